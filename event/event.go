@@ -1,0 +1,173 @@
+// Package event holds weir's events: a JSON object whose scalars are typed
+// attributes, and an optional opaque payload.
+//
+// An Event is kept in its binary form, the very bytes that get signed, and
+// attributes are read from those bytes in place. Member order and the spelling
+// of numbers are part of the event, so JSON comes back as it went in.
+package event
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"unsafe"
+)
+
+// MaxSize is the most bytes that an encoded event may take, payload included.
+const MaxSize = 256 << 10
+
+const (
+	maxAttributes = 1024
+	maxDepth      = 32
+)
+
+// ErrTooLarge is wrapped by errors about an event's size, attribute count or depth.
+var ErrTooLarge = errors.New("event too large")
+
+var (
+	errSize  = fmt.Errorf("%w: the limit is 256 KiB; split it, or send a link to the bulk of it", ErrTooLarge)
+	errCount = fmt.Errorf("%w: the limit is 1,024 attributes; split it, or put lists in an array", ErrTooLarge)
+	errDepth = fmt.Errorf("%w: the limit is 32 levels of nesting; flatten it", ErrTooLarge)
+)
+
+// An Event is immutable. The zero Event is the empty object.
+type Event struct {
+	// enc is valid by construction: the payload with its length, then the members.
+	enc string
+}
+
+// New makes a flat event with the given attributes, in the order of their names.
+func New(attrs map[string]Value) (Event, error) {
+	enc := []byte{0}
+	for _, name := range slices.Sorted(maps.Keys(attrs)) {
+		form, text := attrs[name].encode()
+		enc = appendField(appendField(append(enc, byte(form)), name), text)
+	}
+	return Decode(enc)
+}
+
+// Bytes returns the binary form, which the caller must not change.
+func (e Event) Bytes() []byte {
+	if e.enc == "" {
+		return []byte{0}
+	}
+	return asBytes(e.enc)
+}
+
+// Payload returns the opaque payload, which the caller must not change.
+func (e Event) Payload() []byte {
+	payload, _ := e.split()
+	return asBytes(payload)
+}
+
+// WithPayload returns a copy of e that carries payload. Filters never see it.
+func (e Event) WithPayload(payload []byte) (Event, error) {
+	_, members := e.split()
+	enc := make([]byte, 0, binary.MaxVarintLen32+len(payload)+len(members))
+	enc = append(appendField(enc, asString(payload)), members...)
+	if len(enc) > MaxSize {
+		return Event{}, errSize
+	}
+	return Event{asString(enc)}, nil
+}
+
+// Get returns the attribute with the given dotted path. Its kind is [KindNone]
+// if the attribute is missing or is something that filters never match.
+func (e Event) Get(name string) Value {
+	_, members := e.split()
+	for i := 0; i < len(members); {
+		var f Field
+		if f, i = fieldAt(members, i); f.Name == name {
+			return f.Value()
+		}
+	}
+	return Value{}
+}
+
+// All yields every member that is not an object, in order.
+func (e Event) All() iter.Seq[Field] {
+	return func(yield func(Field) bool) {
+		_, members := e.split()
+		for i := 0; i < len(members); {
+			var f Field
+			if f, i = fieldAt(members, i); f.form() != formObject && !yield(f) {
+				return
+			}
+		}
+	}
+}
+
+func (e Event) split() (payload, members string) {
+	if e.enc == "" {
+		return "", ""
+	}
+	payload, end := stringAt(e.enc, 0)
+	return payload, e.enc[end:]
+}
+
+// A Field is one member of an event. Its strings share the event's memory.
+type Field struct {
+	// Name is the member's dotted path.
+	Name string
+
+	text string
+	tag  byte // depth<<3 | form
+}
+
+// A form is the JSON type of a member.
+type form byte
+
+const (
+	formNull form = iota
+	formFalse
+	formTrue
+	formNumber
+	formString
+	formArray
+	formObject
+)
+
+func (f Field) form() form { return form(f.tag & 7) }
+func (f Field) depth() int { return int(f.tag >> 3) }
+
+// Value decodes the member.
+func (f Field) Value() Value {
+	switch f.form() {
+	case formString:
+		return String(f.text)
+	case formNumber:
+		return numberValue(f.text)
+	case formFalse, formTrue:
+		return Bool(f.form() == formTrue)
+	default:
+		return Value{}
+	}
+}
+
+// fieldAt reads the member at s[i] of a valid encoding and returns its end.
+func fieldAt(s string, i int) (f Field, end int) {
+	f.tag = s[i]
+	f.Name, i = stringAt(s, i+1)
+	f.text, end = stringAt(s, i)
+	return f, end
+}
+
+func stringAt(s string, i int) (string, int) {
+	n := int(s[i])
+	for shift := 7; s[i] >= 0x80; shift += 7 {
+		i++
+		n += (int(s[i]) - 1) << shift // the 1 cancels the previous byte's top bit
+	}
+	return s[i+1:][:n], i + 1 + n
+}
+
+func appendField(dst []byte, s string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
+}
+
+// These two let attributes be read from signed bytes without a copy.
+func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func asBytes(s string) []byte  { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -1,0 +1,116 @@
+package event
+
+import (
+	"math"
+	"strconv"
+	"strings"
+)
+
+// floatDigits is how many significant digits it takes to name any float64. A
+// number with more says something that a float64 cannot hold.
+const floatDigits = 17
+
+// ParseNumber reads a JSON number as an event would: as an integer if it is
+// written as one and fits an int64, else as a float. Text that is no number, is
+// out of range or has more than 17 significant digits gives the zero Value.
+func ParseNumber(text string) Value {
+	if numberEnd(text, 0) != len(text) {
+		return Value{}
+	}
+	return numberValue(text)
+}
+
+// numberValue decodes a valid JSON number.
+func numberValue(text string) Value {
+	if len(text) > 15 {
+		return longNumberValue(text)
+	}
+	// Up to 15 digits are exact in a float64, so one division rounds correctly.
+	var digits int64
+	point := 0
+	for i := range len(text) {
+		switch c := text[i]; {
+		case isDigit(c):
+			digits = digits*10 + int64(c-'0')
+		case c == '.':
+			point = i
+		case c != '-':
+			return longNumberValue(text)
+		}
+	}
+	if text[0] == '-' {
+		digits = -digits
+	}
+	if point == 0 {
+		return Int(digits)
+	}
+	return Value{kind: KindFloat, bits: math.Float64bits(float64(digits) / math.Pow10(len(text)-1-point))}
+}
+
+func longNumberValue(text string) Value {
+	mantissa := text
+	if e := strings.IndexAny(text, "eE"); e >= 0 {
+		mantissa = text[:e]
+	} else if !strings.Contains(text, ".") {
+		if i, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return Int(i)
+		}
+	}
+	significant := strings.Trim(mantissa, "-0.")
+	if len(significant)-strings.Count(significant, ".") > floatDigits {
+		return Value{}
+	}
+	f, err := strconv.ParseFloat(text, 64)
+	if err != nil || f == 0 && significant != "" {
+		return Value{}
+	}
+	return Float(f)
+}
+
+// formatFloat writes f so that it reads back as the same float, not an integer.
+func formatFloat(f float64) string {
+	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= 1e15) {
+		return strconv.FormatFloat(f, 'e', -1, 64)
+	}
+	if f == math.Trunc(f) {
+		return strconv.FormatFloat(f, 'f', 1, 64)
+	}
+	return strconv.FormatFloat(f, 'f', -1, 64)
+}
+
+// numberEnd returns where the JSON number that starts at s[i] ends, or -1.
+func numberEnd(s string, i int) int {
+	if i < len(s) && s[i] == '-' {
+		i++
+	}
+	if i < len(s) && s[i] == '0' {
+		i++
+	} else if i = digitsEnd(s, i); i < 0 {
+		return -1
+	}
+	if i < len(s) && s[i] == '.' {
+		if i = digitsEnd(s, i+1); i < 0 {
+			return -1
+		}
+	}
+	if i < len(s) && s[i]|0x20 == 'e' {
+		if i++; i < len(s) && (s[i] == '+' || s[i] == '-') {
+			i++
+		}
+		return digitsEnd(s, i)
+	}
+	return i
+}
+
+func digitsEnd(s string, start int) int {
+	i := start
+	for i < len(s) && isDigit(s[i]) {
+		i++
+	}
+	if i == start {
+		return -1
+	}
+	return i
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }

@@ -1,0 +1,270 @@
+package event
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// errShort says that the text ended inside an object, so more might complete it.
+var errShort = errors.New("the JSON ends before its object does; the input may be cut short")
+
+// ParseJSON makes an event from one JSON object.
+func ParseJSON(text []byte) (Event, error) {
+	p := parser{in: asString(text)}
+	p.skipSpace()
+	e, err := p.event(make([]byte, 0, len(text)))
+	if err != nil {
+		return Event{}, err
+	}
+	if p.skipSpace(); p.at < len(p.in) {
+		return Event{}, p.unexpected("nothing after the object")
+	}
+	return e, nil
+}
+
+// A parser turns JSON into the binary form in one pass. Escapes and arrays,
+// which attributes seldom hold, are left to a general JSON library.
+type parser struct {
+	in     string
+	at     int // after an error, where the fault is
+	out    []byte
+	names  nameSet
+	leaves int
+}
+
+// event parses the object at p.at into buf's spare room, if it fits there.
+func (p *parser) event(buf []byte) (Event, error) {
+	start := p.at
+	if p.peek() != '{' {
+		return Event{}, p.unexpected(`a JSON object such as {"mag": 4.5}`)
+	}
+	p.out = append(buf[len(buf):], 0)
+	if err := p.object("", 0); err != nil {
+		return Event{}, err
+	}
+	enc := asString(p.out)
+	if err := p.names.check(enc[1:]); err != nil {
+		p.at = start
+		return Event{}, err
+	}
+	return Event{enc}, nil
+}
+
+// object writes the members of the object at p.at, whose paths start with prefix.
+func (p *parser) object(prefix string, depth int) error {
+	if depth == maxDepth {
+		return errDepth
+	}
+	p.at++
+	if p.skipSpace(); p.peek() == '}' {
+		p.at++
+		return p.countLeaf()
+	}
+	for {
+		if err := p.member(prefix, depth); err != nil {
+			return err
+		}
+		p.skipSpace()
+		switch p.peek() {
+		case ',':
+			p.at++
+			p.skipSpace()
+		case '}':
+			p.at++
+			return nil
+		default:
+			return p.unexpected(`"," or "}"`)
+		}
+	}
+}
+
+func (p *parser) member(prefix string, depth int) error {
+	if p.peek() != '"' {
+		return p.unexpected("a name in double quotes")
+	}
+	name, err := p.quoted()
+	if err != nil {
+		return err
+	}
+	if depth > 0 {
+		name = prefix + name
+	}
+	if p.skipSpace(); p.peek() != ':' {
+		return p.unexpected(`":"`)
+	}
+	p.at++
+	p.skipSpace()
+	form, text, err := p.value(depth)
+	if err != nil {
+		return err
+	}
+	p.names.add(name)
+	p.out = appendField(appendField(append(p.out, byte(depth<<3)|byte(form)), name), text)
+	switch {
+	case len(p.out) > MaxSize:
+		return errSize
+	case form == formObject:
+		return p.object(name+".", depth+1)
+	default:
+		return p.countLeaf()
+	}
+}
+
+func (p *parser) countLeaf() error {
+	if p.leaves++; p.leaves > maxAttributes {
+		return errCount
+	}
+	return nil
+}
+
+// value consumes the value at p.at, unless it is an object.
+func (p *parser) value(depth int) (form, string, error) {
+	switch c := p.peek(); {
+	case c == '"':
+		text, err := p.quoted()
+		return formString, text, err
+	case c == '-' || isDigit(c):
+		if end := numberEnd(p.in, p.at); end >= 0 {
+			text := p.in[p.at:end]
+			p.at = end
+			return formNumber, text, nil
+		}
+		if strings.TrimLeft(p.in[p.at:], "0123456789+-.eE") == "" {
+			return 0, "", errShort
+		}
+	case c == '{':
+		return formObject, "", nil
+	case c == '[':
+		text, n, err := compactArray(p.in[p.at:], depth)
+		p.at += n
+		return formArray, text, err
+	}
+	for f := formNull; f <= formTrue; f++ {
+		if strings.HasPrefix(p.in[p.at:], literals[f]) {
+			p.at += len(literals[f])
+			return f, "", nil
+		}
+		if strings.HasPrefix(literals[f], p.in[p.at:]) {
+			return 0, "", errShort
+		}
+	}
+	return 0, "", p.unexpected("a JSON value")
+}
+
+// quoted consumes the string at p.at and returns its text.
+func (p *parser) quoted() (string, error) {
+	start := p.at
+	end := plainEnd(p.in, start+1)
+	if end < len(p.in) && p.in[end] == '"' {
+		p.at = end + 1
+		return p.in[start+1 : end], nil
+	}
+	for ; end < len(p.in) && p.in[end] != '"'; end++ {
+		switch p.in[end] {
+		case '\\':
+			end++
+		case '\n', '\r':
+			return "", errors.New(`a string is still open at the end of the line; close it, or write a line break as \n`)
+		}
+	}
+	if end >= len(p.in) {
+		return "", errShort
+	}
+	literal := p.in[start : end+1]
+	if !utf8.ValidString(literal) {
+		return "", errors.New("a string is not valid UTF-8; save the file as UTF-8, or convert it with iconv")
+	}
+	text, err := jsontext.AppendUnquote(nil, literal)
+	if err != nil {
+		return "", libraryError(err)
+	}
+	p.at = end + 1
+	return asString(text), nil
+}
+
+// plainEnd skips the ASCII characters that a JSON string holds unescaped.
+func plainEnd(s string, i int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(s); i += 8 {
+		w := binary.LittleEndian.Uint64(asBytes(s[i : i+8]))
+		// A byte's top bit is set here if it is non-ASCII, a control, '"' or '\\'.
+		if found := (w | (w - ones*' ') | (w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones)) & tops; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(s) && s[i] >= ' ' && s[i] < utf8.RuneSelf && s[i] != '"' && s[i] != '\\' {
+		i++
+	}
+	return i
+}
+
+// compactArray returns the one spelling of the array that starts s, and how much
+// of s it read. The array is a member at the given depth.
+func compactArray(s string, depth int) (compact string, read int, err error) {
+	if !strings.HasPrefix(s, "[") {
+		return "", 0, errEncoding
+	}
+	var out bytes.Buffer
+	dec, enc := jsontext.NewDecoder(bytes.NewBuffer(asBytes(s))), jsontext.NewEncoder(&out)
+	for {
+		token, err := dec.ReadToken()
+		if err == nil {
+			err = enc.WriteToken(token)
+		}
+		read = int(dec.InputOffset())
+		switch {
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return "", read, errShort
+		case err != nil:
+			return "", read, libraryError(err)
+		case depth+dec.StackDepth() >= maxDepth:
+			return "", read, errDepth
+		case enc.OutputOffset() > MaxSize:
+			return "", read, errSize
+		case dec.StackDepth() == 0:
+			return strings.TrimSuffix(asString(out.Bytes()), "\n"), read, nil
+		}
+	}
+}
+
+func libraryError(err error) error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		err = syntax.Err
+	}
+	return fmt.Errorf("invalid JSON: %w", err)
+}
+
+// peek returns the next byte, or 0 at the end.
+func (p *parser) peek() byte {
+	if p.at < len(p.in) {
+		return p.in[p.at]
+	}
+	return 0
+}
+
+func (p *parser) skipSpace() {
+	for p.at < len(p.in) && isSpace(p.in[p.at]) {
+		p.at++
+	}
+}
+
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
+
+func (p *parser) unexpected(want string) error {
+	if p.at >= len(p.in) {
+		return errShort
+	}
+	found := p.in[p.at:]
+	if end := strings.IndexAny(found, "\r\n"); end >= 0 {
+		found = found[:end]
+	}
+	return fmt.Errorf("invalid JSON: expected %s, found %.24q", want, found)
+}

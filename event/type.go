@@ -1,0 +1,41 @@
+package event
+
+import (
+	"fmt"
+	"strings"
+)
+
+// AnyType stands for every type in a grant, a subscription or an advertisement.
+const AnyType = "*"
+
+const (
+	maxTypeLength = 255
+	maxTypeLabels = 16
+)
+
+// CheckType reports whether name can be an event's type: up to 16 labels of
+// ASCII letters, digits, "_" and "-", joined by dots, in at most 255 bytes.
+func CheckType(name string) error {
+	if len(name) > maxTypeLength || strings.Count(name, ".") >= maxTypeLabels {
+		return fmt.Errorf("the type %.40q is too long; use at most 16 labels and 255 characters", name)
+	}
+	for label := range strings.SplitSeq(name, ".") {
+		if label == "*" && name != AnyType {
+			return fmt.Errorf("the type %q has a wildcard; leave it out, since a type such as alert includes alert.fire", name)
+		}
+		if label == "" || strings.ContainsFunc(label, notInLabel) {
+			return fmt.Errorf("%q is not an event type; use letters, digits, _ and - between dots, as in alert.fire", name)
+		}
+	}
+	return nil
+}
+
+func notInLabel(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '-'
+}
+
+// Includes reports whether the type name is parent or lies below it.
+func Includes(parent, name string) bool {
+	rest, ok := strings.CutPrefix(name, parent)
+	return parent == AnyType || ok && (rest == "" || rest[0] == '.')
+}
