@@ -1,0 +1,85 @@
+package pla
+
+import (
+	"crypto/sha256"
+	"slices"
+)
+
+const hashSize = sha256.Size
+
+type hash = [hashSize]byte
+
+// A tree is an RFC 6962 Merkle tree, of which only some nodes may be known.
+// Pairing each level from the left and carrying an odd last node up gives the
+// same root as the RFC's recursive split.
+type tree struct {
+	width   int
+	nodes   []hash // level after level, leaves first
+	known   []int  // scratch: ascending positions within the current level
+	leafBuf []byte
+}
+
+// reset prepares for width leaves, none of them known.
+func (t *tree) reset(width int) {
+	const carried = 11 // at most one node a level
+	t.width = width
+	t.nodes = slices.Grow(t.nodes[:0], 2*width+carried)[:2*width+carried]
+	t.known = t.known[:0]
+}
+
+// setLeaf hashes a leaf. Calls must come in ascending order of index.
+func (t *tree) setLeaf(index int, leaf []byte) {
+	t.leafBuf = append(append(t.leafBuf[:0], 0), leaf...)
+	t.nodes[index] = sha256.Sum256(t.leafBuf)
+	t.known = append(t.known, index)
+}
+
+// root climbs from the leaves that were set, taking each missing sibling from
+// proof. It reports whether proof held exactly the hashes needed.
+func (t *tree) root(proof []byte) (root hash, ok bool) {
+	pair := [1 + 2*hashSize]byte{1}
+	level := t.nodes
+	for width := t.width; width > 1; width = (width + 1) / 2 {
+		above, parents := level[width:], t.known[:0]
+		for i := 0; i < len(t.known); i++ {
+			at := t.known[i]
+			switch sibling := at ^ 1; {
+			case sibling == width:
+				above[at/2] = level[at]
+				parents = append(parents, at/2)
+				continue
+			case i+1 < len(t.known) && t.known[i+1] == sibling:
+				i++
+			case len(proof) < hashSize:
+				return hash{}, false
+			default:
+				level[sibling], proof = hash(proof), proof[hashSize:]
+			}
+			*(*hash)(pair[1:]), *(*hash)(pair[1+hashSize:]) = level[at&^1], level[at|1]
+			above[at/2] = sha256.Sum256(pair[:])
+			parents = append(parents, at/2)
+		}
+		level, t.known = above, parents
+	}
+	return level[0], len(proof) == 0
+}
+
+// appendProof appends the hashes that root needs for the leaves in t.known,
+// which must be among those of an earlier call to root.
+func (t *tree) appendProof(dst []byte) []byte {
+	level := t.nodes
+	for width := t.width; width > 1; width = (width + 1) / 2 {
+		parents := t.known[:0]
+		for i := 0; i < len(t.known); i++ {
+			at := t.known[i]
+			if sibling := at ^ 1; i+1 < len(t.known) && t.known[i+1] == sibling {
+				i++
+			} else if sibling < width {
+				dst = append(dst, level[sibling][:]...)
+			}
+			parents = append(parents, at/2)
+		}
+		level, t.known = level[width:], parents
+	}
+	return dst
+}

@@ -1,0 +1,139 @@
+package pla
+
+import (
+	"crypto/ed25519"
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+const (
+	// MaxLeaves is the most leaves under one signature.
+	MaxLeaves = 1024
+	// MaxSize is the most bytes in a packet, not counting its proof.
+	MaxSize = 512 << 10
+
+	saltSize = 16
+)
+
+// Errors from reading and checking a packet.
+var (
+	ErrMalformed = errors.New("malformed packet")
+	ErrTooLarge  = errors.New("the packet is larger than 512 KiB; put fewer events in it")
+	ErrSignature = errors.New("the packet's signature does not match its contents; it was altered, or signed with another key")
+
+	errTruncated = fmt.Errorf("%w: it is cut short, or a length in it is wrong", ErrMalformed)
+)
+
+// A Leaf is one event, or the body of a packet that carries state.
+type Leaf struct {
+	Index int // its sequence number is the header's First plus Index
+	Data  []byte
+
+	salted []byte // salt, then Data
+}
+
+// A Packet is a signed header with some or all of its leaves. The zero Packet
+// is ready for [Packet.Parse]; reusing one spares allocations. It is not safe
+// for concurrent use.
+type Packet struct {
+	Header
+	Leaves []Leaf // in ascending order of Index
+
+	raw       []byte
+	header    []byte
+	signature []byte
+	proof     []byte
+	tree      tree
+}
+
+// Parse reads raw, which p then shares. Nothing in p can be trusted before
+// [Packet.Verify] succeeds.
+func (p *Packet) Parse(raw []byte) error {
+	n, err := p.parse(raw)
+	if err != nil {
+		return err
+	}
+	if len(raw) < n+ed25519.SignatureSize+2 {
+		return errTruncated
+	}
+	p.raw, p.header, p.signature = raw, raw[:n], raw[n:][:ed25519.SignatureSize]
+	rest := raw[n+ed25519.SignatureSize:]
+	if p.proof, err = p.parseLeaves(rest[2:], int(binary.BigEndian.Uint16(rest))); err != nil {
+		return err
+	}
+	if len(raw)-len(p.proof) > MaxSize {
+		return ErrTooLarge
+	}
+	return nil
+}
+
+func (p *Packet) parseLeaves(b []byte, n int) (rest []byte, err error) {
+	if n < 1 || n > p.Count {
+		return nil, fmt.Errorf("%w: it carries %d of %d leaves", ErrMalformed, n, p.Count)
+	}
+	p.Leaves = p.Leaves[:0]
+	for next := 0; len(p.Leaves) < n; {
+		var skip, size int
+		skip, b = cutUvarint(b)
+		size, b = cutUvarint(b)
+		if len(b) < saltSize+size || next+skip >= p.Count {
+			return nil, errTruncated
+		}
+		salted := b[: saltSize+size : saltSize+size]
+		p.Leaves = append(p.Leaves, Leaf{Index: next + skip, Data: salted[saltSize:], salted: salted})
+		next, b = next+skip+1, b[len(salted):]
+	}
+	return b, nil
+}
+
+// cutUvarint reads a number in its shortest spelling. On failure nothing is left.
+func cutUvarint(b []byte) (int, []byte) {
+	n, width := binary.Uvarint(b)
+	if width <= 0 || width > 3 || width > 1 && b[width-1] == 0 {
+		return 0, nil
+	}
+	return int(n), b[width:]
+}
+
+// Bytes returns the encoded packet.
+func (p *Packet) Bytes() []byte { return p.raw }
+
+// Verify checks that key signed the header and that the leaves lie under its root.
+func (p *Packet) Verify(key *PublicKey) error {
+	var buf [maxMessage]byte
+	if key.raw != p.Signer || !p.leavesMatchRoot() || !key.verify(appendMessage(buf[:0], p.header), p.signature) {
+		return ErrSignature
+	}
+	return nil
+}
+
+func (p *Packet) leavesMatchRoot() bool {
+	p.tree.reset(p.Count)
+	for i := range p.Leaves {
+		p.tree.setLeaf(p.Leaves[i].Index, p.Leaves[i].salted)
+	}
+	root, ok := p.tree.root(p.proof)
+	return ok && root == hash(p.header[atRoot:])
+}
+
+// AppendSubset appends a packet that has only some of p's leaves and verifies
+// alone. keep holds at least one position in p.Leaves, in ascending order, and
+// p must have been verified.
+func (p *Packet) AppendSubset(dst []byte, keep []int) []byte {
+	if len(keep) == len(p.Leaves) {
+		return append(dst, p.raw...)
+	}
+	dst = append(append(dst, p.header...), p.signature...)
+	dst = binary.BigEndian.AppendUint16(dst, uint16(len(keep)))
+	p.tree.known = p.tree.known[:0]
+	next := 0
+	for _, i := range keep {
+		leaf := &p.Leaves[i]
+		dst = binary.AppendUvarint(dst, uint64(leaf.Index-next))
+		dst = append(binary.AppendUvarint(dst, uint64(len(leaf.Data))), leaf.salted...)
+		p.tree.known = append(p.tree.known, leaf.Index)
+		next = leaf.Index + 1
+	}
+	return p.tree.appendProof(dst)
+}
