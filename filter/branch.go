@@ -1,0 +1,179 @@
+package filter
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// A branch holds the edges that leave a node along one dimension.
+type branch[T comparable] struct {
+	dim      dimension
+	texts    map[string]slot[T]
+	numbers  map[uint64]slot[T] // with no minor part
+	others   map[oddValue]slot[T]
+	prefixes *prefixTable[T]
+
+	numberSpans *spanTree[uint64, T]
+	textSpans   *spanTree[string, T]
+}
+
+// An oddValue is a point that is neither text nor a plain number. Those two have
+// maps of their own, because Go looks up their keys much faster.
+type oddValue struct {
+	major uint64
+	rest  uint64
+}
+
+func odd(p *point) oddValue { return oddValue{p.major, uint64(p.minor)<<8 | uint64(p.kind)} }
+
+func (b *branch[T]) isEmpty() bool {
+	return len(b.texts)+len(b.numbers)+len(b.others) == 0 && b.prefixes == nil && b.numberSpans == nil && b.textSpans == nil
+}
+
+func (b *branch[T]) value(p *point) slot[T] {
+	switch {
+	case p.kind == kindText:
+		return b.texts[p.text]
+	case p.kind == kindNumber && p.minor == 0:
+		return b.numbers[p.major]
+	default:
+		return b.others[odd(p)]
+	}
+}
+
+func (b *branch[T]) match(dst []T, p *point, e event.Event, by *Signer, w *walk[T]) []T {
+	if s := b.value(p); !s.isEmpty() {
+		dst = s.match(dst, e, by, w)
+	}
+	if p.kind == kindNumber && b.numberSpans != nil {
+		return b.numberSpans.match(dst, p.major, e, by, w)
+	}
+	if p.kind == kindText && b.prefixes != nil {
+		for _, size := range b.prefixes.sizes {
+			if size <= len(p.text) {
+				dst = b.prefixes.slots[p.text[:size]].match(dst, e, by, w)
+			}
+		}
+	}
+	if p.kind == kindText && b.textSpans != nil {
+		return b.textSpans.match(dst, min(p.text, lastText), e, by, w)
+	}
+	return dst
+}
+
+func (b *branch[T]) get(k key) slot[T] {
+	switch {
+	case k.shape == shapeValue:
+		return b.value(&k.lo)
+	case k.shape == shapePrefix && b.prefixes == nil:
+		return slot[T]{}
+	case k.shape == shapePrefix:
+		return b.prefixes.slots[k.lo.text]
+	case k.lo.kind == kindNumber:
+		return b.numberSpans.get(k.lo.major, k.hi.major)
+	default:
+		return b.textSpans.get(k.lo.text, k.hi.text)
+	}
+}
+
+// put stores s under k, or deletes k if s is empty. It copies strings, because a
+// key may outlive the filter that brought it.
+func (b *branch[T]) put(k key, s slot[T]) {
+	switch lo := strings.Clone(k.lo.text); {
+	case k.shape == shapePrefix:
+		b.prefixes = b.prefixes.put(lo, s)
+	case k.shape == shapeSpan && k.lo.kind == kindNumber:
+		b.numberSpans = b.numberSpans.put(k.lo.major, k.hi.major, s)
+	case k.shape == shapeSpan:
+		b.textSpans = b.textSpans.put(lo, strings.Clone(k.hi.text), s)
+	case k.lo.kind == kindText:
+		b.texts = putSlot(b.texts, lo, s)
+	case k.lo.kind == kindNumber && k.lo.minor == 0:
+		b.numbers = putSlot(b.numbers, k.lo.major, s)
+	default:
+		b.others = putSlot(b.others, odd(&k.lo), s)
+	}
+}
+
+// remove takes e from under all the keys of s, and reports whether it was there.
+func (b *branch[T]) remove(e *entry[T], s set, at path) bool {
+	for k := range keys(s) {
+		under := b.get(k)
+		old := under
+		if !under.remove(e, at) {
+			return false
+		}
+		if under != old {
+			b.put(k, under)
+		}
+	}
+	return true
+}
+
+// crowding estimates the share of b's ranges that overlap s. With few ranges to
+// go by, it leans toward none, so that a new dimension gets tried.
+func (b *branch[T]) crowding(s set) float64 {
+	if b == nil {
+		return 0
+	}
+	share := 0.0
+	for k := range keys(s) {
+		var hits, of int
+		switch {
+		case k.shape == shapePrefix && b.prefixes != nil:
+			hits, of = int(oneIf(!b.get(k).isEmpty())), len(b.prefixes.slots)
+		case k.shape == shapeSpan && k.lo.kind == kindNumber:
+			hits, of = b.numberSpans.sample(k.lo.major, k.hi.major, sampleDepth)
+		case k.shape == shapeSpan:
+			hits, of = b.textSpans.sample(k.lo.text, k.hi.text, sampleDepth)
+		}
+		// A range that all filters share is one key, however many are under it.
+		if hits == of && hits > 0 && b.get(k).node != nil {
+			return 1
+		}
+		share += float64(hits) / float64(of+1)
+	}
+	return min(share, 1)
+}
+
+func putSlot[K, T comparable](m map[K]slot[T], k K, s slot[T]) map[K]slot[T] {
+	if s.isEmpty() {
+		if delete(m, k); len(m) == 0 {
+			return nil
+		}
+		return m
+	}
+	if m == nil {
+		m = map[K]slot[T]{}
+	}
+	m[k] = s
+	return m
+}
+
+// A prefixTable finds the prefixes of a string with one lookup for each size in use.
+type prefixTable[T comparable] struct {
+	slots  map[string]slot[T]
+	sizes  []int
+	counts []int // of the prefixes of each size
+}
+
+// put returns the table, which is nil when empty.
+func (t *prefixTable[T]) put(prefix string, s slot[T]) *prefixTable[T] {
+	if t == nil {
+		t = new(prefixTable[T])
+	}
+	i, found := slices.BinarySearch(t.sizes, len(prefix))
+	if !found {
+		t.sizes, t.counts = slices.Insert(t.sizes, i, len(prefix)), slices.Insert(t.counts, i, 0)
+	}
+	before := len(t.slots)
+	if t.slots = putSlot(t.slots, prefix, s); t.slots == nil {
+		return nil
+	}
+	if t.counts[i] += len(t.slots) - before; t.counts[i] == 0 {
+		t.sizes, t.counts = slices.Delete(t.sizes, i, i+1), slices.Delete(t.counts, i, i+1)
+	}
+	return t
+}

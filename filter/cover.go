@@ -1,0 +1,93 @@
+package filter
+
+import "slices"
+
+// maxSearchWork bounds one comparison of filters to some tens of milliseconds.
+const maxSearchWork = 1 << 20
+
+// Covers reports whether f matches every event that g matches. It may say no
+// where it cannot tell, but never says a wrong yes.
+func (f *Filter) Covers(g *Filter) bool { return CoveredBy(g, f) }
+
+// CoveredBy reports whether every event that g matches is matched by some filter
+// of the union. It may say no where it cannot tell, but never says a wrong yes.
+func CoveredBy(g *Filter, union ...*Filter) bool {
+	s := search{work: maxSearchWork}
+	cover, ok := gather(union, &s.work)
+	for _, c := range g.conjunctions() {
+		if !ok {
+			break
+		}
+		// Filters often share a conjunction, and that should not use up the search.
+		if len(union) == 1 && slices.ContainsFunc(cover, func(d conjunction) bool { return c.implies(d, &s.work) }) {
+			continue
+		}
+		if b, some := newBox(c, &s.work); some {
+			ok = s.covers(b, cover)
+		}
+	}
+	return ok
+}
+
+// Overlaps reports whether some event matches both f and g. It may say yes where
+// it cannot tell, but never says a wrong no.
+func (f *Filter) Overlaps(g *Filter) bool {
+	work := budget(maxSearchWork)
+	for _, a := range f.conjunctions() {
+		for _, b := range g.conjunctions() {
+			if a.overlaps(b, &work) || work < 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// gather returns the union's conjunctions, which the caller must not change.
+func gather(union []*Filter, work *budget) (form, bool) {
+	if len(union) == 1 {
+		return union[0].conjunctions(), true
+	}
+	all := make(form, 0, len(union))
+	for _, f := range union {
+		if all = append(all, f.conjunctions()...); len(all) > int(*work) {
+			return nil, false
+		}
+	}
+	return all, true
+}
+
+// implies reports whether each term of d follows from c's term on the same dimension.
+func (c conjunction) implies(d conjunction, work *budget) bool {
+	for _, t := range d {
+		for len(c) > 0 && c[0].dim != t.dim {
+			c = c[1:]
+		}
+		if len(c) == 0 || !work.spend(1+min(len(c[0].cuts), len(t.cuts))) || !c[0].set().within(t.set()) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c conjunction) overlaps(d conjunction, work *budget) bool {
+	work.spend(1 + len(c) + len(d))
+	for _, t := range d {
+		if i, ok := c.find(t.dim.Value()); ok {
+			if work.spend(min(len(c[i].cuts), len(t.cuts))); !c[i].set().meets(t.set()) {
+				return false
+			}
+		}
+	}
+	if len(box(c).derived())+len(box(d).derived()) == 0 {
+		return true
+	}
+	both, _ := conjoin(slices.Concat(c, d), work)
+	b, ok := newBox(both, work)
+	for _, t := range b.derived() {
+		if *work >= 0 && b.extent(t.dim, work).isEmpty() {
+			return false
+		}
+	}
+	return ok
+}

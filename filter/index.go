@@ -1,0 +1,125 @@
+package filter
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// An Index holds filters under keys, and finds those that match an event at a
+// cost that follows the number of matches rather than the number of filters.
+//
+// Calls to Match and Len may run concurrently with each other, but not with Add
+// or Remove.
+type Index[T comparable] struct {
+	root    slot[T]
+	entries map[T]*entry[T] // the first of each key's list; nil if it can never match
+	spare   sync.Pool       // of *overflow[T]
+}
+
+// An entry is one conjunction of a filter in an Index.
+type entry[T comparable] struct {
+	key    T
+	filter *Filter
+	route
+	next *entry[T] // of the same key
+}
+
+// NewIndex returns an empty Index.
+func NewIndex[T comparable]() *Index[T] {
+	return &Index[T]{entries: map[T]*entry[T]{}}
+}
+
+// Len returns the number of keys.
+func (x *Index[T]) Len() int { return len(x.entries) }
+
+// Add puts f under key, in place of any filter that was there.
+func (x *Index[T]) Add(key T, f *Filter) {
+	x.Remove(key)
+	var first *entry[T]
+	for _, r := range planRoutes(f.conjunctions()) {
+		first = &entry[T]{key: key, filter: f, route: r, next: first}
+		x.root.add(first, make(path, 0, maxSteps))
+	}
+	x.entries[key] = first
+}
+
+// Remove forgets key, if it is there.
+func (x *Index[T]) Remove(key T) {
+	for e := x.entries[key]; e != nil; e = e.next {
+		x.root.remove(e, make(path, 0, maxSteps))
+	}
+	delete(x.entries, key)
+}
+
+// Match appends to dst the key of each filter that matches e, once and in no
+// particular order. See [Filter.Match] for by. It allocates only to grow dst,
+// and now and then to grow scratch space that it reuses.
+func (x *Index[T]) Match(dst []T, e event.Event, by *Signer) []T {
+	w := walk[T]{spare: &x.spare}
+	dst = x.root.match(dst, e, by, &w)
+	if w.more != nil {
+		// Clearing the map would cost as much as its largest use ever did.
+		for _, key := range w.more.keys {
+			delete(w.more.seen, key)
+		}
+		clear(w.more.keys)
+		w.more.keys = w.more.keys[:0]
+		x.spare.Put(w.more)
+	}
+	return dst
+}
+
+// A walk is the state of one Match. Several conjunctions of a filter may be
+// reached, so it remembers the keys of such filters.
+type walk[T comparable] struct {
+	depth uint8
+	used  uint8
+	few   [8]T
+	more  *overflow[T]
+	spare *sync.Pool
+}
+
+type overflow[T comparable] struct {
+	seen map[T]bool
+	keys []T
+}
+
+// first reports whether key is new to the walk.
+func (w *walk[T]) first(key T) bool {
+	if slices.Contains(w.few[:w.used], key) {
+		return false
+	}
+	if int(w.used) < len(w.few) {
+		w.few[w.used] = key
+		w.used++
+		return true
+	}
+	if w.more == nil {
+		if w.more, _ = w.spare.Get().(*overflow[T]); w.more == nil {
+			w.more = &overflow[T]{seen: map[T]bool{}}
+		}
+	}
+	if w.more.seen[key] {
+		return false
+	}
+	w.more.seen[key], w.more.keys = true, append(w.more.keys, key)
+	return true
+}
+
+// match checks an entry that the walk has reached.
+func (n *entry[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
+	if n.shared && !w.first(n.key) {
+		return dst
+	}
+	if n.exact && w.depth == n.lists || n.filter.Match(e, by) {
+		return append(dst, n.key)
+	}
+	return dst
+}
+
+// step returns the term that the entry's ith step is indexed by.
+func (n *entry[T]) step(i uint8) term {
+	return n.filter.conjunctions()[n.conjunction][n.steps[i]].indexed()
+}

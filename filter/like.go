@@ -1,0 +1,180 @@
+package filter
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+)
+
+// A pattern is a LIKE pattern with its escapes resolved. Its wildcards are two
+// bytes that UTF-8 never uses. In each run of wildcards, the anyOnes come first
+// and at most one anyRun follows.
+type pattern string
+
+const (
+	anyOne = "\xfe" // _
+	anyRun = "\xff" // %
+
+	// maxFloating bounds a piece that has an anyOne and lies between two anyRuns,
+	// so that the search for it fits in a machine word.
+	maxFloating = 64
+)
+
+var (
+	errEscape   = errors.New(`the escape character must come before "%", "_" or itself`)
+	errFloating = errors.New(`a part of the pattern between two "%" has a "_" and is over 64 bytes long`)
+)
+
+// compilePattern reads a LIKE pattern; escape is empty or one character.
+func compilePattern(text, escape string) (pattern, error) {
+	var out strings.Builder
+	escaped, run := false, false
+	for _, r := range text {
+		switch c := string(r); {
+		case escaped && c != "%" && c != "_" && c != escape:
+			return "", errEscape
+		case !escaped && c == escape:
+			escaped = true
+		case !escaped && c == "%":
+			run = true
+		case !escaped && c == "_":
+			out.WriteString(anyOne)
+		default:
+			if run {
+				out.WriteString(anyRun)
+			}
+			out.WriteString(c)
+			escaped, run = false, false
+		}
+	}
+	if escaped {
+		return "", errEscape
+	}
+	if run {
+		out.WriteString(anyRun)
+	}
+	pieces := strings.Split(out.String(), anyRun)
+	for i := 1; i < len(pieces)-1; i++ {
+		if len(pieces[i]) > maxFloating && strings.Contains(pieces[i], anyOne) {
+			return "", errFloating
+		}
+	}
+	return pattern(out.String()), nil
+}
+
+// prefix returns the text before the first wildcard, and the rest.
+func (p pattern) prefix() (string, pattern) {
+	i := 0
+	for i < len(p) && p[i] < anyOne[0] {
+		i++
+	}
+	return string(p[:i]), p[i:]
+}
+
+// bounds returns a range that holds every string that fits p, and reports
+// whether it holds no others.
+func (p pattern) bounds() (s set, exact bool) {
+	prefix, rest := p.prefix()
+	var first point
+	first.setString(prefix)
+	switch {
+	case rest == "":
+		return compared(equal, first), true
+	case p == anyRun:
+		return set{base: anyString}, true
+	case prefix == "":
+		return set{base: kindText}, p == anyOne+anyRun
+	}
+	first.at, first.above = true, true
+	return set{cuts: []point{first, {kind: kindText, text: afterPrefix(prefix)}}}, rest == anyRun
+}
+
+// afterPrefix returns the least string above all that start with prefix.
+func afterPrefix(prefix string) string {
+	b := []byte(prefix)
+	b[len(b)-1]++
+	return string(b)
+}
+
+// implies reports whether every string that fits p is sure to fit q. It is so
+// if q's literal pieces are found among p's.
+func (p pattern) implies(q pattern) bool {
+	return !strings.Contains(string(q), anyOne) && q.match(string(p))
+}
+
+// match never backtracks: the two ends are fixed, and for each piece between
+// them the leftmost place is as good as any.
+func (p pattern) match(s string) bool {
+	piece, rest, floating := strings.Cut(string(p), anyRun)
+	s, ok := cutHead(s, piece)
+	if !ok || !floating {
+		return ok && s == ""
+	}
+	for ok {
+		if piece, rest, floating = strings.Cut(rest, anyRun); !floating {
+			return hasTail(s, piece)
+		}
+		if strings.Contains(piece, anyOne) {
+			s, ok = cutFloating(s, piece)
+		} else {
+			_, s, ok = strings.Cut(s, piece)
+		}
+	}
+	return false
+}
+
+func cutHead(s, piece string) (string, bool) {
+	for i := range len(piece) {
+		switch {
+		case s != "" && piece[i] == anyOne[0]:
+			s = skipContinuation(s[1:])
+		case s != "" && piece[i] == s[0]:
+			s = s[1:]
+		default:
+			return "", false
+		}
+	}
+	return s, true
+}
+
+func hasTail(s, piece string) bool {
+	end := len(s)
+	for i := len(piece) - 1; i >= 0; i-- {
+		if end--; end < 0 || piece[i] != anyOne[0] && piece[i] != s[end] {
+			return false
+		}
+		for piece[i] == anyOne[0] && end > 0 && !utf8.RuneStart(s[end]) {
+			end--
+		}
+	}
+	return true
+}
+
+// cutFloating returns what follows the first place in s that fits piece. It is
+// the shift-and search: bit i of state says that piece[:i+1] ends here.
+func cutFloating(s, piece string) (string, bool) {
+	var places [256]uint64
+	for i := range len(piece) {
+		places[piece[i]] |= 1 << i
+	}
+	wild, done := places[anyOne[0]], uint64(1)<<(len(piece)-1)
+	var state uint64
+	for i := range len(s) {
+		if c := s[i]; utf8.RuneStart(c) {
+			state = (state<<1 | 1) & (places[c] | wild)
+		} else {
+			state = (state<<1)&places[c] | state&wild
+		}
+		if state&done != 0 {
+			return skipContinuation(s[i+1:]), true
+		}
+	}
+	return "", false
+}
+
+func skipContinuation(s string) string {
+	for s != "" && !utf8.RuneStart(s[0]) {
+		s = s[1:]
+	}
+	return s
+}

@@ -1,0 +1,263 @@
+package filter
+
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// An index is a trie whose edges are values, prefixes and ranges. It grows only
+// where entries crowd, since checking a few costs less than telling them apart.
+const (
+	maxWaiting  = 4  // entries that a node checks rather than sends down
+	maxScanned  = 32 // entries that a node searches through to remove one
+	maxBranches = 8  // dimensions that a node looks up in an event one by one
+)
+
+// A slot is a place in the trie: empty, one entry, or a node.
+type slot[T comparable] struct {
+	one  *entry[T]
+	node *node[T]
+}
+
+type node[T comparable] struct {
+	waiting []*entry[T]       // have steps left, but the node has no branches
+	settled []*entry[T]       // have no steps left
+	places  map[*entry[T]]int // in settled, once that is long
+
+	branches []*branch[T]
+	byAttr   map[attribute][]*branch[T] // in place of branches, once they are many
+}
+
+func (s slot[T]) isEmpty() bool { return s.one == nil && s.node == nil }
+
+func (s *slot[T]) add(e *entry[T], at path) {
+	if s.isEmpty() {
+		s.one = e
+		return
+	}
+	if s.node == nil {
+		s.node = new(node[T])
+		s.node.add(s.one, at)
+		s.one = nil
+	}
+	s.node.add(e, at)
+}
+
+// remove reports whether e was under s.
+func (s *slot[T]) remove(e *entry[T], at path) bool {
+	n := s.node
+	if s.one == e {
+		s.one = nil
+		return true
+	}
+	if n == nil || !n.remove(e, at) {
+		return false
+	}
+	if !n.hasBranches() && len(n.waiting)+len(n.settled) <= 1 {
+		*s = slot[T]{}
+		for _, last := range slices.Concat(n.waiting, n.settled) {
+			s.one = last
+		}
+	}
+	return true
+}
+
+func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
+	if s.one != nil {
+		return s.one.match(dst, e, by, w)
+	}
+	n := s.node
+	if n == nil {
+		return dst
+	}
+	for _, entry := range n.waiting {
+		dst = entry.match(dst, e, by, w)
+	}
+	for _, entry := range n.settled {
+		dst = entry.match(dst, e, by, w)
+	}
+	w.depth++
+	for _, b := range n.branches {
+		var p point
+		b.dim.locate(&p, e, by)
+		dst = b.match(dst, &p, e, by, w)
+	}
+	if n.byAttr != nil {
+		dst = n.matchByAttribute(dst, e, by, w)
+	}
+	w.depth--
+	return dst
+}
+
+// matchByAttribute goes through the event's attributes instead of the node's.
+func (n *node[T]) matchByAttribute(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
+	for f := range e.All() {
+		for _, b := range n.byAttr[attribute{name: f.Name}] {
+			var p point
+			b.dim.project(&p, f.Value())
+			dst = b.match(dst, &p, e, by, w)
+		}
+	}
+	for from := fromPublisherName; by != nil && from <= fromIssuerID; from++ {
+		for _, b := range n.byAttr[attribute{source: from}] {
+			var p point
+			b.dim.project(&p, from.read(by))
+			dst = b.match(dst, &p, e, by, w)
+		}
+	}
+	return dst
+}
+
+// choices returns the terms by which e may go down from the end of a path: its
+// next list, or else any range that it has not used.
+func (n *entry[T]) choices(buf []term, at path) []term {
+	if len(at) < int(n.lists) {
+		return append(buf, n.step(uint8(len(at))))
+	}
+	for i := n.lists; i < n.size; i++ {
+		if t := n.step(i); !slices.Contains(at, t.dim) {
+			buf = append(buf, t)
+		}
+	}
+	return buf
+}
+
+func (n *node[T]) add(e *entry[T], at path) {
+	var buf [maxSteps]term
+	choices := e.choices(buf[:0], at)
+	switch {
+	case len(choices) == 0:
+		n.settle(e)
+	case !n.hasBranches() && len(n.waiting) < maxWaiting:
+		n.waiting = append(n.waiting, e)
+	default:
+		t := n.sparsest(choices)
+		b := n.branch(t.dim)
+		if b == nil {
+			b = &branch[T]{dim: t.dim}
+			n.attach(b)
+		}
+		for k := range keys(t.set()) {
+			s := b.get(k)
+			old := s
+			if s.add(e, append(at, t.dim)); s != old {
+				b.put(k, s)
+			}
+		}
+		waiting := n.waiting
+		n.waiting = nil
+		for _, other := range waiting {
+			n.add(other, at)
+		}
+	}
+}
+
+// sparsest picks the range that overlaps the smallest share of those already
+// filed in its dimension, which is the best guess at the most selective one.
+func (n *node[T]) sparsest(choices []term) term {
+	best, least := choices[0], 2.0
+	for _, t := range choices {
+		if len(choices) == 1 {
+			break
+		}
+		if share := n.branch(t.dim).crowding(t.set()); share < least {
+			best, least = t, share
+		}
+	}
+	return best
+}
+
+func (n *node[T]) remove(e *entry[T], at path) bool {
+	if i := slices.Index(n.waiting, e); i >= 0 {
+		n.waiting = slices.Delete(n.waiting, i, i+1)
+		return true
+	}
+	var buf [maxSteps]term
+	choices := e.choices(buf[:0], at)
+	if len(choices) == 0 {
+		return n.unsettle(e)
+	}
+	for _, t := range choices {
+		if b := n.branch(t.dim); b != nil && b.remove(e, t.set(), append(at, t.dim)) {
+			if b.isEmpty() {
+				n.detach(b)
+			}
+			return true
+		}
+	}
+	return false
+}
+
+func (n *node[T]) settle(e *entry[T]) {
+	n.settled = append(n.settled, e)
+	if n.places == nil && len(n.settled) > maxScanned {
+		n.places = map[*entry[T]]int{}
+	}
+	for i := len(n.places); n.places != nil && i < len(n.settled); i++ {
+		n.places[n.settled[i]] = i
+	}
+}
+
+func (n *node[T]) unsettle(e *entry[T]) bool {
+	i, ok := n.places[e]
+	if n.places == nil {
+		i = slices.Index(n.settled, e)
+		ok = i >= 0
+	}
+	if !ok {
+		return false
+	}
+	last := len(n.settled) - 1
+	if n.settled[i] = n.settled[last]; n.places != nil {
+		n.places[n.settled[i]] = i
+		delete(n.places, e)
+	}
+	n.settled = slices.Delete(n.settled, last, last+1)
+	return true
+}
+
+func (n *node[T]) hasBranches() bool { return len(n.branches) > 0 || n.byAttr != nil }
+
+func (n *node[T]) branch(dim dimension) *branch[T] {
+	list := n.branches
+	if n.byAttr != nil {
+		list = n.byAttr[dim.Value().attribute]
+	}
+	for _, b := range list {
+		if b.dim == dim {
+			return b
+		}
+	}
+	return nil
+}
+
+func (n *node[T]) attach(b *branch[T]) {
+	n.branches = append(n.branches, b)
+	if n.byAttr == nil {
+		if len(n.branches) <= maxBranches {
+			return
+		}
+		n.byAttr = map[attribute][]*branch[T]{}
+	}
+	for _, b := range n.branches {
+		a := b.dim.Value().attribute
+		n.byAttr[a] = append(n.byAttr[a], b)
+	}
+	n.branches = nil
+}
+
+func (n *node[T]) detach(b *branch[T]) {
+	isB := func(other *branch[T]) bool { return other == b }
+	if n.byAttr == nil {
+		n.branches = slices.DeleteFunc(n.branches, isB)
+		return
+	}
+	a := b.dim.Value().attribute
+	if n.byAttr[a] = slices.DeleteFunc(n.byAttr[a], isB); len(n.byAttr[a]) == 0 {
+		delete(n.byAttr, a)
+	}
+	if len(n.byAttr) == 0 {
+		n.byAttr = nil
+	}
+}

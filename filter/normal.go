@@ -1,0 +1,233 @@
+package filter
+
+import (
+	"errors"
+	"slices"
+)
+
+// Limits on the normal form, which bound the cost of parsing and of matching.
+const (
+	maxConjunctions = 256
+	maxTerms        = 8192
+	maxPatterns     = 256
+	maxCuts         = 1 << 16
+	maxNormalWork   = 1 << 18 // terms and cuts handled on the way
+)
+
+var (
+	errConjunctions = errors.New("the filter has over 256 alternatives once its ANDs and ORs are multiplied out")
+	errPatterns     = errors.New("the filter has over 256 LIKE patterns that are not plain prefixes")
+	errExpansion    = errors.New("the filter is too large once its ANDs and ORs are multiplied out")
+)
+
+// A term is true of an event whose point in dim is in the term's set. Negation
+// is already in the set, so that unknown and false need not be told apart.
+type term struct {
+	dim  dimension
+	cuts []point // with base, a set; spelt out to leave room for slot
+	base kinds
+	slot uint8 // of dim in a memo
+}
+
+func newTerm(dim dimension, s set) term { return term{dim: dim, cuts: s.cuts, base: s.base} }
+
+func (t *term) set() set { return set{t.cuts, t.base} }
+
+// A conjunction is true if all its terms are. They are in the order of their
+// axes, one to a dimension, and none has an empty set.
+type conjunction []term
+
+// A form is a filter in normal form: true if any of its conjunctions is.
+type form = []conjunction
+
+var always = form{nil}
+
+func constant(truth bool) form {
+	if truth {
+		return always
+	}
+	return nil
+}
+
+func single(dim dimension, s set) form {
+	switch {
+	case s.isEmpty():
+		return nil
+	case len(s.cuts) == 0 && s.base == dim.Value().possible():
+		return always
+	default:
+		return form{{newTerm(dim, s)}}
+	}
+}
+
+// find returns the place of a in c, and whether c has a term on it.
+func (c conjunction) find(a axis) (int, bool) {
+	return slices.BinarySearchFunc(c, a, func(t term, a axis) int { return t.dim.Value().compare(a) })
+}
+
+// A budget is the work that a computation may still do.
+type budget int
+
+// spend reports whether the budget stretches to n more steps.
+func (b *budget) spend(n int) bool {
+	*b -= budget(n)
+	return *b >= 0
+}
+
+// byDimension sorts terms, and yields the sets that they have in each dimension.
+func byDimension(terms []term) func(func(dimension, []set) bool) {
+	slices.SortFunc(terms, func(a, b term) int {
+		if a.dim == b.dim {
+			return 0
+		}
+		return a.dim.Value().compare(b.dim.Value())
+	})
+	return func(yield func(dimension, []set) bool) {
+		var sets []set
+		for i, t := range terms {
+			if sets = append(sets, t.set()); i+1 < len(terms) && terms[i+1].dim == t.dim {
+				continue
+			}
+			if !yield(t.dim, sets) {
+				return
+			}
+			sets = sets[:0]
+		}
+	}
+}
+
+// conjoin makes a conjunction of terms, which it reorders. It reports false if
+// they contradict each other.
+func conjoin(terms []term, work *budget) (conjunction, bool) {
+	work.spend(len(terms))
+	c := make(conjunction, 0, len(terms))
+	for dim, sets := range byDimension(terms) {
+		s := intersect(sets...)
+		if s.isEmpty() {
+			work.spend(countCuts(sets))
+			return nil, false
+		}
+		if len(sets) > 1 {
+			work.spend(countCuts(sets))
+		}
+		c = append(c, newTerm(dim, s))
+	}
+	return c, true
+}
+
+// anyOf returns the disjunction of forms. Lone terms on one dimension become one
+// term, which is what keeps lists from multiplying.
+func anyOf(forms []form, work *budget) (form, error) {
+	var out form
+	var lone []term
+	for _, f := range forms {
+		for _, c := range f {
+			switch len(c) {
+			case 0:
+				return always, nil
+			case 1:
+				lone = append(lone, c[0])
+			default:
+				out = append(out, c)
+			}
+		}
+	}
+	for dim, sets := range byDimension(lone) {
+		if len(sets) > 1 && !work.spend(countCuts(sets)) {
+			return nil, errExpansion
+		}
+		out = append(out, single(dim, unite(sets...))...)
+	}
+	if slices.ContainsFunc(out, func(c conjunction) bool { return len(c) == 0 }) {
+		return always, nil
+	}
+	if len(out) > maxConjunctions {
+		return nil, errConjunctions
+	}
+	return out, nil
+}
+
+// allOf returns the conjunction of forms, multiplied out.
+func allOf(forms []form, work *budget) (form, error) {
+	var common []term
+	var factors []form
+	for _, f := range forms {
+		switch len(f) {
+		case 0:
+			return nil, nil
+		case 1:
+			common = append(common, f[0]...)
+		default:
+			factors = append(factors, f)
+		}
+	}
+	var out form
+	if c, ok := conjoin(common, work); ok {
+		out = form{c}
+	}
+	for _, factor := range factors {
+		var product form
+		for _, a := range out {
+			for _, b := range factor {
+				if c, ok := conjoin(slices.Concat(a, b), work); ok {
+					product = append(product, c)
+				}
+				if len(product) > maxConjunctions {
+					return nil, errConjunctions
+				}
+				if *work < 0 {
+					return nil, errExpansion
+				}
+			}
+		}
+		out = product
+	}
+	if *work < 0 {
+		return nil, errExpansion
+	}
+	return out, nil
+}
+
+// newFilter checks the size of a finished form, and gives its terms their slots.
+func newFilter(text string, f form) (*Filter, error) {
+	slots := map[dimension]uint8{}
+	terms, patterns, others := 0, 0, 0
+	own := make(form, len(f))
+	for i, c := range f {
+		terms += len(c)
+		own[i] = slices.Clone(c)
+		for j, t := range c {
+			slot, ok := slots[t.dim]
+			if !ok && t.dim.Value().view == viewPattern {
+				slot, patterns = uint8(patterns), patterns+1
+			} else if !ok {
+				slot, others = uint8(min(others, 255)), others+1
+			}
+			slots[t.dim], own[i][j].slot = slot, slot
+		}
+	}
+	switch {
+	case patterns > maxPatterns:
+		return nil, errPatterns
+	case terms > maxTerms || storedCuts(own) > maxCuts:
+		return nil, errExpansion
+	case len(own) == 1:
+		return &Filter{text: text, one: [1]conjunction{own[0]}}, nil
+	default:
+		return &Filter{text: text, many: new(own)}, nil
+	}
+}
+
+// storedCuts counts the cuts in f, and shared ones only once.
+func storedCuts(f form) int {
+	seen, n := map[*point]bool{}, 0
+	for _, c := range f {
+		for _, t := range c {
+			if len(t.cuts) > 0 && !seen[&t.cuts[0]] {
+				seen[&t.cuts[0]] = true
+				n += len(t.cuts)
+			}
+		}
+	}
+	return n
+}

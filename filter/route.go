@@ -1,0 +1,185 @@
+package filter
+
+import (
+	"cmp"
+	"slices"
+)
+
+const (
+	maxSteps = 8
+	// A conjunction is filed under every combination of its steps' keys. There
+	// may be this many combinations for each value that the filter names.
+	placesPerValue = 4
+	// maxPrefix bounds the lookups that one string costs in a table of prefixes.
+	maxPrefix = 128
+)
+
+// A route says by which of its terms a conjunction may be indexed.
+type route struct {
+	steps       [maxSteps]uint16 // places of terms: lists in the order to take them, then ranges
+	lists, size uint8            // how many steps are lists, and how many there are
+	conjunction uint8            // its place in the filter
+	exact       bool             // the lists are all of its terms
+	shared      bool             // the filter has other routes
+}
+
+// A path is the dimensions that lead from the root of an index to a slot.
+type path []dimension
+
+// indexed returns t, or for a pattern the range that its prefix implies.
+func (t term) indexed() term {
+	if a := t.dim.Value(); a.view == viewPattern {
+		return newTerm(axis{attribute: a.attribute}.dimension(), t.strings())
+	}
+	return t
+}
+
+type candidate struct {
+	dim          dimension
+	place, width int
+	list         bool
+}
+
+func planRoutes(f form) []route {
+	var routes []route
+	allowance := placesPerValue * max(4, storedCuts(f)/max(1, len(f)))
+	filed := map[*point]bool{}
+	for i, c := range f {
+		r := route{conjunction: uint8(i), shared: len(f) > 1}
+		steps := candidates(c, allowance)
+		// A long list that many conjunctions share stands for them all, once.
+		if j := slices.IndexFunc(steps, func(s candidate) bool { return s.list && s.width > allowance }); j >= 0 {
+			cuts := &c[steps[j].place].cuts[0]
+			if filed[cuts] && c[steps[j].place].base == 0 {
+				continue
+			}
+			filed[cuts], steps = true, steps[j:j+1]
+		} else {
+			steps = affordable(steps, allowance)
+		}
+		for j, s := range steps {
+			r.steps[j] = uint16(s.place)
+			r.lists += uint8(oneIf(s.list))
+		}
+		r.size, r.exact = uint8(len(steps)), int(r.lists) == len(c)
+		routes = append(routes, r)
+	}
+	return routes
+}
+
+// candidates returns the terms that can be indexed, the most deserving first:
+// single values, then lists from the longest down, then ranges.
+func candidates(c conjunction, allowance int) []candidate {
+	var out []candidate
+	for i, t := range c {
+		by := t.indexed()
+		s := by.set()
+		if s.base&kindMissing != 0 {
+			continue
+		}
+		step := candidate{dim: by.dim, place: i, list: s.isFinite()}
+		if by.dim != t.dim {
+			// A pattern needs a prefix, and displaces a range on the same attribute.
+			j := slices.IndexFunc(out, func(o candidate) bool { return o.dim == by.dim })
+			if s.base != 0 || j >= 0 && out[j].list {
+				continue
+			}
+			if j >= 0 {
+				out = slices.Delete(out, j, j+1)
+			}
+		}
+		for range keys(s) {
+			if step.width++; step.width > allowance {
+				break
+			}
+		}
+		out = append(out, step)
+	}
+	slices.SortStableFunc(out, func(a, b candidate) int {
+		if a.list && b.list {
+			return cmp.Or(cmp.Compare(min(a.width, 2), min(b.width, 2)), cmp.Compare(b.width, a.width))
+		}
+		return cmp.Compare(oneIf(b.list), oneIf(a.list))
+	})
+	return out
+}
+
+// affordable keeps the steps whose combinations fit the allowance. Lists go back
+// into the order of their axes, so that filters share their paths.
+func affordable(steps []candidate, allowance int) []candidate {
+	kept, places := steps[:0], 1
+	for _, s := range steps {
+		if len(kept) < maxSteps && places*s.width <= allowance {
+			kept, places = append(kept, s), places*s.width
+		}
+	}
+	slices.SortFunc(kept, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(oneIf(b.list), oneIf(a.list)), cmp.Compare(a.place, b.place))
+	})
+	return kept
+}
+
+// A key is what a branch files a part of a set under: a value, the strings that
+// start with lo, or the values from lo to hi inclusive.
+type key struct {
+	shape  shape
+	lo, hi point
+}
+
+type shape uint8
+
+const (
+	shapeValue shape = iota
+	shapePrefix
+	shapeSpan
+)
+
+// lastText sorts above every UTF-8 string.
+const lastText = "\xff"
+
+// keys yields keys that hold all of s, and of which a value is in at most one.
+// Those of a finite set hold nothing else.
+func keys(s set) func(func(key) bool) {
+	return func(yield func(key) bool) {
+		values := s
+		if !s.isFinite() {
+			values.cuts = nil
+		}
+		for p := range values.members {
+			if !yield(key{lo: p}) {
+				return
+			}
+		}
+		if len(values.cuts) == len(s.cuts) && s.base&anyOrdered == 0 {
+			return
+		}
+		texts, _ := s.search(&point{kind: kindText})
+		_ = spans(s.cuts[:texts], s.base, point{kind: kindNumber}, point{kind: kindNumber, major: 1<<64 - 1}, yield) &&
+			spans(s.cuts[texts:], s.base, point{kind: kindText}, point{kind: kindText, text: lastText}, yield)
+	}
+}
+
+// spans yields the stretches of one kind, which runs from first to last. Spans
+// include their ends and ignore a number's minor part, so those that would then
+// touch are joined.
+func spans(cuts []point, base kinds, first, last point, yield func(key) bool) bool {
+	lo, open := first, base&first.kind != 0
+	for i := range cuts {
+		cut := &cuts[i]
+		if !open {
+			lo = *cut
+		}
+		touches := i+1 < len(cuts) && cut.kind == kindNumber && cuts[i+1].major == cut.major
+		if open = cut.above || touches; open {
+			continue
+		}
+		k := key{shapeSpan, lo, *cut}
+		if len(lo.text) <= maxPrefix && isPrefix(lo.text, cut) {
+			k.shape = shapePrefix
+		}
+		if !yield(k) {
+			return false
+		}
+	}
+	return !open || yield(key{shapeSpan, lo, last})
+}
