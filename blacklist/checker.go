@@ -1,0 +1,159 @@
+package blacklist
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Checker judges subjects. Its methods are safe for concurrent use. It asks
+// zones only while [Checker.Run] runs.
+type Checker struct {
+	log        *slog.Logger
+	now        func() time.Time
+	resolvConf string
+
+	configuring sync.Mutex
+	settings    atomic.Pointer[settings]
+	changed     chan struct{} // tells Run of new settings
+}
+
+// settings is a Config made ready for use. It is immutable.
+type settings struct {
+	zones          []zone
+	threshold      int
+	timeout, probe time.Duration
+	allow, deny    entrySet
+}
+
+type zone struct {
+	Zone
+	source *source
+}
+
+// New returns a Checker that reports the zones' troubles to log, if not nil.
+func New(cfg Config, log *slog.Logger) *Checker {
+	c := &Checker{
+		log:        cmp.Or(log, slog.New(slog.DiscardHandler)),
+		now:        time.Now,
+		resolvConf: "/etc/resolv.conf",
+		changed:    make(chan struct{}, 1),
+	}
+	c.settings.Store(new(settings))
+	c.Configure(cfg)
+	return c
+}
+
+// Configure replaces the configuration in one step. A zone that is unchanged,
+// or changed only in Weight, Label or Private, keeps its cache and health.
+func (c *Checker) Configure(cfg Config) {
+	c.configuring.Lock()
+	defer c.configuring.Unlock()
+	old := c.settings.Load().zones
+	next := &settings{
+		threshold: max(cfg.Threshold, 1),
+		timeout:   cmp.Or(max(cfg.Timeout, 0), 2*time.Second),
+		probe:     cmp.Or(max(cfg.Probe, 0), 5*time.Minute),
+		allow:     newEntrySet(cfg.Allow),
+		deny:      newEntrySet(cfg.Deny),
+	}
+	for _, given := range cfg.Zones {
+		z := zone{Zone: given.normalized()}
+		if i := slices.IndexFunc(old, func(o zone) bool { return o.sameAnswers(z.Zone) }); i >= 0 {
+			z.source = old[i].source
+		} else {
+			z.source = newSource(c, z.Zone)
+		}
+		next.zones = append(next.zones, z)
+	}
+	c.settings.Store(next)
+	signal(c.changed)
+	// The probe interval may have changed, or the operator mended a zone.
+	for _, z := range old {
+		signal(z.source.wake)
+	}
+}
+
+// Run serves lookups and probes the zones until ctx ends, and returns when all
+// of that work has stopped. Call it once.
+func (c *Checker) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	running := map[*source]context.CancelFunc{}
+	for {
+		zones := c.settings.Load().zones
+		for s, cancel := range running {
+			if !slices.ContainsFunc(zones, func(z zone) bool { return z.source == s }) {
+				cancel()
+				delete(running, s)
+			}
+		}
+		for _, z := range zones {
+			if running[z.source] == nil {
+				ctx, cancel := context.WithCancel(ctx)
+				running[z.source] = cancel
+				wg.Go(func() { z.source.run(ctx) })
+			}
+		}
+		select {
+		case <-c.changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Check judges a subject. What is not cached is asked of all zones at once,
+// and counts as unknown if the timeout passes or ctx ends first. Such a lookup
+// goes on, and its answer serves the next Check.
+func (c *Checker) Check(ctx context.Context, s Subject) Verdict {
+	set := c.settings.Load()
+	s = s.normalized()
+	if _, ok := set.allow.find(s); ok {
+		return Verdict{}
+	}
+	if kind, ok := set.deny.find(s); ok {
+		reason := s.describe(kind) + " is on the relay's deny list; ask its operator to remove it"
+		return Verdict{Status: Listed, ByAddress: kind == Address, Reason: reason}
+	}
+	var findings []finding
+	for i := range set.zones {
+		z := &set.zones[i]
+		for _, kind := range z.Checks {
+			if q, ok := z.question(s, kind); ok {
+				a, l := z.source.ask(q)
+				findings = append(findings, finding{zone: z, kind: kind, answer: a, lookup: l})
+			}
+		}
+	}
+	if slices.ContainsFunc(findings, func(f finding) bool { return f.lookup != nil }) {
+		await(ctx, findings, set.timeout)
+	}
+	return weigh(s, findings, set.threshold)
+}
+
+// await fills in the answers that arrive in time.
+func await(ctx context.Context, findings []finding, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for i, f := range findings {
+		if f.lookup == nil {
+			continue
+		}
+		select {
+		case <-f.lookup.done:
+		case <-ctx.Done():
+		}
+		// Look again: an answer that is in counts though a slower zone has
+		// used up the time.
+		select {
+		case <-f.lookup.done:
+			findings[i].answer = f.lookup.answer
+		default:
+		}
+	}
+}

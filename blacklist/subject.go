@@ -1,0 +1,99 @@
+package blacklist
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/miekg/dns"
+)
+
+// A Subject is a party to be judged. Parts that are not known are left zero.
+type Subject struct {
+	Addr       netip.Addr
+	ID, Domain string
+}
+
+func (s Subject) normalized() Subject {
+	return Subject{Addr: plain(s.Addr), ID: canonical(s.ID), Domain: canonical(s.Domain)}
+}
+
+// describe names one part of s to its owner.
+func (s Subject) describe(kind Kind) string {
+	switch kind {
+	case Address:
+		return "the address " + s.Addr.String()
+	case Identity:
+		return "the identity " + s.ID
+	default:
+		return "the domain " + s.Domain
+	}
+}
+
+// plain undoes the spellings of an address that a prefix would not contain.
+func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+
+var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+
+func isPublic(addr netip.Addr) bool {
+	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT.Contains(addr)
+}
+
+const maxName = 253
+
+// isName reports whether a canonical name can be put in a query as it is.
+func isName(name string) bool {
+	for label := range strings.SplitSeq(name, ".") {
+		if label == "" || len(label) > 63 || strings.ContainsFunc(label, notInLabel) {
+			return false
+		}
+	}
+	return len(name) <= maxName
+}
+
+func notInLabel(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' && r != '_'
+}
+
+// A question is an address or a name to look up in a zone.
+type question struct {
+	addr netip.Addr
+	name string
+}
+
+// question returns what to ask z about one part of s, if anything.
+func (z Zone) question(s Subject, kind Kind) (question, bool) {
+	name := s.Domain
+	switch kind {
+	case Address:
+		return question{addr: s.Addr}, s.Addr.IsValid() && (z.Private || isPublic(s.Addr))
+	case Identity:
+		name = s.ID
+	}
+	// No zone can list a name that cannot be asked for.
+	return question{name: name}, isName(name) && len(name)+1+len(z.Name) <= maxName
+}
+
+// in returns the name to query in a zone.
+func (q question) in(zone string) string {
+	const hex = "0123456789abcdef"
+	switch {
+	case q.addr.Is4():
+		b := q.addr.As4()
+		return dns.Fqdn(netip.AddrFrom4([4]byte{b[3], b[2], b[1], b[0]}).String() + "." + zone)
+	case q.addr.Is6():
+		var nibbles []byte
+		for b, i := q.addr.As16(), 15; i >= 0; i-- {
+			nibbles = append(nibbles, hex[b[i]&15], '.', hex[b[i]>>4], '.')
+		}
+		return dns.Fqdn(string(nibbles) + zone)
+	default:
+		return dns.Fqdn(q.name + "." + zone)
+	}
+}
+
+func (q question) String() string {
+	if q.addr.IsValid() {
+		return q.addr.String()
+	}
+	return q.name
+}

@@ -1,0 +1,108 @@
+package policies
+
+import (
+	"encoding"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// fieldsOf returns a struct's fields by their keys in a file.
+func fieldsOf(t reflect.Type) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get("toml"), ","); name != "" {
+			fields[name] = field
+		}
+	}
+	return fields
+}
+
+// isTable reports whether a file writes t as a table.
+func isTable(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && !t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+// headersWith returns the header of each table that has the key name, looking
+// in the tables below t, whose own key is k.
+func headersWith(name string, k key, t reflect.Type) []string {
+	var headers []string
+	for child, field := range fieldsOf(t) {
+		table, header := field.Type, "[%s]"
+		if table.Kind() == reflect.Slice {
+			table, header = table.Elem(), "[[%s]]"
+		}
+		if !isTable(table) {
+			continue
+		}
+		if _, ok := fieldsOf(table)[name]; ok {
+			headers = append(headers, fmt.Sprintf(header, k.child(child)))
+		}
+		headers = append(headers, headersWith(name, k.child(child), table)...)
+	}
+	slices.Sort(headers)
+	return headers
+}
+
+// unknownKey explains why the table at k, of type t, has no key name.
+func unknownKey(k key, name string, t reflect.Type) *fault {
+	at, known := k.child(name), slices.Sorted(maps.Keys(fieldsOf(t)))
+	if t == reflect.TypeFor[typeTable]() && name == "blacklist" {
+		return faultf(at, "listings judge connections, which have no type; move these settings to the top-level [blacklist]")
+	}
+	if name == "extends" {
+		return faultf(at, "unknown key here; move it to the top of the file, above every table")
+	}
+	if guess := closest(name, known); guess != "" {
+		return faultf(at, "unknown key; did you mean %q?", guess)
+	}
+	if headers := headersWith(name, "", reflect.TypeFor[document]()); len(headers) > 0 && t != reflect.TypeFor[attribute]() {
+		return faultf(at, "unknown key here; did you mean to put it under %s?", oneOf(headers))
+	}
+	return faultf(at, "unknown key; use %s", oneOf(known))
+}
+
+// closest returns the word that name is most likely a slip for, or "".
+func closest(name string, words []string) string {
+	name = strings.ToLower(name[:min(len(name), 64)])
+	best, limit := "", min(len(name)/3, 3)+1
+	for _, word := range words {
+		if d := distance(name, word); d < limit {
+			best, limit = word, d
+		}
+	}
+	return best
+}
+
+// distance counts the insertions, deletions, replacements and swaps of
+// neighbours that turn a into b.
+func distance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
+				d[i][j] = 1 + min(d[i-2][j-2], d[i-1][j], d[i][j-1])
+			default:
+				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}
+
+// oneOf joins words as in "a, b or c".
+func oneOf(words []string) string {
+	last := len(words) - 1
+	if last == 0 {
+		return words[0]
+	}
+	return strings.Join(words[:last], ", ") + " or " + words[last]
+}

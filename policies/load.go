@@ -1,0 +1,160 @@
+package policies
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFile stops a wrong path, such as a device or a log, from filling memory.
+const maxFile = 8 << 20
+
+//go:embed *.toml
+var presetFiles embed.FS
+
+var presets = []string{"default", "observe", "hardened"}
+
+// settings is a Policy without its methods.
+type settings Policy
+
+// A document is what a file holds.
+type document struct {
+	Extends string `toml:"extends,omitempty"`
+	settings
+	Types []typeTable `toml:"type,omitempty"`
+}
+
+// Default returns a new copy of the default policy.
+func Default() *Policy { return preset("default") }
+
+// preset returns a new copy of a built-in policy, and panics if the build
+// holds a broken one.
+func preset(name string) *Policy {
+	text, err := presetFiles.ReadFile(name + ".toml")
+	if err != nil {
+		panic(err)
+	}
+	base := preset
+	if name == "default" {
+		base = func(string) *Policy { return new(Policy) }
+	}
+	p, err := parse(name, text, base)
+	if err != nil {
+		panic(err)
+	}
+	p.warnings = nil // they are about what a user wrote
+	return p
+}
+
+// Load returns the preset "default", "observe" or "hardened", or else reads a
+// file. A file with a preset's name is reached as "./hardened".
+func Load(fileOrPreset string) (*Policy, error) {
+	if slices.Contains(presets, fileOrPreset) {
+		return preset(fileOrPreset), nil
+	}
+	f, err := os.Open(fileOrPreset)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot read the policy: %w; name a file, or the preset %s", err, oneOf(presets))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the policy: %w", err)
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxFile+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the policy: %w", err)
+	}
+	return Parse(fileOrPreset, text)
+}
+
+// Parse reads the text of a policy file. An error starts with name and the
+// line, and gives the cause and a fix.
+func Parse(name string, text []byte) (*Policy, error) {
+	if len(text) > maxFile {
+		return nil, fmt.Errorf("%s: a policy can be at most %v; serve long lists from a DNS zone", name, Size(maxFile))
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; save the file as UTF-8", name, err)
+	}
+	return parse(name, text, preset)
+}
+
+// parse lays text over the policy that base returns for its extends key.
+func parse(name string, text []byte, base func(preset string) *Policy) (*Policy, error) {
+	var raw map[string]any
+	if err := toml.Unmarshal(text, &raw); err != nil {
+		return nil, syntaxError(name, err)
+	}
+	src := newSource(name, text)
+	extends, ok := raw["extends"].(string)
+	if !ok {
+		extends = "default" // decode refuses a value that is not a string
+	}
+	if f := among("extends", extends, presets...); f != nil {
+		return nil, src.explain(f)
+	}
+	doc := document{settings: settings(*base(extends))}
+	if f := src.decode("", raw, reflect.ValueOf(&doc).Elem()); f != nil {
+		return nil, src.explain(f)
+	}
+	p := Policy(doc.settings)
+	p.types = doc.Types
+	if f := p.check(); f != nil {
+		return nil, src.explain(f)
+	}
+	if err := p.resolve(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	p.warnings = src.warnings(&p)
+	return &p, nil
+}
+
+func syntaxError(name string, err error) error {
+	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := at.Position()
+		name = position(name, line)
+	}
+	cause := strings.TrimPrefix(err.Error(), "toml: ")
+	fix := `write key = value under a [table], with strings, durations and sizes in quotes`
+	if strings.Contains(cause, "already") {
+		fix = "state each key and table once"
+	}
+	return fmt.Errorf("%s: not valid TOML: %s; %s", name, cause, fix)
+}
+
+// warnings names the keys in the file that are valid but do nothing.
+func (s *source) warnings(p *Policy) []string {
+	var all []string
+	warn := func(k key, problem string) {
+		if s.has(k) {
+			all = append(all, fmt.Sprintf("%s: %s %s", s.at(k), k, problem))
+		}
+	}
+	const noSweeps = "has no effect: this version does not detect sweeps"
+	warn("floodwatch.mode", noSweeps)
+	warn("blacklist.serve", "has no effect: this version serves no zones")
+	for i := range p.types {
+		t := key("type").item(i)
+		warn(t.child("retain"), "has no effect: this version stores no events")
+		warn(t.child("floodwatch").child("mode"), noSweeps)
+	}
+	reach := 0
+	for _, z := range p.Blacklist.Zones {
+		reach += max(z.Weight, 0)
+	}
+	if len(p.Blacklist.Zones) > 0 && reach < p.Blacklist.Threshold {
+		warn("blacklist.zone", fmt.Sprintf("has no effect: the weights can add up to %d, below the threshold of %d", reach, p.Blacklist.Threshold))
+	}
+	return all
+}

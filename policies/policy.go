@@ -1,0 +1,110 @@
+// Package policies loads and checks a relay's policy: a strict TOML file that
+// states what differs from one of the presets. docs/policy.md describes each
+// key; the fields here are named after them.
+package policies
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/blacklist"
+)
+
+// A Policy holds every setting of a relay's gates. Get one from [Default],
+// [Load] or [Parse], and call [Policy.Validate] after changing it. It is
+// read-only once a relay has it.
+type Policy struct {
+	Connections Connections `toml:"connections"`
+	Subscribers Subscribers `toml:"subscribers"`
+	RateLimit   RateLimit   `toml:"ratelimit"`
+	Schema      Gate        `toml:"schema"`
+	BlackHole   BlackHole   `toml:"blackhole"`
+	Floodwatch  Gate        `toml:"floodwatch"`
+	Blacklist   Blacklist   `toml:"blacklist"`
+
+	types    []typeTable          // as the file states them
+	resolved map[string]*resolved // by name, with what each inherits
+	warnings []string
+}
+
+// Warnings returns a sentence for each setting in the file that has no effect.
+func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
+
+// Connections bounds what peers can hold open.
+type Connections struct {
+	Max              int      `toml:"max"`
+	PerIdentity      int      `toml:"per_identity"`
+	PerPrefix        int      `toml:"per_prefix"`
+	Handshakes       int      `toml:"handshakes"` // under way at once
+	HandshakeTimeout Duration `toml:"handshake_timeout"`
+	Rate             float64  `toml:"rate"` // new connections a second from one address prefix
+	Burst            int      `toml:"burst"`
+	Keepalive        Duration `toml:"keepalive"` // a peer silent for three periods is dropped
+}
+
+// Subscribers bounds what the relay holds for its readers.
+type Subscribers struct {
+	Queue      Size `toml:"queue"`
+	TotalQueue Size `toml:"total_queue"`
+	MaxFilters int  `toml:"max_filters"` // an identity's subscriptions, and likewise its advertisements
+}
+
+// RateLimit holds the nested budgets.
+type RateLimit struct {
+	Mode         Mode           `toml:"mode"`
+	Exempt       []netip.Prefix `toml:"exempt"` // free of the per-prefix limits
+	IPv4Prefix   int            `toml:"ipv4_prefix"`
+	IPv6Prefix   int            `toml:"ipv6_prefix"`
+	Changes      float64        `toml:"changes"` // to an identity's subscriptions and advertisements, a second
+	ChangesBurst int            `toml:"changes_burst"`
+	Identity     Limit          `toml:"identity"`
+	Sponsor      Limit          `toml:"sponsor"` // shared by the identities of one invite or issuer
+	Prefix       Limit          `toml:"prefix"`
+}
+
+// A Limit is a budget of events and bytes a second. A rate of 0 sets no limit
+// beyond the credential's, and a burst of 0 means one second's worth.
+type Limit struct {
+	Events    float64 `toml:"events"`
+	Burst     int     `toml:"burst"`
+	Bytes     Size    `toml:"bytes"`
+	ByteBurst Size    `toml:"byte_burst"`
+}
+
+// A Gate is a check whose only setting is its mode.
+type Gate struct {
+	Mode Mode `toml:"mode"`
+}
+
+// BlackHole bounds the share of a type that one identity may attract.
+type BlackHole struct {
+	Mode               Mode     `toml:"mode"`
+	MaxShare           float64  `toml:"max_share"`
+	MaxAdvertisedShare float64  `toml:"max_advertised_share"`
+	Standing           Standing `toml:"standing"`
+}
+
+// Blacklist says which lists judge a connection.
+type Blacklist struct {
+	Mode      Mode              `toml:"mode"`
+	Threshold int               `toml:"threshold"`
+	OnFailure OnFailure         `toml:"on_failure"`
+	Timeout   Duration          `toml:"timeout"`
+	Recheck   Duration          `toml:"recheck"` // between checks of a live connection
+	Probe     Duration          `toml:"probe"`
+	Allow     []blacklist.Entry `toml:"allow"`
+	Deny      []blacklist.Entry `toml:"deny"`
+	Serve     string            `toml:"serve"` // has no effect in this version
+	Zones     []blacklist.Zone  `toml:"zone,omitempty"`
+}
+
+// Config returns the settings for a [blacklist.Checker]. In mode [Off] it has
+// no zones and no entries, so that not even probes are sent.
+func (b Blacklist) Config() blacklist.Config {
+	cfg := blacklist.Config{Threshold: b.Threshold, Timeout: time.Duration(b.Timeout), Probe: time.Duration(b.Probe)}
+	if b.Mode != Off {
+		cfg.Zones, cfg.Allow, cfg.Deny = b.Zones, b.Allow, b.Deny
+	}
+	return cfg
+}

@@ -1,0 +1,196 @@
+package policies
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// Rules are the settings in force for one event type.
+type Rules struct {
+	Open       bool          // anyone granted the type may read all of it
+	Schema     *event.Schema // nil if nothing is declared
+	SchemaMode Mode
+	BlackHole  BlackHole
+	RateMode   Mode
+	Rate       Limit  // the type's extra budget for each identity; zero if none
+	RateType   string // the [[type]] whose events share that budget
+}
+
+// For returns the top-level settings overlaid by each [[type]] that includes
+// eventType, the most specific last. It does not allocate.
+func (p *Policy) For(eventType string) Rules {
+	// The top level is read here and not at load, since Go code can change it.
+	r := Rules{SchemaMode: p.Schema.Mode, BlackHole: p.BlackHole, RateMode: p.RateLimit.Mode}
+	t := p.nearest(eventType)
+	if t == nil {
+		return r
+	}
+	r.Schema, r.Rate, r.RateType = t.schema, t.rate, t.rateType
+	for _, table := range t.lineage {
+		table.apply(&r)
+	}
+	return r
+}
+
+// TypeNames returns the name of each [[type]], in the order of the file.
+func (p *Policy) TypeNames() []string {
+	var names []string
+	for _, t := range p.types {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+// A typeTable is one [[type]]. What it leaves unsaid is nil, and inherited.
+type typeTable struct {
+	Name       string               `toml:"name"`
+	Open       *bool                `toml:"open"`
+	Closed     *bool                `toml:"closed"`
+	Retain     *Duration            `toml:"retain"`
+	Attributes map[string]attribute `toml:"attributes,omitempty"`
+	Schema     gateOverride         `toml:"schema,omitzero"`
+	Floodwatch gateOverride         `toml:"floodwatch,omitzero"`
+	BlackHole  blackHoleOverride    `toml:"blackhole,omitzero"`
+	RateLimit  rateOverride         `toml:"ratelimit,omitzero"`
+}
+
+// apply overlays the settings that need no work at load.
+func (t *typeTable) apply(r *Rules) {
+	override(&r.Open, t.Open)
+	override(&r.SchemaMode, t.Schema.Mode)
+	override(&r.RateMode, t.RateLimit.Mode)
+	override(&r.BlackHole.Mode, t.BlackHole.Mode)
+	override(&r.BlackHole.MaxShare, t.BlackHole.MaxShare)
+	override(&r.BlackHole.MaxAdvertisedShare, t.BlackHole.MaxAdvertisedShare)
+	override(&r.BlackHole.Standing, t.BlackHole.Standing)
+}
+
+type gateOverride struct {
+	Mode *Mode `toml:"mode"`
+}
+
+type blackHoleOverride struct {
+	Mode               *Mode     `toml:"mode"`
+	MaxShare           *float64  `toml:"max_share"`
+	MaxAdvertisedShare *float64  `toml:"max_advertised_share"`
+	Standing           *Standing `toml:"standing"`
+}
+
+type rateOverride struct {
+	Mode      *Mode    `toml:"mode"`
+	Events    *float64 `toml:"events"`
+	Burst     *int     `toml:"burst"`
+	Bytes     *Size    `toml:"bytes"`
+	ByteBurst *Size    `toml:"byte_burst"`
+}
+
+func (o rateOverride) over(l Limit) Limit {
+	override(&l.Events, o.Events)
+	override(&l.Burst, o.Burst)
+	override(&l.Bytes, o.Bytes)
+	override(&l.ByteBurst, o.ByteBurst)
+	return l
+}
+
+func override[T any](setting, with *T) {
+	if with != nil {
+		*setting = *with
+	}
+}
+
+// An attribute is one declaration. Each any is a bool, a string, an int64 or
+// a finite float64.
+type attribute struct {
+	Type      event.AttrType `toml:"type"`
+	Min       any            `toml:"min"`
+	Max       any            `toml:"max"`
+	Values    []any          `toml:"values,omitempty"`
+	Required  bool           `toml:"required,omitempty"`
+	MaxLength int            `toml:"max_length,omitempty"`
+}
+
+func (a attribute) declaration(name string) event.Attribute {
+	d := event.Attribute{Name: name, Type: a.Type, Min: valueOf(a.Min), Max: valueOf(a.Max), Required: a.Required, MaxLength: a.MaxLength}
+	for _, v := range a.Values {
+		d.Values = append(d.Values, valueOf(v))
+	}
+	return d
+}
+
+func valueOf(v any) event.Value {
+	switch v := v.(type) {
+	case bool:
+		return event.Bool(v)
+	case string:
+		return event.String(v)
+	case int64:
+		return event.Int(v)
+	case float64:
+		return event.Float(v)
+	}
+	return event.Value{}
+}
+
+// resolved is a [[type]] together with what it inherits.
+type resolved struct {
+	lineage  []*typeTable // the most general first
+	schema   *event.Schema
+	rate     Limit
+	rateType string
+}
+
+// nearest returns the most specific [[type]] that includes name, or nil.
+func (p *Policy) nearest(name string) *resolved {
+	for len(p.resolved) > 0 && name != "" {
+		if t := p.resolved[name]; t != nil {
+			return t
+		}
+		name = name[:max(strings.LastIndexByte(name, '.'), 0)]
+	}
+	return nil
+}
+
+// resolve works out what each of the validated types inherits.
+func (p *Policy) resolve() (err error) {
+	parentsFirst := slices.SortedFunc(slices.Values(p.types), func(a, b typeTable) int { return cmp.Compare(a.Name, b.Name) })
+	p.resolved = map[string]*resolved{}
+	for _, table := range parentsFirst {
+		var t resolved
+		override(&t, p.nearest(table.Name))
+		t.lineage = append(slices.Clip(t.lineage), &table)
+		// A type that changes only the mode keeps sharing its parent's budget.
+		if table.RateLimit != (rateOverride{Mode: table.RateLimit.Mode}) {
+			t.rate, t.rateType = table.RateLimit.over(t.rate), table.Name
+		}
+		if t.rate == (Limit{}) {
+			t.rateType = ""
+		}
+		if table.Closed != nil || len(table.Attributes) > 0 {
+			if t.schema, err = schemaOf(t.lineage); err != nil {
+				return err
+			}
+		}
+		p.resolved[table.Name] = &t
+	}
+	return nil
+}
+
+func schemaOf(lineage []*typeTable) (*event.Schema, error) {
+	attributes, closed := map[string]attribute{}, false
+	for _, table := range lineage {
+		maps.Copy(attributes, table.Attributes)
+		override(&closed, table.Closed)
+	}
+	if len(attributes) == 0 && !closed {
+		return nil, nil
+	}
+	var declared []event.Attribute
+	for _, name := range slices.Sorted(maps.Keys(attributes)) {
+		declared = append(declared, attributes[name].declaration(name))
+	}
+	return event.NewSchema(declared, closed)
+}

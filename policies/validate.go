@@ -1,0 +1,264 @@
+package policies
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/units"
+)
+
+// These bounds are far beyond any use, and keep arithmetic from overflowing.
+const (
+	maxCount  = 1_000_000_000
+	maxRate   = 1e12
+	maxWeight = 1_000_000
+	maxPeriod = Duration(24 * time.Hour)
+)
+
+// Validate reports the first bad value in a Policy that Go code has changed.
+// [Load] and [Parse] return only valid ones.
+func (p *Policy) Validate() error {
+	if f := p.check(); f != nil {
+		return fmt.Errorf("policy: %s: %s", string(f.key), f.problem)
+	}
+	return nil
+}
+
+func (p *Policy) check() *fault {
+	return cmp.Or(
+		p.Connections.check("connections"),
+		p.Subscribers.check("subscribers"),
+		p.RateLimit.check("ratelimit"),
+		p.Schema.Mode.check("schema"),
+		p.BlackHole.check("blackhole"),
+		p.Floodwatch.Mode.check("floodwatch"),
+		p.Blacklist.check("blacklist"),
+		p.checkTypes("type"),
+	)
+}
+
+func (m Mode) check(table key) *fault {
+	return among(table.child("mode"), m, Enforce, Observe, Off)
+}
+
+func (c Connections) check(k key) *fault {
+	return cmp.Or(
+		between(k.child("max"), c.Max, 1, maxCount),
+		between(k.child("per_identity"), c.PerIdentity, 1, maxCount),
+		between(k.child("per_prefix"), c.PerPrefix, 1, maxCount),
+		between(k.child("handshakes"), c.Handshakes, 1, maxCount),
+		between(k.child("handshake_timeout"), c.HandshakeTimeout, Duration(time.Millisecond), maxPeriod),
+		positive(k.child("rate"), c.Rate, maxRate),
+		between(k.child("burst"), c.Burst, 1, maxCount),
+		between(k.child("keepalive"), c.Keepalive, Duration(time.Second), maxPeriod),
+	)
+}
+
+func (s Subscribers) check(k key) *fault {
+	f := cmp.Or(
+		between(k.child("queue"), s.Queue, 1<<20, units.MaxSize),
+		between(k.child("total_queue"), s.TotalQueue, 1<<20, units.MaxSize),
+		between(k.child("max_filters"), s.MaxFilters, 1, maxCount),
+	)
+	if f == nil && s.Queue > s.TotalQueue {
+		f = faultf(k.child("total_queue"), "queue (%v) is above total_queue (%v); lower queue or raise total_queue", s.Queue, s.TotalQueue)
+		f.other = k.child("queue")
+	}
+	return f
+}
+
+func (r RateLimit) check(k key) *fault {
+	return cmp.Or(
+		r.Mode.check(k),
+		each(k.child("exempt"), r.Exempt, func(k key, p netip.Prefix) *fault {
+			return require(k, p.IsValid() && p == p.Masked() && !p.Addr().Is4In6(), "the prefix is invalid, IPv4-mapped or has bits set beyond its length; use one such as 10.0.0.0/8")
+		}),
+		between(k.child("ipv4_prefix"), r.IPv4Prefix, 1, 32),
+		between(k.child("ipv6_prefix"), r.IPv6Prefix, 1, 128),
+		positive(k.child("changes"), r.Changes, maxRate),
+		between(k.child("changes_burst"), r.ChangesBurst, 1, maxCount),
+		r.Identity.check(k.child("identity")),
+		r.Sponsor.check(k.child("sponsor")),
+		r.Prefix.check(k.child("prefix")),
+	)
+}
+
+func (l Limit) check(k key) *fault {
+	return cmp.Or(
+		between(k.child("events"), l.Events, 0, maxRate),
+		between(k.child("burst"), l.Burst, 0, maxCount),
+		between(k.child("bytes"), l.Bytes, 0, units.MaxSize),
+		between(k.child("byte_burst"), l.ByteBurst, 0, units.MaxSize),
+	)
+}
+
+func (b BlackHole) check(k key) *fault {
+	return cmp.Or(
+		b.Mode.check(k),
+		positive(k.child("max_share"), b.MaxShare, 1),
+		positive(k.child("max_advertised_share"), b.MaxAdvertisedShare, 1),
+		among(k.child("standing"), b.Standing, Report, Cut),
+	)
+}
+
+func (b Blacklist) check(k key) *fault {
+	seen := map[string]bool{}
+	return cmp.Or(
+		b.Mode.check(k),
+		between(k.child("threshold"), b.Threshold, 1, maxWeight),
+		among(k.child("on_failure"), b.OnFailure, Allow, Refuse),
+		between(k.child("timeout"), b.Timeout, Duration(time.Millisecond), Duration(time.Minute)),
+		between(k.child("recheck"), b.Recheck, Duration(time.Millisecond), maxPeriod),
+		between(k.child("probe"), b.Probe, Duration(time.Millisecond), maxPeriod),
+		each(k.child("allow"), b.Allow, parsed),
+		each(k.child("deny"), b.Deny, parsed),
+		checkZoneName(k.child("serve"), b.Serve),
+		each(k.child("zone"), b.Zones, checkZone),
+		each(k.child("zone"), b.Zones, func(k key, z blacklist.Zone) *fault {
+			// One list may appear twice, to weigh its answers differently.
+			id := fmt.Sprint(strings.ToLower(strings.TrimSuffix(z.Name, ".")), z.Checks, z.Server, z.Answers, z.Mask)
+			defer func() { seen[id] = true }()
+			return require(k.child("name"), !seen[id], "this zone is given twice and would count twice; remove one, or give them different answers")
+		}),
+	)
+}
+
+func checkZone(k key, z blacklist.Zone) *fault {
+	return cmp.Or(
+		checkZoneName(k.child("name"), z.Name),
+		require(k.child("server"), z.Server == "" || isServer(z.Server), `this is not a server; write a host with an optional port, as in "192.0.2.53" or "[2001:db8::53]:5353"`),
+		require(k.child("checks"), len(z.Checks) > 0, `the zone checks nothing; list "address", "identity" or "domain"`),
+		each(k.child("checks"), z.Checks, func(k key, kind blacklist.Kind) *fault {
+			return among(k, kind, blacklist.Address, blacklist.Identity, blacklist.Domain)
+		}),
+		between(k.child("weight"), z.Weight, -maxWeight, maxWeight),
+		require(k.child("weight"), z.Weight != 0, "a weight of 0 never counts; use 1, or a negative weight for an allowlist"),
+		each(k.child("answers"), z.Answers, parsed),
+		each(k.child("errors"), z.Errors, parsed),
+		require(k.child("label"), len(z.Label) <= 80 && !strings.ContainsFunc(z.Label, unicode.IsControl), "clients are shown this label; keep it to one line of at most 80 bytes"),
+	)
+}
+
+var dnsName = regexp.MustCompile(`^([A-Za-z0-9_-]{1,63}\.)*[A-Za-z_][A-Za-z0-9_-]{0,62}\.?$`)
+
+// checkZoneName never repeats the name, which can hold a secret.
+func checkZoneName(k key, name string) *fault {
+	const longest = 253 - 64 // leaves room for an IPv6 address
+	return cmp.Or(
+		require(k, name != "", `the name is missing; give one such as "bl.example"`),
+		require(k, dnsName.MatchString(name), `this is not a DNS name; write one such as "bl.example", and give filters and weights their own keys`),
+		require(k, len(name) <= longest, fmt.Sprintf("the name leaves no room for a query; use at most %d characters", longest)),
+	)
+}
+
+func isServer(server string) bool {
+	host, port, err := net.SplitHostPort(server)
+	if err != nil {
+		host, port = strings.TrimSuffix(strings.TrimPrefix(server, "["), "]"), "53"
+	}
+	_, notAddress := netip.ParseAddr(host)
+	n, notPort := strconv.ParseUint(port, 10, 16)
+	return (notAddress == nil || dnsName.MatchString(host)) && notPort == nil && n > 0
+}
+
+func (p *Policy) checkTypes(k key) *fault {
+	seen := map[string]bool{}
+	return each(k, p.types, func(k key, t typeTable) *fault {
+		defer func() { seen[t.Name] = true }()
+		return cmp.Or(
+			require(k.child("name"), t.Name != "", `the type has no name; add one, as in name = "alert.fire"`),
+			require(k.child("name"), t.Name != event.AnyType, "the top-level tables hold the settings for every type; move these there"),
+			wrap(k.child("name"), event.CheckType(t.Name)),
+			require(k.child("name"), !seen[t.Name], fmt.Sprintf("the type %q is declared twice; merge the two tables", t.Name)),
+			t.check(k),
+		)
+	})
+}
+
+func (t *typeTable) check(k key) *fault {
+	// Laid over valid settings, an override is checked by the rules for those.
+	r := Rules{SchemaMode: Off, RateMode: Off, BlackHole: BlackHole{Off, 1, 1, Report}}
+	t.apply(&r)
+	floodwatch := Off
+	override(&floodwatch, t.Floodwatch.Mode)
+	f := cmp.Or(
+		r.SchemaMode.check(k.child("schema")),
+		floodwatch.check(k.child("floodwatch")),
+		r.BlackHole.check(k.child("blackhole")),
+		r.RateMode.check(k.child("ratelimit")),
+		t.RateLimit.over(Limit{}).check(k.child("ratelimit")),
+	)
+	for _, name := range slices.Sorted(maps.Keys(t.Attributes)) {
+		a, k := t.Attributes[name], k.child("attributes").child(name)
+		f = cmp.Or(f,
+			require(k, a.Type != "", `the attribute has no type; add one, as in { type = "int" }`),
+			wrap(k, a.declaration(name).Validate()),
+		)
+	}
+	return f
+}
+
+func require(k key, ok bool, problem string) *fault {
+	if ok {
+		return nil
+	}
+	return &fault{key: k, problem: problem}
+}
+
+func wrap(k key, err error) *fault {
+	if err == nil {
+		return nil
+	}
+	return faultf(k, "%v", err)
+}
+
+func each[T any](k key, items []T, check func(key, T) *fault) *fault {
+	for i, item := range items {
+		if f := check(k.item(i), item); f != nil {
+			return f
+		}
+	}
+	return nil
+}
+
+// parsed refuses the zero value of a type whose others come from a parser.
+func parsed[T comparable](k key, v T) *fault {
+	var zero T
+	return require(k, v != zero, "the item is empty; fill it with UnmarshalText")
+}
+
+func between[T cmp.Ordered](k key, v, low, high T) *fault {
+	if v >= low && v <= high { // false for NaN
+		return nil
+	}
+	return faultf(k, "%v is out of range; use a value from %v to %v", v, low, high)
+}
+
+func positive(k key, v, high float64) *fault {
+	if v > 0 && v <= high {
+		return nil
+	}
+	return faultf(k, "%v is out of range; use a number above 0 and at most %v", v, high)
+}
+
+func among[T ~string](k key, v T, choices ...T) *fault {
+	if slices.Contains(choices, v) {
+		return nil
+	}
+	var quoted []string
+	for _, choice := range choices {
+		quoted = append(quoted, strconv.Quote(string(choice)))
+	}
+	return faultf(k, "%.40q is not a choice; use %s", v, oneOf(quoted))
+}
