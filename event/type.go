@@ -2,6 +2,7 @@ package event
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 )
 
@@ -38,4 +39,16 @@ func notInLabel(r rune) bool {
 func Includes(parent, name string) bool {
 	rest, ok := strings.CutPrefix(name, parent)
 	return parent == AnyType || ok && (rest == "" || rest[0] == '.')
+}
+
+// Lineage yields the types that include name, from its first label down to name
+// itself. [AnyType] is not among them.
+func Lineage(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for end := 1; end <= len(name) && name != AnyType; end++ {
+			if (end == len(name) || name[end] == '.') && !yield(name[:end]) {
+				return
+			}
+		}
+	}
 }

@@ -96,6 +96,19 @@ func cutUvarint(b []byte) (int, []byte) {
 	return int(n), b[width:]
 }
 
+// Peek returns the credential hash that an unverified packet names and how many
+// leaves it claims to carry, without reading the rest.
+func Peek(raw []byte) (credential [32]byte, leaves int, err error) {
+	if len(raw) < atType {
+		return credential, 0, errTruncated
+	}
+	at := atType + int(raw[atTypeLength]) + ed25519.SignatureSize
+	if len(raw) < at+2 {
+		return credential, 0, errTruncated
+	}
+	return [32]byte(raw[atCredential:]), int(binary.BigEndian.Uint16(raw[at:])), nil
+}
+
 // Bytes returns the encoded packet.
 func (p *Packet) Bytes() []byte { return p.raw }
 

@@ -2,6 +2,8 @@ package pla
 
 import (
 	"errors"
+	"iter"
+	"maps"
 	"time"
 )
 
@@ -79,6 +81,9 @@ func (w *Window[T]) Live(now time.Time) int {
 	}
 	return len(w.streams)
 }
+
+// All yields the streams in no particular order.
+func (w *Window[T]) All() iter.Seq[*Stream[T]] { return maps.Values(w.streams) }
 
 // Next returns the lowest sequence number that is not a duplicate.
 func (s *Stream[T]) Next() uint64 { return s.next }

@@ -1,0 +1,229 @@
+// Package client publishes and subscribes through a weir relay.
+//
+// A Client signs what it publishes, in bursts of whatever has queued, and stays
+// within its credential's allowance and the relay's credit. It reconnects by
+// itself and resends what was not acknowledged. It trusts no relay: every event
+// that it hands over has had its signature, credential, grant, age, uniqueness
+// and filter checked here.
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/home"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 3 * time.Second
+	// closeGrace is how long Close waits for the answers to packets already sent.
+	closeGrace = 2 * time.Second
+)
+
+// Config says who a client is and where its relay is.
+type Config struct {
+	// Home is a folder made by `weir init` or `weir issue`. Empty means
+	// $WEIR_HOME, or else ~/.weir. Its key opens as it does for the weir command.
+	Home string
+	// Identity, if set, is used in place of the one in Home, and Relay is required.
+	Identity *identity.Identity
+	// Relay is a host and port. Empty means $WEIR_RELAY, or else the home's.
+	Relay string
+
+	// Dial, if set, opens the connection under TLS, as [net.Dialer.DialContext] does.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Notify, if set, is called with each temporary [*Refusal] that the client
+	// waits out, and with nil each time it has connected. It must be quick and safe
+	// for concurrent use, and must not call the client.
+	Notify func(error)
+}
+
+// A Client is safe for concurrent use.
+type Client struct {
+	cfg     Config
+	tls     *tls.Config
+	wake    signal // tells the sender that there may be work
+	claims  *claims
+	outflow *outflow
+	signers *signers
+
+	obstacle atomic.Pointer[Refusal] // what was last waited out on this connection
+	stop     context.CancelFunc
+	done     chan struct{}
+	running  sync.WaitGroup
+}
+
+// Dial connects to a relay. It waits out temporary refusals and an unreachable
+// relay until ctx ends; after Dial returns, ctx no longer matters.
+func Dial(ctx context.Context, cfg Config) (*Client, error) {
+	if err := cfg.resolve(); err != nil {
+		return nil, err
+	}
+	c := &Client{cfg: cfg, wake: newSignal(), done: make(chan struct{})}
+	var err error
+	if c.tls, err = cfg.Identity.TLSConfig(); err != nil {
+		return nil, err
+	}
+	c.claims = newClaims(c.wake, c.notify)
+	c.outflow = newOutflow(cfg.Identity.Credential.Allowance(), c.claims, c.wake, c.notify)
+	c.signers = newSigners(cfg.Identity.Roots, c.wake)
+	first, err := c.redial(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.running.Go(func() { c.run(ctx, first) })
+	return c, nil
+}
+
+func (cfg *Config) resolve() error {
+	if cfg.Identity == nil {
+		h, err := home.Open(cfg.Home, home.Lock{})
+		if err != nil {
+			return err
+		}
+		if cfg.Identity, err = h.Identity(); err != nil {
+			return err
+		}
+		if cfg.Relay == "" {
+			cfg.Relay = h.RelayAddress()
+		}
+	}
+	if cfg.Identity.Credential == nil {
+		return errors.New("the identity has no credential; ask the relay's operator for one")
+	}
+	if _, _, err := net.SplitHostPort(cfg.Relay); err != nil {
+		return fmt.Errorf("the relay's address %q is not HOST:PORT; write it like 127.0.0.1:7460", cfg.Relay)
+	}
+	if cfg.Dial == nil {
+		cfg.Dial = new(net.Dialer).DialContext
+	}
+	return nil
+}
+
+// Close ends the client and its subscriptions. Events that were not yet sent fail
+// with [ErrClosed], so call [Client.Flush] first. Close waits up to two seconds
+// for the answers to those that were.
+func (c *Client) Close() error {
+	select {
+	case <-c.outflow.quiesce():
+	case <-c.done:
+	case <-time.After(closeGrace):
+	}
+	c.stop()
+	c.running.Wait()
+	return nil
+}
+
+// run keeps a connection up until the client is closed or refused for good.
+func (c *Client) run(ctx context.Context, l *link) {
+	defer close(c.done)
+	var err error
+	for err == nil {
+		began := time.Now()
+		cause := c.serve(ctx, l)
+		if err = cause; !cause.Temporary {
+			break
+		}
+		c.outflow.disconnected()
+		if ctx.Err() != nil {
+			break
+		}
+		c.claims.disconnected(cause)
+		c.notify(cause)
+		backoff := firstBackoff
+		if time.Since(began) < time.Second {
+			backoff = time.Second // a relay that drops us at once is not worth hurrying to
+		}
+		l, err = c.redial(ctx, backoff)
+	}
+	if ctx.Err() != nil {
+		err = ErrClosed
+	}
+	c.outflow.end(err)
+	c.claims.end(err)
+}
+
+// redial connects after a random part of a backoff that doubles, so that the
+// clients of a restarted relay do not all return at once.
+func (c *Client) redial(ctx context.Context, backoff time.Duration) (*link, error) {
+	var least time.Duration
+	for {
+		if backoff > 0 {
+			select {
+			case <-ctx.Done():
+				return nil, c.interrupted(ctx)
+			case <-time.After(least + backoff/4 + rand.N(backoff)):
+			}
+		}
+		l, refusal := c.connect(ctx)
+		switch {
+		case refusal == nil:
+			c.notify(nil)
+			return l, nil
+		case !refusal.Temporary:
+			return nil, refusal
+		case ctx.Err() == nil || c.obstacle.Load() == nil:
+			c.notify(refusal)
+		}
+		c.outflow.expire(time.Now())
+		least, backoff = refusal.retry, min(maxBackoff, max(firstBackoff, 2*backoff))
+	}
+}
+
+func (c *Client) notify(r *Refusal) {
+	c.obstacle.Store(r)
+	switch {
+	case c.cfg.Notify == nil:
+	case r == nil:
+		c.cfg.Notify(nil)
+	default:
+		c.cfg.Notify(r)
+	}
+}
+
+// interrupted is the error of a wait that ctx ended, with what was in the way.
+func (c *Client) interrupted(ctx context.Context) error {
+	if r := c.obstacle.Load(); r != nil {
+		return fmt.Errorf("%w (%w)", r, ctx.Err())
+	}
+	return ctx.Err()
+}
+
+// A signal wakes one goroutine, and is remembered if none is waiting.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// A broadcast wakes all who wait for a change. Its owner's lock guards it.
+type broadcast struct{ ch chan struct{} }
+
+func (b *broadcast) next() <-chan struct{} {
+	if b.ch == nil {
+		b.ch = make(chan struct{})
+	}
+	return b.ch
+}
+
+func (b *broadcast) raise() {
+	if b.ch != nil {
+		close(b.ch)
+		b.ch = nil
+	}
+}

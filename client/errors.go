@@ -1,0 +1,99 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// A Refusal is a no from the relay, or from this package's own checks. With
+// [errors.Is] it matches the Err variable of its reason.
+type Refusal struct {
+	Reason    string // a stable code, such as "not-granted"
+	Message   string // the cause and the next step
+	Temporary bool   // the client keeps trying by itself
+
+	retry time.Duration
+}
+
+func (r *Refusal) Error() string {
+	if r.Message == "" {
+		return r.Reason
+	}
+	return r.Reason + ": " + r.Message
+}
+
+// Is reports whether target is a refusal for the same reason.
+func (r *Refusal) Is(target error) bool {
+	other, ok := target.(*Refusal)
+	return ok && other.Reason == r.Reason
+}
+
+// Refusals, by reason. docs/admission.md says what causes each.
+var (
+	ErrUntrusted    = reason(wire.Untrusted)
+	ErrExpired      = reason(wire.Expired)
+	ErrListed       = reason(wire.Listed)
+	ErrNotGranted   = reason(wire.NotGranted)
+	ErrBlackHole    = reason(wire.BlackHole)
+	ErrSchema       = reason(wire.Schema)
+	ErrTooLarge     = reason(wire.TooLarge)
+	ErrBadSignature = reason(wire.BadSignature)
+	ErrStale        = reason(wire.Stale)
+	ErrReplay       = reason(wire.Replay)
+	ErrMalformed    = reason(wire.Malformed)
+	ErrRate         = reason(wire.Rate)
+	ErrSlowConsumer = reason(wire.SlowConsumer)
+	ErrUnavailable  = reason(wire.Unavailable)
+)
+
+var (
+	// ErrClosed is the error of using a closed client or subscription, and of an
+	// event that was never sent because its client was closed.
+	ErrClosed = errors.New("closed")
+	// ErrOutcomeUnknown is wrapped by the error of an event that was sent but never
+	// acknowledged. It may have been delivered, so sending it again may repeat it.
+	ErrOutcomeUnknown = errors.New("outcome unknown")
+	// ErrGap matches any [*Gap].
+	ErrGap = errors.New("gap")
+)
+
+// A Gap says that a subscription has missed events here. The subscription goes on.
+type Gap struct {
+	Events int // how many, or 0 if that is not known
+	Cause  error
+}
+
+func (g *Gap) Error() string {
+	if g.Events == 0 {
+		return fmt.Sprintf("gap: events may have been missed (%v)", g.Cause)
+	}
+	return fmt.Sprintf("gap: %d events were missed (%v)", g.Events, g.Cause)
+}
+
+// Unwrap returns [ErrGap] and the cause.
+func (g *Gap) Unwrap() []error { return []error{ErrGap, g.Cause} }
+
+func reason(r wire.Reason) error { return &Refusal{Reason: string(r)} }
+
+// refusalOf takes over a refusal, whose text a hostile relay may have written.
+func refusalOf(r *wire.Refusal) *Refusal {
+	return &Refusal{printable(string(r.Reason), 40), printable(r.Message, 1000), r.Temporary, r.Retry()}
+}
+
+func printable(text string, most int) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, fmt.Sprintf("%.*s", most, text))
+}
+
+func refuse(r wire.Reason, format string, args ...any) *Refusal {
+	return refusalOf(wire.Refuse(r, format, args...))
+}

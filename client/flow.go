@@ -1,0 +1,121 @@
+package client
+
+import (
+	"crypto/rand"
+	"time"
+
+	"github.com/weir-relay/weir/pla"
+)
+
+const (
+	// A stream takes new events for streamUse, which leaves the rest of streamLife
+	// for resending them.
+	streamUse  = 2 * time.Minute
+	streamLife = 5 * time.Minute
+	// maxDrift is how far a stream's clock may run ahead of a wall clock that was
+	// set back, before the stream is replaced.
+	maxDrift = 5 * time.Second
+)
+
+// A flow is the events of one type. Its counters are positions in that sequence.
+type flow struct {
+	eventType string
+	batches   []*batch // those with undecided events
+	stream    stream
+	active    bool // listed in outflow.active
+
+	decided uint64 // events below have their answer
+	sent    uint64 // events below are decided or in flight
+	doubt   uint64 // events below may have been admitted on a connection that was lost
+	total   uint64
+	epoch   int // changes on a rewind, which voids the packets in flight
+}
+
+// A stream numbers a stretch of a flow, and has a clock that never steps back.
+// Otherwise an honest client's own packets could show it exceeding its allowance.
+type stream struct {
+	id     pla.StreamID
+	first  uint64    // the position of sequence number 0
+	began  time.Time // with a monotonic reading
+	ahead  time.Duration
+	expiry time.Time
+}
+
+func newStream(now time.Time, first uint64) stream {
+	s := stream{first: first, began: now, expiry: now.Round(0).Add(streamLife)}
+	rand.Read(s.id[:])
+	return s
+}
+
+// clock follows the monotonic clock, and the wall clock when that jumps forward.
+func (s *stream) clock(now time.Time) time.Time {
+	steady := s.began.Round(0).Add(now.Sub(s.began))
+	s.ahead = max(s.ahead, now.Round(0).Sub(steady))
+	return steady.Add(s.ahead)
+}
+
+// worn reports whether the stream should take no new events.
+func (s *stream) worn(now time.Time) bool {
+	if s.began.IsZero() {
+		return true
+	}
+	t := s.clock(now)
+	return t.Sub(s.began.Round(0)) > streamUse || t.Sub(now.Round(0)) > maxDrift
+}
+
+func (s *stream) expired(now time.Time) bool {
+	return !s.began.IsZero() && s.clock(now).After(s.expiry)
+}
+
+func (f *flow) add(data []byte) Receipt {
+	var b *batch
+	if n := len(f.batches); n > 0 {
+		b = f.batches[n-1]
+	}
+	if b == nil || b.count == batchEvents || len(b.events.data) >= batchBytes {
+		b = &batch{first: f.total, events: eventBuffers.Get().(*eventBuffer)}
+		f.batches = append(f.batches, b)
+	}
+	b.events.data = append(b.events.data, data...)
+	b.events.ends = append(b.events.ends, int32(len(b.events.data)))
+	b.count++
+	f.total++
+	return Receipt{batch: b, index: b.count - 1}
+}
+
+// sendable returns the position up to which events may be sent now. A new stream
+// starts only when the old one is settled, or its events could overtake a resend.
+func (f *flow) sendable(now time.Time) uint64 {
+	if f.stream.worn(now) {
+		if f.sent > f.decided || f.doubt > f.decided {
+			if f.stream.expired(now) {
+				return f.sent
+			}
+			return max(f.sent, f.doubt)
+		}
+		f.stream = newStream(now, f.sent)
+	}
+	return f.total
+}
+
+// collect appends unsent events, up to the position end, until there are most or
+// their size reaches room. It returns that size.
+func (f *flow) collect(leaves [][]byte, end uint64, most, room int) (_ [][]byte, size int) {
+	at := f.sent
+	for _, b := range f.batches {
+		for ; at < min(end, b.first+uint64(b.count)); at++ {
+			data := b.events.at(int(at - b.first))
+			if len(leaves) == most || size >= room || size > 0 && size+len(data) > batchBytes {
+				return leaves, size
+			}
+			leaves, size = append(leaves, data), size+len(data)
+		}
+	}
+	return leaves, size
+}
+
+// rewind makes the undecided events go again.
+func (f *flow) rewind() {
+	f.sent = f.decided
+	f.epoch++
+}

@@ -1,0 +1,114 @@
+package client
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// maxInbox bounds the bytes that wait for a subscription's reader.
+	maxInbox        = 64 << 20
+	arrivalOverhead = 128
+)
+
+var errUnread = refusalOf(wire.Defer(wire.SlowConsumer, 0, "this program left 64 MiB of events unread; read faster, or narrow the filter"))
+
+// An arrival is an unverified packet, or a gap.
+type arrival struct {
+	packet []byte
+	signer *signer
+	at     time.Time
+	gap    *Gap
+}
+
+func (a *arrival) cost() int { return arrivalOverhead + len(a.packet) }
+
+// An inbox queues arrivals for one subscription. A nil inbox discards them.
+type inbox struct {
+	wake signal
+
+	mu          sync.Mutex
+	queue       []arrival
+	size        int
+	overflowing bool
+	err         error // why nothing more will come
+}
+
+// add drops packets from when the inbox is full until it has halved, so that a gap
+// is one stretch.
+func (in *inbox) add(a arrival, events int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.overflowing = in.size+a.cost() > maxInbox || in.overflowing && in.size > maxInbox/2
+	if in.overflowing {
+		in.pushGap(events, errUnread)
+	} else {
+		in.push(a)
+	}
+}
+
+func (in *inbox) addGap(events int, cause *Refusal) {
+	if in != nil {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.pushGap(events, cause)
+	}
+}
+
+// pushGap joins a gap to one just before it. The total is known only if both are.
+func (in *inbox) pushGap(events int, cause *Refusal) {
+	n := len(in.queue)
+	if n == 0 || in.queue[n-1].gap == nil {
+		in.push(arrival{gap: &Gap{events, cause}})
+		return
+	}
+	last := in.queue[n-1].gap
+	if last.Events > 0 && events > 0 {
+		last.Events += events
+	} else {
+		last.Events = 0
+	}
+}
+
+func (in *inbox) push(a arrival) {
+	in.queue = append(in.queue, a)
+	in.size += a.cost()
+	in.wake.raise()
+}
+
+// take appends up to most arrivals. The error comes once there are none left.
+func (in *inbox) take(dst []arrival, most int) ([]arrival, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	n := min(most, len(in.queue))
+	if n == 0 {
+		return dst, in.err
+	}
+	dst = append(dst, in.queue[:n]...)
+	for i := range n {
+		in.size -= in.queue[i].cost()
+	}
+	clear(in.queue[:n])
+	if n == len(in.queue) {
+		in.queue = in.queue[:0]
+	} else {
+		in.queue = in.queue[n:]
+	}
+	return dst, nil
+}
+
+func (in *inbox) end(why error) {
+	if in == nil {
+		return
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if errors.Is(why, ErrClosed) {
+		in.queue, in.size = nil, 0
+	}
+	in.err = why
+	in.wake.raise()
+}

@@ -1,0 +1,240 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+const handshakeTimeout = 15 * time.Second
+
+// A link is one connection to a relay.
+type link struct {
+	raw       net.Conn
+	conn      *tls.Conn
+	relay     identity.ID
+	keepalive time.Duration
+	credit    wire.Credit // the first
+}
+
+func (c *Client) connect(ctx context.Context) (*link, *Refusal) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	raw, err := c.cfg.Dial(ctx, "tcp", c.cfg.Relay)
+	if err != nil {
+		return nil, c.failure("cannot reach", err)
+	}
+	l := &link{raw: raw, conn: tls.Client(raw, c.tls)}
+	stop := context.AfterFunc(ctx, func() { raw.Close() })
+	err = l.greet(c.cfg.Identity)
+	if !stop() {
+		err = errors.New("it did not answer in time")
+	}
+	if err != nil {
+		raw.Close()
+		return nil, c.failure("got no welcome from", err)
+	}
+	return l, nil
+}
+
+// failure makes an outage of any error that is not a refusal.
+func (c *Client) failure(what string, err error) *Refusal {
+	if r, ok := errors.AsType[*wire.Refusal](err); ok {
+		return refusalOf(r)
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return refuse(wire.Untrusted, "what listens at %s is not a weir relay; check the address and its port", c.cfg.Relay)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
+	} else if errors.Is(err, io.EOF) {
+		err = errors.New("it closed the connection")
+	}
+	return refusalOf(wire.Defer(wire.Unavailable, 0, "%s the relay at %s: %v; check that it runs there", what, c.cfg.Relay, err))
+}
+
+// greet shows this client's credential only to a relay that has passed.
+func (l *link) greet(id *identity.Identity) error {
+	hello, err := wire.Expect[wire.Hello](l.conn, wire.KindHello)
+	if err != nil {
+		return err
+	}
+	key, err := identity.PeerKey(l.conn.ConnectionState())
+	if err != nil {
+		return wire.Refuse(wire.Untrusted, "this client refused the relay: %v", err)
+	}
+	cred, refusal := hello.Check("this client refused the relay", key, id.Roots, time.Now())
+	if refusal != nil {
+		return refusal
+	}
+	if !cred.Has(identity.RoleRelay) {
+		return wire.Refuse(wire.Untrusted, "this client refused the relay: %q has no relay role; check the address", cred.Name())
+	}
+	ours := wire.Hello{Time: time.Now(), Credential: id.Credential.String()}
+	if _, err := l.conn.Write(wire.AppendMessage(nil, wire.KindHello, &ours)); err != nil {
+		return err
+	}
+	welcome, err := wire.Expect[wire.Welcome](l.conn, wire.KindWelcome)
+	if err != nil {
+		return err
+	}
+	l.relay, l.credit = cred.ID(), welcome.Credit
+	l.keepalive = time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds()))) * time.Millisecond
+	return nil
+}
+
+// serve uses a link until it fails or ctx ends, and returns why.
+func (c *Client) serve(ctx context.Context, l *link) *Refusal {
+	c.outflow.connected(time.Now(), l.credit)
+	c.claims.connected()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.receive(l) })
+	group.Go(func() error {
+		// The receiver has the last word: it may yet read why the relay stopped listening.
+		if c.send(ctx, l) != nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+				l.raw.Close()
+			}
+		}
+		return nil
+	})
+	<-ctx.Done()
+	l.raw.Close()
+	return c.failure("lost", group.Wait())
+}
+
+// receive never waits for the application, so that acks and keepalives get through.
+func (c *Client) receive(l *link) error {
+	for {
+		if err := l.raw.SetReadDeadline(time.Now().Add(wire.SilentPeriods * l.keepalive)); err != nil {
+			return err
+		}
+		kind, body, err := wire.ReadFrame(l.conn, wire.MaxBody)
+		if err == nil {
+			err = c.handle(time.Now(), kind, body)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Client) handle(now time.Time, kind wire.Kind, body []byte) error {
+	switch kind {
+	case wire.KindDeliver:
+		return c.deliver(now, body)
+	case wire.KindAck:
+		ack, err := wire.ParseAck(body)
+		if err != nil {
+			return err
+		}
+		return c.outflow.acknowledged(now, &ack)
+	case wire.KindResult:
+		result, err := wire.ParseMessage[wire.Result](body)
+		if err == nil {
+			c.claims.answered(now, result)
+		}
+		return err
+	case wire.KindGap:
+		gap, err := wire.ParseMessage[wire.Gap](body)
+		if err == nil {
+			c.claims.inbox(gap.Subject).addGap(max(0, gap.Events), refusalOf(&gap.Cause))
+		}
+		return err
+	case wire.KindCredential:
+		c.signers.learn(string(body))
+		return nil
+	case wire.KindClose:
+		return wire.ParseClose(body)
+	default:
+		if kind == wire.KindPong || kind.Optional() {
+			return nil
+		}
+		return wire.Unexpected(kind)
+	}
+}
+
+func (c *Client) deliver(now time.Time, body []byte) error {
+	var subject pla.StreamID
+	if len(body) < len(subject) {
+		return wire.Unexpected(wire.KindDeliver)
+	}
+	packet := body[copy(subject[:], body):]
+	credential, events, err := pla.Peek(packet)
+	if err != nil {
+		return wire.RefusePacket(err)
+	}
+	if in := c.claims.inbox(subject); in != nil {
+		in.add(arrival{packet: packet, signer: c.signers.find(now, credential), at: now}, events)
+	}
+	return nil
+}
+
+// send signs and writes whatever is due, control frames first.
+func (c *Client) send(ctx context.Context, l *link) error {
+	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), credential: c.cfg.Identity.Credential.Hash(), relay: l.relay}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	nextPing := time.Now().Add(l.keepalive)
+	for {
+		now := time.Now()
+		s.out = c.signers.appendWants(s.out[:0])
+		if !now.Before(nextPing) {
+			s.out, nextPing = wire.AppendFrame(s.out, wire.KindPing), now.Add(l.keepalive)
+			c.outflow.expire(now)
+		}
+		due := earlier(nextPing, earlier(c.claims.send(now, &s), c.outflow.send(now, &s)))
+		if len(s.out) > 0 {
+			if _, err := l.conn.Write(s.out); err != nil {
+				return err
+			}
+			continue
+		}
+		timer.Reset(due.Sub(now))
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.wake:
+		case <-timer.C:
+		}
+	}
+}
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// A sender collects the frames of one write.
+type sender struct {
+	signer     *pla.Signer
+	credential [32]byte
+	relay      identity.ID
+	leaves     [][]byte
+	out        []byte
+}
+
+// sign adds a frame whose body is prefix, then a packet of s.leaves.
+func (s *sender) sign(kind wire.Kind, prefix []byte, h pla.Header) {
+	h.Credential, h.Ingress = s.credential, s.relay
+	start := len(s.out)
+	out, err := s.signer.Sign(append(wire.Begin(s.out, kind), prefix...), h, s.leaves)
+	if err != nil {
+		panic("weir client: types and sizes are checked before signing, yet: " + err.Error())
+	}
+	s.out = wire.End(out, start)
+}

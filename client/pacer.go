@@ -1,0 +1,114 @@
+package client
+
+import (
+	"math"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// quantum is how much allowance, as time, to save up before signing a backlog.
+	quantum = 20 * time.Millisecond
+	// noticeEvery spaces out the notices that publishing is being slowed.
+	noticeEvery = 5 * time.Second
+)
+
+// A pacer says when and how much may be signed. The credential's own allowance
+// holds for every signature, resends too, whatever credit a relay offers: signed
+// packets that exceed it would be evidence against their signer.
+type pacer struct {
+	events, bytes *rate.Limiter // nil if there is no limit
+	notify        func(*Refusal)
+	noticed       time.Time
+
+	credit                wire.Credit
+	sentEvents, sentBytes uint64 // on this connection
+	notBefore             time.Time
+}
+
+var errSlowed = refusalOf(wire.Defer(wire.Rate, 0, "publishing is slowed to what the credential and the relay allow; the operator can raise that"))
+
+func newPacer(a identity.Allowance, notify func(*Refusal)) pacer {
+	p := pacer{notify: notify}
+	if a.Events > 0 {
+		p.events = rate.NewLimiter(rate.Limit(a.Events), max(1, a.Burst))
+	}
+	if a.Bytes > 0 {
+		p.bytes = rate.NewLimiter(rate.Limit(a.Bytes), max(2*batchBytes, a.ByteBurst))
+	}
+	return p
+}
+
+func (p *pacer) restart(now time.Time, credit wire.Credit) {
+	p.sentEvents, p.sentBytes, p.notBefore = 0, 0, time.Time{}
+	p.grant(now, credit)
+}
+
+func (p *pacer) grant(now time.Time, credit wire.Credit) {
+	p.credit = credit
+	if credit.WaitUS > 0 {
+		p.holdUntil(now.Add(credit.Wait()))
+	}
+}
+
+func (p *pacer) pause(now time.Time, why *Refusal) {
+	p.holdUntil(now.Add(retryAfter(why)))
+	p.noticed = now
+	p.notify(why)
+}
+
+func (p *pacer) holdUntil(t time.Time) {
+	if t.After(p.notBefore) {
+		p.notBefore = t
+	}
+}
+
+// allow returns how many of the waiting events may be signed now, and the size at
+// which to stop adding more. If none may, due is when to ask again; zero means at
+// the next ack.
+func (p *pacer) allow(now time.Time, waiting int) (events, room int, due time.Time) {
+	if p.sentEvents >= p.credit.Events || p.sentBytes >= p.credit.Bytes {
+		return 0, 0, time.Time{}
+	}
+	events = int(min(uint64(waiting), p.credit.Events-p.sentEvents))
+	room = int(min(batchBytes, p.credit.Bytes-p.sentBytes))
+	events, eventWait := ration(p.events, now, events)
+	room, byteWait := ration(p.bytes, now, room)
+	wait := max(eventWait, byteWait, p.notBefore.Sub(now))
+	if wait <= 0 {
+		return events, room, time.Time{}
+	}
+	if now.Sub(p.noticed) >= noticeEvery {
+		p.noticed = now
+		p.notify(errSlowed)
+	}
+	return 0, 0, now.Add(wait)
+}
+
+// ration returns how much of want the limiter has, or the wait for a worthwhile part.
+func ration(l *rate.Limiter, now time.Time, want int) (int, time.Duration) {
+	if l == nil {
+		return want, 0
+	}
+	perSecond, tokens := float64(l.Limit()), l.TokensAt(now)
+	least := max(1, min(float64(want), float64(l.Burst()), math.Floor(perSecond*quantum.Seconds())))
+	if tokens < least {
+		return 0, time.Duration(math.Ceil(min((least-tokens)/perSecond, 3600) * float64(time.Second)))
+	}
+	return int(min(float64(want), tokens)), 0
+}
+
+func (p *pacer) spend(now time.Time, events, bytes int) {
+	p.sentEvents += uint64(events)
+	p.sentBytes += uint64(bytes)
+	if p.events != nil {
+		p.events.ReserveN(now, events)
+	}
+	if p.bytes != nil {
+		p.bytes.ReserveN(now, bytes)
+	}
+}

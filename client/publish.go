@@ -1,0 +1,127 @@
+package client
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// Publish sends one event and waits until the relay has admitted it. If ctx ends
+// first, the event stays queued and may still be delivered.
+func (c *Client) Publish(ctx context.Context, eventType string, e event.Event) error {
+	r, err := c.Send(ctx, eventType, e)
+	if err != nil {
+		return err
+	}
+	return r.Wait(ctx)
+}
+
+// Send queues a copy of e and returns without waiting for the relay, unless 32,768
+// events or 16 MiB are already unanswered. Events of one type are delivered in the
+// order sent, and those that queue together share a signature, so Send is the way
+// to publish quickly.
+func (c *Client) Send(ctx context.Context, eventType string, e event.Event) (Receipt, error) {
+	for {
+		r, full, err := c.outflow.add(eventType, e.Bytes())
+		if full == nil {
+			r.client = c
+			return r, err
+		}
+		select {
+		case <-full:
+		case <-ctx.Done():
+			return Receipt{}, c.interrupted(ctx)
+		}
+	}
+}
+
+// Flush waits until every event sent before it has an answer. It returns the error
+// of the first event that failed since the last Flush, if any did.
+func (c *Client) Flush(ctx context.Context) error {
+	for _, r := range c.outflow.lastReceipts() {
+		if r.client = c; !r.await(ctx) {
+			return c.interrupted(ctx)
+		}
+	}
+	return c.outflow.takeFailure()
+}
+
+// A Receipt follows one event. It need not be used.
+type Receipt struct {
+	client *Client
+	batch  *batch
+	index  int
+}
+
+// Done reports whether the event has its answer, so that Wait would not block.
+func (r Receipt) Done() bool { return r.batch == nil || int(r.batch.decided.Load()) > r.index }
+
+// Wait returns nil once the relay has admitted the event, or why it has not: a
+// [*Refusal], [ErrOutcomeUnknown], [ErrClosed], or the end of ctx.
+func (r Receipt) Wait(ctx context.Context) error {
+	if r.batch == nil {
+		return ErrClosed
+	}
+	if !r.await(ctx) {
+		return r.client.interrupted(ctx)
+	}
+	if errs := r.batch.errs.Load(); errs != nil {
+		return errs[r.index]
+	}
+	return nil
+}
+
+func (r Receipt) await(ctx context.Context) bool {
+	for !r.Done() {
+		o := r.client.outflow
+		o.mu.Lock()
+		changed := r.batch.changed.next()
+		o.mu.Unlock()
+		if r.Done() {
+			break
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+const (
+	batchEvents = 1024
+	batchBytes  = 256 << 10
+)
+
+// A batch is consecutive events of one type. Receipts keep it alive, but not its
+// events. All but the atomics belongs to outflow.mu.
+type batch struct {
+	first   uint64 // the position of its first event in the flow
+	count   int
+	events  *eventBuffer
+	decided atomic.Int32
+	errs    atomic.Pointer[[batchEvents]error] // an entry is written before it is decided
+	changed broadcast
+}
+
+type eventBuffer struct {
+	data []byte
+	ends []int32
+}
+
+var eventBuffers = sync.Pool{New: func() any { return new(eventBuffer) }}
+
+func (b *eventBuffer) at(i int) []byte {
+	if i == 0 {
+		return b.data[:b.ends[0]]
+	}
+	return b.data[b.ends[i-1]:b.ends[i]]
+}
+
+func (b *eventBuffer) recycle() {
+	b.data, b.ends = b.data[:0], b.ends[:0]
+	eventBuffers.Put(b)
+}

@@ -1,0 +1,185 @@
+package client
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+// A signedLine is a message in a form that can be checked offline. The proof is the
+// publisher's credential, "~", and a packet with this one event in base64url.
+type signedLine struct {
+	Type      string         `json:"type"`
+	Publisher string         `json:"publisher"`
+	Time      string         `json:"time"`
+	Event     jsontext.Value `json:"event"`
+	Payload   []byte         `json:"payload,omitempty"`
+	Proof     string         `json:"proof"`
+}
+
+var proofEncoding = base64.RawURLEncoding.Strict()
+
+// MarshalJSON returns the message with its proof, for a [Verifier] to check later:
+// {"type", "publisher", "time", "event", "proof"}, and "payload" if there is one.
+func (m Message) MarshalJSON() ([]byte, error) {
+	if m.source == nil {
+		return nil, errors.New("only a message that was received has a proof")
+	}
+	packet, err := m.source.isolate(m.leaf)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(&signedLine{
+		Type: m.Type, Publisher: m.Publisher.Signer().ID, Time: m.Time.UTC().Format(time.RFC3339Nano),
+		Event: m.Event.AppendJSON(nil), Payload: m.Event.Payload(),
+		Proof: m.Publisher.String() + "~" + proofEncoding.EncodeToString(packet),
+	})
+}
+
+// isolate returns a packet with only one of the source's leaves.
+func (s *source) isolate(leaf int) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.packet == nil {
+		key, err := pla.NewPublicKey(s.publisher.Key())
+		if err != nil {
+			return nil, err
+		}
+		p := new(pla.Packet)
+		if _, refusal := checkPacket(p, s.raw, s.publisher, key); refusal != nil {
+			return nil, refusal
+		}
+		s.packet = p
+	}
+	return s.packet.AppendSubset(nil, []int{leaf}), nil
+}
+
+// A Verifier checks signed messages offline. It is safe for concurrent use.
+type Verifier struct {
+	roots   identity.Roots
+	signers *lru.Cache[string, *signer] // by the chain's exact text
+}
+
+// NewVerifier returns a Verifier that trusts roots.
+func NewVerifier(roots identity.Roots) *Verifier {
+	signers, _ := lru.New[string, *signer](256) // fails only on a size below 1
+	return &Verifier{roots, signers}
+}
+
+// Verify checks what [Message.MarshalJSON] wrote, judging the credential at the
+// signed time. Other programs may have reordered or respaced the JSON, but no value
+// may differ. The error is a [*Refusal], unless line is not such an object at all.
+func (v *Verifier) Verify(line []byte) (Message, error) {
+	var l signedLine
+	if err := json.Unmarshal(line, &l); err != nil {
+		return Message{}, fmt.Errorf("this is not a signed event, as `weir sub --signed` prints: %w", err)
+	}
+	if l.Proof == "" {
+		return Message{}, errors.New("this has no proof; signed events come from `weir sub --signed`")
+	}
+	m, refusal := v.open(l.Proof)
+	if refusal != nil {
+		return Message{}, refusal
+	}
+	if field := l.differs(&m); field != "" {
+		return Message{}, refuse(wire.BadSignature, "%q is not what the publisher signed", field)
+	}
+	if json.Unmarshal(line, new(signedLine), json.RejectUnknownMembers(true)) != nil {
+		return Message{}, refuse(wire.BadSignature, "the line has a member that the publisher did not sign; remove it")
+	}
+	return m, nil
+}
+
+func (v *Verifier) open(proof string) (Message, *Refusal) {
+	cut := strings.LastIndexByte(proof, '~')
+	raw, err := proofEncoding.DecodeString(proof[cut+1:])
+	if cut < 0 || err != nil || strings.ContainsAny(proof, "\r\n") {
+		return Message{}, refuse(wire.BadSignature, "the proof is damaged")
+	}
+	s, refusal := v.signer(proof[:cut])
+	if refusal != nil {
+		return Message{}, refusal
+	}
+	var p pla.Packet
+	scope, refusal := checkPacket(&p, raw, s.cred, s.key)
+	if refusal != nil {
+		return Message{}, refusal
+	}
+	if len(p.Leaves) != 1 {
+		return Message{}, refuse(wire.BadSignature, "the proof is not of one event")
+	}
+	e, refusal := checkEvent(p.Leaves[0].Data, s.cred, scope)
+	return newSource(&p, s.cred).message(e, 0), refusal
+}
+
+func (v *Verifier) signer(chain string) (*signer, *Refusal) {
+	if s, ok := v.signers.Get(chain); ok {
+		return s, nil
+	}
+	var s signer
+	var err error
+	if s.cred, err = v.roots.Verify(strings.Clone(chain)); err == nil {
+		s.key, err = pla.NewPublicKey(s.cred.Key())
+	}
+	if err != nil {
+		return nil, refuse(wire.Untrusted, "the publisher: %v", err)
+	}
+	v.signers.Add(s.cred.String(), &s)
+	return &s, nil
+}
+
+// differs names a member of l that is not as in m, or is "".
+func (l *signedLine) differs(m *Message) string {
+	switch t, err := time.Parse(time.RFC3339Nano, l.Time); {
+	case l.Type != m.Type:
+		return "type"
+	case l.Publisher != m.Publisher.Signer().ID:
+		return "publisher"
+	case err != nil || !t.Equal(m.Time):
+		return "time"
+	case !bytes.Equal(l.Payload, m.Event.Payload()):
+		return "payload"
+	case !sameJSON(l.Event, m.Event.AppendJSON(nil)):
+		return "event"
+	default:
+		return ""
+	}
+}
+
+// sameJSON ignores spacing, member order, and how strings and numbers are spelt.
+func sameJSON(a, b jsontext.Value) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	if a.Format(jsontext.ReorderRawObjects(true)) != nil || b.Format(jsontext.ReorderRawObjects(true)) != nil {
+		return false
+	}
+	left, right := jsontext.NewDecoder(bytes.NewReader(a)), jsontext.NewDecoder(bytes.NewReader(b))
+	for {
+		x, errX := left.ReadToken()
+		y, errY := right.ReadToken()
+		if errX != nil || errY != nil {
+			return errX != nil && errY != nil
+		}
+		if x.Kind() != y.Kind() || x.String() != y.String() && (x.Kind() != '0' || !sameNumber(x.String(), y.String())) {
+			return false
+		}
+	}
+}
+
+func sameNumber(a, b string) bool {
+	order, ok := event.Compare(event.ParseNumber(a), event.ParseNumber(b))
+	return ok && order == 0
+}

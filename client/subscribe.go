@@ -1,0 +1,180 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+// maxStreams bounds the streams whose duplicates a subscription can tell.
+const maxStreams = 1 << 20
+
+// A Subscription yields events at most once each, and in order for each publisher
+// and type. One goroutine at a time may read it; any may close it.
+type Subscription struct {
+	claims *claims
+	claim  *claim
+	filter *filter.Filter
+	seen   *pla.Window[struct{}]
+
+	arrivals []arrival // taken from the inbox; those from next on are unread
+	next     int
+	packet   pla.Packet
+	source   *source      // of the events that are ready
+	ready    []readyEvent // those from cursor on are unread
+	cursor   int
+	gap      *Gap // to be reported after them
+}
+
+type readyEvent struct {
+	event event.Event
+	leaf  int
+}
+
+// Subscribe returns once the relay is forwarding the events of a type, and of those
+// below it, that match filterText. The type "*" is every type, and an empty filter
+// matches everything; a relay allows either only to a wide grant. A filter that
+// cannot be read gives a [*filter.SyntaxError].
+func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*Subscription, error) {
+	f, err := checkClaim(eventType, filterText)
+	if err != nil {
+		return nil, err
+	}
+	s := &Subscription{claims: c.claims, filter: f, seen: pla.NewWindow[struct{}](maxStreams)}
+	s.claim = &claim{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: newSignal()}}
+	if err := c.claims.open(ctx, s.claim, c.interrupted); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close ends the subscription.
+func (s *Subscription) Close() error {
+	s.claims.close(s.claim)
+	return nil
+}
+
+// All yields what [Subscription.Next] returns, until the first error that is not a
+// gap. That error is yielded too, unless it is [ErrClosed].
+func (s *Subscription) All(ctx context.Context) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		for {
+			m, err := s.Next(ctx)
+			if err != nil && errors.Is(err, ErrClosed) || !yield(m, err) || err != nil && !errors.Is(err, ErrGap) {
+				return
+			}
+		}
+	}
+}
+
+// Buffered returns how many events Next can return without any waiting. A writer
+// of events can flush its output when that is 0.
+func (s *Subscription) Buffered() int { return len(s.ready) - s.cursor }
+
+// Next waits for the next event. After a [*Gap] or the end of ctx it can be called
+// again; any other error is why the subscription is over.
+func (s *Subscription) Next(ctx context.Context) (Message, error) {
+	for s.cursor == len(s.ready) {
+		if gap := s.gap; gap != nil {
+			s.gap = nil
+			return Message{}, gap
+		}
+		a, err := s.nextArrival(ctx)
+		if err != nil {
+			return Message{}, err
+		}
+		s.ready, s.cursor = s.ready[:0], 0
+		if s.gap = a.gap; s.gap == nil {
+			s.open(&a)
+		}
+	}
+	s.cursor++
+	return s.source.message(s.ready[s.cursor-1].event, s.ready[s.cursor-1].leaf), nil
+}
+
+// nextArrival also waits, for a while, for the credential of a packet's signer.
+func (s *Subscription) nextArrival(ctx context.Context) (_ arrival, err error) {
+	in := s.claim.inbox
+	for s.next == len(s.arrivals) && ctx.Err() == nil {
+		s.next = 0
+		if s.arrivals, err = in.take(s.arrivals[:0], 16); err != nil {
+			return arrival{}, err
+		}
+		if len(s.arrivals) == 0 {
+			select {
+			case <-in.wake:
+			case <-ctx.Done():
+			}
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return arrival{}, err
+	}
+	a := s.arrivals[s.next]
+	if a.signer != nil && !a.signer.isKnown() {
+		select {
+		case <-a.signer.known:
+		case <-time.After(time.Until(a.at.Add(credentialWait))):
+		case <-ctx.Done():
+			return arrival{}, ctx.Err()
+		}
+	}
+	s.arrivals[s.next] = arrival{}
+	s.next++
+	return a, nil
+}
+
+// open verifies a packet and makes its events ready. What fails a check that an
+// honest relay would have made too is reported as a gap.
+func (s *Subscription) open(a *arrival) {
+	p := &s.packet
+	scope, refusal := s.check(a)
+	if refusal != nil {
+		s.gap = &Gap{Cause: refusal}
+		return
+	}
+	stream, err := s.seen.Open(&p.Header, a.at)
+	if err != nil {
+		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
+		return
+	}
+	cred := a.signer.cred
+	s.source = newSource(p, cred)
+	for i := range p.Leaves {
+		if !stream.Take(p.First + uint64(p.Leaves[i].Index)) {
+			continue
+		}
+		e, refusal := checkEvent(p.Leaves[i].Data, cred, scope)
+		switch {
+		case refusal != nil:
+			s.gap = &Gap{Cause: refusal}
+		case s.filter.Match(e, cred.Signer()):
+			s.ready = append(s.ready, readyEvent{e, i})
+		}
+	}
+}
+
+func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
+	p := &s.packet
+	if !a.signer.isKnown() {
+		return identity.Scope{}, refuse(wire.Untrusted, "the relay forwarded events without a credential that this home's roots vouch for")
+	}
+	scope, refusal := checkPacket(p, a.packet, a.signer.cred, a.signer.key)
+	if refusal != nil {
+		return scope, refusal
+	}
+	if !event.Includes(s.claim.eventType, p.Type) {
+		return scope, refuse(wire.NotGranted, "the relay forwarded the type %s, which was not subscribed to", p.Type)
+	}
+	if err := p.Fresh(a.at, pla.TransitTolerance); err != nil {
+		return scope, refuse(wire.Stale, "%v", err)
+	}
+	return scope, nil
+}

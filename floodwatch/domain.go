@@ -1,0 +1,67 @@
+package floodwatch
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/weir-relay/weir/event"
+)
+
+const domainPoints = 2000
+
+// A Domain stands in for a type's traffic until there is enough of it: events
+// spread evenly over the values that a schema declares.
+type Domain struct{ points []event.Event }
+
+// NewDomain spreads events over the domains in s. Each attribute takes every
+// slice of its domain once (a Latin hypercube), so the share of a condition on
+// one attribute is all but exact, and the same schema always gives the same shares.
+func NewDomain(s *event.Schema) *Domain {
+	attrs := s.Attributes()
+	shuffle := rand.New(rand.NewPCG(1, 1))
+	orders := make([][]int, len(attrs))
+	for i := range orders {
+		orders[i] = shuffle.Perm(domainPoints)
+	}
+	d := &Domain{}
+	values := map[string]event.Value{}
+	for n := range domainPoints {
+		for i := range attrs {
+			values[attrs[i].Name] = valueAt(&attrs[i], (float64(orders[i][n])+0.5)/domainPoints)
+		}
+		if e, err := event.New(values); err == nil { // else no such event can be published
+			d.points = append(d.points, e)
+		}
+	}
+	return d
+}
+
+// valueAt returns the value that lies the fraction at through a's domain.
+func valueAt(a *event.Attribute, at float64) event.Value {
+	low, high := a.Min.Float(), a.Max.Float()
+	switch {
+	case len(a.Values) > 0:
+		return a.Values[int(at*float64(len(a.Values)))]
+	case a.Type == event.TypeBool:
+		return event.Bool(at >= 0.5)
+	case a.Min.Kind() == event.KindNone || a.Max.Kind() == event.KindNone:
+		// An endless domain has no shares. A value of another kind is present, yet
+		// satisfies no comparison, so nobody is refused on a guess.
+		return event.Bool(true)
+	case a.Type == event.TypeInt:
+		return event.Float(math.Floor(low*(1-at) + (high+1)*at))
+	default:
+		return event.Float(low*(1-at) + high*at)
+	}
+}
+
+// Share returns the part of the domain that m takes in.
+func (d *Domain) Share(eventType string, m Matcher) float64 {
+	matched := 0
+	for _, e := range d.points {
+		if m(eventType, e, nil) {
+			matched++
+		}
+	}
+	return float64(matched) / float64(max(1, len(d.points)))
+}

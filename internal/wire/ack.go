@@ -1,0 +1,104 @@
+package wire
+
+import (
+	"encoding/binary"
+	"math"
+	"time"
+
+	"github.com/weir-relay/weir/pla"
+)
+
+// Credit lets a publisher go on, after a wait, until it has sent so many events
+// or bytes of events on this connection. Its last event may overdraw the bytes.
+type Credit struct {
+	Events uint64 `json:"events"`
+	Bytes  uint64 `json:"bytes"`
+	WaitUS uint32 `json:"wait_us"`
+}
+
+// NewCredit rounds wait up, since a publisher must not come early.
+func NewCredit(events, bytes uint64, wait time.Duration) Credit {
+	return Credit{events, bytes, uint32(min(math.MaxUint32, (wait + time.Microsecond - 1).Microseconds()))}
+}
+
+// Wait returns how long to send nothing.
+func (c Credit) Wait() time.Duration { return time.Duration(c.WaitUS) * time.Microsecond }
+
+// An Ack answers one publish frame. The packet's events below Next are decided:
+// admitted, unless Refused names them. Stop says why the rest are not.
+type Ack struct {
+	Stream  pla.StreamID
+	Next    uint64
+	Credit  Credit
+	Refused []Exception
+	Stop    *Refusal
+}
+
+// An Exception refuses Count events from Seq on, for good.
+type Exception struct {
+	Seq     uint64   `json:"seq"`
+	Count   uint64   `json:"count"`
+	Refusal *Refusal `json:"refusal"`
+}
+
+// ackDetail follows the fixed part of an ack that refuses anything.
+type ackDetail struct {
+	Refused []Exception `json:"refused,omitempty"`
+	Stop    *Refusal    `json:"stop,omitzero"`
+}
+
+const ackSize = 16 + 8 + 8 + 8 + 4
+
+// Append appends the ack as a frame.
+func (a *Ack) Append(dst []byte) []byte {
+	start := len(dst)
+	dst = append(Begin(dst, KindAck), a.Stream[:]...)
+	dst = binary.BigEndian.AppendUint64(dst, a.Next)
+	dst = binary.BigEndian.AppendUint64(dst, a.Credit.Events)
+	dst = binary.BigEndian.AppendUint64(dst, a.Credit.Bytes)
+	dst = binary.BigEndian.AppendUint32(dst, a.Credit.WaitUS)
+	if len(a.Refused) > 0 || a.Stop != nil {
+		dst = append(dst, a.detail()...)
+	}
+	return End(dst, start)
+}
+
+// detail falls back on bare reasons if a sentence for each event would not fit.
+func (a *Ack) detail() []byte {
+	body := marshal(&ackDetail{a.Refused, a.Stop})
+	if ackSize+len(body) <= MaxBody {
+		return body
+	}
+	brief := make([]Exception, len(a.Refused))
+	for i, x := range a.Refused {
+		brief[i] = Exception{x.Seq, x.Count, Refuse(x.Refusal.Reason, "%.60s", x.Refusal.Message)}
+	}
+	return marshal(&ackDetail{brief, a.Stop})
+}
+
+// ParseAck reads the body of an ack frame. An error is a *Refusal.
+func ParseAck(body []byte) (Ack, error) {
+	if len(body) < ackSize {
+		return Ack{}, Unexpected(KindAck)
+	}
+	be := binary.BigEndian
+	a := Ack{
+		Stream: pla.StreamID(body),
+		Next:   be.Uint64(body[16:]),
+		Credit: Credit{be.Uint64(body[24:]), be.Uint64(body[32:]), be.Uint32(body[40:])},
+	}
+	if len(body) == ackSize {
+		return a, nil
+	}
+	detail, err := ParseMessage[ackDetail](body[ackSize:])
+	if err != nil {
+		return Ack{}, err
+	}
+	for _, x := range detail.Refused {
+		if x.Refusal == nil {
+			return Ack{}, Unexpected(KindAck)
+		}
+	}
+	a.Refused, a.Stop = detail.Refused, detail.Stop
+	return a, nil
+}

@@ -1,0 +1,97 @@
+// Package wire is the framing between a client and a relay, inside TLS. It is
+// specified in docs/wire-format.md.
+package wire
+
+import (
+	"io"
+
+	"github.com/weir-relay/weir/pla"
+)
+
+// A Kind says what a frame's body holds.
+type Kind byte
+
+// The kinds of frame.
+const (
+	KindHello          Kind = iota + 1 // both ways: Hello
+	KindWelcome                        // to the client: Welcome
+	KindClose                          // to the client: Refusal
+	KindPing                           // to the relay: empty
+	KindPong                           // to the client: empty
+	KindPublish                        // to the relay: flags, packet
+	KindAck                            // to the client: Ack
+	KindState                          // to the relay: packet
+	KindResult                         // to the client: Result
+	KindDeliver                        // to the client: subject, packet
+	KindGap                            // to the client: Gap
+	KindCredential                     // to the client: a publisher's chain
+	KindWantCredential                 // to the relay: its hash
+)
+
+// Optional reports whether a receiver that does not know k skips the frame.
+func (k Kind) Optional() bool { return k >= 0x80 }
+
+// FlagResume marks a publish frame that starts at the sender's oldest undecided
+// event. Only such a frame may open a stream or skip numbers; otherwise a packet
+// could overtake an earlier one that was refused for now.
+const FlagResume = 1
+
+// Sizes of frames.
+const (
+	HeaderSize = 4
+	// MaxBody has room for the largest packet with the largest proof.
+	MaxBody = pla.MaxSize + 32*pla.MaxLeaves
+	// MaxHello bounds what a stranger can make a relay read.
+	MaxHello = 68 << 10
+)
+
+// A Header starts each frame: the kind, then the body's length in three bytes.
+type Header [HeaderSize]byte
+
+// Kind returns the frame's kind.
+func (h *Header) Kind() Kind { return Kind(h[0]) }
+
+// Read reads a header and returns the body's length. If that is above limit,
+// the error is a *Refusal.
+func (h *Header) Read(r io.Reader, limit int) (int, error) {
+	if _, err := io.ReadFull(r, h[:]); err != nil {
+		return 0, err
+	}
+	size := int(h[1])<<16 | int(h[2])<<8 | int(h[3])
+	if size > limit {
+		return 0, Refuse(TooLarge, "a frame of %d bytes is above the limit of %d; send smaller packets", size, limit)
+	}
+	return size, nil
+}
+
+// ReadFrame reads one frame into new memory.
+func ReadFrame(r io.Reader, limit int) (Kind, []byte, error) {
+	var h Header
+	size, err := h.Read(r, limit)
+	if err != nil {
+		return 0, nil, err
+	}
+	body := make([]byte, size)
+	_, err = io.ReadFull(r, body)
+	return h.Kind(), body, err
+}
+
+// Begin appends a frame's header. Once the body follows, [End] completes it.
+func Begin(dst []byte, kind Kind) []byte { return append(dst, byte(kind), 0, 0, 0) }
+
+// End writes the length of the frame that starts at b[start] and ends with b.
+func End(b []byte, start int) []byte {
+	size := len(b) - start - HeaderSize
+	b[start+1], b[start+2], b[start+3] = byte(size>>16), byte(size>>8), byte(size)
+	return b
+}
+
+// AppendFrame appends a frame whose body is the parts joined.
+func AppendFrame(dst []byte, kind Kind, parts ...[]byte) []byte {
+	start := len(dst)
+	dst = Begin(dst, kind)
+	for _, part := range parts {
+		dst = append(dst, part...)
+	}
+	return End(dst, start)
+}

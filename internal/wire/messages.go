@@ -1,0 +1,77 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/pla"
+)
+
+// Hello opens a connection. The relay sends its own first.
+type Hello struct {
+	Time       time.Time `json:"time"`
+	Credential string    `json:"credential"`
+}
+
+// Welcome admits a client.
+type Welcome struct {
+	KeepaliveMS int64  `json:"keepalive_ms"`
+	Credit      Credit `json:"credit"`
+}
+
+// SilentPeriods is how many keepalive periods may pass without a frame.
+const SilentPeriods = 3
+
+// Result answers a state packet. A later one, with a refusal, ends state that
+// was held.
+type Result struct {
+	Subject pla.StreamID `json:"subject"`
+	Seq     uint64       `json:"seq"`
+	Refusal *Refusal     `json:"refusal,omitzero"`
+}
+
+// Gap tells a subscriber that events were dropped at this point.
+type Gap struct {
+	Subject pla.StreamID `json:"subject"`
+	Events  int          `json:"events"`
+	Cause   Refusal      `json:"cause"`
+}
+
+// The first byte of a state packet's one leaf. A filter's text follows OpSet.
+const (
+	OpWithdraw = 0
+	OpSet      = 1
+)
+
+// A message is the body of a frame in JSON. These are off the packet path, and
+// a reader ignores members that it does not know.
+type message interface {
+	Hello | Welcome | Refusal | Result | Gap | ackDetail
+}
+
+// AppendMessage appends a frame that holds m.
+func AppendMessage[M message](dst []byte, kind Kind, m *M) []byte {
+	return AppendFrame(dst, kind, marshal(m))
+}
+
+func marshal[M message](m *M) []byte {
+	// With invalid UTF-8 replaced, no message has a value that could fail.
+	body, _ := json.Marshal(m, jsontext.AllowInvalidUTF8(true))
+	return body
+}
+
+// ParseMessage reads the body of a frame. An error is a *Refusal.
+func ParseMessage[M message](body []byte) (*M, error) {
+	m := new(M)
+	if err := json.Unmarshal(body, m); err != nil {
+		return nil, Refuse(Malformed, "a frame cannot be read (%v); check that both sides speak weir/1", err)
+	}
+	return m, nil
+}
+
+// Unexpected is the refusal of a frame that has no place where it came.
+func Unexpected(kind Kind) *Refusal {
+	return Refuse(Malformed, "a frame of kind %d is malformed or out of place; check that both sides speak weir/1", kind)
+}

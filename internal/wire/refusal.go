@@ -1,0 +1,62 @@
+package wire
+
+import (
+	"fmt"
+	"time"
+)
+
+// A Reason is the stable code of a refusal.
+type Reason string
+
+// Reasons for which trying again cannot help.
+const (
+	Untrusted    Reason = "untrusted"
+	Expired      Reason = "expired"
+	Listed       Reason = "listed"
+	NotGranted   Reason = "not-granted"
+	BlackHole    Reason = "black-hole"
+	Schema       Reason = "schema"
+	TooLarge     Reason = "too-large"
+	BadSignature Reason = "bad-signature"
+	Stale        Reason = "stale"
+	Replay       Reason = "replay"
+	Malformed    Reason = "malformed"
+)
+
+// Reasons that pass.
+const (
+	Rate         Reason = "rate"
+	SlowConsumer Reason = "slow-consumer"
+	Unavailable  Reason = "unavailable"
+)
+
+// A Refusal says no, why, and what to do. Temporary travels with it, so that a
+// client handles a reason that is newer than itself.
+type Refusal struct {
+	Reason    Reason `json:"reason"`
+	Message   string `json:"message"`
+	Temporary bool   `json:"temporary,omitzero"`
+	RetryMS   int64  `json:"retry_ms,omitzero"`
+}
+
+// maxMessage keeps text that a peer chose from bloating acks and logs.
+const maxMessage = 600
+
+// Refuse makes a permanent refusal.
+func Refuse(reason Reason, format string, args ...any) *Refusal {
+	return &Refusal{Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, fmt.Sprintf(format, args...))}
+}
+
+// Defer makes a temporary refusal.
+func Defer(reason Reason, retry time.Duration, format string, args ...any) *Refusal {
+	r := Refuse(reason, format, args...)
+	r.Temporary, r.RetryMS = true, (retry + time.Millisecond - 1).Milliseconds()
+	return r
+}
+
+func (r *Refusal) Error() string { return string(r.Reason) + ": " + r.Message }
+
+// Retry returns the least time to wait before trying again.
+func (r *Refusal) Retry() time.Duration {
+	return time.Duration(max(0, min(r.RetryMS, time.Hour.Milliseconds()))) * time.Millisecond
+}

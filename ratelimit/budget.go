@@ -1,0 +1,68 @@
+package ratelimit
+
+import (
+	"math"
+	"time"
+)
+
+// A Budget is a set of nested buckets, all of which pay for the same traffic:
+// say an identity's, its issuer's and its address prefix's.
+type Budget []*Bucket
+
+// Burst returns the most events that every bucket can hold.
+func (b Budget) Burst() int {
+	burst := math.MaxInt32
+	for _, bucket := range b {
+		bucket.mu.Lock()
+		burst = min(burst, bucket.events.burst())
+		bucket.mu.Unlock()
+	}
+	return burst
+}
+
+// Wait returns how long it takes until every bucket can pay, and the position
+// of the bucket that takes longest. It spends nothing. An amount above a burst
+// can be paid once that bucket is full.
+func (b Budget) Wait(now time.Time, events, bytes int) (wait time.Duration, slowest int) {
+	for i, bucket := range b {
+		at := bucket.lock(now)
+		if w := max(bucket.events.wait(at, events), bucket.bytes.wait(at, bytes)); w > wait {
+			wait, slowest = w, i
+		}
+		bucket.mu.Unlock()
+	}
+	return wait, slowest
+}
+
+// Charge spends from every bucket, into debt if need be, and returns how long
+// the traffic must be held back. Debt makes later callers queue behind earlier
+// ones, so that connections which share a budget take turns.
+func (b Budget) Charge(now time.Time, events, bytes int) (hold time.Duration) {
+	for _, bucket := range b {
+		at := bucket.lock(now)
+		hold = max(hold, bucket.events.wait(at, events), bucket.bytes.wait(at, bytes))
+		bucket.events.take(at, events)
+		bucket.bytes.take(at, bytes)
+		bucket.mu.Unlock()
+	}
+	return hold
+}
+
+// An amount counts events and bytes.
+type amount struct{ events, bytes int }
+
+func (a amount) atMost(events, bytes int) amount {
+	return amount{min(a.events, events), min(a.bytes, bytes)}
+}
+
+// survey returns what every bucket holds now, and what each earns over d.
+func (b Budget) survey(now time.Time, d time.Duration, most amount) (available, earned amount) {
+	available, earned = most, most
+	for _, bucket := range b {
+		at := bucket.lock(now)
+		available = available.atMost(bucket.events.available(at), bucket.bytes.available(at))
+		earned = earned.atMost(bucket.events.earned(d), bucket.bytes.earned(d))
+		bucket.mu.Unlock()
+	}
+	return available, earned
+}

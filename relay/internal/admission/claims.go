@@ -1,0 +1,195 @@
+package admission
+
+import (
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
+)
+
+const (
+	// maxFilterText bounds the text of one identity's filters of one kind.
+	maxFilterText = 4 << 20
+	// maxAdvertisementLife makes an advertisement that nobody renews expire.
+	maxAdvertisementLife = 15 * time.Minute
+)
+
+// A Claim is a subscription or an advertisement. It holds until it expires, is
+// withdrawn or cut, or its connection ends.
+type Claim struct {
+	Subject pla.StreamID
+	Type    string
+	Filter  *filter.Filter // nil if there is none
+	Scope   identity.Scope
+
+	peer   *Peer
+	kind   pla.Kind
+	text   string
+	seq    uint64
+	expiry time.Time
+	exempt bool // from black-hole checks
+}
+
+// peerClaims are the claims of one connection. They belong to the party's lock.
+type peerClaims struct {
+	bySubject  map[pla.StreamID]*Claim
+	ads        advertised
+	nextExpiry time.Time
+}
+
+func parseChange(packet *pla.Packet) (withdraw bool, text string, _ *wire.Refusal) {
+	body := packet.Leaves[0].Data
+	if packet.Kind == pla.KindEvents || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet {
+		return false, "", wire.Refuse(wire.Malformed, "a state frame must hold one subscription or advertisement")
+	}
+	return body[0] == wire.OpWithdraw, strings.TrimSpace(string(body[1:])), nil
+}
+
+func (p *Peer) answer(h *pla.Header, r *wire.Refusal) {
+	p.out.Result(wire.Result{Subject: h.Stream, Seq: h.First, Refusal: r})
+}
+
+// apply lets the highest sequence number of a subject win.
+func (p *Peer) apply(now time.Time, h *pla.Header, withdraw bool, text string) *wire.Refusal {
+	p.expireClaims(now)
+	old := p.claims.bySubject[h.Stream]
+	switch {
+	case old == nil:
+	case h.First <= old.seq:
+		return p.judge(policies.Enforce, wire.Refuse(wire.Replay, "the relay holds this subject at the same or a later sequence number; use a higher one"), h.Type, 0)
+	case !withdraw && old.kind == h.Kind && old.Type == h.Type && old.text == text:
+		// A renewal is no new claim, so it is not judged as one.
+		old.seq, old.expiry = h.First, expiryOf(h)
+		p.claims.noteExpiry(old.expiry)
+		return nil
+	default:
+		p.release(old)
+	}
+	if withdraw {
+		return nil
+	}
+	return p.admitClaim(h, text)
+}
+
+func expiryOf(h *pla.Header) time.Time {
+	if h.Kind == pla.KindAdvertisement && h.Expiry.Sub(h.Time) > maxAdvertisementLife {
+		return h.Time.Add(maxAdvertisementLife)
+	}
+	return h.Expiry
+}
+
+func (p *Peer) newClaim(h *pla.Header, text string) (*Claim, *wire.Refusal) {
+	set, most := p.party.claimsOf(h.Kind), p.gate.Policy().Subscribers.MaxFilters
+	if set.count >= most || set.text+len(text) > maxFilterText {
+		return nil, wire.Refuse(wire.TooLarge, "an identity may hold %d %ss, with 4 MiB of filters; end some, or join them with IN", most, nounOf(h.Kind))
+	}
+	c := &Claim{Subject: h.Stream, Type: h.Type, peer: p, kind: h.Kind, text: text, seq: h.First, expiry: expiryOf(h)}
+	if text == "" {
+		return c, nil
+	}
+	var err error
+	if c.Filter, err = filter.Parse(text); err != nil {
+		return nil, wire.Refuse(wire.Malformed, "the filter cannot be read: %v", err)
+	}
+	return c, nil
+}
+
+func nounOf(kind pla.Kind) string {
+	if kind == pla.KindSubscription {
+		return "subscription"
+	}
+	return "advertisement"
+}
+
+// checkClaimGrant also sets the claim's scope.
+func (p *Peer) checkClaimGrant(c *Claim) *wire.Refusal {
+	use, scopeOf := "subscribe", p.cred.SubscribeScope
+	if c.kind == pla.KindAdvertisement {
+		use, scopeOf = "publish", p.cred.PublishScope
+	}
+	var granted bool
+	if c.Scope, granted = scopeOf(c.Type); !granted {
+		return noGrant(use, c.Type)
+	}
+	c.exempt = c.Scope.Exempt()
+	switch {
+	case c.kind == pla.KindSubscription && !c.Scope.Overlaps(c.Filter):
+		return wire.Refuse(wire.NotGranted, "the filter can match nothing within this credential's grant (%.300v); change it, or ask the operator for a wider grant", c.Scope)
+	case c.kind == pla.KindSubscription:
+		return nil
+	case c.Filter != nil && !c.Scope.Covers(c.Filter):
+		return wire.Refuse(wire.NotGranted, "the advertisement leaves this credential's grant (%.300v); add the grant's filter to it with AND", c.Scope)
+	case c.Type == event.AnyType && !c.Scope.Wide():
+		r := wire.Refuse(wire.BlackHole, "an advertisement of every type would draw in everyone's subscriptions; advertise each type, or ask the operator for a wide grant")
+		if mode := p.gate.Policy().BlackHole.Mode; mode != policies.Enforce {
+			return p.judge(mode, r, c.Type, 0)
+		}
+		return r
+	default:
+		return nil
+	}
+}
+
+// hold puts in force a claim that is already in its party's set.
+func (p *Peer) hold(c *Claim) {
+	if p.claims.bySubject == nil {
+		p.claims.bySubject = map[pla.StreamID]*Claim{}
+	}
+	p.claims.bySubject[c.Subject] = c
+	p.claims.noteExpiry(c.expiry)
+	if c.kind == pla.KindSubscription {
+		p.out.Route(c)
+	} else {
+		p.claims.ads.add(c)
+	}
+}
+
+func (p *Peer) release(c *Claim) {
+	delete(p.claims.bySubject, c.Subject)
+	p.party.claimsOf(c.kind).remove(c)
+	if c.kind == pla.KindSubscription {
+		p.out.Unroute(c)
+	} else {
+		p.claims.ads.remove(c)
+	}
+}
+
+func (p *Peer) dropClaims() {
+	p.party.mu.Lock()
+	defer p.party.mu.Unlock()
+	for _, c := range p.claims.bySubject {
+		p.release(c)
+	}
+}
+
+// Expire ends the claims that have run out.
+func (p *Peer) Expire(now time.Time) {
+	p.party.mu.Lock()
+	defer p.party.mu.Unlock()
+	p.expireClaims(now)
+}
+
+func (p *Peer) expireClaims(now time.Time) {
+	if next := p.claims.nextExpiry; next.IsZero() || !now.After(next) {
+		return
+	}
+	p.claims.nextExpiry = time.Time{}
+	for _, c := range p.claims.bySubject {
+		if now.After(c.expiry) {
+			p.release(c)
+		} else {
+			p.claims.noteExpiry(c.expiry)
+		}
+	}
+}
+
+func (pc *peerClaims) noteExpiry(t time.Time) {
+	if pc.nextExpiry.IsZero() || t.Before(pc.nextExpiry) {
+		pc.nextExpiry = t
+	}
+}

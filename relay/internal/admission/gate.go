@@ -1,0 +1,68 @@
+// Package admission decides what a relay lets in. chain.go lists the checks in
+// order. Nothing here does I/O or reads a clock, so the same code can judge a
+// live relay's traffic and a recording of it.
+package admission
+
+import (
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+)
+
+// A Report is a refusal, for the operator's logs and counters.
+type Report struct {
+	Refusal    *wire.Refusal
+	Observed   bool // let through, since the gate only observes
+	Addr       netip.Addr
+	Credential *identity.Credential // nil before one is verified
+	Type       string
+	Events     int // how many it covers; 0 if it is not about events
+}
+
+// A Gate holds what one relay knows of its clients. It is safe for concurrent use.
+type Gate struct {
+	self    identity.ID
+	roots   identity.Roots
+	report  func(Report)
+	ruling  atomic.Pointer[ruling]
+	traffic floodwatch.Traffic
+	roster  *roster
+}
+
+// A ruling is a policy with what has been worked out from it.
+type ruling struct {
+	*policies.Policy
+	domains sync.Map // *event.Schema to *floodwatch.Domain
+}
+
+// NewGate returns the gate of the relay self. report must be quick and safe for
+// concurrent use.
+func NewGate(self identity.ID, roots identity.Roots, policy *policies.Policy, report func(Report)) *Gate {
+	g := &Gate{self: self, roots: roots, report: report, roster: newRoster()}
+	g.ruling.Store(&ruling{Policy: policy})
+	return g
+}
+
+// Policy returns the policy in force.
+func (g *Gate) Policy() *policies.Policy { return g.ruling.Load().Policy }
+
+// SetPolicy puts a policy in force. Budgets keep what has been spent.
+func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
+	g.roster.mu.Lock()
+	defer g.roster.mu.Unlock()
+	g.ruling.Store(&ruling{Policy: policy})
+	g.roster.setLimits(now, policy)
+}
+
+// Sweep forgets clients that have left and owe nothing. Call it every few seconds.
+func (g *Gate) Sweep(now time.Time) { g.roster.sweep(now) }
+
+// TrafficVersion changes when a [Gate.Review] could come to a new result under
+// the same policy.
+func (g *Gate) TrafficVersion() uint64 { return g.traffic.Version() }

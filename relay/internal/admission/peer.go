@@ -1,0 +1,150 @@
+package admission
+
+import (
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit"
+)
+
+// An Outlet carries out a gate's decisions for one connection. Only Hold may
+// block, and none of the methods may call back into the gate.
+type Outlet interface {
+	// Hold waits while a packet takes its turn at a shared budget.
+	Hold(time.Duration)
+	// Ack and Result answer the client.
+	Ack(wire.Ack)
+	Result(wire.Result)
+	// Forward passes on a burst's admitted events.
+	Forward(*Burst)
+	// Route and Unroute start and end a subscription's deliveries.
+	Route(*Claim)
+	Unroute(*Claim)
+}
+
+// A Burst is a packet of events on its way through the gate. It can be reused.
+type Burst struct {
+	pla.Packet
+	Resume bool // see wire.FlagResume
+
+	// Admitted are the events that passed, and Positions their places in Leaves.
+	Admitted  []event.Event
+	Positions []int
+}
+
+// bytes is the size of the events from leaf i up to leaf end.
+func (b *Burst) bytes(i, end int) (n int) {
+	for ; i < end; i++ {
+		n += len(b.Leaves[i].Data)
+	}
+	return n
+}
+
+// A Peer is one connection. Except where a method says otherwise, one goroutine
+// at a time may use it.
+type Peer struct {
+	gate    *Gate
+	addr    netip.Addr
+	network *network
+	out     Outlet
+
+	// Set by Identify.
+	cred     *identity.Credential
+	party    *party
+	sponsors []*account
+
+	key       *pla.PublicKey // expanded when first needed
+	purse     purse
+	grant     typeGrant
+	claims    peerClaims
+	wasListed atomic.Bool
+}
+
+// A typeGrant remembers the grant for the type last published.
+type typeGrant struct {
+	eventType string
+	scope     identity.Scope
+	granted   bool
+}
+
+// Credential returns the peer's verified credential.
+func (p *Peer) Credential() *identity.Credential { return p.cred }
+
+// Addr returns the peer's address.
+func (p *Peer) Addr() netip.Addr { return p.addr }
+
+// Close releases what the connection held.
+func (p *Peer) Close(now time.Time) {
+	if p.party != nil {
+		p.dropClaims()
+		if p.purse.publishing {
+			p.party.publishers.Add(-1)
+		}
+	}
+	r := p.gate.roster
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.connections--
+	p.network.connections--
+	for _, a := range p.sponsors {
+		a.connections--
+	}
+	if p.party != nil {
+		p.party.connections--
+		p.party.left = now
+	}
+}
+
+// Effort charges the identity for work that admitted nothing, and returns how
+// long to leave the connection unread. Refusing is cheap, but not free.
+func (p *Peer) Effort(now time.Time, work time.Duration) time.Duration {
+	return ratelimit.Budget{&p.party.effort}.Charge(now, int(work.Microseconds()), 0)
+}
+
+// Report passes on a refusal of the connection or of a frame. It is safe for
+// concurrent use once the peer is identified.
+func (p *Peer) Report(r *wire.Refusal) { p.refuse(r) }
+
+// refuse reports r, if any, and returns it.
+func (p *Peer) refuse(r *wire.Refusal) *wire.Refusal { return p.judge(policies.Enforce, r, "", 0) }
+
+// judge reports r, if any, and returns it if the gate's mode makes it binding.
+func (p *Peer) judge(mode policies.Mode, r *wire.Refusal, eventType string, events int) *wire.Refusal {
+	if r == nil || mode == policies.Off {
+		return nil
+	}
+	observed := mode == policies.Observe
+	p.gate.report(Report{Refusal: r, Observed: observed, Addr: p.addr, Credential: p.cred, Type: eventType, Events: events})
+	if observed {
+		return nil
+	}
+	return r
+}
+
+func (p *Peer) verify(packet *pla.Packet) *wire.Refusal {
+	var err error
+	if p.key == nil {
+		p.key, err = pla.NewPublicKey(p.cred.Key())
+	}
+	if err == nil {
+		err = packet.Verify(p.key)
+	}
+	if err != nil {
+		return wire.RefusePacket(err)
+	}
+	return nil
+}
+
+func (p *Peer) grantFor(eventType string) *typeGrant {
+	if p.grant.eventType != eventType {
+		scope, granted := p.cred.PublishScope(eventType)
+		p.grant = typeGrant{eventType, scope, granted}
+	}
+	return &p.grant
+}

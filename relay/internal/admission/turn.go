@@ -1,0 +1,146 @@
+package admission
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit"
+)
+
+// A turn is one burst's passage through the chain, and the ack that it earns.
+type turn struct {
+	peer   *Peer
+	burst  *Burst
+	now    time.Time
+	rules  policies.Rules
+	budget ratelimit.Budget
+
+	inCredit   bool
+	free       bool // over a budget that is only observed, so not charged
+	start, end int  // the leaves that are new and may be decided now
+	stream     *pla.Stream[history]
+	ack        wire.Ack
+}
+
+var (
+	errOutOfOrder = wire.Defer(wire.Unavailable, 0, "an earlier packet of this stream is still undecided; resend from there")
+	errDuplicate  = wire.Refuse(wire.Replay, "the events were sent before; they got their first answer again and were not forwarded")
+	errTooOld     = wire.Refuse(wire.Replay, "the event's number was used before, and its first answer is no longer known")
+	errStreams    = wire.Defer(wire.Rate, 10*time.Second, "there are too many live streams; send many events per run or connection instead of one")
+	errOverBurst  = wire.Defer(wire.Rate, 0, "the packet is larger than the budget's burst; send the rest in smaller packets")
+)
+
+func (p *Peer) begin(now time.Time, b *Burst) turn {
+	if !p.purse.publishing {
+		p.purse.publishing = true
+		p.party.publishers.Add(1)
+	}
+	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
+	t := turn{peer: p, burst: b, now: now, end: b.Count, rules: p.gate.Policy().For(b.Type)}
+	t.budget = p.budgetFor(now, &t.rules)
+	t.inCredit = p.purse.meter.Spend(now, b.Count, b.bytes(0, b.Count), b.bytes(b.Count-1, b.Count))
+	t.ack = wire.Ack{Stream: b.Stream, Next: b.First}
+	return t
+}
+
+// checkOrder answers a packet that has nothing new, or that is ahead of its turn,
+// before any hashing. It changes nothing, since the packet is not yet verified.
+func (t *turn) checkOrder() bool {
+	party := t.peer.party
+	party.mu.Lock()
+	defer party.mu.Unlock()
+	return t.place(party.streams.Find(&t.burst.Header))
+}
+
+// place finds where the burst stands in its stream, which may be unknown. It
+// reports whether there is anything to decide, and answers the client if not.
+func (t *turn) place(s *pla.Stream[history]) bool {
+	b := t.burst
+	var next uint64
+	if s != nil {
+		next = s.Next()
+	}
+	if b.First > next && !b.Resume {
+		t.ack.Stop = errOutOfOrder // a consequence of an earlier refusal, which was reported
+		t.acknowledge()
+		return false
+	}
+	if next > t.ack.Next {
+		known := min(next, b.First+uint64(b.Count))
+		t.peer.judge(policies.Enforce, errDuplicate, b.Type, int(known-t.ack.Next))
+		t.ack.Refused = s.State.appendAnswers(t.ack.Refused, t.ack.Next, known)
+		t.ack.Next, t.start = known, int(known-b.First)
+	}
+	if t.start >= t.end {
+		t.acknowledge()
+		return false
+	}
+	return true
+}
+
+// openStream places the verified burst for good. The party's lock must be held.
+func (t *turn) openStream() bool {
+	b, party, roster := t.burst, t.peer.party, t.peer.gate.roster
+	known := party.streams.Find(&b.Header)
+	if !t.place(known) {
+		return false
+	}
+	if known == nil && roster.streams.Load() >= maxStreams {
+		t.ignore(errStreams)
+		return false
+	}
+	s, err := party.streams.Open(&b.Header, t.now)
+	if err != nil {
+		t.ignore(errStreams)
+		return false
+	}
+	if known == nil {
+		roster.streams.Add(1)
+	}
+	if known == nil || b.First > s.Next() {
+		s.State.floor = b.First
+	}
+	t.stream = s
+	return true
+}
+
+// decide runs the event checks on the new leaves, and uses up their numbers.
+func (t *turn) decide(checks eventChecks) {
+	b := t.burst
+	before := len(t.ack.Refused)
+	for i := t.start; i < t.end; i++ {
+		e, r := checks.check(b.Leaves[i].Data)
+		if r == nil {
+			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
+			continue
+		}
+		seq, last := b.First+uint64(i), len(t.ack.Refused)-1
+		if x := t.ack.Refused; last >= before && x[last].Seq+x[last].Count == seq && *x[last].Refusal == *r {
+			x[last].Count++
+		} else {
+			t.ack.Refused = append(x, wire.Exception{Seq: seq, Count: 1, Refusal: r})
+		}
+	}
+	for _, x := range t.ack.Refused[before:] {
+		t.peer.judge(policies.Enforce, x.Refusal, b.Type, int(x.Count))
+		t.stream.State.record(x, &t.peer.party.refusals)
+	}
+	t.ack.Next = b.First + uint64(t.end)
+	t.stream.Take(t.ack.Next - 1)
+}
+
+// ignore refuses the undecided events of the burst, and leaves their numbers unused.
+func (t *turn) ignore(r *wire.Refusal) {
+	t.ack.Stop = t.peer.judge(policies.Enforce, r, t.burst.Type, t.burst.Count-t.start)
+	t.acknowledge()
+}
+
+func (t *turn) acknowledge() {
+	if left := t.burst.First + uint64(t.burst.Count) - t.ack.Next; left > 0 && t.ack.Stop == nil {
+		t.ack.Stop = t.peer.judge(policies.Enforce, errOverBurst, t.burst.Type, int(left))
+	}
+	t.ack.Credit = t.peer.credit(t.now, t.rules.RateMode, t.budget)
+	t.peer.out.Ack(t.ack)
+}

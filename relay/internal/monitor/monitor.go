@@ -1,0 +1,72 @@
+// Package monitor is what an operator sees of a relay: its log and its counters.
+package monitor
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir-relay/weir/relay/internal/admission"
+)
+
+// A Monitor is safe for concurrent use. No counter has a label that a client
+// chooses, or that tells which filters are popular.
+type Monitor struct {
+	// Log is rate-limited by message, so a message must be a constant.
+	Log               *slog.Logger
+	Admitted, Matched prometheus.Counter
+
+	registry                *prometheus.Registry
+	refusals, refusedEvents *prometheus.CounterVec
+}
+
+// New returns a Monitor that writes to log.
+func New(log *slog.Logger) *Monitor {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto, labels := promauto.With(registry), []string{"reason", "mode"}
+	return &Monitor{
+		Log:           limitLog(log),
+		registry:      registry,
+		Admitted:      auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}),
+		Matched:       auto.NewCounter(prometheus.CounterOpts{Name: "weir_matched_events_total", Help: "Events matched, once for each subscription."}),
+		refusals:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refusals_total", Help: "Refusals of any kind."}, labels),
+		refusedEvents: auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refused_events_total", Help: "Events that refusals covered."}, labels),
+	}
+}
+
+// Gauge adds a figure that is read when the counters are.
+func (m *Monitor) Gauge(name, help string, read func() float64) {
+	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read))
+}
+
+// Handler serves the counters in Prometheus's format.
+func (m *Monitor) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// Report counts and logs a refusal.
+func (m *Monitor) Report(r admission.Report) {
+	reason, mode, message := string(r.Refusal.Reason), "enforce", "refused"
+	if r.Observed {
+		mode, message = "observe", "would refuse"
+	}
+	m.refusals.WithLabelValues(reason, mode).Inc()
+	attrs := append(make([]slog.Attr, 0, 7), slog.String("reason", reason), slog.String("address", r.Addr.String()))
+	if r.Credential != nil {
+		attrs = append(attrs, slog.String("name", r.Credential.Name()), slog.String("id", r.Credential.Signer().ID))
+	}
+	if r.Type != "" {
+		attrs = append(attrs, slog.String("type", r.Type))
+	}
+	if r.Events > 0 {
+		m.refusedEvents.WithLabelValues(reason, mode).Add(float64(r.Events))
+		attrs = append(attrs, slog.Int("events", r.Events))
+	}
+	m.Log.LogAttrs(context.Background(), slog.LevelWarn, message, append(attrs, slog.String("why", r.Refusal.Message))...)
+}

@@ -1,0 +1,101 @@
+package session
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+// The least that reading a frame is taken to cost.
+const (
+	frameEffort = 20 * time.Microsecond
+	byteEffort  = time.Nanosecond
+)
+
+// reader is the state of the goroutine that reads a session.
+type reader struct {
+	header  wire.Header
+	frame   *outbox.Buffer // the one being handled
+	answer  []byte
+	noteDue time.Time // when to remind the route table of this publisher
+}
+
+var (
+	bursts = sync.Pool{New: func() any { return new(admission.Burst) }}
+	pong   = wire.AppendFrame(nil, wire.KindPong)
+)
+
+func (s *session) readFrame() error {
+	for s.out.Congested() && s.pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
+	}
+	if err := s.awaitFrame(); err != nil {
+		return err
+	}
+	size, err := s.reader.header.Read(s.conn, wire.MaxBody)
+	if r, ok := errors.AsType[*wire.Refusal](err); ok {
+		s.peer.Report(r)
+	}
+	if err != nil {
+		return err
+	}
+	// A buffer is held only while a frame is, so an idle connection has none.
+	s.reader.frame = outbox.NewBuffer(size)
+	defer s.reader.frame.Release()
+	body := s.reader.frame.B[:size]
+	if _, err := io.ReadFull(s.conn, body); err != nil {
+		return err
+	}
+	now := time.Now()
+	paid, reject := s.handle(now, s.reader.header.Kind(), body)
+	if reject != nil {
+		return reject
+	}
+	if !paid {
+		work := time.Since(now) + frameEffort + time.Duration(size)*byteEffort
+		if wait := s.peer.Effort(now, work); wait > 0 {
+			s.pause(wait)
+		}
+	}
+	return nil
+}
+
+// handle reports whether a budget paid for the frame.
+func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool, reject *wire.Refusal) {
+	switch {
+	case kind == wire.KindPublish && len(body) > 0:
+		return s.handlePacket(now, kind, body[0], body[1:])
+	case kind == wire.KindState:
+		return s.handlePacket(now, kind, 0, body)
+	case kind == wire.KindPing:
+		s.peer.Expire(now)
+		s.out.Control(pong)
+	case kind == wire.KindWantCredential && len(body) == 32:
+		if cred := s.server.Routes.Publisher([32]byte(body)); cred != nil {
+			s.out.Control(wire.AppendFrame(nil, wire.KindCredential, []byte(cred.String())))
+		}
+	case !kind.Optional():
+		reject = wire.Unexpected(kind)
+		s.peer.Report(reject)
+	}
+	return false, reject
+}
+
+func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []byte) (paid bool, reject *wire.Refusal) {
+	b := bursts.Get().(*admission.Burst)
+	defer bursts.Put(b)
+	if err := b.Parse(raw); err != nil {
+		reject = wire.RefusePacket(err)
+		s.peer.Report(reject)
+		return false, reject
+	}
+	if kind == wire.KindState {
+		return false, s.peer.Change(now, &b.Packet)
+	}
+	b.Resume = flags&wire.FlagResume != 0
+	return s.peer.Publish(now, b)
+}

@@ -1,0 +1,50 @@
+package session
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+// These methods make a session an admission.Outlet and a route.Subscriber.
+
+func (s *session) Hold(d time.Duration) { s.pause(d) }
+
+func (s *session) Ack(a wire.Ack) {
+	frame := a.Append(s.reader.answer[:0])
+	s.out.Control(frame)
+	if len(a.Refused) == 0 {
+		s.reader.answer = frame
+	}
+}
+
+func (s *session) Result(r wire.Result) {
+	s.out.Control(wire.AppendMessage(nil, wire.KindResult, &r))
+}
+
+func (s *session) Forward(b *admission.Burst) {
+	v, cred := s.server, s.peer.Credential()
+	if b.Time.After(s.reader.noteDue) {
+		s.reader.noteDue = b.Time.Add(10 * time.Second)
+		v.Routes.NotePublisher(cred)
+	}
+	v.Monitor.Admitted.Add(float64(len(b.Admitted)))
+	v.Monitor.Matched.Add(float64(v.Routes.Forward(b, s.reader.frame, cred)))
+}
+
+func (s *session) Route(c *admission.Claim) { s.server.Routes.Add(c, s) }
+
+func (s *session) Unroute(c *admission.Claim) {
+	s.server.Routes.Remove(c)
+	s.out.Forget(c.Subject)
+}
+
+var errOverflow = wire.Defer(wire.SlowConsumer, 0, "the subscriber's queue is full, so it loses events until it has read half of it")
+
+func (s *session) Deliver(d *outbox.Delivery) {
+	if !s.out.Deliver(d) {
+		s.server.Monitor.Report(admission.Report{Refusal: errOverflow, Addr: s.peer.Addr(), Credential: s.peer.Credential(), Events: d.Events})
+	}
+}

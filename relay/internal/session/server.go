@@ -1,0 +1,167 @@
+// Package session serves a relay's client connections: it does the I/O, and asks
+// the admission gate for every decision.
+package session
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/route"
+)
+
+const (
+	// drainTimeout is how long subscribers get to read what is queued at shutdown.
+	drainTimeout = 5 * time.Second
+	// parallelRechecks bounds the connections whose listings are looked up at once.
+	parallelRechecks = 64
+)
+
+var errDraining = wire.Defer(wire.Unavailable, 0, "the relay is shutting down; connect again shortly")
+
+// Parts are what the sessions of one relay share.
+type Parts struct {
+	Credential *identity.Credential
+	TLS        *tls.Config
+	Gate       *admission.Gate
+	Lists      *blacklist.Checker
+	Routes     *route.Table
+	Quota      *outbox.Quota
+	Monitor    *monitor.Monitor
+}
+
+// A Server owns the sessions of one listener.
+type Server struct {
+	Parts
+	handshakes handshakes
+	reading    sync.WaitGroup // sessions that may still admit events
+
+	mu       sync.Mutex
+	sessions map[*session]struct{}
+}
+
+// NewServer returns a Server with no sessions.
+func NewServer(parts Parts) *Server {
+	return &Server{Parts: parts, sessions: map[*session]struct{}{}}
+}
+
+// Serve accepts connections until ctx ends or ln fails. It then closes ln, drains
+// the sessions and waits for them.
+func (v *Server) Serve(ctx context.Context, ln net.Listener) error {
+	var running sync.WaitGroup
+	stop := context.AfterFunc(ctx, func() { ln.Close() })
+	defer stop()
+	v.reading.Add(1)
+	err := v.accept(ctx, ln, &running)
+	ln.Close()
+
+	for _, s := range v.all() {
+		s.end(errDraining)
+	}
+	v.reading.Done()
+	cutOff := time.AfterFunc(drainTimeout, func() {
+		for _, s := range v.all() {
+			s.raw.Close()
+		}
+	})
+	defer cutOff.Stop()
+	running.Wait()
+	return err
+}
+
+func (v *Server) accept(ctx context.Context, ln net.Listener, running *sync.WaitGroup) error {
+	for {
+		conn, err := ln.Accept()
+		switch {
+		case err == nil:
+			if s := v.open(conn); s != nil {
+				running.Go(func() { s.run(ctx) })
+			}
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("the relay's listener was closed: %w", err)
+		default:
+			v.Monitor.Log.Error("cannot accept a connection; if files have run out, raise the limit (ulimit -n)", "error", err)
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+// open closes a connection that is not worth a handshake. The client sees only that.
+func (v *Server) open(conn net.Conn) *session {
+	// A listener without IP addresses, such as a Unix socket, is a local one.
+	addr := netip.IPv6Loopback()
+	if remote, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
+		addr = remote.Addr()
+	}
+	s := &session{server: v, raw: conn, out: outbox.New(v.Quota), ended: make(chan struct{})}
+	now := time.Now()
+	var refusal *wire.Refusal
+	if s.peer, refusal = v.Gate.Connect(now, addr, s); refusal != nil {
+		conn.Close()
+		return nil
+	}
+	if most := v.Gate.Policy().Connections.Handshakes; !v.handshakes.begin(s, now, most) {
+		s.peer.Report(wire.Defer(wire.Unavailable, 0, "%d handshakes are under way; raise connections.handshakes if they are honest", most))
+		s.peer.Close(now)
+		conn.Close()
+		return nil
+	}
+	v.reading.Add(1)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.sessions[s] = struct{}{}
+	return s
+}
+
+func (v *Server) forget(s *session) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.sessions, s)
+}
+
+func (v *Server) all() []*session {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Collect(maps.Keys(v.sessions))
+}
+
+// Len returns the number of connections.
+func (v *Server) Len() int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.sessions)
+}
+
+// Recheck ends the sessions that have been listed since they began.
+func (v *Server) Recheck(ctx context.Context) {
+	var group errgroup.Group
+	group.SetLimit(parallelRechecks)
+	for _, s := range v.all() {
+		if s.welcomed.Load() {
+			group.Go(func() error {
+				if r := s.checkListing(ctx, true); r != nil {
+					s.end(r)
+				}
+				return nil
+			})
+		}
+	}
+	_ = group.Wait()
+}

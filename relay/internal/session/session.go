@@ -1,0 +1,146 @@
+package session
+
+import (
+	"container/list"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+const (
+	// farewellTimeout is how long a refused client gets to read why.
+	farewellTimeout = 2 * time.Second
+	// maxLinger is more than a client can have in flight when it is refused.
+	maxLinger = 16 << 20
+)
+
+// A session is one connection. One goroutine reads it and another writes it.
+type session struct {
+	server   *Server
+	raw      net.Conn
+	conn     *tls.Conn
+	peer     *admission.Peer
+	out      *outbox.Outbox
+	place    *list.Element // among the handshakes
+	patience time.Duration // for one frame, in either direction
+	welcomed atomic.Bool
+	reader   reader
+
+	mu    sync.Mutex
+	cause error // why the session ends; the first one stands
+	ended chan struct{}
+}
+
+func (s *session) run(ctx context.Context) {
+	defer s.server.forget(s)
+	err := s.greet(ctx)
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		if _, err := s.out.WriteTo(deadlineWriter{s}); err != nil {
+			s.end(err)
+		}
+	})
+	if err == nil {
+		err = s.serve()
+	}
+	s.end(err)
+	s.server.reading.Done()
+	s.farewell(&writing)
+}
+
+func (s *session) serve() error {
+	cred, log := s.peer.Credential(), s.server.Monitor.Log
+	log.Debug("connected", "address", s.peer.Addr(), "name", cred.Name())
+	expiry := time.AfterFunc(time.Until(cred.Expires()), func() {
+		r := wire.CheckDates("this client", cred, cred.Expires())
+		s.peer.Report(r)
+		s.end(r)
+	})
+	defer expiry.Stop()
+	for {
+		if err := s.readFrame(); err != nil {
+			return err
+		}
+	}
+}
+
+// farewell releases the session's state, tells the client why if there is a
+// reason to give, and closes the connection.
+func (s *session) farewell(writing *sync.WaitGroup) {
+	why, _ := errors.AsType[*wire.Refusal](s.cause)
+	s.server.Monitor.Log.Debug("disconnected", "address", s.peer.Addr(), "cause", s.cause)
+	draining := why == errDraining
+	if draining {
+		// Every event that was acknowledged must be queued before the queues close.
+		s.server.reading.Wait()
+	} else {
+		cutOff := time.AfterFunc(farewellTimeout, func() { s.raw.Close() })
+		defer cutOff.Stop()
+	}
+	s.peer.Close(time.Now())
+	if why == nil || !s.conn.ConnectionState().HandshakeComplete {
+		s.out.Finish(nil, false)
+		s.raw.Close()
+		writing.Wait()
+		return
+	}
+	s.out.Finish(why, draining)
+	writing.Wait()
+	// Closing with unread input would reset the connection, and lose the refusal.
+	if s.conn.CloseWrite() == nil && s.raw.SetReadDeadline(time.Time{}) == nil {
+		_, _ = io.CopyN(io.Discard, s.raw, maxLinger)
+	}
+	s.raw.Close()
+}
+
+// end makes the reader stop. It is safe for concurrent use.
+func (s *session) end(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cause == nil {
+		s.cause = cause
+		close(s.ended)
+		_ = s.raw.SetReadDeadline(time.Unix(1, 0)) // fails only if already closed
+	}
+}
+
+// awaitFrame sets one deadline for the whole of the next frame, so that dripping
+// bytes gains a client no time.
+func (s *session) awaitFrame() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cause != nil {
+		return s.cause
+	}
+	return s.raw.SetReadDeadline(time.Now().Add(s.patience))
+}
+
+// pause waits for d, and reports false if the session ends first.
+func (s *session) pause(d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-s.ended:
+		return false
+	}
+}
+
+type deadlineWriter struct{ *session }
+
+func (w deadlineWriter) Write(b []byte) (int, error) {
+	if err := w.raw.SetWriteDeadline(time.Now().Add(w.patience)); err != nil {
+		return 0, err
+	}
+	return w.conn.Write(b)
+}
