@@ -168,7 +168,7 @@ func TestConcurrentLookupsAreShared(t *testing.T) {
 	}
 	close(release)
 	wg.Wait()
-	if n := m.count(spammerName); n != 1 {
+	if n := m.spammerQueries(); n != 1 {
 		t.Errorf("the server was asked %d times", n)
 	}
 }
@@ -208,7 +208,7 @@ func TestStoppingReleasesWaiters(t *testing.T) {
 	r := start(t, Config{Zones: []Zone{m.zone()}, Timeout: time.Hour})
 	verdict := make(chan Verdict)
 	go func() { verdict <- r.Check(t.Context(), spammer) }()
-	eventually(t, func() bool { return m.count(spammerName) > 0 })
+	eventually(t, func() bool { return m.spammerQueries() > 0 })
 	r.stop()
 	if v := <-verdict; v.Status != Unknown {
 		t.Errorf("verdict: %+v", v)
@@ -227,7 +227,7 @@ func TestConfigure(t *testing.T) {
 	if h := r.Health()[0]; !h.Healthy || h.Label != "Renamed" {
 		t.Errorf("health: %+v", h)
 	}
-	if r.want(spammer, Listed); m.count(spammerName) != 1 {
+	if r.want(spammer, Listed); m.spammerQueries() != 1 {
 		t.Error("the cache was lost")
 	}
 

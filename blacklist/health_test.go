@@ -33,7 +33,7 @@ func TestBrokenZoneListsNobody(t *testing.T) {
 			r := start(t, cfg)
 			r.want(spammer, Unknown)
 			r.awaitHealth(cause)
-			if m.count(spammerName) > 0 {
+			if m.spammerQueries() > 0 {
 				t.Error("a suspended zone was asked")
 			}
 			m.set("*", nil)

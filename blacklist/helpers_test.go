@@ -204,10 +204,10 @@ func (m *mock) set(name string, b behaviour) *mock {
 	return m
 }
 
-func (m *mock) count(name string) int {
+func (m *mock) spammerQueries() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.asked[name]
+	return m.asked[spammerName]
 }
 
 func (m *mock) zone() Zone { return Zone{Name: "bl.test", Server: m.addr} }

@@ -34,11 +34,11 @@ func TestCaching(t *testing.T) {
 			r := start(t, m.config())
 			r.want(spammer, tc.status)
 			r.advance(tc.kept - 1)
-			if r.want(spammer, tc.status); m.count(spammerName) != 1 {
+			if r.want(spammer, tc.status); m.spammerQueries() != 1 {
 				t.Error("the answer was dropped early")
 			}
 			r.advance(1)
-			if r.want(spammer, tc.status); m.count(spammerName) != 2 {
+			if r.want(spammer, tc.status); m.spammerQueries() != 2 {
 				t.Error("the answer was kept too long")
 			}
 		})
@@ -74,7 +74,7 @@ func TestNextServerIsTried(t *testing.T) {
 			t.Fatalf("got %v, %v", got, err)
 		}
 	}
-	if n := bad.count(spammerName); n != 1 {
+	if n := bad.spammerQueries(); n != 1 {
 		t.Errorf("the failing server was asked %d times", n)
 	}
 }

@@ -114,7 +114,8 @@ func decodeScalar(k key, raw any, dst reflect.Value) *fault {
 	if x, ok := raw.(float64); ok && (math.IsNaN(x) || math.IsInf(x, 0)) {
 		return mismatch(k, raw, "a finite value")
 	}
-	value, want := reflect.ValueOf(raw), ""
+	var want string
+	value := reflect.ValueOf(raw)
 	ok := value.Kind() == dst.Kind()
 	switch dst.Kind() {
 	case reflect.Bool:
