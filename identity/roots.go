@@ -1,0 +1,126 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrUntrusted is wrapped by errors about a credential that is malformed,
+// forged, from an unknown root or not yet valid.
+var ErrUntrusted = errors.New("credential not trusted")
+
+const (
+	maxChainSize   = 64 << 10
+	maxChainTokens = 4
+	tokenSeparator = "~"
+)
+
+// A party is a public key that has passed checkKey, with its id.
+type party struct {
+	key ed25519.PublicKey
+	id  ID
+}
+
+func newParty(key ed25519.PublicKey) party { return party{slices.Clone(key), IDOf(key)} }
+
+// Roots is an immutable set of trust anchors: the public keys at which a chain
+// may end. The zero Roots trusts nobody.
+type Roots struct {
+	anchors []party
+}
+
+// NewRoots returns the set of the given keys. It leaves out any that is
+// malformed or for which anyone could sign.
+func NewRoots(keys ...ed25519.PublicKey) Roots {
+	var r Roots
+	for _, key := range keys {
+		known := slices.ContainsFunc(r.anchors, func(p party) bool { return p.key.Equal(key) })
+		if !known && checkKey(key) == nil {
+			r.anchors = append(r.anchors, newParty(key))
+		}
+	}
+	return r
+}
+
+// Keys returns a copy of the keys, in the order given to [NewRoots].
+func (r Roots) Keys() []ed25519.PublicKey {
+	keys := make([]ed25519.PublicKey, len(r.anchors))
+	for i, anchor := range r.anchors {
+		keys[i] = slices.Clone(anchor.key)
+	}
+	return keys
+}
+
+// Verify checks the structure and every signature of a chain, as written by
+// [Credential.String]. Its errors wrap [ErrUntrusted].
+//
+// It does not look at the time. The caller must also call
+// [Credential.ValidAt], with the present or with the time of a signature.
+func (r Roots) Verify(chain string) (*Credential, error) {
+	c, err := r.verify(chain)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w; get a credential from an issuer under a root that both sides trust", ErrUntrusted, err)
+	}
+	return c, nil
+}
+
+func (r Roots) verify(chain string) (*Credential, error) {
+	tokens, err := splitChain(chain)
+	if err != nil {
+		return nil, err
+	}
+
+	// Going down from the root, a stranger's chain fails at its first token.
+	var root party
+	signers := r.anchors
+	steps := make([]step, len(tokens))
+	payloads := make([]*payload, len(tokens))
+	for i, token := range slices.Backward(tokens) {
+		top := i == len(tokens)-1
+		p, signer, err := openToken(token, signers)
+		if id, ok := errors.AsType[unknownSignerError](err); ok && top {
+			return nil, fmt.Errorf("its chain ends at the unknown root %s", ID(id))
+		} else if err != nil {
+			return nil, err
+		}
+		if top {
+			root = signer
+		}
+		if steps[i].party, err = p.holder(); err != nil {
+			return nil, err
+		}
+		if i > 0 && !slices.Contains(p.Roles, RoleIssuer) {
+			return nil, fmt.Errorf("%.64q signed a token but is not an issuer", p.Name)
+		}
+		payloads[i], signers = p, []party{steps[i].party}
+	}
+
+	for i, p := range slices.Backward(payloads) {
+		if steps[i].Claims, err = p.claims(); err != nil {
+			return nil, err
+		}
+	}
+	return newCredential(chain, root, steps)
+}
+
+func splitChain(chain string) ([]string, error) {
+	switch {
+	case chain == "":
+		return nil, errors.New("it is empty")
+	case len(chain) > maxChainSize:
+		return nil, fmt.Errorf("its chain takes %d bytes, and the limit is %d", len(chain), maxChainSize)
+	case strings.Count(chain, tokenSeparator) >= maxChainTokens:
+		return nil, fmt.Errorf("its chain has more than %d tokens", maxChainTokens)
+	case strings.ContainsFunc(chain, strayRune):
+		// Even strict base64 decoding skips line breaks.
+		return nil, errors.New("it has a character that no token can have")
+	}
+	return strings.Split(chain, tokenSeparator), nil
+}
+
+func strayRune(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("-_.~", r)
+}

@@ -1,0 +1,175 @@
+package home
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"filippo.io/age"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+)
+
+// InitOptions are the choices in making a home with [Init].
+type InitOptions struct {
+	Lock    Lock
+	RootOut string    // a folder for the root's key; empty keeps it in the home
+	Relay   string    // the relay to dial, for the settings; optional
+	Now     time.Time // when the credentials start; zero is the present
+}
+
+// Create makes a home for id in dir, which must be new or empty.
+func Create(dir string, id *identity.Identity, lock Lock, s Settings) error {
+	if len(id.Key) != ed25519.PrivateKeySize || id.Credential == nil || !id.Credential.Key().Equal(id.Key.Public()) {
+		return errors.New("cannot make a home without a key and a credential for that key")
+	}
+	if _, err := id.Roots.Verify(id.Credential.String()); err != nil {
+		return fmt.Errorf("the new home would not trust itself: %w", err)
+	}
+	d, err := newDraft(dir, newKeyring(lock), id.Roots, s)
+	if err != nil {
+		return err
+	}
+	if err := d.add(".", id); err != nil {
+		return err
+	}
+	return place(dir, d.files)
+}
+
+// Init makes a home in dir, which must be new or empty, with a new root, an
+// issuer, a relay identity, and an operator as the home's own identity.
+func Init(dir string, opts InitOptions) (*Home, error) {
+	if opts.RootOut != "" && within(dir, opts.RootOut) {
+		return nil, fmt.Errorf("the folder for the root, %s, is inside the home; choose one elsewhere, or leave out --root-out", opts.RootOut)
+	}
+	if opts.Now.IsZero() {
+		opts.Now = time.Now()
+	}
+	root, parties, err := found(opts.Now)
+	if err != nil {
+		return nil, err
+	}
+	keys := newKeyring(opts.Lock)
+	d, err := newDraft(dir, keys, parties["."].Roots, Settings{Relay: opts.Relay})
+	if err != nil {
+		return nil, err
+	}
+	for sub, id := range parties {
+		if err := d.add(sub, id); err != nil {
+			return nil, err
+		}
+	}
+	rootKey, err := identity.EncryptKey(root, d.recipients...)
+	if err != nil {
+		return nil, err
+	}
+
+	if opts.RootOut == "" {
+		d.files[filepath.Join(rootDir, keyFile)] = rootKey
+		err = place(dir, d.files)
+	} else {
+		// The root goes first: a home without it could never replace its issuer.
+		path := filepath.Join(opts.RootOut, keyFile)
+		if err := writeRoot(path, rootKey); err != nil {
+			return nil, err
+		}
+		if err = place(dir, d.files); err != nil {
+			os.Remove(path)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return open(dir, keys)
+}
+
+// found makes a root and the identities below it, by the folder of each.
+func found(now time.Time) (ed25519.PrivateKey, map[string]*identity.Identity, error) {
+	everything := []identity.Grant{{Type: event.AnyType, Wide: true}}
+	end := now.AddDate(10, 0, 0)
+	claims := identity.Claims{
+		Name:    "issuer",
+		Roles:   []identity.Role{identity.RoleRelay, identity.RoleAdmin, identity.RoleIssuer},
+		Publish: everything, Subscribe: everything,
+		IssuedAt: now, Expires: end,
+	}
+	rootPublic, root, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	public, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	issuer := &identity.Identity{Key: key, Roots: identity.NewRoots(rootPublic)}
+	if issuer.Credential, err = identity.IssueFromRoot(root, public, claims); err != nil {
+		return nil, nil, err
+	}
+
+	parties := map[string]*identity.Identity{issuerDir: issuer}
+	claims.Expires, claims.RenewUntil = now.AddDate(2, 0, 0), end
+	for _, p := range []struct {
+		sub, name string
+		role      identity.Role
+	}{{relayDir, "relay", identity.RoleRelay}, {".", "operator", identity.RoleAdmin}} {
+		public, key, err := ed25519.GenerateKey(nil)
+		if err != nil {
+			return nil, nil, err
+		}
+		claims.Name, claims.Roles = p.name, []identity.Role{p.role}
+		credential, err := issuer.Issue(public, claims)
+		if err != nil {
+			return nil, nil, err
+		}
+		parties[p.sub] = &identity.Identity{Key: key, Credential: credential, Roots: issuer.Roots}
+	}
+	return root, parties, nil
+}
+
+// A draft is a whole home in memory, so that most failures come before any write.
+type draft struct {
+	files      map[string][]byte
+	recipients []age.Recipient
+}
+
+func newDraft(dir string, keys *keyring, roots identity.Roots, s Settings) (*draft, error) {
+	// Looking now spares the user a passphrase prompt that would lead nowhere.
+	if _, err := checkVacant(dir, ""); err != nil {
+		return nil, err
+	}
+	settings, err := s.encode()
+	if err != nil {
+		return nil, err
+	}
+	anchors, err := encodeRoots(roots)
+	if err != nil {
+		return nil, err
+	}
+	recipients, err := keys.recipients()
+	if err != nil {
+		return nil, err
+	}
+	return &draft{map[string][]byte{settingsFile: settings, rootsFile: anchors}, recipients}, nil
+}
+
+func (d *draft) add(sub string, id *identity.Identity) error {
+	key, err := identity.EncryptKey(id.Key, d.recipients...)
+	if err != nil {
+		return err
+	}
+	d.files[filepath.Join(sub, keyFile)] = key
+	d.files[filepath.Join(sub, credentialFile)] = []byte(id.Credential.String() + "\n")
+	return nil
+}
+
+// within reports whether path is, by its name, dir or below it.
+func within(dir, path string) bool {
+	dir, dirErr := filepath.Abs(dir)
+	path, pathErr := filepath.Abs(path)
+	rel, err := filepath.Rel(dir, path)
+	return errors.Join(dirErr, pathErr, err) == nil && filepath.IsLocal(rel)
+}

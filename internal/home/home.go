@@ -1,0 +1,205 @@
+// Package home keeps one party's keys, credential, trust anchors and settings
+// in a folder. The layout is specified in docs/credentials.md.
+package home
+
+import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+const (
+	settingsFile   = "settings.toml"
+	rootsFile      = "roots.pem"
+	keyFile        = "key.age"
+	credentialFile = "credential.jwt"
+	addressFile    = "address"
+
+	relayDir  = "relay"
+	issuerDir = "issuer"
+	rootDir   = "root"
+
+	defaultAddress = "127.0.0.1:7460"
+	publicKeyPEM   = "PUBLIC KEY"
+)
+
+// ErrNoHome is wrapped by the error of opening a folder that is not a home.
+var ErrNoHome = errors.New("no weir home")
+
+// A Home is an opened folder. It is safe for concurrent use.
+type Home struct {
+	dir        string
+	keys       *keyring
+	settings   Settings
+	roots      identity.Roots
+	credential *identity.Credential
+}
+
+// DefaultDir returns $WEIR_HOME, or else ~/.weir.
+func DefaultDir() (string, error) {
+	if dir := os.Getenv("WEIR_HOME"); dir != "" {
+		return dir, nil
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("cannot find a place for the home: %w; give --home or set WEIR_HOME", err)
+	}
+	return filepath.Join(user, ".weir"), nil
+}
+
+// Open reads the public parts of the home in dir. It decrypts nothing, and
+// does not mind an expired credential.
+func Open(dir string, lock Lock) (*Home, error) { return open(dir, newKeyring(lock)) }
+
+func open(dir string, keys *keyring) (*Home, error) {
+	h := &Home{dir: dir, keys: keys}
+	text, err := readText(h.path(settingsFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w in %s; make one with `weir init`, or point --home at one that `weir issue` made", ErrNoHome, dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; check that --home names a folder that this user can read", err)
+	}
+	if h.settings, err = parseSettings(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", h.path(settingsFile), err)
+	}
+	if h.roots, err = readRoots(h.path(rootsFile)); err != nil {
+		return nil, err
+	}
+	if h.credential, err = h.readCredential("."); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *Home) path(names ...string) string { return filepath.Join(h.dir, filepath.Join(names...)) }
+
+// Dir returns the home's folder.
+func (h *Home) Dir() string { return h.dir }
+
+// Settings returns the settings as they were when the home was opened.
+func (h *Home) Settings() Settings { return h.settings }
+
+// Roots returns the home's trust anchors.
+func (h *Home) Roots() identity.Roots { return h.roots }
+
+// Credential returns the home's own credential as it was when the home was opened.
+func (h *Home) Credential() *identity.Credential { return h.credential }
+
+// Identity decrypts and returns the home's own identity.
+func (h *Home) Identity() (*identity.Identity, error) { return h.load(".") }
+
+// RelayIdentity decrypts and returns the identity that a relay runs under.
+func (h *Home) RelayIdentity() (*identity.Identity, error) {
+	return h.loadRole(relayDir, identity.RoleRelay)
+}
+
+// Issuer decrypts and returns the identity that signs new credentials.
+func (h *Home) Issuer() (*identity.Identity, error) {
+	return h.loadRole(issuerDir, identity.RoleIssuer)
+}
+
+func (h *Home) loadRole(sub string, role identity.Role) (*identity.Identity, error) {
+	if _, err := os.Stat(h.path(sub)); !errors.Is(err, fs.ErrNotExist) {
+		return h.load(sub)
+	}
+	if !h.credential.Has(role) {
+		return nil, fmt.Errorf("the home %s belongs to %q, which lacks the %s role; use a home made by `weir init` or by `weir issue NAME --role %[3]s`",
+			h.dir, h.credential.Name(), role)
+	}
+	return h.Identity()
+}
+
+func (h *Home) load(sub string) (*identity.Identity, error) {
+	credential, err := h.readCredential(sub)
+	if err != nil {
+		return nil, err
+	}
+	key, err := h.keys.decrypt(h.path(sub, keyFile))
+	if err != nil {
+		return nil, err
+	}
+	if !credential.Key().Equal(key.Public()) {
+		return nil, damaged(h.path(sub, keyFile), errors.New("it is not the key of the credential beside it"))
+	}
+	return &identity.Identity{Key: key, Credential: credential, Roots: h.roots}, nil
+}
+
+func (h *Home) readCredential(sub string) (*identity.Credential, error) {
+	path := h.path(sub, credentialFile)
+	text, err := readText(path)
+	if err != nil {
+		return nil, damaged(path, err)
+	}
+	// Mail programs fold long lines.
+	credential, err := h.roots.Verify(strings.Join(strings.Fields(text), ""))
+	if err != nil {
+		return nil, fmt.Errorf("checking %s against %s: %w", path, rootsFile, err)
+	}
+	return credential, nil
+}
+
+// RelayAddress returns the relay to dial: the one in the settings, or else the
+// one last recorded, or else the default on loopback.
+func (h *Home) RelayAddress() string {
+	if h.settings.Relay != "" {
+		return h.settings.Relay
+	}
+	if text, err := readText(h.path(addressFile)); err == nil && checkAddress(strings.TrimSpace(text)) == nil {
+		return strings.TrimSpace(text)
+	}
+	return defaultAddress
+}
+
+// RecordAddress notes where this home's running relay can be dialled. It has a
+// file of its own so that the hand-edited settings are never rewritten.
+func (h *Home) RecordAddress(addr string) error {
+	if err := checkAddress(addr); err != nil {
+		return err
+	}
+	return writeFile(h.path(addressFile), []byte(addr+"\n"))
+}
+
+// ProtectedBy says in one sentence what opens the home's keys, and how far
+// that protects them.
+func (h *Home) ProtectedBy() string { return h.keys.describe(h.path(keyFile)) }
+
+func readRoots(path string) (identity.Roots, error) {
+	text, err := readText(path)
+	if err != nil {
+		return identity.Roots{}, damaged(path, err)
+	}
+	var keys []ed25519.PublicKey
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		parsed, err := x509.ParsePKIXPublicKey(block.Bytes)
+		key, _ := parsed.(ed25519.PublicKey)
+		if err != nil || block.Type != publicKeyPEM || len(identity.NewRoots(key).Keys()) == 0 {
+			return identity.Roots{}, damaged(path, fmt.Errorf("block %d is not a usable Ed25519 public key", len(keys)+1))
+		}
+		keys = append(keys, key)
+	}
+	// pem.Decode passes over a broken block in silence.
+	if len(keys) == 0 || len(keys) != strings.Count(text, "-----BEGIN") {
+		return identity.Roots{}, damaged(path, errors.New("a PEM block is missing or broken"))
+	}
+	return identity.NewRoots(keys...), nil
+}
+
+func encodeRoots(roots identity.Roots) ([]byte, error) {
+	var text []byte
+	for _, key := range roots.Keys() {
+		der, err := x509.MarshalPKIXPublicKey(key)
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: publicKeyPEM, Bytes: der})...)
+	}
+	return text, nil
+}

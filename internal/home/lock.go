@@ -1,0 +1,198 @@
+package home
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"filippo.io/age"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+// A Lock says how a home's keys are encrypted and opened. The zero Lock uses
+// the environment, and failing that the user's default age identity.
+type Lock struct {
+	// AgeIdentity is an age identity file. Empty means $WEIR_AGE_IDENTITY, or
+	// else the systemd credential weir-age-identity, or else the default one.
+	AgeIdentity string
+	// Recipients, when making a home, are the only age keys that will open it.
+	Recipients []string
+	// Passphrase is called at most once, and only if a key file needs one. If
+	// it is nil or returns "", $WEIR_PASSPHRASE is used.
+	Passphrase func() (string, error)
+	// UsePassphrase, when making a home, encrypts its keys to the passphrase.
+	UsePassphrase bool
+}
+
+// A keyring is a Lock in use. It remembers the secrets that it has fetched:
+// a prompt or a pipe cannot be read twice.
+type keyring struct {
+	lock       Lock
+	passphrase func() (string, error)
+	source     func() (identitySource, error)
+	identities func() ([]age.Identity, error)
+}
+
+func newKeyring(lock Lock) *keyring {
+	k := &keyring{lock: lock, passphrase: sync.OnceValues(lock.passphrase), source: sync.OnceValues(lock.source)}
+	k.identities = sync.OnceValues(func() ([]age.Identity, error) {
+		source, err := k.source()
+		if err != nil {
+			return nil, err
+		}
+		return source.read()
+	})
+	return k
+}
+
+func (l Lock) passphrase() (passphrase string, err error) {
+	if l.Passphrase != nil {
+		if passphrase, err = l.Passphrase(); err != nil {
+			return "", err
+		}
+	}
+	if passphrase = cmp.Or(passphrase, os.Getenv("WEIR_PASSPHRASE")); passphrase == "" {
+		return "", errors.New("a passphrase is needed; type it at a terminal, or set WEIR_PASSPHRASE")
+	}
+	return passphrase, nil
+}
+
+// recipients returns what a new home's keys are encrypted to.
+func (k *keyring) recipients() ([]age.Recipient, error) {
+	switch {
+	case k.lock.UsePassphrase && len(k.lock.Recipients) > 0:
+		return nil, errors.New("a key cannot have both a passphrase and recipients; choose one")
+	case len(k.lock.Recipients) > 0:
+		return parseRecipients(k.lock.Recipients)
+	case k.lock.UsePassphrase:
+		passphrase, err := k.passphrase()
+		if err != nil {
+			return nil, err
+		}
+		recipient, err := age.NewScryptRecipient(passphrase)
+		return []age.Recipient{recipient}, err
+	}
+
+	source, err := k.source()
+	if err != nil {
+		return nil, err
+	}
+	if source.isDefault {
+		if err := source.create(); err != nil {
+			return nil, fmt.Errorf("cannot make the age identity %s: %w; give one with --age-identity", source.path, err)
+		}
+	}
+	identities, err := k.identities()
+	if err != nil {
+		return nil, err
+	}
+	var recipients []age.Recipient
+	for _, id := range identities {
+		switch id := id.(type) {
+		case *age.X25519Identity:
+			recipients = append(recipients, id.Recipient())
+		case *age.HybridIdentity:
+			recipients = append(recipients, id.Recipient())
+		}
+	}
+	return recipients, nil
+}
+
+func parseRecipients(texts []string) ([]age.Recipient, error) {
+	var recipients []age.Recipient
+	for i, text := range texts {
+		parsed, err := age.ParseRecipients(strings.NewReader(strings.TrimSpace(text)))
+		if err != nil {
+			// The text is not repeated: it may be a secret key, given by mistake.
+			return nil, fmt.Errorf("recipient %d is not an age public key; use the age1… line that `age-keygen -y` prints", i+1)
+		}
+		recipients = append(recipients, parsed...)
+	}
+	return recipients, nil
+}
+
+// An opener is an age identity that fetches only the secret that a file needs.
+type opener func(byPassphrase bool) ([]age.Identity, error)
+
+func (o opener) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
+	identities, err := o(len(stanzas) == 1 && stanzas[0].Type == "scrypt")
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range identities {
+		if fileKey, err := id.Unwrap(stanzas); !errors.Is(err, age.ErrIncorrectIdentity) {
+			return fileKey, err
+		}
+	}
+	return nil, age.ErrIncorrectIdentity
+}
+
+func (o opener) open(path string) (ed25519.PrivateKey, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return identity.DecryptKey(f, o)
+}
+
+func (k *keyring) secrets(byPassphrase bool) ([]age.Identity, error) {
+	if !byPassphrase {
+		return k.identities()
+	}
+	passphrase, err := k.passphrase()
+	if err != nil {
+		return nil, err
+	}
+	id, err := age.NewScryptIdentity(passphrase)
+	return []age.Identity{id}, err
+}
+
+func (k *keyring) decrypt(path string) (ed25519.PrivateKey, error) {
+	var byPassphrase bool
+	var noSecret error
+	key, err := opener(func(needed bool) (identities []age.Identity, _ error) {
+		byPassphrase = needed
+		identities, noSecret = k.secrets(needed)
+		return identities, noSecret
+	}).open(path)
+
+	switch wrong := errors.Is(err, age.ErrIncorrectIdentity); {
+	case noSecret != nil:
+		return nil, fmt.Errorf("cannot open %s: %w", path, noSecret)
+	case wrong && byPassphrase:
+		return nil, fmt.Errorf("wrong passphrase for %s; try again with the one chosen when the home was made", path)
+	case wrong:
+		source, _ := k.source()
+		return nil, fmt.Errorf("the age identity in %s does not open %s; give the one that the home was made for with --age-identity, or have a home issued with --recipient", source.path, path)
+	case err != nil:
+		return nil, damaged(path, err)
+	}
+	return key, nil
+}
+
+func (k *keyring) describe(path string) string {
+	// Given no secret, opening fails, but not before it has read the header.
+	var byPassphrase bool
+	_, _ = opener(func(needed bool) ([]age.Identity, error) {
+		byPassphrase = needed
+		return nil, nil
+	}).open(path)
+
+	source, err := k.source()
+	switch {
+	case byPassphrase:
+		return "The keys open with the passphrase, which protects a copy of the home for as long as it cannot be guessed, but not against programs that can watch you use it."
+	case len(k.lock.Recipients) > 0 || err != nil:
+		return "The keys open only with a recipient's age identity, which protects the home on its way there, but not against anyone who can read that identity."
+	case source.isDefault:
+		return "The keys open only for this user, with the age identity in " + source.path +
+			" (back it up), which protects a copy of the home, but not against programs that run as you or anyone who can read both."
+	}
+	return "The keys open with the age identity in " + source.path + ", which protects a copy of the home, but not against anyone who can read both."
+}

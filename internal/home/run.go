@@ -1,0 +1,34 @@
+package home
+
+import (
+	"os"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+const runFile = "run.toml"
+
+// A Run is what a home's relay tells the other commands of that home. It has a
+// file of its own so that the hand-edited settings are never rewritten.
+type Run struct {
+	Address string `toml:"address"`                    // where this machine dials it
+	Public  string `toml:"public,omitempty"`           // where others do
+	Policy  string `toml:"policy,omitempty,multiline"` // in force; empty once it has stopped
+}
+
+// RecordRun replaces the record of the home's relay.
+func (h *Home) RecordRun(run Run) error {
+	text, err := toml.Marshal(run)
+	if err != nil {
+		return err
+	}
+	return writeFile(h.path(runFile), text)
+}
+
+// LastRun returns the record, which is zero if no relay has run or it is unreadable.
+func (h *Home) LastRun() (run Run) {
+	if text, err := os.ReadFile(h.path(runFile)); err != nil || toml.Unmarshal(text, &run) != nil {
+		return Run{}
+	}
+	return run
+}

@@ -1,0 +1,132 @@
+package home
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// format is the version of the whole home's layout, not only of its settings.
+const format = 1
+
+// Settings are a home's settings.toml. An empty string is a key left unset.
+type Settings struct {
+	Format int    // as read; a new home always gets the current one
+	Relay  string // the relay to dial
+	Serve  Serve
+}
+
+// Serve holds defaults for the flags of `weir relay` that have the same names.
+type Serve struct {
+	Listen, HTTP, DNS, Public, Policy string
+}
+
+// settingsDocument has types that check themselves as they are decoded, so
+// that a bad value is reported with its line.
+type settingsDocument struct {
+	Format int     `toml:"format"`
+	Relay  address `toml:"relay"`
+	Serve  struct {
+		Listen address      `toml:"listen"`
+		HTTP   addressOrOff `toml:"http"`
+		DNS    addressOrOff `toml:"dns"`
+		Public address      `toml:"public"`
+		Policy string       `toml:"policy"`
+	} `toml:"serve"`
+}
+
+type (
+	address      struct{ text string }
+	addressOrOff struct{ address }
+)
+
+func (a *address) UnmarshalText(text []byte) error {
+	if a.text = string(text); a.text == "" {
+		return nil
+	}
+	return checkAddress(a.text)
+}
+
+func (a *addressOrOff) UnmarshalText(text []byte) error {
+	if a.text = string(text); a.text == "off" {
+		return nil
+	}
+	return a.address.UnmarshalText(text)
+}
+
+func checkAddress(addr string) error {
+	_, port, splitErr := net.SplitHostPort(addr)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	if splitErr != nil || portErr != nil || strings.ContainsFunc(addr, func(r rune) bool { return r <= ' ' || r == '/' }) {
+		return fmt.Errorf("%q is not an address; use HOST:PORT, as in %s", addr, defaultAddress)
+	}
+	return nil
+}
+
+func parseSettings(text string) (Settings, error) {
+	// The format comes first, since a newer one may have keys that we do not know.
+	var version struct {
+		Format int `toml:"format"`
+	}
+	if err := toml.Unmarshal([]byte(text), &version); err != nil {
+		return Settings{}, withLine(err)
+	}
+	if version.Format > format {
+		return Settings{}, fmt.Errorf("the home has format %d, and this weir reads only format %d; upgrade weir", version.Format, format)
+	} else if version.Format != format {
+		return Settings{}, fmt.Errorf("the format is missing or wrong; start the file with `format = %d`", format)
+	}
+
+	var doc settingsDocument
+	if err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&doc); err != nil {
+		return Settings{}, withLine(err)
+	}
+	return Settings{Format: doc.Format, Relay: doc.Relay.text, Serve: Serve{
+		Listen: doc.Serve.Listen.text, HTTP: doc.Serve.HTTP.text, DNS: doc.Serve.DNS.text,
+		Public: doc.Serve.Public.text, Policy: doc.Serve.Policy,
+	}}, nil
+}
+
+func withLine(err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public and policy",
+			line, strings.Join(unknown.Errors[0].Key(), "."))
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		return fmt.Errorf("line %d: %s", line, strings.TrimPrefix(bad.Error(), "toml: "))
+	}
+	return err
+}
+
+// encode writes every key, those that are unset as examples in comments.
+func (s Settings) encode() ([]byte, error) {
+	text := fmt.Appendf(nil, "# The version of this folder's layout. Do not change it.\nformat = %d\n", format)
+	for _, e := range []struct{ before, key, value, example string }{
+		{"# The relay to dial, unless --relay or WEIR_RELAY names another.", "relay", s.Relay, "relay.example.org:7460"},
+		{"# Defaults for the flags of `weir relay`.\n[serve]\n\n# Where clients and other relays connect.", "listen", s.Serve.Listen, defaultAddress},
+		{`# Where HTTP is served, or "off".`, "http", s.Serve.HTTP, "127.0.0.1:7461"},
+		{`# Where DNS is served, or "off".`, "dns", s.Serve.DNS, "127.0.0.1:7453"},
+		{"# The address that others dial, if it is not the one above.", "public", s.Serve.Public, "relay.example.org:7460"},
+		{"# A preset's name, or a policy file.", "policy", s.Serve.Policy, "default"},
+	} {
+		prefix := ""
+		if e.value == "" {
+			prefix, e.value = "# ", e.example
+		}
+		line, err := toml.Marshal(map[string]string{e.key: e.value})
+		if err != nil {
+			return nil, err
+		}
+		text = fmt.Appendf(text, "\n%s\n%s%s", e.before, prefix, line)
+	}
+	if _, err := parseSettings(string(text)); err != nil {
+		return nil, fmt.Errorf("the new home's settings: %w", err)
+	}
+	return text, nil
+}
