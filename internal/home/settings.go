@@ -15,44 +15,44 @@ const format = 1
 
 // Settings are a home's settings.toml. An empty string is a key left unset.
 type Settings struct {
-	Format int    // as read; a new home always gets the current one
-	Relay  string // the relay to dial
-	Serve  Serve
+	Format int    `toml:"format"` // as read; a new home always gets the current one
+	Relay  string `toml:"relay"`  // the relay to dial
+	Serve  Serve  `toml:"serve"`
 }
 
 // Serve holds defaults for the flags of `weir relay` that have the same names.
 type Serve struct {
-	Listen, HTTP, DNS, Public, Policy string
+	Listen string `toml:"listen"`
+	HTTP   string `toml:"http"`
+	DNS    string `toml:"dns"`
+	Public string `toml:"public"`
+	Policy string `toml:"policy"`
 }
 
-// settingsDocument has types that check themselves as they are decoded, so
-// that a bad value is reported with its line.
-type settingsDocument struct {
-	Format int     `toml:"format"`
-	Relay  address `toml:"relay"`
-	Serve  struct {
-		Listen address      `toml:"listen"`
-		HTTP   addressOrOff `toml:"http"`
-		DNS    addressOrOff `toml:"dns"`
-		Public address      `toml:"public"`
-		Policy string       `toml:"policy"`
-	} `toml:"serve"`
+// addressChecks keeps nothing. Decoding into it checks the addresses while
+// their lines are still known.
+type addressChecks struct {
+	Relay address
+	Serve struct {
+		Listen, Public address
+		HTTP, DNS      addressOrOff
+	}
 }
 
 type (
-	address      struct{ text string }
+	address      struct{}
 	addressOrOff struct{ address }
 )
 
-func (a *address) UnmarshalText(text []byte) error {
-	if a.text = string(text); a.text == "" {
+func (*address) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
 		return nil
 	}
-	return checkAddress(a.text)
+	return checkAddress(string(text))
 }
 
 func (a *addressOrOff) UnmarshalText(text []byte) error {
-	if a.text = string(text); a.text == "off" {
+	if string(text) == "off" {
 		return nil
 	}
 	return a.address.UnmarshalText(text)
@@ -81,14 +81,14 @@ func parseSettings(text string) (Settings, error) {
 		return Settings{}, fmt.Errorf("the format is missing or wrong; start the file with `format = %d`", format)
 	}
 
-	var doc settingsDocument
-	if err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&doc); err != nil {
+	var s Settings
+	if err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&s); err != nil {
 		return Settings{}, withLine(err)
 	}
-	return Settings{Format: doc.Format, Relay: doc.Relay.text, Serve: Serve{
-		Listen: doc.Serve.Listen.text, HTTP: doc.Serve.HTTP.text, DNS: doc.Serve.DNS.text,
-		Public: doc.Serve.Public.text, Policy: doc.Serve.Policy,
-	}}, nil
+	if err := toml.Unmarshal([]byte(text), new(addressChecks)); err != nil {
+		return Settings{}, withLine(err)
+	}
+	return s, nil
 }
 
 func withLine(err error) error {
