@@ -10,37 +10,23 @@ import (
 // A branch holds the edges that leave a node along one dimension.
 type branch[T comparable] struct {
 	dim      dimension
-	texts    map[string]slot[T]
-	numbers  map[uint64]slot[T] // with no minor part
-	others   map[oddValue]slot[T]
+	texts    table[string, T]
+	numbers  table[uint32, T] // and the other values that are not text
 	prefixes *prefixTable[T]
 
 	numberSpans *spanTree[uint64, T]
 	textSpans   *spanTree[string, T]
 }
 
-// An oddValue is a point that is neither text nor a plain number. Those two have
-// maps of their own, because Go looks up their keys much faster.
-type oddValue struct {
-	major uint64
-	rest  uint64
-}
-
-func odd(p *point) oddValue { return oddValue{p.major, uint64(p.minor)<<8 | uint64(p.kind)} }
-
 func (b *branch[T]) isEmpty() bool {
-	return len(b.texts)+len(b.numbers)+len(b.others) == 0 && b.prefixes == nil && b.numberSpans == nil && b.textSpans == nil
+	return b.texts.used+b.numbers.used == 0 && b.prefixes == nil && b.numberSpans == nil && b.textSpans == nil
 }
 
 func (b *branch[T]) value(p *point) slot[T] {
-	switch {
-	case p.kind == kindText:
-		return b.texts[p.text]
-	case p.kind == kindNumber && p.minor == 0:
-		return b.numbers[p.major]
-	default:
-		return b.others[odd(p)]
+	if p.kind == kindText {
+		return b.texts.get(textKey(p.text))
 	}
+	return b.numbers.get(numberKey(p))
 }
 
 func (b *branch[T]) match(dst []T, p *point, e event.Event, by *Signer, w *walk[T]) []T {
@@ -53,7 +39,7 @@ func (b *branch[T]) match(dst []T, p *point, e event.Event, by *Signer, w *walk[
 	if p.kind == kindText && b.prefixes != nil {
 		for _, size := range b.prefixes.sizes {
 			if size <= len(p.text) {
-				dst = b.prefixes.slots[p.text[:size]].match(dst, e, by, w)
+				dst = b.prefixes.slots.get(textKey(p.text[:size])).match(dst, e, by, w)
 			}
 		}
 	}
@@ -70,7 +56,7 @@ func (b *branch[T]) get(k key) slot[T] {
 	case k.shape == shapePrefix && b.prefixes == nil:
 		return slot[T]{}
 	case k.shape == shapePrefix:
-		return b.prefixes.slots[k.lo.text]
+		return b.prefixes.slots.get(textKey(k.lo.text))
 	case k.lo.kind == kindNumber:
 		return b.numberSpans.get(k.lo.major, k.hi.major)
 	default:
@@ -89,11 +75,11 @@ func (b *branch[T]) put(k key, s slot[T]) {
 	case k.shape == shapeSpan:
 		b.textSpans = b.textSpans.put(lo, strings.Clone(k.hi.text), s)
 	case k.lo.kind == kindText:
-		b.texts = putSlot(b.texts, lo, s)
-	case k.lo.kind == kindNumber && k.lo.minor == 0:
-		b.numbers = putSlot(b.numbers, k.lo.major, s)
+		word, extra := textKey(lo)
+		b.texts.put(word, extra, s)
 	default:
-		b.others = putSlot(b.others, odd(&k.lo), s)
+		word, extra := numberKey(&k.lo)
+		b.numbers.put(word, extra, s)
 	}
 }
 
@@ -123,7 +109,7 @@ func (b *branch[T]) crowding(s set) float64 {
 		var hits, of int
 		switch {
 		case k.shape == shapePrefix && b.prefixes != nil:
-			hits, of = int(oneIf(!b.get(k).isEmpty())), len(b.prefixes.slots)
+			hits, of = int(oneIf(!b.get(k).isEmpty())), b.prefixes.slots.used
 		case k.shape == shapeSpan && k.lo.kind == kindNumber:
 			hits, of = b.numberSpans.sample(k.lo.major, k.hi.major, sampleDepth)
 		case k.shape == shapeSpan:
@@ -138,23 +124,9 @@ func (b *branch[T]) crowding(s set) float64 {
 	return min(share, 1)
 }
 
-func putSlot[K, T comparable](m map[K]slot[T], k K, s slot[T]) map[K]slot[T] {
-	if s.isEmpty() {
-		if delete(m, k); len(m) == 0 {
-			return nil
-		}
-		return m
-	}
-	if m == nil {
-		m = map[K]slot[T]{}
-	}
-	m[k] = s
-	return m
-}
-
 // A prefixTable finds the prefixes of a string with one lookup for each size in use.
 type prefixTable[T comparable] struct {
-	slots  map[string]slot[T]
+	slots  table[string, T]
 	sizes  []int
 	counts []int // of the prefixes of each size
 }
@@ -168,11 +140,12 @@ func (t *prefixTable[T]) put(prefix string, s slot[T]) *prefixTable[T] {
 	if !found {
 		t.sizes, t.counts = slices.Insert(t.sizes, i, len(prefix)), slices.Insert(t.counts, i, 0)
 	}
-	before := len(t.slots)
-	if t.slots = putSlot(t.slots, prefix, s); t.slots == nil {
+	before := t.slots.used
+	word, extra := textKey(prefix)
+	if t.slots.put(word, extra, s); t.slots.used == 0 {
 		return nil
 	}
-	if t.counts[i] += len(t.slots) - before; t.counts[i] == 0 {
+	if t.counts[i] += t.slots.used - before; t.counts[i] == 0 {
 		t.sizes, t.counts = slices.Delete(t.sizes, i, i+1), slices.Delete(t.counts, i, i+1)
 	}
 	return t

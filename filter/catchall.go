@@ -11,24 +11,41 @@ import "slices"
 // does not settle the matter, and usually takes time linear in the union's size.
 func CatchAll(union ...*Filter) bool {
 	s := search{work: maxSearchWork}
-	// A union of lists misses whatever value none of them names.
-	wide := false
-	for _, f := range union {
-		for _, c := range f.conjunctions() {
-			if len(c) == 0 {
-				return true
-			}
-			wide = wide || s.work.spend(len(c)/8) && !slices.ContainsFunc(c, isList)
-		}
-	}
-	if !wide {
+	cover, ok := gather(union, &s.work)
+	if !ok {
 		return false
 	}
-	cover, ok := gather(union, &s.work)
-	return ok && s.chooseTypes(cover, map[attribute]kinds{})
+	if slices.ContainsFunc(cover, func(c conjunction) bool { return len(c) == 0 }) {
+		return true
+	}
+	cover = s.dropLists(cover)
+	return len(cover) > 0 && s.chooseTypes(cover, map[attribute]kinds{})
 }
 
-func isList(t term) bool { return t.base&anyPresent == 0 && t.set().isFinite() }
+// dropLists is a quick first pass for the usual union, which is mostly equalities.
+// Values that are listed cannot help unless some other term on their attribute
+// takes in the endless rest.
+func (s *search) dropLists(cover form) form {
+	isList := func(t term) bool { return t.base&anyPresent == 0 && t.set().isFinite() }
+	wide := map[attribute]bool{}
+	for _, c := range cover {
+		for _, t := range c {
+			if !s.work.spend(1 + len(t.cuts)/16) {
+				return nil
+			}
+			if !isList(t) {
+				wide[t.dim.Value().attribute] = true
+			}
+		}
+	}
+	var rest form
+	for _, c := range cover {
+		if !slices.ContainsFunc(c, func(t term) bool { return !wide[t.dim.Value().attribute] }) {
+			rest = append(rest, c)
+		}
+	}
+	return rest
+}
 
 // types are the choices for an attribute. Strings need not be tried apart from
 // instants: what holds of every string holds of every instant.
@@ -100,8 +117,12 @@ func (s *search) viableTypes(cover form, chosen map[attribute]kinds) (survey, ma
 
 // fillsType reports whether u's sets may hold every value of type k.
 func (s *search) fillsType(u *usage, k kinds, hasDerived bool) bool {
-	if a := u.dim.Value(); a.view != viewValue {
-		return k == anyString && s.fills(set{base: a.possible() &^ kindMissing}, u.sets)
+	switch u.dim.Value().view {
+	case viewPattern:
+		// What a NOT LIKE leaves out, a wider pattern or a range may catch.
+		return k == anyString && slices.ContainsFunc(u.sets, func(t set) bool { return t.base&kindFalse != 0 })
+	case viewInstant, viewHash:
+		return k == anyString && s.fills(set{base: kindNumber}, u.sets)
 	}
 	if k != anyString || !hasDerived {
 		return s.fills(set{base: k}, u.sets)

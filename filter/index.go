@@ -54,8 +54,8 @@ func (x *Index[T]) Remove(key T) {
 }
 
 // Match appends to dst the key of each filter that matches e, once and in no
-// particular order. See [Filter.Match] for by. It allocates only to grow dst,
-// and now and then to grow scratch space that it reuses.
+// particular order. See [Filter.Match] for by. Given a dst that is reused, it
+// allocates nothing but, now and then, scratch space that it keeps.
 func (x *Index[T]) Match(dst []T, e event.Event, by *Signer) []T {
 	w := walk[T]{spare: &x.spare}
 	dst = x.root.match(dst, e, by, &w)
@@ -74,8 +74,8 @@ func (x *Index[T]) Match(dst []T, e event.Event, by *Signer) []T {
 // A walk is the state of one Match. Several conjunctions of a filter may be
 // reached, so it remembers the keys of such filters.
 type walk[T comparable] struct {
-	depth uint8
-	used  uint8
+	depth uint8 // edges followed
+	used  uint8 // of few
 	few   [8]T
 	more  *overflow[T]
 	spare *sync.Pool

@@ -185,10 +185,10 @@ func (l *lexer) symbol() {
 		l.at += utf8.RuneLen(r)
 	}
 	switch s := l.text[start:l.at]; {
-	case operators[s] != 0 || strings.Contains("(),+-*/%", s):
+	case operators[s] != 0 || strings.ContainsRune("(),+-*/%", r):
 	case respellings[s] != "":
 		l.fail(start, fmt.Sprintf("%q is not an operator", s), fmt.Sprintf("write %q", respellings[s]))
-	case strings.Contains("‘’“”„", s):
+	case strings.ContainsRune("‘’“”„", r):
 		l.fail(start, s+" is a curly quote", `write a straight ' around a string, or " around a name`)
 	case r == '`':
 		l.fail(start, "backticks do not quote", `write ' around a string, or " around a name`)

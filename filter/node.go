@@ -25,8 +25,8 @@ type node[T comparable] struct {
 	settled []*entry[T]       // have no steps left
 	places  map[*entry[T]]int // in settled, once that is long
 
-	branches []*branch[T]
-	byAttr   map[attribute][]*branch[T] // in place of branches, once they are many
+	branches []branch[T]
+	byAttr   map[attribute][]branch[T] // in place of branches, once they are many
 }
 
 func (s slot[T]) isEmpty() bool { return s.one == nil && s.node == nil }
@@ -78,7 +78,8 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 		dst = entry.match(dst, e, by, w)
 	}
 	w.depth++
-	for _, b := range n.branches {
+	for i := range n.branches {
+		b := &n.branches[i]
 		var p point
 		b.dim.locate(&p, e, by)
 		dst = b.match(dst, &p, e, by, w)
@@ -93,18 +94,21 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 // matchByAttribute goes through the event's attributes instead of the node's.
 func (n *node[T]) matchByAttribute(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	for f := range e.All() {
-		for _, b := range n.byAttr[attribute{name: f.Name}] {
-			var p point
-			b.dim.project(&p, f.Value())
-			dst = b.match(dst, &p, e, by, w)
+		if list := n.byAttr[attribute{name: f.Name}]; list != nil {
+			dst = matchBranches(dst, list, f.Value(), e, by, w)
 		}
 	}
 	for from := fromPublisherName; by != nil && from <= fromIssuerID; from++ {
-		for _, b := range n.byAttr[attribute{source: from}] {
-			var p point
-			b.dim.project(&p, from.read(by))
-			dst = b.match(dst, &p, e, by, w)
-		}
+		dst = matchBranches(dst, n.byAttr[attribute{source: from}], from.read(by), e, by, w)
+	}
+	return dst
+}
+
+func matchBranches[T comparable](dst []T, list []branch[T], v event.Value, e event.Event, by *Signer, w *walk[T]) []T {
+	for i := range list {
+		var p point
+		list[i].dim.project(&p, v)
+		dst = list[i].match(dst, &p, e, by, w)
 	}
 	return dst
 }
@@ -133,11 +137,10 @@ func (n *node[T]) add(e *entry[T], at path) {
 		n.waiting = append(n.waiting, e)
 	default:
 		t := n.sparsest(choices)
-		b := n.branch(t.dim)
-		if b == nil {
-			b = &branch[T]{dim: t.dim}
-			n.attach(b)
+		if n.branch(t.dim) == nil {
+			n.attach(t.dim)
 		}
+		b := n.branch(t.dim)
 		for k := range keys(t.set()) {
 			s := b.get(k)
 			old := s
@@ -157,10 +160,10 @@ func (n *node[T]) add(e *entry[T], at path) {
 // filed in its dimension, which is the best guess at the most selective one.
 func (n *node[T]) sparsest(choices []term) term {
 	best, least := choices[0], 2.0
+	if len(choices) == 1 {
+		return best
+	}
 	for _, t := range choices {
-		if len(choices) == 1 {
-			break
-		}
 		if share := n.branch(t.dim).crowding(t.set()); share < least {
 			best, least = t, share
 		}
@@ -181,7 +184,7 @@ func (n *node[T]) remove(e *entry[T], at path) bool {
 	for _, t := range choices {
 		if b := n.branch(t.dim); b != nil && b.remove(e, t.set(), append(at, t.dim)) {
 			if b.isEmpty() {
-				n.detach(b)
+				n.detach(t.dim)
 			}
 			return true
 		}
@@ -219,26 +222,27 @@ func (n *node[T]) unsettle(e *entry[T]) bool {
 
 func (n *node[T]) hasBranches() bool { return len(n.branches) > 0 || n.byAttr != nil }
 
+// branch returns nil if there is none. The pointer lasts until the next attach or detach.
 func (n *node[T]) branch(dim dimension) *branch[T] {
 	list := n.branches
 	if n.byAttr != nil {
 		list = n.byAttr[dim.Value().attribute]
 	}
-	for _, b := range list {
-		if b.dim == dim {
-			return b
+	for i := range list {
+		if list[i].dim == dim {
+			return &list[i]
 		}
 	}
 	return nil
 }
 
-func (n *node[T]) attach(b *branch[T]) {
-	n.branches = append(n.branches, b)
+func (n *node[T]) attach(dim dimension) {
+	n.branches = append(n.branches, branch[T]{dim: dim})
 	if n.byAttr == nil {
 		if len(n.branches) <= maxBranches {
 			return
 		}
-		n.byAttr = map[attribute][]*branch[T]{}
+		n.byAttr = map[attribute][]branch[T]{}
 	}
 	for _, b := range n.branches {
 		a := b.dim.Value().attribute
@@ -247,14 +251,14 @@ func (n *node[T]) attach(b *branch[T]) {
 	n.branches = nil
 }
 
-func (n *node[T]) detach(b *branch[T]) {
-	isB := func(other *branch[T]) bool { return other == b }
+func (n *node[T]) detach(dim dimension) {
+	gone := func(b branch[T]) bool { return b.dim == dim }
 	if n.byAttr == nil {
-		n.branches = slices.DeleteFunc(n.branches, isB)
+		n.branches = slices.DeleteFunc(n.branches, gone)
 		return
 	}
-	a := b.dim.Value().attribute
-	if n.byAttr[a] = slices.DeleteFunc(n.byAttr[a], isB); len(n.byAttr[a]) == 0 {
+	a := dim.Value().attribute
+	if n.byAttr[a] = slices.DeleteFunc(n.byAttr[a], gone); len(n.byAttr[a]) == 0 {
 		delete(n.byAttr, a)
 	}
 	if len(n.byAttr) == 0 {

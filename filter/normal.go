@@ -11,7 +11,7 @@ const (
 	maxTerms        = 8192
 	maxPatterns     = 256
 	maxCuts         = 1 << 16
-	maxNormalWork   = 1 << 18 // terms and cuts handled on the way
+	maxNormalWork   = 1 << 17 // terms and cuts handled on the way
 )
 
 var (
@@ -102,13 +102,15 @@ func conjoin(terms []term, work *budget) (conjunction, bool) {
 	work.spend(len(terms))
 	c := make(conjunction, 0, len(terms))
 	for dim, sets := range byDimension(terms) {
-		s := intersect(sets...)
-		if s.isEmpty() {
+		s, cheap := intersectCheaply(sets)
+		if !cheap {
+			s = intersect(sets...)
 			work.spend(countCuts(sets))
-			return nil, false
+		} else if len(sets) == 2 {
+			work.spend(min(len(sets[0].cuts), len(sets[1].cuts)))
 		}
-		if len(sets) > 1 {
-			work.spend(countCuts(sets))
+		if s.isEmpty() {
+			return nil, false
 		}
 		c = append(c, newTerm(dim, s))
 	}

@@ -180,15 +180,25 @@ func (s set) baseWhere(in bool) kinds {
 func unite(sets ...set) set { return inAtLeast(1, sets) }
 
 func intersect(sets ...set) set {
-	// Handing back an operand lets conjunctions share a long list.
-	if len(sets) == 2 {
-		for i, s := range sets {
-			if s.within(sets[1-i]) {
-				return s
-			}
-		}
+	if s, ok := intersectCheaply(sets); ok {
+		return s
 	}
 	return inAtLeast(len(sets), sets)
+}
+
+// intersectCheaply handles the cases that need no new cuts, which also lets
+// conjunctions share a long list.
+func intersectCheaply(sets []set) (set, bool) {
+	switch {
+	case len(sets) > 2:
+		return set{}, false
+	case len(sets) == 1 || sets[0].within(sets[1]):
+		return sets[0], true
+	case sets[1].within(sets[0]):
+		return sets[1], true
+	default:
+		return set{}, !sets[0].meets(sets[1])
+	}
 }
 
 // inAtLeast returns the values that are in need or more of the sets, by one
