@@ -43,6 +43,10 @@ func Create(dir string, id *identity.Identity, lock Lock, s Settings) error {
 // Init makes a home in dir, which must be new or empty, with a new root, an
 // issuer, a relay identity, and an operator as the home's own identity.
 func Init(dir string, opts InitOptions) (*Home, error) {
+	dir, err := locate(dir)
+	if err != nil {
+		return nil, err
+	}
 	if opts.RootOut != "" && within(dir, opts.RootOut) {
 		return nil, fmt.Errorf("the folder for the root, %s, is inside the home; choose one elsewhere, or leave out --root-out", opts.RootOut)
 	}

@@ -3,6 +3,7 @@
 package home
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -21,15 +22,16 @@ const (
 	rootsFile      = "roots.pem"
 	keyFile        = "key.age"
 	credentialFile = "credential.jwt"
-	addressFile    = "address"
 
 	relayDir  = "relay"
 	issuerDir = "issuer"
 	rootDir   = "root"
 
-	defaultAddress = "127.0.0.1:7460"
-	publicKeyPEM   = "PUBLIC KEY"
+	publicKeyPEM = "PUBLIC KEY"
 )
+
+// DefaultAddress is where a relay listens unless told otherwise.
+const DefaultAddress = "127.0.0.1:7460"
 
 // ErrNoHome is wrapped by the error of opening a folder that is not a home.
 var ErrNoHome = errors.New("no weir home")
@@ -43,9 +45,9 @@ type Home struct {
 	credential *identity.Credential
 }
 
-// DefaultDir returns $WEIR_HOME, or else ~/.weir.
-func DefaultDir() (string, error) {
-	if dir := os.Getenv("WEIR_HOME"); dir != "" {
+// locate returns dir, or else $WEIR_HOME, or else ~/.weir.
+func locate(dir string) (string, error) {
+	if dir = cmp.Or(dir, os.Getenv("WEIR_HOME")); dir != "" {
 		return dir, nil
 	}
 	user, err := os.UserHomeDir()
@@ -55,9 +57,15 @@ func DefaultDir() (string, error) {
 	return filepath.Join(user, ".weir"), nil
 }
 
-// Open reads the public parts of the home in dir. It decrypts nothing, and
-// does not mind an expired credential.
-func Open(dir string, lock Lock) (*Home, error) { return open(dir, newKeyring(lock)) }
+// Open reads the public parts of the home in dir, or of the default one if dir is
+// "". It decrypts nothing, and does not mind an expired credential.
+func Open(dir string, lock Lock) (*Home, error) {
+	dir, err := locate(dir)
+	if err != nil {
+		return nil, err
+	}
+	return open(dir, newKeyring(lock))
+}
 
 func open(dir string, keys *keyring) (*Home, error) {
 	h := &Home{dir: dir, keys: keys}
@@ -149,22 +157,7 @@ func (h *Home) readCredential(sub string) (*identity.Credential, error) {
 // RelayAddress returns the relay to dial: the one in the settings, or else the
 // one last recorded, or else the default on loopback.
 func (h *Home) RelayAddress() string {
-	if h.settings.Relay != "" {
-		return h.settings.Relay
-	}
-	if text, err := readText(h.path(addressFile)); err == nil && checkAddress(strings.TrimSpace(text)) == nil {
-		return strings.TrimSpace(text)
-	}
-	return defaultAddress
-}
-
-// RecordAddress notes where this home's running relay can be dialled. It has a
-// file of its own so that the hand-edited settings are never rewritten.
-func (h *Home) RecordAddress(addr string) error {
-	if err := checkAddress(addr); err != nil {
-		return err
-	}
-	return writeFile(h.path(addressFile), []byte(addr+"\n"))
+	return cmp.Or(h.settings.Relay, h.LastRun().Address, DefaultAddress)
 }
 
 // ProtectedBy says in one sentence what opens the home's keys, and how far

@@ -99,7 +99,7 @@ func TestInit(t *testing.T) {
 		t.Error("the root's key is not the trust anchor's")
 	}
 
-	check(h.RecordAddress("127.0.0.1:1"))
+	check(h.RecordRun(Run{Address: "127.0.0.1:1"}))
 	for _, dir := range []string{"a", filepath.Join(must(os.UserConfigDir()), "weir")} {
 		check(filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 			if mode := must(d.Info()).Mode(); mode&0o077 != 0 && runtime.GOOS != "windows" {
@@ -108,7 +108,7 @@ func TestInit(t *testing.T) {
 			return err
 		}))
 	}
-	if got := names("a") + ": " + names("a/home"); got != "home: address credential.jwt issuer key.age relay root roots.pem settings.toml" {
+	if got := names("a") + ": " + names("a/home"); got != "home: credential.jwt issuer key.age relay root roots.pem run.toml settings.toml" {
 		t.Errorf("the layout is %s", got)
 	}
 }
@@ -214,13 +214,13 @@ func TestRolesOfAnIssuedHome(t *testing.T) {
 
 func TestNoHome(t *testing.T) {
 	newUser(t)
-	for _, dir := range []string{".", "missing", must(DefaultDir())} {
+	for _, dir := range []string{".", "missing", must(locate(""))} {
 		if _, err := Open(dir, Lock{}); !errors.Is(err, ErrNoHome) {
 			t.Errorf("%s: %v", dir, err)
 		}
 	}
 	t.Setenv("WEIR_HOME", "elsewhere")
-	if got := must(DefaultDir()); got != "elsewhere" {
+	if got := must(locate("")); got != "elsewhere" {
 		t.Errorf("the default is %s", got)
 	}
 }
@@ -265,8 +265,7 @@ func TestRelayAddress(t *testing.T) {
 	h := must(Init("home", InitOptions{}))
 	pinned := must(Init("pinned", InitOptions{Relay: "relay.example:1"}))
 	before := h.RelayAddress()
-	check(errors.Join(h.RecordAddress("[::1]:2"), h.RecordAddress("[::1]:3"), pinned.RecordAddress("[::1]:4")))
-	wantError(t, h.RecordAddress("nowhere"), "HOST:PORT")
+	check(errors.Join(h.RecordRun(Run{Address: "[::1]:2"}), h.RecordRun(Run{Address: "[::1]:3"}), pinned.RecordRun(Run{Address: "[::1]:4"})))
 	if got := before + " " + h.RelayAddress() + " " + pinned.RelayAddress(); got != "127.0.0.1:7460 [::1]:3 relay.example:1" {
 		t.Errorf("got %s", got)
 	}

@@ -27,7 +27,8 @@ func (h *Home) RecordRun(run Run) error {
 
 // LastRun returns the record, which is zero if no relay has run or it is unreadable.
 func (h *Home) LastRun() (run Run) {
-	if text, err := os.ReadFile(h.path(runFile)); err != nil || toml.Unmarshal(text, &run) != nil {
+	text, err := os.ReadFile(h.path(runFile))
+	if err != nil || toml.Unmarshal(text, &run) != nil || checkAddress(run.Address) != nil {
 		return Run{}
 	}
 	return run

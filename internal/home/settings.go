@@ -62,7 +62,7 @@ func checkAddress(addr string) error {
 	_, port, splitErr := net.SplitHostPort(addr)
 	_, portErr := strconv.ParseUint(port, 10, 16)
 	if splitErr != nil || portErr != nil || strings.ContainsFunc(addr, func(r rune) bool { return r <= ' ' || r == '/' }) {
-		return fmt.Errorf("%q is not an address; use HOST:PORT, as in %s", addr, defaultAddress)
+		return fmt.Errorf("%q is not an address; use HOST:PORT, as in %s", addr, DefaultAddress)
 	}
 	return nil
 }
@@ -109,7 +109,7 @@ func (s Settings) encode() ([]byte, error) {
 	text := fmt.Appendf(nil, "# The version of this folder's layout. Do not change it.\nformat = %d\n", format)
 	for _, e := range []struct{ before, key, value, example string }{
 		{"# The relay to dial, unless --relay or WEIR_RELAY names another.", "relay", s.Relay, "relay.example.org:7460"},
-		{"# Defaults for the flags of `weir relay`.\n[serve]\n\n# Where clients and other relays connect.", "listen", s.Serve.Listen, defaultAddress},
+		{"# Defaults for the flags of `weir relay`.\n[serve]\n\n# Where clients and other relays connect.", "listen", s.Serve.Listen, DefaultAddress},
 		{`# Where HTTP is served, or "off".`, "http", s.Serve.HTTP, "127.0.0.1:7461"},
 		{`# Where DNS is served, or "off".`, "dns", s.Serve.DNS, "127.0.0.1:7453"},
 		{"# The address that others dial, if it is not the one above.", "public", s.Serve.Public, "relay.example.org:7460"},

@@ -1,0 +1,121 @@
+// Command weir runs a relay, issues credentials, and publishes and subscribes.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/filter"
+)
+
+// Exit statuses.
+const (
+	exitFailed  = 1
+	exitUsage   = 2
+	exitRefused = 3
+)
+
+// A badInput is a fault in the command line or in a file that it names.
+type badInput struct{ error }
+
+func (e badInput) Unwrap() error { return e.error }
+
+func badInputf(format string, args ...any) error { return badInput{fmt.Errorf(format, args...)} }
+
+// An alreadyTold sums up faults that were printed one by one.
+type alreadyTold struct {
+	status  int
+	summary string
+}
+
+func (e alreadyTold) Error() string { return e.summary }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	root, started := newRoot()
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	note("weir: %v", err)
+	if syntax, ok := errors.AsType[*filter.SyntaxError](err); ok {
+		note("%s", syntax.Caret())
+	}
+	if !*started {
+		note("Usage: %s\nRun `%s --help` for examples.", cmd.UseLine(), cmd.CommandPath())
+		os.Exit(exitUsage)
+	}
+	os.Exit(exitStatus(err))
+}
+
+func exitStatus(err error) int {
+	if told, ok := errors.AsType[alreadyTold](err); ok {
+		return told.status
+	}
+	if _, ok := errors.AsType[badInput](err); ok {
+		return exitUsage
+	}
+	if _, ok := errors.AsType[*client.Refusal](err); ok {
+		return exitRefused
+	}
+	return exitFailed
+}
+
+// newRoot also returns a flag that is set once the command line has been accepted.
+func newRoot() (*cobra.Command, *bool) {
+	g, started := new(globals), new(bool)
+	root := &cobra.Command{
+		Use:   "weir",
+		Short: "An anti-spam publish/subscribe relay in which every event is signed",
+		Long: `weir is an event bus that can be opened to parties you do not fully trust.
+
+Data goes to standard output and everything else to standard error.
+Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
+		Example: `  weir up
+  weir sub quake 'mag >= 4.5'
+  echo '{"mag": 5.1}' | weir pub quake`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := cmd.ValidateRequiredFlags()
+			*started = err == nil
+			return err
+		},
+	}
+	g.register(root)
+	root.AddCommand(
+		upCommand(g), initCommand(g), relayCommand(g), issueCommand(g), idCommand(g),
+		pubCommand(g), subCommand(g), verifyCommand(g), matchCommand(), policyCommand(g), versionCommand(g),
+	)
+	addCompletion(root)
+	return root, started
+}
+
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  weir help pub"
+		case "completion":
+			cmd.Example, cmd.RunE = "  source <(weir completion bash)", needSubcommand
+			for _, shell := range cmd.Commands() {
+				shell.Example = fmt.Sprintf("  weir completion %s > weir.%[1]s", shell.Name())
+			}
+		}
+	}
+}
+
+func needSubcommand(cmd *cobra.Command, _ []string) error {
+	return badInputf("`%s` needs a subcommand; `%[1]s --help` lists them", cmd.CommandPath())
+}

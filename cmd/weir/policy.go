@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/policies"
+)
+
+func policyCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "policy",
+		Short: "Check and show policies",
+		Example: `  weir policy check site.toml
+  weir policy show --policy hardened`,
+		Args: cobra.NoArgs,
+		RunE: needSubcommand,
+	}
+	cmd.AddCommand(policyCheckCommand(g), policyShowCommand(g))
+	return cmd
+}
+
+func policyCheckCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "check FILE",
+		Short:   "Check a policy file; a fault is named with its line",
+		Example: "  weir policy check site.toml && pkill -HUP weir",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			policy, err := loadPolicy(args[0])
+			if err != nil {
+				return err
+			}
+			if g.json {
+				return printJSON(struct {
+					Valid    bool     `json:"valid"`
+					Warnings []string `json:"warnings"`
+				}{true, policy.Warnings()})
+			}
+			for _, warning := range policy.Warnings() {
+				note("warning: %s", warning)
+			}
+			note("%s is valid", args[0])
+			return nil
+		},
+	}
+}
+
+func policyShowCommand(g *globals) *cobra.Command {
+	var source string
+	cmd := &cobra.Command{
+		Use:   "show [FILE]",
+		Short: "Print the policy in force, defaults included",
+		Long: `Print a policy in full: the file or preset named, or else that of this home's
+running relay, or else the one that its relay would start with.`,
+		Example: `  weir policy show
+  weir policy show hardened`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			policy, err := policyInForce(g, cmp.Or(append(args, source)...))
+			if err != nil {
+				return err
+			}
+			if g.json {
+				return printJSON(policy)
+			}
+			_, err = os.Stdout.Write(policy.TOML())
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&source, "policy", "", "a policy `FILE` or a preset's name")
+	return cmd
+}
+
+func policyInForce(g *globals, source string) (*policies.Policy, error) {
+	if source != "" {
+		return loadPolicy(source)
+	}
+	h, err := g.openHome()
+	switch {
+	case errors.Is(err, home.ErrNoHome):
+		return policies.Default(), nil
+	case err != nil:
+		return nil, err
+	}
+	if text := h.LastRun().Policy; text != "" {
+		return policies.Parse("the running relay's policy", []byte(text))
+	}
+	return loadPolicy(keptPolicy(h))
+}
+
+// keptPolicy returns the policy in a home's settings. A file is found from the home.
+func keptPolicy(h *home.Home) string {
+	source := cmp.Or(h.Settings().Serve.Policy, "default")
+	if isPreset := !strings.ContainsAny(source, `./\`); isPreset || filepath.IsAbs(source) {
+		return source
+	}
+	return filepath.Join(h.Dir(), source)
+}
+
+func loadPolicy(source string) (*policies.Policy, error) {
+	policy, err := policies.Load(source)
+	if err != nil {
+		return nil, badInput{err}
+	}
+	return policy, nil
+}

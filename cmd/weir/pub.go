@@ -1,0 +1,213 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
+)
+
+// A publication is one run of `weir pub`.
+type publication struct {
+	*globals
+	eventType string
+	advertise string
+	keepGoing bool
+	timeout   duration
+
+	acknowledged, refused, unreadable int
+	firstLine                         int // of the first event that was not acknowledged
+	progress                          progress
+}
+
+// An entry is one event of the input: on its way, or with why it never left.
+type entry struct {
+	line    int
+	receipt client.Receipt
+	err     error
+}
+
+func pubCommand(g *globals) *cobra.Command {
+	p := &publication{globals: g}
+	cmd := &cobra.Command{
+		Use:   "pub TYPE [FILE]",
+		Short: "Publish JSON objects as signed events",
+		Long: `Publish JSON objects as they arrive: one a line, concatenated, or in one array.
+Temporary refusals and outages are waited out. The exit status is 0 only if the
+relay acknowledged every event. Events travel in bursts, so some that follow a
+refused one may be acknowledged before pub stops; the count includes them.`,
+		Example: `  echo '{"mag": 5.1, "place": "Test Ridge"}' | weir pub quake
+  weir pub quake quakes.jsonl --advertise 'mag >= 2' --keep-going --json`,
+		Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p.eventType = args[0]
+			if err := event.CheckType(p.eventType); err != nil {
+				return badInput{err}
+			}
+			if _, err := parseFilter(p.advertise); err != nil {
+				return err
+			}
+			in, err := openInput(args[1:])
+			if err != nil {
+				return err
+			}
+			defer in.Close()
+			return p.run(cmd.Context(), in)
+		},
+	}
+	cmd.Flags().StringVar(&p.advertise, "advertise", "", "promise that the events match this `FILTER` (default the credential's grant)")
+	cmd.Flags().BoolVar(&p.keepGoing, "keep-going", false, "go on past refused events and unreadable lines")
+	timeoutFlag(cmd, &p.timeout)
+	return cmd
+}
+
+func (p *publication) run(ctx context.Context, in *os.File) error {
+	c, err := p.connect(ctx)
+	if err != nil {
+		p.printRefusal(0, err)
+		return fmt.Errorf("%w\n0 events acknowledged", err)
+	}
+	reading, stopReading := context.WithCancel(ctx)
+	entries := make(chan entry, 32768)
+	var reader sync.WaitGroup
+	reader.Go(func() { p.read(reading, c, event.NewReader(interruptible(reading, in)), entries) })
+	err = p.follow(ctx, entries)
+	stopReading()
+	c.Close()
+	// What was already on its way when something failed still counts.
+	for e := range entries {
+		if e.err == nil && e.receipt.Wait(context.WithoutCancel(ctx)) == nil {
+			p.acknowledged++
+		}
+	}
+	reader.Wait()
+	return p.conclude(err)
+}
+
+func (p *publication) connect(ctx context.Context) (*client.Client, error) {
+	c, err := p.dial(ctx, p.timeout, new(retries).notify)
+	if err != nil || p.advertise == "" {
+		return c, err
+	}
+	ctx, cancel := p.timeout.bound(ctx)
+	defer cancel()
+	if err := c.Advertise(ctx, p.eventType, p.advertise); err != nil {
+		c.Close()
+		return nil, p.timeout.explain(err)
+	}
+	return c, nil
+}
+
+// read sends the input, and closes entries at its end or at a fault that ends it.
+func (p *publication) read(ctx context.Context, c *client.Client, in *event.Reader, entries chan<- entry) {
+	defer close(entries)
+	for {
+		e, err := in.Read()
+		next := entry{line: in.Line(), err: err}
+		switch fault, isFault := errors.AsType[*event.LineError](err); {
+		case err == nil:
+			next.receipt, next.err = c.Send(ctx, p.eventType, e)
+		case isFault:
+			next.err = badInput{fault.Err}
+		case errors.Is(err, io.EOF):
+			return
+		default:
+			next.line = 0 // no event is at fault
+		}
+		entries <- next
+		if next.err != nil && !p.passes(next.err) {
+			return
+		}
+	}
+}
+
+// passes reports whether publishing goes on after err.
+func (p *publication) passes(err error) bool {
+	_, unreadable := errors.AsType[badInput](err)
+	return p.keepGoing && (unreadable || errors.Is(err, client.ErrSchema) || errors.Is(err, client.ErrNotGranted) || errors.Is(err, client.ErrTooLarge))
+}
+
+// follow takes each entry's outcome in order, until one that stops the run.
+func (p *publication) follow(ctx context.Context, entries <-chan entry) error {
+	for e := range entries {
+		if e.err == nil {
+			e.err = p.await(ctx, e.receipt)
+		}
+		if e.err == nil {
+			p.acknowledged++
+			p.progress.show(p.acknowledged, "acknowledged")
+			continue
+		}
+		if e.err = p.timeout.explain(e.err); e.line == 0 {
+			return e.err
+		}
+		if p.firstLine == 0 {
+			p.firstLine = e.line
+		}
+		p.printRefusal(e.line, e.err)
+		if !p.passes(e.err) {
+			return fmt.Errorf("line %d: %w", e.line, e.err)
+		}
+		if !p.json {
+			note("line %d: %v", e.line, e.err)
+		}
+		if exitStatus(e.err) == exitUsage {
+			p.unreadable++
+		} else {
+			p.refused++
+		}
+	}
+	return nil
+}
+
+func (p *publication) await(ctx context.Context, r client.Receipt) error {
+	if !r.Done() {
+		var cancel context.CancelFunc
+		ctx, cancel = p.timeout.bound(ctx)
+		defer cancel()
+	}
+	return r.Wait(ctx)
+}
+
+// printRefusal is for --json. Line 0 stands for the connection as a whole.
+func (p *publication) printRefusal(line int, err error) {
+	report := struct {
+		Line    int    `json:"line,omitzero"`
+		Reason  string `json:"reason"`
+		Message string `json:"message"`
+	}{line, "bad-input", err.Error()}
+	if r, ok := errors.AsType[*client.Refusal](err); ok {
+		report.Reason, report.Message = r.Reason, r.Message
+	} else if line == 0 || exitStatus(err) != exitUsage {
+		return
+	}
+	if p.json {
+		_ = printJSON(report) // the exit status says the same
+	}
+}
+
+func (p *publication) conclude(err error) error {
+	if err == nil && p.firstLine == 0 {
+		note("%s acknowledged", plural(p.acknowledged, "event"))
+		return nil
+	}
+	tally := plural(p.acknowledged, "event") + " acknowledged"
+	if p.firstLine > 0 {
+		tally += fmt.Sprintf("; the first that was not is on line %d", p.firstLine)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w\n%s", err, tally)
+	case p.refused > 0:
+		return alreadyTold{exitRefused, fmt.Sprintf("%d refused, %d unreadable, %s", p.refused, p.unreadable, tally)}
+	default:
+		return alreadyTold{exitUsage, fmt.Sprintf("%d unreadable, %s", p.unreadable, tally)}
+	}
+}

@@ -1,0 +1,197 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay"
+)
+
+const off = "off"
+
+type relayFlags struct {
+	home.Serve
+	verbose bool
+}
+
+func (r *relayFlags) register(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&r.Listen, "listen", "", "`HOST:PORT` for clients (default 127.0.0.1:7460)")
+	f.StringVar(&r.HTTP, "http", "", "`HOST:PORT` for /metrics, /healthz and /readyz, or off (default 127.0.0.1:7461)")
+	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off; this version serves none")
+	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which `weir issue` puts in their homes")
+	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
+	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
+}
+
+// complete fills in what the command line left out, from the home and the defaults.
+func (r *relayFlags) complete(h *home.Home) error {
+	kept := h.Settings().Serve
+	r.Listen = cmp.Or(r.Listen, kept.Listen, home.DefaultAddress)
+	r.HTTP = cmp.Or(r.HTTP, kept.HTTP, "127.0.0.1:7461")
+	r.DNS = cmp.Or(r.DNS, kept.DNS, off)
+	r.Public = cmp.Or(r.Public, kept.Public)
+	r.Policy = cmp.Or(r.Policy, keptPolicy(h))
+	err := checkAddress("--listen", r.Listen)
+	if r.HTTP != off {
+		err = cmp.Or(err, checkAddress("--http", r.HTTP))
+	}
+	if r.Public != "" {
+		err = cmp.Or(err, checkAddress("--public", r.Public))
+	}
+	return err
+}
+
+func relayCommand(g *globals) *cobra.Command {
+	var flags relayFlags
+	cmd := &cobra.Command{
+		Use:   "relay",
+		Short: "Run a relay",
+		Long: `Run a relay. It prints a line that starts with "ready" on standard error once it
+serves. SIGHUP reloads the policy; SIGTERM lets subscribers catch up, then exits.
+Flags can be kept under [serve] in the home's settings.toml.`,
+		Example: `  weir relay
+  weir relay --listen :7460 --public relay.example:7460 --policy hardened`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			h, err := g.openHome()
+			if err != nil {
+				return err
+			}
+			return runRelay(cmd.Context(), g, h, flags, func() {})
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}
+
+func runRelay(ctx context.Context, g *globals, h *home.Home, flags relayFlags, ready func()) error {
+	if err := flags.complete(h); err != nil {
+		return err
+	}
+	policy, err := loadPolicy(flags.Policy)
+	if err != nil {
+		return err
+	}
+	id, err := h.RelayIdentity()
+	if err != nil {
+		return err
+	}
+	log := newLogger(g.json, flags.verbose)
+	r, err := relay.New(relay.Config{Identity: id, Policy: policy, Logger: log})
+	if err != nil {
+		return err
+	}
+	ln, err := net.Listen("tcp", flags.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; if another relay runs there, stop it or choose another --listen", err)
+	}
+	defer ln.Close()
+	where := ln.Addr().String()
+	group, ctx := errgroup.WithContext(ctx)
+	if flags.HTTP != off {
+		web, err := net.Listen("tcp", flags.HTTP)
+		if err != nil {
+			return fmt.Errorf("%w; choose another --http, or --http off", err)
+		}
+		where += ", metrics on http://" + web.Addr().String() + "/metrics"
+		group.Go(func() error { return serveHTTP(ctx, web, r.Handler()) })
+	}
+	if flags.DNS != off {
+		log.Warn("--dns has no effect: this version serves no blacklist zones")
+	}
+	run := running{h, log, home.Run{Address: dialable(ln.Addr().(*net.TCPAddr)), Public: flags.Public}}
+	run.adopt(policy)
+	defer run.record("")
+
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	group.Go(func() error { return r.Serve(ctx, ln) })
+	note("ready: relay %s listens on %s", id.Credential.ID(), where)
+	ready()
+	for {
+		select {
+		case <-hangups:
+			run.reload(r, flags.Policy)
+		case <-ctx.Done():
+			log.Info("draining")
+			return group.Wait()
+		}
+	}
+}
+
+// running is what a relay's process tells the other commands of its home.
+type running struct {
+	home *home.Home
+	log  *slog.Logger
+	home.Run
+}
+
+func (run *running) adopt(policy *policies.Policy) {
+	for _, warning := range policy.Warnings() {
+		run.log.Warn(warning)
+	}
+	run.record(string(policy.TOML()))
+}
+
+func (run *running) record(policy string) {
+	run.Policy = policy
+	if err := run.home.RecordRun(run.Run); err != nil {
+		run.log.Warn("other commands in this home will need --relay and --policy", "error", err)
+	}
+}
+
+func (run *running) reload(r *relay.Relay, source string) {
+	policy, err := policies.Load(source)
+	if err == nil {
+		err = r.SetPolicy(policy)
+	}
+	if err != nil {
+		run.log.Error("reload failed; the last good policy stays in force", "error", err)
+		return
+	}
+	run.adopt(policy)
+	run.log.Info("reloaded the policy", "policy", source)
+}
+
+// dialable turns "every address" into loopback.
+func dialable(addr *net.TCPAddr) string {
+	if addr.IP.IsUnspecified() {
+		return fmt.Sprintf("127.0.0.1:%d", addr.Port)
+	}
+	return addr.String()
+}
+
+func newLogger(asJSON, verbose bool) *slog.Logger {
+	options := &slog.HandlerOptions{Level: slog.LevelInfo}
+	if verbose {
+		options.Level = slog.LevelDebug
+	}
+	if asJSON {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+func serveHTTP(ctx context.Context, ln net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
