@@ -8,12 +8,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -94,9 +96,7 @@ func (cfg *Config) resolve() error {
 		if cfg.Identity, err = h.Identity(); err != nil {
 			return err
 		}
-		if cfg.Relay == "" {
-			cfg.Relay = h.RelayAddress()
-		}
+		cfg.Relay = cmp.Or(cfg.Relay, os.Getenv("WEIR_RELAY"), h.RelayAddress())
 	}
 	if cfg.Identity.Credential == nil {
 		return errors.New("the identity has no credential; ask the relay's operator for one")

@@ -37,7 +37,7 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// A Relay's methods are safe for concurrent use.
+// A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
 	server   *session.Server
 	reload   sync.Mutex

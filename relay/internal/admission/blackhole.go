@@ -130,7 +130,7 @@ func (g *Gate) reviewType(set *claimSet, kind pla.Kind, name string) {
 			c.peer.out.Result(wire.Result{Subject: c.Subject, Seq: c.seq, Refusal: c.peer.judge(mode, r, name, 0)})
 		} else if !set.reported[name] {
 			set.reported[name] = true
-			c.peer.judge(policies.Observe, r, name, 0)
+			c.peer.note(policies.Observe, r, name, 0)
 		}
 	}
 }

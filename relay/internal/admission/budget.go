@@ -64,7 +64,7 @@ func (t *turn) checkBudget() bool {
 	wait, slowest := t.budget.Wait(t.now, events, t.burst.bytes(t.start, t.end))
 	if mode == policies.Observe {
 		if t.free = wait > 0 || events > t.budget.Burst(); t.free {
-			t.peer.judge(mode, t.overBudget(wait, slowest), t.burst.Type, events)
+			t.peer.note(mode, t.overBudget(wait, slowest), t.burst.Type, events)
 		}
 		return true
 	}

@@ -109,7 +109,11 @@ func (p *Peer) Effort(now time.Time, work time.Duration) time.Duration {
 
 // Report passes on a refusal of the connection or of a frame. It is safe for
 // concurrent use once the peer is identified.
-func (p *Peer) Report(r *wire.Refusal) { p.refuse(r) }
+func (p *Peer) Report(r *wire.Refusal) { p.note(policies.Enforce, r, "", 0) }
+
+func (p *Peer) note(mode policies.Mode, r *wire.Refusal, eventType string, events int) {
+	p.gate.report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.cred, Type: eventType, Events: events})
+}
 
 // refuse reports r, if any, and returns it.
 func (p *Peer) refuse(r *wire.Refusal) *wire.Refusal { return p.judge(policies.Enforce, r, "", 0) }
@@ -119,9 +123,7 @@ func (p *Peer) judge(mode policies.Mode, r *wire.Refusal, eventType string, even
 	if r == nil || mode == policies.Off {
 		return nil
 	}
-	observed := mode == policies.Observe
-	p.gate.report(Report{Refusal: r, Observed: observed, Addr: p.addr, Credential: p.cred, Type: eventType, Events: events})
-	if observed {
+	if p.note(mode, r, eventType, events); mode == policies.Observe {
 		return nil
 	}
 	return r

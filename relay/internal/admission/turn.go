@@ -69,7 +69,7 @@ func (t *turn) place(s *pla.Stream[history]) bool {
 	}
 	if next > t.ack.Next {
 		known := min(next, b.First+uint64(b.Count))
-		t.peer.judge(policies.Enforce, errDuplicate, b.Type, int(known-t.ack.Next))
+		t.peer.note(policies.Enforce, errDuplicate, b.Type, int(known-t.ack.Next))
 		t.ack.Refused = s.State.appendAnswers(t.ack.Refused, t.ack.Next, known)
 		t.ack.Next, t.start = known, int(known-b.First)
 	}
@@ -120,11 +120,11 @@ func (t *turn) decide(checks eventChecks) {
 		if x := t.ack.Refused; last >= before && x[last].Seq+x[last].Count == seq && *x[last].Refusal == *r {
 			x[last].Count++
 		} else {
-			t.ack.Refused = append(x, wire.Exception{Seq: seq, Count: 1, Refusal: r})
+			t.ack.Refused = append(t.ack.Refused, wire.Exception{Seq: seq, Count: 1, Refusal: r})
 		}
 	}
 	for _, x := range t.ack.Refused[before:] {
-		t.peer.judge(policies.Enforce, x.Refusal, b.Type, int(x.Count))
+		t.peer.note(policies.Enforce, x.Refusal, b.Type, int(x.Count))
 		t.stream.State.record(x, &t.peer.party.refusals)
 	}
 	t.ack.Next = b.First + uint64(t.end)

@@ -104,7 +104,8 @@ func (f *fanout) encode(leaves *subset, b *admission.Burst, frame *outbox.Buffer
 	if len(f.positions) < len(b.Leaves) {
 		f.scratch = b.AppendSubset(f.scratch[:0], f.positions)
 		d.Buffer = outbox.NewBuffer(len(f.scratch))
-		d.Packet = append(d.Buffer.B, f.scratch...)
+		d.Buffer.B = append(d.Buffer.B, f.scratch...)
+		d.Packet = d.Buffer.B
 	}
 	f.encoded[*leaves] = d
 	return d

@@ -93,7 +93,7 @@ func (v *Server) accept(ctx context.Context, ln net.Listener, running *sync.Wait
 				running.Go(func() { s.run(ctx) })
 			}
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // the end of ctx closed the listener
 		case errors.Is(err, net.ErrClosed):
 			return fmt.Errorf("the relay's listener was closed: %w", err)
 		default:

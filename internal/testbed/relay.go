@@ -1,0 +1,179 @@
+package testbed
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay"
+)
+
+// Patience is how long a test waits for something that should come.
+const Patience = time.Minute
+
+// A Bed is a site with a running relay, which stops with the test.
+type Bed struct {
+	*Site
+	Network  Network
+	Identity *identity.Identity // the relay's
+
+	t     testing.TB
+	relay *relay.Relay
+	stop  func()
+	log   logBuffer
+}
+
+// Start runs a relay under a policy, given as TOML.
+func Start(t testing.TB, network Network, policy string) *Bed {
+	t.Helper()
+	b := &Bed{Site: NewSite(t), Network: network, t: t}
+	b.Identity = b.Issue("relay", Role(identity.RoleRelay))
+	b.Run(policy)
+	t.Cleanup(b.Stop)
+	return b
+}
+
+// Run starts the relay again after Stop, with no memory.
+func (b *Bed) Run(policy string) {
+	b.t.Helper()
+	r, err := relay.New(relay.Config{Identity: b.Identity, Policy: b.parse(policy), Logger: slog.New(slog.NewTextHandler(&b.log, nil))})
+	Check(b.t, err)
+	ln := b.Network.Listen(b.t)
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := r.Serve(ctx, ln); err != nil {
+			b.t.Errorf("Serve: %v", err)
+		}
+	})
+	b.relay, b.stop = r, func() { cancel(); serving.Wait() }
+}
+
+// Stop drains the relay and waits for it.
+func (b *Bed) Stop() { b.stop() }
+
+// Reload puts another policy in force.
+func (b *Bed) Reload(policy string) {
+	b.t.Helper()
+	Check(b.t, b.relay.SetPolicy(b.parse(policy)))
+}
+
+func (b *Bed) parse(policy string) *policies.Policy {
+	b.t.Helper()
+	p, err := policies.Parse("test", []byte(policy))
+	Check(b.t, err)
+	return p
+}
+
+// Metric returns the value of one series, or 0 if there is none.
+func (b *Bed) Metric(series string) int {
+	b.t.Helper()
+	response := httptest.NewRecorder()
+	b.relay.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	_, rest, found := strings.Cut(response.Body.String(), "\n"+series+" ")
+	if !found {
+		return 0
+	}
+	text, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(text, 64)
+	Check(b.t, err)
+	return int(value)
+}
+
+// Refusals returns how many refusals the relay has counted.
+func (b *Bed) Refusals(mode policies.Mode, reason string) int {
+	b.t.Helper()
+	return b.Metric(`weir_refusals_total{mode="` + string(mode) + `",reason="` + reason + `"}`)
+}
+
+// Log returns what the relay has logged.
+func (b *Bed) Log() string {
+	b.log.mu.Lock()
+	defer b.log.mu.Unlock()
+	return b.log.text.String()
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+// Config returns what a client needs to reach the relay from the given address.
+func (b *Bed) Config(id *identity.Identity, from string) client.Config {
+	return ConfigFor(b.Network, id, from)
+}
+
+// ConfigFor is [Bed.Config] for any listener on a network.
+func ConfigFor(network Network, id *identity.Identity, from string) client.Config {
+	return client.Config{Identity: id, Relay: "relay.test:7460", Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return network.Dial(ctx, from)
+	}}
+}
+
+// Dial connects the SDK, and closes it with the test.
+func (b *Bed) Dial(id *identity.Identity) *client.Client {
+	b.t.Helper()
+	return Dial(b.t, b.Config(id, ""))
+}
+
+// Dial is [Bed.Dial] with any configuration.
+func Dial(t testing.TB, cfg client.Config) *client.Client {
+	t.Helper()
+	c, err := client.Dial(Context(t), cfg)
+	Check(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// Watch subscribes to all of a type, as a new identity with a wide grant.
+func (b *Bed) Watch(eventType string) *client.Subscription {
+	b.t.Helper()
+	sub, err := b.Dial(b.Issue("watcher", Subscribe("*"), Wide)).Subscribe(Context(b.t), eventType, "")
+	Check(b.t, err)
+	return sub
+}
+
+// Context ends after [Patience].
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Expect fails unless the next events of sub are the given JSON texts.
+func Expect(t testing.TB, sub *client.Subscription, want ...string) {
+	t.Helper()
+	ctx := Context(t)
+	for _, text := range want {
+		if m, err := sub.Next(ctx); err != nil || m.Event.String() != text {
+			t.Fatalf("got %v (error %v), want %s", m.Event, err, text)
+		}
+	}
+}
+
+// ExpectCount fails unless the next events of sub have "n" from first up to end.
+func ExpectCount(t testing.TB, sub *client.Subscription, first, end int) {
+	t.Helper()
+	ctx := Context(t)
+	for n := first; n < end; n++ {
+		if m, err := sub.Next(ctx); err != nil || m.Event.Get("n").Int() != int64(n) {
+			t.Fatalf("got %.80v (error %v), want n = %d", m.Event, err, n)
+		}
+	}
+}

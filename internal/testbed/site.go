@@ -1,0 +1,120 @@
+// Package testbed sets up real relays, identities and clients for tests.
+package testbed
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+)
+
+// A Site is a root with one issuer that can give anything.
+type Site struct {
+	t      testing.TB
+	issuer *identity.Identity
+}
+
+// NewSite makes a site with new keys.
+func NewSite(t testing.TB) *Site {
+	t.Helper()
+	rootKey, issuerKey := NewKey(t), NewKey(t)
+	all := []identity.Grant{{Type: event.AnyType, Wide: true}}
+	cred, err := identity.IssueFromRoot(rootKey, publicOf(issuerKey), identity.Claims{
+		Name: "issuer", Publish: all, Subscribe: all,
+		Roles:    []identity.Role{identity.RoleIssuer, identity.RoleRelay, identity.RoleAdmin},
+		IssuedAt: time.Now().Add(-48 * time.Hour), Expires: time.Now().Add(1000 * 24 * time.Hour),
+	})
+	Check(t, err)
+	return &Site{t, &identity.Identity{Key: issuerKey, Credential: cred, Roots: identity.NewRoots(publicOf(rootKey))}}
+}
+
+// Below returns the site as seen by a delegated issuer.
+func (s *Site) Below(issuer *identity.Identity) *Site { return &Site{s.t, issuer} }
+
+// An Option sets something in a credential.
+type Option func(*identity.Claims)
+
+// Publish adds a grant to publish.
+func Publish(grant string) Option {
+	return func(c *identity.Claims) { c.Publish = append(c.Publish, parseGrant(grant)) }
+}
+
+// Subscribe adds a grant to subscribe.
+func Subscribe(grant string) Option {
+	return func(c *identity.Claims) { c.Subscribe = append(c.Subscribe, parseGrant(grant)) }
+}
+
+// Wide makes the grants before it wide.
+func Wide(c *identity.Claims) {
+	for _, grants := range [][]identity.Grant{c.Publish, c.Subscribe} {
+		for i := range grants {
+			grants[i].Wide = true
+		}
+	}
+}
+
+// Rate sets the allowance of events.
+func Rate(perSecond float64, burst int) Option {
+	return func(c *identity.Claims) { c.Allowance.Events, c.Allowance.Burst = perSecond, burst }
+}
+
+// Role adds a role.
+func Role(role identity.Role) Option {
+	return func(c *identity.Claims) { c.Roles = append(c.Roles, role) }
+}
+
+// Lasting sets the credential's life from now; it may be negative.
+func Lasting(d time.Duration) Option {
+	return func(c *identity.Claims) { c.Expires = time.Now().Add(d) }
+}
+
+func parseGrant(text string) identity.Grant {
+	grant, err := identity.ParseGrant(text)
+	if err != nil {
+		panic(err)
+	}
+	return grant
+}
+
+// Issue makes an identity with no rate limit, valid from a day ago for 100 days.
+func (s *Site) Issue(name string, options ...Option) *identity.Identity {
+	s.t.Helper()
+	claims := identity.Claims{Name: name, IssuedAt: time.Now().Add(-24 * time.Hour), Expires: time.Now().Add(100 * 24 * time.Hour)}
+	for _, option := range options {
+		option(&claims)
+	}
+	key := NewKey(s.t)
+	cred, err := s.issuer.Issue(publicOf(key), claims)
+	Check(s.t, err)
+	return &identity.Identity{Key: key, Credential: cred, Roots: s.issuer.Roots}
+}
+
+// NewKey makes a key that no credential names.
+func NewKey(t testing.TB) ed25519.PrivateKey {
+	t.Helper()
+	_, key, err := ed25519.GenerateKey(nil)
+	Check(t, err)
+	return key
+}
+
+func publicOf(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }
+
+// Event parses formatted JSON.
+func Event(format string, args ...any) event.Event {
+	e, err := event.ParseJSON(fmt.Appendf(nil, format, args...))
+	if err != nil {
+		panic(err)
+	}
+	return e
+}
+
+// Check ends the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
