@@ -3,18 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/units"
 )
 
 // globals are the flags that every command takes.
@@ -37,46 +32,6 @@ func (g *globals) lock() home.Lock {
 }
 
 func (g *globals) openHome() (*home.Home, error) { return home.Open(g.home, g.lock()) }
-
-// askPassphrase returns "" if it cannot ask, or need not.
-func askPassphrase(confirm bool) (string, error) {
-	stdin := int(os.Stdin.Fd())
-	if os.Getenv("WEIR_PASSPHRASE") != "" || !term.IsTerminal(stdin) {
-		return "", nil
-	}
-	ask := func(prompt string) (string, error) {
-		fmt.Fprint(os.Stderr, prompt)
-		defer fmt.Fprintln(os.Stderr)
-		typed, err := term.ReadPassword(stdin)
-		return string(typed), err
-	}
-	first, err := ask("Passphrase: ")
-	if err != nil || !confirm {
-		return first, err
-	}
-	if second, err := ask("The same again: "); err != nil || second != first {
-		return "", cmp.Or(err, errors.New("the two passphrases differ; try again"))
-	}
-	return first, nil
-}
-
-// lockFlags choose what opens a new home.
-type lockFlags struct {
-	recipients []string
-	passphrase bool
-}
-
-func (l *lockFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&l.recipients, "recipient", nil, "encrypt the new home's keys to this `AGE` public key; may be repeated")
-	cmd.Flags().BoolVar(&l.passphrase, "passphrase", false, "encrypt the new home's keys with a passphrase (asked for, or $WEIR_PASSPHRASE)")
-}
-
-func (l *lockFlags) lock(g *globals) home.Lock {
-	return home.Lock{
-		AgeIdentity: g.ageIdentity, Recipients: l.recipients, UsePassphrase: l.passphrase,
-		Passphrase: func() (string, error) { return askPassphrase(true) },
-	}
-}
 
 // relayAddress returns the relay that the command line or the environment names,
 // or else fallback.
@@ -117,51 +72,3 @@ func (g *globals) dial(ctx context.Context, timeout duration, notify func(error)
 	c, err := client.Dial(ctx, cfg)
 	return c, timeout.explain(err)
 }
-
-// A duration is a flag's value that may also be given in days.
-type duration time.Duration
-
-func (d *duration) String() string {
-	if *d == 0 {
-		return "0"
-	}
-	return units.FormatDuration(time.Duration(*d))
-}
-
-func (d *duration) Type() string { return "duration" }
-
-func (d *duration) Set(text string) error {
-	parsed, err := units.ParseDuration(text)
-	*d = duration(parsed)
-	return err
-}
-
-func timeoutFlag(cmd *cobra.Command, d *duration) {
-	*d = duration(30 * time.Second)
-	cmd.Flags().Var(d, "timeout", "give up after this long without progress; 0 waits for ever")
-}
-
-// bound ends ctx after d, unless d is 0.
-func (d duration) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	if d == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, time.Duration(d))
-}
-
-// explain puts the end of a wait that was bound by d in the user's terms.
-func (d duration) explain(err error) error {
-	if errors.Is(err, context.Canceled) {
-		return errInterrupted
-	}
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	obstacle, ok := errors.AsType[*client.Refusal](err)
-	if !ok {
-		obstacle = &client.Refusal{Reason: "unavailable", Message: "the relay does not answer", Temporary: true}
-	}
-	return fmt.Errorf("%w (gave up after --timeout %s)", obstacle, &d)
-}
-
-var errInterrupted = errors.New("interrupted")

@@ -12,7 +12,7 @@ func idCommand(g *globals) *cobra.Command {
 		Short: "Print this home's id; with --json, its whole credential",
 		Example: `  weir id
   weir id --home ./sensor --json`,
-		Args: cobra.NoArgs,
+		Args: checkArgs,
 		RunE: func(*cobra.Command, []string) error {
 			h, err := g.openHome()
 			if err != nil {

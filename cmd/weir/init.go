@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/internal/home"
@@ -26,7 +28,7 @@ other commands act as: an admin who may publish and read every type at any rate.
 It never overwrites.`,
 		Example: `  weir init
   weir init --home /var/lib/weir --root-out /media/usb/weir-root`,
-		Args: cobra.NoArgs,
+		Args: checkArgs,
 		RunE: func(*cobra.Command, []string) error {
 			h, err := initHome(g, &flags)
 			if err != nil {
@@ -42,7 +44,7 @@ It never overwrites.`,
 
 func initHome(g *globals, flags *initFlags) (*home.Home, error) {
 	relay, err := g.relayAddress("")
-	if err != nil {
+	if err := cmp.Or(err, flags.check()); err != nil {
 		return nil, err
 	}
 	h, err := home.Init(g.home, home.InitOptions{Lock: flags.lock(g), RootOut: flags.rootOut, Relay: relay})

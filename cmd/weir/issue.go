@@ -115,10 +115,10 @@ needs to run. To hand the home to someone else, encrypt it to their age key with
 		Example: `  weir issue sensor --out ./sensor --publish quake --rate 100
   weir issue desk --out ./desk --subscribe "quake: place LIKE '%Alaska'"
   weir issue archive --out ./archive --subscribe '*' --wide --ttl 90d`,
-		Args: cobra.ExactArgs(1),
+		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			c, err := claims.claims(args[0], time.Now())
-			if err != nil {
+			if err := cmp.Or(err, lock.check()); err != nil {
 				return err
 			}
 			return issue(g, c, out, &lock)
@@ -164,6 +164,9 @@ func issue(g *globals, claims identity.Claims, out string, lock *lockFlags) erro
 		return err
 	}
 	note("Made a home in %s for %q, id %s, until %s.", out, cred.Name(), cred.ID(), cred.Expires().UTC().Format(time.RFC3339))
+	if cred.Expires().Before(claims.Expires.Truncate(time.Second)) {
+		note("That is sooner than --ttl asks, because a credential cannot outlast its issuer's.")
+	}
 	note("%s", made.ProtectedBy())
 	if len(lock.recipients) == 0 && !lock.passphrase {
 		note("To hand a home to someone else, issue it with --recipient and their age key.")

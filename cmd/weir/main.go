@@ -2,12 +2,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -38,10 +35,8 @@ type alreadyTold struct {
 func (e alreadyTold) Error() string { return e.summary }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 	root, started := newRoot()
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
 	}
@@ -50,7 +45,10 @@ func main() {
 		note("%s", syntax.Caret())
 	}
 	if !*started {
-		note("Usage: %s\nRun `%s --help` for examples.", cmd.UseLine(), cmd.CommandPath())
+		if !cmd.HasSubCommands() {
+			note("Usage: %s", cmd.UseLine())
+		}
+		note("Run `%s --help` for examples.", cmd.CommandPath())
 		os.Exit(exitUsage)
 	}
 	os.Exit(exitStatus(err))
@@ -96,26 +94,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 		upCommand(g), initCommand(g), relayCommand(g), issueCommand(g), idCommand(g),
 		pubCommand(g), subCommand(g), verifyCommand(g), matchCommand(), policyCommand(g), versionCommand(g),
 	)
-	addCompletion(root)
+	completeHelp(root)
+	root.SetFlagErrorFunc(explainFlagError)
 	return root, started
-}
-
-func addCompletion(root *cobra.Command) {
-	root.InitDefaultHelpCmd()
-	root.InitDefaultCompletionCmd()
-	for _, cmd := range root.Commands() {
-		switch cmd.Name() {
-		case "help":
-			cmd.Example = "  weir help pub"
-		case "completion":
-			cmd.Example, cmd.RunE = "  source <(weir completion bash)", needSubcommand
-			for _, shell := range cmd.Commands() {
-				shell.Example = fmt.Sprintf("  weir completion %s > weir.%[1]s", shell.Name())
-			}
-		}
-	}
-}
-
-func needSubcommand(cmd *cobra.Command, _ []string) error {
-	return badInputf("`%s` needs a subcommand; `%[1]s --help` lists them", cmd.CommandPath())
 }

@@ -18,8 +18,8 @@ func matchCommand() *cobra.Command {
 		Use:     "match FILTER [FILE]",
 		Short:   "Print the events that match a filter, with no relay and no home",
 		Example: `  weir match "mag >= 4.5 AND place LIKE '%Ridge'" quakes.jsonl`,
-		Args:    cobra.RangeArgs(1, 2),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args:    checkArgs,
+		RunE: func(_ *cobra.Command, args []string) error {
 			f, err := parseFilter(args[0])
 			if err != nil {
 				return err
@@ -30,7 +30,7 @@ func matchCommand() *cobra.Command {
 			}
 			defer in.Close()
 			out := bufio.NewWriterSize(os.Stdout, bufferSize)
-			err = match(f, event.NewReader(flushFirst{interruptible(cmd.Context(), in), out}), out)
+			err = match(f, event.NewReader(flushFirst{in, out}), out)
 			return cmp.Or(out.Flush(), err)
 		},
 	}
@@ -64,15 +64,13 @@ func match(f *filter.Filter, in *event.Reader, out *bufio.Writer) error {
 
 // flushFirst writes out what has matched before it waits for more input.
 type flushFirst struct {
-	in  *bufio.Reader
+	in  io.Reader
 	out *bufio.Writer
 }
 
 func (f flushFirst) Read(b []byte) (int, error) {
-	if f.in.Buffered() == 0 {
-		if err := f.out.Flush(); err != nil {
-			return 0, err
-		}
+	if err := f.out.Flush(); err != nil {
+		return 0, err
 	}
 	return f.in.Read(b)
 }

@@ -30,18 +30,15 @@ func policyCheckCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use:     "check FILE",
 		Short:   "Check a policy file; a fault is named with its line",
-		Example: "  weir policy check site.toml && pkill -HUP weir",
-		Args:    cobra.ExactArgs(1),
+		Example: "  weir policy check site.toml",
+		Args:    checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			policy, err := loadPolicy(args[0])
+			if g.json {
+				return cmp.Or(err, printCheck(policy, err))
+			}
 			if err != nil {
 				return err
-			}
-			if g.json {
-				return printJSON(struct {
-					Valid    bool     `json:"valid"`
-					Warnings []string `json:"warnings"`
-				}{true, policy.Warnings()})
 			}
 			for _, warning := range policy.Warnings() {
 				note("warning: %s", warning)
@@ -50,6 +47,20 @@ func policyCheckCommand(g *globals) *cobra.Command {
 			return nil
 		},
 	}
+}
+
+func printCheck(policy *policies.Policy, fault error) error {
+	var report struct {
+		Valid    bool     `json:"valid"`
+		Message  string   `json:"message,omitempty"`
+		Warnings []string `json:"warnings"`
+	}
+	if fault != nil {
+		report.Message = fault.Error()
+	} else {
+		report.Valid, report.Warnings = true, policy.Warnings()
+	}
+	return printJSON(report)
 }
 
 func policyShowCommand(g *globals) *cobra.Command {
@@ -61,8 +72,11 @@ func policyShowCommand(g *globals) *cobra.Command {
 running relay, or else the one that its relay would start with.`,
 		Example: `  weir policy show
   weir policy show hardened`,
-		Args: cobra.MaximumNArgs(1),
+		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 && source != "" {
+				return badInputf("both %s and --policy %s are named; give one", args[0], source)
+			}
 			policy, err := policyInForce(g, cmp.Or(append(args, source)...))
 			if err != nil {
 				return err
@@ -84,7 +98,7 @@ func policyInForce(g *globals, source string) (*policies.Policy, error) {
 	}
 	h, err := g.openHome()
 	switch {
-	case errors.Is(err, home.ErrNoHome):
+	case errors.Is(err, home.ErrNoHome) && g.home == "":
 		return policies.Default(), nil
 	case err != nil:
 		return nil, err

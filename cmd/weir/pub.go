@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -22,9 +22,9 @@ type publication struct {
 	keepGoing bool
 	timeout   duration
 
-	acknowledged, refused, unreadable int
-	firstLine                         int // of the first event that was not acknowledged
-	progress                          progress
+	acknowledged        atomic.Int64
+	refused, unreadable int
+	firstLine           int // of the first event that was not acknowledged
 }
 
 // An entry is one event of the input: on its way, or with why it never left.
@@ -45,8 +45,8 @@ relay acknowledged every event. Events travel in bursts, so some that follow a
 refused one may be acknowledged before pub stops; the count includes them.`,
 		Example: `  echo '{"mag": 5.1, "place": "Test Ridge"}' | weir pub quake
   weir pub quake quakes.jsonl --advertise 'mag >= 2' --keep-going --json`,
-		Args: cobra.RangeArgs(1, 2),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: checkArgs,
+		RunE: func(_ *cobra.Command, args []string) error {
 			p.eventType = args[0]
 			if err := event.CheckType(p.eventType); err != nil {
 				return badInput{err}
@@ -59,7 +59,7 @@ refused one may be acknowledged before pub stops; the count includes them.`,
 				return err
 			}
 			defer in.Close()
-			return p.run(cmd.Context(), in)
+			return p.run(untilSignal(), in)
 		},
 	}
 	cmd.Flags().StringVar(&p.advertise, "advertise", "", "promise that the events match this `FILTER` (default the credential's grant)")
@@ -76,18 +76,16 @@ func (p *publication) run(ctx context.Context, in *os.File) error {
 	}
 	reading, stopReading := context.WithCancel(ctx)
 	entries := make(chan entry, 32768)
-	var reader sync.WaitGroup
-	reader.Go(func() { p.read(reading, c, event.NewReader(interruptible(reading, in)), entries) })
+	go p.read(reading, c, event.NewReader(interruptible(reading, in)), entries)
 	err = p.follow(ctx, entries)
 	stopReading()
 	c.Close()
 	// What was already on its way when something failed still counts.
 	for e := range entries {
 		if e.err == nil && e.receipt.Wait(context.WithoutCancel(ctx)) == nil {
-			p.acknowledged++
+			p.acknowledged.Add(1)
 		}
 	}
-	reader.Wait()
 	return p.conclude(err)
 }
 
@@ -136,13 +134,13 @@ func (p *publication) passes(err error) bool {
 
 // follow takes each entry's outcome in order, until one that stops the run.
 func (p *publication) follow(ctx context.Context, entries <-chan entry) error {
+	defer showProgress(&p.acknowledged, "acknowledged")()
 	for e := range entries {
 		if e.err == nil {
 			e.err = p.await(ctx, e.receipt)
 		}
 		if e.err == nil {
-			p.acknowledged++
-			p.progress.show(p.acknowledged, "acknowledged")
+			p.acknowledged.Add(1)
 			continue
 		}
 		if e.err = p.timeout.explain(e.err); e.line == 0 {
@@ -195,10 +193,10 @@ func (p *publication) printRefusal(line int, err error) {
 
 func (p *publication) conclude(err error) error {
 	if err == nil && p.firstLine == 0 {
-		note("%s acknowledged", plural(p.acknowledged, "event"))
+		note("%s acknowledged", events(p.acknowledged.Load()))
 		return nil
 	}
-	tally := plural(p.acknowledged, "event") + " acknowledged"
+	tally := events(p.acknowledged.Load()) + " acknowledged"
 	if p.firstLine > 0 {
 		tally += fmt.Sprintf("; the first that was not is on line %d", p.firstLine)
 	}

@@ -38,22 +38,27 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
 }
 
+// check runs before anything is made or asked for.
+func (r *relayFlags) check(*cobra.Command, []string) (err error) {
+	for _, f := range []struct {
+		name, address string
+		mayBeOff      bool
+	}{{"--listen", r.Listen, false}, {"--public", r.Public, false}, {"--http", r.HTTP, true}, {"--dns", r.DNS, true}} {
+		if f.address != "" && (f.address != off || !f.mayBeOff) {
+			err = cmp.Or(err, checkAddress(f.name, f.address))
+		}
+	}
+	return err
+}
+
 // complete fills in what the command line left out, from the home and the defaults.
-func (r *relayFlags) complete(h *home.Home) error {
+func (r *relayFlags) complete(h *home.Home) {
 	kept := h.Settings().Serve
 	r.Listen = cmp.Or(r.Listen, kept.Listen, home.DefaultAddress)
 	r.HTTP = cmp.Or(r.HTTP, kept.HTTP, "127.0.0.1:7461")
 	r.DNS = cmp.Or(r.DNS, kept.DNS, off)
 	r.Public = cmp.Or(r.Public, kept.Public)
 	r.Policy = cmp.Or(r.Policy, keptPolicy(h))
-	err := checkAddress("--listen", r.Listen)
-	if r.HTTP != off {
-		err = cmp.Or(err, checkAddress("--http", r.HTTP))
-	}
-	if r.Public != "" {
-		err = cmp.Or(err, checkAddress("--public", r.Public))
-	}
-	return err
 }
 
 func relayCommand(g *globals) *cobra.Command {
@@ -66,23 +71,22 @@ serves. SIGHUP reloads the policy; SIGTERM lets subscribers catch up, then exits
 Flags can be kept under [serve] in the home's settings.toml.`,
 		Example: `  weir relay
   weir relay --listen :7460 --public relay.example:7460 --policy hardened`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Args:    checkArgs,
+		PreRunE: flags.check,
+		RunE: func(*cobra.Command, []string) error {
 			h, err := g.openHome()
 			if err != nil {
 				return err
 			}
-			return runRelay(cmd.Context(), g, h, flags, func() {})
+			return runRelay(g, h, flags, func() {})
 		},
 	}
 	flags.register(cmd)
 	return cmd
 }
 
-func runRelay(ctx context.Context, g *globals, h *home.Home, flags relayFlags, ready func()) error {
-	if err := flags.complete(h); err != nil {
-		return err
-	}
+func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
+	flags.complete(h)
 	policy, err := loadPolicy(flags.Policy)
 	if err != nil {
 		return err
@@ -102,7 +106,7 @@ func runRelay(ctx context.Context, g *globals, h *home.Home, flags relayFlags, r
 	}
 	defer ln.Close()
 	where := ln.Addr().String()
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(untilSignal())
 	if flags.HTTP != off {
 		web, err := net.Listen("tcp", flags.HTTP)
 		if err != nil {

@@ -3,78 +3,43 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"sync"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/term"
-
-	"github.com/weir-relay/weir/client"
 )
 
-const bufferSize = 64 << 10
+const (
+	bufferSize = 64 << 10
+	clearLine  = "\r\x1b[K"
+)
 
 var stderrIsTerminal = term.IsTerminal(int(os.Stderr.Fd()))
 
 // note prints a line on standard error, over any progress that shows there.
 func note(format string, args ...any) {
 	if stderrIsTerminal {
-		format = "\r\x1b[K" + format
+		format = clearLine + format
 	}
 	fmt.Fprintf(os.Stderr, format+"\n", args...)
 }
 
-// progress shows a count on a terminal, a few times a second.
-type progress struct{ shown time.Time }
-
-func (p *progress) show(n int, what string) {
-	if stderrIsTerminal && time.Since(p.shown) > 200*time.Millisecond {
-		p.shown = time.Now()
-		fmt.Fprintf(os.Stderr, "\r\x1b[K%s %s", plural(n, "event"), what)
-	}
-}
-
-func plural(n int, noun string) string {
+func events(n int64) string {
 	if n == 1 {
-		return "1 " + noun
+		return "1 event"
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return fmt.Sprintf("%d events", n)
 }
 
-func printJSON[T any](value T) error {
+func printJSON(value any) error {
 	line, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
 	if err == nil {
 		_, err = fmt.Printf("%s\n", line)
 	}
 	return err
-}
-
-// retries tells the user what is being waited out, without repeating itself.
-type retries struct {
-	mu   sync.Mutex
-	said map[string]time.Time // by reason
-}
-
-func (r *retries) notify(err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	refusal, ok := errors.AsType[*client.Refusal](err)
-	switch {
-	case !ok && r.said != nil:
-		r.said = nil
-		note("connected")
-	case ok && time.Since(r.said[refusal.Reason]) > 30*time.Second:
-		if r.said == nil {
-			r.said = map[string]time.Time{}
-		}
-		r.said[refusal.Reason] = time.Now()
-		note("waiting: %v", refusal)
-	}
 }
 
 // openInput opens the one optional FILE argument, or else standard input.
@@ -98,7 +63,7 @@ func openInput(args []string) (*os.File, error) {
 
 // interruptible returns a reader of f that fails once ctx ends. A read of standard
 // input cannot itself be cancelled, so the copying may outlast ctx, until exit.
-func interruptible(ctx context.Context, f *os.File) *bufio.Reader {
+func interruptible(ctx context.Context, f *os.File) io.Reader {
 	r, w := io.Pipe()
 	context.AfterFunc(ctx, func() { w.CloseWithError(errInterrupted) })
 	go func() {

@@ -5,9 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,12 +15,17 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
+// flushGrace is how long a signal waits for whoever reads the output.
+const flushGrace = 5 * time.Second
+
 // A subscription is one run of `weir sub`.
 type subscription struct {
 	*globals
-	count         int
+	count         int64
 	idle, timeout duration
 	signed        bool
+
+	printed atomic.Int64
 }
 
 func subCommand(g *globals) *cobra.Command {
@@ -35,8 +39,8 @@ reconnects by itself, and reports a gap wherever it may have missed events.
 A filter is an SQL WHERE clause. Leaving it out needs a wide grant.`,
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed`,
-		Args: cobra.RangeArgs(1, 2),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: checkArgs,
+		RunE: func(_ *cobra.Command, args []string) error {
 			eventType, filterText := args[0], cmp.Or(args[1:]...)
 			if err := event.CheckType(eventType); err != nil && eventType != event.AnyType {
 				return badInput{err}
@@ -47,18 +51,33 @@ A filter is an SQL WHERE clause. Leaving it out needs a wide grant.`,
 			if s.count < 0 {
 				return badInputf("--count cannot be negative")
 			}
-			err := s.run(cmd.Context(), eventType, filterText)
-			if cmd.Context().Err() != nil {
-				return nil // an interrupt is the usual way to stop
-			}
-			return err
+			return s.runUntilSignal(eventType, filterText)
 		},
 	}
-	cmd.Flags().IntVar(&s.count, "count", 0, "exit after `N` events")
+	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events")
 	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event")
 	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
 	timeoutFlag(cmd, &s.timeout)
 	return cmd
+}
+
+func (s *subscription) runUntilSignal(eventType, filterText string) error {
+	ctx := untilSignal()
+	done := make(chan error, 1)
+	go func() { done <- s.run(ctx, eventType, filterText) }()
+	select {
+	case err := <-done:
+		if ctx.Err() == nil {
+			return err
+		}
+	case <-ctx.Done():
+		select {
+		case <-done:
+		case <-time.After(flushGrace):
+			return errors.New("interrupted while nothing read the output, whose last events are lost")
+		}
+	}
+	return nil // a signal is the usual way to stop
 }
 
 func (s *subscription) run(ctx context.Context, eventType, filterText string) error {
@@ -78,6 +97,10 @@ func (s *subscription) run(ctx context.Context, eventType, filterText string) er
 	}
 	note("subscribed to %s", eventType)
 	w.start()
+	// Output to a terminal or a pipe may end up on the line that progress uses.
+	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
+		defer showProgress(&s.printed, "received")()
+	}
 	out := bufio.NewWriterSize(os.Stdout, bufferSize)
 	err = s.print(ctx, sub, out, w)
 	if errors.Is(err, context.Canceled) {
@@ -90,7 +113,7 @@ func (s *subscription) run(ctx context.Context, eventType, filterText string) er
 }
 
 func (s *subscription) print(ctx context.Context, sub *client.Subscription, out *bufio.Writer, w *watchdog) error {
-	for printed := 0; s.count == 0 || printed < s.count; {
+	for s.count == 0 || s.printed.Load() < s.count {
 		waits := sub.Buffered() == 0
 		if waits {
 			if err := out.Flush(); err != nil {
@@ -112,7 +135,7 @@ func (s *subscription) print(ctx context.Context, sub *client.Subscription, out 
 		if err != nil {
 			return err
 		}
-		printed++
+		s.printed.Add(1)
 	}
 	return nil
 }
@@ -126,64 +149,4 @@ func (s *subscription) write(out *bufio.Writer, m *client.Message) (err error) {
 	}
 	_, err = out.Write(append(line, '\n'))
 	return err
-}
-
-var errIdle = errors.New("idle")
-
-// A watchdog ends a subscription after --idle without an event or --timeout without
-// a relay. Neither an outage nor a slow reader of the output counts as idle.
-type watchdog struct {
-	retries
-	idle, timeout duration
-	bark          context.CancelCauseFunc
-
-	mu      sync.Mutex
-	timer   *time.Timer // nil until the subscription begins
-	outage  error
-	waiting bool
-}
-
-func (w *watchdog) start() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(time.Hour, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.outage != nil {
-			w.bark(w.timeout.explain(fmt.Errorf("%w: %w", w.outage, context.DeadlineExceeded)))
-		} else if w.waiting && w.idle > 0 {
-			w.bark(errIdle)
-		}
-	})
-	w.outage = nil
-	w.rearm()
-}
-
-func (w *watchdog) notify(err error) {
-	w.retries.notify(err)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	changed := (err == nil) != (w.outage == nil)
-	if w.outage = err; changed && w.timer != nil {
-		w.rearm()
-	}
-}
-
-func (w *watchdog) setWaiting(waiting bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.waiting = waiting; w.outage == nil && w.idle > 0 {
-		w.rearm()
-	}
-}
-
-func (w *watchdog) rearm() {
-	switch {
-	case w.outage != nil && w.timeout > 0:
-		w.timer.Reset(time.Duration(w.timeout))
-	case w.outage == nil && w.waiting && w.idle > 0:
-		w.timer.Reset(time.Duration(w.idle))
-	default:
-		w.timer.Stop()
-	}
 }

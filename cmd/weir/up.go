@@ -21,8 +21,9 @@ func upCommand(g *globals) *cobra.Command {
 		Short: "Make a home if there is none, and run its relay",
 		Example: `  weir up
   weir up --home ./trial --listen 127.0.0.1:7470 --http off`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Args:    checkArgs,
+		PreRunE: serving.check,
+		RunE: func(*cobra.Command, []string) error {
 			h, err := g.openHome()
 			if errors.Is(err, home.ErrNoHome) {
 				h, err = initHome(g, &making)
@@ -30,7 +31,7 @@ func upCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return runRelay(cmd.Context(), g, h, serving, func() {
+			return runRelay(g, h, serving, func() {
 				note("\nTry these, each in another terminal:\n  %s\n  echo '{\"mag\": 5.1}' | %s\n",
 					invocation(g, "sub quake 'mag >= 4.5'"), invocation(g, "pub quake"))
 			})

@@ -22,8 +22,8 @@ func verifyCommand(g *globals) *cobra.Command {
 No relay and no key is needed. A credential is judged as of the signed time.`,
 		Example: `  weir sub quake 'mag >= 4.5' --signed --count 10 > signed.jsonl
   weir verify signed.jsonl`,
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: checkArgs,
+		RunE: func(_ *cobra.Command, args []string) error {
 			h, err := g.openHome()
 			if err != nil {
 				return err
@@ -33,7 +33,7 @@ No relay and no key is needed. A credential is judged as of the signed time.`,
 				return err
 			}
 			defer in.Close()
-			return verify(g, client.NewVerifier(h.Roots()), interruptible(cmd.Context(), in))
+			return verify(g, client.NewVerifier(h.Roots()), in)
 		},
 	}
 }
@@ -51,14 +51,14 @@ type verdict struct {
 func verify(g *globals, verifier *client.Verifier, in io.Reader) error {
 	var lines lineCounter
 	dec := jsontext.NewDecoder(io.TeeReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), &lines))
-	var total, failed int
+	var total, failed int64
 	for ; dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0; total++ {
 		v := verdict{Line: lines.at(bytes.TrimLeft(dec.UnreadBuffer(), " \t\r\n"))}
 		text, err := dec.ReadValue()
-		var m client.Message
-		if err == nil {
-			m, err = verifier.Verify(text)
+		if err != nil || text.Kind() != '{' {
+			return unreadable(v.Line, err)
 		}
+		m, err := verifier.Verify(text)
 		switch refusal, refused := errors.AsType[*client.Refusal](err); {
 		case err == nil:
 			v.Valid, v.Publisher, v.Name = true, m.Publisher.Signer().ID, m.Publisher.Name()
@@ -82,11 +82,22 @@ func verify(g *globals, verifier *client.Verifier, in io.Reader) error {
 	case total == 0:
 		return badInputf("the input has no signed events; they come from `weir sub --signed`")
 	case failed > 0:
-		return alreadyTold{exitRefused, fmt.Sprintf("%d of %s failed", failed, plural(total, "event"))}
+		return alreadyTold{exitRefused, fmt.Sprintf("%d of %s failed", failed, events(total))}
 	default:
-		note("%s verified", plural(total, "event"))
+		note("%s verified", events(total))
 		return nil
 	}
+}
+
+// unreadable explains why no object could be read on a line.
+func unreadable(line int, err error) error {
+	cause := "not a JSON object"
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		cause = fmt.Sprintf("invalid JSON: %v", syntax.Err)
+	} else if err != nil {
+		return err
+	}
+	return badInputf("line %d: %s; give the lines as `weir sub --signed` printed them", line, cause)
 }
 
 // A lineCounter counts the line breaks that a decoder has read.

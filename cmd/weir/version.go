@@ -20,7 +20,7 @@ func versionCommand(g *globals) *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  weir version --json",
-		Args:    cobra.NoArgs,
+		Args:    checkArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if g.json {
 				return printJSON(struct {

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// checkArgs holds the arguments to the command's usage line, such as "pub TYPE [FILE]".
+func checkArgs(cmd *cobra.Command, args []string) error {
+	usage, _, _ := strings.Cut(cmd.Use, " --")
+	names := strings.Fields(usage)[1:]
+	switch n := len(args); {
+	case n < len(names) && !strings.HasPrefix(names[n], "["):
+		return fmt.Errorf("%s is missing", names[n])
+	case n > len(names) && strings.Contains(usage, "FILTER"):
+		return fmt.Errorf("unexpected argument %q; put the whole filter in quotes", args[len(names)])
+	case n > len(names):
+		return fmt.Errorf("unexpected argument %q", args[len(names)])
+	}
+	return nil
+}
+
+var numberAsFlag = regexp.MustCompile(`^unknown shorthand flag: '[0-9.]'`)
+
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if strings.Contains(cmd.Use, "FILTER") && numberAsFlag.MatchString(err.Error()) {
+		return fmt.Errorf("%w; put a filter that starts with a minus sign in brackets, or after --", err)
+	}
+	return err
+}
+
+// completeHelp gives cobra's own commands examples, and our status for wrong usage.
+func completeHelp(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example, cmd.Args = "  weir help pub", checkTopic
+		case "completion":
+			cmd.Example, cmd.RunE = "  source <(weir completion bash)", needSubcommand
+			for _, shell := range cmd.Commands() {
+				shell.Example = fmt.Sprintf("  weir completion %s > weir.%[1]s", shell.Name())
+			}
+		}
+	}
+}
+
+func checkTopic(help *cobra.Command, args []string) error {
+	_, _, err := help.Root().Find(args)
+	return err
+}
+
+func needSubcommand(cmd *cobra.Command, _ []string) error {
+	return badInputf("`%s` needs a subcommand; `%[1]s --help` lists them", cmd.CommandPath())
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+var errIdle = errors.New("idle")
+
+// A watchdog ends a subscription after --idle without an event or --timeout without
+// a relay. Neither an outage nor a slow reader of the output counts as idle.
+type watchdog struct {
+	retries
+	idle, timeout duration
+	bark          context.CancelCauseFunc
+
+	mu      sync.Mutex
+	timer   *time.Timer // nil until the subscription begins
+	outage  error
+	waiting bool
+}
+
+func (w *watchdog) start() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timer = time.AfterFunc(time.Hour, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.outage != nil {
+			w.bark(w.timeout.explain(fmt.Errorf("%w: %w", w.outage, context.DeadlineExceeded)))
+		} else if w.waiting && w.idle > 0 {
+			w.bark(errIdle)
+		}
+	})
+	w.outage = nil
+	w.rearm()
+}
+
+func (w *watchdog) notify(err error) {
+	w.retries.notify(err)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	changed := (err == nil) != (w.outage == nil)
+	if w.outage = err; changed && w.timer != nil {
+		w.rearm()
+	}
+}
+
+func (w *watchdog) setWaiting(waiting bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.waiting = waiting; w.outage == nil && w.idle > 0 {
+		w.rearm()
+	}
+}
+
+func (w *watchdog) rearm() {
+	switch {
+	case w.outage != nil && w.timeout > 0:
+		w.timer.Reset(time.Duration(w.timeout))
+	case w.outage == nil && w.waiting && w.idle > 0:
+		w.timer.Reset(time.Duration(w.idle))
+	default:
+		w.timer.Stop()
+	}
+}
