@@ -42,8 +42,11 @@ func checkMembers(s string) error {
 		if f.Name, i = checkedStringAt(s, i+1); i < 0 {
 			return errEncoding
 		}
-		if f.text, i = checkedStringAt(s, i); i < 0 || f.depth() > open || !validText(f) {
+		if f.text, i = checkedStringAt(s, i); i < 0 || f.depth() > open {
 			return errEncoding
+		}
+		if !validText(f) {
+			return textFault(f)
 		}
 		if !ascii && (!utf8.ValidString(f.Name) || !utf8.ValidString(f.text)) {
 			return fmt.Errorf("%.80q is not valid UTF-8; put binary data in the payload", f.Name)
@@ -88,6 +91,14 @@ func validText(f Field) bool {
 	default:
 		return false
 	}
+}
+
+// textFault tells an array that is only too deep from text that is misspelt.
+func textFault(f Field) error {
+	if _, _, err := compactArray(f.text, f.depth()); f.form() == formArray && errors.Is(err, errDepth) {
+		return errDepth
+	}
+	return errEncoding
 }
 
 // checkedStringAt is stringAt for untrusted bytes. A negative end means failure.

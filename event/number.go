@@ -10,9 +10,14 @@ import (
 // number with more says something that a float64 cannot hold.
 const floatDigits = 17
 
+// maxNumberText has room for any float64 written out in full. On far longer
+// runs of zeros, strconv loses track of the exponent and gives a wrong value.
+const maxNumberText = 512
+
 // ParseNumber reads a JSON number as an event would: as an integer if it is
 // written as one and fits an int64, else as a float. Text that is no number, is
-// out of range or has more than 17 significant digits gives the zero Value.
+// out of range, or has more than 17 significant digits or 512 characters gives
+// the zero Value.
 func ParseNumber(text string) Value {
 	if numberEnd(text, 0) != len(text) {
 		return Value{}
@@ -38,16 +43,22 @@ func numberValue(text string) Value {
 			return longNumberValue(text)
 		}
 	}
+	sign := int64(1)
 	if text[0] == '-' {
-		digits = -digits
+		sign = -1
 	}
 	if point == 0 {
-		return Int(digits)
+		return Int(sign * digits)
 	}
-	return Value{kind: KindFloat, bits: math.Float64bits(float64(digits) / math.Pow10(len(text)-1-point))}
+	// The sign goes on as a float, since an integer has no negative zero.
+	f := float64(sign) * float64(digits) / math.Pow10(len(text)-1-point)
+	return Value{kind: KindFloat, bits: math.Float64bits(f)}
 }
 
 func longNumberValue(text string) Value {
+	if len(text) > maxNumberText {
+		return Value{}
+	}
 	mantissa := text
 	if e := strings.IndexAny(text, "eE"); e >= 0 {
 		mantissa = text[:e]

@@ -46,7 +46,8 @@ func (p *parser) event(buf []byte) (Event, error) {
 	if p.peek() != '{' {
 		return Event{}, p.unexpected(`a JSON object such as {"mag": 4.5}`)
 	}
-	p.out = append(buf[len(buf):], 0)
+	p.out = buf[len(buf):]
+	p.out = append(p.out, 0) // no payload
 	if err := p.object("", 0); err != nil {
 		return Event{}, err
 	}

@@ -1,6 +1,7 @@
 package event
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ type Reader struct {
 	line   int    // of buf[at]
 	start  int    // the line of the last event
 	place  place
+	begun  bool // the encoding is chosen
 	broken bool // the last event was faulty, and is still to be skipped
 }
 
@@ -55,7 +57,18 @@ const (
 
 // NewReader returns a Reader of r.
 func NewReader(r io.Reader) *Reader {
-	return &Reader{src: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), line: 1}
+	return &Reader{src: r, line: 1}
+}
+
+// chooseEncoding puts a decoder only before UTF-16, whose marks start with bytes
+// that UTF-8 never has. The decoder waits for three bytes and reads in small pieces.
+func (r *Reader) chooseEncoding() {
+	src := bufio.NewReader(r.src)
+	first, err := src.Peek(1)
+	r.src, r.srcErr, r.begun = src, err, true
+	if err == nil && first[0] >= 0xfe {
+		r.src = transform.NewReader(src, unicode.BOMOverride(transform.Nop))
+	}
 }
 
 // Line returns the line on which the last event started.
@@ -64,6 +77,9 @@ func (r *Reader) Line() int { return r.start }
 // Read returns the next event, or [io.EOF]. After a [*LineError], it goes on at
 // the next line that starts with "{".
 func (r *Reader) Read() (Event, error) {
+	if !r.begun {
+		r.chooseEncoding()
+	}
 	if r.broken {
 		r.skipBroken()
 	}
@@ -91,7 +107,7 @@ func (r *Reader) Read() (Event, error) {
 			if r.fillObject() {
 				continue
 			}
-			if r.srcErr != io.EOF {
+			if !errors.Is(r.srcErr, io.EOF) {
 				return Event{}, r.srcErr
 			}
 		} else if lines := strings.Count(p.in[:p.at], "\n"); lines > 0 {
@@ -122,7 +138,7 @@ func (r *Reader) seekObject() error {
 		}
 		r.advance(1)
 	}
-	if r.srcErr == io.EOF && r.place != outside {
+	if errors.Is(r.srcErr, io.EOF) && r.place != outside {
 		return r.fault(errors.New(`the array has no closing "]"; the input may be cut short`))
 	}
 	return r.srcErr

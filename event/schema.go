@@ -97,13 +97,14 @@ func (a *Attribute) fault(v Value) string {
 type Schema struct {
 	attrs    []Attribute // each with sorted Values
 	byName   map[string]*Attribute
+	parents  map[string]bool // paths of the objects that may hold declared attributes
 	required int
 	closed   bool
 }
 
 // NewSchema makes a schema. A closed one also refuses undeclared attributes.
 func NewSchema(attrs []Attribute, closed bool) (*Schema, error) {
-	s := &Schema{attrs: slices.Clone(attrs), byName: map[string]*Attribute{}, closed: closed}
+	s := &Schema{attrs: slices.Clone(attrs), byName: map[string]*Attribute{}, parents: map[string]bool{}, closed: closed}
 	for i := range s.attrs {
 		a := &s.attrs[i]
 		if err := a.Validate(); err != nil {
@@ -114,6 +115,11 @@ func NewSchema(attrs []Attribute, closed bool) (*Schema, error) {
 		}
 		a.Values = slices.SortedFunc(slices.Values(a.Values), order)
 		s.byName[a.Name] = a
+		for end, c := range a.Name {
+			if c == '.' {
+				s.parents[a.Name[:end]] = true
+			}
+		}
 		if a.Required {
 			s.required++
 		}
@@ -137,7 +143,7 @@ func (s *Schema) Check(e Event) error {
 		var f Field
 		f, i = fieldAt(members, i)
 		a := s.byName[f.Name]
-		if a == nil && s.closed && f.form() != formObject {
+		if a == nil && s.closed && !s.mayEnclose(f, members[i:]) {
 			return fmt.Errorf("%.80q is not a declared attribute", f.Name)
 		}
 		if a == nil || f.form() == formNull {
@@ -155,6 +161,15 @@ func (s *Schema) Check(e Event) error {
 	}
 	missing := slices.IndexFunc(s.attrs, func(a Attribute) bool { return a.Required && e.Get(a.Name).kind == KindNone })
 	return fmt.Errorf("%q is required but missing", s.attrs[missing].Name)
+}
+
+// mayEnclose reports whether f is an object that a closed schema can let pass.
+// One with members is judged by those; an empty one could carry data in its name.
+func (s *Schema) mayEnclose(f Field, following string) bool {
+	if f.form() != formObject {
+		return false
+	}
+	return following != "" && (Field{tag: following[0]}).depth() > f.depth() || s.parents[f.Name]
 }
 
 func (a *Attribute) check(f Field) error {

@@ -83,6 +83,10 @@ func (v Value) Time() (time.Time, bool) {
 	if len(s) < len("2006-01-02T15:04:05Z") || s[4] != '-' || s[13] != ':' || s[19] == ',' {
 		return time.Time{}, false
 	}
+	// Package time would let an offset have 24 hours or 60 minutes.
+	if zone := s[len(s)-len("+07:00"):]; (zone[0] == '+' || zone[0] == '-') && (zone[1:3] > "23" || zone[4] > '5') {
+		return time.Time{}, false
+	}
 	// RFC 3339 also allows a space, "t" and "z".
 	if s[10] == ' ' || s[10] == 't' || s[len(s)-1] == 'z' {
 		s = strings.ToUpper(strings.Replace(s, " ", "T", 1))

@@ -1,0 +1,109 @@
+package event_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir-relay/weir/event"
+)
+
+func TestSchemaCheck(t *testing.T) {
+	attrs := []event.Attribute{
+		{Name: "mag", Type: event.TypeFloat, Min: event.Int(-1), Max: event.Float(9.5), Required: true},
+		{Name: "geo.zone", Type: event.TypeInt},
+		{Name: "net", Type: event.TypeString, Values: []event.Value{event.String("us"), event.String("ak"), event.String("ci")}},
+		{Name: "place", Type: event.TypeString, MaxLength: 2},
+		{Name: "felt", Type: event.TypeBool},
+		{Name: "at", Type: event.TypeTime},
+	}
+	both := map[string]string{
+		`{"mag":-1,"geo":{"zone":2.0},"net":"us","place":"地震","felt":false,"at":"2026-01-01T00:00:00Z"}`: "",
+
+		`{"mag":9.5,"geo.zone":1e2,"net":"ak","felt":null}`: "",
+		`{"geo":{},"mag":1}`:           "",
+		`{"net":"us"}`:                 `"mag" is required`,
+		`{"mag":null}`:                 `"mag" is required`,
+		`{"mag":"4"}`:                  `"mag" is "4", which is not of type float`,
+		`{"mag":[4]}`:                  "not of type float",
+		`{"mag":{"x":4}}`:              "not of type float",
+		`{"mag":1e999}`:                "not of type float",
+		`{"mag":-1.01}`:                "below the minimum of -1",
+		`{"mag":10}`:                   "above the maximum of 9.5",
+		`{"mag":1,"geo":{"zone":2.5}}`: "not of type int",
+		`{"mag":1,"net":"nc"}`:         `not one of "ak", "ci", "us"`,
+		`{"mag":1,"place":"abc"}`:      "longer than 2",
+		`{"mag":1,"felt":1}`:           "not of type bool",
+		`{"mag":1,"at":"noon"}`:        "not of type time",
+	}
+	onlyClosed := map[string]string{
+		`{"mag":1,"x":null}`:       `"x" is not a declared`,
+		`{"mag":1,"x":{"y":1}}`:    `"x.y" is not a declared`,
+		`{"buy now":{},"mag":1}`:   `"buy now" is not a declared`,
+		`{"mag":1,"geo":{"x":{}}}`: `"geo.x" is not a declared`,
+	}
+	for _, closed := range []bool{false, true} {
+		s, err := event.NewSchema(attrs, closed)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for text, want := range both {
+			wantError(t, text, s.Check(parse(t, text)), want)
+		}
+		for text, want := range onlyClosed {
+			if !closed {
+				want = ""
+			}
+			wantError(t, text, s.Check(parse(t, text)), want)
+		}
+	}
+	if attrs[2].Values[0].Text() != "us" {
+		t.Error("NewSchema reordered its caller's values")
+	}
+}
+
+func TestSchemaRefusesContradictions(t *testing.T) {
+	one, two := event.Int(1), event.Int(2)
+	for want, attrs := range map[string][]event.Attribute{
+		"is unknown":        {{Type: "number"}},
+		"only to numbers":   {{Type: event.TypeString, Min: one}},
+		"not of type int":   {{Type: event.TypeInt, Max: event.Float(0.5)}},
+		"swap them":         {{Type: event.TypeInt, Min: two, Max: one}},
+		"only to strings":   {{Type: event.TypeInt, MaxLength: 1}},
+		"a positive number": {{Type: event.TypeString, MaxLength: -1}},
+		"listed value 2":    {{Type: event.TypeInt, Max: one, Values: []event.Value{one, two}}},
+		"declared twice":    {{Name: "a", Type: event.TypeInt}, {Name: "a", Type: event.TypeBool}},
+	} {
+		_, err := event.NewSchema(attrs, false)
+		wantError(t, "NewSchema", err, want)
+	}
+}
+
+func TestCheckType(t *testing.T) {
+	for want, names := range map[string][]string{
+		"":                  {"a", "Alert.fire_2-b", strings.Repeat("a", 255), strings.Repeat("a.", 15) + "a"},
+		"too long":          {strings.Repeat("a", 256), strings.Repeat("a.", 16) + "a"},
+		"wildcard":          {"alert.*", "*.fire"},
+		"not an event type": {"", "*", ".a", "a.", "a..b", "a b", "a/b", "é", "a\xff"},
+	} {
+		for _, name := range names {
+			wantError(t, name, event.CheckType(name), want)
+		}
+	}
+}
+
+func TestIncludesAndLineage(t *testing.T) {
+	lineages := map[string][]string{
+		"a": {"a"}, "ab": {"ab"}, "A": {"A"}, "a.b": {"a", "a.b"}, "a.bc": {"a", "a.bc"}, "a.b.c": {"a", "a.b", "a.b.c"}, "*": nil,
+	}
+	for name, want := range lineages {
+		if got := slices.Collect(event.Lineage(name)); !slices.Equal(got, want) {
+			t.Errorf("Lineage(%q) = %q", name, got)
+		}
+		for parent := range lineages {
+			if got := event.Includes(parent, name); got != (parent == event.AnyType || slices.Contains(want, parent)) {
+				t.Errorf("Includes(%q, %q) = %v", parent, name, got)
+			}
+		}
+	}
+}
