@@ -18,7 +18,15 @@ type Credit struct {
 
 // NewCredit rounds wait up, since a publisher must not come early.
 func NewCredit(events, bytes uint64, wait time.Duration) Credit {
-	return Credit{events, bytes, uint32(min(math.MaxUint32, (wait + time.Microsecond - 1).Microseconds()))}
+	return Credit{events, bytes, uint32(min(math.MaxUint32, roundUp(wait, time.Microsecond)))}
+}
+
+// roundUp returns how many units it takes to cover d, without overflowing.
+func roundUp(d, unit time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return int64((d-1)/unit) + 1
 }
 
 // Wait returns how long to send nothing.

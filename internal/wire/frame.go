@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"errors"
 	"io"
 
 	"github.com/weir-relay/weir/pla"
@@ -32,8 +33,8 @@ const (
 func (k Kind) Optional() bool { return k >= 0x80 }
 
 // FlagResume marks a publish frame that starts at the sender's oldest undecided
-// event. Only such a frame may open a stream or skip numbers; otherwise a packet
-// could overtake an earlier one that was refused for now.
+// event. Only such a frame may skip numbers, or open a stream above 0; otherwise
+// a packet could overtake an earlier one that was refused for now.
 const FlagResume = 1
 
 // Sizes of frames.
@@ -72,7 +73,9 @@ func ReadFrame(r io.Reader, limit int) (Kind, []byte, error) {
 		return 0, nil, err
 	}
 	body := make([]byte, size)
-	_, err = io.ReadFull(r, body)
+	if _, err = io.ReadFull(r, body); errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF // the header promised a body
+	}
 	return h.Kind(), body, err
 }
 

@@ -50,7 +50,7 @@ func Refuse(reason Reason, format string, args ...any) *Refusal {
 // Defer makes a temporary refusal.
 func Defer(reason Reason, retry time.Duration, format string, args ...any) *Refusal {
 	r := Refuse(reason, format, args...)
-	r.Temporary, r.RetryMS = true, (retry + time.Millisecond - 1).Milliseconds()
+	r.Temporary, r.RetryMS = true, roundUp(retry, time.Millisecond)
 	return r
 }
 
