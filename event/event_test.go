@@ -14,7 +14,7 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-const quake = `{"id":"ak0219","mag":4.5,"depth":10,"place":"12 km N of Nome, Alaska","felt":null,"geo":{"lat":64.6,"lon":-165.4},"reviewed":true}`
+const quake = `{"id":"ak0219","mag":4.5,"depth":10,"place":"12 km N of Nome, Alaska","felt":null,"geo":{"lat":64.6,"lon":-165.4},"ids":["ak",7],"reviewed":true}`
 
 // The forms, as the format numbers them.
 const (
@@ -146,6 +146,8 @@ var refusedEncodings = map[string]string{
 	"bad UTF-8 text":        "\x00" + member(0, text, "a", "\xed\xa0\x80"),
 	"spaced array":          "\x00" + member(0, array, "a", "[1, 2]"),
 	"overescaped array":     "\x00" + member(0, array, "a", `["\u0061"]`),
+	"unclosed array":        "\x00" + member(0, array, "a", `[1,"x"`),
+	"array with a hole":     "\x00" + member(0, array, "a", "[1,,2]"),
 	"array and more":        "\x00" + member(0, array, "a", "[][]"),
 	"object as array":       "\x00" + member(0, array, "a", "{}"),
 	"child of nothing":      "\x00" + member(1, null, "a.b", ""),
@@ -199,6 +201,7 @@ func TestLimits(t *testing.T) {
 		}},
 		"depth":                    {32, func(n int) (string, string) { return nest(n, "1", number, "1") }},
 		"depth of an empty object": {32, func(n int) (string, string) { return nest(n-1, "{}", object, "") }},
+		"depth of a flat array":    {32, func(n int) (string, string) { return nest(n-1, "[1]", array, "[1]") }},
 		"depth within an array": {32, func(n int) (string, string) {
 			s := strings.Repeat("[", n-11) + "{}" + strings.Repeat("]", n-11)
 			return nest(10, s, array, s)

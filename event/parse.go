@@ -213,6 +213,9 @@ func compactArray(s string, depth int) (compact string, read int, err error) {
 	if !strings.HasPrefix(s, "[") {
 		return "", 0, errEncoding
 	}
+	if end := flatArrayEnd(s); end > 0 && depth+1 < maxDepth {
+		return s[:end], end, nil
+	}
 	var out bytes.Buffer
 	dec, enc := jsontext.NewDecoder(bytes.NewBuffer(asBytes(s))), jsontext.NewEncoder(&out)
 	for {
@@ -234,6 +237,30 @@ func compactArray(s string, depth int) (compact string, read int, err error) {
 			return strings.TrimSuffix(asString(out.Bytes()), "\n"), read, nil
 		}
 	}
+}
+
+// flatArrayEnd spares the library the commonest arrays: numbers and plain strings
+// with no space between them. For any other array it returns 0.
+func flatArrayEnd(s string) int {
+	if strings.HasPrefix(s, "[]") {
+		return 2
+	}
+	for i := 1; i < len(s); i++ {
+		if s[i] != '"' {
+			i = numberEnd(s, i)
+		} else if i = plainEnd(s, i+1) + 1; i > len(s) || s[i-1] != '"' {
+			return 0
+		}
+		switch {
+		case i < 0 || i == len(s):
+			return 0
+		case s[i] == ']':
+			return i + 1
+		case s[i] != ',':
+			return 0
+		}
+	}
+	return 0
 }
 
 func libraryError(err error) error {
