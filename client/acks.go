@@ -49,12 +49,16 @@ func (o *outflow) settle(now time.Time, packet flight, ack *wire.Ack) error {
 	}
 	o.decide(f, end, nil)
 	if ack.Stop == nil {
+		if f.window *= 2; f.window > maxPending {
+			f.window = 0
+		}
 		return nil
 	}
 	// The relay takes nothing of this stream until the stopped events come again.
 	f.rewind()
 	if r := refusalOf(ack.Stop); r.Temporary || delayed(r, packet.at, now) {
-		o.pacer.pause(now, r)
+		f.notBefore, f.window = now.Add(retryAfter(r)), max(1, end-packet.first)
+		o.notify(r)
 	} else {
 		o.giveUpSent(f, r)
 		o.decide(f, packet.end, r)

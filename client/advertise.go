@@ -20,7 +20,6 @@ func (c *Client) Advertise(ctx context.Context, eventType, filterText string) er
 		return err
 	}
 	ad := &claim{kind: pla.KindAdvertisement, eventType: eventType, text: f.String()}
-	c.claims.dropImplied(eventType)
 	return c.claims.open(ctx, ad, c.interrupted)
 }
 
@@ -77,8 +76,6 @@ func (cs *claims) renew(now time.Time, ad *claim) bool {
 
 // dropImplied withdraws the implied advertisements of a type and those below it.
 func (cs *claims) dropImplied(parent string) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
 	for name := range cs.ads {
 		if event.Includes(parent, name) {
 			cs.forgetImplied(name)

@@ -65,6 +65,9 @@ func (cs *claims) open(ctx context.Context, c *claim, interrupted func(context.C
 	if cs.err != nil {
 		return cs.err
 	}
+	if c.kind == pla.KindAdvertisement {
+		cs.dropImplied(c.eventType)
+	}
 	cs.add(c)
 	for !c.settled && ctx.Err() == nil {
 		changed := cs.changed.next()
@@ -168,6 +171,10 @@ func (cs *claims) answered(now time.Time, result *wire.Result) {
 		return
 	}
 	r := refusalOf(result.Refusal)
+	if c.settled && r.Reason == string(wire.TooLarge) {
+		// The relay may not yet have noticed the end of the connection that held it.
+		r.Temporary, r.retry = true, 2*time.Second
+	}
 	if !r.Temporary && !delayed(r, c.asked, now) {
 		cs.finish(c, r)
 		return

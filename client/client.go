@@ -58,8 +58,8 @@ type Client struct {
 	outflow *outflow
 	signers *signers
 
-	obstacle atomic.Pointer[Refusal] // what was last waited out on this connection
-	stop     context.CancelFunc
+	obstacle atomic.Pointer[Refusal] // what has been waited out since the last progress
+	stop     context.CancelFunc      // nil until Dial has succeeded
 	done     chan struct{}
 	running  sync.WaitGroup
 }

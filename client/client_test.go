@@ -96,6 +96,58 @@ func TestPublishingAndSubscribingOutliveARestart(t *testing.T) {
 	})
 }
 
+// A garblingConn spoils what it reads once garble is set, and from then on lets the
+// other side hear nothing, not even that it has closed.
+type garblingConn struct {
+	net.Conn
+	garble *atomic.Bool
+	mute   atomic.Bool
+}
+
+func (c *garblingConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if n > 1 && c.garble.Swap(false) {
+		b[1] ^= 0x40
+		c.mute.Store(true)
+	}
+	return n, err
+}
+
+func (c *garblingConn) Write(b []byte) (int, error) {
+	if c.mute.Load() {
+		return len(b), nil
+	}
+	return c.Conn.Write(b)
+}
+
+func (c *garblingConn) Close() error {
+	if c.mute.Load() {
+		return nil
+	}
+	return c.Conn.Close()
+}
+
+func TestSubscriptionsSurviveAGarbledConnectionThatTheRelayStillHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := tb.Start(t, tb.Memory(), "[subscribers]\nmax_filters = 1")
+		var garble atomic.Bool
+		cfg := b.Config(b.Issue("reader", tb.Subscribe("quake")), "")
+		cfg.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := b.Network.Dial(ctx, "")
+			return &garblingConn{Conn: conn, garble: &garble}, err
+		}
+		sub, err := tb.Dial(t, cfg).Subscribe(t.Context(), "quake", "n >= 0")
+		tb.Check(t, err)
+		garble.Store(true)
+		time.Sleep(time.Minute)
+		tb.Check(t, b.Dial(b.Issue("net", tb.Publish("quake"))).Publish(t.Context(), "quake", tb.Count(0, 1)[0]))
+		if _, err := sub.Next(t.Context()); !errors.Is(err, client.ErrGap) || b.Refusals("enforce", "too-large") == 0 {
+			t.Fatalf("got %v, want a gap after the relay refused a second filter", err)
+		}
+		tb.ExpectCount(t, sub, 0, 1)
+	})
+}
+
 func TestAnIdleClientPublishesAgainHoursLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "")

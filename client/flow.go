@@ -29,6 +29,11 @@ type flow struct {
 	doubt   uint64 // events below may have been admitted on a connection that was lost
 	total   uint64
 	epoch   int // changes on a rewind, which voids the packets in flight
+
+	// After a temporary refusal the flow waits, then starts with a few events in
+	// flight and doubles them, so that it does not sign a backlog again and again.
+	notBefore time.Time
+	window    uint64 // 0 is no bound
 }
 
 // A stream numbers a stretch of a flow, and has a clock that never steps back.
@@ -86,16 +91,23 @@ func (f *flow) add(data []byte) Receipt {
 // sendable returns the position up to which events may be sent now. A new stream
 // starts only when the old one is settled, or its events could overtake a resend.
 func (f *flow) sendable(now time.Time) uint64 {
-	if f.stream.worn(now) {
-		if f.sent > f.decided || f.doubt > f.decided {
-			if f.stream.expired(now) {
-				return f.sent
-			}
-			return max(f.sent, f.doubt)
-		}
-		f.stream = newStream(now, f.sent)
+	end := f.total
+	if f.window > 0 {
+		end = min(end, f.decided+f.window)
 	}
-	return f.total
+	switch settled := f.sent == f.decided && f.doubt <= f.decided; {
+	case now.Before(f.notBefore):
+		return f.sent
+	case !f.stream.worn(now):
+		return end
+	case settled:
+		f.stream = newStream(now, f.sent)
+		return end
+	case f.stream.expired(now):
+		return f.sent
+	default:
+		return min(end, f.doubt)
+	}
 }
 
 // collect appends unsent events, up to the position end, until there are most or

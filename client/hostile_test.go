@@ -255,6 +255,25 @@ func TestNoRelayCanMakeAClientSignBeyondItsAllowance(t *testing.T) {
 	})
 }
 
+func TestTheByteAllowanceHoldsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHostile(t, tb.Publish("quake"), func(c *identity.Claims) { c.Allowance = identity.Allowance{Bytes: 1000, ByteBurst: 4000} })
+		e := tb.Event(`{"text":%q}`, strings.Repeat("x", 4991))
+		for range 10 {
+			_, err := h.client.Send(t.Context(), "quake", e)
+			tb.Check(t, err)
+		}
+		h.approve(h.Next(wire.KindState))
+		began := time.Now()
+		for range 10 {
+			h.Next(wire.KindPublish)
+		}
+		if took := time.Since(began); took < 41*time.Second || took > 42*time.Second {
+			t.Fatalf("ten events of 5,000 bytes were signed in %v; the first nine less one burst take 41 s", took)
+		}
+	})
+}
+
 func TestAnEventThatIsNeverAnsweredEndsAsUnknown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHostile(t, tb.Publish("quake"))

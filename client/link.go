@@ -51,7 +51,7 @@ func (c *Client) failure(what string, err error) *Refusal {
 	if r, ok := errors.AsType[*wire.Refusal](err); ok {
 		return refusalOf(r)
 	}
-	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok && c.stop == nil { // later, it may be a passing fault on the way
 		return refuse(wire.Untrusted, "what listens at %s is not a weir relay; check the address and its port", c.cfg.Relay)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
@@ -139,10 +139,14 @@ func (c *Client) handle(now time.Time, kind wire.Kind, body []byte) error {
 		if err != nil {
 			return err
 		}
+		if ack.Stop == nil {
+			c.obstacle.Store(nil)
+		}
 		return c.outflow.acknowledged(now, &ack)
 	case wire.KindResult:
 		result, err := wire.ParseMessage[wire.Result](body)
 		if err == nil {
+			c.obstacle.Store(nil)
 			c.claims.answered(now, result)
 		}
 		return err

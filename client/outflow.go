@@ -21,6 +21,7 @@ const (
 type outflow struct {
 	claims *claims
 	wake   signal
+	notify func(*Refusal)
 
 	mu       sync.Mutex
 	flows    map[string]*flow
@@ -44,7 +45,7 @@ type flight struct {
 }
 
 func newOutflow(allowance identity.Allowance, cs *claims, wake signal, notify func(*Refusal)) *outflow {
-	return &outflow{claims: cs, wake: wake, flows: map[string]*flow{}, pacer: newPacer(allowance, notify)}
+	return &outflow{claims: cs, wake: wake, notify: notify, flows: map[string]*flow{}, pacer: newPacer(allowance)}
 }
 
 // add queues an event, or returns a channel that closes when there may be room.
@@ -98,12 +99,15 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 		o.spent[i] = nil
 	}
 	o.spent, s.leaves = o.spent[:0], s.leaves[:0]
-	f, end := o.nextFlow(now)
+	f, end, due := o.nextFlow(now)
 	if f == nil {
-		return h, 0, time.Time{}
+		return h, 0, due
 	}
 	most, room, due := o.pacer.allow(now, int(min(end-f.sent, pla.MaxLeaves)))
 	if most == 0 {
+		if !due.IsZero() {
+			o.notify(errSlowed)
+		}
 		return h, 0, due
 	}
 	var size int
@@ -123,14 +127,17 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 }
 
 // nextFlow brings a flow that can send to the front of o.active, and returns it
-// with the position that it can send up to.
-func (o *outflow) nextFlow(now time.Time) (*flow, uint64) {
+// with the position that it can send up to. If none can, it returns when one might.
+func (o *outflow) nextFlow(now time.Time) (_ *flow, end uint64, due time.Time) {
 	for turns := len(o.active); turns > 0 && o.err == nil; turns-- {
 		f := o.active[0]
 		if f.sent < f.total {
 			ready, err := o.claims.advertised(now, f.eventType)
 			if end := f.sendable(now); ready && end > f.sent {
-				return f, end
+				return f, end, time.Time{}
+			}
+			if now.Before(f.notBefore) {
+				due = earlier(due, f.notBefore)
 			}
 			if err != nil {
 				o.abandon(f, err)
@@ -138,7 +145,7 @@ func (o *outflow) nextFlow(now time.Time) (*flow, uint64) {
 		}
 		o.rotate()
 	}
-	return nil, 0
+	return nil, 0, due
 }
 
 // rotate moves the first active flow to the back, or out if it has nothing unsent.

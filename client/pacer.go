@@ -10,20 +10,14 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-const (
-	// quantum is how much allowance, as time, to save up before signing a backlog.
-	quantum = 20 * time.Millisecond
-	// noticeEvery spaces out the notices that publishing is being slowed.
-	noticeEvery = 5 * time.Second
-)
+// quantum is how much allowance, as time, to save up before signing a backlog.
+const quantum = 20 * time.Millisecond
 
 // A pacer says when and how much may be signed. The credential's own allowance
 // holds for every signature, resends too, whatever credit a relay offers: signed
 // packets that exceed it would be evidence against their signer.
 type pacer struct {
 	events, bytes *rate.Limiter // nil if there is no limit
-	notify        func(*Refusal)
-	noticed       time.Time
 
 	credit                wire.Credit
 	sentEvents, sentBytes uint64 // on this connection
@@ -32,13 +26,12 @@ type pacer struct {
 
 var errSlowed = refusalOf(wire.Defer(wire.Rate, 0, "publishing is slowed to what the credential and the relay allow; the operator can raise that"))
 
-func newPacer(a identity.Allowance, notify func(*Refusal)) pacer {
-	p := pacer{notify: notify}
+func newPacer(a identity.Allowance) (p pacer) {
 	if a.Events > 0 {
 		p.events = rate.NewLimiter(rate.Limit(a.Events), max(1, a.Burst))
 	}
 	if a.Bytes > 0 {
-		p.bytes = rate.NewLimiter(rate.Limit(a.Bytes), max(2*batchBytes, a.ByteBurst))
+		p.bytes = rate.NewLimiter(rate.Limit(a.Bytes), max(1, a.ByteBurst))
 	}
 	return p
 }
@@ -51,19 +44,7 @@ func (p *pacer) restart(now time.Time, credit wire.Credit) {
 func (p *pacer) grant(now time.Time, credit wire.Credit) {
 	p.credit = credit
 	if credit.WaitUS > 0 {
-		p.holdUntil(now.Add(credit.Wait()))
-	}
-}
-
-func (p *pacer) pause(now time.Time, why *Refusal) {
-	p.holdUntil(now.Add(retryAfter(why)))
-	p.noticed = now
-	p.notify(why)
-}
-
-func (p *pacer) holdUntil(t time.Time) {
-	if t.After(p.notBefore) {
-		p.notBefore = t
+		p.notBefore = now.Add(credit.Wait())
 	}
 }
 
@@ -81,10 +62,6 @@ func (p *pacer) allow(now time.Time, waiting int) (events, room int, due time.Ti
 	wait := max(eventWait, byteWait, p.notBefore.Sub(now))
 	if wait <= 0 {
 		return events, room, time.Time{}
-	}
-	if now.Sub(p.noticed) >= noticeEvery {
-		p.noticed = now
-		p.notify(errSlowed)
 	}
 	return 0, 0, now.Add(wait)
 }
@@ -108,7 +85,8 @@ func (p *pacer) spend(now time.Time, events, bytes int) {
 	if p.events != nil {
 		p.events.ReserveN(now, events)
 	}
-	if p.bytes != nil {
-		p.bytes.ReserveN(now, bytes)
+	// One event can be larger than the burst, which is the most that a limiter lends at once.
+	for ; p.bytes != nil && bytes > 0; bytes -= p.bytes.Burst() {
+		p.bytes.ReserveN(now, min(bytes, p.bytes.Burst()))
 	}
 }

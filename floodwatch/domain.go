@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
 )
 
 const domainPoints = 2000
@@ -55,11 +56,14 @@ func valueAt(a *event.Attribute, at float64) event.Value {
 	}
 }
 
+// someone signs the domain's events: present, but nobody whom a filter could name.
+var someone = filter.Signer{ID: "\xff", Name: "\xff", IssuerID: "\xff", IssuerName: "\xff"}
+
 // Share returns the part of the domain that m takes in.
 func (d *Domain) Share(eventType string, m Matcher) float64 {
 	matched := 0
 	for _, e := range d.points {
-		if m(eventType, e, nil) {
+		if m(eventType, e, &someone) {
 			matched++
 		}
 	}

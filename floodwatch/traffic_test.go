@@ -128,6 +128,7 @@ func TestDomainShares(t *testing.T) {
 	for text, want := range map[string]float64{
 		"level = 10": 0.1, "level <= 5 OR level >= 6": 1, "geo.lat > 45": 0.25, "urgent": 0.5,
 		"site = 'a' AND geo.lat > 0": 0.25, "size > 100": 0, "size IS NULL": 0, "other IS NULL": 1,
+		"level > 0 AND $publisher IS NOT NULL": 1, "$publisher = 'net'": 0,
 	} {
 		if got := domain.Share("", matcher(t, text)); math.Abs(got-want) > 0.02 {
 			t.Errorf("%s: got %.3f, want %.3f", text, got, want)

@@ -20,6 +20,12 @@ func (b Budget) Burst() int {
 	return burst
 }
 
+// Available returns the events and bytes that every bucket holds now.
+func (b Budget) Available(now time.Time) (events, bytes int) {
+	available, _ := b.survey(now, 0, amount{math.MaxInt32, math.MaxInt32})
+	return available.events, available.bytes
+}
+
 // Wait returns how long it takes until every bucket can pay, and the position
 // of the bucket that takes longest. It spends nothing. An amount above a burst
 // can be paid once that bucket is full.

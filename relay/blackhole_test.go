@@ -116,6 +116,23 @@ func TestTrafficShareAppliesFromAThousandEventsOfThreePublishers(t *testing.T) {
 	wantRefusal(t, r.Claim(pla.KindSubscription, "alert.fire", "n BETWEEN 50 AND 97"), wire.BlackHole, "98.0%")
 }
 
+func TestAFeedCannotBeReadThroughItsSubtypes(t *testing.T) {
+	b := tb.Start(t, tb.Loopback(), "[[type]]\nname = \"news.local\"\nopen = true")
+	for _, network := range []string{"quake.a", "quake.b", "quake.c"} {
+		feed(t, b, network, 1, 400)
+	}
+	r := b.Raw(b.Issue("tiler", tb.Subscribe("*")))
+	wantHeld(t, r, pla.KindSubscription, "quake.a", "n >= 0")
+	wantHeld(t, r, pla.KindSubscription, "quake.b", "n >= 0")
+	wantRefusal(t, r.Claim(pla.KindSubscription, "quake.c", "n >= 0"), wire.BlackHole, "3 subscriptions take in 100.0% of the recent traffic of quake,")
+
+	// What is open does not count against the rest of its family.
+	feed(t, b, "news.local", 3, 1000)
+	feed(t, b, "news.world", 1, 100)
+	wantHeld(t, r, pla.KindSubscription, "news.local", "")
+	wantHeld(t, r, pla.KindSubscription, "news.world", "n = 1")
+}
+
 func TestDeclaredDomainsStandInForTraffic(t *testing.T) {
 	b := tb.Start(t, tb.Loopback(), flightSchema)
 	r := b.Raw(b.Issue("reader", tb.Subscribe("flight")))

@@ -111,6 +111,28 @@ func TestBudgetsNest(t *testing.T) {
 	}
 }
 
+func TestALimitedTypeDoesNotSlowTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := tb.Start(t, tb.Memory(), "[[type]]\nname = \"bulk\"\n[type.ratelimit]\nevents = 10\nburst = 300")
+		sub, pub := b.Watch("bulk"), b.Dial(b.Issue("net", tb.Publish("*"), tb.Rate(5000, 0)))
+		for _, e := range tb.Count(0, 600) {
+			_, err := pub.Send(t.Context(), "bulk", e)
+			tb.Check(t, err)
+		}
+		for range 31 {
+			time.Sleep(time.Second)
+			began := time.Now()
+			if tb.Check(t, pub.Publish(t.Context(), "alert", tb.Count(0, 1)[0])); time.Since(began) != 0 {
+				t.Fatalf("an alert waited %v behind another type", time.Since(began))
+			}
+		}
+		if resent := b.Metric(`weir_refused_events_total{mode="enforce",reason="rate"}`); b.Metric("weir_admitted_events_total") != 631 || resent > 1500 {
+			t.Fatalf("%d events were admitted, and %d signed in vain", b.Metric("weir_admitted_events_total"), resent)
+		}
+		tb.ExpectCount(t, sub, 0, 600)
+	})
+}
+
 func TestBytesAreBudgetedToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "[ratelimit.identity]\nbytes = 10000")

@@ -241,7 +241,7 @@ func TestEventsOutsideGrantOrSchema(t *testing.T) {
 	wantRefusal(t, ack.Refused[1].Refusal, wire.Schema, `"dep_delay" is 1501, which is above the maximum of 1500`)
 	tb.Expect(t, sub, first, last)
 
-	wantRefusal(t, r.Publish(r.Header("quake"), tb.Count(0, 1)...).Refused[0].Refusal, wire.NotGranted, "no publish grant")
+	wantRefusal(t, r.Publish(r.Header("quake"), tb.Count(0, 1)...).Stop, wire.NotGranted, "no publish grant")
 	wantRefusal(t, r.Publish(r.Header("weather"), tb.Count(0, 1)...).Refused[0].Refusal, wire.NotGranted, "not advertised")
 	if refusal := r.Claim(pla.KindAdvertisement, "weather", "n > 0"); refusal != nil {
 		t.Fatal(refusal)

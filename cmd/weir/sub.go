@@ -63,21 +63,19 @@ A filter is an SQL WHERE clause. Leaving it out needs a wide grant.`,
 
 func (s *subscription) runUntilSignal(eventType, filterText string) error {
 	ctx := untilSignal()
-	done := make(chan error, 1)
-	go func() { done <- s.run(ctx, eventType, filterText) }()
-	select {
-	case err := <-done:
-		if ctx.Err() == nil {
-			return err
+	done := make(chan error, 2)
+	go func() {
+		err := s.run(ctx, eventType, filterText)
+		if ctx.Err() != nil {
+			err = nil // a signal is the usual way to stop
 		}
-	case <-ctx.Done():
-		select {
-		case <-done:
-		case <-time.After(flushGrace):
-			return errors.New("interrupted while nothing read the output, whose last events are lost")
-		}
-	}
-	return nil // a signal is the usual way to stop
+		done <- err
+	}()
+	context.AfterFunc(ctx, func() {
+		time.Sleep(flushGrace)
+		done <- errors.New("interrupted while nothing read the output, whose last events are lost")
+	})
+	return <-done
 }
 
 func (s *subscription) run(ctx context.Context, eventType, filterText string) error {

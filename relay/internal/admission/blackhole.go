@@ -1,9 +1,11 @@
 package admission
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
@@ -15,61 +17,104 @@ import (
 
 // maxSubtypeSearches bounds the catch-all searches for one claim. Past it, a
 // tiling that spans a type and its subtypes is left to the measured share.
-const maxSubtypeSearches = 16
+const maxSubtypeSearches = 4
 
-// checkBlackHole judges the union of an identity's claims on a type. Subtypes are
-// judged alone as well, or a whole feed could be read through its parent. It
-// returns the gravest finding, with the mode of the type where it was made.
+// An inquiry judges the union of an identity's claims of one kind, as they bear on
+// one claimed type. The party's lock must be held.
+type inquiry struct {
+	traffic  *floodwatch.Traffic
+	ruling   *ruling
+	set      *claimSet
+	kind     pla.Kind
+	claimed  string
+	subtypes []string        // with claims of their own
+	catchAll map[string]bool // by claimed or a subtype, since each search is costly
+}
+
+// checkBlackHole returns the gravest finding, with the mode of the type where it
+// was made. Subtypes are judged too, or a feed could be read through its parent;
+// and so are parents, or it could be read through all its subtypes.
 func (g *Gate) checkBlackHole(set *claimSet, kind pla.Kind, claimed string) (policies.Mode, *wire.Refusal) {
-	ruling := g.ruling.Load()
+	q := inquiry{traffic: &g.traffic, ruling: g.ruling.Load(), set: set, kind: kind, claimed: claimed, catchAll: map[string]bool{}}
+	q.subtypes = q.below(slices.Collect(maps.Keys(set.byType)))
+	q.subtypes = q.subtypes[:min(len(q.subtypes), maxSubtypeSearches)]
+	names := append([]string{claimed}, q.below(slices.Concat(q.subtypes, q.ruling.TypeNames(), g.traffic.Types(claimed)))...)
+	if dot := strings.LastIndexByte(claimed, '.'); dot > 0 && !q.free(claimed) {
+		names = slices.AppendSeq(names, event.Lineage(claimed[:dot]))
+	}
 	var observed *wire.Refusal
-	for _, name := range g.typesWithin(ruling, set, claimed) {
-		rules := ruling.For(name)
-		if rules.Open || rules.BlackHole.Mode == policies.Off {
-			continue
-		}
-		r := g.measure(ruling, &rules, set, kind, name)
+	for _, name := range slices.DeleteFunc(names, q.free) {
+		rules := q.ruling.For(name)
+		r := q.measure(name, &rules)
 		if r != nil && rules.BlackHole.Mode == policies.Enforce {
 			return policies.Enforce, r
 		}
-		if observed == nil {
-			observed = r
-		}
+		observed = cmp.Or(observed, r)
 	}
 	return policies.Observe, observed
 }
 
-// typesWithin returns claimed, then the types below it that anything is known of.
-func (g *Gate) typesWithin(ruling *ruling, set *claimSet, claimed string) []string {
-	outside := func(name string) bool { return name == claimed || !event.Includes(claimed, name) }
-	own := slices.DeleteFunc(slices.Collect(maps.Keys(set.byType)), outside)
-	slices.Sort(own)
-	below := slices.Concat(own[:min(len(own), maxSubtypeSearches)], ruling.TypeNames(), g.traffic.Types(claimed))
-	below = slices.DeleteFunc(below, outside)
-	slices.Sort(below)
-	return append([]string{claimed}, slices.Compact(below)...)
+// below returns the distinct names that lie under the claimed type, in order.
+func (q *inquiry) below(names []string) []string {
+	names = slices.DeleteFunc(names, func(name string) bool { return name == q.claimed || !event.Includes(q.claimed, name) })
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-func (g *Gate) measure(ruling *ruling, rules *policies.Rules, set *claimSet, kind pla.Kind, name string) *wire.Refusal {
+// free reports whether all of a type may be taken in.
+func (q *inquiry) free(name string) bool {
+	rules := q.ruling.For(name)
+	return rules.Open || rules.BlackHole.Mode == policies.Off
+}
+
+func (q *inquiry) measure(name string, rules *policies.Rules) *wire.Refusal {
 	limit := rules.BlackHole.MaxShare
-	if kind == pla.KindAdvertisement {
+	if q.kind == pla.KindAdvertisement {
 		if limit = rules.BlackHole.MaxAdvertisedShare; limit >= 1 {
 			return nil
 		}
 	}
-	filters := set.filtersFor(name)
-	if filter.CatchAll(filters...) {
-		return blackHole(kind, len(filters), "every event of "+name)
+	within := event.Includes(q.claimed, name)
+	if within && q.takesAll(name) {
+		return blackHole(q.kind, len(q.set.filtersFor(name)), "every event of "+name)
 	}
-	share, known := g.traffic.Share(name, set.matcher())
+	share, known := q.traffic.Share(name, q.matcher())
 	of := "recent traffic"
-	if !known && rules.Schema != nil {
-		share, of = ruling.domain(rules.Schema).Share(name, set.matcher()), "declared values"
+	if !known && within && rules.Schema != nil {
+		share, of = q.ruling.domain(rules.Schema).Share(name, q.matcher()), "declared values"
 	}
 	if share <= limit {
 		return nil
 	}
-	return blackHole(kind, len(filters), fmt.Sprintf("%.1f%% of the %s of %s, and the limit is %.4g%%", 100*share, of, name, 100*limit))
+	return blackHole(q.kind, q.set.bearingOn(name), fmt.Sprintf("%.1f%% of the %s of %s, and the limit is %.4g%%", 100*share, of, name, 100*limit))
+}
+
+// takesAll searches the filters of the nearest type, at or above name, that has claims.
+func (q *inquiry) takesAll(name string) bool {
+	nearest := q.claimed
+	for _, subtype := range q.subtypes {
+		if event.Includes(subtype, name) {
+			nearest = subtype
+		}
+	}
+	all, known := q.catchAll[nearest]
+	if !known {
+		all = filter.CatchAll(q.set.filtersFor(nearest)...)
+		q.catchAll[nearest] = all
+	}
+	return all
+}
+
+// matcher leaves out the events of subtypes that anyone may read in full.
+func (q *inquiry) matcher() floodwatch.Matcher {
+	selected, free := "", false
+	return func(eventType string, e event.Event, by *filter.Signer) bool {
+		if eventType != selected {
+			selected, free = eventType, q.free(eventType)
+			q.set.selectType(eventType)
+		}
+		return !free && q.set.match(e, by)
+	}
 }
 
 func blackHole(kind pla.Kind, filters int, what string) *wire.Refusal {
@@ -90,47 +135,4 @@ func (r *ruling) domain(s *event.Schema) *floodwatch.Domain {
 		d, _ = r.domains.LoadOrStore(s, floodwatch.NewDomain(s))
 	}
 	return d.(*floodwatch.Domain)
-}
-
-// Review judges standing claims by the traffic and policy of now. After each
-// identity it calls pause, and stops if that returns false.
-func (g *Gate) Review(pause func() bool) {
-	for _, p := range g.roster.allParties() {
-		if g.reviewParty(p) && !pause() {
-			return
-		}
-	}
-}
-
-// reviewParty reports whether there was anything to judge.
-func (g *Gate) reviewParty(p *party) (worked bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, kind := range []pla.Kind{pla.KindSubscription, pla.KindAdvertisement} {
-		set := p.claimsOf(kind)
-		for name := range set.byType {
-			worked = true
-			g.reviewType(set, kind, name)
-		}
-	}
-	return worked
-}
-
-func (g *Gate) reviewType(set *claimSet, kind pla.Kind, name string) {
-	mode, r := g.checkBlackHole(set, kind, name)
-	if r == nil {
-		delete(set.reported, name)
-		return
-	}
-	// In an incident a fair filter can match nearly everything, so cutting is a choice.
-	cut := mode == policies.Enforce && g.Policy().For(name).BlackHole.Standing == policies.Cut
-	for c := range set.byType[name] {
-		if cut {
-			c.peer.release(c)
-			c.peer.out.Result(wire.Result{Subject: c.Subject, Seq: c.seq, Refusal: c.peer.judge(mode, r, name, 0)})
-		} else if !set.reported[name] {
-			set.reported[name] = true
-			c.peer.note(policies.Observe, r, name, 0)
-		}
-	}
 }

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -24,10 +23,11 @@ type purse struct {
 
 // Credit returns the first credit of an identified peer.
 func (p *Peer) Credit(now time.Time) wire.Credit {
-	return p.credit(now, p.gate.Policy().RateLimit.Mode, p.purse.budget)
+	return p.credit(now, p.gate.Policy().RateLimit.Mode)
 }
 
-func (p *Peer) credit(now time.Time, mode policies.Mode, budget ratelimit.Budget) wire.Credit {
+func (p *Peer) credit(now time.Time, mode policies.Mode) wire.Credit {
+	budget := p.purse.budget
 	if mode != policies.Enforce {
 		budget = nil
 	}
@@ -35,10 +35,10 @@ func (p *Peer) credit(now time.Time, mode policies.Mode, budget ratelimit.Budget
 	return wire.NewCredit(c.Events, c.Bytes, c.Wait)
 }
 
-// budgetFor adds the type's own bucket, if the policy gives it one.
-func (p *Peer) budgetFor(now time.Time, rules *policies.Rules) ratelimit.Budget {
+// typeBudget returns the type's own budget, if the policy gives it one.
+func (p *Peer) typeBudget(now time.Time, rules *policies.Rules) ratelimit.Budget {
 	if rules.Rate == (policies.Limit{}) || p.cred.Has(identity.RoleAdmin) {
-		return p.purse.budget
+		return nil
 	}
 	p.party.mu.Lock()
 	defer p.party.mu.Unlock()
@@ -51,47 +51,61 @@ func (p *Peer) budgetFor(now time.Time, rules *policies.Rules) ratelimit.Budget 
 		p.party.typeBudget[rules.RateType] = b
 	}
 	b.SetLimit(now, narrowest(identity.Allowance{}, rules.Rate))
-	return append(slices.Clip(p.purse.budget), b)
+	return ratelimit.Budget{b}
 }
 
-// checkBudget refuses, for now, a packet that the budget cannot pay for soon.
+// checkBudget cuts the burst down to what can be paid for soon, and refuses it for
+// now if that is nothing.
 func (t *turn) checkBudget() bool {
-	mode := t.rules.RateMode
+	mode, budget := t.rules.RateMode, t.peer.purse.budget
 	if mode == policies.Off {
 		return true
 	}
-	events := t.end - t.start
-	wait, slowest := t.budget.Wait(t.now, events, t.burst.bytes(t.start, t.end))
-	if mode == policies.Observe {
-		if t.free = wait > 0 || events > t.budget.Burst(); t.free {
-			t.peer.note(mode, t.overBudget(wait, slowest), t.burst.Type, events)
+	end := t.affordable()
+	wait, slowest := budget.Wait(t.now, end-t.start, t.burst.bytes(t.start, end))
+	switch {
+	case mode == policies.Observe:
+		if t.free = wait > 0 || end < t.end; t.free {
+			t.peer.note(mode, t.overBudget(wait, slowest), t.burst.Type, t.end-t.start)
 		}
 		return true
-	}
-	switch {
 	case !t.inCredit:
 		t.ignore(wire.Defer(wire.Rate, wait, "the packet goes beyond this connection's credit; send only what the last ack allows"))
 		return false
-	case wait > maxHold:
+	case wait > maxHold || end == t.start:
 		t.ignore(t.overBudget(wait, slowest))
 		return false
+	default:
+		t.end = end
+		return true
 	}
-	// Credit can outdate a smaller burst, after a reload or on another type.
-	t.end = min(t.end, t.start+t.budget.Burst())
-	return true
 }
 
+// affordable returns the end of the new leaves that fit in one burst and in what
+// the type's budget holds now. Neither credit nor a hold serves a type's budget,
+// since they would slow the connection's other types too.
+func (t *turn) affordable() int {
+	events, bytes := t.typeBudget.Available(t.now)
+	last, end := min(t.end, t.start+min(events, t.peer.purse.budget.Burst())), t.start
+	for ; end < last && bytes > 0; end++ {
+		bytes -= len(t.burst.Leaves[end].Data)
+	}
+	return end
+}
+
+// overBudget names the slowest of the connection's budgets, or else the type's.
 func (t *turn) overBudget(wait time.Duration, slowest int) *wire.Refusal {
 	var whose string
 	switch {
+	case wait == 0 && t.typeBudget != nil:
+		wait, _ = t.typeBudget.Wait(t.now, 1, 1)
+		whose = "this identity's budget for the type " + t.rules.RateType
 	case slowest == 0:
 		whose = "this identity's budget"
 	case slowest <= len(t.peer.sponsors):
 		whose = "the budget that this identity shares with others of its invite or issuer"
-	case slowest < len(t.peer.purse.budget):
-		whose = "the budget of this address's network"
 	default:
-		whose = "this identity's budget for the type " + t.rules.RateType
+		whose = "the budget of this address's network"
 	}
 	return wire.Defer(wire.Rate, wait, "%s is used up; send more slowly, or ask the operator for more", whose)
 }
@@ -101,8 +115,9 @@ func (t *turn) charge() {
 	if t.rules.RateMode == policies.Off || t.free {
 		return
 	}
-	hold := t.budget.Charge(t.now, t.end-t.start, t.burst.bytes(t.start, t.end))
-	if hold > 0 && t.rules.RateMode == policies.Enforce {
+	events, bytes := t.end-t.start, t.burst.bytes(t.start, t.end)
+	t.typeBudget.Charge(t.now, events, bytes)
+	if hold := t.peer.purse.budget.Charge(t.now, events, bytes); hold > 0 && t.rules.RateMode == policies.Enforce {
 		t.peer.out.Hold(hold)
 		t.now = t.now.Add(hold)
 	}

@@ -76,6 +76,10 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 		t.ignore(r)
 		return false, nil
 	}
+	if !p.grantFor(b.Type).granted {
+		t.ignore(noGrant("publish", b.Type))
+		return false, nil
+	}
 	if !t.checkOrder() || !t.checkBudget() {
 		return false, nil
 	}

@@ -22,17 +22,14 @@ type eventChecks struct {
 
 // eventChecks needs the party's lock.
 func (p *Peer) eventChecks(t *turn) eventChecks {
-	grant := p.grantFor(t.burst.Type)
 	c := eventChecks{
-		peer: p, eventType: t.burst.Type, by: p.cred.Signer(), scope: grant.scope,
+		peer: p, eventType: t.burst.Type, by: p.cred.Signer(), scope: p.grantFor(t.burst.Type).scope,
 		schema: t.rules.Schema, schemaMode: t.rules.SchemaMode,
 	}
 	p.expireClaims(t.now)
 	ads := &p.claims.ads
 	c.wholeType = ads.load(c.eventType)
-	if !grant.granted {
-		c.refuseAll = noGrant("publish", c.eventType)
-	} else if !c.wholeType && len(ads.current) == 0 {
+	if !c.wholeType && len(ads.current) == 0 {
 		c.refuseAll = wire.Refuse(wire.NotGranted, "the type %s is not advertised on this connection; advertise it before publishing", c.eventType)
 	}
 	return c

@@ -107,6 +107,19 @@ func (p *Peer) Effort(now time.Time, work time.Duration) time.Duration {
 	return ratelimit.Budget{&p.party.effort}.Charge(now, int(work.Microseconds()), 0)
 }
 
+// Reserve sets aside room for a frame, unless the identity's other connections are
+// already in the middle of [maxReading] bytes.
+func (p *Peer) Reserve(size int) bool {
+	if p.party.reading.Add(int64(size)) > maxReading {
+		p.Unreserve(size)
+		return false
+	}
+	return true
+}
+
+// Unreserve gives the room back.
+func (p *Peer) Unreserve(size int) { p.party.reading.Add(-int64(size)) }
+
 // Report passes on a refusal of the connection or of a frame. It is safe for
 // concurrent use once the peer is identified.
 func (p *Peer) Report(r *wire.Refusal) { p.note(policies.Enforce, r, "", 0) }

@@ -23,7 +23,9 @@ import (
 const (
 	maxRemembered   = 1 << 18 // identities, and as many prefixes
 	maxPartyStreams = 8192
-	maxStreams      = 1 << 20
+	maxStreams      = 1 << 20 // past it, only an identity with fewStreams gets another
+	fewStreams      = 8
+	maxReading      = 16 << 20
 	maxShunned      = 1 << 14
 )
 
@@ -78,6 +80,7 @@ type party struct {
 	changes    ratelimit.Bucket
 	effort     ratelimit.Bucket
 	publishers atomic.Int32 // connections that have published
+	reading    atomic.Int64 // bytes of large frames being read
 
 	// mu is held from deciding a packet to forwarding it, which keeps a stream in
 	// order when it comes over an old connection and a new one at once.

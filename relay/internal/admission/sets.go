@@ -114,14 +114,12 @@ func (s *claimSet) filtersFor(eventType string) []*filter.Filter {
 	return filters
 }
 
-// matcher returns the union as a floodwatch.Matcher, for use until s changes.
-func (s *claimSet) matcher() func(string, event.Event, *filter.Signer) bool {
-	var selected string
-	return func(eventType string, e event.Event, by *filter.Signer) bool {
-		if eventType != selected {
-			selected = eventType
-			s.selectType(eventType)
+// bearingOn counts the claims that can take in events of a type or its subtypes.
+func (s *claimSet) bearingOn(eventType string) (n int) {
+	for name, claims := range s.byType {
+		if event.Includes(name, eventType) || event.Includes(eventType, name) {
+			n += len(claims)
 		}
-		return s.match(e, by)
 	}
+	return n
 }

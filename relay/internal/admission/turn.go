@@ -11,11 +11,11 @@ import (
 
 // A turn is one burst's passage through the chain, and the ack that it earns.
 type turn struct {
-	peer   *Peer
-	burst  *Burst
-	now    time.Time
-	rules  policies.Rules
-	budget ratelimit.Budget
+	peer       *Peer
+	burst      *Burst
+	now        time.Time
+	rules      policies.Rules
+	typeBudget ratelimit.Budget
 
 	inCredit   bool
 	free       bool // over a budget that is only observed, so not charged
@@ -29,7 +29,6 @@ var (
 	errDuplicate  = wire.Refuse(wire.Replay, "the events were sent before; they got their first answer again and were not forwarded")
 	errTooOld     = wire.Refuse(wire.Replay, "the event's number was used before, and its first answer is no longer known")
 	errStreams    = wire.Defer(wire.Rate, 10*time.Second, "there are too many live streams; send many events per run or connection instead of one")
-	errOverBurst  = wire.Defer(wire.Rate, 0, "the packet is larger than the budget's burst; send the rest in smaller packets")
 )
 
 func (p *Peer) begin(now time.Time, b *Burst) turn {
@@ -39,7 +38,7 @@ func (p *Peer) begin(now time.Time, b *Burst) turn {
 	}
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
 	t := turn{peer: p, burst: b, now: now, end: b.Count, rules: p.gate.Policy().For(b.Type)}
-	t.budget = p.budgetFor(now, &t.rules)
+	t.typeBudget = p.typeBudget(now, &t.rules)
 	t.inCredit = p.purse.meter.Spend(now, b.Count, b.bytes(0, b.Count), b.bytes(b.Count-1, b.Count))
 	t.ack = wire.Ack{Stream: b.Stream, Next: b.First}
 	return t
@@ -87,7 +86,7 @@ func (t *turn) openStream() bool {
 	if !t.place(known) {
 		return false
 	}
-	if known == nil && roster.streams.Load() >= maxStreams {
+	if known == nil && roster.streams.Load() >= maxStreams && party.streams.Live(t.now) >= fewStreams {
 		t.ignore(errStreams)
 		return false
 	}
@@ -139,8 +138,8 @@ func (t *turn) ignore(r *wire.Refusal) {
 
 func (t *turn) acknowledge() {
 	if left := t.burst.First + uint64(t.burst.Count) - t.ack.Next; left > 0 && t.ack.Stop == nil {
-		t.ack.Stop = t.peer.judge(policies.Enforce, errOverBurst, t.burst.Type, int(left))
+		t.ack.Stop = t.peer.judge(policies.Enforce, t.overBudget(0, 0), t.burst.Type, int(left))
 	}
-	t.ack.Credit = t.peer.credit(t.now, t.rules.RateMode, t.budget)
+	t.ack.Credit = t.peer.credit(t.now, t.rules.RateMode)
 	t.peer.out.Ack(t.ack)
 }

@@ -111,6 +111,17 @@ func (o *Outbox) Forget(subject pla.StreamID) {
 	delete(o.lost, subject)
 }
 
+// Overflowing counts events as lost if deliveries are being dropped, and reports
+// whether they are. It spares encoding a packet that Deliver would not take.
+func (o *Outbox) Overflowing(subject pla.StreamID, events int) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.lost != nil {
+		o.lost[subject] += events
+	}
+	return o.lost != nil
+}
+
 // Deliver queues d, after its publisher's credential if the client lacks that. It
 // reports false if the queue is full and the events are dropped.
 func (o *Outbox) Deliver(d *Delivery) bool {

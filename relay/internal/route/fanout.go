@@ -26,6 +26,7 @@ func (s *subset) appendPositions(dst []int) []int {
 // A share is what one subscription gets of a packet.
 type share struct {
 	slot   int32
+	events int
 	leaves subset
 }
 
@@ -57,11 +58,13 @@ func (t *Table) Forward(b *admission.Burst, frame *outbox.Buffer, publisher *ide
 	for i := range f.shares {
 		s := &f.shares[i]
 		sub := &t.slots[s.slot]
+		deliveries += s.events
+		if f.shareOf[s.slot] = 0; sub.to.Drops(sub.claim.Subject, s.events) {
+			continue
+		}
 		f.delivery = f.encode(&s.leaves, b, frame)
 		f.delivery.Subject, f.delivery.Publisher = sub.claim.Subject, publisher
 		sub.to.Deliver(&f.delivery)
-		deliveries += f.delivery.Events
-		f.shareOf[s.slot] = 0
 	}
 	for _, d := range f.encoded {
 		if d.Buffer != frame {
@@ -89,7 +92,9 @@ func (f *fanout) match(t *Table, b *admission.Burst, publisher *identity.Credent
 				f.shares = append(f.shares, share{slot: slot})
 				f.shareOf[slot] = int32(len(f.shares))
 			}
-			f.shares[f.shareOf[slot]-1].leaves[at/64] |= 1 << (at % 64)
+			s := &f.shares[f.shareOf[slot]-1]
+			s.leaves[at/64] |= 1 << (at % 64)
+			s.events++
 		}
 	}
 }

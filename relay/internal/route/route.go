@@ -7,6 +7,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/typed"
@@ -33,6 +34,8 @@ type subscription struct {
 
 // A Subscriber takes deliveries without blocking.
 type Subscriber interface {
+	// Drops reports whether it would only drop these events, and counts them if so.
+	Drops(subject pla.StreamID, events int) bool
 	Deliver(*outbox.Delivery)
 }
 

@@ -17,6 +17,9 @@ const (
 	byteEffort  = time.Nanosecond
 )
 
+// smallFrame is the size up to which a frame needs no room reserved.
+const smallFrame = 16 << 10
+
 // reader is the state of the goroutine that reads a session.
 type reader struct {
 	header  wire.Header
@@ -43,25 +46,41 @@ func (s *session) readFrame() error {
 	if err != nil {
 		return err
 	}
+	if size > smallFrame {
+		for !s.peer.Reserve(size) {
+			if !s.pause(10 * time.Millisecond) {
+				return nil
+			}
+		}
+		defer s.peer.Unreserve(size)
+	}
 	// A buffer is held only while a frame is, so an idle connection has none.
 	s.reader.frame = outbox.NewBuffer(size)
 	defer s.reader.frame.Release()
-	body := s.reader.frame.B[:size]
+	body, kind := s.reader.frame.B[:size], s.reader.header.Kind()
 	if _, err := io.ReadFull(s.conn, body); err != nil {
 		return err
 	}
+	// Judging a filter can be costly, so an identity's debt is paid first, or a new
+	// connection for each would escape it.
+	if kind == wire.KindState && !s.rest(time.Now(), frameEffort) {
+		return nil
+	}
 	now := time.Now()
-	paid, reject := s.handle(now, s.reader.header.Kind(), body)
+	paid, reject := s.handle(now, kind, body)
 	if reject != nil {
 		return reject
 	}
 	if !paid {
-		work := time.Since(now) + frameEffort + time.Duration(size)*byteEffort
-		if wait := s.peer.Effort(now, work); wait > 0 {
-			s.pause(wait)
-		}
+		s.rest(now, time.Since(now)+frameEffort+time.Duration(size)*byteEffort)
 	}
 	return nil
+}
+
+// rest charges for work, and waits out any debt. It reports false if the session ends.
+func (s *session) rest(now time.Time, work time.Duration) bool {
+	wait := s.peer.Effort(now, work)
+	return wait == 0 || s.pause(wait)
 }
 
 // handle reports whether a budget paid for the frame.

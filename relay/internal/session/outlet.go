@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
@@ -43,8 +44,20 @@ func (s *session) Unroute(c *admission.Claim) {
 
 var errOverflow = wire.Defer(wire.SlowConsumer, 0, "the subscriber's queue is full, so it loses events until it has read half of it")
 
+func (s *session) Drops(subject pla.StreamID, events int) bool {
+	drops := s.out.Overflowing(subject, events)
+	if drops {
+		s.reportLoss(events)
+	}
+	return drops
+}
+
 func (s *session) Deliver(d *outbox.Delivery) {
 	if !s.out.Deliver(d) {
-		s.server.Monitor.Report(admission.Report{Refusal: errOverflow, Addr: s.peer.Addr(), Credential: s.peer.Credential(), Events: d.Events})
+		s.reportLoss(d.Events)
 	}
+}
+
+func (s *session) reportLoss(events int) {
+	s.server.Monitor.Report(admission.Report{Refusal: errOverflow, Addr: s.peer.Addr(), Credential: s.peer.Credential(), Events: events})
 }
