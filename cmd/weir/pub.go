@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -77,9 +78,12 @@ func (p *publication) run(ctx context.Context, in *os.File) error {
 	reading, stopReading := context.WithCancel(ctx)
 	entries := make(chan entry, 32768)
 	go p.read(reading, c, event.NewReader(interruptible(reading, in)), entries)
-	err = p.follow(ctx, entries)
+	// Closing settles every receipt, so an answer that is on its way at a signal counts.
+	hangUp := sync.OnceFunc(func() { c.Close() })
+	context.AfterFunc(ctx, hangUp)
+	err = p.follow(context.WithoutCancel(ctx), entries)
 	stopReading()
-	c.Close()
+	hangUp()
 	// What was already on its way when something failed still counts.
 	for e := range entries {
 		if e.err == nil && e.receipt.Wait(context.WithoutCancel(ctx)) == nil {

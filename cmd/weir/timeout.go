@@ -45,7 +45,7 @@ func (d duration) bound(ctx context.Context) (context.Context, context.CancelFun
 
 // explain puts the end of a wait that was bound by d in the user's terms.
 func (d duration) explain(err error) error {
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, client.ErrClosed) {
 		return errInterrupted
 	}
 	if !errors.Is(err, context.DeadlineExceeded) {
