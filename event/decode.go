@@ -38,65 +38,68 @@ func checkMembers(s string) error {
 	)
 	ascii := isASCII(s)
 	for i := 0; i < len(s); {
-		f := Field{tag: s[i]}
-		if f.Name, i = checkedStringAt(s, i+1); i < 0 {
+		var name, text string
+		tag := tag(s[i])
+		// Nearly every member has lengths of one byte.
+		if rest := s[i+1:]; len(rest) > 1 && rest[0] < 0x80 && int(rest[0])+1 < len(rest) {
+			name, i = rest[1:1+rest[0]], i+2+int(rest[0])
+		} else if name, i = checkedStringAt(s, i+1); i < 0 {
 			return errEncoding
 		}
-		if f.text, i = checkedStringAt(s, i); i < 0 || f.depth() > open {
+		if rest := s[i:]; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) {
+			text, i = rest[1:1+rest[0]], i+1+int(rest[0])
+		} else if text, i = checkedStringAt(s, i); i < 0 {
 			return errEncoding
 		}
-		if !validText(f) {
-			return textFault(f)
-		}
-		if !ascii && (!utf8.ValidString(f.Name) || !utf8.ValidString(f.text)) {
-			return fmt.Errorf("%.80q is not valid UTF-8; put binary data in the payload", f.Name)
-		}
-		if d := f.depth(); d > 0 {
-			key, ok := strings.CutPrefix(f.Name, previous[:ends[d-1]])
-			if !ok || !strings.HasPrefix(key, ".") {
-				return errEncoding
+		form, depth := tag.form(), tag.depth()
+		if form != formString && (form != formNumber || numberEnd(text, 0) != len(text)) {
+			if err := checkText(tag, text); err != nil {
+				return err
 			}
 		}
+		if !ascii && (!utf8.ValidString(name) || !utf8.ValidString(text)) {
+			return fmt.Errorf("%.80q is not valid UTF-8; put binary data in the payload", name)
+		}
+		if depth > 0 && (depth > open || !isMemberOf(name, previous[:ends[depth-1]])) {
+			return errEncoding
+		}
 		// An object's first member takes over the count of the object itself.
-		if !opened || f.depth() < open {
+		if !opened || depth < open {
 			leaves++
 		}
-		open, previous, opened = f.depth(), f.Name, f.form() == formObject
+		open, previous, opened = depth, name, form == formObject
 		if opened {
 			if open+1 == maxDepth {
 				return errDepth
 			}
-			ends[open] = int32(len(f.Name))
+			ends[open] = int32(len(name))
 			open++
 		}
 		if leaves > maxAttributes {
 			return errCount
 		}
-		names.add(f.Name)
+		names.add(name)
 	}
 	return names.check(s)
 }
 
-func validText(f Field) bool {
-	switch f.form() {
-	case formString:
-		return true
-	case formNumber:
-		return numberEnd(f.text, 0) == len(f.text)
-	case formArray:
-		compact, n, err := compactArray(f.text, f.depth())
-		return err == nil && n == len(f.text) && compact == f.text
-	case formNull, formFalse, formTrue, formObject:
-		return f.text == ""
-	default:
-		return false
-	}
+func isMemberOf(path, object string) bool {
+	key, ok := strings.CutPrefix(path, object)
+	return ok && strings.HasPrefix(key, ".")
 }
 
-// textFault tells an array that is only too deep from text that is misspelt.
-func textFault(f Field) error {
-	if _, _, err := compactArray(f.text, f.depth()); f.form() == formArray && errors.Is(err, errDepth) {
-		return errDepth
+// checkText judges a member that is neither a string nor a valid number.
+func checkText(t tag, text string) error {
+	switch t.form() {
+	case formNull, formFalse, formTrue, formObject:
+		if text == "" {
+			return nil
+		}
+	case formArray:
+		compact, n, err := compactArray(text, t.depth())
+		if errors.Is(err, errDepth) || err == nil && n == len(text) && compact == text {
+			return err
+		}
 	}
 	return errEncoding
 }

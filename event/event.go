@@ -79,9 +79,11 @@ func (e Event) WithPayload(payload []byte) (Event, error) {
 func (e Event) Get(name string) Value {
 	_, members := e.split()
 	for i := 0; i < len(members); {
-		var f Field
-		if f, i = fieldAt(members, i); f.Name == name {
-			return f.Value()
+		tag := tag(members[i])
+		path, at := stringAt(members, i+1)
+		var text string
+		if text, i = stringAt(members, at); len(path) == len(name) && path == name {
+			return tag.value(text)
 		}
 	}
 	return Value{}
@@ -114,8 +116,12 @@ type Field struct {
 	Name string
 
 	text string
-	tag  byte // depth<<3 | form
+	tag
 }
+
+// A tag is a member's depth<<3 | form. The loops that run for every event keep it
+// apart from the name and the text, since a whole Field does not fit in registers.
+type tag byte
 
 // A form is the JSON type of a member.
 type form byte
@@ -130,18 +136,20 @@ const (
 	formObject
 )
 
-func (f Field) form() form { return form(f.tag & 7) }
-func (f Field) depth() int { return int(f.tag >> 3) }
+func (t tag) form() form { return form(t & 7) }
+func (t tag) depth() int { return int(t >> 3) }
 
 // Value decodes the member.
-func (f Field) Value() Value {
-	switch f.form() {
+func (f Field) Value() Value { return f.value(f.text) }
+
+func (t tag) value(text string) Value {
+	switch t.form() {
 	case formString:
-		return String(f.text)
+		return String(text)
 	case formNumber:
-		return numberValue(f.text)
+		return numberValue(text)
 	case formFalse, formTrue:
-		return Bool(f.form() == formTrue)
+		return Bool(t.form() == formTrue)
 	default:
 		return Value{}
 	}
@@ -149,7 +157,7 @@ func (f Field) Value() Value {
 
 // fieldAt reads the member at s[i] of a valid encoding and returns its end.
 func fieldAt(s string, i int) (f Field, end int) {
-	f.tag = s[i]
+	f.tag = tag(s[i])
 	f.Name, i = stringAt(s, i+1)
 	f.text, end = stringAt(s, i)
 	return f, end

@@ -314,21 +314,3 @@ func TestReadingDoesNotAllocate(t *testing.T) {
 		}
 	}
 }
-
-func BenchmarkParseJSON(b *testing.B) {
-	text := []byte(quake)
-	for b.Loop() {
-		if _, err := event.ParseJSON(text); err != nil {
-			b.Fatal(err)
-		}
-	}
-}
-
-func BenchmarkDecode(b *testing.B) {
-	enc := parse(b, quake).Bytes()
-	for b.Loop() {
-		if _, err := event.Decode(enc); err != nil {
-			b.Fatal(err)
-		}
-	}
-}

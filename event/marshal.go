@@ -10,21 +10,23 @@ func (e Event) AppendJSON(dst []byte) []byte {
 	dst = append(dst, '{')
 	_, members := e.split()
 	for i := 0; i < len(members); {
-		var f Field
-		f, i = fieldAt(members, i)
-		for ; open > f.depth(); open-- {
+		tag := tag(members[i])
+		name, at := stringAt(members, i+1)
+		var text string
+		text, i = stringAt(members, at)
+		for ; open > tag.depth(); open-- {
 			dst = append(dst, '}')
 		}
 		if dst[len(dst)-1] != '{' {
 			dst = append(dst, ',')
 		}
-		dst = append(appendQuoted(dst, f.Name[keyStarts[open]:]), ':')
-		if f.form() == formObject {
+		dst = append(appendQuoted(dst, name[keyStarts[open]:]), ':')
+		if tag.form() == formObject {
 			dst = append(dst, '{')
 			open++
-			keyStarts[open] = len(f.Name) + 1
+			keyStarts[open] = len(name) + 1
 		} else {
-			dst = appendValue(dst, f.form(), f.text)
+			dst = appendValue(dst, tag.form(), text)
 		}
 	}
 	for ; open >= 0; open-- {

@@ -1,11 +1,9 @@
 package event
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"math/bits"
 	"strings"
 	"unicode/utf8"
@@ -205,62 +203,6 @@ func plainEnd(s string, i int) int {
 		i++
 	}
 	return i
-}
-
-// compactArray returns the one spelling of the array that starts s, and how much
-// of s it read. The array is a member at the given depth.
-func compactArray(s string, depth int) (compact string, read int, err error) {
-	if !strings.HasPrefix(s, "[") {
-		return "", 0, errEncoding
-	}
-	if end := flatArrayEnd(s); end > 0 && depth+1 < maxDepth {
-		return s[:end], end, nil
-	}
-	var out bytes.Buffer
-	dec, enc := jsontext.NewDecoder(bytes.NewBuffer(asBytes(s))), jsontext.NewEncoder(&out)
-	for {
-		token, err := dec.ReadToken()
-		if err == nil {
-			err = enc.WriteToken(token)
-		}
-		read = int(dec.InputOffset())
-		switch {
-		case errors.Is(err, io.ErrUnexpectedEOF):
-			return "", read, errShort
-		case err != nil:
-			return "", read, libraryError(err)
-		case depth+dec.StackDepth() >= maxDepth:
-			return "", read, errDepth
-		case enc.OutputOffset() > MaxSize:
-			return "", read, errSize
-		case dec.StackDepth() == 0:
-			return strings.TrimSuffix(asString(out.Bytes()), "\n"), read, nil
-		}
-	}
-}
-
-// flatArrayEnd spares the library the commonest arrays: numbers and plain strings
-// with no space between them. For any other array it returns 0.
-func flatArrayEnd(s string) int {
-	if strings.HasPrefix(s, "[]") {
-		return 2
-	}
-	for i := 1; i < len(s); i++ {
-		if s[i] != '"' {
-			i = numberEnd(s, i)
-		} else if i = plainEnd(s, i+1) + 1; i > len(s) || s[i-1] != '"' {
-			return 0
-		}
-		switch {
-		case i < 0 || i == len(s):
-			return 0
-		case s[i] == ']':
-			return i + 1
-		case s[i] != ',':
-			return 0
-		}
-	}
-	return 0
 }
 
 func libraryError(err error) error {

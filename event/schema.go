@@ -169,7 +169,7 @@ func (s *Schema) mayEnclose(f Field, following string) bool {
 	if f.form() != formObject {
 		return false
 	}
-	return following != "" && (Field{tag: following[0]}).depth() > f.depth() || s.parents[f.Name]
+	return following != "" && (tag(following[0])).depth() > f.depth() || s.parents[f.Name]
 }
 
 func (a *Attribute) check(f Field) error {
