@@ -50,6 +50,7 @@ type claims struct {
 	queue      []*claim            // to be set, or withdrawn if they are over
 	unanswered int
 	notBefore  time.Time
+	catchingUp bool // after a reconnection or a temporary refusal
 	changed    broadcast
 	err        error // why the client is over
 }
@@ -160,6 +161,12 @@ func (cs *claims) answered(now time.Time, result *wire.Result) {
 	defer cs.mu.Unlock()
 	cs.unanswered = max(0, cs.unanswered-1)
 	cs.wake.raise()
+	defer func() {
+		if cs.catchingUp && len(cs.queue)+cs.unanswered == 0 {
+			cs.catchingUp = false
+			cs.notify(nil)
+		}
+	}()
 	c := cs.bySubject[result.Subject]
 	if c == nil || c.seq != result.Seq {
 		return
@@ -179,7 +186,7 @@ func (cs *claims) answered(now time.Time, result *wire.Result) {
 		cs.finish(c, r)
 		return
 	}
-	cs.notBefore = now.Add(retryAfter(r))
+	cs.notBefore, cs.catchingUp = now.Add(retryAfter(r)), true
 	cs.ask(c)
 	cs.notify(r)
 }
@@ -214,6 +221,9 @@ func (cs *claims) connected() {
 		if c.asking = false; c.inbox != nil || !c.settled {
 			cs.ask(c)
 		}
+	}
+	if cs.catchingUp = len(cs.queue) > 0; !cs.catchingUp {
+		cs.notify(nil)
 	}
 }
 

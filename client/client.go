@@ -44,8 +44,9 @@ type Config struct {
 	// Dial, if set, opens the connection under TLS, as [net.Dialer.DialContext] does.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Notify, if set, is called with each temporary [*Refusal] that the client
-	// waits out, and with nil each time it has connected. It must be quick and safe
-	// for concurrent use, and must not call the client.
+	// waits out, and with nil each time it is connected with all its subscriptions
+	// in force. It must be quick and safe for concurrent use, and must not call the
+	// client.
 	Notify func(error)
 }
 
@@ -168,7 +169,6 @@ func (c *Client) redial(ctx context.Context, backoff time.Duration) (*link, erro
 		l, refusal := c.connect(ctx)
 		switch {
 		case refusal == nil:
-			c.notify(nil)
 			return l, nil
 		case !refusal.Temporary:
 			return nil, refusal

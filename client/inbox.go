@@ -22,6 +22,7 @@ type arrival struct {
 	signer *signer
 	at     time.Time
 	gap    *Gap
+	err    error // from verifying the packet
 }
 
 func (a *arrival) cost() int { return arrivalOverhead + len(a.packet) }

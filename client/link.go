@@ -20,7 +20,7 @@ const handshakeTimeout = 15 * time.Second
 // A link is one connection to a relay.
 type link struct {
 	raw       net.Conn
-	conn      *tls.Conn
+	conn      *wire.Conn
 	relay     identity.ID
 	keepalive time.Duration
 	credit    wire.Credit // the first
@@ -33,7 +33,7 @@ func (c *Client) connect(ctx context.Context) (*link, *Refusal) {
 	if err != nil {
 		return nil, c.failure("cannot reach", err)
 	}
-	l := &link{raw: raw, conn: tls.Client(raw, c.tls)}
+	l := &link{raw: raw, conn: wire.NewConn(raw, c.tls, tls.Client)}
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
 	err = l.greet(c.cfg.Identity)
 	if !stop() {

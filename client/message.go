@@ -41,13 +41,17 @@ func (s *source) message(e event.Event, leaf int) Message {
 	return Message{Event: e, Type: s.eventType, Publisher: s.publisher, Time: s.time, source: s, leaf: leaf}
 }
 
-// checkPacket parses raw into p and makes the checks that hold at any time. It
-// returns what the signer may publish of the packet's type.
-func checkPacket(p *pla.Packet, raw []byte, cred *identity.Credential, key *pla.PublicKey) (identity.Scope, *Refusal) {
-	err := p.Parse(raw)
-	if err == nil {
-		err = p.Verify(key)
+// verifyPacket parses raw into p and verifies it.
+func verifyPacket(p *pla.Packet, raw []byte, key *pla.PublicKey) error {
+	if err := p.Parse(raw); err != nil {
+		return err
 	}
+	return p.Verify(key)
+}
+
+// checkPacket makes the checks that hold at any time, of a packet that verified or
+// failed with err. It returns what the signer may publish of the packet's type.
+func checkPacket(p *pla.Packet, err error, cred *identity.Credential) (identity.Scope, *Refusal) {
 	switch {
 	case err != nil:
 		return identity.Scope{}, refusalOf(wire.RefusePacket(err))

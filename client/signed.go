@@ -58,8 +58,8 @@ func (s *source) isolate(leaf int) ([]byte, error) {
 			return nil, err
 		}
 		p := new(pla.Packet)
-		if _, refusal := checkPacket(p, s.raw, s.publisher, key); refusal != nil {
-			return nil, refusal
+		if err := verifyPacket(p, s.raw, key); err != nil {
+			return nil, err
 		}
 		s.packet = p
 	}
@@ -113,7 +113,7 @@ func (v *Verifier) open(proof string) (Message, *Refusal) {
 		return Message{}, refusal
 	}
 	var p pla.Packet
-	scope, refusal := checkPacket(&p, raw, s.cred, s.key)
+	scope, refusal := checkPacket(&p, verifyPacket(&p, raw, s.key), s.cred)
 	if refusal != nil {
 		return Message{}, refusal
 	}

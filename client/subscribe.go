@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -13,8 +14,13 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// maxStreams bounds the streams whose duplicates a subscription can tell.
-const maxStreams = 1 << 20
+const (
+	// maxStreams bounds the streams whose duplicates a subscription can tell.
+	maxStreams = 1 << 20
+	// Packets that have queued are verified together, up to this many or this size.
+	maxBatch      = 64
+	maxBatchBytes = 128 << 10
+)
 
 // A Subscription yields events at most once each, and in order for each publisher
 // and type. One goroutine at a time may read it; any may close it.
@@ -26,6 +32,8 @@ type Subscription struct {
 
 	arrivals []arrival // taken from the inbox; those from next on are unread
 	next     int
+	batch    pla.Batch
+	verdicts []error // of the arrivals from next on that were verified ahead
 	packet   pla.Packet
 	source   *source      // of the events that are ready
 	ready    []readyEvent // those from cursor on are unread
@@ -104,7 +112,7 @@ func (s *Subscription) nextArrival(ctx context.Context) (_ arrival, err error) {
 	in := s.claim.inbox
 	for s.next == len(s.arrivals) && ctx.Err() == nil {
 		s.next = 0
-		if s.arrivals, err = in.take(s.arrivals[:0], 16); err != nil {
+		if s.arrivals, err = in.take(s.arrivals[:0], maxBatch); err != nil {
 			return arrival{}, err
 		}
 		if len(s.arrivals) == 0 {
@@ -126,9 +134,38 @@ func (s *Subscription) nextArrival(ctx context.Context) (_ arrival, err error) {
 			return arrival{}, ctx.Err()
 		}
 	}
+	if len(s.verdicts) == 0 {
+		s.verifyAhead()
+	}
+	if a.err = errNoCredential; len(s.verdicts) > 0 {
+		a.err, s.verdicts = s.verdicts[0], s.verdicts[1:]
+	}
 	s.arrivals[s.next] = arrival{}
 	s.next++
 	return a, nil
+}
+
+var errNoCredential = errors.New("the relay forwarded events without a credential that this home's roots vouch for")
+
+// verifyAhead verifies the next arrivals, up to the first that is not a packet with
+// a known signer.
+func (s *Subscription) verifyAhead() {
+	size := 0
+	for _, a := range s.arrivals[s.next:] {
+		if a.signer == nil || !a.signer.isKnown() || size > maxBatchBytes {
+			break
+		}
+		if err := s.packet.Parse(a.packet); err != nil {
+			if size == 0 {
+				s.verdicts = []error{err}
+				return
+			}
+			break
+		}
+		s.batch.Add(&s.packet, a.signer.key)
+		size += len(a.packet)
+	}
+	s.verdicts = s.batch.Verify(nil)
 }
 
 // open verifies a packet and makes its events ready. What fails a check that an
@@ -163,10 +200,10 @@ func (s *Subscription) open(a *arrival) {
 
 func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
 	p := &s.packet
-	if !a.signer.isKnown() {
-		return identity.Scope{}, refuse(wire.Untrusted, "the relay forwarded events without a credential that this home's roots vouch for")
+	if errors.Is(a.err, errNoCredential) {
+		return identity.Scope{}, refuse(wire.Untrusted, "%v", a.err)
 	}
-	scope, refusal := checkPacket(p, a.packet, a.signer.cred, a.signer.key)
+	scope, refusal := checkPacket(p, cmp.Or(a.err, p.Parse(a.packet)), a.signer.cred)
 	if refusal != nil {
 		return scope, refusal
 	}

@@ -83,7 +83,7 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	if !t.checkOrder() || !t.checkBudget() {
 		return false, nil
 	}
-	if r := p.verify(&b.Packet); r != nil {
+	if r := p.verify(now, &b.Packet); r != nil {
 		return false, p.judge(policies.Enforce, r, b.Type, b.Count)
 	}
 	t.charge()
@@ -162,7 +162,7 @@ func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) 
 		p.answer(&packet.Header, ignore)
 		return nil
 	}
-	if r := p.verify(packet); r != nil {
+	if r := p.verify(now, packet); r != nil {
 		return p.judge(policies.Enforce, r, packet.Type, 0)
 	}
 

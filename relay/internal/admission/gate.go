@@ -27,12 +27,13 @@ type Report struct {
 
 // A Gate holds what one relay knows of its clients. It is safe for concurrent use.
 type Gate struct {
-	self    identity.ID
-	roots   identity.Roots
-	report  func(Report)
-	ruling  atomic.Pointer[ruling]
-	traffic floodwatch.Traffic
-	roster  *roster
+	self       identity.ID
+	roots      identity.Roots
+	report     func(Report)
+	ruling     atomic.Pointer[ruling]
+	traffic    floodwatch.Traffic
+	roster     *roster
+	signatures signatures
 }
 
 // A ruling is a policy with what has been worked out from it.

@@ -142,13 +142,13 @@ func (p *Peer) judge(mode policies.Mode, r *wire.Refusal, eventType string, even
 	return r
 }
 
-func (p *Peer) verify(packet *pla.Packet) *wire.Refusal {
+func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
 	var err error
 	if p.key == nil {
 		p.key, err = pla.NewPublicKey(p.cred.Key())
 	}
 	if err == nil {
-		err = packet.Verify(p.key)
+		err = p.gate.signatures.verify(now, packet, p.key)
 	}
 	if err != nil {
 		return wire.RefusePacket(err)

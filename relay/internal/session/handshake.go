@@ -70,7 +70,7 @@ func (s *session) greet(ctx context.Context) error {
 func (s *session) identify() error {
 	defer s.server.handshakes.finish(s)
 	s.patience = time.Duration(s.server.Gate.Policy().Connections.HandshakeTimeout)
-	s.conn = tls.Server(s.raw, s.server.TLS)
+	s.conn = wire.NewConn(s.raw, s.server.TLS, tls.Server)
 	if err := s.awaitFrame(); err != nil {
 		return err
 	}

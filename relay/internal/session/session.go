@@ -3,7 +3,6 @@ package session
 import (
 	"container/list"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -27,7 +26,7 @@ const (
 type session struct {
 	server   *Server
 	raw      net.Conn
-	conn     *tls.Conn
+	conn     *wire.Conn
 	peer     *admission.Peer
 	out      *outbox.Outbox
 	place    *list.Element // among the handshakes
