@@ -54,19 +54,30 @@ func checkAddress(what, address string) error {
 	return nil
 }
 
+// clientConfig opens this home's key, and finds its relay.
+func (g *globals) clientConfig() (cfg client.Config, _ error) {
+	h, err := g.openHome()
+	if err != nil {
+		return cfg, err
+	}
+	if cfg.Relay, err = g.relayAddress(h.RelayAddress()); err != nil {
+		return cfg, err
+	}
+	cfg.Identity, err = h.Identity()
+	return cfg, err
+}
+
 // dial connects as this home, waiting up to timeout for the relay.
 func (g *globals) dial(ctx context.Context, timeout duration, notify func(error)) (*client.Client, error) {
-	h, err := g.openHome()
+	cfg, err := g.clientConfig()
 	if err != nil {
 		return nil, err
 	}
-	cfg := client.Config{Notify: notify}
-	if cfg.Relay, err = g.relayAddress(h.RelayAddress()); err != nil {
-		return nil, err
-	}
-	if cfg.Identity, err = h.Identity(); err != nil {
-		return nil, err
-	}
+	cfg.Notify = notify
+	return dial(ctx, cfg, timeout)
+}
+
+func dial(ctx context.Context, cfg client.Config, timeout duration) (*client.Client, error) {
 	ctx, cancel := timeout.bound(ctx)
 	defer cancel()
 	c, err := client.Dial(ctx, cfg)

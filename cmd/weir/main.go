@@ -92,7 +92,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 	g.register(root)
 	root.AddCommand(
 		upCommand(g), initCommand(g), relayCommand(g), issueCommand(g), idCommand(g),
-		pubCommand(g), subCommand(g), verifyCommand(g), matchCommand(), policyCommand(g), versionCommand(g),
+		pubCommand(g), subCommand(g), verifyCommand(g), matchCommand(), policyCommand(g), benchCommand(g), versionCommand(g),
 	)
 	completeHelp(root)
 	root.SetFlagErrorFunc(explainFlagError)

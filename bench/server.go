@@ -1,0 +1,185 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"runtime/pprof"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay"
+)
+
+// A server is this program run again as a relay or as nats-server. It prints its
+// address, answers each line of its input with a figure, and ends with its input.
+type server struct {
+	address string
+	cmd     *exec.Cmd
+	in      io.WriteCloser
+	out     *bufio.Reader
+}
+
+func (b *bench) start(kind string) (s *server, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	s = &server{cmd: exec.Command(self, "--serve", kind, "--profiles", b.profiles, b.site.dir)}
+	s.cmd.Stderr = os.Stderr
+	if s.in, err = s.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	out, err := s.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.cmd.Start(); err != nil {
+		return nil, err
+	}
+	s.out = bufio.NewReader(out)
+	if _, err := fmt.Fscanln(s.out, &s.address); err != nil {
+		return nil, errors.Join(fmt.Errorf("the %s server did not start", kind), s.stop())
+	}
+	return s, nil
+}
+
+// ask returns the server's "cpu" time in nanoseconds or its "memory" in bytes.
+func (s *server) ask(what string) (figure float64, err error) {
+	if _, err = fmt.Fprintln(s.in, what); err == nil {
+		_, err = fmt.Fscanln(s.out, &figure)
+	}
+	return figure, err
+}
+
+// rise returns by how much a figure of the server grows while work runs.
+func (s *server) rise(what string, work func() error) (float64, error) {
+	before, err := s.ask(what)
+	if err == nil {
+		err = work()
+	}
+	if err != nil {
+		return 0, err
+	}
+	after, err := s.ask(what)
+	return after - before, err
+}
+
+func (s *server) stop() error {
+	s.in.Close()
+	return s.cmd.Wait()
+}
+
+// against makes a trial that has a new server to itself.
+func (b *bench) against(kind string, run func(*server) ([]float64, error)) trial {
+	return func() ([]float64, error) {
+		s, err := b.start(kind)
+		if err != nil {
+			return nil, err
+		}
+		var figures []float64
+		err = profile(b.profiles, kind+"-clients", func() (err error) {
+			figures, err = run(s)
+			return err
+		})
+		return figures, errors.Join(err, s.stop())
+	}
+}
+
+func profile(dir, name string, work func() error) error {
+	if dir == "" {
+		return work()
+	}
+	f, err := os.Create(filepath.Join(dir, name+".prof"))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := pprof.StartCPUProfile(f); err != nil {
+		return err
+	}
+	defer pprof.StopCPUProfile()
+	return work()
+}
+
+func runServer(kind, dir, profiles string) error {
+	return profile(profiles, kind+"-server", func() error {
+		if kind == "nats" {
+			return serveNATS(dir)
+		}
+		return serveWeir(dir)
+	})
+}
+
+// listedDomain is the one change to the default policy, for the refusal case.
+const listedDomain = "listed.example"
+
+func serveWeir(dir string) error {
+	policy, err := policies.Parse("bench", []byte(`blacklist.deny = ["`+listedDomain+`"]`))
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(io.Discard, nil))
+	r, err := relay.New(relay.Config{Home: filepath.Join(dir, "home"), Policy: policy, Logger: log})
+	if err != nil {
+		return err
+	}
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var group errgroup.Group
+	group.Go(func() error { return r.Serve(ctx, ln) })
+	err = answer(ln.Addr())
+	cancel()
+	return errors.Join(err, group.Wait())
+}
+
+func answer(address net.Addr) error {
+	fmt.Println(address)
+	for questions := bufio.NewScanner(os.Stdin); questions.Scan(); {
+		measure := cpuTime
+		if questions.Text() == "memory" {
+			measure = residentMemory
+		}
+		figure, err := measure()
+		if err != nil {
+			return err
+		}
+		fmt.Println(figure)
+	}
+	return nil
+}
+
+func cpuTime() (int64, error) {
+	var usage syscall.Rusage
+	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return usage.Utime.Nano() + usage.Stime.Nano(), err
+}
+
+// residentMemory first collects garbage, as an idle server does within minutes.
+func residentMemory() (int64, error) {
+	for range 3 {
+		debug.FreeOSMemory()
+		time.Sleep(10 * time.Millisecond)
+	}
+	text, err := os.ReadFile("/proc/self/statm")
+	if err != nil {
+		return 0, fmt.Errorf("memory is measured only on Linux: %w", err)
+	}
+	var size, resident int64
+	_, err = fmt.Sscan(string(text), &size, &resident)
+	return resident * int64(os.Getpagesize()), err
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/load"
+)
+
+const (
+	eventSize = 128
+	inFlight  = 8192
+)
+
+// compare runs a plan through weir and through NATS. The figures of each side are
+// events a second, and the median and 99th percentile of latency in microseconds.
+func (b *bench) compare(plan load.Plan, signed bool) (weir, peer []float64, _ error) {
+	plan.Size, plan.Duration = eventSize, b.duration
+	run := func(bus load.Bus) ([]float64, error) {
+		r, err := load.Run(b.ctx, bus, plan)
+		return []float64{r.PerSecond(), float64(r.Median) / float64(time.Microsecond), float64(r.P99) / float64(time.Microsecond)}, err
+	}
+	sides, err := b.alternate(b.rounds,
+		b.against("weir", func(s *server) ([]float64, error) {
+			return run(&load.Weir{Type: eventType, Dial: func(ctx context.Context) (*client.Client, error) {
+				return b.site.dial(ctx, client.Config{Relay: s.address}, true)
+			}})
+		}),
+		b.against("nats", func(s *server) ([]float64, error) {
+			return run(&natsBus{address: s.address, dir: b.site.dir, signed: signed})
+		}),
+	)
+	if err != nil {
+		return nil, nil, err
+	}
+	return sides[0], sides[1], nil
+}
+
+func (b *bench) throughput(name string, plan load.Plan, signed bool) ([]row, error) {
+	weir, peer, err := b.compare(plan, signed)
+	if err != nil {
+		return nil, err
+	}
+	n := float64(plan.Subscribers)
+	return []row{higherIsBetter(name, "deliveries/s", n*weir[0], n*peer[0])}, nil
+}
+
+func (b *bench) stream() ([]row, error) {
+	return b.throughput("stream", load.Plan{Publishers: 1, Subscribers: 1, InFlight: inFlight}, false)
+}
+
+func (b *bench) fanout() ([]row, error) {
+	return b.throughput("fanout", load.Plan{Publishers: 1, Subscribers: 10, InFlight: inFlight}, false)
+}
+
+func (b *bench) signed() ([]row, error) {
+	return b.throughput("signed", load.Plan{Publishers: 1, Subscribers: 1, InFlight: inFlight}, true)
+}
+
+func (b *bench) lone() ([]row, error) {
+	return b.throughput("lone", load.Plan{Publishers: 100, Subscribers: 1, InFlight: 1}, true)
+}
+
+func (b *bench) latency() ([]row, error) {
+	weir, peer, err := b.compare(load.Plan{Publishers: 1, Subscribers: 1, InFlight: inFlight, Rate: 1000}, false)
+	if err != nil {
+		return nil, err
+	}
+	return []row{lowerIsBetter("latency", "µs", weir[1], peer[1]), lowerIsBetter("latency-p99", "µs", weir[2], peer[2])}, nil
+}
