@@ -40,6 +40,7 @@ var cases = []struct {
 	{"fanout", (*bench).fanout},
 	{"signed", (*bench).signed},
 	{"lone", (*bench).lone},
+	{"lone-awaited", (*bench).loneAwaited},
 	{"latency", (*bench).latency},
 	{"idle", (*bench).idle},
 	{"match", (*bench).match},

@@ -79,7 +79,7 @@ func (n *natsBus) connect(options ...nats.Option) (*nats.Conn, error) {
 	return nats.Connect("tls://"+n.address, options...)
 }
 
-// natsWriteBuffer made NATS quickest of the sizes tried; its default is 32 KiB.
+// natsWriteBuffer makes NATS a little quicker than its default of 32 KiB does.
 const natsWriteBuffer = 256 << 10
 
 func (n *natsBus) Publisher(context.Context) (func(event.Event) error, error) {

@@ -110,6 +110,7 @@ func (o *outflow) quiesce() <-chan struct{} {
 	if o.err == nil {
 		o.err = ErrClosed
 	}
+	o.expectAcks()
 	quiet := o.quiet.next()
 	o.noteQuiet()
 	return quiet
@@ -117,6 +118,7 @@ func (o *outflow) quiesce() <-chan struct{} {
 
 func (o *outflow) noteQuiet() {
 	if len(o.inFlight) == 0 {
+		o.unhurried = false
 		o.quiet.raise()
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 // A flakyConn breaks after a number of writes, having passed on part of the last.
@@ -162,6 +163,34 @@ func TestAnIdleClientPublishesAgainHoursLater(t *testing.T) {
 			}
 			if time.Since(began) != 0 {
 				t.Fatalf("a lone event waited %v", time.Since(began))
+			}
+		}
+	})
+}
+
+func TestAcksAreHeldBackOnlyWhileNobodyWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := tb.Start(t, tb.Memory(), "")
+		sub, pub := b.Watch("quake"), b.Dial(b.Issue("net", tb.Publish("quake")))
+		for n, wait := range []func(client.Receipt) time.Duration{
+			func(client.Receipt) time.Duration {
+				time.Sleep(wire.AckDelay)
+				synctest.Wait()
+				return wire.AckDelay
+			},
+			func(r client.Receipt) time.Duration { tb.Check(t, r.Wait(t.Context())); return 0 },
+			func(client.Receipt) time.Duration { tb.Check(t, pub.Flush(t.Context())); return 0 },
+			func(client.Receipt) time.Duration { pub.Close(); return 0 },
+		} {
+			began := time.Now()
+			r, err := pub.Send(t.Context(), "quake", tb.Count(n, n+1)[0])
+			tb.Check(t, err)
+			tb.ExpectCount(t, sub, n, n+1)
+			if synctest.Wait(); r.Done() {
+				t.Fatalf("%d: an ack that nobody waited for was written at once", n)
+			}
+			if want := wait(r); !r.Done() || r.Wait(t.Context()) != nil || time.Since(began) != want {
+				t.Fatalf("%d: after %v, done is %t", n, time.Since(began), r.Done())
 			}
 		}
 	})

@@ -116,8 +116,9 @@ func (c *Client) serve(ctx context.Context, l *link) *Refusal {
 
 // receive never waits for the application, so that acks and keepalives get through.
 func (c *Client) receive(l *link) error {
+	var deadline wire.Deadline
 	for {
-		if err := l.raw.SetReadDeadline(time.Now().Add(wire.SilentPeriods * l.keepalive)); err != nil {
+		if err := deadline.Extend(l.raw.SetReadDeadline, wire.SilentPeriods*l.keepalive); err != nil {
 			return err
 		}
 		kind, body, err := wire.ReadFrame(l.conn, wire.MaxBody)
@@ -190,6 +191,7 @@ func (c *Client) send(ctx context.Context, l *link) error {
 	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), credential: c.cfg.Identity.Credential.Hash(), relay: l.relay}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
+	var armed time.Time // when the timer fires
 	nextPing := time.Now().Add(l.keepalive)
 	for {
 		now := time.Now()
@@ -205,12 +207,16 @@ func (c *Client) send(ctx context.Context, l *link) error {
 			}
 			continue
 		}
-		timer.Reset(due.Sub(now))
+		if !due.Equal(armed) {
+			timer.Reset(due.Sub(now))
+			armed = due
+		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-c.wake:
 		case <-timer.C:
+			armed = time.Time{}
 		}
 	}
 }

@@ -17,23 +17,28 @@ const (
 	maxPendingBytes = 16 << 20
 )
 
+// smallBurst is the size below which a packet's ack is a large part of its cost.
+const smallBurst = 4 << 10
+
 // An outflow holds events from Send until they have an answer.
 type outflow struct {
 	claims *claims
 	wake   signal
 	notify func(*Refusal)
 
-	mu       sync.Mutex
-	flows    map[string]*flow
-	active   []*flow  // those that may have unsent events, in turn
-	inFlight []flight // oldest first; each gets one ack
-	pacer    pacer
-	pending  struct{ events, bytes int }
-	room     broadcast
-	spent    []*eventBuffer // the sender recycles these, since it may be reading them
-	failure  error          // the first since the last Flush
-	quiet    broadcast      // nothing is in flight
-	err      error          // why no more events are taken
+	mu        sync.Mutex
+	flows     map[string]*flow
+	active    []*flow  // those that may have unsent events, in turn
+	inFlight  []flight // oldest first; each gets one ack
+	pacer     pacer
+	pending   struct{ events, bytes int }
+	room      broadcast
+	spent     []*eventBuffer // the sender recycles these, since it may be reading them
+	hurry     bool           // somebody waits for an ack, so none is to be held back
+	unhurried bool           // the relay may be holding back the last packet's ack
+	failure   error          // the first since the last Flush
+	quiet     broadcast      // nothing is in flight
+	err       error          // why no more events are taken
 }
 
 // A flight is a packet that awaits its ack.
@@ -49,13 +54,14 @@ func newOutflow(allowance identity.Allowance, cs *claims, wake signal, notify fu
 }
 
 // add queues an event, or returns a channel that closes when there may be room.
-func (o *outflow) add(eventType string, data []byte) (_ Receipt, full <-chan struct{}, _ error) {
+func (o *outflow) add(eventType string, data []byte, awaited bool) (_ Receipt, full <-chan struct{}, _ error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.err != nil {
 		return Receipt{}, nil, o.err
 	}
 	if o.pending.events >= maxPending || o.pending.bytes >= maxPendingBytes {
+		o.expectAcks()
 		return Receipt{}, o.room.next(), nil
 	}
 	f := o.flows[eventType]
@@ -66,6 +72,7 @@ func (o *outflow) add(eventType string, data []byte) (_ Receipt, full <-chan str
 		f = &flow{eventType: eventType}
 		o.flows[eventType] = f
 	}
+	o.hurry = o.hurry || awaited
 	o.pending.events++
 	o.pending.bytes += len(data)
 	o.activate(f)
@@ -82,7 +89,13 @@ func (o *outflow) activate(f *flow) {
 
 // send signs one packet if it can, and else returns when to call it again.
 func (o *outflow) send(now time.Time, s *sender) (due time.Time) {
+	o.mu.Lock()
 	h, flags, due := o.plan(now, s)
+	if len(s.leaves) == 0 && o.unhurried && (o.hurry || len(o.active) > 0) {
+		o.unhurried = false
+		s.out = wire.AppendFrame(s.out, wire.KindPing) // the pong brings the acks with it
+	}
+	o.mu.Unlock()
 	if len(s.leaves) > 0 {
 		// Hashing and signing happen outside the lock, while Send queues the next burst.
 		s.sign(wire.KindPublish, []byte{flags}, h)
@@ -92,8 +105,6 @@ func (o *outflow) send(now time.Time, s *sender) (due time.Time) {
 
 // plan puts the events of the next packet in s.leaves, and counts them as sent.
 func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due time.Time) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	for i, b := range o.spent {
 		b.recycle()
 		o.spent[i] = nil
@@ -116,6 +127,9 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 	if f.sent == f.decided {
 		flags = wire.FlagResume
 	}
+	if o.unhurried = !o.hurry && size < smallBurst && o.pending.events < pla.MaxLeaves; o.unhurried {
+		flags |= wire.FlagUnhurried
+	}
 	h = pla.Header{
 		Kind: pla.KindEvents, Type: f.eventType, Stream: f.stream.id, First: f.sent - f.stream.first,
 		Time: f.stream.clock(now), Expiry: f.stream.expiry,
@@ -124,6 +138,13 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 	f.sent += uint64(len(s.leaves))
 	o.rotate()
 	return h, flags, time.Time{}
+}
+
+// expectAcks notes that somebody waits for an ack, until nothing is pending.
+func (o *outflow) expectAcks() {
+	if o.hurry = true; o.unhurried {
+		o.wake.raise()
+	}
 }
 
 // nextFlow brings a flow that can send to the front of o.active, and returns it
@@ -175,6 +196,7 @@ func (o *outflow) decide(f *flow, end uint64, err error) {
 		if to == b.count {
 			o.pending.events -= b.count
 			o.pending.bytes -= len(b.events.data)
+			o.hurry = o.hurry && o.pending.events > 0
 			o.room.raise()
 			o.spent, b.events = append(o.spent, b.events), nil
 			f.batches = append(f.batches[:0], f.batches[1:]...)

@@ -11,7 +11,7 @@ import (
 // Publish sends one event and waits until the relay has admitted it. If ctx ends
 // first, the event stays queued and may still be delivered.
 func (c *Client) Publish(ctx context.Context, eventType string, e event.Event) error {
-	r, err := c.Send(ctx, eventType, e)
+	r, err := c.queue(ctx, eventType, e, true)
 	if err != nil {
 		return err
 	}
@@ -23,8 +23,12 @@ func (c *Client) Publish(ctx context.Context, eventType string, e event.Event) e
 // order sent, and those that queue together share a signature, so Send is the way
 // to publish quickly.
 func (c *Client) Send(ctx context.Context, eventType string, e event.Event) (Receipt, error) {
+	return c.queue(ctx, eventType, e, false)
+}
+
+func (c *Client) queue(ctx context.Context, eventType string, e event.Event, awaited bool) (Receipt, error) {
 	for {
-		r, full, err := c.outflow.add(eventType, e.Bytes())
+		r, full, err := c.outflow.add(eventType, e.Bytes(), awaited)
 		if full == nil {
 			r.client = c
 			return r, err
@@ -56,6 +60,7 @@ type Receipt struct {
 }
 
 // Done reports whether the event has its answer, so that Wait would not block.
+// While nobody waits, an answer can take 50 ms longer to come.
 func (r Receipt) Done() bool { return r.batch == nil || int(r.batch.decided.Load()) > r.index }
 
 // Wait returns nil once the relay has admitted the event, or why it has not: a
@@ -78,8 +83,12 @@ func (r Receipt) await(ctx context.Context) bool {
 		o := r.client.outflow
 		o.mu.Lock()
 		changed := r.batch.changed.next()
+		done := r.Done()
+		if !done {
+			o.expectAcks()
+		}
 		o.mu.Unlock()
-		if r.Done() {
+		if done {
 			break
 		}
 		select {

@@ -18,7 +18,7 @@ const (
 	// maxStreams bounds the streams whose duplicates a subscription can tell.
 	maxStreams = 1 << 20
 	// Packets that have queued are verified together, up to this many or this size.
-	maxBatch      = 64
+	maxBatch      = 32
 	maxBatchBytes = 128 << 10
 )
 

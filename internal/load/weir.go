@@ -11,7 +11,9 @@ import (
 // Weir is a [Bus] that uses a weir relay through the client package.
 type Weir struct {
 	Type string
-	Dial func(context.Context) (*client.Client, error)
+	// AwaitAcks makes a publisher wait for each ack, as a [client.Client.Publish] does.
+	AwaitAcks bool
+	Dial      func(context.Context) (*client.Client, error)
 
 	clients []*client.Client
 	reading sync.WaitGroup
@@ -34,6 +36,9 @@ func (w *Weir) Publisher(ctx context.Context) (func(event.Event) error, error) {
 	var watched client.Receipt
 	watching := false
 	return func(e event.Event) error {
+		if w.AwaitAcks {
+			return c.Publish(ctx, w.Type, e)
+		}
 		// A refused event is also a missing one, but its receipt says why.
 		if watching && watched.Done() {
 			if err := watched.Wait(ctx); err != nil {

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"net"
 	"sync"
+	"time"
 )
 
 // recordSize is the most that one TLS record holds.
@@ -70,4 +71,18 @@ func (c *cork) flush() error {
 	_, err := c.Conn.Write(*c.held)
 	c.held = nil
 	return err
+}
+
+// A Deadline keeps a connection's deadline about the same time ahead. Moving one
+// costs as much as reading a small frame, so it is moved only now and then.
+type Deadline struct{ moved time.Time }
+
+// Extend calls set with a time that is patience away, unless it just did.
+func (d *Deadline) Extend(set func(time.Time) error, patience time.Duration) error {
+	const slack = 100 * time.Millisecond
+	if time.Since(d.moved) < slack {
+		return nil
+	}
+	d.moved = time.Now()
+	return set(d.moved.Add(patience + slack))
 }

@@ -5,6 +5,7 @@ package wire
 import (
 	"errors"
 	"io"
+	"time"
 
 	"github.com/weir-relay/weir/pla"
 )
@@ -36,6 +37,14 @@ func (k Kind) Optional() bool { return k >= 0x80 }
 // event. Only such a frame may skip numbers, or open a stream above 0; otherwise
 // a packet could overtake an earlier one that was refused for now.
 const FlagResume = 1
+
+// FlagUnhurried marks a publish frame for whose ack nobody is waiting. The relay may
+// keep a plain ack for up to [AckDelay], or until it sends any other frame.
+const FlagUnhurried = 2
+
+// AckDelay lets the acks of lone events share a write, which costs as much as
+// checking a signature does.
+const AckDelay = 50 * time.Millisecond
 
 // Sizes of frames.
 const (

@@ -13,17 +13,17 @@ const (
 	// A packet above smallPacket bytes is checked alone: its hashes cost more than
 	// its signature, and would hold up the others.
 	smallPacket = 4 << 10
-	// busyGap is the time between small packets below which others are likely waiting.
+	// busyGap is how long each small packet makes it likely that others are waiting.
 	busyGap = 250 * time.Microsecond
 	// maxGroup is where a larger batch stops being cheaper for each signature.
-	maxGroup = 64
+	maxGroup = 32
 )
 
 // signatures checks the small packets of many connections together. The first to
 // come lets the other readers that are ready run, then checks all that joined it.
 // No packet waits for one that has not arrived, and a quiet relay does not yield.
 type signatures struct {
-	last atomic.Int64 // when a small packet came, in Unix nanoseconds
+	busyUntil atomic.Int64 // in Unix nanoseconds
 
 	mu      sync.Mutex
 	forming *group
@@ -39,7 +39,11 @@ type group struct {
 var batches = sync.Pool{New: func() any { return new(pla.Batch) }}
 
 func (s *signatures) verify(now time.Time, p *pla.Packet, key *pla.PublicKey) error {
-	if len(p.Bytes()) > smallPacket || now.UnixNano()-s.last.Swap(now.UnixNano()) > int64(busyGap) {
+	if len(p.Bytes()) > smallPacket {
+		return p.Verify(key)
+	}
+	if now.UnixNano() > s.busyUntil.Load() {
+		s.busyUntil.Store(now.Add(busyGap).UnixNano())
 		return p.Verify(key)
 	}
 	g, position := s.join(p, key)
@@ -55,6 +59,7 @@ func (s *signatures) verify(now time.Time, p *pla.Packet, key *pla.PublicKey) er
 		batch.Add(p, g.keys[i])
 	}
 	g.results = batch.Verify(nil)
+	s.busyUntil.Store(now.Add(time.Duration(len(g.packets)) * busyGap).UnixNano())
 	g.done.Done()
 	return g.results[0]
 }

@@ -5,6 +5,7 @@ package outbox
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
@@ -69,6 +70,7 @@ type Outbox struct {
 	mu         sync.Mutex
 	changed    sync.Cond
 	control    []byte // frames that overtake data
+	soon       *time.Timer
 	data       []item // data[head:] is queued
 	head       int
 	size       int64
@@ -94,6 +96,22 @@ func (o *Outbox) Control(frame []byte) {
 		o.control = append(o.control, frame...)
 		o.changed.Signal()
 	}
+}
+
+// ControlSoon is Control for a frame that may wait for company, up to wire.AckDelay.
+func (o *Outbox) ControlSoon(frame []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.finishing {
+		return
+	}
+	if len(o.control) == 0 {
+		if o.soon == nil {
+			o.soon = time.AfterFunc(wire.AckDelay, o.changed.Signal)
+		}
+		o.soon.Reset(wire.AckDelay)
+	}
+	o.control = append(o.control, frame...)
 }
 
 // Congested reports whether the client leaves so many answers unread that it

@@ -22,10 +22,12 @@ const smallFrame = 16 << 10
 
 // reader is the state of the goroutine that reads a session.
 type reader struct {
-	header  wire.Header
-	frame   *outbox.Buffer // the one being handled
-	answer  []byte
-	noteDue time.Time // when to remind the route table of this publisher
+	deadline  wire.Deadline
+	header    wire.Header
+	frame     *outbox.Buffer // the one being handled
+	unhurried bool
+	answer    []byte
+	noteDue   time.Time // when to remind the route table of this publisher
 }
 
 var (
@@ -115,6 +117,6 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 	if kind == wire.KindState {
 		return false, s.peer.Change(now, &b.Packet)
 	}
-	b.Resume = flags&wire.FlagResume != 0
+	b.Resume, s.reader.unhurried = flags&wire.FlagResume != 0, flags&wire.FlagUnhurried != 0
 	return s.peer.Publish(now, b)
 }

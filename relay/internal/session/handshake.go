@@ -60,7 +60,7 @@ func (s *session) greet(ctx context.Context) error {
 	}
 	// A reload leaves this period alone, since the client has been told it.
 	keepalive := time.Duration(s.server.Gate.Policy().Connections.Keepalive)
-	s.patience = wire.SilentPeriods * keepalive
+	s.patience, s.reader.deadline = wire.SilentPeriods*keepalive, wire.Deadline{}
 	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now())}
 	s.out.Control(wire.AppendMessage(nil, wire.KindWelcome, &welcome))
 	s.welcomed.Store(true)

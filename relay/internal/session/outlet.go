@@ -15,7 +15,12 @@ func (s *session) Hold(d time.Duration) { s.pause(d) }
 
 func (s *session) Ack(a wire.Ack) {
 	frame := a.Append(s.reader.answer[:0])
-	s.out.Control(frame)
+	plain := len(a.Refused) == 0 && a.Stop == nil
+	if plain && s.reader.unhurried {
+		s.out.ControlSoon(frame)
+	} else {
+		s.out.Control(frame)
+	}
 	if len(a.Refused) == 0 {
 		s.reader.answer = frame
 	}

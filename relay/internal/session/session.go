@@ -44,7 +44,7 @@ func (s *session) run(ctx context.Context) {
 	err := s.greet(ctx)
 	var writing sync.WaitGroup
 	writing.Go(func() {
-		if _, err := s.out.WriteTo(deadlineWriter{s}); err != nil {
+		if _, err := s.out.WriteTo(&deadlineWriter{session: s}); err != nil {
 			s.end(err)
 		}
 	})
@@ -120,7 +120,7 @@ func (s *session) awaitFrame() error {
 	if s.cause != nil {
 		return s.cause
 	}
-	return s.raw.SetReadDeadline(time.Now().Add(s.patience))
+	return s.reader.deadline.Extend(s.raw.SetReadDeadline, s.patience)
 }
 
 // pause waits for d, and reports false if the session ends first.
@@ -135,10 +135,13 @@ func (s *session) pause(d time.Duration) bool {
 	}
 }
 
-type deadlineWriter struct{ *session }
+type deadlineWriter struct {
+	*session
+	deadline wire.Deadline
+}
 
-func (w deadlineWriter) Write(b []byte) (int, error) {
-	if err := w.raw.SetWriteDeadline(time.Now().Add(w.patience)); err != nil {
+func (w *deadlineWriter) Write(b []byte) (int, error) {
+	if err := w.deadline.Extend(w.raw.SetWriteDeadline, w.patience); err != nil {
 		return 0, err
 	}
 	return w.conn.Write(b)
