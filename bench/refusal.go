@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/load"
 	"github.com/weir-relay/weir/internal/wire"
@@ -14,8 +15,8 @@ import (
 )
 
 // refusal measures the relay's processor time for an event that it refuses, beside
-// one that it accepts and has nobody to forward to. The sender bypasses the client
-// package, and sends full packets or lone events.
+// one that it accepts and forwards to a subscriber. The sender bypasses the client
+// package, and sends packets of 256 events or of one.
 func (b *bench) refusal() (rows []row, _ error) {
 	for _, shape := range []struct {
 		suffix          string
@@ -55,6 +56,14 @@ func (b *bench) costOf(s *server, kind string, events, packets int) ([]float64, 
 		claims.Allowance = identity.Allowance{Events: 0.001, Burst: events}
 	case "listed":
 		claims.Domain = listedDomain
+	}
+	reader, err := b.site.dial(b.ctx, client.Config{Relay: s.address}, true)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	if _, err := reader.Subscribe(b.ctx, eventType, load.Filter); err != nil {
+		return nil, err
 	}
 	r, err := b.greet(s, claims)
 	if err != nil {

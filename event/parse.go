@@ -68,8 +68,10 @@ func (p *parser) object(prefix string, depth int) error {
 		return p.countLeaf()
 	}
 	for {
-		if err := p.member(prefix, depth); err != nil {
-			return err
+		if depth > 0 || !p.plainMembers() {
+			if err := p.member(prefix, depth); err != nil {
+				return err
+			}
 		}
 		p.skipSpace()
 		switch p.peek() {
@@ -83,6 +85,40 @@ func (p *parser) object(prefix string, depth int) error {
 			return p.unexpected(`"," or "}"`)
 		}
 	}
+}
+
+// plainMembers is a shortcut for the usual top-level members: a short name and a
+// number or a short string, with no escapes or spaces. It stops after the last of a
+// run of them, and reports whether there were any.
+func (p *parser) plainMembers() bool {
+	in, out, at, start := p.in, p.out, p.at, p.at
+	for next := at; next < len(in) && in[next] == '"' && p.leaves < maxAttributes && len(out) < MaxSize-0x104; next = at + 1 {
+		colon := plainEnd(in, next+1) + 1
+		if colon+1 >= len(in) || in[colon-1] != '"' || in[colon] != ':' {
+			break
+		}
+		name, text, form, end := in[next+1:colon-1], "", formString, 0
+		if in[colon+1] == '"' {
+			if end = plainEnd(in, colon+2) + 1; end > len(in) || in[end-1] != '"' {
+				break
+			}
+			text = in[colon+2 : end-1]
+		} else if end = numberEnd(in, colon+1); end > 0 {
+			text, form = in[colon+1:end], formNumber
+		}
+		if end <= 0 || len(name)|len(text) >= 0x80 {
+			break
+		}
+		p.names.add(name)
+		p.leaves++
+		out = append(append(out, byte(form), byte(len(name))), name...)
+		out = append(append(out, byte(len(text))), text...)
+		if at = end; at == len(in) || in[at] != ',' {
+			break
+		}
+	}
+	p.out, p.at = out, at
+	return at > start
 }
 
 func (p *parser) member(prefix string, depth int) error {

@@ -84,6 +84,35 @@ func TestANarrowSubscribersConnectionCarriesOnlyItsShare(t *testing.T) {
 	}
 }
 
+func TestTheRelayAllocatesNothingForEachEvent(t *testing.T) {
+	const packets, each = 200, 1000
+	b := tb.Start(t, tb.Loopback(), flightSchema)
+	id := b.Issue("net", tb.Publish("flight: n >= 0"), tb.Rate(1e8, 0))
+	pub, sub := b.Raw(id, "flight"), b.Raw(b.Issue("reader", tb.Subscribe("flight")))
+	wantHeld(t, sub, pla.KindSubscription, "flight", "n < 500")
+	h, events := pub.Header("flight"), tb.Count(0, each)
+	var signed [][]byte
+	for ; len(signed) < 2*packets; h.First += each {
+		signed = append(signed, tb.Sign(id.Key, h, events...))
+	}
+	pub.Post(0, signed[0])
+	pub.Ack()
+	sub.Next(wire.KindCredential)
+	next := 1
+	// The count includes this test's own frames, and the traffic sample's few copies.
+	allocs := testing.AllocsPerRun(1, func() {
+		for range packets - 1 {
+			pub.Post(0, signed[next])
+			next++
+			pub.Ack()
+			sub.Next(wire.KindDeliver)
+		}
+	})
+	if perEvent := allocs / (packets * each); perEvent > 0.1 || b.Metric("weir_admitted_events_total") != next*each {
+		t.Fatalf("%.3f allocations for each of %d events", perEvent, b.Metric("weir_admitted_events_total"))
+	}
+}
+
 func TestNoAttributeCanPoseAsThePublisher(t *testing.T) {
 	b := tb.Start(t, tb.Loopback(), "")
 	genuine, impostor := b.Issue("usgs", tb.Publish("quake")), b.Issue("impostor", tb.Publish("quake"))

@@ -59,7 +59,7 @@ type Peer struct {
 	party    *party
 	sponsors []*account
 
-	key       *pla.PublicKey // expanded when first needed
+	key       *pla.PublicKey // kept only for a publisher, since it is large
 	purse     purse
 	grant     typeGrant
 	claims    peerClaims
@@ -143,12 +143,15 @@ func (p *Peer) judge(mode policies.Mode, r *wire.Refusal, eventType string, even
 }
 
 func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
-	var err error
-	if p.key == nil {
-		p.key, err = pla.NewPublicKey(p.cred.Key())
+	key, err := p.key, error(nil)
+	if key == nil {
+		key, err = pla.NewPublicKey(p.cred.Key())
 	}
 	if err == nil {
-		err = p.gate.signatures.verify(now, packet, p.key)
+		err = p.gate.signatures.verify(now, packet, key)
+	}
+	if p.purse.publishing {
+		p.key = key
 	}
 	if err != nil {
 		return wire.RefusePacket(err)

@@ -3,6 +3,7 @@
 package outbox
 
 import (
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,12 +64,16 @@ func (it *item) cost() int64 {
 	return itemOverhead + int64(len(it.bytes))
 }
 
-// An Outbox is safe for concurrent use. One goroutine runs [Outbox.WriteTo].
+// An Outbox is safe for concurrent use. It has a goroutine only while it has
+// something to write, so that an idle connection costs one stack less.
 type Outbox struct {
-	quota *Quota
+	quota  *Quota
+	w      io.Writer
+	failed func(error)
+	writer sync.WaitGroup
 
 	mu         sync.Mutex
-	changed    sync.Cond
+	writing    bool
 	control    []byte // frames that overtake data
 	soon       *time.Timer
 	data       []item // data[head:] is queued
@@ -81,11 +86,10 @@ type Outbox struct {
 	finishing  bool
 }
 
-// New returns an empty Outbox.
-func New(quota *Quota) *Outbox {
-	o := &Outbox{quota: quota}
-	o.changed.L = &o.mu
-	return o
+// New returns an empty Outbox that writes to w. If that fails, it calls failed and
+// takes nothing more.
+func New(quota *Quota, w io.Writer, failed func(error)) *Outbox {
+	return &Outbox{quota: quota, w: w, failed: failed}
 }
 
 // Control queues a frame ahead of all data.
@@ -94,7 +98,7 @@ func (o *Outbox) Control(frame []byte) {
 	defer o.mu.Unlock()
 	if !o.finishing {
 		o.control = append(o.control, frame...)
-		o.changed.Signal()
+		o.startWriter()
 	}
 }
 
@@ -107,7 +111,7 @@ func (o *Outbox) ControlSoon(frame []byte) {
 	}
 	if len(o.control) == 0 {
 		if o.soon == nil {
-			o.soon = time.AfterFunc(wire.AckDelay, o.changed.Signal)
+			o.soon = time.AfterFunc(wire.AckDelay, func() { o.Control(nil) })
 		}
 		o.soon.Reset(wire.AckDelay)
 	}
@@ -183,7 +187,7 @@ func (o *Outbox) push(it item) {
 	o.data = append(o.data, it)
 	o.size += it.cost()
 	o.quota.used.Add(it.cost())
-	o.changed.Signal()
+	o.startWriter()
 }
 
 // pop removes the first item. The caller releases its buffer.
@@ -210,19 +214,24 @@ func (o *Outbox) reportLoss() {
 	o.lost = nil
 }
 
-// Finish takes nothing more, and makes WriteTo end with a close frame that says
-// why, if why is not nil. Queued deliveries are sent first only if flush is set.
-func (o *Outbox) Finish(why *wire.Refusal, flush bool) {
+// Close takes nothing more, and returns once all is written or writing has failed.
+// The last frame says why, if why is not nil. Queued deliveries are sent only if
+// flush is set.
+func (o *Outbox) Close(why *wire.Refusal, flush bool) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
+	if !flush {
+		o.discard()
+	}
 	if !o.finishing && why != nil {
 		o.last = wire.AppendMessage(nil, wire.KindClose, why)
+		o.startWriter()
 	}
 	o.finishing = true
-	o.changed.Signal()
-	if flush {
-		return
-	}
+	o.mu.Unlock()
+	o.writer.Wait()
+}
+
+func (o *Outbox) discard() {
 	for o.lost = nil; o.head < len(o.data); {
 		if it := o.pop(); it.buffer != nil {
 			it.buffer.Release()

@@ -1,23 +1,26 @@
 package outbox
 
-import (
-	"io"
-
-	"github.com/weir-relay/weir/internal/wire"
-)
+import "github.com/weir-relay/weir/internal/wire"
 
 // writeSize is how much goes into one write. Control frames wait for no more
 // than this, or one packet.
 const writeSize = 64 << 10
 
-// WriteTo writes queued frames to w until [Outbox.Finish] or an error.
-func (o *Outbox) WriteTo(w io.Writer) (written int64, err error) {
-	defer o.Finish(nil, false)
-	var items []item
+// startWriter needs o.mu.
+func (o *Outbox) startWriter() {
+	if !o.writing {
+		o.writing = true
+		o.writer.Go(o.write)
+	}
+}
+
+func (o *Outbox) write() {
+	var few [8]item
+	items := few[:]
 	for {
 		var out *Buffer
 		if out, items = o.take(items[:0]); out == nil {
-			return written, nil
+			return
 		}
 		// Copying happens outside the lock, which publishers need.
 		for _, it := range items {
@@ -29,27 +32,33 @@ func (o *Outbox) WriteTo(w io.Writer) (written int64, err error) {
 			it.buffer.Release()
 		}
 		clear(items)
-		n, err := w.Write(out.B)
-		out.Release()
-		if written += int64(n); err != nil {
-			return written, err
+		_, err := o.w.Write(out.B)
+		if out.Release(); err != nil {
+			o.fail(err)
+			return
 		}
 	}
 }
 
-// take waits for something to write. It returns the control frames, in a buffer
-// with room for the items that are to follow them, or nil at the end.
+func (o *Outbox) fail(err error) {
+	o.mu.Lock()
+	o.finishing = true
+	o.discard()
+	o.mu.Unlock()
+	o.failed(err)
+}
+
+// take returns the control frames, in a buffer with room for the items that are to
+// follow them. If there is nothing to write, it returns nil and the writer must end.
 func (o *Outbox) take(items []item) (*Buffer, []item) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for len(o.control) == 0 && o.size == 0 {
-		if o.finishing {
-			if o.control, o.last = o.last, nil; o.control == nil {
-				return nil, nil
-			}
-			break
+	if len(o.control) == 0 && o.size == 0 {
+		if o.last == nil {
+			o.writing = false
+			return nil, nil
 		}
-		o.changed.Wait()
+		o.control, o.last = o.last, nil
 	}
 	control := o.control[:min(len(o.control), maxControl)]
 	size := len(control)

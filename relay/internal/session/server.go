@@ -110,7 +110,8 @@ func (v *Server) open(conn net.Conn) *session {
 	if remote, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
 		addr = remote.Addr()
 	}
-	s := &session{server: v, raw: conn, out: outbox.New(v.Quota), ended: make(chan struct{})}
+	s := &session{server: v, raw: conn, ended: make(chan struct{})}
+	s.out = outbox.New(v.Quota, &deadlineWriter{session: s}, s.end)
 	now := time.Now()
 	var refusal *wire.Refusal
 	if s.peer, refusal = v.Gate.Connect(now, addr, s); refusal != nil {

@@ -22,7 +22,7 @@ const (
 	maxLinger = 16 << 20
 )
 
-// A session is one connection. One goroutine reads it and another writes it.
+// A session is one connection. One goroutine reads it, and its outbox writes it.
 type session struct {
 	server   *Server
 	raw      net.Conn
@@ -42,18 +42,12 @@ type session struct {
 func (s *session) run(ctx context.Context) {
 	defer s.server.forget(s)
 	err := s.greet(ctx)
-	var writing sync.WaitGroup
-	writing.Go(func() {
-		if _, err := s.out.WriteTo(&deadlineWriter{session: s}); err != nil {
-			s.end(err)
-		}
-	})
 	if err == nil {
 		err = s.serve()
 	}
 	s.end(err)
 	s.server.reading.Done()
-	s.farewell(&writing)
+	s.farewell()
 }
 
 func (s *session) serve() error {
@@ -74,7 +68,7 @@ func (s *session) serve() error {
 
 // farewell releases the session's state, tells the client why if there is a
 // reason to give, and closes the connection.
-func (s *session) farewell(writing *sync.WaitGroup) {
+func (s *session) farewell() {
 	why, _ := errors.AsType[*wire.Refusal](s.cause)
 	s.server.Monitor.Log.Debug("disconnected", "address", s.peer.Addr(), "cause", s.cause)
 	draining := why == errDraining
@@ -87,13 +81,11 @@ func (s *session) farewell(writing *sync.WaitGroup) {
 	}
 	s.peer.Close(time.Now())
 	if why == nil || !s.conn.ConnectionState().HandshakeComplete {
-		s.out.Finish(nil, false)
 		s.raw.Close()
-		writing.Wait()
+		s.out.Close(nil, false)
 		return
 	}
-	s.out.Finish(why, draining)
-	writing.Wait()
+	s.out.Close(why, draining)
 	// Closing with unread input would reset the connection, and lose the refusal.
 	if s.conn.CloseWrite() == nil && s.raw.SetReadDeadline(time.Time{}) == nil {
 		_, _ = io.CopyN(io.Discard, s.raw, maxLinger)
