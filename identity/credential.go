@@ -22,7 +22,7 @@ const startLeeway = 30 * time.Second
 // It is immutable, and safe for concurrent use.
 type Credential struct {
 	chain string
-	root  party
+	root  anchor
 	steps []step // the holder's first
 
 	// The rest follows from the above, and is kept for the packet path.
@@ -37,6 +37,7 @@ type Credential struct {
 type step struct {
 	party
 	Claims
+	proxied bool
 }
 
 // A Sponsor is an issuer above a credential's holder. Everyone below it
@@ -48,9 +49,15 @@ type Sponsor struct {
 }
 
 // newCredential narrows the steps, from the root down, into what they leave.
-func newCredential(chain string, root party, steps []step) (*Credential, error) {
+func newCredential(chain string, root anchor, steps []step) (*Credential, error) {
 	c := &Credential{chain: chain, root: root, steps: steps, hash: hashChain(chain)}
 	c.roles, c.expires = slices.Clone(allRoles), steps[0].Expires
+	if !root.end.IsZero() && root.end.Before(c.expires) {
+		c.expires = root.end
+	}
+	if root.limit != nil {
+		c.roles = []Role{RoleRelay, RoleIssuer}
+	}
 	c.signer.ID = root.id.String()
 	seen := []ID{root.id}
 	for _, s := range slices.Backward(steps) {
@@ -110,13 +117,19 @@ func (c *Credential) Domain() string { return c.domain }
 // Root returns the id of the root at which the chain ends.
 func (c *Credential) Root() ID { return c.root.id }
 
+// Voucher returns the issuer that vouches for the chain's root, if that is another
+// organisation's.
+func (c *Credential) Voucher() (ID, bool) { return c.root.voucher, c.root.limit != nil }
+
 // Signer returns the holder and its issuer as filters see them, which the
 // caller must not change. A root has an id but no name.
 func (c *Credential) Signer() *filter.Signer { return &c.signer }
 
 // Claims returns a copy of the holder's own step, not narrowed by the others.
-func (c *Credential) Claims() Claims {
-	own := c.steps[0].Claims
+func (c *Credential) Claims() Claims { return c.steps[0].clone() }
+
+func (s step) clone() Claims {
+	own := s.Claims
 	own.Roles, own.Publish, own.Subscribe = slices.Clone(own.Roles), slices.Clone(own.Publish), slices.Clone(own.Subscribe)
 	return own
 }
@@ -155,6 +168,9 @@ func (c *Credential) ValidAt(t time.Time) error {
 
 func (c *Credential) expiredError() error {
 	when := c.expires.Format(time.RFC3339)
+	if c.root.end.Equal(c.expires) {
+		return fmt.Errorf("%w: that of %q ended at %s with its root, which was replaced; get one under the new root", ErrExpired, c.Name(), when)
+	}
 	for _, s := range c.steps[1:] {
 		if s.Expires.Equal(c.expires) {
 			return fmt.Errorf("%w: that of %q ended at %s with that of its issuer %q; the issuer needs a new one first",

@@ -74,7 +74,7 @@ func signChain(steps ...Claims) string {
 	signer := rootKey
 	for _, c := range steps {
 		key := keyFor(c.Name)
-		chain = must(signToken(signer, public(key), c)) + "~" + chain
+		chain = must(signToken(signer, IDOf(signer.Public().(ed25519.PublicKey)), public(key), c)) + "~" + chain
 		signer = key
 	}
 	return strings.TrimSuffix(chain, "~")

@@ -24,7 +24,7 @@ func IssueFromRoot(root ed25519.PrivateKey, holder ed25519.PublicKey, c Claims) 
 	if c, err = prepare(holder, c); err != nil {
 		return nil, err
 	}
-	token, err := signToken(root, holder, c)
+	token, err := signToken(root, IDOf(public), holder, c)
 	if err != nil {
 		return nil, err
 	}
@@ -51,12 +51,12 @@ func (id *Identity) Issue(holder ed25519.PublicKey, c Claims) (*Credential, erro
 	if err := issuer.canGive(c); err != nil {
 		return nil, err
 	}
-	token, err := signToken(id.Key, holder, c)
+	token, err := signToken(id.Key, issuer.ID(), holder, c)
 	if err != nil {
 		return nil, err
 	}
 	// Reading it back as anyone else would ensures that they can.
-	return Roots{[]party{issuer.root}}.verify(token + tokenSeparator + issuer.chain)
+	return Roots{[]anchor{issuer.root}}.verify(token + tokenSeparator + issuer.chain)
 }
 
 // prepare fills in defaults, and refuses claims that nobody could give.

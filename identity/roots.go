@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // ErrUntrusted is wrapped by errors about a credential that is malformed,
@@ -29,7 +30,29 @@ func newParty(key ed25519.PublicKey) party { return party{slices.Clone(key), IDO
 // Roots is an immutable set of trust anchors: the public keys at which a chain
 // may end. The zero Roots trusts nobody.
 type Roots struct {
-	anchors []party
+	anchors []anchor
+}
+
+// An anchor is a root: one of our own, or another's that our issuer vouches for.
+type anchor struct {
+	party
+	successor ID
+	end       time.Time // when its successor has wholly taken over
+
+	limit   []Grant // what another's root is trusted for
+	voucher ID
+}
+
+func (r Roots) find(id ID) int {
+	return slices.IndexFunc(r.anchors, func(a anchor) bool { return a.id == id })
+}
+
+func (r Roots) parties() []party {
+	parties := make([]party, len(r.anchors))
+	for i, a := range r.anchors {
+		parties[i] = a.party
+	}
+	return parties
 }
 
 // NewRoots returns the set of the given keys. It leaves out any that is
@@ -37,19 +60,19 @@ type Roots struct {
 func NewRoots(keys ...ed25519.PublicKey) Roots {
 	var r Roots
 	for _, key := range keys {
-		known := slices.ContainsFunc(r.anchors, func(p party) bool { return p.key.Equal(key) })
-		if !known && checkKey(key) == nil {
-			r.anchors = append(r.anchors, newParty(key))
+		if checkKey(key) == nil && r.find(IDOf(key)) < 0 {
+			r.anchors = append(r.anchors, anchor{party: newParty(key)})
 		}
 	}
 	return r
 }
 
-// Keys returns a copy of the keys, in the order given to [NewRoots].
-func (r Roots) Keys() []ed25519.PublicKey {
-	keys := make([]ed25519.PublicKey, len(r.anchors))
-	for i, anchor := range r.anchors {
-		keys[i] = slices.Clone(anchor.key)
+// Keys returns a copy of the keys given to [NewRoots], in order, then their successors.
+func (r Roots) Keys() (keys []ed25519.PublicKey) {
+	for _, a := range r.anchors {
+		if a.limit == nil {
+			keys = append(keys, slices.Clone(a.key))
+		}
 	}
 	return keys
 }
@@ -74,8 +97,8 @@ func (r Roots) verify(chain string) (*Credential, error) {
 	}
 
 	// Going down from the root, a stranger's chain fails at its first token.
-	var root party
-	signers := r.anchors
+	var root anchor
+	signers := r.parties()
 	steps := make([]step, len(tokens))
 	payloads := make([]*payload, len(tokens))
 	for i, token := range slices.Backward(tokens) {
@@ -86,8 +109,14 @@ func (r Roots) verify(chain string) (*Credential, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		parent := signer.id
 		if top {
-			root = signer
+			root, signers = r.anchors[r.find(signer.id)], nil
+		} else {
+			parent = steps[i+1].id
+		}
+		if steps[i].proxied = signer.id != parent; p.Issuer != parent.String() {
+			return nil, errors.New("a token's iss is not the next key in the chain")
 		}
 		if steps[i].party, err = p.holder(); err != nil {
 			return nil, err
@@ -95,7 +124,7 @@ func (r Roots) verify(chain string) (*Credential, error) {
 		if i > 0 && !slices.Contains(p.Roles, RoleIssuer) {
 			return nil, fmt.Errorf("%.64q signed a token but is not an issuer", p.Name)
 		}
-		payloads[i], signers = p, []party{steps[i].party}
+		payloads[i], signers = p, append(signers, steps[i].party)
 	}
 
 	for i, p := range slices.Backward(payloads) {

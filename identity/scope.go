@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -41,12 +42,22 @@ func (c *Credential) PublishScope(typ string) (Scope, bool) { return c.scope(pub
 // false if some step has no grant that includes the whole type.
 func (c *Credential) SubscribeScope(typ string) (Scope, bool) { return c.scope(subscribing, typ) }
 
+// grants yields the grants of each step from the top down. A vouch is the first step.
+func (c *Credential) grants(d direction) iter.Seq[[]Grant] {
+	return func(yield func([]Grant) bool) {
+		more := c.root.limit == nil || yield(c.root.limit)
+		for i := len(c.steps) - 1; i >= 0 && more; i-- {
+			more = yield(c.steps[i].grants(d))
+		}
+	}
+}
+
 func (c *Credential) scope(d direction, typ string) (Scope, bool) {
 	s := Scope{typ: typ, granted: true, wide: true, exempt: true}
-	for _, step := range slices.Backward(c.steps) {
+	for grants := range c.grants(d) {
 		var union []*filter.Filter
 		var unfiltered, wide bool
-		for _, g := range step.grants(d) {
+		for _, g := range grants {
 			if !event.Includes(g.Type, typ) {
 				continue
 			}

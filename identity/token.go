@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/base64"
@@ -31,6 +32,7 @@ type payload struct {
 	Confirmation struct {
 		Key jwk `json:"jwk"`
 	} `json:"cnf"`
+	By         string           `json:"by,omitempty"`
 	Name       string           `json:"name"`
 	Domain     string           `json:"domain,omitempty"`
 	Roles      []Role           `json:"roles,omitempty"`
@@ -68,10 +70,11 @@ func (p *payload) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*fields)(p))
 }
 
-func signToken(key ed25519.PrivateKey, holder ed25519.PublicKey, c Claims) (string, error) {
+// signToken signs a step below parent, with parent's key or that of an issuer above it.
+func signToken(key ed25519.PrivateKey, parent ID, holder ed25519.PublicKey, c Claims) (string, error) {
 	p := &payload{
 		RegisteredClaims: jwt.RegisteredClaims{
-			Issuer:    IDOf(key.Public().(ed25519.PublicKey)).String(),
+			Issuer:    parent.String(),
 			Subject:   IDOf(holder).String(),
 			Audience:  jwt.ClaimStrings{tokenAudience},
 			IssuedAt:  jwt.NewNumericDate(c.IssuedAt),
@@ -87,6 +90,9 @@ func signToken(key ed25519.PrivateKey, holder ed25519.PublicKey, c Claims) (stri
 		Invite:    c.Invite,
 	}
 	p.Confirmation.Key = publicJWK(holder)
+	if signer := IDOf(key.Public().(ed25519.PublicKey)); signer != parent {
+		p.By = signer.String()
+	}
 	if !c.RenewUntil.IsZero() {
 		p.RenewUntil = jwt.NewNumericDate(c.RenewUntil)
 	}
@@ -111,13 +117,13 @@ func encodeGrants(grants []Grant) []grantClaim {
 }
 
 // openToken checks that token is a credential signed by one of signers. Its
-// "iss" only chooses among them; nothing in a token can bring its own key.
+// "by" or "iss" only chooses among them; nothing in a token can bring its own key.
 func openToken(token string, signers []party) (*payload, party, error) {
 	var p payload
 	var signer party
 	var refusal error
 	_, err := tokenParser.ParseWithClaims(token, &p, func(t *jwt.Token) (any, error) {
-		signer, refusal = findSigner(t, p.Issuer, signers)
+		signer, refusal = findSigner(t, tokenType, cmp.Or(p.By, p.Issuer), signers)
 		return signer.key, refusal
 	})
 	switch {
@@ -137,9 +143,9 @@ func (e unknownSignerError) Error() string {
 	return "a token is from " + ID(e).String() + ", which is not the next key in the chain"
 }
 
-func findSigner(t *jwt.Token, issuer string, signers []party) (party, error) {
-	if typ, _ := t.Header["typ"].(string); typ != tokenType {
-		return party{}, fmt.Errorf("a token's typ is %.40q, not %q", typ, tokenType)
+func findSigner(t *jwt.Token, want, issuer string, signers []party) (party, error) {
+	if typ, _ := t.Header["typ"].(string); typ != want {
+		return party{}, fmt.Errorf("a token's typ is %.40q, not %q", typ, want)
 	}
 	if _, ok := t.Header["crit"]; ok {
 		return party{}, errors.New("a token needs an extension (crit) that this version of weir lacks")
@@ -155,13 +161,20 @@ func findSigner(t *jwt.Token, issuer string, signers []party) (party, error) {
 	return signers[i], nil
 }
 
-// holder returns the party that the token is about.
-func (p *payload) holder() (party, error) {
-	key, err := base64.RawURLEncoding.DecodeString(p.Confirmation.Key.X)
-	if err != nil || p.Confirmation.Key != publicJWK(key) || checkKey(key) != nil {
+func (k jwk) party() (party, error) {
+	key, err := base64.RawURLEncoding.DecodeString(k.X)
+	if err != nil || k != publicJWK(key) || checkKey(key) != nil {
 		return party{}, errors.New("a token's cnf.jwk is not a usable Ed25519 public key")
 	}
-	holder := newParty(key)
+	return newParty(key), nil
+}
+
+// holder returns the party that the token is about.
+func (p *payload) holder() (party, error) {
+	holder, err := p.Confirmation.Key.party()
+	if err != nil {
+		return party{}, err
+	}
 	if p.Subject != holder.id.String() {
 		return party{}, errors.New("a token's sub is not the id of its key")
 	}

@@ -17,7 +17,7 @@ import (
 const (
 	fileMode    = 0o600
 	dirMode     = 0o700
-	maxTextSize = 1 << 20
+	maxTextSize = 8 << 20
 )
 
 // readText reads a small file that an editor or a mail program may have given
@@ -33,7 +33,7 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	if len(text) > maxTextSize {
-		return "", fmt.Errorf("%s is larger than 1 MiB", path)
+		return "", fmt.Errorf("%s is larger than 8 MiB", path)
 	}
 	return strings.ReplaceAll(string(text), "\r\n", "\n"), nil
 }

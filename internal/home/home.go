@@ -42,6 +42,7 @@ type Home struct {
 	keys       *keyring
 	settings   Settings
 	roots      identity.Roots
+	statements []string
 	credential *identity.Credential
 }
 
@@ -78,7 +79,11 @@ func open(dir string, keys *keyring) (*Home, error) {
 	if h.settings, err = parseSettings(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.path(settingsFile), err)
 	}
-	if h.roots, err = readRoots(h.path(rootsFile)); err != nil {
+	anchors, err := readRoots(h.path(rootsFile))
+	if err != nil {
+		return nil, err
+	}
+	if err := h.readTrust(anchors); err != nil {
 		return nil, err
 	}
 	if h.credential, err = h.readCredential("."); err != nil {
@@ -95,7 +100,7 @@ func (h *Home) Dir() string { return h.dir }
 // Settings returns the settings as they were when the home was opened.
 func (h *Home) Settings() Settings { return h.settings }
 
-// Roots returns the home's trust anchors.
+// Roots returns the home's trust anchors, with their successors and the roots vouched for.
 func (h *Home) Roots() identity.Roots { return h.roots }
 
 // Credential returns the home's own credential as it was when the home was opened.

@@ -1,0 +1,61 @@
+package identity
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// ErrRevoked is wrapped by errors about a credential that has been taken back.
+var ErrRevoked = errors.New("credential revoked")
+
+// Revocations is an immutable set of revoked parties and invites. An entry is an id,
+// or "invite:" and an invite's label. The zero Revocations is empty.
+type Revocations struct {
+	entries map[string]struct{}
+}
+
+// With returns r with more entries.
+func (r Revocations) With(entries ...string) Revocations {
+	all := make(map[string]struct{}, len(r.entries)+len(entries))
+	maps.Copy(all, r.entries)
+	for _, entry := range entries {
+		all[entry] = struct{}{}
+	}
+	return Revocations{all}
+}
+
+// Len returns the number of entries.
+func (r Revocations) Len() int { return len(r.entries) }
+
+// List returns the entries in order.
+func (r Revocations) List() []string { return slices.Sorted(maps.Keys(r.entries)) }
+
+// Has reports whether r has the entry.
+func (r Revocations) Has(entry string) bool {
+	_, ok := r.entries[entry]
+	return ok
+}
+
+// Check fails if any party or invite in c's chain is revoked, or its root, or the
+// issuer that vouches for its root.
+func (r Revocations) Check(c *Credential) error {
+	if len(r.entries) == 0 {
+		return nil
+	}
+	for i := range c.steps {
+		switch s := &c.steps[i]; {
+		case i == 0 && r.Has(c.signer.ID):
+			return fmt.Errorf("%w: that of %q was taken back; ask the relay's operator", ErrRevoked, s.Name)
+		case i > 0 && r.Has(s.id.String()):
+			return fmt.Errorf("%w: that of %q was taken back with its issuer %q; ask the relay's operator for a new one", ErrRevoked, c.Name(), s.Name)
+		case s.Invite != "" && r.Has("invite:"+s.Invite):
+			return fmt.Errorf("%w: that of %q was taken back with the invite %s; ask the relay's operator for a new one", ErrRevoked, c.Name(), s.Invite)
+		}
+	}
+	if r.Has(c.root.id.String()) || c.root.limit != nil && r.Has(c.root.voucher.String()) {
+		return fmt.Errorf("%w: the root of %q is no longer trusted; ask the relay's operator", ErrRevoked, c.Name())
+	}
+	return nil
+}

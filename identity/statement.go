@@ -1,0 +1,138 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/weir-relay/weir/event"
+)
+
+const (
+	vouchType     = "weir-vouch+jwt"
+	successorType = "weir-successor+jwt"
+	maxStatements = 256
+)
+
+// A statement is about a root. Its expiry ends a vouch, or the root that is succeeded.
+type statement struct {
+	jwt.RegisteredClaims
+	Root  jwk      `json:"root"`
+	Types []string `json:"types,omitempty"`
+	Wide  bool     `json:"wide,omitempty"`
+}
+
+func (s *statement) UnmarshalJSON(text []byte) error {
+	type fields statement
+	return json.Unmarshal(text, (*fields)(s))
+}
+
+func (s *statement) sign(typ string, key ed25519.PrivateKey, root ed25519.PublicKey, end time.Time) (string, error) {
+	public, err := publicOf(key)
+	if err != nil {
+		return "", err
+	}
+	if err := checkKey(root); err != nil {
+		return "", fmt.Errorf("the root's key: %w", err)
+	}
+	s.Issuer, s.ExpiresAt, s.Root = IDOf(public).String(), jwt.NewNumericDate(end), publicJWK(root)
+	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, s)
+	token.Header["typ"] = typ
+	return token.SignedString(key)
+}
+
+// Vouch returns a statement that makes another organisation's root trusted, until
+// end, for the given types. Its parties are never admins here, and their wide grants
+// count only if wide is set. id must be an issuer and an admin, directly below a root.
+func (id *Identity) Vouch(root ed25519.PublicKey, types []string, wide bool, end time.Time) (string, error) {
+	s := &statement{Types: types, Wide: wide}
+	if _, err := s.limit(id.Credential); err != nil {
+		return "", err
+	}
+	token, err := s.sign(vouchType, id.Key, root, end)
+	return token + tokenSeparator + id.Credential.chain, err
+}
+
+// limit returns the grants that a vouch by issuer comes to.
+func (s *statement) limit(issuer *Credential) (grants []Grant, _ error) {
+	if issuer == nil || len(issuer.steps) != 1 || !issuer.Has(RoleIssuer) || !issuer.Has(RoleAdmin) || issuer.root.limit != nil {
+		return nil, errors.New("only a root's own issuer can vouch for another root; use the relay of the home that `weir init` made")
+	}
+	if len(s.Types) == 0 || len(s.Types) > maxGrants {
+		return nil, fmt.Errorf("name from 1 to %d types to trust the root for", maxGrants)
+	}
+	for _, typ := range s.Types {
+		if err := event.CheckType(typ); err != nil && typ != event.AnyType {
+			return nil, err
+		}
+		for _, d := range []direction{publishing, subscribing} {
+			if scope, _ := issuer.scope(d, typ); !scope.Wide() || len(scope.unions) > 0 {
+				return nil, fmt.Errorf("the issuer %q may not %s all of %s, so cannot vouch for it", issuer.Name(), d, typ)
+			}
+		}
+		grants = append(grants, Grant{Type: typ, Wide: s.Wide})
+	}
+	return grants, nil
+}
+
+// Succeed returns a statement that next takes the place of the root with the key
+// old, whose credentials all expire at end.
+func Succeed(old ed25519.PrivateKey, next ed25519.PublicKey, end time.Time) (string, error) {
+	return new(statement).sign(successorType, old, next, end)
+}
+
+// With returns r's own roots with what the statements add to them: successors, and
+// other roots that are vouched for at the time now. It also returns the statements
+// that it believed, and ignores the rest. A root's first successor is its only one.
+func (r Roots) With(now time.Time, statements []string) (_ Roots, believed []string) {
+	r.anchors = slices.DeleteFunc(slices.Clone(r.anchors), func(a anchor) bool { return a.limit != nil })
+	statements = statements[:min(len(statements), maxStatements)]
+	for _, text := range statements {
+		s, signer, next, err := openStatement(text, successorType, r.parties())
+		if err != nil {
+			continue
+		}
+		if old := &r.anchors[r.find(signer.id)]; old.successor == next.id || old.successor == (ID{}) && next.id != old.id {
+			old.successor, old.end = next.id, s.ExpiresAt.UTC()
+			if believed = append(believed, text); r.find(next.id) < 0 {
+				r.anchors = append(r.anchors, anchor{party: next})
+			}
+		}
+	}
+	for _, text := range statements {
+		token, chain, _ := strings.Cut(text, tokenSeparator)
+		issuer, err := r.verify(chain)
+		if err != nil || issuer.ValidAt(now) != nil {
+			continue
+		}
+		s, _, root, err := openStatement(token, vouchType, []party{issuer.steps[0].party})
+		if err != nil || !now.Before(s.ExpiresAt.Time) || r.find(root.id) >= 0 {
+			continue
+		}
+		if limit, err := s.limit(issuer); err == nil {
+			r.anchors, believed = append(r.anchors, anchor{party: root, limit: limit, voucher: issuer.ID()}), append(believed, text)
+		}
+	}
+	return r, believed
+}
+
+func openStatement(token, typ string, signers []party) (s *statement, signer, root party, err error) {
+	s = new(statement)
+	_, err = tokenParser.ParseWithClaims(token, s, func(t *jwt.Token) (_ any, err error) {
+		signer, err = findSigner(t, typ, s.Issuer, signers)
+		return signer.key, err
+	})
+	if err == nil && s.ExpiresAt == nil {
+		err = errors.New("a statement lacks exp")
+	}
+	if err == nil {
+		root, err = s.Root.party()
+	}
+	return s, signer, root, err
+}

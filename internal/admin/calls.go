@@ -1,0 +1,225 @@
+// Package admin is the calls that a relay answers on its one port, and a client
+// for them. They are specified in docs/wire-format.md.
+package admin
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+// A Method names a call, with the types of its request and of each item of its answer.
+type Method[Request, Item any] string
+
+// The calls. Any party may make the first two; the rest need the admin role.
+const (
+	// Renew replaces the caller's credential now. The new one comes as it does unasked.
+	Renew Method[None, None] = "renew"
+	// Rotate gives the caller's credential to a new key.
+	Rotate Method[Rotation, Issued] = "rotate"
+
+	Status       Method[None, Standing]      = "status"
+	Holders      Method[None, Holder]        = "ids"
+	Audit        Method[AuditQuery, Entry]   = "audit"
+	Invite       Method[Invitation, Invited] = "invite"
+	Invites      Method[None, Invited]       = "invites"
+	CancelInvite Method[Target, Invited]     = "invite.cancel"
+	Revoke       Method[Target, Revoked]     = "revoke"
+	Extend       Method[Extension, Holder]   = "extend"
+	TrustAdd     Method[Trusted, Trusted]    = "trust.add"
+	TrustList    Method[None, Trusted]       = "trust.list"
+	TrustRemove  Method[Target, Trusted]     = "trust.remove"
+	Backup       Method[None, Record]        = "backup"
+)
+
+// A Call is the one leaf of a call packet.
+type Call struct {
+	Method  string         `json:"method"`
+	Request jsontext.Value `json:"request"`
+}
+
+// None is an empty request or answer.
+type None struct{}
+
+// A Target is an id, the id of an invite, or a name that only one of them has.
+type Target struct {
+	Target string `json:"target"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// A Rotation asks for a credential for Key. Proof is that key's signature over
+// [RotationMessage]. The caller's key works on for Overlap.
+type Rotation struct {
+	Key     []byte  `json:"key"`
+	Proof   []byte  `json:"proof"`
+	Overlap Seconds `json:"overlap"`
+}
+
+// RotationMessage is what a new key signs to succeed the key with the id old.
+func RotationMessage(old identity.ID) []byte { return append([]byte("weir/1 rotation\x00"), old[:]...) }
+
+// Seconds is a length of time.
+type Seconds float64
+
+// Duration converts s, which a caller chose, keeping it between 0 and 200 years.
+func (s Seconds) Duration() time.Duration {
+	return time.Duration(max(0, min(float64(s), 200*365*24*3600)) * float64(time.Second))
+}
+
+// Issued is a new credential.
+type Issued struct {
+	Credential string `json:"credential"`
+}
+
+// Standing is a relay's account of itself.
+type Standing struct {
+	Relay         identity.ID `json:"relay"`
+	Root          identity.ID `json:"root"`
+	Started       time.Time   `json:"started"`
+	Expires       time.Time   `json:"expires"`                 // the relay's credential
+	IssuerExpires time.Time   `json:"issuer_expires,omitzero"` // zero if it has no issuer
+	Connections   int         `json:"connections"`
+	Subscriptions int         `json:"subscriptions"`
+	Admitted      int64       `json:"admitted"` // events, since it started
+	Refusals      []Count     `json:"refusals"`
+	Holders       int         `json:"identities"`
+	Invites       int         `json:"invites"` // that can still be used
+	Revocations   int         `json:"revocations"`
+	TrustedRoots  int         `json:"trusted_roots"`
+	OpenEnrolment bool        `json:"open_enrolment"`
+	Warnings      []string    `json:"warnings"`
+}
+
+// A Count is the refusals for one reason.
+type Count struct {
+	Reason   string `json:"reason"`
+	Observed bool   `json:"observed,omitzero"` // only counted, and let through
+	Count    int64  `json:"count"`
+}
+
+// A Holder is an identity that the relay knows of.
+type Holder struct {
+	ID         identity.ID     `json:"id"`
+	Name       string          `json:"name"`
+	Roles      []identity.Role `json:"roles,omitempty"`
+	Issuer     identity.ID     `json:"issuer"`
+	IssuerName string          `json:"issuer_name"`
+	Invite     string          `json:"invite,omitempty"`
+	FirstSeen  time.Time       `json:"first_seen,omitzero"`
+	Expires    time.Time       `json:"expires"`
+	RenewUntil time.Time       `json:"renew_until,omitzero"`
+	// State is "valid", "renewable" (expired, but renewed when it next connects),
+	// "expired", "replaced" or "revoked".
+	State string `json:"state"`
+}
+
+// An Extension lets a holder renew for longer: until Renewable from now.
+type Extension struct {
+	Target    string  `json:"target"`
+	Renewable Seconds `json:"renewable"`
+}
+
+// An AuditQuery asks for the last entries of the audit log, oldest first.
+type AuditQuery struct {
+	Last int `json:"last"`
+}
+
+// An Entry says who changed what.
+type Entry struct {
+	Time    time.Time   `json:"time"`
+	By      identity.ID `json:"by"`
+	Name    string      `json:"name"`
+	Address string      `json:"address"`
+	Action  string      `json:"action"`
+	Detail  string      `json:"detail"`
+}
+
+// Terms are the credential that an invite gives.
+type Terms struct {
+	Name      string          `json:"name"`
+	Domain    string          `json:"domain,omitempty"`
+	Roles     []identity.Role `json:"roles,omitempty"`
+	Publish   []string        `json:"publish,omitempty"`
+	Subscribe []string        `json:"subscribe,omitempty"`
+	Wide      bool            `json:"wide,omitzero"`
+	Rate      float64         `json:"rate"`
+	Burst     int             `json:"burst,omitzero"`
+	ByteRate  float64         `json:"byte_rate"`
+	TTL       Seconds         `json:"ttl"`
+	Renewable Seconds         `json:"renewable"`
+}
+
+// Claims returns the terms as of now.
+func (t *Terms) Claims(now time.Time) (c identity.Claims, err error) {
+	c = identity.Claims{
+		Name: t.Name, Domain: t.Domain, Roles: t.Roles, IssuedAt: now, Expires: now.Add(t.TTL.Duration()),
+		Allowance: identity.Allowance{Events: t.Rate, Burst: t.Burst, Bytes: t.ByteRate},
+	}
+	if t.Renewable > 0 {
+		c.RenewUntil = now.Add(t.Renewable.Duration())
+	}
+	if c.Publish, err = t.grants(t.Publish); err == nil {
+		c.Subscribe, err = t.grants(t.Subscribe)
+	}
+	return c, err
+}
+
+func (t *Terms) grants(texts []string) (grants []identity.Grant, _ error) {
+	for _, text := range texts {
+		grant, err := identity.ParseGrant(text)
+		if err != nil {
+			return nil, err
+		}
+		grant.Wide = t.Wide
+		grants = append(grants, grant)
+	}
+	return grants, nil
+}
+
+// An Invitation asks the relay to honour a token. Only the hash of the token's
+// secret is sent, so that the relay's store and logs can admit nobody.
+type Invitation struct {
+	Terms
+	SecretHash []byte  `json:"secret_hash"`
+	Uses       int     `json:"uses"`
+	Lasts      Seconds `json:"lasts"`
+}
+
+// Invited is an invite as it stands.
+type Invited struct {
+	Terms
+	ID      string    `json:"id"`
+	Uses    int       `json:"uses"`
+	Used    int       `json:"used"`
+	Expires time.Time `json:"expires"`
+	// State is "open", "spent", "expired", "cancelled" or "revoked".
+	State string `json:"state"`
+	// Root and Address, which is the relay's public one if it has been told, are for the token.
+	Root    identity.ID `json:"root"`
+	Address string      `json:"address,omitempty"`
+}
+
+// Revoked says what a revocation covered.
+type Revoked struct {
+	Kind    string `json:"kind"` // "identity", "issuer" or "invite"
+	ID      string `json:"id"`
+	Name    string `json:"name,omitempty"`
+	Holders int    `json:"identities"` // known ones that it covers
+}
+
+// Trusted is another organisation's root, vouched for on some types.
+type Trusted struct {
+	Name  string      `json:"name,omitempty"`
+	Key   []byte      `json:"key"`
+	Root  identity.ID `json:"root,omitzero"` // set by the relay
+	Types []string    `json:"types"`
+	Wide  bool        `json:"wide,omitzero"` // its wide grants count here too
+}
+
+// A Record is one item of a relay's store. A key of "" is an entry of the audit log.
+type Record struct {
+	Key   string         `json:"key"`
+	Value jsontext.Value `json:"value"`
+}
