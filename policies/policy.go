@@ -22,6 +22,8 @@ type Policy struct {
 	BlackHole   BlackHole   `toml:"blackhole"`
 	Floodwatch  Gate        `toml:"floodwatch"`
 	Blacklist   Blacklist   `toml:"blacklist"`
+	Greylist    Greylist    `toml:"greylist"`
+	Enrolment   Enrolment   `toml:"enrolment"`
 
 	types    []typeTable          // as the file states them
 	resolved map[string]*resolved // by name, with what each inherits
@@ -107,4 +109,29 @@ func (b Blacklist) Config() blacklist.Config {
 		cfg.Zones, cfg.Allow, cfg.Deny = b.Zones, b.Allow, b.Deny
 	}
 	return cfg
+}
+
+// Greylist makes an identity that the relay has not seen before wait.
+type Greylist struct {
+	Mode  Mode     `toml:"mode"`
+	Delay Duration `toml:"delay"`
+}
+
+// Enrolment bounds attempts to enrol, and sets the terms of open enrolment.
+type Enrolment struct {
+	Rate  float64 `toml:"rate"` // attempts a second from one address prefix, exempt or not
+	Burst int     `toml:"burst"`
+	Open  bool    `toml:"open"`
+
+	// The rest holds for open enrolment only.
+	Publish         []string `toml:"publish"` // grants, as identity.ParseGrant reads them
+	Subscribe       []string `toml:"subscribe"`
+	PerPrefix       int      `toml:"per_prefix"` // identities a day
+	Difficulty      int      `toml:"difficulty"` // in bits of proof of work
+	MaxDifficulty   int      `toml:"max_difficulty"`
+	Probation       Duration `toml:"probation"`
+	ProbationEvents float64  `toml:"probation_events"` // a second, when probation starts
+	Events          float64  `toml:"events"`           // a second, once it is over
+	TTL             Duration `toml:"ttl"`
+	Renewable       Duration `toml:"renewable"`
 }

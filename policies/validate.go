@@ -15,6 +15,8 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/pow"
 	"github.com/weir-relay/weir/internal/units"
 )
 
@@ -24,6 +26,13 @@ const (
 	maxRate   = 1e12
 	maxWeight = 1_000_000
 	maxPeriod = Duration(24 * time.Hour)
+	maxAge    = 36500 * maxPeriod
+)
+
+// These are the bounds of what a credential can hold.
+const (
+	minAllowance = 1e-6
+	maxGrants    = 256
 )
 
 // Validate reports the first bad value in a Policy that Go code has changed.
@@ -44,6 +53,8 @@ func (p *Policy) check() *fault {
 		p.BlackHole.check("blackhole"),
 		p.Floodwatch.Mode.check("floodwatch"),
 		p.Blacklist.check("blacklist"),
+		p.Greylist.check("greylist"),
+		p.Enrolment.check("enrolment"),
 		p.checkTypes("type"),
 	)
 }
@@ -66,16 +77,12 @@ func (c Connections) check(k key) *fault {
 }
 
 func (s Subscribers) check(k key) *fault {
-	f := cmp.Or(
+	return cmp.Or(
 		between(k.child("queue"), s.Queue, 1<<20, units.MaxSize),
 		between(k.child("total_queue"), s.TotalQueue, 1<<20, units.MaxSize),
 		between(k.child("max_filters"), s.MaxFilters, 1, maxCount),
+		notAbove(k, "queue", s.Queue, "total_queue", s.TotalQueue),
 	)
-	if f == nil && s.Queue > s.TotalQueue {
-		f = faultf(k.child("total_queue"), "queue (%v) is above total_queue (%v); lower queue or raise total_queue", s.Queue, s.TotalQueue)
-		f.other = k.child("queue")
-	}
-	return f
 }
 
 func (r RateLimit) check(k key) *fault {
@@ -172,6 +179,43 @@ func isServer(server string) bool {
 	return (notAddress == nil || dnsName.MatchString(host)) && notPort == nil && n > 0
 }
 
+func (g Greylist) check(k key) *fault {
+	return cmp.Or(
+		g.Mode.check(k),
+		between(k.child("delay"), g.Delay, Duration(time.Millisecond), maxPeriod),
+	)
+}
+
+func (e Enrolment) check(k key) *fault {
+	return cmp.Or(
+		positive(k.child("rate"), e.Rate, maxRate),
+		between(k.child("burst"), e.Burst, 1, maxCount),
+		checkGrants(k.child("publish"), e.Publish),
+		checkGrants(k.child("subscribe"), e.Subscribe),
+		require(k.child("open"), !e.Open || len(e.Publish)+len(e.Subscribe) > 0, `those who enrol could do nothing; give them grants, as in publish = ["report"]`),
+		between(k.child("per_prefix"), e.PerPrefix, 1, maxCount),
+		between(k.child("difficulty"), e.Difficulty, 0, pow.MaxBits),
+		between(k.child("max_difficulty"), e.MaxDifficulty, 0, pow.MaxBits),
+		notAbove(k, "difficulty", e.Difficulty, "max_difficulty", e.MaxDifficulty),
+		between(k.child("probation"), e.Probation, 0, maxAge),
+		between(k.child("probation_events"), e.ProbationEvents, minAllowance, maxRate),
+		between(k.child("events"), e.Events, minAllowance, maxRate),
+		notAbove(k, "probation_events", e.ProbationEvents, "events", e.Events),
+		between(k.child("ttl"), e.TTL, Duration(time.Second), maxAge),
+		between(k.child("renewable"), e.Renewable, 0, maxAge),
+	)
+}
+
+func checkGrants(k key, grants []string) *fault {
+	return cmp.Or(
+		require(k, len(grants) <= maxGrants, fmt.Sprintf("a credential holds at most %d grants each way; grant a parent type", maxGrants)),
+		each(k, grants, func(k key, text string) *fault {
+			_, err := identity.ParseGrant(text)
+			return wrap(k, err)
+		}),
+	)
+}
+
 func (p *Policy) checkTypes(k key) *fault {
 	seen := map[string]bool{}
 	return each(k, p.types, func(k key, t typeTable) *fault {
@@ -243,6 +287,16 @@ func between[T cmp.Ordered](k key, v, low, high T) *fault {
 		return nil
 	}
 	return faultf(k, "%v is out of range; use a value from %v to %v", v, low, high)
+}
+
+// notAbove orders two keys of a table, of which a file may state either.
+func notAbove[T cmp.Ordered](table key, lowName string, low T, highName string, high T) *fault {
+	if low <= high {
+		return nil
+	}
+	f := faultf(table.child(highName), "%s (%v) is above %s (%v); lower %[1]s or raise %[3]s", lowName, low, highName, high)
+	f.other = table.child(lowName)
+	return f
 }
 
 func positive(k key, v, high float64) *fault {
