@@ -1,0 +1,64 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/google/renameio/v2/maybe"
+)
+
+const (
+	formatVersion = 1
+	formatFile    = "format"
+)
+
+// checkFormat refuses a store that this version cannot read. A store without a
+// format file is new: the file is the last thing to be made.
+func checkFormat(dir string) (isNew bool, _ error) {
+	path := filepath.Join(dir, formatFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return true, nil
+	} else if err != nil {
+		return false, explain("open", dir, err)
+	}
+	switch version, err := strconv.Atoi(strings.TrimSpace(string(text))); {
+	case err != nil || version < 1:
+		return false, fmt.Errorf("%s is damaged: it holds %.20q, not a format version; restore the home from a backup", path, text)
+	case version > formatVersion:
+		return false, fmt.Errorf("the store in %s has format %d, newer than the format %d that this weir reads; upgrade weir, or restore a backup made by this version", dir, version, formatVersion)
+	}
+	return false, nil
+}
+
+func writeFormat(dir string) error {
+	// NATS syncs its files, but not the folders that it makes for them.
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			syncDir(path)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := maybe.WriteFile(filepath.Join(dir, formatFile), fmt.Appendln(nil, formatVersion), 0o600); err != nil {
+		return err
+	}
+	syncDir(dir)
+	syncDir(filepath.Dir(dir))
+	return nil
+}
+
+// syncDir does its best, since not every system can sync a folder.
+func syncDir(path string) {
+	if f, err := os.Open(path); err == nil {
+		_ = f.Sync()
+		f.Close()
+	}
+}
