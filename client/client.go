@@ -2,7 +2,7 @@
 //
 // A Client signs what it publishes, in bursts of whatever has queued, and stays
 // within its credential's allowance and the relay's credit. It reconnects by
-// itself and resends what was not acknowledged. It trusts no relay: every event
+// itself and resends what was not acknowledged, and has its credential renewed. It trusts no relay: every event
 // that it hands over has had its signature, credential, grant, age, uniqueness
 // and filter checked here.
 package client
@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/party"
 )
 
 const (
@@ -35,8 +35,10 @@ const (
 type Config struct {
 	// Home is a folder made by `weir init` or `weir issue`. Empty means
 	// $WEIR_HOME, or else ~/.weir. Its key opens as it does for the weir command.
+	// Renewed credentials, revocations and trusted roots are saved there.
 	Home string
-	// Identity, if set, is used in place of the one in Home, and Relay is required.
+	// Identity, if set, is used in place of the one in Home. Without a Home, nothing
+	// is saved and Relay is required.
 	Identity *identity.Identity
 	// Relay is a host and port. Empty means $WEIR_RELAY, or else the home's.
 	Relay string
@@ -54,6 +56,7 @@ type Config struct {
 type Client struct {
 	cfg     Config
 	tls     *tls.Config
+	self    *party.Party
 	wake    signal // tells the sender that there may be work
 	claims  *claims
 	outflow *outflow
@@ -68,17 +71,17 @@ type Client struct {
 // Dial connects to a relay. It waits out temporary refusals and an unreachable
 // relay until ctx ends; after Dial returns, ctx no longer matters.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
-	if err := cfg.resolve(); err != nil {
+	self, err := cfg.resolve()
+	if err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg, wake: newSignal(), done: make(chan struct{})}
-	var err error
+	c := &Client{cfg: cfg, self: self, wake: newSignal(), done: make(chan struct{})}
 	if c.tls, err = cfg.Identity.TLSConfig(); err != nil {
 		return nil, err
 	}
 	c.claims = newClaims(c.wake, c.notify)
-	c.outflow = newOutflow(cfg.Identity.Credential.Allowance(), c.claims, c.wake, c.notify)
-	c.signers = newSigners(cfg.Identity.Roots, c.wake)
+	c.outflow = newOutflow(c.claims, c.wake, c.notify)
+	c.signers = newSigners(self, c.wake)
 	first, err := c.redial(ctx, 0)
 	if err != nil {
 		return nil, err
@@ -88,28 +91,30 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	return c, nil
 }
 
-func (cfg *Config) resolve() error {
-	if cfg.Identity == nil {
-		h, err := home.Open(cfg.Home, home.Lock{})
-		if err != nil {
-			return err
-		}
-		if cfg.Identity, err = h.Identity(); err != nil {
-			return err
+func (cfg *Config) resolve() (_ *party.Party, err error) {
+	var h *home.Home
+	if cfg.Identity == nil || cfg.Home != "" {
+		if h, err = home.Open(cfg.Home, home.Lock{}); err != nil {
+			return nil, err
 		}
 		cfg.Relay = cmp.Or(cfg.Relay, os.Getenv("WEIR_RELAY"), h.RelayAddress())
 	}
-	if cfg.Identity.Credential == nil {
-		return errors.New("the identity has no credential; ask the relay's operator for one")
+	if cfg.Identity == nil {
+		if cfg.Identity, err = h.Identity(); err != nil {
+			return nil, err
+		}
 	}
 	if _, _, err := net.SplitHostPort(cfg.Relay); err != nil {
-		return fmt.Errorf("the relay's address %q is not HOST:PORT; write it like 127.0.0.1:7460", cfg.Relay)
+		return nil, fmt.Errorf("the relay's address %q is not HOST:PORT; write it like 127.0.0.1:7460", cfg.Relay)
 	}
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	return nil
+	return party.New(cfg.Identity, h)
 }
+
+// Credential returns the client's credential, which the relay renews before it expires.
+func (c *Client) Credential() *identity.Credential { return c.self.Credential() }
 
 // Close ends the client and its subscriptions. Events that were not yet sent fail
 // with [ErrClosed], so call [Client.Flush] first. Close waits up to two seconds

@@ -37,6 +37,7 @@ func (r *Refusal) Is(target error) bool {
 var (
 	ErrUntrusted    = reason(wire.Untrusted)
 	ErrExpired      = reason(wire.Expired)
+	ErrRevoked      = reason(wire.Revoked)
 	ErrListed       = reason(wire.Listed)
 	ErrNotGranted   = reason(wire.NotGranted)
 	ErrBlackHole    = reason(wire.BlackHole)
@@ -47,6 +48,7 @@ var (
 	ErrReplay       = reason(wire.Replay)
 	ErrMalformed    = reason(wire.Malformed)
 	ErrRate         = reason(wire.Rate)
+	ErrGreylisted   = reason(wire.Greylisted)
 	ErrSlowConsumer = reason(wire.SlowConsumer)
 	ErrUnavailable  = reason(wire.Unavailable)
 )

@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -19,11 +19,9 @@ const handshakeTimeout = 15 * time.Second
 
 // A link is one connection to a relay.
 type link struct {
-	raw       net.Conn
-	conn      *wire.Conn
-	relay     identity.ID
-	keepalive time.Duration
-	credit    wire.Credit // the first
+	raw  net.Conn
+	conn *wire.Conn
+	*party.Greeting
 }
 
 func (c *Client) connect(ctx context.Context) (*link, *Refusal) {
@@ -35,7 +33,7 @@ func (c *Client) connect(ctx context.Context) (*link, *Refusal) {
 	}
 	l := &link{raw: raw, conn: wire.NewConn(raw, c.tls, tls.Client)}
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
-	err = l.greet(c.cfg.Identity)
+	l.Greeting, err = c.self.Greet(l.conn)
 	if !stop() {
 		err = errors.New("it did not answer in time")
 	}
@@ -48,53 +46,13 @@ func (c *Client) connect(ctx context.Context) (*link, *Refusal) {
 
 // failure makes an outage of any error that is not a refusal.
 func (c *Client) failure(what string, err error) *Refusal {
-	if r, ok := errors.AsType[*wire.Refusal](err); ok {
-		return refusalOf(r)
-	}
-	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok && c.stop == nil { // later, it may be a passing fault on the way
-		return refuse(wire.Untrusted, "what listens at %s is not a weir relay; check the address and its port", c.cfg.Relay)
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		err = op.Err
-	} else if errors.Is(err, io.EOF) {
-		err = errors.New("it closed the connection")
-	}
-	return refusalOf(wire.Defer(wire.Unavailable, 0, "%s the relay at %s: %v; check that it runs there", what, c.cfg.Relay, err))
-}
-
-// greet shows this client's credential only to a relay that has passed.
-func (l *link) greet(id *identity.Identity) error {
-	hello, err := wire.Expect[wire.Hello](l.conn, wire.KindHello)
-	if err != nil {
-		return err
-	}
-	key, err := identity.PeerKey(l.conn.ConnectionState())
-	if err != nil {
-		return wire.Refuse(wire.Untrusted, "this client refused the relay: %v", err)
-	}
-	cred, refusal := hello.Check("this client refused the relay", key, id.Roots, time.Now())
-	if refusal != nil {
-		return refusal
-	}
-	if !cred.Has(identity.RoleRelay) {
-		return wire.Refuse(wire.Untrusted, "this client refused the relay: %q has no relay role; check the address", cred.Name())
-	}
-	ours := wire.Hello{Time: time.Now(), Credential: id.Credential.String()}
-	if _, err := l.conn.Write(wire.AppendMessage(nil, wire.KindHello, &ours)); err != nil {
-		return err
-	}
-	welcome, err := wire.Expect[wire.Welcome](l.conn, wire.KindWelcome)
-	if err != nil {
-		return err
-	}
-	l.relay, l.credit = cred.ID(), welcome.Credit
-	l.keepalive = time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds()))) * time.Millisecond
-	return nil
+	// Once the relay has been reached, garbage may be a passing fault on the way.
+	return refusalOf(party.Failure(what, c.cfg.Relay, err, c.stop != nil))
 }
 
 // serve uses a link until it fails or ctx ends, and returns why.
 func (c *Client) serve(ctx context.Context, l *link) *Refusal {
-	c.outflow.connected(time.Now(), l.credit)
+	c.outflow.connected(time.Now(), l.Credit, c.self.Credential().Allowance())
 	c.claims.connected()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.receive(l) })
@@ -118,12 +76,12 @@ func (c *Client) serve(ctx context.Context, l *link) *Refusal {
 func (c *Client) receive(l *link) error {
 	var deadline wire.Deadline
 	for {
-		if err := deadline.Extend(l.raw.SetReadDeadline, wire.SilentPeriods*l.keepalive); err != nil {
+		if err := deadline.Extend(l.raw.SetReadDeadline, wire.SilentPeriods*l.Keepalive); err != nil {
 			return err
 		}
 		kind, body, err := wire.ReadFrame(l.conn, wire.MaxBody)
 		if err == nil {
-			err = c.handle(time.Now(), kind, body)
+			err = c.handle(time.Now(), l, kind, body)
 		}
 		if err != nil {
 			return err
@@ -131,7 +89,7 @@ func (c *Client) receive(l *link) error {
 	}
 }
 
-func (c *Client) handle(now time.Time, kind wire.Kind, body []byte) error {
+func (c *Client) handle(now time.Time, l *link, kind wire.Kind, body []byte) error {
 	switch kind {
 	case wire.KindDeliver:
 		return c.deliver(now, body)
@@ -160,6 +118,10 @@ func (c *Client) handle(now time.Time, kind wire.Kind, body []byte) error {
 	case wire.KindCredential:
 		c.signers.learn(string(body))
 		return nil
+	case wire.KindRenewed, wire.KindTrust:
+		err := c.self.Learn(l.Greeting, kind, body)
+		c.outflow.setAllowance(now, c.self.Credential().Allowance())
+		return err
 	case wire.KindClose:
 		return wire.ParseClose(body)
 	default:
@@ -188,16 +150,17 @@ func (c *Client) deliver(now time.Time, body []byte) error {
 
 // send signs and writes whatever is due, control frames first.
 func (c *Client) send(ctx context.Context, l *link) error {
-	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), credential: c.cfg.Identity.Credential.Hash(), relay: l.relay}
+	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID()}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var armed time.Time // when the timer fires
-	nextPing := time.Now().Add(l.keepalive)
+	nextPing := time.Now().Add(l.Keepalive)
 	for {
 		now := time.Now()
+		s.credential = c.self.Credential().Hash()
 		s.out = c.signers.appendWants(s.out[:0])
 		if !now.Before(nextPing) {
-			s.out, nextPing = wire.AppendFrame(s.out, wire.KindPing), now.Add(l.keepalive)
+			s.out, nextPing = wire.AppendFrame(s.out, wire.KindPing), now.Add(l.Keepalive)
 			c.outflow.expire(now)
 		}
 		due := earlier(nextPing, earlier(c.claims.send(now, &s), c.outflow.send(now, &s)))

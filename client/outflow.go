@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -49,8 +48,8 @@ type flight struct {
 	at         time.Time
 }
 
-func newOutflow(allowance identity.Allowance, cs *claims, wake signal, notify func(*Refusal)) *outflow {
-	return &outflow{claims: cs, wake: wake, notify: notify, flows: map[string]*flow{}, pacer: newPacer(allowance)}
+func newOutflow(cs *claims, wake signal, notify func(*Refusal)) *outflow {
+	return &outflow{claims: cs, wake: wake, notify: notify, flows: map[string]*flow{}}
 }
 
 // add queues an event, or returns a channel that closes when there may be room.

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -26,14 +25,18 @@ type pacer struct {
 
 var errSlowed = refusalOf(wire.Defer(wire.Rate, 0, "publishing is slowed to what the credential and the relay allow; the operator can raise that"))
 
-func newPacer(a identity.Allowance) (p pacer) {
-	if a.Events > 0 {
-		p.events = rate.NewLimiter(rate.Limit(a.Events), max(1, a.Burst))
+// relimit keeps what l has spent. A rate of 0 gives no limiter.
+func relimit(l *rate.Limiter, now time.Time, perSecond float64, burst int) *rate.Limiter {
+	switch {
+	case perSecond == 0:
+		return nil
+	case l == nil:
+		return rate.NewLimiter(rate.Limit(perSecond), max(1, burst))
+	default:
+		l.SetLimitAt(now, rate.Limit(perSecond))
+		l.SetBurstAt(now, max(1, burst))
+		return l
 	}
-	if a.Bytes > 0 {
-		p.bytes = rate.NewLimiter(rate.Limit(a.Bytes), max(1, a.ByteBurst))
-	}
-	return p
 }
 
 func (p *pacer) restart(now time.Time, credit wire.Credit) {

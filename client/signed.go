@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -69,13 +70,26 @@ func (s *source) isolate(leaf int) ([]byte, error) {
 // A Verifier checks signed messages offline. It is safe for concurrent use.
 type Verifier struct {
 	roots   identity.Roots
+	revoked identity.Revocations
 	signers *lru.Cache[string, *signer] // by the chain's exact text
 }
 
 // NewVerifier returns a Verifier that trusts roots.
 func NewVerifier(roots identity.Roots) *Verifier {
 	signers, _ := lru.New[string, *signer](256) // fails only on a size below 1
-	return &Verifier{roots, signers}
+	return &Verifier{roots: roots, signers: signers}
+}
+
+// OpenVerifier returns a Verifier that trusts what a home does, and refuses whoever
+// the home has learnt is revoked. dir is as [Config.Home]; no key is needed.
+func OpenVerifier(dir string) (*Verifier, error) {
+	h, err := home.Open(dir, home.Lock{})
+	if err != nil {
+		return nil, err
+	}
+	v := NewVerifier(h.Roots())
+	v.revoked, err = h.Revoked()
+	return v, err
 }
 
 // Verify checks what [Message.MarshalJSON] wrote, judging the credential at the
@@ -135,6 +149,9 @@ func (v *Verifier) signer(chain string) (*signer, *Refusal) {
 	}
 	if err != nil {
 		return nil, refuse(wire.Untrusted, "the publisher: %v", err)
+	}
+	if err := v.revoked.Check(s.cred); err != nil {
+		return nil, refuse(wire.Revoked, "the publisher: %v", err)
 	}
 	v.signers.Add(s.cred.String(), &s)
 	return &s, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -37,22 +38,22 @@ func (s *signer) isKnown() bool {
 
 // signers keeps the publishers' credentials that the relay has sent.
 type signers struct {
-	roots identity.Roots
-	wake  signal
+	self *party.Party
+	wake signal
 
 	mu     sync.Mutex
 	byHash *simplelru.LRU[[32]byte, *signer]
 	wants  []byte // frames that ask for credentials
 }
 
-func newSigners(roots identity.Roots, wake signal) *signers {
+func newSigners(self *party.Party, wake signal) *signers {
 	byHash, _ := simplelru.NewLRU[[32]byte, *signer](maxSigners, nil) // fails only on a size below 1
-	return &signers{roots: roots, wake: wake, byHash: byHash}
+	return &signers{self: self, wake: wake, byHash: byHash}
 }
 
 // learn keeps a credential if it verifies. If not, packets that name it will fail.
 func (ss *signers) learn(chain string) {
-	cred, err := ss.roots.Verify(chain)
+	cred, err := ss.self.Roots().Verify(chain)
 	if err != nil {
 		return
 	}

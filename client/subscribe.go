@@ -10,6 +10,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -25,6 +26,7 @@ const (
 // A Subscription yields events at most once each, and in order for each publisher
 // and type. One goroutine at a time may read it; any may close it.
 type Subscription struct {
+	self   *party.Party
 	claims *claims
 	claim  *claim
 	filter *filter.Filter
@@ -55,7 +57,7 @@ func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{claims: c.claims, filter: f, seen: pla.NewWindow[struct{}](maxStreams)}
+	s := &Subscription{self: c.self, claims: c.claims, filter: f, seen: pla.NewWindow[struct{}](maxStreams)}
 	s.claim = &claim{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: newSignal()}}
 	if err := c.claims.open(ctx, s.claim, c.interrupted); err != nil {
 		return nil, err
@@ -206,6 +208,9 @@ func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
 	scope, refusal := checkPacket(p, cmp.Or(a.err, p.Parse(a.packet)), a.signer.cred)
 	if refusal != nil {
 		return scope, refusal
+	}
+	if err := s.self.Revoked().Check(a.signer.cred); err != nil {
+		return scope, refuse(wire.Revoked, "a publisher: %v", err)
 	}
 	if !event.Includes(s.claim.eventType, p.Type) {
 		return scope, refuse(wire.NotGranted, "the relay forwarded the type %s, which was not subscribed to", p.Type)

@@ -29,6 +29,7 @@ const (
 	KindEvents Kind = iota + 1
 	KindSubscription
 	KindAdvertisement
+	KindCall
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -36,6 +37,7 @@ var contexts = [...]string{
 	KindEvents:        "weir/1 events\x00",
 	KindSubscription:  "weir/1 subscription\x00",
 	KindAdvertisement: "weir/1 advertisement\x00",
+	KindCall:          "weir/1 call\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

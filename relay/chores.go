@@ -11,12 +11,13 @@ const (
 	// reviewRest is how long a review rests for each unit of time that it works,
 	// so that many standing filters cannot take the processor from packets.
 	reviewRest = 9
-	// expiryWarning is how long before its credential ends a relay starts to warn.
-	expiryWarning = 30 * 24 * time.Hour
+	// idleEvery is how often the chores run while nobody is connected.
+	idleEvery = time.Hour
 )
 
 func (r *Relay) recheckListings(ctx context.Context) {
 	for {
+		r.server.WaitForClients(ctx, idleEvery)
 		rules := &r.server.Gate.Policy().Blacklist
 		select {
 		case <-ctx.Done():
@@ -35,7 +36,7 @@ func (r *Relay) recheckListings(ctx context.Context) {
 func (r *Relay) reviewClaims(ctx context.Context) {
 	gate := r.server.Gate
 	policy, traffic := gate.Policy(), gate.TrafficVersion()
-	for sleep(ctx, reviewEvery) {
+	for r.rest(ctx, reviewEvery) {
 		if policy == gate.Policy() && traffic == gate.TrafficVersion() {
 			continue
 		}
@@ -49,15 +50,16 @@ func (r *Relay) reviewClaims(ctx context.Context) {
 }
 
 func (r *Relay) sweep(ctx context.Context) {
-	var warned time.Time
-	for ok := true; ok; ok = sleep(ctx, sweepEvery) {
-		now, expires := time.Now(), r.server.Credential.Expires()
-		r.server.Gate.Sweep(now)
-		if expires.Sub(now) < expiryWarning && now.Sub(warned) >= 24*time.Hour {
-			warned = now
-			r.server.Monitor.Log.Warn("clients will refuse this relay once its credential expires; issue it a new one", "expires", expires)
-		}
+	for ok := true; ok; ok = r.rest(ctx, sweepEvery) {
+		r.server.Gate.Sweep(time.Now())
+		r.server.Authority.Maintain(time.Now())
 	}
+}
+
+// rest is sleep, for longer while there is nobody to do a chore for.
+func (r *Relay) rest(ctx context.Context, d time.Duration) bool {
+	r.server.WaitForClients(ctx, idleEvery)
+	return sleep(ctx, d)
 }
 
 // sleep reports false if ctx ends first.

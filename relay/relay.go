@@ -15,81 +15,127 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
 	"github.com/weir-relay/weir/relay/internal/session"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // Config says who a relay is and how it judges.
 type Config struct {
 	// Home is a folder made by `weir init`, or by `weir issue --role relay`. Empty
-	// means $WEIR_HOME, or else ~/.weir.
+	// means $WEIR_HOME, or else ~/.weir. The relay keeps its store there, and enrols and
+	// renews with the home's issuer, if it has one.
 	Home string
-	// Identity, if set, is used in place of the one in Home. It needs the relay role.
+	// Unlock opens the home's keys.
+	Unlock Unlock
+	// Identity, if set, is used in place of a home, and needs the relay role. The relay
+	// then has no issuer, and forgets revocations when it stops.
 	Identity *identity.Identity
+
+	// Public is the host and port that others dial, for invitations.
+	Public string
 	// Policy is the default policy if nil.
 	Policy *policies.Policy
 	// Logger gets refusals and troubles, at a limited rate. Nil discards them.
 	Logger *slog.Logger
 }
 
+// Unlock says how a home's keys open. The zero Unlock does as the weir command does.
+type Unlock struct {
+	// AgeIdentity names an age identity file.
+	AgeIdentity string
+	// Passphrase is called at most once, and only if a key needs one.
+	Passphrase func() (string, error)
+}
+
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
 	server   *session.Server
+	began    time.Time
 	reload   sync.Mutex
 	reloaded chan struct{}
 	started  atomic.Bool
 	ready    atomic.Bool
 }
 
-// New returns a relay that is ready to [Relay.Serve].
+// New returns a relay that is ready to [Relay.Serve]. It fails if another relay has
+// the same home.
 func New(cfg Config) (*Relay, error) {
-	id, err := identityOf(cfg)
-	if err != nil {
-		return nil, err
-	}
+	return newRelay(cfg, func(dir string) (authority.Store, error) { return store.Open(dir) })
+}
+
+func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (_ *Relay, err error) {
 	if cfg.Policy == nil {
 		cfg.Policy = policies.Default()
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	parts := session.Parts{Credential: id.Credential, Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
-	if parts.TLS, err = id.TLSConfig(); err != nil {
-		return nil, err
-	}
-	parts.Gate = admission.NewGate(id.Credential.ID(), id.Roots, cfg.Policy, parts.Monitor.Report)
+	r := &Relay{began: time.Now(), reloaded: make(chan struct{}, 1)}
+	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
+	parts.Gate = admission.NewGate(cfg.Policy, r.report)
 	parts.Lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
-	r := &Relay{server: session.NewServer(parts), reloaded: make(chan struct{}, 1)}
+	r.server = session.NewServer(parts)
 	r.addGauges()
 	if err := r.SetPolicy(cfg.Policy); err != nil {
 		return nil, err
 	}
+	setup := authority.Setup{
+		Identity: cfg.Identity, Store: authority.NoStore{}, Public: cfg.Public, Log: parts.Monitor.Log,
+		Policy: parts.Gate.Policy, Changed: r.server.Enforce, Describe: r.describe,
+	}
+	if cfg.Identity == nil {
+		if setup.Home, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
+			return nil, err
+		}
+		// A home that cannot run a relay is to get no store.
+		if _, err := setup.Home.RelayIdentity(); err != nil {
+			return nil, err
+		}
+		if setup.Store, err = openStore(setup.Home.StoreDir()); err != nil {
+			return nil, err
+		}
+	}
+	if r.server.Authority, err = authority.New(time.Now(), setup); err != nil {
+		return nil, errors.Join(err, setup.Store.Close())
+	}
 	return r, nil
 }
 
-func identityOf(cfg Config) (*identity.Identity, error) {
-	id := cfg.Identity
-	if id == nil {
-		h, err := home.Open(cfg.Home, home.Lock{})
-		if err != nil {
-			return nil, err
+func (r *Relay) report(refused admission.Report) {
+	r.server.Monitor.Report(refused)
+	if refused.Credential != nil && !refused.Observed {
+		r.server.Authority.NoteRefusal(time.Now(), refused.Credential, refused.Refusal.Reason)
+	}
+}
+
+func (r *Relay) describe(s *admin.Standing) {
+	s.Started, s.Connections, s.Subscriptions = r.began, r.server.Len(), r.server.Routes.Len()
+	s.Admitted, s.Refusals = r.server.Monitor.Totals()
+	for _, zone := range r.server.Lists.Health() {
+		if !zone.Healthy {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", zone.Name, zone.Cause))
 		}
-		if id, err = h.RelayIdentity(); err != nil {
-			return nil, err
-		}
 	}
-	if id.Credential == nil || !id.Credential.Has(identity.RoleRelay) {
-		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")
+}
+
+// ID returns the relay's id.
+func (r *Relay) ID() identity.ID { return r.server.Authority.Trust().Self.ID() }
+
+// Close releases the store of a relay that has not served. [Relay.Serve] does that
+// itself, so after it has been called Close does nothing.
+func (r *Relay) Close() error {
+	if r.started.Swap(true) {
+		return nil
 	}
-	if err := id.Credential.ValidAt(time.Now()); err != nil {
-		return nil, fmt.Errorf("the relay's own credential: %w", err)
-	}
-	return id, nil
+	return r.server.Authority.Close()
 }
 
 // SetPolicy puts a policy in force, or returns why it is invalid and keeps the old
@@ -113,10 +159,11 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 // Serve serves clients on ln until ctx ends. It then closes ln, gives subscribers
 // up to five seconds to read what is queued for them, and returns nil once all its
 // goroutines have stopped. A Relay serves only once.
-func (r *Relay) Serve(ctx context.Context, ln net.Listener) error {
+func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	if r.started.Swap(true) {
 		return errors.New("this relay has already served; make another with New")
 	}
+	defer func() { err = errors.Join(err, r.server.Authority.Close()) }()
 	ctx, cancel := context.WithCancel(ctx)
 	var chores sync.WaitGroup
 	defer chores.Wait()
@@ -127,6 +174,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) error {
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
+	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
 	return r.server.Serve(ctx, ln)
 }
 

@@ -28,6 +28,10 @@ const (
 	KindGap                            // to the client: Gap
 	KindCredential                     // to the client: a publisher's chain
 	KindWantCredential                 // to the relay: its hash
+	KindRenewed                        // to the client: its own new chain
+	KindTrust                          // to the client: Trust
+	KindCall                           // to the relay: packet
+	KindReply                          // to the client: Reply
 )
 
 // Optional reports whether a receiver that does not know k skips the frame.

@@ -1,11 +1,15 @@
 package wire
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -13,12 +17,59 @@ import (
 type Hello struct {
 	Time       time.Time `json:"time"`
 	Credential string    `json:"credential"`
+
+	// From the relay: the keys of its own roots, and what it knows of roots.
+	Roots      [][]byte `json:"roots,omitempty"`
+	Statements []string `json:"statements,omitempty"`
+
+	// From a client: the [Digest] of the revocations that it knows, or, in place of a
+	// credential, a request for one.
+	Revoked string     `json:"revoked,omitempty"`
+	Enrol   *Enrolment `json:"enrol,omitzero"`
+}
+
+// An Enrolment shows a token's secret, or else work for open enrolment.
+type Enrolment struct {
+	Secret []byte `json:"secret,omitempty"`
+	Work   *Work  `json:"work,omitzero"`
+}
+
+// Work is a proof-of-work challenge, and in an Enrolment also its solution.
+type Work struct {
+	Challenge []byte `json:"challenge"`
+	Bits      int    `json:"bits"`
+	Nonce     uint64 `json:"nonce,omitzero"`
 }
 
 // Welcome admits a client.
 type Welcome struct {
 	KeepaliveMS int64  `json:"keepalive_ms"`
 	Credit      Credit `json:"credit"`
+	// Credential, if set, is the client's from now on.
+	Credential string `json:"credential,omitempty"`
+}
+
+// Trust adds to the revocations that a client knows. Statements, if present, are
+// all that now hold.
+type Trust struct {
+	Statements *[]string `json:"statements,omitzero"`
+	Revoked    []string  `json:"revoked,omitempty"`
+}
+
+// Digest tells two sets of revocations apart.
+func Digest(r identity.Revocations) string {
+	if r.Len() == 0 {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(strings.Join(r.List(), "\n")))
+	return hex.EncodeToString(sum[:])
+}
+
+// A Reply is one item of the answer to a call. The last has no item, and may refuse.
+type Reply struct {
+	Subject pla.StreamID   `json:"subject"`
+	Item    jsontext.Value `json:"item,omitzero"`
+	Refusal *Refusal       `json:"refusal,omitzero"`
 }
 
 // SilentPeriods is how many keepalive periods may pass without a frame.
@@ -48,7 +99,7 @@ const (
 // A message is the body of a frame in JSON. These are off the packet path, and
 // a reader ignores members that it does not know.
 type message interface {
-	Hello | Welcome | Refusal | Result | Gap | ackDetail
+	Hello | Welcome | Refusal | Result | Gap | Trust | Reply | ackDetail
 }
 
 // AppendMessage appends a frame that holds m.

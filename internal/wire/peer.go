@@ -36,8 +36,8 @@ func ParseClose(body []byte) error {
 }
 
 // Check verifies the other side's hello, given the key that it proved in TLS. The
-// clocks are compared before the credential's dates, so that a wrong clock is
-// named as such. who starts the message.
+// credential's dates are left for [CheckDates], so that a wrong clock is named as
+// such. who starts the message.
 func (h *Hello) Check(who string, key ed25519.PublicKey, roots identity.Roots, now time.Time) (*identity.Credential, *Refusal) {
 	cred, err := roots.Verify(h.Credential)
 	if err != nil {
@@ -54,7 +54,7 @@ func (h *Hello) Check(who string, key ed25519.PublicKey, roots identity.Roots, n
 		return nil, Refuse(Stale, "%s: clock skew: its clock is %v %s, and %v is allowed; set both clocks, for example with NTP",
 			who, skew.Abs().Round(time.Second), side, pla.IngressTolerance)
 	}
-	return cred, CheckDates(who, cred, now)
+	return cred, nil
 }
 
 // CheckDates refuses a credential that does not hold at the time t.

@@ -12,6 +12,7 @@ type Reason string
 const (
 	Untrusted    Reason = "untrusted"
 	Expired      Reason = "expired"
+	Revoked      Reason = "revoked"
 	Listed       Reason = "listed"
 	NotGranted   Reason = "not-granted"
 	BlackHole    Reason = "black-hole"
@@ -21,11 +22,13 @@ const (
 	Stale        Reason = "stale"
 	Replay       Reason = "replay"
 	Malformed    Reason = "malformed"
+	Invalid      Reason = "invalid"
 )
 
 // Reasons that pass.
 const (
 	Rate         Reason = "rate"
+	Greylisted   Reason = "greylisted"
 	SlowConsumer Reason = "slow-consumer"
 	Unavailable  Reason = "unavailable"
 )
@@ -37,6 +40,8 @@ type Refusal struct {
 	Message   string `json:"message"`
 	Temporary bool   `json:"temporary,omitzero"`
 	RetryMS   int64  `json:"retry_ms,omitzero"`
+	// Work, in answer to an open enrolment, is what to solve before asking again.
+	Work *Work `json:"work,omitzero"`
 }
 
 // maxMessage keeps text that a peer chose from bloating acks and logs.

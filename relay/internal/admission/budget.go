@@ -37,7 +37,7 @@ func (p *Peer) credit(now time.Time, mode policies.Mode) wire.Credit {
 
 // typeBudget returns the type's own budget, if the policy gives it one.
 func (p *Peer) typeBudget(now time.Time, rules *policies.Rules) ratelimit.Budget {
-	if rules.Rate == (policies.Limit{}) || p.cred.Has(identity.RoleAdmin) {
+	if rules.Rate == (policies.Limit{}) || p.Credential().Has(identity.RoleAdmin) {
 		return nil
 	}
 	p.party.mu.Lock()

@@ -1,7 +1,7 @@
 package admission
 
 import (
-	"crypto/ed25519"
+	"cmp"
 	"errors"
 	"net/netip"
 	"time"
@@ -35,21 +35,35 @@ func (g *Gate) Connect(now time.Time, addr netip.Addr, out Outlet) (*Peer, *wire
 	return p, nil
 }
 
-// Identify judges a client's credential, given the key that it proved in TLS.
-func (p *Peer) Identify(now time.Time, key ed25519.PublicKey, hello *wire.Hello) *wire.Refusal {
-	cred, r := hello.Check("the relay refused this client", key, p.gate.roots, now)
-	if p.cred = cred; r != nil {
-		return p.refuse(r)
+// CheckEnrolment judges an attempt to get a credential, by its address.
+func (p *Peer) CheckEnrolment(now time.Time) *wire.Refusal {
+	if wait := spend(now, &p.network.enrolments); wait > 0 {
+		return p.refuse(wire.Defer(wire.Rate, wait, "this network enrols too often; try again shortly"))
+	}
+	return nil
+}
+
+// Identify takes in a client whose key and credential have been verified, and which
+// the relay with the id ingress first saw at firstSeen.
+func (p *Peer) Identify(now time.Time, cred *identity.Credential, ingress identity.ID, firstSeen time.Time) *wire.Refusal {
+	p.cred.Store(cred)
+	p.ingress = ingress
+	rules := &p.gate.Policy().Greylist
+	if wait := firstSeen.Add(time.Duration(rules.Delay)).Sub(now); wait > 0 && !cred.Has(identity.RoleAdmin) {
+		r := wire.Defer(wire.Greylisted, wait, "the relay makes a new identity wait; it is admitted in %v", wait.Round(time.Second))
+		if p.judge(rules.Mode, r, "", 0) != nil {
+			return r
+		}
 	}
 	return p.refuse(p.joinParty(now))
 }
 
-// CheckListing judges what the blacklists say of an identified peer. It is safe
+// CheckListing judges what the blacklists say of a peer. It is safe
 // for concurrent use, and is repeated while the connection is live.
 func (p *Peer) CheckListing(now time.Time, v blacklist.Verdict, live bool) *wire.Refusal {
 	rules := &p.gate.Policy().Blacklist
 	switch {
-	case p.cred.Has(identity.RoleAdmin): // somebody must be able to undo a listing
+	case p.Credential() != nil && p.Credential().Has(identity.RoleAdmin): // somebody must be able to undo a listing
 		return nil
 	case v.Status == blacklist.Listed:
 		return p.refuseListed(now, rules.Mode, v)
@@ -68,11 +82,11 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	if b.Kind != pla.KindEvents || len(b.Leaves) != b.Count {
 		return false, p.refuse(wire.Refuse(wire.Malformed, "a publish frame must hold a whole packet of events"))
 	}
-	if r := p.checkSender(now, &b.Header); r != nil {
-		return false, p.judge(policies.Enforce, r, b.Type, b.Count)
+	if b.Publisher, reject = p.checkSender(&b.Header); reject != nil {
+		return false, p.judge(policies.Enforce, reject, b.Type, b.Count)
 	}
 	t := p.begin(now, b)
-	if r := p.checkTime(now, &b.Header); r != nil {
+	if r := p.checkTime(now, &b.Header, b.Publisher); r != nil {
 		t.ignore(r)
 		return false, nil
 	}
@@ -98,31 +112,36 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	t.acknowledge()
 	if len(b.Admitted) > 0 {
 		p.out.Forward(b)
-		p.gate.traffic.Observe(now, b.Type, p.cred.Signer(), b.Admitted)
+		p.gate.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted)
 	}
 	return true, nil
 }
 
-// checkSender holds a client to its own key and credential, and to this relay.
-func (p *Peer) checkSender(now time.Time, h *pla.Header) *wire.Refusal {
-	switch {
-	case h.Signer != [32]byte(p.cred.Key()):
-		return wire.Refuse(wire.Replay, "the packet names another key than this connection's; a client may send only its own packets")
-	case h.Credential != p.cred.Hash():
-		return wire.Refuse(wire.Untrusted, "the packet names another credential than this connection's; reconnect with that one")
-	case h.Ingress != p.gate.self:
-		return wire.Refuse(wire.Replay, "the packet was made for another relay; sign it anew for this one")
+// checkSender holds a client to its own key and credentials, and to this relay. It
+// returns the credential that the packet names.
+func (p *Peer) checkSender(h *pla.Header) (*identity.Credential, *wire.Refusal) {
+	switch named := p.named(h.Credential); {
+	case h.Signer != [32]byte(p.Credential().Key()):
+		return nil, wire.Refuse(wire.Replay, "the packet names another key than this connection's; a client may send only its own packets")
+	case named == nil:
+		return nil, wire.Refuse(wire.Untrusted, "the packet names another credential than this connection's; reconnect with that one")
+	case h.Ingress != p.ingress:
+		return nil, wire.Refuse(wire.Replay, "the packet was made for another relay; sign it anew for this one")
 	default:
-		return wire.CheckDates("this client", p.cred, now)
+		return named, nil
 	}
 }
 
-func (p *Peer) checkTime(now time.Time, h *pla.Header) *wire.Refusal {
+func (p *Peer) checkTime(now time.Time, h *pla.Header, named *identity.Credential) *wire.Refusal {
 	if err := h.Fresh(now, pla.IngressTolerance); err != nil {
 		return wire.Refuse(wire.Stale, "%v", err)
 	}
 	// Subscribers judge the credential at the signed time, so the relay does too.
-	return wire.CheckDates("at the packet's signed time", p.cred, h.Time)
+	r := cmp.Or(wire.CheckDates("this client", named, now), wire.CheckDates("at the packet's signed time", named, h.Time))
+	if r != nil && named != p.Credential() {
+		return wire.Defer(wire.Unavailable, 0, "the packet names a credential that has since been renewed; sign it anew")
+	}
+	return r
 }
 
 // check judges one new event of a verified packet that the budget has paid for.
@@ -148,13 +167,11 @@ func (c *eventChecks) check(data []byte) (event.Event, *wire.Refusal) {
 // Change judges a packet that sets or withdraws a subscription or an advertisement.
 func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) {
 	withdraw, text, r := parseChange(packet)
-	if r == nil {
-		r = p.checkSender(now, &packet.Header)
-	}
-	if r != nil {
+	named, foreign := p.checkSender(&packet.Header)
+	if r = cmp.Or(r, foreign); r != nil {
 		return p.judge(policies.Enforce, r, packet.Type, 0)
 	}
-	ignore := p.judge(policies.Enforce, p.checkTime(now, &packet.Header), packet.Type, 0)
+	ignore := p.judge(policies.Enforce, p.checkTime(now, &packet.Header, named), packet.Type, 0)
 	if ignore == nil && !withdraw {
 		ignore = p.chargeChange(now, packet.Type)
 	}
@@ -170,6 +187,22 @@ func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) 
 	defer p.party.mu.Unlock()
 	p.answer(&packet.Header, p.apply(now, &packet.Header, withdraw, text))
 	return nil
+}
+
+// CheckCall judges the packet of a call. Whether its sender may make that call is for
+// the relay's authority to say.
+func (p *Peer) CheckCall(now time.Time, packet *pla.Packet) (reject *wire.Refusal) {
+	if packet.Kind != pla.KindCall || packet.Count != 1 {
+		return p.refuse(wire.Refuse(wire.Malformed, "a call frame must hold one call"))
+	}
+	named, r := p.checkSender(&packet.Header)
+	if r == nil {
+		r = p.checkTime(now, &packet.Header, named)
+	}
+	if r == nil {
+		r = p.verify(now, packet)
+	}
+	return p.refuse(r)
 }
 
 // admitClaim judges a new subscription or advertisement, and holds it if it passes.

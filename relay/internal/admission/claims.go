@@ -44,7 +44,7 @@ type peerClaims struct {
 
 func parseChange(packet *pla.Packet) (withdraw bool, text string, _ *wire.Refusal) {
 	body := packet.Leaves[0].Data
-	if packet.Kind == pla.KindEvents || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet {
+	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet {
 		return false, "", wire.Refuse(wire.Malformed, "a state frame must hold one subscription or advertisement")
 	}
 	return body[0] == wire.OpWithdraw, strings.TrimSpace(string(body[1:])), nil
@@ -108,9 +108,9 @@ func nounOf(kind pla.Kind) string {
 
 // checkClaimGrant also sets the claim's scope.
 func (p *Peer) checkClaimGrant(c *Claim) *wire.Refusal {
-	use, scopeOf := "subscribe", p.cred.SubscribeScope
+	use, scopeOf := "subscribe", p.Credential().SubscribeScope
 	if c.kind == pla.KindAdvertisement {
-		use, scopeOf = "publish", p.cred.PublishScope
+		use, scopeOf = "publish", p.Credential().PublishScope
 	}
 	var granted bool
 	if c.Scope, granted = scopeOf(c.Type); !granted {

@@ -68,7 +68,7 @@ func (p *Peer) joinParty(now time.Time) *wire.Refusal {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	policy := p.gate.Policy()
-	party, refusal := r.party(now, policy, p.cred)
+	party, refusal := r.party(now, policy, p.Credential())
 	if refusal != nil {
 		return refusal
 	}
@@ -81,7 +81,7 @@ func (p *Peer) joinParty(now time.Time) *wire.Refusal {
 	if party.admin {
 		return nil
 	}
-	p.sponsors = r.sponsorsOf(now, policy, p.cred)
+	p.sponsors = r.sponsorsOf(now, policy, p.Credential())
 	for _, a := range p.sponsors {
 		a.connections++
 		p.purse.budget = append(p.purse.budget, &a.bucket)

@@ -23,7 +23,7 @@ type eventChecks struct {
 // eventChecks needs the party's lock.
 func (p *Peer) eventChecks(t *turn) eventChecks {
 	c := eventChecks{
-		peer: p, eventType: t.burst.Type, by: p.cred.Signer(), scope: p.grantFor(t.burst.Type).scope,
+		peer: p, eventType: t.burst.Type, by: t.burst.Publisher.Signer(), scope: p.grantFor(t.burst.Type).scope,
 		schema: t.rules.Schema, schemaMode: t.rules.SchemaMode,
 	}
 	p.expireClaims(t.now)

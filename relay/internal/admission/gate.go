@@ -27,8 +27,6 @@ type Report struct {
 
 // A Gate holds what one relay knows of its clients. It is safe for concurrent use.
 type Gate struct {
-	self       identity.ID
-	roots      identity.Roots
 	report     func(Report)
 	ruling     atomic.Pointer[ruling]
 	traffic    floodwatch.Traffic
@@ -42,10 +40,9 @@ type ruling struct {
 	domains sync.Map // *event.Schema to *floodwatch.Domain
 }
 
-// NewGate returns the gate of the relay self. report must be quick and safe for
-// concurrent use.
-func NewGate(self identity.ID, roots identity.Roots, policy *policies.Policy, report func(Report)) *Gate {
-	g := &Gate{self: self, roots: roots, report: report, roster: newRoster()}
+// NewGate returns a Gate. report must be quick and safe for concurrent use.
+func NewGate(policy *policies.Policy, report func(Report)) *Gate {
+	g := &Gate{report: report, roster: newRoster()}
 	g.ruling.Store(&ruling{Policy: policy})
 	return g
 }

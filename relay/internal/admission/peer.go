@@ -33,6 +33,8 @@ type Burst struct {
 	pla.Packet
 	Resume bool // see wire.FlagResume
 
+	Publisher *identity.Credential // the one that the packet names
+
 	// Admitted are the events that passed, and Positions their places in Leaves.
 	Admitted  []event.Event
 	Positions []int
@@ -55,7 +57,9 @@ type Peer struct {
 	out     Outlet
 
 	// Set by Identify.
-	cred     *identity.Credential
+	cred     atomic.Pointer[identity.Credential]
+	former   atomic.Pointer[[]*identity.Credential] // renewed on this connection, newest first
+	ingress  identity.ID
 	party    *party
 	sponsors []*account
 
@@ -73,8 +77,37 @@ type typeGrant struct {
 	granted   bool
 }
 
-// Credential returns the peer's verified credential.
-func (p *Peer) Credential() *identity.Credential { return p.cred }
+// Credential returns the peer's credential, or nil before it is identified.
+func (p *Peer) Credential() *identity.Credential { return p.cred.Load() }
+
+// Renew replaces the peer's credential with one for the same key and grants. Packets
+// on their way may still name the last few. It may run beside the peer's goroutine.
+func (p *Peer) Renew(now time.Time, cred *identity.Credential) {
+	former := []*identity.Credential{p.Credential()}
+	if older := p.former.Load(); older != nil {
+		former = append(former, (*older)[:min(len(*older), 7)]...)
+	}
+	p.former.Store(&former)
+	p.cred.Store(cred)
+	r := p.gate.roster
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p.party.adopt(now, p.gate.Policy(), cred)
+}
+
+func (p *Peer) named(hash [32]byte) *identity.Credential {
+	if current := p.Credential(); current.Hash() == hash {
+		return current
+	}
+	if former := p.former.Load(); former != nil {
+		for _, cred := range *former {
+			if cred.Hash() == hash {
+				return cred
+			}
+		}
+	}
+	return nil
+}
 
 // Addr returns the peer's address.
 func (p *Peer) Addr() netip.Addr { return p.addr }
@@ -125,7 +158,7 @@ func (p *Peer) Unreserve(size int) { p.party.reading.Add(-int64(size)) }
 func (p *Peer) Report(r *wire.Refusal) { p.note(policies.Enforce, r, "", 0) }
 
 func (p *Peer) note(mode policies.Mode, r *wire.Refusal, eventType string, events int) {
-	p.gate.report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.cred, Type: eventType, Events: events})
+	p.gate.report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.Credential(), Type: eventType, Events: events})
 }
 
 // refuse reports r, if any, and returns it.
@@ -145,7 +178,7 @@ func (p *Peer) judge(mode policies.Mode, r *wire.Refusal, eventType string, even
 func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
 	key, err := p.key, error(nil)
 	if key == nil {
-		key, err = pla.NewPublicKey(p.cred.Key())
+		key, err = pla.NewPublicKey(p.Credential().Key())
 	}
 	if err == nil {
 		err = p.gate.signatures.verify(now, packet, key)
@@ -161,7 +194,7 @@ func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
 
 func (p *Peer) grantFor(eventType string) *typeGrant {
 	if p.grant.eventType != eventType {
-		scope, granted := p.cred.PublishScope(eventType)
+		scope, granted := p.Credential().PublishScope(eventType)
 		p.grant = typeGrant{eventType, scope, granted}
 	}
 	return &p.grant

@@ -61,8 +61,8 @@ func (a *account) idle(now time.Time) bool { return a.connections == 0 && a.buck
 // A network is an address prefix.
 type network struct {
 	account
-	dials  ratelimit.Bucket
-	exempt bool
+	dials, enrolments ratelimit.Bucket
+	exempt            bool
 }
 
 // A sponsorKey names an issuer, or one of its invites.
@@ -109,11 +109,7 @@ func exempt(policy *policies.Policy, addr netip.Addr) bool {
 func (r *roster) network(now time.Time, policy *policies.Policy, addr netip.Addr) (*network, *wire.Refusal) {
 	var prefix netip.Prefix
 	if !exempt(policy, addr) {
-		bits := policy.RateLimit.IPv6Prefix
-		if addr.Is4() {
-			bits = policy.RateLimit.IPv4Prefix
-		}
-		prefix = netip.PrefixFrom(addr, bits).Masked()
+		prefix = policy.RateLimit.Network(addr)
 	}
 	n := r.networks[prefix]
 	if n == nil {
@@ -137,11 +133,16 @@ func (r *roster) party(now time.Time, policy *policies.Policy, cred *identity.Cr
 		p.effort.SetLimit(now, effortLimit)
 		r.parties[cred.ID()] = p
 	}
+	p.adopt(now, policy, cred)
+	return p, nil
+}
+
+// adopt takes the allowance of the party's latest credential.
+func (p *party) adopt(now time.Time, policy *policies.Policy, cred *identity.Credential) {
 	if issued := cred.Claims().IssuedAt; !issued.Before(p.issued) {
 		p.issued, p.allowance, p.admin = issued, cred.Allowance(), cred.Has(identity.RoleAdmin)
 		p.setLimits(now, policy)
 	}
-	return p, nil
 }
 
 // sponsorsOf returns the accounts of a credential's invite and issuers.
@@ -157,7 +158,7 @@ func (r *roster) sponsorsOf(now time.Time, policy *policies.Policy, cred *identi
 		a.setLimit(now, policy.RateLimit.Sponsor)
 		accounts = append(accounts, a)
 	}
-	if invite := cred.Claims().Invite; invite != "" {
+	if invite := cred.Claims().Invite; invite != "" && len(cred.Sponsors()) > 0 {
 		add(sponsorKey{cred.Sponsors()[0].ID, invite}, identity.Allowance{})
 	}
 	for _, s := range cred.Sponsors() {
@@ -179,6 +180,7 @@ func (r *roster) setLimits(now time.Time, policy *policies.Policy) {
 }
 
 func (n *network) setLimits(now time.Time, policy *policies.Policy) {
+	n.enrolments.SetLimit(now, ratelimit.Limit{Events: policy.Enrolment.Rate, Burst: policy.Enrolment.Burst})
 	if !n.exempt {
 		n.setLimit(now, policy.RateLimit.Prefix)
 		n.dials.SetLimit(now, ratelimit.Limit{Events: policy.Connections.Rate, Burst: policy.Connections.Burst})
@@ -248,7 +250,9 @@ func (r *roster) sweep(now time.Time) {
 		}
 	}
 	maps.DeleteFunc(r.sponsors, func(_ sponsorKey, a *account) bool { return a.idle(now) })
-	maps.DeleteFunc(r.networks, func(_ netip.Prefix, n *network) bool { return n.idle(now) && n.dials.Full(now) })
+	maps.DeleteFunc(r.networks, func(_ netip.Prefix, n *network) bool {
+		return n.idle(now) && n.dials.Full(now) && n.enrolments.Full(now)
+	})
 }
 
 // sweep returns the party's live streams, and whether nothing under its lock

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
@@ -48,6 +49,23 @@ func (m *Monitor) Gauge(name, help string, read func() float64) {
 // Handler serves the counters in Prometheus's format.
 func (m *Monitor) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// Totals returns the events admitted, and the refusals by reason.
+func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
+	families, _ := m.registry.Gather() // what could be gathered is still returned
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			n := int64(metric.GetCounter().GetValue())
+			switch labels := metric.GetLabel(); family.GetName() {
+			case "weir_admitted_events_total":
+				admitted = n
+			case "weir_refusals_total": // labels come in the order of their names
+				refusals = append(refusals, admin.Count{Observed: labels[0].GetValue() == "observe", Reason: labels[1].GetValue(), Count: n})
+			}
+		}
+	}
+	return admitted, refusals
 }
 
 // Report counts and logs a refusal.

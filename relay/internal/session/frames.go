@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -27,6 +28,7 @@ type reader struct {
 	frame     *outbox.Buffer // the one being handled
 	unhurried bool
 	answer    []byte
+	noted     *identity.Credential
 	noteDue   time.Time // when to remind the route table of this publisher
 }
 
@@ -35,9 +37,14 @@ var (
 	pong   = wire.AppendFrame(nil, wire.KindPong)
 )
 
-func (s *session) readFrame() error {
+// awaitRoom waits while the client leaves many answers unread.
+func (s *session) awaitRoom() {
 	for s.out.Congested() && s.pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
 	}
+}
+
+func (s *session) readFrame() error {
+	s.awaitRoom()
 	if err := s.awaitFrame(); err != nil {
 		return err
 	}
@@ -90,7 +97,7 @@ func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool,
 	switch {
 	case kind == wire.KindPublish && len(body) > 0:
 		return s.handlePacket(now, kind, body[0], body[1:])
-	case kind == wire.KindState:
+	case kind == wire.KindState, kind == wire.KindCall:
 		return s.handlePacket(now, kind, 0, body)
 	case kind == wire.KindPing:
 		s.peer.Expire(now)
@@ -116,6 +123,9 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 	}
 	if kind == wire.KindState {
 		return false, s.peer.Change(now, &b.Packet)
+	}
+	if kind == wire.KindCall {
+		return false, s.call(now, &b.Packet)
 	}
 	b.Resume, s.reader.unhurried = flags&wire.FlagResume != 0, flags&wire.FlagUnhurried != 0
 	return s.peer.Publish(now, b)

@@ -1,8 +1,10 @@
 package session
 
 import (
+	"cmp"
 	"container/list"
 	"context"
+	"crypto/ed25519"
 	"crypto/tls"
 	"errors"
 	"sync"
@@ -11,6 +13,8 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // dawdling is the age at which a handshake must give its place to a newcomer, so
@@ -49,66 +53,111 @@ func (h *handshakes) finish(s *session) {
 	h.pending.Remove(s.place)
 }
 
-// greet runs the opening exchange. An error that is a *wire.Refusal has been
-// reported, and can be sent to the client.
+// errEnrolled ends a connection that came only for a credential.
+var errEnrolled = wire.Defer(wire.Unavailable, 0, "enrolled; connect again with the credential")
+
+// greet runs the opening exchange. An error that is a *wire.Refusal can be sent to
+// the client.
 func (s *session) greet(ctx context.Context) error {
-	if err := s.identify(); err != nil {
+	trust := s.server.Authority.Refresh(time.Now())
+	key, hello, err := s.shakeHands(trust)
+	if err != nil {
 		return err
 	}
-	if r := s.checkListing(ctx, false); r != nil {
+	if hello.Enrol != nil {
+		return s.enrol(ctx, key, hello.Enrol)
+	}
+	shown, r := s.identify(trust, key, hello)
+	if r == nil {
+		r = s.checkListing(ctx, false)
+	}
+	if r != nil {
 		return r
 	}
 	// A reload leaves this period alone, since the client has been told it.
 	keepalive := time.Duration(s.server.Gate.Policy().Connections.Keepalive)
 	s.patience, s.reader.deadline = wire.SilentPeriods*keepalive, wire.Deadline{}
 	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now())}
+	if cred := s.peer.Credential(); cred != shown {
+		welcome.Credential = cred.String()
+	}
 	s.out.Control(wire.AppendMessage(nil, wire.KindWelcome, &welcome))
+	s.standing.told = trust
+	if hello.Revoked != trust.Digest {
+		s.tellRevoked(trust.Log)
+	}
 	s.welcomed.Store(true)
 	return nil
 }
 
-func (s *session) identify() error {
+func (s *session) shakeHands(trust *authority.Trust) (ed25519.PublicKey, *wire.Hello, error) {
 	defer s.server.handshakes.finish(s)
 	s.patience = time.Duration(s.server.Gate.Policy().Connections.HandshakeTimeout)
-	s.conn = wire.NewConn(s.raw, s.server.TLS, tls.Server)
-	if err := s.awaitFrame(); err != nil {
-		return err
-	}
-	ours := wire.Hello{Credential: s.server.Credential.String()}
-	if err := s.raw.SetWriteDeadline(time.Now().Add(s.patience)); err != nil {
-		return err
+	s.conn = wire.NewConn(s.raw, trust.TLS, tls.Server)
+	if err := cmp.Or(s.awaitFrame(), s.raw.SetWriteDeadline(time.Now().Add(s.patience))); err != nil {
+		return nil, nil, err
 	}
 	if err := s.conn.Handshake(); err != nil {
-		return err
+		return nil, nil, err
 	}
 	key, err := identity.PeerKey(s.conn.ConnectionState())
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	ours.Time = time.Now()
-	if _, err := s.conn.Write(wire.AppendMessage(nil, wire.KindHello, &ours)); err != nil {
-		return err
+	if _, err := s.conn.Write(wire.AppendMessage(nil, wire.KindHello, trust.Hello(time.Now()))); err != nil {
+		return nil, nil, err
 	}
-	theirs, err := wire.Expect[wire.Hello](s.conn, wire.KindHello)
+	hello, err := wire.Expect[wire.Hello](s.conn, wire.KindHello)
 	if r, ok := errors.AsType[*wire.Refusal](err); ok {
 		s.peer.Report(r)
 	}
-	if err != nil {
-		return err
+	return key, hello, err
+}
+
+// identify returns the credential that the client showed, which may not be the one
+// that it is taken in with.
+func (s *session) identify(trust *authority.Trust, key ed25519.PublicKey, hello *wire.Hello) (*identity.Credential, *wire.Refusal) {
+	now := time.Now()
+	shown, r := hello.Check("the relay refused this client", key, trust.Roots, now)
+	var known authority.Recognition
+	if r == nil {
+		known, r = s.server.Authority.Recognise(now, shown, false)
 	}
-	if r := s.peer.Identify(time.Now(), key, theirs); r != nil {
+	if r != nil {
+		s.server.Monitor.Report(admission.Report{Refusal: r, Addr: s.peer.Addr(), Credential: shown})
+		return nil, r
+	}
+	return shown, s.peer.Identify(now, known.Credential, trust.Self.ID(), known.FirstSeen)
+}
+
+func (s *session) enrol(ctx context.Context, key ed25519.PublicKey, request *wire.Enrolment) error {
+	if r := s.peer.CheckEnrolment(time.Now()); r != nil {
 		return r
 	}
-	return nil
+	if r := s.checkListing(ctx, false); r != nil {
+		return r
+	}
+	cred, r := s.server.Authority.Enrol(time.Now(), s.peer.Addr(), key, request)
+	if r != nil {
+		if r.Work == nil {
+			s.peer.Report(r)
+		}
+		return r
+	}
+	s.out.Control(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{Credential: cred.String()}))
+	return errEnrolled
 }
 
 func (s *session) checkListing(ctx context.Context, live bool) *wire.Refusal {
-	cred := s.peer.Credential()
-	verdict := s.server.Lists.Check(ctx, blacklist.Subject{Addr: s.peer.Addr(), ID: cred.Signer().ID, Domain: cred.Domain()})
+	subject := blacklist.Subject{Addr: s.peer.Addr()}
+	if cred := s.peer.Credential(); cred != nil {
+		subject.ID, subject.Domain = cred.Signer().ID, cred.Domain()
+	}
+	verdict := s.server.Lists.Check(ctx, subject)
 	r := s.peer.CheckListing(time.Now(), verdict, live)
 	if r != nil && len(verdict.Zones) > 0 {
 		// The client's refusal leaves out the zones' names, which can hold secrets.
-		s.server.Monitor.Log.Info("blacklist verdict", "address", s.peer.Addr(), "name", cred.Name(), "status", verdict.Status, "zones", verdict.Zones)
+		s.server.Monitor.Log.Info("blacklist verdict", "address", s.peer.Addr(), "id", subject.ID, "status", verdict.Status, "zones", verdict.Zones)
 	}
 	return r
 }

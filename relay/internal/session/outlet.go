@@ -31,9 +31,9 @@ func (s *session) Result(r wire.Result) {
 }
 
 func (s *session) Forward(b *admission.Burst) {
-	v, cred := s.server, s.peer.Credential()
-	if b.Time.After(s.reader.noteDue) {
-		s.reader.noteDue = b.Time.Add(10 * time.Second)
+	v, cred := s.server, b.Publisher
+	if cred != s.reader.noted || b.Time.After(s.reader.noteDue) {
+		s.reader.noted, s.reader.noteDue = cred, b.Time.Add(10*time.Second)
 		v.Routes.NotePublisher(cred)
 	}
 	v.Monitor.Admitted.Add(float64(len(b.Admitted)))

@@ -4,7 +4,6 @@ package session
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,9 +16,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
@@ -36,13 +35,12 @@ var errDraining = wire.Defer(wire.Unavailable, 0, "the relay is shutting down; c
 
 // Parts are what the sessions of one relay share.
 type Parts struct {
-	Credential *identity.Credential
-	TLS        *tls.Config
-	Gate       *admission.Gate
-	Lists      *blacklist.Checker
-	Routes     *route.Table
-	Quota      *outbox.Quota
-	Monitor    *monitor.Monitor
+	Authority *authority.Authority
+	Gate      *admission.Gate
+	Lists     *blacklist.Checker
+	Routes    *route.Table
+	Quota     *outbox.Quota
+	Monitor   *monitor.Monitor
 }
 
 // A Server owns the sessions of one listener.
@@ -53,6 +51,7 @@ type Server struct {
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
+	arrival  chan struct{} // closed by the next connection
 }
 
 // NewServer returns a Server with no sessions.
@@ -128,6 +127,10 @@ func (v *Server) open(conn net.Conn) *session {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.sessions[s] = struct{}{}
+	if v.arrival != nil {
+		close(v.arrival)
+		v.arrival = nil
+	}
 	return s
 }
 
@@ -148,6 +151,34 @@ func (v *Server) Len() int {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return len(v.sessions)
+}
+
+// Enforce brings every session in line with what the authority now trusts.
+func (v *Server) Enforce() {
+	for _, s := range v.all() {
+		if s.welcomed.Load() {
+			_ = s.review(false) // it ends the session itself
+		}
+	}
+}
+
+// WaitForClients returns once there is a connection, or after at most d.
+func (v *Server) WaitForClients(ctx context.Context, d time.Duration) {
+	v.mu.Lock()
+	if len(v.sessions) > 0 {
+		v.mu.Unlock()
+		return
+	}
+	if v.arrival == nil {
+		v.arrival = make(chan struct{})
+	}
+	arrival := v.arrival
+	v.mu.Unlock()
+	select {
+	case <-arrival:
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }
 
 // Recheck ends the sessions that have been listed since they began.

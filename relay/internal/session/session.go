@@ -33,6 +33,7 @@ type session struct {
 	patience time.Duration // for one frame, in either direction
 	welcomed atomic.Bool
 	reader   reader
+	standing standing
 
 	mu    sync.Mutex
 	cause error // why the session ends; the first one stands
@@ -51,14 +52,9 @@ func (s *session) run(ctx context.Context) {
 }
 
 func (s *session) serve() error {
-	cred, log := s.peer.Credential(), s.server.Monitor.Log
-	log.Debug("connected", "address", s.peer.Addr(), "name", cred.Name())
-	expiry := time.AfterFunc(time.Until(cred.Expires()), func() {
-		r := wire.CheckDates("this client", cred, cred.Expires())
-		s.peer.Report(r)
-		s.end(r)
-	})
-	defer expiry.Stop()
+	s.server.Monitor.Log.Debug("connected", "address", s.peer.Addr(), "name", s.peer.Credential().Name())
+	defer s.stopReviews()
+	_ = s.review(false) // a revocation may have come during the handshake
 	for {
 		if err := s.readFrame(); err != nil {
 			return err

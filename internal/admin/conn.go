@@ -1,0 +1,172 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"net"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+// patience is how long a relay may leave a connection silent.
+const patience = 30 * time.Second
+
+// A Conn makes one call at a time. Every error of this package is a *wire.Refusal.
+type Conn struct {
+	*transport
+	self     *party.Party
+	greeting *party.Greeting
+	signer   *pla.Signer
+}
+
+type transport struct {
+	address string
+	conn    *wire.Conn
+}
+
+type dialerKey struct{}
+
+// WithDialer returns a context in which this package connects through dial.
+func WithDialer(ctx context.Context, dial func(ctx context.Context, network, address string) (net.Conn, error)) context.Context {
+	return context.WithValue(ctx, dialerKey{}, dial)
+}
+
+func connect(ctx context.Context, address string, id *identity.Identity) (*transport, error) {
+	config, err := id.TLSConfig()
+	if err != nil {
+		return nil, wire.Refuse(wire.Invalid, "%v", err)
+	}
+	dial, ok := ctx.Value(dialerKey{}).(func(context.Context, string, string) (net.Conn, error))
+	if !ok {
+		dial = new(net.Dialer).DialContext
+	}
+	raw, err := dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, party.Failure("cannot reach", address, err, false)
+	}
+	return &transport{address, wire.NewConn(raw, config, tls.Client)}, nil
+}
+
+// exchange runs talk until ctx ends, or the relay is silent for too long.
+func (t *transport) exchange(ctx context.Context, talk func() error) error {
+	defer context.AfterFunc(ctx, t.Close)()
+	err := t.conn.SetDeadline(time.Now().Add(patience))
+	if err == nil {
+		err = talk()
+	}
+	if err == nil {
+		return nil
+	}
+	return party.Failure("got no answer from", t.address, err, false)
+}
+
+// Close ends the connection.
+func (t *transport) Close() { t.conn.NetConn().Close() }
+
+// Dial tries once to connect as id. What the relay says of renewals, revocations and
+// roots is saved in h, unless that is nil.
+func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identity) (*Conn, error) {
+	self, err := party.New(id, h)
+	if err != nil {
+		return nil, wire.Refuse(wire.Invalid, "%v", err)
+	}
+	c := &Conn{self: self, signer: pla.NewSigner(id.Key)}
+	if c.transport, err = connect(ctx, address, id); err != nil {
+		return nil, err
+	}
+	err = c.exchange(ctx, func() (err error) {
+		c.greeting, err = self.Greet(c.conn)
+		return err
+	})
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Skew returns how far the relay's clock is ahead.
+func (c *Conn) Skew() time.Duration { return c.greeting.Skew }
+
+// Credential returns the caller's latest credential.
+func (c *Conn) Credential() *identity.Credential { return c.self.Credential() }
+
+// Do makes a call, and returns the items of its answer.
+func Do[Request, Item any](ctx context.Context, c *Conn, method Method[Request, Item], request Request) (items []Item, _ error) {
+	frame, err := encodeCall(c, string(method), request)
+	if err != nil {
+		return nil, wire.Refuse(wire.Invalid, "the request cannot be sent: %v", err)
+	}
+	err = c.exchange(ctx, func() error {
+		if _, err := c.conn.Write(frame); err != nil {
+			return err
+		}
+		for {
+			reply, err := c.nextReply()
+			switch {
+			case err != nil:
+				return err
+			case reply.Refusal != nil:
+				return reply.Refusal
+			case reply.Item == nil:
+				return nil
+			}
+			var item Item
+			if json.Unmarshal(reply.Item, &item) != nil {
+				return wire.Unexpected(wire.KindReply)
+			}
+			items = append(items, item)
+		}
+	})
+	return items, err
+}
+
+func encodeCall[Request any](c *Conn, method string, request Request) ([]byte, error) {
+	text, err := json.Marshal(request)
+	if err == nil {
+		text, err = json.Marshal(Call{method, text})
+	}
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	h := pla.Header{
+		Kind: pla.KindCall, Credential: c.Credential().Hash(), Ingress: c.greeting.Relay.ID(),
+		Type: event.AnyType, Time: now, Expiry: now,
+	}
+	rand.Read(h.Stream[:])
+	packet, err := c.signer.Sign(nil, h, [][]byte{text})
+	return wire.AppendFrame(nil, wire.KindCall, packet), err
+}
+
+func (c *Conn) nextReply() (*wire.Reply, error) {
+	for {
+		kind, body, err := wire.ReadFrame(c.conn, wire.MaxBody)
+		if err == nil {
+			err = c.conn.SetDeadline(time.Now().Add(patience))
+		}
+		switch {
+		case err != nil, kind.Optional():
+		case kind == wire.KindReply:
+			return wire.ParseMessage[wire.Reply](body)
+		case kind == wire.KindRenewed, kind == wire.KindTrust:
+			err = c.self.Learn(c.greeting, kind, body)
+		case kind == wire.KindClose:
+			err = wire.ParseClose(body)
+		default:
+			err = wire.Unexpected(kind)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}

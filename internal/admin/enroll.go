@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/internal/pow"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// Enroll tries once to get a credential for key, and returns it with the statements
+// that its roots rest on. The same key may ask again, and gets the same answer. For
+// open enrolment it does the work that the relay asks for, and tells notify.
+func Enroll(ctx context.Context, token Token, key ed25519.PrivateKey, notify func(string)) (*identity.Identity, []string, error) {
+	var request wire.Enrolment
+	if !token.Open() {
+		request.Secret = token.Secret[:]
+	}
+	id, statements, err := enrol(ctx, token, key, &request)
+	r, _ := errors.AsType[*wire.Refusal](err)
+	if r == nil || r.Work == nil || !token.Open() {
+		return id, statements, err
+	}
+	notify(fmt.Sprintf("the relay asks for a proof of work of %d bits", r.Work.Bits))
+	request.Work = r.Work
+	if request.Work.Nonce, err = pow.Solve(ctx, r.Work.Challenge, r.Work.Bits); err != nil {
+		return nil, nil, wire.Defer(wire.Rate, 0, "the proof of work was not finished: %v; allow more time with --timeout", err)
+	}
+	return enrol(ctx, token, key, &request)
+}
+
+func enrol(ctx context.Context, token Token, key ed25519.PrivateKey, request *wire.Enrolment) (*identity.Identity, []string, error) {
+	id := &identity.Identity{Key: key}
+	t, err := connect(ctx, token.Address, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer t.Close()
+	var statements []string
+	err = t.exchange(ctx, func() (err error) {
+		// The secret is shown only to a relay under the pinned root.
+		if id.Roots, statements, err = pinnedRoots(t.conn, token); err != nil {
+			return err
+		}
+		welcome, err := party.SendHello(t.conn, &wire.Hello{Enrol: request})
+		if err != nil {
+			return err
+		}
+		if id.Credential, err = id.Roots.Verify(welcome.Credential); err != nil || !id.Credential.Key().Equal(key.Public()) {
+			return wire.Refuse(wire.Untrusted, "the relay sent a credential that is not for this key; ask its operator")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return id, statements, nil
+}
+
+func pinnedRoots(conn *wire.Conn, token Token) (roots identity.Roots, statements []string, _ error) {
+	hello, key, err := party.ReadHello(conn)
+	if err != nil {
+		return roots, nil, err
+	}
+	wrong := wire.Refuse(wire.Untrusted, "the relay at %s is not under the root that the token names, so it was not shown the token; "+
+		"check the address with whoever invited you", token.Address)
+	i := slices.IndexFunc(hello.Roots, func(root []byte) bool { return identity.IDOf(root) == token.Root })
+	if i < 0 {
+		return roots, nil, wrong
+	}
+	roots, statements = identity.NewRoots(hello.Roots[i]).With(time.Now(), hello.Statements)
+	relay, err := party.CheckRelay(hello, key, roots)
+	if r, _ := errors.AsType[*wire.Refusal](err); r != nil && r.Reason != wire.Untrusted {
+		return roots, nil, err
+	} else if r != nil {
+		return roots, nil, wrong
+	}
+	if _, foreign := relay.Voucher(); foreign {
+		return roots, nil, wrong
+	}
+	return roots, statements, nil
+}

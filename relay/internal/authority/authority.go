@@ -1,0 +1,118 @@
+// Package authority is a relay's memory of who is who: it enrols, renews and revokes,
+// keeps the roots that are trusted, and answers admin calls.
+package authority
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/policies"
+)
+
+// Setup is what an Authority works with.
+type Setup struct {
+	Home     *home.Home
+	Identity *identity.Identity // in place of a home
+	Store    Store
+	Public   string
+	Log      *slog.Logger
+	Policy   func() *policies.Policy
+	// Changed is called, with no lock held, when a live connection may be affected.
+	Changed func()
+	// Describe fills in the relay's own figures.
+	Describe func(*admin.Standing)
+}
+
+// An Authority is safe for concurrent use.
+type Authority struct {
+	setup Setup
+	trust atomic.Pointer[Trust]
+
+	// writing makes changes take turns, each reaching the store before the memory. It
+	// guards the rest, except the register, and comes before the register's lock.
+	writing     sync.Mutex
+	keys        keys
+	invites     map[string]*invite
+	trusted     map[identity.ID]admin.Trusted
+	revocations []string
+	door        door
+	warned      time.Time
+
+	register *register
+}
+
+// New loads an authority from its store and its home.
+func New(now time.Time, setup Setup) (*Authority, error) {
+	a := &Authority{setup: setup, invites: map[string]*invite{}, trusted: map[identity.ID]admin.Trusted{}, door: newDoor(), register: newRegister()}
+	if err := a.load(); err != nil {
+		return nil, err
+	}
+	if err := a.readKeys(now); err != nil {
+		return nil, err
+	}
+	self := a.Trust().Self
+	if !self.Has(identity.RoleRelay) {
+		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")
+	}
+	if err := self.ValidAt(now); err != nil {
+		return nil, errors.Join(errors.New("the relay cannot start with its own credential"), err)
+	}
+	return a, nil
+}
+
+// Close saves what is unsaved, and releases the store.
+func (a *Authority) Close() error {
+	a.saveSightings()
+	return a.setup.Store.Close()
+}
+
+// Trust returns what the relay now trusts.
+func (a *Authority) Trust() *Trust { return a.trust.Load() }
+
+// Refresh is Trust, after reading the home again if a command has replaced keys in it
+// or the relay's own credentials are due for renewal.
+func (a *Authority) Refresh(now time.Time) *Trust {
+	outdated := func() bool {
+		t := a.Trust()
+		return t.home != nil && (t.stamp != t.home.Stamp() || !now.Before(t.refresh))
+	}
+	if !outdated() {
+		return a.Trust()
+	}
+	a.writing.Lock()
+	changed := outdated()
+	if changed {
+		if err := a.readKeys(now); err != nil {
+			a.setup.Log.Error("cannot read the home again; the keys in use stay", "error", err)
+			retry := *a.Trust()
+			retry.stamp, retry.refresh = retry.home.Stamp(), now.Add(10*time.Second)
+			a.trust.Store(&retry)
+		}
+	}
+	a.writing.Unlock()
+	if changed {
+		a.setup.Changed()
+	}
+	return a.Trust()
+}
+
+// Maintain does what time alone makes due. Call it at least hourly.
+func (a *Authority) Maintain(now time.Time) {
+	trust := a.Refresh(now)
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	if now.Sub(a.warned) < 24*time.Hour {
+		return
+	}
+	a.warned = now
+	for _, warning := range trust.warnings(now) {
+		a.setup.Log.Warn("a credential of this relay is running out", "why", warning)
+	}
+	a.prune(now)
+}

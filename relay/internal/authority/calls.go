@@ -1,0 +1,123 @@
+package authority
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const maxAudit = 100_000
+
+// A Caller has signed a call.
+type Caller struct {
+	Credential *identity.Credential
+	Addr       netip.Addr
+	Now        time.Time
+	Renew      func() *wire.Refusal // renews the credential of its connection
+}
+
+func (c *Caller) entry(action, detail string) admin.Entry {
+	return admin.Entry{Time: c.Now.UTC(), By: c.Credential.ID(), Name: c.Credential.Name(), Address: c.Addr.String(), Action: action, Detail: detail}
+}
+
+type handler struct {
+	method string
+	answer func(*Authority, Caller, jsontext.Value) ([]jsontext.Value, *wire.Refusal)
+}
+
+var handlers = []handler{
+	handle(admin.Renew, func(_ *Authority, c Caller, _ admin.None) ([]admin.None, *wire.Refusal) { return nil, c.Renew() }),
+	handle(admin.Rotate, (*Authority).rotate),
+
+	handle(admin.Status, (*Authority).status),
+	handle(admin.Holders, (*Authority).holders),
+	handle(admin.Audit, (*Authority).readAudit),
+	handle(admin.Invite, (*Authority).invite),
+	handle(admin.Invites, (*Authority).listInvites),
+	handle(admin.CancelInvite, (*Authority).cancelInvite),
+	handle(admin.Revoke, (*Authority).revoke),
+	handle(admin.Extend, (*Authority).extendHolder),
+	handle(admin.TrustAdd, (*Authority).addTrust),
+	handle(admin.TrustList, (*Authority).listTrust),
+	handle(admin.TrustRemove, (*Authority).removeTrust),
+	handle(admin.Backup, (*Authority).backup),
+}
+
+func handle[Request, Item any](method admin.Method[Request, Item], answer func(*Authority, Caller, Request) ([]Item, *wire.Refusal)) handler {
+	return handler{string(method), func(a *Authority, c Caller, text jsontext.Value) ([]jsontext.Value, *wire.Refusal) {
+		var request Request
+		if err := json.Unmarshal(text, &request); err != nil {
+			return nil, wire.Refuse(wire.Malformed, "the request cannot be read: %v", err)
+		}
+		items, refusal := answer(a, c, request)
+		if refusal != nil {
+			return nil, refusal
+		}
+		texts := make([]jsontext.Value, len(items))
+		for i, item := range items {
+			var err error
+			if texts[i], err = json.Marshal(item, jsontext.AllowInvalidUTF8(true)); err != nil {
+				return nil, a.storeFault(err)
+			}
+		}
+		return texts, nil
+	}}
+}
+
+// Call answers the body of a verified call packet.
+func (a *Authority) Call(c Caller, body []byte) ([]jsontext.Value, *wire.Refusal) {
+	var call admin.Call
+	if err := json.Unmarshal(body, &call); err != nil {
+		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
+	}
+	// A revocation may not yet have reached the caller's connection.
+	if _, r := a.standing(c.Now, a.Trust(), c.Credential); r != nil {
+		return nil, r
+	}
+	if call.Method != string(admin.Renew) && call.Method != string(admin.Rotate) && !c.Credential.Has(identity.RoleAdmin) {
+		return nil, wire.Refuse(wire.NotGranted, "%q is not an admin of this relay; use the operator's home, or one issued with --role admin", c.Credential.Name())
+	}
+	for _, h := range handlers {
+		if h.method == call.Method {
+			return h.answer(a, c, call.Request)
+		}
+	}
+	return nil, wire.Refuse(wire.Invalid, "this relay has no call %.40q; upgrade it", call.Method)
+}
+
+func (a *Authority) status(c Caller, _ admin.None) ([]admin.Standing, *wire.Refusal) {
+	a.noteIssued(a.Trust().home)
+	t := a.Trust()
+	s := admin.Standing{
+		Relay: t.Self.ID(), Root: t.Self.Root(), Expires: t.Self.Expires(), Warnings: t.warnings(c.Now),
+		Holders: a.register.size(), Revocations: len(t.Log), OpenEnrolment: a.setup.Policy().Enrolment.Open,
+	}
+	if t.issuer != nil {
+		s.IssuerExpires = t.issuer.Credential.Expires()
+	}
+	a.setup.Describe(&s)
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	s.TrustedRoots = len(a.trusted)
+	for _, i := range a.invites {
+		if i.state(c.Now, t) == "open" {
+			s.Invites++
+		}
+	}
+	return []admin.Standing{s}, nil
+}
+
+func (a *Authority) readAudit(_ Caller, q admin.AuditQuery) ([]admin.Entry, *wire.Refusal) {
+	texts, err := a.setup.Store.Last(max(1, min(q.Last, maxAudit)))
+	entries := make([]admin.Entry, len(texts))
+	for i := 0; i < len(texts) && err == nil; i++ {
+		err = json.Unmarshal(texts[i], &entries[i])
+	}
+	return entries, a.storeFault(err)
+}

@@ -1,0 +1,91 @@
+package authority
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/netip"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+var errFull = wire.Defer(wire.Unavailable, time.Minute, "the relay knows its limit of identities; ask its operator")
+
+// Enrol gives a credential to a key that has been proved, for a token's secret or for
+// work. A key that asks again gets the same credential, and spends nothing more.
+func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	t, label := a.Trust(), openInvite
+	if t.issuer == nil {
+		return nil, errNoIssuer
+	}
+	var i *invite
+	if request.Secret != nil {
+		hash := sha256.Sum256(request.Secret)
+		label = inviteID(hash[:])
+		if i = a.invites[label]; i == nil || subtle.ConstantTimeCompare(i.SecretHash, hash[:]) != 1 {
+			return nil, wire.Refuse(wire.Untrusted, "the relay does not know this token, or it ended long ago; ask its operator for a new one")
+		}
+	}
+	if h := a.register.get(identity.IDOf(key)); h.Name != "" {
+		return a.enrolAgain(now, t, &h, label)
+	}
+	if t.revoked.Has(inviteEntry(label)) || t.revoked.Has(identity.IDOf(key).String()) {
+		return nil, wire.Refuse(wire.Revoked, "the token was revoked; ask the relay's operator for a new one")
+	}
+	if a.register.size() >= maxHolders {
+		return nil, errFull
+	}
+	if i == nil {
+		return a.enrolOpenly(now, t, addr, key, request.Work)
+	}
+	return a.enrolInvited(now, t, addr, key, i)
+}
+
+func (a *Authority) enrolAgain(now time.Time, t *Trust, h *holder, label string) (*identity.Credential, *wire.Refusal) {
+	cred, err := t.Roots.Verify(h.First)
+	if err != nil || h.Invite != label {
+		return nil, wire.Refuse(wire.Invalid, "this key already has another credential; enrol with a new key")
+	}
+	known, r := a.Recognise(now, cred, false)
+	return known.Credential, r
+}
+
+func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, i *invite) (*identity.Credential, *wire.Refusal) {
+	switch i.state(now, t) {
+	case "spent":
+		return nil, wire.Refuse(wire.Expired, "the token is spent: it has already been used; ask the relay's operator for a new one, and tell them if it was not you who used it")
+	case "cancelled":
+		return nil, wire.Refuse(wire.Revoked, "the token was cancelled; ask the relay's operator for a new one")
+	case "expired":
+		return nil, wire.Refuse(wire.Expired, "the token expired at %s; ask the relay's operator for a new one", i.Expires.Format(time.RFC3339))
+	}
+	cred, err := i.issue(now, t, key, i.Used+1)
+	if err != nil {
+		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what the token promises: %v", err)
+	}
+	if r := a.admit(now, addr, cred, i.Ours, ""); r != nil {
+		return nil, r
+	}
+	i.Used++
+	return cred, nil
+}
+
+// admit records a new holder. Only then may its credential leave the relay.
+func (a *Authority) admit(now time.Time, addr netip.Addr, cred *identity.Credential, ours bool, network string) *wire.Refusal {
+	r := a.save(cred.ID(), func(h *holder) {
+		h.describe(cred)
+		h.First, h.FirstSeen, h.CleanSince, h.Network = cred.String(), now, now, network
+		if ours {
+			h.Origin = h.First
+		}
+	})
+	if r == nil {
+		a.audit(admin.Entry{Time: now, By: cred.ID(), Name: cred.Name(), Address: addr.String(), Action: "enrol", Detail: "by the invite " + cred.Claims().Invite})
+	}
+	return r
+}

@@ -1,0 +1,70 @@
+package authority
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *wire.Refusal) {
+	defer a.setup.Changed()
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	t := a.Trust()
+	if t.issuer == nil {
+		return nil, errNoIssuer
+	}
+	other.Root = identity.IDOf(other.Key)
+	_, known := a.trusted[other.Root]
+	switch vouch, err := t.issuer.Vouch(other.Key, other.Types, other.Wide, c.Now); {
+	case err != nil:
+		return nil, wire.Refuse(wire.Invalid, "%v", err)
+	case slices.ContainsFunc(t.Roots.Keys(), func(own ed25519.PublicKey) bool { return identity.IDOf(own) == other.Root }):
+		return nil, wire.Refuse(wire.Invalid, "that is this site's own root; add the one that the other site's `weir trust export` prints")
+	case t.revoked.Has(other.Root.String()):
+		return nil, wire.Refuse(wire.Revoked, "that root was revoked here, which cannot be undone")
+	case len(other.Name) > 64:
+		return nil, wire.Refuse(wire.Invalid, "the name is longer than 64 bytes; choose a shorter one")
+	case len(strings.Join(t.Statements, ""))+len(vouch) > maxStatementBytes && (!known || len(vouch) > 4<<10):
+		return nil, wire.Refuse(wire.TooLarge, "the relay vouches for as many roots and types as its greeting can hold; remove one first")
+	}
+	if r := put(a, trustedKey+other.Root.String(), other); r != nil {
+		return nil, r
+	}
+	a.trusted[other.Root] = other
+	a.audit(c.entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
+	return []admin.Trusted{other}, a.storeFault(a.publish(c.Now))
+}
+
+func (a *Authority) listTrust(Caller, admin.None) (list []admin.Trusted, _ *wire.Refusal) {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	for _, id := range a.trustedIDs() {
+		list = append(list, a.trusted[id])
+	}
+	return list, nil
+}
+
+func (a *Authority) removeTrust(c Caller, target admin.Target) ([]admin.Trusted, *wire.Refusal) {
+	defer a.setup.Changed()
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	ids := slices.DeleteFunc(a.trustedIDs(), func(id identity.ID) bool {
+		return target.Target == "" || id.String() != target.Target && a.trusted[id].Name != target.Target
+	})
+	if len(ids) != 1 {
+		return nil, wire.Refuse(wire.Invalid, "no one trusted root is called %.80q; give an id from `weir trust list`", target.Target)
+	}
+	other := a.trusted[ids[0]]
+	if r := a.storeFault(a.setup.Store.Delete(trustedKey + other.Root.String())); r != nil {
+		return nil, r
+	}
+	delete(a.trusted, other.Root)
+	a.audit(c.entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))
+	return []admin.Trusted{other}, a.storeFault(a.publish(c.Now))
+}

@@ -1,0 +1,149 @@
+package authority
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	maxInvites = 10_000
+	maxUses    = 100_000
+)
+
+// An invite's uses are counted from the holders that it enrolled, so that one write
+// both makes a credential and spends a use.
+type invite struct {
+	admin.Invited
+	SecretHash []byte `json:"secret_hash"`
+	Cancelled  bool   `json:"cancelled,omitzero"`
+	// Ours says that its maker is an admin on record, so that its holders are too.
+	Ours bool `json:"ours,omitzero"`
+}
+
+// inviteID gives nothing away, and lets a repeated call find its first result.
+func inviteID(secretHash []byte) string {
+	sum := sha256.Sum256(secretHash)
+	return hex.EncodeToString(sum[:6])
+}
+
+var errNoIssuer = wire.Refuse(wire.NotGranted, "this relay's home has no issuer; ask the relay of the home that `weir init` made")
+
+func (a *Authority) invite(c Caller, request admin.Invitation) ([]admin.Invited, *wire.Refusal) {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	t, id := a.Trust(), inviteID(request.SecretHash)
+	switch {
+	case t.issuer == nil:
+		return nil, errNoIssuer
+	case a.invites[id] != nil:
+		return a.show(c.Now, a.invites[id]), nil
+	case len(request.SecretHash) != sha256.Size || request.Uses < 1 || request.Uses > maxUses || request.Lasts <= 0:
+		return nil, wire.Refuse(wire.Invalid, "an invite needs a secret, from 1 to %d uses, and some time to last", maxUses)
+	case len(a.invites) >= maxInvites:
+		return nil, wire.Refuse(wire.TooLarge, "the relay holds its limit of %d invites; use one with --uses for a fleet", maxInvites)
+	}
+	i := &invite{SecretHash: request.SecretHash, Ours: a.origin(t, c.Credential.ID()) != nil}
+	i.Invited = admin.Invited{Terms: request.Terms, ID: id, Uses: request.Uses, Expires: c.Now.Add(request.Lasts.Duration()).UTC()}
+	// A trial finds now what would otherwise fail for the invited.
+	trial, _, _ := ed25519.GenerateKey(nil)
+	if _, err := i.issue(c.Now, t, trial, i.Uses); err != nil {
+		return nil, wire.Refuse(wire.Invalid, "%v", err)
+	}
+	if r := put(a, inviteKey+id, i); r != nil {
+		return nil, r
+	}
+	a.invites[id] = i
+	a.audit(c.entry("invite", fmt.Sprintf("%q, %s, for %d; publish %q, subscribe %q, roles %q", i.Name, id, i.Uses, i.Publish, i.Subscribe, i.Roles)))
+	return a.show(c.Now, i), nil
+}
+
+// issue makes the credential of the nth holder.
+func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, n int) (*identity.Credential, error) {
+	claims, err := i.Claims(now)
+	if err != nil {
+		return nil, err
+	}
+	if claims.Invite = i.ID; i.Uses > 1 {
+		claims.Name = fmt.Sprintf("%s-%d", claims.Name, n)
+	}
+	return t.issuer.Issue(key, claims)
+}
+
+func (i *invite) state(now time.Time, t *Trust) string {
+	switch {
+	case t.revoked.Has(inviteEntry(i.ID)):
+		return "revoked"
+	case i.Used >= i.Uses:
+		return "spent"
+	case i.Cancelled:
+		return "cancelled"
+	case !now.Before(i.Expires):
+		return "expired"
+	default:
+		return "open"
+	}
+}
+
+func (a *Authority) show(now time.Time, invites ...*invite) (list []admin.Invited) {
+	t := a.Trust()
+	for _, i := range invites {
+		shown := i.Invited
+		shown.State, shown.Root, shown.Address = i.state(now, t), t.Self.Root(), a.setup.Public
+		list = append(list, shown)
+	}
+	return list
+}
+
+func (a *Authority) listInvites(c Caller, _ admin.None) ([]admin.Invited, *wire.Refusal) {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	return a.show(c.Now, slices.SortedFunc(maps.Values(a.invites), func(x, y *invite) int { return x.Expires.Compare(y.Expires) })...), nil
+}
+
+// findInvite takes an id, or a name that one invite has, or else one open invite.
+func (a *Authority) findInvite(target string) (*invite, *wire.Refusal) {
+	if i := a.invites[target]; i != nil {
+		return i, nil
+	}
+	named := slices.DeleteFunc(slices.Collect(maps.Values(a.invites)), func(i *invite) bool { return i.Name != target })
+	if len(named) > 1 {
+		named = slices.DeleteFunc(named, func(i *invite) bool { return i.state(time.Now(), a.Trust()) != "open" })
+	}
+	if len(named) != 1 {
+		return nil, wire.Refuse(wire.Invalid, "no one invite is called %.80q; give an id from `weir invites`", target)
+	}
+	return named[0], nil
+}
+
+func (a *Authority) cancelInvite(c Caller, target admin.Target) ([]admin.Invited, *wire.Refusal) {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	i, r := a.findInvite(target.Target)
+	if r == nil {
+		r = a.cancel(i)
+	}
+	if r != nil {
+		return nil, r
+	}
+	a.audit(c.entry("cancel", fmt.Sprintf("the invite %q, %s", i.Name, i.ID)))
+	return a.show(c.Now, i), nil
+}
+
+func (a *Authority) cancel(i *invite) *wire.Refusal {
+	cancelled := *i
+	cancelled.Cancelled = true
+	r := put(a, inviteKey+i.ID, &cancelled)
+	if r == nil {
+		i.Cancelled = true
+	}
+	return r
+}

@@ -1,0 +1,136 @@
+package authority
+
+import (
+	"crypto/ed25519"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+	"math/bits"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/pow"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// openInvite labels every open enrolment, so that they share a sponsor's budget and
+	// can be revoked together.
+	openInvite    = "open"
+	challengeLife = 30 * time.Minute
+	// calmDemand is the enrolments an hour that need no extra work.
+	calmDemand = 16
+)
+
+// A door is the state of open enrolment. Challenges are not stored: each carries its
+// own end and difficulty, under a MAC that binds it to one key.
+type door struct {
+	secret   [32]byte
+	arrivals []arrival // of the last day
+}
+
+type arrival struct {
+	at      time.Time
+	network string
+}
+
+func newDoor() (d door) {
+	rand.Read(d.secret[:])
+	return d
+}
+
+func (d *door) count(at time.Time, network string) {
+	d.arrivals = append(d.arrivals, arrival{at, network})
+}
+
+// demand returns the enrolments of the last hour, and of the last day from one network.
+func (d *door) demand(now time.Time, network string) (lastHour, fromNetwork int) {
+	d.arrivals = slices.DeleteFunc(d.arrivals, func(a arrival) bool { return now.Sub(a.at) >= 24*time.Hour })
+	for _, a := range d.arrivals {
+		if now.Sub(a.at) < time.Hour {
+			lastHour++
+		}
+		if a.network == network {
+			fromNetwork++
+		}
+	}
+	return lastHour, fromNetwork
+}
+
+func (d *door) challenge(end int64, difficulty int, key ed25519.PublicKey) []byte {
+	stamp := binary.BigEndian.AppendUint64(nil, uint64(end))
+	mac := hmac.New(sha256.New, d.secret[:])
+	mac.Write(slices.Concat(stamp, []byte{byte(difficulty)}, key))
+	return mac.Sum(stamp)
+}
+
+// accepts allows work one bit short, since demand may have risen while it was done.
+func (d *door) accepts(now time.Time, w *wire.Work, difficulty int, key ed25519.PublicKey) bool {
+	if w == nil || len(w.Challenge) < 8 || w.Bits < max(0, difficulty-1) || w.Bits > math.MaxUint8 {
+		return false
+	}
+	end := int64(binary.BigEndian.Uint64(w.Challenge))
+	return now.Unix() < end && hmac.Equal(w.Challenge, d.challenge(end, w.Bits, key)) && pow.Check(w.Challenge, w.Bits, w.Nonce)
+}
+
+func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, work *wire.Work) (*identity.Credential, *wire.Refusal) {
+	policy := a.setup.Policy()
+	rules, network := &policy.Enrolment, policy.RateLimit.Network(addr).String()
+	if !rules.Open {
+		return nil, wire.Refuse(wire.NotGranted, "this relay does not enrol strangers; ask its operator for a token of your own")
+	}
+	lastHour, fromNetwork := a.door.demand(now, network)
+	if fromNetwork >= rules.PerPrefix {
+		return nil, wire.Defer(wire.Rate, time.Hour, "this network has enrolled its %d identities for the day; try again tomorrow", rules.PerPrefix)
+	}
+	difficulty := min(rules.MaxDifficulty, rules.Difficulty+bits.Len(uint(lastHour/calmDemand)))
+	if !a.door.accepts(now, work, difficulty, key) {
+		r := wire.Defer(wire.Rate, 0, "open enrolment takes a proof of work of %d bits; solve it and ask again", difficulty)
+		r.Work = &wire.Work{Challenge: a.door.challenge(now.Add(challengeLife).Unix(), difficulty, key), Bits: difficulty}
+		return nil, r
+	}
+	terms := admin.Terms{
+		Name: "guest-" + identity.IDOf(key).String()[:10], Publish: rules.Publish, Subscribe: rules.Subscribe,
+		TTL: admin.Seconds(time.Duration(rules.TTL).Seconds()), Renewable: admin.Seconds(time.Duration(rules.Renewable).Seconds()),
+	}
+	claims, err := terms.Claims(now)
+	claims.Invite, claims.Allowance = openInvite, a.probation(now, now)
+	var cred *identity.Credential
+	if err == nil {
+		cred, err = t.issuer.Issue(key, claims)
+	}
+	if err != nil {
+		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what its policy promises: %v", err)
+	}
+	if r := a.admit(now, addr, cred, true, network); r != nil {
+		return nil, r
+	}
+	a.door.count(now, network)
+	return cred, nil
+}
+
+// probation returns the allowance of a guest that has been clean since a time.
+func (a *Authority) probation(now, cleanSince time.Time) identity.Allowance {
+	rules := &a.setup.Policy().Enrolment
+	served := 0.0
+	if !cleanSince.IsZero() {
+		served = min(1, float64(max(0, now.Sub(cleanSince))+1)/float64(rules.Probation+1))
+	}
+	events := rules.ProbationEvents * math.Pow(rules.Events/rules.ProbationEvents, served)
+	return identity.Allowance{Events: events, Bytes: events * (4 << 10)}
+}
+
+// NoteRefusal starts a guest's probation again if it has done wrong.
+func (a *Authority) NoteRefusal(now time.Time, cred *identity.Credential, reason wire.Reason) {
+	switch reason {
+	case wire.NotGranted, wire.BlackHole, wire.Schema, wire.TooLarge, wire.BadSignature, wire.Malformed:
+		if h := a.register.get(cred.ID()); h.Invite == openInvite && now.Sub(h.CleanSince) > time.Minute {
+			a.register.note(cred.ID(), func(h *holder) { h.CleanSince = now })
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package authority
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// maxHolders bounds the identities that an issuer or a stranger can make a relay note.
+const maxHolders = 200_000
+
+// A holder is what the relay knows of one identity.
+type holder struct {
+	admin.Holder
+	// Under is each revocation that would cover it, other than its own id.
+	Under []string `json:"under,omitempty"`
+	// Origin is a credential that is known to be of our issuer's own making. Only such a
+	// holder moves to a new issuer once the old one's signature proves nothing.
+	Origin   string `json:"origin,omitempty"`
+	First    string `json:"first,omitempty"`   // the credential that it enrolled for, using up a place in its invite
+	Extended bool   `json:"extended,omitzero"` // an admin set RenewUntil
+
+	Previous     identity.ID `json:"previous,omitzero"`
+	Rotated      time.Time   `json:"rotated,omitzero"` // when it took over from Previous
+	Successor    identity.ID `json:"successor,omitzero"`
+	SuccessorKey []byte      `json:"successor_key,omitempty"`
+	Until        time.Time   `json:"until,omitzero"` // when the successor has wholly taken over
+
+	Network    string    `json:"network,omitempty"` // of an open enrolment
+	CleanSince time.Time `json:"clean_since,omitzero"`
+}
+
+func (h *holder) replaced() bool { return h.Successor != identity.ID{} }
+
+// describe takes in what a credential says, unless a later one is known.
+func (h *holder) describe(cred *identity.Credential) {
+	if cred.Expires().Before(h.Expires) {
+		return
+	}
+	steps := cred.Steps()
+	h.ID, h.Name, h.Roles, h.Invite, h.Expires = cred.ID(), cred.Name(), steps[0].Roles, steps[0].Invite, cred.Expires()
+	h.Issuer, h.IssuerName, h.Under = cred.Root(), cred.Signer().IssuerName, []string{cred.Root().String()}
+	if !h.Extended {
+		h.RenewUntil = steps[0].RenewUntil
+	}
+	for i, s := range steps {
+		if i == 1 {
+			h.Issuer = identity.IDOf(s.Key)
+		}
+		if i > 0 {
+			h.Under = append(h.Under, identity.IDOf(s.Key).String())
+		}
+		if s.Invite != "" {
+			h.Under = append(h.Under, inviteEntry(s.Invite))
+		}
+	}
+}
+
+func inviteEntry(id string) string { return "invite:" + id }
+
+// A register holds the holders. What a handshake adds is saved a little later, since
+// losing it harms nobody; what a caller is told is done goes through Authority.save.
+type register struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	holders map[identity.ID]*holder
+	unsaved map[identity.ID]struct{}
+}
+
+func newRegister() *register {
+	return &register{wake: make(chan struct{}, 1), holders: map[identity.ID]*holder{}, unsaved: map[identity.ID]struct{}{}}
+}
+
+// get returns a copy, which is zero if id is unknown.
+func (r *register) get(id identity.ID) holder {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if h := r.holders[id]; h != nil {
+		return *h
+	}
+	return holder{}
+}
+
+func (r *register) has(id identity.ID) bool { return r.get(id).ID == id }
+
+func (r *register) size() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.holders)
+}
+
+func (r *register) all() (all []holder) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, h := range r.holders {
+		all = append(all, *h)
+	}
+	return all
+}
+
+func (r *register) forget(id identity.ID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.holders, id)
+}
+
+// note changes a holder, to be saved soon. If it is new and there is no room, nothing
+// is kept.
+func (r *register) note(id identity.ID, change func(*holder)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.holders[id] == nil {
+		if len(r.holders) >= maxHolders {
+			return
+		}
+		r.holders[id] = new(holder)
+	}
+	change(r.holders[id])
+	r.unsaved[id] = struct{}{}
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// vouchFor notes a credential that came from the home's own files.
+func (r *register) vouchFor(cred *identity.Credential) {
+	if r.get(cred.ID()).Origin == "" {
+		r.note(cred.ID(), func(h *holder) {
+			h.describe(cred)
+			h.Origin = cred.String()
+		})
+	}
+}
+
+// save changes a holder in the store, then in memory. It needs a.writing.
+func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
+	r := a.register
+	h := r.get(id)
+	change(&h)
+	if refusal := put(a, holderKey+id.String(), &h); refusal != nil {
+		return refusal
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.holders[id] == nil {
+		r.holders[id] = new(holder)
+	}
+	change(r.holders[id])
+	return nil
+}
+
+// SaveSightings writes what handshakes have noted, until ctx ends.
+func (a *Authority) SaveSightings(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.register.wake:
+			a.saveSightings()
+		}
+	}
+}
+
+func (a *Authority) saveSightings() {
+	r := a.register
+	r.mu.Lock()
+	ids := slices.Collect(maps.Keys(r.unsaved))
+	r.unsaved = map[identity.ID]struct{}{}
+	r.mu.Unlock()
+	for _, id := range ids {
+		a.writing.Lock()
+		failed := r.has(id) && put(a, holderKey+id.String(), r.get(id)) != nil
+		a.writing.Unlock()
+		if failed {
+			return
+		}
+	}
+}

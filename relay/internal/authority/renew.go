@@ -1,0 +1,232 @@
+package authority
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const refusedClient = "the relay refused this client"
+
+// A Recognition is what the relay makes of a credential.
+type Recognition struct {
+	Credential *identity.Credential // the one shown, or its renewal
+	FirstSeen  time.Time
+	Review     time.Time // when to ask again
+	// Recovered says that the one shown no longer held, and that the renewal has the
+	// grants on record, which may be others.
+	Recovered bool
+}
+
+// Recognise judges a verified credential whose key has been proved. It renews one that
+// is due, has expired, or hangs from a replaced issuer; with force, any that it can.
+func (a *Authority) Recognise(now time.Time, cred *identity.Credential, force bool) (Recognition, *wire.Refusal) {
+	t := a.Trust()
+	ends, refusal := a.standing(now, t, cred)
+	known := Recognition{Credential: cred, Recovered: refusal != nil}
+	if refusal != nil || force || !now.Before(a.renewalDue(t, cred)) {
+		renewed, why := a.renew(now, t, cred, refusal != nil)
+		if renewed != nil {
+			known.Credential = renewed
+			ends, refusal = a.standing(now, t, renewed)
+		} else if refusal == nil && (force || cred.ValidAt(now) != nil && why.Reason == wire.Expired) {
+			refusal = why
+		}
+	}
+	if refusal == nil {
+		refusal = wire.CheckDates(refusedClient, known.Credential, now)
+	}
+	if refusal != nil {
+		return known, refusal
+	}
+	known.FirstSeen, known.Review = a.sight(now, t, cred, known), ends
+	if at := a.renewalDue(t, known.Credential); at.After(now) && at.Before(ends) {
+		known.Review = at
+	}
+	return known, nil
+}
+
+// standing refuses a chain with a key that is revoked or has been replaced. Otherwise
+// it returns when the chain will stop holding.
+func (a *Authority) standing(now time.Time, t *Trust, cred *identity.Credential) (ends time.Time, _ *wire.Refusal) {
+	if err := t.revoked.Check(cred); err != nil {
+		return ends, wire.Refuse(wire.Revoked, "%v", err)
+	}
+	ends = cred.Expires()
+	for _, s := range cred.Steps() {
+		id := identity.IDOf(s.Key)
+		until := a.register.get(id).Until
+		if retired, ok := t.retired[id]; ok {
+			until = retired.Until
+		}
+		switch {
+		case until.IsZero():
+		case !now.Before(until):
+			return ends, wire.Refuse(wire.Revoked, "the key of %q was replaced, and its overlap ended at %s; use the new key, or get a new credential",
+				s.Name, until.UTC().Format(time.RFC3339))
+		case until.Before(ends):
+			ends = until
+		}
+	}
+	return ends, nil
+}
+
+// sight notes a client, and returns when it was first seen.
+func (a *Authority) sight(now time.Time, t *Trust, shown *identity.Credential, known Recognition) time.Time {
+	cred := known.Credential
+	h := a.register.get(cred.ID())
+	if !h.FirstSeen.IsZero() && !cred.Expires().After(h.Expires) {
+		return h.FirstSeen
+	}
+	var origin string
+	if steps, _ := t.below(shown); h.Origin == "" && steps != nil {
+		// What is on file counts, since a thief could have signed a wider one for this key.
+		if issued := t.home.IssuedTo(cred.ID()); issued != nil {
+			origin = issued.String()
+		} else if a.proven(t, steps) != nil {
+			origin = shown.String()
+		}
+	}
+	firstSeen := now
+	a.register.note(cred.ID(), func(h *holder) {
+		if h.describe(cred); h.FirstSeen.IsZero() {
+			h.FirstSeen = now
+		}
+		if firstSeen = h.FirstSeen; h.Origin == "" {
+			h.Origin = origin
+		}
+	})
+	return firstSeen
+}
+
+// below returns the steps of cred that lie below the relay's issuer, or below one that
+// it has replaced, with that issuer's id. It returns nil for any other chain.
+func (k *keys) below(cred *identity.Credential) ([]identity.Step, identity.ID) {
+	if _, foreign := cred.Voucher(); foreign || k.issuer == nil {
+		return nil, identity.ID{}
+	}
+	steps, above := cred.Steps(), k.issuer.Credential.Sponsors()
+	n := len(steps) - len(above) - 1
+	if n < 1 || !slices.EqualFunc(steps[n+1:], above, func(s identity.Step, p identity.Sponsor) bool { return identity.IDOf(s.Key) == p.ID }) {
+		return nil, identity.ID{}
+	}
+	id := identity.IDOf(steps[n].Key)
+	if _, retired := k.retired[id]; !retired && id != k.issuer.Credential.ID() {
+		return nil, identity.ID{}
+	}
+	return steps[:n], id
+}
+
+// due is two thirds into a step's life, give or take a twentieth by its key, so that a
+// fleet which enrolled together does not renew together.
+func due(s *identity.Step) time.Time {
+	jitter := (float64(s.Key[0])/255 - 0.5) / 10
+	return s.IssuedAt.Add(time.Duration(float64(s.Expires.Sub(s.IssuedAt)) * (2.0/3 + jitter)))
+}
+
+// extend gives a step its life again, from the next whole second, as tokens count.
+func extend(now time.Time, s *identity.Step) {
+	life := s.Expires.Sub(s.IssuedAt)
+	s.IssuedAt = now.Add(time.Second - 1).Truncate(time.Second)
+	s.Expires = s.IssuedAt.Add(life)
+}
+
+func (a *Authority) renewUntil(s *identity.Step) time.Time {
+	if h := a.register.get(identity.IDOf(s.Key)); h.Extended {
+		return h.RenewUntil
+	}
+	return s.RenewUntil
+}
+
+// renewalDue returns when the first step of a chain should be renewed.
+func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
+	steps, _ := t.below(cred)
+	first := cred.Expires()
+	if steps != nil && !t.isCurrent(cred) {
+		return time.Time{}
+	}
+	for i := range steps {
+		if i > 0 && a.register.get(identity.IDOf(steps[i].Key)).Successor != (identity.ID{}) {
+			return time.Time{}
+		}
+		if at := due(&steps[i]); at.Before(first) && at.Before(a.renewUntil(&steps[i])) {
+			first = at
+		}
+	}
+	return first
+}
+
+// renew returns a successor for cred, or why there is none. If the chain is in doubt,
+// only what can be proved of it is renewed.
+func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, inDoubt bool) (*identity.Credential, *wire.Refusal) {
+	steps, _ := t.below(cred)
+	if inDoubt && steps != nil {
+		steps = a.proven(t, steps)
+	}
+	switch own := a.register.get(cred.ID()); {
+	case steps == nil:
+		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; renew at the relay of the site that issued it", cred.Name())
+	case own.replaced():
+		return nil, wire.Refuse(wire.Expired, "the key of %q has been replaced, so it is not renewed; use the new one", cred.Name())
+	}
+	if r := a.extendAll(now, steps); r != nil {
+		return nil, r
+	}
+	renewed, err := t.issuer.Reissue(steps)
+	if err != nil {
+		return nil, wire.Refuse(wire.Expired, "the credential of %q cannot be renewed here: %v", cred.Name(), err)
+	}
+	return renewed, nil
+}
+
+func (a *Authority) extendAll(now time.Time, steps []identity.Step) *wire.Refusal {
+	for i := range steps {
+		s := &steps[i]
+		if i > 0 {
+			s.Key = a.latestKey(s.Key)
+		}
+		switch s.RenewUntil = a.renewUntil(s); {
+		case now.Before(s.RenewUntil):
+			extend(now, s)
+		case !now.Before(s.Expires):
+			return wire.Refuse(wire.Expired, "the credential of %q ended at %s, and can no longer be renewed; ask the relay's operator for a new one",
+				s.Name, s.Expires.Format(time.RFC3339))
+		}
+		if s.Invite == openInvite && len(steps) == 1 {
+			s.Allowance = a.probation(now, a.register.get(identity.IDOf(s.Key)).CleanSince)
+		}
+	}
+	return nil
+}
+
+// proven returns steps as our own records have them, or nil if they might be a thief's.
+// A step without a record passes if a proven issuer signed it with its own, live key.
+func (a *Authority) proven(t *Trust, steps []identity.Step) []identity.Step {
+	if origin := a.origin(t, identity.IDOf(steps[0].Key)); origin != nil {
+		steps = origin
+	} else if len(steps) == 1 || steps[0].Proxied || a.register.get(identity.IDOf(steps[1].Key)).Successor != (identity.ID{}) {
+		return nil
+	}
+	if len(steps) == 1 {
+		return steps
+	}
+	if above := a.proven(t, steps[1:]); above != nil {
+		return append(steps[:1:1], above...)
+	}
+	return nil
+}
+
+// origin returns the steps below our issuer of the credential on record for id.
+func (a *Authority) origin(t *Trust, id identity.ID) []identity.Step {
+	cred, err := t.Roots.Verify(a.register.get(id).Origin)
+	if err != nil && t.home != nil {
+		cred = t.home.IssuedTo(id)
+	}
+	if cred == nil {
+		return nil
+	}
+	steps, _ := t.below(cred)
+	return steps
+}

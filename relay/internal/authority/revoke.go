@@ -1,0 +1,181 @@
+package authority
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// maxRevocations is below what a client is willing to remember.
+const maxRevocations = 100_000
+
+func (a *Authority) revoke(c Caller, target admin.Target) ([]admin.Revoked, *wire.Refusal) {
+	defer a.setup.Changed()
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	done, entries, r := a.aim(target.Target)
+	if r != nil {
+		return nil, r
+	}
+	t, revoked := a.Trust(), identity.Revocations{}.With(entries...)
+	switch {
+	case revoked.Check(t.Self) != nil:
+		return nil, wire.Refuse(wire.Invalid, "that would revoke this relay itself; to replace its issuer, use `weir rotate issuer`")
+	case revoked.Check(c.Credential) != nil:
+		return nil, wire.Refuse(wire.Invalid, "that would revoke the admin who asks; use another admin, or `weir rotate`")
+	}
+	if entries = slices.DeleteFunc(entries, t.revoked.Has); len(entries) > 0 {
+		if r := a.addRevocation(c.Now, entries...); r != nil {
+			return nil, r
+		}
+		if err := a.publish(c.Now); err != nil {
+			return nil, a.storeFault(err)
+		}
+		a.audit(c.entry("revoke", strings.TrimSuffix(fmt.Sprintf("the %s %q, %s: %.200s", done.Kind, done.Name, done.ID, target.Reason), ": ")))
+	}
+	for _, h := range a.register.all() {
+		if h.coveredBy(revoked) {
+			done.Holders++
+		}
+	}
+	return []admin.Revoked{done}, nil
+}
+
+func (h *holder) coveredBy(r identity.Revocations) bool {
+	return r.Has(h.ID.String()) || slices.ContainsFunc(h.Under, r.Has)
+}
+
+func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusal {
+	if len(a.revocations)+len(entries) > maxRevocations {
+		return wire.Refuse(wire.TooLarge, "the relay holds its limit of %d revocations; replace the issuer instead, with `weir rotate issuer`", maxRevocations)
+	}
+	r := put(a, revocationKey+strings.ReplaceAll(entries[0], ":", "-"), revocation{entries, now})
+	if r == nil {
+		a.revocations = append(a.revocations, entries...)
+	}
+	return r
+}
+
+// aim finds what a target names, and the entries that revoke it. A party goes with
+// every key that it has had, since a thief may have been the one to rotate.
+func (a *Authority) aim(target string) (admin.Revoked, []string, *wire.Refusal) {
+	id, r := a.findHolder(target)
+	if r != nil {
+		i, notInvite := a.findInvite(target)
+		if notInvite == nil {
+			if named := a.named(target); i.ID == target || len(named) == 0 {
+				return admin.Revoked{Kind: "invite", ID: i.ID, Name: i.Name}, []string{inviteEntry(i.ID)}, nil
+			}
+		}
+		// An invite is forgotten a month after it ends, but its holders live on.
+		if slices.ContainsFunc(a.register.all(), func(h holder) bool { return h.Invite == target && target != "" }) {
+			return admin.Revoked{Kind: "invite", ID: target}, []string{inviteEntry(target)}, nil
+		}
+		return admin.Revoked{}, nil, r
+	}
+	h := a.register.get(id)
+	done := admin.Revoked{Kind: "identity", ID: id.String(), Name: h.Name}
+	if slices.Contains(h.Roles, identity.RoleIssuer) {
+		done.Kind = "issuer"
+	}
+	var entries []string
+	for _, id := range a.lineage(id) {
+		entries = append(entries, id.String())
+	}
+	return done, entries, nil
+}
+
+// findHolder takes any id, or a name that one holder has. Those that are revoked or
+// have expired for good count only if no other has the name.
+func (a *Authority) findHolder(target string) (identity.ID, *wire.Refusal) {
+	a.noteIssued(a.Trust().home)
+	if id, err := identity.ParseID(strings.ToLower(target)); err == nil {
+		return id, nil
+	}
+	named := a.named(target)
+	if live := slices.DeleteFunc(slices.Clone(named), func(h holder) bool { s := a.state(time.Now(), &h); return s == "revoked" || s == "expired" }); len(live) > 0 {
+		named = live
+	}
+	switch len(named) {
+	case 0:
+		return identity.ID{}, wire.Refuse(wire.Invalid, "the relay knows no identity or invite called %.80q; `weir ids` and `weir invites` list them", target)
+	case 1:
+		return named[0].ID, nil
+	default:
+		return identity.ID{}, wire.Refuse(wire.Invalid, "%d identities are called %q; give the id of one, from `weir ids`", len(named), target)
+	}
+}
+
+func (a *Authority) named(name string) []holder {
+	return slices.DeleteFunc(a.register.all(), func(h holder) bool { return h.Name != name || h.replaced() })
+}
+
+// noteIssued takes in the homes that `weir issue` has made.
+func (a *Authority) noteIssued(h *home.Home) {
+	if h != nil {
+		for _, cred := range h.Issued(func(id identity.ID) bool { return a.register.get(id).Origin != "" }) {
+			a.register.vouchFor(cred)
+		}
+	}
+}
+
+func (a *Authority) state(now time.Time, h *holder) string {
+	t := a.Trust()
+	// A holder on record moves from a stolen issuer to the new one.
+	revoked := func(entry string) bool {
+		id, _ := identity.ParseID(entry)
+		return t.revoked.Has(entry) && (h.Origin == "" || !t.retired[id].Stolen)
+	}
+	switch {
+	case t.revoked.Has(h.ID.String()) || slices.ContainsFunc(h.Under, revoked):
+		return "revoked"
+	case h.replaced():
+		return "replaced"
+	case now.Before(h.Expires):
+		return "valid"
+	case now.Before(h.RenewUntil):
+		return "renewable"
+	default:
+		return "expired"
+	}
+}
+
+func (a *Authority) holders(c Caller, _ admin.None) (list []admin.Holder, _ *wire.Refusal) {
+	a.noteIssued(a.Trust().home)
+	for _, h := range a.register.all() {
+		h.State = a.state(c.Now, &h)
+		list = append(list, h.Holder)
+	}
+	slices.SortFunc(list, func(x, y admin.Holder) int {
+		return cmp.Or(x.Expires.Compare(y.Expires), strings.Compare(x.Name, y.Name))
+	})
+	return list, nil
+}
+
+func (a *Authority) extendHolder(c Caller, e admin.Extension) ([]admin.Holder, *wire.Refusal) {
+	defer a.setup.Changed()
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	id, r := a.findHolder(e.Target)
+	if r == nil && !a.register.has(id) {
+		r = wire.Refuse(wire.Invalid, "the relay has not seen %s; `weir ids` lists those that it has", id)
+	}
+	until := c.Now.Add(e.Renewable.Duration()).UTC().Truncate(time.Second)
+	if r == nil {
+		r = a.save(id, func(h *holder) { h.Extended, h.RenewUntil = true, until })
+	}
+	if r != nil {
+		return nil, r
+	}
+	h := a.register.get(id)
+	h.State = a.state(c.Now, &h)
+	a.audit(c.entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))
+	return []admin.Holder{h.Holder}, nil
+}

@@ -1,0 +1,224 @@
+package authority
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// A vouch is signed anew after a third of its life. Its end bounds how long a
+	// hostile relay can show clients one that was withdrawn.
+	vouchLife = 90 * 24 * time.Hour
+	// maxStatementBytes leaves room in a hello for the relay's credential.
+	maxStatementBytes = 48 << 10
+	expiryWarning     = 45 * 24 * time.Hour
+)
+
+// Trust is who the relay is and whom it trusts, at one time. It is immutable.
+type Trust struct {
+	Self       *identity.Credential
+	TLS        *tls.Config
+	Roots      identity.Roots
+	Statements []string
+	Vouches    string // changes with the roots and types that are vouched for
+	// Log is the revocations. A later Trust's starts with an earlier one's.
+	Log    []string
+	Digest string
+
+	keys
+	revoked identity.Revocations
+}
+
+// keys is what was read from the home.
+type keys struct {
+	home    *home.Home
+	stamp   [2]int64
+	refresh time.Time // when to read it again in any case
+	self    *identity.Identity
+	issuer  *identity.Identity // nil if there is none
+	retired map[identity.ID]home.Retired
+}
+
+// Hello returns the relay's hello.
+func (t *Trust) Hello(now time.Time) *wire.Hello {
+	hello := &wire.Hello{Time: now, Credential: t.Self.String(), Statements: t.Statements}
+	for _, root := range t.Roots.Keys() {
+		hello.Roots = append(hello.Roots, root)
+	}
+	return hello
+}
+
+// readKeys reads the home, and renews the relay's and the issuer's own credentials.
+func (a *Authority) readKeys(now time.Time) (err error) {
+	k := keys{self: a.setup.Identity, retired: map[identity.ID]home.Retired{}, refresh: now.Add(vouchLife / 3)}
+	if a.setup.Home != nil {
+		if err := k.read(a.setup.Home); err != nil {
+			return err
+		}
+		if err := k.renewOwn(now); err != nil {
+			a.setup.Log.Warn("cannot renew the relay's own credentials", "error", err)
+		}
+		a.noteIssued(k.home)
+		if err := a.noteTheft(now, &k); err != nil {
+			return err
+		}
+		a.register.vouchFor(k.home.Credential())
+	} else if k.self.Credential == nil {
+		return errors.New("this identity has no credential; make one with `weir issue NAME --role relay`")
+	}
+	a.keys = k
+	return a.publish(now)
+}
+
+func (k *keys) read(h *home.Home) (err error) {
+	k.stamp = h.Stamp()
+	if k.home, err = h.Reopen(); err != nil {
+		return err
+	}
+	if k.self, err = k.home.RelayIdentity(); err != nil {
+		return err
+	}
+	if k.home.HasIssuer() {
+		if k.issuer, err = k.home.Issuer(); err != nil {
+			return err
+		}
+	}
+	retired, err := k.home.Retired()
+	for _, r := range retired {
+		k.retired[r.ID] = r
+	}
+	return err
+}
+
+// renewOwn renews the issuer if the root is at hand, and the relay if the issuer is.
+func (k *keys) renewOwn(now time.Time) error {
+	if k.issuer == nil {
+		return nil
+	}
+	if step := k.issuer.Credential.Steps()[0]; k.isDue(now, &step) && len(k.issuer.Credential.Sponsors()) == 0 {
+		root, err := k.home.RootKey("")
+		if err == nil {
+			extend(now, &step)
+			err = k.adopt(k.issuer, func() (*identity.Credential, error) { return identity.IssueFromRoot(root, step.Key, step.Claims) })
+		}
+		if err != nil && !errors.Is(err, home.ErrNoRoot) {
+			return err
+		}
+	}
+	steps, issuer := k.below(k.self.Credential)
+	if len(steps) != 1 || issuer != k.issuer.Credential.ID() || !now.Before(steps[0].RenewUntil) {
+		return nil
+	}
+	if !k.isDue(now, &steps[0]) && k.isCurrent(k.self.Credential) {
+		return nil
+	}
+	extend(now, &steps[0])
+	k.isDue(now, &steps[0])
+	return k.adopt(k.self, func() (*identity.Credential, error) { return k.issuer.Reissue(steps) })
+}
+
+// isDue reports whether a step should be renewed now, and else notes when to look again.
+func (k *keys) isDue(now time.Time, s *identity.Step) bool {
+	at := due(s)
+	if now.Before(at) && at.Before(k.refresh) {
+		k.refresh = at
+	}
+	return !now.Before(at)
+}
+
+func (k *keys) adopt(id *identity.Identity, issue func() (*identity.Credential, error)) error {
+	cred, err := issue()
+	if err != nil {
+		return err
+	}
+	id.Credential = cred
+	err = k.home.SaveCredential(cred)
+	k.stamp = k.home.Stamp()
+	return err
+}
+
+// isCurrent reports whether cred hangs from the issuer's latest credential.
+func (k *keys) isCurrent(cred *identity.Credential) bool {
+	return strings.HasSuffix(cred.String(), k.issuer.Credential.String())
+}
+
+// publish makes a new Trust of the keys and the records. It needs a.writing.
+func (a *Authority) publish(now time.Time) (err error) {
+	t := &Trust{Self: a.keys.self.Credential, keys: a.keys, Log: slices.Clip(a.revocations)}
+	if t.TLS, err = a.keys.self.TLSConfig(); err != nil {
+		return err
+	}
+	t.revoked = identity.Revocations{}.With(t.Log...)
+	t.Digest = wire.Digest(t.revoked)
+	for _, id := range a.trustedIDs() {
+		t.Vouches += fmt.Sprint(id, a.trusted[id].Types, a.trusted[id].Wide)
+	}
+	if old := a.Trust(); old != nil && old.Vouches == t.Vouches && old.home == t.home {
+		t.Roots, t.Statements = old.Roots, old.Statements
+	} else if t.Roots = a.keys.self.Roots; t.home != nil {
+		t.Statements = a.statements(now)
+		t.Roots, _ = t.Roots.With(now, t.Statements)
+	}
+	a.trust.Store(t)
+	if t.home == nil {
+		return nil
+	}
+	// These copies serve `weir issue` and `weir verify`; the store has the originals.
+	if err := errors.Join(t.home.SaveStatements(t.Statements), t.home.SaveRevoked(t.revoked)); err != nil {
+		a.setup.Log.Warn("cannot note trusted roots and revocations in the home", "error", err)
+	}
+	return nil
+}
+
+func (a *Authority) trustedIDs() []identity.ID {
+	return slices.SortedFunc(maps.Keys(a.trusted), func(x, y identity.ID) int { return slices.Compare(x[:], y[:]) })
+}
+
+// statements returns the home's successions, and a fresh vouch for each trusted root.
+func (a *Authority) statements(now time.Time) []string {
+	k := &a.keys
+	if k.issuer == nil {
+		return k.home.Statements()
+	}
+	statements := slices.DeleteFunc(slices.Clone(k.home.Statements()), func(s string) bool { return strings.Contains(s, "~") })
+	vouch := func(root []byte, types []string, wide bool, end time.Time) {
+		s, err := k.issuer.Vouch(root, types, wide, end)
+		if err != nil {
+			a.setup.Log.Warn("cannot vouch for a root", "root", identity.IDOf(root), "error", err)
+			return
+		}
+		statements = append(statements, s)
+	}
+	// Those who enrolled under a new root learn of the old one in this way.
+	for _, root := range k.home.Roots().Keys() {
+		if end, replaced := k.home.Roots().Ends(identity.IDOf(root)); replaced && now.Before(end) {
+			vouch(root, []string{event.AnyType}, true, end)
+		}
+	}
+	for _, id := range a.trustedIDs() {
+		vouch(a.trusted[id].Key, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife))
+	}
+	return statements
+}
+
+func (t *Trust) warnings(now time.Time) (warnings []string) {
+	if t.issuer != nil && t.issuer.Credential.Expires().Sub(now) < expiryWarning {
+		return []string{fmt.Sprintf("the issuer's credential, and every one below it, ends at %s; run `weir rotate issuer --root DIR` before then",
+			t.issuer.Credential.Expires().Format(time.RFC3339))}
+	}
+	if t.Self.Expires().Sub(now) < expiryWarning && (t.issuer == nil || !t.Self.Expires().Before(t.Self.Claims().RenewUntil)) {
+		return []string{fmt.Sprintf("the relay's credential ends at %s, and this home cannot renew it; get a new one before then",
+			t.Self.Expires().Format(time.RFC3339))}
+	}
+	return nil
+}

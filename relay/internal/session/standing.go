@@ -1,0 +1,95 @@
+package session
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+// revokedPerFrame keeps a trust frame well within the size of a frame.
+const revokedPerFrame = 4096
+
+var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts has changed; connect again")
+
+// standing keeps a session's credential alive, and the client's trust up to date.
+type standing struct {
+	mu      sync.Mutex // held for a whole review, so that stopping waits for one
+	timer   *time.Timer
+	stopped bool
+	told    *authority.Trust
+}
+
+// review renews the credential if that is due or forced, or ends the session if it no
+// longer holds. It sets a timer for the next time that either can happen.
+func (s *session) review(force bool) *wire.Refusal {
+	st := &s.standing
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.stopped {
+		return nil
+	}
+	now, cred, trust := time.Now(), s.peer.Credential(), s.server.Authority.Trust()
+	known, r := s.server.Authority.Recognise(now, cred, force)
+	if r != nil && force {
+		return r
+	}
+	if _, foreign := cred.Voucher(); r == nil && (known.Recovered || foreign && trust.Vouches != st.told.Vouches) {
+		r = errTrustChanged // its grants may be narrower now
+	}
+	if r != nil {
+		s.peer.Report(r)
+		s.end(r)
+		return r
+	}
+	if !slices.Equal(trust.Statements, st.told.Statements) {
+		s.out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Statements: &trust.Statements}))
+	}
+	s.tellRevoked(trust.Log[len(st.told.Log):])
+	st.told = trust
+	if known.Credential != cred {
+		s.peer.Renew(now, known.Credential)
+		s.out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(known.Credential.String())))
+	}
+	if st.timer == nil {
+		st.timer = time.AfterFunc(time.Hour, func() { _ = s.review(false) })
+	}
+	st.timer.Reset(known.Review.Sub(now))
+	return nil
+}
+
+func (s *session) tellRevoked(entries []string) {
+	for some := range slices.Chunk(entries, revokedPerFrame) {
+		s.out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Revoked: some}))
+	}
+}
+
+func (s *session) stopReviews() {
+	st := &s.standing
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.stopped = true; st.timer != nil {
+		st.timer.Stop()
+	}
+}
+
+// call answers a call, item by item, as quickly as the client reads.
+func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal) {
+	if r := s.peer.CheckCall(now, packet); r != nil {
+		return r
+	}
+	caller := authority.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now, Renew: func() *wire.Refusal { return s.review(true) }}
+	items, r := s.server.Authority.Call(caller, packet.Leaves[0].Data)
+	if r != nil {
+		s.peer.Report(r)
+	}
+	for _, item := range items {
+		s.awaitRoom()
+		s.out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Item: item}))
+	}
+	s.out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Refusal: r}))
+	return nil
+}
