@@ -2,7 +2,6 @@ package home
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -70,16 +69,5 @@ func (s identitySource) create() error {
 		return err
 	}
 	text := fmt.Sprintf("# This opens the keys in your weir homes. Keep a copy, apart from them.\n# public key: %s\n%s\n", id.Recipient(), id)
-	temporary := s.path + "." + rand.Text()
-	if err := writeNew(temporary, []byte(text)); err != nil {
-		return err
-	}
-	defer os.Remove(temporary)
-	// A link, unlike a rename, never replaces: of two racing processes, the
-	// loser goes on to read the winner's whole file.
-	if err := os.Link(temporary, s.path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	syncDir(filepath.Dir(s.path))
-	return nil
+	return writeOnce(s.path, []byte(text))
 }

@@ -58,6 +58,11 @@ func (h *Home) RootKey(dir string) (ed25519.PrivateKey, error) {
 	path := filepath.Join(dir, keyFile)
 	if dir == "" {
 		path = h.path(rootDir, keyFile)
+		for _, root := range h.roots.Keys() {
+			if staged := h.stagedKey(rootDir, identity.IDOf(root)); exists(staged) {
+				path = staged
+			}
+		}
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s; name the folder that holds it with --root", ErrNoRoot, filepath.Dir(path))
@@ -72,17 +77,18 @@ func (h *Home) RootKey(dir string) (ed25519.PrivateKey, error) {
 // SaveCredential puts a renewed credential beside its key. It does nothing if the
 // home no longer has that key, or another process has saved a later credential.
 func (h *Home) SaveCredential(c *identity.Credential) error {
-	fresh, err := h.Reopen()
-	if err != nil {
-		return err
-	}
-	for _, sub := range []string{".", relayDir, issuerDir} {
-		old, err := fresh.readCredential(sub)
-		if err == nil && old.ID() == c.ID() && !old.Claims().IssuedAt.After(c.Claims().IssuedAt) {
-			return writeFile(h.path(sub, credentialFile), []byte(c.String()+"\n"))
+	return h.change(func(h *Home) error {
+		if _, err := h.roots.Verify(c.String()); err != nil {
+			return fmt.Errorf("the home would not open with its renewed credential: %w", err)
 		}
-	}
-	return nil
+		for _, sub := range partyDirs {
+			old, err := h.readCredential(sub)
+			if err == nil && old.ID() == c.ID() && !old.Claims().IssuedAt.After(c.Claims().IssuedAt) {
+				return h.writeCredential(sub, c)
+			}
+		}
+		return nil
+	})
 }
 
 // RecordIssued notes a credential that this home's issuer made without a relay, so

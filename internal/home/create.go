@@ -22,20 +22,28 @@ type InitOptions struct {
 	Now     time.Time // when the credentials start; zero is the present
 }
 
-// Create makes a home for id in dir, which must be new or empty.
-func Create(dir string, id *identity.Identity, lock Lock, s Settings) error {
+// Create makes a home for id in dir, which must be new or empty. The statements are
+// those that id.Roots rests on; without them a replaced root would never end.
+func Create(dir string, id *identity.Identity, lock Lock, s Settings, statements ...string) error {
+	return create(dir, id, newKeyring(lock), s, statements)
+}
+
+func create(dir string, id *identity.Identity, keys *keyring, s Settings, statements []string) error {
 	if len(id.Key) != ed25519.PrivateKeySize || id.Credential == nil || !id.Credential.Key().Equal(id.Key.Public()) {
 		return errors.New("cannot make a home without a key and a credential for that key")
 	}
 	if _, err := id.Roots.Verify(id.Credential.String()); err != nil {
 		return fmt.Errorf("the new home would not trust itself: %w", err)
 	}
-	d, err := newDraft(dir, newKeyring(lock), id.Roots, s)
+	d, err := newDraft(dir, keys, id.Roots, s)
 	if err != nil {
 		return err
 	}
 	if err := d.add(".", id); err != nil {
 		return err
+	}
+	if len(statements) > 0 {
+		d.files[statementsFile] = encodeWords(statements)
 	}
 	return place(dir, d.files)
 }
@@ -94,12 +102,10 @@ func Init(dir string, opts InitOptions) (*Home, error) {
 // found makes a root and the identities below it, by the folder of each.
 func found(now time.Time) (ed25519.PrivateKey, map[string]*identity.Identity, error) {
 	everything := []identity.Grant{{Type: event.AnyType, Wide: true}}
-	end := now.AddDate(10, 0, 0)
 	claims := identity.Claims{
 		Name:    "issuer",
 		Roles:   []identity.Role{identity.RoleRelay, identity.RoleAdmin, identity.RoleIssuer},
 		Publish: everything, Subscribe: everything,
-		IssuedAt: now, Expires: end,
 	}
 	rootPublic, root, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -110,12 +116,11 @@ func found(now time.Time) (ed25519.PrivateKey, map[string]*identity.Identity, er
 		return nil, nil, err
 	}
 	issuer := &identity.Identity{Key: key, Roots: identity.NewRoots(rootPublic)}
-	if issuer.Credential, err = identity.IssueFromRoot(root, public, claims); err != nil {
+	if issuer.Credential, err = identity.IssueFromRoot(root, public, issuerLife(claims, now)); err != nil {
 		return nil, nil, err
 	}
 
 	parties := map[string]*identity.Identity{issuerDir: issuer}
-	claims.Expires, claims.RenewUntil = now.AddDate(2, 0, 0), end
 	for _, p := range []struct {
 		sub, name string
 		role      identity.Role
@@ -125,13 +130,24 @@ func found(now time.Time) (ed25519.PrivateKey, map[string]*identity.Identity, er
 			return nil, nil, err
 		}
 		claims.Name, claims.Roles = p.name, []identity.Role{p.role}
-		credential, err := issuer.Issue(public, claims)
+		credential, err := issuer.Issue(public, staffLife(claims, now))
 		if err != nil {
 			return nil, nil, err
 		}
 		parties[p.sub] = &identity.Identity{Key: key, Credential: credential, Roots: issuer.Roots}
 	}
 	return root, parties, nil
+}
+
+func issuerLife(c identity.Claims, now time.Time) identity.Claims {
+	c.IssuedAt, c.Expires = now, now.AddDate(10, 0, 0)
+	return c
+}
+
+// staffLife is for the relay and the operator, whom nobody else could let back in.
+func staffLife(c identity.Claims, now time.Time) identity.Claims {
+	c.IssuedAt, c.Expires, c.RenewUntil = now, now.AddDate(2, 0, 0), now.AddDate(100, 0, 0)
+	return c
 }
 
 // A draft is a whole home in memory, so that most failures come before any write.
@@ -153,11 +169,28 @@ func newDraft(dir string, keys *keyring, roots identity.Roots, s Settings) (*dra
 	if err != nil {
 		return nil, err
 	}
+	d, err := emptyDraft(keys)
+	if err != nil {
+		return nil, err
+	}
+	d.files[settingsFile], d.files[rootsFile] = settings, anchors
+	return d, nil
+}
+
+func emptyDraft(keys *keyring) (*draft, error) {
 	recipients, err := keys.recipients()
 	if err != nil {
 		return nil, err
 	}
-	return &draft{map[string][]byte{settingsFile: settings, rootsFile: anchors}, recipients}, nil
+	d := &draft{map[string][]byte{}, recipients}
+	if len(keys.lock.Recipients) > 0 {
+		var named []string
+		for _, recipient := range recipients {
+			named = append(named, fmt.Sprint(recipient))
+		}
+		d.files[recipientsFile] = encodeWords(named)
+	}
+	return d, nil
 }
 
 func (d *draft) add(sub string, id *identity.Identity) error {

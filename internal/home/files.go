@@ -1,6 +1,7 @@
 package home
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -74,6 +75,27 @@ func writeNew(path string, data []byte) error {
 	}
 	syncDir(filepath.Dir(path))
 	return nil
+}
+
+// writeOnce writes a file whole, unless it exists.
+func writeOnce(path string, data []byte) error {
+	temporary := path + "." + rand.Text()
+	if err := writeNew(temporary, data); err != nil {
+		return err
+	}
+	defer os.Remove(temporary)
+	// A link, unlike a rename, never replaces: of two racing processes, the
+	// loser goes on to read the winner's whole file.
+	if err := os.Link(temporary, path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	syncDir(filepath.Dir(path))
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // syncDir makes new names in dir outlast a power cut. It reports nothing,

@@ -79,7 +79,7 @@ func open(dir string, keys *keyring) (*Home, error) {
 	if h.settings, err = parseSettings(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.path(settingsFile), err)
 	}
-	anchors, err := readRoots(h.path(rootsFile))
+	anchors, err := ReadRoots(h.path(rootsFile))
 	if err != nil {
 		return nil, err
 	}
@@ -131,11 +131,20 @@ func (h *Home) loadRole(sub string, role identity.Role) (*identity.Identity, err
 }
 
 func (h *Home) load(sub string) (*identity.Identity, error) {
+	id, err := h.loadOnce(sub)
+	if err != nil {
+		// Another process may have replaced the pair between the two reads.
+		return h.loadOnce(sub)
+	}
+	return id, nil
+}
+
+func (h *Home) loadOnce(sub string) (*identity.Identity, error) {
 	credential, err := h.readCredential(sub)
 	if err != nil {
 		return nil, err
 	}
-	key, err := h.keys.decrypt(h.path(sub, keyFile))
+	key, err := h.keys.decrypt(h.keyPath(sub, credential.ID()))
 	if err != nil {
 		return nil, err
 	}
@@ -165,11 +174,15 @@ func (h *Home) RelayAddress() string {
 	return cmp.Or(h.settings.Relay, h.LastRun().Address, DefaultAddress)
 }
 
+// Passphrase returns the passphrase of the home's lock, asking for it at most once.
+func (h *Home) Passphrase() (string, error) { return h.keys.passphrase() }
+
 // ProtectedBy says in one sentence what opens the home's keys, and how far
 // that protects them.
 func (h *Home) ProtectedBy() string { return h.keys.describe(h.path(keyFile)) }
 
-func readRoots(path string) (identity.Roots, error) {
+// ReadRoots reads a file of roots' public keys, in PEM.
+func ReadRoots(path string) (identity.Roots, error) {
 	text, err := readText(path)
 	if err != nil {
 		return identity.Roots{}, damaged(path, err)

@@ -88,7 +88,7 @@ func TestInit(t *testing.T) {
 		publish, _ := c.PublishScope("*")
 		subscribe, _ := c.SubscribeScope("*")
 		if !slices.Equal(own.Roles, []identity.Role{role}) || !c.Has(role) || !publish.Wide() || !subscribe.Wide() ||
-			c.Allowance() != (identity.Allowance{}) || c.Expires().Year() != 2022 || !own.RenewUntil.Equal(issuer.Expires()) {
+			c.Allowance() != (identity.Allowance{}) || c.Expires().Year() != 2022 || own.RenewUntil.Year() != 2120 {
 			t.Errorf("%s", must(c.MarshalJSON()))
 		}
 	}

@@ -69,7 +69,13 @@ func (k *keyring) recipients() ([]age.Recipient, error) {
 		return nil, errors.New("a key cannot have both a passphrase and recipients; choose one")
 	case len(k.lock.Recipients) > 0:
 		return parseRecipients(k.lock.Recipients)
-	case k.lock.UsePassphrase:
+	}
+	return k.own(k.lock.UsePassphrase)
+}
+
+// own returns the recipients of the keyring's own passphrase or age identities.
+func (k *keyring) own(byPassphrase bool) ([]age.Recipient, error) {
+	if byPassphrase {
 		passphrase, err := k.passphrase()
 		if err != nil {
 			return nil, err
@@ -176,17 +182,19 @@ func (k *keyring) decrypt(path string) (ed25519.PrivateKey, error) {
 	return key, nil
 }
 
-func (k *keyring) describe(path string) string {
+func byPassphrase(path string) (needed bool) {
 	// Given no secret, opening fails, but not before it has read the header.
-	var byPassphrase bool
-	_, _ = opener(func(needed bool) ([]age.Identity, error) {
-		byPassphrase = needed
+	_, _ = opener(func(byPassphrase bool) ([]age.Identity, error) {
+		needed = byPassphrase
 		return nil, nil
 	}).open(path)
+	return needed
+}
 
+func (k *keyring) describe(path string) string {
 	source, err := k.source()
 	switch {
-	case byPassphrase:
+	case byPassphrase(path):
 		return "The keys open with the passphrase, which protects a copy of the home for as long as it cannot be guessed, but not against programs that can watch you use it."
 	case len(k.lock.Recipients) > 0 || err != nil:
 		return "The keys open only with a recipient's age identity, which protects the home on its way there, but not against anyone who can read that identity."

@@ -3,10 +3,14 @@ package home
 import (
 	"os"
 
+	"github.com/gofrs/flock"
 	"github.com/pelletier/go-toml/v2"
 )
 
-const runFile = "run.toml"
+const (
+	runFile = "run.toml"
+	runLock = ".run.lock"
+)
 
 // A Run is what a home's relay tells the other commands of that home. It has a
 // file of its own so that the hand-edited settings are never rewritten.
@@ -23,6 +27,23 @@ func (h *Home) RecordRun(run Run) error {
 		return err
 	}
 	return writeFile(h.path(runFile), text)
+}
+
+// MarkRunning makes [Home.Running] true until release is called or the process dies.
+func (h *Home) MarkRunning() (release func(), _ error) {
+	lock := flock.New(h.path(runLock), flock.SetPermissions(fileMode))
+	if err := lock.Lock(); err != nil {
+		return nil, cannotWrite(lock.Path(), err)
+	}
+	return func() { lock.Close() }, nil
+}
+
+// Running reports whether the home's relay runs on this machine.
+func (h *Home) Running() bool {
+	lock := flock.New(h.path(runLock), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	return err == nil && !free
 }
 
 // LastRun returns the record, which is zero if no relay has run or it is unreadable.

@@ -3,6 +3,7 @@ package home
 import (
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,9 +36,19 @@ func (h *Home) readTrust(anchors identity.Roots) error {
 // Statements returns the successions and vouches that [Home.Roots] rests on.
 func (h *Home) Statements() []string { return h.statements }
 
-// SaveStatements replaces them, for when the home is next opened.
+// SaveStatements replaces them, for when the home is next opened. Successions stay:
+// the home's own credential may rest on one that a relay has not yet heard of.
 func (h *Home) SaveStatements(statements []string) error {
-	return writeFile(h.path(statementsFile), encodeWords(statements))
+	return h.change(func(h *Home) error {
+		// At the zero time no vouch holds, which leaves the successions.
+		_, all := h.roots.With(time.Time{}, h.statements)
+		for _, statement := range statements {
+			if !slices.Contains(all, statement) {
+				all = append(all, statement)
+			}
+		}
+		return writeFile(h.path(statementsFile), encodeWords(all))
+	})
 }
 
 // Revoked returns the revocations that the home has learnt of.
@@ -48,6 +59,10 @@ func (h *Home) Revoked() (identity.Revocations, error) {
 
 // SaveRevoked adds to the home's revocations. None is ever taken back.
 func (h *Home) SaveRevoked(more identity.Revocations) error {
+	return h.change(func(h *Home) error { return h.addRevoked(more) })
+}
+
+func (h *Home) addRevoked(more identity.Revocations) error {
 	known, err := h.Revoked()
 	if all := known.With(more.List()...); err == nil && all.Len() > known.Len() {
 		return writeFile(h.path(revokedFile), encodeWords(all.List()))

@@ -1,0 +1,147 @@
+package home
+
+import (
+	"archive/tar"
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+)
+
+// A backup is a tar file inside an age file. It starts with formatEntry, and has the
+// home's files under filesPrefix and its keys, as PEM, under keysPrefix.
+const (
+	formatEntry  = "weir-backup"
+	backupFormat = "1\n"
+	filesPrefix  = "home/"
+	keysPrefix   = "keys/"
+	plainKeyFile = "key.pem"
+
+	restoredPolicy = "restored-policy.toml"
+)
+
+// BackupOptions are what goes into a backup beside the home, and what opens it.
+type BackupOptions struct {
+	// Lock, if it has recipients or uses a passphrase, takes the place of the home's.
+	Lock    Lock
+	Records []byte // the contents of [Home.RestorePath] after a restore
+	Policy  []byte // the relay's policy, if the home does not hold it
+}
+
+// Backup writes the home as one age file, and says in a phrase what opens it.
+func (h *Home) Backup(w io.Writer, opts BackupOptions) (opensWith string, _ error) {
+	recipients, opensWith, err := h.backupLock(opts.Lock)
+	if err != nil {
+		return "", err
+	}
+	entries := map[string][]byte{}
+	if err := h.change(func(h *Home) error { return errors.Join(h.collectFiles(entries), h.collectKeys(entries)) }); err != nil {
+		return "", err
+	}
+	if len(opts.Records) > 0 {
+		entries[filesPrefix+restoreFile] = opts.Records
+	}
+	if len(opts.Policy) > 0 {
+		settings := h.settings
+		settings.Serve.Policy = restoredPolicy
+		entries[filesPrefix+restoredPolicy] = opts.Policy
+		if entries[filesPrefix+settingsFile], err = settings.encode(); err != nil {
+			return "", err
+		}
+	}
+
+	sealed, err := age.Encrypt(w, recipients...)
+	if err != nil {
+		return "", err
+	}
+	archive := tar.NewWriter(sealed)
+	names := append([]string{formatEntry}, slices.Sorted(maps.Keys(entries))...)
+	entries[formatEntry] = []byte(backupFormat)
+	for _, name := range names {
+		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: fileMode, Size: int64(len(entries[name]))}); err != nil {
+			return "", err
+		}
+		if _, err := archive.Write(entries[name]); err != nil {
+			return "", err
+		}
+	}
+	return opensWith, errors.Join(archive.Close(), sealed.Close())
+}
+
+func (h *Home) backupLock(lock Lock) (recipients []age.Recipient, opensWith string, err error) {
+	switch {
+	case lock.UsePassphrase:
+		recipients, err = newKeyring(lock).recipients()
+		return recipients, "the passphrase", err
+	case len(lock.Recipients) > 0:
+		recipients, err = parseRecipients(lock.Recipients)
+		return recipients, "a recipient's age identity", err
+	case byPassphrase(h.path(keyFile)):
+		opensWith = "the home's passphrase"
+	case exists(h.path(recipientsFile)):
+		opensWith = "the age identity of one of the home's recipients"
+	default:
+		source, _ := h.keys.source()
+		opensWith = "the age identity in " + source.path
+	}
+	recipients, err = h.recipients()
+	return recipients, opensWith, err
+}
+
+func (h *Home) collectFiles(entries map[string][]byte) error {
+	return fs.WalkDir(os.DirFS(h.dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case name == storeDir || name == "lost+found":
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		case err != nil:
+			return damaged(h.path(name), err)
+		case entry.Name() == keyFile || isStagedKey(entry.Name()),
+			slices.Contains([]string{runFile, runLock, changeLock, pendingFile, recipientsFile}, name):
+			return nil
+		}
+		if info, err := os.Stat(h.path(name)); err != nil || !info.Mode().IsRegular() {
+			return nil //nolint:nilerr // a dangling link, or a file that has just gone, holds nothing
+		}
+		entries[filesPrefix+name], err = os.ReadFile(h.path(name))
+		return err
+	})
+}
+
+func (h *Home) collectKeys(entries map[string][]byte) error {
+	keys := map[string]ed25519.PrivateKey{}
+	for _, sub := range partyDirs {
+		if exists(h.path(sub)) {
+			id, err := h.load(sub)
+			if err != nil {
+				return err
+			}
+			keys[sub] = id.Key
+		}
+	}
+	if root, err := h.RootKey(""); err == nil {
+		keys[rootDir] = root
+	} else if !errors.Is(err, ErrNoRoot) {
+		return err
+	}
+	for sub, key := range keys {
+		der, err := x509.MarshalPKCS8PrivateKey(key)
+		if err != nil {
+			return err
+		}
+		name := strings.TrimPrefix(filepath.ToSlash(sub)+"/"+plainKeyFile, "./")
+		entries[keysPrefix+name] = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
+	}
+	return nil
+}
