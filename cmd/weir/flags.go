@@ -63,6 +63,7 @@ func (g *globals) clientConfig() (cfg client.Config, _ error) {
 	if cfg.Relay, err = g.relayAddress(h.RelayAddress()); err != nil {
 		return cfg, err
 	}
+	cfg.Home = h.Dir()
 	cfg.Identity, err = h.Identity()
 	return cfg, err
 }

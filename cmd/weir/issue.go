@@ -3,102 +3,14 @@ package main
 import (
 	"cmp"
 	"crypto/ed25519"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/units"
 )
-
-const (
-	defaultRate = 5000
-	// Unless it is stated, the byte rate is bytesPerEvent for each event, and at
-	// least leastByteRate.
-	bytesPerEvent = 1 << 10
-	leastByteRate = 1 << 20
-)
-
-// claimFlags say what a new credential allows.
-type claimFlags struct {
-	domain, byteRate          string
-	publish, subscribe, roles []string
-	wide                      bool
-	rate                      float64
-	burst                     int
-	ttl, renewable            duration
-}
-
-func (c *claimFlags) register(cmd *cobra.Command) {
-	f := cmd.Flags()
-	c.ttl, c.renewable = duration(24*time.Hour), duration(365*24*time.Hour)
-	f.StringArrayVar(&c.publish, "publish", nil, "a `GRANT` to publish: TYPE, 'TYPE: FILTER' or '*'; may be repeated")
-	f.StringArrayVar(&c.subscribe, "subscribe", nil, "a `GRANT` to subscribe; may be repeated")
-	f.BoolVar(&c.wide, "wide", false, "exempt the grants from black-hole checks, as an archiver needs")
-	f.StringSliceVar(&c.roles, "role", nil, "a `ROLE`: relay, admin or issuer")
-	f.StringVar(&c.domain, "domain", "", "the holder's DNS `NAME`, which blacklists can list")
-	f.Float64Var(&c.rate, "rate", defaultRate, "events a second; 0 is no limit")
-	f.IntVar(&c.burst, "burst", 0, "events at once (default one second's worth)")
-	f.StringVar(&c.byteRate, "byte-rate", "", "`SIZE` a second (default 1KiB for each event of --rate, at least 1MiB)")
-	f.Var(&c.ttl, "ttl", "how long the credential lasts")
-	f.Var(&c.renewable, "renewable", "how long its holder may renew it; 0 is never")
-}
-
-func (c *claimFlags) claims(name string, now time.Time) (claims identity.Claims, err error) {
-	claims = identity.Claims{Name: name, Domain: c.domain, IssuedAt: now, Expires: now.Add(time.Duration(c.ttl))}
-	if c.ttl == 0 {
-		return claims, badInputf("--ttl must be above 0, such as 24h")
-	}
-	if c.renewable > 0 {
-		claims.RenewUntil = now.Add(time.Duration(c.renewable))
-	}
-	for _, role := range c.roles {
-		claims.Roles = append(claims.Roles, identity.Role(role))
-	}
-	publish, subscribe := c.publish, c.subscribe
-	if slices.Contains(claims.Roles, identity.RoleRelay) && len(publish)+len(subscribe) == 0 {
-		publish, subscribe = []string{event.AnyType}, []string{event.AnyType}
-	}
-	if claims.Publish, err = c.grants("--publish", publish); err != nil {
-		return claims, err
-	}
-	if claims.Subscribe, err = c.grants("--subscribe", subscribe); err != nil {
-		return claims, err
-	}
-	claims.Allowance, err = c.allowance()
-	return claims, err
-}
-
-func (c *claimFlags) grants(flag string, texts []string) (grants []identity.Grant, _ error) {
-	for _, text := range texts {
-		grant, err := identity.ParseGrant(text)
-		if err != nil {
-			return nil, badInputf("%s: %w", flag, err)
-		}
-		grant.Wide = c.wide
-		grants = append(grants, grant)
-	}
-	return grants, nil
-}
-
-func (c *claimFlags) allowance() (identity.Allowance, error) {
-	a := identity.Allowance{Events: c.rate, Burst: c.burst}
-	if c.byteRate == "" {
-		if c.rate > 0 {
-			a.Bytes = max(leastByteRate, c.rate*bytesPerEvent)
-		}
-		return a, nil
-	}
-	size, err := units.ParseSize(c.byteRate)
-	if err != nil {
-		return a, badInputf("--byte-rate: %w", err)
-	}
-	a.Bytes = float64(size)
-	return a, nil
-}
 
 func issueCommand(g *globals) *cobra.Command {
 	var (
@@ -117,11 +29,11 @@ needs to run. To hand the home to someone else, encrypt it to their age key with
   weir issue archive --out ./archive --subscribe '*' --wide --ttl 90d`,
 		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
-			c, err := claims.claims(args[0], time.Now())
+			terms, err := claims.terms(args[0])
 			if err := cmp.Or(err, lock.check()); err != nil {
 				return err
 			}
-			return issue(g, c, out, &lock)
+			return issue(g, terms, out, &lock)
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the new home's `DIR`, which must be new or empty")
@@ -131,7 +43,7 @@ needs to run. To hand the home to someone else, encrypt it to their age key with
 	return cmd
 }
 
-func issue(g *globals, claims identity.Claims, out string, lock *lockFlags) error {
+func issue(g *globals, terms admin.Terms, out string, lock *lockFlags) error {
 	if out == "" {
 		return badInputf("--out is empty; name a folder for the new home")
 	}
@@ -151,13 +63,20 @@ func issue(g *globals, claims identity.Claims, out string, lock *lockFlags) erro
 	if err != nil {
 		return err
 	}
+	claims, err := terms.Claims(time.Now())
+	if err != nil {
+		return badInput{err}
+	}
 	cred, err := issuer.Issue(public, claims)
 	if err != nil {
 		return badInput{err}
 	}
 	id := &identity.Identity{Key: key, Credential: cred, Roots: issuer.Roots}
-	if err := home.Create(out, id, lock.lock(g), home.Settings{Relay: relay}); err != nil {
+	if err := home.Create(out, id, lock.lock(g), home.Settings{Relay: relay}, h.Statements()...); err != nil {
 		return err
+	}
+	if err := h.RecordIssued(cred); err != nil {
+		note("warning: this home has no record of it (%v), so `weir ids` may not list it, and it would not outlast a stolen issuer", err)
 	}
 	made, err := home.Open(out, lock.lock(g))
 	if err != nil {
@@ -171,8 +90,6 @@ func issue(g *globals, claims identity.Claims, out string, lock *lockFlags) erro
 	if len(lock.recipients) == 0 && !lock.passphrase {
 		note("To hand a home to someone else, issue it with --recipient and their age key.")
 	}
-	if len(claims.Publish)+len(claims.Subscribe) == 0 {
-		note("It has no grants, so it can neither publish nor subscribe; see --publish and --subscribe.")
-	}
+	warnOfNoGrants(terms)
 	return printMade(g, made)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 // Exit statuses.
@@ -40,7 +41,11 @@ func main() {
 	if err == nil {
 		return
 	}
-	note("weir: %v", err)
+	if _, ok := errors.AsType[*wire.Refusal](err); ok {
+		note("weir: %s", printable(err.Error()))
+	} else {
+		note("weir: %v", err)
+	}
 	if syntax, ok := errors.AsType[*filter.SyntaxError](err); ok {
 		note("%s", syntax.Caret())
 	}
@@ -60,6 +65,12 @@ func exitStatus(err error) int {
 	}
 	if _, ok := errors.AsType[badInput](err); ok {
 		return exitUsage
+	}
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		if refusal.Reason == wire.Invalid {
+			return exitUsage
+		}
+		return exitRefused
 	}
 	if _, ok := errors.AsType[*client.Refusal](err); ok {
 		return exitRefused
@@ -93,6 +104,8 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 	root.AddCommand(
 		upCommand(g), initCommand(g), relayCommand(g), issueCommand(g), idCommand(g),
 		pubCommand(g), subCommand(g), verifyCommand(g), matchCommand(), policyCommand(g), benchCommand(g), versionCommand(g),
+		inviteCommand(g), invitesCommand(g), enrollCommand(g), renewCommand(g), rotateCommand(g), revokeCommand(g), trustCommand(g),
+		idsCommand(g), auditCommand(g), statusCommand(g), doctorCommand(g), backupCommand(g), restoreCommand(g),
 	)
 	completeHelp(root)
 	root.SetFlagErrorFunc(explainFlagError)

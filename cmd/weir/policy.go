@@ -103,7 +103,12 @@ func policyInForce(g *globals, source string) (*policies.Policy, error) {
 	case err != nil:
 		return nil, err
 	}
-	if text := h.LastRun().Policy; text != "" {
+	return homePolicy(h)
+}
+
+// homePolicy returns the policy of a home's running relay, or else the one it would start with.
+func homePolicy(h *home.Home) (*policies.Policy, error) {
+	if text := h.LastRun().Policy; text != "" && h.Running() {
 		return policies.Parse("the running relay's policy", []byte(text))
 	}
 	return loadPolicy(keptPolicy(h))

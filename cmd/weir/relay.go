@@ -33,7 +33,7 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.StringVar(&r.Listen, "listen", "", "`HOST:PORT` for clients (default 127.0.0.1:7460)")
 	f.StringVar(&r.HTTP, "http", "", "`HOST:PORT` for /metrics, /healthz and /readyz, or off (default 127.0.0.1:7461)")
 	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off; this version serves none")
-	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which `weir issue` puts in their homes")
+	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes")
 	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
 }
@@ -91,15 +91,20 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 	if err != nil {
 		return err
 	}
-	id, err := h.RelayIdentity()
-	if err != nil {
-		return err
-	}
 	log := newLogger(g.json, flags.verbose)
-	r, err := relay.New(relay.Config{Identity: id, Policy: policy, Logger: log})
+	r, err := relay.New(relay.Config{
+		Home: h.Dir(), Unlock: relay.Unlock{AgeIdentity: g.ageIdentity, Passphrase: h.Passphrase},
+		Public: flags.Public, Policy: policy, Logger: log,
+	})
 	if err != nil {
 		return err
 	}
+	defer r.Close()
+	release, err := h.MarkRunning()
+	if err != nil {
+		return err
+	}
+	defer release()
 	ln, err := net.Listen("tcp", flags.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; if another relay runs there, stop it or choose another --listen", err)
@@ -125,7 +130,7 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	group.Go(func() error { return r.Serve(ctx, ln) })
-	note("ready: relay %s listens on %s", id.Credential.ID(), where)
+	note("ready: relay %s listens on %s", r.ID(), where)
 	ready()
 	for {
 		select {

@@ -19,7 +19,8 @@ func verifyCommand(g *globals) *cobra.Command {
 		Use:   "verify [FILE]",
 		Short: "Check signed events offline",
 		Long: `Check the lines that "weir sub --signed" printed against this home's trust anchors.
-No relay and no key is needed. A credential is judged as of the signed time.`,
+No relay and no key is needed. A credential is judged as of the signed time,
+and against the revocations that this home had heard of when it last connected.`,
 		Example: `  weir sub quake 'mag >= 4.5' --signed --count 10 > signed.jsonl
   weir verify signed.jsonl`,
 		Args: checkArgs,
@@ -28,12 +29,16 @@ No relay and no key is needed. A credential is judged as of the signed time.`,
 			if err != nil {
 				return err
 			}
+			verifier, err := client.OpenVerifier(h.Dir())
+			if err != nil {
+				return err
+			}
 			in, err := openInput(args)
 			if err != nil {
 				return err
 			}
 			defer in.Close()
-			return verify(g, client.NewVerifier(h.Roots()), in)
+			return verify(g, verifier, in)
 		},
 	}
 }

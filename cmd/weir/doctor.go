@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+)
+
+const (
+	passed  = "ok"
+	warned  = "warn"
+	flunked = "fail"
+
+	// A relay refuses packets from a clock that is further off than fatalSkew.
+	fatalSkew    = 30 * time.Second
+	worryingSkew = 5 * time.Second
+	endWarning   = 30 * day
+)
+
+// A finding is the outcome of one check. Unless it passed, its message has the fix.
+type finding struct {
+	Check   string `json:"check"`
+	Result  string `json:"result"`
+	Message string `json:"message"`
+}
+
+func found(check, result, format string, args ...any) finding {
+	return finding{check, result, fmt.Sprintf(format, args...)}
+}
+
+func doctorCommand(g *globals) *cobra.Command {
+	timeout := duration(callTimeout)
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Check this home's keys, credentials, relay and clock",
+		Long:    "Check this home, and say how to fix each fault. The exit status is 1 if a check fails.",
+		Example: "  weir doctor\n  weir doctor --home ./sensor --json",
+		Args:    checkArgs,
+		RunE: func(*cobra.Command, []string) error {
+			findings := examine(g, timeout)
+			err := printTable(g, findings, "RESULT CHECK DETAIL", func(f finding) []string { return []string{f.Result, f.Check, f.Message} })
+			failures := 0
+			for _, f := range findings {
+				if f.Result == flunked {
+					failures++
+				}
+			}
+			if err == nil && failures > 0 {
+				return alreadyTold{exitFailed, fmt.Sprintf("%d of %d checks failed", failures, len(findings))}
+			}
+			return err
+		},
+	}
+	cmd.Flags().Var(&timeout, "timeout", "give up on the relay after this long; 0 waits for ever")
+	return cmd
+}
+
+func examine(g *globals, timeout duration) []finding {
+	h, err := g.openHome()
+	if err != nil {
+		return []finding{found("home", flunked, "%v", err)}
+	}
+	findings := []finding{checkKeys(h), checkFiles(h)}
+	if findings[0].Result == passed {
+		// This comes before the credentials, since connecting may renew one.
+		findings = append(findings, checkRelay(g, h, timeout)...)
+	}
+	credentials, err := h.Credentials()
+	if err != nil {
+		return append(findings, found("credential", flunked, "%v", err))
+	}
+	revoked, err := h.Revoked()
+	if err != nil {
+		findings = append(findings, found("revocations", flunked, "%v", err))
+	}
+	for _, c := range credentials {
+		findings = append(findings, checkCredential(c, revoked, time.Now()))
+	}
+	if h.HasRoot() {
+		return append(findings, found("root", warned, "its key is in the home, where a thief would get it with the issuer's; move the folder root offline"))
+	}
+	return append(findings, found("root", passed, "its key is not in the home"))
+}
+
+func checkKeys(h *home.Home) finding {
+	if _, err := h.Identities(); err != nil {
+		return found("keys", flunked, "%v", err)
+	}
+	return found("keys", passed, "they open, and match their credentials")
+}
+
+func checkFiles(h *home.Home) finding {
+	if exposed := h.Exposed(); len(exposed) > 0 {
+		return found("files", flunked, "%s is open to other users; run `chmod -R go= %s`", exposed[0], shellQuote(h.Dir()))
+	}
+	return found("files", passed, "only their owner can read them")
+}
+
+func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
+	ctx, cancel := timeout.bound(context.Background())
+	defer cancel()
+	var skew time.Duration
+	s, err := newSession(g, h, timeout)
+	if err == nil {
+		err = s.attempt(ctx, func(_ context.Context, conn *admin.Conn) error {
+			skew = conn.Skew()
+			return nil
+		})
+	}
+	if err != nil {
+		return []finding{found("relay", flunked, "%v", timeout.explain(err))}
+	}
+	return []finding{found("relay", passed, "%s answers, and accepts this home", s.address), checkClock(skew)}
+}
+
+func checkClock(skew time.Duration) finding {
+	skew = skew.Abs().Round(time.Millisecond)
+	if skew < worryingSkew {
+		return found("clock", passed, "%s from the relay's", skew)
+	}
+	result := warned
+	if skew >= fatalSkew {
+		result = flunked
+	}
+	return found("clock", result, "%s from the relay's, which refuses packets beyond %s; set both clocks by NTP", skew, fatalSkew)
+}
+
+func checkCredential(c *identity.Credential, revoked identity.Revocations, now time.Time) finding {
+	check := "credential " + c.Name()
+	if err := revoked.Check(c); err != nil {
+		return found(check, flunked, "%v", err)
+	}
+	claims := c.Claims()
+	renewable := claims.RenewUntil.After(now)
+	end, fix := c.Expires(), "ask the operator for a new invite"
+	if claims.RenewUntil.After(end) {
+		end, fix = claims.RenewUntil, fmt.Sprintf("ask the operator to run `weir renew %s --renewable 365d`", c.ID())
+	}
+	if len(c.Sponsors()) == 0 {
+		fix = "run `weir rotate issuer`"
+	}
+	switch err := c.ValidAt(now); {
+	case !end.After(now):
+		return found(check, flunked, "it ended at %s; %s", when(end), fix)
+	case err != nil && now.Before(c.Expires()):
+		return found(check, flunked, "%v", err)
+	case end.Sub(now) < endWarning:
+		return found(check, warned, "it ends for good at %s; %s", when(end), fix)
+	case err != nil:
+		return found(check, warned, "it expired at %s; connecting to the relay renews it, until %s", when(c.Expires()), when(end))
+	case renewable:
+		return found(check, passed, "valid until %s, renewable until %s", when(c.Expires()), when(claims.RenewUntil))
+	}
+	return found(check, passed, "valid until %s", when(end))
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+)
+
+func renewCommand(g *globals) *cobra.Command {
+	var renewable duration
+	cmd := calling(g, &cobra.Command{
+		Use:   "renew [TARGET]",
+		Short: "Renew this home's credential now, or let another party renew for longer",
+		Long: `Renew this home's credential now, and print its new expiry. There is seldom need:
+every command that connects renews it when it is due.
+
+With TARGET and --renewable, an admin moves the end of that party's renewals.`,
+		Example: "  weir renew\n  weir renew sensor --renewable 365d",
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if (len(args) > 0) != (renewable > 0) {
+				return badInputf("TARGET and --renewable go together, as in `weir renew sensor --renewable 365d`")
+			}
+			return nil
+		},
+	}, func(s *session, args []string) error {
+		if len(args) == 0 {
+			return renew(s)
+		}
+		holder, err := callOne(s, admin.Extend, admin.Extension{Target: args[0], Renewable: renewable.seconds()})
+		if err != nil {
+			return err
+		}
+		return report(g, holder, "%q, id %s, may renew until %s.", holder.Name, holder.ID, when(holder.RenewUntil))
+	})
+	cmd.Flags().Var(&renewable, "renewable", "how long from now TARGET may renew")
+	return cmd
+}
+
+func renew(s *session) error {
+	var renewed *identity.Credential
+	err := s.connected(func(ctx context.Context, conn *admin.Conn) error {
+		_, err := admin.Do(ctx, conn, admin.Renew, admin.None{})
+		renewed = conn.Credential()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.home.SaveCredential(renewed); err != nil {
+		return err
+	}
+	note("Renewed. %s", lifeOf(renewed))
+	if s.json {
+		return printJSON(renewed)
+	}
+	_, err = fmt.Println(when(renewed.Expires()))
+	return err
+}
+
+func lifeOf(c *identity.Credential) string {
+	if until := c.Claims().RenewUntil; !until.IsZero() {
+		return fmt.Sprintf("The credential lasts until %s, and renews itself until %s.", when(c.Expires()), when(until))
+	}
+	return fmt.Sprintf("The credential lasts until %s, and cannot be renewed.", when(c.Expires()))
+}

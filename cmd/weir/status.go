@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/admin"
+)
+
+func statusCommand(g *globals) *cobra.Command {
+	return calling(g, &cobra.Command{
+		Use:     "status",
+		Short:   "Print the relay's account of itself",
+		Example: "  weir status\n  weir status --relay relay.example:7460 --json",
+	}, func(s *session, _ []string) error {
+		st, err := callOne(s, admin.Status, admin.None{})
+		if err != nil {
+			return err
+		}
+		if g.json {
+			return printJSON(st)
+		}
+		rows := [][]string{
+			{"relay", st.Relay.String()},
+			{"address", s.address},
+			{"root", st.Root.String()},
+			{"started", when(st.Started)},
+			{"credential expires", when(st.Expires)},
+			{"issuer expires", when(st.IssuerExpires)},
+			{"connections", strconv.Itoa(st.Connections)},
+			{"subscriptions", strconv.Itoa(st.Subscriptions)},
+			{"events admitted", strconv.FormatInt(st.Admitted, 10)},
+			{"identities", strconv.Itoa(st.Holders)},
+			{"open invites", strconv.Itoa(st.Invites)},
+			{"revocations", strconv.Itoa(st.Revocations)},
+			{"trusted roots", strconv.Itoa(st.TrustedRoots)},
+			{"open enrolment", strconv.FormatBool(st.OpenEnrolment)},
+		}
+		for _, r := range st.Refusals {
+			verb := "refused"
+			if r.Observed {
+				verb = "observed"
+			}
+			rows = append(rows, []string{fmt.Sprintf("%s: %s", verb, r.Reason), strconv.FormatInt(r.Count, 10)})
+		}
+		for _, warning := range st.Warnings {
+			rows = append(rows, []string{"warning", warning})
+		}
+		return printRows(rows)
+	})
+}

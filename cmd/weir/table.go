@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/weir-relay/weir/internal/admin"
+)
+
+// printTable prints a row for each item, or with --json the items themselves.
+func printTable[Item any](g *globals, items []Item, heading string, row func(Item) []string) error {
+	if g.json {
+		for _, item := range items {
+			if err := printJSON(item); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if len(items) == 0 {
+		note("There are none.")
+		return nil
+	}
+	rows := [][]string{strings.Fields(heading)}
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
+	return printRows(rows)
+}
+
+func printRows(rows [][]string) error {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(printable(cell), "-")
+		}
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	return w.Flush()
+}
+
+// printable keeps text that others chose from steering the terminal or forging a row.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+// report tells a person what was done, and with --json also prints it.
+func report(g *globals, done any, format string, args ...any) error {
+	note("%s", printable(fmt.Sprintf(format, args...)))
+	if g.json {
+		return printJSON(done)
+	}
+	return nil
+}
+
+func when(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+func (d duration) seconds() admin.Seconds { return admin.Seconds(time.Duration(d).Seconds()) }

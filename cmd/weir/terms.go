@@ -1,0 +1,99 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/units"
+)
+
+const (
+	defaultRate = 5000
+	// Unless it is stated, the byte rate is bytesPerEvent for each event, and at
+	// least leastByteRate.
+	bytesPerEvent = 1 << 10
+	leastByteRate = 1 << 20
+)
+
+// claimFlags say what a new credential allows.
+type claimFlags struct {
+	domain, byteRate          string
+	publish, subscribe, roles []string
+	wide                      bool
+	rate                      float64
+	burst                     int
+	ttl, renewable            duration
+}
+
+func (c *claimFlags) register(cmd *cobra.Command) {
+	f := cmd.Flags()
+	c.ttl, c.renewable = duration(24*time.Hour), duration(365*24*time.Hour)
+	f.StringArrayVar(&c.publish, "publish", nil, "a `GRANT` to publish: TYPE, 'TYPE: FILTER' or '*'; may be repeated")
+	f.StringArrayVar(&c.subscribe, "subscribe", nil, "a `GRANT` to subscribe; may be repeated")
+	f.BoolVar(&c.wide, "wide", false, "exempt the grants from black-hole checks, as an archiver needs")
+	f.StringSliceVar(&c.roles, "role", nil, "a `ROLE`: relay, admin or issuer")
+	f.StringVar(&c.domain, "domain", "", "the holder's DNS `NAME`, which blacklists can list")
+	f.Float64Var(&c.rate, "rate", defaultRate, "events a second; 0 is no limit")
+	f.IntVar(&c.burst, "burst", 0, "events at once (default one second's worth)")
+	f.StringVar(&c.byteRate, "byte-rate", "", "`SIZE` a second (default 1KiB for each event of --rate, at least 1MiB)")
+	f.Var(&c.ttl, "ttl", "how long the credential lasts")
+	f.Var(&c.renewable, "renewable", "how long its holder may renew it; 0 is never")
+}
+
+func (c *claimFlags) terms(name string) (t admin.Terms, err error) {
+	t = admin.Terms{
+		Name: name, Domain: c.domain, Publish: c.publish, Subscribe: c.subscribe, Wide: c.wide,
+		Rate: c.rate, Burst: c.burst, TTL: c.ttl.seconds(), Renewable: c.renewable.seconds(),
+	}
+	if c.ttl == 0 {
+		return t, badInputf("--ttl must be above 0, such as 24h")
+	}
+	for _, role := range c.roles {
+		t.Roles = append(t.Roles, identity.Role(role))
+	}
+	if slices.Contains(t.Roles, identity.RoleRelay) && len(t.Publish)+len(t.Subscribe) == 0 {
+		t.Publish, t.Subscribe = []string{event.AnyType}, []string{event.AnyType}
+	}
+	if err := checkGrants("--publish", t.Publish); err != nil {
+		return t, err
+	}
+	if err := checkGrants("--subscribe", t.Subscribe); err != nil {
+		return t, err
+	}
+	t.ByteRate, err = c.bytesPerSecond()
+	return t, err
+}
+
+func checkGrants(flag string, texts []string) error {
+	for _, text := range texts {
+		if _, err := identity.ParseGrant(text); err != nil {
+			return badInputf("%s: %w", flag, err)
+		}
+	}
+	return nil
+}
+
+func (c *claimFlags) bytesPerSecond() (float64, error) {
+	switch {
+	case c.byteRate != "":
+		size, err := units.ParseSize(c.byteRate)
+		if err != nil {
+			return 0, badInputf("--byte-rate: %w", err)
+		}
+		return float64(size), nil
+	case c.rate > 0:
+		return max(leastByteRate, c.rate*bytesPerEvent), nil
+	}
+	return 0, nil
+}
+
+func warnOfNoGrants(t admin.Terms) {
+	if len(t.Publish)+len(t.Subscribe) == 0 {
+		note("It has no grants, so it can neither publish nor subscribe; see --publish and --subscribe.")
+	}
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+)
+
+func trustCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "trust",
+		Short:   "Trust other organisations' roots for some types",
+		Example: "  weir trust export > ours.pem\n  weir trust add theirs.pem --types quake,tide --name coastguard",
+		Args:    cobra.NoArgs,
+		RunE:    needSubcommand,
+	}
+	cmd.AddCommand(trustExportCommand(g), trustAddCommand(g), trustListCommand(g), trustRemoveCommand(g))
+	return cmd
+}
+
+func trustExportCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "export",
+		Short:   "Print the public key of this home's root, as PEM",
+		Example: "  weir trust export > ours.pem",
+		Args:    checkArgs,
+		RunE: func(*cobra.Command, []string) error {
+			h, err := g.openHome()
+			if err != nil {
+				return err
+			}
+			text, err := h.RootPEM()
+			if err != nil {
+				return err
+			}
+			root := h.Credential().Root().String()
+			if g.json {
+				return printJSON(struct {
+					Root string `json:"root"`
+					PEM  string `json:"pem"`
+				}{root, string(text)})
+			}
+			note("This is the root %s. Have the other side compare that id with what `weir trust add` prints.", root)
+			_, err = os.Stdout.Write(text)
+			return err
+		},
+	}
+}
+
+func trustAddCommand(g *globals) *cobra.Command {
+	var trusted admin.Trusted
+	cmd := calling(g, &cobra.Command{
+		Use:   "add FILE --types A,B",
+		Short: "Accept the parties under another root, for the types named",
+		Long: `Accept the parties under the root in FILE, which comes from "weir trust export", for
+the types named. They are never admins here. Subscribers learn of it from the relay.`,
+		Example: "  weir trust add theirs.pem --types quake,tide --name coastguard",
+	}, func(s *session, args []string) error {
+		roots, err := home.ReadRoots(args[0])
+		if _, statErr := os.Stat(args[0]); statErr != nil {
+			return badInputf("%w; name the file that `weir trust export` printed at the other site", statErr)
+		}
+		if err != nil || len(roots.Keys()) != 1 {
+			return badInputf("%s does not hold one root's public key; use what `weir trust export` prints at the other site", args[0])
+		}
+		trusted.Key = roots.Keys()[0]
+		added, err := callOne(s, admin.TrustAdd, trusted)
+		if err != nil {
+			return err
+		}
+		return report(g, added, "The root %s is trusted for %s.", added.Root, strings.Join(added.Types, ", "))
+	})
+	f := cmd.Flags()
+	f.StringSliceVar(&trusted.Types, "types", nil, "the `TYPES` to trust it for; '*' is all")
+	f.StringVar(&trusted.Name, "name", "", "a `NAME` to know it by")
+	f.BoolVar(&trusted.Wide, "wide", false, "honour its wide grants, which may read whole feeds")
+	_ = cmd.MarkFlagRequired("types") // fails only on an unknown flag
+	return cmd
+}
+
+func trustListCommand(g *globals) *cobra.Command {
+	return calling(g, &cobra.Command{
+		Use:     "list",
+		Short:   "List the other roots that the relay trusts",
+		Example: "  weir trust list",
+	}, func(s *session, _ []string) error {
+		roots, err := call(s, admin.TrustList, admin.None{})
+		if err != nil {
+			return err
+		}
+		return printTable(g, roots, "NAME TYPES WIDE ROOT", func(t admin.Trusted) []string {
+			return []string{t.Name, strings.Join(t.Types, ","), strconv.FormatBool(t.Wide), t.Root.String()}
+		})
+	})
+}
+
+func trustRemoveCommand(g *globals) *cobra.Command {
+	return calling(g, &cobra.Command{
+		Use:     "remove TARGET",
+		Short:   "Stop trusting a root, by its name or id",
+		Example: "  weir trust remove coastguard",
+	}, func(s *session, args []string) error {
+		removed, err := callOne(s, admin.TrustRemove, admin.Target{Target: args[0]})
+		if err != nil {
+			return err
+		}
+		return report(g, removed, "The root %s is no longer trusted.", removed.Root)
+	})
+}
