@@ -56,7 +56,8 @@ func newCredential(chain string, root anchor, steps []step) (*Credential, error)
 		c.expires = root.end
 	}
 	if root.limit != nil {
-		c.roles = []Role{RoleRelay, RoleIssuer}
+		c.roles = slices.DeleteFunc(c.roles, func(r Role) bool { return r == RoleAdmin || !root.voucher.Has(r) })
+		c.allowance = root.voucher.allowance
 	}
 	c.signer.ID = root.id.String()
 	seen := []ID{root.id}
@@ -83,8 +84,15 @@ func newCredential(chain string, root anchor, steps []step) (*Credential, error)
 		}
 		c.signer = filter.Signer{ID: s.id.String(), Name: s.Name, IssuerID: c.signer.ID, IssuerName: c.signer.Name}
 	}
+	if top := steps[len(steps)-1]; c.hearsay(0) {
+		c.signer.IssuerID, c.signer.IssuerName = top.id.String(), top.Name
+	}
 	return c, nil
 }
+
+// hearsay reports whether only another organisation says who issued step i. It could
+// name one of our own issuers there, so that issuer is neither credited nor charged.
+func (c *Credential) hearsay(i int) bool { return c.root.limit != nil && c.steps[i].proxied }
 
 // hashChain leaves the signatures out, since a signer can make many for one text.
 func hashChain(chain string) [sha256.Size]byte {
@@ -119,7 +127,12 @@ func (c *Credential) Root() ID { return c.root.id }
 
 // Voucher returns the issuer that vouches for the chain's root, if that is another
 // organisation's.
-func (c *Credential) Voucher() (ID, bool) { return c.root.voucher, c.root.limit != nil }
+func (c *Credential) Voucher() (ID, bool) {
+	if c.root.voucher == nil {
+		return ID{}, false
+	}
+	return c.root.voucher.ID(), true
+}
 
 // Signer returns the holder and its issuer as filters see them, which the
 // caller must not change. A root has an id but no name.
@@ -146,8 +159,10 @@ func (c *Credential) Allowance() Allowance { return c.allowance }
 // Sponsors returns the issuers between the holder and the root, nearest first.
 func (c *Credential) Sponsors() []Sponsor {
 	var sponsors []Sponsor
-	for _, s := range c.steps[1:] {
-		sponsors = append(sponsors, Sponsor{ID: s.id, Name: s.Name, Allowance: s.Allowance})
+	for below, s := range c.steps[1:] {
+		if !c.hearsay(below) {
+			sponsors = append(sponsors, Sponsor{ID: s.id, Name: s.Name, Allowance: s.Allowance})
+		}
 	}
 	return sponsors
 }
@@ -168,6 +183,9 @@ func (c *Credential) ValidAt(t time.Time) error {
 
 func (c *Credential) expiredError() error {
 	when := c.expires.Format(time.RFC3339)
+	if c.root.end.Equal(c.expires) && c.root.limit != nil {
+		return fmt.Errorf("%w: that of %q ended at %s with the trust in its root; ask the relay's operator to renew that", ErrExpired, c.Name(), when)
+	}
 	if c.root.end.Equal(c.expires) {
 		return fmt.Errorf("%w: that of %q ended at %s with its root, which was replaced; get one under the new root", ErrExpired, c.Name(), when)
 	}

@@ -11,7 +11,7 @@ import (
 type Step struct {
 	Key ed25519.PublicKey
 	Claims
-	// Proxied says that an issuer further up signed it, in its own issuer's stead.
+	// Proxied says that the issuer directly below the root signed it, in its own issuer's stead.
 	Proxied bool
 }
 
@@ -26,7 +26,8 @@ func (c *Credential) Steps() []Step {
 
 // Reissue signs a whole chain below id's own step, given with the holder first. So
 // an issuer can renew the holders of those it has delegated to, without their keys;
-// the holders stay below them, and within their grants and budgets.
+// the holders stay below them, and within their grants and budgets. Only an issuer
+// directly below a root can reissue more than one step.
 func (id *Identity) Reissue(steps []Step) (*Credential, error) {
 	if _, err := publicOf(id.Key); err != nil {
 		return nil, err

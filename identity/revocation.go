@@ -54,7 +54,7 @@ func (r Revocations) Check(c *Credential) error {
 			return fmt.Errorf("%w: that of %q was taken back with the invite %s; ask the relay's operator for a new one", ErrRevoked, c.Name(), s.Invite)
 		}
 	}
-	if r.Has(c.root.id.String()) || c.root.limit != nil && r.Has(c.root.voucher.String()) {
+	if r.Has(c.root.id.String()) || c.root.limit != nil && r.Check(c.root.voucher) != nil {
 		return fmt.Errorf("%w: the root of %q is no longer trusted; ask the relay's operator", ErrRevoked, c.Name())
 	}
 	return nil

@@ -37,10 +37,10 @@ type Roots struct {
 type anchor struct {
 	party
 	successor ID
-	end       time.Time // when its successor has wholly taken over
+	end       time.Time // when its successor has wholly taken over, or its vouch is over
 
 	limit   []Grant // what another's root is trusted for
-	voucher ID
+	voucher *Credential
 }
 
 func (r Roots) find(id ID) int {
@@ -117,6 +117,11 @@ func (r Roots) verify(chain string) (*Credential, error) {
 		}
 		if steps[i].proxied = signer.id != parent; p.Issuer != parent.String() {
 			return nil, errors.New("a token's iss is not the next key in the chain")
+		}
+		// Any issuer can put another's key below itself. If it could also sign in
+		// that key's stead, it could pose as that issuer and spend its budget.
+		if steps[i].proxied && signer.id != steps[len(steps)-1].id {
+			return nil, errors.New("a token is signed in its issuer's stead, which only the issuer directly below the root may do")
 		}
 		if steps[i].party, err = p.holder(); err != nil {
 			return nil, err

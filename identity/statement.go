@@ -41,6 +41,9 @@ func (s *statement) sign(typ string, key ed25519.PrivateKey, root ed25519.Public
 	if err := checkKey(root); err != nil {
 		return "", fmt.Errorf("the root's key: %w", err)
 	}
+	if !inRange(end) {
+		return "", errors.New("the end is missing or out of range; give one between 1970 and 9999")
+	}
 	s.Issuer, s.ExpiresAt, s.Root = IDOf(public).String(), jwt.NewNumericDate(end), publicJWK(root)
 	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, s)
 	token.Header["typ"] = typ
@@ -48,7 +51,7 @@ func (s *statement) sign(typ string, key ed25519.PrivateKey, root ed25519.Public
 }
 
 // Vouch returns a statement that makes another organisation's root trusted, until
-// end, for the given types. Its parties are never admins here, and their wide grants
+// end or id's own expiry, for the given types. Its parties are never admins here, and their wide grants
 // count only if wide is set. id must be an issuer and an admin, directly below a root.
 func (id *Identity) Vouch(root ed25519.PublicKey, types []string, wide bool, end time.Time) (string, error) {
 	s := &statement{Types: types, Wide: wide}
@@ -56,7 +59,10 @@ func (id *Identity) Vouch(root ed25519.PublicKey, types []string, wide bool, end
 		return "", err
 	}
 	token, err := s.sign(vouchType, id.Key, root, end)
-	return token + tokenSeparator + id.Credential.chain, err
+	if err != nil {
+		return "", err
+	}
+	return token + tokenSeparator + id.Credential.chain, nil
 }
 
 // limit returns the grants that a vouch by issuer comes to.
@@ -89,47 +95,75 @@ func Succeed(old ed25519.PrivateKey, next ed25519.PublicKey, end time.Time) (str
 
 // With returns r's own roots with what the statements add to them: successors, and
 // other roots that are vouched for at the time now. It also returns the statements
-// that it believed, and ignores the rest. A root's first successor is its only one.
+// that it believed, and ignores the rest. Order counts: a root's first successor is
+// its only one, and its first vouch likewise.
 func (r Roots) With(now time.Time, statements []string) (_ Roots, believed []string) {
 	r.anchors = slices.DeleteFunc(slices.Clone(r.anchors), func(a anchor) bool { return a.limit != nil })
 	statements = statements[:min(len(statements), maxStatements)]
 	for _, text := range statements {
-		s, signer, next, err := openStatement(text, successorType, r.parties())
-		if err != nil {
-			continue
-		}
-		if old := &r.anchors[r.find(signer.id)]; old.successor == next.id || old.successor == (ID{}) && next.id != old.id {
-			old.successor, old.end = next.id, s.ExpiresAt.UTC()
-			if believed = append(believed, text); r.find(next.id) < 0 {
-				r.anchors = append(r.anchors, anchor{party: next})
-			}
+		if !slices.Contains(believed, text) && r.addSuccessor(text) {
+			believed = append(believed, text)
 		}
 	}
 	for _, text := range statements {
-		token, chain, _ := strings.Cut(text, tokenSeparator)
-		issuer, err := r.verify(chain)
-		if err != nil || issuer.ValidAt(now) != nil {
-			continue
-		}
-		s, _, root, err := openStatement(token, vouchType, []party{issuer.steps[0].party})
-		if err != nil || !now.Before(s.ExpiresAt.Time) || r.find(root.id) >= 0 {
-			continue
-		}
-		if limit, err := s.limit(issuer); err == nil {
-			r.anchors, believed = append(r.anchors, anchor{party: root, limit: limit, voucher: issuer.ID()}), append(believed, text)
+		if r.addVouched(now, text) {
+			believed = append(believed, text)
 		}
 	}
 	return r, believed
 }
 
+func (r *Roots) addSuccessor(text string) bool {
+	s, signer, next, err := openStatement(text, successorType, r.parties())
+	if err != nil || next.id == signer.id {
+		return false
+	}
+	// Whoever holds a retired key can neither choose again nor put off its end.
+	old, end := &r.anchors[r.find(signer.id)], s.ExpiresAt.UTC()
+	if old.successor != (ID{}) && (old.successor != next.id || end.After(old.end)) {
+		return false
+	}
+	old.successor, old.end = next.id, end
+	if r.find(next.id) < 0 {
+		r.anchors = append(r.anchors, anchor{party: next})
+	}
+	return true
+}
+
+func (r *Roots) addVouched(now time.Time, text string) bool {
+	token, chain, _ := strings.Cut(text, tokenSeparator)
+	issuer, err := r.verify(chain)
+	if err != nil || issuer.ValidAt(now) != nil {
+		return false
+	}
+	s, _, root, err := openStatement(token, vouchType, []party{issuer.steps[0].party})
+	if err != nil || !now.Before(s.ExpiresAt.Time) || r.find(root.id) >= 0 {
+		return false
+	}
+	limit, err := s.limit(issuer)
+	if err != nil {
+		return false
+	}
+	end := s.ExpiresAt.UTC()
+	if issuer.expires.Before(end) {
+		end = issuer.expires
+	}
+	r.anchors = append(r.anchors, anchor{party: root, end: end, limit: limit, voucher: issuer})
+	return true
+}
+
 func openStatement(token, typ string, signers []party) (s *statement, signer, root party, err error) {
+	// A statement has the bounds and the alphabet of a chain.
+	if _, err := splitChain(token); err != nil {
+		return nil, signer, root, err
+	}
 	s = new(statement)
 	_, err = tokenParser.ParseWithClaims(token, s, func(t *jwt.Token) (_ any, err error) {
 		signer, err = findSigner(t, typ, s.Issuer, signers)
 		return signer.key, err
 	})
-	if err == nil && s.ExpiresAt == nil {
-		err = errors.New("a statement lacks exp")
+	if err == nil && (s.ExpiresAt == nil || !inRange(s.ExpiresAt.Time)) {
+		err = errors.New("a statement's exp is missing or out of range")
 	}
 	if err == nil {
 		root, err = s.Root.party()

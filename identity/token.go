@@ -70,7 +70,7 @@ func (p *payload) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*fields)(p))
 }
 
-// signToken signs a step below parent, with parent's key or that of an issuer above it.
+// signToken signs a step below parent, with parent's key or that of the chain's top issuer.
 func signToken(key ed25519.PrivateKey, parent ID, holder ed25519.PublicKey, c Claims) (string, error) {
 	p := &payload{
 		RegisteredClaims: jwt.RegisteredClaims{
