@@ -1,10 +1,12 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
@@ -59,6 +61,8 @@ func (e *embedded) start(dir string, isNew bool) (_ *Store, err error) {
 	if err != nil {
 		return nil, err
 	}
+	writable, stopWrites := context.WithCancelCause(context.Background())
+	e.log.stopWrites = stopWrites
 	e.server.SetLogger(&e.log, false, false)
 	e.server.Start() // with nothing to listen on, it returns once it is ready or has failed
 	if e.log.fatal.Load() {
@@ -70,7 +74,7 @@ func (e *embedded) start(dir string, isNew bool) (_ *Store, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := attach(e.conn, dir, isNew)
+	s, err := attach(writable, e.conn, dir, isNew)
 	if err == nil && isNew {
 		err = writeFormat(dir)
 	}
@@ -92,8 +96,9 @@ func (e *embedded) stop() error {
 // A quietLog prints nothing. It keeps the server's first complaint, since the log
 // is the only place where the server says why it cannot start or load a stream.
 type quietLog struct {
-	first atomic.Pointer[string]
-	fatal atomic.Bool
+	first      atomic.Pointer[string]
+	fatal      atomic.Bool
+	stopWrites context.CancelCauseFunc
 }
 
 func (l *quietLog) annotate(err error) error {
@@ -112,7 +117,15 @@ func (l *quietLog) Fatalf(format string, v ...any) {
 	l.fatal.Store(true)
 }
 
-func (l *quietLog) Errorf(format string, v ...any) { l.Warnf(format, v...) }
-func (*quietLog) Noticef(string, ...any)           {}
-func (*quietLog) Debugf(string, ...any)            {}
-func (*quietLog) Tracef(string, ...any)            {}
+// Errorf passes on a failure of the disk. The server does not answer such a write,
+// which would otherwise wait out its timeout and never learn why.
+func (l *quietLog) Errorf(format string, v ...any) {
+	l.Warnf(format, v...)
+	if _, cause, ok := strings.Cut(fmt.Sprintf(format, v...), "critical write error: "); ok {
+		l.stopWrites(errors.New(cause))
+	}
+}
+
+func (*quietLog) Noticef(string, ...any) {}
+func (*quietLog) Debugf(string, ...any)  {}
+func (*quietLog) Tracef(string, ...any)  {}

@@ -4,6 +4,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,8 +53,9 @@ type Record struct {
 
 // A Store is safe for concurrent use.
 type Store struct {
-	place string // for messages
-	js    jetstream.JetStream
+	place    string // for messages
+	js       jetstream.JetStream
+	writable context.Context // ends, with the cause, when the server can write no more
 
 	mu      sync.RWMutex // shared by calls under way; All and Close hold it alone
 	release func() error // nil once closed
@@ -61,7 +63,7 @@ type Store struct {
 
 // attach finds the streams behind conn, making them only if the store is new: to
 // replace a lost stream with an empty one would forget every revocation.
-func attach(conn *nats.Conn, place string, isNew bool) (*Store, error) {
+func attach(writable context.Context, conn *nats.Conn, place string, isNew bool) (*Store, error) {
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return nil, err
@@ -81,7 +83,7 @@ func attach(conn *nats.Conn, place string, isNew bool) (*Store, error) {
 			return nil, err
 		}
 	}
-	return &Store{place: place, js: js}, nil
+	return &Store{place: place, js: js, writable: writable}, nil
 }
 
 // Put sets a key's value. A key is words of a-z, 0-9, _ and -, joined by dots.
@@ -162,10 +164,10 @@ func (s *Store) write(m *nats.Msg) error {
 	if s.release == nil {
 		return explain("write to", s.place, ErrClosed)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithTimeout(s.writable, timeout)
 	defer cancel()
 	if _, err := s.js.PublishMsg(ctx, m); err != nil {
-		return explain("write to", s.place, err)
+		return explain("write to", s.place, cmp.Or(context.Cause(s.writable), err))
 	}
 	return nil
 }

@@ -1,0 +1,82 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+func TestSecondOpenerIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	first := open(t, dir)
+	for range 2 { // a refusal must leave the lock as it was
+		if _, err := Open(dir); !errors.Is(err, ErrInUse) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	check(t, first.Put("a", nil))
+	check(t, first.Close())
+	open(t, dir)
+}
+
+func TestUnknownFormatIsLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	for text, want := range map[string]string{"2\n": "upgrade weir", "": "is damaged", "0": "is damaged"} {
+		check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o600))
+		_, err := Open(dir)
+		wantError(t, err, want)
+		if entries, _ := os.ReadDir(dir); len(entries) != 2 {
+			t.Errorf("more than the format and the lock: %v", entries)
+		}
+	}
+}
+
+func TestLostStreamIsNotReplaced(t *testing.T) {
+	dir := t.TempDir()
+	check(t, open(t, dir).Close())
+	check(t, os.WriteFile(filepath.Join(dir, "jetstream", "$G", "streams", recordStream, "meta.inf"), nil, 0o600))
+	_, err := Open(dir)
+	wantError(t, err, "restore the home from a backup")
+}
+
+func TestFailedStartGivesItsCause(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "jetstream"), nil, 0o600))
+	_, err := Open(dir)
+	wantError(t, err, "not a directory")
+}
+
+// fill writes without waiting for each ack.
+func fill(t testing.TB, s *Store, n int, subject func(i int) string, value func(i int) []byte) {
+	for i := range n {
+		_, err := s.js.PublishAsync(subject(i), value(i), jetstream.WithStallWait(timeout))
+		check(t, err)
+	}
+	<-s.js.PublishAsyncComplete()
+}
+
+func BenchmarkOpenEmpty(b *testing.B) {
+	dir := b.TempDir()
+	for b.Loop() {
+		check(b, open(b, dir).Close())
+	}
+}
+
+func BenchmarkOpenAndRead250000(b *testing.B) {
+	const n = 250_000
+	dir := b.TempDir()
+	s := open(b, dir)
+	fill(b, s, n, func(i int) string { return recordPrefix + "holder." + strconv.Itoa(i) }, func(int) []byte { return make([]byte, 300) })
+	check(b, s.Close())
+	for b.Loop() {
+		s := open(b, dir)
+		if got := len(contents(b, s)); got != n {
+			b.Fatalf("%d records", got)
+		}
+		check(b, s.Close())
+	}
+}
