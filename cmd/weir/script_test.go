@@ -91,10 +91,11 @@ func (s *story) feed(args []string) {
 	s.ts.Check(err)
 }
 
-// signal NAME SIGNAL sends HUP, INT, TERM, STOP or CONT.
+// signal NAME SIGNAL sends HUP, INT, TERM, KILL, STOP or CONT.
 func (s *story) signal(args []string) {
 	signals := map[string]os.Signal{
 		"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "STOP": syscall.SIGSTOP, "CONT": syscall.SIGCONT,
+		"KILL": syscall.SIGKILL,
 	}
 	s.ts.Check(s.process(args[0]).cmd.Process.Signal(signals[args[1]]))
 }
