@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -54,6 +55,7 @@ func (c *Client) failure(what string, err error) *Refusal {
 func (c *Client) serve(ctx context.Context, l *link) *Refusal {
 	c.outflow.connected(time.Now(), l.Credit, c.self.Credential().Allowance())
 	c.claims.connected()
+	c.signers.forget() // the relay sends them again, and the roots may have changed
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.receive(l) })
 	group.Go(func() error {
@@ -118,9 +120,16 @@ func (c *Client) handle(now time.Time, l *link, kind wire.Kind, body []byte) err
 	case wire.KindCredential:
 		c.signers.learn(string(body))
 		return nil
-	case wire.KindRenewed, wire.KindTrust:
+	case wire.KindRenewed:
 		err := c.self.Learn(l.Greeting, kind, body)
 		c.outflow.setAllowance(now, c.self.Credential().Allowance())
+		return err
+	case wire.KindTrust:
+		before := c.self.Statements()
+		err := c.self.Learn(l.Greeting, kind, body)
+		if !slices.Equal(before, c.self.Statements()) {
+			c.signers.forget()
+		}
 		return err
 	case wire.KindClose:
 		return wire.ParseClose(body)

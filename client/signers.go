@@ -82,6 +82,17 @@ func (ss *signers) find(now time.Time, hash [32]byte) *signer {
 	return s
 }
 
+// forget drops the known credentials, which are then verified anew as they are needed.
+func (ss *signers) forget() {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for _, hash := range ss.byHash.Keys() {
+		if s, _ := ss.byHash.Peek(hash); s.isKnown() {
+			ss.byHash.Remove(hash)
+		}
+	}
+}
+
 func (ss *signers) entry(hash [32]byte) *signer {
 	s, ok := ss.byHash.Get(hash)
 	if !ok {

@@ -5,7 +5,6 @@ package floodwatch
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -27,7 +26,6 @@ type Matcher func(eventType string, e event.Event, by *filter.Signer) bool
 // concurrent use, and the zero Traffic is empty.
 type Traffic struct {
 	samples sync.Map // type name to *sample; the packet path only reads it
-	version atomic.Uint64
 
 	mu        sync.Mutex // for adding and removing samples
 	size      int
@@ -35,19 +33,19 @@ type Traffic struct {
 	nextSweep time.Time
 }
 
-// Observe records admitted events. It keeps no reference to them.
-func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) {
+// Observe records admitted events. It keeps no reference to them. It reports whether
+// shares may have changed enough to be worth measuring again.
+func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) (changed bool) {
 	for name := range event.Lineage(eventType) {
 		s := t.find(name)
 		if s == nil {
 			if s = t.start(now, name, by.ID); s == nil {
-				return
+				break
 			}
 		}
-		if s.observe(now, eventType, by, events) {
-			t.version.Add(1)
-		}
+		changed = s.observe(now, eventType, by, events) || changed
 	}
+	return changed
 }
 
 func (t *Traffic) find(name string) *sample {
@@ -103,9 +101,6 @@ func (t *Traffic) Types(parent string) []string {
 	slices.Sort(names)
 	return names
 }
-
-// Version changes whenever a sample has changed enough to measure again.
-func (t *Traffic) Version() uint64 { return t.version.Load() }
 
 // Share returns the part of a type's traffic that m takes in. It reports false
 // until the sample has seen 1,000 events and 3 publishers.

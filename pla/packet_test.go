@@ -215,7 +215,7 @@ func TestSignRefusesBadHeaders(t *testing.T) {
 		{Header{Kind: KindEvents, Type: strings.Repeat("a", 256)}, 1, false},
 		{Header{Kind: KindEvents, Type: "a", First: 1 << 63}, 1, false},
 		{Header{Kind: 0, Type: "a"}, 1, false},
-		{Header{Kind: 4, Type: "a"}, 1, false},
+		{Header{Kind: 99, Type: "a"}, 1, false},
 	} {
 		if _, err := NewSigner(testKey).Sign(nil, c.h, numbered(c.leaves)); (err == nil) != c.ok {
 			t.Errorf("kind %d, type %.9q, first %d, %d leaves: %v", c.h.Kind, c.h.Type, c.h.First, c.leaves, err)

@@ -11,22 +11,22 @@ const (
 	// reviewRest is how long a review rests for each unit of time that it works,
 	// so that many standing filters cannot take the processor from packets.
 	reviewRest = 9
-	// idleEvery is how often the chores run while nobody is connected.
+	// idleEvery is how often the sweep runs while nobody is connected.
 	idleEvery = time.Hour
 )
 
 func (r *Relay) recheckListings(ctx context.Context) {
 	for {
-		r.server.WaitForClients(ctx, idleEvery)
-		rules := &r.server.Gate.Policy().Blacklist
+		var due <-chan time.Time
+		if rules := &r.server.Gate.Policy().Blacklist; len(rules.Zones)+len(rules.Deny) > 0 {
+			r.server.Recheck(ctx)
+			due = time.After(time.Duration(rules.Recheck))
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.reloaded:
-		case <-time.After(time.Duration(rules.Recheck)):
-		}
-		if rules = &r.server.Gate.Policy().Blacklist; len(rules.Zones)+len(rules.Deny) > 0 {
-			r.server.Recheck(ctx)
+		case <-due:
 		}
 	}
 }
@@ -35,12 +35,12 @@ func (r *Relay) recheckListings(ctx context.Context) {
 // traffic or the policy has changed.
 func (r *Relay) reviewClaims(ctx context.Context) {
 	gate := r.server.Gate
-	policy, traffic := gate.Policy(), gate.TrafficVersion()
-	for r.rest(ctx, reviewEvery) {
-		if policy == gate.Policy() && traffic == gate.TrafficVersion() {
-			continue
+	for sleep(ctx, reviewEvery) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-gate.ReviewDue():
 		}
-		policy, traffic = gate.Policy(), gate.TrafficVersion()
 		began := time.Now()
 		gate.Review(func() bool {
 			defer func() { began = time.Now() }()
@@ -50,16 +50,11 @@ func (r *Relay) reviewClaims(ctx context.Context) {
 }
 
 func (r *Relay) sweep(ctx context.Context) {
-	for ok := true; ok; ok = r.rest(ctx, sweepEvery) {
+	for ok := true; ok; ok = sleep(ctx, sweepEvery) {
 		r.server.Gate.Sweep(time.Now())
 		r.server.Authority.Maintain(time.Now())
+		r.server.WaitForClients(ctx, idleEvery)
 	}
-}
-
-// rest is sleep, for longer while there is nobody to do a chore for.
-func (r *Relay) rest(ctx context.Context, d time.Duration) bool {
-	r.server.WaitForClients(ctx, idleEvery)
-	return sleep(ctx, d)
 }
 
 // sleep reports false if ctx ends first.

@@ -56,6 +56,13 @@ func (p *Party) Roots() identity.Roots {
 	return p.roots
 }
 
+// Statements returns what those roots rest on. The caller must not change them.
+func (p *Party) Statements() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.statements
+}
+
 // Revoked returns the revocations that the party knows of.
 func (p *Party) Revoked() identity.Revocations {
 	p.mu.Lock()

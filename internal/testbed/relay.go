@@ -27,7 +27,10 @@ type Bed struct {
 	Network  Network
 	Identity *identity.Identity // the relay's
 
+	Home string // of a relay started by StartAtHome
+
 	t     testing.TB
+	open  func(relay.Config) (*relay.Relay, error)
 	relay *relay.Relay
 	stop  func()
 	log   logBuffer
@@ -36,7 +39,7 @@ type Bed struct {
 // Start runs a relay under a policy, given as TOML.
 func Start(t testing.TB, network Network, policy string) *Bed {
 	t.Helper()
-	b := &Bed{Site: NewSite(t), Network: network, t: t}
+	b := &Bed{Site: NewSite(t), Network: network, t: t, open: relay.New}
 	b.Identity = b.Issue("relay", Role(identity.RoleRelay))
 	b.Run(policy)
 	t.Cleanup(b.Stop)
@@ -46,7 +49,11 @@ func Start(t testing.TB, network Network, policy string) *Bed {
 // Run starts the relay again after Stop, with no memory.
 func (b *Bed) Run(policy string) {
 	b.t.Helper()
-	r, err := relay.New(relay.Config{Identity: b.Identity, Policy: b.parse(policy), Logger: slog.New(slog.NewTextHandler(&b.log, nil))})
+	cfg := relay.Config{Home: b.Home, Policy: b.parse(policy), Logger: slog.New(slog.NewTextHandler(&b.log, nil))}
+	if b.Home == "" {
+		cfg.Identity = b.Identity
+	}
+	r, err := b.open(cfg)
 	Check(b.t, err)
 	ln := b.Network.Listen(b.t)
 	ctx, cancel := context.WithCancel(context.Background())

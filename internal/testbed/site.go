@@ -118,3 +118,10 @@ func Check(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+// Renewing starts a credential's life now, and lets it be renewed for a time.
+func Renewing(life, renewable time.Duration) Option {
+	return func(c *identity.Claims) {
+		c.IssuedAt, c.Expires, c.RenewUntil = time.Now(), time.Now().Add(life), time.Now().Add(renewable)
+	}
+}

@@ -36,6 +36,9 @@ func TestHelloCheck(t *testing.T) {
 		now := noon.Add(c.age)
 		hello := wire.Hello{Time: now.Add(c.skew), Credential: cred.String()}
 		got, refusal := hello.Check("peer", c.key, identity.NewRoots(c.root), now)
+		if refusal == nil {
+			refusal = wire.CheckDates("peer", got, now)
+		}
 		if reason(refusal) != c.reason || refusal != nil && !strings.Contains(refusal.Message, c.says) || refusal == nil && got.Hash() != cred.Hash() {
 			t.Errorf("%s: got %v", name, refusal)
 		}

@@ -112,7 +112,9 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	t.acknowledge()
 	if len(b.Admitted) > 0 {
 		p.out.Forward(b)
-		p.gate.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted)
+		if p.gate.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
+			p.gate.askForReview()
+		}
 	}
 	return true, nil
 }

@@ -32,6 +32,7 @@ type Gate struct {
 	traffic    floodwatch.Traffic
 	roster     *roster
 	signatures signatures
+	reviewDue  chan struct{}
 }
 
 // A ruling is a policy with what has been worked out from it.
@@ -42,7 +43,7 @@ type ruling struct {
 
 // NewGate returns a Gate. report must be quick and safe for concurrent use.
 func NewGate(policy *policies.Policy, report func(Report)) *Gate {
-	g := &Gate{report: report, roster: newRoster()}
+	g := &Gate{report: report, roster: newRoster(), reviewDue: make(chan struct{}, 1)}
 	g.ruling.Store(&ruling{Policy: policy})
 	return g
 }
@@ -56,11 +57,18 @@ func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 	defer g.roster.mu.Unlock()
 	g.ruling.Store(&ruling{Policy: policy})
 	g.roster.setLimits(now, policy)
+	g.askForReview()
 }
 
 // Sweep forgets clients that have left and owe nothing. Call it every few seconds.
 func (g *Gate) Sweep(now time.Time) { g.roster.sweep(now) }
 
-// TrafficVersion changes when a [Gate.Review] could come to a new result under
-// the same policy.
-func (g *Gate) TrafficVersion() uint64 { return g.traffic.Version() }
+// ReviewDue gets a value when a [Gate.Review] could come to a new result.
+func (g *Gate) ReviewDue() <-chan struct{} { return g.reviewDue }
+
+func (g *Gate) askForReview() {
+	select {
+	case g.reviewDue <- struct{}{}:
+	default:
+	}
+}

@@ -30,13 +30,13 @@ type Trust struct {
 	TLS        *tls.Config
 	Roots      identity.Roots
 	Statements []string
-	Vouches    string // changes with the roots and types that are vouched for
 	// Log is the revocations. A later Trust's starts with an earlier one's.
 	Log    []string
 	Digest string
 
 	keys
 	revoked identity.Revocations
+	vouches string // changes with the roots and types that are vouched for
 }
 
 // keys is what was read from the home.
@@ -161,9 +161,9 @@ func (a *Authority) publish(now time.Time) (err error) {
 	t.revoked = identity.Revocations{}.With(t.Log...)
 	t.Digest = wire.Digest(t.revoked)
 	for _, id := range a.trustedIDs() {
-		t.Vouches += fmt.Sprint(id, a.trusted[id].Types, a.trusted[id].Wide)
+		t.vouches += fmt.Sprint(id, a.trusted[id].Types, a.trusted[id].Wide)
 	}
-	if old := a.Trust(); old != nil && old.Vouches == t.Vouches && old.home == t.home {
+	if old := a.Trust(); old != nil && old.vouches == t.vouches && old.home == t.home {
 		t.Roots, t.Statements = old.Roots, old.Statements
 	} else if t.Roots = a.keys.self.Roots; t.home != nil {
 		t.Statements = a.statements(now)

@@ -37,15 +37,16 @@ func (s *session) review(force bool) *wire.Refusal {
 	if r != nil && force {
 		return r
 	}
-	if _, foreign := cred.Voucher(); r == nil && (known.Recovered || foreign && trust.Vouches != st.told.Vouches) {
-		r = errTrustChanged // its grants may be narrower now
+	restated := !slices.Equal(trust.Statements, st.told.Statements)
+	if _, foreign := cred.Voucher(); r == nil && (known.Recovered || foreign && restated) {
+		r = errTrustChanged // its grants or its end may be others now
 	}
 	if r != nil {
 		s.peer.Report(r)
 		s.end(r)
 		return r
 	}
-	if !slices.Equal(trust.Statements, st.told.Statements) {
+	if restated {
 		s.out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Statements: &trust.Statements}))
 	}
 	s.tellRevoked(trust.Log[len(st.told.Log):])
