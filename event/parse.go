@@ -97,7 +97,8 @@ func (p *parser) plainMembers() bool {
 		if colon+1 >= len(in) || in[colon-1] != '"' || in[colon] != ':' {
 			break
 		}
-		name, text, form, end := in[next+1:colon-1], "", formString, 0
+		var end int
+		name, text, form := in[next+1:colon-1], "", formString
 		if in[colon+1] == '"' {
 			if end = plainEnd(in, colon+2) + 1; end > len(in) || in[end-1] != '"' {
 				break

@@ -151,7 +151,11 @@ func (s *session) enrol(ctx context.Context, key ed25519.PublicKey, request *wir
 func (s *session) checkListing(ctx context.Context, live bool) *wire.Refusal {
 	subject := blacklist.Subject{Addr: s.peer.Addr()}
 	if cred := s.peer.Credential(); cred != nil {
-		subject.ID, subject.Domain = cred.Signer().ID, cred.Domain()
+		// Another organisation could claim a domain that is allowed here.
+		if _, foreign := cred.Voucher(); !foreign {
+			subject.Domain = cred.Domain()
+		}
+		subject.ID = cred.Signer().ID
 	}
 	verdict := s.server.Lists.Check(ctx, subject)
 	r := s.peer.CheckListing(time.Now(), verdict, live)
