@@ -117,7 +117,7 @@ func TestAHoldersKeyRotatesWithAnOverlap(t *testing.T) {
 
 		wantPublish(t, b, nil, old, next)
 		live := b.Dial(old)
-		time.Sleep(10 * time.Minute)
+		time.Sleep(10*time.Minute + time.Second)
 		if err := live.Publish(t.Context(), "quake", tb.Count(0, 1)[0]); !errors.Is(err, client.ErrRevoked) {
 			t.Errorf("the old key, after the overlap: %v", err)
 		}
