@@ -239,6 +239,7 @@ func TestSpamCannotFloodTheLog(t *testing.T) {
 }
 
 func TestFramesThatNoBudgetPaysForAreSlowed(t *testing.T) {
+	tb.Long(t)
 	synctest.Test(t, func(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "")
 		r, began := b.Raw(b.Issue("pest")), time.Now()

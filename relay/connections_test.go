@@ -161,6 +161,7 @@ func TestSilentStrangersCannotHoldEveryHandshake(t *testing.T) {
 }
 
 func TestTwoThousandClientsReturnAfterARestart(t *testing.T) {
+	tb.Long(t)
 	const clients, policy = 2000, "[connections]\nhandshakes = 32"
 	synctest.Test(t, func(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), policy)

@@ -80,6 +80,14 @@ func TestTwentyKeysRaceForOneToken(t *testing.T) {
 	}
 	racing.Wait()
 
+	// Showing a credential from elsewhere does not give the token back.
+	moonlighter := *winner.Load()
+	team := b.Issue("team", tb.Role(identity.RoleIssuer), tb.Publish("quake"))
+	var err error
+	moonlighter.Credential, err = team.Issue(moonlighter.Credential.Key(), identity.Claims{Name: "other", Expires: time.Now().Add(9 * day)})
+	tb.Check(t, err)
+	b.Dial(&moonlighter).Close()
+
 	// The winner may ask again, as after a lost reply, even of a restarted relay.
 	b.Stop()
 	b.Run("")
@@ -159,6 +167,7 @@ func TestOnlyAnAdminAdministers(t *testing.T) {
 }
 
 func TestASponsorsBudgetStopsAThousandFreshIdentities(t *testing.T) {
+	tb.Long(t)
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
 		sponsor := func(name string) *tb.Site {
 			return b.Below(b.Issue(name, tb.Role(identity.RoleIssuer), tb.Publish("quake"), tb.Rate(0.001, 10), tb.Renewing(day, 0)))

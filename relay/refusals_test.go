@@ -290,6 +290,7 @@ func TestObserveModeRefusesOnlyForgeries(t *testing.T) {
 }
 
 func TestStreamsAreBoundedByRefusingNewOnes(t *testing.T) {
+	tb.Long(t)
 	b := tb.Start(t, tb.Loopback(), "")
 	r := b.Raw(b.Issue("net", tb.Publish("quake")), "quake")
 	first, e := r.Header("quake"), tb.Count(0, 1)

@@ -124,6 +124,7 @@ func TestAYearWithNoHumanStep(t *testing.T) {
 
 // The relay's and the operator's credentials last two years, and the issuer's ten.
 func TestARelayRenewsItselfOrWarnsForWeeks(t *testing.T) {
+	tb.Long(t)
 	for name, rootAtHand := range map[string]bool{"with the root": true, "with the root offline": false} {
 		t.Run(name, func(t *testing.T) {
 			onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {

@@ -3,6 +3,7 @@ package relay_test
 import (
 	"crypto/ed25519"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,6 +66,7 @@ func TestRevocationsCoverAllBelowAndSurviveARestart(t *testing.T) {
 	first, second := mustEnrol(t, b, token), mustEnrol(t, b, token)
 	team := b.Issue("team", tb.Role(identity.RoleIssuer), tb.Publish("quake"), fresh)
 	member, bystander := b.Below(team).Issue("member", tb.Publish("quake"), fresh), b.Issue("bystander", tb.Publish("quake"), fresh)
+	wantPublish(t, b, nil, b.Below(team).Issue(id, tb.Publish("quake"), fresh)) // a namesake cannot shield the invite
 	if done := tb.Call(b, admin.Revoke, admin.Target{Target: id})[0]; done.Kind != "invite" || done.Holders != 2 {
 		t.Errorf("got %+v", done)
 	}
@@ -128,6 +130,43 @@ func TestAHoldersKeyRotatesWithAnOverlap(t *testing.T) {
 	})
 }
 
+func TestRotationGainsNothing(t *testing.T) {
+	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
+		first := b.Issue("net", tb.Publish("quake"), tb.Renewing(100*day, 50*day))
+		time.Sleep(45 * day)
+		key := tb.NewKey(t)
+		proof := ed25519.Sign(key, admin.RotationMessage(first.Credential.ID()))
+		_, err := tb.CallAs(b, first, admin.Rotate, admin.Rotation{Key: key.Public().(ed25519.PublicKey), Proof: proof, Overlap: 86400})
+		tb.Check(t, err)
+		second, err := rotate(t, b, first, key)
+		tb.Check(t, err)
+		time.Sleep(2 * time.Hour)
+		_, err = rotate(t, b, second, tb.NewKey(t))
+		if wantRefusal(t, err, wire.Rate, "stopped working"); strings.Count(b.Log(), "reason=rotate") != 1 {
+			t.Errorf("a repeated call was audited again:\n%s", b.Log())
+		}
+
+		// Once the first key is forgotten it can be taken up again, which makes a circle.
+		time.Sleep(90 * day)
+		third, err := rotate(t, b, second, first.Key)
+		tb.Check(t, err)
+		tb.Call(b, admin.Revoke, admin.Target{Target: "net"})
+		wantPublish(t, b, client.ErrRevoked, second, third)
+	})
+}
+
+func TestRevokingAReplacedIssuerRevokesAllBelowIt(t *testing.T) {
+	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
+		token, _ := invite(b, "net", 1)
+		holder := mustEnrol(t, b, token)
+		h, _ := tb.OpenHome(t, b.Home)
+		_, err := h.RotateIssuer(home.Rotation{Overlap: day, Now: time.Now()})
+		tb.Check(t, err)
+		tb.Call(b, admin.Revoke, admin.Target{Target: holder.Credential.Signer().IssuerID})
+		wantPublish(t, b, client.ErrRevoked, holder)
+	})
+}
+
 func TestADelegatesKeyRotatesAndItsHoldersFollow(t *testing.T) {
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
 		fresh := tb.Renewing(day, 10*day)
@@ -171,10 +210,28 @@ func TestRecoveryFromAStolenIssuerKey(t *testing.T) {
 		tb.Check(t, err)
 		wantPublish(t, b, nil, minted, &widened, planted)
 
+		// As an admin of its own making, it invites itself and trusts a root of its own.
+		steps[0].Key, steps[0].Roles = issued.Credential.Key(), []identity.Role{identity.RoleAdmin}
+		usurper, elsewhere := *issued, tb.NewSite(t).Issue("elsewhere", tb.Publish("quake"))
+		usurper.Credential, err = stolen.Reissue(steps)
+		tb.Check(t, err)
+		backDoor := token
+		backDoor.Secret[0]++
+		_, err = tb.CallAs(b, &usurper, admin.Invite, admin.Invitation{
+			Terms: admin.Terms{Name: "mole", Publish: []string{"*"}, TTL: 86400, Renewable: 864000}, SecretHash: backDoor.SecretHash(), Uses: 1, Lasts: 60,
+		})
+		tb.Check(t, err)
+		_, err = tb.CallAs(b, &usurper, admin.TrustAdd, admin.Trusted{Key: elsewhere.Roots.Keys()[0], Types: []string{"*"}})
+		tb.Check(t, err)
+		mole := mustEnrol(t, b, backDoor)
+		elsewhere.Roots = identity.NewRoots(elsewhere.Roots.Keys()[0], stolen.Roots.Keys()[0])
+		wantPublish(t, b, nil, mole, elsewhere)
+
 		_, err = h.RotateIssuer(home.Rotation{Stolen: true, Now: time.Now()})
 		tb.Check(t, err)
 		tb.Call(b, admin.Status, admin.None{})
-		wantPublish(t, b, client.ErrRevoked, minted, planted, oldOperator)
+		wantPublish(t, b, client.ErrRevoked, minted, planted, mole, oldOperator)
+		wantPublish(t, b, client.ErrUntrusted, elsewhere)
 		wantPublish(t, b, nil, enrolled, issued, member)
 		if err := tryPublish(t, b.Config(&widened, ""), 1); !errors.Is(err, client.ErrNotGranted) {
 			t.Errorf("the forged grant of an honest key gave %v", err)
@@ -211,6 +268,7 @@ func TestTheIssuerAndTheRootRotateUnderLiveTraffic(t *testing.T) {
 }
 
 func TestAnotherRootIsTrustedForNamedTypesUntilRemoved(t *testing.T) {
+	tb.Long(t)
 	onVirtualClock(t, "[connections]\nkeepalive = \"1h\"", func(t *testing.T, b *tb.Bed) {
 		sub, other := b.Watch("*"), tb.NewSite(t)
 		guest := other.Issue("guest", tb.Publish("*"), tb.Role(identity.RoleAdmin), tb.Lasting(500*day))

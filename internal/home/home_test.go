@@ -156,6 +156,9 @@ func TestRootOut(t *testing.T) {
 }
 
 func TestFailureLeavesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("scrypt is too slow for -short")
+	}
 	newUser(t)
 	check(os.Mkdir("empty", 0o700))
 	for _, dir := range []string{"new", "empty"} {

@@ -82,6 +82,9 @@ func TestBadLocks(t *testing.T) {
 }
 
 func TestPassphrase(t *testing.T) {
+	if testing.Short() {
+		t.Skip("scrypt is too slow for -short")
+	}
 	newUser(t)
 	var asked int
 	lock := Lock{Passphrase: func() (string, error) { asked++; return "secret", nil }}

@@ -61,6 +61,9 @@ func TestReplaceKeepsEveryRecipient(t *testing.T) {
 }
 
 func TestReplaceKeepsThePassphrase(t *testing.T) {
+	if testing.Short() {
+		t.Skip("scrypt is too slow for -short")
+	}
 	newUser(t)
 	site := must(Init("site", InitOptions{}))
 	t.Setenv("WEIR_PASSPHRASE", "right")

@@ -125,3 +125,11 @@ func Renewing(life, renewable time.Duration) Option {
 		c.IssuedAt, c.Expires, c.RenewUntil = time.Now(), time.Now().Add(life), time.Now().Add(renewable)
 	}
 }
+
+// Long skips a test under -short, which is how the race detector runs.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too long for -short")
+	}
+}

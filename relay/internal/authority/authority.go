@@ -39,7 +39,7 @@ type Authority struct {
 	writing     sync.Mutex
 	keys        keys
 	invites     map[string]*invite
-	trusted     map[identity.ID]admin.Trusted
+	trusted     map[identity.ID]trustedRoot
 	revocations []string
 	door        door
 	warned      time.Time
@@ -49,7 +49,7 @@ type Authority struct {
 
 // New loads an authority from its store and its home.
 func New(now time.Time, setup Setup) (*Authority, error) {
-	a := &Authority{setup: setup, invites: map[string]*invite{}, trusted: map[identity.ID]admin.Trusted{}, door: newDoor(), register: newRegister()}
+	a := &Authority{setup: setup, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
 	if err := a.load(); err != nil {
 		return nil, err
 	}

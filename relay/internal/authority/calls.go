@@ -2,6 +2,7 @@ package authority
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -33,23 +34,48 @@ type handler struct {
 
 var handlers = []handler{
 	handle(admin.Renew, func(_ *Authority, c Caller, _ admin.None) ([]admin.None, *wire.Refusal) { return nil, c.Renew() }),
-	handle(admin.Rotate, (*Authority).rotate),
+	handle(admin.Rotate, change((*Authority).rotate)),
 
 	handle(admin.Status, (*Authority).status),
 	handle(admin.Holders, (*Authority).holders),
 	handle(admin.Audit, (*Authority).readAudit),
-	handle(admin.Invite, (*Authority).invite),
+	handle(admin.Invite, change((*Authority).invite)),
 	handle(admin.Invites, (*Authority).listInvites),
-	handle(admin.CancelInvite, (*Authority).cancelInvite),
-	handle(admin.Revoke, (*Authority).revoke),
-	handle(admin.Extend, (*Authority).extendHolder),
-	handle(admin.TrustAdd, (*Authority).addTrust),
+	handle(admin.CancelInvite, change((*Authority).cancelInvite)),
+	handle(admin.Revoke, change((*Authority).revoke)),
+	handle(admin.Extend, change((*Authority).extendHolder)),
+	handle(admin.TrustAdd, change((*Authority).addTrust)),
 	handle(admin.TrustList, (*Authority).listTrust),
-	handle(admin.TrustRemove, (*Authority).removeTrust),
+	handle(admin.TrustRemove, change((*Authority).removeTrust)),
 	handle(admin.Backup, (*Authority).backup),
 }
 
-func handle[Request, Item any](method admin.Method[Request, Item], answer func(*Authority, Caller, Request) ([]Item, *wire.Refusal)) handler {
+type answerer[Request, Item any] = func(*Authority, Caller, Request) ([]Item, *wire.Refusal)
+
+// change runs a call in its turn among the changes. The caller is judged again then,
+// since the change before may have revoked it.
+func change[Request, Item any](answer answerer[Request, Item]) answerer[Request, Item] {
+	return func(a *Authority, c Caller, request Request) (items []Item, r *wire.Refusal) {
+		a.writing.Lock()
+		if _, r = a.standing(c.Now, a.Trust(), c.Credential); r == nil {
+			items, r = answer(a, c, request)
+		}
+		a.writing.Unlock()
+		if r == nil {
+			a.setup.Changed()
+		}
+		return items, r
+	}
+}
+
+// onRecord reports whether our own records make the caller an admin. What any other
+// admin sets up may be the work of someone with the issuer's key.
+func (a *Authority) onRecord(c Caller) bool {
+	steps := a.proven(a.Trust(), c.Credential.Steps()[:1])
+	return steps != nil && !slices.ContainsFunc(steps, func(s identity.Step) bool { return !slices.Contains(s.Roles, identity.RoleAdmin) })
+}
+
+func handle[Request, Item any](method admin.Method[Request, Item], answer answerer[Request, Item]) handler {
 	return handler{string(method), func(a *Authority, c Caller, text jsontext.Value) ([]jsontext.Value, *wire.Refusal) {
 		var request Request
 		if err := json.Unmarshal(text, &request); err != nil {

@@ -48,7 +48,7 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 
 func (a *Authority) enrolAgain(now time.Time, t *Trust, h *holder, label string) (*identity.Credential, *wire.Refusal) {
 	cred, err := t.Roots.Verify(h.First)
-	if err != nil || h.Invite != label {
+	if err != nil || h.EnrolledBy != label {
 		return nil, wire.Refuse(wire.Invalid, "this key already has another credential; enrol with a new key")
 	}
 	known, r := a.Recognise(now, cred, false)
@@ -80,7 +80,7 @@ func (a *Authority) admit(now time.Time, addr netip.Addr, cred *identity.Credent
 	r := a.save(cred.ID(), func(h *holder) {
 		h.describe(cred)
 		h.First, h.FirstSeen, h.CleanSince, h.Network = cred.String(), now, now, network
-		if ours {
+		if h.EnrolledBy = cred.Claims().Invite; ours {
 			h.Origin = h.First
 		}
 	})

@@ -11,10 +11,12 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
+type trustedRoot struct {
+	admin.Trusted
+	Ours bool `json:"ours,omitzero"` // an admin on record added it
+}
+
 func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *wire.Refusal) {
-	defer a.setup.Changed()
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	t := a.Trust()
 	if t.issuer == nil {
 		return nil, errNoIssuer
@@ -33,10 +35,11 @@ func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *w
 	case len(strings.Join(t.Statements, ""))+len(vouch) > maxStatementBytes && (!known || len(vouch) > 4<<10):
 		return nil, wire.Refuse(wire.TooLarge, "the relay vouches for as many roots and types as its greeting can hold; remove one first")
 	}
-	if r := put(a, trustedKey+other.Root.String(), other); r != nil {
+	record := trustedRoot{other, a.onRecord(c)}
+	if r := put(a, trustedKey+other.Root.String(), record); r != nil {
 		return nil, r
 	}
-	a.trusted[other.Root] = other
+	a.trusted[other.Root] = record
 	a.audit(c.entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
 	return []admin.Trusted{other}, a.storeFault(a.publish(c.Now))
 }
@@ -45,26 +48,30 @@ func (a *Authority) listTrust(Caller, admin.None) (list []admin.Trusted, _ *wire
 	a.writing.Lock()
 	defer a.writing.Unlock()
 	for _, id := range a.trustedIDs() {
-		list = append(list, a.trusted[id])
+		list = append(list, a.trusted[id].Trusted)
 	}
 	return list, nil
 }
 
 func (a *Authority) removeTrust(c Caller, target admin.Target) ([]admin.Trusted, *wire.Refusal) {
-	defer a.setup.Changed()
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	ids := slices.DeleteFunc(a.trustedIDs(), func(id identity.ID) bool {
 		return target.Target == "" || id.String() != target.Target && a.trusted[id].Name != target.Target
 	})
 	if len(ids) != 1 {
 		return nil, wire.Refuse(wire.Invalid, "no one trusted root is called %.80q; give an id from `weir trust list`", target.Target)
 	}
-	other := a.trusted[ids[0]]
-	if r := a.storeFault(a.setup.Store.Delete(trustedKey + other.Root.String())); r != nil {
+	other := a.trusted[ids[0]].Trusted
+	if r := a.distrust(other.Root); r != nil {
 		return nil, r
 	}
-	delete(a.trusted, other.Root)
 	a.audit(c.entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))
 	return []admin.Trusted{other}, a.storeFault(a.publish(c.Now))
+}
+
+func (a *Authority) distrust(root identity.ID) *wire.Refusal {
+	r := a.storeFault(a.setup.Store.Delete(trustedKey + root.String()))
+	if r == nil {
+		delete(a.trusted, root)
+	}
+	return r
 }

@@ -38,8 +38,6 @@ func inviteID(secretHash []byte) string {
 var errNoIssuer = wire.Refuse(wire.NotGranted, "this relay's home has no issuer; ask the relay of the home that `weir init` made")
 
 func (a *Authority) invite(c Caller, request admin.Invitation) ([]admin.Invited, *wire.Refusal) {
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	t, id := a.Trust(), inviteID(request.SecretHash)
 	switch {
 	case t.issuer == nil:
@@ -51,7 +49,7 @@ func (a *Authority) invite(c Caller, request admin.Invitation) ([]admin.Invited,
 	case len(a.invites) >= maxInvites:
 		return nil, wire.Refuse(wire.TooLarge, "the relay holds its limit of %d invites; use one with --uses for a fleet", maxInvites)
 	}
-	i := &invite{SecretHash: request.SecretHash, Ours: a.origin(t, c.Credential.ID()) != nil}
+	i := &invite{SecretHash: request.SecretHash, Ours: a.onRecord(c)}
 	i.Invited = admin.Invited{Terms: request.Terms, ID: id, Uses: request.Uses, Expires: c.Now.Add(request.Lasts.Duration()).UTC()}
 	// A trial finds now what would otherwise fail for the invited.
 	trial, _, _ := ed25519.GenerateKey(nil)
@@ -125,8 +123,6 @@ func (a *Authority) findInvite(target string) (*invite, *wire.Refusal) {
 }
 
 func (a *Authority) cancelInvite(c Caller, target admin.Target) ([]admin.Invited, *wire.Refusal) {
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	i, r := a.findInvite(target.Target)
 	if r == nil {
 		r = a.cancel(i)

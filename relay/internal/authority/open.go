@@ -129,8 +129,8 @@ func (a *Authority) probation(now, cleanSince time.Time) identity.Allowance {
 func (a *Authority) NoteRefusal(now time.Time, cred *identity.Credential, reason wire.Reason) {
 	switch reason {
 	case wire.NotGranted, wire.BlackHole, wire.Schema, wire.TooLarge, wire.BadSignature, wire.Malformed:
-		if h := a.register.get(cred.ID()); h.Invite == openInvite && now.Sub(h.CleanSince) > time.Minute {
-			a.register.note(cred.ID(), func(h *holder) { h.CleanSince = now })
+		if h := a.register.get(cred.ID()); h.EnrolledBy == openInvite && now.Sub(h.CleanSince) > time.Minute {
+			a.register.note(cred.ID(), "", func(h *holder) { h.CleanSince = now })
 		}
 	}
 }

@@ -91,10 +91,10 @@ func (a *Authority) load() error {
 		}
 	}
 	for _, h := range a.register.holders {
-		if i := a.invites[h.Invite]; i != nil && h.First != "" {
+		if i := a.invites[h.EnrolledBy]; i != nil && h.First != "" {
 			i.Used++
 		}
-		if h.Network != "" {
+		if a.register.sponsored[h.Sponsor]++; h.Network != "" {
 			a.door.count(h.FirstSeen, h.Network)
 		}
 	}
@@ -112,7 +112,7 @@ func (a *Authority) loadRecord(r store.Record) (err error) {
 		err = json.Unmarshal(r.Value, i)
 		a.invites[i.ID], i.Used = i, 0
 	case trustedKey:
-		var t admin.Trusted
+		var t trustedRoot
 		err = json.Unmarshal(r.Value, &t)
 		a.trusted[t.Root] = t
 	case revocationKey:
@@ -175,7 +175,7 @@ func (a *Authority) prune(now time.Time) {
 		}
 	}
 	for _, h := range a.register.all() {
-		if h.Expires.Before(long) && h.RenewUntil.Before(long) && a.invites[h.Invite] == nil && a.storeFault(a.setup.Store.Delete(holderKey+h.ID.String())) == nil {
+		if h.Expires.Before(long) && h.RenewUntil.Before(long) && a.invites[h.EnrolledBy] == nil && a.storeFault(a.setup.Store.Delete(holderKey+h.ID.String())) == nil {
 			a.register.forget(h.ID)
 		}
 	}

@@ -12,8 +12,12 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// maxHolders bounds the identities that an issuer or a stranger can make a relay note.
-const maxHolders = 200_000
+// Bounds on the identities that strangers, and one delegate or other organisation, can
+// make a relay note.
+const (
+	maxHolders   = 200_000
+	maxSponsored = 20_000
+)
 
 // A holder is what the relay knows of one identity.
 type holder struct {
@@ -22,8 +26,11 @@ type holder struct {
 	Under []string `json:"under,omitempty"`
 	// Origin is a credential that is known to be of our issuer's own making. Only such a
 	// holder moves to a new issuer once the old one's signature proves nothing.
-	Origin   string `json:"origin,omitempty"`
-	First    string `json:"first,omitempty"`   // the credential that it enrolled for, using up a place in its invite
+	Origin     string `json:"origin,omitempty"`
+	First      string `json:"first,omitempty"`       // the credential that it enrolled for, using up a place in its invite
+	EnrolledBy string `json:"enrolled_by,omitempty"` // that invite, whatever later credentials say
+	// Sponsor is the delegate or the other organisation whose share of the register it takes.
+	Sponsor  string `json:"sponsor,omitempty"`
 	Extended bool   `json:"extended,omitzero"` // an admin set RenewUntil
 
 	Previous     identity.ID `json:"previous,omitzero"`
@@ -69,13 +76,14 @@ func inviteEntry(id string) string { return "invite:" + id }
 type register struct {
 	wake chan struct{}
 
-	mu      sync.Mutex
-	holders map[identity.ID]*holder
-	unsaved map[identity.ID]struct{}
+	mu        sync.Mutex
+	holders   map[identity.ID]*holder
+	unsaved   map[identity.ID]struct{}
+	sponsored map[string]int
 }
 
 func newRegister() *register {
-	return &register{wake: make(chan struct{}, 1), holders: map[identity.ID]*holder{}, unsaved: map[identity.ID]struct{}{}}
+	return &register{wake: make(chan struct{}, 1), holders: map[identity.ID]*holder{}, unsaved: map[identity.ID]struct{}{}, sponsored: map[string]int{}}
 }
 
 // get returns a copy, which is zero if id is unknown.
@@ -108,19 +116,23 @@ func (r *register) all() (all []holder) {
 func (r *register) forget(id identity.ID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if h := r.holders[id]; h != nil {
+		r.sponsored[h.Sponsor]--
+	}
 	delete(r.holders, id)
 }
 
 // note changes a holder, to be saved soon. If it is new and there is no room, nothing
 // is kept.
-func (r *register) note(id identity.ID, change func(*holder)) {
+func (r *register) note(id identity.ID, sponsor string, change func(*holder)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.holders[id] == nil {
-		if len(r.holders) >= maxHolders {
+		if len(r.holders) >= maxHolders || sponsor != "" && r.sponsored[sponsor] >= maxSponsored {
 			return
 		}
-		r.holders[id] = new(holder)
+		r.holders[id] = &holder{Sponsor: sponsor}
+		r.sponsored[sponsor]++
 	}
 	change(r.holders[id])
 	r.unsaved[id] = struct{}{}
@@ -133,7 +145,7 @@ func (r *register) note(id identity.ID, change func(*holder)) {
 // vouchFor notes a credential that came from the home's own files.
 func (r *register) vouchFor(cred *identity.Credential) {
 	if r.get(cred.ID()).Origin == "" {
-		r.note(cred.ID(), func(h *holder) {
+		r.note(cred.ID(), "", func(h *holder) {
 			h.describe(cred)
 			h.Origin = cred.String()
 		})
@@ -152,6 +164,7 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	defer r.mu.Unlock()
 	if r.holders[id] == nil {
 		r.holders[id] = new(holder)
+		r.sponsored[h.Sponsor]++
 	}
 	change(r.holders[id])
 	return nil
@@ -175,11 +188,16 @@ func (a *Authority) saveSightings() {
 	ids := slices.Collect(maps.Keys(r.unsaved))
 	r.unsaved = map[identity.ID]struct{}{}
 	r.mu.Unlock()
-	for _, id := range ids {
+	for i, id := range ids {
 		a.writing.Lock()
 		failed := r.has(id) && put(a, holderKey+id.String(), r.get(id)) != nil
 		a.writing.Unlock()
 		if failed {
+			r.mu.Lock()
+			for _, id := range ids[i:] {
+				r.unsaved[id] = struct{}{} // for the next attempt
+			}
+			r.mu.Unlock()
 			return
 		}
 	}

@@ -90,7 +90,7 @@ func (a *Authority) sight(now time.Time, t *Trust, shown *identity.Credential, k
 		}
 	}
 	firstSeen := now
-	a.register.note(cred.ID(), func(h *holder) {
+	a.register.note(cred.ID(), t.sponsorOf(cred), func(h *holder) {
 		if h.describe(cred); h.FirstSeen.IsZero() {
 			h.FirstSeen = now
 		}
@@ -99,6 +99,18 @@ func (a *Authority) sight(now time.Time, t *Trust, shown *identity.Credential, k
 		}
 	})
 	return firstSeen
+}
+
+// sponsorOf names the other organisation or the topmost delegate that cred is under,
+// or is "" if our issuer made it itself.
+func (k *keys) sponsorOf(cred *identity.Credential) string {
+	if _, foreign := cred.Voucher(); foreign {
+		return cred.Root().String()
+	}
+	if sponsors := cred.Sponsors(); len(sponsors) > len(k.self.Credential.Sponsors()) && len(sponsors) > 1 {
+		return sponsors[len(sponsors)-2].ID.String()
+	}
+	return ""
 }
 
 // below returns the steps of cred that lie below the relay's issuer, or below one that
@@ -161,7 +173,10 @@ func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
 // renew returns a successor for cred, or why there is none. If the chain is in doubt,
 // only what can be proved of it is renewed.
 func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, inDoubt bool) (*identity.Credential, *wire.Refusal) {
-	steps, _ := t.below(cred)
+	steps, issuer := t.below(cred)
+	if t.revoked.Has(issuer.String()) && !t.retired[issuer].Stolen {
+		steps = nil // it was revoked on purpose, with all below it
+	}
 	if inDoubt && steps != nil {
 		steps = a.proven(t, steps)
 	}

@@ -17,9 +17,6 @@ import (
 const maxRevocations = 100_000
 
 func (a *Authority) revoke(c Caller, target admin.Target) ([]admin.Revoked, *wire.Refusal) {
-	defer a.setup.Changed()
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	done, entries, r := a.aim(target.Target)
 	if r != nil {
 		return nil, r
@@ -66,17 +63,21 @@ func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusa
 // aim finds what a target names, and the entries that revoke it. A party goes with
 // every key that it has had, since a thief may have been the one to rotate.
 func (a *Authority) aim(target string) (admin.Revoked, []string, *wire.Refusal) {
+	ofInvite := func(id, name string) (admin.Revoked, []string, *wire.Refusal) {
+		return admin.Revoked{Kind: "invite", ID: id, Name: name}, []string{inviteEntry(id)}, nil
+	}
+	// Labels come before names, which any issuer can choose. An invite is forgotten a
+	// month after it ends, but its holders live on.
+	if i := a.invites[target]; i != nil {
+		return ofInvite(i.ID, i.Name)
+	}
+	if target != "" && slices.ContainsFunc(a.register.all(), func(h holder) bool { return h.EnrolledBy == target }) {
+		return ofInvite(target, "")
+	}
 	id, r := a.findHolder(target)
 	if r != nil {
-		i, notInvite := a.findInvite(target)
-		if notInvite == nil {
-			if named := a.named(target); i.ID == target || len(named) == 0 {
-				return admin.Revoked{Kind: "invite", ID: i.ID, Name: i.Name}, []string{inviteEntry(i.ID)}, nil
-			}
-		}
-		// An invite is forgotten a month after it ends, but its holders live on.
-		if slices.ContainsFunc(a.register.all(), func(h holder) bool { return h.Invite == target && target != "" }) {
-			return admin.Revoked{Kind: "invite", ID: target}, []string{inviteEntry(target)}, nil
+		if i, _ := a.findInvite(target); i != nil && len(a.named(target)) == 0 {
+			return ofInvite(i.ID, i.Name)
 		}
 		return admin.Revoked{}, nil, r
 	}
@@ -160,9 +161,6 @@ func (a *Authority) holders(c Caller, _ admin.None) (list []admin.Holder, _ *wir
 }
 
 func (a *Authority) extendHolder(c Caller, e admin.Extension) ([]admin.Holder, *wire.Refusal) {
-	defer a.setup.Changed()
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	id, r := a.findHolder(e.Target)
 	if r == nil && !a.register.has(id) {
 		r = wire.Refuse(wire.Invalid, "the relay has not seen %s; `weir ids` lists those that it has", id)

@@ -2,7 +2,6 @@ package authority
 
 import (
 	"crypto/ed25519"
-	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -19,11 +18,10 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	if _, err := pla.NewPublicKey(r.Key); err != nil || !ed25519.Verify(r.Key, admin.RotationMessage(old), r.Proof) {
 		return nil, wire.Refuse(wire.Invalid, "the new key did not sign this rotation")
 	}
-	defer a.setup.Changed()
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	t, next, was := a.Trust(), identity.IDOf(r.Key), a.register.get(old)
 	steps, _ := t.below(c.Credential)
+	before := a.register.get(was.Previous)
+	wait := max(was.Rotated.Add(rotationGap).Sub(c.Now), min(before.Until.Sub(c.Now), before.Expires.Sub(c.Now)))
 	switch {
 	case steps == nil:
 		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; rotate at the relay of the site that issued it", c.Credential.Name())
@@ -31,8 +29,8 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 		return nil, wire.Refuse(wire.Revoked, "this key has already been replaced; if not by you, ask the operator to revoke %q", was.Name)
 	case a.register.has(next) && a.register.get(next).Previous != old, t.revoked.Has(next.String()):
 		return nil, wire.Refuse(wire.Invalid, "the new key is already in use; make another")
-	case !was.replaced() && was.Rotated.Add(rotationGap).After(c.Now) && !c.Credential.Has(identity.RoleAdmin):
-		return nil, wire.Defer(wire.Rate, was.Rotated.Add(rotationGap).Sub(c.Now), "a key can be replaced once an hour; try again later")
+	case !was.replaced() && wait > 0 && !c.Credential.Has(identity.RoleAdmin):
+		return nil, wire.Defer(wire.Rate, wait, "a key can be replaced once an hour, and only when the one before it has stopped working; try again in %v", wait.Round(time.Second))
 	case a.register.size() >= maxHolders:
 		return nil, errFull
 	}
@@ -40,6 +38,9 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	cred, refusal := a.reissueTo(c.Now, t, steps, r.Key)
 	if refusal != nil {
 		return nil, refusal
+	}
+	if was.replaced() { // the answer was lost, and nothing changes again
+		return []admin.Issued{{Credential: cred.String()}}, nil
 	}
 	var proof string
 	if origin != nil {
@@ -51,8 +52,9 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	refusal = a.save(next, func(h *holder) {
 		h.describe(cred)
 		h.Previous, h.Rotated, h.Origin, h.FirstSeen, h.CleanSince = old, c.Now, proof, was.FirstSeen, was.CleanSince
+		h.EnrolledBy, h.Sponsor = was.EnrolledBy, was.Sponsor
 	})
-	if refusal == nil && !was.replaced() {
+	if refusal == nil {
 		refusal = a.save(old, func(h *holder) {
 			h.describe(c.Credential)
 			// The caller needs a moment to read the answer.
@@ -81,47 +83,24 @@ func (a *Authority) reissueTo(now time.Time, t *Trust, steps []identity.Step, ke
 
 // latestKey follows a key's successors.
 func (a *Authority) latestKey(key ed25519.PublicKey) ed25519.PublicKey {
-	for h := a.register.get(identity.IDOf(key)); h.replaced(); h = a.register.get(h.Successor) {
-		key = h.SuccessorKey
+	ids := a.follow(identity.IDOf(key), func(h holder) identity.ID { return h.Successor })
+	if len(ids) == 1 {
+		return key
 	}
-	return key
+	return a.register.get(ids[len(ids)-2]).SuccessorKey
 }
 
 // lineage returns every key that has stood for the same party as id.
 func (a *Authority) lineage(id identity.ID) []identity.ID {
-	ids := []identity.ID{id}
-	for h := a.register.get(id); h.Previous != (identity.ID{}); h = a.register.get(h.Previous) {
-		ids = append(ids, h.Previous)
-	}
-	for h := a.register.get(id); h.replaced(); h = a.register.get(h.Successor) {
-		ids = append(ids, h.Successor)
-	}
-	return ids
+	earlier := a.follow(id, func(h holder) identity.ID { return h.Previous })
+	return append(earlier, a.follow(id, func(h holder) identity.ID { return h.Successor })[1:]...)
 }
 
-// noteTheft revokes each stolen issuer that is not yet, with the open invites and the
-// other admins, which a thief may have made or stolen too. It needs a.writing.
-func (a *Authority) noteTheft(now time.Time, k *keys) error {
-	revoked := identity.Revocations{}.With(a.revocations...)
-	for id, retired := range k.retired {
-		if !retired.Stolen || revoked.Has(id.String()) {
-			continue
-		}
-		for _, i := range a.invites {
-			if r := a.cancel(i); r != nil {
-				return r
-			}
-		}
-		entries := []string{id.String()}
-		for _, h := range a.register.all() {
-			if slices.Contains(h.Roles, identity.RoleAdmin) && slices.Contains(h.Under, id.String()) && h.ID != k.home.Credential().ID() {
-				entries = append(entries, h.ID.String())
-			}
-		}
-		if r := a.addRevocation(now, entries...); r != nil {
-			return r
-		}
-		a.audit(admin.Entry{Time: now, By: k.home.Credential().ID(), Name: k.home.Credential().Name(), Action: "revoke", Detail: "the stolen issuer " + id.String()})
+// follow returns id and those that it leads to. A holder can make a circle, by going
+// back to a key that has been forgotten.
+func (a *Authority) follow(id identity.ID, next func(holder) identity.ID) (ids []identity.ID) {
+	for seen := (map[identity.ID]bool{{}: true}); !seen[id]; id = next(a.register.get(id)) {
+		seen[id], ids = true, append(ids, id)
 	}
-	return nil
+	return ids
 }

@@ -83,7 +83,7 @@ func (s *session) greet(ctx context.Context) error {
 	}
 	s.out.Control(wire.AppendMessage(nil, wire.KindWelcome, &welcome))
 	s.standing.told = trust
-	if hello.Revoked != trust.Digest {
+	if hello.Revoked != trust.Digest && s.rest(time.Now(), time.Duration(len(trust.Log))*revocationEffort) {
 		s.tellRevoked(trust.Log)
 	}
 	s.welcomed.Store(true)

@@ -10,8 +10,13 @@ import (
 	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
-// revokedPerFrame keeps a trust frame well within the size of a frame.
-const revokedPerFrame = 4096
+const (
+	// revokedPerFrame keeps a trust frame well within the size of a frame.
+	revokedPerFrame = 4096
+	// revocationEffort is charged for each one sent at a handshake, which bounds how
+	// many long lists one identity can have queued.
+	revocationEffort = 5 * time.Microsecond
+)
 
 var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts has changed; connect again")
 
@@ -63,6 +68,9 @@ func (s *session) review(force bool) *wire.Refusal {
 }
 
 func (s *session) tellRevoked(entries []string) {
+	if _, foreign := s.peer.Credential().Voucher(); foreign {
+		return // it would not believe them
+	}
 	for some := range slices.Chunk(entries, revokedPerFrame) {
 		s.out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Revoked: some}))
 	}

@@ -1,0 +1,54 @@
+package authority
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// noteTheft deals with each stolen issuer that is not yet revoked. It needs a.writing.
+func (a *Authority) noteTheft(now time.Time, k *keys) error {
+	revoked := identity.Revocations{}.With(a.revocations...)
+	for id, retired := range k.retired {
+		if retired.Stolen && !revoked.Has(id.String()) {
+			if r := a.undoTheft(now, k, id); r != nil {
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+// undoTheft ends what a thief may have made or stolen too: open invites, roots trusted
+// by an admin of its making, and the other admins. The issuer's revocation comes last,
+// so that after a crash all of it is done again.
+func (a *Authority) undoTheft(now time.Time, k *keys, issuer identity.ID) *wire.Refusal {
+	for _, i := range a.invites {
+		if r := a.cancel(i); r != nil {
+			return r
+		}
+	}
+	for _, root := range slices.Collect(maps.Values(a.trusted)) {
+		if root.Ours {
+			continue
+		}
+		if r := a.distrust(root.Root); r != nil {
+			return r
+		}
+	}
+	operator, entries := k.home.Credential(), []string{issuer.String()}
+	for _, h := range a.register.all() {
+		if origin, err := k.home.Roots().Verify(h.Origin); err == nil && origin.Has(identity.RoleAdmin) && !k.isCurrent(origin) && h.ID != operator.ID() {
+			entries = append(entries, h.ID.String())
+		}
+	}
+	r := a.addRevocation(now, entries...)
+	if r == nil {
+		a.audit(admin.Entry{Time: now, By: operator.ID(), Name: operator.Name(), Action: "revoke", Detail: "the stolen issuer " + issuer.String()})
+	}
+	return r
+}
