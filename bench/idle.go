@@ -15,7 +15,8 @@ const idleConnections = 5000
 
 // idle measures a server's resident memory for each connection with one subscription.
 func (b *bench) idle() ([]row, error) {
-	sides, err := b.alternate(min(b.rounds, 3),
+	// One round: it takes long, and memory hardly varies.
+	sides, err := b.alternate(1,
 		b.against("weir", holdOpen(func(s *server, n int) (func(), error) {
 			c, err := b.site.dial(b.ctx, client.Config{Relay: s.address}, false)
 			if err != nil {
