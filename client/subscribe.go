@@ -50,8 +50,8 @@ type readyEvent struct {
 
 // Subscribe returns once the relay is forwarding the events of a type, and of those
 // below it, that match filterText. The type "*" is every type, and an empty filter
-// matches everything; a relay allows either only to a wide grant. A filter that
-// cannot be read gives a [*filter.SyntaxError].
+// matches everything, which a relay refuses unless the grant or the type is exempt
+// from black-hole checks. A filter that cannot be read gives a [*filter.SyntaxError].
 func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*Subscription, error) {
 	f, err := checkClaim(eventType, filterText)
 	if err != nil {
@@ -77,7 +77,13 @@ func (s *Subscription) All(ctx context.Context) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		for {
 			m, err := s.Next(ctx)
-			if err != nil && errors.Is(err, ErrClosed) || !yield(m, err) || err != nil && !errors.Is(err, ErrGap) {
+			if err != nil && !errors.Is(err, ErrGap) {
+				if !errors.Is(err, ErrClosed) {
+					yield(m, err)
+				}
+				return
+			}
+			if !yield(m, err) {
 				return
 			}
 		}
@@ -170,7 +176,7 @@ func (s *Subscription) verifyAhead() {
 	s.verdicts = s.batch.Verify(nil)
 }
 
-// open verifies a packet and makes its events ready. What fails a check that an
+// open checks a packet and makes its events ready. What fails a check that an
 // honest relay would have made too is reported as a gap.
 func (s *Subscription) open(a *arrival) {
 	p := &s.packet

@@ -43,7 +43,7 @@ type holder struct {
 	CleanSince time.Time `json:"clean_since,omitzero"`
 }
 
-func (h *holder) replaced() bool { return h.Successor != identity.ID{} }
+func (h holder) replaced() bool { return h.Successor != identity.ID{} }
 
 // describe takes in what a credential says, unless a later one is known.
 func (h *holder) describe(cred *identity.Credential) {

@@ -41,7 +41,7 @@ func (a *Authority) Recognise(now time.Time, cred *identity.Credential, force bo
 	if refusal != nil {
 		return known, refusal
 	}
-	known.FirstSeen, known.Review = a.sight(now, t, cred, known), ends
+	known.FirstSeen, known.Review = a.sight(now, t, cred, known.Credential), ends
 	if at := a.renewalDue(t, known.Credential); at.After(now) && at.Before(ends) {
 		known.Review = at
 	}
@@ -73,9 +73,9 @@ func (a *Authority) standing(now time.Time, t *Trust, cred *identity.Credential)
 	return ends, nil
 }
 
-// sight notes a client, and returns when it was first seen.
-func (a *Authority) sight(now time.Time, t *Trust, shown *identity.Credential, known Recognition) time.Time {
-	cred := known.Credential
+// sight notes a client that showed one credential and now has cred, and returns when
+// it was first seen.
+func (a *Authority) sight(now time.Time, t *Trust, shown, cred *identity.Credential) time.Time {
 	h := a.register.get(cred.ID())
 	if !h.FirstSeen.IsZero() && !cred.Expires().After(h.Expires) {
 		return h.FirstSeen
@@ -160,7 +160,7 @@ func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
 		return time.Time{}
 	}
 	for i := range steps {
-		if i > 0 && a.register.get(identity.IDOf(steps[i].Key)).Successor != (identity.ID{}) {
+		if i > 0 && a.register.get(identity.IDOf(steps[i].Key)).replaced() {
 			return time.Time{}
 		}
 		if at := due(&steps[i]); at.Before(first) && at.Before(a.renewUntil(&steps[i])) {
@@ -221,7 +221,7 @@ func (a *Authority) extendAll(now time.Time, steps []identity.Step) *wire.Refusa
 func (a *Authority) proven(t *Trust, steps []identity.Step) []identity.Step {
 	if origin := a.origin(t, identity.IDOf(steps[0].Key)); origin != nil {
 		steps = origin
-	} else if len(steps) == 1 || steps[0].Proxied || a.register.get(identity.IDOf(steps[1].Key)).Successor != (identity.ID{}) {
+	} else if len(steps) == 1 || steps[0].Proxied || a.register.get(identity.IDOf(steps[1].Key)).replaced() {
 		return nil
 	}
 	if len(steps) == 1 {

@@ -2,6 +2,7 @@ package authority
 
 import (
 	"crypto/ed25519"
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -34,7 +35,6 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	case a.register.size() >= maxHolders:
 		return nil, errFull
 	}
-	origin := a.proven(t, steps)
 	cred, refusal := a.reissueTo(c.Now, t, steps, r.Key)
 	if refusal != nil {
 		return nil, refusal
@@ -43,7 +43,7 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 		return []admin.Issued{{Credential: cred.String()}}, nil
 	}
 	var proof string
-	if origin != nil {
+	if origin := a.proven(t, steps); origin != nil {
 		if proven, _ := a.reissueTo(c.Now, t, origin, r.Key); proven != nil {
 			proof = proven.String()
 		}
@@ -69,7 +69,7 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 }
 
 func (a *Authority) reissueTo(now time.Time, t *Trust, steps []identity.Step, key ed25519.PublicKey) (*identity.Credential, *wire.Refusal) {
-	steps = append([]identity.Step(nil), steps...)
+	steps = slices.Clone(steps)
 	if r := a.extendAll(now, steps); r != nil {
 		return nil, r
 	}

@@ -105,44 +105,52 @@ func (k *keys) renewOwn(now time.Time) error {
 	if k.issuer == nil {
 		return nil
 	}
-	if step := k.issuer.Credential.Steps()[0]; k.isDue(now, &step) && len(k.issuer.Credential.Sponsors()) == 0 {
-		root, err := k.home.RootKey("")
-		if err == nil {
-			extend(now, &step)
-			err = k.adopt(k.issuer, func() (*identity.Credential, error) { return identity.IssueFromRoot(root, step.Key, step.Claims) })
-		}
-		if err != nil && !errors.Is(err, home.ErrNoRoot) {
-			return err
-		}
+	if err := k.renewIssuer(now); err != nil && !errors.Is(err, home.ErrNoRoot) {
+		return err
 	}
 	steps, issuer := k.below(k.self.Credential)
 	if len(steps) != 1 || issuer != k.issuer.Credential.ID() || !now.Before(steps[0].RenewUntil) {
 		return nil
 	}
-	if !k.isDue(now, &steps[0]) && k.isCurrent(k.self.Credential) {
+	if k.watch(now, &steps[0]); now.Before(due(&steps[0])) && k.isCurrent(k.self.Credential) {
 		return nil
 	}
 	extend(now, &steps[0])
-	k.isDue(now, &steps[0])
-	return k.adopt(k.self, func() (*identity.Credential, error) { return k.issuer.Reissue(steps) })
-}
-
-// isDue reports whether a step should be renewed now, and else notes when to look again.
-func (k *keys) isDue(now time.Time, s *identity.Step) bool {
-	at := due(s)
-	if now.Before(at) && at.Before(k.refresh) {
-		k.refresh = at
-	}
-	return !now.Before(at)
-}
-
-func (k *keys) adopt(id *identity.Identity, issue func() (*identity.Credential, error)) error {
-	cred, err := issue()
+	k.watch(now, &steps[0])
+	cred, err := k.issuer.Reissue(steps)
 	if err != nil {
 		return err
 	}
+	return k.adopt(k.self, cred)
+}
+
+func (k *keys) renewIssuer(now time.Time) error {
+	step := k.issuer.Credential.Steps()[0]
+	if k.watch(now, &step); now.Before(due(&step)) || len(k.issuer.Credential.Sponsors()) > 0 {
+		return nil
+	}
+	root, err := k.home.RootKey("")
+	if err != nil {
+		return err
+	}
+	extend(now, &step)
+	cred, err := identity.IssueFromRoot(root, step.Key, step.Claims)
+	if err != nil {
+		return err
+	}
+	return k.adopt(k.issuer, cred)
+}
+
+// watch has the home read again when a step falls due.
+func (k *keys) watch(now time.Time, s *identity.Step) {
+	if at := due(s); now.Before(at) && at.Before(k.refresh) {
+		k.refresh = at
+	}
+}
+
+func (k *keys) adopt(id *identity.Identity, cred *identity.Credential) error {
 	id.Credential = cred
-	err = k.home.SaveCredential(cred)
+	err := k.home.SaveCredential(cred)
 	k.stamp = k.home.Stamp()
 	return err
 }
