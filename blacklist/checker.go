@@ -114,7 +114,7 @@ func (c *Checker) Check(ctx context.Context, s Subject) Verdict {
 	set := c.settings.Load()
 	s = s.normalized()
 	if _, ok := set.allow.find(s); ok {
-		return Verdict{}
+		return Verdict{Allowed: true}
 	}
 	if kind, ok := set.deny.find(s); ok {
 		reason := s.describe(kind) + " is on the relay's deny list; ask its operator to remove it"

@@ -34,6 +34,8 @@ type Verdict struct {
 	Status Status
 	// ByAddress says that the address alone suffices for the listing.
 	ByAddress bool
+	// Allowed says that the subject is clean because an allow entry names it.
+	Allowed bool
 	// Reason is a sentence that is safe to show the client. It is empty if
 	// the subject is clean.
 	Reason string

@@ -49,6 +49,7 @@ var (
 	ErrMalformed    = reason(wire.Malformed)
 	ErrRate         = reason(wire.Rate)
 	ErrGreylisted   = reason(wire.Greylisted)
+	ErrSweep        = reason(wire.Sweep)
 	ErrSlowConsumer = reason(wire.SlowConsumer)
 	ErrUnavailable  = reason(wire.Unavailable)
 )

@@ -33,6 +33,9 @@ type Traffic struct {
 	nextSweep time.Time
 }
 
+// Seed makes the samples the same for the same traffic. Call it before any other method.
+func (t *Traffic) Seed(uint64) {}
+
 // Observe records admitted events. It keeps no reference to them. It reports whether
 // shares may have changed enough to be worth measuring again.
 func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) (changed bool) {

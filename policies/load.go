@@ -141,13 +141,9 @@ func (s *source) warnings(p *Policy) []string {
 			all = append(all, fmt.Sprintf("%s: %s %s", s.at(k), k, problem))
 		}
 	}
-	const noSweeps = "has no effect: this version does not detect sweeps"
-	warn("floodwatch.mode", noSweeps)
 	warn("blacklist.serve", "has no effect: this version serves no zones")
 	for i := range p.types {
-		t := key("type").item(i)
-		warn(t.child("retain"), "has no effect: this version stores no events")
-		warn(t.child("floodwatch").child("mode"), noSweeps)
+		warn(key("type").item(i).child("retain"), "has no effect: this version stores no events")
 	}
 	reach := 0
 	for _, z := range p.Blacklist.Zones {

@@ -21,6 +21,7 @@ type Policy struct {
 	Schema      Gate        `toml:"schema"`
 	BlackHole   BlackHole   `toml:"blackhole"`
 	Floodwatch  Gate        `toml:"floodwatch"`
+	Ladder      Ladder      `toml:"ladder"`
 	Blacklist   Blacklist   `toml:"blacklist"`
 	Greylist    Greylist    `toml:"greylist"`
 	Enrolment   Enrolment   `toml:"enrolment"`
@@ -85,6 +86,15 @@ type BlackHole struct {
 	MaxShare           float64  `toml:"max_share"`
 	MaxAdvertisedShare float64  `toml:"max_advertised_share"`
 	Standing           Standing `toml:"standing"`
+}
+
+// Ladder says what verdicts for sweeping or flooding bring, and for how long.
+type Ladder struct {
+	Throttle       Duration `toml:"throttle"`
+	ThrottleEvents float64  `toml:"throttle_events"` // a second, while throttled
+	Quarantine     Duration `toml:"quarantine"`
+	List           Duration `toml:"list"`
+	Memory         Duration `toml:"memory"` // after a step's end, within which a verdict is a repeat
 }
 
 // Blacklist says which lists judge a connection.

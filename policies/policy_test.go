@@ -157,7 +157,7 @@ func TestFor(t *testing.T) {
 	p := mustParse(t, sample)
 	p.BlackHole.Mode = Observe // as an embedding program might
 
-	top := Rules{SchemaMode: Enforce, RateMode: Enforce, BlackHole: BlackHole{Observe, 1, 0.5, Cut}}
+	top := Rules{SchemaMode: Enforce, Floodwatch: Enforce, RateMode: Enforce, BlackHole: BlackHole{Observe, 1, 0.5, Cut}}
 	alert := top
 	alert.Open, alert.SchemaMode, alert.BlackHole.MaxShare = true, Observe, 0.5
 	alert.Rate, alert.RateType = Limit{Events: 10, Burst: 20}, "alert"
@@ -213,11 +213,9 @@ func TestWarnings(t *testing.T) {
 		t.Errorf("warnings: %q", got)
 	}
 	for text, want := range map[string]string{
-		"[floodwatch]\nmode = 'enforce'":          "line 2: floodwatch.mode has no effect",
-		"[blacklist]\nserve = 'bl.example'":       "line 2: blacklist.serve has no effect",
-		aType + "retain = '7d'":                   "line 3: type.retain has no effect",
-		aType + "[type.floodwatch]\nmode = 'off'": "line 4: type.floodwatch.mode has no effect",
-		"[blacklist]\nthreshold = 2\n" + aZone:    "below the threshold of 2",
+		"[blacklist]\nserve = 'bl.example'":    "line 2: blacklist.serve has no effect",
+		aType + "retain = '7d'":                "line 3: type.retain has no effect",
+		"[blacklist]\nthreshold = 2\n" + aZone: "below the threshold of 2",
 	} {
 		if got := mustParse(t, text).Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%q gives %q, want %q", text, got, want)

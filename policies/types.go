@@ -15,6 +15,7 @@ type Rules struct {
 	Schema     *event.Schema // nil if nothing is declared
 	SchemaMode Mode
 	BlackHole  BlackHole
+	Floodwatch Mode
 	RateMode   Mode
 	Rate       Limit  // the type's extra budget for each identity; zero if none
 	RateType   string // the [[type]] whose events share that budget
@@ -24,7 +25,7 @@ type Rules struct {
 // eventType, the most specific last. It does not allocate.
 func (p *Policy) For(eventType string) Rules {
 	// The top level is read here and not at load, since Go code can change it.
-	r := Rules{SchemaMode: p.Schema.Mode, BlackHole: p.BlackHole, RateMode: p.RateLimit.Mode}
+	r := Rules{SchemaMode: p.Schema.Mode, BlackHole: p.BlackHole, Floodwatch: p.Floodwatch.Mode, RateMode: p.RateLimit.Mode}
 	t := p.nearest(eventType)
 	if t == nil {
 		return r
@@ -62,6 +63,7 @@ type typeTable struct {
 func (t *typeTable) apply(r *Rules) {
 	override(&r.Open, t.Open)
 	override(&r.SchemaMode, t.Schema.Mode)
+	override(&r.Floodwatch, t.Floodwatch.Mode)
 	override(&r.RateMode, t.RateLimit.Mode)
 	override(&r.BlackHole.Mode, t.BlackHole.Mode)
 	override(&r.BlackHole.MaxShare, t.BlackHole.MaxShare)

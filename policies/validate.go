@@ -52,6 +52,7 @@ func (p *Policy) check() *fault {
 		p.Schema.Mode.check("schema"),
 		p.BlackHole.check("blackhole"),
 		p.Floodwatch.Mode.check("floodwatch"),
+		p.Ladder.check("ladder"),
 		p.Blacklist.check("blacklist"),
 		p.Greylist.check("greylist"),
 		p.Enrolment.check("enrolment"),
@@ -116,6 +117,17 @@ func (b BlackHole) check(k key) *fault {
 		positive(k.child("max_share"), b.MaxShare, 1),
 		positive(k.child("max_advertised_share"), b.MaxAdvertisedShare, 1),
 		among(k.child("standing"), b.Standing, Report, Cut),
+	)
+}
+
+func (l Ladder) check(k key) *fault {
+	const second = Duration(time.Second)
+	return cmp.Or(
+		between(k.child("throttle"), l.Throttle, second, maxAge),
+		positive(k.child("throttle_events"), l.ThrottleEvents, maxRate),
+		between(k.child("quarantine"), l.Quarantine, second, maxAge),
+		between(k.child("list"), l.List, second, maxAge),
+		between(k.child("memory"), l.Memory, second, maxAge),
 	)
 }
 

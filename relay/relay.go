@@ -25,6 +25,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/route"
 	"github.com/weir-relay/weir/relay/internal/session"
 	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/relay/internal/trace"
 )
 
 // Config says who a relay is and how it judges.
@@ -43,6 +44,10 @@ type Config struct {
 	Public string
 	// Policy is the default policy if nil.
 	Policy *policies.Policy
+	// Record, if set, is a folder in which to keep the latest traffic, for [Replay].
+	// RecordSize is the most bytes to keep there; 0 means 1 GiB.
+	Record     string
+	RecordSize int64
 	// Logger gets refusals and troubles, at a limited rate. Nil discards them.
 	Logger *slog.Logger
 }
@@ -58,6 +63,7 @@ type Unlock struct {
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
 	server   *session.Server
+	lists    *blacklist.Checker
 	began    time.Time
 	reload   sync.Mutex
 	reloaded chan struct{}
@@ -80,8 +86,12 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	}
 	r := &Relay{began: time.Now(), reloaded: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
-	parts.Gate = admission.NewGate(cfg.Policy, r.report)
-	parts.Lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
+	parts.Gate = admission.NewGate(admission.Setup{Policy: cfg.Policy, Report: r.report, Climbed: func(admin.Verdict, uint64) {}})
+	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
+	parts.CheckLists = r.lists.Check
+	if parts.Recorder, err = trace.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
+		return nil, err
+	}
 	r.server = session.NewServer(parts)
 	r.addGauges()
 	if err := r.SetPolicy(cfg.Policy); err != nil {
@@ -111,6 +121,7 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 
 func (r *Relay) report(refused admission.Report) {
 	r.server.Monitor.Report(refused)
+	r.server.Recorder.Refused(refused)
 	if refused.Credential != nil && !refused.Observed {
 		r.server.Authority.NoteRefusal(time.Now(), refused.Credential, refused.Refusal.Reason)
 	}
@@ -119,7 +130,7 @@ func (r *Relay) report(refused admission.Report) {
 func (r *Relay) describe(s *admin.Standing) {
 	s.Started, s.Connections, s.Subscriptions = r.began, r.server.Len(), r.server.Routes.Len()
 	s.Admitted, s.Refusals = r.server.Monitor.Totals()
-	for _, zone := range r.server.Lists.Health() {
+	for _, zone := range r.lists.Health() {
 		if !zone.Healthy {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", zone.Name, zone.Cause))
 		}
@@ -146,7 +157,7 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 	}
 	r.reload.Lock()
 	defer r.reload.Unlock()
-	r.server.Lists.Configure(p.Blacklist.Config())
+	r.lists.Configure(p.Blacklist.Config())
 	r.server.Quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.server.Gate.SetPolicy(time.Now(), p)
 	select {
@@ -170,12 +181,12 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	defer cancel()
 	r.ready.Store(true)
 	chores.Go(func() { <-ctx.Done(); r.ready.Store(false) })
-	chores.Go(func() { r.server.Lists.Run(ctx) })
+	chores.Go(func() { r.lists.Run(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
 	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
-	return r.server.Serve(ctx, ln)
+	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
 }
 
 // Handler serves /metrics for Prometheus, /healthz, and /readyz, which succeeds
@@ -200,7 +211,7 @@ func (r *Relay) addGauges() {
 	v.Monitor.Gauge("weir_subscriptions", "Subscriptions in force.", func() float64 { return float64(v.Routes.Len()) })
 	v.Monitor.Gauge("weir_queued_bytes", "Bytes queued for subscribers.", func() float64 { return float64(v.Quota.Used()) })
 	v.Monitor.Gauge("weir_blacklist_unhealthy_zones", "DNS blacklists whose answers do not count.", func() (n float64) {
-		for _, zone := range v.Lists.Health() {
+		for _, zone := range r.lists.Health() {
 			if !zone.Healthy {
 				n++
 			}

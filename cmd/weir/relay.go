@@ -35,6 +35,8 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off; this version serves none")
 	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes")
 	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
+	f.StringVar(&r.Record, "record", "", "keep the latest traffic in `DIR`, for weir policy replay")
+	f.StringVar(&r.RecordSize, "record-size", "", "the most to keep there, as a `SIZE` (default 1GiB)")
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
 }
 
@@ -91,10 +93,14 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 	if err != nil {
 		return err
 	}
+	record, recordSize, err := recording(h, flags.Serve)
+	if err != nil {
+		return err
+	}
 	log := newLogger(g.json, flags.verbose)
 	r, err := relay.New(relay.Config{
 		Home: h.Dir(), Unlock: relay.Unlock{AgeIdentity: g.ageIdentity, Passphrase: h.Passphrase},
-		Public: flags.Public, Policy: policy, Logger: log,
+		Public: flags.Public, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
 	})
 	if err != nil {
 		return err

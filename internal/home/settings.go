@@ -27,6 +27,9 @@ type Serve struct {
 	DNS    string `toml:"dns"`
 	Public string `toml:"public"`
 	Policy string `toml:"policy"`
+
+	Record     string `toml:"record"`
+	RecordSize string `toml:"record_size"`
 }
 
 // addressChecks keeps nothing. Decoding into it checks the addresses while

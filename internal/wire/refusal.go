@@ -29,6 +29,7 @@ const (
 const (
 	Rate         Reason = "rate"
 	Greylisted   Reason = "greylisted"
+	Sweep        Reason = "sweep"
 	SlowConsumer Reason = "slow-consumer"
 	Unavailable  Reason = "unavailable"
 )

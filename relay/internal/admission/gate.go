@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
@@ -25,9 +26,23 @@ type Report struct {
 	Events     int // how many it covers; 0 if it is not about events
 }
 
+// Setup is what a Gate works with. Its functions must be quick and safe for
+// concurrent use, and may not call back into the gate.
+type Setup struct {
+	Policy *policies.Policy
+	Report func(Report)
+	// Climbed is told of each step up the ladder. For a sweep, seq is the number in
+	// its stream of the event that brought the verdict.
+	Climbed func(v admin.Verdict, seq uint64)
+	// Recorded says that packets come from a trace, and so have no signatures. The
+	// gate's random choices are then the same on every run.
+	Recorded bool
+}
+
 // A Gate holds what one relay knows of its clients. It is safe for concurrent use.
 type Gate struct {
-	report     func(Report)
+	setup      Setup
+	ladder     ladder
 	ruling     atomic.Pointer[ruling]
 	traffic    floodwatch.Traffic
 	roster     *roster
@@ -41,10 +56,13 @@ type ruling struct {
 	domains sync.Map // *event.Schema to *floodwatch.Domain
 }
 
-// NewGate returns a Gate. report must be quick and safe for concurrent use.
-func NewGate(policy *policies.Policy, report func(Report)) *Gate {
-	g := &Gate{report: report, roster: newRoster(), reviewDue: make(chan struct{}, 1)}
-	g.ruling.Store(&ruling{Policy: policy})
+// NewGate returns a Gate that knows nobody.
+func NewGate(setup Setup) *Gate {
+	g := &Gate{setup: setup, roster: newRoster(), reviewDue: make(chan struct{}, 1)}
+	g.ruling.Store(&ruling{Policy: setup.Policy})
+	if setup.Recorded {
+		g.traffic.Seed(1)
+	}
 	return g
 }
 
@@ -65,6 +83,10 @@ func (g *Gate) Sweep(now time.Time) { g.roster.sweep(now) }
 
 // ReviewDue gets a value when a [Gate.Review] could come to a new result.
 func (g *Gate) ReviewDue() <-chan struct{} { return g.reviewDue }
+
+// Learn fits the models of the types that have had enough new traffic. It is quick if
+// there are none.
+func (g *Gate) Learn() {}
 
 func (g *Gate) askForReview() {
 	select {

@@ -158,7 +158,7 @@ func (p *Peer) Unreserve(size int) { p.party.reading.Add(-int64(size)) }
 func (p *Peer) Report(r *wire.Refusal) { p.note(policies.Enforce, r, "", 0) }
 
 func (p *Peer) note(mode policies.Mode, r *wire.Refusal, eventType string, events int) {
-	p.gate.report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.Credential(), Type: eventType, Events: events})
+	p.gate.setup.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.Credential(), Type: eventType, Events: events})
 }
 
 // refuse reports r, if any, and returns it.
@@ -176,6 +176,9 @@ func (p *Peer) judge(mode policies.Mode, r *wire.Refusal, eventType string, even
 }
 
 func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
+	if p.gate.setup.Recorded {
+		return nil
+	}
 	key, err := p.key, error(nil)
 	if key == nil {
 		key, err = pla.NewPublicKey(p.Credential().Key())

@@ -157,7 +157,7 @@ func (s *session) checkListing(ctx context.Context, live bool) *wire.Refusal {
 		}
 		subject.ID = cred.Signer().ID
 	}
-	verdict := s.server.Lists.Check(ctx, subject)
+	verdict := s.server.CheckLists(ctx, subject)
 	r := s.peer.CheckListing(time.Now(), verdict, live)
 	if r != nil && len(verdict.Zones) > 0 {
 		// The client's refusal leaves out the zones' names, which can hold secrets.

@@ -22,6 +22,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
+	"github.com/weir-relay/weir/relay/internal/trace"
 )
 
 const (
@@ -35,12 +36,13 @@ var errDraining = wire.Defer(wire.Unavailable, 0, "the relay is shutting down; c
 
 // Parts are what the sessions of one relay share.
 type Parts struct {
-	Authority *authority.Authority
-	Gate      *admission.Gate
-	Lists     *blacklist.Checker
-	Routes    *route.Table
-	Quota     *outbox.Quota
-	Monitor   *monitor.Monitor
+	Authority  *authority.Authority
+	Gate       *admission.Gate
+	CheckLists func(context.Context, blacklist.Subject) blacklist.Verdict
+	Recorder   *trace.Recorder
+	Routes     *route.Table
+	Quota      *outbox.Quota
+	Monitor    *monitor.Monitor
 }
 
 // A Server owns the sessions of one listener.

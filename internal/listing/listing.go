@@ -1,0 +1,34 @@
+// Package listing holds a relay's own blocklists: what it enforces and serves by DNS.
+package listing
+
+import (
+	"net/netip"
+	"time"
+)
+
+// A Key names what a listing is about. One of Prefix, ID and Domain is set.
+type Key struct {
+	Prefix netip.Prefix // masked, and not IPv4-mapped
+	ID     string       // in lower case
+	Domain string       // in lower-case ASCII, with no final dot
+	Reach  Reach        // of a domain
+}
+
+// A Reach says which names a domain's listing covers.
+type Reach uint8
+
+// The reaches.
+const (
+	Whole Reach = iota // the name and all below it
+	Exact              // the name alone
+	Below              // all below the name, but not the name itself
+)
+
+// A Listing is one entry of a list.
+type Listing struct {
+	Key
+	Except bool      // a hole in the wider entries of its own list
+	Code   uint8     // the last octet of its DNS answer; 0 means 2
+	Reason string    // any text; it goes in the TXT record
+	Until  time.Time // zero if it does not expire
+}
