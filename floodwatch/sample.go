@@ -1,7 +1,7 @@
 package floodwatch
 
 import (
-	"hash/maphash"
+	"hash/fnv"
 	"math/rand/v2"
 	"strconv"
 	"sync"
@@ -39,6 +39,7 @@ type sample struct {
 	born          time.Time
 
 	mu       sync.Mutex
+	chance   *rand.Rand
 	periods  []*period // oldest first
 	latest   time.Time
 	seen     int
@@ -46,17 +47,21 @@ type sample struct {
 }
 
 type period struct {
-	ends  time.Time
-	cells map[string]*cell // by publisher
-	seen  int
-	cost  int
+	ends        time.Time
+	chance      *rand.Rand // its sample's
+	salt        uint64     // for choosing a shared cell
+	cells       []*cell    // in order of arrival, so that the same traffic gives the same sample
+	byPublisher map[string]*cell
+	seen        int
+	cost        int
 }
 
 // A cell is a uniform sample of one publisher's events in one period.
 type cell struct {
-	points []point
-	seen   int
-	cost   int
+	publisher string
+	points    []point
+	seen      int
+	cost      int
 }
 
 type point struct {
@@ -98,7 +103,7 @@ func (s *sample) turn(now time.Time) bool {
 		}
 	}
 	length := max(shortestPeriod, min(now.Sub(s.born)/4, longestPeriod))
-	s.periods = append(s.periods, &period{ends: now.Add(length), cells: map[string]*cell{}})
+	s.periods = append(s.periods, &period{ends: now.Add(length), chance: s.chance, salt: s.chance.Uint64(), byPublisher: map[string]*cell{}})
 	return true
 }
 
@@ -108,16 +113,23 @@ func (s *sample) idle(now time.Time) time.Duration {
 	return now.Sub(s.latest)
 }
 
-var cellSeed = maphash.MakeSeed()
-
 func (p *period) cell(publisher string) *cell {
-	if p.cells[publisher] == nil && len(p.cells) >= ownCells {
-		publisher = strconv.Itoa(int(maphash.String(cellSeed, publisher) % sharedCells))
+	if p.byPublisher[publisher] == nil && len(p.cells) >= ownCells {
+		publisher = strconv.Itoa(int(source(p.salt, publisher).Uint64() % sharedCells))
 	}
-	if p.cells[publisher] == nil {
-		p.cells[publisher] = &cell{}
+	c := p.byPublisher[publisher]
+	if c == nil {
+		c = &cell{publisher: publisher}
+		p.byPublisher[publisher], p.cells = c, append(p.cells, c)
 	}
-	return p.cells[publisher]
+	return c
+}
+
+// source returns random numbers that depend only on a seed and a name.
+func source(seed uint64, name string) *rand.PCG {
+	h := fnv.New64a()
+	h.Write([]byte(name))
+	return rand.NewPCG(seed, h.Sum64())
 }
 
 // offer is reservoir sampling, with a reservoir that grows until it is first trimmed.
@@ -126,7 +138,7 @@ func (p *period) offer(c *cell, eventType string, by *filter.Signer, events []ev
 	for _, e := range events {
 		c.seen++
 		if len(c.points) < c.seen-1 {
-			slot := rand.IntN(c.seen)
+			slot := p.chance.IntN(c.seen)
 			if slot >= len(c.points) {
 				continue
 			}
@@ -150,7 +162,7 @@ func (p *period) trim(budget int) {
 				largest = c
 			}
 		}
-		p.drop(largest, rand.IntN(len(largest.points)))
+		p.drop(largest, p.chance.IntN(len(largest.points)))
 	}
 }
 

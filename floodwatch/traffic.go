@@ -3,6 +3,7 @@
 package floodwatch
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,8 @@ type Matcher func(eventType string, e event.Event, by *filter.Signer) bool
 type Traffic struct {
 	samples sync.Map // type name to *sample; the packet path only reads it
 
+	seed *uint64 // nil for one that nobody can guess
+
 	mu        sync.Mutex // for adding and removing samples
 	size      int
 	started   map[string]int // by publisher
@@ -34,7 +37,7 @@ type Traffic struct {
 }
 
 // Seed makes the samples the same for the same traffic. Call it before any other method.
-func (t *Traffic) Seed(uint64) {}
+func (t *Traffic) Seed(seed uint64) { t.seed = &seed }
 
 // Observe records admitted events. It keeps no reference to them. It reports whether
 // shares may have changed enough to be worth measuring again.
@@ -70,7 +73,11 @@ func (t *Traffic) start(now time.Time, name, publisher string) *sample {
 	if t.started == nil {
 		t.started = map[string]int{}
 	}
-	s := &sample{name: name, starter: publisher, born: now, latest: now}
+	seed := rand.Uint64()
+	if t.seed != nil {
+		seed = *t.seed
+	}
+	s := &sample{name: name, starter: publisher, born: now, latest: now, chance: rand.New(source(seed, name))}
 	t.samples.Store(name, s)
 	t.started[publisher]++
 	t.size++

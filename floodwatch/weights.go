@@ -29,9 +29,9 @@ func (s *sample) weighed() []weighedPoint {
 
 	publishers, size := map[string]float64{}, 0
 	for _, p := range s.periods {
-		for id, c := range p.cells {
+		for _, c := range p.cells {
 			if len(c.points) > 0 {
-				publishers[id] += weigh(p, c)
+				publishers[c.publisher] += weigh(p, c)
 				size += len(c.points)
 			}
 		}
@@ -42,8 +42,8 @@ func (s *sample) weighed() []weighedPoint {
 	most := publisherCap(slices.Sorted(maps.Values(publishers)))
 	points := make([]weighedPoint, 0, size)
 	for _, p := range s.periods {
-		for id, c := range p.cells {
-			each := weigh(p, c) * min(1, most/publishers[id]) / float64(len(c.points))
+		for _, c := range p.cells {
+			each := weigh(p, c) * min(1, most/publishers[c.publisher]) / float64(len(c.points))
 			for _, kept := range c.points {
 				points = append(points, weighedPoint{kept, each})
 			}
