@@ -16,13 +16,14 @@ import (
 func policyCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "policy",
-		Short: "Check and show policies",
+		Short: "Check, show and try out policies",
 		Example: `  weir policy check site.toml
-  weir policy show --policy hardened`,
+  weir policy show --policy hardened
+  weir policy replay recording --policy site.toml`,
 		Args: cobra.NoArgs,
 		RunE: needSubcommand,
 	}
-	cmd.AddCommand(policyCheckCommand(g), policyShowCommand(g))
+	cmd.AddCommand(policyCheckCommand(g), policyShowCommand(g), policyReplayCommand(g))
 	return cmd
 }
 

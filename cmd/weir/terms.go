@@ -12,14 +12,6 @@ import (
 	"github.com/weir-relay/weir/internal/units"
 )
 
-const (
-	defaultRate = 5000
-	// Unless it is stated, the byte rate is bytesPerEvent for each event, and at
-	// least leastByteRate.
-	bytesPerEvent = 1 << 10
-	leastByteRate = 1 << 20
-)
-
 // claimFlags say what a new credential allows.
 type claimFlags struct {
 	domain, byteRate          string
@@ -38,7 +30,7 @@ func (c *claimFlags) register(cmd *cobra.Command) {
 	f.BoolVar(&c.wide, "wide", false, "exempt the grants from black-hole checks, as an archiver needs")
 	f.StringSliceVar(&c.roles, "role", nil, "a `ROLE`: relay, admin or issuer")
 	f.StringVar(&c.domain, "domain", "", "the holder's DNS `NAME`, which blacklists can list")
-	f.Float64Var(&c.rate, "rate", defaultRate, "events a second; 0 is no limit")
+	f.Float64Var(&c.rate, "rate", admin.DefaultRate, "events a second; 0 is no limit")
 	f.IntVar(&c.burst, "burst", 0, "events at once (default one second's worth)")
 	f.StringVar(&c.byteRate, "byte-rate", "", "`SIZE` a second (default 1KiB for each event of --rate, at least 1MiB)")
 	f.Var(&c.ttl, "ttl", "how long the credential lasts")
@@ -79,17 +71,14 @@ func checkGrants(flag string, texts []string) error {
 }
 
 func (c *claimFlags) bytesPerSecond() (float64, error) {
-	switch {
-	case c.byteRate != "":
-		size, err := units.ParseSize(c.byteRate)
-		if err != nil {
-			return 0, badInputf("--byte-rate: %w", err)
-		}
-		return float64(size), nil
-	case c.rate > 0:
-		return max(leastByteRate, c.rate*bytesPerEvent), nil
+	if c.byteRate == "" {
+		return admin.DefaultByteRate(c.rate), nil
 	}
-	return 0, nil
+	size, err := units.ParseSize(c.byteRate)
+	if err != nil {
+		return 0, badInputf("--byte-rate: %w", err)
+	}
+	return float64(size), nil
 }
 
 func warnOfNoGrants(t admin.Terms) {
