@@ -18,14 +18,14 @@ const (
 func (r *Relay) recheckListings(ctx context.Context) {
 	for {
 		var due <-chan time.Time
-		if rules := &r.server.Gate.Policy().Blacklist; len(rules.Zones)+len(rules.Deny) > 0 {
+		if rules := &r.server.Gate.Policy().Blacklist; len(rules.Zones)+len(rules.Deny)+r.desk.Listings() > 0 {
 			r.server.Recheck(ctx)
 			due = time.After(time.Duration(rules.Recheck))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-r.reloaded:
+		case <-r.recheck:
 		case <-due:
 		}
 	}

@@ -17,9 +17,11 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
@@ -37,7 +39,7 @@ type Config struct {
 	// Unlock opens the home's keys.
 	Unlock Unlock
 	// Identity, if set, is used in place of a home, and needs the relay role. The relay
-	// then has no issuer, and forgets revocations when it stops.
+	// then has no issuer, and forgets revocations and listings when it stops.
 	Identity *identity.Identity
 
 	// Public is the host and port that others dial, for invitations.
@@ -62,13 +64,15 @@ type Unlock struct {
 
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
-	server   *session.Server
-	lists    *blacklist.Checker
-	began    time.Time
-	reload   sync.Mutex
-	reloaded chan struct{}
-	started  atomic.Bool
-	ready    atomic.Bool
+	server  *session.Server
+	lists   *blacklist.Checker
+	desk    *desk.Desk
+	store   authority.Store
+	began   time.Time
+	reload  sync.Mutex
+	recheck chan struct{}
+	started atomic.Bool
+	ready   atomic.Bool
 }
 
 // New returns a relay that is ready to [Relay.Serve]. It fails if another relay has
@@ -84,22 +88,21 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	r := &Relay{began: time.Now(), reloaded: make(chan struct{}, 1)}
+	r := &Relay{began: time.Now(), recheck: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
-	parts.Gate = admission.NewGate(admission.Setup{Policy: cfg.Policy, Report: r.report, Climbed: func(admin.Verdict, uint64) {}})
+	parts.Gate = admission.NewGate(admission.Setup{Policy: cfg.Policy, Report: r.report, Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) }})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
-	parts.CheckLists = r.lists.Check
 	if parts.Recorder, err = trace.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
 		return nil, err
 	}
 	r.server = session.NewServer(parts)
-	r.addGauges()
 	if err := r.SetPolicy(cfg.Policy); err != nil {
 		return nil, err
 	}
 	setup := authority.Setup{
 		Identity: cfg.Identity, Store: authority.NoStore{}, Public: cfg.Public, Log: parts.Monitor.Log,
 		Policy: parts.Gate.Policy, Changed: r.server.Enforce, Describe: r.describe,
+		Rotated: func(now time.Time, old, next identity.ID) *wire.Refusal { return r.desk.Rotated(now, old, next) },
 	}
 	if cfg.Identity == nil {
 		if setup.Home, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
@@ -113,10 +116,42 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 			return nil, err
 		}
 	}
-	if r.server.Authority, err = authority.New(time.Now(), setup); err != nil {
+	if err := r.load(setup); err != nil {
 		return nil, errors.Join(err, setup.Store.Close())
 	}
+	r.addGauges()
 	return r, nil
+}
+
+// load makes the parts that keep something in the store.
+func (r *Relay) load(setup authority.Setup) (err error) {
+	v := r.server
+	r.store = setup.Store
+	if v.Authority, err = authority.New(time.Now(), setup); err != nil {
+		return err
+	}
+	r.desk, err = desk.New(time.Now(), desk.Setup{
+		Authority: v.Authority, Store: r.store, Gate: v.Gate, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
+	})
+	if err != nil {
+		return err
+	}
+	v.CheckLists = r.desk.Check
+	return nil
+}
+
+// listsChanged cuts the connections that the relay's own lists now refuse, however slow
+// the outside zones are.
+func (r *Relay) listsChanged() {
+	r.server.Recheck(desk.WithoutWaiting(context.Background()))
+	r.askForRecheck()
+}
+
+func (r *Relay) askForRecheck() {
+	select {
+	case r.recheck <- struct{}{}:
+	default:
+	}
 }
 
 func (r *Relay) report(refused admission.Report) {
@@ -130,6 +165,7 @@ func (r *Relay) report(refused admission.Report) {
 func (r *Relay) describe(s *admin.Standing) {
 	s.Started, s.Connections, s.Subscriptions = r.began, r.server.Len(), r.server.Routes.Len()
 	s.Admitted, s.Refusals = r.server.Monitor.Totals()
+	r.desk.Describe(s)
 	for _, zone := range r.lists.Health() {
 		if !zone.Healthy {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", zone.Name, zone.Cause))
@@ -160,10 +196,7 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 	r.lists.Configure(p.Blacklist.Config())
 	r.server.Quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.server.Gate.SetPolicy(time.Now(), p)
-	select {
-	case r.reloaded <- struct{}{}:
-	default:
-	}
+	r.askForRecheck()
 	return nil
 }
 
@@ -175,6 +208,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 		return errors.New("this relay has already served; make another with New")
 	}
 	defer func() { err = errors.Join(err, r.server.Authority.Close()) }()
+	defer r.desk.Flush()
 	ctx, cancel := context.WithCancel(ctx)
 	var chores sync.WaitGroup
 	defer chores.Wait()
@@ -182,6 +216,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	r.ready.Store(true)
 	chores.Go(func() { <-ctx.Done(); r.ready.Store(false) })
 	chores.Go(func() { r.lists.Run(ctx) })
+	chores.Go(func() { r.desk.Run(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
@@ -210,6 +245,7 @@ func (r *Relay) addGauges() {
 	v.Monitor.Gauge("weir_connections", "Open connections.", func() float64 { return float64(v.Len()) })
 	v.Monitor.Gauge("weir_subscriptions", "Subscriptions in force.", func() float64 { return float64(v.Routes.Len()) })
 	v.Monitor.Gauge("weir_queued_bytes", "Bytes queued for subscribers.", func() float64 { return float64(v.Quota.Used()) })
+	v.Monitor.Gauge("weir_listings", "Entries in the relay's own blocklists.", func() float64 { return float64(r.desk.Listings()) })
 	v.Monitor.Gauge("weir_blacklist_unhealthy_zones", "DNS blacklists whose answers do not count.", func() (n float64) {
 		for _, zone := range r.lists.Health() {
 			if !zone.Healthy {

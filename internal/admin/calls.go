@@ -88,8 +88,19 @@ type Standing struct {
 	Invites       int         `json:"invites"` // that can still be used
 	Revocations   int         `json:"revocations"`
 	TrustedRoots  int         `json:"trusted_roots"`
+	Listings      int         `json:"listings"` // in the relay's own lists, other than allowed
+	Allowed       int         `json:"allowed"`
+	Ladder        []Rung      `json:"ladder"`
+	Serial        uint32      `json:"serial"` // of its DNS zones
 	OpenEnrolment bool        `json:"open_enrolment"`
 	Warnings      []string    `json:"warnings"`
+}
+
+// A Rung counts the identities that are now on one step of the ladder.
+type Rung struct {
+	Step       Step `json:"step"`
+	Observed   bool `json:"observed,omitzero"`
+	Identities int  `json:"identities"`
 }
 
 // A Count is the refusals for one reason.
@@ -97,12 +108,14 @@ type Count struct {
 	Reason   string `json:"reason"`
 	Observed bool   `json:"observed,omitzero"` // only counted, and let through
 	Count    int64  `json:"count"`
+	Events   int64  `json:"events"` // that the refusals covered
 }
 
 // A Holder is an identity that the relay knows of.
 type Holder struct {
 	ID         identity.ID     `json:"id"`
 	Name       string          `json:"name"`
+	Domain     string          `json:"domain,omitempty"`
 	Roles      []identity.Role `json:"roles,omitempty"`
 	Issuer     identity.ID     `json:"issuer"`
 	IssuerName string          `json:"issuer_name"`

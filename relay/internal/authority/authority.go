@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -27,12 +28,16 @@ type Setup struct {
 	Changed func()
 	// Describe fills in the relay's own figures.
 	Describe func(*admin.Standing)
+	// Rotated is told of a party's new key before the party can use it. It may use only
+	// what the authority lends.
+	Rotated func(now time.Time, old, next identity.ID) *wire.Refusal
 }
 
 // An Authority is safe for concurrent use.
 type Authority struct {
-	setup Setup
-	trust atomic.Pointer[Trust]
+	setup    Setup
+	handlers []Handler
+	trust    atomic.Pointer[Trust]
 
 	// writing makes changes take turns, each reaching the store before the memory. It
 	// guards the rest, except the register, and comes before the register's lock.
@@ -49,7 +54,7 @@ type Authority struct {
 
 // New loads an authority from its store and its home.
 func New(now time.Time, setup Setup) (*Authority, error) {
-	a := &Authority{setup: setup, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
+	a := &Authority{setup: setup, handlers: handlers, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
 	if err := a.load(); err != nil {
 		return nil, err
 	}

@@ -23,16 +23,18 @@ type Caller struct {
 	Renew      func() *wire.Refusal // renews the credential of its connection
 }
 
-func (c *Caller) entry(action, detail string) admin.Entry {
+// Entry returns a line of the audit log in the caller's name.
+func (c *Caller) Entry(action, detail string) admin.Entry {
 	return admin.Entry{Time: c.Now.UTC(), By: c.Credential.ID(), Name: c.Credential.Name(), Address: c.Addr.String(), Action: action, Detail: detail}
 }
 
-type handler struct {
+// A Handler answers one method.
+type Handler struct {
 	method string
 	answer func(*Authority, Caller, jsontext.Value) ([]jsontext.Value, *wire.Refusal)
 }
 
-var handlers = []handler{
+var handlers = []Handler{
 	handle(admin.Renew, func(_ *Authority, c Caller, _ admin.None) ([]admin.None, *wire.Refusal) { return nil, c.Renew() }),
 	handle(admin.Rotate, change((*Authority).rotate)),
 
@@ -75,8 +77,8 @@ func (a *Authority) onRecord(c Caller) bool {
 	return steps != nil && !slices.ContainsFunc(steps, func(s identity.Step) bool { return !slices.Contains(s.Roles, identity.RoleAdmin) })
 }
 
-func handle[Request, Item any](method admin.Method[Request, Item], answer answerer[Request, Item]) handler {
-	return handler{string(method), func(a *Authority, c Caller, text jsontext.Value) ([]jsontext.Value, *wire.Refusal) {
+func handle[Request, Item any](method admin.Method[Request, Item], answer answerer[Request, Item]) Handler {
+	return Handler{string(method), func(a *Authority, c Caller, text jsontext.Value) ([]jsontext.Value, *wire.Refusal) {
 		var request Request
 		if err := json.Unmarshal(text, &request); err != nil {
 			return nil, wire.Refuse(wire.Malformed, "the request cannot be read: %v", err)
@@ -89,7 +91,7 @@ func handle[Request, Item any](method admin.Method[Request, Item], answer answer
 		for i, item := range items {
 			var err error
 			if texts[i], err = json.Marshal(item, jsontext.AllowInvalidUTF8(true)); err != nil {
-				return nil, a.storeFault(err)
+				return nil, a.StoreFault(err)
 			}
 		}
 		return texts, nil
@@ -109,7 +111,7 @@ func (a *Authority) Call(c Caller, body []byte) ([]jsontext.Value, *wire.Refusal
 	if call.Method != string(admin.Renew) && call.Method != string(admin.Rotate) && !c.Credential.Has(identity.RoleAdmin) {
 		return nil, wire.Refuse(wire.NotGranted, "%q is not an admin of this relay; use the operator's home, or one issued with --role admin", c.Credential.Name())
 	}
-	for _, h := range handlers {
+	for _, h := range a.handlers {
 		if h.method == call.Method {
 			return h.answer(a, c, call.Request)
 		}
@@ -145,5 +147,5 @@ func (a *Authority) readAudit(_ Caller, q admin.AuditQuery) ([]admin.Entry, *wir
 	for i := 0; i < len(texts) && err == nil; i++ {
 		err = json.Unmarshal(texts[i], &entries[i])
 	}
-	return entries, a.storeFault(err)
+	return entries, a.StoreFault(err)
 }

@@ -40,8 +40,8 @@ func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *w
 		return nil, r
 	}
 	a.trusted[other.Root] = record
-	a.audit(c.entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
-	return []admin.Trusted{other}, a.storeFault(a.publish(c.Now))
+	a.Audit(c.Entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
+	return []admin.Trusted{other}, a.StoreFault(a.publish(c.Now))
 }
 
 func (a *Authority) listTrust(Caller, admin.None) (list []admin.Trusted, _ *wire.Refusal) {
@@ -64,12 +64,12 @@ func (a *Authority) removeTrust(c Caller, target admin.Target) ([]admin.Trusted,
 	if r := a.distrust(other.Root); r != nil {
 		return nil, r
 	}
-	a.audit(c.entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))
-	return []admin.Trusted{other}, a.storeFault(a.publish(c.Now))
+	a.Audit(c.Entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))
+	return []admin.Trusted{other}, a.StoreFault(a.publish(c.Now))
 }
 
 func (a *Authority) distrust(root identity.ID) *wire.Refusal {
-	r := a.storeFault(a.setup.Store.Delete(trustedKey + root.String()))
+	r := a.StoreFault(a.setup.Store.Delete(trustedKey + root.String()))
 	if r == nil {
 		delete(a.trusted, root)
 	}

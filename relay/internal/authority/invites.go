@@ -60,7 +60,7 @@ func (a *Authority) invite(c Caller, request admin.Invitation) ([]admin.Invited,
 		return nil, r
 	}
 	a.invites[id] = i
-	a.audit(c.entry("invite", fmt.Sprintf("%q, %s, for %d; publish %q, subscribe %q, roles %q", i.Name, id, i.Uses, i.Publish, i.Subscribe, i.Roles)))
+	a.Audit(c.Entry("invite", fmt.Sprintf("%q, %s, for %d; publish %q, subscribe %q, roles %q", i.Name, id, i.Uses, i.Publish, i.Subscribe, i.Roles)))
 	return a.show(c.Now, i), nil
 }
 
@@ -130,7 +130,7 @@ func (a *Authority) cancelInvite(c Caller, target admin.Target) ([]admin.Invited
 	if r != nil {
 		return nil, r
 	}
-	a.audit(c.entry("cancel", fmt.Sprintf("the invite %q, %s", i.Name, i.ID)))
+	a.Audit(c.Entry("cancel", fmt.Sprintf("the invite %q, %s", i.Name, i.ID)))
 	return a.show(c.Now, i), nil
 }
 

@@ -56,11 +56,11 @@ func put[Value any](a *Authority, key string, value Value) *wire.Refusal {
 	if err == nil {
 		err = a.setup.Store.Put(key, text)
 	}
-	return a.storeFault(err)
+	return a.StoreFault(err)
 }
 
-// storeFault keeps the relay's paths from a client, and puts them in the log.
-func (a *Authority) storeFault(err error) *wire.Refusal {
+// StoreFault keeps the relay's paths from a client, and puts them in the log.
+func (a *Authority) StoreFault(err error) *wire.Refusal {
 	if err == nil {
 		return nil
 	}
@@ -68,14 +68,14 @@ func (a *Authority) storeFault(err error) *wire.Refusal {
 	return wire.Defer(wire.Unavailable, time.Second, "the relay cannot use its store; its operator should check the log and the free disk space")
 }
 
-// audit logs a change that has been made. Failing to does not undo the change.
-func (a *Authority) audit(e admin.Entry) {
+// Audit logs a change that has been made. Failing to does not undo the change.
+func (a *Authority) Audit(e admin.Entry) {
 	a.setup.Log.Info("changed", "reason", e.Action, "by", e.Name, "detail", e.Detail)
 	text, err := json.Marshal(e, jsontext.AllowInvalidUTF8(true))
 	if err == nil {
 		err = a.setup.Store.Append(text)
 	}
-	_ = a.storeFault(err)
+	_ = a.StoreFault(err)
 }
 
 func (a *Authority) load() error {
@@ -152,7 +152,7 @@ func (a *Authority) backup(c Caller, _ admin.None) ([]admin.Record, *wire.Refusa
 	a.saveSightings()
 	a.writing.Lock()
 	defer a.writing.Unlock()
-	a.audit(c.entry("backup", "read the whole store"))
+	a.Audit(c.Entry("backup", "read the whole store"))
 	stored, err := a.setup.Store.All()
 	entries, auditErr := a.setup.Store.Last(maxAudit)
 	var records []admin.Record
@@ -162,7 +162,7 @@ func (a *Authority) backup(c Caller, _ admin.None) ([]admin.Record, *wire.Refusa
 	for _, entry := range entries {
 		records = append(records, admin.Record{Value: entry})
 	}
-	return records, a.storeFault(errors.Join(err, auditErr))
+	return records, a.StoreFault(errors.Join(err, auditErr))
 }
 
 // prune forgets invites and holders that have been of no use for a month. It needs
@@ -170,12 +170,12 @@ func (a *Authority) backup(c Caller, _ admin.None) ([]admin.Record, *wire.Refusa
 func (a *Authority) prune(now time.Time) {
 	long := now.AddDate(0, -1, 0)
 	for id, i := range a.invites {
-		if i.Expires.Before(long) && a.storeFault(a.setup.Store.Delete(inviteKey+id)) == nil {
+		if i.Expires.Before(long) && a.StoreFault(a.setup.Store.Delete(inviteKey+id)) == nil {
 			delete(a.invites, id)
 		}
 	}
 	for _, h := range a.register.all() {
-		if h.Expires.Before(long) && h.RenewUntil.Before(long) && a.invites[h.EnrolledBy] == nil && a.storeFault(a.setup.Store.Delete(holderKey+h.ID.String())) == nil {
+		if h.Expires.Before(long) && h.RenewUntil.Before(long) && a.invites[h.EnrolledBy] == nil && a.StoreFault(a.setup.Store.Delete(holderKey+h.ID.String())) == nil {
 			a.register.forget(h.ID)
 		}
 	}

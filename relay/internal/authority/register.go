@@ -53,6 +53,10 @@ func (h *holder) describe(cred *identity.Credential) {
 	steps := cred.Steps()
 	h.ID, h.Name, h.Roles, h.Invite, h.Expires = cred.ID(), cred.Name(), steps[0].Roles, steps[0].Invite, cred.Expires()
 	h.Issuer, h.IssuerName, h.Under = cred.Root(), cred.Signer().IssuerName, []string{cred.Root().String()}
+	// Another organisation could claim any domain.
+	if _, foreign := cred.Voucher(); !foreign {
+		h.Domain = cred.Domain()
+	}
 	if !h.Extended {
 		h.RenewUntil = steps[0].RenewUntil
 	}

@@ -33,9 +33,9 @@ func (a *Authority) revoke(c Caller, target admin.Target) ([]admin.Revoked, *wir
 			return nil, r
 		}
 		if err := a.publish(c.Now); err != nil {
-			return nil, a.storeFault(err)
+			return nil, a.StoreFault(err)
 		}
-		a.audit(c.entry("revoke", strings.TrimSuffix(fmt.Sprintf("the %s %q, %s: %.200s", done.Kind, done.Name, done.ID, target.Reason), ": ")))
+		a.Audit(c.Entry("revoke", strings.TrimSuffix(fmt.Sprintf("the %s %q, %s: %.200s", done.Kind, done.Name, done.ID, target.Reason), ": ")))
 	}
 	for _, h := range a.register.all() {
 		if h.coveredBy(revoked) {
@@ -87,7 +87,7 @@ func (a *Authority) aim(target string) (admin.Revoked, []string, *wire.Refusal) 
 		done.Kind = "issuer"
 	}
 	var entries []string
-	for _, id := range a.lineage(id) {
+	for _, id := range a.Lineage(id) {
 		entries = append(entries, id.String())
 	}
 	return done, entries, nil
@@ -174,6 +174,6 @@ func (a *Authority) extendHolder(c Caller, e admin.Extension) ([]admin.Holder, *
 	}
 	h := a.register.get(id)
 	h.State = a.state(c.Now, &h)
-	a.audit(c.entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))
+	a.Audit(c.Entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))
 	return []admin.Holder{h.Holder}, nil
 }

@@ -42,6 +42,9 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	if was.replaced() { // the answer was lost, and nothing changes again
 		return []admin.Issued{{Credential: cred.String()}}, nil
 	}
+	if refusal := a.setup.Rotated(c.Now, old, next); refusal != nil {
+		return nil, refusal
+	}
 	var proof string
 	if origin := a.proven(t, steps); origin != nil {
 		if proven, _ := a.reissueTo(c.Now, t, origin, r.Key); proven != nil {
@@ -64,7 +67,7 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	if refusal != nil {
 		return nil, refusal
 	}
-	a.audit(c.entry("rotate", "replaced its key with "+next.String()))
+	a.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
 	return []admin.Issued{{Credential: cred.String()}}, nil
 }
 
@@ -90,10 +93,10 @@ func (a *Authority) latestKey(key ed25519.PublicKey) ed25519.PublicKey {
 	return a.register.get(ids[len(ids)-2]).SuccessorKey
 }
 
-// lineage returns every key that has stood for the same party as id.
-func (a *Authority) lineage(id identity.ID) []identity.ID {
+// Lineage returns every key that has stood for the same party as id.
+func (a *Authority) Lineage(id identity.ID) []identity.ID {
 	earlier := a.follow(id, func(h holder) identity.ID { return h.Previous })
-	return append(earlier, a.follow(id, func(h holder) identity.ID { return h.Successor })[1:]...)
+	return append(earlier, a.follow(a.register.get(id).Successor, func(h holder) identity.ID { return h.Successor })...)
 }
 
 // follow returns id and those that it leads to. A holder can make a circle, by going

@@ -5,7 +5,9 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -24,6 +26,8 @@ type Monitor struct {
 
 	registry                *prometheus.Registry
 	refusals, refusedEvents *prometheus.CounterVec
+	verdicts                *prometheus.CounterVec
+	recent                  recent
 }
 
 // New returns a Monitor that writes to log.
@@ -34,10 +38,12 @@ func New(log *slog.Logger) *Monitor {
 	return &Monitor{
 		Log:           limitLog(log),
 		registry:      registry,
+		recent:        recent{kinds: map[refusalKind]*simplelru.LRU[refusedParty, *admin.Refused]{}},
 		Admitted:      auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}),
 		Matched:       auto.NewCounter(prometheus.CounterOpts{Name: "weir_matched_events_total", Help: "Events matched, once for each subscription."}),
 		refusals:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refusals_total", Help: "Refusals of any kind."}, labels),
 		refusedEvents: auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refused_events_total", Help: "Events that refusals covered."}, labels),
+		verdicts:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_verdicts_total", Help: "Steps up the ladder."}, []string{"rule", "step", "mode"}),
 	}
 }
 
@@ -53,28 +59,55 @@ func (m *Monitor) Handler() http.Handler {
 
 // Totals returns the events admitted, and the refusals by reason.
 func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
+	events := map[admin.Count]int64{}
 	families, _ := m.registry.Gather() // what could be gathered is still returned
+	// Families and labels come in the order of their names.
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
-			n := int64(metric.GetCounter().GetValue())
-			switch labels := metric.GetLabel(); family.GetName() {
+			n, labels := int64(metric.GetCounter().GetValue()), metric.GetLabel()
+			kind := func() admin.Count {
+				return admin.Count{Observed: labels[0].GetValue() == "observe", Reason: labels[1].GetValue()}
+			}
+			switch family.GetName() {
 			case "weir_admitted_events_total":
 				admitted = n
-			case "weir_refusals_total": // labels come in the order of their names
-				refusals = append(refusals, admin.Count{Observed: labels[0].GetValue() == "observe", Reason: labels[1].GetValue(), Count: n})
+			case "weir_refused_events_total":
+				events[kind()] = n
+			case "weir_refusals_total":
+				count := kind()
+				count.Count, count.Events = n, events[count]
+				refusals = append(refusals, count)
 			}
 		}
 	}
 	return admitted, refusals
 }
 
-// Report counts and logs a refusal.
+// CountVerdict counts a step up the ladder.
+func (m *Monitor) CountVerdict(v admin.Verdict) {
+	m.verdicts.WithLabelValues(v.Rule, string(v.Step), modeOf(v.Observed)).Inc()
+}
+
+// LogVerdict logs one.
+func (m *Monitor) LogVerdict(v admin.Verdict) {
+	m.Log.Warn("verdict", "reason", v.Rule, "step", v.Step, "mode", modeOf(v.Observed), "name", v.Name, "id", v.ID, "type", v.Type, "until", v.Until, "why", v.Why)
+}
+
+func modeOf(observed bool) string {
+	if observed {
+		return "observe"
+	}
+	return "enforce"
+}
+
+// Report counts, logs and remembers a refusal.
 func (m *Monitor) Report(r admission.Report) {
-	reason, mode, message := string(r.Refusal.Reason), "enforce", "refused"
+	reason, mode, message := string(r.Refusal.Reason), modeOf(r.Observed), "refused"
 	if r.Observed {
-		mode, message = "observe", "would refuse"
+		message = "would refuse"
 	}
 	m.refusals.WithLabelValues(reason, mode).Inc()
+	m.recent.add(time.Now(), r)
 	attrs := append(make([]slog.Attr, 0, 7), slog.String("reason", reason), slog.String("address", r.Addr.String()))
 	if r.Credential != nil {
 		attrs = append(attrs, slog.String("name", r.Credential.Name()), slog.String("id", r.Credential.Signer().ID))

@@ -1,0 +1,158 @@
+package admin
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+// The calls about listings and verdicts. All need the admin role. Their target is an
+// id, a name, an address, a prefix or a domain.
+const (
+	Ban      Method[Order, Outcome]        = "ban"
+	Unban    Method[Order, Outcome]        = "unban"
+	Allow    Method[Order, Outcome]        = "allow"
+	Disallow Method[Order, Outcome]        = "allow.remove"
+	Why      Method[Target, Dossier]       = "why"
+	Refusals Method[RefusalQuery, Refused] = "refusals"
+
+	Lists      Method[None, List]       = "lists"
+	ListStage  Method[Part, None]       = "list.stage"
+	ListImport Method[Import, Imported] = "list.import"
+	ListExport Method[Target, Batch]    = "list.export" // a target of "" means all that is listed
+	ListRemove Method[Target, List]     = "list.remove"
+)
+
+// An Order bans or allows a target, or undoes that.
+type Order struct {
+	Target string  `json:"target"`
+	Reason string  `json:"reason,omitempty"`
+	For    Seconds `json:"for,omitzero"` // 0 means until it is undone
+}
+
+// An Outcome is what an order did, and where its target stands after it.
+type Outcome struct {
+	Dossier
+	Until    time.Time `json:"until,omitzero"`
+	Removed  []Finding `json:"removed,omitempty"`
+	Pardoned bool      `json:"pardoned,omitzero"` // it was on the ladder
+}
+
+// A Dossier is all that a relay holds for or against a target.
+type Dossier struct {
+	Kind   string      `json:"kind"`   // "identity", "address", "prefix" or "domain"
+	Target string      `json:"target"` // in its canonical spelling; an identity's id
+	Name   string      `json:"name,omitempty"`
+	Relay  identity.ID `json:"relay"`
+	Time   time.Time   `json:"time"`
+	// Standing is "clean", "allowed", "listed", "revoked", or the step of a verdict in force.
+	Standing string `json:"standing"`
+	// Admin says that no listing binds the target.
+	Admin bool `json:"admin,omitzero"`
+	// Mode is the policy's blacklist.mode. Listings refuse only under "enforce".
+	Mode string `json:"mode"`
+	// Credential is a known identity's state, as in [Holder].
+	Credential string    `json:"credential,omitempty"`
+	Verdict    *Verdict  `json:"verdict,omitzero"`
+	Findings   []Finding `json:"findings"`
+	Refusals   []Refused `json:"refusals"`
+	Changes    []Entry   `json:"changes,omitempty"` // from the audit log
+}
+
+// The sources of findings.
+const (
+	FromList   = "list"
+	FromPolicy = "policy"
+	FromZone   = "zone"
+)
+
+// The effects of findings. That of zones may also be "unknown".
+const (
+	EffectListed  = "listed"
+	EffectAllowed = "allowed"
+)
+
+// A Finding is an entry, or a DNS zone's answer, that covers a target.
+type Finding struct {
+	Source string `json:"source"`
+	// List is a list's name, the policy's "allow" or "deny", or the names of zones.
+	List   string    `json:"list"`
+	Effect string    `json:"effect"`
+	Entry  string    `json:"entry,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	Until  time.Time `json:"until,omitzero"`
+	Undo   string    `json:"undo,omitempty"` // a command
+}
+
+// A RefusalQuery asks for the last refusals, oldest first.
+type RefusalQuery struct {
+	Reason string `json:"reason,omitempty"`
+	Last   int    `json:"last"`
+}
+
+// Refused is the refusals of one party for one reason. Address, Type and Message are
+// those of the latest.
+type Refused struct {
+	Reason   string      `json:"reason"`
+	Observed bool        `json:"observed,omitzero"` // only counted, and let through
+	ID       identity.ID `json:"id,omitzero"`
+	Name     string      `json:"name,omitempty"`
+	Address  netip.Addr  `json:"address"`
+	Type     string      `json:"type,omitempty"`
+	Message  string      `json:"message"`
+	First    time.Time   `json:"first"`
+	Time     time.Time   `json:"time"`
+	Count    int64       `json:"count"`
+	Events   int64       `json:"events"`
+}
+
+// LadderList is the list of the identities whose verdict is at the step [Listed].
+const LadderList = "ladder"
+
+var listName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+
+// CheckListName says why an import cannot have a name.
+func CheckListName(name string) error {
+	if name == LadderList {
+		return fmt.Errorf("the list %q is the relay's own; choose another --name", name)
+	}
+	if !listName.MatchString(name) {
+		return fmt.Errorf("%.80q cannot name a list; give --name up to 64 of a-z, 0-9, _ and -", name)
+	}
+	return nil
+}
+
+// A List is one of a relay's own lists.
+type List struct {
+	Name    string    `json:"name"`
+	Entries int       `json:"entries"`
+	Changed time.Time `json:"changed,omitzero"`
+	By      string    `json:"by,omitempty"`
+}
+
+// A Part is one piece of an import, which takes effect only with [ListImport]. The
+// caller makes up Upload, and numbers the parts from 0.
+type Part struct {
+	Upload string `json:"upload"`
+	Number int    `json:"number"`
+	Batch  Batch  `json:"batch"`
+}
+
+// An Import adds the parts of an upload to a list, or puts them in its place.
+type Import struct {
+	List    string `json:"list"`
+	Upload  string `json:"upload"`
+	Parts   int    `json:"parts"`
+	Replace bool   `json:"replace,omitzero"`
+}
+
+// Imported is a list after an import.
+type Imported struct {
+	List
+	Read   int    `json:"read"`
+	Before int    `json:"before"` // the entries that the list had
+	Mode   string `json:"mode"`   // as in [Dossier]
+}

@@ -1,0 +1,58 @@
+package authority
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// This file is what an Authority lends to the other parts that answer admin calls.
+// None of it waits for a change under way.
+
+// Handle makes a Handler for [Authority.Route].
+func Handle[Request, Item any](method admin.Method[Request, Item], answer func(Caller, Request) ([]Item, *wire.Refusal)) Handler {
+	return handle(method, func(_ *Authority, c Caller, request Request) ([]Item, *wire.Refusal) { return answer(c, request) })
+}
+
+// Route adds calls that only admins may make. Use it before the first call comes.
+func (a *Authority) Route(more ...Handler) { a.handlers = slices.Concat(a.handlers, more) }
+
+// A Party is an identity, which the relay need not have seen.
+type Party struct {
+	admin.Holder
+	// Keys has the id of every key that has stood for it. Live has only the one asked
+	// about and those that may still connect.
+	Keys, Live []identity.ID
+}
+
+// Party returns what is known of an id.
+func (a *Authority) Party(now time.Time, id identity.ID) Party {
+	h := a.register.get(id)
+	known := h.ID == id
+	if h.ID, h.State = id, a.state(now, &h); !known {
+		h.State = ""
+		if a.Trust().revoked.Has(id.String()) {
+			h.State = "revoked"
+		}
+	}
+	p := Party{Holder: h.Holder, Keys: a.Lineage(id)}
+	for _, key := range p.Keys {
+		if other := a.register.get(key); key == id || !other.replaced() || now.Before(other.Until) {
+			p.Live = append(p.Live, key)
+		}
+	}
+	return p
+}
+
+// Find takes an id or a name. It reports false if target is neither an id nor anyone's
+// name, and refuses a name that several have.
+func (a *Authority) Find(target string) (identity.ID, bool, *wire.Refusal) {
+	id, r := a.findHolder(target)
+	if r != nil && len(a.named(target)) == 0 {
+		return id, false, nil
+	}
+	return id, r == nil, r
+}

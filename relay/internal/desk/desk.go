@@ -1,0 +1,246 @@
+// Package desk keeps a relay's own lists and the verdicts of its ladder: it stores
+// them, judges parties by them, and answers the admin calls about them.
+package desk
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+)
+
+const (
+	// expireEvery is how soon the serial follows the end of a listing.
+	expireEvery = time.Second
+	// tidyEvery is how often a desk with nothing to expire looks for what it can forget.
+	tidyEvery = time.Hour
+)
+
+// Setup is what a Desk works with.
+type Setup struct {
+	Authority *authority.Authority
+	Store     authority.Store
+	Gate      *admission.Gate
+	Outside   *blacklist.Checker // the policy's entries and zones
+	Monitor   *monitor.Monitor
+	// Changed is called, with no lock of the desk held, after the lists have changed.
+	Changed func()
+}
+
+// A Desk is safe for concurrent use.
+type Desk struct {
+	setup   Setup
+	table   listing.Table
+	serial  serial
+	climbs  climbs
+	uploads uploads
+	wake    chan struct{}
+
+	// writing makes changes take turns, each reaching the store before the table. It
+	// guards the rest, and comes after the authority's lock.
+	writing  sync.Mutex
+	shelf    shelf
+	verdicts map[identity.ID]admin.Verdict // those in the store, without their evidence
+	lastEnd  time.Time                     // no listing ends later
+	tidied   time.Time
+}
+
+// New loads a desk from the store, gives the gate back its verdicts, and takes over
+// its share of the authority's calls.
+func New(now time.Time, setup Setup) (*Desk, error) {
+	d := &Desk{setup: setup, wake: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{}}
+	if err := d.load(now); err != nil {
+		return nil, err
+	}
+	// Listings may have ended since the last run, or a backup have brought back others.
+	d.advance(now)
+	setup.Authority.Route(
+		authority.Handle(admin.Ban, d.ban), authority.Handle(admin.Unban, d.unban),
+		authority.Handle(admin.Allow, d.allow), authority.Handle(admin.Disallow, d.disallow),
+		authority.Handle(admin.Why, d.why), authority.Handle(admin.Refusals, d.refusals),
+		authority.Handle(admin.Lists, d.lists), authority.Handle(admin.ListStage, d.stage),
+		authority.Handle(admin.ListImport, d.importList), authority.Handle(admin.ListExport, d.export),
+		authority.Handle(admin.ListRemove, d.removeList),
+	)
+	return d, nil
+}
+
+func (d *Desk) load(now time.Time) error {
+	records, err := d.setup.Store.All()
+	if err != nil {
+		return err
+	}
+	d.shelf = newShelf(d.setup.Store)
+	parts := map[string][]byte{}
+	for _, r := range records {
+		switch kind, name, _ := strings.Cut(r.Key, "."); kind {
+		case partKind:
+			parts[r.Key] = r.Value
+		case listKind:
+			err = d.shelf.loadIndex(name, r.Value)
+		case verdictKind:
+			err = d.loadVerdict(now, r.Value)
+		case serialKey:
+			err = d.serial.load(r.Value)
+		}
+		if err != nil {
+			return fmt.Errorf("the store's record %s is damaged: %w; restore a backup", r.Key, err)
+		}
+	}
+	if err := d.shelf.fill(&d.table, parts, d.noteEnds); err != nil {
+		return fmt.Errorf("%w; restore a backup", err)
+	}
+	d.table.Expire(now)
+	return nil
+}
+
+// Table returns the lists, which only the desk may change.
+func (d *Desk) Table() *listing.Table { return &d.table }
+
+// Check judges a party by the relay's own lists, the policy's and the outside zones.
+// An allow entry in either of the first two beats every listing.
+func (d *Desk) Check(ctx context.Context, s blacklist.Subject) blacklist.Verdict {
+	switch own := d.match(s); {
+	case own.Allowed:
+		return own
+	case own.Status == blacklist.Listed:
+		ctx = WithoutWaiting(ctx)
+	}
+	outside := d.setup.Outside.Check(ctx, s)
+	// The lists may have changed while the zones took their time.
+	if own := d.match(s); own.Allowed || own.Status == blacklist.Listed && !outside.Allowed {
+		return own
+	}
+	return outside
+}
+
+// WithoutWaiting returns a context in which [Desk.Check] makes do with what outside
+// zones have already answered.
+func WithoutWaiting(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	return ctx
+}
+
+// match also holds against a party what the lists say of its other keys.
+func (d *Desk) match(s blacklist.Subject) blacklist.Verdict {
+	now := time.Now()
+	verdict := d.table.Match(now, s)
+	id, err := identity.ParseID(s.ID)
+	if verdict.Allowed || err != nil {
+		return verdict
+	}
+	for _, other := range d.setup.Authority.Lineage(id) {
+		if other == id {
+			continue
+		}
+		if v := d.table.Match(now, blacklist.Subject{ID: other.String()}); v.Allowed {
+			return v
+		} else if verdict.Status != blacklist.Listed {
+			verdict = v
+		}
+	}
+	return verdict
+}
+
+// Describe fills in the desk's figures.
+func (d *Desk) Describe(s *admin.Standing) {
+	s.Listings, s.Allowed, s.Serial = d.Listings(), d.table.Len(listing.Allowed), d.Serial()
+	s.Ladder = d.rungs(time.Now())
+}
+
+// Listings returns the number of entries in the lists, other than those that allow.
+func (d *Desk) Listings() (n int) {
+	for _, name := range d.table.Lists() {
+		if name != listing.Allowed {
+			n += d.table.Len(name)
+		}
+	}
+	return n
+}
+
+// Run stores verdicts and drops what has ended, until ctx ends.
+func (d *Desk) Run(ctx context.Context) {
+	for {
+		pause := d.Maintain(time.Now())
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.wake:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Maintain does one round of [Desk.Run], and returns how long the next can wait.
+func (d *Desk) Maintain(now time.Time) (pause time.Duration) {
+	d.change(now, func() (changed bool) {
+		changed = d.saveClimbs(now)
+		if d.table.Expire(now) > 0 {
+			changed = true
+			d.dropEmptyLists()
+		}
+		if now.Sub(d.tidied) >= tidyEvery {
+			d.tidied = now
+			d.dropEmptyLists()
+			d.forgetVerdicts(now)
+			d.uploads.abandon(now)
+		}
+		if pause = tidyEvery; now.Before(d.lastEnd) {
+			pause = expireEvery
+		}
+		return changed
+	})
+	return pause
+}
+
+// change runs do in its turn. If that reports a change of the table, the serial moves
+// and live connections are judged again.
+func (d *Desk) change(now time.Time, do func() (changed bool)) {
+	d.writing.Lock()
+	changed := do()
+	if changed {
+		d.advance(now)
+	}
+	d.writing.Unlock()
+	if changed {
+		d.setup.Changed()
+	}
+}
+
+// noteEnds sees to it that Run is awake when the listings end. It needs d.writing.
+func (d *Desk) noteEnds(listings []listing.Listing) {
+	for i := range listings {
+		if until := listings[i].Until; until.After(d.lastEnd) {
+			d.lastEnd = until
+			d.rouse()
+		}
+	}
+}
+
+func (d *Desk) rouse() {
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (d *Desk) dropEmptyLists() {
+	for name := range d.shelf.indexes {
+		if d.table.Len(name) == 0 {
+			d.logFault(d.shelf.remove(name))
+		}
+	}
+}
+
+// logFault is for a failure of the store that nobody waits to hear of.
+func (d *Desk) logFault(err error) { _ = d.setup.Authority.StoreFault(err) }

@@ -1,0 +1,198 @@
+package desk
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+const (
+	verdictKind = "verdict"
+	// maxClimbs bounds the verdicts that wait for the store. One past it still binds,
+	// but only until the relay stops.
+	maxClimbs = 1 << 16
+	// climbsPerRound keeps a wave of verdicts from holding up an admin's order.
+	climbsPerRound = 256
+)
+
+func verdictKey(id identity.ID) string { return verdictKind + "." + id.String() }
+
+// climbs are the verdicts that have yet to be logged and stored.
+type climbs struct {
+	mu      sync.Mutex
+	pending []admin.Verdict
+}
+
+func (c *climbs) take() (some []admin.Verdict, more bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := min(len(c.pending), climbsPerRound)
+	if some, c.pending = c.pending[:n], c.pending[n:]; len(c.pending) == 0 {
+		c.pending = nil
+	}
+	return some, c.pending != nil
+}
+
+// Climbed takes note of a step up the ladder. It is quick enough for the packet path.
+func (d *Desk) Climbed(v admin.Verdict) {
+	d.setup.Monitor.CountVerdict(v)
+	v.Evidence = nil // the gate has it
+	d.climbs.mu.Lock()
+	defer d.climbs.mu.Unlock()
+	if len(d.climbs.pending) < maxClimbs {
+		d.climbs.pending = append(d.climbs.pending, v)
+	}
+	d.rouse()
+}
+
+// Flush stores the verdicts that are still waiting.
+func (d *Desk) Flush() {
+	for more := true; more; {
+		d.Maintain(time.Now())
+		d.climbs.mu.Lock()
+		more = len(d.climbs.pending) > 0
+		d.climbs.mu.Unlock()
+	}
+}
+
+// saveClimbs reports whether the table has changed. It needs d.writing.
+func (d *Desk) saveClimbs(now time.Time) (changed bool) {
+	some, more := d.climbs.take()
+	if more {
+		d.rouse()
+	}
+	for _, told := range some {
+		d.setup.Monitor.LogVerdict(told)
+		// The gate's is the one that counts: a pardon or another step may have come since.
+		v, ok := d.setup.Gate.Verdict(now, told.ID)
+		if !ok {
+			continue
+		}
+		for _, id := range d.setup.Authority.Party(now, v.ID).Live {
+			listed, err := d.impose(now, id, v)
+			changed = changed || listed
+			d.logFault(err)
+		}
+	}
+	return changed
+}
+
+// impose gives a party's verdict to one of its keys, unless that has a harder one, and
+// stores it. It reports whether the key is newly listed. It needs d.writing.
+func (d *Desk) impose(now time.Time, id identity.ID, v admin.Verdict) (listed bool, _ error) {
+	if id != v.ID {
+		if own, ok := d.setup.Gate.Verdict(now, id); ok && !own.Observed && (v.Observed || !own.Until.Before(v.Until)) {
+			return false, nil
+		}
+		v.ID = id
+		d.setup.Gate.Recall(v)
+	}
+	if listed = d.adopt(now, v); listed {
+		self := d.setup.Authority.Trust().Self
+		detail := fmt.Sprintf("%s %q until %s: %s", id, v.Name, v.Until.UTC().Format(time.RFC3339), v.Why)
+		d.setup.Authority.Audit(admin.Entry{Time: now.UTC(), By: self.ID(), Name: self.Name(), Action: "ladder", Detail: detail})
+	}
+	if len(v.Evidence) > store.MaxValue-(16<<10) {
+		v.Evidence = nil
+	}
+	return listed, put(d.setup.Store, verdictKey(id), v)
+}
+
+// adopt remembers a verdict, and reports whether that lists its identity anew.
+func (d *Desk) adopt(now time.Time, v admin.Verdict) (listed bool) {
+	v.Evidence = nil
+	d.verdicts[v.ID] = v
+	l := listing.Listing{Key: idKey(v.ID), Reason: v.Rule + ": " + v.Why, Until: v.Until}
+	if old, _ := d.table.Get(admin.LadderList, l.Key); v.Step != admin.Listed || v.Observed || !now.Before(v.Until) || old.Until.Equal(l.Until) {
+		return false
+	}
+	d.table.Put(admin.LadderList, l)
+	d.noteEnds([]listing.Listing{l})
+	return true
+}
+
+func (d *Desk) loadVerdict(now time.Time, text []byte) error {
+	var v admin.Verdict
+	if err := json.Unmarshal(text, &v); err != nil {
+		return err
+	}
+	if d.adopt(now, v); now.Before(v.Forget) {
+		d.setup.Gate.Recall(v)
+	}
+	return nil
+}
+
+// pardon takes one key off the ladder, and reports whether it was on it. It needs d.writing.
+func (d *Desk) pardon(now time.Time, id identity.ID) (bool, error) {
+	if _, stored := d.verdicts[id]; stored {
+		if err := d.setup.Store.Delete(verdictKey(id)); err != nil {
+			return false, err
+		}
+		delete(d.verdicts, id)
+	}
+	_, was := d.setup.Gate.Verdict(now, id)
+	d.setup.Gate.Pardon(id)
+	return d.table.Remove(admin.LadderList, idKey(id)) || was, nil
+}
+
+func (d *Desk) forgetVerdicts(now time.Time) {
+	for id, v := range d.verdicts {
+		if now.Before(v.Forget) {
+			continue
+		}
+		if err := d.setup.Store.Delete(verdictKey(id)); err != nil {
+			d.logFault(err)
+			return
+		}
+		delete(d.verdicts, id)
+	}
+}
+
+// rungs counts the verdicts in force, from the lowest step.
+func (d *Desk) rungs(now time.Time) (rungs []admin.Rung) {
+	counts := map[admin.Rung]int{}
+	d.writing.Lock()
+	for _, v := range d.verdicts {
+		if now.Before(v.Until) {
+			counts[admin.Rung{Step: v.Step, Observed: v.Observed}]++
+		}
+	}
+	d.writing.Unlock()
+	for _, observed := range []bool{false, true} {
+		for _, step := range []admin.Step{admin.Throttled, admin.Quarantined, admin.Listed} {
+			r := admin.Rung{Step: step, Observed: observed}
+			if r.Identities = counts[r]; r.Identities > 0 {
+				rungs = append(rungs, r)
+			}
+		}
+	}
+	return rungs
+}
+
+// Rotated gives a party's next key the verdict, the ban and the exemption of its old one.
+func (d *Desk) Rotated(now time.Time, old, next identity.ID) (r *wire.Refusal) {
+	d.change(now, func() (changed bool) {
+		if v, ok := d.setup.Gate.Verdict(now, old); ok {
+			var err error
+			changed, err = d.impose(now, next, v)
+			r = d.setup.Authority.StoreFault(err)
+		}
+		for _, name := range []string{listing.Manual, listing.Allowed} {
+			if l, ok := d.table.Get(name, idKey(old)); ok && r == nil {
+				l.Key = idKey(next)
+				r = d.edit(now, d.shelf.indexes[name].By, name, []listing.Listing{l}, nil)
+				changed = changed || r == nil
+			}
+		}
+		return changed
+	})
+	return r
+}

@@ -1,0 +1,122 @@
+package desk
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+const (
+	maxListings = 5_000_000
+	// spareListings is room that imports cannot take from bans and exemptions.
+	spareListings = 100_000
+	// maxLists bounds a lookup, which asks each list in turn.
+	maxLists = 64
+)
+
+var errFull = wire.Refuse(wire.TooLarge, "the relay's lists hold at most %d entries; import with --replace, or make room with `weir list remove`", maxListings)
+
+func (d *Desk) size() int { return d.Listings() + d.table.Len(listing.Allowed) }
+
+// describe needs d.writing.
+func (d *Desk) describe(name string) admin.List {
+	x := d.shelf.indexes[name]
+	return admin.List{Name: name, Entries: d.table.Len(name), Changed: x.Changed, By: x.By}
+}
+
+func (d *Desk) lists(authority.Caller, admin.None) (lists []admin.List, _ *wire.Refusal) {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	for _, name := range d.table.Lists() {
+		lists = append(lists, d.describe(name))
+	}
+	return lists, nil
+}
+
+func (d *Desk) stage(c authority.Caller, p admin.Part) ([]admin.None, *wire.Refusal) {
+	return nil, d.uploads.add(c.Now, p)
+}
+
+func (d *Desk) importList(c authority.Caller, request admin.Import) ([]admin.Imported, *wire.Refusal) {
+	name, kept := request.List, 0
+	if !request.Replace {
+		kept = d.table.Len(name)
+	}
+	listings, r := d.uploads.take(request, kept)
+	if r != nil {
+		return nil, r
+	}
+	if err := admin.CheckListName(name); err != nil {
+		return nil, wire.Refuse(wire.Invalid, "%v", err)
+	}
+	done := admin.Imported{Read: len(listings), Mode: string(d.setup.Gate.Policy().Blacklist.Mode)}
+	d.change(c.Now, func() bool {
+		done.Before = d.table.Len(name)
+		how := "in place of"
+		if !request.Replace {
+			listings, how = slices.AppendSeq(listings, d.table.Entries(name)), "beside"
+		}
+		if r = d.replace(c, name, listings); r != nil {
+			return false
+		}
+		done.List = d.describe(name)
+		d.setup.Authority.Audit(c.Entry("import", fmt.Sprintf("the list %q: %d entries %s its %d", name, done.Read, how, done.Before)))
+		return true
+	})
+	return []admin.Imported{done}, r
+}
+
+// replace needs d.writing.
+func (d *Desk) replace(c authority.Caller, name string, listings []listing.Listing) *wire.Refusal {
+	before := d.table.Len(name)
+	switch {
+	case len(listings) > before && d.size()-before+len(listings) > maxListings:
+		return errFull
+	case before == 0 && len(d.table.Lists()) >= maxLists:
+		return wire.Refuse(wire.TooLarge, "the relay has its limit of %d lists; add to one with --name, or use `weir list remove`", maxLists)
+	}
+	if err := d.shelf.replace(name, slices.Values(listings), c.Now.UTC(), c.Credential.Name()); err != nil {
+		return d.setup.Authority.StoreFault(err)
+	}
+	d.table.Replace(name, listings)
+	d.noteEnds(listings)
+	return nil
+}
+
+func noList(name string) *wire.Refusal {
+	return wire.Refuse(wire.Invalid, "the relay has no list called %.80q; `weir list` shows those that it has", name)
+}
+
+func (d *Desk) removeList(c authority.Caller, t admin.Target) (removed []admin.List, r *wire.Refusal) {
+	name := t.Target
+	if name == admin.LadderList {
+		return nil, wire.Refuse(wire.Invalid, "the list %q follows the verdicts; take an identity off it with `weir unban`", name)
+	}
+	d.change(c.Now, func() bool {
+		list := d.describe(name)
+		if list.Entries == 0 {
+			r = noList(name)
+		} else if r = d.setup.Authority.StoreFault(d.shelf.remove(name)); r == nil {
+			d.table.Replace(name, nil)
+			d.setup.Authority.Audit(c.Entry("unlist", fmt.Sprintf("the list %q, of %d entries", name, list.Entries)))
+			removed = []admin.List{list}
+		}
+		return r == nil
+	})
+	return removed, r
+}
+
+// export gives one list as it is, or else all that the relay lists as one.
+func (d *Desk) export(c authority.Caller, t admin.Target) ([]admin.Batch, *wire.Refusal) {
+	if t.Target == "" {
+		return slices.Collect(admin.Pack(d.merged(c.Now))), nil
+	}
+	if d.table.Len(t.Target) == 0 && t.Target != listing.Manual && t.Target != listing.Allowed && t.Target != admin.LadderList {
+		return nil, noList(t.Target)
+	}
+	return slices.Collect(admin.Pack(d.table.Entries(t.Target))), nil
+}

@@ -1,0 +1,133 @@
+package desk
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+// A deed carries out an order under d.writing, and reports whether it changed anything.
+type deed func(authority.Caller, admin.Order, target, *admin.Outcome) (bool, *wire.Refusal)
+
+func (d *Desk) order(c authority.Caller, action string, o admin.Order, do deed) ([]admin.Outcome, *wire.Refusal) {
+	t, r := d.aim(c.Now, o.Target)
+	if r != nil {
+		return nil, r
+	}
+	var out admin.Outcome
+	o.Reason = admin.ClipReason(o.Reason)
+	d.change(c.Now, func() (changed bool) {
+		if changed, r = do(c, o, t, &out); changed {
+			d.setup.Authority.Audit(c.Entry(action, detail(t, out.Until, o.Reason)))
+		}
+		return changed
+	})
+	if r != nil {
+		return nil, r
+	}
+	out.Dossier = d.dossier(t)
+	return []admin.Outcome{out}, nil
+}
+
+// detail starts with the target's key, by which [Desk.history] finds it.
+func detail(t target, until time.Time, reason string) string {
+	text := t.key.String()
+	if t.party.Name != "" {
+		text += fmt.Sprintf(" %q", t.party.Name)
+	}
+	if !until.IsZero() {
+		text += " until " + until.Format(time.RFC3339)
+	}
+	if reason != "" {
+		text += fmt.Sprintf(" (%.200s)", reason)
+	}
+	return text
+}
+
+func (d *Desk) ban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+	return d.order(c, "ban", o, d.enter(listing.Manual))
+}
+
+func (d *Desk) allow(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+	return d.order(c, "allow", o, d.enter(listing.Allowed))
+}
+
+func (d *Desk) enter(name string) deed {
+	return func(c authority.Caller, o admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
+		if name == listing.Manual && t.admin() {
+			return false, nil // it would bind nowhere but at the relays that use our zone
+		}
+		if o.For > 0 {
+			out.Until = c.Now.Add(o.For.Duration()).UTC()
+		}
+		var add []listing.Listing
+		for _, key := range t.keys(t.party.Live) {
+			add = append(add, listing.Listing{Key: key, Reason: o.Reason, Until: out.Until})
+		}
+		r := d.edit(c.Now, c.Credential.Name(), name, add, nil)
+		return r == nil, r
+	}
+}
+
+func (d *Desk) unban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+	return d.order(c, "unban", o, func(c authority.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
+		r := d.strike(c, listing.Manual, t, out)
+		for i := 0; i < len(t.party.Keys) && r == nil; i++ {
+			was, err := d.pardon(c.Now, t.party.Keys[i])
+			out.Pardoned, r = out.Pardoned || was, d.setup.Authority.StoreFault(err)
+		}
+		return out.Pardoned || len(out.Removed) > 0, r
+	})
+}
+
+func (d *Desk) disallow(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+	return d.order(c, "disallow", o, func(c authority.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
+		r := d.strike(c, listing.Allowed, t, out)
+		return len(out.Removed) > 0, r
+	})
+}
+
+// strike takes the target's own entries off a list.
+func (d *Desk) strike(c authority.Caller, name string, t target, out *admin.Outcome) *wire.Refusal {
+	var (
+		keys    []listing.Key
+		removed []admin.Finding
+	)
+	for _, key := range t.keys(t.party.Keys) {
+		if l, ok := d.table.Get(name, key); ok && !l.Except {
+			keys, removed = append(keys, key), append(removed, finding(admin.FromList, listing.Found{Listing: l, List: name}))
+		}
+	}
+	r := d.edit(c.Now, c.Credential.Name(), name, nil, keys)
+	if r == nil {
+		out.Removed = append(out.Removed, removed...)
+	}
+	return r
+}
+
+// edit removes and then adds a few entries of a list, all or none. It needs d.writing.
+func (d *Desk) edit(now time.Time, by, name string, add []listing.Listing, remove []listing.Key) *wire.Refusal {
+	if len(add) > 0 && d.size()+len(add) > maxListings+spareListings {
+		return errFull
+	}
+	if x := d.shelf.indexes[name]; d.shelf.cluttered(name) {
+		if err := d.shelf.replace(name, d.table.Entries(name), x.Changed, x.By); err != nil {
+			return d.setup.Authority.StoreFault(err)
+		}
+	}
+	add = slices.Clone(add)
+	for i := range add {
+		add[i].Reason = admin.ClipReason(add[i].Reason)
+	}
+	if err := d.shelf.edit(name, add, remove, now, by); err != nil {
+		return d.setup.Authority.StoreFault(err)
+	}
+	d.table.Change(name, add, remove)
+	d.noteEnds(add)
+	return nil
+}
