@@ -32,6 +32,8 @@ func (s *source) decode(k key, raw any, dst reflect.Value) *fault {
 		return decodeText(k, raw, target, "a string in quotes")
 	case *blacklist.Zone:
 		*target = blacklist.Zone{Checks: []blacklist.Kind{blacklist.Address}, Weight: 1}
+	case *DNSKey:
+		*target = DNSKey{Algorithm: "hmac-sha256", Zones: slices.Clone(servedZones)}
 	case *attribute:
 		if f := checkAttributeShape(k, raw); f != nil {
 			return f

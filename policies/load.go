@@ -74,7 +74,11 @@ func Load(fileOrPreset string) (*Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the policy: %w", err)
 	}
-	return Parse(fileOrPreset, text)
+	p, err := Parse(fileOrPreset, text)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.DNS.anchor(fileOrPreset)
 }
 
 // Parse reads the text of a policy file. An error starts with name and the
@@ -141,7 +145,6 @@ func (s *source) warnings(p *Policy) []string {
 			all = append(all, fmt.Sprintf("%s: %s %s", s.at(k), k, problem))
 		}
 	}
-	warn("blacklist.serve", "has no effect: this version serves no zones")
 	for i := range p.types {
 		warn(key("type").item(i).child("retain"), "has no effect: this version stores no events")
 	}

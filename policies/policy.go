@@ -23,6 +23,7 @@ type Policy struct {
 	Floodwatch  Gate        `toml:"floodwatch"`
 	Ladder      Ladder      `toml:"ladder"`
 	Blacklist   Blacklist   `toml:"blacklist"`
+	DNS         DNS         `toml:"dns"`
 	Greylist    Greylist    `toml:"greylist"`
 	Enrolment   Enrolment   `toml:"enrolment"`
 
@@ -107,7 +108,7 @@ type Blacklist struct {
 	Probe     Duration          `toml:"probe"`
 	Allow     []blacklist.Entry `toml:"allow"`
 	Deny      []blacklist.Entry `toml:"deny"`
-	Serve     string            `toml:"serve"` // has no effect in this version
+	Serve     string            `toml:"serve"` // the name above the relay's own zones
 	Zones     []blacklist.Zone  `toml:"zone,omitempty"`
 }
 

@@ -213,7 +213,6 @@ func TestWarnings(t *testing.T) {
 		t.Errorf("warnings: %q", got)
 	}
 	for text, want := range map[string]string{
-		"[blacklist]\nserve = 'bl.example'":    "line 2: blacklist.serve has no effect",
 		aType + "retain = '7d'":                "line 3: type.retain has no effect",
 		"[blacklist]\nthreshold = 2\n" + aZone: "below the threshold of 2",
 	} {

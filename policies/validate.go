@@ -54,6 +54,7 @@ func (p *Policy) check() *fault {
 		p.Floodwatch.Mode.check("floodwatch"),
 		p.Ladder.check("ladder"),
 		p.Blacklist.check("blacklist"),
+		p.DNS.check("dns", p.Blacklist.Serve),
 		p.Greylist.check("greylist"),
 		p.Enrolment.check("enrolment"),
 		p.checkTypes("type"),
@@ -143,10 +144,11 @@ func (b Blacklist) check(k key) *fault {
 		each(k.child("allow"), b.Allow, parsed),
 		each(k.child("deny"), b.Deny, parsed),
 		checkZoneName(k.child("serve"), b.Serve),
+		require(k.child("serve"), len(b.Serve) <= 253-64-len("ip6."), "the name leaves no room for a query; use at most 185 characters"),
 		each(k.child("zone"), b.Zones, checkZone),
 		each(k.child("zone"), b.Zones, func(k key, z blacklist.Zone) *fault {
 			// One list may appear twice, to weigh its answers differently.
-			id := fmt.Sprint(strings.ToLower(strings.TrimSuffix(z.Name, ".")), z.Checks, z.Server, z.Answers, z.Mask)
+			id := fmt.Sprint(plainName(z.Name), z.Checks, z.Server, z.Answers, z.Mask)
 			defer func() { seen[id] = true }()
 			return require(k.child("name"), !seen[id], "this zone is given twice and would count twice; remove one, or give them different answers")
 		}),
@@ -156,7 +158,7 @@ func (b Blacklist) check(k key) *fault {
 func checkZone(k key, z blacklist.Zone) *fault {
 	return cmp.Or(
 		checkZoneName(k.child("name"), z.Name),
-		require(k.child("server"), z.Server == "" || isServer(z.Server), `this is not a server; write a host with an optional port, as in "192.0.2.53" or "[2001:db8::53]:5353"`),
+		checkServer(k.child("server"), cmp.Or(z.Server, "localhost")), // none means the system's
 		require(k.child("checks"), len(z.Checks) > 0, `the zone checks nothing; list "address", "identity" or "domain"`),
 		each(k.child("checks"), z.Checks, func(k key, kind blacklist.Kind) *fault {
 			return among(k, kind, blacklist.Address, blacklist.Identity, blacklist.Domain)
@@ -181,14 +183,15 @@ func checkZoneName(k key, name string) *fault {
 	)
 }
 
-func isServer(server string) bool {
+func checkServer(k key, server string) *fault {
 	host, port, err := net.SplitHostPort(server)
 	if err != nil {
 		host, port = strings.TrimSuffix(strings.TrimPrefix(server, "["), "]"), "53"
 	}
 	_, notAddress := netip.ParseAddr(host)
 	n, notPort := strconv.ParseUint(port, 10, 16)
-	return (notAddress == nil || dnsName.MatchString(host)) && notPort == nil && n > 0
+	ok := (notAddress == nil || dnsName.MatchString(host)) && notPort == nil && n > 0
+	return require(k, ok, `this is not a server; write a host with an optional port, as in "192.0.2.53" or "[2001:db8::53]:5353"`)
 }
 
 func (g Greylist) check(k key) *fault {

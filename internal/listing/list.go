@@ -2,8 +2,10 @@ package listing
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,7 +37,15 @@ type list struct {
 	index  map[path]*terms
 	// The prefix lengths in use, shortest first. Removals do not shorten them.
 	lengths4, lengths6 []byte
-	soonest            time.Time // no entry expires before this; zero if none does
+	soonest            time.Time   // no entry expires before this; zero if none does
+	shared             atomic.Bool // with a reader that holds no lock, so it must not change
+}
+
+func (l *list) clone() *list {
+	return &list{
+		name: l.name, sorted: slices.Clone(l.sorted), index: maps.Clone(l.index),
+		lengths4: slices.Clone(l.lengths4), lengths6: slices.Clone(l.lengths6), soonest: l.soonest,
+	}
 }
 
 // newList keeps the first of several listings with one key, unless a later one is a hole.
@@ -113,9 +123,6 @@ func (l *list) remove(k Key) bool {
 }
 
 func (l *list) expire(now time.Time) int {
-	if l.soonest.IsZero() || now.Before(l.soonest) {
-		return 0
-	}
 	before := len(l.sorted)
 	l.soonest = time.Time{}
 	l.sorted = slices.DeleteFunc(l.sorted, func(e entry) bool {

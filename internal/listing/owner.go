@@ -57,6 +57,14 @@ func (k Key) Owners() []string {
 	return []string{k.Domain, "*." + k.Domain}
 }
 
+// OwnerCount returns the length of [Key.Owners], at less cost.
+func (k Key) OwnerCount() int {
+	if !k.Prefix.IsValid() {
+		return len(k.Owners())
+	}
+	return 1 << (-k.Prefix.Bits() & (labelBits(k.Prefix.Addr()) - 1))
+}
+
 // labelBits returns how many bits of an address one label spells.
 func labelBits(addr netip.Addr) int {
 	if addr.Is4() {
@@ -108,7 +116,7 @@ func ParseOwner(zone Zone, owner string) (Key, error) {
 		if owner == "*" {
 			name, wild = "", true
 		}
-		if p, ok := ParseReversed(zone, name); ok && wild != p.IsSingleIP() && !p.Addr().Is4In6() {
+		if p, ok := parseReversed(zone, name); ok && wild != p.IsSingleIP() && !p.Addr().Is4In6() {
 			return Key{Prefix: p}, nil
 		}
 		return Key{}, fmt.Errorf("%.80q names no address in the %s zone; write the address backwards, an octet (ip4) or a hex digit (ip6) to a label, as in 7.2.0.192 or *.2.0.192", owner, zone)
@@ -124,9 +132,9 @@ func ParseOwner(zone Zone, owner string) (Key, error) {
 	return DomainKey(name, Exact)
 }
 
-// ParseReversed returns the addresses at or under a lower-case name in an
+// parseReversed returns the addresses at or under a lower-case name in an
 // address zone: 2.0.192 gives 192.0.2.0/24. It leaves IPv4-mapped ones mapped.
-func ParseReversed(zone Zone, name string) (netip.Prefix, bool) {
+func parseReversed(zone Zone, name string) (netip.Prefix, bool) {
 	raw, width, base := make([]byte, 16), 4, 16
 	if zone == IP4 {
 		raw, width, base = raw[:4], 8, 10

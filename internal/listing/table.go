@@ -38,6 +38,24 @@ func (t *Table) place(name string) (int, bool) {
 	})
 }
 
+// own returns a list that may be changed: a copy, if a reader may still hold it.
+func (t *Table) own(i int) *list {
+	if t.lists[i].shared.Load() {
+		t.lists[i] = t.lists[i].clone()
+	}
+	return t.lists[i]
+}
+
+// Snapshot returns a copy of the table. Neither pays for it until it changes a list.
+func (t *Table) Snapshot() *Table {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, l := range t.lists {
+		l.shared.Store(true)
+	}
+	return &Table{lists: slices.Clone(t.lists)}
+}
+
 func (t *Table) dropEmpty() {
 	t.lists = slices.DeleteFunc(t.lists, func(l *list) bool { return len(l.sorted) == 0 })
 }
@@ -66,7 +84,7 @@ func (t *Table) Remove(name string, k Key) bool {
 	defer t.mu.Unlock()
 	defer t.dropEmpty()
 	i, found := t.place(name)
-	return found && t.lists[i].remove(k)
+	return found && t.own(i).remove(k)
 }
 
 // Change removes and then adds entries of a list, in one step.
@@ -78,10 +96,10 @@ func (t *Table) Change(name string, add []Listing, remove []Key) {
 		t.lists = slices.Insert(t.lists, i, newList(name, nil))
 	}
 	for _, k := range remove {
-		t.lists[i].remove(k)
+		t.own(i).remove(k)
 	}
 	for _, l := range add {
-		t.lists[i].put(l)
+		t.own(i).put(l)
 	}
 	t.dropEmpty()
 }
@@ -91,8 +109,10 @@ func (t *Table) Change(name string, add []Listing, remove []Key) {
 func (t *Table) Expire(now time.Time) (dropped int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, l := range t.lists {
-		dropped += l.expire(now)
+	for i, l := range t.lists {
+		if !l.soonest.IsZero() && !now.Before(l.soonest) {
+			dropped += t.own(i).expire(now)
+		}
 	}
 	t.dropEmpty()
 	return dropped
@@ -127,7 +147,8 @@ func (t *Table) Entries(name string) iter.Seq[Listing] {
 	defer t.mu.RUnlock()
 	var entries []entry
 	if i, found := t.place(name); found {
-		entries = slices.Clone(t.lists[i].sorted)
+		t.lists[i].shared.Store(true)
+		entries = t.lists[i].sorted
 	}
 	return func(yield func(Listing) bool) {
 		for _, e := range entries {

@@ -1,0 +1,93 @@
+package policies
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// DNS says how the relay serves its own zones, those under [Blacklist.Serve].
+type DNS struct {
+	TTL         Duration `toml:"ttl"`
+	NegativeTTL Duration `toml:"negative_ttl"`
+	Nameservers []string `toml:"nameservers"`
+	Rate        float64  `toml:"rate"` // UDP answers a second to one address prefix; 0 sets no limit
+	Burst       int      `toml:"burst"`
+	Slip        int      `toml:"slip"`        // past the rate, one query in this many is told to use TCP
+	Connections int      `toml:"connections"` // by TCP
+	PerPrefix   int      `toml:"per_prefix"`
+	Keys        []DNSKey `toml:"key,omitempty"`
+}
+
+// A DNSKey is a TSIG key and what its holder may do.
+type DNSKey struct {
+	Name       string   `toml:"name"`
+	Algorithm  string   `toml:"algorithm"`
+	SecretFile string   `toml:"secret_file"`
+	Zones      []string `toml:"zones"` // first labels, such as "ip4"
+	Transfer   bool     `toml:"transfer"`
+	Update     bool     `toml:"update"`
+	Notify     []string `toml:"notify,omitempty"` // servers
+}
+
+var servedZones = []string{"ip4", "ip6", "id", "domain"}
+
+func (d DNS) check(k key, serve string) *fault {
+	const second = Duration(time.Second)
+	seen := map[string]bool{}
+	return cmp.Or(
+		between(k.child("ttl"), d.TTL, second, maxPeriod),
+		between(k.child("negative_ttl"), d.NegativeTTL, second, maxPeriod),
+		require(k.child("nameservers"), len(d.Nameservers) > 0 && len(d.Nameservers) <= 16, `name from 1 to 16 servers, as in ["ns1.example"]`),
+		each(k.child("nameservers"), d.Nameservers, func(k key, name string) *fault {
+			return cmp.Or(
+				checkHostName(k, name, "ns1.example"),
+				each(k, servedZones, func(_ key, zone string) *fault {
+					inside := strings.HasSuffix("."+plainName(name), "."+zone+"."+plainName(serve))
+					return require(k, !inside, "this name is inside a served zone, which holds only listings; use one outside")
+				}),
+			)
+		}),
+		between(k.child("rate"), d.Rate, 0, maxRate),
+		between(k.child("burst"), d.Burst, 1, maxCount),
+		between(k.child("slip"), d.Slip, 0, 100),
+		between(k.child("connections"), d.Connections, 1, maxCount),
+		between(k.child("per_prefix"), d.PerPrefix, 1, maxCount),
+		each(k.child("key"), d.Keys, func(k key, t DNSKey) *fault {
+			defer func() { seen[plainName(t.Name)] = true }()
+			return cmp.Or(t.check(k), require(k.child("name"), !seen[plainName(t.Name)], "two keys have this name; merge them, or rename one"))
+		}),
+	)
+}
+
+func (t DNSKey) check(k key) *fault {
+	return cmp.Or(
+		checkHostName(k.child("name"), t.Name, "secondary"),
+		among(k.child("algorithm"), t.Algorithm, "hmac-sha256", "hmac-sha384", "hmac-sha512"),
+		require(k.child("secret_file"), t.SecretFile != "", "the key has no secret; name a file that holds it in base64, as `openssl rand -base64 32` prints one"),
+		require(k.child("zones"), len(t.Zones) > 0, "the list is empty; name some zones, or remove it to mean all four"),
+		each(k.child("zones"), t.Zones, func(k key, zone string) *fault { return among(k, zone, servedZones...) }),
+		require(k.child("transfer"), t.Transfer || t.Update, "the key allows nothing; set transfer = true or update = true"),
+		require(k.child("notify"), t.Transfer || len(t.Notify) == 0, "these servers could not fetch the zones; set transfer = true"),
+		require(k.child("notify"), len(t.Notify) <= 64, "a key notifies at most 64 servers; let some secondaries feed the rest"),
+		each(k.child("notify"), t.Notify, checkServer),
+	)
+}
+
+func checkHostName(k key, name, example string) *fault {
+	return require(k, dnsName.MatchString(name) && len(name) <= 253, `this is not a DNS name; write one such as "`+example+`"`)
+}
+
+func plainName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+
+// anchor makes the secret files relative to the policy's file, wherever the relay runs.
+func (d DNS) anchor(policyFile string) error {
+	folder, err := filepath.Abs(filepath.Dir(policyFile))
+	for i, t := range d.Keys {
+		if !filepath.IsAbs(t.SecretFile) {
+			d.Keys[i].SecretFile = filepath.Join(folder, t.SecretFile)
+		}
+	}
+	return err
+}
