@@ -114,11 +114,11 @@ func (c *Checker) Check(ctx context.Context, s Subject) Verdict {
 	set := c.settings.Load()
 	s = s.normalized()
 	if _, ok := set.allow.find(s); ok {
-		return Verdict{Allowed: true}
+		return Verdict{Allowed: true, ByEntry: true}
 	}
 	if kind, ok := set.deny.find(s); ok {
 		reason := s.describe(kind) + " is on the relay's deny list; ask its operator to remove it"
-		return Verdict{Status: Listed, ByAddress: kind == Address, Reason: reason}
+		return Verdict{Status: Listed, ByAddress: kind == Address, ByEntry: true, Reason: reason}
 	}
 	var findings []finding
 	for i := range set.zones {

@@ -36,6 +36,8 @@ type Verdict struct {
 	ByAddress bool
 	// Allowed says that the subject is clean because an allow entry names it.
 	Allowed bool
+	// ByEntry says that one of the [Config]'s own entries decided.
+	ByEntry bool
 	// Reason is a sentence that is safe to show the client. It is empty if
 	// the subject is clean.
 	Reason string

@@ -9,6 +9,19 @@ import (
 	"github.com/weir-relay/weir/ratelimit"
 )
 
+// Subject returns what the blacklists are to be asked about. It is safe for concurrent use.
+func (p *Peer) Subject() blacklist.Subject {
+	subject := blacklist.Subject{Addr: p.addr}
+	if cred := p.Credential(); cred != nil {
+		// Another organisation could claim a domain that is allowed here.
+		if _, foreign := cred.Voucher(); !foreign {
+			subject.Domain = cred.Domain()
+		}
+		subject.ID = cred.Signer().ID
+	}
+	return subject
+}
+
 // checkShunned spares the handshake for an address that was just found listed.
 func (p *Peer) checkShunned(now time.Time) *wire.Refusal {
 	if b, ok := p.gate.roster.shunned.Get(p.addr); ok && spend(now, b) > 0 {

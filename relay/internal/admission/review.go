@@ -15,7 +15,7 @@ func (g *Gate) Review(pause func() bool) {
 	for _, p := range g.roster.allParties() {
 		for _, kind := range []pla.Kind{pla.KindSubscription, pla.KindAdvertisement} {
 			p.mu.Lock()
-			names := slices.Collect(maps.Keys(p.claimsOf(kind).byType))
+			names := slices.Sorted(maps.Keys(p.claimsOf(kind).byType))
 			p.mu.Unlock()
 			for _, name := range names {
 				if g.reviewType(p, kind, name); !pause() {
