@@ -245,6 +245,7 @@ func (r *Relay) addGauges() {
 	v.Monitor.Gauge("weir_connections", "Open connections.", func() float64 { return float64(v.Len()) })
 	v.Monitor.Gauge("weir_subscriptions", "Subscriptions in force.", func() float64 { return float64(v.Routes.Len()) })
 	v.Monitor.Gauge("weir_queued_bytes", "Bytes queued for subscribers.", func() float64 { return float64(v.Quota.Used()) })
+	v.Monitor.Gauge("weir_recording_lost_records", "Records that are missing from the recording.", func() float64 { return float64(v.Recorder.Lost()) })
 	v.Monitor.Gauge("weir_listings", "Entries in the relay's own blocklists.", func() float64 { return float64(r.desk.Listings()) })
 	v.Monitor.Gauge("weir_blacklist_unhealthy_zones", "DNS blacklists whose answers do not count.", func() (n float64) {
 		for _, zone := range r.lists.Health() {

@@ -8,6 +8,9 @@ import (
 	"github.com/weir-relay/weir/relay/internal/trace"
 )
 
+// MinRecordSize is the least that [Config].RecordSize can be.
+const MinRecordSize = trace.MinSize
+
 // Replayed is what a policy would have made of a trace.
 type Replayed struct {
 	// Outcomes are in order of name.
@@ -41,6 +44,10 @@ type Outcome struct {
 	// Why holds the first sentence given for each reason.
 	Why map[string]string `json:"why,omitempty"`
 }
+
+// OpenTrace opens a file for [Replay], or the folder of a recording as it is at this
+// moment. The relay may go on recording.
+func OpenTrace(name string) (io.ReadCloser, error) { return trace.Open(name) }
 
 // Replay runs a trace through a relay's admission chain, on the trace's own clock and
 // with no network. The trace is a recording or plain JSON Lines, gzipped or not, as

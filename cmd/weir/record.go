@@ -1,8 +1,36 @@
 package main
 
-import "github.com/weir-relay/weir/internal/home"
+import (
+	"cmp"
+	"path/filepath"
 
-// recording returns where a relay is to record, and how much.
-func recording(_ *home.Home, flags home.Serve) (dir string, size int64, _ error) {
-	return flags.Record, 0, nil
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/units"
+	"github.com/weir-relay/weir/relay"
+)
+
+// recording returns where a relay is to record, and how much. A folder in the home's
+// settings is found from the home.
+func recording(h *home.Home, flags home.Serve) (dir string, size int64, err error) {
+	kept := h.Settings().Serve
+	if kept.Record != "" && !filepath.IsAbs(kept.Record) {
+		kept.Record = filepath.Join(h.Dir(), kept.Record)
+	}
+	if dir = cmp.Or(flags.Record, kept.Record); dir == "" && flags.RecordSize != "" {
+		return "", 0, badInputf("--record-size has no recording to bound; add --record DIR")
+	}
+	name, text := "--record-size", flags.RecordSize
+	if text == "" {
+		name, text = "record_size in the home's settings", kept.RecordSize
+	}
+	if text == "" {
+		return dir, 0, nil
+	}
+	if size, err = units.ParseSize(text); err != nil {
+		return "", 0, badInputf("%s: %w", name, err)
+	}
+	if size < relay.MinRecordSize {
+		return "", 0, badInputf("%s: %s is too little; give at least %s", name, text, units.FormatSize(relay.MinRecordSize))
+	}
+	return dir, size, nil
 }

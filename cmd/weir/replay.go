@@ -74,7 +74,7 @@ func replay(g *globals, name string, policy, old *policies.Policy) error {
 
 func openTrace(name string) (io.ReadCloser, error) {
 	if name != "-" {
-		return os.Open(name)
+		return relay.OpenTrace(name)
 	}
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		note("Reading a trace from the terminal; end with Ctrl-D.")

@@ -97,7 +97,7 @@ func parseSettings(text string) (Settings, error) {
 func withLine(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public and policy",
+		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, record and record_size",
 			line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -117,6 +117,8 @@ func (s Settings) encode() ([]byte, error) {
 		{`# Where DNS is served, or "off".`, "dns", s.Serve.DNS, "127.0.0.1:7453"},
 		{"# The address that others dial, if it is not the one above.", "public", s.Serve.Public, "relay.example.org:7460"},
 		{"# A preset's name, or a policy file.", "policy", s.Serve.Policy, "default"},
+		{"# A folder in which to keep the latest traffic, for `weir policy replay`.", "record", s.Serve.Record, "recording"},
+		{"# The most to keep there.", "record_size", s.Serve.RecordSize, "1GiB"},
 	} {
 		prefix := ""
 		if e.value == "" {

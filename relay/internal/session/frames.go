@@ -25,7 +25,9 @@ const smallFrame = 16 << 10
 type reader struct {
 	deadline  wire.Deadline
 	header    wire.Header
-	frame     *outbox.Buffer // the one being handled
+	frame     *outbox.Buffer   // the one being handled
+	burst     *admission.Burst // in that frame
+	arrived   time.Time
 	unhurried bool
 	answer    []byte
 	noted     *identity.Credential
@@ -122,11 +124,17 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 		return false, reject
 	}
 	if kind == wire.KindState {
+		s.tap.Claim(now, &b.Packet)
 		return false, s.peer.Change(now, &b.Packet)
 	}
 	if kind == wire.KindCall {
 		return false, s.call(now, &b.Packet)
 	}
 	b.Resume, s.reader.unhurried = flags&wire.FlagResume != 0, flags&wire.FlagUnhurried != 0
-	return s.peer.Publish(now, b)
+	s.reader.burst, s.reader.arrived = b, now
+	if paid, reject = s.peer.Publish(now, b); reject != nil {
+		s.tap.Publish(now, b, b.First, reject)
+	}
+	s.reader.burst = nil
+	return paid, reject
 }

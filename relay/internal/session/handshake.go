@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -124,9 +123,12 @@ func (s *session) identify(trust *authority.Trust, key ed25519.PublicKey, hello 
 		known, r = s.server.Authority.Recognise(now, shown, false)
 	}
 	if r != nil {
-		s.server.Monitor.Report(admission.Report{Refusal: r, Addr: s.peer.Addr(), Credential: shown})
+		report := admission.Report{Refusal: r, Addr: s.peer.Addr(), Credential: shown}
+		s.server.Monitor.Report(report)
+		s.server.Recorder.Refused(report)
 		return nil, r
 	}
+	s.tap.Identify(now, known.Credential, known.FirstSeen, trust)
 	return shown, s.peer.Identify(now, known.Credential, trust.Self.ID(), known.FirstSeen)
 }
 
@@ -149,16 +151,11 @@ func (s *session) enrol(ctx context.Context, key ed25519.PublicKey, request *wir
 }
 
 func (s *session) checkListing(ctx context.Context, live bool) *wire.Refusal {
-	subject := blacklist.Subject{Addr: s.peer.Addr()}
-	if cred := s.peer.Credential(); cred != nil {
-		// Another organisation could claim a domain that is allowed here.
-		if _, foreign := cred.Voucher(); !foreign {
-			subject.Domain = cred.Domain()
-		}
-		subject.ID = cred.Signer().ID
-	}
+	subject := s.peer.Subject()
 	verdict := s.server.CheckLists(ctx, subject)
-	r := s.peer.CheckListing(time.Now(), verdict, live)
+	now := time.Now()
+	s.tap.Listing(now, verdict)
+	r := s.peer.CheckListing(now, verdict, live)
 	if r != nil && len(verdict.Zones) > 0 {
 		// The client's refusal leaves out the zones' names, which can hold secrets.
 		s.server.Monitor.Log.Info("blacklist verdict", "address", s.peer.Addr(), "id", subject.ID, "status", verdict.Status, "zones", verdict.Zones)

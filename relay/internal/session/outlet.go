@@ -14,6 +14,7 @@ import (
 func (s *session) Hold(d time.Duration) { s.pause(d) }
 
 func (s *session) Ack(a wire.Ack) {
+	s.tap.Publish(s.reader.arrived, s.reader.burst, a.Next, nil)
 	frame := a.Append(s.reader.answer[:0])
 	plain := len(a.Refused) == 0 && a.Stop == nil
 	if plain && s.reader.unhurried {
@@ -27,6 +28,9 @@ func (s *session) Ack(a wire.Ack) {
 }
 
 func (s *session) Result(r wire.Result) {
+	if r.Refusal != nil {
+		s.tap.Ended(r.Subject)
+	}
 	s.out.Control(wire.AppendMessage(nil, wire.KindResult, &r))
 }
 

@@ -125,6 +125,7 @@ func (v *Server) open(conn net.Conn) *session {
 		conn.Close()
 		return nil
 	}
+	s.tap = v.Recorder.Connect(now, s.peer.Addr())
 	v.reading.Add(1)
 	v.mu.Lock()
 	defer v.mu.Unlock()

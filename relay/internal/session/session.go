@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/trace"
 )
 
 const (
@@ -28,6 +29,7 @@ type session struct {
 	raw      net.Conn
 	conn     *wire.Conn
 	peer     *admission.Peer
+	tap      *trace.Tap
 	out      *outbox.Outbox
 	place    *list.Element // among the handshakes
 	patience time.Duration // for one frame, in either direction
@@ -75,6 +77,7 @@ func (s *session) farewell() {
 		cutOff := time.AfterFunc(farewellTimeout, func() { s.raw.Close() })
 		defer cutOff.Stop()
 	}
+	s.tap.Close(time.Now())
 	s.peer.Close(time.Now())
 	if why == nil || !s.conn.ConnectionState().HandshakeComplete {
 		s.raw.Close()

@@ -57,6 +57,7 @@ func (s *session) review(force bool) *wire.Refusal {
 	s.tellRevoked(trust.Log[len(st.told.Log):])
 	st.told = trust
 	if known.Credential != cred {
+		s.tap.Identify(now, known.Credential, known.FirstSeen, trust)
 		s.peer.Renew(now, known.Credential)
 		s.out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(known.Credential.String())))
 	}

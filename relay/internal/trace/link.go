@@ -4,8 +4,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -14,15 +12,6 @@ import (
 // patience is how far behind its trace a publisher may fall by waiting for credit.
 // Past it, events go out regardless, and the gate refuses them.
 const patience = 30 * time.Second
-
-// A caller is what a connection shows the gate.
-type caller struct {
-	addr      netip.Addr
-	cred      *identity.Credential
-	ingress   identity.ID
-	firstSeen time.Time
-	listing   blacklist.Verdict
-}
 
 // A link stands in for both ends of a connection: it is the gate's outlet, and it
 // keeps to its credit as the SDK does.
@@ -45,23 +34,12 @@ func (l *link) now() time.Time {
 	return l.party.clock
 }
 
-func (l *link) open(c *caller) *wire.Refusal {
+func (l *link) dial(at time.Time, addr netip.Addr) (r *wire.Refusal) {
 	*l = link{player: l.player, party: l.party}
 	l.player.sender = l.party
-	defer func() { l.player.sender = nil }()
-	var r *wire.Refusal
-	if l.peer, r = l.player.gate.Connect(l.now(), c.addr, l); r == nil {
-		r = l.peer.Identify(l.now(), c.cred, c.ingress, c.firstSeen)
-	}
-	if r == nil {
-		r = l.peer.CheckListing(l.now(), c.listing, false)
-	}
-	if r != nil {
-		l.close()
-		return r
-	}
-	l.grant(l.peer.Credit(l.now()))
-	return nil
+	l.peer, r = l.player.gate.Connect(at, addr, l)
+	l.player.sender = nil
+	return r
 }
 
 func (l *link) close() {
@@ -111,8 +89,8 @@ func (l *link) publish(b *admission.Burst, nth int) (next uint64, stop *wire.Ref
 }
 
 // change returns why a subscription or an advertisement does not hold.
-func (l *link) change(packet *pla.Packet) *wire.Refusal {
-	if reject := l.peer.Change(l.now(), packet); reject != nil {
+func (l *link) change(at time.Time, packet *pla.Packet) *wire.Refusal {
+	if reject := l.peer.Change(at, packet); reject != nil {
 		l.close()
 		return reject
 	}

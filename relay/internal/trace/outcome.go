@@ -48,6 +48,15 @@ func (p *party) count(counts *map[string]int, r *wire.Refusal, n int) {
 	}
 }
 
+// inherit takes over the requests of a connection that had not yet shown who it is.
+func (p *party) inherit(stranger *party) {
+	for reason, why := range stranger.Why {
+		r := &wire.Refusal{Reason: wire.Reason(reason), Message: why}
+		p.count(&p.RefusedRequests, r, stranger.RefusedRequests[reason])
+		p.count(&p.ObservedRequests, r, stranger.ObservedRequests[reason])
+	}
+}
+
 // settle counts the events that an ack decides, of a packet that began at first.
 func (p *party) settle(first uint64, ack *wire.Ack) {
 	p.Accepted += int(ack.Next - first)

@@ -4,10 +4,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -41,7 +41,9 @@ type plainPlayer struct {
 // A publisher does what the SDK would, with each event in a packet of its own.
 type publisher struct {
 	link
-	caller
+	cred      *identity.Credential
+	addr      netip.Addr
+	firstSeen time.Time
 	invite    string
 	located   bool // the trace has given its address
 	allowance ratelimit.Bucket
@@ -61,7 +63,7 @@ func playPlain(in *lines, policy *policies.Policy) (*player, error) {
 	lenient.RateLimit.Changes = 0
 	pl := &plainPlayer{player: newPlayer(&lenient), cast: cast{map[string]*identity.Identity{}}, publishers: map[string]*publisher{}}
 	if len(policy.Blacklist.Config().Zones) > 0 {
-		pl.warnings = append(pl.warnings, "a replay asks no DNS blacklist, so the policy's zones list nobody here")
+		pl.warnings = append(pl.warnings, "a replay asks no DNS blacklist, so the policy's zones list nobody in a plain trace")
 	}
 	var line plainLine
 	for more := true; more; more = in.next() {
@@ -99,7 +101,7 @@ func (pl *plainPlayer) play(line *plainLine) error {
 func (pl *plainPlayer) publisher(line *plainLine) (_ *publisher, err error) {
 	p := pl.publishers[line.Publisher]
 	if p == nil {
-		p = &publisher{link: link{player: pl.player}, caller: caller{addr: loneAddress(len(pl.publishers)), firstSeen: pl.now}}
+		p = &publisher{link: link{player: pl.player}, addr: loneAddress(len(pl.publishers)), firstSeen: pl.now}
 		pl.publishers[line.Publisher] = p
 	}
 	if p.cred == nil || line.Invite != "" && line.Invite != p.invite {
@@ -145,7 +147,7 @@ func (pl *plainPlayer) send(p *publisher, line *plainLine) *wire.Refusal {
 		p.flows[line.Type] = f
 	}
 	if p.refused[f.id] != nil || !p.now().Before(f.advertiseDue) {
-		if r := p.change(&pla.Packet{Header: p.header(pla.KindAdvertisement, line.Type, f), Leaves: advertiseAll}); r != nil {
+		if r := p.change(p.now(), &pla.Packet{Header: p.header(pla.KindAdvertisement, line.Type, f), Leaves: advertiseAll}); r != nil {
 			return r
 		}
 		f.advertiseDue = p.now().Add(advertiseEvery)
@@ -164,15 +166,27 @@ func (p *publisher) connect() *wire.Refusal {
 	if p.peer != nil {
 		return nil
 	}
-	subject := blacklist.Subject{ID: p.cred.Signer().ID}
-	if p.located {
-		subject.Addr = p.addr
+	now := p.now()
+	r := p.dial(now, p.addr)
+	if r == nil {
+		r = p.peer.Identify(now, p.cred, identity.ID{}, p.firstSeen)
 	}
-	p.listing = p.player.listing(subject)
+	if r == nil {
+		subject := p.peer.Subject()
+		if !p.located {
+			subject.Addr = netip.Addr{}
+		}
+		r = p.peer.CheckListing(now, p.player.listing(subject), false)
+	}
+	if r != nil {
+		p.close()
+		return r
+	}
+	p.grant(p.peer.Credit(now))
 	for _, f := range p.flows {
 		f.advertiseDue = time.Time{}
 	}
-	return p.open(&p.caller)
+	return nil
 }
 
 // pace keeps to the credential's allowance too, whatever credit the gate offers.

@@ -35,7 +35,11 @@ func Replay(trace io.Reader, policy *policies.Policy) (_ []Outcome, warnings []s
 	if !in.next() {
 		return nil, nil, cmp.Or(in.err(), errors.New("the trace is empty; name one that has a JSON object a line"))
 	}
-	pl, err := playPlain(in, policy)
+	play := playPlain
+	if isHeader(in.text) {
+		play = playRecording
+	}
+	pl, err := play(in, policy)
 	if err != nil {
 		return nil, nil, err
 	}
