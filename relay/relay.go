@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +27,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/session"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/trace"
+	"github.com/weir-relay/weir/relay/internal/zone"
 )
 
 // Config says who a relay is and how it judges.
@@ -67,9 +67,11 @@ type Relay struct {
 	server  *session.Server
 	lists   *blacklist.Checker
 	desk    *desk.Desk
+	zones   *zone.Server
 	store   authority.Store
 	began   time.Time
-	reload  sync.Mutex
+	reload  sync.Mutex // also guards dns
+	dns     *dnsSockets
 	recheck chan struct{}
 	started atomic.Bool
 	ready   atomic.Bool
@@ -96,7 +98,8 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 		return nil, err
 	}
 	r.server = session.NewServer(parts)
-	if err := r.SetPolicy(cfg.Policy); err != nil {
+	keys, err := checkPolicy(cfg.Policy)
+	if err != nil {
 		return nil, err
 	}
 	setup := authority.Setup{
@@ -119,6 +122,7 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	if err := r.load(setup); err != nil {
 		return nil, errors.Join(err, setup.Store.Close())
 	}
+	r.adopt(cfg.Policy, keys)
 	r.addGauges()
 	return r, nil
 }
@@ -137,12 +141,14 @@ func (r *Relay) load(setup authority.Setup) (err error) {
 		return err
 	}
 	v.CheckLists = r.desk.Check
+	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: v.Gate.Policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
 	return nil
 }
 
-// listsChanged cuts the connections that the relay's own lists now refuse, however slow
-// the outside zones are.
+// listsChanged tells the secondaries, and cuts the connections that the relay's own lists
+// now refuse, however slow the outside zones are.
 func (r *Relay) listsChanged() {
+	r.zones.Changed()
 	r.server.Recheck(desk.WithoutWaiting(context.Background()))
 	r.askForRecheck()
 }
@@ -166,9 +172,9 @@ func (r *Relay) describe(s *admin.Standing) {
 	s.Started, s.Connections, s.Subscriptions = r.began, r.server.Len(), r.server.Routes.Len()
 	s.Admitted, s.Refusals = r.server.Monitor.Totals()
 	r.desk.Describe(s)
-	for _, zone := range r.lists.Health() {
-		if !zone.Healthy {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", zone.Name, zone.Cause))
+	for _, z := range r.lists.Health() {
+		if !z.Healthy {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))
 		}
 	}
 }
@@ -176,28 +182,42 @@ func (r *Relay) describe(s *admin.Standing) {
 // ID returns the relay's id.
 func (r *Relay) ID() identity.ID { return r.server.Authority.Trust().Self.ID() }
 
-// Close releases the store of a relay that has not served. [Relay.Serve] does that
+// Close releases the store and sockets of a relay that has not served. [Relay.Serve] does that
 // itself, so after it has been called Close does nothing.
 func (r *Relay) Close() error {
 	if r.started.Swap(true) {
 		return nil
 	}
-	return r.server.Authority.Close()
+	return errors.Join(r.closeDNS(), r.server.Authority.Close())
 }
 
 // SetPolicy puts a policy in force, or returns why it is invalid and keeps the old
-// one. No budget refills, and no connection ends unless it is now listed.
+// one. It reads the policy's TSIG secrets anew. No budget refills, and no connection
+// ends unless it is now listed.
 func (r *Relay) SetPolicy(p *policies.Policy) error {
-	if err := p.Validate(); err != nil {
+	keys, err := checkPolicy(p)
+	if err != nil {
 		return err
 	}
+	r.adopt(p, keys)
+	r.desk.Republish(time.Now())
+	return nil
+}
+
+func checkPolicy(p *policies.Policy) (zone.Keys, error) {
+	if err := p.Validate(); err != nil {
+		return zone.Keys{}, err
+	}
+	return zone.LoadKeys(p)
+}
+
+func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
 	r.reload.Lock()
 	defer r.reload.Unlock()
 	r.lists.Configure(p.Blacklist.Config())
 	r.server.Quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.server.Gate.SetPolicy(time.Now(), p)
-	r.askForRecheck()
-	return nil
+	r.zones.SetKeys(keys)
 }
 
 // Serve serves clients on ln until ctx ends. It then closes ln, gives subscribers
@@ -210,49 +230,24 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	defer func() { err = errors.Join(err, r.server.Authority.Close()) }()
 	defer r.desk.Flush()
 	ctx, cancel := context.WithCancel(ctx)
-	var chores sync.WaitGroup
-	defer chores.Wait()
+	var (
+		chores sync.WaitGroup
+		dnsErr error
+	)
+	defer func() { chores.Wait(); err = errors.Join(err, dnsErr) }()
 	defer cancel()
 	r.ready.Store(true)
 	chores.Go(func() { <-ctx.Done(); r.ready.Store(false) })
 	chores.Go(func() { r.lists.Run(ctx) })
+	chores.Go(func() {
+		if dnsErr = r.serveDNS(ctx); dnsErr != nil {
+			cancel()
+		}
+	})
 	chores.Go(func() { r.desk.Run(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
 	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
 	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
-}
-
-// Handler serves /metrics for Prometheus, /healthz, and /readyz, which succeeds
-// only while the relay takes connections. It has no authentication.
-func (r *Relay) Handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", r.server.Monitor.Handler())
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !r.ready.Load() {
-			http.Error(w, "not serving", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	return mux
-}
-
-func (r *Relay) addGauges() {
-	v := r.server
-	v.Monitor.Gauge("weir_connections", "Open connections.", func() float64 { return float64(v.Len()) })
-	v.Monitor.Gauge("weir_subscriptions", "Subscriptions in force.", func() float64 { return float64(v.Routes.Len()) })
-	v.Monitor.Gauge("weir_queued_bytes", "Bytes queued for subscribers.", func() float64 { return float64(v.Quota.Used()) })
-	v.Monitor.Gauge("weir_recording_lost_records", "Records that are missing from the recording.", func() float64 { return float64(v.Recorder.Lost()) })
-	v.Monitor.Gauge("weir_listings", "Entries in the relay's own blocklists.", func() float64 { return float64(r.desk.Listings()) })
-	v.Monitor.Gauge("weir_blacklist_unhealthy_zones", "DNS blacklists whose answers do not count.", func() (n float64) {
-		for _, zone := range r.lists.Health() {
-			if !zone.Healthy {
-				n++
-			}
-		}
-		return n
-	})
 }

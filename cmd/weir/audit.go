@@ -24,8 +24,7 @@ func auditCommand(g *globals) *cobra.Command {
 			return err
 		}
 		return printTable(g, entries, "TIME BY FROM ACTION DETAIL", func(e admin.Entry) []string {
-			// Names need not be unique, so the start of the id goes with each.
-			return []string{when(e.Time), e.Name + " (" + e.By.String()[:8] + ")", e.Address, e.Action, e.Detail}
+			return []string{when(e.Time), partyOf(e.Name, e.By), e.Address, e.Action, e.Detail}
 		})
 	})
 	cmd.Flags().IntVar(&query.Last, "last", 100, "how many entries")

@@ -17,7 +17,7 @@ import (
 const patience = time.Minute
 
 var (
-	onFreePort = []string{"--listen", "127.0.0.1:0", "--http", "off"}
+	onFreePort = []string{"--listen", "127.0.0.1:0", "--http", "off", "--dns", "off"}
 	ready      = regexp.MustCompile(`(?m)^ready`)
 	subscribed = regexp.MustCompile(`(?m)^subscribed`)
 )

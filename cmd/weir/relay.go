@@ -21,7 +21,10 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-const off = "off"
+const (
+	off        = "off"
+	defaultDNS = "127.0.0.1:7453"
+)
 
 type relayFlags struct {
 	home.Serve
@@ -32,7 +35,7 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringVar(&r.Listen, "listen", "", "`HOST:PORT` for clients (default 127.0.0.1:7460)")
 	f.StringVar(&r.HTTP, "http", "", "`HOST:PORT` for /metrics, /healthz and /readyz, or off (default 127.0.0.1:7461)")
-	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off; this version serves none")
+	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off (default "+defaultDNS+", if it is free)")
 	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes")
 	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
 	f.StringVar(&r.Record, "record", "", "keep the latest traffic in `DIR`, for weir policy replay")
@@ -58,7 +61,7 @@ func (r *relayFlags) complete(h *home.Home) {
 	kept := h.Settings().Serve
 	r.Listen = cmp.Or(r.Listen, kept.Listen, home.DefaultAddress)
 	r.HTTP = cmp.Or(r.HTTP, kept.HTTP, "127.0.0.1:7461")
-	r.DNS = cmp.Or(r.DNS, kept.DNS, off)
+	r.DNS = cmp.Or(r.DNS, kept.DNS)
 	r.Public = cmp.Or(r.Public, kept.Public)
 	r.Policy = cmp.Or(r.Policy, keptPolicy(h))
 }
@@ -117,6 +120,10 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 	}
 	defer ln.Close()
 	where := ln.Addr().String()
+	zones, err := listenDNS(r, flags.DNS, log)
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(untilSignal())
 	if flags.HTTP != off {
 		web, err := net.Listen("tcp", flags.HTTP)
@@ -126,8 +133,8 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 		where += ", metrics on http://" + web.Addr().String() + "/metrics"
 		group.Go(func() error { return serveHTTP(ctx, web, r.Handler()) })
 	}
-	if flags.DNS != off {
-		log.Warn("--dns has no effect: this version serves no blacklist zones")
+	if zones != nil {
+		where += ", DNS on " + zones.String()
 	}
 	run := running{h, log, home.Run{Address: dialable(ln.Addr().(*net.TCPAddr)), Public: flags.Public}}
 	run.adopt(policy)
@@ -147,6 +154,22 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 			return group.Wait()
 		}
 	}
+}
+
+// listenDNS goes without the default address if that is taken, so that a second relay on
+// one machine needs no --dns. An address that was asked for must open.
+func listenDNS(r *relay.Relay, asked string, log *slog.Logger) (addr net.Addr, err error) {
+	if asked != off {
+		addr, err = r.ListenDNS(cmp.Or(asked, defaultDNS))
+	}
+	switch {
+	case err == nil:
+	case asked == "":
+		log.Warn("this relay serves no blacklist zones; choose another --dns, or --dns off", "error", err)
+	default:
+		return nil, fmt.Errorf("%w; choose another --dns, or --dns off", err)
+	}
+	return addr, nil
 }
 
 // running is what a relay's process tells the other commands of its home.

@@ -37,13 +37,23 @@ func statusCommand(g *globals) *cobra.Command {
 			{"revocations", strconv.Itoa(st.Revocations)},
 			{"trusted roots", strconv.Itoa(st.TrustedRoots)},
 			{"open enrolment", strconv.FormatBool(st.OpenEnrolment)},
+			{"listings", strconv.Itoa(st.Listings)},
+			{"allowed", strconv.Itoa(st.Allowed)},
+			{"zone serial", strconv.FormatUint(uint64(st.Serial), 10)},
+		}
+		for _, r := range st.Ladder {
+			label := "identities " + string(r.Step)
+			if r.Observed {
+				label = "identities that would be " + string(r.Step)
+			}
+			rows = append(rows, []string{label, strconv.Itoa(r.Identities)})
 		}
 		for _, r := range st.Refusals {
-			verb := "refused"
-			if r.Observed {
-				verb = "observed"
+			count := strconv.FormatInt(r.Count, 10)
+			if r.Events > 0 {
+				count += " (" + events(r.Events) + ")"
 			}
-			rows = append(rows, []string{fmt.Sprintf("%s: %s", verb, r.Reason), strconv.FormatInt(r.Count, 10)})
+			rows = append(rows, []string{fmt.Sprintf("%s: %s", verbOf(r.Observed), r.Reason), count})
 		}
 		for _, warning := range st.Warnings {
 			rows = append(rows, []string{"warning", warning})

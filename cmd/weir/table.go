@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -61,6 +62,14 @@ func report(g *globals, done any, format string, args ...any) error {
 		return printJSON(done)
 	}
 	return nil
+}
+
+// partyOf adds the start of the id, if there is one, since names need not be unique.
+func partyOf(name string, id identity.ID) string {
+	if id == (identity.ID{}) {
+		return name
+	}
+	return name + " (" + id.String()[:8] + ")"
 }
 
 func when(t time.Time) string {

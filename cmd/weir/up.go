@@ -20,7 +20,7 @@ func upCommand(g *globals) *cobra.Command {
 		Use:   "up",
 		Short: "Make a home if there is none, and run its relay",
 		Example: `  weir up
-  weir up --home ./trial --listen 127.0.0.1:7470 --http off`,
+  weir up --home ./trial --listen 127.0.0.1:7470 --http off --dns off`,
 		Args:    checkArgs,
 		PreRunE: serving.check,
 		RunE: func(*cobra.Command, []string) error {

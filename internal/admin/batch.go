@@ -79,6 +79,16 @@ func quotedSize(text string) int {
 	return size
 }
 
+// Len returns the number of listings in some batches.
+func Len(batches ...Batch) (n int) {
+	for _, b := range batches {
+		for _, run := range b {
+			n += len(run.Keys)
+		}
+	}
+	return n
+}
+
 // AppendTo appends the batch's listings.
 func (b Batch) AppendTo(listings []listing.Listing) ([]listing.Listing, error) {
 	for _, run := range b {

@@ -142,7 +142,7 @@ type AuditQuery struct {
 // An Entry says who changed what.
 type Entry struct {
 	Time    time.Time   `json:"time"`
-	By      identity.ID `json:"by"`
+	By      identity.ID `json:"by,omitzero"` // zero for a dynamic DNS update
 	Name    string      `json:"name"`
 	Address string      `json:"address"`
 	Action  string      `json:"action"`

@@ -110,6 +110,26 @@ func (d *Desk) strike(c authority.Caller, name string, t target, out *admin.Outc
 	return r
 }
 
+// Update carries out a dynamic DNS update of the bans, by the holder of a TSIG key.
+func (d *Desk) Update(now time.Time, keyName string, add []listing.Listing, remove []listing.Key) (err error) {
+	by := "TSIG " + keyName
+	d.change(now, func() bool {
+		if r := d.edit(now, by, listing.Manual, add, remove); r != nil {
+			err = r
+			return false
+		}
+		entry := admin.Entry{Time: now.UTC(), Name: by, Action: "update", Detail: fmt.Sprintf("added %d and removed %d", len(add), len(remove))}
+		if len(add) == 1 && len(remove) == 0 {
+			entry.Action, entry.Detail = "ban", detail(target{key: add[0].Key}, add[0].Until, add[0].Reason)
+		} else if len(add) == 0 && len(remove) == 1 {
+			entry.Action, entry.Detail = "unban", remove[0].String()
+		}
+		d.setup.Authority.Audit(entry)
+		return true
+	})
+	return err
+}
+
 // edit removes and then adds a few entries of a list, all or none. It needs d.writing.
 func (d *Desk) edit(now time.Time, by, name string, add []listing.Listing, remove []listing.Key) *wire.Refusal {
 	if len(add) > 0 && d.size()+len(add) > maxListings+spareListings {
@@ -124,7 +144,7 @@ func (d *Desk) edit(now time.Time, by, name string, add []listing.Listing, remov
 	for i := range add {
 		add[i].Reason = admin.ClipReason(add[i].Reason)
 	}
-	if err := d.shelf.edit(name, add, remove, now, by); err != nil {
+	if err := d.shelf.edit(name, add, remove, now.UTC(), by); err != nil {
 		return d.setup.Authority.StoreFault(err)
 	}
 	d.table.Change(name, add, remove)

@@ -47,9 +47,7 @@ func (u *uploads) add(now time.Time, p admin.Part) *wire.Refusal {
 		return errLost
 	}
 	up.batches, up.touched = append(up.batches, p.Batch), now
-	for _, run := range p.Batch {
-		up.listings += len(run.Keys)
-	}
+	up.listings += admin.Len(p.Batch)
 	staged := len(up.batches)
 	for _, other := range u.open {
 		staged += len(other.batches)

@@ -1,0 +1,227 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/policies"
+)
+
+const targetHelp = `TARGET is an id, a name that only one identity has, an address, a prefix or a domain.
+A domain includes those below it; write .spam.example if a party has the same name.`
+
+type orderFlags struct {
+	reason string
+	lasts  duration
+}
+
+func (o *orderFlags) register(cmd *cobra.Command, timed bool) {
+	cmd.Flags().StringVar(&o.reason, "reason", "", "why, for the audit log")
+	if timed {
+		cmd.Flags().Var(&o.lasts, "for", "end it after this long (default never)")
+	}
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if timed && cmd.Flags().Changed("for") && o.lasts <= 0 {
+			return badInputf("--for must be longer than 0; leave it out for no end")
+		}
+		return nil
+	}
+}
+
+func (o *orderFlags) send(s *session, method admin.Method[admin.Order, admin.Outcome], target string) (admin.Outcome, error) {
+	return callOne(s, method, admin.Order{Target: target, Reason: admin.ClipReason(o.reason), For: o.lasts.seconds()})
+}
+
+func banCommand(g *globals) *cobra.Command {
+	var flags orderFlags
+	cmd := calling(g, &cobra.Command{
+		Use:   "ban TARGET",
+		Short: "Refuse an identity, an address or a domain, and list it in the relay's zones",
+		Long: `Refuse a target, cut its connections, and list it in the relay's DNS zones. No ban
+binds an admin.
+
+` + targetHelp,
+		Example: "  weir ban sensor --reason 'sends adverts' --for 1h\n  weir ban 203.0.113.0/24",
+	}, func(s *session, args []string) error {
+		out, err := flags.send(s, admin.Ban, args[0])
+		if err != nil {
+			return err
+		}
+		if out.Admin {
+			return report(g, out, "No effect: %s is an admin, and no listing binds an admin. To shut it out, use `weir revoke`.", subjectOf(out.Dossier))
+		}
+		err = report(g, out, "Banned %s%s. Undo it with `weir unban %s`.", subjectOf(out.Dossier), untilOf(out), shellQuote(out.Target))
+		noteFindings(out.Dossier, admin.EffectAllowed, "The ban has no effect while it is")
+		noteMode(out.Mode)
+		return err
+	})
+	flags.register(cmd, true)
+	cmd.Flags().Lookup("reason").Usage = "why; the party is told, and the DNS zones show it"
+	return cmd
+}
+
+func unbanCommand(g *globals) *cobra.Command {
+	var flags orderFlags
+	cmd := calling(g, &cobra.Command{
+		Use:   "unban TARGET",
+		Short: "Lift a ban, and take an identity off the ladder",
+		Long: `Lift a ban, take an identity off the ladder, and retract both from the relay's DNS
+zones. If something else still covers the target, it says what, and what to do.
+
+` + targetHelp,
+		Example: "  weir unban sensor --reason 'a backfill, not a sweep'",
+	}, func(s *session, args []string) error {
+		out, err := flags.send(s, admin.Unban, args[0])
+		if err != nil {
+			return err
+		}
+		format := "Nothing changed: %s has no ban of its own, and is not on the ladder."
+		switch banned := len(out.Removed) > 0; {
+		case banned && out.Pardoned:
+			format = "Unbanned %s, and took it off the ladder."
+		case banned:
+			format = "Unbanned %s."
+		case out.Pardoned:
+			format = "Took %s off the ladder."
+		}
+		err = report(g, out, format, subjectOf(out.Dossier))
+		noteStanding(out.Dossier)
+		return err
+	})
+	flags.register(cmd, false)
+	return cmd
+}
+
+func allowCommand(g *globals) *cobra.Command {
+	var (
+		flags  orderFlags
+		remove bool
+	)
+	cmd := calling(g, &cobra.Command{
+		Use:   "allow TARGET",
+		Short: "Exempt a target from all listings and from floodwatch",
+		Long: `Exempt a target from floodwatch and from every listing, the policy's and outside zones'
+too. Its credential, grants and rate still hold. --remove ends the exemption.
+
+` + targetHelp,
+		Example: "  weir allow sensor --reason 'a planned survey' --for 7d\n  weir allow --remove sensor",
+	}, func(s *session, args []string) error {
+		if remove {
+			return disallow(s, flags, args[0])
+		}
+		out, err := flags.send(s, admin.Allow, args[0])
+		if err != nil {
+			return err
+		}
+		err = report(g, out, "Allowed %s%s. Undo it with `weir allow --remove %s`.", subjectOf(out.Dossier), untilOf(out), shellQuote(out.Target))
+		noteStanding(out.Dossier)
+		return err
+	})
+	flags.register(cmd, true)
+	cmd.Flags().BoolVar(&remove, "remove", false, "end the exemption instead")
+	return cmd
+}
+
+func disallow(s *session, flags orderFlags, target string) error {
+	if flags.lasts != 0 {
+		return badInputf("--for does not go with --remove; leave one out")
+	}
+	out, err := flags.send(s, admin.Disallow, target)
+	if err != nil {
+		return err
+	}
+	format := "Ended the exemption of %s."
+	if len(out.Removed) == 0 {
+		format = "Nothing changed: %s has no exemption of its own."
+	}
+	err = report(s.globals, out, format, subjectOf(out.Dossier))
+	noteFindings(out.Dossier, admin.EffectAllowed, "It is still")
+	noteStanding(out.Dossier)
+	return err
+}
+
+func subjectOf(d admin.Dossier) string {
+	if d.Name != "" {
+		return fmt.Sprintf("the %s %q (%s)", d.Kind, d.Name, d.Target)
+	}
+	return fmt.Sprintf("the %s %s", d.Kind, d.Target)
+}
+
+func untilOf(out admin.Outcome) string {
+	if out.Until.IsZero() {
+		return ""
+	}
+	return " until " + when(out.Until)
+}
+
+// noteStanding says what still keeps a target out.
+func noteStanding(d admin.Dossier) {
+	switch d.Standing {
+	case "revoked":
+		note("It is still revoked, which cannot be undone: invite the party again.")
+	case admin.EffectListed:
+		noteFindings(d, admin.EffectListed, "It is still")
+	}
+}
+
+func noteFindings(d admin.Dossier, effect, start string) {
+	for _, f := range d.Findings {
+		if f.Effect == effect {
+			note("%s", printable(fmt.Sprintf("%s %s. To change that, %s.", start, describeFinding(f), remedy(f))))
+		}
+	}
+}
+
+func noteMode(mode string) {
+	if mode != string(policies.Enforce) {
+		note("This relay refuses nobody for a listing while its policy has blacklist.mode = %q.", mode)
+	}
+}
+
+// describeFinding completes "it is".
+func describeFinding(f admin.Finding) string {
+	var text string
+	switch {
+	case f.Source == admin.FromZone && f.Effect != admin.EffectListed:
+		return "not judged by the outside zone " + f.List + ", which gives no answer"
+	case f.Source == admin.FromZone:
+		text = "listed by the outside zone " + f.List
+	case f.Source == admin.FromPolicy:
+		text = fmt.Sprintf("%s by the policy's blacklist.%s, as %s", f.Effect, f.List, f.Entry)
+	case f.List == listing.Manual:
+		text = "banned, as " + f.Entry
+	case f.List == listing.Allowed:
+		text = "allowed, as " + f.Entry
+	default:
+		text = fmt.Sprintf("on the list %s, as %s", f.List, f.Entry)
+	}
+	if !f.Until.IsZero() {
+		text += ", until " + when(f.Until)
+	}
+	if f.Reason != "" {
+		text += " (" + f.Reason + ")"
+	}
+	return text
+}
+
+// remedy says how to take away a finding's effect.
+func remedy(f admin.Finding) string {
+	const editPolicy = "take it out of the policy and reload the relay"
+	run := "run `" + f.Undo + "`"
+	switch {
+	case f.Undo == "" && f.Source == admin.FromZone:
+		return "check the zone's server, and the warnings of `weir status`"
+	case f.Undo == "":
+		return editPolicy
+	case f.Source == admin.FromZone:
+		return run + ", or ask the zone's operator to delist it"
+	case f.Source == admin.FromPolicy:
+		return run + ", or " + editPolicy
+	case f.List == listing.Manual || f.List == listing.Allowed || f.List == admin.LadderList:
+		return run
+	}
+	return run + ", or drop the whole list with `weir list remove " + f.List + "`"
+}

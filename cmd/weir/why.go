@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/policies"
+)
+
+func whyCommand(g *globals) *cobra.Command {
+	var evidence bool
+	cmd := calling(g, &cobra.Command{
+		Use:   "why TARGET",
+		Short: "Print a party's standing: which rule, until when, and how to undo it",
+		Long: `Print what the relay holds for or against a target: its verdict, the lists that cover
+it, its recent refusals, and the commands that undo them.
+
+` + targetHelp,
+		Example: "  weir why sensor\n  weir why 203.0.113.9 --json\n  weir why sensor --evidence > evidence.json",
+	}, func(s *session, args []string) error {
+		d, err := callOne(s, admin.Why, admin.Target{Target: args[0]})
+		switch {
+		case err != nil:
+			return err
+		case evidence && (d.Verdict == nil || len(d.Verdict.Evidence) == 0):
+			return fmt.Errorf("the relay has no evidence against %s; only a verdict for flooding has any", printable(subjectOf(d)))
+		case evidence:
+			return printJSON(d.Verdict.Evidence)
+		case g.json:
+			return printJSON(d)
+		}
+		return printRows(dossierRows(d))
+	})
+	cmd.Flags().BoolVar(&evidence, "evidence", false, "print only the evidence of flooding, for weir verify")
+	return cmd
+}
+
+func dossierRows(d admin.Dossier) [][]string {
+	rows := [][]string{{d.Kind, d.Target}}
+	add := func(label, text string) {
+		if text != "" {
+			rows = append(rows, []string{label, text})
+		}
+	}
+	add("name", d.Name)
+	add("credential", d.Credential)
+	add("relay", d.Relay.String())
+	add("standing", d.Standing)
+	if d.Admin {
+		add("note", "it is an admin, and no listing binds an admin")
+	}
+	if v := d.Verdict; v != nil {
+		add("verdict", describeVerdict(d, v))
+		add("  because", v.Why)
+		if len(v.Evidence) > 0 {
+			add("  evidence", "run `weir why "+d.Target+" --evidence | weir verify`")
+		}
+		add("  to undo", "run `weir unban "+d.Target+"`")
+	}
+	for _, f := range d.Findings {
+		add("listing", describeFinding(f))
+		add("  to undo", remedy(f))
+	}
+	if d.Standing == admin.EffectListed && d.Mode != string(policies.Enforce) {
+		add("note", fmt.Sprintf("listings refuse nobody while the policy has blacklist.mode = %q", d.Mode))
+	}
+	for _, e := range d.Changes {
+		add("change", fmt.Sprintf("%s by %s: %s %s", when(e.Time), e.Name, e.Action, e.Detail))
+	}
+	for _, r := range d.Refusals {
+		add(verbOf(r.Observed), fmt.Sprintf("%s, %d in all: %s: %s", when(r.Time), r.Count, r.Reason, r.Message))
+	}
+	return rows
+}
+
+func describeVerdict(d admin.Dossier, v *admin.Verdict) string {
+	text := fmt.Sprintf("%s by the rule %s on the type %s, from %s until %s", v.Step, v.Rule, v.Type, when(v.Time), when(v.Until))
+	if v.Observed {
+		text = "only observed: would be " + text
+	}
+	if !d.Time.Before(v.Until) {
+		text += "; that is over, but another verdict before " + when(v.Forget) + " is a repeat"
+	}
+	return text
+}
+
+func verbOf(observed bool) string {
+	if observed {
+		return "observed"
+	}
+	return "refused"
+}
+
+func refusalsCommand(g *globals) *cobra.Command {
+	var query admin.RefusalQuery
+	cmd := calling(g, &cobra.Command{
+		Use:   "refusals",
+		Short: "Print whom the relay has lately refused, and why",
+		Long: `Print the latest refusals since the relay started, oldest first, with one line for each
+party and reason. "observed" marks what a gate in observe mode would have refused.`,
+		Example: "  weir refusals\n  weir refusals --reason sweep --json",
+		PreRunE: func(*cobra.Command, []string) error {
+			if query.Last < 1 {
+				return badInputf("--last must be at least 1")
+			}
+			return nil
+		},
+	}, func(s *session, _ []string) error {
+		refusals, err := call(s, admin.Refusals, query)
+		if err != nil {
+			return err
+		}
+		return printTable(g, refusals, "LAST OUTCOME REASON PARTY ADDRESS TYPE TIMES EVENTS MESSAGE", func(r admin.Refused) []string {
+			return []string{
+				when(r.Time), verbOf(r.Observed), r.Reason, partyOf(r.Name, r.ID), r.Address.String(), r.Type,
+				strconv.FormatInt(r.Count, 10), strconv.FormatInt(r.Events, 10), r.Message,
+			}
+		})
+	})
+	cmd.Flags().IntVar(&query.Last, "last", 100, "how many lines")
+	cmd.Flags().StringVar(&query.Reason, "reason", "", "only those with this reason `CODE`")
+	return cmd
+}
