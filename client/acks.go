@@ -3,7 +3,6 @@ package client
 import (
 	"time"
 
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -68,19 +67,11 @@ func (o *outflow) settle(now time.Time, packet flight, ack *wire.Ack) error {
 	return nil
 }
 
-func (o *outflow) connected(now time.Time, credit wire.Credit, allowance identity.Allowance) {
+func (o *outflow) connected(now time.Time, credit wire.Credit) {
 	o.expire(now)
-	o.setAllowance(now, allowance)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.pacer.restart(now, credit)
-}
-
-func (o *outflow) setAllowance(now time.Time, a identity.Allowance) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.pacer.events = relimit(o.pacer.events, now, a.Events, a.Burst)
-	o.pacer.bytes = relimit(o.pacer.bytes, now, a.Bytes, a.ByteBurst)
 }
 
 func (o *outflow) disconnected() {

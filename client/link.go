@@ -53,7 +53,7 @@ func (c *Client) failure(what string, err error) *Refusal {
 
 // serve uses a link until it fails or ctx ends, and returns why.
 func (c *Client) serve(ctx context.Context, l *link) *Refusal {
-	c.outflow.connected(time.Now(), l.Credit, c.self.Credential().Allowance())
+	c.outflow.connected(time.Now(), l.Credit)
 	c.claims.connected()
 	c.signers.forget() // the relay sends them again, and the roots may have changed
 	group, ctx := errgroup.WithContext(ctx)
@@ -122,7 +122,7 @@ func (c *Client) handle(now time.Time, l *link, kind wire.Kind, body []byte) err
 		return nil
 	case wire.KindRenewed:
 		err := c.self.Learn(l.Greeting, kind, body)
-		c.outflow.setAllowance(now, c.self.Credential().Allowance())
+		c.wake.raise() // the allowance may be higher
 		return err
 	case wire.KindTrust:
 		before := c.self.Statements()
@@ -166,7 +166,7 @@ func (c *Client) send(ctx context.Context, l *link) error {
 	nextPing := time.Now().Add(l.Keepalive)
 	for {
 		now := time.Now()
-		s.credential = c.self.Credential().Hash()
+		s.credential = c.self.Credential()
 		s.out = c.signers.appendWants(s.out[:0])
 		if !now.Before(nextPing) {
 			s.out, nextPing = wire.AppendFrame(s.out, wire.KindPing), now.Add(l.Keepalive)
@@ -204,7 +204,7 @@ func earlier(a, b time.Time) time.Time {
 // A sender collects the frames of one write.
 type sender struct {
 	signer     *pla.Signer
-	credential [32]byte
+	credential *identity.Credential
 	relay      identity.ID
 	leaves     [][]byte
 	out        []byte
@@ -212,7 +212,7 @@ type sender struct {
 
 // sign adds a frame whose body is prefix, then a packet of s.leaves.
 func (s *sender) sign(kind wire.Kind, prefix []byte, h pla.Header) {
-	h.Credential, h.Ingress = s.credential, s.relay
+	h.Credential, h.Ingress = s.credential.Hash(), s.relay
 	start := len(s.out)
 	out, err := s.signer.Sign(append(wire.Begin(s.out, kind), prefix...), h, s.leaves)
 	if err != nil {

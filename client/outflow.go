@@ -113,6 +113,7 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 	if f == nil {
 		return h, 0, due
 	}
+	o.pacer.follow(now, s.credential.Allowance())
 	most, room, due := o.pacer.allow(now, int(min(end-f.sent, pla.MaxLeaves)))
 	if most == 0 {
 		if !due.IsZero() {

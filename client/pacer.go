@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -16,6 +17,10 @@ const quantum = 20 * time.Millisecond
 // holds for every signature, resends too, whatever credit a relay offers: signed
 // packets that exceed it would be evidence against their signer.
 type pacer struct {
+	allowance identity.Allowance
+	since     time.Time // when the allowance last changed
+	// Only the sender touches these, since a limiter counts a stretch of time twice
+	// if it is shown an earlier time after a later one.
 	events, bytes *rate.Limiter // nil if there is no limit
 
 	credit                wire.Credit
@@ -25,18 +30,27 @@ type pacer struct {
 
 var errSlowed = refusalOf(wire.Defer(wire.Rate, 0, "publishing is slowed to what the credential and the relay allow; the operator can raise that"))
 
-// relimit keeps what l has spent. A rate of 0 gives no limiter.
-func relimit(l *rate.Limiter, now time.Time, perSecond float64, burst int) *rate.Limiter {
-	switch {
-	case perSecond == 0:
-		return nil
-	case l == nil:
-		return rate.NewLimiter(rate.Limit(perSecond), max(1, burst))
-	default:
-		l.SetLimitAt(now, rate.Limit(perSecond))
-		l.SetBurstAt(now, max(1, burst))
-		return l
+// follow takes the allowance of the credential that the next packet will name. A
+// relay can switch a client back and forth between its credentials, so a new
+// allowance gives only what it has earned since it can last have been in use.
+func (p *pacer) follow(now time.Time, a identity.Allowance) {
+	if a != p.allowance {
+		p.events, p.bytes = newLimiter(a.Events, a.Burst, p.since), newLimiter(a.Bytes, a.ByteBurst, p.since)
+		p.allowance, p.since = a, now
 	}
+}
+
+// newLimiter returns one that was empty at the given time, or is full if that is
+// zero. A rate of 0 gives no limiter.
+func newLimiter(perSecond float64, burst int, empty time.Time) *rate.Limiter {
+	if perSecond == 0 {
+		return nil
+	}
+	l := rate.NewLimiter(rate.Limit(perSecond), max(1, burst))
+	if !empty.IsZero() {
+		l.ReserveN(empty, l.Burst())
+	}
+	return l
 }
 
 func (p *pacer) restart(now time.Time, credit wire.Credit) {
