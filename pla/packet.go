@@ -121,6 +121,29 @@ func (p *Packet) Verify(key *PublicKey) error {
 	return nil
 }
 
+// SignedHeader returns the start of [Packet.Bytes]: the header and its signature.
+// It shows how much was signed and when, but nothing of the leaves.
+func (p *Packet) SignedHeader() []byte {
+	n := len(p.header) + len(p.signature)
+	return p.raw[:n:n]
+}
+
+// VerifyHeader reads what [Packet.SignedHeader] returned, if key signed it.
+func VerifyHeader(signed []byte, key *PublicKey) (Header, error) {
+	var h Header
+	var buf [maxMessage]byte
+	switch n, err := h.parse(signed); {
+	case err != nil:
+		return Header{}, err
+	case len(signed) != n+ed25519.SignatureSize:
+		return Header{}, errTruncated
+	case key.raw != h.Signer || !key.verify(appendMessage(buf[:0], signed[:n]), signed[n:]):
+		return Header{}, ErrSignature
+	default:
+		return h, nil
+	}
+}
+
 func (p *Packet) leavesMatchRoot() bool {
 	p.tree.reset(p.Count)
 	for i := range p.Leaves {

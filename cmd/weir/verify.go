@@ -12,25 +12,33 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/evidence"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 func verifyCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use:   "verify [FILE]",
-		Short: "Check signed events offline",
-		Long: `Check the lines that "weir sub --signed" printed against this home's trust anchors.
+		Short: "Check signed events, or evidence of a flood, offline",
+		Long: `Check the lines that "weir sub --signed" printed against this home's trust anchors,
+and likewise the evidence of a flood that "weir why --evidence" printed.
 No relay and no key is needed. A credential is judged as of the signed time,
 and against the revocations that this home had heard of when it last connected.`,
 		Example: `  weir sub quake 'mag >= 4.5' --signed --count 10 > signed.jsonl
-  weir verify signed.jsonl`,
+  weir verify signed.jsonl
+  weir why sensor --evidence | weir verify`,
 		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			h, err := g.openHome()
 			if err != nil {
 				return err
 			}
-			verifier, err := client.OpenVerifier(h.Dir())
-			if err != nil {
+			c := lineChecker{roots: h.Roots()}
+			if c.revoked, err = h.Revoked(); err != nil {
+				return err
+			}
+			if c.events, err = client.OpenVerifier(h.Dir()); err != nil {
 				return err
 			}
 			in, err := openInput(args)
@@ -38,7 +46,7 @@ and against the revocations that this home had heard of when it last connected.`
 				return err
 			}
 			defer in.Close()
-			return verify(g, verifier, in)
+			return verify(g, &c, in)
 		},
 	}
 }
@@ -51,9 +59,61 @@ type verdict struct {
 	Name      string `json:"name,omitempty"`
 	Reason    string `json:"reason,omitempty"`
 	Message   string `json:"message,omitempty"`
+	Proves    string `json:"proves,omitempty"` // of evidence
 }
 
-func verify(g *globals, verifier *client.Verifier, in io.Reader) error {
+// A lineChecker checks both kinds of line, and counts them.
+type lineChecker struct {
+	events  *client.Verifier
+	roots   identity.Roots
+	revoked identity.Revocations
+
+	signed, proofs int64
+}
+
+// check fills in v. Its error is for a line that is of neither kind.
+func (c *lineChecker) check(line []byte, v *verdict) (err error) {
+	var cred *identity.Credential
+	if evidence.Is(line) {
+		c.proofs++
+		var flood evidence.Flood
+		if flood, err = evidence.Check(line, c.roots, c.revoked); err == nil {
+			cred, v.Proves = flood.Publisher, flood.String()
+		}
+	} else {
+		c.signed++
+		var m client.Message
+		m, err = c.events.Verify(line)
+		cred = m.Publisher
+	}
+	if r, ok := errors.AsType[*client.Refusal](err); ok {
+		v.Reason, v.Message = r.Reason, r.Message
+	} else if r, ok := errors.AsType[*wire.Refusal](err); ok {
+		v.Reason, v.Message = string(r.Reason), r.Message
+	} else if err != nil {
+		return err
+	} else {
+		v.Valid, v.Publisher, v.Name = true, cred.Signer().ID, cred.Name()
+	}
+	return nil
+}
+
+func (c *lineChecker) total() string {
+	proofs := fmt.Sprintf("%d proofs of flooding", c.proofs)
+	if c.proofs == 1 {
+		proofs = "1 proof of flooding"
+	}
+	switch {
+	case c.proofs == 0:
+		return events(c.signed)
+	case c.signed == 0:
+		return proofs
+	default:
+		return events(c.signed) + " and " + proofs
+	}
+}
+
+func verify(g *globals, c *lineChecker, in io.Reader) error {
 	var lines lineCounter
 	dec := jsontext.NewDecoder(io.TeeReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), &lines))
 	var total, failed int64
@@ -63,21 +123,20 @@ func verify(g *globals, verifier *client.Verifier, in io.Reader) error {
 		if err != nil || text.Kind() != '{' {
 			return unreadable(v.Line, err)
 		}
-		m, err := verifier.Verify(text)
-		switch refusal, refused := errors.AsType[*client.Refusal](err); {
-		case err == nil:
-			v.Valid, v.Publisher, v.Name = true, m.Publisher.Signer().ID, m.Publisher.Name()
-		case refused:
-			failed++
-			v.Reason, v.Message = refusal.Reason, refusal.Message
-			note("line %d: %v", v.Line, refusal)
-		default:
+		if err := c.check(text, &v); err != nil {
 			return badInputf("line %d: %w", v.Line, err)
 		}
+		if !v.Valid {
+			failed++
+			note("line %d: %s: %s", v.Line, v.Reason, v.Message)
+		}
 		if g.json {
-			if err := printJSON(v); err != nil {
-				return err
-			}
+			err = printJSON(v)
+		} else if v.Proves != "" {
+			_, err = fmt.Printf("%q (%s) flooded: %s\n", v.Name, v.Publisher, v.Proves)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if _, err := dec.ReadValue(); !errors.Is(err, io.EOF) {
@@ -85,11 +144,11 @@ func verify(g *globals, verifier *client.Verifier, in io.Reader) error {
 	}
 	switch {
 	case total == 0:
-		return badInputf("the input has no signed events; they come from `weir sub --signed`")
+		return badInputf("the input has no signed events; they come from `weir sub --signed`, and evidence from `weir why --evidence`")
 	case failed > 0:
-		return alreadyTold{exitRefused, fmt.Sprintf("%d of %s failed", failed, events(total))}
+		return alreadyTold{exitRefused, fmt.Sprintf("%d of %s failed", failed, c.total())}
 	default:
-		note("%s verified", events(total))
+		note("%s verified", c.total())
 		return nil
 	}
 }
