@@ -55,6 +55,22 @@ func TestSharesFollowTheTrafficWhateverItsOrder(t *testing.T) {
 	}
 }
 
+func TestASeedFixesTheSample(t *testing.T) {
+	share := func(seed uint64) float64 {
+		var traffic Traffic
+		traffic.Seed(seed)
+		// Enough publishers to share cells, and enough events to trim them.
+		for i := range 400 {
+			send(t, &traffic, time.Duration(i)*50*time.Millisecond, "quake", fmt.Sprint(i%200), 20+i%7, i, 1000)
+		}
+		got, _ := traffic.Share("quake", matcher(t, "n < 500"))
+		return got
+	}
+	if first, again, other := share(1), share(1), share(2); first != again || first == other {
+		t.Errorf("one seed gave %v and %v, and another %v", first, again, other)
+	}
+}
+
 func TestNoPublisherDominates(t *testing.T) {
 	var traffic Traffic
 	for _, name := range []string{"a", "b", "c"} {

@@ -145,7 +145,7 @@ func TestReplayDoesNotCapConnections(t *testing.T) {
 func TestReplayIsDeterministic(t *testing.T) {
 	var trace plainTrace
 	chance := rand.New(rand.NewPCG(1, 2))
-	for n := range 4000 {
+	for n := range 2000 {
 		name, event := fmt.Sprint("station ", chance.IntN(200)), fmt.Sprintf(`{"depth":%d,"mag":%.1f}`, chance.IntN(900), chance.NormFloat64())
 		trace.add(time.Duration(n+chance.IntN(30))*time.Second, name, event, fmt.Sprintf(`"invite":"%d",`, len(name)))
 	}

@@ -75,6 +75,9 @@ func playPlain(in *lines, policy *policies.Policy) (*player, error) {
 			return nil, fmt.Errorf("line %d: %w", in.number, err)
 		}
 	}
+	for _, p := range pl.parties {
+		p.RefusedRequests = nil // each has been counted as the event that it held up
+	}
 	return pl.player, in.err()
 }
 
