@@ -27,7 +27,7 @@ func TestStories(t *testing.T) {
 		"exits": (*story).exits, "start": (*story).start, "relay": (*story).relay, "front": (*story).front,
 		"await": (*story).await, "feed": (*story).feed, "signal": (*story).signal, "finish": (*story).finish,
 		"get": (*story).get, "replace": (*story).replace, "utf16": (*story).utf16, "repeat": (*story).repeat,
-		"keygen": (*story).keygen, "capture": (*story).capture,
+		"overspend": (*story).overspend, "keygen": (*story).keygen, "capture": (*story).capture,
 	} {
 		cmds[name] = func(ts *testscript.TestScript, negated bool, args []string) {
 			if negated {

@@ -267,7 +267,7 @@ func TestMemoryIsBounded(t *testing.T) {
 
 // step notes the next event of a publisher that sends a hundred a second.
 func step(w *Witness, p *pla.Packet, id *identity.Identity) {
-	p.First, p.Time = p.First+1, p.Time.Add(10*time.Millisecond)
+	p.First, p.Time = p.First+1, time.Unix(0, p.Time.UnixNano()+1e7)
 	w.Note(p, id.Credential)
 }
 

@@ -44,6 +44,10 @@ type subject struct {
 	credential uint64
 }
 
+func subjectOf(h *pla.Header) subject { return subject{h.Stream, shortHash(h)} }
+
+func shortHash(h *pla.Header) uint64 { return binary.LittleEndian.Uint64(h.Credential[:]) }
+
 type suspect struct {
 	subject
 	allowance allowance
@@ -68,12 +72,15 @@ func (w *Witness) Note(p *pla.Packet, cred *identity.Credential) (proof []byte, 
 	if limit.Events == 0 {
 		return nil, ""
 	}
-	s := subject{p.Stream, binary.LittleEndian.Uint64(p.Credential[:])}
-	tooFast := w.count(s, &p.Header, allowance{limit.Events, float64(limit.Burst)})
+	tooFast := w.count(&p.Header, allowance{limit.Events, float64(limit.Burst)})
 	if !tooFast && w.suspect == nil {
 		return nil, ""
 	}
-	if !w.follow(s, p.Time, cred, tooFast) || cred.ValidAt(p.Time) != nil || !w.suspect.keep(p) {
+	return w.gather(p, cred, tooFast)
+}
+
+func (w *Witness) gather(p *pla.Packet, cred *identity.Credential, tooFast bool) (proof []byte, why string) {
+	if !w.follow(subjectOf(&p.Header), p.Time, cred, tooFast) || cred.ValidAt(p.Time) != nil || !w.suspect.keep(p) {
 		return nil, ""
 	}
 	headers := w.suspect.headers
@@ -87,9 +94,9 @@ func (w *Witness) Note(p *pla.Packet, cred *identity.Credential) (proof []byte, 
 }
 
 // count charges a stream for h, and reports whether it is over its allowance.
-func (w *Witness) count(s subject, h *pla.Header, a allowance) bool {
+func (w *Witness) count(h *pla.Header, a allowance) bool {
 	now := h.Time.UnixNano()
-	t := w.tallyOf(s, now, a.rate)
+	t := w.tallyOf(h, now, a.rate)
 	fresh := freshEvents(h, t.next)
 	if fresh == 0 {
 		return false
@@ -100,9 +107,9 @@ func (w *Witness) count(s subject, h *pla.Header, a allowance) bool {
 	return t.debt > a.burst+margin
 }
 
-func (w *Witness) tallyOf(s subject, now int64, rate float64) *tally {
+func (w *Witness) tallyOf(h *pla.Header, now int64, rate float64) *tally {
 	for i := range w.tallies {
-		if t := &w.tallies[i]; t.subject == s {
+		if t := &w.tallies[i]; t.stream == h.Stream && t.credential == shortHash(h) {
 			return t
 		}
 	}
@@ -112,7 +119,7 @@ func (w *Witness) tallyOf(s subject, now int64, rate float64) *tally {
 			least = t
 		}
 	}
-	*least = tally{subject: s, at: now}
+	*least = tally{subject: subjectOf(h), at: now}
 	return least
 }
 

@@ -2,6 +2,7 @@ package listfile
 
 import (
 	"fmt"
+	"hash/maphash"
 	"net/netip"
 	"strings"
 
@@ -14,7 +15,7 @@ type collector struct {
 	line   string // its text
 
 	listings []listing.Listing
-	index    map[listing.Key]int32
+	index    map[uint64]int32 // by the key's hash, which takes a fifth of the room
 	full     bool
 	bad      BadLines
 	warnings warnings
@@ -22,7 +23,21 @@ type collector struct {
 
 func newCollector(text string) *collector {
 	room := min(strings.Count(text, "\n")+1, len(text)/8, maxListings)
-	return &collector{listings: make([]listing.Listing, 0, room), index: make(map[listing.Key]int32, room)}
+	return &collector{listings: make([]listing.Listing, 0, room), index: make(map[uint64]int32, room)}
+}
+
+var seed = maphash.MakeSeed()
+
+// find returns the listing with a key, or else nil and the key's place in the index.
+func (c *collector) find(k listing.Key) (_ *listing.Listing, place uint64) {
+	for place = maphash.Comparable(seed, k); ; place++ {
+		i, taken := c.index[place]
+		if !taken {
+			return nil, place
+		} else if l := &c.listings[i]; l.Key == k {
+			return l, place
+		}
+	}
 }
 
 // each calls read for every line that is not blank, and notes its errors.
@@ -56,9 +71,10 @@ func (c *collector) warn(sentence string, k listing.Key) {
 // add takes a listing. Of two with one key the first stands, unless the second is
 // an exception.
 func (c *collector) add(l listing.Listing) {
-	if i, ok := c.index[l.Key]; ok {
+	old, place := c.find(l.Key)
+	if old != nil {
 		if l.Except {
-			c.listings[i] = l
+			*old = l
 		}
 		return
 	}
@@ -69,7 +85,7 @@ func (c *collector) add(l listing.Listing) {
 	if l.Prefix.IsValid() && !l.Except {
 		c.review(l.Key)
 	}
-	c.index[l.Key] = int32(len(c.listings))
+	c.index[place] = int32(len(c.listings))
 	c.listings = append(c.listings, l)
 }
 
@@ -80,8 +96,10 @@ func (c *collector) overflow() {
 	}
 }
 
+var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+
 var private = []netip.Prefix{
-	netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("10.0.0.0/8"), carrierNAT, netip.MustParsePrefix("169.254.0.0/16"),
 	netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("192.168.0.0/16"),
 	netip.MustParsePrefix("fc00::/7"), netip.MustParsePrefix("fe80::/10"),
 }
@@ -91,6 +109,9 @@ var loopback4, loopback6 = netip.MustParsePrefix("127.0.0.0/8"), netip.MustParse
 // review warns of ranges that are seldom meant.
 func (c *collector) review(k listing.Key) {
 	p := k.Prefix
+	if a := p.Addr(); p.Bits() > 16 && a.IsGlobalUnicast() && !a.IsPrivate() && !carrierNAT.Contains(a) {
+		return // as for nearly every entry
+	}
 	if p.Overlaps(loopback4) || p.Overlaps(loopback6) {
 		c.warn("loopback addresses are listed, which clients on the relay's own machine use", k)
 	}

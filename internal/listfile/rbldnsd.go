@@ -203,7 +203,7 @@ func (r *rbldnsd) excludeAsIP4Set(own []listing.Listing) {
 				continue
 			}
 			wider, _ := l.Prefix.Addr().Prefix(bits)
-			if j, ok := r.index[listing.Key{Prefix: wider}]; ok && r.listings[j].Except {
+			if exclusion, _ := r.find(listing.Key{Prefix: wider}); exclusion != nil && exclusion.Except {
 				own[i] = listing.Listing{Key: l.Key, Except: true}
 				r.warnings.add("as in an ip4set, a wider exclusion cancels these; put \"$DATASET ip4trie @\" first if it should not", l.String)
 			}

@@ -112,9 +112,9 @@ func (z *zoneFile) skip(h *dns.RR_Header) error {
 }
 
 func (z *zoneFile) explain(k listing.Key, reason string) {
-	if i, listed := z.index[k]; listed && z.listings[i].Reason == "" {
-		z.listings[i].Reason = reason
-	} else if !listed && z.early[k] == "" && len(z.early) < maxListings {
+	if l, _ := z.find(k); l != nil && l.Reason == "" {
+		l.Reason = reason
+	} else if l == nil && z.early[k] == "" && len(z.early) < maxListings {
 		z.early[k] = reason
 	}
 }
@@ -170,8 +170,8 @@ func (z *zoneFile) joinDomains() {
 			continue
 		}
 		l.Reach = listing.Below
-		if j, ok := z.index[l.Key]; ok && z.listings[j] == l {
-			z.listings[i].Reach, z.listings[j] = listing.Whole, listing.Listing{}
+		if below, _ := z.find(l.Key); below != nil && *below == l {
+			z.listings[i].Reach, *below = listing.Whole, listing.Listing{}
 		}
 	}
 	z.listings = slices.DeleteFunc(z.listings, func(l listing.Listing) bool { return l.Key == listing.Key{} })
