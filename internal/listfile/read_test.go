@@ -115,7 +115,7 @@ func TestRead(t *testing.T) {
 func zipped(text string) string {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
-	w.Write([]byte(text))
+	fmt.Fprint(w, text)
 	w.Close()
 	return b.String()
 }

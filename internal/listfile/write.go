@@ -115,20 +115,19 @@ func writeFlat(w *bufio.Writer, format string, listings []listing.Listing) error
 	for _, l := range listings {
 		switch {
 		case format != "drop":
-			w.WriteString(l.String())
+			fmt.Fprintln(w, l.String())
 		case l.Reason == "":
-			w.WriteString(l.Prefix.String())
+			fmt.Fprintln(w, l.Prefix.String())
 		default:
-			w.WriteString(l.Prefix.String() + " ; " + l.Reason)
+			fmt.Fprintln(w, l.Prefix, ";", l.Reason)
 		}
-		w.WriteByte('\n')
 	}
 	return nil
 }
 
 // writeRbldnsd writes a dataset of the type "combined", with the test points.
 func writeRbldnsd(w *bufio.Writer, listings []listing.Listing) {
-	w.WriteString("# Serve this with: rbldnsd -b ADDRESS ZONE:combined:FILE\n")
+	fmt.Fprint(w, "# Serve this with: rbldnsd -b ADDRESS ZONE:combined:FILE\n")
 	for _, dataset := range []struct {
 		start string
 		zones []listing.Zone
@@ -137,11 +136,10 @@ func writeRbldnsd(w *bufio.Writer, listings []listing.Listing) {
 		{"$DATASET ip6trie @\n0::ffff:7f00:2\n", []listing.Zone{listing.IP6}},
 		{"$DATASET dnset @\ntest\n", []listing.Zone{listing.IDs, listing.Domains}},
 	} {
-		w.WriteString(dataset.start)
+		fmt.Fprint(w, dataset.start)
 		for _, l := range listings {
 			if slices.Contains(dataset.zones, l.Zone()) {
-				w.WriteString(rbldnsdLine(l))
-				w.WriteByte('\n')
+				fmt.Fprintln(w, rbldnsdLine(l))
 			}
 		}
 	}

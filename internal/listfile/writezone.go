@@ -50,7 +50,7 @@ func writeZone(w *bufio.Writer, listings []listing.Listing, notes *warnings) err
 	for _, n := range z.names[:own] {
 		z.ancestors(n.zone, n.owner)
 	}
-	w.WriteString(zoneStart)
+	fmt.Fprint(w, zoneStart)
 	for i, n := range z.names {
 		if z.write(w, n) && i >= own {
 			notes.add("wildcards are repeated where a longer name would hide them", n.key.String)
