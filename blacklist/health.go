@@ -111,8 +111,10 @@ func testPointsFor(q question) testPoints {
 
 func (z Zone) testPoints() []testPoints {
 	var points []testPoints
-	if slices.Contains(z.Checks, Address) {
-		points = append(points, ip4Points, ip6Points)
+	for _, family := range []testPoints{ip4Points, ip6Points} {
+		if slices.Contains(z.Checks, Address) && z.covers(family.present.addr) {
+			points = append(points, family)
+		}
 	}
 	if slices.Contains(z.Checks, Identity) || slices.Contains(z.Checks, Domain) {
 		points = append(points, namePoints)
@@ -147,7 +149,7 @@ func (s *source) test(ctx context.Context, r *resolver) (missing []string, err e
 			missing = append(missing, points[i].present.String())
 		}
 		// Servers of IPv4 lists answer IPv6 names with all kinds of errors.
-		if points[i] != ip6Points || errors.Is(result.absent, errListsEveryone) {
+		if points[i] != ip6Points || !s.zone.covers(ip4Points.present.addr) || errors.Is(result.absent, errListsEveryone) {
 			err = cmp.Or(err, result.absent, result.present)
 		}
 	}

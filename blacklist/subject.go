@@ -65,12 +65,19 @@ func (z Zone) question(s Subject, kind Kind) (question, bool) {
 	name := s.Domain
 	switch kind {
 	case Address:
-		return question{addr: s.Addr}, s.Addr.IsValid() && (z.Private || isPublic(s.Addr))
+		return question{addr: s.Addr}, z.covers(s.Addr) && (z.Private || isPublic(s.Addr))
 	case Identity:
 		name = s.ID
 	}
 	// No zone can list a name that cannot be asked for.
 	return question{name: name}, isName(name) && len(name)+1+len(z.Name) <= maxName
+}
+
+// covers reports whether z may hold addr. A zone named like one of a relay's own
+// holds one family, and its wildcards would match names of the other: *.0.0.2
+// stands for both 2.0.0.0/24 and 2000::/12.
+func (z Zone) covers(addr netip.Addr) bool {
+	return addr.Is4() && !strings.HasPrefix(z.Name, "ip6.") || addr.Is6() && !strings.HasPrefix(z.Name, "ip4.")
 }
 
 // in returns the name to query in a zone.
