@@ -2,7 +2,8 @@ package listing
 
 import (
 	"cmp"
-	"maps"
+	"encoding/binary"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -34,7 +35,7 @@ type entry struct {
 type list struct {
 	name   string
 	sorted []entry
-	index  map[path]*terms
+	index  index
 	// The prefix lengths in use, shortest first. Removals do not shorten them.
 	lengths4, lengths6 []byte
 	soonest            time.Time   // no entry expires before this; zero if none does
@@ -43,37 +44,51 @@ type list struct {
 
 func (l *list) clone() *list {
 	return &list{
-		name: l.name, sorted: slices.Clone(l.sorted), index: maps.Clone(l.index),
+		name: l.name, sorted: slices.Clone(l.sorted), index: l.index.clone(),
 		lengths4: slices.Clone(l.lengths4), lengths6: slices.Clone(l.lengths6), soonest: l.soonest,
 	}
 }
 
 // newList keeps the first of several listings with one key, unless a later one is a hole.
 func newList(name string, listings []Listing) *list {
-	l := &list{name: name, sorted: make([]entry, 0, len(listings)), index: make(map[path]*terms, len(listings))}
-	shared := new(terms)
-	for _, given := range listings {
+	// Sorting compares the start of two paths without fetching them, and their
+	// position if they are equal.
+	type item struct {
+		start    uint64
+		position int
+		entry
+	}
+	items, shared := make([]item, len(listings)), new(terms)
+	for i, given := range listings {
 		if t := termsOf(given); t != *shared {
 			shared = new(t)
 		}
-		l.sorted = append(l.sorted, entry{pathOf(given.Key), shared})
-	}
-	for _, e := range l.sorted {
-		if old := l.index[e.path]; old == nil || e.except && !old.except {
-			l.note(e)
+		e := entry{pathOf(given.Key), shared}
+		var start [8]byte
+		copy(start[:], e.path)
+		if items[i] = (item{binary.BigEndian.Uint64(start[:]), i, e}); e.except {
+			items[i].position -= len(listings)
 		}
 	}
-	if len(l.index) < len(l.sorted) {
-		l.sorted = slices.DeleteFunc(l.sorted, func(e entry) bool { return l.index[e.path] != e.terms })
+	slices.SortFunc(items, func(a, b item) int {
+		if a.start != b.start {
+			return cmp.Compare(a.start, b.start)
+		}
+		return cmp.Or(strings.Compare(string(a.path), string(b.path)), a.position-b.position)
+	})
+	items = slices.CompactFunc(items, func(a, b item) bool { return a.start == b.start && a.path == b.path })
+
+	l := &list{name: name, sorted: make([]entry, len(items)), index: newIndex(len(items))}
+	for i, item := range items {
+		l.sorted[i] = item.entry
+		l.note(item.entry)
 	}
-	slices.SortFunc(l.sorted, func(a, b entry) int { return strings.Compare(string(a.path), string(b.path)) })
-	l.sorted = slices.Compact(l.sorted)
 	return l
 }
 
 // note enters e everywhere but in l.sorted.
 func (l *list) note(e entry) {
-	l.index[e.path] = e.terms
+	l.index.set(e)
 	if lengths := l.lengths(e.path.kind()); lengths != nil {
 		if i, found := slices.BinarySearch(*lengths, e.path.shape()); !found {
 			*lengths = slices.Insert(*lengths, i, e.path.shape())
@@ -116,7 +131,7 @@ func (l *list) put(given Listing) {
 func (l *list) remove(k Key) bool {
 	i, found := l.search(pathOf(k))
 	if found {
-		delete(l.index, l.sorted[i].path)
+		l.index.delete(l.sorted[i])
 		l.sorted = slices.Delete(l.sorted, i, i+1)
 	}
 	return found
@@ -130,35 +145,51 @@ func (l *list) expire(now time.Time) int {
 			l.noteExpiry(e.until)
 			return false
 		}
-		delete(l.index, e.path)
+		l.index.delete(e)
 		return true
 	})
 	return before - len(l.sorted)
 }
 
-// covering yields the live entries that cover k, the narrowest first.
-func (l *list) covering(now time.Time, k Key, yield func(Listing) bool) {
+// covering yields the live entries that cover k, the narrowest first. It makes
+// each wider path by changing the end of the last.
+func (l *list) covering(now time.Time, k Key, yield func(Key, *terms) bool) {
 	var room [maxPath]byte
-	more := func(k Key) bool {
-		t := l.index[path(appendPath(room[:0], k))]
-		return t == nil || !t.live(now) || yield(t.listing(k))
-	}
-	switch {
-	case k.Prefix.IsValid():
-		for _, bits := range slices.Backward(*l.lengths(appendPath(room[:0], k)[0])) {
-			if wider, _ := k.Prefix.Addr().Prefix(int(bits)); int(bits) <= k.Prefix.Bits() && !more(Key{Prefix: wider}) {
+	p := appendPath(room[:0], k)
+	last := len(p) - 1
+	switch p[0] {
+	case kindID:
+		if t := l.index.get(p); t != nil && t.live(now) {
+			yield(k, t)
+		}
+	case kindDomain:
+		narrower := Exact
+		if k.Reach == Below {
+			narrower = Below
+		}
+		for name := k.Domain; name != ""; _, name, _ = strings.Cut(name, ".") {
+			p = p[:len(name)+3]
+			for _, reach := range [...]Reach{narrower, Whole} {
+				p[len(p)-1] = byte(reach)
+				if t := l.index.get(p); t != nil && t.live(now) && !yield(Key{Domain: name, Reach: reach}, t) {
+					return
+				}
+			}
+			narrower = Below
+		}
+	default:
+		for _, bits := range slices.Backward(*l.lengths(p[0])) {
+			if bits > p[last] {
+				continue
+			}
+			if tail := p[1+bits/8 : last]; len(tail) > 0 {
+				tail[0] &^= 0xff >> (bits % 8)
+				clear(tail[1:])
+			}
+			p[last] = bits
+			if t := l.index.get(p); t != nil && t.live(now) && !yield(Key{Prefix: netip.PrefixFrom(k.Prefix.Addr(), int(bits)).Masked()}, t) {
 				return
 			}
 		}
-	case k.Domain != "":
-		reach := Exact
-		if k.Reach == Below {
-			reach = Below
-		}
-		for name := k.Domain; name != "" && more(Key{Domain: name, Reach: reach}) && more(Key{Domain: name}); reach = Below {
-			_, name, _ = strings.Cut(name, ".")
-		}
-	default:
-		more(k)
 	}
 }

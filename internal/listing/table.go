@@ -182,9 +182,9 @@ func (t *Table) Find(now time.Time, k Key) (Found, bool) {
 
 func (t *Table) find(now time.Time, k Key) (found Found, ok bool) {
 	for _, l := range t.lists {
-		l.covering(now, k, func(narrowest Listing) bool {
-			if !narrowest.Except {
-				found, ok = Found{narrowest, l.name}, true
+		l.covering(now, k, func(narrowest Key, t *terms) bool {
+			if !t.except {
+				found, ok = Found{t.listing(narrowest), l.name}, true
 			}
 			return false
 		})
@@ -202,8 +202,8 @@ func (t *Table) FindAll(now time.Time, k Key) []Found {
 	defer t.mu.RUnlock()
 	var all []Found
 	for _, l := range t.lists {
-		l.covering(now, k, func(covering Listing) bool {
-			all = append(all, Found{covering, l.name})
+		l.covering(now, k, func(covering Key, t *terms) bool {
+			all = append(all, Found{t.listing(covering), l.name})
 			return true
 		})
 	}
