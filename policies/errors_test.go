@@ -12,6 +12,7 @@ import (
 
 const (
 	aZone      = "[[blacklist.zone]]\nname = 'bl.example'\n"
+	aKey       = "[[dns.key]]\nname = 'k'\nsecret_file = 's'\nupdate = true\n"
 	aType      = "[[type]]\nname = 'a'\n"
 	attributes = aType + "[type.attributes]\n"
 )
@@ -77,6 +78,17 @@ var badFiles = []struct{ text, want string }{
 	{"[blacklist]\nthreshold = 0 #!", "from 1"},
 	{"[blacklist]\non_failure = 'deny' #!", `"allow" or "refuse"`},
 	{"[blacklist]\nserve = 'a b' #!", "not a DNS name"},
+	{"[dns]\nttl = '10ms' #!", "from 1s"},
+	{"[dns]\nnameservers = [] #!", "from 1 to 16"},
+	{"[dns]\nnameservers = ['NS.domain.bl.weir.internal.'] #!", "inside a served zone"},
+	{"\n[[dns.key]] #!\nname = 'k'\nupdate = true", "has no secret"},
+	{"\n[[dns.key]] #!\nname = 'k'\nsecret_file = 's'", "allows nothing"},
+	{aKey + "secret = 'c2VjcmV0' #!", "secret_file"},
+	{aKey + "algorithm = 'hmac-md5' #!", `"hmac-sha256"`},
+	{aKey + "zones = ['ipv4'] #!", `"ip4", "ip6", "id" or "domain"`},
+	{aKey + "notify = ['192.0.2.53'] #!", "set transfer = true"},
+	{aKey + "transfer = true\nnotify = ['192.0.2.53:0'] #!", "not a server"},
+	{aKey + "[[dns.key]]\nname = 'K.' #!\nsecret_file = 's'\nupdate = true", "two keys"},
 	{"[blacklist]\ndeny = [\n'10.0.0.1',\n'10.0.0.1/8', #!\n]", `write "10.0.0.0/8"`},
 	{"\n[blacklist.zone] #!\nname = 'a'", "headed [[blacklist.zone]]"},
 	{aZone + "[[blacklist.zone]] #!\nweight = 2", "name is missing"},

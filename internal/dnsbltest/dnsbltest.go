@@ -63,7 +63,7 @@ type Server struct {
 // the test, or fails it if the CI environment variable is set.
 func Start(t testing.TB, zones ...Zone) *Server {
 	t.Helper()
-	program := find(t)
+	program := Program(t, "rbldnsd", "rbldnsd")
 	s := &Server{t: t, dir: t.TempDir(), serial: 1}
 	// Started by root, rbldnsd reads its files as another user.
 	s.must(os.Chmod(s.dir, 0o755))
@@ -108,15 +108,17 @@ func (s *Server) Stop() {
 	<-s.exited
 }
 
-func find(t testing.TB) string {
+// Program returns the path of an outside program. Without it the test is
+// skipped, or fails if the CI environment variable is set.
+func Program(t testing.TB, program, debianPackage string) string {
 	t.Helper()
 	// An ordinary user's PATH lacks /usr/sbin.
-	for _, name := range []string{"rbldnsd", "/usr/sbin/rbldnsd"} {
+	for _, name := range []string{program, "/usr/sbin/" + program} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
 		}
 	}
-	const missing = "this test needs rbldnsd; install it with: apt-get install rbldnsd"
+	missing := "this test needs " + program + "; install it with: apt-get install " + debianPackage
 	if os.Getenv("CI") != "" {
 		t.Fatal(missing)
 	}

@@ -160,7 +160,10 @@ func (r *request) send(m *dns.Msg) error {
 		room -= int(t.MACSize)
 	}
 	if r.overUDP() && m.Len() > room {
-		m.Truncated, m.Answer, m.Ns = true, nil, nil
+		// Len counts an escaped byte of text as four.
+		if packed, _ := m.Pack(); len(packed) > room {
+			m.Truncated, m.Answer, m.Ns = true, nil, nil
+		}
 	}
 	return r.w.WriteMsg(m)
 }
