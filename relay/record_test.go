@@ -76,7 +76,7 @@ func sendDepths(t *testing.T, c *client.Client, eventType string, n int) (accept
 	for _, receipt := range receipts {
 		err := receipt.Wait(ctx)
 		if r, ok := errors.AsType[*client.Refusal](err); ok {
-			refused[string(r.Reason)]++
+			refused[r.Reason]++
 			continue
 		}
 		tb.Check(t, err)

@@ -111,8 +111,12 @@ func (c *conn) playPacket(rec *record) error {
 	switch r := rec.Rejected; {
 	case r != nil && (r.Reason == wire.BadSignature || r.Reason == wire.Malformed):
 		s.stop = r // a replay checks no signatures
-	case inTurn || r != nil && s.decided >= b.First:
+	case s.decided >= b.First:
+		b.Resume = inTurn
 		c.send(s, b, rec)
+	case c.peer != nil && c.welcomed:
+		// Ahead of its turn it decides nothing, but it uses up credit and can show a flood.
+		c.offer(b, rec, 0)
 	}
 	return nil
 }
@@ -126,20 +130,25 @@ func (c *conn) send(s *stream, b *admission.Burst, rec *record) {
 		if s.stop = c.blocked(signed.Type); s.stop != nil || !c.welcomed {
 			return
 		}
-		b.Header, b.Leaves, b.Resume = signed, leaves[s.decided-signed.First:], true
+		b.Header, b.Leaves = signed, leaves[s.decided-signed.First:]
 		if rec.Next == end {
 			b.Leaves = b.Leaves[:c.await(c.now(), b.Leaves)]
 		}
 		b.First, b.Count = s.decided, len(b.Leaves)
-		if c.restate(&b.Header, c.now().Sub(rec.Time)); rec.Rejected != nil {
-			b.Credential = signed.Credential
-		}
-		s.decided, s.stop = c.publish(b, c.party.Events-int(s.seen-s.decided)+1)
-		if c.peer == nil {
-			c.end(s.stop)
-		}
-		if s.stop != nil {
+		if s.decided, s.stop = c.offer(b, rec, c.party.Events-int(s.seen-s.decided)+1); s.stop != nil {
 			return
 		}
 	}
+}
+
+// offer is publish for a packet that may be late.
+func (c *conn) offer(b *admission.Burst, rec *record, nth int) (next uint64, stop *wire.Refusal) {
+	named := b.Credential
+	if c.restate(&b.Header, c.now().Sub(rec.Time)); rec.Rejected != nil {
+		b.Credential = named
+	}
+	if next, stop = c.publish(b, nth); c.peer == nil {
+		c.end(stop)
+	}
+	return next, stop
 }
