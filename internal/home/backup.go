@@ -107,7 +107,7 @@ func (h *Home) collectFiles(entries map[string][]byte) error {
 			return nil
 		case err != nil:
 			return damaged(h.path(name), err)
-		case entry.Name() == keyFile || isStagedKey(entry.Name()),
+		case entry.Name() == keyFile || isStagedKey(entry.Name()), isRecorded(entry.Name()),
 			slices.Contains([]string{runFile, runLock, changeLock, pendingFile, recipientsFile}, name):
 			return nil
 		}
@@ -117,6 +117,12 @@ func (h *Home) collectFiles(entries map[string][]byte) error {
 		entries[filesPrefix+name], err = os.ReadFile(h.path(name))
 		return err
 	})
+}
+
+// isRecorded reports whether a file is a segment of a relay's recording, which is
+// large and holds other people's events.
+func isRecorded(name string) bool {
+	return strings.HasPrefix(name, "segment-") && strings.HasSuffix(name, ".jsonl")
 }
 
 func (h *Home) collectKeys(entries map[string][]byte) error {
