@@ -93,7 +93,7 @@ func fetchRecords(s *session) ([]byte, error) {
 		return nil, err
 	}
 	var records []admin.Record
-	err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
+	err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
 		standing, err := admin.Do(ctx, conn, admin.Status, admin.None{})
 		if err != nil {
 			return err

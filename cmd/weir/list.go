@@ -46,12 +46,6 @@ func formatFlag(cmd *cobra.Command, format *string, usage string) {
 	}
 }
 
-// atLength is for calls that take as long as a list is. The timeout then governs only
-// the connecting, and a relay that falls silent is still given up on.
-func (s *session) atLength(do func(context.Context, *admin.Conn) error) error {
-	return s.connected(func(ctx context.Context, conn *admin.Conn) error { return do(context.WithoutCancel(ctx), conn) })
-}
-
 func listExportCommand(g *globals) *cobra.Command {
 	format := "plain"
 	cmd := calling(g, &cobra.Command{

@@ -71,6 +71,12 @@ func (s *session) connected(do func(context.Context, *admin.Conn) error) error {
 	return persist(s.timeout, func(ctx context.Context) error { return s.attempt(ctx, do) })
 }
 
+// atLength is for calls that take as long as a list or the store is. The timeout then governs only
+// the connecting, and a relay that falls silent is still given up on.
+func (s *session) atLength(do func(context.Context, *admin.Conn) error) error {
+	return s.connected(func(ctx context.Context, conn *admin.Conn) error { return do(context.WithoutCancel(ctx), conn) })
+}
+
 func call[Request, Item any](s *session, method admin.Method[Request, Item], request Request) (items []Item, err error) {
 	err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
 		items, err = admin.Do(ctx, conn, method, request)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"errors"
+	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -40,11 +43,12 @@ func WithDialer(ctx context.Context, dial func(ctx context.Context, network, add
 	return context.WithValue(ctx, dialerKey{}, dial)
 }
 
-func connect(ctx context.Context, address string, id *identity.Identity) (*transport, error) {
+func connect(ctx context.Context, address string, id *identity.Identity, knocks ...string) (*transport, error) {
 	config, err := id.TLSConfig()
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
+	config.NextProtos = append(config.NextProtos, knocks...)
 	dial, ok := ctx.Value(dialerKey{}).(func(context.Context, string, string) (net.Conn, error))
 	if !ok {
 		dial = new(net.Dialer).DialContext
@@ -80,18 +84,31 @@ func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identi
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
 	c := &Conn{self: self, signer: pla.NewSigner(id.Key)}
-	if c.transport, err = connect(ctx, address, id); err != nil {
+	hungUp, err := c.open(ctx, address, id)
+	// A knock shows the key to the network, so it is kept for when it is needed.
+	if hungUp && id.Credential.Has(identity.RoleAdmin) {
+		_, err = c.open(ctx, address, id, Knock(id.Key, time.Now()))
+	}
+	if err != nil {
 		return nil, err
 	}
+	return c, nil
+}
+
+// open also reports whether the other end hung up without a handshake.
+func (c *Conn) open(ctx context.Context, address string, id *identity.Identity, knocks ...string) (hungUp bool, err error) {
+	if c.transport, err = connect(ctx, address, id, knocks...); err != nil {
+		return false, err
+	}
 	err = c.exchange(ctx, func() (err error) {
-		c.greeting, err = self.Greet(c.conn)
+		c.greeting, err = c.self.Greet(c.conn)
+		hungUp = errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 		return err
 	})
 	if err != nil {
 		c.Close()
-		return nil, err
 	}
-	return c, nil
+	return hungUp && !c.conn.ConnectionState().HandshakeComplete, err
 }
 
 // Skew returns how far the relay's clock is ahead.

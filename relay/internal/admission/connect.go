@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
@@ -20,6 +21,16 @@ func (p *Peer) Subject() blacklist.Subject {
 		subject.ID = cred.Signer().ID
 	}
 	return subject
+}
+
+// ConnectAdmin is [Gate.Connect] for a connection on which an admin has knocked. Neither
+// a listing nor the haste of others at its address counts against it.
+func (g *Gate) ConnectAdmin(now time.Time, addr netip.Addr, out Outlet) (*Peer, *wire.Refusal) {
+	p := &Peer{gate: g, addr: addr.Unmap().WithZone(""), out: out}
+	if r := p.refuse(p.joinNetwork(now)); r != nil {
+		return nil, r
+	}
+	return p, nil
 }
 
 // checkShunned spares the handshake for an address that was just found listed.

@@ -47,6 +47,12 @@ func (a *Authority) Party(now time.Time, id identity.ID) Party {
 	return p
 }
 
+// IsAdmin reports whether the relay knows an id as that of an admin who is not revoked.
+func (a *Authority) IsAdmin(id identity.ID) bool {
+	h := a.register.get(id)
+	return slices.Contains(h.Roles, identity.RoleAdmin) && a.state(time.Now(), &h) != "revoked"
+}
+
 // Find takes an id or a name. It reports false if target is neither an id nor anyone's
 // name, and refuses a name that several have.
 func (a *Authority) Find(target string) (identity.ID, bool, *wire.Refusal) {

@@ -128,7 +128,8 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 		return false, s.peer.Change(now, &b.Packet)
 	}
 	if kind == wire.KindCall {
-		return false, s.call(now, &b.Packet)
+		// An admin's calls are not rationed: a long import must not delay the next unban.
+		return s.peer.Credential().Has(identity.RoleAdmin), s.call(now, &b.Packet)
 	}
 	b.Resume, s.reader.unhurried = flags&wire.FlagResume != 0, flags&wire.FlagUnhurried != 0
 	s.reader.burst, s.reader.arrived = b, now

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -49,6 +50,7 @@ type Parts struct {
 type Server struct {
 	Parts
 	handshakes handshakes
+	porch      porch
 	reading    sync.WaitGroup // sessions that may still admit events
 
 	mu       sync.Mutex
@@ -70,6 +72,7 @@ func (v *Server) Serve(ctx context.Context, ln net.Listener) error {
 	v.reading.Add(1)
 	err := v.accept(ctx, ln, &running)
 	ln.Close()
+	v.porch.clear()
 
 	for _, s := range v.all() {
 		s.end(errDraining)
@@ -86,12 +89,22 @@ func (v *Server) Serve(ctx context.Context, ln net.Listener) error {
 }
 
 func (v *Server) accept(ctx context.Context, ln net.Listener, running *sync.WaitGroup) error {
+	start := func(conn net.Conn, judge connector) bool {
+		s := v.open(conn, judge)
+		if s != nil {
+			running.Go(func() { s.run(ctx) })
+		}
+		return s != nil
+	}
+	knocked := func(record []byte, conn net.Conn) bool {
+		return admin.HasKnock(record, time.Now(), v.Authority.IsAdmin) && start(conn, v.Gate.ConnectAdmin)
+	}
 	for {
 		conn, err := ln.Accept()
 		switch {
 		case err == nil:
-			if s := v.open(conn); s != nil {
-				running.Go(func() { s.run(ctx) })
+			if !start(conn, v.Gate.Connect) {
+				v.porch.hear(conn, knocked)
 			}
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // the end of ctx closed the listener
@@ -104,8 +117,10 @@ func (v *Server) accept(ctx context.Context, ln net.Listener, running *sync.Wait
 	}
 }
 
-// open closes a connection that is not worth a handshake. The client sees only that.
-func (v *Server) open(conn net.Conn) *session {
+type connector func(time.Time, netip.Addr, admission.Outlet) (*admission.Peer, *wire.Refusal)
+
+// open returns nil for a connection that is not worth a handshake.
+func (v *Server) open(conn net.Conn, judge connector) *session {
 	// A listener without IP addresses, such as a Unix socket, is a local one.
 	addr := netip.IPv6Loopback()
 	if remote, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
@@ -115,14 +130,12 @@ func (v *Server) open(conn net.Conn) *session {
 	s.out = outbox.New(v.Quota, &deadlineWriter{session: s}, s.end)
 	now := time.Now()
 	var refusal *wire.Refusal
-	if s.peer, refusal = v.Gate.Connect(now, addr, s); refusal != nil {
-		conn.Close()
+	if s.peer, refusal = judge(now, addr, s); refusal != nil {
 		return nil
 	}
 	if most := v.Gate.Policy().Connections.Handshakes; !v.handshakes.begin(s, now, most) {
 		s.peer.Report(wire.Defer(wire.Unavailable, 0, "%d handshakes are under way; raise connections.handshakes if they are honest", most))
 		s.peer.Close(now)
-		conn.Close()
 		return nil
 	}
 	s.tap = v.Recorder.Connect(now, s.peer.Addr())

@@ -1,0 +1,131 @@
+package desk_test
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/listing"
+	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+// A disk is a store whose writes can be made to fail.
+type disk struct {
+	authority.NoStore
+	records map[string][]byte
+	// fault, if set, says whether the next write happens, and whether it says so.
+	fault func() (happens, succeeds bool)
+}
+
+func (d *disk) write(do func()) error {
+	happens, succeeds := true, true
+	if d.fault != nil {
+		happens, succeeds = d.fault()
+	}
+	if happens {
+		do()
+	}
+	if !succeeds {
+		return errors.New("the disk failed")
+	}
+	return nil
+}
+
+func (d *disk) Put(key string, value []byte) error {
+	if len(value) > store.MaxValue {
+		return errors.New("too large for the store")
+	}
+	return d.write(func() { d.records[key] = value })
+}
+
+func (d *disk) Delete(key string) error { return d.write(func() { delete(d.records, key) }) }
+
+func (d *disk) All() (all []store.Record, _ error) {
+	for _, key := range slices.Sorted(maps.Keys(d.records)) {
+		all = append(all, store.Record{Key: key, Value: d.records[key]})
+	}
+	return all, nil
+}
+
+// An office is a desk with all that it needs.
+type office struct {
+	*desk.Desk
+	t              *testing.T
+	disk           *disk
+	gate           *admission.Gate
+	authority      *authority.Authority
+	self, operator *identity.Identity
+}
+
+func newOffice(t *testing.T) *office {
+	site := tb.NewSite(t)
+	o := &office{t: t, disk: &disk{records: map[string][]byte{}}}
+	o.self, o.operator = site.Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("operator", tb.Role(identity.RoleAdmin))
+	tb.Check(t, o.start())
+	return o
+}
+
+// start forgets all but the disk.
+func (o *office) start() (err error) {
+	log := slog.New(slog.DiscardHandler)
+	o.disk.fault = nil
+	o.gate = admission.NewGate(admission.Setup{Policy: policies.Default()})
+	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: o.gate.Policy})
+	tb.Check(o.t, err)
+	o.Desk, err = desk.New(time.Now(), desk.Setup{
+		Authority: o.authority, Store: o.disk, Gate: o.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+	})
+	return err
+}
+
+func call[Request, Item any](o *office, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
+	text, err := json.Marshal(request)
+	tb.Check(o.t, err)
+	text, err = json.Marshal(admin.Call{Method: string(method), Request: jsontext.Value(text)})
+	tb.Check(o.t, err)
+	texts, r := o.authority.Call(authority.Caller{Credential: o.operator.Credential, Now: time.Now()}, text)
+	items := make([]Item, len(texts))
+	for i, text := range texts {
+		tb.Check(o.t, json.Unmarshal(text, &items[i]))
+	}
+	return items, r
+}
+
+func must[Request, Item any](o *office, method admin.Method[Request, Item], request Request) []Item {
+	o.t.Helper()
+	items, r := call(o, method, request)
+	if r != nil {
+		o.t.Fatal(r)
+	}
+	return items
+}
+
+func (o *office) load(name string, replace bool, listings []listing.Listing) *wire.Refusal {
+	request := admin.Import{List: name, Upload: "u", Replace: replace}
+	for batch := range admin.Pack(slices.Values(listings)) {
+		must(o, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch})
+		request.Parts++
+	}
+	_, r := call(o, admin.ListImport, request)
+	return r
+}
+
+func (o *office) entries(name string) []listing.Listing {
+	return slices.Collect(o.Table().Entries(name))
+}

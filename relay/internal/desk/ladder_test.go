@@ -1,0 +1,105 @@
+package desk_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	tb "github.com/weir-relay/weir/internal/testbed"
+)
+
+const evidence = `{"headers":["a"]}`
+
+// climb does as the gate does for a verdict that lasts an hour and is remembered for two.
+func (o *office) climb(id identity.ID, step admin.Step, observed bool) {
+	now := time.Now()
+	v := admin.Verdict{
+		ID: id, Rule: admin.RuleFlood, Why: "it was too quick", Step: step, Observed: observed,
+		Time: now, Until: now.Add(time.Hour), Forget: now.Add(2 * time.Hour), Evidence: []byte(evidence),
+	}
+	o.gate.Recall(v)
+	o.Climbed(v)
+}
+
+func (o *office) wantStanding(id identity.ID, want string) admin.Dossier {
+	o.t.Helper()
+	d := must(o, admin.Why, admin.Target{Target: id.String()})[0]
+	refused := o.Check(o.t.Context(), blacklist.Subject{ID: id.String()}).Status == blacklist.Listed
+	if d.Standing != want || refused != (want == "listed") {
+		o.t.Fatalf("got %+v (refused: %t), want %s", d, refused, want)
+	}
+	return d
+}
+
+func TestVerdictsOutlastARestartAndThenEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o, throttled, listed, observed := newOffice(t), identity.ID{1}, identity.ID{2}, identity.ID{3}
+		o.climb(throttled, admin.Throttled, false)
+		o.climb(listed, admin.Listed, false)
+		o.climb(observed, admin.Listed, true)
+		o.Flush()
+		for range 2 {
+			o.wantStanding(throttled, "throttled")
+			o.wantStanding(observed, "clean")
+			if v := o.wantStanding(listed, "listed").Verdict; string(v.Evidence) != evidence {
+				t.Errorf("the evidence is %s", v.Evidence)
+			}
+			var status admin.Standing
+			if o.Describe(&status); len(status.Ladder) != 3 || status.Listings != 1 {
+				t.Errorf("the status is %+v", status)
+			}
+			tb.Check(t, o.start())
+		}
+
+		time.Sleep(time.Hour)
+		o.Maintain(time.Now())
+		if d := o.wantStanding(listed, "clean"); d.Verdict == nil || o.Listings() > 0 {
+			t.Errorf("once the step is over: %+v, with %d listings", d, o.Listings())
+		}
+		time.Sleep(time.Hour)
+		o.Maintain(time.Now())
+		for key := range o.disk.records {
+			if strings.HasPrefix(key, "verdict.") {
+				t.Errorf("the store still has %s", key)
+			}
+		}
+	})
+}
+
+func TestAPardonLasts(t *testing.T) {
+	o, stored, waiting := newOffice(t), identity.ID{1}, identity.ID{2}
+	o.climb(stored, admin.Listed, false)
+	o.Flush()
+	o.climb(waiting, admin.Listed, false)
+	for _, id := range []identity.ID{stored, waiting} {
+		if out := must(o, admin.Unban, admin.Order{Target: id.String()})[0]; !out.Pardoned {
+			t.Errorf("got %+v", out)
+		}
+	}
+	o.Flush()
+	for range 2 {
+		if o.wantStanding(stored, "clean").Verdict != nil || o.wantStanding(waiting, "clean").Verdict != nil {
+			t.Error("a verdict is remembered")
+		}
+		tb.Check(t, o.start())
+	}
+}
+
+func TestANewKeyInheritsTheVerdict(t *testing.T) {
+	o, old, next := newOffice(t), identity.ID{1}, identity.ID{2}
+	o.climb(old, admin.Quarantined, false)
+	if r := o.Rotated(time.Now(), old, next); r != nil {
+		t.Fatal(r)
+	}
+	tb.Check(t, o.start())
+	o.wantStanding(next, "quarantined")
+
+	o.disk.fault = func() (bool, bool) { return false, false }
+	if o.Rotated(time.Now(), next, identity.ID{3}) == nil {
+		t.Error("a key was replaced though its verdict could not be stored")
+	}
+}
