@@ -2,6 +2,8 @@ package policies
 
 import (
 	"cmp"
+	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -81,13 +83,21 @@ func checkHostName(k key, name, example string) *fault {
 
 func plainName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
-// anchor makes the secret files relative to the policy's file, wherever the relay runs.
-func (d DNS) anchor(policyFile string) error {
+// findSecrets makes the secret files relative to the policy's own, wherever the
+// relay runs. A missing one is only a warning: a policy may be checked elsewhere.
+func (p *Policy) findSecrets(policyFile string) error {
 	folder, err := filepath.Abs(filepath.Dir(policyFile))
-	for i, t := range d.Keys {
+	if err != nil {
+		return err
+	}
+	for i := range p.DNS.Keys {
+		t := &p.DNS.Keys[i]
 		if !filepath.IsAbs(t.SecretFile) {
-			d.Keys[i].SecretFile = filepath.Join(folder, t.SecretFile)
+			t.SecretFile = filepath.Join(folder, t.SecretFile)
+		}
+		if _, err := os.Stat(t.SecretFile); err != nil {
+			p.warnings = append(p.warnings, fmt.Sprintf("%s: dns.key %q: %v; a relay will refuse this policy until it can read that file", policyFile, t.Name, err))
 		}
 	}
-	return err
+	return nil
 }

@@ -78,7 +78,7 @@ func Load(fileOrPreset string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p, p.DNS.anchor(fileOrPreset)
+	return p, p.findSecrets(fileOrPreset)
 }
 
 // Parse reads the text of a policy file. An error starts with name and the

@@ -32,7 +32,8 @@ type Policy struct {
 	warnings []string
 }
 
-// Warnings returns a sentence for each setting in the file that has no effect.
+// Warnings returns a sentence for each setting in the file that has no effect,
+// and for each secret file that is missing.
 func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 
 // Connections bounds what peers can hold open.

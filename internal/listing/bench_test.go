@@ -131,3 +131,21 @@ func BenchmarkLoadMillion(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkFlattenMillion(b *testing.B) {
+	for _, w := range workloads {
+		b.Run(w.name, func(b *testing.B) {
+			var table Table
+			listings := w.listings(1_000_000)
+			table.Replace("big", listings)
+			names := 0
+			for b.Loop() {
+				names = 0
+				for l := range table.Flatten(time.Now(), listings[0].Zone()) {
+					names += l.OwnerCount()
+				}
+			}
+			b.ReportMetric(float64(names), "names")
+		})
+	}
+}

@@ -65,11 +65,12 @@ func (z zone) apex(name string, serial uint32) []dns.RR {
 }
 
 // records returns what stands for a listing at a name. A hole gets a record
-// that no client asks for, which keeps a secondary's wildcard off the name.
+// that no client asks for, which keeps a secondary's wildcard off the name. It
+// is the one that `list import` reads as a hole.
 func (z zone) records(now time.Time, name string, l listing.Listing) []dns.RR {
 	ttl := z.settings.TTL
 	if l.Except {
-		return []dns.RR{&dns.HINFO{Hdr: header(name, dns.TypeHINFO, ttl), Cpu: "not listed"}}
+		return []dns.RR{&dns.HINFO{Hdr: header(name, dns.TypeHINFO, ttl), Cpu: "weir", Os: "exception"}}
 	}
 	if !l.Until.IsZero() {
 		ttl = max(0, min(ttl, policies.Duration(l.Until.Sub(now))))
