@@ -150,6 +150,23 @@ func TestNoListingLocksTheAdminOut(t *testing.T) {
 	})
 }
 
+func TestAnAdminKnocksOverRealSockets(t *testing.T) {
+	const shared = "127.0.0.66"
+	b := tb.StartAtHome(t, tb.Loopback(), "[ratelimit]\nexempt = []", relay.NewWithoutStore)
+	_, operator := tb.OpenHome(t, b.Home)
+	spammer := b.Issue("spammer")
+	ban(b, shared)
+	for range 5 {
+		// Once the spammer is hung up on, the address has no handshake left for a while.
+		for ctx := tb.Context(t); errors.As(greet(b, spammer, shared), new(*wire.Refusal)); {
+			tb.Check(t, ctx.Err())
+		}
+		conn, err := admin.Dial(b.Reach(shared), "relay.test:7460", nil, operator)
+		tb.Check(t, err)
+		conn.Close()
+	}
+}
+
 // withDNS is relay.New, on a DNS port that stays the same from one run to the next.
 func withDNS(address *string) func(relay.Config) (*relay.Relay, error) {
 	*address = "127.0.0.1:0"

@@ -70,17 +70,16 @@ allowed. It warns of whatever the format cannot hold.`,
 	return cmd
 }
 
-func fetchList(s *session, list admin.Target) (listings []listing.Listing, _ error) {
+func fetchList(s *session, list admin.Target) ([]listing.Listing, error) {
 	var batches []admin.Batch
 	err := s.atLength(func(ctx context.Context, conn *admin.Conn) (err error) {
 		batches, err = admin.Do(ctx, conn, admin.ListExport, list)
 		return err
 	})
-	listings = make([]listing.Listing, 0, admin.Len(batches...))
-	for i := 0; i < len(batches) && err == nil; i++ {
-		listings, err = batches[i].AppendTo(listings)
+	if err != nil {
+		return nil, err
 	}
-	return listings, err
+	return admin.Unpack(batches)
 }
 
 func printListings(listings []listing.Listing) error {
@@ -91,7 +90,7 @@ func printListings(listings []listing.Listing) error {
 			Code   uint8     `json:"code,omitzero"`
 			Reason string    `json:"reason,omitempty"`
 			Until  time.Time `json:"until,omitzero"`
-		}{l.Key.String(), l.Except, l.Code, l.Reason, l.Until})
+		}{l.String(), l.Except, l.Code, l.Reason, l.Until})
 		if err != nil {
 			return err
 		}

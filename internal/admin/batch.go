@@ -40,7 +40,7 @@ func Pack(listings iter.Seq[listing.Listing]) iter.Seq[Batch] {
 			last  listing.Listing
 		)
 		for l := range listings {
-			key := l.Key.String()
+			key := l.String()
 			if l.Key = (listing.Key{}); len(batch) == 0 || l != last {
 				reason := ClipReason(l.Reason)
 				batch = append(batch, Run{Except: l.Except, Code: l.Code, Reason: reason, Until: l.Until.UTC()})
@@ -89,16 +89,19 @@ func Len(batches ...Batch) (n int) {
 	return n
 }
 
-// AppendTo appends the batch's listings.
-func (b Batch) AppendTo(listings []listing.Listing) ([]listing.Listing, error) {
-	for _, run := range b {
-		l := listing.Listing{Except: run.Except, Code: run.Code, Reason: ClipReason(run.Reason), Until: run.Until}
-		for _, text := range run.Keys {
-			var err error
-			if l.Key, err = listing.ParseKey(text); err != nil {
-				return nil, fmt.Errorf("a listing cannot be read: %w", err)
+// Unpack undoes [Pack].
+func Unpack(batches []Batch) ([]listing.Listing, error) {
+	listings := make([]listing.Listing, 0, Len(batches...))
+	for _, batch := range batches {
+		for _, run := range batch {
+			l := listing.Listing{Except: run.Except, Code: run.Code, Reason: ClipReason(run.Reason), Until: run.Until}
+			for _, text := range run.Keys {
+				var err error
+				if l.Key, err = listing.ParseKey(text); err != nil {
+					return nil, fmt.Errorf("a listing cannot be read: %w", err)
+				}
+				listings = append(listings, l)
 			}
-			listings = append(listings, l)
 		}
 	}
 	return listings, nil

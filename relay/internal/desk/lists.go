@@ -42,11 +42,8 @@ func (d *Desk) stage(c authority.Caller, p admin.Part) ([]admin.None, *wire.Refu
 }
 
 func (d *Desk) importList(c authority.Caller, request admin.Import) ([]admin.Imported, *wire.Refusal) {
-	name, kept := request.List, 0
-	if !request.Replace {
-		kept = d.table.Len(name)
-	}
-	listings, r := d.uploads.take(request, kept)
+	name := request.List
+	listings, r := d.uploads.take(request)
 	if r != nil {
 		return nil, r
 	}
@@ -58,7 +55,7 @@ func (d *Desk) importList(c authority.Caller, request admin.Import) ([]admin.Imp
 		done.Before = d.table.Len(name)
 		how := "in place of"
 		if !request.Replace {
-			listings, how = slices.AppendSeq(listings, d.table.Entries(name)), "beside"
+			listings, how = d.joined(name, listings), "beside"
 		}
 		if r = d.replace(c, name, listings); r != nil {
 			return false
@@ -68,6 +65,15 @@ func (d *Desk) importList(c authority.Caller, request admin.Import) ([]admin.Imp
 		return true
 	})
 	return []admin.Imported{done}, r
+}
+
+// joined returns new listings, but for those that a list already has, and then the list's.
+func (d *Desk) joined(name string, listings []listing.Listing) []listing.Listing {
+	listings = slices.DeleteFunc(listings, func(l listing.Listing) bool {
+		old, _ := d.table.Get(name, l.Key)
+		return old == l
+	})
+	return slices.AppendSeq(slices.Grow(listings, d.table.Len(name)), d.table.Entries(name))
 }
 
 // replace needs d.writing.

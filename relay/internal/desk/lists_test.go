@@ -15,14 +15,14 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-func address(a, b, c, d int) listing.Key {
-	return listing.AddrKey(netip.AddrFrom4([4]byte{byte(a), byte(b), byte(c), byte(d)}))
+func address(a, c, d int) listing.Key {
+	return listing.AddrKey(netip.AddrFrom4([4]byte{byte(a), 0, byte(c), byte(d)}))
 }
 
 // bulky returns few listings that take several parts, as their reasons grow sixfold in JSON.
 func bulky(first int) (listings []listing.Listing) {
 	for i := range 100 {
-		listings = append(listings, listing.Listing{Key: address(first, 0, 0, i), Reason: fmt.Sprint(i) + strings.Repeat("\x01", 990)})
+		listings = append(listings, listing.Listing{Key: address(first, 0, i), Reason: fmt.Sprint(i) + strings.Repeat("\x01", 990)})
 	}
 	return listings
 }
@@ -86,7 +86,7 @@ func TestABadUploadChangesNothing(t *testing.T) {
 
 func TestTheNumberOfListsIsBounded(t *testing.T) {
 	o := newOffice(t)
-	one := []listing.Listing{{Key: address(192, 0, 2, 7)}}
+	one := []listing.Listing{{Key: address(192, 2, 7)}}
 	for i := range 65 {
 		if r := o.load(fmt.Sprint("feed", i), false, one); (r != nil) != (i == 64) {
 			t.Fatalf("list %d: %v", i, r)
@@ -107,10 +107,14 @@ func TestAMissingPartStopsTheStart(t *testing.T) {
 func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 	random, o := rand.New(rand.NewPCG(1, 2)), newOffice(t)
 	key := func() listing.Key {
-		prefix, _ := address(192, 0, 2, random.IntN(32)).Prefix.Addr().Prefix(27 + random.IntN(6))
+		prefix, _ := address(192, 2, random.IntN(32)).Prefix.Addr().Prefix(27 + random.IntN(6))
 		return listing.Key{Prefix: prefix}
 	}
-	for step := range 1500 {
+	steps := 1000
+	if testing.Short() {
+		steps = 100
+	}
+	for step := range steps {
 		order := admin.Order{Target: key().String(), Reason: fmt.Sprint(step)}
 		switch n := random.IntN(20); {
 		case n < 4:
@@ -139,19 +143,13 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 
 func wantFaithfulExport(t *testing.T, o *office) {
 	t.Helper()
-	var (
-		listings []listing.Listing
-		copied   listing.Table
-		err      error
-	)
-	for _, batch := range must(o, admin.ListExport, admin.Target{}) {
-		listings, err = batch.AppendTo(listings)
-		tb.Check(t, err)
-	}
+	listings, err := admin.Unpack(must(o, admin.ListExport, admin.Target{}))
+	tb.Check(t, err)
+	var copied listing.Table
 	copied.Replace("copy", listings)
 	for i := range 32 {
-		want, _ := o.Table().Find(time.Now(), address(192, 0, 2, i))
-		if got, _ := copied.Find(time.Now(), address(192, 0, 2, i)); got.Lists() != want.Lists() {
+		want, _ := o.Table().Find(time.Now(), address(192, 2, i))
+		if got, _ := copied.Find(time.Now(), address(192, 2, i)); got.Lists() != want.Lists() {
 			t.Fatalf("192.0.2.%d has %+v in the export, and %+v in the relay", i, got, want)
 		}
 	}

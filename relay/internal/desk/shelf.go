@@ -69,27 +69,17 @@ func (s *shelf) loadIndex(name string, text []byte) error {
 // that a crash has left without an index.
 func (s *shelf) fill(table *listing.Table, parts map[string][]byte, seen func([]listing.Listing)) error {
 	for name, x := range s.indexes {
-		var listings []listing.Listing
-		for i, number := range x.all() {
-			var (
-				remove []listing.Key
-				err    error
-			)
-			if listings, remove, err = readPart(parts[partKey(number)], listings); err != nil {
-				return fmt.Errorf("the store's record %s, of the list %q, is missing or damaged: %w", partKey(number), name, err)
-			}
-			s.taken[number] = true
-			delete(parts, partKey(number))
-			switch {
-			case i < len(x.Parts)-1:
-				continue
-			case i < len(x.Parts):
-				table.Replace(name, listings)
-			default:
-				table.Change(name, listings, remove)
-			}
+		listings, _, err := s.read(parts, x.Parts...)
+		table.Replace(name, listings)
+		seen(listings)
+		for i := 0; i < len(x.Edits) && err == nil; i++ {
+			var remove []listing.Key
+			listings, remove, err = s.read(parts, x.Edits[i])
+			table.Change(name, listings, remove)
 			seen(listings)
-			listings = nil
+		}
+		if err != nil {
+			return fmt.Errorf("the store's list %q is damaged: %w", name, err)
 		}
 	}
 	for key := range parts {
@@ -98,20 +88,25 @@ func (s *shelf) fill(table *listing.Table, parts map[string][]byte, seen func([]
 	return nil
 }
 
-// readPart appends to add.
-func readPart(text []byte, add []listing.Listing) (_ []listing.Listing, remove []listing.Key, _ error) {
-	var p part
-	if err := json.Unmarshal(text, &p); err != nil {
-		return nil, nil, err
-	}
-	for _, text := range p.Remove {
-		key, err := listing.ParseKey(text)
-		if err != nil {
-			return nil, nil, err
+// read takes some parts out of parts.
+func (s *shelf) read(parts map[string][]byte, numbers ...int) (add []listing.Listing, remove []listing.Key, err error) {
+	var batches []admin.Batch
+	for _, number := range numbers {
+		var p part
+		if err := json.Unmarshal(parts[partKey(number)], &p); err != nil {
+			return nil, nil, fmt.Errorf("its record %s is missing or cannot be read: %w", partKey(number), err)
 		}
-		remove = append(remove, key)
+		delete(parts, partKey(number))
+		s.taken[number], batches = true, append(batches, p.Add)
+		for _, text := range p.Remove {
+			key, err := listing.ParseKey(text)
+			if err != nil {
+				return nil, nil, err
+			}
+			remove = append(remove, key)
+		}
 	}
-	add, err := p.Add.AppendTo(add)
+	add, err = admin.Unpack(batches)
 	return add, remove, err
 }
 

@@ -67,8 +67,8 @@ func (u *uploads) add(now time.Time, p admin.Part) *wire.Refusal {
 	return nil
 }
 
-// take ends an upload, and returns its listings with room for more.
-func (u *uploads) take(request admin.Import, more int) ([]listing.Listing, *wire.Refusal) {
+// take ends an upload, and returns its listings.
+func (u *uploads) take(request admin.Import) ([]listing.Listing, *wire.Refusal) {
 	u.mu.Lock()
 	up := u.open[request.Upload]
 	delete(u.open, request.Upload)
@@ -79,12 +79,9 @@ func (u *uploads) take(request admin.Import, more int) ([]listing.Listing, *wire
 	if len(up.batches) != request.Parts {
 		return nil, errLost
 	}
-	listings := make([]listing.Listing, 0, up.listings+more)
-	for _, batch := range up.batches {
-		var err error
-		if listings, err = batch.AppendTo(listings); err != nil {
-			return nil, wire.Refuse(wire.Invalid, "%v; nothing was imported", err)
-		}
+	listings, err := admin.Unpack(up.batches)
+	if err != nil {
+		return nil, wire.Refuse(wire.Invalid, "%v; nothing was imported", err)
 	}
 	return listings, nil
 }

@@ -120,7 +120,7 @@ func findings(now time.Time, source string, table *listing.Table, key listing.Ke
 }
 
 func finding(source string, f listing.Found) admin.Finding {
-	found := admin.Finding{Source: source, List: f.List, Effect: admin.EffectListed, Entry: f.Key.String(), Reason: f.Reason, Until: f.Until}
+	found := admin.Finding{Source: source, List: f.List, Effect: admin.EffectListed, Entry: f.String(), Reason: f.Reason, Until: f.Until}
 	if f.List == listing.Allowed {
 		if found.Effect = admin.EffectAllowed; source == admin.FromPolicy {
 			found.List = "allow"

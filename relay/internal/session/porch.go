@@ -73,11 +73,11 @@ func readRecord(conn net.Conn) ([]byte, error) {
 	if err := conn.SetReadDeadline(time.Now().Add(porchPatience)); err != nil {
 		return nil, err
 	}
-	header := make([]byte, recordHeader)
-	if _, err := io.ReadFull(conn, header); err != nil {
+	record := make([]byte, recordHeader)
+	if _, err := io.ReadFull(conn, record); err != nil {
 		return nil, err
 	}
-	record := append(header, make([]byte, min(binary.BigEndian.Uint16(header[3:]), maxKnockRecord))...)
+	record = append(record, make([]byte, min(binary.BigEndian.Uint16(record[3:]), maxKnockRecord))...)
 	_, err := io.ReadFull(conn, record[recordHeader:])
 	return record, err
 }
