@@ -57,9 +57,20 @@ func (x *index) place(hash, check uint64) int {
 	return i
 }
 
+func hashOf(p []byte) uint64 { return maphash.Bytes(hashSeed, p) }
+
+// sift sets to zero the hashes whose paths may be present. It has no branch,
+// so the processor waits for all the filter's words at once.
+func (x *index) sift(hashes []uint64) {
+	for i, hash := range hashes {
+		word, mask := x.filterBits(hash)
+		hashes[i] = mask &^ *word
+	}
+}
+
 // get takes a path as bytes, so that a lookup allocates nothing.
 func (x *index) get(p []byte) *terms {
-	hash := maphash.Bytes(hashSeed, p)
+	hash := hashOf(p)
 	if word, mask := x.filterBits(hash); *word&mask != mask {
 		return nil
 	}

@@ -156,7 +156,6 @@ func (l *list) expire(now time.Time) int {
 func (l *list) covering(now time.Time, k Key, yield func(Key, *terms) bool) {
 	var room [maxPath]byte
 	p := appendPath(room[:0], k)
-	last := len(p) - 1
 	switch p[0] {
 	case kindID:
 		if t := l.index.get(p); t != nil && t.live(now) {
@@ -178,16 +177,20 @@ func (l *list) covering(now time.Time, k Key, yield func(Key, *terms) bool) {
 			narrower = Below
 		}
 	default:
-		for _, bits := range slices.Backward(*l.lengths(p[0])) {
-			if bits > p[last] {
+		lengths := *l.lengths(p[0])
+		n, _ := slices.BinarySearch(lengths, p[len(p)-1]+1)
+		var hashes [129]uint64
+		wider := append(p[len(p):], p...) // a copy, in the rest of room
+		for i := n - 1; i >= 0; i-- {
+			hashes[i] = hashOf(widen(wider, lengths[i]))
+		}
+		l.index.sift(hashes[:n])
+		for i := n - 1; i >= 0; i-- {
+			if hashes[i] != 0 {
 				continue
 			}
-			if tail := p[1+bits/8 : last]; len(tail) > 0 {
-				tail[0] &^= 0xff >> (bits % 8)
-				clear(tail[1:])
-			}
-			p[last] = bits
-			if t := l.index.get(p); t != nil && t.live(now) && !yield(Key{Prefix: netip.PrefixFrom(k.Prefix.Addr(), int(bits)).Masked()}, t) {
+			t := l.index.get(widen(p, lengths[i]))
+			if t != nil && t.live(now) && !yield(Key{Prefix: netip.PrefixFrom(k.Prefix.Addr(), int(lengths[i])).Masked()}, t) {
 				return
 			}
 		}

@@ -47,6 +47,16 @@ func appendPath(b []byte, k Key) []byte {
 	return append(b, byte(k.Reach))
 }
 
+// widen shortens, in place, the prefix whose path is b.
+func widen(b []byte, bits byte) []byte {
+	if tail := b[1+bits/8 : len(b)-1]; len(tail) > 0 {
+		tail[0] &^= 0xff >> (bits % 8)
+		clear(tail[1:])
+	}
+	b[len(b)-1] = bits
+	return b
+}
+
 func (p path) kind() byte   { return p[0] }
 func (p path) body() string { return string(p[1 : len(p)-1]) }
 func (p path) shape() byte  { return p[len(p)-1] }
