@@ -181,6 +181,18 @@ func TestReplayTriesAnotherPolicyOnARecording(t *testing.T) {
 	})
 }
 
+func TestReplayNeverLocksAnAdminOut(t *testing.T) {
+	whileRecording(t, "", 0, func(t *testing.T, b *tb.Bed, dir string) {
+		for _, id := range []*identity.Identity{b.Issue("first"), b.Issue("second"), b.Issue("admin", tb.Role(identity.RoleAdmin))} {
+			tb.Dial(t, b.Config(id, "192.0.2.1"))
+		}
+		got := replayWhole(t, dir, "connections = { rate = 1, burst = 1 }")
+		if got["first"].RefusedRequests != nil || got["second"].RefusedRequests["rate"] != 1 || got["admin"].RefusedRequests != nil {
+			t.Errorf("got %+v, want only the second refused", got)
+		}
+	})
+}
+
 func TestRecordingIsBoundedAndEachSegmentStandsAlone(t *testing.T) {
 	const size = 256 << 10
 	whileRecording(t, unwatched, size, func(t *testing.T, b *tb.Bed, dir string) {

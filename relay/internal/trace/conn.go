@@ -70,12 +70,16 @@ func (c *conn) adopt(rec *record) error {
 	if err != nil {
 		return fmt.Errorf("%w (its credential does not verify)", errDamaged)
 	}
-	if c.cred == nil {
-		stranger := c.party
-		c.party = c.player.party(cred.ID(), cred.Name())
+	renewal, stranger := c.cred != nil, c.party
+	if c.cred = cred; renewal {
+		return nil
+	}
+	c.party = c.player.party(cred.ID(), cred.Name())
+	if c.peer == nil && cred.Has(identity.RoleAdmin) {
+		c.apply(rec.Time, c.connect) // an admin knocks where its address is refused
+	} else {
 		c.party.inherit(stranger)
 	}
-	c.cred = cred
 	return nil
 }
 
@@ -85,7 +89,7 @@ func (c *conn) apply(at time.Time, rec *record) {
 	case rec.Op == opConnect:
 		c.close()
 		c.identified, c.welcomed = false, false
-		r = c.dial(at, rec.Address)
+		r = c.dial(at, rec.Address, c.cred != nil && c.cred.Has(identity.RoleAdmin))
 	case c.peer == nil:
 	case rec.Op == opIdentify && c.identified:
 		c.peer.Renew(at, c.cred)

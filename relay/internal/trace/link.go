@@ -34,10 +34,14 @@ func (l *link) now() time.Time {
 	return l.party.clock
 }
 
-func (l *link) dial(at time.Time, addr netip.Addr) (r *wire.Refusal) {
+func (l *link) dial(at time.Time, addr netip.Addr, knock bool) (r *wire.Refusal) {
+	connect := l.player.gate.Connect
+	if knock {
+		connect = l.player.gate.ConnectAdmin
+	}
 	*l = link{player: l.player, party: l.party}
 	l.player.sender = l.party
-	l.peer, r = l.player.gate.Connect(at, addr, l)
+	l.peer, r = connect(at, addr, l)
 	l.player.sender = nil
 	return r
 }

@@ -170,7 +170,7 @@ func (p *publisher) connect() *wire.Refusal {
 		return nil
 	}
 	now := p.now()
-	r := p.dial(now, p.addr)
+	r := p.dial(now, p.addr, false)
 	if r == nil {
 		r = p.peer.Identify(now, p.cred, identity.ID{}, p.firstSeen)
 	}
