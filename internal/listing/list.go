@@ -180,7 +180,7 @@ func (l *list) covering(now time.Time, k Key, yield func(Key, *terms) bool) {
 		lengths := *l.lengths(p[0])
 		n, _ := slices.BinarySearch(lengths, p[len(p)-1]+1)
 		var hashes [129]uint64
-		wider := append(p[len(p):], p...) // a copy, in the rest of room
+		wider := append(make([]byte, 0, 18), p...) // a kind, 16 bytes and a length
 		for i := n - 1; i >= 0; i-- {
 			hashes[i] = hashOf(widen(wider, lengths[i]))
 		}
