@@ -28,6 +28,7 @@ func bulky(first int) (listings []listing.Listing) {
 }
 
 func TestAnImportIsWholeOrAbsentWhereverItFails(t *testing.T) {
+	tb.Long(t)
 	old, next := bulky(11), bulky(12)
 	for _, lastHappens := range []bool{false, true} {
 		for good, done := 0, false; !done; good++ {
