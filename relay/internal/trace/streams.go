@@ -116,7 +116,7 @@ func (c *conn) playPacket(rec *record) error {
 		c.send(s, b, rec)
 	case c.peer != nil && c.welcomed:
 		// Ahead of its turn it decides nothing, but it uses up credit and can show a flood.
-		c.offer(b, rec, 0)
+		_, _ = c.offer(b, rec, 0)
 	}
 	return nil
 }
