@@ -187,6 +187,7 @@ func TestSubscriptionChurnIsThrottled(t *testing.T) {
 			sub.Close()
 		}
 		wantRefusal(t, b.Raw(id).Claim(pla.KindSubscription, "quake", "n = 1"), wire.Rate, "too often")
+		synctest.Wait()
 		if took := time.Since(began); took < 20*time.Second || b.Metric("weir_subscriptions") != 0 {
 			t.Fatalf("110 changes took %v and left %d subscriptions", took, b.Metric("weir_subscriptions"))
 		}
