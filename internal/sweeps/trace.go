@@ -1,0 +1,87 @@
+// Package sweeps mixes made-up abuse into traces of honest traffic, for tests and for
+// measuring floodwatch.
+package sweeps
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// A Line is one event of a trace.
+type Line struct {
+	Time      time.Time   `json:"time"`
+	Publisher string      `json:"publisher"`
+	Invite    string      `json:"invite,omitempty"`
+	Type      string      `json:"type"`
+	Event     event.Event `json:"event"`
+}
+
+// Read reads a trace of JSON lines.
+func Read(r io.Reader) ([]Line, error) {
+	var trace []Line
+	for in := jsontext.NewDecoder(r); ; {
+		var l Line
+		if err := json.UnmarshalDecode(in, &l); errors.Is(err, io.EOF) {
+			return trace, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("line %d: %w", len(trace)+1, err)
+		}
+		trace = append(trace, l)
+	}
+}
+
+// Write writes a trace as [Read] reads it.
+func Write(w io.Writer, trace []Line) error {
+	out := jsontext.NewEncoder(w)
+	for i := range trace {
+		if err := json.MarshalEncode(out, &trace[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Merge returns the lines of all traces in the order of their times.
+func Merge(traces ...[]Line) []Line {
+	all := slices.Concat(traces...)
+	slices.SortStableFunc(all, func(a, b Line) int { return a.Time.Compare(b.Time) })
+	return all
+}
+
+// usualGap is the time between events of the median publisher.
+func usualGap(trace []Line) time.Duration {
+	times := map[string][]time.Time{}
+	for _, l := range trace {
+		times[l.Publisher] = append(times[l.Publisher], l.Time)
+	}
+	var gaps []time.Duration
+	for _, t := range times {
+		if span := t[len(t)-1].Sub(t[0]); span > 0 {
+			gaps = append(gaps, span/time.Duration(len(t)-1))
+		}
+	}
+	if len(gaps) == 0 {
+		return time.Second
+	}
+	slices.Sort(gaps)
+	return gaps[len(gaps)/2]
+}
+
+// attributes returns a copy of an event's attributes.
+func attributes(e event.Event) map[string]event.Value {
+	attrs := map[string]event.Value{}
+	for f := range e.All() {
+		if v := f.Value(); v.Kind() != event.KindNone {
+			attrs[f.Name] = v
+		}
+	}
+	return attrs
+}
