@@ -1,11 +1,12 @@
 package floodwatch
 
 import (
-	"hash/fnv"
 	"math/rand/v2"
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
@@ -35,13 +36,11 @@ const (
 // A sample of one type is divided by period and by publisher, so that neither a
 // burst nor a loud publisher can push the rest out.
 type sample struct {
-	name, starter string
-	born          time.Time
+	born time.Time
 
 	mu       sync.Mutex
 	chance   *rand.Rand
 	periods  []*period // oldest first
-	latest   time.Time
 	seen     int
 	reported int // seen, when observe last reported a change
 }
@@ -76,7 +75,6 @@ func (p *point) cost() int { return max(minCost, len(p.event.Bytes())) }
 func (s *sample) observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.latest = now
 	changed = s.turn(now)
 	open := s.periods[len(s.periods)-1]
 	c := open.cell(by.ID)
@@ -107,12 +105,6 @@ func (s *sample) turn(now time.Time) bool {
 	return true
 }
 
-func (s *sample) idle(now time.Time) time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return now.Sub(s.latest)
-}
-
 func (p *period) cell(publisher string) *cell {
 	if p.byPublisher[publisher] == nil && len(p.cells) >= ownCells {
 		publisher = strconv.Itoa(int(source(p.salt, publisher).Uint64() % sharedCells))
@@ -127,9 +119,7 @@ func (p *period) cell(publisher string) *cell {
 
 // source returns random numbers that depend only on a seed and a name.
 func source(seed uint64, name string) *rand.PCG {
-	h := fnv.New64a()
-	h.Write([]byte(name))
-	return rand.NewPCG(seed, h.Sum64())
+	return rand.NewPCG(seed, xxhash.Sum64String(name))
 }
 
 // offer is reservoir sampling, with a reservoir that grows until it is first trimmed.

@@ -108,7 +108,7 @@ func TestTheSampleIsBounded(t *testing.T) {
 		traffic.Observe(start.Add(time.Duration(n)*time.Minute), "quake", by, []event.Event{large})
 	}
 	cost := 0
-	for _, p := range traffic.find("quake").weighed() {
+	for _, p := range traffic.samples.find("quake").weighed() {
 		cost += p.cost()
 	}
 	if cost == 0 || cost > 3<<20 {

@@ -1,0 +1,245 @@
+package floodwatch
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/weir-relay/weir/event"
+)
+
+const (
+	// Past these bounds, what has been quiet for longest is forgotten.
+	maxTracks = 1 << 15
+	maxPools  = 1 << 12
+	// minTeachers keeps a publisher from making a subtype with a model of its own liking.
+	minTeachers = 3
+)
+
+// A Detector catches publishers that sweep the content space to reach every subscriber.
+// It learns each type's honest traffic from what it is shown. It does no I/O, reads no
+// clock, and is safe for concurrent use.
+type Detector struct {
+	windows  typeTable[window]
+	declared *lru.Cache[*event.Schema, *model]
+	tracks   *lru.Cache[tallyKey, *track]
+	pools    *lru.Cache[tallyKey, *pool]
+	due      chan struct{}
+	pending  atomic.Bool
+	learning sync.Mutex
+}
+
+// A tallyKey names a publisher or a group, and where the model that judges it is from.
+type tallyKey struct {
+	party  string
+	window *window
+	schema *event.Schema
+}
+
+// NewDetector returns a Detector that has seen nothing.
+func NewDetector() *Detector {
+	d := &Detector{due: make(chan struct{}, 1)}
+	// These fail only on a size below 1.
+	d.declared, _ = lru.New[*event.Schema, *model](maxTypes)
+	d.tracks, _ = lru.New[tallyKey, *track](maxTracks)
+	d.pools, _ = lru.New[tallyKey, *pool](maxPools)
+	return d
+}
+
+// Seed makes the findings the same for the same traffic. Call it before any other method.
+func (d *Detector) Seed(seed uint64) { d.windows.seed = &seed }
+
+// A Batch is events of one type from one publisher, in order.
+type Batch struct {
+	Type   string
+	Schema *event.Schema // nil if the type has none
+	Events []event.Event
+
+	Publisher string
+	// Groups name what the publisher shares with others, such as "the invite fleet".
+	// Evidence is pooled within each, and verdicts quote them.
+	Groups []string
+	// Trusted events are learned from, but not judged.
+	Trusted bool
+	// Restrained says that the publisher is serving a verdict. Nothing is learned from it.
+	Restrained bool
+}
+
+// A Finding is the outcome of [Detector.Judge].
+type Finding struct {
+	// Passed is how many events came before the first one that should be held back.
+	// The rest have not been looked at.
+	Passed int
+	// Verdict, if that event completes the case against the publisher, is a clause that
+	// says why. Otherwise the event goes on with a sweep that already has its verdict.
+	Verdict string
+	// Advice describes something suspicious that honest publishers also do.
+	Advice string
+}
+
+// Judge looks at a batch. It keeps no reference to it.
+func (d *Detector) Judge(now time.Time, b *Batch) Finding {
+	h := hearing{Batch: b, teacher: xxhash.Sum64String(b.Publisher)}
+	var lineage [4]*window // room enough for most
+	windows := lineage[:0]
+	for name := range event.Lineage(b.Type) {
+		w := d.windows.use(now, name, b.Publisher, func() *window { return new(window) })
+		if w == nil {
+			break
+		}
+		if m := w.model.Load(); m != nil && len(m.axes) > 0 && (h.model == nil || m.teachers >= minTeachers) {
+			h.model, h.key.window = m, w
+		}
+		windows, h.hungry = append(windows, w), h.hungry || !w.full.Load()
+	}
+	if h.model == nil && b.Schema != nil {
+		h.model, h.key.schema = obtain(d.declared, b.Schema, func() *model { return declaredModel(b.Schema) }), b.Schema
+	}
+	h.key.party = b.Publisher
+	h.track = obtain(d.tracks, h.key, func() *track { return &track{sampler: sampler{chance: *d.windows.chance(b.Publisher)}} })
+	h.track.mu.Lock()
+	defer h.track.mu.Unlock()
+	h.track.refill(now)
+	return d.hear(&h, windows)
+}
+
+// A hearing is a batch with what it is judged by.
+type hearing struct {
+	*Batch
+	teacher uint64
+	hungry  bool   // a window has room, so every event is worth learning from
+	model   *model // nil if there is none yet
+	key     tallyKey
+	track   *track
+	pools   []*pool
+}
+
+func (d *Detector) hear(h *hearing, windows []*window) (f Finding) {
+	for ; f.Passed < len(h.Events); f.Passed++ {
+		learn := h.hungry
+		if !h.hungry && !h.Restrained {
+			var skip int
+			skip, learn = h.track.next(len(h.Events) - f.Passed)
+			if f.Passed += skip; f.Passed == len(h.Events) {
+				break
+			}
+		}
+		var own step
+		e, held := h.Events[f.Passed], false
+		if h.model != nil {
+			held = d.examine(h, e, &own, &f)
+		}
+		if f.Verdict != "" {
+			for _, w := range windows {
+				d.signal(w.forget(h.teacher))
+			}
+		}
+		if held {
+			break
+		}
+		// A heartbeat says nothing new, and would crowd out what does.
+		if learn && !h.Restrained && (h.hungry || !own.again) {
+			r := row{h.teacher, slim(e)}
+			for _, w := range windows {
+				d.signal(w.add(r, own.odd()))
+			}
+		}
+	}
+	return f
+}
+
+// examine scores one event, and adds any verdict or advice to f.
+func (d *Detector) examine(h *hearing, e event.Event, own *step, f *Finding) (held bool) {
+	var s sighting
+	k, m := h.track, h.model
+	m.see(&s, e)
+	*own = k.add(m, &s, k.trust())
+	k.serving = k.serving && h.Restrained
+	switch {
+	case h.Trusted:
+		return false
+	case own.again: // an event that was held back and is sent again is no further offence
+		return k.serving && k.holding
+	}
+	if own.odd() {
+		k.goOn()
+	}
+	if advice := k.echo.hear(m, &s, own.known); advice != "" {
+		f.Advice = advice
+	}
+	part := own.found[k.charged].least()
+	if own.level >= 1 {
+		f.Verdict, k.charged = "it "+m.explain(&k.trail, own.sign), own.sign
+	} else if k.scored < youth && len(h.Groups) > 0 {
+		p, how, pooled := k.share(m, &s, own, d.poolsOf(h))
+		if part = max(part, pooled); p != nil {
+			p.mu.Lock()
+			f.Verdict, k.charged = "with others of "+p.group+", it "+m.explain(&p.trail, how), how
+			p.mu.Unlock()
+		}
+	}
+	k.scored = min(k.scored+1, youth)
+	if f.Verdict != "" {
+		// Half as much again makes a repeat.
+		k.score.ease()
+		k.convicted, k.serving = true, true
+	}
+	k.holding = f.Verdict != "" || k.serving && part > doubtful
+	return k.holding
+}
+
+func (d *Detector) poolsOf(h *hearing) []*pool {
+	for _, group := range h.Groups[len(h.pools):] {
+		key := tallyKey{group, h.key.window, h.key.schema}
+		h.pools = append(h.pools, obtain(d.pools, key, func() *pool { return &pool{group: group} }))
+	}
+	return h.pools
+}
+
+func obtain[K comparable, V any](cache *lru.Cache[K, *V], key K, start func() *V) *V {
+	v, ok := cache.Get(key)
+	if !ok {
+		v = start()
+		if other, ok, _ := cache.PeekOrAdd(key, v); ok {
+			return other
+		}
+	}
+	return v
+}
+
+// Forgive forgets the evidence against a publisher.
+func (d *Detector) Forgive(publisher string) {
+	for _, key := range d.tracks.Keys() {
+		if key.party == publisher {
+			d.tracks.Remove(key)
+		}
+	}
+}
+
+// Due gets a value when [Detector.Learn] has work to do.
+func (d *Detector) Due() <-chan struct{} { return d.due }
+
+func (d *Detector) signal(due bool) {
+	if due && !d.pending.Swap(true) {
+		select {
+		case d.due <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Learn fits the models of the types that have had enough new traffic. Each takes some
+// milliseconds, so call it beside [Detector.Judge] and not in its way.
+func (d *Detector) Learn() {
+	if !d.pending.Swap(false) {
+		return
+	}
+	d.learning.Lock()
+	defer d.learning.Unlock()
+	for _, w := range d.windows.all() {
+		w.learn()
+	}
+}

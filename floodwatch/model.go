@@ -1,0 +1,119 @@
+package floodwatch
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/weir-relay/weir/event"
+)
+
+const maxAxes = 24
+
+// An address is an event's code on each axis of a model.
+type address [maxAxes]float64
+
+// An axisSet has a bit for each axis of a model.
+type axisSet uint32
+
+const allAxes = ^axisSet(0)
+
+func (s axisSet) has(i int) bool { return s>>i&1 != 0 }
+func (s axisSet) size() int      { return bits.OnesCount32(uint32(s)) }
+
+// A model describes a type's honest traffic. It is immutable.
+type model struct {
+	axes   []axis
+	slots  map[string]int // of each axis, by name
+	layout uint64         // the same for models whose addresses can be compared
+	links  []link
+	habits habits
+
+	vocabulary map[uint32]bool
+	declared   bool // it comes from a schema
+	teachers   int
+	// doubt is taken off the evidence of a model that has seen little.
+	doubt float64
+}
+
+func newModel(axes []axis) *model {
+	m := &model{axes: axes, slots: map[string]int{}}
+	names := xxhash.New()
+	for i, a := range axes {
+		m.slots[a.name] = i
+		_, _ = names.WriteString(a.name + "\x00") // never fails
+	}
+	m.layout = names.Sum64()
+	return m
+}
+
+// fit learns a model from a window's rows, which it reorders.
+func fit(rows []row) *model {
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.teacher, b.teacher) })
+	var axes []axis
+	for _, c := range survey(rows) {
+		axes = append(axes, c.axis())
+	}
+	m := newModel(axes)
+	var (
+		own  trail
+		seen = make([]sighting, len(rows))
+	)
+	for i, r := range rows {
+		if i == 0 || r.teacher != rows[i-1].teacher {
+			own = trail{marks: own.marks[:0], layout: m.layout}
+			m.teachers++
+		}
+		m.see(&seen[i], r.event)
+		mv := own.extend(m, &seen[i])
+		m.habits.count(&mv)
+	}
+	m.vocabulary = vocabulary(rows, seen)
+	m.links = fitLinks(seen, len(axes))
+	m.doubt = 2 * max(0, 1-float64(len(rows))/(windowSize/2))
+	return m
+}
+
+// A sighting is an event as a model sees it.
+type sighting struct {
+	address
+	spots   [maxAxes]spot
+	present axisSet // the values that the model can place
+	rest    float64 // the sum of the numbers that are on no axis
+	// prose is the longest string that has a space in it.
+	prose struct{ name, text string }
+}
+
+func (m *model) see(s *sighting, e event.Event) {
+	for i := range s.address {
+		s.address[i] = missing
+	}
+	for f := range e.All() {
+		v := f.Value()
+		if i, ok := m.slots[f.Name]; ok {
+			s.address[i] = code(v)
+		} else {
+			s.rest += v.Float()
+		}
+		if text := v.Text(); len(text) > len(s.prose.text) && strings.Contains(text, " ") {
+			s.prose.name, s.prose.text = f.Name, text
+		}
+	}
+	m.locate(s)
+}
+
+// locate fills in the rest of a sighting from its address.
+func (m *model) locate(s *sighting) {
+	s.present = 0
+	for i := range m.axes {
+		if s.spots[i] = m.axes[i].find(s.address[i]); s.spots[i].bin != noBin {
+			s.present |= 1 << i
+		} else {
+			// Nobody is known to listen there, so a new name is no new address.
+			s.address[i] = missing
+		}
+	}
+}

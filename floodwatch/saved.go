@@ -1,0 +1,120 @@
+package floodwatch
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+)
+
+const (
+	savedVersion = 1
+	// maxSaved is the most bytes that a saved type takes.
+	maxSaved = 180 << 10
+	// saveEvery is how often a full window is worth saving again.
+	saveEvery = 5 * time.Minute
+)
+
+// saved holds the events that a model was fitted to, and not the model, so that a
+// later version can fit its own.
+type saved struct {
+	Version int        `json:"version"`
+	Rows    []savedRow `json:"rows"`
+}
+
+type savedRow struct {
+	Teacher uint64      `json:"teacher,string"`
+	Event   event.Event `json:"event"`
+}
+
+// Unsaved yields, for [Detector.Load], what has been learned of each type since it was
+// last yielded: at most 180 KiB, which holds the attributes of recent events. Unless
+// final is set, it leaves out what is not yet worth a write.
+func (d *Detector) Unsaved(now time.Time, final bool) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for name, w := range d.windows.all() {
+			if rows := w.takeUnsaved(now, final); rows != nil && !yield(name, pack(rows)) {
+				return
+			}
+		}
+	}
+}
+
+func (w *window) takeUnsaved(now time.Time, final bool) []row {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.unsaved || !final && (w.model.Load() == nil || now.Sub(w.saved) < saveEvery) {
+		return nil
+	}
+	w.trim()
+	if w.unsaved = false; w.full.Load() {
+		w.saved = now
+	}
+	return append([]row{}, w.rows...)
+}
+
+// pack leaves out the oldest rows if it must.
+func pack(rows []row) []byte {
+	s := saved{Version: savedVersion}
+	for _, r := range rows {
+		s.Rows = append(s.Rows, savedRow{r.teacher, r.event})
+	}
+	for {
+		var packed bytes.Buffer
+		zip := gzip.NewWriter(&packed)
+		_ = json.MarshalWrite(zip, s) // events are valid JSON, and a buffer takes it all
+		_ = zip.Close()
+		if packed.Len() <= maxSaved {
+			return packed.Bytes()
+		}
+		s.Rows = s.Rows[len(s.Rows)/4:]
+	}
+}
+
+// Types returns the types that the detector has room for and has seen, in order.
+func (d *Detector) Types() []string {
+	var names []string
+	for name := range d.windows.all() {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Load puts back what [Detector.Unsaved] yielded, and fits the type's model.
+func (d *Detector) Load(now time.Time, eventType string, data []byte) error {
+	var s saved
+	zip, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		// JSON may spell a byte with six.
+		err = json.UnmarshalRead(io.LimitReader(zip, maxRows*8*maxRowSize), &s)
+	}
+	if err != nil {
+		return fmt.Errorf("the saved model is damaged: %w", err)
+	}
+	if s.Version != savedVersion {
+		return fmt.Errorf("the saved model has format %d, and this version of weir reads format %d; use a newer one", s.Version, savedVersion)
+	}
+	w := d.windows.use(now, eventType, eventType, func() *window { return new(window) })
+	if w == nil {
+		return errors.New("there is no room for another type's model")
+	}
+	w.mu.Lock()
+	w.rows = nil
+	for _, r := range s.Rows {
+		w.rows = append(w.rows, row{r.Teacher, r.Event})
+	}
+	w.changed(len(w.rows))
+	w.unsaved = false
+	w.mu.Unlock()
+	w.learn()
+	return nil
+}

@@ -1,0 +1,142 @@
+package floodwatch
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+const (
+	// A publisher's events are all scored up to this rate and burst.
+	scoredRate  = 200
+	scoredBurst = 1024
+	// Beyond that, runs of them are, with gaps of a random length between.
+	runLength      = 5
+	minGap, maxGap = 32, 192
+
+	// youth is how many events of a publisher count in its pools.
+	youth = 64
+	// guiltLimit is the evidence that convicts a member of a pool in which a sweep is
+	// under way: two telling events. Honest ones earn up to goodwill.
+	guiltLimit = 4.5
+	goodwill   = 6
+	// doubtful is the evidence above which an event does not clear a publisher that has a verdict.
+	doubtful = -1
+)
+
+// A tally is the evidence against one publisher or one pool, under one model.
+type tally struct {
+	mu    sync.Mutex
+	trail trail
+	score score
+}
+
+// A step is what one event did to a tally.
+type step struct {
+	move
+	found [signs]evidence
+	sign  sign    // nearest to its limit, of those that rose
+	level float64 // how near; 1 is at it
+}
+
+func (t *tally) add(m *model, s *sighting, trust float64) (st step) {
+	st.move = t.trail.extend(m, s)
+	st.found = m.weigh(s, &st.move)
+	st.sign, st.level = t.score.add(&st.found, trust)
+	return st
+}
+
+// odd reports whether the event, by itself, looks like part of a sweep.
+func (st *step) odd() bool {
+	return max(st.found[frozen].least(), st.found[scattered].least(), st.found[unlinked].least()) > 1.5
+}
+
+// A track is all that is known of one publisher under one model. The tally's lock guards it.
+type track struct {
+	tally
+	sampler
+	echo      echo
+	scored    int     // up to youth
+	guilt     float64 // its own part in what its pools have seen
+	charged   sign    // in its last verdict
+	convicted bool    // it has had one
+	serving   bool    // that verdict is in force
+	holding   bool    // its latest event was held back
+}
+
+// trust doubles the evidence that it takes to convict a publisher with a clean past. It
+// has had many more chances to look odd by accident.
+func (k *track) trust() float64 { return max(0, float64(k.scored-youth/3)) / (youth - youth/3) }
+
+// A sampler chooses which events to score, so that nobody can tell which.
+type sampler struct {
+	chance    rand.PCG
+	allowance float64
+	refilled  time.Time
+	run, gap  int // events left in each
+}
+
+func (s *sampler) refill(now time.Time) {
+	if now.After(s.refilled) {
+		s.allowance, s.refilled = min(scoredBurst, s.allowance+now.Sub(s.refilled).Seconds()*scoredRate), now
+	}
+}
+
+// next returns how many of the coming n events to pass over, and whether the one after
+// them is within the allowance.
+func (s *sampler) next(n int) (skip int, allowed bool) {
+	if s.allowance >= 1 {
+		s.allowance--
+		return 0, true
+	}
+	if s.run == 0 {
+		s.run, s.gap = runLength, minGap+int(s.chance.Uint64()%(maxGap-minGap))
+	}
+	skip = min(s.gap, n)
+	if s.gap -= skip; skip < n {
+		s.run--
+	}
+	return skip, false
+}
+
+// goOn starts a run at once.
+func (s *sampler) goOn() { s.run, s.gap = runLength, 0 }
+
+// share adds an event to a young publisher's pools. It returns the pool, if any, whose
+// sweep the publisher has now done enough of, and how that sweep shows.
+func (k *track) share(m *model, s *sighting, own *step, pools []*pool) (guilty *pool, how sign, part float64) {
+	part = -goodwill
+	for _, p := range pools {
+		p.mu.Lock()
+		st := p.add(m, s, 0)
+		sign, underWay := p.score.underWay()
+		p.mu.Unlock()
+		here := k.partIn(&st, own)
+		if part = max(part, here); underWay && here > doubtful && guilty == nil {
+			guilty, how = p, sign
+		}
+	}
+	if k.guilt = max(-goodwill, min(k.guilt+part, 2*guiltLimit)); k.guilt < guiltLimit {
+		return nil, how, part
+	}
+	return guilty, how, part
+}
+
+// partIn is a member's evidence, from an event's steps in a pool and on its own trail.
+func (k *track) partIn(pooled, own *step) float64 {
+	body, spread := pooled.found[frozen].least(), pooled.found[scattered].others
+	switch {
+	case k.convicted: // only a plainly honest event clears it
+		return max(body, spread+0.95)
+	case own.known:
+		return doubtful
+	default: // a member that keeps to its own corner has no part, however odd the corner
+		return max(body, min(spread, own.found[scattered].own+2.5))
+	}
+}
+
+// A pool is the evidence against the young publishers of one group, as if they were one.
+type pool struct {
+	tally
+	group string
+}

@@ -1,0 +1,178 @@
+package floodwatch
+
+import (
+	"math"
+	"math/bits"
+)
+
+const (
+	trailLength = 16
+	// closeBy is the part of a range within which values are close.
+	closeBy = 1.0 / 16
+	// rangeChance is the crowd that an even sweep finds on a range, for each unit of a
+	// trail's weight. A near mark is three times as likely as a close one, and counts a quarter.
+	rangeChance = 3 * closeBy
+	// minStride keeps a counter in a wide range from being taken for a walk through it.
+	minStride = 1.0 / 5000
+)
+
+// recency is the weight of a mark by its age, since sensors drift.
+var recency = [...]int{5, 3, 2, 1}
+
+// A trail is a publisher's latest addresses, oldest first from next.
+type trail struct {
+	marks  []mark
+	next   int
+	layout uint64  // of the model that the addresses are from
+	rest   float64 // of the latest sighting
+}
+
+type mark struct {
+	address
+	// held are the values that it shares with the mark most like it, and of those the
+	// ones that go back one mark further.
+	held [2]axisSet
+	walk
+}
+
+// A walk is a run of even steps along one axis, while all else stands still.
+type walk struct {
+	axis   uint8
+	steps  uint8
+	stride float32
+}
+
+// A move is how an event stands to the trail before it.
+type move struct {
+	again    bool         // it is the latest one again, and the rest is unset
+	known    bool         // the trail has been at this address, or as good as
+	lately   bool         // and that within its last few marks
+	restFell bool         // some number on no axis went down, and so is no clock
+	weight   int          // of the whole trail
+	crowd    [maxAxes]int // the weight of the marks that are close on each axis
+	body     axisSet      // values that have stood still for four events
+	movers   axisSet      // those that have not
+	revisit  axisSet      // values that are somewhere on the trail
+	walk
+}
+
+// walking is false for a round of a few values, which reaches few subscribers.
+func (mv *move) walking() bool {
+	stride := math.Abs(float64(mv.stride))
+	return mv.steps > 1 && (stride < 1.0/6 || stride < 0.3 && !mv.known)
+}
+
+// extend adds an event to the trail, unless it is the latest one again.
+func (t *trail) extend(m *model, s *sighting) (mv move) {
+	if t.layout != m.layout {
+		*t = trail{layout: m.layout}
+	}
+	if len(t.marks) > 0 && t.back(0).address == s.address {
+		if m.declared {
+			t.back(0).steps = 0 // a gauge rests on its way; an enumeration does not
+		}
+		return move{again: true}
+	}
+	mv.restFell, t.rest = s.rest < t.rest, s.rest
+	added := mark{address: s.address, held: [2]axisSet{allAxes, allAxes}}
+	if nearest, shared := t.measure(m, s, &mv); nearest != nil {
+		added.held = [2]axisSet{shared, shared & nearest.held[0]}
+		mv.body, mv.movers = shared&nearest.held[1]&s.present, ^(shared & nearest.held[1])
+		if moved := ^shared; moved.size() == 1 {
+			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(moved)), &s.address)
+		}
+		if mv.walk = added.walk; mv.steps > 1 && t.wavers(mv.walk) {
+			mv.steps = 1
+		}
+	}
+	if len(t.marks) < trailLength {
+		t.marks = append(t.marks, added)
+	} else {
+		t.marks[t.next] = added
+	}
+	t.next = (t.next + 1) % trailLength
+	return mv
+}
+
+// measure compares a sighting with every mark. It returns the latest of those that share
+// the most values with it, short of all.
+func (t *trail) measure(m *model, s *sighting, mv *move) (nearest *mark, most axisSet) {
+	r := m.ruler(s)
+	for age := range t.marks {
+		k, weight := t.back(age), recency[min(age, len(recency)-1)]
+		shared, same := r.compare(&k.address, weight, &mv.crowd)
+		mv.weight, mv.revisit, mv.known = mv.weight+4*weight, mv.revisit|shared, mv.known || same
+		mv.lately = mv.lately || same && age < 6
+		if shared != allAxes && shared.size() > most.size() {
+			nearest, most = k, shared
+		}
+	}
+	return nearest, most
+}
+
+// back returns the mark that has age others after it.
+func (t *trail) back(age int) *mark { return &t.marks[(t.next+trailLength-1-age)%trailLength] }
+
+// wavers reports whether the trail has a step like w's but the other way, as a gauge's has.
+func (t *trail) wavers(w walk) bool {
+	for i := range t.marks {
+		if k := &t.marks[i]; k.axis == w.axis && k.stride/w.stride < -0.3 && k.stride/w.stride > -3 {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *mark) stepTo(m *model, i int, to *address) walk {
+	a := &m.axes[i]
+	stride := a.place(to[i]) - a.place(k.address[i])
+	if size := math.Abs(stride); !(size >= minStride && size <= 1) {
+		return walk{}
+	}
+	w := walk{axis: uint8(i), steps: 1, stride: float32(stride)}
+	// Rounding to whole numbers can make one stride twice another.
+	if ratio := w.stride / k.stride; k.axis != w.axis || !(ratio > 0.49 && ratio < 2.01) {
+		return w
+	}
+	// With no habits to say how long honest walks get, a stride must match the first closely.
+	if first := float64(k.stride); m.declared {
+		if math.Abs(stride-first) > max(math.Abs(first)/4, 1.01*a.unit) {
+			return w
+		}
+		w.stride = k.stride
+	}
+	w.steps = min(k.steps, math.MaxUint8-1) + 1
+	return w
+}
+
+// A ruler measures how near other addresses are to one.
+type ruler struct {
+	axes int
+	on   [maxAxes]struct{ at, same, close, near float64 }
+}
+
+func (m *model) ruler(s *sighting) (r ruler) {
+	r.axes = len(m.axes)
+	for i := range m.axes {
+		on, reach := &r.on[i], m.axes[i].reach(s.address[i])
+		on.at, on.same, on.close, on.near = s.address[i], reach/4, reach, 3*reach
+		if !s.present.has(i) {
+			on.same = math.Inf(1) // leaving a value out reaches nobody new
+		}
+	}
+	return r
+}
+
+// compare adds weight to the crowd on each axis: four times if other is close, and once if
+// it is only near. It returns the equal values, and whether the address is as good as the same.
+func (r *ruler) compare(other *address, weight int, crowd *[maxAxes]int) (shared axisSet, same bool) {
+	var moved, elsewhere int
+	for i := range r.on[:r.axes] {
+		on := &r.on[i]
+		apart := math.Abs(other[i] - on.at)
+		crowd[i] += weight * (3*bit(apart < on.close) + bit(apart < on.near))
+		moved |= bit(apart > 0) << (i & 31)
+		elsewhere |= bit(apart > on.same)
+	}
+	return ^axisSet(moved), elsewhere == 0
+}

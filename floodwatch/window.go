@@ -1,0 +1,144 @@
+package floodwatch
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+)
+
+const (
+	windowSize = 2048
+	// A model is first fitted to firstFit events, then each time they double, and at
+	// last after every half a window.
+	firstFit = 256
+	maxRows  = windowSize * 3 / 2
+	// maxRowSize is the most bytes of an event's attributes that a window keeps.
+	maxRowSize = 1024
+	// oddEvery is how many rows it takes to earn room for one that looks like abuse. So
+	// a model can follow a change, but cannot be taught to expect sweeps.
+	oddEvery = 32
+)
+
+// A row is an event that a window keeps, and a hash of who sent it.
+type row struct {
+	teacher uint64
+	event   event.Event
+}
+
+// A window holds a type's latest honest events, and the model that was fitted to them.
+type window struct {
+	model atomic.Pointer[model]
+	full  atomic.Bool
+
+	mu      sync.Mutex
+	rows    []row // oldest first
+	fresh   int   // how many were added or removed since the last fit
+	oddRoom int
+	unsaved bool
+	saved   time.Time // zero until a full window has been
+}
+
+// add reports whether the window is now due for a fit.
+func (w *window) add(r row, odd bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case len(w.rows) >= maxRows || odd && w.oddRoom < oddEvery:
+		return false
+	case odd:
+		w.oddRoom -= oddEvery
+	default:
+		w.oddRoom = min(w.oddRoom+1, 8*oddEvery)
+	}
+	w.rows = append(w.rows, r)
+	return w.changed(1)
+}
+
+// forget drops a teacher's rows, and reports whether the window is now due for a fit.
+func (w *window) forget(teacher uint64) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before := len(w.rows)
+	w.rows = slices.DeleteFunc(w.rows, func(r row) bool { return r.teacher == teacher })
+	// What a sweeper has taught must not wait for the usual turn.
+	return w.changed((before - len(w.rows)) * oddEvery)
+}
+
+func (w *window) changed(rows int) bool {
+	w.fresh, w.unsaved = w.fresh+rows, w.unsaved || rows > 0
+	w.full.Store(len(w.rows) >= windowSize)
+	return w.due()
+}
+
+func (w *window) due() bool {
+	return w.fresh >= max(firstFit, min(len(w.rows), windowSize)/2)
+}
+
+// learn fits the model, if that is due.
+func (w *window) learn() {
+	w.mu.Lock()
+	if !w.due() {
+		w.mu.Unlock()
+		return
+	}
+	w.trim()
+	rows := slices.Clone(w.rows)
+	w.fresh = 0
+	w.mu.Unlock()
+
+	if len(rows) < firstFit {
+		w.model.Store(nil)
+	} else {
+		w.model.Store(fit(rows))
+	}
+}
+
+// trim drops the oldest rows, first of any teacher that has more than its share.
+func (w *window) trim() {
+	counts := map[uint64]int{}
+	for _, r := range w.rows {
+		counts[r.teacher]++
+	}
+	excess, share := len(w.rows)-windowSize, fairShare(counts, len(w.rows))
+	w.rows = slices.DeleteFunc(w.rows, func(r row) bool {
+		if excess <= 0 || counts[r.teacher] <= share {
+			return false
+		}
+		excess--
+		counts[r.teacher]--
+		return true
+	})
+	w.rows = slices.Delete(w.rows, 0, max(0, excess))
+}
+
+// fairShare is four times what the teacher of the median row has, up to a third of the
+// window. Neither a few loud teachers nor a crowd of quiet ones can move that far.
+func fairShare(counts map[uint64]int, rows int) int {
+	before := 0
+	for _, n := range slices.Sorted(maps.Values(counts)) {
+		if before += n; 2*before >= rows {
+			return min(4*n, windowSize/3)
+		}
+	}
+	return 0
+}
+
+// slim copies as much of an event as a row may hold.
+func slim(e event.Event) event.Event {
+	if len(e.Bytes())-len(e.Payload()) <= maxRowSize {
+		return detach(e)
+	}
+	attrs, room := map[string]event.Value{}, maxRowSize
+	for f := range e.All() {
+		v := f.Value()
+		if size := len(f.Name) + max(len(v.Text()), 24) + 4; code(v) != missing && size <= room {
+			attrs[f.Name], room = v, room-size
+		}
+	}
+	slimmed, _ := event.New(attrs) // a part of a valid event
+	return slimmed
+}
