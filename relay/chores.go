@@ -18,8 +18,8 @@ const (
 func (r *Relay) recheckListings(ctx context.Context) {
 	for {
 		var due <-chan time.Time
+		r.server.Recheck(ctx)
 		if rules := &r.server.Gate.Policy().Blacklist; len(rules.Zones)+len(rules.Deny)+r.desk.Listings() > 0 {
-			r.server.Recheck(ctx)
 			due = time.After(time.Duration(rules.Recheck))
 		}
 		select {

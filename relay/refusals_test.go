@@ -251,7 +251,9 @@ func TestEventsOutsideGrantOrSchema(t *testing.T) {
 
 func TestASenderThatIgnoresCredit(t *testing.T) {
 	b := tb.Start(t, tb.Loopback(), "")
-	r := b.Raw(b.Issue("flooder", tb.Publish("quake"), tb.Rate(0.001, 10)), "quake")
+	// The limit is the relay's. To exceed a credential's is a flood, which has its own test.
+	b.Reload("[ratelimit.identity]\nevents = 0.001\nburst = 10")
+	r := b.Raw(b.Issue("flooder", tb.Publish("quake")), "quake")
 	if r.Credit.Events != 10 {
 		t.Fatalf("the first credit is %+v, want the burst of 10", r.Credit)
 	}

@@ -68,7 +68,7 @@ type Relay struct {
 	lists   *blacklist.Checker
 	desk    *desk.Desk
 	zones   *zone.Server
-	store   authority.Store
+	models  models
 	began   time.Time
 	reload  sync.Mutex // also guards dns
 	dns     *dnsSockets
@@ -92,7 +92,7 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	}
 	r := &Relay{began: time.Now(), recheck: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
-	parts.Gate = admission.NewGate(admission.Setup{Policy: cfg.Policy, Report: r.report, Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) }})
+	parts.Gate = admission.NewGate(admission.Setup{Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) }})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
 	if parts.Recorder, err = trace.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
 		return nil, err
@@ -130,16 +130,21 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 // load makes the parts that keep something in the store.
 func (r *Relay) load(setup authority.Setup) (err error) {
 	v := r.server
-	r.store = setup.Store
 	if v.Authority, err = authority.New(time.Now(), setup); err != nil {
 		return err
 	}
 	r.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: v.Authority, Store: r.store, Gate: v.Gate, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
+		Authority: v.Authority, Store: setup.Store, Gate: v.Gate, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
 	})
 	if err != nil {
 		return err
 	}
+	records, err := setup.Store.All()
+	if err != nil {
+		return err
+	}
+	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
+	r.models.load(time.Now(), records)
 	v.CheckLists = r.desk.Check
 	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: v.Gate.Policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
 	return nil
@@ -229,6 +234,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	}
 	defer func() { err = errors.Join(err, r.server.Authority.Close()) }()
 	defer r.desk.Flush()
+	defer r.models.save(true)
 	ctx, cancel := context.WithCancel(ctx)
 	var (
 		chores sync.WaitGroup
@@ -245,6 +251,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 		}
 	})
 	chores.Go(func() { r.desk.Run(ctx) })
+	chores.Go(func() { r.models.run(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })

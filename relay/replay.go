@@ -34,6 +34,8 @@ type Outcome struct {
 	// Verdict explains its first step on the ladder, and Step is its last.
 	Verdict string `json:"verdict,omitempty"`
 	Step    string `json:"step,omitempty"`
+	// Advice is the first thing that floodwatch found suspicious but did not act on.
+	Advice string `json:"advice,omitempty"`
 	// Slowed counts the events that had to wait for credit.
 	Slowed int `json:"slowed,omitzero"`
 	// Observed counts the events that a gate in observe mode would have refused.

@@ -98,10 +98,13 @@ func findings(o relay.Outcome) string {
 	if o.Slowed > 0 {
 		parts = append(parts, fmt.Sprintf("slowed %d", o.Slowed))
 	}
+	if o.Advice != "" {
+		parts = append(parts, "advice")
+	}
 	return strings.Join(parts, ", ")
 }
 
-// explanation is the verdict, or else the sentence of the commonest reason.
+// explanation is the verdict, or else the sentence of the commonest reason, or else advice.
 func explanation(o relay.Outcome) string {
 	var why string
 	var most int
@@ -110,7 +113,7 @@ func explanation(o relay.Outcome) string {
 			why, most = o.Why[reason], n
 		}
 	}
-	return cmp.Or(o.Verdict, why)
+	return cmp.Or(o.Verdict, why, o.Advice)
 }
 
 func summary(all []relay.Outcome) string {

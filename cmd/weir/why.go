@@ -60,6 +60,7 @@ func dossierRows(d admin.Dossier) [][]string {
 		}
 		add("  to undo", "run `weir unban "+d.Target+"`")
 	}
+	add("advice", d.Advice)
 	for _, f := range d.Findings {
 		add("listing", describeFinding(f))
 		add("  to undo", remedy(f))

@@ -55,11 +55,13 @@ type Dossier struct {
 	// Mode is the policy's blacklist.mode. Listings refuse only under "enforce".
 	Mode string `json:"mode"`
 	// Credential is a known identity's state, as in [Holder].
-	Credential string    `json:"credential,omitempty"`
-	Verdict    *Verdict  `json:"verdict,omitzero"`
-	Findings   []Finding `json:"findings"`
-	Refusals   []Refused `json:"refusals"`
-	Changes    []Entry   `json:"changes,omitempty"` // from the audit log
+	Credential string   `json:"credential,omitempty"`
+	Verdict    *Verdict `json:"verdict,omitzero"`
+	// Advice is the last thing that floodwatch found suspicious but did not act on.
+	Advice   string    `json:"advice,omitempty"`
+	Findings []Finding `json:"findings"`
+	Refusals []Refused `json:"refusals"`
+	Changes  []Entry   `json:"changes,omitempty"` // from the audit log
 }
 
 // The sources of findings.

@@ -62,7 +62,7 @@ func (p *Peer) Identify(now time.Time, cred *identity.Credential, ingress identi
 // for concurrent use, and is repeated while the connection is live.
 func (p *Peer) CheckListing(now time.Time, v blacklist.Verdict, live bool) *wire.Refusal {
 	rules := &p.gate.Policy().Blacklist
-	switch {
+	switch p.allowed.Store(v.Allowed); {
 	case p.Credential() != nil && p.Credential().Has(identity.RoleAdmin): // somebody must be able to undo a listing
 		return nil
 	case v.Status == blacklist.Listed:
@@ -94,7 +94,8 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 		t.ignore(noGrant("publish", b.Type))
 		return false, nil
 	}
-	if !t.checkOrder() || !t.checkBudget() {
+	t.checkFlood()
+	if !t.checkOrder() || !t.checkLadder() || !t.checkBudget() {
 		return false, nil
 	}
 	if r := p.verify(now, &b.Packet); r != nil {
@@ -107,7 +108,9 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	if !t.openStream() {
 		return true, nil
 	}
-	t.decide(p.eventChecks(&t))
+	t.checkEvents(p.eventChecks(&t))
+	t.checkSweep()
+	t.decide()
 	// The ack leaves first, so that its timing says nothing about subscribers.
 	t.acknowledge()
 	if len(b.Admitted) > 0 {

@@ -34,6 +34,8 @@ type Setup struct {
 	// Climbed is told of each step up the ladder. For a sweep, seq is the number in
 	// its stream of the event that brought the verdict.
 	Climbed func(v admin.Verdict, seq uint64)
+	// Advise is told of what is suspicious but proves nothing.
+	Advise func(cred *identity.Credential, eventType, advice string)
 	// Recorded says that packets come from a trace, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool
@@ -45,6 +47,7 @@ type Gate struct {
 	ladder     ladder
 	ruling     atomic.Pointer[ruling]
 	traffic    floodwatch.Traffic
+	detector   *floodwatch.Detector
 	roster     *roster
 	signatures signatures
 	reviewDue  chan struct{}
@@ -58,10 +61,11 @@ type ruling struct {
 
 // NewGate returns a Gate that knows nobody.
 func NewGate(setup Setup) *Gate {
-	g := &Gate{setup: setup, roster: newRoster(), reviewDue: make(chan struct{}, 1)}
+	g := &Gate{setup: setup, detector: floodwatch.NewDetector(), roster: newRoster(), reviewDue: make(chan struct{}, 1)}
 	g.ruling.Store(&ruling{Policy: setup.Policy})
 	if setup.Recorded {
 		g.traffic.Seed(1)
+		g.detector.Seed(1)
 	}
 	return g
 }
@@ -79,14 +83,16 @@ func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 }
 
 // Sweep forgets clients that have left and owe nothing. Call it every few seconds.
-func (g *Gate) Sweep(now time.Time) { g.roster.sweep(now) }
+func (g *Gate) Sweep(now time.Time) {
+	g.roster.sweep(now)
+	g.ladder.sweep(now)
+}
 
 // ReviewDue gets a value when a [Gate.Review] could come to a new result.
 func (g *Gate) ReviewDue() <-chan struct{} { return g.reviewDue }
 
-// Learn fits the models of the types that have had enough new traffic. It is quick if
-// there are none.
-func (g *Gate) Learn() {}
+// Detector returns the gate's detector of sweeps, whose models the caller has to fit.
+func (g *Gate) Detector() *floodwatch.Detector { return g.detector }
 
 func (g *Gate) askForReview() {
 	select {

@@ -38,16 +38,30 @@ type rung struct {
 
 func (r *rung) holds(now time.Time) bool { return r != nil && now.Before(r.Until) }
 
-func (r *rung) refusal(now time.Time) *wire.Refusal {
-	text := fmt.Sprintf("%s until %s, since %s; stop that, or ask the operator to run `weir unban`", r.Step, r.Until.UTC().Format(time.RFC3339), r.Why)
-	switch wait := min(sweepRetry, r.Until.Sub(now)); {
+// refusal tells a publisher to come back after wait, if that is soon.
+func (r *rung) refusal(wait time.Duration) *wire.Refusal {
+	text := fmt.Sprintf("this identity is %s until %s, since %s; stop that, or ask the operator to run `weir unban`", r.Step, r.Until.UTC().Format(time.RFC3339), r.Why)
+	switch wait = min(wait, sweepRetry); {
 	case r.Step == admin.Listed:
-		return wire.Refuse(wire.Listed, "this identity is %s", text)
+		return wire.Refuse(wire.Listed, "%s", text)
 	case r.Rule == admin.RuleFlood:
-		return wire.Defer(wire.Rate, wait, "this identity is %s", text)
+		return wire.Defer(wire.Rate, wait, "%s", text)
 	default:
-		return wire.Defer(wire.Sweep, wait, "this identity is %s", text)
+		return wire.Defer(wire.Sweep, wait, "%s", text)
 	}
+}
+
+// mode is how the verdict acts under a policy, which may be newer than the verdict.
+func (r *rung) mode(policy *policies.Policy) policies.Mode {
+	rules := policy.For(r.Type)
+	mode := rules.Floodwatch
+	if r.Rule == admin.RuleFlood {
+		mode = rules.RateMode
+	}
+	if r.Observed && mode == policies.Enforce {
+		return policies.Off // the identity starts afresh
+	}
+	return mode
 }
 
 func (l *ladder) find(id identity.ID) *rung {
@@ -63,6 +77,8 @@ func (l *ladder) climb(v admin.Verdict, rules *policies.Ladder) *rung {
 	var lasts policies.Duration
 	// What was only observed is not held against an identity once the gate enforces.
 	switch last := l.rungs[v.ID]; {
+	case v.Observed && last.holds(v.Time) && !last.Observed:
+		return last
 	case last == nil || !v.Time.Before(last.Forget) || last.Observed && !v.Observed:
 		v.Step, lasts = admin.Throttled, rules.Throttle
 	case last.Step == admin.Throttled:
@@ -112,6 +128,7 @@ func (g *Gate) Recall(v admin.Verdict) {
 
 // Pardon takes an identity off the ladder, and forgets the evidence against it.
 func (g *Gate) Pardon(id identity.ID) {
+	g.detector.Forgive(id.String())
 	g.ladder.mu.Lock()
 	defer g.ladder.mu.Unlock()
 	delete(g.ladder.rungs, id)

@@ -67,7 +67,9 @@ type Peer struct {
 	purse     purse
 	grant     typeGrant
 	claims    peerClaims
+	standing  standing
 	wasListed atomic.Bool
+	allowed   atomic.Bool // by an entry that exempts it from listings and the ladder
 }
 
 // A typeGrant remembers the grant for the type last published.

@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/evidence"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -86,7 +87,8 @@ type party struct {
 	// order when it comes over an old connection and a new one at once.
 	mu         sync.Mutex
 	streams    *pla.Window[history]
-	refusals   int // ranges in the streams' histories
+	witness    *evidence.Witness // once it has published
+	refusals   int               // ranges in the streams' histories
 	typeBudget map[string]*ratelimit.Bucket
 	claims     [2]claimSet // subscriptions, advertisements
 }

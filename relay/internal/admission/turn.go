@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
@@ -22,6 +23,11 @@ type turn struct {
 	start, end int  // the leaves that are new and may be decided now
 	stream     *pla.Stream[history]
 	ack        wire.Ack
+	answered   int // the exceptions in ack that are about events sent before
+
+	restrained bool          // the publisher is on the ladder
+	watched    int           // the end of the leaves that floodwatch is to see
+	cut        *wire.Refusal // why end was brought forward, if not for the budget
 }
 
 var (
@@ -37,7 +43,7 @@ func (p *Peer) begin(now time.Time, b *Burst) turn {
 		p.party.publishers.Add(1)
 	}
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
-	t := turn{peer: p, burst: b, now: now, end: b.Count, rules: p.gate.Policy().For(b.Type)}
+	t := turn{peer: p, burst: b, now: now, end: b.Count, watched: b.Count, rules: p.gate.Policy().For(b.Type)}
 	t.typeBudget = p.typeBudget(now, &t.rules)
 	t.inCredit = p.purse.meter.Spend(now, b.Count, b.bytes(0, b.Count), b.bytes(b.Count-1, b.Count))
 	t.ack = wire.Ack{Stream: b.Stream, Next: b.First}
@@ -105,10 +111,10 @@ func (t *turn) openStream() bool {
 	return true
 }
 
-// decide runs the event checks on the new leaves, and uses up their numbers.
-func (t *turn) decide(checks eventChecks) {
+// checkEvents sorts the new leaves into admitted and refused.
+func (t *turn) checkEvents(checks eventChecks) {
 	b := t.burst
-	before := len(t.ack.Refused)
+	t.answered = len(t.ack.Refused)
 	for i := t.start; i < t.end; i++ {
 		e, r := checks.check(b.Leaves[i].Data)
 		if r == nil {
@@ -116,13 +122,29 @@ func (t *turn) decide(checks eventChecks) {
 			continue
 		}
 		seq, last := b.First+uint64(i), len(t.ack.Refused)-1
-		if x := t.ack.Refused; last >= before && x[last].Seq+x[last].Count == seq && *x[last].Refusal == *r {
+		if x := t.ack.Refused; last >= t.answered && x[last].Seq+x[last].Count == seq && *x[last].Refusal == *r {
 			x[last].Count++
 		} else {
 			t.ack.Refused = append(t.ack.Refused, wire.Exception{Seq: seq, Count: 1, Refusal: r})
 		}
 	}
-	for _, x := range t.ack.Refused[before:] {
+}
+
+// stopAt leaves the admitted event n, and all after it, undecided.
+func (t *turn) stopAt(n int, why *wire.Refusal) {
+	b := t.burst
+	t.end, t.cut = b.Positions[n], why
+	b.Admitted, b.Positions = b.Admitted[:n], b.Positions[:n]
+	t.ack.Refused = slices.DeleteFunc(t.ack.Refused, func(x wire.Exception) bool { return x.Seq > b.First+uint64(t.end) })
+}
+
+// decide uses up the numbers of the leaves that have been sorted.
+func (t *turn) decide() {
+	b := t.burst
+	if t.end == t.start {
+		return
+	}
+	for _, x := range t.ack.Refused[t.answered:] {
 		t.peer.note(policies.Enforce, x.Refusal, b.Type, int(x.Count))
 		t.stream.State.record(x, &t.peer.party.refusals)
 	}
@@ -138,7 +160,10 @@ func (t *turn) ignore(r *wire.Refusal) {
 
 func (t *turn) acknowledge() {
 	if left := t.burst.First + uint64(t.burst.Count) - t.ack.Next; left > 0 && t.ack.Stop == nil {
-		t.ack.Stop = t.peer.judge(policies.Enforce, t.overBudget(0, 0), t.burst.Type, int(left))
+		if t.cut == nil {
+			t.cut = t.overBudget(0, 0)
+		}
+		t.ack.Stop = t.peer.judge(policies.Enforce, t.cut, t.burst.Type, int(left))
 	}
 	t.ack.Credit = t.peer.credit(t.now, t.rules.RateMode)
 	t.peer.out.Ack(t.ack)

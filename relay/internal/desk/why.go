@@ -1,6 +1,7 @@
 package desk
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -53,6 +54,7 @@ func (d *Desk) dossier(t target) admin.Dossier {
 		if v, ok := d.setup.Gate.Verdict(now, id); ok && (dossier.Verdict == nil || v.Until.After(dossier.Verdict.Until)) {
 			dossier.Verdict = &v
 		}
+		dossier.Advice = cmp.Or(d.setup.Monitor.Advice(id), dossier.Advice)
 	}
 
 	subject := blacklist.Subject{ID: t.key.ID, Domain: t.key.Domain}

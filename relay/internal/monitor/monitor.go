@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -27,6 +29,7 @@ type Monitor struct {
 	registry                *prometheus.Registry
 	refusals, refusedEvents *prometheus.CounterVec
 	verdicts                *prometheus.CounterVec
+	advice                  *lru.Cache[identity.ID, string]
 	recent                  recent
 }
 
@@ -35,7 +38,9 @@ func New(log *slog.Logger) *Monitor {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto, labels := promauto.With(registry), []string{"reason", "mode"}
+	advice, _ := lru.New[identity.ID, string](recentParties) // fails only on a size below 1
 	return &Monitor{
+		advice:        advice,
 		Log:           limitLog(log),
 		registry:      registry,
 		recent:        recent{kinds: map[refusalKind]*simplelru.LRU[refusedParty, *admin.Refused]{}},
@@ -61,11 +66,10 @@ func (m *Monitor) Handler() http.Handler {
 func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
 	events := map[admin.Count]int64{}
 	families, _ := m.registry.Gather() // what could be gathered is still returned
-	// Families and labels come in the order of their names.
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
 			n, labels := int64(metric.GetCounter().GetValue()), metric.GetLabel()
-			kind := func() admin.Count {
+			kind := func() admin.Count { // labels come in the order of their names
 				return admin.Count{Observed: labels[0].GetValue() == "observe", Reason: labels[1].GetValue()}
 			}
 			switch family.GetName() {
@@ -75,10 +79,13 @@ func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
 				events[kind()] = n
 			case "weir_refusals_total":
 				count := kind()
-				count.Count, count.Events = n, events[count]
+				count.Count = n
 				refusals = append(refusals, count)
 			}
 		}
+	}
+	for i, r := range refusals {
+		refusals[i].Events = events[admin.Count{Observed: r.Observed, Reason: r.Reason}]
 	}
 	return admitted, refusals
 }
@@ -91,6 +98,18 @@ func (m *Monitor) CountVerdict(v admin.Verdict) {
 // LogVerdict logs one.
 func (m *Monitor) LogVerdict(v admin.Verdict) {
 	m.Log.Warn("verdict", "reason", v.Rule, "step", v.Step, "mode", modeOf(v.Observed), "name", v.Name, "id", v.ID, "type", v.Type, "until", v.Until, "why", v.Why)
+}
+
+// Advise logs and remembers what floodwatch finds suspicious but does not act on.
+func (m *Monitor) Advise(cred *identity.Credential, eventType, advice string) {
+	m.advice.Add(cred.ID(), "on the type "+eventType+", "+advice)
+	m.Log.Info("advice", "name", cred.Name(), "id", cred.Signer().ID, "type", eventType, "why", advice)
+}
+
+// Advice returns the latest on an identity, if it is still remembered.
+func (m *Monitor) Advice(id identity.ID) string {
+	advice, _ := m.advice.Peek(id)
+	return advice
 }
 
 func modeOf(observed bool) string {

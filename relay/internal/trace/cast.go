@@ -13,7 +13,7 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 )
 
-// A plain trace's times must lie between these, where credentials and packets can state them.
+// Credentials and packets can state the times between these.
 var (
 	firstTime = time.Unix(0, 0)
 	lastTime  = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)

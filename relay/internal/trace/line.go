@@ -48,9 +48,6 @@ func (l *plainLine) parse(text []byte) (err error) {
 	if l.at, err = time.Parse(time.RFC3339, l.Time); err != nil {
 		return fmt.Errorf("%.40q is not an RFC 3339 time; write it with a T and a zone, as in 2024-05-01T12:00:00Z", l.Time)
 	}
-	if l.at.Before(firstTime) || !l.at.Before(lastTime) {
-		return fmt.Errorf("the time %s is out of range; move the trace to the years 1970 to 2199", l.Time)
-	}
 	if l.Address != "" {
 		if l.addr, err = netip.ParseAddr(l.Address); err != nil {
 			return fmt.Errorf("%.60q is not an IP address; write one such as 192.0.2.7, with no port", l.Address)

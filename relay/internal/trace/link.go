@@ -80,7 +80,7 @@ func (l *link) publish(b *admission.Burst, nth int) (next uint64, stop *wire.Ref
 	pl.sender, pl.base = l.party, nth-int(b.First)
 	_, reject := l.peer.Publish(l.now(), b)
 	pl.sender = nil
-	pl.gate.Learn()
+	pl.gate.Detector().Learn()
 	if reject != nil {
 		l.close()
 		return b.First, reject

@@ -17,6 +17,7 @@ type Outcome struct {
 
 	ID               identity.ID
 	Verdict, Step    string
+	Advice           string
 	Slowed           int
 	Observed         map[string]int
 	RefusedRequests  map[string]int

@@ -33,6 +33,7 @@ type plainPlayer struct {
 	cast       cast
 	publishers map[string]*publisher
 	active     []*publisher // those that have flows
+	shift      int64        // in seconds, to bring the times to where packets can state them
 	streams    uint64       // made so far
 	burst      admission.Burst
 	leaf       [1]pla.Leaf
@@ -82,6 +83,13 @@ func playPlain(in *lines, policy *policies.Policy) (*player, error) {
 }
 
 func (pl *plainPlayer) play(line *plainLine) error {
+	if pl.now.IsZero() && (line.at.Before(firstTime) || line.at.After(time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC))) {
+		pl.shift = firstTime.Unix() - line.at.Unix()
+		pl.warnings = append(pl.warnings, fmt.Sprintf("the trace starts in %d, so its times were moved to start in 1970", line.at.Year()))
+	}
+	if line.at = time.Unix(line.at.Unix()+pl.shift, int64(line.at.Nanosecond())); !line.at.Before(lastTime) {
+		return fmt.Errorf("its time, %s, is too long after that of the first line; correct it, or split the trace", line.Time)
+	}
 	if back := pl.now.Sub(line.at); back > maxDisorder {
 		return fmt.Errorf("its time is %v before that of an earlier line; sort the trace by time", back.Round(time.Second))
 	}

@@ -67,7 +67,7 @@ func newPlayer(policy *policies.Policy) *player {
 	lists := policy.Blacklist.Config()
 	lists.Zones = nil
 	pl := &player{lists: blacklist.New(lists, nil), parties: map[identity.ID]*party{}}
-	pl.gate = admission.NewGate(admission.Setup{Policy: policy, Report: pl.report, Climbed: pl.climbed, Recorded: true})
+	pl.gate = admission.NewGate(admission.Setup{Policy: policy, Report: pl.report, Climbed: pl.climbed, Advise: pl.advise, Recorded: true})
 	return pl
 }
 
@@ -134,6 +134,12 @@ func (pl *player) climbed(v admin.Verdict, seq uint64) {
 	p.FlaggedAt = new(p.Events)
 	if p == pl.sender {
 		*p.FlaggedAt = pl.base + int(seq)
+	}
+}
+
+func (pl *player) advise(cred *identity.Credential, _, advice string) {
+	if p := pl.parties[cred.ID()]; p != nil {
+		p.Advice = cmp.Or(p.Advice, advice)
 	}
 }
 
