@@ -57,7 +57,7 @@ func TestASchemaCatchesPlainSweepsWithNoHistory(t *testing.T) {
 }
 
 func TestASchemaSparesHonestTrafficWithNoHistory(t *testing.T) {
-	r := rand.New(rand.NewPCG(1, 1))
+	var r *rand.Rand
 	for name, text := range map[string]func(i int) string{
 		"heartbeat":         func(i int) string { return fmt.Sprintf(`{"lat": 50, "lon": 8, "seq": %d}`, i) },
 		"declared counter":  func(i int) string { return fmt.Sprintf(`{"lat": 50, "lon": 8, "count": %d}`, i) },
@@ -73,6 +73,11 @@ func TestASchemaSparesHonestTrafficWithNoHistory(t *testing.T) {
 		"noisy ramp": func(i int) string { return fmt.Sprintf(`{"lat": %.2f}`, float64(i)/5+r.NormFloat64()/10) },
 		"parcels":    func(i int) string { return honest[i].Event.String() },
 	} {
-		t.Run(name, func(t *testing.T) { withSchema(t).hear(lines("honest", 250, text)).acquitted(t) })
+		t.Run(name, func(t *testing.T) {
+			for seed := range uint64(20) {
+				r = rand.New(rand.NewPCG(seed, 1))
+				withSchema(t).hear(lines("honest", 250, text)).acquitted(t)
+			}
+		})
 	}
 }

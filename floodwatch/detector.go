@@ -102,7 +102,7 @@ func (d *Detector) Judge(now time.Time, b *Batch) Finding {
 	h.track = obtain(d.tracks, h.key, func() *track { return &track{sampler: sampler{chance: *d.windows.chance(b.Publisher)}} })
 	h.track.mu.Lock()
 	defer h.track.mu.Unlock()
-	h.track.refill(now)
+	h.track.arrive(now, len(b.Events))
 	return d.hear(&h, windows)
 }
 

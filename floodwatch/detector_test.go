@@ -144,7 +144,7 @@ func TestHonestTrafficThatLooksOddIsNotFlagged(t *testing.T) {
 }
 
 func TestNewIDsAndABackfillOfTenThousandSensors(t *testing.T) {
-	r := rand.New(rand.NewPCG(1, 1))
+	var r *rand.Rand
 	for name, reading := range map[string]func(sensor int) string{
 		"named": func(n int) string {
 			return fmt.Sprintf(`{"sensor": "s-%05d", "temp": %.1f, "state": "ok"}`, n, 20+3*r.NormFloat64())
@@ -158,6 +158,7 @@ func TestNewIDsAndABackfillOfTenThousandSensors(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			r = rand.New(rand.NewPCG(1, 1))
 			c := newCourt()
 			for gateway := range 4 {
 				c.hear(lines(fmt.Sprint("gateway-", gateway), 600, func(int) string { return reading(r.IntN(10_000)) }))

@@ -55,15 +55,22 @@ func (m *model) weigh(s *sighting, mv *move) (found [signs]evidence) {
 // spread is the evidence that the values on some axes were drawn evenly.
 func (m *model) spread(s *sighting, mv *move, axes axisSet) evidence {
 	others, own := 1.0, 1.0
+	name, rest := 1.0, 1.3 // the greatest odds on a long list, and on any other axis
 	for i := range m.axes {
-		if spot := &s.spots[i]; (axes & s.present).has(i) {
-			odds := float64(spot.odds)
-			others *= odds
-			// One imagined mark, spread mostly evenly, stands in for the past of a newcomer.
-			own *= (float64(mv.weight)*m.axes[i].chance + 1) / (float64(mv.crowd[i]) + 0.8 + 0.2/odds)
+		if !(axes & s.present).has(i) {
+			continue
 		}
+		a, odds := &m.axes[i], float64(s.spots[i].odds)
+		others *= odds
+		// One imagined mark, spread mostly evenly, stands in for the past of a newcomer.
+		own *= (float64(mv.weight)*a.chance + 1) / (float64(mv.crowd[i]) + 0.8 + 0.2/odds)
+		if len(a.listed) > fewValues && odds > name {
+			name, odds = odds, name
+		}
+		rest = max(rest, odds)
 	}
-	return evidence{math.Log(others), math.Log(own)}
+	// A rare name may just have come into use, so it counts only as far as another value agrees.
+	return evidence{math.Log(others * min(1, rest/name)), math.Log(own)}
 }
 
 // surplus is about half of the spread that a true sweep would show beyond what it takes
@@ -87,7 +94,7 @@ func (m *model) weighFrozen(s *sighting, mv *move) evidence {
 	if mv.movers == 0 || mv.movers.size() > 2*plainMovers {
 		return both(-1)
 	}
-	h, body, bulk, lattice := &m.habits, mv.body, 0.0, 0.0
+	body, bulk, lattice := mv.body, 0.0, 0.0
 	for i := range m.axes {
 		switch {
 		case s.spots[i].share > 0.3: // anyone may sit on a usual value, such as zero
@@ -95,11 +102,11 @@ func (m *model) weighFrozen(s *sighting, mv *move) evidence {
 		case body.has(i):
 			bulk += m.axes[i].bulk
 		case (mv.movers & mv.revisit & s.present).has(i):
-			lattice += rarity(h.revisits[i], h.moved[i])
+			lattice += min(m.habits.revisiting(i), m.crowd.revisiting(i))
 		}
 	}
-	still := min(h.stillness(body), bulk, 2.5) - float64(max(0, mv.movers.size()-plainMovers))
-	if longest := float64(h.longest[mv.axis]); mv.walking() && float64(mv.steps) > longest {
+	still := min(m.habits.stillness(body), m.crowd.stillness(body), bulk, 2.5) - float64(max(0, mv.movers.size()-plainMovers))
+	if longest := float64(m.habits.longest[mv.axis]); mv.walking() && float64(mv.steps) > longest {
 		return both(still + min(1.5*float64(mv.steps)/(longest+2), 3))
 	}
 	if mv.body.size() <= 1 && still+lattice <= 0 {
@@ -130,8 +137,8 @@ func (m *model) weighDeclared(s *sighting, mv *move) evidence {
 	}
 	lattice, bunched := 0.0, min(0, m.spread(s, mv, mv.movers).own)
 	for i := range m.axes {
-		if (mv.movers & mv.revisit & s.present).has(i) && m.axes[i].listed == nil {
-			lattice += 1.5
+		if (mv.crossed & mv.revisit & s.present).has(i) && m.axes[i].listed == nil {
+			lattice += 2.5
 		}
 	}
 	if lattice == 0 {

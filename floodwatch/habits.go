@@ -47,6 +47,9 @@ func (h *habits) stillness(body axisSet) float64 {
 	return rarity(n, h.moves)
 }
 
+// revisiting is the evidence in a moving value that has come before.
+func (h *habits) revisiting(axis int) float64 { return rarity(h.revisits[axis], h.moved[axis]) }
+
 // rarity is the evidence in doing what honest traffic did n times out of so many. A fifth
 // of the time is none at all, since it may be all that a few honest publishers do.
 func rarity(n, outOf int) float64 {

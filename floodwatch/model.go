@@ -30,7 +30,9 @@ type model struct {
 	slots  map[string]int // of each axis, by name
 	layout uint64         // the same for models whose addresses can be compared
 	links  []link
-	habits habits
+	// habits are those of single publishers, and of all as if they were one. A full trail
+	// has coincidences that the short ones of short-lived publishers do not show.
+	habits, crowd habits
 
 	vocabulary map[uint32]bool
 	declared   bool // it comes from a schema
@@ -59,8 +61,8 @@ func fit(rows []row) *model {
 	}
 	m := newModel(axes)
 	var (
-		own  trail
-		seen = make([]sighting, len(rows))
+		own, all trail
+		seen     = make([]sighting, len(rows))
 	)
 	for i, r := range rows {
 		if i == 0 || r.teacher != rows[i-1].teacher {
@@ -70,10 +72,19 @@ func fit(rows []row) *model {
 		m.see(&seen[i], r.event)
 		mv := own.extend(m, &seen[i])
 		m.habits.count(&mv)
+		mv = all.extend(m, &seen[i])
+		m.crowd.count(&mv)
 	}
 	m.vocabulary = vocabulary(rows, seen)
+	// A few events that were sent many times must not make a model sure of itself.
+	visited := make(map[address]bool, len(seen))
+	seen = slices.DeleteFunc(seen, func(s sighting) bool {
+		again := visited[s.address]
+		visited[s.address] = true
+		return again
+	})
 	m.links = fitLinks(seen, len(axes))
-	m.doubt = 2 * max(0, 1-float64(len(rows))/(windowSize/2))
+	m.doubt = 2 * max(0, 1-float64(len(seen))/(windowSize/2))
 	return m
 }
 

@@ -1,19 +1,10 @@
 package floodwatch
 
 import (
-	"math/rand/v2"
 	"sync"
-	"time"
 )
 
 const (
-	// A publisher's events are all scored up to this rate and burst.
-	scoredRate  = 200
-	scoredBurst = 1024
-	// Beyond that, runs of them are, with gaps of a random length between.
-	runLength      = 5
-	minGap, maxGap = 32, 192
-
 	// youth is how many events of a publisher count in its pools.
 	youth = 64
 	// guiltLimit is the evidence that convicts a member of a pool in which a sweep is
@@ -67,40 +58,6 @@ type track struct {
 // trust doubles the evidence that it takes to convict a publisher with a clean past. It
 // has had many more chances to look odd by accident.
 func (k *track) trust() float64 { return max(0, float64(k.scored-youth/3)) / (youth - youth/3) }
-
-// A sampler chooses which events to score, so that nobody can tell which.
-type sampler struct {
-	chance    rand.PCG
-	allowance float64
-	refilled  time.Time
-	run, gap  int // events left in each
-}
-
-func (s *sampler) refill(now time.Time) {
-	if now.After(s.refilled) {
-		s.allowance, s.refilled = min(scoredBurst, s.allowance+now.Sub(s.refilled).Seconds()*scoredRate), now
-	}
-}
-
-// next returns how many of the coming n events to pass over, and whether the one after
-// them is within the allowance.
-func (s *sampler) next(n int) (skip int, allowed bool) {
-	if s.allowance >= 1 {
-		s.allowance--
-		return 0, true
-	}
-	if s.run == 0 {
-		s.run, s.gap = runLength, minGap+int(s.chance.Uint64()%(maxGap-minGap))
-	}
-	skip = min(s.gap, n)
-	if s.gap -= skip; skip < n {
-		s.run--
-	}
-	return skip, false
-}
-
-// goOn starts a run at once.
-func (s *sampler) goOn() { s.run, s.gap = runLength, 0 }
 
 // share adds an event to a young publisher's pools. It returns the pool, if any, whose
 // sweep the publisher has now done enough of, and how that sweep shows.

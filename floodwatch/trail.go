@@ -25,6 +25,7 @@ type trail struct {
 	next   int
 	layout uint64  // of the model that the addresses are from
 	rest   float64 // of the latest sighting
+	falls  uint8   // a bit for each of the latest, set if its rest was less than the one before
 }
 
 type mark struct {
@@ -47,11 +48,12 @@ type move struct {
 	again    bool         // it is the latest one again, and the rest is unset
 	known    bool         // the trail has been at this address, or as good as
 	lately   bool         // and that within its last few marks
-	restFell bool         // some number on no axis went down, and so is no clock
+	restFell bool         // some number on no axis lately went down, and so is no clock
 	weight   int          // of the whole trail
 	crowd    [maxAxes]int // the weight of the marks that are close on each axis
 	body     axisSet      // values that have stood still for four events
 	movers   axisSet      // those that have not
+	crossed  axisSet      // those that the mark most like it does not have
 	revisit  axisSet      // values that are somewhere on the trail
 	walk
 }
@@ -73,13 +75,14 @@ func (t *trail) extend(m *model, s *sighting) (mv move) {
 		}
 		return move{again: true}
 	}
-	mv.restFell, t.rest = s.rest < t.rest, s.rest
+	t.falls, t.rest = t.falls<<1|uint8(bit(s.rest < t.rest)), s.rest
+	mv.restFell = t.falls&0b1111 != 0
 	added := mark{address: s.address, held: [2]axisSet{allAxes, allAxes}}
 	if nearest, shared := t.measure(m, s, &mv); nearest != nil {
 		added.held = [2]axisSet{shared, shared & nearest.held[0]}
 		mv.body, mv.movers = shared&nearest.held[1]&s.present, ^(shared & nearest.held[1])
-		if moved := ^shared; moved.size() == 1 {
-			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(moved)), &s.address)
+		if mv.crossed = ^shared; mv.crossed.size() == 1 {
+			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(mv.crossed)), &s.address)
 		}
 		if mv.walk = added.walk; mv.steps > 1 && t.wavers(mv.walk) {
 			mv.steps = 1
