@@ -30,6 +30,12 @@ const (
 	KindSubscription
 	KindAdvertisement
 	KindCall
+	KindRoutes
+	KindLinkState
+	KindAudit
+	KindRevocation
+	KindTrust
+	KindListing
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -38,6 +44,12 @@ var contexts = [...]string{
 	KindSubscription:  "weir/1 subscription\x00",
 	KindAdvertisement: "weir/1 advertisement\x00",
 	KindCall:          "weir/1 call\x00",
+	KindRoutes:        "weir/1 routes\x00",
+	KindLinkState:     "weir/1 link state\x00",
+	KindAudit:         "weir/1 audit\x00",
+	KindRevocation:    "weir/1 revocation\x00",
+	KindTrust:         "weir/1 trust\x00",
+	KindListing:       "weir/1 listing\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

@@ -178,7 +178,7 @@ func signWith(key ed25519.PrivateKey, context string) func([]byte) []byte {
 func TestSignatureServesOneKind(t *testing.T) {
 	contexts := []string{"", "weir/1 events\x00", "weir/1 subscription\x00", "weir/1 advertisement\x00"}
 	key, h := publicOf(t, testKey), testHeader()
-	for h.Kind = KindEvents; h.Kind <= KindAdvertisement; h.Kind++ {
+	for h.Kind = KindEvents; h.Kind <= KindListing; h.Kind++ {
 		raw := signed(t, h, numbered(1))
 		for other, context := range contexts {
 			relabelled := slices.Clone(raw)
