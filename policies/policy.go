@@ -26,6 +26,7 @@ type Policy struct {
 	DNS         DNS         `toml:"dns"`
 	Greylist    Greylist    `toml:"greylist"`
 	Enrolment   Enrolment   `toml:"enrolment"`
+	Mesh        Mesh        `toml:"mesh"`
 
 	types    []typeTable          // as the file states them
 	resolved map[string]*resolved // by name, with what each inherits

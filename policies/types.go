@@ -107,12 +107,14 @@ func override[T any](setting, with *T) {
 // An attribute is one declaration. Each any is a bool, a string, an int64 or
 // a finite float64.
 type attribute struct {
-	Type      event.AttrType `toml:"type"`
+	Type      event.AttrType `toml:"type,omitempty"`
 	Min       any            `toml:"min"`
 	Max       any            `toml:"max"`
 	Values    []any          `toml:"values,omitempty"`
 	Required  bool           `toml:"required,omitempty"`
 	MaxLength int            `toml:"max_length,omitempty"`
+	Secret    bool           `toml:"secret,omitempty"`
+	Buckets   int            `toml:"buckets,omitempty"`
 }
 
 func (a attribute) declaration(name string) event.Attribute {
@@ -184,7 +186,11 @@ func (p *Policy) resolve() (err error) {
 func schemaOf(lineage []*typeTable) (*event.Schema, error) {
 	attributes, closed := map[string]attribute{}, false
 	for _, table := range lineage {
-		maps.Copy(attributes, table.Attributes)
+		for name, a := range table.Attributes {
+			if !a.onlyPrivacy() {
+				attributes[name] = a
+			}
+		}
 		override(&closed, table.Closed)
 	}
 	if len(attributes) == 0 && !closed {

@@ -57,6 +57,7 @@ func (p *Policy) check() *fault {
 		p.DNS.check("dns", p.Blacklist.Serve),
 		p.Greylist.check("greylist"),
 		p.Enrolment.check("enrolment"),
+		p.Mesh.check("mesh"),
 		p.checkTypes("type"),
 	)
 }
@@ -259,11 +260,7 @@ func (t *typeTable) check(k key) *fault {
 		t.RateLimit.over(Limit{}).check(k.child("ratelimit")),
 	)
 	for _, name := range slices.Sorted(maps.Keys(t.Attributes)) {
-		a, k := t.Attributes[name], k.child("attributes").child(name)
-		f = cmp.Or(f,
-			require(k, a.Type != "", `the attribute has no type; add one, as in { type = "int" }`),
-			wrap(k, a.declaration(name).Validate()),
-		)
+		f = cmp.Or(f, t.Attributes[name].check(k.child("attributes").child(name), name))
 	}
 	return f
 }

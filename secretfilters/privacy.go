@@ -1,0 +1,70 @@
+// Package secretfilters reduces many filters to the few that a neighbour must
+// see, without showing it which of them are popular.
+//
+// A [Forest] finds the filters that no other covers, a [Mapping] finds the
+// subscriptions that overlap some advertisement, and a [Veil] coarsens, merges
+// and delays. All three err only on the wide side: no event that a filter
+// matches is ever lost. They do no I/O, read no clock, start no goroutine and
+// are not safe for concurrent use.
+//
+// docs/secret-filters.md has the method and the measurements.
+package secretfilters
+
+import (
+	"maps"
+	"time"
+)
+
+// A Level names a trade between secrecy and unwanted traffic.
+type Level string
+
+// The levels, from the most open.
+const (
+	Exact  Level = "exact"  // covers and merges, but shows values and bounds
+	Coarse Level = "coarse" // a fine grid, many buckets and brief lingering
+	Hidden Level = "hidden" // the default
+	Opaque Level = "opaque" // for a neighbour that is expected to spam
+)
+
+// Privacy returns the level's settings. An unknown level counts as [Hidden].
+func (l Level) Privacy() Privacy {
+	switch l {
+	case Exact:
+		return Privacy{Entries: defaultEntries}
+	case Coarse:
+		return Privacy{Entries: defaultEntries, Linger: 10 * time.Second, Grid: 4, Buckets: 256}
+	case Opaque:
+		return Privacy{Entries: defaultEntries, Linger: 10 * time.Minute, Grid: 1, Buckets: 16}
+	default:
+		return Privacy{Entries: defaultEntries, Linger: time.Minute, Grid: 2, Buckets: 64}
+	}
+}
+
+const defaultEntries = 1000
+
+// Privacy holds the settings of a [Veil].
+type Privacy struct {
+	Linger  time.Duration // the longest that a removed filter is still shown
+	Entries int           // the most entries; 0 means 1,000
+
+	// Grid is the number of steps from one power of two to the next: 1, 2, 4
+	// and so on. With 0, bounds and strings are shown as they are.
+	Grid    int
+	Buckets int // for strings: a power of two
+
+	Attributes map[string]Attribute // by name
+}
+
+// An Attribute holds what is known of one attribute. All of it is optional.
+type Attribute struct {
+	Secret   bool    // conditions on it are dropped, at every level
+	Buckets  int     // in place of the level's
+	Values   int     // how many strings it can be, which caps its buckets
+	Min, Max float64 // its range, if Min < Max, which sizes its grid
+}
+
+// Equal reports whether p and q hold the same settings.
+func (p Privacy) Equal(q Privacy) bool {
+	return p.Linger == q.Linger && p.Entries == q.Entries && p.Grid == q.Grid && p.Buckets == q.Buckets &&
+		maps.Equal(p.Attributes, q.Attributes)
+}
