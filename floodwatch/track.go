@@ -73,7 +73,13 @@ func (k *track) share(m *model, s *sighting, own *step, pools []*pool) (guilty *
 			guilty, how = p, sign
 		}
 	}
-	if k.guilt = max(-goodwill, min(k.guilt+part, 2*guiltLimit)); k.guilt < guiltLimit {
+	// The members of a sweep are found within a few events. One that has come further is
+	// likelier to be unusual, and mild evidence against it must not add up.
+	grace := 0.0
+	if !k.convicted {
+		grace = float64(min(max(k.scored-4, 0), 8)) / 4
+	}
+	if k.guilt = max(-goodwill, min(k.guilt+part-grace, 2*guiltLimit)); k.guilt < guiltLimit {
 		return nil, how, part
 	}
 	return guilty, how, part
