@@ -220,7 +220,7 @@ func remedy(f admin.Finding) string {
 		return run + ", or ask the zone's operator to delist it"
 	case f.Source == admin.FromPolicy:
 		return run + ", or " + editPolicy
-	case f.List == listing.Manual || f.List == listing.Allowed || f.List == admin.LadderList:
+	case f.List == listing.Manual || f.List == listing.Allowed || admin.IsOwnList(f.List):
 		return run
 	}
 	return run + ", or drop the whole list with `weir list remove " + f.List + "`"

@@ -111,14 +111,21 @@ type Refused struct {
 	Events   int64       `json:"events"`
 }
 
-// LadderList is the list of the identities whose verdict is at the step [Listed].
-const LadderList = "ladder"
+// The lists that a relay fills by itself.
+const (
+	LadderList = "ladder" // identities whose verdict is at the step [Listed]
+	BlamedList = "blamed" // neighbours that forwarded what they could have known was bad
+	MeshList   = "mesh"   // what it has adopted from other relays
+)
+
+// IsOwnList reports whether a relay fills the list by itself.
+func IsOwnList(name string) bool { return name == LadderList || name == BlamedList || name == MeshList }
 
 var listName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
 // CheckListName says why an import cannot have a name.
 func CheckListName(name string) error {
-	if name == LadderList {
+	if IsOwnList(name) {
 		return fmt.Errorf("the list %q is the relay's own; choose another --name", name)
 	}
 	if !listName.MatchString(name) {

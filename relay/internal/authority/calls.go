@@ -59,7 +59,7 @@ type answerer[Request, Item any] = func(*Authority, Caller, Request) ([]Item, *w
 func change[Request, Item any](answer answerer[Request, Item]) answerer[Request, Item] {
 	return func(a *Authority, c Caller, request Request) (items []Item, r *wire.Refusal) {
 		a.writing.Lock()
-		if _, r = a.standing(c.Now, a.Trust(), c.Credential); r == nil {
+		if _, r = a.Trust().standing(c.Now, c.Credential); r == nil {
 			items, r = answer(a, c, request)
 		}
 		a.writing.Unlock()
@@ -105,7 +105,7 @@ func (a *Authority) Call(c Caller, body []byte) ([]jsontext.Value, *wire.Refusal
 		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
 	}
 	// A revocation may not yet have reached the caller's connection.
-	if _, r := a.standing(c.Now, a.Trust(), c.Credential); r != nil {
+	if _, r := a.Trust().standing(c.Now, c.Credential); r != nil {
 		return nil, r
 	}
 	if call.Method != string(admin.Renew) && call.Method != string(admin.Rotate) && !c.Credential.Has(identity.RoleAdmin) {

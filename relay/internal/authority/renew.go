@@ -24,13 +24,13 @@ type Recognition struct {
 // is due, has expired, or hangs from a replaced issuer; with force, any that it can.
 func (a *Authority) Recognise(now time.Time, cred *identity.Credential, force bool) (Recognition, *wire.Refusal) {
 	t := a.Trust()
-	ends, refusal := a.standing(now, t, cred)
+	ends, refusal := t.standing(now, cred)
 	known := Recognition{Credential: cred, Recovered: refusal != nil}
 	if refusal != nil || force || !now.Before(a.renewalDue(t, cred)) {
 		renewed, why := a.renew(now, t, cred, refusal != nil)
 		if renewed != nil {
 			known.Credential = renewed
-			ends, refusal = a.standing(now, t, renewed)
+			ends, refusal = t.standing(now, renewed)
 		} else if refusal == nil && (force || cred.ValidAt(now) != nil && why.Reason == wire.Expired) {
 			refusal = why
 		}
@@ -46,31 +46,6 @@ func (a *Authority) Recognise(now time.Time, cred *identity.Credential, force bo
 		known.Review = at
 	}
 	return known, nil
-}
-
-// standing refuses a chain with a key that is revoked or has been replaced. Otherwise
-// it returns when the chain will stop holding.
-func (a *Authority) standing(now time.Time, t *Trust, cred *identity.Credential) (ends time.Time, _ *wire.Refusal) {
-	if err := t.revoked.Check(cred); err != nil {
-		return ends, wire.Refuse(wire.Revoked, "%v", err)
-	}
-	ends = cred.Expires()
-	for _, s := range cred.Steps() {
-		id := identity.IDOf(s.Key)
-		until := a.register.get(id).Until
-		if retired, ok := t.retired[id]; ok {
-			until = retired.Until
-		}
-		switch {
-		case until.IsZero():
-		case !now.Before(until):
-			return ends, wire.Refuse(wire.Revoked, "the key of %q was replaced, and its overlap ended at %s; use the new key, or get a new credential",
-				s.Name, until.UTC().Format(time.RFC3339))
-		case until.Before(ends):
-			ends = until
-		}
-	}
-	return ends, nil
 }
 
 // sight notes a client that showed one credential and now has cred, and returns when

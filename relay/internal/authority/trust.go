@@ -35,8 +35,9 @@ type Trust struct {
 	Digest string
 
 	keys
-	revoked identity.Revocations
-	vouches string // changes with the roots and types that are vouched for
+	register *register
+	revoked  identity.Revocations
+	vouches  string // changes with the roots and types that are vouched for
 }
 
 // keys is what was read from the home.
@@ -162,7 +163,7 @@ func (k *keys) isCurrent(cred *identity.Credential) bool {
 
 // publish makes a new Trust of the keys and the records. It needs a.writing.
 func (a *Authority) publish(now time.Time) (err error) {
-	t := &Trust{Self: a.keys.self.Credential, keys: a.keys, Log: slices.Clip(a.revocations)}
+	t := &Trust{Self: a.keys.self.Credential, keys: a.keys, register: a.register, Log: slices.Clip(a.revocations)}
 	if t.TLS, err = a.keys.self.TLSConfig(); err != nil {
 		return err
 	}

@@ -99,8 +99,8 @@ func noList(name string) *wire.Refusal {
 
 func (d *Desk) removeList(c authority.Caller, t admin.Target) (removed []admin.List, r *wire.Refusal) {
 	name := t.Target
-	if name == admin.LadderList {
-		return nil, wire.Refuse(wire.Invalid, "the list %q follows the verdicts; take an identity off it with `weir unban`", name)
+	if admin.IsOwnList(name) {
+		return nil, wire.Refuse(wire.Invalid, "the relay fills the list %q by itself; take an entry off it with `weir unban`", name)
 	}
 	d.change(c.Now, func() bool {
 		list := d.describe(name)
@@ -121,7 +121,7 @@ func (d *Desk) export(c authority.Caller, t admin.Target) ([]admin.Batch, *wire.
 	if t.Target == "" {
 		return slices.Collect(admin.Pack(d.merged(c.Now))), nil
 	}
-	if d.table.Len(t.Target) == 0 && t.Target != listing.Manual && t.Target != listing.Allowed && t.Target != admin.LadderList {
+	if d.table.Len(t.Target) == 0 && t.Target != listing.Manual && t.Target != listing.Allowed && !admin.IsOwnList(t.Target) {
 		return nil, noList(t.Target)
 	}
 	return slices.Collect(admin.Pack(d.table.Entries(t.Target))), nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/internal/wire"
@@ -77,6 +78,9 @@ func (d *Desk) enter(name string) deed {
 func (d *Desk) unban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
 	return d.order(c, "unban", o, func(c authority.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
 		r := d.strike(c, listing.Manual, t, out)
+		if r == nil {
+			r = d.strike(c, admin.BlamedList, t, out)
+		}
 		for i := 0; i < len(t.party.Keys) && r == nil; i++ {
 			was, err := d.pardon(c.Now, t.party.Keys[i])
 			out.Pardoned, r = out.Pardoned || was, d.setup.Authority.StoreFault(err)
@@ -108,6 +112,25 @@ func (d *Desk) strike(c authority.Caller, name string, t target, out *admin.Outc
 		out.Removed = append(out.Removed, removed...)
 	}
 	return r
+}
+
+// Blame lists a neighbouring relay until a time, whatever its roles.
+func (d *Desk) Blame(now time.Time, relay *identity.Credential, why string, until time.Time) {
+	self := d.setup.Authority.Trust().Self
+	l := listing.Listing{Key: idKey(relay.ID()), Reason: why, Until: until.UTC()}
+	d.change(now, func() bool {
+		// Under observe, or when it is exempt, a neighbour can be blamed over and over.
+		if old, ok := d.table.Get(admin.BlamedList, l.Key); ok && until.Sub(old.Until) < time.Minute && now.Before(old.Until) {
+			return false
+		}
+		if d.edit(now, self.Name(), admin.BlamedList, []listing.Listing{l}, nil) != nil {
+			d.table.Put(admin.BlamedList, l) // it binds until the relay stops
+			d.noteEnds([]listing.Listing{l})
+		}
+		blamed := target{key: l.Key, party: authority.Party{Holder: admin.Holder{Name: relay.Name()}}}
+		d.setup.Authority.Audit(admin.Entry{Time: now.UTC(), By: self.ID(), Name: self.Name(), Action: "blame", Detail: detail(blamed, l.Until, why)})
+		return true
+	})
 }
 
 // Update carries out a dynamic DNS update of the bans, by the holder of a TSIG key.

@@ -135,12 +135,13 @@ func standing(now time.Time, dossier *admin.Dossier) string {
 	has := func(effect string) bool {
 		return slices.ContainsFunc(dossier.Findings, func(f admin.Finding) bool { return f.Effect == effect })
 	}
+	blamed := slices.ContainsFunc(dossier.Findings, func(f admin.Finding) bool { return f.Source == admin.FromList && f.List == admin.BlamedList })
 	switch v := dossier.Verdict; {
 	case dossier.Credential == "revoked":
 		return "revoked"
 	case has(admin.EffectAllowed):
 		return admin.EffectAllowed
-	case has(admin.EffectListed) && !dossier.Admin:
+	case has(admin.EffectListed) && (!dossier.Admin || blamed):
 		return admin.EffectListed
 	case v != nil && !v.Observed && now.Before(v.Until):
 		return string(v.Step)
@@ -159,7 +160,7 @@ func undo(t target, f admin.Finding) string {
 	switch own := f.Source == admin.FromList; {
 	case own && f.List == listing.Allowed:
 		return command("allow --remove", f.Entry)
-	case own && (f.List == listing.Manual || f.List == admin.LadderList):
+	case own && (f.List == listing.Manual || admin.IsOwnList(f.List)):
 		return command("unban", f.Entry)
 	case f.Effect == admin.EffectListed:
 		return command("allow", t.key.String())

@@ -1,0 +1,73 @@
+package authority
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+// Key returns the relay's own key.
+func (t *Trust) Key() ed25519.PrivateKey { return t.self.Key }
+
+// Adopt takes a renewal of the relay's own credential from a neighbour, and saves it in
+// the home. One that is no newer than the credential in use changes nothing.
+func (a *Authority) Adopt(now time.Time, chain string) error {
+	a.writing.Lock()
+	changed, err := a.adopt(now, chain)
+	a.writing.Unlock()
+	if changed {
+		a.setup.Changed()
+	}
+	if err != nil {
+		return fmt.Errorf("a neighbour's renewal of this relay's credential: %w", err)
+	}
+	return nil
+}
+
+func (a *Authority) adopt(now time.Time, chain string) (changed bool, _ error) {
+	t := a.Trust()
+	cred, err := t.Roots.Verify(chain)
+	if err != nil {
+		return false, err
+	}
+	if !renews(cred, t.Self) {
+		return false, errors.New("it is for another key or role, or not from this relay's issuer; check who runs that neighbour")
+	}
+	if !newer(cred, t.Self) {
+		return false, nil
+	}
+	if err := errors.Join(cred.ValidAt(now), t.check(now, cred)); err != nil {
+		return false, err
+	}
+	k := &a.keys
+	self := *k.self
+	if self.Credential = cred; k.issuer != nil && k.issuer.Credential.ID() == cred.ID() {
+		k.issuer = &self
+	}
+	if k.self = &self; k.home != nil {
+		if err := k.adopt(k.self, cred); err != nil {
+			a.setup.Log.Warn("cannot save the relay's renewed credential; it is used until the relay stops", "error", err)
+		}
+	}
+	return true, a.publish(now)
+}
+
+// renews reports whether next can be a renewal of a relay's credential. Any delegate or
+// other organisation can sign for any key, and could so take the relay under itself.
+func renews(next, old *identity.Credential) bool {
+	n, o := next.Steps(), old.Steps()
+	if _, foreign := next.Voucher(); foreign || next.ID() != old.ID() || !next.Has(identity.RoleRelay) || len(n) != len(o) {
+		return false
+	}
+	return len(n) <= 2 || n[0].Proxied || n[1].Key.Equal(o[1].Key)
+}
+
+// newer reports whether next is another credential, in which neither the holder's step
+// nor that of the root's issuer is older.
+func newer(next, old *identity.Credential) bool {
+	n, o := next.Steps(), old.Steps()
+	return next.Hash() != old.Hash() && !n[0].IssuedAt.Before(o[0].IssuedAt) && !n[len(n)-1].IssuedAt.Before(o[len(o)-1].IssuedAt)
+}

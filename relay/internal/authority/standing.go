@@ -1,0 +1,44 @@
+package authority
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// Check refuses a verified credential that is revoked, or has a key whose replacement
+// has taken over. It leaves the credential's own dates aside. The error is a *wire.Refusal.
+func (t *Trust) Check(c *identity.Credential) error { return t.check(time.Now(), c) }
+
+func (t *Trust) check(now time.Time, c *identity.Credential) error {
+	if _, r := t.standing(now, c); r != nil {
+		return r
+	}
+	return nil
+}
+
+// standing refuses a chain with a key that is revoked or has been replaced. Otherwise
+// it returns when the chain will stop holding.
+func (t *Trust) standing(now time.Time, cred *identity.Credential) (ends time.Time, _ *wire.Refusal) {
+	if err := t.revoked.Check(cred); err != nil {
+		return ends, wire.Refuse(wire.Revoked, "%v", err)
+	}
+	ends = cred.Expires()
+	for _, s := range cred.Steps() {
+		id := identity.IDOf(s.Key)
+		until := t.register.get(id).Until
+		if retired, ok := t.retired[id]; ok {
+			until = retired.Until
+		}
+		switch {
+		case until.IsZero():
+		case !now.Before(until):
+			return ends, wire.Refuse(wire.Revoked, "the key of %q was replaced, and its overlap ended at %s; use the new key, or get a new credential",
+				s.Name, until.UTC().Format(time.RFC3339))
+		case until.Before(ends):
+			ends = until
+		}
+	}
+	return ends, nil
+}
