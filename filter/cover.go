@@ -13,10 +13,24 @@ func (f *Filter) Covers(g *Filter) bool { return CoveredBy(g, f) }
 // of the union. It may say no where it cannot tell, but never says a wrong yes.
 func CoveredBy(g *Filter, union ...*Filter) bool {
 	s := search{work: maxSearchWork}
+	return s.coveredBy(g, union)
+}
+
+// CoversWithin is [Filter.Covers] for a caller that bounds many comparisons
+// together. It takes its steps, of some tens of nanoseconds each, from work, and
+// cannot tell once that is below zero.
+func (f *Filter) CoversWithin(g *Filter, work *int) bool {
+	s := search{work: budget(*work)}
+	covers := s.coveredBy(g, []*Filter{f})
+	*work = int(s.work)
+	return covers
+}
+
+func (s *search) coveredBy(g *Filter, union []*Filter) bool {
 	cover, ok := gather(union, &s.work)
 	for _, c := range g.conjunctions() {
-		if !ok {
-			break
+		if !ok || !s.work.spend(1) {
+			return false
 		}
 		// Filters often share a conjunction, and that should not use up the search.
 		if len(union) == 1 && slices.ContainsFunc(cover, func(d conjunction) bool { return c.implies(d, &s.work) }) {
@@ -32,10 +46,15 @@ func CoveredBy(g *Filter, union ...*Filter) bool {
 // Overlaps reports whether some event matches both f and g. It may say yes where
 // it cannot tell, but never says a wrong no.
 func (f *Filter) Overlaps(g *Filter) bool {
-	work := budget(maxSearchWork)
+	return f.OverlapsWithin(g, new(maxSearchWork))
+}
+
+// OverlapsWithin is [Filter.Overlaps] with work as for [Filter.CoversWithin].
+func (f *Filter) OverlapsWithin(g *Filter, work *int) bool {
+	left := (*budget)(work)
 	for _, a := range f.conjunctions() {
 		for _, b := range g.conjunctions() {
-			if a.overlaps(b, &work) || work < 0 {
+			if a.overlaps(b, left) || *left < 0 {
 				return true
 			}
 		}

@@ -2,12 +2,11 @@ package filter
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"strings"
 	"unique"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/region"
 )
 
 // An attribute is where a value comes from: a member of the event, or a part of
@@ -111,28 +110,13 @@ func (d dimension) project(p *point, v event.Value) {
 	case view == viewPattern:
 		p.setBool(d.Value().pattern.match(v.Text()))
 	case view == viewHash:
-		p.kind, p.major = kindNumber, bucketHash(v.Text())
+		p.kind, p.major = kindNumber, region.Hash(v.Text())
 	default:
 		p.kind = kindMissing
 		if t, ok := v.Time(); ok {
 			p.setInstant(t)
 		}
 	}
-}
-
-// bucketContext is part of the wire format: relays must agree on buckets.
-const bucketContext = "weir bucket v1\x00"
-
-func bucketHash(s string) uint64 {
-	// Feeding the hash from the stack avoids allocating a copy of s.
-	var buf [256]byte
-	h := sha256.New()
-	for n := copy(buf[:], bucketContext); n > 0 || s != ""; n = 0 {
-		took := copy(buf[n:], s)
-		h.Write(buf[:n+took])
-		s = s[took:]
-	}
-	return binary.BigEndian.Uint64(h.Sum(buf[:0]))
 }
 
 // bucket returns the hashes whose top bits are k.

@@ -1,0 +1,71 @@
+package region
+
+// A Relation is how the items that a search finds lie to a given box.
+type Relation uint8
+
+// The relations.
+const (
+	Meeting Relation = iota
+	Holding
+	Within
+)
+
+// visits says which parts of a fork a search enters, by the side of the cut
+// that its own box is on.
+var visits = [...][3][]int{
+	Meeting: {below: {across, below}, across: {across, below, above}, above: {across, above}},
+	Holding: {below: {across, below}, across: {across}, above: {across, above}},
+	Within:  {below: {below}, across: {across, below, above}, above: {above}},
+}
+
+// Find calls yield with the value of each item in that relation to b, until
+// yield returns false or work falls below zero. Each node and item that it looks
+// at takes one step of work. The Index must not change meanwhile.
+func (x *Index[T]) Find(r Relation, b Box, work *int, yield func(T) bool) {
+	s := search[T]{relation: r, box: b, work: work, yield: yield}
+	if r == Within {
+		s.axes = b.axes()
+	}
+	s.visit(&x.root)
+}
+
+type search[T any] struct {
+	relation Relation
+	box      Box
+	axes     uint64 // that an item must have
+	work     *int
+	yield    func(T) bool
+}
+
+func (s *search[T]) visit(n *node[T]) bool {
+	if n.size == 0 || s.axes&^n.axes != 0 {
+		return true
+	}
+	if f := n.fork; f != nil {
+		if *s.work--; *s.work < 0 {
+			return false
+		}
+		for _, part := range visits[s.relation][f.side(s.box.Along(f.axis))] {
+			if !s.visit(&f.parts[part]) {
+				return false
+			}
+		}
+	}
+	for _, it := range n.items {
+		if *s.work--; *s.work < 0 || s.wants(it.box) && !s.yield(it.Value) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *search[T]) wants(b Box) bool {
+	switch s.relation {
+	case Holding:
+		return b.Holds(s.box)
+	case Within:
+		return s.box.Holds(b)
+	default:
+		return b.Meets(s.box)
+	}
+}

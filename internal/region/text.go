@@ -1,0 +1,122 @@
+package region
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Text returns a filter that matches all of b, in at most limit bytes. It is
+// wider than b only by the sides that do not fit.
+func (b Box) Text(limit int) string {
+	const and = " AND "
+	var conditions []string
+	for _, s := range b {
+		if text := s.text(); len(text) <= limit {
+			conditions, limit = append(conditions, text), limit-len(text)-len(and)
+		}
+	}
+	return strings.Join(conditions, and)
+}
+
+func (s Side) text() string {
+	l := s.Axis.Value()
+	name := l.subject()
+	if s.Span == (Span{Cut{Kind: False}, Line.Hi}) {
+		return name + " IS NOT NULL"
+	}
+	var either []string
+	for k := s.Lo.Kind; k < End; k++ {
+		if part := s.Meet(All(k)); !part.IsEmpty() {
+			either = append(either, l.conditions(name, part)...)
+		}
+	}
+	if len(either) == 1 {
+		return either[0]
+	}
+	return "(" + strings.Join(either, " OR ") + ")"
+}
+
+var (
+	plainName = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
+	keyword   = regexp.MustCompile(`(?i)^(and|or|not|between|in|like|is|null|true|false|where)$`)
+)
+
+func (l Label) subject() string {
+	switch {
+	case l.Source == PublisherName || l.Source == PublisherID:
+		return "$publisher"
+	case l.Source != Event:
+		return "$issuer"
+	case plainName.MatchString(l.Name) && !keyword.MatchString(l.Name):
+		return l.Name
+	default:
+		return quote(l.Name, `"`)
+	}
+}
+
+func quote(s, mark string) string { return mark + strings.ReplaceAll(s, mark, mark+mark) + mark }
+
+// conditions returns alternatives that together say s, which is of one kind.
+func (l Label) conditions(name string, s Span) []string {
+	const idLength = 52 // such a string after "=" may be compared with an id
+	switch k := s.Lo.Kind; {
+	case l.View == Like:
+		return []string{name + choose(k == True, " LIKE ", " NOT LIKE ") + quote(l.Pattern, "'") +
+			choose(strings.Contains(l.Pattern, `\`), ` ESCAPE '\'`, "")}
+	case k < Number:
+		return []string{name + [...]string{" IS NULL", " = FALSE", " = TRUE"}[k]}
+	case k == Text && (l.View == Hashed || s == All(Text)):
+		return buckets(name, s)
+	case s == All(Number):
+		zero := l.literal(Below(0)) // also the epoch
+		return []string{name + " < " + zero, name + " >= " + zero}
+	case s.IsPoint() && (l.Source == Event || l.Source.IsID() || len(s.Lo.Text) != idLength):
+		return []string{name + " = " + l.literal(s.Lo)}
+	}
+	var both []string
+	if !s.Lo.IsStart() {
+		both = append(both, name+choose(s.Lo.Above, " > ", " >= ")+l.literal(s.Lo))
+	}
+	if !s.Hi.IsStart() {
+		both = append(both, name+choose(s.Hi.Above, " <= ", " < ")+l.literal(s.Hi))
+	}
+	return []string{strings.Join(both, " AND ")}
+}
+
+func choose(first bool, a, b string) string {
+	if first {
+		return a
+	}
+	return b
+}
+
+func (l Label) literal(c Cut) string {
+	switch f := c.Float(); {
+	case c.Kind == Text:
+		return quote(c.Text, "'")
+	case l.View == Instant:
+		return "TIMESTAMP '" + c.Time().Format(time.RFC3339Nano) + "'"
+	case f == math.Trunc(f) && f >= math.MinInt64 && f < 1<<63:
+		return strconv.FormatInt(int64(f)+int64(c.Minor), 10)
+	default:
+		return strconv.FormatFloat(f, 'g', -1, 64)
+	}
+}
+
+// buckets returns the fewest buckets that make up a span of hashes.
+func buckets(name string, s Span) []string {
+	const finest = 32
+	from, to := s.Lo.Major>>finest, (s.Hi.Major-1)>>finest+1
+	var either []string
+	for from < to {
+		size := min(bits.TrailingZeros64(from), bits.Len64(to-from)-1)
+		either = append(either, fmt.Sprintf("%s IN BUCKET %d OF %d", name, from>>size, uint64(1)<<(finest-size)))
+		from += 1 << size
+	}
+	return either
+}

@@ -1,0 +1,123 @@
+package secretfilters
+
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/region"
+)
+
+// Bounds on what one filter can cost. Past them it is widened.
+const (
+	maxSpans = 1 << 14 // that are looked at
+	maxBoxes = 1024
+	maxLabel = 256 // bytes of a name and a pattern
+)
+
+// generalise returns boxes on the grid that hold all that f matches.
+func generalise(f *filter.Filter, g grid, attributes map[string]Attribute) []region.Box {
+	var boxes []region.Box
+	n, alternatives := f.Regions(maxSpans)
+	for terms := range alternatives {
+		kept := terms[:0]
+		for _, t := range terms {
+			l := t.Axis.Value()
+			if len(kept) == region.MaxSides || len(l.Name)+len(l.Pattern) > maxLabel || l.Source == region.Event && attributes[l.Name].Secret {
+				continue
+			}
+			for i, s := range t.Spans {
+				t.Spans[i] = g.span(l, s)
+			}
+			if t.Spans = region.Unite(t.Spans); t.Spans[0] != region.Line {
+				kept = append(kept, region.Term{Axis: g.axis(t.Axis), Spans: t.Spans})
+			}
+		}
+		thin(kept, maxBoxes/n)
+		boxes = multiply(boxes, kept, make(region.Box, 0, region.MaxSides))
+	}
+	return boxes
+}
+
+// thin joins neighbours in the longest lists until the terms multiply out to at
+// most so many boxes, and to a size in proportion to their own.
+func thin(terms []region.Term, most int) {
+	spans := 0
+	for _, t := range terms {
+		spans += len(t.Spans)
+	}
+	for {
+		boxes, longest := 1, 0
+		for i, t := range terms {
+			if boxes = min(boxes*len(t.Spans), most+1); len(t.Spans) > len(terms[longest].Spans) {
+				longest = i
+			}
+		}
+		if boxes <= most && boxes*len(terms) <= 256+8*spans {
+			return
+		}
+		t := &terms[longest]
+		joined := t.Spans[:0]
+		for pair := range slices.Chunk(t.Spans, 2) {
+			joined = append(joined, pair[0].Join(pair[len(pair)-1]))
+		}
+		if t.Spans = joined; t.Axis.Value().Source.IsID() {
+			t.Spans = []region.Span{region.Line}
+		}
+	}
+}
+
+// multiply appends a box that starts with chosen for each way to take a span of each term.
+func multiply(boxes []region.Box, terms []region.Term, chosen region.Box) []region.Box {
+	if len(terms) == 0 {
+		if b, ok := slices.Clone(chosen).Tidy(); ok {
+			boxes = append(boxes, b)
+		}
+		return boxes
+	}
+	for _, s := range terms[0].Spans {
+		boxes = multiply(boxes, terms[1:], append(chosen, region.Side{Axis: terms[0].Axis, Span: s}))
+	}
+	return boxes
+}
+
+// hull returns one box that holds all that f matches, by which to index it.
+func hull(f *filter.Filter) region.Box {
+	var box region.Box
+	first := true
+	_, alternatives := f.Regions(0)
+	for terms := range alternatives {
+		b := bound(terms)
+		if first {
+			box, first = b, false
+			continue
+		}
+		for i := range box {
+			box[i].Span = box[i].Join(*b.Along(box[i].Axis))
+		}
+	}
+	box, _ = box.Tidy()
+	return box
+}
+
+// bound leaves patterns out and gives a lone string its hash too, so that a box
+// is within that of a pattern or a bucket that covers it.
+func bound(terms []region.Term) region.Box {
+	b := make(region.Box, 0, 2*region.MaxSides)
+	for _, t := range terms {
+		l, s := t.Axis.Value(), t.Spans[0].Join(t.Spans[len(t.Spans)-1])
+		if l.View == region.Like || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Axis == t.Axis {
+			continue
+		}
+		b = append(b, region.Side{Axis: t.Axis, Span: s})
+		if s.Lo.Kind == region.Text && s.IsPoint() && len(s.Lo.Text) <= maxLiteral && len(b) < region.MaxSides {
+			h := region.Hash(s.Lo.Text)
+			l.View = region.Hashed
+			b = append(b, region.Side{Axis: l.Axis(), Span: region.Buckets(h, h, 32)})
+		}
+	}
+	return slices.Clone(b)
+}
+
+// allowance returns the work for each of n searches that one call makes. A few
+// may be thorough, and many cost time in proportion to their number.
+func allowance(n int) int { return max(512, min(1<<16, 1<<20/max(n, 1))) }
