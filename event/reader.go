@@ -1,7 +1,6 @@
 package event
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -9,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const (
@@ -41,7 +39,6 @@ type Reader struct {
 	line   int    // of buf[at]
 	start  int    // the line of the last event
 	place  place
-	begun  bool // the encoding is chosen
 	broken bool // the last event was faulty, and is still to be skipped
 }
 
@@ -57,18 +54,7 @@ const (
 
 // NewReader returns a Reader of r.
 func NewReader(r io.Reader) *Reader {
-	return &Reader{src: r, line: 1}
-}
-
-// chooseEncoding puts a decoder only before UTF-16, whose marks start with bytes
-// that UTF-8 never has. The decoder waits for three bytes and reads in small pieces.
-func (r *Reader) chooseEncoding() {
-	src := bufio.NewReader(r.src)
-	first, err := src.Peek(1)
-	r.src, r.srcErr, r.begun = src, err, true
-	if err == nil && first[0] >= 0xfe {
-		r.src = transform.NewReader(src, unicode.BOMOverride(transform.Nop))
-	}
+	return &Reader{src: textfile.Decode(r), line: 1}
 }
 
 // Line returns the line on which the last event started.
@@ -77,9 +63,6 @@ func (r *Reader) Line() int { return r.start }
 // Read returns the next event, or [io.EOF]. After a [*LineError], it goes on at
 // the next line that starts with "{".
 func (r *Reader) Read() (Event, error) {
-	if !r.begun {
-		r.chooseEncoding()
-	}
 	if r.broken {
 		r.skipBroken()
 	}

@@ -3,11 +3,9 @@
 package main
 
 import (
-	"compress/gzip"
 	"encoding/json"
 	"flag"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"path/filepath"
@@ -15,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // minLines is enough for a model to be fitted before the first sweep.
@@ -60,7 +59,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the sweeps")
 	flag.Parse()
 	if flag.NArg() == 0 {
-		log.Fatal("floodwatch: name traces of honest traffic: JSON lines with time, publisher, type and event, in files that may end in .gz")
+		log.Fatal("floodwatch: name traces of honest traffic: JSON lines with time, publisher, type and event, gzipped or not")
 	}
 	for _, path := range flag.Args() {
 		if err := o.measure(path); err != nil {
@@ -102,13 +101,7 @@ func read(path string) ([]sweeps.Line, error) {
 		return nil, err
 	}
 	defer f.Close()
-	var in io.Reader = f
-	if strings.HasSuffix(path, ".gz") {
-		if in, err = gzip.NewReader(f); err != nil {
-			return nil, err
-		}
-	}
-	return sweeps.Read(in)
+	return sweeps.Read(textfile.Unpack(f))
 }
 
 func (o *options) print(figure fmt.Stringer) {

@@ -2,18 +2,14 @@
 package listfile
 
 import (
-	"bufio"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // Bounds on one file.
@@ -86,16 +82,8 @@ func checkFormat(format string) error {
 }
 
 func readText(r io.Reader) (string, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		var err error
-		if r, err = gzip.NewReader(r); err != nil {
-			return "", fmt.Errorf("unpacking the list: %w; download it again", err)
-		}
-	}
 	var text strings.Builder
-	if _, err := io.Copy(&text, io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxText+1)); err != nil {
+	if _, err := io.Copy(&text, io.LimitReader(textfile.Unpack(r), maxText+1)); err != nil {
 		return "", fmt.Errorf("the list cannot be read to its end: %w; check that the file is whole", err)
 	}
 	if text.Len() > maxText {
@@ -114,6 +102,8 @@ func checkText(text string) error {
 		return errors.New("the file is empty; check that it was downloaded whole")
 	case start[0] == '<':
 		return errors.New("this is HTML or XML, not a list; the download probably gave an error page, so fetch the raw file")
+	case start[0] == '[' && strings.IndexAny(strings.TrimSpace(start[1:]), `{"`) == 0:
+		return errors.New("this is a JSON array; give one entry a line, as `jq -rc '.[]'` writes them")
 	case strings.Contains(text, "\x00"):
 		return errors.New("this is not text, or is UTF-16 with no byte order mark; unpack it or save it as UTF-8")
 	default:

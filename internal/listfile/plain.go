@@ -18,6 +18,9 @@ func readPlain(c *collector, text string, holds kinds) {
 			return nil
 		}
 		entry, rest := cutWord(line)
+		if strings.ContainsAny(entry, `,"`) {
+			return errors.New("this looks like CSV or JSON; keep only the addresses or names, one a line and with no quotes")
+		}
 		if after, ok := strings.CutPrefix(rest, "-"); ok && isAddress(entry) {
 			if last, more := cutWord(strings.TrimSpace(after)); isAddress(last) {
 				entry, rest = entry+"-"+last, more

@@ -3,13 +3,11 @@ package trace
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const (
@@ -25,20 +23,10 @@ type lines struct {
 	text    []byte
 }
 
-func newLines(r io.Reader) (*lines, error) {
-	in := bufio.NewReaderSize(r, bufferSize)
-	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, fmt.Errorf("the gzip data is damaged (%w); copy the trace again", err)
-		}
-		r = unzipped
-	} else {
-		r = in
-	}
-	scanner := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+func newLines(r io.Reader) *lines {
+	scanner := bufio.NewScanner(textfile.Unpack(r))
 	scanner.Buffer(make([]byte, bufferSize), maxLine)
-	return &lines{scanner: scanner}, nil
+	return &lines{scanner: scanner}
 }
 
 func (l *lines) next() bool {

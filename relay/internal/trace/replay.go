@@ -28,10 +28,7 @@ const (
 // Replay runs a plain trace or a recording through a gate. It returns the outcomes in
 // order of name, and a sentence for each thing that makes them less than the whole truth.
 func Replay(trace io.Reader, policy *policies.Policy) (_ []Outcome, warnings []string, _ error) {
-	in, err := newLines(trace)
-	if err != nil {
-		return nil, nil, err
-	}
+	in := newLines(trace)
 	if !in.next() {
 		return nil, nil, cmp.Or(in.err(), errors.New("the trace is empty; name one that has a JSON object a line"))
 	}
