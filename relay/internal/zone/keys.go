@@ -16,10 +16,10 @@ import (
 	"sync/atomic"
 
 	"github.com/miekg/dns"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/internal/textfile"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -46,13 +46,14 @@ type key struct {
 func (k *key) covers(zone listing.Zone) bool { return slices.Contains(k.Zones, string(zone)) }
 
 // LoadKeys reads the secrets that a policy names. Call it before that policy
-// takes effect, and give the result to [Server.SetKeys] when it does.
+// takes effect, and give the result to [Server.SetKeys] when it does. A secret that
+// cannot be used is [wire.Invalid], like any other fault in what the operator wrote.
 func LoadKeys(policy *policies.Policy) (Keys, error) {
 	keys := Keys{byName: map[string]*key{}}
 	for _, given := range policy.DNS.Keys {
 		secret, err := readSecret(given.SecretFile)
 		if err != nil {
-			return Keys{}, fmt.Errorf("dns.key %q: %w; its secret_file must hold only a secret in base64, as `openssl rand -base64 32` prints one", given.Name, err)
+			return Keys{}, wire.Refuse(wire.Invalid, "dns.key %q: %v; its secret_file must hold only a secret in base64, as `openssl rand -base64 32` prints one", given.Name, err)
 		}
 		keys.byName[dns.CanonicalName(given.Name)] = &key{given, secret}
 	}
@@ -65,7 +66,7 @@ func readSecret(file string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxSecretFile+1))
+	text, err := io.ReadAll(io.LimitReader(textfile.Decode(f), maxSecretFile+1))
 	if err != nil {
 		return nil, err
 	}
