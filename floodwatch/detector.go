@@ -210,15 +210,6 @@ func obtain[K comparable, V any](cache *lru.Cache[K, *V], key K, start func() *V
 	return v
 }
 
-// Forgive forgets the evidence against a publisher.
-func (d *Detector) Forgive(publisher string) {
-	for _, key := range d.tracks.Keys() {
-		if key.party == publisher {
-			d.tracks.Remove(key)
-		}
-	}
-}
-
 // Due gets a value when [Detector.Learn] has work to do.
 func (d *Detector) Due() <-chan struct{} { return d.due }
 

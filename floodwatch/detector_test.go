@@ -207,6 +207,23 @@ func TestSplittingASweepDoesNotPay(t *testing.T) {
 	}
 }
 
+func TestForgivenEventsNoLongerCountInAPool(t *testing.T) {
+	for _, kind := range []sweeps.Kind{sweeps.Grid, sweeps.Shuffled, sweeps.Uniform} {
+		sweep := sweeps.Plan(honest, kind, 1, 1)[0].Lines
+		for i := range sweep {
+			sweep[i].Invite = "fleet"
+		}
+		c, name := newCourt().hear(honest[:3000]).hear(sweep), sweep[0].Publisher
+		first := c.sent[name]
+		c.Forgive(name)
+		clear(c.verdicts)
+		clear(c.sent)
+		if why := c.hear(sweep[first:]).verdicts[name]; why == "" || c.sent[name] < first/2 {
+			t.Errorf("%s: the first verdict took %d events, and the next %d: %s", kind, first, c.sent[name], why)
+		}
+	}
+}
+
 func TestPoisonDoesNotHideASweep(t *testing.T) {
 	campaigns := sweeps.Plan(honest, sweeps.Marginal, 6, 1)
 	newCourt().hear(sweeps.Mix(sweeps.Merge(honest, sweeps.Poison(honest, 1)), campaigns)).caught(t, campaigns)
