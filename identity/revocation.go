@@ -11,10 +11,14 @@ import (
 var ErrRevoked = errors.New("credential revoked")
 
 // Revocations is an immutable set of revoked parties and invites. An entry is an id,
-// or "invite:" and an invite's label. The zero Revocations is empty.
+// "invite:" and an invite's label, or one made by [RevokedUnder]. The zero Revocations is empty.
 type Revocations struct {
 	entries map[string]struct{}
 }
+
+// RevokedUnder returns the entry for another organisation's own revocation, which covers
+// only chains that end at its root. Half of the root's id, 130 bits, keeps the entry short.
+func RevokedUnder(root ID, entry string) string { return root.String()[:idLength/2] + "/" + entry }
 
 // With returns r with more entries.
 func (r Revocations) With(entries ...string) Revocations {
@@ -44,18 +48,33 @@ func (r Revocations) Check(c *Credential) error {
 	if len(r.entries) == 0 {
 		return nil
 	}
+	if err := r.check(c, ""); err != nil || c.root.limit == nil {
+		return err
+	}
+	if r.Check(c.root.voucher) != nil {
+		return errRootRevoked(c)
+	}
+	return r.check(c, RevokedUnder(c.root.id, ""))
+}
+
+// check looks for the entries that start with scope.
+func (r Revocations) check(c *Credential, scope string) error {
 	for i := range c.steps {
 		switch s := &c.steps[i]; {
-		case i == 0 && r.Has(c.signer.ID):
+		case i == 0 && r.Has(scope+c.signer.ID):
 			return fmt.Errorf("%w: that of %q was taken back; ask the relay's operator", ErrRevoked, s.Name)
-		case i > 0 && r.Has(s.id.String()):
+		case i > 0 && r.Has(scope+s.id.String()):
 			return fmt.Errorf("%w: that of %q was taken back with its issuer %q; ask the relay's operator for a new one", ErrRevoked, c.Name(), s.Name)
-		case s.Invite != "" && r.Has("invite:"+s.Invite):
+		case s.Invite != "" && r.Has(scope+"invite:"+s.Invite):
 			return fmt.Errorf("%w: that of %q was taken back with the invite %s; ask the relay's operator for a new one", ErrRevoked, c.Name(), s.Invite)
 		}
 	}
-	if r.Has(c.root.id.String()) || c.root.limit != nil && r.Check(c.root.voucher) != nil {
-		return fmt.Errorf("%w: the root of %q is no longer trusted; ask the relay's operator", ErrRevoked, c.Name())
+	if r.Has(scope + c.root.id.String()) {
+		return errRootRevoked(c)
 	}
 	return nil
+}
+
+func errRootRevoked(c *Credential) error {
+	return fmt.Errorf("%w: the root of %q is no longer trusted; ask the relay's operator", ErrRevoked, c.Name())
 }

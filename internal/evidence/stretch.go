@@ -12,11 +12,10 @@ type allowance struct{ rate, burst float64 }
 
 // allowanceOf returns what the chain itself allows. [identity.Credential.Allowance]
 // also has the limits of whoever vouches for the chain's root, which its holder may
-// never have seen.
-func allowanceOf(cred *identity.Credential) allowance {
-	own := cred.Claims().Allowance
-	a := allowance{own.Events, float64(own.Burst)}
-	for _, s := range cred.Sponsors() {
+// never have seen, and [identity.Credential.Sponsors] depends on whose root that is.
+// Relays must agree on a proof, or one would blame another for passing it on.
+func allowanceOf(cred *identity.Credential) (a allowance) {
+	for _, s := range cred.Steps() {
 		if above := (allowance{s.Allowance.Events, float64(s.Allowance.Burst)}); a.rate == 0 {
 			a = above
 		} else if above.rate > 0 {
