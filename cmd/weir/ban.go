@@ -69,7 +69,8 @@ func unbanCommand(g *globals) *cobra.Command {
 		Use:   "unban TARGET",
 		Short: "Lift a ban, and take an identity off the ladder",
 		Long: `Lift a ban, take an identity off the ladder, and retract both from the relay's DNS
-zones. If something else still covers the target, it says what, and what to do.
+zones and from linked relays. It also lifts, here only, what was adopted from those. If
+something else still covers the target, it says what, and what to do.
 
 ` + targetHelp,
 		Example: "  weir unban sensor --reason 'a backfill, not a sweep'",
@@ -191,6 +192,12 @@ func describeFinding(f admin.Finding) string {
 		text = "listed by the outside zone " + f.List
 	case f.Source == admin.FromPolicy:
 		text = fmt.Sprintf("%s by the policy's blacklist.%s, as %s", f.Effect, f.List, f.Entry)
+	case f.List == admin.MeshList && f.Proven:
+		text = fmt.Sprintf("listed on evidence from the relay %q (%s), as %s", f.FromName, f.From, f.Entry)
+	case f.List == admin.MeshList:
+		text = fmt.Sprintf("listed on the word of the relay %q (%s), as %s", f.FromName, f.From, f.Entry)
+	case f.List == admin.BlamedList:
+		text = "blamed as a neighbour, as " + f.Entry
 	case f.List == listing.Manual:
 		text = "banned, as " + f.Entry
 	case f.List == listing.Allowed:
@@ -220,6 +227,10 @@ func remedy(f admin.Finding) string {
 		return run + ", or ask the zone's operator to delist it"
 	case f.Source == admin.FromPolicy:
 		return run + ", or " + editPolicy
+	case f.List == admin.MeshList && f.Proven:
+		return run + " here, or at that relay for all"
+	case f.List == admin.MeshList:
+		return run + " here or at that relay, or take that relay out of the policy's mesh.trust_listings"
 	case f.List == listing.Manual || f.List == listing.Allowed || admin.IsOwnList(f.List):
 		return run
 	}

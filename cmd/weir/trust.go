@@ -58,7 +58,8 @@ func trustAddCommand(g *globals) *cobra.Command {
 		Use:   "add FILE --types A,B",
 		Short: "Accept the parties under another root, for the types named",
 		Long: `Accept the parties under the root in FILE, which comes from "weir trust export", for
-the types named. They are never admins here. Subscribers learn of it from the relay.`,
+the types named. They are never admins here. Subscribers and your linked relays
+learn of it from the relay, which must be the one that has the issuer.`,
 		Example: "  weir trust add theirs.pem --types quake,tide --name coastguard",
 	}, func(s *session, args []string) error {
 		roots, err := home.ReadRoots(args[0])

@@ -49,7 +49,7 @@ func dossierRows(d admin.Dossier) [][]string {
 	add("credential", d.Credential)
 	add("relay", d.Relay.String())
 	add("standing", d.Standing)
-	if d.Admin {
+	if d.Admin && d.Standing != admin.EffectListed {
 		add("note", "it is an admin, and no listing binds an admin")
 	}
 	if v := d.Verdict; v != nil {

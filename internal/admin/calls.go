@@ -27,6 +27,7 @@ const (
 	Invites      Method[None, Invited]       = "invites"
 	CancelInvite Method[Target, Invited]     = "invite.cancel"
 	Revoke       Method[Target, Revoked]     = "revoke"
+	Announce     Method[Announcement, None]  = "announce"
 	Extend       Method[Extension, Holder]   = "extend"
 	TrustAdd     Method[Trusted, Trusted]    = "trust.add"
 	TrustList    Method[None, Trusted]       = "trust.list"
@@ -220,6 +221,14 @@ type Revoked struct {
 	ID      string `json:"id"`
 	Name    string `json:"name,omitempty"`
 	Holders int    `json:"identities"` // known ones that it covers
+	// Unsigned says that the relay has no key that other relays would believe. Credential
+	// is then one that the identity has shown, if any. See [RevokeEverywhere].
+	Unsigned   bool   `json:"unsigned,omitzero"`
+	Credential string `json:"credential,omitempty"`
+	// Spreads is set by RevokeEverywhere: other relays will believe it, if they hear of it
+	// before SpreadsUntil or that is zero.
+	Spreads      bool      `json:"spreads"`
+	SpreadsUntil time.Time `json:"spreads_until,omitzero"`
 }
 
 // Trusted is another organisation's root, vouched for on some types.

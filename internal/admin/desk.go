@@ -87,6 +87,11 @@ type Finding struct {
 	Reason string    `json:"reason,omitempty"`
 	Until  time.Time `json:"until,omitzero"`
 	Undo   string    `json:"undo,omitempty"` // a command
+	// From and FromName are the relay whose listing was adopted. Proven says that it was
+	// for its evidence, and not because the policy trusts that relay.
+	From     identity.ID `json:"from,omitzero"`
+	FromName string      `json:"from_name,omitempty"`
+	Proven   bool        `json:"proven,omitzero"`
 }
 
 // A RefusalQuery asks for the last refusals, oldest first.

@@ -40,6 +40,9 @@ func (h *Home) Reopen() (*Home, error) { return open(h.dir, h.keys) }
 // Stamp changes when the relay's or the issuer's credential is replaced.
 func (h *Home) Stamp() (stamp [2]int64) {
 	for i, sub := range []string{relayDir, issuerDir} {
+		if sub == relayDir && !exists(h.path(sub)) {
+			sub = "." // the home's own identity is the relay
+		}
 		if info, err := os.Stat(h.path(sub, credentialFile)); err == nil {
 			stamp[i] = info.ModTime().UnixNano()
 		}
@@ -123,9 +126,9 @@ func (h *Home) IssuedTo(id identity.ID) *identity.Credential {
 // A Retired issuer's credentials are taken until a time, and renewed under its
 // successor. A stolen one's are taken no more.
 type Retired struct {
-	ID     identity.ID `toml:"id"`
-	Until  time.Time   `toml:"until"`
-	Stolen bool        `toml:"stolen,omitempty"`
+	ID     identity.ID `toml:"id" json:"id"`
+	Until  time.Time   `toml:"until" json:"until"`
+	Stolen bool        `toml:"stolen,omitempty" json:"stolen,omitzero"`
 }
 
 type retiredList struct {

@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // Setup is what an Authority works with.
@@ -38,6 +39,9 @@ type Authority struct {
 	setup    Setup
 	handlers []Handler
 	trust    atomic.Pointer[Trust]
+	changes  chan struct{} // for whoever speaks for the relay
+	uncopied chan struct{} // the home's copies are behind
+	said     []store.Record
 
 	// writing makes changes take turns, each reaching the store before the memory. It
 	// guards the rest, except the register, and comes before the register's lock.
@@ -45,7 +49,8 @@ type Authority struct {
 	keys        keys
 	invites     map[string]*invite
 	trusted     map[identity.ID]trustedRoot
-	revocations []string
+	revocations revocations
+	hearsay     hearsay
 	door        door
 	warned      time.Time
 
@@ -55,6 +60,7 @@ type Authority struct {
 // New loads an authority from its store and its home.
 func New(now time.Time, setup Setup) (*Authority, error) {
 	a := &Authority{setup: setup, handlers: handlers, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
+	a.changes, a.uncopied = make(chan struct{}, 1), make(chan struct{}, 1)
 	if err := a.load(); err != nil {
 		return nil, err
 	}
@@ -66,6 +72,9 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")
 	}
 	if err := self.ValidAt(now); err != nil {
+		if a.Trust().issuer == nil && errors.Is(err, identity.ErrExpired) && now.Before(self.Claims().RenewUntil) {
+			err = errors.Join(err, errors.New("it can still be renewed: run `weir renew` in this home, with --relay naming the relay that has the issuer"))
+		}
 		return nil, errors.Join(errors.New("the relay cannot start with its own credential"), err)
 	}
 	return a, nil
@@ -74,6 +83,9 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 // Close saves what is unsaved, and releases the store.
 func (a *Authority) Close() error {
 	a.saveSightings()
+	if len(a.uncopied) > 0 {
+		a.catchUpHome()
+	}
 	return a.setup.Store.Close()
 }
 

@@ -124,7 +124,7 @@ func (a *Authority) status(c Caller, _ admin.None) ([]admin.Standing, *wire.Refu
 	t := a.Trust()
 	s := admin.Standing{
 		Relay: t.Self.ID(), Root: t.Self.Root(), Expires: t.Self.Expires(), Warnings: t.warnings(c.Now),
-		Holders: a.register.size(), Revocations: len(t.Log), OpenEnrolment: a.setup.Policy().Enrolment.Open,
+		Holders: a.register.size(), Revocations: t.revocationCount(), OpenEnrolment: a.setup.Policy().Enrolment.Open,
 	}
 	if t.issuer != nil {
 		s.IssuerExpires = t.issuer.Credential.Expires()
@@ -132,7 +132,7 @@ func (a *Authority) status(c Caller, _ admin.None) ([]admin.Standing, *wire.Refu
 	a.setup.Describe(&s)
 	a.writing.Lock()
 	defer a.writing.Unlock()
-	s.TrustedRoots = len(a.trusted)
+	s.TrustedRoots = len(t.charter.Trusted)
 	for _, i := range a.invites {
 		if i.state(c.Now, t) == "open" {
 			s.Invites++

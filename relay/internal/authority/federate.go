@@ -16,10 +16,12 @@ type trustedRoot struct {
 	Ours bool `json:"ours,omitzero"` // an admin on record added it
 }
 
+var errNoVoucher = wire.Refuse(wire.NotGranted, "this relay's home has no issuer that can vouch for a root; ask the relay of the home that `weir init` made, which tells those linked to it")
+
 func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *wire.Refusal) {
 	t := a.Trust()
-	if t.issuer == nil {
-		return nil, errNoIssuer
+	if t.Voucher() == nil {
+		return nil, errNoVoucher
 	}
 	other.Root = identity.IDOf(other.Key)
 	_, known := a.trusted[other.Root]
@@ -44,16 +46,14 @@ func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *w
 	return []admin.Trusted{other}, a.StoreFault(a.publish(c.Now))
 }
 
-func (a *Authority) listTrust(Caller, admin.None) (list []admin.Trusted, _ *wire.Refusal) {
-	a.writing.Lock()
-	defer a.writing.Unlock()
-	for _, id := range a.trustedIDs() {
-		list = append(list, a.trusted[id].Trusted)
-	}
-	return list, nil
+func (a *Authority) listTrust(Caller, admin.None) ([]admin.Trusted, *wire.Refusal) {
+	return a.Trust().charter.Trusted, nil
 }
 
 func (a *Authority) removeTrust(c Caller, target admin.Target) ([]admin.Trusted, *wire.Refusal) {
+	if a.Trust().Voucher() == nil {
+		return nil, errNoVoucher
+	}
 	ids := slices.DeleteFunc(a.trustedIDs(), func(id identity.ID) bool {
 		return target.Target == "" || id.String() != target.Target && a.trusted[id].Name != target.Target
 	})

@@ -20,6 +20,25 @@ func Handle[Request, Item any](method admin.Method[Request, Item], answer func(C
 // Route adds calls that only admins may make. Use it before the first call comes.
 func (a *Authority) Route(more ...Handler) { a.handlers = slices.Concat(a.handlers, more) }
 
+// Changes gets a value after each new Trust. It is for one reader.
+func (a *Authority) Changes() <-chan struct{} { return a.changes }
+
+// Said returns the notes that [Authority.NoteSaid] had left when the relay started.
+func (a *Authority) Said() (notes [][]byte) {
+	for _, r := range a.said {
+		notes = append(notes, r.Value)
+	}
+	return notes
+}
+
+// NoteSaid stores a note of something that the relay has announced. Nil deletes it.
+func (a *Authority) NoteSaid(name string, note []byte) *wire.Refusal {
+	if note == nil {
+		return a.StoreFault(a.setup.Store.Delete(saidKey + name))
+	}
+	return a.StoreFault(a.setup.Store.Put(saidKey+name, note))
+}
+
 // A Party is an identity, which the relay need not have seen.
 type Party struct {
 	admin.Holder

@@ -23,6 +23,10 @@ const (
 	inviteKey     = "invite."
 	trustedKey    = "trusted."
 	revocationKey = "revocation."
+	partnerKey    = "partner."
+	formerKey     = "former."
+	hearsayKey    = "hearsay." // there is one, of the id "trust"
+	saidKey       = "said."
 )
 
 // A Store keeps records, and returns only once they are safe.
@@ -44,12 +48,6 @@ func (NoStore) All() ([]store.Record, error) { return nil, nil } //nolint:revive
 func (NoStore) Append([]byte) error          { return nil }      //nolint:revive // as Store
 func (NoStore) Last(int) ([][]byte, error)   { return nil, nil } //nolint:revive // as Store
 func (NoStore) Close() error                 { return nil }      //nolint:revive // as Store
-
-// A revocation is one record, so that its entries take effect together or not at all.
-type revocation struct {
-	Entries []string  `json:"entries"`
-	Time    time.Time `json:"time"`
-}
 
 func put[Value any](a *Authority, key string, value Value) *wire.Refusal {
 	text, err := json.Marshal(value)
@@ -115,10 +113,18 @@ func (a *Authority) loadRecord(r store.Record) (err error) {
 		var t trustedRoot
 		err = json.Unmarshal(r.Value, &t)
 		a.trusted[t.Root] = t
-	case revocationKey:
+	case revocationKey, partnerKey:
 		var revoked revocation
 		err = json.Unmarshal(r.Value, &revoked)
-		a.revocations = append(a.revocations, revoked.Entries...)
+		a.revocations.add(revoked)
+	case hearsayKey:
+		err = json.Unmarshal(r.Value, &a.hearsay)
+	case formerKey:
+		var chain string
+		err = json.Unmarshal(r.Value, &chain)
+		a.keys.former = append(a.keys.former, chain)
+	case saidKey:
+		a.said = append(a.said, r)
 	}
 	return err
 }

@@ -29,6 +29,9 @@ type holder struct {
 	Origin     string `json:"origin,omitempty"`
 	First      string `json:"first,omitempty"`       // the credential that it enrolled for, using up a place in its invite
 	EnrolledBy string `json:"enrolled_by,omitempty"` // that invite, whatever later credentials say
+	// Shown is a credential that it showed, kept by a relay that cannot sign a revocation,
+	// so that an admin can check whose name it is about to sign away.
+	Shown string `json:"shown,omitempty"`
 	// Sponsor is the delegate or the other organisation whose share of the register it takes.
 	Sponsor  string `json:"sponsor,omitempty"`
 	Extended bool   `json:"extended,omitzero"` // an admin set RenewUntil
@@ -174,7 +177,8 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	return nil
 }
 
-// SaveSightings writes what handshakes have noted, until ctx ends.
+// SaveSightings writes what handshakes have noted, and the home's copy of what other
+// relays have revoked, until ctx ends.
 func (a *Authority) SaveSightings(ctx context.Context) {
 	for {
 		select {
@@ -182,6 +186,8 @@ func (a *Authority) SaveSightings(ctx context.Context) {
 			return
 		case <-a.register.wake:
 			a.saveSightings()
+		case <-a.uncopied:
+			a.catchUpHome()
 		}
 	}
 }

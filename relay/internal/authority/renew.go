@@ -72,6 +72,9 @@ func (a *Authority) sight(now time.Time, t *Trust, shown, cred *identity.Credent
 		if firstSeen = h.FirstSeen; h.Origin == "" {
 			h.Origin = origin
 		}
+		if _, foreign := cred.Voucher(); t.Revoker() == nil && !foreign {
+			h.Shown = cred.String()
+		}
 	})
 	return firstSeen
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// maxRevocations is below what a client is willing to remember.
-const maxRevocations = 100_000
-
 func (a *Authority) revoke(c Caller, target admin.Target) ([]admin.Revoked, *wire.Refusal) {
 	done, entries, r := a.aim(target.Target)
 	if r != nil {
@@ -42,22 +39,15 @@ func (a *Authority) revoke(c Caller, target admin.Target) ([]admin.Revoked, *wir
 			done.Holders++
 		}
 	}
+	done.Unsigned = t.Revoker() == nil
+	if id, err := identity.ParseID(done.ID); err == nil && done.Unsigned {
+		done.Credential = a.register.get(id).Shown
+	}
 	return []admin.Revoked{done}, nil
 }
 
 func (h *holder) coveredBy(r identity.Revocations) bool {
 	return r.Has(h.ID.String()) || slices.ContainsFunc(h.Under, r.Has)
-}
-
-func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusal {
-	if len(a.revocations)+len(entries) > maxRevocations {
-		return wire.Refuse(wire.TooLarge, "the relay holds its limit of %d revocations; replace the issuer instead, with `weir rotate issuer`", maxRevocations)
-	}
-	r := put(a, revocationKey+strings.ReplaceAll(entries[0], ":", "-"), revocation{entries, now})
-	if r == nil {
-		a.revocations = append(a.revocations, entries...)
-	}
-	return r
 }
 
 // aim finds what a target names, and the entries that revoke it. A party goes with
@@ -78,6 +68,10 @@ func (a *Authority) aim(target string) (admin.Revoked, []string, *wire.Refusal) 
 	if r != nil {
 		if i, _ := a.findInvite(target); i != nil && len(a.named(target)) == 0 {
 			return ofInvite(i.ID, i.Name)
+		}
+		// A relay that did not make an invite knows its label only from credentials.
+		if admin.IsRevocation(inviteEntry(target)) && len(a.named(target)) == 0 && slices.ContainsFunc(a.register.all(), func(h holder) bool { return h.Invite == target }) {
+			return ofInvite(target, "")
 		}
 		return admin.Revoked{}, nil, r
 	}
@@ -135,7 +129,7 @@ func (a *Authority) state(now time.Time, h *holder) string {
 		return t.revoked.Has(entry) && (h.Origin == "" || !t.retired[id].Stolen)
 	}
 	switch {
-	case t.revoked.Has(h.ID.String()) || slices.ContainsFunc(h.Under, revoked):
+	case t.revoked.Has(h.ID.String()) || slices.ContainsFunc(h.Under, revoked) || t.revokedAtHome(h):
 		return "revoked"
 	case h.replaced():
 		return "replaced"
@@ -146,6 +140,13 @@ func (a *Authority) state(now time.Time, h *holder) string {
 	default:
 		return "expired"
 	}
+}
+
+// revokedAtHome reports whether h is of another organisation, which has revoked it.
+func (t *Trust) revokedAtHome(h *holder) bool {
+	root, err := identity.ParseID(h.Sponsor)
+	revoked := func(entry string) bool { return t.partners[root].Has(identity.RevokedUnder(root, entry)) }
+	return err == nil && (revoked(h.ID.String()) || slices.ContainsFunc(h.Under, revoked))
 }
 
 func (a *Authority) holders(c Caller, _ admin.None) (list []admin.Holder, _ *wire.Refusal) {

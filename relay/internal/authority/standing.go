@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -21,7 +22,7 @@ func (t *Trust) check(now time.Time, c *identity.Credential) error {
 // standing refuses a chain with a key that is revoked or has been replaced. Otherwise
 // it returns when the chain will stop holding.
 func (t *Trust) standing(now time.Time, cred *identity.Credential) (ends time.Time, _ *wire.Refusal) {
-	if err := t.revoked.Check(cred); err != nil {
+	if err := cmp.Or(t.revoked.Check(cred), t.partners[cred.Root()].Check(cred)); err != nil {
 		return ends, wire.Refuse(wire.Revoked, "%v", err)
 	}
 	ends = cred.Expires()

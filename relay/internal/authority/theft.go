@@ -12,7 +12,7 @@ import (
 
 // noteTheft deals with each stolen issuer that is not yet revoked. It needs a.writing.
 func (a *Authority) noteTheft(now time.Time, k *keys) error {
-	revoked := identity.Revocations{}.With(a.revocations...)
+	revoked := identity.Revocations{}.With(a.revocations.own...)
 	for id, retired := range k.retired {
 		if retired.Stolen && !revoked.Has(id.String()) {
 			if r := a.undoTheft(now, k, id); r != nil {

@@ -4,12 +4,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/wire"
@@ -30,14 +27,17 @@ type Trust struct {
 	TLS        *tls.Config
 	Roots      identity.Roots
 	Statements []string
-	// Log is the revocations. A later Trust's starts with an earlier one's.
+	// Log is the revocations that clients are told. A later Trust's starts with an earlier one's.
 	Log    []string
 	Digest string
 
 	keys
 	register *register
 	revoked  identity.Revocations
-	vouches  string // changes with the roots and types that are vouched for
+	own      []string                             // the revocations that are not another organisation's
+	partners map[identity.ID]identity.Revocations // all of theirs, by root
+	charter  Charter
+	basis    string // changes with what Statements are made of
 }
 
 // keys is what was read from the home.
@@ -48,6 +48,7 @@ type keys struct {
 	self    *identity.Identity
 	issuer  *identity.Identity // nil if there is none
 	retired map[identity.ID]home.Retired
+	former  []string // the relay's last credential under each root
 }
 
 // Hello returns the relay's hello.
@@ -61,7 +62,7 @@ func (t *Trust) Hello(now time.Time) *wire.Hello {
 
 // readKeys reads the home, and renews the relay's and the issuer's own credentials.
 func (a *Authority) readKeys(now time.Time) (err error) {
-	k := keys{self: a.setup.Identity, retired: map[identity.ID]home.Retired{}, refresh: now.Add(vouchLife / 3)}
+	k := keys{self: a.setup.Identity, retired: map[identity.ID]home.Retired{}, former: a.keys.former, refresh: now.Add(vouchLife / 3)}
 	if a.setup.Home != nil {
 		if err := k.read(a.setup.Home); err != nil {
 			return err
@@ -161,69 +162,17 @@ func (k *keys) isCurrent(cred *identity.Credential) bool {
 	return strings.HasSuffix(cred.String(), k.issuer.Credential.String())
 }
 
-// publish makes a new Trust of the keys and the records. It needs a.writing.
-func (a *Authority) publish(now time.Time) (err error) {
-	t := &Trust{Self: a.keys.self.Credential, keys: a.keys, register: a.register, Log: slices.Clip(a.revocations)}
-	if t.TLS, err = a.keys.self.TLSConfig(); err != nil {
-		return err
-	}
-	t.revoked = identity.Revocations{}.With(t.Log...)
-	t.Digest = wire.Digest(t.revoked)
-	for _, id := range a.trustedIDs() {
-		t.vouches += fmt.Sprint(id, a.trusted[id].Types, a.trusted[id].Wide)
-	}
-	if old := a.Trust(); old != nil && old.vouches == t.vouches && old.home == t.home {
-		t.Roots, t.Statements = old.Roots, old.Statements
-	} else if t.Roots = a.keys.self.Roots; t.home != nil {
-		t.Statements = a.statements(now)
-		t.Roots, _ = t.Roots.With(now, t.Statements)
-	}
-	a.trust.Store(t)
-	if t.home == nil {
-		return nil
-	}
-	// These copies serve `weir issue` and `weir verify`; the store has the originals.
-	if err := errors.Join(t.home.SaveStatements(t.Statements), t.home.SaveRevoked(t.revoked)); err != nil {
-		a.setup.Log.Warn("cannot note trusted roots and revocations in the home", "error", err)
-	}
-	return nil
-}
-
-func (a *Authority) trustedIDs() []identity.ID {
-	return slices.SortedFunc(maps.Keys(a.trusted), func(x, y identity.ID) int { return slices.Compare(x[:], y[:]) })
-}
-
-// statements returns the home's successions, and a fresh vouch for each trusted root.
-func (a *Authority) statements(now time.Time) []string {
-	k := &a.keys
-	if k.issuer == nil {
-		return k.home.Statements()
-	}
-	statements := slices.DeleteFunc(slices.Clone(k.home.Statements()), func(s string) bool { return strings.Contains(s, "~") })
-	vouch := func(root []byte, types []string, wide bool, end time.Time) {
-		s, err := k.issuer.Vouch(root, types, wide, end)
-		if err != nil {
-			a.setup.Log.Warn("cannot vouch for a root", "root", identity.IDOf(root), "error", err)
-			return
-		}
-		statements = append(statements, s)
-	}
-	// Those who enrolled under a new root learn of the old one in this way.
-	for _, root := range k.home.Roots().Keys() {
-		if end, replaced := k.home.Roots().Ends(identity.IDOf(root)); replaced && now.Before(end) {
-			vouch(root, []string{event.AnyType}, true, end)
-		}
-	}
-	for _, id := range a.trustedIDs() {
-		vouch(a.trusted[id].Key, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife))
-	}
-	return statements
-}
-
 func (t *Trust) warnings(now time.Time) (warnings []string) {
 	if t.issuer != nil && t.issuer.Credential.Expires().Sub(now) < expiryWarning {
 		return []string{fmt.Sprintf("the issuer's credential, and every one below it, ends at %s; run `weir rotate issuer --root DIR` before then",
 			t.issuer.Credential.Expires().Format(time.RFC3339))}
+	}
+	if own := t.Self.Claims(); t.issuer == nil && own.Expires.Before(own.RenewUntil) {
+		if own.Expires.Sub(now) > own.Expires.Sub(own.IssuedAt)/4 {
+			return nil
+		}
+		return []string{fmt.Sprintf("the relay's credential ends at %s, and no neighbour has renewed it; link it to the relay that has the issuer, or run `weir renew` in its home",
+			t.Self.Expires().Format(time.RFC3339))}
 	}
 	if t.Self.Expires().Sub(now) < expiryWarning && (t.issuer == nil || !t.Self.Expires().Before(t.Self.Claims().RenewUntil)) {
 		return []string{fmt.Sprintf("the relay's credential ends at %s, and this home cannot renew it; get a new one before then",

@@ -7,13 +7,20 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/desk"
 )
+
+// reviewEvery is how often Run looks for notices to sign anew.
+const reviewEvery = time.Hour
 
 // Setup is what a Defence works with.
 type Setup struct {
@@ -28,20 +35,84 @@ type Setup struct {
 // A Defence is safe for concurrent use.
 type Defence struct {
 	setup Setup
+	voice *voice
 }
 
-// New returns a Defence.
-func New(setup Setup) *Defence { return &Defence{setup: setup} }
+// New returns a Defence, which takes over the authority's announce call.
+func New(setup Setup) *Defence {
+	d := &Defence{setup: setup, voice: newVoice(setup)}
+	setup.Authority.Route(authority.Handle(admin.Announce, d.announce))
+	return d
+}
 
-// Run lasts until ctx ends. The relay announces nothing yet.
-func (d *Defence) Run(ctx context.Context) { <-ctx.Done() }
+// Run announces what the relay has to say until ctx ends: at the start, after each change,
+// and again long before it expires.
+func (d *Defence) Run(ctx context.Context) {
+	review := time.NewTicker(reviewEvery)
+	defer review.Stop()
+	for trustChanged := true; ; {
+		now, trust := time.Now(), d.setup.Authority.Trust()
+		if trustChanged {
+			d.voice.say(now, trust, pla.KindTrust, charters(now, trust))
+			d.voice.say(now, trust, pla.KindRevocation, revocations(trust))
+			d.setup.Desk.Reconsider(now)
+		}
+		d.voice.say(now, trust, pla.KindListing, d.listings(now))
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.setup.Desk.Changes():
+			trustChanged = false
+		case <-d.voice.recalled:
+			trustChanged = false
+		case <-d.setup.Authority.Changes():
+			trustChanged = true
+		case <-review.C:
+			trustChanged = true
+		}
+	}
+}
 
-// Hear judges a verified notice. None is believed or passed on yet.
-func (d *Defence) Hear(time.Time, *notice.Notice, *identity.Credential) (pass bool, reject *wire.Refusal) {
+// Hear takes a notice whose signature has been verified, and whose chain by is trusted
+// and not revoked. It may write to the store. If pass is set the notice is to be kept and
+// spread; a reject blames the neighbour that sent it.
+//
+// What one relay rejects, no relay passes, whatever its roots, policy and clock.
+func (d *Defence) Hear(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal) {
+	switch n.Kind {
+	case pla.KindRevocation:
+		return d.hearRevocation(now, n, by)
+	case pla.KindTrust:
+		return d.hearTrust(now, n, by)
+	case pla.KindListing:
+		return d.hearListing(now, n, by)
+	}
 	return false, nil
 }
 
 // Blame lists a neighbouring relay for the policy's ladder.list time.
 func (d *Defence) Blame(now time.Time, relay *identity.Credential, why string) {
 	d.setup.Desk.Blame(now, relay, why, now.Add(time.Duration(d.setup.Policy().Ladder.List)))
+}
+
+// inForce is asked of whoever revokes or names roots. By the signed time alone, a former
+// admin could do that by backdating.
+func inForce(now time.Time, by *identity.Credential) bool { return by.ValidAt(now) == nil }
+
+// parse reads a body. The refusal leaves out the parser's error, which quotes the peer.
+func parse[Body any](text []byte, what string) (body Body, _ *wire.Refusal) {
+	if json.Unmarshal(text, &body) != nil {
+		return body, unreadable(what)
+	}
+	return body, nil
+}
+
+func unreadable(what string) *wire.Refusal {
+	return wire.Refuse(wire.Malformed, "a notice of %s cannot be read; check that both relays speak weir/1", what)
+}
+
+func encode[Body any](body Body) []byte {
+	// With invalid UTF-8 replaced, no body has a value that could fail.
+	text, _ := json.Marshal(body, lenient)
+	return text
 }

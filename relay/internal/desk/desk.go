@@ -44,20 +44,27 @@ type Desk struct {
 	climbs  climbs
 	uploads uploads
 	wake    chan struct{}
+	changes chan struct{}
 
 	// writing makes changes take turns, each reaching the store before the table. It
 	// guards the rest, and comes after the authority's lock.
 	writing  sync.Mutex
 	shelf    shelf
 	verdicts map[identity.ID]admin.Verdict // those in the store, without their evidence
-	lastEnd  time.Time                     // no listing ends later
+	reports  reports
+	adopted  map[listing.Key][]adoption
+	pardons  map[identity.ID]time.Time
+	lastEnd  time.Time // no listing ends later
 	tidied   time.Time
 }
 
 // New loads a desk from the store, gives the gate back its verdicts, and takes over
 // its share of the authority's calls.
 func New(now time.Time, setup Setup) (*Desk, error) {
-	d := &Desk{setup: setup, wake: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{}}
+	d := &Desk{
+		setup: setup, wake: make(chan struct{}, 1), changes: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{},
+		reports: reports{map[string]*filed{}, map[account]int{}}, pardons: map[identity.ID]time.Time{},
+	}
 	if err := d.load(now); err != nil {
 		return nil, err
 	}
@@ -89,6 +96,10 @@ func (d *Desk) load(now time.Time) error {
 			err = d.shelf.loadIndex(name, r.Value)
 		case verdictKind:
 			err = d.loadVerdict(now, r.Value)
+		case reportKind:
+			err = d.reports.load(r.Value)
+		case pardonKind:
+			err = d.loadPardon(r.Value)
 		case serialKey:
 			err = d.serial.load(r.Value)
 		}
@@ -100,6 +111,7 @@ func (d *Desk) load(now time.Time) error {
 		return fmt.Errorf("%w; restore a backup", err)
 	}
 	d.table.Expire(now)
+	d.reconsider(now)
 	return nil
 }
 
@@ -193,6 +205,7 @@ func (d *Desk) Maintain(now time.Time) (pause time.Duration) {
 			d.tidied = now
 			d.dropEmptyLists()
 			d.forgetVerdicts(now)
+			d.forgetReports(now)
 			d.uploads.abandon(now)
 		}
 		if pause = tidyEvery; now.Before(d.lastEnd) {
@@ -213,6 +226,7 @@ func (d *Desk) change(now time.Time, do func() (changed bool)) {
 	}
 	d.writing.Unlock()
 	if changed {
+		nudge(d.changes)
 		d.setup.Changed()
 	}
 }
@@ -227,9 +241,11 @@ func (d *Desk) noteEnds(listings []listing.Listing) {
 	}
 }
 
-func (d *Desk) rouse() {
+func (d *Desk) rouse() { nudge(d.wake) }
+
+func nudge(c chan<- struct{}) {
 	select {
-	case d.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

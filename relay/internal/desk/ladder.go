@@ -69,6 +69,9 @@ func (d *Desk) saveClimbs(now time.Time) (changed bool) {
 	if more {
 		d.rouse()
 	}
+	if len(some) > 0 {
+		defer nudge(d.changes)
+	}
 	for _, told := range some {
 		d.setup.Monitor.LogVerdict(told)
 		// The gate's is the one that counts: a pardon or another step may have come since.

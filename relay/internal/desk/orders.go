@@ -81,6 +81,9 @@ func (d *Desk) unban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.
 		if r == nil {
 			r = d.strike(c, admin.BlamedList, t, out)
 		}
+		if r == nil {
+			r = d.setup.Authority.StoreFault(d.lift(c.Now, t, out))
+		}
 		for i := 0; i < len(t.party.Keys) && r == nil; i++ {
 			was, err := d.pardon(c.Now, t.party.Keys[i])
 			out.Pardoned, r = out.Pardoned || was, d.setup.Authority.StoreFault(err)

@@ -25,8 +25,13 @@ func (s *serial) load(text []byte) error {
 // Serial returns the serial of the DNS zones. It moves just after the table does.
 func (d *Desk) Serial() uint32 { return d.serial.Load() }
 
-// Republish moves the serial, for a change to the zones that is none to the table.
-func (d *Desk) Republish(now time.Time) { d.change(now, func() bool { return true }) }
+// Republish is for a new policy, which may change the zones and whose listings count.
+func (d *Desk) Republish(now time.Time) {
+	d.change(now, func() bool {
+		d.reconsider(now)
+		return true
+	})
+}
 
 // advance keeps the serial at least at the clock's second, so that it also grows after
 // a restore, or on a relay without a store. It needs d.writing.

@@ -77,6 +77,7 @@ func (d *Desk) dossier(t target) admin.Dossier {
 	if v := d.setup.Outside.Check(context.Background(), subject); len(v.Zones) > 0 {
 		dossier.Findings = append(dossier.Findings, admin.Finding{Source: admin.FromZone, List: strings.Join(v.Zones, ", "), Effect: v.Status.String(), Reason: v.Reason})
 	}
+	dossier.Findings = d.attribute(now, dossier.Findings)
 	dossier.Standing = standing(now, &dossier)
 	dossier.Findings = dossier.Findings[:min(len(dossier.Findings), maxShown)]
 	for i := range dossier.Findings {

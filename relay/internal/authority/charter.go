@@ -1,0 +1,172 @@
+package authority
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+)
+
+// A Charter is whom an organisation trusts, as its issuer tells its other relays.
+type Charter struct {
+	Statements []string        `json:"statements,omitempty"`
+	Trusted    []admin.Trusted `json:"trusted,omitempty"` // what the vouches say, with names, for people
+	Retired    []home.Retired  `json:"retired,omitempty"`
+}
+
+// hearsay is what a relay has been told of its own organisation's trust.
+type hearsay struct {
+	Charter                 // the latest, with only its vouches for statements
+	Signer      identity.ID `json:"signer,omitzero"`
+	Since       time.Time   `json:"since,omitzero"` // the start of the signer's credential
+	Seq         uint64      `json:"seq"`
+	Successions []string    `json:"successions,omitempty"`
+}
+
+// outranks reports whether a charter is later than the one held. The root dates an issuer's
+// credential, so whoever has a replaced issuer's key cannot outbid its successor.
+func (h *hearsay) outranks(held *hearsay) bool {
+	if h.Signer == held.Signer || h.Since.Equal(held.Since) {
+		return h.Seq > held.Seq
+	}
+	return h.Since.After(held.Since)
+}
+
+// MayVouch reports whether c is a root's own issuer, whichever organisation's.
+func MayVouch(c *identity.Credential) bool {
+	steps := c.Steps()
+	return len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && MayRevoke(c)
+}
+
+// Voucher returns the identity with which the relay can sign a charter, or nil.
+func (k *keys) Voucher() *identity.Identity {
+	if k.issuer == nil || !MayVouch(k.issuer.Credential) {
+		return nil
+	}
+	return k.issuer
+}
+
+// Charter returns what a relay with a Voucher tells the others.
+func (t *Trust) Charter() Charter {
+	return Charter{Statements: t.Statements, Trusted: t.charter.Trusted, Retired: t.charter.Retired}
+}
+
+// ownCharter leaves out the statements. It needs a.writing.
+func (a *Authority) ownCharter() (c Charter) {
+	for _, id := range a.trustedIDs() {
+		c.Trusted = append(c.Trusted, a.trusted[id].Trusted)
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(a.keys.retired), compareIDs) {
+		c.Retired = append(c.Retired, a.keys.retired[id])
+	}
+	return c
+}
+
+// Successions returns the statements by which our roots have named their successors.
+func (t *Trust) Successions() []string {
+	return slices.DeleteFunc(slices.Clone(t.Statements), isVouch)
+}
+
+// Former returns the relay's identities under replaced roots that have not yet ended. A
+// relay that has not heard of the new root can verify no other.
+func (t *Trust) Former(now time.Time) (former []*identity.Identity) {
+	for _, chain := range t.former {
+		cred, err := t.Roots.Verify(chain)
+		if err != nil || cred.ID() != t.Self.ID() || cred.ValidAt(now) != nil {
+			continue
+		}
+		if _, replaced := t.Roots.Ends(cred.Root()); replaced {
+			former = append(former, &identity.Identity{Key: t.Key(), Credential: cred})
+		}
+	}
+	return former
+}
+
+// noteCredential keeps the issuer's relay's credential for Former, since replacing the
+// root overwrites the one in the home. It needs a.writing.
+func (a *Authority) noteCredential() {
+	k, self := &a.keys, a.keys.self.Credential
+	if k.Voucher() == nil || slices.Contains(k.former, self.String()) || put(a, formerKey+self.Root().String(), self.String()) != nil {
+		return
+	}
+	k.former = append(slices.DeleteFunc(slices.Clone(k.former), func(chain string) bool {
+		old, err := a.Trust().Roots.Verify(chain)
+		return err != nil || old.Root() == self.Root()
+	}), self.String())
+}
+
+// Succeed takes, from anyone's statements, those by which our own roots name their
+// successors. A link must show it a neighbour's before it judges that one's credential.
+func (a *Authority) Succeed(now time.Time, statements []string) {
+	unknown := func() []string {
+		t := a.Trust()
+		some := slices.DeleteFunc(slices.Clone(statements), func(s string) bool { return isVouch(s) || slices.Contains(t.Statements, s) })
+		roots, believed := t.Roots.With(now, some)
+		if len(roots.Keys()) == len(t.Roots.Keys()) || len(roots.Keys()) > maxRoots {
+			return nil
+		}
+		return believed
+	}
+	if unknown() == nil {
+		return
+	}
+	a.hear(now, func(h *hearsay) bool {
+		more := unknown()
+		h.Successions = slices.Concat(h.Successions, more)
+		return more != nil
+	})
+}
+
+// maxRoots keeps successions from filling a hello.
+const maxRoots = 32
+
+// HearCharter takes a charter whose signer by is our own root's issuer, unless a later
+// one is held or the relay writes its own.
+func (a *Authority) HearCharter(now time.Time, by *identity.Credential, seq uint64, c Charter) {
+	c.Statements = slices.DeleteFunc(slices.Clone(c.Statements), func(s string) bool { return !isVouch(s) })
+	if len(strings.Join(c.Statements, "")) > maxStatementBytes+8<<10 {
+		return // no client could be greeted
+	}
+	a.hear(now, func(held *hearsay) bool {
+		next := hearsay{Charter: c, Signer: by.ID(), Since: by.Claims().IssuedAt, Seq: seq, Successions: held.Successions}
+		if a.keys.Voucher() != nil || !next.outranks(held) {
+			return false
+		}
+		if was, is := describeTrusted(held.Trusted), describeTrusted(c.Trusted); was != is {
+			a.Audit(admin.Entry{Time: now.UTC(), By: by.ID(), Name: by.Name(), Action: "trust", Detail: "heard from the mesh that the roots are now: " + is})
+		}
+		*held = next
+		return true
+	})
+}
+
+func describeTrusted(roots []admin.Trusted) string {
+	if len(roots) == 0 {
+		return "none"
+	}
+	var texts []string
+	for _, r := range roots {
+		texts = append(texts, fmt.Sprintf("%s %.64q for %q", r.Root, r.Name, r.Types))
+	}
+	return strings.Join(texts, "; ")
+}
+
+// hear changes the hearsay. That holds even if the store fails, as neighbours say it
+// again after a restart.
+func (a *Authority) hear(now time.Time, change func(*hearsay) bool) {
+	a.writing.Lock()
+	changed := change(&a.hearsay)
+	if changed {
+		_ = put(a, hearsayKey+"trust", &a.hearsay)
+		_ = a.StoreFault(a.publish(now))
+	}
+	a.writing.Unlock()
+	if changed {
+		a.setup.Changed()
+	}
+}

@@ -1,0 +1,135 @@
+package authority
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// publish makes a new Trust of the keys and the records. It needs a.writing.
+func (a *Authority) publish(now time.Time) error {
+	err := a.compose(now)
+	if err == nil {
+		a.noteCredential()
+		a.copyToHome()
+	}
+	return err
+}
+
+// compose is the part of publish that does no I/O.
+func (a *Authority) compose(now time.Time) (err error) {
+	old, r := a.Trust(), &a.revocations
+	if old == nil {
+		old = new(Trust)
+	}
+	t := &Trust{Self: a.keys.self.Credential, keys: a.keys, register: a.register, Log: slices.Clip(r.told), own: slices.Clip(r.own)}
+	if t.TLS, err = a.keys.self.TLSConfig(); err != nil {
+		return err
+	}
+	t.revoked, t.Digest, t.partners = old.revoked, old.Digest, r.byPartner()
+	if len(t.Log) > len(old.Log) {
+		t.revoked = old.revoked.With(t.Log[len(old.Log):]...)
+		t.Digest = wire.Digest(t.revoked)
+	}
+	if t.Voucher() == nil {
+		t.charter, t.retired = a.hearsay.Charter, maps.Clone(t.retired)
+		for _, retired := range t.charter.Retired {
+			t.retired[retired.ID] = retired
+		}
+	} else {
+		t.charter = a.ownCharter()
+	}
+	t.basis = fmt.Sprint(t.charter.Statements, a.hearsay.Successions)
+	for _, other := range t.charter.Trusted {
+		t.basis += fmt.Sprint(other.Root, other.Types, other.Wide)
+	}
+	if old.basis == t.basis && old.home == t.home {
+		t.Roots, t.Statements = old.Roots, old.Statements
+	} else if t.Roots, t.Statements = a.keys.self.Roots, a.statements(now); t.home != nil || len(t.Statements) > 0 {
+		t.Roots, _ = t.Roots.With(now, t.Statements)
+	}
+	a.trust.Store(t)
+	nudge(a.changes)
+	return nil
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// copyToHome serves `weir issue` and `weir verify`; the store has the originals. It
+// needs a.writing.
+func (a *Authority) copyToHome() {
+	t := a.Trust()
+	if t.home == nil {
+		return
+	}
+	if err := errors.Join(t.home.SaveStatements(t.Statements), t.home.SaveRevoked(t.revoked)); err != nil {
+		a.setup.Log.Warn("cannot note trusted roots and revocations in the home", "error", err)
+	}
+}
+
+// catchUpHome copies the revocations alone, which only grow, and so needs no lock.
+func (a *Authority) catchUpHome() {
+	if t := a.Trust(); t.home != nil {
+		if err := t.home.SaveRevoked(t.revoked); err != nil {
+			a.setup.Log.Warn("cannot note revocations in the home", "error", err)
+		}
+	}
+}
+
+func (a *Authority) trustedIDs() []identity.ID {
+	return slices.SortedFunc(maps.Keys(a.trusted), compareIDs)
+}
+
+func compareIDs(x, y identity.ID) int { return slices.Compare(x[:], y[:]) }
+
+func isVouch(statement string) bool { return strings.Contains(statement, "~") }
+
+// statements returns the successions that are known, and then the vouches: fresh ones
+// if the relay can sign them, else those that it has heard, else those in its home.
+func (a *Authority) statements(now time.Time) (statements []string) {
+	k := &a.keys
+	if k.home != nil {
+		statements = slices.Clone(k.home.Statements())
+	}
+	if k.Voucher() != nil || a.hearsay.Seq > 0 {
+		statements = slices.DeleteFunc(statements, isVouch)
+	}
+	for _, s := range a.hearsay.Successions {
+		if !slices.Contains(statements, s) {
+			statements = append(statements, s)
+		}
+	}
+	if k.Voucher() == nil {
+		return append(statements, a.hearsay.Statements...)
+	}
+	vouch := func(root []byte, types []string, wide bool, end time.Time) {
+		s, err := k.issuer.Vouch(root, types, wide, end)
+		if err != nil {
+			a.setup.Log.Warn("cannot vouch for a root", "root", identity.IDOf(root), "error", err)
+			return
+		}
+		statements = append(statements, s)
+	}
+	// Those who enrolled under a new root learn of the old one in this way.
+	for _, root := range k.home.Roots().Keys() {
+		if end, replaced := k.home.Roots().Ends(identity.IDOf(root)); replaced && now.Before(end) {
+			vouch(root, []string{event.AnyType}, true, end)
+		}
+	}
+	for _, id := range a.trustedIDs() {
+		vouch(a.trusted[id].Key, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife))
+	}
+	return statements
+}

@@ -1,0 +1,204 @@
+package authority
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// maxRevocations is the room of each organisation.
+	maxRevocations = 100_000
+	// A client remembers 131,072 revocations, and leaves a relay that sends more. So it
+	// is told only the first of each other organisation's; the relay enforces the rest.
+	maxToldOfPartner  = 4_000
+	maxToldOfPartners = 16_000
+)
+
+// A revocation is one record, so that its entries take effect together or not at all.
+type revocation struct {
+	Entries []string  `json:"entries"`
+	Time    time.Time `json:"time"`
+	// Root is the other organisation whose it is, and Told how many of the entries
+	// clients get, which must be the same ones after a restart.
+	Root identity.ID `json:"root,omitzero"`
+	Told int         `json:"told,omitzero"`
+}
+
+// revocations only grow.
+type revocations struct {
+	own, told []string
+	partners  map[identity.ID]*partner
+}
+
+type partner struct {
+	revoked identity.Revocations
+	recent  []string // not yet in revoked, which is copied to be added to
+	told    int
+}
+
+func (r *revocations) partner(root identity.ID) *partner {
+	if r.partners == nil {
+		r.partners = map[identity.ID]*partner{}
+	}
+	if r.partners[root] == nil {
+		r.partners[root] = new(partner)
+	}
+	return r.partners[root]
+}
+
+func (r *revocations) add(more revocation) {
+	if more.Root == (identity.ID{}) {
+		r.own, r.told = append(r.own, more.Entries...), append(r.told, more.Entries...)
+		return
+	}
+	p := r.partner(more.Root)
+	for i, entry := range more.Entries {
+		entry = identity.RevokedUnder(more.Root, entry)
+		if p.recent = append(p.recent, entry); i < more.Told {
+			r.told, p.told = append(r.told, entry), p.told+1
+		}
+	}
+}
+
+func (r *revocations) byPartner() map[identity.ID]identity.Revocations {
+	all := map[identity.ID]identity.Revocations{}
+	for root, p := range r.partners {
+		if p.recent != nil {
+			p.revoked, p.recent = p.revoked.With(p.recent...), nil
+		}
+		all[root] = p.revoked
+	}
+	return all
+}
+
+func (t *Trust) revocationCount() int {
+	n := len(t.own)
+	for revoked := range maps.Values(t.partners) {
+		n += revoked.Len()
+	}
+	return n
+}
+
+// MayRevoke reports whether c is an admin of its own organisation, whichever that is.
+func MayRevoke(c *identity.Credential) bool {
+	return !slices.ContainsFunc(c.Steps(), func(s identity.Step) bool { return !slices.Contains(s.Roles, identity.RoleAdmin) })
+}
+
+// Revoker returns the identity with which the relay can sign revocations, or nil.
+func (k *keys) Revoker() *identity.Identity {
+	for _, id := range []*identity.Identity{k.issuer, k.self} {
+		if id != nil && MayRevoke(id.Credential) {
+			return id
+		}
+	}
+	return nil
+}
+
+// Revocations returns the organisation's own. A later Trust's start with an earlier one's.
+func (t *Trust) Revocations() []string { return t.own }
+
+func recordName(entry string) string { return strings.ReplaceAll(entry, ":", "-") }
+
+func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusal {
+	if len(a.revocations.own)+len(entries) > maxRevocations {
+		return wire.Refuse(wire.TooLarge, "the relay holds its limit of %d revocations; replace the issuer instead, with `weir rotate issuer`", maxRevocations)
+	}
+	record := revocation{Entries: entries, Time: now}
+	r := put(a, revocationKey+recordName(entries[0]), record)
+	if r == nil {
+		a.revocations.add(record)
+	}
+	return r
+}
+
+// HearRevocations takes entries that an admin, by, has signed. Another organisation's
+// count only under its root. They hold even if the store fails, as neighbours say them
+// again after a restart.
+func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entries []string) {
+	a.writing.Lock()
+	sift := a.siftOwn
+	if _, foreign := by.Voucher(); foreign {
+		sift = a.siftPartners
+	}
+	key, record, room := sift(by, entries)
+	if over := len(record.Entries) - max(0, room); over > 0 {
+		record.Entries = record.Entries[:len(record.Entries)-over]
+		a.setup.Log.Error("an organisation has used up its room for revocations, so some are not enforced", "root", by.Root(), "limit", maxRevocations)
+	}
+	// The change before may have revoked the signer.
+	changed := len(record.Entries) > 0 && a.Trust().check(now, by) == nil
+	if changed {
+		record.Time = now
+		_ = put(a, key+recordName(record.Entries[0]), record)
+		a.revocations.add(record)
+		_ = a.StoreFault(a.compose(now))
+		nudge(a.uncopied)
+		a.logHeard(by, record)
+	}
+	a.writing.Unlock()
+	if changed {
+		a.setup.Changed()
+	}
+}
+
+// siftOwn returns what is new, with the other keys of each party. As in a call, an admin
+// revokes neither itself, what is above it, nor the relay that has the issuer.
+func (a *Authority) siftOwn(by *identity.Credential, entries []string) (key string, _ revocation, room int) {
+	t, spared := a.Trust(), map[string]bool{}
+	spare := func(c *identity.Credential) {
+		spared[c.Root().String()] = true
+		for _, s := range c.Steps() {
+			spared[identity.IDOf(s.Key).String()], spared[inviteEntry(s.Invite)] = true, true
+		}
+	}
+	if spare(by); t.Voucher() != nil {
+		spare(t.Self)
+	}
+	var fresh []string
+	take := func(entry string) {
+		if !spared[entry] && !t.revoked.Has(entry) && len(fresh) < 2*admin.MaxRevocations {
+			fresh, spared[entry] = append(fresh, entry), true
+		}
+	}
+	for _, entry := range entries {
+		take(entry)
+	}
+	for _, entry := range slices.Clone(fresh) {
+		if id, err := identity.ParseID(entry); err == nil {
+			for _, other := range a.Lineage(id) {
+				take(other.String())
+			}
+		}
+	}
+	return revocationKey, revocation{Entries: fresh}, maxRevocations - len(t.own)
+}
+
+func (a *Authority) siftPartners(by *identity.Credential, entries []string) (key string, _ revocation, room int) {
+	r, root := &a.revocations, by.Root()
+	p := r.partner(root)
+	fresh := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(entries))), func(entry string) bool {
+		return p.revoked.Has(identity.RevokedUnder(root, entry))
+	})
+	told := min(len(fresh), maxToldOfPartner-p.told, maxToldOfPartners-(len(r.told)-len(r.own)))
+	return partnerKey + root.String() + ".", revocation{Entries: fresh, Root: root, Told: told}, maxRevocations - p.revoked.Len()
+}
+
+// logHeard keeps other organisations out of the audit log, which they could fill.
+func (a *Authority) logHeard(by *identity.Credential, heard revocation) {
+	detail := heard.Entries[0]
+	if n := len(heard.Entries); n > 1 {
+		detail += fmt.Sprintf(" and %d more", n-1)
+	}
+	if heard.Root != (identity.ID{}) {
+		a.setup.Log.Info("another organisation has revoked its own", "root", heard.Root, "detail", detail)
+		return
+	}
+	a.Audit(admin.Entry{Time: heard.Time.UTC(), By: by.ID(), Name: by.Name(), Action: "revoke", Detail: detail + ", heard from the mesh"})
+}

@@ -1,0 +1,286 @@
+package defence_test
+
+import (
+	"context"
+	"crypto/ed25519"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"filippo.io/age"
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/notice"
+	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/defence"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+const day = 24 * time.Hour
+
+func onVirtualClock(t *testing.T, test func(*testing.T)) {
+	key, err := age.GenerateX25519Identity()
+	tb.Check(t, err)
+	path := filepath.Join(t.TempDir(), "age-identity")
+	tb.Check(t, os.WriteFile(path, []byte(key.String()), 0o600))
+	t.Setenv("WEIR_AGE_IDENTITY", path)
+	synctest.Test(t, test)
+}
+
+type disk struct {
+	authority.NoStore
+	mu      sync.Mutex
+	records map[string][]byte
+}
+
+func (d *disk) Put(key string, value []byte) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.records[key] = value
+	return nil
+}
+
+func (d *disk) Delete(key string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.records, key)
+	return nil
+}
+
+func (d *disk) All() (all []store.Record, _ error) {
+	for _, key := range slices.Sorted(maps.Keys(d.records)) {
+		all = append(all, store.Record{Key: key, Value: d.records[key]})
+	}
+	return all, nil
+}
+
+// A node is a relay without its sockets. Its kept notices stand in for the mesh.
+type node struct {
+	*defence.Defence
+	*tb.Site
+	t         *testing.T
+	dir       string
+	operator  *identity.Identity
+	disk      *disk
+	policy    string
+	gate      *admission.Gate
+	authority *authority.Authority
+	desk      *desk.Desk
+	stop      func()
+
+	mu        sync.Mutex
+	kept      map[notice.Key]*notice.Notice
+	announced []*notice.Notice
+}
+
+// found starts the first relay of a new organisation.
+func found(t *testing.T) *node {
+	n := &node{t: t, dir: filepath.Join(t.TempDir(), "site")}
+	h, err := home.Init(n.dir, home.InitOptions{Now: time.Now().Add(-2 * day)})
+	tb.Check(t, err)
+	issuer, err := h.Issuer()
+	tb.Check(t, err)
+	n.Site = tb.NewSite(t).Below(issuer)
+	_, n.operator = tb.OpenHome(t, n.dir)
+	return n.begin()
+}
+
+// branch starts another relay of n's organisation, with no issuer.
+func (n *node) branch(name string, options ...tb.Option) *node {
+	id := n.Issue(name, append(options, tb.Role(identity.RoleRelay))...)
+	return (&node{t: n.t, Site: n.Site, operator: n.operator, dir: tb.MakeHome(n.t, id)}).begin()
+}
+
+func (n *node) begin() *node {
+	n.disk, n.stop = &disk{records: map[string][]byte{}}, func() {}
+	n.restart()
+	n.t.Cleanup(func() { n.stop() })
+	return n
+}
+
+// restart forgets all but the disk and the home.
+func (n *node) restart() {
+	n.stop()
+	log := slog.New(slog.DiscardHandler)
+	h, err := home.Open(n.dir, home.Lock{})
+	tb.Check(n.t, err)
+	n.gate, n.kept = admission.NewGate(admission.Setup{Policy: n.rules()}), map[notice.Key]*notice.Notice{}
+	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Store: n.disk, Log: log, Policy: n.gate.Policy, Changed: func() {},
+		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }})
+	tb.Check(n.t, err)
+	n.desk, err = desk.New(time.Now(), desk.Setup{
+		Authority: n.authority, Store: n.disk, Gate: n.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+	})
+	tb.Check(n.t, err)
+	n.Defence = defence.New(defence.Setup{Authority: n.authority, Desk: n.desk, Policy: n.gate.Policy, Log: log, Announce: func(said *notice.Notice) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.kept[said.Key()], n.announced = said, append(n.announced, said)
+	}})
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { n.Run(ctx) })
+	running.Go(func() { n.authority.SaveSightings(ctx) })
+	n.stop = func() { cancel(); running.Wait() }
+	synctest.Wait()
+}
+
+func (n *node) rules() *policies.Policy {
+	p, err := policies.Parse("test", []byte(n.policy))
+	tb.Check(n.t, err)
+	return p
+}
+
+func (n *node) reload(policy string) {
+	n.policy = policy
+	n.gate.SetPolicy(time.Now(), n.rules())
+	n.desk.Republish(time.Now())
+}
+
+func (n *node) self() *identity.Identity {
+	trust := n.authority.Trust()
+	return &identity.Identity{Key: trust.Key(), Credential: trust.Self}
+}
+
+func (n *node) notices() []*notice.Notice {
+	synctest.Wait()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Values(n.kept))
+}
+
+// offer does with a notice what a link does.
+func (n *node) offer(said *notice.Notice) (pass bool, reject *wire.Refusal) {
+	tb.Check(n.t, said.Verify())
+	trust := n.authority.Trust()
+	by, err := trust.Roots.Verify(said.Chain)
+	n.mu.Lock()
+	old := n.kept[said.Key()]
+	n.mu.Unlock()
+	if err != nil || by.ValidAt(said.Time) != nil || trust.Check(by) != nil || !time.Now().Before(said.Expiry) || old != nil && old.First >= said.First {
+		return false, nil
+	}
+	if pass, reject = n.Hear(time.Now(), said, by); pass {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.kept[said.Key()] = said
+	}
+	return pass, reject
+}
+
+// hear is offer for a notice that gives no cause for blame.
+func (n *node) hear(said *notice.Notice) {
+	n.t.Helper()
+	if _, r := n.offer(said); r != nil {
+		n.t.Fatal(r)
+	}
+}
+
+// spread passes notices along a row of honest relays, until there is no news.
+func spread(row ...*node) {
+	for news := true; news; {
+		news = false
+		for i := range len(row) - 1 {
+			for _, pair := range [][2]*node{{row[i], row[i+1]}, {row[i+1], row[i]}} {
+				for _, said := range pair[0].notices() {
+					pass, reject := pair[1].offer(said)
+					if news = news || pass; reject != nil {
+						row[0].t.Fatalf("an honest relay was blamed: %v", reject)
+					}
+				}
+			}
+		}
+	}
+}
+
+func try[Request, Item any](n *node, as *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
+	texts, r := n.authority.Call(authority.Caller{Credential: as.Credential, Now: time.Now()}, marshal(n.t, admin.Call{Method: string(method), Request: marshal(n.t, request)}))
+	items := make([]Item, len(texts))
+	for i, text := range texts {
+		tb.Check(n.t, json.Unmarshal(text, &items[i]))
+	}
+	return items, r
+}
+
+func call[Request, Item any](n *node, method admin.Method[Request, Item], request Request) []Item {
+	n.t.Helper()
+	items, r := try(n, n.operator, method, request)
+	if r != nil {
+		n.t.Fatal(r)
+	}
+	return items
+}
+
+func marshal[Value any](t *testing.T, value Value) []byte {
+	text, err := json.Marshal(value)
+	tb.Check(t, err)
+	return text
+}
+
+// federate has each of two organisations trust the other's root.
+func federate(x, y *node) {
+	for _, pair := range [][2]*node{{x, y}, {y, x}} {
+		call(pair[0], admin.TrustAdd, admin.Trusted{Name: "partner", Key: pair[1].rootKey(), Types: []string{"quake"}})
+	}
+}
+
+func (n *node) rootKey() ed25519.PublicKey { return n.operator.Roots.Keys()[0] }
+
+func sign(t *testing.T, by *identity.Identity, kind pla.Kind, subject pla.StreamID, body []byte) *notice.Notice {
+	now := time.Now()
+	n, err := notice.Sign(by.Key, by.Credential, pla.Header{Kind: kind, Type: "*", Stream: subject, First: uint64(now.UnixNano()), Time: now, Expiry: now.Add(90 * day)}, body)
+	tb.Check(t, err)
+	return n
+}
+
+func idOf(id *identity.Identity) string { return id.Credential.ID().String() }
+
+// want fails unless each party is "clean", "untrusted", "revoked" or "listed" at n.
+func (n *node) want(standing string, ids ...*identity.Identity) {
+	n.t.Helper()
+	for _, id := range ids {
+		got, trust := "clean", n.authority.Trust()
+		switch cred, err := trust.Roots.Verify(id.Credential.String()); {
+		case err != nil:
+			got = "untrusted"
+		case trust.Check(cred) != nil:
+			got = "revoked"
+		case n.desk.Check(n.t.Context(), blacklist.Subject{ID: idOf(id)}).Status == blacklist.Listed:
+			got = "listed"
+		}
+		if got != standing {
+			n.t.Errorf("%s is %s, want %s", id.Credential.Name(), got, standing)
+		}
+	}
+}
+
+func (n *node) wantRejected(said *notice.Notice, reason wire.Reason) {
+	n.t.Helper()
+	if pass, r := n.offer(said); pass || r == nil || r.Reason != reason {
+		n.t.Errorf("got pass %t and %v, want %s", pass, r, reason)
+	}
+}
+
+func (n *node) wantIgnored(said *notice.Notice) {
+	n.t.Helper()
+	if pass, r := n.offer(said); pass || r != nil {
+		n.t.Errorf("got pass %t and %v, want neither", pass, r)
+	}
+}

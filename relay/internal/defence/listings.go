@@ -1,0 +1,156 @@
+package defence
+
+import (
+	"bytes"
+	"cmp"
+	"compress/flate"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/evidence"
+	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/desk"
+)
+
+const (
+	// Opinions go in pages by a hash of their keys, so that a change resends one page.
+	opinionPages = 16
+	maxOpinions  = 4096
+	maxReason    = 200
+	// maxFloods and maxFloodBytes stay within what the mesh keeps of one signer.
+	maxFloods     = 1024
+	maxFloodBytes = 24 << 20 // of proofs, which deflate to about a third
+	maxProof      = 1 << 20
+)
+
+// A report is the JSON that starts the body of a listing. With a flood, a line feed and
+// its deflated proof follow. With neither member it is a withdrawal.
+type report struct {
+	Opinions []desk.Charge `json:"opinions,omitempty"`
+	Flood    *flood        `json:"flood,omitzero"`
+}
+
+type flood struct {
+	Until time.Time `json:"until"`
+}
+
+func (d *Defence) listings(now time.Time) []saying {
+	sayings, size := d.opinions(now), 0
+	for i, v := range d.setup.Desk.Floods(now) {
+		if size += len(v.Evidence); i == maxFloods || size > maxFloodBytes {
+			break
+		}
+		sayings = append(sayings, saying{subject: pla.StreamID(v.ID[:]), version: v.Time.String(), until: v.Until, body: func() []byte { return d.floodBody(v) }})
+	}
+	return sayings
+}
+
+func (d *Defence) opinions(now time.Time) (sayings []saying) {
+	var (
+		pages [opinionPages]report
+		sizes [opinionPages]int
+	)
+	opinions, more := d.setup.Desk.Opinions(now, maxOpinions)
+	for _, l := range opinions {
+		c := desk.Charge{Key: l.String(), Reason: listing.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
+		i := crc32.ChecksumIEEE([]byte(c.Key)) % opinionPages
+		if _, err := listing.ParseKey(c.Key); err != nil {
+			continue
+		}
+		if sizes[i] += len(encode(c)) + 1; sizes[i] > notice.MaxBody-64 {
+			more = true
+			continue
+		}
+		pages[i].Opinions = append(pages[i].Opinions, c)
+	}
+	if more {
+		d.setup.Log.Warn("the relay has more bans than it tells other relays; share the rest with `weir list export manual`", "limit", maxOpinions)
+	}
+	for i, p := range pages {
+		if len(p.Opinions) > 0 {
+			sayings = append(sayings, fixed(page(i), nil, encode(p)))
+		}
+	}
+	return sayings
+}
+
+// floodBody returns nil if the proof is lost, or too long for a notice. What has been
+// announced then stands.
+func (d *Defence) floodBody(v admin.Verdict) []byte {
+	if len(v.Evidence) == 0 {
+		return nil
+	}
+	body := bytes.NewBuffer(append(encode(report{Flood: &flood{v.Until.UTC()}}), '\n'))
+	w, _ := flate.NewWriter(body, flate.DefaultCompression) // the level is valid, and a buffer cannot fail
+	_, _ = w.Write(v.Evidence)
+	if _ = w.Close(); body.Len() > notice.MaxBody {
+		d.setup.Log.Warn("the evidence of a flood is too long to tell other relays", "id", v.ID, "bytes", body.Len())
+		return nil
+	}
+	return body.Bytes()
+}
+
+func (d *Defence) hearListing(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+	text, packed, _ := bytes.Cut(n.Body, []byte("\n"))
+	body, r := parse[report](text, "listings")
+	if r != nil || body.Flood != nil && len(body.Opinions) > 0 || slices.ContainsFunc(body.Opinions, badCharge) {
+		return false, unreadable("listings")
+	}
+	if !by.Has(identity.RoleRelay) {
+		return false, nil
+	}
+	filed := desk.Report{Signer: by.ID(), Name: by.Name(), Root: by.Root(), Subject: n.Stream, Seq: n.First, Expiry: n.Expiry.UTC()}
+	for _, c := range body.Opinions {
+		c.Reason = listing.Printable(c.Reason, maxReason)
+		filed.Charges, filed.Chain = append(filed.Charges, c), n.Chain
+	}
+	if body.Flood != nil {
+		found, r := d.checkFlood(now, packed)
+		if found == nil {
+			return false, r
+		}
+		if filed.From, filed.To = found.From.UTC(), found.To.UTC(); !found.Publisher.Has(identity.RoleAdmin) {
+			filed.Charges = []desk.Charge{{Key: found.Publisher.ID().String(), Reason: fmt.Sprintf("%s: %s", admin.RuleFlood, found), Until: cmp.Or(body.Flood.Until, n.Expiry)}}
+		}
+	}
+	if by.ID() == d.setup.Authority.Trust().Self.ID() {
+		d.voice.recall(n)
+	} else {
+		d.setup.Desk.File(now, filed)
+	}
+	return true, nil
+}
+
+func badCharge(c desk.Charge) bool {
+	_, err := listing.ParseKey(c.Key)
+	return err != nil || len(c.Reason) > maxReason
+}
+
+// checkFlood returns what a proof shows, or why it is false. It returns neither for one
+// that this relay cannot judge, which must then go no further: the next relay might find
+// it false, and blame this one.
+func (d *Defence) checkFlood(now time.Time, packed []byte) (*evidence.Flood, *wire.Refusal) {
+	proof, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(packed)), maxProof+1))
+	if err != nil || len(proof) > maxProof {
+		return nil, unreadable("evidence")
+	}
+	trust := d.setup.Authority.Trust()
+	found, err := evidence.Check(proof, trust.Roots, identity.Revocations{})
+	r, refused := errors.AsType[*wire.Refusal](err)
+	switch {
+	case err == nil && !found.To.After(now.Add(pla.TransitTolerance)):
+		return &found, nil
+	case !refused || r.Reason == wire.Untrusted || r.Reason == wire.Expired:
+		return nil, nil
+	}
+	return nil, wire.Refuse(r.Reason, "a listing's evidence is false: %s", r.Message)
+}

@@ -1,0 +1,99 @@
+package defence
+
+import (
+	"encoding/binary"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+// maxSigned bounds the notices of admins that a relay repeats, below what the mesh keeps of one.
+const maxSigned = 4000
+
+func page(number int) (subject pla.StreamID) {
+	binary.BigEndian.PutUint32(subject[12:], uint32(number))
+	return subject
+}
+
+// revocations returns the organisation's in pages, of which a new one changes only the
+// last. Those that admins have signed elsewhere are among them, and so come to last.
+func revocations(trust *authority.Trust) (pages []saying) {
+	signer := trust.Revoker()
+	if signer == nil {
+		return nil
+	}
+	for entries := range slices.Chunk(trust.Revocations(), admin.MaxRevocations) {
+		pages = append(pages, saying{subject: page(len(pages)), signer: signer, version: strconv.Itoa(len(entries)), body: func() []byte {
+			return encode(admin.Revocation{Revoked: slices.DeleteFunc(slices.Clone(entries), notRevocation)})
+		}})
+	}
+	return pages
+}
+
+func notRevocation(entry string) bool { return !admin.IsRevocation(entry) }
+
+func (d *Defence) hearRevocation(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+	body, r := parse[admin.Revocation](n.Body, "revocation")
+	switch {
+	case r != nil || len(body.Revoked) > admin.MaxRevocations || slices.ContainsFunc(body.Revoked, notRevocation):
+		return false, unreadable("revocation")
+	case !authority.MayRevoke(by):
+		return false, wire.Refuse(wire.NotGranted, "a revocation is signed by %q, which is not an admin; only an admin can revoke", by.Name())
+	case !inForce(now, by):
+		return false, nil
+	}
+	d.setup.Authority.HearRevocations(now, by, body.Revoked)
+	return true, nil
+}
+
+// announce spreads a revocation that the calling admin has signed.
+func (d *Defence) announce(c authority.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
+	n, err := notice.Parse(signed.Credential, signed.Packet)
+	if err == nil {
+		err = n.Verify()
+	}
+	if err != nil {
+		return nil, wire.RefusePacket(err)
+	}
+	trust := d.setup.Authority.Trust()
+	by, err := trust.Roots.Verify(n.Chain)
+	if err != nil || trust.Check(by) != nil || by.Hash() != n.Credential || by.ID() != n.SignerID() || by.ID() != c.Credential.ID() ||
+		n.Kind != pla.KindRevocation || n.Expiry.Sub(n.Time) > admin.RevocationLife || by.ValidAt(n.Time) != nil {
+		return nil, wire.Refuse(wire.Invalid, "that is not a revocation under the caller's own credential; use `weir revoke`")
+	}
+	if err := n.Fresh(c.Now, pla.IngressTolerance); err != nil {
+		return nil, wire.Refuse(wire.Stale, "%v", err)
+	}
+	if pass, r := d.hearRevocation(c.Now, n, by); r != nil {
+		return nil, r
+	} else if !pass {
+		return nil, wire.Refuse(wire.Expired, "the caller's credential has ended; run `weir renew` at the relay that has the issuer")
+	}
+	return nil, d.voice.adopt(c.Now, n, signed)
+}
+
+// adopt announces an admin's notice, now and after any restart.
+func (v *voice) adopt(now time.Time, signed *notice.Notice, text admin.Announcement) *wire.Refusal {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	held := 0
+	for _, n := range v.notes {
+		if n.Signed != nil && now.Before(n.Expiry) {
+			held++
+		}
+	}
+	if held >= maxSigned {
+		return wire.Refuse(wire.TooLarge, "this relay spreads its limit of %d revocations for admins; revoke at the relay that has the issuer", maxSigned)
+	}
+	name, n := noteName(signed.Kind, signed.Stream), &note{Kind: signed.Kind, Subject: signed.Stream, Expiry: signed.Expiry, Signed: &text}
+	v.notes[name] = n
+	v.repeat(n)
+	return v.setup.Authority.NoteSaid(name, encode(n))
+}

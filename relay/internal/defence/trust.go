@@ -1,0 +1,52 @@
+package defence
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+// charterSubject is that of the issuer's charter. Any other carries only successions.
+var charterSubject pla.StreamID
+
+func fixed(subject pla.StreamID, signer *identity.Identity, body []byte) saying {
+	return saying{subject: subject, signer: signer, version: string(body), body: func() []byte { return body }}
+}
+
+// charters returns the organisation's charter, and its successions under each replaced root.
+func charters(now time.Time, trust *authority.Trust) (sayings []saying) {
+	if trust.Voucher() == nil {
+		return nil
+	}
+	for _, former := range trust.Former(now) {
+		root := former.Credential.Root()
+		s := fixed(pla.StreamID(root[:]), former, encode(authority.Charter{Statements: trust.Successions()}))
+		s.until = former.Credential.Expires()
+		sayings = append(sayings, s)
+	}
+	return append(sayings, fixed(charterSubject, trust.Voucher(), encode(trust.Charter())))
+}
+
+func (d *Defence) hearTrust(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+	charter, r := parse[authority.Charter](n.Body, "trust")
+	whole := n.Stream == charterSubject
+	switch {
+	case r != nil:
+		return false, r
+	case whole && !authority.MayVouch(by):
+		return false, wire.Refuse(wire.NotGranted, "trusted roots are signed by %q, which is not its root's issuer; only that can name them", by.Name())
+	case !inForce(now, by) || !whole && !by.Has(identity.RoleRelay):
+		return false, nil
+	}
+	if _, foreign := by.Voucher(); !foreign {
+		d.setup.Authority.Succeed(now, charter.Statements) // a root signs each, so anyone may bring them
+		if whole {
+			d.setup.Authority.HearCharter(now, by, n.First, charter)
+		}
+	}
+	return true, nil
+}
