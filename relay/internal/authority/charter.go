@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -57,14 +58,32 @@ func (t *Trust) Charter() Charter {
 }
 
 // ownCharter leaves out the statements. It needs a.writing.
-func (a *Authority) ownCharter() (c Charter) {
+func (a *Authority) ownCharter(now time.Time) (c Charter) {
 	for _, id := range a.trustedIDs() {
 		c.Trusted = append(c.Trusted, a.trusted[id].Trusted)
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(a.keys.retired), compareIDs) {
 		c.Retired = append(c.Retired, a.keys.retired[id])
 	}
+	c.Retired = append(c.Retired, a.register.replacedStaff(now)...)
 	return c
+}
+
+// maxReplacedStaff keeps a charter within a notice.
+const maxReplacedStaff = 200
+
+// replacedStaff returns the old keys of the issuer's own admins, relays and delegates, the
+// latest first. Other relays would obey them for as long as their credentials last.
+func (r *register) replacedStaff(now time.Time) (old []home.Retired) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, h := range r.holders {
+		if len(h.Roles) > 0 && h.Sponsor == "" && h.replaced() && now.Before(h.Expires) {
+			old = append(old, home.Retired{ID: h.ID, Until: h.Until.UTC()})
+		}
+	}
+	slices.SortFunc(old, func(x, y home.Retired) int { return cmp.Or(y.Until.Compare(x.Until), compareIDs(x.ID, y.ID)) })
+	return old[:min(len(old), maxReplacedStaff)]
 }
 
 // Successions returns the statements by which our roots have named their successors.

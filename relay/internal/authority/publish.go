@@ -39,12 +39,12 @@ func (a *Authority) compose(now time.Time) (err error) {
 		t.Digest = wire.Digest(t.revoked)
 	}
 	if t.Voucher() == nil {
-		t.charter, t.retired = a.hearsay.Charter, maps.Clone(t.retired)
+		t.charter, t.replaced = a.hearsay.Charter, map[identity.ID]time.Time{}
 		for _, retired := range t.charter.Retired {
-			t.retired[retired.ID] = retired
+			t.replaced[retired.ID] = retired.Until
 		}
 	} else {
-		t.charter = a.ownCharter()
+		t.charter = a.ownCharter(now)
 	}
 	t.basis = fmt.Sprint(t.charter.Statements, a.hearsay.Successions)
 	for _, other := range t.charter.Trusted {

@@ -68,6 +68,9 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 		return nil, refusal
 	}
 	a.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
+	if len(steps[0].Roles) > 0 {
+		_ = a.StoreFault(a.compose(c.Now)) // for the charter
+	}
 	return []admin.Issued{{Credential: cred.String()}}, nil
 }
 

@@ -31,6 +31,8 @@ func (t *Trust) standing(now time.Time, cred *identity.Credential) (ends time.Ti
 		until := t.register.get(id).Until
 		if retired, ok := t.retired[id]; ok {
 			until = retired.Until
+		} else if heard, ok := t.replaced[id]; ok {
+			until = heard
 		}
 		switch {
 		case until.IsZero():

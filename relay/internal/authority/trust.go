@@ -37,7 +37,8 @@ type Trust struct {
 	own      []string                             // the revocations that are not another organisation's
 	partners map[identity.ID]identity.Revocations // all of theirs, by root
 	charter  Charter
-	basis    string // changes with what Statements are made of
+	replaced map[identity.ID]time.Time // when the keys end that a heard charter retires
+	basis    string                    // changes with what Statements are made of
 }
 
 // keys is what was read from the home.

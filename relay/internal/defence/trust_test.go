@@ -88,6 +88,18 @@ func TestOnlyTheCurrentIssuerNamesRoots(t *testing.T) {
 	})
 }
 
+func TestAnAdminsOldKeyEndsAtOurOtherRelays(t *testing.T) {
+	onVirtualClock(t, func(t *testing.T) {
+		ours, key := found(t), tb.NewKey(t)
+		branch, old := ours.branch("branch"), ours.operator
+		call(ours, admin.Rotate, admin.Rotation{Key: key.Public().(ed25519.PublicKey), Proof: ed25519.Sign(key, admin.RotationMessage(old.Credential.ID())), Overlap: 60})
+		spread(ours, branch)
+		branch.want("clean", old)
+		time.Sleep(time.Minute)
+		branch.want("revoked", old)
+	})
+}
+
 func TestAStolenIssuerIsRevokedEverywhere(t *testing.T) {
 	onVirtualClock(t, func(t *testing.T) {
 		ours, theirs := found(t), found(t)
