@@ -53,7 +53,9 @@ func (r *Relay) sweep(ctx context.Context) {
 	for ok := true; ok; ok = sleep(ctx, sweepEvery) {
 		r.server.Gate.Sweep(time.Now())
 		r.server.Authority.Maintain(time.Now())
-		r.server.WaitForClients(ctx, idleEvery)
+		if !r.server.Links.Busy() {
+			r.server.WaitForClients(ctx, idleEvery)
+		}
 	}
 }
 

@@ -25,6 +25,8 @@ func (r *Relay) addGauges() {
 	v := r.server
 	v.Monitor.Gauge("weir_connections", "Open connections.", func() float64 { return float64(v.Len()) })
 	v.Monitor.Gauge("weir_subscriptions", "Subscriptions in force.", func() float64 { return float64(v.Routes.Len()) })
+	v.Monitor.Gauge("weir_links", "Links to other relays.", func() float64 { return float64(v.Links.Len()) })
+	v.Monitor.Gauge("weir_reachable_relays", "Other relays that can be reached.", func() float64 { return float64(v.Mesh.Relays()) })
 	v.Monitor.Gauge("weir_queued_bytes", "Bytes queued for subscribers.", func() float64 { return float64(v.Quota.Used()) })
 	v.Monitor.Gauge("weir_recording_lost_records", "Records that are missing from the recording.", func() float64 { return float64(v.Recorder.Lost()) })
 	v.Monitor.Gauge("weir_listings", "Entries in the relay's own blocklists.", func() float64 { return float64(r.desk.Listings()) })

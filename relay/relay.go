@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -44,6 +45,11 @@ type Config struct {
 
 	// Public is the host and port that others dial, for invitations.
 	Public string
+	// Peers are the hosts and ports of the relays to keep links to. It is enough that
+	// one end of a link names the other.
+	Peers []string
+	// Dial, if set, connects to them in place of a [net.Dialer].
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Policy is the default policy if nil.
 	Policy *policies.Policy
 	// Record, if set, is a folder in which to keep the latest traffic, for [Replay].
@@ -67,6 +73,7 @@ type Relay struct {
 	server  *session.Server
 	lists   *blacklist.Checker
 	desk    *desk.Desk
+	defence *defence.Defence
 	zones   *zone.Server
 	models  models
 	began   time.Time
@@ -92,7 +99,10 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	}
 	r := &Relay{began: time.Now(), recheck: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
-	parts.Gate = admission.NewGate(admission.Setup{Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) }})
+	parts.Gate = admission.NewGate(admission.Setup{
+		Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
+		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
+	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
 	if parts.Recorder, err = trace.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
 		return nil, err
@@ -122,6 +132,7 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	if err := r.load(setup); err != nil {
 		return nil, errors.Join(err, setup.Store.Close())
 	}
+	r.joinMesh(cfg)
 	r.adopt(cfg.Policy, keys)
 	r.addGauges()
 	return r, nil
@@ -223,6 +234,7 @@ func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
 	r.server.Quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.server.Gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
+	r.server.Links.Recheck()
 }
 
 // Serve serves clients on ln until ctx ends. It then closes ln, gives subscribers
@@ -256,5 +268,10 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
 	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
+	chores.Go(func() { r.defence.Run(ctx) })
+	// Links outlast the clients, so that every event that was acknowledged is forwarded.
+	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	defer unlink()
+	chores.Go(func() { r.server.Links.Run(linking) })
 	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
 }

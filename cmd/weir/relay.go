@@ -38,6 +38,7 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off (default "+defaultDNS+", if it is free)")
 	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes")
 	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
+	f.StringSliceVar(&r.Peer, "peer", nil, "the `HOST:PORT` of a relay to link to; may be repeated")
 	f.StringVar(&r.Record, "record", "", "keep the latest traffic in `DIR`, for weir policy replay")
 	f.StringVar(&r.RecordSize, "record-size", "", "the most to keep there, as a `SIZE` (default 1GiB)")
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
@@ -53,6 +54,9 @@ func (r *relayFlags) check(*cobra.Command, []string) (err error) {
 			err = cmp.Or(err, checkAddress(f.name, f.address))
 		}
 	}
+	for _, address := range r.Peer {
+		err = cmp.Or(err, checkAddress("--peer", address))
+	}
 	return err
 }
 
@@ -64,6 +68,9 @@ func (r *relayFlags) complete(h *home.Home) {
 	r.DNS = cmp.Or(r.DNS, kept.DNS)
 	r.Public = cmp.Or(r.Public, kept.Public)
 	r.Policy = cmp.Or(r.Policy, keptPolicy(h))
+	if len(r.Peer) == 0 {
+		r.Peer = kept.Peer
+	}
 }
 
 func relayCommand(g *globals) *cobra.Command {
@@ -75,7 +82,8 @@ func relayCommand(g *globals) *cobra.Command {
 serves. SIGHUP reloads the policy; SIGTERM lets subscribers catch up, then exits.
 Flags can be kept under [serve] in the home's settings.toml.`,
 		Example: `  weir relay
-  weir relay --listen :7460 --public relay.example:7460 --policy hardened`,
+  weir relay --listen :7460 --public relay.example:7460 --policy hardened
+  weir relay --peer relay.partner.example:7460`,
 		Args:    checkArgs,
 		PreRunE: flags.check,
 		RunE: func(*cobra.Command, []string) error {
@@ -103,7 +111,7 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 	log := newLogger(g.json, flags.verbose)
 	r, err := relay.New(relay.Config{
 		Home: h.Dir(), Unlock: relay.Unlock{AgeIdentity: g.ageIdentity, Passphrase: h.Passphrase},
-		Public: flags.Public, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
+		Public: flags.Public, Peers: flags.Peer, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
 	})
 	if err != nil {
 		return err

@@ -22,11 +22,12 @@ type Settings struct {
 
 // Serve holds defaults for the flags of `weir relay` that have the same names.
 type Serve struct {
-	Listen string `toml:"listen"`
-	HTTP   string `toml:"http"`
-	DNS    string `toml:"dns"`
-	Public string `toml:"public"`
-	Policy string `toml:"policy"`
+	Listen string   `toml:"listen"`
+	HTTP   string   `toml:"http"`
+	DNS    string   `toml:"dns"`
+	Public string   `toml:"public"`
+	Policy string   `toml:"policy"`
+	Peer   []string `toml:"peer"`
 
 	Record     string `toml:"record"`
 	RecordSize string `toml:"record_size"`
@@ -39,6 +40,7 @@ type addressChecks struct {
 	Serve struct {
 		Listen, Public address
 		HTTP, DNS      addressOrOff
+		Peer           []address
 	}
 }
 
@@ -97,7 +99,7 @@ func parseSettings(text string) (Settings, error) {
 func withLine(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, record and record_size",
+		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, peer, record and record_size",
 			line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -130,6 +132,15 @@ func (s Settings) encode() ([]byte, error) {
 		}
 		text = fmt.Appendf(text, "\n%s\n%s%s", e.before, prefix, line)
 	}
+	prefix, peers := "", s.Serve.Peer
+	if len(peers) == 0 {
+		prefix, peers = "# ", []string{"relay.partner.example:7460"}
+	}
+	line, err := toml.Marshal(map[string][]string{"peer": peers})
+	if err != nil {
+		return nil, err
+	}
+	text = fmt.Appendf(text, "\n# The relays to link to.\n%s%s", prefix, line)
 	if _, err := parseSettings(string(text)); err != nil {
 		return nil, fmt.Errorf("the new home's settings: %w", err)
 	}

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"reflect"
 	"regexp"
 	"testing"
 )
@@ -11,7 +12,7 @@ var fullSettings = Settings{Format: 1, Relay: "relay.example:1", Serve: Serve{
 
 func TestSettingsReadBack(t *testing.T) {
 	for _, s := range []Settings{{Format: 1}, fullSettings} {
-		if got := must(parseSettings(string(must(s.encode())))); got != s {
+		if got := must(parseSettings(string(must(s.encode())))); !reflect.DeepEqual(got, s) {
 			t.Errorf("got %+v, want %+v", got, s)
 		}
 	}

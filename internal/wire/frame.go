@@ -1,5 +1,5 @@
-// Package wire is the framing between a client and a relay, inside TLS. It is
-// specified in docs/wire-format.md.
+// Package wire is the framing between a client and a relay, and between relays, inside
+// TLS. It is specified in docs/wire-format.md and docs/link-protocol.md.
 package wire
 
 import (
@@ -32,6 +32,14 @@ const (
 	KindTrust                          // to the client: Trust
 	KindCall                           // to the relay: packet
 	KindReply                          // to the client: Reply
+
+	// These pass between relays, both ways.
+	KindNotice // a family, a chain, a packet
+	KindRoutes // packet
+	KindSync   // Sync
+	KindSynced // Sync
+	KindReport // Report
+	KindAgain  // empty
 )
 
 // Optional reports whether a receiver that does not know k skips the frame.

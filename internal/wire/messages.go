@@ -26,6 +26,9 @@ type Hello struct {
 	// credential, a request for one.
 	Revoked string     `json:"revoked,omitempty"`
 	Enrol   *Enrolment `json:"enrol,omitzero"`
+
+	// From a relay that dials another.
+	Link *LinkOffer `json:"link,omitzero"`
 }
 
 // An Enrolment shows a token's secret, or else work for open enrolment.
@@ -47,6 +50,8 @@ type Welcome struct {
 	Credit      Credit `json:"credit"`
 	// Credential, if set, is the client's from now on.
 	Credential string `json:"credential,omitempty"`
+	// Link answers the hello's.
+	Link *LinkOffer `json:"link,omitzero"`
 }
 
 // Trust adds to the revocations that a client knows. Statements, if present, are
@@ -99,7 +104,7 @@ const (
 // A message is the body of a frame in JSON. These are off the packet path, and
 // a reader ignores members that it does not know.
 type message interface {
-	Hello | Welcome | Refusal | Result | Gap | Trust | Reply | ackDetail
+	Hello | Welcome | Refusal | Result | Gap | Trust | Reply | Sync | Report | ackDetail
 }
 
 // AppendMessage appends a frame that holds m.

@@ -190,7 +190,7 @@ func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) 
 
 	p.party.mu.Lock()
 	defer p.party.mu.Unlock()
-	p.answer(&packet.Header, p.apply(now, &packet.Header, withdraw, text))
+	p.answer(&packet.Header, p.apply(now, packet, withdraw, text))
 	return nil
 }
 
@@ -211,7 +211,8 @@ func (p *Peer) CheckCall(now time.Time, packet *pla.Packet) (reject *wire.Refusa
 }
 
 // admitClaim judges a new subscription or advertisement, and holds it if it passes.
-func (p *Peer) admitClaim(h *pla.Header, text string) *wire.Refusal {
+func (p *Peer) admitClaim(packet *pla.Packet, text string) *wire.Refusal {
+	h := &packet.Header
 	c, r := p.newClaim(h, text)
 	if r == nil {
 		r = p.checkClaimGrant(c)
@@ -219,13 +220,16 @@ func (p *Peer) admitClaim(h *pla.Header, text string) *wire.Refusal {
 	if r != nil {
 		return p.judge(policies.Enforce, r, h.Type, 0)
 	}
-	set := p.party.claimsOf(c.kind)
+	set := p.party.claimsOf(c.Kind)
 	set.add(c)
 	if !c.exempt {
-		if mode, r := p.gate.checkBlackHole(set, c.kind, c.Type); p.judge(mode, r, c.Type, 0) != nil {
+		if mode, r := p.gate.checkBlackHole(set, c.Kind, c.Type); p.judge(mode, r, c.Type, 0) != nil {
 			set.remove(c)
 			return r
 		}
+	}
+	if c.Kind == pla.KindAdvertisement {
+		p.keepSigned(c, packet)
 	}
 	p.hold(c)
 	return nil

@@ -1,12 +1,15 @@
 package admission
 
 import (
+	"bytes"
+	"cmp"
 	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -19,16 +22,21 @@ const (
 	maxAdvertisementLife = 15 * time.Minute
 )
 
+var errEveryType = wire.Refuse(wire.BlackHole, "an advertisement of every type would draw in everyone's subscriptions; advertise each type, or ask the operator for a wide grant")
+
 // A Claim is a subscription or an advertisement. It holds until it expires, is
 // withdrawn or cut, or its connection ends.
 type Claim struct {
+	Kind    pla.Kind
 	Subject pla.StreamID
 	Type    string
 	Filter  *filter.Filter // nil if there is none
 	Scope   identity.Scope
+	// An advertisement keeps its latest packet and that one's credential, for other relays.
+	Signed    *notice.Notice
+	Publisher *identity.Credential
 
 	peer   *Peer
-	kind   pla.Kind
 	text   string
 	seq    uint64
 	expiry time.Time
@@ -44,7 +52,7 @@ type peerClaims struct {
 
 func parseChange(packet *pla.Packet) (withdraw bool, text string, _ *wire.Refusal) {
 	body := packet.Leaves[0].Data
-	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet {
+	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet || len(body) > notice.MaxBody {
 		return false, "", wire.Refuse(wire.Malformed, "a state frame must hold one subscription or advertisement")
 	}
 	return body[0] == wire.OpWithdraw, strings.TrimSpace(string(body[1:])), nil
@@ -55,17 +63,22 @@ func (p *Peer) answer(h *pla.Header, r *wire.Refusal) {
 }
 
 // apply lets the highest sequence number of a subject win.
-func (p *Peer) apply(now time.Time, h *pla.Header, withdraw bool, text string) *wire.Refusal {
+func (p *Peer) apply(now time.Time, packet *pla.Packet, withdraw bool, text string) *wire.Refusal {
+	h := &packet.Header
 	p.expireClaims(now)
 	old := p.claims.bySubject[h.Stream]
 	switch {
 	case old == nil:
 	case h.First <= old.seq:
 		return p.judge(policies.Enforce, wire.Refuse(wire.Replay, "the relay holds this subject at the same or a later sequence number; use a higher one"), h.Type, 0)
-	case !withdraw && old.kind == h.Kind && old.Type == h.Type && old.text == text:
+	case !withdraw && old.Kind == h.Kind && old.Type == h.Type && old.text == text:
 		// A renewal is no new claim, so it is not judged as one.
-		old.seq, old.expiry = h.First, expiryOf(h)
+		old.seq, old.expiry = h.First, ExpiryOf(h)
 		p.claims.noteExpiry(old.expiry)
+		if old.Kind == pla.KindAdvertisement {
+			p.keepSigned(old, packet)
+			p.out.Route(old)
+		}
 		return nil
 	default:
 		p.release(old)
@@ -73,10 +86,17 @@ func (p *Peer) apply(now time.Time, h *pla.Header, withdraw bool, text string) *
 	if withdraw {
 		return nil
 	}
-	return p.admitClaim(h, text)
+	return p.admitClaim(packet, text)
 }
 
-func expiryOf(h *pla.Header) time.Time {
+func (p *Peer) keepSigned(c *Claim, packet *pla.Packet) {
+	// A renewal may just have pushed the named one out.
+	c.Publisher = cmp.Or(p.named(packet.Credential), p.Credential())
+	c.Signed, _ = notice.Parse(c.Publisher.String(), bytes.Clone(packet.Bytes())) // it has parsed before
+}
+
+// ExpiryOf returns when the state in a packet ends.
+func ExpiryOf(h *pla.Header) time.Time {
 	if h.Kind == pla.KindAdvertisement && h.Expiry.Sub(h.Time) > maxAdvertisementLife {
 		return h.Time.Add(maxAdvertisementLife)
 	}
@@ -88,15 +108,19 @@ func (p *Peer) newClaim(h *pla.Header, text string) (*Claim, *wire.Refusal) {
 	if set.count >= most || set.text+len(text) > maxFilterText {
 		return nil, wire.Refuse(wire.TooLarge, "an identity may hold %d %ss, with 4 MiB of filters; end some, or join them with IN", most, nounOf(h.Kind))
 	}
-	c := &Claim{Subject: h.Stream, Type: h.Type, peer: p, kind: h.Kind, text: text, seq: h.First, expiry: expiryOf(h)}
-	if text == "" {
-		return c, nil
+	c := &Claim{Subject: h.Stream, Type: h.Type, peer: p, Kind: h.Kind, text: text, seq: h.First, expiry: ExpiryOf(h)}
+	return c, c.readFilter()
+}
+
+func (c *Claim) readFilter() *wire.Refusal {
+	if c.text == "" {
+		return nil
 	}
 	var err error
-	if c.Filter, err = filter.Parse(text); err != nil {
-		return nil, wire.Refuse(wire.Malformed, "the filter cannot be read: %v", err)
+	if c.Filter, err = filter.Parse(c.text); err != nil {
+		return wire.Refuse(wire.Malformed, "the filter cannot be read: %v", err)
 	}
-	return c, nil
+	return nil
 }
 
 func nounOf(kind pla.Kind) string {
@@ -109,7 +133,7 @@ func nounOf(kind pla.Kind) string {
 // checkClaimGrant also sets the claim's scope.
 func (p *Peer) checkClaimGrant(c *Claim) *wire.Refusal {
 	use, scopeOf := "subscribe", p.Credential().SubscribeScope
-	if c.kind == pla.KindAdvertisement {
+	if c.Kind == pla.KindAdvertisement {
 		use, scopeOf = "publish", p.Credential().PublishScope
 	}
 	var granted bool
@@ -118,18 +142,17 @@ func (p *Peer) checkClaimGrant(c *Claim) *wire.Refusal {
 	}
 	c.exempt = c.Scope.Exempt()
 	switch {
-	case c.kind == pla.KindSubscription && !c.Scope.Overlaps(c.Filter):
+	case c.Kind == pla.KindSubscription && !c.Scope.Overlaps(c.Filter):
 		return wire.Refuse(wire.NotGranted, "the filter can match nothing within this credential's grant (%.300v); change it, or ask the operator for a wider grant", c.Scope)
-	case c.kind == pla.KindSubscription:
+	case c.Kind == pla.KindSubscription:
 		return nil
 	case c.Filter != nil && !c.Scope.Covers(c.Filter):
 		return wire.Refuse(wire.NotGranted, "the advertisement leaves this credential's grant (%.300v); add the grant's filter to it with AND", c.Scope)
 	case c.Type == event.AnyType && !c.Scope.Wide():
-		r := wire.Refuse(wire.BlackHole, "an advertisement of every type would draw in everyone's subscriptions; advertise each type, or ask the operator for a wide grant")
 		if mode := p.gate.Policy().BlackHole.Mode; mode != policies.Enforce {
-			return p.judge(mode, r, c.Type, 0)
+			return p.judge(mode, errEveryType, c.Type, 0)
 		}
-		return r
+		return errEveryType
 	default:
 		return nil
 	}
@@ -142,21 +165,19 @@ func (p *Peer) hold(c *Claim) {
 	}
 	p.claims.bySubject[c.Subject] = c
 	p.claims.noteExpiry(c.expiry)
-	if c.kind == pla.KindSubscription {
-		p.out.Route(c)
-	} else {
+	if c.Kind == pla.KindAdvertisement {
 		p.claims.ads.add(c)
 	}
+	p.out.Route(c)
 }
 
 func (p *Peer) release(c *Claim) {
 	delete(p.claims.bySubject, c.Subject)
-	p.party.claimsOf(c.kind).remove(c)
-	if c.kind == pla.KindSubscription {
-		p.out.Unroute(c)
-	} else {
+	p.party.claimsOf(c.Kind).remove(c)
+	if c.Kind == pla.KindAdvertisement {
 		p.claims.ads.remove(c)
 	}
+	p.out.Unroute(c)
 }
 
 func (p *Peer) dropClaims() {

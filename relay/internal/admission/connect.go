@@ -5,15 +5,19 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit"
 )
 
 // Subject returns what the blacklists are to be asked about. It is safe for concurrent use.
-func (p *Peer) Subject() blacklist.Subject {
-	subject := blacklist.Subject{Addr: p.addr}
-	if cred := p.Credential(); cred != nil {
+func (p *Peer) Subject() blacklist.Subject { return SubjectOf(p.addr, p.Credential()) }
+
+// SubjectOf is [Peer.Subject] for any party. Either argument may be zero.
+func SubjectOf(addr netip.Addr, cred *identity.Credential) blacklist.Subject {
+	subject := blacklist.Subject{Addr: addr}
+	if cred != nil {
 		// Another organisation could claim a domain that is allowed here.
 		if _, foreign := cred.Voucher(); !foreign {
 			subject.Domain = cred.Domain()

@@ -1,5 +1,6 @@
 // Package admission decides what a relay lets in. chain.go lists the checks in
-// order. Nothing here does I/O or reads a clock, so the same code can judge a
+// order, and transit.go those for other relays.
+// Nothing here does I/O or reads a clock, so the same code can judge a
 // live relay's traffic and a recording of it.
 package admission
 
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
@@ -36,6 +39,8 @@ type Setup struct {
 	Climbed func(v admin.Verdict, seq uint64)
 	// Advise is told of what is suspicious but proves nothing.
 	Advise func(cred *identity.Credential, eventType, advice string)
+	// Standing refuses a publisher at another relay that is revoked or listed here.
+	Standing func(*identity.Credential) *wire.Refusal
 	// Recorded says that packets come from a trace, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool
@@ -49,6 +54,8 @@ type Gate struct {
 	traffic    floodwatch.Traffic
 	detector   *floodwatch.Detector
 	roster     *roster
+	origins    origins
+	neighbours *lru.Cache[identity.ID, *linkBudgets]
 	signatures signatures
 	reviewDue  chan struct{}
 }
@@ -62,6 +69,7 @@ type ruling struct {
 // NewGate returns a Gate that knows nobody.
 func NewGate(setup Setup) *Gate {
 	g := &Gate{setup: setup, detector: floodwatch.NewDetector(), roster: newRoster(), reviewDue: make(chan struct{}, 1)}
+	g.neighbours, _ = lru.New[identity.ID, *linkBudgets](rememberedNeighbours) // fails only on a size below 1
 	g.ruling.Store(&ruling{Policy: setup.Policy})
 	if setup.Recorded {
 		g.traffic.Seed(1)
@@ -85,6 +93,7 @@ func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 // Sweep forgets clients that have left and owe nothing. Call it every few seconds.
 func (g *Gate) Sweep(now time.Time) {
 	g.roster.sweep(now)
+	g.origins.sweep(now)
 	g.ladder.sweep(now)
 }
 

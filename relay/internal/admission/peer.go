@@ -23,7 +23,7 @@ type Outlet interface {
 	Result(wire.Result)
 	// Forward passes on a burst's admitted events.
 	Forward(*Burst)
-	// Route and Unroute start and end a subscription's deliveries.
+	// Route and Unroute start and end a claim. An advertisement is routed again at each renewal.
 	Route(*Claim)
 	Unroute(*Claim)
 }

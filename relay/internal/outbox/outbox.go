@@ -1,4 +1,4 @@
-// Package outbox queues what a relay sends to one client. Adding never blocks, so
+// Package outbox queues what a relay sends to one client or neighbour. Adding never blocks, so
 // a client that stops reading slows nobody else: it loses events and is told so.
 package outbox
 
@@ -176,6 +176,13 @@ func (o *Outbox) introduce(cred *identity.Credential) {
 	}
 	o.introduced[cred.Hash()] = struct{}{}
 	o.push(item{bytes: wire.AppendFrame(nil, wire.KindCredential, []byte(cred.String()))})
+}
+
+// Reintroduce has a credential sent again before the next delivery that names it.
+func (o *Outbox) Reintroduce(credential [32]byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.introduced, credential)
 }
 
 func (o *Outbox) push(it item) {

@@ -6,7 +6,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -37,6 +39,8 @@ type Subscriber interface {
 	// Drops reports whether it would only drop these events, and counts them if so.
 	Drops(subject pla.StreamID, events int) bool
 	Deliver(*outbox.Delivery)
+	// Gap says that an unknown number of events may be missing.
+	Gap(subject pla.StreamID, cause *wire.Refusal)
 }
 
 // NewTable returns an empty Table.
@@ -67,6 +71,17 @@ func (t *Table) Remove(c *admission.Claim) {
 	delete(t.slotOf, c)
 	t.filters.Remove(c.Type, slot)
 	t.slots[slot], t.free = subscription{}, append(t.free, slot)
+}
+
+// Gap tells the subscriptions to a type, and to those above and below it, of a gap.
+func (t *Table) Gap(eventType string, cause *wire.Refusal) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for c, slot := range t.slotOf {
+		if event.Includes(eventType, c.Type) || event.Includes(c.Type, eventType) {
+			t.slots[slot].to.Gap(c.Subject, cause)
+		}
+	}
 }
 
 // Len returns the number of subscriptions.

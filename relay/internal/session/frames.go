@@ -39,9 +39,10 @@ var (
 	pong   = wire.AppendFrame(nil, wire.KindPong)
 )
 
-// awaitRoom waits while the client leaves many answers unread.
+// awaitRoom waits while the client leaves many answers unread, or many of its packets
+// wait for other relays.
 func (s *session) awaitRoom() {
-	for s.out.Congested() && s.pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
+	for (s.out.Congested() || s.source.Congested()) && s.pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
 	}
 }
 

@@ -73,6 +73,9 @@ func (s *session) greet(ctx context.Context) error {
 	if r != nil {
 		return r
 	}
+	if hello.Link != nil {
+		return s.handOver(shown, hello.Link)
+	}
 	// A reload leaves this period alone, since the client has been told it.
 	keepalive := time.Duration(s.server.Gate.Policy().Connections.Keepalive)
 	s.patience, s.reader.deadline = wire.SilentPeriods*keepalive, wire.Deadline{}
@@ -87,6 +90,25 @@ func (s *session) greet(ctx context.Context) error {
 	}
 	s.welcomed.Store(true)
 	return nil
+}
+
+// errLinked says that the connection has become a link, and is no longer the session's.
+var errLinked = errors.New("linked")
+
+func (s *session) handOver(shown *identity.Credential, offer *wire.LinkOffer) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cause != nil {
+		return s.cause
+	}
+	if r := s.server.Links.Accept(s.raw, s.conn, s.peer.Credential(), shown, offer); r != nil {
+		if r.Reason == wire.NotGranted {
+			s.peer.Report(r)
+		}
+		return r
+	}
+	s.cause = errLinked // so that ending the session leaves the connection alone
+	return errLinked
 }
 
 func (s *session) shakeHands(trust *authority.Trust) (ed25519.PublicKey, *wire.Hello, error) {

@@ -40,15 +40,27 @@ func (s *session) Forward(b *admission.Burst) {
 		s.reader.noted, s.reader.noteDue = cred, b.Time.Add(10*time.Second)
 		v.Routes.NotePublisher(cred)
 	}
-	v.Monitor.Admitted.Add(float64(len(b.Admitted)))
-	v.Monitor.Matched.Add(float64(v.Routes.Forward(b, s.reader.frame, cred)))
+	v.Deliver(b, s.reader.frame)
+	s.source.Publish(b, s.reader.frame)
 }
 
-func (s *session) Route(c *admission.Claim) { s.server.Routes.Add(c, s) }
+func (s *session) Route(c *admission.Claim) {
+	if s.source.Route(c); c.Kind == pla.KindSubscription {
+		s.server.Routes.Add(c, s)
+	}
+}
 
 func (s *session) Unroute(c *admission.Claim) {
-	s.server.Routes.Remove(c)
-	s.out.Forget(c.Subject)
+	if s.source.Unroute(c); c.Kind == pla.KindSubscription {
+		s.server.Routes.Remove(c)
+		s.out.Forget(c.Subject)
+	}
+}
+
+func (s *session) Gap(subject pla.StreamID, cause *wire.Refusal) {
+	if !s.out.Congested() {
+		s.out.Control(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: subject, Cause: *cause}))
+	}
 }
 
 var errOverflow = wire.Defer(wire.SlowConsumer, 0, "the subscriber's queue is full, so it loses events until it has read half of it")

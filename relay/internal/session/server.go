@@ -20,6 +20,8 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/link"
+	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
@@ -44,6 +46,14 @@ type Parts struct {
 	Routes     *route.Table
 	Quota      *outbox.Quota
 	Monitor    *monitor.Monitor
+	Mesh       *mesh.Node
+	Links      *link.Keeper
+}
+
+// Deliver gives the relay's own subscribers the admitted events of b, parsed from frame.
+func (p *Parts) Deliver(b *admission.Burst, frame *outbox.Buffer) {
+	p.Monitor.Admitted.Add(float64(len(b.Admitted)))
+	p.Monitor.Matched.Add(float64(p.Routes.Forward(b, frame, b.Publisher)))
 }
 
 // A Server owns the sessions of one listener.
@@ -126,7 +136,7 @@ func (v *Server) open(conn net.Conn, judge connector) *session {
 	if remote, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
 		addr = remote.Addr()
 	}
-	s := &session{server: v, raw: conn, ended: make(chan struct{})}
+	s := &session{server: v, raw: conn, source: v.Mesh.NewSource(), ended: make(chan struct{})}
 	s.out = outbox.New(v.Quota, &deadlineWriter{session: s}, s.end)
 	now := time.Now()
 	var refusal *wire.Refusal
@@ -171,6 +181,9 @@ func (v *Server) Len() int {
 
 // Enforce brings every session in line with what the authority now trusts.
 func (v *Server) Enforce() {
+	if v.Links != nil { // the authority can change while the relay is being made
+		v.Links.Recheck()
+	}
 	for _, s := range v.all() {
 		if s.welcomed.Load() {
 			_ = s.review(false) // it ends the session itself
@@ -199,6 +212,7 @@ func (v *Server) WaitForClients(ctx context.Context, d time.Duration) {
 
 // Recheck ends the sessions that have been listed since they began.
 func (v *Server) Recheck(ctx context.Context) {
+	v.Links.Recheck()
 	var group errgroup.Group
 	group.SetLimit(parallelRechecks)
 	for _, s := range v.all() {

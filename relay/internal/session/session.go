@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/trace"
 )
@@ -30,6 +31,7 @@ type session struct {
 	conn     *wire.Conn
 	peer     *admission.Peer
 	tap      *trace.Tap
+	source   *mesh.Source
 	out      *outbox.Outbox
 	place    *list.Element // among the handshakes
 	patience time.Duration // for one frame, in either direction
@@ -45,6 +47,12 @@ type session struct {
 func (s *session) run(ctx context.Context) {
 	defer s.server.forget(s)
 	err := s.greet(ctx)
+	if errors.Is(err, errLinked) {
+		s.server.reading.Done()
+		s.tap.Close(time.Now())
+		s.peer.Close(time.Now())
+		return
+	}
 	if err == nil {
 		err = s.serve()
 	}

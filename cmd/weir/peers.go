@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/admin"
+)
+
+func peersCommand(g *globals) *cobra.Command {
+	return calling(g, &cobra.Command{
+		Use:   "peers",
+		Short: "List the relay's links to other relays",
+		Long: `List the relay's links to other relays. A link is "up" once it can carry events.
+RELAYS counts those that are reached through it, and SENT and RECEIVED count events.
+Below the table comes what is amiss: why a link is not up, which relays are cut off,
+and what either end has refused.`,
+		Example: "  weir peers\n  weir peers --json",
+	}, func(s *session, _ []string) error {
+		peers, err := call(s, admin.Peers, admin.None{})
+		if err != nil {
+			return err
+		}
+		err = printTable(g, peers, "NAME STATE ADDRESS VERSION PRIVACY RELAYS SENT RECEIVED ID", func(p admin.Peer) []string {
+			id := p.Peer
+			if p.Name == "" {
+				id = ""
+			}
+			return []string{p.Name, p.State, p.Address, p.Version, p.Privacy, strconv.Itoa(p.Relays), strconv.FormatInt(p.Sent, 10), strconv.FormatInt(p.Received, 10), id}
+		})
+		if err != nil || g.json {
+			return err
+		}
+		for _, p := range peers {
+			for _, line := range troubles(p) {
+				fmt.Println(printable(cmp.Or(p.Name, p.Address) + ": " + line))
+			}
+		}
+		return nil
+	})
+}
+
+func troubles(p admin.Peer) (lines []string) {
+	if p.Why != "" {
+		lines = append(lines, p.Why)
+	}
+	if len(p.CutOff) > 0 {
+		lines = append(lines, "these relays were behind it, and are cut off: "+strings.Join(p.CutOff, ", "))
+	}
+	if p.Alarms > 0 {
+		lines = append(lines, fmt.Sprintf("routes avoid this link, since audited events did not come over it (alarms: %d)", p.Alarms))
+	}
+	if p.Dropped > 0 {
+		lines = append(lines, fmt.Sprintf("it read too slowly, and lost %s; raise mesh.queue if that comes in bursts", events(p.Dropped)))
+	}
+	for _, t := range p.TheyRefused {
+		lines = append(lines, "it refused "+tally(t))
+	}
+	for _, t := range p.WeRefused {
+		lines = append(lines, "we refused "+tally(t))
+	}
+	return lines
+}
+
+func tally(t admin.Tally) string {
+	what := strconv.FormatInt(t.Count, 10)
+	if t.Events > 0 {
+		what = events(t.Events)
+	}
+	return fmt.Sprintf("%s as %s; the latest: %s", what, t.Reason, t.Message)
+}
+
+func routesCommand(g *globals) *cobra.Command {
+	return calling(g, &cobra.Command{
+		Use:   "routes",
+		Short: "List the filters that neighbouring relays have sent",
+		Long: `List the filters that neighbouring relays have sent. They are coarse on purpose, and
+come only for what has been advertised toward the neighbour, so the list is empty
+while nobody on this side publishes.`,
+		Example: "  weir routes\n  weir routes --json",
+	}, func(s *session, _ []string) error {
+		routes, err := call(s, admin.Routes, admin.None{})
+		if err != nil {
+			return err
+		}
+		return printTable(g, routes, "PEER TYPE FILTER", func(r admin.Route) []string { return []string{r.Name, r.Type, cmp.Or(r.Filter, "TRUE")} })
+	})
+}

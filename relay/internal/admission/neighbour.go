@@ -1,0 +1,112 @@
+package admission
+
+import (
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit"
+	"github.com/weir-relay/weir/secretfilters"
+)
+
+// rememberedNeighbours is how many relays' budgets outlast their links.
+const rememberedNeighbours = 4096
+
+// A Neighbour is the relay at the other end of a link. It is safe for concurrent use.
+type Neighbour struct {
+	gate    *Gate
+	addr    netip.Addr
+	cred    atomic.Pointer[identity.Credential]
+	budgets *linkBudgets
+	refused func(r *wire.Refusal, eventType string, events int)
+}
+
+type linkBudgets struct{ events, changes ratelimit.Bucket }
+
+// Neighbour takes in a relay whose key and credential have been verified. refused is told of
+// all that is ignored of it. Call [Neighbour.Adopt] before it sends anything.
+func (g *Gate) Neighbour(addr netip.Addr, cred *identity.Credential, refused func(r *wire.Refusal, eventType string, events int)) *Neighbour {
+	n := &Neighbour{gate: g, addr: addr, budgets: new(linkBudgets), refused: refused}
+	n.cred.Store(cred)
+	if spent, ok, _ := g.neighbours.PeekOrAdd(cred.ID(), n.budgets); ok {
+		n.budgets = spent
+	}
+	return n
+}
+
+// Credential returns the neighbour's latest.
+func (n *Neighbour) Credential() *identity.Credential { return n.cred.Load() }
+
+// Renew replaces the credential with one for the same key and grants.
+func (n *Neighbour) Renew(cred *identity.Credential) { n.cred.Store(cred) }
+
+// Adopt applies the policy in force, and returns the privacy that it gives the link.
+func (n *Neighbour) Adopt(now time.Time) secretfilters.Level {
+	policy, cred := n.gate.Policy(), n.Credential()
+	name := cred.Name()
+	if _, foreign := cred.Voucher(); foreign {
+		name = "" // another organisation can choose any name
+	}
+	level, budget := policy.Link(cred.ID(), name)
+	n.budgets.events.SetLimit(now, narrowest(identity.Allowance{}, budget))
+	n.budgets.changes.SetLimit(now, ratelimit.Limit{Events: policy.Mesh.Changes, Burst: policy.Mesh.ChangesBurst})
+	return level
+}
+
+// Churn charges for changes to tables, and returns how long to leave the link unread.
+func (n *Neighbour) Churn(now time.Time, changes int) time.Duration {
+	return ratelimit.Budget{&n.budgets.changes}.Charge(now, changes, 0)
+}
+
+// Ignore reports something that is dropped with no blame.
+func (n *Neighbour) Ignore(r *wire.Refusal, eventType string, events int) {
+	n.judge(policies.Enforce, r, eventType, events)
+}
+
+// Reject reports r and returns it.
+func (n *Neighbour) Reject(r *wire.Refusal) *wire.Refusal {
+	n.Ignore(r, "", 0)
+	return r
+}
+
+// judge reports r in the neighbour's name, never a publisher's, and says whether it binds.
+func (n *Neighbour) judge(mode policies.Mode, r *wire.Refusal, eventType string, events int) bool {
+	if r == nil || mode == policies.Off {
+		return false
+	}
+	n.gate.setup.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: n.addr, Credential: n.Credential(), Type: eventType, Events: events})
+	if mode == policies.Enforce {
+		n.refused(r, eventType, events)
+	}
+	return mode == policies.Enforce
+}
+
+// A Cargo is what two relays are both granted of one type.
+type Cargo [2]identity.Scope
+
+// CargoOf reports false if either relay has no grant, to subscribe or else to publish,
+// that includes the type.
+func CargoOf(a, b *identity.Credential, eventType string) (c Cargo, ok bool) {
+	for i, relay := range []*identity.Credential{a, b} {
+		if c[i], ok = relay.SubscribeScope(eventType); !ok {
+			c[i], ok = relay.PublishScope(eventType)
+		}
+		if !ok {
+			break
+		}
+	}
+	return c, ok
+}
+
+// Allows reports whether an event may cross between the two.
+func (c *Cargo) Allows(e event.Event, by *filter.Signer) bool {
+	return c[0].Allows(e, by) && c[1].Allows(e, by)
+}
+
+// Whole reports whether every event of the type may.
+func (c *Cargo) Whole() bool { return c[0].Covers(nil) && c[1].Covers(nil) }

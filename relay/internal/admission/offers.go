@@ -1,0 +1,116 @@
+package admission
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+// An Offer is an advertisement that came through another relay, and has been admitted.
+type Offer struct {
+	claim  Claim
+	origin *origin
+}
+
+// Offer judges an advertisement from the neighbour, whose signature has been verified.
+// publisher is nil if its credential is not trusted. renews says that it replaces one
+// that the caller holds and will release. The Offer is nil if it is refused.
+// Which side it may come from is for the caller to say.
+func (n *Neighbour) Offer(now time.Time, ad *notice.Notice, publisher *identity.Credential, renews bool) (_ *Offer, reject *wire.Refusal) {
+	ignore := func(r *wire.Refusal) (*Offer, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil }
+	if len(ad.Body) == 0 || ad.Body[0] != wire.OpSet {
+		return nil, n.Reject(wire.Refuse(wire.Malformed, "it forwarded an advertisement that sets nothing"))
+	}
+	switch {
+	case publisher == nil:
+		return ignore(errStranger)
+	case !now.Before(ExpiryOf(&ad.Header)) || ad.Time.After(now.Add(pla.TransitTolerance)):
+		return ignore(wire.Refuse(wire.Stale, "an advertisement of %q has expired, or is dated ahead; check the clocks", publisher.Name()))
+	}
+	o, r := n.gate.origins.obtain(now, publisher)
+	if r != nil {
+		return ignore(r)
+	}
+	defer o.mu.Unlock()
+	if r := cmp.Or(o.standing(now, n.gate, publisher), wire.CheckDates("a publisher", publisher, ad.Time)); r != nil {
+		return ignore(r)
+	}
+	offer := &Offer{Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:]))}, o}
+	c := &offer.claim
+	if o.ads.count >= n.gate.Policy().Subscribers.MaxFilters && !renews || o.ads.text+len(c.text) > maxFilterText {
+		return ignore(wire.Refuse(wire.TooLarge, "%q has more advertisements than subscribers.max_filters allows here", publisher.Name()))
+	}
+	var granted bool
+	if c.Scope, granted = publisher.PublishScope(c.Type); !granted {
+		if r := n.ungranted(publisher, c.Type, 0); r != nil {
+			return nil, n.Reject(r)
+		}
+		return nil, nil
+	}
+	if r := c.readFilter(); r != nil || c.Filter != nil && !c.Scope.Covers(c.Filter) {
+		return nil, n.Reject(wire.Refuse(wire.NotGranted, "it forwarded an advertisement that cannot be read, or leaves the grant of %q", publisher.Name()))
+	}
+	if c.Type == event.AnyType && !c.Scope.Wide() && n.judge(n.gate.Policy().BlackHole.Mode, errEveryType, c.Type, 0) {
+		return nil, nil
+	}
+	c.exempt = c.Scope.Exempt()
+	if o.ads.add(c); !c.exempt {
+		mode, r := n.gate.checkBlackHole(&o.ads, c.Kind, c.Type)
+		if r != nil && n.judge(mode, wire.Refuse(r.Reason, "of %q, %s", publisher.Name(), r.Message), c.Type, 0) {
+			o.ads.remove(c)
+			return nil, nil
+		}
+	}
+	return offer, nil
+}
+
+// Filter returns the advertisement's own filter, or nil if it has none.
+func (f *Offer) Filter() *filter.Filter { return f.claim.Filter }
+
+// Release ends an offer, which may be nil.
+func (f *Offer) Release() {
+	if f != nil {
+		f.origin.mu.Lock()
+		defer f.origin.mu.Unlock()
+		f.origin.ads.remove(&f.claim)
+	}
+}
+
+// Reach returns what an advertisement can draw subscriptions for: its filter, or else its
+// publisher's grant. A grant that is too large to spell as one filter counts for more.
+func Reach(publisher *identity.Credential, eventType string, advertised *filter.Filter) (reach *filter.Filter) {
+	if advertised != nil {
+		return advertised
+	}
+	var steps []string
+	for _, step := range publisher.Steps() {
+		if text := grantText(step.Publish, eventType); text != "" {
+			if f, err := filter.Parse(strings.Join(append(steps, text), " AND ")); err == nil {
+				reach, steps = f, append(steps, text)
+			}
+		}
+	}
+	return reach
+}
+
+// grantText returns "" if one of the grants that bear on a type has no filter.
+func grantText(grants []identity.Grant, eventType string) string {
+	var union []string
+	for _, g := range grants {
+		switch {
+		case !event.Includes(g.Type, eventType) && !event.Includes(eventType, g.Type):
+		case g.Filter.String() == "":
+			return ""
+		default:
+			union = append(union, "("+g.Filter.String()+")")
+		}
+	}
+	return "(" + strings.Join(union, " OR ") + ")"
+}

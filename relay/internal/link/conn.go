@@ -1,0 +1,213 @@
+package link
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+// farewellTimeout is how long a neighbour gets to read why its link ends.
+const farewellTimeout = 2 * time.Second
+
+// A conn is one link's connection. One goroutine reads it, one watches over it, and its
+// outbox writes it.
+type conn struct {
+	keeper    *Keeper
+	raw       net.Conn
+	tls       *wire.Conn
+	id        identity.ID
+	address   string
+	addr      netip.Addr
+	dialled   bool
+	offer     wire.LinkOffer
+	keepalive time.Duration
+	began     time.Time
+	opening   []byte // frames to start with
+
+	self     *identity.Credential // as at the start
+	standing standing
+	quota    outbox.Quota
+	out      *outbox.Outbox
+	link     atomic.Pointer[mesh.Link]
+
+	poked    chan struct{}
+	done     chan struct{} // closed once it has a cause
+	detached chan struct{}
+
+	mu       sync.Mutex
+	cause    error // the first one stands
+	deadline wire.Deadline
+}
+
+// A remoteClose is why the neighbour ended the link.
+type remoteClose struct{ error }
+
+func (k *Keeper) newConn(raw net.Conn, tls *wire.Conn, cred *identity.Credential, offer *wire.LinkOffer, keepalive time.Duration) *conn {
+	c := &conn{
+		keeper: k, raw: raw, tls: tls, id: cred.ID(), address: raw.RemoteAddr().String(), addr: netip.IPv6Loopback(),
+		keepalive: keepalive, began: time.Now(), self: k.setup.Authority.Trust().Self,
+		poked: make(chan struct{}, 1), done: make(chan struct{}), detached: make(chan struct{}),
+	}
+	if remote, err := netip.ParseAddrPort(c.address); err == nil {
+		c.addr = remote.Addr().Unmap().WithZone("")
+	}
+	if offer != nil {
+		c.offer = *offer
+	}
+	c.standing.start(c.self, cred)
+	c.out = outbox.New(&c.quota, &writer{conn: c}, c.end)
+	return c
+}
+
+func (c *conn) run() {
+	setup := &c.keeper.setup
+	limitUnsent(c.raw)
+	c.adoptPolicy()
+	c.out.Control(c.opening)
+	trust := setup.Authority.Trust()
+	setup.Node.Renew(trust.Key(), trust.Self)
+	link := setup.Node.Attach(time.Now(), c.addr, c.standing.credential(), c.out)
+	c.link.Store(link)
+	setup.Log.Info("linked", "name", link.Credential().Name(), "id", c.id, "address", c.address)
+
+	var watching sync.WaitGroup
+	watching.Go(c.watch)
+	c.end(c.read(link))
+	watching.Wait()
+
+	last := c.ending()
+	link.Detach(time.Now())
+	c.keeper.leave(c, last)
+	close(c.detached)
+	setup.Log.Info("unlinked", "name", link.Credential().Name(), "id", c.id, "why", last.peer.Why)
+	c.farewell()
+}
+
+func (c *conn) read(link *mesh.Link) error {
+	var header wire.Header
+	for {
+		if err := c.awaitFrame(); err != nil {
+			return err
+		}
+		size, err := header.Read(c.tls, wire.MaxBody)
+		if r, ok := errors.AsType[*wire.Refusal](err); ok {
+			return c.blame(link.Reject(r))
+		}
+		if err != nil {
+			return err
+		}
+		frame := outbox.NewBuffer(size)
+		frame.B = frame.B[:size]
+		if _, err = io.ReadFull(c.tls, frame.B); err == nil {
+			err = c.handle(link, header.Kind(), frame)
+		}
+		if frame.Release(); err != nil {
+			return err
+		}
+	}
+}
+
+// helloChanges is what a frame with a relay's credential counts for against a link's budget.
+const helloChanges = 1000
+
+func (c *conn) handle(link *mesh.Link, kind wire.Kind, frame *outbox.Buffer) (err error) {
+	var pause time.Duration
+	switch now := time.Now(); kind {
+	case wire.KindClose:
+		return remoteClose{wire.ParseClose(frame.B)}
+	case wire.KindRenewed:
+		c.adopt(string(frame.B))
+		pause = link.Churn(now, helloChanges)
+	case wire.KindHello:
+		err = c.rehear(frame.B)
+		pause = link.Churn(now, helloChanges)
+	default:
+		var reject *wire.Refusal
+		if pause, reject = link.Receive(now, kind, frame); reject != nil {
+			return c.blame(reject)
+		}
+	}
+	if pause > 0 {
+		sleep(c.done, pause)
+	}
+	return err
+}
+
+func (c *conn) blame(r *wire.Refusal) error {
+	c.end(r) // before the listing can give it another cause
+	c.keeper.setup.Blame(time.Now(), c.standing.credential(), r.Message)
+	return r
+}
+
+// end makes the reader stop. It is safe for concurrent use.
+func (c *conn) end(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cause == nil {
+		c.cause = cause
+		close(c.done)
+		_ = c.raw.SetReadDeadline(time.Unix(1, 0)) // fails only if already closed
+	}
+}
+
+func (c *conn) ended() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cause
+}
+
+// awaitFrame gives the whole of the next frame one keepalive period.
+func (c *conn) awaitFrame() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cause != nil {
+		return c.cause
+	}
+	return c.deadline.Extend(c.raw.SetReadDeadline, c.keepalive)
+}
+
+// farewell tells the neighbour why, if the reason is ours, and closes the connection.
+func (c *conn) farewell() {
+	defer c.raw.Close()
+	why, ours := errors.AsType[*wire.Refusal](c.ended())
+	if !ours || why == errReplaced {
+		c.raw.Close()
+		c.out.Close(nil, false)
+		return
+	}
+	timeout := farewellTimeout
+	if why == errDraining {
+		timeout = drainTimeout
+	}
+	cutOff := time.AfterFunc(timeout, func() { c.raw.Close() })
+	defer cutOff.Stop()
+	// Closing with unread input would reset the connection, and lose what is on its way.
+	var discarding sync.WaitGroup
+	defer discarding.Wait()
+	if c.raw.SetReadDeadline(time.Time{}) == nil {
+		discarding.Go(func() { _, _ = io.Copy(io.Discard, c.raw) })
+	}
+	c.out.Close(why, why == errDraining)
+	_ = c.tls.CloseWrite() // the cut-off ends it otherwise
+}
+
+type writer struct {
+	*conn
+	deadline wire.Deadline
+}
+
+func (w *writer) Write(b []byte) (int, error) {
+	if err := w.deadline.Extend(w.raw.SetWriteDeadline, wire.SilentPeriods*w.keepalive); err != nil {
+		return 0, err
+	}
+	return w.tls.Write(b)
+}

@@ -1,0 +1,192 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+)
+
+const (
+	// The wait before dialling again doubles from the first to the last, with jitter.
+	firstRedial, lastRedial = 100 * time.Millisecond, 2 * time.Second
+	// steady is how long a link must have lasted for the waits to start over.
+	steady = 5 * time.Second
+
+	refusedPeer = "this relay refused the other"
+)
+
+// A seat is an address that the relay keeps a link to.
+type seat struct {
+	address string
+
+	mu      sync.Mutex
+	relay   *identity.Credential // last found there
+	failure *wire.Refusal        // of the latest try, if it made no link
+	since   time.Time
+}
+
+// Accept takes over a connection on which a relay, known by cred, has asked for a link.
+// shown is the credential in its hello, if that has been renewed.
+func (k *Keeper) Accept(raw net.Conn, tls *wire.Conn, cred, shown *identity.Credential, offer *wire.LinkOffer) *wire.Refusal {
+	c := k.newConn(raw, tls, cred, offer, time.Duration(k.setup.Policy().Connections.Keepalive))
+	welcome := wire.Welcome{KeepaliveMS: c.keepalive.Milliseconds(), Link: &k.offer}
+	if cred != shown {
+		welcome.Credential = cred.String()
+	}
+	c.opening = wire.AppendMessage(nil, wire.KindWelcome, &welcome)
+	if r := k.checkPeer(c.self, cred); r != nil {
+		return r
+	}
+	if r := c.checkListing(desk.WithoutWaiting(context.Background()), true); r != nil {
+		return r
+	}
+	return k.join(c)
+}
+
+func (k *Keeper) checkPeer(self, cred *identity.Credential) *wire.Refusal {
+	switch {
+	case !cred.Has(identity.RoleRelay):
+		return wire.Refuse(wire.NotGranted, "%q has no relay role; only a home made by `weir init`, or by `weir issue --role relay`, can link", cred.Name())
+	case cred.ID() == self.ID():
+		return errSelf
+	case len(mesh.SharedTypes(self, cred)) == 0:
+		return wire.Refuse(wire.NotGranted, "%q and %q are granted no type in common; check their grants, and the types given to `weir trust add`", self.Name(), cred.Name())
+	default:
+		return nil
+	}
+}
+
+func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
+	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
+		began := time.Now()
+		c, r := k.dial(ctx, s)
+		if ctx.Err() != nil {
+			return
+		}
+		if s.note(r) {
+			k.setup.Log.Warn("cannot link to a relay, and will keep trying", "address", s.address, "code", r.Reason, "why", r.Message)
+		}
+		if r != nil {
+			wait = max(wait, min(r.Retry(), lastRedial))
+		} else {
+			select {
+			case <-ctx.Done():
+				return
+			case <-c.detached:
+			}
+			if time.Since(began) > steady {
+				wait = firstRedial
+			}
+		}
+		if !sleep(ctx.Done(), wait/2+rand.N(wait/2)) {
+			return
+		}
+	}
+}
+
+// note reports whether a try has failed in a new way.
+func (s *seat) note(failure *wire.Refusal) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	news := failure != nil && (s.failure == nil || s.failure.Reason != failure.Reason)
+	if s.failure = failure; news {
+		s.since = time.Now()
+	}
+	return news && failure.Message != errTwice.Message
+}
+
+// dial returns the link to the relay at a seat, which may be one that that relay made.
+func (k *Keeper) dial(ctx context.Context, s *seat) (*conn, *wire.Refusal) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(k.setup.Policy().Connections.HandshakeTimeout))
+	defer cancel()
+	raw, err := k.setup.Dial(ctx, "tcp", s.address)
+	if err != nil {
+		return nil, party.Failure("cannot reach", s.address, err, false)
+	}
+	keep := context.AfterFunc(ctx, func() { raw.Close() })
+	c, err := k.greet(ctx, s, raw)
+	if !keep() {
+		err = ctx.Err()
+	}
+	if err == nil && c.raw == raw {
+		if r := k.join(c); r != nil {
+			err = r
+		}
+	}
+	if err != nil || c.raw != raw {
+		raw.Close()
+	}
+	if err != nil {
+		return nil, party.Failure("had no greeting from", s.address, err, false)
+	}
+	return c, nil
+}
+
+func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*conn, error) {
+	trust := k.setup.Authority.Refresh(time.Now())
+	stream := wire.NewConn(raw, trust.TLS, tls.Client)
+	hello, key, err := party.ReadHello(stream)
+	if err != nil {
+		return nil, err
+	}
+	shown, r := checkHello(trust, hello, key)
+	if r != nil {
+		return nil, r
+	}
+	s.mu.Lock()
+	s.relay = shown
+	s.mu.Unlock()
+	if c := k.find(shown.ID()); c != nil {
+		return c, nil
+	}
+	c := k.newConn(raw, stream, shown, nil, 0)
+	c.dialled, c.address = true, s.address
+	if r := cmp.Or(k.checkPeer(c.self, shown), c.checkCredential(trust), c.checkListing(ctx, true)); r != nil {
+		return nil, wire.Refuse(r.Reason, "%s: %s", refusedPeer, r.Message)
+	}
+	welcome, err := party.SendHello(stream, &wire.Hello{Credential: c.self.String(), Link: &k.offer})
+	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Untrusted {
+		return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, its operator must run `weir trust add` too", r.Message)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if welcome.Link == nil {
+		return nil, wire.Refuse(wire.Malformed, "the relay at %s does not take links; upgrade it", s.address)
+	}
+	c.offer, c.keepalive = *welcome.Link, time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds())))*time.Millisecond
+	if welcome.Credential != "" {
+		c.adopt(welcome.Credential)
+	}
+	return c, nil
+}
+
+// checkHello lets one of our own relays show that our root has a successor.
+func checkHello(trust *authority.Trust, hello *wire.Hello, key ed25519.PublicKey) (*identity.Credential, *wire.Refusal) {
+	now := time.Now()
+	cred, r := hello.Check(refusedPeer, key, trust.Roots, now)
+	if r == nil || r.Reason != wire.Untrusted {
+		return cred, r
+	}
+	roots, _ := trust.Roots.With(now, slices.Concat(trust.Statements, hello.Statements))
+	if cred, again := hello.Check(refusedPeer, key, roots, now); again == nil {
+		if _, foreign := cred.Voucher(); !foreign {
+			return cred, nil
+		}
+	}
+	return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, run `weir trust add` with that one's root", r.Message)
+}

@@ -1,0 +1,191 @@
+package mesh
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+)
+
+// settling is how long relays may disagree about a tree.
+const settling = 2 * time.Second
+
+var (
+	errAdvertisements = wire.Refuse(wire.TooLarge, "the neighbour has sent more advertisements, or of more families, than this relay takes; raise mesh.max_entries")
+	errAstray         = wire.Refuse(wire.BlackHole, "the advertisement came from a side of the mesh where its ingress is not")
+)
+
+// An advert is a publisher's advertisement, in one family.
+type advert struct {
+	*notice.Notice
+	publisher *identity.Credential
+	eventType string
+	reach     *filter.Filter
+	serial    uint64
+	// bare says that some relay refuses it, so that it cannot stand in for others.
+	bare bool
+
+	// One of our own publishers' has its claim, and once that has ended, a time to go.
+	claim  *admission.Claim
+	leaves time.Time
+
+	// A neighbour's is kept while it is astray or its publisher is barred, but draws nothing.
+	offer            *admission.Offer
+	trust            uint64
+	barred, reported bool
+}
+
+// An adKey is an advertisement's signer, subject and ingress.
+type adKey [32 + 16 + 32]byte
+
+func keyOf(ad *notice.Notice) adKey {
+	return adKey(slices.Concat(ad.Signer[:], ad.Stream[:], ad.Ingress[:]))
+}
+
+func (k adKey) leaf(op byte) []byte { return append([]byte{op}, k[:]...) }
+
+// newAdvert takes the place of old, which may be nil.
+func (n *Node) newAdvert(f *family, signed *notice.Notice, publisher *identity.Credential, reach *filter.Filter, old *advert) *advert {
+	n.serial++
+	ad := &advert{Notice: signed, publisher: publisher, eventType: typeIn(f.name, signed.Type), reach: reach, serial: n.serial}
+	ad.bare = old != nil && old.bare
+	f.outdate()
+	n.wake()
+	return ad
+}
+
+// typeIn narrows an advertisement of every type to a family.
+func typeIn(family, advertised string) string {
+	if advertised == event.AnyType {
+		return family
+	}
+	return advertised
+}
+
+func (l *Link) receiveAdvertisement(now time.Time, family string, signed *notice.Notice) (reject *wire.Refusal) {
+	n, key, trust := l.node, keyOf(signed), l.node.trust.Load()
+	publisher, reject := l.authenticate(signed)
+	if reject != nil {
+		return reject
+	}
+	renews := locked(n, func() bool {
+		s := n.families[family].sideOf(l)
+		return s != nil && s.offered[key] != nil
+	})
+	var (
+		offer *admission.Offer
+		reach *filter.Filter
+	)
+	if eventType := typeIn(family, signed.Type); !l.touches(eventType) {
+		l.Ignore(admission.NotCarried(eventType), eventType, 0)
+	} else if offer, reject = l.Offer(now, signed, publisher, renews); offer != nil {
+		reach = admission.Reach(publisher, eventType, offer.Filter())
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	f := n.families[family]
+	old := f.withdraw(l, key)
+	if offer != nil {
+		if f = n.use(now, family, l); f != nil && l.offers < n.setup.Gate.Policy().Mesh.MaxEntries {
+			ad := n.newAdvert(f, signed, publisher, reach, old)
+			ad.offer, ad.trust, f.sideOf(l).offered[key] = offer, trust, ad
+			l.offers++
+			return nil
+		}
+		offer.Release()
+		l.Ignore(errAdvertisements, signed.Type, 0)
+	}
+	l.sendRoutes(now, family, [][]byte{key.leaf(wire.OpUncover)})
+	return reject
+}
+
+// withdraw returns the neighbour's advertisement that it has removed, if any. f may be nil.
+func (f *family) withdraw(l *Link, key adKey) *advert {
+	s := f.sideOf(l)
+	if s == nil || s.offered[key] == nil {
+		return nil
+	}
+	ad := s.offered[key]
+	delete(s.offered, key)
+	ad.offer.Release()
+	l.offers--
+	f.outdate()
+	return ad
+}
+
+// draws reports whether an advertisement from a side may draw subscriptions.
+func (f *family) draws(s *side, ad *advert) bool {
+	return !ad.barred && f.tree().Leads(s.link.id, ad.Ingress)
+}
+
+// uncover keeps an advertisement, here and back to its ingress, from standing in for others.
+func (f *family) uncover(now time.Time, key adKey) {
+	bare := func(ad *advert) bool {
+		if ad == nil || ad.bare {
+			return false
+		}
+		ad.bare = true
+		f.outdate()
+		f.barrier.restart()
+		return true
+	}
+	bare(f.own[key])
+	for _, s := range f.sides {
+		if bare(s.offered[key]) {
+			s.link.sendRoutes(now, f.name, [][]byte{key.leaf(wire.OpUncover)})
+		}
+	}
+}
+
+// review judges a family's advertisements by the time, and by what is now trusted and listed.
+func (n *Node) review(now time.Time, f *family) {
+	for key, ad := range f.own {
+		gone := !ad.leaves.IsZero() && !now.Before(ad.leaves) && !f.barrier.holdsOlderThan(ad.leaves)
+		if gone || !now.Before(admission.ExpiryOf(&ad.Header)) {
+			delete(f.own, key)
+			f.outdate()
+		}
+	}
+	for _, s := range f.sides {
+		for key, ad := range s.offered {
+			if !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad) {
+				f.uncover(now, key)
+				f.withdraw(s.link, key)
+				continue
+			}
+			r := n.setup.Standing(ad.publisher)
+			if barred := r != nil; barred != ad.barred {
+				ad.barred = barred
+				f.outdate()
+			}
+			if r == nil && !f.draws(s, ad) && now.Sub(f.trees.Load().changed) >= settling {
+				r = errAstray
+			}
+			if r != nil && !ad.reported {
+				s.link.Ignore(r, ad.eventType, 0)
+				f.uncover(now, key)
+			}
+			ad.reported = r != nil
+		}
+	}
+}
+
+func (n *Node) stillTrusts(ad *advert) bool {
+	trust := n.trust.Load()
+	if ad.trust == trust {
+		return true
+	}
+	cred := n.credentialOf(&ad.Header, ad.Chain)
+	if cred == nil {
+		return false
+	}
+	ad.publisher, ad.trust = cred, trust
+	_, granted := cred.PublishScope(ad.Type)
+	return granted
+}

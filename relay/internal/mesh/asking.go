@@ -1,0 +1,177 @@
+package mesh
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/secretfilters"
+)
+
+// asking is the subscriptions that one side has been sent. They go under the types that it
+// advertises, so subscribers cannot multiply its tables by inventing subtypes.
+type asking struct {
+	outdated bool
+	byType   map[string]*request
+}
+
+// A request passes the subscriptions that overlap a side's advertisements of one type
+// through a veil, which merges those of all other sides with our own.
+type request struct {
+	privacy secretfilters.Privacy
+	mapping *secretfilters.Mapping[string, *advert]
+	veil    *secretfilters.Veil[string]
+	ads     map[*advert]bool
+	sources map[string]source // by text
+	sent    map[string]bool
+	renewed bool // the veil is a new one
+}
+
+type source struct {
+	filter *filter.Filter
+	// lingers says that it comes from a neighbour that is trusted with more than this one,
+	// and so is taken to hide less.
+	lingers bool
+}
+
+// ask brings each side's subscriptions up to date.
+func (n *Node) ask(now time.Time, f *family) {
+	for _, s := range f.sides {
+		a := &s.asking
+		if !s.link.flush() {
+			continue
+		}
+		if a.outdated {
+			a.outdated = false
+			n.reconsiderRequests(now, f, s)
+		}
+		for _, eventType := range sortedKeys(a.byType) {
+			r := a.byType[eventType]
+			s.link.sendRoutes(now, eventType, r.changes(now))
+			if len(r.ads) == 0 {
+				delete(a.byType, eventType)
+			}
+		}
+	}
+}
+
+func (n *Node) reconsiderRequests(now time.Time, f *family, s *side) {
+	a, adsByType := &s.asking, map[string]map[*advert]bool{}
+	for _, ad := range s.offered {
+		if !f.draws(s, ad) {
+			continue
+		}
+		if adsByType[ad.eventType] == nil {
+			adsByType[ad.eventType] = map[*advert]bool{}
+		}
+		adsByType[ad.eventType][ad] = true
+	}
+	if a.byType == nil {
+		a.byType = map[string]*request{}
+	}
+	for eventType, r := range a.byType {
+		if adsByType[eventType] == nil {
+			r.start(r.privacy, [32]byte{}) // nothing need linger where nothing is advertised
+		}
+	}
+	for eventType, ads := range adsByType {
+		r, privacy := a.byType[eventType], n.setup.Gate.Policy().Privacy(s.link.level, eventType)
+		if r == nil {
+			r = &request{sent: map[string]bool{}}
+			a.byType[eventType] = r
+		}
+		if r.veil == nil || !r.privacy.Equal(privacy) {
+			r.start(privacy, n.seedFor("request", s.link.id.String(), eventType))
+		}
+		r.update(ads, n.sources(now, f, s, eventType))
+	}
+}
+
+// tablesBehind calls visit with each table whose events come by a side, and whether
+// what leaves that table has yet to linger.
+func (n *Node) tablesBehind(now time.Time, f *family, from *side, visit func(t *table, lingers bool)) {
+	visit(n.wantsAt(now, from.link.level), false)
+	for _, s := range f.sides {
+		if s != from && s.onTree {
+			visit(&s.link.demand.table, s.link.level.Privacy().Linger < from.link.level.Privacy().Linger)
+		}
+	}
+}
+
+func (n *Node) sources(now time.Time, f *family, to *side, advertised string) map[string]source {
+	sources := map[string]source{}
+	n.tablesBehind(now, f, to, func(t *table, lingers bool) {
+		for eventType, entries := range t.byType {
+			if !related(eventType, advertised) || !to.link.touches(eventType) {
+				continue
+			}
+			for text, e := range entries {
+				sources[text] = source{e.filter, lingers || sources[text].lingers}
+			}
+		}
+	})
+	return sources
+}
+
+func (r *request) start(privacy secretfilters.Privacy, seed [32]byte) {
+	*r = request{
+		privacy: privacy, sent: r.sent, renewed: true,
+		mapping: secretfilters.NewMapping[string, *advert](), veil: secretfilters.NewVeil[string](privacy, seed),
+	}
+}
+
+func (r *request) update(ads map[*advert]bool, sources map[string]source) {
+	for ad := range ads {
+		if !r.ads[ad] {
+			r.mapping.Advertise(ad, ad.reach)
+		}
+	}
+	for ad := range r.ads {
+		if !ads[ad] {
+			r.mapping.Unadvertise(ad)
+		}
+	}
+	for text := range r.sources {
+		if _, stays := sources[text]; !stays {
+			r.mapping.Unsubscribe(text)
+		}
+	}
+	for text, s := range sources {
+		if _, known := r.sources[text]; !known {
+			r.mapping.Subscribe(text, s.filter)
+		}
+	}
+	wanted, unwanted := r.mapping.Changes()
+	for text, f := range wanted {
+		r.veil.Add(text, f)
+	}
+	for _, text := range unwanted {
+		if _, stays := sources[text]; !stays && r.sources[text].lingers {
+			r.veil.Remove(text)
+		} else {
+			r.veil.Drop(text)
+		}
+	}
+	r.ads, r.sources = ads, sources
+}
+
+// changes returns the leaves that bring the neighbour up to date: sorted, and the new
+// filters first, so that nothing is uncovered between two packets.
+func (r *request) changes(now time.Time) (leaves [][]byte) {
+	if added, removed := r.veil.Tick(now); len(added)+len(removed) == 0 && !r.renewed {
+		return nil
+	}
+	entries := map[string]bool{}
+	for _, f := range r.veil.Entries() {
+		if entries[f.String()] = true; !r.sent[f.String()] {
+			leaves = append(leaves, append([]byte{wire.OpSet}, f.String()...))
+		}
+	}
+	for _, text := range sortedKeys(r.sent) {
+		if !entries[text] {
+			leaves = append(leaves, append([]byte{wire.OpWithdraw}, text...))
+		}
+	}
+	r.sent, r.renewed = entries, false
+	return leaves
+}

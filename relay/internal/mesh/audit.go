@@ -1,0 +1,181 @@
+package mesh
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/topology"
+)
+
+const (
+	// auditSpacing is the least time between the audits of one ingress and family that count.
+	auditSpacing = choresEvery / 2
+	// auditAge is how long before its audit an event may have been sent.
+	auditAge = choresEvery + 500*time.Millisecond
+	// An event may come this long after its audit, and hopGrace more for each hop. So the
+	// relay nearest a dropper is the first to act, and those behind it need not.
+	auditGrace = 400 * time.Millisecond
+	hopGrace   = 300 * time.Millisecond
+	// An alarm takes this many misses, none more than missLife after the one before.
+	alarmMisses = 2
+	missLife    = time.Minute
+	// An ingress can lie, so alarms come no faster than these: in all, and on one's word.
+	alarmSpacing   = 2 * time.Second
+	ingressSpacing = 4 * time.Second
+
+	maxSamples = 64
+	maxMissing = 4096
+)
+
+// An auditor holds the audited events that should have come, until they are overdue.
+type auditor struct {
+	missing []missing
+	alarmed time.Time
+	// suspects keeps the suspicion of a link that has ended, so that linking anew clears nothing.
+	suspects map[identity.ID]suspicion
+}
+
+type missing struct {
+	family    *family
+	ingress   identity.ID
+	stream    streamKey
+	seq       uint64
+	sent, due time.Time // the earliest that it can have been sent
+}
+
+// An auditRecord is what a family has had from one ingress.
+type auditRecord struct {
+	seq                    uint64
+	heard, missed, alarmed time.Time
+	misses                 int
+}
+
+func (l *Link) receiveAudit(now time.Time, signed *notice.Notice) (reject *wire.Refusal) {
+	n, ingress := l.node, signed.SignerID()
+	isNew := func() bool {
+		if f := n.families[signed.Type]; f != nil && f.audits[ingress] != nil {
+			return signed.First > f.audits[ingress].seq && now.Sub(f.audits[ingress].heard) >= auditSpacing
+		}
+		return n.atlas.reaches(ingress)
+	}
+	if !inForce(now, signed, auditLife) || signed.Type != familyOf(signed.Type) || signed.Type == event.AnyType || !l.touches(signed.Type) || !locked(n, isNew) {
+		return nil
+	}
+	by, reject := l.authenticate(signed)
+	if by == nil || !by.Has(identity.RoleRelay) {
+		return reject
+	}
+	var a audit
+	if err := json.Unmarshal(signed.Body, &a); err != nil || len(a.Samples) > maxSamples {
+		return l.malformed("an audit")
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !isNew() {
+		return nil
+	}
+	// A dropper may have kept back the family's advertisements too.
+	f := n.use(now, signed.Type, l)
+	if f == nil {
+		return nil
+	}
+	route, onTree := f.tree().Route(ingress)
+	if !onTree {
+		return nil
+	}
+	if f.audits[ingress] == nil {
+		f.audits[ingress] = new(auditRecord)
+	}
+	f.audits[ingress].seq, f.audits[ingress].heard = signed.First, now
+	f.floodAudit(signed, l)
+	if n.wake(); route.Hops > 1 {
+		n.examine(now, f, ingress, route, &a)
+	}
+	return nil
+}
+
+// examine notes the samples that have not come, though they were asked for in good time.
+func (n *Node) examine(now time.Time, f *family, ingress identity.ID, route topology.Route, a *audit) {
+	upstream := f.sideTo(route.Side)
+	sent := now.Add(-auditAge)
+	asked := sent.Add(-time.Duration(route.Hops) * tickEvery)
+	if upstream == nil || route.Since.After(asked) {
+		return
+	}
+	checks := 2 * alarmMisses // which bounds the signatures that an audit can cost
+	for _, s := range a.Samples {
+		var p pla.Packet
+		if p.Parse(s.Packet) != nil || p.Kind != pla.KindEvents || p.Ingress != ingress || familyOf(p.Type) != f.name || s.Credential < 0 || s.Credential >= len(a.Credentials) {
+			return
+		}
+		m := missing{f, ingress, streamKey{p.Signer, p.Stream}, p.First + uint64(p.Leaves[0].Index), sent, now.Add(auditGrace + time.Duration(route.Hops)*hopGrace)}
+		if !n.ledger.lacks(sent, m.stream, m.seq) {
+			continue
+		}
+		publisher := n.credentialOf(&p.Header, a.Credentials[s.Credential])
+		if publisher == nil {
+			return
+		}
+		if !n.expected(now, asked, f, upstream, &p, publisher) {
+			continue
+		}
+		if key, err := pla.NewPublicKey(publisher.Key()); err != nil || p.Verify(key) != nil || len(n.auditor.missing) >= maxMissing {
+			return
+		}
+		n.auditor.missing = append(n.auditor.missing, m)
+		if checks--; checks == 0 {
+			return
+		}
+	}
+}
+
+// expected goes by the veiled subscriptions. With the exact ones, false audits could probe them.
+func (n *Node) expected(now, asked time.Time, f *family, upstream *side, p *pla.Packet, publisher *identity.Credential) (wanted bool) {
+	e, err := event.Decode(p.Leaves[0].Data)
+	cargo, carried := upstream.link.Carries(p.Type)
+	if err != nil || !carried || !cargo.Allows(e, publisher.Signer()) || p.Fresh(now, pla.TransitTolerance) != nil || n.setup.Standing(publisher) != nil {
+		return false
+	}
+	n.tablesBehind(now, f, upstream, func(t *table, _ bool) { wanted = wanted || t.wanted(asked, p.Type, e, publisher.Signer()) })
+	return wanted
+}
+
+// judgeAudits raises the cost of a link over which audited events keep failing to come.
+// That moves routes and punishes nobody.
+func (n *Node) judgeAudits(now time.Time) {
+	a := &n.auditor
+	a.missing = slices.DeleteFunc(a.missing, func(m missing) bool {
+		if now.Before(m.due) {
+			return false
+		}
+		route, _ := m.family.tree().Route(m.ingress)
+		upstream, r := m.family.sideTo(route.Side), m.family.audits[m.ingress]
+		if upstream == nil || r == nil || route.Since.After(m.sent) || upstream.link.shed.After(m.sent) || !n.ledger.lacks(m.sent, m.stream, m.seq) {
+			return true
+		}
+		if now.Sub(r.missed) > missLife || route.Since.After(r.missed) {
+			r.misses = 0
+		}
+		r.missed, r.misses = now, r.misses+1
+		if r.misses >= alarmMisses && now.Sub(a.alarmed) >= alarmSpacing && now.Sub(r.alarmed) >= ingressSpacing {
+			a.alarmed, r.alarmed, r.misses = now, now, 0
+			l := upstream.link
+			n.atlas.outdated = l.suspicion.raise(now) || n.atlas.outdated
+			n.setup.Log.Warn("audited events did not arrive, so routes avoid the link that they were due on", "name", l.Credential().Name(), "id", l.id, "family", m.family.name, "ingress", m.ingress)
+		}
+		return true
+	})
+}
+
+func (f *family) forgetAudits(now time.Time) {
+	maps.DeleteFunc(f.audits, func(_ identity.ID, r *auditRecord) bool { return now.Sub(r.heard) > auditLife+pla.TransitTolerance })
+}

@@ -1,0 +1,123 @@
+package mesh
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// A barrier gives up after patience and a tick for each hop of its tree's depth.
+	patience    = 3 * time.Second
+	maxPatience = 30 * time.Second
+	// maxWaiters bounds one side's unanswered syncs. Past it, the latest are answered together.
+	maxWaiters = 64
+)
+
+// A barrier tells when all the subscriptions have come that a family's advertisements draw.
+// A sync goes out over the tree behind them, and each relay answers it on a tick, once the
+// relays beyond have. How long that takes depends on the tree, and not on who subscribes.
+type barrier struct {
+	round   uint64
+	waiters []waiter // oldest first
+}
+
+// A waiter is answered once every other side of the tree has answered its round.
+type waiter struct {
+	from  *side  // nil for this relay's own publishers
+	token uint64 // the side's own round, or the dock's ticket
+	round uint64
+	began time.Time
+}
+
+// rounds are the latest that a side was sent, and that it has answered.
+type rounds struct{ asked, answered uint64 }
+
+func (b *barrier) wait(now time.Time, from *side, token uint64) {
+	b.round++
+	count, last := 0, 0
+	for i, w := range b.waiters {
+		if w.from == from {
+			count, last = count+1, i
+		}
+	}
+	if count >= maxWaiters {
+		b.waiters[last].token, b.waiters[last].round = token, b.round
+	} else {
+		b.waiters = append(b.waiters, waiter{from, token, b.round, now})
+	}
+}
+
+// restart has all wait for a new round, since more is to be advertised, or elsewhere.
+func (b *barrier) restart() {
+	b.round++
+	for i := range b.waiters {
+		b.waiters[i].round = b.round
+	}
+}
+
+func (b *barrier) forget(s *side) {
+	b.waiters = slices.DeleteFunc(b.waiters, func(w waiter) bool { return w.from == s })
+}
+
+// holdsOlderThan reports whether packets from before a time may still be held.
+func (b *barrier) holdsOlderThan(t time.Time) bool {
+	return slices.ContainsFunc(b.waiters, func(w waiter) bool { return w.from == nil && w.began.Before(t) })
+}
+
+func (l *Link) receiveSync(now time.Time, m *wire.Sync, answer bool) {
+	f := l.node.families[m.Family]
+	switch s := f.sideOf(l); {
+	case answer && s != nil:
+		s.rounds.answered = max(s.rounds.answered, min(m.Round, s.rounds.asked))
+	case answer:
+	case s != nil:
+		f.barrier.wait(now, s, m.Round)
+	case !l.port.Congested(): // nothing that it advertised has drawn anything
+		l.port.Control(wire.AppendMessage(nil, wire.KindSynced, m))
+	}
+}
+
+func (n *Node) synchronise(now time.Time, f *family, tick bool) {
+	b := &f.barrier
+	if len(b.waiters) == 0 {
+		return
+	}
+	for _, s := range f.sides {
+		unasked := slices.ContainsFunc(b.waiters, func(w waiter) bool { return w.needs(s) && w.round > s.rounds.asked })
+		if unasked && !s.telling.outdated && s.link.flush() {
+			s.rounds.asked = b.round
+			s.link.port.Control(wire.AppendMessage(nil, wire.KindSync, &wire.Sync{Family: f.name, Round: b.round}))
+		}
+	}
+	limit := min(patience+time.Duration(f.tree().Depth)*tickEvery, maxPatience)
+	answers := map[*side]uint64{}
+	b.waiters = slices.DeleteFunc(b.waiters, func(w waiter) bool {
+		if w.from != nil && (!tick || w.from.asking.outdated) {
+			return false
+		}
+		silent := slices.IndexFunc(f.sides, func(s *side) bool { return w.needs(s) && s.rounds.answered < w.round })
+		if silent >= 0 && now.Sub(w.began) < limit {
+			return false
+		}
+		if silent >= 0 && w.from == nil {
+			n.setup.Log.Warn("a side of the mesh is slow to send its subscriptions, and may miss events", "family", f.name, "name", f.sides[silent].link.Credential().Name())
+		}
+		answers[w.from] = max(answers[w.from], w.token)
+		return true
+	})
+	if ticket, ok := answers[nil]; ok {
+		n.release(f.name, ticket)
+	}
+	for _, s := range f.sides {
+		if round, ok := answers[s]; ok {
+			s.link.port.Control(wire.AppendMessage(nil, wire.KindSynced, &wire.Sync{Family: f.name, Round: round}))
+		}
+	}
+}
+
+// needs is false for a sync from off the tree, which could otherwise go round a cycle.
+func (w *waiter) needs(s *side) bool {
+	return s.onTree && s != w.from && (w.from == nil || w.from.onTree)
+}

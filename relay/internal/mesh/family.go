@@ -1,0 +1,233 @@
+package mesh
+
+import (
+	"crypto/sha256"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/topology"
+)
+
+const (
+	// maxFamilies bounds the families that this relay's publishers, or one neighbour, can start.
+	maxFamilies = 1024
+	// familyLife is how long a family outlasts its use.
+	familyLife = 30 * time.Second
+	// handover is how long events are still taken from where the last tree led.
+	handover = 2 * time.Second
+	gapEvery = time.Second
+)
+
+var (
+	errMoved    = wire.Defer(wire.Unavailable, 0, "routes between relays have changed, and events that were on their way may be lost")
+	errShed     = wire.Defer(wire.Rate, 0, "events from another relay were over a budget and were dropped; `weir peers` shows which")
+	errOverflow = wire.Defer(wire.SlowConsumer, 0, "a link between relays was too slow, and lost events")
+)
+
+// A family is the types with one first label, which share a tree.
+type family struct {
+	name    string
+	subject pla.StreamID
+	trees   atomic.Pointer[trees]
+	sampler sampler
+
+	starter *Link // nil if this relay's own publishers did
+	used    time.Time
+	sides   []*side
+	own     map[adKey]*advert
+	barrier barrier
+	audits  map[identity.ID]*auditRecord // by ingress
+	loss    loss
+}
+
+type trees struct {
+	current, former *topology.Tree
+	changed         time.Time
+}
+
+// A side is a link's part in a family.
+type side struct {
+	link    *Link
+	onTree  bool
+	offered map[adKey]*advert
+	telling telling
+	asking  asking
+	rounds  rounds
+}
+
+// A loss waits to be told as a gap.
+type loss struct {
+	cause  *wire.Refusal
+	from   *Link // nil if relays further on can see it for themselves
+	gapped time.Time
+}
+
+func subjectOf(family string) pla.StreamID {
+	sum := sha256.Sum256([]byte(family))
+	return pla.StreamID(sum[:])
+}
+
+func (f *family) tree() *topology.Tree { return f.trees.Load().current }
+
+// lookUp needs no lock. It returns nil for an unknown family.
+func (n *Node) lookUp(name string) *family {
+	n.shown.RLock()
+	defer n.shown.RUnlock()
+	return n.families[name]
+}
+
+// use returns a family, which it starts if need be. It returns nil if starter has started too many.
+func (n *Node) use(now time.Time, name string, starter *Link) *family {
+	f := n.families[name]
+	if f == nil {
+		if *n.started(starter) >= maxFamilies {
+			return nil
+		}
+		*n.started(starter)++
+		f = &family{name: name, subject: subjectOf(name), starter: starter, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
+		// Rounds start above those of an earlier life, which a neighbour may yet answer.
+		f.barrier.round = uint64(now.UnixNano())
+		f.sampler.seed(n.seedFor("audits", name, now.String()))
+		for _, l := range n.all() {
+			f.addSide(l)
+		}
+		f.trees.Store(new(trees))
+		n.plant(now, f)
+		n.shown.Lock()
+		n.families[name] = f
+		n.shown.Unlock()
+	}
+	f.used = now
+	return f
+}
+
+func (n *Node) started(by *Link) *int {
+	if by == nil {
+		return &n.ownFamilies
+	}
+	return &by.families
+}
+
+// retire ends a family that nothing has needed for a while.
+func (n *Node) retire(now time.Time, f *family) {
+	if len(f.own)+len(f.barrier.waiters) > 0 || slices.ContainsFunc(f.sides, func(s *side) bool {
+		return len(s.offered)+len(s.telling.told)+len(s.asking.byType) > 0
+	}) {
+		f.used = now
+	}
+	if now.Sub(f.used) >= familyLife {
+		*n.started(f.starter)--
+		n.shown.Lock()
+		defer n.shown.Unlock()
+		delete(n.families, f.name)
+	}
+}
+
+func (f *family) addSide(l *Link) {
+	if l.touches(f.name) {
+		f.sides = append(f.sides, &side{link: l, offered: map[adKey]*advert{}})
+	}
+}
+
+// sideOf returns nil if the link does not carry the family, or f is nil.
+func (f *family) sideOf(l *Link) *side {
+	if f == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(f.sides, func(s *side) bool { return s.link == l }); i >= 0 {
+		return f.sides[i]
+	}
+	return nil
+}
+
+// sideTo returns nil if there is no link to a relay.
+func (f *family) sideTo(id identity.ID) *side {
+	if i := slices.IndexFunc(f.sides, func(s *side) bool { return s.link.id == id }); i >= 0 {
+		return f.sides[i]
+	}
+	return nil
+}
+
+func (f *family) removeSide(s *side) {
+	if s.onTree && len(s.offered) > 0 {
+		f.lose(errMoved, nil)
+	}
+	for _, ad := range s.offered {
+		ad.offer.Release()
+	}
+	f.sides = slices.DeleteFunc(f.sides, func(other *side) bool { return other == s })
+	f.barrier.forget(s)
+	f.outdate()
+}
+
+// outdate has every side look again at what it is to be told and asked.
+func (f *family) outdate() {
+	for _, s := range f.sides {
+		s.telling.outdated, s.asking.outdated = true, true
+	}
+}
+
+// plant gives a family its tree in the latest graph.
+func (n *Node) plant(now time.Time, f *family) {
+	old := f.trees.Load()
+	next := *old
+	next.current = n.atlas.graph.Tree(now, n.id(), f.name, old.current)
+	change := next.current.Since(old.current)
+	if len(change.Broken) > 0 {
+		next.former = old.current
+	}
+	differs := change.Grown || len(change.Broken) > 0
+	for _, s := range f.sides {
+		if len(s.offered) > 0 && slices.Contains(change.Broken, s.link.id) {
+			f.lose(errMoved, nil)
+		}
+		onTree := slices.Contains(next.current.Sides, s.link.id)
+		change.Moved = change.Moved || onTree && !s.onTree
+		differs, s.onTree = differs || onTree != s.onTree, onTree
+	}
+	if differs {
+		next.changed = now
+	}
+	if f.trees.Store(&next); !differs {
+		return
+	}
+	f.outdate()
+	f.barrier.restart()
+	if change.Moved {
+		n.holdAll(f)
+	}
+}
+
+// lose notes that events of a family, which may be nil, may have been lost.
+func (f *family) lose(cause *wire.Refusal, from *Link) {
+	if f != nil && f.loss.from == nil {
+		f.loss.cause, f.loss.from = cause, from
+	}
+}
+
+func (l *Link) receiveGap(gap *wire.Gap) {
+	for _, f := range l.node.families {
+		if f.subject == gap.Subject {
+			if s := f.sideOf(l); s != nil && s.onTree {
+				f.lose(errOverflow, l)
+			}
+		}
+	}
+}
+
+func (n *Node) tellGap(now time.Time, f *family) {
+	if f.loss.cause == nil || now.Sub(f.loss.gapped) < gapEvery {
+		return
+	}
+	n.setup.Gap(f.name, f.loss.cause)
+	for _, s := range f.sides {
+		if from := f.loss.from; from != nil && from != s.link && s.onTree && s.link.flush() {
+			s.link.port.Control(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.subject, Cause: *f.loss.cause}))
+		}
+	}
+	f.loss = loss{gapped: now}
+}

@@ -1,0 +1,143 @@
+package mesh
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/topology"
+	"github.com/weir-relay/weir/secretfilters"
+)
+
+// A Port takes what is sent on a link, without blocking. [outbox.Outbox] is one.
+type Port interface {
+	Control(frame []byte)
+	Congested() bool
+	Deliver(*outbox.Delivery) bool
+	// Reintroduce has a credential sent again before the next delivery that names it.
+	Reintroduce(credential [32]byte)
+}
+
+// A Link is a connection to a neighbour.
+type Link struct {
+	*admission.Neighbour
+	node     *Node
+	port     Port
+	id, self identity.ID // of the two ends
+	types    []string    // that both ends are granted
+
+	demand   demand
+	accounts accounts
+	reader   reader
+
+	// The rest belongs to the node's lock.
+	outgoing
+	level     secretfilters.Level
+	suspicion suspicion
+	offers    int       // advertisements held from it
+	families  int       // that it has started
+	shed      time.Time // when its events were last over a budget
+}
+
+// Attach starts a link to a relay whose key and credential have been verified. The node
+// may have only one link to it.
+func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
+	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.id()}
+	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.accounts.refuse)
+	l.level = l.Adopt(now)
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.links.Store(new(append(slices.Clone(n.all()), l)))
+	l.suspicion = n.auditor.suspects[l.id]
+	for _, f := range n.families {
+		f.addSide(l)
+	}
+	n.brief(l)
+	// A link can be replaced so quickly that the graph stays the same.
+	n.atlas.outdated, n.atlas.changed = true, true
+	n.wake()
+	return l
+}
+
+// brief sends a neighbour all that every relay holds.
+func (n *Node) brief(l *Link) {
+	for _, b := range n.bulletins.inOrder() {
+		l.enqueue("", b)
+	}
+	for _, state := range n.atlas.inOrder() {
+		l.enqueue("", state)
+	}
+}
+
+// Detach ends a link. No call of [Link.Receive] may be under way, or follow.
+func (l *Link) Detach(now time.Time) {
+	n := l.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.links.Store(new(slices.DeleteFunc(slices.Clone(n.all()), func(other *Link) bool { return other == l })))
+	n.auditor.remember(now, l.id, l.suspicion)
+	for _, f := range n.families {
+		if s := f.sideOf(l); s != nil {
+			if s.onTree {
+				n.holdAll(f)
+			}
+			f.removeSide(s)
+		}
+	}
+	n.atlas.outdated = true
+	n.wake()
+}
+
+// SharedTypes returns the broadest types that two relays are both granted.
+func SharedTypes(a, b *identity.Credential) []string {
+	types := slices.DeleteFunc(slices.Concat(a.Types(), b.Types()), func(name string) bool {
+		_, shared := admission.CargoOf(a, b, name)
+		return !shared
+	})
+	slices.Sort(types)
+	return slices.Compact(types)
+}
+
+// Carries reports whether both ends are granted a type, and how much of it.
+func (l *Link) Carries(eventType string) (admission.Cargo, bool) {
+	return admission.CargoOf(l.node.self.Load().cred, l.Credential(), eventType)
+}
+
+func (l *Link) carriesWhole(family string) bool {
+	cargo, ok := l.Carries(family)
+	return ok && cargo.Whole()
+}
+
+// touches reports whether the link carries a type, or one below it.
+func (l *Link) touches(eventType string) bool {
+	return slices.ContainsFunc(l.types, func(carried string) bool { return related(carried, eventType) })
+}
+
+// describe returns the link as this end's link state has it.
+func (l *Link) describe() topology.Link {
+	d := topology.Link{Peer: l.id, Cost: l.suspicion.cost()}
+	for _, name := range l.types {
+		if family := familyOf(name); l.carriesWhole(family) {
+			d.Whole = append(d.Whole, family)
+		} else if !slices.Contains(d.Partly, family) {
+			d.Partly = append(d.Partly, family)
+		}
+	}
+	if max(len(d.Whole), len(d.Partly)) > topology.MaxFamilies {
+		d.Whole, d.Partly = d.Whole[:min(len(d.Whole), topology.MaxFamilies)], []string{event.AnyType}
+	}
+	return d
+}
+
+func related(a, b string) bool { return event.Includes(a, b) || event.Includes(b, a) }
+
+func familyOf(eventType string) string {
+	family, _, _ := strings.Cut(eventType, ".")
+	return family
+}

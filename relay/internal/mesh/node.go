@@ -1,0 +1,208 @@
+// Package mesh routes events between relays that do not trust each other. Advertisements
+// spread over a tree, veiled subscriptions travel toward them, and events come back.
+//
+// It does no I/O, reads no clock and starts no goroutine, so the same code serves a live
+// relay and a simulation. docs/link-protocol.md specifies what it sends.
+package mesh
+
+import (
+	"crypto/ed25519"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+const (
+	// tickEvery is how often a neighbour is told of changed subscriptions. Their timing
+	// then shows nothing finer.
+	tickEvery   = 200 * time.Millisecond
+	choresEvery = time.Second
+	// retryAfter is how soon a link that was not reading is tried again.
+	retryAfter = 10 * time.Millisecond
+)
+
+// Setup is what a Node works with. Its functions must be safe for concurrent use, and all
+// but Hear must be quick and may not call back into the node.
+type Setup struct {
+	Gate *admission.Gate
+	// Verify returns the credential in a chain, or nil if its root is not trusted.
+	Verify func(chain string) *identity.Credential
+	// Standing refuses a party that is revoked or listed.
+	Standing func(*identity.Credential) *wire.Refusal
+	// Hear judges an authentic revocation, trusted root or listing: whether to pass it on,
+	// or else to blame the neighbour for it.
+	Hear func(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)
+	// Deliver gives this relay's subscribers events from another, parsed from frame.
+	Deliver func(b *admission.Burst, frame *outbox.Buffer)
+	// Gap tells those of a family that they may have missed some.
+	Gap func(family string, cause *wire.Refusal)
+	Log *slog.Logger
+	// Seed must be secret, and decides every random choice.
+	Seed [32]byte
+}
+
+// A Node is one relay's part in the mesh. It is safe for concurrent use.
+type Node struct {
+	setup Setup
+	self  atomic.Pointer[self]
+	trust atomic.Uint64 // counts changes to the trusted roots
+	due   chan struct{}
+
+	// The path of an event takes only the locks of these.
+	inbox  inbox
+	dock   dock
+	ledger ledger
+	links  atomic.Pointer[[]*Link]
+	shown  sync.RWMutex // is also held to change families
+
+	mu                   sync.Mutex
+	families             map[string]*family
+	atlas                atlas
+	bulletins            bulletins
+	wants                wants
+	auditor              auditor
+	serial               uint64 // of the latest advertisement
+	ownFamilies          int    // that this relay's publishers have started
+	nextTick, nextChores time.Time
+}
+
+type self struct {
+	key  ed25519.PrivateKey
+	cred *identity.Credential
+}
+
+// New returns the node of the relay with the given key and credential.
+func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
+	n := &Node{setup: setup, due: make(chan struct{}, 1), families: map[string]*family{}, atlas: newAtlas(), bulletins: newBulletins(), wants: newWants()}
+	n.self.Store(&self{key, cred})
+	n.links.Store(new([]*Link))
+	return n
+}
+
+// Renew replaces the relay's credential. If its key or grants are others, every link must end.
+func (n *Node) Renew(key ed25519.PrivateKey, cred *identity.Credential) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.self.Swap(&self{key, cred}).cred.Hash() != cred.Hash() {
+		n.atlas.outdated = true
+		n.wake()
+	}
+}
+
+// Reconsider applies a new policy or new trusted roots, and has the neighbours send again
+// what the old ones may have refused.
+func (n *Node) Reconsider(now time.Time) {
+	n.trust.Add(1)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, l := range n.all() {
+		l.level = l.Adopt(now)
+		l.port.Control(wire.AppendFrame(nil, wire.KindAgain))
+	}
+	n.wants.outdated, n.nextChores = true, time.Time{}
+	n.askAgain(event.AnyType)
+	n.wake()
+}
+
+// Due gets a value when [Node.Step] has new work.
+func (n *Node) Due() <-chan struct{} { return n.due }
+
+func (n *Node) wake() {
+	select {
+	case n.due <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) all() []*Link { return *n.links.Load() }
+
+func (n *Node) id() identity.ID { return n.self.Load().cred.ID() }
+
+// Step sends what has become due. It returns when to call it next if nothing happens
+// before, or zero if nothing then needs doing.
+func (n *Node) Step(now time.Time) (next time.Time) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.takeInbox(now)
+	tick := !now.Before(n.nextTick)
+	if tick {
+		n.nextTick = now.Add(tickEvery)
+		n.veilWants(now)
+		n.judgeAudits(now)
+	}
+	if !now.Before(n.nextChores) {
+		n.nextChores = now.Add(choresEvery)
+		n.doChores(now)
+	}
+	settled := n.tellLinkState(now)
+	if n.atlas.redraw(now, n.id()) {
+		for _, f := range n.families {
+			n.plant(now, f)
+		}
+	}
+	// The order matters: whoever reads a sync has the link state and advertisements
+	// that came before it, and whoever reads its answer has the subscriptions.
+	n.flush()
+	for _, f := range n.sortedFamilies() {
+		f.advertise(now)
+		if tick {
+			n.ask(now, f)
+		}
+		n.tellGap(now, f)
+		if settled {
+			n.synchronise(now, f, tick)
+		}
+	}
+	switch stalled := n.flush(); {
+	case stalled || !settled:
+		return now.Add(retryAfter)
+	case len(n.all()) > 0:
+		return n.nextTick
+	default:
+		return time.Time{}
+	}
+}
+
+func (n *Node) sortedFamilies() []*family {
+	families := make([]*family, 0, len(n.families))
+	for _, name := range sortedKeys(n.families) {
+		families = append(families, n.families[name])
+	}
+	return families
+}
+
+// flush reports whether a link still has something to send.
+func (n *Node) flush() (stalled bool) {
+	for _, l := range n.all() {
+		stalled = !l.flush() || stalled
+	}
+	return stalled
+}
+
+func (n *Node) doChores(now time.Time) {
+	n.maintainAtlas(now)
+	n.bulletins.expire(now)
+	for _, l := range n.all() {
+		for _, name := range l.report() {
+			l.shed = now
+			n.families[name].lose(errShed, l)
+		}
+		if l.suspicion.fade(now) {
+			n.atlas.outdated = true
+		}
+	}
+	for _, f := range n.sortedFamilies() {
+		n.review(now, f)
+		n.sendAudit(now, f)
+		f.forgetAudits(now)
+		n.retire(now, f)
+	}
+}

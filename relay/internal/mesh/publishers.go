@@ -1,0 +1,55 @@
+package mesh
+
+import (
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+const (
+	// maxPublishers is as many as an outbox takes its reader to remember.
+	maxPublishers    = 4096
+	maxPublisherText = 16 << 20
+)
+
+// publishers are the trusted credentials that a neighbour has sent for its events.
+type publishers struct {
+	byHash *simplelru.LRU[[32]byte, *publisher]
+	text   int
+}
+
+type publisher struct {
+	chain string
+	cred  *identity.Credential // nil if it is no longer trusted
+	trust uint64               // the count of changes to the roots when it was verified
+}
+
+// add does nothing if cred is nil.
+func (p *publishers) add(cred *identity.Credential, trust uint64) {
+	if cred == nil {
+		return
+	}
+	if p.byHash == nil { // it fails only on a size below 1
+		p.byHash, _ = simplelru.NewLRU(maxPublishers, func(_ [32]byte, old *publisher) { p.text -= len(old.chain) })
+	}
+	p.byHash.Remove(cred.Hash())
+	p.byHash.Add(cred.Hash(), &publisher{cred.String(), cred, trust})
+	for p.text += len(cred.String()); p.text > maxPublisherText; {
+		p.byHash.RemoveOldest()
+	}
+}
+
+// get verifies a credential again if the roots have changed.
+func (p *publishers) get(hash [32]byte, trust uint64, verify func(string) *identity.Credential) *identity.Credential {
+	if p.byHash == nil {
+		return nil
+	}
+	known, ok := p.byHash.Peek(hash)
+	if !ok {
+		return nil
+	}
+	if known.trust != trust {
+		known.cred, known.trust = verify(known.chain), trust
+	}
+	return known.cred
+}

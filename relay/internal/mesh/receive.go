@@ -1,0 +1,155 @@
+package mesh
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+// What frames count for against a link's budget of changes, besides one each.
+const (
+	bytesPerChange = 1 << 10
+	chainChanges   = 4
+	againChanges   = 10_000
+)
+
+// reader is the state of the goroutine that calls [Link.Receive].
+type reader struct {
+	burst      admission.Burst
+	frame      *outbox.Buffer
+	publishers publishers
+	chains     chains
+	key        *pla.PublicKey // the neighbour's
+	routes     uint64         // the number of its next leaf
+	changes    int            // that the frame in hand counts for
+}
+
+// Receive handles a frame, whose body is frame.B. It returns how long to leave the link
+// unread, or why the neighbour is to be cut off and blamed. One goroutine at a time may call it.
+func (l *Link) Receive(now time.Time, kind wire.Kind, frame *outbox.Buffer) (pause time.Duration, reject *wire.Refusal) {
+	r, body := &l.reader, frame.B
+	if kind == wire.KindDeliver {
+		return 0, l.receiveEvents(now, frame)
+	}
+	r.changes = 1 + len(body)/bytesPerChange
+	switch {
+	case kind == wire.KindCredential:
+		r.changes += chainChanges
+		r.publishers.add(l.node.setup.Verify(string(body)), l.node.trust.Load())
+	case kind == wire.KindWantCredential && len(body) == 32:
+		l.port.Reintroduce([32]byte(body))
+	case kind == wire.KindNotice:
+		reject = l.receiveNotice(now, body)
+	case kind == wire.KindRoutes:
+		reject = l.receiveRoutes(now, body)
+	case kind == wire.KindSync, kind == wire.KindSynced:
+		reject = handle(l, body, func(s *wire.Sync) { l.receiveSync(now, s, kind == wire.KindSynced) })
+	case kind == wire.KindGap:
+		reject = handle(l, body, l.receiveGap)
+	case kind == wire.KindReport:
+		reject = handle(l, body, l.receiveReport)
+	case kind == wire.KindAgain:
+		r.changes += againChanges
+		l.sendAgain()
+	case kind != wire.KindPing && !kind.Optional():
+		reject = l.Reject(wire.Unexpected(kind))
+	}
+	return l.Churn(now, r.changes), reject
+}
+
+// handle gives a message to f under the node's lock.
+func handle[M wire.Sync | wire.Gap | wire.Report](l *Link, body []byte, f func(*M)) (reject *wire.Refusal) {
+	m, err := wire.ParseMessage[M](body)
+	if err != nil {
+		return l.malformed("a frame")
+	}
+	l.node.mu.Lock()
+	defer l.node.mu.Unlock()
+	f(m)
+	l.node.wake()
+	return nil
+}
+
+func (l *Link) malformed(what string) *wire.Refusal {
+	return l.Reject(wire.Refuse(wire.Malformed, "it sent %s that cannot be read", what))
+}
+
+func (l *Link) sendAgain() {
+	n := l.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.brief(l)
+	for _, f := range n.families {
+		if s := f.sideOf(l); s != nil {
+			s.telling.repeat()
+		}
+	}
+	n.wake()
+}
+
+func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) {
+	family, body, ok := cutText(body)
+	chain, packet, both := cutText(body)
+	hash, _, err := pla.Peek(packet)
+	if !ok || !both || err != nil || len(chain) > wire.MaxHello {
+		return l.malformed("a notice")
+	}
+	if chain != "" {
+		l.reader.chains.add(hash, chain)
+		l.reader.changes += chainChanges
+	}
+	n, err := notice.Parse(l.reader.chains.byHash[hash], bytes.Clone(packet))
+	if err != nil || n.Chain == "" {
+		return l.malformed("a notice")
+	}
+	switch n.Kind {
+	case pla.KindAdvertisement:
+		if event.CheckType(family) != nil || family != familyOf(family) || !related(family, n.Type) {
+			return l.malformed("an advertisement")
+		}
+		return l.receiveAdvertisement(now, family, n)
+	case pla.KindLinkState:
+		return l.receiveLinkState(now, n)
+	case pla.KindAudit:
+		return l.receiveAudit(now, n)
+	case pla.KindRevocation, pla.KindTrust, pla.KindListing:
+		return l.receiveBulletin(now, n)
+	default:
+		return l.malformed("a kind of notice")
+	}
+}
+
+// authenticate returns the credential that signed a notice, or nil if it is not trusted here.
+func (l *Link) authenticate(n *notice.Notice) (_ *identity.Credential, reject *wire.Refusal) {
+	if err := n.Verify(); err != nil {
+		return nil, l.Reject(wire.Refuse(wire.BadSignature, "it forwarded a forged notice: %v", err))
+	}
+	return l.node.credentialOf(&n.Header, n.Chain), nil
+}
+
+// credentialOf returns the credential in chain, if that is trusted and the one that h names.
+func (n *Node) credentialOf(h *pla.Header, chain string) *identity.Credential {
+	if cred := n.setup.Verify(chain); cred != nil && cred.Hash() == h.Credential && [32]byte(cred.Key()) == h.Signer {
+		return cred
+	}
+	return nil
+}
+
+// inForce reports whether a notice holds now, and claims to for no longer than life.
+func inForce(now time.Time, n *notice.Notice, life time.Duration) bool {
+	return now.Before(n.Expiry) && n.Expiry.Sub(n.Time) <= life && n.Time.Before(now.Add(pla.TransitTolerance))
+}
+
+// locked returns what f does under the node's lock.
+func locked[T any](n *Node, f func() T) T {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return f()
+}

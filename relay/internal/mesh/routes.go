@@ -1,0 +1,131 @@
+package mesh
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+)
+
+const (
+	maxEntryText  = 4 << 10
+	maxDemandText = 16 << 20
+	// maxSpilled bounds the types that are sent whole because a neighbour's table is full.
+	maxSpilled = 4096
+)
+
+var errDemand = wire.Refuse(wire.TooLarge, "the neighbour has sent more filters than this relay takes, and gets the whole of their types; raise mesh.max_entries")
+
+// receiveRoutes applies a neighbour's changes to what it asks and offers.
+func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) {
+	n := l.node
+	p, reject := l.openRoutes(body)
+	if reject != nil {
+		return reject
+	}
+	filters := make([]*filter.Filter, len(p.Leaves))
+	for i, leaf := range p.Leaves {
+		ok := len(leaf.Data) > 0 && len(leaf.Data) <= 1+maxEntryText
+		if ok && leaf.Data[0] == wire.OpSet {
+			var err error
+			filters[i], err = filter.Parse(string(leaf.Data[1:]))
+			ok = err == nil
+		} else if ok && leaf.Data[0] != wire.OpWithdraw {
+			ok = leaf.Data[0] <= wire.OpUncover && len(leaf.Data) == 1+len(adKey{})
+		}
+		if !ok {
+			return l.malformed("a change of routes")
+		}
+	}
+	l.reader.changes += len(p.Leaves)
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	l.changeDemand(now, p, filters)
+	f := n.families[familyOf(p.Type)]
+	for _, leaf := range p.Leaves {
+		switch s := f.sideOf(l); {
+		case leaf.Data[0] == wire.OpRetract:
+			f.withdraw(l, adKey(leaf.Data[1:]))
+		case leaf.Data[0] == wire.OpUncover && s != nil && s.telling.told[adKey(leaf.Data[1:])] != nil:
+			f.uncover(now, adKey(leaf.Data[1:]))
+		}
+	}
+	n.askAgain(p.Type)
+	n.wake()
+	return nil
+}
+
+func (l *Link) openRoutes(body []byte) (_ *pla.Packet, reject *wire.Refusal) {
+	r, p := &l.reader, new(pla.Packet)
+	err := p.Parse(body)
+	if err == nil && r.key == nil {
+		r.key, err = pla.NewPublicKey(l.Credential().Key())
+	}
+	if err == nil {
+		err = p.Verify(r.key)
+	}
+	if err != nil {
+		return nil, l.Reject(wire.RefusePacket(err))
+	}
+	if p.Kind != pla.KindRoutes || p.Type == event.AnyType || p.Ingress != l.self || p.First != r.routes || len(p.Leaves) != p.Count {
+		return nil, l.Reject(wire.Refuse(wire.Replay, "it sent a packet that is not the next change of routes on this link"))
+	}
+	r.routes += uint64(p.Count)
+	return p, nil
+}
+
+// changeDemand applies the leaves that have filters, and those that withdraw one, at once.
+func (l *Link) changeDemand(now time.Time, p *pla.Packet, filters []*filter.Filter) {
+	if !l.touches(p.Type) {
+		l.Ignore(admission.NotCarried(p.Type), p.Type, 0)
+		return
+	}
+	d, most := &l.demand, l.node.setup.Gate.Policy().Mesh.MaxEntries
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i, leaf := range p.Leaves {
+		switch f := filters[i]; {
+		case leaf.Data[0] == wire.OpWithdraw:
+			if !d.remove(p.Type, string(leaf.Data[1:])) && d.spilled[p.Type] > 0 {
+				d.spill(now, p.Type, -1)
+			}
+		case f == nil:
+		case d.count < most && d.text < maxDemandText:
+			d.add(now, p.Type, f)
+		default:
+			if d.spilled[p.Type] == 0 {
+				l.Ignore(errDemand, p.Type, 0)
+			}
+			d.spill(now, p.Type, 1)
+		}
+	}
+}
+
+// A demand is what a neighbour asks for. While some filters of a type have found no room,
+// one that matches everything stands for them, so that none of their events is lost.
+type demand struct {
+	table
+	spilled map[string]int
+}
+
+// everything is spelt as no neighbour can, since a filter's text has no space around it.
+const everything = " "
+
+func (d *demand) spill(now time.Time, eventType string, change int) {
+	if d.spilled == nil {
+		d.spilled = map[string]int{}
+	}
+	if d.spilled[eventType] == 0 && len(d.spilled) >= maxSpilled {
+		return
+	}
+	if d.spilled[eventType] += change; d.spilled[eventType] > 0 {
+		d.put(now, eventType, everything, nil)
+	} else {
+		delete(d.spilled, eventType)
+		d.remove(eventType, everything)
+	}
+}

@@ -1,0 +1,66 @@
+package mesh
+
+import (
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/relay/internal/typed"
+)
+
+// A table is veiled subscriptions: a neighbour's, or this relay's own. The node's lock
+// guards it. Events read a neighbour's under mu instead, so changing that takes both.
+type table struct {
+	mu          sync.RWMutex
+	filters     typed.Set[*entry]
+	byType      map[string]map[string]*entry // then by text
+	count, text int
+}
+
+type entry struct {
+	filter *filter.Filter
+	since  time.Time
+}
+
+func (t *table) add(now time.Time, eventType string, f *filter.Filter) {
+	t.put(now, eventType, f.String(), f)
+}
+
+func (t *table) put(now time.Time, eventType, text string, f *filter.Filter) {
+	if t.byType == nil {
+		t.byType = map[string]map[string]*entry{}
+	}
+	if t.byType[eventType] == nil {
+		t.byType[eventType] = map[string]*entry{}
+	}
+	if t.byType[eventType][text] == nil {
+		e := &entry{f, now}
+		t.byType[eventType][text], t.count, t.text = e, t.count+1, t.text+len(text)
+		t.filters.Add(eventType, e, f)
+	}
+}
+
+// remove reports whether there was such an entry.
+func (t *table) remove(eventType, text string) bool {
+	e := t.byType[eventType][text]
+	if e == nil {
+		return false
+	}
+	t.filters.Remove(eventType, e)
+	t.count, t.text = t.count-1, t.text-len(text)
+	if delete(t.byType[eventType], text); len(t.byType[eventType]) == 0 {
+		delete(t.byType, eventType)
+	}
+	return true
+}
+
+// wanted reports whether an event matches an entry that was there at a time.
+func (t *table) wanted(at time.Time, eventType string, e event.Event, by *filter.Signer) bool {
+	for _, hit := range t.filters.For(nil, eventType).Match(nil, e, by) {
+		if hit.since.Before(at) {
+			return true
+		}
+	}
+	return false
+}

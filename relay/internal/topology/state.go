@@ -1,0 +1,70 @@
+// Package topology turns what relays say of their links into the trees that events
+// follow. Relays that hold the same link state get the same trees.
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+)
+
+// Bounds on one relay's link state.
+const (
+	MaxLinks    = 1024
+	MaxFamilies = 32 // in each list of one link
+	MaxCost     = 1000
+)
+
+// partCost makes a link that carries only part of a family the last resort.
+const partCost = 100 * MaxCost
+
+// A State is what one relay says of its links.
+type State struct {
+	Links []Link `json:"links"`
+}
+
+// A Link is one end's account of a link.
+type Link struct {
+	Peer identity.ID `json:"peer"`
+	Cost int         `json:"cost"`
+	// The families that it carries, wholly or in part. Either list may have [event.AnyType].
+	Whole  []string `json:"whole,omitempty"`
+	Partly []string `json:"partly,omitempty"`
+}
+
+// Encode returns the body of a link-state packet.
+func (s State) Encode() []byte {
+	body, _ := json.Marshal(s) // ids, numbers and type names cannot fail
+	return body
+}
+
+// ParseState reads the body of a link-state packet.
+func ParseState(body []byte) (s State, err error) {
+	if err := json.Unmarshal(body, &s); err != nil {
+		return s, fmt.Errorf("the link state cannot be read: %w", err)
+	}
+	if len(s.Links) > MaxLinks || slices.ContainsFunc(s.Links, func(l Link) bool {
+		return l.Cost < 1 || l.Cost > MaxCost || max(len(l.Whole), len(l.Partly)) > MaxFamilies
+	}) {
+		return s, errors.New("the link state has too many links or families, or a cost out of range")
+	}
+	return s, nil
+}
+
+// costFor returns 0 if the link does not carry the family. Every link carries [Control].
+func (l *Link) costFor(family string) int {
+	has := func(list []string) bool { return slices.Contains(list, family) || slices.Contains(list, event.AnyType) }
+	switch {
+	case family == Control || has(l.Whole):
+		return l.Cost
+	case has(l.Partly):
+		return l.Cost + partCost
+	default:
+		return 0
+	}
+}

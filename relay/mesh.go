@@ -1,0 +1,116 @@
+package relay
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/defence"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/link"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+// joinMesh makes the parts that link the relay to others.
+func (r *Relay) joinMesh(cfg Config) {
+	v, trust := r.server, r.server.Authority.Trust()
+	r.defence = defence.New(defence.Setup{
+		Authority: v.Authority, Desk: r.desk, Policy: v.Gate.Policy, Log: v.Monitor.Log,
+		Announce: func(n *notice.Notice) { v.Mesh.Announce(n) },
+	})
+	setup := mesh.Setup{
+		Gate: v.Gate, Verify: newVerifier(v.Authority).verify, Standing: r.standing, Hear: r.defence.Hear, Gap: v.Routes.Gap, Log: v.Monitor.Log,
+		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
+			v.Routes.NotePublisher(b.Publisher)
+			v.Deliver(b, frame)
+		},
+	}
+	rand.Read(setup.Seed[:])
+	v.Mesh = mesh.New(setup, trust.Key(), trust.Self)
+	if cfg.Dial == nil {
+		cfg.Dial = new(net.Dialer).DialContext
+	}
+	v.Links = link.New(link.Setup{
+		Node: v.Mesh, Authority: v.Authority, Policy: v.Gate.Policy, CheckLists: v.CheckLists, Report: r.report,
+		Blame: r.defence.Blame, Log: v.Monitor.Log, Peers: cfg.Peers, Dial: cfg.Dial,
+	})
+	v.Authority.Route(
+		authority.Handle(admin.Peers, func(authority.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return v.Links.Peers(), nil }),
+		authority.Handle(admin.Routes, func(authority.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return v.Mesh.Routes(), nil }),
+	)
+}
+
+// standing refuses a party at another relay that is revoked or listed here.
+func (r *Relay) standing(cred *identity.Credential) *wire.Refusal {
+	if err := r.server.Authority.Trust().Check(cred); err != nil {
+		return wire.Refuse(wire.Revoked, "%q is revoked here", cred.Name())
+	}
+	if cred.Has(identity.RoleAdmin) || r.server.Gate.Policy().Blacklist.Mode != policies.Enforce {
+		return nil
+	}
+	if v := r.desk.Check(desk.WithoutWaiting(context.Background()), admission.SubjectOf(netip.Addr{}, cred)); v.Status == blacklist.Listed {
+		return wire.Refuse(wire.Listed, "%q is listed here: %s", cred.Name(), v.Reason)
+	}
+	return nil
+}
+
+const (
+	// verifiedChains is how many a verifier keeps, each of at most usualChain bytes.
+	verifiedChains = 8192
+	usualChain     = 4 << 10
+)
+
+// A verifier spares the signatures of the chains that several links bring.
+type verifier struct {
+	authority *authority.Authority
+
+	mu     sync.Mutex
+	trust  *authority.Trust
+	chains *simplelru.LRU[[sha256.Size]byte, *identity.Credential]
+}
+
+func newVerifier(a *authority.Authority) *verifier {
+	chains, _ := simplelru.NewLRU[[sha256.Size]byte, *identity.Credential](verifiedChains, nil) // fails only on a size below 1
+	return &verifier{authority: a, trust: a.Trust(), chains: chains}
+}
+
+// verify returns nil for a chain that is not trusted.
+func (v *verifier) verify(chain string) *identity.Credential {
+	key := sha256.Sum256([]byte(chain))
+	v.mu.Lock()
+	trust := v.authority.Trust()
+	if trust != v.trust && !slices.Equal(trust.Statements, v.trust.Statements) {
+		v.chains.Purge()
+	}
+	v.trust = trust
+	cred, known := v.chains.Get(key)
+	v.mu.Unlock()
+	if known {
+		return cred
+	}
+	cred, err := trust.Roots.Verify(chain)
+	if err != nil {
+		return nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.trust == trust && len(chain) <= usualChain {
+		v.chains.Add(key, cred)
+	}
+	return cred
+}
