@@ -3,10 +3,9 @@ package client
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-	"unicode"
 
+	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -89,12 +88,7 @@ func refusalOf(r *wire.Refusal) *Refusal {
 }
 
 func printable(text string, most int) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, fmt.Sprintf("%.*s", most, text))
+	return textfile.Printable(fmt.Sprintf("%.*s", most, text))
 }
 
 func refuse(r wire.Reason, format string, args ...any) *Refusal {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -44,11 +43,7 @@ func (g *globals) relayAddress(fallback string) (string, error) {
 }
 
 func checkAddress(what, address string) error {
-	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = net.LookupPort("tcp", port)
-	}
-	if err != nil || port == "" {
+	if home.CheckAddress(address) != nil {
 		return badInputf("%s %q is not HOST:PORT; write it like 127.0.0.1:7460", what, address)
 	}
 	return nil

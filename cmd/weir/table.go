@@ -7,10 +7,10 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // printTable prints a row for each item, or with --json the items themselves.
@@ -45,15 +45,7 @@ func printRows(rows [][]string) error {
 	return w.Flush()
 }
 
-// printable keeps text that others chose from steering the terminal or forging a row.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
-}
+var printable = textfile.Printable
 
 // report tells a person what was done, and with --json also prints it.
 func report(g *globals, done any, format string, args ...any) error {

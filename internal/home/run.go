@@ -49,7 +49,7 @@ func (h *Home) Running() bool {
 // LastRun returns the record, which is zero if no relay has run or it is unreadable.
 func (h *Home) LastRun() (run Run) {
 	text, err := os.ReadFile(h.path(runFile))
-	if err != nil || toml.Unmarshal(text, &run) != nil || checkAddress(run.Address) != nil {
+	if err != nil || toml.Unmarshal(text, &run) != nil || CheckAddress(run.Address) != nil {
 		return Run{}
 	}
 	return run

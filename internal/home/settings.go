@@ -53,7 +53,7 @@ func (*address) UnmarshalText(text []byte) error {
 	if len(text) == 0 {
 		return nil
 	}
-	return checkAddress(string(text))
+	return CheckAddress(string(text))
 }
 
 func (a *addressOrOff) UnmarshalText(text []byte) error {
@@ -63,7 +63,8 @@ func (a *addressOrOff) UnmarshalText(text []byte) error {
 	return a.address.UnmarshalText(text)
 }
 
-func checkAddress(addr string) error {
+// CheckAddress accepts HOST:PORT.
+func CheckAddress(addr string) error {
 	_, port, splitErr := net.SplitHostPort(addr)
 	_, portErr := strconv.ParseUint(port, 10, 16)
 	if splitErr != nil || portErr != nil || strings.ContainsFunc(addr, func(r rune) bool { return r <= ' ' || r == '/' }) {

@@ -7,7 +7,7 @@ import (
 )
 
 var fullSettings = Settings{Format: 1, Relay: "relay.example:1", Serve: Serve{
-	Listen: ":2", HTTP: "off", DNS: "[::1]:3", Public: "192.0.2.1:4", Policy: `C:\it's "here".toml`,
+	Listen: ":2", HTTP: "off", DNS: "[::1]:3", Public: "192.0.2.1:4", Policy: `C:\it's "here".toml`, Peer: []string{"a.example:5", "[::1]:6"},
 }}
 
 func TestSettingsReadBack(t *testing.T) {
@@ -48,7 +48,7 @@ func FuzzSettings(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again := must(parseSettings(string(must(s.encode())))); again != s {
+		if again := must(parseSettings(string(must(s.encode())))); !reflect.DeepEqual(again, s) {
 			t.Fatalf("%+v came back as %+v", s, again)
 		}
 	})
