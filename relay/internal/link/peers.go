@@ -77,7 +77,7 @@ func (k *Keeper) Peers() (peers []admin.Peer) {
 		byID[relay.ID()] = known
 	}
 	for id, p := range byID {
-		p.CutOff = k.setup.Node.CutOff(id)
+		p.CutOff = k.setup.Node.CutOff(id, func(other identity.ID) bool { return byID[other].Peer != "" })
 		peers = append(peers, p)
 	}
 	slices.SortFunc(peers, func(a, b admin.Peer) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Peer, b.Peer)) })

@@ -14,9 +14,14 @@ import (
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
-// adLinger is how long an advertisement outlasts its claim, so that its last events are
-// through, and a publisher that keeps coming back finds its subscriptions in place.
-const adLinger = 5 * time.Second
+const (
+	// adLinger is how long an advertisement outlasts its claim, so that its last events are
+	// through, and a publisher that keeps coming back changes no tables.
+	adLinger = 30 * time.Second
+	// In a family with more than manyAds, one stays only for briefLinger.
+	manyAds     = 256
+	briefLinger = 2 * time.Second
+)
 
 // A Source is one client's connection, as the mesh sees it. Its methods never wait for the
 // node's tables, whose size depends on other clients. Only Congested may run beside the others.
@@ -161,7 +166,9 @@ func (n *Node) changeOwn(now time.Time, c *change) {
 		f.own[key] = n.newAdvert(f, c.signed, c.publisher, c.reach, old)
 		f.own[key].claim = c.claim
 	} else if old != nil && old.claim == c.claim { // and not that of a newer connection
-		old.leaves = now.Add(adLinger)
+		if old.leaves = now.Add(adLinger); len(f.own) > manyAds {
+			old.leaves = now.Add(briefLinger)
+		}
 	}
 }
 

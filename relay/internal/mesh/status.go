@@ -37,13 +37,13 @@ func tallies(from []wire.Tally) (to []admin.Tally) {
 	return to
 }
 
-// CutOff returns the relays that were last reached through a neighbour, and now cannot be.
-// Each is a name, or an id if its credential is not trusted.
-func (n *Node) CutOff(neighbour identity.ID) (relays []string) {
+// CutOff returns the relays that were last reached through a neighbour, and now cannot be,
+// other than those that shown reports. Each is a name, or an id if its credential is not trusted.
+func (n *Node) CutOff(neighbour identity.ID, shown func(identity.ID) bool) (relays []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for id, r := range n.atlas.records {
-		if r.side == neighbour && !n.atlas.reaches(id) {
+		if r.side == neighbour && !n.atlas.reaches(id) && !shown(id) {
 			relays = append(relays, cmp.Or(r.name, id.String()))
 		}
 	}
