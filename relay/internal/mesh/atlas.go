@@ -18,7 +18,7 @@ import (
 const (
 	stateLife    = 15 * time.Minute
 	stateRefresh = 5 * time.Minute
-	// stateSpacing lets changes that come together share one link state.
+	// stateSpacing lets changes that come together share one link state, and one graph.
 	stateSpacing = 50 * time.Millisecond
 	// Another relay's link state is taken at this pace, and the latest of the rest later.
 	stateRate, stateBurst = 1, 20
@@ -38,6 +38,8 @@ type atlas struct {
 	graph   *topology.Graph
 	reach   *topology.Tree
 	changed bool // since the graph was drawn
+	drawn   time.Time
+	due     time.Time // no record needs maintaining before
 
 	outdated bool // our own link state is
 	told     time.Time
@@ -96,7 +98,7 @@ func (l *Link) receiveLinkState(now time.Time, ls *notice.Notice) (reject *wire.
 	case r == nil && !a.hasRoom(news.root):
 		l.Ignore(errRelays, "", 0)
 	case r != nil && !r.pace.AllowN(now, 1):
-		r.waiting = &news
+		r.waiting, a.due = &news, now
 	default:
 		a.put(id, news)
 		n.flood(ls, l)
@@ -121,16 +123,24 @@ func (a *atlas) put(id identity.ID, news account) {
 	}
 	a.byRoot[news.root]++
 	a.changed = a.changed || r.notice == nil || !bytes.Equal(r.notice.Body, news.notice.Body)
-	r.account, r.waiting = news, nil
+	r.account, r.waiting, a.due = news, nil, earlier(a.due, news.notice.Expiry)
 }
 
 // maintainAtlas drops the link state that has run out, and takes in what has waited.
 func (n *Node) maintainAtlas(now time.Time) {
 	a := &n.atlas
+	a.outdated = a.outdated || len(n.all()) > 0 && now.Sub(a.told) >= stateRefresh
+	if now.Before(a.due) {
+		return
+	}
+	a.due = now.Add(stateLife)
 	for id, r := range a.records {
 		if r.waiting != nil && r.pace.AllowN(now, 1) {
 			a.put(id, *r.waiting)
 			n.flood(r.notice, nil)
+		}
+		if a.due = earlier(a.due, r.notice.Expiry); r.waiting != nil {
+			a.due = now
 		}
 		if !now.Before(r.notice.Expiry) {
 			delete(a.records, id)
@@ -139,14 +149,20 @@ func (n *Node) maintainAtlas(now time.Time) {
 		}
 	}
 	maps.DeleteFunc(a.byRoot, func(_ identity.ID, n int) bool { return n == 0 })
-	a.outdated = a.outdated || len(n.all()) > 0 && now.Sub(a.told) >= stateRefresh
 }
 
-// tellLinkState signs the relay's links if they have changed. It reports false if that has to wait.
-func (n *Node) tellLinkState(now time.Time) bool {
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// tellLinkState signs the relay's links if they have changed.
+func (n *Node) tellLinkState(now time.Time) {
 	a := &n.atlas
 	if !a.outdated || now.Sub(a.told) < stateSpacing {
-		return !a.outdated
+		return
 	}
 	var state topology.State
 	for _, l := range n.all() {
@@ -158,24 +174,18 @@ func (n *Node) tellLinkState(now time.Time) bool {
 		a.put(me.ID(), account{ls, state, me.Root(), me.Name()})
 		n.flood(ls, nil)
 	}
-	return true
 }
 
-// redraw reports whether there is a new graph.
-func (a *atlas) redraw(now time.Time, self identity.ID) bool {
-	if !a.changed {
-		return false
-	}
+func (a *atlas) redraw(now time.Time, self identity.ID) {
 	states := make(map[identity.ID]topology.State, len(a.records))
 	for id, r := range a.records {
 		states[id] = r.state
 	}
-	a.graph, a.changed = topology.NewGraph(states), false
+	a.graph, a.changed, a.drawn = topology.NewGraph(states), false, now
 	a.reach = a.graph.Tree(now, self, topology.Control, nil)
 	for id, route := range a.reach.All() {
 		a.records[id].side = route.Side
 	}
-	return true
 }
 
 func (a *atlas) reaches(id identity.ID) bool {

@@ -16,7 +16,7 @@ import (
 
 const (
 	maxBulletinLife = 100 * 24 * time.Hour
-	// These bound one signer. One root may have rootShares times as much.
+	// These bound one signer, in each kind. One root may have rootShares times as much.
 	maxBulletins    = 4096
 	maxBulletinText = 16 << 20
 	bulletinRate    = 50
@@ -28,7 +28,15 @@ var errBulletins = wire.Refuse(wire.TooLarge, "one signer or organisation has mo
 // bulletins are the revocations, trusted roots and listings that are passed to every relay.
 type bulletins struct {
 	kept   map[notice.Key]bulletin
-	shares map[identity.ID]*share // of signers and of roots
+	shares map[shareKey]*share
+}
+
+// A shareKey is a signer's or a root's. Kinds and powers are kept apart, so that relays
+// cannot crowd out the notice that revokes them.
+type shareKey struct {
+	id     identity.ID
+	kind   pla.Kind
+	admins bool
 }
 
 type bulletin struct {
@@ -43,7 +51,7 @@ type share struct {
 }
 
 func newBulletins() bulletins {
-	return bulletins{kept: map[notice.Key]bulletin{}, shares: map[identity.ID]*share{}}
+	return bulletins{kept: map[notice.Key]bulletin{}, shares: map[shareKey]*share{}}
 }
 
 // Announce floods one of the relay's own revocations, trusted roots or listings.
@@ -76,7 +84,11 @@ func (l *Link) receiveBulletin(now time.Time, b *notice.Notice) (reject *wire.Re
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if pass && n.bulletins.isNew(b) {
-		n.bulletins.keep(bulletin{b, n.bulletins.payers(by)})
+		payers := n.bulletins.payers(b, by)
+		for _, s := range payers {
+			s.pace.ReserveN(now, 1)
+		}
+		n.bulletins.keep(bulletin{b, payers})
 		n.flood(b, l)
 	}
 	return nil
@@ -87,12 +99,13 @@ func (t *bulletins) isNew(b *notice.Notice) bool {
 	return !ok || b.First > old.First
 }
 
-func (t *bulletins) payers(by *identity.Credential) []*share {
+func (t *bulletins) payers(b *notice.Notice, by *identity.Credential) []*share {
 	obtain := func(id identity.ID, times int) *share {
-		if t.shares[id] == nil {
-			t.shares[id] = &share{times: times, pace: rate.NewLimiter(rate.Limit(times*bulletinRate), times*maxBulletins)}
+		key := shareKey{id, b.Kind, by.Has(identity.RoleAdmin)}
+		if t.shares[key] == nil {
+			t.shares[key] = &share{times: times, pace: rate.NewLimiter(rate.Limit(times*bulletinRate), times*maxBulletins)}
 		}
-		return t.shares[id]
+		return t.shares[key]
 	}
 	return []*share{obtain(by.ID(), 1), obtain(by.Root(), rootShares)}
 }
@@ -102,8 +115,8 @@ func (t *bulletins) admit(now time.Time, b *notice.Notice, by *identity.Credenti
 	if old, ok := t.kept[b.Key()]; ok {
 		count, size = 0, size-sizeOf(old.Notice)
 	}
-	return !slices.ContainsFunc(t.payers(by), func(s *share) bool {
-		return s.count+count > s.times*maxBulletins || s.size+size > s.times*maxBulletinText || !s.pace.AllowN(now, 1)
+	return !slices.ContainsFunc(t.payers(b, by), func(s *share) bool {
+		return s.count+count > s.times*maxBulletins || s.size+size > s.times*maxBulletinText || s.pace.TokensAt(now) < 1
 	})
 }
 
@@ -128,7 +141,7 @@ func (t *bulletins) expire(now time.Time) {
 			delete(t.kept, key)
 		}
 	}
-	maps.DeleteFunc(t.shares, func(_ identity.ID, s *share) bool {
+	maps.DeleteFunc(t.shares, func(_ shareKey, s *share) bool {
 		return s.count == 0 && s.pace.TokensAt(now) >= float64(s.pace.Burst())
 	})
 }

@@ -142,12 +142,14 @@ func (n *Node) Step(now time.Time) (next time.Time) {
 		n.nextChores = now.Add(choresEvery)
 		n.doChores(now)
 	}
-	settled := n.tellLinkState(now)
-	if n.atlas.redraw(now, n.id()) {
+	n.tellLinkState(now)
+	if n.atlas.changed && (tick || now.Sub(n.atlas.drawn) >= stateSpacing) {
+		n.atlas.redraw(now, n.id())
 		for _, f := range n.families {
 			n.plant(now, f)
 		}
 	}
+	settled := !n.atlas.outdated && !n.atlas.changed
 	// The order matters: whoever reads a sync has the link state and advertisements
 	// that came before it, and whoever reads its answer has the subscriptions.
 	n.flush()

@@ -93,15 +93,18 @@ func simulate(t *testing.T, seed uint64, relays int) {
 
 	w.run(3 * time.Second)
 	events = w.stream(writers, 2*time.Second)
-	// Nothing waits for these: the newest subscriber is owed a one-shot publisher's event.
+	w.run(time.Second)
+	w.expectAll("after the turmoil", events)
+
+	// With no wait between, the newest subscriber is owed a one-shot publisher's event.
 	for _, eventType := range slices.Concat(types, []string{"novel"}) {
 		readers = append(readers, w.subscribe(pick(w, w.relays), eventType, "x >= 0"))
 		p := w.advertise(pick(w, w.relays), eventType)
-		events = append(events, w.publish(p, 1)...)
+		events = w.publish(p, 1)
 		w.leave(p)
+		w.run(5 * time.Second)
+		w.expectAll("one shot of "+eventType, events)
 	}
-	w.run(10 * time.Second)
-	w.expectAll("after the turmoil", events)
 
 	for _, s := range readers {
 		w.unsubscribe(s)
@@ -118,7 +121,7 @@ func simulate(t *testing.T, seed uint64, relays int) {
 }
 
 func TestSimulation(t *testing.T) {
-	seeds := map[int]uint64{20: 5, 200: 1}
+	seeds := map[int]uint64{20: 3, 200: 1}
 	if testing.Short() {
 		seeds = map[int]uint64{8: 1}
 	}

@@ -1,0 +1,131 @@
+package topology_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/relay/internal/topology"
+)
+
+var epoch = time.Unix(1e9, 0)
+
+type states map[identity.ID]topology.State
+
+func id(n int) identity.ID { return sha256.Sum256(fmt.Append(nil, n)) }
+
+func (s states) name(from, to int, link topology.Link) {
+	link.Peer = id(to)
+	s[id(from)] = topology.State{Links: append(s[id(from)].Links, link)}
+}
+
+func (s states) join(link topology.Link, path ...int) states {
+	for i := 1; i < len(path); i++ {
+		s.name(path[i-1], path[i], link)
+		s.name(path[i], path[i-1], link)
+	}
+	return s
+}
+
+func (s states) tree(from int, family string) *topology.Tree {
+	return topology.NewGraph(s).Tree(epoch, id(from), family, nil)
+}
+
+var plain = topology.Link{Cost: 1, Whole: []string{"*"}}
+
+func TestEveryRelaySeesTheSameSpanningTree(t *testing.T) {
+	for seed := range uint64(100) {
+		r, s := rand.New(rand.NewPCG(seed, 0)), states{}
+		n := 2 + r.IntN(20)
+		for i := 1; i < 2*n; i++ {
+			a, b := i, r.IntN(i)
+			if i >= n {
+				a, b = r.IntN(n), r.IntN(n) // loops and repeats too
+			}
+			s.join(topology.Link{Cost: 1 + r.IntN(2), Whole: []string{"*"}}, a, b)
+		}
+		trees, ends := map[identity.ID]*topology.Tree{}, 0
+		for i := range n {
+			trees[id(i)] = s.tree(i, "quake")
+			ends += len(trees[id(i)].Sides)
+		}
+		if ends != 2*(n-1) {
+			t.Fatalf("seed %d: %d relays have %d link ends on the tree", seed, n, ends)
+		}
+		for from, tree := range trees {
+			for to, route := range tree.All() {
+				next, _ := trees[route.Side].Route(to)
+				if tree.Root != trees[to].Root || next.Hops != route.Hops-1 || !trees[route.Side].Leads(from, from) {
+					t.Fatalf("seed %d: two relays disagree on the way between them", seed)
+				}
+			}
+		}
+	}
+}
+
+func TestALinkCountsOnlyAsFarAsBothEndsNameIt(t *testing.T) {
+	for family := range strings.FieldsSeq("a b c d e f g h") {
+		s := states{}.join(plain, 0, 1, 2, 3)
+		s.name(3, 0, plain)
+		if route, _ := s.tree(0, family).Route(id(3)); route.Hops != 3 {
+			t.Errorf("a link that one end names made a way of %d hops", route.Hops)
+		}
+		s.name(0, 3, topology.Link{Cost: 100, Whole: []string{"*"}})
+		if route, _ := s.tree(0, family).Route(id(3)); route.Hops != 3 {
+			t.Errorf("one end's low cost drew the tree onto a link: %d hops", route.Hops)
+		}
+	}
+}
+
+func TestTreesKeepToTheLinksThatCarryTheFamily(t *testing.T) {
+	s := states{}.join(topology.Link{Cost: 1, Whole: []string{"quake"}, Partly: []string{"alert"}}, 0, 1, 2).join(plain, 2, 3, 4, 0)
+	if _, ok := s.tree(0, "flight").Route(id(1)); ok {
+		t.Error("a relay without the grant is on the tree")
+	}
+	alert := s.tree(0, "alert")
+	if _, ok := alert.Route(id(1)); !ok || !alert.Leads(id(4), id(2)) {
+		t.Error("a relay with part of the family should be a leaf")
+	}
+}
+
+func TestChangesAreToldApart(t *testing.T) {
+	before := states{}.join(plain, 0, 1, 2).tree(0, "quake")
+	for _, c := range []struct {
+		name  string
+		after states
+		want  topology.Change
+	}{
+		{"none", states{}.join(plain, 0, 1, 2), topology.Change{}},
+		{"a relay joins", states{}.join(plain, 0, 1, 2, 3), topology.Change{Grown: true}},
+		{"a relay leaves", states{}.join(plain, 0, 1), topology.Change{Broken: []identity.ID{id(1)}}},
+		{"a way moves", states{}.join(plain, 1, 0, 2), topology.Change{Moved: true, Broken: []identity.ID{id(1)}}},
+	} {
+		after := topology.NewGraph(c.after).Tree(epoch.Add(time.Second), id(0), "quake", before)
+		if got := after.Since(before); got.Moved != c.want.Moved || got.Grown != c.want.Grown || !slices.Equal(got.Broken, c.want.Broken) {
+			t.Errorf("%s: got %+v", c.name, got)
+		}
+		if route, _ := after.Route(id(1)); !route.Since.Equal(epoch) {
+			t.Errorf("%s: a way that has not changed dates from %v", c.name, route.Since)
+		}
+	}
+}
+
+func TestBadLinkStateIsRefused(t *testing.T) {
+	peer := `{"peer": "` + id(1).String() + `", `
+	for body, ok := range map[string]bool{
+		`{"links": [` + peer + `"cost": 1, "later": true}]}`: true,
+		`{"links": [` + peer + `"cost": 0}]}`:                false,
+		`{"links": [` + peer + `"cost": 1001}]}`:             false,
+		`{"links": [{"peer": "r2", "cost": 1}]}`:             false,
+		`[]`:                                                 false,
+	} {
+		if _, err := topology.ParseState([]byte(body)); (err == nil) != ok {
+			t.Errorf("%s: %v", body, err)
+		}
+	}
+}
