@@ -8,7 +8,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -143,6 +142,8 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*conn, error
 	if err != nil {
 		return nil, err
 	}
+	k.setup.Authority.Succeed(time.Now(), hello.Statements)
+	trust = k.setup.Authority.Trust()
 	shown, r := checkHello(trust, hello, key)
 	if r != nil {
 		return nil, r
@@ -158,7 +159,7 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*conn, error
 	if r := cmp.Or(k.checkPeer(c.self, shown), c.checkCredential(trust), c.checkListing(ctx, true)); r != nil {
 		return nil, wire.Refuse(r.Reason, "%s: %s", refusedPeer, r.Message)
 	}
-	welcome, err := party.SendHello(stream, &wire.Hello{Credential: c.self.String(), Link: &k.offer})
+	welcome, err := party.SendHello(stream, &wire.Hello{Credential: c.self.String(), Statements: trust.Successions(), Link: &k.offer})
 	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Untrusted {
 		return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, its operator must run `weir trust add` too", r.Message)
 	}
@@ -175,18 +176,10 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*conn, error
 	return c, nil
 }
 
-// checkHello lets one of our own relays show that our root has a successor.
 func checkHello(trust *authority.Trust, hello *wire.Hello, key ed25519.PublicKey) (*identity.Credential, *wire.Refusal) {
-	now := time.Now()
-	cred, r := hello.Check(refusedPeer, key, trust.Roots, now)
+	cred, r := hello.Check(refusedPeer, key, trust.Roots, time.Now())
 	if r == nil || r.Reason != wire.Untrusted {
 		return cred, r
-	}
-	roots, _ := trust.Roots.With(now, slices.Concat(trust.Statements, hello.Statements))
-	if cred, again := hello.Check(refusedPeer, key, roots, now); again == nil {
-		if _, foreign := cred.Voucher(); !foreign {
-			return cred, nil
-		}
 	}
 	return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, run `weir trust add` with that one's root", r.Message)
 }

@@ -107,16 +107,18 @@ func (c *conn) checkCredential(trust *authority.Trust) *wire.Refusal {
 		return r
 	case c.link.Load() == nil: // any renewal is sent once the link is up
 		return nil
-	case known.Credential != s.peer:
+	}
+	// Ours goes first, since the neighbour's may be under a root that it has yet to hear of.
+	if s.told.Hash() != trust.Self.Hash() && s.told.ID() == trust.Self.ID() {
+		s.told = trust.Self
+		c.out.Control(wire.AppendMessage(nil, wire.KindHello, trust.Hello(now)))
+	}
+	if known.Credential != s.peer {
 		s.peer = known.Credential
 		c.out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(s.peer.String())))
 	}
 	if termsOf(trust.Self, s.peer) != s.terms {
 		return errRegranted
-	}
-	if s.told.Hash() != trust.Self.Hash() {
-		s.told = trust.Self
-		c.out.Control(wire.AppendMessage(nil, wire.KindHello, trust.Hello(now)))
 	}
 	return nil
 }
@@ -127,6 +129,7 @@ func (c *conn) rehear(body []byte) error {
 	if err != nil {
 		return err
 	}
+	c.keeper.setup.Authority.Succeed(time.Now(), hello.Statements)
 	s, trust := &c.standing, c.keeper.setup.Authority.Trust()
 	hello.Time = time.Now() // it may have queued, and the clocks were compared at the start
 	cred, r := checkHello(trust, hello, s.credential().Key())

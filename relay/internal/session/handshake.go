@@ -66,6 +66,10 @@ func (s *session) greet(ctx context.Context) error {
 	if hello.Enrol != nil {
 		return s.enrol(ctx, key, hello.Enrol)
 	}
+	if hello.Link != nil {
+		s.server.Authority.Succeed(time.Now(), hello.Statements)
+		trust = s.server.Authority.Trust()
+	}
 	shown, r := s.identify(trust, key, hello)
 	if r == nil {
 		r = s.checkListing(ctx, false)
