@@ -118,6 +118,12 @@ func bound(terms []region.Term) region.Box {
 	return slices.Clone(b)
 }
 
+// Work is counted in steps of a search through an index.
+const (
+	minAllowance   = 512
+	comparisonWork = 32 // to start asking whether one filter covers another
+)
+
 // allowance returns the work for each of n searches that one call makes. A few
 // may be thorough, and many cost time in proportion to their number.
-func allowance(n int) int { return max(512, min(1<<16, 1<<20/max(n, 1))) }
+func allowance(n int) int { return max(minAllowance, min(1<<16, 1<<20/max(n, 1))) }

@@ -3,6 +3,7 @@ package secretfilters
 import (
 	"iter"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/region"
@@ -12,18 +13,19 @@ import (
 // knows the roots that no other covers. Add and Remove compare nothing: the next
 // call of Roots places what is new, and what has lost its root.
 type Forest[K comparable] struct {
-	trees           map[K]*tree[K]
-	roots, unplaced ring[tree[K]]
-	index           region.Index[*tree[K]] // of the roots
-	added           uint64
-	shuffler        *rand.Rand
+	trees    map[K]*tree[K]
+	unplaced ring[tree[K]]
+	roots    []K
+	index    region.Index[*tree[K]] // of the roots
+	added    uint64
+	shuffler *rand.Rand
 }
 
 type tree[K comparable] struct {
 	key            K
 	filter         *filter.Filter
 	order          uint64
-	root           bool
+	root           int // its place among the roots, from 1
 	item           region.Item[*tree[K]]
 	link, children ring[tree[K]]
 }
@@ -31,7 +33,6 @@ type tree[K comparable] struct {
 // NewForest returns an empty Forest.
 func NewForest[K comparable]() *Forest[K] {
 	f := &Forest[K]{trees: map[K]*tree[K]{}, shuffler: rand.New(rand.NewPCG(1, 1))}
-	f.roots.init(nil)
 	f.unplaced.init(nil)
 	return f
 }
@@ -60,8 +61,8 @@ func (f *Forest[K]) Remove(key K) {
 	if t == nil {
 		return
 	}
-	if t.root {
-		f.index.Remove(&t.item)
+	if t.root > 0 {
+		f.uproot(t)
 		f.unplaced.take(&t.children)
 	} else {
 		t.link.take(&t.children)
@@ -81,11 +82,7 @@ func (f *Forest[K]) Roots() iter.Seq[K] {
 		for _, t := range unplaced {
 			f.place(t, allowance(len(unplaced)))
 		}
-		for _, t := range f.roots.owners() {
-			if !yield(t.key) {
-				return
-			}
-		}
+		slices.Values(slices.Clone(f.roots))(yield)
 	}
 }
 
@@ -107,21 +104,29 @@ func (f *Forest[K]) place(t *tree[K], allowed int) {
 	f.index.Find(region.Within, t.item.Box(), &work, func(root *tree[K]) bool {
 		if t.covers(root, &work) {
 			// Each root that goes pays for some more searching.
-			covered, work = append(covered, root), work+allowance(1<<20)
+			covered, work = append(covered, root), work+minAllowance
 		}
 		return true
 	})
 	for _, root := range covered {
-		f.index.Remove(&root.item)
+		f.uproot(root)
 		t.children.push(&root.link)
-		root.root = false
 	}
-	t.root = true
-	f.roots.push(&t.link)
+	t.link.unlink()
+	f.roots = append(f.roots, t.key)
+	t.root = len(f.roots)
 	f.index.Add(&t.item)
 }
 
+func (f *Forest[K]) uproot(t *tree[K]) {
+	f.index.Remove(&t.item)
+	end := len(f.roots) - 1
+	f.trees[f.roots[end]].root, f.roots[t.root-1] = t.root, f.roots[end]
+	t.root, f.roots = 0, slices.Delete(f.roots, end, end+1)
+}
+
 func (t *tree[K]) covers(other *tree[K], work *int) bool {
+	*work -= comparisonWork
 	text := t.filter.String()
 	return text == "" || text == other.filter.String() || t.filter.CoversWithin(other.filter, work)
 }

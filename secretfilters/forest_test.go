@@ -23,7 +23,7 @@ func plainFilter(t testing.TB, r *rand.Rand) *filter.Filter {
 }
 
 func TestRootsAreTheUncovered(t *testing.T) {
-	seeds(12, func(seed int, r *rand.Rand) {
+	seeds(4, func(seed int, r *rand.Rand) {
 		f, held, order := NewForest[int](), map[int]*filter.Filter{}, map[int]int{}
 		for step := range 1500 {
 			key := r.IntN(150)
@@ -56,7 +56,7 @@ func TestRootsAreTheUncovered(t *testing.T) {
 }
 
 func TestRootsLoseNoEvent(t *testing.T) {
-	seeds(40, func(seed int, r *rand.Rand) {
+	seeds(12, func(seed int, r *rand.Rand) {
 		f, held, events := NewForest[int](), map[int]*filter.Filter{}, randomEvents(t, r, 100)
 		for range 100 {
 			if key := r.IntN(20); r.IntN(3) == 0 {

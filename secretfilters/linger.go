@@ -11,12 +11,17 @@ import (
 	"github.com/weir-relay/weir/internal/region"
 )
 
-// lingering returns how long a box stays that was last given up at left: from
-// half of longest to all of it. It is a keyed hash and not a draw from a stream,
-// so it does not depend on what else has happened.
-func lingering(seed *[32]byte, id region.ID, left time.Time, longest time.Duration) time.Duration {
+// keyed is the source of every random choice. It is a hash and not a draw from a
+// stream, so it does not depend on what else has happened.
+func keyed(seed *[32]byte, id region.ID, at time.Time) [32]byte {
 	buf := append(append(make([]byte, 0, 64), seed[:]...), id[:]...)
-	sum := sha256.Sum256(binary.BigEndian.AppendUint64(buf, uint64(left.UnixNano())))
+	return sha256.Sum256(binary.BigEndian.AppendUint64(buf, uint64(at.UnixMicro())))
+}
+
+// lingering returns how long a box stays that was last given up at left: from
+// half of longest to all of it.
+func lingering(seed *[32]byte, id region.ID, left time.Time, longest time.Duration) time.Duration {
+	sum := keyed(seed, id, left)
 	less, _ := bits.Mul64(binary.BigEndian.Uint64(sum[:]), uint64(longest/2))
 	return longest - time.Duration(less)
 }
@@ -27,7 +32,7 @@ type queue []*cell
 func (q queue) Len() int { return len(q) }
 
 func (q queue) Less(i, j int) bool {
-	return cmp.Or(q[i].until.Compare(q[j].until), bytes.Compare(q[i].id[:], q[j].id[:])) < 0
+	return cmp.Or(q[i].until().Compare(q[j].until()), bytes.Compare(q[i].id[:], q[j].id[:])) < 0
 }
 
 func (q queue) Swap(i, j int) {

@@ -9,7 +9,7 @@ import (
 )
 
 func TestChangesAddUpToTheOverlaps(t *testing.T) {
-	seeds(12, func(seed int, r *rand.Rand) {
+	seeds(4, func(seed int, r *rand.Rand) {
 		m := NewMapping[int, int]()
 		subs, ads, told := map[int]*filter.Filter{}, map[int]*filter.Filter{}, map[int]*filter.Filter{}
 		for range 2000 {

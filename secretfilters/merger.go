@@ -99,7 +99,7 @@ func (m *merger) merge() ([]region.Box, bool) {
 		}
 		// Ever longer strides bound the attempts.
 		failures++
-		i += failures / 3
+		i += failures / 2
 	}
 }
 

@@ -21,7 +21,7 @@ type Level string
 // The levels, from the most open.
 const (
 	Exact  Level = "exact"  // covers and merges, but shows values and bounds
-	Coarse Level = "coarse" // a fine grid, many buckets and brief lingering
+	Coarse Level = "coarse" // a fine grid, many buckets and brief lingering, with no decoys
 	Hidden Level = "hidden" // the default
 	Opaque Level = "opaque" // for a neighbour that is expected to spam
 )
@@ -32,11 +32,11 @@ func (l Level) Privacy() Privacy {
 	case Exact:
 		return Privacy{Entries: defaultEntries}
 	case Coarse:
-		return Privacy{Entries: defaultEntries, Linger: 10 * time.Second, Grid: 4, Buckets: 256}
+		return Privacy{Entries: defaultEntries, Linger: 10 * time.Second, Grid: 8, Buckets: 4096}
 	case Opaque:
-		return Privacy{Entries: defaultEntries, Linger: 10 * time.Minute, Grid: 1, Buckets: 16}
+		return Privacy{Entries: defaultEntries, Linger: 10 * time.Minute, Decoys: 4, Grid: 1, Buckets: 64}
 	default:
-		return Privacy{Entries: defaultEntries, Linger: time.Minute, Grid: 2, Buckets: 64}
+		return Privacy{Entries: defaultEntries, Linger: 45 * time.Second, Decoys: 2, Grid: 2, Buckets: 256}
 	}
 }
 
@@ -46,6 +46,11 @@ const defaultEntries = 1000
 type Privacy struct {
 	Linger  time.Duration // the longest that a removed filter is still shown
 	Entries int           // the most entries; 0 means 1,000
+
+	// Decoys is how many false filters are shown for each true one, past the first
+	// 32 different ones on the same attributes. They go when those do, within
+	// Linger. There are none if Linger is 0.
+	Decoys float64
 
 	// Grid is the number of steps from one power of two to the next: 1, 2, 4
 	// and so on. With 0, bounds and strings are shown as they are.
@@ -65,6 +70,6 @@ type Attribute struct {
 
 // Equal reports whether p and q hold the same settings.
 func (p Privacy) Equal(q Privacy) bool {
-	return p.Linger == q.Linger && p.Entries == q.Entries && p.Grid == q.Grid && p.Buckets == q.Buckets &&
-		maps.Equal(p.Attributes, q.Attributes)
+	return p.Linger == q.Linger && p.Entries == q.Entries && p.Decoys == q.Decoys &&
+		p.Grid == q.Grid && p.Buckets == q.Buckets && maps.Equal(p.Attributes, q.Attributes)
 }

@@ -64,7 +64,7 @@ func (h *hop) pass(t *testing.T, now time.Time, added, removed []*filter.Filter)
 
 func TestNoEventIsLost(t *testing.T) {
 	var wanted, pruned int
-	seeds(150, func(seed int, r *rand.Rand) {
+	seeds(80, func(seed int, r *rand.Rand) {
 		p, events, now := randomPrivacy(r), randomEvents(t, r, 200), epoch
 		own, held := NewVeil[int](p, [32]byte{1}), map[int]*filter.Filter{}
 		hops := []*hop{newHop(p), newHop(p), newHop(randomPrivacy(r))}

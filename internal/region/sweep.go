@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// sliceWork is the cost of a slice, where that of a tile in it is 1.
+const sliceWork = 8
+
 // A tile is a box with ranks in place of cuts.
 type tile struct {
 	at   [MaxSides]ranks
@@ -46,7 +49,7 @@ func (u *union) sweep(tiles []*tile, d, last int) ([]tile, bool) {
 		for ; len(tiles) > 0 && tiles[0].at[d].lo == edge; tiles = tiles[1:] {
 			active = append(active, tiles[0])
 		}
-		if !u.spend(1+len(active)) || len(done) > u.most {
+		if !u.spend(sliceWork+len(active)+len(open)) || len(done) > u.most {
 			return nil, false
 		}
 		slice, ok := u.sweep(active, d+1, last)

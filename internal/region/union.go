@@ -37,14 +37,17 @@ func (u *union) spend(n int) bool {
 	return u.work >= 0
 }
 
-// A shape is the axes of a box.
-type shape struct {
+// A Shape is the axes of a box.
+type Shape struct {
 	axes [MaxSides]Axis
 	size int
 }
 
+// Shape returns b's axes.
+func (b Box) Shape() Shape { return b.pick(-1) }
+
 // pick returns the shape of the sides whose bits are set.
-func (b Box) pick(sides int) (s shape) {
+func (b Box) pick(sides int) (s Shape) {
 	for i := range b {
 		if sides>>i&1 != 0 {
 			s.axes[s.size] = b[i].Axis
@@ -55,20 +58,20 @@ func (b Box) pick(sides int) (s shape) {
 }
 
 func (u *union) merge(boxes []Box) (out []Box, ok bool) {
-	groups := map[shape][]Box{}
+	groups := map[Shape][]Box{}
 	for _, b := range boxes {
 		if len(b) == 0 {
 			return []Box{nil}, true
 		}
-		s := b.pick(-1)
+		s := b.Shape()
 		groups[s] = append(groups[s], b)
 	}
-	for _, s := range slices.SortedFunc(maps.Keys(groups), func(a, b shape) int { return a.size - b.size }) {
+	for _, s := range slices.SortedFunc(maps.Keys(groups), func(a, b Shape) int { return a.size - b.size }) {
 		var holes []Box
 		for sides := 1; sides < 1<<s.size-1; sides++ {
 			holes = append(holes, groups[groups[s][0].pick(sides)]...)
 		}
-		if !u.spend(1<<s.size + len(holes)*s.size) {
+		if !u.spend(2<<s.size + len(holes)*s.size) {
 			return nil, false
 		}
 		if groups[s], ok = u.subtract(s.axes[:s.size], groups[s], holes); !ok {
