@@ -3,7 +3,6 @@ package identity
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 )
 
@@ -13,7 +12,7 @@ var ErrRevoked = errors.New("credential revoked")
 // Revocations is an immutable set of revoked parties and invites. An entry is an id,
 // "invite:" and an invite's label, or one made by [RevokedUnder]. The zero Revocations is empty.
 type Revocations struct {
-	entries map[string]struct{}
+	entries []string // in order, so that adding to many and listing them are both a copy
 }
 
 // RevokedUnder returns the entry for another organisation's own revocation, which covers
@@ -22,23 +21,25 @@ func RevokedUnder(root ID, entry string) string { return root.String()[:idLength
 
 // With returns r with more entries.
 func (r Revocations) With(entries ...string) Revocations {
-	all := make(map[string]struct{}, len(r.entries)+len(entries))
-	maps.Copy(all, r.entries)
-	for _, entry := range entries {
-		all[entry] = struct{}{}
+	all, rest := make([]string, 0, len(r.entries)+len(entries)), r.entries
+	for _, entry := range slices.Compact(slices.Sorted(slices.Values(entries))) {
+		i, known := slices.BinarySearch(rest, entry)
+		if all, rest = append(all, rest[:i]...), rest[i:]; !known {
+			all = append(all, entry)
+		}
 	}
-	return Revocations{all}
+	return Revocations{append(all, rest...)}
 }
 
 // Len returns the number of entries.
 func (r Revocations) Len() int { return len(r.entries) }
 
 // List returns the entries in order.
-func (r Revocations) List() []string { return slices.Sorted(maps.Keys(r.entries)) }
+func (r Revocations) List() []string { return slices.Clone(r.entries) }
 
 // Has reports whether r has the entry.
 func (r Revocations) Has(entry string) bool {
-	_, ok := r.entries[entry]
+	_, ok := slices.BinarySearch(r.entries, entry)
 	return ok
 }
 

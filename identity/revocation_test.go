@@ -2,7 +2,10 @@ package identity
 
 import (
 	"errors"
+	"maps"
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 )
 
@@ -38,5 +41,24 @@ func TestRevocationsAreImmutable(t *testing.T) {
 	two := one.With("a", "b")
 	if one.Has("a") || one.Len() != 1 || !slices.Equal(two.List(), []string{"a", "b"}) {
 		t.Errorf("the sets are %v and %v", one.List(), two.List())
+	}
+}
+
+func TestRevocationsAreASet(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	var r Revocations
+	want := map[string]bool{}
+	for range 100 {
+		var more []string
+		for range random.IntN(8) {
+			more = append(more, strconv.Itoa(random.IntN(300)))
+			want[more[len(more)-1]] = true
+		}
+		old, before := r, r.List()
+		r = r.With(more...)
+		probe := strconv.Itoa(random.IntN(300))
+		if !slices.Equal(r.List(), slices.Sorted(maps.Keys(want))) || r.Has(probe) != want[probe] || !slices.Equal(old.List(), before) {
+			t.Fatalf("%q with %q gave %q", before, more, r.List())
+		}
 	}
 }
