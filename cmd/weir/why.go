@@ -52,6 +52,9 @@ func dossierRows(d admin.Dossier) [][]string {
 	if d.Admin && d.Standing != admin.EffectListed {
 		add("note", "it is an admin, and no listing binds an admin")
 	}
+	for _, root := range d.RevokedUnder {
+		add("revoked", "by the organisation with the root "+root.String()+", for credentials under that root")
+	}
 	if v := d.Verdict; v != nil {
 		add("verdict", describeVerdict(d, v))
 		add("  because", v.Why)

@@ -55,8 +55,10 @@ type Dossier struct {
 	// Mode is the policy's blacklist.mode. Listings refuse only under "enforce".
 	Mode string `json:"mode"`
 	// Credential is a known identity's state, as in [Holder].
-	Credential string   `json:"credential,omitempty"`
-	Verdict    *Verdict `json:"verdict,omitzero"`
+	Credential string `json:"credential,omitempty"`
+	// RevokedUnder has the roots of other organisations that have revoked it, each for its own credentials.
+	RevokedUnder []identity.ID `json:"revoked_under,omitempty"`
+	Verdict      *Verdict      `json:"verdict,omitzero"`
 	// Advice is the last thing that floodwatch found suspicious but did not act on.
 	Advice   string    `json:"advice,omitempty"`
 	Findings []Finding `json:"findings"`

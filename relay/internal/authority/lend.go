@@ -45,6 +45,8 @@ type Party struct {
 	// Keys has the id of every key that has stood for it. Live has only the one asked
 	// about and those that may still connect.
 	Keys, Live []identity.ID
+	// RevokedUnder has the roots of the other organisations that have revoked the id.
+	RevokedUnder []identity.ID
 }
 
 // Party returns what is known of an id.
@@ -58,6 +60,11 @@ func (a *Authority) Party(now time.Time, id identity.ID) Party {
 		}
 	}
 	p := Party{Holder: h.Holder, Keys: a.Lineage(id)}
+	for root, revoked := range a.Trust().partners {
+		if revoked.Has(identity.RevokedUnder(root, id.String())) {
+			p.RevokedUnder = append(p.RevokedUnder, root)
+		}
+	}
 	for _, key := range p.Keys {
 		if other := a.register.get(key); key == id || !other.replaced() || now.Before(other.Until) {
 			p.Live = append(p.Live, key)

@@ -200,5 +200,5 @@ func (a *Authority) logHeard(by *identity.Credential, heard revocation) {
 		a.setup.Log.Info("another organisation has revoked its own", "root", heard.Root, "detail", detail)
 		return
 	}
-	a.Audit(admin.Entry{Time: heard.Time.UTC(), By: by.ID(), Name: by.Name(), Action: "revoke", Detail: detail + ", heard from the mesh"})
+	a.Audit(admin.Entry{Time: heard.Time.UTC(), By: by.ID(), Name: by.Name(), Action: "revoke", Detail: detail + " (heard from the mesh)"})
 }

@@ -40,6 +40,9 @@ func TestARevocationCrossesAPartnerAndOutlastsARestart(t *testing.T) {
 				t.Errorf("clients are told %q", trust.Log)
 			}
 		}
+		if under := call(theirs, admin.Why, admin.Target{Target: idOf(spammer)})[0].RevokedUnder; len(under) != 1 || under[0] != spammer.Credential.Root() {
+			t.Errorf("why names the roots %v", under)
+		}
 		if h, _ := tb.OpenHome(t, far.dir); !must(h.Revoked()).Has(idOf(spammer)) {
 			t.Error("the home has no copy for weir verify")
 		}

@@ -45,7 +45,7 @@ func (d *Desk) dossier(t target) admin.Dossier {
 	now, rules := time.Now(), &d.setup.Gate.Policy().Blacklist
 	dossier := admin.Dossier{
 		Kind: t.kind(), Target: t.key.String(), Name: t.party.Name, Relay: d.setup.Authority.Trust().Self.ID(), Time: now.UTC(),
-		Admin: t.admin(), Mode: string(rules.Mode), Credential: t.party.State,
+		Admin: t.admin(), Mode: string(rules.Mode), Credential: t.party.State, RevokedUnder: t.party.RevokedUnder,
 	}
 	dossier.Refusals = last(slices.DeleteFunc(d.setup.Monitor.Recent(), func(r admin.Refused) bool {
 		return !slices.Contains(t.party.Keys, r.ID) && !t.key.Prefix.Contains(r.Address)
