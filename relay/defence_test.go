@@ -236,6 +236,11 @@ func TestARelayWithNoIssuerLivesThroughRenewalsAndRotations(t *testing.T) {
 				return h.RotateRoot(home.Rotation{Overlap: time.Minute, Now: time.Now()})
 			},
 			func(h *home.Home) (*identity.Credential, error) {
+				edge.Stop()
+				defer edge.Run("")
+				return h.RotateRoot(home.Rotation{Overlap: time.Minute, Now: time.Now()})
+			},
+			func(h *home.Home) (*identity.Credential, error) {
 				return h.RotateIssuer(home.Rotation{Stolen: true, Now: time.Now()})
 			},
 		} {
