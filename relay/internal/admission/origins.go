@@ -98,8 +98,12 @@ func (t *origins) sweep(now time.Time) {
 	maps.DeleteFunc(t.realms, func(_ identity.ID, r *realm) bool { return len(r.origins) == 0 })
 }
 
-// standing refuses a publisher that is revoked or listed here.
+// standing refuses a publisher that is revoked or listed here, or is a relay. A relay's grants
+// say what it carries, and would otherwise let it advertise all of that.
 func (o *origin) standing(now time.Time, g *Gate, cred *identity.Credential) *wire.Refusal {
+	if cred.Has(identity.RoleRelay) {
+		return wire.Refuse(wire.NotGranted, "%q is a relay, and what a relay publishes or advertises crosses no link; publish from a home made by `weir issue --publish`", cred.Name())
+	}
 	if o.judged != cred {
 		a, ahead := cred.Allowance(), reordering.Seconds()
 		o.allowance.SetLimit(now.Add(-pla.TransitTolerance), ratelimit.Limit{
