@@ -2,6 +2,7 @@ package topology
 
 import (
 	"bytes"
+	"cmp"
 	"container/heap"
 	"crypto/sha256"
 	"encoding/binary"
@@ -84,10 +85,11 @@ func (g *Graph) rendezvous(start int32, family string) (best int32) {
 }
 
 // branches returns each relay's neighbours on the tree. Of equally good parents, a relay
-// takes the one with the lowest id.
+// takes the one with the lowest id. A link that carries only part of the family is taken
+// last, so that it never comes between relays that others connect, even at the root.
 func (g *Graph) branches(root int32, family string) [][]int32 {
 	branches, joined := make([][]int32, len(g.ids)), make([]bool, len(g.ids))
-	for next := (&frontier{{0, root, root}}); next.Len() > 0; {
+	for next := (&frontier{{from: root, to: root}}); next.Len() > 0; {
 		s := heap.Pop(next).(step)
 		if joined[s.to] {
 			continue
@@ -97,7 +99,7 @@ func (g *Graph) branches(root int32, family string) [][]int32 {
 		}
 		for _, e := range g.edges[s.to] {
 			if cost := e.costFor(family); cost > 0 && !joined[e.to] {
-				heap.Push(next, step{s.distance + cost, s.to, e.to})
+				heap.Push(next, step{cost > partCost, s.distance + cost, s.to, e.to})
 			}
 		}
 	}
@@ -184,6 +186,7 @@ func (t *Tree) Since(before *Tree) (c Change) {
 }
 
 type step struct {
+	partly   bool
 	distance int
 	from, to int32
 }
@@ -195,7 +198,11 @@ func (f frontier) Swap(i, j int) { f[i], f[j] = f[j], f[i] }
 func (f *frontier) Push(s any)   { *f = append(*f, s.(step)) }
 
 func (f frontier) Less(i, j int) bool {
-	return f[i].distance < f[j].distance || f[i].distance == f[j].distance && f[i].from < f[j].from
+	a, b := &f[i], &f[j]
+	if a.partly != b.partly {
+		return b.partly
+	}
+	return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(a.from, b.from), cmp.Compare(a.to, b.to)) < 0
 }
 
 func (f *frontier) Pop() any {

@@ -93,6 +93,20 @@ func TestTreesKeepToTheLinksThatCarryTheFamily(t *testing.T) {
 	}
 }
 
+func TestARootWithPartOfTheFamilyIsALeafToo(t *testing.T) {
+	s := states{}.join(topology.Link{Cost: 1, Partly: []string{"*"}}, 0, 1, 2).join(plain, 2, 3, 4, 0)
+	roots := map[identity.ID]bool{}
+	for _, family := range strings.Split("abcdefghijklmnopqrstuvwxyz", "") {
+		tree := s.tree(0, family)
+		if roots[tree.Root] = true; !tree.Leads(id(4), id(2)) {
+			t.Errorf("the way for %s is through the relay with part of it", family)
+		}
+	}
+	if !roots[id(1)] {
+		t.Error("it was never the root")
+	}
+}
+
 func TestChangesAreToldApart(t *testing.T) {
 	before := states{}.join(plain, 0, 1, 2).tree(0, "quake")
 	for _, c := range []struct {
