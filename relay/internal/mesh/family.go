@@ -212,7 +212,7 @@ func (f *family) lose(cause *wire.Refusal, from *Link) {
 func (l *Link) receiveGap(gap *wire.Gap) {
 	for _, f := range l.node.families {
 		if f.subject == gap.Subject {
-			if s := f.sideOf(l); s != nil && s.onTree {
+			if s := f.sideOf(l); s != nil && s.onTree && len(s.offered) > 0 {
 				f.lose(errOverflow, l)
 			}
 		}
