@@ -15,8 +15,13 @@ import (
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
-// farewellTimeout is how long a neighbour gets to read why its link ends.
-const farewellTimeout = 2 * time.Second
+const (
+	// farewellTimeout is how long a neighbour gets to read why its link ends.
+	farewellTimeout = 2 * time.Second
+	// pings are sent in each keepalive period. A silent neighbour is dropped one ping before
+	// the end of a period, which leaves the trees time to move within it.
+	pings = 4
+)
 
 // A conn is one link's connection. One goroutine reads it, one watches over it, and its
 // outbox writes it.
@@ -165,14 +170,16 @@ func (c *conn) ended() error {
 	return c.cause
 }
 
-// awaitFrame gives the whole of the next frame one keepalive period.
+// patience is how long the whole of the next frame may take.
+func (c *conn) patience() time.Duration { return c.keepalive * (pings - 1) / pings }
+
 func (c *conn) awaitFrame() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cause != nil {
 		return c.cause
 	}
-	return c.deadline.Extend(c.raw.SetReadDeadline, c.keepalive)
+	return c.deadline.Extend(c.raw.SetReadDeadline, c.patience())
 }
 
 // farewell tells the neighbour why, if the reason is ours, and closes the connection.

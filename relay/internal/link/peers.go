@@ -41,7 +41,7 @@ func (c *conn) ending() *ending {
 	case r != nil && !r.Temporary:
 		p.State = admin.PeerRefused
 	case errors.Is(cause, os.ErrDeadlineExceeded):
-		p.Why = fmt.Sprintf("the neighbour was silent, or read nothing, for %v", c.keepalive)
+		p.Why = fmt.Sprintf("the neighbour was silent, or read nothing, for %v", c.patience())
 	case errors.Is(cause, io.EOF):
 		p.Why = "the neighbour hung up"
 	}

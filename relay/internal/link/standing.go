@@ -62,7 +62,7 @@ func (c *conn) poke() {
 
 // watch pings, and ends the link once the neighbour may no longer have it.
 func (c *conn) watch() {
-	beat := time.NewTicker(c.keepalive / wire.SilentPeriods)
+	beat := time.NewTicker(c.keepalive / pings)
 	defer beat.Stop()
 	for {
 		c.adoptPolicy()
