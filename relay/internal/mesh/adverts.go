@@ -113,6 +113,7 @@ func (f *family) withdraw(l *Link, key adKey) *advert {
 	}
 	ad := s.offered[key]
 	delete(s.offered, key)
+	s.fading = int(settling / choresEvery)
 	ad.offer.Release()
 	l.offers--
 	f.outdate()
@@ -153,6 +154,7 @@ func (n *Node) review(now time.Time, f *family) {
 		}
 	}
 	for _, s := range f.sides {
+		s.fading = max(0, s.fading-1)
 		for key, ad := range s.offered {
 			if !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad) {
 				f.uncover(now, key)

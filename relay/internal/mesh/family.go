@@ -54,10 +54,15 @@ type side struct {
 	link    *Link
 	onTree  bool
 	offered map[adKey]*advert
+	fading  int // reviews for which it still counts as having advertisements
 	telling telling
 	asking  asking
 	rounds  rounds
 }
+
+// feeds reports whether events may be on their way from a side. The advertisements of a relay
+// that has gone can be retracted before the tree shows that it has.
+func (s *side) feeds() bool { return len(s.offered)+s.fading > 0 }
 
 // A loss waits to be told as a gap.
 type loss struct {
@@ -153,7 +158,7 @@ func (f *family) sideTo(id identity.ID) *side {
 }
 
 func (f *family) removeSide(s *side) {
-	if s.onTree && len(s.offered) > 0 {
+	if s.onTree && s.feeds() {
 		f.lose(errMoved, nil)
 	}
 	for _, ad := range s.offered {
@@ -182,7 +187,7 @@ func (n *Node) plant(now time.Time, f *family) {
 	}
 	differs := change.Grown || len(change.Broken) > 0
 	for _, s := range f.sides {
-		if len(s.offered) > 0 && slices.Contains(change.Broken, s.link.id) {
+		if s.feeds() && slices.Contains(change.Broken, s.link.id) {
 			f.lose(errMoved, nil)
 		}
 		onTree := slices.Contains(next.current.Sides, s.link.id)
@@ -212,7 +217,7 @@ func (f *family) lose(cause *wire.Refusal, from *Link) {
 func (l *Link) receiveGap(gap *wire.Gap) {
 	for _, f := range l.node.families {
 		if f.subject == gap.Subject {
-			if s := f.sideOf(l); s != nil && s.onTree && len(s.offered) > 0 {
+			if s := f.sideOf(l); s != nil && s.onTree && s.feeds() {
 				f.lose(errOverflow, l)
 			}
 		}
