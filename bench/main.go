@@ -47,6 +47,7 @@ var cases = []struct {
 	{"index", (*bench).index},
 	{"selective", (*bench).selective},
 	{"refusal", (*bench).refusal},
+	{"chain", (*bench).chain},
 	{"cli", (*bench).cli},
 }
 
@@ -65,15 +66,15 @@ func main() {
 	var b bench
 	asJSON := flag.Bool("json", false, "print one JSON object a line")
 	only := flag.String("case", "", "run only these `cases`, separated by commas")
-	serve := flag.String("serve", "", "run as the `server` weir or nats; the benchmark does this itself")
+	serve := flag.String("serve", "", "run as the `server` nats, weir, or a relay of the chain; the benchmark does this itself")
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each side, of which the median counts")
 	flag.DurationVar(&b.duration, "duration", time.Second, "length of a run")
 	flag.StringVar(&b.trace, "trace", "", "a `file` for the cli case: JSON Lines, gzipped or not, with each event under \"event\" (default made-up flights)")
 	flag.StringVar(&b.profiles, "profiles", "", "write CPU profiles of the clients and servers to this `folder`")
 	flag.Parse()
 	var err error
-	if *serve != "" {
-		err = runServer(*serve, flag.Arg(0), b.profiles)
+	if *serve != "" && flag.NArg() > 0 {
+		err = runServer(*serve, flag.Args(), b.profiles)
 	} else {
 		err = b.run(strings.FieldsFunc(*only, func(r rune) bool { return r == ',' }), *asJSON)
 	}

@@ -31,12 +31,12 @@ type server struct {
 	out     *bufio.Reader
 }
 
-func (b *bench) start(kind string) (s *server, err error) {
+func (b *bench) start(kind string, peers ...string) (s *server, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	s = &server{cmd: exec.Command(self, "--serve", kind, "--profiles", b.profiles, b.site.dir)}
+	s = &server{cmd: exec.Command(self, append([]string{"--serve", kind, "--profiles", b.profiles, b.site.dir}, peers...)...)}
 	s.cmd.Stderr = os.Stderr
 	if s.in, err = s.cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -113,25 +113,30 @@ func profile(dir, name string, work func() error) error {
 	return work()
 }
 
-func runServer(kind, dir, profiles string) error {
+// runServer takes the site's folder, and then a relay's peers.
+func runServer(kind string, args []string, profiles string) error {
 	return profile(profiles, kind+"-server", func() error {
-		if kind == "nats" {
-			return serveNATS(dir)
+		switch kind {
+		case "nats":
+			return serveNATS(args[0])
+		case "weir":
+			return serveWeir(filepath.Join(args[0], "home"), nil)
+		default:
+			return serveWeir(filepath.Join(args[0], kind), args[1:])
 		}
-		return serveWeir(dir)
 	})
 }
 
 // listedDomain is the one change to the default policy, for the refusal case.
 const listedDomain = "listed.example"
 
-func serveWeir(dir string) error {
+func serveWeir(home string, peers []string) error {
 	policy, err := policies.Parse("bench", []byte(`blacklist.deny = ["`+listedDomain+`"]`))
 	if err != nil {
 		return err
 	}
 	log := slog.New(slog.NewTextHandler(io.Discard, nil))
-	r, err := relay.New(relay.Config{Home: filepath.Join(dir, "home"), Policy: policy, Logger: log})
+	r, err := relay.New(relay.Config{Home: home, Peers: peers, Policy: policy, Logger: log})
 	if err != nil {
 		return err
 	}
