@@ -39,10 +39,16 @@ type Bed struct {
 // Start runs a relay under a policy, given as TOML.
 func Start(t testing.TB, network Network, policy string) *Bed {
 	t.Helper()
-	b := &Bed{Site: NewSite(t), Network: network, t: t, open: relay.New}
-	b.Identity = b.Issue("relay", Role(identity.RoleRelay))
+	s := NewSite(t)
+	return s.Start(s.Issue("relay", Role(identity.RoleRelay)), network, policy, relay.New)
+}
+
+// Start runs one of a site's relays. open is [relay.New] or a stand-in for it.
+func (s *Site) Start(id *identity.Identity, network Network, policy string, open func(relay.Config) (*relay.Relay, error)) *Bed {
+	s.t.Helper()
+	b := &Bed{Site: s, Network: network, Identity: id, t: s.t, open: open}
 	b.Run(policy)
-	t.Cleanup(b.Stop)
+	s.t.Cleanup(b.Stop)
 	return b
 }
 

@@ -1,0 +1,40 @@
+package meshtest
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	tb "github.com/weir-relay/weir/internal/testbed"
+)
+
+func TestALinkOutlivesItsCredentials(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const life = 15 * time.Second
+		w := newWorld(t)
+		hub := w.add("relay", "", nil, func(open opener) *tb.Bed { return tb.StartAtHome(t, tb.Memory(), "", open) })
+		w.Site = hub.Site
+		_, w.operator = tb.OpenHome(t, hub.Home)
+		// One dials the issuer, and one is reached only through that one and needs no renewal.
+		brief := w.start(w.Issue("brief", tb.Role("relay"), tb.Subscribe("*"), tb.Renewing(life, time.Hour)), "", "relay")
+		edge := w.relay("edge", "", "brief")
+		reader := edge.subscribe("quake", "")
+		settle()
+		hub.publisher(tb.Publish("quake"), tb.Renewing(life, time.Hour)).pace(0, 100, 3*life/100)
+		if gaps := reader.want(span(0, 100)...); gaps > 0 || brief.cableTo(hub).connections()+brief.cableTo(edge).connections() != 2 {
+			t.Errorf("%d gaps; the log:\n%s", gaps, brief.Log())
+		}
+		w.wantNobodyPunished()
+	})
+}
+
+func TestALinkEndsWithACredentialThatIsNotRenewed(t *testing.T) {
+	simulate(t, func(_ *testing.T, w *world) {
+		a := w.relay("a", "")
+		w.start(w.Issue("brief", tb.Role("relay"), tb.Subscribe("*"), tb.Lasting(time.Minute)), "", "a")
+		time.Sleep(55 * time.Second)
+		a.wantPeer("brief", "up", "")
+		time.Sleep(10 * time.Second)
+		a.wantPeer("brief", "refused", "expired")
+	})
+}
