@@ -36,7 +36,7 @@ func (l Level) Privacy() Privacy {
 	case Opaque:
 		return Privacy{Entries: defaultEntries, Linger: 10 * time.Minute, Decoys: 4, Grid: 1, Buckets: 64}
 	default:
-		return Privacy{Entries: defaultEntries, Linger: 45 * time.Second, Decoys: 2, Grid: 2, Buckets: 256}
+		return Privacy{Entries: defaultEntries, Linger: 20 * time.Second, Decoys: 3, Grid: 2, Buckets: 256}
 	}
 }
 

@@ -74,7 +74,7 @@ func TestLingering(t *testing.T) {
 			t.Fatalf("it lingered for %v", waited)
 		}
 	}
-	if len(lengths) < 8 {
+	if len(lengths) < 5 {
 		t.Errorf("the seed hardly matters: %v", lengths)
 	}
 }
@@ -147,4 +147,28 @@ func TestLongListsLoseNoEvent(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestExactKeepsCrossingFiltersApart(t *testing.T) {
+	var filters []*filter.Filter
+	for i := range 60 {
+		filters = append(filters, parse(t, fmt.Sprintf("%c BETWEEN %d.1 AND %[2]d.2 AND %c BETWEEN 0 AND 99", "xy"[i%2], i, "yx"[i%2])))
+	}
+	p := Exact.Privacy()
+	p.Entries = len(filters)
+	entries := veiled(p, filters...)
+	if len(entries) != len(filters) || slices.ContainsFunc(entries, func(f *filter.Filter) bool { return !filter.CoveredBy(f, filters...) }) {
+		t.Errorf("they fit the budget, but became %q", textsOf(entries))
+	}
+}
+
+func TestTooManyIDsAreDropped(t *testing.T) {
+	ids := "'" + idA + "'"
+	for _, c := range "cdefghijklmnopqrstuvwxyz" {
+		ids += ", '" + strings.Repeat(string(c), len(idA)) + "'"
+	}
+	f := parse(t, fmt.Sprintf("$publisher IN (%s) AND $issuer IN (%[1]s)", ids))
+	if entries := veiled(Exact.Privacy(), f); !filter.CoveredBy(f, entries...) {
+		t.Errorf("%q do not cover the filter", textsOf(entries))
+	}
 }

@@ -113,7 +113,7 @@ func (s subject) time(filters []*filter.Filter, n, changes int) string {
 			s.add(n+i/2, filters[n+i/2])
 		}
 	}, 1)
-	const untilNothingLingers = 230
+	const untilNothingLingers = 101
 	remove := phase(n, func(i int) { s.remove(extra + i) }, untilNothingLingers)
 	return fmt.Sprintf("%7.1f %7.1f %7.1f %9.0f %8d %9.0f", add, churn, remove, worst.Seconds()*1000, entries, bytes)
 }
