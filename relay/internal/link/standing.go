@@ -153,7 +153,7 @@ func (c *conn) adopt(chain string) {
 func (c *conn) checkListing(ctx context.Context, opening bool) *wire.Refusal {
 	setup, cred := &c.keeper.setup, c.standing.credential()
 	mode, verdict := setup.Policy().Blacklist.Mode, setup.CheckLists(ctx, admission.SubjectOf(c.addr, cred))
-	if verdict.Status != blacklist.Listed || mode == policies.Off || mode == policies.Observe && !(opening && c.dialled) {
+	if verdict.Status != blacklist.Listed || mode == policies.Off || mode == policies.Observe && (!opening || !c.dialled) {
 		return nil
 	}
 	r := wire.Refuse(wire.Listed, "%s", verdict.Reason)

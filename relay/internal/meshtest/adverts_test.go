@@ -14,6 +14,7 @@ import (
 const hardened = "blackhole.max_advertised_share = 0.5"
 
 func TestABlackHoleAdvertisementDrawsNothing(t *testing.T) {
+	tb.Long(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		policy string

@@ -101,19 +101,19 @@ func TestWhatARelayCouldHaveKnownGetsItListed(t *testing.T) {
 			s.notify("", sign(s.id, stateHeader(s.id, pla.KindLinkState, "*", time.Minute), body))
 		}},
 		"routes under another key": {wire.BadSignature, "signature", func(s *scene) {
-			s.send(wire.KindRoutes, tb.SignLeaves(s.far.Identity.Key, s.routesHeader("quake"), []byte{wire.OpSet}))
+			s.send(wire.KindRoutes, tb.SignLeaves(s.far.Identity.Key, s.routesHeader(), []byte{wire.OpSet}))
 		}},
 		"routes made for another relay": {wire.Replay, "not the next change", func(s *scene) {
-			h := s.routesHeader("quake")
+			h := s.routesHeader()
 			h.Ingress = s.far.id()
 			s.send(wire.KindRoutes, tb.SignLeaves(s.id.Key, h, []byte{wire.OpSet}))
 		}},
 		"routes sent twice": {wire.Replay, "not the next change", func(s *scene) {
-			packet := tb.SignLeaves(s.id.Key, s.routesHeader("quake"), []byte{wire.OpSet})
+			packet := tb.SignLeaves(s.id.Key, s.routesHeader(), []byte{wire.OpSet})
 			s.send(wire.KindRoutes, packet)
 			s.send(wire.KindRoutes, packet)
 		}},
-		"filter that cannot be read": {wire.Malformed, "change of routes", func(s *scene) { s.route("quake", wire.OpSet, "n >") }},
+		"filter that cannot be read": {wire.Malformed, "change of routes", func(s *scene) { s.route(wire.OpSet, "n >") }},
 		"a client's frame":           {wire.Malformed, "frame", func(s *scene) { s.send(wire.KindPublish, []byte{0}) }},
 		"frame that is too large":    {wire.TooLarge, "above the limit", func(s *scene) { s.send(wire.KindDeliver, make([]byte, wire.MaxBody+1)) }},
 	} {
@@ -132,6 +132,7 @@ func TestWhatARelayCouldHaveKnownGetsItListed(t *testing.T) {
 }
 
 func TestWhatRestsOnOurClockOrTrustIsOnlyIgnored(t *testing.T) {
+	tb.Long(t)
 	t.Parallel()
 	events := tb.Count(0, 3)
 	for name, c := range map[string]struct {

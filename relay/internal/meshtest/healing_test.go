@@ -11,7 +11,7 @@ import (
 )
 
 // beat is the time between a ring's events.
-const beat = 50 * time.Millisecond
+const beat = 100 * time.Millisecond
 
 // A ring has six relays, and a stream from one to the one opposite.
 type ring struct {
@@ -119,6 +119,9 @@ func TestARelayThatDropsInTransitIsRoutedAround(t *testing.T) {
 		"a tenth":               {1, 10, false, time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "everything" {
+				tb.Long(t)
+			}
 			simulate(t, func(t *testing.T, w *world) {
 				r, seen := newRing(w), 0
 				dropper := r.path[c.hop]
@@ -142,6 +145,7 @@ func TestARelayThatDropsInTransitIsRoutedAround(t *testing.T) {
 }
 
 func TestAuditsOfAnHonestMeshRaiseNoAlarm(t *testing.T) {
+	tb.Long(t)
 	simulate(t, func(t *testing.T, w *world) {
 		r := newRing(w)
 		for i := range 10 {

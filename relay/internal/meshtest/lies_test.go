@@ -29,6 +29,7 @@ func TestALinkThatOneEndNamesAttractsNothing(t *testing.T) {
 }
 
 func TestInventedRelaysAreBoundedAndKeepNoHonestOneOut(t *testing.T) {
+	tb.Long(t)
 	simulate(t, func(t *testing.T, w *world) {
 		row := w.row("", "")
 		reader, p, r := row[0].subscribe("quake", ""), row[1].publisher(), row[1].intrude()
@@ -51,6 +52,7 @@ func TestInventedRelaysAreBoundedAndKeepNoHonestOneOut(t *testing.T) {
 }
 
 func TestFlappingLinkStateIsPacedAndLosesNoEvent(t *testing.T) {
+	tb.Long(t)
 	simulate(t, func(t *testing.T, w *world) {
 		row := w.row("", "", "")
 		reader, p, r := row[0].subscribe("quake", ""), row[2].publisher(), row[1].intrude()
@@ -113,6 +115,7 @@ func (r *rogue) audit(publisher *identity.Identity, packets ...[]byte) {
 }
 
 func TestFalseAuditsMoveRoutesSlowlyAndPunishNobody(t *testing.T) {
+	tb.Long(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		alarms bool

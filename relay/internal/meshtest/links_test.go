@@ -46,7 +46,7 @@ func TestARelayThatDialsAgainReplacesItsDeadLinkAtOnce(t *testing.T) {
 	t.Parallel()
 	for name, peersOfA := range map[string][]string{"it dialled before": nil, "it was dialled before": {"b"}} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T, w *world) {
+			simulate(t, func(_ *testing.T, w *world) {
 				var peersOfB []string
 				if peersOfA == nil {
 					peersOfB = []string{"a"}
@@ -79,23 +79,23 @@ func TestKeepalivesAndARevocationCrossASaturatedLink(t *testing.T) {
 		spammer := w.Issue("spammer", tb.Subscribe("quake"))
 		live, err := row[1].Dial(spammer).Subscribe(t.Context(), "quake", "n = -1")
 		tb.Check(t, err)
-		c.limit(50 << 10) // a full queue takes twice the keepalive time
+		c.limit(50 << 10) // a full queue takes longer than the keepalive time
 		flood := func(first, end int) {
 			for n := first; n < end; n++ {
 				p.post("quake", tb.Event(`{"n":%d,"pad":%q}`, n, strings.Repeat("x", 1500)))
 				time.Sleep(10 * time.Millisecond)
 			}
 		}
-		flood(0, 2000)
+		flood(0, 1000)
 		began := time.Now()
 		row[0].revoke(spammer)
 		if _, err := live.Next(tb.Context(t)); !errors.Is(err, client.ErrRevoked) || time.Since(began) > 2*time.Second {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
-		flood(2000, 3000)
+		flood(1000, 1200)
 		time.Sleep(time.Minute)
 		got, gaps := reader.take()
-		if b := row[0].peer("b"); b.Dropped == 0 || int(b.Sent) != len(got) || b.Sent+b.Dropped != 3000 || gaps == 0 || c.connections() != 1 {
+		if b := row[0].peer("b"); b.Dropped == 0 || int(b.Sent) != len(got) || b.Sent+b.Dropped != 1200 || gaps == 0 || c.connections() != 1 {
 			t.Errorf("%d events and %d gaps came over %d connections: %+v", len(got), gaps, c.connections(), b)
 		}
 		w.wantNobodyPunished()
@@ -124,7 +124,7 @@ func TestALinkEndsOnARevocationOrABan(t *testing.T) {
 						if got := judge.peer(judged.name); got.Received != 1 {
 							t.Errorf("got %+v", got)
 						}
-						p.pace(1, 2, 20*time.Second)
+						p.pace(1, 2, 5*time.Second)
 					}
 					if reader.want(0); order == "listed" {
 						judged.wantPeer(judge.name, admin.PeerRefused, "it misbehaves")

@@ -15,7 +15,7 @@ func TestALinkOutlivesItsCredentials(t *testing.T) {
 		hub := w.add("relay", "", nil, func(open opener) *tb.Bed { return tb.StartAtHome(t, tb.Memory(), "", open) })
 		w.Site = hub.Site
 		_, w.operator = tb.OpenHome(t, hub.Home)
-		// One dials the issuer, and one is reached only through that one and needs no renewal.
+		// The issuer renews it over one link, and it must tell the other.
 		brief := w.start(w.Issue("brief", tb.Role("relay"), tb.Subscribe("*"), tb.Renewing(life, time.Hour)), "", "relay")
 		edge := w.relay("edge", "", "brief")
 		reader := edge.subscribe("quake", "")

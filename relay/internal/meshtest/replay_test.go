@@ -69,7 +69,7 @@ func TestAStreamsLastEventFromOffThePathSuppressesNothing(t *testing.T) {
 		mouth, err := row[2].link(id)
 		tb.Check(t, err)
 		ear.notify("", linkState(id, row[0].id()))
-		ear.route("quake", wire.OpSet, "")
+		ear.route(wire.OpSet, "")
 		p.advertise("quake", "")
 		settle()
 

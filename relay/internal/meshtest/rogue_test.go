@@ -170,19 +170,19 @@ func subjectOf(family string) pla.StreamID {
 }
 
 // routesHeader is that of its next change of routes.
-func (r *rogue) routesHeader(eventType string) pla.Header {
-	h := tb.HeaderOf(r.id, r.at.id(), eventType)
+func (r *rogue) routesHeader() pla.Header {
+	h := tb.HeaderOf(r.id, r.at.id(), "quake")
 	h.Kind, h.First = pla.KindRoutes, r.sent
 	return h
 }
 
-func (r *rogue) route(eventType string, op byte, filters ...string) {
+func (r *rogue) route(op byte, filters ...string) {
 	for some := range slices.Chunk(filters, pla.MaxLeaves) {
 		var leaves [][]byte
 		for _, text := range some {
 			leaves = append(leaves, append([]byte{op}, text...))
 		}
-		r.send(wire.KindRoutes, tb.SignLeaves(r.id.Key, r.routesHeader(eventType), leaves...))
+		r.send(wire.KindRoutes, tb.SignLeaves(r.id.Key, r.routesHeader(), leaves...))
 		r.sent += uint64(len(some))
 	}
 }

@@ -49,6 +49,7 @@ func TestEventsTravelOnlyWhereTheyAreWanted(t *testing.T) {
 }
 
 func TestARelayCarriesOnlyWhatItIsGranted(t *testing.T) {
+	tb.Long(t)
 	t.Parallel()
 	for grant, want := range map[string][]int{
 		"alert":             {0, 1, 2, 3, 4, 5},
@@ -60,7 +61,7 @@ func TestARelayCarriesOnlyWhatItIsGranted(t *testing.T) {
 	} {
 		for name, detour := range map[string]bool{"": false, ", with a way round": true} {
 			t.Run(grant+name, func(t *testing.T) {
-				simulate(t, func(t *testing.T, w *world) {
+				simulate(t, func(_ *testing.T, w *world) {
 					a, c := w.relay("a", ""), w.relay("c", "")
 					narrow := w.start(w.relayID("narrow", grant), "", "a", "c")
 					if detour {

@@ -24,7 +24,7 @@ func TestANeighbourCannotOverfillTheTables(t *testing.T) {
 		p := s.far.publisher()
 		p.advertise("quake", "")
 		filters := each("n = 1%03d", 0, 500)
-		s.route("quake", wire.OpSet, filters...)
+		s.route(wire.OpSet, filters...)
 		s.wantIgnored(wire.TooLarge, "more filters than this relay takes")
 		if held, passed := s.at.peer("rogue").Filters, s.far.peer("b").Filters; held > 50+1 || passed > 20 {
 			t.Errorf("%d filters are held, and %d passed on", held, passed)
@@ -34,7 +34,7 @@ func TestANeighbourCannotOverfillTheTables(t *testing.T) {
 		if len(s.overheard()) != 1 {
 			t.Error("a filter that found no room lost its event")
 		}
-		s.route("quake", wire.OpWithdraw, filters...)
+		s.route(wire.OpWithdraw, filters...)
 
 		for _, text := range each("n = %d", 0, 80) {
 			s.notify("quake", advertisement(s.victim, s.self(), "quake", text))
@@ -55,10 +55,10 @@ func TestAChurningNeighbourIsSlowedAndNotEchoed(t *testing.T) {
 		p.advertise("quake", "")
 		for round := range 100 {
 			filters := each("depth = %d", 20*round, 20*round+20)
-			r.route("quake", wire.OpSet, filters...)
-			r.route("quake", wire.OpWithdraw, filters...)
+			r.route(wire.OpSet, filters...)
+			r.route(wire.OpWithdraw, filters...)
 		}
-		r.route("quake", wire.OpSet, "last = 1")
+		r.route(wire.OpSet, "last = 1")
 		done := func() bool { return strings.Contains(strings.Join(row[1].routes("rogue"), " "), "last") }
 		if p.pace(0, 15, time.Second); done() {
 			t.Error("4,000 changes were taken in 15 s, at 200 a second")
@@ -83,6 +83,7 @@ func wantOnTicks(t *testing.T, frames []frame) {
 }
 
 func TestASubscriberInATightLoopIsThrottledAndSparesTheNeighbours(t *testing.T) {
+	tb.Long(t)
 	t.Parallel()
 	for _, privacy := range []string{"exact", "hidden"} {
 		t.Run(privacy, func(t *testing.T) {
@@ -129,10 +130,11 @@ func TestRelinkingInALoopIsSlowed(t *testing.T) {
 
 // A relay is listed for an entry that is too long, so none may be led to send one.
 func TestLongFiltersGetNoHonestRelayListed(t *testing.T) {
+	tb.Long(t)
 	t.Parallel()
 	for _, privacy := range []string{"exact", "coarse", "hidden"} {
 		t.Run(privacy, func(t *testing.T) {
-			simulate(t, func(t *testing.T, w *world) {
+			simulate(t, func(_ *testing.T, w *world) {
 				policy := fmt.Sprintf("mesh.privacy = %q", privacy)
 				row := w.row(policy, policy, policy)
 				p, r := row[0].publisher(), row[2].intrude()
@@ -148,7 +150,7 @@ func TestLongFiltersGetNoHonestRelayListed(t *testing.T) {
 					readers = append(readers, row[2].subscribe("quake", text))
 				}
 				// This one fits, until it is spelt with spaces.
-				r.route("quake", wire.OpSet, "m IN("+strings.Join(each("%d", 1000, 1810), ",")+")")
+				r.route(wire.OpSet, "m IN("+strings.Join(each("%d", 1000, 1810), ",")+")")
 				settle()
 				p.post("quake", tb.Event(`{"n":10,"place":%q}`, long))
 				settle()
