@@ -21,18 +21,18 @@ func TestTwoRelaysThatDialEachOtherDeliverOncePerSubscription(t *testing.T) {
 			simulate(t, func(t *testing.T, w *world) {
 				a := w.relay("a", "", "b")
 				time.Sleep(apart)
-				b := w.relay("b", "", "a")
+				b, soon := w.relay("b", "", "a"), time.Now().Add(20*latency) // before any second try
 				c := b.Dial(w.party("reader", tb.Subscribe("quake")))
 				low, high := w.read(c, "quake", "n < 6"), w.read(c, "quake", "n BETWEEN 3 AND 9")
 				settle()
-				calls := a.cableTo(b).connections()
 				a.publisher().post("quake", tb.Count(0, 12)...)
 				time.Sleep(time.Minute)
-				if gaps := low.want(span(0, 6)...) + high.want(span(3, 10)...); gaps > 0 || a.cableTo(b).connections() != calls {
-					t.Errorf("there were %d gaps and %d more calls", gaps, a.cableTo(b).connections()-calls)
+				// Whoever loses a race calls once more, and finds the link.
+				if gaps := low.want(span(0, 6)...) + high.want(span(3, 10)...); gaps > 0 || a.cableTo(b).connections() > 3 {
+					t.Errorf("there were %d gaps and %d calls", gaps, a.cableTo(b).connections())
 				}
 				for _, n := range []*node{a, b} {
-					if peers := ask(n, admin.Peers, admin.None{}); len(peers) != 1 || peers[0].State != admin.PeerUp || peers[0].Sent+peers[0].Received > 12 {
+					if peers := ask(n, admin.Peers, admin.None{}); len(peers) != 1 || peers[0].State != admin.PeerUp || peers[0].Since.After(soon) || peers[0].Sent+peers[0].Received > 12 {
 						t.Errorf("%s has %+v", n.name, peers)
 					}
 				}

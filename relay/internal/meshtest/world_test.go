@@ -90,12 +90,12 @@ type opener = func(relay.Config) (*relay.Relay, error)
 
 func (w *world) add(name, policy string, peers []string, run func(opener) *tb.Bed) *node {
 	n := &node{w: w, name: name, policy: policy}
-	w.mu.Lock() // its first call waits until it is known
-	defer w.mu.Unlock()
 	n.Bed = run(func(cfg relay.Config) (*relay.Relay, error) {
 		cfg.Peers, cfg.Dial = peers, n.call
 		return relay.New(cfg)
 	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.nodes[name], w.honest = n, append(w.honest, n.Identity)
 	return n
 }
@@ -112,6 +112,7 @@ func (w *world) row(policies ...string) (row []*node) {
 }
 
 func (n *node) call(ctx context.Context, _, name string) (net.Conn, error) {
+	time.Sleep(latency) // so that two calls can cross
 	n.w.mu.Lock()
 	callee := n.w.nodes[name]
 	n.w.mu.Unlock()
