@@ -18,7 +18,6 @@ import (
 	tb "github.com/weir-relay/weir/internal/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 // A rogue has a relay's credential and speaks the link protocol. Left alone it pings and
@@ -192,41 +191,6 @@ func (r *rogue) host(publisher *identity.Identity) pla.Header {
 	r.notify("quake", advertisement(publisher, r.self(), "quake", ""))
 	settle()
 	return tb.HeaderOf(publisher, r.self(), "quake")
-}
-
-func sign(by *identity.Identity, h pla.Header, body []byte) *notice.Notice {
-	n, err := notice.Sign(by.Key, by.Credential, h, body)
-	if err != nil {
-		panic(err)
-	}
-	return n
-}
-
-// stateHeader is that of a relay's own notice.
-func stateHeader(by *identity.Identity, kind pla.Kind, eventType string, life time.Duration) pla.Header {
-	now := time.Now()
-	return pla.Header{Kind: kind, Ingress: by.Credential.ID(), Type: eventType, First: uint64(now.UnixNano()), Time: now, Expiry: now.Add(life)}
-}
-
-func linkState(by *identity.Identity, peers ...identity.ID) *notice.Notice {
-	var state topology.State
-	for _, id := range peers {
-		state.Links = append(state.Links, topology.Link{Peer: id, Cost: 1, Whole: []string{"*"}})
-	}
-	return sign(by, stateHeader(by, pla.KindLinkState, "*", 10*time.Minute), state.Encode())
-}
-
-func advertisement(by *identity.Identity, ingress identity.ID, eventType, filterText string) *notice.Notice {
-	h := tb.HeaderOf(by, ingress, eventType)
-	h.Kind = pla.KindAdvertisement
-	return sign(by, h, append([]byte{wire.OpSet}, filterText...))
-}
-
-// altered changes the end of a leaf in a packet.
-func altered(packet, leaf []byte) []byte {
-	packet = slices.Clone(packet)
-	packet[strings.LastIndex(string(packet), string(leaf))+len(leaf)-1] ^= 1
-	return packet
 }
 
 // wantBlamed fails unless it has been cut off and listed for that reason, and stays out.
