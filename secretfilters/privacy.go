@@ -34,7 +34,7 @@ func (l Level) Privacy() Privacy {
 	case Coarse:
 		return Privacy{Entries: defaultEntries, Linger: 10 * time.Second, Grid: 8, Buckets: 4096}
 	case Opaque:
-		return Privacy{Entries: defaultEntries, Linger: 10 * time.Minute, Decoys: 4, Grid: 1, Buckets: 64}
+		return Privacy{Entries: defaultEntries, Linger: 10 * time.Minute, Decoys: 4, Grid: 1, Buckets: 32}
 	default:
 		return Privacy{Entries: defaultEntries, Linger: 20 * time.Second, Decoys: 3, Grid: 2, Buckets: 256}
 	}
