@@ -28,8 +28,9 @@ type claim struct {
 	subject   pla.StreamID
 	eventType string
 	text      string
-	inbox     *inbox // of a subscription
-	implied   bool   // an advertisement that publishing made
+	inbox     *inbox   // of a subscription
+	fetcher   *fetcher // of a stored subscription
+	implied   bool     // an advertisement that publishing made
 
 	seq     uint64
 	asking  bool // queued, or sent and not answered
@@ -48,6 +49,7 @@ type claims struct {
 	bySubject  map[pla.StreamID]*claim
 	ads        map[string][]*claim // by type
 	queue      []*claim            // to be set, or withdrawn if they are over
+	fetching   []*claim            // that have a fetch to send
 	unanswered int
 	notBefore  time.Time
 	catchingUp bool // after a reconnection or a temporary refusal
@@ -134,6 +136,7 @@ func (cs *claims) finish(c *claim, why error) {
 func (cs *claims) send(now time.Time, s *sender) (due time.Time) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
+	s.out = cs.appendFetches(s.out)
 	if len(cs.queue) > 0 && now.Before(cs.notBefore) {
 		return cs.notBefore
 	}
@@ -143,6 +146,8 @@ func (cs *claims) send(now time.Time, s *sender) (due time.Time) {
 		body, life := append([]byte{wire.OpSet}, c.text...), subscriptionLife
 		if c.err != nil {
 			body = []byte{wire.OpWithdraw}
+		} else if c.fetcher != nil {
+			body[0] = wire.OpFollow
 		}
 		if c.kind == pla.KindAdvertisement {
 			life = advertisementLife
@@ -173,7 +178,9 @@ func (cs *claims) answered(now time.Time, result *wire.Result) {
 	}
 	c.asking = false
 	if result.Refusal == nil {
-		c.held, c.settled = c.asked, true
+		if c.held, c.settled = c.asked, true; c.fetcher != nil {
+			cs.held(c, result.Stamp)
+		}
 		cs.changed.raise()
 		return
 	}
@@ -232,8 +239,9 @@ func (cs *claims) disconnected(cause *Refusal) {
 	defer cs.mu.Unlock()
 	for _, c := range cs.bySubject {
 		if !c.held.IsZero() {
-			c.held = time.Time{}
-			c.inbox.addGap(0, cause)
+			if c.held = (time.Time{}); c.fetcher == nil {
+				c.inbox.addGap(0, cause)
+			}
 		}
 	}
 }

@@ -11,18 +11,19 @@ import (
 const (
 	// maxInbox bounds the bytes that wait for a subscription's reader.
 	maxInbox        = 64 << 20
-	arrivalOverhead = 128
+	arrivalOverhead = wire.StoredOverhead
 )
 
 var errUnread = refusalOf(wire.Defer(wire.SlowConsumer, 0, "this program left 64 MiB of events unread; read faster, or narrow the filter"))
 
-// An arrival is an unverified packet, or a gap.
+// An arrival is an unverified packet, a gap, or only a position.
 type arrival struct {
-	packet []byte
-	signer *signer
-	at     time.Time
-	gap    *Gap
-	err    error // from verifying the packet
+	packet   []byte
+	signer   *signer
+	at       time.Time
+	position *wire.Position // in a log, if it is from one
+	gap      *Gap
+	err      error // from verifying the packet
 }
 
 func (a *arrival) cost() int { return arrivalOverhead + len(a.packet) }
@@ -99,6 +100,12 @@ func (in *inbox) take(dst []arrival, most int) ([]arrival, error) {
 		in.queue = in.queue[n:]
 	}
 	return dst, nil
+}
+
+func (in *inbox) len() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.size
 }
 
 func (in *inbox) end(why error) {

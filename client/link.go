@@ -95,6 +95,8 @@ func (c *Client) handle(now time.Time, l *link, kind wire.Kind, body []byte) err
 	switch kind {
 	case wire.KindDeliver:
 		return c.deliver(now, body)
+	case wire.KindStored:
+		return c.deliverStored(now, body)
 	case wire.KindAck:
 		ack, err := wire.ParseAck(body)
 		if err != nil {

@@ -26,19 +26,21 @@ const (
 // A Subscription yields events at most once each, and in order for each publisher
 // and type. One goroutine at a time may read it; any may close it.
 type Subscription struct {
-	self   *party.Party
-	claims *claims
-	claim  *claim
-	filter *filter.Filter
-	seen   *pla.Window[struct{}]
+	self     *party.Party
+	claims   *claims
+	claim    *claim
+	filter   *filter.Filter
+	seen     *pla.Window[struct{}]
+	progress *progress // nil unless it reads the logs
 
 	arrivals []arrival // taken from the inbox; those from next on are unread
 	next     int
 	batch    pla.Batch
 	verdicts []error // of the arrivals from next on that were verified ahead
 	packet   pla.Packet
-	source   *source      // of the events that are ready
-	ready    []readyEvent // those from cursor on are unread
+	source   *source        // of the events that are ready
+	origin   *wire.Position // of its leaf 0, if it is from a log
+	ready    []readyEvent   // those from cursor on are unread
 	cursor   int
 	gap      *Gap // to be reported after them
 }
@@ -53,22 +55,30 @@ type readyEvent struct {
 // matches everything, which a relay refuses unless the grant or the type is exempt
 // from black-hole checks. A filter that cannot be read gives a [*filter.SyntaxError].
 func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*Subscription, error) {
+	s, err := c.newSubscription(eventType, filterText)
+	if err == nil {
+		err = c.claims.open(ctx, s.claim, c.interrupted)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (c *Client) newSubscription(eventType, filterText string) (*Subscription, error) {
 	f, err := checkClaim(eventType, filterText)
 	if err != nil {
 		return nil, err
 	}
 	s := &Subscription{self: c.self, claims: c.claims, filter: f, seen: pla.NewWindow[struct{}](maxStreams)}
 	s.claim = &claim{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: newSignal()}}
-	if err := c.claims.open(ctx, s.claim, c.interrupted); err != nil {
-		return nil, err
-	}
 	return s, nil
 }
 
-// Close ends the subscription.
+// Close ends the subscription, and frees a durable one's name. It acknowledges nothing.
 func (s *Subscription) Close() error {
 	s.claims.close(s.claim)
-	return nil
+	return s.progress.close()
 }
 
 // All yields what [Subscription.Next] returns, until the first error that is not a
@@ -99,7 +109,9 @@ func (s *Subscription) Buffered() int { return len(s.ready) - s.cursor }
 func (s *Subscription) Next(ctx context.Context) (Message, error) {
 	for s.cursor == len(s.ready) {
 		if gap := s.gap; gap != nil {
-			s.gap = nil
+			if s.gap = nil; s.progress != nil {
+				s.progress.unacked = true
+			}
 			return Message{}, gap
 		}
 		a, err := s.nextArrival(ctx)
@@ -107,12 +119,24 @@ func (s *Subscription) Next(ctx context.Context) (Message, error) {
 			return Message{}, err
 		}
 		s.ready, s.cursor = s.ready[:0], 0
-		if s.gap = a.gap; s.gap == nil {
+		if s.gap, s.origin = a.gap, a.position; a.position != nil {
+			s.claims.consumed(s.claim, a.cost())
+		}
+		switch {
+		case a.packet != nil:
 			s.open(&a)
+		case a.position != nil:
+			s.progress.pass(*a.position)
 		}
 	}
-	s.cursor++
-	return s.source.message(s.ready[s.cursor-1].event, s.ready[s.cursor-1].leaf), nil
+	next := &s.ready[s.cursor]
+	if s.cursor++; s.origin != nil {
+		past := *s.origin
+		past.Event += uint32(s.packet.Leaves[next.leaf].Index) + 1
+		s.progress.cursor.Advance(past)
+		s.progress.unacked = true
+	}
+	return s.source.message(next.event, next.leaf), nil
 }
 
 // nextArrival also waits, for a while, for the credential of a packet's signer.
@@ -185,6 +209,9 @@ func (s *Subscription) open(a *arrival) {
 		s.gap = &Gap{Cause: refusal}
 		return
 	}
+	if a.position != nil {
+		a.at = p.Time // a stored event has any age, and its duplicates lie near it in the log
+	}
 	stream, err := s.seen.Open(&p.Header, a.at)
 	if err != nil {
 		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
@@ -221,7 +248,7 @@ func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
 	if !event.Includes(s.claim.eventType, p.Type) {
 		return scope, refuse(wire.NotGranted, "the relay forwarded the type %s, which was not subscribed to", p.Type)
 	}
-	if err := p.Fresh(a.at, pla.TransitTolerance); err != nil {
+	if err := p.Fresh(a.at, pla.TransitTolerance); err != nil && a.position == nil {
 		return scope, refuse(wire.Stale, "%v", err)
 	}
 	return scope, nil

@@ -145,8 +145,10 @@ func (s *source) warnings(p *Policy) []string {
 			all = append(all, fmt.Sprintf("%s: %s %s", s.at(k), k, problem))
 		}
 	}
-	for i := range p.types {
-		warn(key("type").item(i).child("retain"), "has no effect: this version stores no events")
+	for i, t := range p.types {
+		if p.For(t.Name).Retention.Type == "" {
+			warn(key("type").item(i).child("retain_size"), "has no effect without retain")
+		}
 	}
 	reach := 0
 	for _, z := range p.Blacklist.Zones {

@@ -213,7 +213,7 @@ func TestWarnings(t *testing.T) {
 		t.Errorf("warnings: %q", got)
 	}
 	for text, want := range map[string]string{
-		aType + "retain = '7d'":                "line 3: type.retain has no effect",
+		aType + "retain_size = '1GiB'":         "line 3: type.retain_size has no effect",
 		"[blacklist]\nthreshold = 2\n" + aZone: "below the threshold of 2",
 	} {
 		if got := mustParse(t, text).Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {

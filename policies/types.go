@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir-relay/weir/event"
 )
@@ -19,7 +20,18 @@ type Rules struct {
 	RateMode   Mode
 	Rate       Limit  // the type's extra budget for each identity; zero if none
 	RateType   string // the [[type]] whose events share that budget
+	Retention  Retention
 }
+
+// Retention says how long and how much of a type is stored. It is zero if nothing is.
+type Retention struct {
+	Type string // the [[type]] whose log the events go to
+	Age  time.Duration
+	Size int64
+}
+
+// defaultRetainSize bounds a log whose [[type]] states no size.
+const defaultRetainSize = 4 << 30
 
 // For returns the top-level settings overlaid by each [[type]] that includes
 // eventType, the most specific last. It does not allocate.
@@ -52,6 +64,7 @@ type typeTable struct {
 	Open       *bool                `toml:"open"`
 	Closed     *bool                `toml:"closed"`
 	Retain     *Duration            `toml:"retain"`
+	RetainSize *Size                `toml:"retain_size"`
 	Attributes map[string]attribute `toml:"attributes,omitempty"`
 	Schema     gateOverride         `toml:"schema,omitzero"`
 	Floodwatch gateOverride         `toml:"floodwatch,omitzero"`
@@ -62,6 +75,14 @@ type typeTable struct {
 // apply overlays the settings that need no work at load.
 func (t *typeTable) apply(r *Rules) {
 	override(&r.Open, t.Open)
+	if t.Retain != nil || t.RetainSize != nil {
+		keep := Retention{t.Name, r.Retention.Age, cmp.Or(r.Retention.Size, defaultRetainSize)}
+		override(&keep.Age, (*time.Duration)(t.Retain))
+		override(&keep.Size, (*int64)(t.RetainSize))
+		if r.Retention = keep; keep.Age == 0 {
+			r.Retention = Retention{}
+		}
+	}
 	override(&r.SchemaMode, t.Schema.Mode)
 	override(&r.Floodwatch, t.Floodwatch.Mode)
 	override(&r.RateMode, t.RateLimit.Mode)

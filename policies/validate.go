@@ -252,7 +252,12 @@ func (t *typeTable) check(k key) *fault {
 	t.apply(&r)
 	floodwatch := Off
 	override(&floodwatch, t.Floodwatch.Mode)
+	age, size := Duration(0), Size(defaultRetainSize)
+	override(&age, t.Retain)
+	override(&size, t.RetainSize)
 	f := cmp.Or(
+		between(k.child("retain"), cmp.Or(age, maxAge), Duration(time.Second), maxAge),
+		between(k.child("retain_size"), size, 4<<20, units.MaxSize),
 		r.SchemaMode.check(k.child("schema")),
 		floodwatch.check(k.child("floodwatch")),
 		r.BlackHole.check(k.child("blackhole")),

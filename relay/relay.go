@@ -22,6 +22,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
@@ -70,18 +71,19 @@ type Unlock struct {
 
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
-	server  *session.Server
-	lists   *blacklist.Checker
-	desk    *desk.Desk
-	defence *defence.Defence
-	zones   *zone.Server
-	models  models
-	began   time.Time
-	reload  sync.Mutex // also guards dns
-	dns     *dnsSockets
-	recheck chan struct{}
-	started atomic.Bool
-	ready   atomic.Bool
+	server   *session.Server
+	lists    *blacklist.Checker
+	desk     *desk.Desk
+	defence  *defence.Defence
+	verifier *verifier
+	zones    *zone.Server
+	models   models
+	began    time.Time
+	reload   sync.Mutex // also guards dns
+	dns      *dnsSockets
+	recheck  chan struct{}
+	started  atomic.Bool
+	ready    atomic.Bool
 }
 
 // New returns a relay that is ready to [Relay.Serve]. It fails if another relay has
@@ -101,6 +103,7 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
 	parts.Gate = admission.NewGate(admission.Setup{
 		Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
+		Room:    func() *wire.Refusal { return r.server.Journal.Room() },
 		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
 	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
@@ -152,6 +155,15 @@ func (r *Relay) load(setup authority.Setup) (err error) {
 	}
 	records, err := setup.Store.All()
 	if err != nil {
+		return err
+	}
+	r.verifier = newVerifier(v.Authority)
+	disk, _ := setup.Store.(*store.Store)
+	v.Journal = journal.New(journal.Setup{
+		Store: disk, Verify: r.verifier.verify, Log: v.Monitor.Log,
+		Revoked: func(c *identity.Credential) bool { return v.Authority.Trust().Revoked(c) },
+	}, records)
+	if err := v.Journal.Configure(time.Now(), v.Gate.Policy()); err != nil {
 		return err
 	}
 	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
@@ -212,6 +224,9 @@ func (r *Relay) Close() error {
 // ends unless it is now listed.
 func (r *Relay) SetPolicy(p *policies.Policy) error {
 	keys, err := checkPolicy(p)
+	if err == nil {
+		err = r.server.Journal.Configure(time.Now(), p)
+	}
 	if err != nil {
 		return err
 	}
@@ -269,9 +284,10 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.sweep(ctx) })
 	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
 	chores.Go(func() { r.defence.Run(ctx) })
-	// Links outlast the clients, so that every event that was acknowledged is forwarded.
+	// These outlast the clients, so that every event that was admitted is stored and forwarded.
 	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	defer unlink()
 	chores.Go(func() { r.server.Links.Run(linking) })
+	chores.Go(func() { r.server.Journal.Run(linking) })
 	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
 }

@@ -13,19 +13,26 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/home"
 )
 
-// flushGrace is how long a signal waits for whoever reads the output.
-const flushGrace = 5 * time.Second
+const (
+	// flushGrace is how long a signal waits for whoever reads the output.
+	flushGrace = 5 * time.Second
+	ackEvery   = 100 * time.Millisecond
+)
 
 // A subscription is one run of `weir sub`.
 type subscription struct {
 	*globals
 	count         int64
 	idle, timeout duration
+	since         duration
+	durable       string
 	signed        bool
 
 	printed atomic.Int64
+	ackDue  time.Time
 }
 
 func subCommand(g *globals) *cobra.Command {
@@ -36,11 +43,15 @@ func subCommand(g *globals) *cobra.Command {
 		Long: `Print each matching event's JSON, one a line, once its signature is verified. A line
 that starts with "subscribed" on standard error says when that begins. sub
 reconnects by itself, and reports a gap wherever it may have missed events.
-A filter is an SQL WHERE clause. Leaving it out needs a wide grant.`,
+A filter is an SQL WHERE clause. Leaving it out needs a wide grant.
+
+For a type that the relay retains, --durable goes on from where the last run with
+that name stopped, and --since starts in the past. Neither misses events in an outage.`,
 		Example: `  weir sub quake 'mag >= 4.5'
-  weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed`,
+  weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
+  weir sub quake 'mag >= 4.5' --durable pager`,
 		Args: checkArgs,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			eventType, filterText := args[0], cmp.Or(args[1:]...)
 			if err := event.CheckType(eventType); err != nil && eventType != event.AnyType {
 				return badInput{err}
@@ -51,12 +62,17 @@ A filter is an SQL WHERE clause. Leaving it out needs a wide grant.`,
 			if s.count < 0 {
 				return badInputf("--count cannot be negative")
 			}
+			if err := home.CheckCursorName(s.durable); err != nil && cmd.Flags().Changed("durable") {
+				return badInput{err}
+			}
 			return s.runUntilSignal(eventType, filterText)
 		},
 	}
 	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events")
 	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event")
 	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
+	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
+	cmd.Flags().Var(&s.since, "since", "start with the events of this long ago, unless --durable has a place")
 	timeoutFlag(cmd, &s.timeout)
 	return cmd
 }
@@ -89,10 +105,16 @@ func (s *subscription) run(ctx context.Context, eventType, filterText string) er
 	defer c.Close()
 	subscribing, stop := s.timeout.bound(ctx)
 	defer stop()
-	sub, err := c.Subscribe(subscribing, eventType, filterText)
+	var sub *client.Subscription
+	if from := (client.From{Durable: s.durable, Since: time.Duration(s.since)}); from != (client.From{}) {
+		sub, err = c.Follow(subscribing, eventType, filterText, from)
+	} else {
+		sub, err = c.Subscribe(subscribing, eventType, filterText)
+	}
 	if err != nil {
 		return s.timeout.explain(err)
 	}
+	defer sub.Close()
 	note("subscribed to %s", eventType)
 	w.start()
 	// Output to a terminal or a pipe may end up on the line that progress uses.
@@ -107,20 +129,48 @@ func (s *subscription) run(ctx context.Context, eventType, filterText string) er
 	if errors.Is(err, errIdle) {
 		err = nil
 	}
-	return cmp.Or(out.Flush(), err)
+	// A writer that has failed once keeps failing, so the cursor passes only what is written.
+	if flushErr := out.Flush(); flushErr != nil {
+		return flushErr
+	}
+	return cmp.Or(err, sub.Ack())
+}
+
+// next is sub.Next, where all that came before has been written out. It saves a durable
+// subscription's place within ackEvery, and no more often.
+func (s *subscription) next(ctx context.Context, sub *client.Subscription) (client.Message, error) {
+	if s.durable == "" {
+		return sub.Next(ctx)
+	}
+	if !s.ackDue.IsZero() {
+		soon, cancel := context.WithDeadline(ctx, s.ackDue)
+		defer cancel()
+		if m, err := sub.Next(soon); !errors.Is(err, context.DeadlineExceeded) {
+			return m, err
+		}
+		if err := sub.Ack(); err != nil {
+			return client.Message{}, err
+		}
+	}
+	m, err := sub.Next(ctx)
+	s.ackDue = time.Now().Add(ackEvery)
+	return m, err
 }
 
 func (s *subscription) print(ctx context.Context, sub *client.Subscription, out *bufio.Writer, w *watchdog) error {
 	for s.count == 0 || s.printed.Load() < s.count {
-		waits := sub.Buffered() == 0
-		if waits {
+		var (
+			m   client.Message
+			err error
+		)
+		if sub.Buffered() > 0 {
+			m, err = sub.Next(ctx)
+		} else {
 			if err := out.Flush(); err != nil {
 				return err
 			}
 			w.setWaiting(true)
-		}
-		m, err := sub.Next(ctx)
-		if waits {
+			m, err = s.next(ctx, sub)
 			w.setWaiting(false)
 		}
 		if errors.Is(err, client.ErrGap) {

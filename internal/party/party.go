@@ -89,6 +89,14 @@ func (p *Party) Learn(g *Greeting, kind wire.Kind, body []byte) error {
 	return p.addRevoked(trust.Revoked)
 }
 
+// OpenCursor opens a durable subscription in the party's home.
+func (p *Party) OpenCursor(name, eventType string) (*home.CursorFile, *wire.Cursor, error) {
+	if p.home == nil {
+		return nil, nil, errors.New("a durable subscription keeps its cursor in a home; set Config.Home")
+	}
+	return p.home.OpenCursor(name, eventType)
+}
+
 func (p *Party) adoptCredential(chain string) error {
 	cred, err := p.Roots().Verify(chain)
 	if err != nil || cred.ID() != p.Credential().ID() {

@@ -40,6 +40,9 @@ const (
 	KindSynced // Sync
 	KindReport // Report
 	KindAgain  // empty
+
+	KindFetch  // to the relay: Fetch
+	KindStored // to the client: Stored
 )
 
 // Optional reports whether a receiver that does not know k skips the frame.

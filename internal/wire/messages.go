@@ -85,7 +85,9 @@ const SilentPeriods = 3
 type Result struct {
 	Subject pla.StreamID `json:"subject"`
 	Seq     uint64       `json:"seq"`
-	Refusal *Refusal     `json:"refusal,omitzero"`
+	// Stamp, for a stored subscription, is the present in the relay's logs.
+	Stamp   int64    `json:"stamp,string,omitzero"`
+	Refusal *Refusal `json:"refusal,omitzero"`
 }
 
 // Gap tells a subscriber that events were dropped at this point.
@@ -95,16 +97,18 @@ type Gap struct {
 	Cause   Refusal      `json:"cause"`
 }
 
-// The first byte of a state packet's one leaf. A filter's text follows OpSet.
+// The first byte of a state packet's one leaf. A filter's text follows all but OpWithdraw.
 const (
 	OpWithdraw = 0
 	OpSet      = 1
+	// OpFollow sets a subscription whose events are fetched from the relay's logs.
+	OpFollow = 4
 )
 
 // A message is the body of a frame in JSON. These are off the packet path, and
 // a reader ignores members that it does not know.
 type message interface {
-	Hello | Welcome | Refusal | Result | Gap | Trust | Reply | Sync | Report | ackDetail
+	Hello | Welcome | Refusal | Result | Gap | Trust | Reply | Sync | Report | Fetch | ackDetail
 }
 
 // AppendMessage appends a frame that holds m.

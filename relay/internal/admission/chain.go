@@ -95,7 +95,7 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 		return false, nil
 	}
 	t.checkFlood()
-	if !t.checkOrder() || !t.checkLadder() || !t.checkBudget() {
+	if !t.checkOrder() || !t.checkLadder() || !t.checkRoom() || !t.checkBudget() {
 		return false, nil
 	}
 	if r := p.verify(now, &b.Packet); r != nil {
@@ -216,6 +216,9 @@ func (p *Peer) admitClaim(packet *pla.Packet, text string) *wire.Refusal {
 	c, r := p.newClaim(h, text)
 	if r == nil {
 		r = p.checkClaimGrant(c)
+	}
+	if r == nil && isStored(packet) {
+		r = p.checkStored(c)
 	}
 	if r != nil {
 		return p.judge(policies.Enforce, r, h.Type, 0)

@@ -18,6 +18,8 @@ import (
 const (
 	// maxFilterText bounds the text of one identity's filters of one kind.
 	maxFilterText = 4 << 20
+	// maxStored bounds one identity's readers of the logs, each of which verifies all that it passes.
+	maxStored = 64
 	// maxAdvertisementLife makes an advertisement that nobody renews expire.
 	maxAdvertisementLife = 15 * time.Minute
 )
@@ -32,6 +34,8 @@ type Claim struct {
 	Type    string
 	Filter  *filter.Filter // nil if there is none
 	Scope   identity.Scope
+	// Stored says that a subscription reads the logs, and gets no live events.
+	Stored bool
 	// An advertisement keeps its latest packet and that one's credential, for other relays.
 	Signed    *notice.Notice
 	Publisher *identity.Credential
@@ -52,10 +56,28 @@ type peerClaims struct {
 
 func parseChange(packet *pla.Packet) (withdraw bool, text string, _ *wire.Refusal) {
 	body := packet.Leaves[0].Data
-	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet || len(body) > notice.MaxBody {
+	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet && !isStored(packet) || len(body) > notice.MaxBody {
 		return false, "", wire.Refuse(wire.Malformed, "a state frame must hold one subscription or advertisement")
 	}
 	return body[0] == wire.OpWithdraw, strings.TrimSpace(string(body[1:])), nil
+}
+
+func isStored(packet *pla.Packet) bool {
+	return packet.Kind == pla.KindSubscription && packet.Leaves[0].Data[0] == wire.OpFollow
+}
+
+// checkStored makes a claim one that reads the logs.
+func (p *Peer) checkStored(c *Claim) *wire.Refusal {
+	c.Stored = true
+	switch {
+	case p.gate.Policy().For(c.Type).Retention.Type == "":
+		return wire.Refuse(wire.NotGranted, "this relay does not retain %[1]s; subscribe without --durable and --since, or have the operator put "+
+			`retain = "24h" in the policy, under a [[type]] with name = %[1]q`, c.Type)
+	case p.party.claimsOf(c.Kind).stored >= maxStored:
+		return wire.Refuse(wire.TooLarge, "an identity may read %d durable subscriptions at once; end some, or join their filters with OR", maxStored)
+	default:
+		return nil
+	}
 }
 
 func (p *Peer) answer(h *pla.Header, r *wire.Refusal) {
@@ -71,7 +93,7 @@ func (p *Peer) apply(now time.Time, packet *pla.Packet, withdraw bool, text stri
 	case old == nil:
 	case h.First <= old.seq:
 		return p.judge(policies.Enforce, wire.Refuse(wire.Replay, "the relay holds this subject at the same or a later sequence number; use a higher one"), h.Type, 0)
-	case !withdraw && old.Kind == h.Kind && old.Type == h.Type && old.text == text:
+	case !withdraw && old.Kind == h.Kind && old.Type == h.Type && old.text == text && old.Stored == isStored(packet):
 		// A renewal is no new claim, so it is not judged as one.
 		old.seq, old.expiry = h.First, ExpiryOf(h)
 		p.claims.noteExpiry(old.expiry)

@@ -41,6 +41,8 @@ type Setup struct {
 	Advise func(cred *identity.Credential, eventType, advice string)
 	// Standing refuses a publisher at another relay that is revoked or listed here.
 	Standing func(*identity.Credential) *wire.Refusal
+	// Room, if set, refuses while no more events can be stored.
+	Room func() *wire.Refusal
 	// Recorded says that packets come from a trace, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool

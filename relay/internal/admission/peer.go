@@ -34,6 +34,7 @@ type Burst struct {
 	Resume bool // see wire.FlagResume
 
 	Publisher *identity.Credential // the one that the packet names
+	Log       string               // the retained type that it falls under, if any
 
 	// Admitted are the events that passed, and Positions their places in Leaves.
 	Admitted  []event.Event

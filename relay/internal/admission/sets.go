@@ -63,16 +63,18 @@ func (a *advertised) load(eventType string) bool {
 // Those that are exempt from black-hole checks are only counted.
 type claimSet struct {
 	union
-	byType      map[string]map[*Claim]bool
-	count, text int
-	reported    map[string]bool // types whose standing breadth the operator has been told of
+	byType              map[string]map[*Claim]bool
+	count, text, stored int
+	reported            map[string]bool // types whose standing breadth the operator has been told of
 }
 
 func (p *party) claimsOf(kind pla.Kind) *claimSet { return &p.claims[kind-pla.KindSubscription] }
 
 func (s *claimSet) add(c *Claim) {
 	s.count++
-	s.text += len(c.text)
+	if s.text += len(c.text); c.Stored {
+		s.stored++
+	}
 	if c.exempt {
 		return
 	}
@@ -88,7 +90,9 @@ func (s *claimSet) add(c *Claim) {
 
 func (s *claimSet) remove(c *Claim) {
 	s.count--
-	s.text -= len(c.text)
+	if s.text -= len(c.text); c.Stored {
+		s.stored--
+	}
 	if c.exempt {
 		return
 	}

@@ -44,6 +44,7 @@ func (p *Peer) begin(now time.Time, b *Burst) turn {
 	}
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
 	t := turn{peer: p, burst: b, now: now, end: b.Count, watched: b.Count, rules: p.gate.Policy().For(b.Type)}
+	b.Log = t.rules.Retention.Type
 	t.typeBudget = p.typeBudget(now, &t.rules)
 	t.inCredit = p.purse.meter.Spend(now, b.Count, b.bytes(0, b.Count), b.bytes(b.Count-1, b.Count))
 	t.ack = wire.Ack{Stream: b.Stream, Next: b.First}
@@ -81,6 +82,17 @@ func (t *turn) place(s *pla.Stream[history]) bool {
 	if t.start >= t.end {
 		t.acknowledge()
 		return false
+	}
+	return true
+}
+
+// checkRoom refuses a retained type for now, while its events could not be stored.
+func (t *turn) checkRoom() bool {
+	if room := t.peer.gate.setup.Room; t.burst.Log != "" && room != nil {
+		if r := room(); r != nil {
+			t.ignore(r)
+			return false
+		}
 	}
 	return true
 }

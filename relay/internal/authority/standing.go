@@ -12,6 +12,13 @@ import (
 // has taken over. It leaves the credential's own dates aside. The error is a *wire.Refusal.
 func (t *Trust) Check(c *identity.Credential) error { return t.check(time.Now(), c) }
 
+// Revoked is narrower than [Trust.Check]: what a key signed before it was replaced still counts.
+func (t *Trust) Revoked(c *identity.Credential) bool { return t.revocation(c) != nil }
+
+func (t *Trust) revocation(c *identity.Credential) error {
+	return cmp.Or(t.revoked.Check(c), t.partners[c.Root()].Check(c))
+}
+
 func (t *Trust) check(now time.Time, c *identity.Credential) error {
 	if _, r := t.standing(now, c); r != nil {
 		return r
@@ -22,7 +29,7 @@ func (t *Trust) check(now time.Time, c *identity.Credential) error {
 // standing refuses a chain with a key that is revoked or has been replaced. Otherwise
 // it returns when the chain will stop holding.
 func (t *Trust) standing(now time.Time, cred *identity.Credential) (ends time.Time, _ *wire.Refusal) {
-	if err := cmp.Or(t.revoked.Check(cred), t.partners[cred.Root()].Check(cred)); err != nil {
+	if err := t.revocation(cred); err != nil {
 		return ends, wire.Refuse(wire.Revoked, "%v", err)
 	}
 	ends = cred.Expires()

@@ -19,6 +19,8 @@ const (
 	// maxIntroduced bounds the memory of which credentials a client has had.
 	maxIntroduced = 4096
 	itemOverhead  = 64
+	// readAhead is how much is queued of what can wait on disk.
+	readAhead = 1 << 20
 )
 
 // A Quota limits the queues of a whole relay. It is safe for concurrent use.
@@ -165,6 +167,27 @@ func (o *Outbox) Deliver(d *Delivery) bool {
 	d.Buffer.refs.Add(1)
 	o.push(it)
 	return true
+}
+
+// Queue adds a frame behind the deliveries, after a credential unless that is nil. It is never
+// dropped, so wait for [Outbox.HasRoom] before each megabyte.
+func (o *Outbox) Queue(frame []byte, publisher *identity.Credential) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.finishing {
+		return
+	}
+	if publisher != nil {
+		o.introduce(publisher)
+	}
+	o.push(item{bytes: frame})
+}
+
+// HasRoom reports whether little is queued, here and in all.
+func (o *Outbox) HasRoom() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.size == 0 || o.size < readAhead && o.quota.allows(o.size+readAhead)
 }
 
 func (o *Outbox) introduce(cred *identity.Credential) {

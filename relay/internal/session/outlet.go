@@ -17,9 +17,12 @@ func (s *session) Ack(a wire.Ack) {
 	s.tap.Publish(s.reader.arrived, s.reader.burst, a.Next, nil)
 	frame := a.Append(s.reader.answer[:0])
 	plain := len(a.Refused) == 0 && a.Stop == nil
-	if plain && s.reader.unhurried {
+	switch b := s.reader.burst; {
+	case b.Log != "" || s.durable.acks.Load() > 0: // acks keep their order
+		s.ackWhenStored(b, frame)
+	case plain && s.reader.unhurried:
 		s.out.ControlSoon(frame)
-	} else {
+	default:
 		s.out.Control(frame)
 	}
 	if len(a.Refused) == 0 {
@@ -30,6 +33,8 @@ func (s *session) Ack(a wire.Ack) {
 func (s *session) Result(r wire.Result) {
 	if r.Refusal != nil {
 		s.tap.Ended(r.Subject)
+	} else if s.durable.follows(r.Subject) {
+		r.Stamp = s.server.Journal.Stamp(time.Now())
 	}
 	s.out.Control(wire.AppendMessage(nil, wire.KindResult, &r))
 }
@@ -45,13 +50,17 @@ func (s *session) Forward(b *admission.Burst) {
 }
 
 func (s *session) Route(c *admission.Claim) {
-	if s.source.Route(c); c.Kind == pla.KindSubscription {
+	if c.Stored {
+		s.durable.add(s, c)
+	} else if s.source.Route(c); c.Kind == pla.KindSubscription {
 		s.server.Routes.Add(c, s)
 	}
 }
 
 func (s *session) Unroute(c *admission.Claim) {
-	if s.source.Unroute(c); c.Kind == pla.KindSubscription {
+	if c.Stored {
+		s.durable.remove(c)
+	} else if s.source.Unroute(c); c.Kind == pla.KindSubscription {
 		s.server.Routes.Remove(c)
 		s.out.Forget(c.Subject)
 	}

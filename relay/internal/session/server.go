@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -46,6 +47,7 @@ type Parts struct {
 	Routes     *route.Table
 	Quota      *outbox.Quota
 	Monitor    *monitor.Monitor
+	Journal    *journal.Journal
 	Mesh       *mesh.Node
 	Links      *link.Keeper
 }

@@ -38,6 +38,7 @@ type session struct {
 	welcomed atomic.Bool
 	reader   reader
 	standing standing
+	durable  durable
 
 	mu    sync.Mutex
 	cause error // why the session ends; the first one stands
@@ -87,6 +88,7 @@ func (s *session) farewell() {
 	}
 	s.tap.Close(time.Now())
 	s.peer.Close(time.Now())
+	s.durable.running.Wait()
 	if why == nil || !s.conn.ConnectionState().HandshakeComplete {
 		s.raw.Close()
 		s.out.Close(nil, false)

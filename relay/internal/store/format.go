@@ -37,22 +37,23 @@ func checkFormat(dir string) (isNew bool, _ error) {
 }
 
 func writeFormat(dir string) error {
-	// NATS syncs its files, but not the folders that it makes for them.
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			syncDir(path)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
+	syncFolders(dir)
 	if err := maybe.WriteFile(filepath.Join(dir, formatFile), fmt.Appendln(nil, formatVersion), 0o600); err != nil {
 		return err
 	}
 	syncDir(dir)
 	syncDir(filepath.Dir(dir))
 	return nil
+}
+
+// syncFolders is needed since NATS syncs its files, but not the folders that it makes for them.
+func syncFolders(dir string) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			syncDir(path)
+		}
+		return nil
+	})
 }
 
 // syncDir does its best, since not every system can sync a folder.

@@ -1,5 +1,5 @@
 // Package store keeps a relay's lasting state in NATS JetStream: records by key,
-// and an audit log. A write that returns nil has been synced to disk; one that
+// an audit log, and logs of events. A write that returns nil has been synced to disk; one that
 // fails may or may not have happened.
 package store
 
@@ -159,17 +159,12 @@ func (s *Store) write(m *nats.Msg) error {
 	if len(m.Data) > MaxValue {
 		return fmt.Errorf("%d bytes are too many for the store; keep a record to %d", len(m.Data), MaxValue)
 	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.release == nil {
-		return explain("write to", s.place, ErrClosed)
-	}
-	ctx, cancel := context.WithTimeout(s.writable, timeout)
-	defer cancel()
-	if _, err := s.js.PublishMsg(ctx, m); err != nil {
-		return explain("write to", s.place, cmp.Or(context.Cause(s.writable), err))
-	}
-	return nil
+	return s.do(s.writable, "write to", func(ctx context.Context) error {
+		if _, err := s.js.PublishMsg(ctx, m); err != nil {
+			return cmp.Or(context.Cause(s.writable), err)
+		}
+		return nil
+	})
 }
 
 func checkKey(key string) error {

@@ -1,0 +1,194 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+const (
+	// fetchWindow is how many bytes of stored events are asked for ahead of the reader.
+	fetchWindow = 8 << 20
+	// progressEvery is how often a cursor is saved that has only passed events which do not match.
+	progressEvery = time.Second
+)
+
+// From says where a subscription to a retained type starts.
+type From struct {
+	// Durable, if set, names a cursor in the client's home, which [Subscription.Ack] moves.
+	// The subscription goes on from there. A new name is saved before Follow returns.
+	Durable string
+	// Since is how far back to start, unless there is a cursor. Zero is now.
+	Since time.Duration
+}
+
+// Follow is [Client.Subscribe] for a type that the relay retains. The subscription reads the
+// relay's log, so it loses nothing to an outage or by being slow. A gap means that events
+// were no longer there.
+func (c *Client) Follow(ctx context.Context, eventType, filterText string, from From) (_ *Subscription, err error) {
+	s, err := c.newSubscription(eventType, filterText)
+	if err != nil {
+		return nil, err
+	}
+	s.progress, s.claim.fetcher = new(progress), &fetcher{since: max(0, from.Since)}
+	if from.Durable != "" {
+		if s.progress.file, s.claim.fetcher.received, err = c.self.OpenCursor(from.Durable, eventType); err != nil {
+			return nil, err
+		}
+	}
+	if err = c.claims.open(ctx, s.claim, c.interrupted); err == nil {
+		s.progress.cursor = c.claims.start(s.claim)
+		err = s.Ack()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Ack saves a durable subscription's cursor past all that [Subscription.Next] has returned,
+// and returns once that is on disk. What is not acknowledged comes again to the next
+// subscription with that name. Call it after a batch of events and not after each, on the
+// goroutine that reads them. For other subscriptions it does nothing.
+func (s *Subscription) Ack() error {
+	if s.progress == nil {
+		return nil
+	}
+	return s.progress.save()
+}
+
+// progress is how far a subscription's reader has come in the logs.
+type progress struct {
+	cursor  wire.Cursor
+	unacked bool // Next has returned something since it was saved
+	saved   time.Time
+
+	mu     sync.Mutex
+	file   *home.CursorFile // nil if it has no name
+	closed bool
+}
+
+func (p *progress) save() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return ErrClosed
+	}
+	if p.file != nil {
+		if err := p.file.Save(p.cursor); err != nil {
+			return err
+		}
+	}
+	p.unacked, p.saved = false, time.Now()
+	return nil
+}
+
+// pass moves over events that do not match, so that their removal is later no gap.
+func (p *progress) pass(to wire.Position) {
+	if p.cursor.Advance(to) && !p.unacked && time.Since(p.saved) >= progressEvery {
+		_ = p.save() // nothing is lost by a cursor that is behind
+	}
+}
+
+func (p *progress) close() error {
+	if p == nil {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed = true; p.file == nil {
+		return nil
+	}
+	return p.file.Close()
+}
+
+// A fetcher asks for a stored subscription's events. It belongs to claims.mu.
+type fetcher struct {
+	since    time.Duration
+	received *wire.Cursor // nil until it is known where to start
+	first    wire.Cursor  // where that was
+	begun    bool
+	starting bool // the relay holds the subscription, and has yet to hear from where
+	owed     int  // bytes to ask for
+}
+
+// held starts a stored subscription's fetching on a connection. stamp is the relay's present.
+func (cs *claims) held(c *claim, stamp int64) {
+	f := c.fetcher
+	if f.received == nil {
+		f.received = &wire.Cursor{Since: max(0, stamp-int64(f.since))}
+	}
+	if !f.begun {
+		f.begun, f.first = true, wire.Cursor{Since: f.received.Since, Positions: slices.Clone(f.received.Positions)}
+	}
+	f.starting, f.owed = true, fetchWindow-c.inbox.len()
+	cs.fetching = append(cs.fetching, c)
+}
+
+func (cs *claims) start(c *claim) wire.Cursor {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return c.fetcher.first
+}
+
+// consumed notes that the reader has taken some bytes, and asks for more once that is worth a frame.
+func (cs *claims) consumed(c *claim, bytes int) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c.fetcher.owed += bytes; c.fetcher.owed >= fetchWindow/4 && !slices.Contains(cs.fetching, c) {
+		cs.fetching = append(cs.fetching, c)
+		cs.wake.raise()
+	}
+}
+
+func (cs *claims) appendFetches(dst []byte) []byte {
+	for _, c := range cs.fetching {
+		if c.err != nil || c.held.IsZero() {
+			continue
+		}
+		f := c.fetcher
+		fetch := wire.Fetch{Subject: c.subject, Bytes: max(0, f.owed)}
+		if f.starting {
+			fetch.From = f.received
+		}
+		f.starting, f.owed = false, min(0, f.owed)
+		dst = wire.AppendMessage(dst, wire.KindFetch, &fetch)
+	}
+	cs.fetching = nil
+	return dst
+}
+
+func (c *Client) deliverStored(now time.Time, body []byte) error {
+	stored, err := wire.ParseStored(body)
+	if err != nil {
+		return err
+	}
+	a, next := arrival{at: now, position: &stored.Position}, stored.Position
+	if len(stored.Packet) > 0 {
+		credential, _, err := pla.Peek(stored.Packet)
+		if err != nil {
+			return wire.RefusePacket(err)
+		}
+		a.packet, a.signer, next.Event = stored.Packet, c.signers.find(now, credential), next.Event+pla.MaxLeaves
+	}
+	if in := c.claims.received(stored.Subject, next); in != nil {
+		in.add(a, 0)
+	}
+	return nil
+}
+
+// received returns the inbox of a stored subscription, unless it has had all up to a position.
+func (cs *claims) received(subject pla.StreamID, upTo wire.Position) *inbox {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c := cs.bySubject[subject]; c != nil && c.fetcher != nil && c.fetcher.begun && c.fetcher.received.Advance(upTo) {
+		return c.inbox
+	}
+	return nil
+}

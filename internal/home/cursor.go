@@ -1,0 +1,96 @@
+package home
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/go-json-experiment/json"
+	"github.com/gofrs/flock"
+
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	cursorDir    = "cursors"
+	cursorFormat = 1
+)
+
+var cursorName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
+
+// A CursorFile is how far a durable subscription has read. Only one process can have it open.
+type CursorFile struct {
+	path, eventType string
+	lock            *flock.Flock
+}
+
+type savedCursor struct {
+	Format int         `json:"format"`
+	Type   string      `json:"type"`
+	Cursor wire.Cursor `json:"cursor"`
+}
+
+// CheckCursorName reports whether a durable subscription can have a name.
+func CheckCursorName(name string) error {
+	if !cursorName.MatchString(name) {
+		return fmt.Errorf("%.40q cannot name a durable subscription; use up to 100 letters, digits, _, - and dots", name)
+	}
+	return nil
+}
+
+// OpenCursor returns a durable subscription's file, and its cursor unless the name is new.
+func (h *Home) OpenCursor(name, eventType string) (*CursorFile, *wire.Cursor, error) {
+	if err := CheckCursorName(name); err != nil {
+		return nil, nil, err
+	}
+	dir := filepath.Join(h.Dir(), cursorDir)
+	if err := os.MkdirAll(dir, dirMode); err != nil {
+		return nil, nil, cannotWrite(dir, err)
+	}
+	syncDir(h.Dir())
+	f := &CursorFile{filepath.Join(dir, name+".json"), eventType, flock.New(filepath.Join(dir, name+".lock"), flock.SetPermissions(fileMode))}
+	if locked, err := f.lock.TryLock(); err != nil {
+		return nil, nil, cannotWrite(dir, err)
+	} else if !locked {
+		return nil, nil, fmt.Errorf("the durable subscription %q is being read already; stop that reader, or choose another name", name)
+	}
+	cursor, err := f.read()
+	if err != nil {
+		return nil, nil, errors.Join(err, f.Close())
+	}
+	return f, cursor, nil
+}
+
+func (f *CursorFile) read() (*wire.Cursor, error) {
+	text, err := readText(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var saved savedCursor
+	switch err := json.Unmarshal([]byte(text), &saved); {
+	case saved.Format > cursorFormat:
+		return nil, fmt.Errorf("%s has format %d, and this weir reads format %d; upgrade weir", f.path, saved.Format, cursorFormat)
+	case err != nil || saved.Format != cursorFormat:
+		return nil, fmt.Errorf("%s is damaged; delete it, and start the subscription again with --since", f.path)
+	case saved.Type != f.eventType:
+		return nil, fmt.Errorf("this durable subscription reads the type %s; choose another name, or delete %s to start anew", saved.Type, f.path)
+	}
+	return &saved.Cursor, nil
+}
+
+// Save returns once the cursor is on disk.
+func (f *CursorFile) Save(cursor wire.Cursor) error {
+	text, err := json.Marshal(savedCursor{cursorFormat, f.eventType, cursor})
+	if err != nil {
+		return err
+	}
+	return writeFile(f.path, append(text, '\n'))
+}
+
+// Close lets another process open the file.
+func (f *CursorFile) Close() error { return f.lock.Unlock() }

@@ -1,0 +1,103 @@
+package wire
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/weir-relay/weir/pla"
+)
+
+// A LogID names one log of one site. It is random.
+type LogID [8]byte
+
+// A Position is how far a log has been read: to just before an event of the batch with a stamp.
+// Stamps are times in Unix nanoseconds, and rise along a log.
+type Position struct {
+	Log   LogID  `json:"log"`
+	Stamp int64  `json:"stamp,string"`
+	Event uint32 `json:"event"` // see [Ordinal]; or [WholeBatch]
+}
+
+// WholeBatch is the Event of a position after all of its batch.
+const WholeBatch = math.MaxUint32
+
+// Ordinal numbers the events of a batch, from a packet's place in it and a leaf's index.
+func Ordinal(packet, leaf int) uint32 { return uint32(packet*pla.MaxLeaves + leaf) }
+
+// Before reports whether p is short of another position in the same log.
+func (p Position) Before(q Position) bool {
+	return p.Stamp < q.Stamp || p.Stamp == q.Stamp && p.Event < q.Event
+}
+
+// A Cursor is how far a subscriber has read. A log that it has no position in is read
+// from the batches stamped after Since.
+type Cursor struct {
+	Since     int64      `json:"since,string"`
+	Positions []Position `json:"positions,omitempty"`
+}
+
+// MaxPositions bounds a cursor.
+const MaxPositions = 1024
+
+// In returns the cursor's position in a log.
+func (c *Cursor) In(log LogID) Position {
+	for _, p := range c.Positions {
+		if p.Log == log {
+			return p
+		}
+	}
+	return Position{log, c.Since, WholeBatch}
+}
+
+// Advance moves the cursor to a position, and reports false if that is no further.
+func (c *Cursor) Advance(to Position) bool {
+	if !c.In(to.Log).Before(to) {
+		return false
+	}
+	for i := range c.Positions {
+		if c.Positions[i].Log == to.Log {
+			c.Positions[i] = to
+			return true
+		}
+	}
+	if len(c.Positions) >= MaxPositions {
+		return false
+	}
+	c.Positions = append(c.Positions, to)
+	return true
+}
+
+// A Fetch asks for more of a stored subscription's events. The first on a connection has From.
+type Fetch struct {
+	Subject pla.StreamID `json:"subject"`
+	From    *Cursor      `json:"from,omitzero"`
+	Bytes   int          `json:"bytes"`
+}
+
+// Stored is the body of a stored frame. Its position is that of the packet's leaf 0. With no
+// packet, it says that all before the position has been sent.
+type Stored struct {
+	Subject pla.StreamID
+	Position
+	Packet []byte
+}
+
+// StoredOverhead is what a stored frame counts for beside its packet.
+const StoredOverhead = 128
+
+// Append appends the frame.
+func (s *Stored) Append(dst []byte) []byte {
+	var numbers [12]byte
+	binary.BigEndian.PutUint64(numbers[:], uint64(s.Stamp))
+	binary.BigEndian.PutUint32(numbers[8:], s.Event)
+	return AppendFrame(dst, KindStored, s.Subject[:], s.Log[:], numbers[:], s.Packet)
+}
+
+// ParseStored reads the body of a stored frame, which the result shares.
+func ParseStored(body []byte) (Stored, error) {
+	if len(body) < 36 {
+		return Stored{}, Unexpected(KindStored)
+	}
+	at := Position{LogID(body[16:]), int64(binary.BigEndian.Uint64(body[24:])), binary.BigEndian.Uint32(body[32:])}
+	return Stored{pla.StreamID(body), at, body[36:]}, nil
+}

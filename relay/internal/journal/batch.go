@@ -1,0 +1,88 @@
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+const (
+	batchVersion = 1
+	batchHeader  = 17
+)
+
+var errDamaged = errors.New("a stored batch cannot be read")
+
+// A batch is the packets that one write made durable. It names the stamp of the batch
+// before it, so that a reader notices any that is missing, for whatever cause.
+type batch struct {
+	stamp, previous int64
+	entries         []entry
+}
+
+// An entry is a packet with its admitted events, and its signer's credential.
+type entry struct {
+	chain  string
+	packet []byte
+}
+
+func (e *entry) size() int { return len(e.chain) + len(e.packet) + 3*binary.MaxVarintLen32 }
+
+// append writes each chain once. An entry has the chain's number, then the chain if it is new.
+func (b *batch) append(dst []byte) []byte {
+	dst = binary.BigEndian.AppendUint64(append(dst, batchVersion), uint64(b.stamp))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(b.previous))
+	numbers := map[string]int{}
+	for _, e := range b.entries {
+		n, known := numbers[e.chain]
+		if !known {
+			n = len(numbers)
+			numbers[e.chain] = n
+		}
+		if dst = binary.AppendUvarint(dst, uint64(n)); !known {
+			dst = append(binary.AppendUvarint(dst, uint64(len(e.chain))), e.chain...)
+		}
+		dst = append(binary.AppendUvarint(dst, uint64(len(e.packet))), e.packet...)
+	}
+	return dst
+}
+
+// parseBatch returns a batch that shares data.
+func parseBatch(data []byte) (*batch, error) {
+	if len(data) < batchHeader || data[0] != batchVersion {
+		return nil, errDamaged
+	}
+	b := &batch{stamp: int64(binary.BigEndian.Uint64(data[1:])), previous: int64(binary.BigEndian.Uint64(data[9:]))}
+	var chains []string
+	for r := (cutter{rest: data[batchHeader:]}); len(r.rest) > 0; {
+		n := r.number()
+		if n == uint64(len(chains)) {
+			chains = append(chains, string(r.bytes()))
+		}
+		packet := r.bytes()
+		if r.failed || n >= uint64(len(chains)) {
+			return nil, errDamaged
+		}
+		b.entries = append(b.entries, entry{chains[n], packet})
+	}
+	return b, nil
+}
+
+type cutter struct {
+	rest   []byte
+	failed bool
+}
+
+func (c *cutter) number() uint64 {
+	n, size := binary.Uvarint(c.rest)
+	c.rest, c.failed = c.rest[max(0, size):], c.failed || size <= 0
+	return n
+}
+
+func (c *cutter) bytes() (b []byte) {
+	if n := c.number(); n <= uint64(len(c.rest)) {
+		b, c.rest = c.rest[:n], c.rest[n:]
+	} else {
+		c.failed = true
+	}
+	return b
+}

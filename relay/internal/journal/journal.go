@@ -1,0 +1,207 @@
+// Package journal makes the events of retained types durable, and reads them back for
+// subscribers. docs/durability.md says what that promises.
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"log/slog"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+const (
+	// maxWaiting bounds the bytes that wait for the disk.
+	maxWaiting  = 64 << 20
+	jobOverhead = 256
+)
+
+var (
+	errBehind = wire.Defer(wire.Unavailable, 50*time.Millisecond, "the relay's disk is behind with the events that it must keep; try again shortly")
+	errBroken = wire.Defer(wire.Unavailable, time.Second, "the relay cannot store events, so it takes none of a retained type; its log says why")
+)
+
+// Setup is what a Journal works with.
+type Setup struct {
+	Store *store.Store // nil for a relay without a home
+	// Verify returns the credential in a chain, or nil if its root is not trusted now.
+	Verify func(chain string) *identity.Credential
+	// Revoked reports whether a publisher's stored events are to be withheld.
+	Revoked func(*identity.Credential) bool
+	Log     *slog.Logger
+}
+
+// A Journal is safe for concurrent use.
+type Journal struct {
+	setup   Setup
+	records map[string][]byte // of logs, as they were at the start
+	logs    atomic.Pointer[logs]
+	turns   chan struct{} // readers share half the processors, and leave the rest to live traffic
+	wake    chan struct{}
+	broken  atomic.Bool
+	clock   clock
+
+	configuring sync.Mutex
+
+	mu      sync.Mutex
+	jobs    []job
+	waiting int                   // bytes
+	stored  *pla.Window[struct{}] // how far each stream is in the logs, or in jobs
+}
+
+// logs is immutable.
+type logs struct {
+	byName  map[string]*typeLog // all that were opened
+	current []*typeLog          // those of the policy in force
+	changed chan struct{}       // closed when it is replaced
+}
+
+// A job is a packet to store, or only a place in the order of answers.
+type job struct {
+	log   *typeLog // nil if there is no packet
+	entry entry
+	done  func(*wire.Refusal) // nil once it has been called
+}
+
+// New returns a Journal with no logs. records are those in the store.
+func New(setup Setup, records []store.Record) *Journal {
+	j := &Journal{
+		setup: setup, records: map[string][]byte{}, wake: make(chan struct{}, 1),
+		turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: pla.NewWindow[struct{}](maxStreams),
+	}
+	for _, r := range records {
+		if strings.HasPrefix(r.Key, recordKind) {
+			j.records[r.Key] = r.Value
+		}
+	}
+	j.logs.Store(&logs{byName: map[string]*typeLog{}, changed: make(chan struct{})})
+	return j
+}
+
+// Configure opens the logs of a policy, which must not be in force before that.
+func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
+	j.configuring.Lock()
+	defer j.configuring.Unlock()
+	old := j.logs.Load()
+	next := &logs{byName: maps.Clone(old.byName), changed: make(chan struct{})}
+	for _, name := range policy.TypeNames() {
+		keep := policy.For(name).Retention
+		if keep.Type != name {
+			continue
+		}
+		if j.setup.Store == nil {
+			return errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
+		}
+		kept, err := j.setup.Store.OpenLog(wordOf(name), keep.Age, keep.Size)
+		if err == nil && next.byName[name] == nil {
+			next.byName[name], err = j.start(now, name, kept)
+		}
+		if err != nil {
+			return err
+		}
+		l := next.byName[name]
+		l.kept.Store(kept)
+		j.clock.pass(l.end.Load().stamp)
+		next.current = append(next.current, l)
+	}
+	j.logs.Store(next)
+	close(old.changed)
+	return nil
+}
+
+// of returns the logs that can hold events of a type, or of those below it.
+func (ls *logs) of(eventType string) []*typeLog {
+	return slices.DeleteFunc(slices.Clone(ls.current), func(l *typeLog) bool {
+		return !event.Includes(l.name, eventType) && !event.Includes(eventType, l.name)
+	})
+}
+
+// Room refuses, for now, if no more events can be taken for the logs.
+func (j *Journal) Room() *wire.Refusal {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.broken.Load():
+		return errBroken
+	case j.waiting > maxWaiting:
+		return errBehind
+	default:
+		return nil
+	}
+}
+
+// Append stores the admitted events of b that its log does not have. It calls done, on
+// another goroutine and in the order of the calls, once those and all before them are on disk,
+// or with the reason why they are not. done must be quick.
+func (j *Journal) Append(now time.Time, b *admission.Burst, done func(*wire.Refusal)) {
+	work := job{done: done}
+	if b.Log != "" && len(b.Positions) > 0 {
+		// The gate keeps a stream's packets from coming here at once.
+		if fresh := j.take(now, b); len(fresh) == len(b.Leaves) {
+			work.entry.packet = bytes.Clone(b.Bytes())
+		} else if len(fresh) > 0 {
+			work.entry.packet = b.AppendSubset(nil, fresh)
+		}
+		if work.entry.packet != nil {
+			work.log, work.entry.chain = j.logs.Load().byName[b.Log], b.Publisher.String()
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.jobs, j.waiting = append(j.jobs, work), j.waiting+work.size()
+	select {
+	case j.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *job) size() int { return jobOverhead + len(w.entry.packet) }
+
+// take returns the positions of the admitted events that are new to the logs. The gate
+// does not know of those that were stored before a restart.
+func (j *Journal) take(now time.Time, b *admission.Burst) []int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	s, err := j.stored.Open(&b.Header, now)
+	if err != nil {
+		return b.Positions // twice is better than never, and subscribers drop duplicates
+	}
+	seq := func(position int) uint64 { return b.First + uint64(b.Leaves[position].Index) }
+	fresh := b.Positions
+	for len(fresh) > 0 && seq(fresh[0]) < s.Next() {
+		fresh = fresh[1:]
+	}
+	s.Take(seq(b.Positions[len(b.Positions)-1]))
+	return fresh
+}
+
+// Stamp returns one that every event acknowledged so far is at or before, and that every
+// event admitted from now on is after.
+func (j *Journal) Stamp(now time.Time) int64 { return j.clock.next(now) }
+
+// A clock gives stamps that rise, also when the time is set back.
+type clock struct{ latest atomic.Int64 }
+
+func (c *clock) pass(stamp int64) {
+	for latest := c.latest.Load(); latest < stamp && !c.latest.CompareAndSwap(latest, stamp); {
+		latest = c.latest.Load()
+	}
+}
+
+func (c *clock) next(now time.Time) int64 {
+	c.pass(now.UnixNano())
+	return c.latest.Add(1)
+}
