@@ -38,6 +38,9 @@ type advert struct {
 	offer            *admission.Offer
 	trust            uint64
 	barred, reported bool
+	// lapsed says that it has expired, is no longer trusted, or was renewed by one that is refused.
+	lapsed  bool
+	faulted time.Time // when it was found to have lapsed, or its publisher to be barred
 }
 
 // An adKey is an advertisement's signer, subject and ingress.
@@ -73,10 +76,7 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *notice
 	if reject != nil {
 		return reject
 	}
-	renews := locked(n, func() bool {
-		s := n.families[family].sideOf(l)
-		return s != nil && s.offered[key] != nil
-	})
+	renews := locked(n, func() bool { return n.families[family].offeredBy(l, key) != nil })
 	var (
 		offer *admission.Offer
 		reach *filter.Filter
@@ -89,10 +89,9 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *notice
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	f := n.families[family]
-	old := f.withdraw(l, key)
 	if offer != nil {
-		if f = n.use(now, family, l); f != nil && l.offers < n.setup.Gate.Policy().Mesh.MaxEntries {
+		old := n.families[family].withdraw(l, key)
+		if f := n.use(now, family, l.id, maxFamilies); f != nil && l.offers < n.setup.Gate.Policy().Mesh.MaxEntries {
 			ad := n.newAdvert(f, signed, publisher, reach, old)
 			ad.offer, ad.trust, f.sideOf(l).offered[key] = offer, trust, ad
 			l.offers++
@@ -100,18 +99,28 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *notice
 		}
 		offer.Release()
 		l.Ignore(errAdvertisements, signed.Type, 0)
+	} else if old := n.families[family].offeredBy(l, key); old != nil {
+		old.lapsed = true
 	}
 	l.sendRoutes(now, family, [][]byte{key.leaf(wire.OpUncover)})
 	return reject
 }
 
+// offeredBy returns one of a neighbour's advertisements, or nil. f may be nil.
+func (f *family) offeredBy(l *Link, key adKey) *advert {
+	if s := f.sideOf(l); s != nil {
+		return s.offered[key]
+	}
+	return nil
+}
+
 // withdraw returns the neighbour's advertisement that it has removed, if any. f may be nil.
 func (f *family) withdraw(l *Link, key adKey) *advert {
-	s := f.sideOf(l)
-	if s == nil || s.offered[key] == nil {
+	ad := f.offeredBy(l, key)
+	if ad == nil {
 		return nil
 	}
-	ad := s.offered[key]
+	s := f.sideOf(l)
 	delete(s.offered, key)
 	s.fading = int(settling / choresEvery)
 	ad.offer.Release()
@@ -156,26 +165,39 @@ func (n *Node) review(now time.Time, f *family) {
 	for _, s := range f.sides {
 		s.fading = max(0, s.fading-1)
 		for key, ad := range s.offered {
-			if !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad) {
-				f.uncover(now, key)
-				f.withdraw(s.link, key)
-				continue
-			}
-			r := n.setup.Standing(ad.publisher)
-			if barred := r != nil; barred != ad.barred {
-				ad.barred = barred
-				f.outdate()
-			}
-			if r == nil && !f.draws(s, ad) && now.Sub(f.trees.Load().changed) >= settling {
-				r = errAstray
-			}
-			if r != nil && !ad.reported {
-				s.link.Ignore(r, ad.eventType, 0)
-				f.uncover(now, key)
-			}
-			ad.reported = r != nil
+			n.reviewOffer(now, f, s, key, ad)
 		}
 	}
+}
+
+// reviewOffer lets an advertisement that has gone bad keep its subscriptions for a moment.
+// Those that it covered need them, and have yet to come.
+func (n *Node) reviewOffer(now time.Time, f *family, s *side, key adKey, ad *advert) {
+	ad.lapsed = ad.lapsed || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
+	r := n.setup.Standing(ad.publisher)
+	if r == nil && !ad.lapsed {
+		ad.faulted = time.Time{}
+	} else if ad.faulted.IsZero() {
+		ad.faulted = now
+		f.uncover(now, key)
+	}
+	barred := !ad.faulted.IsZero() && now.Sub(ad.faulted) >= settling
+	if barred && ad.lapsed {
+		f.withdraw(s.link, key)
+		return
+	}
+	if barred != ad.barred {
+		ad.barred = barred
+		f.outdate()
+	}
+	if r == nil && !f.draws(s, ad) && now.Sub(f.trees.Load().changed) >= settling {
+		r = errAstray
+	}
+	if r != nil && !ad.reported {
+		s.link.Ignore(r, ad.eventType, 0)
+		f.uncover(now, key)
+	}
+	ad.reported = r != nil
 }
 
 func (n *Node) stillTrusts(ad *advert) bool {

@@ -84,7 +84,7 @@ func (l *Link) receiveAudit(now time.Time, signed *notice.Notice) (reject *wire.
 		return nil
 	}
 	// A dropper may have kept back the family's advertisements too.
-	f := n.use(now, signed.Type, l)
+	f := n.use(now, signed.Type, l.id, maxAudited)
 	if f == nil {
 		return nil
 	}

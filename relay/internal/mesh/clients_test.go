@@ -65,9 +65,13 @@ func (w *world) unsubscribe(s *reader) {
 }
 
 func (w *world) advertise(r *relay, eventType string) *writer {
+	return w.advertiseFor(10*time.Minute, r, eventType)
+}
+
+func (w *world) advertiseFor(life time.Duration, r *relay, eventType string) *writer {
 	p := &writer{Identity: w.issue("publisher"), relay: r}
 	subject := w.seed()
-	h := pla.Header{Kind: pla.KindAdvertisement, Ingress: r.Credential.ID(), Type: eventType, Stream: pla.StreamID(subject[:]), Time: w.now, Expiry: w.now.Add(10 * time.Minute)}
+	h := pla.Header{Kind: pla.KindAdvertisement, Ingress: r.Credential.ID(), Type: eventType, Stream: pla.StreamID(subject[:]), Time: w.now, Expiry: w.now.Add(life)}
 	signed, err := notice.Sign(p.Key, p.Credential, h, []byte{wire.OpSet})
 	testbed.Check(w.t, err)
 	p.claim = &admission.Claim{Kind: h.Kind, Type: eventType, Signed: signed, Publisher: p.Credential}

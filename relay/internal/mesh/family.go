@@ -15,6 +15,8 @@ import (
 const (
 	// maxFamilies bounds the families that this relay's publishers, or one neighbour, can start.
 	maxFamilies = 1024
+	// maxAudited is how many of a neighbour's may be started by audits, which any relay can invent.
+	maxAudited = maxFamilies / 4
 	// familyLife is how long a family outlasts its use.
 	familyLife = 30 * time.Second
 	// handover is how long events are still taken from where the last tree led.
@@ -25,7 +27,7 @@ const (
 var (
 	errMoved    = wire.Defer(wire.Unavailable, 0, "routes between relays have changed, and events that were on their way may be lost")
 	errShed     = wire.Defer(wire.Rate, 0, "events from another relay were over a budget and were dropped; `weir peers` shows which")
-	errOverflow = wire.Defer(wire.SlowConsumer, 0, "a link between relays was too slow, and lost events")
+	errOverflow = wire.Defer(wire.SlowConsumer, 0, "a link between relays was too slow or over a budget, and lost events; `weir peers` at its ends shows which")
 )
 
 // A family is the types with one first label, which share a tree.
@@ -35,7 +37,7 @@ type family struct {
 	trees   atomic.Pointer[trees]
 	sampler sampler
 
-	starter *Link // nil if this relay's own publishers did
+	starter identity.ID // a neighbour, or zero for this relay's own publishers
 	used    time.Time
 	sides   []*side
 	own     map[adKey]*advert
@@ -67,7 +69,7 @@ func (s *side) feeds() bool { return len(s.offered)+s.fading > 0 }
 // A loss waits to be told as a gap.
 type loss struct {
 	cause  *wire.Refusal
-	from   *Link // nil if relays further on can see it for themselves
+	from   []*Link // none if relays further on can see it for themselves
 	gapped time.Time
 }
 
@@ -85,14 +87,14 @@ func (n *Node) lookUp(name string) *family {
 	return n.families[name]
 }
 
-// use returns a family, which it starts if need be. It returns nil if starter has started too many.
-func (n *Node) use(now time.Time, name string, starter *Link) *family {
+// use returns a family, which it starts if need be. It returns nil if starter has started most.
+func (n *Node) use(now time.Time, name string, starter identity.ID, most int) *family {
 	f := n.families[name]
 	if f == nil {
-		if *n.started(starter) >= maxFamilies {
+		if n.started[starter] >= most {
 			return nil
 		}
-		*n.started(starter)++
+		n.started[starter]++
 		f = &family{name: name, subject: subjectOf(name), starter: starter, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
 		// Rounds start above those of an earlier life, which a neighbour may yet answer.
 		f.barrier.round = uint64(now.UnixNano())
@@ -110,13 +112,6 @@ func (n *Node) use(now time.Time, name string, starter *Link) *family {
 	return f
 }
 
-func (n *Node) started(by *Link) *int {
-	if by == nil {
-		return &n.ownFamilies
-	}
-	return &by.families
-}
-
 // retire ends a family that nothing has needed for a while.
 func (n *Node) retire(now time.Time, f *family) {
 	if len(f.own)+len(f.barrier.waiters) > 0 || slices.ContainsFunc(f.sides, func(s *side) bool {
@@ -125,7 +120,9 @@ func (n *Node) retire(now time.Time, f *family) {
 		f.used = now
 	}
 	if now.Sub(f.used) >= familyLife {
-		*n.started(f.starter)--
+		if n.started[f.starter]--; n.started[f.starter] == 0 {
+			delete(n.started, f.starter)
+		}
 		n.shown.Lock()
 		defer n.shown.Unlock()
 		delete(n.families, f.name)
@@ -209,8 +206,11 @@ func (n *Node) plant(now time.Time, f *family) {
 
 // lose notes that events of a family, which may be nil, may have been lost.
 func (f *family) lose(cause *wire.Refusal, from *Link) {
-	if f != nil && f.loss.from == nil {
-		f.loss.cause, f.loss.from = cause, from
+	if f == nil {
+		return
+	}
+	if f.loss.cause = cause; from != nil && !slices.Contains(f.loss.from, from) {
+		f.loss.from = append(f.loss.from, from)
 	}
 }
 
@@ -230,7 +230,8 @@ func (n *Node) tellGap(now time.Time, f *family) {
 	}
 	n.setup.Gap(f.name, f.loss.cause)
 	for _, s := range f.sides {
-		if from := f.loss.from; from != nil && from != s.link && s.onTree && s.link.flush() {
+		elsewhere := slices.ContainsFunc(f.loss.from, func(from *Link) bool { return from != s.link })
+		if elsewhere && s.onTree && s.link.flush() {
 			s.link.port.Control(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.subject, Cause: *f.loss.cause}))
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -40,8 +42,8 @@ type Link struct {
 	level     secretfilters.Level
 	suspicion suspicion
 	offers    int       // advertisements held from it
-	families  int       // that it has started
 	shed      time.Time // when its events were last over a budget
+	again     again
 }
 
 // Attach starts a link to a relay whose key and credential have been verified. The node
@@ -49,7 +51,7 @@ type Link struct {
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
 	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.id()}
 	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.accounts.refuse)
-	l.level = l.Adopt(now)
+	l.level, l.again.pace = l.Adopt(now), rate.NewLimiter(rate.Every(againEvery), againBurst)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -65,12 +65,12 @@ type Node struct {
 
 	mu                   sync.Mutex
 	families             map[string]*family
+	started              map[identity.ID]int // how many of them each starter has, also over former links
 	atlas                atlas
 	bulletins            bulletins
 	wants                wants
 	auditor              auditor
 	serial               uint64 // of the latest advertisement
-	ownFamilies          int    // that this relay's publishers have started
 	nextTick, nextChores time.Time
 }
 
@@ -81,7 +81,10 @@ type self struct {
 
 // New returns the node of the relay with the given key and credential.
 func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
-	n := &Node{setup: setup, due: make(chan struct{}, 1), families: map[string]*family{}, atlas: newAtlas(), bulletins: newBulletins(), wants: newWants()}
+	n := &Node{
+		setup: setup, due: make(chan struct{}, 1),
+		families: map[string]*family{}, started: map[identity.ID]int{}, atlas: newAtlas(), bulletins: newBulletins(), wants: newWants(),
+	}
 	n.self.Store(&self{key, cred})
 	n.links.Store(new([]*Link))
 	return n
@@ -104,8 +107,7 @@ func (n *Node) Reconsider(now time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.all() {
-		l.level = l.Adopt(now)
-		l.port.Control(wire.AppendFrame(nil, wire.KindAgain))
+		l.level, l.again.due = l.Adopt(now), true
 	}
 	n.wants.outdated, n.nextChores = true, time.Time{}
 	n.askAgain(event.AnyType)
@@ -197,6 +199,7 @@ func (n *Node) doChores(now time.Time) {
 			l.shed = now
 			n.families[name].lose(errShed, l)
 		}
+		l.askToRepeat(now)
 		if l.suspicion.fade(now) {
 			n.atlas.outdated = true
 		}

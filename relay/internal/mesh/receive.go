@@ -17,7 +17,6 @@ import (
 const (
 	bytesPerChange = 1 << 10
 	chainChanges   = 4
-	againChanges   = 10_000
 )
 
 // reader is the state of the goroutine that calls [Link.Receive].
@@ -79,19 +78,6 @@ func handle[M wire.Sync | wire.Gap | wire.Report](l *Link, body []byte, f func(*
 
 func (l *Link) malformed(what string) *wire.Refusal {
 	return l.Reject(wire.Refuse(wire.Malformed, "it sent %s that cannot be read", what))
-}
-
-func (l *Link) sendAgain() {
-	n := l.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.brief(l)
-	for _, f := range n.families {
-		if s := f.sideOf(l); s != nil {
-			s.telling.repeat()
-		}
-	}
-	n.wake()
 }
 
 func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) {

@@ -149,7 +149,7 @@ func (n *Node) takeInbox(now time.Time) {
 }
 
 func (n *Node) changeOwn(now time.Time, c *change) {
-	f := n.use(now, c.family, nil)
+	f := n.use(now, c.family, identity.ID{}, maxFamilies)
 	if f == nil {
 		n.setup.Log.Warn("the publishers here use too many families of types, and other relays do not hear of this one", "family", c.family, "limit", maxFamilies)
 		n.release(c.family, c.ticket)

@@ -32,6 +32,7 @@ type world struct {
 
 	root    ed25519.PrivateKey
 	chains  map[string]*identity.Credential // all that were issued
+	barred  map[identity.ID]*wire.Refusal
 	policy  *policies.Policy
 	relays  []*relay
 	cables  []*cable
@@ -67,16 +68,22 @@ type end struct {
 	introduced map[[32]byte]bool
 }
 
-// newWorld lays a ring of n relays with n/2 random chords, and starts none.
-func newWorld(t *testing.T, seed uint64, n int) *world {
+// unlinked makes n relays, and starts none.
+func unlinked(t *testing.T, seed uint64, n int) *world {
 	w := &world{
 		Rand: rand.New(rand.NewPCG(seed, uint64(n))), t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
-		chains: map[string]*identity.Credential{}, policy: policies.Default(), traffic: map[wire.Kind]int{},
+		chains: map[string]*identity.Credential{}, barred: map[identity.ID]*wire.Refusal{}, policy: policies.Default(), traffic: map[wire.Kind]int{},
 	}
 	w.root = ed25519.NewKeyFromSeed(new(w.seed())[:])
 	for i := range n {
 		w.relays = append(w.relays, &relay{Identity: w.issue(fmt.Sprint("relay-", i), identity.RoleRelay)})
 	}
+	return w
+}
+
+// newWorld lays a ring of n relays with n/2 random chords, and starts none.
+func newWorld(t *testing.T, seed uint64, n int) *world {
+	w := unlinked(t, seed, n)
 	for i := 0; len(w.cables) < n+n/2; i++ {
 		a, b := w.relays[i%n], w.relays[(i+1)%n]
 		if i >= n {
@@ -110,10 +117,10 @@ func (w *world) issue(name string, roles ...identity.Role) *identity.Identity {
 
 // start runs a relay with no memory.
 func (w *world) start(r *relay) {
-	clean := func(*identity.Credential) *wire.Refusal { return nil }
-	gate := admission.NewGate(admission.Setup{Policy: w.policy, Report: func(admission.Report) {}, Standing: clean})
+	standing := func(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
+	gate := admission.NewGate(admission.Setup{Policy: w.policy, Report: func(admission.Report) {}, Standing: standing})
 	r.node = mesh.New(mesh.Setup{
-		Gate: gate, Standing: clean, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
+		Gate: gate, Standing: standing, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
 		Verify:  func(chain string) *identity.Credential { return w.chains[chain] },
 		Deliver: func(b *admission.Burst, _ *outbox.Buffer) { r.deliver(w, b) },
 		Gap:     r.gap,

@@ -1,0 +1,111 @@
+package mesh_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+// row runs three relays in a row.
+func row(t *testing.T) (w *world, first, middle, last *relay) {
+	w = unlinked(t, 1, 3)
+	first, middle, last = w.relays[0], w.relays[1], w.relays[2]
+	w.cables = []*cable{{a: first, b: middle, delay: 150 * time.Millisecond}, {a: middle, b: last, delay: 150 * time.Millisecond}}
+	for _, r := range w.relays {
+		w.start(r)
+	}
+	w.run(2 * time.Second)
+	return w, first, middle, last
+}
+
+func TestCoveredPublisherLosesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		life    time.Duration
+		refusal *wire.Refusal
+	}{
+		"its cover is revoked": {time.Minute, wire.Refuse(wire.Revoked, "revoked")},
+		"its cover expires":    {5 * time.Second, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, first, _, last := row(t)
+			w.subscribe(last, "quake", "x >= 0")
+			cover, covered := w.advertiseFor(c.life, first, "quake"), w.advertise(first, "quake")
+			w.after(4*time.Second, func() { w.barred[cover.Credential.ID()] = c.refusal })
+			var events []*posted
+			for range 200 {
+				events = append(events, w.publish(covered, 1)...)
+				w.run(50 * time.Millisecond)
+			}
+			w.run(time.Second)
+			w.expectAll("meanwhile", events)
+		})
+	}
+}
+
+func TestRevokedPublisherDrawsNothing(t *testing.T) {
+	w, first, _, last := row(t)
+	w.subscribe(last, "quake", "x >= 0")
+	p := w.advertise(first, "quake")
+	if w.run(3 * time.Second); len(first.node.Routes()) == 0 {
+		t.Fatal("the advertisement drew no subscription")
+	}
+	w.barred[p.Credential.ID()] = wire.Refuse(wire.Revoked, "revoked")
+	if w.run(4 * time.Second); len(first.node.Routes()) > 0 {
+		t.Errorf("it still draws %v", first.node.Routes())
+	}
+}
+
+// The world fails the test if a link is paused.
+func TestManyReloadsStallNoLink(t *testing.T) {
+	w, _, middle, _ := row(t)
+	for range 50 {
+		middle.node.Reconsider(w.now)
+		w.tend(middle)
+		w.run(100 * time.Millisecond)
+	}
+	clear(w.traffic)
+	if w.run(5 * time.Second); w.traffic[wire.KindAgain] == 0 {
+		t.Error("the neighbours were not asked again after the last reload")
+	}
+}
+
+func TestGapsFromTwoSidesReachBoth(t *testing.T) {
+	w, first, _, last := row(t)
+	readers := []*reader{w.subscribe(first, "quake", "x >= 0"), w.subscribe(last, "quake", "x >= 0")}
+	w.advertise(first, "quake")
+	w.advertise(last, "quake")
+	w.run(3 * time.Second)
+	subject := sha256.Sum256([]byte("quake"))
+	gap := wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: pla.StreamID(subject[:]), Cause: *wire.Defer(wire.SlowConsumer, 0, "slow")})
+	w.cables[0].ends[0].Control(gap)
+	w.cables[1].ends[1].Control(gap)
+	w.run(2 * time.Second)
+	for _, s := range readers {
+		if s.gaps == 0 {
+			t.Errorf("the subscriber at %s was told of no gap", s.relay.Credential.Name())
+		}
+	}
+}
+
+func TestAuditsLeaveRoomForAdvertisements(t *testing.T) {
+	w, first, middle, last := row(t)
+	for i := range 1100 {
+		family := fmt.Sprint("invented", i)
+		subject := sha256.Sum256([]byte(family))
+		h := pla.Header{Kind: pla.KindAudit, Ingress: first.Credential.ID(), Type: family, Stream: pla.StreamID(subject[:]), First: 1, Time: w.now, Expiry: w.now.Add(time.Second)}
+		audit, err := notice.Sign(first.Key, first.Credential, h, []byte("{}"))
+		testbed.Check(t, err)
+		w.cables[0].ends[0].Control(wire.AppendFrame(nil, wire.KindNotice, []byte{0, 0}, audit.Packet))
+	}
+	w.subscribe(last, "quake", "x >= 0")
+	w.run(time.Second)
+	events := w.publish(w.advertise(middle, "quake"), 1)
+	w.run(2 * time.Second)
+	w.expectAll("past the relay that passed the audits on", events)
+}
