@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -108,7 +109,8 @@ func (n *Neighbour) checkEvents(b *Burst, start int, cargo Cargo, rules *policie
 		case err != nil:
 			return wire.Refuse(wire.Schema, "it forwarded what is no event: %v", err)
 		case !scope.Allows(e, by):
-			return wire.Refuse(wire.NotGranted, "it forwarded an event that is outside the grant of %q", by.Name)
+			b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
+			return n.outsideGrant(b.Publisher, scope, b.Type, len(b.Leaves)-start)
 		case !cargo.Allows(e, by):
 			outside++
 			continue
@@ -138,6 +140,16 @@ func (n *Neighbour) ungranted(publisher *identity.Credential, eventType string, 
 		return nil
 	}
 	return wire.Refuse(wire.NotGranted, "it forwarded %s for %q, who has no grant to publish that", eventType, publisher.Name())
+}
+
+// outsideGrant returns a rejection unless the neighbour may read the grant another way. Only
+// its own organisation takes a proxied credential's word for who its issuer is.
+func (n *Neighbour) outsideGrant(publisher *identity.Credential, scope identity.Scope, eventType string, events int) (reject *wire.Refusal) {
+	if publisher.Steps()[0].Proxied && strings.Contains(scope.String(), "$issuer") {
+		n.Ignore(wire.Refuse(wire.NotGranted, "an event is outside the grant of %q, whose $issuer differs between organisations; issue it a grant without $issuer", publisher.Name()), eventType, events)
+		return nil
+	}
+	return wire.Refuse(wire.NotGranted, "it forwarded an event that is outside the grant of %q", publisher.Name())
 }
 
 // firstNew returns the position of the first leaf that is no duplicate.

@@ -65,11 +65,11 @@ func (w *world) unsubscribe(s *reader) {
 }
 
 func (w *world) advertise(r *relay, eventType string) *writer {
-	return w.advertiseFor(10*time.Minute, r, eventType)
+	return w.advertiseAs(w.issue("publisher"), 10*time.Minute, r, eventType)
 }
 
-func (w *world) advertiseFor(life time.Duration, r *relay, eventType string) *writer {
-	p := &writer{Identity: w.issue("publisher"), relay: r}
+func (w *world) advertiseAs(id *identity.Identity, life time.Duration, r *relay, eventType string) *writer {
+	p := &writer{Identity: id, relay: r}
 	subject := w.seed()
 	h := pla.Header{Kind: pla.KindAdvertisement, Ingress: r.Credential.ID(), Type: eventType, Stream: pla.StreamID(subject[:]), Time: w.now, Expiry: w.now.Add(life)}
 	signed, err := notice.Sign(p.Key, p.Credential, h, []byte{wire.OpSet})

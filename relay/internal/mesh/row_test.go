@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -35,7 +37,7 @@ func TestCoveredPublisherLosesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, first, _, last := row(t)
 			w.subscribe(last, "quake", "x >= 0")
-			cover, covered := w.advertiseFor(c.life, first, "quake"), w.advertise(first, "quake")
+			cover, covered := w.advertiseAs(w.issue("cover"), c.life, first, "quake"), w.advertise(first, "quake")
 			w.after(4*time.Second, func() { w.barred[cover.Credential.ID()] = c.refusal })
 			var events []*posted
 			for range 200 {
@@ -108,4 +110,23 @@ func TestAuditsLeaveRoomForAdvertisements(t *testing.T) {
 	events := w.publish(w.advertise(middle, "quake"), 1)
 	w.run(2 * time.Second)
 	w.expectAll("past the relay that passed the audits on", events)
+}
+
+// To an ingress of another organisation, the issuer of a proxied credential is the one that signed it.
+func TestGrantOnTheIssuerGetsNoRelayBlamed(t *testing.T) {
+	w, first, _, last := row(t)
+	top, p := w.issue("top", identity.RoleIssuer), w.issue("publisher")
+	steps := append(p.Credential.Steps(), w.issue("department", identity.RoleIssuer).Credential.Steps()...)
+	grant, err := filter.Parse("$issuer = 'top'")
+	testbed.Check(t, err)
+	steps[0].Publish = []identity.Grant{{Type: "quake", Filter: grant}}
+	p.Credential, err = top.Reissue(steps)
+	testbed.Check(t, err)
+	w.chains[p.Credential.String()] = p.Credential
+
+	s := w.subscribe(last, "quake", "x >= 0")
+	w.publish(w.advertiseAs(p, time.Minute, first, "quake"), 1)
+	if w.run(5 * time.Second); first.forwarded != 1 || len(s.got) > 0 {
+		t.Errorf("%d events were forwarded and %d delivered, want 1 and 0", first.forwarded, len(s.got))
+	}
 }
