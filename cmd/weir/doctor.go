@@ -38,7 +38,7 @@ func doctorCommand(g *globals) *cobra.Command {
 	timeout := duration(callTimeout)
 	cmd := &cobra.Command{
 		Use:     "doctor",
-		Short:   "Check this home's keys, credentials, relay and clock",
+		Short:   "Check this home's keys, credentials, relay, clock and links",
 		Long:    "Check this home, and say how to fix each fault. The exit status is 1 if a check fails.",
 		Example: "  weir doctor\n  weir doctor --home ./sensor --json",
 		Args:    checkArgs,
@@ -105,18 +105,28 @@ func checkFiles(h *home.Home) finding {
 func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 	ctx, cancel := timeout.bound(context.Background())
 	defer cancel()
-	var skew time.Duration
+	var (
+		skew  time.Duration
+		peers []admin.Peer
+	)
 	s, err := newSession(g, h, timeout)
 	if err == nil {
-		err = s.attempt(ctx, func(_ context.Context, conn *admin.Conn) error {
-			skew = conn.Skew()
+		err = s.attempt(ctx, func(ctx context.Context, conn *admin.Conn) error {
+			// The admin of one organisation is none at another's relay, which is no fault.
+			if skew = conn.Skew(); s.id.Credential.Has(identity.RoleAdmin) {
+				peers, _ = admin.Do(ctx, conn, admin.Peers, admin.None{})
+			}
 			return nil
 		})
 	}
 	if err != nil {
 		return []finding{found("relay", flunked, "%v", timeout.explain(err))}
 	}
-	return []finding{found("relay", passed, "%s answers, and accepts this home", s.address), checkClock(skew)}
+	findings := []finding{found("relay", passed, "%s answers, and accepts this home", s.address), checkClock(skew)}
+	if len(peers) > 0 {
+		findings = append(findings, checkLinks(peers))
+	}
+	return findings
 }
 
 func checkClock(skew time.Duration) finding {

@@ -16,7 +16,8 @@ func peersCommand(g *globals) *cobra.Command {
 		Use:   "peers",
 		Short: "List the relay's links to other relays",
 		Long: `List the relay's links to other relays. A link is "up" once it can carry events.
-RELAYS counts those that are reached through it, and SENT and RECEIVED count events.
+TYPES are those that both ends are granted. RELAYS counts those that are reached
+through the link, and SENT and RECEIVED count events.
 Below the table comes what is amiss: why a link is not up, which relays are cut off,
 and what either end has refused.`,
 		Example: "  weir peers\n  weir peers --json",
@@ -25,23 +26,51 @@ and what either end has refused.`,
 		if err != nil {
 			return err
 		}
-		err = printTable(g, peers, "NAME STATE ADDRESS VERSION PRIVACY RELAYS SENT RECEIVED ID", func(p admin.Peer) []string {
+		err = printTable(g, peers, "NAME STATE ADDRESS VERSION TYPES PRIVACY RELAYS SENT RECEIVED ID", func(p admin.Peer) []string {
 			id := p.Peer
 			if p.Name == "" {
 				id = ""
 			}
-			return []string{p.Name, p.State, p.Address, p.Version, p.Privacy, strconv.Itoa(p.Relays), strconv.FormatInt(p.Sent, 10), strconv.FormatInt(p.Received, 10), id}
+			return []string{
+				p.Name, p.State, p.Address, p.Version, strings.Join(p.Types, ","), p.Privacy,
+				strconv.Itoa(p.Relays), strconv.FormatInt(p.Sent, 10), strconv.FormatInt(p.Received, 10), id,
+			}
 		})
 		if err != nil || g.json {
 			return err
 		}
 		for _, p := range peers {
 			for _, line := range troubles(p) {
-				fmt.Println(printable(cmp.Or(p.Name, p.Address) + ": " + line))
+				fmt.Println(printable(peerLabel(p) + ": " + line))
 			}
 		}
 		return nil
 	})
+}
+
+// peerLabel gives more than the name, since `weir init` calls every relay "relay".
+func peerLabel(p admin.Peer) string {
+	if p.Name == "" {
+		return p.Address
+	}
+	return p.Name + " at " + p.Address
+}
+
+// checkLinks sums up a relay's links, of which there must be some.
+func checkLinks(peers []admin.Peer) finding {
+	var up, cutOff int
+	for _, p := range peers {
+		if cutOff += len(p.CutOff); p.State == admin.PeerUp {
+			up++
+		}
+	}
+	switch {
+	case cutOff > 0:
+		return found("links", warned, "%d of %d up, and relays beyond are cut off; `weir peers` names them", up, len(peers))
+	case up < len(peers):
+		return found("links", warned, "%d of %d up; `weir peers` says why", up, len(peers))
+	}
+	return found("links", passed, "%d of %d up", up, len(peers))
 }
 
 func troubles(p admin.Peer) (lines []string) {
@@ -67,9 +96,11 @@ func troubles(p admin.Peer) (lines []string) {
 }
 
 func tally(t admin.Tally) string {
-	what := strconv.FormatInt(t.Count, 10)
+	what := fmt.Sprintf("%d messages", t.Count)
 	if t.Events > 0 {
 		what = events(t.Events)
+	} else if t.Count == 1 {
+		what = "1 message"
 	}
 	return fmt.Sprintf("%s as %s; the latest: %s", what, t.Reason, t.Message)
 }
@@ -87,6 +118,8 @@ while nobody on this side publishes.`,
 		if err != nil {
 			return err
 		}
-		return printTable(g, routes, "PEER TYPE FILTER", func(r admin.Route) []string { return []string{r.Name, r.Type, cmp.Or(r.Filter, "TRUE")} })
+		return printTable(g, routes, "PEER TYPE FILTER", func(r admin.Route) []string {
+			return []string{fmt.Sprintf("%s (%.8s)", r.Name, r.Peer), r.Type, cmp.Or(r.Filter, "TRUE")}
+		})
 	})
 }

@@ -41,6 +41,13 @@ func statusCommand(g *globals) *cobra.Command {
 			{"allowed", strconv.Itoa(st.Allowed)},
 			{"zone serial", strconv.FormatUint(uint64(st.Serial), 10)},
 		}
+		peers, err := call(s, admin.Peers, admin.None{})
+		if err != nil {
+			return err
+		}
+		if len(peers) > 0 {
+			rows = append(rows, []string{"links", checkLinks(peers).Message})
+		}
 		for _, r := range st.Ladder {
 			label := "identities " + string(r.Step)
 			if r.Observed {
