@@ -3,10 +3,15 @@ package mesh
 import (
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/secretfilters"
 )
+
+// maxInherited bounds the copies that a link's requests hold of filters on broader types.
+// Publishers could otherwise multiply those by inventing subtypes.
+const maxInherited = 16384
 
 // asking is the subscriptions that one side has been sent. They go under the types that it
 // advertises, so subscribers cannot multiply its tables by inventing subtypes.
@@ -50,6 +55,7 @@ func (n *Node) ask(now time.Time, f *family) {
 			s.link.sendRoutes(now, eventType, r.changes(now))
 			if len(r.ads) == 0 {
 				delete(a.byType, eventType)
+				s.link.requests--
 			}
 		}
 	}
@@ -74,12 +80,14 @@ func (n *Node) reconsiderRequests(now time.Time, f *family, s *side) {
 			r.start(r.privacy, [32]byte{}) // nothing need linger where nothing is advertised
 		}
 	}
+	for eventType := range adsByType {
+		if a.byType[eventType] == nil {
+			a.byType[eventType] = &request{sent: map[string]bool{}}
+			s.link.requests++
+		}
+	}
 	for eventType, ads := range adsByType {
 		r, privacy := a.byType[eventType], n.setup.Gate.Policy().Privacy(s.link.level, eventType)
-		if r == nil {
-			r = &request{sent: map[string]bool{}}
-			a.byType[eventType] = r
-		}
 		if r.veil == nil || !r.privacy.Equal(privacy) {
 			r.start(privacy, n.seedFor("request", s.link.id.String(), eventType))
 		}
@@ -98,18 +106,29 @@ func (n *Node) tablesBehind(now time.Time, f *family, from *side, visit func(t *
 	}
 }
 
+// sources returns the filters that bear on an advertised type. If those on broader types are
+// more than its share, it returns one that matches everything.
 func (n *Node) sources(now time.Time, f *family, to *side, advertised string) map[string]source {
-	sources := map[string]source{}
+	sources, room := map[string]source{}, maxInherited/to.link.requests
 	n.tablesBehind(now, f, to, func(t *table, lingers bool) {
 		for eventType, entries := range t.byType {
 			if !related(eventType, advertised) || !to.link.touches(eventType) {
 				continue
+			}
+			if !event.Includes(advertised, eventType) {
+				room -= len(entries)
+			}
+			if room < 0 {
+				return
 			}
 			for text, e := range entries {
 				sources[text] = source{e.filter, lingers || sources[text].lingers}
 			}
 		}
 	})
+	if room < 0 {
+		return map[string]source{everything: {}}
+	}
 	return sources
 }
 

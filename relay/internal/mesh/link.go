@@ -42,6 +42,7 @@ type Link struct {
 	level     secretfilters.Level
 	suspicion suspicion
 	offers    int       // advertisements held from it
+	requests  int       // types that it is asked for, in all families
 	shed      time.Time // when its events were last over a budget
 	again     again
 }

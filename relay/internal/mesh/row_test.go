@@ -130,3 +130,26 @@ func TestGrantOnTheIssuerGetsNoRelayBlamed(t *testing.T) {
 		t.Errorf("%d events were forwarded and %d delivered, want 1 and 0", first.forwarded, len(s.got))
 	}
 }
+
+func TestSubtypesDoNotMultiplyFilters(t *testing.T) {
+	const filters, subtypes = 150, 200
+	w, first, _, last := row(t)
+	for i := range filters {
+		w.subscribe(last, "quake", fmt.Sprintf("a%d > 1", i))
+	}
+	w.subscribe(last, "quake", "x >= 0")
+	id := w.issue("publisher")
+	p := w.advertiseAs(id, time.Minute, first, "quake.real")
+	if w.run(3 * time.Second); len(first.node.Routes()) <= filters {
+		t.Fatalf("one subtype drew only %d filters", len(first.node.Routes()))
+	}
+	for i := range subtypes {
+		w.advertiseAs(id, time.Minute, first, fmt.Sprint("quake.invented", i))
+	}
+	events := w.stream([]*writer{p}, 3*time.Second)
+	w.run(time.Second)
+	w.expectAll("among many subtypes", events)
+	if routes := len(first.node.Routes()); routes > 1+subtypes {
+		t.Errorf("%d subtypes drew %d filters", 1+subtypes, routes)
+	}
+}
