@@ -14,6 +14,7 @@ import (
 type front struct {
 	address   string
 	delivered atomic.Int64 // bytes from the relay
+	stalled   atomic.Pointer[chan struct{}]
 }
 
 func (u user) newFront() *front {
@@ -52,10 +53,24 @@ func (f *front) forward(conn net.Conn, dir string) {
 		_, _ = io.Copy(relay, conn)
 		relay.Close()
 	}()
-	_, _ = io.Copy(conn, io.TeeReader(relay, f))
+	_, _ = io.Copy(io.MultiWriter(f, conn), relay)
+}
+
+// stall keeps back what the relay sends. The function that it returns loses all that, with its connections.
+func (f *front) stall() (cut func()) {
+	over := make(chan struct{})
+	f.stalled.Store(&over)
+	return func() {
+		f.stalled.Store(nil)
+		close(over)
+	}
 }
 
 func (f *front) Write(b []byte) (int, error) {
+	if over := f.stalled.Load(); over != nil {
+		<-*over
+		return 0, net.ErrClosed
+	}
 	f.delivered.Add(int64(len(b)))
 	return len(b), nil
 }
