@@ -40,7 +40,8 @@ type Config struct {
 	// Identity, if set, is used in place of the one in Home. Without a Home, nothing
 	// is saved and Relay is required.
 	Identity *identity.Identity
-	// Relay is a host and port. Empty means $WEIR_RELAY, or else the home's.
+	// Relay is a host and port. Empty means $WEIR_RELAY, or else the home's. Several,
+	// joined by commas, are tried in turn whenever the one in use cannot be reached.
 	Relay string
 
 	// Dial, if set, opens the connection under TLS, as [net.Dialer.DialContext] does.
@@ -55,6 +56,7 @@ type Config struct {
 // A Client is safe for concurrent use.
 type Client struct {
 	cfg     Config
+	relays  []string // the one in use first; it belongs to whoever connects
 	tls     *tls.Config
 	self    *party.Party
 	wake    signal // tells the sender that there may be work
@@ -75,7 +77,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg, self: self, wake: newSignal(), done: make(chan struct{})}
+	c := &Client{cfg: cfg, relays: home.SplitAddresses(cfg.Relay), self: self, wake: newSignal(), done: make(chan struct{})}
 	if c.tls, err = cfg.Identity.TLSConfig(); err != nil {
 		return nil, err
 	}
@@ -104,8 +106,10 @@ func (cfg *Config) resolve() (_ *party.Party, err error) {
 			return nil, err
 		}
 	}
-	if _, _, err := net.SplitHostPort(cfg.Relay); err != nil {
-		return nil, fmt.Errorf("the relay's address %q is not HOST:PORT; write it like 127.0.0.1:7460", cfg.Relay)
+	for _, address := range home.SplitAddresses(cfg.Relay) {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return nil, fmt.Errorf("the relay's address %q is not HOST:PORT; write it like 127.0.0.1:7460", address)
+		}
 	}
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext

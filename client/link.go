@@ -25,10 +25,22 @@ type link struct {
 	*party.Greeting
 }
 
-func (c *Client) connect(ctx context.Context) (*link, *Refusal) {
+// connect tries each relay once. It moves on only from one that is unavailable, since
+// any other refusal is about this client.
+func (c *Client) connect(ctx context.Context) (l *link, refusal *Refusal) {
+	for range c.relays {
+		if l, refusal = c.connectTo(ctx, c.relays[0]); refusal == nil || refusal.Reason != string(wire.Unavailable) {
+			break
+		}
+		c.relays = append(c.relays[1:], c.relays[0])
+	}
+	return l, refusal
+}
+
+func (c *Client) connectTo(ctx context.Context, address string) (*link, *Refusal) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	raw, err := c.cfg.Dial(ctx, "tcp", c.cfg.Relay)
+	raw, err := c.cfg.Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, c.failure("cannot reach", err)
 	}
@@ -48,7 +60,7 @@ func (c *Client) connect(ctx context.Context) (*link, *Refusal) {
 // failure makes an outage of any error that is not a refusal.
 func (c *Client) failure(what string, err error) *Refusal {
 	// Once the relay has been reached, garbage may be a passing fault on the way.
-	return refusalOf(party.Failure(what, c.cfg.Relay, err, c.stop != nil))
+	return refusalOf(party.Failure(what, c.relays[0], err, c.stop != nil))
 }
 
 // serve uses a link until it fails or ctx ends, and returns why.

@@ -30,7 +30,7 @@ type Subscription struct {
 	claims   *claims
 	claim    *claim
 	filter   *filter.Filter
-	seen     *pla.Window[struct{}]
+	seen     *pla.Window[stretches]
 	progress *progress // nil unless it reads the logs
 
 	arrivals []arrival // taken from the inbox; those from next on are unread
@@ -70,7 +70,7 @@ func (c *Client) newSubscription(eventType, filterText string) (*Subscription, e
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{self: c.self, claims: c.claims, filter: f, seen: pla.NewWindow[struct{}](maxStreams)}
+	s := &Subscription{self: c.self, claims: c.claims, filter: f, seen: pla.NewWindow[stretches](maxStreams)}
 	s.claim = &claim{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: newSignal()}}
 	return s, nil
 }
@@ -220,7 +220,8 @@ func (s *Subscription) open(a *arrival) {
 	cred := a.signer.cred
 	s.source = newSource(p, cred)
 	for i := range p.Leaves {
-		if !stream.Take(p.First + uint64(p.Leaves[i].Index)) {
+		seq := p.First + uint64(p.Leaves[i].Index)
+		if a.position == nil && !stream.Take(seq) || a.position != nil && !stream.State.take(a.position.Log, seq) {
 			continue
 		}
 		e, refusal := checkEvent(p.Leaves[i].Data, cred, scope)

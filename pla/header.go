@@ -36,6 +36,8 @@ const (
 	KindRevocation
 	KindTrust
 	KindListing
+	KindFetch
+	KindPage
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -50,6 +52,8 @@ var contexts = [...]string{
 	KindRevocation:    "weir/1 revocation\x00",
 	KindTrust:         "weir/1 trust\x00",
 	KindListing:       "weir/1 listing\x00",
+	KindFetch:         "weir/1 fetch\x00",
+	KindPage:          "weir/1 page\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

@@ -177,9 +177,10 @@ func signWith(key ed25519.PrivateKey, context string) func([]byte) []byte {
 
 func TestSignatureServesOneKind(t *testing.T) {
 	contexts := []string{"", "weir/1 events\x00", "weir/1 subscription\x00", "weir/1 advertisement\x00", "weir/1 call\x00",
-		"weir/1 routes\x00", "weir/1 link state\x00", "weir/1 audit\x00", "weir/1 revocation\x00", "weir/1 trust\x00", "weir/1 listing\x00"}
+		"weir/1 routes\x00", "weir/1 link state\x00", "weir/1 audit\x00", "weir/1 revocation\x00", "weir/1 trust\x00", "weir/1 listing\x00",
+		"weir/1 fetch\x00", "weir/1 page\x00"}
 	key, h := publicOf(t, testKey), testHeader()
-	for h.Kind = KindEvents; h.Kind <= KindListing; h.Kind++ {
+	for h.Kind = KindEvents; h.Kind <= KindPage; h.Kind++ {
 		raw := signed(t, h, numbered(1))
 		for other, context := range contexts {
 			relabelled := slices.Clone(raw)

@@ -34,7 +34,7 @@ func (r *Relay) joinMesh(cfg Config) {
 		Announce: func(n *notice.Notice) { v.Mesh.Announce(n) },
 	})
 	setup := mesh.Setup{
-		Gate: v.Gate, Verify: r.verifier.verify, Standing: r.standing, Hear: r.defence.Hear, Gap: v.Routes.Gap, Log: v.Monitor.Log,
+		Gate: v.Gate, Verify: r.verifier.verify, Standing: r.standing, Hear: r.defence.Hear, Receive: v.Journal.Receive, Gap: v.Routes.Gap, Log: v.Monitor.Log,
 		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
 			v.Routes.NotePublisher(b.Publisher)
 			v.Deliver(b, frame)

@@ -22,7 +22,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
-	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
@@ -103,7 +102,7 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
 	parts.Gate = admission.NewGate(admission.Setup{
 		Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
-		Room:    func() *wire.Refusal { return r.server.Journal.Room() },
+		Room: func() *wire.Refusal { return r.server.Journal.Room() }, RetainedElsewhere: r.retainedElsewhere,
 		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
 	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
@@ -159,11 +158,7 @@ func (r *Relay) load(setup authority.Setup) (err error) {
 	}
 	r.verifier = newVerifier(v.Authority)
 	disk, _ := setup.Store.(*store.Store)
-	v.Journal = journal.New(journal.Setup{
-		Store: disk, Verify: r.verifier.verify, Log: v.Monitor.Log,
-		Revoked: func(c *identity.Credential) bool { return v.Authority.Trust().Revoked(c) },
-	}, records)
-	if err := v.Journal.Configure(time.Now(), v.Gate.Policy()); err != nil {
+	if err := r.openJournal(disk, records); err != nil {
 		return err
 	}
 	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
@@ -249,6 +244,7 @@ func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
 	r.server.Quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.server.Gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
+	r.server.Mesh.Keep(r.server.Journal.Logs())
 	r.server.Links.Recheck()
 }
 
@@ -284,6 +280,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.sweep(ctx) })
 	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
 	chores.Go(func() { r.defence.Run(ctx) })
+	chores.Go(func() { r.server.Journal.Serve(ctx) })
 	// These outlast the clients, so that every event that was admitted is stored and forwarded.
 	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	defer unlink()

@@ -21,7 +21,7 @@ func (g *globals) register(root *cobra.Command) {
 	f := root.PersistentFlags()
 	f.StringVar(&g.home, "home", "", "the `DIR` with one party's key, credential and settings (default $WEIR_HOME, else ~/.weir)")
 	f.StringVar(&g.ageIdentity, "age-identity", "", "the age identity `FILE` that opens keys (default $WEIR_AGE_IDENTITY, else this user's)")
-	f.StringVar(&g.relay, "relay", "", "the relay's `HOST:PORT` (default $WEIR_RELAY, else the home's)")
+	f.StringVar(&g.relay, "relay", "", "the relay's `HOST:PORT`, or several with commas to fail over (default $WEIR_RELAY, else the home's)")
 	f.BoolVar(&g.json, "json", false, "print one JSON object a line")
 	_ = root.MarkPersistentFlagDirname("home") // fails only on an unknown flag
 }
@@ -32,14 +32,19 @@ func (g *globals) lock() home.Lock {
 
 func (g *globals) openHome() (*home.Home, error) { return home.Open(g.home, g.lock()) }
 
-// relayAddress returns the relay that the command line or the environment names,
+// relayAddress returns the relay, or the list of them, that the command line or the environment names,
 // or else fallback.
 func (g *globals) relayAddress(fallback string) (string, error) {
 	address := cmp.Or(g.relay, os.Getenv("WEIR_RELAY"), fallback)
 	if address == "" {
 		return "", nil
 	}
-	return address, checkAddress("the relay's address", address)
+	for _, one := range home.SplitAddresses(address) {
+		if err := checkAddress("the relay's address", one); err != nil {
+			return "", err
+		}
+	}
+	return address, nil
 }
 
 func checkAddress(what, address string) error {

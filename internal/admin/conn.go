@@ -53,11 +53,13 @@ func connect(ctx context.Context, address string, id *identity.Identity, knocks 
 	if !ok {
 		dial = new(net.Dialer).DialContext
 	}
-	raw, err := dial(ctx, "tcp", address)
-	if err != nil {
-		return nil, party.Failure("cannot reach", address, err, false)
+	for _, one := range home.SplitAddresses(address) {
+		var raw net.Conn
+		if raw, err = dial(ctx, "tcp", one); err == nil {
+			return &transport{one, wire.NewConn(raw, config, tls.Client)}, nil
+		}
 	}
-	return &transport{address, wire.NewConn(raw, config, tls.Client)}, nil
+	return nil, party.Failure("cannot reach", address, err, false)
 }
 
 // exchange runs talk until ctx ends, or the relay is silent for too long.

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -36,7 +37,7 @@ type Serve struct {
 // addressChecks keeps nothing. Decoding into it checks the addresses while
 // their lines are still known.
 type addressChecks struct {
-	Relay address
+	Relay addresses
 	Serve struct {
 		Listen, Public address
 		HTTP, DNS      addressOrOff
@@ -47,7 +48,15 @@ type addressChecks struct {
 type (
 	address      struct{}
 	addressOrOff struct{ address }
+	addresses    struct{ address }
 )
+
+func (a *addresses) UnmarshalText(text []byte) (err error) {
+	for _, one := range SplitAddresses(string(text)) {
+		err = cmp.Or(err, a.address.UnmarshalText([]byte(one)))
+	}
+	return err
+}
 
 func (*address) UnmarshalText(text []byte) error {
 	if len(text) == 0 {
@@ -71,6 +80,15 @@ func CheckAddress(addr string) error {
 		return fmt.Errorf("%q is not an address; use HOST:PORT, as in %s", addr, DefaultAddress)
 	}
 	return nil
+}
+
+// SplitAddresses returns the one or more addresses in a list with commas.
+func SplitAddresses(list string) []string {
+	addresses := strings.Split(list, ",")
+	for i := range addresses {
+		addresses[i] = strings.TrimSpace(addresses[i])
+	}
+	return addresses
 }
 
 func parseSettings(text string) (Settings, error) {

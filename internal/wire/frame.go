@@ -43,6 +43,7 @@ const (
 
 	KindFetch  // to the relay: Fetch
 	KindStored // to the client: Stored
+	KindLetter // between relays: a chain, a packet
 )
 
 // Optional reports whether a receiver that does not know k skips the frame.

@@ -69,8 +69,15 @@ func isStored(packet *pla.Packet) bool {
 // checkStored makes a claim one that reads the logs.
 func (p *Peer) checkStored(c *Claim) *wire.Refusal {
 	c.Stored = true
+	retained := p.gate.Policy().For(c.Type).Retention.Type != ""
+	var unknown *wire.Refusal
+	if elsewhere := p.gate.setup.RetainedElsewhere; !retained && elsewhere != nil {
+		retained, unknown = elsewhere(c.Type)
+	}
 	switch {
-	case p.gate.Policy().For(c.Type).Retention.Type == "":
+	case unknown != nil:
+		return unknown
+	case !retained:
 		return wire.Refuse(wire.NotGranted, "this relay does not retain %[1]s; subscribe without --durable and --since, or have the operator put "+
 			`retain = "24h" in the policy, under a [[type]] with name = %[1]q`, c.Type)
 	case p.party.claimsOf(c.Kind).stored >= maxStored:

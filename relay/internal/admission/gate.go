@@ -43,6 +43,8 @@ type Setup struct {
 	Standing func(*identity.Credential) *wire.Refusal
 	// Room, if set, refuses while no more events can be stored.
 	Room func() *wire.Refusal
+	// RetainedElsewhere, if set, says whether another relay retains a type, or why that is not known yet.
+	RetainedElsewhere func(eventType string) (bool, *wire.Refusal)
 	// Recorded says that packets come from a trace, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool

@@ -21,6 +21,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -41,6 +42,7 @@ type Setup struct {
 	Verify func(chain string) *identity.Credential
 	// Revoked reports whether a publisher's stored events are to be withheld.
 	Revoked func(*identity.Credential) bool
+	Mesh    Mesh
 	Log     *slog.Logger
 }
 
@@ -53,6 +55,8 @@ type Journal struct {
 	wake    chan struct{}
 	broken  atomic.Bool
 	clock   clock
+	origin  origin
+	answers answers
 
 	configuring sync.Mutex
 
@@ -120,6 +124,14 @@ func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
 	j.logs.Store(next)
 	close(old.changed)
 	return nil
+}
+
+// Logs returns those of the policy in force, for other relays to fetch from.
+func (j *Journal) Logs() (logs []topology.Log) {
+	for _, l := range j.logs.Load().current {
+		logs = append(logs, topology.Log{Type: l.name, ID: l.id})
+	}
+	return logs
 }
 
 // of returns the logs that can hold events of a type, or of those below it.

@@ -41,7 +41,8 @@ type atlas struct {
 	drawn   time.Time
 	due     time.Time // no record needs maintaining before
 
-	outdated bool // our own link state is
+	logs     []topology.Log // this relay's
+	outdated bool           // our own link state is
 	told     time.Time
 	seq      uint64
 }
@@ -164,7 +165,7 @@ func (n *Node) tellLinkState(now time.Time) {
 	if !a.outdated || now.Sub(a.told) < stateSpacing {
 		return
 	}
-	var state topology.State
+	state := topology.State{Logs: a.logs}
 	for _, l := range n.all() {
 		state.Links = append(state.Links, l.describe())
 	}

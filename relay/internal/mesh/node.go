@@ -42,6 +42,8 @@ type Setup struct {
 	Hear func(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)
 	// Deliver gives this relay's subscribers events from another, parsed from frame.
 	Deliver func(b *admission.Burst, frame *outbox.Buffer)
+	// Receive takes the letters that are for this relay.
+	Receive func(*Letter)
 	// Gap tells those of a family that they may have missed some.
 	Gap func(family string, cause *wire.Refusal)
 	Log *slog.Logger

@@ -195,6 +195,7 @@ func (w *world) stepAt(r *relay, at time.Time) {
 }
 
 func (e *end) Congested() bool           { return false }
+func (e *end) Offer(frame []byte)        { e.Control(frame) }
 func (e *end) Reintroduce(hash [32]byte) { delete(e.introduced, hash) }
 
 func (e *end) Control(frame []byte) {

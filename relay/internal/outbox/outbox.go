@@ -183,6 +183,15 @@ func (o *Outbox) Queue(frame []byte, publisher *identity.Credential) {
 	o.push(item{bytes: frame})
 }
 
+// Offer adds a frame behind the deliveries, unless that would take more than half their room.
+func (o *Outbox) Offer(frame []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.finishing && (o.size == 0 || o.quota.allows(2*(o.size+int64(len(frame))))) {
+		o.push(item{bytes: frame})
+	}
+}
+
 // HasRoom reports whether little is queued, here and in all.
 func (o *Outbox) HasRoom() bool {
 	o.mu.Lock()

@@ -53,7 +53,7 @@ func (g *Graph) Tree(now time.Time, self identity.ID, family string, before *Tre
 	}
 	root := g.rendezvous(start, family)
 	t.Root = g.ids[root]
-	t.walk(start, g.branches(root, family))
+	t.walk(start, g.branches(root, family, make([]bool, len(g.ids))))
 	for i := range t.routes {
 		r := &t.routes[i]
 		if old := before.find(g.ids[i]); old != nil && old.path == r.path {
@@ -87,8 +87,9 @@ func (g *Graph) rendezvous(start int32, family string) (best int32) {
 // branches returns each relay's neighbours on the tree. Of equally good parents, a relay
 // takes the one with the lowest id. A link that carries only part of the family is taken
 // last, so that it never comes between relays that others connect, even at the root.
-func (g *Graph) branches(root int32, family string) [][]int32 {
-	branches, joined := make([][]int32, len(g.ids)), make([]bool, len(g.ids))
+// Those that are set in joined are left out.
+func (g *Graph) branches(root int32, family string, joined []bool) [][]int32 {
+	branches := make([][]int32, len(g.ids))
 	for next := (&frontier{{from: root, to: root}}); next.Len() > 0; {
 		s := heap.Pop(next).(step)
 		if joined[s.to] {

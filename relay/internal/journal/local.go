@@ -1,0 +1,58 @@
+package journal
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir-relay/weir/pla"
+)
+
+// A local is a reader's place in one of this relay's logs.
+type local struct {
+	log *typeLog
+	seq uint64 // the number to read; 0 until it has been looked up
+}
+
+func (*local) holds(*pla.Header) bool { return true }
+
+func (l *local) next(ctx context.Context, after int64, patience time.Duration) (_ *batch, err error) {
+	last := l.log.end.Load()
+	for last.stamp <= after {
+		var timeout <-chan time.Time
+		if patience > 0 {
+			timeout = time.After(patience)
+		}
+		select {
+		case <-last.grown:
+			last = l.log.end.Load()
+		case <-timeout:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, nil
+		}
+	}
+	if l.seq == 0 {
+		if l.seq, err = l.log.seek(after); err != nil {
+			return nil, err
+		}
+	}
+	for l.seq <= last.seq {
+		b, err := l.log.read(l.seq)
+		if err != nil {
+			return nil, err
+		}
+		if l.seq++; b != nil && b.stamp > after {
+			return b, nil
+		} else if b != nil {
+			continue
+		}
+		// Retention may have overtaken the reader by far.
+		span, err := l.log.kept.Load().Span()
+		if err != nil {
+			return nil, err
+		}
+		l.seq = max(l.seq, span.First)
+	}
+	// The log's end is gone, and a batch that follows itself says so.
+	return &batch{stamp: last.stamp, previous: last.stamp}, nil
+}

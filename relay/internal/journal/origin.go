@@ -1,0 +1,169 @@
+package journal
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+)
+
+const (
+	// These bound the fetches that are being answered: one relay's, and all.
+	maxFetchesEach = 1024
+	maxFetches     = 8192
+	// MaxFilters is how many a fetch may have.
+	MaxFilters = 16
+	// pageTime ends a page whose events are nearly all unwanted.
+	pageTime = 200 * time.Millisecond
+)
+
+// An origin answers other relays' fetches from this relay's logs.
+type origin struct {
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	ctx     context.Context // nil unless it serves
+	byRelay map[identity.ID]map[pla.StreamID]bool
+	count   int
+}
+
+// Serve answers the fetches of other relays until ctx ends.
+func (j *Journal) Serve(ctx context.Context) {
+	o := &j.origin
+	o.mu.Lock()
+	o.ctx, o.byRelay = ctx, map[identity.ID]map[pla.StreamID]bool{}
+	o.mu.Unlock()
+	<-ctx.Done()
+	o.mu.Lock()
+	o.ctx = nil
+	o.mu.Unlock()
+	o.running.Wait()
+}
+
+// Receive takes a letter from a relay that is granted all of its type. It is quick.
+func (j *Journal) Receive(l *mesh.Letter) {
+	if l.Kind == pla.KindPage {
+		j.answers.take(l)
+		return
+	}
+	o, from := &j.origin, l.Way[0]
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ctx == nil || o.count >= maxFetches || len(o.byRelay[from]) >= maxFetchesEach || o.byRelay[from][l.Subject] {
+		return // its sender tries again
+	}
+	if o.byRelay[from] == nil {
+		o.byRelay[from] = map[pla.StreamID]bool{}
+	}
+	o.byRelay[from][l.Subject] = true
+	o.count++
+	ctx := o.ctx
+	o.running.Go(func() {
+		j.answer(ctx, l)
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.count--
+		if delete(o.byRelay[from], l.Subject); len(o.byRelay[from]) == 0 {
+			delete(o.byRelay, from)
+		}
+	})
+}
+
+func (j *Journal) answer(ctx context.Context, fetch *mesh.Letter) {
+	var r request
+	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > MaxFilters {
+		return
+	}
+	logs := j.logs.Load().current
+	i := slices.IndexFunc(logs, func(l *typeLog) bool { return l.id == r.Log && event.Includes(l.name, fetch.Type) })
+	if i < 0 {
+		return
+	}
+	page, err := j.makePage(ctx, &local{log: logs[i]}, fetch.Type, &r)
+	if err != nil {
+		j.setup.Log.Warn("cannot answer another relay's fetch of stored events", "id", fetch.Way[0], "error", err)
+		return
+	}
+	back := slices.Clone(fetch.Way)
+	slices.Reverse(back)
+	for n, more := uint64(0), ctx.Err() == nil; more; n++ {
+		part := page[:min(len(page), mesh.MaxLetter)]
+		page, more = page[len(part):], len(part) == mesh.MaxLetter
+		j.setup.Mesh.Post(time.Now(), &mesh.Letter{Kind: pla.KindPage, Way: back, Type: fetch.Type, Subject: fetch.Subject, Seq: n, Body: part})
+	}
+}
+
+func (j *Journal) makePage(ctx context.Context, l *local, eventType string, r *request) (_ []byte, err error) {
+	filters := make([]*filter.Filter, len(r.Filters))
+	j.inTurn(ctx, func() {
+		for i := 0; i < len(filters) && err == nil; i++ {
+			filters[i], err = filter.Parse(r.Filters[i])
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	wanted := func(e event.Event, by *filter.Signer) bool {
+		return slices.ContainsFunc(filters, func(f *filter.Filter) bool { return f.Match(e, by) })
+	}
+	var (
+		batches []byte
+		s       sieve
+		began   time.Time
+	)
+	for after := r.After; len(batches) < pageSize && (began.IsZero() || after < l.log.end.Load().stamp && time.Since(began) < pageTime); {
+		b, err := l.resume(ctx, after, r.Next)
+		if err != nil {
+			return nil, err
+		} else if b == nil {
+			l.seq = max(l.seq, r.Next)
+			break
+		}
+		if began.IsZero() {
+			began = time.Now()
+		}
+		s.reset(j, eventType, wanted)
+		j.inTurn(ctx, func() { s.thin(b) })
+		batches, after = appendBatch(batches, b), b.stamp
+	}
+	return append(binary.AppendUvarint(nil, l.seq), batches...), nil
+}
+
+// resume is next, where the first batch is likely to have the number seq.
+func (l *local) resume(ctx context.Context, after int64, seq uint64) (*batch, error) {
+	if l.seq > 0 || seq == 0 {
+		return l.next(ctx, after, pollTime)
+	}
+	l.seq = seq
+	b, err := l.next(ctx, after, pollTime)
+	if b != nil && b.previous != after {
+		l.seq = 0
+		return l.next(ctx, after, pollTime)
+	}
+	return b, err
+}
+
+// thin empties the entries of a batch that have nothing wanted. They keep their places, which
+// cursors count by. One that does not verify here is left for its reader to report.
+func (s *sieve) thin(b *batch) {
+	last := -1
+	for i, e := range b.entries {
+		if packet, sound := s.sift(e, 0); sound && packet == nil {
+			b.entries[i] = entry{}
+			continue
+		} else if sound {
+			b.entries[i].packet = packet
+		}
+		last = i
+	}
+	b.entries = b.entries[:last+1]
+}

@@ -1,0 +1,201 @@
+package journal
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	mathrand "math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+)
+
+const (
+	// An origin with nothing new answers after pollTime. A fetch that has had nothing for
+	// answerTime is sent again, by another way if there is one.
+	pollTime   = 2 * time.Second
+	answerTime = 4 * time.Second
+	// A page ends with the batch that takes it past pageSize.
+	pageSize = 512 << 10
+	maxPage  = 4 << 20
+)
+
+// Mesh is the journal's way to the logs of other relays.
+type Mesh interface {
+	ID() identity.ID
+	// Linked reports whether the relay has links, or is looking for some.
+	Linked() bool
+	Archives() []mesh.Archive
+	Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
+	Post(now time.Time, l *mesh.Letter)
+	// Veil returns filters that cover a subscription's and show little of it.
+	Veil(c *admission.Claim) []string
+}
+
+// A request is the body of a fetch.
+type request struct {
+	Log   wire.LogID `json:"log"`
+	After int64      `json:"after,string"`
+	// Next is from the last page, and spares the origin a search.
+	Next    uint64   `json:"next,omitzero"`
+	Filters []string `json:"filters"`
+}
+
+// qualify returns the id that cursors know a log by. No relay can choose another's.
+func qualify(relay identity.ID, log wire.LogID) wire.LogID {
+	sum := sha256.Sum256(slices.Concat(relay[:], log[:]))
+	return wire.LogID(sum[:])
+}
+
+// A remote is a reader's place in another relay's log. Its origin signs each page, and
+// each batch names the one before, so a relay between can delay events but not hide them.
+type remote struct {
+	journal *Journal
+	archive mesh.Archive
+	claim   *admission.Claim
+
+	filters []string
+	page    []*batch
+	seq     uint64
+	avoid   []identity.ID
+}
+
+func (r *remote) holds(h *pla.Header) bool { return h.Ingress == r.archive.Relay }
+
+func (r *remote) next(ctx context.Context, after int64, _ time.Duration) (*batch, error) {
+	if len(r.page) == 0 {
+		r.fetch(ctx, after)
+	}
+	for len(r.page) > 0 {
+		b := r.page[0]
+		if r.page = r.page[1:]; b.stamp > after {
+			return b, nil
+		}
+	}
+	return nil, nil
+}
+
+func (r *remote) fetch(ctx context.Context, after int64) {
+	j, eventType := r.journal, max(r.claim.Type, r.archive.Type) // the one below the other
+	way := j.setup.Mesh.Way(r.archive.Relay, eventType, r.avoid)
+	if way == nil && len(r.avoid) > 0 {
+		r.avoid = nil
+		return
+	}
+	if way == nil {
+		sleep(ctx, surveyEvery)
+		return
+	}
+	if r.filters == nil {
+		r.filters = j.setup.Mesh.Veil(r.claim)
+	}
+	body, _ := json.Marshal(request{r.archive.Log, after, r.seq, r.filters}) // filters are valid UTF-8
+	letter, began := &mesh.Letter{Kind: pla.KindFetch, Way: way, Type: eventType, Body: body}, time.Now()
+	rand.Read(letter.Subject[:])
+	answer := j.answers.expect(letter.Subject, r.archive.Relay)
+	defer j.answers.forget(letter.Subject)
+	j.setup.Mesh.Post(began, letter)
+
+	page, ok := answer.await(ctx)
+	if ok {
+		r.seq, r.page, ok = parsePage(page)
+	}
+	if between := way[1 : len(way)-1]; !ok && len(between) > 0 {
+		r.avoid = append(r.avoid, between[mathrand.IntN(len(between))])
+	}
+	if !slices.ContainsFunc(r.page, func(b *batch) bool { return b.stamp > after }) {
+		sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
+	}
+}
+
+func appendBatch(page []byte, b *batch) []byte {
+	data := b.append(nil)
+	return append(binary.AppendUvarint(page, uint64(len(data))), data...)
+}
+
+// parsePage reads the number to go on from, and then batches.
+func parsePage(page []byte) (next uint64, batches []*batch, ok bool) {
+	c := cutter{rest: page}
+	for next = c.number(); len(c.rest) > 0 && !c.failed; {
+		b, err := parseBatch(c.bytes())
+		if err != nil {
+			return 0, nil, false
+		}
+		batches = append(batches, b)
+	}
+	return next, batches, !c.failed
+}
+
+// answers are the pages that are awaited.
+type answers struct {
+	mu        sync.Mutex
+	bySubject map[pla.StreamID]*answer
+}
+
+type answer struct {
+	from  identity.ID
+	parts chan *mesh.Letter
+}
+
+func (t *answers) expect(subject pla.StreamID, from identity.ID) *answer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.bySubject == nil {
+		t.bySubject = map[pla.StreamID]*answer{}
+	}
+	t.bySubject[subject] = &answer{from, make(chan *mesh.Letter, maxPage/mesh.MaxLetter+1)}
+	return t.bySubject[subject]
+}
+
+func (t *answers) forget(subject pla.StreamID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.bySubject, subject)
+}
+
+func (t *answers) take(part *mesh.Letter) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if a := t.bySubject[part.Subject]; a != nil && a.from == part.Way[0] {
+		select {
+		case a.parts <- part:
+		default:
+		}
+	}
+}
+
+// await joins a page's parts, which are numbered from 0 and end with a short one.
+func (a *answer) await(ctx context.Context) (page []byte, ok bool) {
+	for n := uint64(0); len(page) <= maxPage; n++ {
+		select {
+		case part := <-a.parts:
+			if part.Seq != n {
+				return nil, false
+			}
+			if page = append(page, part.Body...); len(part.Body) < mesh.MaxLetter {
+				return page, true
+			}
+		case <-time.After(answerTime):
+			return nil, false
+		case <-ctx.Done():
+			return nil, false
+		}
+	}
+	return nil, false
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

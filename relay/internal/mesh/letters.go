@@ -1,0 +1,140 @@
+package mesh
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/topology"
+)
+
+const (
+	maxWay = 255
+	// MaxLetter is the most that one letter says.
+	MaxLetter  = notice.MaxBody - 1 - maxWay*len(identity.ID{})
+	letterLife = time.Minute
+	// letterBytesPerChange is what letters count for against a link's budget of changes.
+	letterBytesPerChange = 32 << 10
+)
+
+// A Letter goes from one relay to another along a way that its sender has chosen and signed,
+// over links that carry all of its type. It may be lost.
+type Letter struct {
+	Kind    pla.Kind
+	Way     []identity.ID // from the sender to the receiver
+	Type    string
+	Subject pla.StreamID
+	Seq     uint64
+	Body    []byte
+}
+
+// An Archive is a log of stored events at another relay.
+type Archive struct {
+	Relay identity.ID
+	Type  string
+	Log   wire.LogID
+}
+
+// Keep tells the mesh which logs this relay has.
+func (n *Node) Keep(logs []topology.Log) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if logs = logs[:min(len(logs), topology.MaxLogs)]; !slices.Equal(logs, n.atlas.logs) {
+		n.atlas.logs, n.atlas.outdated = logs, true
+		n.wake()
+	}
+}
+
+// Archives returns the logs of the other trusted relays, also of those now out of reach.
+func (n *Node) Archives() (archives []Archive) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for id, r := range n.atlas.records {
+		for _, l := range r.state.Logs {
+			if id != n.id() && r.root != (identity.ID{}) && event.CheckType(l.Type) == nil {
+				archives = append(archives, Archive{id, l.Type, l.ID})
+			}
+		}
+	}
+	return archives
+}
+
+// Way returns one for a letter about a type, or nil if there is none.
+func (n *Node) Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
+	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Way(n.id(), to, familyOf(eventType), avoid)
+	if len(way) > maxWay {
+		return nil
+	}
+	return way
+}
+
+// Post signs a letter and sends it on its way.
+func (n *Node) Post(now time.Time, l *Letter) {
+	me, body := n.self.Load(), []byte{byte(len(l.Way))}
+	for _, id := range l.Way {
+		body = append(body, id[:]...)
+	}
+	h := pla.Header{Kind: l.Kind, Ingress: l.Way[len(l.Way)-1], Type: l.Type, Stream: l.Subject, First: l.Seq, Time: now, Expiry: now.Add(letterLife)}
+	if signed, err := notice.Sign(me.key, me.cred, h, append(body, l.Body...)); err == nil {
+		n.pass(l.Way[1], signed)
+	}
+}
+
+func (n *Node) pass(to identity.ID, letter *notice.Notice) {
+	for _, l := range n.all() {
+		if l.id == to && l.carriesWhole(letter.Type) {
+			l.port.Offer(wire.AppendFrame(nil, wire.KindLetter, appendText(nil, letter.Chain), letter.Packet))
+		}
+	}
+}
+
+func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) {
+	n := l.node
+	l.reader.changes = chainChanges + len(body)/letterBytesPerChange
+	chain, packet, _ := cutText(body)
+	signed, err := notice.Parse(chain, bytes.Clone(packet))
+	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage {
+		return l.malformed("a letter")
+	}
+	letter, ok := openLetter(signed)
+	if !ok {
+		return l.malformed("a letter")
+	}
+	at := slices.Index(letter.Way, l.self)
+	if at < 1 || letter.Way[at-1] != l.id || signed.Fresh(now, pla.TransitTolerance) != nil || !l.carriesWhole(letter.Type) {
+		return nil
+	}
+	by, reject := l.authenticate(signed)
+	if by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Standing(by) != nil {
+		return reject
+	}
+	if at < len(letter.Way)-1 {
+		n.pass(letter.Way[at+1], signed)
+	} else if cargo, granted := admission.CargoOf(n.self.Load().cred, by, letter.Type); granted && cargo.Whole() {
+		n.setup.Receive(letter)
+	}
+	return nil
+}
+
+// openLetter reports false unless the way leads from the signer to the receiver, with no loop.
+func openLetter(n *notice.Notice) (*Letter, bool) {
+	const size = len(identity.ID{})
+	if len(n.Body) == 0 || n.Body[0] < 2 || len(n.Body) <= int(n.Body[0])*size {
+		return nil, false
+	}
+	end := 1 + int(n.Body[0])*size
+	l := &Letter{Kind: n.Kind, Type: n.Type, Subject: n.Stream, Seq: n.First, Body: n.Body[end:]}
+	for id := range slices.Chunk(n.Body[1:end], size) {
+		if slices.Contains(l.Way, identity.ID(id)) {
+			return nil, false
+		}
+		l.Way = append(l.Way, identity.ID(id))
+	}
+	return l, l.Way[0] == n.SignerID() && l.Way[len(l.Way)-1] == n.Ingress
+}

@@ -1,0 +1,32 @@
+package topology
+
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+// Way returns the relays on a cheapest path, both ends included, whose links carry a family
+// and which passes none of those to avoid. It returns nil if there is none.
+func (g *Graph) Way(from, to identity.ID, family string, avoid []identity.ID) []identity.ID {
+	start, known := g.index[from]
+	end, alsoKnown := g.index[to]
+	if !known || !alsoKnown || start == end {
+		return nil
+	}
+	shunned := make([]bool, len(g.ids))
+	for _, id := range avoid {
+		if i, ok := g.index[id]; ok {
+			shunned[i] = true
+		}
+	}
+	// A relay's first branch leads toward the root.
+	branches, way := g.branches(end, family, shunned), []identity.ID{from}
+	for at := start; at != end; at = branches[at][0] {
+		if len(branches[at]) == 0 {
+			return nil
+		}
+		way = append(way, g.ids[branches[at][0]])
+	}
+	return slices.Clip(way)
+}
