@@ -4,7 +4,7 @@ package wire
 // lower of its two ends' versions.
 const LinkVersion = 1
 
-// A LinkOffer, in a hello and in the welcome, makes the connection a link between relays.
+// A LinkOffer in a hello and in the welcome makes the connection a link between relays.
 type LinkOffer struct {
 	Version  int    `json:"version"`
 	Software string `json:"software,omitempty"`

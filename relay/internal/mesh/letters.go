@@ -106,8 +106,8 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 	if !ok {
 		return l.malformed("a letter")
 	}
-	at := slices.Index(letter.Way, l.self)
-	if at < 1 || letter.Way[at-1] != l.id || signed.Fresh(now, pla.TransitTolerance) != nil || !l.carriesWhole(letter.Type) {
+	at, fresh := slices.Index(letter.Way, l.self), signed.Fresh(now, pla.TransitTolerance) == nil
+	if at < 1 || letter.Way[at-1] != l.id || !fresh || !l.carriesWhole(letter.Type) {
 		return nil
 	}
 	by, reject := l.authenticate(signed)
