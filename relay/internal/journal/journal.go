@@ -86,6 +86,11 @@ func New(setup Setup, records []store.Record) *Journal {
 		setup: setup, records: map[string][]byte{}, wake: make(chan struct{}, 1),
 		turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: pla.NewWindow[struct{}](maxStreams),
 	}
+	if setup.Store != nil {
+		for _, lost := range setup.Store.Damage {
+			setup.Log.Warn("dropped what a crash cut short or the disk damaged; subscribers are told of any gap", "lost", lost)
+		}
+	}
 	for _, r := range records {
 		if strings.HasPrefix(r.Key, recordKind) {
 			j.records[r.Key] = r.Value

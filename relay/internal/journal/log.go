@@ -66,14 +66,15 @@ func (j *Journal) start(now time.Time, name string, kept *store.Log) (*typeLog, 
 	if err != nil {
 		return nil, err
 	}
-	last := &end{seq: span.Last, stamp: r.Stamp, grown: make(chan struct{})}
+	last := &end{seq: span.Last, stamp: max(r.Stamp, kept.Marked()), grown: make(chan struct{})}
+	var found int64 // the stamp of the last batch that is there
 	seq, err := l.seek(now.Add(-resendable).UnixNano())
 	// The last batch is read however old it is.
 	for seq = max(span.First, min(seq, span.Last)); err == nil && seq <= span.Last; seq++ {
 		var b *batch
 		switch b, err = l.read(seq); {
 		case b != nil:
-			last.stamp = max(last.stamp, b.stamp)
+			found, last.stamp = b.stamp, max(last.stamp, b.stamp)
 			j.recall(now, b)
 		case seq == span.Last: // it is lost, so no later reader may pass here unwarned
 			last.stamp = now.UnixNano()
@@ -81,6 +82,9 @@ func (j *Journal) start(now time.Time, name string, kept *store.Log) (*typeLog, 
 	}
 	if err != nil {
 		return nil, err
+	}
+	if found < last.stamp && now.Sub(time.Unix(0, last.stamp)) < kept.Age() {
+		j.setup.Log.Warn("a log has lost its latest events; subscribers who have not read them are told of a gap", "type", name)
 	}
 	l.end.Store(last)
 	return l, j.note(l)

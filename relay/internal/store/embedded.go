@@ -30,11 +30,15 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.stop())
 	}
+	damage, err := mend(dir)
+	if err != nil {
+		return nil, errors.Join(explain("open", dir, err), e.stop())
+	}
 	s, err := e.start(dir, isNew)
 	if err != nil {
 		return nil, errors.Join(explain("open", dir, e.log.annotate(err)), e.stop())
 	}
-	s.release = e.stop
+	s.release, s.Damage = e.stop, damage
 	return s, nil
 }
 

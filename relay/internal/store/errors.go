@@ -12,7 +12,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-var errSkipped = errors.New("a message was lost on its way from NATS")
+var (
+	errSkipped     = errors.New("a message was lost on its way from NATS")
+	errBadRecord   = errors.New("a record does not match its checksum")
+	errLostRecords = errors.New("its latest records are missing")
+)
 
 // explain adds the next step to a failure to act on the store at place.
 func explain(verb, place string, err error) error {
@@ -25,7 +29,7 @@ func explain(verb, place string, err error) error {
 		next = "the disk is full, so free some space, then restart the relay"
 	case says(fs.ErrPermission), says(syscall.EROFS):
 		next = "run the relay as the user who owns that folder, on a disk that can be written"
-	case errors.Is(err, jetstream.ErrStreamNotFound):
+	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, errBadRecord), errors.Is(err, errLostRecords):
 		next = "it is damaged, so restore the home from a backup"
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout), errors.Is(err, errSkipped):
 		next = "its disk or this machine may be overloaded, so try again"

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -21,6 +22,7 @@ type Log struct {
 	store   *Store
 	stream  jetstream.Stream
 	subject string
+	mark    mark
 }
 
 // A Span is the numbers of a log's entries. It has none if First is above Last.
@@ -28,10 +30,10 @@ type Span struct{ First, Last uint64 }
 
 // OpenLog makes a log or sets its limits. The name is one word of a key.
 func (s *Store) OpenLog(name string, age time.Duration, size int64) (*Log, error) {
-	l := &Log{store: s, subject: "weir.log." + name}
+	l := &Log{store: s, subject: "weir.log." + name, mark: s.markOf(logPrefix + name)}
 	return l, s.do(context.Background(), "open a log in", func(ctx context.Context) (err error) {
 		l.stream, err = s.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-			Name: "weir-log-" + name, Subjects: []string{l.subject}, MaxAge: age, MaxBytes: size, AllowDirect: true,
+			Name: logPrefix + name, Subjects: []string{l.subject}, MaxAge: age, MaxBytes: size, AllowDirect: true,
 		})
 		if err == nil {
 			syncFolders(s.place)
@@ -40,18 +42,32 @@ func (s *Store) OpenLog(name string, age time.Duration, size int64) (*Log, error
 	})
 }
 
-// Append returns the number of a new entry once that is on disk.
-func (l *Log) Append(entry []byte) (seq uint64, _ error) {
+// Append returns once an entry is on disk as number seq, which must be the next. A call that
+// fails may yet take effect; if it is repeated, the entry is stored once.
+func (l *Log) Append(seq uint64, entry []byte) error {
 	err := l.store.do(l.store.writable, "write to", func(ctx context.Context) error {
-		ack, err := l.store.js.PublishMsg(ctx, &nats.Msg{Subject: l.subject, Data: entry})
+		_, err := l.store.js.PublishMsg(ctx, &nats.Msg{Subject: l.subject, Data: entry}, jetstream.WithExpectLastSequence(seq-1))
 		if err != nil {
 			return cmp.Or(context.Cause(l.store.writable), err)
 		}
-		seq = ack.Sequence
 		return nil
 	})
-	return seq, err
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+		if there, failure := l.Get(seq); failure == nil && bytes.Equal(there, entry) {
+			return nil
+		}
+	}
+	return err
 }
+
+// Age returns how long an entry is kept, unless the log is full sooner.
+func (l *Log) Age() time.Duration { return l.stream.CachedInfo().Config.MaxAge }
+
+// Mark keeps a number apart from the entries, without waiting for the disk.
+func (l *Log) Mark(n int64) { l.mark.set(uint64(n)) }
+
+// Marked returns the number of the last [Log.Mark], or of an earlier one, or 0.
+func (l *Log) Marked() int64 { return int64(l.mark.get()) }
 
 // Get returns an entry, or an error that wraps [ErrMissing].
 func (l *Log) Get(seq uint64) (entry []byte, _ error) {

@@ -31,6 +31,7 @@ const (
 	recordPrefix = "weir.record."
 	auditStream  = "weir-audit"
 	auditSubject = "weir.audit"
+	logPrefix    = "weir-log-"
 
 	// A deletion is a message with this header, so it is as durable as any write.
 	deletedHeader = "Weir-Deleted"
@@ -53,6 +54,9 @@ type Record struct {
 
 // A Store is safe for concurrent use.
 type Store struct {
+	// Damage describes what could not be read at the start, and was cut out.
+	Damage []string
+
 	place    string // for messages
 	js       jetstream.JetStream
 	writable context.Context // ends, with the cause, when the server can write no more
@@ -70,20 +74,37 @@ func attach(writable context.Context, conn *nats.Conn, place string, isNew bool)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
+	s := &Store{place: place, js: js, writable: writable}
 	for _, cfg := range []jetstream.StreamConfig{
 		{Name: recordStream, Subjects: []string{recordPrefix + ">"}, MaxMsgsPerSubject: 1},
 		{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: maxAudit},
 	} {
+		var stream jetstream.Stream
 		if isNew {
-			_, err = js.CreateStream(ctx, cfg)
+			stream, err = js.CreateStream(ctx, cfg)
 		} else {
-			_, err = js.Stream(ctx, cfg.Name)
+			stream, err = js.Stream(ctx, cfg.Name)
+		}
+		if err == nil && cfg.Name == recordStream {
+			err = checkEnd(ctx, stream, s.markOf(recordStream).get())
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return &Store{place: place, js: js, writable: writable}, nil
+	return s, nil
+}
+
+// checkEnd refuses records that end before one which was confirmed.
+func checkEnd(ctx context.Context, records jetstream.Stream, confirmed uint64) error {
+	if confirmed == 0 {
+		return nil
+	}
+	last, err := records.GetLastMsgForSubject(ctx, recordPrefix+">")
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && last.Sequence < confirmed {
+		return errLostRecords
+	}
+	return err
 }
 
 // Put sets a key's value. A key is words of a-z, 0-9, _ and -, joined by dots.
@@ -160,8 +181,12 @@ func (s *Store) write(m *nats.Msg) error {
 		return fmt.Errorf("%d bytes are too many for the store; keep a record to %d", len(m.Data), MaxValue)
 	}
 	return s.do(s.writable, "write to", func(ctx context.Context) error {
-		if _, err := s.js.PublishMsg(ctx, m); err != nil {
+		ack, err := s.js.PublishMsg(ctx, m)
+		if err != nil {
 			return cmp.Or(context.Cause(s.writable), err)
+		}
+		if ack.Stream == recordStream {
+			s.markOf(recordStream).set(ack.Sequence)
 		}
 		return nil
 	})

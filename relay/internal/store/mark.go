@@ -1,0 +1,30 @@
+package store
+
+import (
+	"encoding/binary"
+	"os"
+	"path/filepath"
+)
+
+// A mark is a file with one number, by which a stream that has lost its end can tell. It is not
+// synced, so it costs little and outlasts a crash of the process, if not one of the machine.
+type mark string
+
+func (s *Store) markOf(stream string) mark { return mark(filepath.Join(s.place, stream+".mark")) }
+
+// set does its best, since an earlier number does no harm.
+func (m mark) set(n uint64) {
+	if f, err := os.OpenFile(string(m), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		_, _ = f.Write(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, n), ^n))
+		f.Close()
+	}
+}
+
+// get returns 0 for a mark that is missing or damaged.
+func (m mark) get() uint64 {
+	b, _ := os.ReadFile(string(m))
+	if len(b) != 16 || binary.BigEndian.Uint64(b) != ^binary.BigEndian.Uint64(b[8:]) {
+		return 0
+	}
+	return binary.BigEndian.Uint64(b)
+}
