@@ -17,6 +17,8 @@ const (
 	fetchWindow = 8 << 20
 	// progressEvery is how often a cursor is saved that has only passed events which do not match.
 	progressEvery = time.Second
+	// batchEndWait is for what follows a packet in its batch, which the relay sends at once.
+	batchEndWait = 250 * time.Millisecond
 )
 
 // From says where a subscription to a retained type starts.
@@ -60,7 +62,36 @@ func (s *Subscription) Ack() error {
 	if s.progress == nil {
 		return nil
 	}
+	s.passBatchEnd()
 	return s.progress.save()
+}
+
+// passBatchEnd moves the cursor out of a batch whose last event has been read. A cursor
+// that stayed inside would report a gap once retention removed the batch.
+func (s *Subscription) passBatchEnd() {
+	if s.origin == nil || s.origin.Event == wire.WholeBatch || s.Buffered() > 0 || s.gap != nil {
+		return
+	}
+	in, late := s.claim.inbox, time.After(batchEndWait)
+	for s.next == len(s.arrivals) {
+		var err error
+		s.next = 0
+		if s.arrivals, err = in.take(s.arrivals[:0], maxBatch); err != nil {
+			return
+		} else if len(s.arrivals) > 0 {
+			break
+		}
+		select {
+		case <-in.wake:
+		case <-late:
+			return
+		}
+	}
+	if a := s.arrivals[s.next]; a.packet == nil && a.position != nil {
+		s.next, s.origin = s.next+1, a.position
+		s.claims.consumed(s.claim, a.cost())
+		s.progress.cursor.Advance(*a.position)
+	}
 }
 
 // progress is how far a subscription's reader has come in the logs.
