@@ -18,7 +18,7 @@ func (s *session) Ack(a wire.Ack) {
 	frame := a.Append(s.reader.answer[:0])
 	plain := len(a.Refused) == 0 && a.Stop == nil
 	switch b := s.reader.burst; {
-	case b.Log != "" || s.durable.acks.Load() > 0: // acks keep their order
+	case b.Log != "" && a.Next > b.First || s.durable.acks.Load() > 0: // acks keep their order
 		s.ackWhenStored(b, frame)
 	case plain && s.reader.unhurried:
 		s.out.ControlSoon(frame)
