@@ -186,3 +186,31 @@ func TestStoppedRelayLosesNoEvent(t *testing.T) {
 	}
 	t.Logf("%d kills, %v events", rounds, acknowledged)
 }
+
+func TestStalledLinkLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.upRetaining()
+	link := u.newFront()
+	sub := u.start("sub", "weir", "sub", "order", "--durable", "d", "--count", "1000", "--relay", link.address)
+	sub.await(subscribed)
+	publish := func(first, end int) {
+		pub := u.start("pub", "weir", "pub", "order")
+		for n := first; n < end; n++ {
+			fmt.Fprintf(pub.stdin, `{"by":0,"n":%d}`+"\n", n)
+		}
+		pub.stdin.Close()
+		pub.finish(0)
+	}
+	publish(0, 100)
+	await(t, regexp.MustCompile(`"n":99}`), sub.stdout)
+	cut := link.stall()
+	publish(100, 200)
+	cut()
+	publish(200, 1000)
+	sub.finish(0)
+	var got headcount
+	if got.addOutput(t, sub); got[0] != 1000 {
+		t.Errorf("%d events", got[0])
+	}
+}

@@ -28,19 +28,35 @@ func DialRaw(t testing.TB, address string, id *identity.Identity) *Raw {
 	return r
 }
 
-// Follow sets a stored subscription to all of a type, and returns its subject.
-func (r *Raw) Follow(eventType string) pla.StreamID {
+// follow sets a stored subscription to all of a type, and returns its subject.
+func (r *Raw) follow(eventType string) pla.StreamID {
 	r.t.Helper()
 	h := r.Header(eventType)
 	h.Kind = pla.KindSubscription
-	if refusal := r.Change(h, wire.OpFollow, ""); refusal != nil {
-		r.t.Fatal(refusal)
+	r.Send(wire.AppendFrame(nil, wire.KindState, SignLeaves(r.id.Key, h, []byte{wire.OpFollow})))
+	result, err := wire.ParseMessage[wire.Result](r.skipTo(wire.KindResult))
+	if Check(r.t, err); result.Refusal != nil {
+		r.t.Fatal(result.Refusal)
 	}
 	return h.Stream
 }
 
-// Fetch asks for stored events. from is nil for all but a subscription's first fetch.
-func (r *Raw) Fetch(subject pla.StreamID, from *wire.Cursor, bytes int) {
+// skipTo returns the next frame of a kind. A gap or a close before it fails the test.
+func (r *Raw) skipTo(want wire.Kind) []byte {
+	r.t.Helper()
+	for {
+		kind, body, err := wire.ReadFrame(r, wire.MaxBody)
+		if err != nil || kind == wire.KindGap || kind == wire.KindClose {
+			r.t.Fatalf("got a frame of kind %d, %.300q (error %v); want kind %d", kind, body, err, want)
+		}
+		if kind == want {
+			return body
+		}
+	}
+}
+
+// fetch asks for stored events. from is nil for all but a subscription's first fetch.
+func (r *Raw) fetch(subject pla.StreamID, from *wire.Cursor, bytes int) {
 	r.t.Helper()
 	r.Send(wire.AppendMessage(nil, wire.KindFetch, &wire.Fetch{Subject: subject, From: from, Bytes: bytes}))
 }
@@ -50,17 +66,10 @@ func (r *Raw) Fetch(subject pla.StreamID, from *wire.Cursor, bytes int) {
 func (r *Raw) ReadLog(eventType string, more func(event.Event) bool) {
 	r.t.Helper()
 	const window = 4 << 20
-	subject, owed := r.Follow(eventType), 0
-	r.Fetch(subject, new(wire.Cursor), window)
+	subject, owed := r.follow(eventType), 0
+	r.fetch(subject, new(wire.Cursor), window)
 	for {
-		kind, body, err := wire.ReadFrame(r, wire.MaxBody)
-		if err != nil || kind == wire.KindGap || kind == wire.KindClose {
-			r.t.Fatalf("got a frame of kind %d, %.300q (error %v)", kind, body, err)
-		}
-		if kind != wire.KindStored {
-			continue
-		}
-		stored, err := wire.ParseStored(body)
+		stored, err := wire.ParseStored(r.skipTo(wire.KindStored))
 		Check(r.t, err)
 		var p pla.Packet
 		if len(stored.Packet) > 0 {
@@ -73,7 +82,7 @@ func (r *Raw) ReadLog(eventType string, more func(event.Event) bool) {
 			}
 		}
 		if owed += wire.StoredOverhead + len(stored.Packet); owed > window/2 {
-			r.Fetch(subject, nil, owed)
+			r.fetch(subject, nil, owed)
 			owed = 0
 		}
 	}
