@@ -188,6 +188,7 @@ func TestStoppedRelayLosesNoEvent(t *testing.T) {
 }
 
 func TestStalledLinkLosesAndRepeatsNothing(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	u := newUser(t)
 	u.upRetaining()

@@ -56,7 +56,7 @@ func TestDamageIsAGap(t *testing.T) {
 		{"settings flipped", "meta.inf", flip(2, 0), []int{0, 1, 2, 3, 4}},
 	}
 	if testing.Short() {
-		cases = cases[:2]
+		cases = cases[:1]
 	}
 	s := newSite(t, retaining)
 	s.follow("behind", "").leave()
@@ -87,6 +87,7 @@ func TestDamageIsAGap(t *testing.T) {
 }
 
 func TestLostEndIsNoGapForWhoHasReadIt(t *testing.T) {
+	testbed.Long(t)
 	s := newSite(t, retaining)
 	r := s.follow("d", "")
 	s.publish("order", 0, 3)

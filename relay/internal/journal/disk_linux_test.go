@@ -83,6 +83,7 @@ func unsynced(t *testing.T, path string) uint64 {
 }
 
 func TestAckFollowsTheSync(t *testing.T) {
+	testbed.Long(t)
 	control := filepath.Join(t.TempDir(), "control")
 	check(t, os.WriteFile(control, []byte("x"), 0o600))
 	if unsynced(t, control) == 0 {

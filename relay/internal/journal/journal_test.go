@@ -61,6 +61,7 @@ func TestAcksKeepTheirOrder(t *testing.T) {
 }
 
 func TestRefusedEventsAreNotStored(t *testing.T) {
+	testbed.Long(t)
 	s := newSite(t, retaining)
 	pub := s.Raw(s.Issue("narrow", testbed.Publish("order: n < 3")), "order")
 	defer pub.NetConn().Close()
@@ -84,6 +85,7 @@ func TestRevokedPublisherIsWithheld(t *testing.T) {
 
 // The fault of CVE-2021-34434.
 func TestNarrowedGrantWithholdsTheBacklog(t *testing.T) {
+	testbed.Long(t)
 	s := newSite(t, retaining)
 	s.follow("d", "").leave()
 	s.publish("order", 0, 6)

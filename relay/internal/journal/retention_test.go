@@ -44,6 +44,7 @@ func TestRetentionByAge(t *testing.T) {
 }
 
 func TestRetentionBySize(t *testing.T) {
+	testbed.Long(t)
 	const events, rare = 50, "n = 0 OR n = 100"
 	s := newSite(t, retaining+`retain_size = "4MiB"`)
 	s.follow("behind", "").leave()
@@ -71,6 +72,7 @@ func TestRetentionBySize(t *testing.T) {
 }
 
 func TestSubtypes(t *testing.T) {
+	testbed.Long(t)
 	s := newSite(t, retaining+`
 [[type]]
 name = "order.bulk"
