@@ -48,6 +48,8 @@ var cases = []struct {
 	{"selective", (*bench).selective},
 	{"refusal", (*bench).refusal},
 	{"chain", (*bench).chain},
+	{"durable", (*bench).durable},
+	{"catch-up", (*bench).catchUp},
 	{"cli", (*bench).cli},
 }
 
@@ -56,6 +58,7 @@ type bench struct {
 	ctx      context.Context
 	site     *site
 	rounds   int
+	backlog  int
 	duration time.Duration
 	trace    string
 	profiles string
@@ -69,6 +72,7 @@ func main() {
 	serve := flag.String("serve", "", "run as the `server` nats, weir, or a relay of the chain; the benchmark does this itself")
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each side, of which the median counts")
 	flag.DurationVar(&b.duration, "duration", time.Second, "length of a run")
+	flag.IntVar(&b.backlog, "backlog", 1e6, "stored `events` for the catch-up case")
 	flag.StringVar(&b.trace, "trace", "", "a `file` for the cli case: JSON Lines, gzipped or not, with each event under \"event\" (default made-up flights)")
 	flag.StringVar(&b.profiles, "profiles", "", "write CPU profiles of the clients and servers to this `folder`")
 	flag.Parse()

@@ -42,7 +42,8 @@ func writeCertificate(dir string) error {
 	return os.WriteFile(filepath.Join(dir, certificateFile), text, 0o600)
 }
 
-func serveNATS(dir string) error {
+// serveNATS has JetStream if it is given a folder for that.
+func serveNATS(dir, storeDir string) error {
 	path := filepath.Join(dir, certificateFile)
 	cert, err := tls.LoadX509KeyPair(path, path)
 	if err != nil {
@@ -50,6 +51,7 @@ func serveNATS(dir string) error {
 	}
 	s, err := natsserver.NewServer(&natsserver.Options{
 		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoLog: true, NoSigs: true, TLSTimeout: 10,
+		JetStream: storeDir != "", StoreDir: storeDir, SyncAlways: true,
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13},
 	})
 	if err != nil {

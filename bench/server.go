@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"runtime/pprof"
+	"strings"
 	"syscall"
 	"time"
 
@@ -55,7 +56,7 @@ func (b *bench) start(kind string, peers ...string) (s *server, err error) {
 	return s, nil
 }
 
-// ask returns the server's "cpu" time in nanoseconds or its "memory" in bytes.
+// ask returns the server's "cpu" time in nanoseconds or its "memory" or that one's "peak" in bytes.
 func (s *server) ask(what string) (figure float64, err error) {
 	if _, err = fmt.Fprintln(s.in, what); err == nil {
 		_, err = fmt.Fscanln(s.out, &figure)
@@ -118,20 +119,27 @@ func runServer(kind string, args []string, profiles string) error {
 	return profile(profiles, kind+"-server", func() error {
 		switch kind {
 		case "nats":
-			return serveNATS(args[0])
+			return serveNATS(args[0], "")
+		case jetStream:
+			return serveNATS(args[0], filepath.Join(args[0], jetStream))
+		case retaining:
+			return serveWeir(filepath.Join(args[0], "home"), retainingPolicy, nil)
 		case "weir":
-			return serveWeir(filepath.Join(args[0], "home"), nil)
+			return serveWeir(filepath.Join(args[0], "home"), usualPolicy, nil)
 		default:
-			return serveWeir(filepath.Join(args[0], kind), args[1:])
+			return serveWeir(filepath.Join(args[0], kind), usualPolicy, args[1:])
 		}
 	})
 }
 
 // listedDomain is the one change to the default policy, for the refusal case.
-const listedDomain = "listed.example"
+const (
+	listedDomain = "listed.example"
+	usualPolicy  = `blacklist.deny = ["` + listedDomain + `"]`
+)
 
-func serveWeir(home string, peers []string) error {
-	policy, err := policies.Parse("bench", []byte(`blacklist.deny = ["`+listedDomain+`"]`))
+func serveWeir(home, policyText string, peers []string) error {
+	policy, err := policies.Parse("bench", []byte(policyText))
 	if err != nil {
 		return err
 	}
@@ -155,11 +163,7 @@ func serveWeir(home string, peers []string) error {
 func answer(address net.Addr) error {
 	fmt.Println(address)
 	for questions := bufio.NewScanner(os.Stdin); questions.Scan(); {
-		measure := cpuTime
-		if questions.Text() == "memory" {
-			measure = residentMemory
-		}
-		figure, err := measure()
+		figure, err := map[string]func() (int64, error){"cpu": cpuTime, "memory": residentMemory, "peak": peakMemory}[questions.Text()]()
 		if err != nil {
 			return err
 		}
@@ -172,6 +176,17 @@ func cpuTime() (int64, error) {
 	var usage syscall.Rusage
 	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
 	return usage.Utime.Nano() + usage.Stime.Nano(), err
+}
+
+func peakMemory() (int64, error) {
+	text, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return 0, fmt.Errorf("memory is measured only on Linux: %w", err)
+	}
+	var kib int64
+	_, rest, _ := strings.Cut(string(text), "VmHWM:")
+	_, err = fmt.Sscan(rest, &kib)
+	return kib << 10, err
 }
 
 // residentMemory first collects garbage, as an idle server does within minutes.
