@@ -40,17 +40,19 @@ type feeder struct {
 	fed atomic.Int64
 }
 
-func (f *feeder) feed(number int, stop <-chan struct{}) {
+func (f *feeder) feed(number int, busy *atomic.Bool, stop <-chan struct{}) {
 	defer f.stdin.Close()
-	step := int64(20)
-	if testing.Short() {
-		step = 2
-	}
 	for {
+		step, pause := int64(50), time.Millisecond
+		if !busy.Load() { // so that no backlog grows while clients reconnect
+			step, pause = 1, 5*time.Millisecond
+		} else if testing.Short() {
+			step = 5
+		}
 		select {
 		case <-stop:
 			return
-		case <-time.After(time.Millisecond):
+		case <-time.After(pause):
 		}
 		var lines []byte
 		for i := range step {
@@ -120,6 +122,7 @@ func TestStoppedRelayLosesNoEvent(t *testing.T) {
 	var (
 		feeders  [2]feeder
 		feeding  sync.WaitGroup
+		busy     atomic.Bool
 		stop     = make(chan struct{})
 		overRuns headcount
 	)
@@ -128,7 +131,7 @@ func TestStoppedRelayLosesNoEvent(t *testing.T) {
 	defer stopFeeding()
 	for i, f := range []*front{deaf, open} {
 		feeders[i].process = u.start(fmt.Sprint("pub", i), "weir", "pub", "order", "--relay", f.address)
-		feeding.Go(func() { feeders[i].feed(i, stop) })
+		feeding.Go(func() { feeders[i].feed(i, &busy, stop) })
 	}
 
 	rounds := *kills
@@ -138,14 +141,17 @@ func TestStoppedRelayLosesNoEvent(t *testing.T) {
 	for round := range rounds + 1 {
 		awaitLater(steady, 1, &feeders[1])
 		awaitLater(steady, 0, &feeders[0])
+		busy.Store(true)
+		awaitLater(steady, 1, &feeders[1])
 		cut, signal, status := func() {}, syscall.SIGTERM, 0
 		if round > 0 {
 			cut, signal, status = deaf.stall(), syscall.SIGKILL, -1
 			awaitLater(steady, 0, &feeders[0])
 		}
-		time.Sleep(rand.N(10 * time.Millisecond))
+		time.Sleep(rand.N(30 * time.Millisecond))
 		must(t, relay.cmd.Process.Signal(signal))
 		relay.finish(status)
+		busy.Store(false)
 		cut()
 		relay, address = u.upRetaining()
 
