@@ -139,13 +139,12 @@ func (b *bench) liveBeside(s *server, backlog int) (time.Duration, error) {
 	ctx, stop := context.WithCancel(b.ctx)
 	var reader errgroup.Group
 	reader.Go(func() error {
-		for {
-			if err := b.follow(ctx, s, backlog); ctx.Err() != nil {
-				return nil
-			} else if err != nil {
+		for ctx.Err() == nil {
+			if err := b.follow(ctx, s, backlog); err != nil && ctx.Err() == nil {
 				return err
 			}
 		}
+		return nil
 	})
 	bus := &load.Weir{Type: unretained, Dial: func(ctx context.Context) (*client.Client, error) {
 		return b.site.dial(ctx, client.Config{Relay: s.address}, true)

@@ -67,7 +67,7 @@ func TestFullDiskGivesNoFalseAck(t *testing.T) {
 	check(t, pub.Flush(testbed.Context(t)))
 	s.publish("order", acknowledged+1, acknowledged+2)
 	r.expect(acknowledged, acknowledged+1)
-	s.expectLog(acknowledged+2)
+	s.expectLog(acknowledged + 2)
 }
 
 // unsynced returns how many pages of a file a power cut would lose.
