@@ -1,6 +1,7 @@
 package floodwatch
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -173,7 +174,7 @@ func (d *Detector) examine(h *hearing, e event.Event, own *step, f *Finding) (he
 	part := own.found[k.charged].least()
 	if own.level >= 1 {
 		f.Verdict, k.charged = "it "+m.explain(&k.trail, own.sign), own.sign
-	} else if k.scored < youth && len(h.Groups) > 0 {
+	} else if k.scored < youth {
 		p, how, pooled := k.share(m, &s, own, d.poolsOf(h))
 		if part = max(part, pooled); p != nil {
 			p.mu.Lock()
@@ -192,7 +193,10 @@ func (d *Detector) examine(h *hearing, e event.Event, own *step, f *Finding) (he
 }
 
 func (d *Detector) poolsOf(h *hearing) []*pool {
-	for _, group := range h.Groups[len(h.pools):] {
+	if h.pools != nil {
+		return h.pools
+	}
+	for _, group := range append(slices.Clip(h.Groups), newcomers) {
 		key := tallyKey{group, h.key.window, h.key.schema}
 		h.pools = append(h.pools, obtain(d.pools, key, func() *pool { return &pool{group: group} }))
 	}

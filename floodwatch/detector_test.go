@@ -330,3 +330,14 @@ func TestStrangeValuesNeitherCrashNorBlind(t *testing.T) {
 	campaigns := sweeps.Plan(honest, sweeps.Grid, 1, 1)
 	newCourt().hear(honest[:3000]).hear(lines(campaigns[0].Publishers[0], 8, strange)).hear(campaigns[0].Lines).caught(t, campaigns)
 }
+
+func TestUnrelatedNewcomersArePooledToo(t *testing.T) {
+	campaigns := sweeps.Plan(honest, sweeps.Split, 2, 1)[1:]
+	c, leaked := newCourt().hear(sweeps.Mix(honest, campaigns)), 0
+	for _, sent := range c.caught(t, campaigns) {
+		leaked += sent - 1
+	}
+	if why := c.verdicts[campaigns[0].Publishers[5]]; leaked > 120 || !strings.Contains(why, "new publishers") {
+		t.Errorf("the sweep leaked %d events, and is explained as: %s", leaked, why)
+	}
+}

@@ -11,6 +11,9 @@ const (
 	// under way: two telling events. Honest ones earn up to goodwill.
 	guiltLimit = 4.5
 	goodwill   = 6
+	// newcomers is the pool of all of a type's young publishers. They have nothing else in
+	// common, so it takes twice the guilt.
+	newcomers = "the type's new publishers"
 	// doubtful is the evidence above which an event does not clear a publisher that has a verdict.
 	doubtful = -1
 )
@@ -79,7 +82,7 @@ func (k *track) share(m *model, s *sighting, own *step, pools []*pool) (guilty *
 	if !k.convicted {
 		grace = float64(min(max(k.scored-4, 0), 8)) / 4
 	}
-	if k.guilt = max(-goodwill, min(k.guilt+part-grace, 2*guiltLimit)); k.guilt < guiltLimit {
+	if k.guilt = max(-goodwill, min(k.guilt+part-grace, 2*guiltLimit)); k.guilt < guiltLimit || guilty != nil && guilty.group == newcomers && k.guilt < 2*guiltLimit {
 		return nil, how, part
 	}
 	return guilty, how, part
