@@ -38,7 +38,11 @@ func (c *flakyConn) Write(b []byte) (int, error) {
 
 func TestResendsAcrossBrokenConnectionsArriveOnceWithTheirAnswers(t *testing.T) {
 	const events = 3000
-	for seed := range uint64(10) {
+	seeds := uint64(10)
+	if testing.Short() {
+		seeds = 2
+	}
+	for seed := range seeds {
 		synctest.Test(t, func(t *testing.T) {
 			b, random := tb.Start(t, tb.Memory(), "[ratelimit.identity]\nevents = 200\nburst = 40"), rand.New(rand.NewPCG(seed, 0))
 			sub, cfg := b.Watch("quake"), b.Config(b.Issue("net", tb.Publish("quake: wanted")), "")

@@ -113,6 +113,7 @@ func TestASweeperIsStoppedAndExplained(t *testing.T) {
 }
 
 func TestRepeatsClimbTheLadderAndEachStepEnds(t *testing.T) {
+	tb.Long(t)
 	whenTaught(t, "", func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
 		sweep, honest := aSweep(1), eventsOf(parcels[3000:3010])
 		for _, step := range []struct {
@@ -209,6 +210,7 @@ func TestAVerdictInMidPacketKeepsTheAnswersInOrder(t *testing.T) {
 }
 
 func TestModelsAndVerdictsOutlastARestart(t *testing.T) {
+	tb.Long(t)
 	b := tb.StartAtHome(t, tb.Loopback(), "", relay.New)
 	teach(t, b)
 	spammer := b.Issue("spammer", tb.Publish(parcel))
@@ -261,6 +263,7 @@ func TestAFloodIsProvenAndClimbsTheLadder(t *testing.T) {
 }
 
 func TestNewIDsInEachEventAndABackfillOfSensorsAreNotFlagged(t *testing.T) {
+	tb.Long(t)
 	r := rand.New(rand.NewPCG(1, 1))
 	var trace []sweeps.Line
 	add := func(publisher string, sensor int) {

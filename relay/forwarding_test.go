@@ -85,6 +85,7 @@ func TestANarrowSubscribersConnectionCarriesOnlyItsShare(t *testing.T) {
 }
 
 func TestTheRelayAllocatesNothingForEachEvent(t *testing.T) {
+	tb.Long(t)
 	const packets, each = 200, 1000
 	b := tb.Start(t, tb.Loopback(), flightSchema)
 	id := b.Issue("net", tb.Publish("flight: n >= 0"), tb.Rate(1e8, 0))

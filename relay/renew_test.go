@@ -104,6 +104,7 @@ func TestADelegatesHoldersAreRenewedWithoutItsKeyAndStayBelowIt(t *testing.T) {
 }
 
 func TestAYearWithNoHumanStep(t *testing.T) {
+	tb.Long(t)
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
 		token, _ := invite(b, "rare", 1)
 		publisher := atHome(b, tb.MakeHome(t, mustEnrol(t, b, token)))

@@ -65,6 +65,7 @@ func expectOutcome(t *testing.T, o relay.Outcome, accepted int, refused counts) 
 }
 
 func TestReplaySlowsABurstAndRefusesAFlood(t *testing.T) {
+	tb.Long(t)
 	var trace plainTrace
 	for n := range 12_000 {
 		trace.add(0, "backfill", fmt.Sprintf(`{"n":%d}`, n), "")
@@ -143,6 +144,7 @@ func TestReplayDoesNotCapConnections(t *testing.T) {
 }
 
 func TestReplayIsDeterministic(t *testing.T) {
+	tb.Long(t)
 	var trace plainTrace
 	chance := rand.New(rand.NewPCG(1, 2))
 	for n := range 2000 {

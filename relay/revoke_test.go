@@ -82,6 +82,7 @@ func TestRevocationsCoverAllBelowAndSurviveARestart(t *testing.T) {
 // Revocations come from the relay's own store and have no due date, so a relay that
 // hears of none for months locks nobody out, and still refuses the revoked.
 func TestRevocationsNeverGoOverdue(t *testing.T) {
+	tb.Long(t)
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
 		honest, revoked := b.Issue("honest", tb.Publish("quake"), tb.Renewing(day, 400*day)), b.Issue("revoked", tb.Publish("quake"), tb.Renewing(day, 400*day))
 		tb.Call(b, admin.Revoke, admin.Target{Target: revoked.Credential.ID().String()})
@@ -131,6 +132,7 @@ func TestAHoldersKeyRotatesWithAnOverlap(t *testing.T) {
 }
 
 func TestRotationGainsNothing(t *testing.T) {
+	tb.Long(t)
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
 		first := b.Issue("net", tb.Publish("quake"), tb.Renewing(100*day, 50*day))
 		time.Sleep(45 * day)

@@ -119,7 +119,7 @@ func (k *Keeper) dial(ctx context.Context, s *seat) (*conn, *wire.Refusal) {
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
 	c, err := k.greet(ctx, s, raw)
 	if !keep() {
-		err = ctx.Err()
+		err = errors.New("it did not answer in time")
 	}
 	if err == nil && c.raw == raw {
 		if r := k.join(c); r != nil {
