@@ -134,11 +134,11 @@ func TestStoppedRelayLosesNoEvent(t *testing.T) {
 		feeding.Go(func() { feeders[i].feed(i, &busy, stop) })
 	}
 
-	rounds := *kills
+	first, rounds := 0, *kills // round 0 ends with SIGTERM
 	if testing.Short() {
-		rounds = 1
+		first, rounds = 1, 1
 	}
-	for round := range rounds + 1 {
+	for round := first; round <= rounds; round++ {
 		awaitLater(steady, 1, &feeders[1])
 		awaitLater(steady, 0, &feeders[0])
 		busy.Store(true)

@@ -16,6 +16,7 @@ import (
 )
 
 func TestFullDiskGivesNoFalseAck(t *testing.T) {
+	testbed.Long(t)
 	s := newSite(t, retaining)
 	s.Stop()
 	disk, image := filepath.Join(s.Home, "store"), s.image()

@@ -12,6 +12,7 @@ import (
 )
 
 func TestResendAfterRestartIsStoredOnce(t *testing.T) {
+	testbed.Long(t)
 	s := newSite(t, retaining)
 	pub := s.Raw(s.writer, "order")
 	h := pub.Header("order")
@@ -70,6 +71,7 @@ func TestRefusedEventsAreNotStored(t *testing.T) {
 }
 
 func TestRevokedPublisherIsWithheld(t *testing.T) {
+	testbed.Long(t)
 	s := newSite(t, retaining)
 	s.publish("order", 0, 2)
 	honest, spammer := s.writer, s.Issue("spammer", testbed.Publish("order"))
