@@ -16,11 +16,9 @@ import (
 
 const (
 	// retaining is the server that has retainingPolicy.
-	retaining  = "weir-retaining"
-	unretained = eventType + ".live"
-	// The made-up events are spread so evenly that floodwatch takes a long run for a sweep.
-	retainingPolicy = `floodwatch.mode = "observe"
-type = [{name = "` + eventType + `", retain = "24h"}, {name = "` + unretained + `", retain = "0"}]`
+	retaining       = "weir-retaining"
+	unretained      = eventType + ".live"
+	retainingPolicy = `type = [{name = "` + eventType + `", retain = "24h"}, {name = "` + unretained + `", retain = "0"}]`
 )
 
 // onNewDisk is [bench.against] for a server that stores events, and leaves none behind.

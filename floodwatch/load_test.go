@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/internal/load"
 	"github.com/weir-relay/weir/internal/sweeps"
 )
@@ -46,4 +47,20 @@ func TestNamesThatComeIntoUseAreNoSweep(t *testing.T) {
 	// Sixty names are each seen once before everyone takes them up.
 	early := fleet("early-", func(i int) int { return cmp.Or(max(0, 70-i), -r.IntN(3)) })
 	newCourt().hear(early).hear(fleet("late-", func(int) int { return 10 + r.IntN(60) })).acquitted(t)
+}
+
+func TestARoundOfEventsInStepWithItsPacketsIsNotFlagged(t *testing.T) {
+	events, err := load.Events(0, 128)
+	if err != nil {
+		t.Fatal(err)
+	}
+	d, now := floodwatch.NewDetector(), honest[0].Time
+	d.Seed(1)
+	for packet := range 30_000 {
+		now = now.Add(2 * time.Millisecond)
+		if f := d.Judge(now, &floodwatch.Batch{Type: "reading", Publisher: "loop", Events: events}); f.Verdict != "" {
+			t.Fatalf("at packet %d, %s", packet, f.Verdict)
+		}
+		d.Learn()
+	}
 }

@@ -36,7 +36,8 @@ func (s *sampler) arrive(now time.Time, events int) {
 // next returns how many of the coming n events to pass over, and whether the one after
 // them is within the allowance.
 func (s *sampler) next(n int) (skip int, allowed bool) {
-	if s.allowance >= 1 {
+	// Spending it on the start of each batch would learn only what publishers put first.
+	if s.allowance >= float64(n) {
 		s.allowance--
 		return 0, true
 	}
@@ -46,7 +47,10 @@ func (s *sampler) next(n int) (skip int, allowed bool) {
 	}
 	skip = min(s.gap, n)
 	if s.gap -= skip; skip < n {
-		s.run--
+		if s.run--; s.allowance >= 1 {
+			s.allowance--
+			return skip, true
+		}
 	}
 	return skip, false
 }
