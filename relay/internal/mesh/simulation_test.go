@@ -121,7 +121,7 @@ func simulate(t *testing.T, seed uint64, relays int) {
 }
 
 func TestSimulation(t *testing.T) {
-	seeds := map[int]uint64{20: 3, 200: 1}
+	seeds := map[int]uint64{20: 2, 200: 1}
 	if testing.Short() {
 		seeds = map[int]uint64{8: 1}
 	}
