@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // An Offer is an advertisement that came through another relay, and has been admitted.
@@ -105,7 +106,7 @@ func grantText(grants []identity.Grant, eventType string) string {
 	var union []string
 	for _, g := range grants {
 		switch {
-		case !event.Includes(g.Type, eventType) && !event.Includes(eventType, g.Type):
+		case !typed.Related(g.Type, eventType):
 		case g.Filter.String() == "":
 			return ""
 		default:

@@ -121,7 +121,7 @@ func (s *claimSet) filtersFor(eventType string) []*filter.Filter {
 // bearingOn counts the claims that can take in events of a type or its subtypes.
 func (s *claimSet) bearingOn(eventType string) (n int) {
 	for name, claims := range s.byType {
-		if event.Includes(name, eventType) || event.Includes(eventType, name) {
+		if typed.Related(name, eventType) {
 			n += len(claims)
 		}
 	}

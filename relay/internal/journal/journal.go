@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -22,6 +21,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/topology"
+	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 const (
@@ -142,7 +142,7 @@ func (j *Journal) Logs() (logs []topology.Log) {
 // of returns the logs that can hold events of a type, or of those below it.
 func (ls *logs) of(eventType string) []*typeLog {
 	return slices.DeleteFunc(slices.Clone(ls.current), func(l *typeLog) bool {
-		return !event.Includes(l.name, eventType) && !event.Includes(eventType, l.name)
+		return !typed.Related(l.name, eventType)
 	})
 }
 

@@ -93,7 +93,7 @@ func (c *conn) run() {
 	link.Detach(time.Now())
 	c.keeper.leave(c, last)
 	close(c.detached)
-	setup.Log.Info("unlinked", "name", link.Credential().Name(), "id", c.id, "why", last.peer.Why)
+	setup.Log.Info("unlinked", "name", link.Credential().Name(), "id", c.id, "why", last.Why)
 	c.farewell()
 }
 

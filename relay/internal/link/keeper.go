@@ -19,6 +19,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -77,7 +78,7 @@ type Keeper struct {
 // history is what is remembered of a neighbour. It belongs to the keeper's lock.
 type history struct {
 	pace *rate.Limiter
-	last *ending
+	last *admin.Peer
 }
 
 // New returns a Keeper with no links.
@@ -225,7 +226,7 @@ func (c *conn) prevails(newer *conn) bool {
 	return raced && c.dialled == (bytes.Compare(self[:], c.id[:]) < 0)
 }
 
-func (k *Keeper) leave(c *conn, last *ending) {
+func (k *Keeper) leave(c *conn, last *admin.Peer) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.conns[c.id] == c {

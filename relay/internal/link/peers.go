@@ -17,9 +17,6 @@ import (
 // recalled is how long a neighbour that dialled us is still shown after its link has ended.
 const recalled = 15 * time.Minute
 
-// An ending is a link as it last stood.
-type ending struct{ peer admin.Peer }
-
 func (c *conn) describe() admin.Peer {
 	p := admin.Peer{
 		Peer: c.id.String(), Name: c.standing.credential().Name(), Address: c.address, State: admin.PeerLinking, Since: c.began.UTC(),
@@ -31,7 +28,8 @@ func (c *conn) describe() admin.Peer {
 	return p
 }
 
-func (c *conn) ending() *ending {
+// ending describes a link as it last stood.
+func (c *conn) ending() *admin.Peer {
 	p, cause := c.describe(), c.ended()
 	p.State, p.Since, p.Why, p.Relays, p.Filters, p.Advertisements = admin.PeerDown, time.Now().UTC(), cause.Error(), 0, 0, 0
 	if remote, ok := errors.AsType[remoteClose](cause); ok {
@@ -45,7 +43,7 @@ func (c *conn) ending() *ending {
 	case errors.Is(cause, io.EOF):
 		p.Why = "the neighbour hung up"
 	}
-	return &ending{p}
+	return &p
 }
 
 // Peers describes each neighbour, those lately lost, and each address that has none.
@@ -53,8 +51,8 @@ func (k *Keeper) Peers() (peers []admin.Peer) {
 	byID := map[identity.ID]admin.Peer{}
 	k.mu.Lock()
 	for _, id := range k.past.Keys() {
-		if past, ok := k.past.Peek(id); ok && past.last != nil && time.Since(past.last.peer.Since) < recalled {
-			byID[id] = past.last.peer
+		if past, ok := k.past.Peek(id); ok && past.last != nil && time.Since(past.last.Since) < recalled {
+			byID[id] = *past.last
 		}
 	}
 	k.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/topology"
+	"github.com/weir-relay/weir/relay/internal/typed"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
@@ -121,7 +122,7 @@ func (l *Link) carriesWhole(family string) bool {
 
 // touches reports whether the link carries a type, or one below it.
 func (l *Link) touches(eventType string) bool {
-	return slices.ContainsFunc(l.types, func(carried string) bool { return related(carried, eventType) })
+	return slices.ContainsFunc(l.types, func(carried string) bool { return typed.Related(carried, eventType) })
 }
 
 // describe returns the link as this end's link state has it.
@@ -139,8 +140,6 @@ func (l *Link) describe() topology.Link {
 	}
 	return d
 }
-
-func related(a, b string) bool { return event.Includes(a, b) || event.Includes(b, a) }
 
 func familyOf(eventType string) string {
 	family, _, _ := strings.Cut(eventType, ".")

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // What frames count for against a link's budget of changes, besides one each.
@@ -99,7 +100,7 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 	}
 	switch n.Kind {
 	case pla.KindAdvertisement:
-		if event.CheckType(family) != nil || family != familyOf(family) || !related(family, n.Type) {
+		if event.CheckType(family) != nil || family != familyOf(family) || !typed.Related(family, n.Type) {
 			return l.malformed("an advertisement")
 		}
 		return l.receiveAdvertisement(now, family, n)

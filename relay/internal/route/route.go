@@ -6,7 +6,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -78,7 +77,7 @@ func (t *Table) Gap(eventType string, cause *wire.Refusal) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for c, slot := range t.slotOf {
-		if event.Includes(eventType, c.Type) || event.Includes(c.Type, eventType) {
+		if typed.Related(eventType, c.Type) {
 			t.slots[slot].to.Gap(c.Subject, cause)
 		}
 	}

@@ -6,6 +6,9 @@ import (
 	"github.com/weir-relay/weir/filter"
 )
 
+// Related reports whether one of two types includes the other, so that an event can be of both.
+func Related(a, b string) bool { return event.Includes(a, b) || event.Includes(b, a) }
+
 // A Set holds filters under keys, each for one type and its subtypes. The zero
 // Set is empty. Reads may run concurrently; changes may not.
 type Set[K comparable] struct {
