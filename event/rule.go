@@ -1,0 +1,195 @@
+package event
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// A rule is a Shape made ready for checking.
+type rule struct {
+	Shape
+	members       map[string]member
+	items, others *rule
+	declared      AttrType // if it comes from an Attribute
+}
+
+type member struct {
+	*rule
+	required     bool
+	onlyRequired bool // it has no shape of its own
+	place        int  // in Required
+}
+
+// anything is the rule of a nil Shape.
+var anything = func() *rule {
+	r := new(rule)
+	r.items, r.others = r, r
+	return r
+}()
+
+func newRule(s *Shape) *rule {
+	if s == nil {
+		return anything
+	}
+	r := &rule{Shape: *s, items: newRule(s.Items), others: newRule(s.Others)}
+	if len(s.Members)+len(s.Required) > 0 {
+		r.members = map[string]member{}
+	}
+	for key, shape := range s.Members {
+		r.members[key] = member{rule: newRule(shape)}
+	}
+	for i, key := range s.Required {
+		own := r.members[key].rule
+		r.members[key] = member{rule: cmp.Or(own, r.others), required: true, onlyRequired: own == nil, place: i}
+	}
+	return r
+}
+
+var formsOf = [8]Forms{
+	formNull: Nulls, formFalse: Falses, formTrue: Trues, formNumber: Integers | Fractions,
+	formString: Strings, formArray: Arrays, formObject: Objects,
+}
+
+// fault says how a value falls outside r, or is "". It does not look into arrays and objects.
+func (r *rule) fault(f form, text string) string {
+	switch {
+	case formsOf[f]&^r.Not == 0:
+		return r.wrongType()
+	case f == formNumber:
+		return r.numberFault(text)
+	case f == formString:
+		return r.stringFault(text)
+	default:
+		return ""
+	}
+}
+
+func (r *rule) wrongType() string {
+	if r.Not == ^Forms(0) {
+		return "not allowed"
+	}
+	return "not of type " + cmp.Or(string(r.declared), (^r.Not).String())
+}
+
+func (r *rule) numberFault(text string) string {
+	v := numberValue(text)
+	whole := v.kind == KindInt || v.Float() == math.Trunc(v.Float())
+	low, _ := Compare(v, r.Min)
+	high, _ := Compare(v, r.Max)
+	if v.kind == KindNone {
+		d := parseDecimal(text)
+		whole, low, high = len(d.digits) <= d.point, d.compare(r.Min), d.compare(r.Max)
+	}
+	switch {
+	case whole && r.Not&Integers != 0, !whole && r.Not&Fractions != 0, v.kind == KindNone && r.declared != "":
+		return r.wrongType()
+	case r.AboveMin && low <= 0:
+		return "not above " + r.Min.String()
+	case r.BelowMax && high >= 0:
+		return "not below " + r.Max.String()
+	case low < 0:
+		return "below the minimum of " + r.Min.String()
+	case high > 0:
+		return "above the maximum of " + r.Max.String()
+	default:
+		return unlisted(r.Numbers, v)
+	}
+}
+
+func (r *rule) stringFault(text string) string {
+	if r.Time && !r.isTime(text) {
+		if r.declared != "" {
+			return r.wrongType()
+		}
+		return "not a date-time such as 2026-01-31T09:30:00Z"
+	}
+	if r.Length != (Count{}) {
+		if n := utf8.RuneCountInString(text); n < r.Length.Least {
+			return fmt.Sprintf("shorter than %d characters", r.Length.Least)
+		} else if r.Length.Under > 0 && n >= r.Length.Under {
+			return fmt.Sprintf("longer than %d characters", r.Length.Under-1)
+		}
+	}
+	for _, p := range r.Patterns {
+		if !p.MatchString(text) {
+			return fmt.Sprintf("not matched by the pattern %.80q", p.String())
+		}
+	}
+	return unlisted(r.Strings, String(text))
+}
+
+// isTime follows filters for an Attribute, and else the grammar of RFC 3339, which
+// has leap seconds and no space.
+func (r *rule) isTime(text string) bool {
+	if _, ok := String(text).Time(); ok {
+		return r.declared != "" || text[10] != ' '
+	}
+	if r.declared != "" || len(text) < 20 || text[10] == ' ' || text[17:19] != "60" {
+		return false
+	}
+	t, ok := String(text[:17] + "59" + text[19:]).Time()
+	return ok && t.UTC().Hour() == 23 && t.UTC().Minute() == 59
+}
+
+func unlisted(list []Value, v Value) string {
+	if len(list) == 0 {
+		return ""
+	}
+	if _, ok := slices.BinarySearchFunc(list, v, order); ok && v.kind != KindNone {
+		return ""
+	}
+	return notOneOf(list)
+}
+
+func notOneOf(list []Value) string {
+	const most = 8
+	var shown []string
+	for _, v := range list[:min(most, len(list))] {
+		shown = append(shown, fmt.Sprintf("%.60s", v))
+	}
+	if len(list) > most {
+		shown = append(shown, fmt.Sprintf("and %d more", len(list)-most))
+	}
+	return "not one of " + strings.Join(shown, ", ")
+}
+
+func order(a, b Value) int {
+	n, _ := Compare(a, b)
+	return n
+}
+
+// A decimal holds a number that fits no Value: sign × 0.digits × 10^point.
+type decimal struct {
+	sign, point int
+	digits      string // with no zero at either end
+}
+
+func parseDecimal(text string) decimal {
+	d := decimal{sign: 1}
+	if text[0] == '-' {
+		d.sign, text = -1, text[1:]
+	}
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(text), "e")
+	power, _ := strconv.ParseInt(exponent, 10, 30) // saturates, far beyond any bound
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	if digits == "" {
+		return decimal{}
+	}
+	d.point, d.digits = int(power)+len(digits)-len(fraction), strings.TrimRight(digits, "0")
+	return d
+}
+
+// compare gives 0 if there is no bound.
+func (d decimal) compare(bound Value) int {
+	if bound.kind == KindNone {
+		return 0
+	}
+	b := parseDecimal(bound.String())
+	return cmp.Or(cmp.Compare(d.sign, b.sign), d.sign*cmp.Or(cmp.Compare(d.point, b.point), strings.Compare(d.digits, b.digits)))
+}

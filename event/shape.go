@@ -1,0 +1,180 @@
+package event
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Forms is a set of the forms that a JSON value can take.
+type Forms uint8
+
+// The forms. A number is whole or has a fraction by its value, however it is written.
+const (
+	Nulls Forms = 1 << iota
+	Falses
+	Trues
+	Integers
+	Fractions
+	Strings
+	Arrays
+	Objects
+)
+
+// String names the forms as JSON Schema does, as in "integer or null".
+func (f Forms) String() string {
+	var names []string
+	for _, t := range []struct {
+		forms Forms
+		name  string
+	}{
+		{Integers | Fractions, "number"}, {Integers, "integer"}, {Fractions, "fraction"}, {Strings, "string"},
+		{Falses | Trues, "boolean"}, {Falses, "false"}, {Trues, "true"}, {Arrays, "array"}, {Objects, "object"}, {Nulls, "null"},
+	} {
+		if f&t.forms == t.forms {
+			names, f = append(names, t.name), f&^t.forms
+		}
+	}
+	return strings.Join(names, " or ")
+}
+
+// A Shape is a set of JSON values. Each limit bears only on values of its own
+// form. The zero Shape holds every value, and so does a nil one.
+type Shape struct {
+	Not Forms // the forms that are refused
+
+	Numbers            []Value // if not empty, the only numbers allowed, in order
+	Min, Max           Value   // the zero Value is no bound
+	AboveMin, BelowMax bool    // the bound itself is refused
+
+	Strings  []Value // if not empty, the only strings allowed, in order
+	Length   Count   // in characters
+	Patterns []Pattern
+	Time     bool // an RFC 3339 date-time
+
+	Items *Shape
+	Size  Count // of an array
+
+	Members  map[string]*Shape // by key
+	Others   *Shape            // of the members with other keys
+	Required []string          // distinct keys
+}
+
+// A Count is a range of lengths. The zero Count holds them all.
+type Count struct {
+	Least int
+	Under int // one more than the most, or 0 for no bound
+}
+
+// A Pattern tests strings, as a regular expression does.
+type Pattern interface {
+	MatchString(string) bool
+	String() string
+}
+
+// Check reports how the scalar v falls outside s. The zero Value stands for null.
+func (s *Shape) Check(v Value) error {
+	if s == nil {
+		return nil
+	}
+	form, text := v.encode()
+	if fault := (&rule{Shape: *s}).fault(form, text); fault != "" {
+		return fmt.Errorf("%.60s is %s", v, fault)
+	}
+	return nil
+}
+
+// SchemaOf returns the schema of the events that have the given shape, which must
+// not change afterwards. Its cost grows with the shape written out as a tree.
+func SchemaOf(shape *Shape) *Schema {
+	if shape == nil {
+		shape = new(Shape)
+	}
+	s := &Schema{root: newRule(shape), byPath: map[string]*rule{}}
+	s.index(s.root, "")
+	s.attrs = domains(s.byPath)
+	return s
+}
+
+func (s *Schema) index(object *rule, prefix string) {
+	for _, key := range slices.Sorted(maps.Keys(object.Members)) {
+		r := object.members[key].rule
+		if s.byPath[prefix+key] == nil {
+			s.byPath[prefix+key] = r
+		}
+		s.index(r, prefix+key+".")
+	}
+}
+
+const (
+	// maxDomainBytes bounds an event made up from a shape's attributes, since those
+	// who measure domains make thousands.
+	maxDomainBytes = 2 << 10
+	// Generators write the limits of machine integers as bounds. Those say nothing
+	// about where values lie.
+	machineLimit = math.MaxInt32
+)
+
+// domains describes the scalar members, preferring those that have a finite domain.
+func domains(byPath map[string]*rule) []Attribute {
+	var finite, endless, kept []Attribute
+	for _, path := range slices.Sorted(maps.Keys(byPath)) {
+		switch a, ok := byPath[path].attribute(path); {
+		case !ok:
+		case len(a.Values) > 0 || a.Type == TypeBool || a.Min.kind != KindNone && a.Max.kind != KindNone:
+			finite = append(finite, a)
+		default:
+			endless = append(endless, a)
+		}
+	}
+	room := maxDomainBytes
+	for _, a := range append(finite, endless...) {
+		longest := 16
+		for _, v := range a.Values {
+			longest = max(longest, len(v.text))
+		}
+		if size := len(a.Name) + longest; size <= room {
+			kept, room = append(kept, a), room-size
+		}
+	}
+	return kept
+}
+
+// attribute is false for a member that no comparison can match.
+func (r *rule) attribute(path string) (Attribute, bool) {
+	a := Attribute{Name: path, Type: TypeString} // also for mixed types, which have no order
+	forms := ^r.Not &^ (Nulls | Arrays | Objects)
+	switch {
+	case forms == Strings:
+		if a.Values = r.Strings; r.Time {
+			a.Type = TypeTime
+		}
+	case forms&^(Falses|Trues) == 0:
+		if a.Type = TypeBool; forms != Falses|Trues {
+			a.Values = []Value{Bool(forms == Trues)}
+		}
+	case forms&^(Integers|Fractions) == 0:
+		if a.Type, a.Values = TypeFloat, r.Numbers; forms == Integers {
+			a.Type = TypeInt
+		}
+		a.Min, a.Max = a.Type.edge(r.Min, r.AboveMin, 1), a.Type.edge(r.Max, r.BelowMax, -1)
+	}
+	return a, forms != 0
+}
+
+// edge returns the outermost value of type t inside a bound. inward is 1 or -1.
+func (t AttrType) edge(bound Value, exclusive bool, inward float64) Value {
+	f := bound.Float()
+	if bound.kind == KindNone || math.Abs(f) >= machineLimit {
+		return Value{}
+	}
+	if exclusive {
+		f = math.Nextafter(f, inward*math.Inf(1))
+	}
+	if t == TypeInt {
+		return Int(int64(inward * math.Ceil(inward*f)))
+	}
+	return Float(f)
+}

@@ -1,0 +1,158 @@
+package schema
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir-relay/weir/event"
+)
+
+const (
+	booleans = event.Falses | event.Trues
+	numbers  = event.Integers | event.Fractions
+	allForms = ^event.Forms(0)
+)
+
+var everything, nothing = &event.Shape{}, &event.Shape{Not: allForms}
+
+// Bounds on a schema with every $ref written out.
+const (
+	maxWork      = 1 << 18
+	maxShapes    = 4096
+	maxPathBytes = 256 << 10
+	maxPatterns  = 4 // on one value
+)
+
+var errExpansion = errors.New("the schema is too large once every $ref is written out; keep it within 4,096 schemas and 256 KiB of attribute names")
+
+// A budget is the work that may still be done. Once it is negative, results are void.
+type budget int
+
+func (b *budget) spend(n int) bool {
+	*b -= budget(n)
+	return *b >= 0
+}
+
+// meet returns the values that are in both x and y. It changes neither.
+func (b *budget) meet(x, y *event.Shape) *event.Shape {
+	switch {
+	case x == nil || x == everything:
+		return cmp.Or(y, x)
+	case y == nil || y == everything || x == y:
+		return x
+	case !b.spend(1 + weight(x) + weight(y)):
+		return nothing
+	}
+	s := &event.Shape{
+		Not: x.Not | y.Not, Time: x.Time || y.Time, Length: meetCounts(x.Length, y.Length), Size: meetCounts(x.Size, y.Size),
+		Items: b.meet(x.Items, y.Items), Others: b.meet(x.Others, y.Others), Required: union(x.Required, y.Required),
+		Patterns: slices.Clone(x.Patterns),
+	}
+	for _, p := range y.Patterns {
+		if len(s.Patterns) <= maxPatterns && !slices.ContainsFunc(s.Patterns, func(q event.Pattern) bool { return samePattern(p, q) }) {
+			s.Patterns = append(s.Patterns, p)
+		}
+	}
+	low, high := x, x
+	if tighter(y.Min, y.AboveMin, x.Min, x.AboveMin, 1) {
+		low = y
+	}
+	if tighter(y.Max, y.BelowMax, x.Max, x.BelowMax, -1) {
+		high = y
+	}
+	s.Min, s.AboveMin, s.Max, s.BelowMax = low.Min, low.AboveMin, high.Max, high.BelowMax
+	var none bool
+	if s.Numbers, none = meetLists(x.Numbers, y.Numbers); none {
+		s.Not |= numbers
+	}
+	if s.Strings, none = meetLists(x.Strings, y.Strings); none {
+		s.Not |= event.Strings
+	}
+	if len(x.Members)+len(y.Members) > 0 {
+		s.Members = map[string]*event.Shape{}
+	}
+	for key, m := range x.Members {
+		s.Members[key] = b.meet(m, memberOf(y, key))
+	}
+	for key, m := range y.Members {
+		if x.Members[key] == nil {
+			s.Members[key] = b.meet(x.Others, m)
+		}
+	}
+	return s
+}
+
+func weight(s *event.Shape) int {
+	return len(s.Members) + len(s.Required) + len(s.Numbers) + len(s.Strings)
+}
+
+func memberOf(s *event.Shape, key string) *event.Shape { return cmp.Or(s.Members[key], s.Others) }
+
+func samePattern(p, q event.Pattern) bool { return p.String() == q.String() }
+
+// tighter reports whether bound a leaves out more than b. inward is 1 for minimums, -1 for maximums.
+func tighter(a event.Value, aExclusive bool, b event.Value, bExclusive bool, inward int) bool {
+	order, both := event.Compare(a, b)
+	if !both {
+		return a.Kind() != event.KindNone
+	}
+	return order*inward > 0 || order == 0 && aExclusive && !bExclusive
+}
+
+func meetCounts(x, y event.Count) event.Count {
+	return event.Count{Least: max(x.Least, y.Least), Under: min(cmp.Or(x.Under, y.Under), cmp.Or(y.Under, x.Under))}
+}
+
+// meetLists takes an empty list to allow every value, so it says when none is left.
+func meetLists(x, y []event.Value) (both []event.Value, none bool) {
+	if len(x) == 0 {
+		return y, false
+	}
+	both = slices.DeleteFunc(slices.Clone(x), func(v event.Value) bool { return len(y) > 0 && !listed(y, v) })
+	return both, len(both) == 0
+}
+
+func order(a, b event.Value) int {
+	n, _ := event.Compare(a, b)
+	return n
+}
+
+func listed(list []event.Value, v event.Value) bool {
+	_, ok := slices.BinarySearchFunc(list, v, order)
+	return ok
+}
+
+func ordered(list []event.Value) []event.Value {
+	slices.SortFunc(list, order)
+	return slices.CompactFunc(list, func(a, b event.Value) bool { return order(a, b) == 0 })
+}
+
+func union(x, y []string) []string {
+	both := slices.Concat(x, y)
+	slices.Sort(both)
+	return slices.Compact(both)
+}
+
+// checkExpansion bounds what it costs to compile s and to check an event against it.
+func checkExpansion(s *event.Shape) error {
+	shapes, paths, work := budget(maxShapes), budget(maxPathBytes), budget(maxWork)
+	var walk func(s *event.Shape, path int) error
+	walk = func(s *event.Shape, path int) error {
+		switch {
+		case s == nil:
+			return nil
+		case !shapes.spend(1) || !paths.spend(path) || !work.spend(weight(s)):
+			return errExpansion
+		case len(s.Patterns) > maxPatterns:
+			return fmt.Errorf("one value has over %d patterns, such as %.60q; join them into one", maxPatterns, s.Patterns[0].String())
+		}
+		err := cmp.Or(walk(s.Items, path), walk(s.Others, path))
+		for key, m := range s.Members {
+			err = cmp.Or(err, walk(m, path+len(key)+1))
+		}
+		return err
+	}
+	return walk(s, 0)
+}

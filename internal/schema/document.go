@@ -1,0 +1,98 @@
+// Package schema reads a subset of JSON Schema, compiles it for [event.Schema] to
+// check, and drafts it from sample events. docs/schemas.md describes the subset.
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/textfile"
+)
+
+const (
+	// MaxSize is the most bytes that a schema may take without its white space.
+	MaxSize = 64 << 10
+	// MaxText is the most bytes that [Parse] takes.
+	MaxText = 1 << 20
+)
+
+var errSize = errors.New("the schema is over 64 KiB without its white space; shorten its descriptions, or move what repeats to $defs")
+
+// A Document is a valid schema. It is immutable.
+type Document struct {
+	compact            []byte
+	title, description string
+	unchecked          []string
+	shape              *event.Shape
+}
+
+// Parse reads a schema, in UTF-8 or with a byte order mark. Its error names every
+// fault, one a line, and is safe to print.
+func Parse(text []byte) (*Document, error) {
+	if len(text) > MaxText {
+		return nil, errSize
+	}
+	text, err := io.ReadAll(textfile.Decode(bytes.NewReader(text)))
+	if err != nil {
+		return nil, fmt.Errorf("the schema is not text (%w); save it as UTF-8", err)
+	}
+	root, err := readTree(text)
+	if err != nil {
+		return nil, err
+	}
+	compact := jsontext.Value(text)
+	if err := compact.Compact(); err != nil {
+		return nil, err
+	}
+	if len(compact) > MaxSize {
+		return nil, errSize
+	}
+	shape, unchecked, err := translate(root)
+	if err != nil {
+		return nil, err
+	}
+	return &Document{bytes.Clone(compact), root.text("title"), root.text("description"), unchecked, shape}, nil
+}
+
+// Title returns the schema's title, or "".
+func (d *Document) Title() string { return d.title }
+
+// Description returns the schema's description, or "".
+func (d *Document) Description() string { return d.description }
+
+// JSON returns the schema without white space. The caller must not change it.
+func (d *Document) JSON() []byte { return d.compact }
+
+// Unchecked returns a printable sentence for each format and x- key that is kept as
+// an annotation, though the author may expect it to be enforced.
+func (d *Document) Unchecked() []string { return d.unchecked }
+
+// Compile returns the schema of the events that satisfy all of lineage.
+func Compile(lineage ...*Document) (*event.Schema, error) {
+	shape, err := meetAll(lineage)
+	if err != nil {
+		return nil, err
+	}
+	return event.SchemaOf(shape), nil
+}
+
+func meetAll(lineage []*Document) (*event.Shape, error) {
+	var shape *event.Shape
+	for _, d := range lineage {
+		work := budget(maxWork)
+		shape = work.meet(shape, d.shape)
+		err := errExpansion
+		if work >= 0 {
+			err = checkExpansion(shape)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("with what it inherits, %w", err)
+		}
+	}
+	return shape, nil
+}

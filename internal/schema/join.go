@@ -1,0 +1,93 @@
+package schema
+
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// join returns the values that are in any of the branches, or with exactlyOne in
+// just one. A shape has one set of limits for each type, so the result is exact only
+// if branches that share a type list their values or one of them takes the whole
+// type. Otherwise join returns the type that they clash on.
+func (b *budget) join(branches []*event.Shape, exactlyOne bool) (_ *event.Shape, clash event.Forms) {
+	s := &event.Shape{Not: allForms}
+	for _, forms := range []event.Forms{event.Nulls, event.Falses, event.Trues, numbers, event.Strings, event.Arrays, event.Objects} {
+		var parts []*event.Shape
+		for _, branch := range branches {
+			if forms&^branch.Not != 0 {
+				parts = append(parts, only(branch, forms))
+			}
+		}
+		whole := slices.IndexFunc(parts, func(p *event.Shape) bool { return p.Not&forms == 0 && !limits(p) })
+		switch {
+		case len(parts) == 0:
+		case len(parts) == 1:
+			adopt(s, parts[0], forms)
+		case whole >= 0 && !exactlyOne:
+			adopt(s, parts[whole], forms)
+		case forms < event.Integers: // the one value of this form is in several branches
+		default:
+			values, ok := b.joinLists(parts, exactlyOne)
+			if !ok {
+				return nil, forms
+			}
+			if len(values) > 0 {
+				adopt(s, &event.Shape{Numbers: values, Strings: values}, forms)
+			}
+		}
+	}
+	return s, 0
+}
+
+func (b *budget) joinLists(parts []*event.Shape, exactlyOne bool) (_ []event.Value, ok bool) {
+	var all, kept []event.Value
+	for _, p := range parts {
+		list := slices.Concat(p.Numbers, p.Strings)
+		if len(list) == 0 {
+			return nil, false
+		}
+		for _, v := range list {
+			if b.spend(1+len(v.Text())/64) && p.Check(v) == nil {
+				all = append(all, v)
+			}
+		}
+	}
+	slices.SortFunc(all, order)
+	for i, v := range all {
+		first, last := i == 0 || order(all[i-1], v) != 0, i == len(all)-1 || order(v, all[i+1]) != 0
+		if first && (last || !exactlyOne) {
+			kept = append(kept, v)
+		}
+	}
+	return kept, true
+}
+
+// only returns the values of s that have one type.
+func only(s *event.Shape, forms event.Forms) *event.Shape {
+	part := &event.Shape{Not: allForms}
+	adopt(part, s, forms)
+	return part
+}
+
+// adopt gives s what from says about one type.
+func adopt(s, from *event.Shape, forms event.Forms) {
+	s.Not &^= forms &^ from.Not
+	switch forms {
+	case numbers:
+		s.Numbers, s.Min, s.Max, s.AboveMin, s.BelowMax = from.Numbers, from.Min, from.Max, from.AboveMin, from.BelowMax
+	case event.Strings:
+		s.Strings, s.Length, s.Patterns, s.Time = from.Strings, from.Length, from.Patterns, from.Time
+	case event.Arrays:
+		s.Items, s.Size = from.Items, from.Size
+	case event.Objects:
+		s.Members, s.Others, s.Required = from.Members, from.Others, from.Required
+	}
+}
+
+// limits reports whether s may refuse a value for more than its form.
+func limits(s *event.Shape) bool {
+	return weight(s)+len(s.Patterns) > 0 || s.Min.Kind() != event.KindNone || s.Max.Kind() != event.KindNone || s.Time ||
+		s.Length != event.Count{} || s.Size != event.Count{} ||
+		s.Items != nil && s.Items != everything || s.Others != nil && s.Others != everything
+}

@@ -1,0 +1,84 @@
+package schema
+
+import (
+	"iter"
+	"strings"
+)
+
+// longestCompared bounds the words whose spelling is compared.
+const longestCompared = 64
+
+// nearest returns the candidate that is spelt most like word, and whether the two
+// are near enough for one to be a slip for the other. Case, "_" and "-" count for
+// nothing. It stops early if the budget runs out.
+func (b *budget) nearest(word string, candidates iter.Seq[string]) (best string, near bool) {
+	word, least := fold(word), longestCompared+1
+	for c := range candidates {
+		if !b.spend(1) || len(word) > longestCompared {
+			break
+		}
+		if len(c) > 2*longestCompared {
+			continue
+		}
+		folded := fold(c)
+		if len(folded) > longestCompared || max(len(folded)-len(word), len(word)-len(folded)) >= least {
+			continue
+		}
+		b.spend(len(word) * len(folded) / 32)
+		if d := distance(word, folded); d < least {
+			best, least = c, d
+			near = d <= slips(min(len(word), len(folded))) && (d == 0 || withoutDigits(word) != withoutDigits(folded))
+		}
+	}
+	return best, near
+}
+
+// slips is how many edits a word of some length can take and still be recognised.
+func slips(length int) int {
+	switch {
+	case length < 3:
+		return 0
+	case length < 8:
+		return 1
+	default:
+		return 2
+	}
+}
+
+func fold(s string) string { return strings.ToLower(without(s, "_- ")) }
+
+// withoutDigits tells siblings such as temp1 and temp2 from slips.
+func withoutDigits(s string) string { return without(s, "0123456789") }
+
+func without(s, chars string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune(chars, r) {
+			return -1
+		}
+		return r
+	}, s)
+}
+
+// distance counts the insertions, deletions, changes and swaps that turn a into b.
+func distance(a, b string) int {
+	var rows [3][longestCompared + 1]int
+	older, old, row := &rows[0], &rows[1], &rows[2]
+	for j := range len(b) + 1 {
+		row[j] = j
+	}
+	for i := range len(a) {
+		older, old, row = old, row, older
+		row[0] = i + 1
+		for j := range len(b) {
+			change := old[j]
+			if a[i] != b[j] {
+				change++
+			}
+			row[j+1] = min(change, old[j+1]+1, row[j]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}
