@@ -214,7 +214,12 @@ func obtain[K comparable, V any](cache *lru.Cache[K, *V], key K, start func() *V
 	return v
 }
 
-// Due gets a value when [Detector.Learn] has work to do.
+// Forget drops the model of a type, unless it was begun or loaded before since.
+func (d *Detector) Forget(eventType string, since time.Time) {
+	d.signal(d.windows.forget(eventType, since))
+}
+
+// Due gets a value when [Detector.Learn] has work to do, or a model has been dropped.
 func (d *Detector) Due() <-chan struct{} { return d.due }
 
 func (d *Detector) signal(due bool) {

@@ -8,7 +8,11 @@ import (
 	"github.com/weir-relay/weir/filter"
 )
 
-const domainPoints = 2000
+const (
+	domainPoints = 2000
+	// domainBytes leaves a schema of very large events fewer points, which are a random sample.
+	domainBytes = 2 << 20
+)
 
 // A Domain stands in for a type's traffic until there is enough of it: events
 // spread evenly over the values that a schema declares.
@@ -26,12 +30,12 @@ func NewDomain(s *event.Schema) *Domain {
 	}
 	d := &Domain{}
 	values := map[string]event.Value{}
-	for n := range domainPoints {
+	for n, size := 0, 0; n < domainPoints && size < domainBytes; n++ {
 		for i := range attrs {
 			values[attrs[i].Name] = valueAt(&attrs[i], (float64(orders[i][n])+0.5)/domainPoints)
 		}
 		if e, err := event.New(values); err == nil { // else no such event can be published
-			d.points = append(d.points, e)
+			d.points, size = append(d.points, e), size+len(e.Bytes())
 		}
 	}
 	return d

@@ -34,6 +34,9 @@ func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, ev
 	return changed
 }
 
+// Forget drops the sample of a type, unless it was begun before since.
+func (t *Traffic) Forget(eventType string, since time.Time) { t.samples.forget(eventType, since) }
+
 // Types returns the sampled types that parent includes, in order.
 func (t *Traffic) Types(parent string) []string {
 	var names []string

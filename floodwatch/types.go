@@ -30,6 +30,7 @@ type typeTable[T any] struct {
 type typeEntry[T any] struct {
 	value   *T
 	starter string
+	born    time.Time
 	used    atomic.Int64 // in Unix seconds
 }
 
@@ -71,7 +72,7 @@ func (t *typeTable[T]) add(now time.Time, name, publisher string, start func() *
 	if t.started == nil {
 		t.started = map[string]int{}
 	}
-	e := &typeEntry[T]{value: start(), starter: publisher}
+	e := &typeEntry[T]{value: start(), starter: publisher, born: now}
 	e.used.Store(now.Unix())
 	t.entries.Store(name, e)
 	t.started[publisher]++
@@ -86,13 +87,29 @@ func (t *typeTable[T]) sweep(now time.Time) {
 	t.nextSweep = now.Add(time.Minute)
 	for name, found := range t.entries.Range {
 		if e := found.(*typeEntry[T]); now.Sub(time.Unix(e.used.Load(), 0)) > idleLife {
-			t.entries.Delete(name)
-			t.size--
-			if t.started[e.starter]--; t.started[e.starter] == 0 {
-				delete(t.started, e.starter)
-			}
+			t.remove(name.(string), e)
 		}
 	}
+}
+
+func (t *typeTable[T]) remove(name string, e *typeEntry[T]) {
+	t.entries.Delete(name)
+	t.size--
+	if t.started[e.starter]--; t.started[e.starter] == 0 {
+		delete(t.started, e.starter)
+	}
+}
+
+// forget removes a type unless it came before since, and reports whether it did.
+func (t *typeTable[T]) forget(name string, since time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.entry(name)
+	if e == nil || e.born.Before(since) {
+		return false
+	}
+	t.remove(name, e)
+	return true
 }
 
 // all yields the entries in no fixed order.

@@ -38,6 +38,9 @@ const (
 	KindListing
 	KindFetch
 	KindPage
+	KindDeed
+	KindCountersignature
+	KindConfirmation
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -54,6 +57,10 @@ var contexts = [...]string{
 	KindListing:       "weir/1 listing\x00",
 	KindFetch:         "weir/1 fetch\x00",
 	KindPage:          "weir/1 page\x00",
+
+	KindDeed:             "weir/1 deed\x00",
+	KindCountersignature: "weir/1 countersignature\x00",
+	KindConfirmation:     "weir/1 confirmation\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

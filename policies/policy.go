@@ -27,6 +27,7 @@ type Policy struct {
 	Greylist    Greylist    `toml:"greylist"`
 	Enrolment   Enrolment   `toml:"enrolment"`
 	Mesh        Mesh        `toml:"mesh"`
+	Catalog     Catalog     `toml:"catalog"`
 
 	types    []typeTable          // as the file states them
 	resolved map[string]*resolved // by name, with what each inherits
@@ -147,4 +148,12 @@ type Enrolment struct {
 	Events          float64  `toml:"events"`           // a second, once it is over
 	TTL             Duration `toml:"ttl"`
 	Renewable       Duration `toml:"renewable"`
+}
+
+// Catalog bounds the owned types that a relay holds. A record counts once for each 8 KiB.
+type Catalog struct {
+	Max         int `toml:"max"`
+	PerRelay    int `toml:"per_relay"`    // that countersigned them
+	PerSponsor  int `toml:"per_sponsor"`  // an invite, a delegated issuer or another organisation
+	PerIdentity int `toml:"per_identity"` // other than an admin
 }

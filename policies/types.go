@@ -15,6 +15,7 @@ type Rules struct {
 	Open       bool          // anyone granted the type may read all of it
 	Schema     *event.Schema // nil if nothing is declared
 	SchemaMode Mode
+	Owner      string // if set, an id that the chain of the type's owner must have
 	BlackHole  BlackHole
 	Floodwatch Mode
 	RateMode   Mode
@@ -63,6 +64,7 @@ type typeTable struct {
 	Name       string               `toml:"name"`
 	Open       *bool                `toml:"open"`
 	Closed     *bool                `toml:"closed"`
+	Owner      *string              `toml:"owner"`
 	Retain     *Duration            `toml:"retain"`
 	RetainSize *Size                `toml:"retain_size"`
 	Attributes map[string]attribute `toml:"attributes,omitempty"`
@@ -75,6 +77,7 @@ type typeTable struct {
 // apply overlays the settings that need no work at load.
 func (t *typeTable) apply(r *Rules) {
 	override(&r.Open, t.Open)
+	override(&r.Owner, t.Owner)
 	if t.Retain != nil || t.RetainSize != nil {
 		keep := Retention{t.Name, r.Retention.Age, cmp.Or(r.Retention.Size, defaultRetainSize)}
 		override(&keep.Age, (*time.Duration)(t.Retain))

@@ -58,12 +58,22 @@ func (p *Policy) check() *fault {
 		p.Greylist.check("greylist"),
 		p.Enrolment.check("enrolment"),
 		p.Mesh.check("mesh"),
+		p.Catalog.check("catalog"),
 		p.checkTypes("type"),
 	)
 }
 
 func (m Mode) check(table key) *fault {
 	return among(table.child("mode"), m, Enforce, Observe, Off)
+}
+
+func (c Catalog) check(k key) *fault {
+	return cmp.Or(
+		between(k.child("max"), c.Max, 0, maxCount),
+		between(k.child("per_relay"), c.PerRelay, 0, maxCount),
+		between(k.child("per_sponsor"), c.PerSponsor, 0, maxCount),
+		between(k.child("per_identity"), c.PerIdentity, 0, maxCount),
+	)
 }
 
 func (c Connections) check(k key) *fault {
@@ -255,7 +265,9 @@ func (t *typeTable) check(k key) *fault {
 	age, size := Duration(0), Size(defaultRetainSize)
 	override(&age, t.Retain)
 	override(&size, t.RetainSize)
+	_, notID := identity.ParseID(r.Owner)
 	f := cmp.Or(
+		require(k.child("owner"), r.Owner == "" || notID == nil, "the owner is not an id; give that of a party, an issuer or a root"),
 		between(k.child("retain"), cmp.Or(age, maxAge), Duration(time.Second), maxAge),
 		between(k.child("retain_size"), size, 4<<20, units.MaxSize),
 		r.SchemaMode.check(k.child("schema")),

@@ -35,6 +35,7 @@ func (r *Relay) joinMesh(cfg Config) {
 	})
 	setup := mesh.Setup{
 		Gate: v.Gate, Verify: r.verifier.verify, Standing: r.standing, Hear: r.defence.Hear, Receive: v.Journal.Receive, Gap: v.Routes.Gap, Log: v.Monitor.Log,
+		Types: r.catalog,
 		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
 			v.Routes.NotePublisher(b.Publisher)
 			v.Deliver(b, frame)

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/catalog"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -74,6 +75,7 @@ type Relay struct {
 	lists    *blacklist.Checker
 	desk     *desk.Desk
 	defence  *defence.Defence
+	catalog  *catalog.Catalog
 	verifier *verifier
 	zones    *zone.Server
 	models   models
@@ -116,7 +118,7 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	}
 	setup := authority.Setup{
 		Identity: cfg.Identity, Store: authority.NoStore{}, Public: cfg.Public, Log: parts.Monitor.Log,
-		Policy: parts.Gate.Policy, Changed: r.server.Enforce, Describe: r.describe,
+		Policy: parts.Gate.Policy, Changed: r.trustChanged, Describe: r.describe,
 		Rotated: func(now time.Time, old, next identity.ID) *wire.Refusal { return r.desk.Rotated(now, old, next) },
 	}
 	if cfg.Identity == nil {
@@ -157,6 +159,7 @@ func (r *Relay) load(setup authority.Setup) (err error) {
 		return err
 	}
 	r.verifier = newVerifier(v.Authority)
+	r.openCatalog(setup.Store, records)
 	disk, _ := setup.Store.(*store.Store)
 	if err := r.openJournal(disk, records); err != nil {
 		return err
@@ -245,6 +248,7 @@ func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
 	r.server.Gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
 	r.server.Mesh.Keep(r.server.Journal.Logs())
+	r.catalog.Recheck()
 	r.server.Links.Recheck()
 }
 
@@ -257,6 +261,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	}
 	defer func() { err = errors.Join(err, r.server.Authority.Close()) }()
 	defer r.desk.Flush()
+	defer r.catalog.Flush()
 	defer r.models.save(true)
 	ctx, cancel := context.WithCancel(ctx)
 	var (
@@ -280,6 +285,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.sweep(ctx) })
 	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
 	chores.Go(func() { r.defence.Run(ctx) })
+	chores.Go(func() { r.catalog.Run(ctx) })
 	chores.Go(func() { r.server.Journal.Serve(ctx) })
 	// These outlast the clients, so that every event that was admitted is stored and forwarded.
 	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))

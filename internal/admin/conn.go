@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
@@ -28,6 +29,7 @@ type Conn struct {
 	*transport
 	self     *party.Party
 	greeting *party.Greeting
+	key      ed25519.PrivateKey
 	signer   *pla.Signer
 }
 
@@ -85,7 +87,7 @@ func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identi
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	c := &Conn{self: self, signer: pla.NewSigner(id.Key)}
+	c := &Conn{self: self, key: id.Key, signer: pla.NewSigner(id.Key)}
 	hungUp, err := c.open(ctx, address, id)
 	// A knock shows the key to the network, so it is kept for when it is needed.
 	if hungUp && id.Credential.Has(identity.RoleAdmin) {

@@ -46,6 +46,10 @@ const (
 	KindLetter // between relays: a chain, a packet
 )
 
+// KindType passes between relays: an owned type's record. It is optional, so that a relay
+// without owned types can still link.
+const KindType Kind = 0x81
+
 // Optional reports whether a receiver that does not know k skips the frame.
 func (k Kind) Optional() bool { return k >= 0x80 }
 

@@ -19,11 +19,14 @@ import (
 // tiling that spans a type and its subtypes is left to the measured share.
 const maxSubtypeSearches = 4
 
+// rememberedDomains is how many schemas keep the events that stand in for their traffic.
+const rememberedDomains = 128
+
 // An inquiry judges the union of an identity's claims of one kind, as they bear on
 // one claimed type. The party's lock must be held.
 type inquiry struct {
-	traffic  *floodwatch.Traffic
-	ruling   *ruling
+	gate     *Gate
+	policy   *policies.Policy
 	set      *claimSet
 	kind     pla.Kind
 	claimed  string
@@ -35,16 +38,16 @@ type inquiry struct {
 // was made. Subtypes are judged too, or a feed could be read through its parent;
 // and so are parents, or it could be read through all its subtypes.
 func (g *Gate) checkBlackHole(set *claimSet, kind pla.Kind, claimed string) (policies.Mode, *wire.Refusal) {
-	q := inquiry{traffic: &g.traffic, ruling: g.ruling.Load(), set: set, kind: kind, claimed: claimed, catchAll: map[string]bool{}}
+	q := inquiry{gate: g, policy: g.Policy(), set: set, kind: kind, claimed: claimed, catchAll: map[string]bool{}}
 	q.subtypes = q.below(slices.Collect(maps.Keys(set.byType)))
 	q.subtypes = q.subtypes[:min(len(q.subtypes), maxSubtypeSearches)]
-	names := append([]string{claimed}, q.below(slices.Concat(q.subtypes, q.ruling.TypeNames(), g.traffic.Types(claimed)))...)
+	names := append([]string{claimed}, q.below(slices.Concat(q.subtypes, q.policy.TypeNames(), g.traffic.Types(claimed)))...)
 	if dot := strings.LastIndexByte(claimed, '.'); dot > 0 && !q.free(claimed) {
 		names = slices.AppendSeq(names, event.Lineage(claimed[:dot]))
 	}
 	var observed *wire.Refusal
 	for _, name := range slices.DeleteFunc(names, q.free) {
-		rules := q.ruling.For(name)
+		rules, _ := g.rulesFor(q.policy, name)
 		r := q.measure(name, &rules)
 		if r != nil && rules.BlackHole.Mode == policies.Enforce {
 			return policies.Enforce, r
@@ -63,7 +66,7 @@ func (q *inquiry) below(names []string) []string {
 
 // free reports whether all of a type may be taken in.
 func (q *inquiry) free(name string) bool {
-	rules := q.ruling.For(name)
+	rules := q.policy.For(name)
 	return rules.Open || rules.BlackHole.Mode == policies.Off
 }
 
@@ -78,10 +81,10 @@ func (q *inquiry) measure(name string, rules *policies.Rules) *wire.Refusal {
 	if within && q.takesAll(name) {
 		return blackHole(q.kind, len(q.set.filtersFor(name)), "every event of "+name)
 	}
-	share, known := q.traffic.Share(name, q.matcher())
+	share, known := q.gate.traffic.Share(name, q.matcher())
 	of := "recent traffic"
 	if !known && within && rules.Schema != nil {
-		share, of = q.ruling.domain(rules.Schema).Share(name, q.matcher()), "declared values"
+		share, of = q.gate.domain(rules.Schema).Share(name, q.matcher()), "declared values"
 	}
 	if share <= limit {
 		return nil
@@ -129,10 +132,11 @@ func blackHole(kind pla.Kind, filters int, what string) *wire.Refusal {
 	return wire.Refuse(wire.BlackHole, "%s %s; %s, or ask the operator for a wide grant (weir issue --wide)", subject, what, fix)
 }
 
-func (r *ruling) domain(s *event.Schema) *floodwatch.Domain {
-	d, ok := r.domains.Load(s)
+func (g *Gate) domain(s *event.Schema) *floodwatch.Domain {
+	d, ok := g.domains.Get(s)
 	if !ok {
-		d, _ = r.domains.LoadOrStore(s, floodwatch.NewDomain(s))
+		d = floodwatch.NewDomain(s)
+		g.domains.Add(s, d)
 	}
-	return d.(*floodwatch.Domain)
+	return d
 }

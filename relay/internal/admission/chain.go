@@ -223,6 +223,9 @@ func (p *Peer) admitClaim(packet *pla.Packet, text string) *wire.Refusal {
 	if r != nil {
 		return p.judge(policies.Enforce, r, h.Type, 0)
 	}
+	if mode, r := p.checkSpelling(c); p.judge(mode, r, c.Type, 0) != nil {
+		return r
+	}
 	set := p.party.claimsOf(c.Kind)
 	set.add(c)
 	if !c.exempt {

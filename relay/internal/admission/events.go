@@ -24,7 +24,7 @@ type eventChecks struct {
 func (p *Peer) eventChecks(t *turn) eventChecks {
 	c := eventChecks{
 		peer: p, eventType: t.burst.Type, by: t.burst.Publisher.Signer(), scope: p.grantFor(t.burst.Type).scope,
-		schema: t.rules.Schema, schemaMode: t.rules.SchemaMode,
+		schema: t.rules.Schema, schemaMode: t.rules.SchemaMode, refuseAll: t.checkStart(),
 	}
 	p.expireClaims(t.now)
 	ads := &p.claims.ads

@@ -6,12 +6,12 @@ package admission
 
 import (
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -54,7 +54,9 @@ type Setup struct {
 type Gate struct {
 	setup      Setup
 	ladder     ladder
-	ruling     atomic.Pointer[ruling]
+	policy     atomic.Pointer[policies.Policy]
+	owned      Owned // nil in a replay
+	domains    *lru.Cache[*event.Schema, *floodwatch.Domain]
 	traffic    floodwatch.Traffic
 	detector   *floodwatch.Detector
 	roster     *roster
@@ -64,17 +66,12 @@ type Gate struct {
 	reviewDue  chan struct{}
 }
 
-// A ruling is a policy with what has been worked out from it.
-type ruling struct {
-	*policies.Policy
-	domains sync.Map // *event.Schema to *floodwatch.Domain
-}
-
 // NewGate returns a Gate that knows nobody.
 func NewGate(setup Setup) *Gate {
 	g := &Gate{setup: setup, detector: floodwatch.NewDetector(), roster: newRoster(), reviewDue: make(chan struct{}, 1)}
 	g.neighbours, _ = lru.New[identity.ID, *linkBudgets](rememberedNeighbours) // fails only on a size below 1
-	g.ruling.Store(&ruling{Policy: setup.Policy})
+	g.domains, _ = lru.New[*event.Schema, *floodwatch.Domain](rememberedDomains)
+	g.policy.Store(setup.Policy)
 	if setup.Recorded {
 		g.traffic.Seed(1)
 		g.detector.Seed(1)
@@ -83,13 +80,13 @@ func NewGate(setup Setup) *Gate {
 }
 
 // Policy returns the policy in force.
-func (g *Gate) Policy() *policies.Policy { return g.ruling.Load().Policy }
+func (g *Gate) Policy() *policies.Policy { return g.policy.Load() }
 
 // SetPolicy puts a policy in force. Budgets keep what has been spent.
 func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 	g.roster.mu.Lock()
 	defer g.roster.mu.Unlock()
-	g.ruling.Store(&ruling{Policy: policy})
+	g.policy.Store(policy)
 	g.roster.setLimits(now, policy)
 	g.askForReview()
 }

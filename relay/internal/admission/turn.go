@@ -16,6 +16,7 @@ type turn struct {
 	burst      *Burst
 	now        time.Time
 	rules      policies.Rules
+	opens      time.Time // when the type starts, if its owner has said
 	typeBudget ratelimit.Budget
 
 	inCredit   bool
@@ -43,7 +44,8 @@ func (p *Peer) begin(now time.Time, b *Burst) turn {
 		p.party.publishers.Add(1)
 	}
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
-	t := turn{peer: p, burst: b, now: now, end: b.Count, watched: b.Count, rules: p.gate.Policy().For(b.Type)}
+	t := turn{peer: p, burst: b, now: now, end: b.Count, watched: b.Count}
+	t.rules, t.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
 	b.Log = t.rules.Retention.Type
 	t.typeBudget = p.typeBudget(now, &t.rules)
 	t.inCredit = p.purse.meter.Spend(now, b.Count, b.bytes(0, b.Count), b.bytes(b.Count-1, b.Count))

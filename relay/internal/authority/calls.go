@@ -31,12 +31,13 @@ func (c *Caller) Entry(action, detail string) admin.Entry {
 // A Handler answers one method.
 type Handler struct {
 	method string
+	public bool // else only admins may call it
 	answer func(*Authority, Caller, jsontext.Value) ([]jsontext.Value, *wire.Refusal)
 }
 
 var handlers = []Handler{
-	handle(admin.Renew, func(_ *Authority, c Caller, _ admin.None) ([]admin.None, *wire.Refusal) { return nil, c.Renew() }),
-	handle(admin.Rotate, change((*Authority).rotate)),
+	handle(admin.Renew, func(_ *Authority, c Caller, _ admin.None) ([]admin.None, *wire.Refusal) { return nil, c.Renew() }).Public(),
+	handle(admin.Rotate, change((*Authority).rotate)).Public(),
 
 	handle(admin.Status, (*Authority).status),
 	handle(admin.Holders, (*Authority).holders),
@@ -78,7 +79,7 @@ func (a *Authority) onRecord(c Caller) bool {
 }
 
 func handle[Request, Item any](method admin.Method[Request, Item], answer answerer[Request, Item]) Handler {
-	return Handler{string(method), func(a *Authority, c Caller, text jsontext.Value) ([]jsontext.Value, *wire.Refusal) {
+	return Handler{method: string(method), answer: func(a *Authority, c Caller, text jsontext.Value) ([]jsontext.Value, *wire.Refusal) {
 		var request Request
 		if err := json.Unmarshal(text, &request); err != nil {
 			return nil, wire.Refuse(wire.Malformed, "the request cannot be read: %v", err)
@@ -108,7 +109,8 @@ func (a *Authority) Call(c Caller, body []byte) ([]jsontext.Value, *wire.Refusal
 	if _, r := a.Trust().standing(c.Now, c.Credential); r != nil {
 		return nil, r
 	}
-	if call.Method != string(admin.Renew) && call.Method != string(admin.Rotate) && !c.Credential.Has(identity.RoleAdmin) {
+	public := slices.ContainsFunc(a.handlers, func(h Handler) bool { return h.public && h.method == call.Method })
+	if !public && !c.Credential.Has(identity.RoleAdmin) {
 		return nil, wire.Refuse(wire.NotGranted, "%q is not an admin of this relay; use the operator's home, or one issued with --role admin", c.Credential.Name())
 	}
 	for _, h := range a.handlers {

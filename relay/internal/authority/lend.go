@@ -17,7 +17,13 @@ func Handle[Request, Item any](method admin.Method[Request, Item], answer func(C
 	return handle(method, func(_ *Authority, c Caller, request Request) ([]Item, *wire.Refusal) { return answer(c, request) })
 }
 
-// Route adds calls that only admins may make. Use it before the first call comes.
+// Public lets any party make the call, which otherwise only admins may.
+func (h Handler) Public() Handler {
+	h.public = true
+	return h
+}
+
+// Route adds calls. Use it before the first call comes.
 func (a *Authority) Route(more ...Handler) { a.handlers = slices.Concat(a.handlers, more) }
 
 // Changes gets a value after each new Trust. It is for one reader.

@@ -48,6 +48,7 @@ type Link struct {
 	requests  int       // types that it is asked for, in all families
 	shed      time.Time // when its events were last over a budget
 	again     again
+	unsent    typeQueue
 }
 
 // Attach starts a link to a relay whose key and credential have been verified. The node
@@ -56,6 +57,7 @@ func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential,
 	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.id()}
 	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.accounts.refuse)
 	l.level, l.again.pace = l.Adopt(now), rate.NewLimiter(rate.Every(againEvery), againBurst)
+	l.unsent.pace = rate.NewLimiter(typeRate, typeBurst)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -79,6 +81,7 @@ func (n *Node) brief(l *Link) {
 	for _, state := range n.atlas.inOrder() {
 		l.enqueue("", state)
 	}
+	l.unsent.all = true
 }
 
 // Detach ends a link. No call of [Link.Receive] may be under way, or follow.

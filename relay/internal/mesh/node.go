@@ -40,6 +40,8 @@ type Setup struct {
 	// Hear judges an authentic revocation, trusted root or listing: whether to pass it on,
 	// or else to blame the neighbour for it.
 	Hear func(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)
+	// Types, if set, are kept the same as the neighbours'.
+	Types Catalog
 	// Deliver gives this relay's subscribers events from another, parsed from frame.
 	Deliver func(b *admission.Burst, frame *outbox.Buffer)
 	// Receive takes the letters that are for this relay.
@@ -167,7 +169,11 @@ func (n *Node) Step(now time.Time) (next time.Time) {
 			n.synchronise(now, f, tick)
 		}
 	}
-	switch stalled := n.flush(); {
+	stalled := n.flush()
+	for _, l := range n.all() {
+		l.sendTypes(now)
+	}
+	switch {
 	case stalled || !settled:
 		return now.Add(retryAfter)
 	case len(n.all()) > 0:

@@ -47,6 +47,8 @@ func (l *Link) Receive(now time.Time, kind wire.Kind, frame *outbox.Buffer) (pau
 		l.port.Reintroduce([32]byte(body))
 	case kind == wire.KindNotice:
 		reject = l.receiveNotice(now, body)
+	case kind == wire.KindType && l.node.setup.Types != nil:
+		reject = l.receiveType(now, body)
 	case kind == wire.KindLetter:
 		reject = l.receiveLetter(now, body)
 	case kind == wire.KindRoutes:

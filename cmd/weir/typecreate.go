@@ -1,0 +1,190 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/deed"
+	"github.com/weir-relay/weir/internal/schema"
+)
+
+const (
+	usualTypeLife = 365 * 24 * time.Hour
+	discoverUsage = "`WHO` may discover it: granted (those with a grant for it), site, anyone, owner, ids or names"
+	endUsage      = "the `TIME` at which it ends, or a duration from now"
+)
+
+func typeCreateCommand(g *globals) *cobra.Command {
+	var (
+		d          deed.Deed
+		start, end moment
+		unique     bool
+	)
+	cmd := calling(g, &cobra.Command{
+		Use:   "create FILE",
+		Short: "Own a type, and have every relay check its events against a schema",
+		Long: `Claim the type whose name is the title of the JSON Schema in FILE. It needs a publish
+grant for that name, without a filter. The relay countersigns the claim and spreads it.`,
+		Example: `  weir type create quake.json --description 'Earthquakes worldwide' --end 90d
+  weir type create probe.json --unique --discover owner,alice`,
+	}, func(s *session, args []string) error {
+		document, err := readSchema(args[0])
+		if err != nil {
+			return err
+		}
+		if d.Name = cmp.Or(d.Name, document.Title()); event.CheckType(d.Name) != nil {
+			return badInputf("%s; the schema's title, or else --name, is the type's name", printable(event.CheckType(d.Name).Error()))
+		}
+		d.Schema, d.Description, d.Start, d.End = document.JSON(), cmp.Or(d.Description, document.Description()), start.Time, end.Time
+		if d.End.IsZero() {
+			d.End = time.Now().Add(max(0, time.Until(d.Start)) + usualTypeLife)
+		}
+		if err := d.Check(time.Now()); err != nil {
+			return badInput{err}
+		}
+		t, err := s.signType("Created", func(ctx context.Context, conn *admin.Conn) (*deed.Type, error) {
+			return admin.CreateType(ctx, conn, d, unique)
+		})
+		if err == nil && !g.json {
+			_, err = os.Stdout.WriteString(t.Name + "\n")
+		}
+		return err
+	})
+	f := cmd.Flags()
+	f.StringVar(&d.Name, "name", "", "the type's `NAME` (default the schema's title)")
+	f.StringVar(&d.Description, "description", "", "the `TEXT` that searches find (default the schema's description)")
+	f.Var(&start, "start", "the `TIME` before which its events are refused, or a duration from now")
+	f.Var(&end, "end", endUsage+" (default 365d after its start)")
+	f.StringSliceVar(&d.Discover, "discover", []string{deed.Granted}, discoverUsage)
+	f.BoolVar(&unique, "unique", false, "have the relay add a random label to the name")
+	return cmd
+}
+
+func typeUpdateCommand(g *globals) *cobra.Command {
+	var (
+		description string
+		discover    []string
+		start       moment
+		cmd         *cobra.Command
+	)
+	cmd = calling(g, &cobra.Command{
+		Use:   "update NAME [FILE]",
+		Short: "Add optional attributes to a type of yours, or change who finds it and how",
+		Long: `Sign the next version of a type. FILE is its whole schema, which may differ from the last
+only by new optional attributes and by annotations. What is not given stays as it is.
+A FILE that ends in .json can stand alone, and its title is then the NAME.`,
+		Example: "  weir type update quake quake.json\n  weir type update quake --discover anyone",
+	}, func(s *session, args []string) (err error) {
+		var document *schema.Document
+		name, last := args[0], args[len(args)-1]
+		if _, missing := os.Stat(last); len(args) > 1 || missing == nil && strings.HasSuffix(last, ".json") {
+			if document, err = readSchema(last); err != nil {
+				return err
+			}
+			if len(args) == 1 {
+				name = document.Title()
+			}
+		}
+		return s.changeType("Updated", name, func(d *deed.Deed) {
+			if document != nil {
+				d.Schema = document.JSON()
+			}
+			if cmd.Flags().Changed("description") {
+				d.Description = description
+			}
+			if discover != nil {
+				d.Discover = discover
+			}
+			if !start.IsZero() {
+				d.Start = start.Time
+			}
+		})
+	})
+	f := cmd.Flags()
+	f.StringVar(&description, "description", "", "the `TEXT` that searches find")
+	f.StringSliceVar(&discover, "discover", nil, discoverUsage)
+	f.Var(&start, "start", "the `TIME` before which its events are refused, if that has yet to come")
+	return cmd
+}
+
+func typeExtendCommand(g *globals) *cobra.Command {
+	var end moment
+	cmd := calling(g, &cobra.Command{
+		Use:     "extend NAME --end TIME",
+		Short:   "Put off the end of a type of yours",
+		Example: "  weir type extend quake --end 730d",
+	}, func(s *session, args []string) error {
+		return s.changeType("Extended", args[0], func(d *deed.Deed) { d.End = end.Time })
+	})
+	cmd.Flags().Var(&end, "end", endUsage)
+	_ = cmd.MarkFlagRequired("end") // fails only on an unknown flag
+	return cmd
+}
+
+func typeRetireCommand(g *globals) *cobra.Command {
+	return calling(g, &cobra.Command{
+		Use:   "retire NAME",
+		Short: "End a type of yours now",
+		Long: `Stop a type from being found, and its schema from being enforced. Until the end that it
+had, only you can create the name again.`,
+		Example: "  weir type retire quake",
+	}, func(s *session, args []string) error {
+		return s.changeType("Retired", args[0], func(d *deed.Deed) { d.Retired = true })
+	})
+}
+
+func (s *session) changeType(did, name string, change func(*deed.Deed)) error {
+	_, err := s.signType(did, func(ctx context.Context, conn *admin.Conn) (*deed.Type, error) {
+		return admin.ChangeType(ctx, conn, name, change)
+	})
+	return err
+}
+
+func (s *session) signType(did string, sign func(context.Context, *admin.Conn) (*deed.Type, error)) (t *deed.Type, err error) {
+	err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
+		t, err = sign(ctx, conn)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if t.Retired {
+		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, when(t.End))
+	}
+	caveat := ""
+	if t.Issuer == nil {
+		caveat = " Until your issuer's relay hears of it, a claim made elsewhere can still win; `weir type show` tells."
+	}
+	return t, report(s.globals, admin.Summarise(t), "%s %s, version %d, until %s.%s", did, t.Name, t.Version, when(t.End), caveat)
+}
+
+func readSchema(path string) (*schema.Document, error) {
+	f := os.Stdin
+	if path != "-" {
+		var err error
+		if f, err = os.Open(path); err != nil {
+			return nil, badInputf("%w; name a JSON Schema, such as `weir type infer` prints", err)
+		}
+		defer f.Close()
+	}
+	text, err := io.ReadAll(io.LimitReader(f, schema.MaxText+1))
+	if err != nil {
+		return nil, badInputf("%w; name a JSON Schema, such as `weir type infer` prints", err)
+	}
+	document, err := schema.Parse(text)
+	if err != nil {
+		return nil, badInputf("%s: %w", path, err)
+	}
+	for _, unchecked := range document.Unchecked() {
+		note("%s: %s", path, unchecked)
+	}
+	return document, nil
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/deed"
+)
+
+func typeFindCommand(g *globals) *cobra.Command {
+	var (
+		q               admin.TypeQuery
+		mine            bool
+		at, from, until moment
+		created         = moment{past: true}
+	)
+	cmd := calling(g, &cobra.Command{
+		Use:   "find [QUERY]",
+		Short: "Search the types that this home may discover",
+		Long: `List the types whose name or description has every word of QUERY, in either case.
+A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
+		Example: "  weir type find 'flight delay'\n  weir type find --owner usgs --created 7d",
+	}, func(s *session, args []string) (err error) {
+		if q.Words = strings.Join(args, " "); q.Words == "*" {
+			q.Words = ""
+		}
+		if mine {
+			q.Owner = s.id.Credential.ID().String()
+		}
+		if q.From, q.Until, q.Created = from.Time, until.Time, created.Time; !at.IsZero() {
+			q.From, q.Until = at.Time, at.Time
+		}
+		var found []admin.TypeSummary
+		err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
+			found, err = admin.FindTypes(ctx, conn, q)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return printTable(g, found, "NAME OWNER START END DESCRIPTION", func(t admin.TypeSummary) []string {
+			return []string{t.Name, partyOf(t.OwnerName, t.Owner), when(t.Start), when(t.End), fmt.Sprintf("%.100s", strings.Join(strings.Fields(t.Description), " "))}
+		})
+	})
+	f := cmd.Flags()
+	f.StringVar(&q.Owner, "owner", "", "only those of the owner with this `ID` or name")
+	f.BoolVar(&mine, "mine", false, "only this home's own")
+	f.Var(&at, "at", "only those in force at this `TIME`")
+	f.Var(&from, "from", "only those that end after this `TIME`")
+	f.Var(&until, "until", "only those that start by this `TIME`")
+	f.Var(&created, "created", "only those created since this `TIME`, or this long ago")
+	f.IntVar(&q.Limit, "limit", 0, "stop after `N` types")
+	return cmd
+}
+
+// A shownType is a type whose signatures this client has verified.
+type shownType struct {
+	admin.TypeSummary
+	Discover   []string         `json:"discover"`
+	Signatures []shownSignature `json:"signatures"`
+	Schema     jsontext.Value   `json:"schema"`
+	Inherits   []shownType      `json:"inherits,omitempty"`
+}
+
+type shownSignature struct {
+	Role     string      `json:"role"`
+	ID       identity.ID `json:"id"`
+	Name     string      `json:"name"`
+	Root     identity.ID `json:"root"`
+	Time     time.Time   `json:"time"`
+	Verified bool        `json:"verified"`
+}
+
+func showType(t *deed.Type) shownType {
+	shown := shownType{TypeSummary: admin.Summarise(t), Discover: t.Discover, Schema: t.Schema}
+	roles := []string{"owner", "relay", "issuer"}
+	for i, s := range []*deed.Signature{t.Owner, t.Relay, t.Issuer} {
+		if s != nil {
+			shown.Signatures = append(shown.Signatures, shownSignature{roles[i], s.By.ID(), s.By.Name(), s.By.Root(), s.Time.UTC(), true})
+		}
+	}
+	return shown
+}
+
+func typeShowCommand(g *globals) *cobra.Command {
+	var onlySchema bool
+	cmd := calling(g, &cobra.Command{
+		Use:   "show NAME",
+		Short: "Print a type's owner, signatures and schema",
+		Long: `Print a type and the schemas that it inherits. The signatures are verified here, by this
+home's own trust anchors, and nothing is printed unless they hold.`,
+		Example: "  weir type show quake\n  weir type show quake --schema > quake.json",
+	}, func(s *session, args []string) (err error) {
+		var lineage []*deed.Type
+		err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
+			lineage, err = admin.ShowType(ctx, conn, args[0])
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		shown := showType(lineage[0])
+		for _, parent := range lineage[1:] {
+			shown.Inherits = append(shown.Inherits, showType(parent))
+		}
+		switch {
+		case onlySchema && g.json:
+			return printJSON(shown.Schema)
+		case onlySchema:
+			return printSchema(shown.Schema)
+		case g.json:
+			return printJSON(shown)
+		default:
+			return shown.print()
+		}
+	})
+	cmd.Flags().BoolVar(&onlySchema, "schema", false, "print only the type's own schema")
+	return cmd
+}
+
+func (t *shownType) print() error {
+	rows := [][]string{
+		{"name", t.Name}, {"description", strings.Join(strings.Fields(t.Description), " ")}, {"version", strconv.FormatUint(t.Version, 10)},
+		{"created", when(t.Created)}, {"start", when(t.Start)}, {"end", when(t.End)}, {"discover", strings.Join(t.Discover, ", ")},
+	}
+	for _, s := range t.Signatures {
+		rows = append(rows, []string{s.Role, fmt.Sprintf("%s (%s), signed %s, verified", s.Name, s.ID, when(s.Time))})
+	}
+	if !t.Confirmed {
+		rows = append(rows, []string{"issuer", "has yet to confirm the claim"})
+	}
+	if err := printRows(append(rows, []string{"root", t.Signatures[0].Root.String()})); err != nil {
+		return err
+	}
+	fmt.Println()
+	err := printSchema(t.Schema)
+	for _, parent := range t.Inherits {
+		if err == nil {
+			fmt.Printf("\nInherited from %s, of %s:\n", parent.Name, partyOf(parent.OwnerName, parent.Owner))
+			err = printSchema(parent.Schema)
+		}
+	}
+	return err
+}
+
+// printSchema escapes what could steer a terminal, and so keeps the schema's meaning.
+func printSchema(schema jsontext.Value) error {
+	indented := schema.Clone()
+	if err := indented.Indent(jsontext.WithIndent("  ")); err != nil {
+		return err
+	}
+	var text strings.Builder
+	for _, r := range string(indented) {
+		if r == '\n' || unicode.IsPrint(r) {
+			text.WriteRune(r)
+			continue
+		}
+		for _, half := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&text, `\u%04x`, half)
+		}
+	}
+	_, err := fmt.Println(text.String())
+	return err
+}

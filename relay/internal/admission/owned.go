@@ -1,0 +1,81 @@
+package admission
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+)
+
+// Owned is the types that have an owner. Its methods must be quick, and safe for concurrent use.
+type Owned interface {
+	// Schema returns what events of a type must fit, or nil, and when they may start.
+	Schema(eventType string) (_ *event.Schema, start time.Time)
+	// Visible returns the schemas of a type and of those below it, as far as a party may
+	// discover them. It returns none if the type itself has none, or has too many below it.
+	Visible(eventType string, to *identity.Credential) []*event.Schema
+}
+
+// rulesFor adds what a type's owner has declared, unless the policy declares a schema itself.
+func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules policies.Rules, start time.Time) {
+	if rules = policy.For(eventType); rules.Schema == nil && g.owned != nil {
+		rules.Schema, start = g.owned.Schema(eventType)
+	}
+	return rules, start
+}
+
+// SetOwned gives the gate the owned types. Call it before any client connects.
+func (g *Gate) SetOwned(owned Owned) { g.owned = owned }
+
+// ForgetType drops what floodwatch has learned of a type that has ended. What it began to learn
+// before the type was claimed stays, or a claim for a second would wipe any name's memory.
+func (g *Gate) ForgetType(eventType string, claimed time.Time) {
+	g.traffic.Forget(eventType, claimed)
+	g.detector.Forget(eventType, claimed)
+}
+
+// checkStart refuses every event of a type whose owner has it start later.
+func (t *turn) checkStart() *wire.Refusal {
+	if !t.now.Before(t.opens) || t.rules.SchemaMode == policies.Off {
+		return nil
+	}
+	r := wire.Refuse(wire.Schema, "the type %s starts at %s; publish it from then on", t.burst.Type, t.opens.UTC().Format(time.RFC3339))
+	if t.rules.SchemaMode == policies.Observe {
+		return t.peer.judge(policies.Observe, r, t.burst.Type, t.end-t.start)
+	}
+	return r
+}
+
+// checkSpelling tells a client of a filter that fits neither the schema of its type nor that
+// of any subtype, and so would wait in silence.
+func (p *Peer) checkSpelling(c *Claim) (policies.Mode, *wire.Refusal) {
+	policy := p.gate.Policy()
+	rules := policy.For(c.Type)
+	if c.Filter == nil || rules.SchemaMode == policies.Off {
+		return policies.Off, nil
+	}
+	schemas := []*event.Schema{rules.Schema}
+	if rules.Schema == nil && p.gate.owned != nil {
+		schemas = p.gate.owned.Visible(c.Type, p.Credential())
+	}
+	if len(schemas) == 0 || schemas[0] == nil {
+		return policies.Off, nil
+	}
+	err := schema.Advise(schemas[0], c.Filter)
+	if err == nil {
+		return policies.Off, nil
+	}
+	for _, name := range policy.TypeNames() {
+		if name != c.Type && event.Includes(c.Type, name) {
+			schemas = append(schemas, policy.For(name).Schema)
+		}
+	}
+	if slices.ContainsFunc(schemas[1:], func(s *event.Schema) bool { return s != nil && schema.Advise(s, c.Filter) == nil }) {
+		return policies.Off, nil
+	}
+	return rules.SchemaMode, wire.Refuse(wire.Schema, "the filter does not fit the schema of %s: %v", c.Type, err)
+}
