@@ -16,6 +16,7 @@ type SyntaxError struct {
 	Cause        string // what is wrong
 	Fix          string // what to do about it
 
+	at            int    // in bytes
 	before, after string // the source line on either side of the fault
 }
 
@@ -34,6 +35,11 @@ func (e *SyntaxError) Caret() string {
 	return e.before + e.after + "\n" + strings.Repeat(" ", cells(e.before)) + "^"
 }
 
+// In returns e as a fault in a longer text, in which the filter starts at the given byte.
+func (e *SyntaxError) In(text string, start int) *SyntaxError {
+	return newSyntaxError(text, start+e.at, e.Cause, e.Fix)
+}
+
 func newSyntaxError(text string, at int, cause, fix string) *SyntaxError {
 	before := text[strings.LastIndexByte(text[:at], '\n')+1 : at]
 	after, _, _ := strings.Cut(text[at:], "\n")
@@ -42,6 +48,7 @@ func newSyntaxError(text string, at int, cause, fix string) *SyntaxError {
 		Column: 1 + utf8.RuneCountInString(before),
 		Cause:  printable(cause),
 		Fix:    printable(fix),
+		at:     at,
 		after:  printable(shorten(strings.TrimSuffix(after, "\r"))),
 	}
 	if runes := []rune(before); len(runes) > excerpt {

@@ -1,0 +1,94 @@
+package pattern
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/textfile"
+	"github.com/weir-relay/weir/internal/units"
+)
+
+// The kinds of [Loss].
+var (
+	ErrLate       = errors.New("late")
+	ErrEvicted    = errors.New("evicted")
+	ErrIncomplete = errors.New("incomplete")
+)
+
+// A Loss is a reason why matches may have been missed.
+type Loss struct {
+	Events int   // that were left out; 0 for an eviction
+	Cause  error // wraps its kind
+}
+
+// losses counts what was left out, and keeps the worst or the first of each kind.
+type losses struct {
+	lates        int
+	behind       time.Duration
+	newest       int64 // what the worst was behind
+	evictions    int
+	quiet        time.Duration
+	untimeds     int
+	timeFault    string
+	unkeyeds     int
+	keyAttribute string
+}
+
+func (l *losses) late(when, newest int64) {
+	l.lates++
+	if behind := time.Unix(0, newest).Sub(time.Unix(0, when)); behind > l.behind {
+		l.behind, l.newest = behind, newest
+	}
+}
+
+func (l *losses) evicted(quiet time.Duration) {
+	if l.evictions++; l.evictions == 1 || quiet < l.quiet {
+		l.quiet = quiet
+	}
+}
+
+func (l *losses) untimed(attribute string, v event.Value) {
+	if l.untimeds++; l.untimeds > 1 {
+		return
+	}
+	l.timeFault = fmt.Sprintf("no attribute %q to take the time from; check its spelling", attribute)
+	if v.Kind() != event.KindNone {
+		l.timeFault = fmt.Sprintf("%q is %s, which is not a time; use RFC 3339 with a zone, as in 2026-01-31T09:30:00Z, or a number since 1970",
+			attribute, textfile.Printable(fmt.Sprintf("%.40s", v)))
+	}
+}
+
+func (l *losses) unkeyed(attribute string) {
+	if l.unkeyeds++; l.unkeyeds == 1 {
+		l.keyAttribute = attribute
+	}
+}
+
+func (l *losses) list() (all []Loss) {
+	if l.lates > 0 {
+		all = append(all, Loss{l.lates, fmt.Errorf("%w: up to %s behind an event of %s; raise the tolerance",
+			ErrLate, roughly(l.behind), time.Unix(0, l.newest).UTC().Format(time.RFC3339))})
+	}
+	if l.evictions > 0 {
+		all = append(all, Loss{0, fmt.Errorf("%w: the partial matches of %d keys, each quiet for %s or more; allow more memory, or shorten WITHIN",
+			ErrEvicted, l.evictions, units.FormatDuration(l.quiet.Truncate(time.Millisecond)))})
+	}
+	if l.untimeds > 0 {
+		all = append(all, Loss{l.untimeds, fmt.Errorf("%w: %s", ErrIncomplete, l.timeFault)})
+	}
+	if l.unkeyeds > 0 {
+		all = append(all, Loss{l.unkeyeds, fmt.Errorf("%w: no value of %q to group by; check its spelling", ErrIncomplete, l.keyAttribute)})
+	}
+	return all
+}
+
+// roughly rounds up, so that the result would do as a tolerance.
+func roughly(d time.Duration) string {
+	unit := time.Millisecond
+	if d > time.Minute {
+		unit = time.Second
+	}
+	return units.FormatDuration(max(d, (d + unit - 1).Truncate(unit)))
+}

@@ -1,0 +1,149 @@
+package pattern
+
+import (
+	"math"
+	"time"
+	"unsafe"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+)
+
+// The defaults of those who make a [Matcher].
+const (
+	DefaultTolerance = 2 * time.Second
+	DefaultMemory    = 512 << 20
+)
+
+// End is the clock by which every event is due.
+const End = math.MaxInt64
+
+// Options say how a [Matcher] puts events in order, and how much it may hold.
+type Options struct {
+	// Time is the attribute that has an event's time. If it is "", [Input.Time] does.
+	Time string
+	// Tolerance is how long an event waits for others that belong before it.
+	Tolerance time.Duration
+	// Memory is in bytes: half for events that wait, and half for partial matches.
+	Memory int
+}
+
+// An Input is an event with what is known about it. Times are Unix nanoseconds.
+type Input struct {
+	Event event.Event
+	Type  string
+	By    *filter.Signer // may be nil
+	Time  int64
+	Tie   [3]uint64 // orders the events of one time
+	// Arrived is when its wait begins. If it is 0, the wait begins at the event's own
+	// time, and the clock to go by is [Matcher.Newest].
+	Arrived int64
+}
+
+// A Matcher finds a pattern's matches among events, each of which stands for a T. It is
+// not safe for concurrent use.
+type Matcher[T any] struct {
+	options Options
+	waiting queue[T]
+	table   *table[T]
+	reached int64 // the time of the last event that was evaluated
+	newest  int64
+	seen    stepSet
+	losses  losses
+	key     []byte
+}
+
+// NewMatcher returns a Matcher that has seen no events.
+func NewMatcher[T any](p *Pattern, options Options) *Matcher[T] {
+	return &Matcher[T]{options: options, table: newTable[T](p), reached: math.MinInt64, newest: math.MinInt64}
+}
+
+// Add takes an event. If it may be part of a match, Add calls keep for its T and the bytes
+// which that refers to. The Matcher keeps nothing else of in. Call [Matcher.Next] after
+// every few events, since that is what holds memory to its bound.
+func (m *Matcher[T]) Add(in *Input, keep func() (T, int)) {
+	steps := m.table.stepsOf(in)
+	if steps == 0 {
+		return
+	}
+	m.seen |= steps
+	var ok bool
+	when := in.Time
+	if m.options.Time != "" {
+		v := in.Event.Get(m.options.Time)
+		if when, ok = instant(v); !ok {
+			m.losses.untimed(m.options.Time, v)
+			return
+		}
+	}
+	var missing string
+	if m.key, missing, ok = m.table.appendKey(m.key[:0], in); !ok {
+		m.losses.unkeyed(missing)
+		return
+	}
+	if when < m.reached {
+		m.losses.late(when, m.newest)
+		return
+	}
+	m.newest = max(m.newest, when)
+	it := &item[T]{key: string(m.key), steps: steps, time: when, tie: in.Tie, due: later(when, m.options.Tolerance)}
+	if in.Arrived != 0 {
+		it.due = later(in.Arrived, m.options.Tolerance)
+	}
+	it.value, it.size = keep()
+	it.size += int(unsafe.Sizeof(*it)) + len(it.key)
+	m.waiting.push(it)
+}
+
+// Next evaluates the events that are due by the clock now, up to the end of a match, and
+// returns that. It returns nil once no event is due.
+func (m *Matcher[T]) Next(now int64) []T {
+	for {
+		it := m.waiting.first()
+		if it == nil || it.due > now && m.waiting.size <= m.options.Memory/2 {
+			return nil
+		}
+		m.waiting.remove(it)
+		m.reached = it.time
+		match := m.table.evaluate(it)
+		for m.table.size > m.options.Memory/2 {
+			m.losses.evicted(time.Unix(0, it.time).Sub(time.Unix(0, m.table.evict())))
+		}
+		if match != nil {
+			return match
+		}
+	}
+}
+
+// Due returns the clock at which Next has more to do, or [End].
+func (m *Matcher[T]) Due() int64 {
+	if it := m.waiting.first(); it != nil {
+		return it.due
+	}
+	return End
+}
+
+// Newest returns the latest time of any event so far.
+func (m *Matcher[T]) Newest() int64 { return m.newest }
+
+// Open returns how many keys have a partial match.
+func (m *Matcher[T]) Open() int { return m.table.keys.Len() }
+
+// Unseen returns the steps that no event has been so far, as they would be written.
+func (m *Matcher[T]) Unseen() (steps []string) {
+	for i, s := range m.table.steps {
+		if m.seen&(1<<i) == 0 {
+			steps = append(steps, s.String())
+		}
+	}
+	return steps
+}
+
+// Lost reports whether [Matcher.Losses] has anything to return.
+func (m *Matcher[T]) Lost() bool { return m.losses != losses{} }
+
+// Losses returns what was left out since the last call.
+func (m *Matcher[T]) Losses() []Loss {
+	defer func() { m.losses = losses{} }()
+	return m.losses.list()
+}

@@ -1,0 +1,215 @@
+package pattern
+
+import (
+	"math"
+	"slices"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// What the parts of a table take, in bytes, with their share of its map.
+const (
+	keySize  = 160
+	runSize  = 24
+	linkSize = 24
+)
+
+// A run is a partial match. Of two in one state, the one that began later can finish
+// whenever the other can, so a key keeps one run for each state.
+type run[T any] struct {
+	state int
+	first *item[T]
+	last  *link[T]
+}
+
+// A link is one event of a run. Runs that began alike share their links.
+type link[T any] struct {
+	item    *item[T]
+	prev    *link[T]
+	holders int
+}
+
+// An open is the runs of one key.
+type open[T any] struct {
+	runs    []run[T]
+	touched int64 // the time of its last event
+}
+
+// A table evaluates events that come in order.
+type table[T any] struct {
+	*Pattern
+	keys      *simplelru.LRU[string, *open[T]] // by touched
+	size      int
+	evaluated uint64
+
+	best    []run[T] // by state: the run that the present event would move there
+	reached []int    // the states that have one
+}
+
+func newTable[T any](p *Pattern) *table[T] {
+	keys, _ := simplelru.NewLRU[string, *open[T]](math.MaxInt, nil) // fails only on a size below 1
+	return &table[T]{Pattern: p, keys: keys, best: make([]run[T], len(p.machine))}
+}
+
+// evaluate returns the match that it completes, or nil.
+func (t *table[T]) evaluate(it *item[T]) []T {
+	t.evaluated++
+	it.rank = t.evaluated
+	t.expire(it.time)
+	o, _ := t.keys.Get(it.key)
+	if o != nil {
+		t.prune(o, func(r run[T]) bool { return later(r.first.time, t.within) < it.time })
+		for _, r := range o.runs {
+			t.offer(r, it)
+		}
+	}
+	t.offer(run[T]{first: it}, it)
+	defer t.clearOffers()
+	if done := t.best[t.machine.last()]; done.first != nil {
+		match := done.last.values(it)
+		t.close(it.key, o)
+		return match
+	}
+	if o == nil && len(t.reached) == 0 {
+		return nil
+	}
+	if o == nil {
+		o = new(open[T])
+		t.keys.Add(it.key, o)
+		t.size += keySize + len(it.key)
+	}
+	o.touched = it.time
+	if t.advance(o, it); len(o.runs) == 0 {
+		t.close(it.key, o)
+	}
+	return nil
+}
+
+// offer notes the states to which it would move r.
+func (t *table[T]) offer(r run[T], it *item[T]) {
+	for _, e := range t.machine[r.state] {
+		if e.step&it.steps == 0 {
+			continue
+		}
+		if best := &t.best[e.to]; best.first == nil {
+			*best, t.reached = r, append(t.reached, e.to)
+		} else if r.fresherThan(*best) {
+			*best = r
+		}
+	}
+}
+
+func (t *table[T]) clearOffers() {
+	for _, state := range t.reached {
+		t.best[state] = run[T]{}
+	}
+	t.reached = t.reached[:0]
+}
+
+// fresherThan compares first events, and then the others from the last back.
+func (r run[T]) fresherThan(other run[T]) bool {
+	if r.first != other.first {
+		return r.first.rank > other.first.rank
+	}
+	for a, b := r.last, other.last; a != b; a, b = a.prev, b.prev {
+		if a.item != b.item {
+			return a.item.rank > b.item.rank
+		}
+	}
+	return false
+}
+
+// advance takes the offers, except where the run in that state began later.
+func (t *table[T]) advance(o *open[T], it *item[T]) {
+	for _, state := range t.reached {
+		r := &t.best[state]
+		r.state, r.last = state, t.extend(r.last, it)
+	}
+	for i := range o.runs {
+		r := &o.runs[i]
+		if offered := &t.best[r.state]; offered.first != nil {
+			if offered.first.rank >= r.first.rank {
+				*r, *offered = *offered, *r
+			}
+			t.release(offered.last)
+			*offered = run[T]{}
+		}
+	}
+	t.size -= runSize * cap(o.runs)
+	for _, state := range t.reached {
+		if r := t.best[state]; r.first != nil {
+			o.runs = append(o.runs, r)
+		}
+	}
+	t.size += runSize * cap(o.runs)
+}
+
+func (t *table[T]) extend(prev *link[T], it *item[T]) *link[T] {
+	if prev != nil {
+		prev.holders++
+	}
+	if it.links++; it.links == 1 {
+		t.size += it.size
+	}
+	t.size += linkSize
+	return &link[T]{it, prev, 1}
+}
+
+func (t *table[T]) release(l *link[T]) {
+	for ; l != nil; l = l.prev {
+		if l.holders--; l.holders > 0 {
+			return
+		}
+		if l.item.links--; l.item.links == 0 {
+			t.size -= l.item.size
+		}
+		t.size -= linkSize
+	}
+}
+
+// values returns the events up to l, which may be nil, and then last.
+func (l *link[T]) values(last *item[T]) []T {
+	values := append(make([]T, 0, 2), last.value)
+	for ; l != nil; l = l.prev {
+		values = append(values, l.item.value)
+	}
+	slices.Reverse(values)
+	return values
+}
+
+func (t *table[T]) prune(o *open[T], over func(run[T]) bool) {
+	o.runs = slices.DeleteFunc(o.runs, func(r run[T]) bool {
+		if !over(r) {
+			return false
+		}
+		t.release(r.last)
+		return true
+	})
+}
+
+// close forgets a key, unless o is nil.
+func (t *table[T]) close(key string, o *open[T]) {
+	if o != nil {
+		t.prune(o, func(run[T]) bool { return true })
+		t.size -= keySize + len(key) + runSize*cap(o.runs)
+		t.keys.Remove(key)
+	}
+}
+
+// expire forgets the keys that have been quiet for longer than a match may take.
+func (t *table[T]) expire(now int64) {
+	for {
+		key, o, ok := t.keys.GetOldest()
+		if !ok || later(o.touched, t.within) >= now {
+			return
+		}
+		t.close(key, o)
+	}
+}
+
+// evict forgets the key that has been quiet longest, and returns the time of its last event.
+func (t *table[T]) evict() int64 {
+	key, o, _ := t.keys.GetOldest()
+	t.close(key, o)
+	return o.touched
+}
