@@ -33,25 +33,29 @@ type From struct {
 // Follow is [Client.Subscribe] for a type that the relay retains. The subscription reads the
 // relay's log, so it loses nothing to an outage or by being slow. A gap means that events
 // were no longer there.
-func (c *Client) Follow(ctx context.Context, eventType, filterText string, from From) (_ *Subscription, err error) {
+func (c *Client) Follow(ctx context.Context, eventType, filterText string, from From) (*Subscription, error) {
 	s, err := c.newSubscription(eventType, filterText)
 	if err != nil {
 		return nil, err
 	}
-	s.progress, s.claim.fetcher = new(progress), &fetcher{since: max(0, from.Since)}
-	if from.Durable != "" {
-		if s.progress.file, s.claim.fetcher.received, err = c.self.OpenCursor(from.Durable, eventType); err != nil {
-			return nil, err
-		}
-	}
-	if err = c.claims.open(ctx, s.claim, c.interrupted); err == nil {
-		s.progress.cursor = c.claims.start(s.claim)
-		err = s.Ack()
-	}
-	if err != nil {
+	if err := c.follow(ctx, s, from); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err error) {
+	s.progress, s.claim.fetcher = new(progress), &fetcher{since: max(0, from.Since)}
+	if from.Durable != "" {
+		if s.progress.file, s.claim.fetcher.received, err = c.self.OpenCursor(from.Durable, s.claim.eventType); err != nil {
+			return err
+		}
+	}
+	if err := c.claims.open(ctx, s.claim, c.interrupted); err != nil {
+		return err
+	}
+	s.progress.cursor = c.claims.start(s.claim)
+	return s.Ack()
 }
 
 // Ack saves a durable subscription's cursor past all that [Subscription.Next] has returned,

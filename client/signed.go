@@ -36,7 +36,7 @@ var proofEncoding = base64.RawURLEncoding.Strict()
 // {"type", "publisher", "time", "event", "proof"}, and "payload" if there is one.
 func (m Message) MarshalJSON() ([]byte, error) {
 	if m.source == nil {
-		return nil, errors.New("only a message that was received has a proof")
+		return nil, errors.New("only a message that was received has a proof, and in a match only with WatchOptions.Proofs")
 	}
 	packet, err := m.source.isolate(m.leaf)
 	if err != nil {

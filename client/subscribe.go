@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -114,21 +112,34 @@ func (s *Subscription) Next(ctx context.Context) (Message, error) {
 			}
 			return Message{}, gap
 		}
-		a, err := s.nextArrival(ctx)
-		if err != nil {
+		if err := s.advance(ctx); err != nil {
 			return Message{}, err
 		}
-		s.ready, s.cursor = s.ready[:0], 0
-		if s.gap, s.origin = a.gap, a.position; a.position != nil {
-			s.claims.consumed(s.claim, a.cost())
-		}
-		switch {
-		case a.packet != nil:
-			s.open(&a)
-		case a.position != nil:
-			s.progress.pass(*a.position)
-		}
 	}
+	return s.pop(), nil
+}
+
+// advance takes the next arrival, once all of the last has been read.
+func (s *Subscription) advance(ctx context.Context) error {
+	a, err := s.nextArrival(ctx)
+	if err != nil {
+		return err
+	}
+	s.ready, s.cursor = s.ready[:0], 0
+	if s.gap, s.origin = a.gap, a.position; a.position != nil {
+		s.claims.consumed(s.claim, a.cost())
+	}
+	switch {
+	case a.packet != nil:
+		s.open(&a)
+	case a.position != nil:
+		s.progress.pass(*a.position)
+	}
+	return nil
+}
+
+// pop returns the next of the events that are ready.
+func (s *Subscription) pop() Message {
 	next := &s.ready[s.cursor]
 	if s.cursor++; s.origin != nil {
 		past := *s.origin
@@ -136,22 +147,31 @@ func (s *Subscription) Next(ctx context.Context) (Message, error) {
 		s.progress.cursor.Advance(past)
 		s.progress.unacked = true
 	}
-	return s.source.message(next.event, next.leaf), nil
+	return s.source.message(next.event, next.leaf)
+}
+
+// peek returns the next arrival, or nil if none has come.
+func (s *Subscription) peek() (_ *arrival, err error) {
+	if s.next == len(s.arrivals) {
+		s.next = 0
+		if s.arrivals, err = s.claim.inbox.take(s.arrivals[:0], maxBatch); len(s.arrivals) == 0 {
+			return nil, err
+		}
+	}
+	return &s.arrivals[s.next], nil
 }
 
 // nextArrival also waits, for a while, for the credential of a packet's signer.
-func (s *Subscription) nextArrival(ctx context.Context) (_ arrival, err error) {
-	in := s.claim.inbox
-	for s.next == len(s.arrivals) && ctx.Err() == nil {
-		s.next = 0
-		if s.arrivals, err = in.take(s.arrivals[:0], maxBatch); err != nil {
+func (s *Subscription) nextArrival(ctx context.Context) (arrival, error) {
+	for ctx.Err() == nil {
+		if a, err := s.peek(); err != nil {
 			return arrival{}, err
+		} else if a != nil {
+			break
 		}
-		if len(s.arrivals) == 0 {
-			select {
-			case <-in.wake:
-			case <-ctx.Done():
-			}
+		select {
+		case <-s.claim.inbox.wake:
+		case <-ctx.Done():
 		}
 	}
 	if err := ctx.Err(); err != nil {
@@ -175,82 +195,4 @@ func (s *Subscription) nextArrival(ctx context.Context) (_ arrival, err error) {
 	s.arrivals[s.next] = arrival{}
 	s.next++
 	return a, nil
-}
-
-var errNoCredential = errors.New("the relay forwarded events without a credential that this home's roots vouch for")
-
-// verifyAhead verifies the next arrivals, up to the first that is not a packet with
-// a known signer.
-func (s *Subscription) verifyAhead() {
-	size := 0
-	for _, a := range s.arrivals[s.next:] {
-		if a.signer == nil || !a.signer.isKnown() || size > maxBatchBytes {
-			break
-		}
-		if err := s.packet.Parse(a.packet); err != nil {
-			if size == 0 {
-				s.verdicts = []error{err}
-				return
-			}
-			break
-		}
-		s.batch.Add(&s.packet, a.signer.key)
-		size += len(a.packet)
-	}
-	s.verdicts = s.batch.Verify(nil)
-}
-
-// open checks a packet and makes its events ready. What fails a check that an
-// honest relay would have made too is reported as a gap.
-func (s *Subscription) open(a *arrival) {
-	p := &s.packet
-	scope, refusal := s.check(a)
-	if refusal != nil {
-		s.gap = &Gap{Cause: refusal}
-		return
-	}
-	if a.position != nil {
-		a.at = p.Time // a stored event has any age, and its duplicates lie near it in the log
-	}
-	stream, err := s.seen.Open(&p.Header, a.at)
-	if err != nil {
-		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
-		return
-	}
-	cred := a.signer.cred
-	s.source = newSource(p, cred)
-	for i := range p.Leaves {
-		seq := p.First + uint64(p.Leaves[i].Index)
-		if a.position == nil && !stream.Take(seq) || a.position != nil && !stream.State.take(a.position.Log, seq) {
-			continue
-		}
-		e, refusal := checkEvent(p.Leaves[i].Data, cred, scope)
-		switch {
-		case refusal != nil:
-			s.gap = &Gap{Cause: refusal}
-		case s.filter.Match(e, cred.Signer()):
-			s.ready = append(s.ready, readyEvent{e, i})
-		}
-	}
-}
-
-func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
-	p := &s.packet
-	if errors.Is(a.err, errNoCredential) {
-		return identity.Scope{}, refuse(wire.Untrusted, "%v", a.err)
-	}
-	scope, refusal := checkPacket(p, cmp.Or(a.err, p.Parse(a.packet)), a.signer.cred)
-	if refusal != nil {
-		return scope, refusal
-	}
-	if err := s.self.Revoked().Check(a.signer.cred); err != nil {
-		return scope, refuse(wire.Revoked, "a publisher: %v", err)
-	}
-	if !event.Includes(s.claim.eventType, p.Type) {
-		return scope, refuse(wire.NotGranted, "the relay forwarded the type %s, which was not subscribed to", p.Type)
-	}
-	if err := p.Fresh(a.at, pla.TransitTolerance); err != nil && a.position == nil {
-		return scope, refuse(wire.Stale, "%v", err)
-	}
-	return scope, nil
 }

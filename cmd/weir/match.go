@@ -11,29 +11,56 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 func matchCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "match FILTER [FILE]",
-		Short:   "Print the events that match a filter, with no relay and no home",
-		Example: `  weir match "mag >= 4.5 AND place LIKE '%Ridge'" quakes.jsonl`,
-		Args:    checkArgs,
-		RunE: func(_ *cobra.Command, args []string) error {
-			f, err := parseFilter(args[0])
+	var flags patternFlags
+	cmd := &cobra.Command{
+		Use:   "match FILTER [FILE]",
+		Short: "Print the events that match a filter, with no relay and no home",
+		Long: `Print the events that match a filter, with no relay and no home.
+
+--pattern takes the place of FILTER. It reads events, whose time --time names, or
+lines with a "time", "publisher", "type" and "event", as "weir sub --signed" prints.
+
+` + patternHelp,
+		Example: `  weir match "mag >= 4.5 AND place LIKE '%Ridge'" quakes.jsonl
+  weir match --pattern '(mag >= 5) FOLLOWED BY (mag < 5) WITHIN 1h BY place' --time time quakes.jsonl`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("pattern") {
+				return checkArgs(cmd, args)
+			} else if len(args) > 1 {
+				return errors.New("--pattern takes the place of FILTER; give one FILE at most, and put the whole pattern in quotes")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := flags.parse(cmd, event.AnyType)
+			var f *filter.Filter
+			if err == nil && p == nil {
+				f, err = parseFilter(args[0])
+				args = args[1:]
+			}
 			if err != nil {
 				return err
 			}
-			in, err := openInput(args[1:])
+			in, err := openInput(args)
 			if err != nil {
 				return err
 			}
 			defer in.Close()
 			out := bufio.NewWriterSize(os.Stdout, bufferSize)
-			err = match(f, event.NewReader(flushFirst{in, out}), out)
+			if p == nil {
+				err = match(f, event.NewReader(flushFirst{in, out}), out)
+			} else {
+				err = newSearch(&flags, p, out).run(event.NewReader(textfile.Unpack(flushFirst{interruptible(untilSignal(), in), out})))
+			}
 			return cmp.Or(out.Flush(), err)
 		},
 	}
+	flags.register(cmd)
+	return cmd
 }
 
 func parseFilter(text string) (*filter.Filter, error) {

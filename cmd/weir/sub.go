@@ -30,6 +30,7 @@ type subscription struct {
 	since         duration
 	durable       string
 	signed        bool
+	pattern       patternFlags
 
 	printed atomic.Int64
 	ackDue  time.Time
@@ -46,17 +47,24 @@ reconnects by itself, and reports a gap wherever it may have missed events.
 A filter is an SQL WHERE clause. Leaving it out needs a wide grant.
 
 For a type that the relay retains, --durable goes on from where the last run with
-that name stopped, and --since starts in the past. Neither misses events in an outage.`,
+that name stopped, and --since starts in the past. Neither misses events in an outage.
+
+` + patternHelp + ` FILTER then applies to every step.`,
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
-  weir sub quake 'mag >= 4.5' --durable pager`,
+  weir sub quake 'mag >= 4.5' --durable pager
+  weir sub audit --pattern "(alarm = 'failed login') FOLLOWED BY (operation = 'file change') WITHIN 10s BY host"`,
 		Args: checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			eventType, filterText := args[0], cmp.Or(args[1:]...)
 			if err := event.CheckType(eventType); err != nil && eventType != event.AnyType {
 				return badInput{err}
 			}
-			if _, err := parseFilter(filterText); err != nil {
+			f, err := parseFilter(filterText)
+			if err != nil {
+				return err
+			}
+			if err := s.checkPattern(cmd, eventType, f); err != nil {
 				return err
 			}
 			if s.count < 0 {
@@ -68,11 +76,12 @@ that name stopped, and --since starts in the past. Neither misses events in an o
 			return s.runUntilSignal(eventType, filterText)
 		},
 	}
-	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events")
+	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events, or matches of a pattern")
 	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event")
 	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
 	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
 	cmd.Flags().Var(&s.since, "since", "start with the events of this long ago, unless --durable has a place")
+	s.pattern.register(cmd)
 	timeoutFlag(cmd, &s.timeout)
 	return cmd
 }
@@ -105,35 +114,53 @@ func (s *subscription) run(ctx context.Context, eventType, filterText string) er
 	defer c.Close()
 	subscribing, stop := s.timeout.bound(ctx)
 	defer stop()
-	var sub *client.Subscription
-	if from := (client.From{Durable: s.durable, Since: time.Duration(s.since)}); from != (client.From{}) {
-		sub, err = c.Follow(subscribing, eventType, filterText, from)
-	} else {
-		sub, err = c.Subscribe(subscribing, eventType, filterText)
+	begin := s.subscribe
+	if s.pattern.given {
+		begin = s.watch
 	}
+	printAll, err := begin(subscribing, c, eventType, filterText, w)
 	if err != nil {
 		return s.timeout.explain(err)
 	}
-	defer sub.Close()
 	note("subscribed to %s", eventType)
 	w.start()
 	// Output to a terminal or a pipe may end up on the line that progress uses.
 	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
 		defer showProgress(&s.printed, "received")()
 	}
-	out := bufio.NewWriterSize(os.Stdout, bufferSize)
-	err = s.print(ctx, sub, out, w)
+	return printAll(ctx, bufio.NewWriterSize(os.Stdout, bufferSize))
+}
+
+// A printer writes out a subscription until it ends, and closes it.
+type printer func(context.Context, *bufio.Writer) error
+
+func (s *subscription) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, err error) {
+	var sub *client.Subscription
+	if from := (client.From{Durable: s.durable, Since: time.Duration(s.since)}); from != (client.From{}) {
+		sub, err = c.Follow(ctx, eventType, filterText, from)
+	} else {
+		sub, err = c.Subscribe(ctx, eventType, filterText)
+	}
+	return func(ctx context.Context, out *bufio.Writer) error {
+		defer sub.Close()
+		err := whyEnded(ctx, s.print(ctx, sub, out, w))
+		// A writer that has failed once keeps failing, so the cursor passes only what is written.
+		if flushErr := out.Flush(); flushErr != nil {
+			return flushErr
+		}
+		return cmp.Or(err, sub.Ack())
+	}, err
+}
+
+// whyEnded puts the watchdog's reason in place of a cancellation. Idleness is no error.
+func whyEnded(ctx context.Context, err error) error {
 	if errors.Is(err, context.Canceled) {
 		err = context.Cause(ctx)
 	}
 	if errors.Is(err, errIdle) {
-		err = nil
+		return nil
 	}
-	// A writer that has failed once keeps failing, so the cursor passes only what is written.
-	if flushErr := out.Flush(); flushErr != nil {
-		return flushErr
-	}
-	return cmp.Or(err, sub.Ack())
+	return err
 }
 
 // next is sub.Next, where all that came before has been written out. It saves a durable
@@ -188,13 +215,18 @@ func (s *subscription) print(ctx context.Context, sub *client.Subscription, out 
 	return nil
 }
 
-func (s *subscription) write(out *bufio.Writer, m *client.Message) (err error) {
-	var line []byte
-	if !s.signed {
-		line = m.Event.AppendJSON(out.AvailableBuffer())
-	} else if line, err = m.MarshalJSON(); err != nil {
-		return err
+func (s *subscription) write(out *bufio.Writer, m *client.Message) error {
+	line, err := s.appendMessage(out.AvailableBuffer(), m)
+	if err == nil {
+		_, err = out.Write(append(line, '\n'))
 	}
-	_, err = out.Write(append(line, '\n'))
 	return err
+}
+
+func (s *subscription) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
+	if !s.signed {
+		return m.Event.AppendJSON(dst), nil
+	}
+	line, err := m.MarshalJSON()
+	return append(dst, line...), err
 }

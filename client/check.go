@@ -1,0 +1,89 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+var errNoCredential = errors.New("the relay forwarded events without a credential that this home's roots vouch for")
+
+// verifyAhead verifies the next arrivals, up to the first that is not a packet with
+// a known signer.
+func (s *Subscription) verifyAhead() {
+	size := 0
+	for _, a := range s.arrivals[s.next:] {
+		if a.signer == nil || !a.signer.isKnown() || size > maxBatchBytes {
+			break
+		}
+		if err := s.packet.Parse(a.packet); err != nil {
+			if size == 0 {
+				s.verdicts = []error{err}
+				return
+			}
+			break
+		}
+		s.batch.Add(&s.packet, a.signer.key)
+		size += len(a.packet)
+	}
+	s.verdicts = s.batch.Verify(nil)
+}
+
+// open checks a packet and makes its events ready. What fails a check that an
+// honest relay would have made too is reported as a gap.
+func (s *Subscription) open(a *arrival) {
+	p := &s.packet
+	scope, refusal := s.check(a)
+	if refusal != nil {
+		s.gap = &Gap{Cause: refusal}
+		return
+	}
+	if a.position != nil {
+		a.at = p.Time // a stored event has any age, and its duplicates lie near it in the log
+	}
+	stream, err := s.seen.Open(&p.Header, a.at)
+	if err != nil {
+		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
+		return
+	}
+	cred := a.signer.cred
+	s.source = newSource(p, cred)
+	for i := range p.Leaves {
+		seq := p.First + uint64(p.Leaves[i].Index)
+		if a.position == nil && !stream.Take(seq) || a.position != nil && !stream.State.take(a.position.Log, seq) {
+			continue
+		}
+		e, refusal := checkEvent(p.Leaves[i].Data, cred, scope)
+		switch {
+		case refusal != nil:
+			s.gap = &Gap{Cause: refusal}
+		case s.filter.Match(e, cred.Signer()):
+			s.ready = append(s.ready, readyEvent{e, i})
+		}
+	}
+}
+
+func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
+	p := &s.packet
+	if errors.Is(a.err, errNoCredential) {
+		return identity.Scope{}, refuse(wire.Untrusted, "%v", a.err)
+	}
+	scope, refusal := checkPacket(p, cmp.Or(a.err, p.Parse(a.packet)), a.signer.cred)
+	if refusal != nil {
+		return scope, refusal
+	}
+	if err := s.self.Revoked().Check(a.signer.cred); err != nil {
+		return scope, refuse(wire.Revoked, "a publisher: %v", err)
+	}
+	if !event.Includes(s.claim.eventType, p.Type) {
+		return scope, refuse(wire.NotGranted, "the relay forwarded the type %s, which was not subscribed to", p.Type)
+	}
+	if err := p.Fresh(a.at, pla.TransitTolerance); err != nil && a.position == nil {
+		return scope, refuse(wire.Stale, "%v", err)
+	}
+	return scope, nil
+}

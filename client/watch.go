@@ -1,0 +1,227 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/pattern"
+)
+
+// lossEvery spaces out the reports of what a pattern left out.
+const lossEvery = time.Second
+
+// Causes of a [*Gap] in a [Watch].
+var (
+	// ErrLate says that events came after later ones had been evaluated.
+	ErrLate = pattern.ErrLate
+	// ErrEvicted says that partial matches were dropped for want of memory.
+	ErrEvicted = pattern.ErrEvicted
+)
+
+// WatchOptions adjust [Client.Watch]. The zero value is ready for use.
+type WatchOptions struct {
+	// Filter, if set, must hold for every step as well.
+	Filter string
+	// Time is the attribute that has an event's time, as RFC 3339 or a number since 1970.
+	// Empty means the signed time.
+	Time string
+	// Tolerance is how long each event waits for others that belong before it, and so
+	// how late matches come. Zero means two seconds; a negative one, no wait.
+	Tolerance time.Duration
+	// Memory bounds the bytes of waiting events and partial matches. Zero means 512 MiB.
+	Memory int
+	// Since starts this far back in the logs of retained types, as with [Client.Follow].
+	Since time.Duration
+	// Proofs keeps what [Message.MarshalJSON] needs, which can take 1 KiB an event.
+	Proofs bool
+	// OnEvents, if set, is called by [Watch.All] whenever it has taken in events, which
+	// is a sign of life while nothing matches.
+	OnEvents func()
+}
+
+// A Watch is a subscription to a pattern.
+type Watch struct {
+	options WatchOptions
+	feeds   []*Subscription // one for each type, subtypes first
+	wake    signal          // of all their inboxes
+	matcher *pattern.Matcher[Message]
+	lossDue time.Time
+}
+
+// Watch subscribes to the steps of a pattern, such as
+//
+//	(alarm = 'failed login') FOLLOWED BY (operation = 'file change') WITHIN 10s BY host
+//
+// Steps are of eventType unless they name another. The relay learns only their filters;
+// the pattern is evaluated here, on verified events. docs/patterns.md has the language.
+// A pattern that cannot be read gives a [*filter.SyntaxError].
+func (c *Client) Watch(ctx context.Context, eventType, patternText string, options WatchOptions) (*Watch, error) {
+	common, err := checkClaim(eventType, options.Filter)
+	if err != nil {
+		return nil, err
+	}
+	p, err := pattern.Parse(patternText, eventType)
+	if err != nil {
+		return nil, err
+	}
+	routes, err := p.Routes(common)
+	if err != nil {
+		return nil, err
+	}
+	w := &Watch{options: options, wake: newSignal(), matcher: pattern.NewMatcher[Message](p, pattern.Options{
+		Time:      options.Time,
+		Tolerance: max(0, cmp.Or(options.Tolerance, pattern.DefaultTolerance)),
+		Memory:    cmp.Or(max(0, options.Memory), pattern.DefaultMemory),
+	})}
+	for _, route := range routes {
+		if err := w.subscribe(ctx, c, route); err != nil {
+			return nil, errors.Join(err, w.Close())
+		}
+	}
+	return w, nil
+}
+
+func (w *Watch) subscribe(ctx context.Context, c *Client, route pattern.Route) error {
+	s, err := c.newSubscription(route.Type, route.Filter.String())
+	if err != nil {
+		return err
+	}
+	s.claim.inbox.wake, w.feeds = w.wake, append(w.feeds, s)
+	if w.options.Since > 0 {
+		return c.follow(ctx, s, From{Since: w.options.Since})
+	}
+	return c.claims.open(ctx, s.claim, c.interrupted)
+}
+
+// Close ends the subscription. Any goroutine may call it.
+func (w *Watch) Close() (err error) {
+	for _, s := range w.feeds {
+		err = errors.Join(err, s.Close())
+	}
+	return err
+}
+
+// All yields each match, with its events in order, and a [*Gap] wherever matches may have
+// been missed. When ctx or the subscription ends, it evaluates the events that still wait,
+// and then yields the reason, unless that is [ErrClosed]. Leaving the loop closes w.
+func (w *Watch) All(ctx context.Context) iter.Seq2[[]Message, error] {
+	return func(yield func([]Message, error) bool) {
+		defer w.Close()
+		for {
+			now, err := w.receive(ctx)
+			over := err != nil && !errors.Is(err, ErrGap)
+			if over {
+				now, w.lossDue = pattern.End, time.Time{}
+			}
+			for match := w.matcher.Next(now); match != nil; match = w.matcher.Next(now) {
+				if !over && !w.reportLosses(yield) || !yield(match, nil) {
+					return
+				}
+			}
+			if !w.reportLosses(yield) || errors.Is(err, ErrClosed) || err != nil && !yield(nil, err) || over {
+				return
+			}
+		}
+	}
+}
+
+func (w *Watch) reportLosses(yield func([]Message, error) bool) bool {
+	if !w.matcher.Lost() || time.Now().Before(w.lossDue) {
+		return true
+	}
+	w.lossDue = time.Now().Add(lossEvery)
+	for _, loss := range w.matcher.Losses() {
+		if !yield(nil, &Gap{loss.Events, loss.Cause}) {
+			return false
+		}
+	}
+	return true
+}
+
+// receive takes in the arrival that came first, or else waits until there is work. It
+// returns the time up to which all that arrived has been taken in. Going by that clock,
+// a reader that falls behind gets the same matches as one that keeps up.
+func (w *Watch) receive(ctx context.Context) (now int64, _ error) {
+	var first *Subscription
+	at := time.Now()
+	for _, s := range w.feeds {
+		a, err := s.peek()
+		if err != nil {
+			return 0, err
+		}
+		if a != nil && (first == nil || a.at.Before(at)) {
+			first, at = s, a.at
+		}
+	}
+	if first == nil {
+		return w.wait(ctx, at.UnixNano())
+	}
+	if err := first.advance(ctx); err != nil {
+		return 0, err
+	}
+	if first.Buffered() > 0 && w.options.OnEvents != nil {
+		w.options.OnEvents()
+	}
+	for first.Buffered() > 0 {
+		w.add(first, first.pop(), at)
+	}
+	if gap := first.gap; gap != nil {
+		first.gap = nil
+		return 0, gap // which has no time of its own
+	}
+	return at.UnixNano(), nil
+}
+
+// wait returns at once if something is due by now.
+func (w *Watch) wait(ctx context.Context, now int64) (int64, error) {
+	due := w.matcher.Due()
+	if w.matcher.Lost() {
+		due = min(due, max(now, w.lossDue.UnixNano()))
+	}
+	if due > now {
+		select {
+		case <-w.wake:
+		case <-time.After(time.Duration(due - now)):
+		case <-ctx.Done():
+		}
+	}
+	return now, ctx.Err()
+}
+
+func (w *Watch) add(from *Subscription, m Message, arrived time.Time) {
+	by, p := m.Publisher.Signer(), &from.packet
+	// An event that two feeds bring counts in the first, whose grant is at least as wide.
+	if slices.ContainsFunc(w.feeds[:slices.Index(w.feeds, from)], func(s *Subscription) bool {
+		return event.Includes(s.claim.eventType, m.Type) && s.filter.Match(m.Event, by)
+	}) {
+		return
+	}
+	in := pattern.Input{Event: m.Event, Type: m.Type, By: by, Time: m.Time.UnixNano(), Arrived: arrived.UnixNano()}
+	in.Tie = [3]uint64{uint64(in.Time), binary.BigEndian.Uint64(p.Stream[:]), p.First + uint64(p.Leaves[m.leaf].Index)}
+	if w.options.Time == "" {
+		// Else one publisher whose clock is fast would make the events of all others late.
+		in.Arrived = max(in.Arrived, in.Time)
+	}
+	w.matcher.Add(&in, func() (Message, int) { return m.detach(w.options.Proofs) })
+}
+
+// detach returns a copy that does not keep m's packet, and the bytes that it takes instead.
+func (m Message) detach(withProof bool) (_ Message, size int) {
+	from := m.source
+	m.Event, _ = event.Decode(bytes.Clone(m.Event.Bytes())) // it has been decoded before
+	m.source, size = nil, len(m.Event.Bytes())
+	if withProof {
+		raw, _ := from.isolate(m.leaf) // and verified
+		m.source, m.leaf = &source{raw: raw, eventType: m.Type, time: m.Time, publisher: m.Publisher}, 0
+		size += cap(raw) + int(unsafe.Sizeof(*from))
+	}
+	return m, size
+}

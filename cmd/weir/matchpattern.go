@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/pattern"
+)
+
+// A search is one run of `weir match --pattern`.
+type search struct {
+	flags   *patternFlags
+	pattern *pattern.Pattern
+	matcher *pattern.Matcher[event.Event]
+	out     *bufio.Writer
+
+	read    uint64
+	used    bool // some event was fit to be part of a match
+	lossDue time.Time
+}
+
+func newSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer) *search {
+	options := pattern.Options{Time: flags.time, Tolerance: time.Duration(flags.tolerance), Memory: int(flags.memory)}
+	return &search{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, lossDue: time.Now().Add(time.Second)}
+}
+
+// run evaluates all that it has read, whatever ends the input.
+func (s *search) run(in *event.Reader) error {
+	var err error
+	for err == nil {
+		if err = s.add(in); err == nil {
+			err = s.print(s.matcher.Newest())
+		}
+		if s.matcher.Lost() && time.Now().After(s.lossDue) {
+			s.reportLosses()
+		}
+	}
+	if err := s.print(pattern.End); err != nil {
+		return err
+	}
+	unfit := s.matcher.Lost() && !s.used
+	if s.reportLosses(); !errors.Is(err, io.EOF) {
+		return err
+	}
+	for _, step := range s.matcher.Unseen() {
+		note("no event is the step %s", printable(step))
+	}
+	if unfit {
+		return badInputf("no event has the attributes that the pattern needs")
+	}
+	return nil
+}
+
+func (s *search) add(in *event.Reader) error {
+	e, err := in.Read()
+	if _, ok := errors.AsType[*event.LineError](err); ok {
+		return badInput{err}
+	} else if err != nil {
+		return err
+	}
+	s.read++
+	input, enveloped := unwrap(e)
+	switch {
+	case !enveloped && s.flags.time == "":
+		return badInputf("line %d: this event has no signed time; name the attribute that has its time, as in --time time", in.Line())
+	case !enveloped && s.pattern.Typed():
+		return badInputf("line %d: the pattern names types, and this event has none; leave them out, or read lines from `weir sub --signed`", in.Line())
+	}
+	input.Tie = [3]uint64{uint64(input.Time), s.read}
+	s.matcher.Add(&input, func() (event.Event, int) {
+		s.used = true
+		own, _ := event.Decode(bytes.Clone(input.Event.Bytes())) // the reader's events share their memory
+		return own, len(own.Bytes())
+	})
+	return nil
+}
+
+// unwrap looks inside a line of a trace or of `sub --signed`. Any other is an event itself.
+func unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
+	if publisher := line.Get("publisher").Text(); publisher != "" {
+		var envelope struct {
+			Type  string       `json:"type"`
+			Time  time.Time    `json:"time"`
+			Event *event.Event `json:"event"`
+		}
+		if json.Unmarshal(line.AppendJSON(nil), &envelope) == nil && envelope.Event != nil && envelope.Type != "" && !envelope.Time.IsZero() {
+			by := &filter.Signer{ID: publisher, Name: publisher}
+			return pattern.Input{Event: *envelope.Event, Type: envelope.Type, By: by, Time: envelope.Time.UnixNano()}, true
+		}
+	}
+	return pattern.Input{Event: line}, false
+}
+
+func (s *search) print(now int64) error {
+	for match := s.matcher.Next(now); match != nil; match = s.matcher.Next(now) {
+		err := writeArray(s.out, match, func(dst []byte, e *event.Event) ([]byte, error) { return e.AppendJSON(dst), nil })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) reportLosses() {
+	s.lossDue = time.Now().Add(time.Second)
+	for _, loss := range s.matcher.Losses() {
+		note("%v", &client.Gap{Events: loss.Events, Cause: loss.Cause})
+	}
+}

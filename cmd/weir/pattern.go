@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/pattern"
+	"github.com/weir-relay/weir/internal/units"
+)
+
+const patternHelp = `A pattern is steps, each a filter in brackets, and the time that they may take:
+  (a = 1) FOLLOWED BY other.type(b = 2) 3 TIMES WITHIN 10s BY host, user
+  ALL OF ((a = 1), ANY OF ((b = 2), (c = 3))) WITHIN 5m
+Each match is printed as a JSON array of its events. The matches of one BY value do
+not overlap, and each takes the most recent events that will do.`
+
+// patternFlags are what sub and match have in common.
+type patternFlags struct {
+	given      bool
+	text, time string
+	tolerance  duration
+	memory     byteSize
+}
+
+func (f *patternFlags) register(cmd *cobra.Command) {
+	f.tolerance, f.memory = duration(pattern.DefaultTolerance), pattern.DefaultMemory
+	cmd.Flags().StringVar(&f.text, "pattern", "", "print the matches of this `PATTERN` across events")
+	cmd.Flags().StringVar(&f.time, "time", "", "for --pattern, take each event's time from this `ATTR`: RFC 3339, or a number since 1970 (default the signed time)")
+	cmd.Flags().Var(&f.tolerance, "tolerance", "for --pattern, how far out of order events may come")
+	cmd.Flags().Var(&f.memory, "memory", "for --pattern, the most to hold of events and partial matches")
+}
+
+// parse returns nil if there is no --pattern.
+func (f *patternFlags) parse(cmd *cobra.Command, eventType string) (*pattern.Pattern, error) {
+	if f.given = cmd.Flags().Changed("pattern"); !f.given {
+		return nil, needs(cmd, "pattern", "time", "tolerance", "memory")
+	}
+	p, err := pattern.Parse(f.text, eventType)
+	if err != nil {
+		return nil, badInputf("pattern: %w", err)
+	}
+	return p, nil
+}
+
+// needs refuses any of the flags that only have a meaning beside the missing one.
+func needs(cmd *cobra.Command, missing string, flags ...string) error {
+	for _, name := range flags {
+		if cmd.Flags().Changed(name) {
+			return badInputf("--%s does nothing without --%s; add that, or leave it out", name, missing)
+		}
+	}
+	return nil
+}
+
+// A byteSize is a flag's value, such as 64MiB.
+type byteSize int
+
+func (b *byteSize) String() string { return units.FormatSize(int64(*b)) }
+func (b *byteSize) Type() string   { return "size" }
+
+func (b *byteSize) Set(text string) error {
+	n, err := units.ParseSize(text)
+	if *b = byteSize(min(n, math.MaxInt)); err == nil && n < 1<<10 {
+		return errors.New("that is too little; give a unit, as in 64MiB")
+	}
+	return err
+}
+
+// writeArray writes a match as one line.
+func writeArray[T any](out *bufio.Writer, match []T, appendJSON func([]byte, *T) ([]byte, error)) (err error) {
+	line := append(out.AvailableBuffer(), '[')
+	for i := range match {
+		if line, err = appendJSON(line, &match[i]); err != nil {
+			return err
+		}
+		line = append(line, ',')
+	}
+	_, err = out.Write(append(line[:len(line)-1], "]\n"...))
+	return err
+}
+
+func (s *subscription) checkPattern(cmd *cobra.Command, eventType string, common *filter.Filter) error {
+	p, err := s.pattern.parse(cmd, eventType)
+	if p == nil {
+		return err
+	}
+	if s.durable != "" {
+		return badInputf("--durable saves a place but no partial matches, so a restart would miss those that span it; use --pattern with --since")
+	}
+	if _, err := p.Routes(common); err != nil {
+		return badInputf("pattern: %w", err)
+	}
+	return nil
+}
+
+// watch is to --pattern what subscribe is to a filter.
+func (s *subscription) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (printer, error) {
+	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
+		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
+		Since: time.Duration(s.since), Proofs: s.signed, OnEvents: func() { w.setWaiting(true) },
+	})
+	return func(ctx context.Context, out *bufio.Writer) error {
+		w.setWaiting(true)
+		for match, err := range watch.All(ctx) {
+			if errors.Is(err, client.ErrGap) {
+				note("%v", err)
+				continue
+			}
+			if w.setWaiting(false); err == nil {
+				err = cmp.Or(writeArray(out, match, s.appendMessage), out.Flush())
+			}
+			if err != nil || s.printed.Add(1) == s.count {
+				return whyEnded(ctx, err)
+			}
+			w.setWaiting(true)
+		}
+		return nil
+	}, err
+}
