@@ -42,7 +42,7 @@ func (b *budget) meet(x, y *event.Shape) *event.Shape {
 		return cmp.Or(y, x)
 	case y == nil || y == everything || x == y:
 		return x
-	case !b.spend(1 + weight(x) + weight(y)):
+	case *b < 0 || !b.spend(1+weight(x)+weight(y)):
 		return nothing
 	}
 	s := &event.Shape{
@@ -85,7 +85,14 @@ func (b *budget) meet(x, y *event.Shape) *event.Shape {
 }
 
 func weight(s *event.Shape) int {
-	return len(s.Members) + len(s.Required) + len(s.Numbers) + len(s.Strings)
+	n := len(s.Members) + len(s.Numbers)
+	for _, key := range s.Required {
+		n += 1 + len(key)/64
+	}
+	for _, v := range s.Strings {
+		n += 1 + len(v.Text())/64
+	}
+	return n
 }
 
 func memberOf(s *event.Shape, key string) *event.Shape { return cmp.Or(s.Members[key], s.Others) }
@@ -143,10 +150,15 @@ func checkExpansion(s *event.Shape) error {
 		switch {
 		case s == nil:
 			return nil
-		case !shapes.spend(1) || !paths.spend(path) || !work.spend(weight(s)):
+		case work < 0 || !shapes.spend(1) || !paths.spend(path) || !work.spend(weight(s)):
 			return errExpansion
 		case len(s.Patterns) > maxPatterns:
 			return fmt.Errorf("one value has over %d patterns, such as %.60q; join them into one", maxPatterns, s.Patterns[0].String())
+		}
+		for _, key := range s.Required {
+			if s.Members[key] == nil && !paths.spend(path+len(key)+1) {
+				return errExpansion
+			}
 		}
 		err := cmp.Or(walk(s.Items, path), walk(s.Others, path))
 		for key, m := range s.Members {

@@ -41,22 +41,19 @@ func Parse(text []byte) (*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the schema is not text (%w); save it as UTF-8", err)
 	}
-	root, err := readTree(text)
+	compact, err := compactJSON(text)
 	if err != nil {
 		return nil, err
 	}
-	compact := jsontext.Value(text)
-	if err := compact.Compact(); err != nil {
+	root := new(node)
+	if err := root.read(jsontext.NewDecoder(bytes.NewReader(compact))); err != nil {
 		return nil, err
-	}
-	if len(compact) > MaxSize {
-		return nil, errSize
 	}
 	shape, unchecked, err := translate(root)
 	if err != nil {
 		return nil, err
 	}
-	return &Document{bytes.Clone(compact), root.text("title"), root.text("description"), unchecked, shape}, nil
+	return &Document{compact, root.text("title"), root.text("description"), unchecked, shape}, nil
 }
 
 // Title returns the schema's title, or "".

@@ -38,7 +38,8 @@ func refines(own, inherited *event.Shape, path string) error {
 		}
 	}
 	for _, key := range union(slices.Collect(maps.Keys(inherited.Members)), inherited.Required) {
-		if refusesAll(memberOf(own, key)) && !refusesAll(memberOf(inherited, key)) {
+		mine, theirs := cmp.Or(memberOf(own, key), everything), cmp.Or(memberOf(inherited, key), everything)
+		if mine.Not|theirs.Not == allForms && !refusesAll(theirs) {
 			return fmt.Errorf(`%s is inherited, and this schema shuts it out; list it under "properties", where {} will do`, place(below(path, key)))
 		}
 	}
@@ -105,10 +106,11 @@ func extends(now, old *event.Shape, path string) error {
 		}
 	}
 	for _, key := range union(slices.Collect(maps.Keys(old.Members)), old.Required) {
-		if old.Members[key] != nil && now.Members[key] == nil {
-			return refuse(below(path, key), "has been removed")
-		}
-		if err := extends(memberOf(now, key), memberOf(old, key), below(path, key)); err != nil {
+		if now.Members[key] == nil {
+			if old.Members[key] != nil {
+				return refuse(below(path, key), "has been removed")
+			}
+		} else if err := extends(now.Members[key], memberOf(old, key), below(path, key)); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,8 @@ func (b *budget) join(branches []*event.Shape, exactlyOne bool) (_ *event.Shape,
 	for _, forms := range []event.Forms{event.Nulls, event.Falses, event.Trues, numbers, event.Strings, event.Arrays, event.Objects} {
 		var parts []*event.Shape
 		for _, branch := range branches {
-			if forms&^branch.Not != 0 {
-				parts = append(parts, only(branch, forms))
+			if part := only(branch, forms); part.Not != allForms && *b >= 0 && b.spend(weight(part)) {
+				parts = append(parts, part)
 			}
 		}
 		whole := slices.IndexFunc(parts, func(p *event.Shape) bool { return p.Not&forms == 0 && !limits(p) })

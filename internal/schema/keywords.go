@@ -150,7 +150,7 @@ func (t *translator) pattern(k *node) *event.Shape {
 		return nil
 	}
 	if t.patterns[k.value] == nil {
-		p, err := compilePattern(k.value)
+		p, err := t.patternWork.compilePattern(k.value)
 		if err != nil {
 			t.faults.add(k, "%v", err)
 			return nil

@@ -1,9 +1,6 @@
 package schema
 
-import (
-	"iter"
-	"strings"
-)
+import "strings"
 
 // longestCompared bounds the words whose spelling is compared.
 const longestCompared = 64
@@ -11,9 +8,9 @@ const longestCompared = 64
 // nearest returns the candidate that is spelt most like word, and whether the two
 // are near enough for one to be a slip for the other. Case, "_" and "-" count for
 // nothing. It stops early if the budget runs out.
-func (b *budget) nearest(word string, candidates iter.Seq[string]) (best string, near bool) {
+func (b *budget) nearest(word string, candidates []string) (best string, near bool) {
 	word, least := fold(word), longestCompared+1
-	for c := range candidates {
+	for _, c := range candidates {
 		if !b.spend(1) || len(word) > longestCompared {
 			break
 		}
@@ -27,28 +24,32 @@ func (b *budget) nearest(word string, candidates iter.Seq[string]) (best string,
 		b.spend(len(word) * len(folded) / 32)
 		if d := distance(word, folded); d < least {
 			best, least = c, d
-			near = d <= slips(min(len(word), len(folded))) && (d == 0 || withoutDigits(word) != withoutDigits(folded))
+			near = isSlip(word, folded, d)
 		}
 	}
 	return best, near
 }
 
-// slips is how many edits a word of some length can take and still be recognised.
-func slips(length int) int {
-	switch {
-	case length < 3:
-		return 0
-	case length < 8:
-		return 1
+// isSlip judges two words that are some edits apart. Short words are all near each
+// other, and those such as temp1 and temp2 are siblings.
+func isSlip(a, b string, edits int) bool {
+	switch length := max(len(a), len(b)); {
+	case edits == 0:
+		return true
+	case length < 3 || without(a, digits) == without(b, digits):
+		return false
+	case length < 5:
+		return edits == 1 && a[0] == b[0] // neither is empty
+	case length < 9:
+		return edits == 1
 	default:
-		return 2
+		return edits <= 2
 	}
 }
 
-func fold(s string) string { return strings.ToLower(without(s, "_- ")) }
+const digits = "0123456789"
 
-// withoutDigits tells siblings such as temp1 and temp2 from slips.
-func withoutDigits(s string) string { return without(s, "0123456789") }
+func fold(s string) string { return strings.ToLower(without(s, "_- ")) }
 
 func without(s, chars string) string {
 	return strings.Map(func(r rune) rune {

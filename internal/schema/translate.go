@@ -14,32 +14,31 @@ import (
 // A translator turns a document's nodes into shapes.
 type translator struct {
 	root     *node
+	oldDraft string // "04", "06" or "07", in which a $ref hides the keywords beside it
 	shapes   map[*node]*event.Shape
 	open     map[*node]bool // being translated
 	patterns map[string]event.Pattern
-	work     budget
 
-	refsHide  bool    // in this draft, a $ref hides the keywords beside it
-	refs, ids []*node // the ids below the root, which would move where a $ref points
-
+	work, patternWork budget
 	faults, unchecked findings
 }
 
-var drafts = regexp.MustCompile(`^https?://json-schema\.org/(?:(draft-0[467]/)|draft/2019-09/|draft/2020-12/)?schema#?$`)
+const latestDraft = "https://json-schema.org/draft/2020-12/schema"
+
+var drafts = regexp.MustCompile(`^https?://(?:json-schema\.org/(?:draft-(0[467])/|draft/2019-09/|draft/2020-12/)?schema|` +
+	`spec\.openapis\.org/oas/3\.1/dialect/base)#?$`)
 
 func translate(root *node) (shape *event.Shape, unchecked []string, err error) {
-	t := translator{root: root, shapes: map[*node]*event.Shape{}, open: map[*node]bool{}, patterns: map[string]event.Pattern{}, work: maxWork}
+	t := translator{
+		root: root, shapes: map[*node]*event.Shape{}, open: map[*node]bool{}, patterns: map[string]event.Pattern{},
+		work: maxWork, patternWork: maxPatternWork,
+	}
 	if draft := drafts.FindStringSubmatch(root.text("$schema")); draft != nil {
-		t.refsHide = draft[1] != ""
+		t.oldDraft = draft[1]
 	}
 	shape = t.schema(root)
-	for _, id := range t.ids {
-		if len(t.refs) > 0 {
-			t.faults.add(id, "starts a schema of its own, which is not supported together with $ref; remove it")
-		}
-	}
 	switch {
-	case len(t.faults.order) > 0:
+	case t.faults.count > 0:
 		return nil, nil, errors.New(strings.Join(t.faults.lines(), "\n"))
 	case t.work < 0:
 		return nil, nil, errExpansion
@@ -69,7 +68,7 @@ func (t *translator) schema(n *node) *event.Shape {
 		if t.annotation(k) {
 			continue
 		}
-		if t.refsHide && n.byKey["$ref"] != nil && k.key != "$ref" {
+		if t.oldDraft != "" && n.byKey["$ref"] != nil && k.key != "$ref" {
 			t.faults.add(k, "stands beside a $ref, where this draft ignores it; remove it, or put both in an allOf")
 		}
 		shape = t.work.meet(shape, t.keyword(k))
@@ -81,7 +80,7 @@ func (t *translator) schema(n *node) *event.Shape {
 // annotation reports whether k is a keyword that limits no value.
 func (t *translator) annotation(k *node) bool {
 	switch k.key {
-	case "title", "description", "$comment":
+	case "title", "description", "$comment", "$id", "id":
 		t.is(k, '"', "a string")
 	case "default", "examples", "example", "deprecated", "readOnly", "writeOnly", "externalDocs", "xml":
 	case "contentEncoding", "contentMediaType":
@@ -89,10 +88,6 @@ func (t *translator) annotation(k *node) bool {
 	case "$schema":
 		if !drafts.MatchString(k.value) || k.value != t.root.text("$schema") {
 			t.faults.add(k, "is not supported with this value; name one draft from 4 to 2020-12 at the top, such as %s", latestDraft)
-		}
-	case "$id", "id":
-		if t.is(k, '"', "a string") && k.parent != t.root && !strings.HasPrefix(k.value, "#") {
-			t.ids = append(t.ids, k)
 		}
 	case "$defs", "definitions":
 		if t.is(k, '{', "an object of schemas") {
@@ -111,8 +106,6 @@ func (t *translator) annotation(k *node) bool {
 	return true
 }
 
-const latestDraft = "https://json-schema.org/draft/2020-12/schema"
-
 func (t *translator) is(k *node, kind jsontext.Kind, what string) bool {
 	if k.kind != kind {
 		t.faults.add(k, "has a value of the wrong type; give it %s", what)
@@ -124,7 +117,9 @@ func (t *translator) ref(k *node) *event.Shape {
 	if !t.is(k, '"', `a string such as "#/$defs/name"`) {
 		return nil
 	}
-	t.refs = append(t.refs, k)
+	if id := t.nestedID(k); id != nil {
+		t.faults.add(id, "changes where a $ref inside it points, which is not supported; remove it")
+	}
 	fragment, local := strings.CutPrefix(k.value, "#")
 	fragment, err := url.PathUnescape(fragment)
 	if !local || err != nil || !jsontext.Pointer(fragment).IsValid() {
@@ -149,6 +144,20 @@ func (t *translator) ref(k *node) *event.Shape {
 	return nil
 }
 
+// nestedID returns the keyword, if any, that puts k in a schema of its own below the root.
+func (t *translator) nestedID(k *node) *node {
+	keyword := "$id"
+	if t.oldDraft == "04" {
+		keyword = "id"
+	}
+	for n := k.parent; n != t.root; n = n.parent {
+		if id := n.text(keyword); id != "" && id[0] != '#' {
+			return n.byKey[keyword]
+		}
+	}
+	return nil
+}
+
 // combination translates allOf, anyOf or oneOf.
 func (t *translator) combination(k *node) *event.Shape {
 	if k.kind != '[' || len(k.children) == 0 {
@@ -156,7 +165,7 @@ func (t *translator) combination(k *node) *event.Shape {
 		return nil
 	}
 	var branches []*event.Shape
-	before := len(t.faults.order)
+	before := t.faults.count
 	for _, child := range k.children {
 		branches = append(branches, t.schema(child))
 	}
@@ -168,7 +177,7 @@ func (t *translator) combination(k *node) *event.Shape {
 		return shape
 	}
 	shape, clash := t.work.join(branches, k.key == "oneOf")
-	if clash != 0 && len(t.faults.order) == before {
+	if clash != 0 && t.faults.count == before {
 		t.faults.add(k, "has several branches for values of type %v, which is not supported; give each branch a type of its own, or make subtypes", clash)
 	}
 	return shape

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,10 +26,10 @@ type node struct {
 	byKey    map[string]*node
 }
 
-func readTree(text []byte) (*node, error) {
+// compactJSON returns the one object in text, without white space.
+func compactJSON(text []byte) ([]byte, error) {
 	dec := jsontext.NewDecoder(bytes.NewReader(text))
-	root := new(node)
-	err := root.read(dec)
+	value, err := dec.ReadValue()
 	if errors.Is(err, io.EOF) {
 		return nil, errors.New("the schema is empty; write a JSON Schema, or draft one with `weir type infer`")
 	}
@@ -40,13 +41,17 @@ func readTree(text []byte) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	value = value.Clone()
 	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("text follows the end of the schema; keep one JSON object, or if these are events, draft a schema with `weir type infer`")
 	}
-	if root.kind != '{' {
+	if value.Kind() != '{' {
 		return nil, errors.New(`the schema is not a JSON object; write one such as {"title": "quake", "properties": {"mag": {"type": "number"}}}`)
 	}
-	return root, nil
+	if err := value.Compact(); len(value) > MaxSize || err != nil {
+		return nil, cmp.Or(err, errSize)
+	}
+	return value.Clone(), nil // without the room that the white space took
 }
 
 func (n *node) read(dec *jsontext.Decoder) error {
@@ -56,8 +61,6 @@ func (n *node) read(dec *jsontext.Decoder) error {
 		return err
 	case dec.StackDepth() > maxNesting:
 		return fmt.Errorf("the schema nests over %d deep; flatten it", maxNesting)
-	case dec.StackDepth() > 0 && dec.InputOffset() > MaxText:
-		return errSize
 	}
 	if n.kind = token.Kind(); n.kind != '{' && n.kind != '[' {
 		n.value = token.String()
@@ -111,6 +114,7 @@ func shorten(s string) string {
 // findings gathers what is to be said about a document. What is said of many
 // places is said once.
 type findings struct {
+	count  int
 	order  []finding
 	places map[finding][]*node
 }
@@ -125,6 +129,7 @@ func (f *findings) add(at *node, format string, args ...any) {
 	if f.places[key] == nil {
 		f.order = append(f.order, key)
 	}
+	f.count++
 	f.places[key] = append(f.places[key], at)
 }
 
@@ -135,7 +140,7 @@ func (f *findings) lines() []string {
 		var pointers []string
 		places := f.places[key]
 		for _, at := range places[:min(len(places), mostPlaces)] {
-			pointers = append(pointers, at.pointer())
+			pointers = append(pointers, fmt.Sprintf("%.300s", at.pointer()))
 		}
 		where := strings.Join(pointers, ", ")
 		if len(places) > mostPlaces {

@@ -1,10 +1,6 @@
 package schema
 
-import (
-	"slices"
-
-	"github.com/weir-relay/weir/event"
-)
+import "github.com/weir-relay/weir/event"
 
 const (
 	oneItemSchema = `give "items" one schema for every item, with minItems and maxItems`
@@ -46,7 +42,7 @@ func (t *translator) unsupported(k *node) *event.Shape {
 	case fixes[k.key] != "":
 		t.faults.add(k, "is not supported; %s", fixes[k.key])
 	default:
-		if guess, near := t.work.nearest(k.key, slices.Values(supported)); near {
+		if guess, near := t.work.nearest(k.key, supported); near {
 			t.faults.add(k, "is not a keyword; did you mean %q?", guess)
 		} else {
 			t.faults.add(k, `is not a keyword; put an attribute under "properties", or start a note of your own with "x-"`)

@@ -1,0 +1,96 @@
+package schema_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/schema"
+)
+
+func parseFilter(t testing.TB, text string) *filter.Filter {
+	t.Helper()
+	f, err := filter.Parse(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+func TestAdvise(t *testing.T) {
+	open, closed := compile(t, quake), compile(t, `{"additionalProperties":false,`+quake[1:])
+	for text, want := range map[string]string{
+		"": "",
+		"mag BETWEEN 1 AND 4.5 AND felt AND place LIKE 'a!%' ESCAPE '!' AND geo.depth IS NOT NULL":  "",
+		"time > TIMESTAMP '2026-01-31T09:30:00Z' AND status > 'b' AND status IN BUCKET 1 OF 4":      "",
+		"status NOT IN ('automatic', 'reviewed') AND alert = 5.0 AND $publisher = 'us' AND 1 < mag": "",
+
+		"mga > 1":                `no attribute "mga"; did you mean "mag"?`,
+		"mag > 1 OR NOT (Felt)":  `did you mean "felt"?`,
+		"TRUE OR stauts IS NULL": `did you mean "status"?`,
+		"geo_depth > 1":          `did you mean "geo.depth"?`,
+		"depth > 1":              `did you mean "geo.depth"?`,
+		"geo.zone = 1":           `no attribute "geo.zone"; use "alert", "felt"`,
+		"geo = 1":                `an object, which filters take as missing; did you mean "geo.depth"?`,
+		"picks IS NULL":          "of type array",
+		"picks.depth = 1":        "inside an array",
+		"'4.5' < mag":            "did you mean 4.5, without quotes?",
+		"place = 12":             "did you mean '12', in quotes?",
+		"felt = 'Yes'":           "did you mean TRUE?",
+		"felt = 0":               "did you mean FALSE?",
+		"mag":                    "cannot be compared with TRUE",
+		"mag LIKE '4%'":          "only to strings",
+		"time > 1700000000":      "TIMESTAMP '",
+		"status <> 'Reviewd'":    "did you mean 'reviewed'?",
+		"status = 'auto'":        "did you mean 'automatic'?",
+		"alert IN (1, 9)":        "never 9, only 1, 5 or 10; did you mean 10?",
+		"status = 'a\x1b[2J'":    "'a\ufffd[2J'",
+	} {
+		wantError(t, text, schema.Advise(open, parseFilter(t, text)), want)
+		wantError(t, text, schema.Advise(closed, parseFilter(t, text)), want)
+	}
+	for text, want := range map[string]string{
+		"tsunami":       `no attribute "tsunami"; use`,
+		"tag = 'a'":     `no attribute "tag"; use`,
+		"sensor2 = 1":   `no attribute "sensor2"`,
+		"magnitude > 1": `did you mean "mag"?`,
+	} {
+		wantError(t, text, schema.Advise(open, parseFilter(t, text)), "")
+		wantError(t, text, schema.Advise(closed, parseFilter(t, text)), want)
+	}
+	wantError(t, "no filter", schema.Advise(open, nil), "")
+	wantError(t, "no schema", schema.Advise(nil, parseFilter(t, "a")), "")
+}
+
+func TestAdviseOnAPolicysAttributes(t *testing.T) {
+	s, err := event.NewSchema([]event.Attribute{
+		{Name: "geo.zone", Type: event.TypeInt}, {Name: "origin", Type: event.TypeString, Values: []event.Value{event.String("JFK"), event.String("EWR")}},
+	}, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]string{
+		"geo.zone = 1 AND origin = 'EWR'": "", "geo.zone = '1'": "without quotes", "origin = 'jfk'": "mean 'JFK'?", "x = 1": `use "geo.zone" or "origin"`,
+	} {
+		wantError(t, text, schema.Advise(s, parseFilter(t, text)), want)
+	}
+}
+
+func BenchmarkAdvise(b *testing.B) {
+	wide := `{"properties":{` + repeat(1023, `"the_attribute_number_@":{"type":"number"}`) + `,"x":{"enum":[` + repeat(2000, "@") + `]}}}`
+	for name, c := range map[string][2]string{
+		"quake":      {quake, "mag > 4.5 AND status = 'reviewed'"},
+		"undeclared": {wide, "TRUE OR " + strings.ReplaceAll(repeat(1900, "TRUE OR an_unrelated_name_@"), ",", " OR ")},
+		"values":     {wide, "x IN (" + strings.Repeat("1,", 32000) + "2)"},
+	} {
+		b.Run(name, func(b *testing.B) {
+			s, f := compile(b, c[0]), parseFilter(b, c[1])
+			for b.Loop() {
+				if err := schema.Advise(s, f); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,139 @@
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+)
+
+// fits reports whether c makes sense for an attribute of shape s.
+func fits(c filter.Condition, s *event.Shape) bool {
+	if c.Value.Kind() == event.KindNone {
+		return !isOpaque(s)
+	}
+	list := choices(s, c.Value)
+	return typeOf(c.Value)&^s.Not != 0 && (!c.Equality || len(list) == 0 || listed(list, c.Value))
+}
+
+// isOpaque reports whether s holds arrays or objects, and nothing that a filter sees.
+func isOpaque(s *event.Shape) bool {
+	forms := ^s.Not &^ event.Nulls
+	return forms != 0 && forms&^(event.Arrays|event.Objects) == 0
+}
+
+// choices returns the enum that s has for v's type, if any.
+func choices(s *event.Shape, v event.Value) []event.Value {
+	switch typeOf(v) {
+	case event.Strings:
+		return s.Strings
+	case numbers:
+		return s.Numbers
+	default:
+		return nil
+	}
+}
+
+// mismatch says why c does not fit s.
+func mismatch(c filter.Condition, s *event.Shape) string {
+	name, forms, v := fmt.Sprintf("%.80q", c.Attribute), cmp.Or(^s.Not&^event.Nulls, event.Nulls), c.Value
+	switch {
+	case forms == event.Objects && len(s.Members) > 0:
+		first := slices.Min(slices.Collect(maps.Keys(s.Members)))
+		return fmt.Sprintf("%s is an object, which filters take as missing; did you mean %.80q?", name, below(c.Attribute, first))
+	case isOpaque(s):
+		return fmt.Sprintf("%s is of type %v, which filters take as missing; filter on another attribute", name, forms)
+	case forms&typeOf(v) == 0:
+		return fmt.Sprintf("%s is of type %v, so it cannot be compared with %s; %s", name, forms, literal(v), retype(c, s))
+	default:
+		list := choices(s, v)
+		return fmt.Sprintf("%s is never %s, only %s; did you mean %s?", name, literal(v), some(list, literal), literal(nearestValue(list, v)))
+	}
+}
+
+func typeOf(v event.Value) event.Forms {
+	switch v.Kind() {
+	case event.KindBool:
+		return booleans
+	case event.KindString:
+		return event.Strings
+	default:
+		return numbers
+	}
+}
+
+// retype suggests the value in a type that s has.
+func retype(c filter.Condition, s *event.Shape) string {
+	v, forms := c.Value, ^s.Not
+	text := strings.ToLower(strings.TrimSpace(cmp.Or(v.Text(), v.String())))
+	switch number := event.ParseNumber(text); {
+	case c.Textual:
+		return "LIKE, BUCKET and TIMESTAMP apply only to strings, so use =, < or >"
+	case forms&numbers != 0 && number.Kind() != event.KindNone:
+		return fmt.Sprintf("did you mean %v, without quotes?", number)
+	case forms&booleans != 0 && slices.Contains([]string{"true", "yes", "1"}, text):
+		return "did you mean TRUE?"
+	case forms&booleans != 0 && slices.Contains([]string{"false", "no", "0"}, text):
+		return "did you mean FALSE?"
+	case forms&event.Strings != 0 && s.Time:
+		return "write a time such as TIMESTAMP '2026-01-31T09:30:00Z'"
+	case forms&event.Strings != 0 && len(s.Strings) > 0:
+		return fmt.Sprintf("did you mean %s?", literal(nearestValue(s.Strings, event.String(text))))
+	case forms&event.Strings != 0:
+		return fmt.Sprintf("did you mean '%s', in quotes?", text)
+	default:
+		return "write a value of that type"
+	}
+}
+
+func nearestValue(list []event.Value, v event.Value) event.Value {
+	i, _ := slices.BinarySearchFunc(list, v, order)
+	before, after := list[max(i-1, 0)], list[min(i, len(list)-1)]
+	if v.Kind() != event.KindString {
+		if v.Float()-before.Float() <= after.Float()-v.Float() {
+			return before
+		}
+		return after
+	}
+	work := budget(maxAdviceWork)
+	texts := make([]string, len(list))
+	for i, choice := range list {
+		texts[i] = choice.Text()
+	}
+	guess, near := work.nearest(v.Text(), texts)
+	if guess == "" || !near && strings.HasPrefix(after.Text(), v.Text()) {
+		return after
+	}
+	return event.String(guess)
+}
+
+// literal writes v as a filter would.
+func literal(v event.Value) string {
+	switch v.Kind() {
+	case event.KindString:
+		return "'" + strings.ReplaceAll(shorten(v.Text()), "'", "''") + "'"
+	case event.KindBool:
+		return strings.ToUpper(v.String())
+	default:
+		return v.String()
+	}
+}
+
+func some[T any](list []T, show func(T) string) string {
+	const most = 6
+	var shown []string
+	for _, item := range list[:min(len(list), most)] {
+		shown = append(shown, show(item))
+	}
+	if len(list) > most {
+		shown = append(shown, fmt.Sprintf("%d more", len(list)-most))
+	}
+	if last := len(shown) - 1; last > 0 {
+		return strings.Join(shown[:last], ", ") + " or " + shown[last]
+	}
+	return shown[0]
+}
