@@ -52,6 +52,7 @@ func (s *Subscription) open(a *arrival) {
 	}
 	cred := a.signer.cred
 	s.source = newSource(p, cred)
+	s.source.filter = s.filter
 	for i := range p.Leaves {
 		seq := p.First + uint64(p.Leaves[i].Index)
 		if a.position == nil && !stream.Take(seq) || a.position != nil && !stream.State.take(a.position.Log, seq) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -28,6 +29,7 @@ type source struct {
 	eventType string
 	time      time.Time
 	publisher *identity.Credential
+	filter    *filter.Filter // that the messages passed, if any
 
 	mu     sync.Mutex
 	packet *pla.Packet // with its tree, built when a proof is first wanted

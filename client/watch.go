@@ -1,17 +1,12 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"iter"
-	"slices"
 	"time"
-	"unsafe"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/pattern"
 )
 
@@ -42,18 +37,22 @@ type WatchOptions struct {
 	Since time.Duration
 	// Proofs keeps what [Message.MarshalJSON] needs, which can take 1 KiB an event.
 	Proofs bool
-	// OnEvents, if set, is called by [Watch.All] whenever it has taken in events, which
+	// Opener, if set, opens sealed events before they are evaluated, so that BY and Time
+	// can name sealed fields. Those that do not open are a gap. It cannot go with Proofs.
+	Opener *Opener
+	// OnEvents, if set, is called by [Watch.All] whenever it takes in n events, which
 	// is a sign of life while nothing matches.
-	OnEvents func()
+	OnEvents func(n int)
 }
 
 // A Watch is a subscription to a pattern.
 type Watch struct {
-	options WatchOptions
-	feeds   []*Subscription // one for each type, subtypes first
-	wake    signal          // of all their inboxes
-	matcher *pattern.Matcher[Message]
-	lossDue time.Time
+	options  WatchOptions
+	feeds    []*Subscription // one for each type, subtypes first
+	wake     signal          // of all their inboxes
+	matcher  *pattern.Matcher[Message]
+	unopened Gap // since the last report
+	lossDue  time.Time
 }
 
 // Watch subscribes to the steps of a pattern, such as
@@ -64,6 +63,9 @@ type Watch struct {
 // the pattern is evaluated here, on verified events. docs/patterns.md has the language.
 // A pattern that cannot be read gives a [*filter.SyntaxError].
 func (c *Client) Watch(ctx context.Context, eventType, patternText string, options WatchOptions) (*Watch, error) {
+	if options.Proofs && options.Opener != nil {
+		return nil, errors.New("a proof holds for the event as it was signed, which is sealed; open the messages of each match instead")
+	}
 	common, err := checkClaim(eventType, options.Filter)
 	if err != nil {
 		return nil, err
@@ -133,8 +135,10 @@ func (w *Watch) All(ctx context.Context) iter.Seq2[[]Message, error] {
 	}
 }
 
+func (w *Watch) lost() bool { return w.matcher.Lost() || w.unopened.Events > 0 }
+
 func (w *Watch) reportLosses(yield func([]Message, error) bool) bool {
-	if !w.matcher.Lost() || time.Now().Before(w.lossDue) {
+	if !w.lost() || time.Now().Before(w.lossDue) {
 		return true
 	}
 	w.lossDue = time.Now().Add(lossEvery)
@@ -143,85 +147,7 @@ func (w *Watch) reportLosses(yield func([]Message, error) bool) bool {
 			return false
 		}
 	}
-	return true
-}
-
-// receive takes in the arrival that came first, or else waits until there is work. It
-// returns the time up to which all that arrived has been taken in. Going by that clock,
-// a reader that falls behind gets the same matches as one that keeps up.
-func (w *Watch) receive(ctx context.Context) (now int64, _ error) {
-	var first *Subscription
-	at := time.Now()
-	for _, s := range w.feeds {
-		a, err := s.peek()
-		if err != nil {
-			return 0, err
-		}
-		if a != nil && (first == nil || a.at.Before(at)) {
-			first, at = s, a.at
-		}
-	}
-	if first == nil {
-		return w.wait(ctx, at.UnixNano())
-	}
-	if err := first.advance(ctx); err != nil {
-		return 0, err
-	}
-	if first.Buffered() > 0 && w.options.OnEvents != nil {
-		w.options.OnEvents()
-	}
-	for first.Buffered() > 0 {
-		w.add(first, first.pop(), at)
-	}
-	if gap := first.gap; gap != nil {
-		first.gap = nil
-		return 0, gap // which has no time of its own
-	}
-	return at.UnixNano(), nil
-}
-
-// wait returns at once if something is due by now.
-func (w *Watch) wait(ctx context.Context, now int64) (int64, error) {
-	due := w.matcher.Due()
-	if w.matcher.Lost() {
-		due = min(due, max(now, w.lossDue.UnixNano()))
-	}
-	if due > now {
-		select {
-		case <-w.wake:
-		case <-time.After(time.Duration(due - now)):
-		case <-ctx.Done():
-		}
-	}
-	return now, ctx.Err()
-}
-
-func (w *Watch) add(from *Subscription, m Message, arrived time.Time) {
-	by, p := m.Publisher.Signer(), &from.packet
-	// An event that two feeds bring counts in the first, whose grant is at least as wide.
-	if slices.ContainsFunc(w.feeds[:slices.Index(w.feeds, from)], func(s *Subscription) bool {
-		return event.Includes(s.claim.eventType, m.Type) && s.filter.Match(m.Event, by)
-	}) {
-		return
-	}
-	in := pattern.Input{Event: m.Event, Type: m.Type, By: by, Time: m.Time.UnixNano(), Arrived: arrived.UnixNano()}
-	in.Tie = [3]uint64{uint64(in.Time), binary.BigEndian.Uint64(p.Stream[:]), p.First + uint64(p.Leaves[m.leaf].Index)}
-	if w.options.Time == "" {
-		// Else one publisher whose clock is fast would make the events of all others late.
-		in.Arrived = max(in.Arrived, in.Time)
-	}
-	w.matcher.Add(&in, func() (Message, int) { return m.detach(w.options.Proofs) })
-}
-
-// detach returns a copy that does not keep m's packet, and the bytes that it takes instead.
-func (m Message) detach(withProof bool) (_ Message, size int) {
-	from := m.source
-	m.Event, _ = event.Decode(bytes.Clone(m.Event.Bytes())) // it has been decoded before
-	m.source, size = nil, len(m.Event.Bytes())
-	if withProof {
-		raw, _ := from.isolate(m.leaf) // and verified
-		m.source, m.leaf = &source{raw: raw, eventType: m.Type, time: m.Time, publisher: m.Publisher}, 0
-		size += cap(raw) + int(unsafe.Sizeof(*from))
-	}
-	return m, size
+	unopened := w.unopened
+	w.unopened = Gap{}
+	return unopened.Events == 0 || yield(nil, &unopened)
 }

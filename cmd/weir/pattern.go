@@ -105,7 +105,7 @@ func (s *subscription) checkPattern(cmd *cobra.Command, eventType string, common
 func (s *subscription) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (printer, error) {
 	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
 		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
-		Since: time.Duration(s.since), Proofs: s.signed, OnEvents: func() { w.setWaiting(true) },
+		Since: time.Duration(s.since), Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
 	})
 	return func(ctx context.Context, out *bufio.Writer) error {
 		w.setWaiting(true)

@@ -22,6 +22,8 @@ type publication struct {
 	advertise string
 	keepGoing bool
 	timeout   duration
+	sealing   sealFlags
+	sealer    *client.Sealer // nil unless fields are sealed
 
 	acknowledged        atomic.Int64
 	refused, unreadable int
@@ -43,16 +45,23 @@ func pubCommand(g *globals) *cobra.Command {
 		Long: `Publish JSON objects as they arrive: one a line, concatenated, or in one array.
 Temporary refusals and outages are waited out. The exit status is 0 only if the
 relay acknowledged every event. Events travel in bursts, so some that follow a
-refused one may be acknowledged before pub stops; the count includes them.`,
+refused one may be acknowledged before pub stops; the count includes them.
+
+--encrypt-to keeps fields from the relays, which route on the rest. An event that
+lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 		Example: `  echo '{"mag": 5.1, "place": "Test Ridge"}' | weir pub quake
-  weir pub quake quakes.jsonl --advertise 'mag >= 2' --keep-going --json`,
+  weir pub quake quakes.jsonl --advertise 'mag >= 2' --keep-going --json
+  weir pub visit visits.jsonl --encrypt-to recipients.txt --seal patient.name,notes`,
 		Args: checkArgs,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			p.eventType = args[0]
 			if err := event.CheckType(p.eventType); err != nil {
 				return badInput{err}
 			}
 			if _, err := parseFilter(p.advertise); err != nil {
+				return err
+			}
+			if err := p.sealing.parse(cmd); err != nil {
 				return err
 			}
 			in, err := openInput(args[1:])
@@ -65,6 +74,7 @@ refused one may be acknowledged before pub stops; the count includes them.`,
 	}
 	cmd.Flags().StringVar(&p.advertise, "advertise", "", "promise that the events match this `FILTER` (default the credential's grant)")
 	cmd.Flags().BoolVar(&p.keepGoing, "keep-going", false, "go on past refused events and unreadable lines")
+	p.sealing.register(cmd)
 	timeoutFlag(cmd, &p.timeout)
 	return cmd
 }
@@ -74,6 +84,10 @@ func (p *publication) run(ctx context.Context, in *os.File) error {
 	if err != nil {
 		p.printRefusal(0, err)
 		return fmt.Errorf("%w\n0 events acknowledged", err)
+	}
+	if p.sealer, err = p.sealing.sealer(c); err != nil {
+		c.Close()
+		return err
 	}
 	reading, stopReading := context.WithCancel(ctx)
 	entries := make(chan entry, 32768)
@@ -115,7 +129,7 @@ func (p *publication) read(ctx context.Context, c *client.Client, in *event.Read
 		next := entry{line: in.Line(), err: err}
 		switch fault, isFault := errors.AsType[*event.LineError](err); {
 		case err == nil:
-			next.receipt, next.err = c.Send(ctx, p.eventType, e)
+			next.receipt, next.err = p.send(ctx, c, e)
 		case isFault:
 			next.err = badInput{fault.Err}
 		case errors.Is(err, io.EOF):
@@ -128,6 +142,15 @@ func (p *publication) read(ctx context.Context, c *client.Client, in *event.Read
 			return
 		}
 	}
+}
+
+func (p *publication) send(ctx context.Context, c *client.Client, e event.Event) (_ client.Receipt, err error) {
+	if p.sealer != nil {
+		if e, err = p.sealer.Seal(p.eventType, e); err != nil {
+			return client.Receipt{}, badInput{err}
+		}
+	}
+	return c.Send(ctx, p.eventType, e)
 }
 
 // passes reports whether publishing goes on after err.

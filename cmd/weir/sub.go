@@ -31,6 +31,7 @@ type subscription struct {
 	durable       string
 	signed        bool
 	pattern       patternFlags
+	decrypt       decryption
 
 	printed atomic.Int64
 	ackDue  time.Time
@@ -53,8 +54,9 @@ that name stopped, and --since starts in the past. Neither misses events in an o
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
   weir sub quake 'mag >= 4.5' --durable pager
+  weir sub visit "ward = 'north'" --decrypt -i key.txt
   weir sub audit --pattern "(alarm = 'failed login') FOLLOWED BY (operation = 'file change') WITHIN 10s BY host"`,
-		Args: checkArgs,
+		Args: s.decrypt.checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			eventType, filterText := args[0], cmp.Or(args[1:]...)
 			if err := event.CheckType(eventType); err != nil && eventType != event.AnyType {
@@ -65,6 +67,9 @@ that name stopped, and --since starts in the past. Neither misses events in an o
 				return err
 			}
 			if err := s.checkPattern(cmd, eventType, f); err != nil {
+				return err
+			}
+			if err := s.decrypt.parse(cmd, g, s.signed); err != nil {
 				return err
 			}
 			if s.count < 0 {
@@ -82,6 +87,7 @@ that name stopped, and --since starts in the past. Neither misses events in an o
 	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
 	cmd.Flags().Var(&s.since, "since", "start with the events of this long ago, unless --durable has a place")
 	s.pattern.register(cmd)
+	s.decrypt.register(cmd)
 	timeoutFlag(cmd, &s.timeout)
 	return cmd
 }
@@ -123,6 +129,9 @@ func (s *subscription) run(ctx context.Context, eventType, filterText string) er
 		return s.timeout.explain(err)
 	}
 	note("subscribed to %s", eventType)
+	if s.decrypt.wanted && (filterText != "" || s.pattern.given) {
+		note("Filters see only clear fields: one that needs a sealed field never matches.")
+	}
 	w.start()
 	// Output to a terminal or a pipe may end up on the line that progress uses.
 	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
@@ -148,7 +157,7 @@ func (s *subscription) subscribe(ctx context.Context, c *client.Client, eventTyp
 		if flushErr := out.Flush(); flushErr != nil {
 			return flushErr
 		}
-		return cmp.Or(err, sub.Ack())
+		return cmp.Or(err, sub.Ack(), s.decrypt.conclude())
 	}, err
 }
 
@@ -204,6 +213,9 @@ func (s *subscription) print(ctx context.Context, sub *client.Subscription, out 
 			note("%v", err)
 			continue
 		}
+		if err == nil && !s.decrypt.open(&m) {
+			continue
+		}
 		if err == nil {
 			err = s.write(out, &m)
 		}
@@ -225,6 +237,7 @@ func (s *subscription) write(out *bufio.Writer, m *client.Message) error {
 
 func (s *subscription) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
 	if !s.signed {
+		s.decrypt.hint(m)
 		return m.Event.AppendJSON(dst), nil
 	}
 	line, err := m.MarshalJSON()
