@@ -46,6 +46,7 @@ var cases = []struct {
 	{"match", (*bench).match},
 	{"index", (*bench).index},
 	{"selective", (*bench).selective},
+	{"pattern", (*bench).pattern},
 	{"refusal", (*bench).refusal},
 	{"chain", (*bench).chain},
 	{"durable", (*bench).durable},
