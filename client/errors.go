@@ -74,6 +74,9 @@ func (g *Gap) Error() string {
 	if g.Events == 0 {
 		return fmt.Sprintf("gap: events may have been missed (%v)", g.Cause)
 	}
+	if g.Events == 1 {
+		return fmt.Sprintf("gap: 1 event was missed (%v)", g.Cause)
+	}
 	return fmt.Sprintf("gap: %d events were missed (%v)", g.Events, g.Cause)
 }
 

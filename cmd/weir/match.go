@@ -26,7 +26,7 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 
 ` + patternHelp,
 		Example: `  weir match "mag >= 4.5 AND place LIKE '%Ridge'" quakes.jsonl
-  weir match --pattern '(mag >= 5) FOLLOWED BY (mag < 5) WITHIN 1h BY place' --time time quakes.jsonl`,
+  weir match --pattern '(mag >= 5) FOLLOWED BY (mag >= 3 AND mag < 5) WITHIN 1d BY place' --time time quakes.jsonl`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("pattern") {
 				return checkArgs(cmd, args)

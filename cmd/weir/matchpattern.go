@@ -68,8 +68,12 @@ func (s *search) add(in *event.Reader) error {
 	}
 	s.read++
 	input, enveloped := unwrap(e)
+	var timed bool
+	if enveloped {
+		input.Time, timed = pattern.Instant(e.Get("time"))
+	}
 	switch {
-	case !enveloped && s.flags.time == "":
+	case !timed && s.flags.time == "":
 		return badInputf("line %d: this event has no signed time; name the attribute that has its time, as in --time time", in.Line())
 	case !enveloped && s.pattern.Typed():
 		return badInputf("line %d: the pattern names types, and this event has none; leave them out, or read lines from `weir sub --signed`", in.Line())
@@ -85,18 +89,14 @@ func (s *search) add(in *event.Reader) error {
 
 // unwrap looks inside a line of a trace or of `sub --signed`. Any other is an event itself.
 func unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
-	if publisher := line.Get("publisher").Text(); publisher != "" {
-		var envelope struct {
-			Type  string       `json:"type"`
-			Time  time.Time    `json:"time"`
-			Event *event.Event `json:"event"`
-		}
-		if json.Unmarshal(line.AppendJSON(nil), &envelope) == nil && envelope.Event != nil && envelope.Type != "" && !envelope.Time.IsZero() {
-			by := &filter.Signer{ID: publisher, Name: publisher}
-			return pattern.Input{Event: *envelope.Event, Type: envelope.Type, By: by, Time: envelope.Time.UnixNano()}, true
-		}
+	publisher, eventType := line.Get("publisher").Text(), line.Get("type").Text()
+	var envelope struct {
+		Event *event.Event `json:"event"`
 	}
-	return pattern.Input{Event: line}, false
+	if publisher == "" || eventType == "" || json.Unmarshal(line.AppendJSON(nil), &envelope) != nil || envelope.Event == nil {
+		return pattern.Input{Event: line}, false
+	}
+	return pattern.Input{Event: *envelope.Event, Type: eventType, By: &filter.Signer{ID: publisher, Name: publisher}}, true
 }
 
 func (s *search) print(now int64) error {

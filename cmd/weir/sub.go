@@ -50,7 +50,8 @@ A filter is an SQL WHERE clause. Leaving it out needs a wide grant.
 For a type that the relay retains, --durable goes on from where the last run with
 that name stopped, and --since starts in the past. Neither misses events in an outage.
 
-` + patternHelp + ` FILTER then applies to every step.`,
+` + patternHelp + `
+With a pattern, FILTER applies to every step.`,
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
   weir sub quake 'mag >= 4.5' --durable pager

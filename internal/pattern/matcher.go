@@ -71,7 +71,7 @@ func (m *Matcher[T]) Add(in *Input, keep func() (T, int)) {
 	when := in.Time
 	if m.options.Time != "" {
 		v := in.Event.Get(m.options.Time)
-		if when, ok = instant(v); !ok {
+		if when, ok = Instant(v); !ok {
 			m.losses.untimed(m.options.Time, v)
 			return
 		}
