@@ -1,6 +1,10 @@
 package filter
 
-import "github.com/weir-relay/weir/event"
+import (
+	"iter"
+
+	"github.com/weir-relay/weir/event"
+)
 
 // A Condition is one test of an event's attribute, as the filter's text has it.
 type Condition struct {
@@ -10,23 +14,23 @@ type Condition struct {
 	Textual   bool        // the test is LIKE, IN BUCKET or against a TIMESTAMP
 }
 
-// Conditions returns f's tests in the order of its text, one for each value of an IN
+// Conditions yields f's tests in the order of its text, one for each value of an IN
 // or a BETWEEN. It has even those that the normal form has merged or dropped.
-func (f *Filter) Conditions() []Condition {
-	var found []Condition
-	p := parser{lexer: lexer{text: f.String()}}
-	for p.next(); p.tok.kind != tokenEnd && p.err == nil; {
-		if p.tok.isAny("(", ")", "AND", "OR", "NOT") {
-			p.next()
-		} else {
-			found = p.appendConditions(found)
+func (f *Filter) Conditions() iter.Seq[Condition] {
+	return func(yield func(Condition) bool) {
+		p, more := parser{lexer: lexer{text: f.String()}}, true
+		for p.next(); more && p.tok.kind != tokenEnd && p.err == nil; {
+			if p.tok.isAny("(", ")", "AND", "OR", "NOT") {
+				p.next()
+			} else {
+				p.conditions(func(c Condition) { more = more && yield(c) })
+			}
 		}
 	}
-	return found
 }
 
-// appendConditions reads one predicate, which is known to be valid.
-func (p *parser) appendConditions(found []Condition) []Condition {
+// conditions reads one predicate, which is known to be valid.
+func (p *parser) conditions(found func(Condition)) {
 	subject := p.operand("a condition")
 	add := func(other operand, c Condition) {
 		attr, value := subject, other
@@ -36,7 +40,7 @@ func (p *parser) appendConditions(found []Condition) []Condition {
 		if !attr.isLiteral() && attr.source == fromEvent {
 			c.Attribute, c.Value = attr.name, value.literal
 			c.Equality, c.Textual = c.Equality && !value.instant, c.Textual || value.instant
-			found = append(found, c)
+			found(c)
 		}
 	}
 	op := operators[p.tok.raw]
@@ -69,5 +73,4 @@ func (p *parser) appendConditions(found []Condition) []Condition {
 			add(p.operand("a value"), Condition{Equality: true})
 		}
 	}
-	return found
 }

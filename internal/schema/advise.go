@@ -27,7 +27,7 @@ func Advise(s *event.Schema, f *filter.Filter) error {
 	}
 	a := adviser{root: s.Shape(), declared: map[string][]*event.Shape{}, harmless: map[string]bool{}, work: maxAdviceWork}
 	a.declare(a.root, "")
-	for _, c := range f.Conditions() {
+	for c := range f.Conditions() {
 		if advice := a.condition(c); advice != "" {
 			return errors.New(textfile.Printable(advice))
 		}

@@ -19,7 +19,7 @@ var everything, nothing = &event.Shape{}, &event.Shape{Not: allForms}
 
 // Bounds on a schema with every $ref written out.
 const (
-	maxWork      = 1 << 18
+	maxWork      = 1 << 16
 	maxShapes    = 4096
 	maxPathBytes = 256 << 10
 	maxPatterns  = 4 // on one value

@@ -78,7 +78,7 @@ func matches(t *testing.T, s *event.Schema, text string) bool {
 func TestPatternsEqualPackageRegexp(t *testing.T) {
 	t.Parallel()
 	g := newGenerator(4)
-	atoms := []string{"a", "b", "é", "k", "[a-c]", "[^a]", `\d`, `\W`, `\pL`, `\b`, `\B`, "^", "$", "(?i:k)", "(?i:[é])", "()"}
+	atoms := []string{"a", "b", "é", "k", "[a-c]", "[^a]", `\d`, `\W`, `\pL`, `\b`, `\B`, "^", "$", "[Kk\u212a]", "[Éé]", "()"}
 	var expression func(depth int) string
 	expression = func(depth int) string {
 		if depth == 0 {
@@ -122,7 +122,7 @@ func TestPatternsAreECMAScripts(t *testing.T) {
 		}
 	}
 	for pattern, want := range map[string]string{
-		`a(?!b)`: "lookaround (?!", `(?<=a)b`: "lookaround (?<=", `(a)\1`: `backreference \1`, `(?s).`: "only (?i)",
+		`a(?!b)`: "lookaround (?!", `(?<=a)b`: "lookaround (?<=", `(a)\1`: `backreference \1`, `(?i)a`: "the flag in (?i",
 		`[[:alpha:]]`: "read differently", `[^]`: "read differently", `a{1001}`: "over 1,000", `(a.`: "missing closing ): (a.",
 		`a[ab]{30}$`: "too intricate", strings.Repeat(`a{999}`, 20): "too intricate", strings.Repeat("a", 3000): "over 2 KiB",
 	} {

@@ -65,8 +65,8 @@ func (d *Document) Description() string { return d.description }
 // JSON returns the schema without white space. The caller must not change it.
 func (d *Document) JSON() []byte { return d.compact }
 
-// Unchecked returns a printable sentence for each format and x- key that is kept as
-// an annotation, though the author may expect it to be enforced.
+// Unchecked returns a printable sentence for each format and vendor's key that is kept
+// as an annotation, though the author may expect it to be enforced.
 func (d *Document) Unchecked() []string { return d.unchecked }
 
 // Compile returns the schema of the events that satisfy all of lineage.

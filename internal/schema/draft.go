@@ -41,9 +41,9 @@ func (s *Survey) Draft(title string, strict bool) (Draft, error) {
 		if err != nil {
 			return Draft{}, fmt.Errorf("cannot write the schema: %w", err)
 		}
-		if len(text) <= MaxSize || room == 0 {
-			indented := jsontext.Value(text)
-			err = indented.Indent(jsontext.WithIndent("  "))
+		indented := jsontext.Value(text).Clone()
+		err = indented.Indent(jsontext.WithIndent("  "))
+		if len(text) <= MaxSize && len(indented) < MaxText || room == 0 {
 			return Draft{append(indented, '\n'), s.partial || room < s.tallies}, err
 		}
 		if terse {

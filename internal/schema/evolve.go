@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // Refines reports where d, a subtype's schema, promises what its parents refuse, or
@@ -57,7 +58,7 @@ func loosened(own, inherited *event.Shape) string {
 	}
 	for _, v := range slices.Concat(own.Numbers, own.Strings) {
 		if err := inherited.Check(v); err != nil && own.Check(v) == nil {
-			return fmt.Sprintf("lists a value that the parent type refuses (%v)", err)
+			return fmt.Sprintf("lists a value that the parent type refuses (%s)", textfile.Printable(err.Error()))
 		}
 	}
 	low, _ := event.Compare(own.Min, inherited.Max)

@@ -2,6 +2,8 @@ package schema_test
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode"
@@ -144,6 +146,45 @@ func TestWhatIsNotCheckedIsNamed(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	wantError(t, "no email", compile(t, text).Check(parseEvent(t, `{"x":"no"}`)), "")
+}
+
+func TestGeneratorsIdioms(t *testing.T) {
+	for _, c := range []struct{ schema, yes, no string }{
+		{`{` + draft7 + `,"$ref":"#/definitions/Top","definitions":{"Top":` + withX(`{"type":"string","qt-uri-protocols":["http"]}`) + `}}`, `"a"`, "1"},
+		{`{"$defs":{"a/b c":{"id":"A","enum":["a"]}},"properties":{"x":{"allOf":[{"$ref":"#/$defs/a~1b%20c"}],"default":"a"}}}`, `"a"`, `"b"`},
+		{`{"properties":{"w":{"$id":"#/properties/w","type":"integer"},"x":{"$ref":"#/properties/w"}}}`, "1.0", "1.5"},
+		{withX(`{"anyOf":[{"not":{}},{"type":"integer"},{"type":"number"},{"type":"null"}]}`), "1.5", `"a"`},
+		{withX(`{"oneOf":[{"const":"a","title":"A"},{"const":"b","title":"B"}]}`), `"b"`, `"c"`},
+		{withX(`{"type":"object","propertyNames":{"type":"string"},"additionalProperties":{"type":"number"}}`), `{"a":1}`, `{"a":"1"}`},
+		{withX(`{"type":"array","nullable":true,"uniqueItems":false,"example":[1]}`), "null", "1"},
+		{withX(`{"type":"string","nullable":true,"enum":["a"]}`), `"a"`, "null"},
+	} {
+		s := compile(t, c.schema)
+		if yes, no := s.Check(parseEvent(t, `{"x":`+c.yes+`}`)), s.Check(parseEvent(t, `{"x":`+c.no+`}`)); yes != nil || no == nil {
+			t.Errorf("%s gives %v for %s, and %v for %s", c.schema, yes, c.yes, no, c.no)
+		}
+	}
+}
+
+func TestTheManualsExample(t *testing.T) {
+	page, err := os.ReadFile("../../docs/schemas.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, rest, _ := strings.Cut(string(page), "```json\n")
+	example, _, _ := strings.Cut(rest, "```")
+	s := compile(t, example)
+	rows := regexp.MustCompile("(?m)^\\| `(.+)` \\| `(.+)` \\|$").FindAllStringSubmatch(rest, -1)
+	for _, row := range rows {
+		if row[1][0] == '{' {
+			wantError(t, row[1], s.Check(parseEvent(t, row[1])), row[2])
+		} else {
+			wantError(t, row[1], schema.Advise(s, parseFilter(t, row[1])), row[2])
+		}
+	}
+	if len(rows) == 0 {
+		t.Error("the manual shows no verdicts")
+	}
 }
 
 func FuzzParse(f *testing.F) {

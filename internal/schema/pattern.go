@@ -14,7 +14,7 @@ import (
 const (
 	maxPatternText = 2 << 10
 	maxProgram     = 8 << 10
-	maxPatternWork = 1 << 20 // for all the patterns of a document
+	maxPatternWork = 1 << 19 // for all the patterns of a document
 	propertyCost   = 2 << 10 // of reading a class such as \p{L}
 )
 
@@ -82,7 +82,7 @@ var patternToken = regexp.MustCompile(`(?s)\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD]
 
 var (
 	lookaround = regexp.MustCompile(`^\(\?<?[=!]`)
-	flags      = regexp.MustCompile(`^\(\?[i-]*[msU]`)
+	flags      = regexp.MustCompile(`^\(\?-?[imsU]`) // not in the dialect, and folding a range is slow
 )
 
 // toRE2 respells what the two dialects write or read differently.
@@ -103,7 +103,7 @@ func toRE2(text string) (string, error) {
 		case lookaround.MatchString(rest):
 			return "", fmt.Errorf("has the lookaround %s…), which RE2 cannot do; remove that part, or say what is allowed instead", lookaround.FindString(rest))
 		case flags.MatchString(rest):
-			return "", fmt.Errorf(`has the flag in %s…), and only (?i) is supported; write [\s\S] for any character`, flags.FindString(rest))
+			return "", fmt.Errorf(`has the flag in %s…), and flags are not supported; write [Aa] for either case, or [\s\S] for any character`, flags.FindString(rest))
 		case token == ".":
 			token = dot
 		case strings.HasPrefix(rest, "[]") || strings.HasPrefix(rest, "[^]"):

@@ -98,7 +98,7 @@ func (t *translator) annotation(k *node) bool {
 			}
 		}
 	default:
-		if !strings.HasPrefix(k.key, "x-") {
+		if !strings.HasPrefix(k.key, "x-") && !strings.HasPrefix(k.key, "qt-") { // the second is quicktype's
 			return false
 		}
 		t.unchecked.add(k, "is kept as an annotation and not checked")
