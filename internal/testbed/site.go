@@ -31,6 +31,9 @@ func NewSite(t testing.TB) *Site {
 	return &Site{t, &identity.Identity{Key: issuerKey, Credential: cred, Roots: identity.NewRoots(publicOf(rootKey))}}
 }
 
+// Issuer returns the identity that signs for the site.
+func (s *Site) Issuer() *identity.Identity { return s.issuer }
+
 // Below returns the site as seen by a delegated issuer.
 func (s *Site) Below(issuer *identity.Identity) *Site { return &Site{s.t, issuer} }
 

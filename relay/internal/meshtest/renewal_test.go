@@ -12,9 +12,7 @@ func TestALinkOutlivesItsCredentials(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const life = 15 * time.Second
 		w := newWorld(t)
-		hub := w.add("relay", "", nil, func(open opener) *tb.Bed { return tb.StartAtHome(t, tb.Memory(), "", open) })
-		w.Site = hub.Site
-		_, w.operator = tb.OpenHome(t, hub.Home)
+		hub := w.hub()
 		// The issuer renews it over one link, and it must tell the other.
 		brief := w.start(w.Issue("brief", tb.Role("relay"), tb.Subscribe("*"), tb.Renewing(life, time.Hour)), "", "relay")
 		edge := w.relay("edge", "", "brief")
