@@ -51,6 +51,7 @@ var cases = []struct {
 	{"chain", (*bench).chain},
 	{"durable", (*bench).durable},
 	{"catch-up", (*bench).catchUp},
+	{"find", (*bench).find},
 	{"cli", (*bench).cli},
 }
 
@@ -60,6 +61,7 @@ type bench struct {
 	site     *site
 	rounds   int
 	backlog  int
+	types    int
 	duration time.Duration
 	trace    string
 	profiles string
@@ -74,6 +76,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each side, of which the median counts")
 	flag.DurationVar(&b.duration, "duration", time.Second, "length of a run")
 	flag.IntVar(&b.backlog, "backlog", 1e6, "stored `events` for the catch-up case")
+	flag.IntVar(&b.types, "types", 10_000, "owned `types` for the find case, at least 100")
 	flag.StringVar(&b.trace, "trace", "", "a `file` for the cli case: JSON Lines, gzipped or not, with each event under \"event\" (default made-up flights)")
 	flag.StringVar(&b.profiles, "profiles", "", "write CPU profiles of the clients and servers to this `folder`")
 	flag.Parse()

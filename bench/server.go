@@ -124,6 +124,8 @@ func runServer(kind string, args []string, profiles string) error {
 			return serveNATS(args[0], filepath.Join(args[0], jetStream))
 		case retaining:
 			return serveWeir(filepath.Join(args[0], "home"), retainingPolicy, nil)
+		case cataloguing:
+			return serveWeir(filepath.Join(args[0], kind), catalogPolicy, nil)
 		case "weir":
 			return serveWeir(filepath.Join(args[0], "home"), usualPolicy, nil)
 		default:

@@ -151,3 +151,15 @@ func TestDomainShares(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyWhatBeganSinceIsForgotten(t *testing.T) {
+	var traffic Traffic
+	began, one := time.Unix(1000, 0), make([]event.Event, 1)
+	traffic.Observe(began, "quake", &filter.Signer{ID: "a"}, one)
+	if traffic.Forget("quake", began.Add(time.Second)); len(traffic.Types("quake")) != 1 {
+		t.Error("an older sample is forgotten")
+	}
+	if traffic.Forget("quake", began); len(traffic.Types("quake")) != 0 {
+		t.Error("the sample is kept")
+	}
+}

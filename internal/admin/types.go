@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -104,7 +105,7 @@ func ShowType(ctx context.Context, c *Conn, name string) (lineage []*deed.Type, 
 		if err != nil {
 			return nil, err
 		}
-		if t.Retired || i == 0 && t.Name != name || i > 0 && !lineage[0].Inherits(&t.Deed) {
+		if t.Retired || i == 0 && t.Name != name || i > 0 && !slices.ContainsFunc(lineage[0].Parents, t.AsParent().Equal) {
 			return nil, errOtherType
 		}
 		lineage = append(lineage, t)

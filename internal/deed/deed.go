@@ -55,15 +55,19 @@ type Deed struct {
 type Parent struct {
 	Name  string    `json:"name"`
 	Since time.Time `json:"since"`
+	Owner string    `json:"owner"` // its name, which a new key keeps
+}
+
+// AsParent returns how a deed below t names it.
+func (t *Type) AsParent() Parent { return Parent{t.Name, t.Since, t.Owner.By.Name()} }
+
+// Equal reports whether both name one claim.
+func (p Parent) Equal(q Parent) bool {
+	return p.Name == q.Name && p.Since.Equal(q.Since) && p.Owner == q.Owner
 }
 
 // Live reports whether the type can be found at the time now. It may not have started.
 func (d *Deed) Live(now time.Time) bool { return !d.Retired && now.Before(d.End) }
-
-// Inherits reports whether d names the other as a parent.
-func (d *Deed) Inherits(other *Deed) bool {
-	return slices.ContainsFunc(d.Parents, func(p Parent) bool { return p.Name == other.Name && p.Since.Equal(other.Since) })
-}
 
 // Check reports why d cannot be signed at a time.
 func (d *Deed) Check(at time.Time) error {

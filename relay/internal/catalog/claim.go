@@ -85,7 +85,7 @@ func (c *Catalog) parentsFor(v *viewer, name string) (parents []deed.Parent, _ *
 		case !v.sees(t):
 			return nil, errTaken(name)
 		default:
-			parents = append(parents, deed.Parent{Name: above, Since: t.Since})
+			parents = append(parents, t.AsParent())
 		}
 	}
 	return parents, nil
@@ -162,7 +162,7 @@ func (c *Catalog) checkDeed(v *viewer, t, held *deed.Type) (r *wire.Refusal) {
 			return r
 		}
 	}
-	if !slices.EqualFunc(t.Parents, parents, func(a, b deed.Parent) bool { return a.Name == b.Name && a.Since.Equal(b.Since) }) {
+	if !slices.EqualFunc(t.Parents, parents, deed.Parent.Equal) {
 		return errMeanwhile
 	}
 	if err := c.checkSchema(v, t, held); err != nil {

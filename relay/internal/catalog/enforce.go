@@ -48,7 +48,7 @@ func (c *Catalog) parentsOf(t *deed.Type) []*deed.Type { return c.appendParents(
 
 func (c *Catalog) appendParents(dst []*deed.Type, t *deed.Type) []*deed.Type {
 	for _, p := range t.Parents {
-		if e := c.shelf.get(p.Name); e != nil && !e.Retired && e.Since.Equal(p.Since) {
+		if e := c.shelf.get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
 			dst = append(dst, e.Type)
 		}
 	}

@@ -138,3 +138,28 @@ func TestAPartnerOwnsOnlyWhatItIsTrustedFor(t *testing.T) {
 		hub.wantFound(w.operator, "")
 	})
 }
+
+func TestATypeIsCollectedWithItsModel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		hub, owner := w.hub(), w.Issue("owner", tb.Publish("quake"))
+		d := deedOf("quake", "{}")
+		d.End = time.Now().Add(20 * time.Second)
+		hub.create(owner, d)
+		hub.publisher().post("quake", tb.Count(0, 3000)...)
+		hub.restart()
+		stored := func() (kinds []string) {
+			for _, r := range ask(hub, admin.Backup, admin.None{}) {
+				if kind, _, _ := strings.Cut(r.Key, "."); kind == "type" || kind == "model" {
+					kinds = append(kinds, kind)
+				}
+			}
+			return kinds
+		}
+		before := stored()
+		time.Sleep(time.Until(d.End) + time.Second)
+		if after := stored(); len(before) != 2 || len(after) > 0 {
+			t.Errorf("the store had %v, and has %v", before, after)
+		}
+	})
+}
