@@ -107,7 +107,7 @@ func (c *Catalog) collect(now time.Time) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.shelf.byEnd) > 0 {
-		first := c.shelf.byEnd[0]
+		first := c.shelf.byEnd[0].entry
 		if now.Before(first.End) {
 			return min(first.End.Sub(now), time.Hour) // timers miss a step of the clock
 		}

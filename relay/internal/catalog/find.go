@@ -86,12 +86,12 @@ func (c *Catalog) find(caller authority.Caller, q admin.TypeQuery) ([]admin.Type
 	if len(words) > maxWords {
 		return nil, wire.Refuse(wire.TooLarge, "a search takes up to %d words; use fewer", maxWords)
 	}
-	v := c.viewerOf(caller.Now, caller.Credential)
+	v, wanted := c.viewerOf(caller.Now, caller.Credential), sketchOf(words...)
 	var found []*entry
 	c.mu.RLock()
-	for _, e := range c.shelf.byEnd {
-		if e.says(words) && e.meets(&q) && v.sees(e.Type) {
-			found = append(found, e)
+	for i := range c.shelf.byEnd {
+		if s := &c.shelf.byEnd[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && v.sees(s.Type) {
+			found = append(found, s.entry)
 		}
 	}
 	c.mu.RUnlock()

@@ -70,7 +70,12 @@ func (s *shelf) remove(e *entry) {
 func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }
 
 // byEnd is a heap, with the type that ends first on top.
-type byEnd []*entry
+type byEnd []slot
+
+type slot struct {
+	*entry
+	sketch sketch // of its text
+}
 
 func (h byEnd) Len() int           { return len(h) }
 func (h byEnd) Less(i, j int) bool { return h[i].End.Before(h[j].End) }
@@ -82,12 +87,12 @@ func (h byEnd) Swap(i, j int) {
 
 func (h *byEnd) Push(x any) {
 	e := x.(*entry)
-	e.place, *h = len(*h), append(*h, e)
+	e.place, *h = len(*h), append(*h, slot{e, sketchOf(e.text)})
 }
 
 func (h *byEnd) Pop() any {
 	last := len(*h) - 1
-	e := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
+	e := (*h)[last].entry
+	(*h)[last], *h = slot{}, (*h)[:last]
 	return e
 }
