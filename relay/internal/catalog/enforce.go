@@ -98,7 +98,7 @@ func (c *Catalog) Visible(eventType string, to *identity.Credential) []*event.Sc
 	if c.nearest(eventType, func(*deed.Type) bool { return true }) == nil {
 		return nil
 	}
-	v := c.viewerOf(time.Time{}, to)
+	v := c.viewerOf(time.Time{}, to) // as for events, a type counts until Run takes it away
 	e := c.nearest(eventType, v.sees)
 	if e == nil {
 		return nil

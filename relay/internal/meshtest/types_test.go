@@ -1,6 +1,7 @@
 package meshtest
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -209,6 +210,36 @@ func TestALinkCarriesOnlyTheTypesThatItIsGranted(t *testing.T) {
 		found, err := tb.CallAs(a.Bed, owner, admin.TypeFind, admin.TypeQuery{After: "quake", Limit: 1})
 		if err != nil || len(found) != 1 || found[0].Name != "tide" {
 			t.Errorf("the next page is %v, %v", found, err)
+		}
+	})
+}
+
+func TestANewTypeOvertakesALargeCatalog(t *testing.T) {
+	tb.Long(t)
+	simulate(t, func(t *testing.T, w *world) {
+		const many = 2000
+		a, owner := w.relay("a", "catalog.per_identity = 5000"), w.Issue("owner", tb.Publish("*"))
+		r := a.intrude()
+		for i := range many {
+			r.send(wire.KindType, w.recordOf(time.Now(), owner, r.id, deedOf(fmt.Sprint("old.t", i), "{}")).Encode())
+		}
+		settle()
+		b := w.relay("b", a.policy, "a")
+		count := func() int {
+			found, err := as(b, owner, func(ctx context.Context, c *admin.Conn) ([]admin.TypeSummary, error) {
+				return admin.FindTypes(ctx, c, admin.TypeQuery{Words: "old"})
+			})
+			tb.Check(t, err)
+			return len(found)
+		}
+		time.Sleep(500 * time.Millisecond)
+		a.create(owner, deedOf("fresh", "{}"))
+		time.Sleep(500 * time.Millisecond)
+		b.wantFound(owner, "fresh", "fresh")
+		early := count()
+		time.Sleep(5 * time.Second)
+		if all := count(); early == 0 || early == many || all != many {
+			t.Errorf("%d came at first, and %d in the end", early, all)
 		}
 	})
 }
