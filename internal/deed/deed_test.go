@@ -44,9 +44,9 @@ func (s *site) claim(owner *identity.Identity, age time.Duration, version uint64
 	return opened
 }
 
-func (s *site) confirm(by *identity.Identity, t, held *deed.Type) *deed.Type {
+func (s *site) confirm(by *identity.Identity, t *deed.Type) *deed.Type {
 	s.t.Helper()
-	confirmed, err := s.judge.Confirm(s.now, by, t, held)
+	confirmed, err := s.judge.Confirm(s.now, by, t, nil)
 	tb.Check(s.t, err)
 	return confirmed
 }
@@ -59,7 +59,7 @@ func TestGossipEndsInAgreement(t *testing.T) {
 	for i := range 40 {
 		claim := s.claim(owners[chance.IntN(2)], time.Duration(chance.IntN(2)), 1+chance.Uint64N(3), time.Hour)
 		if i%4 == 0 {
-			claim = s.confirm(s.issuer, claim, nil)
+			claim = s.confirm(s.issuer, claim)
 		}
 		pool = append(pool, claim)
 	}
@@ -90,7 +90,7 @@ func TestGossipEndsInAgreement(t *testing.T) {
 func TestAnUpdateKeepsAConfirmationThatItCrossed(t *testing.T) {
 	s := newSite(t)
 	owner := s.Issue("owner", tb.Publish("quake"))
-	first, second := s.confirm(s.issuer, s.claim(owner, 0, 1, time.Hour), nil), s.claim(owner, 0, 2, 3*time.Hour)
+	first, second := s.confirm(s.issuer, s.claim(owner, 0, 1, time.Hour)), s.claim(owner, 0, 2, 3*time.Hour)
 	record := deed.Merge(first, second).Record()
 	merged, err := s.judge.Open(s.now, record)
 	if err != nil || merged.Version != 2 || merged.Issuer == nil || merged.Seen() {
@@ -104,7 +104,7 @@ func TestAnUpdateKeepsAConfirmationThatItCrossed(t *testing.T) {
 func TestAConfirmationIsOfOneClaimAndByTheIssuer(t *testing.T) {
 	s := newSite(t)
 	owner, thief := s.Issue("owner", tb.Publish("quake")), s.Issue("thief", tb.Publish("quake"))
-	genuine := s.confirm(s.issuer, s.claim(owner, 0, 1, time.Hour), nil).Record().Confirmation
+	genuine := s.confirm(s.issuer, s.claim(owner, 0, 1, time.Hour)).Record().Confirmation
 	for name, claim := range map[string]*deed.Type{"another key": s.claim(thief, 0, 1, time.Hour), "another date": s.claim(owner, time.Minute, 1, time.Hour)} {
 		record := claim.Record()
 		record.Confirmation = genuine
@@ -113,7 +113,7 @@ func TestAConfirmationIsOfOneClaimAndByTheIssuer(t *testing.T) {
 		}
 	}
 	for _, by := range []*identity.Identity{s.relay, s.Issue("delegate", tb.Role(identity.RoleIssuer), tb.Role(identity.RoleAdmin))} {
-		if s.confirm(by, s.claim(thief, 0, 1, time.Hour), nil).Issuer != nil {
+		if s.confirm(by, s.claim(thief, 0, 1, time.Hour)).Issuer != nil {
 			t.Errorf("%s can confirm", by.Credential.Name())
 		}
 	}
@@ -131,7 +131,7 @@ func TestOnlyTheRelayThatWasAskedCountersigns(t *testing.T) {
 
 func FuzzRecord(f *testing.F) {
 	s := newSite(f)
-	genuine := s.confirm(s.issuer, s.claim(s.Issue("owner", tb.Publish("quake")), 0, 1, time.Hour), nil)
+	genuine := s.confirm(s.issuer, s.claim(s.Issue("owner", tb.Publish("quake")), 0, 1, time.Hour))
 	f.Add(genuine.Record().Encode())
 	f.Fuzz(func(t *testing.T, text []byte) {
 		record, err := deed.Decode(text)

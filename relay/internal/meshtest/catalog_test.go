@@ -93,10 +93,10 @@ func (n *node) offer(eventType, text string) error {
 	return c.Publish(tb.Context(n.w.t), eventType, tb.Event("%s", text))
 }
 
-func (n *node) ask(reader *identity.Identity, eventType, filterText string) error {
+func (n *node) askQuakes(reader *identity.Identity, filterText string) error {
 	c := n.Dial(reader)
 	defer c.Close()
-	_, err := c.Subscribe(tb.Context(n.w.t), eventType, filterText)
+	_, err := c.Subscribe(tb.Context(n.w.t), "quake", filterText)
 	return err
 }
 

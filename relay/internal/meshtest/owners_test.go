@@ -1,7 +1,6 @@
 package meshtest
 
 import (
-	"crypto/ed25519"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -123,7 +122,7 @@ func TestAPartnerOwnsOnlyWhatItIsTrustedFor(t *testing.T) {
 		w := newWorld(t)
 		hub, partner := w.hub(), tb.NewSite(t)
 		owner, theirs := partner.Issue("owner", tb.Publish("*")), partner.Issue("theirs", tb.Role(identity.RoleRelay))
-		ask(hub, admin.TrustAdd, admin.Trusted{Name: "partner", Key: ed25519.PublicKey(owner.Roots.Keys()[0]), Types: []string{"tide"}})
+		ask(hub, admin.TrustAdd, admin.Trusted{Name: "partner", Key: owner.Roots.Keys()[0], Types: []string{"tide"}})
 		r := hub.intrude()
 		for name, relay := range map[string]*identity.Identity{"tide": theirs, "quake": theirs, "tide.ours": r.id} {
 			r.send(wire.KindType, w.recordOf(time.Now(), owner, relay, deedOf(name, depths)).Encode())

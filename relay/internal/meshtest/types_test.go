@@ -39,8 +39,8 @@ func TestATypeIsFoundAndEnforcedFarAwayUntilItsEnd(t *testing.T) {
 			tb.Check(t, n.offer("quake", `{"mag":5}`))
 			w.wantRefused(n.offer("quake", `{"mag":11}`), wire.Schema, "mag")
 			w.wantRefused(n.offer("quake.deep", `{}`), wire.Schema, "mag")
-			w.wantRefused(n.ask(reader, "quake", "magg > 5"), wire.Schema, "did you mean")
-			w.wantRefused(n.ask(reader, "quake", "mag > 0.1"), wire.BlackHole, "declared values")
+			w.wantRefused(n.askQuakes(reader, "magg > 5"), wire.Schema, "did you mean")
+			w.wantRefused(n.askQuakes(reader, "mag > 0.1"), wire.BlackHole, "declared values")
 		}
 
 		time.Sleep(time.Until(d.End) + time.Second)
@@ -89,7 +89,7 @@ func TestAHiddenTypeLooksLikeNone(t *testing.T) {
 		elsewhere := w.Issue("elsewhere", tb.Publish("tide"))
 		probe := func() string {
 			_, shown := a.show(outsider, "quake")
-			return fmt.Sprint(shown, a.ask(outsider, "quake", "magg > 5"), a.ask(outsider, "quake", "mag = 'x'"),
+			return fmt.Sprint(shown, a.askQuakes(outsider, "magg > 5"), a.askQuakes(outsider, "mag = 'x'"),
 				a.change(outsider, "quake", func(*deed.Deed) {}), a.tryCreate(elsewhere, deedOf("quake", depths)))
 		}
 		before := probe()
@@ -132,7 +132,7 @@ func TestASubtypeInheritsOnlyWhatWasAboveIt(t *testing.T) {
 		settle()
 		w.wantRefused(b.offer("quake.late", `{"depth":1,"mag":1,"felt":"yes"}`), wire.Schema, "felt")
 		// It is nearly one of the parent's attributes, and exactly one of a subtype's.
-		tb.Check(t, b.ask(w.Issue("reader", tb.Subscribe("quake")), "quake", "depth = 5"))
+		tb.Check(t, b.askQuakes(w.Issue("reader", tb.Subscribe("quake")), "depth = 5"))
 	})
 }
 
@@ -157,10 +157,10 @@ func TestPolicyOverridesARecord(t *testing.T) {
 		a.create(owner, deedOf("quake", magnitudes))
 		settle()
 		tb.Check(t, b.offer("quake", `{"size":1}`))
-		w.wantRefused(b.ask(reader, "quake", "sise = 1"), wire.Schema, "did you mean")
+		w.wantRefused(b.askQuakes(reader, "sise = 1"), wire.Schema, "did you mean")
 		b.Reload("schema.mode = 'observe'")
 		tb.Check(t, b.offer("quake", `{}`))
-		tb.Check(t, b.ask(reader, "quake", "magg = 1"))
+		tb.Check(t, b.askQuakes(reader, "magg = 1"))
 
 		b.Reload(fmt.Sprintf("[[type]]\nname = 'quake'\nowner = '%s'", reader.Credential.ID()))
 		settle()
