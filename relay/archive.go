@@ -11,27 +11,25 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
-	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
-// openJournal takes a nil disk for a relay without a home.
-func (r *Relay) openJournal(disk *store.Store, records []store.Record) error {
+func (r *Relay) openJournal() {
 	v := r.server
 	v.Journal = journal.New(journal.Setup{
-		Store: disk, Verify: r.verifier.verify, Mesh: archives{r}, Log: v.Monitor.Log,
+		Store: r.disk, Verify: r.verifier.verify, Mesh: archives{r}, Log: v.Monitor.Log,
 		Revoked: func(c *identity.Credential) bool { return v.Authority.Trust().Revoked(c) },
-	}, records)
-	return v.Journal.Configure(time.Now(), v.Gate.Policy())
+		Tell:    func(t journal.Tidings) { v.Site.Tell(t) },
+	})
 }
 
 // retainedElsewhere answers for a type that this relay's own policy does not retain.
 func (r *Relay) retainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	v := r.server
-	if slices.ContainsFunc(v.Mesh.Archives(), func(a mesh.Archive) bool { return event.Includes(a.Type, eventType) }) {
+	if slices.ContainsFunc(v.Site.Archives(), func(a mesh.Archive) bool { return event.Includes(a.Type, eventType) }) {
 		return true, nil
 	}
-	if v.Links.Busy() && v.Mesh.Relays() == 0 {
+	if v.Site.Linked() && v.Site.Relays() == 0 {
 		return false, wire.Defer(wire.Unavailable, time.Second, "this relay does not retain %s, and has yet to reach the relays that may", eventType)
 	}
 	return false, nil
@@ -40,12 +38,12 @@ func (r *Relay) retainedElsewhere(eventType string) (bool, *wire.Refusal) {
 // archives is the mesh as the journal sees it.
 type archives struct{ *Relay }
 
-func (a archives) Linked() bool                       { return a.server.Links.Busy() || len(a.Archives()) > 0 }
-func (a archives) Archives() []mesh.Archive           { return a.server.Mesh.Archives() }
-func (a archives) Post(now time.Time, l *mesh.Letter) { a.server.Mesh.Post(now, l) }
+func (a archives) Linked() bool                       { return a.server.Site.Linked() || len(a.Archives()) > 0 }
+func (a archives) Archives() []mesh.Archive           { return a.server.Site.Archives() }
+func (a archives) Post(now time.Time, l *mesh.Letter) { a.server.Site.Post(now, l) }
 
 func (a archives) Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	return a.server.Mesh.Way(to, eventType, avoid)
+	return a.server.Site.Way(to, eventType, avoid)
 }
 
 // Veil never uses the exact level, since a fetch passes relays that are no neighbours.

@@ -1,9 +1,14 @@
 package relay
 
-import "github.com/weir-relay/weir/relay/internal/authority"
+import (
+	"log/slog"
+
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
 
 // NewWithoutStore is New for a virtual clock, under which the store's own timers
 // would take far longer than the test.
 func NewWithoutStore(cfg Config) (*Relay, error) {
-	return newRelay(cfg, func(string) (authority.Store, error) { return authority.NoStore{}, nil })
+	return newRelay(cfg, func(*home.Home, NATS, *slog.Logger) (*store.Store, error) { return nil, nil })
 }

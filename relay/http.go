@@ -16,6 +16,10 @@ func (r *Relay) Handler() http.Handler {
 			http.Error(w, "not serving", http.StatusServiceUnavailable)
 			return
 		}
+		if absent := r.server.Site.Absent(); absent != nil {
+			http.Error(w, absent.Message, http.StatusServiceUnavailable)
+			return
+		}
 		fmt.Fprintln(w, "ok")
 	})
 	return mux
@@ -27,6 +31,7 @@ func (r *Relay) addGauges() {
 	v.Monitor.Gauge("weir_subscriptions", "Subscriptions in force.", func() float64 { return float64(v.Routes.Len()) })
 	v.Monitor.Gauge("weir_links", "Links to other relays.", func() float64 { return float64(v.Links.Len()) })
 	v.Monitor.Gauge("weir_reachable_relays", "Other relays that can be reached.", func() float64 { return float64(v.Mesh.Relays()) })
+	v.Monitor.Gauge("weir_site_processes", "Processes that share this relay's NATS cluster.", func() float64 { return float64(len(v.Site.Processes())) })
 	v.Monitor.Gauge("weir_queued_bytes", "Bytes queued for subscribers.", func() float64 { return float64(v.Quota.Used()) })
 	v.Monitor.Gauge("weir_recording_lost_records", "Records that are missing from the recording.", func() float64 { return float64(v.Recorder.Lost()) })
 	v.Monitor.Gauge("weir_listings", "Entries in the relay's own blocklists.", func() float64 { return float64(r.desk.Listings()) })

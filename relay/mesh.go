@@ -34,12 +34,10 @@ func (r *Relay) joinMesh(cfg Config) {
 		Announce: func(n *notice.Notice) { v.Mesh.Announce(n) },
 	})
 	setup := mesh.Setup{
-		Gate: v.Gate, Verify: r.verifier.verify, Standing: r.standing, Hear: r.defence.Hear, Receive: v.Journal.Receive, Gap: v.Routes.Gap, Log: v.Monitor.Log,
-		Types: r.catalog,
-		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
-			v.Routes.NotePublisher(b.Publisher)
-			v.Deliver(b, frame)
-		},
+		Gate: v.Gate, Verify: r.verifier.verify, Standing: r.standing, Hear: r.defence.Hear, Types: r.catalog, Log: v.Monitor.Log,
+		Receive: func(l *mesh.Letter) { v.Site.Receive(l) },
+		Gap:     func(family string, cause *wire.Refusal) { v.Site.Gap(family, cause) },
+		Deliver: func(b *admission.Burst, frame *outbox.Buffer) { v.Site.Deliver(b, frame) },
 	}
 	rand.Read(setup.Seed[:])
 	v.Mesh = mesh.New(setup, trust.Key(), trust.Self)
@@ -49,10 +47,11 @@ func (r *Relay) joinMesh(cfg Config) {
 	v.Links = link.New(link.Setup{
 		Node: v.Mesh, Authority: v.Authority, Policy: v.Gate.Policy, CheckLists: v.CheckLists, Report: r.report,
 		Blame: r.defence.Blame, Log: v.Monitor.Log, Peers: cfg.Peers, Dial: cfg.Dial,
+		Lead: func() *wire.Refusal { return v.Site.Lead() },
 	})
 	v.Authority.Route(
-		authority.Handle(admin.Peers, func(authority.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return v.Links.Peers(), nil }),
-		authority.Handle(admin.Routes, func(authority.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return v.Mesh.Routes(), nil }),
+		authority.Handle(admin.Peers, func(authority.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return v.Site.Peers() }),
+		authority.Handle(admin.Routes, func(authority.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return v.Site.Routes() }),
 	)
 }
 

@@ -44,6 +44,9 @@ type Config struct {
 	// then has no issuer, and forgets revocations and listings when it stops.
 	Identity *identity.Identity
 
+	// NATS, if it has a URL, keeps the store in place of the home.
+	NATS NATS
+
 	// Public is the host and port that others dial, for invitations.
 	Public string
 	// Peers are the hosts and ports of the relays to keep links to. It is enough that
@@ -72,6 +75,7 @@ type Unlock struct {
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
 	server   *session.Server
+	disk     *store.Store // nil without a home
 	lists    *blacklist.Checker
 	desk     *desk.Desk
 	defence  *defence.Defence
@@ -87,13 +91,11 @@ type Relay struct {
 	ready    atomic.Bool
 }
 
-// New returns a relay that is ready to [Relay.Serve]. It fails if another relay has
-// the same home.
-func New(cfg Config) (*Relay, error) {
-	return newRelay(cfg, func(dir string) (authority.Store, error) { return store.Open(dir) })
-}
+// New returns a relay that is ready to [Relay.Serve]. Without [Config.NATS], it fails if
+// another relay has the same home.
+func New(cfg Config) (*Relay, error) { return newRelay(cfg, openStore) }
 
-func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (_ *Relay, err error) {
+func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store.Store, error)) (_ *Relay, err error) {
 	if cfg.Policy == nil {
 		cfg.Policy = policies.Default()
 	}
@@ -104,7 +106,8 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
 	parts.Gate = admission.NewGate(admission.Setup{
 		Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
-		Room: func() *wire.Refusal { return r.server.Journal.Room() }, RetainedElsewhere: r.retainedElsewhere,
+		Room: r.room, RetainedElsewhere: r.retainedElsewhere,
+		Spent:   func(by admission.Spending, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
 		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
 	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
@@ -125,50 +128,70 @@ func newRelay(cfg Config, openStore func(dir string) (authority.Store, error)) (
 		if setup.Home, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
 			return nil, err
 		}
-		// A home that cannot run a relay is to get no store.
-		if _, err := setup.Home.RelayIdentity(); err != nil {
+		if r.disk, err = openStore(setup.Home, cfg.NATS, cfg.Logger); err != nil {
 			return nil, err
+		} else if r.disk != nil {
+			setup.Store = r.disk
 		}
-		if setup.Store, err = openStore(setup.Home.StoreDir()); err != nil {
-			return nil, err
-		}
+	} else if cfg.NATS.URL != "" {
+		return nil, errors.New("a relay on NATS needs a home; set Config.Home in place of Config.Identity")
 	}
-	if err := r.load(setup); err != nil {
+	if err = r.load(cfg, setup); err == nil {
+		err = store.Patiently(cfg.Logger, func() error { return r.server.Journal.Configure(time.Now(), cfg.Policy) })
+	}
+	if err != nil {
 		return nil, errors.Join(err, setup.Store.Close())
 	}
-	r.joinMesh(cfg)
+	r.joinSite()
 	r.adopt(cfg.Policy, keys)
 	r.addGauges()
 	return r, nil
 }
 
-// load makes the parts that keep something in the store.
-func (r *Relay) load(setup authority.Setup) (err error) {
-	v := r.server
-	if v.Authority, err = authority.New(time.Now(), setup); err != nil {
+// load makes the parts that keep something in the store, while no other process changes that.
+func (r *Relay) load(cfg Config, setup authority.Setup) error {
+	var records []store.Record
+	done := func() {}
+	defer func() { done() }()
+	err := store.Patiently(cfg.Logger, func() (err error) {
+		done()
+		if done, err = setup.Store.Turn(); err == nil {
+			records, err = setup.Store.All()
+		}
 		return err
-	}
-	r.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: v.Authority, Store: setup.Store, Gate: v.Gate, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
 	})
 	if err != nil {
 		return err
 	}
-	records, err := setup.Store.All()
+	v := r.server
+	if v.Authority, err = authority.New(time.Now(), setup, records); err != nil {
+		return err
+	}
+	r.desk, err = desk.New(time.Now(), desk.Setup{
+		Authority: v.Authority, Store: setup.Store, Gate: v.Gate, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
+	}, records)
 	if err != nil {
 		return err
 	}
 	r.verifier = newVerifier(v.Authority)
 	r.openCatalog(setup.Store, records)
-	disk, _ := setup.Store.(*store.Store)
-	if err := r.openJournal(disk, records); err != nil {
-		return err
-	}
+	r.openJournal()
 	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
 	r.models.load(time.Now(), records)
 	v.CheckLists = r.desk.Check
 	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: v.Gate.Policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
+	if r.joinMesh(cfg); r.disk != nil {
+		r.routeLogs()
+		r.disk.Follow(r.apply)
+	}
 	return nil
+}
+
+func (r *Relay) room(retained bool) *wire.Refusal {
+	if absent := r.server.Site.Absent(); absent != nil || !retained {
+		return absent
+	}
+	return r.server.Journal.Room()
 }
 
 // listsChanged tells the secondaries, and cuts the connections that the relay's own lists
@@ -198,6 +221,9 @@ func (r *Relay) describe(s *admin.Standing) {
 	s.Started, s.Connections, s.Subscriptions = r.began, r.server.Len(), r.server.Routes.Len()
 	s.Admitted, s.Refusals = r.server.Monitor.Totals()
 	r.desk.Describe(s)
+	if s.Processes = r.server.Site.Processes(); r.disk != nil && r.disk.Forged() > 0 {
+		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
+	}
 	for _, z := range r.lists.Health() {
 		if !z.Healthy {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))
@@ -290,7 +316,9 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	// These outlast the clients, so that every event that was admitted is stored and forwarded.
 	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	defer unlink()
-	chores.Go(func() { r.server.Links.Run(linking) })
+	sharing, leave := context.WithCancel(context.WithoutCancel(ctx))
+	chores.Go(func() { defer leave(); r.server.Links.Run(linking) })
 	chores.Go(func() { r.server.Journal.Run(linking) })
+	chores.Go(func() { r.server.Site.Run(sharing, ln.Addr().String()) })
 	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
 }

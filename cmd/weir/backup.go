@@ -2,34 +2,32 @@ package main
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
-	"github.com/go-json-experiment/json"
-	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/home"
 )
 
 func backupCommand(g *globals) *cobra.Command {
 	var (
-		lock lockFlags
-		out  string
+		lock     lockFlags
+		out      string
+		noEvents bool
 	)
 	cmd := calling(g, &cobra.Command{
 		Use:   "backup",
 		Short: "Write this home and its relay's store to one encrypted file",
 		Long: `Write one age file with this home's keys, credentials and settings, and its relay's
-policy, store and audit log. A relay's home is backed up while the relay runs. The file
-opens as the home does, unless --recipient or --passphrase says otherwise.`,
+policy, store, audit log and retained events. A relay's home is backed up while the relay
+runs. The file opens as the home does, unless --recipient or --passphrase says otherwise.`,
 		Example: "  weir backup --out weir.age\n  weir backup --passphrase > weir.age",
 		PreRunE: func(*cobra.Command, []string) error {
 			if (out == "" || out == "-") && term.IsTerminal(int(os.Stdout.Fd())) {
@@ -37,37 +35,39 @@ opens as the home does, unless --recipient or --passphrase says otherwise.`,
 			}
 			return lock.check()
 		},
-	}, func(s *session, _ []string) error { return backup(s, lock.lock(g), out) })
+	}, func(s *session, _ []string) error { return backup(s, lock.lock(g), out, !noEvents) })
 	f := cmd.Flags()
 	f.StringVar(&out, "out", "", "the `FILE` to write, replaced only once the new one is whole (default standard output)")
+	f.BoolVar(&noEvents, "no-events", false, "leave out the events of retained types")
 	f.StringArrayVar(&lock.recipients, "recipient", nil, "encrypt the backup to this `AGE` public key; may be repeated")
 	f.BoolVar(&lock.passphrase, "passphrase", false, "encrypt the backup with a passphrase (asked for, or $WEIR_PASSPHRASE)")
 	return cmd
 }
 
-func backup(s *session, lock home.Lock, out string) (err error) {
+func backup(s *session, lock home.Lock, out string, withEvents bool) (err error) {
 	opts := home.BackupOptions{Lock: lock}
 	if s.home.HasStore() {
 		if opts.Records, err = fetchRecords(s); err != nil {
 			return fmt.Errorf("reading the store, for which this home's relay must be running: %w", err)
 		}
+		if withEvents {
+			opts.Events = fetchEvents(s)
+		}
 	}
 	if opts.Policy, err = outsidePolicy(s.home); err != nil {
 		return err
 	}
-	var file bytes.Buffer
-	opensWith, err := s.home.Backup(&file, opts)
-	if err != nil {
-		return err
-	}
+	var opensWith string
 	toStdout := out == "" || out == "-"
 	if toStdout {
-		_, err = os.Stdout.Write(file.Bytes())
+		opensWith, err = s.home.Backup(os.Stdout, opts)
 	} else {
-		err = maybe.WriteFile(out, file.Bytes(), 0o600)
+		err = writeWhole(out, func(w io.Writer) (err error) { opensWith, err = s.home.Backup(w, opts); return err })
 	}
-	if err != nil {
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("cannot write the backup: %w; check the path, its permissions and the free space", err)
+	} else if err != nil {
+		return err
 	}
 
 	records := bytes.Count(opts.Records, []byte{'\n'})
@@ -87,35 +87,17 @@ func backup(s *session, lock home.Lock, out string) (err error) {
 	}{out, records, s.home.HasRoot()})
 }
 
-func fetchRecords(s *session) ([]byte, error) {
-	ours, err := s.home.Credentials()
+// writeWhole replaces a file only once the new one is on disk.
+func writeWhole(path string, write func(io.Writer) error) error {
+	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
 	if err != nil {
-		return nil, err
-	}
-	var records []admin.Record
-	err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
-		standing, err := admin.Do(ctx, conn, admin.Status, admin.None{})
-		if err != nil {
-			return err
-		}
-		if len(standing) == 0 || !slices.ContainsFunc(ours, func(c *identity.Credential) bool { return c.ID() == standing[0].Relay }) {
-			return badInputf("the relay at %s belongs to another home; name this one's with --relay", s.address)
-		}
-		records, err = admin.Do(ctx, conn, admin.Backup, admin.None{})
 		return err
-	})
-	if err != nil {
-		return nil, err
 	}
-	var lines []byte
-	for _, record := range records {
-		line, err := json.Marshal(record)
-		if err != nil {
-			return nil, err
-		}
-		lines = append(append(lines, line...), '\n')
+	defer os.Remove(f.Name())
+	if err := cmp.Or(write(f), f.Sync(), f.Close()); err != nil {
+		return err
 	}
-	return lines, nil
+	return os.Rename(f.Name(), path)
 }
 
 // outsidePolicy returns the relay's policy, unless the home's files alone lead to it.

@@ -20,7 +20,7 @@ import (
 	"github.com/weir-relay/weir/internal/testbed"
 )
 
-var kills = flag.Int("kills", 3, "how often TestStoppedRelayLosesNoEvent kills the relay")
+var kills = flag.Int("kills", 3, "how often the tests of retained types kill a relay")
 
 const retainingPolicy = `
 floodwatch.mode = "off"

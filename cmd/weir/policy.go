@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -118,10 +117,10 @@ func homePolicy(h *home.Home) (*policies.Policy, error) {
 // keptPolicy returns the policy in a home's settings. A file is found from the home.
 func keptPolicy(h *home.Home) string {
 	source := cmp.Or(h.Settings().Serve.Policy, "default")
-	if isPreset := !strings.ContainsAny(source, `./\`); isPreset || filepath.IsAbs(source) {
+	if isPreset := !strings.ContainsAny(source, `./\`); isPreset {
 		return source
 	}
-	return filepath.Join(h.Dir(), source)
+	return inHome(h, source)
 }
 
 func loadPolicy(source string) (*policies.Policy, error) {

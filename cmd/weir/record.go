@@ -9,14 +9,10 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-// recording returns where a relay is to record, and how much. A folder in the home's
-// settings is found from the home.
+// recording returns where a relay is to record, and how much.
 func recording(h *home.Home, flags home.Serve) (dir string, size int64, err error) {
 	kept := h.Settings().Serve
-	if kept.Record != "" && !filepath.IsAbs(kept.Record) {
-		kept.Record = filepath.Join(h.Dir(), kept.Record)
-	}
-	if dir = cmp.Or(flags.Record, kept.Record); dir == "" && flags.RecordSize != "" {
+	if dir = cmp.Or(flags.Record, inHome(h, kept.Record)); dir == "" && flags.RecordSize != "" {
 		return "", 0, badInputf("--record-size has no recording to bound; add --record DIR")
 	}
 	name, text := "--record-size", flags.RecordSize
@@ -33,4 +29,12 @@ func recording(h *home.Home, flags home.Serve) (dir string, size int64, err erro
 		return "", 0, badInputf("%s: %s is too little; give at least %s", name, text, units.FormatSize(relay.MinRecordSize))
 	}
 	return dir, size, nil
+}
+
+// inHome finds a path in the home's settings from the home.
+func inHome(h *home.Home, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(h.Dir(), path)
 }

@@ -41,6 +41,7 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.StringSliceVar(&r.Peer, "peer", nil, "the `HOST:PORT` of a relay to link to; may be repeated")
 	f.StringVar(&r.Record, "record", "", "keep the latest traffic in `DIR`, for weir policy replay")
 	f.StringVar(&r.RecordSize, "record-size", "", "the most to keep there, as a `SIZE` (default 1GiB)")
+	registerNATS(cmd, &r.Serve)
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
 }
 
@@ -83,7 +84,8 @@ serves. SIGHUP reloads the policy; SIGTERM lets subscribers catch up, then exits
 Flags can be kept under [serve] in the home's settings.toml.`,
 		Example: `  weir relay
   weir relay --listen :7460 --public relay.example:7460 --policy hardened
-  weir relay --peer relay.partner.example:7460`,
+  weir relay --peer relay.partner.example:7460
+  weir relay --nats tls://n1.example:4222,tls://n2.example:4222 --nats-creds weir.creds`,
 		Args:    checkArgs,
 		PreRunE: flags.check,
 		RunE: func(*cobra.Command, []string) error {
@@ -108,10 +110,14 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 	if err != nil {
 		return err
 	}
+	nats, err := cluster(h, flags.Serve)
+	if err != nil {
+		return err
+	}
 	log := newLogger(g.json, flags.verbose)
 	r, err := relay.New(relay.Config{
 		Home: h.Dir(), Unlock: relay.Unlock{AgeIdentity: g.ageIdentity, Passphrase: h.Passphrase},
-		Public: flags.Public, Peers: flags.Peer, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
+		NATS: nats, Public: flags.Public, Peers: flags.Peer, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
 	})
 	if err != nil {
 		return err

@@ -41,6 +41,16 @@ func statusCommand(g *globals) *cobra.Command {
 			{"allowed", strconv.Itoa(st.Allowed)},
 			{"zone serial", strconv.FormatUint(uint64(st.Serial), 10)},
 		}
+		for i, p := range st.Processes {
+			text := p.Address
+			if i == 0 {
+				text += ", whose counts these are"
+			}
+			if p.Links {
+				text += ", which keeps the links"
+			}
+			rows = append(rows, []string{"process", text})
+		}
 		peers, err := call(s, admin.Peers, admin.None{})
 		if err != nil {
 			return err

@@ -32,7 +32,6 @@ const (
 	TrustAdd     Method[Trusted, Trusted]    = "trust.add"
 	TrustList    Method[None, Trusted]       = "trust.list"
 	TrustRemove  Method[Target, Trusted]     = "trust.remove"
-	Backup       Method[None, Record]        = "backup"
 )
 
 // A Call is the one leaf of a call packet.
@@ -95,6 +94,14 @@ type Standing struct {
 	Serial        uint32      `json:"serial"` // of its DNS zones
 	OpenEnrolment bool        `json:"open_enrolment"`
 	Warnings      []string    `json:"warnings"`
+	// Processes are those of a site on a NATS cluster. The counts above are of the first.
+	Processes []Process `json:"processes,omitempty"`
+}
+
+// A Process is one of those that run a relay together.
+type Process struct {
+	Address string `json:"address"`
+	Links   bool   `json:"links"` // it keeps the site's links to other relays
 }
 
 // A Rung counts the identities that are now on one step of the ladder.
@@ -238,10 +245,4 @@ type Trusted struct {
 	Root  identity.ID `json:"root,omitzero"` // set by the relay
 	Types []string    `json:"types"`
 	Wide  bool        `json:"wide,omitzero"` // its wide grants count here too
-}
-
-// A Record is one item of a relay's store. A key of "" is an entry of the audit log.
-type Record struct {
-	Key   string         `json:"key"`
-	Value jsontext.Value `json:"value"`
 }

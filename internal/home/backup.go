@@ -6,8 +6,10 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -18,12 +20,14 @@ import (
 )
 
 // A backup is a tar file inside an age file. It starts with formatEntry, and has the
-// home's files under filesPrefix and its keys, as PEM, under keysPrefix.
+// home's files under filesPrefix and its keys, as PEM, under keysPrefix. It ends with the
+// store's logs under eventsPrefix, in parts that continue the file of records.
 const (
 	formatEntry  = "weir-backup"
 	backupFormat = "1\n"
 	filesPrefix  = "home/"
 	keysPrefix   = "keys/"
+	eventsPrefix = "events/"
 	plainKeyFile = "key.pem"
 
 	restoredPolicy = "restored-policy.toml"
@@ -34,7 +38,9 @@ type BackupOptions struct {
 	// Lock, if it has recipients or uses a passphrase, takes the place of the home's.
 	Lock    Lock
 	Records []byte // the contents of [Home.RestorePath] after a restore
-	Policy  []byte // the relay's policy, if the home does not hold it
+	// Events, if set, yields more of that file, which may be too much to hold.
+	Events iter.Seq2[[]byte, error]
+	Policy []byte // the relay's policy, if the home does not hold it
 }
 
 // Backup writes the home as one age file, and says in a phrase what opens it.
@@ -66,12 +72,26 @@ func (h *Home) Backup(w io.Writer, opts BackupOptions) (opensWith string, _ erro
 	archive := tar.NewWriter(sealed)
 	names := append([]string{formatEntry}, slices.Sorted(maps.Keys(entries))...)
 	entries[formatEntry] = []byte(backupFormat)
+	write := func(name string, data []byte) error {
+		err := archive.WriteHeader(&tar.Header{Name: name, Mode: fileMode, Size: int64(len(data))})
+		if err == nil {
+			_, err = archive.Write(data)
+		}
+		return err
+	}
 	for _, name := range names {
-		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: fileMode, Size: int64(len(entries[name]))}); err != nil {
+		if err := write(name, entries[name]); err != nil {
 			return "", err
 		}
-		if _, err := archive.Write(entries[name]); err != nil {
-			return "", err
+	}
+	if part := 0; opts.Events != nil {
+		for data, err := range opts.Events {
+			if part++; err == nil {
+				err = write(fmt.Sprintf("%s%08d.jsonl", eventsPrefix, part), data)
+			}
+			if err != nil {
+				return "", err
+			}
 		}
 	}
 	return opensWith, errors.Join(archive.Close(), sealed.Close())

@@ -56,22 +56,27 @@ func cannotWrite(path string, err error) error {
 
 // place makes dir a folder with the given files, or else leaves it as it was.
 func place(dir string, files map[string][]byte) error {
+	return placeWith(dir, func(staging string) error { return writeAll(staging, files) })
+}
+
+// placeWith is place for whatever write puts in a folder.
+func placeWith(dir string, write func(staging string) error) error {
 	exists, err := checkVacant(dir, "")
 	if err != nil {
 		return err
 	}
 	if exists {
-		err = fillFolder(dir, files)
+		err = fillFolder(dir, write)
 	} else {
-		err = newFolder(filepath.Clean(dir), files)
+		err = newFolder(filepath.Clean(dir), write)
 	}
-	if err != nil && !errors.Is(err, ErrExists) {
+	if err != nil && !errors.Is(err, ErrExists) && !errors.Is(err, ErrNotBackup) {
 		return cannotWrite(dir, err)
 	}
 	return err
 }
 
-func newFolder(dir string, files map[string][]byte) error {
+func newFolder(dir string, write func(staging string) error) error {
 	parent := filepath.Dir(dir)
 	if err := os.MkdirAll(parent, dirMode); err != nil {
 		return err
@@ -81,7 +86,7 @@ func newFolder(dir string, files map[string][]byte) error {
 		return err
 	}
 	defer os.RemoveAll(staging)
-	if err := writeAll(staging, files); err != nil {
+	if err := write(staging); err != nil {
 		return err
 	}
 	if err := os.Rename(staging, dir); errors.Is(err, fs.ErrExist) {
@@ -95,7 +100,7 @@ func newFolder(dir string, files map[string][]byte) error {
 
 // fillFolder moves the files in rather than replacing dir, which may be a
 // mount point or someone's working folder.
-func fillFolder(dir string, files map[string][]byte) error {
+func fillFolder(dir string, write func(staging string) error) error {
 	staging := filepath.Join(dir, stagingDir)
 	if err := os.Mkdir(staging, dirMode); errors.Is(err, fs.ErrExist) {
 		return errBusy(dir)
@@ -106,7 +111,7 @@ func fillFolder(dir string, files map[string][]byte) error {
 	if _, err := checkVacant(dir, stagingDir); err != nil {
 		return err
 	}
-	if err := writeAll(staging, files); err != nil {
+	if err := write(staging); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(staging)

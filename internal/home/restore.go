@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -35,7 +36,8 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := readBackup(plain)
+	archive := tar.NewReader(plain)
+	entries, err := readBackup(archive)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +58,12 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 	if _, err := parseSettings(strings.TrimPrefix(string(d.files[settingsFile]), "\ufeff")); err != nil {
 		return nil, fmt.Errorf("the backup's %s: %w", settingsFile, err)
 	}
-	if err := place(dir, d.files); err != nil {
+	if err := placeWith(dir, func(staging string) error {
+		if err := writeAll(staging, d.files); err != nil {
+			return err
+		}
+		return restoreEvents(filepath.Join(staging, restoreFile), archive, plain)
+	}); err != nil {
 		return nil, err
 	}
 	return open(dir, keys)
@@ -94,12 +101,12 @@ func (k *keyring) unseal(backup io.Reader) (io.Reader, error) {
 	return plain, nil
 }
 
-func readBackup(plain io.Reader) (map[string][]byte, error) {
+// readBackup reads up to the first part of the events, if there are any.
+func readBackup(archive *tar.Reader) (map[string][]byte, error) {
 	entries := map[string][]byte{}
-	archive := tar.NewReader(plain)
 	for {
 		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) || err == nil && strings.HasPrefix(header.Name, eventsPrefix) {
 			break
 		}
 		if err == nil {
@@ -108,10 +115,6 @@ func readBackup(plain io.Reader) (map[string][]byte, error) {
 		if err != nil {
 			return nil, notBackup(err)
 		}
-	}
-	// Only its last chunk shows that an age file is whole.
-	if _, err := io.Copy(io.Discard, plain); err != nil {
-		return nil, notBackup(err)
 	}
 	switch version, ok := entries[formatEntry]; {
 	case !ok:
@@ -122,6 +125,40 @@ func readBackup(plain io.Reader) (map[string][]byte, error) {
 	}
 	delete(entries, formatEntry)
 	return entries, nil
+}
+
+// restoreEvents adds the rest of a backup to the file of records.
+func restoreEvents(path string, archive *tar.Reader, plain io.Reader) error {
+	for {
+		part, err := io.ReadAll(archive)
+		if err != nil {
+			return notBackup(err)
+		}
+		if len(part) > 0 {
+			if err := appendTo(path, part); err != nil {
+				return err
+			}
+		}
+		if _, err := archive.Next(); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return notBackup(err)
+		}
+	}
+	// Only its last chunk shows that an age file is whole.
+	if _, err := io.Copy(io.Discard, plain); err != nil {
+		return notBackup(err)
+	}
+	return nil
+}
+
+func appendTo(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, fileMode)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Sync(), f.Close())
 }
 
 // restore adds one entry of a backup to the draft.

@@ -1,7 +1,9 @@
 package home
 
 import (
+	"context"
 	"os"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/pelletier/go-toml/v2"
@@ -29,10 +31,14 @@ func (h *Home) RecordRun(run Run) error {
 	return writeFile(h.path(runFile), text)
 }
 
-// MarkRunning makes [Home.Running] true until release is called or the process dies.
+// MarkRunning makes [Home.Running] true until release is called or the process dies. Of the
+// processes of a site that share one folder, only the first counts.
 func (h *Home) MarkRunning() (release func(), _ error) {
 	lock := flock.New(h.path(runLock), flock.SetPermissions(fileMode))
-	if err := lock.Lock(); err != nil {
+	// Running holds the lock for a moment.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second/4)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil && ctx.Err() == nil {
 		return nil, cannotWrite(lock.Path(), err)
 	}
 	return func() { lock.Close() }, nil

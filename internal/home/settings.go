@@ -32,6 +32,14 @@ type Serve struct {
 
 	Record     string `toml:"record"`
 	RecordSize string `toml:"record_size"`
+
+	NATS         string `toml:"nats"`
+	NATSCreds    string `toml:"nats_creds"`
+	NATSNKey     string `toml:"nats_nkey"`
+	NATSCA       string `toml:"nats_ca"`
+	NATSCert     string `toml:"nats_cert"`
+	NATSKey      string `toml:"nats_key"`
+	NATSReplicas int    `toml:"nats_replicas"`
 }
 
 // addressChecks keeps nothing. Decoding into it checks the addresses while
@@ -118,7 +126,8 @@ func parseSettings(text string) (Settings, error) {
 func withLine(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, peer, record and record_size",
+		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, peer, record, record_size, nats, "+
+			"nats_creds, nats_nkey, nats_ca, nats_cert, nats_key and nats_replicas",
 			line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -140,6 +149,12 @@ func (s Settings) encode() ([]byte, error) {
 		{"# A preset's name, or a policy file.", "policy", s.Serve.Policy, "default"},
 		{"# A folder in which to keep the latest traffic, for `weir policy replay`.", "record", s.Serve.Record, "recording"},
 		{"# The most to keep there.", "record_size", s.Serve.RecordSize, "1GiB"},
+		{"# A NATS cluster to keep the store on, with its credentials and TLS files.", "nats", s.Serve.NATS, "tls://nats.example.org:4222"},
+		{"", "nats_creds", s.Serve.NATSCreds, "weir.creds"},
+		{"", "nats_nkey", s.Serve.NATSNKey, "weir.nk"},
+		{"", "nats_ca", s.Serve.NATSCA, "nats-ca.pem"},
+		{"", "nats_cert", s.Serve.NATSCert, "nats-client.pem"},
+		{"", "nats_key", s.Serve.NATSKey, "nats-client-key.pem"},
 	} {
 		prefix := ""
 		if e.value == "" {
@@ -149,7 +164,13 @@ func (s Settings) encode() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		text = fmt.Appendf(text, "\n%s\n%s%s", e.before, prefix, line)
+		if e.before != "" {
+			text = fmt.Appendf(text, "\n%s\n", e.before)
+		}
+		text = fmt.Appendf(text, "%s%s", prefix, line)
+	}
+	if s.Serve.NATSReplicas != 0 { // the default depends on the cluster, so there is no example
+		text = fmt.Appendf(text, "nats_replicas = %d\n", s.Serve.NATSReplicas)
 	}
 	prefix, peers := "", s.Serve.Peer
 	if len(peers) == 0 {

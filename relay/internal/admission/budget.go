@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -35,20 +36,20 @@ func (p *Peer) credit(now time.Time, mode policies.Mode) wire.Credit {
 	return wire.NewCredit(c.Events, c.Bytes, c.Wait)
 }
 
-// typeBudget returns the type's own budget, if the policy gives it one.
-func (p *Peer) typeBudget(now time.Time, rules *policies.Rules) ratelimit.Budget {
-	if rules.Rate == (policies.Limit{}) || p.Credential().Has(identity.RoleAdmin) {
+// budgetFor returns a type's own budget, if the policy gives it one.
+func (p *party) budgetFor(now time.Time, cred *identity.Credential, rules *policies.Rules) ratelimit.Budget {
+	if rules.Rate == (policies.Limit{}) || cred.Has(identity.RoleAdmin) {
 		return nil
 	}
-	p.party.mu.Lock()
-	defer p.party.mu.Unlock()
-	b := p.party.typeBudget[rules.RateType]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b := p.typeBudget[rules.RateType]
 	if b == nil {
-		if p.party.typeBudget == nil {
-			p.party.typeBudget = map[string]*ratelimit.Bucket{}
+		if p.typeBudget == nil {
+			p.typeBudget = map[string]*ratelimit.Bucket{}
 		}
 		b = new(ratelimit.Bucket)
-		p.party.typeBudget[rules.RateType] = b
+		p.typeBudget[rules.RateType] = b
 	}
 	b.SetLimit(now, narrowest(identity.Allowance{}, rules.Rate))
 	return ratelimit.Budget{b}
@@ -116,11 +117,44 @@ func (t *turn) charge() {
 		return
 	}
 	events, bytes := t.end-t.start, t.burst.bytes(t.start, t.end)
+	if spent := t.peer.gate.setup.Spent; spent != nil {
+		spent(Spending{t.burst.Publisher, t.peer.addr, t.burst.Type}, events, bytes)
+	}
 	t.typeBudget.Charge(t.now, events, bytes)
 	if hold := t.peer.purse.budget.Charge(t.now, events, bytes); hold > 0 && t.rules.RateMode == policies.Enforce {
 		t.peer.out.Hold(hold)
 		t.now = t.now.Add(hold)
 	}
+}
+
+// A Spending names the budgets that some events draw on.
+type Spending struct {
+	Publisher *identity.Credential
+	Addr      netip.Addr
+	Type      string
+}
+
+// Charge takes from this gate's budgets what has been spent at another, whether or not the publisher is connected here.
+func (g *Gate) Charge(now time.Time, by Spending, events, bytes int) {
+	r, policy := g.roster, g.Policy()
+	r.mu.Lock()
+	party, full := r.party(now, policy, by.Publisher)
+	if full != nil {
+		r.mu.Unlock()
+		return
+	}
+	budget := ratelimit.Budget{&party.bucket}
+	if party.left = now; !party.admin {
+		for _, a := range r.sponsorsOf(now, policy, by.Publisher) {
+			budget = append(budget, &a.bucket)
+		}
+		if n, _ := r.network(now, policy, by.Addr); n != nil {
+			budget = append(budget, &n.bucket)
+		}
+	}
+	budget.Charge(now, events, bytes)
+	r.mu.Unlock()
+	party.budgetFor(now, by.Publisher, new(policy.For(by.Type))).Charge(now, events, bytes)
 }
 
 func (p *Peer) chargeChange(now time.Time, eventType string) *wire.Refusal {

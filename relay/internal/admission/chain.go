@@ -115,9 +115,7 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	t.acknowledge()
 	if len(b.Admitted) > 0 {
 		p.out.Forward(b)
-		if p.gate.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
-			p.gate.askForReview()
-		}
+		p.gate.Observe(now, b)
 	}
 	return true, nil
 }

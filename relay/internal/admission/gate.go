@@ -41,8 +41,10 @@ type Setup struct {
 	Advise func(cred *identity.Credential, eventType, advice string)
 	// Standing refuses a publisher at another relay that is revoked or listed here.
 	Standing func(*identity.Credential) *wire.Refusal
-	// Room, if set, refuses while no more events can be stored.
-	Room func() *wire.Refusal
+	// Room, if set, refuses while no more events can be taken, or none that must be stored.
+	Room func(retained bool) *wire.Refusal
+	// Spent, if set, is told of each charge to a publisher's budgets.
+	Spent func(by Spending, events, bytes int)
 	// RetainedElsewhere, if set, says whether another relay retains a type, or why that is not known yet.
 	RetainedElsewhere func(eventType string) (bool, *wire.Refusal)
 	// Recorded says that packets come from a trace, and so have no signatures. The
@@ -103,6 +105,13 @@ func (g *Gate) ReviewDue() <-chan struct{} { return g.reviewDue }
 
 // Detector returns the gate's detector of sweeps, whose models the caller has to fit.
 func (g *Gate) Detector() *floodwatch.Detector { return g.detector }
+
+// Observe samples a burst's admitted events, which black holes are measured against.
+func (g *Gate) Observe(now time.Time, b *Burst) {
+	if g.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
+		g.askForReview()
+	}
+}
 
 func (g *Gate) askForReview() {
 	select {

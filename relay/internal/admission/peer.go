@@ -41,6 +41,20 @@ type Burst struct {
 	Positions []int
 }
 
+// Reopen makes b a packet of events that have been admitted before, and reports whether its publisher has signed it.
+func (b *Burst) Reopen(packet []byte, publisher *identity.Credential, key *pla.PublicKey) bool {
+	if b.Parse(packet) != nil || b.Kind != pla.KindEvents || b.Credential != publisher.Hash() || b.Verify(key) != nil {
+		return false
+	}
+	b.Publisher, b.Admitted, b.Positions = publisher, b.Admitted[:0], b.Positions[:0]
+	for i, leaf := range b.Leaves {
+		if e, err := event.Decode(leaf.Data); err == nil {
+			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
+		}
+	}
+	return true
+}
+
 // bytes is the size of the events from leaf i up to leaf end.
 func (b *Burst) bytes(i, end int) (n int) {
 	for ; i < end; i++ {

@@ -77,7 +77,7 @@ type party struct {
 	account
 	admin      bool
 	issued     time.Time // of the credential that set the allowance
-	left       time.Time // when a connection last closed
+	left       time.Time // when a connection last closed, or another process charged it
 	changes    ratelimit.Bucket
 	effort     ratelimit.Bucket
 	publishers atomic.Int32 // connections that have published

@@ -47,7 +47,7 @@ func (p *Peer) begin(now time.Time, b *Burst) turn {
 	t := turn{peer: p, burst: b, now: now, end: b.Count, watched: b.Count}
 	t.rules, t.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
 	b.Log = t.rules.Retention.Type
-	t.typeBudget = p.typeBudget(now, &t.rules)
+	t.typeBudget = p.party.budgetFor(now, p.Credential(), &t.rules)
 	t.inCredit = p.purse.meter.Spend(now, b.Count, b.bytes(0, b.Count), b.bytes(b.Count-1, b.Count))
 	t.ack = wire.Ack{Stream: b.Stream, Next: b.First}
 	return t
@@ -88,10 +88,10 @@ func (t *turn) place(s *pla.Stream[history]) bool {
 	return true
 }
 
-// checkRoom refuses a retained type for now, while its events could not be stored.
+// checkRoom refuses for now, while the events could not be stored or passed on.
 func (t *turn) checkRoom() bool {
-	if room := t.peer.gate.setup.Room; t.burst.Log != "" && room != nil {
-		if r := room(); r != nil {
+	if room := t.peer.gate.setup.Room; room != nil {
+		if r := room(t.burst.Log != ""); r != nil {
 			t.ignore(r)
 			return false
 		}

@@ -15,9 +15,12 @@ func (t *Trust) Key() ed25519.PrivateKey { return t.self.Key }
 // Adopt takes a renewal of the relay's own credential from a neighbour, and saves it in
 // the home. One that is no newer than the credential in use changes nothing.
 func (a *Authority) Adopt(now time.Time, chain string) error {
-	a.writing.Lock()
+	unlock, _ := a.lock()
 	changed, err := a.adopt(now, chain)
-	a.writing.Unlock()
+	if changed {
+		_ = put(a, renewalKey+"relay", chain) // for the site's other processes, which have no link
+	}
+	unlock()
 	if changed {
 		a.setup.Changed()
 	}
@@ -25,6 +28,14 @@ func (a *Authority) Adopt(now time.Time, chain string) error {
 		return fmt.Errorf("a neighbour's renewal of this relay's credential: %w", err)
 	}
 	return nil
+}
+
+// adoptShared takes a renewal that another process has stored. One that does not fit is from
+// before the home's key or issuer changed.
+func (a *Authority) adoptShared(now time.Time) {
+	if a.renewal != "" {
+		_, _ = a.adopt(now, a.renewal)
+	}
 }
 
 func (a *Authority) adopt(now time.Time, chain string) (changed bool, _ error) {

@@ -41,7 +41,8 @@ type Authority struct {
 	trust    atomic.Pointer[Trust]
 	changes  chan struct{} // for whoever speaks for the relay
 	uncopied chan struct{} // the home's copies are behind
-	said     []store.Record
+	said     [][]byte
+	warned   time.Time // it belongs to Maintain
 
 	// writing makes changes take turns, each reaching the store before the memory. It
 	// guards the rest, except the register, and comes before the register's lock.
@@ -52,21 +53,22 @@ type Authority struct {
 	revocations revocations
 	hearsay     hearsay
 	door        door
-	warned      time.Time
+	renewal     string // of the relay's credential, as the store has it
 
 	register *register
 }
 
-// New loads an authority from its store and its home.
-func New(now time.Time, setup Setup) (*Authority, error) {
+// New loads an authority from its store's records and its home.
+func New(now time.Time, setup Setup, records []store.Record) (*Authority, error) {
 	a := &Authority{setup: setup, handlers: handlers, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
 	a.changes, a.uncopied = make(chan struct{}, 1), make(chan struct{}, 1)
-	if err := a.load(); err != nil {
+	if err := a.load(records); err != nil {
 		return nil, err
 	}
 	if err := a.readKeys(now); err != nil {
 		return nil, err
 	}
+	a.adoptShared(now)
 	self := a.Trust().Self
 	if !self.Has(identity.RoleRelay) {
 		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")
@@ -102,7 +104,7 @@ func (a *Authority) Refresh(now time.Time) *Trust {
 	if !outdated() {
 		return a.Trust()
 	}
-	a.writing.Lock()
+	unlock, _ := a.lock()
 	changed := outdated()
 	if changed {
 		if err := a.readKeys(now); err != nil {
@@ -112,18 +114,16 @@ func (a *Authority) Refresh(now time.Time) *Trust {
 			a.trust.Store(&retry)
 		}
 	}
-	a.writing.Unlock()
+	unlock()
 	if changed {
 		a.setup.Changed()
 	}
 	return a.Trust()
 }
 
-// Maintain does what time alone makes due. Call it at least hourly.
+// Maintain does what time alone makes due. Call it at least hourly, from one goroutine.
 func (a *Authority) Maintain(now time.Time) {
 	trust := a.Refresh(now)
-	a.writing.Lock()
-	defer a.writing.Unlock()
 	if now.Sub(a.warned) < 24*time.Hour {
 		return
 	}
@@ -131,5 +131,7 @@ func (a *Authority) Maintain(now time.Time) {
 	for _, warning := range trust.warnings(now) {
 		a.setup.Log.Warn("a credential of this relay is running out", "why", warning)
 	}
+	unlock, _ := a.lock()
+	defer unlock()
 	a.prune(now)
 }

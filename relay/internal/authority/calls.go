@@ -59,11 +59,14 @@ type answerer[Request, Item any] = func(*Authority, Caller, Request) ([]Item, *w
 // since the change before may have revoked it.
 func change[Request, Item any](answer answerer[Request, Item]) answerer[Request, Item] {
 	return func(a *Authority, c Caller, request Request) (items []Item, r *wire.Refusal) {
-		a.writing.Lock()
-		if _, r = a.Trust().standing(c.Now, c.Credential); r == nil {
+		unlock, r := a.lock()
+		if r == nil {
+			_, r = a.Trust().standing(c.Now, c.Credential)
+		}
+		if r == nil {
 			items, r = answer(a, c, request)
 		}
-		a.writing.Unlock()
+		unlock()
 		if r == nil {
 			a.setup.Changed()
 		}

@@ -178,13 +178,13 @@ func describeTrusted(roots []admin.Trusted) string {
 // hear changes the hearsay. That holds even if the store fails, as neighbours say it
 // again after a restart.
 func (a *Authority) hear(now time.Time, change func(*hearsay) bool) {
-	a.writing.Lock()
+	unlock, _ := a.lock()
 	changed := change(&a.hearsay)
 	if changed {
 		_ = put(a, hearsayKey+"trust", &a.hearsay)
 		_ = a.StoreFault(a.publish(now))
 	}
-	a.writing.Unlock()
+	unlock()
 	if changed {
 		a.setup.Changed()
 	}

@@ -17,8 +17,11 @@ var errFull = wire.Defer(wire.Unavailable, time.Minute, "the relay knows its lim
 // Enrol gives a credential to a key that has been proved, for a token's secret or for
 // work. A key that asks again gets the same credential, and spends nothing more.
 func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
-	a.writing.Lock()
-	defer a.writing.Unlock()
+	unlock, r := a.lock()
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	t, label := a.Trust(), openInvite
 	if t.issuer == nil {
 		return nil, errNoIssuer

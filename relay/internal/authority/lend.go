@@ -2,11 +2,13 @@ package authority
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // This file is what an Authority lends to the other parts that answer admin calls.
@@ -30,11 +32,14 @@ func (a *Authority) Route(more ...Handler) { a.handlers = slices.Concat(a.handle
 func (a *Authority) Changes() <-chan struct{} { return a.changes }
 
 // Said returns the notes that [Authority.NoteSaid] had left when the relay started.
-func (a *Authority) Said() (notes [][]byte) {
-	for _, r := range a.said {
-		notes = append(notes, r.Value)
+func (a *Authority) Said() [][]byte { return a.said }
+
+// SaidIn returns the note in a record, or nil if it has none.
+func SaidIn(r store.Record) []byte {
+	if !strings.HasPrefix(r.Key, saidKey) {
+		return nil
 	}
-	return notes
+	return r.Value
 }
 
 // NoteSaid stores a note of something that the relay has announced. Nil deletes it.

@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -18,6 +19,9 @@ const (
 	maxHolders   = 200_000
 	maxSponsored = 20_000
 )
+
+// sightingsPerTurn keeps a crowd of new clients from holding up an admin.
+const sightingsPerTurn = 32
 
 // A holder is what the relay knows of one identity.
 type holder struct {
@@ -129,6 +133,25 @@ func (r *register) forget(id identity.ID) {
 	delete(r.holders, id)
 }
 
+// take puts in a holder as the store has it, and reports whether it has only now enrolled.
+// It keeps what has been noted here and may not be saved yet.
+func (r *register) take(h *holder) (enrolled bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old := r.holders[h.ID]
+	if old == nil {
+		old = new(holder)
+	} else {
+		r.sponsored[old.Sponsor]--
+	}
+	if h.Origin = cmp.Or(h.Origin, old.Origin); old.CleanSince.After(h.CleanSince) {
+		h.CleanSince = old.CleanSince
+	}
+	r.holders[h.ID] = h
+	r.sponsored[h.Sponsor]++
+	return h.First != "" && old.First == ""
+}
+
 // note changes a holder, to be saved soon. If it is new and there is no room, nothing
 // is kept.
 func (r *register) note(id identity.ID, sponsor string, change func(*holder)) {
@@ -198,17 +221,27 @@ func (a *Authority) saveSightings() {
 	ids := slices.Collect(maps.Keys(r.unsaved))
 	r.unsaved = map[identity.ID]struct{}{}
 	r.mu.Unlock()
-	for i, id := range ids {
-		a.writing.Lock()
-		failed := r.has(id) && put(a, holderKey+id.String(), r.get(id)) != nil
-		a.writing.Unlock()
-		if failed {
-			r.mu.Lock()
-			for _, id := range ids[i:] {
-				r.unsaved[id] = struct{}{} // for the next attempt
-			}
-			r.mu.Unlock()
-			return
+	for len(ids) > 0 {
+		saved := a.saveSome(ids[:min(len(ids), sightingsPerTurn)])
+		if ids = ids[saved:]; saved == 0 {
+			break
 		}
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, id := range ids {
+		r.unsaved[id] = struct{}{} // for the next attempt
+	}
+}
+
+// saveSome returns how many holders it got through.
+func (a *Authority) saveSome(ids []identity.ID) int {
+	unlock, _ := a.lock()
+	defer unlock()
+	for i, id := range ids {
+		if h := a.register.get(id); h.ID == id && put(a, holderKey+id.String(), h) != nil {
+			return i
+		}
+	}
+	return len(ids)
 }

@@ -122,7 +122,7 @@ func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusa
 // count only under its root. They hold even if the store fails, as neighbours say them
 // again after a restart.
 func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entries []string) {
-	a.writing.Lock()
+	unlock, _ := a.lock()
 	sift := a.siftOwn
 	if _, foreign := by.Voucher(); foreign {
 		sift = a.siftPartners
@@ -142,7 +142,7 @@ func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entr
 		nudge(a.uncopied)
 		a.logHeard(by, record)
 	}
-	a.writing.Unlock()
+	unlock()
 	if changed {
 		a.setup.Changed()
 	}

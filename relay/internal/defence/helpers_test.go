@@ -122,12 +122,13 @@ func (n *node) restart() {
 	h, err := home.Open(n.dir, home.Lock{})
 	tb.Check(n.t, err)
 	n.gate, n.kept = admission.NewGate(admission.Setup{Policy: n.rules()}), map[notice.Key]*notice.Notice{}
+	records, _ := n.disk.All()
 	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Store: n.disk, Log: log, Policy: n.gate.Policy, Changed: func() {},
-		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }})
+		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }}, records)
 	tb.Check(n.t, err)
 	n.desk, err = desk.New(time.Now(), desk.Setup{
 		Authority: n.authority, Store: n.disk, Gate: n.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
-	})
+	}, records)
 	tb.Check(n.t, err)
 	n.Defence = defence.New(defence.Setup{Authority: n.authority, Desk: n.desk, Policy: n.gate.Policy, Log: log, Announce: func(said *notice.Notice) {
 		n.mu.Lock()

@@ -6,12 +6,15 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // maxSigned bounds the notices of admins that a relay repeats, below what the mesh keeps of one.
@@ -96,4 +99,14 @@ func (v *voice) adopt(now time.Time, signed *notice.Notice, text admin.Announcem
 	v.notes[name] = n
 	v.repeat(n)
 	return v.setup.Authority.NoteSaid(name, encode(n))
+}
+
+// Apply repeats the notices that admins have given to other processes of the site.
+func (d *Defence) Apply(records []store.Record) {
+	for _, r := range records {
+		n := new(note)
+		if text := authority.SaidIn(r); text != nil && json.Unmarshal(text, n) == nil && n.Signed != nil {
+			d.voice.repeat(n)
+		}
+	}
 }

@@ -4,8 +4,6 @@ package desk
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
@@ -58,14 +57,14 @@ type Desk struct {
 	tidied   time.Time
 }
 
-// New loads a desk from the store, gives the gate back its verdicts, and takes over
+// New loads a desk from its store's records, gives the gate back its verdicts, and takes over
 // its share of the authority's calls.
-func New(now time.Time, setup Setup) (*Desk, error) {
+func New(now time.Time, setup Setup, records []store.Record) (*Desk, error) {
 	d := &Desk{
 		setup: setup, wake: make(chan struct{}, 1), changes: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{},
-		reports: reports{map[string]*filed{}, map[account]int{}}, pardons: map[identity.ID]time.Time{},
+		reports: reports{map[string]*filed{}, map[account]int{}}, pardons: map[identity.ID]time.Time{}, shelf: newShelf(setup.Store),
 	}
-	if err := d.load(now); err != nil {
+	if err := d.load(now, records); err != nil {
 		return nil, err
 	}
 	// Listings may have ended since the last run, or a backup have brought back others.
@@ -79,40 +78,6 @@ func New(now time.Time, setup Setup) (*Desk, error) {
 		authority.Handle(admin.ListRemove, d.removeList),
 	)
 	return d, nil
-}
-
-func (d *Desk) load(now time.Time) error {
-	records, err := d.setup.Store.All()
-	if err != nil {
-		return err
-	}
-	d.shelf = newShelf(d.setup.Store)
-	parts := map[string][]byte{}
-	for _, r := range records {
-		switch kind, name, _ := strings.Cut(r.Key, "."); kind {
-		case partKind:
-			parts[r.Key] = r.Value
-		case listKind:
-			err = d.shelf.loadIndex(name, r.Value)
-		case verdictKind:
-			err = d.loadVerdict(now, r.Value)
-		case reportKind:
-			err = d.reports.load(r.Value)
-		case pardonKind:
-			err = d.loadPardon(r.Value)
-		case serialKey:
-			err = d.serial.load(r.Value)
-		}
-		if err != nil {
-			return fmt.Errorf("the store's record %s is damaged: %w; restore a backup", r.Key, err)
-		}
-	}
-	if err := d.shelf.fill(&d.table, parts, d.noteEnds); err != nil {
-		return fmt.Errorf("%w; restore a backup", err)
-	}
-	d.table.Expire(now)
-	d.reconsider(now)
-	return nil
 }
 
 // Table returns the lists, which only the desk may change.
@@ -216,19 +181,24 @@ func (d *Desk) Maintain(now time.Time) (pause time.Duration) {
 	return pause
 }
 
-// change runs do in its turn. If that reports a change of the table, the serial moves
-// and live connections are judged again.
+// change runs do in its turn, also if the site's cannot be had, in which case the store takes nothing.
+// If do reports a change of the table, the serial moves and live connections are judged again.
 func (d *Desk) change(now time.Time, do func() (changed bool)) {
+	done, _ := d.setup.Store.Turn()
 	d.writing.Lock()
 	changed := do()
 	if changed {
 		d.advance(now)
 	}
 	d.writing.Unlock()
-	if changed {
-		nudge(d.changes)
-		d.setup.Changed()
+	if done(); changed {
+		d.tell()
 	}
+}
+
+func (d *Desk) tell() {
+	nudge(d.changes)
+	d.setup.Changed()
 }
 
 // noteEnds sees to it that Run is awake when the listings end. It needs d.writing.

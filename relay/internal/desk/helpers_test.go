@@ -86,11 +86,12 @@ func (o *office) start() (err error) {
 	log := slog.New(slog.DiscardHandler)
 	o.disk.fault = nil
 	o.gate = admission.NewGate(admission.Setup{Policy: policies.Default()})
-	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: o.gate.Policy})
+	records, _ := o.disk.All()
+	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: o.gate.Policy}, records)
 	tb.Check(o.t, err)
 	o.Desk, err = desk.New(time.Now(), desk.Setup{
 		Authority: o.authority, Store: o.disk, Gate: o.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
-	})
+	}, records)
 	return err
 }
 

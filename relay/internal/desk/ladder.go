@@ -139,11 +139,16 @@ func (d *Desk) pardon(now time.Time, id identity.ID) (bool, error) {
 		if err := d.setup.Store.Delete(verdictKey(id)); err != nil {
 			return false, err
 		}
-		delete(d.verdicts, id)
 	}
+	return d.forgive(now, id), nil
+}
+
+// forgive is the part of pardon that leaves the store alone.
+func (d *Desk) forgive(now time.Time, id identity.ID) bool {
+	delete(d.verdicts, id)
 	_, was := d.setup.Gate.Verdict(now, id)
 	d.setup.Gate.Pardon(id)
-	return d.table.Remove(admin.LadderList, idKey(id)) || was, nil
+	return d.table.Remove(admin.LadderList, idKey(id)) || was
 }
 
 func (d *Desk) forgetVerdicts(now time.Time) {

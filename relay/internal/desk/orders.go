@@ -20,6 +20,11 @@ func (d *Desk) order(c authority.Caller, action string, o admin.Order, do deed) 
 	if r != nil {
 		return nil, r
 	}
+	done, err := d.setup.Store.Turn()
+	defer done()
+	if err != nil {
+		return nil, d.setup.Authority.StoreFault(err)
+	}
 	var out admin.Outcome
 	o.Reason = admin.ClipReason(o.Reason)
 	d.change(c.Now, func() (changed bool) {

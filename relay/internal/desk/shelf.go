@@ -1,6 +1,7 @@
 package desk
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // The kinds of record. A key is the kind, a dot and a name.
@@ -28,6 +30,7 @@ type shelf struct {
 	store   authority.Store
 	indexes map[string]index
 	taken   map[int]bool
+	loose   map[string][]byte // the parts that have been read, and wait for their index
 }
 
 type index struct {
@@ -55,49 +58,83 @@ func put[Value any](store authority.Store, key string, value Value) error {
 }
 
 func newShelf(store authority.Store) shelf {
-	return shelf{store: store, indexes: map[string]index{}, taken: map[int]bool{}}
+	return shelf{store: store, indexes: map[string]index{}, taken: map[int]bool{}, loose: map[string][]byte{}}
 }
 
-func (s *shelf) loadIndex(name string, text []byte) error {
+func (s *shelf) takePart(r store.Record) {
+	if s.loose[r.Key] = r.Value; r.Value == nil {
+		delete(s.loose, r.Key)
+	}
+}
+
+// takeIndex brings a list in a table up to its index, or removes it if text is nil. It shows seen all that it adds.
+func (s *shelf) takeIndex(table *listing.Table, name string, text []byte, seen func([]listing.Listing)) error {
 	var x index
-	err := json.Unmarshal(text, &x)
-	s.indexes[name] = x
-	return err
-}
-
-// fill puts the lists in a table, shows seen all that it adds, and deletes the parts
-// that a crash has left without an index.
-func (s *shelf) fill(table *listing.Table, parts map[string][]byte, seen func([]listing.Listing)) error {
-	for name, x := range s.indexes {
-		listings, _, err := s.read(parts, x.Parts...)
-		table.Replace(name, listings)
-		seen(listings)
-		for i := 0; i < len(x.Edits) && err == nil; i++ {
-			var remove []listing.Key
-			listings, remove, err = s.read(parts, x.Edits[i])
-			table.Change(name, listings, remove)
-			seen(listings)
-		}
-		if err != nil {
-			return fmt.Errorf("the store's list %q is damaged: %w", name, err)
+	if text != nil {
+		if err := json.Unmarshal(text, &x); err != nil {
+			return err
 		}
 	}
-	for key := range parts {
-		_ = s.store.Delete(key) // a relay must start on a full disk too
+	old, edits := s.indexes[name], x.Edits
+	if s.continues(x, old) {
+		edits = edits[len(old.Edits):]
+	} else {
+		listings, _, err := s.read(x.Parts...)
+		if err != nil {
+			return err
+		}
+		table.Replace(name, listings)
+		seen(listings)
+	}
+	if s.indexes[name] = x; text == nil {
+		delete(s.indexes, name)
+	}
+	// Another list may have come to use the old numbers.
+	clear(s.taken)
+	for _, x := range s.indexes {
+		for _, number := range x.all() {
+			s.taken[number] = true
+		}
+	}
+	for _, number := range edits {
+		listings, remove, err := s.read(number)
+		if err != nil {
+			return err
+		}
+		table.Change(name, listings, remove)
+		seen(listings)
 	}
 	return nil
 }
 
-// read takes some parts out of parts.
-func (s *shelf) read(parts map[string][]byte, numbers ...int) (add []listing.Listing, remove []listing.Key, err error) {
+// continues reports whether an index only adds edits to an old one, whose parts have not been written anew.
+func (s *shelf) continues(x, old index) bool {
+	return slices.Equal(x.Parts, old.Parts) && len(x.Edits) >= len(old.Edits) && slices.Equal(x.Edits[:len(old.Edits)], old.Edits) &&
+		!slices.ContainsFunc(old.all(), func(number int) bool { return s.loose[partKey(number)] != nil })
+}
+
+// dropLoose deletes the parts that a crash has left without an index.
+func (s *shelf) dropLoose() {
+	for key := range s.loose {
+		_ = s.store.Delete(key) // a relay must start on a full disk too
+	}
+	clear(s.loose)
+}
+
+// read takes some parts out of those that are loose. Any other is one that this process has written.
+func (s *shelf) read(numbers ...int) (add []listing.Listing, remove []listing.Key, err error) {
 	var batches []admin.Batch
 	for _, number := range numbers {
 		var p part
-		if err := json.Unmarshal(parts[partKey(number)], &p); err != nil {
-			return nil, nil, fmt.Errorf("its record %s is missing or cannot be read: %w", partKey(number), err)
+		text := s.loose[partKey(number)]
+		if text == nil {
+			text, err = s.store.Get(partKey(number))
 		}
-		delete(parts, partKey(number))
-		s.taken[number], batches = true, append(batches, p.Add)
+		if err := cmp.Or(err, json.Unmarshal(text, &p)); err != nil {
+			return nil, nil, fmt.Errorf("its part %s is missing or cannot be read: %w", partKey(number), err)
+		}
+		delete(s.loose, partKey(number))
+		batches = append(batches, p.Add)
 		for _, text := range p.Remove {
 			key, err := listing.ParseKey(text)
 			if err != nil {
@@ -143,6 +180,7 @@ func (s *shelf) write(remove []listing.Key, add iter.Seq[listing.Listing]) (numb
 			free++
 		}
 		s.taken[free], numbers = true, append(numbers, free)
+		delete(s.loose, partKey(free))
 		err = put(s.store, partKey(free), p)
 	}
 	for keys := range slices.Chunk(remove, keysPerPart) {

@@ -3,13 +3,11 @@
 package journal
 
 import (
-	"bytes"
 	"errors"
 	"log/slog"
 	"maps"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,16 +41,20 @@ type Setup struct {
 	// Revoked reports whether a publisher's stored events are to be withheld.
 	Revoked func(*identity.Credential) bool
 	Mesh    Mesh
-	Log     *slog.Logger
+	// Tell is for the site's other processes. It must be quick.
+	Tell func(Tidings)
+	Log  *slog.Logger
 }
 
 // A Journal is safe for concurrent use.
 type Journal struct {
 	setup   Setup
-	records map[string][]byte // of logs, as they were at the start
 	logs    atomic.Pointer[logs]
 	turns   chan struct{} // readers share half the processors, and leave the rest to live traffic
 	wake    chan struct{}
+	passed  chan struct{} // another process has had its go, or no longer wants one
+	rival   atomic.Bool   // one waits
+	stored  stored
 	broken  atomic.Bool
 	clock   clock
 	origin  origin
@@ -62,8 +64,7 @@ type Journal struct {
 
 	mu      sync.Mutex
 	jobs    []job
-	waiting int                   // bytes
-	stored  *pla.Window[struct{}] // how far each stream is in the logs, or in jobs
+	waiting int // bytes
 }
 
 // logs is immutable.
@@ -80,20 +81,15 @@ type job struct {
 	done  func(*wire.Refusal) // nil once it has been called
 }
 
-// New returns a Journal with no logs. records are those in the store.
-func New(setup Setup, records []store.Record) *Journal {
+// New returns a Journal with no logs.
+func New(setup Setup) *Journal {
 	j := &Journal{
-		setup: setup, records: map[string][]byte{}, wake: make(chan struct{}, 1),
-		turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: pla.NewWindow[struct{}](maxStreams),
+		setup: setup, wake: make(chan struct{}, 1), passed: make(chan struct{}, 1),
+		turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: stored{streams: pla.NewWindow[struct{}](maxStreams)},
 	}
 	if setup.Store != nil {
 		for _, lost := range setup.Store.Damage {
 			setup.Log.Warn("dropped what a crash cut short or the disk damaged; subscribers are told of any gap", "lost", lost)
-		}
-	}
-	for _, r := range records {
-		if strings.HasPrefix(r.Key, recordKind) {
-			j.records[r.Key] = r.Value
 		}
 	}
 	j.logs.Store(&logs{byName: map[string]*typeLog{}, changed: make(chan struct{})})
@@ -123,7 +119,6 @@ func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
 		}
 		l := next.byName[name]
 		l.kept.Store(kept)
-		j.clock.pass(l.end.Load().stamp)
 		next.current = append(next.current, l)
 	}
 	j.logs.Store(next)
@@ -163,51 +158,28 @@ func (j *Journal) Room() *wire.Refusal {
 // Append stores the admitted events of b that its log does not have. It calls done, on
 // another goroutine and in the order of the calls, once those and all before them are on disk,
 // or with the reason why they are not. done must be quick.
-func (j *Journal) Append(now time.Time, b *admission.Burst, done func(*wire.Refusal)) {
+func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	work := job{done: done}
 	if b.Log != "" && len(b.Positions) > 0 {
-		// The gate keeps a stream's packets from coming here at once.
-		if fresh := j.take(now, b); len(fresh) == len(b.Leaves) {
-			work.entry.packet = bytes.Clone(b.Bytes())
-		} else if len(fresh) > 0 {
-			work.entry.packet = b.AppendSubset(nil, fresh)
-		}
-		if work.entry.packet != nil {
-			work.log, work.entry.chain = j.logs.Load().byName[b.Log], b.Publisher.String()
-		}
+		work.log, work.entry = j.logs.Load().byName[b.Log], entry{b.Publisher.String(), b.AppendSubset(nil, b.Positions)}
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.jobs, j.waiting = append(j.jobs, work), j.waiting+work.size()
-	select {
-	case j.wake <- struct{}{}:
-	default:
-	}
+	j.rouse()
 }
+
+func (j *Journal) rouse() { nudge(j.wake) }
 
 func (w *job) size() int { return jobOverhead + len(w.entry.packet) }
 
-// take returns the positions of the admitted events that are new to the logs. The gate
-// does not know of those that were stored before a restart.
-func (j *Journal) take(now time.Time, b *admission.Burst) []int {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	s, err := j.stored.Open(&b.Header, now)
-	if err != nil {
-		return b.Positions // twice is better than never, and subscribers drop duplicates
-	}
-	seq := func(position int) uint64 { return b.First + uint64(b.Leaves[position].Index) }
-	fresh := b.Positions
-	for len(fresh) > 0 && seq(fresh[0]) < s.Next() {
-		fresh = fresh[1:]
-	}
-	s.Take(seq(b.Positions[len(b.Positions)-1]))
-	return fresh
-}
-
 // Stamp returns one that every event acknowledged so far is at or before, and that every
 // event admitted from now on is after.
-func (j *Journal) Stamp(now time.Time) int64 { return j.clock.next(now) }
+func (j *Journal) Stamp(now time.Time) int64 {
+	stamp := j.clock.next(now)
+	j.setup.Tell(Tidings{Stamp: stamp})
+	return stamp
+}
 
 // A clock gives stamps that rise, also when the time is set back.
 type clock struct{ latest atomic.Int64 }

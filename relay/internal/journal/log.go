@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -19,8 +19,6 @@ const (
 	recordKind = "log."
 	// resendable is how long after it was stored an event can still be sent again and be fresh.
 	resendable = 12 * time.Minute
-	// maxStreams is more than the gate lets live at once.
-	maxStreams = 1 << 22
 )
 
 // A typeLog holds the events of one retained type, and of those below it that are not
@@ -31,7 +29,8 @@ type typeLog struct {
 	kept atomic.Pointer[store.Log]
 	end  atomic.Pointer[end]
 
-	noted int64 // the stamp in its record; it belongs to the writer
+	stale   atomic.Bool // it may have batches past its end
+	unnoted bool        // this process has written since its record; it belongs to the writer
 }
 
 // An end is a log's last batch.
@@ -53,68 +52,99 @@ func wordOf(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256
 
 // start finds where a log ends, and which events it has that may yet be sent again.
 func (j *Journal) start(now time.Time, name string, kept *store.Log) (*typeLog, error) {
-	r := record{Type: name}
-	rand.Read(r.ID[:])
-	if text := j.records[recordKind+wordOf(name)]; text != nil {
-		if err := json.Unmarshal(text, &r); err != nil {
-			return nil, fmt.Errorf("the record of the log of %s is damaged: %w; restore the home from a backup", name, err)
-		}
+	r, err := j.recordOf(name)
+	if err != nil {
+		return nil, err
 	}
 	l := &typeLog{name: name, id: r.ID}
 	l.kept.Store(kept)
+	noted := max(r.Stamp, kept.Marked())
+	l.end.Store(&end{stamp: noted, grown: make(chan struct{})})
 	span, err := kept.Span()
 	if err != nil {
 		return nil, err
 	}
-	last := &end{seq: span.Last, stamp: max(r.Stamp, kept.Marked()), grown: make(chan struct{})}
-	var found int64 // the stamp of the last batch that is there
 	seq, err := l.seek(now.Add(-resendable).UnixNano())
-	// The last batch is read however old it is.
-	for seq = max(span.First, min(seq, span.Last)); err == nil && seq <= span.Last; seq++ {
-		var b *batch
-		switch b, err = l.read(seq); {
-		case b != nil:
-			found, last.stamp = b.stamp, max(last.stamp, b.stamp)
-			j.recall(now, b)
-		case seq == span.Last: // it is lost, so no later reader may pass here unwarned
-			last.stamp = now.UnixNano()
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
-	if found < last.stamp && now.Sub(time.Unix(0, last.stamp)) < kept.Age() {
-		j.setup.Log.Warn("a log has lost its latest events; subscribers who have not read them are told of a gap", "type", name)
+	// The last batch is read however old it is.
+	found, err := j.readOn(now, l, max(span.First, min(seq, span.Last)), span.Last)
+	if err != nil {
+		return nil, err
 	}
-	l.end.Store(last)
-	return l, j.note(l)
+	if last := l.end.Load().stamp; found < last && now.Sub(time.Unix(0, last)) < kept.Age() {
+		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", name)
+	}
+	l.unnoted = l.end.Load().stamp > r.Stamp
+	return l, nil
 }
 
-func (j *Journal) recall(now time.Time, b *batch) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	var p pla.Packet
-	for _, e := range b.entries {
-		if p.Parse(e.packet) != nil {
-			continue
-		}
-		if s, err := j.stored.Open(&p.Header, now); err == nil {
-			s.Take(p.First + uint64(p.Leaves[len(p.Leaves)-1].Index))
+// recordOf makes a log's record if it has none, in a turn, so that the processes of a site agree on its id.
+func (j *Journal) recordOf(name string) (r record, _ error) {
+	s := j.setup.Store
+	done, err := s.Turn()
+	defer done()
+	if err != nil {
+		return r, err
+	}
+	text, err := s.Get(recordKind + wordOf(name))
+	if err != nil {
+		return r, err
+	}
+	if text == nil {
+		r.Type = name
+		rand.Read(r.ID[:])
+		return r, j.put(r)
+	}
+	if err := json.Unmarshal(text, &r); err != nil {
+		return r, fmt.Errorf("the record of the log of %s is damaged: %w; restore the home from a backup", name, err)
+	}
+	text, err = s.Get(store.RestoredKey)
+	restored, _ := strconv.ParseInt(string(text), 10, 64)
+	r.Stamp = max(r.Stamp, restored)
+	return r, err
+}
+
+// readOn takes in the batches from first to last, and moves the log's end past them. It returns
+// the stamp of the last one that is there.
+func (j *Journal) readOn(now time.Time, l *typeLog, first, last uint64) (found int64, _ error) {
+	stamp := l.end.Load().stamp
+	for seq := first; seq <= last; seq++ {
+		switch b, err := l.read(seq); {
+		case err != nil:
+			return 0, err
+		case b != nil:
+			found, stamp = b.stamp, max(stamp, b.stamp)
+			j.stored.add(now, b)
+		case seq == last: // it is lost, so no later reader may pass here unwarned
+			stamp = max(stamp+1, now.UnixNano())
 		}
 	}
+	j.clock.pass(stamp)
+	l.grow(last, stamp)
+	return found, nil
+}
+
+// grow comes before any ack, so that a log which loses its end can tell.
+func (l *typeLog) grow(seq uint64, stamp int64) {
+	l.kept.Load().Mark(stamp)
+	close(l.end.Swap(&end{seq, stamp, make(chan struct{})}).grown)
 }
 
 // note brings a log's record up to date.
 func (j *Journal) note(l *typeLog) error {
-	stamp := l.end.Load().stamp
-	text, err := json.Marshal(record{l.name, l.id, stamp})
-	if err == nil {
-		err = j.setup.Store.Put(recordKind+wordOf(l.name), text)
-	}
-	if err == nil {
-		l.noted = stamp
-	}
+	err := j.put(record{l.name, l.id, l.end.Load().stamp})
+	l.unnoted = err != nil
 	return err
+}
+
+func (j *Journal) put(r record) error {
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return j.setup.Store.Put(recordKind+wordOf(r.Type), text)
 }
 
 // read returns nil for a batch that has been removed or is damaged.

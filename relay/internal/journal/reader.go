@@ -14,7 +14,7 @@ import (
 const markEvery = time.Second
 
 var (
-	errRemoved = wire.Refuse(wire.Expired, "stored events are gone, since they were older or more than the relay retains, or its store was damaged; "+
+	errRemoved = wire.Refuse(wire.Expired, "stored events are gone, since they were older or more than the relay retains, or its store was damaged or restored from a backup; "+
 		"read more often, or ask the operator for a longer retain or a larger retain_size")
 	errUnverified = wire.Refuse(wire.BadSignature, "stored events were left out, since they are damaged or their publisher's root is not trusted here")
 )

@@ -2,10 +2,12 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -18,11 +20,10 @@ const (
 type writer struct {
 	*Journal
 	unwritten []job
-	// staged holds the packets of the first jobs, as many as covered. After a failure the
-	// very same batches are written again, since the failed write may yet take effect.
-	staged  []stagedBatch
-	covered int
-	buffer  []byte
+	staged    []stagedBatch
+	packet    pla.Packet
+	buffer    []byte
+	rivalry
 }
 
 type stagedBatch struct {
@@ -37,10 +38,9 @@ func (j *Journal) Run(ctx context.Context) {
 	var note, retry <-chan time.Time
 	w := writer{Journal: j}
 	defer j.noteAll()
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-			return
 		case <-note:
 			j.noteAll()
 			note = nil
@@ -52,29 +52,53 @@ func (j *Journal) Run(ctx context.Context) {
 		j.mu.Lock()
 		w.unwritten, j.jobs = append(w.unwritten, j.jobs...), nil
 		j.mu.Unlock()
-		for len(w.unwritten) > 0 && retry == nil {
-			err := w.write()
-			if was := j.broken.Swap(err != nil); err != nil && !was {
-				j.setup.Log.Error("cannot store events, so retained types are refused", "error", err)
-			} else if err == nil && was {
-				j.setup.Log.Info("events are stored again")
-			}
-			if err != nil {
-				retry = time.After(retryEvery)
-			}
+		if retry == nil && !w.work(ctx) {
+			retry = time.After(retryEvery)
 		}
-		w.refuse()
+		if retry != nil {
+			w.refuse()
+		}
 		if note == nil {
 			note = time.After(noteEvery)
 		}
 	}
 }
 
-// stage puts the first jobs in batches, as many as fit one for each log.
-func (w *writer) stage() {
-	for ; w.covered < len(w.unwritten); w.covered++ {
-		l, e := w.unwritten[w.covered].log, &w.unwritten[w.covered].entry
+// work reports false if the store has failed.
+func (w *writer) work(ctx context.Context) bool {
+	select {
+	case <-w.passed:
+	default:
+	}
+	var wrote []stagedBatch
+	err := w.catchUp()
+	if err == nil {
+		wrote, err = w.write()
+	}
+	if errors.Is(err, store.ErrOvertaken) && w.contend(ctx, wrote) {
+		return true
+	}
+	w.contending = time.Time{}
+	if was := w.broken.Swap(err != nil); err != nil && !was {
+		w.setup.Log.Error("cannot store events, so retained types are refused", "error", err)
+	} else if err == nil && was {
+		w.setup.Log.Info("events are stored again")
+	}
+	if w.giveWay(ctx, wrote); err == nil && len(w.unwritten) > 0 {
+		w.rouse()
+	}
+	return err == nil
+}
+
+// stage puts the first jobs in batches, as many as fit one for each log, and returns how many.
+func (w *writer) stage() (covered int) {
+	clear(w.staged)
+	for w.staged = w.staged[:0]; covered < len(w.unwritten); covered++ {
+		l, e := w.unwritten[covered].log, w.unwritten[covered].entry
 		if l == nil {
+			continue
+		}
+		if e.packet = w.unstored(e.packet); e.packet == nil {
 			continue
 		}
 		i := slices.IndexFunc(w.staged, func(b stagedBatch) bool { return b.log == l })
@@ -87,36 +111,64 @@ func (w *writer) stage() {
 			size -= len(e.chain)
 		}
 		if len(b.entries) > 0 && b.size+size > store.MaxEntry {
-			return
+			break
 		}
-		b.entries, b.size, b.lastChain = append(b.entries, *e), b.size+size, e.chain
+		b.entries, b.size, b.lastChain = append(b.entries, e), b.size+size, e.chain
 	}
+	return covered
 }
 
-// write stores the first jobs, and answers them unless it fails.
-func (w *writer) write() error {
-	if w.covered == 0 {
-		w.stage()
+// unstored cuts a packet down to the events that no log has, and returns nil if there are none.
+// The gate does not know of those that were stored before a restart, or by another process.
+func (w *writer) unstored(packet []byte) []byte {
+	p := &w.packet
+	if p.Parse(packet) != nil {
+		return packet
 	}
-	for ; len(w.staged) > 0; w.staged = slices.Delete(w.staged, 0, 1) {
-		b := &w.staged[0]
-		kept, last := b.log.kept.Load(), b.log.end.Load()
+	next := w.stored.next(&p.Header)
+	first := slices.IndexFunc(p.Leaves, func(l pla.Leaf) bool { return p.First+uint64(l.Index) >= next })
+	if first < 0 {
+		return nil
+	} else if first == 0 {
+		return packet
+	}
+	// Verifying builds the tree that a proof is cut from.
+	if key, err := pla.NewPublicKey(p.Signer[:]); err != nil || p.Verify(key) != nil {
+		return packet
+	}
+	var rest []int
+	for i := first; i < len(p.Leaves); i++ {
+		rest = append(rest, i)
+	}
+	return p.AppendSubset(nil, rest)
+}
+
+// write stores the first jobs, and answers them unless it fails. A write that failed may yet
+// take effect. It then overtakes the next, whose events are found in the log.
+func (w *writer) write() (wrote []stagedBatch, _ error) {
+	covered := w.stage()
+	for i := range w.staged {
+		b := &w.staged[i]
+		seq := b.log.end.Load().seq + 1
 		w.buffer = b.append(w.buffer[:0])
-		if err := kept.Append(last.seq+1, w.buffer); err != nil {
-			return err
+		if err := b.log.kept.Load().Append(seq, w.buffer); err != nil {
+			if errors.Is(err, store.ErrOvertaken) {
+				b.log.stale.Store(true)
+			}
+			return w.staged[:i], err
 		}
-		kept.Mark(b.stamp) // before any ack, so that a log which loses its end can tell
-		b.log.end.Store(&end{last.seq + 1, b.stamp, make(chan struct{})})
-		close(last.grown)
+		w.stored.add(time.Now(), &b.batch)
+		b.log.grow(seq, b.stamp)
+		b.log.unnoted = true
 	}
 	size := 0
-	for i := range w.unwritten[:w.covered] {
+	for i := range w.unwritten[:covered] {
 		w.unwritten[i].answer(nil)
 		size += w.unwritten[i].size()
 	}
 	w.release(size)
-	w.unwritten, w.covered = slices.Delete(w.unwritten, 0, w.covered), 0
-	return nil
+	w.unwritten = slices.Delete(w.unwritten, 0, covered)
+	return w.staged, nil
 }
 
 // refuse answers the jobs that could not be written. Their packets stay: the gate has
@@ -125,9 +177,9 @@ func (w *writer) refuse() {
 	for i := range w.unwritten {
 		w.unwritten[i].answer(errBroken)
 	}
-	kept := w.covered + len(slices.DeleteFunc(w.unwritten[w.covered:], func(work job) bool { return work.log == nil }))
-	w.release(jobOverhead * (len(w.unwritten) - kept))
-	w.unwritten = w.unwritten[:kept]
+	before := len(w.unwritten)
+	w.unwritten = slices.DeleteFunc(w.unwritten, func(work job) bool { return work.log == nil })
+	w.release(jobOverhead * (before - len(w.unwritten)))
 }
 
 func (j *Journal) release(bytes int) {
@@ -145,7 +197,7 @@ func (w *job) answer(failure *wire.Refusal) {
 
 func (j *Journal) noteAll() {
 	for _, l := range j.logs.Load().byName {
-		if l.noted == l.end.Load().stamp || j.broken.Load() {
+		if !l.unnoted || j.broken.Load() {
 			continue
 		}
 		if err := j.note(l); err != nil {

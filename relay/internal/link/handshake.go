@@ -71,6 +71,11 @@ func (k *Keeper) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 
 func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
+		for k.setup.Lead() != nil {
+			if !sleep(ctx.Done(), firstRedial) {
+				return
+			}
+		}
 		began := time.Now()
 		c, r := k.dial(ctx, s)
 		if ctx.Err() != nil {

@@ -42,7 +42,7 @@ var (
 	errDraining = wire.Defer(wire.Unavailable, 0, "the relay is shutting down")
 	errReplaced = wire.Defer(wire.Unavailable, 0, "a newer link between the two relays has taken this one's place")
 	errTwice    = wire.Defer(wire.Unavailable, 0, "the two relays are already linked")
-	errFlapping = wire.Defer(wire.Rate, 2*time.Second, "the link keeps ending and starting; check the network, and that no two relays share a home")
+	errFlapping = wire.Defer(wire.Rate, 2*time.Second, "the link keeps ending and starting; check the network, and that no two relays share a home without --nats")
 	errSelf     = wire.Refuse(wire.Invalid, "that is this relay itself, or another with its key; give each relay its own home (weir issue NAME --role relay)")
 )
 
@@ -55,7 +55,9 @@ type Setup struct {
 	Report     func(admission.Report)
 	// Blame lists a neighbour that has been cut off.
 	Blame func(now time.Time, relay *identity.Credential, why string)
-	Log   *slog.Logger
+	// Lead refuses while another process of the site has the links.
+	Lead func() *wire.Refusal
+	Log  *slog.Logger
 
 	Peers []string // addresses to dial
 	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
@@ -114,10 +116,15 @@ func (k *Keeper) Run(ctx context.Context) {
 	k.mu.Lock()
 	k.closing = true
 	k.mu.Unlock()
-	for _, c := range k.all() {
-		c.end(errDraining)
-	}
+	k.Drop(errDraining)
 	k.running.Wait()
+}
+
+// Drop ends every link.
+func (k *Keeper) Drop(why *wire.Refusal) {
+	for _, c := range k.all() {
+		c.end(why)
+	}
 }
 
 func (k *Keeper) step(ctx context.Context) {
@@ -189,6 +196,9 @@ func (k *Keeper) find(id identity.ID) *conn {
 
 // join starts a connection that has passed its handshake, in place of any to the same relay.
 func (k *Keeper) join(c *conn) *wire.Refusal {
+	if r := k.setup.Lead(); r != nil {
+		return r
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	past, known := k.past.Get(c.id)

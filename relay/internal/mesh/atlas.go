@@ -93,7 +93,7 @@ func (l *Link) receiveLinkState(now time.Time, ls *notice.Notice) (reject *wire.
 	a, id := &n.atlas, ls.SignerID()
 	switch r := a.records[id]; {
 	case !a.isNew(ls):
-	case id == n.id(): // from before a restart, by a clock that was ahead
+	case id == n.ID(): // from before a restart, by a clock that was ahead
 		a.seq, a.outdated = max(a.seq, ls.First), true
 		n.wake()
 	case r == nil && !a.hasRoom(news.root):

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -130,16 +129,7 @@ func (n *Node) release(family string, ticket uint64) {
 // that proofs are cut from.
 func (p *parcel) unpack(b *admission.Burst) bool {
 	key, err := pla.NewPublicKey(p.publisher.Key())
-	if err != nil || b.Parse(p.packet.B) != nil || b.Verify(key) != nil {
-		return false
-	}
-	b.Publisher, b.Admitted, b.Positions = p.publisher, b.Admitted[:0], b.Positions[:0]
-	for i, leaf := range b.Leaves {
-		if e, err := event.Decode(leaf.Data); err == nil {
-			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
-		}
-	}
-	return true
+	return err == nil && b.Reopen(p.packet.B, p.publisher, key)
 }
 
 func buffered(packet []byte) *outbox.Buffer {

@@ -36,9 +36,9 @@ type Letter struct {
 
 // An Archive is a log of stored events at another relay.
 type Archive struct {
-	Relay identity.ID
-	Type  string
-	Log   wire.LogID
+	Relay identity.ID `json:"relay"`
+	Type  string      `json:"type"`
+	Log   wire.LogID  `json:"log"`
 }
 
 // Keep tells the mesh which logs this relay has.
@@ -57,7 +57,7 @@ func (n *Node) Archives() (archives []Archive) {
 	defer n.mu.Unlock()
 	for id, r := range n.atlas.records {
 		for _, l := range r.state.Logs {
-			if id != n.id() && r.root != (identity.ID{}) && event.CheckType(l.Type) == nil {
+			if id != n.ID() && r.root != (identity.ID{}) && event.CheckType(l.Type) == nil {
 				archives = append(archives, Archive{id, l.Type, l.ID})
 			}
 		}
@@ -67,7 +67,7 @@ func (n *Node) Archives() (archives []Archive) {
 
 // Way returns one for a letter about a type, or nil if there is none.
 func (n *Node) Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Way(n.id(), to, familyOf(eventType), avoid)
+	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Way(n.ID(), to, familyOf(eventType), avoid)
 	if len(way) > maxWay {
 		return nil
 	}

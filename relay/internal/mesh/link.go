@@ -54,7 +54,7 @@ type Link struct {
 // Attach starts a link to a relay whose key and credential have been verified. The node
 // may have only one link to it.
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
-	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.id()}
+	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.ID()}
 	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.accounts.refuse)
 	l.level, l.again.pace = l.Adopt(now), rate.NewLimiter(rate.Every(againEvery), againBurst)
 	l.unsent.pace = rate.NewLimiter(typeRate, typeBurst)

@@ -130,7 +130,8 @@ func (n *Node) wake() {
 
 func (n *Node) all() []*Link { return *n.links.Load() }
 
-func (n *Node) id() identity.ID { return n.self.Load().cred.ID() }
+// ID returns the relay's.
+func (n *Node) ID() identity.ID { return n.self.Load().cred.ID() }
 
 // Step sends what has become due. It returns when to call it next if nothing happens
 // before, or zero if nothing then needs doing.
@@ -150,7 +151,7 @@ func (n *Node) Step(now time.Time) (next time.Time) {
 	}
 	n.tellLinkState(now)
 	if n.atlas.changed && (tick || now.Sub(n.atlas.drawn) >= stateSpacing) {
-		n.atlas.redraw(now, n.id())
+		n.atlas.redraw(now, n.ID())
 		for _, f := range n.families {
 			n.plant(now, f)
 		}

@@ -15,7 +15,7 @@ func (l *Link) Describe(p *admin.Peer) {
 	n, a := l.node, &l.accounts
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if p.State = admin.PeerLinking; n.atlas.graph.Linked(n.id(), l.id) {
+	if p.State = admin.PeerLinking; n.atlas.graph.Linked(n.ID(), l.id) {
 		p.State = admin.PeerUp
 	}
 	p.Types, p.Privacy, p.Alarms, p.Filters, p.Advertisements = l.types, string(l.level), l.suspicion.alarms, l.demand.count, l.offers

@@ -83,6 +83,13 @@ func (t *Table) Gap(eventType string, cause *wire.Refusal) {
 	}
 }
 
+// Wants reports whether any subscription is to a type, or to one above it.
+func (t *Table) Wants(eventType string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.filters.For(nil, eventType)) > 0
+}
+
 // Len returns the number of subscriptions.
 func (t *Table) Len() int {
 	t.mu.RLock()

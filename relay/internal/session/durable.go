@@ -34,7 +34,7 @@ func (s *session) ackWhenStored(b *admission.Burst, frame []byte) {
 	frame = slices.Clone(frame)
 	d.acks.Add(1)
 	d.running.Add(1)
-	s.server.Journal.Append(s.reader.arrived, b, func(failure *wire.Refusal) {
+	s.server.Journal.Append(b, func(failure *wire.Refusal) {
 		defer d.running.Done()
 		// After a failure the count never falls to 0, so no later ack goes out of turn.
 		if d.failed = d.failed || failure != nil; !d.failed {

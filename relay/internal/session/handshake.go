@@ -63,6 +63,10 @@ func (s *session) greet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r := s.server.Site.Absent(); r != nil {
+		s.peer.Report(r)
+		return r
+	}
 	if hello.Enrol != nil {
 		return s.enrol(ctx, key, hello.Enrol)
 	}
@@ -143,7 +147,11 @@ func (s *session) shakeHands(trust *authority.Trust) (ed25519.PublicKey, *wire.H
 // that it is taken in with.
 func (s *session) identify(trust *authority.Trust, key ed25519.PublicKey, hello *wire.Hello) (*identity.Credential, *wire.Refusal) {
 	now := time.Now()
-	shown, r := hello.Check("the relay refused this client", key, trust.Roots, now)
+	who := "the relay refused this client"
+	if hello.Link != nil {
+		who = "the other relay refused this one"
+	}
+	shown, r := hello.Check(who, key, trust.Roots, now)
 	var known authority.Recognition
 	if r == nil {
 		known, r = s.server.Authority.Recognise(now, shown, false)

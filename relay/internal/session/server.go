@@ -26,6 +26,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/route"
+	"github.com/weir-relay/weir/relay/internal/site"
 	"github.com/weir-relay/weir/relay/internal/trace"
 )
 
@@ -50,6 +51,7 @@ type Parts struct {
 	Journal    *journal.Journal
 	Mesh       *mesh.Node
 	Links      *link.Keeper
+	Site       *site.Site
 }
 
 // Deliver gives the relay's own subscribers the admitted events of b, parsed from frame.
@@ -86,9 +88,7 @@ func (v *Server) Serve(ctx context.Context, ln net.Listener) error {
 	ln.Close()
 	v.porch.clear()
 
-	for _, s := range v.all() {
-		s.end(errDraining)
-	}
+	v.Dismiss(errDraining)
 	v.reading.Done()
 	cutOff := time.AfterFunc(drainTimeout, func() {
 		for _, s := range v.all() {
@@ -138,7 +138,7 @@ func (v *Server) open(conn net.Conn, judge connector) *session {
 	if remote, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
 		addr = remote.Addr()
 	}
-	s := &session{server: v, raw: conn, source: v.Mesh.NewSource(), ended: make(chan struct{})}
+	s := &session{server: v, raw: conn, source: v.Site.NewSource(), ended: make(chan struct{})}
 	s.out = outbox.New(v.Quota, &deadlineWriter{session: s}, s.end)
 	now := time.Now()
 	var refusal *wire.Refusal
@@ -172,6 +172,13 @@ func (v *Server) all() []*session {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return slices.Collect(maps.Keys(v.sessions))
+}
+
+// Dismiss ends every session.
+func (v *Server) Dismiss(why *wire.Refusal) {
+	for _, s := range v.all() {
+		s.end(why)
+	}
 }
 
 // Len returns the number of connections.

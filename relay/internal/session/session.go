@@ -12,8 +12,8 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/site"
 	"github.com/weir-relay/weir/relay/internal/trace"
 )
 
@@ -31,7 +31,7 @@ type session struct {
 	conn     *wire.Conn
 	peer     *admission.Peer
 	tap      *trace.Tap
-	source   *mesh.Source
+	source   site.Source
 	out      *outbox.Outbox
 	place    *list.Element // among the handshakes
 	patience time.Duration // for one frame, in either direction

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -69,10 +70,12 @@ func wantLast(t *testing.T, l *Log, last uint64) {
 
 func TestRepeatedAppendIsStoredOnce(t *testing.T) {
 	l := openLog(t, open(t, t.TempDir()))
-	for range 2 {
-		check(t, l.Append(1, []byte("first")))
+	check(t, l.Append(1, []byte("first")))
+	for _, entry := range []string{"first", "another"} {
+		if err := l.Append(1, []byte(entry)); !errors.Is(err, ErrOvertaken) {
+			t.Errorf("writing %q in a place that is taken: %v", entry, err)
+		}
 	}
-	wantError(t, l.Append(1, []byte("another")), "wrong last sequence")
 	wantLast(t, l, 1)
 }
 

@@ -27,6 +27,9 @@ func Open(dir string) (*Store, error) {
 		return nil, fmt.Errorf("%w: the store in %s is locked; stop that relay, or give this one a home of its own", ErrInUse, dir)
 	}
 	isNew, err := checkFormat(dir)
+	if err == nil && hasJoined(dir) {
+		err = fmt.Errorf("the store of this home is on a NATS cluster, and not in %s; name that with --nats, or restore a backup as a new home", dir)
+	}
 	if err != nil {
 		return nil, errors.Join(err, e.stop())
 	}
@@ -78,8 +81,8 @@ func (e *embedded) start(dir string, isNew bool) (_ *Store, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := attach(writable, e.conn, dir, isNew)
-	if err == nil && isNew {
+	s := &Store{dir: dir, writable: writable}
+	if err = s.attach(e.conn, isNew); err == nil && isNew {
 		err = writeFormat(dir)
 	}
 	return s, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -12,13 +13,45 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// The client library has no names for these.
+const errCodeNoPeers, errCodeUnavailable jetstream.ErrorCode = 10005, 10008
+
 var (
 	errSkipped     = errors.New("a message was lost on its way from NATS")
 	errBadRecord   = errors.New("a record does not match its checksum")
 	errLostRecords = errors.New("its latest records are missing")
 )
 
-// explain adds the next step to a failure to act on the store at place.
+// explain adds the next step to a failure.
+func (s *Store) explain(verb string, err error) error {
+	if s.Bus == nil {
+		return explain(verb, s.dir, err)
+	}
+	next := "see the logs of its servers"
+	switch {
+	case errors.Is(err, ErrBusy), errors.Is(err, ErrOvertaken), errors.Is(err, ErrClosed):
+		next = "try again"
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		next = "check that --nats and its credentials name the site's cluster and account, or restore a backup as a new home"
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		next = "turn JetStream on for its servers and this account"
+	case isOutage(err):
+		next = "check that most of its servers run, with JetStream on, and that this user may publish and subscribe to weir.>, $JS.> and _INBOX.>"
+	}
+	return fmt.Errorf("cannot %s the store on the NATS cluster: %w; %s", verb, err, next)
+}
+
+// isOutage reports whether a cluster has no leader, or is out of reach.
+func isOutage(err error) bool {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.ErrorCode == errCodeUnavailable || refusal.ErrorCode == errCodeNoPeers
+	}
+	return slices.ContainsFunc([]error{
+		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
+	}, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+// explain adds the next step to a failure to act on the embedded store at place.
 func explain(verb, place string, err error) error {
 	// The server's errors arrive as text.
 	says := func(cause error) bool { return errors.Is(err, cause) || strings.Contains(err.Error(), cause.Error()) }

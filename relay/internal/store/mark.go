@@ -10,7 +10,13 @@ import (
 // synced, so it costs little and outlasts a crash of the process, if not one of the machine.
 type mark string
 
-func (s *Store) markOf(stream string) mark { return mark(filepath.Join(s.place, stream+".mark")) }
+// markOf returns "", which keeps nothing, for an outside cluster.
+func (s *Store) markOf(stream string) mark {
+	if s.dir == "" {
+		return ""
+	}
+	return mark(filepath.Join(s.dir, stream+".mark"))
+}
 
 // set does its best, since an earlier number does no harm.
 func (m mark) set(n uint64) {

@@ -14,7 +14,7 @@ const (
 
 // read visits what remains of a stream's last n messages, in order. The timeout is
 // for each step, so a large store is not an error. The caller holds s.mu.
-func (s *Store) read(name string, n uint64, visit func(jetstream.Msg)) error {
+func (s *Store) read(name string, n uint64, visit func(m jetstream.Msg, seq uint64)) error {
 	if s.release == nil {
 		return ErrClosed
 	}
@@ -33,6 +33,7 @@ func (s *Store) read(name string, n uint64, visit func(jetstream.Msg)) error {
 		OptStartSeq:       state.LastSeq - min(n, state.LastSeq) + 1,
 		AckPolicy:         jetstream.AckNonePolicy,
 		MemoryStorage:     true, // so that a full disk can still be read
+		Replicas:          1,
 		InactiveThreshold: 2 * timeout,
 	})
 	if err != nil {
@@ -42,7 +43,7 @@ func (s *Store) read(name string, n uint64, visit func(jetstream.Msg)) error {
 	return readUntil(consumer, state.LastSeq, visit)
 }
 
-func readUntil(consumer jetstream.Consumer, last uint64, visit func(jetstream.Msg)) error {
+func readUntil(consumer jetstream.Consumer, last uint64, visit func(jetstream.Msg, uint64)) error {
 	messages, err := consumer.Messages(jetstream.PullMaxBytes(readAhead))
 	if err != nil {
 		return err
@@ -61,7 +62,7 @@ func readUntil(consumer jetstream.Consumer, last uint64, visit func(jetstream.Ms
 			return errSkipped
 		}
 		if at.Sequence.Stream <= last {
-			visit(m)
+			visit(m, at.Sequence.Stream)
 		}
 		if at.Sequence.Stream >= last {
 			return nil

@@ -1,40 +1,28 @@
-// Package store keeps a relay's lasting state in NATS JetStream: records by key,
-// an audit log, and logs of events. A write that returns nil has been synced to disk; one that
-// fails may or may not have happened.
+// Package store keeps a relay's lasting state in NATS JetStream, embedded or outside: records
+// by key, an audit log, and logs of events. A write that returns nil has been synced to disk,
+// or taken by a majority of a cluster; one that fails may or may not have happened.
 package store
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// MaxValue is the size in bytes of the largest value or audit entry.
-const MaxValue = 256 << 10
-
 const (
-	maxKey   = 255
-	maxAudit = 100_000
-	timeout  = 5 * time.Second
+	timeout = 5 * time.Second
 
 	recordStream = "weir-records"
 	recordPrefix = "weir.record."
 	auditStream  = "weir-audit"
 	auditSubject = "weir.audit"
 	logPrefix    = "weir-log-"
-
-	// A deletion is a message with this header, so it is as durable as any write.
-	deletedHeader = "Weir-Deleted"
 )
 
 var (
@@ -42,24 +30,25 @@ var (
 	ErrInUse = errors.New("another relay is using this home")
 	// ErrClosed is wrapped by the errors of calls after [Store.Close].
 	ErrClosed = errors.New("the store is closed")
+	// ErrOvertaken is wrapped by the error of a write whose place another has taken.
+	ErrOvertaken = errors.New("another write came first")
 )
-
-var keyForm = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
-
-// A Record is a key with its latest value.
-type Record struct {
-	Key   string
-	Value []byte
-}
 
 // A Store is safe for concurrent use.
 type Store struct {
 	// Damage describes what could not be read at the start, and was cut out.
 	Damage []string
+	// Bus reaches the other processes on an outside cluster. It is nil for an embedded store.
+	Bus *Bus
 
-	place    string // for messages
+	dir      string // of an embedded store
 	js       jetstream.JetStream
+	records  jetstream.Stream
 	writable context.Context // ends, with the cause, when the server can write no more
+	replicas int
+	seal     seal
+	forged   atomic.Int64
+	turns    *turns // nil for an embedded store, which has one writer
 
 	mu      sync.RWMutex // shared by calls under way; All and Close hold it alone
 	release func() error // nil once closed
@@ -67,32 +56,26 @@ type Store struct {
 
 // attach finds the streams behind conn, making them only if the store is new: to
 // replace a lost stream with an empty one would forget every revocation.
-func attach(writable context.Context, conn *nats.Conn, place string, isNew bool) (*Store, error) {
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return nil, err
+func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
+	if s.js, err = jetstream.New(conn); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	s := &Store{place: place, js: js, writable: writable}
-	for _, cfg := range []jetstream.StreamConfig{
-		{Name: recordStream, Subjects: []string{recordPrefix + ">"}, MaxMsgsPerSubject: 1},
-		{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: maxAudit},
-	} {
-		var stream jetstream.Stream
-		if isNew {
-			stream, err = js.CreateStream(ctx, cfg)
-		} else {
-			stream, err = js.Stream(ctx, cfg.Name)
+	find := func(cfg jetstream.StreamConfig) (jetstream.Stream, error) {
+		stream, err := s.js.Stream(ctx, cfg.Name)
+		if cfg.Replicas = s.replicas; isNew && errors.Is(err, jetstream.ErrStreamNotFound) {
+			return s.js.CreateStream(ctx, cfg)
 		}
-		if err == nil && cfg.Name == recordStream {
-			err = checkEnd(ctx, stream, s.markOf(recordStream).get())
-		}
-		if err != nil {
-			return nil, err
-		}
+		return stream, err
 	}
-	return s, nil
+	if s.records, err = find(jetstream.StreamConfig{Name: recordStream, Subjects: []string{recordPrefix + ">"}, MaxMsgsPerSubject: 1}); err != nil {
+		return err
+	}
+	if _, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: maxAudit}); err != nil {
+		return err
+	}
+	return checkEnd(ctx, s.records, s.markOf(recordStream).get())
 }
 
 // checkEnd refuses records that end before one which was confirmed.
@@ -107,61 +90,8 @@ func checkEnd(ctx context.Context, records jetstream.Stream, confirmed uint64) e
 	return err
 }
 
-// Put sets a key's value. A key is words of a-z, 0-9, _ and -, joined by dots.
-func (s *Store) Put(key string, value []byte) error {
-	if err := checkKey(key); err != nil {
-		return err
-	}
-	return s.write(&nats.Msg{Subject: recordPrefix + key, Data: value})
-}
-
-// Delete removes a key, which need not exist.
-func (s *Store) Delete(key string) error {
-	if err := checkKey(key); err != nil {
-		return err
-	}
-	return s.write(&nats.Msg{Subject: recordPrefix + key, Header: nats.Header{deletedHeader: {"1"}}})
-}
-
-// Append adds an entry to the audit log, which keeps the last 100,000.
-func (s *Store) Append(entry []byte) error {
-	return s.write(&nats.Msg{Subject: auditSubject, Data: entry})
-}
-
-// All returns every record as of one moment, in the order of their keys. Other
-// calls wait for it.
-func (s *Store) All() ([]Record, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	values := map[string][]byte{}
-	err := s.read(recordStream, everything, func(m jetstream.Msg) {
-		if key := strings.TrimPrefix(m.Subject(), recordPrefix); m.Headers().Get(deletedHeader) == "" {
-			values[key] = m.Data()
-		} else {
-			delete(values, key)
-		}
-	})
-	if err != nil {
-		return nil, explain("read", s.place, err)
-	}
-	records := make([]Record, 0, len(values))
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		records = append(records, Record{key, values[key]})
-	}
-	return records, nil
-}
-
-// Last returns up to n of the audit log's latest entries, the oldest first.
-func (s *Store) Last(n int) ([][]byte, error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var entries [][]byte
-	err := s.read(auditStream, uint64(max(n, 0)), func(m jetstream.Msg) { entries = append(entries, m.Data()) })
-	if err != nil {
-		return nil, explain("read", s.place, err)
-	}
-	return entries, nil
-}
+// Forged returns how many times a record was passed over, since this relay had not written it.
+func (s *Store) Forged() int64 { return s.forged.Load() }
 
 // Close waits for the calls under way, then lets go of the store. Closing it again
 // does nothing.
@@ -176,25 +106,56 @@ func (s *Store) Close() error {
 	return release()
 }
 
-func (s *Store) write(m *nats.Msg) error {
-	if len(m.Data) > MaxValue {
-		return fmt.Errorf("%d bytes are too many for the store; keep a record to %d", len(m.Data), MaxValue)
-	}
-	return s.do(s.writable, "write to", func(ctx context.Context) error {
-		ack, err := s.js.PublishMsg(ctx, m)
-		if err != nil {
+// publish returns the number that a message got.
+func (s *Store) publish(m *nats.Msg, options ...jetstream.PublishOpt) (seq uint64, _ error) {
+	err := s.do(s.writable, "write to", func(ctx context.Context) error {
+		ack, err := s.js.PublishMsg(ctx, m, options...)
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+			return ErrOvertaken
+		} else if err != nil {
 			return cmp.Or(context.Cause(s.writable), err)
 		}
-		if ack.Stream == recordStream {
-			s.markOf(recordStream).set(ack.Sequence)
-		}
+		seq = ack.Sequence
 		return nil
 	})
+	return seq, err
 }
 
-func checkKey(key string) error {
-	if len(key) > maxKey || !keyForm.MatchString(key) {
-		return fmt.Errorf("%.80q cannot be a key in the store; use up to %d of a-z, 0-9, _ and -, with single dots between words", key, maxKey)
+// fetch returns nil if there is no such message.
+func (s *Store) fetch(get func(context.Context) (*jetstream.RawStreamMsg, error)) (m *jetstream.RawStreamMsg, _ error) {
+	err := s.do(context.Background(), "read", func(ctx context.Context) (err error) {
+		if m, err = get(ctx); errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil
+		}
+		return err
+	})
+	return m, err
+}
+
+// span returns the numbers that a stream now has.
+func (s *Store) span(name string) (span Span, _ error) {
+	err := s.do(context.Background(), "read", func(ctx context.Context) error {
+		// Info would change a handle, which other calls share.
+		stream, err := s.js.Stream(ctx, name)
+		if err == nil {
+			state := stream.CachedInfo().State
+			span = Span{max(1, state.FirstSeq), state.LastSeq}
+		}
+		return err
+	})
+	return span, err
+}
+
+func (s *Store) do(ctx context.Context, verb string, f func(context.Context) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.release == nil {
+		return s.explain(verb, ErrClosed)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := f(ctx); err != nil {
+		return s.explain(verb, err)
 	}
 	return nil
 }

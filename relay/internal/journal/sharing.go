@@ -1,0 +1,118 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// This file is how the processes of a site write one log. Each names the place of its batch,
+// so the store refuses it unless that process has read all the batches before.
+
+const (
+	// wayTime is the longest that a writer waits for another to have its go.
+	wayTime     = 2 * time.Second
+	contendTime = 5 * time.Second
+	// For rivalryTime after it was overtaken, a writer asks for its next go in advance.
+	rivalryTime = time.Second
+)
+
+// Tidings are what a process tells the others of its writing. They make things quicker, and may be lost.
+type Tidings struct {
+	Type  string `json:"type,omitempty"` // of the log that it has written to, if any
+	Waits bool   `json:"waits,omitzero"` // it asks to write next
+	Stamp int64  `json:"stamp,string"`
+}
+
+// Hear takes another process's tidings. It is quick.
+func (j *Journal) Hear(t Tidings) {
+	j.clock.pass(t.Stamp)
+	j.rival.Store(t.Waits)
+	if l := j.logs.Load().byName[t.Type]; l != nil {
+		l.stale.Store(true)
+		j.rouse()
+	}
+	if t.Type != "" || !t.Waits {
+		nudge(j.passed)
+	}
+}
+
+// Survey has every log looked at, for when tidings may have been lost.
+func (j *Journal) Survey() {
+	for _, l := range j.logs.Load().byName {
+		l.stale.Store(true)
+	}
+	j.rouse()
+}
+
+// A rivalry is a writer's part in taking turns.
+type rivalry struct {
+	overtaken  time.Time // when it last was
+	contending time.Time // since when it has been at every write
+	waits      bool      // as the others have been told
+}
+
+func (w *writer) tell(wrote []stagedBatch, waits bool) {
+	for _, b := range wrote {
+		w.setup.Tell(Tidings{Type: b.log.name, Waits: waits, Stamp: b.stamp})
+	}
+	if len(wrote) == 0 && (waits || w.waits) {
+		w.setup.Tell(Tidings{Waits: waits})
+	}
+	w.waits = waits
+}
+
+// contend has a write tried again, unless that has gone on for so long that publishers should be told.
+func (w *writer) contend(ctx context.Context, wrote []stagedBatch) bool {
+	w.tell(wrote, true)
+	if w.overtaken = time.Now(); w.contending.IsZero() {
+		w.contending = w.overtaken
+	} else {
+		sleep(ctx, time.Millisecond) // the write that came first may not be readable yet
+	}
+	w.rouse()
+	return time.Since(w.contending) < contendTime
+}
+
+// giveWay tells the others what has been written, and lets one that waits write next. That one
+// has a batch to read first, and would always lose a race.
+func (w *writer) giveWay(ctx context.Context, wrote []stagedBatch) {
+	w.mu.Lock()
+	more := len(wrote) > 0 && len(w.unwritten)+len(w.jobs) > 0 && time.Since(w.overtaken) < rivalryTime
+	w.mu.Unlock()
+	if w.tell(wrote, more); len(wrote) > 0 && w.rival.Swap(false) {
+		select {
+		case <-w.passed:
+		case <-time.After(wayTime):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// catchUp reads the batches that this process has not written, or does not know that it has.
+func (w *writer) catchUp() error {
+	for _, l := range w.logs.Load().byName {
+		if !l.stale.Swap(false) {
+			continue
+		}
+		known := l.end.Load().seq
+		span, err := l.kept.Load().Span()
+		if err == nil && span.Last < known {
+			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the site, and set sync_interval to always on its servers", l.name)
+		} else if err == nil && span.Last > known {
+			_, err = w.readOn(time.Now(), l, max(known+1, span.First), span.Last)
+		}
+		if err != nil {
+			l.stale.Store(true)
+			return err
+		}
+	}
+	return nil
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

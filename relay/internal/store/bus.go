@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	busSubject     = "weir.site.all"
+	changedSubject = "weir.site.changed"
+	turnPrefix     = "weir.site.turn."
+	// maxUnread bounds the bytes that wait for [Bus.Next]. What comes past it is lost.
+	maxUnread = 64 << 20
+	// answerTime is how long a process has to say that its turn goes on.
+	answerTime = 2 * time.Second
+)
+
+// A Bus carries messages to the other processes of a site. One sender's keep their order, and may be lost.
+type Bus struct {
+	name      string
+	conn      *nats.Conn
+	seal      seal
+	messages  *nats.Subscription
+	changed   chan *nats.Msg
+	connected atomic.Bool
+	inTurn    atomic.Bool
+}
+
+func (b *Bus) listen() (err error) {
+	if b.messages, err = b.conn.SubscribeSync(busSubject); err != nil {
+		return err
+	}
+	if _, err = b.conn.ChanSubscribe(changedSubject, b.changed); err != nil {
+		return err
+	}
+	if _, err = b.conn.Subscribe(turnPrefix+b.name, func(m *nats.Msg) {
+		var answer []byte
+		if b.inTurn.Load() {
+			answer = []byte("yes")
+		}
+		_ = m.Respond(answer)
+	}); err != nil {
+		return err
+	}
+	return errors.Join(b.messages.SetPendingLimits(-1, maxUnread), b.conn.FlushTimeout(timeout))
+}
+
+// Name returns that of this process, which is new at each start.
+func (b *Bus) Name() string { return b.name }
+
+// Connected reports whether there is a connection to some server of the cluster.
+func (b *Bus) Connected() bool { return b.connected.Load() }
+
+// Send does not wait for an answer, nor for a connection.
+func (b *Bus) Send(message []byte) {
+	_ = b.conn.Publish(busSubject, b.seal.close(message, spot(busSubject, 0))) // receivers count what they miss
+}
+
+// Next returns the next message that another process has sent, or nil once ctx has ended.
+func (b *Bus) Next(ctx context.Context) []byte {
+	for {
+		m, err := b.messages.NextMsgWithContext(ctx)
+		if errors.Is(err, nats.ErrSlowConsumer) {
+			continue
+		} else if err != nil {
+			<-ctx.Done() // if that was not the cause, the connection is closed for good
+			return nil
+		}
+		if message, err := b.seal.open(m.Data, spot(busSubject, 0)); err == nil && len(message) > 0 {
+			return message
+		}
+	}
+}
+
+// AwaitChange returns once another process may have changed the records, or after at most d.
+func (b *Bus) AwaitChange(ctx context.Context, d time.Duration) {
+	select {
+	case <-b.changed:
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+func (b *Bus) tellChanged() { _ = b.conn.Publish(changedSubject, nil) }
+
+// stillInTurn asks a process. A wrong no costs it its change, and nothing else.
+func (b *Bus) stillInTurn(holder string) bool {
+	if holder == "" || holder == b.name {
+		return false
+	}
+	answer, err := b.conn.Request(turnPrefix+holder, nil, answerTime)
+	return err == nil && len(answer.Data) > 0
+}

@@ -1,0 +1,209 @@
+package store
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/renameio/v2/maybe"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+const (
+	// siteKey is the last record that a new site writes, and is not sealed.
+	siteKey = "site"
+	// joinedFile marks a home whose store is on a cluster, so that it never starts an empty one.
+	joinedFile = "joined"
+	// electionTime is how long a start waits for a cluster to find its leaders.
+	electionTime = 30 * time.Second
+	minPayload   = 1 << 20
+)
+
+// A Cluster is NATS servers outside this process. Its fields are those of relay.NATS.
+type Cluster struct {
+	URL               string
+	Credentials, NKey string
+	CA, Cert, Key     string
+	Replicas          int
+}
+
+type siteRecord struct {
+	Format int         `json:"format"`
+	Relay  identity.ID `json:"relay"`
+}
+
+// Join opens the store of the relay with the given key on a cluster. dir is where an embedded one
+// would be. If the site is new, fill is called once, by one process, to give it what it starts with.
+func Join(c Cluster, relay ed25519.PrivateKey, dir string, log *slog.Logger, fill func(*Store) error) (_ *Store, err error) {
+	s := &Store{writable: context.Background(), replicas: c.Replicas}
+	if s.seal, err = newSeal(relay); err != nil {
+		return nil, err
+	}
+	bus := &Bus{name: rand.Text(), seal: s.seal, changed: make(chan *nats.Msg, 1)}
+	if bus.conn, err = c.connect(bus, log); err != nil {
+		return nil, err
+	}
+	s.Bus, s.turns = bus, &turns{store: s}
+	s.release = func() error { bus.conn.Close(); return nil }
+	defer func() {
+		if err != nil {
+			_ = s.Close()
+		}
+	}()
+	if size := bus.conn.MaxPayload(); size < minPayload {
+		return nil, fmt.Errorf("the NATS cluster takes messages of at most %d bytes; set max_payload to 1MB, its default, or more", size)
+	}
+	if s.replicas == 0 {
+		if s.replicas = 1; bus.conn.ConnectedClusterName() != "" {
+			s.replicas = 3
+		}
+	}
+	if err := bus.listen(); err != nil {
+		return nil, s.explain("open", err)
+	}
+	isNew := !hasJoined(dir)
+	err = Patiently(log, func() error {
+		if err := s.attach(bus.conn, isNew); err != nil {
+			return s.explain("open", err)
+		}
+		return s.claim(identity.IDOf(relay.Public().(ed25519.PublicKey)), isNew, fill)
+	})
+	if err == nil && isNew {
+		err = markJoined(dir)
+	}
+	return s, err
+}
+
+// Patiently repeats a step of a start while another process is busy, or a cluster is electing.
+func Patiently(log *slog.Logger, step func() error) error {
+	for end, told := time.Now().Add(electionTime), false; ; told = true {
+		err := step()
+		if errors.Is(err, ErrBusy) {
+			end = time.Now().Add(electionTime)
+		} else if !isOutage(err) && !errors.Is(err, ErrOvertaken) || time.Now().After(end) {
+			return err
+		}
+		if !told {
+			log.Warn("waiting for the store", "why", err)
+		}
+		time.Sleep(time.Second / 2)
+	}
+}
+
+func (c Cluster) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
+	options := []nats.Option{
+		nats.Name("weir"), nats.NoEcho(), nats.Timeout(answerTime), nats.FlusherTimeout(answerTime),
+		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(time.Second / 4), nats.NoCallbacksAfterClientClose(),
+		nats.ReconnectBufSize(-1), // what cannot be sent now fails now
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			bus.connected.Store(false)
+			log.Warn("lost a NATS server, and will try them all", "error", err)
+		}),
+		nats.ReconnectHandler(func(conn *nats.Conn) {
+			bus.connected.Store(true)
+			log.Info("reached a NATS server", "address", conn.ConnectedAddr())
+		}),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if !errors.Is(err, nats.ErrSlowConsumer) { // the site notices what it misses
+				log.Error("NATS refused something", "error", err)
+			}
+		}),
+	}
+	if c.Credentials != "" {
+		options = append(options, nats.UserCredentials(c.Credentials))
+	}
+	if c.NKey != "" {
+		option, err := nats.NkeyOptionFromSeed(c.NKey)
+		if err != nil {
+			return nil, fmt.Errorf("%w; give --nats-nkey a file with a user's seed", err)
+		}
+		options = append(options, option)
+	}
+	if c.CA != "" {
+		options = append(options, nats.RootCAs(c.CA))
+	}
+	if c.Cert != "" || c.Key != "" {
+		options = append(options, nats.ClientCert(c.Cert, c.Key))
+	}
+	bus.connected.Store(true)
+	conn, err := nats.Connect(c.URL, options...)
+	if _, garbled := errors.AsType[*url.Error](err); garbled { // its text would have any password
+		return nil, errors.New("the NATS URL cannot be read; write it as nats://HOST:PORT or tls://USER:PASSWORD@HOST:PORT, with commas between several")
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot connect to NATS: %w; check that it runs, and --nats with its credentials and TLS flags", err)
+	}
+	return conn, nil
+}
+
+// claim makes sure that the streams hold this relay's store.
+func (s *Store) claim(relay identity.ID, isNew bool, fill func(*Store) error) error {
+	if found, err := s.checkSite(relay); found || err != nil {
+		return err
+	} else if !isNew {
+		return s.explain("open", jetstream.ErrStreamNotFound)
+	}
+	done, err := s.Turn()
+	defer done()
+	if err != nil {
+		return err
+	}
+	if found, err := s.checkSite(relay); found || err != nil {
+		return err
+	}
+	if err := fill(s); err != nil {
+		return err
+	}
+	text, err := json.Marshal(siteRecord{formatVersion, relay})
+	if err != nil {
+		return err
+	}
+	s.turns.writing.Lock()
+	defer s.turns.writing.Unlock()
+	return s.turns.publish(&nats.Msg{Subject: recordPrefix + siteKey, Data: text}, s.Bus.name)
+}
+
+func (s *Store) checkSite(relay identity.ID) (found bool, _ error) {
+	m, err := s.lastOf(recordPrefix + siteKey)
+	if m == nil {
+		return false, err
+	}
+	var site siteRecord
+	switch err := json.Unmarshal(m.Data, &site); {
+	case err != nil:
+		return true, fmt.Errorf("the record %s on the NATS cluster is damaged: %w; remove the streams weir-*, and restore a backup", siteKey, err)
+	case site.Format > formatVersion:
+		return true, fmt.Errorf("the store on the NATS cluster has format %d, newer than the format %d that this weir reads; upgrade weir", site.Format, formatVersion)
+	case site.Relay != relay:
+		return true, fmt.Errorf("this NATS account has the store of the relay %s, and this home's is %s; "+
+			"run each process of a site with a copy of one home, and give another relay an account of its own", site.Relay, relay)
+	}
+	return true, nil
+}
+
+func hasJoined(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, joinedFile))
+	return err == nil
+}
+
+func markJoined(dir string) error {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
+		err = maybe.WriteFile(filepath.Join(dir, joinedFile), []byte("This home's store is on a NATS cluster.\n"), 0o600)
+	}
+	if err != nil {
+		return explain("mark", dir, err)
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// MaxValue is the size in bytes of the largest value or audit entry.
+const MaxValue = 256 << 10
+
+const (
+	maxKey   = 255
+	maxAudit = 100_000
+
+	// A deletion is a message with this header, so it is as durable as any write.
+	deletedHeader = "Weir-Deleted"
+)
+
+var keyForm = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+
+// A Record is a key with its latest value, which is nil if it has been deleted.
+type Record struct {
+	Key   string
+	Value []byte
+}
+
+// Put sets a key's value. A key is words of a-z, 0-9, _ and -, joined by dots.
+func (s *Store) Put(key string, value []byte) error {
+	return s.set(key, &nats.Msg{Subject: recordPrefix + key, Data: value})
+}
+
+// Delete removes a key, which need not exist.
+func (s *Store) Delete(key string) error {
+	return s.set(key, &nats.Msg{Subject: recordPrefix + key, Header: nats.Header{deletedHeader: {"1"}}})
+}
+
+func (s *Store) set(key string, m *nats.Msg) error {
+	if err := cmp.Or(checkKey(key), checkSize(m.Data)); err != nil {
+		return err
+	}
+	if s.turns != nil {
+		return s.turns.write(m)
+	}
+	seq, err := s.publish(m)
+	if err == nil {
+		s.markOf(recordStream).set(seq)
+	}
+	return err
+}
+
+func recordSpot(subject string, header nats.Header, seq uint64) []byte {
+	return append(spot(subject, seq), header.Get(deletedHeader)...)
+}
+
+// record reports false for a message that is no record of this relay's.
+func (s *Store) record(subject string, header nats.Header, seq uint64, data []byte) (r Record, ok bool) {
+	if r.Key = strings.TrimPrefix(subject, recordPrefix); s.turns != nil && (r.Key == turnKey || r.Key == siteKey) {
+		return r, false
+	}
+	value, err := s.seal.open(data, recordSpot(subject, header, seq))
+	if err != nil {
+		s.forged.Add(1)
+	} else if header.Get(deletedHeader) == "" {
+		r.Value = append([]byte{}, value...)
+	}
+	return r, err == nil
+}
+
+// Get returns a key's value, or nil.
+func (s *Store) Get(key string) (value []byte, _ error) {
+	m, err := s.lastOf(recordPrefix + key)
+	if m == nil {
+		return nil, err
+	}
+	r, _ := s.record(m.Subject, m.Header, m.Sequence, m.Data)
+	return r.Value, nil
+}
+
+// All returns every record as of one moment, in the order of their keys. Other
+// calls wait for it.
+func (s *Store) All() ([]Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	values := map[string][]byte{}
+	err := s.read(recordStream, everything, func(m jetstream.Msg, seq uint64) {
+		if r, ok := s.record(m.Subject(), m.Headers(), seq, m.Data()); r.Value != nil {
+			values[r.Key] = r.Value
+		} else if ok {
+			delete(values, r.Key)
+		}
+	})
+	if err != nil {
+		return nil, s.explain("read", err)
+	}
+	records := make([]Record, 0, len(values))
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		records = append(records, Record{key, values[key]})
+	}
+	return records, nil
+}
+
+// Append adds an entry to the audit log, which keeps the last 100,000.
+func (s *Store) Append(entry []byte) error {
+	if err := checkSize(entry); err != nil {
+		return err
+	}
+	_, err := s.publish(&nats.Msg{Subject: auditSubject, Data: s.seal.close(entry, spot(auditSubject, 0))})
+	return err
+}
+
+// Last returns up to n of the audit log's latest entries, the oldest first.
+func (s *Store) Last(n int) ([][]byte, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var entries [][]byte
+	err := s.read(auditStream, uint64(max(n, 0)), func(m jetstream.Msg, _ uint64) {
+		if entry, err := s.seal.open(m.Data(), spot(auditSubject, 0)); err == nil {
+			entries = append(entries, entry)
+		}
+	})
+	if err != nil {
+		return nil, s.explain("read", err)
+	}
+	return entries, nil
+}
+
+// lastOf returns the latest message of the records under a subject, or nil if there is none.
+func (s *Store) lastOf(subject string) (*jetstream.RawStreamMsg, error) {
+	return s.fetch(func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.records.GetLastMsgForSubject(ctx, subject)
+	})
+}
+
+func checkSize(value []byte) error {
+	if len(value) > MaxValue {
+		return fmt.Errorf("%d bytes are too many for the store; keep a record to %d", len(value), MaxValue)
+	}
+	return nil
+}
+
+func checkKey(key string) error {
+	if len(key) > maxKey || !keyForm.MatchString(key) {
+		return fmt.Errorf("%.80q cannot be a key in the store; use up to %d of a-z, 0-9, _ and -, with single dots between words", key, maxKey)
+	}
+	return nil
+}

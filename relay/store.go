@@ -1,0 +1,121 @@
+package relay
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/site"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+const (
+	// A log is read for a backup about logPage bytes at a time, in pieces that fit a frame.
+	logPage  = 4 << 20
+	logPiece = 256 << 10
+)
+
+// NATS names a NATS cluster with JetStream, to keep the store in place of the home. The relays that
+// run on it with copies of one home form one site.
+type NATS struct {
+	// URL is one or more, with commas. It may hold a user and password, or a token.
+	URL string
+	// Credentials is a file with a user's JWT and seed, and NKey one with only a seed.
+	Credentials, NKey string
+	// CA is a PEM file of the roots to trust for TLS. Cert and Key are those of a client certificate.
+	CA, Cert, Key string
+	// Replicas is for new streams. Zero means 3 on a cluster, and 1 on a lone server.
+	Replicas int
+}
+
+// openStore also loads what a restore has left in the home.
+func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, error) {
+	self, err := h.RelayIdentity() // a home that cannot run a relay is to get no store
+	if err != nil {
+		return nil, err
+	}
+	var (
+		s        *store.Store
+		restored bool
+	)
+	if cluster.URL != "" {
+		s, err = store.Join(store.Cluster(cluster), self.Key, h.StoreDir(), log, func(s *store.Store) (err error) {
+			if restored, err = s.Restore(time.Now(), h.RestorePath()); restored || err != nil {
+				return err
+			}
+			moved, err := s.Adopt(h.StoreDir())
+			if moved && err == nil {
+				log.Info("moved the store onto the NATS cluster")
+			}
+			return err
+		})
+	} else if s, err = store.Open(h.StoreDir()); err == nil {
+		if restored, err = s.Restore(time.Now(), h.RestorePath()); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	switch err := os.Remove(h.RestorePath()); {
+	case err == nil && !restored:
+		log.Warn("the NATS cluster already has this relay's store, so the backup's was not loaded")
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (r *Relay) joinSite() {
+	v := r.server
+	v.Site = site.New(site.Setup{
+		Store: r.disk, Gate: v.Gate, Routes: v.Routes, Journal: v.Journal, Mesh: v.Mesh, Links: v.Links,
+		Verify: r.verifier.verify, Standing: r.standing, Dismiss: v.Dismiss, Log: v.Monitor.Log,
+		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
+			v.Routes.NotePublisher(b.Publisher)
+			v.Deliver(b, frame)
+		},
+	})
+}
+
+// apply takes in what the site's other processes have stored.
+func (r *Relay) apply(records []store.Record) {
+	now := time.Now()
+	r.server.Authority.Apply(now, records)
+	r.desk.Apply(now, records)
+	r.defence.Apply(records)
+	for _, record := range records {
+		r.catalog.Apply(now, record)
+	}
+}
+
+// routeLogs lets a backup read the logs.
+func (r *Relay) routeLogs() {
+	a, disk := r.server.Authority, r.disk
+	a.Route(
+		authority.Handle(admin.Logs, func(authority.Caller, admin.None) ([]admin.Log, *wire.Refusal) {
+			logs, err := disk.Logs()
+			return logs, a.StoreFault(err)
+		}),
+		authority.Handle(admin.ReadLog, func(_ authority.Caller, l admin.Log) (pieces []admin.Piece, _ *wire.Refusal) {
+			size := 0
+			err := disk.Entries(l, func(seq uint64, entry []byte) bool {
+				for data := range slices.Chunk(entry, logPiece) {
+					pieces = append(pieces, admin.Piece{Seq: seq, Data: data})
+				}
+				size += len(entry)
+				return size < logPage
+			})
+			return pieces, a.StoreFault(err)
+		}),
+	)
+}
