@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // An arrayCoder is pooled, since setting one up costs more than most arrays do.
@@ -69,8 +71,8 @@ func flatArrayEnd(s string) int {
 	}
 	for i := 1; i < len(s); i++ {
 		if s[i] != '"' {
-			i = numberEnd(s, i)
-		} else if i = plainEnd(s, i+1) + 1; i > len(s) || s[i-1] != '"' {
+			i = layout.NumberEnd(s, i)
+		} else if i = layout.PlainEnd(s, i+1) + 1; i > len(s) || s[i-1] != '"' {
 			return 0
 		}
 		switch {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 var errEncoding = errors.New("the event is not in weir's binary form; encode it as docs/wire-format.md says")
@@ -16,7 +18,7 @@ func Decode(enc []byte) (Event, error) {
 	if len(enc) > MaxSize {
 		return Event{}, errSize
 	}
-	s := asString(enc)
+	s := layout.AsString(enc)
 	_, start := checkedStringAt(s, 0)
 	if start < 0 {
 		return Event{}, errEncoding
@@ -39,7 +41,7 @@ func checkMembers(s string) error {
 	ascii := isASCII(s)
 	for i := 0; i < len(s); {
 		var name, text string
-		tag := tag(s[i])
+		tag := layout.Tag(s[i])
 		// Nearly every member has lengths of one byte.
 		if rest := s[i+1:]; len(rest) > 1 && rest[0] < 0x80 && int(rest[0])+1 < len(rest) {
 			name, i = rest[1:1+rest[0]], i+2+int(rest[0])
@@ -51,8 +53,8 @@ func checkMembers(s string) error {
 		} else if text, i = checkedStringAt(s, i); i < 0 {
 			return errEncoding
 		}
-		form, depth := tag.form(), tag.depth()
-		if form != formString && (form != formNumber || numberEnd(text, 0) != len(text)) {
+		form, depth := tag.Form(), tag.Depth()
+		if form != layout.String && (form != layout.Number || layout.NumberEnd(text, 0) != len(text)) {
 			if err := checkText(tag, text); err != nil {
 				return err
 			}
@@ -67,7 +69,7 @@ func checkMembers(s string) error {
 		if !opened || depth < open {
 			leaves++
 		}
-		open, previous, opened = depth, name, form == formObject
+		open, previous, opened = depth, name, form == layout.Object
 		if opened {
 			if open+1 == maxDepth {
 				return errDepth
@@ -75,7 +77,7 @@ func checkMembers(s string) error {
 			ends[open] = int32(len(name))
 			open++
 		}
-		if leaves > maxAttributes {
+		if leaves > layout.MaxAttributes {
 			return errCount
 		}
 		names.add(name)
@@ -89,14 +91,14 @@ func isMemberOf(path, object string) bool {
 }
 
 // checkText judges a member that is neither a string nor a valid number.
-func checkText(t tag, text string) error {
-	switch t.form() {
-	case formNull, formFalse, formTrue, formObject:
+func checkText(t layout.Tag, text string) error {
+	switch t.Form() {
+	case layout.Null, layout.False, layout.True, layout.Object:
 		if text == "" {
 			return nil
 		}
-	case formArray:
-		compact, n, err := compactArray(text, t.depth())
+	case layout.Array:
+		compact, n, err := compactArray(text, t.Depth())
 		if errors.Is(err, errDepth) || err == nil && n == len(text) && compact == text {
 			return err
 		}
@@ -112,7 +114,7 @@ func checkedStringAt(s string, i int) (_ string, end int) {
 	n, width := uint64(s[i]), 1
 	if n >= 0x80 {
 		// A final zero byte would be a second spelling of a shorter length.
-		if n, width = binary.Uvarint(asBytes(s[i:])); width <= 0 || s[i+width-1] == 0 {
+		if n, width = binary.Uvarint(layout.AsBytes(s[i:])); width <= 0 || s[i+width-1] == 0 {
 			return "", -1
 		}
 	}
@@ -124,7 +126,7 @@ func checkedStringAt(s string, i int) (_ string, end int) {
 
 func isASCII(s string) bool {
 	var all uint64
-	b := asBytes(s)
+	b := layout.AsBytes(s)
 	for ; len(b) >= 8; b = b[8:] {
 		all |= binary.LittleEndian.Uint64(b)
 	}

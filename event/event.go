@@ -13,16 +13,14 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"unsafe"
+
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // MaxSize is the most bytes that an encoded event may take, payload included.
 const MaxSize = 256 << 10
 
-const (
-	maxAttributes = 1024
-	maxDepth      = 32
-)
+const maxDepth = 32
 
 // ErrTooLarge is wrapped by errors about an event's size, attribute count or depth.
 var ErrTooLarge = errors.New("event too large")
@@ -54,24 +52,24 @@ func (e Event) Bytes() []byte {
 	if e.enc == "" {
 		return []byte{0}
 	}
-	return asBytes(e.enc)
+	return layout.AsBytes(e.enc)
 }
 
 // Payload returns the opaque payload, which the caller must not change.
 func (e Event) Payload() []byte {
 	payload, _ := e.split()
-	return asBytes(payload)
+	return layout.AsBytes(payload)
 }
 
 // WithPayload returns a copy of e that carries payload. Filters never see it.
 func (e Event) WithPayload(payload []byte) (Event, error) {
 	_, members := e.split()
 	enc := make([]byte, 0, binary.MaxVarintLen32+len(payload)+len(members))
-	enc = append(appendField(enc, asString(payload)), members...)
+	enc = append(appendField(enc, layout.AsString(payload)), members...)
 	if len(enc) > MaxSize {
 		return Event{}, errSize
 	}
-	return Event{asString(enc)}, nil
+	return Event{layout.AsString(enc)}, nil
 }
 
 // Get returns the attribute with the given dotted path. Its kind is [KindNone]
@@ -79,11 +77,11 @@ func (e Event) WithPayload(payload []byte) (Event, error) {
 func (e Event) Get(name string) Value {
 	_, members := e.split()
 	for i := 0; i < len(members); {
-		tag := tag(members[i])
-		path, at := stringAt(members, i+1)
+		tag := layout.Tag(members[i])
+		path, at := layout.StringAt(members, i+1)
 		var text string
-		if text, i = stringAt(members, at); len(path) == len(name) && path == name {
-			return tag.value(text)
+		if text, i = layout.StringAt(members, at); len(path) == len(name) && path == name {
+			return valueOf(tag, text)
 		}
 	}
 	return Value{}
@@ -95,7 +93,7 @@ func (e Event) All() iter.Seq[Field] {
 		_, members := e.split()
 		for i := 0; i < len(members); {
 			var f Field
-			if f, i = fieldAt(members, i); f.form() != formObject && !yield(f) {
+			if f, i = fieldAt(members, i); f.tag.Form() != layout.Object && !yield(f) {
 				return
 			}
 		}
@@ -106,7 +104,7 @@ func (e Event) split() (payload, members string) {
 	if e.enc == "" {
 		return "", ""
 	}
-	payload, end := stringAt(e.enc, 0)
+	payload, end := layout.StringAt(e.enc, 0)
 	return payload, e.enc[end:]
 }
 
@@ -116,40 +114,20 @@ type Field struct {
 	Name string
 
 	text string
-	tag
+	tag  layout.Tag
 }
 
-// A tag is a member's depth<<3 | form. The loops that run for every event keep it
-// apart from the name and the text, since a whole Field does not fit in registers.
-type tag byte
-
-// A form is the JSON type of a member.
-type form byte
-
-const (
-	formNull form = iota
-	formFalse
-	formTrue
-	formNumber
-	formString
-	formArray
-	formObject
-)
-
-func (t tag) form() form { return form(t & 7) }
-func (t tag) depth() int { return int(t >> 3) }
-
 // Value decodes the member.
-func (f Field) Value() Value { return f.value(f.text) }
+func (f Field) Value() Value { return valueOf(f.tag, f.text) }
 
-func (t tag) value(text string) Value {
-	switch t.form() {
-	case formString:
+func valueOf(t layout.Tag, text string) Value {
+	switch t.Form() {
+	case layout.String:
 		return String(text)
-	case formNumber:
+	case layout.Number:
 		return numberValue(text)
-	case formFalse, formTrue:
-		return Bool(t.form() == formTrue)
+	case layout.False, layout.True:
+		return Bool(t.Form() == layout.True)
 	default:
 		return Value{}
 	}
@@ -157,25 +135,12 @@ func (t tag) value(text string) Value {
 
 // fieldAt reads the member at s[i] of a valid encoding and returns its end.
 func fieldAt(s string, i int) (f Field, end int) {
-	f.tag = tag(s[i])
-	f.Name, i = stringAt(s, i+1)
-	f.text, end = stringAt(s, i)
+	f.tag = layout.Tag(s[i])
+	f.Name, i = layout.StringAt(s, i+1)
+	f.text, end = layout.StringAt(s, i)
 	return f, end
-}
-
-func stringAt(s string, i int) (string, int) {
-	n := int(s[i])
-	for shift := 7; s[i] >= 0x80; shift += 7 {
-		i++
-		n += (int(s[i]) - 1) << shift // the 1 cancels the previous byte's top bit
-	}
-	return s[i+1:][:n], i + 1 + n
 }
 
 func appendField(dst []byte, s string) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
 }
-
-// These two let attributes be read from signed bytes without a copy.
-func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
-func asBytes(s string) []byte  { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // floatDigits is how many significant digits it takes to name any float64. A
@@ -19,7 +21,7 @@ const maxNumberText = 512
 // out of range, or has more than 17 significant digits or 512 characters gives
 // the zero Value.
 func ParseNumber(text string) Value {
-	if numberEnd(text, 0) != len(text) {
+	if layout.NumberEnd(text, 0) != len(text) {
 		return Value{}
 	}
 	return numberValue(text)
@@ -87,41 +89,6 @@ func formatFloat(f float64) string {
 		return strconv.FormatFloat(f, 'f', 1, 64)
 	}
 	return strconv.FormatFloat(f, 'f', -1, 64)
-}
-
-// numberEnd returns where the JSON number that starts at s[i] ends, or -1.
-func numberEnd(s string, i int) int {
-	if i < len(s) && s[i] == '-' {
-		i++
-	}
-	if i < len(s) && s[i] == '0' {
-		i++
-	} else if i = digitsEnd(s, i); i < 0 {
-		return -1
-	}
-	if i < len(s) && s[i] == '.' {
-		if i = digitsEnd(s, i+1); i < 0 {
-			return -1
-		}
-	}
-	if i < len(s) && s[i]|0x20 == 'e' {
-		if i++; i < len(s) && (s[i] == '+' || s[i] == '-') {
-			i++
-		}
-		return digitsEnd(s, i)
-	}
-	return i
-}
-
-func digitsEnd(s string, start int) int {
-	i := start
-	for i < len(s) && isDigit(s[i]) {
-		i++
-	}
-	if i == start {
-		return -1
-	}
-	return i
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }

@@ -1,14 +1,14 @@
 package event
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // errShort says that the text ended inside an object, so more might complete it.
@@ -16,7 +16,7 @@ var errShort = errors.New("the JSON ends before its object does; the input may b
 
 // ParseJSON makes an event from one JSON object.
 func ParseJSON(text []byte) (Event, error) {
-	p := parser{in: asString(text)}
+	p := parser{in: layout.AsString(text)}
 	p.skipSpace()
 	e, err := p.event(make([]byte, 0, len(text)))
 	if err != nil {
@@ -49,7 +49,7 @@ func (p *parser) event(buf []byte) (Event, error) {
 	if err := p.object("", 0); err != nil {
 		return Event{}, err
 	}
-	enc := asString(p.out)
+	enc := layout.AsString(p.out)
 	if err := p.names.check(enc[1:]); err != nil {
 		p.at = start
 		return Event{}, err
@@ -92,20 +92,20 @@ func (p *parser) object(prefix string, depth int) error {
 // run of them, and reports whether there were any.
 func (p *parser) plainMembers() bool {
 	in, out, at, start := p.in, p.out, p.at, p.at
-	for next := at; next < len(in) && in[next] == '"' && p.leaves < maxAttributes && len(out) < MaxSize-0x104; next = at + 1 {
-		colon := plainEnd(in, next+1) + 1
+	for next := at; next < len(in) && in[next] == '"' && p.leaves < layout.MaxAttributes && len(out) < MaxSize-0x104; next = at + 1 {
+		colon := layout.PlainEnd(in, next+1) + 1
 		if colon+1 >= len(in) || in[colon-1] != '"' || in[colon] != ':' {
 			break
 		}
 		var end int
-		name, text, form := in[next+1:colon-1], "", formString
+		name, text, form := in[next+1:colon-1], "", layout.String
 		if in[colon+1] == '"' {
-			if end = plainEnd(in, colon+2) + 1; end > len(in) || in[end-1] != '"' {
+			if end = layout.PlainEnd(in, colon+2) + 1; end > len(in) || in[end-1] != '"' {
 				break
 			}
 			text = in[colon+2 : end-1]
-		} else if end = numberEnd(in, colon+1); end > 0 {
-			text, form = in[colon+1:end], formNumber
+		} else if end = layout.NumberEnd(in, colon+1); end > 0 {
+			text, form = in[colon+1:end], layout.Number
 		}
 		if end <= 0 || len(name)|len(text) >= 0x80 {
 			break
@@ -147,7 +147,7 @@ func (p *parser) member(prefix string, depth int) error {
 	switch {
 	case len(p.out) > MaxSize:
 		return errSize
-	case form == formObject:
+	case form == layout.Object:
 		return p.object(name+".", depth+1)
 	default:
 		return p.countLeaf()
@@ -155,40 +155,40 @@ func (p *parser) member(prefix string, depth int) error {
 }
 
 func (p *parser) countLeaf() error {
-	if p.leaves++; p.leaves > maxAttributes {
+	if p.leaves++; p.leaves > layout.MaxAttributes {
 		return errCount
 	}
 	return nil
 }
 
 // value consumes the value at p.at, unless it is an object.
-func (p *parser) value(depth int) (form, string, error) {
+func (p *parser) value(depth int) (layout.Form, string, error) {
 	switch c := p.peek(); {
 	case c == '"':
 		text, err := p.quoted()
-		return formString, text, err
+		return layout.String, text, err
 	case c == '-' || isDigit(c):
-		if end := numberEnd(p.in, p.at); end >= 0 {
+		if end := layout.NumberEnd(p.in, p.at); end >= 0 {
 			text := p.in[p.at:end]
 			p.at = end
-			return formNumber, text, nil
+			return layout.Number, text, nil
 		}
 		if strings.TrimLeft(p.in[p.at:], "0123456789+-.eE") == "" {
 			return 0, "", errShort
 		}
 	case c == '{':
-		return formObject, "", nil
+		return layout.Object, "", nil
 	case c == '[':
 		text, n, err := compactArray(p.in[p.at:], depth)
 		p.at += n
-		return formArray, text, err
+		return layout.Array, text, err
 	}
-	for f := formNull; f <= formTrue; f++ {
-		if strings.HasPrefix(p.in[p.at:], literals[f]) {
-			p.at += len(literals[f])
+	for f := layout.Null; f <= layout.True; f++ {
+		if strings.HasPrefix(p.in[p.at:], layout.Literals[f]) {
+			p.at += len(layout.Literals[f])
 			return f, "", nil
 		}
-		if strings.HasPrefix(literals[f], p.in[p.at:]) {
+		if strings.HasPrefix(layout.Literals[f], p.in[p.at:]) {
 			return 0, "", errShort
 		}
 	}
@@ -198,7 +198,7 @@ func (p *parser) value(depth int) (form, string, error) {
 // quoted consumes the string at p.at and returns its text.
 func (p *parser) quoted() (string, error) {
 	start := p.at
-	end := plainEnd(p.in, start+1)
+	end := layout.PlainEnd(p.in, start+1)
 	if end < len(p.in) && p.in[end] == '"' {
 		p.at = end + 1
 		return p.in[start+1 : end], nil
@@ -223,23 +223,7 @@ func (p *parser) quoted() (string, error) {
 		return "", libraryError(err)
 	}
 	p.at = end + 1
-	return asString(text), nil
-}
-
-// plainEnd skips the ASCII characters that a JSON string holds unescaped.
-func plainEnd(s string, i int) int {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(s); i += 8 {
-		w := binary.LittleEndian.Uint64(asBytes(s[i : i+8]))
-		// A byte's top bit is set here if it is non-ASCII, a control, '"' or '\\'.
-		if found := (w | (w - ones*' ') | (w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones)) & tops; found != 0 {
-			return i + bits.TrailingZeros64(found)/8
-		}
-	}
-	for i < len(s) && s[i] >= ' ' && s[i] < utf8.RuneSelf && s[i] != '"' && s[i] != '\\' {
-		i++
-	}
-	return i
+	return layout.AsString(text), nil
 }
 
 func libraryError(err error) error {

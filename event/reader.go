@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-relay/weir/internal/layout"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -73,7 +74,7 @@ func (r *Reader) Read() (Event, error) {
 		if cap(r.arena)-len(r.arena) < readSize/16 {
 			r.arena = make([]byte, 0, readSize)
 		}
-		p := parser{in: asString(r.buf[r.at:])}
+		p := parser{in: layout.AsString(r.buf[r.at:])}
 		e, err := p.event(r.arena)
 		if err == nil {
 			r.arena = r.arena[:min(cap(r.arena), len(r.arena)+len(e.enc))]

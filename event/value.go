@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // A Kind is the type of a [Value].
@@ -98,21 +100,21 @@ func (v Value) Time() (time.Time, bool) {
 // String returns v as JSON.
 func (v Value) String() string {
 	form, text := v.encode()
-	return string(appendValue(nil, form, text))
+	return string(layout.AppendValue(nil, form, text))
 }
 
-func (v Value) encode() (form, string) {
+func (v Value) encode() (layout.Form, string) {
 	switch v.kind {
 	case KindBool:
-		return formFalse + form(v.bits), ""
+		return layout.False + layout.Form(v.bits), ""
 	case KindInt:
-		return formNumber, strconv.FormatInt(v.Int(), 10)
+		return layout.Number, strconv.FormatInt(v.Int(), 10)
 	case KindFloat:
-		return formNumber, formatFloat(v.Float())
+		return layout.Number, formatFloat(v.Float())
 	case KindString:
-		return formString, v.text
+		return layout.String, v.text
 	default:
-		return formNull, ""
+		return layout.Null, ""
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/grammar"
 )
 
 func TestConditions(t *testing.T) {
@@ -24,7 +25,7 @@ func TestConditions(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(slices.Collect(f.Conditions())); got != want {
+		if got := fmt.Sprint(slices.Collect(grammar.Conditions(f.String()))); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

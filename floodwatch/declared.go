@@ -11,7 +11,7 @@ import (
 // in motion. It returns nil if the schema bounds no attribute.
 func declaredModel(s *event.Schema) *model {
 	var axes []axis
-	for _, a := range s.Attributes() {
+	for _, a := range s.Attributes {
 		if x, ok := declaredAxis(&a); ok && len(axes) < maxAxes {
 			axes = append(axes, x)
 		}

@@ -17,12 +17,9 @@ func withSchema(t *testing.T) *court {
 	for i := range 40 {
 		town.Values = append(town.Values, event.String(fmt.Sprintf("town %02d", i)))
 	}
-	schema, err := event.NewSchema([]event.Attribute{
+	schema := &event.Schema{Attributes: []event.Attribute{
 		number("lat", -90, 90), number("lon", -180, 180), number("kilos", 0, 100), number("distance", 0, 2000), number("count", 0, 1e6), town,
-	}, false)
-	if err != nil {
-		t.Fatal(err)
-	}
+	}}
 	c := newCourt()
 	c.schema = schema
 	return c

@@ -22,7 +22,7 @@ type Domain struct{ points []event.Event }
 // slice of its domain once (a Latin hypercube), so the share of a condition on
 // one attribute is all but exact, and the same schema always gives the same shares.
 func NewDomain(s *event.Schema) *Domain {
-	attrs := s.Attributes()
+	attrs := s.Attributes
 	shuffle := rand.New(rand.NewPCG(1, 1))
 	orders := make([][]int, len(attrs))
 	for i := range orders {

@@ -130,16 +130,13 @@ func TestTheSampleIsBounded(t *testing.T) {
 }
 
 func TestDomainShares(t *testing.T) {
-	schema, err := event.NewSchema([]event.Attribute{
+	schema := &event.Schema{Attributes: []event.Attribute{
 		{Name: "level", Type: event.TypeInt, Min: event.Int(1), Max: event.Int(10)},
 		{Name: "geo.lat", Type: event.TypeFloat, Min: event.Int(-90), Max: event.Int(90)},
 		{Name: "site", Type: event.TypeString, Values: []event.Value{event.String("a"), event.String("b")}},
 		{Name: "urgent", Type: event.TypeBool},
 		{Name: "size", Type: event.TypeFloat, Min: event.Int(0)},
-	}, false)
-	if err != nil {
-		t.Fatal(err)
-	}
+	}}
 	domain := NewDomain(schema)
 	for text, want := range map[string]float64{
 		"level = 10": 0.1, "level <= 5 OR level >= 6": 1, "geo.lat > 45": 0.25, "urgent": 0.5,

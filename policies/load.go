@@ -117,9 +117,7 @@ func parse(name string, text []byte, base func(preset string) *Policy) (*Policy,
 	if f := p.check(); f != nil {
 		return nil, src.explain(f)
 	}
-	if err := p.resolve(); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
+	p.resolve()
 	p.warnings = src.warnings(&p)
 	return &p, nil
 }

@@ -83,7 +83,7 @@ free = { buckets = 8 }
 	if a := p.Privacy(secretfilters.Hidden, "a"); !a.Equal(p.Privacy(secretfilters.Hidden, "a")) || a.Equal(p.Privacy(secretfilters.Hidden, "a.c")) {
 		t.Error("Equal is wrong")
 	}
-	if got := p.For("a.b").Schema.Attributes(); len(got) != 2 || got[1].Name != "x" || got[1].Max.Int() != 9 {
+	if got := p.For("a.b").Schema.Attributes; len(got) != 2 || got[1].Name != "x" || got[1].Max.Int() != 9 {
 		t.Errorf("secret and buckets changed the schema to %+v", got)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 )
 
 const sample = `extends = "hardened"
@@ -202,7 +203,7 @@ func TestSchemasAreInherited(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := p.For(tc.eventType).Schema.Check(e); (err == nil) != tc.ok {
+		if err := conform.New(p.For(tc.eventType).Schema).Check(e); (err == nil) != tc.ok {
 			t.Errorf("%s as %s gives %v", tc.json, tc.eventType, err)
 		}
 	}

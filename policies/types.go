@@ -183,7 +183,7 @@ func (p *Policy) nearest(name string) *resolved {
 }
 
 // resolve works out what each of the validated types inherits.
-func (p *Policy) resolve() (err error) {
+func (p *Policy) resolve() {
 	parentsFirst := slices.SortedFunc(slices.Values(p.types), func(a, b typeTable) int { return cmp.Compare(a.Name, b.Name) })
 	p.resolved = map[string]*resolved{}
 	for _, table := range parentsFirst {
@@ -198,16 +198,13 @@ func (p *Policy) resolve() (err error) {
 			t.rateType = ""
 		}
 		if table.Closed != nil || len(table.Attributes) > 0 {
-			if t.schema, err = schemaOf(t.lineage); err != nil {
-				return err
-			}
+			t.schema = schemaOf(t.lineage)
 		}
 		p.resolved[table.Name] = &t
 	}
-	return nil
 }
 
-func schemaOf(lineage []*typeTable) (*event.Schema, error) {
+func schemaOf(lineage []*typeTable) *event.Schema {
 	attributes, closed := map[string]attribute{}, false
 	for _, table := range lineage {
 		for name, a := range table.Attributes {
@@ -218,11 +215,11 @@ func schemaOf(lineage []*typeTable) (*event.Schema, error) {
 		override(&closed, table.Closed)
 	}
 	if len(attributes) == 0 && !closed {
-		return nil, nil
+		return nil
 	}
 	var declared []event.Attribute
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
 		declared = append(declared, attributes[name].declaration(name))
 	}
-	return event.NewSchema(declared, closed)
+	return &event.Schema{Attributes: declared, Closed: closed}
 }

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/grammar"
 )
 
 // A scanner reads the words and brackets around a pattern's filters. It keeps the first
@@ -15,7 +16,7 @@ type scanner struct {
 	text string
 	bare string // text with all that is inside quotes blanked out
 	at   int    // never at a space
-	err  *filter.SyntaxError
+	err  error  // a *filter.SyntaxError
 }
 
 func newScanner(text string) scanner {
@@ -41,7 +42,7 @@ func (s *scanner) fail(at int, cause, fix string) {
 
 func (s *scanner) failWith(start int, err *filter.SyntaxError) {
 	if s.err == nil {
-		s.err = err.In(s.text, start)
+		s.err = grammar.Place(err, s.text, start)
 	}
 	s.at = len(s.text)
 }

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/grammar"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -21,13 +22,13 @@ const maxDots = 32 // as deep as an event nests
 
 // Advise reports the first condition of f that is at odds with s, and what its author
 // may have meant. Either may be nil. The error is safe to print.
-func Advise(s *event.Schema, f *filter.Filter) error {
+func Advise(s *conform.Checker, f *filter.Filter) error {
 	if s == nil || f == nil {
 		return nil
 	}
-	a := adviser{root: s.Shape(), declared: map[string][]*event.Shape{}, harmless: map[string]bool{}, work: maxAdviceWork}
+	a := adviser{root: s.Shape(), declared: map[string][]*conform.Shape{}, harmless: map[string]bool{}, work: maxAdviceWork}
 	a.declare(a.root, "")
-	for c := range f.Conditions() {
+	for c := range grammar.Conditions(f.String()) {
 		if advice := a.condition(c); advice != "" {
 			return errors.New(textfile.Printable(advice))
 		}
@@ -36,14 +37,14 @@ func Advise(s *event.Schema, f *filter.Filter) error {
 }
 
 type adviser struct {
-	root     *event.Shape
-	declared map[string][]*event.Shape // by path, which dotted keys can share
-	names    []string                  // of declared, in order, once they are needed
-	harmless map[string]bool           // undeclared, and near nothing
+	root     *conform.Shape
+	declared map[string][]*conform.Shape // by path, which dotted keys can share
+	names    []string                    // of declared, in order, once they are needed
+	harmless map[string]bool             // undeclared, and near nothing
 	work     budget
 }
 
-func (a *adviser) declare(object *event.Shape, prefix string) {
+func (a *adviser) declare(object *conform.Shape, prefix string) {
 	for _, key := range union(slices.Collect(maps.Keys(object.Members)), object.Required) {
 		if m := cmp.Or(memberOf(object, key), everything); !refusesAll(m) {
 			if a.declared[prefix+key] = append(a.declared[prefix+key], m); object.Members[key] != nil {
@@ -53,12 +54,12 @@ func (a *adviser) declare(object *event.Shape, prefix string) {
 	}
 }
 
-func (a *adviser) condition(c filter.Condition) string {
+func (a *adviser) condition(c grammar.Condition) string {
 	shapes := a.declared[c.Attribute]
 	if shapes == nil {
 		return a.undeclared(c.Attribute)
 	}
-	if slices.ContainsFunc(shapes, func(s *event.Shape) bool { return fits(c, s) }) {
+	if slices.ContainsFunc(shapes, func(s *conform.Shape) bool { return fits(c, s) }) {
 		return ""
 	}
 	return mismatch(c, shapes[0])
@@ -83,7 +84,7 @@ func (a *adviser) undeclared(name string) string {
 		}
 	}
 	switch {
-	case enclosing.Not&(event.Arrays|event.Objects) == event.Objects:
+	case enclosing.Not&(conform.Arrays|conform.Objects) == conform.Objects:
 		return fmt.Sprintf("%.80q lies inside an array, where filters do not look; filter on another attribute", name)
 	case near:
 		return fmt.Sprintf("the type has no attribute %.80q; did you mean %.80q?", name, guess)
@@ -104,7 +105,7 @@ func abbreviates(a, b string) bool {
 }
 
 // possible reports whether the nearest declared thing around name may hold it undeclared.
-func (a *adviser) possible(name string) (_ bool, enclosing *event.Shape) {
+func (a *adviser) possible(name string) (_ bool, enclosing *conform.Shape) {
 	enclosing = a.root
 	for i, dots := 0, 0; i < len(name) && dots < maxDots; i++ {
 		if name[i] == '.' {
@@ -113,5 +114,5 @@ func (a *adviser) possible(name string) (_ bool, enclosing *event.Shape) {
 			}
 		}
 	}
-	return enclosing.Not&event.Objects == 0 && !refusesAll(enclosing.Others), enclosing
+	return enclosing.Not&conform.Objects == 0 && !refusesAll(enclosing.Others), enclosing
 }

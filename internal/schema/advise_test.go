@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 )
 
@@ -64,12 +65,9 @@ func TestAdvise(t *testing.T) {
 }
 
 func TestAdviseOnAPolicysAttributes(t *testing.T) {
-	s, err := event.NewSchema([]event.Attribute{
+	s := conform.New(&event.Schema{Closed: true, Attributes: []event.Attribute{
 		{Name: "geo.zone", Type: event.TypeInt}, {Name: "origin", Type: event.TypeString, Values: []event.Value{event.String("JFK"), event.String("EWR")}},
-	}, true)
-	if err != nil {
-		t.Fatal(err)
-	}
+	}})
 	for text, want := range map[string]string{
 		"geo.zone = 1 AND origin = 'EWR'": "", "geo.zone = '1'": "without quotes", "origin = 'jfk'": "mean 'JFK'?", "x = 1": `use "geo.zone" or "origin"`,
 	} {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 )
 
@@ -55,7 +55,7 @@ func TestRefusalsSayWhereAndWhy(t *testing.T) {
 
 func TestDomains(t *testing.T) {
 	var got []string
-	for _, a := range compile(t, quake).Attributes() {
+	for _, a := range compile(t, quake).Declared().Attributes {
 		got = append(got, fmt.Sprint(a.Name, " ", a.Type, " ", a.Min, " ", a.Max, a.Values))
 	}
 	const want = `alert float null null [1 5 10]; felt bool null null []; geo.depth int 0 800 []; mag float -2.0 9.999999999999998 []; ` +
@@ -63,7 +63,7 @@ func TestDomains(t *testing.T) {
 	if strings.Join(got, "; ") != want {
 		t.Errorf("got %s", strings.Join(got, "; "))
 	}
-	wide := compile(t, `{"properties":{`+repeat(1000, `"a@":{"type":"number"}`)+`,"z":{"type":"boolean"}}}`).Attributes()
+	wide := compile(t, `{"properties":{`+repeat(1000, `"a@":{"type":"number"}`)+`,"z":{"type":"boolean"}}}`).Declared().Attributes
 	if len(wide) > 128 || wide[0].Name != "z" {
 		t.Errorf("a wide schema has %d domains, starting with %s", len(wide), wide[0].Name)
 	}
@@ -71,7 +71,7 @@ func TestDomains(t *testing.T) {
 
 func withPattern(pattern string) string { return withX(marshal(object{"pattern": pattern})) }
 
-func matches(t *testing.T, s *event.Schema, text string) bool {
+func matches(t *testing.T, s *conform.Checker, text string) bool {
 	return s.Check(parseEvent(t, marshal(object{"x": text}))) == nil
 }
 

@@ -1,4 +1,4 @@
-// Package schema reads a subset of JSON Schema, compiles it for [event.Schema] to
+// Package schema reads a subset of JSON Schema, compiles it for [conform.Checker] to
 // check, and drafts it from sample events. docs/schemas.md describes the subset.
 package schema
 
@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -28,7 +28,7 @@ type Document struct {
 	compact            []byte
 	title, description string
 	unchecked          []string
-	shape              *event.Shape
+	shape              *conform.Shape
 }
 
 // Parse reads a schema, in UTF-8 or with a byte order mark. Its error names every
@@ -70,16 +70,16 @@ func (d *Document) JSON() []byte { return d.compact }
 func (d *Document) Unchecked() []string { return d.unchecked }
 
 // Compile returns the schema of the events that satisfy all of lineage.
-func Compile(lineage ...*Document) (*event.Schema, error) {
+func Compile(lineage ...*Document) (*conform.Checker, error) {
 	shape, err := meetAll(lineage)
 	if err != nil {
 		return nil, err
 	}
-	return event.SchemaOf(shape), nil
+	return conform.Compile(shape), nil
 }
 
-func meetAll(lineage []*Document) (*event.Shape, error) {
-	var shape *event.Shape
+func meetAll(lineage []*Document) (*conform.Shape, error) {
+	var shape *conform.Shape
 	for _, d := range lineage {
 		work := budget(maxWork)
 		shape = work.meet(shape, d.shape)

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 )
 
 // What counts as evidence. A type's schema can never be loosened, so a draft errs on
@@ -110,12 +111,12 @@ func (w *writer) describe(t *tally, outOf int) *sketch {
 	s := new(sketch)
 	forms := t.forms
 	if w.nulls && !w.strict {
-		forms |= event.Nulls
+		forms |= conform.Nulls
 	}
 	if !t.decimals && (w.strict || t.many && t.numbers >= integerEvidence) {
-		forms &^= event.Fractions
+		forms &^= conform.Fractions
 	}
-	if t.forms&^event.Nulls != 0 { // null alone says nothing about the type
+	if t.forms&^conform.Nulls != 0 { // null alone says nothing about the type
 		s.Type = strings.Split(forms.String(), " or ")
 	}
 	if t.strings > 0 && !t.notTimes {
@@ -124,7 +125,7 @@ func (w *writer) describe(t *tally, outOf int) *sketch {
 		for _, v := range t.listed() {
 			s.Enum = append(s.Enum, new(v.Text()))
 		}
-		if forms&event.Nulls != 0 {
+		if forms&conform.Nulls != 0 {
 			s.Enum = append(s.Enum, nil)
 		}
 	}
@@ -158,7 +159,7 @@ func (w *writer) members(s *sketch, t *tally) {
 }
 
 func (t *tally) isEnum() bool {
-	return t.forms&^event.Nulls == event.Strings && len(t.distinct) > 1 && t.strings >= enumEvidence &&
+	return t.forms&^conform.Nulls == conform.Strings && len(t.distinct) > 1 && t.strings >= enumEvidence &&
 		t.lastNew*enumSettled <= t.count && slices.Min(slices.Collect(maps.Values(t.distinct)))*enumRarest >= t.strings
 }
 

@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 )
 
-var types = map[string]event.Forms{
-	"null": event.Nulls, "boolean": booleans, "integer": event.Integers, "number": numbers,
-	"string": event.Strings, "array": event.Arrays, "object": event.Objects,
+var types = map[string]conform.Forms{
+	"null": conform.Nulls, "boolean": booleans, "integer": conform.Integers, "number": numbers,
+	"string": conform.Strings, "array": conform.Arrays, "object": conform.Objects,
 }
 
 // keyword returns the values that k lets pass, or nil for all.
-func (t *translator) keyword(k *node) *event.Shape {
+func (t *translator) keyword(k *node) *conform.Shape {
 	switch k.key {
 	case "type":
 		return t.types(k)
@@ -31,35 +32,35 @@ func (t *translator) keyword(k *node) *event.Shape {
 		return t.values(k, []*node{k})
 	case "minimum", "exclusiveMinimum":
 		bound, exclusive := t.bound(k, "minimum", "exclusiveMinimum")
-		return &event.Shape{Min: bound, AboveMin: exclusive}
+		return &conform.Shape{Min: bound, AboveMin: exclusive}
 	case "maximum", "exclusiveMaximum":
 		bound, exclusive := t.bound(k, "maximum", "exclusiveMaximum")
-		return &event.Shape{Max: bound, BelowMax: exclusive}
+		return &conform.Shape{Max: bound, BelowMax: exclusive}
 	case "minLength":
-		return &event.Shape{Length: event.Count{Least: t.count(k)}}
+		return &conform.Shape{Length: conform.Count{Least: t.count(k)}}
 	case "maxLength":
-		return &event.Shape{Length: event.Count{Under: t.count(k) + 1}}
+		return &conform.Shape{Length: conform.Count{Under: t.count(k) + 1}}
 	case "minItems":
-		return &event.Shape{Size: event.Count{Least: t.count(k)}}
+		return &conform.Shape{Size: conform.Count{Least: t.count(k)}}
 	case "maxItems":
-		return &event.Shape{Size: event.Count{Under: t.count(k) + 1}}
+		return &conform.Shape{Size: conform.Count{Under: t.count(k) + 1}}
 	case "pattern":
 		return t.pattern(k)
 	case "format":
 		if t.is(k, '"', "a string") && k.value != "date-time" {
 			t.unchecked.add(k, "is %q, which is kept as an annotation; only date-time is checked, so add a pattern to enforce it", shorten(k.value))
 		}
-		return &event.Shape{Time: k.value == "date-time"}
+		return &conform.Shape{Time: k.value == "date-time"}
 	case "items":
 		if k.kind != '[' {
-			return &event.Shape{Items: t.schema(k)}
+			return &conform.Shape{Items: t.schema(k)}
 		}
 		t.faults.add(k, "is a list, and tuples are not supported; %s", oneItemSchema)
 	case "properties":
 		return t.properties(k)
 	case "additionalProperties":
 		if k.parent.byKey["properties"] == nil { // else it is read with them
-			return &event.Shape{Others: t.schema(k)}
+			return &conform.Shape{Others: t.schema(k)}
 		}
 	case "required":
 		return t.required(k)
@@ -73,8 +74,8 @@ func (t *translator) keyword(k *node) *event.Shape {
 	return nil
 }
 
-func (t *translator) types(k *node) *event.Shape {
-	names, forms := k.children, event.Forms(0)
+func (t *translator) types(k *node) *conform.Shape {
+	names, forms := k.children, conform.Forms(0)
 	if k.kind != '[' || len(names) == 0 {
 		names = []*node{k}
 	}
@@ -86,23 +87,23 @@ func (t *translator) types(k *node) *event.Shape {
 		forms |= types[name.value]
 	}
 	if k.parent.isTrue("nullable") {
-		forms |= event.Nulls
+		forms |= conform.Nulls
 	}
-	return &event.Shape{Not: ^forms}
+	return &conform.Shape{Not: ^forms}
 }
 
-func (t *translator) values(k *node, listed []*node) *event.Shape {
-	s := &event.Shape{Not: allForms}
+func (t *translator) values(k *node, listed []*node) *conform.Shape {
+	s := &conform.Shape{Not: allForms}
 	for _, n := range listed {
 		switch n.kind {
 		case 'n':
-			s.Not &^= event.Nulls
+			s.Not &^= conform.Nulls
 		case 'f':
-			s.Not &^= event.Falses
+			s.Not &^= conform.Falses
 		case 't':
-			s.Not &^= event.Trues
+			s.Not &^= conform.Trues
 		case '"':
-			s.Not &^= event.Strings
+			s.Not &^= conform.Strings
 			s.Strings = append(s.Strings, event.String(n.value))
 		case '0':
 			s.Not &^= numbers
@@ -145,7 +146,7 @@ func (t *translator) count(k *node) int {
 	return 0
 }
 
-func (t *translator) pattern(k *node) *event.Shape {
+func (t *translator) pattern(k *node) *conform.Shape {
 	if !t.is(k, '"', "a regular expression in a string") {
 		return nil
 	}
@@ -157,11 +158,11 @@ func (t *translator) pattern(k *node) *event.Shape {
 		}
 		t.patterns[k.value] = p
 	}
-	return &event.Shape{Patterns: []event.Pattern{t.patterns[k.value]}}
+	return &conform.Shape{Patterns: []conform.Pattern{t.patterns[k.value]}}
 }
 
-func (t *translator) properties(k *node) *event.Shape {
-	s := &event.Shape{Members: map[string]*event.Shape{}}
+func (t *translator) properties(k *node) *conform.Shape {
+	s := &conform.Shape{Members: map[string]*conform.Shape{}}
 	if t.is(k, '{', "an object of schemas") {
 		for _, child := range k.children {
 			s.Members[child.key] = t.schema(child)
@@ -173,7 +174,7 @@ func (t *translator) properties(k *node) *event.Shape {
 	return s
 }
 
-func (t *translator) required(k *node) *event.Shape {
+func (t *translator) required(k *node) *conform.Shape {
 	var keys []string
 	if k.kind != '[' || slices.ContainsFunc(k.children, func(n *node) bool { return n.kind != '"' }) {
 		t.faults.add(k, `has a value of the wrong type; give it a list of names, beside "properties"`)
@@ -181,5 +182,5 @@ func (t *translator) required(k *node) *event.Shape {
 	for _, child := range k.children {
 		keys = append(keys, child.value)
 	}
-	return &event.Shape{Required: union(keys, nil)}
+	return &conform.Shape{Required: union(keys, nil)}
 }

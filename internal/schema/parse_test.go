@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 )
 
@@ -25,7 +26,7 @@ func parse(t testing.TB, text string) *schema.Document {
 	return d
 }
 
-func compile(t testing.TB, text string) *event.Schema {
+func compile(t testing.TB, text string) *conform.Checker {
 	t.Helper()
 	s, err := schema.Compile(parse(t, text))
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 )
 
 const (
@@ -22,7 +22,7 @@ var errIntricate = errors.New("is too intricate to check in one pass, or the sch
 	"anchor it with ^ and $, and use maxLength in place of large {n,m} counts")
 
 // compilePattern's errors complete a sentence about the keyword.
-func (b *budget) compilePattern(text string) (event.Pattern, error) {
+func (b *budget) compilePattern(text string) (conform.Pattern, error) {
 	if len(text) > maxPatternText {
 		return nil, errors.New("is over 2 KiB long; shorten it")
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 )
 
 // Bounds on a survey's memory. A draft of all that it holds stays within a schema's
@@ -33,7 +34,7 @@ type Survey struct {
 // A tally sums up the values at one place in the samples.
 type tally struct {
 	count    int
-	forms    event.Forms
+	forms    conform.Forms
 	pathSize int
 
 	numbers  int
@@ -75,7 +76,7 @@ func (s *Survey) value(t *tally) {
 	t.count++
 	switch token, _ := s.dec.ReadToken(); token.Kind() {
 	case 'n':
-		t.forms |= event.Nulls
+		t.forms |= conform.Nulls
 		s.nulls = true
 	case 'f', 't':
 		t.forms |= booleans
@@ -103,10 +104,10 @@ func (t *tally) number(v event.Value) {
 	t.note(v)
 }
 
-var dateTimes = &event.Shape{Time: true}
+var dateTimes = &conform.Shape{Time: true}
 
 func (t *tally) text(v event.Value) {
-	t.forms |= event.Strings
+	t.forms |= conform.Strings
 	t.strings++
 	t.notTimes = t.notTimes || dateTimes.Check(v) != nil
 	t.note(v)
@@ -128,7 +129,7 @@ func (t *tally) note(v event.Value) {
 }
 
 func (s *Survey) array(t *tally) {
-	t.forms |= event.Arrays
+	t.forms |= conform.Arrays
 	for s.dec.PeekKind() != ']' {
 		if t.items == nil {
 			t.items = s.newTally(t, "")
@@ -139,7 +140,7 @@ func (s *Survey) array(t *tally) {
 }
 
 func (s *Survey) object(t *tally) {
-	t.forms |= event.Objects
+	t.forms |= conform.Objects
 	t.objects++
 	for width := 1; s.dec.PeekKind() != '}'; width++ {
 		token, _ := s.dec.ReadToken()

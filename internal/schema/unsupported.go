@@ -1,6 +1,6 @@
 package schema
 
-import "github.com/weir-relay/weir/event"
+import "github.com/weir-relay/weir/internal/conform"
 
 const (
 	oneItemSchema = `give "items" one schema for every item, with minItems and maxItems`
@@ -33,7 +33,7 @@ var supported = []string{
 }
 
 // unsupported refuses k, unless it is one of the idle uses that generators write.
-func (t *translator) unsupported(k *node) *event.Shape {
+func (t *translator) unsupported(k *node) *conform.Shape {
 	switch {
 	case k.key == "uniqueItems" && k.kind == 'f':
 	case k.key == "propertyNames" && len(k.children) == 1 && k.text("type") == "string":

@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // This file works on an event's binary form, as docs/wire-format.md gives it. A member
 // there has its whole path, so it means the same wherever it is put.
-
-const (
-	formMask   = 7
-	formObject = 6
-)
 
 var errMalformed = errors.New("the sealed fields are malformed")
 
@@ -62,7 +59,7 @@ func (c *Choice) split(members []byte) (visible, hidden []byte, _ error) {
 	found, skipped := make([]bool, len(c.Seal)), uint64(0)
 	for len(members) > 0 {
 		member, path, rest, _ := cutMember(members)
-		if members = rest; c.hides(string(path), member[0]&formMask == formObject, found) {
+		if members = rest; c.hides(string(path), layout.Tag(member[0]).Form() == layout.Object, found) {
 			hidden, skipped = append(binary.AppendUvarint(hidden, skipped), member...), 0
 		} else {
 			visible, skipped = append(visible, member...), skipped+1

@@ -47,7 +47,7 @@ func (g *Gate) checkBlackHole(set *claimSet, kind pla.Kind, claimed string) (pol
 	}
 	var observed *wire.Refusal
 	for _, name := range slices.DeleteFunc(names, q.free) {
-		rules, _ := g.rulesFor(q.policy, name)
+		rules, _, _ := g.rulesFor(q.policy, name)
 		r := q.measure(name, &rules)
 		if r != nil && rules.BlackHole.Mode == policies.Enforce {
 			return policies.Enforce, r

@@ -4,6 +4,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
@@ -16,7 +17,7 @@ type eventChecks struct {
 	scope      identity.Scope
 	refuseAll  *wire.Refusal
 	wholeType  bool // an advertisement has no filter
-	schema     *event.Schema
+	schema     *conform.Checker
 	schemaMode policies.Mode
 }
 
@@ -24,7 +25,7 @@ type eventChecks struct {
 func (p *Peer) eventChecks(t *turn) eventChecks {
 	c := eventChecks{
 		peer: p, eventType: t.burst.Type, by: t.burst.Publisher.Signer(), scope: p.grantFor(t.burst.Type).scope,
-		schema: t.rules.Schema, schemaMode: t.rules.SchemaMode, refuseAll: t.checkStart(),
+		schema: t.checker, schemaMode: t.rules.SchemaMode, refuseAll: t.checkStart(),
 	}
 	p.expireClaims(t.now)
 	ads := &p.claims.ads

@@ -6,6 +6,7 @@ package admission
 
 import (
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -57,7 +58,8 @@ type Gate struct {
 	setup      Setup
 	ladder     ladder
 	policy     atomic.Pointer[policies.Policy]
-	owned      Owned // nil in a replay
+	owned      Owned    // nil in a replay
+	checkers   sync.Map // from the policy's *event.Schema to its *conform.Checker
 	domains    *lru.Cache[*event.Schema, *floodwatch.Domain]
 	traffic    floodwatch.Traffic
 	detector   *floodwatch.Detector
@@ -89,6 +91,7 @@ func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 	g.roster.mu.Lock()
 	defer g.roster.mu.Unlock()
 	g.policy.Store(policy)
+	g.checkers.Clear()
 	g.roster.setLimits(now, policy)
 	g.askForReview()
 }

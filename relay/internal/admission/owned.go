@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -14,18 +15,32 @@ import (
 // Owned is the types that have an owner. Its methods must be quick, and safe for concurrent use.
 type Owned interface {
 	// Schema returns what events of a type must fit, or nil, and when they may start.
-	Schema(eventType string) (_ *event.Schema, start time.Time)
+	Schema(eventType string) (_ *conform.Checker, start time.Time)
 	// Visible returns the schemas of a type and of those below it, as far as a party may
 	// discover them. It returns none if the type itself has none, or has too many below it.
-	Visible(eventType string, to *identity.Credential) []*event.Schema
+	Visible(eventType string, to *identity.Credential) []*conform.Checker
 }
 
 // rulesFor adds what a type's owner has declared, unless the policy declares a schema itself.
-func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules policies.Rules, start time.Time) {
-	if rules = policy.For(eventType); rules.Schema == nil && g.owned != nil {
-		rules.Schema, start = g.owned.Schema(eventType)
+func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules policies.Rules, checker *conform.Checker, start time.Time) {
+	rules = policy.For(eventType)
+	if checker = g.checkerOf(rules.Schema); checker == nil && g.owned != nil {
+		checker, start = g.owned.Schema(eventType)
 	}
-	return rules, start
+	rules.Schema = checker.Declared()
+	return rules, checker, start
+}
+
+// checkerOf takes a schema of the policy, or nil.
+func (g *Gate) checkerOf(s *event.Schema) *conform.Checker {
+	if s == nil {
+		return nil
+	}
+	made, ok := g.checkers.Load(s)
+	if !ok {
+		made, _ = g.checkers.LoadOrStore(s, conform.New(s))
+	}
+	return made.(*conform.Checker)
 }
 
 // SetOwned gives the gate the owned types. Call it before any client connects.
@@ -58,7 +73,7 @@ func (p *Peer) checkSpelling(c *Claim) (policies.Mode, *wire.Refusal) {
 	if c.Filter == nil || rules.SchemaMode == policies.Off {
 		return policies.Off, nil
 	}
-	schemas := []*event.Schema{rules.Schema}
+	schemas := []*conform.Checker{p.gate.checkerOf(rules.Schema)}
 	if rules.Schema == nil && p.gate.owned != nil {
 		schemas = p.gate.owned.Visible(c.Type, p.Credential())
 	}
@@ -71,10 +86,10 @@ func (p *Peer) checkSpelling(c *Claim) (policies.Mode, *wire.Refusal) {
 	}
 	for _, name := range policy.TypeNames() {
 		if name != c.Type && event.Includes(c.Type, name) {
-			schemas = append(schemas, policy.For(name).Schema)
+			schemas = append(schemas, p.gate.checkerOf(policy.For(name).Schema))
 		}
 	}
-	if slices.ContainsFunc(schemas[1:], func(s *event.Schema) bool { return s != nil && schema.Advise(s, c.Filter) == nil }) {
+	if slices.ContainsFunc(schemas[1:], func(s *conform.Checker) bool { return s != nil && schema.Advise(s, c.Filter) == nil }) {
 		return policies.Off, nil
 	}
 	return rules.SchemaMode, wire.Refuse(wire.Schema, "the filter does not fit the schema of %s: %v", c.Type, err)

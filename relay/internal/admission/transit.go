@@ -103,6 +103,7 @@ func (n *Neighbour) checkEvents(b *Burst, start int, cargo Cargo, rules *policie
 		outside, misfits int
 		misfit           error
 	)
+	checker := n.gate.checkerOf(rules.Schema)
 	for i := start; i < len(b.Leaves); i++ {
 		e, err := event.Decode(b.Leaves[i].Data)
 		switch {
@@ -115,8 +116,8 @@ func (n *Neighbour) checkEvents(b *Burst, start int, cargo Cargo, rules *policie
 			outside++
 			continue
 		}
-		if rules.Schema != nil && rules.SchemaMode != policies.Off {
-			if err := rules.Schema.Check(e); err != nil {
+		if checker != nil && rules.SchemaMode != policies.Off {
+			if err := checker.Check(e); err != nil {
 				if misfit, misfits = err, misfits+1; rules.SchemaMode == policies.Enforce {
 					continue
 				}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -16,7 +17,8 @@ type turn struct {
 	burst      *Burst
 	now        time.Time
 	rules      policies.Rules
-	opens      time.Time // when the type starts, if its owner has said
+	checker    *conform.Checker // of rules.Schema
+	opens      time.Time        // when the type starts, if its owner has said
 	typeBudget ratelimit.Budget
 
 	inCredit   bool
@@ -45,7 +47,7 @@ func (p *Peer) begin(now time.Time, b *Burst) turn {
 	}
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
 	t := turn{peer: p, burst: b, now: now, end: b.Count, watched: b.Count}
-	t.rules, t.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
+	t.rules, t.checker, t.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
 	b.Log = t.rules.Retention.Type
 	t.typeBudget = p.party.budgetFor(now, p.Credential(), &t.rules)
 	t.inCredit = p.purse.meter.Spend(now, b.Count, b.bytes(0, b.Count), b.bytes(b.Count-1, b.Count))

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/deed"
 	"github.com/weir-relay/weir/internal/schema"
 )
@@ -17,12 +17,12 @@ const maxAdvised = 256
 // change to a parent costs nothing for each type below it.
 type compiled struct {
 	parents []*deed.Signature
-	schema  *event.Schema
+	schema  *conform.Checker
 }
 
 // Schema returns what events of a type must fit, or nil, and when they may start. It takes no
 // lock and reads no clock: Run takes away the types that end.
-func (c *Catalog) Schema(eventType string) (_ *event.Schema, start time.Time) {
+func (c *Catalog) Schema(eventType string) (_ *conform.Checker, start time.Time) {
 	if c.shelf.size.Load() == 0 {
 		return nil, start
 	}
@@ -55,7 +55,7 @@ func (c *Catalog) appendParents(dst []*deed.Type, t *deed.Type) []*deed.Type {
 	return dst
 }
 
-func (c *Catalog) schemaOf(e *entry) *event.Schema {
+func (c *Catalog) schemaOf(e *entry) *conform.Checker {
 	var room [16]*deed.Type
 	parents := c.appendParents(room[:0], e.Type)
 	if made := e.compiled.Load(); made != nil && slices.EqualFunc(made.parents, parents, func(s *deed.Signature, t *deed.Type) bool { return s == t.Owner }) {
@@ -70,7 +70,7 @@ func (c *Catalog) schemaOf(e *entry) *event.Schema {
 }
 
 // compile leaves out the parents that have since grown too large to be joined with the rest.
-func compile(lineage []*deed.Type) *event.Schema {
+func compile(lineage []*deed.Type) *conform.Checker {
 	documents, _ := documentsOf(lineage) // each was read before it was held
 	for ; len(documents) > 0; documents = documents[1:] {
 		if s, err := schema.Compile(documents...); err == nil {
@@ -94,7 +94,7 @@ func documentsOf(lineage []*deed.Type) (documents []*schema.Document, _ error) {
 // Visible returns the schemas of a type and of those below it, as they would be if there were
 // no types but those that a party may discover. It returns none if the type itself has none,
 // or has too many below it.
-func (c *Catalog) Visible(eventType string, to *identity.Credential) []*event.Schema {
+func (c *Catalog) Visible(eventType string, to *identity.Credential) []*conform.Checker {
 	if c.nearest(eventType, func(*deed.Type) bool { return true }) == nil {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (c *Catalog) Visible(eventType string, to *identity.Credential) []*event.Sc
 	if len(entries) > maxAdvised {
 		return nil
 	}
-	var schemas []*event.Schema
+	var schemas []*conform.Checker
 	for _, e := range entries {
 		if parents := c.parentsOf(e.Type); slices.ContainsFunc(parents, v.misses) {
 			schemas = append(schemas, compile(append(slices.DeleteFunc(parents, v.misses), e.Type)))

@@ -1,4 +1,4 @@
-package event
+package conform
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // A misfit is a place where an event departs from its schema.
@@ -26,12 +29,14 @@ const (
 
 // Check reports the first way in which e departs from the schema. It reads e in
 // place, in time that is linear in its size.
-func (s *Schema) Check(e Event) error {
+func (c *Checker) Check(e event.Event) error {
 	var m *misfit
-	if _, members := e.split(); s.parents != nil {
-		m = s.checkPaths(e, members)
+	enc := layout.AsString(e.Bytes())
+	_, afterPayload := layout.StringAt(enc, 0)
+	if members := enc[afterPayload:]; c.parents != nil {
+		m = c.checkPaths(e, members)
 	} else {
-		_, m = s.checkObject(s.root, members, 0, "")
+		_, m = c.checkObject(c.root, members, 0, "")
 	}
 	if m != nil {
 		return m
@@ -40,50 +45,52 @@ func (s *Schema) Check(e Event) error {
 }
 
 // checkPaths finds each member's rule by its path. A null counts as missing.
-func (s *Schema) checkPaths(e Event, members string) *misfit {
+func (c *Checker) checkPaths(e event.Event, members string) *misfit {
 	required := 0
 	for i := 0; i < len(members); {
-		var f Field
-		f, i = fieldAt(members, i)
-		m, declared := s.root.members[f.Name]
-		if !declared && s.root.Others != nil && !s.mayEnclose(f, members[i:]) {
-			return &misfit{f.Name, undeclared}
+		tag := layout.Tag(members[i])
+		name, at := layout.StringAt(members, i+1)
+		var text string
+		text, i = layout.StringAt(members, at)
+		m, declared := c.root.members[name]
+		if !declared && c.root.Others != nil && !c.mayEnclose(tag, name, members[i:]) {
+			return &misfit{name, undeclared}
 		}
-		if !declared || f.form() == formNull {
+		if !declared || tag.Form() == layout.Null {
 			continue
 		}
-		if bad := m.check(f.form(), f.text); bad != nil {
-			return bad.under(f.Name)
+		if bad := m.check(tag.Form(), text); bad != nil {
+			return bad.under(name)
 		}
 		if m.required {
 			required++
 		}
 	}
-	if required == len(s.root.Required) {
+	if required == len(c.root.Required) {
 		return nil
 	}
-	absent := slices.IndexFunc(s.root.Required, func(name string) bool { return e.Get(name).kind == KindNone })
-	return &misfit{s.root.Required[absent], missing}
+	absent := slices.IndexFunc(c.root.Required, func(name string) bool { return e.Get(name).Kind() == event.KindNone })
+	return &misfit{c.root.Required[absent], missing}
 }
 
-// mayEnclose reports whether f is an object that a closed schema can let pass.
+// mayEnclose reports whether a member is an object that a closed schema can let pass.
 // One with members is judged by those; an empty one could carry data in its name.
-func (s *Schema) mayEnclose(f Field, following string) bool {
-	if f.form() != formObject {
+func (c *Checker) mayEnclose(tag layout.Tag, name, following string) bool {
+	if tag.Form() != layout.Object {
 		return false
 	}
-	return following != "" && (tag(following[0])).depth() > f.depth() || s.parents[f.Name]
+	return following != "" && layout.Tag(following[0]).Depth() > tag.Depth() || c.parents[name]
 }
 
 // checkObject takes the members at the given depth from the start of members, and
 // returns what follows them. path is the object's own.
-func (s *Schema) checkObject(r *rule, members string, depth int, path string) (rest string, bad *misfit) {
+func (c *Checker) checkObject(r *rule, members string, depth int, path string) (rest string, bad *misfit) {
 	keyAt := len(path) + min(depth, 1)
 	var seen requiredKeys
-	for rest = members; rest != "" && tag(rest[0]).depth() == depth; {
-		form := tag(rest[0]).form()
-		name, at := stringAt(rest, 1)
-		text, end := stringAt(rest, at)
+	for rest = members; rest != "" && layout.Tag(rest[0]).Depth() == depth; {
+		form := layout.Tag(rest[0]).Form()
+		name, at := layout.StringAt(rest, 1)
+		text, end := layout.StringAt(rest, at)
 		rest = rest[end:]
 		m, declared := r.member(name[keyAt:], &seen)
 		if !declared && m.Not == ^Forms(0) {
@@ -92,14 +99,14 @@ func (s *Schema) checkObject(r *rule, members string, depth int, path string) (r
 		bad = m.checkWhole(form, text)
 		// Filters cannot tell {"a.b": 1} from {"a": {"b": 1}}, so neither may slip past
 		// what is declared for the other.
-		if twin := s.twin(name, declared); bad == nil && twin != nil {
+		if twin := c.twin(name, declared); bad == nil && twin != nil {
 			bad = twin.check(form, text)
 		}
 		if bad != nil {
 			return "", bad.under(name)
 		}
-		if form == formObject {
-			if rest, bad = s.checkObject(m, rest, depth+1, name); bad != nil {
+		if form == layout.Object {
+			if rest, bad = c.checkObject(m, rest, depth+1, name); bad != nil {
 				return "", bad
 			}
 		}
@@ -110,18 +117,18 @@ func (s *Schema) checkObject(r *rule, members string, depth int, path string) (r
 	return rest, nil
 }
 
-func (s *Schema) twin(path string, declared bool) *rule {
+func (c *Checker) twin(path string, declared bool) *rule {
 	if declared || !strings.Contains(path, ".") {
 		return nil
 	}
-	return s.byPath[path]
+	return c.byPath[path]
 }
 
 // requiredKeys notes which of an object's required keys have come. Keys never repeat,
 // so the count decides, and the bits serve only to name one that is absent.
 type requiredKeys struct {
 	count int
-	bits  [maxAttributes / 64]uint64
+	bits  [layout.MaxAttributes / 64]uint64
 }
 
 func (r *rule) member(key string, seen *requiredKeys) (_ *rule, declared bool) {
@@ -148,16 +155,16 @@ func (k *requiredKeys) absent(r *rule) (key string, ok bool) {
 	return r.Required[len(r.Required)-1], true
 }
 
-func (r *rule) check(f form, text string) *misfit {
+func (r *rule) check(f layout.Form, text string) *misfit {
 	if fault := r.fault(f, text); fault != "" {
-		return &misfit{what: fmt.Sprintf("is %.60s, which is %s", appendValue(nil, f, text[:min(len(text), 256)]), fault)}
+		return &misfit{what: fmt.Sprintf("is %.60s, which is %s", layout.AppendValue(nil, f, text[:min(len(text), 256)]), fault)}
 	}
 	return nil
 }
 
 // checkWhole also looks into an array.
-func (r *rule) checkWhole(f form, text string) *misfit {
-	if bad := r.check(f, text); bad != nil || f != formArray || r.items == anything && r.Size == (Count{}) {
+func (r *rule) checkWhole(f layout.Form, text string) *misfit {
+	if bad := r.check(f, text); bad != nil || f != layout.Array || r.items == anything && r.Size == (Count{}) {
 		return bad
 	}
 	_, bad := r.checkItems(text)
@@ -169,26 +176,26 @@ func (r *rule) checkJSON(s string) (rest string, bad *misfit) {
 	switch s[0] {
 	case '[':
 		if r.Not&Arrays != 0 {
-			return "", r.check(formArray, "[…]")
+			return "", r.check(layout.Array, "[…]")
 		}
 		return r.checkItems(s)
 	case '{':
 		if r.Not&Objects != 0 {
-			return "", r.check(formObject, "")
+			return "", r.check(layout.Object, "")
 		}
 		return r.checkPairs(s)
 	case '"':
 		text, rest := cutString(s)
-		return rest, r.check(formString, text)
+		return rest, r.check(layout.String, text)
 	case 'n':
-		return s[len("null"):], r.check(formNull, "")
+		return s[len("null"):], r.check(layout.Null, "")
 	case 't':
-		return s[len("true"):], r.check(formTrue, "")
+		return s[len("true"):], r.check(layout.True, "")
 	case 'f':
-		return s[len("false"):], r.check(formFalse, "")
+		return s[len("false"):], r.check(layout.False, "")
 	default:
-		end := numberEnd(s, 0)
-		return s[end:], r.check(formNumber, s[:end])
+		end := layout.NumberEnd(s, 0)
+		return s[end:], r.check(layout.Number, s[:end])
 	}
 }
 
@@ -238,6 +245,6 @@ func cutString(s string) (text, rest string) {
 	if !escaped {
 		return s[1:end], s[end+1:]
 	}
-	unquoted, _ := jsontext.AppendUnquote(nil, asBytes(s[:end+1]))
-	return asString(unquoted), s[end+1:]
+	unquoted, _ := jsontext.AppendUnquote(nil, layout.AsBytes(s[:end+1]))
+	return layout.AsString(unquoted), s[end+1:]
 }

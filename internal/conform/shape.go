@@ -1,4 +1,4 @@
-package event
+package conform
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/weir-relay/weir/event"
 )
 
 // Forms is a set of the forms that a JSON value can take.
@@ -45,12 +47,12 @@ func (f Forms) String() string {
 type Shape struct {
 	Not Forms // the forms that are refused
 
-	Numbers            []Value // if not empty, the only numbers allowed, in order
-	Min, Max           Value   // the zero Value is no bound
-	AboveMin, BelowMax bool    // the bound itself is refused
+	Numbers            []event.Value // if not empty, the only numbers allowed, in order
+	Min, Max           event.Value   // the zero Value is no bound
+	AboveMin, BelowMax bool          // the bound itself is refused
 
-	Strings  []Value // if not empty, the only strings allowed, in order
-	Length   Count   // in characters
+	Strings  []event.Value // if not empty, the only strings allowed, in order
+	Length   Count         // in characters
 	Patterns []Pattern
 	Time     bool // an RFC 3339 date-time
 
@@ -75,36 +77,36 @@ type Pattern interface {
 }
 
 // Check reports how the scalar v falls outside s. The zero Value stands for null.
-func (s *Shape) Check(v Value) error {
+func (s *Shape) Check(v event.Value) error {
 	if s == nil {
 		return nil
 	}
-	form, text := v.encode()
+	form, text := encode(v)
 	if fault := (&rule{Shape: *s}).fault(form, text); fault != "" {
 		return fmt.Errorf("%.60s is %s", v, fault)
 	}
 	return nil
 }
 
-// SchemaOf returns the schema of the events that have the given shape, which must
+// Compile returns the checker of the events that have the given shape, which must
 // not change afterwards. Its cost grows with the shape written out as a tree.
-func SchemaOf(shape *Shape) *Schema {
+func Compile(shape *Shape) *Checker {
 	if shape == nil {
 		shape = new(Shape)
 	}
-	s := &Schema{root: newRule(shape), byPath: map[string]*rule{}}
-	s.index(s.root, "")
-	s.attrs = domains(s.byPath)
-	return s
+	c := &Checker{root: newRule(shape), byPath: map[string]*rule{}}
+	c.index(c.root, "")
+	c.declared.Attributes = domains(c.byPath)
+	return c
 }
 
-func (s *Schema) index(object *rule, prefix string) {
+func (c *Checker) index(object *rule, prefix string) {
 	for _, key := range slices.Sorted(maps.Keys(object.Members)) {
 		r := object.members[key].rule
-		if s.byPath[prefix+key] == nil {
-			s.byPath[prefix+key] = r
+		if c.byPath[prefix+key] == nil {
+			c.byPath[prefix+key] = r
 		}
-		s.index(r, prefix+key+".")
+		c.index(r, prefix+key+".")
 	}
 }
 
@@ -118,12 +120,12 @@ const (
 )
 
 // domains describes the scalar members, preferring those that have a finite domain.
-func domains(byPath map[string]*rule) []Attribute {
-	var finite, endless, kept []Attribute
+func domains(byPath map[string]*rule) []event.Attribute {
+	var finite, endless, kept []event.Attribute
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
 		switch a, ok := byPath[path].attribute(path); {
 		case !ok:
-		case len(a.Values) > 0 || a.Type == TypeBool || a.Min.kind != KindNone && a.Max.kind != KindNone:
+		case len(a.Values) > 0 || a.Type == event.TypeBool || a.Min.Kind() != event.KindNone && a.Max.Kind() != event.KindNone:
 			finite = append(finite, a)
 		default:
 			endless = append(endless, a)
@@ -133,7 +135,7 @@ func domains(byPath map[string]*rule) []Attribute {
 	for _, a := range append(finite, endless...) {
 		longest := 16
 		for _, v := range a.Values {
-			longest = max(longest, len(v.text))
+			longest = max(longest, len(v.Text()))
 		}
 		if size := len(a.Name) + longest; size <= room {
 			kept, room = append(kept, a), room-size
@@ -143,38 +145,38 @@ func domains(byPath map[string]*rule) []Attribute {
 }
 
 // attribute is false for a member that no comparison can match.
-func (r *rule) attribute(path string) (Attribute, bool) {
-	a := Attribute{Name: path, Type: TypeString} // also for mixed types, which have no order
+func (r *rule) attribute(path string) (event.Attribute, bool) {
+	a := event.Attribute{Name: path, Type: event.TypeString} // also for mixed types, which have no order
 	forms := ^r.Not &^ (Nulls | Arrays | Objects)
 	switch {
 	case forms == Strings:
 		if a.Values = r.Strings; r.Time {
-			a.Type = TypeTime
+			a.Type = event.TypeTime
 		}
 	case forms&^(Falses|Trues) == 0:
-		if a.Type = TypeBool; forms != Falses|Trues {
-			a.Values = []Value{Bool(forms == Trues)}
+		if a.Type = event.TypeBool; forms != Falses|Trues {
+			a.Values = []event.Value{event.Bool(forms == Trues)}
 		}
 	case forms&^(Integers|Fractions) == 0:
-		if a.Type, a.Values = TypeFloat, r.Numbers; forms == Integers {
-			a.Type = TypeInt
+		if a.Type, a.Values = event.TypeFloat, r.Numbers; forms == Integers {
+			a.Type = event.TypeInt
 		}
-		a.Min, a.Max = a.Type.edge(r.Min, r.AboveMin, 1), a.Type.edge(r.Max, r.BelowMax, -1)
+		a.Min, a.Max = edge(a.Type, r.Min, r.AboveMin, 1), edge(a.Type, r.Max, r.BelowMax, -1)
 	}
 	return a, forms != 0
 }
 
 // edge returns the outermost value of type t inside a bound. inward is 1 or -1.
-func (t AttrType) edge(bound Value, exclusive bool, inward float64) Value {
+func edge(t event.AttrType, bound event.Value, exclusive bool, inward float64) event.Value {
 	f := bound.Float()
-	if bound.kind == KindNone || math.Abs(f) >= machineLimit {
-		return Value{}
+	if bound.Kind() == event.KindNone || math.Abs(f) >= machineLimit {
+		return event.Value{}
 	}
 	if exclusive {
 		f = math.Nextafter(f, inward*math.Inf(1))
 	}
-	if t == TypeInt {
-		return Int(int64(inward * math.Ceil(inward*f)))
+	if t == event.TypeInt {
+		return event.Int(int64(inward * math.Ceil(inward*f)))
 	}
-	return Float(f)
+	return event.Float(f)
 }

@@ -1,11 +1,11 @@
-package event_test
+package conform_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/conform"
 )
 
 func TestSchemaCheck(t *testing.T) {
@@ -43,10 +43,7 @@ func TestSchemaCheck(t *testing.T) {
 		`{"mag":1,"geo":{"x":{}}}`: `"geo.x" is not a declared`,
 	}
 	for _, closed := range []bool{false, true} {
-		s, err := event.NewSchema(attrs, closed)
-		if err != nil {
-			t.Fatal(err)
-		}
+		s := conform.New(&event.Schema{Attributes: attrs, Closed: closed})
 		for text, want := range both {
 			wantError(t, text, s.Check(parse(t, text)), want)
 		}
@@ -58,52 +55,35 @@ func TestSchemaCheck(t *testing.T) {
 		}
 	}
 	if attrs[2].Values[0].Text() != "us" {
-		t.Error("NewSchema reordered its caller's values")
+		t.Error("New reordered its caller's values")
 	}
 }
 
 func TestSchemaRefusesContradictions(t *testing.T) {
 	one, two := event.Int(1), event.Int(2)
-	for want, attrs := range map[string][]event.Attribute{
-		"is unknown":        {{Type: "number"}},
-		"only to numbers":   {{Type: event.TypeString, Min: one}},
-		"not of type int":   {{Type: event.TypeInt, Max: event.Float(0.5)}},
-		"swap them":         {{Type: event.TypeInt, Min: two, Max: one}},
-		"only to strings":   {{Type: event.TypeInt, MaxLength: 1}},
-		"a positive number": {{Type: event.TypeString, MaxLength: -1}},
-		"listed value 2":    {{Type: event.TypeInt, Max: one, Values: []event.Value{one, two}}},
-		"declared twice":    {{Name: "a", Type: event.TypeInt}, {Name: "a", Type: event.TypeBool}},
+	for want, a := range map[string]event.Attribute{
+		"is unknown":        {Type: "number"},
+		"only to numbers":   {Type: event.TypeString, Min: one},
+		"not of type int":   {Type: event.TypeInt, Max: event.Float(0.5)},
+		"swap them":         {Type: event.TypeInt, Min: two, Max: one},
+		"only to strings":   {Type: event.TypeInt, MaxLength: 1},
+		"a positive number": {Type: event.TypeString, MaxLength: -1},
+		"listed value 2":    {Type: event.TypeInt, Max: one, Values: []event.Value{one, two}},
 	} {
-		_, err := event.NewSchema(attrs, false)
-		wantError(t, "NewSchema", err, want)
+		wantError(t, "Validate", conform.Validate(a), want)
 	}
 }
 
-func TestCheckType(t *testing.T) {
-	for want, names := range map[string][]string{
-		"":                  {"a", "Alert.fire_2-b", strings.Repeat("a", 255), strings.Repeat("a.", 15) + "a"},
-		"too long":          {strings.Repeat("a", 256), strings.Repeat("a.", 16) + "a"},
-		"wildcard":          {"alert.*", "*.fire"},
-		"not an event type": {"", "*", ".a", "a.", "a..b", "a b", "a/b", "é", "a\xff"},
-	} {
-		for _, name := range names {
-			wantError(t, name, event.CheckType(name), want)
-		}
-	}
+func parse(t *testing.T, text string) event.Event {
+	t.Helper()
+	e, err := event.ParseJSON([]byte(text))
+	wantError(t, text, err, "")
+	return e
 }
 
-func TestIncludesAndLineage(t *testing.T) {
-	lineages := map[string][]string{
-		"a": {"a"}, "ab": {"ab"}, "A": {"A"}, "a.b": {"a", "a.b"}, "a.bc": {"a", "a.bc"}, "a.b.c": {"a", "a.b", "a.b.c"}, "*": nil,
-	}
-	for name, want := range lineages {
-		if got := slices.Collect(event.Lineage(name)); !slices.Equal(got, want) {
-			t.Errorf("Lineage(%q) = %q", name, got)
-		}
-		for parent := range lineages {
-			if got := event.Includes(parent, name); got != (parent == event.AnyType || slices.Contains(want, parent)) {
-				t.Errorf("Includes(%q, %q) = %v", parent, name, got)
-			}
-		}
+func wantError(t *testing.T, what string, err error, want string) {
+	t.Helper()
+	if want == "" && err != nil || want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
+		t.Errorf("%.80q: got error %v, want %q", what, err, want)
 	}
 }

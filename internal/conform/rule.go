@@ -1,4 +1,4 @@
-package event
+package conform
 
 import (
 	"cmp"
@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/layout"
 )
 
 // A rule is a Shape made ready for checking.
@@ -15,7 +18,7 @@ type rule struct {
 	Shape
 	members       map[string]member
 	items, others *rule
-	declared      AttrType // if it comes from an Attribute
+	declared      event.AttrType // if it comes from an Attribute
 }
 
 type member struct {
@@ -51,18 +54,34 @@ func newRule(s *Shape) *rule {
 }
 
 var formsOf = [8]Forms{
-	formNull: Nulls, formFalse: Falses, formTrue: Trues, formNumber: Integers | Fractions,
-	formString: Strings, formArray: Arrays, formObject: Objects,
+	layout.Null: Nulls, layout.False: Falses, layout.True: Trues, layout.Number: Integers | Fractions,
+	layout.String: Strings, layout.Array: Arrays, layout.Object: Objects,
+}
+
+// encode returns v as an event would hold it.
+func encode(v event.Value) (layout.Form, string) {
+	switch {
+	case v.Kind() == event.KindNone:
+		return layout.Null, ""
+	case v.Kind() == event.KindString:
+		return layout.String, v.Text()
+	case v.Kind() != event.KindBool:
+		return layout.Number, v.String()
+	case v.Bool():
+		return layout.True, ""
+	default:
+		return layout.False, ""
+	}
 }
 
 // fault says how a value falls outside r, or is "". It does not look into arrays and objects.
-func (r *rule) fault(f form, text string) string {
+func (r *rule) fault(f layout.Form, text string) string {
 	switch {
 	case formsOf[f]&^r.Not == 0:
 		return r.wrongType()
-	case f == formNumber:
+	case f == layout.Number:
 		return r.numberFault(text)
-	case f == formString:
+	case f == layout.String:
 		return r.stringFault(text)
 	default:
 		return ""
@@ -77,16 +96,16 @@ func (r *rule) wrongType() string {
 }
 
 func (r *rule) numberFault(text string) string {
-	v := numberValue(text)
-	whole := v.kind == KindInt || v.Float() == math.Trunc(v.Float())
-	low, _ := Compare(v, r.Min)
-	high, _ := Compare(v, r.Max)
-	if v.kind == KindNone {
+	v := event.ParseNumber(text)
+	whole := v.Kind() == event.KindInt || v.Float() == math.Trunc(v.Float())
+	low, _ := event.Compare(v, r.Min)
+	high, _ := event.Compare(v, r.Max)
+	if v.Kind() == event.KindNone {
 		d := parseDecimal(text)
 		whole, low, high = len(d.digits) <= d.point, d.compare(r.Min), d.compare(r.Max)
 	}
 	switch {
-	case whole && r.Not&Integers != 0, !whole && r.Not&Fractions != 0, v.kind == KindNone && r.declared != "":
+	case whole && r.Not&Integers != 0, !whole && r.Not&Fractions != 0, v.Kind() == event.KindNone && r.declared != "":
 		return r.wrongType()
 	case r.AboveMin && low <= 0:
 		return "not above " + r.Min.String()
@@ -120,33 +139,33 @@ func (r *rule) stringFault(text string) string {
 			return fmt.Sprintf("not matched by the pattern %.80q", p.String())
 		}
 	}
-	return unlisted(r.Strings, String(text))
+	return unlisted(r.Strings, event.String(text))
 }
 
 // isTime follows filters for an Attribute, and else the grammar of RFC 3339, which
 // has leap seconds and no space.
 func (r *rule) isTime(text string) bool {
-	if _, ok := String(text).Time(); ok {
+	if _, ok := event.String(text).Time(); ok {
 		return r.declared != "" || text[10] != ' '
 	}
 	if r.declared != "" || len(text) < 20 || text[10] == ' ' || text[17:19] != "60" {
 		return false
 	}
-	t, ok := String(text[:17] + "59" + text[19:]).Time()
+	t, ok := event.String(text[:17] + "59" + text[19:]).Time()
 	return ok && t.UTC().Hour() == 23 && t.UTC().Minute() == 59
 }
 
-func unlisted(list []Value, v Value) string {
+func unlisted(list []event.Value, v event.Value) string {
 	if len(list) == 0 {
 		return ""
 	}
-	if _, ok := slices.BinarySearchFunc(list, v, order); ok && v.kind != KindNone {
+	if _, ok := slices.BinarySearchFunc(list, v, order); ok && v.Kind() != event.KindNone {
 		return ""
 	}
 	return notOneOf(list)
 }
 
-func notOneOf(list []Value) string {
+func notOneOf(list []event.Value) string {
 	const most = 8
 	var shown []string
 	for _, v := range list[:min(most, len(list))] {
@@ -158,8 +177,8 @@ func notOneOf(list []Value) string {
 	return "not one of " + strings.Join(shown, ", ")
 }
 
-func order(a, b Value) int {
-	n, _ := Compare(a, b)
+func order(a, b event.Value) int {
+	n, _ := event.Compare(a, b)
 	return n
 }
 
@@ -186,8 +205,8 @@ func parseDecimal(text string) decimal {
 }
 
 // compare gives 0 if there is no bound.
-func (d decimal) compare(bound Value) int {
-	if bound.kind == KindNone {
+func (d decimal) compare(bound event.Value) int {
+	if bound.Kind() == event.KindNone {
 		return 0
 	}
 	b := parseDecimal(bound.String())

@@ -1,0 +1,114 @@
+// Package conform checks events against a schema, whether a policy or an owner has declared it.
+package conform
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir-relay/weir/event"
+)
+
+var formsOfType = map[event.AttrType]Forms{
+	event.TypeInt: Integers, event.TypeFloat: Integers | Fractions, event.TypeString: Strings, event.TypeBool: Falses | Trues, event.TypeTime: Strings,
+}
+
+// Validate reports a declaration that contradicts itself.
+func Validate(a event.Attribute) error {
+	if formsOfType[a.Type] == 0 {
+		return fmt.Errorf(`the type %q is unknown; use "int", "float", "string", "bool" or "time"`, a.Type)
+	}
+	for _, bound := range []event.Value{a.Min, a.Max} {
+		switch {
+		case bound.Kind() == event.KindNone:
+		case a.Type != event.TypeInt && a.Type != event.TypeFloat:
+			return errors.New("min and max apply only to numbers; remove them or change the type")
+		case ruleOf(event.Attribute{Type: a.Type}).fault(encode(bound)) != "":
+			return fmt.Errorf("the bound %v is not of type %s; change it or the type", bound, a.Type)
+		}
+	}
+	if order, _ := event.Compare(a.Min, a.Max); order > 0 {
+		return fmt.Errorf("min %v is above max %v; swap them", a.Min, a.Max)
+	}
+	if a.MaxLength < 0 || a.MaxLength > 0 && a.Type != event.TypeString {
+		return errors.New("max_length takes a positive number and applies only to strings; remove it")
+	}
+	listed := a.Values
+	a.Values = nil
+	for _, v := range listed {
+		if fault := ruleOf(a).fault(encode(v)); fault != "" {
+			return fmt.Errorf("the listed value %v is %s; change it or the declaration", v, fault)
+		}
+	}
+	return nil
+}
+
+// ruleOf needs a's Values to be in order.
+func ruleOf(a event.Attribute) *rule {
+	r := &rule{Shape: Shape{Not: ^formsOfType[a.Type], Min: a.Min, Max: a.Max, Time: a.Type == event.TypeTime}, declared: a.Type}
+	if a.MaxLength > 0 {
+		r.Length.Under = a.MaxLength + 1
+	}
+	switch {
+	case len(a.Values) == 0:
+	case a.Type == event.TypeInt || a.Type == event.TypeFloat:
+		r.Numbers = a.Values
+	case a.Type != event.TypeBool:
+		r.Strings = a.Values
+	case a.Values[0].Bool():
+		r.Not |= Falses
+		r.declared = "bool, with the value true"
+	case !a.Values[len(a.Values)-1].Bool():
+		r.Not |= Trues
+		r.declared = "bool, with the value false"
+	}
+	return r
+}
+
+// A Checker says which events a type may have. It is immutable.
+type Checker struct {
+	root     *rule
+	declared event.Schema     // with sorted Values
+	byPath   map[string]*rule // of a Shape's members
+
+	// Attributes are declared by path, however an event nests them. Then they are all
+	// members of root, and parents has the paths of the objects that may hold them.
+	parents map[string]bool
+}
+
+// New returns the checker of a schema whose attributes have passed [Validate].
+func New(s *event.Schema) *Checker {
+	root := &rule{Shape: Shape{Members: map[string]*Shape{}}, members: map[string]member{}}
+	if s.Closed {
+		root.Others = &Shape{Not: ^Forms(0)}
+	}
+	c := &Checker{root: root, declared: event.Schema{Closed: s.Closed}, parents: map[string]bool{}}
+	for _, a := range s.Attributes {
+		a.Values = slices.SortedFunc(slices.Values(a.Values), order)
+		c.declared.Attributes = append(c.declared.Attributes, a)
+		r := ruleOf(a)
+		root.Members[a.Name], root.members[a.Name] = &r.Shape, member{rule: r, required: a.Required}
+		for end, char := range a.Name {
+			if char == '.' {
+				c.parents[a.Name[:end]] = true
+			}
+		}
+		if a.Required {
+			root.Required = append(root.Required, a.Name)
+		}
+	}
+	return c
+}
+
+// Declared returns the attributes, which the caller must not change, or nil if c is.
+// Those of a [Shape] outline the domains of its scalar members.
+func (c *Checker) Declared() *event.Schema {
+	if c == nil {
+		return nil
+	}
+	return &c.declared
+}
+
+// Shape returns what c declares, which the caller must not change. Of a checker
+// made from attributes, it has one member for each, under its whole path.
+func (c *Checker) Shape() *Shape { return &c.root.Shape }
