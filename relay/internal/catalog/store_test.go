@@ -35,7 +35,7 @@ func start(t testing.TB, relay *identity.Identity, records ...store.Record) *pro
 	p, log, policy := &process{t: t, relay: relay}, slog.New(slog.DiscardHandler), policies.Default()
 	policy.Catalog.PerIdentity = policy.Catalog.Max
 	current := func() *policies.Policy { return policy }
-	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Store: authority.NoStore{}, Log: log, Policy: current})
+	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Store: authority.NoStore{}, Log: log, Policy: current}, nil)
 	tb.Check(t, err)
 	p.Catalog = catalog.New(time.Now(), catalog.Setup{
 		Authority: a, Store: p, Policy: current, Log: log, Spread: func(string, identity.ID) {},
