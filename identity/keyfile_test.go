@@ -13,6 +13,8 @@ import (
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
+
+	"github.com/weir-relay/weir/internal/outside"
 )
 
 func unarmor(file []byte) []byte { return must(io.ReadAll(armor.NewReader(bytes.NewReader(file)))) }
@@ -53,11 +55,7 @@ func TestDecryptKeyRefuses(t *testing.T) {
 }
 
 func TestAgeProgramOpensKeyFiles(t *testing.T) {
-	if _, err := exec.LookPath("age"); err != nil && os.Getenv("CI") != "" {
-		t.Fatal("the age program must be installed in CI")
-	} else if err != nil {
-		t.Skip("the age program is not installed")
-	}
+	outside.Program(t, "age", "age")
 	run := func(stdin []byte, args ...string) []byte {
 		cmd := exec.CommandContext(t.Context(), "age", args...)
 		cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), t.Output()

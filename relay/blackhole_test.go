@@ -60,10 +60,13 @@ func TestFiltersThatCannotBeReadNeverWiden(t *testing.T) {
 	for _, text := range []string{"x IN ()", "x ~ 1", "x = 1 OR"} {
 		wantRefusal(t, r.Claim(pla.KindSubscription, "quake", text), wire.Malformed, "column")
 	}
-	wantHeld(t, r, pla.KindSubscription, "quake", "missing <> 1", "NOT (missing = 1)")
-	feed(t, b, "quake", 1, 10)
-	if n := b.Metric("weir_matched_events_total"); n != 0 {
-		t.Fatalf("%d events matched on an attribute that they lack", n)
+	for _, text := range []string{"missing <> 1", "NOT (missing = 1)"} {
+		sub, err := b.Dial(b.Issue("reader", tb.Subscribe("*"), tb.Wide)).Subscribe(tb.Context(t), "quake", text)
+		tb.Check(t, err)
+		publisher := b.Dial(b.Issue("sensor", tb.Publish("quake")))
+		tb.Check(t, publisher.Publish(tb.Context(t), "quake", tb.Event(`{"mag":1}`)))
+		tb.Check(t, publisher.Publish(tb.Context(t), "quake", tb.Event(`{"missing":2}`)))
+		tb.Expect(t, sub, `{"missing":2}`)
 	}
 }
 

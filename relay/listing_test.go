@@ -90,7 +90,7 @@ func TestABrokenListListsNobody(t *testing.T) {
 			id := b.Issue("net", tb.Publish("quake"))
 			live := b.Raw(id, "quake")
 			// Each handshake waits on the zone, so this takes no longer than its probe.
-			for ctx := tb.Context(t); b.Metric("weir_blacklist_unhealthy_zones") != 1; b.Raw(id).Close() {
+			for ctx := tb.Context(t); b.Metric(`weir_blacklist_zones{state="unhealthy"}`) != 1; b.Raw(id).Close() {
 				tb.Check(t, ctx.Err())
 			}
 			b.Reload(zonePolicy("timeout = \"500ms\"\non_failure = \"refuse\"", address))

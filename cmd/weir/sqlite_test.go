@@ -4,22 +4,18 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/weir-relay/weir/internal/outside"
 )
 
 func TestSubscribersGetWhatSQLiteSelects(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("sqlite3"); err != nil {
-		if os.Getenv("CI") != "" {
-			t.Fatal("sqlite3 is missing; CI must install it")
-		}
-		t.Skip("install sqlite3 to compare subscribers with it")
-	}
+	outside.Program(t, "sqlite3", "sqlite3")
 	u := newUser(t)
 	quakes := madeUpQuakes(3000)
 	must(t, os.WriteFile(filepath.Join(u.dir, "quakes.json"), []byte("["+strings.Join(quakes, ",\n")+"]"), 0o600))

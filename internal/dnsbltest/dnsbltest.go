@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/weir-relay/weir/internal/outside"
 )
 
 // A Zone is the data of one list. Each entry is a line in rbldnsd's format,
@@ -63,7 +65,7 @@ type Server struct {
 // the test, or fails it if the CI environment variable is set.
 func Start(t testing.TB, zones ...Zone) *Server {
 	t.Helper()
-	program := Program(t, "rbldnsd", "rbldnsd")
+	program := outside.Program(t, "rbldnsd", "rbldnsd")
 	s := &Server{t: t, dir: t.TempDir(), serial: 1}
 	// Started by root, rbldnsd reads its files as another user.
 	s.must(os.Chmod(s.dir, 0o755))
@@ -106,24 +108,6 @@ func (s *Server) Set(z Zone) {
 func (s *Server) Stop() {
 	_ = s.cmd.Process.Kill() // fails only if it has already ended
 	<-s.exited
-}
-
-// Program returns the path of an outside program. Without it the test is
-// skipped, or fails if the CI environment variable is set.
-func Program(t testing.TB, program, debianPackage string) string {
-	t.Helper()
-	// An ordinary user's PATH lacks /usr/sbin.
-	for _, name := range []string{program, "/usr/sbin/" + program} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	missing := "this test needs " + program + "; install it with: apt-get install " + debianPackage
-	if os.Getenv("CI") != "" {
-		t.Fatal(missing)
-	}
-	t.Skip(missing)
-	return ""
 }
 
 func (s *Server) launch(program string, args []string) {

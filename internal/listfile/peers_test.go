@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir-relay/weir/internal/dnsbltest"
 	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/internal/outside"
 )
 
 // served returns what a DNS server says of each subject, as answers does of a list.
@@ -130,15 +131,7 @@ func TestNSDServesExports(t *testing.T) {
 }
 
 func startNSD(t *testing.T, dir, zones string) (addr string) {
-	program, err := exec.LookPath("nsd")
-	if err != nil {
-		program, err = exec.LookPath("/usr/sbin/nsd")
-	}
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatal("nsd is missing; CI must install it")
-	} else if err != nil {
-		t.Skip("install nsd to check zone files with it")
-	}
+	program := outside.Program(t, "nsd", "nsd")
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -88,12 +88,17 @@ func (b *Bed) parse(policy string) *policies.Policy {
 	return p
 }
 
+// Metrics returns what the relay serves to Prometheus.
+func (b *Bed) Metrics() string {
+	response := httptest.NewRecorder()
+	b.relay.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return response.Body.String()
+}
+
 // Metric returns the value of one series, or 0 if there is none.
 func (b *Bed) Metric(series string) int {
 	b.t.Helper()
-	response := httptest.NewRecorder()
-	b.relay.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	_, rest, found := strings.Cut(response.Body.String(), "\n"+series+" ")
+	_, rest, found := strings.Cut(b.Metrics(), "\n"+series+" ")
 	if !found {
 		return 0
 	}

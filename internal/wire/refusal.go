@@ -34,6 +34,12 @@ const (
 	Unavailable  Reason = "unavailable"
 )
 
+// Reasons are all that this version has.
+var Reasons = []Reason{
+	Untrusted, Expired, Revoked, Listed, NotGranted, BlackHole, Schema, TooLarge, BadSignature, Stale, Replay, Malformed, Invalid,
+	Rate, Greylisted, Sweep, SlowConsumer, Unavailable,
+}
+
 // A Refusal says no, why, and what to do. Temporary travels with it, so that a
 // client handles a reason that is newer than itself.
 type Refusal struct {

@@ -131,9 +131,7 @@ func (a *Authority) status(c Caller, _ admin.None) ([]admin.Standing, *wire.Refu
 		Relay: t.Self.ID(), Root: t.Self.Root(), Expires: t.Self.Expires(), Warnings: t.warnings(c.Now),
 		Holders: a.register.size(), Revocations: t.revocationCount(), OpenEnrolment: a.setup.Policy().Enrolment.Open,
 	}
-	if t.issuer != nil {
-		s.IssuerExpires = t.issuer.Credential.Expires()
-	}
+	s.IssuerExpires = t.IssuerExpires()
 	a.setup.Describe(&s)
 	a.writing.Lock()
 	defer a.writing.Unlock()

@@ -52,6 +52,14 @@ type keys struct {
 	former  []string // the relay's last credential under each root
 }
 
+// IssuerExpires returns zero if the relay has no issuer.
+func (t *Trust) IssuerExpires() time.Time {
+	if t.issuer == nil {
+		return time.Time{}
+	}
+	return t.issuer.Credential.Expires()
+}
+
 // Hello returns the relay's hello.
 func (t *Trust) Hello(now time.Time) *wire.Hello {
 	hello := &wire.Hello{Time: now, Credential: t.Self.String(), Statements: t.Statements}

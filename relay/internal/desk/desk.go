@@ -132,7 +132,7 @@ func (d *Desk) match(s blacklist.Subject) blacklist.Verdict {
 // Describe fills in the desk's figures.
 func (d *Desk) Describe(s *admin.Standing) {
 	s.Listings, s.Allowed, s.Serial = d.Listings(), d.table.Len(listing.Allowed), d.Serial()
-	s.Ladder = d.rungs(time.Now())
+	s.Ladder = d.Rungs(time.Now())
 }
 
 // Listings returns the number of entries in the lists, other than those that allow.

@@ -164,8 +164,8 @@ func (d *Desk) forgetVerdicts(now time.Time) {
 	}
 }
 
-// rungs counts the verdicts in force, from the lowest step.
-func (d *Desk) rungs(now time.Time) (rungs []admin.Rung) {
+// Rungs counts the verdicts in force, from the lowest step.
+func (d *Desk) Rungs(now time.Time) (rungs []admin.Rung) {
 	counts := map[admin.Rung]int{}
 	d.writing.Lock()
 	for _, v := range d.verdicts {

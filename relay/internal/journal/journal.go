@@ -141,6 +141,9 @@ func (ls *logs) of(eventType string) []*typeLog {
 	})
 }
 
+// Broken reports whether the last write has failed.
+func (j *Journal) Broken() bool { return j.broken.Load() }
+
 // Room refuses, for now, if no more events can be taken for the logs.
 func (j *Journal) Room() *wire.Refusal {
 	j.mu.Lock()

@@ -16,17 +16,20 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
+
+const maxScrapes = 8
 
 // A Monitor is safe for concurrent use. No counter has a label that a client
 // chooses, or that tells which filters are popular.
 type Monitor struct {
 	// Log is rate-limited by message, so a message must be a constant.
-	Log               *slog.Logger
-	Admitted, Matched prometheus.Counter
+	Log      *slog.Logger
+	Admitted prometheus.Counter
 
-	registry                *prometheus.Registry
+	registry, gauges        *prometheus.Registry // only the second takes the relay's locks
 	refusals, refusedEvents *prometheus.CounterVec
 	verdicts                *prometheus.CounterVec
 	advice                  *lru.Cache[identity.ID, string]
@@ -35,31 +38,38 @@ type Monitor struct {
 
 // New returns a Monitor that writes to log.
 func New(log *slog.Logger) *Monitor {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry, gauges := prometheus.NewRegistry(), prometheus.NewRegistry()
+	gauges.MustRegister(collectors.NewBuildInfoCollector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto, labels := promauto.With(registry), []string{"reason", "mode"}
 	advice, _ := lru.New[identity.ID, string](recentParties) // fails only on a size below 1
-	return &Monitor{
+	m := &Monitor{
+		gauges:        gauges,
 		advice:        advice,
 		Log:           limitLog(log),
 		registry:      registry,
 		recent:        recent{kinds: map[refusalKind]*simplelru.LRU[refusedParty, *admin.Refused]{}},
 		Admitted:      auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}),
-		Matched:       auto.NewCounter(prometheus.CounterOpts{Name: "weir_matched_events_total", Help: "Events matched, once for each subscription."}),
 		refusals:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refusals_total", Help: "Refusals of any kind."}, labels),
 		refusedEvents: auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refused_events_total", Help: "Events that refusals covered."}, labels),
 		verdicts:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_verdicts_total", Help: "Steps up the ladder."}, []string{"rule", "step", "mode"}),
 	}
-}
-
-// Gauge adds a figure that is read when the counters are.
-func (m *Monitor) Gauge(name, help string, read func() float64) {
-	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read))
+	// Prometheus sees no rise in a series that was not there before.
+	for _, mode := range []string{modeOf(false), modeOf(true)} {
+		for _, reason := range wire.Reasons {
+			m.refusals.WithLabelValues(string(reason), mode)
+			m.refusedEvents.WithLabelValues(string(reason), mode)
+		}
+		for _, step := range []admin.Step{admin.Throttled, admin.Quarantined, admin.Listed} {
+			m.verdicts.WithLabelValues(admin.RuleSweep, string(step), mode)
+			m.verdicts.WithLabelValues(admin.RuleFlood, string(step), mode)
+		}
+	}
+	return m
 }
 
 // Handler serves the counters in Prometheus's format.
 func (m *Monitor) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(prometheus.Gatherers{m.registry, m.gauges}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 }
 
 // Totals returns the events admitted, and the refusals by reason.
@@ -78,9 +88,10 @@ func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
 			case "weir_refused_events_total":
 				events[kind()] = n
 			case "weir_refusals_total":
-				count := kind()
-				count.Count = n
-				refusals = append(refusals, count)
+				if count := kind(); n > 0 {
+					count.Count = n
+					refusals = append(refusals, count)
+				}
 			}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"sync"
 
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -46,24 +45,23 @@ var fanouts = sync.Pool{New: func() any { return &fanout{encoded: map[subset]out
 
 // Forward sends each subscription the admitted events of b that it matches, with
 // their proof. frame is the buffer that b was parsed from.
-func (t *Table) Forward(b *admission.Burst, frame *outbox.Buffer, publisher *identity.Credential) (deliveries int) {
+func (t *Table) Forward(b *admission.Burst, frame *outbox.Buffer) {
 	f := fanouts.Get().(*fanout)
 	defer fanouts.Put(f)
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if f.indexes = t.filters.For(f.indexes[:0], b.Type); len(f.indexes) == 0 {
-		return 0
+		return
 	}
-	f.match(t, b, publisher)
+	f.match(t, b)
 	for i := range f.shares {
 		s := &f.shares[i]
 		sub := &t.slots[s.slot]
-		deliveries += s.events
 		if f.shareOf[s.slot] = 0; sub.to.Drops(sub.claim.Subject, s.events) {
 			continue
 		}
 		f.delivery = f.encode(&s.leaves, b, frame)
-		f.delivery.Subject, f.delivery.Publisher = sub.claim.Subject, publisher
+		f.delivery.Subject, f.delivery.Publisher = sub.claim.Subject, b.Publisher
 		sub.to.Deliver(&f.delivery)
 	}
 	for _, d := range f.encoded {
@@ -72,15 +70,14 @@ func (t *Table) Forward(b *admission.Burst, frame *outbox.Buffer, publisher *ide
 		}
 	}
 	clear(f.encoded)
-	return deliveries
 }
 
-func (f *fanout) match(t *Table, b *admission.Burst, publisher *identity.Credential) {
+func (f *fanout) match(t *Table, b *admission.Burst) {
 	if missing := len(t.slots) - len(f.shareOf); missing > 0 {
 		f.shareOf = append(f.shareOf, make([]int32, missing)...)
 	}
 	f.shares = f.shares[:0]
-	by := publisher.Signer()
+	by := b.Publisher.Signer()
 	for i, e := range b.Admitted {
 		f.hits = f.indexes.Match(f.hits[:0], e, by)
 		at := b.Positions[i]

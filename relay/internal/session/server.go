@@ -57,7 +57,7 @@ type Parts struct {
 // Deliver gives the relay's own subscribers the admitted events of b, parsed from frame.
 func (p *Parts) Deliver(b *admission.Burst, frame *outbox.Buffer) {
 	p.Monitor.Admitted.Add(float64(len(b.Admitted)))
-	p.Monitor.Matched.Add(float64(p.Routes.Forward(b, frame, b.Publisher)))
+	p.Routes.Forward(b, frame)
 }
 
 // A Server owns the sessions of one listener.

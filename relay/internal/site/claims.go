@@ -63,7 +63,7 @@ func (s *Site) changeClaim(c *claim) {
 	if s.claims.own[c.claimKey] = c; c.Ends {
 		delete(s.claims.own, c.claimKey)
 	}
-	if _, led := s.members.led(); led {
+	if s.Led() {
 		s.post.send(&message{Claim: c}, c.packet)
 	}
 }

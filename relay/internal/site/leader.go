@@ -16,11 +16,14 @@ import (
 
 const answerTime = time.Second
 
-// Linked reports whether the site has links, or is looking for some.
-func (s *Site) Linked() bool {
+// Led reports whether another process keeps the links.
+func (s *Site) Led() bool {
 	_, led := s.members.led()
-	return led || s.setup.Links.Busy()
+	return led
 }
+
+// Linked reports whether the site has links, or is looking for some.
+func (s *Site) Linked() bool { return s.Led() || s.setup.Links.Busy() }
 
 // Relays returns how many others can be reached.
 func (s *Site) Relays() int {
@@ -43,7 +46,7 @@ func (s *Site) Archives() []mesh.Archive {
 
 // Way returns one for a letter about a type, or nil if there is none.
 func (s *Site) Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	if _, led := s.members.led(); !led {
+	if !s.Led() {
 		return s.setup.Mesh.Way(to, eventType, avoid)
 	} else if a := s.ask(&question{To: to, Type: eventType, Avoid: avoid}); a != nil {
 		return a.Way
@@ -72,7 +75,7 @@ func (s *Site) Routes() ([]admin.Route, *wire.Refusal) {
 
 // Post sends a letter on its way.
 func (s *Site) Post(now time.Time, l *mesh.Letter) {
-	if _, led := s.members.led(); led {
+	if s.Led() {
 		s.sendLetter(l)
 	} else {
 		s.setup.Mesh.Post(now, l)

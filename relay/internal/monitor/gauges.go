@@ -1,0 +1,18 @@
+package monitor
+
+import "github.com/prometheus/client_golang/prometheus"
+
+// Gauge adds a figure that is read at each scrape.
+func (m *Monitor) Gauge(name, help string, read func() float64) {
+	m.gauges.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read))
+}
+
+// Gauges adds one for each value of a label, which must come from a small set of constants.
+func (m *Monitor) Gauges(name, help, label string, read func() map[string]float64) {
+	desc := prometheus.NewDesc(name, help, []string{label}, nil)
+	m.gauges.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+		for value, n := range read() {
+			metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, n, value)
+		}
+	}))
+}
