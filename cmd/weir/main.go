@@ -78,6 +78,9 @@ func exitStatus(err error) int {
 	return exitFailed
 }
 
+// buildCommands are added by build tags.
+var buildCommands []*cobra.Command
+
 // newRoot also returns a flag that is set once the command line has been accepted.
 func newRoot() (*cobra.Command, *bool) {
 	g, started := new(globals), new(bool)
@@ -108,6 +111,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 		banCommand(g), unbanCommand(g), allowCommand(g), whyCommand(g), refusalsCommand(g), listCommand(g), peersCommand(g), routesCommand(g),
 		idsCommand(g), auditCommand(g), statusCommand(g), doctorCommand(g), backupCommand(g), restoreCommand(g),
 	)
+	root.AddCommand(buildCommands...)
 	completeHelp(root)
 	root.SetFlagErrorFunc(explainFlagError)
 	return root, started
