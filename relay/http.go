@@ -2,11 +2,15 @@ package relay
 
 import (
 	"fmt"
+	"net"
 	"net/http"
+
+	"github.com/weir-relay/weir/relay/internal/console"
 )
 
 // Handler serves /metrics for Prometheus, /healthz, and /readyz, which succeeds
-// only while the relay takes connections. It has no authentication.
+// only while the relay takes connections. These have no authentication. It also serves
+// the console at /console/, which is only for admins; see [Relay.EnableConsole].
 func (r *Relay) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", r.server.Monitor.Handler())
@@ -22,5 +26,21 @@ func (r *Relay) Handler() http.Handler {
 		}
 		fmt.Fprintln(w, "ok")
 	})
+	mux.Handle(console.Path, r.console.Handler())
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "."+console.Path) // relative, for a proxy that adds a prefix
+		w.WriteHeader(http.StatusFound)
+	})
 	return mux
+}
+
+// EnableConsole lets admins sign in to the console, with `weir console`. address is where
+// [Relay.Handler] is served, and goes in their links.
+func (r *Relay) EnableConsole(address *net.TCPAddr) { r.console.Enable(address) }
+
+func (r *Relay) openConsole() {
+	v := r.server
+	r.console = console.New(console.Setup{
+		Authority: v.Authority, Desk: r.desk, Gate: v.Gate, Mesh: v.Mesh, Monitor: v.Monitor, Outside: r.lists, Verify: r.verifier.verify,
+	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/catalog"
+	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -80,6 +81,7 @@ type Relay struct {
 	desk     *desk.Desk
 	defence  *defence.Defence
 	catalog  *catalog.Catalog
+	console  *console.Console
 	verifier *verifier
 	zones    *zone.Server
 	models   models
@@ -145,6 +147,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	r.joinSite()
 	r.adopt(cfg.Policy, keys)
 	r.addGauges()
+	r.openConsole()
 	return r, nil
 }
 
@@ -306,6 +309,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	})
 	chores.Go(func() { r.desk.Run(ctx) })
 	chores.Go(func() { r.models.run(ctx) })
+	chores.Go(func() { r.server.Monitor.KeepHistory(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })

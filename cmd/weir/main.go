@@ -109,7 +109,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 		pubCommand(g), subCommand(g), verifyCommand(g), matchCommand(), typeCommand(g), policyCommand(g), benchCommand(g), versionCommand(g),
 		inviteCommand(g), invitesCommand(g), enrollCommand(g), renewCommand(g), rotateCommand(g), revokeCommand(g), trustCommand(g),
 		banCommand(g), unbanCommand(g), allowCommand(g), whyCommand(g), refusalsCommand(g), listCommand(g), peersCommand(g), routesCommand(g),
-		idsCommand(g), auditCommand(g), statusCommand(g), doctorCommand(g), backupCommand(g), restoreCommand(g),
+		idsCommand(g), auditCommand(g), statusCommand(g), consoleCommand(g), doctorCommand(g), backupCommand(g), restoreCommand(g),
 	)
 	root.AddCommand(buildCommands...)
 	completeHelp(root)

@@ -34,7 +34,7 @@ type relayFlags struct {
 func (r *relayFlags) register(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringVar(&r.Listen, "listen", "", "`HOST:PORT` for clients (default 127.0.0.1:7460)")
-	f.StringVar(&r.HTTP, "http", "", "`HOST:PORT` for /metrics, /healthz and /readyz, or off (default 127.0.0.1:7461)")
+	f.StringVar(&r.HTTP, "http", "", "`HOST:PORT` for the console, /metrics, /healthz and /readyz, or off (default 127.0.0.1:7461)")
 	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off (default "+defaultDNS+", if it is free)")
 	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes")
 	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
@@ -144,6 +144,7 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 		if err != nil {
 			return fmt.Errorf("%w; choose another --http, or --http off", err)
 		}
+		r.EnableConsole(web.Addr().(*net.TCPAddr))
 		where += ", metrics on http://" + web.Addr().String() + "/metrics"
 		group.Go(func() error { return serveHTTP(ctx, web, r.Handler()) })
 	}

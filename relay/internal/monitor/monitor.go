@@ -34,6 +34,7 @@ type Monitor struct {
 	verdicts                *prometheus.CounterVec
 	advice                  *lru.Cache[identity.ID, string]
 	recent                  recent
+	history                 *history
 }
 
 // New returns a Monitor that writes to log.
@@ -42,13 +43,15 @@ func New(log *slog.Logger) *Monitor {
 	gauges.MustRegister(collectors.NewBuildInfoCollector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto, labels := promauto.With(registry), []string{"reason", "mode"}
 	advice, _ := lru.New[identity.ID, string](recentParties) // fails only on a size below 1
+	past := &history{wake: make(chan struct{}, 1)}
 	m := &Monitor{
+		history:       past,
 		gauges:        gauges,
 		advice:        advice,
 		Log:           limitLog(log),
 		registry:      registry,
 		recent:        recent{kinds: map[refusalKind]*simplelru.LRU[refusedParty, *admin.Refused]{}},
-		Admitted:      auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}),
+		Admitted:      filingCounter{auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}), past},
 		refusals:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refusals_total", Help: "Refusals of any kind."}, labels),
 		refusedEvents: auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refused_events_total", Help: "Events that refusals covered."}, labels),
 		verdicts:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_verdicts_total", Help: "Steps up the ladder."}, []string{"rule", "step", "mode"}),
@@ -137,7 +140,9 @@ func (m *Monitor) Report(r admission.Report) {
 		message = "would refuse"
 	}
 	m.refusals.WithLabelValues(reason, mode).Inc()
-	m.recent.add(time.Now(), r)
+	now := time.Now()
+	m.recent.add(now, r)
+	m.history.refused(now, reason, r.Observed, r.Events)
 	attrs := append(make([]slog.Attr, 0, 7), slog.String("reason", reason), slog.String("address", r.Addr.String()))
 	if r.Credential != nil {
 		attrs = append(attrs, slog.String("name", r.Credential.Name()), slog.String("id", r.Credential.Signer().ID))

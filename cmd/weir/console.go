@@ -1,0 +1,58 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/admin"
+)
+
+func consoleCommand(g *globals) *cobra.Command {
+	var visit admin.Visit
+	cmd := calling(g, &cobra.Command{
+		Use:   "console",
+		Short: "Print a link that signs a browser in to the relay's console",
+		Long: `Print a link that signs one browser tab in to the relay's console, as this home's admin.
+It works once, within five minutes. The console is on the relay's --http port.
+
+For a relay on another machine, forward that port with ssh -L, or put a TLS proxy before
+it. If the browser then reaches it at another address, give that as --url.`,
+		Example: `  weir console
+  ssh -fNL 9000:127.0.0.1:7461 relay.example && weir console --url http://127.0.0.1:9000
+  weir console --url https://ops.example`,
+		PreRunE: func(*cobra.Command, []string) error {
+			if _, err := admin.ParseConsoleURL(visit.URL); err != nil && visit.URL != "" {
+				return badInputf("--url: %w", err)
+			}
+			return nil
+		},
+	}, func(s *session, _ []string) error {
+		ticket, err := callOne(s, admin.Console, visit)
+		if err != nil {
+			return err
+		}
+		if g.json {
+			return printJSON(ticket)
+		}
+		if _, err := fmt.Println(printable(ticket.Link)); err != nil {
+			return err
+		}
+		note("Open this link in a browser. It works once, until %s.", ticket.Expires.Local().Format(time.TimeOnly))
+		if host, _, _ := net.SplitHostPort(s.address); visit.URL == "" && !admin.IsLoopback(host) {
+			note("Its address is on the relay's machine. From another, first run `ssh -NL PORT:127.0.0.1:PORT HOST` with the link's port.")
+		}
+		return nil
+	})
+	cmd.Flags().StringVar(&visit.URL, "url", "", "the `URL` at which the browser reaches the relay's HTTP port, through a tunnel or a proxy")
+	return cmd
+}
+
+// consoleLink returns a link that signs one browser in. A relay in this process has a console
+// once its Handler is served and its EnableConsole has been called.
+func consoleLink(s *session) (string, error) {
+	ticket, err := callOne(s, admin.Console, admin.Visit{})
+	return printable(ticket.Link), err
+}

@@ -1,0 +1,134 @@
+package console
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+const maxRequest = 16 << 10
+
+// offered are the calls that the page makes. So a session cannot make a link, an invite or a backup.
+var offered = []string{
+	string(admin.Status), string(admin.Traffic), string(admin.Refusals), string(admin.Audit),
+	string(admin.Peers), string(admin.Graph), string(admin.FindParties), string(admin.Why), string(admin.Portrait),
+	string(admin.Lists), string(admin.FindListed), string(admin.Zones),
+	string(admin.Ban), string(admin.Unban), string(admin.Allow), string(admin.Disallow),
+}
+
+// A welcome answers a ticket.
+type welcome struct {
+	Token string    `json:"token"`
+	Admin string    `json:"admin"`
+	Relay string    `json:"relay"`
+	Ends  time.Time `json:"ends"`
+}
+
+type failure struct {
+	Reason  wire.Reason `json:"reason"`
+	Message string      `json:"message"`
+}
+
+// secretOf reads a header, and no cookie: a browser would send that to every port of the host.
+func secretOf(r *http.Request) string {
+	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+}
+
+func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
+	now := time.Now()
+	p, ok := c.tickets.take(now, secretOf(r))
+	if !ok {
+		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "this link has been used, or has expired"))
+		return
+	}
+	if refusal := c.vet(now, p); refusal != nil {
+		fail(w, http.StatusUnauthorized, refusal)
+		return
+	}
+	p.ends = now.Add(min(sessionLife, p.admin.Expires().Sub(now)))
+	caller := callerOf(now, r, p)
+	c.setup.Authority.Audit(caller.Entry("console", "signed in"))
+	reply(w, http.StatusOK, welcome{c.sessions.add(now, p), p.admin.Name(), c.setup.Authority.Trust().Self.Name(), p.ends.UTC()})
+}
+
+func (c *Console) signOut(w http.ResponseWriter, r *http.Request) {
+	c.sessions.take(time.Now(), secretOf(r))
+	reply(w, http.StatusOK, admin.None{})
+}
+
+// vet does for a pass what the relay does for a connection that stays open.
+func (c *Console) vet(now time.Time, p pass) *wire.Refusal {
+	cred := c.setup.Verify(p.admin.String())
+	if cred == nil {
+		return wire.Refuse(wire.Untrusted, "the credential of %q is no longer trusted", p.admin.Name())
+	}
+	if err := cred.ValidAt(now); err != nil {
+		return wire.Refuse(wire.Expired, "%v", err)
+	}
+	if err := c.setup.Authority.Trust().Check(cred); err != nil {
+		return wire.Refuse(wire.Revoked, "the key of %q has been revoked or replaced", p.admin.Name())
+	}
+	return nil
+}
+
+func callerOf(now time.Time, r *http.Request, p pass) authority.Caller {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // a Unix socket has none
+	return authority.Caller{Credential: p.admin, Addr: from.Addr().Unmap(), Now: now}
+}
+
+func (c *Console) call(w http.ResponseWriter, r *http.Request) {
+	now, call := time.Now(), admin.Call{Method: r.PathValue("method")}
+	p, ok := c.sessions.use(now, secretOf(r))
+	if !ok {
+		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "the session has ended, or the relay has restarted"))
+		return
+	}
+	if refusal := c.vet(now, p); refusal != nil {
+		c.sessions.take(now, secretOf(r))
+		fail(w, http.StatusUnauthorized, refusal)
+		return
+	}
+	if !slices.Contains(offered, call.Method) {
+		fail(w, http.StatusNotFound, wire.Refuse(wire.Invalid, "the console has no call %.40q; use the weir command", call.Method))
+		return
+	}
+	if err := json.UnmarshalRead(r.Body, &call.Request); err != nil {
+		fail(w, http.StatusBadRequest, wire.Refuse(wire.Malformed, "the request cannot be read: %v", err))
+		return
+	}
+	switch items, refusal := c.ask(callerOf(now, r, p), call); {
+	case refusal == nil:
+		reply(w, http.StatusOK, items)
+	case refusal.Temporary:
+		fail(w, http.StatusServiceUnavailable, refusal)
+	default:
+		fail(w, http.StatusBadRequest, refusal)
+	}
+}
+
+func (c *Console) ask(caller authority.Caller, call admin.Call) ([]jsontext.Value, *wire.Refusal) {
+	body, err := json.Marshal(call)
+	if err != nil {
+		return nil, wire.Refuse(wire.Malformed, "the request cannot be read: %v", err)
+	}
+	return c.setup.Authority.Call(caller, body)
+}
+
+func fail(w http.ResponseWriter, status int, r *wire.Refusal) {
+	reply(w, status, failure{r.Reason, r.Message})
+}
+
+func reply[Body any](w http.ResponseWriter, status int, body Body) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, body, jsontext.AllowInvalidUTF8(true)) // the browser has gone
+}
