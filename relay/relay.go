@@ -177,7 +177,7 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 		return err
 	}
 	r.verifier = newVerifier(v.Authority)
-	r.openCatalog(setup.Store, records)
+	r.openCatalog(setup.Store)
 	r.openJournal()
 	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
 	r.models.load(time.Now(), records)
@@ -187,6 +187,10 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 		r.routeLogs()
 		r.disk.Follow(r.apply)
 	}
+	// Verifying many types takes seconds, for which the other processes need not wait.
+	done()
+	done = func() {}
+	r.catalog.Load(time.Now(), records)
 	return nil
 }
 

@@ -2,6 +2,9 @@ package catalog
 
 import (
 	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/deed"
@@ -11,6 +14,14 @@ import (
 
 // unit is how many bytes of a record count as one type.
 const unit = 8 << 10
+
+const (
+	// Every relay verifies and stores each change, so an owner's are paced. The burst is
+	// as many as it may own.
+	changesPerSecond = 1
+	spareChanges     = 100
+	rememberedOwners = 4096
+)
 
 // A limit is a key of the policy's catalog table.
 type limit string
@@ -89,6 +100,28 @@ func (a accounts) checkRoom(limits policies.Catalog, t *deed.Type, old *entry) *
 			return wire.Refuse(wire.TooLarge, "there is no room for %s within catalog.%s, which is %d here; "+
 				"wait for other types to end, or ask the operator to raise it", t.Name, p.limit, most)
 		}
+	}
+	return nil
+}
+
+// checkShare holds an owner to the bounds.
+func (c *Catalog) checkShare(t *deed.Type) *wire.Refusal {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.accounts.checkRoom(c.setup.Policy().Catalog, t, c.shelf.get(t.Name))
+}
+
+// checkPace counts refused changes too, since all others wait while one is judged.
+func (c *Catalog) checkPace(v *viewer) *wire.Refusal {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pace, known := c.paces.Get(v.ID())
+	if !known {
+		pace = rate.NewLimiter(changesPerSecond, c.setup.Policy().Catalog.PerIdentity+spareChanges)
+		c.paces.Add(v.ID(), pace)
+	}
+	if !v.admin && !pace.AllowN(v.now, 1) {
+		return wire.Defer(wire.Rate, time.Second/changesPerSecond, "this identity changes types too often; try again shortly")
 	}
 	return nil
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/weir-relay/weir/internal/deed"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // retryAfter is how soon a store that has failed is tried again.
@@ -45,23 +44,23 @@ type Catalog struct {
 	judge deed.Judge
 	due   chan struct{}
 
-	// saving makes writes to the store take turns, and comes before mu.
+	// saving makes writes to the store take turns, and comes between the store's turn and mu.
 	saving sync.Mutex
-	paces  *simplelru.LRU[identity.ID, *rate.Limiter] // of owners, under saving
 
 	mu       sync.RWMutex
 	shelf    shelf
 	accounts accounts
-	unsaved  map[string]bool   // keys
-	doubted  map[string][]byte // by key: what another process stored, and this one cannot verify yet
+	paces    *simplelru.LRU[identity.ID, *rate.Limiter] // of owners
+	unsaved  map[string]bool                            // keys
+	doubted  map[string][]byte                          // by key: what another process stored, and this one cannot verify yet
 
 	// What the records were last judged by. These belong to Run.
 	trust  *authority.Trust
 	policy *policies.Policy
 }
 
-// New returns a Catalog of the types among records, which takes over the calls about them.
-func New(now time.Time, setup Setup, records []store.Record) *Catalog {
+// New returns an empty Catalog, which takes over the calls about types.
+func New(setup Setup) *Catalog {
 	c := &Catalog{
 		setup: setup, due: make(chan struct{}, 1), accounts: accounts{}, unsaved: map[string]bool{}, doubted: map[string][]byte{},
 		shelf: shelf{byKey: map[string]*entry{}, below: map[string]map[string]bool{}},
@@ -69,7 +68,6 @@ func New(now time.Time, setup Setup, records []store.Record) *Catalog {
 	}
 	c.paces, _ = simplelru.NewLRU[identity.ID, *rate.Limiter](rememberedOwners, nil) // fails only on a size below 1
 	c.judge = deed.Judge{Verify: setup.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
-	c.load(now, records)
 	setup.Authority.Route(
 		authority.Handle(admin.TypeDraft, c.draft).Public(), authority.Handle(admin.TypePut, c.put).Public(),
 		authority.Handle(admin.TypeFind, c.find).Public(), authority.Handle(admin.TypeShow, c.show).Public(),

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -19,15 +17,8 @@ import (
 	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
-const (
-	// uniqueLabel is the length of a label that the relay chooses: 80 bits.
-	uniqueLabel = 16
-	// Every relay verifies and stores each change, so an owner's are paced. The burst is
-	// as many as it may own.
-	changesPerSecond = 1
-	spareChanges     = 100
-	rememberedOwners = 4096
-)
+// uniqueLabel is the length of a label that the relay chooses: 80 bits.
+const uniqueLabel = 16
 
 // errTaken is the same whether the name or one above it is hidden, and says nothing of whose it is.
 func errTaken(name string) *wire.Refusal {
@@ -93,12 +84,18 @@ func (c *Catalog) parentsFor(v *viewer, name string) (parents []deed.Parent, _ *
 
 // put countersigns a deed, and answers once that is in the store.
 func (c *Catalog) put(caller authority.Caller, request deed.Signed) ([]deed.Record, *wire.Refusal) {
-	c.saving.Lock()
-	defer c.saving.Unlock()
 	now, v := caller.Now, c.viewerOf(caller.Now, caller.Credential)
 	t, r := c.countersign(v, request)
+	if r == nil {
+		r = c.checkPace(v)
+	}
 	if r != nil {
 		return nil, r
+	}
+	done, err := c.beginSaving()
+	defer done()
+	if err != nil {
+		return nil, c.setup.Authority.StoreFault(err)
 	}
 	held := c.current(now, t.Name)
 	if r := c.checkDeed(v, t, held); r != nil {
@@ -110,18 +107,32 @@ func (c *Catalog) put(caller authority.Caller, request deed.Signed) ([]deed.Reco
 	if t = c.confirm(now, t, held); held != nil && deed.Merge(held, t) == held {
 		return nil, admin.NotOwner(held) // a new key, and no issuer here to pass the type to it
 	}
-	if r := c.checkShare(v, t); r != nil {
+	if r := c.checkShare(t); r != nil {
 		return nil, r
 	}
 	if r := c.setup.Authority.StoreFault(c.setup.Store.Put(keyOf(t.Name), t.Record().Encode())); r != nil {
 		return nil, r
 	}
-	c.mu.Lock()
-	c.takeStored(now, t)
-	c.mu.Unlock()
+	if !c.takeOwn(now, t, held) {
+		return nil, errMeanwhile
+	}
 	// The audit log is bounded, so what any publisher can cause stays out of it.
 	c.setup.Log.Info("countersigned a type", "type", t.Name, "version", t.Version, "owner", v.Name())
 	return []deed.Record{t.Record()}, nil
+}
+
+// takeOwn puts in force a deed that was judged against held, unless a neighbour has told of
+// another claim since. The issuer may have confirmed that one, and must not confirm two.
+func (c *Catalog) takeOwn(now time.Time, t, held *deed.Type) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if rival := c.current(now, t.Name); rival != nil && (held == nil || !deed.SameClaim(held, rival)) {
+		c.unsaved[keyOf(t.Name)] = true
+		c.Recheck()
+		return false
+	}
+	c.takeStored(now, t)
+	return true
 }
 
 func (c *Catalog) countersign(v *viewer, request deed.Signed) (*deed.Type, *wire.Refusal) {
@@ -207,24 +218,4 @@ func (c *Catalog) checkSchema(v *viewer, t, before *deed.Type) error {
 		}
 	}
 	return own.Refines(lineage[:len(lineage)-1]...)
-}
-
-// checkShare holds an owner to the bounds and to its pace. It needs c.saving.
-func (c *Catalog) checkShare(v *viewer, t *deed.Type) *wire.Refusal {
-	limits := c.setup.Policy().Catalog
-	c.mu.RLock()
-	r := c.accounts.checkRoom(limits, t, c.shelf.get(t.Name))
-	c.mu.RUnlock()
-	if r != nil || v.admin {
-		return r
-	}
-	pace, known := c.paces.Get(v.ID())
-	if !known {
-		pace = rate.NewLimiter(changesPerSecond, limits.PerIdentity+spareChanges)
-		c.paces.Add(v.ID(), pace)
-	}
-	if !pace.AllowN(v.now, 1) {
-		return wire.Defer(wire.Rate, time.Second/changesPerSecond, "this identity changes types too often; try again shortly")
-	}
-	return nil
 }

@@ -24,6 +24,8 @@ const (
 
 // A Store keeps records, and returns only once they are safe.
 type Store interface {
+	// Turn keeps other processes from writing until done, once what they wrote has been applied.
+	Turn() (done func(), _ error)
 	Put(key string, value []byte) error
 	Delete(key string) error
 }
@@ -31,8 +33,9 @@ type Store interface {
 // keyOf is a hash, since a name can be as long as a whole key, and has both cases.
 func keyOf(name string) string { return fmt.Sprintf("%s%.16x", keyPrefix, sha256.Sum256([]byte(name))) }
 
-// load leaves to be deleted what no longer counts. If it does again, neighbours will say it again.
-func (c *Catalog) load(now time.Time, records []store.Record) {
+// Load takes in the types among records, before any other use. It leaves to be deleted what no
+// longer counts. If that does again, neighbours will say it again.
+func (c *Catalog) Load(now time.Time, records []store.Record) {
 	var verifying errgroup.Group
 	verifying.SetLimit(runtime.GOMAXPROCS(0))
 	for _, r := range records {
@@ -145,9 +148,20 @@ func (c *Catalog) save(ctx context.Context) bool {
 	return len(keys) == 0
 }
 
-func (c *Catalog) saveKey(key string) error {
+// beginSaving makes the caller the only writer in any of the relay's processes. It must hold
+// no lock, and call done also after an error.
+func (c *Catalog) beginSaving() (done func(), _ error) {
+	endTurn, err := c.setup.Store.Turn()
 	c.saving.Lock()
-	defer c.saving.Unlock()
+	return func() { c.saving.Unlock(); endTurn() }, err
+}
+
+func (c *Catalog) saveKey(key string) error {
+	done, err := c.beginSaving()
+	defer done()
+	if err != nil {
+		return err
+	}
 	c.mu.RLock()
 	e := c.shelf.byKey[key]
 	c.mu.RUnlock()

@@ -22,8 +22,10 @@ import (
 // A process is a catalog with a log of what it has written.
 type process struct {
 	*catalog.Catalog
-	t     testing.TB
-	relay *identity.Identity
+	t         testing.TB
+	relay     *identity.Identity
+	authority *authority.Authority
+	onPut     func() // if set, runs during the next write
 
 	mu      sync.Mutex
 	broken  bool
@@ -37,15 +39,21 @@ func start(t testing.TB, relay *identity.Identity, records ...store.Record) *pro
 	current := func() *policies.Policy { return policy }
 	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Store: authority.NoStore{}, Log: log, Policy: current}, nil)
 	tb.Check(t, err)
-	p.Catalog = catalog.New(time.Now(), catalog.Setup{
+	p.Catalog = catalog.New(catalog.Setup{
 		Authority: a, Store: p, Policy: current, Log: log, Spread: func(string, identity.ID) {},
 		Verify: func(chain string) *identity.Credential { cred, _ := relay.Roots.Verify(chain); return cred },
 		Ended:  func(name string, _ time.Time) { p.ended = append(p.ended, name) },
-	}, records)
+	})
+	p.Load(time.Now(), records)
+	p.authority = a
 	return p
 }
 
 func (p *process) Put(key string, value []byte) error {
+	if during := p.onPut; during != nil {
+		p.onPut = nil
+		during()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.broken {
@@ -54,6 +62,8 @@ func (p *process) Put(key string, value []byte) error {
 	p.written = append(p.written, store.Record{Key: key, Value: value})
 	return nil
 }
+
+func (p *process) Turn() (func(), error) { return func() {}, nil }
 
 func (p *process) Delete(key string) error { return p.Put(key, nil) }
 
