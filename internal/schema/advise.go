@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -20,20 +21,30 @@ const maxAdviceWork = 1 << 15
 
 const maxDots = 32 // as deep as an event nests
 
-// Advise reports the first condition of f that is at odds with s, and what its author
-// may have meant. Either may be nil. The error is safe to print.
-func Advise(s *conform.Checker, f *filter.Filter) error {
-	if s == nil || f == nil {
-		return nil
-	}
-	a := adviser{root: s.Shape(), declared: map[string][]*conform.Shape{}, harmless: map[string]bool{}, work: maxAdviceWork}
-	a.declare(a.root, "")
-	for c := range grammar.Conditions(f.String()) {
-		if advice := a.condition(c); advice != "" {
-			return errors.New(textfile.Printable(advice))
+// Advise reports the first condition of f that is at odds with the first of schemas, and what its
+// author may have meant, unless f fits any of them. It fits a nil one, and is let pass once those
+// after the first have used up the work that they share. The error is safe to print.
+func Advise(f *filter.Filter, schemas iter.Seq[*conform.Checker]) (advice error) {
+	var conditions []grammar.Condition
+	work := budget(maxAdviceWork)
+	for s := range schemas {
+		if s == nil || !work.spend(len(conditions)/4) {
+			return nil
+		}
+		if advice == nil {
+			conditions = slices.Collect(grammar.Conditions(f.String()))
+		}
+		a := adviser{root: s.Shape(), declared: map[string][]*conform.Shape{}, harmless: map[string]bool{}, work: &work}
+		a.declare(a.root, "")
+		i := slices.IndexFunc(conditions, a.atOdds)
+		if i < 0 {
+			return nil
+		}
+		if advice == nil {
+			advice, work = errors.New(textfile.Printable(a.explain(conditions[i]))), 2*maxAdviceWork
 		}
 	}
-	return nil
+	return advice
 }
 
 type adviser struct {
@@ -41,11 +52,13 @@ type adviser struct {
 	declared map[string][]*conform.Shape // by path, which dotted keys can share
 	names    []string                    // of declared, in order, once they are needed
 	harmless map[string]bool             // undeclared, and near nothing
-	work     budget
+	work     *budget
+	unknown  string // the advice on the undeclared name that is at odds
 }
 
 func (a *adviser) declare(object *conform.Shape, prefix string) {
 	for _, key := range union(slices.Collect(maps.Keys(object.Members)), object.Required) {
+		a.work.spend(1 + (len(prefix)+len(key))/64)
 		if m := cmp.Or(memberOf(object, key), everything); !refusesAll(m) {
 			if a.declared[prefix+key] = append(a.declared[prefix+key], m); object.Members[key] != nil {
 				a.declare(m, prefix+key+".")
@@ -54,15 +67,21 @@ func (a *adviser) declare(object *conform.Shape, prefix string) {
 	}
 }
 
-func (a *adviser) condition(c grammar.Condition) string {
+func (a *adviser) atOdds(c grammar.Condition) bool {
 	shapes := a.declared[c.Attribute]
 	if shapes == nil {
-		return a.undeclared(c.Attribute)
+		a.unknown = a.undeclared(c.Attribute)
+		return a.unknown != ""
 	}
-	if slices.ContainsFunc(shapes, func(s *conform.Shape) bool { return fits(c, s) }) {
-		return ""
+	return !slices.ContainsFunc(shapes, func(s *conform.Shape) bool { return fits(c, s) })
+}
+
+// explain is apart from atOdds, since a search among listed values is costly.
+func (a *adviser) explain(c grammar.Condition) string {
+	if a.unknown != "" {
+		return a.unknown
 	}
-	return mismatch(c, shapes[0])
+	return mismatch(c, a.declared[c.Attribute][0])
 }
 
 func (a *adviser) undeclared(name string) string {

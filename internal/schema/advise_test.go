@@ -1,6 +1,7 @@
 package schema_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,8 +49,8 @@ func TestAdvise(t *testing.T) {
 		"alert IN (1, 9)":        "never 9, only 1, 5 or 10; did you mean 10?",
 		"status = 'a\x1b[2J'":    "'a\ufffd[2J'",
 	} {
-		wantError(t, text, schema.Advise(open, parseFilter(t, text)), want)
-		wantError(t, text, schema.Advise(closed, parseFilter(t, text)), want)
+		wantError(t, text, advise(open, parseFilter(t, text)), want)
+		wantError(t, text, advise(closed, parseFilter(t, text)), want)
 	}
 	for text, want := range map[string]string{
 		"tsunami":       `no attribute "tsunami"; use`,
@@ -57,11 +58,38 @@ func TestAdvise(t *testing.T) {
 		"sensor2 = 1":   `no attribute "sensor2"`,
 		"magnitude > 1": `did you mean "mag"?`,
 	} {
-		wantError(t, text, schema.Advise(open, parseFilter(t, text)), "")
-		wantError(t, text, schema.Advise(closed, parseFilter(t, text)), want)
+		wantError(t, text, advise(open, parseFilter(t, text)), "")
+		wantError(t, text, advise(closed, parseFilter(t, text)), want)
 	}
-	wantError(t, "no filter", schema.Advise(open, nil), "")
-	wantError(t, "no schema", schema.Advise(nil, parseFilter(t, "a")), "")
+	wantError(t, "no schema", advise(nil, parseFilter(t, "a")), "")
+}
+
+func advise(s *conform.Checker, f *filter.Filter) error {
+	return schema.Advise(f, slices.Values([]*conform.Checker{s}))
+}
+
+func TestSubtypesShareTheWorkOfAdvice(t *testing.T) {
+	narrow := `{"properties":{` + repeat(20, `"attribute_@":{}`) + `,"mag":{"type":"number"}}}`
+	wide := `{"properties":{` + repeat(1023, `"attribute_@":{}`) + `,"mag":{"type":"number"}}}`
+	for _, c := range []struct {
+		schema, filter, want string
+		most                 int
+	}{
+		{narrow, "mag > 1", "", 1},
+		{narrow, "mga > 1", `did you mean "mag"`, 256},
+		{wide, "mag > '1'", "", 70},
+		{narrow, "mag IN (" + strings.Repeat("1,", 32000) + "'1')", "", 10},
+	} {
+		s, asked := compile(t, c.schema), 0
+		wantError(t, c.filter, schema.Advise(parseFilter(t, c.filter), func(yield func(*conform.Checker) bool) {
+			for more := true; more && asked < 256; more = yield(s) {
+				asked++
+			}
+		}), c.want)
+		if asked > c.most {
+			t.Errorf("%.20s was tried against %d schemas", c.filter, asked)
+		}
+	}
 }
 
 func TestAdviseOnAPolicysAttributes(t *testing.T) {
@@ -71,7 +99,7 @@ func TestAdviseOnAPolicysAttributes(t *testing.T) {
 	for text, want := range map[string]string{
 		"geo.zone = 1 AND origin = 'EWR'": "", "geo.zone = '1'": "without quotes", "origin = 'jfk'": "mean 'JFK'?", "x = 1": `use "geo.zone" or "origin"`,
 	} {
-		wantError(t, text, schema.Advise(s, parseFilter(t, text)), want)
+		wantError(t, text, advise(s, parseFilter(t, text)), want)
 	}
 }
 
@@ -85,7 +113,7 @@ func BenchmarkAdvise(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			s, f := compile(b, c[0]), parseFilter(b, c[1])
 			for b.Loop() {
-				if err := schema.Advise(s, f); err != nil {
+				if err := advise(s, f); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -180,7 +180,7 @@ func TestTheManualsExample(t *testing.T) {
 		if row[1][0] == '{' {
 			wantError(t, row[1], s.Check(parseEvent(t, row[1])), row[2])
 		} else {
-			wantError(t, row[1], schema.Advise(s, parseFilter(t, row[1])), row[2])
+			wantError(t, row[1], advise(s, parseFilter(t, row[1])), row[2])
 		}
 	}
 	if len(rows) == 0 {
@@ -216,7 +216,7 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("inheriting from itself changes the verdict %v", s.Check(e))
 		}
 		if f, err := filter.Parse(condition); err == nil {
-			printable(schema.Advise(s, f))
+			printable(advise(s, f))
 		}
 	})
 }

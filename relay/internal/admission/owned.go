@@ -1,7 +1,7 @@
 package admission
 
 import (
-	"slices"
+	"iter"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -16,9 +16,9 @@ import (
 type Owned interface {
 	// Schema returns what events of a type must fit, or nil, and when they may start.
 	Schema(eventType string) (_ *conform.Checker, start time.Time)
-	// Visible returns the schemas of a type and of those below it, as far as a party may
-	// discover them. It returns none if the type itself has none, or has too many below it.
-	Visible(eventType string, to *identity.Credential) []*conform.Checker
+	// Visible yields the schema of a type and then of those below it, as far as a party may
+	// discover them. It yields none if the type itself has none, and nil in place of too many.
+	Visible(eventType string, to *identity.Credential) iter.Seq[*conform.Checker]
 }
 
 // rulesFor adds what a type's owner has declared, unless the policy declares a schema itself.
@@ -73,24 +73,38 @@ func (p *Peer) checkSpelling(c *Claim) (policies.Mode, *wire.Refusal) {
 	if c.Filter == nil || rules.SchemaMode == policies.Off {
 		return policies.Off, nil
 	}
-	schemas := []*conform.Checker{p.gate.checkerOf(rules.Schema)}
-	if rules.Schema == nil && p.gate.owned != nil {
-		schemas = p.gate.owned.Visible(c.Type, p.Credential())
+	if err := schema.Advise(c.Filter, p.schemasUnder(policy, c.Type)); err != nil {
+		return rules.SchemaMode, wire.Refuse(wire.Schema, "the filter does not fit the schema of %s: %v", c.Type, err)
 	}
-	if len(schemas) == 0 || schemas[0] == nil {
-		return policies.Off, nil
-	}
-	err := schema.Advise(schemas[0], c.Filter)
-	if err == nil {
-		return policies.Off, nil
-	}
-	for _, name := range policy.TypeNames() {
-		if name != c.Type && event.Includes(c.Type, name) {
-			schemas = append(schemas, p.gate.checkerOf(policy.For(name).Schema))
+	return policies.Off, nil
+}
+
+// schemasUnder yields the schema of a type, if it has one, and then those of its subtypes.
+func (p *Peer) schemasUnder(policy *policies.Policy, eventType string) iter.Seq[*conform.Checker] {
+	return func(yield func(*conform.Checker) bool) {
+		g, found := p.gate, false
+		offer := func(s *conform.Checker) bool { found = true; return yield(s) }
+		if own := g.checkerOf(policy.For(eventType).Schema); own != nil {
+			if !offer(own) {
+				return
+			}
+		} else if g.owned != nil {
+			for s := range g.owned.Visible(eventType, p.Credential()) {
+				if !offer(s) {
+					return
+				}
+			}
+		}
+		if !found {
+			return
+		}
+		for _, name := range policy.TypeNames() {
+			if name == eventType || !event.Includes(eventType, name) {
+				continue
+			}
+			if s := g.checkerOf(policy.For(name).Schema); s != nil && !yield(s) {
+				return
+			}
 		}
 	}
-	if slices.ContainsFunc(schemas[1:], func(s *conform.Checker) bool { return s != nil && schema.Advise(s, c.Filter) == nil }) {
-		return policies.Off, nil
-	}
-	return rules.SchemaMode, wire.Refuse(wire.Schema, "the filter does not fit the schema of %s: %v", c.Type, err)
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -91,40 +92,54 @@ func documentsOf(lineage []*deed.Type) (documents []*schema.Document, _ error) {
 	return documents, nil
 }
 
-// Visible returns the schemas of a type and of those below it, as they would be if there were
-// no types but those that a party may discover. It returns none if the type itself has none,
-// or has too many below it.
-func (c *Catalog) Visible(eventType string, to *identity.Credential) []*conform.Checker {
-	if c.nearest(eventType, func(*deed.Type) bool { return true }) == nil {
-		return nil
+// Visible yields the schema of a type and then of those below it, as far as a party may discover
+// them. It yields none if the type itself has none, and nil in place of too many below it.
+func (c *Catalog) Visible(eventType string, to *identity.Credential) iter.Seq[*conform.Checker] {
+	return func(yield func(*conform.Checker) bool) {
+		if c.nearest(eventType, func(*deed.Type) bool { return true }) == nil {
+			return
+		}
+		v := c.viewerOf(time.Time{}, to) // as for events, a type counts until Run takes it away
+		if e := c.nearest(eventType, v.sees); e == nil || !yield(c.schemaFor(v, e)) {
+			return
+		}
+		below := c.visibleBelow(v, eventType)
+		if len(below) == maxAdvised {
+			yield(nil)
+			return
+		}
+		for _, e := range below {
+			if !yield(c.schemaFor(v, e)) {
+				return
+			}
+		}
 	}
-	v := c.viewerOf(time.Time{}, to) // as for events, a type counts until Run takes it away
-	e := c.nearest(eventType, v.sees)
-	if e == nil {
-		return nil
-	}
-	entries := []*entry{e}
+}
+
+// visibleBelow stops at maxAdvised.
+func (c *Catalog) visibleBelow(v *viewer, parent string) (entries []*entry) {
 	c.mu.RLock()
-	for name := range c.shelf.below[eventType] {
-		if sub := c.shelf.get(name); v.sees(sub.Type) {
-			if entries = append(entries, sub); len(entries) > maxAdvised {
+	defer c.mu.RUnlock()
+	for name := range c.shelf.below[parent] {
+		if e := c.shelf.get(name); v.sees(e.Type) {
+			if entries = append(entries, e); len(entries) == maxAdvised {
 				break
 			}
 		}
 	}
-	c.mu.RUnlock()
-	if len(entries) > maxAdvised {
-		return nil
+	return entries
+}
+
+// schemaFor leaves out all that a type inherits if some of that is hidden. So there are
+// two schemas to keep, and no viewer can have one compiled anew.
+func (c *Catalog) schemaFor(v *viewer, e *entry) *conform.Checker {
+	if !slices.ContainsFunc(c.parentsOf(e.Type), v.misses) {
+		return c.schemaOf(e)
 	}
-	var schemas []*conform.Checker
-	for _, e := range entries {
-		if parents := c.parentsOf(e.Type); slices.ContainsFunc(parents, v.misses) {
-			schemas = append(schemas, compile(append(slices.DeleteFunc(parents, v.misses), e.Type)))
-		} else {
-			schemas = append(schemas, c.schemaOf(e))
-		}
+	if e.alone.Load() == nil {
+		e.alone.Store(compile([]*deed.Type{e.Type}))
 	}
-	return schemas
+	return e.alone.Load()
 }
 
 func (v *viewer) misses(t *deed.Type) bool { return !v.sees(t) }
