@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -23,6 +25,7 @@ func verifyCommand(g *globals) *cobra.Command {
 		Short: "Check signed events, or evidence of a flood, offline",
 		Long: `Check the lines that "weir sub --signed" printed against this home's trust anchors,
 and likewise the evidence of a flood that "weir why --evidence" printed.
+Of a pattern's match it checks each event, but not that they match.
 No relay and no key is needed. A credential is judged as of the signed time,
 and against the revocations that this home had heard of when it last connected.`,
 		Example: `  weir sub quake 'mag >= 4.5' --signed --count 10 > signed.jsonl
@@ -51,7 +54,7 @@ and against the revocations that this home had heard of when it last connected.`
 	}
 }
 
-// A verdict is what --json prints for each line.
+// A verdict is what --json prints for each event or proof.
 type verdict struct {
 	Line      int    `json:"line"`
 	Valid     bool   `json:"valid"`
@@ -68,7 +71,7 @@ type lineChecker struct {
 	roots   identity.Roots
 	revoked identity.Revocations
 
-	signed, proofs int64
+	signed, proofs, failed int64
 }
 
 // check fills in v. Its error is for a line that is of neither kind.
@@ -98,6 +101,24 @@ func (c *lineChecker) check(line []byte, v *verdict) (err error) {
 	return nil
 }
 
+// report checks one object, and prints the verdict.
+func (c *lineChecker) report(g *globals, line int, text []byte) (err error) {
+	v := verdict{Line: line}
+	if err := c.check(text, &v); err != nil {
+		return badInputf("line %d: %w", line, err)
+	}
+	if !v.Valid {
+		c.failed++
+		note("line %d: %s: %s", line, v.Reason, v.Message)
+	}
+	if g.json {
+		err = printJSON(v)
+	} else if v.Proves != "" {
+		_, err = fmt.Printf("%q (%s) flooded: %s\n", v.Name, v.Publisher, v.Proves)
+	}
+	return err
+}
+
 func (c *lineChecker) total() string {
 	proofs := fmt.Sprintf("%d proofs of flooding", c.proofs)
 	if c.proofs == 1 {
@@ -116,41 +137,43 @@ func (c *lineChecker) total() string {
 func verify(g *globals, c *lineChecker, in io.Reader) error {
 	var lines lineCounter
 	dec := jsontext.NewDecoder(io.TeeReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), &lines))
-	var total, failed int64
-	for ; dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0; total++ {
-		v := verdict{Line: lines.at(bytes.TrimLeft(dec.UnreadBuffer(), " \t\r\n"))}
-		text, err := dec.ReadValue()
-		if err != nil || text.Kind() != '{' {
-			return unreadable(v.Line, err)
+	for dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0 {
+		line := lines.at(bytes.TrimLeft(dec.UnreadBuffer(), " \t\r\n"))
+		objects, err := readObjects(dec)
+		if len(objects) == 0 {
+			return unreadable(line, err)
 		}
-		if err := c.check(text, &v); err != nil {
-			return badInputf("line %d: %w", v.Line, err)
-		}
-		if !v.Valid {
-			failed++
-			note("line %d: %s: %s", v.Line, v.Reason, v.Message)
-		}
-		if g.json {
-			err = printJSON(v)
-		} else if v.Proves != "" {
-			_, err = fmt.Printf("%q (%s) flooded: %s\n", v.Name, v.Publisher, v.Proves)
-		}
-		if err != nil {
-			return err
+		for _, text := range objects {
+			if err := c.report(g, line, text); err != nil {
+				return err
+			}
 		}
 	}
 	if _, err := dec.ReadValue(); !errors.Is(err, io.EOF) {
 		return err
 	}
 	switch {
-	case total == 0:
+	case c.signed+c.proofs == 0:
 		return badInputf("the input has no signed events; they come from `weir sub --signed`, and evidence from `weir why --evidence`")
-	case failed > 0:
-		return alreadyTold{exitRefused, fmt.Sprintf("%d of %s failed", failed, c.total())}
+	case c.failed > 0:
+		return alreadyTold{exitRefused, fmt.Sprintf("%d of %s failed", c.failed, c.total())}
 	default:
 		note("%s verified", c.total())
 		return nil
 	}
+}
+
+// readObjects returns the next object, or those of a pattern's match, or none for anything else.
+func readObjects(dec *jsontext.Decoder) (objects []jsontext.Value, _ error) {
+	text, err := dec.ReadValue()
+	if objects = []jsontext.Value{text}; err == nil && text.Kind() == '[' {
+		objects = nil
+		err = json.Unmarshal(text, &objects)
+	}
+	if err != nil || slices.ContainsFunc(objects, func(v jsontext.Value) bool { return v.Kind() != '{' }) {
+		return nil, err
+	}
+	return objects, nil
 }
 
 // unreadable explains why no object could be read on a line.
