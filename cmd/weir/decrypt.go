@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -58,7 +56,11 @@ func (d *decryption) parse(cmd *cobra.Command, g *globals, signed bool) error {
 		return badInputf("a proof holds for the event as it was signed, which is sealed; choose --signed or --decrypt")
 	}
 	if d.files == nil {
-		d.files = []string{homeIdentityFile(g)}
+		path, err := g.lock().AgeIdentityFile()
+		if err != nil {
+			return badInput{err}
+		}
+		d.files = []string{path}
 	}
 	var identities []age.Identity
 	for _, path := range d.files {
@@ -77,19 +79,6 @@ func (d *decryption) parse(cmd *cobra.Command, g *globals, signed bool) error {
 	}
 	d.opener = client.NewOpener(identities...)
 	return nil
-}
-
-// homeIdentityFile looks where a home's lock does.
-func homeIdentityFile(g *globals) string {
-	config, _ := os.UserConfigDir() // without one, reading the file fails with the fix
-	path := filepath.Join(config, "weir", "age-identity.txt")
-	if dir := os.Getenv("CREDENTIALS_DIRECTORY"); dir != "" {
-		credential := filepath.Join(dir, "weir-age-identity")
-		if _, err := os.Stat(credential); err == nil {
-			path = credential
-		}
-	}
-	return cmp.Or(g.ageIdentity, os.Getenv("WEIR_AGE_IDENTITY"), path)
 }
 
 // open replaces m's event, and reports whether it is to be printed. One event that does not

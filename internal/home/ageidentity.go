@@ -20,6 +20,12 @@ type identitySource struct {
 	isDefault bool
 }
 
+// AgeIdentityFile returns the path of the age identity that l opens keys with. It may not exist.
+func (l Lock) AgeIdentityFile() (string, error) {
+	source, err := l.source()
+	return source.path, err
+}
+
 func (l Lock) source() (identitySource, error) {
 	if path := cmp.Or(l.AgeIdentity, os.Getenv("WEIR_AGE_IDENTITY")); path != "" {
 		// Other errors name the path, and would put this one in a log.
