@@ -5,12 +5,14 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/deed"
 	"github.com/weir-relay/weir/internal/schema"
@@ -40,7 +42,10 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 		if err != nil {
 			return err
 		}
-		if d.Name = cmp.Or(d.Name, document.Title()); event.CheckType(d.Name) != nil {
+		titled := d.Name == ""
+		if d.Name = cmp.Or(d.Name, document.Title()); d.Name == "" {
+			return badInputf("the schema has no title, which would name the type; add one, or give --name")
+		} else if event.CheckType(d.Name) != nil {
 			return badInputf("%s; the schema's title, or else --name, is the type's name", printable(event.CheckType(d.Name).Error()))
 		}
 		d.Schema, d.Description, d.Start, d.End = document.JSON(), cmp.Or(d.Description, document.Description()), start.Time, end.Time
@@ -55,6 +60,9 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 		})
 		if err == nil && !g.json {
 			_, err = os.Stdout.WriteString(t.Name + "\n")
+		}
+		if _, granted := s.id.Credential.PublishScope(d.Name); err != nil && titled && !granted {
+			note("The name %s is the schema's title; --name gives another.", d.Name)
 		}
 		return err
 	})
@@ -158,6 +166,11 @@ func (s *session) signType(did string, sign func(context.Context, *admin.Conn) (
 	}
 	if t.Retired {
 		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, when(t.End))
+	}
+	for _, who := range t.Discover {
+		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{deed.Granted, deed.Site, deed.Anyone, deed.Nobody}, who) {
+			note("For --discover, %q is a party's name; the groups are granted, site, anyone and owner.", who)
+		}
 	}
 	caveat := ""
 	if t.Issuer == nil {

@@ -52,6 +52,7 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 			return []string{t.Name, partyOf(t.OwnerName, t.Owner), when(t.Start), when(t.End), fmt.Sprintf("%.100s", strings.Join(strings.Fields(t.Description), " "))}
 		})
 	})
+	cmd.Args, cmd.Aliases = cobra.ArbitraryArgs, []string{"list"} // the words need no quotes
 	f := cmd.Flags()
 	f.StringVar(&q.Owner, "owner", "", "only those of the owner with this `ID` or name")
 	f.BoolVar(&mine, "mine", false, "only this home's own")
