@@ -96,6 +96,9 @@ func (r *rule) wrongType() string {
 }
 
 func (r *rule) numberFault(text string) string {
+	if r.declared == "" && r.Not&(Integers|Fractions) == 0 && r.Min.Kind() == event.KindNone && r.Max.Kind() == event.KindNone && len(r.Numbers) == 0 {
+		return "" // any number will do, so it need not be read
+	}
 	v := event.ParseNumber(text)
 	whole := v.Kind() == event.KindInt || v.Float() == math.Trunc(v.Float())
 	low, _ := event.Compare(v, r.Min)

@@ -89,6 +89,20 @@ func TestATypeEndsWithItsOwnersRevocation(t *testing.T) {
 	})
 }
 
+func TestAdviceLeavesOutAHiddenParent(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		a, owner := w.relay("a", ""), w.Issue("owner", tb.Publish("quake"))
+		a.create(owner, deedOf("quake", magnitudes, "owner"))
+		a.create(owner, deedOf("quake.deep", depths))
+		c := a.Dial(w.Issue("reader", tb.Subscribe("quake"), tb.Wide))
+		defer c.Close()
+		_, err := c.Subscribe(tb.Context(t), "quake.deep", "dept > 5")
+		w.wantRefused(err, wire.Schema, `did you mean "depth"`)
+		_, err = c.Subscribe(tb.Context(t), "quake.deep", "magg > 5")
+		tb.Check(t, err)
+	})
+}
+
 func TestARelayAloneMakesNoType(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		a := w.relay("a", "")
