@@ -10,8 +10,7 @@ import (
 // sweepEvery spaces out the scans for expired streams.
 const sweepEvery = 10 * time.Second
 
-// ErrWindowFull says that a [Window] cannot take another stream yet.
-var ErrWindowFull = errors.New("too many live streams")
+var errWindowFull = errors.New("too many live streams")
 
 // A Window remembers how far each stream of events has come, until no packet of
 // the stream can be fresh any more. It never forgets sooner, since that would
@@ -50,12 +49,12 @@ func (w *Window[T]) Find(h *Header) *Stream[T] {
 }
 
 // Open returns the stream of h, starting an unknown one at h.First. The header
-// must be verified and fresh, or a forgery could suppress the real packet.
+// must be verified and fresh, or a forgery could suppress the real packet. It fails if the window is full.
 func (w *Window[T]) Open(h *Header, now time.Time) (*Stream[T], error) {
 	s := w.Find(h)
 	if s == nil {
 		if w.Live(now) >= w.limit {
-			return nil, ErrWindowFull
+			return nil, errWindowFull
 		}
 		if w.streams == nil {
 			w.streams = map[streamKey]*Stream[T]{}

@@ -64,7 +64,7 @@ func TestFullWindowRefusesNewStreams(t *testing.T) {
 	newcomer.Stream[0]++
 	s := must(w.Open(&old, noon))
 	lastFresh := old.Expiry.Add(TransitTolerance)
-	if _, err := w.Open(&newcomer, lastFresh); !errors.Is(err, ErrWindowFull) {
+	if _, err := w.Open(&newcomer, lastFresh); !errors.Is(err, errWindowFull) {
 		t.Errorf("a new stream: %v", err)
 	}
 	if got, err := w.Open(&old, lastFresh); got != s {

@@ -26,6 +26,7 @@ const (
 // A conn is one link's connection. One goroutine reads it, one watches over it, and its
 // outbox writes it.
 type conn struct {
+	*wire.Lifetime
 	keeper    *Keeper
 	raw       net.Conn
 	tls       *wire.Conn
@@ -45,12 +46,7 @@ type conn struct {
 	link     atomic.Pointer[mesh.Link]
 
 	poked    chan struct{}
-	done     chan struct{} // closed once it has a cause
 	detached chan struct{}
-
-	mu       sync.Mutex
-	cause    error // the first one stands
-	deadline wire.Deadline
 }
 
 // A remoteClose is why the neighbour ended the link.
@@ -60,7 +56,7 @@ func (k *Keeper) newConn(raw net.Conn, tls *wire.Conn, cred *identity.Credential
 	c := &conn{
 		keeper: k, raw: raw, tls: tls, id: cred.ID(), address: raw.RemoteAddr().String(), addr: netip.IPv6Loopback(),
 		keepalive: keepalive, began: time.Now(), self: k.setup.Authority.Trust().Self,
-		poked: make(chan struct{}, 1), done: make(chan struct{}), detached: make(chan struct{}),
+		poked: make(chan struct{}, 1), Lifetime: wire.NewLifetime(raw), detached: make(chan struct{}),
 	}
 	if remote, err := netip.ParseAddrPort(c.address); err == nil {
 		c.addr = remote.Addr().Unmap().WithZone("")
@@ -69,7 +65,7 @@ func (k *Keeper) newConn(raw net.Conn, tls *wire.Conn, cred *identity.Credential
 		c.offer = *offer
 	}
 	c.standing.start(c.self, cred)
-	c.out = outbox.New(&c.quota, &writer{conn: c}, c.end)
+	c.out = outbox.New(&c.quota, &writer{conn: c}, c.End)
 	return c
 }
 
@@ -86,7 +82,7 @@ func (c *conn) run() {
 
 	var watching sync.WaitGroup
 	watching.Go(c.watch)
-	c.end(c.read(link))
+	c.End(c.read(link))
 	watching.Wait()
 
 	last := c.ending()
@@ -100,7 +96,7 @@ func (c *conn) run() {
 func (c *conn) read(link *mesh.Link) error {
 	var header wire.Header
 	for {
-		if err := c.awaitFrame(); err != nil {
+		if err := c.AwaitFrame(c.patience()); err != nil {
 			return err
 		}
 		size, err := header.Read(c.tls, wire.MaxBody)
@@ -142,50 +138,24 @@ func (c *conn) handle(link *mesh.Link, kind wire.Kind, frame *outbox.Buffer) (er
 		}
 	}
 	if pause > 0 {
-		sleep(c.done, pause)
+		c.Pause(pause)
 	}
 	return err
 }
 
 func (c *conn) blame(r *wire.Refusal) error {
-	c.end(r) // before the listing can give it another cause
+	c.End(r) // before the listing can give it another cause
 	c.keeper.setup.Blame(time.Now(), c.standing.credential(), r.Message)
 	return r
-}
-
-// end makes the reader stop. It is safe for concurrent use.
-func (c *conn) end(cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.cause == nil {
-		c.cause = cause
-		close(c.done)
-		_ = c.raw.SetReadDeadline(time.Unix(1, 0)) // fails only if already closed
-	}
-}
-
-func (c *conn) ended() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.cause
 }
 
 // patience is how long the whole of the next frame may take.
 func (c *conn) patience() time.Duration { return c.keepalive * (pings - 1) / pings }
 
-func (c *conn) awaitFrame() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.cause != nil {
-		return c.cause
-	}
-	return c.deadline.Extend(c.raw.SetReadDeadline, c.patience())
-}
-
 // farewell tells the neighbour why, if the reason is ours, and closes the connection.
 func (c *conn) farewell() {
 	defer c.raw.Close()
-	why, ours := errors.AsType[*wire.Refusal](c.ended())
+	why, ours := errors.AsType[*wire.Refusal](c.Cause())
 	if !ours || why == errReplaced {
 		c.raw.Close()
 		c.out.Close(nil, false)

@@ -123,7 +123,7 @@ func (k *Keeper) Run(ctx context.Context) {
 // Drop ends every link.
 func (k *Keeper) Drop(why *wire.Refusal) {
 	for _, c := range k.all() {
-		c.end(why)
+		c.End(why)
 	}
 }
 
@@ -220,7 +220,7 @@ func (k *Keeper) join(c *conn) *wire.Refusal {
 	k.conns[c.id] = c
 	k.running.Go(func() {
 		if old != nil {
-			old.end(errReplaced)
+			old.End(errReplaced)
 			<-old.detached
 		}
 		c.run()
@@ -231,7 +231,7 @@ func (k *Keeper) join(c *conn) *wire.Refusal {
 // prevails settles a race of two relays that dial each other, the same way at both: the call
 // of the lower id stays. Any later call means that its maker has lost the link.
 func (c *conn) prevails(newer *conn) bool {
-	raced := c.dialled != newer.dialled && c.offer.Run == newer.offer.Run && time.Since(c.began) < crossing && c.ended() == nil
+	raced := c.dialled != newer.dialled && c.offer.Run == newer.offer.Run && time.Since(c.began) < crossing && c.Cause() == nil
 	self := c.self.ID()
 	return raced && c.dialled == (bytes.Compare(self[:], c.id[:]) < 0)
 }

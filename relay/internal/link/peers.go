@@ -30,7 +30,7 @@ func (c *conn) describe() admin.Peer {
 
 // ending describes a link as it last stood.
 func (c *conn) ending() *admin.Peer {
-	p, cause := c.describe(), c.ended()
+	p, cause := c.describe(), c.Cause()
 	p.State, p.Since, p.Why, p.Relays, p.Filters, p.Advertisements = admin.PeerDown, time.Now().UTC(), cause.Error(), 0, 0, 0
 	if remote, ok := errors.AsType[remoteClose](cause); ok {
 		cause, p.Why = remote.error, fmt.Sprintf("the neighbour closed the link: %.600v", remote.error)

@@ -68,12 +68,12 @@ func (c *conn) watch() {
 		c.adoptPolicy()
 		trust := c.keeper.setup.Authority.Refresh(time.Now())
 		if r := cmp.Or(c.checkCredential(trust), c.checkListing(desk.WithoutWaiting(context.Background()), false)); r != nil {
-			c.end(r)
+			c.End(r)
 			return
 		}
 		c.link.Load().Renew(c.standing.credential())
 		select {
-		case <-c.done:
+		case <-c.Done():
 			return
 		case <-c.poked:
 		case <-beat.C:

@@ -41,7 +41,7 @@ func (s *session) ackWhenStored(b *admission.Burst, frame []byte) {
 			s.out.Control(frame)
 			d.acks.Add(-1)
 		} else if failure != nil {
-			s.end(failure) // the client sends the events again, on another connection
+			s.End(failure) // the client sends the events again, on another connection
 		}
 	})
 }
@@ -102,7 +102,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		d.running.Go(func() {
 			if err := s.server.Journal.Follow(ctx, f.claim, *m.From, f); err != nil {
 				s.server.Monitor.Log.Error("cannot read stored events", "error", err)
-				s.end(errUnreadable)
+				s.End(errUnreadable)
 			}
 		})
 	}

@@ -23,7 +23,6 @@ const smallFrame = 16 << 10
 
 // reader is the state of the goroutine that reads a session.
 type reader struct {
-	deadline  wire.Deadline
 	header    wire.Header
 	frame     *outbox.Buffer   // the one being handled
 	burst     *admission.Burst // in that frame
@@ -42,13 +41,13 @@ var (
 // awaitRoom waits while the client leaves many answers unread, or many of its packets
 // wait for other relays.
 func (s *session) awaitRoom() {
-	for (s.out.Congested() || s.source.Congested()) && s.pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
+	for (s.out.Congested() || s.source.Congested()) && s.Pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
 	}
 }
 
 func (s *session) readFrame() error {
 	s.awaitRoom()
-	if err := s.awaitFrame(); err != nil {
+	if err := s.AwaitFrame(s.patience); err != nil {
 		return err
 	}
 	size, err := s.reader.header.Read(s.conn, wire.MaxBody)
@@ -60,7 +59,7 @@ func (s *session) readFrame() error {
 	}
 	if size > smallFrame {
 		for !s.peer.Reserve(size) {
-			if !s.pause(10 * time.Millisecond) {
+			if !s.Pause(10 * time.Millisecond) {
 				return nil
 			}
 		}
@@ -92,7 +91,7 @@ func (s *session) readFrame() error {
 // rest charges for work, and waits out any debt. It reports false if the session ends.
 func (s *session) rest(now time.Time, work time.Duration) bool {
 	wait := s.peer.Effort(now, work)
-	return wait == 0 || s.pause(wait)
+	return wait == 0 || s.Pause(wait)
 }
 
 // handle reports whether a budget paid for the frame.

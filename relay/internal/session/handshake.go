@@ -86,7 +86,7 @@ func (s *session) greet(ctx context.Context) error {
 	}
 	// A reload leaves this period alone, since the client has been told it.
 	keepalive := time.Duration(s.server.Gate.Policy().Connections.Keepalive)
-	s.patience, s.reader.deadline = wire.SilentPeriods*keepalive, wire.Deadline{}
+	s.patience = wire.SilentPeriods * keepalive
 	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now())}
 	if cred := s.peer.Credential(); cred != shown {
 		welcome.Credential = cred.String()
@@ -104,26 +104,20 @@ func (s *session) greet(ctx context.Context) error {
 var errLinked = errors.New("linked")
 
 func (s *session) handOver(shown *identity.Credential, offer *wire.LinkOffer) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.cause != nil {
-		return s.cause
-	}
-	if r := s.server.Links.Accept(s.raw, s.conn, s.peer.Credential(), shown, offer); r != nil {
-		if r.Reason == wire.NotGranted {
+	return s.HandOver(errLinked, func() *wire.Refusal {
+		r := s.server.Links.Accept(s.raw, s.conn, s.peer.Credential(), shown, offer)
+		if r != nil && r.Reason == wire.NotGranted {
 			s.peer.Report(r)
 		}
 		return r
-	}
-	s.cause = errLinked // so that ending the session leaves the connection alone
-	return errLinked
+	})
 }
 
 func (s *session) shakeHands(trust *authority.Trust) (ed25519.PublicKey, *wire.Hello, error) {
 	defer s.server.handshakes.finish(s)
 	s.patience = time.Duration(s.server.Gate.Policy().Connections.HandshakeTimeout)
 	s.conn = wire.NewConn(s.raw, trust.TLS, tls.Server)
-	if err := cmp.Or(s.awaitFrame(), s.raw.SetWriteDeadline(time.Now().Add(s.patience))); err != nil {
+	if err := cmp.Or(s.AwaitFrame(s.patience), s.raw.SetWriteDeadline(time.Now().Add(s.patience))); err != nil {
 		return nil, nil, err
 	}
 	if err := s.conn.Handshake(); err != nil {

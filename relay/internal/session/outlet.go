@@ -11,7 +11,7 @@ import (
 
 // These methods make a session an admission.Outlet and a route.Subscriber.
 
-func (s *session) Hold(d time.Duration) { s.pause(d) }
+func (s *session) Hold(d time.Duration) { s.Pause(d) }
 
 func (s *session) Ack(a wire.Ack) {
 	s.tap.Publish(s.reader.arrived, s.reader.burst, a.Next, nil)

@@ -138,8 +138,8 @@ func (v *Server) open(conn net.Conn, judge connector) *session {
 	if remote, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
 		addr = remote.Addr()
 	}
-	s := &session{server: v, raw: conn, source: v.Site.NewSource(), ended: make(chan struct{})}
-	s.out = outbox.New(v.Quota, &deadlineWriter{session: s}, s.end)
+	s := &session{server: v, raw: conn, source: v.Site.NewSource(), Lifetime: wire.NewLifetime(conn)}
+	s.out = outbox.New(v.Quota, &deadlineWriter{session: s}, s.End)
 	now := time.Now()
 	var refusal *wire.Refusal
 	if s.peer, refusal = judge(now, addr, s); refusal != nil {
@@ -177,7 +177,7 @@ func (v *Server) all() []*session {
 // Dismiss ends every session.
 func (v *Server) Dismiss(why *wire.Refusal) {
 	for _, s := range v.all() {
-		s.end(why)
+		s.End(why)
 	}
 }
 
@@ -228,7 +228,7 @@ func (v *Server) Recheck(ctx context.Context) {
 		if s.welcomed.Load() {
 			group.Go(func() error {
 				if r := s.checkListing(ctx, true); r != nil {
-					s.end(r)
+					s.End(r)
 				}
 				return nil
 			})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +25,7 @@ const (
 
 // A session is one connection. One goroutine reads it, and its outbox writes it.
 type session struct {
+	*wire.Lifetime
 	server   *Server
 	raw      net.Conn
 	conn     *wire.Conn
@@ -39,10 +39,6 @@ type session struct {
 	reader   reader
 	standing standing
 	durable  durable
-
-	mu    sync.Mutex
-	cause error // why the session ends; the first one stands
-	ended chan struct{}
 }
 
 func (s *session) run(ctx context.Context) {
@@ -57,7 +53,7 @@ func (s *session) run(ctx context.Context) {
 	if err == nil {
 		err = s.serve()
 	}
-	s.end(err)
+	s.End(err)
 	s.server.reading.Done()
 	s.farewell()
 }
@@ -76,8 +72,8 @@ func (s *session) serve() error {
 // farewell releases the session's state, tells the client why if there is a
 // reason to give, and closes the connection.
 func (s *session) farewell() {
-	why, _ := errors.AsType[*wire.Refusal](s.cause)
-	s.server.Monitor.Log.Debug("disconnected", "address", s.peer.Addr(), "cause", s.cause)
+	why, _ := errors.AsType[*wire.Refusal](s.Cause())
+	s.server.Monitor.Log.Debug("disconnected", "address", s.peer.Addr(), "cause", s.Cause())
 	draining := why == errDraining
 	if draining {
 		// Every event that was acknowledged must be queued before the queues close.
@@ -100,40 +96,6 @@ func (s *session) farewell() {
 		_, _ = io.CopyN(io.Discard, s.raw, maxLinger)
 	}
 	s.raw.Close()
-}
-
-// end makes the reader stop. It is safe for concurrent use.
-func (s *session) end(cause error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.cause == nil {
-		s.cause = cause
-		close(s.ended)
-		_ = s.raw.SetReadDeadline(time.Unix(1, 0)) // fails only if already closed
-	}
-}
-
-// awaitFrame sets one deadline for the whole of the next frame, so that dripping
-// bytes gains a client no time.
-func (s *session) awaitFrame() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.cause != nil {
-		return s.cause
-	}
-	return s.reader.deadline.Extend(s.raw.SetReadDeadline, s.patience)
-}
-
-// pause waits for d, and reports false if the session ends first.
-func (s *session) pause(d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-s.ended:
-		return false
-	}
 }
 
 type deadlineWriter struct {

@@ -48,7 +48,7 @@ func (s *session) review(force bool) *wire.Refusal {
 	}
 	if r != nil {
 		s.peer.Report(r)
-		s.end(r)
+		s.End(r)
 		return r
 	}
 	if restated {
