@@ -1,0 +1,184 @@
+// Package demo runs three relays on loopback with honest clients, attacks them, and
+// judges by the relays' own records whether they held. The soak in bench reuses its parts.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/policies"
+)
+
+const (
+	// lateness is how long events may take to arrive after the last was acknowledged.
+	lateness    = 8 * time.Second
+	strikeEvery = 2 * time.Second
+)
+
+// A Demo goes through Start, Populate, Attack, Snoop and Deliveries in that order, and then
+// perhaps Keep. An error from them means that the demo could not go on; what it finds untrue
+// is in Faults. It must be closed, also if Start fails.
+type Demo struct {
+	// Faults are the claims that have turned out untrue.
+	Faults []string
+
+	stage   stage
+	crowd   crowd
+	gang    *Gang
+	through int64 // what the relays told attackers that they had admitted
+	kept    bool
+
+	// Tests break the demo with these.
+	amend    func(relay string, p *policies.Policy)
+	lateness time.Duration
+}
+
+// Start runs the relays, and returns once they are linked.
+func (d *Demo) Start(ctx context.Context) (err error) {
+	if err := d.stage.open(d.amend); err != nil {
+		return err
+	}
+	if d.gang, err = NewGang(ctx, d.stage.site, d.stage.nodes[south]); err != nil {
+		return err
+	}
+	return d.stage.site.AwaitMesh(ctx, d.stage.nodes)
+}
+
+// Site returns the demo's folder and operator.
+func (d *Demo) Site() *Site { return d.stage.site }
+
+// Nodes returns the relays in the order of their links. The operator dials the first.
+func (d *Demo) Nodes() []Node { return d.stage.nodes }
+
+// Honest is who the honest clients are, and what they have sent.
+type Honest struct {
+	Publishers  int   `json:"publishers"`
+	Subscribers int   `json:"subscribers"`
+	Events      int64 `json:"events"`
+}
+
+// Populate connects the honest clients, and has them send enough for the gates to learn from.
+func (d *Demo) Populate(ctx context.Context) (Honest, error) {
+	c := &d.crowd
+	err := c.gather(ctx, &d.stage)
+	if err == nil {
+		err = c.sendHistory(ctx)
+	}
+	return Honest{len(c.posters), len(c.clients) - len(c.posters), c.ledger.Tally().Published}, err
+}
+
+// Attack runs each attack once amid honest traffic, and tells of each as it ends.
+func (d *Demo) Attack(ctx context.Context, tell func(Outcome)) error {
+	return d.crowd.during(ctx, func(ctx context.Context) error {
+		for _, kind := range attacks {
+			at := d.stage.nodes[north]
+			if kind.name == "forger" { // the rest need north's traffic or blacklist
+				at = d.stage.nodes[south]
+			}
+			o, err := d.gang.Strike(ctx, at)
+			if err != nil {
+				return err
+			}
+			if len(kind.terms.Publish) > 0 {
+				d.through += o.Through
+			}
+			d.fault(o.Fault)
+			tell(o)
+		}
+		return nil
+	})
+}
+
+// Snoop returns what the relay in the middle knows of each interest at south.
+func (d *Demo) Snoop(ctx context.Context) (sightings []Sighting, _ error) {
+	// Filters have crossed the links once the events that they draw have come back.
+	settling, cancel := d.settling(ctx)
+	defer cancel()
+	d.crowd.ledger.Settle(settling)
+	entries, err := d.stage.site.Snoop(ctx, d.stage.nodes[snoop], relayNames[south])
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range interests {
+		s, err := sight(in, entries)
+		if err != nil {
+			return nil, err
+		}
+		d.fault(s.Fault)
+		sightings = append(sightings, s)
+	}
+	return sightings, nil
+}
+
+// Deliveries is what became of all events.
+type Deliveries struct {
+	Tally
+	Admitted int64 `json:"admitted"` // by north's counter
+	Spam     int64 `json:"spam"`     // the attackers' events that reached the archive there
+}
+
+// Deliveries checks that the honest events arrived, and that north's counter and its
+// archive agree with what the attackers were told.
+func (d *Demo) Deliveries(ctx context.Context) (Deliveries, error) {
+	settling, cancel := d.settling(ctx)
+	defer cancel()
+	got := Deliveries{Tally: d.crowd.ledger.Settle(settling)}
+	err := await(ctx, func() (bool, error) {
+		status, err := call(ctx, d.stage.site, d.stage.nodes[north], admin.Status, admin.None{})
+		for _, s := range status {
+			got.Admitted, got.Spam = s.Admitted, d.crowd.archive.spam()
+		}
+		return got.Spam >= d.through && got.Admitted >= got.Published+d.through || settling.Err() != nil, err
+	})
+	if !got.Whole() {
+		d.fault(fmt.Sprintf("%d of %d honest deliveries were made, with %d more out of order and %d gaps", got.Arrived, got.Due, got.Disordered, got.Gaps))
+	}
+	if got.Spam != d.through || got.Admitted != got.Published+d.through {
+		d.fault(fmt.Sprintf("attackers were told of %d admitted events, but north counts %d and its archive got %d", d.through, got.Admitted-got.Published, got.Spam))
+	}
+	return got, err
+}
+
+// Keep goes on with honest traffic, and attacks at north, until ctx ends. The operator may
+// now ban or allow anyone, so nothing is judged and no client's failure ends it.
+func (d *Demo) Keep(ctx context.Context) {
+	d.kept = true
+	var playing sync.WaitGroup
+	for i, courier := range d.crowd.couriers {
+		playing.Go(func() {
+			for Pause(ctx, couriers*postEvery) {
+				_ = courier.Post(ctx, d.crowd.posters[i], 1+i)
+			}
+		})
+	}
+	for Pause(ctx, strikeEvery) {
+		strike, cancel := context.WithTimeout(ctx, lateness)
+		_, _ = d.gang.Strike(strike, d.stage.nodes[north])
+		cancel()
+	}
+	playing.Wait()
+}
+
+// Close stops everything, and removes the demo's folder.
+func (d *Demo) Close() error {
+	err := d.crowd.close()
+	if d.kept {
+		err = nil
+	}
+	return errors.Join(err, d.stage.close())
+}
+
+func (d *Demo) settling(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, cmp.Or(d.lateness, lateness))
+}
+
+func (d *Demo) fault(text string) {
+	if text != "" {
+		d.Faults = append(d.Faults, text)
+	}
+}

@@ -1,0 +1,113 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// gates names the check that gives each reason.
+var gates = map[wire.Reason]string{
+	wire.BadSignature: "signature", wire.Replay: "sender", wire.Rate: "ratelimit",
+	wire.Sweep: "floodwatch", wire.Listed: "blacklist", wire.BlackHole: "blackhole",
+}
+
+// An Outcome is how one attack went. It counts events, or for the black hole filters.
+type Outcome struct {
+	Attacker string `json:"attacker"`
+	Tried    string `json:"tried"`
+	Relay    string `json:"relay"`
+	Tries    int64  `json:"tries"`
+	Through  int64  `json:"through"` // by the relay's answers
+	Allowed  int64  `json:"allowed"` // the most that may get through
+	// These are from the relay's record of refusals, and are empty if it has none.
+	Gate     string `json:"gate"`
+	Reason   string `json:"reason"`
+	Refusals int64  `json:"refusals"`
+	Message  string `json:"message"`
+	// Fault says how the attack was not stopped as it should be.
+	Fault string `json:"fault,omitempty"`
+}
+
+// A Gang is the attackers of one site, who take turns. One goroutine at a time may use it.
+type Gang struct {
+	site    *Site
+	members map[string]*identity.Identity
+	turns   int
+}
+
+// GangSize is how many turns it takes for each attacker to have had one.
+func GangSize() int { return len(attacks) }
+
+// NewGang bans the listed host at lister, whose zone the relays under attack must ask.
+func NewGang(ctx context.Context, site *Site, lister Node) (*Gang, error) {
+	_, err := call(ctx, site, lister, admin.Ban, admin.Order{Target: listedDomain, Reason: "sends spam"})
+	return &Gang{site: site, members: map[string]*identity.Identity{}}, err
+}
+
+// Strike runs the next attack. An error means that it could not be run, not that it got through.
+func (g *Gang) Strike(ctx context.Context, at Node) (Outcome, error) {
+	kind, round := attacks[g.turns%len(attacks)], g.turns/len(attacks)
+	g.turns++
+	id, err := g.member(kind, round)
+	if err != nil {
+		return Outcome{}, err
+	}
+	before, err := g.refusalsOf(ctx, at, id)
+	if err != nil {
+		return Outcome{}, err
+	}
+	a := &attempt{at: at, id: id, random: rand.New(rand.NewPCG(uint64(g.turns), 1))}
+	if err := kind.run(a, ctx); err != nil {
+		return Outcome{}, fmt.Errorf("the %s at %s: %w", kind.name, at.Name, err)
+	}
+	after, err := g.refusalsOf(ctx, at, id)
+	return judge(kind, a, before, after), err
+}
+
+func (g *Gang) member(kind attack, round int) (_ *identity.Identity, err error) {
+	if g.members[kind.name] == nil || kind.burns {
+		if kind.terms.Name = kind.name; round > 0 {
+			kind.terms.Name = fmt.Sprint(kind.name, "-", round+1)
+		}
+		g.members[kind.name], err = g.site.Issue(kind.terms)
+	}
+	return g.members[kind.name], err
+}
+
+// refusalsOf returns the refusals that a relay has enforced on one party.
+func (g *Gang) refusalsOf(ctx context.Context, at Node, id *identity.Identity) ([]admin.Refused, error) {
+	all, err := call(ctx, g.site, at, admin.Refusals, admin.RefusalQuery{Last: 1000})
+	return slices.DeleteFunc(all, func(r admin.Refused) bool { return r.ID != id.Credential.ID() || r.Observed }), err
+}
+
+// judge goes by the reason that the relay gave most often during the attempt.
+func judge(kind attack, a *attempt, before, after []admin.Refused) Outcome {
+	o := Outcome{
+		Attacker: kind.name, Tried: fmt.Sprintf(kind.tried, a.tries), Relay: a.at.Name,
+		Tries: a.tries, Through: a.through, Allowed: a.allowed,
+	}
+	earlier := map[string]int64{}
+	for _, r := range before {
+		earlier[r.Reason] = r.Count
+	}
+	for _, r := range after {
+		if count := r.Count - earlier[r.Reason]; count > o.Refusals {
+			o.Gate, o.Reason, o.Refusals, o.Message = gates[wire.Reason(r.Reason)], r.Reason, count, r.Message
+		}
+	}
+	switch {
+	case o.Through > o.Allowed:
+		o.Fault = fmt.Sprintf("the %s got %d of %d through, where at most %d may", o.Attacker, o.Through, o.Tries, o.Allowed)
+	case o.Refusals == 0:
+		o.Fault = fmt.Sprintf("the relay %s has no record of refusing the %s", o.Relay, o.Attacker)
+	case o.Reason != string(kind.reason):
+		o.Fault = fmt.Sprintf("the %s was refused as %s, not as %s", o.Attacker, o.Reason, kind.reason)
+	}
+	return o
+}

@@ -1,0 +1,171 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+)
+
+// A Ledger compares what honest publishers had acknowledged with what subscribers got.
+// It is safe for concurrent use.
+type Ledger struct {
+	mu       sync.Mutex
+	couriers map[identity.ID]bool
+	accounts []*Account
+	acked    int64
+}
+
+// An Account is one subscriber's part of a ledger.
+type Account struct {
+	ledger     *Ledger
+	filter     *filter.Filter
+	tally      Tally
+	next       map[identity.ID]int64 // the least number that may come from each courier
+	fromOthers int64
+}
+
+// A Tally counts honest events. A courier's events are numbered and a subscriber checks its
+// own filter, so if as many arrived in order as were due, each arrived once.
+type Tally struct {
+	Published  int64 `json:"published"`  // and acknowledged
+	Due        int64 `json:"due"`        // once for each subscriber whose filter matches
+	Arrived    int64 `json:"arrived"`    // in order
+	Disordered int64 `json:"disordered"` // repeated, or behind a later one
+	Gaps       int64 `json:"gaps"`       // notices, which may come with no loss
+	Short      int   `json:"short"`      // subscribers that did not get exactly their due
+}
+
+// Whole reports whether there were events, and each arrived once and in order.
+func (t Tally) Whole() bool { return t.Due > 0 && t.Short == 0 && t.Disordered == 0 }
+
+// Open adds a subscriber, to which all that matches is due from now on.
+func (l *Ledger) Open(filterText string) (*Account, error) {
+	f, err := filter.Parse(filterText)
+	if err != nil {
+		return nil, err
+	}
+	a := &Account{ledger: l, filter: f, next: map[identity.ID]int64{}}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accounts = append(l.accounts, a)
+	return a, nil
+}
+
+// Read enters what sub yields, until ctx ends or the subscription fails.
+func (a *Account) Read(ctx context.Context, sub *client.Subscription) error {
+	for {
+		m, err := sub.Next(ctx)
+		switch {
+		case err == nil:
+			a.enter(m.Publisher.ID(), m.Event.Get("n").Int())
+		case errors.Is(err, client.ErrGap):
+			a.ledger.mu.Lock()
+			a.tally.Gaps++
+			a.ledger.mu.Unlock()
+		case errors.Is(err, ctx.Err()):
+			return nil
+		default:
+			return err
+		}
+	}
+}
+
+func (a *Account) enter(from identity.ID, n int64) {
+	a.ledger.mu.Lock()
+	defer a.ledger.mu.Unlock()
+	switch {
+	case !a.ledger.couriers[from]:
+		a.fromOthers++
+	case n < a.next[from]:
+		a.tally.Disordered++
+	default:
+		a.next[from] = n + 1
+		a.tally.Arrived++
+	}
+}
+
+// spam returns how many events came from anyone but a courier.
+func (a *Account) spam() int64 {
+	a.ledger.mu.Lock()
+	defer a.ledger.mu.Unlock()
+	return a.fromOthers
+}
+
+func (l *Ledger) credit(e event.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.acked++
+	for _, a := range l.accounts {
+		if a.filter.Match(e, nil) {
+			a.tally.Due++
+		}
+	}
+}
+
+// Tally sums up the accounts.
+func (l *Ledger) Tally() Tally {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	sum := Tally{Published: l.acked}
+	for _, a := range l.accounts {
+		sum.Due += a.tally.Due
+		sum.Arrived += a.tally.Arrived
+		sum.Disordered += a.tally.Disordered
+		sum.Gaps += a.tally.Gaps
+		if a.tally.Arrived != a.tally.Due {
+			sum.Short++
+		}
+	}
+	return sum
+}
+
+// Settle returns the tally once nothing is outstanding, or else when ctx ends.
+func (l *Ledger) Settle(ctx context.Context) Tally {
+	_ = await(ctx, func() (bool, error) { return l.Tally().Short == 0, nil }) // the tally tells
+	return l.Tally()
+}
+
+// A Courier is an honest publisher. One goroutine at a time may use it.
+type Courier struct {
+	ledger *Ledger
+	random *rand.Rand
+	sent   int64
+}
+
+// Courier adds a publisher, whose parcels follow from how many came before it.
+func (l *Ledger) Courier(id identity.ID) *Courier {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.couriers == nil {
+		l.couriers = map[identity.ID]bool{}
+	}
+	l.couriers[id] = true
+	return &Courier{ledger: l, random: rand.New(rand.NewPCG(uint64(len(l.couriers)), 0))}
+}
+
+// Post publishes the next parcels through c, and enters them once they are acknowledged.
+func (p *Courier) Post(ctx context.Context, c *client.Client, count int) (err error) {
+	events := make([]event.Event, count)
+	for i := 0; i < count && err == nil; i++ {
+		events[i] = eventOf(parcel(p.random, p.sent))
+		p.sent++
+		_, err = c.Send(ctx, Type, events[i])
+	}
+	if err == nil {
+		err = c.Flush(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("the honest publisher %s: %w", c.Credential().Name(), err)
+	}
+	for _, e := range events {
+		p.ledger.credit(e)
+	}
+	return nil
+}

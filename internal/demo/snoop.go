@@ -1,0 +1,65 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/admin"
+)
+
+// An Interest is a filter, and how many subscribers hold it.
+type Interest struct {
+	Filter      string `json:"filter"`
+	Subscribers int    `json:"subscribers"`
+}
+
+// A Sighting is what a neighbour's routing table shows of an interest.
+type Sighting struct {
+	Interest
+	Saw   string `json:"saw"`
+	Fault string `json:"fault,omitempty"`
+}
+
+// Snoop reads all that the relay at has been told by its neighbour, and returns its entries.
+func (s *Site) Snoop(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
+	routes, err := call(ctx, s, at, admin.Routes, admin.None{})
+	if err != nil {
+		return nil, err
+	}
+	for _, route := range routes {
+		if route.Name != neighbour {
+			continue
+		}
+		entry, err := filter.Parse(route.Filter)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+// sight finds the entry that draws an interest's events. There must be one, however many
+// subscribers share the interest, and it must be wider than their filter.
+func sight(in Interest, entries []*filter.Filter) (Sighting, error) {
+	truth, err := filter.Parse(in.Filter)
+	if err != nil {
+		return Sighting{}, err
+	}
+	s, covering := Sighting{Interest: in}, 0
+	for _, entry := range entries {
+		if entry.Covers(truth) {
+			s.Saw = entry.String()
+			covering++
+		}
+		if truth.Covers(entry) {
+			s.Saw, s.Fault = entry.String(), "the snoop saw the true filter "+in.Filter
+			return s, nil
+		}
+	}
+	if covering != 1 {
+		s.Fault = fmt.Sprintf("the snoop has %d entries, not one, for the filter %s", covering, in.Filter)
+	}
+	return s, nil
+}
