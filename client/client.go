@@ -65,6 +65,7 @@ type Client struct {
 	signers *signers
 
 	obstacle atomic.Pointer[Refusal] // what has been waited out since the last progress
+	offline  atomic.Pointer[Refusal] // why there is no connection
 	stop     context.CancelFunc      // nil until Dial has succeeded
 	done     chan struct{}
 	running  sync.WaitGroup
@@ -120,6 +121,20 @@ func (cfg *Config) resolve() (_ *party.Party, err error) {
 // Credential returns the client's credential, which the relay renews before it expires.
 func (c *Client) Credential() *identity.Credential { return c.self.Credential() }
 
+// Err returns nil while the client is connected, and else why it is not: a temporary
+// [*Refusal] while it reconnects, a permanent one once it has given up, or [ErrClosed].
+func (c *Client) Err() error {
+	select {
+	case <-c.done:
+		return c.claims.err // it no longer changes
+	default:
+	}
+	if r := c.offline.Load(); r != nil {
+		return r
+	}
+	return nil
+}
+
 // Close ends the client and its subscriptions. Events that were not yet sent fail
 // with [ErrClosed], so call [Client.Flush] first. Close waits up to two seconds
 // for the answers to those that were.
@@ -141,6 +156,7 @@ func (c *Client) run(ctx context.Context, l *link) {
 	for err == nil {
 		began := time.Now()
 		cause := c.serve(ctx, l)
+		c.offline.Store(cause)
 		if err = cause; !cause.Temporary {
 			break
 		}
@@ -176,6 +192,7 @@ func (c *Client) redial(ctx context.Context, backoff time.Duration) (*link, erro
 			}
 		}
 		l, refusal := c.connect(ctx)
+		c.offline.Store(refusal)
 		switch {
 		case refusal == nil:
 			return l, nil

@@ -28,6 +28,9 @@ type From struct {
 	Durable string
 	// Since is how far back to start, unless there is a cursor. Zero is now.
 	Since time.Duration
+	// Position, if set, is from [Subscription.Position], for a program that keeps its own place.
+	// It overrides Since, and a saved cursor overrides it.
+	Position string
 }
 
 // Follow is [Client.Subscribe] for a type that the relay retains. The subscription reads the
@@ -48,6 +51,11 @@ func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err er
 	s.progress, s.claim.fetcher = new(progress), &fetcher{since: max(0, from.Since)}
 	if from.Durable != "" {
 		if s.progress.file, s.claim.fetcher.received, err = c.self.OpenCursor(from.Durable, s.claim.eventType); err != nil {
+			return err
+		}
+	}
+	if from.Position != "" && s.claim.fetcher.received == nil {
+		if s.claim.fetcher.received, err = parsePosition(from.Position); err != nil {
 			return err
 		}
 	}

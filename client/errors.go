@@ -26,6 +26,9 @@ func (r *Refusal) Error() string {
 	return r.Reason + ": " + r.Message
 }
 
+// RetryAfter returns the least wait that the relay asked for, or 0.
+func (r *Refusal) RetryAfter() time.Duration { return r.retry }
+
 // Is reports whether target is a refusal for the same reason.
 func (r *Refusal) Is(target error) bool {
 	other, ok := target.(*Refusal)
