@@ -106,7 +106,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 	g.register(root)
 	root.AddCommand(
 		demoCommand(g), upCommand(g), initCommand(g), relayCommand(g), issueCommand(g), idCommand(g),
-		pubCommand(g), subCommand(g), verifyCommand(g), matchCommand(), typeCommand(g), policyCommand(g), benchCommand(g), versionCommand(g),
+		pubCommand(g), subCommand(g), proxyCommand(g), verifyCommand(g), matchCommand(), typeCommand(g), policyCommand(g), benchCommand(g), versionCommand(g),
 		inviteCommand(g), invitesCommand(g), enrollCommand(g), renewCommand(g), rotateCommand(g), revokeCommand(g), trustCommand(g),
 		banCommand(g), unbanCommand(g), allowCommand(g), whyCommand(g), refusalsCommand(g), listCommand(g), peersCommand(g), routesCommand(g),
 		idsCommand(g), auditCommand(g), statusCommand(g), consoleCommand(g), doctorCommand(g), backupCommand(g), restoreCommand(g),

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-relay/weir/internal/proxy"
+	"github.com/weir-relay/weir/internal/textfile"
+)
+
+const proxyTokenVariable = "WEIR_PROXY_TOKEN"
+
+// A sidecar is one run of `weir proxy`.
+type sidecar struct {
+	*globals
+	listen, tokenFile string
+	timeout           duration
+}
+
+func proxyCommand(g *globals) *cobra.Command {
+	s := &sidecar{globals: g, timeout: duration(callTimeout)}
+	cmd := &cobra.Command{
+		Use:   "proxy",
+		Short: "Let local programs publish and subscribe over HTTP",
+		Long: `Serve HTTP on this machine, and sign and verify events as this home.
+
+  POST /events/TYPE            JSON objects: one, an array, or one a line
+  POST /events                 CloudEvents, each under its own type
+  GET  /events/TYPE?filter=F   Server-Sent Events; resumes by Last-Event-ID
+
+Each request needs the header "Authorization: Bearer TOKEN". The token is in
+--token-file, else in $WEIR_PROXY_TOKEN, else in proxy.token in the home, which
+is made on first use. A line starting "ready" says that the proxy serves.`,
+		Example: `  weir proxy
+  weir proxy --listen unix:weir.sock --token-file token.txt`,
+		Args: checkArgs,
+		RunE: func(*cobra.Command, []string) error { return s.run(untilSignal()) },
+	}
+	cmd.Flags().StringVar(&s.listen, "listen", "127.0.0.1:7462", "the `ADDRESS` to serve: a loopback HOST:PORT, or unix:PATH")
+	cmd.Flags().StringVar(&s.tokenFile, "token-file", "", "the `FILE` with the token that callers must show")
+	cmd.Flags().Var(&s.timeout, "timeout", "give up on the relay after this long without progress, at the start and in each request")
+	return cmd
+}
+
+func (s *sidecar) run(ctx context.Context) error {
+	address, err := proxy.ParseAddress(s.listen)
+	if err != nil {
+		return badInputf("--listen %w", err)
+	}
+	if s.timeout <= 0 {
+		return badInputf("a request cannot wait for ever; give a --timeout such as 10s")
+	}
+	cfg := proxy.Config{Timeout: time.Duration(s.timeout)}
+	if cfg.Client, err = s.clientConfig(); err != nil {
+		return err
+	}
+	cfg.Client.Notify = new(retries).notify
+	text, origin, err := s.readToken()
+	if err != nil {
+		return err
+	}
+	if cfg.Token, err = proxy.ParseToken(text); err != nil {
+		return badInputf("%s: %w", origin, err)
+	}
+	ln, err := address.Listen()
+	if err != nil {
+		return err
+	}
+	defer ln.Close()
+	dialling, cancel := s.timeout.bound(ctx)
+	defer cancel()
+	p, err := proxy.Dial(dialling, cfg)
+	if err != nil {
+		return s.timeout.explain(err)
+	}
+	note("ready on %s as %q, with the token in %s", proxyURL(ln.Addr()), cfg.Client.Identity.Credential.Name(), origin)
+	return p.Serve(ctx, ln)
+}
+
+func (s *sidecar) readToken() (text, origin string, _ error) {
+	path := s.tokenFile
+	if path == "" {
+		if text := os.Getenv(proxyTokenVariable); text != "" {
+			return text, "$" + proxyTokenVariable, nil
+		}
+		h, err := s.openHome()
+		if err != nil {
+			return "", "", err
+		}
+		if path, err = h.ProxyTokenFile(); err != nil {
+			return "", "", err
+		}
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", "", badInputf("cannot read the token: %w", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(textfile.Decode(f), 4096))
+	return string(data), path, err
+}
+
+func proxyURL(a net.Addr) string {
+	if a.Network() == "unix" {
+		return "unix:" + a.String()
+	}
+	return "http://" + a.String()
+}

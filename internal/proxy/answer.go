@@ -1,0 +1,105 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const badInput = "bad-input"
+
+// An answer is the body of every response but a stream.
+type answer struct {
+	Accepted    int        `json:"accepted"`
+	Refused     int        `json:"refused"`
+	Unconfirmed int        `json:"unconfirmed"`
+	Errors      []*failure `json:"errors,omitempty"` // the first gives the status
+}
+
+// A failure is why an event or a request was not taken.
+type failure struct {
+	Event   int    `json:"event,omitzero"` // its number in the body, from 1
+	Line    int    `json:"line,omitzero"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+
+	status int
+	retry  time.Duration
+}
+
+func (f *failure) Error() string { return f.Message }
+
+func failf(status int, reason wire.Reason, format string, args ...any) *failure {
+	return &failure{Reason: string(reason), Message: fmt.Sprintf(format, args...), status: status}
+}
+
+func stopping() *failure {
+	return failf(http.StatusServiceUnavailable, wire.Unavailable, "the proxy is stopping; try again once it is back")
+}
+
+// explain puts an error in HTTP's terms. What is not the relay's doing is the caller's.
+func explain(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	if r, ok := errors.AsType[*client.Refusal](err); ok {
+		return &failure{Reason: r.Reason, Message: r.Message, status: statusOf(r), retry: r.RetryAfter()}
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return failf(http.StatusRequestEntityTooLarge, wire.TooLarge, "a body may be %d MiB; split it into several requests", maxBody>>20)
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return failf(http.StatusServiceUnavailable, wire.Unavailable, "the relay does not answer; try again later")
+	case errors.Is(err, context.Canceled), errors.Is(err, client.ErrClosed):
+		return stopping()
+	case errors.Is(err, event.ErrTooLarge):
+		return failf(http.StatusRequestEntityTooLarge, wire.TooLarge, "%v", err)
+	default:
+		return failf(http.StatusBadRequest, badInput, "%v", err)
+	}
+}
+
+func statusOf(r *client.Refusal) int {
+	switch reason := wire.Reason(r.Reason); {
+	case reason == wire.Unavailable:
+		return http.StatusServiceUnavailable
+	case reason == wire.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case r.Temporary:
+		return http.StatusTooManyRequests
+	case reason == wire.Schema, reason == wire.Malformed, reason == wire.Invalid:
+		return http.StatusBadRequest
+	default:
+		return http.StatusForbidden
+	}
+}
+
+func refuse(w http.ResponseWriter, f *failure) { (&answer{Errors: []*failure{f}}).write(w) }
+
+func (a *answer) write(w http.ResponseWriter) {
+	status := http.StatusOK
+	if len(a.Errors) > 0 {
+		status = a.Errors[0].status
+	}
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		seconds := max(1, (a.Errors[0].retry+time.Second-1)/time.Second)
+		w.Header().Set("Retry-After", strconv.Itoa(int(seconds)))
+	}
+	w.Header().Set("Content-Type", "application/json")
+	// These fail only if the caller has gone.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTimeout))
+	w.WriteHeader(status)
+	text, _ := json.Marshal(a, jsontext.AllowInvalidUTF8(true))
+	_, _ = w.Write(append(text, '\n'))
+}

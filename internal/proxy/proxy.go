@@ -1,0 +1,137 @@
+// Package proxy lets local programs publish and subscribe over HTTP, under one identity.
+// docs/proxy.md specifies the routes and the answers.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/weir-relay/weir/client"
+)
+
+const (
+	maxConnections = 1024
+	maxPosts       = 256
+	maxStreams     = 64        // as many as a relay lets one identity have on its logs
+	maxHeader      = 256 << 10 // a filter may be 64 KiB before it is escaped
+	maxBody        = 256 << 20
+
+	headerTimeout = 5 * time.Second
+	// stallTimeout is how long a caller may send or read nothing in the middle of a request.
+	stallTimeout = 30 * time.Second
+	idleTimeout  = 2 * time.Minute
+	// stopGrace is how long a proxy that is stopping waits for acks.
+	stopGrace = 5 * time.Second
+)
+
+// Config is what a proxy needs.
+type Config struct {
+	Client  client.Config
+	Token   Token
+	Timeout time.Duration // how long a request waits for the relay without progress
+}
+
+// A Proxy serves HTTP for one identity.
+type Proxy struct {
+	token          Token
+	relay          *upstream
+	posts, streams slots
+}
+
+// Dial connects a proxy to its relay, as [client.Dial] does.
+func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
+	relay, err := dialUpstream(ctx, cfg.Client, cfg.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	return &Proxy{token: cfg.Token, relay: relay, posts: make(slots, maxPosts), streams: make(slots, maxStreams)}, nil
+}
+
+// Serve answers requests until ctx ends. It then ends the streams, tells each publisher
+// how far it came, and closes ln and the connection to the relay.
+func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
+	defer p.relay.close()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	acks, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+
+	var connections sync.WaitGroup
+	server := &http.Server{
+		Handler:           guard(p.token, ln.Addr(), p.routes(ctx, acks)),
+		MaxHeaderBytes:    maxHeader,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       stallTimeout,
+		IdleTimeout:       idleTimeout,
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				connections.Add(1)
+			case http.StateClosed:
+				connections.Done()
+			}
+		},
+	}
+	served := make(chan error, 1)
+	go func() {
+		served <- server.Serve(netutil.LimitListener(ln, maxConnections))
+		stop()
+	}()
+	<-ctx.Done()
+
+	defer time.AfterFunc(stopGrace, giveUp).Stop()
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace+time.Second)
+	defer cancel()
+	if server.Shutdown(last) != nil {
+		server.Close()
+	}
+	err := <-served
+	connections.Wait()
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// routes takes in events while running lasts, and waits for their acks while acks does.
+func (p *Proxy) routes(running, acks context.Context) http.Handler {
+	post := p.posts.limit("POST requests", func(w http.ResponseWriter, r *http.Request) { p.publish(running, acks, w, r) })
+	get := p.streams.limit("streams", func(w http.ResponseWriter, r *http.Request) { p.subscribe(running, w, r) })
+	const usage = "use POST /events/TYPE, GET /events/TYPE, or POST /events for CloudEvents"
+	otherwise := func(allow string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", allow)
+			refuse(w, failf(http.StatusMethodNotAllowed, badInput, usage))
+		}
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /events", post)
+	mux.Handle("POST /events/{type}", post)
+	mux.Handle("GET /events/{type}", get)
+	mux.Handle("HEAD /events/{type}", otherwise("GET, POST"))
+	mux.Handle("/events/{type}", otherwise("GET, POST"))
+	mux.Handle("/events", otherwise("POST"))
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { refuse(w, failf(http.StatusNotFound, badInput, usage)) })
+	return mux
+}
+
+// slots bound the requests of one kind, so that neither kind can crowd out the other.
+type slots chan struct{}
+
+func (s slots) limit(what string, next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case s <- struct{}{}:
+			defer func() { <-s }()
+			next(w, r)
+		default:
+			refuse(w, failf(http.StatusTooManyRequests, "busy", "the proxy is serving %d %s already; end some, or try again", cap(s), what))
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/weir-relay/weir/client"
+)
+
+const (
+	// window bounds one request's events that await an ack, and so those that it can leave unconfirmed.
+	window = 1024
+	// maxListed bounds the refusals in an answer.
+	maxListed = 100
+)
+
+// A publication is one POST.
+type publication struct {
+	relay  *upstream
+	client *client.Client
+
+	answer
+	flying []flight // oldest first
+	end    *failure // why the rest of the body was not sent
+}
+
+// A flight is an event that awaits its ack.
+type flight struct {
+	receipt      client.Receipt
+	eventType    string
+	number, line int
+}
+
+func (p *Proxy) publish(running, acks context.Context, w http.ResponseWriter, r *http.Request) {
+	in := newBody(running, w, r)
+	defer context.AfterFunc(running, func() { in.allow(0) })()
+	pub := &publication{relay: p.relay}
+	next, err := openSource(r, in)
+	if err == nil {
+		pub.client, err = p.relay.connected(running)
+	}
+	if err != nil {
+		pub.end = explain(err)
+	} else {
+		pub.run(acks, next)
+	}
+	if pub.end != nil {
+		pub.Errors = slices.Insert(pub.Errors, 0, pub.end)
+		in.drain()
+	}
+	pub.write(w)
+}
+
+func (p *publication) run(ctx context.Context, next source) {
+	for number := 1; p.end == nil; number++ {
+		n, err := next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		f := flight{eventType: n.eventType, number: number, line: n.line}
+		if err == nil {
+			f.receipt, err = p.send(ctx, n)
+		}
+		if err != nil {
+			p.end = f.failed(err)
+			break
+		}
+		p.flying = append(p.flying, f)
+		for len(p.flying) >= window || len(p.flying) > 0 && p.flying[0].receipt.Done() {
+			p.settle(ctx)
+		}
+	}
+	for len(p.flying) > 0 {
+		p.settle(ctx)
+	}
+}
+
+func (p *publication) send(ctx context.Context, n entry) (client.Receipt, error) {
+	if err := p.relay.obstacle(n.eventType); err != nil {
+		return client.Receipt{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.relay.timeout)
+	defer cancel()
+	return p.client.Send(ctx, n.eventType, n.event)
+}
+
+// settle waits for the oldest event. If that has no answer in time, it gives up on them all.
+func (p *publication) settle(ctx context.Context) {
+	oldest := p.flying[0]
+	if !oldest.receipt.Done() {
+		waiting, cancel := context.WithTimeout(ctx, p.relay.timeout)
+		defer cancel()
+		if err := oldest.receipt.Wait(waiting); err != nil && !oldest.receipt.Done() {
+			p.giveUp(ctx, err)
+			return
+		}
+	}
+	p.flying = p.flying[1:]
+	p.count(ctx, oldest)
+}
+
+func (p *publication) giveUp(ctx context.Context, why error) {
+	p.end = p.flying[0].failed(why)
+	last := map[string]client.Receipt{}
+	for _, f := range p.flying {
+		if f.receipt.Done() {
+			p.count(ctx, f)
+		} else {
+			p.Unconfirmed++
+			last[f.eventType] = f.receipt
+		}
+	}
+	for eventType, receipt := range last {
+		p.relay.stalled(eventType, receipt, *explain(why))
+	}
+	p.flying = nil
+}
+
+// count notes the outcome of an event that has one.
+func (p *publication) count(ctx context.Context, f flight) {
+	err := f.receipt.Wait(ctx)
+	switch {
+	case err == nil:
+		p.Accepted++
+		return
+	case errors.Is(err, client.ErrOutcomeUnknown):
+		p.Unconfirmed++
+	default:
+		p.Refused++
+	}
+	if len(p.Errors) < maxListed {
+		p.Errors = append(p.Errors, f.failed(err))
+	}
+}
+
+func (f flight) failed(err error) *failure {
+	placed := *explain(err)
+	placed.Event, placed.Line = f.number, f.line
+	return &placed
+}

@@ -1,0 +1,136 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/units"
+)
+
+const heartbeat = 15 * time.Second
+
+// liveID is the id of all that has no place in a log. It is there so that a caller who
+// reconnects says so, and can be told of the gap.
+const liveID = "live"
+
+// A delivery is an event whose signature and grant have been checked.
+type delivery struct {
+	Type      string      `json:"type"`
+	Publisher string      `json:"publisher"`
+	Name      string      `json:"name"`
+	Time      time.Time   `json:"time"`
+	Event     event.Event `json:"event"`
+	Payload   []byte      `json:"payload,omitempty"`
+}
+
+type gapNotice struct {
+	Events  int    `json:"events,omitzero"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+type readyNotice struct {
+	Retained bool `json:"retained"`
+}
+
+func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(running, cancel)()
+	filterText, from, err := readQuery(r.URL.RawQuery)
+	if err != nil {
+		refuse(w, explain(err))
+		return
+	}
+	lastID := r.Header.Get("Last-Event-ID")
+	if lastID == liveID {
+		from.Since = 0 // it would repeat events
+	} else {
+		from.Position = lastID
+	}
+	sub, err := p.relay.subscribe(ctx, r.PathValue("type"), filterText, from)
+	if err != nil {
+		f := explain(err)
+		if errors.Is(err, client.ErrTooLarge) { // too many subscriptions
+			f.status = http.StatusTooManyRequests
+		}
+		refuse(w, f)
+		return
+	}
+	defer sub.Close()
+
+	out := openStream(running, w)
+	defer out.close()
+	retained := sub.Position() != ""
+	// The gap goes first: were the stream cut after an id, nothing would tell of it again.
+	if lastID == liveID || lastID != "" && !retained {
+		out.send("gap", idOf(sub), gapNotice{Reason: "not-retained", Message: "events may have been missed since the last stream; " +
+			"only one on a type that the relay retains can be resumed"})
+	}
+	out.send("ready", idOf(sub), readyNotice{retained})
+	forward(ctx, sub, out)
+}
+
+func readQuery(raw string) (filterText string, from client.From, _ error) {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return "", from, fmt.Errorf("%w; percent-encode the filter, as curl -G --data-urlencode does", err)
+	}
+	for name, values := range query {
+		switch {
+		case len(values) > 1:
+			return "", from, fmt.Errorf("the parameter %.40q came %d times; give it once", name, len(values))
+		case name == "filter":
+			filterText = values[0]
+		case name == "since":
+			if from.Since, err = units.ParseDuration(values[0]); err != nil {
+				return "", from, fmt.Errorf("since: %w", err)
+			}
+		default:
+			return "", from, fmt.Errorf("there is no parameter %.40q; use filter and since", name)
+		}
+	}
+	return filterText, from, nil
+}
+
+func idOf(sub *client.Subscription) string { return cmp.Or(sub.Position(), liveID) }
+
+// forward writes a subscription out until either side ends.
+func forward(ctx context.Context, sub *client.Subscription, out *stream) {
+	for out.flush() == nil && ctx.Err() == nil {
+		beat, cancel := context.WithTimeout(ctx, heartbeat)
+		err := forwardUntil(beat, sub, out)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			out.send("error", idOf(sub), explain(err))
+			return
+		}
+		// The id moves past events that did not match, so that their removal is later no gap.
+		out.heartbeat(idOf(sub))
+	}
+}
+
+func forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) error {
+	for out.err == nil {
+		m, err := sub.Next(ctx)
+		if gap, ok := errors.AsType[*client.Gap](err); ok {
+			cause := explain(gap.Cause)
+			out.send("gap", idOf(sub), gapNotice{gap.Events, cause.Reason, cause.Message})
+		} else if err != nil {
+			return err
+		} else {
+			out.send("message", idOf(sub), &delivery{m.Type, m.Publisher.Signer().ID, m.Publisher.Name(), m.Time.UTC(), m.Event, m.Event.Payload()})
+		}
+		if sub.Buffered() == 0 {
+			_ = out.flush() // the loop sees it
+		}
+	}
+	return out.err
+}

@@ -1,0 +1,117 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/weir-relay/weir/client"
+)
+
+const (
+	// redialEvery is how often an identity that was refused for good asks again: a ban can end.
+	redialEvery = 5 * time.Second
+	// briefWait bounds the attempts that have something to fall back on.
+	briefWait = 2 * time.Second
+	// liveMemory spares the relay a refusal for each stream of a type that it does not retain.
+	liveMemory = time.Minute
+)
+
+// An upstream is the one connection to the relay, and what is known to be in its way.
+type upstream struct {
+	cfg     client.Config
+	timeout time.Duration
+	live    *lru.Cache[string, time.Time] // when each type was found not to be retained
+
+	mu      sync.Mutex
+	client  *client.Client
+	dialled time.Time
+	stalls  map[string]stall // by type; bounded by the events that a client lets wait
+}
+
+// A stall is an event that is still queued after its request gave up on it.
+type stall struct {
+	receipt client.Receipt
+	cause   failure
+}
+
+func dialUpstream(ctx context.Context, cfg client.Config, timeout time.Duration) (u *upstream, err error) {
+	u = &upstream{cfg: cfg, timeout: timeout, stalls: map[string]stall{}}
+	u.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
+	u.client, err = client.Dial(ctx, cfg)
+	return u, err
+}
+
+// close is for when no request is left.
+func (u *upstream) close() { u.client.Close() }
+
+// connected returns the client, or why it has no connection. Refusing at once leaves a
+// caller in no doubt, where an event that was queued might go out after its request failed.
+func (u *upstream) connected(ctx context.Context) (*client.Client, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if r, ok := errors.AsType[*client.Refusal](u.client.Err()); ok && !r.Temporary && time.Since(u.dialled) >= redialEvery {
+		ctx, cancel := context.WithTimeout(ctx, briefWait)
+		defer cancel()
+		if fresh, err := client.Dial(ctx, u.cfg); err == nil {
+			u.client.Close()
+			u.client = fresh
+		}
+		u.dialled = time.Now()
+	}
+	return u.client, u.client.Err()
+}
+
+// stalled notes that events of a type are held up, until the one with this receipt is through.
+func (u *upstream) stalled(eventType string, last client.Receipt, cause failure) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	maps.DeleteFunc(u.stalls, func(_ string, s stall) bool { return s.receipt.Done() })
+	u.stalls[eventType] = stall{last, cause}
+}
+
+// obstacle returns why no more events of a type should be queued now, if there is a reason.
+func (u *upstream) obstacle(eventType string) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if s, ok := u.stalls[eventType]; ok && !s.receipt.Done() {
+		return &s.cause
+	}
+	return nil
+}
+
+// subscribe reads a type's log if it has one, and else its live events.
+func (u *upstream) subscribe(ctx context.Context, eventType, filterText string, from client.From) (*client.Subscription, error) {
+	c, err := u.connected(ctx)
+	if err != nil {
+		return nil, err
+	}
+	wantsPast := from != client.From{}
+	if found, _ := u.live.Get(eventType); wantsPast || time.Since(found) > liveMemory {
+		patience := u.timeout
+		if !wantsPast {
+			patience = min(patience, briefWait) // a relay that is cut off from its mesh cannot say what is retained
+		}
+		following, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		sub, err := c.Follow(following, eventType, filterText, from)
+		switch {
+		case errors.Is(err, client.ErrNotGranted) && (from.Since == 0 || from.Position != ""):
+			u.live.Add(eventType, time.Now())
+		case errors.Is(err, client.ErrUnavailable) && !wantsPast:
+		default:
+			return sub, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, u.timeout)
+	defer cancel()
+	sub, err := c.Subscribe(ctx, eventType, filterText)
+	if err != nil {
+		u.live.Remove(eventType) // it may have been the grant that was refused
+	}
+	return sub, err
+}
