@@ -36,7 +36,7 @@ func (c *Console) findListed(caller authority.Caller, q admin.Search) ([]admin.P
 	var page admin.Page[admin.Listing]
 	table, text := c.setup.Desk.Table(), strings.ToLower(q.Text)
 	for l := range table.Entries(q.In) {
-		row := admin.Listing{Key: l.String(), Except: l.Except, Reason: l.Reason, Until: l.Until}
+		row := admin.Listing{Key: l.String(), Domain: l.Domain != "", Except: l.Except, Reason: l.Reason, Until: l.Until}
 		if id, err := identity.ParseID(l.ID); l.ID != "" && err == nil {
 			row.Name = c.setup.Authority.Party(caller.Now, id).Name
 		}

@@ -20,6 +20,7 @@ import (
 // left open on a large relay cannot take the processor from packets.
 const censusRest = 30
 
+// A census of up to smallCensus identities is not worth being out of date for.
 const smallCensus = 1000
 
 // A census is every identity, in the order of the page. Only the choice of rows comes from
@@ -56,12 +57,19 @@ func (h *head) rank() int {
 }
 
 func (c *Console) findParties(caller authority.Caller, q admin.Search) ([]admin.Page[admin.Account], *wire.Refusal) {
+	var page admin.Page[admin.Account]
+	text, account := strings.ToLower(q.Text), c.accounts(caller.Now)
+	// A whole id needs no census, and finds no party that has only named itself after it.
+	if id, err := identity.ParseID(text); err == nil && q.In == "" && q.Offset == 0 {
+		if h := c.setup.Authority.Party(caller.Now, id).Holder; h.Name != "" {
+			page.Rows, page.Total = []admin.Account{account(h)}, 1
+		}
+		return []admin.Page[admin.Account]{page}, nil
+	}
 	heads, r := c.heads(caller)
 	if r != nil {
 		return nil, r
 	}
-	var page admin.Page[admin.Account]
-	text, account := strings.ToLower(q.Text), c.accounts(caller.Now)
 	for i := range heads {
 		if h := &heads[i]; h.in(q.In) && strings.Contains(h.words, text) {
 			if page.Total++; page.Total > q.Offset && len(page.Rows) < admin.PageSize {
@@ -105,7 +113,6 @@ func (c *Console) heads(caller authority.Caller) ([]head, *wire.Refusal) {
 		heads[i] = head{h.ID, strings.ToLower(h.Name + "\n" + h.Domain + "\n" + h.ID.String()), a.Standing, a.Flagged != "", a.Connections > 0}
 	}
 	slices.SortFunc(heads, func(a, b head) int { return cmp.Or(a.rank()-b.rank(), strings.Compare(a.words, b.words)) })
-	// A small census is not worth being out of date for.
 	if c.census.heads = nil; len(heads) > smallCensus {
 		c.census.heads, c.census.ends = heads, time.Now().Add(censusRest*time.Since(began))
 	}

@@ -1,11 +1,127 @@
-import {render, h} from './dom.js';
-import {signIn, one} from './api.js';
-const ticket = new URLSearchParams(location.hash.slice(1)).get('key');
-history.replaceState(null, '', location.pathname);
-try {
-  if (ticket) await signIn(ticket);
-  const status = await one('status');
-  render(document.getElementById('view'), h('h1', 'weir'), h('p', `${status.admitted} events admitted.`));
-} catch (e) {
-  render(document.getElementById('view'), h('p', `Signed out: ${e.message}. Run weir console.`));
+// Signs in, and keeps the chosen view fresh.
+
+import * as activity from './activity.js';
+import {Failure, forget, session, signIn, signOut} from './api.js';
+import {h, render} from './dom.js';
+import {clock} from './format.js';
+import * as identities from './identities.js';
+import * as listings from './listings.js';
+import * as mesh from './mesh.js';
+import {dismiss} from './orders.js';
+import * as overview from './overview.js';
+import {href, route} from './route.js';
+import * as why from './why.js';
+import {button, empty, mark, notice} from './widgets.js';
+
+const tabs = new Map([['', overview], ['mesh', mesh], ['identities', identities], ['listings', listings], ['activity', activity]]);
+const views = new Map([...tabs, ['why', why]]);
+const [top, trouble, main] = ['top', 'trouble', 'view'].map(id => document.getElementById(id));
+
+// A view that is slow to load rests this many times as long, so that it cannot keep a relay busy.
+const rest = 10;
+
+const state = {
+  shown: null, // the view, data and time of the last load that worked
+  fault: null, // of the latest load
+  ended: '', // why there is no session
+  paused: false,
+};
+let timer, loads = 0;
+
+const current = () => views.get(route().name) ?? overview;
+
+async function refresh() {
+  clearTimeout(timer);
+  if (!session()) return draw();
+  const view = current(), turn = ++loads, began = Date.now();
+  let data, fault = null;
+  try {
+    data = await view.load(route().params);
+  } catch (e) {
+    fault = e;
+  }
+  if (turn !== loads) return;
+  if (fault?.status === 401) return end(`You are signed out: ${fault.message}.`);
+  if (!(state.fault = fault)) state.shown = {view, data, time: Date.now()};
+  timer = setTimeout(() => state.paused || document.hidden || refresh(), Math.max(view.every ?? 2000, fault ? 0 : rest * (Date.now() - began)));
+  draw();
+  if (fault && !(fault instanceof Failure)) throw fault;
 }
+
+function end(why) {
+  forget();
+  dismiss();
+  loads++;
+  Object.assign(state, {shown: null, fault: null, ended: why});
+  draw();
+}
+
+async function leave() {
+  const told = signOut();
+  end('You have signed out.');
+  await told.catch(() => end('This tab has forgotten its session. The relay could not be told, and ends it within an hour.'));
+}
+
+function draw() {
+  const {shown, fault} = state, view = current(), down = fault?.status === 0, focused = main.contains(document.activeElement);
+  document.title = `${session() ? view.title : 'Signed out'} · weir`;
+  render(top, header(view, down));
+  render(trouble, shown && fault && notice('bad', down ? 'The relay does not answer. ' : `${fault.message}. `,
+    `This is how it stood at ${clock(shown.time, true)}. The console keeps trying.`));
+  main.classList.toggle('stale', Boolean(shown && fault));
+  render(main, h('div', {key: route().name},
+    !session() ? signedOut()
+      : shown?.view === view ? view.draw(shown.data, route().params)
+      : down ? h('div.card', empty('The relay does not answer', 'Check that it runs, and any tunnel to it. The console keeps trying.'))
+      : fault ? h('div.card', empty('This cannot be shown', fault.message))
+      : h('div.loading', {role: 'status'}, 'Loading…')));
+  // What had the focus may have gone with its row.
+  if (focused && document.activeElement === document.body) main.focus({preventScroll: true});
+}
+
+function header(view, down) {
+  const who = session();
+  const [tone, word] = down ? ['bad', 'No answer'] : state.paused ? ['plain', 'Paused'] : ['good', 'Live'];
+  const pause = () => { state.paused = !state.paused; state.paused ? draw() : refresh(); };
+  return h('div.bar',
+    h('div.brand', h('img', {src: 'icon.svg', alt: '', width: 24, height: 24}), h('strong', 'weir'), who && h('bdi.muted', who.relay)),
+    who && h('nav.tabs', {'aria-label': 'Views'}, [...tabs].map(([name, tab]) =>
+      h('a', {href: href(name), 'aria-current': tab === view || name === view.under ? 'page' : null}, tab.title))),
+    who && h('div.who',
+      button([mark(tone), word], pause, {id: 'pause', class: `small bare ${tone}`, title: state.paused ? 'Resume updates' : 'Pause updates'}),
+      h('bdi.muted', {title: `Signed in until ${new Date(who.ends).toLocaleString()}`}, who.admin),
+      button('Sign out', leave, {id: 'leave', class: 'small'})));
+}
+
+const signedOut = () => h('section.card.gate',
+  h('h1', 'Sign in from a terminal'),
+  state.ended && notice('plain', state.ended),
+  h('p', 'With an admin’s home, run this and open the link that it prints:'),
+  h('pre', `weir console${location.protocol === 'https:' ? ` --url ${new URL('..', location).href.replace(/\/$/, '')}` : ''}`),
+  h('p.muted', 'A link works once, within five minutes, and signs in one tab.'));
+
+async function arrive(moved) {
+  const ticket = location.hash.match(/^#key=(\w*)/)?.[1];
+  if (ticket != null) {
+    history.replaceState(null, '', href(''));
+    loads++;
+    render(main, h('div.loading', {role: 'status'}, 'Signing in…'));
+    await signIn(ticket).catch(e => { state.ended = `The link did not work: ${e.message}.`; });
+  }
+  Object.assign(state, {shown: null, fault: null});
+  draw();
+  if (moved) main.focus({preventScroll: true});
+  if (moved) scrollTo(0, 0);
+  await refresh();
+}
+
+addEventListener('hashchange', () => arrive(true));
+addEventListener('redraw', draw);
+addEventListener('amended', () => {
+  clearTimeout(timer);
+  loads++;
+  timer = setTimeout(refresh, 120); // the next key may be on its way
+});
+document.addEventListener('visibilitychange', () => document.hidden || state.paused || refresh());
+document.getElementById('skip').onclick = () => main.focus();
+arrive(false);

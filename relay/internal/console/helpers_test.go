@@ -1,0 +1,93 @@
+package console_test
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/relay"
+)
+
+// A site is a relay whose handler is called directly, so that it can run on a virtual clock.
+type site struct {
+	*tb.Bed
+	t     *testing.T
+	relay *relay.Relay
+	admin *identity.Identity
+}
+
+func newSite(t *testing.T, policy string) *site {
+	s := &site{t: t}
+	org := tb.NewSite(t)
+	s.Bed = org.Start(org.Issue("relay", tb.Role(identity.RoleRelay)), tb.Memory(), policy, func(cfg relay.Config) (_ *relay.Relay, err error) {
+		s.relay, err = relay.New(cfg)
+		return s.relay, err
+	})
+	s.relay.EnableConsole(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 7461})
+	s.admin = s.Issue("ada", tb.Role(identity.RoleAdmin))
+	return s
+}
+
+func link(t *testing.T, b *tb.Bed, as *identity.Identity, url string) string {
+	t.Helper()
+	tickets, err := tb.CallAs(b, as, admin.Console, admin.Visit{URL: url})
+	tb.Check(t, err)
+	return tickets[0].Link
+}
+
+func (s *site) ticket(as *identity.Identity, url string) string {
+	s.t.Helper()
+	_, secret, _ := strings.Cut(link(s.t, s.Bed, as, url), "#key=")
+	return secret
+}
+
+// request takes headers as names and values in turn.
+func (s *site) request(method, path string, body io.Reader, headers ...string) *httptest.ResponseRecorder {
+	r, w := httptest.NewRequest(method, "http://127.0.0.1:7461"+path, body), httptest.NewRecorder()
+	for i := 0; i < len(headers); i += 2 {
+		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+			r.Host = headers[i+1]
+		}
+	}
+	s.relay.Handler().ServeHTTP(w, r)
+	return w
+}
+
+func (s *site) post(path, secret, body string, headers ...string) *httptest.ResponseRecorder {
+	return s.request(http.MethodPost, "/console/"+path, strings.NewReader(body), append(headers, "Authorization", "Bearer "+secret)...)
+}
+
+func (s *site) signIn(ticket string) (token string) {
+	s.t.Helper()
+	var welcome struct {
+		Token string `json:"token"`
+	}
+	tb.Check(s.t, json.Unmarshal(s.want(http.StatusOK, s.post("sign-in", ticket, "")), &welcome))
+	return welcome.Token
+}
+
+func (s *site) want(status int, w *httptest.ResponseRecorder) []byte {
+	s.t.Helper()
+	if w.Code != status {
+		s.t.Fatalf("got %d %s, want %d", w.Code, w.Body, status)
+	}
+	return w.Body.Bytes()
+}
+
+func callOne[Request, Item any](s *site, method admin.Method[Request, Item], request Request) Item {
+	s.t.Helper()
+	items, err := tb.CallAs(s.Bed, s.admin, method, request)
+	tb.Check(s.t, err)
+	if len(items) != 1 {
+		s.t.Fatalf("%s gave %d items", method, len(items))
+	}
+	return items[0]
+}

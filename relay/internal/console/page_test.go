@@ -1,0 +1,226 @@
+package console_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/dnsbltest"
+	"github.com/weir-relay/weir/internal/sweeps"
+	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay"
+)
+
+const (
+	markup = `<img src=x onerror=alert(1)><b>`
+	// reversed would read "invoice-exe.pdf".
+	reversed, reversedShown = "invoice-\u202efdp.exe", "invoice-‹U+202E›fdp.exe"
+)
+
+// A scene is a relay with a console on loopback, in a mesh.
+type scene struct {
+	*tb.Bed
+	t        *testing.T
+	admin    *identity.Identity
+	networks map[string]tb.Network
+	web      *httptest.Server
+	cut      atomic.Bool // the HTTP port drops every request
+}
+
+func newScene(t *testing.T) *scene {
+	s := &scene{t: t, networks: map[string]tb.Network{}}
+	for _, name := range []string{"east", "west", "south", "coast", "island"} {
+		s.networks[name] = tb.Memory()
+	}
+	var r *relay.Relay
+	s.Bed = tb.StartAtHome(t, tb.Loopback(), "", func(cfg relay.Config) (_ *relay.Relay, err error) {
+		r, err = s.linkedTo()(cfg)
+		return r, err
+	})
+	s.networks["hub"], s.admin = s.Network, s.Issue("ada", tb.Role(identity.RoleAdmin))
+	handler := r.Handler()
+	s.web = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.cut.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	t.Cleanup(s.web.Close)
+	r.EnableConsole(s.web.Listener.Addr().(*net.TCPAddr))
+	return s
+}
+
+func (s *scene) linkedTo(peers ...string) func(relay.Config) (*relay.Relay, error) {
+	return func(cfg relay.Config) (*relay.Relay, error) {
+		for _, name := range peers {
+			cfg.Peers = append(cfg.Peers, name+":7460")
+		}
+		cfg.Dial = func(ctx context.Context, _, address string) (net.Conn, error) {
+			return s.networks[strings.TrimSuffix(address, ":7460")].Dial(ctx, "")
+		}
+		return relay.New(cfg)
+	}
+}
+
+func (s *scene) join(place, name string, peers ...string) *tb.Bed {
+	id := s.Issue(name, tb.Role(identity.RoleRelay), tb.Publish("*"), tb.Subscribe("*"), tb.Wide)
+	return s.Start(id, s.networks[place], "", s.linkedTo(peers...))
+}
+
+// fill brings honest traffic, and some of each kind of trouble.
+func (s *scene) fill() (island *tb.Bed) {
+	t := s.t
+	s.join("east", "east", "hub")
+	s.join("west", markup, "hub")
+	s.join("south", "south", "east", "west")
+	s.join("coast", "coast", "south")
+	island = s.join("island", "island", "hub")
+
+	zone := dnsbltest.Start(t, dnsbltest.Zone{Name: "bl.example"}, dnsbltest.Zone{Name: "all.example", IPv4: []string{"127.0.0.0/8"}})
+	var policy string
+	for _, name := range []string{"bl.example", "all.example"} {
+		policy += fmt.Sprintf("[[blacklist.zone]]\nname = %q\nserver = %q\nchecks = [\"address\"]\n", name, zone.Addr)
+	}
+	s.Reload(policy)
+
+	parcels := sweeps.Sample(3000, 1)
+	for i, part := range slices.Collect(slices.Chunk(eventsOf(parcels[:2400]), 400)) {
+		depot := s.Raw(s.Issue(fmt.Sprint("depot-", i), tb.Publish("parcel"), tb.Rate(1, 500+300*i)), "parcel")
+		depot.Publish(depot.Header("parcel"), part...)
+	}
+	// Until the model has been learned, a sweep gets through.
+	sweep := eventsOf(sweeps.Plan(parcels, sweeps.Grid, 1, 1)[0].Lines)
+	sweeper := s.Raw(s.Issue(markup+"sweeper", tb.Publish("parcel"), tb.Rate(5000, 5000)), "parcel")
+	for ctx := tb.Context(t); sweeper.Publish(sweeper.Header("parcel"), sweep[:40]...).Stop == nil; time.Sleep(50 * time.Millisecond) {
+		tb.Check(t, ctx.Err())
+	}
+
+	greedy := s.Raw(s.Issue("greedy", tb.Subscribe("parcel")))
+	if greedy.Claim(pla.KindSubscription, "parcel", "") == nil {
+		t.Fatal("a black hole was let in")
+	}
+	id := s.Issue("forger", tb.Publish("parcel"))
+	forger := s.Raw(id, "parcel")
+	packet := tb.Sign(id.Key, forger.Header("parcel"), sweep[:5]...)
+	packet[len(packet)-1] ^= 1
+	forger.Post(0, packet)
+	forger.Closed()
+
+	tb.Call(s.Bed, admin.Ban, admin.Order{Target: "203.0.113.0/24", Reason: markup + reversed})
+	for i := range 45 {
+		s.Dial(s.Issue(fmt.Sprintf("sensor-%02d", i), tb.Publish("quake"))).Close()
+	}
+	return island
+}
+
+func TestThePageInChromium(t *testing.T) {
+	tb.Long(t)
+	b, s := newBrowser(t), newScene(t)
+	open := func(view string, texts ...string) {
+		t.Helper()
+		b.eval("location.hash = %q", "#/"+view)
+		b.shows(texts...)
+	}
+
+	b.do(chromedp.Navigate(s.web.URL))
+	b.shows("Sign in from a terminal")
+	b.inspect("signed-out")
+	first := link(t, s.Bed, s.admin, "")
+	b.eval("location.href = %q", first)
+	b.shows("Nothing was refused", "ada")
+	b.await("location.hash === '#/' && document.cookie === '' && localStorage.length === 0")
+	b.inspect("overview-empty")
+	open("mesh", "This relay stands alone")
+	open("listings", "Nothing is listed", "No outside blocklist")
+	b.inspect("listings-empty")
+
+	island := s.fill()
+	open("mesh", "3 of 3 links up", "5 other relays in reach", "coast", markup)
+	island.Stop()
+	b.shows("2 of 3 links up", "out of reach")
+	b.inspect("mesh")
+
+	open("", "Sweeps the content space", "Forged or damaged", "Asks for too much", markup+"sweeper")
+	b.await(`/Accepted2,4\d\d in the last 5 min/.test(document.body.textContent)`)
+	b.tabTo("Accepted events")
+	b.press(kb.ArrowLeft)
+	b.shows(" a second at ")
+	b.inspect("overview")
+
+	open("identities", "1–50 of ", "depot-0")
+	b.inspect("identities")
+	b.tabTo("Name, domain or id")
+	b.press("sweep")
+	b.shows("1 identity")
+	b.await("document.activeElement.value === 'sweep'")
+	b.tabTo(markup)
+	b.press(kb.Enter)
+	b.shows("Flagged because it", "events of other publishers")
+	b.await("document.querySelectorAll('.scatter .own').length >= 5 && document.querySelectorAll('.scatter .usual').length > 300")
+	b.inspect("flagged")
+
+	// Orders, by keyboard alone. The focus comes back, and stays through the refresh.
+	b.tabTo("Ban")
+	b.press(kb.Enter + kb.Escape)
+	b.await("!document.querySelector('dialog').open && document.activeElement.textContent === 'Ban…'")
+	b.press(kb.Enter + markup)
+	b.inspect("ban")
+	b.press(kb.Enter)
+	b.shows("Banned "+markup, "this identity")
+	b.await("document.activeElement.textContent === 'Ban…'")
+	b.inspect("banned")
+	d := tb.Call(s.Bed, admin.Why, admin.Target{Target: markup + "sweeper"})[0]
+	if f := d.Findings[0]; f.Reason != markup || time.Until(f.Until).Round(time.Hour) != time.Hour || d.Changes[0].Name != "ada" {
+		t.Errorf("after the ban: %+v", d)
+	}
+	b.tabTo("Allow")
+	b.press(kb.Enter + kb.Enter)
+	b.shows("Allowed "+markup, "Stop allowing…")
+
+	open("listings?in=manual", "203.0.113.0/24", markup+reversedShown, "bl.example", "Its answers count", "Its answers do not count")
+	b.inspect("listings")
+	b.tabTo("Ban")
+	b.press(kb.Enter + "nobody" + kb.Enter)
+	b.shows("knows no identity called")
+	b.press(kb.Escape)
+	b.tabTo("Unban 203.0.113.0/24")
+	b.press(kb.Enter + kb.Enter)
+	b.shows("Unbanned 203.0.113.0/24.", "1 entry")
+	open("activity", "signed in", "unban")
+	b.inspect("activity")
+
+	s.cut.Store(true)
+	b.hurry()
+	b.shows("The relay does not answer", "signed in")
+	b.inspect("relay-down")
+	s.cut.Store(false)
+	b.hurry()
+	b.shows("Live")
+	b.do(chromedp.Reload())
+	b.shows("Audit log")
+
+	b.tabTo("Sign out")
+	b.press(kb.Enter)
+	b.shows("You have signed out")
+	b.eval("location.href = %q", first)
+	b.shows("this link has been used")
+	b.eval("location.href = %q", link(t, s.Bed, s.admin, ""))
+	b.shows("Latest refusals")
+	tb.Call(s.Bed, admin.Revoke, admin.Target{Target: "ada"})
+	b.hurry()
+	b.shows("has been revoked", "Sign in from a terminal")
+	b.await("!document.body.textContent.includes('sweeper') && sessionStorage.length === 0")
+}

@@ -1,0 +1,39 @@
+import {one} from './api.js';
+import {percent} from './charts.js';
+import {h} from './dom.js';
+import {compact, count, plural} from './format.js';
+import {amend} from './route.js';
+import {badge, card, empty, heading, none, offsetOf, pager, party, search, select, table, when} from './widgets.js';
+
+const groups = [['', 'All'], ...['connected', 'flagged', 'throttled', 'quarantined', 'listed', 'allowed', 'revoked', 'clean']
+  .map(name => [name, name[0].toUpperCase() + name.slice(1)])];
+
+export const title = 'Identities';
+
+export const load = params => one('ids.find', {in: params.in, text: params.text?.trim(), offset: offsetOf(params)});
+
+export function budget(a) {
+  if (!a.limited) return a.connections ? h('span.muted', 'no limit') : none();
+  return h('span.budget',
+    h('svg.meter', {'aria-hidden': 'true', class: a.spent > 0.9 ? 'warn' : null}, h('rect.track', {width: '100%'}), h('rect.used', {width: percent(a.spent)})),
+    h('span', `${Math.round(100 * a.spent)}%`), a.rate > 0 && h('span.muted', `refills ${compact(a.rate)}/s`));
+}
+
+export const credential = a => a.state === 'valid' ? ['ends ', when(a.expires)] : a.state;
+
+export const draw = (page, params) => [
+  heading(title, 'Everyone that this relay has issued or seen, with the flagged first'),
+  card('Directory', {
+    about: plural(page.total, 'identity', 'identities'),
+    tools: [search('Name, domain or id', params.text), select('Show', groups, params.in ?? '', group => amend({in: group, offset: ''}))],
+  },
+  page.rows.length ? table([
+    ['Identity', a => party(a.name, a.id), 'lead'],
+    ['Standing', a => [badge(a.standing), a.flagged && h('span.muted', ` flagged: ${a.flagged}`)]],
+    ['Burst spent', budget],
+    ['Connections', a => a.connections ? count(a.connections) : none(), 'num'],
+    ['Roles', a => a.roles?.join(', ') || none()],
+    ['Credential', credential, 'tight'],
+  ], page.rows, a => a.id) : empty('No identity matches', 'Try fewer letters, or show all.'),
+  pager(page, offsetOf(params))),
+];

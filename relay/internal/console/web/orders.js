@@ -1,0 +1,69 @@
+// The dialog for ban, unban and allow.
+
+import {one} from './api.js';
+import {h, render} from './dom.js';
+import {reload} from './route.js';
+import {button, notice} from './widgets.js';
+
+const orders = {
+  'ban': {verb: 'Ban', done: 'Banned', aim: 'listed', lasts: 3600, about: 'Cuts its connections, refuses it, and lists it in the relay’s DNS zones. It is told the reason, and the zones show it.'},
+  'unban': {verb: 'Unban', done: 'Unbanned', aim: 'clean', about: 'Lifts a ban, and takes an identity off the ladder.'},
+  'allow': {verb: 'Allow', done: 'Allowed', aim: 'allowed', lasts: 86400, about: 'Exempts it from every listing and from floodwatch. Its credential, grants and rate still hold.'},
+  'allow.remove': {verb: 'Stop allowing', done: 'No longer allowing', aim: 'clean', about: 'Listings and floodwatch apply to it again.'},
+};
+const lengths = [[600, '10 minutes'], [3600, '1 hour'], [86400, '1 day'], [7 * 86400, '7 days'], [30 * 86400, '30 days'], [0, 'Until it is undone']];
+
+const dialog = document.getElementById('order'), toast = document.getElementById('toast');
+let fading;
+
+// order asks for the target too, unless it is given.
+export function order(method, target, name) {
+  const {verb, lasts, about} = orders[method];
+  let busy = false;
+  const submit = async e => {
+    e.preventDefault();
+    if (busy) return;
+    busy = true;
+    const form = new FormData(e.target);
+    try {
+      const outcome = await one(method, {target: target ?? form.get('target').trim(), reason: form.get('reason'), for: Number(form.get('for'))});
+      dialog.close();
+      tell(describe(method, outcome));
+    } catch (failure) {
+      draw(failure.status ? failure.message : 'The relay did not answer, so the order may or may not have taken effect.');
+    }
+    busy = false;
+    reload();
+  };
+  const draw = fault => render(dialog, h('form', {onsubmit: submit},
+    h('h2', {id: 'order-title'}, verb, name && [' ', h('bdi', name)]),
+    h('p.muted', about),
+    target ? target !== name && h('p', h('code.muted', target)) : h('label', 'Name, id, address, prefix or domain',
+      h('input', {name: 'target', required: true, maxlength: 300, autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false'})),
+    h('label', 'Reason, for the audit log', h('input', {name: 'reason', maxlength: 200, autocomplete: 'off'})),
+    lasts && h('label', 'For', h('select', {name: 'for', value: lasts}, lengths.map(([value, text]) => h('option', {value}, text)))),
+    h('div.fault', {role: 'alert'}, fault && notice('bad', fault)),
+    h('div.tools', button('Cancel', () => dialog.close()), h('button', {type: 'submit', class: method === 'ban' ? 'danger' : 'primary'}, verb))));
+  render(dialog);
+  draw();
+  dialog.showModal();
+}
+
+function describe(method, out) {
+  const who = h('bdi', out.name ?? out.target);
+  if (method === 'ban' && out.admin) return ['No effect: ', who, ' is an admin, and no listing binds an admin. Use weir revoke.'];
+  if (!orders[method].lasts && !out.removed && !out.pardoned) return ['Nothing changed: ', who, ` has no entry of its own, and is ${out.standing}.`];
+  return [`${orders[method].done} `, who, '.', out.standing !== orders[method].aim && ` But it is ${out.standing}; its page says why.`,
+    method === 'ban' && out.mode !== 'enforce' && ` The policy’s blacklist.mode is ${out.mode}, so it is not refused.`];
+}
+
+function tell(text) {
+  render(toast, h('p', text));
+  clearTimeout(fading);
+  fading = setTimeout(() => render(toast), 10_000);
+}
+
+export function dismiss() {
+  dialog.close();
+  render(toast);
+}

@@ -1,0 +1,55 @@
+// All that the relay holds for or against one target, as `weir why` has it.
+
+import {one} from './api.js';
+import {h} from './dom.js';
+import {count} from './format.js';
+import {budget, credential} from './identities.js';
+import {order} from './orders.js';
+import {portrait} from './portrait.js';
+import {asDomain, auditTable, badge, button, card, empty, facts, heading, none, notice, refusalTable, table, until, when} from './widgets.js';
+
+export const title = 'Standing';
+export const every = 5000;
+export const under = 'identities';
+
+export async function load({target}) {
+  const dossier = await one('why', {target});
+  const [page, picture] = await Promise.all([
+    dossier.kind === 'identity' && one('ids.find', {text: dossier.target}),
+    dossier.verdict && one('portrait', {target: dossier.verdict.id}),
+  ]);
+  return {dossier, picture, account: page?.rows?.find(a => a.id === dossier.target)};
+}
+
+export function draw({dossier: d, picture, account: a}, params) {
+  const act = (label, method, style) =>
+    button(label, () => order(method, d.kind === 'domain' ? asDomain(d.target) : d.target, d.name ?? d.target), {class: style});
+  const allowed = d.findings.some(f => f.source === 'list' && f.effect === 'allowed');
+  return [
+    heading([h('bdi', d.name ?? d.target), ' ', badge(d.standing)], d.name ? h('code', d.target) : d.kind,
+      allowed ? act('Stop allowing…', 'allow.remove') : act('Allow…', 'allow'), act('Unban…', 'unban'), act('Ban…', 'ban', 'primary')),
+    d.admin && notice('info', 'This is an admin. No listing or verdict binds it.'),
+    d.mode !== 'enforce' && notice('info', `The policy’s blacklist.mode is ${d.mode}, so listings refuse nobody.`),
+    d.advice && notice('warn', `Floodwatch noticed, but did not act: ${d.advice}`),
+    a && h('section.card', {key: 'account', 'aria-label': 'Credential and budget'}, facts(
+      ['Burst spent', budget(a)], ['Connections', count(a.connections)], ['Credential', credential(a)], ['Issuer', h('bdi', a.issuer_name)],
+      a.roles && ['Roles', a.roles.join(', ')], a.domain && ['Domain', a.domain], ['First seen', when(a.first_seen)])),
+    d.verdict && verdict(d.verdict, picture, params),
+    card('Listings', {}, d.findings.length ? table([
+      ['Effect', f => badge(f.effect), 'tight'],
+      ['Source', f => [`${f.source} `, h('code', f.list), f.from && [' from ', h('bdi', f.from_name ?? f.from), f.proven && ', with evidence']]],
+      ['Entry', f => f.entry === d.target ? `this ${d.kind}` : f.entry ?? none()],
+      ['Reason', f => f.reason || none(), 'prose'],
+      ['Ends', f => until(f.until), 'num'],
+    ], d.findings) : empty('No list or zone covers it')),
+    card('Recent refusals', {}, d.refusals.length ? refusalTable(d.refusals, {who: d.kind !== 'identity'}) : empty('It has not been refused lately')),
+    d.changes && card('Changes', {}, auditTable(d.changes)),
+  ];
+}
+
+const verdict = (v, picture, params) => card('Verdict', {},
+  h('p.because', `Flagged because ${v.why}.`),
+  facts(['Rule', h('code.reason', v.rule)], ['Type', h('code', v.type)], ['Step', [v.step, v.observed && ' (only observed)']],
+    ['Passed', when(v.time)], [Date.parse(v.until) > Date.now() ? 'Ends' : 'Ended', when(v.until)], ['Forgotten', when(v.forgotten)]),
+  picture ? portrait(picture, v, params) : empty('No picture of its events',
+    'Floodwatch has no model of this type, or has not seen this publisher since the relay started.'));
