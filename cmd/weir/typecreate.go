@@ -193,6 +193,9 @@ func readSchema(path string) (*schema.Document, error) {
 		return nil, badInputf("%w; name a JSON Schema, such as `weir type infer` prints", err)
 	}
 	document, err := schema.Parse(text)
+	if err == nil {
+		err = document.Contradiction()
+	}
 	if err != nil {
 		return nil, badInputf("%s: %w", path, err)
 	}

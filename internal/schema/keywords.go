@@ -47,7 +47,7 @@ func (t *translator) keyword(k *node) *conform.Shape {
 	case "pattern":
 		return t.pattern(k)
 	case "format":
-		if t.is(k, '"', "a string") && k.value != "date-time" {
+		if t.is(k, '"', "a string") && k.value != "date-time" && k.parent.byKey["pattern"] == nil {
 			t.unchecked.add(k, "is %q, which is kept as an annotation; only date-time is checked, so add a pattern to enforce it", shorten(k.value))
 		}
 		return &conform.Shape{Time: k.value == "date-time"}

@@ -141,12 +141,24 @@ func TestSavedFormsReadTheSame(t *testing.T) {
 }
 
 func TestWhatIsNotCheckedIsNamed(t *testing.T) {
-	text := `{"x-owner":{"if":1},"properties":{"x":{"format":"email"},"y":{"format":"date-time","default":1}}}`
+	text := `{"x-owner":{"if":1},"properties":{"x":{"format":"email"},"y":{"format":"date-time","default":1},"z":{"format":"uuid","pattern":"-"}}}`
 	got := parse(t, text).Unchecked()
 	if len(got) != 2 || !strings.Contains(got[0], "/x-owner") || !strings.Contains(got[1], `/properties/x/format is "email"`) {
 		t.Errorf("got %q", got)
 	}
 	wantError(t, "no email", compile(t, text).Check(parseEvent(t, `{"x":"no"}`)), "")
+}
+
+func TestContradictionsAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		quake: "",
+		withX(`{"minimum":1,"maximum":1,"minLength":2,"maxLength":2,"required":["y"],"properties":{"z":false}}`): "",
+		withX(`{"items":{"minimum":5,"maximum":1}}`):                                                             `"x[]" has a minimum of 5`,
+		withX(`{"minLength":3,"maxLength":2}`):                                                                   `"x" has a least length of 3`,
+		withX(`{"required":["totl"],"properties":{"total":{}},"additionalProperties":false}`):                    `"x.totl" is required, but not allowed`,
+	} {
+		wantError(t, text, parse(t, text).Contradiction(), want)
+	}
 }
 
 func TestGeneratorsIdioms(t *testing.T) {
