@@ -9,7 +9,7 @@ import (
 	"github.com/weir-relay/weir/internal/sweeps"
 )
 
-func withSchema(t *testing.T) *court {
+func withSchema() *court {
 	number := func(name string, low, high int64) event.Attribute {
 		return event.Attribute{Name: name, Type: event.TypeFloat, Min: event.Int(low), Max: event.Int(high)}
 	}
@@ -45,7 +45,7 @@ func TestASchemaCatchesPlainSweepsWithNoHistory(t *testing.T) {
 		}, 24},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sent := withSchema(t).hear(lines("sweeper", 200, c.text)).caught(t, []sweeps.Campaign{{Publishers: []string{"sweeper"}}})
+			sent := withSchema().hear(lines("sweeper", 200, c.text)).caught(t, []sweeps.Campaign{{Publishers: []string{"sweeper"}}})
 			if sent[0] > c.most {
 				t.Errorf("it sent %d events, and should be caught within %d", sent[0], c.most)
 			}
@@ -73,7 +73,7 @@ func TestASchemaSparesHonestTrafficWithNoHistory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(20) {
 				r = rand.New(rand.NewPCG(seed, 1))
-				withSchema(t).hear(lines("honest", 250, text)).acquitted(t)
+				withSchema().hear(lines("honest", 250, text)).acquitted(t)
 			}
 		})
 	}

@@ -1,10 +1,13 @@
 package admission
 
 import (
+	"fmt"
+
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/sealed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
@@ -61,6 +64,9 @@ func (c *eventChecks) checkSchema(e event.Event) *wire.Refusal {
 	err := c.schema.Check(e)
 	if err == nil {
 		return nil
+	}
+	if sealed.Is(e) {
+		err = fmt.Errorf("%w (a sealed field counts as missing)", err)
 	}
 	r := wire.Refuse(wire.Schema, "%v; correct the event to fit the relay's schema for %s", err, c.eventType)
 	if c.schemaMode == policies.Observe {
