@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -46,7 +48,25 @@ func (b *Bus) listen() (err error) {
 	}); err != nil {
 		return err
 	}
-	return errors.Join(b.messages.SetPendingLimits(-1, maxUnread), b.conn.FlushTimeout(timeout))
+	return cmp.Or(b.messages.SetPendingLimits(-1, maxUnread), b.checkPermissions())
+}
+
+// checkPermissions sends messages that mean nothing. Without the bus, a process would seem
+// well while its subscribers missed the others' events.
+func (b *Bus) checkPermissions() error {
+	for _, subject := range []string{busSubject, changedSubject, turnPrefix + b.name, jetstream.DefaultAPIPrefix + "INFO"} {
+		if err := b.conn.Publish(subject, nil); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(b.conn.FlushTimeout(timeout), b.denial())
+}
+
+func (b *Bus) denial() error {
+	if err := b.conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) {
+		return err
+	}
+	return nil
 }
 
 // Name returns that of this process, which is new at each start.

@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -29,6 +31,8 @@ const (
 	electionTime = 30 * time.Second
 	minPayload   = 1 << 20
 )
+
+var errURL = errors.New("the NATS URL cannot be read; write it as nats://HOST:PORT or tls://USER:PASSWORD@HOST:PORT, with commas between several, and %XX for any punctuation in a password")
 
 // A Cluster is NATS servers outside this process. Its fields are those of relay.NATS.
 type Cluster struct {
@@ -102,6 +106,12 @@ func Patiently(log *slog.Logger, step func() error) error {
 }
 
 func (c Cluster) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
+	for address := range strings.SplitSeq(c.URL, ",") {
+		// The library takes any other, such as https, for nats, and so sends a password in the clear.
+		if scheme, _, ok := strings.Cut(strings.TrimSpace(address), "://"); ok && !slices.Contains([]string{"nats", "tls", "ws", "wss"}, scheme) {
+			return nil, errURL
+		}
+	}
 	options := []nats.Option{
 		nats.Name("weir"), nats.NoEcho(), nats.Timeout(answerTime), nats.FlusherTimeout(answerTime),
 		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
@@ -140,7 +150,7 @@ func (c Cluster) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 	bus.connected.Store(true)
 	conn, err := nats.Connect(c.URL, options...)
 	if _, garbled := errors.AsType[*url.Error](err); garbled { // its text would have any password
-		return nil, errors.New("the NATS URL cannot be read; write it as nats://HOST:PORT or tls://USER:PASSWORD@HOST:PORT, with commas between several")
+		return nil, errURL
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot connect to NATS: %w; check that it runs, and --nats with its credentials and TLS flags", err)
 	}
@@ -171,7 +181,11 @@ func (s *Store) claim(relay identity.ID, isNew bool, fill func(*Store) error) er
 	}
 	s.turns.writing.Lock()
 	defer s.turns.writing.Unlock()
-	return s.turns.publish(&nats.Msg{Subject: recordPrefix + siteKey, Data: text}, s.Bus.name)
+	if err := s.turns.publish(&nats.Msg{Subject: recordPrefix + siteKey, Data: text}, s.Bus.name); err != nil {
+		return err
+	}
+	_, err = s.checkSite(relay)
+	return err
 }
 
 func (s *Store) checkSite(relay identity.ID) (found bool, _ error) {
@@ -189,7 +203,27 @@ func (s *Store) checkSite(relay identity.ID) (found bool, _ error) {
 		return true, fmt.Errorf("this NATS account has the store of the relay %s, and this home's is %s; "+
 			"run each process of a site with a copy of one home, and give another relay an account of its own", site.Relay, relay)
 	}
+	s.founded = m.Time
 	return true, nil
+}
+
+// checkSame refuses a store other than the one that was loaded. Its numbers start again, so
+// following it would silently pass over changes.
+func (s *Store) checkSame() error {
+	if s.founded.IsZero() {
+		return nil
+	}
+	m, err := s.lastOf(recordPrefix + siteKey)
+	if err == nil && (m == nil || !m.Time.Equal(s.founded)) {
+		return s.explain("use", errReplaced)
+	}
+	return err
+}
+
+// IsEmbedded reports whether dir has a store, and has yet to join a cluster.
+func IsEmbedded(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, formatFile))
+	return err == nil && !hasJoined(dir)
 }
 
 func hasJoined(dir string) bool {

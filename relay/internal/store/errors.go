@@ -14,12 +14,15 @@ import (
 )
 
 // The client library has no names for these.
-const errCodeNoPeers, errCodeUnavailable jetstream.ErrorCode = 10005, 10008
+const errCodeNoPeers, errCodeUnavailable, errCodeLoneServer jetstream.ErrorCode = 10005, 10008, 10074
+
+const permissions = "publish and subscribe to weir.>, $JS.> and _INBOX.>"
 
 var (
 	errSkipped     = errors.New("a message was lost on its way from NATS")
 	errBadRecord   = errors.New("a record does not match its checksum")
 	errLostRecords = errors.New("its latest records are missing")
+	errReplaced    = errors.New("it has been removed or made anew since this process started")
 )
 
 // explain adds the next step to a failure.
@@ -35,18 +38,26 @@ func (s *Store) explain(verb string, err error) error {
 		next = "check that --nats and its credentials name the site's cluster and account, or restore a backup as a new home"
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		next = "turn JetStream on for its servers and this account"
+	case errors.Is(err, errReplaced):
+		next = "restart this process, with a copy of the home that the others have"
+	case errors.Is(err, nats.ErrPermissionViolation):
+		next = "let this user " + permissions
+	case hasCode(err, errCodeNoPeers, errCodeLoneServer):
+		next = fmt.Sprintf("each stream is to have %d copies, so run that many servers with room for it, or lower --nats-replicas", s.replicas)
 	case isOutage(err):
-		next = "check that most of its servers run, with JetStream on, and that this user may publish and subscribe to weir.>, $JS.> and _INBOX.>"
+		next = "check that most of its servers run, with JetStream on, and that this user may " + permissions
 	}
 	return fmt.Errorf("cannot %s the store on the NATS cluster: %w; %s", verb, err, next)
 }
 
+func hasCode(err error, codes ...jetstream.ErrorCode) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, refusal.ErrorCode)
+}
+
 // isOutage reports whether a cluster has no leader, or is out of reach.
 func isOutage(err error) bool {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.ErrorCode == errCodeUnavailable || refusal.ErrorCode == errCodeNoPeers
-	}
-	return slices.ContainsFunc([]error{
+	return hasCode(err, errCodeUnavailable, errCodeNoPeers) || slices.ContainsFunc([]error{
 		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
 	}, func(cause error) bool { return errors.Is(err, cause) })
 }

@@ -48,7 +48,8 @@ type Store struct {
 	replicas int
 	seal     seal
 	forged   atomic.Int64
-	turns    *turns // nil for an embedded store, which has one writer
+	turns    *turns    // nil for an embedded store, which has one writer
+	founded  time.Time // when the site's record was written, once Join has read it
 
 	mu      sync.RWMutex // shared by calls under way; All and Close hold it alone
 	release func() error // nil once closed

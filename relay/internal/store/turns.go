@@ -78,6 +78,9 @@ func (s *Store) Follow(apply func([]Record)) {
 
 // Sync applies what other processes have changed. It fails unless the cluster has a majority.
 func (s *Store) Sync() error {
+	if err := s.checkSame(); err != nil {
+		return err
+	}
 	t := s.turns
 	t.reading.Lock()
 	defer t.reading.Unlock()
@@ -105,6 +108,9 @@ func (t *turns) enter() (first uint64, _ error) {
 
 func (t *turns) take() error {
 	s := t.store
+	if err := s.checkSame(); err != nil {
+		return err
+	}
 	span, err := s.span(recordStream)
 	if err != nil {
 		return err

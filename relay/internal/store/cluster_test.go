@@ -1,0 +1,106 @@
+package store
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// outside starts a lone server, and returns its address.
+func outside(t *testing.T, users ...*server.User) string {
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir(), Users: users})
+	check(t, err)
+	s.Start()
+	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+	if !s.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	return s.Addr().String()
+}
+
+// join is a process of one relay, with a home that has never run.
+func join(t *testing.T, c Cluster) (*Store, error) {
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	s, err := Join(c, key, t.TempDir(), slog.New(slog.DiscardHandler), func(*Store) error { return nil })
+	if err == nil {
+		t.Cleanup(func() { check(t, s.Close()) })
+	}
+	return s, err
+}
+
+func TestJoinSaysWhatIsWrong(t *testing.T) {
+	needed := []string{"weir.>", "$JS.>", "_INBOX.>"}
+	user := func(name string, noPublish, noSubscribe []string) *server.User {
+		return &server.User{Username: name, Password: "marmalade", Permissions: &server.Permissions{
+			Publish:   &server.SubjectPermission{Allow: needed, Deny: noPublish},
+			Subscribe: &server.SubjectPermission{Allow: needed, Deny: noSubscribe},
+		}}
+	}
+	bus := []string{"weir.site.>"}
+	at := "@" + outside(t, user("weir", nil, nil), user("deaf", nil, bus), user("mute", bus, nil), user("plain", []string{"$JS.>"}, nil))
+	for c, want := range map[Cluster]string{
+		{URL: "nats://deaf:marmalade" + at}:              "let this user",
+		{URL: "nats://mute:marmalade" + at}:              "let this user",
+		{URL: "nats://plain:marmalade" + at}:             "let this user",
+		{URL: "nats://weir:marmalade2" + at}:             "Authorization",
+		{URL: "nats://weir:marmalade%" + at}:             "cannot be read",
+		{URL: "https://weir:marmalade" + at}:             "cannot be read",
+		{URL: "nats://weir:marmalade" + at, Replicas: 3}: "--nats-replicas",
+	} {
+		if _, err := join(t, c); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "marmalade") {
+			t.Errorf("%+v gave %v, want %q and no password", c, err, want)
+		}
+	}
+	_, err := join(t, Cluster{URL: "weir:marmalade" + at})
+	check(t, err)
+}
+
+func TestAProcessLeavesAStoreThatWasMadeAnew(t *testing.T) {
+	c := Cluster{URL: outside(t)}
+	old, err := join(t, c)
+	check(t, err)
+	for range 5 {
+		check(t, old.Put("early", []byte("1")))
+	}
+	old.Follow(func([]Record) {})
+	check(t, old.Sync())
+
+	check(t, old.js.DeleteStream(t.Context(), recordStream))
+	anew, err := join(t, c)
+	check(t, err)
+	check(t, anew.Put("revocation", []byte("1")))
+	for _, err := range []error{old.Sync(), old.Put("late", []byte("1"))} {
+		if !errors.Is(err, errReplaced) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
+	c := Cluster{URL: outside(t)}
+	frozen, err := join(t, c)
+	check(t, err)
+	other, err := join(t, c)
+	check(t, err)
+	done, err := frozen.Turn()
+	check(t, err)
+	var applied []Record
+	frozen.Follow(func(records []Record) { applied = append(applied, records...) })
+
+	frozen.Bus.inTurn.Store(false) // as if it had not answered
+	check(t, other.Put("token", []byte("spent by the other")))
+	if err := frozen.Put("token", []byte("spent again")); !errors.Is(err, ErrOvertaken) {
+		t.Errorf("got %v", err)
+	}
+	done()
+	done, err = frozen.Turn()
+	defer done()
+	if check(t, err); len(applied) != 1 || string(applied[0].Value) != "spent by the other" {
+		t.Errorf("its next turn began with %q", applied)
+	}
+}
