@@ -48,7 +48,9 @@ func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, erro
 		restored bool
 	)
 	if cluster.URL != "" {
+		unread := store.IsEmbedded(h.StoreDir())
 		s, err = store.Join(store.Cluster(cluster), self.Key, h.StoreDir(), log, func(s *store.Store) (err error) {
+			unread = false
 			if restored, err = s.Restore(time.Now(), h.RestorePath()); restored || err != nil {
 				return err
 			}
@@ -58,6 +60,9 @@ func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, erro
 			}
 			return err
 		})
+		if unread && err == nil {
+			log.Warn("the NATS cluster already has this relay's store, so the home's own was not loaded; repeat any change that only it had")
+		}
 	} else if s, err = store.Open(h.StoreDir()); err == nil {
 		if restored, err = s.Restore(time.Now(), h.RestorePath()); err != nil {
 			return nil, errors.Join(err, s.Close())

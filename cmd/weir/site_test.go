@@ -261,9 +261,15 @@ func TestAnEmbeddedSiteMovesOntoACluster(t *testing.T) {
 					s.run("weir", "restore", "site.age", "--home", m.home)
 				}
 			}
+			if way == "in place" {
+				s.serve(b) // which makes a store of its own
+				b.kill()
+			}
 			s.join(a)
 			s.manage(a, "ban", "192.0.2.3")
-			s.join(b)
+			if s.join(b); strings.Contains(a.stderr(), "not loaded") || !strings.Contains(b.stderr(), "not loaded") {
+				t.Errorf("only the second is to say that its store is unread: %v%v", a, b)
+			}
 			s.eventually(b, `"listings":2`, "status", "--json")
 			s.as("sensor", b, "enroll", token).finish(0)
 			s.write("later.json", orders(0, 60, 61))
