@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 const (
 	recordKind = "log."
+	noteEvery  = time.Second
 	// resendable is how long after it was stored an event can still be sent again and be fresh.
 	resendable = 12 * time.Minute
 )
@@ -30,7 +32,7 @@ type typeLog struct {
 	end  atomic.Pointer[end]
 
 	stale   atomic.Bool // it may have batches past its end
-	unnoted bool        // this process has written since its record; it belongs to the writer
+	unnoted atomic.Bool // this process has written since its record
 }
 
 // An end is a log's last batch.
@@ -76,7 +78,7 @@ func (j *Journal) start(now time.Time, name string, kept *store.Log) (*typeLog, 
 	if last := l.end.Load().stamp; found < last && now.Sub(time.Unix(0, last)) < kept.Age() {
 		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", name)
 	}
-	l.unnoted = l.end.Load().stamp > r.Stamp
+	l.unnoted.Store(l.end.Load().stamp > r.Stamp)
 	return l, nil
 }
 
@@ -132,11 +134,31 @@ func (l *typeLog) grow(seq uint64, stamp int64) {
 	close(l.end.Swap(&end{seq, stamp, make(chan struct{})}).grown)
 }
 
-// note brings a log's record up to date.
-func (j *Journal) note(l *typeLog) error {
-	err := j.put(record{l.name, l.id, l.end.Load().stamp})
-	l.unnoted = err != nil
-	return err
+// keepNotes brings the logs' records up to date after writes. It is apart from the writer,
+// since a record waits for the site's turn, and no ack is to wait for that.
+func (j *Journal) keepNotes(ctx context.Context, worked <-chan struct{}) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-worked:
+		}
+		if sleep(ctx, noteEvery); ctx.Err() == nil {
+			j.noteAll()
+		}
+	}
+}
+
+func (j *Journal) noteAll() {
+	for _, l := range j.logs.Load().byName {
+		if j.broken.Load() || !l.unnoted.Swap(false) {
+			continue
+		}
+		if err := j.put(record{l.name, l.id, l.end.Load().stamp}); err != nil {
+			l.unnoted.Store(true)
+			j.setup.Log.Warn("cannot note where a log ends", "type", l.name, "error", err)
+		}
+	}
 }
 
 func (j *Journal) put(r record) error {

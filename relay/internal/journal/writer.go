@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
@@ -11,10 +12,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
-const (
-	noteEvery  = time.Second
-	retryEvery = time.Second
-)
+const retryEvery = time.Second
 
 // A writer is the state of [Journal.Run].
 type writer struct {
@@ -35,16 +33,17 @@ type stagedBatch struct {
 
 // Run writes what is appended, until ctx ends. All that queues during one write shares the next.
 func (j *Journal) Run(ctx context.Context) {
-	var note, retry <-chan time.Time
-	w := writer{Journal: j}
+	var (
+		retry  <-chan time.Time
+		noting sync.WaitGroup
+	)
+	w, worked := writer{Journal: j}, make(chan struct{}, 1)
 	defer j.noteAll()
+	defer noting.Wait()
+	noting.Go(func() { j.keepNotes(ctx, worked) })
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-		case <-note:
-			j.noteAll()
-			note = nil
-			continue
 		case <-retry:
 			retry = nil
 		case <-j.wake:
@@ -58,9 +57,7 @@ func (j *Journal) Run(ctx context.Context) {
 		if retry != nil {
 			w.refuse()
 		}
-		if note == nil {
-			note = time.After(noteEvery)
-		}
+		nudge(worked)
 	}
 }
 
@@ -159,7 +156,7 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 		}
 		w.stored.add(time.Now(), &b.batch)
 		b.log.grow(seq, b.stamp)
-		b.log.unnoted = true
+		b.log.unnoted.Store(true)
 	}
 	size := 0
 	for i := range w.unwritten[:covered] {
@@ -192,16 +189,5 @@ func (w *job) answer(failure *wire.Refusal) {
 	if w.done != nil {
 		w.done(failure)
 		w.done = nil
-	}
-}
-
-func (j *Journal) noteAll() {
-	for _, l := range j.logs.Load().byName {
-		if !l.unnoted || j.broken.Load() {
-			continue
-		}
-		if err := j.note(l); err != nil {
-			j.setup.Log.Warn("cannot note where a log ends", "type", l.name, "error", err)
-		}
 	}
 }
