@@ -19,7 +19,10 @@ import (
 // surveyEvery is how often a subscription looks for new logs at other relays.
 const surveyEvery = 500 * time.Millisecond
 
-var errElsewhere = wire.Refuse(wire.NotGranted, "the cursor has read a log that this relay neither keeps nor is linked to, and what has entered that since does not come from here")
+var (
+	errElsewhere = wire.Refuse(wire.NotGranted, "the cursor has read a log that this relay neither keeps nor is linked to, and what has entered that since does not come from here")
+	errCrowded   = wire.Refuse(wire.TooLarge, "a cursor has room for %d logs, and further ones are not read; start anew with another name and --since, or subscribe to a narrower type", wire.MaxPositions)
+)
 
 // A Sink takes a subscription's frames, in order and without loss. It has one caller at a time.
 type Sink interface {
@@ -41,9 +44,18 @@ type following struct {
 func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Cursor, sink Sink) error {
 	f, started := &following{claim: c, sink: sink}, map[wire.LogID]bool{}
 	group, ctx := errgroup.WithContext(ctx)
+	placed := map[wire.LogID]bool{} // in the subscriber's cursor, now or once they are read
+	for _, p := range from.Positions {
+		placed[p.Log] = true
+	}
+	crowded := sync.OnceFunc(func() { f.tell(errCrowded) })
 	start := func(id wire.LogID, s source) {
-		if !started[id] && len(started) < wire.MaxPositions {
-			started[id] = true
+		switch {
+		case started[id]:
+		case !placed[id] && len(placed) >= wire.MaxPositions:
+			crowded()
+		default:
+			started[id], placed[id] = true, true
 			r := &reader{following: f, journal: j, source: s, at: from.In(id)}
 			group.Go(func() error { return r.run(ctx) })
 		}
@@ -63,9 +75,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 				}
 			}
 			if first && !j.setup.Mesh.Linked() && slices.ContainsFunc(from.Positions, func(p wire.Position) bool { return !started[p.Log] }) {
-				f.mu.Lock()
-				f.gap(errElsewhere)
-				f.mu.Unlock()
+				f.tell(errElsewhere)
 			}
 			select {
 			case <-ctx.Done():
@@ -76,6 +86,13 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 		}
 	})
 	return group.Wait()
+}
+
+// tell is gap for one who does not hold f.mu.
+func (f *following) tell(cause *wire.Refusal) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.gap(cause)
 }
 
 func (f *following) gap(cause *wire.Refusal) {
