@@ -1,13 +1,19 @@
 package journal
 
 import (
+	"crypto/ed25519"
 	"encoding/binary"
 	"errors"
+
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
 	batchVersion = 1
 	batchHeader  = 17
+	// maxEntries is more than a batch has room for packets. An empty entry takes two bytes
+	// of a page, and twenty times that once it is read.
+	maxEntries = store.MaxEntry / ed25519.SignatureSize
 )
 
 var errDamaged = errors.New("a stored batch cannot be read")
@@ -59,7 +65,7 @@ func parseBatch(data []byte) (*batch, error) {
 			chains = append(chains, string(r.bytes()))
 		}
 		packet := r.bytes()
-		if r.failed || n >= uint64(len(chains)) {
+		if r.failed || n >= uint64(len(chains)) || len(b.entries) == maxEntries {
 			return nil, errDamaged
 		}
 		b.entries = append(b.entries, entry{chains[n], packet})

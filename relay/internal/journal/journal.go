@@ -86,6 +86,7 @@ func New(setup Setup) *Journal {
 	j := &Journal{
 		setup: setup, wake: make(chan struct{}, 1), passed: make(chan struct{}, 1),
 		turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: stored{streams: pla.NewWindow[struct{}](maxStreams)},
+		origin: origin{pages: make(chan struct{}, maxPages)},
 	}
 	if setup.Store != nil {
 		for _, lost := range setup.Store.Damage {

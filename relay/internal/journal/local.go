@@ -15,8 +15,9 @@ type local struct {
 
 func (*local) holds(*pla.Header) bool { return true }
 
-func (l *local) next(ctx context.Context, after int64, patience time.Duration) (_ *batch, err error) {
-	last := l.log.end.Load()
+// await returns the log's end once that is after a stamp, or nil. patience is as in [source].
+func (l *typeLog) await(ctx context.Context, after int64, patience time.Duration) *end {
+	last := l.end.Load()
 	for last.stamp <= after {
 		var timeout <-chan time.Time
 		if patience > 0 {
@@ -24,12 +25,20 @@ func (l *local) next(ctx context.Context, after int64, patience time.Duration) (
 		}
 		select {
 		case <-last.grown:
-			last = l.log.end.Load()
+			last = l.end.Load()
 		case <-timeout:
-			return nil, nil
+			return nil
 		case <-ctx.Done():
-			return nil, nil
+			return nil
 		}
+	}
+	return last
+}
+
+func (l *local) next(ctx context.Context, after int64, patience time.Duration) (_ *batch, err error) {
+	last := l.log.await(ctx, after, patience)
+	if last == nil {
+		return nil, nil
 	}
 	if l.seq == 0 {
 		if l.seq, err = l.log.seek(after); err != nil {

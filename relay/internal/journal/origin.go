@@ -20,6 +20,8 @@ const (
 	// These bound the fetches that are being answered: one relay's, and all.
 	maxFetchesEach = 1024
 	maxFetches     = 8192
+	// maxPages bounds those that are being made, each of which holds a few megabytes.
+	maxPages = 32
 	// MaxFilters is how many a fetch may have.
 	MaxFilters = 16
 	// pageTime ends a page whose events are nearly all unwanted.
@@ -29,6 +31,7 @@ const (
 // An origin answers other relays' fetches from this relay's logs.
 type origin struct {
 	running sync.WaitGroup
+	pages   chan struct{}
 
 	mu      sync.Mutex
 	ctx     context.Context // nil unless it serves
@@ -88,11 +91,25 @@ func (j *Journal) answer(ctx context.Context, fetch *mesh.Letter) {
 	if i < 0 {
 		return
 	}
+	if logs[i].await(ctx, r.After, pollTime) == nil {
+		j.postPage(ctx, fetch, binary.AppendUvarint(nil, r.Next))
+		return
+	}
+	select {
+	case j.origin.pages <- struct{}{}:
+		defer func() { <-j.origin.pages }()
+	case <-ctx.Done():
+		return
+	}
 	page, err := j.makePage(ctx, &local{log: logs[i]}, fetch.Type, &r)
 	if err != nil {
 		j.setup.Log.Warn("cannot answer another relay's fetch of stored events", "id", fetch.Way[0], "error", err)
 		return
 	}
+	j.postPage(ctx, fetch, page)
+}
+
+func (j *Journal) postPage(ctx context.Context, fetch *mesh.Letter, page []byte) {
 	back := slices.Clone(fetch.Way)
 	slices.Reverse(back)
 	for n, more := uint64(0), ctx.Err() == nil; more; n++ {

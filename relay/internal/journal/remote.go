@@ -64,7 +64,7 @@ type remote struct {
 	claim   *admission.Claim
 
 	filters []string
-	page    []*batch
+	page    cutter // the batches that have yet to be read
 	seq     uint64
 	avoid   []identity.ID
 }
@@ -72,12 +72,11 @@ type remote struct {
 func (r *remote) holds(h *pla.Header) bool { return h.Ingress == r.archive.Relay }
 
 func (r *remote) next(ctx context.Context, after int64, _ time.Duration) (*batch, error) {
-	if len(r.page) == 0 {
+	if len(r.page.rest) == 0 {
 		r.fetch(ctx, after)
 	}
-	for len(r.page) > 0 {
-		b := r.page[0]
-		if r.page = r.page[1:]; b.stamp > after {
+	for len(r.page.rest) > 0 {
+		if b, err := parseBatch(r.page.bytes()); err == nil && b.stamp > after {
 			return b, nil
 		}
 	}
@@ -105,14 +104,14 @@ func (r *remote) fetch(ctx context.Context, after int64) {
 	defer j.answers.forget(letter.Subject)
 	j.setup.Mesh.Post(began, letter)
 
-	page, ok := answer.await(ctx)
+	p, news, ok := parsePage(answer.await(ctx), after)
 	if ok {
-		r.seq, r.page, ok = parsePage(page)
+		r.seq, r.page = p.next, p.batches
 	}
 	if between := way[1 : len(way)-1]; !ok && len(between) > 0 {
 		r.avoid = append(r.avoid, between[mathrand.IntN(len(between))])
 	}
-	if !slices.ContainsFunc(r.page, func(b *batch) bool { return b.stamp > after }) {
+	if !news {
 		sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
 	}
 }
@@ -122,17 +121,25 @@ func appendBatch(page []byte, b *batch) []byte {
 	return append(binary.AppendUvarint(page, uint64(len(data))), data...)
 }
 
-// parsePage reads the number to go on from, and then batches.
-func parsePage(page []byte) (next uint64, batches []*batch, ok bool) {
-	c := cutter{rest: page}
-	for next = c.number(); len(c.rest) > 0 && !c.failed; {
+// A page is the number to go on from, and then batches. They stay as they came until they are
+// wanted, since an origin can make them far larger to hold.
+type page struct {
+	next    uint64
+	batches cutter
+}
+
+// parsePage also reports whether a batch is stamped after a stamp.
+func parsePage(data []byte, after int64) (p page, news, ok bool) {
+	c := cutter{rest: data}
+	p.next = c.number()
+	for p.batches = c; len(c.rest) > 0 && !c.failed; {
 		b, err := parseBatch(c.bytes())
 		if err != nil {
-			return 0, nil, false
+			return page{}, false, false
 		}
-		batches = append(batches, b)
+		news = news || b.stamp > after
 	}
-	return next, batches, !c.failed
+	return p, news, !c.failed
 }
 
 // answers are the pages that are awaited.
@@ -173,24 +180,24 @@ func (t *answers) take(part *mesh.Letter) {
 	}
 }
 
-// await joins a page's parts, which are numbered from 0 and end with a short one.
-func (a *answer) await(ctx context.Context) (page []byte, ok bool) {
+// await joins a page's parts, which are numbered from 0 and end with a short one. It returns nil if they do not.
+func (a *answer) await(ctx context.Context) (page []byte) {
 	for n := uint64(0); len(page) <= maxPage; n++ {
 		select {
 		case part := <-a.parts:
 			if part.Seq != n {
-				return nil, false
+				return nil
 			}
 			if page = append(page, part.Body...); len(part.Body) < mesh.MaxLetter {
-				return page, true
+				return page
 			}
 		case <-time.After(answerTime):
-			return nil, false
+			return nil
 		case <-ctx.Done():
-			return nil, false
+			return nil
 		}
 	}
-	return nil, false
+	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) {

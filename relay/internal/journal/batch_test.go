@@ -1,0 +1,51 @@
+package journal
+
+import (
+	"reflect"
+	"testing"
+)
+
+var someBatch = &batch{stamp: 7, previous: 5, entries: []entry{{"a", []byte("one")}, {}, {"b", []byte("two")}, {"a", []byte("three")}}}
+
+func TestABatchOfEmptyEntriesIsBounded(t *testing.T) {
+	b := batch{entries: make([]entry, maxEntries+1)}
+	if _, err := parseBatch(b.append(nil)); err == nil {
+		t.Error("it was read")
+	}
+}
+
+func FuzzBatch(f *testing.F) {
+	f.Add(someBatch.append(nil))
+	f.Add(new(batch).append(nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		b, err := parseBatch(data)
+		if err != nil {
+			return
+		}
+		if again, err := parseBatch(b.append(nil)); err != nil || !reflect.DeepEqual(b, again) {
+			t.Fatalf("%+v came back as %+v, %v", b, again, err)
+		}
+	})
+}
+
+func FuzzPage(f *testing.F) {
+	f.Add(appendBatch(appendBatch([]byte{3}, someBatch), &batch{stamp: 9, previous: 7}), int64(7))
+	f.Add([]byte{0}, int64(-1))
+	f.Fuzz(func(t *testing.T, data []byte, after int64) {
+		p, news, ok := parsePage(data, after)
+		if !ok && news {
+			t.Fatal("a page that cannot be read has news")
+		}
+		var found bool
+		for ok && len(p.batches.rest) > 0 {
+			b, err := parseBatch(p.batches.bytes())
+			if err != nil {
+				t.Fatalf("a batch of a sound page: %v", err)
+			}
+			found = found || b.stamp > after
+		}
+		if found != news {
+			t.Fatalf("news is %v", news)
+		}
+	})
+}

@@ -1,0 +1,60 @@
+package journal
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+// A slowMesh keeps each page for a moment, and notes if it ever has too many.
+type slowMesh struct {
+	Mesh
+	held, posted atomic.Int32
+	over         atomic.Bool
+}
+
+func (m *slowMesh) Post(time.Time, *mesh.Letter) {
+	if m.held.Add(1) > maxPages {
+		m.over.Store(true)
+	}
+	time.Sleep(100 * time.Millisecond)
+	m.held.Add(-1)
+	m.posted.Add(1)
+}
+
+func TestFewPagesAreHeldAtOnce(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	disk, err := store.Open(t.TempDir())
+	must(err)
+	defer disk.Close()
+	kept, err := disk.OpenLog("order", time.Hour, 1<<20)
+	must(err)
+	must(kept.Append(1, (&batch{stamp: 1}).append(nil)))
+	m := new(slowMesh)
+	j := New(Setup{Store: disk, Mesh: m, Log: slog.New(slog.DiscardHandler)})
+	l, err := j.start(time.Now(), "order", kept)
+	must(err)
+	j.logs.Store(&logs{current: []*typeLog{l}})
+
+	body, err := json.Marshal(request{Log: l.id})
+	must(err)
+	var answering sync.WaitGroup
+	for range 2 * maxPages {
+		answering.Go(func() { j.answer(t.Context(), &mesh.Letter{Type: "order", Body: body}) })
+	}
+	if answering.Wait(); m.over.Load() || m.posted.Load() != 2*maxPages {
+		t.Errorf("%d were answered; too many at once: %v", m.posted.Load(), m.over.Load())
+	}
+}
