@@ -33,7 +33,7 @@ func (s *sieve) sift(e entry, from int) (packet []byte, sound bool) {
 			s.key, _ = pla.NewPublicKey(s.cred.Key()) // a credential's key is a sound one
 		}
 	}
-	if p.Parse(e.packet) != nil || s.key == nil || p.Credential != s.cred.Hash() || p.Verify(s.key) != nil {
+	if p.Parse(e.packet) != nil || s.key == nil || p.Kind != pla.KindEvents || p.Credential != s.cred.Hash() || s.cred.ValidAt(p.Time) != nil || p.Verify(s.key) != nil {
 		return nil, false
 	}
 	scope, granted := s.cred.PublishScope(p.Type)

@@ -1,0 +1,223 @@
+package meshtest
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/topology"
+)
+
+// A handover is a stored subscription at a relay, and a log that lies behind a rogue. The
+// test signs for the log's relay. Its batch n has the stamp base+n+1 and the event n.
+type handover struct {
+	*rogue
+	origin, publisher *identity.Identity
+	stream            pla.Header
+	base              int64
+	sub               *client.Subscription
+}
+
+func newHandover(w *world) *handover {
+	h := &handover{rogue: w.relay("a", "").intrude(), origin: w.relayID("origin"), publisher: w.party("publisher", tb.Publish("quake"))}
+	h.stream, h.base = tb.HeaderOf(h.publisher, h.origin.Credential.ID(), "quake"), time.Now().Add(-time.Minute).UnixNano()
+	h.notify("", linkState(h.id, h.at.id(), h.origin.Credential.ID()))
+	h.keepLog(h.self())
+	var err error
+	h.sub, err = h.at.Dial(w.party("reader", tb.Subscribe("*"), tb.Wide)).Follow(tb.Context(w.t), "quake", "", client.From{Since: time.Hour})
+	tb.Check(w.t, err)
+	time.Sleep(time.Second)
+	return h
+}
+
+// keepLog announces the log, and its relay's links.
+func (h *handover) keepLog(peers ...identity.ID) {
+	state, err := topology.ParseState(linkState(h.origin, peers...).Body)
+	tb.Check(h.w.t, err)
+	state.Logs = []topology.Log{{Type: "quake"}}
+	h.notify("", sign(h.origin, stateHeader(h.origin, pla.KindLinkState, "*", 10*time.Minute), state.Encode()))
+	settle()
+}
+
+func prefixed(b []byte) []byte { return append(binary.AppendUvarint(nil, uint64(len(b))), b...) }
+
+// lastFetch returns its subject, and the stamp that it asks to go on from.
+func (r *rogue) lastFetch() (pla.StreamID, int64) {
+	r.w.t.Helper()
+	fetches := r.got(wire.KindLetter)
+	if len(fetches) == 0 {
+		r.w.t.Fatal("it has been sent no fetch")
+	}
+	body := fetches[len(fetches)-1].body
+	size, n := binary.Uvarint(body)
+	fetch, err := notice.Parse("", body[n+int(size):])
+	tb.Check(r.w.t, err)
+	var request struct {
+		After int64 `json:"after,string"`
+	}
+	tb.Check(r.w.t, json.Unmarshal(fetch.Body[1+int(fetch.Body[0])*len(identity.ID{}):], &request))
+	return fetch.Stream, request.After
+}
+
+func (h *handover) packet(n int) []byte {
+	header := h.stream
+	header.First = uint64(n)
+	return tb.Sign(h.publisher.Key, header, tb.Count(n, n+1)...)
+}
+
+func (h *handover) batch(n int, packet []byte) []byte {
+	b := binary.BigEndian.AppendUint64([]byte{1}, uint64(h.base)+uint64(n)+1)
+	b = binary.BigEndian.AppendUint64(b, uint64(h.base+int64(n))*uint64(min(n, 1)))
+	return prefixed(slices.Concat(b, []byte{0}, prefixed([]byte(h.publisher.Credential.String())), prefixed(packet)))
+}
+
+func (h *handover) page(first, end int) []byte {
+	page := []byte{0}
+	for n := first; n < end; n++ {
+		page = append(page, h.batch(n, h.packet(n))...)
+	}
+	return page
+}
+
+// part returns one of an answer to the last fetch, which is to pass from a relay through r.
+func (r *rogue) part(signer, from *identity.Identity, seq uint64, text []byte) *notice.Notice {
+	way := slices.Compact([]identity.ID{from.Credential.ID(), r.self(), r.at.id()})
+	body := []byte{byte(len(way))}
+	for _, id := range way {
+		body = append(body, id[:]...)
+	}
+	header := stateHeader(signer, pla.KindPage, "quake", time.Minute)
+	header.Stream, _ = r.lastFetch()
+	header.Ingress, header.First = r.at.id(), seq
+	return sign(signer, header, append(body, text...))
+}
+
+func (r *rogue) post(letters ...*notice.Notice) {
+	for _, l := range letters {
+		r.send(wire.KindLetter, prefixed([]byte(l.Chain)), l.Packet)
+	}
+}
+
+func (h *handover) honest(page []byte) *notice.Notice { return h.part(h.origin, h.origin, 0, page) }
+
+// want fails unless just these events come within a second. It returns the text of any gaps.
+func (h *handover) want(want ...int) (gaps string) {
+	h.w.t.Helper()
+	ctx, cancel := context.WithTimeout(h.w.t.Context(), time.Second)
+	defer cancel()
+	var got []int
+	for m, err := range h.sub.All(ctx) {
+		if errors.Is(err, client.ErrGap) {
+			gaps += err.Error()
+		} else if err == nil {
+			got = append(got, int(m.Event.Get("n").Int()))
+		}
+	}
+	if !slices.Equal(got, want) {
+		h.w.t.Fatalf("got %v, want %v; gaps: %s", got, want, gaps)
+	}
+	return gaps
+}
+
+func TestARelayBetweenCanOnlyDelayStoredEvents(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		h := newHandover(w)
+		old := h.honest(h.page(0, 2))
+		h.post(old, old)
+		gaps := h.want(0, 1)
+
+		// Each trick would repeat the first events, or hide the next and deliver a later one.
+		for i, trick := range []func(n int){
+			func(int) { time.Sleep(4 * time.Second) },
+			func(int) { h.post(old) },
+			func(n int) { h.post(h.part(h.id, h.id, 0, h.page(n+1, n+2))) },
+			func(n int) { h.post(h.part(h.origin, h.origin, 1, h.page(n+1, n+2))) }, // a page's tail alone
+			func(n int) { // or its head
+				h.post(h.part(h.origin, h.origin, 0, h.page(n+1, n+400)[:mesh.MaxLetter]))
+				time.Sleep(4 * time.Second)
+			},
+		} {
+			n := 2 + i
+			trick(n)
+			gaps += h.want()
+			if _, after := h.lastFetch(); after != h.base+int64(n) {
+				t.Fatalf("after trick %d, it asks for what follows batch %d", i, after-h.base-1)
+			}
+			h.post(h.honest(h.page(n, n+1)))
+			gaps += h.want(n)
+		}
+		if gaps != "" {
+			t.Error(gaps)
+		}
+		w.wantNobodyPunished()
+	})
+}
+
+func TestAForgedPageIsBlamedAndAnotherWayIsTaken(t *testing.T) {
+	for reason, forge := range map[wire.Reason]func(*handover) *notice.Notice{
+		wire.Malformed: func(h *handover) *notice.Notice { return h.part(h.id, h.origin, 0, h.page(1, 2)) },
+		wire.BadSignature: func(h *handover) *notice.Notice {
+			n := h.honest(h.page(0, 2))
+			return &notice.Notice{Chain: n.Chain, Packet: altered(n.Packet, n.Body)}
+		},
+	} {
+		t.Run(string(reason), func(t *testing.T) {
+			simulate(t, func(t *testing.T, w *world) {
+				h := newHandover(w)
+				h.post(forge(h))
+				h.wantBlamed(reason, "")
+				gaps := h.want()
+
+				other, err := h.at.link(w.relayID("other"))
+				tb.Check(t, err)
+				h.rogue = other
+				h.notify("", linkState(h.id, h.at.id(), h.origin.Credential.ID()))
+				h.keepLog(h.self())
+				if h.post(h.honest(h.page(0, 2))); gaps+h.want(0, 1) != "" {
+					t.Error("there was a gap")
+				}
+				w.wantNobodyPunished()
+			})
+		})
+	}
+}
+
+func TestWhatALogsRelayMakesUpIsAGap(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		h := newHandover(w)
+		for i, spoil := range []func(n int) []byte{
+			func(n int) []byte { return altered(h.packet(n), tb.Count(n, n+1)[0].Bytes()) },
+			func(n int) []byte { h.stream.Ingress = h.self(); return h.packet(n) },
+			func(n int) []byte { h.stream.Kind = pla.KindCall; return h.packet(n) },
+			func(n int) []byte {
+				h.stream.Time = h.publisher.Credential.Expires()
+				h.stream.Expiry = h.stream.Time.Add(time.Minute)
+				return h.packet(n)
+			},
+		} {
+			n, sound := 2*i, h.stream
+			bad := h.batch(n, spoil(n))
+			h.stream = sound
+			h.post(h.honest(slices.Concat([]byte{0}, bad, h.batch(n+1, h.packet(n+1)))))
+			if gaps := h.want(n + 1); !strings.Contains(gaps, "left out") {
+				t.Errorf("the relay let packet %d pass: %s", i, gaps)
+			}
+		}
+		if h.post(h.honest(h.page(9, 10))); !strings.Contains(h.want(9), "are gone") {
+			t.Error("a missing batch is no gap")
+		}
+	})
+}
