@@ -1,0 +1,30 @@
+package mesh
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/notice"
+)
+
+func FuzzLetter(f *testing.F) {
+	var blank notice.Notice
+	from, by, to := blank.SignerID(), identity.ID{1}, blank.Ingress
+	f.Add(slices.Concat([]byte{3}, from[:], by[:], to[:], []byte("a page")))
+	f.Add(slices.Concat([]byte{3}, from[:], from[:], to[:]))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		l, ok := openLetter(&notice.Notice{Body: body})
+		if !ok {
+			return
+		}
+		again, passed := []byte{byte(len(l.Way))}, map[identity.ID]bool{}
+		for _, id := range l.Way {
+			again, passed[id] = append(again, id[:]...), true
+		}
+		if !bytes.Equal(append(again, l.Body...), body) || len(passed) != len(l.Way) || l.Way[0] != from || l.Way[len(l.Way)-1] != to {
+			t.Fatalf("it was read as %+v", l)
+		}
+	})
+}
