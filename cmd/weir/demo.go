@@ -154,7 +154,10 @@ func failedMark(fault string) string {
 
 func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	site, first := d.Site(), d.Nodes()[0]
-	link := "http://" + first.HTTP + "/metrics"
+	link, err := demoConsole(site, first)
+	if err != nil {
+		return err
+	}
 	demoStep(out, "keep", struct {
 		Console     string `json:"console"`
 		Home        string `json:"home"`
@@ -164,13 +167,28 @@ func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	out.text("\nTraffic and attacks go on until Ctrl-C. The console of north, by a one-time link:\n\n  %s", link)
 	out.text("\nOr be its operator in another terminal:\n")
 	out.text("  %s\n  %s\n  %s", setVariable("WEIR_HOME", site.Operator), setVariable("WEIR_AGE_IDENTITY", site.AgeIdentity), setVariable("WEIR_RELAY", first.Address))
-	out.text(`  weir refusals
+	out.text(`  weir console      # another link
+  weir refusals
   weir why sweeper
   weir sub parcel "town = 'Turin'"`)
 	if out.err == nil {
 		d.Keep(ctx)
 	}
 	return out.err
+}
+
+// demoConsole signs in as the demo's operator, whatever home and relay the user has named.
+func demoConsole(site *demo.Site, at demo.Node) (string, error) {
+	g := &globals{home: site.Operator, ageIdentity: site.AgeIdentity, relay: at.Address}
+	h, err := g.openHome()
+	if err != nil {
+		return "", err
+	}
+	s, err := newSession(g, h, duration(callTimeout))
+	if err != nil {
+		return "", err
+	}
+	return consoleLink(s)
 }
 
 // setVariable returns a command for PowerShell on Windows, and elsewhere for sh.

@@ -44,7 +44,7 @@ func TestAKeptDemoTakesTheCommandsThatItSuggests(t *testing.T) {
 	p := startDemo(u, "--keep")
 	commands := await(t, regexp.MustCompile(`(?s)  export .*weir sub [^\n]*`), p.stdout)[0]
 	out := u.run("bash", "-ec", commands+" --count 1")
-	for _, want := range []string{"black-hole", "throttled", `"town":"Turin"`} {
+	for _, want := range []string{"/console/", "black-hole", "throttled", `"town":"Turin"`} {
 		if !strings.Contains(out, want) {
 			t.Errorf("no %q in:\n%s", want, out)
 		}

@@ -100,7 +100,7 @@ func (d *Demo) Snoop(ctx context.Context) (sightings []Sighting, _ error) {
 	settling, cancel := d.settling(ctx)
 	defer cancel()
 	d.crowd.ledger.Settle(settling)
-	entries, err := d.stage.site.Snoop(ctx, d.stage.nodes[snoop], relayNames[south])
+	entries, err := d.stage.site.routesFrom(ctx, d.stage.nodes[snoop], relayNames[south])
 	if err != nil {
 		return nil, err
 	}

@@ -41,9 +41,6 @@ type Gang struct {
 	turns   int
 }
 
-// GangSize is how many turns it takes for each attacker to have had one.
-func GangSize() int { return len(attacks) }
-
 // NewGang bans the listed host at lister, whose zone the relays under attack must ask.
 func NewGang(ctx context.Context, site *Site, lister Node) (*Gang, error) {
 	_, err := call(ctx, site, lister, admin.Ban, admin.Order{Target: listedDomain, Reason: "sends spam"})

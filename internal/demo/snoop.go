@@ -21,8 +21,8 @@ type Sighting struct {
 	Fault string `json:"fault,omitempty"`
 }
 
-// Snoop reads all that the relay at has been told by its neighbour, and returns its entries.
-func (s *Site) Snoop(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
+// routesFrom returns the filters that a relay has been sent by one neighbour.
+func (s *Site) routesFrom(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
 	routes, err := call(ctx, s, at, admin.Routes, admin.None{})
 	if err != nil {
 		return nil, err

@@ -56,6 +56,7 @@ func (s *stage) open(amend func(relay string, p *policies.Policy)) (err error) {
 		if err != nil {
 			return fmt.Errorf("starting the relay %s: %w", relayNames[place], err)
 		}
+		r.EnableConsole(webs[place].Addr().(*net.TCPAddr))
 		web := &http.Server{Handler: r.Handler(), ReadHeaderTimeout: 10 * time.Second}
 		s.serving.Go(func() error { defer web.Close(); return r.Serve(ctx, ports[place]) })
 		s.serving.Go(func() error { _ = web.Serve(webs[place]); return nil }) // it ends by being closed
