@@ -1,0 +1,113 @@
+// Command soak runs five relay processes in a ring under churn, reloads and the demo's attackers.
+// It fails unless their memory and goroutines level off and no acknowledged event is lost.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-relay/weir/internal/demo"
+)
+
+const (
+	strikeEvery = 2 * time.Second
+	reloadEvery = 5 * time.Second
+	// patience bounds each step that should take a moment.
+	patience = time.Minute
+)
+
+func main() {
+	length := flag.Duration("for", 15*time.Minute, "how long to run once all clients are connected")
+	clients := flag.Int("clients", 2000, "how many honest clients")
+	binary := flag.String("weir", "", "the weir `binary` (default: build this checkout's)")
+	flag.Parse()
+	if *length < time.Minute || *clients < 200 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "soak: give no arguments, --for at least 1m, and --clients at least 200")
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, *binary, *clients, *length)
+	if stop(); err != nil {
+		fmt.Fprintf(os.Stderr, "soak: %v\n", err)
+		os.Exit(1)
+	}
+	fmt.Println("\nPassed.")
+}
+
+func run(ctx context.Context, binary string, clients int, length time.Duration) (err error) {
+	m := new(mesh)
+	defer func() { err = errors.Join(err, m.stop()) }()
+	if err := m.start(ctx, binary); err != nil {
+		return err
+	}
+	gang, err := demo.NewGang(ctx, m.site, m.nodes[0])
+	if err != nil {
+		return err
+	}
+	c := newCrowd(ctx, m.site, m.nodes)
+	defer func() { err = errors.Join(err, c.leave()) }()
+	if err := c.gather(clients); err != nil {
+		return err
+	}
+
+	var (
+		samples []sample
+		faults  []error
+	)
+	running, cancel := context.WithTimeout(c.life, length)
+	defer cancel()
+	group, running := errgroup.WithContext(running)
+	group.Go(func() (err error) { samples, err = watch(running, m.nodes, &c.ledger); return err })
+	group.Go(func() error { return m.reload(running) })
+	group.Go(func() (err error) { faults, err = attack(running, gang, m.nodes); return err })
+	if err := errors.Join(group.Wait(), ctx.Err()); err != nil || c.life.Err() != nil {
+		return err // leave says which client failed
+	}
+
+	tally := c.finish()
+	fmt.Printf("\nChurn: %d connections, %d subscriptions, %d durable resumptions, %d reloads.\n",
+		c.connections.Load(), c.subscriptions.Load(), c.resumptions.Load(), m.reloads)
+	fmt.Printf("Live subscribers got %d events and %d gap notices. Honest clients waited out %d refusals.\n",
+		c.delivered.Load(), c.gaps.Load(), c.waits.Load())
+	fmt.Printf("Durable: %d events acknowledged; %d of %d deliveries, %d repeated or out of order, %d gaps.\n",
+		tally.Published, tally.Arrived, tally.Due, tally.Disordered, tally.Gaps)
+	if !tally.Whole() {
+		faults = append(faults, fmt.Errorf("durable events did not all arrive once and in order: %+v", tally))
+	}
+	return errors.Join(append(faults, level(os.Stdout, m.nodes, samples))...)
+}
+
+// attack goes round the relays, and returns the attacks that were not stopped.
+func attack(ctx context.Context, gang *demo.Gang, nodes []demo.Node) (faults []error, _ error) {
+	type sum struct{ attacks, tries, through int64 }
+	sums := map[string]sum{}
+	for turn := 0; demo.Pause(ctx, strikeEvery); turn++ {
+		strike, cancel := context.WithTimeout(ctx, patience)
+		o, err := gang.Strike(strike, nodes[turn%len(nodes)])
+		if cancel(); ctx.Err() != nil {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if o.Fault != "" {
+			faults = append(faults, fmt.Errorf("attack %d at %s: %s", turn+1, o.Relay, o.Fault))
+		}
+		s := sums[o.Attacker]
+		sums[o.Attacker] = sum{s.attacks + 1, s.tries + o.Tries, s.through + o.Through}
+	}
+	fmt.Printf("\n%-12s %8s %8s %8s\n", "ATTACKER", "ATTACKS", "TRIED", "THROUGH")
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		fmt.Printf("%-12s %8d %8d %8d\n", name, sums[name].attacks, sums[name].tries, sums[name].through)
+	}
+	return faults, nil
+}

@@ -1,0 +1,171 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/weir-relay/weir/internal/demo"
+)
+
+const relays = 5
+
+// A mesh is relay processes in a ring. The others ask the first one's blacklist.
+type mesh struct {
+	site      *demo.Site
+	nodes     []demo.Node
+	processes []*exec.Cmd
+	reloads   int
+}
+
+func (m *mesh) start(ctx context.Context, binary string) (err error) {
+	ports, err := freePorts(3 * relays)
+	if err != nil {
+		return err
+	}
+	for i := range relays {
+		m.nodes = append(m.nodes, demo.Node{Name: string(rune('a' + i)), Address: ports[3*i], HTTP: ports[3*i+1], DNS: ports[3*i+2]})
+	}
+	if m.site, err = demo.NewSite(m.nodes[0].Address); err != nil {
+		return err
+	}
+	if binary == "" {
+		binary = filepath.Join(m.site.Dir, "weir")
+		if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/weir").CombinedOutput(); err != nil {
+			return fmt.Errorf("building weir: %w: %s; run this in the bench folder, or give --weir", err, out)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for i := range m.nodes {
+		if err := m.launch(ctx, binary, i); err != nil {
+			return fmt.Errorf("starting the relay %s: %w", m.nodes[i].Name, err)
+		}
+	}
+	return m.site.AwaitMesh(ctx, m.nodes)
+}
+
+// freePorts chooses addresses in advance, since a ring's relays must know each other's.
+func freePorts(n int) (addresses []string, _ error) {
+	for range n {
+		ln, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer ln.Close()
+		addresses = append(addresses, ln.Addr().String())
+	}
+	return addresses, nil
+}
+
+func (m *mesh) file(i int, ext string) string { return filepath.Join(m.site.Dir, m.nodes[i].Name+ext) }
+
+func (m *mesh) launch(ctx context.Context, binary string, i int) error {
+	node := m.nodes[i]
+	dir, err := m.site.RelayHome(node.Name)
+	if err := errors.Join(err, m.writePolicy(i)); err != nil {
+		return err
+	}
+	log, err := os.Create(m.file(i, ".log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(binary, "relay", "--json", "--home", dir, "--age-identity", m.site.AgeIdentity, "--policy", m.file(i, ".toml"),
+		"--listen", node.Address, "--http", node.HTTP, "--dns", node.DNS, "--peer", m.nodes[(i+1)%relays].Address)
+	cmd.Stderr, cmd.Env = log, append(os.Environ(), "GOGC=100", "GOMEMLIMIT=off") // as scrape assumes
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	m.processes = append(m.processes, cmd)
+	for {
+		text, err := os.ReadFile(log.Name())
+		if err != nil || bytes.Contains(text, []byte("ready")) {
+			return err
+		}
+		if !demo.Pause(ctx, 20*time.Millisecond) {
+			return fmt.Errorf("%w; it printed: %s", ctx.Err(), text)
+		}
+	}
+}
+
+// writePolicy writes one that differs from the relay's last.
+func (m *mesh) writePolicy(i int) error {
+	zoneServer := m.nodes[0].DNS
+	if i == 0 {
+		zoneServer = ""
+	}
+	text := fmt.Sprintf("%s\n[blackhole]\nmax_share = 0.8%d\n", demo.Policy(zoneServer, "1h"), m.reloads%7)
+	return os.WriteFile(m.file(i, ".toml"), []byte(text), 0o600)
+}
+
+func (m *mesh) reload(ctx context.Context) error {
+	for demo.Pause(ctx, reloadEvery) {
+		m.reloads++
+		i := m.reloads % relays
+		if err := errors.Join(m.writePolicy(i), m.processes[i].Process.Signal(syscall.SIGHUP)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stop fails if a relay does not drain cleanly, or if its log shows trouble.
+func (m *mesh) stop() (err error) {
+	if m.site == nil {
+		return nil
+	}
+	err = m.reviewLogs()
+	for _, p := range m.processes {
+		_ = p.Process.Signal(syscall.SIGTERM) // Wait tells if it had died
+	}
+	for i, p := range m.processes {
+		stuck := time.AfterFunc(patience, func() { _ = p.Process.Kill() })
+		if failure := p.Wait(); failure != nil {
+			text, _ := os.ReadFile(m.file(i, ".log"))
+			err = errors.Join(err, fmt.Errorf("the relay %s: %w; its log ends:\n%s", m.nodes[i].Name, failure, text[max(0, len(text)-4000):]))
+		}
+		stuck.Stop()
+	}
+	return errors.Join(err, m.site.Close())
+}
+
+// reviewLogs counts the lines of each kind. An error, a missing reload or a verdict on a courier is a fault.
+func (m *mesh) reviewLogs() (err error) {
+	counts := map[string]int{}
+	for i := range m.processes {
+		text, readErr := os.ReadFile(m.file(i, ".log"))
+		err = errors.Join(err, readErr)
+		for line := range bytes.Lines(text) {
+			var entry struct{ Level, Msg, Reason, Name string }
+			if json.Unmarshal(line, &entry) != nil {
+				continue
+			}
+			kind := strings.TrimSpace(entry.Level + " " + entry.Msg + " " + entry.Reason)
+			counts[kind]++
+			if entry.Level == "ERROR" && counts[kind] == 1 || entry.Msg == "verdict" && strings.HasPrefix(entry.Name, "courier") {
+				err = errors.Join(err, fmt.Errorf("the relay %s logged %s", m.nodes[i].Name, bytes.TrimSpace(line)))
+			}
+		}
+	}
+	fmt.Println("\nThe relays logged:")
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Printf("%7d  %.90s\n", counts[kind], kind)
+	}
+	// The last signal may still be on its way.
+	if done := counts["INFO reloaded the policy"]; done < m.reloads-1 {
+		err = errors.Join(err, fmt.Errorf("the relays logged %d of %d reloads", done, m.reloads))
+	}
+	return err
+}
