@@ -148,11 +148,11 @@ func (m *mesh) reviewLogs() (err error) {
 		text, readErr := os.ReadFile(m.file(i, ".log"))
 		err = errors.Join(err, readErr)
 		for line := range bytes.Lines(text) {
-			var entry struct{ Level, Msg, Reason, Name string }
+			var entry struct{ Level, Msg, Reason, Code, Name string }
 			if json.Unmarshal(line, &entry) != nil {
 				continue
 			}
-			kind := strings.TrimSpace(entry.Level + " " + entry.Msg + " " + entry.Reason)
+			kind := strings.TrimSpace(entry.Level + " " + entry.Msg + " " + entry.Reason + entry.Code)
 			counts[kind]++
 			if entry.Level == "ERROR" && counts[kind] == 1 || entry.Msg == "verdict" && strings.HasPrefix(entry.Name, "courier") {
 				err = errors.Join(err, fmt.Errorf("the relay %s logged %s", m.nodes[i].Name, bytes.TrimSpace(line)))

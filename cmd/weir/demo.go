@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"runtime"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,7 +30,11 @@ an honest event is lost. It needs no set-up, and leaves nothing behind.`,
   weir demo --keep`,
 		Args: checkArgs,
 		RunE: func(*cobra.Command, []string) (err error) {
-			ctx, d := untilSignal(), new(demo.Demo)
+			// A closed terminal or pipe must not leave the demo's folder behind either.
+			ctx, stop := signal.NotifyContext(untilSignal(), syscall.SIGHUP)
+			signal.Ignore(syscall.SIGPIPE)
+			defer stop()
+			d := new(demo.Demo)
 			defer func() { err = errors.Join(err, d.Close()) }()
 			out := &demoOutput{json: g.json}
 			if err := showDemo(ctx, d, out); err != nil || !keep {
