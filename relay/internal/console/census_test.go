@@ -1,0 +1,62 @@
+package console_test
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/console"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+var crowd = flag.Int("identities", 2000, "how many the large register has")
+
+func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
+	site, now, log := tb.NewSite(t), time.Now(), slog.New(slog.DiscardHandler)
+	records := make([]store.Record, *crowd)
+	for i := range records {
+		id := identity.IDOf(fmt.Appendf(nil, "%032d", i))
+		records[i] = store.Record{Key: "holder." + id.String(), Value: fmt.Appendf(nil, `{"id": %q, "name": "sensor-%06d", "expires": "2100-01-01T00:00:00Z"}`, id, i)}
+	}
+	gate := admission.NewGate(admission.Setup{Policy: policies.Default()})
+	self := site.Issue("relay", tb.Role(identity.RoleRelay))
+	a, err := authority.New(now, authority.Setup{Identity: self, Store: authority.NoStore{}, Log: log, Policy: gate.Policy}, records)
+	tb.Check(t, err)
+	d, err := desk.New(now, desk.Setup{
+		Authority: a, Store: authority.NoStore{}, Gate: gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+	}, nil)
+	tb.Check(t, err)
+	console.New(console.Setup{Authority: a, Desk: d, Gate: gate})
+	caller := authority.Caller{Credential: site.Issue("ada", tb.Role(identity.RoleAdmin)).Credential, Now: now}
+	call := func(body string) (page admin.Page[admin.Account]) {
+		began := time.Now()
+		items, refusal := a.Call(caller, []byte(body))
+		if refusal != nil {
+			t.Fatal(refusal)
+		}
+		t.Logf("%s took %v", body, time.Since(began))
+		tb.Check(t, json.Unmarshal(items[0], &page))
+		return page
+	}
+
+	if p := call(`{"method": "ids.find", "request": {"offset": 1500}}`); p.Total != *crowd || p.Rows[0].Name != "sensor-001500" {
+		t.Errorf("the page is %+v", p)
+	}
+	call(`{"method": "ban", "request": {"target": "sensor-001234"}}`)
+	if p := call(`{"method": "ids.find", "request": {"text": "-001234"}}`); p.Total != 1 || p.Rows[0].Standing != "listed" {
+		t.Errorf("the row is out of date: %+v", p)
+	}
+}
