@@ -128,7 +128,7 @@ type Usage struct {
 type Listing struct {
 	Key    string    `json:"key"`
 	Domain bool      `json:"domain,omitzero"` // the key is one
-	Name   string    `json:"name,omitempty"` // of a known identity
+	Name   string    `json:"name,omitempty"`  // of a known identity
 	Except bool      `json:"except,omitzero"`
 	Reason string    `json:"reason,omitempty"`
 	Until  time.Time `json:"until,omitzero"`

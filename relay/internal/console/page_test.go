@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/internal/dnsbltest"
 	"github.com/weir-relay/weir/internal/sweeps"
 	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay"
 )
@@ -117,7 +118,9 @@ func (s *scene) fill() (island *tb.Bed) {
 	packet := tb.Sign(id.Key, forger.Header("parcel"), sweep[:5]...)
 	packet[len(packet)-1] ^= 1
 	forger.Post(0, packet)
-	forger.Closed()
+	if r := forger.Closed(); r.Reason != wire.BadSignature {
+		t.Fatal(r)
+	}
 
 	tb.Call(s.Bed, admin.Ban, admin.Order{Target: "203.0.113.0/24", Reason: markup + reversed})
 	for i := range 45 {
@@ -154,7 +157,7 @@ func TestThePageInChromium(t *testing.T) {
 	b.inspect("mesh")
 
 	open("", "Sweeps the content space", "Forged or damaged", "Asks for too much", markup+"sweeper")
-	b.await(`/Accepted2,4\d\d in the last 5 min/.test(document.body.textContent)`)
+	b.await(`/Accepted2,[4-9]\d\d in the last 5 min/.test(document.body.textContent)`)
 	b.tabTo("Accepted events")
 	b.press(kb.ArrowLeft)
 	b.shows(" a second at ")

@@ -44,9 +44,9 @@ function slotsOf(history, started) {
 }
 
 export function draw({status, slots, refusals}, params) {
-  const [name, words, , tick] = spanOf(params);
+  const [name, label, , tick] = spanOf(params), words = label.replace(/^1 /, '');
   const flagged = sum(status.ladder, r => r.identities);
-  const chart = (label, kind, of) => trafficCard(label, kind, slots, of, words, tick * 1000);
+  const chart = (title, kind, of) => trafficCard(title, kind, slots, of, words, tick * 1000);
   return [
     heading(title, `Started ${relative(status.started)}${status.processes ? `. These counts are of the process at ${status.processes[0].address}` : ''}`,
       choice('Period', spans, name, span => amend({span}))),

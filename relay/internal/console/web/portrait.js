@@ -2,7 +2,7 @@
 
 import {percent, roundUp} from './charts.js';
 import {h} from './dom.js';
-import {clip, plural} from './format.js';
+import {clip, plural, sum} from './format.js';
 import {amend} from './route.js';
 import {select, table} from './widgets.js';
 
@@ -30,12 +30,18 @@ function axisOf(name, own, usual) {
   return {...axis, place: v => (values.indexOf(v) + 0.5) / values.length, ticks: values.filter((_, i) => i % Math.ceil(values.length / 5) === 0)};
 }
 
+// company is the share of normal traffic that is near a publisher's values.
+function company({mine, theirs, place}) {
+  const places = theirs.map(place);
+  return sum(mine.map(place), at => places.filter(p => Math.abs(p - at) < 0.05).length) / (mine.length * places.length || 1);
+}
+
 export function portrait(picture, verdict, params) {
   const [own, usual] = [picture.own, picture.usual].map(events => events.map(e => new Map(flatten(e))));
   const axes = [...new Set(own.flatMap(e => [...e.keys()]))].map(name => axisOf(name, own, usual));
-  // First come the attributes that move, and of those the ones that the verdict names.
-  const interest = a => 2 * (a.distinct > 1) + verdict.why.includes(JSON.stringify(a.name));
-  axes.sort((a, b) => interest(b) - interest(a) || b.distinct - a.distinct);
+  // First come the attributes that move and that the verdict names, then those where it is most alone.
+  for (const a of axes) a.interest = (a.distinct > 1 ? 2 + verdict.why.includes(JSON.stringify(a.name)) : 0) - company(a);
+  axes.sort((a, b) => b.interest - a.interest);
   if (!axes.length) return null;
   const x = axes.find(a => a.name === params.x) ?? axes[0], y = axes.find(a => a.name === params.y) ?? axes[1] ?? axes[0];
   const choose = (label, chosen, param) =>
