@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -48,6 +49,9 @@ func main() {
 	}
 	if syntax, ok := errors.AsType[*filter.SyntaxError](err); ok {
 		note("%s", syntax.Caret())
+	}
+	if errors.Is(err, home.ErrNoHome) {
+		note("If you were sent a token, `weir enroll TOKEN` makes your home.")
 	}
 	if !*started {
 		if !cmd.HasSubCommands() {
@@ -104,13 +108,14 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 		},
 	}
 	g.register(root)
-	root.AddCommand(
-		demoCommand(g), upCommand(g), initCommand(g), relayCommand(g), issueCommand(g), idCommand(g),
-		pubCommand(g), subCommand(g), proxyCommand(g), verifyCommand(g), matchCommand(), typeCommand(g), policyCommand(g), benchCommand(g), versionCommand(g),
-		inviteCommand(g), invitesCommand(g), enrollCommand(g), renewCommand(g), rotateCommand(g), revokeCommand(g), trustCommand(g),
-		banCommand(g), unbanCommand(g), allowCommand(g), whyCommand(g), refusalsCommand(g), listCommand(g), peersCommand(g), routesCommand(g),
-		idsCommand(g), auditCommand(g), statusCommand(g), consoleCommand(g), doctorCommand(g), backupCommand(g), restoreCommand(g),
-	)
+	addGroup(root, "Start here", demoCommand(g), upCommand(g), enrollCommand(g))
+	addGroup(root, "Publish and subscribe", pubCommand(g), subCommand(g), proxyCommand(g), verifyCommand(g), matchCommand(), typeCommand(g))
+	addGroup(root, "Look after a home", idCommand(g), doctorCommand(g), renewCommand(g), rotateCommand(g), backupCommand(g), restoreCommand(g))
+	addGroup(root, "Run a relay", initCommand(g), relayCommand(g), policyCommand(g), statusCommand(g), consoleCommand(g),
+		peersCommand(g), routesCommand(g), auditCommand(g), benchCommand(g))
+	addGroup(root, "Let others in", inviteCommand(g), invitesCommand(g), issueCommand(g), idsCommand(g), revokeCommand(g), trustCommand(g))
+	addGroup(root, "Deal with abuse", refusalsCommand(g), whyCommand(g), banCommand(g), unbanCommand(g), allowCommand(g), listCommand(g))
+	root.AddCommand(versionCommand(g))
 	root.AddCommand(buildCommands...)
 	completeHelp(root)
 	root.SetFlagErrorFunc(explainFlagError)

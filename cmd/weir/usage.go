@@ -32,6 +32,18 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return err
 }
 
+// Help lists commands in the order in which a user needs them.
+func init() { cobra.EnableCommandSorting = false }
+
+// addGroup adds commands that help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
+}
+
 // completeHelp gives cobra's own commands examples, and our status for wrong usage.
 func completeHelp(root *cobra.Command) {
 	root.InitDefaultHelpCmd()

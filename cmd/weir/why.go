@@ -2,11 +2,13 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -109,6 +111,9 @@ party and reason. "observed" marks what a gate in observe mode would have refuse
 		PreRunE: func(*cobra.Command, []string) error {
 			if query.Last < 1 {
 				return badInputf("--last must be at least 1")
+			}
+			if query.Reason != "" && !slices.Contains(wire.Reasons, wire.Reason(query.Reason)) {
+				return badInputf("%q is not a reason code; use one of %v", query.Reason, wire.Reasons)
 			}
 			return nil
 		},
