@@ -46,7 +46,11 @@ func guard(token Token, local net.Addr, next http.Handler) http.Handler {
 			f = failf(http.StatusForbidden, "cross-site", "the proxy does not serve web pages; call it from your server, with no Origin header")
 		case !token.shownBy(r):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="weir"`)
-			f = failf(http.StatusUnauthorized, "token", "send the header `Authorization: Bearer TOKEN`; the proxy said where its token is when it started")
+			fault := "the token is wrong, or lacks the word Bearer"
+			if r.Header.Get("Authorization") == "" {
+				fault = "there is no token"
+			}
+			f = failf(http.StatusUnauthorized, "token", "%s; send the header `Authorization: Bearer TOKEN`, with the token that the proxy named as it started", fault)
 		default:
 			next.ServeHTTP(w, r)
 			return

@@ -28,6 +28,8 @@ func TestOnlyLocalProgramsWithTheTokenGetThrough(t *testing.T) {
 	} {
 		r.post("/events/quake", `{"n":-1}`, header).want(t, status)
 	}
+	r.post("/events/quake", "{}", "Authorization: ").want(t, 401, "no token")
+	r.post("/events/quake", "{}", "Authorization: "+secret).want(t, 401, "lacks the word Bearer")
 	for n, header := range []string{"Authorization: bearer  " + secret, "Host: [::1]:7462", "Host: 127.0.0.1", "Host: LOCALHOST:1"} {
 		r.post("/events/quake", numbered(n, n+1), header).want(t, 200)
 	}

@@ -51,6 +51,7 @@ func TestRefusalsSayWhereAndWhy(t *testing.T) {
 	r.post("/events/quake", "{}", "Content-Encoding: br").want(t, 415, "gzip")
 	r.post("/events/quake", "{}", "Content-Type: text/plain; charset=koi8-r").want(t, 415, "UTF-8")
 	r.post("/events/quake", "{}", "Content-Type: multipart/form-data; boundary=x").want(t, 415, "--data-binary")
+	r.post("/events/quake?mag=5", "{}").want(t, 400, `"accepted":0`, "no parameters")
 	r.post("/quake", "{}").want(t, 404, "/events/TYPE")
 	r.call(http.MethodPut, "/events/quake", nil).want(t, 405, "POST")
 	got := r.post("/events/secret", numbered(0, 300))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/client"
@@ -44,7 +45,7 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(running, cancel)()
-	filterText, from, err := readQuery(r.URL.RawQuery)
+	filterText, from, err := readQuery(r)
 	if err != nil {
 		refuse(w, explain(err))
 		return
@@ -61,6 +62,8 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 		if errors.Is(err, client.ErrTooLarge) { // too many subscriptions
 			f.status = http.StatusTooManyRequests
 		}
+		// The relay's advice names the flags of `weir sub`.
+		f.Message = strings.Replace(f.Message, "--durable and --since", "the parameter since", 1)
 		refuse(w, f)
 		return
 	}
@@ -78,8 +81,11 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 	forward(ctx, sub, out)
 }
 
-func readQuery(raw string) (filterText string, from client.From, _ error) {
-	query, err := url.ParseQuery(raw)
+func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
+	if r.ContentLength != 0 { // a filter in it would be ignored
+		return "", from, errors.New("a GET takes no body; put the filter in the URL, as curl -G does, or use POST to publish")
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return "", from, fmt.Errorf("%w; percent-encode the filter, as curl -G --data-urlencode does", err)
 	}

@@ -93,7 +93,8 @@ func TestBadSubscriptions(t *testing.T) {
 	get("/events/quake?fitler=mag>1").want(t, 400, "fitler")
 	get("/events/quake?filter=a+LIKE+'x%'").want(t, 400, "percent-encode")
 	get("/events/quake?since=soon").want(t, 400, "since")
-	get("/events/quake?since=1h").want(t, 403, "does not retain")
+	get("/events/quake?since=1h").want(t, 403, "does not retain", "without the parameter since")
+	r.call(http.MethodGet, "/events/quake", strings.NewReader("filter=mag>1")).want(t, 400, "no body")
 	get("/events/secret").want(t, 403, "not-granted")
 }
 
