@@ -11,7 +11,7 @@ import (
 
 var (
 	shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```")
-	startsUp   = regexp.MustCompile(`^(go run \./cmd/weir|weir) up\b`)
+	startsUp   = regexp.MustCompile(`^weir up\b`)
 	// A comment of one word names the refusal that its command meets.
 	refusedAs = regexp.MustCompile(`\s# ([a-z-]+)$`)
 )
@@ -32,7 +32,7 @@ func TestREADME(t *testing.T) {
 				relay = u.start("relay", slices.Concat([]string{"weir", "up"}, onFreePort)...)
 				relay.await(ready)
 			}
-		case strings.HasPrefix(line, "go test"), strings.HasPrefix(line, "go install"):
+		case strings.HasPrefix(line, "go test"), strings.HasPrefix(line, "go run ./cmd/weir demo"): // it has tests of its own
 		case relay == nil:
 			t.Fatal("the README has not yet started a relay")
 		case reason != nil:
