@@ -17,7 +17,7 @@ dist=$PWD/dist work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 rm -rf "$dist"
 
-go build -trimpath -tags man -o "$work/maker" ./cmd/weir
+go build -buildvcs=auto -trimpath -tags man -o "$work/maker" ./cmd/weir
 version=$("$work/maker" version | sed -E 's/^weir v?([^,]*),.*/\1/; s/^\(devel\)$/0.0.0/')
 common=$work/common
 mkdir -p "$dist" "$common"/{man,completions,deploy}
@@ -64,7 +64,7 @@ for target; do
 	name=weir_${version}_${os}_$arch
 	echo "building $name" >&2
 	cp -R "$common" "$work/$name"
-	GOOS=$os GOARCH=$arch go build -trimpath -ldflags='-s -w' -o "$work/$name/" ./cmd/weir
+	GOOS=$os GOARCH=$arch go build -buildvcs=auto -trimpath -ldflags='-s -w' -o "$work/$name/" ./cmd/weir
 	if [[ $os == windows ]]; then
 		(cd "$work" && zip -qr "$dist/$name.zip" "$name")
 	else
