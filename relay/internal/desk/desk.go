@@ -10,6 +10,7 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -50,6 +51,7 @@ type Desk struct {
 	writing  sync.Mutex
 	shelf    shelf
 	verdicts map[identity.ID]admin.Verdict // those in the store, without their evidence
+	unstored []identity.ID                 // whose verdicts the store has failed to take
 	reports  reports
 	adopted  map[listing.Key][]adoption
 	pardons  map[identity.ID]time.Time
@@ -173,7 +175,7 @@ func (d *Desk) Maintain(now time.Time) (pause time.Duration) {
 			d.forgetReports(now)
 			d.uploads.abandon(now)
 		}
-		if pause = tidyEvery; now.Before(d.lastEnd) {
+		if pause = tidyEvery; now.Before(d.lastEnd) || len(d.unstored) > 0 {
 			pause = expireEvery
 		}
 		return changed
@@ -197,7 +199,7 @@ func (d *Desk) change(now time.Time, do func() (changed bool)) {
 }
 
 func (d *Desk) tell() {
-	nudge(d.changes)
+	chore.Nudge(d.changes)
 	d.setup.Changed()
 }
 
@@ -211,14 +213,7 @@ func (d *Desk) noteEnds(listings []listing.Listing) {
 	}
 }
 
-func (d *Desk) rouse() { nudge(d.wake) }
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (d *Desk) rouse() { chore.Nudge(d.wake) }
 
 func (d *Desk) dropEmptyLists() {
 	for name := range d.shelf.indexes {

@@ -1,7 +1,9 @@
 package desk
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -69,20 +72,30 @@ func (d *Desk) saveClimbs(now time.Time) (changed bool) {
 	if more {
 		d.rouse()
 	}
-	if len(some) > 0 {
-		defer nudge(d.changes)
-	}
+	// Those that the store did not take are tried again, so that they bind at the site's other processes.
+	n := min(len(d.unstored), climbsPerRound)
+	ids := slices.Clone(d.unstored[:n])
+	d.unstored = d.unstored[n:]
 	for _, told := range some {
 		d.setup.Monitor.LogVerdict(told)
+		ids = append(ids, told.ID)
+	}
+	if len(ids) > 0 {
+		defer chore.Nudge(d.changes)
+	}
+	for _, climber := range ids {
 		// The gate's is the one that counts: a pardon or another step may have come since.
-		v, ok := d.setup.Gate.Verdict(now, told.ID)
+		v, ok := d.setup.Gate.Verdict(now, climber)
 		if !ok {
 			continue
 		}
+		var failure error
 		for _, id := range d.setup.Authority.Party(now, v.ID).Live {
 			listed, err := d.impose(now, id, v)
-			changed = changed || listed
-			d.logFault(err)
+			changed, failure = changed || listed, cmp.Or(failure, err)
+		}
+		if d.logFault(failure); failure != nil && len(d.unstored) < maxClimbs {
+			d.unstored = append(d.unstored, climber)
 		}
 	}
 	return changed

@@ -103,3 +103,16 @@ func TestANewKeyInheritsTheVerdict(t *testing.T) {
 		t.Error("a key was replaced though its verdict could not be stored")
 	}
 }
+
+func TestAVerdictIsStoredOnceTheStoreIsBack(t *testing.T) {
+	o, id := newOffice(t), identity.ID{1}
+	o.disk.fault = func() (bool, bool) { return false, false }
+	o.climb(id, admin.Throttled, false)
+	if pause := o.Maintain(time.Now()); pause > time.Second {
+		t.Errorf("the next try is in %v", pause)
+	}
+	o.disk.fault = nil
+	o.Maintain(time.Now())
+	tb.Check(t, o.start())
+	o.wantStanding(id, "throttled")
+}

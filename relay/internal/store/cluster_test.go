@@ -1,14 +1,18 @@
 package store
 
 import (
+	"context"
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // outside starts a lone server, and returns its address.
@@ -103,4 +107,30 @@ func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
 	if check(t, err); len(applied) != 1 || string(applied[0].Value) != "spent by the other" {
 		t.Errorf("its next turn began with %q", applied)
 	}
+}
+
+func TestChangesThatOverlapLetAnotherProcessHaveATurn(t *testing.T) {
+	c := Cluster{URL: outside(t)}
+	busy, err := join(t, c)
+	check(t, err)
+	other, err := join(t, c)
+	check(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	var changes sync.WaitGroup
+	defer changes.Wait()
+	defer stop()
+	begun := make(chan struct{}, 1)
+	// Each change begins before the last has ended.
+	changes.Go(func() {
+		for chore.Sleep(ctx, 10*time.Millisecond) {
+			changes.Go(func() {
+				done, _ := busy.Turn()
+				defer done()
+				chore.Nudge(begun)
+				chore.Sleep(ctx, 100*time.Millisecond)
+			})
+		}
+	})
+	<-begun
+	check(t, other.Put("ban", []byte("{}")))
 }

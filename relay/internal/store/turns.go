@@ -18,6 +18,8 @@ const (
 	turnHeader = "Weir-Turn"
 	// turnPoll is about how often a process that waits looks again.
 	turnPoll = 10 * time.Millisecond
+	// fairTurn is how long further changes may join a turn at once.
+	fairTurn = time.Second
 	// followBatch bounds the records that are applied at once.
 	followBatch = 256
 )
@@ -54,6 +56,7 @@ func (s *Store) Turn() (done func(), _ error) {
 	if t == nil {
 		return func() {}, nil
 	}
+	t.letEnd()
 	first, err := t.enter()
 	if err == nil {
 		if err = t.catchUp(first); err != nil {
@@ -85,6 +88,19 @@ func (s *Store) Sync() error {
 	t.reading.Lock()
 	defer t.reading.Unlock()
 	return t.readOn()
+}
+
+// letEnd keeps changes that overlap from holding the turn for good. It cannot wait for long,
+// since its caller may be within that turn.
+func (t *turns) letEnd() {
+	overdue := func() bool {
+		t.gate.Lock()
+		defer t.gate.Unlock()
+		return t.users > 0 && time.Since(t.began) > fairTurn
+	}
+	for end := time.Now().Add(fairTurn / 4); overdue() && time.Now().Before(end); {
+		time.Sleep(turnPoll)
+	}
 }
 
 // enter returns the number at which the turn began.
