@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // A Checker judges subjects. Its methods are safe for concurrent use. It asks
@@ -71,10 +73,10 @@ func (c *Checker) Configure(cfg Config) {
 		next.zones = append(next.zones, z)
 	}
 	c.settings.Store(next)
-	signal(c.changed)
+	chore.Nudge(c.changed)
 	// The probe interval may have changed, or the operator mended a zone.
 	for _, z := range old {
-		signal(z.source.wake)
+		chore.Nudge(z.source.wake)
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // An unhealthy zone is probed at intervals that double between these two.
@@ -70,7 +72,7 @@ func (s *source) currentHealth() health {
 func (s *source) noteFailure(err error) {
 	h, now := &s.health, s.checker.now()
 	if h.failure == nil {
-		signal(s.wake)
+		chore.Nudge(s.wake)
 	}
 	h.failure, h.failedAt = err, now
 	if now.Sub(h.loggedAt) >= time.Minute {

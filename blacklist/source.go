@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // These bounds hold for each zone, so that a silent one cannot starve the rest.
@@ -144,7 +146,7 @@ func (s *source) serve(ctx context.Context, l *lookup) {
 	case ctx.Err() != nil || s.health.suspended != nil:
 	case errors.Is(err, errListsEveryone):
 		s.suspend(err)
-		signal(s.wake)
+		chore.Nudge(s.wake)
 	case err != nil:
 		s.noteFailure(err)
 		s.cache.Add(l.question, answer{status: Unknown, expires: s.checker.now().Add(failureTTL)})
@@ -189,12 +191,4 @@ func (s *source) codes(ctx context.Context, r *resolver, q question) ([][4]byte,
 		codes = append(codes, addr.As4())
 	}
 	return codes, ttl, err
-}
-
-// signal wakes the reader of a channel with room for one, and never waits.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/party"
 )
@@ -231,10 +232,7 @@ type signal chan struct{}
 func newSignal() signal { return make(signal, 1) }
 
 func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	chore.Nudge(s)
 }
 
 // A broadcast wakes all who wait for a change. Its owner's lock guards it.

@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
@@ -224,10 +225,7 @@ func (d *Detector) Due() <-chan struct{} { return d.due }
 
 func (d *Detector) signal(due bool) {
 	if due && !d.pending.Swap(true) {
-		select {
-		case d.due <- struct{}{}:
-		default:
-		}
+		chore.Nudge(d.due)
 	}
 }
 

@@ -3,6 +3,8 @@ package relay
 import (
 	"context"
 	"time"
+
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
@@ -35,7 +37,7 @@ func (r *Relay) recheckListings(ctx context.Context) {
 // traffic or the policy has changed.
 func (r *Relay) reviewClaims(ctx context.Context) {
 	gate := r.server.Gate
-	for sleep(ctx, reviewEvery) {
+	for chore.Sleep(ctx, reviewEvery) {
 		select {
 		case <-ctx.Done():
 			return
@@ -44,27 +46,17 @@ func (r *Relay) reviewClaims(ctx context.Context) {
 		began := time.Now()
 		gate.Review(func() bool {
 			defer func() { began = time.Now() }()
-			return sleep(ctx, reviewRest*time.Since(began))
+			return chore.Sleep(ctx, reviewRest*time.Since(began))
 		})
 	}
 }
 
 func (r *Relay) sweep(ctx context.Context) {
-	for ok := true; ok; ok = sleep(ctx, sweepEvery) {
+	for ok := true; ok; ok = chore.Sleep(ctx, sweepEvery) {
 		r.server.Gate.Sweep(time.Now())
 		r.server.Authority.Maintain(time.Now())
 		if !r.server.Links.Busy() {
 			r.server.WaitForClients(ctx, idleEvery)
 		}
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

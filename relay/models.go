@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -70,7 +71,7 @@ func (m *models) run(ctx context.Context) {
 		m.detector.Learn()
 		worked := time.Since(began)
 		m.save(false)
-		sleep(ctx, learnRest*worked)
+		chore.Sleep(ctx, learnRest*worked)
 	}
 }
 

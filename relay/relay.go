@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -210,10 +211,7 @@ func (r *Relay) listsChanged() {
 }
 
 func (r *Relay) askForRecheck() {
-	select {
-	case r.recheck <- struct{}{}:
-	default:
-	}
+	chore.Nudge(r.recheck)
 }
 
 func (r *Relay) report(refused admission.Report) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // patience is how long after its end a run waits for the events still in flight.
@@ -149,10 +150,7 @@ func (r *run) receiver(subscriber int, fail func(error)) func([]byte) {
 			*taken = append(*taken, time.Since(r.began)-time.Duration(sent))
 		}
 		s.received[subscriber].Add(1)
-		select {
-		case s.progress <- struct{}{}:
-		default:
-		}
+		chore.Nudge(s.progress)
 	}
 }
 

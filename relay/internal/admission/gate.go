@@ -16,6 +16,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
@@ -117,8 +118,5 @@ func (g *Gate) Observe(now time.Time, b *Burst) {
 }
 
 func (g *Gate) askForReview() {
-	select {
-	case g.reviewDue <- struct{}{}:
-	default:
-	}
+	chore.Nudge(g.reviewDue)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -56,15 +57,8 @@ func (a *Authority) compose(now time.Time) (err error) {
 		t.Roots, _ = t.Roots.With(now, t.Statements)
 	}
 	a.trust.Store(t)
-	nudge(a.changes)
+	chore.Nudge(a.changes)
 	return nil
-}
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // copyToHome serves `weir issue` and `weir verify`; the store has the originals. It

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -166,10 +167,7 @@ func (r *register) note(id identity.ID, sponsor string, change func(*holder)) {
 	}
 	change(r.holders[id])
 	r.unsaved[id] = struct{}{}
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	chore.Nudge(r.wake)
 }
 
 // vouchFor notes a credential that came from the home's own files.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -139,7 +140,7 @@ func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entr
 		_ = put(a, key+recordName(record.Entries[0]), record)
 		a.revocations.add(record)
 		_ = a.StoreFault(a.compose(now))
-		nudge(a.uncopied)
+		chore.Nudge(a.uncopied)
 		a.logHeard(by, record)
 	}
 	unlock()

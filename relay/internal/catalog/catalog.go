@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/deed"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -77,10 +78,7 @@ func New(setup Setup) *Catalog {
 
 // Recheck has [Catalog.Run] look for changes of trust and policy.
 func (c *Catalog) Recheck() {
-	select {
-	case c.due <- struct{}{}:
-	default:
-	}
+	chore.Nudge(c.due)
 }
 
 // Run collects the types that end or stop counting, and stores what was heard, until ctx ends.

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -155,9 +156,6 @@ func (v *voice) recall(own *notice.Notice) {
 	name := noteName(own.Kind, own.Stream)
 	if n := v.notes[name]; n == nil || n.Seq < own.First {
 		v.notes[name] = &note{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
-		select {
-		case v.recalled <- struct{}{}:
-		default:
-		}
+		chore.Nudge(v.recalled)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -173,7 +174,7 @@ func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	j.rouse()
 }
 
-func (j *Journal) rouse() { nudge(j.wake) }
+func (j *Journal) rouse() { chore.Nudge(j.wake) }
 
 func (w *job) size() int { return jobOverhead + len(w.entry.packet) }
 

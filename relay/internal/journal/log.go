@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -143,7 +144,7 @@ func (j *Journal) keepNotes(ctx context.Context, worked <-chan struct{}) {
 			return
 		case <-worked:
 		}
-		if sleep(ctx, noteEvery); ctx.Err() == nil {
+		if chore.Sleep(ctx, noteEvery); ctx.Err() == nil {
 			j.noteAll()
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -91,7 +92,7 @@ func (r *remote) fetch(ctx context.Context, after int64) {
 		return
 	}
 	if way == nil {
-		sleep(ctx, surveyEvery)
+		chore.Sleep(ctx, surveyEvery)
 		return
 	}
 	if r.filters == nil {
@@ -112,7 +113,7 @@ func (r *remote) fetch(ctx context.Context, after int64) {
 		r.avoid = append(r.avoid, between[mathrand.IntN(len(between))])
 	}
 	if !news {
-		sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
+		chore.Sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
 	}
 }
 
@@ -198,11 +199,4 @@ func (a *answer) await(ctx context.Context) (page []byte) {
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // This file is how the processes of a site write one log. Each names the place of its batch,
@@ -33,7 +35,7 @@ func (j *Journal) Hear(t Tidings) {
 		j.rouse()
 	}
 	if t.Type != "" || !t.Waits {
-		nudge(j.passed)
+		chore.Nudge(j.passed)
 	}
 }
 
@@ -68,7 +70,7 @@ func (w *writer) contend(ctx context.Context, wrote []stagedBatch) bool {
 	if w.overtaken = time.Now(); w.contending.IsZero() {
 		w.contending = w.overtaken
 	} else {
-		sleep(ctx, time.Millisecond) // the write that came first may not be readable yet
+		chore.Sleep(ctx, time.Millisecond) // the write that came first may not be readable yet
 	}
 	w.rouse()
 	return time.Since(w.contending) < contendTime
@@ -108,11 +110,4 @@ func (w *writer) catchUp() error {
 		}
 	}
 	return nil
-}
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -57,7 +58,7 @@ func (j *Journal) Run(ctx context.Context) {
 		if retry != nil {
 			w.refuse()
 		}
-		nudge(worked)
+		chore.Nudge(worked)
 	}
 }
 

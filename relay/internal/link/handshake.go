@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -72,7 +73,7 @@ func (k *Keeper) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
 		for k.setup.Lead() != nil {
-			if !sleep(ctx.Done(), firstRedial) {
+			if !chore.Sleep(ctx, firstRedial) {
 				return
 			}
 		}
@@ -96,7 +97,7 @@ func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 				wait = firstRedial
 			}
 		}
-		if !sleep(ctx.Done(), wait/2+rand.N(wait/2)) {
+		if !chore.Sleep(ctx, wait/2+rand.N(wait/2)) {
 			return
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -136,7 +137,7 @@ func (k *Keeper) step(ctx context.Context) {
 			due = time.After(time.Until(next))
 		}
 		// Changes that come in a rush then share a step, and leave the processor to events.
-		if !sleep(ctx.Done(), max(time.Millisecond, time.Since(began))) {
+		if !chore.Sleep(ctx, max(time.Millisecond, time.Since(began))) {
 			return
 		}
 		select {
@@ -150,10 +151,7 @@ func (k *Keeper) step(ctx context.Context) {
 
 // Recheck has every link judged again, since trust, listings or the policy have changed.
 func (k *Keeper) Recheck() {
-	select {
-	case k.changed <- struct{}{}:
-	default:
-	}
+	chore.Nudge(k.changed)
 }
 
 func (k *Keeper) followTrust(ctx context.Context) {
@@ -244,15 +242,5 @@ func (k *Keeper) leave(c *conn, last *admin.Peer) {
 	}
 	if past, known := k.past.Peek(c.id); known {
 		past.last = last
-	}
-}
-
-// sleep reports false if done comes first.
-func sleep(done <-chan struct{}, d time.Duration) bool {
-	select {
-	case <-done:
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

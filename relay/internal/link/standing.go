@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -54,10 +55,7 @@ func termsOf(self, peer *identity.Credential) string {
 }
 
 func (c *conn) poke() {
-	select {
-	case c.poked <- struct{}{}:
-	default:
-	}
+	chore.Nudge(c.poked)
 }
 
 // watch pings, and ends the link once the neighbour may no longer have it.

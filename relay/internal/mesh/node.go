@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -122,10 +123,7 @@ func (n *Node) Reconsider(now time.Time) {
 func (n *Node) Due() <-chan struct{} { return n.due }
 
 func (n *Node) wake() {
-	select {
-	case n.due <- struct{}{}:
-	default:
-	}
+	chore.Nudge(n.due)
 }
 
 func (n *Node) all() []*Link { return *n.links.Load() }

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // scales are the histories that are kept, the finest first. Each step is whole seconds.
@@ -40,10 +41,7 @@ func (c filingCounter) Inc() { c.Add(1) }
 func (c filingCounter) Add(events float64) {
 	c.Counter.Add(events)
 	if n := int64(events); n > 0 && c.history.unfiled.Add(n) == n {
-		select {
-		case c.history.wake <- struct{}{}:
-		default:
-		}
+		chore.Nudge(c.history.wake)
 	}
 }
 

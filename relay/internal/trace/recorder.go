@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/units"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -110,10 +111,7 @@ func (r *Recorder) add(rec *record, room int) bool {
 		r.dropped++
 	}
 	r.mu.Unlock()
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	chore.Nudge(r.wake)
 	return fits
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/policies"
 )
@@ -76,10 +77,7 @@ func (s *Server) SetKeys(keys Keys) {
 
 // Changed says that the serial has advanced, so that secondaries are told. It never waits.
 func (s *Server) Changed() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
+	chore.Nudge(s.changed)
 }
 
 // Listen opens one address for both UDP and TCP. Port 0 picks one that is free for both.
