@@ -22,7 +22,7 @@ func demoCommand(g *globals) *cobra.Command {
 	var keep bool
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch three relays stop seven kinds of abuse",
+		Short: "Watch three relays stop six attackers and blind a snoop",
 		Long: `Start three relays on loopback with honest publishers and subscribers, attack them,
 and print what the relays' own records show. It fails if an attack is not stopped or
 an honest event is lost. It needs no set-up, and leaves nothing behind.`,
