@@ -22,6 +22,8 @@ const (
 	noteEvery  = time.Second
 	// resendable is how long after it was stored an event can still be sent again and be fresh.
 	resendable = 12 * time.Minute
+	// fewBatches are quicker to ask for one by one.
+	fewBatches = 64
 )
 
 // A typeLog holds the events of one retained type, and of those below it that are not
@@ -113,13 +115,26 @@ func (j *Journal) recordOf(name string) (r record, _ error) {
 // the stamp of the last one that is there.
 func (j *Journal) readOn(now time.Time, l *typeLog, first, last uint64) (found int64, _ error) {
 	stamp := l.end.Load().stamp
+	take := func(b *batch) {
+		found, stamp = b.stamp, max(stamp, b.stamp)
+		j.stored.add(now, b)
+	}
+	if first+fewBatches < last {
+		var err error
+		if first, err = l.kept.Load().Scan(first, last, func(data []byte) {
+			if b, _ := parseBatch(data); b != nil {
+				take(b)
+			}
+		}); err != nil {
+			return 0, err
+		}
+	}
 	for seq := first; seq <= last; seq++ {
 		switch b, err := l.read(seq); {
 		case err != nil:
 			return 0, err
 		case b != nil:
-			found, stamp = b.stamp, max(stamp, b.stamp)
-			j.stored.add(now, b)
+			take(b)
 		case seq == last: // it is lost, so no later reader may pass here unwarned
 			stamp = max(stamp+1, now.UnixNano())
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -133,4 +134,21 @@ func TestChangesThatOverlapLetAnotherProcessHaveATurn(t *testing.T) {
 	})
 	<-begun
 	check(t, other.Put("ban", []byte("{}")))
+}
+
+func TestScanGivesALogsEntriesInOrder(t *testing.T) {
+	s, err := join(t, Cluster{URL: outside(t)})
+	check(t, err)
+	l := openLog(t, s)
+	var want, got []int
+	for seq := range uint64(9) {
+		size := int(seq%2)*(MaxEntry-9) + int(seq)
+		if check(t, l.Append(seq+1, make([]byte, size))); seq+1 >= 3 && seq+1 < 8 {
+			want = append(want, size)
+		}
+	}
+	next, err := l.Scan(3, 8, func(entry []byte) { got = append(got, len(entry)) })
+	if err != nil || next != 8 || !slices.Equal(got, want) {
+		t.Errorf("got entries of %v bytes, up to %d (error %v); want %v", got, next, err, want)
+	}
 }

@@ -76,5 +76,29 @@ func (l *Log) Get(seq uint64) ([]byte, error) {
 	return nil, ErrMissing
 }
 
+// Scan visits the entries that the log has from first up to end, with no round trip for each. It may
+// stop sooner, and returns the number to go on from.
+func (l *Log) Scan(first, end uint64, visit func(entry []byte)) (next uint64, _ error) {
+	s := l.store
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	next = first
+	err := s.read(l.stream.CachedInfo().Config.Name, func(uint64) uint64 { return first }, func(m jetstream.Msg, at *jetstream.MsgMetadata) bool {
+		seq := at.Sequence.Stream
+		if seq >= end {
+			return false
+		}
+		if entry, err := s.seal.open(m.Data(), spot(l.subject, seq)); err == nil {
+			visit(entry)
+		}
+		next = seq + 1
+		return at.NumPending > 0
+	})
+	if err != nil {
+		return next, s.explain("read", err)
+	}
+	return next, nil
+}
+
 // Span returns the numbers that the log now has.
 func (l *Log) Span() (Span, error) { return l.store.span(l.stream.CachedInfo().Config.Name) }

@@ -2,19 +2,18 @@ package store
 
 import (
 	"context"
-	"math"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	everything = math.MaxUint64
-	readAhead  = 4 * MaxValue
-)
+const readAhead = 4 * MaxValue
 
-// read visits what remains of a stream's last n messages, in order. The timeout is
-// for each step, so a large store is not an error. The caller holds s.mu.
-func (s *Store) read(name string, n uint64, visit func(m jetstream.Msg, seq uint64)) error {
+// A visitor reports whether it wants the next message.
+type visitor func(m jetstream.Msg, at *jetstream.MsgMetadata) bool
+
+// read visits a stream's messages in order, from the number that first makes of the last one's. The
+// timeout is for each step, so a large store is not an error. The caller holds s.mu.
+func (s *Store) read(name string, first func(last uint64) uint64, visit visitor) error {
 	if s.release == nil {
 		return ErrClosed
 	}
@@ -25,12 +24,12 @@ func (s *Store) read(name string, n uint64, visit func(m jetstream.Msg, seq uint
 		return err
 	}
 	state := stream.CachedInfo().State
-	if n == 0 || state.Msgs == 0 {
+	if first(state.LastSeq) > state.LastSeq || state.Msgs == 0 {
 		return nil
 	}
 	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
-		OptStartSeq:       state.LastSeq - min(n, state.LastSeq) + 1,
+		OptStartSeq:       first(state.LastSeq),
 		AckPolicy:         jetstream.AckNonePolicy,
 		MemoryStorage:     true, // so that a full disk can still be read
 		Replicas:          1,
@@ -43,7 +42,7 @@ func (s *Store) read(name string, n uint64, visit func(m jetstream.Msg, seq uint
 	return readUntil(consumer, state.LastSeq, visit)
 }
 
-func readUntil(consumer jetstream.Consumer, last uint64, visit func(jetstream.Msg, uint64)) error {
+func readUntil(consumer jetstream.Consumer, last uint64, visit visitor) error {
 	messages, err := consumer.Messages(jetstream.PullMaxBytes(readAhead))
 	if err != nil {
 		return err
@@ -61,10 +60,7 @@ func readUntil(consumer jetstream.Consumer, last uint64, visit func(jetstream.Ms
 		if at.Sequence.Consumer != count {
 			return errSkipped
 		}
-		if at.Sequence.Stream <= last {
-			visit(m, at.Sequence.Stream)
-		}
-		if at.Sequence.Stream >= last {
+		if at.Sequence.Stream > last || !visit(m, at) || at.Sequence.Stream == last {
 			return nil
 		}
 	}

@@ -90,12 +90,13 @@ func (s *Store) All() ([]Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	values := map[string][]byte{}
-	err := s.read(recordStream, everything, func(m jetstream.Msg, seq uint64) {
-		if r, ok := s.record(m.Subject(), m.Headers(), seq, m.Data()); r.Value != nil {
+	err := s.read(recordStream, func(uint64) uint64 { return 1 }, func(m jetstream.Msg, at *jetstream.MsgMetadata) bool {
+		if r, ok := s.record(m.Subject(), m.Headers(), at.Sequence.Stream, m.Data()); r.Value != nil {
 			values[r.Key] = r.Value
 		} else if ok {
 			delete(values, r.Key)
 		}
+		return true
 	})
 	if err != nil {
 		return nil, s.explain("read", err)
@@ -121,10 +122,12 @@ func (s *Store) Last(n int) ([][]byte, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var entries [][]byte
-	err := s.read(auditStream, uint64(max(n, 0)), func(m jetstream.Msg, _ uint64) {
+	first := func(last uint64) uint64 { return last - min(uint64(max(n, 0)), last) + 1 }
+	err := s.read(auditStream, first, func(m jetstream.Msg, _ *jetstream.MsgMetadata) bool {
 		if entry, err := s.seal.open(m.Data(), spot(auditSubject, 0)); err == nil {
 			entries = append(entries, entry)
 		}
+		return true
 	})
 	if err != nil {
 		return nil, s.explain("read", err)
