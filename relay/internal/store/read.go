@@ -6,7 +6,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const readAhead = 4 * MaxValue
+// readAhead is asked for again once half of it is left, so that half must hold the largest message.
+const readAhead = 3 << 20
 
 // A visitor reports whether it wants the next message.
 type visitor func(m jetstream.Msg, at *jetstream.MsgMetadata) bool
