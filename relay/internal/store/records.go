@@ -57,7 +57,10 @@ func (s *Store) set(key string, m *nats.Msg) error {
 }
 
 func recordSpot(subject string, header nats.Header, seq uint64) []byte {
-	return append(spot(subject, seq), header.Get(deletedHeader)...)
+	if header.Get(deletedHeader) != "" {
+		return append(spot(subject, seq), " deleted"...)
+	}
+	return spot(subject, seq)
 }
 
 // record reports false for a message that is no record of this relay's.
