@@ -24,19 +24,6 @@ const (
 	logPiece = 256 << 10
 )
 
-// NATS names a NATS cluster with JetStream, to keep the store in place of the home. The relays that
-// run on it with copies of one home form one site.
-type NATS struct {
-	// URL is one or more, with commas. It may hold a user and password, or a token.
-	URL string
-	// Credentials is a file with a user's JWT and seed, and NKey one with only a seed.
-	Credentials, NKey string
-	// CA is a PEM file of the roots to trust for TLS. Cert and Key are those of a client certificate.
-	CA, Cert, Key string
-	// Replicas is for new streams. Zero means 3 on a cluster, and 1 on a lone server.
-	Replicas int
-}
-
 // openStore also loads what a restore has left in the home.
 func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, error) {
 	self, err := h.RelayIdentity() // a home that cannot run a relay is to get no store

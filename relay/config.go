@@ -1,0 +1,63 @@
+package relay
+
+import (
+	"context"
+	"log/slog"
+	"net"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/policies"
+)
+
+// Config says who a relay is and how it judges.
+type Config struct {
+	// Home is a folder made by `weir init`, or by `weir issue --role relay`. Empty
+	// means $WEIR_HOME, or else ~/.weir. The relay keeps its store there, and enrols and
+	// renews with the home's issuer, if it has one.
+	Home string
+	// Unlock opens the home's keys.
+	Unlock Unlock
+	// Identity, if set, is used in place of a home, and needs the relay role. The relay
+	// then has no issuer, and forgets revocations and listings when it stops.
+	Identity *identity.Identity
+
+	// NATS, if it has a URL, keeps the store in place of the home.
+	NATS NATS
+
+	// Public is the host and port that others dial, for invitations.
+	Public string
+	// Peers are the hosts and ports of the relays to keep links to. It is enough that
+	// one end of a link names the other.
+	Peers []string
+	// Dial, if set, connects to them in place of a [net.Dialer].
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Policy is the default policy if nil.
+	Policy *policies.Policy
+	// Record, if set, is a folder in which to keep the latest traffic, for [Replay].
+	// RecordSize is the most bytes to keep there; 0 means 1 GiB.
+	Record     string
+	RecordSize int64
+	// Logger gets refusals and troubles, at a limited rate. Nil discards them.
+	Logger *slog.Logger
+}
+
+// Unlock says how a home's keys open. The zero Unlock does as the weir command does.
+type Unlock struct {
+	// AgeIdentity names an age identity file.
+	AgeIdentity string
+	// Passphrase is called at most once, and only if a key needs one.
+	Passphrase func() (string, error)
+}
+
+// NATS names a NATS cluster with JetStream, to keep the store in place of the home. The relays that
+// run on it with copies of one home form one site.
+type NATS struct {
+	// URL is one or more, with commas. It may hold a user and password, or a token.
+	URL string
+	// Credentials is a file with a user's JWT and seed, and NKey one with only a seed.
+	Credentials, NKey string
+	// CA is a PEM file of the roots to trust for TLS. Cert and Key are those of a client certificate.
+	CA, Cert, Key string
+	// Replicas is for new streams. Zero means 3 on a cluster, and 1 on a lone server.
+	Replicas int
+}

@@ -1,0 +1,125 @@
+package relay
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/route"
+	"github.com/weir-relay/weir/relay/internal/session"
+	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/relay/internal/trace"
+	"github.com/weir-relay/weir/relay/internal/zone"
+)
+
+// New returns a relay that is ready to [Relay.Serve]. Without [Config.NATS], it fails if
+// another relay has the same home.
+func New(cfg Config) (*Relay, error) { return newRelay(cfg, openStore) }
+
+func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store.Store, error)) (_ *Relay, err error) {
+	if cfg.Policy == nil {
+		cfg.Policy = policies.Default()
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	r := &Relay{began: time.Now(), recheck: make(chan struct{}, 1)}
+	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
+	parts.Gate = admission.NewGate(admission.Setup{
+		Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
+		Room: r.room, RetainedElsewhere: r.retainedElsewhere,
+		Spent:   func(by admission.Spending, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
+		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
+	})
+	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
+	if parts.Recorder, err = trace.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
+		return nil, err
+	}
+	r.server = session.NewServer(parts)
+	keys, err := checkPolicy(cfg.Policy)
+	if err != nil {
+		return nil, err
+	}
+	setup := authority.Setup{
+		Identity: cfg.Identity, Store: authority.NoStore{}, Public: cfg.Public, Log: parts.Monitor.Log,
+		Policy: parts.Gate.Policy, Changed: r.trustChanged, Describe: r.describe,
+		Rotated: func(now time.Time, old, next identity.ID) *wire.Refusal { return r.desk.Rotated(now, old, next) },
+	}
+	if cfg.Identity == nil {
+		if setup.Home, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
+			return nil, err
+		}
+		if r.disk, err = openStore(setup.Home, cfg.NATS, cfg.Logger); err != nil {
+			return nil, err
+		} else if r.disk != nil {
+			setup.Store = r.disk
+		}
+	} else if cfg.NATS.URL != "" {
+		return nil, errors.New("a relay on NATS needs a home; set Config.Home in place of Config.Identity")
+	}
+	if err = r.load(cfg, setup); err == nil {
+		err = store.Patiently(cfg.Logger, func() error { return r.server.Journal.Configure(time.Now(), cfg.Policy) })
+	}
+	if err != nil {
+		return nil, errors.Join(err, setup.Store.Close())
+	}
+	r.joinSite()
+	r.adopt(cfg.Policy, keys)
+	r.addGauges()
+	r.openConsole()
+	return r, nil
+}
+
+// load makes the parts that keep something in the store, while no other process changes that.
+func (r *Relay) load(cfg Config, setup authority.Setup) error {
+	var records []store.Record
+	done := func() {}
+	defer func() { done() }()
+	err := store.Patiently(cfg.Logger, func() (err error) {
+		done()
+		if done, err = setup.Store.Turn(); err == nil {
+			records, err = setup.Store.All()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	v := r.server
+	if v.Authority, err = authority.New(time.Now(), setup, records); err != nil {
+		return err
+	}
+	r.desk, err = desk.New(time.Now(), desk.Setup{
+		Authority: v.Authority, Store: setup.Store, Gate: v.Gate, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
+	}, records)
+	if err != nil {
+		return err
+	}
+	r.verifier = newVerifier(v.Authority)
+	r.openCatalog(setup.Store)
+	r.openJournal()
+	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
+	r.models.load(time.Now(), records)
+	v.CheckLists = r.desk.Check
+	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: v.Gate.Policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
+	if r.joinMesh(cfg); r.disk != nil {
+		r.routeLogs()
+		r.disk.Follow(r.apply)
+	}
+	// Verifying many types takes seconds, for which the other processes need not wait.
+	done()
+	done = func() {}
+	r.catalog.Load(time.Now(), records)
+	return nil
+}

@@ -1,0 +1,54 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+)
+
+// Serve serves clients on ln until ctx ends. It then closes ln, gives subscribers
+// up to five seconds to read what is queued for them, and returns nil once all its
+// goroutines have stopped. A Relay serves only once.
+func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
+	if r.started.Swap(true) {
+		return errors.New("this relay has already served; make another with New")
+	}
+	defer func() { err = errors.Join(err, r.server.Authority.Close()) }()
+	defer r.desk.Flush()
+	defer r.catalog.Flush()
+	defer r.models.save(true)
+	ctx, cancel := context.WithCancel(ctx)
+	var (
+		chores sync.WaitGroup
+		dnsErr error
+	)
+	defer func() { chores.Wait(); err = errors.Join(err, dnsErr) }()
+	defer cancel()
+	r.ready.Store(true)
+	chores.Go(func() { <-ctx.Done(); r.ready.Store(false) })
+	chores.Go(func() { r.lists.Run(ctx) })
+	chores.Go(func() {
+		if dnsErr = r.serveDNS(ctx); dnsErr != nil {
+			cancel()
+		}
+	})
+	chores.Go(func() { r.desk.Run(ctx) })
+	chores.Go(func() { r.models.run(ctx) })
+	chores.Go(func() { r.server.Monitor.KeepHistory(ctx) })
+	chores.Go(func() { r.recheckListings(ctx) })
+	chores.Go(func() { r.reviewClaims(ctx) })
+	chores.Go(func() { r.sweep(ctx) })
+	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
+	chores.Go(func() { r.defence.Run(ctx) })
+	chores.Go(func() { r.catalog.Run(ctx) })
+	chores.Go(func() { r.server.Journal.Serve(ctx) })
+	// These outlast the clients, so that every event that was admitted is stored and forwarded.
+	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	defer unlink()
+	sharing, leave := context.WithCancel(context.WithoutCancel(ctx))
+	chores.Go(func() { defer leave(); r.server.Links.Run(linking) })
+	chores.Go(func() { r.server.Journal.Run(linking) })
+	chores.Go(func() { r.server.Site.Run(sharing, ln.Addr().String()) })
+	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
+}
