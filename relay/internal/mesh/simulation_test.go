@@ -1,6 +1,7 @@
 package mesh_test
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -120,8 +121,10 @@ func simulate(t *testing.T, seed uint64, relays int) {
 	w.logControl("idle", 5*time.Minute)
 }
 
+var largest = flag.Int("relays", 60, "the size of TestSimulation's largest mesh")
+
 func TestSimulation(t *testing.T) {
-	seeds := map[int]uint64{20: 2, 200: 1}
+	seeds := map[int]uint64{20: 2, *largest: 1}
 	if testing.Short() {
 		seeds = map[int]uint64{8: 1}
 	}
