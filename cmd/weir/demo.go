@@ -63,7 +63,7 @@ func demoStep[Detail any](o *demoOutput, step string, detail Detail) {
 	if o.json && o.err == nil {
 		o.err = printJSON(struct {
 			Step   string `json:"step"`
-			Detail Detail `json:",embed"`
+			Detail Detail `json:",embed"` //nolint:staticcheck // the JSON library is newer than the linter
 		}{step, detail})
 	}
 }

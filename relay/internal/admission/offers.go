@@ -25,7 +25,7 @@ type Offer struct {
 // that the caller holds and will release. The Offer is nil if it is refused.
 // Which side it may come from is for the caller to say.
 func (n *Neighbour) Offer(now time.Time, ad *notice.Notice, publisher *identity.Credential, renews bool) (_ *Offer, reject *wire.Refusal) {
-	ignore := func(r *wire.Refusal) (*Offer, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil }
+	ignore := func(r *wire.Refusal) (*Offer, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil } //nolint:unparam // so that it can be returned
 	if len(ad.Body) == 0 || ad.Body[0] != wire.OpSet {
 		return nil, n.Reject(wire.Refuse(wire.Malformed, "it forwarded an advertisement that sets nothing"))
 	}

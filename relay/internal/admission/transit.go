@@ -37,7 +37,7 @@ func (n *Neighbour) Transit(now time.Time, b *Burst, link Crossing) (reject *wir
 	if b.Kind != pla.KindEvents {
 		return n.Reject(wire.Refuse(wire.Malformed, "it sent a deliver frame without events"))
 	}
-	ignore := func(r *wire.Refusal) *wire.Refusal { n.Ignore(r, b.Type, len(b.Leaves)); return nil }
+	ignore := func(r *wire.Refusal) *wire.Refusal { n.Ignore(r, b.Type, len(b.Leaves)); return nil } //nolint:unparam // so that it can be returned
 	if b.Publisher = link.Publisher(b.Credential); b.Publisher == nil {
 		return ignore(errStranger)
 	}
