@@ -16,12 +16,8 @@ func (r *Relay) Handler() http.Handler {
 	mux.Handle("GET /metrics", r.server.Monitor.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !r.ready.Load() {
-			http.Error(w, "not serving", http.StatusServiceUnavailable)
-			return
-		}
-		if absent := r.server.Site.Absent(); absent != nil {
-			http.Error(w, absent.Message, http.StatusServiceUnavailable)
+		if why := r.unready(); why != "" {
+			http.Error(w, why, http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")
@@ -32,6 +28,17 @@ func (r *Relay) Handler() http.Handler {
 		w.WriteHeader(http.StatusFound)
 	})
 	return mux
+}
+
+// unready says why the relay takes no connections, or is "".
+func (r *Relay) unready() string {
+	if !r.ready.Load() {
+		return "not serving"
+	}
+	if absent := r.server.Site.Absent(); absent != nil {
+		return absent.Message
+	}
+	return ""
 }
 
 // EnableConsole lets admins sign in to the console, with `weir console`. address is where

@@ -15,7 +15,7 @@ func (r *Relay) addGauges() {
 	whether := func(name, help string, read func() bool) {
 		count(name, help, func() int { return map[bool]int{true: 1}[read()] })
 	}
-	whether("weir_ready", "1 while the relay takes connections.", func() bool { return r.ready.Load() && v.Site.Absent() == nil })
+	whether("weir_ready", "1 while the relay takes connections.", func() bool { return r.unready() == "" })
 	whether("weir_store_failing", "1 while the events of retained types cannot be stored.", v.Journal.Broken)
 	count("weir_connections", "Open connections.", v.Len)
 	count("weir_subscriptions", "Live subscriptions in force.", v.Routes.Len)

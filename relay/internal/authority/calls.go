@@ -11,9 +11,8 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
-
-const maxAudit = 100_000
 
 // A Caller has signed a call.
 type Caller struct {
@@ -145,7 +144,7 @@ func (a *Authority) status(c Caller, _ admin.None) ([]admin.Standing, *wire.Refu
 }
 
 func (a *Authority) readAudit(_ Caller, q admin.AuditQuery) ([]admin.Entry, *wire.Refusal) {
-	texts, err := a.setup.Store.Last(max(1, min(q.Last, maxAudit)))
+	texts, err := a.setup.Store.Last(max(1, min(q.Last, store.MaxAudit)))
 	entries := make([]admin.Entry, len(texts))
 	for i := 0; i < len(texts) && err == nil; i++ {
 		err = json.Unmarshal(texts[i], &entries[i])

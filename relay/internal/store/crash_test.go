@@ -82,7 +82,7 @@ func TestKillLosesNothingConfirmed(t *testing.T) {
 		}
 		s := open(t, dir)
 		values, logged := contents(t, s), map[string]bool{}
-		entries, err := s.Last(maxAudit)
+		entries, err := s.Last(MaxAudit)
 		check(t, err)
 		for _, entry := range entries {
 			logged[string(entry)] = true

@@ -16,9 +16,11 @@ import (
 // MaxValue is the size in bytes of the largest value or audit entry.
 const MaxValue = 256 << 10
 
+// MaxAudit is how many entries the audit log keeps.
+const MaxAudit = 100_000
+
 const (
-	maxKey   = 255
-	maxAudit = 100_000
+	maxKey = 255
 
 	// A deletion is a message with this header, so it is as durable as any write.
 	deletedHeader = "Weir-Deleted"
@@ -111,7 +113,7 @@ func (s *Store) All() ([]Record, error) {
 	return records, nil
 }
 
-// Append adds an entry to the audit log, which keeps the last 100,000.
+// Append adds an entry to the audit log, which keeps the last [MaxAudit].
 func (s *Store) Append(entry []byte) error {
 	if err := checkSize(entry); err != nil {
 		return err

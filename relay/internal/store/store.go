@@ -73,7 +73,7 @@ func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
 	if s.records, err = find(jetstream.StreamConfig{Name: recordStream, Subjects: []string{recordPrefix + ">"}, MaxMsgsPerSubject: 1}); err != nil {
 		return err
 	}
-	if _, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: maxAudit}); err != nil {
+	if _, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: MaxAudit}); err != nil {
 		return err
 	}
 	return checkEnd(ctx, s.records, s.markOf(recordStream).get())

@@ -30,7 +30,7 @@ func Snapshot(s interface {
 },
 ) (items []admin.Record, _ error) {
 	records, err := s.All()
-	entries, auditErr := s.Last(maxAudit)
+	entries, auditErr := s.Last(MaxAudit)
 	for _, r := range records {
 		items = append(items, admin.Record{Key: r.Key, Value: r.Value})
 	}
