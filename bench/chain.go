@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/load"
+	"github.com/weir-relay/weir/identity/home"
 )
 
 // routing is ample for links to come up, and a subscription to cross them.

@@ -19,7 +19,7 @@ import (
 
 	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
 
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/identity/home"
 )
 
 // cliPasses is how often the trace is repeated for the sustained figure.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/load"
+	"github.com/weir-relay/weir/cmd/weir/load"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/deed"
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/typerecord"
 )
 
 const (
@@ -95,13 +95,13 @@ func (b *bench) createTypes(s *server) error {
 	return owners.Wait()
 }
 
-func (b *bench) deed(n int) deed.Deed {
+func (b *bench) deed(n int) typerecord.Deed {
 	place := "pumping station"
 	if every := b.types / wantedTypes; n%every == 0 && n/every < wantedTypes {
 		place = "harbour station"
 	}
-	return deed.Deed{
-		Name: fmt.Sprintf("%s.site%d", eventType, n), Schema: []byte(readingSchema), Discover: []string{deed.Granted}, End: time.Now().Add(time.Hour),
+	return typerecord.Deed{
+		Name: fmt.Sprintf("%s.site%d", eventType, n), Schema: []byte(readingSchema), Discover: []string{typerecord.Granted}, End: time.Now().Add(time.Hour),
 		Description: fmt.Sprintf("Water level, pressure and temperature, each minute, from the sensors at %s number %d", place, n),
 	}
 }

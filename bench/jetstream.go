@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/load"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/pattern"
 )
 
 const (

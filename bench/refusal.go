@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/load"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/load"
+	"github.com/weir-relay/weir/cmd/weir/load"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-relay/weir/internal/dnsbltest"
+	"github.com/weir-relay/weir/internal/testing/dnsbltest"
 )
 
 var allKinds = []Kind{Domain, Identity, Address}

@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/party"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/weir-relay/weir/client/sealed"
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/sealed"
 )
 
 // ErrNotRecipient is wrapped by the error of opening an event that was sealed for others.

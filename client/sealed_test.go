@@ -9,7 +9,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/client"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 func publishSealed(t *testing.T, c *client.Client, to *age.X25519Identity, text string) {

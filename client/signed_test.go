@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 const signedEvent = `{"mag":4.50,"id":9007199254740993,"at":{"x":1e2,"y":"é"},"tags":["a",1.0],"huge":1e999}`

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/weir-relay/weir/internal/pattern"
+	"github.com/weir-relay/weir/client/pattern"
 )
 
 // lossEvery spaces out the reports of what a pattern left out.

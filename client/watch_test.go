@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/pla"
 )
 

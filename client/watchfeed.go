@@ -8,8 +8,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/pattern"
 )
 
 // receive takes in the arrival that came first, or else waits until there is work. It

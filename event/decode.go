@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/weir-relay/weir/internal/layout"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 var errEncoding = errors.New("the event is not in weir's binary form; encode it as docs/wire-format.md says")

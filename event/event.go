@@ -14,7 +14,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weir-relay/weir/internal/layout"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 // MaxSize is the most bytes that an encoded event may take, payload included.

@@ -1,6 +1,6 @@
 package event
 
-import "github.com/weir-relay/weir/internal/layout"
+import "github.com/weir-relay/weir/event/layout"
 
 // AppendJSON appends the event's JSON object to dst, on one line. The payload
 // is not part of it.

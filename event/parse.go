@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/weir-relay/weir/internal/layout"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 // errShort says that the text ended inside an object, so more might complete it.

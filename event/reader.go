@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-relay/weir/internal/layout"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 

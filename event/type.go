@@ -41,6 +41,9 @@ func Includes(parent, name string) bool {
 	return parent == AnyType || ok && (rest == "" || rest[0] == '.')
 }
 
+// Related reports whether one of two types includes the other, so that an event can be of both.
+func Related(a, b string) bool { return Includes(a, b) || Includes(b, a) }
+
 // Lineage yields the types that include name, from its first label down to name
 // itself. [AnyType] is not among them.
 func Lineage(name string) iter.Seq[string] {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-relay/weir/internal/layout"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 // A Kind is the type of a [Value].

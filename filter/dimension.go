@@ -6,7 +6,7 @@ import (
 	"unique"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // An attribute is where a value comes from: a member of the event, or a part of

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 )
 
 func withSchema() *court {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 )
 
 // A court shows a detector a trace, and hears no more from a publisher after its verdict.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/floodwatch"
-	"github.com/weir-relay/weir/internal/load"
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 )
 
 // `weir bench` must not look like abuse, whether its publishers come all at once or in turn.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 )
 
 func TestASavedModelJudgesAtOnce(t *testing.T) {

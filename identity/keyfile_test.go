@@ -14,7 +14,7 @@ import (
 	"filippo.io/age"
 	"filippo.io/age/armor"
 
-	"github.com/weir-relay/weir/internal/outside"
+	"github.com/weir-relay/weir/internal/testing/outside"
 )
 
 func unarmor(file []byte) []byte { return must(io.ReadAll(armor.NewReader(bytes.NewReader(file)))) }

@@ -16,7 +16,7 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/pow"
+	"github.com/weir-relay/weir/identity/pow"
 	"github.com/weir-relay/weir/internal/units"
 )
 

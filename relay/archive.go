@@ -17,7 +17,7 @@ import (
 func (r *Relay) openJournal() {
 	v := r.server
 	v.Journal = journal.New(journal.Setup{
-		Store: r.disk, Verify: r.verifier.verify, Mesh: archives{r}, Log: v.Monitor.Log,
+		Store: r.disk, Verify: v.Authority.Verify, Mesh: archives{r}, Log: v.Monitor.Log,
 		Revoked: func(c *identity.Credential) bool { return v.Authority.Trust().Revoked(c) },
 		Tell:    func(t journal.Tidings) { v.Site.Tell(t) },
 	})

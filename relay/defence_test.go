@@ -15,10 +15,9 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay"
@@ -182,7 +181,7 @@ func (a *ally) whisper(id *identity.Identity, kind pla.Kind, body []byte) {
 	conn, err := a.Greet(id, "", hello)
 	tb.Check(a.t, err)
 	defer conn.NetConn().Close()
-	n, err := notice.Sign(id.Key, id.Credential, pla.Header{Kind: kind, Type: "*", First: 1, Time: now, Expiry: now.Add(day)}, body)
+	n, err := wire.SignNotice(id.Key, id.Credential, pla.Header{Kind: kind, Type: "*", First: 1, Time: now, Expiry: now.Add(day)}, body)
 	tb.Check(a.t, err)
 	noFamily := []byte{0}
 	conn.Send(wire.AppendFrame(nil, wire.KindNotice, binary.AppendUvarint(noFamily, uint64(len(n.Chain))), []byte(n.Chain), n.Packet))

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net"
 
-	"github.com/weir-relay/weir/relay/internal/zone"
+	"github.com/weir-relay/weir/blacklist/zone"
 )
 
 // dnsSockets are open from [Relay.ListenDNS] until the relay has served or is closed.

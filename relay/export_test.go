@@ -3,7 +3,7 @@ package relay
 import (
 	"log/slog"
 
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/dnsbltest"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/dnsbltest"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

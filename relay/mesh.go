@@ -3,18 +3,12 @@ package relay
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"net"
 	"net/netip"
-	"slices"
-	"sync"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -30,11 +24,11 @@ import (
 func (r *Relay) joinMesh(cfg Config) {
 	v, trust := r.server, r.server.Authority.Trust()
 	r.defence = defence.New(defence.Setup{
-		Authority: v.Authority, Desk: r.desk, Policy: v.Gate.Policy, Log: v.Monitor.Log,
-		Announce: func(n *notice.Notice) { v.Mesh.Announce(n) },
+		Authority: v.Authority, Desk: r.desk, Policy: r.policy, Log: v.Monitor.Log,
+		Announce: func(n *wire.Notice) { v.Mesh.Announce(n) },
 	})
 	setup := mesh.Setup{
-		Gate: v.Gate, Verify: r.verifier.verify, Standing: r.standing, Hear: r.defence.Hear, Types: r.catalog, Log: v.Monitor.Log,
+		Gate: v.Gate, Verify: v.Authority.Verify, Standing: r.standing, Hear: r.defence.Hear, Types: r.catalog, Log: v.Monitor.Log,
 		Receive: func(l *mesh.Letter) { v.Site.Receive(l) },
 		Gap:     func(family string, cause *wire.Refusal) { v.Site.Gap(family, cause) },
 		Deliver: func(b *admission.Burst, frame *outbox.Buffer) { v.Site.Deliver(b, frame) },
@@ -45,7 +39,7 @@ func (r *Relay) joinMesh(cfg Config) {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
 	v.Links = link.New(link.Setup{
-		Node: v.Mesh, Authority: v.Authority, Policy: v.Gate.Policy, CheckLists: v.CheckLists, Report: r.report,
+		Node: v.Mesh, Authority: v.Authority, Policy: r.policy, CheckLists: v.CheckLists, Report: r.report,
 		Blame: r.defence.Blame, Log: v.Monitor.Log, Peers: cfg.Peers, Dial: cfg.Dial,
 		Lead: func() *wire.Refusal { return v.Site.Lead() },
 	})
@@ -67,50 +61,4 @@ func (r *Relay) standing(cred *identity.Credential) *wire.Refusal {
 		return wire.Refuse(wire.Listed, "%q is listed here: %s", cred.Name(), v.Reason)
 	}
 	return nil
-}
-
-const (
-	// verifiedChains is how many a verifier keeps, each of at most usualChain bytes.
-	verifiedChains = 8192
-	usualChain     = 4 << 10
-)
-
-// A verifier spares the signatures of the chains that several links bring.
-type verifier struct {
-	authority *authority.Authority
-
-	mu     sync.Mutex
-	trust  *authority.Trust
-	chains *simplelru.LRU[[sha256.Size]byte, *identity.Credential]
-}
-
-func newVerifier(a *authority.Authority) *verifier {
-	chains, _ := simplelru.NewLRU[[sha256.Size]byte, *identity.Credential](verifiedChains, nil) // fails only on a size below 1
-	return &verifier{authority: a, trust: a.Trust(), chains: chains}
-}
-
-// verify returns nil for a chain that is not trusted.
-func (v *verifier) verify(chain string) *identity.Credential {
-	key := sha256.Sum256([]byte(chain))
-	v.mu.Lock()
-	trust := v.authority.Trust()
-	if trust != v.trust && !slices.Equal(trust.Statements, v.trust.Statements) {
-		v.chains.Purge()
-	}
-	v.trust = trust
-	cred, known := v.chains.Get(key)
-	v.mu.Unlock()
-	if known {
-		return cred
-	}
-	cred, err := trust.Roots.Verify(chain)
-	if err != nil {
-		return nil
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.trust == trust && len(chain) <= usualChain {
-		v.chains.Add(key, cred)
-	}
-	return cred
 }

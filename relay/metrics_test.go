@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/internal/outside"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/outside"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/relay"
 )
 

@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -16,11 +18,10 @@ import (
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/route"
 	"github.com/weir-relay/weir/relay/internal/session"
 	"github.com/weir-relay/weir/relay/internal/store"
-	"github.com/weir-relay/weir/relay/internal/trace"
-	"github.com/weir-relay/weir/relay/internal/zone"
 )
 
 // New returns a relay that is ready to [Relay.Serve]. Without [Config.NATS], it fails if
@@ -34,16 +35,16 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	r := &Relay{began: time.Now(), recheck: make(chan struct{}, 1)}
+	r := &Relay{began: time.Now(), policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
 	parts.Gate = admission.NewGate(admission.Setup{
-		Policy: cfg.Policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
+		Policy: r.policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
 		Room: r.room, RetainedElsewhere: r.retainedElsewhere,
 		Spent:   func(by admission.Spending, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
 		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
 	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
-	if parts.Recorder, err = trace.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
+	if parts.Recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
 		return nil, err
 	}
 	r.server = session.NewServer(parts)
@@ -53,7 +54,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	}
 	setup := authority.Setup{
 		Identity: cfg.Identity, Store: authority.NoStore{}, Public: cfg.Public, Log: parts.Monitor.Log,
-		Policy: parts.Gate.Policy, Changed: r.trustChanged, Describe: r.describe,
+		Policy: r.policy, Changed: r.trustChanged, Describe: r.describe,
 		Rotated: func(now time.Time, old, next identity.ID) *wire.Refusal { return r.desk.Rotated(now, old, next) },
 	}
 	if cfg.Identity == nil {
@@ -106,13 +107,12 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 	if err != nil {
 		return err
 	}
-	r.verifier = newVerifier(v.Authority)
 	r.openCatalog(setup.Store)
 	r.openJournal()
 	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
 	r.models.load(time.Now(), records)
 	v.CheckLists = r.desk.Check
-	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: v.Gate.Policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
+	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: r.policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
 	if r.joinMesh(cfg); r.disk != nil {
 		r.routeLogs()
 		r.disk.Follow(r.apply)

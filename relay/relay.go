@@ -11,39 +11,39 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/catalog"
 	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/session"
 	"github.com/weir-relay/weir/relay/internal/store"
-	"github.com/weir-relay/weir/relay/internal/zone"
+	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
-	server   *session.Server
-	disk     *store.Store // nil without a home
-	lists    *blacklist.Checker
-	desk     *desk.Desk
-	defence  *defence.Defence
-	catalog  *catalog.Catalog
-	console  *console.Console
-	verifier *verifier
-	zones    *zone.Server
-	models   models
-	began    time.Time
-	reload   sync.Mutex // also guards dns
-	dns      *dnsSockets
-	recheck  chan struct{}
-	started  atomic.Bool
-	ready    atomic.Bool
+	policy  *atomic.Pointer[policies.Policy]
+	server  *session.Server
+	disk    *store.Store // nil without a home
+	lists   *blacklist.Checker
+	desk    *desk.Desk
+	defence *defence.Defence
+	catalog *typeregistry.Catalog
+	console *console.Console
+	zones   *zone.Server
+	models  models
+	began   time.Time
+	reload  sync.Mutex // also guards dns
+	dns     *dnsSockets
+	recheck chan struct{}
+	started atomic.Bool
+	ready   atomic.Bool
 }
 
 func (r *Relay) room(retained bool) *wire.Refusal {

@@ -5,11 +5,11 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/trace"
+	"github.com/weir-relay/weir/relay/internal/recording"
 )
 
 // MinRecordSize is the least that [Config].RecordSize can be.
-const MinRecordSize = trace.MinSize
+const MinRecordSize = recording.MinSize
 
 // Replayed is what a policy would have made of a trace.
 type Replayed struct {
@@ -49,7 +49,7 @@ type Outcome struct {
 
 // OpenTrace opens a file for [Replay], or the folder of a recording as it is at this
 // moment. The relay may go on recording.
-func OpenTrace(name string) (io.ReadCloser, error) { return trace.Open(name) }
+func OpenTrace(name string) (io.ReadCloser, error) { return recording.Open(name) }
 
 // Replay runs a trace through a relay's admission chain, on the trace's own clock and
 // with no network. The trace is a recording or plain JSON Lines, gzipped or not, as
@@ -62,7 +62,7 @@ func Replay(r io.Reader, policy *policies.Policy) (*Replayed, error) {
 	if err := policy.Validate(); err != nil {
 		return nil, err
 	}
-	outcomes, warnings, err := trace.Replay(r, policy)
+	outcomes, warnings, err := recording.Replay(r, policy)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 const gridSchema = "[[type]]\nname = 'quake'\nattributes.x = { type = 'int', min = 0, max = 99 }\nattributes.y = { type = 'int', min = 0, max = 99 }\n"

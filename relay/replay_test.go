@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
 )

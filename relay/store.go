@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/outbox"
-	"github.com/weir-relay/weir/relay/internal/site"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -69,9 +69,9 @@ func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, erro
 
 func (r *Relay) joinSite() {
 	v := r.server
-	v.Site = site.New(site.Setup{
+	v.Site = cluster.New(cluster.Setup{
 		Store: r.disk, Gate: v.Gate, Routes: v.Routes, Journal: v.Journal, Mesh: v.Mesh, Links: v.Links,
-		Verify: r.verifier.verify, Standing: r.standing, Dismiss: v.Dismiss, Log: v.Monitor.Log,
+		Verify: v.Authority.Verify, Standing: r.standing, Dismiss: v.Dismiss, Log: v.Monitor.Log,
 		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
 			v.Routes.NotePublisher(b.Publisher)
 			v.Deliver(b, frame)

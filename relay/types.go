@@ -2,14 +2,14 @@ package relay
 
 import (
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/relay/internal/catalog"
+	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
 // openCatalog has the gate enforce the owned types.
-func (r *Relay) openCatalog(disk catalog.Store) {
+func (r *Relay) openCatalog(disk typeregistry.Store) {
 	v := r.server
-	r.catalog = catalog.New(catalog.Setup{
-		Authority: v.Authority, Store: disk, Verify: r.verifier.verify, Policy: v.Gate.Policy, Ended: v.Gate.ForgetType, Log: v.Monitor.Log,
+	r.catalog = typeregistry.New(typeregistry.Setup{
+		Authority: v.Authority, Store: disk, Verify: v.Authority.Verify, Policy: r.policy, Ended: v.Gate.ForgetType, Log: v.Monitor.Log,
 		Spread: func(name string, except identity.ID) {
 			// While the relay starts there is no mesh, and each new link is sent every type.
 			if v.Mesh != nil {

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // Bounds on what one filter can cost. Past them it is widened.

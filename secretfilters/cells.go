@@ -5,7 +5,7 @@ import (
 	"container/list"
 	"time"
 
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // maxUnheld bounds the cells that nobody holds. Past it, the next to go goes early.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 const (

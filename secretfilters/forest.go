@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A Forest holds filters under keys, each below one that covers it, and so

@@ -8,7 +8,7 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // keyed is the source of every random choice. It is a hash and not a draw from a

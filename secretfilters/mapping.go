@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A Mapping holds subscriptions and advertisements, and tells which

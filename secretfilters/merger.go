@@ -3,7 +3,7 @@ package secretfilters
 import (
 	"slices"
 
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A merger holds distinct boxes, and covers them with a bounded number of wider

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 const maxText = 4 << 10

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/region"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A Veil turns many filters of one event type into few that show little but

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 	"github.com/weir-relay/weir/relay"
 )
 

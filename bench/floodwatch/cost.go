@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 )
 
 // A feeder shows a detector a trace's events, round and round, on a clock of its own.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 

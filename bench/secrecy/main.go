@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-relay/weir/internal/sweeps"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
 )
 
 type options struct {

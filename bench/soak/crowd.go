@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/cmd/weir/demo"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/demo"
 )
 
 // Each wait is random, around these means.

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/weir-relay/weir/internal/demo"
+	"github.com/weir-relay/weir/cmd/weir/demo"
 )
 
 // limits say how much a figure may grow from the middle fifth of the run to the last: a share of

@@ -4,7 +4,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/weir-relay/weir/internal/demo"
+	"github.com/weir-relay/weir/cmd/weir/demo"
 )
 
 func TestALeakDoesNotPassForLevel(t *testing.T) {

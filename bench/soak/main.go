@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir-relay/weir/internal/demo"
+	"github.com/weir-relay/weir/cmd/weir/demo"
 )
 
 const (

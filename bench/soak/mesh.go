@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-relay/weir/internal/demo"
+	"github.com/weir-relay/weir/cmd/weir/demo"
 )
 
 const relays = 5

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-relay/weir/internal/demo"
+	"github.com/weir-relay/weir/cmd/weir/demo"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/policies"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/load"
 )
 
 func benchCommand(g *globals) *cobra.Command {

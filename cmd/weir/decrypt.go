@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/sealed"
+	"github.com/weir-relay/weir/client/sealed"
 )
 
 const secretKeyMark = "AGE-SECRET-KEY-"

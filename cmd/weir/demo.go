@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-relay/weir/internal/demo"
+	"github.com/weir-relay/weir/cmd/weir/demo"
 )
 
 // demoLimit ends a demo that is stuck.

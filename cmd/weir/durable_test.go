@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 var kills = flag.Int("kills", 3, "how often the tests of retained types kill a relay")

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
 )
 
 const maxTokenInput = 16 << 10

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/identity/home"
 )
 
 // A front is a steady address for a user's relay, which takes a new port each time

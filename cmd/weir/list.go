@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/blacklist/listfile"
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listfile"
-	"github.com/weir-relay/weir/internal/listing"
 )
 
 func listCommand(g *globals) *cobra.Command {

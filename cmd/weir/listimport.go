@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/weir-relay/weir/blacklist/listfile"
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listfile"
-	"github.com/weir-relay/weir/internal/listing"
 )
 
 // unnamedList takes what is imported from standard input without --name.

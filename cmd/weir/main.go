@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

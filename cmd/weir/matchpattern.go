@@ -10,9 +10,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/pattern"
 )
 
 // A search is one run of `weir match --pattern`.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/pattern"
 	"github.com/weir-relay/weir/internal/units"
 )
 

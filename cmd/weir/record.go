@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/units"
 	"github.com/weir-relay/weir/relay"
 )

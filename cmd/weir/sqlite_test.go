@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir-relay/weir/internal/outside"
+	"github.com/weir-relay/weir/internal/testing/outside"
 )
 
 func TestSubscribersGetWhatSQLiteSelects(t *testing.T) {

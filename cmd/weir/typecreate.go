@@ -14,8 +14,8 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/deed"
 	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/typerecord"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 
 func typeCreateCommand(g *globals) *cobra.Command {
 	var (
-		d          deed.Deed
+		d          typerecord.Deed
 		start, end moment
 		unique     bool
 	)
@@ -55,7 +55,7 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 		if err := d.Check(time.Now()); err != nil {
 			return badInput{err}
 		}
-		t, err := s.signType("Created", func(ctx context.Context, conn *admin.Conn) (*deed.Type, error) {
+		t, err := s.signType("Created", func(ctx context.Context, conn *admin.Conn) (*typerecord.Type, error) {
 			return admin.CreateType(ctx, conn, d, unique)
 		})
 		if err == nil && !g.json {
@@ -71,7 +71,7 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 	f.StringVar(&d.Description, "description", "", "the `TEXT` that searches find (default the schema's description)")
 	f.Var(&start, "start", "the `TIME` before which its events are refused, or a duration from now")
 	f.Var(&end, "end", endUsage+" (default 365d after its start)")
-	f.StringSliceVar(&d.Discover, "discover", []string{deed.Granted}, discoverUsage)
+	f.StringSliceVar(&d.Discover, "discover", []string{typerecord.Granted}, discoverUsage)
 	f.BoolVar(&unique, "unique", false, "have the relay add a random label to the name")
 	return cmd
 }
@@ -101,7 +101,7 @@ A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 				name = document.Title()
 			}
 		}
-		return s.changeType("Updated", name, func(d *deed.Deed) {
+		return s.changeType("Updated", name, func(d *typerecord.Deed) {
 			if document != nil {
 				d.Schema = document.JSON()
 			}
@@ -130,7 +130,7 @@ func typeExtendCommand(g *globals) *cobra.Command {
 		Short:   "Put off the end of a type of yours",
 		Example: "  weir type extend quake --end 730d",
 	}, func(s *session, args []string) error {
-		return s.changeType("Extended", args[0], func(d *deed.Deed) { d.End = end.Time })
+		return s.changeType("Extended", args[0], func(d *typerecord.Deed) { d.End = end.Time })
 	})
 	cmd.Flags().Var(&end, "end", endUsage)
 	_ = cmd.MarkFlagRequired("end") // fails only on an unknown flag
@@ -145,18 +145,18 @@ func typeRetireCommand(g *globals) *cobra.Command {
 had, only you can create the name again.`,
 		Example: "  weir type retire quake",
 	}, func(s *session, args []string) error {
-		return s.changeType("Retired", args[0], func(d *deed.Deed) { d.Retired = true })
+		return s.changeType("Retired", args[0], func(d *typerecord.Deed) { d.Retired = true })
 	})
 }
 
-func (s *session) changeType(did, name string, change func(*deed.Deed)) error {
-	_, err := s.signType(did, func(ctx context.Context, conn *admin.Conn) (*deed.Type, error) {
+func (s *session) changeType(did, name string, change func(*typerecord.Deed)) error {
+	_, err := s.signType(did, func(ctx context.Context, conn *admin.Conn) (*typerecord.Type, error) {
 		return admin.ChangeType(ctx, conn, name, change)
 	})
 	return err
 }
 
-func (s *session) signType(did string, sign func(context.Context, *admin.Conn) (*deed.Type, error)) (t *deed.Type, err error) {
+func (s *session) signType(did string, sign func(context.Context, *admin.Conn) (*typerecord.Type, error)) (t *typerecord.Type, err error) {
 	err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
 		t, err = sign(ctx, conn)
 		return err
@@ -168,7 +168,7 @@ func (s *session) signType(did string, sign func(context.Context, *admin.Conn) (
 		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, when(t.End))
 	}
 	for _, who := range t.Discover {
-		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{deed.Granted, deed.Site, deed.Anyone, deed.Nobody}, who) {
+		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{typerecord.Granted, typerecord.Site, typerecord.Anyone, typerecord.Nobody}, who) {
 			note("For --discover, %q is a party's name; the groups are granted, site, anyone and owner.", who)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/deed"
+	"github.com/weir-relay/weir/internal/typerecord"
 )
 
 func typeFindCommand(g *globals) *cobra.Command {
@@ -82,10 +82,10 @@ type shownSignature struct {
 	Verified bool        `json:"verified"`
 }
 
-func showType(t *deed.Type) shownType {
+func showType(t *typerecord.Type) shownType {
 	shown := shownType{TypeSummary: admin.Summarise(t), Discover: t.Discover, Schema: t.Schema}
 	roles := []string{"owner", "relay", "issuer"}
-	for i, s := range []*deed.Signature{t.Owner, t.Relay, t.Issuer} {
+	for i, s := range []*typerecord.Signature{t.Owner, t.Relay, t.Issuer} {
 		if s != nil {
 			shown.Signatures = append(shown.Signatures, shownSignature{roles[i], s.By.ID(), s.By.Name(), s.By.Root(), s.Time.UTC(), true})
 		}
@@ -102,7 +102,7 @@ func typeShowCommand(g *globals) *cobra.Command {
 home's own trust anchors, and nothing is printed unless they hold.`,
 		Example: "  weir type show quake\n  weir type show quake --schema > quake.json",
 	}, func(s *session, args []string) (err error) {
-		var lineage []*deed.Type
+		var lineage []*typerecord.Type
 		err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
 			lineage, err = admin.ShowType(ctx, conn, args[0])
 			return err

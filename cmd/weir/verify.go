@@ -13,9 +13,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/evidence"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

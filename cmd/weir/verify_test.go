@@ -1,10 +1,10 @@
 package main
 
 import (
+	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/evidence"
-	"github.com/weir-relay/weir/internal/home"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/identity/home"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/pla"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/blacklist/listing"
 )
 
 const (

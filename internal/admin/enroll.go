@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/pow"
 	"github.com/weir-relay/weir/internal/party"
-	"github.com/weir-relay/weir/internal/pow"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

@@ -8,17 +8,17 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/deed"
+	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
 // The calls about owned types, which any party may make.
 const (
-	TypeDraft Method[TypeName, Draft]          = "type.draft"
-	TypePut   Method[deed.Signed, deed.Record] = "type.put"
-	TypeFind  Method[TypeQuery, TypeSummary]   = "type.find"
+	TypeDraft Method[TypeName, Draft]                      = "type.draft"
+	TypePut   Method[typerecord.Signed, typerecord.Record] = "type.put"
+	TypeFind  Method[TypeQuery, TypeSummary]               = "type.find"
 	// TypeShow answers with the type, and then those that it inherits from.
-	TypeShow Method[TypeName, deed.Record] = "type.show"
+	TypeShow Method[TypeName, typerecord.Record] = "type.show"
 )
 
 // MaxFound is the most types in one answer.
@@ -32,10 +32,10 @@ type TypeName struct {
 
 // A Draft is the part of a new deed that only the relay knows.
 type Draft struct {
-	Name    string        `json:"name"`
-	Version uint64        `json:"version"`
-	Since   time.Time     `json:"since"`
-	Parents []deed.Parent `json:"parents,omitempty"`
+	Name    string              `json:"name"`
+	Version uint64              `json:"version"`
+	Since   time.Time           `json:"since"`
+	Parents []typerecord.Parent `json:"parents,omitempty"`
 	// Reserved is when the caller's retired type of that name ends. The new one may not end sooner.
 	Reserved time.Time `json:"reserved,omitzero"`
 }
@@ -69,7 +69,7 @@ type TypeSummary struct {
 }
 
 // Summarise returns what a search would say of t.
-func Summarise(t *deed.Type) TypeSummary {
+func Summarise(t *typerecord.Type) TypeSummary {
 	s := TypeSummary{
 		Name: t.Name, Description: t.Description, Owner: t.Owner.By.ID(), OwnerName: t.Owner.By.Name(), Version: t.Version,
 		Created: t.Since.UTC(), Start: t.Start.UTC(), End: t.End, Confirmed: t.Issuer != nil, Retired: t.Retired,
@@ -95,7 +95,7 @@ func FindTypes(ctx context.Context, c *Conn, q TypeQuery) (all []TypeSummary, _ 
 
 // ShowType returns a type and then its parents, the highest first. It verifies them by the
 // caller's own roots and revocations.
-func ShowType(ctx context.Context, c *Conn, name string) (lineage []*deed.Type, _ error) {
+func ShowType(ctx context.Context, c *Conn, name string) (lineage []*typerecord.Type, _ error) {
 	records, err := Do(ctx, c, TypeShow, TypeName{Name: name})
 	if err != nil {
 		return nil, err
@@ -118,8 +118,8 @@ func ShowType(ctx context.Context, c *Conn, name string) (lineage []*deed.Type, 
 
 var errOtherType = wire.Refuse(wire.Untrusted, "the relay answered with another type than the one asked for; use another relay")
 
-func (c *Conn) openType(r deed.Record) (*deed.Type, error) {
-	judge := deed.Judge{
+func (c *Conn) openType(r typerecord.Record) (*typerecord.Type, error) {
+	judge := typerecord.Judge{
 		Verify:  func(chain string) *identity.Credential { cred, _ := c.self.Roots().Verify(chain); return cred },
 		Revoked: func(cred *identity.Credential) bool { return c.self.Revoked().Check(cred) != nil },
 	}
@@ -131,7 +131,7 @@ func (c *Conn) openType(r deed.Record) (*deed.Type, error) {
 }
 
 // CreateType claims the name in d, or with unique one below it that the relay chooses.
-func CreateType(ctx context.Context, c *Conn, d deed.Deed, unique bool) (*deed.Type, error) {
+func CreateType(ctx context.Context, c *Conn, d typerecord.Deed, unique bool) (*typerecord.Type, error) {
 	drafts, err := Do(ctx, c, TypeDraft, TypeName{d.Name, unique})
 	if err != nil {
 		return nil, err
@@ -157,14 +157,14 @@ func (d *Draft) isFor(name string, unique bool) bool {
 }
 
 // ChangeType signs the next version of one of the caller's types.
-func ChangeType(ctx context.Context, c *Conn, name string, change func(*deed.Deed)) (*deed.Type, error) {
+func ChangeType(ctx context.Context, c *Conn, name string, change func(*typerecord.Deed)) (*typerecord.Type, error) {
 	lineage, err := ShowType(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
 	// A party keeps its name when it replaces its key. Whether it did is for the relay to say.
 	owner, self := lineage[0].Owner.By, c.Credential()
-	if owner.ID() != self.ID() && (owner.Name() != self.Name() || !deed.SameSite(owner, self)) {
+	if owner.ID() != self.ID() && (owner.Name() != self.Name() || !typerecord.SameSite(owner, self)) {
 		return nil, NotOwner(lineage[0])
 	}
 	d := lineage[0].Deed
@@ -174,12 +174,12 @@ func ChangeType(ctx context.Context, c *Conn, name string, change func(*deed.Dee
 }
 
 // NotOwner refuses a change to another's type.
-func NotOwner(t *deed.Type) *wire.Refusal {
+func NotOwner(t *typerecord.Type) *wire.Refusal {
 	return wire.Refuse(wire.NotGranted, "%s belongs to %q (%s); choose another name. If that is an earlier key of yours, "+
 		"change the type once at the relay that has the issuer", t.Name, t.Owner.By.Name(), t.Owner.By.ID())
 }
 
-func (c *Conn) putType(ctx context.Context, d *deed.Deed) (*deed.Type, error) {
+func (c *Conn) putType(ctx context.Context, d *typerecord.Deed) (*typerecord.Type, error) {
 	request, err := d.Sign(time.Now(), &identity.Identity{Key: c.key, Credential: c.Credential()}, c.greeting.Relay.ID())
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)

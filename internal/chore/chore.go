@@ -1,8 +1,10 @@
-// Package chore paces goroutines that work in the background.
+// Package chore paces and wakes goroutines that work in the background.
 package chore
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,5 +23,37 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	case <-time.After(d):
 		return true
+	}
+}
+
+// Hold returns a pointer to v that one goroutine can replace while others read it.
+func Hold[T any](v *T) *atomic.Pointer[T] {
+	held := new(atomic.Pointer[T])
+	held.Store(v)
+	return held
+}
+
+// A Signal wakes every goroutine that watches it. The zero Signal has no watchers.
+type Signal struct {
+	mu       sync.Mutex
+	watchers []chan struct{}
+}
+
+// Watch returns a channel that has a value after any [Signal.Notify] since it was last read.
+// A watcher stays for as long as the Signal does.
+func (s *Signal) Watch() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := make(chan struct{}, 1)
+	s.watchers = append(s.watchers, c)
+	return c
+}
+
+// Notify never waits for a watcher.
+func (s *Signal) Notify() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.watchers {
+		Nudge(c)
 	}
 }

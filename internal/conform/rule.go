@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/layout"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 // A rule is a Shape made ready for checking.

@@ -9,7 +9,6 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -37,7 +36,7 @@ type Claim struct {
 	// Stored says that a subscription reads the logs, and gets no live events.
 	Stored bool
 	// An advertisement keeps its latest packet and that one's credential, for other relays.
-	Signed    *notice.Notice
+	Signed    *wire.Notice
 	Publisher *identity.Credential
 
 	peer   *Peer
@@ -56,7 +55,7 @@ type peerClaims struct {
 
 func parseChange(packet *pla.Packet) (withdraw bool, text string, _ *wire.Refusal) {
 	body := packet.Leaves[0].Data
-	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet && !isStored(packet) || len(body) > notice.MaxBody {
+	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet && !isStored(packet) || len(body) > wire.MaxNotice {
 		return false, "", wire.Refuse(wire.Malformed, "a state frame must hold one subscription or advertisement")
 	}
 	return body[0] == wire.OpWithdraw, strings.TrimSpace(string(body[1:])), nil
@@ -121,7 +120,7 @@ func (p *Peer) apply(now time.Time, packet *pla.Packet, withdraw bool, text stri
 func (p *Peer) keepSigned(c *Claim, packet *pla.Packet) {
 	// A renewal may just have pushed the named one out.
 	c.Publisher = cmp.Or(p.named(packet.Credential), p.Credential())
-	c.Signed, _ = notice.Parse(c.Publisher.String(), bytes.Clone(packet.Bytes())) // it has parsed before
+	c.Signed, _ = wire.ParseNotice(c.Publisher.String(), bytes.Clone(packet.Bytes())) // it has parsed before
 }
 
 // ExpiryOf returns when the state in a packet ends.

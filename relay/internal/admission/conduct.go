@@ -5,10 +5,10 @@ import (
 	"sort"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/evidence"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit"
 )

@@ -3,11 +3,11 @@ package admission
 import (
 	"fmt"
 
+	"github.com/weir-relay/weir/client/sealed"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/conform"
-	"github.com/weir-relay/weir/internal/sealed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )

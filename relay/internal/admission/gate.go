@@ -34,7 +34,8 @@ type Report struct {
 // Setup is what a Gate works with. Its functions must be quick and safe for
 // concurrent use, and may not call back into the gate.
 type Setup struct {
-	Policy *policies.Policy
+	// Policy is the one in force, which other parts read too. Only [Gate.SetPolicy] changes it.
+	Policy *atomic.Pointer[policies.Policy]
 	Report func(Report)
 	// Climbed is told of each step up the ladder. For a sweep, seq is the number in
 	// its stream of the event that brought the verdict.
@@ -58,7 +59,6 @@ type Setup struct {
 type Gate struct {
 	setup      Setup
 	ladder     ladder
-	policy     atomic.Pointer[policies.Policy]
 	owned      Owned    // nil in a replay
 	checkers   sync.Map // from the policy's *event.Schema to its *conform.Checker
 	domains    *lru.Cache[*event.Schema, *floodwatch.Domain]
@@ -76,7 +76,6 @@ func NewGate(setup Setup) *Gate {
 	g := &Gate{setup: setup, detector: floodwatch.NewDetector(), roster: newRoster(), reviewDue: make(chan struct{}, 1)}
 	g.neighbours, _ = lru.New[identity.ID, *linkBudgets](rememberedNeighbours) // fails only on a size below 1
 	g.domains, _ = lru.New[*event.Schema, *floodwatch.Domain](rememberedDomains)
-	g.policy.Store(setup.Policy)
 	if setup.Recorded {
 		g.traffic.Seed(1)
 		g.detector.Seed(1)
@@ -85,13 +84,13 @@ func NewGate(setup Setup) *Gate {
 }
 
 // Policy returns the policy in force.
-func (g *Gate) Policy() *policies.Policy { return g.policy.Load() }
+func (g *Gate) Policy() *policies.Policy { return g.setup.Policy.Load() }
 
 // SetPolicy puts a policy in force. Budgets keep what has been spent.
 func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 	g.roster.mu.Lock()
 	defer g.roster.mu.Unlock()
-	g.policy.Store(policy)
+	g.setup.Policy.Store(policy)
 	g.checkers.Clear()
 	g.roster.setLimits(now, policy)
 	g.askForReview()

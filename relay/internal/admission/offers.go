@@ -8,10 +8,8 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // An Offer is an advertisement that came through another relay, and has been admitted.
@@ -24,7 +22,7 @@ type Offer struct {
 // publisher is nil if its credential is not trusted. renews says that it replaces one
 // that the caller holds and will release. The Offer is nil if it is refused.
 // Which side it may come from is for the caller to say.
-func (n *Neighbour) Offer(now time.Time, ad *notice.Notice, publisher *identity.Credential, renews bool) (_ *Offer, reject *wire.Refusal) {
+func (n *Neighbour) Offer(now time.Time, ad *wire.Notice, publisher *identity.Credential, renews bool) (_ *Offer, reject *wire.Refusal) {
 	ignore := func(r *wire.Refusal) (*Offer, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil } //nolint:unparam // so that it can be returned
 	if len(ad.Body) == 0 || ad.Body[0] != wire.OpSet {
 		return nil, n.Reject(wire.Refuse(wire.Malformed, "it forwarded an advertisement that sets nothing"))
@@ -106,7 +104,7 @@ func grantText(grants []identity.Grant, eventType string) string {
 	var union []string
 	for _, g := range grants {
 		switch {
-		case !typed.Related(g.Type, eventType):
+		case !event.Related(g.Type, eventType):
 		case g.Filter.String() == "":
 			return ""
 		default:

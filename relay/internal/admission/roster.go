@@ -11,8 +11,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/evidence"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"

@@ -4,13 +4,12 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // A union answers whether any of some claims takes in an event.
 type union struct {
-	filters typed.Set[*Claim]
-	current typed.Indexes[*Claim] // those for the type last selected
+	filters filter.ByType[*Claim]
+	current filter.Indexes[*Claim] // those for the type last selected
 	hits    []*Claim
 }
 
@@ -121,7 +120,7 @@ func (s *claimSet) filtersFor(eventType string) []*filter.Filter {
 // bearingOn counts the claims that can take in events of a type or its subtypes.
 func (s *claimSet) bearingOn(eventType string) (n int) {
 	for name, claims := range s.byType {
-		if typed.Related(name, eventType) {
+		if event.Related(name, eventType) {
 			n += len(claims)
 		}
 	}

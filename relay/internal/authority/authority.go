@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -24,7 +25,7 @@ type Setup struct {
 	Store    Store
 	Public   string
 	Log      *slog.Logger
-	Policy   func() *policies.Policy
+	Policy   *atomic.Pointer[policies.Policy]
 	// Changed is called, with no lock held, when a live connection may be affected.
 	Changed func()
 	// Describe fills in the relay's own figures.
@@ -39,7 +40,8 @@ type Authority struct {
 	setup    Setup
 	handlers []Handler
 	trust    atomic.Pointer[Trust]
-	changes  chan struct{} // for whoever speaks for the relay
+	changes  chore.Signal
+	verified verifiedChains
 	uncopied chan struct{} // the home's copies are behind
 	said     [][]byte
 	warned   time.Time // it belongs to Maintain
@@ -61,7 +63,7 @@ type Authority struct {
 // New loads an authority from its store's records and its home.
 func New(now time.Time, setup Setup, records []store.Record) (*Authority, error) {
 	a := &Authority{setup: setup, handlers: handlers, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
-	a.changes, a.uncopied = make(chan struct{}, 1), make(chan struct{}, 1)
+	a.uncopied = make(chan struct{}, 1)
 	if err := a.load(records); err != nil {
 		return nil, err
 	}

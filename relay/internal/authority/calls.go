@@ -128,7 +128,7 @@ func (a *Authority) status(c Caller, _ admin.None) ([]admin.Standing, *wire.Refu
 	t := a.Trust()
 	s := admin.Standing{
 		Relay: t.Self.ID(), Root: t.Self.Root(), Expires: t.Self.Expires(), Warnings: t.warnings(c.Now),
-		Holders: a.register.size(), Revocations: t.revocationCount(), OpenEnrolment: a.setup.Policy().Enrolment.Open,
+		Holders: a.register.size(), Revocations: t.revocationCount(), OpenEnrolment: a.setup.Policy.Load().Enrolment.Open,
 	}
 	s.IssuerExpires = t.IssuerExpires()
 	a.setup.Describe(&s)

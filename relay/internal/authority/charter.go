@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
 )
 
 // A Charter is whom an organisation trusts, as its issuer tells its other relays.

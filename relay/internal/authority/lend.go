@@ -28,8 +28,8 @@ func (h Handler) Public() Handler {
 // Route adds calls. Use it before the first call comes.
 func (a *Authority) Route(more ...Handler) { a.handlers = slices.Concat(a.handlers, more) }
 
-// Changes gets a value after each new Trust. It is for one reader.
-func (a *Authority) Changes() <-chan struct{} { return a.changes }
+// Watch gets a value after each new Trust. It is for one reader.
+func (a *Authority) Watch() <-chan struct{} { return a.changes.Watch() }
 
 // Said returns the notes that [Authority.NoteSaid] had left when the relay started.
 func (a *Authority) Said() [][]byte { return a.said }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/pow"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/pow"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -79,7 +79,7 @@ func (d *door) accepts(now time.Time, w *wire.Work, difficulty int, key ed25519.
 }
 
 func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, work *wire.Work) (*identity.Credential, *wire.Refusal) {
-	policy := a.setup.Policy()
+	policy := a.setup.Policy.Load()
 	rules, network := &policy.Enrolment, policy.RateLimit.Network(addr).String()
 	if !rules.Open {
 		return nil, wire.Refuse(wire.NotGranted, "this relay does not enrol strangers; ask its operator for a token of your own")
@@ -116,7 +116,7 @@ func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed
 
 // probation returns the allowance of a guest that has been clean since a time.
 func (a *Authority) probation(now, cleanSince time.Time) identity.Allowance {
-	rules := &a.setup.Policy().Enrolment
+	rules := &a.setup.Policy.Load().Enrolment
 	served := 0.0
 	if !cleanSince.IsZero() {
 		served = min(1, float64(max(0, now.Sub(cleanSince))+1)/float64(rules.Probation+1))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -57,7 +56,7 @@ func (a *Authority) compose(now time.Time) (err error) {
 		t.Roots, _ = t.Roots.With(now, t.Statements)
 	}
 	a.trust.Store(t)
-	chore.Nudge(a.changes)
+	a.changes.Notify()
 	return nil
 }
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/sweeps"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 func TestHistoryFilesTrafficByItsTime(t *testing.T) {

@@ -12,7 +12,8 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/chore"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -31,9 +32,9 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 		id := identity.IDOf(fmt.Appendf(nil, "%032d", i))
 		records[i] = store.Record{Key: "holder." + id.String(), Value: fmt.Appendf(nil, `{"id": %q, "name": "sensor-%06d", "expires": "2100-01-01T00:00:00Z"}`, id, i)}
 	}
-	gate := admission.NewGate(admission.Setup{Policy: policies.Default()})
+	gate := admission.NewGate(admission.Setup{Policy: chore.Hold(policies.Default())})
 	self := site.Issue("relay", tb.Role(identity.RoleRelay))
-	a, err := authority.New(now, authority.Setup{Identity: self, Store: authority.NoStore{}, Log: log, Policy: gate.Policy}, records)
+	a, err := authority.New(now, authority.Setup{Identity: self, Store: authority.NoStore{}, Log: log, Policy: chore.Hold(gate.Policy())}, records)
 	tb.Check(t, err)
 	d, err := desk.New(now, desk.Setup{
 		Authority: a, Store: authority.NoStore{}, Gate: gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},

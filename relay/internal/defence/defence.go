@@ -5,13 +5,13 @@ package defence
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -26,10 +26,10 @@ const reviewEvery = time.Hour
 type Setup struct {
 	Authority *authority.Authority
 	Desk      *desk.Desk
-	Policy    func() *policies.Policy
+	Policy    *atomic.Pointer[policies.Policy]
 	Log       *slog.Logger
 	// Announce floods one of ours. It is quick, safe for concurrent use, and never calls back.
-	Announce func(*notice.Notice)
+	Announce func(*wire.Notice)
 }
 
 // A Defence is safe for concurrent use.
@@ -50,6 +50,7 @@ func New(setup Setup) *Defence {
 func (d *Defence) Run(ctx context.Context) {
 	review := time.NewTicker(reviewEvery)
 	defer review.Stop()
+	listsChanged, authorityChanged := d.setup.Desk.Watch(), d.setup.Authority.Watch()
 	for trustChanged := true; ; {
 		now, trust := time.Now(), d.setup.Authority.Trust()
 		if trustChanged {
@@ -61,11 +62,11 @@ func (d *Defence) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-d.setup.Desk.Changes():
+		case <-listsChanged:
 			trustChanged = false
 		case <-d.voice.recalled:
 			trustChanged = false
-		case <-d.setup.Authority.Changes():
+		case <-authorityChanged:
 			trustChanged = true
 		case <-review.C:
 			trustChanged = true
@@ -78,7 +79,7 @@ func (d *Defence) Run(ctx context.Context) {
 // spread; a reject blames the neighbour that sent it.
 //
 // What one relay rejects, no relay passes, whatever its roots, policy and clock.
-func (d *Defence) Hear(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal) {
+func (d *Defence) Hear(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal) {
 	switch n.Kind {
 	case pla.KindRevocation:
 		return d.hearRevocation(now, n, by)
@@ -92,7 +93,7 @@ func (d *Defence) Hear(now time.Time, n *notice.Notice, by *identity.Credential)
 
 // Blame lists a neighbouring relay for the policy's ladder.list time.
 func (d *Defence) Blame(now time.Time, relay *identity.Credential, why string) {
-	d.setup.Desk.Blame(now, relay, why, now.Add(time.Duration(d.setup.Policy().Ladder.List)))
+	d.setup.Desk.Blame(now, relay, why, now.Add(time.Duration(d.setup.Policy.Load().Ladder.List)))
 }
 
 // inForce is asked of whoever revokes or names roots. By the signed time alone, a former

@@ -18,10 +18,10 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/chore"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -86,8 +86,8 @@ type node struct {
 	stop      func()
 
 	mu        sync.Mutex
-	kept      map[notice.Key]*notice.Notice
-	announced []*notice.Notice
+	kept      map[wire.NoticeKey]*wire.Notice
+	announced []*wire.Notice
 }
 
 // found starts the first relay of a new organisation.
@@ -121,16 +121,17 @@ func (n *node) restart() {
 	log := slog.New(slog.DiscardHandler)
 	h, err := home.Open(n.dir, home.Lock{})
 	tb.Check(n.t, err)
-	n.gate, n.kept = admission.NewGate(admission.Setup{Policy: n.rules()}), map[notice.Key]*notice.Notice{}
+	policy := chore.Hold(n.rules())
+	n.gate, n.kept = admission.NewGate(admission.Setup{Policy: policy}), map[wire.NoticeKey]*wire.Notice{}
 	records, _ := n.disk.All()
-	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Store: n.disk, Log: log, Policy: n.gate.Policy, Changed: func() {},
+	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Store: n.disk, Log: log, Policy: policy, Changed: func() {},
 		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }}, records)
 	tb.Check(n.t, err)
 	n.desk, err = desk.New(time.Now(), desk.Setup{
 		Authority: n.authority, Store: n.disk, Gate: n.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	}, records)
 	tb.Check(n.t, err)
-	n.Defence = defence.New(defence.Setup{Authority: n.authority, Desk: n.desk, Policy: n.gate.Policy, Log: log, Announce: func(said *notice.Notice) {
+	n.Defence = defence.New(defence.Setup{Authority: n.authority, Desk: n.desk, Policy: policy, Log: log, Announce: func(said *wire.Notice) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.kept[said.Key()], n.announced = said, append(n.announced, said)
@@ -160,7 +161,7 @@ func (n *node) self() *identity.Identity {
 	return &identity.Identity{Key: trust.Key(), Credential: trust.Self}
 }
 
-func (n *node) notices() []*notice.Notice {
+func (n *node) notices() []*wire.Notice {
 	synctest.Wait()
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -168,7 +169,7 @@ func (n *node) notices() []*notice.Notice {
 }
 
 // offer does with a notice what a link does.
-func (n *node) offer(said *notice.Notice) (pass bool, reject *wire.Refusal) {
+func (n *node) offer(said *wire.Notice) (pass bool, reject *wire.Refusal) {
 	tb.Check(n.t, said.Verify())
 	trust := n.authority.Trust()
 	by, err := trust.Roots.Verify(said.Chain)
@@ -187,7 +188,7 @@ func (n *node) offer(said *notice.Notice) (pass bool, reject *wire.Refusal) {
 }
 
 // hear is offer for a notice that gives no cause for blame.
-func (n *node) hear(said *notice.Notice) {
+func (n *node) hear(said *wire.Notice) {
 	n.t.Helper()
 	if _, r := n.offer(said); r != nil {
 		n.t.Fatal(r)
@@ -244,9 +245,9 @@ func federate(x, y *node) {
 
 func (n *node) rootKey() ed25519.PublicKey { return n.operator.Roots.Keys()[0] }
 
-func sign(t *testing.T, by *identity.Identity, kind pla.Kind, subject pla.StreamID, body []byte) *notice.Notice {
+func sign(t *testing.T, by *identity.Identity, kind pla.Kind, subject pla.StreamID, body []byte) *wire.Notice {
 	now := time.Now()
-	n, err := notice.Sign(by.Key, by.Credential, pla.Header{Kind: kind, Type: "*", Stream: subject, First: uint64(now.UnixNano()), Time: now, Expiry: now.Add(90 * day)}, body)
+	n, err := wire.SignNotice(by.Key, by.Credential, pla.Header{Kind: kind, Type: "*", Stream: subject, First: uint64(now.UnixNano()), Time: now, Expiry: now.Add(90 * day)}, body)
 	tb.Check(t, err)
 	return n
 }
@@ -272,14 +273,14 @@ func (n *node) want(standing string, ids ...*identity.Identity) {
 	}
 }
 
-func (n *node) wantRejected(said *notice.Notice, reason wire.Reason) {
+func (n *node) wantRejected(said *wire.Notice, reason wire.Reason) {
 	n.t.Helper()
 	if pass, r := n.offer(said); pass || r == nil || r.Reason != reason {
 		n.t.Errorf("got pass %t and %v, want %s", pass, r, reason)
 	}
 }
 
-func (n *node) wantIgnored(said *notice.Notice) {
+func (n *node) wantIgnored(said *wire.Notice) {
 	n.t.Helper()
 	if pass, r := n.offer(said); pass || r != nil {
 		n.t.Errorf("got pass %t and %v, want neither", pass, r)

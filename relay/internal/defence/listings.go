@@ -11,11 +11,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/evidence"
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/evidence"
-	"github.com/weir-relay/weir/internal/listing"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/desk"
@@ -66,7 +65,7 @@ func (d *Defence) opinions(now time.Time) (sayings []saying) {
 		if _, err := listing.ParseKey(c.Key); err != nil {
 			continue
 		}
-		if sizes[i] += len(encode(c)) + 1; sizes[i] > notice.MaxBody-64 {
+		if sizes[i] += len(encode(c)) + 1; sizes[i] > wire.MaxNotice-64 {
 			more = true
 			continue
 		}
@@ -92,14 +91,14 @@ func (d *Defence) floodBody(v admin.Verdict) []byte {
 	body := bytes.NewBuffer(append(encode(report{Flood: &flood{v.Until.UTC()}}), '\n'))
 	w, _ := flate.NewWriter(body, flate.DefaultCompression) // the level is valid, and a buffer cannot fail
 	_, _ = w.Write(v.Evidence)
-	if _ = w.Close(); body.Len() > notice.MaxBody {
+	if _ = w.Close(); body.Len() > wire.MaxNotice {
 		d.setup.Log.Warn("the evidence of a flood is too long to tell other relays", "id", v.ID, "bytes", body.Len())
 		return nil
 	}
 	return body.Bytes()
 }
 
-func (d *Defence) hearListing(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (d *Defence) hearListing(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
 	text, packed, _ := bytes.Cut(n.Body, []byte("\n"))
 	body, r := parse[report](text, "listings")
 	if r != nil || body.Flood != nil && len(body.Opinions) > 0 || slices.ContainsFunc(body.Opinions, badCharge) {

@@ -8,12 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/evidence"
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/evidence"
-	"github.com/weir-relay/weir/internal/listing"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -45,7 +44,7 @@ func (n *node) catch(id *identity.Identity) {
 }
 
 // accuse signs a listing that is to last for ever.
-func accuse(t *testing.T, by *identity.Identity, proof []byte) *notice.Notice {
+func accuse(t *testing.T, by *identity.Identity, proof []byte) *wire.Notice {
 	time.Sleep(time.Second)
 	body := bytes.NewBufferString(`{"flood":{"until":"9999-01-01T00:00:00Z"}}` + "\n")
 	w := must(flate.NewWriter(body, flate.BestSpeed))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -42,7 +41,7 @@ func revocations(trust *authority.Trust) (pages []saying) {
 
 func notRevocation(entry string) bool { return !admin.IsRevocation(entry) }
 
-func (d *Defence) hearRevocation(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (d *Defence) hearRevocation(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
 	body, r := parse[admin.Revocation](n.Body, "revocation")
 	switch {
 	case r != nil || len(body.Revoked) > admin.MaxRevocations || slices.ContainsFunc(body.Revoked, notRevocation):
@@ -58,7 +57,7 @@ func (d *Defence) hearRevocation(now time.Time, n *notice.Notice, by *identity.C
 
 // announce spreads a revocation that the calling admin has signed.
 func (d *Defence) announce(c authority.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
-	n, err := notice.Parse(signed.Credential, signed.Packet)
+	n, err := wire.ParseNotice(signed.Credential, signed.Packet)
 	if err == nil {
 		err = n.Verify()
 	}
@@ -83,7 +82,7 @@ func (d *Defence) announce(c authority.Caller, signed admin.Announcement) ([]adm
 }
 
 // adopt announces an admin's notice, now and after any restart.
-func (v *voice) adopt(now time.Time, signed *notice.Notice, text admin.Announcement) *wire.Refusal {
+func (v *voice) adopt(now time.Time, signed *wire.Notice, text admin.Announcement) *wire.Refusal {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	held := 0

@@ -10,13 +10,12 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
-func revocation(t *testing.T, by *identity.Identity, subject byte, entries ...string) *notice.Notice {
+func revocation(t *testing.T, by *identity.Identity, subject byte, entries ...string) *wire.Notice {
 	return sign(t, by, pla.KindRevocation, pla.StreamID{subject}, marshal(t, admin.Revocation{Revoked: entries}))
 }
 

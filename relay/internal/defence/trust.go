@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -31,7 +30,7 @@ func charters(now time.Time, trust *authority.Trust) (sayings []saying) {
 	return append(sayings, fixed(charterSubject, trust.Voucher(), encode(trust.Charter())))
 }
 
-func (d *Defence) hearTrust(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (d *Defence) hearTrust(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
 	charter, r := parse[authority.Charter](n.Body, "trust")
 	whole := n.Stream == charterSubject
 	switch {

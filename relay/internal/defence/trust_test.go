@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -74,7 +73,7 @@ func TestOnlyTheCurrentIssuerNamesRoots(t *testing.T) {
 		branch.want("untrusted", elsewhere)
 
 		// Whoever has the old issuer's key signs the highest number that there is.
-		outbid := must(notice.Sign(old.Key, old.Credential, pla.Header{Kind: pla.KindTrust, Type: "*", First: 1<<63 - 1, Time: time.Now(), Expiry: time.Now().Add(day)}, body))
+		outbid := must(wire.SignNotice(old.Key, old.Credential, pla.Header{Kind: pla.KindTrust, Type: "*", First: 1<<63 - 1, Time: time.Now(), Expiry: time.Now().Add(day)}, body))
 		branch.hear(outbid)
 		branch.want("clean", elsewhere)
 		ours.rotate((*home.Home).RotateIssuer, home.Rotation{Overlap: time.Hour})

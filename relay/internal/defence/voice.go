@@ -13,7 +13,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/authority"
 )
@@ -126,7 +126,7 @@ func (v *voice) utter(now time.Time, trust *authority.Trust, kind pla.Kind, s sa
 	if h.Expiry.Before(n.Expiry) {
 		h.Expiry = n.Expiry // it must outlive what it replaces
 	}
-	signed, err := notice.Sign(key, cred, h, body)
+	signed, err := wire.SignNotice(key, cred, h, body)
 	if err != nil {
 		v.setup.Log.Error("cannot sign a notice, so other relays are not told", "kind", kind, "error", err)
 		return
@@ -142,7 +142,7 @@ func (v *voice) utter(now time.Time, trust *authority.Trust, kind pla.Kind, s sa
 func (v *voice) repeat(n *note) {
 	if n.due.IsZero() {
 		n.due = n.Expiry
-		if signed, err := notice.Parse(n.Signed.Credential, n.Signed.Packet); err == nil {
+		if signed, err := wire.ParseNotice(n.Signed.Credential, n.Signed.Packet); err == nil {
 			v.setup.Announce(signed)
 		}
 	}
@@ -150,7 +150,7 @@ func (v *voice) repeat(n *note) {
 
 // recall takes note of a listing of our own that a neighbour has and the store has not, as
 // after a restore, so that it is replaced or withdrawn.
-func (v *voice) recall(own *notice.Notice) {
+func (v *voice) recall(own *wire.Notice) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	name := noteName(own.Kind, own.Stream)

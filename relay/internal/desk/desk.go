@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -44,7 +44,7 @@ type Desk struct {
 	climbs  climbs
 	uploads uploads
 	wake    chan struct{}
-	changes chan struct{}
+	changes chore.Signal
 
 	// writing makes changes take turns, each reaching the store before the table. It
 	// guards the rest, and comes after the authority's lock.
@@ -63,7 +63,7 @@ type Desk struct {
 // its share of the authority's calls.
 func New(now time.Time, setup Setup, records []store.Record) (*Desk, error) {
 	d := &Desk{
-		setup: setup, wake: make(chan struct{}, 1), changes: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{},
+		setup: setup, wake: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{},
 		reports: reports{map[string]*filed{}, map[account]int{}}, pardons: map[identity.ID]time.Time{}, shelf: newShelf(setup.Store),
 	}
 	if err := d.load(now, records); err != nil {
@@ -199,7 +199,7 @@ func (d *Desk) change(now time.Time, do func() (changed bool)) {
 }
 
 func (d *Desk) tell() {
-	chore.Nudge(d.changes)
+	d.changes.Notify()
 	d.setup.Changed()
 }
 

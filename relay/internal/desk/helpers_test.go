@@ -12,10 +12,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listing"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/chore"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -85,9 +86,9 @@ func newOffice(t *testing.T) *office {
 func (o *office) start() (err error) {
 	log := slog.New(slog.DiscardHandler)
 	o.disk.fault = nil
-	o.gate = admission.NewGate(admission.Setup{Policy: policies.Default()})
+	o.gate = admission.NewGate(admission.Setup{Policy: chore.Hold(policies.Default())})
 	records, _ := o.disk.All()
-	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: o.gate.Policy}, records)
+	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: chore.Hold(o.gate.Policy())}, records)
 	tb.Check(o.t, err)
 	o.Desk, err = desk.New(time.Now(), desk.Setup{
 		Authority: o.authority, Store: o.disk, Gate: o.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},

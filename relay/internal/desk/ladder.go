@@ -9,10 +9,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -81,7 +80,7 @@ func (d *Desk) saveClimbs(now time.Time) (changed bool) {
 		ids = append(ids, told.ID)
 	}
 	if len(ids) > 0 {
-		defer chore.Nudge(d.changes)
+		defer d.changes.Notify()
 	}
 	for _, climber := range ids {
 		// The gate's is the one that counts: a pardon or another step may have come since.

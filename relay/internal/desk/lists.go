@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/authority"
 )

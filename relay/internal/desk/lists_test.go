@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listing"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

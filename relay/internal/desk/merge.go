@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/internal/listing"
+	"github.com/weir-relay/weir/blacklist/listing"
 )
 
 // merged yields one list that lists what all the lists do together. So an exemption

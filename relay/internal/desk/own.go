@@ -4,14 +4,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listing"
 )
 
 // This file is what a desk has to say to other relays.
 
-// Changes gets a value after each change to the lists or the verdicts. It is for one reader.
-func (d *Desk) Changes() <-chan struct{} { return d.changes }
+// Watch gets a value after each change to the lists or the verdicts. It is for one reader.
+func (d *Desk) Watch() <-chan struct{} { return d.changes.Watch() }
 
 // Opinions returns up to most of the listings that the relay or its admins have decided
 // on, those of ids first, and whether there are more. What it has imported, adopted or

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listing"
 )
 
 // Standings returns a function that gives an identity's standing as `why` would, but quickly

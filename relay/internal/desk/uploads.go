@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/listing"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

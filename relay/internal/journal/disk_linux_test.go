@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 func TestFullDiskGivesNoFalseAck(t *testing.T) {

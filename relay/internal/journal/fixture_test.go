@@ -14,8 +14,8 @@ import (
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/home"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
 )

@@ -13,7 +13,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // surveyEvery is how often a subscription looks for new logs at other relays.
@@ -70,7 +69,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 				start(qualify(j.setup.Mesh.ID(), l.id), &local{log: l})
 			}
 			for _, a := range j.setup.Mesh.Archives() {
-				if typed.Related(a.Type, c.Type) {
+				if event.Related(a.Type, c.Type) {
 					start(qualify(a.Relay, a.Log), &remote{journal: j, archive: a, claim: c})
 				}
 			}

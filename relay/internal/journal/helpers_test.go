@@ -9,7 +9,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/relay"
 )
 

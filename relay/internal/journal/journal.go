@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
@@ -20,7 +21,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/topology"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 const (
@@ -139,7 +139,7 @@ func (j *Journal) Logs() (logs []topology.Log) {
 // of returns the logs that can hold events of a type, or of those below it.
 func (ls *logs) of(eventType string) []*typeLog {
 	return slices.DeleteFunc(slices.Clone(ls.current), func(l *typeLog) bool {
-		return !typed.Related(l.name, eventType)
+		return !event.Related(l.name, eventType)
 	})
 }
 

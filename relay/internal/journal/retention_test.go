@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 // awaitRemoval returns once the first event of a log is gone.

@@ -42,7 +42,7 @@ type seat struct {
 // Accept takes over a connection on which a relay, known by cred, has asked for a link.
 // shown is the credential in its hello, if that has been renewed.
 func (k *Keeper) Accept(raw net.Conn, tls *wire.Conn, cred, shown *identity.Credential, offer *wire.LinkOffer) *wire.Refusal {
-	c := k.newConn(raw, tls, cred, offer, time.Duration(k.setup.Policy().Connections.Keepalive))
+	c := k.newConn(raw, tls, cred, offer, time.Duration(k.setup.Policy.Load().Connections.Keepalive))
 	welcome := wire.Welcome{KeepaliveMS: c.keepalive.Milliseconds(), Link: &k.offer}
 	if cred != shown {
 		welcome.Credential = cred.String()
@@ -116,7 +116,7 @@ func (s *seat) note(failure *wire.Refusal) bool {
 
 // dial returns the link to the relay at a seat, which may be one that that relay made.
 func (k *Keeper) dial(ctx context.Context, s *seat) (*conn, *wire.Refusal) {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(k.setup.Policy().Connections.HandshakeTimeout))
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(k.setup.Policy.Load().Connections.HandshakeTimeout))
 	defer cancel()
 	raw, err := k.setup.Dial(ctx, "tcp", s.address)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -51,7 +52,7 @@ var (
 type Setup struct {
 	Node       *mesh.Node
 	Authority  *authority.Authority
-	Policy     func() *policies.Policy
+	Policy     *atomic.Pointer[policies.Policy]
 	CheckLists func(context.Context, blacklist.Subject) blacklist.Verdict
 	Report     func(admission.Report)
 	// Blame lists a neighbour that has been cut off.
@@ -155,7 +156,7 @@ func (k *Keeper) Recheck() {
 }
 
 func (k *Keeper) followTrust(ctx context.Context) {
-	trust, policy := k.setup.Authority.Trust(), k.setup.Policy()
+	trust, policy := k.setup.Authority.Trust(), k.setup.Policy.Load()
 	for {
 		select {
 		case <-ctx.Done():
@@ -163,7 +164,7 @@ func (k *Keeper) followTrust(ctx context.Context) {
 		case <-k.changed:
 		}
 		before, policyBefore := trust, policy
-		trust, policy = k.setup.Authority.Trust(), k.setup.Policy()
+		trust, policy = k.setup.Authority.Trust(), k.setup.Policy.Load()
 		k.setup.Node.Renew(trust.Key(), trust.Self)
 		if policy != policyBefore || !slices.Equal(trust.Statements, before.Statements) {
 			k.setup.Node.Reconsider(time.Now())
@@ -204,7 +205,7 @@ func (k *Keeper) join(c *conn) *wire.Refusal {
 		past = &history{pace: rate.NewLimiter(linkRate, linkBurst)}
 		k.past.Add(c.id, past)
 	}
-	old, most := k.conns[c.id], k.setup.Policy().Mesh.Links
+	old, most := k.conns[c.id], k.setup.Policy.Load().Mesh.Links
 	switch {
 	case k.closing:
 		return errDraining

@@ -81,7 +81,7 @@ func (c *conn) watch() {
 }
 
 func (c *conn) adoptPolicy() {
-	size := int64(c.keeper.setup.Policy().Mesh.Queue)
+	size := int64(c.keeper.setup.Policy.Load().Mesh.Queue)
 	c.quota.Set(size, 4*size) // a queue may take only half of what is free of the total
 }
 
@@ -150,7 +150,7 @@ func (c *conn) adopt(chain string) {
 // checkListing exempts no role: unlike an admin, a relay is not needed to undo a listing.
 func (c *conn) checkListing(ctx context.Context, opening bool) *wire.Refusal {
 	setup, cred := &c.keeper.setup, c.standing.credential()
-	mode, verdict := setup.Policy().Blacklist.Mode, setup.CheckLists(ctx, admission.SubjectOf(c.addr, cred))
+	mode, verdict := setup.Policy.Load().Blacklist.Mode, setup.CheckLists(ctx, admission.SubjectOf(c.addr, cred))
 	if verdict.Status != blacklist.Listed || mode == policies.Off || mode == policies.Observe && (!opening || !c.dialled) {
 		return nil
 	}

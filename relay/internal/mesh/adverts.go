@@ -7,7 +7,6 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -22,7 +21,7 @@ var (
 
 // An advert is a publisher's advertisement, in one family.
 type advert struct {
-	*notice.Notice
+	*wire.Notice
 	publisher *identity.Credential
 	eventType string
 	reach     *filter.Filter
@@ -46,14 +45,14 @@ type advert struct {
 // An adKey is an advertisement's signer, subject and ingress.
 type adKey [32 + 16 + 32]byte
 
-func keyOf(ad *notice.Notice) adKey {
+func keyOf(ad *wire.Notice) adKey {
 	return adKey(slices.Concat(ad.Signer[:], ad.Stream[:], ad.Ingress[:]))
 }
 
 func (k adKey) leaf(op byte) []byte { return append([]byte{op}, k[:]...) }
 
 // newAdvert takes the place of old, which may be nil.
-func (n *Node) newAdvert(f *family, signed *notice.Notice, publisher *identity.Credential, reach *filter.Filter, old *advert) *advert {
+func (n *Node) newAdvert(f *family, signed *wire.Notice, publisher *identity.Credential, reach *filter.Filter, old *advert) *advert {
 	n.serial++
 	ad := &advert{Notice: signed, publisher: publisher, eventType: typeIn(f.name, signed.Type), reach: reach, serial: n.serial}
 	ad.bare = old != nil && old.bare
@@ -70,7 +69,7 @@ func typeIn(family, advertised string) string {
 	return advertised
 }
 
-func (l *Link) receiveAdvertisement(now time.Time, family string, signed *notice.Notice) (reject *wire.Refusal) {
+func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.Notice) (reject *wire.Refusal) {
 	n, key, trust := l.node, keyOf(signed), l.node.trust.Load()
 	publisher, reject := l.authenticate(signed)
 	if reject != nil {

@@ -6,7 +6,6 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/typed"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
@@ -113,7 +112,7 @@ func (n *Node) sources(now time.Time, f *family, to *side, advertised string) ma
 	sources, room := map[string]source{}, maxInherited/to.link.requests
 	n.tablesBehind(now, f, to, func(t *table, lingers bool) {
 		for eventType, entries := range t.byType {
-			if !typed.Related(eventType, advertised) || !to.link.touches(eventType) {
+			if !event.Related(eventType, advertised) || !to.link.touches(eventType) {
 				continue
 			}
 			if !event.Includes(advertised, eventType) {

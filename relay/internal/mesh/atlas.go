@@ -9,7 +9,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
@@ -55,7 +54,7 @@ type record struct {
 }
 
 type account struct {
-	notice *notice.Notice
+	notice *wire.Notice
 	state  topology.State
 	root   identity.ID
 	name   string
@@ -65,12 +64,12 @@ func newAtlas() atlas {
 	return atlas{records: map[identity.ID]*record{}, byRoot: map[identity.ID]int{}, graph: topology.NewGraph(nil)}
 }
 
-func (a *atlas) isNew(n *notice.Notice) bool {
+func (a *atlas) isNew(n *wire.Notice) bool {
 	r := a.records[n.SignerID()]
 	return r == nil || n.First > r.notice.First && (r.waiting == nil || n.First > r.waiting.notice.First)
 }
 
-func (l *Link) receiveLinkState(now time.Time, ls *notice.Notice) (reject *wire.Refusal) {
+func (l *Link) receiveLinkState(now time.Time, ls *wire.Notice) (reject *wire.Refusal) {
 	n := l.node
 	if !inForce(now, ls, stateLife) || !locked(n, func() bool { return n.atlas.isNew(ls) }) {
 		return nil
@@ -194,10 +193,10 @@ func (a *atlas) reaches(id identity.ID) bool {
 	return ok
 }
 
-func (a *atlas) inOrder() (states []*notice.Notice) {
+func (a *atlas) inOrder() (states []*wire.Notice) {
 	for _, r := range a.records {
 		states = append(states, r.notice)
 	}
-	slices.SortFunc(states, func(x, y *notice.Notice) int { return bytes.Compare(x.Signer[:], y.Signer[:]) })
+	slices.SortFunc(states, func(x, y *wire.Notice) int { return bytes.Compare(x.Signer[:], y.Signer[:]) })
 	return states
 }

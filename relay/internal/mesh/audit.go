@@ -9,7 +9,6 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
@@ -58,7 +57,7 @@ type auditRecord struct {
 	misses                 int
 }
 
-func (l *Link) receiveAudit(now time.Time, signed *notice.Notice) (reject *wire.Refusal) {
+func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Refusal) {
 	n, ingress := l.node, signed.SignerID()
 	isNew := func() bool {
 		if f := n.families[signed.Type]; f != nil && f.audits[ingress] != nil {

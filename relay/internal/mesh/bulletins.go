@@ -9,7 +9,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -27,7 +26,7 @@ var errBulletins = wire.Refuse(wire.TooLarge, "one signer or organisation has mo
 
 // bulletins are the revocations, trusted roots and listings that are passed to every relay.
 type bulletins struct {
-	kept   map[notice.Key]bulletin
+	kept   map[wire.NoticeKey]bulletin
 	shares map[shareKey]*share
 }
 
@@ -40,7 +39,7 @@ type shareKey struct {
 }
 
 type bulletin struct {
-	*notice.Notice
+	*wire.Notice
 	payers []*share
 }
 
@@ -51,11 +50,11 @@ type share struct {
 }
 
 func newBulletins() bulletins {
-	return bulletins{kept: map[notice.Key]bulletin{}, shares: map[shareKey]*share{}}
+	return bulletins{kept: map[wire.NoticeKey]bulletin{}, shares: map[shareKey]*share{}}
 }
 
 // Announce floods one of the relay's own revocations, trusted roots or listings.
-func (n *Node) Announce(b *notice.Notice) {
+func (n *Node) Announce(b *wire.Notice) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.bulletins.isNew(b) {
@@ -64,7 +63,7 @@ func (n *Node) Announce(b *notice.Notice) {
 	}
 }
 
-func (l *Link) receiveBulletin(now time.Time, b *notice.Notice) (reject *wire.Refusal) {
+func (l *Link) receiveBulletin(now time.Time, b *wire.Notice) (reject *wire.Refusal) {
 	n := l.node
 	if !inForce(now, b, maxBulletinLife) || !locked(n, func() bool { return n.bulletins.isNew(b) }) {
 		return nil
@@ -94,12 +93,12 @@ func (l *Link) receiveBulletin(now time.Time, b *notice.Notice) (reject *wire.Re
 	return nil
 }
 
-func (t *bulletins) isNew(b *notice.Notice) bool {
+func (t *bulletins) isNew(b *wire.Notice) bool {
 	old, ok := t.kept[b.Key()]
 	return !ok || b.First > old.First
 }
 
-func (t *bulletins) payers(b *notice.Notice, by *identity.Credential) []*share {
+func (t *bulletins) payers(b *wire.Notice, by *identity.Credential) []*share {
 	obtain := func(id identity.ID, times int) *share {
 		key := shareKey{id, b.Kind, by.Has(identity.RoleAdmin)}
 		if t.shares[key] == nil {
@@ -110,7 +109,7 @@ func (t *bulletins) payers(b *notice.Notice, by *identity.Credential) []*share {
 	return []*share{obtain(by.ID(), 1), obtain(by.Root(), rootShares)}
 }
 
-func (t *bulletins) admit(now time.Time, b *notice.Notice, by *identity.Credential) bool {
+func (t *bulletins) admit(now time.Time, b *wire.Notice, by *identity.Credential) bool {
 	count, size := 1, sizeOf(b)
 	if old, ok := t.kept[b.Key()]; ok {
 		count, size = 0, size-sizeOf(old.Notice)
@@ -120,7 +119,7 @@ func (t *bulletins) admit(now time.Time, b *notice.Notice, by *identity.Credenti
 	})
 }
 
-func sizeOf(b *notice.Notice) int { return len(b.Packet) + len(b.Chain) }
+func sizeOf(b *wire.Notice) int { return len(b.Packet) + len(b.Chain) }
 
 func (t *bulletins) keep(b bulletin) {
 	t.kept[b.Key()].charge(-1)
@@ -147,12 +146,12 @@ func (t *bulletins) expire(now time.Time) {
 }
 
 // inOrder puts first what the rest is judged by.
-func (t *bulletins) inOrder() (all []*notice.Notice) {
+func (t *bulletins) inOrder() (all []*wire.Notice) {
 	for _, b := range t.kept {
 		all = append(all, b.Notice)
 	}
 	kinds := []pla.Kind{pla.KindTrust, pla.KindRevocation, pla.KindListing}
-	slices.SortFunc(all, func(a, b *notice.Notice) int {
+	slices.SortFunc(all, func(a, b *wire.Notice) int {
 		return cmp.Or(slices.Index(kinds, a.Kind)-slices.Index(kinds, b.Kind), a.Time.Compare(b.Time))
 	})
 	return all

@@ -8,8 +8,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -72,7 +71,7 @@ func (w *world) advertiseAs(id *identity.Identity, life time.Duration, r *relay,
 	p := &writer{Identity: id, relay: r}
 	subject := w.seed()
 	h := pla.Header{Kind: pla.KindAdvertisement, Ingress: r.Credential.ID(), Type: eventType, Stream: pla.StreamID(subject[:]), Time: w.now, Expiry: w.now.Add(life)}
-	signed, err := notice.Sign(p.Key, p.Credential, h, []byte{wire.OpSet})
+	signed, err := wire.SignNotice(p.Key, p.Credential, h, []byte{wire.OpSet})
 	testbed.Check(w.t, err)
 	p.claim = &admission.Claim{Kind: h.Kind, Type: eventType, Signed: signed, Publisher: p.Credential}
 	r.writers = append(r.writers, p)

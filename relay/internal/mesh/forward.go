@@ -4,17 +4,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // scratch is the space for forwarding one packet.
 type scratch struct {
-	indexes   typed.Indexes[*entry]
+	indexes   filter.Indexes[*entry]
 	hits      []*entry
 	positions []int
 	packet    []byte

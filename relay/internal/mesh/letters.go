@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -17,7 +16,7 @@ import (
 const (
 	maxWay = 255
 	// MaxLetter is the most that one letter says.
-	MaxLetter  = notice.MaxBody - 1 - maxWay*len(identity.ID{})
+	MaxLetter  = wire.MaxNotice - 1 - maxWay*len(identity.ID{})
 	letterLife = time.Minute
 	// letterBytesPerChange is what letters count for against a link's budget of changes.
 	letterBytesPerChange = 32 << 10
@@ -81,12 +80,12 @@ func (n *Node) Post(now time.Time, l *Letter) {
 		body = append(body, id[:]...)
 	}
 	h := pla.Header{Kind: l.Kind, Ingress: l.Way[len(l.Way)-1], Type: l.Type, Stream: l.Subject, First: l.Seq, Time: now, Expiry: now.Add(letterLife)}
-	if signed, err := notice.Sign(me.key, me.cred, h, append(body, l.Body...)); err == nil {
+	if signed, err := wire.SignNotice(me.key, me.cred, h, append(body, l.Body...)); err == nil {
 		n.pass(l.Way[1], signed)
 	}
 }
 
-func (n *Node) pass(to identity.ID, letter *notice.Notice) {
+func (n *Node) pass(to identity.ID, letter *wire.Notice) {
 	for _, l := range n.all() {
 		if l.id == to && l.carriesWhole(letter.Type) {
 			l.port.Offer(wire.AppendFrame(nil, wire.KindLetter, appendText(nil, letter.Chain), letter.Packet))
@@ -98,7 +97,7 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 	n := l.node
 	l.reader.changes = chainChanges + len(body)/letterBytesPerChange
 	chain, packet, _ := cutText(body)
-	signed, err := notice.Parse(chain, bytes.Clone(packet))
+	signed, err := wire.ParseNotice(chain, bytes.Clone(packet))
 	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage {
 		return l.malformed("a letter")
 	}
@@ -123,7 +122,7 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 }
 
 // openLetter reports false unless the way leads from the signer to the receiver, with no loop.
-func openLetter(n *notice.Notice) (*Letter, bool) {
+func openLetter(n *wire.Notice) (*Letter, bool) {
 	const size = len(identity.ID{})
 	if len(n.Body) == 0 || n.Body[0] < 2 || len(n.Body) <= int(n.Body[0])*size {
 		return nil, false

@@ -6,16 +6,16 @@ import (
 	"testing"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 func FuzzLetter(f *testing.F) {
-	var blank notice.Notice
+	var blank wire.Notice
 	from, by, to := blank.SignerID(), identity.ID{1}, blank.Ingress
 	f.Add(slices.Concat([]byte{3}, from[:], by[:], to[:], []byte("a page")))
 	f.Add(slices.Concat([]byte{3}, from[:], from[:], to[:]))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		l, ok := openLetter(&notice.Notice{Body: body})
+		l, ok := openLetter(&wire.Notice{Body: body})
 		if !ok {
 			return
 		}

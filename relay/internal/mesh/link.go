@@ -13,7 +13,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/topology"
-	"github.com/weir-relay/weir/relay/internal/typed"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
@@ -125,7 +124,7 @@ func (l *Link) carriesWhole(family string) bool {
 
 // touches reports whether the link carries a type, or one below it.
 func (l *Link) touches(eventType string) bool {
-	return slices.ContainsFunc(l.types, func(carried string) bool { return typed.Related(carried, eventType) })
+	return slices.ContainsFunc(l.types, func(carried string) bool { return event.Related(carried, eventType) })
 }
 
 // describe returns the link as this end's link state has it.

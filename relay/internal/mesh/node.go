@@ -15,7 +15,6 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -40,7 +39,7 @@ type Setup struct {
 	Standing func(*identity.Credential) *wire.Refusal
 	// Hear judges an authentic revocation, trusted root or listing: whether to pass it on,
 	// or else to blame the neighbour for it.
-	Hear func(now time.Time, n *notice.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)
+	Hear func(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)
 	// Types, if set, are kept the same as the neighbours'.
 	Types Catalog
 	// Deliver gives this relay's subscribers events from another, parsed from frame.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -27,13 +26,13 @@ const (
 // one with its key, so the queue is no longer than the tables that feed it.
 type outgoing struct {
 	queue  []parcelKey
-	latest map[parcelKey]*notice.Notice
+	latest map[parcelKey]*wire.Notice
 	chains chains
 	routes uint64 // the number of the next leaf
 }
 
 type parcelKey struct {
-	notice.Key
+	wire.NoticeKey
 	ingress [32]byte
 	family  string
 }
@@ -52,10 +51,10 @@ func (c *chains) add(hash [32]byte, chain string) {
 }
 
 // enqueue takes the family of an advertisement, and "" for any other notice.
-func (l *Link) enqueue(family string, n *notice.Notice) {
+func (l *Link) enqueue(family string, n *wire.Notice) {
 	key := parcelKey{n.Key(), n.Ingress, family}
 	if l.latest == nil {
-		l.latest = map[parcelKey]*notice.Notice{}
+		l.latest = map[parcelKey]*wire.Notice{}
 	}
 	if l.latest[key] == nil {
 		l.queue = append(l.queue, key)
@@ -64,7 +63,7 @@ func (l *Link) enqueue(family string, n *notice.Notice) {
 }
 
 // flood sends a notice on every link but the one that it came over.
-func (n *Node) flood(what *notice.Notice, from *Link) {
+func (n *Node) flood(what *wire.Notice, from *Link) {
 	for _, l := range n.all() {
 		if l != from {
 			l.enqueue("", what)
@@ -119,12 +118,12 @@ func (l *Link) sendRoutes(now time.Time, eventType string, leaves [][]byte) {
 }
 
 // sign makes one of the relay's own notices, or returns nil if it is too large.
-func (n *Node) sign(h pla.Header, body []byte) *notice.Notice {
+func (n *Node) sign(h pla.Header, body []byte) *wire.Notice {
 	me := n.self.Load()
 	if h.Ingress = me.cred.ID(); h.Type == "" {
 		h.Type = event.AnyType
 	}
-	signed, err := notice.Sign(me.key, me.cred, h, body)
+	signed, err := wire.SignNotice(me.key, me.cred, h, body)
 	if err != nil {
 		n.setup.Log.Error("cannot sign a notice for the mesh; use fewer links, or shorter lists of granted types", "error", err)
 	}

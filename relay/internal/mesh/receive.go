@@ -6,12 +6,10 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // What frames count for against a link's budget of changes, besides one each.
@@ -96,13 +94,13 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 		l.reader.chains.add(hash, chain)
 		l.reader.changes += chainChanges
 	}
-	n, err := notice.Parse(l.reader.chains.byHash[hash], bytes.Clone(packet))
+	n, err := wire.ParseNotice(l.reader.chains.byHash[hash], bytes.Clone(packet))
 	if err != nil || n.Chain == "" {
 		return l.malformed("a notice")
 	}
 	switch n.Kind {
 	case pla.KindAdvertisement:
-		if event.CheckType(family) != nil || family != familyOf(family) || !typed.Related(family, n.Type) {
+		if event.CheckType(family) != nil || family != familyOf(family) || !event.Related(family, n.Type) {
 			return l.malformed("an advertisement")
 		}
 		return l.receiveAdvertisement(now, family, n)
@@ -118,7 +116,7 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 }
 
 // authenticate returns the credential that signed a notice, or nil if it is not trusted here.
-func (l *Link) authenticate(n *notice.Notice) (_ *identity.Credential, reject *wire.Refusal) {
+func (l *Link) authenticate(n *wire.Notice) (_ *identity.Credential, reject *wire.Refusal) {
 	if err := n.Verify(); err != nil {
 		return nil, l.Reject(wire.Refuse(wire.BadSignature, "it forwarded a forged notice: %v", err))
 	}
@@ -134,7 +132,7 @@ func (n *Node) credentialOf(h *pla.Header, chain string) *identity.Credential {
 }
 
 // inForce reports whether a notice holds now, and claims to for no longer than life.
-func inForce(now time.Time, n *notice.Notice, life time.Duration) bool {
+func inForce(now time.Time, n *wire.Notice, life time.Duration) bool {
 	return now.Before(n.Expiry) && n.Expiry.Sub(n.Time) <= life && n.Time.Before(now.Add(pla.TransitTolerance))
 }
 

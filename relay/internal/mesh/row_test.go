@@ -8,8 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -101,7 +100,7 @@ func TestAuditsLeaveRoomForAdvertisements(t *testing.T) {
 		family := fmt.Sprint("invented", i)
 		subject := sha256.Sum256([]byte(family))
 		h := pla.Header{Kind: pla.KindAudit, Ingress: first.Credential.ID(), Type: family, Stream: pla.StreamID(subject[:]), First: 1, Time: w.now, Expiry: w.now.Add(time.Second)}
-		audit, err := notice.Sign(first.Key, first.Credential, h, []byte("{}"))
+		audit, err := wire.SignNotice(first.Key, first.Credential, h, []byte("{}"))
 		testbed.Check(t, err)
 		w.cables[0].ends[0].Control(wire.AppendFrame(nil, wire.KindNotice, []byte{0, 0}, audit.Packet))
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -17,7 +17,7 @@ import (
 const (
 	auditLife = 30 * time.Second
 	// auditRoom is what an audit's samples may take before base64.
-	auditRoom = notice.MaxBody * 2 / 3
+	auditRoom = wire.MaxNotice * 2 / 3
 )
 
 // An audit's body has packets of one event each, and the chains that they name.
@@ -95,7 +95,7 @@ func (n *Node) sendAudit(now time.Time, f *family) {
 }
 
 // floodAudit uses the links off the tree too, or a dropper could drop the audits as well.
-func (f *family) floodAudit(a *notice.Notice, from *Link) {
+func (f *family) floodAudit(a *wire.Notice, from *Link) {
 	for _, s := range f.sides {
 		if s.link != from && s.link.carriesWhole(f.name) {
 			s.link.enqueue("", a)

@@ -8,7 +8,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -45,7 +45,7 @@ type change struct {
 
 	// An advertisement's:
 	family    string
-	signed    *notice.Notice
+	signed    *wire.Notice
 	publisher *identity.Credential
 	reach     *filter.Filter
 	ticket    uint64

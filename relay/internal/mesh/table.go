@@ -6,14 +6,13 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // A table is veiled subscriptions: a neighbour's, or this relay's own. The node's lock
 // guards it. Events read a neighbour's under mu instead, so changing that takes both.
 type table struct {
 	mu          sync.RWMutex
-	filters     typed.Set[*entry]
+	filters     filter.ByType[*entry]
 	byType      map[string]map[string]*entry // then by text
 	count, text int
 }

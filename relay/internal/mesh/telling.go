@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/secretfilters"
 )
@@ -26,7 +25,7 @@ type telling struct {
 }
 
 type told struct {
-	notice  *notice.Notice
+	notice  *wire.Notice
 	covered time.Time
 }
 

@@ -14,7 +14,8 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/testbed"
+	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -118,7 +119,7 @@ func (w *world) issue(name string, roles ...identity.Role) *identity.Identity {
 // start runs a relay with no memory.
 func (w *world) start(r *relay) {
 	standing := func(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
-	gate := admission.NewGate(admission.Setup{Policy: w.policy, Report: func(admission.Report) {}, Standing: standing})
+	gate := admission.NewGate(admission.Setup{Policy: chore.Hold(w.policy), Report: func(admission.Report) {}, Standing: standing})
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Standing: standing, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
 		Verify:  func(chain string) *identity.Credential { return w.chains[chain] },

@@ -10,8 +10,8 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/deed"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -21,11 +21,11 @@ const (
 )
 
 // deedOf returns the terms of a type that lasts an hour.
-func deedOf(name, schema string, discover ...string) deed.Deed {
+func deedOf(name, schema string, discover ...string) typerecord.Deed {
 	if discover == nil {
-		discover = []string{deed.Granted}
+		discover = []string{typerecord.Granted}
 	}
-	return deed.Deed{Name: name, Schema: []byte(schema), Description: "Felt reports", Discover: discover, End: time.Now().Add(time.Hour)}
+	return typerecord.Deed{Name: name, Schema: []byte(schema), Description: "Felt reports", Discover: discover, End: time.Now().Add(time.Hour)}
 }
 
 func as[T any](n *node, id *identity.Identity, do func(context.Context, *admin.Conn) (T, error)) (T, error) {
@@ -37,27 +37,29 @@ func as[T any](n *node, id *identity.Identity, do func(context.Context, *admin.C
 	return do(ctx, conn)
 }
 
-func (n *node) tryCreate(owner *identity.Identity, d deed.Deed) error {
-	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*deed.Type, error) {
+func (n *node) tryCreate(owner *identity.Identity, d typerecord.Deed) error {
+	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*typerecord.Type, error) {
 		return admin.CreateType(ctx, c, d, false)
 	})
 	return err
 }
 
-func (n *node) create(owner *identity.Identity, d deed.Deed) {
+func (n *node) create(owner *identity.Identity, d typerecord.Deed) {
 	n.w.t.Helper()
 	tb.Check(n.w.t, n.tryCreate(owner, d))
 }
 
-func (n *node) change(owner *identity.Identity, name string, change func(*deed.Deed)) error {
-	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*deed.Type, error) {
+func (n *node) change(owner *identity.Identity, name string, change func(*typerecord.Deed)) error {
+	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*typerecord.Type, error) {
 		return admin.ChangeType(ctx, c, name, change)
 	})
 	return err
 }
 
-func (n *node) show(viewer *identity.Identity, name string) ([]*deed.Type, error) {
-	return as(n, viewer, func(ctx context.Context, c *admin.Conn) ([]*deed.Type, error) { return admin.ShowType(ctx, c, name) })
+func (n *node) show(viewer *identity.Identity, name string) ([]*typerecord.Type, error) {
+	return as(n, viewer, func(ctx context.Context, c *admin.Conn) ([]*typerecord.Type, error) {
+		return admin.ShowType(ctx, c, name)
+	})
 }
 
 func (n *node) wantFound(viewer *identity.Identity, words string, want ...string) {
@@ -74,7 +76,7 @@ func (n *node) wantFound(viewer *identity.Identity, words string, want ...string
 }
 
 // wantOwner returns the type as the first of the relays shows it.
-func wantOwner(owner *identity.Identity, name string, relays ...*node) (first *deed.Type) {
+func wantOwner(owner *identity.Identity, name string, relays ...*node) (first *typerecord.Type) {
 	for _, n := range slices.Backward(relays) {
 		n.w.t.Helper()
 		lineage, err := n.show(n.w.operator, name)
@@ -110,12 +112,12 @@ func (w *world) wantRefused(err error, reason wire.Reason, text string) {
 }
 
 // recordOf is what an owner and a relay can sign between them, at any time they like.
-func (w *world) recordOf(at time.Time, owner, relay *identity.Identity, d deed.Deed) deed.Record {
+func (w *world) recordOf(at time.Time, owner, relay *identity.Identity, d typerecord.Deed) typerecord.Record {
 	w.t.Helper()
 	d.Version, d.Since = 1, at
 	request, err := d.Sign(at, owner, relay.Credential.ID())
 	tb.Check(w.t, err)
-	record, err := deed.Countersign(at, relay, request)
+	record, err := typerecord.Countersign(at, relay, request)
 	tb.Check(w.t, err)
 	return record
 }

@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -47,8 +46,8 @@ func (s *scene) wantContained(numbers ...int) {
 }
 
 // forged returns a notice whose body is not what was signed.
-func forged(n *notice.Notice) *notice.Notice {
-	return &notice.Notice{Chain: n.Chain, Packet: altered(n.Packet, n.Body)}
+func forged(n *wire.Notice) *wire.Notice {
+	return &wire.Notice{Chain: n.Chain, Packet: altered(n.Packet, n.Body)}
 }
 
 func TestWhatARelayCouldHaveKnownGetsItListed(t *testing.T) {

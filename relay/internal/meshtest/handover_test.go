@@ -13,8 +13,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -63,7 +62,7 @@ func (r *rogue) lastFetch() (pla.StreamID, int64) {
 	}
 	body := fetches[len(fetches)-1].body
 	size, n := binary.Uvarint(body)
-	fetch, err := notice.Parse("", body[n+int(size):])
+	fetch, err := wire.ParseNotice("", body[n+int(size):])
 	tb.Check(r.w.t, err)
 	var request struct {
 		After int64 `json:"after,string"`
@@ -93,7 +92,7 @@ func (h *handover) page(first, end int) []byte {
 }
 
 // part returns one of an answer to the last fetch, which is to pass from a relay through r.
-func (r *rogue) part(signer, from *identity.Identity, seq uint64, text []byte) *notice.Notice {
+func (r *rogue) part(signer, from *identity.Identity, seq uint64, text []byte) *wire.Notice {
 	way := slices.Compact([]identity.ID{from.Credential.ID(), r.self(), r.at.id()})
 	body := []byte{byte(len(way))}
 	for _, id := range way {
@@ -105,13 +104,13 @@ func (r *rogue) part(signer, from *identity.Identity, seq uint64, text []byte) *
 	return sign(signer, header, append(body, text...))
 }
 
-func (r *rogue) post(letters ...*notice.Notice) {
+func (r *rogue) post(letters ...*wire.Notice) {
 	for _, l := range letters {
 		r.send(wire.KindLetter, prefixed([]byte(l.Chain)), l.Packet)
 	}
 }
 
-func (h *handover) honest(page []byte) *notice.Notice { return h.part(h.origin, h.origin, 0, page) }
+func (h *handover) honest(page []byte) *wire.Notice { return h.part(h.origin, h.origin, 0, page) }
 
 // want fails unless just these events come within a second. It returns the text of any gaps.
 func (h *handover) want(want ...int) (gaps string) {
@@ -167,11 +166,11 @@ func TestARelayBetweenCanOnlyDelayStoredEvents(t *testing.T) {
 }
 
 func TestAForgedPageIsBlamedAndAnotherWayIsTaken(t *testing.T) {
-	for reason, forge := range map[wire.Reason]func(*handover) *notice.Notice{
-		wire.Malformed: func(h *handover) *notice.Notice { return h.part(h.id, h.origin, 0, h.page(1, 2)) },
-		wire.BadSignature: func(h *handover) *notice.Notice {
+	for reason, forge := range map[wire.Reason]func(*handover) *wire.Notice{
+		wire.Malformed: func(h *handover) *wire.Notice { return h.part(h.id, h.origin, 0, h.page(1, 2)) },
+		wire.BadSignature: func(h *handover) *wire.Notice {
 			n := h.honest(h.page(0, 2))
-			return &notice.Notice{Chain: n.Chain, Packet: altered(n.Packet, n.Body)}
+			return &wire.Notice{Chain: n.Chain, Packet: altered(n.Packet, n.Body)}
 		},
 	} {
 		t.Run(string(reason), func(t *testing.T) {

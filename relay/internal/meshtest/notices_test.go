@@ -6,15 +6,14 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/notice"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
-func sign(by *identity.Identity, h pla.Header, body []byte) *notice.Notice {
-	n, err := notice.Sign(by.Key, by.Credential, h, body)
+func sign(by *identity.Identity, h pla.Header, body []byte) *wire.Notice {
+	n, err := wire.SignNotice(by.Key, by.Credential, h, body)
 	if err != nil {
 		panic(err)
 	}
@@ -27,7 +26,7 @@ func stateHeader(by *identity.Identity, kind pla.Kind, eventType string, life ti
 	return pla.Header{Kind: kind, Ingress: by.Credential.ID(), Type: eventType, First: uint64(now.UnixNano()), Time: now, Expiry: now.Add(life)}
 }
 
-func linkState(by *identity.Identity, peers ...identity.ID) *notice.Notice {
+func linkState(by *identity.Identity, peers ...identity.ID) *wire.Notice {
 	var state topology.State
 	for _, id := range peers {
 		state.Links = append(state.Links, topology.Link{Peer: id, Cost: 1, Whole: []string{"*"}})
@@ -35,7 +34,7 @@ func linkState(by *identity.Identity, peers ...identity.ID) *notice.Notice {
 	return sign(by, stateHeader(by, pla.KindLinkState, "*", 10*time.Minute), state.Encode())
 }
 
-func advertisement(by *identity.Identity, ingress identity.ID, eventType, filterText string) *notice.Notice {
+func advertisement(by *identity.Identity, ingress identity.ID, eventType, filterText string) *wire.Notice {
 	h := tb.HeaderOf(by, ingress, eventType)
 	h.Kind = pla.KindAdvertisement
 	return sign(by, h, append([]byte{wire.OpSet}, filterText...))

@@ -8,8 +8,8 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/deed"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -27,12 +27,12 @@ func TestOwnersWhoRaceInAPartitionEndAsOne(t *testing.T) {
 				time.Sleep(time.Second)
 				losing := row[2-first]
 				losing.create(loser, deedOf("quake", depths))
-				tb.Check(t, losing.change(loser, "quake", func(*deed.Deed) {})) // a higher version is no better claim
+				tb.Check(t, losing.change(loser, "quake", func(*typerecord.Deed) {})) // a higher version is no better claim
 				row[1].cableTo(row[2]).mend()
 				time.Sleep(relink)
 				wantOwner(winner, "quake", row...)
 				tb.Check(t, losing.offer("quake", `{"mag":1}`))
-				w.wantRefused(losing.change(loser, "quake", func(*deed.Deed) {}), wire.NotGranted, `belongs to "winner"`)
+				w.wantRefused(losing.change(loser, "quake", func(*typerecord.Deed) {}), wire.NotGranted, `belongs to "winner"`)
 				if !strings.Contains(losing.Log(), "loser=loser") {
 					t.Errorf("the log does not tell:\n%s", losing.Log())
 				}
@@ -56,7 +56,7 @@ func TestABackdatedClaimTakesNoConfirmedName(t *testing.T) {
 		hub.restart()
 		wantOwner(owner, "quake", hub)
 		hub.stop()
-		tb.Check(t, edge.change(owner, "quake", func(d *deed.Deed) { d.Description = "second" }))
+		tb.Check(t, edge.change(owner, "quake", func(d *typerecord.Deed) { d.Description = "second" }))
 
 		r := edge.intrude()
 		r.send(wire.KindType, w.recordOf(time.Now().Add(-time.Hour), thief, r.id, deedOf("quake", depths)).Encode())
@@ -109,7 +109,7 @@ func TestARelayAloneMakesNoType(t *testing.T) {
 		r, now := a.intrude(), time.Now()
 		owner, stranger := w.Issue("owner", tb.Publish("quake")), tb.NewSite(t).Issue("stranger", tb.Publish("quake"))
 		d := deedOf("quake", magnitudes)
-		for _, record := range []deed.Record{
+		for _, record := range []typerecord.Record{
 			w.recordOf(now, r.id, r.id, d),
 			w.recordOf(now, stranger, r.id, d),
 			w.recordOf(now, w.Issue("filtered", tb.Publish("quake: mag > 1")), r.id, d),

@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 func TestALinkOutlivesItsCredentials(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )

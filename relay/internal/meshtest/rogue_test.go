@@ -13,9 +13,8 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/notice"
 	"github.com/weir-relay/weir/internal/party"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -150,7 +149,7 @@ func changesIn(w *world, frames []frame) (changes []change) {
 	return changes
 }
 
-func (r *rogue) notify(family string, n *notice.Notice) {
+func (r *rogue) notify(family string, n *wire.Notice) {
 	text := func(s string) []byte { return append(binary.AppendUvarint(nil, uint64(len(s))), s...) }
 	r.send(wire.KindNotice, text(family), text(n.Chain), n.Packet)
 }

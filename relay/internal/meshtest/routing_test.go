@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 func TestASubscriptionReadsTheTypesBelowIt(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	tb "github.com/weir-relay/weir/internal/testbed"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
 // A reader is a subscriber that notes the "n" of each event, and each gap.

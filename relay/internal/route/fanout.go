@@ -4,10 +4,10 @@ import (
 	"math/bits"
 	"sync"
 
+	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // A subset has a bit for each leaf of a packet.
@@ -31,7 +31,7 @@ type share struct {
 
 // A fanout is the scratch space for forwarding one packet.
 type fanout struct {
-	indexes   typed.Indexes[int32]
+	indexes   filter.Indexes[int32]
 	hits      []int32
 	shares    []share
 	shareOf   []int32 // by slot: one more than the position in shares, or 0

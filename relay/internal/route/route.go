@@ -6,12 +6,13 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
-	"github.com/weir-relay/weir/relay/internal/typed"
 )
 
 // recentPublishers is how many credentials a subscriber can ask for again.
@@ -22,7 +23,7 @@ type Table struct {
 	publishers *lru.Cache[[32]byte, *identity.Credential]
 
 	mu      sync.RWMutex
-	filters typed.Set[int32] // by slot
+	filters filter.ByType[int32] // by slot
 	slots   []subscription
 	free    []int32
 	slotOf  map[*admission.Claim]int32
@@ -77,7 +78,7 @@ func (t *Table) Gap(eventType string, cause *wire.Refusal) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for c, slot := range t.slotOf {
-		if typed.Related(eventType, c.Type) {
+		if event.Related(eventType, c.Type) {
 			t.slots[slot].to.Gap(c.Subject, cause)
 		}
 	}

@@ -20,14 +20,14 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/route"
-	"github.com/weir-relay/weir/relay/internal/site"
-	"github.com/weir-relay/weir/relay/internal/trace"
 )
 
 const (
@@ -44,14 +44,14 @@ type Parts struct {
 	Authority  *authority.Authority
 	Gate       *admission.Gate
 	CheckLists func(context.Context, blacklist.Subject) blacklist.Verdict
-	Recorder   *trace.Recorder
+	Recorder   *recording.Recorder
 	Routes     *route.Table
 	Quota      *outbox.Quota
 	Monitor    *monitor.Monitor
 	Journal    *journal.Journal
 	Mesh       *mesh.Node
 	Links      *link.Keeper
-	Site       *site.Site
+	Site       *cluster.Site
 }
 
 // Deliver gives the relay's own subscribers the admitted events of b, parsed from frame.

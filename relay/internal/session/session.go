@@ -11,9 +11,9 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/outbox"
-	"github.com/weir-relay/weir/relay/internal/site"
-	"github.com/weir-relay/weir/relay/internal/trace"
+	"github.com/weir-relay/weir/relay/internal/recording"
 )
 
 const (
@@ -30,8 +30,8 @@ type session struct {
 	raw      net.Conn
 	conn     *wire.Conn
 	peer     *admission.Peer
-	tap      *trace.Tap
-	source   site.Source
+	tap      *recording.Tap
+	source   cluster.Source
 	out      *outbox.Outbox
 	place    *list.Element // among the handshakes
 	patience time.Duration // for one frame, in either direction

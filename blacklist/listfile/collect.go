@@ -1,0 +1,183 @@
+package listfile
+
+import (
+	"fmt"
+	"hash/maphash"
+	"net/netip"
+	"strings"
+
+	"github.com/weir-relay/weir/blacklist/listing"
+)
+
+// A collector gathers what a reader finds.
+type collector struct {
+	number int    // of the line being read
+	line   string // its text
+
+	listings []listing.Listing
+	index    map[uint64]int32 // by the key's hash, which takes a fifth of the room
+	full     bool
+	bad      BadLines
+	warnings warnings
+}
+
+func newCollector(text string) *collector {
+	room := min(strings.Count(text, "\n")+1, len(text)/8, maxListings)
+	return &collector{listings: make([]listing.Listing, 0, room), index: make(map[uint64]int32, room)}
+}
+
+var seed = maphash.MakeSeed()
+
+// find returns the listing with a key, or else nil and the key's place in the index.
+func (c *collector) find(k listing.Key) (_ *listing.Listing, place uint64) {
+	for place = maphash.Comparable(seed, k); ; place++ {
+		i, taken := c.index[place]
+		if !taken {
+			return nil, place
+		} else if l := &c.listings[i]; l.Key == k {
+			return l, place
+		}
+	}
+}
+
+// each calls read for every line that is not blank, and notes its errors.
+func (c *collector) each(text string, read func(line string) error) {
+	for c.number, c.line = range lines(text) {
+		switch {
+		case c.full:
+			return
+		case len(c.line) <= maxLine:
+			c.fail(read(c.line))
+		case !isComment(c.line):
+			c.fail(fmt.Errorf("the line is longer than %d bytes; put each entry on its own line", maxLine))
+		}
+	}
+}
+
+// fail marks the current line as bad, unless err is nil.
+func (c *collector) fail(err error) {
+	if err == nil {
+		return
+	}
+	if c.bad.Count++; c.bad.Count <= maxNamed {
+		c.bad.Lines = append(c.bad.Lines, BadLine{c.number, clip(c.line), tidy(err.Error())})
+	}
+}
+
+func (c *collector) warn(sentence string, k listing.Key) {
+	c.warnings.add(sentence, func() string { return fmt.Sprintf("%v (line %d)", k, c.number) })
+}
+
+// add takes a listing. Of two with one key the first stands, unless the second is
+// an exception.
+func (c *collector) add(l listing.Listing) {
+	old, place := c.find(l.Key)
+	if old != nil {
+		if l.Except {
+			*old = l
+		}
+		return
+	}
+	if len(c.listings) == maxListings {
+		c.overflow()
+		return
+	}
+	if l.Prefix.IsValid() && !l.Except {
+		c.review(l.Key)
+	}
+	c.index[place] = int32(len(c.listings))
+	c.listings = append(c.listings, l)
+}
+
+func (c *collector) overflow() {
+	if !c.full {
+		c.full = true
+		c.fail(fmt.Errorf("the file has more than %d entries; split it", maxListings))
+	}
+}
+
+var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+
+var private = []netip.Prefix{
+	netip.MustParsePrefix("10.0.0.0/8"), carrierNAT, netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("192.168.0.0/16"),
+	netip.MustParsePrefix("fc00::/7"), netip.MustParsePrefix("fe80::/10"),
+}
+
+var loopback4, loopback6 = netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")
+
+// review warns of ranges that are seldom meant.
+func (c *collector) review(k listing.Key) {
+	p := k.Prefix
+	if a := p.Addr(); p.Bits() > 16 && a.IsGlobalUnicast() && !a.IsPrivate() && !carrierNAT.Contains(a) {
+		return // as for nearly every entry
+	}
+	if p.Overlaps(loopback4) || p.Overlaps(loopback6) {
+		c.warn("loopback addresses are listed, which clients on the relay's own machine use", k)
+	}
+	for _, q := range private {
+		if p.Overlaps(q) {
+			c.warn("private addresses are listed, which your own network may use", k)
+			break
+		}
+	}
+	if p.Bits() <= 8 || p.Addr().Is6() && p.Bits() <= 16 {
+		c.warn("very wide ranges are listed", k)
+	}
+}
+
+// code turns a DNS answer into a listing's code.
+func (c *collector) code(answer netip.Addr) uint8 {
+	b := answer.As4()
+	if [3]byte(b[:]) != [3]byte{127, 0, 0} || b[3] < 2 {
+		c.warnings.add("weir answers 127.0.0.2 to 127.0.0.255, so other answers keep only their last octet, or become 127.0.0.2",
+			func() string { return fmt.Sprintf("%v (line %d)", answer, c.number) })
+	}
+	if b[3] <= 2 {
+		return 0
+	}
+	return b[3]
+}
+
+// settle names a format that was guessed more closely, and warns where the guess
+// decided how far a name reaches.
+func (c *collector) settle(format string) string {
+	var found kinds
+	var reaches [3]int
+	for _, l := range c.listings {
+		found |= kindOf(l.Key)
+		if l.Domain != "" && !l.Except {
+			if l.Reach == listing.Whole && !strings.Contains(l.Domain, ".") {
+				l.Reach = listing.Below // ".example" is a wildcard too
+			}
+			reaches[l.Reach]++
+		}
+	}
+	switch {
+	case format == "rbldnsd" && reaches[listing.Exact] > 0:
+		c.warnings.add("read as an rbldnsd file, where a bare name does not cover the names below it",
+			func() string { return count(reaches[listing.Exact], "such name") })
+	case format == "plain" && reaches[listing.Whole] > 0 && reaches[listing.Below] > 0:
+		c.warnings.add("a bare name covers the names below it too, though the file has wildcards; use --format rbldnsd if it should not",
+			func() string { return count(reaches[listing.Whole], "such name") })
+	}
+	switch {
+	case format == "plain" && found == domains:
+		return "domains"
+	case format == "plain" && found == ids:
+		return "ids"
+	default:
+		return format
+	}
+}
+
+// tidy makes text one printable line, of at most maxReason bytes.
+func tidy(text string) string { return clip(listing.Printable(strings.TrimSpace(text), maxReason)) }
+
+// clip also copies, so that the result does not keep the whole file in memory.
+func clip(text string) string {
+	if len(text) > maxReason {
+		text = strings.ToValidUTF8(text[:maxReason], "")
+	}
+	return strings.Clone(text)
+}

@@ -1,0 +1,146 @@
+package zone
+
+import (
+	"bytes"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/weir-relay/weir/blacklist/listing"
+)
+
+// A draft is an update's changes to the manual list, not yet in force.
+type draft struct {
+	table *listing.Table
+	now   time.Time
+	names map[listing.Key]*name
+	order []listing.Key // of names, as the update gives them
+}
+
+// A name is the records at one owner: at most one A and one TXT.
+type name struct {
+	listing.Listing
+	listed    bool // it has an A record
+	explained bool // the update has given it a TXT record
+}
+
+func newDraft(table *listing.Table, now time.Time) *draft {
+	return &draft{table: table, now: now, names: map[listing.Key]*name{}}
+}
+
+// stored returns the live entry of the manual list for exactly this key.
+func (d *draft) stored(k listing.Key) (listing.Listing, bool) {
+	l, ok := d.table.Get(listing.Manual, k)
+	return l, ok && (l.Until.IsZero() || d.now.Before(l.Until))
+}
+
+// open returns the records of k. A whole domain is two names, so they are opened together.
+func (d *draft) open(k listing.Key) *name {
+	if d.names[k] != nil {
+		return d.names[k]
+	}
+	keys := []listing.Key{k}
+	if k.Domain != "" {
+		keys = []listing.Key{{Domain: k.Domain, Reach: listing.Exact}, {Domain: k.Domain, Reach: listing.Below}}
+	}
+	for _, part := range keys {
+		l, ok := d.stored(part)
+		if !ok && k.Domain != "" {
+			l, ok = d.stored(listing.Key{Domain: k.Domain})
+		}
+		if !ok {
+			l = listing.Listing{}
+		}
+		l.Key = part
+		d.names[part] = &name{Listing: l, listed: ok && !l.Except}
+	}
+	d.order = append(d.order, keys[0])
+	return d.names[k]
+}
+
+// apply adds or deletes records as one record of the update section says.
+func (d *draft) apply(zone listing.Zone, labels []string, rr dns.RR) *refusal {
+	h := rr.Header()
+	adding, deletingAll := h.Class == dns.ClassINET, h.Class == dns.ClassANY
+	if !adding && (h.Ttl != 0 || !deletingAll && h.Class != dns.ClassNONE) ||
+		deletingAll && h.Rdlength != 0 || !deletingAll && h.Rrtype == dns.TypeANY {
+		return refusef(dns.RcodeFormatError, "the record for %.80q is malformed", h.Name)
+	}
+	owner := strings.Join(labels, ".")
+	k, err := listing.ParseOwner(zone, owner)
+	switch {
+	case err != nil:
+		return refusef(dns.RcodeRefused, "%v", err)
+	case k.IsTestPoint():
+		return refusef(dns.RcodeRefused, "%s is a test point, whose answer is fixed", owner)
+	case adding:
+		return d.open(k).add(rr)
+	}
+	d.open(k).delete(rr)
+	return nil
+}
+
+func (n *name) add(rr dns.RR) *refusal {
+	switch rr := rr.(type) {
+	case *dns.A:
+		a := rr.A.To4()
+		if !bytes.HasPrefix(a, []byte{127, 0, 0}) || a[3] < 2 {
+			return refusef(dns.RcodeRefused, "%v is not a listing's answer; use one from 127.0.0.2 to 127.0.0.255", rr.A)
+		}
+		n.listed, n.Except, n.Code, n.Until = true, false, a[3], time.Time{}
+	case *dns.TXT:
+		n.explained, n.Reason = true, listing.Printable(fromStrings(rr.Txt), maxText)
+	default:
+		return refusef(dns.RcodeRefused, "the zones hold only A and TXT records")
+	}
+	return nil
+}
+
+func (n *name) delete(rr dns.RR) {
+	h := rr.Header()
+	all := func(rrtype uint16) bool {
+		return h.Class == dns.ClassANY && (h.Rrtype == rrtype || h.Rrtype == dns.TypeANY)
+	}
+	if a, ok := rr.(*dns.A); all(dns.TypeA) || ok && a.A.Equal(addressOf(n.Listing)) {
+		n.listed = false
+	}
+	if txt, ok := rr.(*dns.TXT); all(dns.TypeTXT) || ok && fromStrings(txt.Txt) == textOf(n.Listing) {
+		n.explained, n.Reason = false, ""
+	}
+}
+
+// entry returns what the list should hold for the name, if anything.
+func (n *name) entry() (listing.Listing, bool) { return n.Listing, n.listed || n.Except }
+
+// changes returns how the draft differs from the manual list.
+func (d *draft) changes() (add []listing.Listing, remove []listing.Key, no *refusal) {
+	for _, n := range d.names {
+		if n.explained && !n.listed {
+			return nil, nil, refusef(dns.RcodeRefused, "%v would have a TXT record alone; add the A record 127.0.0.2 to list it", n.Key)
+		}
+	}
+	settle := func(l listing.Listing, wanted bool) {
+		switch old, had := d.stored(l.Key); {
+		case wanted && (!had || old != l):
+			add = append(add, l)
+		case !wanted && had:
+			remove = append(remove, l.Key)
+		}
+	}
+	for _, k := range d.order {
+		l, wanted := d.names[k].entry()
+		if k.Domain != "" {
+			// A name and its wildcard on the same terms are one entry, as `weir ban` makes.
+			below, wantedBelow := d.names[listing.Key{Domain: k.Domain, Reach: listing.Below}].entry()
+			whole, other := l, below
+			whole.Reach, other.Reach = listing.Whole, listing.Whole
+			merged := wanted && wantedBelow && whole == other
+			settle(whole, merged)
+			settle(below, wantedBelow && !merged)
+			wanted = wanted && !merged
+		}
+		settle(l, wanted)
+	}
+	return add, remove, nil
+}

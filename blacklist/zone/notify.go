@@ -1,0 +1,106 @@
+package zone
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/weir-relay/weir/blacklist/listing"
+)
+
+const (
+	// notifyRound is how long an answer is awaited, and the least time between
+	// two notices, so that a run of bans brings few transfers.
+	notifyRound = time.Second
+	notifyTries = 5
+)
+
+// A notice tells one secondary that one zone has changed.
+type notice struct {
+	key    *key
+	server string
+	zone   listing.Zone
+}
+
+// keepNotifying sends notices after each change, from the address that is served.
+func (s *Server) keepNotifying(ctx context.Context, local netip.Addr) {
+	var (
+		pending []notice
+		tries   int
+	)
+	for {
+		if len(pending) == 0 || len(s.changed) > 0 {
+			select {
+			case <-s.changed:
+				pending, tries = s.notices(), 0
+			case <-ctx.Done():
+				return
+			}
+		}
+		next := time.After(notifyRound)
+		tries++
+		pending = s.notifyAll(ctx, local, pending, tries == notifyTries)
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Server) notices() []notice {
+	var all []notice
+	for _, k := range s.keys.all() {
+		for _, server := range k.Notify {
+			if _, _, err := net.SplitHostPort(server); err != nil {
+				server = net.JoinHostPort(strings.Trim(server, "[]"), "53")
+			}
+			for _, zone := range k.Zones {
+				all = append(all, notice{k, server, listing.Zone(zone)})
+			}
+		}
+	}
+	return all
+}
+
+// notifyAll returns the notices to try again.
+func (s *Server) notifyAll(ctx context.Context, local netip.Addr, notices []notice, last bool) (again []notice) {
+	errs := make([]error, len(notices))
+	var wg sync.WaitGroup
+	for i, n := range notices {
+		wg.Go(func() { errs[i] = s.notify(ctx, local, n) })
+	}
+	wg.Wait()
+	for i, n := range notices {
+		switch {
+		case errs[i] == nil || ctx.Err() != nil:
+		case last:
+			s.setup.Log.Warn("a secondary did not accept NOTIFY; it will learn of the change when it next asks", "server", n.server, "zone", n.zone, "cause", errs[i])
+		default:
+			again = append(again, n)
+		}
+	}
+	return again
+}
+
+func (s *Server) notify(ctx context.Context, local netip.Addr, n notice) error {
+	z := zoneOf(s.setup.Policy.Load(), n.zone)
+	m := new(dns.Msg).SetNotify(z.origin)
+	m.Answer = []dns.RR{z.soa(z.origin, s.setup.Serial())}
+	m.SetTsig(dns.CanonicalName(n.key.Name), dns.Fqdn(n.key.Algorithm), fudge, time.Now().Unix())
+	client := dns.Client{TsigProvider: &s.keys, Timeout: notifyRound, Dialer: &net.Dialer{Timeout: notifyRound}}
+	if local.IsValid() && !local.IsUnspecified() {
+		client.Dialer.LocalAddr = net.UDPAddrFromAddrPort(netip.AddrPortFrom(local, 0))
+	}
+	reply, _, err := client.ExchangeContext(ctx, m, n.server)
+	if err == nil && reply.Rcode != dns.RcodeSuccess {
+		return errors.New("it answered " + dns.RcodeToString[reply.Rcode])
+	}
+	return err
+}

@@ -1,0 +1,125 @@
+package zone
+
+import (
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/policies"
+)
+
+// The timers of secondaries, in seconds. One that has lost touch for a day
+// stops answering, since its listings may all have been lifted.
+const (
+	refresh = 60
+	retry   = 15
+	expire  = 24 * 60 * 60
+)
+
+const (
+	maxText   = 900 // bytes of a reason; with any name it fits in maxUDPReply
+	maxString = 255
+	noReason  = "no reason given"
+)
+
+// A zone makes the records of one of the four zones.
+type zone struct {
+	kind     listing.Zone
+	origin   string // in lower case, with a final dot
+	settings *policies.DNS
+}
+
+func zoneOf(policy *policies.Policy, kind listing.Zone) zone {
+	return zone{kind, dns.CanonicalName(string(kind) + "." + policy.Blacklist.Serve), &policy.DNS}
+}
+
+func header(name string, rrtype uint16, ttl policies.Duration) dns.RR_Header {
+	return dns.RR_Header{Name: name, Rrtype: rrtype, Class: dns.ClassINET, Ttl: seconds(ttl)}
+}
+
+func seconds(d policies.Duration) uint32 { return uint32(time.Duration(d) / time.Second) }
+
+func (z zone) soa(name string, serial uint32) dns.RR {
+	_, parent, _ := strings.Cut(z.origin, ".")
+	return &dns.SOA{
+		Hdr: header(name, dns.TypeSOA, z.settings.NegativeTTL),
+		Ns:  dns.Fqdn(z.settings.Nameservers[0]), Mbox: "hostmaster." + parent,
+		Serial: serial, Refresh: refresh, Retry: retry, Expire: expire, Minttl: seconds(z.settings.NegativeTTL),
+	}
+}
+
+// apex returns the records at the zone's own name, the SOA first.
+func (z zone) apex(name string, serial uint32) []dns.RR {
+	records := []dns.RR{z.soa(name, serial)}
+	for _, server := range z.settings.Nameservers {
+		records = append(records, &dns.NS{Hdr: header(name, dns.TypeNS, policies.Duration(time.Hour)), Ns: dns.Fqdn(server)})
+	}
+	return records
+}
+
+// records returns what stands for a listing at a name. A hole gets a record
+// that no client asks for, which keeps a secondary's wildcard off the name. It
+// is the one that `list import` reads as a hole.
+func (z zone) records(now time.Time, name string, l listing.Listing) []dns.RR {
+	ttl := z.settings.TTL
+	if l.Except {
+		return []dns.RR{&dns.HINFO{Hdr: header(name, dns.TypeHINFO, ttl), Cpu: "weir", Os: "exception"}}
+	}
+	if !l.Until.IsZero() {
+		ttl = max(0, min(ttl, policies.Duration(l.Until.Sub(now))))
+	}
+	return []dns.RR{
+		&dns.A{Hdr: header(name, dns.TypeA, ttl), A: addressOf(l)},
+		&dns.TXT{Hdr: header(name, dns.TypeTXT, ttl), Txt: toStrings(textOf(l))},
+	}
+}
+
+// addressOf never returns 127.0.0.1, which clients take for an error.
+func addressOf(l listing.Listing) net.IP { return net.IP{127, 0, 0, max(l.Code, 2)} }
+
+func textOf(l listing.Listing) string {
+	if text := listing.Printable(l.Reason, maxText); text != "" {
+		return text
+	}
+	return noReason
+}
+
+// toStrings splits text for a TXT record, and escapes it as the library does
+// what it receives, so that equal records compare equal.
+func toStrings(text string) []string {
+	var all []string
+	for chunk := range slices.Chunk([]byte(text), maxString) {
+		escaped := make([]byte, 0, len(chunk))
+		for _, c := range chunk {
+			switch {
+			case c == '"' || c == '\\':
+				escaped = append(escaped, '\\', c)
+			case c < ' ' || c > '~':
+				escaped = fmt.Appendf(escaped, `\%03d`, c)
+			default:
+				escaped = append(escaped, c)
+			}
+		}
+		all = append(all, string(escaped))
+	}
+	return all
+}
+
+var escape = regexp.MustCompile(`\\(\d{3}|.)`)
+
+// fromStrings returns the text of a TXT record.
+func fromStrings(all []string) string {
+	return escape.ReplaceAllStringFunc(strings.Join(all, ""), func(escaped string) string {
+		if n, err := strconv.ParseUint(escaped[1:], 10, 8); err == nil {
+			return string([]byte{byte(n)})
+		}
+		return escaped[1:]
+	})
+}

@@ -1,0 +1,83 @@
+package testbed
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/relay"
+)
+
+// StartAtHome runs a relay from a new home, so that it has an issuer. open is
+// [relay.New] or a stand-in for it.
+func StartAtHome(t testing.TB, network Network, policy string, open func(relay.Config) (*relay.Relay, error)) *Bed {
+	t.Helper()
+	if os.Getenv("WEIR_TESTBED") != t.Name() {
+		key, err := age.GenerateX25519Identity()
+		Check(t, err)
+		path := filepath.Join(t.TempDir(), "age-identity")
+		Check(t, os.WriteFile(path, []byte(key.String()), 0o600))
+		t.Setenv("WEIR_AGE_IDENTITY", path)
+		t.Setenv("WEIR_TESTBED", t.Name()) // a test's second site shares the key
+	}
+	b := &Bed{Site: &Site{t: t}, Network: network, Home: filepath.Join(t.TempDir(), "site"), t: t, open: open}
+	h, err := home.Init(b.Home, home.InitOptions{Now: time.Now().Add(-48 * time.Hour)})
+	Check(t, err)
+	b.issuer, err = h.Issuer()
+	Check(t, err)
+	b.Identity, err = h.RelayIdentity()
+	Check(t, err)
+	b.Run(policy)
+	t.Cleanup(b.Stop)
+	return b
+}
+
+// OpenHome opens a home as it now is on disk.
+func OpenHome(t testing.TB, dir string) (*home.Home, *identity.Identity) {
+	t.Helper()
+	h, err := home.Open(dir, home.Lock{})
+	Check(t, err)
+	id, err := h.Identity()
+	Check(t, err)
+	return h, id
+}
+
+// MakeHome saves an identity in a new folder.
+func MakeHome(t testing.TB, id *identity.Identity, statements ...string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "home")
+	Check(t, home.Create(dir, id, home.Lock{}, home.Settings{}, statements...))
+	return dir
+}
+
+// Reach returns a context in which package admin reaches the relay from an address.
+func (b *Bed) Reach(from string) context.Context {
+	return admin.WithDialer(Context(b.t), b.Config(nil, from).Dial)
+}
+
+// CallAs makes one call as id.
+func CallAs[Request, Item any](b *Bed, id *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, error) {
+	ctx := b.Reach("")
+	conn, err := admin.Dial(ctx, "relay.test:7460", nil, id)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return admin.Do(ctx, conn, method, request)
+}
+
+// Call makes one call as the operator, which must succeed.
+func Call[Request, Item any](b *Bed, method admin.Method[Request, Item], request Request) []Item {
+	b.t.Helper()
+	_, operator := OpenHome(b.t, b.Home)
+	items, err := CallAs(b, operator, method, request)
+	Check(b.t, err)
+	return items
+}

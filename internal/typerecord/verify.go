@@ -1,0 +1,140 @@
+package typerecord
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/pla"
+)
+
+// ErrEnded is the error of a record that is past its end.
+var ErrEnded = errors.New("the type has ended")
+
+// A Judge is whom a party trusts.
+type Judge struct {
+	// Verify returns the credential in a chain, or nil if its root is not trusted.
+	Verify  func(chain string) *identity.Credential
+	Revoked func(*identity.Credential) bool
+}
+
+// A Type is a verified record. It is immutable.
+type Type struct {
+	Deed
+	Owner, Relay *Signature
+	// Issuer is nil until the owner's issuer has confirmed the claim.
+	Issuer    *Signature
+	confirmed [32]byte // the hash of the deed that it saw
+}
+
+// Record returns t as it is sent and stored.
+func (t *Type) Record() Record { return Record{t.Owner.signed(), t.Relay.signed(), t.Issuer.signed()} }
+
+// Same reports whether r has the packets of t.
+func (t *Type) Same(r Record) bool {
+	return bytes.Equal(t.Owner.Packet, r.Deed.Packet) && bytes.Equal(t.Relay.Packet, r.Countersignature.Packet) &&
+		bytes.Equal(t.Issuer.signed().Packet, r.Confirmation.Packet)
+}
+
+// Open verifies a record. Credentials count as of the signed times, and revocations as of
+// now. A confirmation that does not hold is left out.
+func (j Judge) Open(now time.Time, r Record) (_ *Type, err error) {
+	t := new(Type)
+	if t.Owner, err = r.Deed.open(pla.KindDeed); err != nil {
+		return nil, err
+	}
+	if t.Relay, err = r.Countersignature.open(pla.KindCountersignature); err != nil {
+		return nil, err
+	}
+	if hash := sha256.Sum256(r.Deed.Packet); !bytes.Equal(t.Relay.Body, hash[:]) || t.Relay.SignerID() != t.Owner.Ingress {
+		return nil, fmt.Errorf("%w: its countersignature is for another deed, or not by the relay that was asked", ErrForged)
+	}
+	// Terms that this version cannot take may be those of a later one, so they are no forgery.
+	if len(t.Owner.Body) > maxTerms || json.Unmarshal(t.Owner.Body, &t.Deed) != nil {
+		return nil, errors.New("the type's terms cannot be read; upgrade weir")
+	}
+	t.Name, t.Version, t.End = t.Owner.Type, t.Owner.First, t.Owner.Expiry.UTC()
+	if err := j.check(now, t); err != nil {
+		return nil, err
+	}
+	if r.Confirmation.Packet != nil {
+		issuer, err := r.Confirmation.open(pla.KindConfirmation)
+		if err != nil {
+			return nil, err
+		}
+		j.addConfirmation(now, t, issuer)
+	}
+	return j.Review(now, t)
+}
+
+func (j Judge) check(now time.Time, t *Type) error {
+	if err := t.Check(t.Owner.Time); err != nil {
+		return err
+	}
+	if t.Record().Size() > maxUnconfirmed {
+		return errors.New("the type is too large together with its credentials; shorten the schema, or use a credential with fewer grants")
+	}
+	for _, s := range []*Signature{t.Owner, t.Relay} {
+		if err := j.identify(now, s); err != nil {
+			return err
+		}
+	}
+	if err := t.Owner.Fresh(t.Relay.Time, pla.IngressTolerance); err != nil {
+		return err
+	}
+	if relay := t.Relay.By; !relay.Has(identity.RoleRelay) || !SameSite(t.Owner.By, relay) {
+		return fmt.Errorf("%q is no relay of the site of %q; create and change types at one that is", relay.Name(), t.Owner.By.Name())
+	}
+	return MayOwn(t.Owner.By, t.Name)
+}
+
+// identify finds the credential of a signature.
+func (j Judge) identify(now time.Time, s *Signature) error {
+	by := j.Verify(s.Chain)
+	switch {
+	case by == nil || by.Hash() != s.Credential || by.ID() != s.SignerID():
+		return errors.New("the type is signed under a root that is not trusted here; see `weir trust`")
+	case s.Time.After(now.Add(pla.TransitTolerance)):
+		return errors.New("the type's record is dated ahead; check the clocks")
+	}
+	s.By, s.Chain = by, by.String() // so that many records share the text
+	return by.ValidAt(s.Time)
+}
+
+func (j Judge) addConfirmation(now time.Time, t *Type, issuer *Signature) {
+	var c confirmation
+	if json.Unmarshal(issuer.Body, &c) != nil || issuer.Type != t.Name || issuer.Ingress != t.Owner.By.ID() || !c.Since.Equal(t.Since) ||
+		j.identify(now, issuer) != nil {
+		return
+	}
+	steps := issuer.By.Steps()
+	if len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && slices.Contains(steps[0].Roles, identity.RoleAdmin) && SameSite(t.Owner.By, issuer.By) {
+		t.Issuer, t.confirmed = issuer, c.Deed
+	}
+}
+
+// Review applies what time and revocations have changed since t was opened, and checks no
+// signature. It returns t itself if that is nothing.
+func (j Judge) Review(now time.Time, t *Type) (*Type, error) {
+	if t.Issuer != nil && (!now.Before(t.Issuer.Expiry) || j.Revoked(t.Issuer.By)) {
+		t = t.withConfirmationOf(new(Type))
+	}
+	switch {
+	case !now.Before(t.End):
+		return nil, ErrEnded
+	case j.Revoked(t.Owner.By):
+		return nil, fmt.Errorf("the type's owner %q is revoked", t.Owner.By.Name())
+	case j.Revoked(t.Relay.By) && !t.Seen():
+		return nil, fmt.Errorf("the relay %q, which countersigned the type, is revoked", t.Relay.By.Name())
+	}
+	return t, nil
+}
+
+// Seen reports whether the issuer has confirmed this very deed, and not only an earlier one.
+func (t *Type) Seen() bool { return t.Issuer != nil && t.confirmed == [32]byte(t.Relay.Body) }

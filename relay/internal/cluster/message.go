@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"bytes"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+// A message goes to every other process, as a line of JSON and then any bytes. It has one of
+// the members after Time. One that a later version adds is passed over.
+type message struct {
+	From string `json:"from"`
+	Seq  uint64 `json:"seq"`
+	Time int64  `json:"time"` // in Unix milliseconds
+
+	Beat    *beat            `json:"beat,omitzero"`
+	Leaves  bool             `json:"leaves,omitzero"`
+	Events  *events          `json:"events,omitzero"` // their packet follows
+	Spent   *spent           `json:"spent,omitzero"`
+	Gap     *gap             `json:"gap,omitzero"`
+	Tidings *journal.Tidings `json:"tidings,omitzero"`
+
+	// These are between the process that keeps the links and the rest.
+	Reset  bool      `json:"reset,omitzero"`  // all of the sender's claims follow
+	Claim  *claim    `json:"claim,omitzero"`  // an advertisement's packet follows
+	Letter *letter   `json:"letter,omitzero"` // its body follows
+	Ask    *question `json:"ask,omitzero"`
+	Answer *answer   `json:"answer,omitzero"`
+}
+
+type beat struct {
+	Address string `json:"address"`
+	// Leads is since when the sender has kept the links, in Unix nanoseconds. The rest comes with it.
+	Leads    int64          `json:"leads,omitzero,string"`
+	Lacks    []string       `json:"lacks,omitempty"` // the processes whose claims it needs
+	Relays   int            `json:"relays,omitzero"`
+	Archives []mesh.Archive `json:"archives,omitempty"`
+}
+
+type events struct {
+	Type   string `json:"type"`
+	Chain  string `json:"chain"`
+	Source uint64 `json:"source,omitzero"` // the connection, or 0 if they came from another relay
+}
+
+type spent struct {
+	Chain  string     `json:"chain"`
+	Addr   netip.Addr `json:"address"`
+	Type   string     `json:"type"`
+	Events int        `json:"events"`
+	Bytes  int        `json:"bytes"`
+}
+
+type gap struct {
+	Family string        `json:"family"`
+	Cause  *wire.Refusal `json:"cause"`
+}
+
+type claimKey struct {
+	Source  uint64       `json:"source"`
+	Subject pla.StreamID `json:"subject"`
+}
+
+type claim struct {
+	claimKey
+	Ends   bool     `json:"ends,omitzero"`
+	Kind   pla.Kind `json:"kind"`
+	Type   string   `json:"type"`
+	Filter string   `json:"filter,omitempty"`
+	Chain  string   `json:"chain,omitempty"`
+
+	packet []byte
+}
+
+type letter struct {
+	Kind    pla.Kind      `json:"kind"`
+	Way     []identity.ID `json:"way"`
+	Type    string        `json:"type"`
+	Subject pla.StreamID  `json:"subject"`
+	Seq     uint64        `json:"seq"`
+}
+
+// A question is for the way to a relay, or if it names none, for the site's neighbours.
+type question struct {
+	To    identity.ID   `json:"to,omitzero"`
+	Type  string        `json:"type,omitempty"`
+	Avoid []identity.ID `json:"avoid,omitempty"`
+	Ref   string        `json:"ref"`
+}
+
+type answer struct {
+	Ref   string        `json:"ref"`
+	Way   []identity.ID `json:"way,omitempty"`
+	Peers []admin.Peer  `json:"peers,omitempty"`
+}
+
+func parseMessage(data []byte) (m *message, tail []byte, ok bool) {
+	line, tail, _ := bytes.Cut(data, []byte{'\n'})
+	m = new(message)
+	return m, tail, json.Unmarshal(line, m) == nil
+}
+
+// A post numbers one process's messages, so that the others can tell a loss or a replay.
+type post struct {
+	bus *store.Bus
+
+	mu     sync.Mutex
+	seq    uint64
+	buffer bytes.Buffer
+}
+
+func (p *post) send(m *message, tail []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.seq++
+	m.From, m.Seq, m.Time = p.bus.Name(), p.seq, time.Now().UnixMilli()
+	p.buffer.Reset()
+	if json.MarshalWrite(&p.buffer, m, jsontext.AllowInvalidUTF8(true)) == nil {
+		p.buffer.WriteByte('\n')
+		p.buffer.Write(tail)
+		p.bus.Send(p.buffer.Bytes())
+	}
+}

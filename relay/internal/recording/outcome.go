@@ -1,0 +1,68 @@
+package recording
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// An Outcome is how one identity fared. relay.Outcome describes the fields.
+type Outcome struct {
+	Publisher string
+	Events    int
+	Accepted  int
+	Refused   map[string]int
+	FlaggedAt *int
+
+	ID               identity.ID
+	Verdict, Step    string
+	Advice           string
+	Slowed           int
+	Observed         map[string]int
+	RefusedRequests  map[string]int
+	ObservedRequests map[string]int
+	Why              map[string]string
+}
+
+// A party is an identity in a trace.
+type party struct {
+	Outcome
+	clock time.Time // when it can next send, which is past the trace's time while it is slowed
+}
+
+func (p *party) refuse(r *wire.Refusal, events int) { p.count(&p.Refused, r, events) }
+
+func (p *party) count(counts *map[string]int, r *wire.Refusal, n int) {
+	if n == 0 {
+		return
+	}
+	if *counts == nil {
+		*counts = map[string]int{}
+	}
+	if p.Why == nil {
+		p.Why = map[string]string{}
+	}
+	reason := string(r.Reason)
+	if (*counts)[reason] += n; p.Why[reason] == "" {
+		p.Why[reason] = r.Message
+	}
+}
+
+// inherit takes over the requests of a connection that had not yet shown who it is.
+func (p *party) inherit(stranger *party) {
+	for reason, why := range stranger.Why {
+		r := &wire.Refusal{Reason: wire.Reason(reason), Message: why}
+		p.count(&p.RefusedRequests, r, stranger.RefusedRequests[reason])
+		p.count(&p.ObservedRequests, r, stranger.ObservedRequests[reason])
+	}
+}
+
+// settle counts the events that an ack decides, of a packet that began at first.
+func (p *party) settle(first uint64, ack *wire.Ack) {
+	p.Accepted += int(ack.Next - first)
+	for _, x := range ack.Refused {
+		p.Accepted -= int(x.Count)
+		p.refuse(x.Refusal, int(x.Count))
+	}
+}

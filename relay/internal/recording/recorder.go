@@ -1,0 +1,136 @@
+package recording
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/units"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+)
+
+const (
+	defaultSize = 1 << 30
+	// MinSize is the least room that a recording can be given.
+	MinSize = 64 << 10
+
+	// The queue takes packets and refusals up to bulkRoom bytes. The rest of its room is
+	// for what a connection's later records cannot be read without.
+	bulkRoom  = 16 << 20
+	queueRoom = 24 << 20
+	// recordCost is about what a record takes besides its packet or credential.
+	recordCost = 512
+)
+
+// A Recorder writes a trace, and never makes its callers wait for the disk. It is safe
+// for concurrent use. The nil Recorder writes nothing.
+type Recorder struct {
+	dir   string
+	size  int64
+	log   *slog.Logger
+	conns atomic.Uint64
+	lost  atomic.Int64
+	wake  chan struct{}
+
+	mu      sync.Mutex
+	queue   []*record
+	queued  int   // bytes
+	dropped int64 // since the queue was last taken
+}
+
+// NewRecorder returns nil if dir is empty. It keeps at most size bytes there.
+func NewRecorder(dir string, size int64, log *slog.Logger) (*Recorder, error) {
+	if dir == "" {
+		return nil, nil
+	}
+	if size = cmp.Or(size, defaultSize); size < MinSize {
+		return nil, fmt.Errorf("%d bytes are too few for a recording; give it at least %s", size, units.FormatSize(MinSize))
+	}
+	// A relay that may never serve holds no lock, but should fail before it says it is ready.
+	f, err := openFolder(dir, size)
+	if err != nil {
+		return nil, err
+	}
+	f.close()
+	return &Recorder{dir: dir, size: size, log: log, wake: make(chan struct{}, 1)}, nil
+}
+
+// During writes while serve runs, and then what is still queued.
+func (r *Recorder) During(serve func() error) error {
+	if r == nil {
+		return serve()
+	}
+	f, err := openFolder(r.dir, r.size)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	w := &writer{folder: f, log: r.log, total: &r.lost, conns: map[uint64]*written{}}
+	done := make(chan struct{})
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	defer close(done)
+	writing.Go(func() {
+		for {
+			w.write(r.take())
+			select {
+			case <-r.wake:
+			case <-done:
+				w.write(r.take())
+				return
+			}
+		}
+	})
+	return serve()
+}
+
+// Lost returns how many records have not been written.
+func (r *Recorder) Lost() int64 {
+	if r == nil {
+		return 0
+	}
+	return r.lost.Load()
+}
+
+// add queues a record if that leaves the queue within room.
+func (r *Recorder) add(rec *record, room int) bool {
+	cost := recordCost + len(rec.Packet)
+	if rec.Shown != nil {
+		cost += len(rec.Shown.Credential)
+	}
+	r.mu.Lock()
+	fits := r.queued+cost <= room
+	if fits {
+		r.queue, r.queued = append(r.queue, rec), r.queued+cost
+	} else {
+		r.dropped++
+	}
+	r.mu.Unlock()
+	chore.Nudge(r.wake)
+	return fits
+}
+
+func (r *Recorder) take() (records []*record, dropped int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	records, dropped = r.queue, r.dropped
+	r.queue, r.queued, r.dropped = nil, 0, 0
+	return records, dropped
+}
+
+// Refused records a refusal, unless it could repeat what an admin call or an enrolment said.
+func (r *Recorder) Refused(report admission.Report) {
+	if r == nil || report.Refusal.Reason == wire.Invalid {
+		return
+	}
+	refused := &refusal{Reason: report.Refusal.Reason, Message: report.Refusal.Message, Observed: report.Observed, Type: report.Type, Events: report.Events}
+	if cred := report.Credential; cred != nil {
+		refused.ID, refused.Name = cred.ID(), cred.Name()
+	}
+	r.add(&record{Op: opRefusal, Time: time.Now(), Address: report.Addr, Refusal: refused}, bulkRoom)
+}

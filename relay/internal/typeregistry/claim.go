@@ -1,0 +1,221 @@
+package typeregistry
+
+import (
+	"cmp"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/typerecord"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+// uniqueLabel is the length of a label that the relay chooses: 80 bits.
+const uniqueLabel = 16
+
+// errTaken is the same whether the name or one above it is hidden, and says nothing of whose it is.
+func errTaken(name string) *wire.Refusal {
+	return wire.Refuse(wire.NotGranted, "the name %s is not available; choose another", name)
+}
+
+// draft says what a deed for a name must state.
+func (c *Catalog) draft(caller authority.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
+	d := admin.Draft{Name: asked.Name, Version: 1, Since: caller.Now.UTC()}
+	if asked.Unique {
+		d.Name += "." + strings.ToLower(rand.Text()[:uniqueLabel])
+	}
+	v := c.viewerOf(caller.Now, caller.Credential)
+	r := c.checkName(v, d.Name)
+	if r != nil {
+		return nil, r
+	}
+	if held := c.current(caller.Now, d.Name); held != nil {
+		if r := v.checkOwns(held); r != nil {
+			return nil, r
+		}
+		if !held.Retired {
+			return nil, wire.Refuse(wire.Invalid, "you own %s already; change it with `weir type update`", d.Name)
+		}
+		d.Version, d.Since, d.Reserved = held.Version+1, held.Since, held.End
+	}
+	if d.Parents, r = c.parentsFor(v, d.Name); r != nil {
+		return nil, r
+	}
+	return []admin.Draft{d}, nil
+}
+
+// checkName looks at no record, so that a name outside the caller's grant gets one answer, taken or not.
+func (c *Catalog) checkName(v *viewer, name string) *wire.Refusal {
+	if err := event.CheckType(name); err != nil {
+		return wire.Refuse(wire.Invalid, "%v", err)
+	}
+	if err := typerecord.MayOwn(v.Credential, name); err != nil {
+		return wire.Refuse(wire.NotGranted, "%v", err)
+	}
+	if !typerecord.SameSite(v.Credential, c.setup.Authority.Trust().Self) {
+		return wire.Refuse(wire.NotGranted, "this relay is another organisation's; create and change types at one of your own")
+	}
+	if !c.allows(v.Credential, name) {
+		return wire.Refuse(wire.NotGranted, "%v", errPinned)
+	}
+	return nil
+}
+
+// parentsFor returns the types that a new one inherits from.
+func (c *Catalog) parentsFor(v *viewer, name string) (parents []typerecord.Parent, _ *wire.Refusal) {
+	for above := range event.Lineage(parentOf(name)) {
+		switch t := c.current(v.now, above); {
+		case t == nil || t.Retired:
+		case !v.sees(t):
+			return nil, errTaken(name)
+		default:
+			parents = append(parents, t.AsParent())
+		}
+	}
+	return parents, nil
+}
+
+// put countersigns a deed, and answers once that is in the store.
+func (c *Catalog) put(caller authority.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
+	now, v := caller.Now, c.viewerOf(caller.Now, caller.Credential)
+	t, r := c.countersign(v, request)
+	if r == nil {
+		r = c.checkPace(v)
+	}
+	if r != nil {
+		return nil, r
+	}
+	done, err := c.beginSaving()
+	defer done()
+	if err != nil {
+		return nil, c.setup.Authority.StoreFault(err)
+	}
+	held := c.current(now, t.Name)
+	if r := c.checkDeed(v, t, held); r != nil {
+		return nil, r
+	}
+	if held != nil && typerecord.SameClaim(held, t) {
+		t = typerecord.Merge(held, t) // which keeps the confirmation
+	}
+	if t = c.confirm(now, t, held); held != nil && typerecord.Merge(held, t) == held {
+		return nil, admin.NotOwner(held) // a new key, and no issuer here to pass the type to it
+	}
+	if r := c.checkShare(t); r != nil {
+		return nil, r
+	}
+	if r := c.setup.Authority.StoreFault(c.setup.Store.Put(keyOf(t.Name), t.Record().Encode())); r != nil {
+		return nil, r
+	}
+	if !c.takeOwn(now, t, held) {
+		return nil, errMeanwhile
+	}
+	// The audit log is bounded, so what any publisher can cause stays out of it.
+	c.setup.Log.Info("countersigned a type", "type", t.Name, "version", t.Version, "owner", v.Name())
+	return []typerecord.Record{t.Record()}, nil
+}
+
+// takeOwn puts in force a deed that was judged against held, unless a neighbour has told of
+// another claim since. The issuer may have confirmed that one, and must not confirm two.
+func (c *Catalog) takeOwn(now time.Time, t, held *typerecord.Type) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if rival := c.current(now, t.Name); rival != nil && (held == nil || !typerecord.SameClaim(held, rival)) {
+		c.unsaved[keyOf(t.Name)] = true
+		c.Recheck()
+		return false
+	}
+	c.takeStored(now, t)
+	return true
+}
+
+func (c *Catalog) countersign(v *viewer, request typerecord.Signed) (*typerecord.Type, *wire.Refusal) {
+	if r := c.checkName(v, typerecord.Record{Deed: request}.Name()); r != nil {
+		return nil, r
+	}
+	trust := c.setup.Authority.Trust()
+	r, err := typerecord.Countersign(v.now, &identity.Identity{Key: trust.Key(), Credential: trust.Self}, request)
+	if err != nil {
+		return nil, wire.RefusePacket(err)
+	}
+	t, err := c.judge.Open(v.now, r)
+	switch {
+	case err != nil:
+		return nil, wire.Refuse(wire.Invalid, "%v", err)
+	case t.Owner.By.ID() != v.ID():
+		return nil, wire.Refuse(wire.Replay, "the deed is signed by another key than this connection's; a client may send only its own")
+	}
+	return t, nil
+}
+
+// checkDeed holds a deed to the one before it, if there is one, and to its parents.
+func (c *Catalog) checkDeed(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
+	if held != nil {
+		r = cmp.Or(v.checkOwns(held), checkFollows(v.now, t, held))
+	} else if t.Version != 1 || v.now.Sub(t.Since).Abs() > pla.IngressTolerance {
+		r = wire.Refuse(wire.Stale, "a new type's claim must be dated now; check the clocks, and create it again")
+	}
+	if r != nil {
+		return r
+	}
+	var parents []typerecord.Parent
+	if held != nil && !held.Retired {
+		parents = held.Parents
+	} else {
+		held = nil // after a retirement, an owner starts afresh
+		if parents, r = c.parentsFor(v, t.Name); r != nil {
+			return r
+		}
+	}
+	if !slices.EqualFunc(t.Parents, parents, typerecord.Parent.Equal) {
+		return errMeanwhile
+	}
+	if err := c.checkSchema(v, t, held); err != nil {
+		return wire.Refuse(wire.Schema, "%v", err)
+	}
+	return nil
+}
+
+func checkFollows(now time.Time, t, held *typerecord.Type) *wire.Refusal {
+	switch {
+	case t.Version != held.Version+1 || !t.Since.Equal(held.Since):
+		return errMeanwhile
+	case t.End.Before(held.End):
+		// Once the shorter one had been collected, anyone could bring back the longer.
+		return wire.Refuse(wire.Invalid, "%s lasts until %s, which cannot be brought forward; end it with `weir type retire`", t.Name, held.End.Format(time.RFC3339))
+	case !held.Retired && !t.Start.Equal(held.Start) && !now.Before(held.Start):
+		return wire.Refuse(wire.Invalid, "%s has started already; leave its start as it is", t.Name)
+	default:
+		return nil
+	}
+}
+
+var errMeanwhile = wire.Defer(wire.Unavailable, 0, "the type, or one above it, has changed meanwhile; try again")
+
+// checkSchema lets a subtype only add to its parents, and a version only add optional attributes.
+func (c *Catalog) checkSchema(v *viewer, t, before *typerecord.Type) error {
+	if before != nil && string(before.Schema) == string(t.Schema) {
+		return nil
+	}
+	lineage, err := documentsOf(append(slices.DeleteFunc(c.parentsOf(t), v.misses), t))
+	if err != nil {
+		return err
+	}
+	own := lineage[len(lineage)-1]
+	if before != nil {
+		old, err := schema.Parse(before.Schema)
+		if err == nil {
+			err = own.Extends(old)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return own.Refines(lineage[:len(lineage)-1]...)
+}

@@ -1,0 +1,41 @@
+package typeregistry_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/typerecord"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+func TestAClaimHeardDuringACreationStands(t *testing.T) {
+	site := tb.NewSite(t)
+	p := start(t, site.Issue("relay", tb.Role(identity.RoleRelay)))
+	owner, rival := site.Issue("owner", tb.Publish("quake")), site.Issue("rival", tb.Publish("quake"))
+	var heard []byte
+	p.onPut = func() {
+		p.hear(rival, "quake", time.Minute)
+		heard = p.Record("quake")
+	}
+	now := time.Now()
+	d := typerecord.Deed{Name: "quake", Version: 1, Since: now, End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{}`)}
+	signed, err := d.Sign(now, owner, p.relay.Credential.ID())
+	tb.Check(t, err)
+	request, err := json.Marshal(signed)
+	tb.Check(t, err)
+	call, err := json.Marshal(admin.Call{Method: string(admin.TypePut), Request: request})
+	tb.Check(t, err)
+	if _, r := p.authority.Call(authority.Caller{Credential: owner.Credential, Now: now}, call); r == nil || r.Reason != wire.Unavailable {
+		t.Fatalf("the loser is told %v", r)
+	}
+	p.Flush()
+	if stored := p.wantWrites(2)[1]; string(stored.Value) != string(heard) {
+		t.Error("the store keeps the refused claim")
+	}
+}

@@ -1,0 +1,145 @@
+package typeregistry
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/typerecord"
+)
+
+// maxAdvised is how many subtypes a filter is tried against before it is called misspelt.
+const maxAdvised = 256
+
+// compiled is a schema with the deeds that it was made of. It is made when first needed, so a
+// change to a parent costs nothing for each type below it.
+type compiled struct {
+	parents []*typerecord.Signature
+	schema  *conform.Checker
+}
+
+// Schema returns what events of a type must fit, or nil, and when they may start. It takes no
+// lock and reads no clock: Run takes away the types that end.
+func (c *Catalog) Schema(eventType string) (_ *conform.Checker, start time.Time) {
+	if c.shelf.size.Load() == 0 {
+		return nil, start
+	}
+	e := c.nearest(eventType, func(*typerecord.Type) bool { return true })
+	if e == nil {
+		return nil, start
+	}
+	return c.schemaOf(e), e.Start
+}
+
+// nearest returns the most specific type that includes a name and passes a test, or nil.
+func (c *Catalog) nearest(name string, passes func(*typerecord.Type) bool) *entry {
+	for ; name != ""; name = parentOf(name) {
+		if e := c.shelf.get(name); e != nil && !e.Retired && passes(e.Type) {
+			return e
+		}
+	}
+	return nil
+}
+
+// parentsOf returns those of a type's parents that still stand, the highest first.
+func (c *Catalog) parentsOf(t *typerecord.Type) []*typerecord.Type { return c.appendParents(nil, t) }
+
+func (c *Catalog) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
+	for _, p := range t.Parents {
+		if e := c.shelf.get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
+			dst = append(dst, e.Type)
+		}
+	}
+	return dst
+}
+
+func (c *Catalog) schemaOf(e *entry) *conform.Checker {
+	var room [16]*typerecord.Type
+	parents := c.appendParents(room[:0], e.Type)
+	if made := e.compiled.Load(); made != nil && slices.EqualFunc(made.parents, parents, func(s *typerecord.Signature, t *typerecord.Type) bool { return s == t.Owner }) {
+		return made.schema
+	}
+	made := &compiled{schema: compile(append(slices.Clone(parents), e.Type))}
+	for _, t := range parents {
+		made.parents = append(made.parents, t.Owner)
+	}
+	e.compiled.Store(made)
+	return made.schema
+}
+
+// compile leaves out the parents that have since grown too large to be joined with the rest.
+func compile(lineage []*typerecord.Type) *conform.Checker {
+	documents, _ := documentsOf(lineage) // each was read before it was held
+	for ; len(documents) > 0; documents = documents[1:] {
+		if s, err := schema.Compile(documents...); err == nil {
+			return s
+		}
+	}
+	return nil
+}
+
+func documentsOf(lineage []*typerecord.Type) (documents []*schema.Document, _ error) {
+	for _, t := range lineage {
+		document, err := schema.Parse(t.Schema)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	return documents, nil
+}
+
+// Visible yields the schema of a type and then of those below it, as far as a party may discover
+// them. It yields none if the type itself has none, and nil in place of too many below it.
+func (c *Catalog) Visible(eventType string, to *identity.Credential) iter.Seq[*conform.Checker] {
+	return func(yield func(*conform.Checker) bool) {
+		if c.nearest(eventType, func(*typerecord.Type) bool { return true }) == nil {
+			return
+		}
+		v := c.viewerOf(time.Time{}, to) // as for events, a type counts until Run takes it away
+		if e := c.nearest(eventType, v.sees); e == nil || !yield(c.schemaFor(v, e)) {
+			return
+		}
+		below := c.visibleBelow(v, eventType)
+		if len(below) == maxAdvised {
+			yield(nil)
+			return
+		}
+		for _, e := range below {
+			if !yield(c.schemaFor(v, e)) {
+				return
+			}
+		}
+	}
+}
+
+// visibleBelow stops at maxAdvised.
+func (c *Catalog) visibleBelow(v *viewer, parent string) (entries []*entry) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for name := range c.shelf.below[parent] {
+		if e := c.shelf.get(name); v.sees(e.Type) {
+			if entries = append(entries, e); len(entries) == maxAdvised {
+				break
+			}
+		}
+	}
+	return entries
+}
+
+// schemaFor leaves out all that a type inherits if some of that is hidden. So there are
+// two schemas to keep, and no viewer can have one compiled anew.
+func (c *Catalog) schemaFor(v *viewer, e *entry) *conform.Checker {
+	if !slices.ContainsFunc(c.parentsOf(e.Type), v.misses) {
+		return c.schemaOf(e)
+	}
+	if e.alone.Load() == nil {
+		e.alone.Store(compile([]*typerecord.Type{e.Type}))
+	}
+	return e.alone.Load()
+}
+
+func (v *viewer) misses(t *typerecord.Type) bool { return !v.sees(t) }

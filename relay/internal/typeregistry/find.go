@@ -1,0 +1,139 @@
+package typeregistry
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/typerecord"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/authority"
+)
+
+const maxWords = 16
+
+// A viewer is a party, with what decides which types it may discover.
+type viewer struct {
+	*identity.Credential
+	now   time.Time
+	admin bool
+	keys  []identity.ID // that have stood for it, as far as this relay knows
+	chain []string      // the ids in its credential
+	name  string        // if its site's own issuer gave it; a delegate could choose any
+}
+
+func (c *Catalog) viewerOf(now time.Time, cred *identity.Credential) *viewer {
+	v := &viewer{Credential: cred, now: now, admin: cred.Has(identity.RoleAdmin), keys: c.setup.Authority.Lineage(cred.ID()), chain: chainOf(cred)}
+	if len(cred.Steps()) <= 2 {
+		v.name = cred.Name()
+	}
+	return v
+}
+
+// chainOf returns the ids of a party, its issuers and its root. Another organisation can put
+// any key in its chains, so of those only the holder, who proves its key, and the root count.
+func chainOf(cred *identity.Credential) []string {
+	ids := []string{cred.ID().String(), cred.Root().String()}
+	if _, foreign := cred.Voucher(); !foreign {
+		for _, s := range cred.Sponsors() {
+			ids = append(ids, s.ID.String())
+		}
+	}
+	return ids
+}
+
+func (v *viewer) owns(t *typerecord.Type) bool { return slices.Contains(v.keys, t.Owner.By.ID()) }
+
+// checkOwns names the owner only to those who may know of the type.
+func (v *viewer) checkOwns(t *typerecord.Type) *wire.Refusal {
+	switch {
+	case v.owns(t):
+		return nil
+	case v.sees(t):
+		return admin.NotOwner(t)
+	default:
+		return errTaken(t.Name)
+	}
+}
+
+func (v *viewer) sees(t *typerecord.Type) bool {
+	return t.Live(v.now) && (v.admin || v.owns(t) || slices.ContainsFunc(t.Discover, func(audience string) bool { return v.isAmong(audience, t) }))
+}
+
+func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
+	switch audience {
+	case typerecord.Anyone:
+		return true
+	case typerecord.Nobody:
+		return false
+	case typerecord.Site:
+		return typerecord.SameSite(v.Credential, t.Owner.By)
+	case typerecord.Granted:
+		_, granted := v.SubscribeScope(t.Name)
+		if !granted {
+			_, granted = v.PublishScope(t.Name)
+		}
+		return granted
+	default:
+		return slices.Contains(v.chain, audience) || audience == v.name && typerecord.SameSite(v.Credential, t.Owner.By)
+	}
+}
+
+func (c *Catalog) find(caller authority.Caller, q admin.TypeQuery) ([]admin.TypeSummary, *wire.Refusal) {
+	words := strings.Fields(strings.ToLower(q.Words))
+	if len(words) > maxWords {
+		return nil, wire.Refuse(wire.TooLarge, "a search takes up to %d words; use fewer", maxWords)
+	}
+	v, wanted := c.viewerOf(caller.Now, caller.Credential), sketchOf(words...)
+	var found []*entry
+	c.mu.RLock()
+	for i := range c.shelf.byEnd {
+		if s := &c.shelf.byEnd[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && v.sees(s.Type) {
+			found = append(found, s.entry)
+		}
+	}
+	c.mu.RUnlock()
+	slices.SortFunc(found, func(a, b *entry) int { return strings.Compare(a.Name, b.Name) })
+	if q.Limit <= 0 || q.Limit > admin.MaxFound {
+		q.Limit = admin.MaxFound
+	}
+	summaries := make([]admin.TypeSummary, min(len(found), q.Limit))
+	for i := range summaries {
+		summaries[i] = admin.Summarise(found[i].Type)
+	}
+	return summaries, nil
+}
+
+func (e *entry) says(words []string) bool {
+	for _, word := range words {
+		if !strings.Contains(e.text, word) {
+			return false
+		}
+	}
+	return true
+}
+
+func (e *entry) meets(q *admin.TypeQuery) bool {
+	start, owner := e.Start, e.Owner.By.Signer()
+	if start.IsZero() {
+		start = e.Since
+	}
+	return e.Name > q.After && (q.Owner == "" || q.Owner == owner.ID || q.Owner == owner.Name) &&
+		e.End.After(q.From) && (q.Until.IsZero() || !start.After(q.Until)) && !e.Since.Before(q.Created)
+}
+
+func (c *Catalog) show(caller authority.Caller, asked admin.TypeName) ([]typerecord.Record, *wire.Refusal) {
+	v, t := c.viewerOf(caller.Now, caller.Credential), c.current(caller.Now, asked.Name)
+	if t == nil || !v.sees(t) {
+		return nil, wire.Refuse(wire.Invalid, "there is no type %.255q that this credential may discover; search with `weir type find`", asked.Name)
+	}
+	records := []typerecord.Record{t.Record()}
+	for _, parent := range c.parentsOf(t) {
+		if v.sees(parent) {
+			records = append(records, parent.Record())
+		}
+	}
+	return records, nil
+}

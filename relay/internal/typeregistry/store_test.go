@@ -1,0 +1,217 @@
+package typeregistry_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/typerecord"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/relay/internal/typeregistry"
+)
+
+// A process is a catalog with a log of what it has written.
+type process struct {
+	*typeregistry.Catalog
+	t         testing.TB
+	relay     *identity.Identity
+	authority *authority.Authority
+	onPut     func() // if set, runs during the next write
+
+	mu      sync.Mutex
+	broken  bool
+	written []store.Record
+	ended   []string
+}
+
+func start(t testing.TB, relay *identity.Identity, records ...store.Record) *process {
+	p, log, policy := &process{t: t, relay: relay}, slog.New(slog.DiscardHandler), policies.Default()
+	policy.Catalog.PerIdentity = policy.Catalog.Max
+	current := chore.Hold(policy)
+	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Store: authority.NoStore{}, Log: log, Policy: current}, nil)
+	tb.Check(t, err)
+	p.Catalog = typeregistry.New(typeregistry.Setup{
+		Authority: a, Store: p, Policy: current, Log: log, Spread: func(string, identity.ID) {},
+		Verify: func(chain string) *identity.Credential { cred, _ := relay.Roots.Verify(chain); return cred },
+		Ended:  func(name string, _ time.Time) { p.ended = append(p.ended, name) },
+	})
+	p.Load(time.Now(), records)
+	p.authority = a
+	return p
+}
+
+func (p *process) Put(key string, value []byte) error {
+	if during := p.onPut; during != nil {
+		p.onPut = nil
+		during()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.broken {
+		return errors.New("the disk is full")
+	}
+	p.written = append(p.written, store.Record{Key: key, Value: value})
+	return nil
+}
+
+func (p *process) Turn() (func(), error) { return func() {}, nil }
+
+func (p *process) Delete(key string) error { return p.Put(key, nil) }
+
+// wantWrites returns what has been written since it was last called.
+func (p *process) wantWrites(n int) (written []store.Record) {
+	p.t.Helper()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if written, p.written = p.written, nil; len(written) != n {
+		p.t.Fatalf("%d writes, want %d", len(written), n)
+	}
+	return written
+}
+
+func (p *process) hear(owner *identity.Identity, name string, age time.Duration) {
+	p.t.Helper()
+	now := time.Now()
+	d := typerecord.Deed{Name: name, Version: 1, Since: now.Add(-age), End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{"required":["n"]}`)}
+	request, err := d.Sign(now, owner, p.relay.Credential.ID())
+	tb.Check(p.t, err)
+	record, err := typerecord.Countersign(now, p.relay, request)
+	tb.Check(p.t, err)
+	if ignore, reject := p.Hear(now, record.Encode(), identity.ID{}, func(string) bool { return true }); ignore != nil || reject != nil {
+		p.t.Fatal(ignore, reject)
+	}
+}
+
+func (p *process) apply(records ...store.Record) {
+	for _, r := range records {
+		p.Apply(time.Now(), r)
+	}
+	p.Flush()
+}
+
+func (p *process) enforces(name string) bool {
+	schema, _ := p.Schema(name)
+	return schema != nil
+}
+
+func parties(t testing.TB) (relay, owner *identity.Identity) {
+	site := tb.NewSite(t)
+	return site.Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("owner", tb.Publish("*"))
+}
+
+func TestProcessesOfOneStoreAgree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		relay, owner := parties(t)
+		one, two := start(t, relay), start(t, relay)
+		one.hear(owner, "quake", time.Minute)
+		two.hear(owner, "quake", 0)
+		one.Flush()
+		two.Flush()
+		better, worse := one.wantWrites(1)[0], two.wantWrites(1)[0]
+
+		two.apply(better, better, store.Record{Key: "holder.x"})
+		two.wantWrites(0)
+		if string(two.Record("quake")) != string(better.Value) {
+			t.Error("the better record is not taken")
+		}
+		for _, r := range []store.Record{worse, {Key: better.Key}, {Key: better.Key, Value: []byte("{")}} {
+			if one.apply(r); string(one.wantWrites(1)[0].Value) != string(better.Value) {
+				t.Errorf("the better record is not put back over %.20q", r.Value)
+			}
+		}
+
+		time.Sleep(time.Hour)
+		two.apply(store.Record{Key: better.Key}, better)
+		if two.wantWrites(0); two.enforces("quake") || len(two.ended) != 1 {
+			t.Error("it outlasts its deletion")
+		}
+	})
+}
+
+func TestWhatIsStoredIsVerified(t *testing.T) {
+	relay, owner := parties(t)
+	p := start(t, relay)
+	p.hear(owner, "quake", 0)
+	p.Flush()
+	stored := p.wantWrites(1)[0]
+	if again := start(t, relay, stored); !again.enforces("quake.deep") {
+		t.Error("it is not loaded")
+	}
+	stranger, _ := parties(t)
+	for _, p := range []*process{start(t, stranger, stored), start(t, relay, store.Record{Key: "type.0", Value: stored.Value})} {
+		if p.Flush(); p.enforces("quake") || p.wantWrites(1)[0].Value != nil {
+			t.Error("a record that does not verify is kept")
+		}
+	}
+}
+
+func TestATypeIsStoredInTheEndAndCollected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		relay, owner := parties(t)
+		p := start(t, relay)
+		p.broken = true
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { p.Run(ctx) })
+		p.hear(owner, "quake", 0)
+		synctest.Wait()
+		p.mu.Lock()
+		p.broken = false
+		p.mu.Unlock()
+		time.Sleep(time.Minute)
+		p.wantWrites(1)
+		time.Sleep(time.Hour)
+		cancel()
+		running.Wait()
+		if p.wantWrites(1)[0].Value != nil || p.enforces("quake") || len(p.Names()) > 0 || len(p.ended) != 1 {
+			t.Errorf("it is not collected: %v, %v", p.Names(), p.ended)
+		}
+	})
+}
+
+func TestThePacketPathDoesNotAllocate(t *testing.T) {
+	relay, owner := parties(t)
+	p := start(t, relay)
+	p.hear(owner, "quake", 0)
+	name := fmt.Sprint("quake.deep.", 1)
+	if n := testing.AllocsPerRun(100, func() { p.Schema(name) }); n > 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+// BenchmarkChange includes the signing and verifying of a record, which is most of it.
+func BenchmarkChange(b *testing.B) {
+	for _, size := range []int{100, 10_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			relay, owner := parties(b)
+			p := start(b, relay)
+			for i := range size {
+				p.hear(owner, fmt.Sprint("quake.t", i), 0)
+			}
+			p.Flush()
+			for b.Loop() {
+				p.hear(owner, "quake", time.Duration(len(p.written)+1)*time.Second)
+				p.Flush()
+			}
+		})
+	}
+}
+
+func BenchmarkSchema(b *testing.B) {
+	relay, owner := parties(b)
+	p := start(b, relay)
+	p.hear(owner, "quake", 0)
+	for b.Loop() {
+		p.Schema("quake.deep")
+	}
+}
