@@ -211,13 +211,13 @@ func (s *source) refreshResolver() (*resolver, error) {
 
 // keepProbing probes at the configured interval, and sooner after trouble.
 func (s *source) keepProbing(ctx context.Context) {
-	retry := firstRetry
+	backoff := chore.Backoff{First: firstRetry, Max: lastRetry}
 	for {
 		wait := s.checker.settings.Load().probe
 		if s.currentHealth().cause() == "" {
-			retry = firstRetry
+			backoff.Reset()
 		} else {
-			wait, retry = min(wait, retry), min(2*retry, lastRetry)
+			wait = min(wait, backoff.Next())
 		}
 		// The pause keeps a zone whose lookups often fail from being flooded.
 		pause := min(wait, firstRetry)

@@ -12,7 +12,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"sync"
@@ -86,7 +85,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c.claims = newClaims(c.wake, c.notify)
 	c.outflow = newOutflow(c.claims, c.wake, c.notify)
 	c.signers = newSigners(self, c.wake)
-	first, err := c.redial(ctx, 0)
+	first, err := c.redial(ctx, &chore.Backoff{First: firstBackoff, Max: maxBackoff})
 	if err != nil {
 		return nil, err
 	}
@@ -167,11 +166,14 @@ func (c *Client) run(ctx context.Context, l *link) {
 		}
 		c.claims.disconnected(cause)
 		c.notify(cause)
-		backoff := firstBackoff
+		backoff := chore.Backoff{First: firstBackoff, Max: maxBackoff}
 		if time.Since(began) < time.Second {
-			backoff = time.Second // a relay that drops us at once is not worth hurrying to
+			backoff.First = time.Second // a relay that drops us at once is not worth hurrying to
 		}
-		l, err = c.redial(ctx, backoff)
+		if !backoff.Wait(ctx, 0) {
+			break
+		}
+		l, err = c.redial(ctx, &backoff)
 	}
 	if ctx.Err() != nil {
 		err = ErrClosed
@@ -180,18 +182,9 @@ func (c *Client) run(ctx context.Context, l *link) {
 	c.claims.end(err)
 }
 
-// redial connects after a random part of a backoff that doubles, so that the
-// clients of a restarted relay do not all return at once.
-func (c *Client) redial(ctx context.Context, backoff time.Duration) (*link, error) {
-	var least time.Duration
+// redial tries to connect until it succeeds, is refused for good, or ctx ends.
+func (c *Client) redial(ctx context.Context, backoff *chore.Backoff) (*link, error) {
 	for {
-		if backoff > 0 {
-			select {
-			case <-ctx.Done():
-				return nil, c.interrupted(ctx)
-			case <-time.After(least + backoff/4 + rand.N(backoff)):
-			}
-		}
 		l, refusal := c.connect(ctx)
 		c.offline.Store(refusal)
 		switch {
@@ -203,7 +196,9 @@ func (c *Client) redial(ctx context.Context, backoff time.Duration) (*link, erro
 			c.notify(refusal)
 		}
 		c.outflow.expire(time.Now())
-		least, backoff = refusal.retry, min(maxBackoff, max(firstBackoff, 2*backoff))
+		if !backoff.Wait(ctx, refusal.retry) {
+			return nil, c.interrupted(ctx)
+		}
 	}
 }
 

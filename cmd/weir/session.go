@@ -11,14 +11,11 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-const (
-	callTimeout = 10 * time.Second
-	firstPause  = 100 * time.Millisecond
-	longPause   = 2 * time.Second
-)
+const callTimeout = 10 * time.Second
 
 // A session makes calls to a relay as one home.
 type session struct {
@@ -103,7 +100,8 @@ func persist(timeout duration, attempt func(context.Context) error) error {
 	defer cancel()
 	last := wire.Defer(wire.Unavailable, 0, "the relay does not answer")
 	var told wire.Reason
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longPause) {
+	backoff := chore.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
+	for ctx.Err() == nil {
 		err := attempt(ctx)
 		refusal, ok := errors.AsType[*wire.Refusal](err)
 		if err == nil || refusedForGood(err) || !ok && ctx.Err() == nil {
@@ -116,10 +114,7 @@ func persist(timeout duration, attempt func(context.Context) error) error {
 			told = refusal.Reason
 			note("waiting: %s", printable(refusal.Error()))
 		}
-		select {
-		case <-time.After(max(pause, refusal.Retry())):
-		case <-ctx.Done():
-		}
+		backoff.Wait(ctx, refusal.Retry())
 	}
 	return fmt.Errorf("%w (gave up after --timeout %s)", last, &timeout)
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/ed25519"
 	"crypto/tls"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"sync"
 	"time"
@@ -71,7 +70,8 @@ func (k *Keeper) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 }
 
 func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
-	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
+	backoff := chore.Backoff{First: firstRedial, Max: lastRedial}
+	for {
 		for k.setup.Lead() != nil {
 			if !chore.Sleep(ctx, firstRedial) {
 				return
@@ -85,8 +85,9 @@ func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 		if s.note(r) {
 			k.setup.Log.Warn("cannot link to a relay, and will keep trying", "address", s.address, "code", r.Reason, "why", r.Message)
 		}
+		var retryAfter time.Duration
 		if r != nil {
-			wait = max(wait, min(r.Retry(), lastRedial))
+			retryAfter = min(r.Retry(), lastRedial/2) // with the jitter, at most lastRedial
 		} else {
 			select {
 			case <-ctx.Done():
@@ -94,10 +95,10 @@ func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 			case <-c.detached:
 			}
 			if time.Since(began) > steady {
-				wait = firstRedial
+				backoff.Reset()
 			}
 		}
-		if !chore.Sleep(ctx, wait/2+rand.N(wait/2)) {
+		if !backoff.Wait(ctx, retryAfter) {
 			return
 		}
 	}

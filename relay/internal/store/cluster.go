@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
@@ -91,6 +92,7 @@ func Join(c Cluster, relay ed25519.PrivateKey, dir string, log *slog.Logger, fil
 
 // Patiently repeats a step of a start while another process is busy, or a cluster is electing.
 func Patiently(log *slog.Logger, step func() error) error {
+	backoff := chore.Backoff{First: time.Second / 2, Max: time.Second / 2}
 	for end, told := time.Now().Add(electionTime), false; ; told = true {
 		err := step()
 		if errors.Is(err, ErrBusy) {
@@ -101,7 +103,7 @@ func Patiently(log *slog.Logger, step func() error) error {
 		if !told {
 			log.Warn("waiting for the store", "why", err)
 		}
-		time.Sleep(time.Second / 2)
+		backoff.Wait(context.Background(), 0)
 	}
 }
 

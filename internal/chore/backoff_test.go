@@ -1,0 +1,36 @@
+package chore
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestBackoffDoublesToItsMaxAndRespectsARetryTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := Backoff{First: 2 * time.Second, Max: 6 * time.Second}
+		wait := func(retryAfter, least, most time.Duration) {
+			t.Helper()
+			start := time.Now()
+			if !b.Wait(t.Context(), retryAfter) {
+				t.Fatal("the wait was cut short")
+			}
+			if took := time.Since(start); took < least || took >= most {
+				t.Errorf("waited %v, want from %v to %v", took, least, most)
+			}
+		}
+		wait(0, time.Second, 2*time.Second)
+		wait(0, 2*time.Second, 4*time.Second)
+		wait(0, 3*time.Second, 6*time.Second)
+		wait(time.Minute, time.Minute, time.Minute+3*time.Second)
+		b.Reset()
+		wait(0, time.Second, 2*time.Second)
+
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if b.Wait(ctx, 0) {
+			t.Error("the wait outlasted its context")
+		}
+	})
+}
