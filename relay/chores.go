@@ -53,7 +53,7 @@ func (r *Relay) reviewClaims(ctx context.Context) {
 
 func (r *Relay) sweep(ctx context.Context) {
 	for ok := true; ok; ok = chore.Sleep(ctx, sweepEvery) {
-		r.server.Gate.Sweep(time.Now())
+		r.server.Gate.Prune(time.Now())
 		r.server.Authority.Maintain(time.Now())
 		if !r.server.Links.Busy() {
 			r.server.WaitForClients(ctx, idleEvery)

@@ -38,9 +38,9 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	r := &Relay{began: time.Now(), policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
 	parts.Gate = admission.NewGate(admission.Setup{
-		Policy: r.policy, Report: r.report, Advise: parts.Monitor.Advise, Standing: r.standing,
+		Policy: r.policy, Reporter: reporter{parts.Monitor, r}, Standing: r.standing,
 		Room: r.room, RetainedElsewhere: r.retainedElsewhere,
-		Spent:   func(by admission.Spending, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
+		Spent:   func(by admission.Payer, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
 		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
 	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)

@@ -21,6 +21,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/session"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
@@ -60,6 +61,14 @@ func (r *Relay) listsChanged() {
 	r.server.Recheck(desk.WithoutWaiting(context.Background()))
 	chore.Nudge(r.recheck)
 }
+
+// A reporter passes the gate's refusals to the recorder and the authority as well as the monitor.
+type reporter struct {
+	*monitor.Monitor
+	relay *Relay
+}
+
+func (r reporter) Report(refused admission.Report) { r.relay.report(refused) }
 
 func (r *Relay) report(refused admission.Report) {
 	r.server.Monitor.Report(refused)

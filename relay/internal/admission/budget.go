@@ -57,7 +57,7 @@ func (p *party) budgetFor(now time.Time, cred *identity.Credential, rules *polic
 
 // checkBudget cuts the burst down to what can be paid for soon, and refuses it for
 // now if that is nothing.
-func (t *turn) checkBudget() bool {
+func (t *packetCheck) checkBudget() bool {
 	mode, budget := t.rules.RateMode, t.peer.purse.budget
 	if mode == policies.Off {
 		return true
@@ -85,7 +85,7 @@ func (t *turn) checkBudget() bool {
 // affordable returns the end of the new leaves that fit in one burst and in what
 // the type's budget holds now. Neither credit nor a hold serves a type's budget,
 // since they would slow the connection's other types too.
-func (t *turn) affordable() int {
+func (t *packetCheck) affordable() int {
 	events, bytes := t.typeBudget.Available(t.now)
 	last, end := min(t.end, t.start+min(events, t.peer.purse.budget.Burst())), t.start
 	for ; end < last && bytes > 0; end++ {
@@ -95,7 +95,7 @@ func (t *turn) affordable() int {
 }
 
 // overBudget names the slowest of the connection's budgets, or else the type's.
-func (t *turn) overBudget(wait time.Duration, slowest int) *wire.Refusal {
+func (t *packetCheck) overBudget(wait time.Duration, slowest int) *wire.Refusal {
 	var whose string
 	switch {
 	case wait == 0 && t.typeBudget != nil:
@@ -112,13 +112,13 @@ func (t *turn) overBudget(wait time.Duration, slowest int) *wire.Refusal {
 }
 
 // charge comes after the signature check, so that a forgery costs its victim nothing.
-func (t *turn) charge() {
+func (t *packetCheck) charge() {
 	if t.rules.RateMode == policies.Off || t.free {
 		return
 	}
 	events, bytes := t.end-t.start, t.burst.bytes(t.start, t.end)
 	if spent := t.peer.gate.setup.Spent; spent != nil {
-		spent(Spending{t.burst.Publisher, t.peer.addr, t.burst.Type}, events, bytes)
+		spent(Payer{t.burst.Publisher, t.peer.addr, t.burst.Type}, events, bytes)
 	}
 	t.typeBudget.Charge(t.now, events, bytes)
 	if hold := t.peer.purse.budget.Charge(t.now, events, bytes); hold > 0 && t.rules.RateMode == policies.Enforce {
@@ -127,15 +127,15 @@ func (t *turn) charge() {
 	}
 }
 
-// A Spending names the budgets that some events draw on.
-type Spending struct {
+// A Payer names the budgets that some events draw on.
+type Payer struct {
 	Publisher *identity.Credential
 	Addr      netip.Addr
 	Type      string
 }
 
 // Charge takes from this gate's budgets what has been spent at another, whether or not the publisher is connected here.
-func (g *Gate) Charge(now time.Time, by Spending, events, bytes int) {
+func (g *Gate) Charge(now time.Time, by Payer, events, bytes int) {
 	r, policy := g.roster, g.Policy()
 	r.mu.Lock()
 	party, full := r.party(now, policy, by.Publisher)

@@ -115,7 +115,7 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	t.acknowledge()
 	if len(b.Admitted) > 0 {
 		p.out.Forward(b)
-		p.gate.Observe(now, b)
+		p.gate.Sample(now, b)
 	}
 	return true, nil
 }
@@ -169,13 +169,13 @@ func (c *eventChecks) check(data []byte) (event.Event, *wire.Refusal) {
 
 // Change judges a packet that sets or withdraws a subscription or an advertisement.
 func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) {
-	withdraw, text, r := parseChange(packet)
+	ch, r := parseChange(packet)
 	named, foreign := p.checkSender(&packet.Header)
 	if r = cmp.Or(r, foreign); r != nil {
 		return p.judge(policies.Enforce, r, packet.Type, 0)
 	}
 	ignore := p.judge(policies.Enforce, p.checkTime(now, &packet.Header, named), packet.Type, 0)
-	if ignore == nil && !withdraw {
+	if ignore == nil && !ch.withdraw {
 		ignore = p.chargeChange(now, packet.Type)
 	}
 	if ignore != nil {
@@ -188,7 +188,7 @@ func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) 
 
 	p.party.mu.Lock()
 	defer p.party.mu.Unlock()
-	p.answer(&packet.Header, p.apply(now, packet, withdraw, text))
+	p.answer(&packet.Header, p.apply(now, packet, ch))
 	return nil
 }
 
@@ -209,13 +209,13 @@ func (p *Peer) CheckCall(now time.Time, packet *pla.Packet) (reject *wire.Refusa
 }
 
 // admitClaim judges a new subscription or advertisement, and holds it if it passes.
-func (p *Peer) admitClaim(packet *pla.Packet, text string) *wire.Refusal {
+func (p *Peer) admitClaim(packet *pla.Packet, ch change) *wire.Refusal {
 	h := &packet.Header
-	c, r := p.newClaim(h, text)
+	c, r := p.newClaim(h, ch)
 	if r == nil {
 		r = p.checkClaimGrant(c)
 	}
-	if r == nil && isStored(packet) {
+	if r == nil && c.Options.Stored {
 		r = p.checkStored(c)
 	}
 	if r != nil {

@@ -23,7 +23,16 @@ const (
 	maxAdvertisementLife = 15 * time.Minute
 )
 
-var errEveryType = wire.Refuse(wire.BlackHole, "an advertisement of every type would draw in everyone's subscriptions; advertise each type, or ask the operator for a wide grant")
+var (
+	errNoChange  = wire.Refuse(wire.Malformed, "a state frame must hold one subscription or advertisement")
+	errEveryType = wire.Refuse(wire.BlackHole, "an advertisement of every type would draw in everyone's subscriptions; advertise each type, or ask the operator for a wide grant")
+)
+
+// Options say how a subscription is served.
+type Options struct {
+	// Stored says that it reads the logs, and gets no live events.
+	Stored bool
+}
 
 // A Claim is a subscription or an advertisement. It holds until it expires, is
 // withdrawn or cut, or its connection ends.
@@ -33,8 +42,7 @@ type Claim struct {
 	Type    string
 	Filter  *filter.Filter // nil if there is none
 	Scope   identity.Scope
-	// Stored says that a subscription reads the logs, and gets no live events.
-	Stored bool
+	Options Options
 	// An advertisement keeps its latest packet and that one's credential, for other relays.
 	Signed    *wire.Notice
 	Publisher *identity.Credential
@@ -53,21 +61,33 @@ type peerClaims struct {
 	nextExpiry time.Time
 }
 
-func parseChange(packet *pla.Packet) (withdraw bool, text string, _ *wire.Refusal) {
+// A change is what a state packet asks for.
+type change struct {
+	withdraw bool
+	options  Options
+	text     string // of the filter
+}
+
+// parseChange reads a state packet's one leaf: a byte for the operation and its options, then a filter.
+func parseChange(packet *pla.Packet) (change, *wire.Refusal) {
 	body := packet.Leaves[0].Data
-	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || body[0] > wire.OpSet && !isStored(packet) || len(body) > wire.MaxNotice {
-		return false, "", wire.Refuse(wire.Malformed, "a state frame must hold one subscription or advertisement")
+	if packet.Kind != pla.KindSubscription && packet.Kind != pla.KindAdvertisement || packet.Count != 1 || len(body) == 0 || len(body) > wire.MaxNotice {
+		return change{}, errNoChange
 	}
-	return body[0] == wire.OpWithdraw, strings.TrimSpace(string(body[1:])), nil
+	c := change{text: strings.TrimSpace(string(body[1:]))}
+	switch op := body[0]; {
+	case op == wire.OpWithdraw:
+		c.withdraw = true
+	case op == wire.OpFollow && packet.Kind == pla.KindSubscription:
+		c.options.Stored = true
+	case op != wire.OpSet:
+		return change{}, errNoChange
+	}
+	return c, nil
 }
 
-func isStored(packet *pla.Packet) bool {
-	return packet.Kind == pla.KindSubscription && packet.Leaves[0].Data[0] == wire.OpFollow
-}
-
-// checkStored makes a claim one that reads the logs.
+// checkStored judges a subscription that reads the logs.
 func (p *Peer) checkStored(c *Claim) *wire.Refusal {
-	c.Stored = true
 	retained := p.gate.Policy().For(c.Type).Retention.Type != ""
 	var unknown *wire.Refusal
 	if elsewhere := p.gate.setup.RetainedElsewhere; !retained && elsewhere != nil {
@@ -91,7 +111,7 @@ func (p *Peer) answer(h *pla.Header, r *wire.Refusal) {
 }
 
 // apply lets the highest sequence number of a subject win.
-func (p *Peer) apply(now time.Time, packet *pla.Packet, withdraw bool, text string) *wire.Refusal {
+func (p *Peer) apply(now time.Time, packet *pla.Packet, ch change) *wire.Refusal {
 	h := &packet.Header
 	p.expireClaims(now)
 	old := p.claims.bySubject[h.Stream]
@@ -99,7 +119,7 @@ func (p *Peer) apply(now time.Time, packet *pla.Packet, withdraw bool, text stri
 	case old == nil:
 	case h.First <= old.seq:
 		return p.judge(policies.Enforce, wire.Refuse(wire.Replay, "the relay holds this subject at the same or a later sequence number; use a higher one"), h.Type, 0)
-	case !withdraw && old.Kind == h.Kind && old.Type == h.Type && old.text == text && old.Stored == isStored(packet):
+	case !ch.withdraw && old.Kind == h.Kind && old.Type == h.Type && old.text == ch.text && old.Options == ch.options:
 		// A renewal is no new claim, so it is not judged as one.
 		old.seq, old.expiry = h.First, ExpiryOf(h)
 		p.claims.noteExpiry(old.expiry)
@@ -111,10 +131,10 @@ func (p *Peer) apply(now time.Time, packet *pla.Packet, withdraw bool, text stri
 	default:
 		p.release(old)
 	}
-	if withdraw {
+	if ch.withdraw {
 		return nil
 	}
-	return p.admitClaim(packet, text)
+	return p.admitClaim(packet, ch)
 }
 
 func (p *Peer) keepSigned(c *Claim, packet *pla.Packet) {
@@ -131,12 +151,12 @@ func ExpiryOf(h *pla.Header) time.Time {
 	return h.Expiry
 }
 
-func (p *Peer) newClaim(h *pla.Header, text string) (*Claim, *wire.Refusal) {
+func (p *Peer) newClaim(h *pla.Header, ch change) (*Claim, *wire.Refusal) {
 	set, most := p.party.claimsOf(h.Kind), p.gate.Policy().Subscribers.MaxFilters
-	if set.count >= most || set.text+len(text) > maxFilterText {
+	if set.count >= most || set.text+len(ch.text) > maxFilterText {
 		return nil, wire.Refuse(wire.TooLarge, "an identity may hold %d %ss, with 4 MiB of filters; end some, or join them with IN", most, nounOf(h.Kind))
 	}
-	c := &Claim{Subject: h.Stream, Type: h.Type, peer: p, Kind: h.Kind, text: text, seq: h.First, expiry: ExpiryOf(h)}
+	c := &Claim{Subject: h.Stream, Type: h.Type, peer: p, Kind: h.Kind, Options: ch.options, text: ch.text, seq: h.First, expiry: ExpiryOf(h)}
 	return c, c.readFilter()
 }
 

@@ -36,7 +36,7 @@ func (p *Peer) restraint(now time.Time) (*rung, policies.Mode) {
 
 // checkFlood passes a verdict on a publisher whose own signatures show that it does not
 // keep to its allowance. It comes before the budget, which sets most of a flood aside.
-func (t *turn) checkFlood() {
+func (t *packetCheck) checkFlood() {
 	party, mode := t.peer.party, t.rules.RateMode
 	if mode == policies.Off || t.peer.exempt() {
 		return
@@ -52,7 +52,7 @@ func (t *turn) checkFlood() {
 }
 
 // checkLadder cuts the burst down to what a verdict in force lets through.
-func (t *turn) checkLadder() bool {
+func (t *packetCheck) checkLadder() bool {
 	r, mode := t.peer.restraint(t.now)
 	// A verdict that is only observed must not shield a type from the floodwatch that guards it.
 	if mode == policies.Off || mode == policies.Observe && t.rules.Floodwatch == policies.Enforce {
@@ -82,7 +82,7 @@ func (t *turn) checkLadder() bool {
 
 // checkSweep shows floodwatch the admitted events, and stops the burst at the first
 // that is part of a sweep.
-func (t *turn) checkSweep() {
+func (t *packetCheck) checkSweep() {
 	p, b, mode := t.peer, t.burst, t.rules.Floodwatch
 	batch := floodwatch.Batch{
 		Type: b.Type, Schema: t.rules.Schema, Events: b.Admitted[:sort.SearchInts(b.Positions, t.watched)],
@@ -94,7 +94,7 @@ func (t *turn) checkSweep() {
 	batch.Groups = p.groups()
 	found := p.gate.detector.Judge(t.now, &batch)
 	if found.Advice != "" {
-		p.gate.setup.Advise(b.Publisher, b.Type, found.Advice)
+		p.gate.setup.Reporter.Advise(b.Publisher, b.Type, found.Advice)
 	}
 	if found.Passed == len(batch.Events) {
 		return
@@ -112,7 +112,7 @@ func (t *turn) checkSweep() {
 }
 
 // climb passes a verdict on the publisher for the leaf at position.
-func (t *turn) climb(v admin.Verdict, mode policies.Mode, position int) *rung {
+func (t *packetCheck) climb(v admin.Verdict, mode policies.Mode, position int) *rung {
 	gate, cred := t.peer.gate, t.burst.Publisher
 	v.ID, v.Name, v.Type, v.Time, v.Observed = cred.ID(), cred.Name(), t.burst.Type, t.now.UTC(), mode == policies.Observe
 	r := gate.ladder.climb(v, &gate.Policy().Ladder)

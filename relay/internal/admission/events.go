@@ -25,7 +25,7 @@ type eventChecks struct {
 }
 
 // eventChecks needs the party's lock.
-func (p *Peer) eventChecks(t *turn) eventChecks {
+func (p *Peer) eventChecks(t *packetCheck) eventChecks {
 	c := eventChecks{
 		peer: p, eventType: t.burst.Type, by: t.burst.Publisher.Signer(), scope: p.grantFor(t.burst.Type).scope,
 		schema: t.checker, schemaMode: t.rules.SchemaMode, refuseAll: t.checkStart(),

@@ -31,23 +31,29 @@ type Report struct {
 	Events     int // how many it covers; 0 if it is not about events
 }
 
+// A Reporter is told what a gate finds. Its methods must be quick and safe for concurrent use,
+// and may not call back into the gate.
+type Reporter interface {
+	Report(Report)
+	// Advise is told of what is suspicious but proves nothing.
+	Advise(cred *identity.Credential, eventType, advice string)
+}
+
 // Setup is what a Gate works with. Its functions must be quick and safe for
 // concurrent use, and may not call back into the gate.
 type Setup struct {
 	// Policy is the one in force, which other parts read too. Only [Gate.SetPolicy] changes it.
-	Policy *atomic.Pointer[policies.Policy]
-	Report func(Report)
+	Policy   *atomic.Pointer[policies.Policy]
+	Reporter Reporter
 	// Climbed is told of each step up the ladder. For a sweep, seq is the number in
 	// its stream of the event that brought the verdict.
 	Climbed func(v admin.Verdict, seq uint64)
-	// Advise is told of what is suspicious but proves nothing.
-	Advise func(cred *identity.Credential, eventType, advice string)
 	// Standing refuses a publisher at another relay that is revoked or listed here.
 	Standing func(*identity.Credential) *wire.Refusal
 	// Room, if set, refuses while no more events can be taken, or none that must be stored.
 	Room func(retained bool) *wire.Refusal
 	// Spent, if set, is told of each charge to a publisher's budgets.
-	Spent func(by Spending, events, bytes int)
+	Spent func(by Payer, events, bytes int)
 	// RetainedElsewhere, if set, says whether another relay retains a type, or why that is not known yet.
 	RetainedElsewhere func(eventType string) (bool, *wire.Refusal)
 	// Recorded says that packets come from a trace, and so have no signatures. The
@@ -96,8 +102,8 @@ func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 	g.askForReview()
 }
 
-// Sweep forgets clients that have left and owe nothing. Call it every few seconds.
-func (g *Gate) Sweep(now time.Time) {
+// Prune forgets clients that have left and owe nothing. Call it every few seconds.
+func (g *Gate) Prune(now time.Time) {
 	g.roster.sweep(now)
 	g.origins.sweep(now)
 	g.ladder.sweep(now)
@@ -109,8 +115,8 @@ func (g *Gate) ReviewDue() <-chan struct{} { return g.reviewDue }
 // Detector returns the gate's detector of sweeps, whose models the caller has to fit.
 func (g *Gate) Detector() *floodwatch.Detector { return g.detector }
 
-// Observe samples a burst's admitted events, which black holes are measured against.
-func (g *Gate) Observe(now time.Time, b *Burst) {
+// Sample samples a burst's admitted events, which black holes are measured against.
+func (g *Gate) Sample(now time.Time, b *Burst) {
 	if g.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
 		g.askForReview()
 	}

@@ -29,7 +29,7 @@ type Neighbour struct {
 type linkBudgets struct{ events, changes ratelimit.Bucket }
 
 // Neighbour takes in a relay whose key and credential have been verified. refused is told of
-// all that is ignored of it. Call [Neighbour.Adopt] before it sends anything.
+// all that is ignored of it. Call [Neighbour.ApplyPolicy] before it sends anything.
 func (g *Gate) Neighbour(addr netip.Addr, cred *identity.Credential, refused func(r *wire.Refusal, eventType string, events int)) *Neighbour {
 	n := &Neighbour{gate: g, addr: addr, budgets: new(linkBudgets), refused: refused}
 	n.cred.Store(cred)
@@ -45,8 +45,8 @@ func (n *Neighbour) Credential() *identity.Credential { return n.cred.Load() }
 // Renew replaces the credential with one for the same key and grants.
 func (n *Neighbour) Renew(cred *identity.Credential) { n.cred.Store(cred) }
 
-// Adopt applies the policy in force, and returns the privacy that it gives the link.
-func (n *Neighbour) Adopt(now time.Time) secretfilters.Level {
+// ApplyPolicy applies the policy in force, and returns the privacy that it gives the link.
+func (n *Neighbour) ApplyPolicy(now time.Time) secretfilters.Level {
 	policy, cred := n.gate.Policy(), n.Credential()
 	name := cred.Name()
 	if _, foreign := cred.Voucher(); foreign {
@@ -58,8 +58,8 @@ func (n *Neighbour) Adopt(now time.Time) secretfilters.Level {
 	return level
 }
 
-// Churn charges for changes to tables, and returns how long to leave the link unread.
-func (n *Neighbour) Churn(now time.Time, changes int) time.Duration {
+// ChargeChanges charges for changes to tables, and returns how long to leave the link unread.
+func (n *Neighbour) ChargeChanges(now time.Time, changes int) time.Duration {
 	return ratelimit.Budget{&n.budgets.changes}.Charge(now, changes, 0)
 }
 
@@ -79,19 +79,19 @@ func (n *Neighbour) judge(mode policies.Mode, r *wire.Refusal, eventType string,
 	if r == nil || mode == policies.Off {
 		return false
 	}
-	n.gate.setup.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: n.addr, Credential: n.Credential(), Type: eventType, Events: events})
+	n.gate.setup.Reporter.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: n.addr, Credential: n.Credential(), Type: eventType, Events: events})
 	if mode == policies.Enforce {
 		n.refused(r, eventType, events)
 	}
 	return mode == policies.Enforce
 }
 
-// A Cargo is what two relays are both granted of one type.
-type Cargo [2]identity.Scope
+// A SharedGrant is what two relays are both granted of one type.
+type SharedGrant [2]identity.Scope
 
-// CargoOf reports false if either relay has no grant, to subscribe or else to publish,
+// SharedGrantOf reports false if either relay has no grant, to subscribe or else to publish,
 // that includes the type.
-func CargoOf(a, b *identity.Credential, eventType string) (c Cargo, ok bool) {
+func SharedGrantOf(a, b *identity.Credential, eventType string) (c SharedGrant, ok bool) {
 	for i, relay := range []*identity.Credential{a, b} {
 		if c[i], ok = relay.SubscribeScope(eventType); !ok {
 			c[i], ok = relay.PublishScope(eventType)
@@ -104,9 +104,9 @@ func CargoOf(a, b *identity.Credential, eventType string) (c Cargo, ok bool) {
 }
 
 // Allows reports whether an event may cross between the two.
-func (c *Cargo) Allows(e event.Event, by *filter.Signer) bool {
+func (c *SharedGrant) Allows(e event.Event, by *filter.Signer) bool {
 	return c[0].Allows(e, by) && c[1].Allows(e, by)
 }
 
 // Whole reports whether every event of the type may.
-func (c *Cargo) Whole() bool { return c[0].Covers(nil) && c[1].Covers(nil) }
+func (c *SharedGrant) Whole() bool { return c[0].Covers(nil) && c[1].Covers(nil) }

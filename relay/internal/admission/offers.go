@@ -12,18 +12,18 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// An Offer is an advertisement that came through another relay, and has been admitted.
-type Offer struct {
+// An AdmitAd is an advertisement that came through another relay, and has been admitted.
+type RemoteAd struct {
 	claim  Claim
 	origin *origin
 }
 
-// Offer judges an advertisement from the neighbour, whose signature has been verified.
+// AdmitAd judges an advertisement from the neighbour, whose signature has been verified.
 // publisher is nil if its credential is not trusted. renews says that it replaces one
 // that the caller holds and will release. The Offer is nil if it is refused.
 // Which side it may come from is for the caller to say.
-func (n *Neighbour) Offer(now time.Time, ad *wire.Notice, publisher *identity.Credential, renews bool) (_ *Offer, reject *wire.Refusal) {
-	ignore := func(r *wire.Refusal) (*Offer, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil } //nolint:unparam // so that it can be returned
+func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.Credential, renews bool) (_ *RemoteAd, reject *wire.Refusal) {
+	ignore := func(r *wire.Refusal) (*RemoteAd, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil } //nolint:unparam // so that it can be returned
 	if len(ad.Body) == 0 || ad.Body[0] != wire.OpSet {
 		return nil, n.Reject(wire.Refuse(wire.Malformed, "it forwarded an advertisement that sets nothing"))
 	}
@@ -41,7 +41,7 @@ func (n *Neighbour) Offer(now time.Time, ad *wire.Notice, publisher *identity.Cr
 	if r := cmp.Or(o.standing(now, n.gate, publisher), wire.CheckDates("a publisher", publisher, ad.Time)); r != nil {
 		return ignore(r)
 	}
-	offer := &Offer{Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:]))}, o}
+	offer := &RemoteAd{Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:]))}, o}
 	c := &offer.claim
 	if o.ads.count >= n.gate.Policy().Subscribers.MaxFilters && !renews || o.ads.text+len(c.text) > maxFilterText {
 		return ignore(wire.Refuse(wire.TooLarge, "%q has more advertisements than subscribers.max_filters allows here", publisher.Name()))
@@ -71,10 +71,10 @@ func (n *Neighbour) Offer(now time.Time, ad *wire.Notice, publisher *identity.Cr
 }
 
 // Filter returns the advertisement's own filter, or nil if it has none.
-func (f *Offer) Filter() *filter.Filter { return f.claim.Filter }
+func (f *RemoteAd) Filter() *filter.Filter { return f.claim.Filter }
 
 // Release ends an offer, which may be nil.
-func (f *Offer) Release() {
+func (f *RemoteAd) Release() {
 	if f != nil {
 		f.origin.mu.Lock()
 		defer f.origin.mu.Unlock()
@@ -82,9 +82,9 @@ func (f *Offer) Release() {
 	}
 }
 
-// Reach returns what an advertisement can draw subscriptions for: its filter, or else its
+// EffectiveFilter returns what an advertisement can draw subscriptions for: its filter, or else its
 // publisher's grant. A grant that is too large to spell as one filter counts for more.
-func Reach(publisher *identity.Credential, eventType string, advertised *filter.Filter) (reach *filter.Filter) {
+func EffectiveFilter(publisher *identity.Credential, eventType string, advertised *filter.Filter) (reach *filter.Filter) {
 	if advertised != nil {
 		return advertised
 	}

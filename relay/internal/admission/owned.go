@@ -54,7 +54,7 @@ func (g *Gate) ForgetType(eventType string, claimed time.Time) {
 }
 
 // checkStart refuses every event of a type whose owner has it start later.
-func (t *turn) checkStart() *wire.Refusal {
+func (t *packetCheck) checkStart() *wire.Refusal {
 	if !t.now.Before(t.opens) || t.rules.SchemaMode == policies.Off {
 		return nil
 	}

@@ -41,8 +41,8 @@ type Burst struct {
 	Positions []int
 }
 
-// Reopen makes b a packet of events that have been admitted before, and reports whether its publisher has signed it.
-func (b *Burst) Reopen(packet []byte, publisher *identity.Credential, key *pla.PublicKey) bool {
+// ParseAdmitted makes b a packet of events that have been admitted before, and reports whether its publisher has signed it.
+func (b *Burst) ParseAdmitted(packet []byte, publisher *identity.Credential, key *pla.PublicKey) bool {
 	if b.Parse(packet) != nil || b.Kind != pla.KindEvents || b.Credential != publisher.Hash() || b.Verify(key) != nil {
 		return false
 	}
@@ -151,9 +151,9 @@ func (p *Peer) Close(now time.Time) {
 	}
 }
 
-// Effort charges the identity for work that admitted nothing, and returns how
+// ChargeWork charges the identity for work that admitted nothing, and returns how
 // long to leave the connection unread. Refusing is cheap, but not free.
-func (p *Peer) Effort(now time.Time, work time.Duration) time.Duration {
+func (p *Peer) ChargeWork(now time.Time, work time.Duration) time.Duration {
 	return ratelimit.Budget{&p.party.effort}.Charge(now, int(work.Microseconds()), 0)
 }
 
@@ -175,7 +175,7 @@ func (p *Peer) Unreserve(size int) { p.party.reading.Add(-int64(size)) }
 func (p *Peer) Report(r *wire.Refusal) { p.note(policies.Enforce, r, "", 0) }
 
 func (p *Peer) note(mode policies.Mode, r *wire.Refusal, eventType string, events int) {
-	p.gate.setup.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.Credential(), Type: eventType, Events: events})
+	p.gate.setup.Reporter.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.Credential(), Type: eventType, Events: events})
 }
 
 // refuse reports r, if any, and returns it.

@@ -71,7 +71,8 @@ func (p *party) claimsOf(kind pla.Kind) *claimSet { return &p.claims[kind-pla.Ki
 
 func (s *claimSet) add(c *Claim) {
 	s.count++
-	if s.text += len(c.text); c.Stored {
+	s.text += len(c.text)
+	if c.Options.Stored {
 		s.stored++
 	}
 	if c.exempt {
@@ -89,7 +90,8 @@ func (s *claimSet) add(c *Claim) {
 
 func (s *claimSet) remove(c *Claim) {
 	s.count--
-	if s.text -= len(c.text); c.Stored {
+	s.text -= len(c.text)
+	if c.Options.Stored {
 		s.stored--
 	}
 	if c.exempt {

@@ -19,21 +19,21 @@ import (
 // clock or trust is ignored. The publisher is never blamed: a forwarder can bunch or
 // pick packets to frame one.
 
-// A Crossing is the link that a packet came over. Its methods may not call back into the gate.
-type Crossing interface {
+// A Link is the link that a packet came over. Its methods may not call back into the gate.
+type Link interface {
 	// Publisher returns a trusted credential that the neighbour has sent, or nil.
 	Publisher(hash [32]byte) *identity.Credential
 	// Carries reports whether both relays are granted a type, and how much of it.
-	Carries(eventType string) (Cargo, bool)
-	// FromItsSide reports whether the way to the packet's ingress is over this link.
-	FromItsSide(now time.Time, h *pla.Header) bool
+	Carries(eventType string) (SharedGrant, bool)
+	// OnReversePath reports whether the way to the packet's ingress is over this link.
+	OnReversePath(now time.Time, h *pla.Header) bool
 	// Arrived is told of each authentic packet, and Forward of those with admitted events.
 	Arrived(now time.Time, b *Burst)
 	Forward(b *Burst)
 }
 
 // Transit judges a packet of events from the neighbour.
-func (n *Neighbour) Transit(now time.Time, b *Burst, link Crossing) (reject *wire.Refusal) {
+func (n *Neighbour) Transit(now time.Time, b *Burst, link Link) (reject *wire.Refusal) {
 	if b.Kind != pla.KindEvents {
 		return n.Reject(wire.Refuse(wire.Malformed, "it sent a deliver frame without events"))
 	}
@@ -44,7 +44,7 @@ func (n *Neighbour) Transit(now time.Time, b *Burst, link Crossing) (reject *wir
 	if b.Signer != [32]byte(b.Publisher.Key()) {
 		return n.Reject(errImpostor)
 	}
-	cargo, carried := link.Carries(b.Type)
+	shared, carried := link.Carries(b.Type)
 	if !carried {
 		return ignore(NotCarried(b.Type))
 	}
@@ -73,7 +73,7 @@ func (n *Neighbour) Transit(now time.Time, b *Burst, link Crossing) (reject *wir
 	}
 	// Otherwise a relay off the path could send a stream's last event ahead, and so make
 	// duplicates of the rest.
-	if !link.FromItsSide(now, &b.Header) {
+	if !link.OnReversePath(now, &b.Header) {
 		return ignore(errWrongSide)
 	}
 	link.Arrived(now, b)
@@ -83,7 +83,7 @@ func (n *Neighbour) Transit(now time.Time, b *Burst, link Crossing) (reject *wir
 	if r := o.take(now, b); r != nil {
 		return ignore(r)
 	}
-	if r := n.checkEvents(b, start, cargo, &rules); r != nil {
+	if r := n.checkEvents(b, start, shared, &rules); r != nil {
 		return n.Reject(r)
 	}
 	if len(b.Admitted) > 0 {
@@ -92,7 +92,7 @@ func (n *Neighbour) Transit(now time.Time, b *Burst, link Crossing) (reject *wir
 	return nil
 }
 
-func (n *Neighbour) checkEvents(b *Burst, start int, cargo Cargo, rules *policies.Rules) (reject *wire.Refusal) {
+func (n *Neighbour) checkEvents(b *Burst, start int, shared SharedGrant, rules *policies.Rules) (reject *wire.Refusal) {
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
 	by := b.Publisher.Signer()
 	scope, granted := b.Publisher.PublishScope(b.Type)
@@ -112,7 +112,7 @@ func (n *Neighbour) checkEvents(b *Burst, start int, cargo Cargo, rules *policie
 		case !scope.Allows(e, by):
 			b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
 			return n.outsideGrant(b.Publisher, scope, b.Type, len(b.Leaves)-start)
-		case !cargo.Allows(e, by):
+		case !shared.Allows(e, by):
 			outside++
 			continue
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/weir-relay/weir/ratelimit"
 )
 
-// A turn is one burst's passage through the chain, and the ack that it earns.
-type turn struct {
+// A packetCheck is one burst's passage through the chain, and the ack that it earns.
+type packetCheck struct {
 	peer       *Peer
 	burst      *Burst
 	now        time.Time
@@ -40,13 +40,13 @@ var (
 	errStreams    = wire.Defer(wire.Rate, 10*time.Second, "there are too many live streams; send many events per run or connection instead of one")
 )
 
-func (p *Peer) begin(now time.Time, b *Burst) turn {
+func (p *Peer) begin(now time.Time, b *Burst) packetCheck {
 	if !p.purse.publishing {
 		p.purse.publishing = true
 		p.party.publishers.Add(1)
 	}
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
-	t := turn{peer: p, burst: b, now: now, end: b.Count, watched: b.Count}
+	t := packetCheck{peer: p, burst: b, now: now, end: b.Count, watched: b.Count}
 	t.rules, t.checker, t.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
 	b.Log = t.rules.Retention.Type
 	t.typeBudget = p.party.budgetFor(now, p.Credential(), &t.rules)
@@ -57,7 +57,7 @@ func (p *Peer) begin(now time.Time, b *Burst) turn {
 
 // checkOrder answers a packet that has nothing new, or that is ahead of its turn,
 // before any hashing. It changes nothing, since the packet is not yet verified.
-func (t *turn) checkOrder() bool {
+func (t *packetCheck) checkOrder() bool {
 	party := t.peer.party
 	party.mu.Lock()
 	defer party.mu.Unlock()
@@ -66,7 +66,7 @@ func (t *turn) checkOrder() bool {
 
 // place finds where the burst stands in its stream, which may be unknown. It
 // reports whether there is anything to decide, and answers the client if not.
-func (t *turn) place(s *pla.Stream[history]) bool {
+func (t *packetCheck) place(s *pla.Stream[history]) bool {
 	b := t.burst
 	var next uint64
 	if s != nil {
@@ -91,7 +91,7 @@ func (t *turn) place(s *pla.Stream[history]) bool {
 }
 
 // checkRoom refuses for now, while the events could not be stored or passed on.
-func (t *turn) checkRoom() bool {
+func (t *packetCheck) checkRoom() bool {
 	if room := t.peer.gate.setup.Room; room != nil {
 		if r := room(t.burst.Log != ""); r != nil {
 			t.ignore(r)
@@ -102,7 +102,7 @@ func (t *turn) checkRoom() bool {
 }
 
 // openStream places the verified burst for good. The party's lock must be held.
-func (t *turn) openStream() bool {
+func (t *packetCheck) openStream() bool {
 	b, party, roster := t.burst, t.peer.party, t.peer.gate.roster
 	known := party.streams.Find(&b.Header)
 	if !t.place(known) {
@@ -128,7 +128,7 @@ func (t *turn) openStream() bool {
 }
 
 // checkEvents sorts the new leaves into admitted and refused.
-func (t *turn) checkEvents(checks eventChecks) {
+func (t *packetCheck) checkEvents(checks eventChecks) {
 	b := t.burst
 	t.answered = len(t.ack.Refused)
 	for i := t.start; i < t.end; i++ {
@@ -147,7 +147,7 @@ func (t *turn) checkEvents(checks eventChecks) {
 }
 
 // stopAt leaves the admitted event n, and all after it, undecided.
-func (t *turn) stopAt(n int, why *wire.Refusal) {
+func (t *packetCheck) stopAt(n int, why *wire.Refusal) {
 	b := t.burst
 	t.end, t.cut = b.Positions[n], why
 	b.Admitted, b.Positions = b.Admitted[:n], b.Positions[:n]
@@ -155,7 +155,7 @@ func (t *turn) stopAt(n int, why *wire.Refusal) {
 }
 
 // decide uses up the numbers of the leaves that have been sorted.
-func (t *turn) decide() {
+func (t *packetCheck) decide() {
 	b := t.burst
 	if t.end == t.start {
 		return
@@ -169,12 +169,12 @@ func (t *turn) decide() {
 }
 
 // ignore refuses the undecided events of the burst, and leaves their numbers unused.
-func (t *turn) ignore(r *wire.Refusal) {
+func (t *packetCheck) ignore(r *wire.Refusal) {
 	t.ack.Stop = t.peer.judge(policies.Enforce, r, t.burst.Type, t.burst.Count-t.start)
 	t.acknowledge()
 }
 
-func (t *turn) acknowledge() {
+func (t *packetCheck) acknowledge() {
 	if left := t.burst.First + uint64(t.burst.Count) - t.ack.Next; left > 0 && t.ack.Stop == nil {
 		if t.cut == nil {
 			t.cut = t.overBudget(0, 0)

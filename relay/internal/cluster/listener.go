@@ -116,7 +116,7 @@ func (l *listener) handle(now time.Time, s *sender, m *message, tail []byte) {
 		l.takeEvents(now, s, m.Events, tail)
 	case m.Spent != nil:
 		if cred := l.setup.Verify(m.Spent.Chain); cred != nil {
-			l.setup.Gate.Charge(now, admission.Spending{Publisher: cred, Addr: m.Spent.Addr, Type: m.Spent.Type}, m.Spent.Events, m.Spent.Bytes)
+			l.setup.Gate.Charge(now, admission.Payer{Publisher: cred, Addr: m.Spent.Addr, Type: m.Spent.Type}, m.Spent.Events, m.Spent.Bytes)
 		}
 	case m.Tidings != nil:
 		l.setup.Journal.Hear(*m.Tidings)
@@ -155,7 +155,7 @@ func (l *listener) takeEvents(now time.Time, s *sender, e *events, packet []byte
 	defer frame.Release()
 	frame.B = append(frame.B, packet...)
 	cred := l.setup.Verify(e.Chain)
-	if cred == nil || l.setup.Standing(cred) != nil || !b.Reopen(frame.B, cred, l.keyOf(cred)) {
+	if cred == nil || l.setup.Standing(cred) != nil || !b.ParseAdmitted(frame.B, cred, l.keyOf(cred)) {
 		return
 	}
 	if l.setup.Deliver(b, frame); source != nil {
@@ -163,7 +163,7 @@ func (l *listener) takeEvents(now time.Time, s *sender, e *events, packet []byte
 	}
 	if entered {
 		l.sampled = now
-		l.setup.Gate.Observe(now, b)
+		l.setup.Gate.Sample(now, b)
 	}
 }
 

@@ -17,13 +17,13 @@ type tab struct {
 	due chan struct{}
 
 	mu   sync.Mutex
-	open map[admission.Spending]amount
+	open map[admission.Payer]amount
 }
 
 type amount struct{ events, bytes int }
 
 // Spend notes a charge. It is quick enough for the packet path.
-func (s *Site) Spend(by admission.Spending, events, bytes int) {
+func (s *Site) Spend(by admission.Payer, events, bytes int) {
 	if s.post == nil {
 		return
 	}
@@ -31,7 +31,7 @@ func (s *Site) Spend(by admission.Spending, events, bytes int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.open == nil {
-		t.open = map[admission.Spending]amount{}
+		t.open = map[admission.Payer]amount{}
 		t.due <- struct{}{}
 	}
 	t.open[by] = amount{t.open[by].events + events, t.open[by].bytes + bytes}

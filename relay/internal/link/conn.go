@@ -127,10 +127,10 @@ func (c *conn) handle(link *mesh.Link, kind wire.Kind, frame *outbox.Buffer) (er
 		return remoteClose{wire.ParseClose(frame.B)}
 	case wire.KindRenewed:
 		c.adopt(string(frame.B))
-		pause = link.Churn(now, helloChanges)
+		pause = link.ChargeChanges(now, helloChanges)
 	case wire.KindHello:
 		err = c.rehear(frame.B)
-		pause = link.Churn(now, helloChanges)
+		pause = link.ChargeChanges(now, helloChanges)
 	default:
 		var reject *wire.Refusal
 		if pause, reject = link.Receive(now, kind, frame); reject != nil {

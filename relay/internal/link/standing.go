@@ -48,7 +48,7 @@ func (s *standing) credential() *identity.Credential {
 func termsOf(self, peer *identity.Credential) string {
 	terms := fmt.Sprint(self.ID(), peer.ID(), peer.Has(identity.RoleRelay))
 	for _, name := range mesh.SharedTypes(self, peer) {
-		cargo, _ := admission.CargoOf(self, peer, name)
+		cargo, _ := admission.SharedGrantOf(self, peer, name)
 		terms += fmt.Sprintf(" %s %q", name, cargo)
 	}
 	return terms

@@ -34,7 +34,7 @@ type advert struct {
 	leaves time.Time
 
 	// A neighbour's is kept while it is astray or its publisher is barred, but draws nothing.
-	offer            *admission.Offer
+	offer            *admission.RemoteAd
 	trust            uint64
 	barred, reported bool
 	// lapsed says that it has expired, is no longer trusted, or was renewed by one that is refused.
@@ -77,13 +77,13 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 	}
 	renews := locked(n, func() bool { return n.families[family].offeredBy(l, key) != nil })
 	var (
-		offer *admission.Offer
+		offer *admission.RemoteAd
 		reach *filter.Filter
 	)
 	if eventType := typeIn(family, signed.Type); !l.touches(eventType) {
 		l.Ignore(admission.NotCarried(eventType), eventType, 0)
-	} else if offer, reject = l.Offer(now, signed, publisher, renews); offer != nil {
-		reach = admission.Reach(publisher, eventType, offer.Filter())
+	} else if offer, reject = l.AdmitAd(now, signed, publisher, renews); offer != nil {
+		reach = admission.EffectiveFilter(publisher, eventType, offer.Filter())
 	}
 
 	n.mu.Lock()

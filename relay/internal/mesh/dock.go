@@ -129,7 +129,7 @@ func (n *Node) release(family string, ticket uint64) {
 // that proofs are cut from.
 func (p *parcel) unpack(b *admission.Burst) bool {
 	key, err := pla.NewPublicKey(p.publisher.Key())
-	return err == nil && b.Reopen(p.packet.B, p.publisher, key)
+	return err == nil && b.ParseAdmitted(p.packet.B, p.publisher, key)
 }
 
 func buffered(packet []byte) *outbox.Buffer {

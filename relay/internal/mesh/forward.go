@@ -96,7 +96,7 @@ func (c crossing) Publisher(hash [32]byte) *identity.Credential {
 	return cred
 }
 
-func (c crossing) FromItsSide(now time.Time, h *pla.Header) bool {
+func (c crossing) OnReversePath(now time.Time, h *pla.Header) bool {
 	f := c.node.lookUp(familyOf(h.Type))
 	if f == nil {
 		return false

@@ -115,7 +115,7 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 	}
 	if at < len(letter.Way)-1 {
 		n.pass(letter.Way[at+1], signed)
-	} else if cargo, granted := admission.CargoOf(n.self.Load().cred, by, letter.Type); granted && cargo.Whole() {
+	} else if cargo, granted := admission.SharedGrantOf(n.self.Load().cred, by, letter.Type); granted && cargo.Whole() {
 		n.setup.Receive(letter)
 	}
 	return nil

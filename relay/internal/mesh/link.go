@@ -55,7 +55,7 @@ type Link struct {
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
 	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.ID()}
 	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.accounts.refuse)
-	l.level, l.again.pace = l.Adopt(now), rate.NewLimiter(rate.Every(againEvery), againBurst)
+	l.level, l.again.pace = l.ApplyPolicy(now), rate.NewLimiter(rate.Every(againEvery), againBurst)
 	l.unsent.pace = rate.NewLimiter(typeRate, typeBurst)
 
 	n.mu.Lock()
@@ -105,7 +105,7 @@ func (l *Link) Detach(now time.Time) {
 // SharedTypes returns the broadest types that two relays are both granted.
 func SharedTypes(a, b *identity.Credential) []string {
 	types := slices.DeleteFunc(slices.Concat(a.Types(), b.Types()), func(name string) bool {
-		_, shared := admission.CargoOf(a, b, name)
+		_, shared := admission.SharedGrantOf(a, b, name)
 		return !shared
 	})
 	slices.Sort(types)
@@ -113,8 +113,8 @@ func SharedTypes(a, b *identity.Credential) []string {
 }
 
 // Carries reports whether both ends are granted a type, and how much of it.
-func (l *Link) Carries(eventType string) (admission.Cargo, bool) {
-	return admission.CargoOf(l.node.self.Load().cred, l.Credential(), eventType)
+func (l *Link) Carries(eventType string) (admission.SharedGrant, bool) {
+	return admission.SharedGrantOf(l.node.self.Load().cred, l.Credential(), eventType)
 }
 
 func (l *Link) carriesWhole(family string) bool {

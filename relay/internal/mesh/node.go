@@ -111,7 +111,7 @@ func (n *Node) Reconsider(now time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.all() {
-		l.level, l.again.due = l.Adopt(now), true
+		l.level, l.again.due = l.ApplyPolicy(now), true
 	}
 	n.wants.outdated, n.nextChores = true, time.Time{}
 	n.askAgain(event.AnyType)

@@ -63,7 +63,7 @@ func (l *Link) Receive(now time.Time, kind wire.Kind, frame *outbox.Buffer) (pau
 	case kind != wire.KindPing && !kind.Optional():
 		reject = l.Reject(wire.Unexpected(kind))
 	}
-	return l.Churn(now, r.changes), reject
+	return l.ChargeChanges(now, r.changes), reject
 }
 
 // handle gives a message to f under the node's lock.

@@ -91,7 +91,7 @@ func (s *Source) Unroute(c *admission.Claim) {
 
 func (s *Source) advertise(c *admission.Claim, family string) {
 	n := s.node
-	ad := change{claim: c, family: family, signed: c.Signed, publisher: c.Publisher, reach: admission.Reach(c.Publisher, typeIn(family, c.Type), c.Filter)}
+	ad := change{claim: c, family: family, signed: c.Signed, publisher: c.Publisher, reach: admission.EffectiveFilter(c.Publisher, typeIn(family, c.Type), c.Filter)}
 	// Tickets must reach the barrier in their order.
 	n.inbox.mu.Lock()
 	defer n.inbox.mu.Unlock()

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
@@ -119,7 +120,7 @@ func (w *world) issue(name string, roles ...identity.Role) *identity.Identity {
 // start runs a relay with no memory.
 func (w *world) start(r *relay) {
 	standing := func(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
-	gate := admission.NewGate(admission.Setup{Policy: chore.Hold(w.policy), Report: func(admission.Report) {}, Standing: standing})
+	gate := admission.NewGate(admission.Setup{Policy: chore.Hold(w.policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Standing: standing})
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Standing: standing, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
 		Verify:  func(chain string) *identity.Credential { return w.chains[chain] },

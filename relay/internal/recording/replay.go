@@ -65,7 +65,7 @@ func newPlayer(policy *policies.Policy) *player {
 	lists := policy.Blacklist.Config()
 	lists.Zones = nil
 	pl := &player{lists: blacklist.New(lists, nil), parties: map[identity.ID]*party{}}
-	pl.gate = admission.NewGate(admission.Setup{Policy: chore.Hold(policy), Report: pl.report, Climbed: pl.climbed, Advise: pl.advise, Recorded: true})
+	pl.gate = admission.NewGate(admission.Setup{Policy: chore.Hold(policy), Reporter: pl, Climbed: pl.climbed, Recorded: true})
 	return pl
 }
 
@@ -93,7 +93,7 @@ func (pl *player) advance(to time.Time, open int) (swept bool) {
 	if pl.unswept++; pl.now.Before(pl.sweepDue) || pl.unswept < max(sweepLines, open/2) {
 		return false
 	}
-	pl.gate.Sweep(pl.now)
+	pl.gate.Prune(pl.now)
 	pl.sweepDue, pl.unswept = pl.now.Add(sweepEvery), 0
 	return true
 }
@@ -103,8 +103,8 @@ func (pl *player) listing(s blacklist.Subject) blacklist.Verdict {
 	return pl.lists.Check(context.Background(), s)
 }
 
-// report counts what acks do not tell.
-func (pl *player) report(r admission.Report) {
+// Report counts what acks do not tell.
+func (pl *player) Report(r admission.Report) {
 	p := pl.sender
 	if r.Credential != nil {
 		p = pl.parties[r.Credential.ID()]
@@ -135,7 +135,8 @@ func (pl *player) climbed(v admin.Verdict, seq uint64) {
 	}
 }
 
-func (pl *player) advise(cred *identity.Credential, _, advice string) {
+// Advise keeps the first advice on each identity.
+func (pl *player) Advise(cred *identity.Credential, _, advice string) {
 	if p := pl.parties[cred.ID()]; p != nil {
 		p.Advice = cmp.Or(p.Advice, advice)
 	}

@@ -90,7 +90,7 @@ func (s *session) readFrame() error {
 
 // rest charges for work, and waits out any debt. It reports false if the session ends.
 func (s *session) rest(now time.Time, work time.Duration) bool {
-	wait := s.peer.Effort(now, work)
+	wait := s.peer.ChargeWork(now, work)
 	return wait == 0 || s.Pause(wait)
 }
 

@@ -50,7 +50,7 @@ func (s *session) Forward(b *admission.Burst) {
 }
 
 func (s *session) Route(c *admission.Claim) {
-	if c.Stored {
+	if c.Options.Stored {
 		s.durable.add(s, c)
 	} else if s.source.Route(c); c.Kind == pla.KindSubscription {
 		s.server.Routes.Add(c, s)
@@ -58,7 +58,7 @@ func (s *session) Route(c *admission.Claim) {
 }
 
 func (s *session) Unroute(c *admission.Claim) {
-	if c.Stored {
+	if c.Options.Stored {
 		s.durable.remove(c)
 	} else if s.source.Unroute(c); c.Kind == pla.KindSubscription {
 		s.server.Routes.Remove(c)
