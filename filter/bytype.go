@@ -51,3 +51,11 @@ func (x Indexes[K]) Match(dst []K, e event.Event, by *Signer) []K {
 	}
 	return dst
 }
+
+// Candidates appends the key of each filter that e may match, as [Index.Candidates] does.
+func (x Indexes[K]) Candidates(dst []K, e event.Event, by *Signer) []K {
+	for _, index := range x {
+		dst = index.Candidates(dst, e, by)
+	}
+	return dst
+}

@@ -57,8 +57,17 @@ func (x *Index[T]) Remove(key T) {
 // particular order. See [Filter.Match] for by. Given a dst that is reused, it
 // allocates nothing but, now and then, scratch space that it keeps.
 func (x *Index[T]) Match(dst []T, e event.Event, by *Signer) []T {
-	w := walk[T]{spare: &x.spare}
-	dst = x.root.match(dst, e, by, &w)
+	return x.search(dst, e, by, &walk[T]{spare: &x.spare})
+}
+
+// Candidates is [Index.Match] without its last step: the caller must still try the filter of each
+// key. So the caller can tell whose filters take the time.
+func (x *Index[T]) Candidates(dst []T, e event.Event, by *Signer) []T {
+	return x.search(dst, e, by, &walk[T]{spare: &x.spare, unchecked: true})
+}
+
+func (x *Index[T]) search(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
+	dst = x.root.match(dst, e, by, w)
 	if w.more != nil {
 		// Clearing the map would cost as much as its largest use ever did.
 		for _, key := range w.more.keys {
@@ -74,11 +83,12 @@ func (x *Index[T]) Match(dst []T, e event.Event, by *Signer) []T {
 // A walk is the state of one Match. Several conjunctions of a filter may be
 // reached, so it remembers the keys of such filters.
 type walk[T comparable] struct {
-	depth uint8 // edges followed
-	used  uint8 // of few
-	few   [8]T
-	more  *overflow[T]
-	spare *sync.Pool
+	unchecked bool  // every filter that is reached counts as a match
+	depth     uint8 // edges followed
+	used      uint8 // of few
+	few       [8]T
+	more      *overflow[T]
+	spare     *sync.Pool
 }
 
 type overflow[T comparable] struct {
@@ -113,7 +123,7 @@ func (n *entry[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	if n.shared && !w.first(n.key) {
 		return dst
 	}
-	if n.exact && w.depth == n.lists || n.filter.Match(e, by) {
+	if w.unchecked || n.exact && w.depth == n.lists || n.filter.Match(e, by) {
 		return append(dst, n.key)
 	}
 	return dst

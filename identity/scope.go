@@ -88,6 +88,14 @@ func (s Scope) Allows(e event.Event, by *filter.Signer) bool {
 	return s.everyStep(func(f *filter.Filter) bool { return f.Match(e, by) })
 }
 
+// Cost is the [filter.Filter.Cost] of [Scope.Allows].
+func (s Scope) Cost() (cost int) {
+	for _, f := range slices.Concat(s.unions...) {
+		cost += f.Cost()
+	}
+	return cost
+}
+
 // Overlaps reports whether some event that matches f may be in the scope. It
 // can answer a wrong yes, never a wrong no.
 func (s Scope) Overlaps(f *filter.Filter) bool {

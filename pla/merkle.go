@@ -64,22 +64,22 @@ func (t *tree) root(proof []byte) (root hash, ok bool) {
 	return level[0], len(proof) == 0
 }
 
-// appendProof appends the hashes that root needs for the leaves in t.known,
-// which must be among those of an earlier call to root.
-func (t *tree) appendProof(dst []byte) []byte {
+// appendProof appends the hashes that root needs for the known leaves,
+// which must be among those of an earlier call to root. It overwrites known.
+func (t *tree) appendProof(dst []byte, known []uint16) []byte {
 	level := t.nodes
 	for width := t.width; width > 1; width = (width + 1) / 2 {
-		parents := t.known[:0]
-		for i := 0; i < len(t.known); i++ {
-			at := t.known[i]
-			if sibling := at ^ 1; i+1 < len(t.known) && t.known[i+1] == sibling {
+		parents := known[:0]
+		for i := 0; i < len(known); i++ {
+			at := known[i]
+			if sibling := at ^ 1; i+1 < len(known) && known[i+1] == sibling {
 				i++
-			} else if sibling < width {
+			} else if int(sibling) < width {
 				dst = append(dst, level[sibling][:]...)
 			}
 			parents = append(parents, at/2)
 		}
-		level, t.known = level[width:], parents
+		level, known = level[width:], parents
 	}
 	return dst
 }

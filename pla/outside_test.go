@@ -104,8 +104,7 @@ func checkKnownTrees(t *testing.T, dir string) {
 	}](t, dir, "merkle/inclusion-*.json")
 	for _, v := range inclusions {
 		whole, proof := checkRoot(v.TreeSize, v.Root), bytes.Join(v.Proof, nil)
-		whole.known = []int{v.LeafIdx}
-		if got := whole.appendProof(nil); !bytes.Equal(got, proof) {
+		if got := whole.appendProof(nil, []uint16{uint16(v.LeafIdx)}); !bytes.Equal(got, proof) {
 			t.Errorf("leaf %d of %d: the proof is %x, want %x", v.LeafIdx, v.TreeSize, got, proof)
 		}
 		var alone tree

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 const (
@@ -162,14 +163,22 @@ func (p *Packet) AppendSubset(dst []byte, keep []int) []byte {
 	}
 	dst = append(append(dst, p.header...), p.signature...)
 	dst = binary.BigEndian.AppendUint16(dst, uint16(len(keep)))
-	p.tree.known = p.tree.known[:0]
+	var indexes [MaxLeaves]uint16
 	next := 0
-	for _, i := range keep {
+	for n, i := range keep {
 		leaf := &p.Leaves[i]
 		dst = binary.AppendUvarint(dst, uint64(leaf.Index-next))
 		dst = append(binary.AppendUvarint(dst, uint64(len(leaf.Data))), leaf.salted...)
-		p.tree.known = append(p.tree.known, leaf.Index)
+		indexes[n] = uint16(leaf.Index)
 		next = leaf.Index + 1
 	}
-	return p.tree.appendProof(dst)
+	return p.tree.appendProof(dst, indexes[:len(keep)])
+}
+
+// Clone returns a verified packet that outlasts the reuse of p, and shares only the bytes that
+// p was parsed from. Several goroutines may cut subsets from it at once.
+func (p *Packet) Clone() Packet {
+	clone := *p
+	clone.Leaves, clone.tree = slices.Clone(p.Leaves), tree{width: p.tree.width, nodes: slices.Clone(p.tree.nodes)}
+	return clone
 }
