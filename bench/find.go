@@ -95,12 +95,12 @@ func (b *bench) createTypes(s *server) error {
 	return owners.Wait()
 }
 
-func (b *bench) deed(n int) typerecord.Deed {
+func (b *bench) deed(n int) typerecord.Definition {
 	place := "pumping station"
 	if every := b.types / wantedTypes; n%every == 0 && n/every < wantedTypes {
 		place = "harbour station"
 	}
-	return typerecord.Deed{
+	return typerecord.Definition{
 		Name: fmt.Sprintf("%s.site%d", eventType, n), Schema: []byte(readingSchema), Discover: []string{typerecord.Granted}, End: time.Now().Add(time.Hour),
 		Description: fmt.Sprintf("Water level, pressure and temperature, each minute, from the sensors at %s number %d", place, n),
 	}

@@ -26,7 +26,7 @@ func (r *Relay) openJournal() {
 // retainedElsewhere answers for a type that this relay's own policy does not retain.
 func (r *Relay) retainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	v := r.server
-	if slices.ContainsFunc(v.Site.Archives(), func(a mesh.Archive) bool { return event.Includes(a.Type, eventType) }) {
+	if slices.ContainsFunc(v.Site.Archives(), func(a mesh.RemoteLog) bool { return event.Includes(a.Type, eventType) }) {
 		return true, nil
 	}
 	if v.Site.Linked() && v.Site.Relays() == 0 {
@@ -38,9 +38,9 @@ func (r *Relay) retainedElsewhere(eventType string) (bool, *wire.Refusal) {
 // archives is the mesh as the journal sees it.
 type archives struct{ *Relay }
 
-func (a archives) Linked() bool                       { return a.server.Site.Linked() || len(a.Archives()) > 0 }
-func (a archives) Archives() []mesh.Archive           { return a.server.Site.Archives() }
-func (a archives) Post(now time.Time, l *mesh.Letter) { a.server.Site.Post(now, l) }
+func (a archives) Linked() bool                         { return a.server.Site.Linked() || len(a.Archives()) > 0 }
+func (a archives) Archives() []mesh.RemoteLog           { return a.server.Site.Archives() }
+func (a archives) Post(now time.Time, l *mesh.Datagram) { a.server.Site.Post(now, l) }
 
 func (a archives) Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
 	return a.server.Site.Way(to, eventType, avoid)

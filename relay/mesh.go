@@ -29,7 +29,7 @@ func (r *Relay) joinMesh(cfg Config) {
 	})
 	setup := mesh.Setup{
 		Gate: v.Gate, Verify: v.Authority.Verify, Standing: r.standing, Hear: r.defence.Hear, Types: r.catalog, Log: v.Monitor.Log,
-		Receive: func(l *mesh.Letter) { v.Site.Receive(l) },
+		Receive: func(l *mesh.Datagram) { v.Site.Receive(l) },
 		Gap:     func(family string, cause *wire.Refusal) { v.Site.Gap(family, cause) },
 		Deliver: func(b *admission.Burst, frame *outbox.Buffer) { v.Site.Deliver(b, frame) },
 	}

@@ -35,7 +35,7 @@ type Relay struct {
 	lists   *blacklist.Checker
 	desk    *desk.Desk
 	defence *defence.Defence
-	catalog *typeregistry.Catalog
+	catalog *typeregistry.Registry
 	console *console.Console
 	zones   *zone.Server
 	models  models
@@ -134,7 +134,7 @@ func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
 	r.server.Quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.server.Gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
-	r.server.Mesh.Keep(r.server.Journal.Logs())
+	r.server.Mesh.SetLogs(r.server.Journal.Logs())
 	r.catalog.Recheck()
 	r.server.Links.Recheck()
 }

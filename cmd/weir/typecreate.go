@@ -26,7 +26,7 @@ const (
 
 func typeCreateCommand(g *globals) *cobra.Command {
 	var (
-		d          typerecord.Deed
+		d          typerecord.Definition
 		start, end moment
 		unique     bool
 	)
@@ -101,7 +101,7 @@ A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 				name = document.Title()
 			}
 		}
-		return s.changeType("Updated", name, func(d *typerecord.Deed) {
+		return s.changeType("Updated", name, func(d *typerecord.Definition) {
 			if document != nil {
 				d.Schema = document.JSON()
 			}
@@ -130,7 +130,7 @@ func typeExtendCommand(g *globals) *cobra.Command {
 		Short:   "Put off the end of a type of yours",
 		Example: "  weir type extend quake --end 730d",
 	}, func(s *session, args []string) error {
-		return s.changeType("Extended", args[0], func(d *typerecord.Deed) { d.End = end.Time })
+		return s.changeType("Extended", args[0], func(d *typerecord.Definition) { d.End = end.Time })
 	})
 	cmd.Flags().Var(&end, "end", endUsage)
 	_ = cmd.MarkFlagRequired("end") // fails only on an unknown flag
@@ -145,11 +145,11 @@ func typeRetireCommand(g *globals) *cobra.Command {
 had, only you can create the name again.`,
 		Example: "  weir type retire quake",
 	}, func(s *session, args []string) error {
-		return s.changeType("Retired", args[0], func(d *typerecord.Deed) { d.Retired = true })
+		return s.changeType("Retired", args[0], func(d *typerecord.Definition) { d.Retired = true })
 	})
 }
 
-func (s *session) changeType(did, name string, change func(*typerecord.Deed)) error {
+func (s *session) changeType(did, name string, change func(*typerecord.Definition)) error {
 	_, err := s.signType(did, func(ctx context.Context, conn *admin.Conn) (*typerecord.Type, error) {
 		return admin.ChangeType(ctx, conn, name, change)
 	})
@@ -168,7 +168,7 @@ func (s *session) signType(did string, sign func(context.Context, *admin.Conn) (
 		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, when(t.End))
 	}
 	for _, who := range t.Discover {
-		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{typerecord.Granted, typerecord.Site, typerecord.Anyone, typerecord.Nobody}, who) {
+		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{typerecord.Granted, typerecord.Organisation, typerecord.Anyone, typerecord.OwnerOnly}, who) {
 			note("For --discover, %q is a party's name; the groups are granted, site, anyone and owner.", who)
 		}
 	}

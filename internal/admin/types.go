@@ -119,7 +119,7 @@ func ShowType(ctx context.Context, c *Conn, name string) (lineage []*typerecord.
 var errOtherType = wire.Refuse(wire.Untrusted, "the relay answered with another type than the one asked for; use another relay")
 
 func (c *Conn) openType(r typerecord.Record) (*typerecord.Type, error) {
-	judge := typerecord.Judge{
+	judge := typerecord.Verifier{
 		Verify:  func(chain string) *identity.Credential { cred, _ := c.self.Roots().Verify(chain); return cred },
 		Revoked: func(cred *identity.Credential) bool { return c.self.Revoked().Check(cred) != nil },
 	}
@@ -131,7 +131,7 @@ func (c *Conn) openType(r typerecord.Record) (*typerecord.Type, error) {
 }
 
 // CreateType claims the name in d, or with unique one below it that the relay chooses.
-func CreateType(ctx context.Context, c *Conn, d typerecord.Deed, unique bool) (*typerecord.Type, error) {
+func CreateType(ctx context.Context, c *Conn, d typerecord.Definition, unique bool) (*typerecord.Type, error) {
 	drafts, err := Do(ctx, c, TypeDraft, TypeName{d.Name, unique})
 	if err != nil {
 		return nil, err
@@ -157,17 +157,17 @@ func (d *Draft) isFor(name string, unique bool) bool {
 }
 
 // ChangeType signs the next version of one of the caller's types.
-func ChangeType(ctx context.Context, c *Conn, name string, change func(*typerecord.Deed)) (*typerecord.Type, error) {
+func ChangeType(ctx context.Context, c *Conn, name string, change func(*typerecord.Definition)) (*typerecord.Type, error) {
 	lineage, err := ShowType(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
 	// A party keeps its name when it replaces its key. Whether it did is for the relay to say.
 	owner, self := lineage[0].Owner.By, c.Credential()
-	if owner.ID() != self.ID() && (owner.Name() != self.Name() || !typerecord.SameSite(owner, self)) {
+	if owner.ID() != self.ID() && (owner.Name() != self.Name() || !typerecord.SameOrganisation(owner, self)) {
 		return nil, NotOwner(lineage[0])
 	}
-	d := lineage[0].Deed
+	d := lineage[0].Definition
 	d.Version++
 	change(&d)
 	return c.putType(ctx, &d)
@@ -179,7 +179,7 @@ func NotOwner(t *typerecord.Type) *wire.Refusal {
 		"change the type once at the relay that has the issuer", t.Name, t.Owner.By.Name(), t.Owner.By.ID())
 }
 
-func (c *Conn) putType(ctx context.Context, d *typerecord.Deed) (*typerecord.Type, error) {
+func (c *Conn) putType(ctx context.Context, d *typerecord.Definition) (*typerecord.Type, error) {
 	request, err := d.Sign(time.Now(), &identity.Identity{Key: c.key, Credential: c.Credential()}, c.greeting.Relay.ID())
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
@@ -188,7 +188,7 @@ func (c *Conn) putType(ctx context.Context, d *typerecord.Deed) (*typerecord.Typ
 	if err != nil {
 		return nil, err
 	}
-	if len(records) != 1 || string(records[0].Deed.Packet) != string(request.Packet) {
+	if len(records) != 1 || string(records[0].Definition.Packet) != string(request.Packet) {
 		return nil, errOtherType
 	}
 	return c.openType(records[0])

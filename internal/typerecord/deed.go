@@ -28,14 +28,14 @@ const (
 
 // The audiences that a deed can name, besides ids and names.
 const (
-	Granted = "granted" // whoever may publish or receive some of the type
-	Site    = "site"    // the owner's organisation
-	Anyone  = "anyone"  // whom a relay admits
-	Nobody  = "owner"   // but the owner
+	Granted      = "granted" // whoever may publish or receive some of the type
+	Organisation = "site"    // the owner's organisation
+	Anyone       = "anyone"  // whom a relay admits
+	OwnerOnly    = "owner"   // but the owner
 )
 
-// A Deed is what an owner signs. The first three fields travel in the packet's header.
-type Deed struct {
+// A Definition is what an owner signs. The first three fields travel in the packet's header.
+type Definition struct {
 	Name    string    `json:"-"`
 	Version uint64    `json:"-"`
 	End     time.Time `json:"-"`
@@ -67,10 +67,10 @@ func (p Parent) Equal(q Parent) bool {
 }
 
 // Live reports whether the type can be found at the time now. It may not have started.
-func (d *Deed) Live(now time.Time) bool { return !d.Retired && now.Before(d.End) }
+func (d *Definition) Live(now time.Time) bool { return !d.Retired && now.Before(d.End) }
 
 // Check reports why d cannot be signed at a time.
-func (d *Deed) Check(at time.Time) error {
+func (d *Definition) Check(at time.Time) error {
 	if err := event.CheckType(d.Name); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (d *Deed) Check(at time.Time) error {
 func badAudience(text string) bool { return text == "" || utf8.RuneCountInString(text) > 64 }
 
 // Sign returns the deed as its owner's request to the one relay that may countersign it.
-func (d *Deed) Sign(now time.Time, owner *identity.Identity, relay identity.ID) (Signed, error) {
+func (d *Definition) Sign(now time.Time, owner *identity.Identity, relay identity.ID) (Signed, error) {
 	if err := d.Check(now); err != nil {
 		return Signed{}, err
 	}
@@ -129,9 +129,9 @@ func MayOwn(c *identity.Credential, name string) error {
 	return nil
 }
 
-// SameSite reports whether two credentials are of one organisation, which has two roots
+// SameOrganisation reports whether two credentials are of one organisation, which has two roots
 // while it replaces one.
-func SameSite(a, b *identity.Credential) bool {
+func SameOrganisation(a, b *identity.Credential) bool {
 	_, foreignA := a.Voucher()
 	_, foreignB := b.Voucher()
 	return a.Root() == b.Root() || !foreignA && !foreignB

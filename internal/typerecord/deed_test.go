@@ -19,13 +19,13 @@ type site struct {
 	t             testing.TB
 	now           time.Time
 	relay, issuer *identity.Identity
-	judge         typerecord.Judge
+	judge         typerecord.Verifier
 }
 
 func newSite(t testing.TB) *site {
 	s := &site{Site: tb.NewSite(t), t: t, now: time.Now()}
 	s.relay, s.issuer = s.Issue("relay", tb.Role(identity.RoleRelay)), s.Issuer()
-	s.judge = typerecord.Judge{
+	s.judge = typerecord.Verifier{
 		Verify:  func(chain string) *identity.Credential { cred, _ := s.relay.Roots.Verify(chain); return cred },
 		Revoked: func(*identity.Credential) bool { return false },
 	}
@@ -34,7 +34,7 @@ func newSite(t testing.TB) *site {
 
 func (s *site) claim(owner *identity.Identity, age time.Duration, version uint64, life time.Duration) *typerecord.Type {
 	s.t.Helper()
-	d := typerecord.Deed{Name: "quake", Version: version, Since: s.now.Add(-age), End: s.now.Add(life), Discover: []string{typerecord.Anyone}, Schema: []byte("{}")}
+	d := typerecord.Definition{Name: "quake", Version: version, Since: s.now.Add(-age), End: s.now.Add(life), Discover: []string{typerecord.Anyone}, Schema: []byte("{}")}
 	request, err := d.Sign(s.now, owner, s.relay.Credential.ID())
 	tb.Check(s.t, err)
 	record, err := typerecord.Countersign(s.now, s.relay, request)
@@ -93,7 +93,7 @@ func TestAnUpdateKeepsAConfirmationThatItCrossed(t *testing.T) {
 	first, second := s.confirm(s.issuer, s.claim(owner, 0, 1, time.Hour)), s.claim(owner, 0, 2, 3*time.Hour)
 	record := typerecord.Merge(first, second).Record()
 	merged, err := s.judge.Open(s.now, record)
-	if err != nil || merged.Version != 2 || merged.Issuer == nil || merged.Seen() {
+	if err != nil || merged.Version != 2 || merged.Issuer == nil || merged.FullyConfirmed() {
 		t.Fatalf("got %+v, %v", merged, err)
 	}
 	if later, err := s.judge.Open(s.now.Add(2*time.Hour), record); err != nil || later.Issuer != nil {
@@ -121,7 +121,7 @@ func TestAConfirmationIsOfOneClaimAndByTheIssuer(t *testing.T) {
 
 func TestOnlyTheRelayThatWasAskedCountersigns(t *testing.T) {
 	s := newSite(t)
-	request := s.claim(s.Issue("owner", tb.Publish("quake")), 0, 1, time.Hour).Record().Deed
+	request := s.claim(s.Issue("owner", tb.Publish("quake")), 0, 1, time.Hour).Record().Definition
 	record, err := typerecord.Countersign(s.now, s.Issue("other", tb.Role(identity.RoleRelay)), request)
 	tb.Check(t, err)
 	if _, err := s.judge.Open(s.now, record); !errors.Is(err, typerecord.ErrForged) {

@@ -67,7 +67,7 @@ func (t *Type) withConfirmationOf(other *Type) *Type {
 
 // Confirm returns t with an issuer's confirmation, which outranks that of held, if there is one.
 // It ends with the type, so that it cannot win back a name that has since gone to another.
-func (j Judge) Confirm(now time.Time, issuer *identity.Identity, t, held *Type) (*Type, error) {
+func (j Verifier) Confirm(now time.Time, issuer *identity.Identity, t, held *Type) (*Type, error) {
 	h := pla.Header{Kind: pla.KindConfirmation, Ingress: t.Owner.By.ID(), Type: t.Name, First: uint64(now.UnixNano()), Time: now, Expiry: t.End}
 	for _, earlier := range []*Type{t, held} {
 		if earlier != nil && earlier.Issuer != nil {

@@ -31,7 +31,7 @@ type Signed struct {
 
 // A Record is a type as it is sent and stored.
 type Record struct {
-	Deed             Signed `json:"deed"`
+	Definition       Signed `json:"deed"`
 	Countersignature Signed `json:"countersignature"`
 	Confirmation     Signed `json:"confirmation,omitzero"`
 }
@@ -59,7 +59,7 @@ func Countersign(now time.Time, relay *identity.Identity, request Signed) (Recor
 	}
 	hash := sha256.Sum256(request.Packet)
 	signed, err := sign(relay, pla.Header{Kind: pla.KindCountersignature, Type: n.Type, First: n.First, Time: now, Expiry: n.Expiry}, hash[:])
-	return Record{Deed: request, Countersignature: signed}, err
+	return Record{Definition: request, Countersignature: signed}, err
 }
 
 // Decode reads a record, and checks no signature.
@@ -78,7 +78,7 @@ func (r Record) Encode() []byte {
 
 // Name returns the name that the record claims to be of, or "".
 func (r Record) Name() string {
-	n, err := wire.ParseNotice("", r.Deed.Packet)
+	n, err := wire.ParseNotice("", r.Definition.Packet)
 	if err != nil {
 		return ""
 	}
@@ -88,7 +88,7 @@ func (r Record) Name() string {
 // Size is about the length of the encoded record. It leaves the confirmation out, so that
 // no bound can refuse one.
 func (r Record) Size() (size int) {
-	for _, s := range []Signed{r.Deed, r.Countersignature} {
+	for _, s := range []Signed{r.Definition, r.Countersignature} {
 		size += 64 + len(s.Credential) + len(s.Packet)*4/3
 	}
 	return size

@@ -17,8 +17,8 @@ import (
 // ErrEnded is the error of a record that is past its end.
 var ErrEnded = errors.New("the type has ended")
 
-// A Judge is whom a party trusts.
-type Judge struct {
+// A Verifier is whom a party trusts.
+type Verifier struct {
 	// Verify returns the credential in a chain, or nil if its root is not trusted.
 	Verify  func(chain string) *identity.Credential
 	Revoked func(*identity.Credential) bool
@@ -26,7 +26,7 @@ type Judge struct {
 
 // A Type is a verified record. It is immutable.
 type Type struct {
-	Deed
+	Definition
 	Owner, Relay *Signature
 	// Issuer is nil until the owner's issuer has confirmed the claim.
 	Issuer    *Signature
@@ -38,25 +38,25 @@ func (t *Type) Record() Record { return Record{t.Owner.signed(), t.Relay.signed(
 
 // Same reports whether r has the packets of t.
 func (t *Type) Same(r Record) bool {
-	return bytes.Equal(t.Owner.Packet, r.Deed.Packet) && bytes.Equal(t.Relay.Packet, r.Countersignature.Packet) &&
+	return bytes.Equal(t.Owner.Packet, r.Definition.Packet) && bytes.Equal(t.Relay.Packet, r.Countersignature.Packet) &&
 		bytes.Equal(t.Issuer.signed().Packet, r.Confirmation.Packet)
 }
 
 // Open verifies a record. Credentials count as of the signed times, and revocations as of
 // now. A confirmation that does not hold is left out.
-func (j Judge) Open(now time.Time, r Record) (_ *Type, err error) {
+func (j Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 	t := new(Type)
-	if t.Owner, err = r.Deed.open(pla.KindDeed); err != nil {
+	if t.Owner, err = r.Definition.open(pla.KindDeed); err != nil {
 		return nil, err
 	}
 	if t.Relay, err = r.Countersignature.open(pla.KindCountersignature); err != nil {
 		return nil, err
 	}
-	if hash := sha256.Sum256(r.Deed.Packet); !bytes.Equal(t.Relay.Body, hash[:]) || t.Relay.SignerID() != t.Owner.Ingress {
+	if hash := sha256.Sum256(r.Definition.Packet); !bytes.Equal(t.Relay.Body, hash[:]) || t.Relay.SignerID() != t.Owner.Ingress {
 		return nil, fmt.Errorf("%w: its countersignature is for another deed, or not by the relay that was asked", ErrForged)
 	}
 	// Terms that this version cannot take may be those of a later one, so they are no forgery.
-	if len(t.Owner.Body) > maxTerms || json.Unmarshal(t.Owner.Body, &t.Deed) != nil {
+	if len(t.Owner.Body) > maxTerms || json.Unmarshal(t.Owner.Body, &t.Definition) != nil {
 		return nil, errors.New("the type's terms cannot be read; upgrade weir")
 	}
 	t.Name, t.Version, t.End = t.Owner.Type, t.Owner.First, t.Owner.Expiry.UTC()
@@ -73,7 +73,7 @@ func (j Judge) Open(now time.Time, r Record) (_ *Type, err error) {
 	return j.Review(now, t)
 }
 
-func (j Judge) check(now time.Time, t *Type) error {
+func (j Verifier) check(now time.Time, t *Type) error {
 	if err := t.Check(t.Owner.Time); err != nil {
 		return err
 	}
@@ -88,14 +88,14 @@ func (j Judge) check(now time.Time, t *Type) error {
 	if err := t.Owner.Fresh(t.Relay.Time, pla.IngressTolerance); err != nil {
 		return err
 	}
-	if relay := t.Relay.By; !relay.Has(identity.RoleRelay) || !SameSite(t.Owner.By, relay) {
+	if relay := t.Relay.By; !relay.Has(identity.RoleRelay) || !SameOrganisation(t.Owner.By, relay) {
 		return fmt.Errorf("%q is no relay of the site of %q; create and change types at one that is", relay.Name(), t.Owner.By.Name())
 	}
 	return MayOwn(t.Owner.By, t.Name)
 }
 
 // identify finds the credential of a signature.
-func (j Judge) identify(now time.Time, s *Signature) error {
+func (j Verifier) identify(now time.Time, s *Signature) error {
 	by := j.Verify(s.Chain)
 	switch {
 	case by == nil || by.Hash() != s.Credential || by.ID() != s.SignerID():
@@ -107,21 +107,21 @@ func (j Judge) identify(now time.Time, s *Signature) error {
 	return by.ValidAt(s.Time)
 }
 
-func (j Judge) addConfirmation(now time.Time, t *Type, issuer *Signature) {
+func (j Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
 	var c confirmation
 	if json.Unmarshal(issuer.Body, &c) != nil || issuer.Type != t.Name || issuer.Ingress != t.Owner.By.ID() || !c.Since.Equal(t.Since) ||
 		j.identify(now, issuer) != nil {
 		return
 	}
 	steps := issuer.By.Steps()
-	if len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && slices.Contains(steps[0].Roles, identity.RoleAdmin) && SameSite(t.Owner.By, issuer.By) {
+	if len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && slices.Contains(steps[0].Roles, identity.RoleAdmin) && SameOrganisation(t.Owner.By, issuer.By) {
 		t.Issuer, t.confirmed = issuer, c.Deed
 	}
 }
 
 // Review applies what time and revocations have changed since t was opened, and checks no
 // signature. It returns t itself if that is nothing.
-func (j Judge) Review(now time.Time, t *Type) (*Type, error) {
+func (j Verifier) Review(now time.Time, t *Type) (*Type, error) {
 	if t.Issuer != nil && (!now.Before(t.Issuer.Expiry) || j.Revoked(t.Issuer.By)) {
 		t = t.withConfirmationOf(new(Type))
 	}
@@ -130,11 +130,11 @@ func (j Judge) Review(now time.Time, t *Type) (*Type, error) {
 		return nil, ErrEnded
 	case j.Revoked(t.Owner.By):
 		return nil, fmt.Errorf("the type's owner %q is revoked", t.Owner.By.Name())
-	case j.Revoked(t.Relay.By) && !t.Seen():
+	case j.Revoked(t.Relay.By) && !t.FullyConfirmed():
 		return nil, fmt.Errorf("the relay %q, which countersigned the type, is revoked", t.Relay.By.Name())
 	}
 	return t, nil
 }
 
-// Seen reports whether the issuer has confirmed this very deed, and not only an earlier one.
-func (t *Type) Seen() bool { return t.Issuer != nil && t.confirmed == [32]byte(t.Relay.Body) }
+// FullyConfirmed reports whether the issuer has confirmed this very deed, and not only an earlier one.
+func (t *Type) FullyConfirmed() bool { return t.Issuer != nil && t.confirmed == [32]byte(t.Relay.Body) }

@@ -34,8 +34,8 @@ func (s *Site) Relays() int {
 }
 
 // Archives returns the logs of other relays, also of those now out of reach. One may come twice.
-func (s *Site) Archives() []mesh.Archive {
-	archives, m := s.setup.Mesh.Archives(), &s.members
+func (s *Site) Archives() []mesh.RemoteLog {
+	archives, m := s.setup.Mesh.RemoteLogs(), &s.members
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Since(m.told) < archiveLife {
@@ -47,7 +47,7 @@ func (s *Site) Archives() []mesh.Archive {
 // Way returns one for a letter about a type, or nil if there is none.
 func (s *Site) Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
 	if !s.Led() {
-		return s.setup.Mesh.Way(to, eventType, avoid)
+		return s.setup.Mesh.PathTo(to, eventType, avoid)
 	} else if a := s.ask(&question{To: to, Type: eventType, Avoid: avoid}); a != nil {
 		return a.Way
 	}
@@ -74,32 +74,32 @@ func (s *Site) Routes() ([]admin.Route, *wire.Refusal) {
 }
 
 // Post sends a letter on its way.
-func (s *Site) Post(now time.Time, l *mesh.Letter) {
+func (s *Site) Post(now time.Time, l *mesh.Datagram) {
 	if s.Led() {
 		s.sendLetter(l)
 	} else {
-		s.setup.Mesh.Post(now, l)
+		s.setup.Mesh.Send(now, l)
 	}
 }
 
 // Receive takes a letter from another relay. A page may be for any process.
-func (s *Site) Receive(l *mesh.Letter) {
+func (s *Site) Receive(l *mesh.Datagram) {
 	if s.setup.Journal.Receive(l); s.post != nil && l.Kind == pla.KindPage {
 		s.sendLetter(l)
 	}
 }
 
-func (s *Site) sendLetter(l *mesh.Letter) {
-	s.post.send(&message{Letter: &letter{l.Kind, l.Way, l.Type, l.Subject, l.Seq}}, l.Body)
+func (s *Site) sendLetter(l *mesh.Datagram) {
+	s.post.send(&message{Letter: &letter{l.Kind, l.Path, l.Type, l.Subject, l.Seq}}, l.Body)
 }
 
 func (s *Site) hearLetter(now time.Time, told *letter, body []byte) {
-	switch l := (&mesh.Letter{Kind: told.Kind, Way: told.Way, Type: told.Type, Subject: told.Subject, Seq: told.Seq, Body: body}); {
-	case len(l.Way) < 2:
-	case l.Way[0] != s.setup.Mesh.ID():
+	switch l := (&mesh.Datagram{Kind: told.Kind, Path: told.Way, Type: told.Type, Subject: told.Subject, Seq: told.Seq, Body: body}); {
+	case len(l.Path) < 2:
+	case l.Path[0] != s.setup.Mesh.ID():
 		s.setup.Journal.Receive(l)
 	case s.members.leading():
-		s.setup.Mesh.Post(now, l)
+		s.setup.Mesh.Send(now, l)
 	}
 }
 
@@ -143,7 +143,7 @@ func (s *Site) answer(q *question) {
 	if q.To == (identity.ID{}) {
 		a.Peers = s.setup.Links.Peers()
 	} else {
-		a.Way = s.setup.Mesh.Way(q.To, q.Type, q.Avoid)
+		a.Way = s.setup.Mesh.PathTo(q.To, q.Type, q.Avoid)
 	}
 	s.post.send(&message{Answer: a}, nil)
 }

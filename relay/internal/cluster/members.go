@@ -33,7 +33,7 @@ type members struct {
 	wanted  time.Time
 	others  map[string]*member
 
-	archives []mesh.Archive // as a leader last gave them
+	archives []mesh.RemoteLog // as a leader last gave them
 	told     time.Time
 }
 
@@ -130,7 +130,7 @@ func (s *Site) beat(now time.Time) {
 	}
 	m.mu.Unlock()
 	if b.Leads != 0 {
-		b.Relays, b.Archives = s.setup.Mesh.Relays(), s.setup.Mesh.Archives()
+		b.Relays, b.Archives = s.setup.Mesh.Relays(), s.setup.Mesh.RemoteLogs()
 		b.Archives = b.Archives[:min(len(b.Archives), maxArchives)]
 	}
 	s.post.send(&message{Beat: &b}, nil)

@@ -43,10 +43,10 @@ type message struct {
 type beat struct {
 	Address string `json:"address"`
 	// Leads is since when the sender has kept the links, in Unix nanoseconds. The rest comes with it.
-	Leads    int64          `json:"leads,omitzero,string"`
-	Lacks    []string       `json:"lacks,omitempty"` // the processes whose claims it needs
-	Relays   int            `json:"relays,omitzero"`
-	Archives []mesh.Archive `json:"archives,omitempty"`
+	Leads    int64            `json:"leads,omitzero,string"`
+	Lacks    []string         `json:"lacks,omitempty"` // the processes whose claims it needs
+	Relays   int              `json:"relays,omitzero"`
+	Archives []mesh.RemoteLog `json:"archives,omitempty"`
 }
 
 type events struct {

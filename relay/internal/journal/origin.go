@@ -53,12 +53,12 @@ func (j *Journal) Serve(ctx context.Context) {
 }
 
 // Receive takes a letter from a relay that is granted all of its type. It is quick.
-func (j *Journal) Receive(l *mesh.Letter) {
+func (j *Journal) Receive(l *mesh.Datagram) {
 	if l.Kind == pla.KindPage {
 		j.answers.take(l)
 		return
 	}
-	o, from := &j.origin, l.Way[0]
+	o, from := &j.origin, l.Path[0]
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.ctx == nil || o.count >= maxFetches || len(o.byRelay[from]) >= maxFetchesEach || o.byRelay[from][l.Subject] {
@@ -81,7 +81,7 @@ func (j *Journal) Receive(l *mesh.Letter) {
 	})
 }
 
-func (j *Journal) answer(ctx context.Context, fetch *mesh.Letter) {
+func (j *Journal) answer(ctx context.Context, fetch *mesh.Datagram) {
 	var r request
 	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > MaxFilters {
 		return
@@ -103,19 +103,19 @@ func (j *Journal) answer(ctx context.Context, fetch *mesh.Letter) {
 	}
 	page, err := j.makePage(ctx, &local{log: logs[i]}, fetch.Type, &r)
 	if err != nil {
-		j.setup.Log.Warn("cannot answer another relay's fetch of stored events", "id", fetch.Way[0], "error", err)
+		j.setup.Log.Warn("cannot answer another relay's fetch of stored events", "id", fetch.Path[0], "error", err)
 		return
 	}
 	j.postPage(ctx, fetch, page)
 }
 
-func (j *Journal) postPage(ctx context.Context, fetch *mesh.Letter, page []byte) {
-	back := slices.Clone(fetch.Way)
+func (j *Journal) postPage(ctx context.Context, fetch *mesh.Datagram, page []byte) {
+	back := slices.Clone(fetch.Path)
 	slices.Reverse(back)
 	for n, more := uint64(0), ctx.Err() == nil; more; n++ {
-		part := page[:min(len(page), mesh.MaxLetter)]
-		page, more = page[len(part):], len(part) == mesh.MaxLetter
-		j.setup.Mesh.Post(time.Now(), &mesh.Letter{Kind: pla.KindPage, Way: back, Type: fetch.Type, Subject: fetch.Subject, Seq: n, Body: part})
+		part := page[:min(len(page), mesh.MaxDatagram)]
+		page, more = page[len(part):], len(part) == mesh.MaxDatagram
+		j.setup.Mesh.Post(time.Now(), &mesh.Datagram{Kind: pla.KindPage, Path: back, Type: fetch.Type, Subject: fetch.Subject, Seq: n, Body: part})
 	}
 }
 

@@ -20,7 +20,7 @@ type slowMesh struct {
 	over         atomic.Bool
 }
 
-func (m *slowMesh) Post(time.Time, *mesh.Letter) {
+func (m *slowMesh) Post(time.Time, *mesh.Datagram) {
 	if m.held.Add(1) > maxPages {
 		m.over.Store(true)
 	}
@@ -52,7 +52,7 @@ func TestFewPagesAreHeldAtOnce(t *testing.T) {
 	must(err)
 	var answering sync.WaitGroup
 	for range 2 * maxPages {
-		answering.Go(func() { j.answer(t.Context(), &mesh.Letter{Type: "order", Body: body}) })
+		answering.Go(func() { j.answer(t.Context(), &mesh.Datagram{Type: "order", Body: body}) })
 	}
 	if answering.Wait(); m.over.Load() || m.posted.Load() != 2*maxPages {
 		t.Errorf("%d were answered; too many at once: %v", m.posted.Load(), m.over.Load())

@@ -35,9 +35,9 @@ type Mesh interface {
 	ID() identity.ID
 	// Linked reports whether the relay has links, or is looking for some.
 	Linked() bool
-	Archives() []mesh.Archive
+	Archives() []mesh.RemoteLog
 	Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
-	Post(now time.Time, l *mesh.Letter)
+	Post(now time.Time, l *mesh.Datagram)
 	// Veil returns filters that cover a subscription's and show little of it.
 	Veil(c *admission.Claim) []string
 }
@@ -61,7 +61,7 @@ func qualify(relay identity.ID, log wire.LogID) wire.LogID {
 // each batch names the one before, so a relay between can delay events but not hide them.
 type remote struct {
 	journal *Journal
-	archive mesh.Archive
+	archive mesh.RemoteLog
 	claim   *admission.Claim
 
 	filters []string
@@ -99,7 +99,7 @@ func (r *remote) fetch(ctx context.Context, after int64) {
 		r.filters = j.setup.Mesh.Veil(r.claim)
 	}
 	body, _ := json.Marshal(request{r.archive.Log, after, r.seq, r.filters}) // filters are valid UTF-8
-	letter, began := &mesh.Letter{Kind: pla.KindFetch, Way: way, Type: eventType, Body: body}, time.Now()
+	letter, began := &mesh.Datagram{Kind: pla.KindFetch, Path: way, Type: eventType, Body: body}, time.Now()
 	rand.Read(letter.Subject[:])
 	answer := j.answers.expect(letter.Subject, r.archive.Relay)
 	defer j.answers.forget(letter.Subject)
@@ -151,7 +151,7 @@ type answers struct {
 
 type answer struct {
 	from  identity.ID
-	parts chan *mesh.Letter
+	parts chan *mesh.Datagram
 }
 
 func (t *answers) expect(subject pla.StreamID, from identity.ID) *answer {
@@ -160,7 +160,7 @@ func (t *answers) expect(subject pla.StreamID, from identity.ID) *answer {
 	if t.bySubject == nil {
 		t.bySubject = map[pla.StreamID]*answer{}
 	}
-	t.bySubject[subject] = &answer{from, make(chan *mesh.Letter, maxPage/mesh.MaxLetter+1)}
+	t.bySubject[subject] = &answer{from, make(chan *mesh.Datagram, maxPage/mesh.MaxDatagram+1)}
 	return t.bySubject[subject]
 }
 
@@ -170,10 +170,10 @@ func (t *answers) forget(subject pla.StreamID) {
 	delete(t.bySubject, subject)
 }
 
-func (t *answers) take(part *mesh.Letter) {
+func (t *answers) take(part *mesh.Datagram) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if a := t.bySubject[part.Subject]; a != nil && a.from == part.Way[0] {
+	if a := t.bySubject[part.Subject]; a != nil && a.from == part.Path[0] {
 		select {
 		case a.parts <- part:
 		default:
@@ -189,7 +189,7 @@ func (a *answer) await(ctx context.Context) (page []byte) {
 			if part.Seq != n {
 				return nil
 			}
-			if page = append(page, part.Body...); len(part.Body) < mesh.MaxLetter {
+			if page = append(page, part.Body...); len(part.Body) < mesh.MaxDatagram {
 				return page
 			}
 		case <-time.After(answerTime):

@@ -112,7 +112,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 	k.followTrust(ctx)
 
-	for end := time.Now().Add(drainTimeout); k.setup.Node.Holding() && time.Now().Before(end); {
+	for end := time.Now().Add(drainTimeout); k.setup.Node.HasWaiting() && time.Now().Before(end); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	k.mu.Lock()
@@ -167,7 +167,7 @@ func (k *Keeper) followTrust(ctx context.Context) {
 		trust, policy = k.setup.Authority.Trust(), k.setup.Policy.Load()
 		k.setup.Node.Renew(trust.Key(), trust.Self)
 		if policy != policyBefore || !slices.Equal(trust.Statements, before.Statements) {
-			k.setup.Node.Reconsider(time.Now())
+			k.setup.Node.Reload(time.Now())
 		}
 		for _, c := range k.all() {
 			c.poke()

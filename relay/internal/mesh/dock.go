@@ -92,8 +92,8 @@ func (d *dock) hold(family string, s *Source, b *admission.Burst) bool {
 	return true
 }
 
-// Holding reports whether any packet is held back from other relays.
-func (n *Node) Holding() bool { return n.dock.size.Load() > 0 }
+// HasWaiting reports whether any packet is held back from other relays.
+func (n *Node) HasWaiting() bool { return n.dock.size.Load() > 0 }
 
 // release sends the packets of a ticket and those before it. It keeps the lock meanwhile,
 // so that no later packet of their streams overtakes them.

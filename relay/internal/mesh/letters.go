@@ -15,33 +15,33 @@ import (
 
 const (
 	maxWay = 255
-	// MaxLetter is the most that one letter says.
-	MaxLetter  = wire.MaxNotice - 1 - maxWay*len(identity.ID{})
-	letterLife = time.Minute
+	// MaxDatagram is the most that one letter says.
+	MaxDatagram = wire.MaxNotice - 1 - maxWay*len(identity.ID{})
+	letterLife  = time.Minute
 	// letterBytesPerChange is what letters count for against a link's budget of changes.
 	letterBytesPerChange = 32 << 10
 )
 
-// A Letter goes from one relay to another along a way that its sender has chosen and signed,
+// A Datagram goes from one relay to another along a way that its sender has chosen and signed,
 // over links that carry all of its type. It may be lost.
-type Letter struct {
+type Datagram struct {
 	Kind    pla.Kind
-	Way     []identity.ID // from the sender to the receiver
+	Path    []identity.ID // from the sender to the receiver
 	Type    string
 	Subject pla.StreamID
 	Seq     uint64
 	Body    []byte
 }
 
-// An Archive is a log of stored events at another relay.
-type Archive struct {
+// An RemoteLog is a log of stored events at another relay.
+type RemoteLog struct {
 	Relay identity.ID `json:"relay"`
 	Type  string      `json:"type"`
 	Log   wire.LogID  `json:"log"`
 }
 
-// Keep tells the mesh which logs this relay has.
-func (n *Node) Keep(logs []topology.Log) {
+// SetLogs tells the mesh which logs this relay has.
+func (n *Node) SetLogs(logs []topology.Log) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if logs = logs[:min(len(logs), topology.MaxLogs)]; !slices.Equal(logs, n.atlas.logs) {
@@ -50,38 +50,38 @@ func (n *Node) Keep(logs []topology.Log) {
 	}
 }
 
-// Archives returns the logs of the other trusted relays, also of those now out of reach.
-func (n *Node) Archives() (archives []Archive) {
+// RemoteLogs returns the logs of the other trusted relays, also of those now out of reach.
+func (n *Node) RemoteLogs() (archives []RemoteLog) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for id, r := range n.atlas.records {
 		for _, l := range r.state.Logs {
 			if id != n.ID() && r.root != (identity.ID{}) && event.CheckType(l.Type) == nil {
-				archives = append(archives, Archive{id, l.Type, l.ID})
+				archives = append(archives, RemoteLog{id, l.Type, l.ID})
 			}
 		}
 	}
 	return archives
 }
 
-// Way returns one for a letter about a type, or nil if there is none.
-func (n *Node) Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Way(n.ID(), to, familyOf(eventType), avoid)
+// PathTo returns one for a letter about a type, or nil if there is none.
+func (n *Node) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
+	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Path(n.ID(), to, familyOf(eventType), avoid)
 	if len(way) > maxWay {
 		return nil
 	}
 	return way
 }
 
-// Post signs a letter and sends it on its way.
-func (n *Node) Post(now time.Time, l *Letter) {
-	me, body := n.self.Load(), []byte{byte(len(l.Way))}
-	for _, id := range l.Way {
+// Send signs a letter and sends it on its way.
+func (n *Node) Send(now time.Time, l *Datagram) {
+	me, body := n.self.Load(), []byte{byte(len(l.Path))}
+	for _, id := range l.Path {
 		body = append(body, id[:]...)
 	}
-	h := pla.Header{Kind: l.Kind, Ingress: l.Way[len(l.Way)-1], Type: l.Type, Stream: l.Subject, First: l.Seq, Time: now, Expiry: now.Add(letterLife)}
+	h := pla.Header{Kind: l.Kind, Ingress: l.Path[len(l.Path)-1], Type: l.Type, Stream: l.Subject, First: l.Seq, Time: now, Expiry: now.Add(letterLife)}
 	if signed, err := wire.SignNotice(me.key, me.cred, h, append(body, l.Body...)); err == nil {
-		n.pass(l.Way[1], signed)
+		n.pass(l.Path[1], signed)
 	}
 }
 
@@ -105,16 +105,16 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 	if !ok {
 		return l.malformed("a letter")
 	}
-	at, fresh := slices.Index(letter.Way, l.self), signed.Fresh(now, pla.TransitTolerance) == nil
-	if at < 1 || letter.Way[at-1] != l.id || !fresh || !l.carriesWhole(letter.Type) {
+	at, fresh := slices.Index(letter.Path, l.self), signed.Fresh(now, pla.TransitTolerance) == nil
+	if at < 1 || letter.Path[at-1] != l.id || !fresh || !l.carriesWhole(letter.Type) {
 		return nil
 	}
 	by, reject := l.authenticate(signed)
 	if by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Standing(by) != nil {
 		return reject
 	}
-	if at < len(letter.Way)-1 {
-		n.pass(letter.Way[at+1], signed)
+	if at < len(letter.Path)-1 {
+		n.pass(letter.Path[at+1], signed)
 	} else if cargo, granted := admission.SharedGrantOf(n.self.Load().cred, by, letter.Type); granted && cargo.Whole() {
 		n.setup.Receive(letter)
 	}
@@ -122,18 +122,18 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 }
 
 // openLetter reports false unless the way leads from the signer to the receiver, with no loop.
-func openLetter(n *wire.Notice) (*Letter, bool) {
+func openLetter(n *wire.Notice) (*Datagram, bool) {
 	const size = len(identity.ID{})
 	if len(n.Body) == 0 || n.Body[0] < 2 || len(n.Body) <= int(n.Body[0])*size {
 		return nil, false
 	}
 	end := 1 + int(n.Body[0])*size
-	l := &Letter{Kind: n.Kind, Type: n.Type, Subject: n.Stream, Seq: n.First, Body: n.Body[end:]}
+	l := &Datagram{Kind: n.Kind, Type: n.Type, Subject: n.Stream, Seq: n.First, Body: n.Body[end:]}
 	for id := range slices.Chunk(n.Body[1:end], size) {
-		if slices.Contains(l.Way, identity.ID(id)) {
+		if slices.Contains(l.Path, identity.ID(id)) {
 			return nil, false
 		}
-		l.Way = append(l.Way, identity.ID(id))
+		l.Path = append(l.Path, identity.ID(id))
 	}
-	return l, l.Way[0] == n.SignerID() && l.Way[len(l.Way)-1] == n.Ingress
+	return l, l.Path[0] == n.SignerID() && l.Path[len(l.Path)-1] == n.Ingress
 }

@@ -19,11 +19,11 @@ func FuzzLetter(f *testing.F) {
 		if !ok {
 			return
 		}
-		again, passed := []byte{byte(len(l.Way))}, map[identity.ID]bool{}
-		for _, id := range l.Way {
+		again, passed := []byte{byte(len(l.Path))}, map[identity.ID]bool{}
+		for _, id := range l.Path {
 			again, passed[id] = append(again, id[:]...), true
 		}
-		if !bytes.Equal(append(again, l.Body...), body) || len(passed) != len(l.Way) || l.Way[0] != from || l.Way[len(l.Way)-1] != to {
+		if !bytes.Equal(append(again, l.Body...), body) || len(passed) != len(l.Path) || l.Path[0] != from || l.Path[len(l.Path)-1] != to {
 			t.Fatalf("it was read as %+v", l)
 		}
 	})

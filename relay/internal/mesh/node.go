@@ -45,7 +45,7 @@ type Setup struct {
 	// Deliver gives this relay's subscribers events from another, parsed from frame.
 	Deliver func(b *admission.Burst, frame *outbox.Buffer)
 	// Receive takes the letters that are for this relay.
-	Receive func(*Letter)
+	Receive func(*Datagram)
 	// Gap tells those of a family that they may have missed some.
 	Gap func(family string, cause *wire.Refusal)
 	Log *slog.Logger
@@ -104,9 +104,9 @@ func (n *Node) Renew(key ed25519.PrivateKey, cred *identity.Credential) {
 	}
 }
 
-// Reconsider applies a new policy or new trusted roots, and has the neighbours send again
+// Reload applies a new policy or new trusted roots, and has the neighbours send again
 // what the old ones may have refused.
-func (n *Node) Reconsider(now time.Time) {
+func (n *Node) Reload(now time.Time) {
 	n.trust.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()

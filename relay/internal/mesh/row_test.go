@@ -66,7 +66,7 @@ func TestRevokedPublisherDrawsNothing(t *testing.T) {
 func TestManyReloadsStallNoLink(t *testing.T) {
 	w, _, middle, _ := row(t)
 	for range 50 {
-		middle.node.Reconsider(w.now)
+		middle.node.Reload(w.now)
 		w.tend(middle)
 		w.run(100 * time.Millisecond)
 	}

@@ -112,7 +112,7 @@ func simulate(t *testing.T, seed uint64, relays int) {
 	}
 	w.run(70 * time.Second)
 	for _, r := range w.relays {
-		if routes := r.node.Routes(); len(routes) > 0 || r.node.Holding() {
+		if routes := r.node.Routes(); len(routes) > 0 || r.node.HasWaiting() {
 			t.Fatalf("with no subscriber left, %s holds packets or has the routes %v", r.Credential.Name(), routes)
 		}
 	}

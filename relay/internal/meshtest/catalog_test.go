@@ -21,11 +21,11 @@ const (
 )
 
 // deedOf returns the terms of a type that lasts an hour.
-func deedOf(name, schema string, discover ...string) typerecord.Deed {
+func deedOf(name, schema string, discover ...string) typerecord.Definition {
 	if discover == nil {
 		discover = []string{typerecord.Granted}
 	}
-	return typerecord.Deed{Name: name, Schema: []byte(schema), Description: "Felt reports", Discover: discover, End: time.Now().Add(time.Hour)}
+	return typerecord.Definition{Name: name, Schema: []byte(schema), Description: "Felt reports", Discover: discover, End: time.Now().Add(time.Hour)}
 }
 
 func as[T any](n *node, id *identity.Identity, do func(context.Context, *admin.Conn) (T, error)) (T, error) {
@@ -37,19 +37,19 @@ func as[T any](n *node, id *identity.Identity, do func(context.Context, *admin.C
 	return do(ctx, conn)
 }
 
-func (n *node) tryCreate(owner *identity.Identity, d typerecord.Deed) error {
+func (n *node) tryCreate(owner *identity.Identity, d typerecord.Definition) error {
 	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*typerecord.Type, error) {
 		return admin.CreateType(ctx, c, d, false)
 	})
 	return err
 }
 
-func (n *node) create(owner *identity.Identity, d typerecord.Deed) {
+func (n *node) create(owner *identity.Identity, d typerecord.Definition) {
 	n.w.t.Helper()
 	tb.Check(n.w.t, n.tryCreate(owner, d))
 }
 
-func (n *node) change(owner *identity.Identity, name string, change func(*typerecord.Deed)) error {
+func (n *node) change(owner *identity.Identity, name string, change func(*typerecord.Definition)) error {
 	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*typerecord.Type, error) {
 		return admin.ChangeType(ctx, c, name, change)
 	})
@@ -112,7 +112,7 @@ func (w *world) wantRefused(err error, reason wire.Reason, text string) {
 }
 
 // recordOf is what an owner and a relay can sign between them, at any time they like.
-func (w *world) recordOf(at time.Time, owner, relay *identity.Identity, d typerecord.Deed) typerecord.Record {
+func (w *world) recordOf(at time.Time, owner, relay *identity.Identity, d typerecord.Definition) typerecord.Record {
 	w.t.Helper()
 	d.Version, d.Since = 1, at
 	request, err := d.Sign(at, owner, relay.Credential.ID())

@@ -145,7 +145,7 @@ func TestARelayBetweenCanOnlyDelayStoredEvents(t *testing.T) {
 			func(n int) { h.post(h.part(h.id, h.id, 0, h.page(n+1, n+2))) },
 			func(n int) { h.post(h.part(h.origin, h.origin, 1, h.page(n+1, n+2))) }, // a page's tail alone
 			func(n int) { // or its head
-				h.post(h.part(h.origin, h.origin, 0, h.page(n+1, n+400)[:mesh.MaxLetter]))
+				h.post(h.part(h.origin, h.origin, 0, h.page(n+1, n+400)[:mesh.MaxDatagram]))
 				time.Sleep(4 * time.Second)
 			},
 		} {

@@ -27,12 +27,12 @@ func TestOwnersWhoRaceInAPartitionEndAsOne(t *testing.T) {
 				time.Sleep(time.Second)
 				losing := row[2-first]
 				losing.create(loser, deedOf("quake", depths))
-				tb.Check(t, losing.change(loser, "quake", func(*typerecord.Deed) {})) // a higher version is no better claim
+				tb.Check(t, losing.change(loser, "quake", func(*typerecord.Definition) {})) // a higher version is no better claim
 				row[1].cableTo(row[2]).mend()
 				time.Sleep(relink)
 				wantOwner(winner, "quake", row...)
 				tb.Check(t, losing.offer("quake", `{"mag":1}`))
-				w.wantRefused(losing.change(loser, "quake", func(*typerecord.Deed) {}), wire.NotGranted, `belongs to "winner"`)
+				w.wantRefused(losing.change(loser, "quake", func(*typerecord.Definition) {}), wire.NotGranted, `belongs to "winner"`)
 				if !strings.Contains(losing.Log(), "loser=loser") {
 					t.Errorf("the log does not tell:\n%s", losing.Log())
 				}
@@ -56,7 +56,7 @@ func TestABackdatedClaimTakesNoConfirmedName(t *testing.T) {
 		hub.restart()
 		wantOwner(owner, "quake", hub)
 		hub.stop()
-		tb.Check(t, edge.change(owner, "quake", func(d *typerecord.Deed) { d.Description = "second" }))
+		tb.Check(t, edge.change(owner, "quake", func(d *typerecord.Definition) { d.Description = "second" }))
 
 		r := edge.intrude()
 		r.send(wire.KindType, w.recordOf(time.Now().Add(-time.Hour), thief, r.id, deedOf("quake", depths)).Encode())
@@ -69,7 +69,7 @@ func TestABackdatedClaimTakesNoConfirmedName(t *testing.T) {
 		hub.revoke(edge.Identity)
 		settle()
 		if shown := wantOwner(owner, "quake", hub); shown.Description != "second" {
-			t.Errorf("the update is lost: %+v", shown.Deed)
+			t.Errorf("the update is lost: %+v", shown.Definition)
 		}
 		hub.revoke(owner)
 		hub.create(thief, deedOf("quake", depths))
@@ -125,7 +125,7 @@ func TestARelayAloneMakesNoType(t *testing.T) {
 		r.wantSpared()
 
 		forged := w.recordOf(now, owner, r.id, d)
-		forged.Deed.Packet = altered(forged.Deed.Packet, []byte("Felt"))
+		forged.Definition.Packet = altered(forged.Definition.Packet, []byte("Felt"))
 		r.send(wire.KindType, forged.Encode())
 		r.wantBlamed(wire.BadSignature, "forged type")
 	})

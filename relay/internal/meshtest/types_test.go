@@ -62,16 +62,16 @@ func TestAnOwnerExtendsAndRetires(t *testing.T) {
 		d.End = time.Now().Add(5 * time.Second)
 		a.create(owner, d)
 		settle()
-		tb.Check(t, b.change(owner, "quake", func(d *typerecord.Deed) { d.End = d.End.Add(time.Hour) }))
-		w.wantRefused(b.change(owner, "quake", func(d *typerecord.Deed) { d.Schema = []byte(depths) }), wire.Schema, "optional")
-		w.wantRefused(b.change(owner, "quake", func(d *typerecord.Deed) { d.Start = time.Now().Add(time.Minute) }), wire.Invalid, "started already")
+		tb.Check(t, b.change(owner, "quake", func(d *typerecord.Definition) { d.End = d.End.Add(time.Hour) }))
+		w.wantRefused(b.change(owner, "quake", func(d *typerecord.Definition) { d.Schema = []byte(depths) }), wire.Schema, "optional")
+		w.wantRefused(b.change(owner, "quake", func(d *typerecord.Definition) { d.Start = time.Now().Add(time.Minute) }), wire.Invalid, "started already")
 		// The client checks only the name, which is no proof.
 		namesake := w.Issue("owner", tb.Publish("quake"))
-		w.wantRefused(b.change(namesake, "quake", func(d *typerecord.Deed) { d.Retired = true }), wire.NotGranted, "belongs to")
+		w.wantRefused(b.change(namesake, "quake", func(d *typerecord.Definition) { d.Retired = true }), wire.NotGranted, "belongs to")
 		settle()
 		w.wantRefused(a.offer("quake", `{}`), wire.Schema, "mag")
 
-		tb.Check(t, b.change(owner, "quake", func(d *typerecord.Deed) { d.Retired = true }))
+		tb.Check(t, b.change(owner, "quake", func(d *typerecord.Definition) { d.Retired = true }))
 		settle()
 		a.wantFound(owner, "")
 		tb.Check(t, a.offer("quake", `{}`))
@@ -90,7 +90,7 @@ func TestAHiddenTypeLooksLikeNone(t *testing.T) {
 		probe := func() string {
 			_, shown := a.show(outsider, "quake")
 			return fmt.Sprint(shown, a.askQuakes(outsider, "magg > 5"), a.askQuakes(outsider, "mag = 'x'"),
-				a.change(outsider, "quake", func(*typerecord.Deed) {}), a.tryCreate(elsewhere, deedOf("quake", depths)))
+				a.change(outsider, "quake", func(*typerecord.Definition) {}), a.tryCreate(elsewhere, deedOf("quake", depths)))
 		}
 		before := probe()
 		a.create(owner, deedOf("quake", magnitudes, "friend"))
@@ -105,7 +105,7 @@ func TestAHiddenTypeLooksLikeNone(t *testing.T) {
 		for _, name := range []string{"quake", "quake.deep"} {
 			w.wantRefused(a.tryCreate(outsider, deedOf(name, depths)), wire.NotGranted, "the name "+name+" is not available; choose another")
 		}
-		tb.Check(t, a.change(owner, "quake", func(d *typerecord.Deed) { d.Discover = []string{delegate.Credential.ID().String()} }))
+		tb.Check(t, a.change(owner, "quake", func(d *typerecord.Definition) { d.Discover = []string{delegate.Credential.ID().String()} }))
 		a.wantFound(w.Below(delegate).Issue("anybody"), "", "quake")
 		a.wantFound(friend, "")
 	})
@@ -126,7 +126,7 @@ func TestASubtypeInheritsOnlyWhatWasAboveIt(t *testing.T) {
 		w.wantRefused(b.offer("quake.late", `{"mag":1}`), wire.Schema, "depth")
 		tb.Check(t, b.offer("quake.late", `{"depth":1,"mag":1,"felt":"yes"}`))
 
-		tb.Check(t, a.change(parent, "quake", func(d *typerecord.Deed) {
+		tb.Check(t, a.change(parent, "quake", func(d *typerecord.Definition) {
 			d.Schema = []byte(strings.Replace(magnitudes, `"mag":`, `"felt":{"type":"boolean"},"depths":{},"mag":`, 1))
 		}))
 		settle()
@@ -182,7 +182,7 @@ func TestTypesAreBounded(t *testing.T) {
 		a.create(one, brief)
 		a.create(one, deedOf("t2", depths))
 		w.wantRefused(a.tryCreate(one, deedOf("t3", depths)), wire.TooLarge, "per_identity")
-		tb.Check(t, a.change(one, "t2", func(d *typerecord.Deed) { d.Description = "no larger" }))
+		tb.Check(t, a.change(one, "t2", func(d *typerecord.Definition) { d.Description = "no larger" }))
 		a.create(two, deedOf("t3", depths))
 		w.wantRefused(a.tryCreate(two, deedOf("t4", depths)), wire.TooLarge, "per_sponsor")
 		settle()

@@ -6,9 +6,9 @@ import (
 	"github.com/weir-relay/weir/identity"
 )
 
-// Way returns the relays on a cheapest path, both ends included, whose links carry a family
+// Path returns the relays on a cheapest path, both ends included, whose links carry a family
 // and which passes none of those to avoid. It returns nil if there is none.
-func (g *Graph) Way(from, to identity.ID, family string, avoid []identity.ID) []identity.ID {
+func (g *Graph) Path(from, to identity.ID, family string, avoid []identity.ID) []identity.ID {
 	start, known := g.index[from]
 	end, alsoKnown := g.index[to]
 	if !known || !alsoKnown || start == end {

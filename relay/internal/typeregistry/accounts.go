@@ -105,14 +105,14 @@ func (a accounts) checkRoom(limits policies.Catalog, t *typerecord.Type, old *en
 }
 
 // checkShare holds an owner to the bounds.
-func (c *Catalog) checkShare(t *typerecord.Type) *wire.Refusal {
+func (c *Registry) checkShare(t *typerecord.Type) *wire.Refusal {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.accounts.checkRoom(c.setup.Policy.Load().Catalog, t, c.shelf.get(t.Name))
 }
 
 // checkPace counts refused changes too, since all others wait while one is judged.
-func (c *Catalog) checkPace(v *viewer) *wire.Refusal {
+func (c *Registry) checkPace(v *viewer) *wire.Refusal {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	pace, known := c.paces.Get(v.ID())

@@ -40,10 +40,10 @@ type Setup struct {
 	Log   *slog.Logger
 }
 
-// A Catalog is safe for concurrent use.
-type Catalog struct {
+// A Registry is safe for concurrent use.
+type Registry struct {
 	setup Setup
-	judge typerecord.Judge
+	judge typerecord.Verifier
 	due   chan struct{}
 
 	// saving makes writes to the store take turns, and comes between the store's turn and mu.
@@ -62,14 +62,14 @@ type Catalog struct {
 }
 
 // New returns an empty Catalog, which takes over the calls about types.
-func New(setup Setup) *Catalog {
-	c := &Catalog{
+func New(setup Setup) *Registry {
+	c := &Registry{
 		setup: setup, due: make(chan struct{}, 1), accounts: accounts{}, unsaved: map[string]bool{}, doubted: map[string][]byte{},
 		shelf: shelf{byKey: map[string]*entry{}, below: map[string]map[string]bool{}},
 		trust: setup.Authority.Trust(), policy: setup.Policy.Load(),
 	}
 	c.paces, _ = simplelru.NewLRU[identity.ID, *rate.Limiter](rememberedOwners, nil) // fails only on a size below 1
-	c.judge = typerecord.Judge{Verify: setup.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
+	c.judge = typerecord.Verifier{Verify: setup.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
 	setup.Authority.Route(
 		authority.Handle(admin.TypeDraft, c.draft).Public(), authority.Handle(admin.TypePut, c.put).Public(),
 		authority.Handle(admin.TypeFind, c.find).Public(), authority.Handle(admin.TypeShow, c.show).Public(),
@@ -78,12 +78,12 @@ func New(setup Setup) *Catalog {
 }
 
 // Recheck has [Catalog.Run] look for changes of trust and policy.
-func (c *Catalog) Recheck() {
+func (c *Registry) Recheck() {
 	chore.Nudge(c.due)
 }
 
 // Run collects the types that end or stop counting, and stores what was heard, until ctx ends.
-func (c *Catalog) Run(ctx context.Context) {
+func (c *Registry) Run(ctx context.Context) {
 	for {
 		c.reconsider(time.Now())
 		next := c.collect(time.Now())
@@ -100,7 +100,7 @@ func (c *Catalog) Run(ctx context.Context) {
 }
 
 // collect removes the types that have ended, and returns how soon to look again.
-func (c *Catalog) collect(now time.Time) time.Duration {
+func (c *Registry) collect(now time.Time) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.shelf.byEnd) > 0 {
@@ -116,7 +116,7 @@ func (c *Catalog) collect(now time.Time) time.Duration {
 
 // reconsider judges every record again after a change of trust or policy. Readers and
 // changes wait for one record at a time.
-func (c *Catalog) reconsider(now time.Time) {
+func (c *Registry) reconsider(now time.Time) {
 	trust, policy := c.setup.Authority.Trust(), c.setup.Policy.Load()
 	if trust == c.trust && policy == c.policy {
 		return
@@ -143,7 +143,7 @@ func (c *Catalog) reconsider(now time.Time) {
 }
 
 // replace puts t in the place of e, or removes e for a reason, unless that has changed meanwhile.
-func (c *Catalog) replace(e *entry, t *typerecord.Type, why error) {
+func (c *Registry) replace(e *entry, t *typerecord.Type, why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -163,13 +163,13 @@ func (c *Catalog) replace(e *entry, t *typerecord.Type, why error) {
 var errPinned = errors.New("this relay's policy gives the name to another owner; choose another name, or ask the operator")
 
 // allows reports whether the policy lets a party own a name.
-func (c *Catalog) allows(owner *identity.Credential, name string) bool {
+func (c *Registry) allows(owner *identity.Credential, name string) bool {
 	pinned := c.setup.Policy.Load().For(name).Owner
 	return pinned == "" || slices.Contains(chainOf(owner), pinned)
 }
 
 // review returns t as it now counts here, or why it does not.
-func (c *Catalog) review(now time.Time, t *typerecord.Type) (*typerecord.Type, error) {
+func (c *Registry) review(now time.Time, t *typerecord.Type) (*typerecord.Type, error) {
 	if !c.allows(t.Owner.By, t.Name) {
 		return nil, errPinned
 	}
@@ -178,7 +178,7 @@ func (c *Catalog) review(now time.Time, t *typerecord.Type) (*typerecord.Type, e
 
 // current returns the record that counts for a name, or nil. It does not wait for Run to
 // have noticed an end or a revocation.
-func (c *Catalog) current(now time.Time, name string) *typerecord.Type {
+func (c *Registry) current(now time.Time, name string) *typerecord.Type {
 	e := c.shelf.get(name)
 	if e == nil {
 		return nil
@@ -188,7 +188,7 @@ func (c *Catalog) current(now time.Time, name string) *typerecord.Type {
 }
 
 // hold and drop need c.mu.
-func (c *Catalog) hold(t *typerecord.Type) {
+func (c *Registry) hold(t *typerecord.Type) {
 	if old := c.shelf.get(t.Name); old != nil {
 		c.accounts.charge(old.Type, -1)
 	}
@@ -196,7 +196,7 @@ func (c *Catalog) hold(t *typerecord.Type) {
 	c.shelf.put(t)
 }
 
-func (c *Catalog) drop(e *entry) {
+func (c *Registry) drop(e *entry) {
 	c.accounts.charge(e.Type, -1)
 	c.shelf.remove(e)
 	c.unsaved[e.key] = true

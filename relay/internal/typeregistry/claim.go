@@ -26,7 +26,7 @@ func errTaken(name string) *wire.Refusal {
 }
 
 // draft says what a deed for a name must state.
-func (c *Catalog) draft(caller authority.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
+func (c *Registry) draft(caller authority.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
 	d := admin.Draft{Name: asked.Name, Version: 1, Since: caller.Now.UTC()}
 	if asked.Unique {
 		d.Name += "." + strings.ToLower(rand.Text()[:uniqueLabel])
@@ -52,14 +52,14 @@ func (c *Catalog) draft(caller authority.Caller, asked admin.TypeName) ([]admin.
 }
 
 // checkName looks at no record, so that a name outside the caller's grant gets one answer, taken or not.
-func (c *Catalog) checkName(v *viewer, name string) *wire.Refusal {
+func (c *Registry) checkName(v *viewer, name string) *wire.Refusal {
 	if err := event.CheckType(name); err != nil {
 		return wire.Refuse(wire.Invalid, "%v", err)
 	}
 	if err := typerecord.MayOwn(v.Credential, name); err != nil {
 		return wire.Refuse(wire.NotGranted, "%v", err)
 	}
-	if !typerecord.SameSite(v.Credential, c.setup.Authority.Trust().Self) {
+	if !typerecord.SameOrganisation(v.Credential, c.setup.Authority.Trust().Self) {
 		return wire.Refuse(wire.NotGranted, "this relay is another organisation's; create and change types at one of your own")
 	}
 	if !c.allows(v.Credential, name) {
@@ -69,7 +69,7 @@ func (c *Catalog) checkName(v *viewer, name string) *wire.Refusal {
 }
 
 // parentsFor returns the types that a new one inherits from.
-func (c *Catalog) parentsFor(v *viewer, name string) (parents []typerecord.Parent, _ *wire.Refusal) {
+func (c *Registry) parentsFor(v *viewer, name string) (parents []typerecord.Parent, _ *wire.Refusal) {
 	for above := range event.Lineage(parentOf(name)) {
 		switch t := c.current(v.now, above); {
 		case t == nil || t.Retired:
@@ -83,7 +83,7 @@ func (c *Catalog) parentsFor(v *viewer, name string) (parents []typerecord.Paren
 }
 
 // put countersigns a deed, and answers once that is in the store.
-func (c *Catalog) put(caller authority.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
+func (c *Registry) put(caller authority.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
 	now, v := caller.Now, c.viewerOf(caller.Now, caller.Credential)
 	t, r := c.countersign(v, request)
 	if r == nil {
@@ -123,7 +123,7 @@ func (c *Catalog) put(caller authority.Caller, request typerecord.Signed) ([]typ
 
 // takeOwn puts in force a deed that was judged against held, unless a neighbour has told of
 // another claim since. The issuer may have confirmed that one, and must not confirm two.
-func (c *Catalog) takeOwn(now time.Time, t, held *typerecord.Type) bool {
+func (c *Registry) takeOwn(now time.Time, t, held *typerecord.Type) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if rival := c.current(now, t.Name); rival != nil && (held == nil || !typerecord.SameClaim(held, rival)) {
@@ -135,8 +135,8 @@ func (c *Catalog) takeOwn(now time.Time, t, held *typerecord.Type) bool {
 	return true
 }
 
-func (c *Catalog) countersign(v *viewer, request typerecord.Signed) (*typerecord.Type, *wire.Refusal) {
-	if r := c.checkName(v, typerecord.Record{Deed: request}.Name()); r != nil {
+func (c *Registry) countersign(v *viewer, request typerecord.Signed) (*typerecord.Type, *wire.Refusal) {
+	if r := c.checkName(v, typerecord.Record{Definition: request}.Name()); r != nil {
 		return nil, r
 	}
 	trust := c.setup.Authority.Trust()
@@ -155,7 +155,7 @@ func (c *Catalog) countersign(v *viewer, request typerecord.Signed) (*typerecord
 }
 
 // checkDeed holds a deed to the one before it, if there is one, and to its parents.
-func (c *Catalog) checkDeed(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
+func (c *Registry) checkDeed(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
 	if held != nil {
 		r = cmp.Or(v.checkOwns(held), checkFollows(v.now, t, held))
 	} else if t.Version != 1 || v.now.Sub(t.Since).Abs() > pla.IngressTolerance {
@@ -199,7 +199,7 @@ func checkFollows(now time.Time, t, held *typerecord.Type) *wire.Refusal {
 var errMeanwhile = wire.Defer(wire.Unavailable, 0, "the type, or one above it, has changed meanwhile; try again")
 
 // checkSchema lets a subtype only add to its parents, and a version only add optional attributes.
-func (c *Catalog) checkSchema(v *viewer, t, before *typerecord.Type) error {
+func (c *Registry) checkSchema(v *viewer, t, before *typerecord.Type) error {
 	if before != nil && string(before.Schema) == string(t.Schema) {
 		return nil
 	}

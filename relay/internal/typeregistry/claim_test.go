@@ -24,7 +24,7 @@ func TestAClaimHeardDuringACreationStands(t *testing.T) {
 		heard = p.Record("quake")
 	}
 	now := time.Now()
-	d := typerecord.Deed{Name: "quake", Version: 1, Since: now, End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{}`)}
+	d := typerecord.Definition{Name: "quake", Version: 1, Since: now, End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{}`)}
 	signed, err := d.Sign(now, owner, p.relay.Credential.ID())
 	tb.Check(t, err)
 	request, err := json.Marshal(signed)

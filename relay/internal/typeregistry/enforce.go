@@ -23,7 +23,7 @@ type compiled struct {
 
 // Schema returns what events of a type must fit, or nil, and when they may start. It takes no
 // lock and reads no clock: Run takes away the types that end.
-func (c *Catalog) Schema(eventType string) (_ *conform.Checker, start time.Time) {
+func (c *Registry) Schema(eventType string) (_ *conform.Checker, start time.Time) {
 	if c.shelf.size.Load() == 0 {
 		return nil, start
 	}
@@ -35,7 +35,7 @@ func (c *Catalog) Schema(eventType string) (_ *conform.Checker, start time.Time)
 }
 
 // nearest returns the most specific type that includes a name and passes a test, or nil.
-func (c *Catalog) nearest(name string, passes func(*typerecord.Type) bool) *entry {
+func (c *Registry) nearest(name string, passes func(*typerecord.Type) bool) *entry {
 	for ; name != ""; name = parentOf(name) {
 		if e := c.shelf.get(name); e != nil && !e.Retired && passes(e.Type) {
 			return e
@@ -45,9 +45,9 @@ func (c *Catalog) nearest(name string, passes func(*typerecord.Type) bool) *entr
 }
 
 // parentsOf returns those of a type's parents that still stand, the highest first.
-func (c *Catalog) parentsOf(t *typerecord.Type) []*typerecord.Type { return c.appendParents(nil, t) }
+func (c *Registry) parentsOf(t *typerecord.Type) []*typerecord.Type { return c.appendParents(nil, t) }
 
-func (c *Catalog) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
+func (c *Registry) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
 	for _, p := range t.Parents {
 		if e := c.shelf.get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
 			dst = append(dst, e.Type)
@@ -56,7 +56,7 @@ func (c *Catalog) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*t
 	return dst
 }
 
-func (c *Catalog) schemaOf(e *entry) *conform.Checker {
+func (c *Registry) schemaOf(e *entry) *conform.Checker {
 	var room [16]*typerecord.Type
 	parents := c.appendParents(room[:0], e.Type)
 	if made := e.compiled.Load(); made != nil && slices.EqualFunc(made.parents, parents, func(s *typerecord.Signature, t *typerecord.Type) bool { return s == t.Owner }) {
@@ -94,7 +94,7 @@ func documentsOf(lineage []*typerecord.Type) (documents []*schema.Document, _ er
 
 // Visible yields the schema of a type and then of those below it, as far as a party may discover
 // them. It yields none if the type itself has none, and nil in place of too many below it.
-func (c *Catalog) Visible(eventType string, to *identity.Credential) iter.Seq[*conform.Checker] {
+func (c *Registry) Visible(eventType string, to *identity.Credential) iter.Seq[*conform.Checker] {
 	return func(yield func(*conform.Checker) bool) {
 		if c.nearest(eventType, func(*typerecord.Type) bool { return true }) == nil {
 			return
@@ -117,7 +117,7 @@ func (c *Catalog) Visible(eventType string, to *identity.Credential) iter.Seq[*c
 }
 
 // visibleBelow stops at maxAdvised.
-func (c *Catalog) visibleBelow(v *viewer, parent string) (entries []*entry) {
+func (c *Registry) visibleBelow(v *viewer, parent string) (entries []*entry) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for name := range c.shelf.below[parent] {
@@ -132,7 +132,7 @@ func (c *Catalog) visibleBelow(v *viewer, parent string) (entries []*entry) {
 
 // schemaFor leaves out all that a type inherits if some of that is hidden. So there are
 // two schemas to keep, and no viewer can have one compiled anew.
-func (c *Catalog) schemaFor(v *viewer, e *entry) *conform.Checker {
+func (c *Registry) schemaFor(v *viewer, e *entry) *conform.Checker {
 	if !slices.ContainsFunc(c.parentsOf(e.Type), v.misses) {
 		return c.schemaOf(e)
 	}

@@ -24,7 +24,7 @@ type viewer struct {
 	name  string        // if its site's own issuer gave it; a delegate could choose any
 }
 
-func (c *Catalog) viewerOf(now time.Time, cred *identity.Credential) *viewer {
+func (c *Registry) viewerOf(now time.Time, cred *identity.Credential) *viewer {
 	v := &viewer{Credential: cred, now: now, admin: cred.Has(identity.RoleAdmin), keys: c.setup.Authority.Lineage(cred.ID()), chain: chainOf(cred)}
 	if len(cred.Steps()) <= 2 {
 		v.name = cred.Name()
@@ -66,10 +66,10 @@ func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
 	switch audience {
 	case typerecord.Anyone:
 		return true
-	case typerecord.Nobody:
+	case typerecord.OwnerOnly:
 		return false
-	case typerecord.Site:
-		return typerecord.SameSite(v.Credential, t.Owner.By)
+	case typerecord.Organisation:
+		return typerecord.SameOrganisation(v.Credential, t.Owner.By)
 	case typerecord.Granted:
 		_, granted := v.SubscribeScope(t.Name)
 		if !granted {
@@ -77,11 +77,11 @@ func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
 		}
 		return granted
 	default:
-		return slices.Contains(v.chain, audience) || audience == v.name && typerecord.SameSite(v.Credential, t.Owner.By)
+		return slices.Contains(v.chain, audience) || audience == v.name && typerecord.SameOrganisation(v.Credential, t.Owner.By)
 	}
 }
 
-func (c *Catalog) find(caller authority.Caller, q admin.TypeQuery) ([]admin.TypeSummary, *wire.Refusal) {
+func (c *Registry) find(caller authority.Caller, q admin.TypeQuery) ([]admin.TypeSummary, *wire.Refusal) {
 	words := strings.Fields(strings.ToLower(q.Words))
 	if len(words) > maxWords {
 		return nil, wire.Refuse(wire.TooLarge, "a search takes up to %d words; use fewer", maxWords)
@@ -124,7 +124,7 @@ func (e *entry) meets(q *admin.TypeQuery) bool {
 		e.End.After(q.From) && (q.Until.IsZero() || !start.After(q.Until)) && !e.Since.Before(q.Created)
 }
 
-func (c *Catalog) show(caller authority.Caller, asked admin.TypeName) ([]typerecord.Record, *wire.Refusal) {
+func (c *Registry) show(caller authority.Caller, asked admin.TypeName) ([]typerecord.Record, *wire.Refusal) {
 	v, t := c.viewerOf(caller.Now, caller.Credential), c.current(caller.Now, asked.Name)
 	if t == nil || !v.sees(t) {
 		return nil, wire.Refuse(wire.Invalid, "there is no type %.255q that this credential may discover; search with `weir type find`", asked.Name)

@@ -11,7 +11,7 @@ import (
 )
 
 // Names returns those of all records, in no order. It takes no lock.
-func (c *Catalog) Names() []string {
+func (c *Registry) Names() []string {
 	names := make([]string, 0, c.shelf.size.Load())
 	for name := range c.shelf.byName.Range {
 		names = append(names, name.(string))
@@ -20,7 +20,7 @@ func (c *Catalog) Names() []string {
 }
 
 // Record returns a name's record as it is sent, or nil. It takes no lock.
-func (c *Catalog) Record(name string) []byte {
+func (c *Registry) Record(name string) []byte {
 	if e := c.shelf.get(name); e != nil {
 		return e.Record().Encode()
 	}
@@ -29,7 +29,7 @@ func (c *Catalog) Record(name string) []byte {
 
 // Hear takes a record from a neighbour. Only a forgery is rejected, since all else depends on
 // this relay's roots, policy or clock.
-func (c *Catalog) Hear(now time.Time, text []byte, from identity.ID, carried func(name string) bool) (ignore, reject *wire.Refusal) {
+func (c *Registry) Hear(now time.Time, text []byte, from identity.ID, carried func(name string) bool) (ignore, reject *wire.Refusal) {
 	r, err := typerecord.Decode(text)
 	if err != nil {
 		return nil, wire.Refuse(wire.Malformed, "it sent a type's record that cannot be read")
@@ -66,7 +66,7 @@ func (c *Catalog) Hear(now time.Time, text []byte, from identity.ID, carried fun
 }
 
 // open verifies a record, and that this relay can enforce it.
-func (c *Catalog) open(now time.Time, r typerecord.Record) (*typerecord.Type, error) {
+func (c *Registry) open(now time.Time, r typerecord.Record) (*typerecord.Type, error) {
 	t, err := c.judge.Open(now, r)
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (c *Catalog) open(now time.Time, r typerecord.Record) (*typerecord.Type, er
 
 // merge returns what the catalog should hold once it knows of t, or nil if it already does.
 // It needs c.mu.
-func (c *Catalog) merge(now time.Time, t *typerecord.Type) *typerecord.Type {
+func (c *Registry) merge(now time.Time, t *typerecord.Type) *typerecord.Type {
 	// A revocation since t was opened may have been applied to all the others by now.
 	t, err := c.review(now, t)
 	if err != nil {
@@ -95,9 +95,9 @@ func (c *Catalog) merge(now time.Time, t *typerecord.Type) *typerecord.Type {
 }
 
 // confirm has the relay's issuer, if it has one, confirm a type of its own site.
-func (c *Catalog) confirm(now time.Time, t, held *typerecord.Type) *typerecord.Type {
+func (c *Registry) confirm(now time.Time, t, held *typerecord.Type) *typerecord.Type {
 	issuer := c.setup.Authority.Trust().Voucher()
-	if issuer == nil || t.Seen() || !typerecord.SameSite(t.Owner.By, issuer.Credential) || issuer.Credential.ValidAt(now) != nil {
+	if issuer == nil || t.FullyConfirmed() || !typerecord.SameOrganisation(t.Owner.By, issuer.Credential) || issuer.Credential.ValidAt(now) != nil {
 		return t
 	}
 	confirmed, err := c.judge.Confirm(now, issuer, t, held)
@@ -109,9 +109,9 @@ func (c *Catalog) confirm(now time.Time, t, held *typerecord.Type) *typerecord.T
 }
 
 // adopt puts in force what merge has returned. It needs c.mu.
-func (c *Catalog) adopt(now time.Time, t *typerecord.Type, from identity.ID) {
+func (c *Registry) adopt(now time.Time, t *typerecord.Type, from identity.ID) {
 	switch old := c.shelf.get(t.Name); {
-	case old == nil || old.Since.Equal(t.Since) && typerecord.SameSite(old.Owner.By, t.Owner.By):
+	case old == nil || old.Since.Equal(t.Since) && typerecord.SameOrganisation(old.Owner.By, t.Owner.By):
 	case !now.Before(old.End):
 		c.setup.Ended(old.Name, old.Since)
 	default:

@@ -35,7 +35,7 @@ func keyOf(name string) string { return fmt.Sprintf("%s%.16x", keyPrefix, sha256
 
 // Load takes in the types among records, before any other use. It leaves to be deleted what no
 // longer counts. If that does again, neighbours will say it again.
-func (c *Catalog) Load(now time.Time, records []store.Record) {
+func (c *Registry) Load(now time.Time, records []store.Record) {
 	var verifying errgroup.Group
 	verifying.SetLimit(runtime.GOMAXPROCS(0))
 	for _, r := range records {
@@ -57,7 +57,7 @@ func (c *Catalog) Load(now time.Time, records []store.Record) {
 	_ = verifying.Wait() // none fails
 }
 
-func (c *Catalog) read(now time.Time, stored store.Record) (*typerecord.Type, error) {
+func (c *Registry) read(now time.Time, stored store.Record) (*typerecord.Type, error) {
 	r, err := typerecord.Decode(stored.Value)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (c *Catalog) read(now time.Time, stored store.Record) (*typerecord.Type, er
 // keys that are not the catalog's. A nil Value is a deletion. The store is written only if
 // this process holds something better: a record that outranks r, or one that still counts
 // where r has none. So a deletion that crossed a newer write loses nothing.
-func (c *Catalog) Apply(now time.Time, r store.Record) {
+func (c *Registry) Apply(now time.Time, r store.Record) {
 	if !strings.HasPrefix(r.Key, keyPrefix) {
 		return
 	}
@@ -104,7 +104,7 @@ func (c *Catalog) Apply(now time.Time, r store.Record) {
 }
 
 // takeStored merges a record that is in the store. It needs c.mu.
-func (c *Catalog) takeStored(now time.Time, t *typerecord.Type) {
+func (c *Registry) takeStored(now time.Time, t *typerecord.Type) {
 	if best := c.merge(now, t); best != nil {
 		c.adopt(now, best, identity.ID{})
 	}
@@ -114,7 +114,7 @@ func (c *Catalog) takeStored(now time.Time, t *typerecord.Type) {
 	}
 }
 
-func (c *Catalog) retryDoubted(now time.Time) {
+func (c *Registry) retryDoubted(now time.Time) {
 	c.mu.RLock()
 	doubted := maps.Clone(c.doubted)
 	c.mu.RUnlock()
@@ -124,10 +124,10 @@ func (c *Catalog) retryDoubted(now time.Time) {
 }
 
 // Flush stores all that was heard. Call it after [Catalog.Run] and the links have ended.
-func (c *Catalog) Flush() { c.save(context.Background()) }
+func (c *Registry) Flush() { c.save(context.Background()) }
 
 // save writes behind the memory, so that no link waits for the disk. It reports false if the store fails.
-func (c *Catalog) save(ctx context.Context) bool {
+func (c *Registry) save(ctx context.Context) bool {
 	c.mu.Lock()
 	keys := c.unsaved
 	c.unsaved = map[string]bool{}
@@ -150,13 +150,13 @@ func (c *Catalog) save(ctx context.Context) bool {
 
 // beginSaving makes the caller the only writer in any of the relay's processes. It must hold
 // no lock, and call done also after an error.
-func (c *Catalog) beginSaving() (done func(), _ error) {
+func (c *Registry) beginSaving() (done func(), _ error) {
 	endTurn, err := c.setup.Store.Turn()
 	c.saving.Lock()
 	return func() { c.saving.Unlock(); endTurn() }, err
 }
 
-func (c *Catalog) saveKey(key string) error {
+func (c *Registry) saveKey(key string) error {
 	done, err := c.beginSaving()
 	defer done()
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 
 // A process is a catalog with a log of what it has written.
 type process struct {
-	*typeregistry.Catalog
+	*typeregistry.Registry
 	t         testing.TB
 	relay     *identity.Identity
 	authority *authority.Authority
@@ -40,7 +40,7 @@ func start(t testing.TB, relay *identity.Identity, records ...store.Record) *pro
 	current := chore.Hold(policy)
 	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Store: authority.NoStore{}, Log: log, Policy: current}, nil)
 	tb.Check(t, err)
-	p.Catalog = typeregistry.New(typeregistry.Setup{
+	p.Registry = typeregistry.New(typeregistry.Setup{
 		Authority: a, Store: p, Policy: current, Log: log, Spread: func(string, identity.ID) {},
 		Verify: func(chain string) *identity.Credential { cred, _ := relay.Roots.Verify(chain); return cred },
 		Ended:  func(name string, _ time.Time) { p.ended = append(p.ended, name) },
@@ -82,7 +82,7 @@ func (p *process) wantWrites(n int) (written []store.Record) {
 func (p *process) hear(owner *identity.Identity, name string, age time.Duration) {
 	p.t.Helper()
 	now := time.Now()
-	d := typerecord.Deed{Name: name, Version: 1, Since: now.Add(-age), End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{"required":["n"]}`)}
+	d := typerecord.Definition{Name: name, Version: 1, Since: now.Add(-age), End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{"required":["n"]}`)}
 	request, err := d.Sign(now, owner, p.relay.Credential.ID())
 	tb.Check(p.t, err)
 	record, err := typerecord.Countersign(now, p.relay, request)
