@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 var errEncoding = errors.New("the event is not in weir's binary form; encode it as docs/wire-format.md says")
@@ -18,15 +19,14 @@ func Decode(enc []byte) (Event, error) {
 	if len(enc) > MaxSize {
 		return Event{}, errSize
 	}
-	s := layout.AsString(enc)
-	_, start := checkedStringAt(s, 0)
-	if start < 0 {
+	_, members, ok := varint.CutString(enc)
+	if !ok {
 		return Event{}, errEncoding
 	}
-	if err := checkMembers(s[start:]); err != nil {
+	if err := checkMembers(layout.AsString(members)); err != nil {
 		return Event{}, err
 	}
-	return Event{s}, nil
+	return Event{layout.AsString(enc)}, nil
 }
 
 func checkMembers(s string) error {
@@ -106,22 +106,13 @@ func checkText(t layout.Tag, text string) error {
 	return errEncoding
 }
 
-// checkedStringAt is stringAt for untrusted bytes. A negative end means failure.
+// checkedStringAt is [varint.StringAt] for untrusted bytes. A negative end means failure.
 func checkedStringAt(s string, i int) (_ string, end int) {
-	if i >= len(s) {
+	text, rest, ok := varint.CutString(layout.AsBytes(s[i:]))
+	if !ok {
 		return "", -1
 	}
-	n, width := uint64(s[i]), 1
-	if n >= 0x80 {
-		// A final zero byte would be a second spelling of a shorter length.
-		if n, width = binary.Uvarint(layout.AsBytes(s[i:])); width <= 0 || s[i+width-1] == 0 {
-			return "", -1
-		}
-	}
-	if i += width; n > uint64(len(s)-i) {
-		return "", -1
-	}
-	return s[i : i+int(n)], i + int(n)
+	return layout.AsString(text), len(s) - len(rest)
 }
 
 func isASCII(s string) bool {

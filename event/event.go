@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 // MaxSize is the most bytes that an encoded event may take, payload included.
@@ -42,7 +43,7 @@ func New(attrs map[string]Value) (Event, error) {
 	enc := []byte{0}
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		form, text := attrs[name].encode()
-		enc = appendField(appendField(append(enc, byte(form)), name), text)
+		enc = varint.AppendString(varint.AppendString(append(enc, byte(form)), name), text)
 	}
 	return Decode(enc)
 }
@@ -65,7 +66,7 @@ func (e Event) Payload() []byte {
 func (e Event) WithPayload(payload []byte) (Event, error) {
 	_, members := e.split()
 	enc := make([]byte, 0, binary.MaxVarintLen32+len(payload)+len(members))
-	enc = append(appendField(enc, layout.AsString(payload)), members...)
+	enc = append(varint.AppendString(enc, payload), members...)
 	if len(enc) > MaxSize {
 		return Event{}, errSize
 	}
@@ -78,9 +79,9 @@ func (e Event) Get(name string) Value {
 	_, members := e.split()
 	for i := 0; i < len(members); {
 		tag := layout.Tag(members[i])
-		path, at := layout.StringAt(members, i+1)
+		path, at := varint.StringAt(members, i+1)
 		var text string
-		if text, i = layout.StringAt(members, at); len(path) == len(name) && path == name {
+		if text, i = varint.StringAt(members, at); len(path) == len(name) && path == name {
 			return valueOf(tag, text)
 		}
 	}
@@ -104,7 +105,7 @@ func (e Event) split() (payload, members string) {
 	if e.enc == "" {
 		return "", ""
 	}
-	payload, end := layout.StringAt(e.enc, 0)
+	payload, end := varint.StringAt(e.enc, 0)
 	return payload, e.enc[end:]
 }
 
@@ -136,11 +137,7 @@ func valueOf(t layout.Tag, text string) Value {
 // fieldAt reads the member at s[i] of a valid encoding and returns its end.
 func fieldAt(s string, i int) (f Field, end int) {
 	f.tag = layout.Tag(s[i])
-	f.Name, i = layout.StringAt(s, i+1)
-	f.text, end = layout.StringAt(s, i)
+	f.Name, i = varint.StringAt(s, i+1)
+	f.text, end = varint.StringAt(s, i)
 	return f, end
-}
-
-func appendField(dst []byte, s string) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
 }

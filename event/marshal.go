@@ -1,6 +1,9 @@
 package event
 
-import "github.com/weir-relay/weir/event/layout"
+import (
+	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/varint"
+)
 
 // AppendJSON appends the event's JSON object to dst, on one line. The payload
 // is not part of it.
@@ -11,9 +14,9 @@ func (e Event) AppendJSON(dst []byte) []byte {
 	_, members := e.split()
 	for i := 0; i < len(members); {
 		tag := layout.Tag(members[i])
-		name, at := layout.StringAt(members, i+1)
+		name, at := varint.StringAt(members, i+1)
 		var text string
-		text, i = layout.StringAt(members, at)
+		text, i = varint.StringAt(members, at)
 		for ; open > tag.Depth(); open-- {
 			dst = append(dst, '}')
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 // errShort says that the text ended inside an object, so more might complete it.
@@ -143,7 +144,7 @@ func (p *parser) member(prefix string, depth int) error {
 		return err
 	}
 	p.names.add(name)
-	p.out = appendField(appendField(append(p.out, byte(depth<<3)|byte(form)), name), text)
+	p.out = varint.AppendString(varint.AppendString(append(p.out, byte(depth<<3)|byte(form)), name), text)
 	switch {
 	case len(p.out) > MaxSize:
 		return errSize

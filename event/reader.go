@@ -1,6 +1,7 @@
 package event
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ const (
 
 // NewReader returns a Reader of r.
 func NewReader(r io.Reader) *Reader {
-	return &Reader{src: textfile.Decode(r), line: 1}
+	return &Reader{src: textfile.Decode(bufio.NewReaderSize(r, readSize)), line: 1}
 }
 
 // Line returns the line on which the last event started.

@@ -110,7 +110,7 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func TestReaderDoesNotWaitForLaterInput(t *testing.T) {
 	for _, pieces := range [][]string{
-		{"{}", first + "\n", "{\n\"x\": 1\n}"},
+		{"{}\n", "{}", first + "\n", "{\n\"x\": 1\n}"},
 		{"[" + first, "," + second},
 		{inUTF16(binary.LittleEndian, first)},
 	} {

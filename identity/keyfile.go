@@ -12,6 +12,7 @@ import (
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const (
@@ -75,11 +76,11 @@ func DecryptKey(r io.Reader, identities ...age.Identity) (ed25519.PrivateKey, er
 }
 
 func readAgeFile(r io.Reader) (io.Reader, error) {
-	file, err := io.ReadAll(io.LimitReader(r, maxKeyFileSize+1))
+	file, err := io.ReadAll(io.LimitReader(textfile.Decode(r), maxKeyFileSize+1))
 	if err != nil {
 		return nil, err
 	}
-	text := bytes.TrimSpace(bytes.TrimPrefix(file, []byte("\ufeff")))
+	text := bytes.TrimSpace(file)
 	switch {
 	case len(file) > maxKeyFileSize:
 		return nil, fmt.Errorf("a key file has at most %d KiB", maxKeyFileSize>>10)

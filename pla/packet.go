@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 const (
@@ -75,26 +77,17 @@ func (p *Packet) parseLeaves(b []byte, n int) (rest []byte, err error) {
 	}
 	p.Leaves = p.Leaves[:0]
 	for next := 0; len(p.Leaves) < n; {
-		var skip, size int
-		skip, b = cutUvarint(b)
-		size, b = cutUvarint(b)
-		if len(b) < saltSize+size || next+skip >= p.Count {
+		var skip, size uint64
+		skip, b, _ = varint.Cut(b)
+		size, b, _ = varint.Cut(b) // a failure leaves no room for the salt
+		if len(b) < saltSize || size > uint64(len(b)-saltSize) || skip >= uint64(p.Count-next) {
 			return nil, errTruncated
 		}
 		salted := b[: saltSize+size : saltSize+size]
-		p.Leaves = append(p.Leaves, Leaf{Index: next + skip, Data: salted[saltSize:], salted: salted})
-		next, b = next+skip+1, b[len(salted):]
+		p.Leaves = append(p.Leaves, Leaf{Index: next + int(skip), Data: salted[saltSize:], salted: salted})
+		next, b = next+int(skip)+1, b[len(salted):]
 	}
 	return b, nil
-}
-
-// cutUvarint reads a number in its shortest spelling. On failure nothing is left.
-func cutUvarint(b []byte) (int, []byte) {
-	n, width := binary.Uvarint(b)
-	if width <= 0 || width > 3 || width > 1 && b[width-1] == 0 {
-		return 0, nil
-	}
-	return int(n), b[width:]
 }
 
 // Peek returns the credential hash that an unverified packet names and how many

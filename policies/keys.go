@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/weir-relay/weir/internal/spelling"
 )
 
 // fieldsOf returns a struct's fields by their keys in a file.
@@ -69,33 +71,11 @@ func closest(name string, words []string) string {
 	name = strings.ToLower(name[:min(len(name), 64)])
 	best, limit := "", min(len(name)/3, 3)+1
 	for _, word := range words {
-		if d := distance(name, word); d < limit {
+		if d := spelling.Distance(name, word); d < limit {
 			best, limit = word, d
 		}
 	}
 	return best
-}
-
-// distance counts the insertions, deletions, replacements and swaps of
-// neighbours that turn a into b.
-func distance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				d[i][j] = 1 + min(d[i-2][j-2], d[i-1][j], d[i][j-1])
-			default:
-				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }
 
 // oneOf joins words as in "a, b or c".

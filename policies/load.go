@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"fmt"
@@ -12,8 +13,7 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // maxFile stops a wrong path, such as a device or a log, from filling memory.
@@ -87,7 +87,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	if len(text) > maxFile {
 		return nil, fmt.Errorf("%s: a policy can be at most %v; serve long lists from a DNS zone", name, Size(maxFile))
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	text, err := io.ReadAll(textfile.Decode(bytes.NewReader(text)))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; save the file as UTF-8", name, err)
 	}

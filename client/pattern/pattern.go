@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 // A Pattern is a parsed pattern. It is immutable.
@@ -101,7 +102,7 @@ func (p *Pattern) appendKey(dst []byte, in *Input) (_ []byte, missing string, ok
 		case event.KindNone:
 			return dst, part.name, false
 		case event.KindString:
-			dst = append(binary.AppendUvarint(dst, uint64(len(v.Text()))), v.Text()...)
+			dst = varint.AppendString(dst, v.Text())
 		case event.KindInt:
 			dst = binary.AppendVarint(dst, v.Int())
 		case event.KindFloat:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 // This file works on an event's binary form, as docs/wire-format.md gives it. A member
@@ -15,26 +16,12 @@ import (
 
 var errMalformed = errors.New("the sealed fields are malformed")
 
-// cutField reads bytes that follow their length.
-func cutField(b []byte) (field, rest []byte, ok bool) {
-	n, width := binary.Uvarint(b)
-	if width <= 0 || n > uint64(len(b)-width) {
-		return nil, nil, false
-	}
-	return b[width:][:n], b[width:][n:], true
-}
-
-func appendField(dst, field []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
-}
-
 func cutMember(b []byte) (member, path, rest []byte, ok bool) {
 	if len(b) == 0 {
 		return nil, nil, nil, false
 	}
-	if path, rest, ok = cutField(b[1:]); ok {
-		_, rest, ok = cutField(rest)
-	}
+	path, rest, _ = varint.CutString(b[1:])
+	_, rest, ok = varint.CutString(rest)
 	return b[:len(b)-len(rest)], path, rest, ok
 }
 
@@ -86,8 +73,8 @@ func (c *Choice) hides(path string, isObject bool, found []bool) (hidden bool) {
 // merge undoes split. Whatever hidden holds, every visible member is in the result as it was.
 func merge(dst, visible, hidden []byte) ([]byte, error) {
 	for len(hidden) > 0 {
-		skip, width := binary.Uvarint(hidden)
-		if width <= 0 {
+		skip, following, ok := varint.Cut(hidden)
+		if !ok {
 			return nil, errMalformed
 		}
 		for range skip {
@@ -97,7 +84,7 @@ func merge(dst, visible, hidden []byte) ([]byte, error) {
 			}
 			dst, visible = append(dst, member...), rest
 		}
-		member, _, rest, ok := cutMember(hidden[width:])
+		member, _, rest, ok := cutMember(following)
 		if !ok {
 			return nil, errMalformed
 		}

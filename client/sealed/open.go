@@ -14,6 +14,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 // maxKeys bounds the event keys that an Opener remembers.
@@ -47,12 +48,12 @@ func NewOpener(identities []age.Identity) *Opener {
 // Open undoes [Sealer.Seal], given who signed e and as which type. The result has every
 // member of e unchanged.
 func (o *Opener) Open(publisher ed25519.PublicKey, eventType string, e event.Event) (event.Event, error) {
-	box, visible, _ := cutField(e.Bytes())
+	box, visible, _ := varint.CutString(e.Bytes())
 	box, ok := bytes.CutPrefix(box, []byte(magic))
 	if !ok {
 		return event.Event{}, errVersion
 	}
-	ageFile, box, ok := cutField(box)
+	ageFile, box, ok := varint.CutString(box)
 	if !ok {
 		return event.Event{}, errMalformed
 	}
@@ -73,12 +74,12 @@ func (o *Opener) Open(publisher ed25519.PublicKey, eventType string, e event.Eve
 }
 
 func restore(visible, plain []byte) (event.Event, error) {
-	payload, rest, _ := cutField(plain)
-	hidden, _, ok := cutField(rest)
+	payload, rest, _ := varint.CutString(plain)
+	hidden, _, ok := varint.CutString(rest)
 	if !ok {
 		return event.Event{}, errMalformed
 	}
-	enc, err := merge(appendField(make([]byte, 0, len(plain)+len(visible)), payload), visible, hidden)
+	enc, err := merge(varint.AppendString(make([]byte, 0, len(plain)+len(visible)), payload), visible, hidden)
 	if err != nil {
 		return event.Event{}, err
 	}

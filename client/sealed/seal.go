@@ -16,6 +16,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 const (
@@ -89,7 +90,7 @@ func newEventKey(recipients []age.Recipient) (*eventKey, error) {
 		return nil, fmt.Errorf("there are over %d recipients; let some of them share an identity", maxStanzas)
 	}
 	aead, err := newAEAD(key)
-	return &eventKey{aead, appendField([]byte(magic), file.Bytes())}, err
+	return &eventKey{aead, varint.AppendString([]byte(magic), file.Bytes())}, err
 }
 
 func stanzas(ageFile []byte) int {
@@ -113,7 +114,7 @@ func binding(publisher ed25519.PublicKey, eventType string, visible []byte) []by
 // Seal returns e without the chosen fields, which go into the payload with any that e had.
 // It opens only if the given publisher signs it as the given type.
 func (s *Sealer) Seal(publisher ed25519.PublicKey, eventType string, e event.Event) (event.Event, error) {
-	payload, members, _ := cutField(e.Bytes())
+	payload, members, _ := varint.CutString(e.Bytes())
 	visible, hidden, err := s.choice.split(members)
 	if err != nil {
 		return event.Event{}, err
@@ -122,10 +123,10 @@ func (s *Sealer) Seal(publisher ed25519.PublicKey, eventType string, e event.Eve
 	if err != nil {
 		return event.Event{}, err
 	}
-	plain := appendField(appendField(make([]byte, 0, len(payload)+len(hidden)+2*padTo), payload), hidden)
+	plain := varint.AppendString(varint.AppendString(make([]byte, 0, len(payload)+len(hidden)+2*padTo), payload), hidden)
 	plain = append(plain, make([]byte, -len(plain)&(padTo-1))...)
 	box := key.aead.Seal(slices.Clip(key.header), nil, plain, binding(publisher, eventType, visible))
-	enc := append(appendField(make([]byte, 0, 4+len(box)+len(visible)), box), visible...)
+	enc := append(varint.AppendString(make([]byte, 0, 4+len(box)+len(visible)), box), visible...)
 	if len(enc) > event.MaxSize {
 		return event.Event{}, fmt.Errorf("%w: sealing adds %d bytes, and the limit is 256 KiB; split it, or use fewer recipients", event.ErrTooLarge, len(enc)-len(e.Bytes()))
 	}

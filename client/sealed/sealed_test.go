@@ -12,6 +12,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 var alice, bob = bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 32)
@@ -137,7 +138,7 @@ func FuzzRestore(f *testing.F) {
 	visible := parse(`{"level":1,"g":{"x":"clear"},"list":[1]}`)
 	for _, text := range []string{`{"level":9}`, `{"g.x":"other"}`, `{"g":{"x":"other"}}`, `{"list":null}`, `{"new":1}`} {
 		_, hidden, _ := new(Choice).split(parse(text).Bytes()[1:])
-		f.Add(appendField([]byte{0}, hidden))
+		f.Add(varint.AppendString([]byte{0}, hidden))
 	}
 	f.Fuzz(func(t *testing.T, plain []byte) {
 		e, err := restore(visible.Bytes()[1:], plain)

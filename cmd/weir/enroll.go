@@ -10,12 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const maxTokenInput = 16 << 10
@@ -56,7 +55,7 @@ func readToken(args []string) (admin.Token, error) {
 		if term.IsTerminal(int(os.Stdin.Fd())) {
 			note("Paste the token, then press Enter and Ctrl-D.")
 		}
-		read, err := io.ReadAll(io.LimitReader(transform.NewReader(os.Stdin, unicode.BOMOverride(transform.Nop)), maxTokenInput))
+		read, err := io.ReadAll(io.LimitReader(textfile.Decode(os.Stdin), maxTokenInput))
 		if err != nil {
 			return admin.Token{}, fmt.Errorf("reading the token: %w", err)
 		}

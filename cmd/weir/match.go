@@ -54,7 +54,7 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 			if p == nil {
 				err = match(f, event.NewReader(flushFirst{in, out}), out)
 			} else {
-				err = newSearch(&flags, p, out).run(event.NewReader(textfile.Unpack(flushFirst{interruptible(untilSignal(), in), out})))
+				err = newSearch(&flags, p, out).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(untilSignal(), in), out})))
 			}
 			return cmp.Or(out.Flush(), err)
 		},

@@ -10,12 +10,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -136,7 +135,7 @@ func (c *lineChecker) total() string {
 
 func verify(g *globals, c *lineChecker, in io.Reader) error {
 	var lines lineCounter
-	dec := jsontext.NewDecoder(io.TeeReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), &lines))
+	dec := jsontext.NewDecoder(io.TeeReader(textfile.Decode(in), &lines))
 	for dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0 {
 		line := lines.at(bytes.TrimLeft(dec.UnreadBuffer(), " \t\r\n"))
 		objects, err := readObjects(dec)

@@ -44,16 +44,6 @@ func AsString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b
 // AsBytes shares the memory of s, which must not be changed.
 func AsBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-// StringAt reads the bytes that follow their length at s[i], and returns their end.
-func StringAt(s string, i int) (string, int) {
-	n := int(s[i])
-	for shift := 7; s[i] >= 0x80; shift += 7 {
-		i++
-		n += (int(s[i]) - 1) << shift // the 1 cancels the previous byte's top bit
-	}
-	return s[i+1:][:n], i + 1 + n
-}
-
 // NumberEnd returns where the JSON number that starts at s[i] ends, or -1.
 func NumberEnd(s string, i int) int {
 	if i < len(s) && s[i] == '-' {

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"strings"
 	"unique"
+
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 // A Source is where an attribute's value comes from.
@@ -131,19 +133,15 @@ func (b Box) ID() ID {
 	buf := make([]byte, 0, 512)
 	for i := range b {
 		l := b[i].Axis.Value()
-		buf = append(appendText(appendText(buf, l.Name), l.Pattern), byte(l.Source), byte(l.View))
+		buf = append(varint.AppendString(varint.AppendString(buf, l.Name), l.Pattern), byte(l.Source), byte(l.View))
 		for _, c := range [...]*Cut{&b[i].Lo, &b[i].Hi} {
 			flags := uint64(c.Minor)<<4 | uint64(c.Kind)<<1
 			if c.Above {
 				flags++
 			}
-			buf = binary.AppendUvarint(binary.BigEndian.AppendUint64(appendText(buf, c.Text), c.Major), flags)
+			buf = binary.AppendUvarint(binary.BigEndian.AppendUint64(varint.AppendString(buf, c.Text), c.Major), flags)
 		}
 	}
 	sum := sha256.Sum256(buf)
 	return ID(sum[:])
-}
-
-func appendText(buf []byte, s string) []byte {
-	return append(binary.AppendUvarint(buf, uint64(len(s))), s...)
 }

@@ -11,8 +11,7 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2/maybe"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const (
@@ -29,7 +28,7 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxTextSize+1))
+	text, err := io.ReadAll(io.LimitReader(textfile.Decode(f), maxTextSize+1))
 	if err != nil {
 		return "", err
 	}

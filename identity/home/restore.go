@@ -3,6 +3,7 @@ package home
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -16,6 +17,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // ErrNotBackup is wrapped by the error of restoring from a file that is of no use.
@@ -55,7 +57,8 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 			return nil, notBackup("it lacks " + name)
 		}
 	}
-	if _, err := parseSettings(strings.TrimPrefix(string(d.files[settingsFile]), "\ufeff")); err != nil {
+	settings, _ := io.ReadAll(textfile.Decode(bytes.NewReader(d.files[settingsFile]))) // decoding memory cannot fail
+	if _, err := parseSettings(string(settings)); err != nil {
 		return nil, fmt.Errorf("the backup's %s: %w", settingsFile, err)
 	}
 	if err := placeWith(dir, func(staging string) error {

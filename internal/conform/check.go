@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/varint"
 )
 
 // A misfit is a place where an event departs from its schema.
@@ -32,7 +33,7 @@ const (
 func (c *Checker) Check(e event.Event) error {
 	var m *misfit
 	enc := layout.AsString(e.Bytes())
-	_, afterPayload := layout.StringAt(enc, 0)
+	_, afterPayload := varint.StringAt(enc, 0)
 	if members := enc[afterPayload:]; c.parents != nil {
 		m = c.checkPaths(e, members)
 	} else {
@@ -49,9 +50,9 @@ func (c *Checker) checkPaths(e event.Event, members string) *misfit {
 	required := 0
 	for i := 0; i < len(members); {
 		tag := layout.Tag(members[i])
-		name, at := layout.StringAt(members, i+1)
+		name, at := varint.StringAt(members, i+1)
 		var text string
-		text, i = layout.StringAt(members, at)
+		text, i = varint.StringAt(members, at)
 		m, declared := c.root.members[name]
 		if !declared && c.root.Others != nil && !c.mayEnclose(tag, name, members[i:]) {
 			return &misfit{name, undeclared}
@@ -89,8 +90,8 @@ func (c *Checker) checkObject(r *rule, members string, depth int, path string) (
 	var seen requiredKeys
 	for rest = members; rest != "" && layout.Tag(rest[0]).Depth() == depth; {
 		form := layout.Tag(rest[0]).Form()
-		name, at := layout.StringAt(rest, 1)
-		text, end := layout.StringAt(rest, at)
+		name, at := varint.StringAt(rest, 1)
+		text, end := varint.StringAt(rest, at)
 		rest = rest[end:]
 		m, declared := r.member(name[keyAt:], &seen)
 		if !declared && m.Not == ^Forms(0) {

@@ -1,6 +1,10 @@
 package schema
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/weir-relay/weir/internal/spelling"
+)
 
 // longestCompared bounds the words whose spelling is compared.
 const longestCompared = 64
@@ -22,7 +26,7 @@ func (b *budget) nearest(word string, candidates []string) (best string, near bo
 			continue
 		}
 		b.spend(len(word) * len(folded) / 32)
-		if d := distance(word, folded); d < least {
+		if d := spelling.Distance(word, folded); d < least {
 			best, least = c, d
 			near = isSlip(word, folded, d)
 		}
@@ -58,28 +62,4 @@ func without(s, chars string) string {
 		}
 		return r
 	}, s)
-}
-
-// distance counts the insertions, deletions, changes and swaps that turn a into b.
-func distance(a, b string) int {
-	var rows [3][longestCompared + 1]int
-	older, old, row := &rows[0], &rows[1], &rows[2]
-	for j := range len(b) + 1 {
-		row[j] = j
-	}
-	for i := range len(a) {
-		older, old, row = old, row, older
-		row[0] = i + 1
-		for j := range len(b) {
-			change := old[j]
-			if a[i] != b[j] {
-				change++
-			}
-			row[j+1] = min(change, old[j+1]+1, row[j]+1)
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+1)
-			}
-		}
-	}
-	return row[len(b)]
 }

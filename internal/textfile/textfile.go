@@ -11,49 +11,42 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Decode returns the text in r as UTF-8, going by its byte order mark. Text with no mark
-// is handed on as it arrives, so r can be a pipe or a terminal.
+// Decode returns the text in r as UTF-8, going by its byte order mark. After the
+// first three bytes, text is handed on as it arrives, so r can be a pipe or a terminal.
 func Decode(r io.Reader) io.Reader {
-	return &reader{src: r, choose: func(in io.Reader, first byte) (io.Reader, error) {
-		if first < 0xef { // no mark starts lower, and the decoder waits for three bytes
-			return in, nil
-		}
-		return transform.NewReader(in, unicode.BOMOverride(transform.Nop)), nil
-	}}
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
 // Unpack is [Decode] for text that may also be gzipped.
-func Unpack(r io.Reader) io.Reader {
-	return Decode(&reader{src: r, choose: func(in io.Reader, first byte) (io.Reader, error) {
-		if first != 0x1f {
-			return in, nil
-		}
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, fmt.Errorf("the gzip data is damaged: %w", err)
-		}
-		return unzipped, nil
-	}})
+func Unpack(r io.Reader) io.Reader { return Decode(Gunzip(r)) }
+
+// Gunzip returns the contents of r, decompressed if they are gzipped.
+func Gunzip(r io.Reader) io.Reader { return &gunzipper{src: bufio.NewReaderSize(r, 64<<10)} }
+
+// A gunzipper looks for the gzip header at its first Read, since looking may block.
+type gunzipper struct {
+	src      *bufio.Reader
+	contents io.Reader
+	err      error
 }
 
-// A reader lets the first byte of src choose how to read it.
-type reader struct {
-	src    io.Reader
-	choose func(in io.Reader, first byte) (io.Reader, error) // nil once it has
-	err    error
+func (g *gunzipper) Read(p []byte) (int, error) {
+	if g.contents == nil && g.err == nil {
+		g.contents, g.err = g.open()
+	}
+	if g.err != nil {
+		return 0, g.err
+	}
+	return g.contents.Read(p)
 }
 
-func (r *reader) Read(p []byte) (int, error) {
-	if r.choose != nil {
-		in := bufio.NewReader(r.src)
-		var first []byte
-		if first, r.err = in.Peek(1); r.err == nil {
-			r.src, r.err = r.choose(in, first[0])
-		}
-		r.choose = nil
+func (g *gunzipper) open() (io.Reader, error) {
+	if first, err := g.src.Peek(1); err != nil || first[0] != 0x1f {
+		return g.src, err
 	}
-	if r.err != nil {
-		return 0, r.err
+	unzipped, err := gzip.NewReader(g.src)
+	if err != nil {
+		return nil, fmt.Errorf("the gzip data is damaged: %w", err)
 	}
-	return r.src.Read(p)
+	return unzipped, nil
 }

@@ -39,9 +39,9 @@ func TestGzipThatIsCutShortIsAnError(t *testing.T) {
 
 func TestPlainTextIsNotHeldBack(t *testing.T) {
 	// Its second read fails, where a pipe's would wait.
-	src := iotest.TimeoutReader(strings.NewReader("{"))
+	src := iotest.TimeoutReader(strings.NewReader("{}\n"))
 	r, got := Unpack(src), make([]byte, 8)
-	if n, err := r.Read(got); string(got[:n]) != "{" || err != nil {
+	if n, err := r.Read(got); string(got[:n]) != "{}\n" || err != nil {
 		t.Errorf("got %q, %v", got[:n], err)
 	}
 	if _, err := src.Read(got); !errors.Is(err, iotest.ErrTimeout) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -44,10 +45,11 @@ func (b *batch) append(dst []byte) []byte {
 			n = len(numbers)
 			numbers[e.chain] = n
 		}
-		if dst = binary.AppendUvarint(dst, uint64(n)); !known {
-			dst = append(binary.AppendUvarint(dst, uint64(len(e.chain))), e.chain...)
+		dst = binary.AppendUvarint(dst, uint64(n))
+		if !known {
+			dst = varint.AppendString(dst, e.chain)
 		}
-		dst = append(binary.AppendUvarint(dst, uint64(len(e.packet))), e.packet...)
+		dst = varint.AppendString(dst, e.packet)
 	}
 	return dst
 }
@@ -59,36 +61,19 @@ func parseBatch(data []byte) (*batch, error) {
 	}
 	b := &batch{stamp: int64(binary.BigEndian.Uint64(data[1:])), previous: int64(binary.BigEndian.Uint64(data[9:]))}
 	var chains []string
-	for r := (cutter{rest: data[batchHeader:]}); len(r.rest) > 0; {
-		n := r.number()
+	for data = data[batchHeader:]; len(data) > 0; {
+		n, rest, _ := varint.Cut(data)
 		if n == uint64(len(chains)) {
-			chains = append(chains, string(r.bytes()))
+			var chain []byte
+			chain, rest, _ = varint.CutString(rest)
+			chains = append(chains, string(chain))
 		}
-		packet := r.bytes()
-		if r.failed || n >= uint64(len(chains)) || len(b.entries) == maxEntries {
+		packet, rest, ok := varint.CutString(rest)
+		if !ok || n >= uint64(len(chains)) || len(b.entries) == maxEntries {
 			return nil, errDamaged
 		}
 		b.entries = append(b.entries, entry{chains[n], packet})
+		data = rest
 	}
 	return b, nil
-}
-
-type cutter struct {
-	rest   []byte
-	failed bool
-}
-
-func (c *cutter) number() uint64 {
-	n, size := binary.Uvarint(c.rest)
-	c.rest, c.failed = c.rest[max(0, size):], c.failed || size <= 0
-	return n
-}
-
-func (c *cutter) bytes() (b []byte) {
-	if n := c.number(); n <= uint64(len(c.rest)) {
-		b, c.rest = c.rest[:n], c.rest[n:]
-	} else {
-		c.failed = true
-	}
-	return b
 }

@@ -37,8 +37,9 @@ func FuzzPage(f *testing.F) {
 			t.Fatal("a page that cannot be read has news")
 		}
 		var found bool
-		for ok && len(p.batches.rest) > 0 {
-			b, err := parseBatch(p.batches.bytes())
+		for ok && len(p.batches) > 0 {
+			b, rest, err := cutBatch(p.batches)
+			p.batches = rest
 			if err != nil {
 				t.Fatalf("a batch of a sound page: %v", err)
 			}

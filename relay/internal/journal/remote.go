@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/binary"
 	mathrand "math/rand/v2"
 	"slices"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -65,7 +65,7 @@ type remote struct {
 	claim   *admission.Claim
 
 	filters []string
-	page    cutter // the batches that have yet to be read
+	page    []byte // the batches that have yet to be read
 	seq     uint64
 	avoid   []identity.ID
 }
@@ -73,11 +73,13 @@ type remote struct {
 func (r *remote) holds(h *pla.Header) bool { return h.Ingress == r.archive.Relay }
 
 func (r *remote) next(ctx context.Context, after int64, _ time.Duration) (*batch, error) {
-	if len(r.page.rest) == 0 {
+	if len(r.page) == 0 {
 		r.fetch(ctx, after)
 	}
-	for len(r.page.rest) > 0 {
-		if b, err := parseBatch(r.page.bytes()); err == nil && b.stamp > after {
+	for len(r.page) > 0 {
+		b, rest, err := cutBatch(r.page)
+		r.page = rest
+		if err == nil && b.stamp > after {
 			return b, nil
 		}
 	}
@@ -117,30 +119,32 @@ func (r *remote) fetch(ctx context.Context, after int64) {
 	}
 }
 
-func appendBatch(page []byte, b *batch) []byte {
-	data := b.append(nil)
-	return append(binary.AppendUvarint(page, uint64(len(data))), data...)
+func appendBatch(page []byte, b *batch) []byte { return varint.AppendString(page, b.append(nil)) }
+
+func cutBatch(page []byte) (b *batch, rest []byte, err error) {
+	data, rest, _ := varint.CutString(page)
+	b, err = parseBatch(data)
+	return b, rest, err
 }
 
 // A page is the number to go on from, and then batches. They stay as they came until they are
 // wanted, since an origin can make them far larger to hold.
 type page struct {
 	next    uint64
-	batches cutter
+	batches []byte
 }
 
 // parsePage also reports whether a batch is stamped after a stamp.
 func parsePage(data []byte, after int64) (p page, news, ok bool) {
-	c := cutter{rest: data}
-	p.next = c.number()
-	for p.batches = c; len(c.rest) > 0 && !c.failed; {
-		b, err := parseBatch(c.bytes())
+	p.next, p.batches, ok = varint.Cut(data)
+	for data = p.batches; len(data) > 0; {
+		b, rest, err := cutBatch(data)
 		if err != nil {
 			return page{}, false, false
 		}
-		news = news || b.stamp > after
+		news, data = news || b.stamp > after, rest
 	}
-	return p, news, !c.failed
+	return p, news, ok
 }
 
 // answers are the pages that are awaited.

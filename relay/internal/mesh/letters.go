@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -88,7 +89,7 @@ func (n *Node) Send(now time.Time, l *Datagram) {
 func (n *Node) pass(to identity.ID, letter *wire.Notice) {
 	for _, l := range n.all() {
 		if l.id == to && l.carriesWhole(letter.Type) {
-			l.port.Offer(wire.AppendFrame(nil, wire.KindLetter, appendText(nil, letter.Chain), letter.Packet))
+			l.port.Offer(wire.AppendFrame(nil, wire.KindLetter, varint.AppendString(nil, letter.Chain), letter.Packet))
 		}
 	}
 }
@@ -96,8 +97,8 @@ func (n *Node) pass(to identity.ID, letter *wire.Notice) {
 func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) {
 	n := l.node
 	l.reader.changes = chainChanges + len(body)/letterBytesPerChange
-	chain, packet, _ := cutText(body)
-	signed, err := wire.ParseNotice(chain, bytes.Clone(packet))
+	chain, packet, _ := varint.CutString(body)
+	signed, err := wire.ParseNotice(string(chain), bytes.Clone(packet))
 	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage {
 		return l.malformed("a letter")
 	}

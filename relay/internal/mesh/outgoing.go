@@ -1,12 +1,12 @@
 package mesh
 
 import (
-	"encoding/binary"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -85,21 +85,9 @@ func (l *Link) flush() bool {
 			chain = n.Chain
 			l.chains.add(n.Credential, chain)
 		}
-		l.port.Control(wire.AppendFrame(nil, wire.KindNotice, appendText(appendText(nil, key.family), chain), n.Packet))
+		l.port.Control(wire.AppendFrame(nil, wire.KindNotice, varint.AppendString(varint.AppendString(nil, key.family), chain), n.Packet))
 	}
 	return false
-}
-
-func appendText(dst []byte, text string) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
-}
-
-func cutText(b []byte) (text string, rest []byte, ok bool) {
-	size, n := binary.Uvarint(b)
-	if n <= 0 || size > uint64(len(b)-n) {
-		return "", nil, false
-	}
-	return string(b[n:][:size]), b[n:][size:], true
 }
 
 // sendRoutes signs changes to what this end asks and offers of one type.

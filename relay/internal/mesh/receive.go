@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -84,10 +85,11 @@ func (l *Link) malformed(what string) *wire.Refusal {
 }
 
 func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) {
-	family, body, ok := cutText(body)
-	chain, packet, both := cutText(body)
+	rawFamily, body, _ := varint.CutString(body)
+	rawChain, packet, ok := varint.CutString(body)
+	family, chain := string(rawFamily), string(rawChain)
 	hash, _, err := pla.Peek(packet)
-	if !ok || !both || err != nil || len(chain) > wire.MaxHello {
+	if !ok || err != nil || len(chain) > wire.MaxHello {
 		return l.malformed("a notice")
 	}
 	if chain != "" {
