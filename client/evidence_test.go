@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -41,7 +42,7 @@ func (f *framer) renewal() string { return f.credentials[f.random.IntN(len(f.cre
 
 // serve plays one connection, and ends it.
 func (f *framer) serve() {
-	conn, hello := tb.Accept(f.t, f.listener, f.relay), tb.HelloOf(f.relay)
+	conn, hello := tb.Accept(f.t, f.listener, f.relay), rawclient.Hello(f.relay)
 	hello.Time = hello.Time.Add(time.Duration(f.random.IntN(51)-25) * time.Second)
 	conn.Send(wire.AppendMessage(nil, wire.KindHello, &hello))
 	conn.Next(wire.KindHello)
@@ -122,7 +123,7 @@ func TestNoScheduleMakesAClientSignEvidence(t *testing.T) {
 
 // frame runs a client with a backlog of two types against a framer.
 func frame(t *testing.T, seed uint64) *framer {
-	site, network := tb.NewSite(t), tb.Memory()
+	site, network := tb.NewOrganisation(t), tb.Memory()
 	f := &framer{t: t, random: rand.New(rand.NewPCG(seed, 0)), listener: network.Listen(t), relay: site.Issue("relay", tb.Role(identity.RoleRelay))}
 	issuer := site.Issue("desk", tb.Role(identity.RoleIssuer), tb.Publish("*"), tb.Wide)
 	victim := site.Below(issuer).Issue("victim", tb.Publish("quake"), tb.Rate([]float64{0.7, 33.3, 50}[seed%3], []int{1, 20, 90, 7}[seed%4]))

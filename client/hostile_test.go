@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -24,7 +25,7 @@ import (
 var endlessCredit = wire.Credit{Events: math.MaxInt64, Bytes: math.MaxInt64}
 
 type hostile struct {
-	*tb.Site
+	*tb.Organisation
 	*tb.Raw
 	t        *testing.T
 	listener net.Listener
@@ -35,7 +36,7 @@ type hostile struct {
 
 func newHostile(t *testing.T, options ...tb.Option) *hostile {
 	network := tb.Memory()
-	h := &hostile{Site: tb.NewSite(t), t: t, listener: network.Listen(t)}
+	h := &hostile{Organisation: tb.NewOrganisation(t), t: t, listener: network.Listen(t)}
 	t.Cleanup(func() { h.listener.Close() })
 	h.relay = h.Issue("relay", tb.Role(identity.RoleRelay))
 	var accepting sync.WaitGroup
@@ -75,13 +76,13 @@ func (h *hostile) deliver(packet []byte) {
 	h.Send(wire.AppendFrame(nil, wire.KindDeliver, h.subject[:], packet))
 }
 
-func header(id *identity.Identity) pla.Header { return tb.HeaderOf(id, identity.ID{}, "quake") }
+func header(id *identity.Identity) pla.Header { return rawclient.Header(id, identity.ID{}, "quake") }
 
 func TestTheSubscriberTrustsNoRelay(t *testing.T) {
 	signed := func(id *identity.Identity, change func(*pla.Header)) (*identity.Identity, []byte) {
 		h := header(id)
 		change(&h)
-		return id, tb.Sign(id.Key, h, tb.Event(`{"n":7}`))
+		return id, rawclient.Sign(id.Key, h, tb.Event(`{"n":7}`))
 	}
 	asIs := func(*pla.Header) {}
 	for name, c := range map[string]struct {
@@ -95,10 +96,10 @@ func TestTheSubscriberTrustsNoRelay(t *testing.T) {
 		}, client.ErrBadSignature},
 		"signed by the relay in another's name": {func(h *hostile) (*identity.Identity, []byte) {
 			id := h.Issue("net", tb.Publish("quake"))
-			return id, tb.Sign(h.relay.Key, header(id), tb.Event(`{"n":7}`))
+			return id, rawclient.Sign(h.relay.Key, header(id), tb.Event(`{"n":7}`))
 		}, client.ErrBadSignature},
 		"under a foreign root": {func(h *hostile) (*identity.Identity, []byte) {
-			return signed(tb.NewSite(h.t).Issue("net", tb.Publish("quake")), asIs)
+			return signed(tb.NewOrganisation(h.t).Issue("net", tb.Publish("quake")), asIs)
 		}, client.ErrUntrusted},
 		"under an expired credential": {func(h *hostile) (*identity.Identity, []byte) {
 			return signed(h.Issue("net", tb.Publish("quake"), tb.Lasting(-time.Second)), asIs)
@@ -120,7 +121,7 @@ func TestTheSubscriberTrustsNoRelay(t *testing.T) {
 		}, client.ErrMalformed},
 		"not an event": {func(h *hostile) (*identity.Identity, []byte) {
 			id := h.Issue("net", tb.Publish("quake"))
-			return id, tb.SignLeaves(id.Key, header(id), []byte("\x00\x04\x01n\x01\xff"))
+			return id, rawclient.SignLeaves(id.Key, header(id), []byte("\x00\x04\x01n\x01\xff"))
 		}, client.ErrSchema},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -131,7 +132,7 @@ func TestTheSubscriberTrustsNoRelay(t *testing.T) {
 				h.introduce(id)
 				h.deliver(packet)
 				h.introduce(honest)
-				h.deliver(tb.Sign(honest.Key, header(honest), tb.Count(0, 1)...))
+				h.deliver(rawclient.Sign(honest.Key, header(honest), tb.Count(0, 1)...))
 				if m, err := sub.Next(t.Context()); !errors.Is(err, client.ErrGap) || !errors.Is(err, c.want) {
 					t.Fatalf("got %v (error %v), want a gap for %v", m.Event, err, c.want)
 				}
@@ -146,13 +147,13 @@ func TestDuplicatesAndUnwantedEventsAreDropped(t *testing.T) {
 		h := newHostile(t)
 		sub, id := h.subscribe("n <> 1"), h.Issue("net", tb.Publish("quake"))
 		stream := header(id)
-		first := tb.Sign(id.Key, stream, tb.Count(0, 3)...)
+		first := rawclient.Sign(id.Key, stream, tb.Count(0, 3)...)
 		h.introduce(id)
 		h.deliver(first)
 		time.Sleep(100 * time.Second)
 		h.deliver(first)
 		stream.First, stream.Time = 2, time.Now()
-		h.deliver(tb.Sign(id.Key, stream, tb.Count(2, 4)...))
+		h.deliver(rawclient.Sign(id.Key, stream, tb.Count(2, 4)...))
 		tb.Expect(t, sub, `{"n":0}`, `{"n":2}`, `{"n":3}`)
 	})
 }
@@ -161,7 +162,7 @@ func TestAMissingCredentialIsAskedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHostile(t)
 		sub, id := h.subscribe(""), h.Issue("net", tb.Publish("quake"))
-		h.deliver(tb.Sign(id.Key, header(id), tb.Count(0, 2)...))
+		h.deliver(rawclient.Sign(id.Key, header(id), tb.Count(0, 2)...))
 		if [32]byte(h.Next(wire.KindWantCredential)) != id.Credential.Hash() {
 			t.Fatal("the client asked for another credential")
 		}
@@ -183,9 +184,9 @@ func TestARelaysWordsCannotControlATerminal(t *testing.T) {
 
 func TestOnlyARelayOfATrustedRootIsUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		site, network := tb.NewSite(t), tb.Memory()
+		site, network := tb.NewOrganisation(t), tb.Memory()
 		ln, relay := network.Listen(t), site.Issue("relay", tb.Role(identity.RoleRelay))
-		foreign, plain := tb.NewSite(t).Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("plain")
+		foreign, plain := tb.NewOrganisation(t).Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("plain")
 		for _, c := range []struct {
 			key, credential *identity.Identity
 			skew            time.Duration

@@ -61,7 +61,7 @@ func TestASignedLineSurvivesRespellingButNoChange(t *testing.T) {
 			t.Errorf("%s to %s: got %v (error %v), want the error %v", c.old, c.new, m.Event, err, c.want)
 		}
 	}
-	if _, err := client.NewVerifier(tb.NewSite(t).Issue("other").Roots).Verify([]byte(line)); !errors.Is(err, client.ErrUntrusted) {
+	if _, err := client.NewVerifier(tb.NewOrganisation(t).Issue("other").Roots).Verify([]byte(line)); !errors.Is(err, client.ErrUntrusted) {
 		t.Errorf("under another root: %v", err)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"filippo.io/age"
 	"filippo.io/age/armor"
 
-	"github.com/weir-relay/weir/internal/testing/outside"
+	"github.com/weir-relay/weir/internal/testing/external"
 )
 
 func unarmor(file []byte) []byte { return must(io.ReadAll(armor.NewReader(bytes.NewReader(file)))) }
@@ -55,7 +55,7 @@ func TestDecryptKeyRefuses(t *testing.T) {
 }
 
 func TestAgeProgramOpensKeyFiles(t *testing.T) {
-	outside.Program(t, "age", "age")
+	external.Program(t, "age", "age")
 	run := func(stdin []byte, args ...string) []byte {
 		cmd := exec.CommandContext(t.Context(), "age", args...)
 		cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), t.Output()

@@ -84,8 +84,8 @@ func TestBudgetsNest(t *testing.T) {
 		"issuer": func(t *testing.T) (one, two, outsider client.Config) {
 			b := tb.Start(t, tb.Memory(), "")
 			team := b.Below(b.Issue("team", tb.Role(identity.RoleIssuer), tb.Publish("quake"), tb.Rate(10, 10)))
-			config := func(site *tb.Site) client.Config { return b.Config(site.Issue("net", tb.Publish("quake")), "") }
-			return config(team), config(team), config(b.Site)
+			config := func(site *tb.Organisation) client.Config { return b.Config(site.Issue("net", tb.Publish("quake")), "") }
+			return config(team), config(team), config(b.Organisation)
 		},
 		"prefix": func(t *testing.T) (one, two, outsider client.Config) {
 			b := tb.Start(t, tb.Memory(), "[ratelimit.prefix]\nevents = 10")

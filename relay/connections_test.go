@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -112,7 +113,7 @@ func TestConnectionLimits(t *testing.T) {
 		connect := func(from string) (*tb.Raw, error) {
 			defer synctest.Wait()
 			id := b.Issue("net")
-			return b.Greet(id, from, tb.HelloOf(id))
+			return b.Greet(id, from, rawclient.Hello(id))
 		}
 		try := func(from string, want bool) {
 			t.Helper()
@@ -123,7 +124,7 @@ func TestConnectionLimits(t *testing.T) {
 		id := b.Issue("greedy")
 		b.Raw(id)
 		b.Raw(id)
-		_, err := b.Greet(id, "", tb.HelloOf(id))
+		_, err := b.Greet(id, "", rawclient.Hello(id))
 		wantRefusal(t, err, wire.Rate, "per_identity")
 
 		for range 4 {

@@ -17,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -51,7 +52,7 @@ func startAlly(t *testing.T, of, peer *ally) *ally {
 		return relay.NewWithoutStore(cfg)
 	})
 	if a.site = a.Home; of != nil {
-		a.Site, a.Identity, a.Home, a.site = of.Site, id, dir, of.site
+		a.Organisation, a.Identity, a.Home, a.site = of.Organisation, id, dir, of.site
 	}
 	return a
 }
@@ -176,7 +177,7 @@ func TestTwoOrganisationsDefendEachOther(t *testing.T) {
 
 // whisper links to a as the relay id, and sends one notice.
 func (a *ally) whisper(id *identity.Identity, kind pla.Kind, body []byte) {
-	hello, now := tb.HelloOf(id), time.Now()
+	hello, now := rawclient.Hello(id), time.Now()
 	hello.Link = &wire.LinkOffer{Version: wire.LinkVersion, Run: "run"}
 	conn, err := a.Greet(id, "", hello)
 	tb.Check(a.t, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay"
@@ -26,7 +27,7 @@ import (
 func ban(b *tb.Bed, target string) { tb.Call(b, admin.Ban, admin.Order{Target: target}) }
 
 func greet(b *tb.Bed, id *identity.Identity, from string) error {
-	conn, err := b.Greet(id, from, tb.HelloOf(id))
+	conn, err := b.Greet(id, from, rawclient.Hello(id))
 	if err == nil {
 		conn.NetConn().Close()
 	}

@@ -169,7 +169,7 @@ func TestOnlyAnAdminAdministers(t *testing.T) {
 func TestASponsorsBudgetStopsAThousandFreshIdentities(t *testing.T) {
 	tb.Long(t)
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
-		sponsor := func(name string) *tb.Site {
+		sponsor := func(name string) *tb.Organisation {
 			return b.Below(b.Issue(name, tb.Role(identity.RoleIssuer), tb.Publish("quake"), tb.Rate(0.001, 10), tb.Renewing(day, 0)))
 		}
 		mill, other := sponsor("mill"), sponsor("other")

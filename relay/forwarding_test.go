@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -94,7 +95,7 @@ func TestTheRelayAllocatesNothingForEachEvent(t *testing.T) {
 	h, events := pub.Header("flight"), tb.Count(0, each)
 	var signed [][]byte
 	for ; len(signed) < 2*packets; h.First += each {
-		signed = append(signed, tb.Sign(id.Key, h, events...))
+		signed = append(signed, rawclient.Sign(id.Key, h, events...))
 	}
 	pub.Post(0, signed[0])
 	pub.Ack()

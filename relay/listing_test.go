@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	"github.com/weir-relay/weir/internal/testing/dnsbltest"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -50,7 +51,7 @@ func TestListedByRbldnsd(t *testing.T) {
 		{clean, "127.0.0.66", true}, {listed, "", true}, {spammer, "", true},
 		{clean, "", false}, {clean, "127.0.0.67", false}, {admin, "127.0.0.66", false},
 	} {
-		_, err := b.Greet(c.id, c.from, tb.HelloOf(c.id))
+		_, err := b.Greet(c.id, c.from, rawclient.Hello(c.id))
 		if !c.listed {
 			tb.Check(t, err)
 			continue
@@ -94,7 +95,7 @@ func TestABrokenListListsNobody(t *testing.T) {
 				tb.Check(t, ctx.Err())
 			}
 			b.Reload(zonePolicy("timeout = \"500ms\"\non_failure = \"refuse\"", address))
-			_, err := b.Greet(id, "", tb.HelloOf(id))
+			_, err := b.Greet(id, "", rawclient.Hello(id))
 			wantRefusal(t, err, wire.Unavailable, "blacklists")
 			wantAnswers(t, live.Publish(live.Header("quake"), tb.Count(0, 1)...), 0, "")
 		})
@@ -122,7 +123,7 @@ func TestAListedAddressGetsFewHandshakes(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "[blacklist]\ndeny = [\"192.0.2.7\"]")
 		id, told := b.Issue("net"), 0
 		for range 50 {
-			if _, err := b.Greet(id, "192.0.2.7", tb.HelloOf(id)); errors.As(err, new(*wire.Refusal)) {
+			if _, err := b.Greet(id, "192.0.2.7", rawclient.Hello(id)); errors.As(err, new(*wire.Refusal)) {
 				told++
 			} else if err == nil {
 				t.Fatal("a denied address was welcomed")
@@ -131,7 +132,7 @@ func TestAListedAddressGetsFewHandshakes(t *testing.T) {
 		if told != 11 {
 			t.Fatalf("%d of 50 attempts got a handshake, want the first and a burst of 10", told)
 		}
-		_, err := b.Greet(id, "192.0.2.8", tb.HelloOf(id))
+		_, err := b.Greet(id, "192.0.2.8", rawclient.Hello(id))
 		tb.Check(t, err)
 	})
 }

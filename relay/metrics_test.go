@@ -11,13 +11,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/internal/testing/outside"
+	"github.com/weir-relay/weir/internal/testing/external"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/relay"
 )
 
 func TestPromtoolPassesTheMetricsRulesAndDashboard(t *testing.T) {
-	promtool := outside.Program(t, "promtool", "prometheus")
+	promtool := external.Program(t, "promtool", "prometheus")
 	metrics := tb.StartAtHome(t, tb.Loopback(), "", relay.New).Metrics()
 
 	text, err := os.ReadFile("../deploy/grafana.json")

@@ -17,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -110,7 +111,7 @@ func TestReplayGivesTheLiveRelaysDecisions(t *testing.T) {
 
 		forger := b.Issue("forger", tb.Publish("quake"))
 		raw := b.Raw(forger, "quake")
-		packet := tb.Sign(forger.Key, raw.Header("quake"), tb.Count(0, 2)...)
+		packet := rawclient.Sign(forger.Key, raw.Header("quake"), tb.Count(0, 2)...)
 		packet[len(packet)-1] ^= 1
 		raw.Post(0, packet)
 		live["forger"] = answers{0, counts{string(raw.Closed().Reason): 2}}
@@ -121,7 +122,7 @@ func TestReplayGivesTheLiveRelaysDecisions(t *testing.T) {
 		tb.Call(b, admin.Ban, admin.Order{Target: banned.Credential.ID().String()})
 		tb.Call(b, admin.Revoke, admin.Target{Target: revoked.Credential.ID().String()})
 		for _, id := range []*identity.Identity{banned, revoked} {
-			if _, err := b.Greet(id, "", tb.HelloOf(id)); err == nil {
+			if _, err := b.Greet(id, "", rawclient.Hello(id)); err == nil {
 				t.Fatalf("%s was let in", id.Credential.Name())
 			}
 		}
@@ -154,7 +155,7 @@ func TestReplayTriesAnotherPolicyOnARecording(t *testing.T) {
 		}
 		wantHeld(t, b.Raw(b.Issue("reader", tb.Subscribe("quake"))), pla.KindSubscription, "quake", "depth < 700")
 		denied := b.Issue("denied")
-		_, err := b.Greet(denied, "203.0.113.9", tb.HelloOf(denied))
+		_, err := b.Greet(denied, "203.0.113.9", rawclient.Hello(denied))
 		wantRefusal(t, err, wire.Listed, "deny list")
 		patient := b.Dial(b.Issue("patient", tb.Publish("other")))
 		sendDepths(t, patient, "other", 3)

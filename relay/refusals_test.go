@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -54,7 +55,7 @@ func TestForgedPacketsEndTheConnection(t *testing.T) {
 	type attempt func(r *tb.Raw, own, other *identity.Identity) []byte
 	flip := func(fromEnd int) attempt {
 		return func(r *tb.Raw, own, _ *identity.Identity) []byte {
-			packet := tb.Sign(own.Key, r.Header("quake"), tb.Count(0, 1)...)
+			packet := rawclient.Sign(own.Key, r.Header("quake"), tb.Count(0, 1)...)
 			packet[len(packet)-fromEnd] ^= 1
 			return packet
 		}
@@ -67,22 +68,22 @@ func TestForgedPacketsEndTheConnection(t *testing.T) {
 		"a flipped bit in the salt":      {flip(10), wire.BadSignature},
 		"a flipped bit in the signature": {flip(50), wire.BadSignature},
 		"a wrong key": {func(r *tb.Raw, own, other *identity.Identity) []byte {
-			packet := tb.Sign(other.Key, r.Header("quake"), tb.Count(0, 1)...)
+			packet := rawclient.Sign(other.Key, r.Header("quake"), tb.Count(0, 1)...)
 			return bytes.Replace(packet, other.Credential.Key(), own.Credential.Key(), 1)
 		}, wire.BadSignature},
 		"another's packet": {func(r *tb.Raw, _, other *identity.Identity) []byte {
-			return tb.Sign(other.Key, tb.HeaderOf(other, r.Header("").Ingress, "quake"), tb.Count(0, 1)...)
+			return rawclient.Sign(other.Key, rawclient.Header(other, r.Header("").Ingress, "quake"), tb.Count(0, 1)...)
 		}, wire.Replay},
 		"a packet for another relay": {func(_ *tb.Raw, own, _ *identity.Identity) []byte {
-			return tb.Sign(own.Key, tb.HeaderOf(own, identity.ID{1}, "quake"), tb.Count(0, 1)...)
+			return rawclient.Sign(own.Key, rawclient.Header(own, identity.ID{1}, "quake"), tb.Count(0, 1)...)
 		}, wire.Replay},
 		"another's credential": {func(r *tb.Raw, own, other *identity.Identity) []byte {
-			return tb.Sign(own.Key, tb.HeaderOf(other, r.Header("").Ingress, "quake"), tb.Count(0, 1)...)
+			return rawclient.Sign(own.Key, rawclient.Header(other, r.Header("").Ingress, "quake"), tb.Count(0, 1)...)
 		}, wire.Untrusted},
 		"a subscription as events": {func(r *tb.Raw, own, _ *identity.Identity) []byte {
 			h := r.Header("quake")
 			h.Kind = pla.KindSubscription
-			return tb.Sign(own.Key, h, tb.Count(0, 1)...)
+			return rawclient.Sign(own.Key, h, tb.Count(0, 1)...)
 		}, wire.Malformed},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -101,7 +102,7 @@ func TestAForgeryCostsItsVictimNothing(t *testing.T) {
 	id := b.Issue("victim", tb.Publish("quake"), tb.Rate(0.001, 5))
 	r := b.Raw(id, "quake")
 	h := r.Header("quake")
-	packet := tb.Sign(id.Key, h, tb.Count(0, 5)...)
+	packet := rawclient.Sign(id.Key, h, tb.Count(0, 5)...)
 	packet[len(packet)-1] ^= 1
 	r.Post(0, packet)
 	wantRefusal(t, r.Closed(), wire.BadSignature, "")
@@ -119,7 +120,7 @@ func TestBadCredentials(t *testing.T) {
 		header = bytes.Replace(header, []byte("EdDSA"), []byte("none"), 1)
 		return base64.RawURLEncoding.EncodeToString(header) + "." + parts[1] + ".~" + issuers
 	}
-	expired, foreign := b.Issue("expired", tb.Lasting(-time.Hour)), tb.NewSite(t).Issue("foreign", tb.Publish("quake"))
+	expired, foreign := b.Issue("expired", tb.Lasting(-time.Hour)), tb.NewOrganisation(t).Issue("foreign", tb.Publish("quake"))
 	for name, c := range map[string]struct {
 		id     *identity.Identity
 		chain  string
@@ -147,7 +148,7 @@ func TestAReplayGetsItsFirstAnswerAndCostsNothing(t *testing.T) {
 		t.Fatal(refusal)
 	}
 	h := r.Header("quake")
-	packet := tb.Sign(id.Key, h, tb.Count(0, 3)...)
+	packet := rawclient.Sign(id.Key, h, tb.Count(0, 3)...)
 	for _, conn := range []*tb.Raw{r, r, b.Raw(id, "quake")} {
 		conn.Post(0, packet)
 		wantAnswers(t, conn.Ack(), 0, "", wire.NotGranted, "")
@@ -192,7 +193,7 @@ func TestAPacketCannotOvertakeAnUndecidedOne(t *testing.T) {
 	}
 	// After a restart the relay takes up a stream where its sender resumes, and
 	// does not pretend to know what came before.
-	r.Post(wire.FlagResume, tb.Sign(id.Key, h, tb.Count(5, 6)...))
+	r.Post(wire.FlagResume, rawclient.Sign(id.Key, h, tb.Count(5, 6)...))
 	wantAnswers(t, r.Ack(), 5, "")
 	h.First = 4
 	wantAnswers(t, r.Publish(h, tb.Count(4, 6)...), 4, wire.Replay, "")
@@ -227,7 +228,7 @@ func TestEventsOutsideGrantOrSchema(t *testing.T) {
 	id := b.Issue("UA", tb.Publish("flight: carrier = 'UA'"), tb.Publish("weather"))
 	sub, r := b.Watch("*"), b.Raw(id, "flight")
 	first, last := `{"carrier":"UA","dep_delay":1500}`, `{"carrier":"UA","origin":"JFK"}`
-	r.Post(0, tb.SignLeaves(id.Key, r.Header("flight"),
+	r.Post(0, rawclient.SignLeaves(id.Key, r.Header("flight"),
 		tb.Event("%s", first).Bytes(),
 		tb.Event(`{"carrier":"AA"}`).Bytes(),
 		tb.Event(`{"carrier":"UA","dep_delay":1501}`).Bytes(),
@@ -285,7 +286,7 @@ func TestObserveModeRefusesOnlyForgeries(t *testing.T) {
 			t.Errorf("%s was not counted as observed only", reason)
 		}
 	}
-	packet := tb.Sign(id.Key, r.Header("flight"), bad)
+	packet := rawclient.Sign(id.Key, r.Header("flight"), bad)
 	packet[len(packet)-1] ^= 1
 	r.Post(0, packet)
 	wantRefusal(t, r.Closed(), wire.BadSignature, "")

@@ -214,7 +214,7 @@ func TestRecoveryFromAStolenIssuerKey(t *testing.T) {
 
 		// As an admin of its own making, it invites itself and trusts a root of its own.
 		steps[0].Key, steps[0].Roles = issued.Credential.Key(), []identity.Role{identity.RoleAdmin}
-		usurper, elsewhere := *issued, tb.NewSite(t).Issue("elsewhere", tb.Publish("quake"))
+		usurper, elsewhere := *issued, tb.NewOrganisation(t).Issue("elsewhere", tb.Publish("quake"))
 		usurper.Credential, err = stolen.Reissue(steps)
 		tb.Check(t, err)
 		backDoor := token
@@ -272,7 +272,7 @@ func TestTheIssuerAndTheRootRotateUnderLiveTraffic(t *testing.T) {
 func TestAnotherRootIsTrustedForNamedTypesUntilRemoved(t *testing.T) {
 	tb.Long(t)
 	onVirtualClock(t, "[connections]\nkeepalive = \"1h\"", func(t *testing.T, b *tb.Bed) {
-		sub, other := b.Watch("*"), tb.NewSite(t)
+		sub, other := b.Watch("*"), tb.NewOrganisation(t)
 		guest := other.Issue("guest", tb.Publish("*"), tb.Role(identity.RoleAdmin), tb.Lasting(500*day))
 		otherRoot := guest.Roots.Keys()[0]
 		guest.Roots = identity.NewRoots(otherRoot, b.Identity.Roots.Keys()[0])

@@ -31,7 +31,7 @@ const joinAtOnce = 50
 
 // A crowd is the honest clients, each with an identity and a goroutine of its own.
 type crowd struct {
-	site   *demo.Site
+	site   *demo.Organisation
 	nodes  []demo.Node
 	ledger demo.Ledger // of the durable subscribers
 
@@ -52,7 +52,7 @@ type member struct {
 	ready  func()
 }
 
-func newCrowd(ctx context.Context, site *demo.Site, nodes []demo.Node) *crowd {
+func newCrowd(ctx context.Context, site *demo.Organisation, nodes []demo.Node) *crowd {
 	c := &crowd{site: site, nodes: nodes, gathered: make(chan struct{})}
 	ctx, c.end = context.WithCancel(ctx)
 	c.group, c.life = errgroup.WithContext(ctx)
@@ -156,11 +156,11 @@ func (c *crowd) reconnecting(ctx context.Context, m *member, mean time.Duration,
 func (c *crowd) publish(m *member) error {
 	c.couriersStillBusy.Add(1)
 	defer c.couriersStillBusy.Done()
-	courier, count := c.ledger.Courier(m.Identity.Credential.ID()), history
+	courier, count := c.ledger.AddPublisher(m.Identity.Credential.ID()), history
 	return c.reconnecting(c.posting, m, reconnectEvery, func(visit context.Context, conn *client.Client) error {
 		for ok := true; ok; ok = demo.Pause(visit, m.around(postEvery)) {
 			posting, cancel := context.WithTimeout(c.life, patience)
-			err := courier.Post(posting, conn, count)
+			err := courier.Publish(posting, conn, count)
 			if cancel(); err != nil {
 				return err
 			}
@@ -181,7 +181,7 @@ func (c *crowd) follow(m *member) (err error) {
 	if err != nil {
 		return err
 	}
-	if m.Home, err = c.site.House(m.Identity); err != nil {
+	if m.Home, err = c.site.SaveHome(m.Identity); err != nil {
 		return err
 	}
 	place := m.number

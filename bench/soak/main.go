@@ -50,7 +50,7 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 	if err := m.start(ctx, binary); err != nil {
 		return err
 	}
-	gang, err := demo.NewGang(ctx, m.site, m.nodes[0])
+	gang, err := demo.NewAttackers(ctx, m.site, m.nodes[0])
 	if err != nil {
 		return err
 	}
@@ -88,12 +88,12 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 }
 
 // attack goes round the relays, and returns the attacks that were not stopped.
-func attack(ctx context.Context, gang *demo.Gang, nodes []demo.Node) (faults []error, _ error) {
+func attack(ctx context.Context, gang *demo.Attackers, nodes []demo.Node) (faults []error, _ error) {
 	type sum struct{ attacks, tries, through int64 }
 	sums := map[string]sum{}
 	for turn := 0; demo.Pause(ctx, strikeEvery); turn++ {
 		strike, cancel := context.WithTimeout(ctx, patience)
-		o, err := gang.Strike(strike, nodes[turn%len(nodes)])
+		o, err := gang.Attack(strike, nodes[turn%len(nodes)])
 		if cancel(); ctx.Err() != nil {
 			break
 		} else if err != nil {

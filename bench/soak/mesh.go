@@ -23,7 +23,7 @@ const relays = 5
 
 // A mesh is relay processes in a ring. The others ask the first one's blacklist.
 type mesh struct {
-	site      *demo.Site
+	site      *demo.Organisation
 	nodes     []demo.Node
 	processes []*exec.Cmd
 	reloads   int
@@ -37,7 +37,7 @@ func (m *mesh) start(ctx context.Context, binary string) (err error) {
 	for i := range relays {
 		m.nodes = append(m.nodes, demo.Node{Name: string(rune('a' + i)), Address: ports[3*i], HTTP: ports[3*i+1], DNS: ports[3*i+2]})
 	}
-	if m.site, err = demo.NewSite(m.nodes[0].Address); err != nil {
+	if m.site, err = demo.NewOrganisation(m.nodes[0].Address); err != nil {
 		return err
 	}
 	if binary == "" {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/listing"
 	"github.com/weir-relay/weir/internal/testing/dnsbltest"
-	"github.com/weir-relay/weir/internal/testing/outside"
+	"github.com/weir-relay/weir/internal/testing/external"
 )
 
 // served returns what a DNS server says of each subject, as answers does of a list.
@@ -131,7 +131,7 @@ func TestNSDServesExports(t *testing.T) {
 }
 
 func startNSD(t *testing.T, dir, zones string) (addr string) {
-	program := outside.Program(t, "nsd", "nsd")
+	program := external.Program(t, "nsd", "nsd")
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -15,7 +15,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/weir-relay/weir/blacklist/listing"
-	"github.com/weir-relay/weir/internal/testing/outside"
+	"github.com/weir-relay/weir/internal/testing/external"
 )
 
 // tool runs dig or nsupdate to its end.
@@ -23,7 +23,7 @@ func (s *site) tool(name, input string, args ...string) (output string, ok bool)
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), 30*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, outside.Program(s.t, name, "bind9-dnsutils"), args...)
+	cmd := exec.CommandContext(ctx, external.Program(s.t, name, "bind9-dnsutils"), args...)
 	cmd.Stdin = strings.NewReader(input)
 	out, err := cmd.CombinedOutput()
 	return string(out), err == nil
@@ -32,7 +32,7 @@ func (s *site) tool(name, input string, args ...string) (output string, ok bool)
 // daemon runs NSD or unbound until the test ends.
 func (s *site) daemon(name, config string) {
 	s.t.Helper()
-	cmd := exec.CommandContext(s.t.Context(), outside.Program(s.t, name, name), "-d", "-c", s.write(name+".conf", config))
+	cmd := exec.CommandContext(s.t.Context(), external.Program(s.t, name, name), "-d", "-c", s.write(name+".conf", config))
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that it ends its children
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = s.t.Output(), s.t.Output(), 10*time.Second
 	s.must(cmd.Start())

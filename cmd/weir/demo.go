@@ -159,7 +159,7 @@ func failedMark(fault string) string {
 }
 
 func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
-	site, first := d.Site(), d.Nodes()[0]
+	site, first := d.Organisation(), d.Nodes()[0]
 	link, err := demoConsole(site, first)
 	if err != nil {
 		return err
@@ -184,7 +184,7 @@ func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 }
 
 // demoConsole signs in as the demo's operator, whatever home and relay the user has named.
-func demoConsole(site *demo.Site, at demo.Node) (string, error) {
+func demoConsole(site *demo.Organisation, at demo.Node) (string, error) {
 	g := &globals{home: site.Operator, ageIdentity: site.AgeIdentity, relay: at.Address}
 	h, err := g.openHome()
 	if err != nil {

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir-relay/weir/internal/testing/outside"
+	"github.com/weir-relay/weir/internal/testing/external"
 )
 
 func TestSubscribersGetWhatSQLiteSelects(t *testing.T) {
 	t.Parallel()
-	outside.Program(t, "sqlite3", "sqlite3")
+	external.Program(t, "sqlite3", "sqlite3")
 	u := newUser(t)
 	quakes := madeUpQuakes(3000)
 	must(t, os.WriteFile(filepath.Join(u.dir, "quakes.json"), []byte("["+strings.Join(quakes, ",\n")+"]"), 0o600))

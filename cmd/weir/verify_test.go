@@ -4,6 +4,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/pla"
 )
@@ -15,7 +16,7 @@ func (s *story) overspend(args []string) {
 	id, err := h.Identity()
 	s.ts.Check(err)
 	var p pla.Packet
-	s.ts.Check(p.Parse(tb.Sign(id.Key, tb.HeaderOf(id, identity.ID{}, "quake"), tb.Count(0, 500)...)))
+	s.ts.Check(p.Parse(rawclient.Sign(id.Key, rawclient.Header(id, identity.ID{}, "quake"), tb.Count(0, 500)...)))
 	proof, _ := new(evidence.Witness).Note(&p, id.Credential)
 	s.write(args[2], string(proof)+"\n")
 }

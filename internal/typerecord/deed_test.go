@@ -15,7 +15,7 @@ import (
 )
 
 type site struct {
-	*tb.Site
+	*tb.Organisation
 	t             testing.TB
 	now           time.Time
 	relay, issuer *identity.Identity
@@ -23,7 +23,7 @@ type site struct {
 }
 
 func newSite(t testing.TB) *site {
-	s := &site{Site: tb.NewSite(t), t: t, now: time.Now()}
+	s := &site{Organisation: tb.NewOrganisation(t), t: t, now: time.Now()}
 	s.relay, s.issuer = s.Issue("relay", tb.Role(identity.RoleRelay)), s.Issuer()
 	s.judge = typerecord.Verifier{
 		Verify:  func(chain string) *identity.Credential { cred, _ := s.relay.Roots.Verify(chain); return cred },

@@ -29,7 +29,7 @@ var interests = []Interest{
 type crowd struct {
 	ledger   Ledger
 	archive  *Account // of a subscriber at north that may read everything
-	couriers []*Courier
+	couriers []*Publisher
 	posters  []*client.Client // one for each courier
 	clients  []*client.Client
 	reading  errgroup.Group
@@ -71,12 +71,12 @@ func (c *crowd) gather(ctx context.Context, s *stage) (err error) {
 		if err != nil {
 			return err
 		}
-		c.couriers, c.posters = append(c.couriers, c.ledger.Courier(conn.Credential().ID())), append(c.posters, conn)
+		c.couriers, c.posters = append(c.couriers, c.ledger.AddPublisher(conn.Credential().ID())), append(c.posters, conn)
 	}
 	return nil
 }
 
-func (c *crowd) dial(ctx context.Context, site *Site, at Node, terms admin.Terms) (*client.Client, error) {
+func (c *crowd) dial(ctx context.Context, site *Organisation, at Node, terms admin.Terms) (*client.Client, error) {
 	id, err := site.Issue(terms)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (c *crowd) dial(ctx context.Context, site *Site, at Node, terms admin.Terms
 func (c *crowd) sendHistory(ctx context.Context) (err error) {
 	const batch = 50
 	for i := 0; i < couriers*history/batch && err == nil; i++ {
-		err = c.couriers[i%couriers].Post(ctx, c.posters[i%couriers], batch)
+		err = c.couriers[i%couriers].Publish(ctx, c.posters[i%couriers], batch)
 	}
 	return err
 }
@@ -104,7 +104,7 @@ func (c *crowd) during(ctx context.Context, do func(context.Context) error) erro
 	group.Go(func() error { defer stop(); return do(ctx) })
 	group.Go(func() (err error) {
 		for i := 0; err == nil && Pause(flowing, postEvery); i = (i + 1) % couriers {
-			err = c.couriers[i].Post(ctx, c.posters[i], 1+i)
+			err = c.couriers[i].Publish(ctx, c.posters[i], 1+i)
 		}
 		return err
 	})

@@ -29,7 +29,7 @@ type Demo struct {
 
 	stage   stage
 	crowd   crowd
-	gang    *Gang
+	gang    *Attackers
 	through int64 // what the relays told attackers that they had admitted
 	kept    bool
 
@@ -43,14 +43,14 @@ func (d *Demo) Start(ctx context.Context) (err error) {
 	if err := d.stage.open(d.amend); err != nil {
 		return err
 	}
-	if d.gang, err = NewGang(ctx, d.stage.site, d.stage.nodes[south]); err != nil {
+	if d.gang, err = NewAttackers(ctx, d.stage.site, d.stage.nodes[south]); err != nil {
 		return err
 	}
 	return d.stage.site.AwaitMesh(ctx, d.stage.nodes)
 }
 
-// Site returns the demo's folder and operator.
-func (d *Demo) Site() *Site { return d.stage.site }
+// Organisation returns the demo's folder and operator.
+func (d *Demo) Organisation() *Organisation { return d.stage.site }
 
 // Nodes returns the relays in the order of their links. The operator dials the first.
 func (d *Demo) Nodes() []Node { return d.stage.nodes }
@@ -80,7 +80,7 @@ func (d *Demo) Attack(ctx context.Context, tell func(Outcome)) error {
 			if kind.name == "forger" { // the rest need north's traffic or blacklist
 				at = d.stage.nodes[south]
 			}
-			o, err := d.gang.Strike(ctx, at)
+			o, err := d.gang.Attack(ctx, at)
 			if err != nil {
 				return err
 			}
@@ -95,7 +95,7 @@ func (d *Demo) Attack(ctx context.Context, tell func(Outcome)) error {
 }
 
 // Snoop returns what the relay in the middle knows of each interest at south.
-func (d *Demo) Snoop(ctx context.Context) (sightings []Sighting, _ error) {
+func (d *Demo) Snoop(ctx context.Context) (sightings []SeenFilter, _ error) {
 	// Filters have crossed the links once the events that they draw have come back.
 	settling, cancel := d.settling(ctx)
 	defer cancel()
@@ -152,13 +152,13 @@ func (d *Demo) Keep(ctx context.Context) {
 	for i, courier := range d.crowd.couriers {
 		playing.Go(func() {
 			for Pause(ctx, couriers*postEvery) {
-				_ = courier.Post(ctx, d.crowd.posters[i], 1+i)
+				_ = courier.Publish(ctx, d.crowd.posters[i], 1+i)
 			}
 		})
 	}
 	for Pause(ctx, strikeEvery) {
 		strike, cancel := context.WithTimeout(ctx, lateness)
-		_, _ = d.gang.Strike(strike, d.stage.nodes[north])
+		_, _ = d.gang.Attack(strike, d.stage.nodes[north])
 		cancel()
 	}
 	playing.Wait()

@@ -29,7 +29,7 @@ func faultsOf(t *testing.T, d *Demo) []string {
 	defer cancel()
 	t.Cleanup(func() {
 		check(t, d.Close())
-		if _, err := os.Stat(d.Site().Dir); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(d.Organisation().Dir); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("the demo's folder is still there: %v", err)
 		}
 	})
@@ -105,7 +105,7 @@ func TestARepeatDoesNotMakeUpForALoss(t *testing.T) {
 		var ledger Ledger
 		account, err := ledger.Open("")
 		check(t, err)
-		for _, e := range parcels(ledger.Courier(identity.ID{1}).random, 3) {
+		for _, e := range parcels(ledger.AddPublisher(identity.ID{1}).random, 3) {
 			ledger.credit(e)
 		}
 		for _, n := range c.arrivals {

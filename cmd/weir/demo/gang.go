@@ -34,21 +34,21 @@ type Outcome struct {
 	Fault string `json:"fault,omitempty"`
 }
 
-// A Gang is the attackers of one site, who take turns. One goroutine at a time may use it.
-type Gang struct {
-	site    *Site
+// A Attackers is the attackers of one site, who take turns. One goroutine at a time may use it.
+type Attackers struct {
+	site    *Organisation
 	members map[string]*identity.Identity
 	turns   int
 }
 
-// NewGang bans the listed host at lister, whose zone the relays under attack must ask.
-func NewGang(ctx context.Context, site *Site, lister Node) (*Gang, error) {
+// NewAttackers bans the listed host at lister, whose zone the relays under attack must ask.
+func NewAttackers(ctx context.Context, site *Organisation, lister Node) (*Attackers, error) {
 	_, err := call(ctx, site, lister, admin.Ban, admin.Order{Target: listedDomain, Reason: "sends spam"})
-	return &Gang{site: site, members: map[string]*identity.Identity{}}, err
+	return &Attackers{site: site, members: map[string]*identity.Identity{}}, err
 }
 
-// Strike runs the next attack. An error means that it could not be run, not that it got through.
-func (g *Gang) Strike(ctx context.Context, at Node) (Outcome, error) {
+// Attack runs the next attack. An error means that it could not be run, not that it got through.
+func (g *Attackers) Attack(ctx context.Context, at Node) (Outcome, error) {
 	kind, round := attacks[g.turns%len(attacks)], g.turns/len(attacks)
 	g.turns++
 	id, err := g.member(kind, round)
@@ -67,7 +67,7 @@ func (g *Gang) Strike(ctx context.Context, at Node) (Outcome, error) {
 	return judge(kind, a, before, after), err
 }
 
-func (g *Gang) member(kind attack, round int) (_ *identity.Identity, err error) {
+func (g *Attackers) member(kind attack, round int) (_ *identity.Identity, err error) {
 	if g.members[kind.name] == nil || kind.burns {
 		if kind.terms.Name = kind.name; round > 0 {
 			kind.terms.Name = fmt.Sprint(kind.name, "-", round+1)
@@ -78,7 +78,7 @@ func (g *Gang) member(kind attack, round int) (_ *identity.Identity, err error) 
 }
 
 // refusalsOf returns the refusals that a relay has enforced on one party.
-func (g *Gang) refusalsOf(ctx context.Context, at Node, id *identity.Identity) ([]admin.Refused, error) {
+func (g *Attackers) refusalsOf(ctx context.Context, at Node, id *identity.Identity) ([]admin.Refused, error) {
 	all, err := call(ctx, g.site, at, admin.Refusals, admin.RefusalQuery{Last: 1000})
 	return slices.DeleteFunc(all, func(r admin.Refused) bool { return r.ID != id.Credential.ID() || r.Observed }), err
 }

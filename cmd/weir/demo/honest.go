@@ -132,26 +132,26 @@ func (l *Ledger) Settle(ctx context.Context) Tally {
 	return l.Tally()
 }
 
-// A Courier is an honest publisher. One goroutine at a time may use it.
-type Courier struct {
+// A AddPublisher is an honest publisher. One goroutine at a time may use it.
+type Publisher struct {
 	ledger *Ledger
 	random *rand.Rand
 	sent   int64
 }
 
-// Courier adds a publisher, whose parcels follow from how many came before it.
-func (l *Ledger) Courier(id identity.ID) *Courier {
+// AddPublisher adds a publisher, whose parcels follow from how many came before it.
+func (l *Ledger) AddPublisher(id identity.ID) *Publisher {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.couriers == nil {
 		l.couriers = map[identity.ID]bool{}
 	}
 	l.couriers[id] = true
-	return &Courier{ledger: l, random: rand.New(rand.NewPCG(uint64(len(l.couriers)), 0))}
+	return &Publisher{ledger: l, random: rand.New(rand.NewPCG(uint64(len(l.couriers)), 0))}
 }
 
-// Post publishes the next parcels through c, and enters them once they are acknowledged.
-func (p *Courier) Post(ctx context.Context, c *client.Client, count int) (err error) {
+// Publish publishes the next parcels through c, and enters them once they are acknowledged.
+func (p *Publisher) Publish(ctx context.Context, c *client.Client, count int) (err error) {
 	events := make([]event.Event, count)
 	for i := 0; i < count && err == nil; i++ {
 		events[i] = eventOf(parcel(p.random, p.sent))

@@ -21,9 +21,9 @@ const (
 	pollEvery      = 20 * time.Millisecond
 )
 
-// A Site is a throwaway organisation. All its files are in one temporary folder, and its
+// A Organisation is a throwaway organisation. All its files are in one temporary folder, and its
 // keys open with an age identity of its own.
-type Site struct {
+type Organisation struct {
 	Dir         string
 	AgeIdentity string // the file that opens every home
 	Operator    string // the admin's home
@@ -39,20 +39,20 @@ type Node struct {
 	DNS     string `json:"dns"`
 }
 
-// NewSite makes a site whose operator dials relay by default. It must be closed.
-func NewSite(relay string) (*Site, error) {
+// NewOrganisation makes a site whose operator dials relay by default. It must be closed.
+func NewOrganisation(relay string) (*Organisation, error) {
 	dir, err := os.MkdirTemp("", "weir-demo-")
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a folder that can be written in TMPDIR (TMP on Windows)", err)
 	}
-	s := &Site{Dir: dir, AgeIdentity: filepath.Join(dir, "age.txt"), Operator: filepath.Join(dir, "operator")}
+	s := &Organisation{Dir: dir, AgeIdentity: filepath.Join(dir, "age.txt"), Operator: filepath.Join(dir, "operator")}
 	if err := s.found(relay); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Site) found(relay string) error {
+func (s *Organisation) found(relay string) error {
 	key, err := age.GenerateX25519Identity()
 	if err != nil {
 		return err
@@ -72,10 +72,10 @@ func (s *Site) found(relay string) error {
 }
 
 // Close removes the site's folder.
-func (s *Site) Close() error { return os.RemoveAll(s.Dir) }
+func (s *Organisation) Close() error { return os.RemoveAll(s.Dir) }
 
 // Issue makes an identity.
-func (s *Site) Issue(terms admin.Terms) (*identity.Identity, error) {
+func (s *Organisation) Issue(terms admin.Terms) (*identity.Identity, error) {
 	terms.TTL = admin.Seconds(credentialLife.Seconds())
 	claims, err := terms.Claims(time.Now())
 	if err != nil {
@@ -89,24 +89,24 @@ func (s *Site) Issue(terms admin.Terms) (*identity.Identity, error) {
 	return &identity.Identity{Key: key, Credential: cred, Roots: s.issuer.Roots}, err
 }
 
-// House saves an identity in a home, and returns its folder.
-func (s *Site) House(id *identity.Identity) (string, error) {
+// SaveHome saves an identity in a home, and returns its folder.
+func (s *Organisation) SaveHome(id *identity.Identity) (string, error) {
 	dir := filepath.Join(s.Dir, id.Credential.Name())
 	return dir, home.Create(dir, id, home.Lock{AgeIdentity: s.AgeIdentity}, home.Settings{})
 }
 
 // RelayHome makes the home of a relay that carries every type.
-func (s *Site) RelayHome(name string) (string, error) {
+func (s *Organisation) RelayHome(name string) (string, error) {
 	all := []string{"*"}
 	id, err := s.Issue(admin.Terms{Name: name, Roles: []identity.Role{identity.RoleRelay}, Publish: all, Subscribe: all, Wide: true})
 	if err != nil {
 		return "", err
 	}
-	return s.House(id)
+	return s.SaveHome(id)
 }
 
 // AwaitMesh returns once each relay can reach all the others.
-func (s *Site) AwaitMesh(ctx context.Context, nodes []Node) error {
+func (s *Organisation) AwaitMesh(ctx context.Context, nodes []Node) error {
 	for _, node := range nodes {
 		err := await(ctx, func() (bool, error) {
 			peers, err := call(ctx, s, node, admin.Peers, admin.None{})
@@ -127,7 +127,7 @@ func (s *Site) AwaitMesh(ctx context.Context, nodes []Node) error {
 }
 
 // call makes one admin call as the operator.
-func call[Request, Item any](ctx context.Context, s *Site, at Node, method admin.Method[Request, Item], request Request) ([]Item, error) {
+func call[Request, Item any](ctx context.Context, s *Organisation, at Node, method admin.Method[Request, Item], request Request) ([]Item, error) {
 	conn, err := admin.Dial(ctx, at.Address, nil, s.operator)
 	if err != nil {
 		return nil, err

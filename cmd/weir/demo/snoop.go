@@ -14,15 +14,15 @@ type Interest struct {
 	Subscribers int    `json:"subscribers"`
 }
 
-// A Sighting is what a neighbour's routing table shows of an interest.
-type Sighting struct {
+// A SeenFilter is what a neighbour's routing table shows of an interest.
+type SeenFilter struct {
 	Interest
 	Saw   string `json:"saw"`
 	Fault string `json:"fault,omitempty"`
 }
 
 // routesFrom returns the filters that a relay has been sent by one neighbour.
-func (s *Site) routesFrom(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
+func (s *Organisation) routesFrom(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
 	routes, err := call(ctx, s, at, admin.Routes, admin.None{})
 	if err != nil {
 		return nil, err
@@ -42,12 +42,12 @@ func (s *Site) routesFrom(ctx context.Context, at Node, neighbour string) (entri
 
 // sight finds the entry that draws an interest's events. There must be one, however many
 // subscribers share the interest, and it must be wider than their filter.
-func sight(in Interest, entries []*filter.Filter) (Sighting, error) {
+func sight(in Interest, entries []*filter.Filter) (SeenFilter, error) {
 	truth, err := filter.Parse(in.Filter)
 	if err != nil {
-		return Sighting{}, err
+		return SeenFilter{}, err
 	}
-	s, covering := Sighting{Interest: in}, 0
+	s, covering := SeenFilter{Interest: in}, 0
 	for _, entry := range entries {
 		if entry.Covers(truth) {
 			s.Saw = entry.String()

@@ -27,7 +27,7 @@ var relayNames = [...]string{north: "north", snoop: "snoop", south: "south"}
 
 // A stage is a site with three relays in this process.
 type stage struct {
-	site      *Site
+	site      *Organisation
 	nodes     []Node
 	listeners []net.Listener
 	serving   errgroup.Group
@@ -48,7 +48,7 @@ func (s *stage) open(amend func(relay string, p *policies.Policy)) (err error) {
 		ports, webs = append(ports, port), append(webs, web)
 		s.nodes = append(s.nodes, Node{Name: name, Address: port.Addr().String(), HTTP: web.Addr().String()})
 	}
-	if s.site, err = NewSite(s.nodes[north].Address); err != nil {
+	if s.site, err = NewOrganisation(s.nodes[north].Address); err != nil {
 		return err
 	}
 	for place := south; place >= north; place-- {

@@ -84,7 +84,7 @@ func (r *rig) start(network testbed.Network) {
 // do sends a request with the token, and with headers given as "Name: value".
 func (r *rig) do(method, path string, body io.Reader, headers ...string) *http.Response {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(r.t.Context(), 2*testbed.Patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), 2*testbed.Timeout)
 	r.t.Cleanup(cancel)
 	request, err := http.NewRequestWithContext(ctx, method, r.url+path, body)
 	check(r.t, err)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/internal/testing/outside"
+	"github.com/weir-relay/weir/internal/testing/external"
 )
 
 // A Zone is the data of one list. Each entry is a line in rbldnsd's format,
@@ -65,7 +65,7 @@ type Server struct {
 // the test, or fails it if the CI environment variable is set.
 func Start(t testing.TB, zones ...Zone) *Server {
 	t.Helper()
-	program := outside.Program(t, "rbldnsd", "rbldnsd")
+	program := external.Program(t, "rbldnsd", "rbldnsd")
 	s := &Server{t: t, dir: t.TempDir(), serial: 1}
 	// Started by root, rbldnsd reads its files as another user.
 	s.must(os.Chmod(s.dir, 0o755))

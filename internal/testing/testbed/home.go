@@ -25,9 +25,9 @@ func StartAtHome(t testing.TB, network Network, policy string, open func(relay.C
 		path := filepath.Join(t.TempDir(), "age-identity")
 		Check(t, os.WriteFile(path, []byte(key.String()), 0o600))
 		t.Setenv("WEIR_AGE_IDENTITY", path)
-		t.Setenv("WEIR_TESTBED", t.Name()) // a test's second site shares the key
+		t.Setenv("WEIR_TESTBED", t.Name()) // a test's second organisation shares the key
 	}
-	b := &Bed{Site: &Site{t: t}, Network: network, Home: filepath.Join(t.TempDir(), "site"), t: t, open: open}
+	b := &Bed{Organisation: &Organisation{t: t}, Network: network, Home: filepath.Join(t.TempDir(), "site"), t: t, open: open}
 	h, err := home.Init(b.Home, home.InitOptions{Now: time.Now().Add(-48 * time.Hour)})
 	Check(t, err)
 	b.issuer, err = h.Issuer()

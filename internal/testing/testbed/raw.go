@@ -1,8 +1,6 @@
 package testbed
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -11,59 +9,49 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
-// A Raw is one end of a connection that makes none of the SDK's checks.
+// A Raw is a raw connection on which any error ends the test.
 type Raw struct {
-	*tls.Conn
-	Credit wire.Credit // as welcomed
-
-	t     testing.TB
-	id    *identity.Identity
-	relay identity.ID
+	*rawclient.Conn
+	t testing.TB
 }
 
-func newRaw(t testing.TB, conn net.Conn, id *identity.Identity, side func(net.Conn, *tls.Config) *tls.Conn) *Raw {
-	t.Helper()
-	t.Cleanup(func() { conn.Close() })
-	config, err := id.TLSConfig()
-	Check(t, err)
-	_ = conn.SetDeadline(time.Now().Add(Patience)) // a refused connection is already closed
-	return &Raw{Conn: side(conn, config), t: t, id: id}
+// manage closes a socket with the test, and bounds its life by [Timeout].
+func manage(t testing.TB, socket net.Conn) {
+	t.Cleanup(func() { socket.Close() })
+	_ = socket.SetDeadline(time.Now().Add(Timeout)) // a refused connection is already closed
+}
+
+func greet(t testing.TB, socket net.Conn, id *identity.Identity, hello wire.Hello) (*Raw, error) {
+	manage(t, socket)
+	conn, err := rawclient.Open(socket, id)
+	if err == nil {
+		err = conn.Greet(hello)
+	}
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return &Raw{conn, t}, nil
 }
 
 // Greet connects with id's key and sends any hello. The error is the relay's
 // refusal, or how the connection failed.
 func (b *Bed) Greet(id *identity.Identity, from string, hello wire.Hello) (*Raw, error) {
 	b.t.Helper()
-	conn, err := b.Network.Dial(Context(b.t), from)
+	socket, err := b.Network.Dial(Context(b.t), from)
 	Check(b.t, err)
-	r := newRaw(b.t, conn, id, tls.Client)
-	r.relay = b.Identity.Credential.ID()
-	if _, err := wire.Expect[wire.Hello](r, wire.KindHello); err != nil {
-		return nil, err
-	}
-	r.Send(wire.AppendMessage(nil, wire.KindHello, &hello))
-	welcome, err := wire.Expect[wire.Welcome](r, wire.KindWelcome)
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	r.Credit = welcome.Credit
-	return r, nil
-}
-
-// HelloOf returns an honest hello.
-func HelloOf(id *identity.Identity) wire.Hello {
-	return wire.Hello{Time: time.Now(), Credential: id.Credential.String()}
+	return greet(b.t, socket, id, hello)
 }
 
 // Raw connects honestly, and advertises the given types.
 func (b *Bed) Raw(id *identity.Identity, types ...string) *Raw {
 	b.t.Helper()
-	r, err := b.Greet(id, "", HelloOf(id))
+	r, err := b.Greet(id, "", rawclient.Hello(id))
 	Check(b.t, err)
 	for _, eventType := range types {
 		if refusal := r.Claim(pla.KindAdvertisement, eventType, ""); refusal != nil {
@@ -76,15 +64,18 @@ func (b *Bed) Raw(id *identity.Identity, types ...string) *Raw {
 // Accept takes the next connection, as a server with id's key.
 func Accept(t testing.TB, ln net.Listener, id *identity.Identity) *Raw {
 	t.Helper()
-	conn, err := ln.Accept()
+	socket, err := ln.Accept()
 	Check(t, err)
-	return newRaw(t, conn, id, tls.Server)
+	manage(t, socket)
+	config, err := id.TLSConfig()
+	Check(t, err)
+	return &Raw{&rawclient.Conn{Conn: tls.Server(socket, config), Identity: id}, t}
 }
 
 // AcceptRaw plays a relay: it welcomes the next client, whoever that is.
 func AcceptRaw(t testing.TB, ln net.Listener, id *identity.Identity, credit wire.Credit) *Raw {
 	t.Helper()
-	r, hello := Accept(t, ln, id), HelloOf(id)
+	r, hello := Accept(t, ln, id), rawclient.Hello(id)
 	r.Send(wire.AppendMessage(nil, wire.KindHello, &hello))
 	_, err := wire.Expect[wire.Hello](r, wire.KindHello)
 	Check(t, err)
@@ -102,10 +93,8 @@ func (r *Raw) Send(frames []byte) {
 // Next reads a frame, which must be of the given kind.
 func (r *Raw) Next(want wire.Kind) []byte {
 	r.t.Helper()
-	kind, body, err := wire.ReadFrame(r, wire.MaxBody)
-	if err != nil || kind != want {
-		r.t.Fatalf("got a frame of kind %d, %.300q (error %v); want kind %d", kind, body, err, want)
-	}
+	body, err := r.ReadFrame(want)
+	Check(r.t, err)
 	return body
 }
 
@@ -118,39 +107,6 @@ func (r *Raw) Closed() *wire.Refusal {
 	}
 	r.NetConn().Close()
 	return refusal
-}
-
-// Header returns an honest header at the start of a new stream.
-func (r *Raw) Header(eventType string) pla.Header {
-	return HeaderOf(r.id, r.relay, eventType)
-}
-
-// HeaderOf is [Raw.Header] for any signer and ingress.
-func HeaderOf(id *identity.Identity, ingress identity.ID, eventType string) pla.Header {
-	h := pla.Header{
-		Kind: pla.KindEvents, Credential: id.Credential.Hash(), Ingress: ingress, Type: eventType,
-		Time: time.Now(), Expiry: time.Now().Add(5 * time.Minute),
-	}
-	rand.Read(h.Stream[:])
-	return h
-}
-
-// Sign returns a packet of events.
-func Sign(key ed25519.PrivateKey, h pla.Header, events ...event.Event) []byte {
-	var leaves [][]byte
-	for _, e := range events {
-		leaves = append(leaves, e.Bytes())
-	}
-	return SignLeaves(key, h, leaves...)
-}
-
-// SignLeaves returns a packet of any bytes.
-func SignLeaves(key ed25519.PrivateKey, h pla.Header, leaves ...[]byte) []byte {
-	packet, err := pla.NewSigner(key).Sign(nil, h, leaves)
-	if err != nil {
-		panic(err)
-	}
-	return packet
 }
 
 // Count returns events with "n" from first up to end.
@@ -170,7 +126,7 @@ func (r *Raw) Post(flags byte, packet []byte) {
 // Ack reads an ack.
 func (r *Raw) Ack() wire.Ack {
 	r.t.Helper()
-	ack, err := wire.ParseAck(r.Next(wire.KindAck))
+	ack, err := r.ReadAck()
 	Check(r.t, err)
 	return ack
 }
@@ -178,7 +134,7 @@ func (r *Raw) Ack() wire.Ack {
 // Publish signs and posts events, and returns their ack.
 func (r *Raw) Publish(h pla.Header, events ...event.Event) wire.Ack {
 	r.t.Helper()
-	r.Post(0, Sign(r.id.Key, h, events...))
+	r.Post(0, rawclient.Sign(r.Identity.Key, h, events...))
 	return r.Ack()
 }
 
@@ -193,8 +149,7 @@ func (r *Raw) Claim(kind pla.Kind, eventType, filterText string) *wire.Refusal {
 // Change sends any state packet, and returns the refusal, if any.
 func (r *Raw) Change(h pla.Header, op byte, filterText string) *wire.Refusal {
 	r.t.Helper()
-	r.Send(wire.AppendFrame(nil, wire.KindState, SignLeaves(r.id.Key, h, append([]byte{op}, filterText...))))
-	result, err := wire.ParseMessage[wire.Result](r.Next(wire.KindResult))
+	refusal, err := r.SetState(h, op, filterText)
 	Check(r.t, err)
-	return result.Refusal
+	return refusal
 }

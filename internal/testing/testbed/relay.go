@@ -18,12 +18,12 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-// Patience is how long a test waits for something that should come.
-const Patience = time.Minute
+// Timeout is how long a test waits for something that should come.
+const Timeout = time.Minute
 
-// A Bed is a site with a running relay, which stops with the test.
+// A Bed is an organisation with a running relay, which stops with the test.
 type Bed struct {
-	*Site
+	*Organisation
 	Network  Network
 	Identity *identity.Identity // the relay's
 
@@ -39,14 +39,14 @@ type Bed struct {
 // Start runs a relay under a policy, given as TOML.
 func Start(t testing.TB, network Network, policy string) *Bed {
 	t.Helper()
-	s := NewSite(t)
+	s := NewOrganisation(t)
 	return s.Start(s.Issue("relay", Role(identity.RoleRelay)), network, policy, relay.New)
 }
 
-// Start runs one of a site's relays. open is [relay.New] or a stand-in for it.
-func (s *Site) Start(id *identity.Identity, network Network, policy string, open func(relay.Config) (*relay.Relay, error)) *Bed {
+// Start runs one of an organisation's relays. open is [relay.New] or a stand-in for it.
+func (s *Organisation) Start(id *identity.Identity, network Network, policy string, open func(relay.Config) (*relay.Relay, error)) *Bed {
 	s.t.Helper()
-	b := &Bed{Site: s, Network: network, Identity: id, t: s.t, open: open}
+	b := &Bed{Organisation: s, Network: network, Identity: id, t: s.t, open: open}
 	b.Run(policy)
 	s.t.Cleanup(b.Stop)
 	return b
@@ -169,7 +169,7 @@ func (b *Bed) Watch(eventType string) *client.Subscription {
 
 // Context ends after [Patience].
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }

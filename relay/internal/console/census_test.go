@@ -26,7 +26,7 @@ import (
 var crowd = flag.Int("identities", 2000, "how many the large register has")
 
 func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
-	site, now, log := tb.NewSite(t), time.Now(), slog.New(slog.DiscardHandler)
+	site, now, log := tb.NewOrganisation(t), time.Now(), slog.New(slog.DiscardHandler)
 	records := make([]store.Record, *crowd)
 	for i := range records {
 		id := identity.IDOf(fmt.Appendf(nil, "%032d", i))

@@ -26,7 +26,7 @@ type site struct {
 
 func newSite(t *testing.T, policy string) *site {
 	s := &site{t: t}
-	org := tb.NewSite(t)
+	org := tb.NewOrganisation(t)
 	s.Bed = org.Start(org.Issue("relay", tb.Role(identity.RoleRelay)), tb.Memory(), policy, func(cfg relay.Config) (_ *relay.Relay, err error) {
 		s.relay, err = relay.New(cfg)
 		return s.relay, err

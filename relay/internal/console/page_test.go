@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	"github.com/weir-relay/weir/internal/testing/dnsbltest"
 	"github.com/weir-relay/weir/internal/testing/sweeps"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -115,7 +116,7 @@ func (s *scene) fill() (island *tb.Bed) {
 	}
 	id := s.Issue("forger", tb.Publish("parcel"))
 	forger := s.Raw(id, "parcel")
-	packet := tb.Sign(id.Key, forger.Header("parcel"), sweep[:5]...)
+	packet := rawclient.Sign(id.Key, forger.Header("parcel"), sweep[:5]...)
 	packet[len(packet)-1] ^= 1
 	forger.Post(0, packet)
 	if r := forger.Closed(); r.Reason != wire.BadSignature {

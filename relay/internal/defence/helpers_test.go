@@ -74,7 +74,7 @@ func (d *disk) All() (all []store.Record, _ error) {
 // A node is a relay without its sockets. Its kept notices stand in for the mesh.
 type node struct {
 	*defence.Defence
-	*tb.Site
+	*tb.Organisation
 	t         *testing.T
 	dir       string
 	operator  *identity.Identity
@@ -97,7 +97,7 @@ func found(t *testing.T) *node {
 	tb.Check(t, err)
 	issuer, err := h.Issuer()
 	tb.Check(t, err)
-	n.Site = tb.NewSite(t).Below(issuer)
+	n.Organisation = tb.NewOrganisation(t).Below(issuer)
 	_, n.operator = tb.OpenHome(t, n.dir)
 	return n.begin()
 }
@@ -105,7 +105,7 @@ func found(t *testing.T) *node {
 // branch starts another relay of n's organisation, with no issuer.
 func (n *node) branch(name string, options ...tb.Option) *node {
 	id := n.Issue(name, append(options, tb.Role(identity.RoleRelay))...)
-	return (&node{t: n.t, Site: n.Site, operator: n.operator, dir: tb.MakeHome(n.t, id)}).begin()
+	return (&node{t: n.t, Organisation: n.Organisation, operator: n.operator, dir: tb.MakeHome(n.t, id)}).begin()
 }
 
 func (n *node) begin() *node {

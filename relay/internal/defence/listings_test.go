@@ -124,7 +124,7 @@ func TestFalseEvidenceIsRejectedAndDoubtfulEvidenceGoesNoFurther(t *testing.T) {
 		for _, body := range []string{"", `{"flood":{}}`, `{"opinions":[{"key":"no such key"}]}`} {
 			ours.wantRejected(sign(t, hostile, pla.KindListing, pla.StreamID{2}, []byte(body)), wire.Malformed)
 		}
-		ours.wantIgnored(accuse(t, hostile, prove(t, tb.NewSite(t).Issue("stranger", tb.Rate(1, 5)))))
+		ours.wantIgnored(accuse(t, hostile, prove(t, tb.NewOrganisation(t).Issue("stranger", tb.Rate(1, 5)))))
 		boss := ours.Issue("boss", tb.Role(identity.RoleAdmin), tb.Rate(1, 5))
 		ours.hear(accuse(t, hostile, prove(t, boss)))
 		ours.want("clean", victim, flooder, boss)

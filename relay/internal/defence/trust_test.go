@@ -55,14 +55,14 @@ func (n *node) rotate(rotate func(*home.Home, home.Rotation) (*identity.Credenti
 	h, _ := tb.OpenHome(n.t, n.dir)
 	r.Now = time.Now()
 	must(rotate(h, r))
-	n.Site = n.Below(n.issuer())
+	n.Organisation = n.Below(n.issuer())
 	_, n.operator = tb.OpenHome(n.t, n.dir)
 	n.restart()
 }
 
 func TestOnlyTheCurrentIssuerNamesRoots(t *testing.T) {
 	onVirtualClock(t, func(t *testing.T) {
-		ours, elsewhere := found(t), tb.NewSite(t).Issue("elsewhere")
+		ours, elsewhere := found(t), tb.NewOrganisation(t).Issue("elsewhere")
 		branch, old, holder := ours.branch("branch"), ours.issuer(), ours.Issue("holder")
 		vouch := must(old.Vouch(elsewhere.Roots.Keys()[0], []string{"*"}, true, time.Now().Add(90*day)))
 		body := marshal(t, authority.Charter{Statements: []string{vouch}})

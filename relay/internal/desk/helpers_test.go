@@ -75,7 +75,7 @@ type office struct {
 }
 
 func newOffice(t *testing.T) *office {
-	site := tb.NewSite(t)
+	site := tb.NewOrganisation(t)
 	o := &office{t: t, disk: &disk{records: map[string][]byte{}}}
 	o.self, o.operator = site.Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("operator", tb.Role(identity.RoleAdmin))
 	tb.Check(t, o.start())

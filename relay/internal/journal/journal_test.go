@@ -6,6 +6,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -25,7 +26,7 @@ func TestResendAfterRestartIsStoredOnce(t *testing.T) {
 	pub = s.Raw(s.writer, "order")
 	for _, cut := range [][2]int{{1, 3}, {3, 8}, {3, 8}, {8, 9}} {
 		h.First = uint64(cut[0])
-		pub.Post(wire.FlagResume, testbed.Sign(s.writer.Key, h, testbed.Count(cut[0], cut[1])...))
+		pub.Post(wire.FlagResume, rawclient.Sign(s.writer.Key, h, testbed.Count(cut[0], cut[1])...))
 		if ack := pub.Ack(); ack.Next != uint64(cut[1]) || len(ack.Refused) > 0 {
 			t.Fatalf("%v got %+v", cut, ack)
 		}
@@ -47,7 +48,7 @@ func TestAcksKeepTheirOrder(t *testing.T) {
 		var frames []byte
 		sent := []pla.Header{headers[0], headers[1], early}
 		for i, h := range sent {
-			frames = wire.AppendFrame(frames, wire.KindPublish, []byte{0}, testbed.Sign(s.writer.Key, h, testbed.Count(round, round+1)...))
+			frames = wire.AppendFrame(frames, wire.KindPublish, []byte{0}, rawclient.Sign(s.writer.Key, h, testbed.Count(round, round+1)...))
 			if i < len(headers) {
 				headers[i].First++
 			}

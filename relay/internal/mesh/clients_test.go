@@ -8,6 +8,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -121,7 +122,7 @@ func (w *world) publish(p *writer, n int) []*posted {
 	}
 	h := p.claim.Signed.Header
 	h.Kind, h.First, h.Time, p.seq = pla.KindEvents, p.seq, w.now, p.seq+uint64(n)
-	packet := testbed.Sign(p.Key, h, b.Admitted...)
+	packet := rawclient.Sign(p.Key, h, b.Admitted...)
 	frame := outbox.NewBuffer(len(packet))
 	defer frame.Release()
 	frame.B = append(frame.B, packet...)

@@ -35,7 +35,7 @@ func TestABlackHoleAdvertisementDrawsNothing(t *testing.T) {
 			s.notify("quake", advertisement(s.id, s.self(), "quake", ""))
 		}},
 		"under a root of its own": {"", false, wire.Untrusted, "weir trust add", func(s *scene) {
-			s.notify("quake", advertisement(tb.NewSite(s.w.t).Issue("puppet", tb.Publish("quake")), s.self(), "quake", ""))
+			s.notify("quake", advertisement(tb.NewOrganisation(s.w.t).Issue("puppet", tb.Publish("quake")), s.self(), "quake", ""))
 		}},
 		"filter outside the grant": {"", true, wire.NotGranted, "leaves the grant", func(s *scene) {
 			s.notify("quake", advertisement(s.victim, s.self(), "quake", "n < 101"))

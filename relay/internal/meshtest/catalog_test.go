@@ -125,7 +125,7 @@ func (w *world) recordOf(at time.Time, owner, relay *identity.Identity, d typere
 // hub starts a relay that has the issuer, and a store, and makes the world its site.
 func (w *world) hub() *node {
 	hub := w.add("relay", "", nil, func(open opener) *tb.Bed { return tb.StartAtHome(w.t, tb.Memory(), "", open) })
-	w.Site = hub.Site
+	w.Organisation = hub.Organisation
 	_, w.operator = tb.OpenHome(w.t, hub.Home)
 	return hub
 }

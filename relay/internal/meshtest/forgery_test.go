@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -59,21 +60,21 @@ func TestWhatARelayCouldHaveKnownGetsItListed(t *testing.T) {
 		attack func(s *scene)
 	}{
 		"altered event": {wire.BadSignature, "forged packet", func(s *scene) {
-			s.deliver(s.victim, altered(tb.Sign(s.victim.Key, s.host(s.victim), one), one.Bytes()))
+			s.deliver(s.victim, altered(rawclient.Sign(s.victim.Key, s.host(s.victim), one), one.Bytes()))
 		}},
 		"its own key under a publisher's credential": {wire.BadSignature, "another party's credential", func(s *scene) {
-			s.deliver(s.victim, tb.Sign(s.id.Key, s.host(s.victim), one))
+			s.deliver(s.victim, rawclient.Sign(s.id.Key, s.host(s.victim), one))
 		}},
 		"event outside the grant": {wire.NotGranted, `outside the grant of "victim"`, func(s *scene) {
-			s.deliver(s.victim, tb.Sign(s.victim.Key, s.host(s.victim), tb.Count(99, 101)...))
+			s.deliver(s.victim, rawclient.Sign(s.victim.Key, s.host(s.victim), tb.Count(99, 101)...))
 		}},
 		"type outside the grant": {wire.NotGranted, "no grant to publish", func(s *scene) {
 			s.host(s.victim)
 			idler := s.w.party("idler", tb.Subscribe("quake"))
-			s.deliver(idler, tb.Sign(idler.Key, tb.HeaderOf(idler, s.self(), "quake"), one))
+			s.deliver(idler, rawclient.Sign(idler.Key, rawclient.Header(idler, s.self(), "quake"), one))
 		}},
 		"leaf that is no event": {wire.Schema, "no event", func(s *scene) {
-			s.deliver(s.victim, tb.SignLeaves(s.victim.Key, s.host(s.victim), []byte("\xffjunk")))
+			s.deliver(s.victim, rawclient.SignLeaves(s.victim.Key, s.host(s.victim), []byte("\xffjunk")))
 		}},
 		"advertisement as events": {wire.Malformed, "without events", func(s *scene) {
 			s.deliver(s.victim, advertisement(s.victim, s.self(), "quake", "").Packet)
@@ -100,15 +101,15 @@ func TestWhatARelayCouldHaveKnownGetsItListed(t *testing.T) {
 			s.notify("", sign(s.id, stateHeader(s.id, pla.KindLinkState, "*", time.Minute), body))
 		}},
 		"routes under another key": {wire.BadSignature, "signature", func(s *scene) {
-			s.send(wire.KindRoutes, tb.SignLeaves(s.far.Identity.Key, s.routesHeader(), []byte{wire.OpSet}))
+			s.send(wire.KindRoutes, rawclient.SignLeaves(s.far.Identity.Key, s.routesHeader(), []byte{wire.OpSet}))
 		}},
 		"routes made for another relay": {wire.Replay, "not the next change", func(s *scene) {
 			h := s.routesHeader()
 			h.Ingress = s.far.id()
-			s.send(wire.KindRoutes, tb.SignLeaves(s.id.Key, h, []byte{wire.OpSet}))
+			s.send(wire.KindRoutes, rawclient.SignLeaves(s.id.Key, h, []byte{wire.OpSet}))
 		}},
 		"routes sent twice": {wire.Replay, "not the next change", func(s *scene) {
-			packet := tb.SignLeaves(s.id.Key, s.routesHeader(), []byte{wire.OpSet})
+			packet := rawclient.SignLeaves(s.id.Key, s.routesHeader(), []byte{wire.OpSet})
 			s.send(wire.KindRoutes, packet)
 			s.send(wire.KindRoutes, packet)
 		}},
@@ -140,21 +141,21 @@ func TestWhatRestsOnOurClockOrTrustIsOnlyIgnored(t *testing.T) {
 		attack func(s *scene)
 	}{
 		"old packet": {wire.Stale, "clock", func(s *scene) {
-			packet := tb.Sign(s.victim.Key, s.host(s.victim), events...)
+			packet := rawclient.Sign(s.victim.Key, s.host(s.victim), events...)
 			time.Sleep(pla.TransitTolerance + time.Second)
 			s.deliver(s.victim, packet)
 		}},
 		"unknown root": {wire.Untrusted, "weir trust add", func(s *scene) {
-			stranger := tb.NewSite(s.w.t).Issue("stranger", tb.Publish("quake"))
-			s.deliver(stranger, tb.Sign(stranger.Key, s.host(stranger), events...))
+			stranger := tb.NewOrganisation(s.w.t).Issue("stranger", tb.Publish("quake"))
+			s.deliver(stranger, rawclient.Sign(stranger.Key, s.host(stranger), events...))
 		}},
 		"its own events": {wire.NotGranted, "is a relay", func(s *scene) {
 			s.host(s.victim)
-			s.deliver(s.id, tb.Sign(s.id.Key, tb.HeaderOf(s.id, s.self(), "quake"), events...))
+			s.deliver(s.id, rawclient.Sign(s.id.Key, rawclient.Header(s.id, s.self(), "quake"), events...))
 		}},
 		"expired publisher": {wire.Expired, "a publisher", func(s *scene) {
 			late := s.w.Issue("late", tb.Publish("quake"), tb.Lasting(-time.Hour))
-			s.deliver(late, tb.Sign(late.Key, s.host(late), events...))
+			s.deliver(late, rawclient.Sign(late.Key, s.host(late), events...))
 		}},
 		"revoked publisher": {wire.Revoked, "is revoked here", func(s *scene) {
 			spammer := s.w.Issue("spammer", tb.Publish("quake"))
@@ -162,7 +163,7 @@ func TestWhatRestsOnOurClockOrTrustIsOnlyIgnored(t *testing.T) {
 			s.far.revoke(spammer)
 			s.excused = []string{"revoked"} // its advertisement had been passed on
 			settle()
-			s.deliver(spammer, tb.Sign(spammer.Key, h, events...))
+			s.deliver(spammer, rawclient.Sign(spammer.Key, h, events...))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -186,7 +187,7 @@ func TestARelaysWordListsNobody(t *testing.T) {
 			h.Stream[0] = byte(i)
 			s.notify("", sign(s.id, h, []byte(`{"opinions":[{"key":"`+id.String()+`","reason":"spam"}]}`)))
 		}
-		s.deliver(s.victim, tb.Sign(s.victim.Key, s.host(s.victim), tb.Count(0, 3)...))
+		s.deliver(s.victim, rawclient.Sign(s.victim.Key, s.host(s.victim), tb.Count(0, 3)...))
 		s.wantSpared()
 		s.wantContained(0, 1, 2)
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -32,7 +33,7 @@ type handover struct {
 
 func newHandover(w *world) *handover {
 	h := &handover{rogue: w.relay("a", "").intrude(), origin: w.relayID("origin"), publisher: w.party("publisher", tb.Publish("quake"))}
-	h.stream, h.base = tb.HeaderOf(h.publisher, h.origin.Credential.ID(), "quake"), time.Now().Add(-time.Minute).UnixNano()
+	h.stream, h.base = rawclient.Header(h.publisher, h.origin.Credential.ID(), "quake"), time.Now().Add(-time.Minute).UnixNano()
 	h.notify("", linkState(h.id, h.at.id(), h.origin.Credential.ID()))
 	h.keepLog(h.self())
 	var err error
@@ -74,7 +75,7 @@ func (r *rogue) lastFetch() (pla.StreamID, int64) {
 func (h *handover) packet(n int) []byte {
 	header := h.stream
 	header.First = uint64(n)
-	return tb.Sign(h.publisher.Key, header, tb.Count(n, n+1)...)
+	return rawclient.Sign(h.publisher.Key, header, tb.Count(n, n+1)...)
 }
 
 func (h *handover) batch(n int, packet []byte) []byte {

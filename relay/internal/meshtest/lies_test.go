@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -33,7 +34,7 @@ func TestInventedRelaysAreBoundedAndKeepNoHonestOneOut(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		row := w.row("", "")
 		reader, p, r := row[0].subscribe("quake", ""), row[1].publisher(), row[1].intrude()
-		site, ids := tb.NewSite(t), []identity.ID{row[1].id()}
+		site, ids := tb.NewOrganisation(t), []identity.ID{row[1].id()}
 		for range 300 {
 			puppet := site.Issue("puppet", tb.Role(identity.RoleRelay))
 			ids = append(ids, puppet.Credential.ID())
@@ -122,14 +123,14 @@ func TestFalseAuditsMoveRoutesSlowlyAndPunishNobody(t *testing.T) {
 		sample func(s *scene, n int) []byte
 	}{
 		"events that it kept back": {true, func(s *scene, n int) []byte {
-			return tb.Sign(s.victim.Key, tb.HeaderOf(s.victim, s.self(), "quake"), tb.Count(n, n+1)...)
+			return rawclient.Sign(s.victim.Key, rawclient.Header(s.victim, s.self(), "quake"), tb.Count(n, n+1)...)
 		}},
 		"forged events": {false, func(s *scene, n int) []byte {
 			e := tb.Count(2*n, 2*n+1)[0]
-			return altered(tb.Sign(s.victim.Key, tb.HeaderOf(s.victim, s.self(), "quake"), e), e.Bytes())
+			return altered(rawclient.Sign(s.victim.Key, rawclient.Header(s.victim, s.self(), "quake"), e), e.Bytes())
 		}},
 		"events of another ingress": {false, func(s *scene, n int) []byte {
-			return tb.Sign(s.victim.Key, tb.HeaderOf(s.victim, s.at.id(), "quake"), tb.Count(n, n+1)...)
+			return rawclient.Sign(s.victim.Key, rawclient.Header(s.victim, s.at.id(), "quake"), tb.Count(n, n+1)...)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -139,8 +139,8 @@ func TestALinkEndsOnARevocationOrABan(t *testing.T) {
 
 func TestPeersSaysWhyThereIsNoLink(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		site := tb.NewSite(t)
-		other := &world{Site: site, t: t}
+		site := tb.NewOrganisation(t)
+		other := &world{Organisation: site, t: t}
 		w.start(other.relayID("stranger"), "")
 		w.start(w.relayID("flights", "flight"), "")
 		a := w.start(w.relayID("a", "quake"), "", "a", "stranger", "flights", "nobody")

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/rawclient"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
@@ -35,7 +35,7 @@ func linkState(by *identity.Identity, peers ...identity.ID) *wire.Notice {
 }
 
 func advertisement(by *identity.Identity, ingress identity.ID, eventType, filterText string) *wire.Notice {
-	h := tb.HeaderOf(by, ingress, eventType)
+	h := rawclient.Header(by, ingress, eventType)
 	h.Kind = pla.KindAdvertisement
 	return sign(by, h, append([]byte{wire.OpSet}, filterText...))
 }

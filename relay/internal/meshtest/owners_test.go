@@ -107,7 +107,7 @@ func TestARelayAloneMakesNoType(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		a := w.relay("a", "")
 		r, now := a.intrude(), time.Now()
-		owner, stranger := w.Issue("owner", tb.Publish("quake")), tb.NewSite(t).Issue("stranger", tb.Publish("quake"))
+		owner, stranger := w.Issue("owner", tb.Publish("quake")), tb.NewOrganisation(t).Issue("stranger", tb.Publish("quake"))
 		d := deedOf("quake", magnitudes)
 		for _, record := range []typerecord.Record{
 			w.recordOf(now, r.id, r.id, d),
@@ -134,7 +134,7 @@ func TestARelayAloneMakesNoType(t *testing.T) {
 func TestAPartnerOwnsOnlyWhatItIsTrustedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t)
-		hub, partner := w.hub(), tb.NewSite(t)
+		hub, partner := w.hub(), tb.NewOrganisation(t)
 		owner, theirs := partner.Issue("owner", tb.Publish("*")), partner.Issue("theirs", tb.Role(identity.RoleRelay))
 		ask(hub, admin.TrustAdd, admin.Trusted{Name: "partner", Key: owner.Roots.Keys()[0], Types: []string{"tide"}})
 		r := hub.intrude()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -16,11 +17,11 @@ func TestAPacketThatComesAgainIsDeliveredOnceAndCostsItsPublisherNothing(t *test
 		// The allowance has room for the second packet only if no copy of the first is charged.
 		publisher := w.party("thrifty", tb.Publish("quake"), tb.Rate(0.001, 6))
 		h := s.host(publisher)
-		first := tb.Sign(publisher.Key, h, tb.Count(0, 3)...)
+		first := rawclient.Sign(publisher.Key, h, tb.Count(0, 3)...)
 		s.deliver(publisher, first, first)
 		time.Sleep(100 * time.Second)
 		h.First, h.Time = 3, time.Now()
-		s.deliver(publisher, first, tb.Sign(publisher.Key, h, tb.Count(3, 6)...), first)
+		s.deliver(publisher, first, rawclient.Sign(publisher.Key, h, tb.Count(3, 6)...), first)
 		if tally := s.wantIgnored(wire.Replay, "came before"); tally.Events != 9 {
 			t.Errorf("got %+v", tally)
 		}
@@ -37,7 +38,7 @@ func TestAPacketThatComesAgainAfterARestartIsDeliveredOnce(t *testing.T) {
 		s := newScene(w, "")
 		publisher := w.party("thrifty", tb.Publish("quake"), tb.Rate(0.001, 6))
 		h := s.host(publisher)
-		first := tb.Sign(publisher.Key, h, tb.Count(0, 3)...)
+		first := rawclient.Sign(publisher.Key, h, tb.Count(0, 3)...)
 		s.deliver(publisher, first)
 		settle()
 
@@ -48,7 +49,7 @@ func TestAPacketThatComesAgainAfterARestartIsDeliveredOnce(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		again.host(publisher)
 		h.First, h.Time = 3, time.Now()
-		again.deliver(publisher, first, tb.Sign(publisher.Key, h, tb.Count(3, 6)...))
+		again.deliver(publisher, first, rawclient.Sign(publisher.Key, h, tb.Count(3, 6)...))
 		again.wantSpared()
 		for _, r := range s.readers {
 			r.want(span(0, 6)...)
@@ -98,7 +99,7 @@ func TestAStreamsLastEventFromOffThePathSuppressesNothing(t *testing.T) {
 func paced(publisher *identity.Identity, h pla.Header, count int) (packets [][]byte) {
 	for i := range count {
 		h.First, h.Time = uint64(10*i), time.Now()
-		packets = append(packets, tb.Sign(publisher.Key, h, tb.Count(10*i, 10*i+10)...))
+		packets = append(packets, rawclient.Sign(publisher.Key, h, tb.Count(10*i, 10*i+10)...))
 		time.Sleep(time.Second)
 	}
 	return packets

@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -169,7 +170,7 @@ func subjectOf(family string) pla.StreamID {
 
 // routesHeader is that of its next change of routes.
 func (r *rogue) routesHeader() pla.Header {
-	h := tb.HeaderOf(r.id, r.at.id(), "quake")
+	h := rawclient.Header(r.id, r.at.id(), "quake")
 	h.Kind, h.First = pla.KindRoutes, r.sent
 	return h
 }
@@ -180,7 +181,7 @@ func (r *rogue) route(op byte, filters ...string) {
 		for _, text := range some {
 			leaves = append(leaves, append([]byte{op}, text...))
 		}
-		r.send(wire.KindRoutes, tb.SignLeaves(r.id.Key, r.routesHeader(), leaves...))
+		r.send(wire.KindRoutes, rawclient.SignLeaves(r.id.Key, r.routesHeader(), leaves...))
 		r.sent += uint64(len(some))
 	}
 }
@@ -189,7 +190,7 @@ func (r *rogue) route(op byte, filters ...string) {
 func (r *rogue) host(publisher *identity.Identity) pla.Header {
 	r.notify("quake", advertisement(publisher, r.self(), "quake", ""))
 	settle()
-	return tb.HeaderOf(publisher, r.self(), "quake")
+	return rawclient.Header(publisher, r.self(), "quake")
 }
 
 // wantBlamed fails unless it has been cut off and listed for that reason, and stays out.

@@ -19,7 +19,7 @@ import (
 
 // A world is one organisation's relays, which know each other by name.
 type world struct {
-	*tb.Site
+	*tb.Organisation
 	t        *testing.T
 	operator *identity.Identity
 	honest   []*identity.Identity
@@ -45,7 +45,7 @@ func simulate(t *testing.T, test func(*testing.T, *world)) {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{Site: tb.NewSite(t), t: t, nodes: map[string]*node{}, cables: map[[2]string]*cable{}}
+	w := &world{Organisation: tb.NewOrganisation(t), t: t, nodes: map[string]*node{}, cables: map[[2]string]*cable{}}
 	w.operator = w.Issue("operator", tb.Role(identity.RoleAdmin))
 	t.Cleanup(func() {
 		for _, c := range w.cables {

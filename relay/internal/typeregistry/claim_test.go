@@ -15,7 +15,7 @@ import (
 )
 
 func TestAClaimHeardDuringACreationStands(t *testing.T) {
-	site := tb.NewSite(t)
+	site := tb.NewOrganisation(t)
 	p := start(t, site.Issue("relay", tb.Role(identity.RoleRelay)))
 	owner, rival := site.Issue("owner", tb.Publish("quake")), site.Issue("rival", tb.Publish("quake"))
 	var heard []byte

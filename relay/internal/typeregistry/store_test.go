@@ -105,7 +105,7 @@ func (p *process) enforces(name string) bool {
 }
 
 func parties(t testing.TB) (relay, owner *identity.Identity) {
-	site := tb.NewSite(t)
+	site := tb.NewOrganisation(t)
 	return site.Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("owner", tb.Publish("*"))
 }
 

@@ -1,5 +1,5 @@
-// Package outside finds the programs that tests run.
-package outside
+// Package external finds the installed programs that tests run.
+package external
 
 import (
 	"os"

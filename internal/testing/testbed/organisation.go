@@ -11,14 +11,14 @@ import (
 	"github.com/weir-relay/weir/identity"
 )
 
-// A Site is a root with one issuer that can give anything.
-type Site struct {
+// An Organisation is a root with one issuer that can give anything.
+type Organisation struct {
 	t      testing.TB
 	issuer *identity.Identity
 }
 
-// NewSite makes a site with new keys.
-func NewSite(t testing.TB) *Site {
+// NewOrganisation makes an organisation with new keys.
+func NewOrganisation(t testing.TB) *Organisation {
 	t.Helper()
 	rootKey, issuerKey := NewKey(t), NewKey(t)
 	all := []identity.Grant{{Type: event.AnyType, Wide: true}}
@@ -28,14 +28,16 @@ func NewSite(t testing.TB) *Site {
 		IssuedAt: time.Now().Add(-48 * time.Hour), Expires: time.Now().Add(1000 * 24 * time.Hour),
 	})
 	Check(t, err)
-	return &Site{t, &identity.Identity{Key: issuerKey, Credential: cred, Roots: identity.NewRoots(publicOf(rootKey))}}
+	return &Organisation{t, &identity.Identity{Key: issuerKey, Credential: cred, Roots: identity.NewRoots(publicOf(rootKey))}}
 }
 
-// Issuer returns the identity that signs for the site.
-func (s *Site) Issuer() *identity.Identity { return s.issuer }
+// Issuer returns the identity that signs for the organisation.
+func (s *Organisation) Issuer() *identity.Identity { return s.issuer }
 
-// Below returns the site as seen by a delegated issuer.
-func (s *Site) Below(issuer *identity.Identity) *Site { return &Site{s.t, issuer} }
+// Below returns the organisation as seen by a delegated issuer.
+func (s *Organisation) Below(issuer *identity.Identity) *Organisation {
+	return &Organisation{s.t, issuer}
+}
 
 // An Option sets something in a credential.
 type Option func(*identity.Claims)
@@ -83,7 +85,7 @@ func parseGrant(text string) identity.Grant {
 }
 
 // Issue makes an identity with no rate limit, valid from a day ago for 100 days.
-func (s *Site) Issue(name string, options ...Option) *identity.Identity {
+func (s *Organisation) Issue(name string, options ...Option) *identity.Identity {
 	s.t.Helper()
 	claims := identity.Claims{Name: name, IssuedAt: time.Now().Add(-24 * time.Hour), Expires: time.Now().Add(100 * 24 * time.Hour)}
 	for _, option := range options {
