@@ -48,6 +48,6 @@ func (r *Relay) EnableConsole(address *net.TCPAddr) { r.console.Enable(address) 
 func (r *Relay) openConsole() {
 	v := r.server
 	r.console = console.New(console.Setup{
-		Authority: v.Authority, Desk: r.desk, Gate: v.Gate, Mesh: v.Mesh, Monitor: v.Monitor, Outside: r.lists, Verify: v.Authority.Verify,
+		Authority: v.Authority, Desk: r.desk, Ladder: r.ladder, Gate: v.Gate, Mesh: v.Mesh, Monitor: v.Monitor, Outside: r.lists, Verify: v.Authority.Verify,
 	})
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/blacklist/zone"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -37,11 +37,11 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	}
 	r := &Relay{began: time.Now(), policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
+	r.ladder = ladder.New(r.policy)
 	parts.Gate = admission.NewGate(admission.Setup{
-		Policy: r.policy, Reporter: reporter{parts.Monitor, r}, Standing: r.standing,
+		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{parts.Monitor, r}, Standing: r.standing,
 		Room: r.room, RetainedElsewhere: r.retainedElsewhere,
-		Spent:   func(by admission.Payer, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
-		Climbed: func(v admin.Verdict, _ uint64) { r.desk.Climbed(v) },
+		Spent: func(by admission.Payer, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
 	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
 	if parts.Recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
@@ -102,7 +102,7 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 		return err
 	}
 	r.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: v.Authority, Store: setup.Store, Gate: v.Gate, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
+		Authority: v.Authority, Store: setup.Store, Policy: r.policy, Ladder: r.ladder, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
 	}, records)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/blacklist/zone"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
@@ -33,6 +34,7 @@ type Relay struct {
 	server  *session.Server
 	disk    *store.Store // nil without a home
 	lists   *blacklist.Checker
+	ladder  *ladder.Ladder
 	desk    *desk.Desk
 	defence *defence.Defence
 	catalog *typeregistry.Registry

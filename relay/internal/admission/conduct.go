@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/policies"
@@ -16,22 +17,22 @@ import (
 // A standing is what a connection has looked up about its identity.
 type standing struct {
 	version uint64 // of the ladder
-	rung    *rung
+	penalty *ladder.Penalty
 	groups  []string
 }
 
 func (p *Peer) exempt() bool { return p.allowed.Load() || p.Credential().Has(identity.RoleAdmin) }
 
 // restraint returns the verdict that the peer is serving, if any, and its mode.
-func (p *Peer) restraint(now time.Time) (*rung, policies.Mode) {
+func (p *Peer) restraint(now time.Time) (*ladder.Penalty, policies.Mode) {
 	s := &p.standing
-	if version := p.gate.ladder.version.Load(); version != s.version {
-		s.version, s.rung = version, p.gate.ladder.find(p.Credential().ID())
+	if version := p.gate.setup.Ladder.Version(); version != s.version {
+		s.version, s.penalty = version, p.gate.setup.Ladder.Penalty(p.Credential().ID())
 	}
-	if !s.rung.holds(now) || p.exempt() {
+	if !s.penalty.Active(now) || p.exempt() {
 		return nil, policies.Off
 	}
-	return s.rung, s.rung.mode(p.gate.Policy())
+	return s.penalty, s.penalty.Mode(p.gate.Policy())
 }
 
 // checkFlood passes a verdict on a publisher whose own signatures show that it does not
@@ -47,7 +48,7 @@ func (t *packetCheck) checkFlood() {
 		party.witness = new(evidence.Witness)
 	}
 	if proof, why := party.witness.Note(&t.burst.Packet, t.burst.Publisher); proof != nil {
-		t.climb(admin.Verdict{Rule: admin.RuleFlood, Why: why, Evidence: proof}, mode, 0)
+		t.escalate(admin.Verdict{Rule: admin.RuleFlood, Why: why, Evidence: proof}, mode, 0)
 	}
 }
 
@@ -61,7 +62,7 @@ func (t *packetCheck) checkLadder() bool {
 	t.restrained, t.watched = true, t.start
 	wait := r.Until.Sub(t.now)
 	if r.Step == admin.Throttled {
-		throttle := ratelimit.Budget{&r.throttle}
+		throttle := ratelimit.Budget{&r.Throttle}
 		events, _ := throttle.Available(t.now)
 		t.watched += min(events, t.end-t.start)
 		throttle.Charge(t.now, t.watched-t.start, 0)
@@ -70,12 +71,12 @@ func (t *packetCheck) checkLadder() bool {
 	switch {
 	case t.watched == t.end:
 	case mode == policies.Observe:
-		t.peer.note(mode, r.refusal(wait), t.burst.Type, t.end-t.watched)
+		t.peer.note(mode, r.Refusal(wait), t.burst.Type, t.end-t.watched)
 	case t.watched == t.start:
-		t.ignore(r.refusal(wait))
+		t.ignore(r.Refusal(wait))
 		return false
 	default:
-		t.end, t.cut = t.watched, r.refusal(wait)
+		t.end, t.cut = t.watched, r.Refusal(wait)
 	}
 	return true
 }
@@ -99,11 +100,11 @@ func (t *packetCheck) checkSweep() {
 	if found.Passed == len(batch.Events) {
 		return
 	}
-	r := p.standing.rung
+	r := p.standing.penalty
 	if found.Verdict != "" {
-		r = t.climb(admin.Verdict{Rule: admin.RuleSweep, Why: found.Verdict}, mode, b.Positions[found.Passed])
+		r = t.escalate(admin.Verdict{Rule: admin.RuleSweep, Why: found.Verdict}, mode, b.Positions[found.Passed])
 	}
-	refusal := r.refusal(r.Until.Sub(t.now))
+	refusal := r.Refusal(r.Until.Sub(t.now))
 	if mode == policies.Observe {
 		p.note(mode, refusal, b.Type, len(batch.Events)-found.Passed)
 		return
@@ -111,15 +112,15 @@ func (t *packetCheck) checkSweep() {
 	t.stopAt(found.Passed, refusal)
 }
 
-// climb passes a verdict on the publisher for the leaf at position.
-func (t *packetCheck) climb(v admin.Verdict, mode policies.Mode, position int) *rung {
+// escalate passes a verdict on the publisher for the leaf at position.
+func (t *packetCheck) escalate(v admin.Verdict, mode policies.Mode, position int) *ladder.Penalty {
 	gate, cred := t.peer.gate, t.burst.Publisher
 	v.ID, v.Name, v.Type, v.Time, v.Observed = cred.ID(), cred.Name(), t.burst.Type, t.now.UTC(), mode == policies.Observe
-	r := gate.ladder.climb(v, &gate.Policy().Ladder)
-	if r.Observed == v.Observed {
-		gate.setup.Climbed(r.Verdict, t.burst.First+uint64(position))
+	penalty, escalated := gate.setup.Ladder.Escalate(v)
+	if escalated {
+		gate.setup.Reporter.ReportVerdict(penalty.Verdict, t.burst.First+uint64(position))
 	}
-	return r
+	return penalty
 }
 
 // groups names what the peer shares with other identities.

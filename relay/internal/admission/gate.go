@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
@@ -37,6 +38,9 @@ type Reporter interface {
 	Report(Report)
 	// Advise is told of what is suspicious but proves nothing.
 	Advise(cred *identity.Credential, eventType, advice string)
+	// ReportVerdict is told of each step up the ladder. For a sweep, seq is the number in its
+	// stream of the event that brought the verdict.
+	ReportVerdict(v admin.Verdict, seq uint64)
 }
 
 // Setup is what a Gate works with. Its functions must be quick and safe for
@@ -45,9 +49,7 @@ type Setup struct {
 	// Policy is the one in force, which other parts read too. Only [Gate.SetPolicy] changes it.
 	Policy   *atomic.Pointer[policies.Policy]
 	Reporter Reporter
-	// Climbed is told of each step up the ladder. For a sweep, seq is the number in
-	// its stream of the event that brought the verdict.
-	Climbed func(v admin.Verdict, seq uint64)
+	Ladder   *ladder.Ladder
 	// Standing refuses a publisher at another relay that is revoked or listed here.
 	Standing func(*identity.Credential) *wire.Refusal
 	// Room, if set, refuses while no more events can be taken, or none that must be stored.
@@ -64,7 +66,6 @@ type Setup struct {
 // A Gate holds what one relay knows of its clients. It is safe for concurrent use.
 type Gate struct {
 	setup      Setup
-	ladder     ladder
 	owned      Owned    // nil in a replay
 	checkers   sync.Map // from the policy's *event.Schema to its *conform.Checker
 	domains    *lru.Cache[*event.Schema, *floodwatch.Domain]
@@ -79,7 +80,7 @@ type Gate struct {
 
 // NewGate returns a Gate that knows nobody.
 func NewGate(setup Setup) *Gate {
-	g := &Gate{setup: setup, detector: floodwatch.NewDetector(), roster: newRoster(), reviewDue: make(chan struct{}, 1)}
+	g := &Gate{setup: setup, detector: setup.Ladder.Detector(), roster: newRoster(), reviewDue: make(chan struct{}, 1)}
 	g.neighbours, _ = lru.New[identity.ID, *linkBudgets](rememberedNeighbours) // fails only on a size below 1
 	g.domains, _ = lru.New[*event.Schema, *floodwatch.Domain](rememberedDomains)
 	if setup.Recorded {
@@ -106,7 +107,7 @@ func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 func (g *Gate) Prune(now time.Time) {
 	g.roster.sweep(now)
 	g.origins.sweep(now)
-	g.ladder.sweep(now)
+	g.setup.Ladder.Prune(now)
 }
 
 // ReviewDue gets a value when a [Gate.Review] could come to a new result.

@@ -66,12 +66,11 @@ func (c *Console) portrait(caller authority.Caller, t admin.Target) ([]admin.Pic
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	gate := c.setup.Gate
-	v, ok := gate.Verdict(caller.Now, id)
+	v, ok := c.setup.Ladder.Verdict(caller.Now, id)
 	if !ok {
 		return nil, nil
 	}
-	own, usual := gate.Compare(v.Type, id)
+	own, usual := c.setup.Gate.Compare(v.Type, id)
 	if len(own) == 0 {
 		return nil, nil
 	}

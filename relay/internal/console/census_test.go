@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
@@ -32,12 +33,14 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 		id := identity.IDOf(fmt.Appendf(nil, "%032d", i))
 		records[i] = store.Record{Key: "holder." + id.String(), Value: fmt.Appendf(nil, `{"id": %q, "name": "sensor-%06d", "expires": "2100-01-01T00:00:00Z"}`, id, i)}
 	}
-	gate := admission.NewGate(admission.Setup{Policy: chore.Hold(policies.Default())})
+	policy := chore.Hold(policies.Default())
+	steps := ladder.New(policy)
+	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: steps})
 	self := site.Issue("relay", tb.Role(identity.RoleRelay))
-	a, err := authority.New(now, authority.Setup{Identity: self, Store: authority.NoStore{}, Log: log, Policy: chore.Hold(gate.Policy())}, records)
+	a, err := authority.New(now, authority.Setup{Identity: self, Store: authority.NoStore{}, Log: log, Policy: policy}, records)
 	tb.Check(t, err)
 	d, err := desk.New(now, desk.Setup{
-		Authority: a, Store: authority.NoStore{}, Gate: gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+		Authority: a, Store: authority.NoStore{}, Policy: policy, Ladder: steps, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	}, nil)
 	tb.Check(t, err)
 	console.New(console.Setup{Authority: a, Desk: d, Gate: gate})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
@@ -27,6 +28,7 @@ const Path = "/console/"
 type Setup struct {
 	Authority *authority.Authority
 	Desk      *desk.Desk
+	Ladder    *ladder.Ladder
 	Gate      *admission.Gate
 	Mesh      *mesh.Node
 	Monitor   *monitor.Monitor

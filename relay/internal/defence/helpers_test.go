@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -25,7 +27,6 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
@@ -80,7 +81,8 @@ type node struct {
 	operator  *identity.Identity
 	disk      *disk
 	policy    string
-	gate      *admission.Gate
+	inForce   *atomic.Pointer[policies.Policy]
+	ladder    *ladder.Ladder
 	authority *authority.Authority
 	desk      *desk.Desk
 	stop      func()
@@ -122,13 +124,15 @@ func (n *node) restart() {
 	h, err := home.Open(n.dir, home.Lock{})
 	tb.Check(n.t, err)
 	policy := chore.Hold(n.rules())
-	n.gate, n.kept = admission.NewGate(admission.Setup{Policy: policy}), map[wire.NoticeKey]*wire.Notice{}
+	hourly := policies.Default()
+	hourly.Ladder.Throttle = policies.Duration(time.Hour)
+	n.inForce, n.ladder, n.kept = policy, ladder.New(chore.Hold(hourly)), map[wire.NoticeKey]*wire.Notice{}
 	records, _ := n.disk.All()
 	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Store: n.disk, Log: log, Policy: policy, Changed: func() {},
 		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }}, records)
 	tb.Check(n.t, err)
 	n.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: n.authority, Store: n.disk, Gate: n.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+		Authority: n.authority, Store: n.disk, Policy: policy, Ladder: n.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	}, records)
 	tb.Check(n.t, err)
 	n.Defence = defence.New(defence.Setup{Authority: n.authority, Desk: n.desk, Policy: policy, Log: log, Announce: func(said *wire.Notice) {
@@ -152,7 +156,7 @@ func (n *node) rules() *policies.Policy {
 
 func (n *node) reload(policy string) {
 	n.policy = policy
-	n.gate.SetPolicy(time.Now(), n.rules())
+	n.inForce.Store(n.rules())
 	n.desk.Republish(time.Now())
 }
 

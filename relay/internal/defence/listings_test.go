@@ -33,13 +33,7 @@ func prove(t *testing.T, id *identity.Identity) []byte {
 
 // catch does as the gate does when id floods, with a verdict that lasts an hour.
 func (n *node) catch(id *identity.Identity) {
-	now := time.Now()
-	v := admin.Verdict{
-		ID: id.Credential.ID(), Rule: admin.RuleFlood, Step: admin.Throttled,
-		Time: now, Until: now.Add(time.Hour), Forget: now.Add(day), Evidence: prove(n.t, id),
-	}
-	n.gate.Recall(v)
-	n.desk.Climbed(v)
+	n.ladder.Escalate(admin.Verdict{ID: id.Credential.ID(), Rule: admin.RuleFlood, Time: time.Now(), Evidence: prove(n.t, id)})
 	n.desk.Flush()
 }
 

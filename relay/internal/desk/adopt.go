@@ -114,7 +114,7 @@ func (d *Desk) weigh(now time.Time, f *filed, c Charge) (l listing.Listing, _ bo
 		if !f.From.After(d.pardons[id]) {
 			return l, false
 		}
-		ends = append(ends, f.To.Add(min(maxEvidenceAge, time.Duration(d.setup.Gate.Policy().Ladder.List))))
+		ends = append(ends, f.To.Add(min(maxEvidenceAge, time.Duration(d.setup.Policy.Load().Ladder.List))))
 	}
 	l = listing.Listing{Key: key, Reason: c.Reason, Until: slices.MinFunc(ends, time.Time.Compare).UTC()}
 	return l, now.Before(l.Until)

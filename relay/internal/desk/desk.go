@@ -5,14 +5,16 @@ package desk
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -29,7 +31,8 @@ const (
 type Setup struct {
 	Authority *authority.Authority
 	Store     authority.Store
-	Gate      *admission.Gate
+	Policy    *atomic.Pointer[policies.Policy]
+	Ladder    *ladder.Ladder
 	Outside   *blacklist.Checker // the policy's entries and zones
 	Monitor   *monitor.Monitor
 	// Changed is called, with no lock of the desk held, after the lists have changed.
@@ -41,7 +44,6 @@ type Desk struct {
 	setup   Setup
 	table   listing.Table
 	serial  serial
-	climbs  climbs
 	uploads uploads
 	wake    chan struct{}
 	changes chore.Signal
@@ -59,7 +61,7 @@ type Desk struct {
 	tidied   time.Time
 }
 
-// New loads a desk from its store's records, gives the gate back its verdicts, and takes over
+// New loads a desk from its store's records, gives the ladder back its verdicts, and takes over
 // its share of the authority's calls.
 func New(now time.Time, setup Setup, records []store.Record) (*Desk, error) {
 	d := &Desk{
@@ -155,6 +157,7 @@ func (d *Desk) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-d.wake:
+		case <-d.setup.Ladder.Queued():
 		case <-time.After(pause):
 		}
 	}
@@ -163,7 +166,7 @@ func (d *Desk) Run(ctx context.Context) {
 // Maintain does one round of [Desk.Run], and returns how long the next can wait.
 func (d *Desk) Maintain(now time.Time) (pause time.Duration) {
 	d.change(now, func() (changed bool) {
-		changed = d.saveClimbs(now)
+		changed = d.saveVerdicts(now, d.setup.Ladder.Take(verdictsPerRound))
 		if d.table.Expire(now) > 0 {
 			changed = true
 			d.dropEmptyLists()

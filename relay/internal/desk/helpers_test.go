@@ -13,13 +13,13 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -69,7 +69,7 @@ type office struct {
 	*desk.Desk
 	t              *testing.T
 	disk           *disk
-	gate           *admission.Gate
+	ladder         *ladder.Ladder
 	authority      *authority.Authority
 	self, operator *identity.Identity
 }
@@ -86,12 +86,15 @@ func newOffice(t *testing.T) *office {
 func (o *office) start() (err error) {
 	log := slog.New(slog.DiscardHandler)
 	o.disk.fault = nil
-	o.gate = admission.NewGate(admission.Setup{Policy: chore.Hold(policies.Default())})
+	rules, err := policies.Parse("test", []byte("[ladder]\nthrottle = '1h'\nquarantine = '1h'\nlist = '1h'\nmemory = '1h'"))
+	tb.Check(o.t, err)
+	policy := chore.Hold(rules)
+	o.ladder = ladder.New(policy)
 	records, _ := o.disk.All()
-	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: chore.Hold(o.gate.Policy())}, records)
+	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: policy}, records)
 	tb.Check(o.t, err)
 	o.Desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: o.authority, Store: o.disk, Gate: o.gate, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+		Authority: o.authority, Store: o.disk, Policy: policy, Ladder: o.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	}, records)
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -18,73 +17,36 @@ import (
 
 const (
 	verdictKind = "verdict"
-	// maxClimbs bounds the verdicts that wait for the store. One past it still binds,
+	// maxUnstored bounds the verdicts that wait for the store. One past it still binds,
 	// but only until the relay stops.
-	maxClimbs = 1 << 16
-	// climbsPerRound keeps a wave of verdicts from holding up an admin's order.
-	climbsPerRound = 256
+	maxUnstored = 1 << 16
+	// verdictsPerRound keeps a wave of verdicts from holding up an admin's order.
+	verdictsPerRound = 256
 )
 
 func verdictKey(id identity.ID) string { return verdictKind + "." + id.String() }
 
-// climbs are the verdicts that have yet to be logged and stored.
-type climbs struct {
-	mu      sync.Mutex
-	pending []admin.Verdict
-}
-
-func (c *climbs) take() (some []admin.Verdict, more bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	n := min(len(c.pending), climbsPerRound)
-	if some, c.pending = c.pending[:n], c.pending[n:]; len(c.pending) == 0 {
-		c.pending = nil
-	}
-	return some, c.pending != nil
-}
-
-// Climbed takes note of a step up the ladder. It is quick enough for the packet path.
-func (d *Desk) Climbed(v admin.Verdict) {
-	d.setup.Monitor.CountVerdict(v)
-	v.Evidence = nil // the gate has it
-	d.climbs.mu.Lock()
-	defer d.climbs.mu.Unlock()
-	if len(d.climbs.pending) < maxClimbs {
-		d.climbs.pending = append(d.climbs.pending, v)
-	}
-	d.rouse()
-}
-
 // Flush stores the verdicts that are still waiting.
 func (d *Desk) Flush() {
 	for more := true; more; {
-		d.Maintain(time.Now())
-		d.climbs.mu.Lock()
-		more = len(d.climbs.pending) > 0
-		d.climbs.mu.Unlock()
+		now, ids := time.Now(), d.setup.Ladder.Take(verdictsPerRound)
+		d.change(now, func() bool { return d.saveVerdicts(now, ids) })
+		more = len(ids) == verdictsPerRound
 	}
 }
 
-// saveClimbs reports whether the table has changed. It needs d.writing.
-func (d *Desk) saveClimbs(now time.Time) (changed bool) {
-	some, more := d.climbs.take()
-	if more {
-		d.rouse()
-	}
-	// Those that the store did not take are tried again, so that they bind at the site's other processes.
-	n := min(len(d.unstored), climbsPerRound)
-	ids := slices.Clone(d.unstored[:n])
+// saveVerdicts reports whether the table has changed. It needs d.writing.
+func (d *Desk) saveVerdicts(now time.Time, ids []identity.ID) (changed bool) {
+	// Those that the store did not take are tried again, so that they bind at the cluster's other processes.
+	n := min(len(d.unstored), verdictsPerRound)
+	ids = slices.Concat(d.unstored[:n], ids)
 	d.unstored = d.unstored[n:]
-	for _, told := range some {
-		d.setup.Monitor.LogVerdict(told)
-		ids = append(ids, told.ID)
-	}
 	if len(ids) > 0 {
 		defer d.changes.Notify()
 	}
-	for _, climber := range ids {
-		// The gate's is the one that counts: a pardon or another step may have come since.
-		v, ok := d.setup.Gate.Verdict(now, climber)
+	for _, offender := range ids {
+		// The ladder's verdict is the one that counts: a pardon or another step may have come since.
+		v, ok := d.setup.Ladder.Verdict(now, offender)
 		if !ok {
 			continue
 		}
@@ -93,8 +55,8 @@ func (d *Desk) saveClimbs(now time.Time) (changed bool) {
 			listed, err := d.impose(now, id, v)
 			changed, failure = changed || listed, cmp.Or(failure, err)
 		}
-		if d.logFault(failure); failure != nil && len(d.unstored) < maxClimbs {
-			d.unstored = append(d.unstored, climber)
+		if d.logFault(failure); failure != nil && len(d.unstored) < maxUnstored {
+			d.unstored = append(d.unstored, offender)
 		}
 	}
 	return changed
@@ -104,11 +66,11 @@ func (d *Desk) saveClimbs(now time.Time) (changed bool) {
 // stores it. It reports whether the key is newly listed. It needs d.writing.
 func (d *Desk) impose(now time.Time, id identity.ID, v admin.Verdict) (listed bool, _ error) {
 	if id != v.ID {
-		if own, ok := d.setup.Gate.Verdict(now, id); ok && !own.Observed && (v.Observed || !own.Until.Before(v.Until)) {
+		if own, ok := d.setup.Ladder.Verdict(now, id); ok && !own.Observed && (v.Observed || !own.Until.Before(v.Until)) {
 			return false, nil
 		}
 		v.ID = id
-		d.setup.Gate.Recall(v)
+		d.setup.Ladder.Restore(v)
 	}
 	if listed = d.adopt(now, v); listed {
 		self := d.setup.Authority.Trust().Self
@@ -140,7 +102,7 @@ func (d *Desk) loadVerdict(now time.Time, text []byte) error {
 		return err
 	}
 	if d.adopt(now, v); now.Before(v.Forget) {
-		d.setup.Gate.Recall(v)
+		d.setup.Ladder.Restore(v)
 	}
 	return nil
 }
@@ -158,8 +120,8 @@ func (d *Desk) pardon(now time.Time, id identity.ID) (bool, error) {
 // forgive is the part of pardon that leaves the store alone.
 func (d *Desk) forgive(now time.Time, id identity.ID) bool {
 	delete(d.verdicts, id)
-	_, was := d.setup.Gate.Verdict(now, id)
-	d.setup.Gate.Pardon(id)
+	_, was := d.setup.Ladder.Verdict(now, id)
+	d.setup.Ladder.Pardon(id)
 	return d.table.Remove(admin.LadderList, idKey(id)) || was
 }
 
@@ -200,7 +162,7 @@ func (d *Desk) Rungs(now time.Time) (rungs []admin.Rung) {
 // Rotated gives a party's next key the verdict, the ban and the exemption of its old one.
 func (d *Desk) Rotated(now time.Time, old, next identity.ID) (r *wire.Refusal) {
 	d.change(now, func() (changed bool) {
-		if v, ok := d.setup.Gate.Verdict(now, old); ok {
+		if v, ok := d.setup.Ladder.Verdict(now, old); ok {
 			var err error
 			changed, err = d.impose(now, next, v)
 			r = d.setup.Authority.StoreFault(err)

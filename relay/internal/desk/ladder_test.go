@@ -14,15 +14,13 @@ import (
 
 const evidence = `{"headers":["a"]}`
 
-// climb does as the gate does for a verdict that lasts an hour and is remembered for two.
-func (o *office) climb(id identity.ID, step admin.Step, observed bool) {
-	now := time.Now()
-	v := admin.Verdict{
-		ID: id, Rule: admin.RuleFlood, Why: "it was too quick", Step: step, Observed: observed,
-		Time: now, Until: now.Add(time.Hour), Forget: now.Add(2 * time.Hour), Evidence: []byte(evidence),
+// escalate does as the gate does for a verdict that lasts an hour and is remembered for two.
+func (o *office) escalate(id identity.ID, step admin.Step, observed bool) {
+	v := admin.Verdict{ID: id, Rule: admin.RuleFlood, Why: "it was too quick", Observed: observed, Time: time.Now(), Evidence: []byte(evidence)}
+	for reached := admin.Step(""); reached != step; {
+		penalty, _ := o.ladder.Escalate(v)
+		reached = penalty.Step
 	}
-	o.gate.Recall(v)
-	o.Climbed(v)
 }
 
 func (o *office) wantStanding(id identity.ID, want string) admin.Dossier {
@@ -38,9 +36,9 @@ func (o *office) wantStanding(id identity.ID, want string) admin.Dossier {
 func TestVerdictsOutlastARestartAndThenEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o, throttled, listed, observed := newOffice(t), identity.ID{1}, identity.ID{2}, identity.ID{3}
-		o.climb(throttled, admin.Throttled, false)
-		o.climb(listed, admin.Listed, false)
-		o.climb(observed, admin.Listed, true)
+		o.escalate(throttled, admin.Throttled, false)
+		o.escalate(listed, admin.Listed, false)
+		o.escalate(observed, admin.Listed, true)
 		o.Flush()
 		for range 2 {
 			o.wantStanding(throttled, "throttled")
@@ -72,9 +70,9 @@ func TestVerdictsOutlastARestartAndThenEnd(t *testing.T) {
 
 func TestAPardonLasts(t *testing.T) {
 	o, stored, waiting := newOffice(t), identity.ID{1}, identity.ID{2}
-	o.climb(stored, admin.Listed, false)
+	o.escalate(stored, admin.Listed, false)
 	o.Flush()
-	o.climb(waiting, admin.Listed, false)
+	o.escalate(waiting, admin.Listed, false)
 	for _, id := range []identity.ID{stored, waiting} {
 		if out := must(o, admin.Unban, admin.Order{Target: id.String()})[0]; !out.Pardoned {
 			t.Errorf("got %+v", out)
@@ -91,7 +89,7 @@ func TestAPardonLasts(t *testing.T) {
 
 func TestANewKeyInheritsTheVerdict(t *testing.T) {
 	o, old, next := newOffice(t), identity.ID{1}, identity.ID{2}
-	o.climb(old, admin.Quarantined, false)
+	o.escalate(old, admin.Quarantined, false)
 	if r := o.Rotated(time.Now(), old, next); r != nil {
 		t.Fatal(r)
 	}
@@ -107,7 +105,7 @@ func TestANewKeyInheritsTheVerdict(t *testing.T) {
 func TestAVerdictIsStoredOnceTheStoreIsBack(t *testing.T) {
 	o, id := newOffice(t), identity.ID{1}
 	o.disk.fault = func() (bool, bool) { return false, false }
-	o.climb(id, admin.Throttled, false)
+	o.escalate(id, admin.Throttled, false)
 	if pause := o.Maintain(time.Now()); pause > time.Second {
 		t.Errorf("the next try is in %v", pause)
 	}

@@ -50,7 +50,7 @@ func (d *Desk) importList(c authority.Caller, request admin.Import) ([]admin.Imp
 	if err := admin.CheckListName(name); err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	done := admin.Imported{Read: len(listings), Mode: string(d.setup.Gate.Policy().Blacklist.Mode)}
+	done := admin.Imported{Read: len(listings), Mode: string(d.setup.Policy.Load().Blacklist.Mode)}
 	d.change(c.Now, func() bool {
 		done.Before = d.table.Len(name)
 		how := "in place of"

@@ -47,7 +47,7 @@ func (d *Desk) Floods(now time.Time) (floods []admin.Verdict) {
 		if stored.Rule != admin.RuleFlood || !now.Before(stored.Until) {
 			continue
 		}
-		if v, ok := d.setup.Gate.Verdict(now, id); ok && !v.Observed && !d.exempt(now, idKey(id)) {
+		if v, ok := d.setup.Ladder.Verdict(now, id); ok && !v.Observed && !d.exempt(now, idKey(id)) {
 			floods = append(floods, v)
 		}
 	}

@@ -118,7 +118,7 @@ func (all *reports) load(text []byte) error {
 }
 
 func (d *Desk) trusts(signer identity.ID) bool {
-	return slices.Contains(d.setup.Gate.Policy().Mesh.TrustListings, signer)
+	return slices.Contains(d.setup.Policy.Load().Mesh.TrustListings, signer)
 }
 
 // File takes a report, unless a later one is held or its signer has no room left.

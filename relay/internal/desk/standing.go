@@ -13,7 +13,7 @@ import (
 // Standings returns a function that gives an identity's standing as `why` would, but quickly
 // enough to ask about every one: it leaves out addresses and outside zones.
 func (d *Desk) Standings(now time.Time) func(*admin.Holder) (standing string, latest *admin.Verdict) {
-	stated := policyTable(d.setup.Gate.Policy().Blacklist.Config())
+	stated := policyTable(d.setup.Policy.Load().Blacklist.Config())
 	return func(h *admin.Holder) (string, *admin.Verdict) {
 		dossier := admin.Dossier{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin)}
 		keys := []listing.Key{idKey(h.ID)}
@@ -23,7 +23,7 @@ func (d *Desk) Standings(now time.Time) func(*admin.Holder) (standing string, la
 		for _, key := range keys {
 			dossier.Findings = slices.Concat(dossier.Findings, findings(now, admin.FromList, &d.table, key), findings(now, admin.FromPolicy, stated, key))
 		}
-		if v, ok := d.setup.Gate.Verdict(now, h.ID); ok {
+		if v, ok := d.setup.Ladder.Verdict(now, h.ID); ok {
 			dossier.Verdict = new(v)
 		}
 		return standing(now, &dossier), dossier.Verdict

@@ -42,7 +42,7 @@ func (d *Desk) why(c authority.Caller, asked admin.Target) ([]admin.Dossier, *wi
 }
 
 func (d *Desk) dossier(t target) admin.Dossier {
-	now, rules := time.Now(), &d.setup.Gate.Policy().Blacklist
+	now, rules := time.Now(), &d.setup.Policy.Load().Blacklist
 	dossier := admin.Dossier{
 		Kind: t.kind(), Target: t.key.String(), Name: t.party.Name, Relay: d.setup.Authority.Trust().Self.ID(), Time: now.UTC(),
 		Admin: t.admin(), Mode: string(rules.Mode), Credential: t.party.State, RevokedUnder: t.party.RevokedUnder,
@@ -51,7 +51,7 @@ func (d *Desk) dossier(t target) admin.Dossier {
 		return !slices.Contains(t.party.Keys, r.ID) && !t.key.Prefix.Contains(r.Address)
 	}), maxShown)
 	for _, id := range t.party.Keys {
-		if v, ok := d.setup.Gate.Verdict(now, id); ok && (dossier.Verdict == nil || v.Until.After(dossier.Verdict.Until)) {
+		if v, ok := d.setup.Ladder.Verdict(now, id); ok && (dossier.Verdict == nil || v.Until.After(dossier.Verdict.Until)) {
 			dossier.Verdict = &v
 		}
 		dossier.Advice = cmp.Or(d.setup.Monitor.Advice(id), dossier.Advice)

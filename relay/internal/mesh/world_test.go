@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/testing/testbed"
@@ -120,7 +121,8 @@ func (w *world) issue(name string, roles ...identity.Role) *identity.Identity {
 // start runs a relay with no memory.
 func (w *world) start(r *relay) {
 	standing := func(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
-	gate := admission.NewGate(admission.Setup{Policy: chore.Hold(w.policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Standing: standing})
+	policy := chore.Hold(w.policy)
+	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: ladder.New(policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Standing: standing})
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Standing: standing, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
 		Verify:  func(chain string) *identity.Credential { return w.chains[chain] },

@@ -104,13 +104,9 @@ func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
 	return admitted, refusals
 }
 
-// CountVerdict counts a step up the ladder.
-func (m *Monitor) CountVerdict(v admin.Verdict) {
+// ReportVerdict counts and logs a step up the ladder.
+func (m *Monitor) ReportVerdict(v admin.Verdict, _ uint64) {
 	m.verdicts.WithLabelValues(v.Rule, string(v.Step), modeOf(v.Observed)).Inc()
-}
-
-// LogVerdict logs one.
-func (m *Monitor) LogVerdict(v admin.Verdict) {
 	m.Log.Warn("verdict", "reason", v.Rule, "step", v.Step, "mode", modeOf(v.Observed), "name", v.Name, "id", v.ID, "type", v.Type, "until", v.Until, "why", v.Why)
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
@@ -65,7 +66,8 @@ func newPlayer(policy *policies.Policy) *player {
 	lists := policy.Blacklist.Config()
 	lists.Zones = nil
 	pl := &player{lists: blacklist.New(lists, nil), parties: map[identity.ID]*party{}}
-	pl.gate = admission.NewGate(admission.Setup{Policy: chore.Hold(policy), Reporter: pl, Climbed: pl.climbed, Recorded: true})
+	held := chore.Hold(policy)
+	pl.gate = admission.NewGate(admission.Setup{Policy: held, Reporter: pl, Ladder: ladder.New(held), Recorded: true})
 	return pl
 }
 
@@ -120,7 +122,8 @@ func (pl *player) Report(r admission.Report) {
 	}
 }
 
-func (pl *player) climbed(v admin.Verdict, seq uint64) {
+// ReportVerdict notes an identity's step, and the event at which its first sweep was caught.
+func (pl *player) ReportVerdict(v admin.Verdict, seq uint64) {
 	p := pl.parties[v.ID]
 	if p == nil {
 		return

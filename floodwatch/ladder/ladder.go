@@ -1,0 +1,140 @@
+// Package ladder escalates the penalty of an identity that keeps sweeping or flooding: each
+// verdict moves it one step up, from throttled to quarantined to listed.
+//
+// It is part of weir's implementation, and its API may change in any release.
+package ladder
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit"
+)
+
+// maxVerdicts bounds the ladder, and its queue. A full ladder forgets the verdicts whose step
+// has ended. A verdict that finds the queue full still binds, but only until the relay stops.
+const maxVerdicts = 1 << 16
+
+// A Ladder holds the latest verdict on each identity that has had one. It is safe for concurrent use.
+type Ladder struct {
+	policy   *atomic.Pointer[policies.Policy]
+	detector *floodwatch.Detector
+	version  atomic.Uint64
+	queued   chan struct{}
+
+	mu        sync.Mutex
+	penalties map[identity.ID]*Penalty
+	queue     []identity.ID // with a new verdict, which has yet to be stored
+}
+
+// New returns an empty ladder, with a new detector.
+func New(policy *atomic.Pointer[policies.Policy]) *Ladder {
+	return &Ladder{policy: policy, detector: floodwatch.NewDetector(), queued: make(chan struct{}, 1), penalties: map[identity.ID]*Penalty{}}
+}
+
+// Detector returns the detector of sweeps whose evidence a pardon erases.
+func (l *Ladder) Detector() *floodwatch.Detector { return l.detector }
+
+// Version changes with every verdict and pardon, so a connection can keep the result of
+// [Ladder.Penalty] without taking the lock for each packet.
+func (l *Ladder) Version() uint64 { return l.version.Load() }
+
+// Penalty returns an identity's latest penalty, which may have ended, or nil.
+func (l *Ladder) Penalty(id identity.ID) *Penalty {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.penalties[id]
+}
+
+// Verdict returns the latest verdict on an identity, whose step may have ended.
+func (l *Ladder) Verdict(now time.Time, id identity.ID) (admin.Verdict, bool) {
+	if p := l.Penalty(id); p != nil && now.Before(p.Forget) {
+		return p.Verdict, true
+	}
+	return admin.Verdict{}, false
+}
+
+// Escalate puts an identity one step above where it was, fills in the verdict's step and times,
+// and queues the identity for [Ladder.Take]. An observed verdict does not replace an enforced
+// one that is still active: Escalate then returns the old penalty and false.
+func (l *Ladder) Escalate(v admin.Verdict) (_ *Penalty, escalated bool) {
+	rules := &l.policy.Load().Ladder
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var lasts policies.Duration
+	// What was only observed is not held against an identity once the gate enforces.
+	switch last := l.penalties[v.ID]; {
+	case v.Observed && last.Active(v.Time) && !last.Observed:
+		return last, false
+	case last == nil || !v.Time.Before(last.Forget) || last.Observed && !v.Observed:
+		v.Step, lasts = admin.Throttled, rules.Throttle
+	case last.Step == admin.Throttled:
+		v.Step, lasts = admin.Quarantined, rules.Quarantine
+	default:
+		v.Step, lasts = admin.Listed, rules.List
+	}
+	v.Until = v.Time.Add(time.Duration(lasts))
+	v.Forget = v.Until.Add(time.Duration(rules.Memory))
+	if len(l.queue) < maxVerdicts {
+		l.queue = append(l.queue, v.ID)
+	}
+	chore.Nudge(l.queued)
+	return l.put(v), true
+}
+
+// Restore puts back a stored verdict as it is.
+func (l *Ladder) Restore(v admin.Verdict) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.put(v)
+}
+
+func (l *Ladder) put(v admin.Verdict) *Penalty {
+	p := &Penalty{Verdict: v}
+	p.Throttle.SetLimit(v.Time, ratelimit.Limit{Events: l.policy.Load().Ladder.ThrottleEvents})
+	if len(l.penalties) < maxVerdicts || l.penalties[v.ID] != nil {
+		l.penalties[v.ID] = p
+		l.version.Add(1)
+	}
+	return p
+}
+
+// Queued has a value while [Ladder.Take] has something to return. It is for one reader.
+func (l *Ladder) Queued() <-chan struct{} { return l.queued }
+
+// Take dequeues up to most of the identities that have a new verdict, oldest first.
+func (l *Ladder) Take(most int) []identity.ID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := min(len(l.queue), most)
+	ids := l.queue[:n:n]
+	l.queue = l.queue[n:]
+	if len(l.queue) > 0 {
+		chore.Nudge(l.queued)
+	}
+	return ids
+}
+
+// Pardon takes an identity off the ladder, and makes the detector forget the evidence against it.
+func (l *Ladder) Pardon(id identity.ID) {
+	l.detector.Forgive(id.String())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.penalties, id)
+	l.version.Add(1)
+}
+
+// Prune drops the verdicts that no longer count towards a repeat.
+func (l *Ladder) Prune(now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	full := len(l.penalties) >= maxVerdicts
+	maps.DeleteFunc(l.penalties, func(_ identity.ID, p *Penalty) bool { return !now.Before(p.Forget) || full && !p.Active(now) })
+}

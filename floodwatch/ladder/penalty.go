@@ -1,0 +1,50 @@
+package ladder
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit"
+)
+
+// maxRetry is the longest that a client is told to wait, so that it soon notices a pardon.
+const maxRetry = 5 * time.Second
+
+// A Penalty is a verdict as the gate applies it. It is immutable but for its throttle.
+type Penalty struct {
+	admin.Verdict
+	Throttle ratelimit.Bucket // what the identity may publish at the step [admin.Throttled]
+}
+
+// Active reports whether the step has yet to end. A nil Penalty is not active.
+func (p *Penalty) Active(now time.Time) bool { return p != nil && now.Before(p.Until) }
+
+// Refusal tells a publisher to come back after wait, if that is soon.
+func (p *Penalty) Refusal(wait time.Duration) *wire.Refusal {
+	text := fmt.Sprintf("this identity is %s until %s, since %s; stop that, or ask the operator to run `weir unban`", p.Step, p.Until.UTC().Format(time.RFC3339), p.Why)
+	wait = min(wait, maxRetry)
+	switch {
+	case p.Step == admin.Listed:
+		return wire.Refuse(wire.Listed, "%s", text)
+	case p.Rule == admin.RuleFlood:
+		return wire.Defer(wire.Rate, wait, "%s", text)
+	default:
+		return wire.Defer(wire.Sweep, wait, "%s", text)
+	}
+}
+
+// Mode is how the verdict acts under a policy, which may be newer than the verdict.
+func (p *Penalty) Mode(policy *policies.Policy) policies.Mode {
+	rules := policy.For(p.Type)
+	mode := rules.Floodwatch
+	if p.Rule == admin.RuleFlood {
+		mode = rules.RateMode
+	}
+	if p.Observed && mode == policies.Enforce {
+		return policies.Off // the identity starts afresh
+	}
+	return mode
+}
