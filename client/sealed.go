@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/client/sealed"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 // ErrNotRecipient is wrapped by the error of opening an event that was sealed for others.
@@ -57,7 +58,7 @@ func NewOpener(identities ...age.Identity) *Opener { return &Opener{sealed.NewOp
 // is. The result has every clear field unchanged, and is still within the publisher's grant
 // and the subscription's filter. An error concerns only this message.
 func (o *Opener) Open(m Message) (event.Event, error) {
-	if !sealed.Is(m.Event) {
+	if !layout.IsSealed(m.Event.Payload()) {
 		return m.Event, nil
 	}
 	by := m.Publisher.Signer()

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/grammar"
 )
 
 func TestConditions(t *testing.T) {
@@ -25,7 +24,7 @@ func TestConditions(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(slices.Collect(grammar.Conditions(f.String()))); got != want {
+		if got := fmt.Sprint(slices.Collect(f.Conditions())); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

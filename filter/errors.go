@@ -35,6 +35,11 @@ func (e *SyntaxError) Caret() string {
 	return e.before + e.after + "\n" + strings.Repeat(" ", cells(e.before)) + "^"
 }
 
+// Within returns e as a fault in a longer text, in which the filter starts at the given byte.
+func (e *SyntaxError) Within(text string, start int) *SyntaxError {
+	return newSyntaxError(text, start+e.at, e.Cause, e.Fix)
+}
+
 func newSyntaxError(text string, at int, cause, fix string) *SyntaxError {
 	before := text[strings.LastIndexByte(text[:at], '\n')+1 : at]
 	after, _, _ := strings.Cut(text[at:], "\n")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/units"
 	"github.com/weir-relay/weir/secretfilters"
 )
@@ -125,7 +125,7 @@ func (a attribute) check(k key, name string) *fault {
 	}
 	return cmp.Or(f,
 		require(k, a.Type != "", `the attribute has no type; add one, as in { type = "int" }`),
-		wrap(k, conform.Validate(a.declaration(name))),
+		wrap(k, schema.ValidateAttribute(a.declaration(name))),
 	)
 }
 

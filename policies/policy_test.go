@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/schema"
 )
 
 const sample = `extends = "hardened"
@@ -203,7 +203,7 @@ func TestSchemasAreInherited(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := conform.New(p.For(tc.eventType).Schema).Check(e); (err == nil) != tc.ok {
+		if err := schema.NewChecker(p.For(tc.eventType).Schema).Check(e); (err == nil) != tc.ok {
 			t.Errorf("%s as %s gives %v", tc.json, tc.eventType, err)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/grammar"
 )
 
 // A scanner reads the words and brackets around a pattern's filters. It keeps the first
@@ -42,7 +41,7 @@ func (s *scanner) fail(at int, cause, fix string) {
 
 func (s *scanner) failWith(start int, err *filter.SyntaxError) {
 	if s.err == nil {
-		s.err = grammar.Place(err, s.text, start)
+		s.err = err.Within(s.text, start)
 	}
 	s.at = len(s.text)
 }

@@ -16,12 +16,12 @@ import (
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/internal/varint"
 )
 
 const (
-	family = "weir-sealed/"
-	magic  = family + "1\n"
+	magic = layout.SealedPrefix + "1\n"
 
 	keySize = 32
 	// A key seals this many events, far below what random GCM nonces allow.
@@ -31,9 +31,6 @@ const (
 	// Padding hides the difference between short values, such as true and false.
 	padTo = 32
 )
-
-// Is reports whether e has sealed fields.
-func Is(e event.Event) bool { return bytes.HasPrefix(e.Payload(), []byte(family)) }
 
 // A Sealer is safe for concurrent use.
 type Sealer struct {

@@ -12,6 +12,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/internal/varint"
 )
 
@@ -79,7 +80,7 @@ func TestOpeningGivesBackTheSameBytes(t *testing.T) {
 			if got, err := o.Open(alice, "t", must(box, err)); err != nil || got != e {
 				t.Fatalf("%+v: %s came back as %s, %v", choice, e, got, err)
 			}
-			if sealed++; !Is(box) || bytes.Contains(box.Payload(), []byte("VALUE")) || bytes.Contains(box.Bytes(), []byte("PAYLOAD")) {
+			if sealed++; !layout.IsSealed(box.Payload()) || bytes.Contains(box.Payload(), []byte("VALUE")) || bytes.Contains(box.Bytes(), []byte("PAYLOAD")) {
 				t.Fatalf("%+v: %s was sealed as %q", choice, e, box.Bytes())
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/client/sealed"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 const secretKeyMark = "AGE-SECRET-KEY-"
@@ -84,7 +84,7 @@ func (d *decryption) parse(cmd *cobra.Command, g *globals, signed bool) error {
 // open replaces m's event, and reports whether it is to be printed. One event that does not
 // open must not end the run, since any publisher can send one.
 func (d *decryption) open(m *client.Message) bool {
-	if d.opener == nil || !sealed.Is(m.Event) {
+	if d.opener == nil || !layout.IsSealed(m.Event.Payload()) {
 		return true
 	}
 	e, err := d.opener.Open(*m)
@@ -102,7 +102,7 @@ func (d *decryption) open(m *client.Message) bool {
 
 // hint says once that what is printed is not all of the event.
 func (d *decryption) hint(m *client.Message) {
-	if !d.hinted && !d.wanted && sealed.Is(m.Event) {
+	if !d.hinted && !d.wanted && layout.IsSealed(m.Event.Payload()) {
 		d.hinted = true
 		note("Events from %q have sealed fields, which are left out; --decrypt opens them.", m.Publisher.Name())
 	}

@@ -5,6 +5,7 @@ package layout
 import (
 	"encoding/binary"
 	"math/bits"
+	"strings"
 	"unicode/utf8"
 	"unsafe"
 
@@ -118,3 +119,9 @@ func PlainEnd(s string, i int) int {
 	}
 	return i
 }
+
+// SealedPrefix starts the payload of an event that has sealed fields. A version follows.
+const SealedPrefix = "weir-sealed/"
+
+// IsSealed reports whether an event with the given payload has sealed fields.
+func IsSealed(payload []byte) bool { return strings.HasPrefix(AsString(payload), SealedPrefix) }

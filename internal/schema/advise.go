@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/conform"
-	"github.com/weir-relay/weir/internal/grammar"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -24,17 +22,17 @@ const maxDots = 32 // as deep as an event nests
 // Advise reports the first condition of f that is at odds with the first of schemas, and what its
 // author may have meant, unless f fits any of them. It fits a nil one, and is let pass once those
 // after the first have used up the work that they share. The error is safe to print.
-func Advise(f *filter.Filter, schemas iter.Seq[*conform.Checker]) (advice error) {
-	var conditions []grammar.Condition
+func Advise(f *filter.Filter, schemas iter.Seq[*Checker]) (advice error) {
+	var conditions []filter.Condition
 	work := budget(maxAdviceWork)
 	for s := range schemas {
 		if s == nil || !work.spend(len(conditions)/4) {
 			return nil
 		}
 		if advice == nil {
-			conditions = slices.Collect(grammar.Conditions(f.String()))
+			conditions = slices.Collect(f.Conditions())
 		}
-		a := adviser{root: s.Shape(), declared: map[string][]*conform.Shape{}, harmless: map[string]bool{}, work: &work}
+		a := adviser{root: s.Shape(), declared: map[string][]*Shape{}, harmless: map[string]bool{}, work: &work}
 		a.declare(a.root, "")
 		i := slices.IndexFunc(conditions, a.atOdds)
 		if i < 0 {
@@ -48,15 +46,15 @@ func Advise(f *filter.Filter, schemas iter.Seq[*conform.Checker]) (advice error)
 }
 
 type adviser struct {
-	root     *conform.Shape
-	declared map[string][]*conform.Shape // by path, which dotted keys can share
-	names    []string                    // of declared, in order, once they are needed
-	harmless map[string]bool             // undeclared, and near nothing
+	root     *Shape
+	declared map[string][]*Shape // by path, which dotted keys can share
+	names    []string            // of declared, in order, once they are needed
+	harmless map[string]bool     // undeclared, and near nothing
 	work     *budget
 	unknown  string // the advice on the undeclared name that is at odds
 }
 
-func (a *adviser) declare(object *conform.Shape, prefix string) {
+func (a *adviser) declare(object *Shape, prefix string) {
 	for _, key := range union(slices.Collect(maps.Keys(object.Members)), object.Required) {
 		a.work.spend(1 + (len(prefix)+len(key))/64)
 		if m := cmp.Or(memberOf(object, key), everything); !refusesAll(m) {
@@ -67,17 +65,17 @@ func (a *adviser) declare(object *conform.Shape, prefix string) {
 	}
 }
 
-func (a *adviser) atOdds(c grammar.Condition) bool {
+func (a *adviser) atOdds(c filter.Condition) bool {
 	shapes := a.declared[c.Attribute]
 	if shapes == nil {
 		a.unknown = a.undeclared(c.Attribute)
 		return a.unknown != ""
 	}
-	return !slices.ContainsFunc(shapes, func(s *conform.Shape) bool { return fits(c, s) })
+	return !slices.ContainsFunc(shapes, func(s *Shape) bool { return fits(c, s) })
 }
 
 // explain is apart from atOdds, since a search among listed values is costly.
-func (a *adviser) explain(c grammar.Condition) string {
+func (a *adviser) explain(c filter.Condition) string {
 	if a.unknown != "" {
 		return a.unknown
 	}
@@ -103,7 +101,7 @@ func (a *adviser) undeclared(name string) string {
 		}
 	}
 	switch {
-	case enclosing.Not&(conform.Arrays|conform.Objects) == conform.Objects:
+	case enclosing.Not&(Arrays|Objects) == Objects:
 		return fmt.Sprintf("%.80q lies inside an array, where filters do not look; filter on another attribute", name)
 	case near:
 		return fmt.Sprintf("the type has no attribute %.80q; did you mean %.80q?", name, guess)
@@ -124,7 +122,7 @@ func abbreviates(a, b string) bool {
 }
 
 // possible reports whether the nearest declared thing around name may hold it undeclared.
-func (a *adviser) possible(name string) (_ bool, enclosing *conform.Shape) {
+func (a *adviser) possible(name string) (_ bool, enclosing *Shape) {
 	enclosing = a.root
 	for i, dots := 0, 0; i < len(name) && dots < maxDots; i++ {
 		if name[i] == '.' {
@@ -133,5 +131,5 @@ func (a *adviser) possible(name string) (_ bool, enclosing *conform.Shape) {
 			}
 		}
 	}
-	return enclosing.Not&conform.Objects == 0 && !refusesAll(enclosing.Others), enclosing
+	return enclosing.Not&Objects == 0 && !refusesAll(enclosing.Others), enclosing
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 )
 
@@ -64,8 +63,8 @@ func TestAdvise(t *testing.T) {
 	wantError(t, "no schema", advise(nil, parseFilter(t, "a")), "")
 }
 
-func advise(s *conform.Checker, f *filter.Filter) error {
-	return schema.Advise(f, slices.Values([]*conform.Checker{s}))
+func advise(s *schema.Checker, f *filter.Filter) error {
+	return schema.Advise(f, slices.Values([]*schema.Checker{s}))
 }
 
 func TestSubtypesShareTheWorkOfAdvice(t *testing.T) {
@@ -81,7 +80,7 @@ func TestSubtypesShareTheWorkOfAdvice(t *testing.T) {
 		{narrow, "mag IN (" + strings.Repeat("1,", 32000) + "'1')", "", 10},
 	} {
 		s, asked := compile(t, c.schema), 0
-		wantError(t, c.filter, schema.Advise(parseFilter(t, c.filter), func(yield func(*conform.Checker) bool) {
+		wantError(t, c.filter, schema.Advise(parseFilter(t, c.filter), func(yield func(*schema.Checker) bool) {
 			for more := true; more && asked < 256; more = yield(s) {
 				asked++
 			}
@@ -93,7 +92,7 @@ func TestSubtypesShareTheWorkOfAdvice(t *testing.T) {
 }
 
 func TestAdviseOnAPolicysAttributes(t *testing.T) {
-	s := conform.New(&event.Schema{Closed: true, Attributes: []event.Attribute{
+	s := schema.NewChecker(&event.Schema{Closed: true, Attributes: []event.Attribute{
 		{Name: "geo.zone", Type: event.TypeInt}, {Name: "origin", Type: event.TypeString, Values: []event.Value{event.String("JFK"), event.String("EWR")}},
 	}})
 	for text, want := range map[string]string{

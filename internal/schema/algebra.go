@@ -7,16 +7,15 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
 )
 
 const (
-	booleans = conform.Falses | conform.Trues
-	numbers  = conform.Integers | conform.Fractions
-	allForms = ^conform.Forms(0)
+	booleans = Falses | Trues
+	numbers  = Integers | Fractions
+	allForms = ^Forms(0)
 )
 
-var everything, nothing = &conform.Shape{}, &conform.Shape{Not: allForms}
+var everything, nothing = &Shape{}, &Shape{Not: allForms}
 
 // Bounds on a schema with every $ref written out.
 const (
@@ -37,7 +36,7 @@ func (b *budget) spend(n int) bool {
 }
 
 // meet returns the values that are in both x and y. It changes neither.
-func (b *budget) meet(x, y *conform.Shape) *conform.Shape {
+func (b *budget) meet(x, y *Shape) *Shape {
 	switch {
 	case x == nil || x == everything:
 		return cmp.Or(y, x)
@@ -46,13 +45,13 @@ func (b *budget) meet(x, y *conform.Shape) *conform.Shape {
 	case *b < 0 || !b.spend(1+weight(x)+weight(y)):
 		return nothing
 	}
-	s := &conform.Shape{
+	s := &Shape{
 		Not: x.Not | y.Not, Time: x.Time || y.Time, Length: meetCounts(x.Length, y.Length), Size: meetCounts(x.Size, y.Size),
 		Items: b.meet(x.Items, y.Items), Others: b.meet(x.Others, y.Others), Required: union(x.Required, y.Required),
 		Patterns: slices.Clone(x.Patterns),
 	}
 	for _, p := range y.Patterns {
-		if len(s.Patterns) <= maxPatterns && !slices.ContainsFunc(s.Patterns, func(q conform.Pattern) bool { return samePattern(p, q) }) {
+		if len(s.Patterns) <= maxPatterns && !slices.ContainsFunc(s.Patterns, func(q Pattern) bool { return samePattern(p, q) }) {
 			s.Patterns = append(s.Patterns, p)
 		}
 	}
@@ -69,10 +68,10 @@ func (b *budget) meet(x, y *conform.Shape) *conform.Shape {
 		s.Not |= numbers
 	}
 	if s.Strings, none = meetLists(x.Strings, y.Strings); none {
-		s.Not |= conform.Strings
+		s.Not |= Strings
 	}
 	if len(x.Members)+len(y.Members) > 0 {
-		s.Members = map[string]*conform.Shape{}
+		s.Members = map[string]*Shape{}
 	}
 	for key, m := range x.Members {
 		s.Members[key] = b.meet(m, memberOf(y, key))
@@ -85,7 +84,7 @@ func (b *budget) meet(x, y *conform.Shape) *conform.Shape {
 	return s
 }
 
-func weight(s *conform.Shape) int {
+func weight(s *Shape) int {
 	n := len(s.Members) + len(s.Numbers)
 	for _, key := range s.Required {
 		n += 1 + len(key)/64
@@ -96,9 +95,9 @@ func weight(s *conform.Shape) int {
 	return n
 }
 
-func memberOf(s *conform.Shape, key string) *conform.Shape { return cmp.Or(s.Members[key], s.Others) }
+func memberOf(s *Shape, key string) *Shape { return cmp.Or(s.Members[key], s.Others) }
 
-func samePattern(p, q conform.Pattern) bool { return p.String() == q.String() }
+func samePattern(p, q Pattern) bool { return p.String() == q.String() }
 
 // tighter reports whether bound a leaves out more than b. inward is 1 for minimums, -1 for maximums.
 func tighter(a event.Value, aExclusive bool, b event.Value, bExclusive bool, inward int) bool {
@@ -109,8 +108,8 @@ func tighter(a event.Value, aExclusive bool, b event.Value, bExclusive bool, inw
 	return order*inward > 0 || order == 0 && aExclusive && !bExclusive
 }
 
-func meetCounts(x, y conform.Count) conform.Count {
-	return conform.Count{Least: max(x.Least, y.Least), Under: min(cmp.Or(x.Under, y.Under), cmp.Or(y.Under, x.Under))}
+func meetCounts(x, y Count) Count {
+	return Count{Least: max(x.Least, y.Least), Under: min(cmp.Or(x.Under, y.Under), cmp.Or(y.Under, x.Under))}
 }
 
 // meetLists takes an empty list to allow every value, so it says when none is left.
@@ -144,10 +143,10 @@ func union(x, y []string) []string {
 }
 
 // checkExpansion bounds what it costs to compile s and to check an event against it.
-func checkExpansion(s *conform.Shape) error {
+func checkExpansion(s *Shape) error {
 	shapes, paths, work := budget(maxShapes), budget(maxPathBytes), budget(maxWork)
-	var walk func(s *conform.Shape, path int) error
-	walk = func(s *conform.Shape, path int) error {
+	var walk func(s *Shape, path int) error
+	walk = func(s *Shape, path int) error {
 		switch {
 		case s == nil:
 			return nil

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 )
 
@@ -71,7 +70,7 @@ func TestDomains(t *testing.T) {
 
 func withPattern(pattern string) string { return withX(marshal(object{"pattern": pattern})) }
 
-func matches(t *testing.T, s *conform.Checker, text string) bool {
+func matches(t *testing.T, s *schema.Checker, text string) bool {
 	return s.Check(parseEvent(t, marshal(object{"x": text}))) == nil
 }
 

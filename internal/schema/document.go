@@ -1,5 +1,6 @@
-// Package schema reads a subset of JSON Schema, compiles it for [conform.Checker] to
-// check, and drafts it from sample events. docs/schemas.md describes the subset.
+// Package schema checks events against a schema, whether a policy declares it as
+// attributes or a type's owner as JSON Schema. It also drafts a schema from sample
+// events. docs/schemas.md describes the subset of JSON Schema that it reads.
 package schema
 
 import (
@@ -10,7 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -28,7 +28,7 @@ type Document struct {
 	compact            []byte
 	title, description string
 	unchecked          []string
-	shape              *conform.Shape
+	shape              *Shape
 }
 
 // Parse reads a schema, in UTF-8 or with a byte order mark. Its error names every
@@ -70,16 +70,16 @@ func (d *Document) JSON() []byte { return d.compact }
 func (d *Document) Unchecked() []string { return d.unchecked }
 
 // Compile returns the schema of the events that satisfy all of lineage.
-func Compile(lineage ...*Document) (*conform.Checker, error) {
+func Compile(lineage ...*Document) (*Checker, error) {
 	shape, err := meetAll(lineage)
 	if err != nil {
 		return nil, err
 	}
-	return conform.Compile(shape), nil
+	return compileShape(shape), nil
 }
 
-func meetAll(lineage []*Document) (*conform.Shape, error) {
-	var shape *conform.Shape
+func meetAll(lineage []*Document) (*Shape, error) {
+	var shape *Shape
 	for _, d := range lineage {
 		work := budget(maxWork)
 		shape = work.meet(shape, d.shape)

@@ -10,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
 )
 
 // What counts as evidence. A type's schema can never be loosened, so a draft errs on
@@ -111,12 +110,12 @@ func (w *writer) describe(t *tally, outOf int) *sketch {
 	s := new(sketch)
 	forms := t.forms
 	if w.nulls && !w.strict {
-		forms |= conform.Nulls
+		forms |= Nulls
 	}
 	if !t.decimals && (w.strict || t.many && t.numbers >= integerEvidence) {
-		forms &^= conform.Fractions
+		forms &^= Fractions
 	}
-	if t.forms&^conform.Nulls != 0 { // null alone says nothing about the type
+	if t.forms&^Nulls != 0 { // null alone says nothing about the type
 		s.Type = strings.Split(forms.String(), " or ")
 	}
 	if t.strings > 0 && !t.notTimes {
@@ -125,7 +124,7 @@ func (w *writer) describe(t *tally, outOf int) *sketch {
 		for _, v := range t.listed() {
 			s.Enum = append(s.Enum, new(v.Text()))
 		}
-		if forms&conform.Nulls != 0 {
+		if forms&Nulls != 0 {
 			s.Enum = append(s.Enum, nil)
 		}
 	}
@@ -159,7 +158,7 @@ func (w *writer) members(s *sketch, t *tally) {
 }
 
 func (t *tally) isEnum() bool {
-	return t.forms&^conform.Nulls == conform.Strings && len(t.distinct) > 1 && t.strings >= enumEvidence &&
+	return t.forms&^Nulls == Strings && len(t.distinct) > 1 && t.strings >= enumEvidence &&
 		t.lastNew*enumSettled <= t.count && slices.Min(slices.Collect(maps.Values(t.distinct)))*enumRarest >= t.strings
 }
 

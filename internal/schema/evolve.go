@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -24,7 +23,7 @@ func (d *Document) Refines(parents ...*Document) error {
 	return refines(d.shape, inherited, "")
 }
 
-func refines(own, inherited *conform.Shape, path string) error {
+func refines(own, inherited *Shape, path string) error {
 	if own == nil || inherited == nil {
 		return nil
 	}
@@ -49,7 +48,7 @@ func refines(own, inherited *conform.Shape, path string) error {
 }
 
 // loosened names a limit that own states and that is wider than the inherited one, or at odds with it.
-func loosened(own, inherited *conform.Shape) string {
+func loosened(own, inherited *Shape) string {
 	extra := inherited.Not &^ own.Not
 	if len(own.Numbers) > 0 {
 		extra &^= numbers // judged one by one
@@ -80,7 +79,7 @@ func loosened(own, inherited *conform.Shape) string {
 }
 
 // within reports whether the ends that own states lie in the inherited range.
-func within(own, inherited conform.Count) bool {
+func within(own, inherited Count) bool {
 	holds := func(n int) bool { return n >= inherited.Least && (inherited.Under == 0 || n < inherited.Under) }
 	return (own.Least == 0 || holds(own.Least)) && (own.Under == 0 || holds(own.Under-1))
 }
@@ -89,7 +88,7 @@ func within(own, inherited conform.Count) bool {
 // and annotations.
 func (d *Document) Extends(old *Document) error { return extends(d.shape, old.shape, "") }
 
-func extends(now, old *conform.Shape, path string) error {
+func extends(now, old *Shape, path string) error {
 	if now == nil && old == nil {
 		return nil
 	}
@@ -123,7 +122,7 @@ func extends(now, old *conform.Shape, path string) error {
 }
 
 // changed names a limit on which x and y differ.
-func changed(x, y *conform.Shape) string {
+func changed(x, y *Shape) string {
 	same := func(a, b event.Value) bool {
 		order, ok := event.Compare(a, b)
 		return ok && order == 0 || a == b
@@ -149,7 +148,7 @@ func changed(x, y *conform.Shape) string {
 	return ""
 }
 
-func refusesAll(s *conform.Shape) bool { return s != nil && s.Not == allForms }
+func refusesAll(s *Shape) bool { return s != nil && s.Not == allForms }
 
 func below(path, key string) string {
 	if path == "" {

@@ -4,44 +4,43 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
 )
 
 // join returns the values that are in any of the branches, or with exactlyOne in
 // just one. A shape has one set of limits for each type, so the result is exact only
 // if branches that share a type list their values or one of them takes the whole
 // type. Otherwise join returns the type that they clash on.
-func (b *budget) join(branches []*conform.Shape, exactlyOne bool) (_ *conform.Shape, clash conform.Forms) {
-	s := &conform.Shape{Not: allForms}
-	for _, forms := range []conform.Forms{conform.Nulls, conform.Falses, conform.Trues, numbers, conform.Strings, conform.Arrays, conform.Objects} {
-		var parts []*conform.Shape
+func (b *budget) join(branches []*Shape, exactlyOne bool) (_ *Shape, clash Forms) {
+	s := &Shape{Not: allForms}
+	for _, forms := range []Forms{Nulls, Falses, Trues, numbers, Strings, Arrays, Objects} {
+		var parts []*Shape
 		for _, branch := range branches {
 			if part := only(branch, forms); part.Not != allForms && *b >= 0 && b.spend(weight(part)) {
 				parts = append(parts, part)
 			}
 		}
-		whole := slices.IndexFunc(parts, func(p *conform.Shape) bool { return p.Not&forms == 0 && !limits(p) })
+		whole := slices.IndexFunc(parts, func(p *Shape) bool { return p.Not&forms == 0 && !limits(p) })
 		switch {
 		case len(parts) == 0:
 		case len(parts) == 1:
 			adopt(s, parts[0], forms)
 		case whole >= 0 && !exactlyOne:
 			adopt(s, parts[whole], forms)
-		case forms < conform.Integers: // the one value of this form is in several branches
+		case forms < Integers: // the one value of this form is in several branches
 		default:
 			values, ok := b.joinLists(parts, exactlyOne)
 			if !ok {
 				return nil, forms
 			}
 			if len(values) > 0 {
-				adopt(s, &conform.Shape{Numbers: values, Strings: values}, forms)
+				adopt(s, &Shape{Numbers: values, Strings: values}, forms)
 			}
 		}
 	}
 	return s, 0
 }
 
-func (b *budget) joinLists(parts []*conform.Shape, exactlyOne bool) (_ []event.Value, ok bool) {
+func (b *budget) joinLists(parts []*Shape, exactlyOne bool) (_ []event.Value, ok bool) {
 	var all, kept []event.Value
 	for _, p := range parts {
 		list := slices.Concat(p.Numbers, p.Strings)
@@ -65,30 +64,30 @@ func (b *budget) joinLists(parts []*conform.Shape, exactlyOne bool) (_ []event.V
 }
 
 // only returns the values of s that have one type.
-func only(s *conform.Shape, forms conform.Forms) *conform.Shape {
-	part := &conform.Shape{Not: allForms}
+func only(s *Shape, forms Forms) *Shape {
+	part := &Shape{Not: allForms}
 	adopt(part, s, forms)
 	return part
 }
 
 // adopt gives s what from says about one type.
-func adopt(s, from *conform.Shape, forms conform.Forms) {
+func adopt(s, from *Shape, forms Forms) {
 	s.Not &^= forms &^ from.Not
 	switch forms {
 	case numbers:
 		s.Numbers, s.Min, s.Max, s.AboveMin, s.BelowMax = from.Numbers, from.Min, from.Max, from.AboveMin, from.BelowMax
-	case conform.Strings:
+	case Strings:
 		s.Strings, s.Length, s.Patterns, s.Time = from.Strings, from.Length, from.Patterns, from.Time
-	case conform.Arrays:
+	case Arrays:
 		s.Items, s.Size = from.Items, from.Size
-	case conform.Objects:
+	case Objects:
 		s.Members, s.Others, s.Required = from.Members, from.Others, from.Required
 	}
 }
 
 // limits reports whether s may refuse a value for more than its form.
-func limits(s *conform.Shape) bool {
+func limits(s *Shape) bool {
 	return weight(s)+len(s.Patterns) > 0 || s.Min.Kind() != event.KindNone || s.Max.Kind() != event.KindNone || s.Time ||
-		s.Length != conform.Count{} || s.Size != conform.Count{} ||
+		s.Length != Count{} || s.Size != Count{} ||
 		s.Items != nil && s.Items != everything || s.Others != nil && s.Others != everything
 }

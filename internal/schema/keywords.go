@@ -5,16 +5,15 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
 )
 
-var types = map[string]conform.Forms{
-	"null": conform.Nulls, "boolean": booleans, "integer": conform.Integers, "number": numbers,
-	"string": conform.Strings, "array": conform.Arrays, "object": conform.Objects,
+var types = map[string]Forms{
+	"null": Nulls, "boolean": booleans, "integer": Integers, "number": numbers,
+	"string": Strings, "array": Arrays, "object": Objects,
 }
 
 // keyword returns the values that k lets pass, or nil for all.
-func (t *translator) keyword(k *node) *conform.Shape {
+func (t *translator) keyword(k *node) *Shape {
 	switch k.key {
 	case "type":
 		return t.types(k)
@@ -32,35 +31,35 @@ func (t *translator) keyword(k *node) *conform.Shape {
 		return t.values(k, []*node{k})
 	case "minimum", "exclusiveMinimum":
 		bound, exclusive := t.bound(k, "minimum", "exclusiveMinimum")
-		return &conform.Shape{Min: bound, AboveMin: exclusive}
+		return &Shape{Min: bound, AboveMin: exclusive}
 	case "maximum", "exclusiveMaximum":
 		bound, exclusive := t.bound(k, "maximum", "exclusiveMaximum")
-		return &conform.Shape{Max: bound, BelowMax: exclusive}
+		return &Shape{Max: bound, BelowMax: exclusive}
 	case "minLength":
-		return &conform.Shape{Length: conform.Count{Least: t.count(k)}}
+		return &Shape{Length: Count{Least: t.count(k)}}
 	case "maxLength":
-		return &conform.Shape{Length: conform.Count{Under: t.count(k) + 1}}
+		return &Shape{Length: Count{Under: t.count(k) + 1}}
 	case "minItems":
-		return &conform.Shape{Size: conform.Count{Least: t.count(k)}}
+		return &Shape{Size: Count{Least: t.count(k)}}
 	case "maxItems":
-		return &conform.Shape{Size: conform.Count{Under: t.count(k) + 1}}
+		return &Shape{Size: Count{Under: t.count(k) + 1}}
 	case "pattern":
 		return t.pattern(k)
 	case "format":
 		if t.is(k, '"', "a string") && k.value != "date-time" && k.parent.byKey["pattern"] == nil {
 			t.unchecked.add(k, "is %q, which is kept as an annotation; only date-time is checked, so add a pattern to enforce it", shorten(k.value))
 		}
-		return &conform.Shape{Time: k.value == "date-time"}
+		return &Shape{Time: k.value == "date-time"}
 	case "items":
 		if k.kind != '[' {
-			return &conform.Shape{Items: t.schema(k)}
+			return &Shape{Items: t.schema(k)}
 		}
 		t.faults.add(k, "is a list, and tuples are not supported; %s", oneItemSchema)
 	case "properties":
 		return t.properties(k)
 	case "additionalProperties":
 		if k.parent.byKey["properties"] == nil { // else it is read with them
-			return &conform.Shape{Others: t.schema(k)}
+			return &Shape{Others: t.schema(k)}
 		}
 	case "required":
 		return t.required(k)
@@ -74,8 +73,8 @@ func (t *translator) keyword(k *node) *conform.Shape {
 	return nil
 }
 
-func (t *translator) types(k *node) *conform.Shape {
-	names, forms := k.children, conform.Forms(0)
+func (t *translator) types(k *node) *Shape {
+	names, forms := k.children, Forms(0)
 	if k.kind != '[' || len(names) == 0 {
 		names = []*node{k}
 	}
@@ -87,23 +86,23 @@ func (t *translator) types(k *node) *conform.Shape {
 		forms |= types[name.value]
 	}
 	if k.parent.isTrue("nullable") {
-		forms |= conform.Nulls
+		forms |= Nulls
 	}
-	return &conform.Shape{Not: ^forms}
+	return &Shape{Not: ^forms}
 }
 
-func (t *translator) values(k *node, listed []*node) *conform.Shape {
-	s := &conform.Shape{Not: allForms}
+func (t *translator) values(k *node, listed []*node) *Shape {
+	s := &Shape{Not: allForms}
 	for _, n := range listed {
 		switch n.kind {
 		case 'n':
-			s.Not &^= conform.Nulls
+			s.Not &^= Nulls
 		case 'f':
-			s.Not &^= conform.Falses
+			s.Not &^= Falses
 		case 't':
-			s.Not &^= conform.Trues
+			s.Not &^= Trues
 		case '"':
-			s.Not &^= conform.Strings
+			s.Not &^= Strings
 			s.Strings = append(s.Strings, event.String(n.value))
 		case '0':
 			s.Not &^= numbers
@@ -146,7 +145,7 @@ func (t *translator) count(k *node) int {
 	return 0
 }
 
-func (t *translator) pattern(k *node) *conform.Shape {
+func (t *translator) pattern(k *node) *Shape {
 	if !t.is(k, '"', "a regular expression in a string") {
 		return nil
 	}
@@ -158,11 +157,11 @@ func (t *translator) pattern(k *node) *conform.Shape {
 		}
 		t.patterns[k.value] = p
 	}
-	return &conform.Shape{Patterns: []conform.Pattern{t.patterns[k.value]}}
+	return &Shape{Patterns: []Pattern{t.patterns[k.value]}}
 }
 
-func (t *translator) properties(k *node) *conform.Shape {
-	s := &conform.Shape{Members: map[string]*conform.Shape{}}
+func (t *translator) properties(k *node) *Shape {
+	s := &Shape{Members: map[string]*Shape{}}
 	if t.is(k, '{', "an object of schemas") {
 		for _, child := range k.children {
 			s.Members[child.key] = t.schema(child)
@@ -174,7 +173,7 @@ func (t *translator) properties(k *node) *conform.Shape {
 	return s
 }
 
-func (t *translator) required(k *node) *conform.Shape {
+func (t *translator) required(k *node) *Shape {
 	var keys []string
 	if k.kind != '[' || slices.ContainsFunc(k.children, func(n *node) bool { return n.kind != '"' }) {
 		t.faults.add(k, `has a value of the wrong type; give it a list of names, beside "properties"`)
@@ -182,5 +181,5 @@ func (t *translator) required(k *node) *conform.Shape {
 	for _, child := range k.children {
 		keys = append(keys, child.value)
 	}
-	return &conform.Shape{Required: union(keys, nil)}
+	return &Shape{Required: union(keys, nil)}
 }

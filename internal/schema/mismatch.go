@@ -8,12 +8,11 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
-	"github.com/weir-relay/weir/internal/grammar"
+	"github.com/weir-relay/weir/filter"
 )
 
 // fits reports whether c makes sense for an attribute of shape s.
-func fits(c grammar.Condition, s *conform.Shape) bool {
+func fits(c filter.Condition, s *Shape) bool {
 	if c.Value.Kind() == event.KindNone {
 		return !isOpaque(s)
 	}
@@ -22,15 +21,15 @@ func fits(c grammar.Condition, s *conform.Shape) bool {
 }
 
 // isOpaque reports whether s holds arrays or objects, and nothing that a filter sees.
-func isOpaque(s *conform.Shape) bool {
-	forms := ^s.Not &^ conform.Nulls
-	return forms != 0 && forms&^(conform.Arrays|conform.Objects) == 0
+func isOpaque(s *Shape) bool {
+	forms := ^s.Not &^ Nulls
+	return forms != 0 && forms&^(Arrays|Objects) == 0
 }
 
 // choices returns the enum that s has for v's type, if any.
-func choices(s *conform.Shape, v event.Value) []event.Value {
+func choices(s *Shape, v event.Value) []event.Value {
 	switch typeOf(v) {
-	case conform.Strings:
+	case Strings:
 		return s.Strings
 	case numbers:
 		return s.Numbers
@@ -40,10 +39,10 @@ func choices(s *conform.Shape, v event.Value) []event.Value {
 }
 
 // mismatch says why c does not fit s.
-func mismatch(c grammar.Condition, s *conform.Shape) string {
-	name, forms, v := fmt.Sprintf("%.80q", c.Attribute), cmp.Or(^s.Not&^conform.Nulls, conform.Nulls), c.Value
+func mismatch(c filter.Condition, s *Shape) string {
+	name, forms, v := fmt.Sprintf("%.80q", c.Attribute), cmp.Or(^s.Not&^Nulls, Nulls), c.Value
 	switch {
-	case forms == conform.Objects && len(s.Members) > 0:
+	case forms == Objects && len(s.Members) > 0:
 		first := slices.Min(slices.Collect(maps.Keys(s.Members)))
 		return fmt.Sprintf("%s is an object, which filters take as missing; did you mean %.80q?", name, below(c.Attribute, first))
 	case isOpaque(s):
@@ -56,19 +55,19 @@ func mismatch(c grammar.Condition, s *conform.Shape) string {
 	}
 }
 
-func typeOf(v event.Value) conform.Forms {
+func typeOf(v event.Value) Forms {
 	switch v.Kind() {
 	case event.KindBool:
 		return booleans
 	case event.KindString:
-		return conform.Strings
+		return Strings
 	default:
 		return numbers
 	}
 }
 
 // retype suggests the value in a type that s has.
-func retype(c grammar.Condition, s *conform.Shape) string {
+func retype(c filter.Condition, s *Shape) string {
 	v, forms := c.Value, ^s.Not
 	text := strings.ToLower(strings.TrimSpace(cmp.Or(v.Text(), v.String())))
 	switch number := event.ParseNumber(text); {
@@ -80,11 +79,11 @@ func retype(c grammar.Condition, s *conform.Shape) string {
 		return "did you mean TRUE?"
 	case forms&booleans != 0 && slices.Contains([]string{"false", "no", "0"}, text):
 		return "did you mean FALSE?"
-	case forms&conform.Strings != 0 && s.Time:
+	case forms&Strings != 0 && s.Time:
 		return "write a time such as TIMESTAMP '2026-01-31T09:30:00Z'"
-	case forms&conform.Strings != 0 && len(s.Strings) > 0:
+	case forms&Strings != 0 && len(s.Strings) > 0:
 		return fmt.Sprintf("did you mean %s?", literal(nearestValue(s.Strings, event.String(text))))
-	case forms&conform.Strings != 0:
+	case forms&Strings != 0:
 		return fmt.Sprintf("did you mean '%s', in quotes?", text)
 	default:
 		return "write a value of that type"

@@ -13,7 +13,6 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 )
 
@@ -26,7 +25,7 @@ func parse(t testing.TB, text string) *schema.Document {
 	return d
 }
 
-func compile(t testing.TB, text string) *conform.Checker {
+func compile(t testing.TB, text string) *schema.Checker {
 	t.Helper()
 	s, err := schema.Compile(parse(t, text))
 	if err != nil {

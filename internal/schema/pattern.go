@@ -7,8 +7,6 @@ import (
 	"regexp/syntax"
 	"strings"
 	"unicode/utf16"
-
-	"github.com/weir-relay/weir/internal/conform"
 )
 
 const (
@@ -22,7 +20,7 @@ var errIntricate = errors.New("is too intricate to check in one pass, or the sch
 	"anchor it with ^ and $, and use maxLength in place of large {n,m} counts")
 
 // compilePattern's errors complete a sentence about the keyword.
-func (b *budget) compilePattern(text string) (conform.Pattern, error) {
+func (b *budget) compilePattern(text string) (Pattern, error) {
 	if len(text) > maxPatternText {
 		return nil, errors.New("is over 2 KiB long; shorten it")
 	}

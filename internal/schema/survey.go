@@ -7,7 +7,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
 )
 
 // Bounds on a survey's memory. A draft of all that it holds stays within a schema's
@@ -34,7 +33,7 @@ type Survey struct {
 // A tally sums up the values at one place in the samples.
 type tally struct {
 	count    int
-	forms    conform.Forms
+	forms    Forms
 	pathSize int
 
 	numbers  int
@@ -76,7 +75,7 @@ func (s *Survey) value(t *tally) {
 	t.count++
 	switch token, _ := s.dec.ReadToken(); token.Kind() {
 	case 'n':
-		t.forms |= conform.Nulls
+		t.forms |= Nulls
 		s.nulls = true
 	case 'f', 't':
 		t.forms |= booleans
@@ -104,10 +103,10 @@ func (t *tally) number(v event.Value) {
 	t.note(v)
 }
 
-var dateTimes = &conform.Shape{Time: true}
+var dateTimes = &Shape{Time: true}
 
 func (t *tally) text(v event.Value) {
-	t.forms |= conform.Strings
+	t.forms |= Strings
 	t.strings++
 	t.notTimes = t.notTimes || dateTimes.Check(v) != nil
 	t.note(v)
@@ -129,7 +128,7 @@ func (t *tally) note(v event.Value) {
 }
 
 func (s *Survey) array(t *tally) {
-	t.forms |= conform.Arrays
+	t.forms |= Arrays
 	for s.dec.PeekKind() != ']' {
 		if t.items == nil {
 			t.items = s.newTally(t, "")
@@ -140,7 +139,7 @@ func (s *Survey) array(t *tally) {
 }
 
 func (s *Survey) object(t *tally) {
-	t.forms |= conform.Objects
+	t.forms |= Objects
 	t.objects++
 	for width := 1; s.dec.PeekKind() != '}'; width++ {
 		token, _ := s.dec.ReadToken()

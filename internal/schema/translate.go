@@ -7,17 +7,15 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/weir-relay/weir/internal/conform"
 )
 
 // A translator turns a document's nodes into shapes.
 type translator struct {
 	root     *node
 	oldDraft string // "04", "06" or "07", in which a $ref hides the keywords beside it
-	shapes   map[*node]*conform.Shape
+	shapes   map[*node]*Shape
 	open     map[*node]bool // being translated
-	patterns map[string]conform.Pattern
+	patterns map[string]Pattern
 
 	work, patternWork budget
 	faults, unchecked findings
@@ -28,9 +26,9 @@ const latestDraft = "https://json-schema.org/draft/2020-12/schema"
 var drafts = regexp.MustCompile(`^https?://(?:json-schema\.org/(?:draft-(0[467])/|draft/2019-09/|draft/2020-12/)?schema|` +
 	`spec\.openapis\.org/oas/3\.1/dialect/base)#?$`)
 
-func translate(root *node) (shape *conform.Shape, unchecked []string, err error) {
+func translate(root *node) (shape *Shape, unchecked []string, err error) {
 	t := translator{
-		root: root, shapes: map[*node]*conform.Shape{}, open: map[*node]bool{}, patterns: map[string]conform.Pattern{},
+		root: root, shapes: map[*node]*Shape{}, open: map[*node]bool{}, patterns: map[string]Pattern{},
 		work: maxWork, patternWork: maxPatternWork,
 	}
 	if draft := drafts.FindStringSubmatch(root.text("$schema")); draft != nil {
@@ -42,14 +40,14 @@ func translate(root *node) (shape *conform.Shape, unchecked []string, err error)
 		return nil, nil, errors.New(strings.Join(t.faults.lines(), "\n"))
 	case t.work < 0:
 		return nil, nil, errExpansion
-	case shape.Not&conform.Objects != 0:
+	case shape.Not&Objects != 0:
 		return nil, nil, errors.New(`the schema accepts no object, and every event is one; describe a single event, with "type": "object" at the top`)
 	}
 	return shape, t.unchecked.lines(), checkExpansion(shape)
 }
 
 // schema never returns nil. After a fault, what it returns is only good for finding more.
-func (t *translator) schema(n *node) *conform.Shape {
+func (t *translator) schema(n *node) *Shape {
 	switch {
 	case t.shapes[n] != nil:
 		return t.shapes[n]
@@ -113,7 +111,7 @@ func (t *translator) is(k *node, kind jsontext.Kind, what string) bool {
 	return k.kind == kind
 }
 
-func (t *translator) ref(k *node) *conform.Shape {
+func (t *translator) ref(k *node) *Shape {
 	if !t.is(k, '"', `a string such as "#/$defs/name"`) {
 		return nil
 	}
@@ -159,17 +157,17 @@ func (t *translator) nestedID(k *node) *node {
 }
 
 // combination translates allOf, anyOf or oneOf.
-func (t *translator) combination(k *node) *conform.Shape {
+func (t *translator) combination(k *node) *Shape {
 	if k.kind != '[' || len(k.children) == 0 {
 		t.faults.add(k, "has a value of the wrong type; give it a list of one or more schemas")
 		return nil
 	}
-	var branches []*conform.Shape
+	var branches []*Shape
 	before := t.faults.count
 	for _, child := range k.children {
 		branches = append(branches, t.schema(child))
 	}
-	var shape *conform.Shape
+	var shape *Shape
 	if k.key == "allOf" {
 		for _, b := range branches {
 			shape = t.work.meet(shape, b)

@@ -1,7 +1,5 @@
 package schema
 
-import "github.com/weir-relay/weir/internal/conform"
-
 const (
 	oneItemSchema = `give "items" one schema for every item, with minItems and maxItems`
 	useSubtypes   = "remove it, or make a subtype for each case"
@@ -33,7 +31,7 @@ var supported = []string{
 }
 
 // unsupported refuses k, unless it is one of the idle uses that generators write.
-func (t *translator) unsupported(k *node) *conform.Shape {
+func (t *translator) unsupported(k *node) *Shape {
 	switch {
 	case k.key == "uniqueItems" && k.kind == 'f':
 	case k.key == "propertyNames" && len(k.children) == 1 && k.text("type") == "string":

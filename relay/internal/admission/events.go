@@ -3,11 +3,11 @@ package admission
 import (
 	"fmt"
 
-	"github.com/weir-relay/weir/client/sealed"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
@@ -20,7 +20,7 @@ type eventChecks struct {
 	scope      identity.Scope
 	refuseAll  *wire.Refusal
 	wholeType  bool // an advertisement has no filter
-	schema     *conform.Checker
+	schema     *schema.Checker
 	schemaMode policies.Mode
 }
 
@@ -65,7 +65,7 @@ func (c *eventChecks) checkSchema(e event.Event) *wire.Refusal {
 	if err == nil {
 		return nil
 	}
-	if sealed.Is(e) {
+	if layout.IsSealed(e.Payload()) {
 		err = fmt.Errorf("%w (a sealed field counts as missing)", err)
 	}
 	r := wire.Refuse(wire.Schema, "%v; correct the event to fit the relay's schema for %s", err, c.eventType)

@@ -67,7 +67,7 @@ type Setup struct {
 type Gate struct {
 	setup      Setup
 	owned      Owned    // nil in a replay
-	checkers   sync.Map // from the policy's *event.Schema to its *conform.Checker
+	checkers   sync.Map // from the policy's *event.Schema to its *schema.Checker
 	domains    *lru.Cache[*event.Schema, *floodwatch.Domain]
 	traffic    floodwatch.Traffic
 	detector   *floodwatch.Detector

@@ -6,7 +6,6 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -15,14 +14,14 @@ import (
 // Owned is the types that have an owner. Its methods must be quick, and safe for concurrent use.
 type Owned interface {
 	// Schema returns what events of a type must fit, or nil, and when they may start.
-	Schema(eventType string) (_ *conform.Checker, start time.Time)
+	Schema(eventType string) (_ *schema.Checker, start time.Time)
 	// Visible yields the schema of a type and then of those below it, as far as a party may
 	// discover them. It yields none if the type itself has none, and nil in place of too many.
-	Visible(eventType string, to *identity.Credential) iter.Seq[*conform.Checker]
+	Visible(eventType string, to *identity.Credential) iter.Seq[*schema.Checker]
 }
 
 // rulesFor adds what a type's owner has declared, unless the policy declares a schema itself.
-func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules policies.Rules, checker *conform.Checker, start time.Time) {
+func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules policies.Rules, checker *schema.Checker, start time.Time) {
 	rules = policy.For(eventType)
 	if checker = g.checkerOf(rules.Schema); checker == nil && g.owned != nil {
 		checker, start = g.owned.Schema(eventType)
@@ -32,15 +31,15 @@ func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules polici
 }
 
 // checkerOf takes a schema of the policy, or nil.
-func (g *Gate) checkerOf(s *event.Schema) *conform.Checker {
+func (g *Gate) checkerOf(s *event.Schema) *schema.Checker {
 	if s == nil {
 		return nil
 	}
 	made, ok := g.checkers.Load(s)
 	if !ok {
-		made, _ = g.checkers.LoadOrStore(s, conform.New(s))
+		made, _ = g.checkers.LoadOrStore(s, schema.NewChecker(s))
 	}
-	return made.(*conform.Checker)
+	return made.(*schema.Checker)
 }
 
 // SetOwned gives the gate the owned types. Call it before any client connects.
@@ -80,10 +79,10 @@ func (p *Peer) checkSpelling(c *Claim) (policies.Mode, *wire.Refusal) {
 }
 
 // schemasUnder yields the schema of a type, if it has one, and then those of its subtypes.
-func (p *Peer) schemasUnder(policy *policies.Policy, eventType string) iter.Seq[*conform.Checker] {
-	return func(yield func(*conform.Checker) bool) {
+func (p *Peer) schemasUnder(policy *policies.Policy, eventType string) iter.Seq[*schema.Checker] {
+	return func(yield func(*schema.Checker) bool) {
 		g, found := p.gate, false
-		offer := func(s *conform.Checker) bool { found = true; return yield(s) }
+		offer := func(s *schema.Checker) bool { found = true; return yield(s) }
 		if own := g.checkerOf(policy.For(eventType).Schema); own != nil {
 			if !offer(own) {
 				return

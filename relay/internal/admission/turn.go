@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -17,8 +17,8 @@ type packetCheck struct {
 	burst      *Burst
 	now        time.Time
 	rules      policies.Rules
-	checker    *conform.Checker // of rules.Schema
-	opens      time.Time        // when the type starts, if its owner has said
+	checker    *schema.Checker // of rules.Schema
+	opens      time.Time       // when the type starts, if its owner has said
 	typeBudget ratelimit.Budget
 
 	inCredit   bool

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/conform"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/typerecord"
 )
@@ -18,12 +17,12 @@ const maxAdvised = 256
 // change to a parent costs nothing for each type below it.
 type compiled struct {
 	parents []*typerecord.Signature
-	schema  *conform.Checker
+	schema  *schema.Checker
 }
 
 // Schema returns what events of a type must fit, or nil, and when they may start. It takes no
 // lock and reads no clock: Run takes away the types that end.
-func (c *Registry) Schema(eventType string) (_ *conform.Checker, start time.Time) {
+func (c *Registry) Schema(eventType string) (_ *schema.Checker, start time.Time) {
 	if c.shelf.size.Load() == 0 {
 		return nil, start
 	}
@@ -56,7 +55,7 @@ func (c *Registry) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*
 	return dst
 }
 
-func (c *Registry) schemaOf(e *entry) *conform.Checker {
+func (c *Registry) schemaOf(e *entry) *schema.Checker {
 	var room [16]*typerecord.Type
 	parents := c.appendParents(room[:0], e.Type)
 	if made := e.compiled.Load(); made != nil && slices.EqualFunc(made.parents, parents, func(s *typerecord.Signature, t *typerecord.Type) bool { return s == t.Owner }) {
@@ -71,7 +70,7 @@ func (c *Registry) schemaOf(e *entry) *conform.Checker {
 }
 
 // compile leaves out the parents that have since grown too large to be joined with the rest.
-func compile(lineage []*typerecord.Type) *conform.Checker {
+func compile(lineage []*typerecord.Type) *schema.Checker {
 	documents, _ := documentsOf(lineage) // each was read before it was held
 	for ; len(documents) > 0; documents = documents[1:] {
 		if s, err := schema.Compile(documents...); err == nil {
@@ -94,8 +93,8 @@ func documentsOf(lineage []*typerecord.Type) (documents []*schema.Document, _ er
 
 // Visible yields the schema of a type and then of those below it, as far as a party may discover
 // them. It yields none if the type itself has none, and nil in place of too many below it.
-func (c *Registry) Visible(eventType string, to *identity.Credential) iter.Seq[*conform.Checker] {
-	return func(yield func(*conform.Checker) bool) {
+func (c *Registry) Visible(eventType string, to *identity.Credential) iter.Seq[*schema.Checker] {
+	return func(yield func(*schema.Checker) bool) {
 		if c.nearest(eventType, func(*typerecord.Type) bool { return true }) == nil {
 			return
 		}
@@ -132,7 +131,7 @@ func (c *Registry) visibleBelow(v *viewer, parent string) (entries []*entry) {
 
 // schemaFor leaves out all that a type inherits if some of that is hidden. So there are
 // two schemas to keep, and no viewer can have one compiled anew.
-func (c *Registry) schemaFor(v *viewer, e *entry) *conform.Checker {
+func (c *Registry) schemaFor(v *viewer, e *entry) *schema.Checker {
 	if !slices.ContainsFunc(c.parentsOf(e.Type), v.misses) {
 		return c.schemaOf(e)
 	}

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/typerecord"
 )
 
@@ -18,7 +18,7 @@ type entry struct {
 	text     string // the name and the description, in lower case
 	place    int    // in byEnd
 	compiled atomic.Pointer[compiled]
-	alone    atomic.Pointer[conform.Checker] // without its parents
+	alone    atomic.Pointer[schema.Checker] // without its parents
 }
 
 // A shelf holds the entries. Only get and byName may be used without the catalog's lock.

@@ -1,11 +1,10 @@
-package conform_test
+package schema_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/conform"
+	"github.com/weir-relay/weir/internal/schema"
 )
 
 func TestSchemaCheck(t *testing.T) {
@@ -43,15 +42,15 @@ func TestSchemaCheck(t *testing.T) {
 		`{"mag":1,"geo":{"x":{}}}`: `"geo.x" is not a declared`,
 	}
 	for _, closed := range []bool{false, true} {
-		s := conform.New(&event.Schema{Attributes: attrs, Closed: closed})
+		s := schema.NewChecker(&event.Schema{Attributes: attrs, Closed: closed})
 		for text, want := range both {
-			wantError(t, text, s.Check(parse(t, text)), want)
+			wantError(t, text, s.Check(parseEvent(t, text)), want)
 		}
 		for text, want := range onlyClosed {
 			if !closed {
 				want = ""
 			}
-			wantError(t, text, s.Check(parse(t, text)), want)
+			wantError(t, text, s.Check(parseEvent(t, text)), want)
 		}
 	}
 	if attrs[2].Values[0].Text() != "us" {
@@ -70,20 +69,6 @@ func TestSchemaRefusesContradictions(t *testing.T) {
 		"a positive number": {Type: event.TypeString, MaxLength: -1},
 		"listed value 2":    {Type: event.TypeInt, Max: one, Values: []event.Value{one, two}},
 	} {
-		wantError(t, "Validate", conform.Validate(a), want)
-	}
-}
-
-func parse(t *testing.T, text string) event.Event {
-	t.Helper()
-	e, err := event.ParseJSON([]byte(text))
-	wantError(t, text, err, "")
-	return e
-}
-
-func wantError(t *testing.T, what string, err error, want string) {
-	t.Helper()
-	if want == "" && err != nil || want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
-		t.Errorf("%.80q: got error %v, want %q", what, err, want)
+		wantError(t, "Validate", schema.ValidateAttribute(a), want)
 	}
 }

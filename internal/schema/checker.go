@@ -1,5 +1,4 @@
-// Package conform checks events against a schema, whether a policy or an owner has declared it.
-package conform
+package schema
 
 import (
 	"errors"
@@ -13,8 +12,8 @@ var formsOfType = map[event.AttrType]Forms{
 	event.TypeInt: Integers, event.TypeFloat: Integers | Fractions, event.TypeString: Strings, event.TypeBool: Falses | Trues, event.TypeTime: Strings,
 }
 
-// Validate reports a declaration that contradicts itself.
-func Validate(a event.Attribute) error {
+// ValidateAttribute reports a declaration that contradicts itself.
+func ValidateAttribute(a event.Attribute) error {
 	if formsOfType[a.Type] == 0 {
 		return fmt.Errorf(`the type %q is unknown; use "int", "float", "string", "bool" or "time"`, a.Type)
 	}
@@ -76,8 +75,8 @@ type Checker struct {
 	parents map[string]bool
 }
 
-// New returns the checker of a schema whose attributes have passed [Validate].
-func New(s *event.Schema) *Checker {
+// NewChecker returns the checker of a schema whose attributes have passed [ValidateAttribute].
+func NewChecker(s *event.Schema) *Checker {
 	root := &rule{Shape: Shape{Members: map[string]*Shape{}}, members: map[string]member{}}
 	if s.Closed {
 		root.Others = &Shape{Not: ^Forms(0)}

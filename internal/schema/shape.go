@@ -1,4 +1,4 @@
-package conform
+package schema
 
 import (
 	"fmt"
@@ -88,9 +88,9 @@ func (s *Shape) Check(v event.Value) error {
 	return nil
 }
 
-// Compile returns the checker of the events that have the given shape, which must
+// compileShape returns the checker of the events that have the given shape, which must
 // not change afterwards. Its cost grows with the shape written out as a tree.
-func Compile(shape *Shape) *Checker {
+func compileShape(shape *Shape) *Checker {
 	if shape == nil {
 		shape = new(Shape)
 	}

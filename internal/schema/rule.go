@@ -1,4 +1,4 @@
-package conform
+package schema
 
 import (
 	"cmp"
@@ -178,11 +178,6 @@ func notOneOf(list []event.Value) string {
 		shown = append(shown, fmt.Sprintf("and %d more", len(list)-most))
 	}
 	return "not one of " + strings.Join(shown, ", ")
-}
-
-func order(a, b event.Value) int {
-	n, _ := event.Compare(a, b)
-	return n
 }
 
 // A decimal holds a number that fits no Value: sign × 0.digits × 10^point.
