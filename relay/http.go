@@ -35,7 +35,7 @@ func (r *Relay) unready() string {
 	if !r.ready.Load() {
 		return "not serving"
 	}
-	if absent := r.server.Site.Absent(); absent != nil {
+	if absent := r.server.Cluster.Absent(); absent != nil {
 		return absent.Message
 	}
 	return ""

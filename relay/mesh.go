@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/link"
@@ -29,23 +30,28 @@ func (r *Relay) joinMesh(cfg Config) {
 	})
 	setup := mesh.Setup{
 		Gate: v.Gate, Verify: v.Authority.Verify, Standing: r.standing, Hear: r.defence.Hear, Types: r.catalog, Log: v.Monitor.Log,
-		Receive: func(l *mesh.Datagram) { v.Site.Receive(l) },
-		Gap:     func(family string, cause *wire.Refusal) { v.Site.Gap(family, cause) },
-		Deliver: func(b *admission.Burst, frame *outbox.Buffer) { v.Site.Deliver(b, frame) },
+		Receive: func(l *mesh.Datagram) { r.listener.Receive(l) },
+		Gap:     v.Cluster.Gap,
+		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
+			v.Routes.NotePublisher(b.Publisher)
+			v.Deliver(b, frame)
+			v.Cluster.Forward(b)
+		},
 	}
 	rand.Read(setup.Seed[:])
 	v.Mesh = mesh.New(setup, trust.Key(), trust.Self)
+	r.meshView = cluster.NewMeshView(v.Cluster, v.Mesh, len(cfg.Peers) > 0)
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
 	v.Links = link.New(link.Setup{
 		Node: v.Mesh, Authority: v.Authority, Policy: r.policy, CheckLists: v.CheckLists, Report: r.report,
 		Blame: r.defence.Blame, Log: v.Monitor.Log, Peers: cfg.Peers, Dial: cfg.Dial,
-		Lead: func() *wire.Refusal { return v.Site.Lead() },
+		Lead: v.Cluster.Lead,
 	})
 	v.Authority.Route(
-		authority.Handle(admin.Peers, func(authority.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return v.Site.Peers() }),
-		authority.Handle(admin.Routes, func(authority.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return v.Site.Routes() }),
+		authority.Handle(admin.Peers, func(authority.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return r.listener.Peers() }),
+		authority.Handle(admin.Routes, func(authority.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return r.meshView.Routes() }),
 	)
 }
 

@@ -22,8 +22,8 @@ func (r *Relay) addGauges() {
 	count("weir_queued_bytes", "Bytes queued for subscribers.", func() int { return int(v.Quota.Used()) })
 	count("weir_queue_limit_bytes", "The most that may be queued for subscribers.", func() int { return int(v.Gate.Policy().Subscribers.TotalQueue) })
 	count("weir_links", "Links to other relays.", v.Links.Len)
-	count("weir_reachable_relays", "Other relays that can be reached.", v.Site.Relays)
-	count("weir_site_processes", "Processes that share this relay's NATS cluster.", func() int { return len(v.Site.Processes()) })
+	count("weir_reachable_relays", "Other relays that can be reached.", r.meshView.Relays)
+	count("weir_site_processes", "Processes that share this relay's NATS cluster.", func() int { return len(v.Cluster.Processes()) })
 	count("weir_recording_lost_records", "Records that are missing from the recording.", func() int { return int(v.Recorder.Lost()) })
 	count("weir_listings", "Entries in the relay's own blocklists.", r.desk.Listings)
 
@@ -48,7 +48,7 @@ func (r *Relay) zonesByState() map[string]float64 {
 // peersByState counts them only at the process of a site that keeps the links.
 func (r *Relay) peersByState() map[string]float64 {
 	peers := map[string]float64{admin.PeerUp: 0, admin.PeerLinking: 0, admin.PeerDown: 0, admin.PeerRefused: 0}
-	if !r.server.Site.Led() {
+	if !r.server.Cluster.Follows() {
 		for _, p := range r.server.Links.Peers() {
 			peers[p.State]++
 		}

@@ -15,7 +15,9 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/recording"
@@ -40,8 +42,9 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	r.ladder = ladder.New(r.policy)
 	parts.Gate = admission.NewGate(admission.Setup{
 		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{parts.Monitor, r}, Standing: r.standing,
-		Room: r.room, RetainedElsewhere: r.retainedElsewhere,
-		Spent: func(by admission.Payer, events, bytes int) { r.server.Site.Spend(by, events, bytes) },
+		Room:              r.room,
+		RetainedElsewhere: func(eventType string) (bool, *wire.Refusal) { return r.meshView.RetainedElsewhere(eventType) },
+		Spent:             func(by admission.Payer, events, bytes int) { r.server.Cluster.Spend(by, events, bytes) },
 	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
 	if parts.Recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
@@ -75,7 +78,10 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	if err != nil {
 		return nil, errors.Join(err, setup.Store.Close())
 	}
-	r.joinSite()
+	r.listener = cluster.NewListener(cluster.ListenerSetup{
+		Mesh: r.meshView, Authority: r.server.Authority, Gate: r.server.Gate, Journal: r.server.Journal,
+		Links: r.server.Links, Clients: r.server, Standing: r.standing,
+	})
 	r.adopt(cfg.Policy, keys)
 	r.addGauges()
 	r.openConsole()
@@ -108,12 +114,16 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 		return err
 	}
 	r.openCatalog(setup.Store)
-	r.openJournal()
 	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
 	r.models.load(time.Now(), records)
 	v.CheckLists = r.desk.Check
 	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: r.policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
-	if r.joinMesh(cfg); r.disk != nil {
+	v.Cluster = cluster.NewProcess(r.disk, v.Routes, v.Monitor.Log)
+	r.joinMesh(cfg)
+	v.Journal = journal.New(journal.Setup{
+		Store: r.disk, Authority: v.Authority, Policy: r.policy, Cluster: v.Cluster, Mesh: r.meshView, Log: v.Monitor.Log,
+	})
+	if r.disk != nil {
 		r.routeLogs()
 		r.disk.Follow(r.apply)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
@@ -30,27 +31,29 @@ import (
 
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
-	policy  *atomic.Pointer[policies.Policy]
-	server  *session.Server
-	disk    *store.Store // nil without a home
-	lists   *blacklist.Checker
-	ladder  *ladder.Ladder
-	desk    *desk.Desk
-	defence *defence.Defence
-	catalog *typeregistry.Registry
-	console *console.Console
-	zones   *zone.Server
-	models  models
-	began   time.Time
-	reload  sync.Mutex // also guards dns
-	dns     *dnsSockets
-	recheck chan struct{}
-	started atomic.Bool
-	ready   atomic.Bool
+	policy   *atomic.Pointer[policies.Policy]
+	server   *session.Server
+	disk     *store.Store // nil without a home
+	lists    *blacklist.Checker
+	ladder   *ladder.Ladder
+	desk     *desk.Desk
+	defence  *defence.Defence
+	catalog  *typeregistry.Registry
+	meshView *cluster.MeshView
+	listener *cluster.Listener
+	console  *console.Console
+	zones    *zone.Server
+	models   models
+	began    time.Time
+	reload   sync.Mutex // also guards dns
+	dns      *dnsSockets
+	recheck  chan struct{}
+	started  atomic.Bool
+	ready    atomic.Bool
 }
 
 func (r *Relay) room(retained bool) *wire.Refusal {
-	if absent := r.server.Site.Absent(); absent != nil || !retained {
+	if absent := r.server.Cluster.Absent(); absent != nil || !retained {
 		return absent
 	}
 	return r.server.Journal.Room()
@@ -84,7 +87,7 @@ func (r *Relay) describe(s *admin.Standing) {
 	s.Started, s.Connections, s.Subscriptions = r.began, r.server.Len(), r.server.Routes.Len()
 	s.Admitted, s.Refusals = r.server.Monitor.Totals()
 	r.desk.Describe(s)
-	if s.Processes = r.server.Site.Processes(); r.disk != nil && r.disk.Forged() > 0 {
+	if s.Processes = r.server.Cluster.Processes(); r.disk != nil && r.disk.Forged() > 0 {
 		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
 	}
 	for _, z := range r.lists.Health() {

@@ -49,6 +49,6 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	sharing, leave := context.WithCancel(context.WithoutCancel(ctx))
 	chores.Go(func() { defer leave(); r.server.Links.Run(linking) })
 	chores.Go(func() { r.server.Journal.Run(linking) })
-	chores.Go(func() { r.server.Site.Run(sharing, ln.Addr().String()) })
+	chores.Go(func() { r.listener.Run(sharing, ln.Addr().String()) })
 	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
 }

@@ -11,10 +11,7 @@ import (
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/cluster"
-	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -65,18 +62,6 @@ func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, erro
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
-}
-
-func (r *Relay) joinSite() {
-	v := r.server
-	v.Site = cluster.New(cluster.Setup{
-		Store: r.disk, Gate: v.Gate, Routes: v.Routes, Journal: v.Journal, Mesh: v.Mesh, Links: v.Links,
-		Verify: v.Authority.Verify, Standing: r.standing, Dismiss: v.Dismiss, Log: v.Monitor.Log,
-		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
-			v.Routes.NotePublisher(b.Publisher)
-			v.Deliver(b, frame)
-		},
-	})
 }
 
 // apply takes in what the site's other processes have stored.

@@ -9,127 +9,112 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/mesh"
-	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
-// claims are the subscriptions and advertisements of this process's clients, which the leader needs.
-type claims struct {
+// ownClaims are the subscriptions and advertisements of this process's clients, which the leader needs.
+type ownClaims struct {
 	sources atomic.Uint64
 
-	mu  sync.Mutex
-	own map[claimKey]*claim
+	mu    sync.Mutex
+	byKey map[claimKey]*claim
 }
 
-// A Source is a [mesh.Source] whose claims and events also reach the site's other processes.
+// A Source is one client's connection, as the other processes see it.
 type Source struct {
-	*mesh.Source
-	site   *Site
-	number uint64
+	process *Process
+	number  uint64
 }
 
 // NewSource returns a Source with no claims.
-func (s *Site) NewSource() Source {
-	return Source{s.setup.Mesh.NewSource(), s, s.claims.sources.Add(1)}
-}
+func (p *Process) NewSource() Source { return Source{p, p.claims.sources.Add(1)} }
 
 // Route starts a subscription, or starts or renews an advertisement.
 func (s Source) Route(c *admission.Claim) {
-	if s.Source.Route(c); s.site.post == nil {
+	if s.process.sender == nil {
 		return
 	}
-	told := &claim{claimKey: claimKey{s.number, c.Subject}, Kind: c.Kind, Type: c.Type, Filter: c.Filter.String()}
+	change := &claim{claimKey: claimKey{s.number, c.Subject}, Kind: c.Kind, Type: c.Type, Filter: c.Filter.String()}
 	if c.Signed != nil {
-		told.Chain, told.packet = c.Signed.Chain, c.Signed.Packet
+		change.Chain, change.packet = c.Signed.Chain, c.Signed.Packet
 	}
-	s.site.changeClaim(told)
+	s.process.changeClaim(change)
 }
 
 // Unroute ends a claim.
 func (s Source) Unroute(c *admission.Claim) {
-	if s.Source.Unroute(c); s.site.post != nil {
-		s.site.changeClaim(&claim{claimKey: claimKey{s.number, c.Subject}, Ends: true})
+	if s.process.sender != nil {
+		s.process.changeClaim(&claim{claimKey: claimKey{s.number, c.Subject}, Ends: true})
 	}
 }
 
-// Publish passes on admitted events, parsed from frame.
-func (s Source) Publish(b *admission.Burst, frame *outbox.Buffer) {
-	s.Source.Publish(b, frame)
-	s.site.pass(b, s.number)
-}
+// Publish passes the connection's admitted events to the other processes.
+func (s Source) Publish(b *admission.Burst) { s.process.sendEvents(b, s.number) }
 
-func (s *Site) changeClaim(c *claim) {
-	s.claims.mu.Lock()
-	defer s.claims.mu.Unlock()
-	if s.claims.own[c.claimKey] = c; c.Ends {
-		delete(s.claims.own, c.claimKey)
+func (p *Process) changeClaim(c *claim) {
+	p.claims.mu.Lock()
+	defer p.claims.mu.Unlock()
+	if c.Ends {
+		delete(p.claims.byKey, c.claimKey)
+	} else {
+		p.claims.byKey[c.claimKey] = c
 	}
-	if s.Led() {
-		s.post.send(&message{Claim: c}, c.packet)
-	}
-}
-
-func (s *Site) tellClaims() {
-	s.claims.mu.Lock()
-	defer s.claims.mu.Unlock()
-	s.post.send(&message{Reset: true}, nil)
-	for _, c := range s.claims.own {
-		s.post.send(&message{Claim: c}, c.packet)
+	if p.Follows() {
+		p.sender.send(&message{Claim: c}, c.packet)
 	}
 }
 
-// A mirror stands for another process's connections in the leader's mesh node.
-type mirror map[uint64]*reflection
+func (p *Process) sendAllClaims() {
+	p.claims.mu.Lock()
+	defer p.claims.mu.Unlock()
+	p.sender.send(&message{Reset: true}, nil)
+	for _, c := range p.claims.byKey {
+		p.sender.send(&message{Claim: c}, c.packet)
+	}
+}
 
-type reflection struct {
-	source *mesh.Source
+// remoteSources stand for another process's connections in the leader's mesh node, by their numbers.
+type remoteSources map[uint64]*remoteSource
+
+type remoteSource struct {
+	*mesh.Source
 	claims map[pla.StreamID]*admission.Claim
 }
 
-func (m mirror) source(number uint64) *mesh.Source {
-	if r := m[number]; r != nil {
-		return r.source
+func (l *Listener) applyClaim(sources remoteSources, change *claim, packet []byte) {
+	source := sources[change.Source]
+	if source == nil {
+		source = &remoteSource{l.node.NewSource(), map[pla.StreamID]*admission.Claim{}}
+		sources[change.Source] = source
 	}
-	return nil
-}
-
-func (m *mirror) take(setup *Setup, told *claim, packet []byte) {
-	if *m == nil {
-		*m = mirror{}
-	}
-	r := (*m)[told.Source]
-	if r == nil {
-		r = &reflection{setup.Mesh.NewSource(), map[pla.StreamID]*admission.Claim{}}
-		(*m)[told.Source] = r
-	}
-	c := r.claims[told.Subject]
-	if c != nil && (told.Ends || c.Signed == nil) { // only an advertisement is renewed in place
-		r.source.Unroute(c)
-		delete(r.claims, told.Subject)
+	c := source.claims[change.Subject]
+	if c != nil && (change.Ends || c.Signed == nil) { // only an advertisement is renewed in place
+		source.Unroute(c)
+		delete(source.claims, change.Subject)
 		c = nil
 	}
 	if c == nil {
-		c = &admission.Claim{Kind: told.Kind, Subject: told.Subject, Type: told.Type}
+		c = &admission.Claim{Kind: change.Kind, Subject: change.Subject, Type: change.Type}
 	}
-	if !told.Ends && told.fill(setup, c, packet) {
-		r.claims[told.Subject] = c
-		r.source.Route(c)
+	if !change.Ends && l.fillClaim(c, change, packet) {
+		source.claims[change.Subject] = c
+		source.Route(c)
 	}
-	if len(r.claims) == 0 {
-		delete(*m, told.Source)
+	if len(source.claims) == 0 {
+		delete(sources, change.Source)
 	}
 }
 
-// fill reports false for a claim that does not verify.
-func (told *claim) fill(setup *Setup, c *admission.Claim, packet []byte) bool {
+// fillClaim reports false for a claim that does not verify.
+func (l *Listener) fillClaim(c *admission.Claim, change *claim, packet []byte) bool {
 	var err error
-	if told.Filter != "" && c.Filter == nil {
-		c.Filter, err = filter.Parse(told.Filter)
+	if change.Filter != "" && c.Filter == nil {
+		c.Filter, err = filter.Parse(change.Filter)
 	}
-	if err != nil || told.Kind != pla.KindAdvertisement {
+	if err != nil || change.Kind != pla.KindAdvertisement {
 		return err == nil
 	}
-	signed, err := wire.ParseNotice(told.Chain, packet)
-	publisher := setup.Verify(told.Chain)
+	signed, err := wire.ParseNotice(change.Chain, packet)
+	publisher := l.setup.Authority.Verify(change.Chain)
 	if err != nil || publisher == nil || signed.Credential != publisher.Hash() || signed.Verify() != nil {
 		return false
 	}
@@ -137,11 +122,11 @@ func (told *claim) fill(setup *Setup, c *admission.Claim, packet []byte) bool {
 	return true
 }
 
-func (m *mirror) clear() {
-	for _, r := range *m {
-		for _, c := range r.claims {
-			r.source.Unroute(c)
+func (sources remoteSources) unrouteAll() {
+	for _, source := range sources {
+		for _, c := range source.claims {
+			source.Unroute(c)
 		}
 	}
-	*m = nil
+	clear(sources)
 }

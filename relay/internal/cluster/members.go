@@ -7,25 +7,24 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
-const (
-	// maxArchives keeps a beat within a message.
-	maxArchives = 2048
-	// archiveLife is how long other relays' logs are kept in mind when no process has links, as link state is.
-	archiveLife = 15 * time.Minute
-)
+// remoteLogLife is how long other relays' logs are kept in mind when no process has links, as link state is.
+const remoteLogLife = 15 * time.Minute
 
 var (
-	errStarting = wire.Defer(wire.Unavailable, beatEvery, "this process has yet to hear whether another of its site keeps the links")
+	errStarting = wire.Defer(wire.Unavailable, heartbeatEvery, "this process has yet to hear whether another of its site keeps the links")
 	errYielded  = wire.Defer(wire.Unavailable, 0, "another process of the site keeps the links from now on")
 )
 
-// members are the site's processes. The mesh knows a site as one relay, so only one of them
+// members are the cluster's processes. The mesh knows a cluster as one relay, so only one of them
 // has links at a time: the leader, which is the first to have wanted any.
 type members struct {
+	heartbeatDue chan struct{}
+
 	mu      sync.Mutex
 	address string
 	began   time.Time
@@ -33,13 +32,13 @@ type members struct {
 	wanted  time.Time
 	others  map[string]*member
 
-	archives []mesh.RemoteLog // as a leader last gave them
-	told     time.Time
+	remoteLogs   []mesh.RemoteLog // as a leader last gave them
+	remoteLogsAt time.Time
 }
 
 type member struct {
-	beat
-	mirrored bool // this process leads, and has all of that one's claims
+	heartbeat
+	hasClaims bool // this process leads, and has all of the member's claims
 }
 
 func (m *members) begin(now time.Time, address string) {
@@ -48,24 +47,20 @@ func (m *members) begin(now time.Time, address string) {
 	m.began, m.address = now, address
 }
 
-// leader returns the other process that leads, or nil. It needs m.mu.
-func (m *members) leader() *member {
-	for _, other := range m.others {
-		if other.Leads != 0 && m.leads == 0 {
-			return other
-		}
-	}
-	return nil
-}
-
-// led returns the beat of the other process that leads, if there is one.
-func (m *members) led() (beat, bool) {
+// leader returns the heartbeat of the other process that leads, if there is one.
+func (m *members) leader() (heartbeat, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if leader := m.leader(); leader != nil {
-		return leader.beat, true
+	return m.leaderLocked()
+}
+
+func (m *members) leaderLocked() (heartbeat, bool) {
+	for _, other := range m.others {
+		if other.Leads != 0 && m.leads == 0 {
+			return other.heartbeat, true
+		}
 	}
-	return beat{}, false
+	return heartbeat{}, false
 }
 
 func (m *members) leading() bool {
@@ -74,101 +69,96 @@ func (m *members) leading() bool {
 	return m.leads != 0
 }
 
-// Lead refuses unless this process may have links, which from then on no other may.
-func (s *Site) Lead() *wire.Refusal {
-	if s.post == nil {
-		return nil
-	} else if r := s.Absent(); r != nil {
-		return r
-	}
-	now := time.Now()
-	news, r := s.members.lead(now)
-	if news {
-		s.setup.Log.Info("this process now keeps the site's links")
-		s.beat(now)
-	}
-	return r
-}
-
-func (m *members) lead(now time.Time) (news bool, _ *wire.Refusal) {
+func (m *members) leaderRemoteLogs() []mesh.RemoteLog {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if leader := m.leader(); leader != nil {
-		return false, wire.Defer(wire.Unavailable, time.Second, "the process at %s keeps this site's links; give --peer for each of a site's addresses", leader.Address)
+	if time.Since(m.remoteLogsAt) >= remoteLogLife {
+		return nil
 	}
-	if m.began.IsZero() || now.Sub(m.began) < beatEvery {
-		return false, errStarting
-	}
-	if m.wanted = now; m.leads != 0 {
-		return false, nil
-	}
-	for _, other := range m.others {
-		other.mirrored = false
-	}
-	m.leads = now.UnixNano()
-	return true, nil
+	return m.remoteLogs
 }
 
-func (s *Site) stepDown(why *wire.Refusal) {
-	s.members.mu.Lock()
-	s.members.leads = 0
-	s.members.mu.Unlock()
-	s.setup.Links.Drop(why)
+// Follows reports whether another process keeps the links.
+func (p *Process) Follows() bool {
+	_, ok := p.members.leader()
+	return ok
 }
 
-func (s *Site) beat(now time.Time) {
-	m, busy := &s.members, s.setup.Links.Busy()
+// Lead refuses unless this process may have links, which from then on no other may.
+func (p *Process) Lead() *wire.Refusal {
+	if p.sender == nil {
+		return nil
+	}
+	if r := p.Absent(); r != nil {
+		return r
+	}
+	m, now := &p.members, time.Now()
 	m.mu.Lock()
-	if !busy && now.Sub(m.wanted) > 2*beatEvery {
+	defer m.mu.Unlock()
+	if leader, ok := m.leaderLocked(); ok {
+		return wire.Defer(wire.Unavailable, time.Second, "the process at %s keeps this site's links; give --peer for each of a site's addresses", leader.Address)
+	}
+	if m.began.IsZero() || now.Sub(m.began) < heartbeatEvery {
+		return errStarting
+	}
+	m.wanted = now
+	if m.leads == 0 {
+		for _, other := range m.others {
+			other.hasClaims = false
+		}
+		m.leads = now.UnixNano()
+		p.log.Info("this process now keeps the site's links")
+		chore.Nudge(m.heartbeatDue)
+	}
+	return nil
+}
+
+func (m *members) stepDown() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.leads = 0
+}
+
+// ownHeartbeat first gives up the lead, if the process has had no use for it for a while.
+func (m *members) ownHeartbeat(now time.Time, wantsLinks bool) *heartbeat {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !wantsLinks && now.Sub(m.wanted) > 2*heartbeatEvery {
 		m.leads = 0
 	}
-	b := beat{Address: m.address, Leads: m.leads}
+	h := &heartbeat{Address: m.address, Leads: m.leads}
 	for name, other := range m.others {
-		if b.Leads != 0 && !other.mirrored {
-			b.Lacks = append(b.Lacks, name)
+		if h.Leads != 0 && !other.hasClaims {
+			h.Lacks = append(h.Lacks, name)
 		}
 	}
-	m.mu.Unlock()
-	if b.Leads != 0 {
-		b.Relays, b.Archives = s.setup.Mesh.Relays(), s.setup.Mesh.RemoteLogs()
-		b.Archives = b.Archives[:min(len(b.Archives), maxArchives)]
-	}
-	s.post.send(&message{Beat: &b}, nil)
+	return h
 }
 
-func (s *Site) hearBeat(now time.Time, from string, b *beat) {
-	m, self := &s.members, s.post.bus.Name()
+// update reports whether the heartbeat is from an earlier leader than this process.
+func (m *members) update(now time.Time, self, from string, h *heartbeat) (outranked bool) {
 	m.mu.Lock()
-	other, known := m.others[from]
-	if !known {
-		other = new(member)
-		m.others[from] = other
+	defer m.mu.Unlock()
+	if m.others[from] == nil {
+		m.others[from] = new(member)
+		chore.Nudge(m.heartbeatDue)
 	}
-	if other.beat = *b; b.Leads != 0 {
-		m.archives, m.told = b.Archives, now
+	m.others[from].heartbeat = *h
+	if h.Leads != 0 {
+		m.remoteLogs, m.remoteLogsAt = h.RemoteLogs, now
 	}
-	outranked := b.Leads != 0 && m.leads != 0 && cmp.Or(cmp.Compare(b.Leads, m.leads), cmp.Compare(from, self)) < 0
-	m.mu.Unlock()
-	if outranked {
-		s.stepDown(errYielded)
-	}
-	if !known {
-		s.beat(now)
-	}
-	if slices.Contains(b.Lacks, self) {
-		s.tellClaims()
-	}
+	return h.Leads != 0 && m.leads != 0 && cmp.Or(cmp.Compare(h.Leads, m.leads), cmp.Compare(from, self)) < 0
 }
 
-func (m *members) setMirrored(name string, whole bool) {
+func (m *members) setHasClaims(name string, all bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if other := m.others[name]; other != nil {
-		other.mirrored = whole
+		other.hasClaims = all
 	}
 }
 
-func (m *members) forget(name string) (address string) {
+func (m *members) remove(name string) (address string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if other := m.others[name]; other != nil {
@@ -178,12 +168,12 @@ func (m *members) forget(name string) (address string) {
 	return address
 }
 
-// Processes returns this one and then the others, or nil for a relay with an embedded store.
-func (s *Site) Processes() []admin.Process {
-	if s.post == nil {
+// Processes returns this process and then the others, or nil for a relay with an embedded store.
+func (p *Process) Processes() []admin.Process {
+	if p.sender == nil {
 		return nil
 	}
-	m := &s.members
+	m := &p.members
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	all := []admin.Process{{Address: m.address, Links: m.leads != 0}}

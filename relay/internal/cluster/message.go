@@ -13,7 +13,6 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -25,28 +24,28 @@ type message struct {
 	Seq  uint64 `json:"seq"`
 	Time int64  `json:"time"` // in Unix milliseconds
 
-	Beat    *beat            `json:"beat,omitzero"`
-	Leaves  bool             `json:"leaves,omitzero"`
-	Events  *events          `json:"events,omitzero"` // their packet follows
-	Spent   *spent           `json:"spent,omitzero"`
-	Gap     *gap             `json:"gap,omitzero"`
-	Tidings *journal.Tidings `json:"tidings,omitzero"`
+	Heartbeat *heartbeat   `json:"beat,omitzero"`
+	Leaves    bool         `json:"leaves,omitzero"`
+	Events    *events      `json:"events,omitzero"` // their packet follows
+	Spent     *spent       `json:"spent,omitzero"`
+	Gap       *gap         `json:"gap,omitzero"`
+	Write     *WriteNotice `json:"tidings,omitzero"`
 
 	// These are between the process that keeps the links and the rest.
-	Reset  bool      `json:"reset,omitzero"`  // all of the sender's claims follow
-	Claim  *claim    `json:"claim,omitzero"`  // an advertisement's packet follows
-	Letter *letter   `json:"letter,omitzero"` // its body follows
-	Ask    *question `json:"ask,omitzero"`
-	Answer *answer   `json:"answer,omitzero"`
+	Reset    bool      `json:"reset,omitzero"`  // all of the sender's claims follow
+	Claim    *claim    `json:"claim,omitzero"`  // an advertisement's packet follows
+	Datagram *datagram `json:"letter,omitzero"` // its body follows
+	Ask      *question `json:"ask,omitzero"`
+	Answer   *answer   `json:"answer,omitzero"`
 }
 
-type beat struct {
+type heartbeat struct {
 	Address string `json:"address"`
 	// Leads is since when the sender has kept the links, in Unix nanoseconds. The rest comes with it.
-	Leads    int64            `json:"leads,omitzero,string"`
-	Lacks    []string         `json:"lacks,omitempty"` // the processes whose claims it needs
-	Relays   int              `json:"relays,omitzero"`
-	Archives []mesh.RemoteLog `json:"archives,omitempty"`
+	Leads      int64            `json:"leads,omitzero,string"`
+	Lacks      []string         `json:"lacks,omitempty"` // the processes whose claims it needs
+	Relays     int              `json:"relays,omitzero"`
+	RemoteLogs []mesh.RemoteLog `json:"archives,omitempty"`
 }
 
 type events struct {
@@ -61,6 +60,13 @@ type spent struct {
 	Type   string     `json:"type"`
 	Events int        `json:"events"`
 	Bytes  int        `json:"bytes"`
+}
+
+// A WriteNotice is what a journal tells the others of its writing. It makes them quicker, and may be lost.
+type WriteNotice struct {
+	Type  string `json:"type,omitempty"` // of the log that the sender has written to, if any
+	Waits bool   `json:"waits,omitzero"` // the sender asks to write next
+	Stamp int64  `json:"stamp,string"`
 }
 
 type gap struct {
@@ -84,15 +90,15 @@ type claim struct {
 	packet []byte
 }
 
-type letter struct {
+type datagram struct {
 	Kind    pla.Kind      `json:"kind"`
-	Way     []identity.ID `json:"way"`
+	Path    []identity.ID `json:"way"`
 	Type    string        `json:"type"`
 	Subject pla.StreamID  `json:"subject"`
 	Seq     uint64        `json:"seq"`
 }
 
-// A question is for the way to a relay, or if it names none, for the site's neighbours.
+// A question is for the way to a relay, or if it names none, for the relay's neighbours.
 type question struct {
 	To    identity.ID   `json:"to,omitzero"`
 	Type  string        `json:"type,omitempty"`
@@ -102,7 +108,7 @@ type question struct {
 
 type answer struct {
 	Ref   string        `json:"ref"`
-	Way   []identity.ID `json:"way,omitempty"`
+	Path  []identity.ID `json:"way,omitempty"`
 	Peers []admin.Peer  `json:"peers,omitempty"`
 }
 
@@ -112,8 +118,8 @@ func parseMessage(data []byte) (m *message, tail []byte, ok bool) {
 	return m, tail, json.Unmarshal(line, m) == nil
 }
 
-// A post numbers one process's messages, so that the others can tell a loss or a replay.
-type post struct {
+// A sender numbers one process's messages, so that the others can tell a loss or a replay.
+type sender struct {
 	bus *store.Bus
 
 	mu     sync.Mutex
@@ -121,15 +127,15 @@ type post struct {
 	buffer bytes.Buffer
 }
 
-func (p *post) send(m *message, tail []byte) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.seq++
-	m.From, m.Seq, m.Time = p.bus.Name(), p.seq, time.Now().UnixMilli()
-	p.buffer.Reset()
-	if json.MarshalWrite(&p.buffer, m, jsontext.AllowInvalidUTF8(true)) == nil {
-		p.buffer.WriteByte('\n')
-		p.buffer.Write(tail)
-		p.bus.Send(p.buffer.Bytes())
+func (s *sender) send(m *message, tail []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seq++
+	m.From, m.Seq, m.Time = s.bus.Name(), s.seq, time.Now().UnixMilli()
+	s.buffer.Reset()
+	if json.MarshalWrite(&s.buffer, m, jsontext.AllowInvalidUTF8(true)) == nil {
+		s.buffer.WriteByte('\n')
+		s.buffer.Write(tail)
+		s.bus.Send(s.buffer.Bytes())
 	}
 }

@@ -68,7 +68,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 			for _, l := range own.of(c.Type) {
 				start(qualify(j.setup.Mesh.ID(), l.id), &local{log: l})
 			}
-			for _, a := range j.setup.Mesh.Archives() {
+			for _, a := range j.setup.Mesh.RemoteLogs() {
 				if event.Related(a.Type, c.Type) {
 					start(qualify(a.Relay, a.Log), &remote{journal: j, archive: a, claim: c})
 				}

@@ -13,12 +13,13 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
@@ -36,15 +37,12 @@ var (
 
 // Setup is what a Journal works with.
 type Setup struct {
-	Store *store.Store // nil for a relay without a home
-	// Verify returns the credential in a chain, or nil if its root is not trusted now.
-	Verify func(chain string) *identity.Credential
-	// Revoked reports whether a publisher's stored events are to be withheld.
-	Revoked func(*identity.Credential) bool
-	Mesh    Mesh
-	// Tell is for the site's other processes. It must be quick.
-	Tell func(Tidings)
-	Log  *slog.Logger
+	Store     *store.Store // nil for a relay without a home
+	Authority *authority.Authority
+	Policy    *atomic.Pointer[policies.Policy]
+	Cluster   *cluster.Process
+	Mesh      Mesh
+	Log       *slog.Logger
 }
 
 // A Journal is safe for concurrent use.
@@ -182,7 +180,7 @@ func (w *job) size() int { return jobOverhead + len(w.entry.packet) }
 // event admitted from now on is after.
 func (j *Journal) Stamp(now time.Time) int64 {
 	stamp := j.clock.next(now)
-	j.setup.Tell(Tidings{Stamp: stamp})
+	j.setup.Cluster.NotifyWrite(cluster.WriteNotice{Stamp: stamp})
 	return stamp
 }
 

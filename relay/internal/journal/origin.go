@@ -22,8 +22,8 @@ const (
 	maxFetches     = 8192
 	// maxPages bounds those that are being made, each of which holds a few megabytes.
 	maxPages = 32
-	// MaxFilters is how many a fetch may have.
-	MaxFilters = 16
+	// maxFilters is how many a fetch may have.
+	maxFilters = 16
 	// pageTime ends a page whose events are nearly all unwanted.
 	pageTime = 200 * time.Millisecond
 )
@@ -83,7 +83,7 @@ func (j *Journal) Receive(l *mesh.Datagram) {
 
 func (j *Journal) answer(ctx context.Context, fetch *mesh.Datagram) {
 	var r request
-	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > MaxFilters {
+	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > maxFilters {
 		return
 	}
 	logs := j.logs.Load().current
@@ -115,7 +115,7 @@ func (j *Journal) postPage(ctx context.Context, fetch *mesh.Datagram, page []byt
 	for n, more := uint64(0), ctx.Err() == nil; more; n++ {
 		part := page[:min(len(page), mesh.MaxDatagram)]
 		page, more = page[len(part):], len(part) == mesh.MaxDatagram
-		j.setup.Mesh.Post(time.Now(), &mesh.Datagram{Kind: pla.KindPage, Path: back, Type: fetch.Type, Subject: fetch.Subject, Seq: n, Body: part})
+		j.setup.Mesh.Send(time.Now(), &mesh.Datagram{Kind: pla.KindPage, Path: back, Type: fetch.Type, Subject: fetch.Subject, Seq: n, Body: part})
 	}
 }
 

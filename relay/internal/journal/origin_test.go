@@ -20,7 +20,7 @@ type slowMesh struct {
 	over         atomic.Bool
 }
 
-func (m *slowMesh) Post(time.Time, *mesh.Datagram) {
+func (m *slowMesh) Send(time.Time, *mesh.Datagram) {
 	if m.held.Add(1) > maxPages {
 		m.over.Store(true)
 	}

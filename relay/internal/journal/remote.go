@@ -16,8 +16,10 @@ import (
 	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/secretfilters"
 )
 
 const (
@@ -30,16 +32,13 @@ const (
 	maxPage  = 4 << 20
 )
 
-// Mesh is the journal's way to the logs of other relays.
+// Mesh is the journal's way to the logs of other relays. A [cluster.MeshView] is one.
 type Mesh interface {
 	ID() identity.ID
-	// Linked reports whether the relay has links, or is looking for some.
 	Linked() bool
-	Archives() []mesh.RemoteLog
-	Way(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
-	Post(now time.Time, l *mesh.Datagram)
-	// Veil returns filters that cover a subscription's and show little of it.
-	Veil(c *admission.Claim) []string
+	RemoteLogs() []mesh.RemoteLog
+	PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
+	Send(now time.Time, d *mesh.Datagram)
 }
 
 // A request is the body of a fetch.
@@ -88,7 +87,7 @@ func (r *remote) next(ctx context.Context, after int64, _ time.Duration) (*batch
 
 func (r *remote) fetch(ctx context.Context, after int64) {
 	j, eventType := r.journal, max(r.claim.Type, r.archive.Type) // the one below the other
-	way := j.setup.Mesh.Way(r.archive.Relay, eventType, r.avoid)
+	way := j.setup.Mesh.PathTo(r.archive.Relay, eventType, r.avoid)
 	if way == nil && len(r.avoid) > 0 {
 		r.avoid = nil
 		return
@@ -98,14 +97,14 @@ func (r *remote) fetch(ctx context.Context, after int64) {
 		return
 	}
 	if r.filters == nil {
-		r.filters = j.setup.Mesh.Veil(r.claim)
+		r.filters = coverFilters(j.setup.Policy.Load(), r.claim)
 	}
 	body, _ := json.Marshal(request{r.archive.Log, after, r.seq, r.filters}) // filters are valid UTF-8
 	letter, began := &mesh.Datagram{Kind: pla.KindFetch, Path: way, Type: eventType, Body: body}, time.Now()
 	rand.Read(letter.Subject[:])
 	answer := j.answers.expect(letter.Subject, r.archive.Relay)
 	defer j.answers.forget(letter.Subject)
-	j.setup.Mesh.Post(began, letter)
+	j.setup.Mesh.Send(began, letter)
 
 	p, news, ok := parsePage(answer.await(ctx), after)
 	if ok {
@@ -117,6 +116,27 @@ func (r *remote) fetch(ctx context.Context, after int64) {
 	if !news {
 		chore.Sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
 	}
+}
+
+// coverFilters returns filters that cover a subscription's and show little of it. It never uses
+// the exact level, since a fetch passes relays that are no neighbours.
+func coverFilters(policy *policies.Policy, c *admission.Claim) []string {
+	level := policy.Mesh.Privacy
+	if level == secretfilters.Exact {
+		level = secretfilters.Hidden
+	}
+	privacy := policy.Privacy(level, c.Type)
+	privacy.Entries = maxFilters
+	var seed [32]byte
+	rand.Read(seed[:])
+	veil := secretfilters.NewVeil[int](privacy, seed)
+	veil.Add(0, c.Filter)
+	veil.Tick(time.Now())
+	texts := []string{}
+	for _, f := range veil.Entries() {
+		texts = append(texts, f.String())
+	}
+	return texts
 }
 
 func appendBatch(page []byte, b *batch) []byte { return varint.AppendString(page, b.append(nil)) }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 )
 
 // This file is how the processes of a site write one log. Each names the place of its batch,
@@ -19,15 +20,8 @@ const (
 	rivalryTime = time.Second
 )
 
-// Tidings are what a process tells the others of its writing. They make things quicker, and may be lost.
-type Tidings struct {
-	Type  string `json:"type,omitempty"` // of the log that it has written to, if any
-	Waits bool   `json:"waits,omitzero"` // it asks to write next
-	Stamp int64  `json:"stamp,string"`
-}
-
-// Hear takes another process's tidings. It is quick.
-func (j *Journal) Hear(t Tidings) {
+// HandleWrite takes another process's notice. It is quick.
+func (j *Journal) HandleWrite(t cluster.WriteNotice) {
 	j.clock.pass(t.Stamp)
 	j.rival.Store(t.Waits)
 	if l := j.logs.Load().byName[t.Type]; l != nil {
@@ -39,8 +33,8 @@ func (j *Journal) Hear(t Tidings) {
 	}
 }
 
-// Survey has every log looked at, for when tidings may have been lost.
-func (j *Journal) Survey() {
+// Refresh has every log looked at, for when write notices may have been lost.
+func (j *Journal) Refresh() {
 	for _, l := range j.logs.Load().byName {
 		l.stale.Store(true)
 	}
@@ -56,10 +50,10 @@ type rivalry struct {
 
 func (w *writer) tell(wrote []stagedBatch, waits bool) {
 	for _, b := range wrote {
-		w.setup.Tell(Tidings{Type: b.log.name, Waits: waits, Stamp: b.stamp})
+		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: b.log.name, Waits: waits, Stamp: b.stamp})
 	}
 	if len(wrote) == 0 && (waits || w.waits) {
-		w.setup.Tell(Tidings{Waits: waits})
+		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Waits: waits})
 	}
 	w.waits = waits
 }

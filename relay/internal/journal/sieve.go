@@ -29,7 +29,7 @@ func (s *sieve) reset(j *Journal, eventType string, wanted func(event.Event, *fi
 func (s *sieve) sift(e entry, from int) (packet []byte, sound bool) {
 	p := &s.packet
 	if s.chain != e.chain {
-		if s.chain, s.cred, s.key = e.chain, s.setup.Verify(e.chain), nil; s.cred != nil {
+		if s.chain, s.cred, s.key = e.chain, s.setup.Authority.Verify(e.chain), nil; s.cred != nil {
 			s.key, _ = pla.NewPublicKey(s.cred.Key()) // a credential's key is a sound one
 		}
 	}
@@ -37,7 +37,7 @@ func (s *sieve) sift(e entry, from int) (packet []byte, sound bool) {
 		return nil, false
 	}
 	scope, granted := s.cred.PublishScope(p.Type)
-	if !granted || !event.Includes(s.eventType, p.Type) || s.setup.Revoked(s.cred) {
+	if !granted || !event.Includes(s.eventType, p.Type) || s.setup.Authority.Trust().Revoked(s.cred) {
 		return nil, true
 	}
 	s.positions = s.positions[:0]

@@ -127,6 +127,9 @@ func (n *Node) wake() {
 
 func (n *Node) all() []*Link { return *n.links.Load() }
 
+// Linked reports whether the node has any link.
+func (n *Node) Linked() bool { return len(n.all()) > 0 }
+
 // ID returns the relay's.
 func (n *Node) ID() identity.ID { return n.self.Load().cred.ID() }
 

@@ -63,7 +63,7 @@ func (s *session) greet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r := s.server.Site.Absent(); r != nil {
+	if r := s.server.Cluster.Absent(); r != nil {
 		s.peer.Report(r)
 		return r
 	}

@@ -47,12 +47,17 @@ func (s *session) Forward(b *admission.Burst) {
 	}
 	v.Deliver(b, s.reader.frame)
 	s.source.Publish(b, s.reader.frame)
+	s.clusterSource.Publish(b)
 }
 
 func (s *session) Route(c *admission.Claim) {
 	if c.Options.Stored {
 		s.durable.add(s, c)
-	} else if s.source.Route(c); c.Kind == pla.KindSubscription {
+		return
+	}
+	s.source.Route(c)
+	s.clusterSource.Route(c)
+	if c.Kind == pla.KindSubscription {
 		s.server.Routes.Add(c, s)
 	}
 }
@@ -60,7 +65,11 @@ func (s *session) Route(c *admission.Claim) {
 func (s *session) Unroute(c *admission.Claim) {
 	if c.Options.Stored {
 		s.durable.remove(c)
-	} else if s.source.Unroute(c); c.Kind == pla.KindSubscription {
+		return
+	}
+	s.source.Unroute(c)
+	s.clusterSource.Unroute(c)
+	if c.Kind == pla.KindSubscription {
 		s.server.Routes.Remove(c)
 		s.out.Forget(c.Subject)
 	}

@@ -51,7 +51,7 @@ type Parts struct {
 	Journal    *journal.Journal
 	Mesh       *mesh.Node
 	Links      *link.Keeper
-	Site       *cluster.Site
+	Cluster    *cluster.Process
 }
 
 // Deliver gives the relay's own subscribers the admitted events of b, parsed from frame.
@@ -138,7 +138,7 @@ func (v *Server) open(conn net.Conn, judge connector) *session {
 	if remote, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
 		addr = remote.Addr()
 	}
-	s := &session{server: v, raw: conn, source: v.Site.NewSource(), Lifetime: wire.NewLifetime(conn)}
+	s := &session{server: v, raw: conn, source: v.Mesh.NewSource(), clusterSource: v.Cluster.NewSource(), Lifetime: wire.NewLifetime(conn)}
 	s.out = outbox.New(v.Quota, &deadlineWriter{session: s}, s.End)
 	now := time.Now()
 	var refusal *wire.Refusal

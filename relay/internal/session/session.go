@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/recording"
 )
@@ -26,19 +27,20 @@ const (
 // A session is one connection. One goroutine reads it, and its outbox writes it.
 type session struct {
 	*wire.Lifetime
-	server   *Server
-	raw      net.Conn
-	conn     *wire.Conn
-	peer     *admission.Peer
-	tap      *recording.Tap
-	source   cluster.Source
-	out      *outbox.Outbox
-	place    *list.Element // among the handshakes
-	patience time.Duration // for one frame, in either direction
-	welcomed atomic.Bool
-	reader   reader
-	standing standing
-	durable  durable
+	server        *Server
+	raw           net.Conn
+	conn          *wire.Conn
+	peer          *admission.Peer
+	tap           *recording.Tap
+	source        *mesh.Source
+	clusterSource cluster.Source
+	out           *outbox.Outbox
+	place         *list.Element // among the handshakes
+	patience      time.Duration // for one frame, in either direction
+	welcomed      atomic.Bool
+	reader        reader
+	standing      standing
+	durable       durable
 }
 
 func (s *session) run(ctx context.Context) {

@@ -1,0 +1,128 @@
+package cluster
+
+import (
+	"crypto/rand"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+)
+
+// answerTimeout is how long the leader has to answer a question.
+const answerTimeout = time.Second
+
+// A MeshView is the mesh as any process sees it, whichever has the links. It is safe for concurrent use.
+type MeshView struct {
+	process  *Process
+	node     *mesh.Node
+	hasPeers bool
+}
+
+// NewMeshView returns the view of a process. hasPeers says that the relay has addresses to dial.
+func NewMeshView(p *Process, node *mesh.Node, hasPeers bool) *MeshView {
+	return &MeshView{p, node, hasPeers}
+}
+
+// ID returns the relay's id.
+func (v *MeshView) ID() identity.ID { return v.node.ID() }
+
+// wantsLinks reports whether this process has links, or is looking for some.
+func (v *MeshView) wantsLinks() bool { return v.hasPeers || v.node.Linked() }
+
+// Linked reports whether the relay has links, is looking for some, or knows of other relays' logs.
+func (v *MeshView) Linked() bool {
+	return v.process.Follows() || v.wantsLinks() || len(v.RemoteLogs()) > 0
+}
+
+// Relays returns how many other relays can be reached.
+func (v *MeshView) Relays() int {
+	if leader, ok := v.process.members.leader(); ok {
+		return leader.Relays
+	}
+	return v.node.Relays()
+}
+
+// RemoteLogs returns the logs of other relays, also of those now out of reach. A log may come twice.
+func (v *MeshView) RemoteLogs() []mesh.RemoteLog {
+	return append(v.node.RemoteLogs(), v.process.members.leaderRemoteLogs()...)
+}
+
+// RetainedElsewhere reports whether another relay retains a type, or says why that is not known yet.
+func (v *MeshView) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
+	if slices.ContainsFunc(v.RemoteLogs(), func(a mesh.RemoteLog) bool { return event.Includes(a.Type, eventType) }) {
+		return true, nil
+	}
+	if (v.process.Follows() || v.wantsLinks()) && v.Relays() == 0 {
+		return false, wire.Defer(wire.Unavailable, time.Second, "this relay does not retain %s, and has yet to reach the relays that may", eventType)
+	}
+	return false, nil
+}
+
+// PathTo returns the relays that a datagram about a type passes, or nil if there is no such path.
+func (v *MeshView) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
+	if !v.process.Follows() {
+		return v.node.PathTo(to, eventType, avoid)
+	}
+	if a := v.process.askLeader(&question{To: to, Type: eventType, Avoid: avoid}); a != nil {
+		return a.Path
+	}
+	return nil
+}
+
+// Routes returns the filters that neighbours have sent, which may be too many to pass between processes.
+func (v *MeshView) Routes() ([]admin.Route, *wire.Refusal) {
+	if leader, ok := v.process.members.leader(); ok {
+		return nil, wire.Refuse(wire.Invalid, "another process keeps the site's links; ask that one, with --relay %s", leader.Address)
+	}
+	return v.node.Routes(), nil
+}
+
+// Send sends a datagram on its way.
+func (v *MeshView) Send(now time.Time, l *mesh.Datagram) {
+	if v.process.Follows() {
+		v.process.sendDatagram(l)
+	} else {
+		v.node.Send(now, l)
+	}
+}
+
+func (p *Process) sendDatagram(l *mesh.Datagram) {
+	p.sender.send(&message{Datagram: &datagram{l.Kind, l.Path, l.Type, l.Subject, l.Seq}}, l.Body)
+}
+
+// pendingQuestions wait for the leader's answers.
+type pendingQuestions struct {
+	mu    sync.Mutex
+	byRef map[string]chan *answer
+}
+
+// askLeader returns nil if no answer comes in time.
+func (p *Process) askLeader(q *question) *answer {
+	pending, answered := &p.questions, make(chan *answer, 1)
+	q.Ref = rand.Text()
+	pending.mu.Lock()
+	pending.byRef[q.Ref] = answered
+	pending.mu.Unlock()
+	p.sender.send(&message{Ask: q}, nil)
+	select {
+	case a := <-answered:
+		return a
+	case <-time.After(answerTimeout):
+		pending.resolve(&answer{Ref: q.Ref})
+		return nil
+	}
+}
+
+func (q *pendingQuestions) resolve(a *answer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if answered := q.byRef[a.Ref]; answered != nil {
+		answered <- a
+		delete(q.byRef, a.Ref)
+	}
+}

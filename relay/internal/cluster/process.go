@@ -1,0 +1,91 @@
+// Package cluster makes the processes that share a store on NATS act as one relay. They pass each
+// other live packets and what identities have spent, and one of them, the leader, keeps the links to
+// other relays for all. docs/scale-out.md says what that promises.
+//
+// A [Process] sends, and is built early. A [MeshView] hides which process is the leader. A [Listener]
+// receives, and is built last. With an embedded store there are no other processes: a Process then
+// sends nothing, and a Listener has nothing to do.
+package cluster
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/route"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+// maxBehind is how long a process goes on without word from a majority of the NATS servers. It is
+// longer than an election, so that losing one server interrupts no live traffic.
+const maxBehind = 15 * time.Second
+
+var errCutOff = wire.Defer(wire.Unavailable, time.Second, "the relay has lost its NATS cluster, and takes nothing until that is back; its log says why")
+
+// A Process is this process's membership of its cluster. It is safe for concurrent use.
+type Process struct {
+	store  *store.Store
+	routes *route.Table
+	log    *slog.Logger
+
+	sender    *sender      // nil if there are no other processes
+	synced    atomic.Int64 // when the store last answered, in Unix nanoseconds
+	members   members
+	claims    ownClaims
+	charges   pendingCharges
+	questions pendingQuestions
+}
+
+// NewProcess returns a Process that shares s with any others. s is nil for a relay without a home.
+func NewProcess(s *store.Store, routes *route.Table, log *slog.Logger) *Process {
+	p := &Process{
+		store: s, routes: routes, log: log,
+		members:   members{others: map[string]*member{}, heartbeatDue: make(chan struct{}, 1)},
+		claims:    ownClaims{byKey: map[claimKey]*claim{}},
+		charges:   pendingCharges{due: make(chan struct{}, 1)},
+		questions: pendingQuestions{byRef: map[string]chan *answer{}},
+	}
+	if s != nil && s.Bus != nil {
+		p.sender = &sender{bus: s.Bus}
+	}
+	return p
+}
+
+// Absent refuses while the process cannot know what the others admit, revoke or list.
+func (p *Process) Absent() *wire.Refusal {
+	if p.sender != nil && (!p.sender.bus.Connected() || time.Since(time.Unix(0, p.synced.Load())) > maxBehind) {
+		return errCutOff
+	}
+	return nil
+}
+
+// NotifyWrite sends the other processes' journals a notice. It is quick.
+func (p *Process) NotifyWrite(n WriteNotice) {
+	if p.sender != nil {
+		p.sender.send(&message{Write: &n}, nil)
+	}
+}
+
+// Gap tells the subscribers of every process that they may have missed events of a family.
+func (p *Process) Gap(family string, cause *wire.Refusal) {
+	p.routes.Gap(family, cause)
+	if p.sender != nil {
+		p.sender.send(&message{Gap: &gap{family, cause}}, nil)
+	}
+}
+
+// Forward passes admitted events from another relay to the other processes.
+func (p *Process) Forward(b *admission.Burst) { p.sendEvents(b, 0) }
+
+func (p *Process) sendEvents(b *admission.Burst, source uint64) {
+	if p.sender == nil {
+		return
+	}
+	packet := b.Bytes()
+	if len(b.Positions) < len(b.Leaves) {
+		packet = b.AppendSubset(nil, b.Positions)
+	}
+	p.sender.send(&message{Events: &events{Type: b.Type, Chain: b.Publisher.String(), Source: source}}, packet)
+}

@@ -1,0 +1,219 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+const (
+	// maxSilence is how long a process can go unheard before it counts as gone.
+	maxSilence = 6 * heartbeatEvery
+	// sampleEvery is how often a packet that nobody here wants is opened all the same, so that
+	// black holes are measured against the traffic of the whole cluster.
+	sampleEvery = 10 * time.Millisecond
+	cachedKeys  = 1024
+)
+
+var (
+	errMissed = wire.Defer(wire.Unavailable, 0, "events were lost between the relay's processes, since NATS was out of reach or this one was too slow")
+	errDied   = wire.Defer(wire.Unavailable, 0, "one of the relay's processes has gone, and its last events may be lost")
+)
+
+// A receiver takes the other processes' messages, on one goroutine.
+type receiver struct {
+	*Listener
+	remotes map[string]*remoteProcess
+	burst   admission.Burst
+	keys    *simplelru.LRU[identity.ID, *pla.PublicKey]
+	sampled time.Time
+	warned  time.Time
+}
+
+// A remoteProcess is remembered for as long as its messages could be replayed.
+type remoteProcess struct {
+	seq     uint64
+	heard   time.Time
+	gone    bool
+	sources remoteSources
+}
+
+func (l *Listener) receive(ctx context.Context) {
+	r, bus := &receiver{Listener: l, remotes: map[string]*remoteProcess{}}, l.process.sender.bus
+	r.keys, _ = simplelru.NewLRU[identity.ID, *pla.PublicKey](cachedKeys, nil) // fails only on a size below 1
+	for ctx.Err() == nil {
+		round, cancel := context.WithTimeout(ctx, heartbeatEvery)
+		for data := bus.Next(round); data != nil; data = bus.Next(round) {
+			r.accept(time.Now(), data)
+		}
+		cancel()
+		r.expire(time.Now())
+	}
+}
+
+func (r *receiver) expire(now time.Time) {
+	for name, from := range r.remotes {
+		switch silent := now.Sub(from.heard); {
+		case silent > 2*pla.TransitTolerance:
+			delete(r.remotes, name)
+		case silent > maxSilence && !from.gone:
+			address := r.remove(name, from)
+			r.process.log.Warn("a process of this site has fallen silent", "address", address)
+			r.reportLoss(errDied)
+		case !r.process.members.leading():
+			from.sources.unrouteAll()
+		}
+	}
+}
+
+func (r *receiver) remove(name string, from *remoteProcess) (address string) {
+	from.gone = true
+	from.sources.unrouteAll()
+	return r.process.members.remove(name)
+}
+
+func (r *receiver) reportLoss(cause *wire.Refusal) {
+	r.process.routes.Gap(event.AnyType, cause)
+	r.setup.Journal.Refresh()
+}
+
+// accept handles a message unless it is stale or replayed, and notices any that were lost before it.
+func (r *receiver) accept(now time.Time, data []byte) {
+	m, tail, ok := parseMessage(data)
+	if !ok {
+		return
+	}
+	if skew := now.Sub(time.UnixMilli(m.Time)); skew.Abs() > pla.TransitTolerance {
+		if now.Sub(r.warned) > time.Minute {
+			r.warned = now
+			r.process.log.Error("dropped a message from another process of this site; check the clocks", "age", skew.Round(time.Second))
+		}
+		return
+	}
+	from := r.remotes[m.From]
+	switch {
+	case from == nil:
+		from = &remoteProcess{sources: remoteSources{}}
+		r.remotes[m.From] = from
+	case m.Seq <= from.seq:
+		return
+	case m.Seq > from.seq+1:
+		r.process.members.setHasClaims(m.From, false)
+		r.reportLoss(errMissed)
+	}
+	from.seq, from.heard, from.gone = m.Seq, now, false
+	r.handle(now, from, m, tail)
+}
+
+func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail []byte) {
+	p := r.process
+	switch {
+	case m.Events != nil:
+		r.handleEvents(now, from, m.Events, tail)
+	case m.Spent != nil:
+		if cred := r.setup.Authority.Verify(m.Spent.Chain); cred != nil {
+			r.setup.Gate.Charge(now, admission.Payer{Publisher: cred, Addr: m.Spent.Addr, Type: m.Spent.Type}, m.Spent.Events, m.Spent.Bytes)
+		}
+	case m.Write != nil:
+		r.setup.Journal.HandleWrite(*m.Write)
+	case m.Heartbeat != nil:
+		r.handleHeartbeat(now, m.From, m.Heartbeat)
+	case m.Leaves:
+		r.remove(m.From, from)
+	case m.Gap != nil:
+		p.routes.Gap(m.Gap.Family, m.Gap.Cause)
+	case m.Datagram != nil:
+		r.handleDatagram(now, m.Datagram, tail)
+	case m.Answer != nil:
+		p.questions.resolve(m.Answer)
+	case !p.members.leading():
+	case m.Reset:
+		from.sources.unrouteAll()
+		p.members.setHasClaims(m.From, true)
+	case m.Claim != nil:
+		r.applyClaim(from.sources, m.Claim, tail)
+	case m.Ask != nil:
+		r.answer(m.Ask)
+	}
+}
+
+func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, packet []byte) {
+	fromClient := e.Source != 0
+	var source *mesh.Source
+	if known := from.sources[e.Source]; known != nil {
+		source = known.Source
+	} else if fromClient && r.process.members.leading() {
+		source = r.node.NewSource() // its claims are on their way
+	}
+	sample := fromClient && now.Sub(r.sampled) >= sampleEvery
+	if source == nil && !sample && !r.process.routes.Wants(e.Type) || len(packet) > wire.MaxBody {
+		return
+	}
+	frame, b := outbox.NewBuffer(len(packet)), &r.burst
+	defer frame.Release()
+	frame.B = append(frame.B, packet...)
+	cred := r.setup.Authority.Verify(e.Chain)
+	if cred == nil || r.setup.Standing(cred) != nil || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
+		return
+	}
+	r.process.routes.NotePublisher(cred)
+	r.setup.Clients.Deliver(b, frame)
+	if source != nil {
+		source.Publish(b, frame)
+	}
+	if fromClient {
+		r.sampled = now
+		r.setup.Gate.Sample(now, b)
+	}
+}
+
+func (r *receiver) keyOf(cred *identity.Credential) *pla.PublicKey {
+	key, ok := r.keys.Get(cred.ID())
+	if !ok {
+		key, _ = pla.NewPublicKey(cred.Key()) // a credential's key is a sound one
+		r.keys.Add(cred.ID(), key)
+	}
+	return key
+}
+
+func (r *receiver) handleHeartbeat(now time.Time, from string, h *heartbeat) {
+	self := r.process.sender.bus.Name()
+	if r.process.members.update(now, self, from, h) {
+		r.stepDown(errYielded)
+	}
+	if slices.Contains(h.Lacks, self) {
+		r.process.sendAllClaims()
+	}
+}
+
+// handleDatagram takes a datagram that the leader has received, or sends one for another process.
+func (r *receiver) handleDatagram(now time.Time, head *datagram, body []byte) {
+	l := &mesh.Datagram{Kind: head.Kind, Path: head.Path, Type: head.Type, Subject: head.Subject, Seq: head.Seq, Body: body}
+	switch {
+	case len(l.Path) < 2:
+	case l.Path[0] != r.node.ID():
+		r.setup.Journal.Receive(l)
+	case r.process.members.leading():
+		r.node.Send(now, l)
+	}
+}
+
+func (r *receiver) answer(q *question) {
+	a := &answer{Ref: q.Ref}
+	if q.To == (identity.ID{}) {
+		a.Peers = r.setup.Links.Peers()
+	} else {
+		a.Path = r.node.PathTo(q.To, q.Type, q.Avoid)
+	}
+	r.process.sender.send(&message{Answer: a}, nil)
+}
