@@ -79,7 +79,7 @@ func fetchList(s *session, list admin.Target) ([]listing.Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	return admin.Unpack(batches)
+	return listing.Unpack(batches)
 }
 
 func printListings(listings []listing.Listing) error {

@@ -108,7 +108,7 @@ func upload(s *session, request admin.Import, listings []listing.Listing) (done 
 	request.Upload = rand.Text()
 	err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
 		request.Parts = 0
-		for batch := range admin.Pack(slices.Values(listings)) {
+		for batch := range listing.Pack(slices.Values(listings)) {
 			if _, err := admin.Do(ctx, conn, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch}); err != nil {
 				return err
 			}

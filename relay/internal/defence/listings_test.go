@@ -147,7 +147,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 		for _, target := range []string{idOf(banned), "203.0.113.0/24", idOf(far.self())} {
 			call(ours, admin.Ban, admin.Order{Target: target, Reason: "adverts\x1b[2J"})
 		}
-		for batch := range admin.Pack(slices.Values([]listing.Listing{{Key: listing.Key{ID: idOf(imported)}}})) {
+		for batch := range listing.Pack(slices.Values([]listing.Listing{{Key: listing.Key{ID: idOf(imported)}}})) {
 			call(ours, admin.ListStage, admin.Part{Upload: "u", Batch: batch})
 		}
 		call(ours, admin.ListImport, admin.Import{List: "drop", Upload: "u", Parts: 1})

@@ -123,7 +123,7 @@ func must[Request, Item any](o *office, method admin.Method[Request, Item], requ
 
 func (o *office) load(name string, replace bool, listings []listing.Listing) *wire.Refusal {
 	request := admin.Import{List: name, Upload: "u", Replace: replace}
-	for batch := range admin.Pack(slices.Values(listings)) {
+	for batch := range listing.Pack(slices.Values(listings)) {
 		must(o, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch})
 		request.Parts++
 	}

@@ -119,10 +119,10 @@ func (d *Desk) removeList(c authority.Caller, t admin.Target) (removed []admin.L
 // export gives one list as it is, or else all that the relay lists as one.
 func (d *Desk) export(c authority.Caller, t admin.Target) ([]admin.Batch, *wire.Refusal) {
 	if t.Target == "" {
-		return slices.Collect(admin.Pack(d.merged(c.Now))), nil
+		return slices.Collect(listing.Pack(d.merged(c.Now))), nil
 	}
 	if d.table.Len(t.Target) == 0 && t.Target != listing.Manual && t.Target != listing.Allowed && !admin.IsOwnList(t.Target) {
 		return nil, noList(t.Target)
 	}
-	return slices.Collect(admin.Pack(d.table.Entries(t.Target))), nil
+	return slices.Collect(listing.Pack(d.table.Entries(t.Target))), nil
 }

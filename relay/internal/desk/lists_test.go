@@ -144,7 +144,7 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 
 func wantFaithfulExport(t *testing.T, o *office) {
 	t.Helper()
-	listings, err := admin.Unpack(must(o, admin.ListExport, admin.Target{}))
+	listings, err := listing.Unpack(must(o, admin.ListExport, admin.Target{}))
 	tb.Check(t, err)
 	var copied listing.Table
 	copied.Replace("copy", listings)

@@ -143,7 +143,7 @@ func (s *shelf) read(numbers ...int) (add []listing.Listing, remove []listing.Ke
 			remove = append(remove, key)
 		}
 	}
-	add, err = admin.Unpack(batches)
+	add, err = listing.Unpack(batches)
 	return add, remove, err
 }
 
@@ -192,7 +192,7 @@ func (s *shelf) write(remove []listing.Key, add iter.Seq[listing.Listing]) (numb
 			break
 		}
 	}
-	for batch := range admin.Pack(add) {
+	for batch := range listing.Pack(add) {
 		if err != nil {
 			break
 		}

@@ -79,7 +79,7 @@ func (u *uploads) take(request admin.Import) ([]listing.Listing, *wire.Refusal) 
 	if len(up.batches) != request.Parts {
 		return nil, errLost
 	}
-	listings, err := admin.Unpack(up.batches)
+	listings, err := listing.Unpack(up.batches)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v; nothing was imported", err)
 	}
