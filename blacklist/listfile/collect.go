@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // A collector gathers what a reader finds.
@@ -14,7 +14,7 @@ type collector struct {
 	number int    // of the line being read
 	line   string // its text
 
-	listings []listing.Listing
+	listings []lists.Listing
 	index    map[uint64]int32 // by the key's hash, which takes a fifth of the room
 	full     bool
 	bad      BadLines
@@ -23,13 +23,13 @@ type collector struct {
 
 func newCollector(text string) *collector {
 	room := min(strings.Count(text, "\n")+1, len(text)/8, maxListings)
-	return &collector{listings: make([]listing.Listing, 0, room), index: make(map[uint64]int32, room)}
+	return &collector{listings: make([]lists.Listing, 0, room), index: make(map[uint64]int32, room)}
 }
 
 var seed = maphash.MakeSeed()
 
 // find returns the listing with a key, or else nil and the key's place in the index.
-func (c *collector) find(k listing.Key) (_ *listing.Listing, place uint64) {
+func (c *collector) find(k lists.Key) (_ *lists.Listing, place uint64) {
 	for place = maphash.Comparable(seed, k); ; place++ {
 		i, taken := c.index[place]
 		if !taken {
@@ -64,13 +64,13 @@ func (c *collector) fail(err error) {
 	}
 }
 
-func (c *collector) warn(sentence string, k listing.Key) {
+func (c *collector) warn(sentence string, k lists.Key) {
 	c.warnings.add(sentence, func() string { return fmt.Sprintf("%v (line %d)", k, c.number) })
 }
 
 // add takes a listing. Of two with one key the first stands, unless the second is
 // an exception.
-func (c *collector) add(l listing.Listing) {
+func (c *collector) add(l lists.Listing) {
 	old, place := c.find(l.Key)
 	if old != nil {
 		if l.Except {
@@ -107,7 +107,7 @@ var private = []netip.Prefix{
 var loopback4, loopback6 = netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")
 
 // review warns of ranges that are seldom meant.
-func (c *collector) review(k listing.Key) {
+func (c *collector) review(k lists.Key) {
 	p := k.Prefix
 	if a := p.Addr(); p.Bits() > 16 && a.IsGlobalUnicast() && !a.IsPrivate() && !carrierNAT.Contains(a) {
 		return // as for nearly every entry
@@ -147,19 +147,19 @@ func (c *collector) settle(format string) string {
 	for _, l := range c.listings {
 		found |= kindOf(l.Key)
 		if l.Domain != "" && !l.Except {
-			if l.Reach == listing.Whole && !strings.Contains(l.Domain, ".") {
-				l.Reach = listing.Below // ".example" is a wildcard too
+			if l.Reach == lists.Whole && !strings.Contains(l.Domain, ".") {
+				l.Reach = lists.Below // ".example" is a wildcard too
 			}
 			reaches[l.Reach]++
 		}
 	}
 	switch {
-	case format == "rbldnsd" && reaches[listing.Exact] > 0:
+	case format == "rbldnsd" && reaches[lists.Exact] > 0:
 		c.warnings.add("read as an rbldnsd file, where a bare name does not cover the names below it",
-			func() string { return count(reaches[listing.Exact], "such name") })
-	case format == "plain" && reaches[listing.Whole] > 0 && reaches[listing.Below] > 0:
+			func() string { return count(reaches[lists.Exact], "such name") })
+	case format == "plain" && reaches[lists.Whole] > 0 && reaches[lists.Below] > 0:
 		c.warnings.add("a bare name covers the names below it too, though the file has wildcards; use --format rbldnsd if it should not",
-			func() string { return count(reaches[listing.Whole], "such name") })
+			func() string { return count(reaches[lists.Whole], "such name") })
 	}
 	switch {
 	case format == "plain" && found == domains:
@@ -172,7 +172,7 @@ func (c *collector) settle(format string) string {
 }
 
 // tidy makes text one printable line, of at most maxReason bytes.
-func tidy(text string) string { return clip(listing.Printable(strings.TrimSpace(text), maxReason)) }
+func tidy(text string) string { return clip(lists.Printable(strings.TrimSpace(text), maxReason)) }
 
 // clip also copies, so that the result does not keep the whole file in memory.
 func clip(text string) string {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // A dropLine is a line of Spamhaus's DROP lists in JSON: a range, or the metadata
@@ -40,7 +40,7 @@ func readDropJSON(c *collector, text string) {
 		}
 		prefixes, err = notation(inFull).appendRange(prefixes[:0], l.CIDR)
 		for _, p := range prefixes {
-			c.add(listing.Listing{Key: listing.Key{Prefix: p}, Reason: tidy(l.SBL)})
+			c.add(lists.Listing{Key: lists.Key{Prefix: p}, Reason: tidy(l.SBL)})
 		}
 		return err
 	})
@@ -49,7 +49,7 @@ func readDropJSON(c *collector, text string) {
 	}
 }
 
-func writeDropJSON(w *bufio.Writer, listings []listing.Listing) error {
+func writeDropJSON(w *bufio.Writer, listings []lists.Listing) error {
 	write := func(l dropLine) error {
 		if err := json.MarshalWrite(w, &l); err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -26,8 +26,8 @@ var Formats = []string{"plain", "netset", "domains", "ids", "drop", "drop-json",
 // A List is what a file holds.
 type List struct {
 	Format   string
-	Listings []listing.Listing // in the file's order, each key once
-	Warnings []string          // a few sentences, safe to print
+	Listings []lists.Listing // in the file's order, each key once
+	Warnings []string        // a few sentences, safe to print
 }
 
 // Read reads a whole list, which may be gzipped, or UTF-16 with a byte order mark.

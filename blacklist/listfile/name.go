@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/idna"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // kinds is a set of the kinds of key.
@@ -31,7 +31,7 @@ func (k kinds) String() string {
 	}
 }
 
-func kindOf(k listing.Key) kinds {
+func kindOf(k lists.Key) kinds {
 	switch {
 	case k.Prefix.IsValid():
 		return addresses
@@ -62,33 +62,33 @@ var international = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), 
 var errName = errors.New("not an address, a domain or an id; write one like 192.0.2.0/24, spam.example or the 52 characters that `weir id` prints")
 
 // parseName reads an id or a domain. A domain with no mark before it reaches as far as bare.
-func parseName(entry string, bare listing.Reach) (listing.Key, error) {
+func parseName(entry string, bare lists.Reach) (lists.Key, error) {
 	name, reach, marked := entry, bare, true
 	switch {
 	case strings.HasPrefix(entry, "*."):
-		name, reach = entry[2:], listing.Below
+		name, reach = entry[2:], lists.Below
 	case strings.HasPrefix(entry, "."):
-		name, reach = entry[1:], listing.Whole
+		name, reach = entry[1:], lists.Whole
 	case strings.HasPrefix(entry, "="):
-		name, reach = entry[1:], listing.Exact
+		name, reach = entry[1:], lists.Exact
 	default:
 		marked = false
 	}
 	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		var err error
 		if !utf8.ValidString(name) {
-			return listing.Key{}, errors.New("the name is not UTF-8; save the file as UTF-8")
+			return lists.Key{}, errors.New("the name is not UTF-8; save the file as UTF-8")
 		} else if name, err = international.ToASCII(name); err != nil {
-			return listing.Key{}, errName
+			return lists.Key{}, errName
 		}
 	}
 	if !marked && !strings.Contains(strings.TrimSuffix(name, "."), ".") {
-		if k, err := listing.ParseKey(name); err == nil {
+		if k, err := lists.ParseKey(name); err == nil {
 			return k, nil
 		}
-		return listing.Key{}, errName
+		return lists.Key{}, errName
 	}
-	k, err := listing.DomainKey(strings.Clone(name), reach)
+	k, err := lists.DomainKey(strings.Clone(name), reach)
 	switch {
 	case err == nil:
 		return k, nil
@@ -100,16 +100,16 @@ func parseName(entry string, bare listing.Reach) (listing.Key, error) {
 }
 
 // subject is what rbldnsd's "$" stands for.
-func subject(k listing.Key) string {
+func subject(k lists.Key) string {
 	if k.Domain != "" {
 		return k.Domain
 	}
 	return k.String()
 }
 
-var testAddress = listing.AddrKey(netip.MustParseAddr("127.0.0.2"))
+var testAddress = lists.AddrKey(netip.MustParseAddr("127.0.0.2"))
 
 // isTestPoint reports whether every DNS list has k, by RFC 5782.
-func isTestPoint(k listing.Key) bool {
-	return k == testAddress || k.Domain == "test" && k.Reach == listing.Exact
+func isTestPoint(k lists.Key) bool {
+	return k == testAddress || k.Domain == "test" && k.Reach == lists.Exact
 }

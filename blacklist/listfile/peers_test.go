@@ -15,13 +15,13 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/testing/dnsbltest"
 	"github.com/weir-relay/weir/internal/testing/external"
 )
 
 // served returns what a DNS server says of each subject, as answers does of a list.
-func served(t *testing.T, server string, zone func(listing.Key) string, probes []listing.Key) (all []string) {
+func served(t *testing.T, server string, zone func(lists.Key) string, probes []lists.Key) (all []string) {
 	t.Helper()
 	for _, k := range probes {
 		ask := func(qtype uint16) []dns.RR {
@@ -96,7 +96,7 @@ A.example
 		47.0.0.1 47.0.0.2 47.0.0.3 47.0.0.4 2001:db8:cfff::1 2001:db8:d000::1 2001:db8:1:2:ffff::1 2001:db8:1:2::bead ::2
 		a.example q.a.example b.example q.b.example c.example q.c.example ok.c.example q.ok.c.example x.c.example q.x.c.example`)
 	server := dnsbltest.Start(t, dnsbltest.Zone{Name: "bl.test", NoTestPoints: true, Names: []string{text}})
-	same(t, served(t, server.Addr, func(listing.Key) string { return "bl.test." }, probes), answers(read(t, text, "").Listings, probes))
+	same(t, served(t, server.Addr, func(lists.Key) string { return "bl.test." }, probes), answers(read(t, text, "").Listings, probes))
 }
 
 func TestRbldnsdServesExports(t *testing.T) {
@@ -107,7 +107,7 @@ func TestRbldnsdServesExports(t *testing.T) {
 		text, _ := write(t, "rbldnsd", list)
 		zone.Names = []string{text}
 		server.Set(zone)
-		same(t, served(t, server.Addr, func(listing.Key) string { return "bl.test." }, probes), answers(list, probes))
+		same(t, served(t, server.Addr, func(lists.Key) string { return "bl.test." }, probes), answers(list, probes))
 	}
 }
 
@@ -126,7 +126,7 @@ func TestNSDServesExports(t *testing.T) {
 	server := startNSD(t, dir, zones)
 	for seed := range uint64(seeds) {
 		list, probes := nested(t, rand.New(rand.NewPCG(seed, 0)))
-		same(t, served(t, server, func(k listing.Key) string { return fmt.Sprintf("%s.z%d.test.", k.Zone(), seed) }, probes), answers(list, probes))
+		same(t, served(t, server, func(k lists.Key) string { return fmt.Sprintf("%s.z%d.test.", k.Zone(), seed) }, probes), answers(list, probes))
 	}
 }
 

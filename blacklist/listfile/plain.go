@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // readPlain reads an entry a line. After it may come a count, a comment after "#",
@@ -29,9 +29,9 @@ func readPlain(c *collector, text string, holds kinds) {
 		if word, more := cutWord(rest); isNumber(word) && (more == "" || isComment(more)) {
 			rest = more
 		}
-		var l listing.Listing
+		var l lists.Listing
 		if !isAddress(entry) {
-			if l.Key, err = parseName(entry, listing.Whole); err != nil {
+			if l.Key, err = parseName(entry, lists.Whole); err != nil {
 				return err
 			} else if rest != "" && !isComment(rest) {
 				return errors.New("there is more after the name; give one entry a line, and put # before a comment")
@@ -49,7 +49,7 @@ func readPlain(c *collector, text string, holds kinds) {
 	})
 }
 
-func (c *collector) addPlain(l listing.Listing, rest string, holds kinds) error {
+func (c *collector) addPlain(l lists.Listing, rest string, holds kinds) error {
 	if kind := kindOf(l.Key); holds&kind == 0 {
 		return fmt.Errorf("this format holds no %v; use --format plain for a mixed list", kind)
 	}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // An rbldnsd is the state of reading one of that program's data files.
@@ -131,7 +131,7 @@ func (r *rbldnsd) value(s string) (code uint8, template string, err error) {
 }
 
 func (r *rbldnsd) entry(line string) (err error) {
-	var l listing.Listing
+	var l lists.Listing
 	line, l.Except = strings.CutPrefix(line, "!")
 	word, rest := cutWord(strings.TrimSpace(line))
 	if !l.Except {
@@ -142,7 +142,7 @@ func (r *rbldnsd) entry(line string) (err error) {
 	holds := datasetKinds[r.dataset.kind]
 	if holds != addresses && !isAddress(word) {
 		if word != "test" {
-			if l.Key, err = parseName(word, listing.Exact); err == nil {
+			if l.Key, err = parseName(word, lists.Exact); err == nil {
 				r.add(l)
 			}
 		}
@@ -157,7 +157,7 @@ func (r *rbldnsd) entry(line string) (err error) {
 		return err
 	}
 	if r.tooWide() {
-		r.warn("ranges wider than $MAXRANGE4 are left out", listing.Key{Prefix: r.prefixes[0]})
+		r.warn("ranges wider than $MAXRANGE4 are left out", lists.Key{Prefix: r.prefixes[0]})
 		return nil
 	}
 	for _, l.Prefix = range r.prefixes {
@@ -190,7 +190,7 @@ func (r *rbldnsd) endDataset() {
 
 // excludeAsIP4Set lets an exclusion beat the narrower entries that end in the same
 // octet, since an ip4set splits both into equal pieces.
-func (r *rbldnsd) excludeAsIP4Set(own []listing.Listing) {
+func (r *rbldnsd) excludeAsIP4Set(own []lists.Listing) {
 	var lengths uint64 // of the exclusions, as bits
 	for _, l := range own {
 		if l.Except && l.Prefix.Addr().Is4() {
@@ -203,8 +203,8 @@ func (r *rbldnsd) excludeAsIP4Set(own []listing.Listing) {
 				continue
 			}
 			wider, _ := l.Prefix.Addr().Prefix(bits)
-			if exclusion, _ := r.find(listing.Key{Prefix: wider}); exclusion != nil && exclusion.Except {
-				own[i] = listing.Listing{Key: l.Key, Except: true}
+			if exclusion, _ := r.find(lists.Key{Prefix: wider}); exclusion != nil && exclusion.Except {
+				own[i] = lists.Listing{Key: l.Key, Except: true}
 				r.warnings.add("as in an ip4set, a wider exclusion cancels these; put \"$DATASET ip4trie @\" first if it should not", l.String)
 			}
 		}

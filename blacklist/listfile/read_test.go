@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 const someID = "aaaqeayeaudaocajbifqydiob4ibceqtcqkrmfyydenbwha5dypq"
 
-func show(listings []listing.Listing) string {
+func show(listings []lists.Listing) string {
 	var all []string
 	for _, l := range listings {
 		s := l.String()
@@ -196,7 +196,7 @@ func FuzzRead(f *testing.F) {
 		}
 		list, _ := Read(strings.NewReader(text), "")
 		for _, l := range list.Listings {
-			if k, err := listing.ParseKey(l.String()); err != nil || k != l.Key || l.Reason != tidy(l.Reason) {
+			if k, err := lists.ParseKey(l.String()); err != nil || k != l.Key || l.Reason != tidy(l.Reason) {
 				t.Errorf("%#v is not canonical: %v", l, err)
 			}
 		}

@@ -3,11 +3,11 @@ package listfile
 import (
 	"strings"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // explain turns rbldnsd's TXT templates into reasons.
-func (r *rbldnsd) explain(own []listing.Listing) {
+func (r *rbldnsd) explain(own []lists.Listing) {
 	var template, reason string // the last that was the same for every entry
 	for i := range own {
 		l := &own[i]
@@ -33,7 +33,7 @@ func (r *rbldnsd) variable(name byte) string {
 }
 
 // expand fills in the template that l.Reason holds, and reports whether it names l.
-func (r *rbldnsd) expand(l *listing.Listing, base string) (_ string, personal bool) {
+func (r *rbldnsd) expand(l *lists.Listing, base string) (_ string, personal bool) {
 	template, own := l.Reason, l.Reason
 	if rest, ok := strings.CutPrefix(template, "="); ok {
 		template = rest

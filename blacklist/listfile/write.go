@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // Write writes one list, and returns sentences that say what the format could not
 // hold. It never lists more than the listings do: where a format has no exceptions,
 // ranges are split around them, and an exception among domains is an error.
-func Write(w io.Writer, format string, listings []listing.Listing) (lost []string, err error) {
+func Write(w io.Writer, format string, listings []lists.Listing) (lost []string, err error) {
 	if err := checkFormat(format); err != nil {
 		return nil, err
 	}
@@ -39,10 +39,10 @@ func Write(w io.Writer, format string, listings []listing.Listing) (lost []strin
 }
 
 // fit returns the listings that a format can hold, with reasons that are one line.
-func fit(format string, listings []listing.Listing, notes *warnings) []listing.Listing {
+func fit(format string, listings []lists.Listing, notes *warnings) []lists.Listing {
 	holds, hasCodes := kindsOf(format), format == "rbldnsd" || format == "zone"
 	hasReasons := hasCodes || strings.HasPrefix(format, "drop")
-	kept := make([]listing.Listing, 0, len(listings))
+	kept := make([]lists.Listing, 0, len(listings))
 	for _, l := range listings {
 		if holds&kindOf(l.Key) == 0 {
 			notes.add("entries of a kind that this format does not hold are left out", l.String)
@@ -66,7 +66,7 @@ func fit(format string, listings []listing.Listing, notes *warnings) []listing.L
 }
 
 // withoutExceptions returns listings that cover the same with no exceptions.
-func withoutExceptions(listings []listing.Listing, notes *warnings) ([]listing.Listing, error) {
+func withoutExceptions(listings []lists.Listing, notes *warnings) ([]lists.Listing, error) {
 	var holes []netip.Prefix
 	for _, l := range listings {
 		switch {
@@ -78,23 +78,23 @@ func withoutExceptions(listings []listing.Listing, notes *warnings) ([]listing.L
 			notes.add("this format has no exceptions, so ranges are split around them", l.String)
 		}
 	}
-	listings = slices.DeleteFunc(listings, func(l listing.Listing) bool { return l.Except })
+	listings = slices.DeleteFunc(listings, func(l lists.Listing) bool { return l.Except })
 	if len(holes) == 0 {
 		return listings, nil
 	}
 	slices.SortFunc(holes, netip.Prefix.Compare)
 	// Of pieces with one key, that of the narrowest listing is kept.
-	slices.SortStableFunc(listings, func(a, b listing.Listing) int { return b.Prefix.Bits() - a.Prefix.Bits() })
-	var pieces []listing.Listing
+	slices.SortStableFunc(listings, func(a, b lists.Listing) int { return b.Prefix.Bits() - a.Prefix.Bits() })
+	var pieces []lists.Listing
 	for _, l := range listings {
 		pieces = appendAround(pieces, l, holes)
 	}
-	slices.SortStableFunc(pieces, func(a, b listing.Listing) int { return a.Prefix.Compare(b.Prefix) })
-	return slices.CompactFunc(pieces, func(a, b listing.Listing) bool { return a.Key == b.Key }), nil
+	slices.SortStableFunc(pieces, func(a, b lists.Listing) int { return a.Prefix.Compare(b.Prefix) })
+	return slices.CompactFunc(pieces, func(a, b lists.Listing) bool { return a.Key == b.Key }), nil
 }
 
 // appendAround appends the parts of l that the holes inside it leave.
-func appendAround(dst []listing.Listing, l listing.Listing, holes []netip.Prefix) []listing.Listing {
+func appendAround(dst []lists.Listing, l lists.Listing, holes []netip.Prefix) []lists.Listing {
 	p := l.Prefix
 	switch i, same := slices.BinarySearchFunc(holes, p, netip.Prefix.Compare); {
 	case same:
@@ -108,7 +108,7 @@ func appendAround(dst []listing.Listing, l listing.Listing, holes []netip.Prefix
 	return appendAround(dst, l, holes)
 }
 
-func writeFlat(w *bufio.Writer, format string, listings []listing.Listing) error {
+func writeFlat(w *bufio.Writer, format string, listings []lists.Listing) error {
 	if format == "drop-json" {
 		return writeDropJSON(w, listings)
 	}
@@ -126,15 +126,15 @@ func writeFlat(w *bufio.Writer, format string, listings []listing.Listing) error
 }
 
 // writeRbldnsd writes a dataset of the type "combined", with the test points.
-func writeRbldnsd(w *bufio.Writer, listings []listing.Listing) {
+func writeRbldnsd(w *bufio.Writer, listings []lists.Listing) {
 	fmt.Fprint(w, "# Serve this with: rbldnsd -b ADDRESS ZONE:combined:FILE\n")
 	for _, dataset := range []struct {
 		start string
-		zones []listing.Zone
+		zones []lists.Zone
 	}{
-		{"$DATASET ip4trie @\n127.0.0.2\n", []listing.Zone{listing.IP4}},
-		{"$DATASET ip6trie @\n0::ffff:7f00:2\n", []listing.Zone{listing.IP6}},
-		{"$DATASET dnset @\ntest\n", []listing.Zone{listing.IDs, listing.Domains}},
+		{"$DATASET ip4trie @\n127.0.0.2\n", []lists.Zone{lists.IP4}},
+		{"$DATASET ip6trie @\n0::ffff:7f00:2\n", []lists.Zone{lists.IP6}},
+		{"$DATASET dnset @\ntest\n", []lists.Zone{lists.IDs, lists.Domains}},
 	} {
 		fmt.Fprint(w, dataset.start)
 		for _, l := range listings {
@@ -145,14 +145,14 @@ func writeRbldnsd(w *bufio.Writer, listings []listing.Listing) {
 	}
 }
 
-func rbldnsdLine(l listing.Listing) string {
+func rbldnsdLine(l lists.Listing) string {
 	entry := subject(l.Key)
 	switch {
 	case entry[0] == ':': // which would set the defaults
 		entry = "0" + entry
-	case l.Domain != "" && l.Reach == listing.Whole:
+	case l.Domain != "" && l.Reach == lists.Whole:
 		entry = "." + entry
-	case l.Domain != "" && l.Reach == listing.Below:
+	case l.Domain != "" && l.Reach == lists.Below:
 		entry = "*." + entry
 	}
 	text := strings.ReplaceAll(l.Reason, "$", "$$")

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
-func write(t *testing.T, format string, listings []listing.Listing) (text, lost string) {
+func write(t *testing.T, format string, listings []lists.Listing) (text, lost string) {
 	t.Helper()
 	var b strings.Builder
 	notes, err := Write(&b, format, listings)
@@ -22,10 +22,10 @@ func write(t *testing.T, format string, listings []listing.Listing) (text, lost 
 	return b.String(), strings.Join(notes, "\n")
 }
 
-func keys(t *testing.T, text string) (all []listing.Key) {
+func keys(t *testing.T, text string) (all []lists.Key) {
 	t.Helper()
 	for word := range strings.FieldsSeq(text) {
-		k, err := listing.ParseKey(word)
+		k, err := lists.ParseKey(word)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -37,15 +37,15 @@ func keys(t *testing.T, text string) (all []listing.Key) {
 var reasons = []string{"", "SBL1", "=$1 $$ $", `"q" \065 \`, ":3:x", "# x", "; x", "42", "naïve (a", "192.0.2.9"}
 
 // nested returns a list whose entries overlap, and the subjects that tell them apart.
-func nested(t *testing.T, rng *rand.Rand) (list []listing.Listing, probes []listing.Key) {
+func nested(t *testing.T, rng *rand.Rand) (list []lists.Listing, probes []lists.Key) {
 	for _, k := range keys(t, `45.0.0.0/8 45.1.0.0/16 45.1.2.0/23 45.1.2.0/24 45.1.2.0/30 45.1.2.1 45.1.2.128/26 45.7.7.7 ::2
 		2001:db8::/32 2001:db8:4000::/34 2001:db8:4000::1 `+someID+` a.example *.b.example =b.example x.y.a.example =z.y.a.example =w.x.y.a.example`) {
 		switch rng.IntN(4) {
 		case 0:
 		case 1:
-			list = append(list, listing.Listing{Key: k, Except: true})
+			list = append(list, lists.Listing{Key: k, Except: true})
 		default:
-			list = append(list, listing.Listing{Key: k, Code: []uint8{0, 3, 255}[rng.IntN(3)], Reason: reasons[rng.IntN(len(reasons))]})
+			list = append(list, lists.Listing{Key: k, Code: []uint8{0, 3, 255}[rng.IntN(3)], Reason: reasons[rng.IntN(len(reasons))]})
 		}
 	}
 	return list, keys(t, `44.0.0.1 45.0.0.1 45.1.0.1 45.1.2.0 45.1.2.1 45.1.2.4 45.1.2.130 45.1.3.1 45.7.7.7 45.7.7.8 45.7.8.8 ::2
@@ -54,8 +54,8 @@ func nested(t *testing.T, rng *rand.Rand) (list []listing.Listing, probes []list
 }
 
 // answers returns what a list says of each subject.
-func answers(list []listing.Listing, probes []listing.Key) (all []string) {
-	var table listing.Table
+func answers(list []lists.Listing, probes []lists.Key) (all []string) {
+	var table lists.Table
 	table.Replace("list", list)
 	for _, k := range probes {
 		if found, ok := table.Find(time.Time{}, k); ok {
@@ -70,7 +70,7 @@ func TestExportReadsBack(t *testing.T) {
 		all, probes := nested(t, rand.New(rand.NewPCG(seed, 0)))
 		for _, format := range Formats {
 			rich := format == "rbldnsd" || format == "zone"
-			var held []listing.Listing
+			var held []lists.Listing
 			for _, l := range all {
 				if !rich {
 					l.Code = 0
@@ -99,9 +99,9 @@ func TestExportReadsBack(t *testing.T) {
 }
 
 func TestExportSaysWhatIsLost(t *testing.T) {
-	list := []listing.Listing{
-		{Key: listing.AddrKey(netip.MustParseAddr("192.0.2.7")), Code: 4, Reason: "x", Until: time.Now()},
-		{Key: listing.Key{Domain: "spam.example"}},
+	list := []lists.Listing{
+		{Key: lists.AddrKey(netip.MustParseAddr("192.0.2.7")), Code: 4, Reason: "x", Until: time.Now()},
+		{Key: lists.Key{Domain: "spam.example"}},
 	}
 	text, lost := write(t, "netset", list)
 	for _, want := range []string{"left out: spam.example", "expiry", "codes", "reasons"} {
@@ -109,7 +109,7 @@ func TestExportSaysWhatIsLost(t *testing.T) {
 			t.Errorf("no %q for %q in:\n%s", want, text, lost)
 		}
 	}
-	list = append(list, listing.Listing{Key: listing.Key{Domain: "ok.spam.example"}, Except: true})
+	list = append(list, lists.Listing{Key: lists.Key{Domain: "ok.spam.example"}, Except: true})
 	var b strings.Builder
 	if _, err := Write(&b, "domains", list); err == nil || b.Len() > 0 {
 		t.Errorf("an exception was dropped: %q", &b)
@@ -117,9 +117,9 @@ func TestExportSaysWhatIsLost(t *testing.T) {
 }
 
 func TestReasonsStayText(t *testing.T) {
-	l := listing.Listing{Key: keys(t, "192.0.2.0/24")[0], Reason: "a\"\n0.0.0.0/0\r$INCLUDE x\x00\xff\u2028" + strings.Repeat("é", 300)}
+	l := lists.Listing{Key: keys(t, "192.0.2.0/24")[0], Reason: "a\"\n0.0.0.0/0\r$INCLUDE x\x00\xff\u2028" + strings.Repeat("é", 300)}
 	for _, format := range []string{"drop", "drop-json", "rbldnsd", "zone"} {
-		text, lost := write(t, format, []listing.Listing{l})
+		text, lost := write(t, format, []lists.Listing{l})
 		back := read(t, text, "").Listings
 		if len(back) != 1 || back[0].Key != l.Key || !strings.HasPrefix(back[0].Reason, `a" 0.0.0.0/0 $INCLUDE x `) || !strings.Contains(lost, "cut") {
 			t.Errorf("%s: %s; %s", format, show(back), lost)

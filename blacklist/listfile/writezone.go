@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // maxOwner leaves room in a DNS name for the zone's own.
@@ -24,8 +24,8 @@ test.domain IN A 127.0.0.2
 `
 
 // writeZone writes one zone that has ip4, ip6, id and domain as its first level.
-func writeZone(w *bufio.Writer, listings []listing.Listing, notes *warnings) error {
-	z := zoneWriter{seen: map[listing.Key]bool{}}
+func writeZone(w *bufio.Writer, listings []lists.Listing, notes *warnings) error {
+	z := zoneWriter{seen: map[lists.Key]bool{}}
 	z.table.Replace("list", listings)
 	for _, l := range listings {
 		owners := l.Owners()
@@ -60,19 +60,19 @@ func writeZone(w *bufio.Writer, listings []listing.Listing, notes *warnings) err
 }
 
 type zoneWriter struct {
-	table listing.Table
+	table lists.Table
 	names []zoneName
-	seen  map[listing.Key]bool
+	seen  map[lists.Key]bool
 }
 
 type zoneName struct {
-	zone  listing.Zone
+	zone  lists.Zone
 	owner string
-	key   listing.Key
+	key   lists.Key
 }
 
-func (z *zoneWriter) name(zone listing.Zone, owner string) {
-	if k, err := listing.ParseOwner(zone, owner); err == nil && !z.seen[k] {
+func (z *zoneWriter) name(zone lists.Zone, owner string) {
+	if k, err := lists.ParseOwner(zone, owner); err == nil && !z.seen[k] {
 		z.seen[k] = true
 		z.names = append(z.names, zoneName{zone, owner, k})
 	}
@@ -80,9 +80,9 @@ func (z *zoneWriter) name(zone listing.Zone, owner string) {
 
 // ancestors notes the names that exist because owner does. No wider wildcard answers
 // at or below any of them (RFC 4592), so each needs records of its own.
-func (z *zoneWriter) ancestors(zone listing.Zone, owner string) {
+func (z *zoneWriter) ancestors(zone lists.Zone, owner string) {
 	for name := strings.TrimPrefix(owner, "*."); name != "" && name != "*"; _, name, _ = strings.Cut(name, ".") {
-		if zone == listing.Domains {
+		if zone == lists.Domains {
 			z.name(zone, name)
 		}
 		z.name(zone, "*."+name)

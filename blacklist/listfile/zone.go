@@ -11,7 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 const (
@@ -26,11 +26,11 @@ type zoneFile struct {
 	*collector
 	apex    string
 	records int
-	early   map[listing.Key]string // TXT records that have no A record yet
+	early   map[lists.Key]string // TXT records that have no A record yet
 }
 
 func readZone(c *collector, text string) {
-	z := zoneFile{collector: c, apex: noOrigin, early: map[listing.Key]string{}}
+	z := zoneFile{collector: c, apex: noOrigin, early: map[lists.Key]string{}}
 	for _, line := range lines(text) {
 		if word, rest := cutWord(line); strings.EqualFold(word, "$ORIGIN") && dns.IsFqdn(firstWord(rest)) {
 			z.apex = strings.ToLower(firstWord(rest))
@@ -72,7 +72,7 @@ func (z *zoneFile) record(rr dns.RR) error {
 	if h.Rrtype == dns.TypeSOA {
 		z.apex = owner
 	}
-	var l listing.Listing
+	var l lists.Listing
 	switch rr := rr.(type) {
 	case *dns.SOA, *dns.NS, *dns.RRSIG, *dns.NSEC, *dns.NSEC3, *dns.NSEC3PARAM, *dns.DNSKEY:
 		return nil
@@ -111,7 +111,7 @@ func (z *zoneFile) skip(h *dns.RR_Header) error {
 	return nil
 }
 
-func (z *zoneFile) explain(k listing.Key, reason string) {
+func (z *zoneFile) explain(k lists.Key, reason string) {
 	if l, _ := z.find(k); l != nil && l.Reason == "" {
 		l.Reason = reason
 	} else if l == nil && z.early[k] == "" && len(z.early) < maxListings {
@@ -121,60 +121,60 @@ func (z *zoneFile) explain(k listing.Key, reason string) {
 
 // key reads an owner name. A label of weir's own zones, next to the apex or as its
 // first, tells the kind; failing that, the name's shape does.
-func (z *zoneFile) key(owner string) (listing.Key, error) {
+func (z *zoneFile) key(owner string) (lists.Key, error) {
 	name, inside := strings.CutSuffix(owner, "."+z.apex)
 	if !inside {
 		if name, inside = strings.CutSuffix(owner, "."+noOrigin); !inside {
-			return listing.Key{}, errors.New("the name is outside the zone; start the file with the zone's SOA record or $ORIGIN")
+			return lists.Key{}, errors.New("the name is outside the zone; start the file with the zone's SOA record or $ORIGIN")
 		}
 	}
 	first, _, _ := strings.Cut(z.apex, ".")
 	dot := strings.LastIndexByte(name, '.')
 	last := name[dot+1:]
-	zone := listing.Domains
+	zone := lists.Domains
 	switch {
 	case isZone(first):
-		zone = listing.Zone(first)
-	case dot >= 0 && isZone(last) && (last != string(listing.IDs) || isID(name[:dot]) || name == "test.id"): // .id is a country's too
-		zone, name = listing.Zone(last), name[:dot]
+		zone = lists.Zone(first)
+	case dot >= 0 && isZone(last) && (last != string(lists.IDs) || isID(name[:dot]) || name == "test.id"): // .id is a country's too
+		zone, name = lists.Zone(last), name[:dot]
 	case isID(name) || name == "test":
-		zone = listing.IDs
+		zone = lists.IDs
 	case len(last) == 1 || isNumber(last):
-		if k, err := listing.ParseOwner(listing.IP4, name); err == nil || strings.Count(name, ".") < 4 && isNumber(last) {
+		if k, err := lists.ParseOwner(lists.IP4, name); err == nil || strings.Count(name, ".") < 4 && isNumber(last) {
 			return k, err
 		}
-		zone = listing.IP6
+		zone = lists.IP6
 	}
 	if name == "test" || name == testOwner6 {
 		return testAddress, nil
 	}
-	return listing.ParseOwner(zone, name)
+	return lists.ParseOwner(zone, name)
 }
 
 const testOwner6 = "2.0.0.0.0.0.f.7.f.f.f.f.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0"
 
-func isZone(label string) bool { return slices.Contains(listing.Zones(), listing.Zone(label)) }
+func isZone(label string) bool { return slices.Contains(lists.Zones(), lists.Zone(label)) }
 
 func isID(name string) bool {
 	if len(name) != 52 {
 		return false
 	}
-	k, _ := listing.ParseKey(name)
+	k, _ := lists.ParseKey(name)
 	return k.ID != ""
 }
 
 // joinDomains makes one listing of a name and its wildcard, where they agree.
 func (z *zoneFile) joinDomains() {
 	for i, l := range z.listings {
-		if l.Domain == "" || l.Reach != listing.Exact {
+		if l.Domain == "" || l.Reach != lists.Exact {
 			continue
 		}
-		l.Reach = listing.Below
+		l.Reach = lists.Below
 		if below, _ := z.find(l.Key); below != nil && *below == l {
-			z.listings[i].Reach, *below = listing.Whole, listing.Listing{}
+			z.listings[i].Reach, *below = lists.Whole, lists.Listing{}
 		}
 	}
-	z.listings = slices.DeleteFunc(z.listings, func(l listing.Listing) bool { return l.Key == listing.Key{} })
+	z.listings = slices.DeleteFunc(z.listings, func(l lists.Listing) bool { return l.Key == lists.Key{} })
 }
 
 // unescape undoes the \X and \DDD that the parser leaves in a TXT record.

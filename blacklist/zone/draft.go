@@ -7,50 +7,50 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // A draft is an update's changes to the manual list, not yet in force.
 type draft struct {
-	table *listing.Table
+	table *lists.Table
 	now   time.Time
-	names map[listing.Key]*name
-	order []listing.Key // of names, as the update gives them
+	names map[lists.Key]*name
+	order []lists.Key // of names, as the update gives them
 }
 
 // A name is the records at one owner: at most one A and one TXT.
 type name struct {
-	listing.Listing
+	lists.Listing
 	listed    bool // it has an A record
 	explained bool // the update has given it a TXT record
 }
 
-func newDraft(table *listing.Table, now time.Time) *draft {
-	return &draft{table: table, now: now, names: map[listing.Key]*name{}}
+func newDraft(table *lists.Table, now time.Time) *draft {
+	return &draft{table: table, now: now, names: map[lists.Key]*name{}}
 }
 
 // stored returns the live entry of the manual list for exactly this key.
-func (d *draft) stored(k listing.Key) (listing.Listing, bool) {
-	l, ok := d.table.Get(listing.Manual, k)
+func (d *draft) stored(k lists.Key) (lists.Listing, bool) {
+	l, ok := d.table.Get(lists.Manual, k)
 	return l, ok && (l.Until.IsZero() || d.now.Before(l.Until))
 }
 
 // open returns the records of k. A whole domain is two names, so they are opened together.
-func (d *draft) open(k listing.Key) *name {
+func (d *draft) open(k lists.Key) *name {
 	if d.names[k] != nil {
 		return d.names[k]
 	}
-	keys := []listing.Key{k}
+	keys := []lists.Key{k}
 	if k.Domain != "" {
-		keys = []listing.Key{{Domain: k.Domain, Reach: listing.Exact}, {Domain: k.Domain, Reach: listing.Below}}
+		keys = []lists.Key{{Domain: k.Domain, Reach: lists.Exact}, {Domain: k.Domain, Reach: lists.Below}}
 	}
 	for _, part := range keys {
 		l, ok := d.stored(part)
 		if !ok && k.Domain != "" {
-			l, ok = d.stored(listing.Key{Domain: k.Domain})
+			l, ok = d.stored(lists.Key{Domain: k.Domain})
 		}
 		if !ok {
-			l = listing.Listing{}
+			l = lists.Listing{}
 		}
 		l.Key = part
 		d.names[part] = &name{Listing: l, listed: ok && !l.Except}
@@ -60,7 +60,7 @@ func (d *draft) open(k listing.Key) *name {
 }
 
 // apply adds or deletes records as one record of the update section says.
-func (d *draft) apply(zone listing.Zone, labels []string, rr dns.RR) *refusal {
+func (d *draft) apply(zone lists.Zone, labels []string, rr dns.RR) *refusal {
 	h := rr.Header()
 	adding, deletingAll := h.Class == dns.ClassINET, h.Class == dns.ClassANY
 	if !adding && (h.Ttl != 0 || !deletingAll && h.Class != dns.ClassNONE) ||
@@ -68,7 +68,7 @@ func (d *draft) apply(zone listing.Zone, labels []string, rr dns.RR) *refusal {
 		return refusef(dns.RcodeFormatError, "the record for %.80q is malformed", h.Name)
 	}
 	owner := strings.Join(labels, ".")
-	k, err := listing.ParseOwner(zone, owner)
+	k, err := lists.ParseOwner(zone, owner)
 	switch {
 	case err != nil:
 		return refusef(dns.RcodeRefused, "%v", err)
@@ -90,7 +90,7 @@ func (n *name) add(rr dns.RR) *refusal {
 		}
 		n.listed, n.Except, n.Code, n.Until = true, false, a[3], time.Time{}
 	case *dns.TXT:
-		n.explained, n.Reason = true, listing.Printable(fromStrings(rr.Txt), maxText)
+		n.explained, n.Reason = true, lists.Printable(fromStrings(rr.Txt), maxText)
 	default:
 		return refusef(dns.RcodeRefused, "the zones hold only A and TXT records")
 	}
@@ -111,16 +111,16 @@ func (n *name) delete(rr dns.RR) {
 }
 
 // entry returns what the list should hold for the name, if anything.
-func (n *name) entry() (listing.Listing, bool) { return n.Listing, n.listed || n.Except }
+func (n *name) entry() (lists.Listing, bool) { return n.Listing, n.listed || n.Except }
 
 // changes returns how the draft differs from the manual list.
-func (d *draft) changes() (add []listing.Listing, remove []listing.Key, no *refusal) {
+func (d *draft) changes() (add []lists.Listing, remove []lists.Key, no *refusal) {
 	for _, n := range d.names {
 		if n.explained && !n.listed {
 			return nil, nil, refusef(dns.RcodeRefused, "%v would have a TXT record alone; add the A record 127.0.0.2 to list it", n.Key)
 		}
 	}
-	settle := func(l listing.Listing, wanted bool) {
+	settle := func(l lists.Listing, wanted bool) {
 		switch old, had := d.stored(l.Key); {
 		case wanted && (!had || old != l):
 			add = append(add, l)
@@ -132,9 +132,9 @@ func (d *draft) changes() (add []listing.Listing, remove []listing.Key, no *refu
 		l, wanted := d.names[k].entry()
 		if k.Domain != "" {
 			// A name and its wildcard on the same terms are one entry, as `weir ban` makes.
-			below, wantedBelow := d.names[listing.Key{Domain: k.Domain, Reach: listing.Below}].entry()
+			below, wantedBelow := d.names[lists.Key{Domain: k.Domain, Reach: lists.Below}].entry()
 			whole, other := l, below
-			whole.Reach, other.Reach = listing.Whole, listing.Whole
+			whole.Reach, other.Reach = lists.Whole, lists.Whole
 			merged := wanted && wantedBelow && whole == other
 			settle(whole, merged)
 			settle(below, wantedBelow && !merged)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -51,7 +51,7 @@ type site struct {
 	t      *testing.T
 	addr   string
 	dir    string
-	table  listing.Table
+	table  lists.Table
 	policy atomic.Pointer[policies.Policy]
 	serial atomic.Uint32
 	full   atomic.Bool // makes updates fail
@@ -64,11 +64,11 @@ func start(t *testing.T, policy string) *site {
 	s.Server = New(Setup{
 		Table: &s.table, Policy: &s.policy, Serial: s.serial.Load,
 		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Update: func(_ time.Time, _ string, add []listing.Listing, remove []listing.Key) error {
+		Update: func(_ time.Time, _ string, add []lists.Listing, remove []lists.Key) error {
 			if s.full.Load() {
 				return errors.New("the disk is full")
 			}
-			s.table.Change(listing.Manual, add, remove)
+			s.table.Change(lists.Manual, add, remove)
 			s.advance()
 			return nil
 		},
@@ -129,9 +129,9 @@ func (s *site) list(name, reason string, keys ...string) {
 	s.t.Helper()
 	for _, text := range keys {
 		text, hole := strings.CutPrefix(text, "!")
-		k, err := listing.ParseKey(text)
+		k, err := lists.ParseKey(text)
 		s.must(err)
-		s.table.Put(name, listing.Listing{Key: k, Except: hole, Reason: reason})
+		s.table.Put(name, lists.Listing{Key: k, Except: hole, Reason: reason})
 	}
 	s.advance()
 }
@@ -175,7 +175,7 @@ func summary(m *dns.Msg) string {
 // manual returns the manual list as text.
 func (s *site) manual() string {
 	var entries []string
-	for l := range s.table.Entries(listing.Manual) {
+	for l := range s.table.Entries(lists.Manual) {
 		entries = append(entries, strings.TrimSpace(fmt.Sprintf("%v %d %s", l.Key, l.Code, l.Reason)))
 	}
 	return strings.Join(entries, "; ")

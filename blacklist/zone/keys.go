@@ -17,7 +17,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -43,7 +43,7 @@ type key struct {
 	secret []byte
 }
 
-func (k *key) covers(zone listing.Zone) bool { return slices.Contains(k.Zones, string(zone)) }
+func (k *key) covers(zone lists.Zone) bool { return slices.Contains(k.Zones, string(zone)) }
 
 // LoadKeys reads the secrets that a policy names. Call it before that policy
 // takes effect, and give the result to [Server.SetKeys] when it does. A secret that

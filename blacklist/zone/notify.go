@@ -11,7 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 type notice struct {
 	key    *key
 	server string
-	zone   listing.Zone
+	zone   lists.Zone
 }
 
 // keepNotifying sends notices after each change, from the address that is served.
@@ -62,7 +62,7 @@ func (s *Server) notices() []notice {
 				server = net.JoinHostPort(strings.Trim(server, "[]"), "53")
 			}
 			for _, zone := range k.Zones {
-				all = append(all, notice{k, server, listing.Zone(zone)})
+				all = append(all, notice{k, server, lists.Zone(zone)})
 			}
 		}
 	}

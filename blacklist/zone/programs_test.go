@@ -14,7 +14,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/testing/external"
 )
 
@@ -97,36 +97,36 @@ func TestNsupdate(t *testing.T) {
 // and exemptions, and returns names in and around them.
 func (s *site) crowd(seed uint64) (names []string) {
 	r := rand.New(rand.NewPCG(seed, 0))
-	random := func() listing.Key {
+	random := func() lists.Key {
 		kind := r.IntN(3)
 		if kind == 2 {
 			domain := "example"
 			for range 1 + r.IntN(4) {
 				domain = string(rune('a'+r.IntN(3))) + "." + domain
 			}
-			return listing.Key{Domain: domain, Reach: listing.Reach(r.IntN(3))}
+			return lists.Key{Domain: domain, Reach: lists.Reach(r.IntN(3))}
 		}
 		raw := make([]byte, []int{4, 16}[kind])
 		for _, i := range []int{0, 1, len(raw) - 2, len(raw) - 1} {
 			raw[i] = []byte{32, 33, 127, 200}[r.IntN(4)]
 		}
 		addr, _ := netip.AddrFromSlice(raw)
-		return listing.Key{Prefix: netip.PrefixFrom(addr, addr.BitLen()-r.IntN(1+r.IntN(addr.BitLen()))).Masked()}
+		return lists.Key{Prefix: netip.PrefixFrom(addr, addr.BitLen()-r.IntN(1+r.IntN(addr.BitLen()))).Masked()}
 	}
 	for _, list := range s.table.Lists() {
 		s.table.Replace(list, nil)
 	}
-	lists := []string{listing.Allowed, listing.Manual, listing.Manual, "feed", "feed", "feed"}
+	listNames := []string{lists.Allowed, lists.Manual, lists.Manual, "feed", "feed", "feed"}
 	for i := range 120 {
-		s.table.Put(lists[r.IntN(len(lists))], listing.Listing{Key: random(), Except: r.IntN(5) == 0, Code: uint8(2 + r.IntN(3)), Reason: fmt.Sprintf(`"é" \ %d`, i)})
+		s.table.Put(listNames[r.IntN(len(listNames))], lists.Listing{Key: random(), Except: r.IntN(5) == 0, Code: uint8(2 + r.IntN(3)), Reason: fmt.Sprintf(`"é" \ %d`, i)})
 	}
 	s.advance()
 	for range 600 {
 		k := random()
 		if addr := k.Prefix.Addr(); addr.IsValid() {
-			k = listing.AddrKey([]netip.Addr{addr, addr.Next(), addr.Prev()}[r.IntN(3)])
+			k = lists.AddrKey([]netip.Addr{addr, addr.Next(), addr.Prev()}[r.IntN(3)])
 		} else {
-			k.Reach = listing.Exact
+			k.Reach = lists.Exact
 		}
 		names = append(names, k.Owners()[0]+"."+string(k.Zone()))
 	}
@@ -156,7 +156,7 @@ func (s *site) compare(server string, names []string) {
 // awaitSerial waits until another server gives the current serial for each zone.
 func (s *site) awaitSerial(server string) {
 	s.t.Helper()
-	for _, zone := range listing.Zones() {
+	for _, zone := range lists.Zones() {
 		await(s.t, "the serial of "+string(zone), func() bool {
 			reply, err := exchange("tcp", server, question(string(zone), dns.TypeSOA))
 			return err == nil && len(reply.Answer) == 1 && reply.Answer[0].(*dns.SOA).Serial == s.serial.Load()
@@ -225,7 +225,7 @@ key:
 	secret: %[3]q
 `, at(secondary), s.dir, secret)
 	// With so long a refresh time, only NOTIFY can bring a change.
-	for _, zone := range listing.Zones() {
+	for _, zone := range lists.Zones() {
 		config += fmt.Sprintf("zone:\n\tname: %s.%s\n\trequest-xfr: %s reader\n\tallow-notify: 127.0.0.1 reader\n\tmin-refresh-time: 3600\n", zone, parent, at(s.addr))
 	}
 	s.daemon("nsd", config)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 func (s *Server) answer(r *request) *dns.Msg {
@@ -28,10 +28,10 @@ func (s *Server) recordsAt(r *request, name string, labels []string) (records []
 		return r.zone.apex(name, s.setup.Serial()), true
 	}
 	l, presence := s.setup.Table.Lookup(r.now, r.zone.kind, labels)
-	if presence == listing.Listed {
+	if presence == lists.Listed {
 		records = r.zone.records(r.now, name, l)
 	}
-	return records, presence != listing.Absent
+	return records, presence != lists.Absent
 }
 
 func ofType(records []dns.RR, rrtype uint16) []dns.RR {

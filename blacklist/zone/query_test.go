@@ -11,13 +11,13 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 func TestAnswers(t *testing.T) {
 	s := start(t, "")
 	s.list("feed", "spam", "192.0.2.0/25", "!192.0.2.9", "127.0.0.0/8", "2001:db8::/33", someID, "spam.example", "!good.spam.example", "=one.deep.example", "*.below.example")
-	s.list(listing.Allowed, "", "192.0.2.10", "friend.other.example")
+	s.list(lists.Allowed, "", "192.0.2.10", "friend.other.example")
 	const listed, empty, absent = "NOERROR 127.0.0.2", "NOERROR", "NXDOMAIN"
 	for name, want := range map[string]string{
 		"7.2.0.192.ip4": listed, "9.2.0.192.ip4": absent, "10.2.0.192.ip4": absent, "128.2.0.192.ip4": absent,
@@ -99,13 +99,13 @@ func TestLongAndOddReasons(t *testing.T) {
 func TestTTLEndsWithTheListing(t *testing.T) {
 	s := start(t, "[dns]\nttl = '1h'")
 	for left, want := range map[time.Duration][2]uint32{10 * time.Minute: {540, 599}, 2 * time.Hour: {3600, 3600}} {
-		s.table.Put(listing.Manual, listing.Listing{Key: listing.Key{ID: someID}, Code: 9, Until: time.Now().Add(left)})
+		s.table.Put(lists.Manual, lists.Listing{Key: lists.Key{ID: someID}, Code: 9, Until: time.Now().Add(left)})
 		a := s.ask("udp", question(someID+".id", dns.TypeA)).Answer[0].(*dns.A)
 		if a.Hdr.Ttl < want[0] || a.Hdr.Ttl > want[1] || a.A.String() != "127.0.0.9" {
 			t.Errorf("with %v left: %v", left, a)
 		}
 	}
-	s.table.Put(listing.Manual, listing.Listing{Key: listing.Key{ID: someID}, Until: time.Now()})
+	s.table.Put(lists.Manual, lists.Listing{Key: lists.Key{ID: someID}, Until: time.Now()})
 	if got := summary(s.ask("udp", question(someID+".id", dns.TypeA))); got != "NXDOMAIN" {
 		t.Errorf("after its end: %s", got)
 	}

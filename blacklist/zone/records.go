@@ -11,7 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -31,12 +31,12 @@ const (
 
 // A zone makes the records of one of the four zones.
 type zone struct {
-	kind     listing.Zone
+	kind     lists.Zone
 	origin   string // in lower case, with a final dot
 	settings *policies.DNS
 }
 
-func zoneOf(policy *policies.Policy, kind listing.Zone) zone {
+func zoneOf(policy *policies.Policy, kind lists.Zone) zone {
 	return zone{kind, dns.CanonicalName(string(kind) + "." + policy.Blacklist.Serve), &policy.DNS}
 }
 
@@ -67,7 +67,7 @@ func (z zone) apex(name string, serial uint32) []dns.RR {
 // records returns what stands for a listing at a name. A hole gets a record
 // that no client asks for, which keeps a secondary's wildcard off the name. It
 // is the one that `list import` reads as a hole.
-func (z zone) records(now time.Time, name string, l listing.Listing) []dns.RR {
+func (z zone) records(now time.Time, name string, l lists.Listing) []dns.RR {
 	ttl := z.settings.TTL
 	if l.Except {
 		return []dns.RR{&dns.HINFO{Hdr: header(name, dns.TypeHINFO, ttl), Cpu: "weir", Os: "exception"}}
@@ -82,10 +82,10 @@ func (z zone) records(now time.Time, name string, l listing.Listing) []dns.RR {
 }
 
 // addressOf never returns 127.0.0.1, which clients take for an error.
-func addressOf(l listing.Listing) net.IP { return net.IP{127, 0, 0, max(l.Code, 2)} }
+func addressOf(l lists.Listing) net.IP { return net.IP{127, 0, 0, max(l.Code, 2)} }
 
-func textOf(l listing.Listing) string {
-	if text := listing.Printable(l.Reason, maxText); text != "" {
+func textOf(l lists.Listing) string {
+	if text := lists.Printable(l.Reason, maxText); text != "" {
 		return text
 	}
 	return noReason

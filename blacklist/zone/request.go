@@ -10,7 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -187,8 +187,8 @@ func locate(policy *policies.Policy, name string) (z zone, labels []string, ok b
 	labels = dns.SplitDomainName(dns.CanonicalName(name))
 	parent := dns.SplitDomainName(dns.CanonicalName(policy.Blacklist.Serve))
 	n := len(labels) - len(parent) - 1
-	if n < 0 || !slices.Equal(labels[n+1:], parent) || !slices.Contains(listing.Zones(), listing.Zone(labels[n])) {
+	if n < 0 || !slices.Equal(labels[n+1:], parent) || !slices.Contains(lists.Zones(), lists.Zone(labels[n])) {
 		return zone{}, nil, false
 	}
-	return zoneOf(policy, listing.Zone(labels[n])), labels[:n], true
+	return zoneOf(policy, lists.Zone(labels[n])), labels[:n], true
 }

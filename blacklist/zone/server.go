@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/policies"
 )
@@ -35,14 +35,14 @@ const (
 
 // A Setup is what a [Server] needs from its relay.
 type Setup struct {
-	Table  *listing.Table
+	Table  *lists.Table
 	Policy *atomic.Pointer[policies.Policy]
 	// Serial must advance after every change to the table, expiry included,
 	// and after a change of policy.
 	Serial func() uint32
-	// Update removes and then adds entries of the list [listing.Manual], all or
+	// Update removes and then adds entries of the list [lists.Manual], all or
 	// none. They must be stored, and in the table, when it returns.
-	Update func(now time.Time, keyName string, add []listing.Listing, remove []listing.Key) error
+	Update func(now time.Time, keyName string, add []lists.Listing, remove []lists.Key) error
 	Log    *slog.Logger
 }
 

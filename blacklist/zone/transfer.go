@@ -7,7 +7,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 const (
@@ -70,7 +70,7 @@ func holds(authority []dns.RR, serial uint32) bool {
 }
 
 // contents yields the records of a transfer, a name at a time.
-func (z zone) contents(now time.Time, serial uint32, listings iter.Seq[listing.Listing]) iter.Seq[[]dns.RR] {
+func (z zone) contents(now time.Time, serial uint32, listings iter.Seq[lists.Listing]) iter.Seq[[]dns.RR] {
 	const maxName = 254 // with its final dot
 	return func(yield func([]dns.RR) bool) {
 		if !yield(z.apex(z.origin, serial)) {

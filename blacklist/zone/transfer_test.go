@@ -10,15 +10,15 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 func TestATransferSpansManySignedMessages(t *testing.T) {
 	s := start(t, testKeys)
 	const n = 5000
-	listings := []listing.Listing{{Key: listing.Key{Domain: strings.Repeat("abcd.", 48) + "example", Reach: listing.Exact}}} // too long to ask for
+	listings := []lists.Listing{{Key: lists.Key{Domain: strings.Repeat("abcd.", 48) + "example", Reach: lists.Exact}}} // too long to ask for
 	for i := range n {
-		listings = append(listings, listing.Listing{Key: listing.Key{Domain: fmt.Sprintf("d%d.example", i)}})
+		listings = append(listings, lists.Listing{Key: lists.Key{Domain: fmt.Sprintf("d%d.example", i)}})
 	}
 	s.table.Replace("feed", listings)
 	origin := "domain." + parent
@@ -45,7 +45,7 @@ func TestATransferSpansManySignedMessages(t *testing.T) {
 
 func TestAZoneThatExpandsTooFarIsNotTransferred(t *testing.T) {
 	s := start(t, testKeys)
-	listings := make([]listing.Listing, maxNames/128+1)
+	listings := make([]lists.Listing, maxNames/128+1)
 	for i := range listings {
 		listings[i].Prefix = netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(1 + i>>16), byte(i >> 8), byte(i)}), 25)
 	}

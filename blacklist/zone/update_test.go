@@ -6,7 +6,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // updateOf reads steps such as "add NAME A 127.0.0.2", separated by semicolons.
@@ -74,7 +74,7 @@ func TestUpdates(t *testing.T) {
 	}
 
 	s.full.Store(true)
-	if got := summary(s.ask("udp", signed(updateOf(t, "id", "drop "+someID), "narrow"))); got != "SERVFAIL" || s.table.Len(listing.Manual) != 1 {
+	if got := summary(s.ask("udp", signed(updateOf(t, "id", "drop "+someID), "narrow"))); got != "SERVFAIL" || s.table.Len(lists.Manual) != 1 {
 		t.Errorf("an update that was not stored gives %s", got)
 	}
 }

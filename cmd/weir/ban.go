@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/policies"
 )
@@ -198,9 +198,9 @@ func describeFinding(f admin.Finding) string {
 		text = fmt.Sprintf("listed on the word of the relay %q (%s), as %s", f.FromName, f.From, f.Entry)
 	case f.List == admin.BlamedList:
 		text = "blamed as a neighbour, as " + f.Entry
-	case f.List == listing.Manual:
+	case f.List == lists.Manual:
 		text = "banned, as " + f.Entry
-	case f.List == listing.Allowed:
+	case f.List == lists.Allowed:
 		text = "allowed, as " + f.Entry
 	default:
 		text = fmt.Sprintf("on the list %s, as %s", f.List, f.Entry)
@@ -231,7 +231,7 @@ func remedy(f admin.Finding) string {
 		return run + " here, or at that relay for all"
 	case f.List == admin.MeshList:
 		return run + " here or at that relay, or take that relay out of the policy's mesh.trust_listings"
-	case f.List == listing.Manual || f.List == listing.Allowed || admin.IsOwnList(f.List):
+	case f.List == lists.Manual || f.List == lists.Allowed || admin.IsOwnList(f.List):
 		return run
 	}
 	return run + ", or drop the whole list with `weir list remove " + f.List + "`"

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/blacklist/listfile"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -70,7 +70,7 @@ allowed. It warns of whatever the format cannot hold.`,
 	return cmd
 }
 
-func fetchList(s *session, list admin.Target) ([]listing.Listing, error) {
+func fetchList(s *session, list admin.Target) ([]lists.Listing, error) {
 	var batches []admin.Batch
 	err := s.atLength(func(ctx context.Context, conn *admin.Conn) (err error) {
 		batches, err = admin.Do(ctx, conn, admin.ListExport, list)
@@ -79,10 +79,10 @@ func fetchList(s *session, list admin.Target) ([]listing.Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listing.Unpack(batches)
+	return lists.Unpack(batches)
 }
 
-func printListings(listings []listing.Listing) error {
+func printListings(listings []lists.Listing) error {
 	for _, l := range listings {
 		err := printJSON(struct {
 			Entry  string    `json:"entry"`

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/weir-relay/weir/blacklist/listfile"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -74,7 +74,7 @@ func listName(given, path string) (string, error) {
 	} else if name == "" {
 		name = strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".gz")
 		name = strings.Trim(notInListName.ReplaceAllString(strings.TrimSuffix(name, filepath.Ext(name)), "-"), "-_")
-		if name == listing.Allowed || name == listing.Manual {
+		if name == lists.Allowed || name == lists.Manual {
 			return "", badInputf("the list %q has a meaning of its own; give --name %[1]s if you mean that one, or else another name", name)
 		}
 	}
@@ -104,11 +104,11 @@ func readList(path, format string) (file listfile.List, err error) {
 	return file, nil
 }
 
-func upload(s *session, request admin.Import, listings []listing.Listing) (done admin.Imported, err error) {
+func upload(s *session, request admin.Import, listings []lists.Listing) (done admin.Imported, err error) {
 	request.Upload = rand.Text()
 	err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
 		request.Parts = 0
-		for batch := range listing.Pack(slices.Values(listings)) {
+		for batch := range lists.Pack(slices.Values(listings)) {
 			if _, err := admin.Do(ctx, conn, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch}); err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist/evidence"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
@@ -60,9 +60,9 @@ func (d *Defence) opinions(now time.Time) (sayings []saying) {
 	)
 	opinions, more := d.setup.Desk.Opinions(now, maxOpinions)
 	for _, l := range opinions {
-		c := desk.Charge{Key: l.String(), Reason: listing.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
+		c := desk.Charge{Key: l.String(), Reason: lists.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
 		i := crc32.ChecksumIEEE([]byte(c.Key)) % opinionPages
-		if _, err := listing.ParseKey(c.Key); err != nil {
+		if _, err := lists.ParseKey(c.Key); err != nil {
 			continue
 		}
 		if sizes[i] += len(encode(c)) + 1; sizes[i] > wire.MaxNotice-64 {
@@ -109,7 +109,7 @@ func (d *Defence) hearListing(now time.Time, n *wire.Notice, by *identity.Creden
 	}
 	filed := desk.Report{Signer: by.ID(), Name: by.Name(), Root: by.Root(), Subject: n.Stream, Seq: n.First, Expiry: n.Expiry.UTC()}
 	for _, c := range body.Opinions {
-		c.Reason = listing.Printable(c.Reason, maxReason)
+		c.Reason = lists.Printable(c.Reason, maxReason)
 		filed.Charges, filed.Chain = append(filed.Charges, c), n.Chain
 	}
 	if body.Flood != nil {
@@ -130,7 +130,7 @@ func (d *Defence) hearListing(now time.Time, n *wire.Notice, by *identity.Creden
 }
 
 func badCharge(c desk.Charge) bool {
-	_, err := listing.ParseKey(c.Key)
+	_, err := lists.ParseKey(c.Key)
 	return err != nil || len(c.Reason) > maxReason
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist/evidence"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -147,7 +147,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 		for _, target := range []string{idOf(banned), "203.0.113.0/24", idOf(far.self())} {
 			call(ours, admin.Ban, admin.Order{Target: target, Reason: "adverts\x1b[2J"})
 		}
-		for batch := range listing.Pack(slices.Values([]listing.Listing{{Key: listing.Key{ID: idOf(imported)}}})) {
+		for batch := range lists.Pack(slices.Values([]lists.Listing{{Key: lists.Key{ID: idOf(imported)}}})) {
 			call(ours, admin.ListStage, admin.Part{Upload: "u", Batch: batch})
 		}
 		call(ours, admin.ListImport, admin.Import{List: "drop", Upload: "u", Parts: 1})

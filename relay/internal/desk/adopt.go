@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 )
@@ -35,13 +35,13 @@ func (d *Desk) loadPardon(text []byte) error {
 
 // An adoption is a charge that counts here.
 type adoption struct {
-	listing.Listing
+	lists.Listing
 	charge Charge
 	report *filed
 }
 
 func (a *adoption) finding() admin.Finding {
-	f := finding(admin.FromList, listing.Found{Listing: a.Listing, List: admin.MeshList})
+	f := finding(admin.FromList, lists.Found{Listing: a.Listing, List: admin.MeshList})
 	f.From, f.FromName, f.Proven = a.report.Signer, a.report.Name, a.report.proven()
 	return f
 }
@@ -52,7 +52,7 @@ func (d *Desk) Reconsider(now time.Time) { d.change(now, func() bool { return d.
 // reconsider makes the mesh list anew from the reports, and reports whether it has
 // changed. It needs d.writing.
 func (d *Desk) reconsider(now time.Time) (changed bool) {
-	adopted, believed := map[listing.Key][]adoption{}, map[string]bool{}
+	adopted, believed := map[lists.Key][]adoption{}, map[string]bool{}
 	for _, f := range d.reports.filed {
 		if len(f.Charges) == 0 || !f.proven() && !d.believes(f, believed) {
 			continue
@@ -66,7 +66,7 @@ func (d *Desk) reconsider(now time.Time) (changed bool) {
 			}
 		}
 	}
-	var listings []listing.Listing
+	var listings []lists.Listing
 	for key, all := range adopted {
 		slices.SortFunc(all, func(x, y adoption) int {
 			return cmp.Or(y.Until.Compare(x.Until), cmp.Compare(x.report.key(), y.report.key()))
@@ -97,8 +97,8 @@ func (d *Desk) believes(f *filed, byChain map[string]bool) bool {
 }
 
 // weigh returns the listing that a charge comes to here, if any.
-func (d *Desk) weigh(now time.Time, f *filed, c Charge) (l listing.Listing, _ bool) {
-	key, err := listing.ParseKey(c.Key)
+func (d *Desk) weigh(now time.Time, f *filed, c Charge) (l lists.Listing, _ bool) {
+	key, err := lists.ParseKey(c.Key)
 	if err != nil || slices.ContainsFunc(f.Lifted, c.same) {
 		return l, false
 	}
@@ -116,7 +116,7 @@ func (d *Desk) weigh(now time.Time, f *filed, c Charge) (l listing.Listing, _ bo
 		}
 		ends = append(ends, f.To.Add(min(maxEvidenceAge, time.Duration(d.setup.Policy.Load().Ladder.List))))
 	}
-	l = listing.Listing{Key: key, Reason: c.Reason, Until: slices.MinFunc(ends, time.Time.Compare).UTC()}
+	l = lists.Listing{Key: key, Reason: c.Reason, Until: slices.MinFunc(ends, time.Time.Compare).UTC()}
 	return l, now.Before(l.Until)
 }
 
@@ -156,7 +156,7 @@ func (d *Desk) attribute(now time.Time, findings []admin.Finding) (all []admin.F
 			all = append(all, f)
 			continue
 		}
-		key, _ := listing.ParseKey(f.Entry)
+		key, _ := lists.ParseKey(f.Entry)
 		for _, a := range d.adopted[key] {
 			if now.Before(a.Until) {
 				all = append(all, a.finding())

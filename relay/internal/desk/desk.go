@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -42,7 +42,7 @@ type Setup struct {
 // A Desk is safe for concurrent use.
 type Desk struct {
 	setup   Setup
-	table   listing.Table
+	table   lists.Table
 	serial  serial
 	uploads uploads
 	wake    chan struct{}
@@ -55,7 +55,7 @@ type Desk struct {
 	verdicts map[identity.ID]admin.Verdict // those in the store, without their evidence
 	unstored []identity.ID                 // whose verdicts the store has failed to take
 	reports  reports
-	adopted  map[listing.Key][]adoption
+	adopted  map[lists.Key][]adoption
 	pardons  map[identity.ID]time.Time
 	lastEnd  time.Time // no listing ends later
 	tidied   time.Time
@@ -85,7 +85,7 @@ func New(now time.Time, setup Setup, records []store.Record) (*Desk, error) {
 }
 
 // Table returns the lists, which only the desk may change.
-func (d *Desk) Table() *listing.Table { return &d.table }
+func (d *Desk) Table() *lists.Table { return &d.table }
 
 // Check judges a party by the relay's own lists, the policy's and the outside zones.
 // An allow entry in either of the first two beats every listing.
@@ -135,14 +135,14 @@ func (d *Desk) match(s blacklist.Subject) blacklist.Verdict {
 
 // Describe fills in the desk's figures.
 func (d *Desk) Describe(s *admin.Standing) {
-	s.Listings, s.Allowed, s.Serial = d.Listings(), d.table.Len(listing.Allowed), d.Serial()
+	s.Listings, s.Allowed, s.Serial = d.Listings(), d.table.Len(lists.Allowed), d.Serial()
 	s.Ladder = d.Rungs(time.Now())
 }
 
 // Listings returns the number of entries in the lists, other than those that allow.
 func (d *Desk) Listings() (n int) {
 	for _, name := range d.table.Lists() {
-		if name != listing.Allowed {
+		if name != lists.Allowed {
 			n += d.table.Len(name)
 		}
 	}
@@ -207,7 +207,7 @@ func (d *Desk) tell() {
 }
 
 // noteEnds sees to it that Run is awake when the listings end. It needs d.writing.
-func (d *Desk) noteEnds(listings []listing.Listing) {
+func (d *Desk) noteEnds(listings []lists.Listing) {
 	for i := range listings {
 		if until := listings[i].Until; until.After(d.lastEnd) {
 			d.lastEnd = until

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -121,9 +121,9 @@ func must[Request, Item any](o *office, method admin.Method[Request, Item], requ
 	return items
 }
 
-func (o *office) load(name string, replace bool, listings []listing.Listing) *wire.Refusal {
+func (o *office) load(name string, replace bool, listings []lists.Listing) *wire.Refusal {
 	request := admin.Import{List: name, Upload: "u", Replace: replace}
-	for batch := range listing.Pack(slices.Values(listings)) {
+	for batch := range lists.Pack(slices.Values(listings)) {
 		must(o, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch})
 		request.Parts++
 	}
@@ -131,6 +131,6 @@ func (o *office) load(name string, replace bool, listings []listing.Listing) *wi
 	return r
 }
 
-func (o *office) entries(name string) []listing.Listing {
+func (o *office) entries(name string) []lists.Listing {
 	return slices.Collect(o.Table().Entries(name))
 }

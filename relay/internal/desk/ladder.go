@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
@@ -87,12 +87,12 @@ func (d *Desk) impose(now time.Time, id identity.ID, v admin.Verdict) (listed bo
 func (d *Desk) adopt(now time.Time, v admin.Verdict) (listed bool) {
 	v.Evidence = nil
 	d.verdicts[v.ID] = v
-	l := listing.Listing{Key: idKey(v.ID), Reason: v.Rule + ": " + v.Why, Until: v.Until}
+	l := lists.Listing{Key: idKey(v.ID), Reason: v.Rule + ": " + v.Why, Until: v.Until}
 	if old, _ := d.table.Get(admin.LadderList, l.Key); v.Step != admin.Listed || v.Observed || !now.Before(v.Until) || old.Until.Equal(l.Until) {
 		return false
 	}
 	d.table.Put(admin.LadderList, l)
-	d.noteEnds([]listing.Listing{l})
+	d.noteEnds([]lists.Listing{l})
 	return true
 }
 
@@ -167,10 +167,10 @@ func (d *Desk) Rotated(now time.Time, old, next identity.ID) (r *wire.Refusal) {
 			changed, err = d.impose(now, next, v)
 			r = d.setup.Authority.StoreFault(err)
 		}
-		for _, name := range []string{listing.Manual, listing.Allowed} {
+		for _, name := range []string{lists.Manual, lists.Allowed} {
 			if l, ok := d.table.Get(name, idKey(old)); ok && r == nil {
 				l.Key = idKey(next)
-				r = d.edit(now, d.shelf.indexes[name].By, name, []listing.Listing{l}, nil)
+				r = d.edit(now, d.shelf.indexes[name].By, name, []lists.Listing{l}, nil)
 				changed = changed || r == nil
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -20,7 +20,7 @@ const (
 
 var errFull = wire.Refuse(wire.TooLarge, "the relay's lists hold at most %d entries; import with --replace, or make room with `weir list remove`", maxListings)
 
-func (d *Desk) size() int { return d.Listings() + d.table.Len(listing.Allowed) }
+func (d *Desk) size() int { return d.Listings() + d.table.Len(lists.Allowed) }
 
 // describe needs d.writing.
 func (d *Desk) describe(name string) admin.List {
@@ -68,8 +68,8 @@ func (d *Desk) importList(c authority.Caller, request admin.Import) ([]admin.Imp
 }
 
 // joined returns new listings, but for those that a list already has, and then the list's.
-func (d *Desk) joined(name string, listings []listing.Listing) []listing.Listing {
-	listings = slices.DeleteFunc(listings, func(l listing.Listing) bool {
+func (d *Desk) joined(name string, listings []lists.Listing) []lists.Listing {
+	listings = slices.DeleteFunc(listings, func(l lists.Listing) bool {
 		old, _ := d.table.Get(name, l.Key)
 		return old == l
 	})
@@ -77,7 +77,7 @@ func (d *Desk) joined(name string, listings []listing.Listing) []listing.Listing
 }
 
 // replace needs d.writing.
-func (d *Desk) replace(c authority.Caller, name string, listings []listing.Listing) *wire.Refusal {
+func (d *Desk) replace(c authority.Caller, name string, listings []lists.Listing) *wire.Refusal {
 	before := d.table.Len(name)
 	switch {
 	case len(listings) > before && d.size()-before+len(listings) > maxListings:
@@ -119,10 +119,10 @@ func (d *Desk) removeList(c authority.Caller, t admin.Target) (removed []admin.L
 // export gives one list as it is, or else all that the relay lists as one.
 func (d *Desk) export(c authority.Caller, t admin.Target) ([]admin.Batch, *wire.Refusal) {
 	if t.Target == "" {
-		return slices.Collect(listing.Pack(d.merged(c.Now))), nil
+		return slices.Collect(lists.Pack(d.merged(c.Now))), nil
 	}
-	if d.table.Len(t.Target) == 0 && t.Target != listing.Manual && t.Target != listing.Allowed && !admin.IsOwnList(t.Target) {
+	if d.table.Len(t.Target) == 0 && t.Target != lists.Manual && t.Target != lists.Allowed && !admin.IsOwnList(t.Target) {
 		return nil, noList(t.Target)
 	}
-	return slices.Collect(listing.Pack(d.table.Entries(t.Target))), nil
+	return slices.Collect(lists.Pack(d.table.Entries(t.Target))), nil
 }

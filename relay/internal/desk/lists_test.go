@@ -9,20 +9,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-func address(a, c, d int) listing.Key {
-	return listing.AddrKey(netip.AddrFrom4([4]byte{byte(a), 0, byte(c), byte(d)}))
+func address(a, c, d int) lists.Key {
+	return lists.AddrKey(netip.AddrFrom4([4]byte{byte(a), 0, byte(c), byte(d)}))
 }
 
 // bulky returns few listings that take several parts, as their reasons grow sixfold in JSON.
-func bulky(first int) (listings []listing.Listing) {
+func bulky(first int) (listings []lists.Listing) {
 	for i := range 100 {
-		listings = append(listings, listing.Listing{Key: address(first, 0, i), Reason: fmt.Sprint(i) + strings.Repeat("\x01", 990)})
+		listings = append(listings, lists.Listing{Key: address(first, 0, i), Reason: fmt.Sprint(i) + strings.Repeat("\x01", 990)})
 	}
 	return listings
 }
@@ -51,7 +51,7 @@ func TestAnImportIsWholeOrAbsentWhereverItFails(t *testing.T) {
 			// The relay may go on, and write other parts, before it restarts.
 			o.disk.fault = nil
 			must(o, admin.Ban, admin.Order{Target: "192.0.2.7"})
-			must(o, admin.ListRemove, admin.Target{Target: listing.Manual})
+			must(o, admin.ListRemove, admin.Target{Target: lists.Manual})
 			tb.Check(t, o.start())
 			if got := o.entries("feed"); !slices.Equal(got, next) && (r == nil || !slices.Equal(got, old)) {
 				t.Fatalf("after %d writes, the answer %v and a restart, the list has %d entries", good, r, len(got))
@@ -87,7 +87,7 @@ func TestABadUploadChangesNothing(t *testing.T) {
 
 func TestTheNumberOfListsIsBounded(t *testing.T) {
 	o := newOffice(t)
-	one := []listing.Listing{{Key: address(192, 2, 7)}}
+	one := []lists.Listing{{Key: address(192, 2, 7)}}
 	for i := range 65 {
 		if r := o.load(fmt.Sprint("feed", i), false, one); (r != nil) != (i == 64) {
 			t.Fatalf("list %d: %v", i, r)
@@ -107,9 +107,9 @@ func TestAMissingPartStopsTheStart(t *testing.T) {
 
 func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 	random, o := rand.New(rand.NewPCG(1, 2)), newOffice(t)
-	key := func() listing.Key {
+	key := func() lists.Key {
 		prefix, _ := address(192, 2, random.IntN(32)).Prefix.Addr().Prefix(27 + random.IntN(6))
-		return listing.Key{Prefix: prefix}
+		return lists.Key{Prefix: prefix}
 	}
 	steps := 1000
 	if testing.Short() {
@@ -127,7 +127,7 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 		case n < 18:
 			must(o, admin.Disallow, order)
 		default:
-			some := []listing.Listing{{Key: key()}, {Key: key(), Except: true}, {Key: key(), Code: 3}}
+			some := []lists.Listing{{Key: key()}, {Key: key(), Except: true}, {Key: key(), Code: 3}}
 			if r := o.load(fmt.Sprint("feed", n), random.IntN(2) == 0, some); r != nil {
 				t.Fatal(r)
 			}
@@ -144,9 +144,9 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 
 func wantFaithfulExport(t *testing.T, o *office) {
 	t.Helper()
-	listings, err := listing.Unpack(must(o, admin.ListExport, admin.Target{}))
+	listings, err := lists.Unpack(must(o, admin.ListExport, admin.Target{}))
 	tb.Check(t, err)
-	var copied listing.Table
+	var copied lists.Table
 	copied.Replace("copy", listings)
 	for i := range 32 {
 		want, _ := o.Table().Find(time.Now(), address(192, 2, i))

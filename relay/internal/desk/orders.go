@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
@@ -56,24 +56,24 @@ func detail(t target, until time.Time, reason string) string {
 }
 
 func (d *Desk) ban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
-	return d.order(c, "ban", o, d.enter(listing.Manual))
+	return d.order(c, "ban", o, d.enter(lists.Manual))
 }
 
 func (d *Desk) allow(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
-	return d.order(c, "allow", o, d.enter(listing.Allowed))
+	return d.order(c, "allow", o, d.enter(lists.Allowed))
 }
 
 func (d *Desk) enter(name string) deed {
 	return func(c authority.Caller, o admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
-		if name == listing.Manual && t.admin() {
+		if name == lists.Manual && t.admin() {
 			return false, nil // it would bind nowhere but at the relays that use our zone
 		}
 		if o.For > 0 {
 			out.Until = c.Now.Add(o.For.Duration()).UTC()
 		}
-		var add []listing.Listing
+		var add []lists.Listing
 		for _, key := range t.keys(t.party.Live) {
-			add = append(add, listing.Listing{Key: key, Reason: o.Reason, Until: out.Until})
+			add = append(add, lists.Listing{Key: key, Reason: o.Reason, Until: out.Until})
 		}
 		r := d.edit(c.Now, c.Credential.Name(), name, add, nil)
 		return r == nil, r
@@ -82,7 +82,7 @@ func (d *Desk) enter(name string) deed {
 
 func (d *Desk) unban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
 	return d.order(c, "unban", o, func(c authority.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
-		r := d.strike(c, listing.Manual, t, out)
+		r := d.strike(c, lists.Manual, t, out)
 		if r == nil {
 			r = d.strike(c, admin.BlamedList, t, out)
 		}
@@ -99,7 +99,7 @@ func (d *Desk) unban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.
 
 func (d *Desk) disallow(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
 	return d.order(c, "disallow", o, func(c authority.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
-		r := d.strike(c, listing.Allowed, t, out)
+		r := d.strike(c, lists.Allowed, t, out)
 		return len(out.Removed) > 0, r
 	})
 }
@@ -107,12 +107,12 @@ func (d *Desk) disallow(c authority.Caller, o admin.Order) ([]admin.Outcome, *wi
 // strike takes the target's own entries off a list.
 func (d *Desk) strike(c authority.Caller, name string, t target, out *admin.Outcome) *wire.Refusal {
 	var (
-		keys    []listing.Key
+		keys    []lists.Key
 		removed []admin.Finding
 	)
 	for _, key := range t.keys(t.party.Keys) {
 		if l, ok := d.table.Get(name, key); ok && !l.Except {
-			keys, removed = append(keys, key), append(removed, finding(admin.FromList, listing.Found{Listing: l, List: name}))
+			keys, removed = append(keys, key), append(removed, finding(admin.FromList, lists.Found{Listing: l, List: name}))
 		}
 	}
 	r := d.edit(c.Now, c.Credential.Name(), name, nil, keys)
@@ -125,15 +125,15 @@ func (d *Desk) strike(c authority.Caller, name string, t target, out *admin.Outc
 // Blame lists a neighbouring relay until a time, whatever its roles.
 func (d *Desk) Blame(now time.Time, relay *identity.Credential, why string, until time.Time) {
 	self := d.setup.Authority.Trust().Self
-	l := listing.Listing{Key: idKey(relay.ID()), Reason: why, Until: until.UTC()}
+	l := lists.Listing{Key: idKey(relay.ID()), Reason: why, Until: until.UTC()}
 	d.change(now, func() bool {
 		// Under observe, or when it is exempt, a neighbour can be blamed over and over.
 		if old, ok := d.table.Get(admin.BlamedList, l.Key); ok && until.Sub(old.Until) < time.Minute && now.Before(old.Until) {
 			return false
 		}
-		if d.edit(now, self.Name(), admin.BlamedList, []listing.Listing{l}, nil) != nil {
+		if d.edit(now, self.Name(), admin.BlamedList, []lists.Listing{l}, nil) != nil {
 			d.table.Put(admin.BlamedList, l) // it binds until the relay stops
-			d.noteEnds([]listing.Listing{l})
+			d.noteEnds([]lists.Listing{l})
 		}
 		blamed := target{key: l.Key, party: authority.Party{Holder: admin.Holder{Name: relay.Name()}}}
 		d.setup.Authority.Audit(admin.Entry{Time: now.UTC(), By: self.ID(), Name: self.Name(), Action: "blame", Detail: detail(blamed, l.Until, why)})
@@ -142,10 +142,10 @@ func (d *Desk) Blame(now time.Time, relay *identity.Credential, why string, unti
 }
 
 // Update carries out a dynamic DNS update of the bans, by the holder of a TSIG key.
-func (d *Desk) Update(now time.Time, keyName string, add []listing.Listing, remove []listing.Key) (err error) {
+func (d *Desk) Update(now time.Time, keyName string, add []lists.Listing, remove []lists.Key) (err error) {
 	by := "TSIG " + keyName
 	d.change(now, func() bool {
-		if r := d.edit(now, by, listing.Manual, add, remove); r != nil {
+		if r := d.edit(now, by, lists.Manual, add, remove); r != nil {
 			err = r
 			return false
 		}
@@ -162,7 +162,7 @@ func (d *Desk) Update(now time.Time, keyName string, add []listing.Listing, remo
 }
 
 // edit removes and then adds a few entries of a list, all or none. It needs d.writing.
-func (d *Desk) edit(now time.Time, by, name string, add []listing.Listing, remove []listing.Key) *wire.Refusal {
+func (d *Desk) edit(now time.Time, by, name string, add []lists.Listing, remove []lists.Key) *wire.Refusal {
 	if len(add) > 0 && d.size()+len(add) > maxListings+spareListings {
 		return errFull
 	}

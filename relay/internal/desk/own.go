@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -16,9 +16,9 @@ func (d *Desk) Watch() <-chan struct{} { return d.changes.Watch() }
 // Opinions returns up to most of the listings that the relay or its admins have decided
 // on, those of ids first, and whether there are more. What it has imported, adopted or
 // exempted is not among them.
-func (d *Desk) Opinions(now time.Time, most int) (_ []listing.Listing, more bool) {
-	var ids, others []listing.Listing
-	for _, name := range []string{admin.BlamedList, admin.LadderList, listing.Manual} {
+func (d *Desk) Opinions(now time.Time, most int) (_ []lists.Listing, more bool) {
+	var ids, others []lists.Listing
+	for _, name := range []string{admin.BlamedList, admin.LadderList, lists.Manual} {
 		for l := range d.table.Entries(name) {
 			some := &others
 			if l.ID != "" {
@@ -33,9 +33,9 @@ func (d *Desk) Opinions(now time.Time, most int) (_ []listing.Listing, more bool
 	return all[:min(len(all), most)], len(all) > most
 }
 
-func (d *Desk) exempt(now time.Time, key listing.Key) bool {
+func (d *Desk) exempt(now time.Time, key lists.Key) bool {
 	decides, _ := d.table.Find(now, key)
-	return decides.List == listing.Allowed
+	return decides.List == lists.Allowed
 }
 
 // Floods returns the verdicts for flooding that are in force, the latest first. A restart

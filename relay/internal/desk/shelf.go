@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -68,7 +68,7 @@ func (s *shelf) takePart(r store.Record) {
 }
 
 // takeIndex brings a list in a table up to its index, or removes it if text is nil. It shows seen all that it adds.
-func (s *shelf) takeIndex(table *listing.Table, name string, text []byte, seen func([]listing.Listing)) error {
+func (s *shelf) takeIndex(table *lists.Table, name string, text []byte, seen func([]lists.Listing)) error {
 	var x index
 	if text != nil {
 		if err := json.Unmarshal(text, &x); err != nil {
@@ -122,7 +122,7 @@ func (s *shelf) dropLoose() {
 }
 
 // read takes some parts out of those that are loose. Any other is one that this process has written.
-func (s *shelf) read(numbers ...int) (add []listing.Listing, remove []listing.Key, err error) {
+func (s *shelf) read(numbers ...int) (add []lists.Listing, remove []lists.Key, err error) {
 	var batches []admin.Batch
 	for _, number := range numbers {
 		var p part
@@ -136,19 +136,19 @@ func (s *shelf) read(numbers ...int) (add []listing.Listing, remove []listing.Ke
 		delete(s.loose, partKey(number))
 		batches = append(batches, p.Add)
 		for _, text := range p.Remove {
-			key, err := listing.ParseKey(text)
+			key, err := lists.ParseKey(text)
 			if err != nil {
 				return nil, nil, err
 			}
 			remove = append(remove, key)
 		}
 	}
-	add, err = listing.Unpack(batches)
+	add, err = lists.Unpack(batches)
 	return add, remove, err
 }
 
 // replace writes a list whole.
-func (s *shelf) replace(name string, listings iter.Seq[listing.Listing], now time.Time, by string) error {
+func (s *shelf) replace(name string, listings iter.Seq[lists.Listing], now time.Time, by string) error {
 	numbers, err := s.write(nil, listings)
 	if err != nil {
 		return err
@@ -157,7 +157,7 @@ func (s *shelf) replace(name string, listings iter.Seq[listing.Listing], now tim
 }
 
 // edit removes and then adds entries.
-func (s *shelf) edit(name string, add []listing.Listing, remove []listing.Key, now time.Time, by string) error {
+func (s *shelf) edit(name string, add []lists.Listing, remove []lists.Key, now time.Time, by string) error {
 	numbers, err := s.write(remove, slices.Values(add))
 	if err != nil || len(numbers) == 0 {
 		return err
@@ -172,7 +172,7 @@ func (s *shelf) cluttered(name string) bool {
 	return len(x.Edits) >= 64+len(x.Parts)
 }
 
-func (s *shelf) write(remove []listing.Key, add iter.Seq[listing.Listing]) (numbers []int, err error) {
+func (s *shelf) write(remove []lists.Key, add iter.Seq[lists.Listing]) (numbers []int, err error) {
 	const keysPerPart = 900 // of at most 255 bytes each
 	free := 0
 	write := func(p part) {
@@ -192,7 +192,7 @@ func (s *shelf) write(remove []listing.Key, add iter.Seq[listing.Listing]) (numb
 			break
 		}
 	}
-	for batch := range listing.Pack(add) {
+	for batch := range lists.Pack(add) {
 		if err != nil {
 			break
 		}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 )
@@ -16,9 +16,9 @@ func (d *Desk) Standings(now time.Time) func(*admin.Holder) (standing string, la
 	stated := policyTable(d.setup.Policy.Load().Blacklist.Config())
 	return func(h *admin.Holder) (string, *admin.Verdict) {
 		dossier := admin.Dossier{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin)}
-		keys := []listing.Key{idKey(h.ID)}
+		keys := []lists.Key{idKey(h.ID)}
 		if h.Domain != "" {
-			keys = append(keys, listing.Key{Domain: strings.ToLower(h.Domain)})
+			keys = append(keys, lists.Key{Domain: strings.ToLower(h.Domain)})
 		}
 		for _, key := range keys {
 			dossier.Findings = slices.Concat(dossier.Findings, findings(now, admin.FromList, &d.table, key), findings(now, admin.FromPolicy, stated, key))

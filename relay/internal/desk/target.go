@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -13,16 +13,16 @@ import (
 
 // A target is what an admin has named.
 type target struct {
-	key   listing.Key
+	key   lists.Key
 	party authority.Party // zero unless the key is an id
 }
 
-func idKey(id identity.ID) listing.Key { return listing.Key{ID: id.String()} }
+func idKey(id identity.ID) lists.Key { return lists.Key{ID: id.String()} }
 
 // aim reads a target. A party's name comes before a domain that is spelled the same,
 // but after everything else, since any issuer can choose it.
 func (d *Desk) aim(now time.Time, text string) (target, *wire.Refusal) {
-	key, err := listing.ParseKey(text)
+	key, err := lists.ParseKey(text)
 	if err == nil && key.ID == "" && (key.Domain == "" || strings.ContainsAny(text[:1], ".*=")) {
 		return target{key: key}, nil
 	}
@@ -55,9 +55,9 @@ func (t *target) kind() string {
 func (t *target) admin() bool { return slices.Contains(t.party.Roles, identity.RoleAdmin) }
 
 // keys returns the target's key, or for an identity those of the given ids.
-func (t *target) keys(ids []identity.ID) (keys []listing.Key) {
+func (t *target) keys(ids []identity.ID) (keys []lists.Key) {
 	if t.key.ID == "" {
-		return []listing.Key{t.key}
+		return []lists.Key{t.key}
 	}
 	for _, id := range ids {
 		keys = append(keys, idKey(id))

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -68,7 +68,7 @@ func (u *uploads) add(now time.Time, p admin.Part) *wire.Refusal {
 }
 
 // take ends an upload, and returns its listings.
-func (u *uploads) take(request admin.Import) ([]listing.Listing, *wire.Refusal) {
+func (u *uploads) take(request admin.Import) ([]lists.Listing, *wire.Refusal) {
 	u.mu.Lock()
 	up := u.open[request.Upload]
 	delete(u.open, request.Upload)
@@ -79,7 +79,7 @@ func (u *uploads) take(request admin.Import) ([]listing.Listing, *wire.Refusal) 
 	if len(up.batches) != request.Parts {
 		return nil, errLost
 	}
-	listings, err := listing.Unpack(up.batches)
+	listings, err := lists.Unpack(up.batches)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v; nothing was imported", err)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/blacklist/listing"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/authority"
@@ -64,10 +64,10 @@ func (d *Desk) dossier(t target) admin.Dossier {
 	}
 	// A party is also judged by its domain and its address.
 	if t.party.Domain != "" {
-		subject.Domain, keys = t.party.Domain, append(keys, listing.Key{Domain: strings.ToLower(t.party.Domain)})
+		subject.Domain, keys = t.party.Domain, append(keys, lists.Key{Domain: strings.ToLower(t.party.Domain)})
 	}
 	if addr := lastAddress(dossier.Refusals); t.key.ID != "" && addr.IsValid() {
-		subject.Addr, keys = addr, append(keys, listing.AddrKey(addr))
+		subject.Addr, keys = addr, append(keys, lists.AddrKey(addr))
 	}
 	stated := policyTable(rules.Config())
 	for _, key := range keys {
@@ -94,14 +94,14 @@ func lastAddress(refusals []admin.Refused) netip.Addr {
 }
 
 // policyTable returns the policy's own entries as lists.
-func policyTable(cfg blacklist.Config) *listing.Table {
-	table := new(listing.Table)
-	for name, entries := range map[string][]blacklist.Entry{listing.Allowed: cfg.Allow, "deny": cfg.Deny} {
-		var listings []listing.Listing
+func policyTable(cfg blacklist.Config) *lists.Table {
+	table := new(lists.Table)
+	for name, entries := range map[string][]blacklist.Entry{lists.Allowed: cfg.Allow, "deny": cfg.Deny} {
+		var listings []lists.Listing
 		for _, e := range entries {
 			text, _ := e.MarshalText()
-			if key, err := listing.ParseKey(string(text)); err == nil {
-				listings = append(listings, listing.Listing{Key: key})
+			if key, err := lists.ParseKey(string(text)); err == nil {
+				listings = append(listings, lists.Listing{Key: key})
 			}
 		}
 		table.Replace(name, listings)
@@ -110,7 +110,7 @@ func policyTable(cfg blacklist.Config) *listing.Table {
 }
 
 // findings returns the entries that cover a key. A hole hides the wider ones of its list.
-func findings(now time.Time, source string, table *listing.Table, key listing.Key) (all []admin.Finding) {
+func findings(now time.Time, source string, table *lists.Table, key lists.Key) (all []admin.Finding) {
 	var holed string
 	for _, f := range table.FindAll(now, key) {
 		if f.Except {
@@ -122,9 +122,9 @@ func findings(now time.Time, source string, table *listing.Table, key listing.Ke
 	return all
 }
 
-func finding(source string, f listing.Found) admin.Finding {
+func finding(source string, f lists.Found) admin.Finding {
 	found := admin.Finding{Source: source, List: f.List, Effect: admin.EffectListed, Entry: f.String(), Reason: f.Reason, Until: f.Until}
-	if f.List == listing.Allowed {
+	if f.List == lists.Allowed {
 		if found.Effect = admin.EffectAllowed; source == admin.FromPolicy {
 			found.List = "allow"
 		}
@@ -159,9 +159,9 @@ func undo(t target, f admin.Finding) string {
 		return "weir " + verb + " " + key
 	}
 	switch own := f.Source == admin.FromList; {
-	case own && f.List == listing.Allowed:
+	case own && f.List == lists.Allowed:
 		return command("allow --remove", f.Entry)
-	case own && (f.List == listing.Manual || admin.IsOwnList(f.List)):
+	case own && (f.List == lists.Manual || admin.IsOwnList(f.List)):
 		return command("unban", f.Entry)
 	case f.Effect == admin.EffectListed:
 		return command("allow", t.key.String())
@@ -180,7 +180,7 @@ func (d *Desk) history(t target) (changes []admin.Entry) {
 			continue
 		}
 		about, _, _ := strings.Cut(e.Detail, " ")
-		if slices.ContainsFunc(keys, func(k listing.Key) bool { return k.String() == about }) {
+		if slices.ContainsFunc(keys, func(k lists.Key) bool { return k.String() == about }) {
 			changes = append(changes, e)
 		}
 	}

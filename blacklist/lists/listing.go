@@ -1,5 +1,5 @@
-// Package listing holds a relay's own blocklists: what it enforces and serves by DNS.
-package listing
+// Package lists holds a relay's own blocklists: what it enforces and serves by DNS.
+package lists
 
 import (
 	"net/netip"

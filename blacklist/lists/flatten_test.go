@@ -1,4 +1,4 @@
-package listing
+package lists
 
 import (
 	"math/rand/v2"

@@ -1,4 +1,4 @@
-package listing
+package lists
 
 import (
 	"fmt"
