@@ -1,21 +1,15 @@
 package relay
 
 import (
-	"context"
 	"crypto/rand"
 	"net"
-	"net/netip"
 
-	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/defence"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -29,7 +23,7 @@ func (r *Relay) joinMesh(cfg Config) {
 		Announce: func(n *wire.Notice) { v.Mesh.Announce(n) },
 	})
 	setup := mesh.Setup{
-		Gate: v.Gate, Verify: v.Authority.Verify, Standing: r.standing, Hear: r.defence.Hear, Types: r.catalog, Log: v.Monitor.Log,
+		Gate: v.Gate, Verify: v.Authority.Verify, Lists: r.desk, Hear: r.defence.Hear, Types: r.catalog, Log: v.Monitor.Log,
 		Receive: func(l *mesh.Datagram) { r.listener.Receive(l) },
 		Gap:     v.Cluster.Gap,
 		Deliver: func(b *admission.Burst, frame *outbox.Buffer) {
@@ -45,7 +39,7 @@ func (r *Relay) joinMesh(cfg Config) {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
 	v.Links = link.New(link.Setup{
-		Node: v.Mesh, Authority: v.Authority, Policy: r.policy, CheckLists: v.CheckLists, Report: r.report,
+		Node: v.Mesh, Authority: v.Authority, Policy: r.policy, Lists: r.desk, Report: r.report,
 		Blame: r.defence.Blame, Log: v.Monitor.Log, Peers: cfg.Peers, Dial: cfg.Dial,
 		Lead: v.Cluster.Lead,
 	})
@@ -53,18 +47,4 @@ func (r *Relay) joinMesh(cfg Config) {
 		authority.Handle(admin.Peers, func(authority.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return r.listener.Peers() }),
 		authority.Handle(admin.Routes, func(authority.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return r.meshView.Routes() }),
 	)
-}
-
-// standing refuses a party at another relay that is revoked or listed here.
-func (r *Relay) standing(cred *identity.Credential) *wire.Refusal {
-	if err := r.server.Authority.Trust().Check(cred); err != nil {
-		return wire.Refuse(wire.Revoked, "%q is revoked here", cred.Name())
-	}
-	if cred.Has(identity.RoleAdmin) || r.server.Gate.Policy().Blacklist.Mode != policies.Enforce {
-		return nil
-	}
-	if v := r.desk.Check(desk.WithoutWaiting(context.Background()), admission.SubjectOf(netip.Addr{}, cred)); v.Status == blacklist.Listed {
-		return wire.Refuse(wire.Listed, "%q is listed here: %s", cred.Name(), v.Reason)
-	}
-	return nil
 }

@@ -40,12 +40,6 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	r := &Relay{began: time.Now(), policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
 	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
 	r.ladder = ladder.New(r.policy)
-	parts.Gate = admission.NewGate(admission.Setup{
-		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{parts.Monitor, r}, Standing: r.standing,
-		Room:              r.room,
-		RetainedElsewhere: func(eventType string) (bool, *wire.Refusal) { return r.meshView.RetainedElsewhere(eventType) },
-		Spent:             func(by admission.Payer, events, bytes int) { r.server.Cluster.Spend(by, events, bytes) },
-	})
 	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
 	if parts.Recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
 		return nil, err
@@ -80,7 +74,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	}
 	r.listener = cluster.NewListener(cluster.ListenerSetup{
 		Mesh: r.meshView, Authority: r.server.Authority, Gate: r.server.Gate, Journal: r.server.Journal,
-		Links: r.server.Links, Clients: r.server, Standing: r.standing,
+		Links: r.server.Links, Clients: r.server, Lists: r.desk,
 	})
 	r.adopt(cfg.Policy, keys)
 	r.addGauges()
@@ -113,10 +107,16 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 	if err != nil {
 		return err
 	}
+	v.Gate = admission.NewGate(admission.Setup{
+		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{v.Monitor, r}, Lists: r.desk,
+		Room:              r.room,
+		RetainedElsewhere: func(eventType string) (bool, *wire.Refusal) { return r.meshView.RetainedElsewhere(eventType) },
+		Spent:             func(by admission.Payer, events, bytes int) { r.server.Cluster.Spend(by, events, bytes) },
+	})
 	r.openCatalog(setup.Store)
 	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
 	r.models.load(time.Now(), records)
-	v.CheckLists = r.desk.Check
+	v.Lists = r.desk
 	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: r.policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
 	v.Cluster = cluster.NewProcess(r.disk, v.Routes, v.Monitor.Log)
 	r.joinMesh(cfg)

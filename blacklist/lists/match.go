@@ -1,11 +1,13 @@
 package lists
 
 import (
+	"net/netip"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
 )
 
 // maxShown bounds the part of a listing's reason that a client is told, in bytes.
@@ -66,4 +68,17 @@ func Printable(reason string, limit int) string {
 		return r
 	}, reason)
 	return strings.TrimSpace(strings.ToValidUTF8(reason[:min(len(reason), limit)], ""))
+}
+
+// SubjectOf returns what the lists are asked about a party. Either argument may be zero.
+func SubjectOf(addr netip.Addr, cred *identity.Credential) blacklist.Subject {
+	subject := blacklist.Subject{Addr: addr}
+	if cred != nil {
+		// Another organisation could claim a domain that is allowed here.
+		if _, foreign := cred.Voucher(); !foreign {
+			subject.Domain = cred.Domain()
+		}
+		subject.ID = cred.Signer().ID
+	}
+	return subject
 }

@@ -5,27 +5,14 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit"
 )
 
 // Subject returns what the blacklists are to be asked about. It is safe for concurrent use.
-func (p *Peer) Subject() blacklist.Subject { return SubjectOf(p.addr, p.Credential()) }
-
-// SubjectOf is [Peer.Subject] for any party. Either argument may be zero.
-func SubjectOf(addr netip.Addr, cred *identity.Credential) blacklist.Subject {
-	subject := blacklist.Subject{Addr: addr}
-	if cred != nil {
-		// Another organisation could claim a domain that is allowed here.
-		if _, foreign := cred.Voucher(); !foreign {
-			subject.Domain = cred.Domain()
-		}
-		subject.ID = cred.Signer().ID
-	}
-	return subject
-}
+func (p *Peer) Subject() blacklist.Subject { return lists.SubjectOf(p.addr, p.Credential()) }
 
 // ConnectAdmin is [Gate.Connect] for a connection on which an admin has knocked. Neither
 // a listing nor the haste of others at its address counts against it.

@@ -43,6 +43,12 @@ type Reporter interface {
 	ReportVerdict(v admin.Verdict, seq uint64)
 }
 
+// Lists is what the gate, the mesh and the cluster ask of the relay's lists.
+type Lists interface {
+	// Refuse refuses a party at another relay that is revoked or listed here. It never waits.
+	Refuse(*identity.Credential) *wire.Refusal
+}
+
 // Setup is what a Gate works with. Its functions must be quick and safe for
 // concurrent use, and may not call back into the gate.
 type Setup struct {
@@ -50,8 +56,7 @@ type Setup struct {
 	Policy   *atomic.Pointer[policies.Policy]
 	Reporter Reporter
 	Ladder   *ladder.Ladder
-	// Standing refuses a publisher at another relay that is revoked or listed here.
-	Standing func(*identity.Credential) *wire.Refusal
+	Lists    Lists
 	// Room, if set, refuses while no more events can be taken, or none that must be stored.
 	Room func(retained bool) *wire.Refusal
 	// Spent, if set, is told of each charge to a publisher's budgets.

@@ -112,7 +112,7 @@ func (o *origin) standing(now time.Time, g *Gate, cred *identity.Credential) *wi
 		})
 	}
 	if o.judged != cred || now.Sub(o.judgedAt) >= standingLife {
-		o.judged, o.judgedAt, o.refusal = cred, now, g.setup.Standing(cred)
+		o.judged, o.judgedAt, o.refusal = cred, now, g.setup.Lists.Refuse(cred)
 	}
 	return o.refusal
 }

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
@@ -32,8 +31,7 @@ type ListenerSetup struct {
 	Journal   Journal
 	Links     Links
 	Clients   Clients
-	// Standing refuses a party that is revoked or listed.
-	Standing func(*identity.Credential) *wire.Refusal
+	Lists     admission.Lists
 }
 
 // Journal is this process's reader and writer of the logs.

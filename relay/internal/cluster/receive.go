@@ -163,7 +163,7 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 	defer frame.Release()
 	frame.B = append(frame.B, packet...)
 	cred := r.setup.Authority.Verify(e.Chain)
-	if cred == nil || r.setup.Standing(cred) != nil || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
+	if cred == nil || r.setup.Lists.Refuse(cred) != nil || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
 		return
 	}
 	r.process.routes.NotePublisher(cred)

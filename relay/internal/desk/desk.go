@@ -4,6 +4,7 @@ package desk
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -102,6 +104,20 @@ func (d *Desk) Check(ctx context.Context, s blacklist.Subject) blacklist.Verdict
 		return own
 	}
 	return outside
+}
+
+// Refuse refuses a party at another relay that is revoked or listed here. It never waits for a zone.
+func (d *Desk) Refuse(cred *identity.Credential) *wire.Refusal {
+	if err := d.setup.Authority.Trust().Check(cred); err != nil {
+		return wire.Refuse(wire.Revoked, "%q is revoked here", cred.Name())
+	}
+	if cred.Has(identity.RoleAdmin) || d.setup.Policy.Load().Blacklist.Mode != policies.Enforce {
+		return nil
+	}
+	if v := d.Check(WithoutWaiting(context.Background()), lists.SubjectOf(netip.Addr{}, cred)); v.Status == blacklist.Listed {
+		return wire.Refuse(wire.Listed, "%q is listed here: %s", cred.Name(), v.Reason)
+	}
+	return nil
 }
 
 // WithoutWaiting returns a context in which [Desk.Check] makes do with what outside

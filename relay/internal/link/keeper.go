@@ -18,7 +18,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
-	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
@@ -26,6 +25,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
@@ -50,11 +50,11 @@ var (
 
 // Setup is what a Keeper works with.
 type Setup struct {
-	Node       *mesh.Node
-	Authority  *authority.Authority
-	Policy     *atomic.Pointer[policies.Policy]
-	CheckLists func(context.Context, blacklist.Subject) blacklist.Verdict
-	Report     func(admission.Report)
+	Node      *mesh.Node
+	Authority *authority.Authority
+	Policy    *atomic.Pointer[policies.Policy]
+	Lists     *desk.Desk
+	Report    func(admission.Report)
 	// Blame lists a neighbour that has been cut off.
 	Blame func(now time.Time, relay *identity.Credential, why string)
 	// Lead refuses while another process of the site has the links.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
@@ -150,7 +151,7 @@ func (c *conn) adopt(chain string) {
 // checkListing exempts no role: unlike an admin, a relay is not needed to undo a listing.
 func (c *conn) checkListing(ctx context.Context, opening bool) *wire.Refusal {
 	setup, cred := &c.keeper.setup, c.standing.credential()
-	mode, verdict := setup.Policy.Load().Blacklist.Mode, setup.CheckLists(ctx, admission.SubjectOf(c.addr, cred))
+	mode, verdict := setup.Policy.Load().Blacklist.Mode, setup.Lists.Check(ctx, lists.SubjectOf(c.addr, cred))
 	if verdict.Status != blacklist.Listed || mode == policies.Off || mode == policies.Observe && (!opening || !c.dialled) {
 		return nil
 	}

@@ -173,7 +173,7 @@ func (n *Node) review(now time.Time, f *family) {
 // Those that it covered need them, and have yet to come.
 func (n *Node) reviewOffer(now time.Time, f *family, s *side, key adKey, ad *advert) {
 	ad.lapsed = ad.lapsed || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
-	r := n.setup.Standing(ad.publisher)
+	r := n.setup.Lists.Refuse(ad.publisher)
 	if r == nil && !ad.lapsed {
 		ad.faulted = time.Time{}
 	} else if ad.faulted.IsZero() {

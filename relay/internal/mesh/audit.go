@@ -141,7 +141,7 @@ func (n *Node) examine(now time.Time, f *family, ingress identity.ID, route topo
 func (n *Node) expected(now, asked time.Time, f *family, upstream *side, p *pla.Packet, publisher *identity.Credential) (wanted bool) {
 	e, err := event.Decode(p.Leaves[0].Data)
 	cargo, carried := upstream.link.Carries(p.Type)
-	barred := publisher.Has(identity.RoleRelay) || n.setup.Standing(publisher) != nil
+	barred := publisher.Has(identity.RoleRelay) || n.setup.Lists.Refuse(publisher) != nil
 	if err != nil || !carried || barred || !cargo.Allows(e, publisher.Signer()) || p.Fresh(now, pla.TransitTolerance) != nil {
 		return false
 	}

@@ -69,7 +69,7 @@ func (l *Link) receiveBulletin(now time.Time, b *wire.Notice) (reject *wire.Refu
 		return nil
 	}
 	by, reject := l.authenticate(b)
-	if by == nil || by.ValidAt(b.Time) != nil || n.setup.Standing(by) != nil {
+	if by == nil || by.ValidAt(b.Time) != nil || n.setup.Lists.Refuse(by) != nil {
 		return reject
 	}
 	if !locked(n, func() bool { return n.bulletins.admit(now, b, by) }) {

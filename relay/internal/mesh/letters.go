@@ -111,7 +111,7 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 		return nil
 	}
 	by, reject := l.authenticate(signed)
-	if by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Standing(by) != nil {
+	if by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Lists.Refuse(by) != nil {
 		return reject
 	}
 	if at < len(letter.Path)-1 {

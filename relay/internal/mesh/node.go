@@ -35,8 +35,7 @@ type Setup struct {
 	Gate *admission.Gate
 	// Verify returns the credential in a chain, or nil if its root is not trusted.
 	Verify func(chain string) *identity.Credential
-	// Standing refuses a party that is revoked or listed.
-	Standing func(*identity.Credential) *wire.Refusal
+	Lists  admission.Lists
 	// Hear judges an authentic revocation, trusted root or listing: whether to pass it on,
 	// or else to blame the neighbour for it.
 	Hear func(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)

@@ -118,13 +118,15 @@ func (w *world) issue(name string, roles ...identity.Role) *identity.Identity {
 	return &identity.Identity{Key: key, Credential: cred}
 }
 
+// Refuse stands in for every relay's lists.
+func (w *world) Refuse(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
+
 // start runs a relay with no memory.
 func (w *world) start(r *relay) {
-	standing := func(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
 	policy := chore.Hold(w.policy)
-	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: ladder.New(policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Standing: standing})
+	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: ladder.New(policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Lists: w})
 	r.node = mesh.New(mesh.Setup{
-		Gate: gate, Standing: standing, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
+		Gate: gate, Lists: w, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
 		Verify:  func(chain string) *identity.Credential { return w.chains[chain] },
 		Deliver: func(b *admission.Burst, _ *outbox.Buffer) { r.deliver(w, b) },
 		Gap:     r.gap,

@@ -180,7 +180,7 @@ func (s *session) enrol(ctx context.Context, key ed25519.PublicKey, request *wir
 
 func (s *session) checkListing(ctx context.Context, live bool) *wire.Refusal {
 	subject := s.peer.Subject()
-	verdict := s.server.CheckLists(ctx, subject)
+	verdict := s.server.Lists.Check(ctx, subject)
 	now := time.Now()
 	s.tap.Listing(now, verdict)
 	r := s.peer.CheckListing(now, verdict, live)

@@ -15,12 +15,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -41,17 +41,17 @@ var errDraining = wire.Defer(wire.Unavailable, 0, "the relay is shutting down; c
 
 // Parts are what the sessions of one relay share.
 type Parts struct {
-	Authority  *authority.Authority
-	Gate       *admission.Gate
-	CheckLists func(context.Context, blacklist.Subject) blacklist.Verdict
-	Recorder   *recording.Recorder
-	Routes     *route.Table
-	Quota      *outbox.Quota
-	Monitor    *monitor.Monitor
-	Journal    *journal.Journal
-	Mesh       *mesh.Node
-	Links      *link.Keeper
-	Cluster    *cluster.Process
+	Authority *authority.Authority
+	Gate      *admission.Gate
+	Lists     *desk.Desk
+	Recorder  *recording.Recorder
+	Routes    *route.Table
+	Quota     *outbox.Quota
+	Monitor   *monitor.Monitor
+	Journal   *journal.Journal
+	Mesh      *mesh.Node
+	Links     *link.Keeper
+	Cluster   *cluster.Process
 }
 
 // Deliver gives the relay's own subscribers the admitted events of b, parsed from frame.
