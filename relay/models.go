@@ -6,27 +6,20 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/internal/records"
 )
 
-const (
-	modelKind = "model."
-	// learnRest is how long fitting rests for each unit of time that it works.
-	learnRest = 19
-)
+// learnRest is how long fitting rests for each unit of time that it works.
+const learnRest = 19
 
 // models fits floodwatch's models off the packet path, and keeps them in the store.
 type models struct {
 	detector *floodwatch.Detector
-	store    authority.Store
+	table    records.Table[modelRecord]
 	log      *slog.Logger
 	stored   map[string]bool // types
 }
@@ -36,28 +29,22 @@ type modelRecord struct {
 	Data []byte `json:"data"`
 }
 
-// modelKey is a hash, since a type's name can be as long as a whole key.
-func modelKey(eventType string) string {
-	return fmt.Sprintf("%s%.16x", modelKind, sha256.Sum256([]byte(eventType)))
+// modelName is a hash, since a type's name can be as long as a whole key.
+func modelName(eventType string) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType)))
 }
 
-// load only warns of a model that it cannot use, since traffic will teach it again.
-func (m *models) load(now time.Time, records []store.Record) {
-	m.stored = map[string]bool{}
-	for _, r := range records {
-		if !strings.HasPrefix(r.Key, modelKind) {
-			continue
+// loadModels only warns of a model that it cannot use, since traffic will teach it again.
+func loadModels(now time.Time, db *records.DB, detector *floodwatch.Detector, log *slog.Logger) models {
+	m := models{detector: detector, table: records.NewTable[modelRecord](db, "model."), log: log, stored: map[string]bool{}}
+	db.LoadOrSkip("floodwatch has to learn a type anew", m.table.Reader(func(_ string, saved *modelRecord) (bool, error) {
+		m.stored[saved.Type] = true
+		if err := detector.Load(now, saved.Type, saved.Data); err != nil {
+			return false, fmt.Errorf("the model of %s: %w", saved.Type, err)
 		}
-		var saved modelRecord
-		err := json.Unmarshal(r.Value, &saved)
-		if err == nil {
-			m.stored[saved.Type] = true
-			err = m.detector.Load(now, saved.Type, saved.Data)
-		}
-		if err != nil {
-			m.log.Warn("floodwatch has to learn a type anew", "type", saved.Type, "error", err)
-		}
-	}
+		return false, nil
+	}))
+	return m
 }
 
 func (m *models) run(ctx context.Context) {
@@ -79,13 +66,12 @@ func (m *models) save(final bool) {
 	// What the detector has dropped goes first, so that the store has no more than it does.
 	types := m.detector.Types()
 	for name := range m.stored {
-		if _, kept := slices.BinarySearch(types, name); !kept && m.succeeded(m.store.Delete(modelKey(name))) {
+		if _, kept := slices.BinarySearch(types, name); !kept && m.succeeded(m.table.Delete(modelName(name))) {
 			delete(m.stored, name)
 		}
 	}
 	for name, data := range m.detector.Unsaved(time.Now(), final) {
-		text, err := json.Marshal(modelRecord{name, data})
-		if m.succeeded(err) && m.succeeded(m.store.Put(modelKey(name), text)) {
+		if m.succeeded(m.table.Put(modelName(name), modelRecord{name, data})) {
 			m.stored[name] = true
 		}
 	}

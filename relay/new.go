@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -50,10 +51,11 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 		return nil, err
 	}
 	setup := authority.Setup{
-		Identity: cfg.Identity, Store: authority.NoStore{}, Public: cfg.Public, Log: parts.Monitor.Log,
+		Identity: cfg.Identity, Public: cfg.Public, Log: parts.Monitor.Log,
 		Policy: r.policy, Changed: r.trustChanged, Describe: r.describe,
 		Rotated: func(now time.Time, old, next identity.ID) *wire.Refusal { return r.desk.Rotated(now, old, next) },
 	}
+	var disk records.Store = records.NoStore{}
 	if cfg.Identity == nil {
 		if setup.Home, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
 			return nil, err
@@ -61,16 +63,16 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 		if r.disk, err = openStore(setup.Home, cfg.NATS, cfg.Logger); err != nil {
 			return nil, err
 		} else if r.disk != nil {
-			setup.Store = r.disk
+			disk = r.disk
 		}
 	} else if cfg.NATS.URL != "" {
 		return nil, errors.New("a relay on NATS needs a home; set Config.Home in place of Config.Identity")
 	}
-	if err = r.load(cfg, setup); err == nil {
+	if err = r.load(cfg, setup, disk); err == nil {
 		err = store.Patiently(cfg.Logger, func() error { return r.server.Journal.Configure(time.Now(), cfg.Policy) })
 	}
 	if err != nil {
-		return nil, errors.Join(err, setup.Store.Close())
+		return nil, errors.Join(err, disk.Close())
 	}
 	r.listener = cluster.NewListener(cluster.ListenerSetup{
 		Mesh: r.meshView, Authority: r.server.Authority, Gate: r.server.Gate, Journal: r.server.Journal,
@@ -83,27 +85,24 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 }
 
 // load makes the parts that keep something in the store, while no other process changes that.
-func (r *Relay) load(cfg Config, setup authority.Setup) error {
-	var records []store.Record
-	done := func() {}
-	defer func() { done() }()
+func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) error {
 	err := store.Patiently(cfg.Logger, func() (err error) {
-		done()
-		if done, err = setup.Store.Turn(); err == nil {
-			records, err = setup.Store.All()
-		}
+		r.db, err = records.Open(disk, setup.Log)
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	defer r.db.Started()
+	setup.Records = r.db
 	v := r.server
-	if v.Authority, err = authority.New(time.Now(), setup, records); err != nil {
+	if v.Authority, err = authority.New(time.Now(), setup); err != nil {
 		return err
 	}
+	stored := r.db.Raw(nil)
 	r.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: v.Authority, Store: setup.Store, Policy: r.policy, Ladder: r.ladder, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
-	}, records)
+		Authority: v.Authority, Store: disk, Policy: r.policy, Ladder: r.ladder, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
+	}, stored)
 	if err != nil {
 		return err
 	}
@@ -113,9 +112,8 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 		RetainedElsewhere: func(eventType string) (bool, *wire.Refusal) { return r.meshView.RetainedElsewhere(eventType) },
 		Spent:             func(by admission.Payer, events, bytes int) { r.server.Cluster.Spend(by, events, bytes) },
 	})
-	r.openCatalog(setup.Store)
-	r.models = models{detector: v.Gate.Detector(), store: setup.Store, log: v.Monitor.Log}
-	r.models.load(time.Now(), records)
+	r.openCatalog(disk)
+	r.models = loadModels(time.Now(), r.db, v.Gate.Detector(), v.Monitor.Log)
 	v.Lists = r.desk
 	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: r.policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
 	v.Cluster = cluster.NewProcess(r.disk, v.Routes, v.Monitor.Log)
@@ -125,11 +123,10 @@ func (r *Relay) load(cfg Config, setup authority.Setup) error {
 	})
 	if r.disk != nil {
 		r.routeLogs()
-		r.disk.Follow(r.apply)
+		r.db.Raw(r.apply)
 	}
 	// Verifying many types takes seconds, for which the other processes need not wait.
-	done()
-	done = func() {}
-	r.catalog.Load(time.Now(), records)
+	r.db.UnlockEarly()
+	r.catalog.Load(time.Now(), stored)
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -33,6 +34,7 @@ import (
 type Relay struct {
 	policy   *atomic.Pointer[policies.Policy]
 	server   *session.Server
+	db       *records.DB
 	disk     *store.Store // nil without a home
 	lists    *blacklist.Checker
 	ladder   *ladder.Ladder
@@ -106,7 +108,8 @@ func (r *Relay) Close() error {
 	if r.started.Swap(true) {
 		return nil
 	}
-	return errors.Join(r.closeDNS(), r.server.Authority.Close())
+	r.server.Authority.Flush()
+	return errors.Join(r.closeDNS(), r.db.Close())
 }
 
 // SetPolicy puts a policy in force, or returns why it is invalid and keeps the old

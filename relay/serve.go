@@ -14,7 +14,8 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	if r.started.Swap(true) {
 		return errors.New("this relay has already served; make another with New")
 	}
-	defer func() { err = errors.Join(err, r.server.Authority.Close()) }()
+	defer func() { err = errors.Join(err, r.db.Close()) }()
+	defer r.server.Authority.Flush()
 	defer r.desk.Flush()
 	defer r.catalog.Flush()
 	defer r.models.save(true)

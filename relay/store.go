@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -65,9 +66,8 @@ func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, erro
 }
 
 // apply takes in what the site's other processes have stored.
-func (r *Relay) apply(records []store.Record) {
+func (r *Relay) apply(records []records.Record) {
 	now := time.Now()
-	r.server.Authority.Apply(now, records)
 	r.desk.Apply(now, records)
 	r.defence.Apply(records)
 	for _, record := range records {

@@ -18,7 +18,7 @@ func (a *Authority) Adopt(now time.Time, chain string) error {
 	unlock, _ := a.lock()
 	changed, err := a.adopt(now, chain)
 	if changed {
-		_ = put(a, renewalKey+"relay", chain) // for the site's other processes, which have no link
+		a.db.LogFailure(a.tables.renewal.Put(renewalName, chain)) // for the site's other processes, which have no link
 	}
 	unlock()
 	if changed {

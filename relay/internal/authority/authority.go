@@ -13,16 +13,16 @@ import (
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // Setup is what an Authority works with.
 type Setup struct {
 	Home     *home.Home
 	Identity *identity.Identity // in place of a home
-	Store    Store
+	Records  *records.DB
 	Public   string
 	Log      *slog.Logger
 	Policy   *atomic.Pointer[policies.Policy]
@@ -38,13 +38,14 @@ type Setup struct {
 // An Authority is safe for concurrent use.
 type Authority struct {
 	setup    Setup
+	db       *records.DB
+	tables   tables
 	handlers []Handler
 	trust    atomic.Pointer[Trust]
 	changes  chore.Signal
 	verified verifiedChains
 	uncopied chan struct{} // the home's copies are behind
-	said     [][]byte
-	warned   time.Time // it belongs to Maintain
+	warned   time.Time     // it belongs to Maintain
 
 	// writing makes changes take turns, each reaching the store before the memory. It
 	// guards the rest, except the register, and comes before the register's lock.
@@ -60,11 +61,12 @@ type Authority struct {
 	register *register
 }
 
-// New loads an authority from its store's records and its home.
-func New(now time.Time, setup Setup, records []store.Record) (*Authority, error) {
-	a := &Authority{setup: setup, handlers: handlers, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
+// New loads an authority from its records and its home, and follows the cluster's other processes.
+func New(now time.Time, setup Setup) (*Authority, error) {
+	a := &Authority{setup: setup, db: setup.Records, handlers: handlers, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
 	a.uncopied = make(chan struct{}, 1)
-	if err := a.load(records); err != nil {
+	readers, err := a.load()
+	if err != nil {
 		return nil, err
 	}
 	if err := a.readKeys(now); err != nil {
@@ -81,16 +83,16 @@ func New(now time.Time, setup Setup, records []store.Record) (*Authority, error)
 		}
 		return nil, errors.Join(errors.New("the relay cannot start with its own credential"), err)
 	}
+	a.db.Follow(a.follow, readers...)
 	return a, nil
 }
 
-// Close saves what is unsaved, and releases the store.
-func (a *Authority) Close() error {
+// Flush saves what is unsaved. Call it before the store is closed.
+func (a *Authority) Flush() {
 	a.saveSightings()
 	if len(a.uncopied) > 0 {
 		a.catchUpHome()
 	}
-	return a.setup.Store.Close()
 }
 
 // Trust returns what the relay now trusts.

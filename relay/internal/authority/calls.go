@@ -11,7 +11,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // A Caller has signed a call.
@@ -94,7 +93,7 @@ func handle[Request, Item any](method admin.Method[Request, Item], answer answer
 		for i, item := range items {
 			var err error
 			if texts[i], err = json.Marshal(item, jsontext.AllowInvalidUTF8(true)); err != nil {
-				return nil, a.StoreFault(err)
+				return nil, a.db.Refusal(err)
 			}
 		}
 		return texts, nil
@@ -144,10 +143,6 @@ func (a *Authority) status(c Caller, _ admin.None) ([]admin.Standing, *wire.Refu
 }
 
 func (a *Authority) readAudit(_ Caller, q admin.AuditQuery) ([]admin.Entry, *wire.Refusal) {
-	texts, err := a.setup.Store.Last(max(1, min(q.Last, store.MaxAudit)))
-	entries := make([]admin.Entry, len(texts))
-	for i := 0; i < len(texts) && err == nil; i++ {
-		err = json.Unmarshal(texts[i], &entries[i])
-	}
-	return entries, a.StoreFault(err)
+	entries, err := a.db.AuditLog(q.Last)
+	return entries, a.db.Refusal(err)
 }

@@ -110,7 +110,7 @@ func (t *Trust) Former(now time.Time) (former []*identity.Identity) {
 // root overwrites the one in the home. It needs a.writing.
 func (a *Authority) noteCredential() {
 	k, self := &a.keys, a.keys.self.Credential
-	if k.Voucher() == nil || slices.Contains(k.former, self.String()) || put(a, formerKey+self.Root().String(), self.String()) != nil {
+	if k.Voucher() == nil || slices.Contains(k.former, self.String()) || a.db.Refusal(a.tables.former.Put(self.Root().String(), self.String())) != nil {
 		return
 	}
 	k.former = append(slices.DeleteFunc(slices.Clone(k.former), func(chain string) bool {
@@ -157,7 +157,7 @@ func (a *Authority) HearCharter(now time.Time, by *identity.Credential, seq uint
 			return false
 		}
 		if was, is := describeTrusted(held.Trusted), describeTrusted(c.Trusted); was != is {
-			a.Audit(admin.Entry{Time: now.UTC(), By: by.ID(), Name: by.Name(), Action: "trust", Detail: "heard from the mesh that the roots are now: " + is})
+			a.db.Audit(admin.Entry{Time: now.UTC(), By: by.ID(), Name: by.Name(), Action: "trust", Detail: "heard from the mesh that the roots are now: " + is})
 		}
 		*held = next
 		return true
@@ -181,8 +181,8 @@ func (a *Authority) hear(now time.Time, change func(*hearsay) bool) {
 	unlock, _ := a.lock()
 	changed := change(&a.hearsay)
 	if changed {
-		_ = put(a, hearsayKey+"trust", &a.hearsay)
-		_ = a.StoreFault(a.publish(now))
+		a.db.LogFailure(a.tables.hearsay.Put(learnedName, a.hearsay))
+		a.db.LogFailure(a.publish(now))
 	}
 	unlock()
 	if changed {

@@ -88,7 +88,7 @@ func (a *Authority) admit(now time.Time, addr netip.Addr, cred *identity.Credent
 		}
 	})
 	if r == nil {
-		a.Audit(admin.Entry{Time: now, By: cred.ID(), Name: cred.Name(), Address: addr.String(), Action: "enrol", Detail: "by the invite " + cred.Claims().Invite})
+		a.db.Audit(admin.Entry{Time: now, By: cred.ID(), Name: cred.Name(), Address: addr.String(), Action: "enrol", Detail: "by the invite " + cred.Claims().Invite})
 	}
 	return r
 }

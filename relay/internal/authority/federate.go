@@ -38,12 +38,12 @@ func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *w
 		return nil, wire.Refuse(wire.TooLarge, "the relay vouches for as many roots and types as its greeting can hold; remove one first")
 	}
 	record := trustedRoot{other, a.onRecord(c)}
-	if r := put(a, trustedKey+other.Root.String(), record); r != nil {
+	if r := a.db.Refusal(a.tables.trusted.Put(other.Root.String(), record)); r != nil {
 		return nil, r
 	}
 	a.trusted[other.Root] = record
-	a.Audit(c.Entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
-	return []admin.Trusted{other}, a.StoreFault(a.publish(c.Now))
+	a.db.Audit(c.Entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
+	return []admin.Trusted{other}, a.db.Refusal(a.publish(c.Now))
 }
 
 func (a *Authority) listTrust(Caller, admin.None) ([]admin.Trusted, *wire.Refusal) {
@@ -64,12 +64,12 @@ func (a *Authority) removeTrust(c Caller, target admin.Target) ([]admin.Trusted,
 	if r := a.distrust(other.Root); r != nil {
 		return nil, r
 	}
-	a.Audit(c.Entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))
-	return []admin.Trusted{other}, a.StoreFault(a.publish(c.Now))
+	a.db.Audit(c.Entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))
+	return []admin.Trusted{other}, a.db.Refusal(a.publish(c.Now))
 }
 
 func (a *Authority) distrust(root identity.ID) *wire.Refusal {
-	r := a.StoreFault(a.setup.Store.Delete(trustedKey + root.String()))
+	r := a.db.Refusal(a.tables.trusted.Delete(root.String()))
 	if r == nil {
 		delete(a.trusted, root)
 	}

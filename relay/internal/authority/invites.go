@@ -56,11 +56,11 @@ func (a *Authority) invite(c Caller, request admin.Invitation) ([]admin.Invited,
 	if _, err := i.issue(c.Now, t, trial, i.Uses); err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	if r := put(a, inviteKey+id, i); r != nil {
+	if r := a.db.Refusal(a.tables.invites.Put(id, *i)); r != nil {
 		return nil, r
 	}
 	a.invites[id] = i
-	a.Audit(c.Entry("invite", fmt.Sprintf("%q, %s, for %d; publish %q, subscribe %q, roles %q", i.Name, id, i.Uses, i.Publish, i.Subscribe, i.Roles)))
+	a.db.Audit(c.Entry("invite", fmt.Sprintf("%q, %s, for %d; publish %q, subscribe %q, roles %q", i.Name, id, i.Uses, i.Publish, i.Subscribe, i.Roles)))
 	return a.show(c.Now, i), nil
 }
 
@@ -130,14 +130,14 @@ func (a *Authority) cancelInvite(c Caller, target admin.Target) ([]admin.Invited
 	if r != nil {
 		return nil, r
 	}
-	a.Audit(c.Entry("cancel", fmt.Sprintf("the invite %q, %s", i.Name, i.ID)))
+	a.db.Audit(c.Entry("cancel", fmt.Sprintf("the invite %q, %s", i.Name, i.ID)))
 	return a.show(c.Now, i), nil
 }
 
 func (a *Authority) cancel(i *invite) *wire.Refusal {
 	cancelled := *i
 	cancelled.Cancelled = true
-	r := put(a, inviteKey+i.ID, &cancelled)
+	r := a.db.Refusal(a.tables.invites.Put(i.ID, cancelled))
 	if r == nil {
 		i.Cancelled = true
 	}

@@ -1,100 +1,167 @@
 package authority
 
 import (
-	"errors"
+	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
-// The kinds of record. A key is the kind, then an id.
-const (
-	holderKey     = "holder."
-	inviteKey     = "invite."
-	trustedKey    = "trusted."
-	revocationKey = "revocation."
-	partnerKey    = "partner."
-	formerKey     = "former."
-	hearsayKey    = "hearsay." // there is one, of the id "trust"
-	saidKey       = "said."
-	renewalKey    = "renewal." // there is one, of the id "relay"
-)
+// The names of the only records in two tables.
+const learnedName, renewalName = "trust", "relay"
 
-// A Store keeps records, and returns only once they are safe.
-type Store interface {
-	Put(key string, value []byte) error
-	Delete(key string) error
-	Get(key string) ([]byte, error)
-	All() ([]store.Record, error)
-	Append(entry []byte) error
-	Last(n int) ([][]byte, error)
-	Close() error
-	// Turn is as in [store.Store].
-	Turn() (done func(), _ error)
+// tables is what an authority keeps in the store.
+type tables struct {
+	holders     records.Table[holder]
+	invites     records.Table[invite]
+	trusted     records.Table[trustedRoot]
+	revocations records.Table[revocation] // our own organisation's
+	partners    records.Table[revocation] // those of other organisations
+	hearsay     records.Table[hearsay]
+	former      records.Table[string] // the relay's last credential under each root
+	renewal     records.Table[string] // of the relay's credential, by a neighbour
 }
 
-// NoStore is the Store of a relay without a home. It keeps nothing.
-type NoStore struct{}
-
-func (NoStore) Put(string, []byte) error     { return nil }            //nolint:revive // as Store
-func (NoStore) Delete(string) error          { return nil }            //nolint:revive // as Store
-func (NoStore) Get(string) ([]byte, error)   { return nil, nil }       //nolint:revive // as Store
-func (NoStore) All() ([]store.Record, error) { return nil, nil }       //nolint:revive // as Store
-func (NoStore) Append([]byte) error          { return nil }            //nolint:revive // as Store
-func (NoStore) Last(int) ([][]byte, error)   { return nil, nil }       //nolint:revive // as Store
-func (NoStore) Close() error                 { return nil }            //nolint:revive // as Store
-func (NoStore) Turn() (func(), error)        { return func() {}, nil } //nolint:revive // as Store
-
-func put[Value any](a *Authority, key string, value Value) *wire.Refusal {
-	text, err := json.Marshal(value)
-	if err == nil {
-		err = a.setup.Store.Put(key, text)
+// load opens the tables and takes them in. It returns their readers, for following.
+func (a *Authority) load() ([]records.Reader, error) {
+	t := tables{
+		holders:     records.NewTable[holder](a.db, "holder."),
+		invites:     records.NewTable[invite](a.db, "invite."),
+		trusted:     records.NewTable[trustedRoot](a.db, "trusted."),
+		revocations: records.NewTable[revocation](a.db, "revocation."),
+		partners:    records.NewTable[revocation](a.db, "partner."),
+		hearsay:     records.NewTable[hearsay](a.db, "hearsay."),
+		former:      records.NewTable[string](a.db, "former."),
+		renewal:     records.NewTable[string](a.db, "renewal."),
 	}
-	return a.StoreFault(err)
+	a.tables = t
+	readers := []records.Reader{
+		t.invites.Reader(a.takeInvite),
+		t.holders.Reader(a.takeHolder), // after the invites, whose uses they count
+		t.trusted.Reader(a.takeTrusted),
+		t.partners.Reader(a.takeRevocation),
+		t.revocations.Reader(a.takeRevocation),
+		t.hearsay.Reader(overwrite(&a.hearsay)),
+		t.former.Reader(a.takeFormer),
+		t.renewal.Reader(overwrite(&a.renewal)),
+	}
+	return readers, a.db.Load(readers...)
 }
 
-// lock takes a.writing for a change, in the site's turn. After a refusal the memory may be behind
-// and the store takes nothing, but the lock is held all the same.
-func (a *Authority) lock() (unlock func(), _ *wire.Refusal) {
-	done, err := a.setup.Store.Turn()
+// follow takes in a batch that another process of the cluster has stored. A reader reports a
+// change if its record bears on what is trusted.
+func (a *Authority) follow(read func() (changed bool)) {
 	a.writing.Lock()
-	return func() { a.writing.Unlock(); done() }, a.StoreFault(err)
+	changed := read()
+	if changed {
+		now := time.Now()
+		a.db.LogFailure(a.compose(now))
+		a.adoptShared(now)
+		a.copyToHome()
+	}
+	a.writing.Unlock()
+	if changed {
+		a.setup.Changed()
+	}
 }
 
-// StoreFault keeps the relay's paths from a client, and puts them in the log.
-func (a *Authority) StoreFault(err error) *wire.Refusal {
-	if err == nil {
-		return nil
+// loading reports whether records come from the start, and not from another process.
+func (a *Authority) loading() bool { return a.Trust() == nil }
+
+func (a *Authority) takeHolder(name string, h *holder) (bool, error) {
+	if h == nil {
+		id, _ := identity.ParseID(name)
+		a.register.forget(id)
+		return false, nil
 	}
-	if errors.Is(err, store.ErrBusy) {
-		return wire.Defer(wire.Unavailable, time.Second, "%v; try again", store.ErrBusy)
+	stored := *h // h passes to the register, and is then under its lock
+	if a.register.take(h) {
+		if i := a.invites[stored.EnrolledBy]; i != nil {
+			i.Used++
+		}
+		if stored.Network != "" {
+			a.door.count(stored.FirstSeen, stored.Network)
+		}
 	}
-	a.setup.Log.Error("the store failed", "error", err)
-	return wire.Defer(wire.Unavailable, time.Second, "the relay cannot use its store; its operator should check the log, and the free disk space or the NATS cluster")
+	return stored.replaced(), nil
 }
 
-// Audit logs a change that has been made. Failing to does not undo the change.
-func (a *Authority) Audit(e admin.Entry) {
-	a.setup.Log.Info("changed", "reason", e.Action, "by", e.Name, "detail", e.Detail)
-	text, err := json.Marshal(e, jsontext.AllowInvalidUTF8(true))
-	if err == nil {
-		err = a.setup.Store.Append(text)
+func (a *Authority) takeInvite(id string, i *invite) (bool, error) {
+	if i == nil {
+		delete(a.invites, id)
+		return false, nil
 	}
-	_ = a.StoreFault(err)
+	// A cancelled invite is stored after its holders, and has their count.
+	if old := a.invites[i.ID]; old != nil {
+		i.Used = max(i.Used, old.Used)
+	} else if a.loading() {
+		i.Used = 0
+	}
+	a.invites[i.ID] = i
+	return false, nil
+}
+
+func (a *Authority) takeTrusted(name string, root *trustedRoot) (bool, error) {
+	if root == nil {
+		id, _ := identity.ParseID(name)
+		delete(a.trusted, id)
+	} else {
+		a.trusted[root.Root] = *root
+	}
+	return true, nil
+}
+
+// takeRevocation passes over a revocation that this process has heard for itself.
+func (a *Authority) takeRevocation(_ string, r *revocation) (bool, error) {
+	isNew := func(entry string) bool {
+		if r.Root == (identity.ID{}) {
+			return !a.Trust().revoked.Has(entry)
+		}
+		return !a.Trust().partners[r.Root].Has(identity.RevokedUnder(r.Root, entry))
+	}
+	if r == nil || !a.loading() && !slices.ContainsFunc(r.Entries, isNew) {
+		return false, nil
+	}
+	a.revocations.add(*r)
+	return true, nil
+}
+
+func (a *Authority) takeFormer(_ string, chain *string) (bool, error) {
+	// With an issuer, each process renews the relay's credential for itself, and notes its own.
+	if a.loading() {
+		a.keys.former = append(a.keys.former, *chain)
+	}
+	return false, nil
+}
+
+// overwrite takes in the only record of a table.
+func overwrite[V any](field *V) func(string, *V) (bool, error) {
+	return func(_ string, value *V) (bool, error) {
+		if value != nil {
+			*field = *value
+		}
+		return value != nil, nil
+	}
+}
+
+// lock takes the cluster lock and a.writing, for a change. After a refusal the memory may be behind
+// and the store takes nothing, but a.writing is held all the same.
+func (a *Authority) lock() (unlock func(), _ *wire.Refusal) {
+	unlockCluster, err := a.db.Lock()
+	a.writing.Lock()
+	return func() { a.writing.Unlock(); unlockCluster() }, a.db.Refusal(err)
 }
 
 func (a *Authority) backup(c Caller, _ admin.None) ([]admin.Record, *wire.Refusal) {
 	a.saveSightings()
 	unlock, _ := a.lock()
 	defer unlock()
-	a.Audit(c.Entry("backup", "read the whole store"))
-	records, err := store.Snapshot(a.setup.Store)
-	return records, a.StoreFault(err)
+	a.db.Audit(c.Entry("backup", "read the whole store"))
+	items, err := a.db.Backup()
+	return items, a.db.Refusal(err)
 }
 
 // prune forgets invites and holders that have been of no use for a month. It needs
@@ -102,12 +169,12 @@ func (a *Authority) backup(c Caller, _ admin.None) ([]admin.Record, *wire.Refusa
 func (a *Authority) prune(now time.Time) {
 	long := now.AddDate(0, -1, 0)
 	for id, i := range a.invites {
-		if i.Expires.Before(long) && a.StoreFault(a.setup.Store.Delete(inviteKey+id)) == nil {
+		if i.Expires.Before(long) && a.db.Refusal(a.tables.invites.Delete(id)) == nil {
 			delete(a.invites, id)
 		}
 	}
 	for _, h := range a.register.all() {
-		if h.Expires.Before(long) && h.RenewUntil.Before(long) && a.invites[h.EnrolledBy] == nil && a.StoreFault(a.setup.Store.Delete(holderKey+h.ID.String())) == nil {
+		if h.Expires.Before(long) && h.RenewUntil.Before(long) && a.invites[h.EnrolledBy] == nil && a.db.Refusal(a.tables.holders.Delete(h.ID.String())) == nil {
 			a.register.forget(h.ID)
 		}
 	}

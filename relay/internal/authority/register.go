@@ -185,7 +185,7 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	r := a.register
 	h := r.get(id)
 	change(&h)
-	if refusal := put(a, holderKey+id.String(), &h); refusal != nil {
+	if refusal := a.db.Refusal(a.tables.holders.Put(id.String(), h)); refusal != nil {
 		return refusal
 	}
 	r.mu.Lock()
@@ -237,7 +237,7 @@ func (a *Authority) saveSome(ids []identity.ID) int {
 	unlock, _ := a.lock()
 	defer unlock()
 	for i, id := range ids {
-		if h := a.register.get(id); h.ID == id && put(a, holderKey+id.String(), h) != nil {
+		if h := a.register.get(id); h.ID == id && a.db.Refusal(a.tables.holders.Put(id.String(), h)) != nil {
 			return i
 		}
 	}

@@ -105,14 +105,20 @@ func (k *keys) Revoker() *identity.Identity {
 // Revocations returns the organisation's own. A later Trust's start with an earlier one's.
 func (t *Trust) Revocations() []string { return t.own }
 
-func recordName(entry string) string { return strings.ReplaceAll(entry, ":", "-") }
+func (r *revocation) name() string {
+	name := strings.ReplaceAll(r.Entries[0], ":", "-")
+	if r.Root != (identity.ID{}) {
+		return r.Root.String() + "." + name
+	}
+	return name
+}
 
 func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusal {
 	if len(a.revocations.own)+len(entries) > maxRevocations {
 		return wire.Refuse(wire.TooLarge, "the relay holds its limit of %d revocations; replace the issuer instead, with `weir rotate issuer`", maxRevocations)
 	}
 	record := revocation{Entries: entries, Time: now}
-	r := put(a, revocationKey+recordName(entries[0]), record)
+	r := a.db.Refusal(a.tables.revocations.Put(record.name(), record))
 	if r == nil {
 		a.revocations.add(record)
 	}
@@ -124,11 +130,11 @@ func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusa
 // again after a restart.
 func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entries []string) {
 	unlock, _ := a.lock()
-	sift := a.siftOwn
+	sift, table := a.siftOwn, a.tables.revocations
 	if _, foreign := by.Voucher(); foreign {
-		sift = a.siftPartners
+		sift, table = a.siftPartners, a.tables.partners
 	}
-	key, record, room := sift(by, entries)
+	record, room := sift(by, entries)
 	if over := len(record.Entries) - max(0, room); over > 0 {
 		record.Entries = record.Entries[:len(record.Entries)-over]
 		a.setup.Log.Error("an organisation has used up its room for revocations, so some are not enforced", "root", by.Root(), "limit", maxRevocations)
@@ -137,9 +143,9 @@ func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entr
 	changed := len(record.Entries) > 0 && a.Trust().check(now, by) == nil
 	if changed {
 		record.Time = now
-		_ = put(a, key+recordName(record.Entries[0]), record)
+		a.db.LogFailure(table.Put(record.name(), record))
 		a.revocations.add(record)
-		_ = a.StoreFault(a.compose(now))
+		a.db.LogFailure(a.compose(now))
 		chore.Nudge(a.uncopied)
 		a.logHeard(by, record)
 	}
@@ -151,7 +157,7 @@ func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entr
 
 // siftOwn returns what is new, with the other keys of each party. As in a call, an admin
 // revokes neither itself, what is above it, nor the relay that has the issuer.
-func (a *Authority) siftOwn(by *identity.Credential, entries []string) (key string, _ revocation, room int) {
+func (a *Authority) siftOwn(by *identity.Credential, entries []string) (_ revocation, room int) {
 	t, spared := a.Trust(), map[string]bool{}
 	spare := func(c *identity.Credential) {
 		spared[c.Root().String()] = true
@@ -178,17 +184,17 @@ func (a *Authority) siftOwn(by *identity.Credential, entries []string) (key stri
 			}
 		}
 	}
-	return revocationKey, revocation{Entries: fresh}, maxRevocations - len(t.own)
+	return revocation{Entries: fresh}, maxRevocations - len(t.own)
 }
 
-func (a *Authority) siftPartners(by *identity.Credential, entries []string) (key string, _ revocation, room int) {
+func (a *Authority) siftPartners(by *identity.Credential, entries []string) (_ revocation, room int) {
 	r, root := &a.revocations, by.Root()
 	p := r.partner(root)
 	fresh := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(entries))), func(entry string) bool {
 		return p.revoked.Has(identity.RevokedUnder(root, entry))
 	})
 	told := min(len(fresh), maxToldOfPartner-p.told, maxToldOfPartners-(len(r.told)-len(r.own)))
-	return partnerKey + root.String() + ".", revocation{Entries: fresh, Root: root, Told: told}, maxRevocations - p.revoked.Len()
+	return revocation{Entries: fresh, Root: root, Told: told}, maxRevocations - p.revoked.Len()
 }
 
 // logHeard keeps other organisations out of the audit log, which they could fill.
@@ -201,5 +207,5 @@ func (a *Authority) logHeard(by *identity.Credential, heard revocation) {
 		a.setup.Log.Info("another organisation has revoked its own", "root", heard.Root, "detail", detail)
 		return
 	}
-	a.Audit(admin.Entry{Time: heard.Time.UTC(), By: by.ID(), Name: by.Name(), Action: "revoke", Detail: detail + " (heard from the mesh)"})
+	a.db.Audit(admin.Entry{Time: heard.Time.UTC(), By: by.ID(), Name: by.Name(), Action: "revoke", Detail: detail + " (heard from the mesh)"})
 }

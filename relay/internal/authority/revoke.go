@@ -30,9 +30,9 @@ func (a *Authority) revoke(c Caller, target admin.Target) ([]admin.Revoked, *wir
 			return nil, r
 		}
 		if err := a.publish(c.Now); err != nil {
-			return nil, a.StoreFault(err)
+			return nil, a.db.Refusal(err)
 		}
-		a.Audit(c.Entry("revoke", strings.TrimSuffix(fmt.Sprintf("the %s %q, %s: %.200s", done.Kind, done.Name, done.ID, target.Reason), ": ")))
+		a.db.Audit(c.Entry("revoke", strings.TrimSuffix(fmt.Sprintf("the %s %q, %s: %.200s", done.Kind, done.Name, done.ID, target.Reason), ": ")))
 	}
 	for _, h := range a.register.all() {
 		if h.coveredBy(revoked) {
@@ -175,6 +175,6 @@ func (a *Authority) extendHolder(c Caller, e admin.Extension) ([]admin.Holder, *
 	}
 	h := a.register.get(id)
 	h.State = a.state(c.Now, &h)
-	a.Audit(c.Entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))
+	a.db.Audit(c.Entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))
 	return []admin.Holder{h.Holder}, nil
 }

@@ -67,9 +67,9 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	if refusal != nil {
 		return nil, refusal
 	}
-	a.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
+	a.db.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
 	if len(steps[0].Roles) > 0 {
-		_ = a.StoreFault(a.compose(c.Now)) // for the charter
+		a.db.LogFailure(a.compose(c.Now)) // for the charter
 	}
 	return []admin.Issued{{Credential: cred.String()}}, nil
 }
@@ -89,7 +89,7 @@ func (a *Authority) reissueTo(now time.Time, t *Trust, steps []identity.Step, ke
 
 // latestKey follows a key's successors.
 func (a *Authority) latestKey(key ed25519.PublicKey) ed25519.PublicKey {
-	ids := a.follow(identity.IDOf(key), func(h holder) identity.ID { return h.Successor })
+	ids := a.walk(identity.IDOf(key), func(h holder) identity.ID { return h.Successor })
 	if len(ids) == 1 {
 		return key
 	}
@@ -98,13 +98,13 @@ func (a *Authority) latestKey(key ed25519.PublicKey) ed25519.PublicKey {
 
 // Lineage returns every key that has stood for the same party as id.
 func (a *Authority) Lineage(id identity.ID) []identity.ID {
-	earlier := a.follow(id, func(h holder) identity.ID { return h.Previous })
-	return append(earlier, a.follow(a.register.get(id).Successor, func(h holder) identity.ID { return h.Successor })...)
+	earlier := a.walk(id, func(h holder) identity.ID { return h.Previous })
+	return append(earlier, a.walk(a.register.get(id).Successor, func(h holder) identity.ID { return h.Successor })...)
 }
 
-// follow returns id and those that it leads to. A holder can make a circle, by going
+// walk returns id and those that it leads to. A holder can make a circle, by going
 // back to a key that has been forgotten.
-func (a *Authority) follow(id identity.ID, next func(holder) identity.ID) (ids []identity.ID) {
+func (a *Authority) walk(id identity.ID, next func(holder) identity.ID) (ids []identity.ID) {
 	for seen := (map[identity.ID]bool{{}: true}); !seen[id]; id = next(a.register.get(id)) {
 		seen[id], ids = true, append(ids, id)
 	}

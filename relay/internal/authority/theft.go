@@ -48,7 +48,7 @@ func (a *Authority) undoTheft(now time.Time, k *keys, issuer identity.ID) *wire.
 	}
 	r := a.addRevocation(now, entries...)
 	if r == nil {
-		a.Audit(admin.Entry{Time: now, By: operator.ID(), Name: operator.Name(), Action: "revoke", Detail: "the stolen issuer " + issuer.String()})
+		a.db.Audit(admin.Entry{Time: now, By: operator.ID(), Name: operator.Name(), Action: "revoke", Detail: "the stolen issuer " + issuer.String()})
 	}
 	return r
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -21,26 +22,27 @@ import (
 	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 var crowd = flag.Int("identities", 2000, "how many the large register has")
 
 func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 	site, now, log := tb.NewOrganisation(t), time.Now(), slog.New(slog.DiscardHandler)
-	records := make([]store.Record, *crowd)
-	for i := range records {
+	holders := make([]records.Record, *crowd)
+	for i := range holders {
 		id := identity.IDOf(fmt.Appendf(nil, "%032d", i))
-		records[i] = store.Record{Key: "holder." + id.String(), Value: fmt.Appendf(nil, `{"id": %q, "name": "sensor-%06d", "expires": "2100-01-01T00:00:00Z"}`, id, i)}
+		holders[i] = records.Record{Key: "holder." + id.String(), Value: fmt.Appendf(nil, `{"id": %q, "name": "sensor-%06d", "expires": "2100-01-01T00:00:00Z"}`, id, i)}
 	}
 	policy := chore.Hold(policies.Default())
 	steps := ladder.New(policy)
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: steps})
 	self := site.Issue("relay", tb.Role(identity.RoleRelay))
-	a, err := authority.New(now, authority.Setup{Identity: self, Store: authority.NoStore{}, Log: log, Policy: policy}, records)
+	db, err := records.Open(filledStore{all: holders}, log)
+	tb.Check(t, err)
+	a, err := authority.New(now, authority.Setup{Identity: self, Records: db, Log: log, Policy: policy})
 	tb.Check(t, err)
 	d, err := desk.New(now, desk.Setup{
-		Authority: a, Store: authority.NoStore{}, Policy: policy, Ladder: steps, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+		Authority: a, Store: records.NoStore{}, Policy: policy, Ladder: steps, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	}, nil)
 	tb.Check(t, err)
 	console.New(console.Setup{Authority: a, Desk: d, Gate: gate})
@@ -64,3 +66,10 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 		t.Errorf("the row is out of date: %+v", p)
 	}
 }
+
+type filledStore struct {
+	records.NoStore
+	all []records.Record
+}
+
+func (s filledStore) All() ([]records.Record, error) { return s.all, nil }

@@ -23,6 +23,7 @@ import (
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -31,7 +32,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/defence"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const day = 24 * time.Hour
@@ -46,7 +46,7 @@ func onVirtualClock(t *testing.T, test func(*testing.T)) {
 }
 
 type disk struct {
-	authority.NoStore
+	records.NoStore
 	mu      sync.Mutex
 	records map[string][]byte
 }
@@ -65,9 +65,9 @@ func (d *disk) Delete(key string) error {
 	return nil
 }
 
-func (d *disk) All() (all []store.Record, _ error) {
+func (d *disk) All() (all []records.Record, _ error) {
 	for _, key := range slices.Sorted(maps.Keys(d.records)) {
-		all = append(all, store.Record{Key: key, Value: d.records[key]})
+		all = append(all, records.Record{Key: key, Value: d.records[key]})
 	}
 	return all, nil
 }
@@ -127,13 +127,14 @@ func (n *node) restart() {
 	hourly := policies.Default()
 	hourly.Ladder.Throttle = policies.Duration(time.Hour)
 	n.inForce, n.ladder, n.kept = policy, ladder.New(chore.Hold(hourly)), map[wire.NoticeKey]*wire.Notice{}
-	records, _ := n.disk.All()
-	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Store: n.disk, Log: log, Policy: policy, Changed: func() {},
-		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }}, records)
+	db, err := records.Open(n.disk, log)
+	tb.Check(n.t, err)
+	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {},
+		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }})
 	tb.Check(n.t, err)
 	n.desk, err = desk.New(time.Now(), desk.Setup{
 		Authority: n.authority, Store: n.disk, Policy: policy, Ladder: n.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
-	}, records)
+	}, db.Raw(nil))
 	tb.Check(n.t, err)
 	n.Defence = defence.New(defence.Setup{Authority: n.authority, Desk: n.desk, Policy: policy, Log: log, Announce: func(said *wire.Notice) {
 		n.mu.Lock()

@@ -10,10 +10,10 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // maxSigned bounds the notices of admins that a relay repeats, below what the mesh keeps of one.
@@ -101,7 +101,7 @@ func (v *voice) adopt(now time.Time, signed *wire.Notice, text admin.Announcemen
 }
 
 // Apply repeats the notices that admins have given to other processes of the site.
-func (d *Defence) Apply(records []store.Record) {
+func (d *Defence) Apply(records []records.Record) {
 	for _, r := range records {
 		n := new(note)
 		if text := authority.SaidIn(r); text != nil && json.Unmarshal(text, n) == nil && n.Signed != nil {

@@ -15,11 +15,11 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 // Setup is what a Desk works with.
 type Setup struct {
 	Authority *authority.Authority
-	Store     authority.Store
+	Store     records.Store
 	Policy    *atomic.Pointer[policies.Policy]
 	Ladder    *ladder.Ladder
 	Outside   *blacklist.Checker // the policy's entries and zones
@@ -65,7 +65,7 @@ type Desk struct {
 
 // New loads a desk from its store's records, gives the ladder back its verdicts, and takes over
 // its share of the authority's calls.
-func New(now time.Time, setup Setup, records []store.Record) (*Desk, error) {
+func New(now time.Time, setup Setup, records []records.Record) (*Desk, error) {
 	d := &Desk{
 		setup: setup, wake: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{},
 		reports: reports{map[string]*filed{}, map[account]int{}}, pardons: map[identity.ID]time.Time{}, shelf: newShelf(setup.Store),
@@ -205,7 +205,7 @@ func (d *Desk) Maintain(now time.Time) (pause time.Duration) {
 // change runs do in its turn, also if the site's cannot be had, in which case the store takes nothing.
 // If do reports a change of the table, the serial moves and live connections are judged again.
 func (d *Desk) change(now time.Time, do func() (changed bool)) {
-	done, _ := d.setup.Store.Turn()
+	done, _ := d.setup.Store.Lock()
 	d.writing.Lock()
 	changed := do()
 	if changed {

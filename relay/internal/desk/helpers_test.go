@@ -17,18 +17,18 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // A disk is a store whose writes can be made to fail.
 type disk struct {
-	authority.NoStore
+	records.NoStore
 	records map[string][]byte
 	// fault, if set, says whether the next write happens, and whether it says so.
 	fault func() (happens, succeeds bool)
@@ -49,7 +49,7 @@ func (d *disk) write(do func()) error {
 }
 
 func (d *disk) Put(key string, value []byte) error {
-	if len(value) > store.MaxValue {
+	if len(value) > records.MaxValue {
 		return errors.New("too large for the store")
 	}
 	return d.write(func() { d.records[key] = value })
@@ -57,9 +57,9 @@ func (d *disk) Put(key string, value []byte) error {
 
 func (d *disk) Delete(key string) error { return d.write(func() { delete(d.records, key) }) }
 
-func (d *disk) All() (all []store.Record, _ error) {
+func (d *disk) All() (all []records.Record, _ error) {
 	for _, key := range slices.Sorted(maps.Keys(d.records)) {
-		all = append(all, store.Record{Key: key, Value: d.records[key]})
+		all = append(all, records.Record{Key: key, Value: d.records[key]})
 	}
 	return all, nil
 }
@@ -90,12 +90,13 @@ func (o *office) start() (err error) {
 	tb.Check(o.t, err)
 	policy := chore.Hold(rules)
 	o.ladder = ladder.New(policy)
-	records, _ := o.disk.All()
-	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Store: o.disk, Log: log, Policy: policy}, records)
+	db, err := records.Open(o.disk, log)
+	tb.Check(o.t, err)
+	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Records: db, Log: log, Policy: policy})
 	tb.Check(o.t, err)
 	o.Desk, err = desk.New(time.Now(), desk.Setup{
 		Authority: o.authority, Store: o.disk, Policy: policy, Ladder: o.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
-	}, records)
+	}, db.Raw(nil))
 	return err
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
@@ -77,7 +77,7 @@ func (d *Desk) impose(now time.Time, id identity.ID, v admin.Verdict) (listed bo
 		detail := fmt.Sprintf("%s %q until %s: %s", id, v.Name, v.Until.UTC().Format(time.RFC3339), v.Why)
 		d.setup.Authority.Audit(admin.Entry{Time: now.UTC(), By: self.ID(), Name: self.Name(), Action: "ladder", Detail: detail})
 	}
-	if len(v.Evidence) > store.MaxValue-(16<<10) {
+	if len(v.Evidence) > records.MaxValue-(16<<10) {
 		v.Evidence = nil
 	}
 	return listed, put(d.setup.Store, verdictKey(id), v)

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/internal/records"
 )
 
-func (d *Desk) load(now time.Time, records []store.Record) error {
+func (d *Desk) load(now time.Time, records []records.Record) error {
 	// An index comes after its parts.
 	for _, indexes := range []bool{false, true} {
 		for _, r := range records {
@@ -28,7 +28,7 @@ func (d *Desk) load(now time.Time, records []store.Record) error {
 }
 
 // Apply takes in what other processes of the site have stored.
-func (d *Desk) Apply(now time.Time, records []store.Record) {
+func (d *Desk) Apply(now time.Time, records []records.Record) {
 	d.writing.Lock()
 	var changed, heard bool
 	for _, r := range records {
@@ -46,7 +46,7 @@ func (d *Desk) Apply(now time.Time, records []store.Record) {
 }
 
 // take reports whether a record may have changed the table, a verdict or the serial.
-func (d *Desk) take(now time.Time, r store.Record) (binds bool, _ error) {
+func (d *Desk) take(now time.Time, r records.Record) (binds bool, _ error) {
 	kind, name, _ := strings.Cut(r.Key, ".")
 	id, _ := identity.ParseID(name)
 	switch gone := r.Value == nil; {

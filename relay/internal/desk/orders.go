@@ -20,7 +20,7 @@ func (d *Desk) order(c authority.Caller, action string, o admin.Order, do deed) 
 	if r != nil {
 		return nil, r
 	}
-	done, err := d.setup.Store.Turn()
+	done, err := d.setup.Store.Lock()
 	defer done()
 	if err != nil {
 		return nil, d.setup.Authority.StoreFault(err)

@@ -13,8 +13,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/internal/records"
 )
 
 // The kinds of record. A key is the kind, a dot and a name.
@@ -27,7 +26,7 @@ const (
 // them. The index is written last, so a change is there whole or not at all. Numbers
 // are used again, since the store remembers each key that it has deleted.
 type shelf struct {
-	store   authority.Store
+	store   records.Store
 	indexes map[string]index
 	taken   map[int]bool
 	loose   map[string][]byte // the parts that have been read, and wait for their index
@@ -49,7 +48,7 @@ type part struct {
 
 func partKey(number int) string { return partKind + "." + strconv.Itoa(number) }
 
-func put[Value any](store authority.Store, key string, value Value) error {
+func put[Value any](store records.Store, key string, value Value) error {
 	text, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
@@ -57,11 +56,11 @@ func put[Value any](store authority.Store, key string, value Value) error {
 	return store.Put(key, text)
 }
 
-func newShelf(store authority.Store) shelf {
+func newShelf(store records.Store) shelf {
 	return shelf{store: store, indexes: map[string]index{}, taken: map[int]bool{}, loose: map[string][]byte{}}
 }
 
-func (s *shelf) takePart(r store.Record) {
+func (s *shelf) takePart(r records.Record) {
 	if s.loose[r.Key] = r.Value; r.Value == nil {
 		delete(s.loose, r.Key)
 	}

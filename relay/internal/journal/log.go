@@ -88,7 +88,7 @@ func (j *Journal) start(now time.Time, name string, kept *store.Log) (*typeLog, 
 // recordOf makes a log's record if it has none, in a turn, so that the processes of a site agree on its id.
 func (j *Journal) recordOf(name string) (r record, _ error) {
 	s := j.setup.Store
-	done, err := s.Turn()
+	done, err := s.Lock()
 	defer done()
 	if err != nil {
 		return r, err

@@ -29,7 +29,7 @@ func TestAcksDoNotWaitForAnotherProcessesTurn(t *testing.T) {
 	other, err := store.Join(store.Cluster{URL: cluster.ClientURL()}, b.Identity.Key, t.TempDir(), slog.New(slog.DiscardHandler), nil)
 	check(t, err)
 	defer other.Close()
-	done, err := other.Turn()
+	done, err := other.Lock()
 	defer done()
 	check(t, err)
 

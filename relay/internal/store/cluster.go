@@ -21,6 +21,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 )
 
 const (
@@ -95,7 +96,7 @@ func Patiently(log *slog.Logger, step func() error) error {
 	backoff := chore.Backoff{First: time.Second / 2, Max: time.Second / 2}
 	for end, told := time.Now().Add(electionTime), false; ; told = true {
 		err := step()
-		if errors.Is(err, ErrBusy) {
+		if errors.Is(err, records.ErrBusy) {
 			end = time.Now().Add(electionTime)
 		} else if !isOutage(err) && !errors.Is(err, ErrOvertaken) || time.Now().After(end) {
 			return err
@@ -166,7 +167,7 @@ func (s *Store) claim(relay identity.ID, isNew bool, fill func(*Store) error) er
 	} else if !isNew {
 		return s.explain("open", jetstream.ErrStreamNotFound)
 	}
-	done, err := s.Turn()
+	done, err := s.Lock()
 	defer done()
 	if err != nil {
 		return err

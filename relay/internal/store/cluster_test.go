@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 )
 
 // outside starts a lone server, and returns its address.
@@ -72,7 +73,7 @@ func TestAProcessLeavesAStoreThatWasMadeAnew(t *testing.T) {
 	for range 5 {
 		check(t, old.Put("early", []byte("1")))
 	}
-	old.Follow(func([]Record) {})
+	old.Follow(func([]records.Record) {})
 	check(t, old.Sync())
 
 	check(t, old.js.DeleteStream(t.Context(), recordStream))
@@ -92,10 +93,10 @@ func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
 	check(t, err)
 	other, err := join(t, c)
 	check(t, err)
-	done, err := frozen.Turn()
+	done, err := frozen.Lock()
 	check(t, err)
-	var applied []Record
-	frozen.Follow(func(records []Record) { applied = append(applied, records...) })
+	var applied []records.Record
+	frozen.Follow(func(batch []records.Record) { applied = append(applied, batch...) })
 
 	frozen.Bus.inTurn.Store(false) // as if it had not answered
 	check(t, other.Put("token", []byte("spent by the other")))
@@ -103,7 +104,7 @@ func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	done()
-	done, err = frozen.Turn()
+	done, err = frozen.Lock()
 	defer done()
 	if check(t, err); len(applied) != 1 || string(applied[0].Value) != "spent by the other" {
 		t.Errorf("its next turn began with %q", applied)
@@ -125,7 +126,7 @@ func TestChangesThatOverlapLetAnotherProcessHaveATurn(t *testing.T) {
 	changes.Go(func() {
 		for chore.Sleep(ctx, 10*time.Millisecond) {
 			changes.Go(func() {
-				done, _ := busy.Turn()
+				done, _ := busy.Lock()
 				defer done()
 				chore.Nudge(begun)
 				chore.Sleep(ctx, 100*time.Millisecond)

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir-relay/weir/internal/records"
 )
 
 const writerDir = "WEIR_TEST_WRITER_DIR"
@@ -82,7 +84,7 @@ func TestKillLosesNothingConfirmed(t *testing.T) {
 		}
 		s := open(t, dir)
 		values, logged := contents(t, s), map[string]bool{}
-		entries, err := s.Last(MaxAudit)
+		entries, err := s.Last(records.MaxAudit)
 		check(t, err)
 		for _, entry := range entries {
 			logged[string(entry)] = true

@@ -11,13 +11,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir-relay/weir/internal/records"
 )
-
-// MaxValue is the size in bytes of the largest value or audit entry.
-const MaxValue = 256 << 10
-
-// MaxAudit is how many entries the audit log keeps.
-const MaxAudit = 100_000
 
 const (
 	maxKey = 255
@@ -27,12 +23,6 @@ const (
 )
 
 var keyForm = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
-
-// A Record is a key with its latest value, which is nil if it has been deleted.
-type Record struct {
-	Key   string
-	Value []byte
-}
 
 // Put sets a key's value. A key is words of a-z, 0-9, _ and -, joined by dots.
 func (s *Store) Put(key string, value []byte) error {
@@ -66,7 +56,7 @@ func recordSpot(subject string, header nats.Header, seq uint64) []byte {
 }
 
 // record reports false for a message that is no record of this relay's.
-func (s *Store) record(subject string, header nats.Header, seq uint64, data []byte) (r Record, ok bool) {
+func (s *Store) record(subject string, header nats.Header, seq uint64, data []byte) (r records.Record, ok bool) {
 	if r.Key = strings.TrimPrefix(subject, recordPrefix); s.turns != nil && (r.Key == turnKey || r.Key == siteKey) {
 		return r, false
 	}
@@ -91,7 +81,7 @@ func (s *Store) Get(key string) (value []byte, _ error) {
 
 // All returns every record as of one moment, in the order of their keys. Other
 // calls wait for it.
-func (s *Store) All() ([]Record, error) {
+func (s *Store) All() ([]records.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	values := map[string][]byte{}
@@ -106,14 +96,14 @@ func (s *Store) All() ([]Record, error) {
 	if err != nil {
 		return nil, s.explain("read", err)
 	}
-	records := make([]Record, 0, len(values))
+	all := make([]records.Record, 0, len(values))
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		records = append(records, Record{key, values[key]})
+		all = append(all, records.Record{Key: key, Value: values[key]})
 	}
-	return records, nil
+	return all, nil
 }
 
-// Append adds an entry to the audit log, which keeps the last [MaxAudit].
+// Append adds an entry to the audit log, which keeps the last [records.MaxAudit].
 func (s *Store) Append(entry []byte) error {
 	if err := checkSize(entry); err != nil {
 		return err
@@ -148,8 +138,8 @@ func (s *Store) lastOf(subject string) (*jetstream.RawStreamMsg, error) {
 }
 
 func checkSize(value []byte) error {
-	if len(value) > MaxValue {
-		return fmt.Errorf("%d bytes are too many for the store; keep a record to %d", len(value), MaxValue)
+	if len(value) > records.MaxValue {
+		return fmt.Errorf("%d bytes are too many for the store; keep a record to %d", len(value), records.MaxValue)
 	}
 	return nil
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir-relay/weir/internal/records"
 )
 
 const (
@@ -73,7 +75,7 @@ func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
 	if s.records, err = find(jetstream.StreamConfig{Name: recordStream, Subjects: []string{recordPrefix + ">"}, MaxMsgsPerSubject: 1}); err != nil {
 		return err
 	}
-	if _, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: MaxAudit}); err != nil {
+	if _, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: records.MaxAudit}); err != nil {
 		return err
 	}
 	return checkEnd(ctx, s.records, s.markOf(recordStream).get())

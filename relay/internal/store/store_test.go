@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/weir-relay/weir/internal/records"
 )
 
 func check(t testing.TB, err error) {
@@ -52,7 +54,7 @@ func TestReopen(t *testing.T) {
 	}
 	want := map[string]string{"a": "new", "a.b": "", "back": "again"}
 	for i := range 12 { // more than one read ahead
-		want[fmt.Sprint("large.", i)] = strings.Repeat("x", MaxValue)
+		want[fmt.Sprint("large.", i)] = strings.Repeat("x", records.MaxValue)
 	}
 	check(t, errors.Join(s.Put("a", []byte("old")), s.Put("gone", nil), s.Put("back", nil), s.Delete("back")))
 	for key, value := range want {
@@ -81,8 +83,8 @@ func TestBadInput(t *testing.T) {
 		wantError(t, s.Put(key, nil), "cannot be a key")
 		wantError(t, s.Delete(key), "cannot be a key")
 	}
-	wantError(t, s.Put("a", make([]byte, MaxValue+1)), "too many")
-	wantError(t, s.Append(make([]byte, MaxValue+1)), "too many")
+	wantError(t, s.Put("a", make([]byte, records.MaxValue+1)), "too many")
+	wantError(t, s.Append(make([]byte, records.MaxValue+1)), "too many")
 }
 
 func TestCallsAfterClose(t *testing.T) {

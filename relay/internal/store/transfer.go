@@ -17,28 +17,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 )
 
 // RestoredKey has the time of the last restore, in Unix nanoseconds. What the logs
 // took between the backup and then is lost.
 const RestoredKey = "restored"
-
-// Snapshot returns the records and the audit log, as a backup has them.
-func Snapshot(s interface {
-	All() ([]Record, error)
-	Last(n int) ([][]byte, error)
-},
-) (items []admin.Record, _ error) {
-	records, err := s.All()
-	entries, auditErr := s.Last(MaxAudit)
-	for _, r := range records {
-		items = append(items, admin.Record{Key: r.Key, Value: r.Value})
-	}
-	for _, entry := range entries {
-		items = append(items, admin.Record{Value: entry})
-	}
-	return items, errors.Join(err, auditErr)
-}
 
 // Logs describes every log, in the order of their names.
 func (s *Store) Logs() (logs []admin.Log, _ error) {
@@ -122,7 +106,7 @@ func (s *Store) Adopt(dir string) (_ bool, err error) {
 }
 
 func (s *Store) everything(yield func(admin.Record, error) bool) {
-	items, err := Snapshot(s)
+	items, err := records.Backup(s)
 	logs, logsErr := s.Logs()
 	more := true
 	give := func(item admin.Record, err error) bool { more = more && yield(item, err); return more }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir-relay/weir/internal/records"
 )
 
 const (
@@ -23,9 +25,6 @@ const (
 	// followBatch bounds the records that are applied at once.
 	followBatch = 256
 )
-
-// ErrBusy is wrapped by the error of waiting too long for another process's turn to end.
-var ErrBusy = errors.New("another process of the site is making a long change")
 
 // turns lets the processes of a site change its records one at a time. Each write names the
 // number of the one before, so NATS refuses those of a process whose turn has been taken.
@@ -45,13 +44,13 @@ type turns struct {
 
 	reading sync.Mutex
 	read    atomic.Uint64 // the records up to here have been applied
-	apply   func([]Record)
+	apply   func([]records.Record)
 }
 
-// Turn returns once no other process can change the records, and what they have changed has been
+// Lock returns once no other process can change the records, and what they have changed has been
 // applied. So no lock that applying needs may be held, except within another turn. done must be
 // called also after an error, which every write until then shares.
-func (s *Store) Turn() (done func(), _ error) {
+func (s *Store) Lock() (done func(), _ error) {
 	t := s.turns
 	if t == nil {
 		return func() {}, nil
@@ -66,9 +65,9 @@ func (s *Store) Turn() (done func(), _ error) {
 	return t.leave, err
 }
 
-// Follow has apply called, by [Store.Turn] and [Store.Sync], with what other processes change after
+// Follow has apply called, by [Store.Lock] and [Store.Sync], with what other processes change after
 // the turn under way. Records come in the order of their writing, less any that has been replaced.
-func (s *Store) Follow(apply func([]Record)) {
+func (s *Store) Follow(apply func([]records.Record)) {
 	if t := s.turns; t != nil {
 		t.reading.Lock()
 		defer t.reading.Unlock()
@@ -111,7 +110,7 @@ func (t *turns) enter() (first uint64, _ error) {
 		time.Sleep(time.Until(t.resting))
 		t.store.Bus.inTurn.Store(true)
 		err := t.take()
-		for end := time.Now().Add(timeout); errors.Is(err, ErrBusy) && time.Now().Before(end); err = t.take() {
+		for end := time.Now().Add(timeout); errors.Is(err, records.ErrBusy) && time.Now().Before(end); err = t.take() {
 			time.Sleep(turnPoll/2 + rand.N(turnPoll))
 		}
 		t.spoil(err)
@@ -136,7 +135,7 @@ func (t *turns) take() error {
 		return err
 	}
 	if m != nil && s.Bus.stillInTurn(m.Header.Get(turnHeader)) {
-		return s.explain("change", ErrBusy)
+		return s.explain("change", records.ErrBusy)
 	}
 	t.writing.Lock()
 	defer t.writing.Unlock()
@@ -145,7 +144,7 @@ func (t *turns) take() error {
 	if t.first = t.last; !errors.Is(err, ErrOvertaken) {
 		return err
 	}
-	return s.explain("change", ErrBusy)
+	return s.explain("change", records.ErrBusy)
 }
 
 func (t *turns) leave() {
@@ -217,9 +216,9 @@ func (t *turns) catchUp(first uint64) error {
 // readOn needs t.reading.
 func (t *turns) readOn() (err error) {
 	for more := t.apply != nil; more && err == nil; {
-		var records []Record
+		var batch []records.Record
 		at := t.read.Load()
-		for len(records) < followBatch && more {
+		for len(batch) < followBatch && more {
 			var m *jetstream.RawStreamMsg
 			at = max(at, t.pastOwn(at+1))
 			m, err = t.store.fetch(func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
@@ -231,12 +230,12 @@ func (t *turns) readOn() (err error) {
 			own := t.pastOwn(m.Sequence)
 			if at = max(m.Sequence, own); own == 0 {
 				if r, ok := t.store.record(m.Subject, m.Header, m.Sequence, m.Data); ok {
-					records = append(records, r)
+					batch = append(batch, r)
 				}
 			}
 		}
-		if len(records) > 0 {
-			t.apply(records)
+		if len(batch) > 0 {
+			t.apply(batch)
 		}
 		t.read.Store(at)
 	}

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/typerecord"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
@@ -24,8 +24,8 @@ const (
 
 // A Store keeps records, and returns only once they are safe.
 type Store interface {
-	// Turn keeps other processes from writing until done, once what they wrote has been applied.
-	Turn() (done func(), _ error)
+	// Lock keeps other processes from writing until done, once what they wrote has been applied.
+	Lock() (done func(), _ error)
 	Put(key string, value []byte) error
 	Delete(key string) error
 }
@@ -35,7 +35,7 @@ func keyOf(name string) string { return fmt.Sprintf("%s%.16x", keyPrefix, sha256
 
 // Load takes in the types among records, before any other use. It leaves to be deleted what no
 // longer counts. If that does again, neighbours will say it again.
-func (c *Registry) Load(now time.Time, records []store.Record) {
+func (c *Registry) Load(now time.Time, records []records.Record) {
 	var verifying errgroup.Group
 	verifying.SetLimit(runtime.GOMAXPROCS(0))
 	for _, r := range records {
@@ -57,7 +57,7 @@ func (c *Registry) Load(now time.Time, records []store.Record) {
 	_ = verifying.Wait() // none fails
 }
 
-func (c *Registry) read(now time.Time, stored store.Record) (*typerecord.Type, error) {
+func (c *Registry) read(now time.Time, stored records.Record) (*typerecord.Type, error) {
 	r, err := typerecord.Decode(stored.Value)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (c *Registry) read(now time.Time, stored store.Record) (*typerecord.Type, e
 // keys that are not the catalog's. A nil Value is a deletion. The store is written only if
 // this process holds something better: a record that outranks r, or one that still counts
 // where r has none. So a deletion that crossed a newer write loses nothing.
-func (c *Registry) Apply(now time.Time, r store.Record) {
+func (c *Registry) Apply(now time.Time, r records.Record) {
 	if !strings.HasPrefix(r.Key, keyPrefix) {
 		return
 	}
@@ -119,7 +119,7 @@ func (c *Registry) retryDoubted(now time.Time) {
 	doubted := maps.Clone(c.doubted)
 	c.mu.RUnlock()
 	for key, value := range doubted {
-		c.Apply(now, store.Record{Key: key, Value: value})
+		c.Apply(now, records.Record{Key: key, Value: value})
 	}
 }
 
@@ -151,7 +151,7 @@ func (c *Registry) save(ctx context.Context) bool {
 // beginSaving makes the caller the only writer in any of the relay's processes. It must hold
 // no lock, and call done also after an error.
 func (c *Registry) beginSaving() (done func(), _ error) {
-	endTurn, err := c.setup.Store.Turn()
+	endTurn, err := c.setup.Store.Lock()
 	c.saving.Lock()
 	return func() { c.saving.Unlock(); endTurn() }, err
 }

@@ -12,11 +12,11 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
@@ -30,22 +30,24 @@ type process struct {
 
 	mu      sync.Mutex
 	broken  bool
-	written []store.Record
+	written []records.Record
 	ended   []string
 }
 
-func start(t testing.TB, relay *identity.Identity, records ...store.Record) *process {
+func start(t testing.TB, relay *identity.Identity, stored ...records.Record) *process {
 	p, log, policy := &process{t: t, relay: relay}, slog.New(slog.DiscardHandler), policies.Default()
 	policy.Catalog.PerIdentity = policy.Catalog.Max
 	current := chore.Hold(policy)
-	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Store: authority.NoStore{}, Log: log, Policy: current}, nil)
+	db, err := records.Open(records.NoStore{}, log)
+	tb.Check(t, err)
+	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Records: db, Log: log, Policy: current})
 	tb.Check(t, err)
 	p.Registry = typeregistry.New(typeregistry.Setup{
 		Authority: a, Store: p, Policy: current, Log: log, Spread: func(string, identity.ID) {},
 		Verify: func(chain string) *identity.Credential { cred, _ := relay.Roots.Verify(chain); return cred },
 		Ended:  func(name string, _ time.Time) { p.ended = append(p.ended, name) },
 	})
-	p.Load(time.Now(), records)
+	p.Load(time.Now(), stored)
 	p.authority = a
 	return p
 }
@@ -60,16 +62,16 @@ func (p *process) Put(key string, value []byte) error {
 	if p.broken {
 		return errors.New("the disk is full")
 	}
-	p.written = append(p.written, store.Record{Key: key, Value: value})
+	p.written = append(p.written, records.Record{Key: key, Value: value})
 	return nil
 }
 
-func (p *process) Turn() (func(), error) { return func() {}, nil }
+func (p *process) Lock() (func(), error) { return func() {}, nil }
 
 func (p *process) Delete(key string) error { return p.Put(key, nil) }
 
 // wantWrites returns what has been written since it was last called.
-func (p *process) wantWrites(n int) (written []store.Record) {
+func (p *process) wantWrites(n int) (written []records.Record) {
 	p.t.Helper()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -92,7 +94,7 @@ func (p *process) hear(owner *identity.Identity, name string, age time.Duration)
 	}
 }
 
-func (p *process) apply(records ...store.Record) {
+func (p *process) apply(records ...records.Record) {
 	for _, r := range records {
 		p.Apply(time.Now(), r)
 	}
@@ -119,19 +121,19 @@ func TestProcessesOfOneStoreAgree(t *testing.T) {
 		two.Flush()
 		better, worse := one.wantWrites(1)[0], two.wantWrites(1)[0]
 
-		two.apply(better, better, store.Record{Key: "holder.x"})
+		two.apply(better, better, records.Record{Key: "holder.x"})
 		two.wantWrites(0)
 		if string(two.Record("quake")) != string(better.Value) {
 			t.Error("the better record is not taken")
 		}
-		for _, r := range []store.Record{worse, {Key: better.Key}, {Key: better.Key, Value: []byte("{")}} {
+		for _, r := range []records.Record{worse, {Key: better.Key}, {Key: better.Key, Value: []byte("{")}} {
 			if one.apply(r); string(one.wantWrites(1)[0].Value) != string(better.Value) {
 				t.Errorf("the better record is not put back over %.20q", r.Value)
 			}
 		}
 
 		time.Sleep(time.Hour)
-		two.apply(store.Record{Key: better.Key}, better)
+		two.apply(records.Record{Key: better.Key}, better)
 		if two.wantWrites(0); two.enforces("quake") || len(two.ended) != 1 {
 			t.Error("it outlasts its deletion")
 		}
@@ -148,7 +150,7 @@ func TestWhatIsStoredIsVerified(t *testing.T) {
 		t.Error("it is not loaded")
 	}
 	stranger, _ := parties(t)
-	for _, p := range []*process{start(t, stranger, stored), start(t, relay, store.Record{Key: "type.0", Value: stored.Value})} {
+	for _, p := range []*process{start(t, stranger, stored), start(t, relay, records.Record{Key: "type.0", Value: stored.Value})} {
 		if p.Flush(); p.enforces("quake") || p.wantWrites(1)[0].Value != nil {
 			t.Error("a record that does not verify is kept")
 		}

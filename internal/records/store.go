@@ -1,0 +1,57 @@
+// Package records is the one way to keep a table in a relay's store: load it at the start,
+// follow what the other processes of a cluster write to it, and write it.
+//
+// A part makes a [Table] for each kind of record, with a [Reader] that takes one record into
+// memory. It gives its readers to [DB.Load] and then to [DB.Follow]. It makes each change under
+// [DB.Lock], first in the table and then in memory.
+package records
+
+import "errors"
+
+const (
+	// MaxValue is the size in bytes of the largest value or audit entry.
+	MaxValue = 256 << 10
+	// MaxAudit is how many entries the audit log keeps.
+	MaxAudit = 100_000
+)
+
+// ErrBusy is wrapped by the error of waiting too long for the cluster lock.
+var ErrBusy = errors.New("another process of the site is making a long change")
+
+// A Record is a key with its latest value, which is nil if it has been deleted.
+type Record struct {
+	Key   string
+	Value []byte
+}
+
+// A Store keeps records and an audit log. A write returns only once it is safe.
+type Store interface {
+	Put(key string, value []byte) error
+	Delete(key string) error
+	// Get returns nil if there is no such key.
+	Get(key string) ([]byte, error)
+	// All returns every record, in the order of their keys.
+	All() ([]Record, error)
+	// Append adds an entry to the audit log.
+	Append(entry []byte) error
+	// Last returns up to n of the audit log's latest entries, the oldest first.
+	Last(n int) ([][]byte, error)
+	// Lock is described at [DB.Lock].
+	Lock() (unlock func(), _ error)
+	// Follow has apply called with what other processes write after the lock that is now held.
+	Follow(apply func([]Record))
+	Close() error
+}
+
+// NoStore is the Store of a relay without a home. It keeps nothing.
+type NoStore struct{}
+
+func (NoStore) Put(string, []byte) error   { return nil }            //nolint:revive // as Store
+func (NoStore) Delete(string) error        { return nil }            //nolint:revive // as Store
+func (NoStore) Get(string) ([]byte, error) { return nil, nil }       //nolint:revive // as Store
+func (NoStore) All() ([]Record, error)     { return nil, nil }       //nolint:revive // as Store
+func (NoStore) Append([]byte) error        { return nil }            //nolint:revive // as Store
+func (NoStore) Last(int) ([][]byte, error) { return nil, nil }       //nolint:revive // as Store
+func (NoStore) Lock() (func(), error)      { return func() {}, nil } //nolint:revive // as Store
+func (NoStore) Follow(func([]Record))      {}                        //nolint:revive // as Store
+func (NoStore) Close() error               { return nil }            //nolint:revive // as Store
