@@ -23,9 +23,9 @@ var hops = []string{"first", "middle", "last"}
 func (b *bench) chain() (rows []row, _ error) {
 	for _, name := range hops {
 		claims := identity.Claims{Name: name, Roles: []identity.Role{identity.RoleRelay}, Subscribe: []identity.Grant{{Type: event.AnyType}}, Expires: time.Now().Add(time.Hour)}
-		id, err := b.site.issue(claims)
+		id, err := b.site.IssueClaims(claims)
 		if err == nil {
-			err = home.Create(filepath.Join(b.site.dir, name), id, home.Lock{}, home.Settings{})
+			err = home.Create(filepath.Join(b.site.Dir, name), id, home.Lock{}, home.Settings{})
 		}
 		if err != nil {
 			return nil, err

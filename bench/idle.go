@@ -26,7 +26,7 @@ func (b *bench) idle() ([]row, error) {
 			return func() { c.Close() }, err
 		})),
 		b.against("nats", holdOpen(func(s *server, n int) (func(), error) {
-			conn, err := (&natsBus{address: s.address, dir: b.site.dir}).connect()
+			conn, err := (&natsBus{address: s.address, dir: b.site.Dir}).connect()
 			if err != nil {
 				return nil, err
 			}

@@ -105,7 +105,7 @@ func (b *bench) run(only []string, asJSON bool) (err error) {
 	if b.site, err = newSite(); err != nil {
 		return err
 	}
-	defer os.RemoveAll(b.site.dir)
+	defer b.site.Close()
 	for _, c := range cases {
 		if len(only) > 0 && !slices.Contains(only, c.name) {
 			continue

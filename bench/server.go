@@ -37,7 +37,7 @@ func (b *bench) start(kind string, peers ...string) (s *server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s = &server{cmd: exec.Command(self, append([]string{"--serve", kind, "--profiles", b.profiles, b.site.dir}, peers...)...)}
+	s = &server{cmd: exec.Command(self, append([]string{"--serve", kind, "--profiles", b.profiles, b.site.Dir}, peers...)...)}
 	s.cmd.Stderr = os.Stderr
 	if s.in, err = s.cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -123,11 +123,11 @@ func runServer(kind string, args []string, profiles string) error {
 		case jetStream:
 			return serveNATS(args[0], filepath.Join(args[0], jetStream))
 		case retaining:
-			return serveWeir(filepath.Join(args[0], "home"), retainingPolicy, nil)
+			return serveWeir(filepath.Join(args[0], "operator"), retainingPolicy, nil)
 		case cataloguing:
 			return serveWeir(filepath.Join(args[0], kind), catalogPolicy, nil)
 		case "weir":
-			return serveWeir(filepath.Join(args[0], "home"), usualPolicy, nil)
+			return serveWeir(filepath.Join(args[0], "operator"), usualPolicy, nil)
 		default:
 			return serveWeir(filepath.Join(args[0], kind), usualPolicy, args[1:])
 		}

@@ -35,7 +35,7 @@ func (b *bench) compare(c contest) (weir, peer []float64, _ error) {
 			}})
 		}),
 		b.against("nats", func(s *server) ([]float64, error) {
-			return run(&natsBus{address: s.address, dir: b.site.dir, signed: c.signed})
+			return run(&natsBus{address: s.address, dir: b.site.Dir, signed: c.signed})
 		}),
 	)
 	if err != nil {

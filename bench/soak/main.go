@@ -17,10 +17,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/cmd/weir/demo"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
-	strikeEvery = 2 * time.Second
+	attackEvery = 2 * time.Second
 	reloadEvery = 5 * time.Second
 	// patience bounds each step that should take a moment.
 	patience = time.Minute
@@ -50,13 +51,13 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 	if err := m.start(ctx, binary); err != nil {
 		return err
 	}
-	gang, err := demo.NewAttackers(ctx, m.site, m.nodes[0])
+	attackers, err := demo.NewAttackers(ctx, m.org, m.nodes[0])
 	if err != nil {
 		return err
 	}
-	c := newCrowd(ctx, m.site, m.nodes)
+	c := newHonestClients(ctx, m.org, m.nodes)
 	defer func() { err = errors.Join(err, c.leave()) }()
-	if err := c.gather(clients); err != nil {
+	if err := c.connect(clients); err != nil {
 		return err
 	}
 
@@ -69,7 +70,7 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 	group, running := errgroup.WithContext(running)
 	group.Go(func() (err error) { samples, err = watch(running, m.nodes, &c.ledger); return err })
 	group.Go(func() error { return m.reload(running) })
-	group.Go(func() (err error) { faults, err = attack(running, gang, m.nodes); return err })
+	group.Go(func() (err error) { faults, err = attack(running, attackers, m.nodes); return err })
 	if err := errors.Join(group.Wait(), ctx.Err()); err != nil || c.life.Err() != nil {
 		return err // leave says which client failed
 	}
@@ -88,12 +89,12 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 }
 
 // attack goes round the relays, and returns the attacks that were not stopped.
-func attack(ctx context.Context, gang *demo.Attackers, nodes []demo.Node) (faults []error, _ error) {
+func attack(ctx context.Context, attackers *demo.Attackers, nodes []demo.Node) (faults []error, _ error) {
 	type sum struct{ attacks, tries, through int64 }
 	sums := map[string]sum{}
-	for turn := 0; demo.Pause(ctx, strikeEvery); turn++ {
-		strike, cancel := context.WithTimeout(ctx, patience)
-		o, err := gang.Attack(strike, nodes[turn%len(nodes)])
+	for turn := 0; chore.Sleep(ctx, attackEvery); turn++ {
+		attacking, cancel := context.WithTimeout(ctx, patience)
+		o, err := attackers.Attack(attacking, nodes[turn%len(nodes)])
 		if cancel(); ctx.Err() != nil {
 			break
 		} else if err != nil {

@@ -17,13 +17,14 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/cmd/weir/demo"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const relays = 5
 
 // A mesh is relay processes in a ring. The others ask the first one's blacklist.
 type mesh struct {
-	site      *demo.Organisation
+	org       *demo.Organisation
 	nodes     []demo.Node
 	processes []*exec.Cmd
 	reloads   int
@@ -37,11 +38,11 @@ func (m *mesh) start(ctx context.Context, binary string) (err error) {
 	for i := range relays {
 		m.nodes = append(m.nodes, demo.Node{Name: string(rune('a' + i)), Address: ports[3*i], HTTP: ports[3*i+1], DNS: ports[3*i+2]})
 	}
-	if m.site, err = demo.NewOrganisation(m.nodes[0].Address); err != nil {
+	if m.org, err = demo.NewOrganisation(m.nodes[0].Address); err != nil {
 		return err
 	}
 	if binary == "" {
-		binary = filepath.Join(m.site.Dir, "weir")
+		binary = filepath.Join(m.org.Dir, "weir")
 		if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/weir").CombinedOutput(); err != nil {
 			return fmt.Errorf("building weir: %w: %s; run this in the bench folder, or give --weir", err, out)
 		}
@@ -53,7 +54,7 @@ func (m *mesh) start(ctx context.Context, binary string) (err error) {
 			return fmt.Errorf("starting the relay %s: %w", m.nodes[i].Name, err)
 		}
 	}
-	return m.site.AwaitMesh(ctx, m.nodes)
+	return m.org.AwaitMesh(ctx, m.nodes)
 }
 
 // freePorts chooses addresses in advance, since a ring's relays must know each other's.
@@ -69,11 +70,11 @@ func freePorts(n int) (addresses []string, _ error) {
 	return addresses, nil
 }
 
-func (m *mesh) file(i int, ext string) string { return filepath.Join(m.site.Dir, m.nodes[i].Name+ext) }
+func (m *mesh) file(i int, ext string) string { return filepath.Join(m.org.Dir, m.nodes[i].Name+ext) }
 
 func (m *mesh) launch(ctx context.Context, binary string, i int) error {
 	node := m.nodes[i]
-	dir, err := m.site.RelayHome(node.Name)
+	dir, err := m.org.RelayHome(node.Name)
 	if err := errors.Join(err, m.writePolicy(i)); err != nil {
 		return err
 	}
@@ -82,7 +83,7 @@ func (m *mesh) launch(ctx context.Context, binary string, i int) error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(binary, "relay", "--json", "--home", dir, "--age-identity", m.site.AgeIdentity, "--policy", m.file(i, ".toml"),
+	cmd := exec.Command(binary, "relay", "--json", "--home", dir, "--age-identity", m.org.AgeIdentity, "--policy", m.file(i, ".toml"),
 		"--listen", node.Address, "--http", node.HTTP, "--dns", node.DNS, "--peer", m.nodes[(i+1)%relays].Address)
 	cmd.Stderr, cmd.Env = log, append(os.Environ(), "GOGC=100", "GOMEMLIMIT=off") // as scrape assumes
 	if err := cmd.Start(); err != nil {
@@ -94,7 +95,7 @@ func (m *mesh) launch(ctx context.Context, binary string, i int) error {
 		if err != nil || bytes.Contains(text, []byte("ready")) {
 			return err
 		}
-		if !demo.Pause(ctx, 20*time.Millisecond) {
+		if !chore.Sleep(ctx, 20*time.Millisecond) {
 			return fmt.Errorf("%w; it printed: %s", ctx.Err(), text)
 		}
 	}
@@ -111,7 +112,7 @@ func (m *mesh) writePolicy(i int) error {
 }
 
 func (m *mesh) reload(ctx context.Context) error {
-	for demo.Pause(ctx, reloadEvery) {
+	for chore.Sleep(ctx, reloadEvery) {
 		m.reloads++
 		i := m.reloads % relays
 		if err := errors.Join(m.writePolicy(i), m.processes[i].Process.Signal(syscall.SIGHUP)); err != nil {
@@ -123,7 +124,7 @@ func (m *mesh) reload(ctx context.Context) error {
 
 // stop fails if a relay does not drain cleanly, or if its log shows trouble.
 func (m *mesh) stop() (err error) {
-	if m.site == nil {
+	if m.org == nil {
 		return nil
 	}
 	err = m.reviewLogs()
@@ -138,7 +139,7 @@ func (m *mesh) stop() (err error) {
 		}
 		stuck.Stop()
 	}
-	return errors.Join(err, m.site.Close())
+	return errors.Join(err, m.org.Close())
 }
 
 // reviewLogs counts the lines of each kind. An error, a missing reload or a verdict on a courier is a fault.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/cmd/weir/demo"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
@@ -52,7 +53,7 @@ func watch(ctx context.Context, nodes []demo.Node, ledger *demo.Ledger) (samples
 	began, printed, minute := time.Now(), 0, 1
 	var cpuThen float64
 	for last := false; !last; {
-		last = len(samples) > 0 && !demo.Pause(ctx, sampleEvery)
+		last = len(samples) > 0 && !chore.Sleep(ctx, sampleEvery)
 		var s sample
 		cpu := ownCPU()
 		for i, node := range nodes {

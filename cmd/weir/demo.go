@@ -72,7 +72,7 @@ func showDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, demoLimit)
 	defer cancel()
-	for _, act := range []func(context.Context, *demo.Demo, *demoOutput) error{showStage, showAttacks, showSnoop, showDeliveries} {
+	for _, act := range []func(context.Context, *demo.Demo, *demoOutput) error{showRelays, showAttacks, showSnoop, showDeliveries} {
 		switch err := act(ctx, d, out); {
 		case errors.Is(ctx.Err(), context.Canceled):
 			return errInterrupted
@@ -95,7 +95,7 @@ func showDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	return out.err
 }
 
-func showStage(ctx context.Context, d *demo.Demo, out *demoOutput) error {
+func showRelays(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	if err := d.Start(ctx); err != nil {
 		return err
 	}
@@ -127,13 +127,13 @@ func showAttacks(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 }
 
 func showSnoop(ctx context.Context, d *demo.Demo, out *demoOutput) error {
-	sightings, err := d.Snoop(ctx)
+	seen, err := d.Snoop(ctx)
 	if err != nil {
 		return err
 	}
 	const row = "%-31s %7v  %s%s"
 	out.text("\n"+row, "TRUE FILTER AT SOUTH", "HOLDERS", "WHAT THE SNOOPING RELAY SAW", "")
-	for _, s := range sightings {
+	for _, s := range seen {
 		demoStep(out, "snoop", s)
 		out.text(row, s.Filter, s.Subscribers, s.Saw, failedMark(s.Fault))
 	}
@@ -159,8 +159,8 @@ func failedMark(fault string) string {
 }
 
 func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
-	site, first := d.Organisation(), d.Nodes()[0]
-	link, err := demoConsole(site, first)
+	org, first := d.Organisation(), d.Nodes()[0]
+	link, err := demoConsole(org, first)
 	if err != nil {
 		return err
 	}
@@ -169,10 +169,10 @@ func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 		Home        string `json:"home"`
 		AgeIdentity string `json:"age_identity"`
 		Relay       string `json:"relay"`
-	}{link, site.Operator, site.AgeIdentity, first.Address})
+	}{link, org.Operator, org.AgeIdentity, first.Address})
 	out.text("\nTraffic and attacks go on until Ctrl-C. The console of north, by a one-time link:\n\n  %s", link)
 	out.text("\nOr be its operator in another terminal:\n")
-	out.text("  %s\n  %s\n  %s", setVariable("WEIR_HOME", site.Operator), setVariable("WEIR_AGE_IDENTITY", site.AgeIdentity), setVariable("WEIR_RELAY", first.Address))
+	out.text("  %s\n  %s\n  %s", setVariable("WEIR_HOME", org.Operator), setVariable("WEIR_AGE_IDENTITY", org.AgeIdentity), setVariable("WEIR_RELAY", first.Address))
 	out.text(`  weir console      # another link
   weir refusals
   weir why sweeper
@@ -184,8 +184,8 @@ func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 }
 
 // demoConsole signs in as the demo's operator, whatever home and relay the user has named.
-func demoConsole(site *demo.Organisation, at demo.Node) (string, error) {
-	g := &globals{home: site.Operator, ageIdentity: site.AgeIdentity, relay: at.Address}
+func demoConsole(org *demo.Organisation, at demo.Node) (string, error) {
+	g := &globals{home: org.Operator, ageIdentity: org.AgeIdentity, relay: at.Address}
 	h, err := g.openHome()
 	if err != nil {
 		return "", err

@@ -7,8 +7,10 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -24,12 +26,12 @@ const (
 
 // An attack is one way to abuse a relay, by a party with a valid credential.
 type attack struct {
-	name   string
-	tried  string      // a format for the number of tries
-	reason wire.Reason // with which it must be stopped
-	terms  admin.Terms
-	burns  bool // it earns a verdict, so it comes back under a new identity
-	run    func(*attempt, context.Context) error
+	name        string
+	tried       string      // a format for the number of tries
+	reason      wire.Reason // with which it must be stopped
+	terms       admin.Terms
+	newIdentity bool // it earns a verdict, so it comes back under a new identity
+	run         func(*attempt, context.Context) error
 }
 
 var parcelsOnly = []string{Type}
@@ -42,17 +44,17 @@ var attacks = []attack{
 		name: "replayer", tried: "%d overheard events sent again", reason: wire.Replay,
 		terms: admin.Terms{Publish: parcelsOnly, Subscribe: parcelsOnly, Wide: true}, run: (*attempt).replay,
 	}, {
-		name: "flooder", tried: "%d events at once", reason: wire.Rate, burns: true,
+		name: "flooder", tried: "%d events at once", reason: wire.Rate, newIdentity: true,
 		terms: admin.Terms{Publish: parcelsOnly, Rate: floodRate, Burst: floodBurst}, run: (*attempt).flood,
 	}, {
-		name: "sweeper", tried: "%d events on a lat/lon grid", reason: wire.Sweep, burns: true,
+		name: "sweeper", tried: "%d events on a lat/lon grid", reason: wire.Sweep, newIdentity: true,
 		terms: admin.Terms{Publish: parcelsOnly}, run: (*attempt).sweep,
 	}, {
 		name: "listed-host", tried: "%d events from " + listedDomain, reason: wire.Listed,
-		terms: admin.Terms{Publish: parcelsOnly, Domain: listedDomain}, run: (*attempt).intrude,
+		terms: admin.Terms{Publish: parcelsOnly, Domain: listedDomain}, run: (*attempt).publishWhileListed,
 	}, {
 		name: "black-hole", tried: "%d filters for the whole feed", reason: wire.BlackHole,
-		terms: admin.Terms{Subscribe: parcelsOnly}, run: (*attempt).swallow,
+		terms: admin.Terms{Subscribe: parcelsOnly}, run: (*attempt).subscribeToAll,
 	},
 }
 
@@ -67,24 +69,45 @@ type attempt struct {
 }
 
 // connect takes a refusal for an outcome and not an error: the relay's records will tell of it.
-func (a *attempt) connect(ctx context.Context, use func(*raw) error) error {
-	err := connect(ctx, a.at, a.id, use)
+func (a *attempt) connect(ctx context.Context, use func(*rawclient.Conn) error) error {
+	err := connectRaw(ctx, a.at, a.id, use)
 	if _, refused := errors.AsType[*wire.Refusal](err); refused {
 		return nil
 	}
 	return err
 }
 
-// send posts events on a new connection, in the way that post does.
-func (a *attempt) send(ctx context.Context, count int, post func(*raw) (int64, error)) error {
+// send advertises on a new connection, on which publish then tries count events.
+func (a *attempt) send(ctx context.Context, count int, publish func(*rawclient.Conn) error) error {
 	a.tries += int64(count)
-	return a.connect(ctx, func(r *raw) error {
-		if err := r.claim(pla.KindAdvertisement, ""); err != nil {
+	return a.connect(ctx, func(conn *rawclient.Conn) error {
+		if err := register(conn, pla.KindAdvertisement, ""); err != nil {
 			return err
 		}
-		admitted, err := post(r)
-		a.through += admitted
+		return publish(conn)
+	})
+}
+
+// post sends a packet whose first event has the number first, and counts the admitted events.
+func (a *attempt) post(conn *rawclient.Conn, packet []byte, first uint64) error {
+	if _, err := conn.Write(wire.AppendFrame(nil, wire.KindPublish, []byte{wire.FlagResume}, packet)); err != nil {
 		return err
+	}
+	ack, err := conn.ReadAck()
+	if err != nil {
+		return err
+	}
+	a.through += int64(ack.Next - first)
+	for _, refused := range ack.Refused {
+		a.through -= int64(refused.Count)
+	}
+	return nil
+}
+
+// publish sends events in one well-formed packet, on a new connection.
+func (a *attempt) publish(ctx context.Context, events []event.Event) error {
+	return a.send(ctx, len(events), func(conn *rawclient.Conn) error {
+		return a.post(conn, rawclient.Sign(a.id.Key, conn.Header(Type), events...), 0)
 	})
 }
 
@@ -92,13 +115,10 @@ func (a *attempt) forge(ctx context.Context) (err error) {
 	for i := 0; i < repeats && err == nil; i++ {
 		events := parcels(a.random, 10)
 		town := []byte(events[0].Get("town").Text())
-		err = a.send(ctx, len(events), func(r *raw) (int64, error) {
-			packet, err := r.sign(r.header(pla.KindEvents), events)
-			if err != nil {
-				return 0, err
-			}
+		err = a.send(ctx, len(events), func(conn *rawclient.Conn) error {
+			packet := rawclient.Sign(a.id.Key, conn.Header(Type), events...)
 			copy(packet[bytes.LastIndex(packet, town):], "Oslo")
-			return r.post(packet, 0)
+			return a.post(conn, packet, 0)
 		})
 	}
 	return err
@@ -106,14 +126,14 @@ func (a *attempt) forge(ctx context.Context) (err error) {
 
 // replay needs honest traffic to listen to.
 func (a *attempt) replay(ctx context.Context) error {
-	return connect(ctx, a.at, a.id, func(ear *raw) error {
-		if err := ear.claim(pla.KindSubscription, ""); err != nil {
+	return connectRaw(ctx, a.at, a.id, func(subscriber *rawclient.Conn) error {
+		if err := register(subscriber, pla.KindSubscription, ""); err != nil {
 			return err
 		}
 		for range repeats {
-			packet, h, err := ear.overhear()
+			packet, h, err := overhear(subscriber)
 			if err == nil {
-				err = a.send(ctx, h.Count, func(r *raw) (int64, error) { return r.post(packet, h.First) })
+				err = a.send(ctx, h.Count, func(conn *rawclient.Conn) error { return a.post(conn, packet, h.First) })
 			}
 			if err != nil {
 				return err
@@ -126,34 +146,30 @@ func (a *attempt) replay(ctx context.Context) error {
 func (a *attempt) flood(ctx context.Context) error {
 	began := time.Now()
 	defer func() { a.allowed = floodBurst + int64(floodRate*time.Since(began).Seconds()) }()
-	return a.send(ctx, floodPackets*floodBurst, func(r *raw) (through int64, _ error) {
-		for h := r.header(pla.KindEvents); h.First < floodPackets*floodBurst; h.First += floodBurst {
-			admitted, err := r.publish(h, parcels(a.random, floodBurst))
-			if through += admitted; err != nil {
-				return through, err
-			}
+	return a.send(ctx, floodPackets*floodBurst, func(conn *rawclient.Conn) (err error) {
+		for h := conn.Header(Type); h.First < floodPackets*floodBurst && err == nil; h.First += floodBurst {
+			err = a.post(conn, rawclient.Sign(a.id.Key, h, parcels(a.random, floodBurst)...), h.First)
 		}
-		return through, nil
+		return err
 	})
 }
 
 func (a *attempt) sweep(ctx context.Context) error {
 	events := grid(a.random)
 	a.allowed = int64(len(events) / 5) // floodwatch needs a few events to judge by
-	return a.send(ctx, len(events), func(r *raw) (int64, error) { return r.publish(r.header(pla.KindEvents), events) })
+	return a.publish(ctx, events)
 }
 
-func (a *attempt) intrude(ctx context.Context) error {
-	events := parcels(a.random, 10)
-	return a.send(ctx, len(events), func(r *raw) (int64, error) { return r.publish(r.header(pla.KindEvents), events) })
+func (a *attempt) publishWhileListed(ctx context.Context) error {
+	return a.publish(ctx, parcels(a.random, 10))
 }
 
-// swallow asks for everything: openly, by logic, and by a bound that all parcels are within.
-func (a *attempt) swallow(ctx context.Context) error {
+// subscribeToAll asks for everything: openly, by logic, and by a bound that all parcels are within.
+func (a *attempt) subscribeToAll(ctx context.Context) error {
 	for _, text := range []string{"", "kilos >= 1 OR kilos < 1", "km > 10"} {
 		a.tries++
-		err := a.connect(ctx, func(r *raw) error {
-			err := r.claim(pla.KindSubscription, text)
+		err := a.connect(ctx, func(conn *rawclient.Conn) error {
+			err := register(conn, pla.KindSubscription, text)
 			if err == nil {
 				a.through++
 			}

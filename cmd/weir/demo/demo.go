@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/policies"
 )
 
 const (
-	// lateness is how long events may take to arrive after the last was acknowledged.
-	lateness    = 8 * time.Second
-	strikeEvery = 2 * time.Second
+	// deliveryTimeout is how long events may take to arrive after the last was acknowledged.
+	deliveryTimeout = 8 * time.Second
+	attackEvery     = 2 * time.Second
 )
 
 // A Demo goes through Start, Populate, Attack, Snoop and Deliveries in that order, and then
@@ -27,33 +28,33 @@ type Demo struct {
 	// Faults are the claims that have turned out untrue.
 	Faults []string
 
-	stage   stage
-	crowd   crowd
-	gang    *Attackers
-	through int64 // what the relays told attackers that they had admitted
-	kept    bool
+	relays    relayGroup
+	honest    honestClients
+	attackers *Attackers
+	through   int64 // what the relays told attackers that they had admitted
+	kept      bool
 
 	// Tests break the demo with these.
-	amend    func(relay string, p *policies.Policy)
-	lateness time.Duration
+	editPolicy      func(relay string, p *policies.Policy)
+	deliveryTimeout time.Duration
 }
 
 // Start runs the relays, and returns once they are linked.
 func (d *Demo) Start(ctx context.Context) (err error) {
-	if err := d.stage.open(d.amend); err != nil {
+	if err := d.relays.open(d.editPolicy); err != nil {
 		return err
 	}
-	if d.gang, err = NewAttackers(ctx, d.stage.site, d.stage.nodes[south]); err != nil {
+	if d.attackers, err = NewAttackers(ctx, d.relays.org, d.relays.nodes[south]); err != nil {
 		return err
 	}
-	return d.stage.site.AwaitMesh(ctx, d.stage.nodes)
+	return d.relays.org.AwaitMesh(ctx, d.relays.nodes)
 }
 
 // Organisation returns the demo's folder and operator.
-func (d *Demo) Organisation() *Organisation { return d.stage.site }
+func (d *Demo) Organisation() *Organisation { return d.relays.org }
 
 // Nodes returns the relays in the order of their links. The operator dials the first.
-func (d *Demo) Nodes() []Node { return d.stage.nodes }
+func (d *Demo) Nodes() []Node { return d.relays.nodes }
 
 // Honest is who the honest clients are, and what they have sent.
 type Honest struct {
@@ -64,23 +65,23 @@ type Honest struct {
 
 // Populate connects the honest clients, and has them send enough for the gates to learn from.
 func (d *Demo) Populate(ctx context.Context) (Honest, error) {
-	c := &d.crowd
-	err := c.gather(ctx, &d.stage)
+	c := &d.honest
+	err := c.connect(ctx, &d.relays)
 	if err == nil {
 		err = c.sendHistory(ctx)
 	}
-	return Honest{len(c.posters), len(c.clients) - len(c.posters), c.ledger.Tally().Published}, err
+	return Honest{len(c.publisherConns), len(c.clients) - len(c.publisherConns), c.ledger.Tally().Published}, err
 }
 
 // Attack runs each attack once amid honest traffic, and tells of each as it ends.
 func (d *Demo) Attack(ctx context.Context, tell func(Outcome)) error {
-	return d.crowd.during(ctx, func(ctx context.Context) error {
+	return d.honest.during(ctx, func(ctx context.Context) error {
 		for _, kind := range attacks {
-			at := d.stage.nodes[north]
+			at := d.relays.nodes[north]
 			if kind.name == "forger" { // the rest need north's traffic or blacklist
-				at = d.stage.nodes[south]
+				at = d.relays.nodes[south]
 			}
-			o, err := d.gang.Attack(ctx, at)
+			o, err := d.attackers.Attack(ctx, at)
 			if err != nil {
 				return err
 			}
@@ -95,24 +96,24 @@ func (d *Demo) Attack(ctx context.Context, tell func(Outcome)) error {
 }
 
 // Snoop returns what the relay in the middle knows of each interest at south.
-func (d *Demo) Snoop(ctx context.Context) (sightings []SeenFilter, _ error) {
+func (d *Demo) Snoop(ctx context.Context) (seen []SeenFilter, _ error) {
 	// Filters have crossed the links once the events that they draw have come back.
 	settling, cancel := d.settling(ctx)
 	defer cancel()
-	d.crowd.ledger.Settle(settling)
-	entries, err := d.stage.site.routesFrom(ctx, d.stage.nodes[snoop], relayNames[south])
+	d.honest.ledger.Settle(settling)
+	entries, err := d.relays.org.routesFrom(ctx, d.relays.nodes[snoop], relayNames[south])
 	if err != nil {
 		return nil, err
 	}
 	for _, in := range interests {
-		s, err := sight(in, entries)
+		s, err := findSeen(in, entries)
 		if err != nil {
 			return nil, err
 		}
 		d.fault(s.Fault)
-		sightings = append(sightings, s)
+		seen = append(seen, s)
 	}
-	return sightings, nil
+	return seen, nil
 }
 
 // Deliveries is what became of all events.
@@ -127,11 +128,11 @@ type Deliveries struct {
 func (d *Demo) Deliveries(ctx context.Context) (Deliveries, error) {
 	settling, cancel := d.settling(ctx)
 	defer cancel()
-	got := Deliveries{Tally: d.crowd.ledger.Settle(settling)}
+	got := Deliveries{Tally: d.honest.ledger.Settle(settling)}
 	err := await(ctx, func() (bool, error) {
-		status, err := call(ctx, d.stage.site, d.stage.nodes[north], admin.Status, admin.None{})
+		status, err := call(ctx, d.relays.org, d.relays.nodes[north], admin.Status, admin.None{})
 		for _, s := range status {
-			got.Admitted, got.Spam = s.Admitted, d.crowd.archive.spam()
+			got.Admitted, got.Spam = s.Admitted, d.honest.archive.spam()
 		}
 		return got.Spam >= d.through && got.Admitted >= got.Published+d.through || settling.Err() != nil, err
 	})
@@ -149,16 +150,16 @@ func (d *Demo) Deliveries(ctx context.Context) (Deliveries, error) {
 func (d *Demo) Keep(ctx context.Context) {
 	d.kept = true
 	var playing sync.WaitGroup
-	for i, courier := range d.crowd.couriers {
+	for i, publisher := range d.honest.publishers {
 		playing.Go(func() {
-			for Pause(ctx, couriers*postEvery) {
-				_ = courier.Publish(ctx, d.crowd.posters[i], 1+i)
+			for chore.Sleep(ctx, publishers*publishEvery) {
+				_ = publisher.Publish(ctx, d.honest.publisherConns[i], 1+i)
 			}
 		})
 	}
-	for Pause(ctx, strikeEvery) {
-		strike, cancel := context.WithTimeout(ctx, lateness)
-		_, _ = d.gang.Attack(strike, d.stage.nodes[north])
+	for chore.Sleep(ctx, attackEvery) {
+		attacking, cancel := context.WithTimeout(ctx, deliveryTimeout)
+		_, _ = d.attackers.Attack(attacking, d.relays.nodes[north])
 		cancel()
 	}
 	playing.Wait()
@@ -166,15 +167,15 @@ func (d *Demo) Keep(ctx context.Context) {
 
 // Close stops everything, and removes the demo's folder.
 func (d *Demo) Close() error {
-	err := d.crowd.close()
+	err := d.honest.close()
 	if d.kept {
 		err = nil
 	}
-	return errors.Join(err, d.stage.close())
+	return errors.Join(err, d.relays.close())
 }
 
 func (d *Demo) settling(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, cmp.Or(d.lateness, lateness))
+	return context.WithTimeout(ctx, cmp.Or(d.deliveryTimeout, deliveryTimeout))
 }
 
 func (d *Demo) fault(text string) {

@@ -48,7 +48,7 @@ func TestTheDemoFailsForEachGateThatDoesNotHold(t *testing.T) {
 	t.Parallel()
 	exact, err := policies.Parse("test", []byte(`mesh.privacy = "exact"`))
 	check(t, err)
-	faults := faultsOf(t, &Demo{amend: func(_ string, p *policies.Policy) {
+	faults := faultsOf(t, &Demo{editPolicy: func(_ string, p *policies.Policy) {
 		p.RateLimit.Mode, p.BlackHole.Mode, p.Floodwatch.Mode = policies.Off, policies.Off, policies.Observe
 		p.Blacklist.Zones, p.Mesh = nil, exact.Mesh
 	}})
@@ -66,7 +66,7 @@ func TestTheDemoFailsIfARelayWithholdsEvents(t *testing.T) {
 	// What breaks a relay's own schema goes no further, and nobody is told.
 	strict, err := policies.Parse("test", []byte(Policy("", "")+`fragile = { type = "bool", values = [false] }`))
 	check(t, err)
-	faults := faultsOf(t, &Demo{lateness: time.Second, amend: func(relay string, p *policies.Policy) {
+	faults := faultsOf(t, &Demo{deliveryTimeout: time.Second, editPolicy: func(relay string, p *policies.Policy) {
 		if relay == "snoop" {
 			*p = *strict
 		}

@@ -22,8 +22,8 @@ type SeenFilter struct {
 }
 
 // routesFrom returns the filters that a relay has been sent by one neighbour.
-func (s *Organisation) routesFrom(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
-	routes, err := call(ctx, s, at, admin.Routes, admin.None{})
+func (o *Organisation) routesFrom(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
+	routes, err := call(ctx, o, at, admin.Routes, admin.None{})
 	if err != nil {
 		return nil, err
 	}
@@ -40,9 +40,9 @@ func (s *Organisation) routesFrom(ctx context.Context, at Node, neighbour string
 	return entries, nil
 }
 
-// sight finds the entry that draws an interest's events. There must be one, however many
+// findSeen finds the entry that draws an interest's events. There must be one, however many
 // subscribers share the interest, and it must be wider than their filter.
-func sight(in Interest, entries []*filter.Filter) (SeenFilter, error) {
+func findSeen(in Interest, entries []*filter.Filter) (SeenFilter, error) {
 	truth, err := filter.Parse(in.Filter)
 	if err != nil {
 		return SeenFilter{}, err

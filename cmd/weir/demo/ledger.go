@@ -16,10 +16,10 @@ import (
 // A Ledger compares what honest publishers had acknowledged with what subscribers got.
 // It is safe for concurrent use.
 type Ledger struct {
-	mu       sync.Mutex
-	couriers map[identity.ID]bool
-	accounts []*Account
-	acked    int64
+	mu         sync.Mutex
+	publishers map[identity.ID]bool
+	accounts   []*Account
+	acked      int64
 }
 
 // An Account is one subscriber's part of a ledger.
@@ -27,11 +27,11 @@ type Account struct {
 	ledger     *Ledger
 	filter     *filter.Filter
 	tally      Tally
-	next       map[identity.ID]int64 // the least number that may come from each courier
+	next       map[identity.ID]int64 // the least number that may come from each publisher
 	fromOthers int64
 }
 
-// A Tally counts honest events. A courier's events are numbered and a subscriber checks its
+// A Tally counts honest events. A publisher's events are numbered and a subscriber checks its
 // own filter, so if as many arrived in order as were due, each arrived once.
 type Tally struct {
 	Published  int64 `json:"published"`  // and acknowledged
@@ -81,7 +81,7 @@ func (a *Account) enter(from identity.ID, n int64) {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	switch {
-	case !a.ledger.couriers[from]:
+	case !a.ledger.publishers[from]:
 		a.fromOthers++
 	case n < a.next[from]:
 		a.tally.Disordered++
@@ -91,7 +91,7 @@ func (a *Account) enter(from identity.ID, n int64) {
 	}
 }
 
-// spam returns how many events came from anyone but a courier.
+// spam returns how many events came from anyone but a publisher.
 func (a *Account) spam() int64 {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
@@ -143,18 +143,18 @@ type Publisher struct {
 func (l *Ledger) AddPublisher(id identity.ID) *Publisher {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.couriers == nil {
-		l.couriers = map[identity.ID]bool{}
+	if l.publishers == nil {
+		l.publishers = map[identity.ID]bool{}
 	}
-	l.couriers[id] = true
-	return &Publisher{ledger: l, random: rand.New(rand.NewPCG(uint64(len(l.couriers)), 0))}
+	l.publishers[id] = true
+	return &Publisher{ledger: l, random: rand.New(rand.NewPCG(uint64(len(l.publishers)), 0))}
 }
 
 // Publish publishes the next parcels through c, and enters them once they are acknowledged.
 func (p *Publisher) Publish(ctx context.Context, c *client.Client, count int) (err error) {
 	events := make([]event.Event, count)
 	for i := 0; i < count && err == nil; i++ {
-		events[i] = eventOf(parcel(p.random, p.sent))
+		events[i] = eventOf(newParcel(p.random, p.sent))
 		p.sent++
 		_, err = c.Send(ctx, Type, events[i])
 	}

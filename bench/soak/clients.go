@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/cmd/weir/demo"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 // Each wait is random, around these means.
@@ -29,16 +30,16 @@ const history = 40
 
 const joinAtOnce = 50
 
-// A crowd is the honest clients, each with an identity and a goroutine of its own.
-type crowd struct {
-	site   *demo.Organisation
+// honestClients each have an identity and a goroutine of its own.
+type honestClients struct {
+	org    *demo.Organisation
 	nodes  []demo.Node
 	ledger demo.Ledger // of the durable subscribers
 
 	life, posting     context.Context // life also ends if a client fails
 	end, stopPosting  context.CancelFunc
 	group             *errgroup.Group
-	gathered          chan struct{}
+	connected         chan struct{}
 	couriersStillBusy sync.WaitGroup
 
 	connections, subscriptions, resumptions, delivered, gaps, waits atomic.Int64
@@ -52,16 +53,16 @@ type member struct {
 	ready  func()
 }
 
-func newCrowd(ctx context.Context, site *demo.Organisation, nodes []demo.Node) *crowd {
-	c := &crowd{site: site, nodes: nodes, gathered: make(chan struct{})}
+func newHonestClients(ctx context.Context, org *demo.Organisation, nodes []demo.Node) *honestClients {
+	c := &honestClients{org: org, nodes: nodes, connected: make(chan struct{})}
 	ctx, c.end = context.WithCancel(ctx)
 	c.group, c.life = errgroup.WithContext(ctx)
 	c.posting, c.stopPosting = context.WithCancel(c.life)
 	return c
 }
 
-// gather starts the durable subscribers first, since every event is due to them.
-func (c *crowd) gather(clients int) error {
+// connect starts the durable subscribers first, since every event is due to them.
+func (c *honestClients) connect(clients int) error {
 	const durable = 2 * relays
 	couriers, parcels := clients*15/100, []string{demo.Type}
 	live, number := clients-couriers-durable, 0
@@ -87,11 +88,11 @@ func (c *crowd) gather(clients int) error {
 			return err
 		}
 	}
-	close(c.gathered)
+	close(c.connected)
 	return nil
 }
 
-func (c *crowd) newMember(number int) *member {
+func (c *honestClients) newMember(number int) *member {
 	m := &member{number: number, random: rand.New(rand.NewPCG(uint64(number), 0))}
 	m.Relay, m.Notify = c.nodes[number%relays].Address, func(err error) {
 		if err != nil {
@@ -102,16 +103,16 @@ func (c *crowd) newMember(number int) *member {
 }
 
 // join returns once the new client is in place.
-func (c *crowd) join(m *member, terms admin.Terms, play func(*member) error) (err error) {
+func (c *honestClients) join(m *member, terms admin.Terms, play func(*member) error) (err error) {
 	terms.Name += fmt.Sprint("-", m.number)
-	if m.Identity, err = c.site.Issue(terms); err != nil {
+	if m.Identity, err = c.org.Issue(terms); err != nil {
 		return err
 	}
 	ready := make(chan struct{})
 	m.ready = sync.OnceFunc(func() {
 		close(ready)
 		select {
-		case <-c.gathered:
+		case <-c.connected:
 		case <-c.life.Done():
 		}
 	})
@@ -134,7 +135,7 @@ func (m *member) around(mean time.Duration) time.Duration {
 }
 
 // reconnecting runs stay on one connection after another, each for a random time, until ctx ends.
-func (c *crowd) reconnecting(ctx context.Context, m *member, mean time.Duration, stay func(context.Context, *client.Client) error) error {
+func (c *honestClients) reconnecting(ctx context.Context, m *member, mean time.Duration, stay func(context.Context, *client.Client) error) error {
 	for ctx.Err() == nil {
 		dialling, cancel := context.WithTimeout(c.life, patience)
 		conn, err := client.Dial(dialling, m.Config)
@@ -153,12 +154,12 @@ func (c *crowd) reconnecting(ctx context.Context, m *member, mean time.Duration,
 }
 
 // publish keeps to one relay, since order holds only within a log.
-func (c *crowd) publish(m *member) error {
+func (c *honestClients) publish(m *member) error {
 	c.couriersStillBusy.Add(1)
 	defer c.couriersStillBusy.Done()
 	courier, count := c.ledger.AddPublisher(m.Identity.Credential.ID()), history
 	return c.reconnecting(c.posting, m, reconnectEvery, func(visit context.Context, conn *client.Client) error {
-		for ok := true; ok; ok = demo.Pause(visit, m.around(postEvery)) {
+		for ok := true; ok; ok = chore.Sleep(visit, m.around(postEvery)) {
 			posting, cancel := context.WithTimeout(c.life, patience)
 			err := courier.Publish(posting, conn, count)
 			if cancel(); err != nil {
@@ -172,7 +173,7 @@ func (c *crowd) publish(m *member) error {
 }
 
 // follow resumes at the next relay each time. Half of those who do so read everything.
-func (c *crowd) follow(m *member) (err error) {
+func (c *honestClients) follow(m *member) (err error) {
 	filterText := ""
 	if m.number%2 == 0 {
 		filterText = fmt.Sprintf("town = '%s'", demo.Towns[m.number])
@@ -181,7 +182,7 @@ func (c *crowd) follow(m *member) (err error) {
 	if err != nil {
 		return err
 	}
-	if m.Home, err = c.site.SaveHome(m.Identity); err != nil {
+	if m.Home, err = c.org.SaveHome(m.Identity); err != nil {
 		return err
 	}
 	place := m.number
@@ -198,7 +199,7 @@ func (c *crowd) follow(m *member) (err error) {
 	})
 }
 
-func (c *crowd) subscribe(m *member) error {
+func (c *honestClients) subscribe(m *member) error {
 	return c.reconnecting(c.life, m, reconnectEvery, func(visit context.Context, conn *client.Client) (err error) {
 		for err == nil && visit.Err() == nil {
 			err = c.listen(visit, m, conn)
@@ -208,7 +209,7 @@ func (c *crowd) subscribe(m *member) error {
 }
 
 // listen holds one filter for a while.
-func (c *crowd) listen(visit context.Context, m *member, conn *client.Client) error {
+func (c *honestClients) listen(visit context.Context, m *member, conn *client.Client) error {
 	text := fmt.Sprintf("town = '%s' AND kilos > %.2f", demo.Towns[m.random.IntN(len(demo.Towns))], 3+5*m.random.Float64())
 	sub, err := conn.Subscribe(c.life, demo.Type, text)
 	if err != nil {
@@ -233,7 +234,7 @@ func (c *crowd) listen(visit context.Context, m *member, conn *client.Client) er
 }
 
 // finish stops the publishers, and lets the durable subscribers catch up.
-func (c *crowd) finish() demo.Tally {
+func (c *honestClients) finish() demo.Tally {
 	c.stopPosting()
 	c.couriersStillBusy.Wait()
 	ctx, cancel := context.WithTimeout(c.life, patience)
@@ -242,7 +243,7 @@ func (c *crowd) finish() demo.Tally {
 }
 
 // leave returns the first failure of any client.
-func (c *crowd) leave() error {
+func (c *honestClients) leave() error {
 	c.end()
 	return c.group.Wait()
 }

@@ -9,13 +9,14 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
-	couriers = 4
-	// history is the parcels that each courier sends first, for the gates to learn from.
-	history   = 500
-	postEvery = 25 * time.Millisecond
+	publishers = 4
+	// history is the parcels that each publisher sends first, for the gates to learn from.
+	history      = 500
+	publishEvery = 25 * time.Millisecond
 )
 
 // interests are those of the subscribers at south.
@@ -25,23 +26,23 @@ var interests = []Interest{
 	{"km BETWEEN 410 AND 650", 1},
 }
 
-// A crowd is the demo's honest clients.
-type crowd struct {
-	ledger   Ledger
-	archive  *Account // of a subscriber at north that may read everything
-	couriers []*Publisher
-	posters  []*client.Client // one for each courier
-	clients  []*client.Client
-	reading  errgroup.Group
-	stop     context.CancelFunc
+// honestClients are the demo's publishers and subscribers.
+type honestClients struct {
+	ledger         Ledger
+	archive        *Account // of a subscriber at north that may read everything
+	publishers     []*Publisher
+	publisherConns []*client.Client // one for each publisher
+	clients        []*client.Client
+	reading        errgroup.Group
+	stop           context.CancelFunc
 }
 
-// gather connects everyone. The crowd must be closed, also after an error.
-func (c *crowd) gather(ctx context.Context, s *stage) (err error) {
+// connect connects every client. They must be closed, also after an error.
+func (c *honestClients) connect(ctx context.Context, s *relayGroup) (err error) {
 	var life context.Context
 	life, c.stop = context.WithCancel(context.Background())
 	subscribe := func(at Node, terms admin.Terms, filterText string) (*Account, error) {
-		conn, err := c.dial(ctx, s.site, at, terms)
+		conn, err := c.dial(ctx, s.org, at, terms)
 		if err != nil {
 			return nil, err
 		}
@@ -66,18 +67,18 @@ func (c *crowd) gather(ctx context.Context, s *stage) (err error) {
 	if c.archive, err = subscribe(s.nodes[north], admin.Terms{Name: "archive", Subscribe: parcelsOnly, Wide: true}, ""); err != nil {
 		return err
 	}
-	for i := range couriers {
-		conn, err := c.dial(ctx, s.site, s.nodes[north], admin.Terms{Name: fmt.Sprint("courier-", i+1), Publish: parcelsOnly, Rate: 1000})
+	for i := range publishers {
+		conn, err := c.dial(ctx, s.org, s.nodes[north], admin.Terms{Name: fmt.Sprint("courier-", i+1), Publish: parcelsOnly, Rate: 1000})
 		if err != nil {
 			return err
 		}
-		c.couriers, c.posters = append(c.couriers, c.ledger.AddPublisher(conn.Credential().ID())), append(c.posters, conn)
+		c.publishers, c.publisherConns = append(c.publishers, c.ledger.AddPublisher(conn.Credential().ID())), append(c.publisherConns, conn)
 	}
 	return nil
 }
 
-func (c *crowd) dial(ctx context.Context, site *Organisation, at Node, terms admin.Terms) (*client.Client, error) {
-	id, err := site.Issue(terms)
+func (c *honestClients) dial(ctx context.Context, org *Organisation, at Node, terms admin.Terms) (*client.Client, error) {
+	id, err := org.Issue(terms)
 	if err != nil {
 		return nil, err
 	}
@@ -88,23 +89,23 @@ func (c *crowd) dial(ctx context.Context, site *Organisation, at Node, terms adm
 	return conn, err
 }
 
-// sendHistory has the couriers take turns, so that no one of them is the norm.
-func (c *crowd) sendHistory(ctx context.Context) (err error) {
+// sendHistory has the publishers take turns, so that no one of them is the norm.
+func (c *honestClients) sendHistory(ctx context.Context) (err error) {
 	const batch = 50
-	for i := 0; i < couriers*history/batch && err == nil; i++ {
-		err = c.couriers[i%couriers].Publish(ctx, c.posters[i%couriers], batch)
+	for i := 0; i < publishers*history/batch && err == nil; i++ {
+		err = c.publishers[i%publishers].Publish(ctx, c.publisherConns[i%publishers], batch)
 	}
 	return err
 }
 
 // during keeps parcels flowing while do runs. All have been acknowledged when it returns nil.
-func (c *crowd) during(ctx context.Context, do func(context.Context) error) error {
+func (c *honestClients) during(ctx context.Context, do func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	flowing, stop := context.WithCancel(ctx)
 	group.Go(func() error { defer stop(); return do(ctx) })
 	group.Go(func() (err error) {
-		for i := 0; err == nil && Pause(flowing, postEvery); i = (i + 1) % couriers {
-			err = c.couriers[i].Publish(ctx, c.posters[i], 1+i)
+		for i := 0; err == nil && chore.Sleep(flowing, publishEvery); i = (i + 1) % publishers {
+			err = c.publishers[i].Publish(ctx, c.publisherConns[i], 1+i)
 		}
 		return err
 	})
@@ -112,7 +113,7 @@ func (c *crowd) during(ctx context.Context, do func(context.Context) error) erro
 }
 
 // close returns why any subscription ended early.
-func (c *crowd) close() error {
+func (c *honestClients) close() error {
 	if c.stop != nil {
 		c.stop()
 	}

@@ -16,7 +16,7 @@ import (
 
 const anyPort = "127.0.0.1:0"
 
-// The places of the relays, which are linked in this order.
+// The positions of the relays, which are linked in this order.
 const (
 	north = iota // has the publishers, and asks south's blacklist
 	snoop        // carries all that goes between the others
@@ -25,17 +25,17 @@ const (
 
 var relayNames = [...]string{north: "north", snoop: "snoop", south: "south"}
 
-// A stage is a site with three relays in this process.
-type stage struct {
-	site      *Organisation
+// A relayGroup is an organisation with three relays in this process.
+type relayGroup struct {
+	org       *Organisation
 	nodes     []Node
 	listeners []net.Listener
 	serving   errgroup.Group
 	stop      context.CancelFunc
 }
 
-// open starts the relays. The stage must be closed, also after an error.
-func (s *stage) open(amend func(relay string, p *policies.Policy)) (err error) {
+// open starts the relays. They must be closed, also after an error.
+func (s *relayGroup) open(editPolicy func(relay string, p *policies.Policy)) (err error) {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	var ports, webs []net.Listener
@@ -48,23 +48,23 @@ func (s *stage) open(amend func(relay string, p *policies.Policy)) (err error) {
 		ports, webs = append(ports, port), append(webs, web)
 		s.nodes = append(s.nodes, Node{Name: name, Address: port.Addr().String(), HTTP: web.Addr().String()})
 	}
-	if s.site, err = NewOrganisation(s.nodes[north].Address); err != nil {
+	if s.org, err = NewOrganisation(s.nodes[north].Address); err != nil {
 		return err
 	}
-	for place := south; place >= north; place-- {
-		r, err := s.newRelay(place, amend)
+	for position := south; position >= north; position-- {
+		r, err := s.newRelay(position, editPolicy)
 		if err != nil {
-			return fmt.Errorf("starting the relay %s: %w", relayNames[place], err)
+			return fmt.Errorf("starting the relay %s: %w", relayNames[position], err)
 		}
-		r.EnableConsole(webs[place].Addr().(*net.TCPAddr))
+		r.EnableConsole(webs[position].Addr().(*net.TCPAddr))
 		web := &http.Server{Handler: r.Handler(), ReadHeaderTimeout: 10 * time.Second}
-		s.serving.Go(func() error { defer web.Close(); return r.Serve(ctx, ports[place]) })
-		s.serving.Go(func() error { _ = web.Serve(webs[place]); return nil }) // it ends by being closed
+		s.serving.Go(func() error { defer web.Close(); return r.Serve(ctx, ports[position]) })
+		s.serving.Go(func() error { _ = web.Serve(webs[position]); return nil }) // it ends by being closed
 	}
 	return nil
 }
 
-func (s *stage) listen() (net.Listener, error) {
+func (s *relayGroup) listen() (net.Listener, error) {
 	ln, err := net.Listen("tcp", anyPort)
 	if err != nil {
 		return nil, fmt.Errorf("%w; the demo needs free ports on 127.0.0.1", err)
@@ -74,24 +74,24 @@ func (s *stage) listen() (net.Listener, error) {
 }
 
 // newRelay needs the relays further south to have been made.
-func (s *stage) newRelay(place int, amend func(string, *policies.Policy)) (_ *relay.Relay, err error) {
-	node := &s.nodes[place]
-	cfg := relay.Config{Unlock: relay.Unlock{AgeIdentity: s.site.AgeIdentity}}
-	if cfg.Home, err = s.site.RelayHome(node.Name); err != nil {
+func (s *relayGroup) newRelay(position int, editPolicy func(string, *policies.Policy)) (_ *relay.Relay, err error) {
+	node := &s.nodes[position]
+	cfg := relay.Config{Unlock: relay.Unlock{AgeIdentity: s.org.AgeIdentity}}
+	if cfg.Home, err = s.org.RelayHome(node.Name); err != nil {
 		return nil, err
 	}
-	if place != south {
-		cfg.Peers = []string{s.nodes[place+1].Address}
+	if position != south {
+		cfg.Peers = []string{s.nodes[position+1].Address}
 	}
 	zoneServer := ""
-	if place == north {
+	if position == north {
 		zoneServer = s.nodes[south].DNS
 	}
 	if cfg.Policy, err = policies.Parse("demo", []byte(Policy(zoneServer, ""))); err != nil {
 		return nil, err
 	}
-	if amend != nil {
-		amend(node.Name, cfg.Policy)
+	if editPolicy != nil {
+		editPolicy(node.Name, cfg.Policy)
 	}
 	r, err := relay.New(cfg)
 	if err != nil {
@@ -106,14 +106,14 @@ func (s *stage) newRelay(place int, amend func(string, *policies.Policy)) (_ *re
 }
 
 // close removes the folder last, since Windows keeps files that are open.
-func (s *stage) close() error {
+func (s *relayGroup) close() error {
 	s.stop()
 	err := s.serving.Wait()
 	for _, ln := range s.listeners {
 		ln.Close()
 	}
-	if s.site != nil {
-		err = errors.Join(err, s.site.Close())
+	if s.org != nil {
+		err = errors.Join(err, s.org.Close())
 	}
 	return err
 }

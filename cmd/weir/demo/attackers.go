@@ -34,52 +34,52 @@ type Outcome struct {
 	Fault string `json:"fault,omitempty"`
 }
 
-// A Attackers is the attackers of one site, who take turns. One goroutine at a time may use it.
+// Attackers run the attacks in turn. One goroutine at a time may use them.
 type Attackers struct {
-	site    *Organisation
-	members map[string]*identity.Identity
-	turns   int
+	org        *Organisation
+	identities map[string]*identity.Identity
+	attacksRun int
 }
 
 // NewAttackers bans the listed host at lister, whose zone the relays under attack must ask.
-func NewAttackers(ctx context.Context, site *Organisation, lister Node) (*Attackers, error) {
-	_, err := call(ctx, site, lister, admin.Ban, admin.Order{Target: listedDomain, Reason: "sends spam"})
-	return &Attackers{site: site, members: map[string]*identity.Identity{}}, err
+func NewAttackers(ctx context.Context, org *Organisation, lister Node) (*Attackers, error) {
+	_, err := call(ctx, org, lister, admin.Ban, admin.Order{Target: listedDomain, Reason: "sends spam"})
+	return &Attackers{org: org, identities: map[string]*identity.Identity{}}, err
 }
 
 // Attack runs the next attack. An error means that it could not be run, not that it got through.
-func (g *Attackers) Attack(ctx context.Context, at Node) (Outcome, error) {
-	kind, round := attacks[g.turns%len(attacks)], g.turns/len(attacks)
-	g.turns++
-	id, err := g.member(kind, round)
+func (as *Attackers) Attack(ctx context.Context, at Node) (Outcome, error) {
+	kind, round := attacks[as.attacksRun%len(attacks)], as.attacksRun/len(attacks)
+	as.attacksRun++
+	id, err := as.identityFor(kind, round)
 	if err != nil {
 		return Outcome{}, err
 	}
-	before, err := g.refusalsOf(ctx, at, id)
+	before, err := as.refusalsOf(ctx, at, id)
 	if err != nil {
 		return Outcome{}, err
 	}
-	a := &attempt{at: at, id: id, random: rand.New(rand.NewPCG(uint64(g.turns), 1))}
+	a := &attempt{at: at, id: id, random: rand.New(rand.NewPCG(uint64(as.attacksRun), 1))}
 	if err := kind.run(a, ctx); err != nil {
 		return Outcome{}, fmt.Errorf("the %s at %s: %w", kind.name, at.Name, err)
 	}
-	after, err := g.refusalsOf(ctx, at, id)
+	after, err := as.refusalsOf(ctx, at, id)
 	return judge(kind, a, before, after), err
 }
 
-func (g *Attackers) member(kind attack, round int) (_ *identity.Identity, err error) {
-	if g.members[kind.name] == nil || kind.burns {
+func (as *Attackers) identityFor(kind attack, round int) (_ *identity.Identity, err error) {
+	if as.identities[kind.name] == nil || kind.newIdentity {
 		if kind.terms.Name = kind.name; round > 0 {
 			kind.terms.Name = fmt.Sprint(kind.name, "-", round+1)
 		}
-		g.members[kind.name], err = g.site.Issue(kind.terms)
+		as.identities[kind.name], err = as.org.Issue(kind.terms)
 	}
-	return g.members[kind.name], err
+	return as.identities[kind.name], err
 }
 
 // refusalsOf returns the refusals that a relay has enforced on one party.
-func (g *Attackers) refusalsOf(ctx context.Context, at Node, id *identity.Identity) ([]admin.Refused, error) {
-	all, err := call(ctx, g.site, at, admin.Refusals, admin.RefusalQuery{Last: 1000})
+func (as *Attackers) refusalsOf(ctx context.Context, at Node, id *identity.Identity) ([]admin.Refused, error) {
+	all, err := call(ctx, as.org, at, admin.Refusals, admin.RefusalQuery{Last: 1000})
 	return slices.DeleteFunc(all, func(r admin.Refused) bool { return r.ID != id.Credential.ID() || r.Observed }), err
 }
 
