@@ -11,12 +11,12 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
-// settling is how long relays may disagree about a tree.
-const settling = 2 * time.Second
+// convergence is how long relays may disagree about a tree.
+const convergence = 2 * time.Second
 
 var (
 	errAdvertisements = wire.Refuse(wire.TooLarge, "the neighbour has sent more advertisements, or of more families, than this relay takes; raise mesh.max_entries")
-	errAstray         = wire.Refuse(wire.BlackHole, "the advertisement came from a side of the mesh where its ingress is not")
+	errWrongDirection = wire.Refuse(wire.BlackHole, "the advertisement came from a side of the mesh where its ingress is not")
 )
 
 // An advert is a publisher's advertisement, in one family.
@@ -24,22 +24,22 @@ type advert struct {
 	*wire.Notice
 	publisher *identity.Credential
 	eventType string
-	reach     *filter.Filter
+	scope     *filter.Filter
 	serial    uint64
-	// bare says that some relay refuses it, so that it cannot stand in for others.
-	bare bool
+	// refused says that some relay refuses it, so that it cannot stand in for others.
+	refused bool
 
 	// One of our own publishers' has its claim, and once that has ended, a time to go.
-	claim  *admission.Claim
-	leaves time.Time
+	claim    *admission.Claim
+	removeAt time.Time
 
 	// A neighbour's is kept while it is astray or its publisher is barred, but draws nothing.
-	offer            *admission.RemoteAd
-	trust            uint64
-	barred, reported bool
-	// lapsed says that it has expired, is no longer trusted, or was renewed by one that is refused.
-	lapsed  bool
-	faulted time.Time // when it was found to have lapsed, or its publisher to be barred
+	offer               *admission.RemoteAd
+	trust               uint64
+	suspended, reported bool
+	// invalid says that it has expired, is no longer trusted, or was renewed by one that is refused.
+	invalid     bool
+	faultySince time.Time // when it was found to have lapsed, or its publisher to be barred
 }
 
 // An adKey is an advertisement's signer, subject and ingress.
@@ -54,8 +54,8 @@ func (k adKey) leaf(op byte) []byte { return append([]byte{op}, k[:]...) }
 // newAdvert takes the place of old, which may be nil.
 func (n *Node) newAdvert(f *family, signed *wire.Notice, publisher *identity.Credential, reach *filter.Filter, old *advert) *advert {
 	n.serial++
-	ad := &advert{Notice: signed, publisher: publisher, eventType: typeIn(f.name, signed.Type), reach: reach, serial: n.serial}
-	ad.bare = old != nil && old.bare
+	ad := &advert{Notice: signed, publisher: publisher, eventType: typeIn(f.name, signed.Type), scope: reach, serial: n.serial}
+	ad.refused = old != nil && old.refused
 	f.outdate()
 	n.wake()
 	return ad
@@ -75,7 +75,7 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 	if reject != nil {
 		return reject
 	}
-	renews := locked(n, func() bool { return n.families[family].offeredBy(l, key) != nil })
+	renews := locked(n, func() bool { return n.families[family].receivedFrom(l, key) != nil })
 	var (
 		offer *admission.RemoteAd
 		reach *filter.Filter
@@ -90,107 +90,107 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 	defer n.mu.Unlock()
 	if offer != nil {
 		old := n.families[family].withdraw(l, key)
-		if f := n.use(now, family, l.id, maxFamilies); f != nil && l.offers < n.setup.Gate.Policy().Mesh.MaxEntries {
+		if f := n.obtainFamily(now, family, l.id, maxFamilies); f != nil && l.receivedAds < n.setup.Gate.Policy().Mesh.MaxEntries {
 			ad := n.newAdvert(f, signed, publisher, reach, old)
-			ad.offer, ad.trust, f.sideOf(l).offered[key] = offer, trust, ad
-			l.offers++
+			ad.offer, ad.trust, f.edgeOf(l).receivedAds[key] = offer, trust, ad
+			l.receivedAds++
 			return nil
 		}
 		offer.Release()
 		l.Ignore(errAdvertisements, signed.Type, 0)
-	} else if old := n.families[family].offeredBy(l, key); old != nil {
-		old.lapsed = true
+	} else if old := n.families[family].receivedFrom(l, key); old != nil {
+		old.invalid = true
 	}
 	l.sendRoutes(now, family, [][]byte{key.leaf(wire.OpUncover)})
 	return reject
 }
 
-// offeredBy returns one of a neighbour's advertisements, or nil. f may be nil.
-func (f *family) offeredBy(l *Link, key adKey) *advert {
-	if s := f.sideOf(l); s != nil {
-		return s.offered[key]
+// receivedFrom returns one of a neighbour's advertisements, or nil. f may be nil.
+func (f *family) receivedFrom(l *Link, key adKey) *advert {
+	if s := f.edgeOf(l); s != nil {
+		return s.receivedAds[key]
 	}
 	return nil
 }
 
 // withdraw returns the neighbour's advertisement that it has removed, if any. f may be nil.
 func (f *family) withdraw(l *Link, key adKey) *advert {
-	ad := f.offeredBy(l, key)
+	ad := f.receivedFrom(l, key)
 	if ad == nil {
 		return nil
 	}
-	s := f.sideOf(l)
-	delete(s.offered, key)
-	s.fading = int(settling / choresEvery)
+	s := f.edgeOf(l)
+	delete(s.receivedAds, key)
+	s.recentAds = int(convergence / maintainEvery)
 	ad.offer.Release()
-	l.offers--
+	l.receivedAds--
 	f.outdate()
 	return ad
 }
 
-// draws reports whether an advertisement from a side may draw subscriptions.
-func (f *family) draws(s *side, ad *advert) bool {
-	return !ad.barred && f.tree().Leads(s.link.id, ad.Ingress)
+// attracts reports whether an advertisement from a side may draw subscriptions.
+func (f *family) attracts(s *edge, ad *advert) bool {
+	return !ad.suspended && f.tree().RoutesVia(s.link.id, ad.Ingress)
 }
 
 // uncover keeps an advertisement, here and back to its ingress, from standing in for others.
 func (f *family) uncover(now time.Time, key adKey) {
 	bare := func(ad *advert) bool {
-		if ad == nil || ad.bare {
+		if ad == nil || ad.refused {
 			return false
 		}
-		ad.bare = true
+		ad.refused = true
 		f.outdate()
 		f.barrier.restart()
 		return true
 	}
 	bare(f.own[key])
-	for _, s := range f.sides {
-		if bare(s.offered[key]) {
+	for _, s := range f.edges {
+		if bare(s.receivedAds[key]) {
 			s.link.sendRoutes(now, f.name, [][]byte{key.leaf(wire.OpUncover)})
 		}
 	}
 }
 
-// review judges a family's advertisements by the time, and by what is now trusted and listed.
-func (n *Node) review(now time.Time, f *family) {
+// reviewAds judges a family's advertisements by the time, and by what is now trusted and listed.
+func (n *Node) reviewAds(now time.Time, f *family) {
 	for key, ad := range f.own {
-		gone := !ad.leaves.IsZero() && !now.Before(ad.leaves) && !f.barrier.holdsOlderThan(ad.leaves)
+		gone := !ad.removeAt.IsZero() && !now.Before(ad.removeAt) && !f.barrier.holdsOlderThan(ad.removeAt)
 		if gone || !now.Before(admission.ExpiryOf(&ad.Header)) {
 			delete(f.own, key)
 			f.outdate()
 		}
 	}
-	for _, s := range f.sides {
-		s.fading = max(0, s.fading-1)
-		for key, ad := range s.offered {
-			n.reviewOffer(now, f, s, key, ad)
+	for _, s := range f.edges {
+		s.recentAds = max(0, s.recentAds-1)
+		for key, ad := range s.receivedAds {
+			n.reviewReceived(now, f, s, key, ad)
 		}
 	}
 }
 
-// reviewOffer lets an advertisement that has gone bad keep its subscriptions for a moment.
+// reviewReceived lets an advertisement that has gone bad keep its subscriptions for a moment.
 // Those that it covered need them, and have yet to come.
-func (n *Node) reviewOffer(now time.Time, f *family, s *side, key adKey, ad *advert) {
-	ad.lapsed = ad.lapsed || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
+func (n *Node) reviewReceived(now time.Time, f *family, s *edge, key adKey, ad *advert) {
+	ad.invalid = ad.invalid || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
 	r := n.setup.Lists.Refuse(ad.publisher)
-	if r == nil && !ad.lapsed {
-		ad.faulted = time.Time{}
-	} else if ad.faulted.IsZero() {
-		ad.faulted = now
+	if r == nil && !ad.invalid {
+		ad.faultySince = time.Time{}
+	} else if ad.faultySince.IsZero() {
+		ad.faultySince = now
 		f.uncover(now, key)
 	}
-	barred := !ad.faulted.IsZero() && now.Sub(ad.faulted) >= settling
-	if barred && ad.lapsed {
+	barred := !ad.faultySince.IsZero() && now.Sub(ad.faultySince) >= convergence
+	if barred && ad.invalid {
 		f.withdraw(s.link, key)
 		return
 	}
-	if barred != ad.barred {
-		ad.barred = barred
+	if barred != ad.suspended {
+		ad.suspended = barred
 		f.outdate()
 	}
-	if r == nil && !f.draws(s, ad) && now.Sub(f.trees.Load().changed) >= settling {
-		r = errAstray
+	if r == nil && !f.attracts(s, ad) && now.Sub(f.trees.Load().changed) >= convergence {
+		r = errWrongDirection
 	}
 	if r != nil && !ad.reported {
 		s.link.Ignore(r, ad.eventType, 0)

@@ -16,9 +16,9 @@ import (
 
 const (
 	// auditSpacing is the least time between the audits of one ingress and family that count.
-	auditSpacing = choresEvery / 2
+	auditSpacing = maintainEvery / 2
 	// auditAge is how long before its audit an event may have been sent.
-	auditAge = choresEvery + 500*time.Millisecond
+	auditAge = maintainEvery + 500*time.Millisecond
 	// An event may come this long after its audit, and hopGrace more for each hop. So the
 	// relay nearest a dropper is the first to act, and those behind it need not.
 	auditGrace = 400 * time.Millisecond
@@ -38,8 +38,8 @@ const (
 type auditor struct {
 	missing []missing
 	alarmed time.Time
-	// suspects keeps the suspicion of a link that has ended, so that linking anew clears nothing.
-	suspects map[identity.ID]suspicion
+	// formerLinks keeps the suspicion of a link that has ended, so that linking anew clears nothing.
+	formerLinks map[identity.ID]penalty
 }
 
 type missing struct {
@@ -83,7 +83,7 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 		return nil
 	}
 	// A dropper may have kept back the family's advertisements too.
-	f := n.use(now, signed.Type, l.id, maxAudited)
+	f := n.obtainFamily(now, signed.Type, l.id, maxAudited)
 	if f == nil {
 		return nil
 	}
@@ -97,14 +97,14 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 	f.audits[ingress].seq, f.audits[ingress].heard = signed.First, now
 	f.floodAudit(signed, l)
 	if n.wake(); route.Hops > 1 {
-		n.examine(now, f, ingress, route, &a)
+		n.checkSamples(now, f, ingress, route, &a)
 	}
 	return nil
 }
 
-// examine notes the samples that have not come, though they were asked for in good time.
-func (n *Node) examine(now time.Time, f *family, ingress identity.ID, route topology.Route, a *audit) {
-	upstream := f.sideTo(route.Side)
+// checkSamples notes the samples that have not come, though they were asked for in good time.
+func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route topology.Route, a *audit) {
+	upstream := f.edgeTo(route.NextHop)
 	sent := now.Add(-auditAge)
 	asked := sent.Add(-time.Duration(route.Hops) * tickEvery)
 	if upstream == nil || route.Since.After(asked) {
@@ -138,27 +138,27 @@ func (n *Node) examine(now time.Time, f *family, ingress identity.ID, route topo
 }
 
 // expected goes by the veiled subscriptions. With the exact ones, false audits could probe them.
-func (n *Node) expected(now, asked time.Time, f *family, upstream *side, p *pla.Packet, publisher *identity.Credential) (wanted bool) {
+func (n *Node) expected(now, asked time.Time, f *family, upstream *edge, p *pla.Packet, publisher *identity.Credential) (wanted bool) {
 	e, err := event.Decode(p.Leaves[0].Data)
 	cargo, carried := upstream.link.Carries(p.Type)
 	barred := publisher.Has(identity.RoleRelay) || n.setup.Lists.Refuse(publisher) != nil
 	if err != nil || !carried || barred || !cargo.Allows(e, publisher.Signer()) || p.Fresh(now, pla.TransitTolerance) != nil {
 		return false
 	}
-	n.tablesBehind(now, f, upstream, func(t *table, _ bool) { wanted = wanted || t.wanted(asked, p.Type, e, publisher.Signer()) })
+	n.downstreamTables(now, f, upstream, func(t *filterTable, _ bool) { wanted = wanted || t.wanted(asked, p.Type, e, publisher.Signer()) })
 	return wanted
 }
 
-// judgeAudits raises the cost of a link over which audited events keep failing to come.
+// raiseAlarms raises the cost of a link over which audited events keep failing to come.
 // That moves routes and punishes nobody.
-func (n *Node) judgeAudits(now time.Time) {
+func (n *Node) raiseAlarms(now time.Time) {
 	a := &n.auditor
 	a.missing = slices.DeleteFunc(a.missing, func(m missing) bool {
 		if now.Before(m.due) {
 			return false
 		}
 		route, _ := m.family.tree().Route(m.ingress)
-		upstream, r := m.family.sideTo(route.Side), m.family.audits[m.ingress]
+		upstream, r := m.family.edgeTo(route.NextHop), m.family.audits[m.ingress]
 		if upstream == nil || r == nil || route.Since.After(m.sent) || upstream.link.shed.After(m.sent) || !n.ledger.lacks(m.sent, m.stream, m.seq) {
 			return true
 		}
@@ -169,7 +169,7 @@ func (n *Node) judgeAudits(now time.Time) {
 		if r.misses >= alarmMisses && now.Sub(a.alarmed) >= alarmSpacing && now.Sub(r.alarmed) >= ingressSpacing {
 			a.alarmed, r.alarmed, r.misses = now, now, 0
 			l := upstream.link
-			n.atlas.outdated = l.suspicion.raise(now) || n.atlas.outdated
+			n.atlas.outdated = l.penalty.raise(now) || n.atlas.outdated
 			n.setup.Log.Warn("audited events did not arrive, so routes avoid the link that they were due on", "name", l.Credential().Name(), "id", l.id, "family", m.family.name, "ingress", m.ingress)
 		}
 		return true

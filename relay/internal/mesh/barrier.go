@@ -9,8 +9,8 @@ import (
 
 const (
 	// A barrier gives up after patience and a tick for each hop of its tree's depth.
-	patience    = 3 * time.Second
-	maxPatience = 30 * time.Second
+	syncTimeout    = 3 * time.Second
+	maxSyncTimeout = 30 * time.Second
 	// maxWaiters bounds one side's unanswered syncs. Past it, the latest are answered together.
 	maxWaiters = 64
 )
@@ -25,7 +25,7 @@ type barrier struct {
 
 // A waiter is answered once every other side of the tree has answered its round.
 type waiter struct {
-	from  *side  // nil for this relay's own publishers
+	from  *edge  // nil for this relay's own publishers
 	token uint64 // the side's own round, or the dock's ticket
 	round uint64
 	began time.Time
@@ -34,7 +34,7 @@ type waiter struct {
 // rounds are the latest that a side was sent, and that it has answered.
 type rounds struct{ asked, answered uint64 }
 
-func (b *barrier) wait(now time.Time, from *side, token uint64) {
+func (b *barrier) wait(now time.Time, from *edge, token uint64) {
 	b.round++
 	count, last := 0, 0
 	for i, w := range b.waiters {
@@ -57,7 +57,7 @@ func (b *barrier) restart() {
 	}
 }
 
-func (b *barrier) forget(s *side) {
+func (b *barrier) forget(s *edge) {
 	b.waiters = slices.DeleteFunc(b.waiters, func(w waiter) bool { return w.from == s })
 }
 
@@ -68,7 +68,7 @@ func (b *barrier) holdsOlderThan(t time.Time) bool {
 
 func (l *Link) receiveSync(now time.Time, m *wire.Sync, answer bool) {
 	f := l.node.families[m.Family]
-	switch s := f.sideOf(l); {
+	switch s := f.edgeOf(l); {
 	case answer && s != nil:
 		s.rounds.answered = max(s.rounds.answered, min(m.Round, s.rounds.asked))
 	case answer:
@@ -84,25 +84,25 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 	if len(b.waiters) == 0 {
 		return
 	}
-	for _, s := range f.sides {
+	for _, s := range f.edges {
 		unasked := slices.ContainsFunc(b.waiters, func(w waiter) bool { return w.needs(s) && w.round > s.rounds.asked })
-		if unasked && !s.telling.outdated && s.link.flush() {
+		if unasked && !s.sentAds.outdated && s.link.flush() {
 			s.rounds.asked = b.round
 			s.link.port.Control(wire.AppendMessage(nil, wire.KindSync, &wire.Sync{Family: f.name, Round: b.round}))
 		}
 	}
-	limit := min(patience+time.Duration(f.tree().Depth)*tickEvery, maxPatience)
-	answers := map[*side]uint64{}
+	limit := min(syncTimeout+time.Duration(f.tree().Depth)*tickEvery, maxSyncTimeout)
+	answers := map[*edge]uint64{}
 	b.waiters = slices.DeleteFunc(b.waiters, func(w waiter) bool {
-		if w.from != nil && (!tick || w.from.asking.outdated) {
+		if w.from != nil && (!tick || w.from.sentFilters.outdated) {
 			return false
 		}
-		silent := slices.IndexFunc(f.sides, func(s *side) bool { return w.needs(s) && s.rounds.answered < w.round })
+		silent := slices.IndexFunc(f.edges, func(s *edge) bool { return w.needs(s) && s.rounds.answered < w.round })
 		if silent >= 0 && now.Sub(w.began) < limit {
 			return false
 		}
 		if silent >= 0 && w.from == nil {
-			n.setup.Log.Warn("a side of the mesh is slow to send its subscriptions, and may miss events", "family", f.name, "name", f.sides[silent].link.Credential().Name())
+			n.setup.Log.Warn("a side of the mesh is slow to send its subscriptions, and may miss events", "family", f.name, "name", f.edges[silent].link.Credential().Name())
 		}
 		answers[w.from] = max(answers[w.from], w.token)
 		return true
@@ -110,7 +110,7 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 	if ticket, ok := answers[nil]; ok {
 		n.release(f.name, ticket)
 	}
-	for _, s := range f.sides {
+	for _, s := range f.edges {
 		if round, ok := answers[s]; ok {
 			s.link.port.Control(wire.AppendMessage(nil, wire.KindSynced, &wire.Sync{Family: f.name, Round: round}))
 		}
@@ -118,6 +118,6 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 }
 
 // needs is false for a sync from off the tree, which could otherwise go round a cycle.
-func (w *waiter) needs(s *side) bool {
+func (w *waiter) needs(s *edge) bool {
 	return s.onTree && s != w.from && (w.from == nil || w.from.onTree)
 }

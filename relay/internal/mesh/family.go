@@ -37,9 +37,9 @@ type family struct {
 	trees   atomic.Pointer[trees]
 	sampler sampler
 
-	starter identity.ID // a neighbour, or zero for this relay's own publishers
+	creator identity.ID // a neighbour, or zero for this relay's own publishers
 	used    time.Time
-	sides   []*side
+	edges   []*edge
 	own     map[adKey]*advert
 	barrier barrier
 	audits  map[identity.ID]*auditRecord // by ingress
@@ -51,26 +51,26 @@ type trees struct {
 	changed         time.Time
 }
 
-// A side is a link's part in a family.
-type side struct {
-	link    *Link
-	onTree  bool
-	offered map[adKey]*advert
-	fading  int // reviews for which it still counts as having advertisements
-	telling telling
-	asking  asking
-	rounds  rounds
+// A edge is a link's part in a family.
+type edge struct {
+	link        *Link
+	onTree      bool
+	receivedAds map[adKey]*advert
+	recentAds   int // reviews for which it still counts as having advertisements
+	sentAds     sentAds
+	sentFilters sentFilters
+	rounds      rounds
 }
 
-// feeds reports whether events may be on their way from a side. The advertisements of a relay
+// mayBringEvents reports whether events may be on their way from a side. The advertisements of a relay
 // that has gone can be retracted before the tree shows that it has.
-func (s *side) feeds() bool { return len(s.offered)+s.fading > 0 }
+func (s *edge) mayBringEvents() bool { return len(s.receivedAds)+s.recentAds > 0 }
 
 // A loss waits to be told as a gap.
 type loss struct {
-	cause  *wire.Refusal
-	from   []*Link // none if relays further on can see it for themselves
-	gapped time.Time
+	cause    *wire.Refusal
+	from     []*Link // none if relays further on can see it for themselves
+	reported time.Time
 }
 
 func subjectOf(family string) pla.StreamID {
@@ -87,23 +87,23 @@ func (n *Node) lookUp(name string) *family {
 	return n.families[name]
 }
 
-// use returns a family, which it starts if need be. It returns nil if starter has started most.
-func (n *Node) use(now time.Time, name string, starter identity.ID, most int) *family {
+// obtainFamily returns a family, which it starts if need be. It returns nil if starter has started most.
+func (n *Node) obtainFamily(now time.Time, name string, starter identity.ID, most int) *family {
 	f := n.families[name]
 	if f == nil {
-		if n.started[starter] >= most {
+		if n.familiesBy[starter] >= most {
 			return nil
 		}
-		n.started[starter]++
-		f = &family{name: name, subject: subjectOf(name), starter: starter, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
+		n.familiesBy[starter]++
+		f = &family{name: name, subject: subjectOf(name), creator: starter, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
 		// Rounds start above those of an earlier life, which a neighbour may yet answer.
 		f.barrier.round = uint64(now.UnixNano())
 		f.sampler.seed(n.seedFor("audits", name, now.String()))
-		for _, l := range n.all() {
-			f.addSide(l)
+		for _, l := range n.allLinks() {
+			f.addEdge(l)
 		}
 		f.trees.Store(new(trees))
-		n.plant(now, f)
+		n.updateTree(now, f)
 		n.shown.Lock()
 		n.families[name] = f
 		n.shown.Unlock()
@@ -112,16 +112,16 @@ func (n *Node) use(now time.Time, name string, starter identity.ID, most int) *f
 	return f
 }
 
-// retire ends a family that nothing has needed for a while.
-func (n *Node) retire(now time.Time, f *family) {
-	if len(f.own)+len(f.barrier.waiters) > 0 || slices.ContainsFunc(f.sides, func(s *side) bool {
-		return len(s.offered)+len(s.telling.told)+len(s.asking.byType) > 0
+// removeIfIdle ends a family that nothing has needed for a while.
+func (n *Node) removeIfIdle(now time.Time, f *family) {
+	if len(f.own)+len(f.barrier.waiters) > 0 || slices.ContainsFunc(f.edges, func(s *edge) bool {
+		return len(s.receivedAds)+len(s.sentAds.byKey)+len(s.sentFilters.byType) > 0
 	}) {
 		f.used = now
 	}
 	if now.Sub(f.used) >= familyLife {
-		if n.started[f.starter]--; n.started[f.starter] == 0 {
-			delete(n.started, f.starter)
+		if n.familiesBy[f.creator]--; n.familiesBy[f.creator] == 0 {
+			delete(n.familiesBy, f.creator)
 		}
 		n.shown.Lock()
 		defer n.shown.Unlock()
@@ -129,52 +129,52 @@ func (n *Node) retire(now time.Time, f *family) {
 	}
 }
 
-func (f *family) addSide(l *Link) {
+func (f *family) addEdge(l *Link) {
 	if l.touches(f.name) {
-		f.sides = append(f.sides, &side{link: l, offered: map[adKey]*advert{}})
+		f.edges = append(f.edges, &edge{link: l, receivedAds: map[adKey]*advert{}})
 	}
 }
 
-// sideOf returns nil if the link does not carry the family, or f is nil.
-func (f *family) sideOf(l *Link) *side {
+// edgeOf returns nil if the link does not carry the family, or f is nil.
+func (f *family) edgeOf(l *Link) *edge {
 	if f == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(f.sides, func(s *side) bool { return s.link == l }); i >= 0 {
-		return f.sides[i]
+	if i := slices.IndexFunc(f.edges, func(s *edge) bool { return s.link == l }); i >= 0 {
+		return f.edges[i]
 	}
 	return nil
 }
 
-// sideTo returns nil if there is no link to a relay.
-func (f *family) sideTo(id identity.ID) *side {
-	if i := slices.IndexFunc(f.sides, func(s *side) bool { return s.link.id == id }); i >= 0 {
-		return f.sides[i]
+// edgeTo returns nil if there is no link to a relay.
+func (f *family) edgeTo(id identity.ID) *edge {
+	if i := slices.IndexFunc(f.edges, func(s *edge) bool { return s.link.id == id }); i >= 0 {
+		return f.edges[i]
 	}
 	return nil
 }
 
-func (f *family) removeSide(s *side) {
-	if s.onTree && s.feeds() {
-		f.lose(errMoved, nil)
+func (f *family) removeEdge(s *edge) {
+	if s.onTree && s.mayBringEvents() {
+		f.noteLoss(errMoved, nil)
 	}
-	for _, ad := range s.offered {
+	for _, ad := range s.receivedAds {
 		ad.offer.Release()
 	}
-	f.sides = slices.DeleteFunc(f.sides, func(other *side) bool { return other == s })
+	f.edges = slices.DeleteFunc(f.edges, func(other *edge) bool { return other == s })
 	f.barrier.forget(s)
 	f.outdate()
 }
 
 // outdate has every side look again at what it is to be told and asked.
 func (f *family) outdate() {
-	for _, s := range f.sides {
-		s.telling.outdated, s.asking.outdated = true, true
+	for _, s := range f.edges {
+		s.sentAds.outdated, s.sentFilters.outdated = true, true
 	}
 }
 
-// plant gives a family its tree in the latest graph.
-func (n *Node) plant(now time.Time, f *family) {
+// updateTree gives a family its tree in the latest graph.
+func (n *Node) updateTree(now time.Time, f *family) {
 	old := f.trees.Load()
 	next := *old
 	next.current = n.atlas.graph.Tree(now, n.ID(), f.name, old.current)
@@ -183,11 +183,11 @@ func (n *Node) plant(now time.Time, f *family) {
 		next.former = old.current
 	}
 	differs := change.Grown || len(change.Broken) > 0
-	for _, s := range f.sides {
-		if s.feeds() && slices.Contains(change.Broken, s.link.id) {
-			f.lose(errMoved, nil)
+	for _, s := range f.edges {
+		if s.mayBringEvents() && slices.Contains(change.Broken, s.link.id) {
+			f.noteLoss(errMoved, nil)
 		}
-		onTree := slices.Contains(next.current.Sides, s.link.id)
+		onTree := slices.Contains(next.current.Neighbours, s.link.id)
 		change.Moved = change.Moved || onTree && !s.onTree
 		differs, s.onTree = differs || onTree != s.onTree, onTree
 	}
@@ -204,8 +204,8 @@ func (n *Node) plant(now time.Time, f *family) {
 	}
 }
 
-// lose notes that events of a family, which may be nil, may have been lost.
-func (f *family) lose(cause *wire.Refusal, from *Link) {
+// noteLoss notes that events of a family, which may be nil, may have been lost.
+func (f *family) noteLoss(cause *wire.Refusal, from *Link) {
 	if f == nil {
 		return
 	}
@@ -217,23 +217,23 @@ func (f *family) lose(cause *wire.Refusal, from *Link) {
 func (l *Link) receiveGap(gap *wire.Gap) {
 	for _, f := range l.node.families {
 		if f.subject == gap.Subject {
-			if s := f.sideOf(l); s != nil && s.onTree && s.feeds() {
-				f.lose(errOverflow, l)
+			if s := f.edgeOf(l); s != nil && s.onTree && s.mayBringEvents() {
+				f.noteLoss(errOverflow, l)
 			}
 		}
 	}
 }
 
-func (n *Node) tellGap(now time.Time, f *family) {
-	if f.loss.cause == nil || now.Sub(f.loss.gapped) < gapEvery {
+func (n *Node) reportLoss(now time.Time, f *family) {
+	if f.loss.cause == nil || now.Sub(f.loss.reported) < gapEvery {
 		return
 	}
 	n.setup.Gap(f.name, f.loss.cause)
-	for _, s := range f.sides {
+	for _, s := range f.edges {
 		elsewhere := slices.ContainsFunc(f.loss.from, func(from *Link) bool { return from != s.link })
 		if elsewhere && s.onTree && s.link.flush() {
 			s.link.port.Control(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.subject, Cause: *f.loss.cause}))
 		}
 	}
-	f.loss = loss{gapped: now}
+	f.loss = loss{reported: now}
 }

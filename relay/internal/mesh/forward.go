@@ -22,8 +22,8 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-// depart forwards a packet from one of this relay's publishers.
-func (n *Node) depart(b *admission.Burst, frame *outbox.Buffer) {
+// forwardOwn forwards a packet from one of this relay's publishers.
+func (n *Node) forwardOwn(b *admission.Burst, frame *outbox.Buffer) {
 	n.forward(b, frame, nil)
 	// With every relay a neighbour, there is none between that could drop.
 	if f := n.lookUp(familyOf(b.Type)); f != nil && f.tree().Depth > 1 {
@@ -35,7 +35,7 @@ func (n *Node) depart(b *admission.Burst, frame *outbox.Buffer) {
 func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		if l == from || !s.choose(l, b) {
 			continue
 		}
@@ -45,7 +45,7 @@ func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
 			d.Buffer = buffered(s.packet)
 			d.Packet = d.Buffer.B
 		}
-		l.accounts.send(d.Events, l.port.Deliver(&d))
+		l.counters.countSent(d.Events, l.port.Deliver(&d))
 		if d.Buffer != frame {
 			d.Buffer.Release()
 		}
@@ -82,37 +82,37 @@ func (l *Link) receiveEvents(now time.Time, frame *outbox.Buffer) (reject *wire.
 		return l.Reject(wire.RefusePacket(err))
 	}
 	r.frame = frame
-	return l.Transit(now, &r.burst, crossing{l})
+	return l.Transit(now, &r.burst, transitLink{l})
 }
 
-// crossing is a link as the admission chain sees it.
-type crossing struct{ *Link }
+// transitLink is a link as the admission chain sees it.
+type transitLink struct{ *Link }
 
-func (c crossing) Publisher(hash [32]byte) *identity.Credential {
+func (c transitLink) Publisher(hash [32]byte) *identity.Credential {
 	cred := c.reader.publishers.get(hash, c.node.trust.Load(), c.node.setup.Verify)
 	if cred == nil {
-		c.accounts.lack(hash)
+		c.counters.requestCredential(hash)
 	}
 	return cred
 }
 
-func (c crossing) OnReversePath(now time.Time, h *pla.Header) bool {
+func (c transitLink) OnReversePath(now time.Time, h *pla.Header) bool {
 	f := c.node.lookUp(familyOf(h.Type))
 	if f == nil {
 		return false
 	}
 	t := f.trees.Load()
-	return t.current.Leads(c.id, h.Ingress) || now.Sub(t.changed) < handover && t.former.Leads(c.id, h.Ingress)
+	return t.current.RoutesVia(c.id, h.Ingress) || now.Sub(t.changed) < handover && t.former.RoutesVia(c.id, h.Ingress)
 }
 
-func (c crossing) Arrived(now time.Time, b *admission.Burst) {
+func (c transitLink) Arrived(now time.Time, b *admission.Burst) {
 	if c.id != b.Ingress {
 		c.node.ledger.note(now, &b.Packet)
 	}
 }
 
-func (c crossing) Forward(b *admission.Burst) {
-	c.accounts.received.Add(int64(len(b.Admitted)))
+func (c transitLink) Forward(b *admission.Burst) {
+	c.counters.received.Add(int64(len(b.Admitted)))
 	c.node.forward(b, c.reader.frame, c.Link)
 	c.node.setup.Deliver(b, c.reader.frame)
 }

@@ -36,34 +36,34 @@ type Link struct {
 	types    []string    // that both ends are granted
 
 	demand   demand
-	accounts accounts
+	counters counters
 	reader   reader
 
 	// The rest belongs to the node's lock.
 	outgoing
-	level     secretfilters.Level
-	suspicion suspicion
-	offers    int       // advertisements held from it
-	requests  int       // types that it is asked for, in all families
-	shed      time.Time // when its events were last over a budget
-	again     again
-	unsent    typeQueue
+	level       secretfilters.Level
+	penalty     penalty
+	receivedAds int       // advertisements held from it
+	filterSets  int       // types that it is asked for, in all families
+	shed        time.Time // when its events were last over a budget
+	resend      resendRequest
+	unsent      typeQueue
 }
 
 // Attach starts a link to a relay whose key and credential have been verified. The node
 // may have only one link to it.
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
 	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.ID()}
-	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.accounts.refuse)
-	l.level, l.again.pace = l.ApplyPolicy(now), rate.NewLimiter(rate.Every(againEvery), againBurst)
+	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.counters.countRefusal)
+	l.level, l.resend.pace = l.ApplyPolicy(now), rate.NewLimiter(rate.Every(resendEvery), resendBurst)
 	l.unsent.pace = rate.NewLimiter(typeRate, typeBurst)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.links.Store(new(append(slices.Clone(n.all()), l)))
-	l.suspicion = n.auditor.suspects[l.id]
+	n.links.Store(new(append(slices.Clone(n.allLinks()), l)))
+	l.penalty = n.auditor.formerLinks[l.id]
 	for _, f := range n.families {
-		f.addSide(l)
+		f.addEdge(l)
 	}
 	n.brief(l)
 	// A link can be replaced so quickly that the graph stays the same.
@@ -88,14 +88,14 @@ func (l *Link) Detach(now time.Time) {
 	n := l.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.links.Store(new(slices.DeleteFunc(slices.Clone(n.all()), func(other *Link) bool { return other == l })))
-	n.auditor.remember(now, l.id, l.suspicion)
+	n.links.Store(new(slices.DeleteFunc(slices.Clone(n.allLinks()), func(other *Link) bool { return other == l })))
+	n.auditor.keepPenalty(now, l.id, l.penalty)
 	for _, f := range n.families {
-		if s := f.sideOf(l); s != nil {
+		if s := f.edgeOf(l); s != nil {
 			if s.onTree {
 				n.holdAll(f)
 			}
-			f.removeSide(s)
+			f.removeEdge(s)
 		}
 	}
 	n.atlas.outdated = true
@@ -129,7 +129,7 @@ func (l *Link) touches(eventType string) bool {
 
 // describe returns the link as this end's link state has it.
 func (l *Link) describe() topology.Link {
-	d := topology.Link{Peer: l.id, Cost: l.suspicion.cost()}
+	d := topology.Link{Peer: l.id, Cost: l.penalty.cost()}
 	for _, name := range l.types {
 		if family := familyOf(name); l.carriesWhole(family) {
 			d.Whole = append(d.Whole, family)

@@ -23,8 +23,8 @@ import (
 const (
 	// tickEvery is how often a neighbour is told of changed subscriptions. Their timing
 	// then shows nothing finer.
-	tickEvery   = 200 * time.Millisecond
-	choresEvery = time.Second
+	tickEvery     = 200 * time.Millisecond
+	maintainEvery = time.Second
 	// retryAfter is how soon a link that was not reading is tried again.
 	retryAfter = 10 * time.Millisecond
 )
@@ -66,15 +66,15 @@ type Node struct {
 	links  atomic.Pointer[[]*Link]
 	shown  sync.RWMutex // is also held to change families
 
-	mu                   sync.Mutex
-	families             map[string]*family
-	started              map[identity.ID]int // how many of them each starter has, also over former links
-	atlas                atlas
-	bulletins            bulletins
-	wants                wants
-	auditor              auditor
-	serial               uint64 // of the latest advertisement
-	nextTick, nextChores time.Time
+	mu                        sync.Mutex
+	families                  map[string]*family
+	familiesBy                map[identity.ID]int // how many of them each starter has, also over former links
+	atlas                     atlas
+	bulletins                 bulletins
+	subscriptions             subscriptions
+	auditor                   auditor
+	serial                    uint64 // of the latest advertisement
+	nextTick, nextMaintenance time.Time
 }
 
 type self struct {
@@ -86,7 +86,7 @@ type self struct {
 func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n := &Node{
 		setup: setup, due: make(chan struct{}, 1),
-		families: map[string]*family{}, started: map[identity.ID]int{}, atlas: newAtlas(), bulletins: newBulletins(), wants: newWants(),
+		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, atlas: newAtlas(), bulletins: newBulletins(), subscriptions: newSubscriptions(),
 	}
 	n.self.Store(&self{key, cred})
 	n.links.Store(new([]*Link))
@@ -109,11 +109,11 @@ func (n *Node) Reload(now time.Time) {
 	n.trust.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, l := range n.all() {
-		l.level, l.again.due = l.ApplyPolicy(now), true
+	for _, l := range n.allLinks() {
+		l.level, l.resend.due = l.ApplyPolicy(now), true
 	}
-	n.wants.outdated, n.nextChores = true, time.Time{}
-	n.askAgain(event.AnyType)
+	n.subscriptions.outdated, n.nextMaintenance = true, time.Time{}
+	n.outdateSentFilters(event.AnyType)
 	n.wake()
 }
 
@@ -124,10 +124,10 @@ func (n *Node) wake() {
 	chore.Nudge(n.due)
 }
 
-func (n *Node) all() []*Link { return *n.links.Load() }
+func (n *Node) allLinks() []*Link { return *n.links.Load() }
 
 // Linked reports whether the node has any link.
-func (n *Node) Linked() bool { return len(n.all()) > 0 }
+func (n *Node) Linked() bool { return len(n.allLinks()) > 0 }
 
 // ID returns the relay's.
 func (n *Node) ID() identity.ID { return n.self.Load().cred.ID() }
@@ -141,18 +141,18 @@ func (n *Node) Step(now time.Time) (next time.Time) {
 	tick := !now.Before(n.nextTick)
 	if tick {
 		n.nextTick = now.Add(tickEvery)
-		n.veilWants(now)
-		n.judgeAudits(now)
+		n.tickVeils(now)
+		n.raiseAlarms(now)
 	}
-	if !now.Before(n.nextChores) {
-		n.nextChores = now.Add(choresEvery)
-		n.doChores(now)
+	if !now.Before(n.nextMaintenance) {
+		n.nextMaintenance = now.Add(maintainEvery)
+		n.maintain(now)
 	}
 	n.tellLinkState(now)
 	if n.atlas.changed && (tick || now.Sub(n.atlas.drawn) >= stateSpacing) {
 		n.atlas.redraw(now, n.ID())
 		for _, f := range n.families {
-			n.plant(now, f)
+			n.updateTree(now, f)
 		}
 	}
 	settled := !n.atlas.outdated && !n.atlas.changed
@@ -160,23 +160,23 @@ func (n *Node) Step(now time.Time) (next time.Time) {
 	// that came before it, and whoever reads its answer has the subscriptions.
 	n.flush()
 	for _, f := range n.sortedFamilies() {
-		f.advertise(now)
+		f.sendAds(now)
 		if tick {
-			n.ask(now, f)
+			n.sendFilters(now, f)
 		}
-		n.tellGap(now, f)
+		n.reportLoss(now, f)
 		if settled {
 			n.synchronise(now, f, tick)
 		}
 	}
 	stalled := n.flush()
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		l.sendTypes(now)
 	}
 	switch {
 	case stalled || !settled:
 		return now.Add(retryAfter)
-	case len(n.all()) > 0:
+	case len(n.allLinks()) > 0:
 		return n.nextTick
 	default:
 		return time.Time{}
@@ -193,29 +193,29 @@ func (n *Node) sortedFamilies() []*family {
 
 // flush reports whether a link still has something to send.
 func (n *Node) flush() (stalled bool) {
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		stalled = !l.flush() || stalled
 	}
 	return stalled
 }
 
-func (n *Node) doChores(now time.Time) {
+func (n *Node) maintain(now time.Time) {
 	n.maintainAtlas(now)
 	n.bulletins.expire(now)
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		for _, name := range l.report() {
 			l.shed = now
-			n.families[name].lose(errShed, l)
+			n.families[name].noteLoss(errShed, l)
 		}
-		l.askToRepeat(now)
-		if l.suspicion.fade(now) {
+		l.requestResend(now)
+		if l.penalty.expire(now) {
 			n.atlas.outdated = true
 		}
 	}
 	for _, f := range n.sortedFamilies() {
-		n.review(now, f)
+		n.reviewAds(now, f)
 		n.sendAudit(now, f)
 		f.forgetAudits(now)
-		n.retire(now, f)
+		n.removeIfIdle(now, f)
 	}
 }

@@ -64,7 +64,7 @@ func (l *Link) enqueue(family string, n *wire.Notice) {
 
 // flood sends a notice on every link but the one that it came over.
 func (n *Node) flood(what *wire.Notice, from *Link) {
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		if l != from {
 			l.enqueue("", what)
 		}

@@ -49,7 +49,7 @@ func (l *Link) Receive(now time.Time, kind wire.Kind, frame *outbox.Buffer) (pau
 	case kind == wire.KindType && l.node.setup.Types != nil:
 		reject = l.receiveType(now, body)
 	case kind == wire.KindLetter:
-		reject = l.receiveLetter(now, body)
+		reject = l.receiveDatagram(now, body)
 	case kind == wire.KindRoutes:
 		reject = l.receiveRoutes(now, body)
 	case kind == wire.KindSync, kind == wire.KindSynced:
@@ -59,8 +59,8 @@ func (l *Link) Receive(now time.Time, kind wire.Kind, frame *outbox.Buffer) (pau
 	case kind == wire.KindReport:
 		reject = handle(l, body, l.receiveReport)
 	case kind == wire.KindAgain:
-		r.changes += againChanges
-		l.sendAgain()
+		r.changes += resendChanges
+		l.resendAll()
 	case kind != wire.KindPing && !kind.Optional():
 		reject = l.Reject(wire.Unexpected(kind))
 	}

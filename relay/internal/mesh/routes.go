@@ -12,12 +12,12 @@ import (
 
 const (
 	maxEntryText  = 4 << 10
-	maxDemandText = 16 << 20
-	// maxSpilled bounds the types that are sent whole because a neighbour's table is full.
-	maxSpilled = 4096
+	maxFilterText = 16 << 20
+	// maxOverflowed bounds the types that are sent whole because a neighbour's table is full.
+	maxOverflowed = 4096
 )
 
-var errDemand = wire.Refuse(wire.TooLarge, "the neighbour has sent more filters than this relay takes, and gets the whole of their types; raise mesh.max_entries")
+var errFilters = wire.Refuse(wire.TooLarge, "the neighbour has sent more filters than this relay takes, and gets the whole of their types; raise mesh.max_entries")
 
 // receiveRoutes applies a neighbour's changes to what it asks and offers.
 func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) {
@@ -44,17 +44,17 @@ func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) 
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	l.changeDemand(now, p, filters)
+	l.changeFilters(now, p, filters)
 	f := n.families[familyOf(p.Type)]
 	for _, leaf := range p.Leaves {
-		switch s := f.sideOf(l); {
+		switch s := f.edgeOf(l); {
 		case leaf.Data[0] == wire.OpRetract:
 			f.withdraw(l, adKey(leaf.Data[1:]))
-		case leaf.Data[0] == wire.OpUncover && s != nil && s.telling.told[adKey(leaf.Data[1:])] != nil:
+		case leaf.Data[0] == wire.OpUncover && s != nil && s.sentAds.byKey[adKey(leaf.Data[1:])] != nil:
 			f.uncover(now, adKey(leaf.Data[1:]))
 		}
 	}
-	n.askAgain(p.Type)
+	n.outdateSentFilters(p.Type)
 	n.wake()
 	return nil
 }
@@ -78,8 +78,8 @@ func (l *Link) openRoutes(body []byte) (_ *pla.Packet, reject *wire.Refusal) {
 	return p, nil
 }
 
-// changeDemand applies the leaves that have filters, and those that withdraw one, at once.
-func (l *Link) changeDemand(now time.Time, p *pla.Packet, filters []*filter.Filter) {
+// changeFilters applies the leaves that have filters, and those that withdraw one, at once.
+func (l *Link) changeFilters(now time.Time, p *pla.Packet, filters []*filter.Filter) {
 	if !l.touches(p.Type) {
 		l.Ignore(admission.NotCarried(p.Type), p.Type, 0)
 		return
@@ -94,11 +94,11 @@ func (l *Link) changeDemand(now time.Time, p *pla.Packet, filters []*filter.Filt
 				d.spill(now, p.Type, -1)
 			}
 		case f == nil:
-		case d.count < most && d.text < maxDemandText:
+		case d.count < most && d.text < maxFilterText:
 			d.add(now, p.Type, f)
 		default:
 			if d.spilled[p.Type] == 0 {
-				l.Ignore(errDemand, p.Type, 0)
+				l.Ignore(errFilters, p.Type, 0)
 			}
 			d.spill(now, p.Type, 1)
 		}
@@ -108,7 +108,7 @@ func (l *Link) changeDemand(now time.Time, p *pla.Packet, filters []*filter.Filt
 // A demand is what a neighbour asks for. While some filters of a type have found no room,
 // one that matches everything stands for them, so that none of their events is lost.
 type demand struct {
-	table
+	filterTable
 	spilled map[string]int
 }
 
@@ -119,7 +119,7 @@ func (d *demand) spill(now time.Time, eventType string, change int) {
 	if d.spilled == nil {
 		d.spilled = map[string]int{}
 	}
-	if d.spilled[eventType] == 0 && len(d.spilled) >= maxSpilled {
+	if d.spilled[eventType] == 0 && len(d.spilled) >= maxOverflowed {
 		return
 	}
 	if d.spilled[eventType] += change; d.spilled[eventType] > 0 {

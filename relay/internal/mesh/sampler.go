@@ -35,7 +35,7 @@ type sample struct {
 // Nobody learns which until they have been sent, so a dropper cannot spare them.
 type sampler struct {
 	mu     sync.Mutex
-	chance *rand.Rand
+	random *rand.Rand
 	events int
 	drawn  []drawn
 }
@@ -45,7 +45,7 @@ type drawn struct {
 	packet []byte
 }
 
-func (s *sampler) seed(seed [32]byte) { s.chance = rand.New(rand.NewChaCha8(seed)) }
+func (s *sampler) seed(seed [32]byte) { s.random = rand.New(rand.NewChaCha8(seed)) }
 
 func (s *sampler) offer(b *admission.Burst, size int) {
 	s.mu.Lock()
@@ -55,7 +55,7 @@ func (s *sampler) offer(b *admission.Burst, size int) {
 	}
 	s.events += len(b.Positions)
 	for i := range s.drawn {
-		if at := s.chance.IntN(s.events); at < len(b.Positions) {
+		if at := s.random.IntN(s.events); at < len(b.Positions) {
 			s.drawn[i] = drawn{b.Publisher.String(), b.AppendSubset(s.drawn[i].packet[:0], b.Positions[at:at+1])}
 		}
 	}
@@ -96,7 +96,7 @@ func (n *Node) sendAudit(now time.Time, f *family) {
 
 // floodAudit uses the links off the tree too, or a dropper could drop the audits as well.
 func (f *family) floodAudit(a *wire.Notice, from *Link) {
-	for _, s := range f.sides {
+	for _, s := range f.edges {
 		if s.link != from && s.link.carriesWhole(f.name) {
 			s.link.enqueue("", a)
 		}

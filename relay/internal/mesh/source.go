@@ -47,7 +47,7 @@ type change struct {
 	family    string
 	signed    *wire.Notice
 	publisher *identity.Credential
-	reach     *filter.Filter
+	scope     *filter.Filter
 	ticket    uint64
 }
 
@@ -58,7 +58,7 @@ func (n *Node) NewSource() *Source { return &Source{node: n} }
 func (s *Source) Route(c *admission.Claim) {
 	switch families := s.advertised[c]; {
 	case c.Kind == pla.KindSubscription:
-		s.node.post(change{claim: c})
+		s.node.queueChange(change{claim: c})
 	case families != nil:
 		for family := range families {
 			s.advertise(c, family)
@@ -78,11 +78,11 @@ func (s *Source) Route(c *admission.Claim) {
 // Unroute ends a claim.
 func (s *Source) Unroute(c *admission.Claim) {
 	if c.Kind == pla.KindSubscription {
-		s.node.post(change{claim: c, ends: true})
+		s.node.queueChange(change{claim: c, ends: true})
 		return
 	}
 	for family := range s.advertised[c] {
-		s.node.post(change{claim: c, ends: true, family: family, signed: c.Signed})
+		s.node.queueChange(change{claim: c, ends: true, family: family, signed: c.Signed})
 	}
 	if delete(s.advertised, c); c.Type == event.AnyType {
 		s.everyType--
@@ -91,11 +91,11 @@ func (s *Source) Unroute(c *admission.Claim) {
 
 func (s *Source) advertise(c *admission.Claim, family string) {
 	n := s.node
-	ad := change{claim: c, family: family, signed: c.Signed, publisher: c.Publisher, reach: admission.EffectiveFilter(c.Publisher, typeIn(family, c.Type), c.Filter)}
+	ad := change{claim: c, family: family, signed: c.Signed, publisher: c.Publisher, scope: admission.EffectiveFilter(c.Publisher, typeIn(family, c.Type), c.Filter)}
 	// Tickets must reach the barrier in their order.
 	n.inbox.mu.Lock()
 	defer n.inbox.mu.Unlock()
-	if !s.advertised[c][family] && len(n.all()) > 0 {
+	if !s.advertised[c][family] && len(n.allLinks()) > 0 {
 		ad.ticket = n.dock.issue(family, s)
 	}
 	s.advertised[c][family] = true
@@ -113,8 +113,8 @@ func (s *Source) Publish(b *admission.Burst, frame *outbox.Buffer) {
 			}
 		}
 	}
-	if len(n.all()) > 0 && !n.dock.hold(family, s, b) {
-		n.depart(b, frame)
+	if len(n.allLinks()) > 0 && !n.dock.hold(family, s, b) {
+		n.forwardOwn(b, frame)
 	}
 }
 
@@ -124,7 +124,7 @@ func (s *Source) Congested() bool {
 	return held > maxHeldEach || held > 0 && s.node.dock.size.Load() > maxHeld
 }
 
-func (n *Node) post(c change) {
+func (n *Node) queueChange(c change) {
 	n.inbox.mu.Lock()
 	defer n.inbox.mu.Unlock()
 	n.inbox.changes = append(n.inbox.changes, c)
@@ -141,15 +141,15 @@ func (n *Node) takeInbox(now time.Time) {
 		case c.family != "":
 			n.changeOwn(now, &c)
 		case c.ends:
-			n.wants.remove(c.claim)
+			n.subscriptions.remove(c.claim)
 		default:
-			n.want(c.claim)
+			n.subscribe(c.claim)
 		}
 	}
 }
 
 func (n *Node) changeOwn(now time.Time, c *change) {
-	f := n.use(now, c.family, identity.ID{}, maxFamilies)
+	f := n.obtainFamily(now, c.family, identity.ID{}, maxFamilies)
 	if f == nil {
 		n.setup.Log.Warn("the publishers here use too many families of types, and other relays do not hear of this one", "family", c.family, "limit", maxFamilies)
 		n.release(c.family, c.ticket)
@@ -163,11 +163,11 @@ func (n *Node) changeOwn(now time.Time, c *change) {
 	}
 	key := keyOf(c.signed)
 	if old := f.own[key]; !c.ends {
-		f.own[key] = n.newAdvert(f, c.signed, c.publisher, c.reach, old)
+		f.own[key] = n.newAdvert(f, c.signed, c.publisher, c.scope, old)
 		f.own[key].claim = c.claim
 	} else if old != nil && old.claim == c.claim { // and not that of a newer connection
-		if old.leaves = now.Add(adLinger); len(f.own) > manyAds {
-			old.leaves = now.Add(briefLinger)
+		if old.removeAt = now.Add(adLinger); len(f.own) > manyAds {
+			old.removeAt = now.Add(briefLinger)
 		}
 	}
 }

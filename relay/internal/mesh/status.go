@@ -12,22 +12,22 @@ import (
 
 // Describe fills in what the node knows of the link.
 func (l *Link) Describe(p *admin.Peer) {
-	n, a := l.node, &l.accounts
+	n, a := l.node, &l.counters
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if p.State = admin.PeerLinking; n.atlas.graph.Linked(n.ID(), l.id) {
 		p.State = admin.PeerUp
 	}
-	p.Types, p.Privacy, p.Alarms, p.Filters, p.Advertisements = l.types, string(l.level), l.suspicion.alarms, l.demand.count, l.offers
+	p.Types, p.Privacy, p.Alarms, p.Filters, p.Advertisements = l.types, string(l.level), l.penalty.alarms, l.demand.count, l.receivedAds
 	for id := range n.atlas.records {
-		if n.atlas.reach.Leads(l.id, id) {
+		if n.atlas.reach.RoutesVia(l.id, id) {
 			p.Relays++
 		}
 	}
 	p.Sent, p.Dropped, p.Received = a.sent.Load(), a.dropped.Load(), a.received.Load()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	p.WeRefused, p.TheyRefused = tallies(a.refused()), tallies(a.theirs)
+	p.WeRefused, p.TheyRefused = tallies(a.refused()), tallies(a.theyRefused)
 }
 
 func tallies(from []wire.Tally) (to []admin.Tally) {
@@ -67,7 +67,7 @@ func (n *Node) Relays() (count int) {
 func (n *Node) Routes() (routes []admin.Route) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		for _, eventType := range sortedKeys(l.demand.byType) {
 			for _, text := range sortedKeys(l.demand.byType[eventType]) {
 				routes = append(routes, admin.Route{Peer: l.id, Name: l.Credential().Name(), Type: eventType, Filter: strings.TrimSpace(text)})

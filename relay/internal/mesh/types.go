@@ -20,7 +20,7 @@ type Catalog interface {
 	Names() []string
 	Record(name string) []byte
 	// Hear takes a record from a neighbour, and calls [Node.Spread] if that is news.
-	Hear(now time.Time, record []byte, from identity.ID, carried func(name string) bool) (ignore, reject *wire.Refusal)
+	Receive(now time.Time, record []byte, from identity.ID, carried func(name string) bool) (ignore, reject *wire.Refusal)
 }
 
 // typeQueue is the names whose records a neighbour has yet to be sent.
@@ -36,7 +36,7 @@ type typeQueue struct {
 func (n *Node) Spread(name string, except identity.ID) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		switch q := &l.unsent; {
 		case l.id == except || q.queued[name] || !l.touches(name):
 		case len(q.changed) >= typeBurst:
@@ -88,7 +88,7 @@ func (l *Link) sendTypes(now time.Time) {
 
 func (l *Link) receiveType(now time.Time, record []byte) (reject *wire.Refusal) {
 	l.reader.changes += chainChanges
-	ignore, reject := l.node.setup.Types.Hear(now, record, l.id, l.touches)
+	ignore, reject := l.node.setup.Types.Receive(now, record, l.id, l.touches)
 	if reject != nil {
 		return l.Reject(reject)
 	}

@@ -19,8 +19,8 @@ const Control = ""
 // A Tree is one family's tree, as one relay sees it. It is immutable.
 type Tree struct {
 	Root identity.ID
-	// Sides are the relay's neighbours on the tree.
-	Sides []identity.ID
+	// Neighbours are the relay's neighbours on the tree.
+	Neighbours []identity.ID
 	// Depth is how many hops away the farthest relay is.
 	Depth int
 
@@ -29,16 +29,16 @@ type Tree struct {
 }
 
 type route struct {
-	side  int32
-	hops  int32  // 0 if it is not on the tree
-	path  uint64 // a hash of the relays on the way
-	since int64  // in Unix nanoseconds
+	nextHop int32
+	hops    int32  // 0 if it is not on the tree
+	path    uint64 // a hash of the relays on the way
+	since   int64  // in Unix nanoseconds
 }
 
 // A Route is the way along a tree to another relay.
 type Route struct {
-	Side identity.ID // the neighbour that it starts with
-	Hops int
+	NextHop identity.ID // the neighbour that it starts with
+	Hops    int
 	// Since is when it came to pass through the relays that it does.
 	Since time.Time
 }
@@ -116,9 +116,9 @@ func (t *Tree) walk(start int32, branches [][]int32) {
 			}
 			id := t.graph.ids[to]
 			if queue[0] == start {
-				from.side, t.Sides = to, append(t.Sides, id)
+				from.nextHop, t.Neighbours = to, append(t.Neighbours, id)
 			}
-			t.routes[to] = route{side: from.side, hops: from.hops + 1, path: from.path*31 + binary.BigEndian.Uint64(id[:])}
+			t.routes[to] = route{nextHop: from.nextHop, hops: from.hops + 1, path: from.path*31 + binary.BigEndian.Uint64(id[:])}
 			t.Depth, queue = int(from.hops+1), append(queue, to)
 		}
 	}
@@ -140,13 +140,13 @@ func (t *Tree) Route(to identity.ID) (Route, bool) {
 	if r == nil {
 		return Route{}, false
 	}
-	return Route{t.graph.ids[r.side], int(r.hops), time.Unix(0, r.since)}, true
+	return Route{t.graph.ids[r.nextHop], int(r.hops), time.Unix(0, r.since)}, true
 }
 
-// Leads reports whether the way to a relay starts with the neighbour side.
-func (t *Tree) Leads(side, to identity.ID) bool {
+// RoutesVia reports whether the way to a relay starts with the neighbour side.
+func (t *Tree) RoutesVia(side, to identity.ID) bool {
 	r := t.find(to)
-	return r != nil && t.graph.ids[r.side] == side
+	return r != nil && t.graph.ids[r.nextHop] == side
 }
 
 // All yields the other relays on the tree.
@@ -178,8 +178,8 @@ func (t *Tree) Since(before *Tree) (c Change) {
 	}
 	for id, old := range before.All() {
 		if r := t.find(id); r == nil || r.path != before.find(id).path {
-			if c.Moved = c.Moved || r != nil; !slices.Contains(c.Broken, old.Side) {
-				c.Broken = append(c.Broken, old.Side)
+			if c.Moved = c.Moved || r != nil; !slices.Contains(c.Broken, old.NextHop) {
+				c.Broken = append(c.Broken, old.NextHop)
 			}
 		}
 	}

@@ -52,15 +52,15 @@ func TestEveryRelaySeesTheSameSpanningTree(t *testing.T) {
 		trees, ends := map[identity.ID]*topology.Tree{}, 0
 		for i := range n {
 			trees[id(i)] = s.tree(i, "quake")
-			ends += len(trees[id(i)].Sides)
+			ends += len(trees[id(i)].Neighbours)
 		}
 		if ends != 2*(n-1) {
 			t.Fatalf("seed %d: %d relays have %d link ends on the tree", seed, n, ends)
 		}
 		for from, tree := range trees {
 			for to, route := range tree.All() {
-				next, _ := trees[route.Side].Route(to)
-				if tree.Root != trees[to].Root || next.Hops != route.Hops-1 || !trees[route.Side].Leads(from, from) {
+				next, _ := trees[route.NextHop].Route(to)
+				if tree.Root != trees[to].Root || next.Hops != route.Hops-1 || !trees[route.NextHop].RoutesVia(from, from) {
 					t.Fatalf("seed %d: two relays disagree on the way between them", seed)
 				}
 			}
@@ -88,7 +88,7 @@ func TestTreesKeepToTheLinksThatCarryTheFamily(t *testing.T) {
 		t.Error("a relay without the grant is on the tree")
 	}
 	alert := s.tree(0, "alert")
-	if _, ok := alert.Route(id(1)); !ok || !alert.Leads(id(4), id(2)) {
+	if _, ok := alert.Route(id(1)); !ok || !alert.RoutesVia(id(4), id(2)) {
 		t.Error("a relay with part of the family should be a leaf")
 	}
 }
@@ -98,7 +98,7 @@ func TestARootWithPartOfTheFamilyIsALeafToo(t *testing.T) {
 	roots := map[identity.ID]bool{}
 	for _, family := range strings.Split("abcdefghijklmnopqrstuvwxyz", "") {
 		tree := s.tree(0, family)
-		if roots[tree.Root] = true; !tree.Leads(id(4), id(2)) {
+		if roots[tree.Root] = true; !tree.RoutesVia(id(4), id(2)) {
 			t.Errorf("the way for %s is through the relay with part of it", family)
 		}
 	}

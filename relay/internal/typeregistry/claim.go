@@ -26,17 +26,17 @@ func errTaken(name string) *wire.Refusal {
 }
 
 // draft says what a deed for a name must state.
-func (c *Registry) draft(caller authority.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
+func (reg *Registry) draft(caller authority.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
 	d := admin.Draft{Name: asked.Name, Version: 1, Since: caller.Now.UTC()}
 	if asked.Unique {
 		d.Name += "." + strings.ToLower(rand.Text()[:uniqueLabel])
 	}
-	v := c.viewerOf(caller.Now, caller.Credential)
-	r := c.checkName(v, d.Name)
+	v := reg.viewerOf(caller.Now, caller.Credential)
+	r := reg.checkName(v, d.Name)
 	if r != nil {
 		return nil, r
 	}
-	if held := c.current(caller.Now, d.Name); held != nil {
+	if held := reg.current(caller.Now, d.Name); held != nil {
 		if r := v.checkOwns(held); r != nil {
 			return nil, r
 		}
@@ -45,33 +45,33 @@ func (c *Registry) draft(caller authority.Caller, asked admin.TypeName) ([]admin
 		}
 		d.Version, d.Since, d.Reserved = held.Version+1, held.Since, held.End
 	}
-	if d.Parents, r = c.parentsFor(v, d.Name); r != nil {
+	if d.Parents, r = reg.parentsFor(v, d.Name); r != nil {
 		return nil, r
 	}
 	return []admin.Draft{d}, nil
 }
 
 // checkName looks at no record, so that a name outside the caller's grant gets one answer, taken or not.
-func (c *Registry) checkName(v *viewer, name string) *wire.Refusal {
+func (reg *Registry) checkName(v *viewer, name string) *wire.Refusal {
 	if err := event.CheckType(name); err != nil {
 		return wire.Refuse(wire.Invalid, "%v", err)
 	}
 	if err := typerecord.MayOwn(v.Credential, name); err != nil {
 		return wire.Refuse(wire.NotGranted, "%v", err)
 	}
-	if !typerecord.SameOrganisation(v.Credential, c.setup.Authority.Trust().Self) {
+	if !typerecord.SameOrganisation(v.Credential, reg.setup.Authority.Trust().Self) {
 		return wire.Refuse(wire.NotGranted, "this relay is another organisation's; create and change types at one of your own")
 	}
-	if !c.allows(v.Credential, name) {
+	if !reg.allows(v.Credential, name) {
 		return wire.Refuse(wire.NotGranted, "%v", errPinned)
 	}
 	return nil
 }
 
 // parentsFor returns the types that a new one inherits from.
-func (c *Registry) parentsFor(v *viewer, name string) (parents []typerecord.Parent, _ *wire.Refusal) {
+func (reg *Registry) parentsFor(v *viewer, name string) (parents []typerecord.Parent, _ *wire.Refusal) {
 	for above := range event.Lineage(parentOf(name)) {
-		switch t := c.current(v.now, above); {
+		switch t := reg.current(v.now, above); {
 		case t == nil || t.Retired:
 		case !v.sees(t):
 			return nil, errTaken(name)
@@ -83,68 +83,68 @@ func (c *Registry) parentsFor(v *viewer, name string) (parents []typerecord.Pare
 }
 
 // put countersigns a deed, and answers once that is in the store.
-func (c *Registry) put(caller authority.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
-	now, v := caller.Now, c.viewerOf(caller.Now, caller.Credential)
-	t, r := c.countersign(v, request)
+func (reg *Registry) put(caller authority.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
+	now, v := caller.Now, reg.viewerOf(caller.Now, caller.Credential)
+	t, r := reg.countersign(v, request)
 	if r == nil {
-		r = c.checkPace(v)
+		r = reg.checkRate(v)
 	}
 	if r != nil {
 		return nil, r
 	}
-	done, err := c.beginSaving()
+	done, err := reg.beginSaving()
 	defer done()
 	if err != nil {
-		return nil, c.setup.Authority.StoreFault(err)
+		return nil, reg.setup.Authority.StoreFault(err)
 	}
-	held := c.current(now, t.Name)
-	if r := c.checkDeed(v, t, held); r != nil {
+	held := reg.current(now, t.Name)
+	if r := reg.checkDefinition(v, t, held); r != nil {
 		return nil, r
 	}
 	if held != nil && typerecord.SameClaim(held, t) {
 		t = typerecord.Merge(held, t) // which keeps the confirmation
 	}
-	if t = c.confirm(now, t, held); held != nil && typerecord.Merge(held, t) == held {
+	if t = reg.confirm(now, t, held); held != nil && typerecord.Merge(held, t) == held {
 		return nil, admin.NotOwner(held) // a new key, and no issuer here to pass the type to it
 	}
-	if r := c.checkShare(t); r != nil {
+	if r := reg.checkShare(t); r != nil {
 		return nil, r
 	}
-	if r := c.setup.Authority.StoreFault(c.setup.Store.Put(keyOf(t.Name), t.Record().Encode())); r != nil {
+	if r := reg.setup.Authority.StoreFault(reg.setup.Store.Put(keyOf(t.Name), t.Record().Encode())); r != nil {
 		return nil, r
 	}
-	if !c.takeOwn(now, t, held) {
+	if !reg.takeOwn(now, t, held) {
 		return nil, errMeanwhile
 	}
 	// The audit log is bounded, so what any publisher can cause stays out of it.
-	c.setup.Log.Info("countersigned a type", "type", t.Name, "version", t.Version, "owner", v.Name())
+	reg.setup.Log.Info("countersigned a type", "type", t.Name, "version", t.Version, "owner", v.Name())
 	return []typerecord.Record{t.Record()}, nil
 }
 
 // takeOwn puts in force a deed that was judged against held, unless a neighbour has told of
 // another claim since. The issuer may have confirmed that one, and must not confirm two.
-func (c *Registry) takeOwn(now time.Time, t, held *typerecord.Type) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if rival := c.current(now, t.Name); rival != nil && (held == nil || !typerecord.SameClaim(held, rival)) {
-		c.unsaved[keyOf(t.Name)] = true
-		c.Recheck()
+func (reg *Registry) takeOwn(now time.Time, t, held *typerecord.Type) bool {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	if rival := reg.current(now, t.Name); rival != nil && (held == nil || !typerecord.SameClaim(held, rival)) {
+		reg.unsaved[keyOf(t.Name)] = true
+		reg.Recheck()
 		return false
 	}
-	c.takeStored(now, t)
+	reg.takeStored(now, t)
 	return true
 }
 
-func (c *Registry) countersign(v *viewer, request typerecord.Signed) (*typerecord.Type, *wire.Refusal) {
-	if r := c.checkName(v, typerecord.Record{Definition: request}.Name()); r != nil {
+func (reg *Registry) countersign(v *viewer, request typerecord.Signed) (*typerecord.Type, *wire.Refusal) {
+	if r := reg.checkName(v, typerecord.Record{Definition: request}.Name()); r != nil {
 		return nil, r
 	}
-	trust := c.setup.Authority.Trust()
+	trust := reg.setup.Authority.Trust()
 	r, err := typerecord.Countersign(v.now, &identity.Identity{Key: trust.Key(), Credential: trust.Self}, request)
 	if err != nil {
 		return nil, wire.RefusePacket(err)
 	}
-	t, err := c.judge.Open(v.now, r)
+	t, err := reg.verifier.Open(v.now, r)
 	switch {
 	case err != nil:
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
@@ -154,8 +154,8 @@ func (c *Registry) countersign(v *viewer, request typerecord.Signed) (*typerecor
 	return t, nil
 }
 
-// checkDeed holds a deed to the one before it, if there is one, and to its parents.
-func (c *Registry) checkDeed(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
+// checkDefinition holds a deed to the one before it, if there is one, and to its parents.
+func (reg *Registry) checkDefinition(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
 	if held != nil {
 		r = cmp.Or(v.checkOwns(held), checkFollows(v.now, t, held))
 	} else if t.Version != 1 || v.now.Sub(t.Since).Abs() > pla.IngressTolerance {
@@ -169,14 +169,14 @@ func (c *Registry) checkDeed(v *viewer, t, held *typerecord.Type) (r *wire.Refus
 		parents = held.Parents
 	} else {
 		held = nil // after a retirement, an owner starts afresh
-		if parents, r = c.parentsFor(v, t.Name); r != nil {
+		if parents, r = reg.parentsFor(v, t.Name); r != nil {
 			return r
 		}
 	}
 	if !slices.EqualFunc(t.Parents, parents, typerecord.Parent.Equal) {
 		return errMeanwhile
 	}
-	if err := c.checkSchema(v, t, held); err != nil {
+	if err := reg.checkSchema(v, t, held); err != nil {
 		return wire.Refuse(wire.Schema, "%v", err)
 	}
 	return nil
@@ -199,11 +199,11 @@ func checkFollows(now time.Time, t, held *typerecord.Type) *wire.Refusal {
 var errMeanwhile = wire.Defer(wire.Unavailable, 0, "the type, or one above it, has changed meanwhile; try again")
 
 // checkSchema lets a subtype only add to its parents, and a version only add optional attributes.
-func (c *Registry) checkSchema(v *viewer, t, before *typerecord.Type) error {
+func (reg *Registry) checkSchema(v *viewer, t, before *typerecord.Type) error {
 	if before != nil && string(before.Schema) == string(t.Schema) {
 		return nil
 	}
-	lineage, err := documentsOf(append(slices.DeleteFunc(c.parentsOf(t), v.misses), t))
+	lineage, err := documentsOf(append(slices.DeleteFunc(reg.parentsOf(t), v.cannotSee), t))
 	if err != nil {
 		return err
 	}

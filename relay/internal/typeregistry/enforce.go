@@ -22,21 +22,21 @@ type compiled struct {
 
 // Schema returns what events of a type must fit, or nil, and when they may start. It takes no
 // lock and reads no clock: Run takes away the types that end.
-func (c *Registry) Schema(eventType string) (_ *schema.Checker, start time.Time) {
-	if c.shelf.size.Load() == 0 {
+func (reg *Registry) Schema(eventType string) (_ *schema.Checker, start time.Time) {
+	if reg.index.size.Load() == 0 {
 		return nil, start
 	}
-	e := c.nearest(eventType, func(*typerecord.Type) bool { return true })
+	e := reg.nearest(eventType, func(*typerecord.Type) bool { return true })
 	if e == nil {
 		return nil, start
 	}
-	return c.schemaOf(e), e.Start
+	return reg.schemaOf(e), e.Start
 }
 
 // nearest returns the most specific type that includes a name and passes a test, or nil.
-func (c *Registry) nearest(name string, passes func(*typerecord.Type) bool) *entry {
+func (reg *Registry) nearest(name string, passes func(*typerecord.Type) bool) *entry {
 	for ; name != ""; name = parentOf(name) {
-		if e := c.shelf.get(name); e != nil && !e.Retired && passes(e.Type) {
+		if e := reg.index.get(name); e != nil && !e.Retired && passes(e.Type) {
 			return e
 		}
 	}
@@ -44,20 +44,22 @@ func (c *Registry) nearest(name string, passes func(*typerecord.Type) bool) *ent
 }
 
 // parentsOf returns those of a type's parents that still stand, the highest first.
-func (c *Registry) parentsOf(t *typerecord.Type) []*typerecord.Type { return c.appendParents(nil, t) }
+func (reg *Registry) parentsOf(t *typerecord.Type) []*typerecord.Type {
+	return reg.appendParents(nil, t)
+}
 
-func (c *Registry) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
+func (reg *Registry) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
 	for _, p := range t.Parents {
-		if e := c.shelf.get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
+		if e := reg.index.get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
 			dst = append(dst, e.Type)
 		}
 	}
 	return dst
 }
 
-func (c *Registry) schemaOf(e *entry) *schema.Checker {
+func (reg *Registry) schemaOf(e *entry) *schema.Checker {
 	var room [16]*typerecord.Type
-	parents := c.appendParents(room[:0], e.Type)
+	parents := reg.appendParents(room[:0], e.Type)
 	if made := e.compiled.Load(); made != nil && slices.EqualFunc(made.parents, parents, func(s *typerecord.Signature, t *typerecord.Type) bool { return s == t.Owner }) {
 		return made.schema
 	}
@@ -93,22 +95,22 @@ func documentsOf(lineage []*typerecord.Type) (documents []*schema.Document, _ er
 
 // Visible yields the schema of a type and then of those below it, as far as a party may discover
 // them. It yields none if the type itself has none, and nil in place of too many below it.
-func (c *Registry) Visible(eventType string, to *identity.Credential) iter.Seq[*schema.Checker] {
+func (reg *Registry) Visible(eventType string, to *identity.Credential) iter.Seq[*schema.Checker] {
 	return func(yield func(*schema.Checker) bool) {
-		if c.nearest(eventType, func(*typerecord.Type) bool { return true }) == nil {
+		if reg.nearest(eventType, func(*typerecord.Type) bool { return true }) == nil {
 			return
 		}
-		v := c.viewerOf(time.Time{}, to) // as for events, a type counts until Run takes it away
-		if e := c.nearest(eventType, v.sees); e == nil || !yield(c.schemaFor(v, e)) {
+		v := reg.viewerOf(time.Time{}, to) // as for events, a type counts until Run takes it away
+		if e := reg.nearest(eventType, v.sees); e == nil || !yield(reg.schemaFor(v, e)) {
 			return
 		}
-		below := c.visibleBelow(v, eventType)
+		below := reg.visibleBelow(v, eventType)
 		if len(below) == maxAdvised {
 			yield(nil)
 			return
 		}
 		for _, e := range below {
-			if !yield(c.schemaFor(v, e)) {
+			if !yield(reg.schemaFor(v, e)) {
 				return
 			}
 		}
@@ -116,11 +118,11 @@ func (c *Registry) Visible(eventType string, to *identity.Credential) iter.Seq[*
 }
 
 // visibleBelow stops at maxAdvised.
-func (c *Registry) visibleBelow(v *viewer, parent string) (entries []*entry) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for name := range c.shelf.below[parent] {
-		if e := c.shelf.get(name); v.sees(e.Type) {
+func (reg *Registry) visibleBelow(v *viewer, parent string) (entries []*entry) {
+	reg.mu.RLock()
+	defer reg.mu.RUnlock()
+	for name := range reg.index.below[parent] {
+		if e := reg.index.get(name); v.sees(e.Type) {
 			if entries = append(entries, e); len(entries) == maxAdvised {
 				break
 			}
@@ -131,9 +133,9 @@ func (c *Registry) visibleBelow(v *viewer, parent string) (entries []*entry) {
 
 // schemaFor leaves out all that a type inherits if some of that is hidden. So there are
 // two schemas to keep, and no viewer can have one compiled anew.
-func (c *Registry) schemaFor(v *viewer, e *entry) *schema.Checker {
-	if !slices.ContainsFunc(c.parentsOf(e.Type), v.misses) {
-		return c.schemaOf(e)
+func (reg *Registry) schemaFor(v *viewer, e *entry) *schema.Checker {
+	if !slices.ContainsFunc(reg.parentsOf(e.Type), v.cannotSee) {
+		return reg.schemaOf(e)
 	}
 	if e.alone.Load() == nil {
 		e.alone.Store(compile([]*typerecord.Type{e.Type}))
@@ -141,4 +143,4 @@ func (c *Registry) schemaFor(v *viewer, e *entry) *schema.Checker {
 	return e.alone.Load()
 }
 
-func (v *viewer) misses(t *typerecord.Type) bool { return !v.sees(t) }
+func (v *viewer) cannotSee(t *typerecord.Type) bool { return !v.sees(t) }

@@ -24,8 +24,8 @@ type viewer struct {
 	name  string        // if its site's own issuer gave it; a delegate could choose any
 }
 
-func (c *Registry) viewerOf(now time.Time, cred *identity.Credential) *viewer {
-	v := &viewer{Credential: cred, now: now, admin: cred.Has(identity.RoleAdmin), keys: c.setup.Authority.Lineage(cred.ID()), chain: chainOf(cred)}
+func (reg *Registry) viewerOf(now time.Time, cred *identity.Credential) *viewer {
+	v := &viewer{Credential: cred, now: now, admin: cred.Has(identity.RoleAdmin), keys: reg.setup.Authority.Lineage(cred.ID()), chain: chainOf(cred)}
 	if len(cred.Steps()) <= 2 {
 		v.name = cred.Name()
 	}
@@ -81,20 +81,20 @@ func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
 	}
 }
 
-func (c *Registry) find(caller authority.Caller, q admin.TypeQuery) ([]admin.TypeSummary, *wire.Refusal) {
+func (reg *Registry) find(caller authority.Caller, q admin.TypeQuery) ([]admin.TypeSummary, *wire.Refusal) {
 	words := strings.Fields(strings.ToLower(q.Words))
 	if len(words) > maxWords {
 		return nil, wire.Refuse(wire.TooLarge, "a search takes up to %d words; use fewer", maxWords)
 	}
-	v, wanted := c.viewerOf(caller.Now, caller.Credential), sketchOf(words...)
+	v, wanted := reg.viewerOf(caller.Now, caller.Credential), sketchOf(words...)
 	var found []*entry
-	c.mu.RLock()
-	for i := range c.shelf.byEnd {
-		if s := &c.shelf.byEnd[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && v.sees(s.Type) {
+	reg.mu.RLock()
+	for i := range reg.index.byEnd {
+		if s := &reg.index.byEnd[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && v.sees(s.Type) {
 			found = append(found, s.entry)
 		}
 	}
-	c.mu.RUnlock()
+	reg.mu.RUnlock()
 	slices.SortFunc(found, func(a, b *entry) int { return strings.Compare(a.Name, b.Name) })
 	if q.Limit <= 0 || q.Limit > admin.MaxFound {
 		q.Limit = admin.MaxFound
@@ -124,13 +124,13 @@ func (e *entry) meets(q *admin.TypeQuery) bool {
 		e.End.After(q.From) && (q.Until.IsZero() || !start.After(q.Until)) && !e.Since.Before(q.Created)
 }
 
-func (c *Registry) show(caller authority.Caller, asked admin.TypeName) ([]typerecord.Record, *wire.Refusal) {
-	v, t := c.viewerOf(caller.Now, caller.Credential), c.current(caller.Now, asked.Name)
+func (reg *Registry) show(caller authority.Caller, asked admin.TypeName) ([]typerecord.Record, *wire.Refusal) {
+	v, t := reg.viewerOf(caller.Now, caller.Credential), reg.current(caller.Now, asked.Name)
 	if t == nil || !v.sees(t) {
 		return nil, wire.Refuse(wire.Invalid, "there is no type %.255q that this credential may discover; search with `weir type find`", asked.Name)
 	}
 	records := []typerecord.Record{t.Record()}
-	for _, parent := range c.parentsOf(t) {
+	for _, parent := range reg.parentsOf(t) {
 		if v.sees(parent) {
 			records = append(records, parent.Record())
 		}

@@ -89,7 +89,7 @@ func (p *process) hear(owner *identity.Identity, name string, age time.Duration)
 	tb.Check(p.t, err)
 	record, err := typerecord.Countersign(now, p.relay, request)
 	tb.Check(p.t, err)
-	if ignore, reject := p.Hear(now, record.Encode(), identity.ID{}, func(string) bool { return true }); ignore != nil || reject != nil {
+	if ignore, reject := p.Receive(now, record.Encode(), identity.ID{}, func(string) bool { return true }); ignore != nil || reject != nil {
 		p.t.Fatal(ignore, reject)
 	}
 }

@@ -11,52 +11,52 @@ import (
 	"github.com/weir-relay/weir/secretfilters"
 )
 
-// spareFor is how long an advertisement stays with a neighbour once another covers it,
+// coveredLinger is how long an advertisement stays with a neighbour once another covers it,
 // in case some relay further on refuses that one.
-const spareFor = 5 * time.Second
+const coveredLinger = 5 * time.Second
 
-// telling is the advertisements that one side has been sent: those that no other covers.
-type telling struct {
+// sentAds is the advertisements that one side has been sent: those that no other covers.
+type sentAds struct {
 	outdated bool
 	recheck  time.Time // when a spare one is due to go
 	forests  map[string]*secretfilters.Forest[*advert]
-	planted  map[*advert]bool
-	told     map[adKey]*told
+	inForest map[*advert]bool
+	byKey    map[adKey]*sentAd
 }
 
-type told struct {
+type sentAd struct {
 	notice  *wire.Notice
 	covered time.Time
 }
 
-// repeat has everything sent again.
-func (t *telling) repeat() {
-	for _, sent := range t.told {
+// resendAll has everything sent again.
+func (t *sentAds) resendAll() {
+	for _, sent := range t.byKey {
 		sent.notice = nil
 	}
 	t.outdated = true
 }
 
-// advertise brings each side's advertisements up to date.
-func (f *family) advertise(now time.Time) {
-	for _, s := range f.sides {
-		t := &s.telling
+// sendAds brings each side's advertisements up to date.
+func (f *family) sendAds(now time.Time) {
+	for _, s := range f.edges {
+		t := &s.sentAds
 		if (t.outdated || !t.recheck.IsZero() && !now.Before(t.recheck)) && s.link.flush() {
-			f.tell(now, s)
+			f.sendAdsTo(now, s)
 		}
 	}
 }
 
-// reaching returns the advertisements whose events could leave by a side.
-func (f *family) reaching(to *side) map[adKey]*advert {
+// adsFor returns the advertisements whose events could leave by a side.
+func (f *family) adsFor(to *edge) map[adKey]*advert {
 	ads := map[adKey]*advert{}
 	if !to.onTree {
 		return ads
 	}
 	maps.Copy(ads, f.own)
-	for _, s := range f.sides {
-		for key, ad := range s.offered {
-			if s != to && f.draws(s, ad) {
+	for _, s := range f.edges {
+		for key, ad := range s.receivedAds {
+			if s != to && f.attracts(s, ad) {
 				ads[key] = ad
 			}
 		}
@@ -65,15 +65,15 @@ func (f *family) reaching(to *side) map[adKey]*advert {
 	return ads
 }
 
-func (f *family) tell(now time.Time, s *side) {
-	t, ads := &s.telling, f.reaching(s)
+func (f *family) sendAdsTo(now time.Time, s *edge) {
+	t, ads := &s.sentAds, f.adsFor(s)
 	needed := t.cover(ads)
 	for _, ad := range bySerial(slices.Collect(maps.Keys(needed))) {
 		key := keyOf(ad.Notice)
-		if sent := t.told[key]; sent == nil || sent.notice != ad.Notice {
+		if sent := t.byKey[key]; sent == nil || sent.notice != ad.Notice {
 			s.link.enqueue(f.name, ad.Notice)
 		}
-		t.told[key] = &told{notice: ad.Notice}
+		t.byKey[key] = &sentAd{notice: ad.Notice}
 	}
 	// What takes an advertisement's place must arrive before that goes.
 	if t.outdated = !s.link.flush(); t.outdated {
@@ -81,7 +81,7 @@ func (f *family) tell(now time.Time, s *side) {
 	}
 	var retracted [][]byte
 	t.recheck = time.Time{}
-	for key, sent := range t.told {
+	for key, sent := range t.byKey {
 		ad := ads[key]
 		if needed[ad] {
 			continue
@@ -89,11 +89,11 @@ func (f *family) tell(now time.Time, s *side) {
 		if sent.covered.IsZero() {
 			sent.covered = now
 		}
-		if ad != nil && now.Sub(sent.covered) < spareFor {
-			t.recheck = now.Add(choresEvery)
+		if ad != nil && now.Sub(sent.covered) < coveredLinger {
+			t.recheck = now.Add(maintainEvery)
 			continue
 		}
-		delete(t.told, key)
+		delete(t.byKey, key)
 		retracted = append(retracted, key.leaf(wire.OpRetract))
 	}
 	slices.SortFunc(retracted, bytes.Compare)
@@ -101,16 +101,16 @@ func (f *family) tell(now time.Time, s *side) {
 }
 
 // cover returns those of ads that are bare, or that no other of their type covers.
-func (t *telling) cover(ads map[adKey]*advert) map[*advert]bool {
-	if t.planted == nil {
-		t.forests, t.planted, t.told = map[string]*secretfilters.Forest[*advert]{}, map[*advert]bool{}, map[adKey]*told{}
+func (t *sentAds) cover(ads map[adKey]*advert) map[*advert]bool {
+	if t.inForest == nil {
+		t.forests, t.inForest, t.byKey = map[string]*secretfilters.Forest[*advert]{}, map[*advert]bool{}, map[adKey]*sentAd{}
 	}
 	needed := map[*advert]bool{}
 	var fresh []*advert
 	for _, ad := range ads {
-		if ad.bare {
+		if ad.refused {
 			needed[ad] = true
-		} else if !t.planted[ad] {
+		} else if !t.inForest[ad] {
 			fresh = append(fresh, ad)
 		}
 	}
@@ -118,13 +118,13 @@ func (t *telling) cover(ads map[adKey]*advert) map[*advert]bool {
 		if t.forests[ad.eventType] == nil {
 			t.forests[ad.eventType] = secretfilters.NewForest[*advert]()
 		}
-		t.forests[ad.eventType].Add(ad, ad.reach)
-		t.planted[ad] = true
+		t.forests[ad.eventType].Add(ad, ad.scope)
+		t.inForest[ad] = true
 	}
-	for ad := range t.planted {
-		if ad.bare || ads[keyOf(ad.Notice)] != ad {
+	for ad := range t.inForest {
+		if ad.refused || ads[keyOf(ad.Notice)] != ad {
 			t.forests[ad.eventType].Remove(ad)
-			delete(t.planted, ad)
+			delete(t.inForest, ad)
 		}
 	}
 	maps.DeleteFunc(t.forests, func(_ string, forest *secretfilters.Forest[*advert]) bool { return forest.Len() == 0 })

@@ -21,8 +21,8 @@ type entry struct {
 	alone    atomic.Pointer[schema.Checker] // without its parents
 }
 
-// A shelf holds the entries. Only get and byName may be used without the catalog's lock.
-type shelf struct {
+// A index holds the entries. Only get and byName may be used without the catalog's lock.
+type index struct {
 	byName sync.Map // to *entry
 	size   atomic.Int64
 	byKey  map[string]*entry
@@ -30,13 +30,13 @@ type shelf struct {
 	below  map[string]map[string]bool // the names under each name, however deep
 }
 
-func (s *shelf) get(name string) *entry {
+func (s *index) get(name string) *entry {
 	found, _ := s.byName.Load(name)
 	e, _ := found.(*entry)
 	return e
 }
 
-func (s *shelf) put(t *typerecord.Type) {
+func (s *index) put(t *typerecord.Type) {
 	e := &entry{Type: t, key: keyOf(t.Name), text: strings.ToLower(t.Name + "\n" + t.Description)}
 	if old := s.get(t.Name); old != nil {
 		heap.Remove(&s.byEnd, old.place)
@@ -56,7 +56,7 @@ func (s *shelf) put(t *typerecord.Type) {
 	s.size.Store(int64(len(s.byKey)))
 }
 
-func (s *shelf) remove(e *entry) {
+func (s *index) remove(e *entry) {
 	heap.Remove(&s.byEnd, e.place)
 	delete(s.byKey, e.key)
 	for above := range event.Lineage(parentOf(e.Name)) {

@@ -129,7 +129,7 @@ func (a *atlas) put(id identity.ID, news account) {
 // maintainAtlas drops the link state that has run out, and takes in what has waited.
 func (n *Node) maintainAtlas(now time.Time) {
 	a := &n.atlas
-	a.outdated = a.outdated || len(n.all()) > 0 && now.Sub(a.told) >= stateRefresh
+	a.outdated = a.outdated || len(n.allLinks()) > 0 && now.Sub(a.told) >= stateRefresh
 	if now.Before(a.due) {
 		return
 	}
@@ -165,7 +165,7 @@ func (n *Node) tellLinkState(now time.Time) {
 		return
 	}
 	state := topology.State{Logs: a.logs}
-	for _, l := range n.all() {
+	for _, l := range n.allLinks() {
 		state.Links = append(state.Links, l.describe())
 	}
 	a.outdated, a.told, a.seq = false, now, max(a.seq+1, uint64(now.UnixNano()))
@@ -184,7 +184,7 @@ func (a *atlas) redraw(now time.Time, self identity.ID) {
 	a.graph, a.changed, a.drawn = topology.NewGraph(states), false, now
 	a.reach = a.graph.Tree(now, self, topology.Control, nil)
 	for id, route := range a.reach.All() {
-		a.records[id].side = route.Side
+		a.records[id].side = route.NextHop
 	}
 }
 

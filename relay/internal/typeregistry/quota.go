@@ -105,20 +105,20 @@ func (a accounts) checkRoom(limits policies.Catalog, t *typerecord.Type, old *en
 }
 
 // checkShare holds an owner to the bounds.
-func (c *Registry) checkShare(t *typerecord.Type) *wire.Refusal {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.accounts.checkRoom(c.setup.Policy.Load().Catalog, t, c.shelf.get(t.Name))
+func (reg *Registry) checkShare(t *typerecord.Type) *wire.Refusal {
+	reg.mu.RLock()
+	defer reg.mu.RUnlock()
+	return reg.accounts.checkRoom(reg.setup.Policy.Load().Catalog, t, reg.index.get(t.Name))
 }
 
-// checkPace counts refused changes too, since all others wait while one is judged.
-func (c *Registry) checkPace(v *viewer) *wire.Refusal {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	pace, known := c.paces.Get(v.ID())
+// checkRate counts refused changes too, since all others wait while one is judged.
+func (reg *Registry) checkRate(v *viewer) *wire.Refusal {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	pace, known := reg.rates.Get(v.ID())
 	if !known {
-		pace = rate.NewLimiter(changesPerSecond, c.setup.Policy.Load().Catalog.PerIdentity+spareChanges)
-		c.paces.Add(v.ID(), pace)
+		pace = rate.NewLimiter(changesPerSecond, reg.setup.Policy.Load().Catalog.PerIdentity+spareChanges)
+		reg.rates.Add(v.ID(), pace)
 	}
 	if !v.admin && !pace.AllowN(v.now, 1) {
 		return wire.Defer(wire.Rate, time.Second/changesPerSecond, "this identity changes types too often; try again shortly")

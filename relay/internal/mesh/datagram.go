@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	maxWay = 255
+	maxPath = 255
 	// MaxDatagram is the most that one letter says.
-	MaxDatagram = wire.MaxNotice - 1 - maxWay*len(identity.ID{})
-	letterLife  = time.Minute
-	// letterBytesPerChange is what letters count for against a link's budget of changes.
-	letterBytesPerChange = 32 << 10
+	MaxDatagram  = wire.MaxNotice - 1 - maxPath*len(identity.ID{})
+	datagramLife = time.Minute
+	// datagramBytesPerChange is what letters count for against a link's budget of changes.
+	datagramBytesPerChange = 32 << 10
 )
 
 // A Datagram goes from one relay to another along a way that its sender has chosen and signed,
@@ -68,7 +68,7 @@ func (n *Node) RemoteLogs() (archives []RemoteLog) {
 // PathTo returns one for a letter about a type, or nil if there is none.
 func (n *Node) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
 	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Path(n.ID(), to, familyOf(eventType), avoid)
-	if len(way) > maxWay {
+	if len(way) > maxPath {
 		return nil
 	}
 	return way
@@ -80,29 +80,29 @@ func (n *Node) Send(now time.Time, l *Datagram) {
 	for _, id := range l.Path {
 		body = append(body, id[:]...)
 	}
-	h := pla.Header{Kind: l.Kind, Ingress: l.Path[len(l.Path)-1], Type: l.Type, Stream: l.Subject, First: l.Seq, Time: now, Expiry: now.Add(letterLife)}
+	h := pla.Header{Kind: l.Kind, Ingress: l.Path[len(l.Path)-1], Type: l.Type, Stream: l.Subject, First: l.Seq, Time: now, Expiry: now.Add(datagramLife)}
 	if signed, err := wire.SignNotice(me.key, me.cred, h, append(body, l.Body...)); err == nil {
-		n.pass(l.Path[1], signed)
+		n.forwardDatagram(l.Path[1], signed)
 	}
 }
 
-func (n *Node) pass(to identity.ID, letter *wire.Notice) {
-	for _, l := range n.all() {
+func (n *Node) forwardDatagram(to identity.ID, letter *wire.Notice) {
+	for _, l := range n.allLinks() {
 		if l.id == to && l.carriesWhole(letter.Type) {
 			l.port.Offer(wire.AppendFrame(nil, wire.KindLetter, varint.AppendString(nil, letter.Chain), letter.Packet))
 		}
 	}
 }
 
-func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) {
+func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal) {
 	n := l.node
-	l.reader.changes = chainChanges + len(body)/letterBytesPerChange
+	l.reader.changes = chainChanges + len(body)/datagramBytesPerChange
 	chain, packet, _ := varint.CutString(body)
 	signed, err := wire.ParseNotice(string(chain), bytes.Clone(packet))
 	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage {
 		return l.malformed("a letter")
 	}
-	letter, ok := openLetter(signed)
+	letter, ok := parseDatagram(signed)
 	if !ok {
 		return l.malformed("a letter")
 	}
@@ -115,15 +115,15 @@ func (l *Link) receiveLetter(now time.Time, body []byte) (reject *wire.Refusal) 
 		return reject
 	}
 	if at < len(letter.Path)-1 {
-		n.pass(letter.Path[at+1], signed)
+		n.forwardDatagram(letter.Path[at+1], signed)
 	} else if cargo, granted := admission.SharedGrantOf(n.self.Load().cred, by, letter.Type); granted && cargo.Whole() {
 		n.setup.Receive(letter)
 	}
 	return nil
 }
 
-// openLetter reports false unless the way leads from the signer to the receiver, with no loop.
-func openLetter(n *wire.Notice) (*Datagram, bool) {
+// parseDatagram reports false unless the way leads from the signer to the receiver, with no loop.
+func parseDatagram(n *wire.Notice) (*Datagram, bool) {
 	const size = len(identity.ID{})
 	if len(n.Body) == 0 || n.Body[0] < 2 || len(n.Body) <= int(n.Body[0])*size {
 		return nil, false

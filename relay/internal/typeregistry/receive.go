@@ -11,33 +11,33 @@ import (
 )
 
 // Names returns those of all records, in no order. It takes no lock.
-func (c *Registry) Names() []string {
-	names := make([]string, 0, c.shelf.size.Load())
-	for name := range c.shelf.byName.Range {
+func (reg *Registry) Names() []string {
+	names := make([]string, 0, reg.index.size.Load())
+	for name := range reg.index.byName.Range {
 		names = append(names, name.(string))
 	}
 	return names
 }
 
 // Record returns a name's record as it is sent, or nil. It takes no lock.
-func (c *Registry) Record(name string) []byte {
-	if e := c.shelf.get(name); e != nil {
+func (reg *Registry) Record(name string) []byte {
+	if e := reg.index.get(name); e != nil {
 		return e.Record().Encode()
 	}
 	return nil
 }
 
-// Hear takes a record from a neighbour. Only a forgery is rejected, since all else depends on
+// Receive takes a record from a neighbour. Only a forgery is rejected, since all else depends on
 // this relay's roots, policy or clock.
-func (c *Registry) Hear(now time.Time, text []byte, from identity.ID, carried func(name string) bool) (ignore, reject *wire.Refusal) {
+func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carried func(name string) bool) (ignore, reject *wire.Refusal) {
 	r, err := typerecord.Decode(text)
 	if err != nil {
 		return nil, wire.Refuse(wire.Malformed, "it sent a type's record that cannot be read")
 	}
-	if e := c.shelf.get(r.Name()); e != nil && e.Same(r) {
+	if e := reg.index.get(r.Name()); e != nil && e.Same(r) {
 		return nil, nil
 	}
-	t, err := c.open(now, r)
+	t, err := reg.open(now, r)
 	switch {
 	case errors.Is(err, typerecord.ErrForged):
 		return nil, wire.Refuse(wire.BadSignature, "it forwarded a forged type: %v", err)
@@ -48,77 +48,77 @@ func (c *Registry) Hear(now time.Time, text []byte, from identity.ID, carried fu
 	case !carried(t.Name):
 		return wire.Refuse(wire.NotGranted, "this link does not carry the type %s", t.Name), nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	best := c.merge(now, t)
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	best := reg.merge(now, t)
 	if best == nil {
 		return nil, nil
 	}
-	if r := c.accounts.checkRoom(c.setup.Policy.Load().Catalog, best, c.shelf.get(t.Name)); r != nil {
+	if r := reg.accounts.checkRoom(reg.setup.Policy.Load().Catalog, best, reg.index.get(t.Name)); r != nil {
 		return r, nil
 	}
 	if !best.Same(r) {
 		from = identity.ID{} // it has news for the sender too
 	}
-	c.adopt(now, best, from)
-	c.unsaved[keyOf(t.Name)] = true
+	reg.adopt(now, best, from)
+	reg.unsaved[keyOf(t.Name)] = true
 	return nil, nil
 }
 
 // open verifies a record, and that this relay can enforce it.
-func (c *Registry) open(now time.Time, r typerecord.Record) (*typerecord.Type, error) {
-	t, err := c.judge.Open(now, r)
+func (reg *Registry) open(now time.Time, r typerecord.Record) (*typerecord.Type, error) {
+	t, err := reg.verifier.Open(now, r)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := schema.Parse(t.Schema); err != nil {
 		return nil, err
 	}
-	return c.review(now, t)
+	return reg.review(now, t)
 }
 
 // merge returns what the catalog should hold once it knows of t, or nil if it already does.
-// It needs c.mu.
-func (c *Registry) merge(now time.Time, t *typerecord.Type) *typerecord.Type {
+// It needs reg.mu.
+func (reg *Registry) merge(now time.Time, t *typerecord.Type) *typerecord.Type {
 	// A revocation since t was opened may have been applied to all the others by now.
-	t, err := c.review(now, t)
+	t, err := reg.review(now, t)
 	if err != nil {
 		return nil
 	}
-	held := c.current(now, t.Name)
+	held := reg.current(now, t.Name)
 	if held != nil {
 		if t = typerecord.Merge(held, t); t == held {
 			return nil
 		}
 	}
-	return c.confirm(now, t, held)
+	return reg.confirm(now, t, held)
 }
 
 // confirm has the relay's issuer, if it has one, confirm a type of its own site.
-func (c *Registry) confirm(now time.Time, t, held *typerecord.Type) *typerecord.Type {
-	issuer := c.setup.Authority.Trust().Voucher()
+func (reg *Registry) confirm(now time.Time, t, held *typerecord.Type) *typerecord.Type {
+	issuer := reg.setup.Authority.Trust().Voucher()
 	if issuer == nil || t.FullyConfirmed() || !typerecord.SameOrganisation(t.Owner.By, issuer.Credential) || issuer.Credential.ValidAt(now) != nil {
 		return t
 	}
-	confirmed, err := c.judge.Confirm(now, issuer, t, held)
+	confirmed, err := reg.verifier.Confirm(now, issuer, t, held)
 	if err != nil {
-		c.setup.Log.Error("cannot confirm a type", "type", t.Name, "error", err)
+		reg.setup.Log.Error("cannot confirm a type", "type", t.Name, "error", err)
 		return t
 	}
 	return confirmed
 }
 
-// adopt puts in force what merge has returned. It needs c.mu.
-func (c *Registry) adopt(now time.Time, t *typerecord.Type, from identity.ID) {
-	switch old := c.shelf.get(t.Name); {
+// adopt puts in force what merge has returned. It needs reg.mu.
+func (reg *Registry) adopt(now time.Time, t *typerecord.Type, from identity.ID) {
+	switch old := reg.index.get(t.Name); {
 	case old == nil || old.Since.Equal(t.Since) && typerecord.SameOrganisation(old.Owner.By, t.Owner.By):
 	case !now.Before(old.End):
-		c.setup.Ended(old.Name, old.Since)
+		reg.setup.Ended(old.Name, old.Since)
 	default:
-		c.setup.Log.Warn("an owner has lost a type's name to another claim", "type", t.Name,
+		reg.setup.Log.Warn("an owner has lost a type's name to another claim", "type", t.Name,
 			"loser", old.Owner.By.Name(), "loser_id", old.Owner.By.ID(), "owner", t.Owner.By.Name(), "owner_id", t.Owner.By.ID())
 	}
-	c.hold(t)
-	c.setup.Spread(t.Name, from)
-	c.Recheck()
+	reg.hold(t)
+	reg.setup.Spread(t.Name, from)
+	reg.Recheck()
 }

@@ -112,7 +112,7 @@ func (n *Node) release(family string, ticket uint64) {
 			return false
 		}
 		if p.unpack(&burst) {
-			n.depart(&burst, p.packet)
+			n.forwardOwn(&burst, p.packet)
 		}
 		d.size.Add(-int64(cap(p.packet.B)))
 		p.source.held.Add(-int64(cap(p.packet.B)))

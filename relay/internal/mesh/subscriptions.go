@@ -10,9 +10,9 @@ import (
 	"github.com/weir-relay/weir/secretfilters"
 )
 
-// wants are this relay's own subscriptions. They are veiled once for each level of privacy,
+// subscriptions are this relay's own subscriptions. They are veiled once for each level of privacy,
 // and not for each link, so that neighbours learn nothing by comparing notes or by linking anew.
-type wants struct {
+type subscriptions struct {
 	byType   map[string]map[*admission.Claim]bool
 	levels   map[secretfilters.Level]*veiled
 	outdated bool // the policy has changed
@@ -20,7 +20,7 @@ type wants struct {
 
 // veiled is what one level shows of them.
 type veiled struct {
-	table
+	filterTable
 	veils map[string]*typeVeil
 }
 
@@ -29,12 +29,12 @@ type typeVeil struct {
 	privacy secretfilters.Privacy
 }
 
-func newWants() wants {
-	return wants{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}}
+func newSubscriptions() subscriptions {
+	return subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}}
 }
 
-func (n *Node) want(c *admission.Claim) {
-	w := &n.wants
+func (n *Node) subscribe(c *admission.Claim) {
+	w := &n.subscriptions
 	if w.byType[c.Type] == nil {
 		w.byType[c.Type] = map[*admission.Claim]bool{}
 	}
@@ -48,7 +48,7 @@ func (n *Node) want(c *admission.Claim) {
 	}
 }
 
-func (w *wants) remove(c *admission.Claim) {
+func (w *subscriptions) remove(c *admission.Claim) {
 	if delete(w.byType[c.Type], c); len(w.byType[c.Type]) == 0 {
 		delete(w.byType, c.Type)
 	}
@@ -61,7 +61,7 @@ func (w *wants) remove(c *admission.Claim) {
 func (n *Node) newVeil(level secretfilters.Level, eventType string) *typeVeil {
 	privacy := n.setup.Gate.Policy().Privacy(level, eventType)
 	v := &typeVeil{secretfilters.NewVeil[*admission.Claim](privacy, n.seedFor("veil", string(level), eventType)), privacy}
-	for c := range n.wants.byType[eventType] {
+	for c := range n.subscriptions.byType[eventType] {
 		v.Add(c, c.Filter)
 	}
 	return v
@@ -71,38 +71,38 @@ func (n *Node) seedFor(purpose ...string) [32]byte {
 	return sha256.Sum256(append([]byte(strings.Join(purpose, "\x00")), n.setup.Seed[:]...))
 }
 
-// wantsAt returns the relay's own subscriptions as a level shows them.
-func (n *Node) wantsAt(now time.Time, level secretfilters.Level) *table {
-	v := n.wants.levels[level]
+// subscriptionsAt returns the relay's own subscriptions as a level shows them.
+func (n *Node) subscriptionsAt(now time.Time, level secretfilters.Level) *filterTable {
+	v := n.subscriptions.levels[level]
 	if v == nil {
 		v = &veiled{veils: map[string]*typeVeil{}}
-		n.wants.levels[level] = v
-		for eventType := range n.wants.byType {
+		n.subscriptions.levels[level] = v
+		for eventType := range n.subscriptions.byType {
 			v.veils[eventType] = n.newVeil(level, eventType)
 			n.tickVeil(now, v, eventType)
 		}
 	}
-	return &v.table
+	return &v.filterTable
 }
 
-// veilWants takes in what the veils have changed since the last tick.
-func (n *Node) veilWants(now time.Time) {
-	for _, l := range n.all() {
-		n.wantsAt(now, l.level)
+// tickVeils takes in what the veils have changed since the last tick.
+func (n *Node) tickVeils(now time.Time) {
+	for _, l := range n.allLinks() {
+		n.subscriptionsAt(now, l.level)
 	}
-	for level, v := range n.wants.levels {
+	for level, v := range n.subscriptions.levels {
 		for eventType, veil := range v.veils {
-			if n.wants.outdated && !veil.privacy.Equal(n.setup.Gate.Policy().Privacy(level, eventType)) {
+			if n.subscriptions.outdated && !veil.privacy.Equal(n.setup.Gate.Policy().Privacy(level, eventType)) {
 				for _, f := range veil.Entries() {
 					v.remove(eventType, f.String())
 				}
 				v.veils[eventType] = n.newVeil(level, eventType)
-				n.askAgain(eventType)
+				n.outdateSentFilters(eventType)
 			}
 			n.tickVeil(now, v, eventType)
 		}
 	}
-	n.wants.outdated = false
+	n.subscriptions.outdated = false
 }
 
 func (n *Node) tickVeil(now time.Time, v *veiled, eventType string) {
@@ -115,18 +115,18 @@ func (n *Node) tickVeil(now time.Time, v *veiled, eventType string) {
 		v.remove(eventType, f.String())
 	}
 	if len(added)+len(removed) > 0 {
-		n.askAgain(eventType)
+		n.outdateSentFilters(eventType)
 	}
 	if veil.Idle() {
 		delete(v.veils, eventType)
 	}
 }
 
-// askAgain notes that the subscriptions to a type have changed.
-func (n *Node) askAgain(eventType string) {
+// outdateSentFilters notes that the subscriptions to a type have changed.
+func (n *Node) outdateSentFilters(eventType string) {
 	outdate := func(f *family) {
-		for _, s := range f.sides {
-			s.asking.outdated = true
+		for _, s := range f.edges {
+			s.sentFilters.outdated = true
 		}
 	}
 	if eventType == event.AnyType {

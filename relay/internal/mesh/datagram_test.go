@@ -15,7 +15,7 @@ func FuzzLetter(f *testing.F) {
 	f.Add(slices.Concat([]byte{3}, from[:], by[:], to[:], []byte("a page")))
 	f.Add(slices.Concat([]byte{3}, from[:], from[:], to[:]))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		l, ok := openLetter(&wire.Notice{Body: body})
+		l, ok := parseDatagram(&wire.Notice{Body: body})
 		if !ok {
 			return
 		}

@@ -16,37 +16,37 @@ const (
 	alarmLife = 10 * time.Minute
 )
 
-// suspicion is the alarms that audits have raised about a link.
-type suspicion struct {
+// penalty is the alarms that audits have raised about a link.
+type penalty struct {
 	alarms int
 	until  time.Time
 }
 
-func (s *suspicion) cost() int { return 1 + s.alarms*alarmCost }
+func (s *penalty) cost() int { return 1 + s.alarms*alarmCost }
 
 // raise and fade report whether the cost has changed.
-func (s *suspicion) raise(now time.Time) bool {
+func (s *penalty) raise(now time.Time) bool {
 	before := s.alarms
 	s.alarms = min(s.alarms+1, maxAlarms)
 	s.until = now.Add(time.Duration(s.alarms) * alarmLife)
 	return s.alarms != before
 }
 
-func (s *suspicion) fade(now time.Time) bool {
+func (s *penalty) expire(now time.Time) bool {
 	faded := s.alarms > 0 && !now.Before(s.until)
 	if faded {
-		*s = suspicion{}
+		*s = penalty{}
 	}
 	return faded
 }
 
-func (a *auditor) remember(now time.Time, id identity.ID, s suspicion) {
-	maps.DeleteFunc(a.suspects, func(_ identity.ID, s suspicion) bool { return s.fade(now) })
+func (a *auditor) keepPenalty(now time.Time, id identity.ID, s penalty) {
+	maps.DeleteFunc(a.formerLinks, func(_ identity.ID, s penalty) bool { return s.expire(now) })
 	if s.alarms == 0 {
 		return
 	}
-	if a.suspects == nil {
-		a.suspects = map[identity.ID]suspicion{}
+	if a.formerLinks == nil {
+		a.formerLinks = map[identity.ID]penalty{}
 	}
-	a.suspects[id] = s
+	a.formerLinks[id] = s
 }

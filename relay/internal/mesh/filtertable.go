@@ -8,9 +8,9 @@ import (
 	"github.com/weir-relay/weir/filter"
 )
 
-// A table is veiled subscriptions: a neighbour's, or this relay's own. The node's lock
+// A filterTable is veiled subscriptions: a neighbour's, or this relay's own. The node's lock
 // guards it. Events read a neighbour's under mu instead, so changing that takes both.
-type table struct {
+type filterTable struct {
 	mu          sync.RWMutex
 	filters     filter.ByType[*entry]
 	byType      map[string]map[string]*entry // then by text
@@ -22,11 +22,11 @@ type entry struct {
 	since  time.Time
 }
 
-func (t *table) add(now time.Time, eventType string, f *filter.Filter) {
+func (t *filterTable) add(now time.Time, eventType string, f *filter.Filter) {
 	t.put(now, eventType, f.String(), f)
 }
 
-func (t *table) put(now time.Time, eventType, text string, f *filter.Filter) {
+func (t *filterTable) put(now time.Time, eventType, text string, f *filter.Filter) {
 	if t.byType == nil {
 		t.byType = map[string]map[string]*entry{}
 	}
@@ -41,7 +41,7 @@ func (t *table) put(now time.Time, eventType, text string, f *filter.Filter) {
 }
 
 // remove reports whether there was such an entry.
-func (t *table) remove(eventType, text string) bool {
+func (t *filterTable) remove(eventType, text string) bool {
 	e := t.byType[eventType][text]
 	if e == nil {
 		return false
@@ -55,7 +55,7 @@ func (t *table) remove(eventType, text string) bool {
 }
 
 // wanted reports whether an event matches an entry that was there at a time.
-func (t *table) wanted(at time.Time, eventType string, e event.Event, by *filter.Signer) bool {
+func (t *filterTable) wanted(at time.Time, eventType string, e event.Event, by *filter.Signer) bool {
 	for _, hit := range t.filters.For(nil, eventType).Match(nil, e, by) {
 		if hit.since.Before(at) {
 			return true

@@ -13,58 +13,58 @@ import (
 // Publishers could otherwise multiply those by inventing subtypes.
 const maxInherited = 16384
 
-// asking is the subscriptions that one side has been sent. They go under the types that it
+// sentFilters is the subscriptions that one side has been sent. They go under the types that it
 // advertises, so subscribers cannot multiply its tables by inventing subtypes.
-type asking struct {
+type sentFilters struct {
 	outdated bool
-	byType   map[string]*request
+	byType   map[string]*filterSet
 }
 
-// A request passes the subscriptions that overlap a side's advertisements of one type
+// A filterSet passes the subscriptions that overlap a side's advertisements of one type
 // through a veil, which merges those of all other sides with our own.
-type request struct {
+type filterSet struct {
 	privacy secretfilters.Privacy
 	mapping *secretfilters.Mapping[string, *advert]
 	veil    *secretfilters.Veil[string]
 	ads     map[*advert]bool
-	sources map[string]source // by text
+	inputs  map[string]input // by text
 	sent    map[string]bool
 	renewed bool // the veil is a new one
 }
 
-type source struct {
+type input struct {
 	filter *filter.Filter
 	// lingers says that it comes from a neighbour that is trusted with more than this one,
 	// and so is taken to hide less.
 	lingers bool
 }
 
-// ask brings each side's subscriptions up to date.
-func (n *Node) ask(now time.Time, f *family) {
-	for _, s := range f.sides {
-		a := &s.asking
+// sendFilters brings each side's subscriptions up to date.
+func (n *Node) sendFilters(now time.Time, f *family) {
+	for _, s := range f.edges {
+		a := &s.sentFilters
 		if !s.link.flush() {
 			continue
 		}
 		if a.outdated {
 			a.outdated = false
-			n.reconsiderRequests(now, f, s)
+			n.updateFilterSets(now, f, s)
 		}
 		for _, eventType := range sortedKeys(a.byType) {
 			r := a.byType[eventType]
 			s.link.sendRoutes(now, eventType, r.changes(now))
 			if len(r.ads) == 0 {
 				delete(a.byType, eventType)
-				s.link.requests--
+				s.link.filterSets--
 			}
 		}
 	}
 }
 
-func (n *Node) reconsiderRequests(now time.Time, f *family, s *side) {
-	a, adsByType := &s.asking, map[string]map[*advert]bool{}
-	for _, ad := range s.offered {
-		if !f.draws(s, ad) {
+func (n *Node) updateFilterSets(now time.Time, f *family, s *edge) {
+	a, adsByType := &s.sentFilters, map[string]map[*advert]bool{}
+	for _, ad := range s.receivedAds {
+		if !f.attracts(s, ad) {
 			continue
 		}
 		if adsByType[ad.eventType] == nil {
@@ -73,7 +73,7 @@ func (n *Node) reconsiderRequests(now time.Time, f *family, s *side) {
 		adsByType[ad.eventType][ad] = true
 	}
 	if a.byType == nil {
-		a.byType = map[string]*request{}
+		a.byType = map[string]*filterSet{}
 	}
 	for eventType, r := range a.byType {
 		if adsByType[eventType] == nil {
@@ -82,8 +82,8 @@ func (n *Node) reconsiderRequests(now time.Time, f *family, s *side) {
 	}
 	for eventType := range adsByType {
 		if a.byType[eventType] == nil {
-			a.byType[eventType] = &request{sent: map[string]bool{}}
-			s.link.requests++
+			a.byType[eventType] = &filterSet{sent: map[string]bool{}}
+			s.link.filterSets++
 		}
 	}
 	for eventType, ads := range adsByType {
@@ -91,26 +91,26 @@ func (n *Node) reconsiderRequests(now time.Time, f *family, s *side) {
 		if r.veil == nil || !r.privacy.Equal(privacy) {
 			r.start(privacy, n.seedFor("request", s.link.id.String(), eventType))
 		}
-		r.update(ads, n.sources(now, f, s, eventType))
+		r.update(ads, n.inputsFor(now, f, s, eventType))
 	}
 }
 
-// tablesBehind calls visit with each table whose events come by a side, and whether
+// downstreamTables calls visit with each table whose events come by a side, and whether
 // what leaves that table has yet to linger.
-func (n *Node) tablesBehind(now time.Time, f *family, from *side, visit func(t *table, lingers bool)) {
-	visit(n.wantsAt(now, from.link.level), false)
-	for _, s := range f.sides {
+func (n *Node) downstreamTables(now time.Time, f *family, from *edge, visit func(t *filterTable, lingers bool)) {
+	visit(n.subscriptionsAt(now, from.link.level), false)
+	for _, s := range f.edges {
 		if s != from && s.onTree {
-			visit(&s.link.demand.table, s.link.level.Privacy().Linger < from.link.level.Privacy().Linger)
+			visit(&s.link.demand.filterTable, s.link.level.Privacy().Linger < from.link.level.Privacy().Linger)
 		}
 	}
 }
 
-// sources returns the filters that bear on an advertised type. If those on broader types are
+// inputsFor returns the filters that bear on an advertised type. If those on broader types are
 // more than its share, it returns one that matches everything.
-func (n *Node) sources(now time.Time, f *family, to *side, advertised string) map[string]source {
-	sources, room := map[string]source{}, maxInherited/to.link.requests
-	n.tablesBehind(now, f, to, func(t *table, lingers bool) {
+func (n *Node) inputsFor(now time.Time, f *family, to *edge, advertised string) map[string]input {
+	sources, room := map[string]input{}, maxInherited/to.link.filterSets
+	n.downstreamTables(now, f, to, func(t *filterTable, lingers bool) {
 		for eventType, entries := range t.byType {
 			if !event.Related(eventType, advertised) || !to.link.touches(eventType) {
 				continue
@@ -122,27 +122,27 @@ func (n *Node) sources(now time.Time, f *family, to *side, advertised string) ma
 				return
 			}
 			for text, e := range entries {
-				sources[text] = source{e.filter, lingers || sources[text].lingers}
+				sources[text] = input{e.filter, lingers || sources[text].lingers}
 			}
 		}
 	})
 	if room < 0 {
-		return map[string]source{everything: {}}
+		return map[string]input{everything: {}}
 	}
 	return sources
 }
 
-func (r *request) start(privacy secretfilters.Privacy, seed [32]byte) {
-	*r = request{
+func (r *filterSet) start(privacy secretfilters.Privacy, seed [32]byte) {
+	*r = filterSet{
 		privacy: privacy, sent: r.sent, renewed: true,
 		mapping: secretfilters.NewMapping[string, *advert](), veil: secretfilters.NewVeil[string](privacy, seed),
 	}
 }
 
-func (r *request) update(ads map[*advert]bool, sources map[string]source) {
+func (r *filterSet) update(ads map[*advert]bool, sources map[string]input) {
 	for ad := range ads {
 		if !r.ads[ad] {
-			r.mapping.Advertise(ad, ad.reach)
+			r.mapping.Advertise(ad, ad.scope)
 		}
 	}
 	for ad := range r.ads {
@@ -150,13 +150,13 @@ func (r *request) update(ads map[*advert]bool, sources map[string]source) {
 			r.mapping.Unadvertise(ad)
 		}
 	}
-	for text := range r.sources {
+	for text := range r.inputs {
 		if _, stays := sources[text]; !stays {
 			r.mapping.Unsubscribe(text)
 		}
 	}
 	for text, s := range sources {
-		if _, known := r.sources[text]; !known {
+		if _, known := r.inputs[text]; !known {
 			r.mapping.Subscribe(text, s.filter)
 		}
 	}
@@ -165,18 +165,18 @@ func (r *request) update(ads map[*advert]bool, sources map[string]source) {
 		r.veil.Add(text, f)
 	}
 	for _, text := range unwanted {
-		if _, stays := sources[text]; !stays && r.sources[text].lingers {
+		if _, stays := sources[text]; !stays && r.inputs[text].lingers {
 			r.veil.Remove(text)
 		} else {
 			r.veil.Drop(text)
 		}
 	}
-	r.ads, r.sources = ads, sources
+	r.ads, r.inputs = ads, sources
 }
 
 // changes returns the leaves that bring the neighbour up to date: sorted, and the new
 // filters first, so that nothing is uncovered between two packets.
-func (r *request) changes(now time.Time) (leaves [][]byte) {
+func (r *filterSet) changes(now time.Time) (leaves [][]byte) {
 	if added, removed := r.veil.Tick(now); len(added)+len(removed) == 0 && !r.renewed {
 		return nil
 	}
