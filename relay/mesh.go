@@ -9,7 +9,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/cluster"
-	"github.com/weir-relay/weir/relay/internal/defence"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -18,7 +18,7 @@ import (
 // joinMesh makes the parts that link the relay to others.
 func (r *Relay) joinMesh(cfg Config) {
 	v, trust := r.server, r.server.Authority.Trust()
-	r.defence = defence.New(defence.Setup{
+	r.defence = gossip.New(gossip.Setup{
 		Authority: v.Authority, Desk: r.desk, Policy: r.policy, Log: v.Monitor.Log,
 		Announce: func(n *wire.Notice) { v.Mesh.Announce(n) },
 	})

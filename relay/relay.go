@@ -22,7 +22,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/console"
-	"github.com/weir-relay/weir/relay/internal/defence"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/session"
@@ -39,7 +39,7 @@ type Relay struct {
 	lists    *blacklist.Checker
 	ladder   *ladder.Ladder
 	desk     *desk.Desk
-	defence  *defence.Defence
+	defence  *gossip.Gossip
 	catalog  *typeregistry.Registry
 	meshView *cluster.MeshView
 	listener *cluster.Listener

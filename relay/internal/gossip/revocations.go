@@ -1,4 +1,4 @@
-package defence
+package gossip
 
 import (
 	"encoding/binary"
@@ -26,13 +26,13 @@ func page(number int) (subject pla.StreamID) {
 
 // revocations returns the organisation's in pages, of which a new one changes only the
 // last. Those that admins have signed elsewhere are among them, and so come to last.
-func revocations(trust *authority.Trust) (pages []saying) {
+func revocations(trust *authority.Trust) (pages []announcement) {
 	signer := trust.Revoker()
 	if signer == nil {
 		return nil
 	}
 	for entries := range slices.Chunk(trust.Revocations(), admin.MaxRevocations) {
-		pages = append(pages, saying{subject: page(len(pages)), signer: signer, version: strconv.Itoa(len(entries)), body: func() []byte {
+		pages = append(pages, announcement{subject: page(len(pages)), signer: signer, version: strconv.Itoa(len(entries)), body: func() []byte {
 			return encode(admin.Revocation{Revoked: slices.DeleteFunc(slices.Clone(entries), notRevocation)})
 		}})
 	}
@@ -41,7 +41,7 @@ func revocations(trust *authority.Trust) (pages []saying) {
 
 func notRevocation(entry string) bool { return !admin.IsRevocation(entry) }
 
-func (d *Defence) hearRevocation(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (d *Gossip) hearRevocation(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
 	body, r := parse[admin.Revocation](n.Body, "revocation")
 	switch {
 	case r != nil || len(body.Revoked) > admin.MaxRevocations || slices.ContainsFunc(body.Revoked, notRevocation):
@@ -56,7 +56,7 @@ func (d *Defence) hearRevocation(now time.Time, n *wire.Notice, by *identity.Cre
 }
 
 // announce spreads a revocation that the calling admin has signed.
-func (d *Defence) announce(c authority.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
+func (d *Gossip) announce(c authority.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
 	n, err := wire.ParseNotice(signed.Credential, signed.Packet)
 	if err == nil {
 		err = n.Verify()
@@ -78,15 +78,15 @@ func (d *Defence) announce(c authority.Caller, signed admin.Announcement) ([]adm
 	} else if !pass {
 		return nil, wire.Refuse(wire.Expired, "the caller's credential has ended; run `weir renew` at the relay that has the issuer")
 	}
-	return nil, d.voice.adopt(c.Now, n, signed)
+	return nil, d.announcer.adopt(c.Now, n, signed)
 }
 
 // adopt announces an admin's notice, now and after any restart.
-func (v *voice) adopt(now time.Time, signed *wire.Notice, text admin.Announcement) *wire.Refusal {
+func (v *announcer) adopt(now time.Time, signed *wire.Notice, text admin.Announcement) *wire.Refusal {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	held := 0
-	for _, n := range v.notes {
+	for _, n := range v.sent {
 		if n.Signed != nil && now.Before(n.Expiry) {
 			held++
 		}
@@ -94,18 +94,18 @@ func (v *voice) adopt(now time.Time, signed *wire.Notice, text admin.Announcemen
 	if held >= maxSigned {
 		return wire.Refuse(wire.TooLarge, "this relay spreads its limit of %d revocations for admins; revoke at the relay that has the issuer", maxSigned)
 	}
-	name, n := noteName(signed.Kind, signed.Stream), &note{Kind: signed.Kind, Subject: signed.Stream, Expiry: signed.Expiry, Signed: &text}
-	v.notes[name] = n
+	name, n := sentName(signed.Kind, signed.Stream), &sentNotice{Kind: signed.Kind, Subject: signed.Stream, Expiry: signed.Expiry, Signed: &text}
+	v.sent[name] = n
 	v.repeat(n)
 	return v.setup.Authority.NoteSaid(name, encode(n))
 }
 
 // Apply repeats the notices that admins have given to other processes of the site.
-func (d *Defence) Apply(records []records.Record) {
+func (d *Gossip) Apply(records []records.Record) {
 	for _, r := range records {
-		n := new(note)
+		n := new(sentNotice)
 		if text := authority.SaidIn(r); text != nil && json.Unmarshal(text, n) == nil && n.Signed != nil {
-			d.voice.repeat(n)
+			d.announcer.repeat(n)
 		}
 	}
 }

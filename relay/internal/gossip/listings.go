@@ -1,4 +1,4 @@
-package defence
+package gossip
 
 import (
 	"bytes"
@@ -42,18 +42,18 @@ type flood struct {
 	Until time.Time `json:"until"`
 }
 
-func (d *Defence) listings(now time.Time) []saying {
+func (d *Gossip) listings(now time.Time) []announcement {
 	sayings, size := d.opinions(now), 0
 	for i, v := range d.setup.Desk.Floods(now) {
 		if size += len(v.Evidence); i == maxFloods || size > maxFloodBytes {
 			break
 		}
-		sayings = append(sayings, saying{subject: pla.StreamID(v.ID[:]), version: v.Time.String(), until: v.Until, body: func() []byte { return d.floodBody(v) }})
+		sayings = append(sayings, announcement{subject: pla.StreamID(v.ID[:]), version: v.Time.String(), until: v.Until, body: func() []byte { return d.floodBody(v) }})
 	}
 	return sayings
 }
 
-func (d *Defence) opinions(now time.Time) (sayings []saying) {
+func (d *Gossip) opinions(now time.Time) (sayings []announcement) {
 	var (
 		pages [opinionPages]report
 		sizes [opinionPages]int
@@ -84,7 +84,7 @@ func (d *Defence) opinions(now time.Time) (sayings []saying) {
 
 // floodBody returns nil if the proof is lost, or too long for a notice. What has been
 // announced then stands.
-func (d *Defence) floodBody(v admin.Verdict) []byte {
+func (d *Gossip) floodBody(v admin.Verdict) []byte {
 	if len(v.Evidence) == 0 {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (d *Defence) floodBody(v admin.Verdict) []byte {
 	return body.Bytes()
 }
 
-func (d *Defence) hearListing(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (d *Gossip) hearListing(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
 	text, packed, _ := bytes.Cut(n.Body, []byte("\n"))
 	body, r := parse[report](text, "listings")
 	if r != nil || body.Flood != nil && len(body.Opinions) > 0 || slices.ContainsFunc(body.Opinions, badCharge) {
@@ -122,7 +122,7 @@ func (d *Defence) hearListing(now time.Time, n *wire.Notice, by *identity.Creden
 		}
 	}
 	if by.ID() == d.setup.Authority.Trust().Self.ID() {
-		d.voice.recall(n)
+		d.announcer.recall(n)
 	} else {
 		d.setup.Desk.File(now, filed)
 	}
@@ -137,7 +137,7 @@ func badCharge(c desk.Charge) bool {
 // checkFlood returns what a proof shows, or why it is false. It returns neither for one
 // that this relay cannot judge, which must then go no further: the next relay might find
 // it false, and blame this one.
-func (d *Defence) checkFlood(now time.Time, packed []byte) (*evidence.Flood, *wire.Refusal) {
+func (d *Gossip) checkFlood(now time.Time, packed []byte) (*evidence.Flood, *wire.Refusal) {
 	proof, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(packed)), maxProof+1))
 	if err != nil || len(proof) > maxProof {
 		return nil, unreadable("evidence")

@@ -1,4 +1,4 @@
-package defence
+package gossip
 
 import (
 	"time"
@@ -12,12 +12,12 @@ import (
 // charterSubject is that of the issuer's charter. Any other carries only successions.
 var charterSubject pla.StreamID
 
-func fixed(subject pla.StreamID, signer *identity.Identity, body []byte) saying {
-	return saying{subject: subject, signer: signer, version: string(body), body: func() []byte { return body }}
+func fixed(subject pla.StreamID, signer *identity.Identity, body []byte) announcement {
+	return announcement{subject: subject, signer: signer, version: string(body), body: func() []byte { return body }}
 }
 
 // charters returns the organisation's charter, and its successions under each replaced root.
-func charters(now time.Time, trust *authority.Trust) (sayings []saying) {
+func charters(now time.Time, trust *authority.Trust) (sayings []announcement) {
 	if trust.Voucher() == nil {
 		return nil
 	}
@@ -30,7 +30,7 @@ func charters(now time.Time, trust *authority.Trust) (sayings []saying) {
 	return append(sayings, fixed(charterSubject, trust.Voucher(), encode(trust.Charter())))
 }
 
-func (d *Defence) hearTrust(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (d *Gossip) hearTrust(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
 	charter, r := parse[authority.Charter](n.Body, "trust")
 	whole := n.Stream == charterSubject
 	switch {

@@ -1,4 +1,4 @@
-package defence
+package gossip
 
 import (
 	"encoding/hex"
@@ -22,12 +22,12 @@ const day = 24 * time.Hour
 
 var (
 	lenient = jsontext.AllowInvalidUTF8(true)
-	// lives are how long notices last. Each is signed anew after a third of that.
-	lives = map[pla.Kind]time.Duration{pla.KindTrust: 90 * day, pla.KindRevocation: admin.RevocationLife, pla.KindListing: 7 * day}
+	// lifetimes are how long notices last. Each is signed anew after a third of that.
+	lifetimes = map[pla.Kind]time.Duration{pla.KindTrust: 90 * day, pla.KindRevocation: admin.RevocationLife, pla.KindListing: 7 * day}
 )
 
-// A saying is something that the relay wants known.
-type saying struct {
+// A announcement is something that the relay wants known.
+type announcement struct {
 	subject pla.StreamID
 	signer  *identity.Identity // the relay if nil
 	version string             // changes with the body, which is made only then
@@ -35,9 +35,9 @@ type saying struct {
 	until   time.Time          // if it is of no use after that
 }
 
-// A note is what has been said about a subject. It outlasts a restart, so that the next
+// A sentNotice is what has been said about a subject. It outlasts a restart, so that the next
 // notice outranks it whatever the clock does, and so that a listing can be withdrawn.
-type note struct {
+type sentNotice struct {
 	Kind    pla.Kind     `json:"kind"`
 	Subject pla.StreamID `json:"subject"`
 	Seq     uint64       `json:"seq"`
@@ -50,76 +50,76 @@ type note struct {
 	due        time.Time // zero until it has been said in this run
 }
 
-func noteName(kind pla.Kind, subject pla.StreamID) string {
+func sentName(kind pla.Kind, subject pla.StreamID) string {
 	return fmt.Sprintf("%d-%s", kind, hex.EncodeToString(subject[:]))
 }
 
-// A voice signs and announces what has changed or is getting old.
-type voice struct {
+// A announcer signs and announces what has changed or is getting old.
+type announcer struct {
 	setup    Setup
 	recalled chan struct{}
 
-	mu    sync.Mutex
-	notes map[string]*note
+	mu   sync.Mutex
+	sent map[string]*sentNotice
 }
 
-func newVoice(setup Setup) *voice {
-	v := &voice{setup: setup, recalled: make(chan struct{}, 1), notes: map[string]*note{}}
+func newAnnouncer(setup Setup) *announcer {
+	v := &announcer{setup: setup, recalled: make(chan struct{}, 1), sent: map[string]*sentNotice{}}
 	for _, text := range setup.Authority.Said() {
-		n := new(note)
+		n := new(sentNotice)
 		if err := json.Unmarshal(text, n); err != nil {
 			setup.Log.Warn("the note of an announcement is damaged, and is left out", "error", err)
 			continue
 		}
-		v.notes[noteName(n.Kind, n.Subject)] = n
+		v.sent[sentName(n.Kind, n.Subject)] = n
 	}
 	return v
 }
 
-// say makes sayings all that the relay says of a kind.
-func (v *voice) say(now time.Time, trust *authority.Trust, kind pla.Kind, sayings []saying) {
+// announceAll makes sayings all that the relay says of a kind.
+func (v *announcer) announceAll(now time.Time, trust *authority.Trust, kind pla.Kind, sayings []announcement) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	wanted := map[pla.StreamID]bool{}
 	for _, s := range sayings {
 		wanted[s.subject] = true
-		v.utter(now, trust, kind, s)
+		v.announce(now, trust, kind, s)
 	}
-	for name, n := range v.notes {
+	for name, n := range v.sent {
 		switch {
 		case n.Kind != kind || wanted[n.Subject]:
 		case !now.Before(n.Expiry):
 			if v.setup.Authority.NoteSaid(name, nil) == nil {
-				delete(v.notes, name)
+				delete(v.sent, name)
 			}
 		case n.Signed != nil:
 			v.repeat(n)
 		case kind == pla.KindListing:
-			v.utter(now, trust, kind, saying{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry})
+			v.announce(now, trust, kind, announcement{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry})
 		}
 	}
 }
 
-func (v *voice) utter(now time.Time, trust *authority.Trust, kind pla.Kind, s saying) {
+func (v *announcer) announce(now time.Time, trust *authority.Trust, kind pla.Kind, s announcement) {
 	key, cred := trust.Key(), trust.Self
 	if s.signer != nil {
 		key, cred = s.signer.Key, s.signer.Credential
 	}
-	name := noteName(kind, s.subject)
-	n := v.notes[name]
+	name := sentName(kind, s.subject)
+	n := v.sent[name]
 	if n == nil {
-		n = &note{Kind: kind, Subject: s.subject}
-		v.notes[name] = n
+		n = &sentNotice{Kind: kind, Subject: s.subject}
+		v.sent[name] = n
 	}
 	if n.version == s.version && n.credential == cred.Hash() && now.Before(n.due) || cred.ValidAt(now) != nil {
 		return
 	}
-	n.version, n.credential, n.due = s.version, cred.Hash(), now.Add(lives[kind]/3)
+	n.version, n.credential, n.due = s.version, cred.Hash(), now.Add(lifetimes[kind]/3)
 	body := s.body()
 	if body == nil {
 		return
 	}
-	h := pla.Header{Kind: kind, Type: event.AnyType, Stream: s.subject, First: max(n.Seq+1, uint64(now.UnixNano())), Time: now, Expiry: now.Add(lives[kind])}
+	h := pla.Header{Kind: kind, Type: event.AnyType, Stream: s.subject, First: max(n.Seq+1, uint64(now.UnixNano())), Time: now, Expiry: now.Add(lifetimes[kind])}
 	if !s.until.IsZero() && s.until.Before(h.Expiry) {
 		h.Expiry = s.until
 	}
@@ -139,7 +139,7 @@ func (v *voice) utter(now time.Time, trust *authority.Trust, kind pla.Kind, s sa
 }
 
 // repeat announces an admin's notice once in each run.
-func (v *voice) repeat(n *note) {
+func (v *announcer) repeat(n *sentNotice) {
 	if n.due.IsZero() {
 		n.due = n.Expiry
 		if signed, err := wire.ParseNotice(n.Signed.Credential, n.Signed.Packet); err == nil {
@@ -150,12 +150,12 @@ func (v *voice) repeat(n *note) {
 
 // recall takes note of a listing of our own that a neighbour has and the store has not, as
 // after a restore, so that it is replaced or withdrawn.
-func (v *voice) recall(own *wire.Notice) {
+func (v *announcer) recall(own *wire.Notice) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	name := noteName(own.Kind, own.Stream)
-	if n := v.notes[name]; n == nil || n.Seq < own.First {
-		v.notes[name] = &note{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
+	name := sentName(own.Kind, own.Stream)
+	if n := v.sent[name]; n == nil || n.Seq < own.First {
+		v.sent[name] = &sentNotice{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
 		chore.Nudge(v.recalled)
 	}
 }

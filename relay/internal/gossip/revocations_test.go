@@ -1,4 +1,4 @@
-package defence_test
+package gossip_test
 
 import (
 	"crypto/ed25519"

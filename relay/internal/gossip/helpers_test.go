@@ -1,4 +1,4 @@
-package defence_test
+package gossip_test
 
 import (
 	"context"
@@ -29,7 +29,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/defence"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
@@ -74,7 +74,7 @@ func (d *disk) All() (all []records.Record, _ error) {
 
 // A node is a relay without its sockets. Its kept notices stand in for the mesh.
 type node struct {
-	*defence.Defence
+	*gossip.Gossip
 	*tb.Organisation
 	t         *testing.T
 	dir       string
@@ -136,7 +136,7 @@ func (n *node) restart() {
 		Authority: n.authority, Store: n.disk, Policy: policy, Ladder: n.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	}, db.Raw(nil))
 	tb.Check(n.t, err)
-	n.Defence = defence.New(defence.Setup{Authority: n.authority, Desk: n.desk, Policy: policy, Log: log, Announce: func(said *wire.Notice) {
+	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Desk: n.desk, Policy: policy, Log: log, Announce: func(said *wire.Notice) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.kept[said.Key()], n.announced = said, append(n.announced, said)

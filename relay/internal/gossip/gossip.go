@@ -1,6 +1,6 @@
-// Package defence is what relays tell each other of revocations, trusted roots and
+// Package gossip is what relays tell each other of revocations, trusted roots and
 // listings, and what they believe of it. It is specified in docs/shared-defence.md.
-package defence
+package gossip
 
 import (
 	"context"
@@ -32,39 +32,39 @@ type Setup struct {
 	Announce func(*wire.Notice)
 }
 
-// A Defence is safe for concurrent use.
-type Defence struct {
-	setup Setup
-	voice *voice
+// A Gossip is safe for concurrent use.
+type Gossip struct {
+	setup     Setup
+	announcer *announcer
 }
 
 // New returns a Defence, which takes over the authority's announce call.
-func New(setup Setup) *Defence {
-	d := &Defence{setup: setup, voice: newVoice(setup)}
+func New(setup Setup) *Gossip {
+	d := &Gossip{setup: setup, announcer: newAnnouncer(setup)}
 	setup.Authority.Route(authority.Handle(admin.Announce, d.announce))
 	return d
 }
 
 // Run announces what the relay has to say until ctx ends: at the start, after each change,
 // and again long before it expires.
-func (d *Defence) Run(ctx context.Context) {
+func (d *Gossip) Run(ctx context.Context) {
 	review := time.NewTicker(reviewEvery)
 	defer review.Stop()
 	listsChanged, authorityChanged := d.setup.Desk.Watch(), d.setup.Authority.Watch()
 	for trustChanged := true; ; {
 		now, trust := time.Now(), d.setup.Authority.Trust()
 		if trustChanged {
-			d.voice.say(now, trust, pla.KindTrust, charters(now, trust))
-			d.voice.say(now, trust, pla.KindRevocation, revocations(trust))
+			d.announcer.announceAll(now, trust, pla.KindTrust, charters(now, trust))
+			d.announcer.announceAll(now, trust, pla.KindRevocation, revocations(trust))
 			d.setup.Desk.Reconsider(now)
 		}
-		d.voice.say(now, trust, pla.KindListing, d.listings(now))
+		d.announcer.announceAll(now, trust, pla.KindListing, d.listings(now))
 		select {
 		case <-ctx.Done():
 			return
 		case <-listsChanged:
 			trustChanged = false
-		case <-d.voice.recalled:
+		case <-d.announcer.recalled:
 			trustChanged = false
 		case <-authorityChanged:
 			trustChanged = true
@@ -79,7 +79,7 @@ func (d *Defence) Run(ctx context.Context) {
 // spread; a reject blames the neighbour that sent it.
 //
 // What one relay rejects, no relay passes, whatever its roots, policy and clock.
-func (d *Defence) Hear(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal) {
+func (d *Gossip) Hear(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal) {
 	switch n.Kind {
 	case pla.KindRevocation:
 		return d.hearRevocation(now, n, by)
@@ -92,7 +92,7 @@ func (d *Defence) Hear(now time.Time, n *wire.Notice, by *identity.Credential) (
 }
 
 // Blame lists a neighbouring relay for the policy's ladder.list time.
-func (d *Defence) Blame(now time.Time, relay *identity.Credential, why string) {
+func (d *Gossip) Blame(now time.Time, relay *identity.Credential, why string) {
 	d.setup.Desk.Blame(now, relay, why, now.Add(time.Duration(d.setup.Policy.Load().Ladder.List)))
 }
 
