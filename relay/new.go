@@ -69,7 +69,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 		return nil, errors.New("a relay on NATS needs a home; set Config.Home in place of Config.Identity")
 	}
 	if err = r.load(cfg, setup, disk); err == nil {
-		err = store.Patiently(cfg.Logger, func() error { return r.server.Journal.Configure(time.Now(), cfg.Policy) })
+		err = store.RetryStart(cfg.Logger, func() error { return r.server.Journal.Configure(time.Now(), cfg.Policy) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, disk.Close())
@@ -86,7 +86,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 
 // load makes the parts that keep something in the store, while no other process changes that.
 func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) error {
-	err := store.Patiently(cfg.Logger, func() (err error) {
+	err := store.RetryStart(cfg.Logger, func() (err error) {
 		r.db, err = records.Open(disk, setup.Log)
 		return err
 	})

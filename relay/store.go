@@ -34,7 +34,7 @@ func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, erro
 	)
 	if cluster.URL != "" {
 		unread := store.IsEmbedded(h.StoreDir())
-		s, err = store.Join(store.Cluster(cluster), self.Key, h.StoreDir(), log, func(s *store.Store) (err error) {
+		s, err = store.Join(store.Servers(cluster), self.Key, h.StoreDir(), log, func(s *store.Store) (err error) {
 			unread = false
 			if restored, err = s.Restore(time.Now(), h.RestorePath()); restored || err != nil {
 				return err

@@ -15,12 +15,12 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
-// surveyEvery is how often a subscription looks for new logs at other relays.
-const surveyEvery = 500 * time.Millisecond
+// discoverEvery is how often a subscription looks for new logs at other relays.
+const discoverEvery = 500 * time.Millisecond
 
 var (
-	errElsewhere = wire.Refuse(wire.NotGranted, "the cursor has read a log that this relay neither keeps nor is linked to, and what has entered that since does not come from here")
-	errCrowded   = wire.Refuse(wire.TooLarge, "a cursor has room for %d logs, and further ones are not read; start anew with another name and --since, or subscribe to a narrower type", wire.MaxPositions)
+	errElsewhere  = wire.Refuse(wire.NotGranted, "the cursor has read a log that this relay neither keeps nor is linked to, and what has entered that since does not come from here")
+	errCursorFull = wire.Refuse(wire.TooLarge, "a cursor has room for %d logs, and further ones are not read; start anew with another name and --since, or subscribe to a narrower type", wire.MaxPositions)
 )
 
 // A Sink takes a subscription's frames, in order and without loss. It has one caller at a time.
@@ -31,8 +31,8 @@ type Sink interface {
 	Await(ctx context.Context) bool
 }
 
-// A following is the readers of one subscription, one for each log.
-type following struct {
+// A subscription is the readers of one subscription, one for each log.
+type subscription struct {
 	claim *admission.Claim
 	mu    sync.Mutex // is held to use the sink
 	sink  Sink
@@ -41,13 +41,13 @@ type following struct {
 // Follow sends a stored subscription its events from a cursor on, out of this relay's logs
 // and those of the mesh, until ctx ends or the store fails.
 func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Cursor, sink Sink) error {
-	f, started := &following{claim: c, sink: sink}, map[wire.LogID]bool{}
+	f, started := &subscription{claim: c, sink: sink}, map[wire.LogID]bool{}
 	group, ctx := errgroup.WithContext(ctx)
 	placed := map[wire.LogID]bool{} // in the subscriber's cursor, now or once they are read
 	for _, p := range from.Positions {
 		placed[p.Log] = true
 	}
-	crowded := sync.OnceFunc(func() { f.tell(errCrowded) })
+	crowded := sync.OnceFunc(func() { f.lockedGap(errCursorFull) })
 	start := func(id wire.LogID, s source) {
 		switch {
 		case started[id]:
@@ -55,7 +55,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 			crowded()
 		default:
 			started[id], placed[id] = true, true
-			r := &reader{following: f, journal: j, source: s, at: from.In(id)}
+			r := &reader{subscription: f, journal: j, source: s, at: from.In(id)}
 			group.Go(func() error { return r.run(ctx) })
 		}
 	}
@@ -66,38 +66,38 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 				return fmt.Errorf("the policy no longer retains %s", c.Type)
 			}
 			for _, l := range own.of(c.Type) {
-				start(qualify(j.setup.Mesh.ID(), l.id), &local{log: l})
+				start(cursorLogID(j.setup.Mesh.ID(), l.id), &localSource{log: l})
 			}
 			for _, a := range j.setup.Mesh.RemoteLogs() {
 				if event.Related(a.Type, c.Type) {
-					start(qualify(a.Relay, a.Log), &remote{journal: j, archive: a, claim: c})
+					start(cursorLogID(a.Relay, a.Log), &remoteSource{journal: j, log: a, claim: c})
 				}
 			}
 			if first && !j.setup.Mesh.Linked() && slices.ContainsFunc(from.Positions, func(p wire.Position) bool { return !started[p.Log] }) {
-				f.tell(errElsewhere)
+				f.lockedGap(errElsewhere)
 			}
 			select {
 			case <-ctx.Done():
 				return nil
 			case <-own.changed:
-			case <-time.After(surveyEvery):
+			case <-time.After(discoverEvery):
 			}
 		}
 	})
 	return group.Wait()
 }
 
-// tell is gap for one who does not hold f.mu.
-func (f *following) tell(cause *wire.Refusal) {
+// lockedGap is gap for one who does not hold f.mu.
+func (f *subscription) lockedGap(cause *wire.Refusal) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.gap(cause)
 }
 
-func (f *following) gap(cause *wire.Refusal) {
+func (f *subscription) gap(cause *wire.Refusal) {
 	f.sink.Send(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.claim.Subject, Cause: *cause}), nil, 0)
 }
 
-func (ls *logs) retains(eventType string) bool {
+func (ls *logSet) retains(eventType string) bool {
 	return slices.ContainsFunc(ls.current, func(l *typeLog) bool { return event.Includes(l.name, eventType) })
 }

@@ -47,17 +47,17 @@ type Setup struct {
 
 // A Journal is safe for concurrent use.
 type Journal struct {
-	setup   Setup
-	logs    atomic.Pointer[logs]
-	turns   chan struct{} // readers share half the processors, and leave the rest to live traffic
-	wake    chan struct{}
-	passed  chan struct{} // another process has had its go, or no longer wants one
-	rival   atomic.Bool   // one waits
-	stored  stored
-	broken  atomic.Bool
-	clock   clock
-	origin  origin
-	answers answers
+	setup      Setup
+	logs       atomic.Pointer[logSet]
+	readSlots  chan struct{} // readers share half the processors, and leave the rest to live traffic
+	wake       chan struct{}
+	otherWrote chan struct{} // another process has had its go, or no longer wants one
+	otherWaits atomic.Bool   // one waits
+	stored     storedStreams
+	broken     atomic.Bool
+	clock      clock
+	server     fetchServer
+	fetches    pendingFetches
 
 	configuring sync.Mutex
 
@@ -66,8 +66,8 @@ type Journal struct {
 	waiting int // bytes
 }
 
-// logs is immutable.
-type logs struct {
+// logSet is immutable.
+type logSet struct {
 	byName  map[string]*typeLog // all that were opened
 	current []*typeLog          // those of the policy in force
 	changed chan struct{}       // closed when it is replaced
@@ -83,16 +83,16 @@ type job struct {
 // New returns a Journal with no logs.
 func New(setup Setup) *Journal {
 	j := &Journal{
-		setup: setup, wake: make(chan struct{}, 1), passed: make(chan struct{}, 1),
-		turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: stored{streams: pla.NewWindow[struct{}](maxStreams)},
-		origin: origin{pages: make(chan struct{}, maxPages)},
+		setup: setup, wake: make(chan struct{}, 1), otherWrote: make(chan struct{}, 1),
+		readSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: storedStreams{streams: pla.NewWindow[struct{}](maxStreams)},
+		server: fetchServer{pages: make(chan struct{}, maxPages)},
 	}
 	if setup.Store != nil {
 		for _, lost := range setup.Store.Damage {
 			setup.Log.Warn("dropped what a crash cut short or the disk damaged; subscribers are told of any gap", "lost", lost)
 		}
 	}
-	j.logs.Store(&logs{byName: map[string]*typeLog{}, changed: make(chan struct{})})
+	j.logs.Store(&logSet{byName: map[string]*typeLog{}, changed: make(chan struct{})})
 	return j
 }
 
@@ -101,7 +101,7 @@ func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
 	j.configuring.Lock()
 	defer j.configuring.Unlock()
 	old := j.logs.Load()
-	next := &logs{byName: maps.Clone(old.byName), changed: make(chan struct{})}
+	next := &logSet{byName: maps.Clone(old.byName), changed: make(chan struct{})}
 	for _, name := range policy.TypeNames() {
 		keep := policy.For(name).Retention
 		if keep.Type != name {
@@ -110,15 +110,15 @@ func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
 		if j.setup.Store == nil {
 			return errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
 		}
-		kept, err := j.setup.Store.OpenLog(wordOf(name), keep.Age, keep.Size)
+		kept, err := j.setup.Store.OpenLog(logName(name), keep.Age, keep.Size)
 		if err == nil && next.byName[name] == nil {
-			next.byName[name], err = j.start(now, name, kept)
+			next.byName[name], err = j.loadLog(now, name, kept)
 		}
 		if err != nil {
 			return err
 		}
 		l := next.byName[name]
-		l.kept.Store(kept)
+		l.stream.Store(kept)
 		next.current = append(next.current, l)
 	}
 	j.logs.Store(next)
@@ -135,7 +135,7 @@ func (j *Journal) Logs() (logs []topology.Log) {
 }
 
 // of returns the logs that can hold events of a type, or of those below it.
-func (ls *logs) of(eventType string) []*typeLog {
+func (ls *logSet) of(eventType string) []*typeLog {
 	return slices.DeleteFunc(slices.Clone(ls.current), func(l *typeLog) bool {
 		return !event.Related(l.name, eventType)
 	})
@@ -169,10 +169,10 @@ func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.jobs, j.waiting = append(j.jobs, work), j.waiting+work.size()
-	j.rouse()
+	j.wakeWriter()
 }
 
-func (j *Journal) rouse() { chore.Nudge(j.wake) }
+func (j *Journal) wakeWriter() { chore.Nudge(j.wake) }
 
 func (w *job) size() int { return jobOverhead + len(w.entry.packet) }
 
@@ -187,13 +187,13 @@ func (j *Journal) Stamp(now time.Time) int64 {
 // A clock gives stamps that rise, also when the time is set back.
 type clock struct{ latest atomic.Int64 }
 
-func (c *clock) pass(stamp int64) {
+func (c *clock) observe(stamp int64) {
 	for latest := c.latest.Load(); latest < stamp && !c.latest.CompareAndSwap(latest, stamp); {
 		latest = c.latest.Load()
 	}
 }
 
 func (c *clock) next(now time.Time) int64 {
-	c.pass(now.UnixNano())
+	c.observe(now.UnixNano())
 	return c.latest.Add(1)
 }

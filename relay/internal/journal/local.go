@@ -7,25 +7,25 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A local is a reader's place in one of this relay's logs.
-type local struct {
+// A localSource is a reader's place in one of this relay's logs.
+type localSource struct {
 	log *typeLog
 	seq uint64 // the number to read; 0 until it has been looked up
 }
 
-func (*local) holds(*pla.Header) bool { return true }
+func (*localSource) holds(*pla.Header) bool { return true }
 
 // await returns the log's end once that is after a stamp, or nil. patience is as in [source].
-func (l *typeLog) await(ctx context.Context, after int64, patience time.Duration) *end {
-	last := l.end.Load()
+func (l *typeLog) await(ctx context.Context, after int64, patience time.Duration) *tail {
+	last := l.tail.Load()
 	for last.stamp <= after {
 		var timeout <-chan time.Time
 		if patience > 0 {
 			timeout = time.After(patience)
 		}
 		select {
-		case <-last.grown:
-			last = l.end.Load()
+		case <-last.advanced:
+			last = l.tail.Load()
 		case <-timeout:
 			return nil
 		case <-ctx.Done():
@@ -35,7 +35,7 @@ func (l *typeLog) await(ctx context.Context, after int64, patience time.Duration
 	return last
 }
 
-func (l *local) next(ctx context.Context, after int64, patience time.Duration) (_ *batch, err error) {
+func (l *localSource) next(ctx context.Context, after int64, patience time.Duration) (_ *batch, err error) {
 	last := l.log.await(ctx, after, patience)
 	if last == nil {
 		return nil, nil
@@ -56,7 +56,7 @@ func (l *local) next(ctx context.Context, after int64, patience time.Duration) (
 			continue
 		}
 		// Retention may have overtaken the reader by far.
-		span, err := l.log.kept.Load().Span()
+		span, err := l.log.stream.Load().Span()
 		if err != nil {
 			return nil, err
 		}

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	recordKind = "log."
-	noteEvery  = time.Second
+	recordKind      = "log."
+	checkpointEvery = time.Second
 	// resendable is how long after it was stored an event can still be sent again and be fresh.
 	resendable = 12 * time.Minute
 	// fewBatches are quicker to ask for one by one.
@@ -29,42 +29,42 @@ const (
 // A typeLog holds the events of one retained type, and of those below it that are not
 // retained on terms of their own.
 type typeLog struct {
-	name string
-	id   wire.LogID
-	kept atomic.Pointer[store.Log]
-	end  atomic.Pointer[end]
+	name   string
+	id     wire.LogID
+	stream atomic.Pointer[store.Log]
+	tail   atomic.Pointer[tail]
 
-	stale   atomic.Bool // it may have batches past its end
-	unnoted atomic.Bool // this process has written since its record
+	stale           atomic.Bool // it may have batches past its end
+	needsCheckpoint atomic.Bool // this process has written since its record
 }
 
-// An end is a log's last batch.
-type end struct {
-	seq   uint64
-	stamp int64
-	grown chan struct{} // closed once there is a later one
+// An tail is a log's last batch.
+type tail struct {
+	seq      uint64
+	stamp    int64
+	advanced chan struct{} // closed once there is a later one
 }
 
-// A record outlives a log's batches. With it, a log that has lost its end can tell.
-type record struct {
+// A logRecord outlives a log's batches. With it, a log that has lost its end can tell.
+type logRecord struct {
 	Type  string     `json:"type"`
 	ID    wire.LogID `json:"id"`
 	Stamp int64      `json:"stamp,string"` // of its last batch, or of one a little before
 }
 
-// wordOf is a hash, since a type's name need not fit a key.
-func wordOf(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
+// logName is a hash, since a type's name need not fit a key.
+func logName(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
 
-// start finds where a log ends, and which events it has that may yet be sent again.
-func (j *Journal) start(now time.Time, name string, kept *store.Log) (*typeLog, error) {
+// loadLog finds where a log ends, and which events it has that may yet be sent again.
+func (j *Journal) loadLog(now time.Time, name string, kept *store.Log) (*typeLog, error) {
 	r, err := j.recordOf(name)
 	if err != nil {
 		return nil, err
 	}
 	l := &typeLog{name: name, id: r.ID}
-	l.kept.Store(kept)
-	noted := max(r.Stamp, kept.Marked())
-	l.end.Store(&end{stamp: noted, grown: make(chan struct{})})
+	l.stream.Store(kept)
+	noted := max(r.Stamp, kept.HighWater())
+	l.tail.Store(&tail{stamp: noted, advanced: make(chan struct{})})
 	span, err := kept.Span()
 	if err != nil {
 		return nil, err
@@ -74,33 +74,33 @@ func (j *Journal) start(now time.Time, name string, kept *store.Log) (*typeLog, 
 		return nil, err
 	}
 	// The last batch is read however old it is.
-	found, err := j.readOn(now, l, max(span.First, min(seq, span.Last)), span.Last)
+	found, err := j.readRange(now, l, max(span.First, min(seq, span.Last)), span.Last)
 	if err != nil {
 		return nil, err
 	}
-	if last := l.end.Load().stamp; found < last && now.Sub(time.Unix(0, last)) < kept.Age() {
+	if last := l.tail.Load().stamp; found < last && now.Sub(time.Unix(0, last)) < kept.Age() {
 		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", name)
 	}
-	l.unnoted.Store(l.end.Load().stamp > r.Stamp)
+	l.needsCheckpoint.Store(l.tail.Load().stamp > r.Stamp)
 	return l, nil
 }
 
 // recordOf makes a log's record if it has none, in a turn, so that the processes of a site agree on its id.
-func (j *Journal) recordOf(name string) (r record, _ error) {
+func (j *Journal) recordOf(name string) (r logRecord, _ error) {
 	s := j.setup.Store
 	done, err := s.Lock()
 	defer done()
 	if err != nil {
 		return r, err
 	}
-	text, err := s.Get(recordKind + wordOf(name))
+	text, err := s.Get(recordKind + logName(name))
 	if err != nil {
 		return r, err
 	}
 	if text == nil {
 		r.Type = name
 		rand.Read(r.ID[:])
-		return r, j.put(r)
+		return r, j.putRecord(r)
 	}
 	if err := json.Unmarshal(text, &r); err != nil {
 		return r, fmt.Errorf("the record of the log of %s is damaged: %w; restore the home from a backup", name, err)
@@ -111,17 +111,17 @@ func (j *Journal) recordOf(name string) (r record, _ error) {
 	return r, err
 }
 
-// readOn takes in the batches from first to last, and moves the log's end past them. It returns
+// readRange takes in the batches from first to last, and moves the log's end past them. It returns
 // the stamp of the last one that is there.
-func (j *Journal) readOn(now time.Time, l *typeLog, first, last uint64) (found int64, _ error) {
-	stamp := l.end.Load().stamp
+func (j *Journal) readRange(now time.Time, l *typeLog, first, last uint64) (found int64, _ error) {
+	stamp := l.tail.Load().stamp
 	take := func(b *batch) {
 		found, stamp = b.stamp, max(stamp, b.stamp)
 		j.stored.add(now, b)
 	}
 	if first+fewBatches < last {
 		var err error
-		if first, err = l.kept.Load().Scan(first, last, func(data []byte) {
+		if first, err = l.stream.Load().Scan(first, last, func(data []byte) {
 			if b, _ := parseBatch(data); b != nil {
 				take(b)
 			}
@@ -139,55 +139,55 @@ func (j *Journal) readOn(now time.Time, l *typeLog, first, last uint64) (found i
 			stamp = max(stamp+1, now.UnixNano())
 		}
 	}
-	j.clock.pass(stamp)
-	l.grow(last, stamp)
+	j.clock.observe(stamp)
+	l.advance(last, stamp)
 	return found, nil
 }
 
-// grow comes before any ack, so that a log which loses its end can tell.
-func (l *typeLog) grow(seq uint64, stamp int64) {
-	l.kept.Load().Mark(stamp)
-	close(l.end.Swap(&end{seq, stamp, make(chan struct{})}).grown)
+// advance comes before any ack, so that a log which loses its end can tell.
+func (l *typeLog) advance(seq uint64, stamp int64) {
+	l.stream.Load().SetHighWater(stamp)
+	close(l.tail.Swap(&tail{seq, stamp, make(chan struct{})}).advanced)
 }
 
-// keepNotes brings the logs' records up to date after writes. It is apart from the writer,
+// keepCheckpoints brings the logs' records up to date after writes. It is apart from the writer,
 // since a record waits for the site's turn, and no ack is to wait for that.
-func (j *Journal) keepNotes(ctx context.Context, worked <-chan struct{}) {
+func (j *Journal) keepCheckpoints(ctx context.Context, worked <-chan struct{}) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-worked:
 		}
-		if chore.Sleep(ctx, noteEvery); ctx.Err() == nil {
-			j.noteAll()
+		if chore.Sleep(ctx, checkpointEvery); ctx.Err() == nil {
+			j.checkpointAll()
 		}
 	}
 }
 
-func (j *Journal) noteAll() {
+func (j *Journal) checkpointAll() {
 	for _, l := range j.logs.Load().byName {
-		if j.broken.Load() || !l.unnoted.Swap(false) {
+		if j.broken.Load() || !l.needsCheckpoint.Swap(false) {
 			continue
 		}
-		if err := j.put(record{l.name, l.id, l.end.Load().stamp}); err != nil {
-			l.unnoted.Store(true)
+		if err := j.putRecord(logRecord{l.name, l.id, l.tail.Load().stamp}); err != nil {
+			l.needsCheckpoint.Store(true)
 			j.setup.Log.Warn("cannot note where a log ends", "type", l.name, "error", err)
 		}
 	}
 }
 
-func (j *Journal) put(r record) error {
+func (j *Journal) putRecord(r logRecord) error {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return j.setup.Store.Put(recordKind+wordOf(r.Type), text)
+	return j.setup.Store.Put(recordKind+logName(r.Type), text)
 }
 
 // read returns nil for a batch that has been removed or is damaged.
 func (l *typeLog) read(seq uint64) (*batch, error) {
-	data, err := l.kept.Load().Get(seq)
+	data, err := l.stream.Load().Get(seq)
 	if errors.Is(err, store.ErrMissing) {
 		return nil, nil
 	} else if err != nil {
@@ -199,7 +199,7 @@ func (l *typeLog) read(seq uint64) (*batch, error) {
 
 // seek returns a number below which no batch has a later stamp than the given one.
 func (l *typeLog) seek(stamp int64) (uint64, error) {
-	span, err := l.kept.Load().Span()
+	span, err := l.stream.Load().Span()
 	low, high := span.First, span.Last+1
 	for err == nil && low < high {
 		middle := low + (high-low)/2

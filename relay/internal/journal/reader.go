@@ -10,8 +10,8 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// markEvery is how often a subscriber that matches nothing is told how far a log has been read.
-const markEvery = time.Second
+// progressEvery is how often a subscriber that matches nothing is told how far a log has been read.
+const progressEvery = time.Second
 
 var (
 	errRemoved = wire.Refuse(wire.Expired, "stored events are gone, since they were older or more than the relay retains, or its store was damaged or restored from a backup; "+
@@ -31,21 +31,21 @@ type source interface {
 // A reader follows one log for one subscription. It reads the log also once it has caught
 // up, so there is no switch to live events at which one could be lost or come twice.
 type reader struct {
-	*following
+	*subscription
 	journal *Journal
 	source  source
-	sieve   sieve
+	filter  entryFilter
 
-	at     wire.Position
-	told   wire.Position
-	marked time.Time
+	at         wire.Position
+	reported   wire.Position
+	reportedAt time.Time
 }
 
 func (r *reader) run(ctx context.Context) error {
-	for r.told = r.at; ctx.Err() == nil; {
+	for r.reported = r.at; ctx.Err() == nil; {
 		var patience time.Duration
-		if r.told != r.at {
-			patience = markEvery
+		if r.reported != r.at {
+			patience = progressEvery
 		}
 		b, err := r.source.next(ctx, r.after(), patience)
 		if err != nil {
@@ -53,7 +53,7 @@ func (r *reader) run(ctx context.Context) error {
 		}
 		r.mu.Lock()
 		if (b != nil || patience > 0) && r.sink.Await(ctx) {
-			r.journal.inTurn(ctx, func() { r.take(b) })
+			r.journal.withReadSlot(ctx, func() { r.deliver(b) })
 		}
 		r.mu.Unlock()
 	}
@@ -68,8 +68,8 @@ func (r *reader) after() int64 {
 	return r.at.Stamp - 1
 }
 
-// take sends what the subscriber is to have of a batch, which may be nil, and how far that is.
-func (r *reader) take(b *batch) {
+// deliver sends what the subscriber is to have of a batch, which may be nil, and how far that is.
+func (r *reader) deliver(b *batch) {
 	var news bool
 	if b != nil {
 		if news = b.previous > r.after(); news {
@@ -78,15 +78,15 @@ func (r *reader) take(b *batch) {
 		news = r.send(b) || news
 		r.at.Stamp, r.at.Event = b.stamp, wire.WholeBatch
 	}
-	if news || time.Since(r.marked) >= markEvery {
-		r.told, r.marked = r.at, time.Now()
+	if news || time.Since(r.reportedAt) >= progressEvery {
+		r.reported, r.reportedAt = r.at, time.Now()
 		r.sink.Send((&wire.Stored{Subject: r.claim.Subject, Position: r.at}).Append(nil), nil, wire.StoredOverhead)
 	}
 }
 
 // send reports whether a batch had anything for the subscriber.
 func (r *reader) send(b *batch) (sent bool) {
-	c, s, faulty := r.claim, &r.sieve, false
+	c, s, faulty := r.claim, &r.filter, false
 	var from uint32
 	if r.at.Stamp == b.stamp {
 		from = r.at.Event
@@ -97,7 +97,7 @@ func (r *reader) send(b *batch) (sent bool) {
 		if len(e.packet) == 0 || first+pla.MaxLeaves <= from {
 			continue
 		}
-		packet, sound := s.sift(e, int(from)-int(first))
+		packet, sound := s.apply(e, int(from)-int(first))
 		if !sound || !r.source.holds(&s.packet.Header) {
 			if !faulty {
 				r.gap(errUnverified)
@@ -112,11 +112,11 @@ func (r *reader) send(b *batch) (sent bool) {
 	return sent || faulty
 }
 
-// inTurn does a reader's work on the processors that readers share, unless ctx ends first.
-func (j *Journal) inTurn(ctx context.Context, work func()) {
+// withReadSlot does a reader's work on the processors that readers share, unless ctx ends first.
+func (j *Journal) withReadSlot(ctx context.Context, work func()) {
 	select {
-	case j.turns <- struct{}{}:
-		defer func() { <-j.turns }()
+	case j.readSlots <- struct{}{}:
+		defer func() { <-j.readSlots }()
 		work()
 	case <-ctx.Done():
 	}

@@ -24,9 +24,9 @@ import (
 
 const (
 	// An origin with nothing new answers after pollTime. A fetch that has had nothing for
-	// answerTime is sent again, by another way if there is one.
-	pollTime   = 2 * time.Second
-	answerTime = 4 * time.Second
+	// fetchTimeout is sent again, by another way if there is one.
+	pollTime     = 2 * time.Second
+	fetchTimeout = 4 * time.Second
 	// A page ends with the batch that takes it past pageSize.
 	pageSize = 512 << 10
 	maxPage  = 4 << 20
@@ -41,8 +41,8 @@ type Mesh interface {
 	Send(now time.Time, d *mesh.Datagram)
 }
 
-// A request is the body of a fetch.
-type request struct {
+// A fetchRequest is the body of a fetch.
+type fetchRequest struct {
 	Log   wire.LogID `json:"log"`
 	After int64      `json:"after,string"`
 	// Next is from the last page, and spares the origin a search.
@@ -50,17 +50,17 @@ type request struct {
 	Filters []string `json:"filters"`
 }
 
-// qualify returns the id that cursors know a log by. No relay can choose another's.
-func qualify(relay identity.ID, log wire.LogID) wire.LogID {
+// cursorLogID returns the id that cursors know a log by. No relay can choose another's.
+func cursorLogID(relay identity.ID, log wire.LogID) wire.LogID {
 	sum := sha256.Sum256(slices.Concat(relay[:], log[:]))
 	return wire.LogID(sum[:])
 }
 
-// A remote is a reader's place in another relay's log. Its origin signs each page, and
+// A remoteSource is a reader's place in another relay's log. Its origin signs each page, and
 // each batch names the one before, so a relay between can delay events but not hide them.
-type remote struct {
+type remoteSource struct {
 	journal *Journal
-	archive mesh.RemoteLog
+	log     mesh.RemoteLog
 	claim   *admission.Claim
 
 	filters []string
@@ -69,9 +69,9 @@ type remote struct {
 	avoid   []identity.ID
 }
 
-func (r *remote) holds(h *pla.Header) bool { return h.Ingress == r.archive.Relay }
+func (r *remoteSource) holds(h *pla.Header) bool { return h.Ingress == r.log.Relay }
 
-func (r *remote) next(ctx context.Context, after int64, _ time.Duration) (*batch, error) {
+func (r *remoteSource) next(ctx context.Context, after int64, _ time.Duration) (*batch, error) {
 	if len(r.page) == 0 {
 		r.fetch(ctx, after)
 	}
@@ -85,25 +85,25 @@ func (r *remote) next(ctx context.Context, after int64, _ time.Duration) (*batch
 	return nil, nil
 }
 
-func (r *remote) fetch(ctx context.Context, after int64) {
-	j, eventType := r.journal, max(r.claim.Type, r.archive.Type) // the one below the other
-	way := j.setup.Mesh.PathTo(r.archive.Relay, eventType, r.avoid)
+func (r *remoteSource) fetch(ctx context.Context, after int64) {
+	j, eventType := r.journal, max(r.claim.Type, r.log.Type) // the one below the other
+	way := j.setup.Mesh.PathTo(r.log.Relay, eventType, r.avoid)
 	if way == nil && len(r.avoid) > 0 {
 		r.avoid = nil
 		return
 	}
 	if way == nil {
-		chore.Sleep(ctx, surveyEvery)
+		chore.Sleep(ctx, discoverEvery)
 		return
 	}
 	if r.filters == nil {
 		r.filters = coverFilters(j.setup.Policy.Load(), r.claim)
 	}
-	body, _ := json.Marshal(request{r.archive.Log, after, r.seq, r.filters}) // filters are valid UTF-8
+	body, _ := json.Marshal(fetchRequest{r.log.Log, after, r.seq, r.filters}) // filters are valid UTF-8
 	letter, began := &mesh.Datagram{Kind: pla.KindFetch, Path: way, Type: eventType, Body: body}, time.Now()
 	rand.Read(letter.Subject[:])
-	answer := j.answers.expect(letter.Subject, r.archive.Relay)
-	defer j.answers.forget(letter.Subject)
+	answer := j.fetches.expect(letter.Subject, r.log.Relay)
+	defer j.fetches.forget(letter.Subject)
 	j.setup.Mesh.Send(began, letter)
 
 	p, news, ok := parsePage(answer.await(ctx), after)
@@ -167,34 +167,34 @@ func parsePage(data []byte, after int64) (p page, news, ok bool) {
 	return p, news, ok
 }
 
-// answers are the pages that are awaited.
-type answers struct {
+// pendingFetches are the pages that are awaited.
+type pendingFetches struct {
 	mu        sync.Mutex
-	bySubject map[pla.StreamID]*answer
+	bySubject map[pla.StreamID]*pendingFetch
 }
 
-type answer struct {
+type pendingFetch struct {
 	from  identity.ID
 	parts chan *mesh.Datagram
 }
 
-func (t *answers) expect(subject pla.StreamID, from identity.ID) *answer {
+func (t *pendingFetches) expect(subject pla.StreamID, from identity.ID) *pendingFetch {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.bySubject == nil {
-		t.bySubject = map[pla.StreamID]*answer{}
+		t.bySubject = map[pla.StreamID]*pendingFetch{}
 	}
-	t.bySubject[subject] = &answer{from, make(chan *mesh.Datagram, maxPage/mesh.MaxDatagram+1)}
+	t.bySubject[subject] = &pendingFetch{from, make(chan *mesh.Datagram, maxPage/mesh.MaxDatagram+1)}
 	return t.bySubject[subject]
 }
 
-func (t *answers) forget(subject pla.StreamID) {
+func (t *pendingFetches) forget(subject pla.StreamID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.bySubject, subject)
 }
 
-func (t *answers) take(part *mesh.Datagram) {
+func (t *pendingFetches) deliver(part *mesh.Datagram) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if a := t.bySubject[part.Subject]; a != nil && a.from == part.Path[0] {
@@ -206,7 +206,7 @@ func (t *answers) take(part *mesh.Datagram) {
 }
 
 // await joins a page's parts, which are numbered from 0 and end with a short one. It returns nil if they do not.
-func (a *answer) await(ctx context.Context) (page []byte) {
+func (a *pendingFetch) await(ctx context.Context) (page []byte) {
 	for n := uint64(0); len(page) <= maxPage; n++ {
 		select {
 		case part := <-a.parts:
@@ -216,7 +216,7 @@ func (a *answer) await(ctx context.Context) (page []byte) {
 			if page = append(page, part.Body...); len(part.Body) < mesh.MaxDatagram {
 				return page
 			}
-		case <-time.After(answerTime):
+		case <-time.After(fetchTimeout):
 			return nil
 		case <-ctx.Done():
 			return nil

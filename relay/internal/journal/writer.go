@@ -22,7 +22,7 @@ type writer struct {
 	staged    []stagedBatch
 	packet    pla.Packet
 	buffer    []byte
-	rivalry
+	contention
 }
 
 type stagedBatch struct {
@@ -39,9 +39,9 @@ func (j *Journal) Run(ctx context.Context) {
 		noting sync.WaitGroup
 	)
 	w, worked := writer{Journal: j}, make(chan struct{}, 1)
-	defer j.noteAll()
+	defer j.checkpointAll()
 	defer noting.Wait()
-	noting.Go(func() { j.keepNotes(ctx, worked) })
+	noting.Go(func() { j.keepCheckpoints(ctx, worked) })
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -65,7 +65,7 @@ func (j *Journal) Run(ctx context.Context) {
 // work reports false if the store has failed.
 func (w *writer) work(ctx context.Context) bool {
 	select {
-	case <-w.passed:
+	case <-w.otherWrote:
 	default:
 	}
 	var wrote []stagedBatch
@@ -73,17 +73,17 @@ func (w *writer) work(ctx context.Context) bool {
 	if err == nil {
 		wrote, err = w.write()
 	}
-	if errors.Is(err, store.ErrOvertaken) && w.contend(ctx, wrote) {
+	if errors.Is(err, store.ErrConflict) && w.retryConflict(ctx, wrote) {
 		return true
 	}
-	w.contending = time.Time{}
+	w.conflictsSince = time.Time{}
 	if was := w.broken.Swap(err != nil); err != nil && !was {
 		w.setup.Log.Error("cannot store events, so retained types are refused", "error", err)
 	} else if err == nil && was {
 		w.setup.Log.Info("events are stored again")
 	}
-	if w.giveWay(ctx, wrote); err == nil && len(w.unwritten) > 0 {
-		w.rouse()
+	if w.yield(ctx, wrote); err == nil && len(w.unwritten) > 0 {
+		w.wakeWriter()
 	}
 	return err == nil
 }
@@ -102,7 +102,7 @@ func (w *writer) stage() (covered int) {
 		i := slices.IndexFunc(w.staged, func(b stagedBatch) bool { return b.log == l })
 		if i < 0 {
 			i, w.staged = len(w.staged), append(w.staged, stagedBatch{log: l, size: batchHeader})
-			w.staged[i].stamp, w.staged[i].previous = w.clock.next(time.Now()), l.end.Load().stamp
+			w.staged[i].stamp, w.staged[i].previous = w.clock.next(time.Now()), l.tail.Load().stamp
 		}
 		b, size := &w.staged[i], e.size()
 		if e.chain == b.lastChain {
@@ -147,17 +147,17 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 	covered := w.stage()
 	for i := range w.staged {
 		b := &w.staged[i]
-		seq := b.log.end.Load().seq + 1
+		seq := b.log.tail.Load().seq + 1
 		w.buffer = b.append(w.buffer[:0])
-		if err := b.log.kept.Load().Append(seq, w.buffer); err != nil {
-			if errors.Is(err, store.ErrOvertaken) {
+		if err := b.log.stream.Load().Append(seq, w.buffer); err != nil {
+			if errors.Is(err, store.ErrConflict) {
 				b.log.stale.Store(true)
 			}
 			return w.staged[:i], err
 		}
 		w.stored.add(time.Now(), &b.batch)
-		b.log.grow(seq, b.stamp)
-		b.log.unnoted.Store(true)
+		b.log.advance(seq, b.stamp)
+		b.log.needsCheckpoint.Store(true)
 	}
 	size := 0
 	for i := range w.unwritten[:covered] {

@@ -25,7 +25,7 @@ const (
 type Bus struct {
 	name      string
 	conn      *nats.Conn
-	seal      seal
+	sealer    sealer
 	messages  *nats.Subscription
 	changed   chan *nats.Msg
 	connected atomic.Bool
@@ -77,7 +77,7 @@ func (b *Bus) Connected() bool { return b.connected.Load() }
 
 // Send does not wait for an answer, nor for a connection.
 func (b *Bus) Send(message []byte) {
-	_ = b.conn.Publish(busSubject, b.seal.close(message, spot(busSubject, 0))) // receivers count what they miss
+	_ = b.conn.Publish(busSubject, b.sealer.seal(message, associatedData(busSubject, 0))) // receivers count what they miss
 }
 
 // Next returns the next message that another process has sent, or nil once ctx has ended.
@@ -90,7 +90,7 @@ func (b *Bus) Next(ctx context.Context) []byte {
 			<-ctx.Done() // if that was not the cause, the connection is closed for good
 			return nil
 		}
-		if message, err := b.seal.open(m.Data, spot(busSubject, 0)); err == nil && len(message) > 0 {
+		if message, err := b.sealer.open(m.Data, associatedData(busSubject, 0)); err == nil && len(message) > 0 {
 			return message
 		}
 	}
@@ -105,7 +105,7 @@ func (b *Bus) AwaitChange(ctx context.Context, d time.Duration) {
 	}
 }
 
-func (b *Bus) tellChanged() { _ = b.conn.Publish(changedSubject, nil) }
+func (b *Bus) notifyChanged() { _ = b.conn.Publish(changedSubject, nil) }
 
 // stillInTurn asks a process. A wrong no costs it its change, and nothing else.
 func (b *Bus) stillInTurn(holder string) bool {

@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// siteKey is the last record that a new site writes, and is not sealed.
-	siteKey = "site"
+	// clusterKey is the last record that a new site writes, and is not sealed.
+	clusterKey = "site"
 	// joinedFile marks a home whose store is on a cluster, so that it never starts an empty one.
 	joinedFile = "joined"
 	// electionTime is how long a start waits for a cluster to find its leaders.
@@ -36,31 +36,31 @@ const (
 
 var errURL = errors.New("the NATS URL cannot be read; write it as nats://HOST:PORT or tls://USER:PASSWORD@HOST:PORT, with commas between several, and %XX for any punctuation in a password")
 
-// A Cluster is NATS servers outside this process. Its fields are those of relay.NATS.
-type Cluster struct {
+// A Servers is NATS servers outside this process. Its fields are those of relay.NATS.
+type Servers struct {
 	URL               string
 	Credentials, NKey string
 	CA, Cert, Key     string
 	Replicas          int
 }
 
-type siteRecord struct {
+type clusterRecord struct {
 	Format int         `json:"format"`
 	Relay  identity.ID `json:"relay"`
 }
 
 // Join opens the store of the relay with the given key on a cluster. dir is where an embedded one
 // would be. If the site is new, fill is called once, by one process, to give it what it starts with.
-func Join(c Cluster, relay ed25519.PrivateKey, dir string, log *slog.Logger, fill func(*Store) error) (_ *Store, err error) {
+func Join(c Servers, relay ed25519.PrivateKey, dir string, log *slog.Logger, fill func(*Store) error) (_ *Store, err error) {
 	s := &Store{writable: context.Background(), replicas: c.Replicas}
-	if s.seal, err = newSeal(relay); err != nil {
+	if s.sealer, err = newSealer(relay); err != nil {
 		return nil, err
 	}
-	bus := &Bus{name: rand.Text(), seal: s.seal, changed: make(chan *nats.Msg, 1)}
+	bus := &Bus{name: rand.Text(), sealer: s.sealer, changed: make(chan *nats.Msg, 1)}
 	if bus.conn, err = c.connect(bus, log); err != nil {
 		return nil, err
 	}
-	s.Bus, s.turns = bus, &turns{store: s}
+	s.Bus, s.lock = bus, &clusterLock{store: s}
 	s.release = func() error { bus.conn.Close(); return nil }
 	defer func() {
 		if err != nil {
@@ -79,11 +79,11 @@ func Join(c Cluster, relay ed25519.PrivateKey, dir string, log *slog.Logger, fil
 		return nil, s.explain("open", err)
 	}
 	isNew := !hasJoined(dir)
-	err = Patiently(log, func() error {
+	err = RetryStart(log, func() error {
 		if err := s.attach(bus.conn, isNew); err != nil {
 			return s.explain("open", err)
 		}
-		return s.claim(identity.IDOf(relay.Public().(ed25519.PublicKey)), isNew, fill)
+		return s.initialise(identity.IDOf(relay.Public().(ed25519.PublicKey)), isNew, fill)
 	})
 	if err == nil && isNew {
 		err = markJoined(dir)
@@ -91,14 +91,14 @@ func Join(c Cluster, relay ed25519.PrivateKey, dir string, log *slog.Logger, fil
 	return s, err
 }
 
-// Patiently repeats a step of a start while another process is busy, or a cluster is electing.
-func Patiently(log *slog.Logger, step func() error) error {
+// RetryStart repeats a step of a start while another process is busy, or a cluster is electing.
+func RetryStart(log *slog.Logger, step func() error) error {
 	backoff := chore.Backoff{First: time.Second / 2, Max: time.Second / 2}
 	for end, told := time.Now().Add(electionTime), false; ; told = true {
 		err := step()
 		if errors.Is(err, records.ErrBusy) {
 			end = time.Now().Add(electionTime)
-		} else if !isOutage(err) && !errors.Is(err, ErrOvertaken) || time.Now().After(end) {
+		} else if !isOutage(err) && !errors.Is(err, ErrConflict) || time.Now().After(end) {
 			return err
 		}
 		if !told {
@@ -108,7 +108,7 @@ func Patiently(log *slog.Logger, step func() error) error {
 	}
 }
 
-func (c Cluster) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
+func (c Servers) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 	for address := range strings.SplitSeq(c.URL, ",") {
 		// The library takes any other, such as https, for nats, and so sends a password in the clear.
 		if scheme, _, ok := strings.Cut(strings.TrimSpace(address), "://"); ok && !slices.Contains([]string{"nats", "tls", "ws", "wss"}, scheme) {
@@ -160,9 +160,9 @@ func (c Cluster) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 	return conn, nil
 }
 
-// claim makes sure that the streams hold this relay's store.
-func (s *Store) claim(relay identity.ID, isNew bool, fill func(*Store) error) error {
-	if found, err := s.checkSite(relay); found || err != nil {
+// initialise makes sure that the streams hold this relay's store.
+func (s *Store) initialise(relay identity.ID, isNew bool, fill func(*Store) error) error {
+	if found, err := s.checkOwner(relay); found || err != nil {
 		return err
 	} else if !isNew {
 		return s.explain("open", jetstream.ErrStreamNotFound)
@@ -172,52 +172,52 @@ func (s *Store) claim(relay identity.ID, isNew bool, fill func(*Store) error) er
 	if err != nil {
 		return err
 	}
-	if found, err := s.checkSite(relay); found || err != nil {
+	if found, err := s.checkOwner(relay); found || err != nil {
 		return err
 	}
 	if err := fill(s); err != nil {
 		return err
 	}
-	text, err := json.Marshal(siteRecord{formatVersion, relay})
+	text, err := json.Marshal(clusterRecord{formatVersion, relay})
 	if err != nil {
 		return err
 	}
-	s.turns.writing.Lock()
-	defer s.turns.writing.Unlock()
-	if err := s.turns.publish(&nats.Msg{Subject: recordPrefix + siteKey, Data: text}, s.Bus.name); err != nil {
+	s.lock.writing.Lock()
+	defer s.lock.writing.Unlock()
+	if err := s.lock.publish(&nats.Msg{Subject: recordPrefix + clusterKey, Data: text}, s.Bus.name); err != nil {
 		return err
 	}
-	_, err = s.checkSite(relay)
+	_, err = s.checkOwner(relay)
 	return err
 }
 
-func (s *Store) checkSite(relay identity.ID) (found bool, _ error) {
-	m, err := s.lastOf(recordPrefix + siteKey)
+func (s *Store) checkOwner(relay identity.ID) (found bool, _ error) {
+	m, err := s.lastOf(recordPrefix + clusterKey)
 	if m == nil {
 		return false, err
 	}
-	var site siteRecord
+	var site clusterRecord
 	switch err := json.Unmarshal(m.Data, &site); {
 	case err != nil:
-		return true, fmt.Errorf("the record %s on the NATS cluster is damaged: %w; remove the streams weir-*, and restore a backup", siteKey, err)
+		return true, fmt.Errorf("the record %s on the NATS cluster is damaged: %w; remove the streams weir-*, and restore a backup", clusterKey, err)
 	case site.Format > formatVersion:
 		return true, fmt.Errorf("the store on the NATS cluster has format %d, newer than the format %d that this weir reads; upgrade weir", site.Format, formatVersion)
 	case site.Relay != relay:
 		return true, fmt.Errorf("this NATS account has the store of the relay %s, and this home's is %s; "+
 			"run each process of a site with a copy of one home, and give another relay an account of its own", site.Relay, relay)
 	}
-	s.founded = m.Time
+	s.created = m.Time
 	return true, nil
 }
 
-// checkSame refuses a store other than the one that was loaded. Its numbers start again, so
+// checkNotReplaced refuses a store other than the one that was loaded. Its numbers start again, so
 // following it would silently pass over changes.
-func (s *Store) checkSame() error {
-	if s.founded.IsZero() {
+func (s *Store) checkNotReplaced() error {
+	if s.created.IsZero() {
 		return nil
 	}
-	m, err := s.lastOf(recordPrefix + siteKey)
-	if err == nil && (m == nil || !m.Time.Equal(s.founded)) {
+	m, err := s.lastOf(recordPrefix + clusterKey)
+	if err == nil && (m == nil || !m.Time.Equal(s.created)) {
 		return s.explain("use", errReplaced)
 	}
 	return err

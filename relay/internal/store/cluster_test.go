@@ -30,7 +30,7 @@ func outside(t *testing.T, users ...*server.User) string {
 }
 
 // join is a process of one relay, with a home that has never run.
-func join(t *testing.T, c Cluster) (*Store, error) {
+func join(t *testing.T, c Servers) (*Store, error) {
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	s, err := Join(c, key, t.TempDir(), slog.New(slog.DiscardHandler), func(*Store) error { return nil })
 	if err == nil {
@@ -49,7 +49,7 @@ func TestJoinSaysWhatIsWrong(t *testing.T) {
 	}
 	bus := []string{"weir.site.>"}
 	at := "@" + outside(t, user("weir", nil, nil), user("deaf", nil, bus), user("mute", bus, nil), user("plain", []string{"$JS.>"}, nil))
-	for c, want := range map[Cluster]string{
+	for c, want := range map[Servers]string{
 		{URL: "nats://deaf:marmalade" + at}:              "let this user",
 		{URL: "nats://mute:marmalade" + at}:              "let this user",
 		{URL: "nats://plain:marmalade" + at}:             "let this user",
@@ -62,12 +62,12 @@ func TestJoinSaysWhatIsWrong(t *testing.T) {
 			t.Errorf("%+v gave %v, want %q and no password", c, err, want)
 		}
 	}
-	_, err := join(t, Cluster{URL: "weir:marmalade" + at})
+	_, err := join(t, Servers{URL: "weir:marmalade" + at})
 	check(t, err)
 }
 
 func TestAProcessLeavesAStoreThatWasMadeAnew(t *testing.T) {
-	c := Cluster{URL: outside(t)}
+	c := Servers{URL: outside(t)}
 	old, err := join(t, c)
 	check(t, err)
 	for range 5 {
@@ -88,7 +88,7 @@ func TestAProcessLeavesAStoreThatWasMadeAnew(t *testing.T) {
 }
 
 func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
-	c := Cluster{URL: outside(t)}
+	c := Servers{URL: outside(t)}
 	frozen, err := join(t, c)
 	check(t, err)
 	other, err := join(t, c)
@@ -100,7 +100,7 @@ func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
 
 	frozen.Bus.inTurn.Store(false) // as if it had not answered
 	check(t, other.Put("token", []byte("spent by the other")))
-	if err := frozen.Put("token", []byte("spent again")); !errors.Is(err, ErrOvertaken) {
+	if err := frozen.Put("token", []byte("spent again")); !errors.Is(err, ErrConflict) {
 		t.Errorf("got %v", err)
 	}
 	done()
@@ -112,7 +112,7 @@ func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
 }
 
 func TestChangesThatOverlapLetAnotherProcessHaveATurn(t *testing.T) {
-	c := Cluster{URL: outside(t)}
+	c := Servers{URL: outside(t)}
 	busy, err := join(t, c)
 	check(t, err)
 	other, err := join(t, c)
@@ -138,7 +138,7 @@ func TestChangesThatOverlapLetAnotherProcessHaveATurn(t *testing.T) {
 }
 
 func TestScanGivesALogsEntriesInOrder(t *testing.T) {
-	s, err := join(t, Cluster{URL: outside(t)})
+	s, err := join(t, Servers{URL: outside(t)})
 	check(t, err)
 	l := openLog(t, s)
 	var want, got []int

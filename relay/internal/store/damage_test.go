@@ -72,7 +72,7 @@ func TestRepeatedAppendIsStoredOnce(t *testing.T) {
 	l := openLog(t, open(t, t.TempDir()))
 	check(t, l.Append(1, []byte("first")))
 	for _, entry := range []string{"first", "another"} {
-		if err := l.Append(1, []byte(entry)); !errors.Is(err, ErrOvertaken) {
+		if err := l.Append(1, []byte(entry)); !errors.Is(err, ErrConflict) {
 			t.Errorf("writing %q in a place that is taken: %v", entry, err)
 		}
 	}

@@ -33,7 +33,7 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.stop())
 	}
-	damage, err := mend(dir)
+	damage, err := repair(dir)
 	if err != nil {
 		return nil, errors.Join(explain("open", dir, err), e.stop())
 	}

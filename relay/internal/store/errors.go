@@ -34,7 +34,7 @@ func (s *Store) explain(verb string, err error) error {
 	}
 	next := "see the logs of its servers"
 	switch {
-	case errors.Is(err, records.ErrBusy), errors.Is(err, ErrOvertaken), errors.Is(err, ErrClosed):
+	case errors.Is(err, records.ErrBusy), errors.Is(err, ErrConflict), errors.Is(err, ErrClosed):
 		next = "try again"
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		next = "check that --nats and its credentials name the site's cluster and account, or restore a backup as a new home"

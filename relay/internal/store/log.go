@@ -17,10 +17,10 @@ var ErrMissing = errors.New("no such entry")
 
 // A Log is numbered entries, of which the oldest go once they are too old or too many.
 type Log struct {
-	store   *Store
-	stream  jetstream.Stream
-	subject string
-	mark    mark
+	store     *Store
+	stream    jetstream.Stream
+	subject   string
+	highWater highWater
 }
 
 // A Span is the numbers of a log's entries. It has none if First is above Last.
@@ -42,13 +42,13 @@ func (s *Store) OpenLog(name string, age time.Duration, size int64) (*Log, error
 }
 
 func (s *Store) newLog(name string) *Log {
-	return &Log{store: s, subject: "weir.log." + name, mark: s.markOf(logPrefix + name)}
+	return &Log{store: s, subject: "weir.log." + name, highWater: s.highWaterOf(logPrefix + name)}
 }
 
 // Append returns once an entry is stored as number seq. If that is not the next, the error
 // wraps [ErrOvertaken]. A call that fails in another way may yet take effect.
 func (l *Log) Append(seq uint64, entry []byte) error {
-	m := &nats.Msg{Subject: l.subject, Data: l.store.seal.close(entry, spot(l.subject, seq))}
+	m := &nats.Msg{Subject: l.subject, Data: l.store.sealer.seal(entry, associatedData(l.subject, seq))}
 	_, err := l.store.publish(m, jetstream.WithExpectLastSequence(seq-1))
 	return err
 }
@@ -56,11 +56,11 @@ func (l *Log) Append(seq uint64, entry []byte) error {
 // Age returns how long an entry is kept, unless the log is full sooner.
 func (l *Log) Age() time.Duration { return l.stream.CachedInfo().Config.MaxAge }
 
-// Mark keeps a number apart from an embedded log's entries, without waiting for the disk.
-func (l *Log) Mark(n int64) { l.mark.set(uint64(n)) }
+// SetHighWater keeps a number apart from an embedded log's entries, without waiting for the disk.
+func (l *Log) SetHighWater(n int64) { l.highWater.set(uint64(n)) }
 
-// Marked returns the number of the last [Log.Mark], or of an earlier one, or 0.
-func (l *Log) Marked() int64 { return int64(l.mark.get()) }
+// HighWater returns the number of the last [Log.Mark], or of an earlier one, or 0.
+func (l *Log) HighWater() int64 { return int64(l.highWater.get()) }
 
 // Get returns an entry, or [ErrMissing].
 func (l *Log) Get(seq uint64) ([]byte, error) {
@@ -69,7 +69,7 @@ func (l *Log) Get(seq uint64) ([]byte, error) {
 		return nil, err
 	}
 	if m != nil {
-		if entry, err := l.store.seal.open(m.Data, spot(l.subject, seq)); err == nil {
+		if entry, err := l.store.sealer.open(m.Data, associatedData(l.subject, seq)); err == nil {
 			return entry, nil
 		}
 	}
@@ -91,7 +91,7 @@ func (l *Log) Scan(first, end uint64, visit func(entry []byte)) (next uint64, _ 
 		if seq >= end {
 			return false
 		}
-		if entry, err := s.seal.open(m.Data(), spot(l.subject, seq)); err == nil {
+		if entry, err := s.sealer.open(m.Data(), associatedData(l.subject, seq)); err == nil {
 			visit(entry)
 		}
 		next = seq + 1

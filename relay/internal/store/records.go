@@ -38,29 +38,29 @@ func (s *Store) set(key string, m *nats.Msg) error {
 	if err := cmp.Or(checkKey(key), checkSize(m.Data)); err != nil {
 		return err
 	}
-	if s.turns != nil {
-		return s.turns.write(m)
+	if s.lock != nil {
+		return s.lock.write(m)
 	}
 	seq, err := s.publish(m)
 	if err == nil {
-		s.markOf(recordStream).set(seq)
+		s.highWaterOf(recordStream).set(seq)
 	}
 	return err
 }
 
-func recordSpot(subject string, header nats.Header, seq uint64) []byte {
+func recordAssociatedData(subject string, header nats.Header, seq uint64) []byte {
 	if header.Get(deletedHeader) != "" {
-		return append(spot(subject, seq), " deleted"...)
+		return append(associatedData(subject, seq), " deleted"...)
 	}
-	return spot(subject, seq)
+	return associatedData(subject, seq)
 }
 
 // record reports false for a message that is no record of this relay's.
 func (s *Store) record(subject string, header nats.Header, seq uint64, data []byte) (r records.Record, ok bool) {
-	if r.Key = strings.TrimPrefix(subject, recordPrefix); s.turns != nil && (r.Key == turnKey || r.Key == siteKey) {
+	if r.Key = strings.TrimPrefix(subject, recordPrefix); s.lock != nil && (r.Key == turnKey || r.Key == clusterKey) {
 		return r, false
 	}
-	value, err := s.seal.open(data, recordSpot(subject, header, seq))
+	value, err := s.sealer.open(data, recordAssociatedData(subject, header, seq))
 	if err != nil {
 		s.forged.Add(1)
 	} else if header.Get(deletedHeader) == "" {
@@ -108,7 +108,7 @@ func (s *Store) Append(entry []byte) error {
 	if err := checkSize(entry); err != nil {
 		return err
 	}
-	_, err := s.publish(&nats.Msg{Subject: auditSubject, Data: s.seal.close(entry, spot(auditSubject, 0))})
+	_, err := s.publish(&nats.Msg{Subject: auditSubject, Data: s.sealer.seal(entry, associatedData(auditSubject, 0))})
 	return err
 }
 
@@ -119,7 +119,7 @@ func (s *Store) Last(n int) ([][]byte, error) {
 	var entries [][]byte
 	first := func(last uint64) uint64 { return last - min(uint64(max(n, 0)), last) + 1 }
 	err := s.read(auditStream, first, func(m jetstream.Msg, _ *jetstream.MsgMetadata) bool {
-		if entry, err := s.seal.open(m.Data(), spot(auditSubject, 0)); err == nil {
+		if entry, err := s.sealer.open(m.Data(), associatedData(auditSubject, 0)); err == nil {
 			entries = append(entries, entry)
 		}
 		return true

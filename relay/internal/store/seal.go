@@ -14,23 +14,25 @@ import (
 
 var errForged = errors.New("it was not written by this relay")
 
-// A seal keeps an outside cluster from reading or forging what a site gives it. The zero
-// seal leaves data as it is.
-type seal struct{ aead cipher.AEAD }
+// A sealer keeps an outside cluster from reading or forging what a site gives it. The zero
+// sealer leaves data as it is.
+type sealer struct{ aead cipher.AEAD }
 
-func newSeal(relay ed25519.PrivateKey) (seal, error) {
+func newSealer(relay ed25519.PrivateKey) (sealer, error) {
 	key, err := hkdf.Key(sha256.New, relay.Seed(), nil, "weir/1 site", chacha20poly1305.KeySize)
 	if err != nil {
-		return seal{}, err
+		return sealer{}, err
 	}
 	aead, err := chacha20poly1305.NewX(key)
-	return seal{aead}, err
+	return sealer{aead}, err
 }
 
-// spot names where a message belongs, so that it cannot be moved or played again.
-func spot(subject string, seq uint64) []byte { return fmt.Appendf(nil, "%s %d", subject, seq) }
+// associatedData names where a message belongs, so that it cannot be moved or played again.
+func associatedData(subject string, seq uint64) []byte {
+	return fmt.Appendf(nil, "%s %d", subject, seq)
+}
 
-func (s seal) close(data, spot []byte) []byte {
+func (s sealer) seal(data, spot []byte) []byte {
 	if s.aead == nil {
 		return data
 	}
@@ -40,7 +42,7 @@ func (s seal) close(data, spot []byte) []byte {
 }
 
 // open overwrites data.
-func (s seal) open(data, spot []byte) ([]byte, error) {
+func (s sealer) open(data, spot []byte) ([]byte, error) {
 	if s.aead == nil {
 		return data, nil
 	}

@@ -18,7 +18,7 @@ func TestRecordsAreSealedAsDocumented(t *testing.T) {
 	aead, err := chacha20poly1305.NewX(key)
 	check(t, err)
 	s := new(Store)
-	s.seal, err = newSeal(ed25519.NewKeyFromSeed(seed))
+	s.sealer, err = newSealer(ed25519.NewKeyFromSeed(seed))
 	check(t, err)
 	for _, c := range []struct {
 		sealedFor string

@@ -32,8 +32,8 @@ var (
 	ErrInUse = errors.New("another relay is using this home")
 	// ErrClosed is wrapped by the errors of calls after [Store.Close].
 	ErrClosed = errors.New("the store is closed")
-	// ErrOvertaken is wrapped by the error of a write whose place another has taken.
-	ErrOvertaken = errors.New("another write came first")
+	// ErrConflict is wrapped by the error of a write whose place another has taken.
+	ErrConflict = errors.New("another write came first")
 )
 
 // A Store is safe for concurrent use.
@@ -48,10 +48,10 @@ type Store struct {
 	records  jetstream.Stream
 	writable context.Context // ends, with the cause, when the server can write no more
 	replicas int
-	seal     seal
+	sealer   sealer
 	forged   atomic.Int64
-	turns    *turns    // nil for an embedded store, which has one writer
-	founded  time.Time // when the site's record was written, once Join has read it
+	lock     *clusterLock // nil for an embedded store, which has one writer
+	created  time.Time    // when the site's record was written, once Join has read it
 
 	mu      sync.RWMutex // shared by calls under way; All and Close hold it alone
 	release func() error // nil once closed
@@ -78,7 +78,7 @@ func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
 	if _, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: records.MaxAudit}); err != nil {
 		return err
 	}
-	return checkEnd(ctx, s.records, s.markOf(recordStream).get())
+	return checkEnd(ctx, s.records, s.highWaterOf(recordStream).get())
 }
 
 // checkEnd refuses records that end before one which was confirmed.
@@ -114,7 +114,7 @@ func (s *Store) publish(m *nats.Msg, options ...jetstream.PublishOpt) (seq uint6
 	err := s.do(s.writable, "write to", func(ctx context.Context) error {
 		ack, err := s.js.PublishMsg(ctx, m, options...)
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
-			return ErrOvertaken
+			return ErrConflict
 		} else if err != nil {
 			return cmp.Or(context.Cause(s.writable), err)
 		}

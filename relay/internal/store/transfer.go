@@ -102,10 +102,10 @@ func (s *Store) Adopt(dir string) (_ bool, err error) {
 		return true, err
 	}
 	defer func() { err = errors.Join(err, old.Close()) }()
-	return true, s.load(old.everything)
+	return true, s.load(old.export)
 }
 
-func (s *Store) everything(yield func(admin.Record, error) bool) {
+func (s *Store) export(yield func(admin.Record, error) bool) {
 	items, err := records.Backup(s)
 	logs, logsErr := s.Logs()
 	more := true

@@ -26,7 +26,7 @@ func TestAcksDoNotWaitForAnotherProcessesTurn(t *testing.T) {
 		cfg.NATS.URL = cluster.ClientURL()
 		return relay.New(cfg)
 	})
-	other, err := store.Join(store.Cluster{URL: cluster.ClientURL()}, b.Identity.Key, t.TempDir(), slog.New(slog.DiscardHandler), nil)
+	other, err := store.Join(store.Servers{URL: cluster.ClientURL()}, b.Identity.Key, t.TempDir(), slog.New(slog.DiscardHandler), nil)
 	check(t, err)
 	defer other.Close()
 	done, err := other.Lock()

@@ -6,20 +6,20 @@ import (
 	"path/filepath"
 )
 
-// A mark is a file with one number, by which a stream that has lost its end can tell. It is not
+// A highWater is a file with one number, by which a stream that has lost its end can tell. It is not
 // synced, so it costs little and outlasts a crash of the process, if not one of the machine.
-type mark string
+type highWater string
 
-// markOf returns "", which keeps nothing, for an outside cluster.
-func (s *Store) markOf(stream string) mark {
+// highWaterOf returns "", which keeps nothing, for an outside cluster.
+func (s *Store) highWaterOf(stream string) highWater {
 	if s.dir == "" {
 		return ""
 	}
-	return mark(filepath.Join(s.dir, stream+".mark"))
+	return highWater(filepath.Join(s.dir, stream+".mark"))
 }
 
 // set does its best, since an earlier number does no harm.
-func (m mark) set(n uint64) {
+func (m highWater) set(n uint64) {
 	if f, err := os.OpenFile(string(m), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
 		_, _ = f.Write(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, n), ^n))
 		f.Close()
@@ -27,7 +27,7 @@ func (m mark) set(n uint64) {
 }
 
 // get returns 0 for a mark that is missing or damaged.
-func (m mark) get() uint64 {
+func (m highWater) get() uint64 {
 	b, _ := os.ReadFile(string(m))
 	if len(b) != 16 || binary.BigEndian.Uint64(b) != ^binary.BigEndian.Uint64(b[8:]) {
 		return 0

@@ -7,8 +7,8 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A sieve verifies stored packets, and cuts them down to the events that someone may and wants to have.
-type sieve struct {
+// A entryFilter verifies stored packets, and cuts them down to the events that someone may and wants to have.
+type entryFilter struct {
 	setup     *Setup
 	eventType string
 	wanted    func(event.Event, *filter.Signer) bool
@@ -21,12 +21,12 @@ type sieve struct {
 }
 
 // reset is for each batch, since trust may have changed.
-func (s *sieve) reset(j *Journal, eventType string, wanted func(event.Event, *filter.Signer) bool) {
+func (s *entryFilter) reset(j *Journal, eventType string, wanted func(event.Event, *filter.Signer) bool) {
 	s.setup, s.eventType, s.wanted, s.chain, s.key = &j.setup, eventType, wanted, "", nil
 }
 
-// sift returns a packet with an entry's wanted events from a leaf's index on, or nil if there are none.
-func (s *sieve) sift(e entry, from int) (packet []byte, sound bool) {
+// apply returns a packet with an entry's wanted events from a leaf's index on, or nil if there are none.
+func (s *entryFilter) apply(e entry, from int) (packet []byte, sound bool) {
 	p := &s.packet
 	if s.chain != e.chain {
 		if s.chain, s.cred, s.key = e.chain, s.setup.Authority.Verify(e.chain), nil; s.cred != nil {

@@ -29,8 +29,8 @@ const (
 	maxMessage    = 1 << 20
 )
 
-// mend cuts the damaged messages out of a store that is not running, and describes them.
-func mend(dir string) (damage []string, _ error) {
+// repair cuts the damaged messages out of a store that is not running, and describes them.
+func repair(dir string) (damage []string, _ error) {
 	blocks, err := fs.Glob(os.DirFS(dir), blockPattern)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func mend(dir string) (damage []string, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		sound, within := sift(buffer.Bytes(), sum, stream != recordStream)
+		sound, within := keepValid(buffer.Bytes(), sum, stream != recordStream)
 		if len(sound) == buffer.Len() {
 			continue
 		}
@@ -83,12 +83,12 @@ func readSynced(dst *bytes.Buffer, file string) error {
 	return errors.Join(err, f.Sync())
 }
 
-// sift moves a block's sound messages to its start, and reports whether any followed damage.
+// keepValid moves a block's sound messages to its start, and reports whether any followed damage.
 // Among events it does not search a write that was cut short, since a payload can look like a message.
-func sift(block []byte, sum hash.Hash, ofEvents bool) (sound []byte, within bool) {
+func keepValid(block []byte, sum hash.Hash, ofEvents bool) (sound []byte, within bool) {
 	kept := 0
 	for at := 0; at < len(block); {
-		size := soundSize(block[at:], sum)
+		size := validSize(block[at:], sum)
 		if size == 0 && kept == at && ofEvents && isCutShort(block[at:]) {
 			break
 		}
@@ -109,8 +109,8 @@ func isCutShort(b []byte) bool {
 	return size > len(b) && size <= maxMessage
 }
 
-// soundSize returns the size of the message that b starts with, or 0 if there is none.
-func soundSize(b []byte, sum hash.Hash) int {
+// validSize returns the size of the message that b starts with, or 0 if there is none.
+func validSize(b []byte, sum hash.Hash) int {
 	if len(b) < messageHeader+messageSum {
 		return 0
 	}

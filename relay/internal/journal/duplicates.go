@@ -10,8 +10,8 @@ import (
 // maxStreams is more than the gate lets live at once.
 const maxStreams = 1 << 22
 
-// stored is how far each stream that can still be sent again is in the logs.
-type stored struct {
+// storedStreams is how far each stream that can still be sent again is in the logs.
+type storedStreams struct {
 	mu      sync.Mutex
 	streams *pla.Window[struct{}]
 	packet  pla.Packet
@@ -19,7 +19,7 @@ type stored struct {
 
 // add passes over a stream that it has no room for: twice is better than never, and
 // subscribers drop duplicates.
-func (s *stored) add(now time.Time, b *batch) {
+func (s *storedStreams) add(now time.Time, b *batch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &s.packet
@@ -34,7 +34,7 @@ func (s *stored) add(now time.Time, b *batch) {
 }
 
 // next returns the number after a stream's last stored event, or 0.
-func (s *stored) next(h *pla.Header) uint64 {
+func (s *storedStreams) next(h *pla.Header) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if stream := s.streams.Find(h); stream != nil {

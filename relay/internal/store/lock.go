@@ -26,9 +26,9 @@ const (
 	followBatch = 256
 )
 
-// turns lets the processes of a site change its records one at a time. Each write names the
+// clusterLock lets the processes of a site change its records one at a time. Each write names the
 // number of the one before, so NATS refuses those of a process whose turn has been taken.
-type turns struct {
+type clusterLock struct {
 	store *Store
 
 	gate    sync.Mutex // is held to begin or end a turn
@@ -51,7 +51,7 @@ type turns struct {
 // applied. So no lock that applying needs may be held, except within another turn. done must be
 // called also after an error, which every write until then shares.
 func (s *Store) Lock() (done func(), _ error) {
-	t := s.turns
+	t := s.lock
 	if t == nil {
 		return func() {}, nil
 	}
@@ -68,7 +68,7 @@ func (s *Store) Lock() (done func(), _ error) {
 // Follow has apply called, by [Store.Lock] and [Store.Sync], with what other processes change after
 // the turn under way. Records come in the order of their writing, less any that has been replaced.
 func (s *Store) Follow(apply func([]records.Record)) {
-	if t := s.turns; t != nil {
+	if t := s.lock; t != nil {
 		t.reading.Lock()
 		defer t.reading.Unlock()
 		t.writing.Lock()
@@ -80,10 +80,10 @@ func (s *Store) Follow(apply func([]records.Record)) {
 
 // Sync applies what other processes have changed. It fails unless the cluster has a majority.
 func (s *Store) Sync() error {
-	if err := s.checkSame(); err != nil {
+	if err := s.checkNotReplaced(); err != nil {
 		return err
 	}
-	t := s.turns
+	t := s.lock
 	t.reading.Lock()
 	defer t.reading.Unlock()
 	return t.readOn()
@@ -91,7 +91,7 @@ func (s *Store) Sync() error {
 
 // letEnd keeps changes that overlap from holding the turn for good. It cannot wait for long,
 // since its caller may be within that turn.
-func (t *turns) letEnd() {
+func (t *clusterLock) letEnd() {
 	overdue := func() bool {
 		t.gate.Lock()
 		defer t.gate.Unlock()
@@ -103,7 +103,7 @@ func (t *turns) letEnd() {
 }
 
 // enter returns the number at which the turn began.
-func (t *turns) enter() (first uint64, _ error) {
+func (t *clusterLock) enter() (first uint64, _ error) {
 	t.gate.Lock()
 	defer t.gate.Unlock()
 	if t.users++; t.users == 1 {
@@ -121,9 +121,9 @@ func (t *turns) enter() (first uint64, _ error) {
 	return t.first, t.failure
 }
 
-func (t *turns) take() error {
+func (t *clusterLock) take() error {
 	s := t.store
-	if err := s.checkSame(); err != nil {
+	if err := s.checkNotReplaced(); err != nil {
 		return err
 	}
 	span, err := s.span(recordStream)
@@ -141,13 +141,13 @@ func (t *turns) take() error {
 	defer t.writing.Unlock()
 	t.last = span.Last
 	err = t.publish(&nats.Msg{Subject: recordPrefix + turnKey}, s.Bus.name)
-	if t.first = t.last; !errors.Is(err, ErrOvertaken) {
+	if t.first = t.last; !errors.Is(err, ErrConflict) {
 		return err
 	}
 	return s.explain("change", records.ErrBusy)
 }
 
-func (t *turns) leave() {
+func (t *clusterLock) leave() {
 	t.gate.Lock()
 	defer t.gate.Unlock()
 	if t.users--; t.users > 0 {
@@ -160,32 +160,32 @@ func (t *turns) leave() {
 	}
 	t.store.Bus.inTurn.Store(false)
 	if t.last > t.first+1 {
-		t.store.Bus.tellChanged()
+		t.store.Bus.notifyChanged()
 	}
 	t.resting = time.Now().Add(min(time.Since(t.began), 2*turnPoll))
 }
 
-func (t *turns) spoil(err error) {
+func (t *clusterLock) spoil(err error) {
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	t.failure = err
 }
 
 // write needs no turn of its caller's, if the record does not depend on others.
-func (t *turns) write(m *nats.Msg) error {
+func (t *clusterLock) write(m *nats.Msg) error {
 	_, _ = t.enter()
 	defer t.leave()
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	if t.failure == nil {
-		m.Data = t.store.seal.close(m.Data, recordSpot(m.Subject, m.Header, t.last+1))
+		m.Data = t.store.sealer.seal(m.Data, recordAssociatedData(m.Subject, m.Header, t.last+1))
 		t.failure = t.publish(m, t.store.Bus.name)
 	}
 	return t.failure
 }
 
 // publish needs t.writing.
-func (t *turns) publish(m *nats.Msg, holder string) error {
+func (t *clusterLock) publish(m *nats.Msg, holder string) error {
 	if m.Header == nil {
 		m.Header = nats.Header{}
 	}
@@ -204,7 +204,7 @@ func (t *turns) publish(m *nats.Msg, holder string) error {
 }
 
 // catchUp has nothing to wait for within another turn, whose locks applying may need.
-func (t *turns) catchUp(first uint64) error {
+func (t *clusterLock) catchUp(first uint64) error {
 	if t.read.Load() >= first {
 		return nil
 	}
@@ -214,7 +214,7 @@ func (t *turns) catchUp(first uint64) error {
 }
 
 // readOn needs t.reading.
-func (t *turns) readOn() (err error) {
+func (t *clusterLock) readOn() (err error) {
 	for more := t.apply != nil; more && err == nil; {
 		var batch []records.Record
 		at := t.read.Load()
@@ -244,7 +244,7 @@ func (t *turns) readOn() (err error) {
 
 // pastOwn returns the end of the run of this process's confirmed writes that has a number,
 // or 0. A write that took effect although it failed is applied like another's.
-func (t *turns) pastOwn(seq uint64) uint64 {
+func (t *clusterLock) pastOwn(seq uint64) uint64 {
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	for len(t.own) > 0 && t.own[0].Last < seq {

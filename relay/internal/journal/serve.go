@@ -28,8 +28,8 @@ const (
 	pageTime = 200 * time.Millisecond
 )
 
-// An origin answers other relays' fetches from this relay's logs.
-type origin struct {
+// An fetchServer answers other relays' fetches from this relay's logs.
+type fetchServer struct {
 	running sync.WaitGroup
 	pages   chan struct{}
 
@@ -41,7 +41,7 @@ type origin struct {
 
 // Serve answers the fetches of other relays until ctx ends.
 func (j *Journal) Serve(ctx context.Context) {
-	o := &j.origin
+	o := &j.server
 	o.mu.Lock()
 	o.ctx, o.byRelay = ctx, map[identity.ID]map[pla.StreamID]bool{}
 	o.mu.Unlock()
@@ -55,10 +55,10 @@ func (j *Journal) Serve(ctx context.Context) {
 // Receive takes a letter from a relay that is granted all of its type. It is quick.
 func (j *Journal) Receive(l *mesh.Datagram) {
 	if l.Kind == pla.KindPage {
-		j.answers.take(l)
+		j.fetches.deliver(l)
 		return
 	}
-	o, from := &j.origin, l.Path[0]
+	o, from := &j.server, l.Path[0]
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.ctx == nil || o.count >= maxFetches || len(o.byRelay[from]) >= maxFetchesEach || o.byRelay[from][l.Subject] {
@@ -71,7 +71,7 @@ func (j *Journal) Receive(l *mesh.Datagram) {
 	o.count++
 	ctx := o.ctx
 	o.running.Go(func() {
-		j.answer(ctx, l)
+		j.serveFetch(ctx, l)
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		o.count--
@@ -81,8 +81,8 @@ func (j *Journal) Receive(l *mesh.Datagram) {
 	})
 }
 
-func (j *Journal) answer(ctx context.Context, fetch *mesh.Datagram) {
-	var r request
+func (j *Journal) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
+	var r fetchRequest
 	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > maxFilters {
 		return
 	}
@@ -92,24 +92,24 @@ func (j *Journal) answer(ctx context.Context, fetch *mesh.Datagram) {
 		return
 	}
 	if logs[i].await(ctx, r.After, pollTime) == nil {
-		j.postPage(ctx, fetch, binary.AppendUvarint(nil, r.Next))
+		j.sendPage(ctx, fetch, binary.AppendUvarint(nil, r.Next))
 		return
 	}
 	select {
-	case j.origin.pages <- struct{}{}:
-		defer func() { <-j.origin.pages }()
+	case j.server.pages <- struct{}{}:
+		defer func() { <-j.server.pages }()
 	case <-ctx.Done():
 		return
 	}
-	page, err := j.makePage(ctx, &local{log: logs[i]}, fetch.Type, &r)
+	page, err := j.makePage(ctx, &localSource{log: logs[i]}, fetch.Type, &r)
 	if err != nil {
 		j.setup.Log.Warn("cannot answer another relay's fetch of stored events", "id", fetch.Path[0], "error", err)
 		return
 	}
-	j.postPage(ctx, fetch, page)
+	j.sendPage(ctx, fetch, page)
 }
 
-func (j *Journal) postPage(ctx context.Context, fetch *mesh.Datagram, page []byte) {
+func (j *Journal) sendPage(ctx context.Context, fetch *mesh.Datagram, page []byte) {
 	back := slices.Clone(fetch.Path)
 	slices.Reverse(back)
 	for n, more := uint64(0), ctx.Err() == nil; more; n++ {
@@ -119,9 +119,9 @@ func (j *Journal) postPage(ctx context.Context, fetch *mesh.Datagram, page []byt
 	}
 }
 
-func (j *Journal) makePage(ctx context.Context, l *local, eventType string, r *request) (_ []byte, err error) {
+func (j *Journal) makePage(ctx context.Context, l *localSource, eventType string, r *fetchRequest) (_ []byte, err error) {
 	filters := make([]*filter.Filter, len(r.Filters))
-	j.inTurn(ctx, func() {
+	j.withReadSlot(ctx, func() {
 		for i := 0; i < len(filters) && err == nil; i++ {
 			filters[i], err = filter.Parse(r.Filters[i])
 		}
@@ -134,10 +134,10 @@ func (j *Journal) makePage(ctx context.Context, l *local, eventType string, r *r
 	}
 	var (
 		batches []byte
-		s       sieve
+		s       entryFilter
 		began   time.Time
 	)
-	for after := r.After; len(batches) < pageSize && (began.IsZero() || after < l.log.end.Load().stamp && time.Since(began) < pageTime); {
+	for after := r.After; len(batches) < pageSize && (began.IsZero() || after < l.log.tail.Load().stamp && time.Since(began) < pageTime); {
 		b, err := l.resume(ctx, after, r.Next)
 		if err != nil {
 			return nil, err
@@ -149,14 +149,14 @@ func (j *Journal) makePage(ctx context.Context, l *local, eventType string, r *r
 			began = time.Now()
 		}
 		s.reset(j, eventType, wanted)
-		j.inTurn(ctx, func() { s.thin(b) })
+		j.withReadSlot(ctx, func() { s.trim(b) })
 		batches, after = appendBatch(batches, b), b.stamp
 	}
 	return append(binary.AppendUvarint(nil, l.seq), batches...), nil
 }
 
 // resume is next, where the first batch is likely to have the number seq.
-func (l *local) resume(ctx context.Context, after int64, seq uint64) (*batch, error) {
+func (l *localSource) resume(ctx context.Context, after int64, seq uint64) (*batch, error) {
 	if l.seq > 0 || seq == 0 {
 		return l.next(ctx, after, pollTime)
 	}
@@ -169,12 +169,12 @@ func (l *local) resume(ctx context.Context, after int64, seq uint64) (*batch, er
 	return b, err
 }
 
-// thin empties the entries of a batch that have nothing wanted. They keep their places, which
+// trim empties the entries of a batch that have nothing wanted. They keep their places, which
 // cursors count by. One that does not verify here is left for its reader to report.
-func (s *sieve) thin(b *batch) {
+func (s *entryFilter) trim(b *batch) {
 	last := -1
 	for i, e := range b.entries {
-		if packet, sound := s.sift(e, 0); sound && packet == nil {
+		if packet, sound := s.apply(e, 0); sound && packet == nil {
 			b.entries[i] = entry{}
 			continue
 		} else if sound {

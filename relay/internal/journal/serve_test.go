@@ -44,15 +44,15 @@ func TestFewPagesAreHeldAtOnce(t *testing.T) {
 	must(kept.Append(1, (&batch{stamp: 1}).append(nil)))
 	m := new(slowMesh)
 	j := New(Setup{Store: disk, Mesh: m, Log: slog.New(slog.DiscardHandler)})
-	l, err := j.start(time.Now(), "order", kept)
+	l, err := j.loadLog(time.Now(), "order", kept)
 	must(err)
-	j.logs.Store(&logs{current: []*typeLog{l}})
+	j.logs.Store(&logSet{current: []*typeLog{l}})
 
-	body, err := json.Marshal(request{Log: l.id})
+	body, err := json.Marshal(fetchRequest{Log: l.id})
 	must(err)
 	var answering sync.WaitGroup
 	for range 2 * maxPages {
-		answering.Go(func() { j.answer(t.Context(), &mesh.Datagram{Type: "order", Body: body}) })
+		answering.Go(func() { j.serveFetch(t.Context(), &mesh.Datagram{Type: "order", Body: body}) })
 	}
 	if answering.Wait(); m.over.Load() || m.posted.Load() != 2*maxPages {
 		t.Errorf("%d were answered; too many at once: %v", m.posted.Load(), m.over.Load())

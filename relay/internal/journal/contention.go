@@ -13,23 +13,23 @@ import (
 // so the store refuses it unless that process has read all the batches before.
 
 const (
-	// wayTime is the longest that a writer waits for another to have its go.
-	wayTime     = 2 * time.Second
-	contendTime = 5 * time.Second
+	// maxYield is the longest that a writer waits for another to have its go.
+	maxYield      = 2 * time.Second
+	maxContention = 5 * time.Second
 	// For rivalryTime after it was overtaken, a writer asks for its next go in advance.
-	rivalryTime = time.Second
+	contentionMemory = time.Second
 )
 
 // HandleWrite takes another process's notice. It is quick.
 func (j *Journal) HandleWrite(t cluster.WriteNotice) {
-	j.clock.pass(t.Stamp)
-	j.rival.Store(t.Waits)
+	j.clock.observe(t.Stamp)
+	j.otherWaits.Store(t.Waits)
 	if l := j.logs.Load().byName[t.Type]; l != nil {
 		l.stale.Store(true)
-		j.rouse()
+		j.wakeWriter()
 	}
 	if t.Type != "" || !t.Waits {
-		chore.Nudge(j.passed)
+		chore.Nudge(j.otherWrote)
 	}
 }
 
@@ -38,17 +38,17 @@ func (j *Journal) Refresh() {
 	for _, l := range j.logs.Load().byName {
 		l.stale.Store(true)
 	}
-	j.rouse()
+	j.wakeWriter()
 }
 
-// A rivalry is a writer's part in taking turns.
-type rivalry struct {
-	overtaken  time.Time // when it last was
-	contending time.Time // since when it has been at every write
-	waits      bool      // as the others have been told
+// A contention is a writer's part in taking turns.
+type contention struct {
+	lastConflict   time.Time // when it last was
+	conflictsSince time.Time // since when it has been at every write
+	waits          bool      // as the others have been told
 }
 
-func (w *writer) tell(wrote []stagedBatch, waits bool) {
+func (w *writer) notify(wrote []stagedBatch, waits bool) {
 	for _, b := range wrote {
 		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: b.log.name, Waits: waits, Stamp: b.stamp})
 	}
@@ -58,28 +58,28 @@ func (w *writer) tell(wrote []stagedBatch, waits bool) {
 	w.waits = waits
 }
 
-// contend has a write tried again, unless that has gone on for so long that publishers should be told.
-func (w *writer) contend(ctx context.Context, wrote []stagedBatch) bool {
-	w.tell(wrote, true)
-	if w.overtaken = time.Now(); w.contending.IsZero() {
-		w.contending = w.overtaken
+// retryConflict has a write tried again, unless that has gone on for so long that publishers should be told.
+func (w *writer) retryConflict(ctx context.Context, wrote []stagedBatch) bool {
+	w.notify(wrote, true)
+	if w.lastConflict = time.Now(); w.conflictsSince.IsZero() {
+		w.conflictsSince = w.lastConflict
 	} else {
 		chore.Sleep(ctx, time.Millisecond) // the write that came first may not be readable yet
 	}
-	w.rouse()
-	return time.Since(w.contending) < contendTime
+	w.wakeWriter()
+	return time.Since(w.conflictsSince) < maxContention
 }
 
-// giveWay tells the others what has been written, and lets one that waits write next. That one
+// yield tells the others what has been written, and lets one that waits write next. That one
 // has a batch to read first, and would always lose a race.
-func (w *writer) giveWay(ctx context.Context, wrote []stagedBatch) {
+func (w *writer) yield(ctx context.Context, wrote []stagedBatch) {
 	w.mu.Lock()
-	more := len(wrote) > 0 && len(w.unwritten)+len(w.jobs) > 0 && time.Since(w.overtaken) < rivalryTime
+	more := len(wrote) > 0 && len(w.unwritten)+len(w.jobs) > 0 && time.Since(w.lastConflict) < contentionMemory
 	w.mu.Unlock()
-	if w.tell(wrote, more); len(wrote) > 0 && w.rival.Swap(false) {
+	if w.notify(wrote, more); len(wrote) > 0 && w.otherWaits.Swap(false) {
 		select {
-		case <-w.passed:
-		case <-time.After(wayTime):
+		case <-w.otherWrote:
+		case <-time.After(maxYield):
 		case <-ctx.Done():
 		}
 	}
@@ -91,12 +91,12 @@ func (w *writer) catchUp() error {
 		if !l.stale.Swap(false) {
 			continue
 		}
-		known := l.end.Load().seq
-		span, err := l.kept.Load().Span()
+		known := l.tail.Load().seq
+		span, err := l.stream.Load().Span()
 		if err == nil && span.Last < known {
 			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the site, and set sync_interval to always on its servers", l.name)
 		} else if err == nil && span.Last > known {
-			_, err = w.readOn(time.Now(), l, max(known+1, span.First), span.Last)
+			_, err = w.readRange(time.Now(), l, max(known+1, span.First), span.Last)
 		}
 		if err != nil {
 			l.stale.Store(true)
