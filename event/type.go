@@ -44,6 +44,12 @@ func Includes(parent, name string) bool {
 // Related reports whether one of two types includes the other, so that an event can be of both.
 func Related(a, b string) bool { return Includes(a, b) || Includes(b, a) }
 
+// Family returns the first label of a type's name.
+func Family(name string) string {
+	family, _, _ := strings.Cut(name, ".")
+	return family
+}
+
 // Lineage yields the types that include name, from its first label down to name
 // itself. [AnyType] is not among them.
 func Lineage(name string) iter.Seq[string] {

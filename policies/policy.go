@@ -52,9 +52,10 @@ type Connections struct {
 
 // Subscribers bounds what the relay holds for its readers.
 type Subscribers struct {
-	Queue      Size `toml:"queue"`
-	TotalQueue Size `toml:"total_queue"`
-	MaxFilters int  `toml:"max_filters"` // an identity's subscriptions, and likewise its advertisements
+	Queue      Size    `toml:"queue"`
+	TotalQueue Size    `toml:"total_queue"`
+	MaxFilters int     `toml:"max_filters"` // an identity's subscriptions, and likewise its advertisements
+	Matching   float64 `toml:"matching"`    // the cores that one identity's costly filters may take
 }
 
 // RateLimit holds the nested budgets.

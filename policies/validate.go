@@ -94,6 +94,7 @@ func (s Subscribers) check(k key) *fault {
 		between(k.child("queue"), s.Queue, 1<<20, units.MaxSize),
 		between(k.child("total_queue"), s.TotalQueue, 1<<20, units.MaxSize),
 		between(k.child("max_filters"), s.MaxFilters, 1, maxCount),
+		between(k.child("matching"), s.Matching, 0.01, 1),
 		notAbove(k, "queue", s.Queue, "total_queue", s.TotalQueue),
 	)
 }

@@ -20,8 +20,9 @@ const (
 func (r *Relay) recheckListings(ctx context.Context) {
 	for {
 		var due <-chan time.Time
-		r.server.Recheck(ctx)
-		if rules := &r.server.Gate.Policy().Blacklist; len(rules.Zones)+len(rules.Deny)+r.desk.Listings() > 0 {
+		r.links.Recheck()
+		r.clients.CheckListings(ctx)
+		if rules := &r.gate.Policy().Blacklist; len(rules.Zones)+len(rules.Deny)+r.desk.Listings() > 0 {
 			due = time.After(time.Duration(rules.Recheck))
 		}
 		select {
@@ -36,7 +37,7 @@ func (r *Relay) recheckListings(ctx context.Context) {
 // reviewClaims judges standing subscriptions and advertisements anew whenever the
 // traffic or the policy has changed.
 func (r *Relay) reviewClaims(ctx context.Context) {
-	gate := r.server.Gate
+	gate := r.gate
 	for chore.Sleep(ctx, reviewEvery) {
 		select {
 		case <-ctx.Done():
@@ -52,11 +53,17 @@ func (r *Relay) reviewClaims(ctx context.Context) {
 }
 
 func (r *Relay) sweep(ctx context.Context) {
+	arrival := r.clients.Watch()
 	for ok := true; ok; ok = chore.Sleep(ctx, sweepEvery) {
-		r.server.Gate.Prune(time.Now())
-		r.server.Authority.Maintain(time.Now())
-		if !r.server.Links.Busy() {
-			r.server.WaitForClients(ctx, idleEvery)
+		r.gate.Prune(time.Now())
+		r.authority.Maintain(time.Now())
+		if r.links.Busy() || r.clients.Len() > 0 {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-arrival:
+		case <-time.After(idleEvery):
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 // the console at /console/, which is only for admins; see [Relay.EnableConsole].
 func (r *Relay) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", r.server.Monitor.Handler())
+	mux.Handle("GET /metrics", r.monitor.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if why := r.unready(); why != "" {
@@ -35,7 +35,7 @@ func (r *Relay) unready() string {
 	if !r.ready.Load() {
 		return "not serving"
 	}
-	if absent := r.server.Cluster.Absent(); absent != nil {
+	if absent := r.cluster.Absent(); absent != nil {
 		return absent.Message
 	}
 	return ""
@@ -46,8 +46,7 @@ func (r *Relay) unready() string {
 func (r *Relay) EnableConsole(address *net.TCPAddr) { r.console.Enable(address) }
 
 func (r *Relay) openConsole() {
-	v := r.server
 	r.console = console.New(console.Setup{
-		Authority: v.Authority, Desk: r.desk, Ladder: r.ladder, Gate: v.Gate, Mesh: v.Mesh, Monitor: v.Monitor, Outside: r.lists, Verify: v.Authority.Verify,
+		Authority: r.authority, Desk: r.desk, Ladder: r.ladder, Gate: r.gate, Mesh: r.mesh, Monitor: r.monitor, Outside: r.lists, Verify: r.authority.Verify,
 	})
 }

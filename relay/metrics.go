@@ -8,29 +8,28 @@ import (
 
 // addGauges adds no figure that a party could move to learn what subscribers want.
 func (r *Relay) addGauges() {
-	v := r.server
 	count := func(name, help string, read func() int) {
-		v.Monitor.Gauge(name, help, func() float64 { return float64(read()) })
+		r.monitor.Gauge(name, help, func() float64 { return float64(read()) })
 	}
 	whether := func(name, help string, read func() bool) {
 		count(name, help, func() int { return map[bool]int{true: 1}[read()] })
 	}
 	whether("weir_ready", "1 while the relay takes connections.", func() bool { return r.unready() == "" })
-	whether("weir_store_failing", "1 while the events of retained types cannot be stored.", v.Journal.Broken)
-	count("weir_connections", "Open connections.", v.Len)
-	count("weir_subscriptions", "Live subscriptions in force.", v.Routes.Len)
-	count("weir_queued_bytes", "Bytes queued for subscribers.", func() int { return int(v.Quota.Used()) })
-	count("weir_queue_limit_bytes", "The most that may be queued for subscribers.", func() int { return int(v.Gate.Policy().Subscribers.TotalQueue) })
-	count("weir_links", "Links to other relays.", v.Links.Len)
+	whether("weir_store_failing", "1 while the events of retained types cannot be stored.", r.journal.Broken)
+	count("weir_connections", "Open connections.", r.clients.Len)
+	count("weir_subscriptions", "Live subscriptions in force.", r.subscriptions.Len)
+	count("weir_queued_bytes", "Bytes queued for subscribers.", func() int { return int(r.quota.Used()) })
+	count("weir_queue_limit_bytes", "The most that may be queued for subscribers.", func() int { return int(r.gate.Policy().Subscribers.TotalQueue) })
+	count("weir_links", "Links to other relays.", r.links.Len)
 	count("weir_reachable_relays", "Other relays that can be reached.", r.meshView.Relays)
-	count("weir_site_processes", "Processes that share this relay's NATS cluster.", func() int { return len(v.Cluster.Processes()) })
-	count("weir_recording_lost_records", "Records that are missing from the recording.", func() int { return int(v.Recorder.Lost()) })
+	count("weir_site_processes", "Processes that share this relay's NATS cluster.", func() int { return len(r.cluster.Processes()) })
+	count("weir_recording_lost_records", "Records that are missing from the recording.", func() int { return int(r.recorder.Lost()) })
 	count("weir_listings", "Entries in the relay's own blocklists.", r.desk.Listings)
 
-	v.Monitor.Gauges("weir_blacklist_zones", "DNS blacklists, by whether their answers count.", "state", r.zonesByState)
-	v.Monitor.Gauges("weir_peers", "Neighbours and addresses to link to, by the state of the link.", "state", r.peersByState)
-	v.Monitor.Gauges("weir_restrained_identities", "Identities on each step of the ladder.", "step", r.identitiesByStep)
-	v.Monitor.Gauges("weir_credential_expiry_timestamp_seconds", "When the relay's and the issuer's credentials end.", "role", r.expiries)
+	r.monitor.Gauges("weir_blacklist_zones", "DNS blacklists, by whether their answers count.", "state", r.zonesByState)
+	r.monitor.Gauges("weir_peers", "Neighbours and addresses to link to, by the state of the link.", "state", r.peersByState)
+	r.monitor.Gauges("weir_restrained_identities", "Identities on each step of the ladder.", "step", r.identitiesByStep)
+	r.monitor.Gauges("weir_credential_expiry_timestamp_seconds", "When the relay's and the issuer's credentials end.", "role", r.expiries)
 }
 
 func (r *Relay) zonesByState() map[string]float64 {
@@ -48,8 +47,8 @@ func (r *Relay) zonesByState() map[string]float64 {
 // peersByState counts them only at the process of a site that keeps the links.
 func (r *Relay) peersByState() map[string]float64 {
 	peers := map[string]float64{admin.PeerUp: 0, admin.PeerLinking: 0, admin.PeerDown: 0, admin.PeerRefused: 0}
-	if !r.server.Cluster.Follows() {
-		for _, p := range r.server.Links.Peers() {
+	if !r.cluster.Follows() {
+		for _, p := range r.links.Peers() {
 			peers[p.State]++
 		}
 	}
@@ -67,7 +66,7 @@ func (r *Relay) identitiesByStep() map[string]float64 {
 }
 
 func (r *Relay) expiries() map[string]float64 {
-	trust := r.server.Authority.Trust()
+	trust := r.authority.Trust()
 	ends := map[string]float64{"relay": float64(trust.Self.Expires().Unix())}
 	if issuer := trust.IssuerExpires(); !issuer.IsZero() {
 		ends["issuer"] = float64(issuer.Unix())

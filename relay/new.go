@@ -16,14 +16,11 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/desk"
-	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/monitor"
-	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/recording"
-	"github.com/weir-relay/weir/relay/internal/route"
-	"github.com/weir-relay/weir/relay/internal/session"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -39,19 +36,18 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	r := &Relay{began: time.Now(), policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
-	parts := session.Parts{Monitor: monitor.New(cfg.Logger), Routes: route.NewTable(), Quota: new(outbox.Quota)}
+	r.monitor = monitor.New(cfg.Logger)
 	r.ladder = ladder.New(r.policy)
-	r.lists = blacklist.New(blacklist.Config{}, parts.Monitor.Log)
-	if parts.Recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, parts.Monitor.Log); err != nil {
+	r.lists = blacklist.New(blacklist.Config{}, r.monitor.Log)
+	if r.recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, r.monitor.Log); err != nil {
 		return nil, err
 	}
-	r.server = session.NewServer(parts)
 	keys, err := checkPolicy(cfg.Policy)
 	if err != nil {
 		return nil, err
 	}
 	setup := authority.Setup{
-		Identity: cfg.Identity, Public: cfg.Public, Log: parts.Monitor.Log,
+		Identity: cfg.Identity, Public: cfg.Public, Log: r.monitor.Log,
 		Policy: r.policy, Changed: r.trustChanged, Describe: r.describe,
 		Rotated: func(now time.Time, old, next identity.ID) *wire.Refusal { return r.desk.Rotated(now, old, next) },
 	}
@@ -69,14 +65,14 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 		return nil, errors.New("a relay on NATS needs a home; set Config.Home in place of Config.Identity")
 	}
 	if err = r.load(cfg, setup, disk); err == nil {
-		err = store.RetryStart(cfg.Logger, func() error { return r.server.Journal.Configure(time.Now(), cfg.Policy) })
+		err = store.RetryStart(cfg.Logger, func() error { return r.journal.Configure(time.Now(), cfg.Policy) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, disk.Close())
 	}
 	r.listener = cluster.NewListener(cluster.ListenerSetup{
-		Mesh: r.meshView, Authority: r.server.Authority, Gate: r.server.Gate, Journal: r.server.Journal,
-		Links: r.server.Links, Clients: r.server, Lists: r.desk,
+		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal,
+		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.desk,
 	})
 	r.adopt(cfg.Policy, keys)
 	r.addGauges()
@@ -95,32 +91,25 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 	}
 	defer r.db.Started()
 	setup.Records = r.db
-	v := r.server
-	if v.Authority, err = authority.New(time.Now(), setup); err != nil {
+	if r.authority, err = authority.New(time.Now(), setup); err != nil {
 		return err
 	}
 	stored := r.db.Raw(nil)
 	r.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: v.Authority, Store: disk, Policy: r.policy, Ladder: r.ladder, Outside: r.lists, Monitor: v.Monitor, Changed: r.listsChanged,
+		Authority: r.authority, Store: disk, Policy: r.policy, Ladder: r.ladder, Outside: r.lists, Monitor: r.monitor, Changed: r.listsChanged,
 	}, stored)
 	if err != nil {
 		return err
 	}
-	v.Gate = admission.NewGate(admission.Setup{
-		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{v.Monitor, r}, Lists: r.desk,
-		Room:              r.room,
-		RetainedElsewhere: func(eventType string) (bool, *wire.Refusal) { return r.meshView.RetainedElsewhere(eventType) },
-		Spent:             func(by admission.Payer, events, bytes int) { r.server.Cluster.Spend(by, events, bytes) },
+	r.gate = admission.NewGate(admission.Setup{
+		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{r.monitor, r}, Lists: r.desk,
 	})
 	r.openCatalog(disk)
-	r.models = loadModels(time.Now(), r.db, v.Gate.Detector(), v.Monitor.Log)
-	v.Lists = r.desk
-	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: r.policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: v.Monitor.Log})
-	v.Cluster = cluster.NewProcess(r.disk, v.Routes, v.Monitor.Log)
+	r.models = loadModels(time.Now(), r.db, r.gate.Detector(), r.monitor.Log)
+	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: r.policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: r.monitor.Log})
+	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
+	r.cluster = cluster.NewProcess(r.disk, r.subscriptions, r.monitor.Log)
 	r.joinMesh(cfg)
-	v.Journal = journal.New(journal.Setup{
-		Store: r.disk, Authority: v.Authority, Policy: r.policy, Cluster: v.Cluster, Mesh: r.meshView, Log: v.Monitor.Log,
-	})
 	if r.disk != nil {
 		r.routeLogs()
 		r.db.Raw(r.apply)

@@ -17,55 +17,65 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
-	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/console"
-	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/link"
+	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
-	"github.com/weir-relay/weir/relay/internal/session"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
-	policy   *atomic.Pointer[policies.Policy]
-	server   *session.Server
-	db       *records.DB
-	disk     *store.Store // nil without a home
-	lists    *blacklist.Checker
-	ladder   *ladder.Ladder
-	desk     *desk.Desk
-	defence  *gossip.Gossip
-	catalog  *typeregistry.Registry
-	meshView *cluster.MeshView
-	listener *cluster.Listener
-	console  *console.Console
-	zones    *zone.Server
-	models   models
-	began    time.Time
-	reload   sync.Mutex // also guards dns
-	dns      *dnsSockets
-	recheck  chan struct{}
-	started  atomic.Bool
-	ready    atomic.Bool
-}
-
-func (r *Relay) room(retained bool) *wire.Refusal {
-	if absent := r.server.Cluster.Absent(); absent != nil || !retained {
-		return absent
-	}
-	return r.server.Journal.Room()
+	policy        *atomic.Pointer[policies.Policy]
+	monitor       *monitor.Monitor
+	recorder      *recording.Recorder
+	clients       conn.Clients
+	quota         outbox.Quota
+	authority     *authority.Authority
+	gate          *admission.Gate
+	subscriptions *broker.Table
+	cluster       *cluster.Process
+	mesh          *mesh.Node
+	journal       *journal.Journal
+	broker        *broker.Broker
+	links         *link.Keeper
+	db            *records.DB
+	disk          *store.Store // nil without a home
+	lists         *blacklist.Checker
+	ladder        *ladder.Ladder
+	desk          *desk.Desk
+	defence       *gossip.Gossip
+	catalog       *typeregistry.Registry
+	meshView      *cluster.MeshView
+	listener      *cluster.Listener
+	console       *console.Console
+	zones         *zone.Server
+	models        models
+	began         time.Time
+	reload        sync.Mutex // also guards dns
+	dns           *dnsSockets
+	recheck       chan struct{}
+	started       atomic.Bool
+	ready         atomic.Bool
 }
 
 // listsChanged tells the secondaries, and cuts the connections that the relay's own lists
 // now refuse, however slow the outside zones are.
 func (r *Relay) listsChanged() {
 	r.zones.Changed()
-	r.server.Recheck(desk.WithoutWaiting(context.Background()))
+	r.clients.CheckListings(desk.WithoutWaiting(context.Background()))
 	chore.Nudge(r.recheck)
 }
 
@@ -78,18 +88,18 @@ type reporter struct {
 func (r reporter) Report(refused admission.Report) { r.relay.report(refused) }
 
 func (r *Relay) report(refused admission.Report) {
-	r.server.Monitor.Report(refused)
-	r.server.Recorder.Refused(refused)
+	r.monitor.Report(refused)
+	r.recorder.Refused(refused)
 	if refused.Credential != nil && !refused.Observed {
-		r.server.Authority.NoteRefusal(time.Now(), refused.Credential, refused.Refusal.Reason)
+		r.authority.NoteRefusal(time.Now(), refused.Credential, refused.Refusal.Reason)
 	}
 }
 
 func (r *Relay) describe(s *admin.Standing) {
-	s.Started, s.Connections, s.Subscriptions = r.began, r.server.Len(), r.server.Routes.Len()
-	s.Admitted, s.Refusals = r.server.Monitor.Totals()
+	s.Started, s.Connections, s.Subscriptions = r.began, r.clients.Len(), r.subscriptions.Len()
+	s.Admitted, s.Refusals = r.monitor.Totals()
 	r.desk.Describe(s)
-	if s.Processes = r.server.Cluster.Processes(); r.disk != nil && r.disk.Forged() > 0 {
+	if s.Processes = r.cluster.Processes(); r.disk != nil && r.disk.Forged() > 0 {
 		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
 	}
 	for _, z := range r.lists.Health() {
@@ -100,7 +110,7 @@ func (r *Relay) describe(s *admin.Standing) {
 }
 
 // ID returns the relay's id.
-func (r *Relay) ID() identity.ID { return r.server.Authority.Trust().Self.ID() }
+func (r *Relay) ID() identity.ID { return r.authority.Trust().Self.ID() }
 
 // Close releases the store and sockets of a relay that has not served. [Relay.Serve] does that
 // itself, so after it has been called Close does nothing.
@@ -108,7 +118,7 @@ func (r *Relay) Close() error {
 	if r.started.Swap(true) {
 		return nil
 	}
-	r.server.Authority.Flush()
+	r.authority.Flush()
 	return errors.Join(r.closeDNS(), r.db.Close())
 }
 
@@ -118,7 +128,7 @@ func (r *Relay) Close() error {
 func (r *Relay) SetPolicy(p *policies.Policy) error {
 	keys, err := checkPolicy(p)
 	if err == nil {
-		err = r.server.Journal.Configure(time.Now(), p)
+		err = r.journal.Configure(time.Now(), p)
 	}
 	if err != nil {
 		return err
@@ -139,10 +149,10 @@ func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
 	r.reload.Lock()
 	defer r.reload.Unlock()
 	r.lists.Configure(p.Blacklist.Config())
-	r.server.Quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
-	r.server.Gate.SetPolicy(time.Now(), p)
+	r.quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
+	r.gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
-	r.server.Mesh.SetLogs(r.server.Journal.Logs())
+	r.mesh.SetLogs(r.journal.Logs())
 	r.catalog.Recheck()
-	r.server.Links.Recheck()
+	r.links.Recheck()
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net"
 	"sync"
+
+	"github.com/weir-relay/weir/relay/internal/session"
 )
 
 // Serve serves clients on ln until ctx ends. It then closes ln, gives subscribers
@@ -15,10 +17,11 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 		return errors.New("this relay has already served; make another with New")
 	}
 	defer func() { err = errors.Join(err, r.db.Close()) }()
-	defer r.server.Authority.Flush()
+	defer r.authority.Flush()
 	defer r.desk.Flush()
 	defer r.catalog.Flush()
 	defer r.models.save(true)
+	defer r.subscriptions.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	var (
 		chores sync.WaitGroup
@@ -36,20 +39,25 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	})
 	chores.Go(func() { r.desk.Run(ctx) })
 	chores.Go(func() { r.models.run(ctx) })
-	chores.Go(func() { r.server.Monitor.KeepHistory(ctx) })
+	chores.Go(func() { r.monitor.KeepHistory(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.reviewClaims(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
-	chores.Go(func() { r.server.Authority.SaveSightings(ctx) })
+	chores.Go(func() { r.authority.SaveSightings(ctx) })
 	chores.Go(func() { r.defence.Run(ctx) })
 	chores.Go(func() { r.catalog.Run(ctx) })
-	chores.Go(func() { r.server.Journal.Serve(ctx) })
+	chores.Go(func() { r.journal.Serve(ctx) })
 	// These outlast the clients, so that every event that was admitted is stored and forwarded.
 	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	defer unlink()
 	sharing, leave := context.WithCancel(context.WithoutCancel(ctx))
-	chores.Go(func() { defer leave(); r.server.Links.Run(linking) })
-	chores.Go(func() { r.server.Journal.Run(linking) })
+	chores.Go(func() { defer leave(); r.links.Run(linking) })
+	chores.Go(func() { r.journal.Run(linking) })
 	chores.Go(func() { r.listener.Run(sharing, ln.Addr().String()) })
-	return r.server.Recorder.During(func() error { return r.server.Serve(ctx, ln) })
+	return r.recorder.During(func() error {
+		return session.Serve(ctx, ln, session.Setup{
+			Authority: r.authority, Lists: r.desk, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Journal: r.journal, Links: r.links,
+			Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
+		})
+	})
 }

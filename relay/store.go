@@ -77,7 +77,7 @@ func (r *Relay) apply(records []records.Record) {
 
 // routeLogs lets a backup read the logs.
 func (r *Relay) routeLogs() {
-	a, disk := r.server.Authority, r.disk
+	a, disk := r.authority, r.disk
 	a.Route(
 		authority.Handle(admin.Logs, func(authority.Caller, admin.None) ([]admin.Log, *wire.Refusal) {
 			logs, err := disk.Logs()

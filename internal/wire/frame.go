@@ -81,13 +81,16 @@ type Header [HeaderSize]byte
 // Kind returns the frame's kind.
 func (h *Header) Kind() Kind { return Kind(h[0]) }
 
+// Size returns the body's length.
+func (h *Header) Size() int { return int(h[1])<<16 | int(h[2])<<8 | int(h[3]) }
+
 // Read reads a header and returns the body's length. If that is above limit,
 // the error is a *Refusal.
 func (h *Header) Read(r io.Reader, limit int) (int, error) {
 	if _, err := io.ReadFull(r, h[:]); err != nil {
 		return 0, err
 	}
-	size := int(h[1])<<16 | int(h[2])<<8 | int(h[3])
+	size := h.Size()
 	if size > limit {
 		return 0, Refuse(TooLarge, "a frame of %d bytes is above the limit of %d; send smaller packets", size, limit)
 	}

@@ -117,9 +117,7 @@ func (t *packetCheck) charge() {
 		return
 	}
 	events, bytes := t.end-t.start, t.burst.bytes(t.start, t.end)
-	if spent := t.peer.gate.setup.Spent; spent != nil {
-		spent(Payer{t.burst.Publisher, t.peer.addr, t.burst.Type}, events, bytes)
-	}
+	t.peer.out.Spent(Payer{t.burst.Publisher, t.peer.addr, t.burst.Type}, events, bytes)
 	t.typeBudget.Charge(t.now, events, bytes)
 	if hold := t.peer.purse.budget.Charge(t.now, events, bytes); hold > 0 && t.rules.RateMode == policies.Enforce {
 		t.peer.out.Hold(hold)

@@ -90,8 +90,8 @@ func parseChange(packet *pla.Packet) (change, *wire.Refusal) {
 func (p *Peer) checkStored(c *Claim) *wire.Refusal {
 	retained := p.gate.Policy().For(c.Type).Retention.Type != ""
 	var unknown *wire.Refusal
-	if elsewhere := p.gate.setup.RetainedElsewhere; !retained && elsewhere != nil {
-		retained, unknown = elsewhere(c.Type)
+	if !retained {
+		retained, unknown = p.out.RetainedElsewhere(c.Type)
 	}
 	switch {
 	case unknown != nil:

@@ -57,12 +57,6 @@ type Setup struct {
 	Reporter Reporter
 	Ladder   *ladder.Ladder
 	Lists    Lists
-	// Room, if set, refuses while no more events can be taken, or none that must be stored.
-	Room func(retained bool) *wire.Refusal
-	// Spent, if set, is told of each charge to a publisher's budgets.
-	Spent func(by Payer, events, bytes int)
-	// RetainedElsewhere, if set, says whether another relay retains a type, or why that is not known yet.
-	RetainedElsewhere func(eventType string) (bool, *wire.Refusal)
 	// Recorded says that packets come from a trace, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool

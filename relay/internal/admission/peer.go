@@ -2,6 +2,7 @@ package admission
 
 import (
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,13 @@ type Outlet interface {
 	// Route and Unroute start and end a claim. An advertisement is routed again at each renewal.
 	Route(*Claim)
 	Unroute(*Claim)
+
+	// Room refuses while no events can be taken, or none of a retained type.
+	Room(retained bool) *wire.Refusal
+	// RetainedElsewhere says whether another relay retains a type, or why that is not known yet.
+	RetainedElsewhere(eventType string) (bool, *wire.Refusal)
+	// Spent is told of each charge to the publisher's budgets.
+	Spent(by Payer, events, bytes int)
 }
 
 // A Burst is a packet of events on its way through the gate. It can be reused.
@@ -218,4 +226,12 @@ func (p *Peer) grantFor(eventType string) *typeGrant {
 		p.grant = typeGrant{eventType, scope, granted}
 	}
 	return &p.grant
+}
+
+// Clone returns an admitted burst that outlasts the reuse of b, and that several goroutines may
+// read. It shares the bytes that b was parsed from.
+func (b *Burst) Clone() Burst {
+	clone := *b
+	clone.Packet, clone.Admitted, clone.Positions = b.Packet.Clone(), slices.Clone(b.Admitted), slices.Clone(b.Positions)
+	return clone
 }

@@ -92,11 +92,9 @@ func (t *packetCheck) place(s *pla.Stream[history]) bool {
 
 // checkRoom refuses for now, while the events could not be stored or passed on.
 func (t *packetCheck) checkRoom() bool {
-	if room := t.peer.gate.setup.Room; room != nil {
-		if r := room(t.burst.Log != ""); r != nil {
-			t.ignore(r)
-			return false
-		}
+	if r := t.peer.out.Room(t.burst.Log != ""); r != nil {
+		t.ignore(r)
+		return false
 	}
 	return true
 }

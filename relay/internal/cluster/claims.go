@@ -8,7 +8,9 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
 // ownClaims are the subscriptions and advertisements of this process's clients, which the leader needs.
@@ -19,20 +21,25 @@ type ownClaims struct {
 	byKey map[claimKey]*claim
 }
 
-// A Source is one client's connection, as the other processes see it.
-type Source struct {
+// A feed is one source of packets, as the other processes see it.
+type feed struct {
 	process *Process
-	number  uint64
+	number  uint64 // of a client's connection, or 0 for a link
 }
 
-// NewSource returns a Source with no claims.
-func (p *Process) NewSource() Source { return Source{p, p.claims.sources.Add(1)} }
-
-// Route starts a subscription, or starts or renews an advertisement.
-func (s Source) Route(c *admission.Claim) {
-	if s.process.sender == nil {
-		return
+// Open makes a Process a [broker.Sink].
+func (p *Process) Open(source broker.Source) broker.Feed {
+	switch {
+	case p.sender == nil || source.Origin == broker.FromCluster:
+		return nil
+	case source.Origin == broker.FromClient:
+		return feed{p, p.claims.sources.Add(1)}
+	default:
+		return feed{process: p}
 	}
+}
+
+func (s feed) Route(c *admission.Claim) {
 	change := &claim{claimKey: claimKey{s.number, c.Subject}, Kind: c.Kind, Type: c.Type, Filter: c.Filter.String()}
 	if c.Signed != nil {
 		change.Chain, change.packet = c.Signed.Chain, c.Signed.Packet
@@ -40,15 +47,13 @@ func (s Source) Route(c *admission.Claim) {
 	s.process.changeClaim(change)
 }
 
-// Unroute ends a claim.
-func (s Source) Unroute(c *admission.Claim) {
-	if s.process.sender != nil {
-		s.process.changeClaim(&claim{claimKey: claimKey{s.number, c.Subject}, Ends: true})
-	}
+func (s feed) Unroute(c *admission.Claim) {
+	s.process.changeClaim(&claim{claimKey: claimKey{s.number, c.Subject}, Ends: true})
 }
 
-// Publish passes the connection's admitted events to the other processes.
-func (s Source) Publish(b *admission.Burst) { s.process.sendEvents(b, s.number) }
+func (s feed) Publish(b *admission.Burst, _ *outbox.Buffer) { s.process.sendEvents(b, s.number) }
+
+func (feed) Congested() bool { return false }
 
 func (p *Process) changeClaim(c *claim) {
 	p.claims.mu.Lock()

@@ -11,8 +11,9 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/mesh"
-	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
 const (
@@ -30,7 +31,8 @@ type ListenerSetup struct {
 	Gate      *admission.Gate
 	Journal   Journal
 	Links     Links
-	Clients   Clients
+	Clients   *conn.Clients
+	Broker    *broker.Broker
 	Lists     admission.Lists
 }
 
@@ -46,14 +48,6 @@ type Journal interface {
 type Links interface {
 	Drop(*wire.Refusal)
 	Peers() []admin.Peer
-}
-
-// Clients are this process's connections from clients.
-type Clients interface {
-	// Deliver gives the subscribers events, parsed from frame.
-	Deliver(b *admission.Burst, frame *outbox.Buffer)
-	// Dismiss ends every connection.
-	Dismiss(*wire.Refusal)
 }
 
 // A Listener acts on what the other processes send and store, and sends them this process's
@@ -122,7 +116,7 @@ func (l *Listener) watchPresence(ctx context.Context) {
 		if l.process.Absent() == nil {
 			absences = 0
 		} else if absences > 2 {
-			l.setup.Clients.Dismiss(errCutOff)
+			l.setup.Clients.End(errCutOff)
 			l.stepDown(errCutOff)
 		}
 	}
@@ -149,11 +143,10 @@ func (p *Process) followStore(ctx context.Context) {
 	}
 }
 
-// Receive takes a datagram from another relay. A page may be for any process.
-func (l *Listener) Receive(datagram *mesh.Datagram) {
-	l.setup.Journal.Receive(datagram)
-	if l.process.sender != nil && datagram.Kind == pla.KindPage {
-		l.process.sendDatagram(datagram)
+// SharePage passes a datagram from another relay to the other processes if it is a page, which may be for any.
+func (p *Process) SharePage(datagram *mesh.Datagram) {
+	if p.sender != nil && datagram.Kind == pla.KindPage {
+		p.sendDatagram(datagram)
 	}
 }
 

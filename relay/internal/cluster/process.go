@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/route"
+	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -26,9 +26,9 @@ var errCutOff = wire.Defer(wire.Unavailable, time.Second, "the relay has lost it
 
 // A Process is this process's membership of its cluster. It is safe for concurrent use.
 type Process struct {
-	store  *store.Store
-	routes *route.Table
-	log    *slog.Logger
+	store         *store.Store
+	subscriptions *broker.Table
+	log           *slog.Logger
 
 	sender    *sender      // nil if there are no other processes
 	synced    atomic.Int64 // when the store last answered, in Unix nanoseconds
@@ -39,9 +39,9 @@ type Process struct {
 }
 
 // NewProcess returns a Process that shares s with any others. s is nil for a relay without a home.
-func NewProcess(s *store.Store, routes *route.Table, log *slog.Logger) *Process {
+func NewProcess(s *store.Store, subscriptions *broker.Table, log *slog.Logger) *Process {
 	p := &Process{
-		store: s, routes: routes, log: log,
+		store: s, subscriptions: subscriptions, log: log,
 		members:   members{others: map[string]*member{}, heartbeatDue: make(chan struct{}, 1)},
 		claims:    ownClaims{byKey: map[claimKey]*claim{}},
 		charges:   pendingCharges{due: make(chan struct{}, 1)},
@@ -70,19 +70,13 @@ func (p *Process) NotifyWrite(n WriteNotice) {
 
 // Gap tells the subscribers of every process that they may have missed events of a family.
 func (p *Process) Gap(family string, cause *wire.Refusal) {
-	p.routes.Gap(family, cause)
+	p.subscriptions.Gap(family, cause)
 	if p.sender != nil {
 		p.sender.send(&message{Gap: &gap{family, cause}}, nil)
 	}
 }
 
-// Forward passes admitted events from another relay to the other processes.
-func (p *Process) Forward(b *admission.Burst) { p.sendEvents(b, 0) }
-
 func (p *Process) sendEvents(b *admission.Burst, source uint64) {
-	if p.sender == nil {
-		return
-	}
 	packet := b.Bytes()
 	if len(b.Positions) < len(b.Leaves) {
 		packet = b.AppendSubset(nil, b.Positions)

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
@@ -34,6 +35,7 @@ var (
 type receiver struct {
 	*Listener
 	remotes map[string]*remoteProcess
+	feed    broker.Feed
 	burst   admission.Burst
 	keys    *simplelru.LRU[identity.ID, *pla.PublicKey]
 	sampled time.Time
@@ -50,6 +52,7 @@ type remoteProcess struct {
 
 func (l *Listener) receive(ctx context.Context) {
 	r, bus := &receiver{Listener: l, remotes: map[string]*remoteProcess{}}, l.process.sender.bus
+	r.feed = l.setup.Broker.Open(broker.Source{Origin: broker.FromCluster})
 	r.keys, _ = simplelru.NewLRU[identity.ID, *pla.PublicKey](cachedKeys, nil) // fails only on a size below 1
 	for ctx.Err() == nil {
 		round, cancel := context.WithTimeout(ctx, heartbeatEvery)
@@ -83,7 +86,7 @@ func (r *receiver) remove(name string, from *remoteProcess) (address string) {
 }
 
 func (r *receiver) reportLoss(cause *wire.Refusal) {
-	r.process.routes.Gap(event.AnyType, cause)
+	r.process.subscriptions.Gap(event.AnyType, cause)
 	r.setup.Journal.Refresh()
 }
 
@@ -131,7 +134,7 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 	case m.Leaves:
 		r.remove(m.From, from)
 	case m.Gap != nil:
-		p.routes.Gap(m.Gap.Family, m.Gap.Cause)
+		p.subscriptions.Gap(m.Gap.Family, m.Gap.Cause)
 	case m.Datagram != nil:
 		r.handleDatagram(now, m.Datagram, tail)
 	case m.Answer != nil:
@@ -156,18 +159,16 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 		source = r.node.NewSource() // its claims are on their way
 	}
 	sample := fromClient && now.Sub(r.sampled) >= sampleEvery
-	if source == nil && !sample && !r.process.routes.Wants(e.Type) || len(packet) > wire.MaxBody {
+	if source == nil && !sample && !r.process.subscriptions.Wants(e.Type) || len(packet) > wire.MaxBody {
 		return
 	}
-	frame, b := outbox.NewBuffer(len(packet)), &r.burst
+	frame, b := outbox.BufferOf(packet), &r.burst
 	defer frame.Release()
-	frame.B = append(frame.B, packet...)
 	cred := r.setup.Authority.Verify(e.Chain)
 	if cred == nil || r.setup.Lists.Refuse(cred) != nil || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
 		return
 	}
-	r.process.routes.NotePublisher(cred)
-	r.setup.Clients.Deliver(b, frame)
+	r.feed.Publish(b, frame)
 	if source != nil {
 		source.Publish(b, frame)
 	}

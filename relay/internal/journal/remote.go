@@ -36,9 +36,15 @@ const (
 type Mesh interface {
 	ID() identity.ID
 	Linked() bool
+	RetainedElsewhere(eventType string) (bool, *wire.Refusal)
 	RemoteLogs() []mesh.RemoteLog
 	PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
 	Send(now time.Time, d *mesh.Datagram)
+}
+
+// RetainedElsewhere reports whether another relay retains a type, or says why that is not known yet.
+func (j *Journal) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
+	return j.setup.Mesh.RetainedElsewhere(eventType)
 }
 
 // A fetchRequest is the body of a fetch.

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
@@ -40,8 +41,9 @@ type seat struct {
 
 // Accept takes over a connection on which a relay, known by cred, has asked for a link.
 // shown is the credential in its hello, if that has been renewed.
-func (k *Keeper) Accept(raw net.Conn, tls *wire.Conn, cred, shown *identity.Credential, offer *wire.LinkOffer) *wire.Refusal {
-	c := k.newConn(raw, tls, cred, offer, time.Duration(k.setup.Policy.Load().Connections.Keepalive))
+func (k *Keeper) Accept(stream *conn.Conn, cred, shown *identity.Credential, offer *wire.LinkOffer) *wire.Refusal {
+	c := k.newLink(stream, cred)
+	c.offer, c.keepalive = *offer, time.Duration(k.setup.Policy.Load().Connections.Keepalive)
 	welcome := wire.Welcome{KeepaliveMS: c.keepalive.Milliseconds(), Link: &k.offer}
 	if cred != shown {
 		welcome.Credential = cred.String()
@@ -72,7 +74,7 @@ func (k *Keeper) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 	backoff := chore.Backoff{First: firstRedial, Max: lastRedial}
 	for {
-		for k.setup.Lead() != nil {
+		for k.setup.Cluster.Lead() != nil {
 			if !chore.Sleep(ctx, firstRedial) {
 				return
 			}
@@ -116,7 +118,7 @@ func (s *seat) note(failure *wire.Refusal) bool {
 }
 
 // dial returns the link to the relay at a seat, which may be one that that relay made.
-func (k *Keeper) dial(ctx context.Context, s *seat) (*conn, *wire.Refusal) {
+func (k *Keeper) dial(ctx context.Context, s *seat) (*link, *wire.Refusal) {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(k.setup.Policy.Load().Connections.HandshakeTimeout))
 	defer cancel()
 	raw, err := k.setup.Dial(ctx, "tcp", s.address)
@@ -128,12 +130,12 @@ func (k *Keeper) dial(ctx context.Context, s *seat) (*conn, *wire.Refusal) {
 	if !keep() {
 		err = errors.New("it did not answer in time")
 	}
-	if err == nil && c.raw == raw {
+	if err == nil && c.Raw() == raw {
 		if r := k.join(c); r != nil {
 			err = r
 		}
 	}
-	if err != nil || c.raw != raw {
+	if err != nil || c.Raw() != raw {
 		raw.Close()
 	}
 	if err != nil {
@@ -142,10 +144,11 @@ func (k *Keeper) dial(ctx context.Context, s *seat) (*conn, *wire.Refusal) {
 	return c, nil
 }
 
-func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*conn, error) {
+func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*link, error) {
 	trust := k.setup.Authority.Refresh(time.Now())
-	stream := wire.NewConn(raw, trust.TLS, tls.Client)
-	hello, key, err := party.ReadHello(stream)
+	stream := conn.New(raw, nil)
+	stream.StartTLS(trust.TLS, tls.Client)
+	hello, key, err := party.ReadHello(stream.TLS)
 	if err != nil {
 		return nil, err
 	}
@@ -161,12 +164,12 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*conn, error
 	if c := k.find(shown.ID()); c != nil {
 		return c, nil
 	}
-	c := k.newConn(raw, stream, shown, nil, 0)
+	c := k.newLink(stream, shown)
 	c.dialled, c.address = true, s.address
 	if r := cmp.Or(k.checkPeer(c.self, shown), c.checkCredential(trust), c.checkListing(ctx, true)); r != nil {
 		return nil, wire.Refuse(r.Reason, "%s: %s", refusedPeer, r.Message)
 	}
-	welcome, err := party.SendHello(stream, &wire.Hello{Credential: c.self.String(), Statements: trust.Successions(), Link: &k.offer})
+	welcome, err := party.SendHello(stream.TLS, &wire.Hello{Credential: c.self.String(), Statements: trust.Successions(), Link: &k.offer})
 	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Untrusted {
 		return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, its operator must run `weir trust add` too", r.Message)
 	}

@@ -25,13 +25,15 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
 const (
-	// drainTimeout is how long held packets get to leave at shutdown.
-	drainTimeout = 5 * time.Second
 	// crossing is how close in time two relays' calls to each other count as a race.
 	crossing = 3 * time.Second
 	// Each new link changes every tree, so one relay may link only this often.
@@ -41,7 +43,6 @@ const (
 )
 
 var (
-	errDraining = wire.Defer(wire.Unavailable, 0, "the relay is shutting down")
 	errReplaced = wire.Defer(wire.Unavailable, 0, "a newer link between the two relays has taken this one's place")
 	errTwice    = wire.Defer(wire.Unavailable, 0, "the two relays are already linked")
 	errFlapping = wire.Defer(wire.Rate, 2*time.Second, "the link keeps ending and starting; check the network, and that no two relays share a home without --nats")
@@ -54,12 +55,11 @@ type Setup struct {
 	Authority *authority.Authority
 	Policy    *atomic.Pointer[policies.Policy]
 	Lists     *desk.Desk
-	Report    func(admission.Report)
-	// Blame lists a neighbour that has been cut off.
-	Blame func(now time.Time, relay *identity.Credential, why string)
-	// Lead refuses while another process of the site has the links.
-	Lead func() *wire.Refusal
-	Log  *slog.Logger
+	Reporter  admission.Reporter
+	Cluster   *cluster.Process
+	Journal   *journal.Journal
+	Broker    *broker.Broker
+	Log       *slog.Logger
 
 	Peers []string // addresses to dial
 	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
@@ -75,7 +75,7 @@ type Keeper struct {
 	running sync.WaitGroup // the connections
 
 	mu      sync.Mutex
-	conns   map[identity.ID]*conn
+	conns   map[identity.ID]*link
 	closing bool
 }
 
@@ -87,7 +87,7 @@ type history struct {
 
 // New returns a Keeper with no links.
 func New(setup Setup) *Keeper {
-	k := &Keeper{setup: setup, conns: map[identity.ID]*conn{}, changed: make(chan struct{}, 1)}
+	k := &Keeper{setup: setup, conns: map[identity.ID]*link{}, changed: make(chan struct{}, 1)}
 	k.past, _ = lru.New[identity.ID, *history](remembered) // fails only on a size below 1
 	k.offer = wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -112,13 +112,13 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 	k.followTrust(ctx)
 
-	for end := time.Now().Add(drainTimeout); k.setup.Node.HasWaiting() && time.Now().Before(end); {
+	for end := time.Now().Add(conn.DrainTimeout); k.setup.Node.HasWaiting() && time.Now().Before(end); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	k.mu.Lock()
 	k.closing = true
 	k.mu.Unlock()
-	k.Drop(errDraining)
+	k.Drop(conn.ErrShutdown)
 	k.running.Wait()
 }
 
@@ -150,18 +150,21 @@ func (k *Keeper) step(ctx context.Context) {
 	}
 }
 
-// Recheck has every link judged again, since trust, listings or the policy have changed.
+// Recheck has every link judged again, since the policy has changed, or a blacklist may have.
 func (k *Keeper) Recheck() {
 	chore.Nudge(k.changed)
 }
 
 func (k *Keeper) followTrust(ctx context.Context) {
+	trustChanged, listsChanged := k.setup.Authority.Watch(), k.setup.Lists.Watch()
 	trust, policy := k.setup.Authority.Trust(), k.setup.Policy.Load()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-k.changed:
+		case <-trustChanged:
+		case <-listsChanged:
 		}
 		before, policyBefore := trust, policy
 		trust, policy = k.setup.Authority.Trust(), k.setup.Policy.Load()
@@ -181,21 +184,21 @@ func (k *Keeper) Busy() bool { return len(k.seats)+k.Len() > 0 }
 // Len returns the number of links.
 func (k *Keeper) Len() int { return len(k.all()) }
 
-func (k *Keeper) all() []*conn {
+func (k *Keeper) all() []*link {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.Collect(maps.Values(k.conns))
 }
 
-func (k *Keeper) find(id identity.ID) *conn {
+func (k *Keeper) find(id identity.ID) *link {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.conns[id]
 }
 
 // join starts a connection that has passed its handshake, in place of any to the same relay.
-func (k *Keeper) join(c *conn) *wire.Refusal {
-	if r := k.setup.Lead(); r != nil {
+func (k *Keeper) join(c *link) *wire.Refusal {
+	if r := k.setup.Cluster.Lead(); r != nil {
 		return r
 	}
 	k.mu.Lock()
@@ -208,7 +211,7 @@ func (k *Keeper) join(c *conn) *wire.Refusal {
 	old, most := k.conns[c.id], k.setup.Policy.Load().Mesh.Links
 	switch {
 	case k.closing:
-		return errDraining
+		return conn.ErrShutdown
 	case old != nil && old.prevails(c):
 		return errTwice
 	case old == nil && len(k.conns) >= most && !c.dialled:
@@ -229,13 +232,13 @@ func (k *Keeper) join(c *conn) *wire.Refusal {
 
 // prevails settles a race of two relays that dial each other, the same way at both: the call
 // of the lower id stays. Any later call means that its maker has lost the link.
-func (c *conn) prevails(newer *conn) bool {
+func (c *link) prevails(newer *link) bool {
 	raced := c.dialled != newer.dialled && c.offer.Run == newer.offer.Run && time.Since(c.began) < crossing && c.Cause() == nil
 	self := c.self.ID()
 	return raced && c.dialled == (bytes.Compare(self[:], c.id[:]) < 0)
 }
 
-func (k *Keeper) leave(c *conn, last *admin.Peer) {
+func (k *Keeper) leave(c *link, last *admin.Peer) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.conns[c.id] == c {

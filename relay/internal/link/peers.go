@@ -17,7 +17,7 @@ import (
 // recalled is how long a neighbour that dialled us is still shown after its link has ended.
 const recalled = 15 * time.Minute
 
-func (c *conn) describe() admin.Peer {
+func (c *link) describe() admin.Peer {
 	p := admin.Peer{
 		Peer: c.id.String(), Name: c.standing.credential().Name(), Address: c.address, State: admin.PeerLinking, Since: c.began.UTC(),
 		Version: fmt.Sprintf("%.64s", c.offer.Software), Protocol: min(c.offer.Version, wire.LinkVersion),
@@ -29,7 +29,7 @@ func (c *conn) describe() admin.Peer {
 }
 
 // ending describes a link as it last stood.
-func (c *conn) ending() *admin.Peer {
+func (c *link) ending() *admin.Peer {
 	p, cause := c.describe(), c.Cause()
 	p.State, p.Since, p.Why, p.Relays, p.Filters, p.Advertisements = admin.PeerDown, time.Now().UTC(), cause.Error(), 0, 0, 0
 	if remote, ok := errors.AsType[remoteClose](cause); ok {

@@ -16,6 +16,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
@@ -55,12 +56,12 @@ func termsOf(self, peer *identity.Credential) string {
 	return terms
 }
 
-func (c *conn) poke() {
+func (c *link) poke() {
 	chore.Nudge(c.poked)
 }
 
 // watch pings, and ends the link once the neighbour may no longer have it.
-func (c *conn) watch() {
+func (c *link) watch() {
 	beat := time.NewTicker(c.keepalive / pings)
 	defer beat.Stop()
 	for {
@@ -76,19 +77,19 @@ func (c *conn) watch() {
 			return
 		case <-c.poked:
 		case <-beat.C:
-			c.out.Control(ping)
+			c.Out.Control(ping)
 		}
 	}
 }
 
-func (c *conn) adoptPolicy() {
+func (c *link) adoptPolicy() {
 	size := int64(c.keeper.setup.Policy.Load().Mesh.Queue)
 	c.quota.Set(size, 4*size) // a queue may take only half of what is free of the total
 }
 
 // checkCredential also renews the neighbour's if that is due and ours to renew, and
 // tells it of our own renewals.
-func (c *conn) checkCredential(trust *authority.Trust) *wire.Refusal {
+func (c *link) checkCredential(trust *authority.Trust) *wire.Refusal {
 	s, now := &c.standing, time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,11 +111,11 @@ func (c *conn) checkCredential(trust *authority.Trust) *wire.Refusal {
 	// Ours goes first, since the neighbour's may be under a root that it has yet to hear of.
 	if s.told.Hash() != trust.Self.Hash() && s.told.ID() == trust.Self.ID() {
 		s.told = trust.Self
-		c.out.Control(wire.AppendMessage(nil, wire.KindHello, trust.Hello(now)))
+		c.Out.Control(wire.AppendMessage(nil, wire.KindHello, trust.Hello(now)))
 	}
 	if known.Credential != s.peer {
 		s.peer = known.Credential
-		c.out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(s.peer.String())))
+		c.Out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(s.peer.String())))
 	}
 	if termsOf(trust.Self, s.peer) != s.terms {
 		return errRegranted
@@ -123,7 +124,7 @@ func (c *conn) checkCredential(trust *authority.Trust) *wire.Refusal {
 }
 
 // rehear takes the neighbour's renewed credential, from a hello on the open link.
-func (c *conn) rehear(body []byte) error {
+func (c *link) rehear(body []byte) error {
 	hello, err := wire.ParseMessage[wire.Hello](body)
 	if err != nil {
 		return err
@@ -142,21 +143,22 @@ func (c *conn) rehear(body []byte) error {
 	return nil
 }
 
-func (c *conn) adopt(chain string) {
+func (c *link) adopt(chain string) {
 	if err := c.keeper.setup.Authority.Adopt(time.Now(), chain); err != nil {
 		c.keeper.setup.Log.Warn("cannot take the credential that a neighbour has renewed", "id", c.id, "error", err)
 	}
 }
 
 // checkListing exempts no role: unlike an admin, a relay is not needed to undo a listing.
-func (c *conn) checkListing(ctx context.Context, opening bool) *wire.Refusal {
+func (c *link) checkListing(ctx context.Context, opening bool) *wire.Refusal {
 	setup, cred := &c.keeper.setup, c.standing.credential()
-	mode, verdict := setup.Policy.Load().Blacklist.Mode, setup.Lists.Check(ctx, lists.SubjectOf(c.addr, cred))
+	mode, verdict := setup.Policy.Load().Blacklist.Mode, setup.Lists.Check(ctx, lists.SubjectOf(conn.AddrOf(c.Raw()), cred))
 	if verdict.Status != blacklist.Listed || mode == policies.Off || mode == policies.Observe && (!opening || !c.dialled) {
 		return nil
 	}
 	r := wire.Refuse(wire.Listed, "%s", verdict.Reason)
-	if setup.Report(admission.Report{Refusal: r, Observed: mode == policies.Observe, Addr: c.addr, Credential: cred}); mode == policies.Observe {
+	setup.Reporter.Report(admission.Report{Refusal: r, Observed: mode == policies.Observe, Addr: conn.AddrOf(c.Raw()), Credential: cred})
+	if mode == policies.Observe {
 		return nil
 	}
 	return r

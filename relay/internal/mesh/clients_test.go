@@ -155,7 +155,7 @@ func (r *relay) deliver(w *world, b *admission.Burst) {
 	}
 }
 
-func (r *relay) gap(family string, _ *wire.Refusal) {
+func (r *relay) Gap(family string, _ *wire.Refusal) {
 	for _, s := range r.readers {
 		if event.Includes(family, s.claim.Type) || s.claim.Type == event.AnyType {
 			s.gaps++

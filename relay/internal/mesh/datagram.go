@@ -117,7 +117,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	if at < len(letter.Path)-1 {
 		n.forwardDatagram(letter.Path[at+1], signed)
 	} else if cargo, granted := admission.SharedGrantOf(n.self.Load().cred, by, letter.Type); granted && cargo.Whole() {
-		n.setup.Receive(letter)
+		l.port.Receive(letter)
 	}
 	return nil
 }

@@ -228,7 +228,7 @@ func (n *Node) reportLoss(now time.Time, f *family) {
 	if f.loss.cause == nil || now.Sub(f.loss.reported) < gapEvery {
 		return
 	}
-	n.setup.Gap(f.name, f.loss.cause)
+	n.setup.Subscribers.Gap(f.name, f.loss.cause)
 	for _, s := range f.edges {
 		elsewhere := slices.ContainsFunc(f.loss.from, func(from *Link) bool { return from != s.link })
 		if elsewhere && s.onTree && s.link.flush() {

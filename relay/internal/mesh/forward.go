@@ -114,5 +114,5 @@ func (c transitLink) Arrived(now time.Time, b *admission.Burst) {
 func (c transitLink) Forward(b *admission.Burst) {
 	c.counters.received.Add(int64(len(b.Admitted)))
 	c.node.forward(b, c.reader.frame, c.Link)
-	c.node.setup.Deliver(b, c.reader.frame)
+	c.port.Publish(b, c.reader.frame)
 }

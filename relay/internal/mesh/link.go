@@ -16,8 +16,13 @@ import (
 	"github.com/weir-relay/weir/secretfilters"
 )
 
-// A Port takes what is sent on a link, without blocking. [outbox.Outbox] is one.
+// A Port is a link's connection. None of its methods may block, or call back into the node.
 type Port interface {
+	// Publish and Receive take what has come for this relay: admitted events, parsed from frame, and datagrams.
+	Publish(b *admission.Burst, frame *outbox.Buffer)
+	Receive(*Datagram)
+
+	// The rest send to the neighbour, as [outbox.Outbox] does.
 	Control(frame []byte)
 	Congested() bool
 	Deliver(*outbox.Delivery) bool

@@ -17,7 +17,6 @@ import (
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
 const (
@@ -40,16 +39,17 @@ type Setup struct {
 	// or else to blame the neighbour for it.
 	Hear func(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)
 	// Types, if set, are kept the same as the neighbours'.
-	Types Catalog
-	// Deliver gives this relay's subscribers events from another, parsed from frame.
-	Deliver func(b *admission.Burst, frame *outbox.Buffer)
-	// Receive takes the letters that are for this relay.
-	Receive func(*Datagram)
-	// Gap tells those of a family that they may have missed some.
-	Gap func(family string, cause *wire.Refusal)
-	Log *slog.Logger
+	Types       Catalog
+	Subscribers Subscribers
+	Log         *slog.Logger
 	// Seed must be secret, and decides every random choice.
 	Seed [32]byte
+}
+
+// Subscribers are the relay's own, in all its processes.
+type Subscribers interface {
+	// Gap tells those of a family that they may have missed events.
+	Gap(family string, cause *wire.Refusal)
 }
 
 // A Node is one relay's part in the mesh. It is safe for concurrent use.

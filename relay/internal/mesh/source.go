@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
@@ -53,6 +54,14 @@ type change struct {
 
 // NewSource returns a Source with no claims.
 func (n *Node) NewSource() *Source { return &Source{node: n} }
+
+// Open makes a Node a [broker.Sink] for clients. What comes over a link, the node forwards itself.
+func (n *Node) Open(source broker.Source) broker.Feed {
+	if source.Origin != broker.FromClient {
+		return nil
+	}
+	return n.NewSource()
+}
 
 // Route starts a subscription, or starts or renews an advertisement.
 func (s *Source) Route(c *admission.Claim) {

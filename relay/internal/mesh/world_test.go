@@ -127,9 +127,8 @@ func (w *world) start(r *relay) {
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: ladder.New(policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Lists: w})
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Lists: w, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
-		Verify:  func(chain string) *identity.Credential { return w.chains[chain] },
-		Deliver: func(b *admission.Burst, _ *outbox.Buffer) { r.deliver(w, b) },
-		Gap:     r.gap,
+		Verify:      func(chain string) *identity.Credential { return w.chains[chain] },
+		Subscribers: r,
 	}, r.Key, r.Credential)
 	r.stepAt = time.Time{}
 	w.reconnect(r)
@@ -220,6 +219,9 @@ func (e *end) Control(frame []byte) {
 		w.tend(e.far.relay)
 	})
 }
+
+func (e *end) Publish(b *admission.Burst, _ *outbox.Buffer) { e.relay.deliver(e.world, b) }
+func (e *end) Receive(*mesh.Datagram)                       {}
 
 func (e *end) Deliver(d *outbox.Delivery) bool {
 	if e.relay.forwarded += d.Events; e.relay.dropping > 0 && e.world.Float64() < e.relay.dropping {

@@ -30,6 +30,16 @@ func NewBuffer(size int) *Buffer {
 	return b
 }
 
+// BufferOf returns a copy of b, with one reference.
+func BufferOf(b []byte) *Buffer {
+	buffer := NewBuffer(len(b))
+	buffer.B = append(buffer.B, b...)
+	return buffer
+}
+
+// Retain takes another reference.
+func (b *Buffer) Retain() { b.refs.Add(1) }
+
 // Release gives up one reference.
 func (b *Buffer) Release() {
 	if b.refs.Add(-1) == 0 {

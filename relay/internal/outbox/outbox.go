@@ -4,8 +4,8 @@ package outbox
 
 import (
 	"io"
+	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -22,26 +22,6 @@ const (
 	// readAhead is how much is queued of what can wait on disk.
 	readAhead = 1 << 20
 )
-
-// A Quota limits the queues of a whole relay. It is safe for concurrent use.
-type Quota struct {
-	each, total, used atomic.Int64
-}
-
-// Set sets the limits, in bytes, for each queue and for all together.
-func (q *Quota) Set(each, total int64) {
-	q.each.Store(each)
-	q.total.Store(total)
-}
-
-// Used returns the bytes now queued.
-func (q *Quota) Used() int64 { return q.used.Load() }
-
-// allows lets a queue grow only to half of what is free, so that stalled queues
-// always leave room for the ones that are moving.
-func (q *Quota) allows(size int64) bool {
-	return size <= min(q.each.Load(), (q.total.Load()-q.used.Load())/2)
-}
 
 // A Delivery is a packet for one subscription.
 type Delivery struct {
@@ -66,12 +46,23 @@ func (it *item) cost() int64 {
 	return itemOverhead + int64(len(it.bytes))
 }
 
+// An Output is a connection, with its protocol's way of saying what an outbox has to say.
+type Output interface {
+	io.Writer
+	// End is told of a write that has failed.
+	End(error)
+	// AppendDelivery should add no more than 64 bytes to the packet.
+	AppendDelivery(dst []byte, subject pla.StreamID, packet []byte) []byte
+	// Credential returns what goes before a publisher's first delivery.
+	Credential(*identity.Credential) []byte
+	Gap(*wire.Gap) []byte
+}
+
 // An Outbox is safe for concurrent use. It has a goroutine only while it has
 // something to write, so that an idle connection costs one stack less.
 type Outbox struct {
 	quota  *Quota
-	w      io.Writer
-	failed func(error)
+	output Output
 	writer sync.WaitGroup
 
 	mu         sync.Mutex
@@ -82,17 +73,17 @@ type Outbox struct {
 	head       int
 	size       int64
 	introduced map[[32]byte]struct{}
-	lost       map[pla.StreamID]int // events dropped, by subscription, in this overflow
+	lost       map[pla.StreamID]int // events dropped in this overflow, by subscription; negative if not known
 	resumeAt   int64                // the size at which the overflow ends
 	last       []byte               // the frame to end with
 	finishing  bool
 }
 
-// New returns an empty Outbox that writes to w. If that fails, it calls failed and
-// takes nothing more.
-func New(quota *Quota, w io.Writer, failed func(error)) *Outbox {
-	return &Outbox{quota: quota, w: w, failed: failed}
-}
+// New returns an empty Outbox. Once a write has failed, it takes nothing more.
+func New(quota *Quota, output Output) *Outbox { return &Outbox{quota: quota, output: output} }
+
+// SetQuota replaces the quota. Call it before anything is queued.
+func (o *Outbox) SetQuota(quota *Quota) { o.quota = quota }
 
 // Control queues a frame ahead of all data.
 func (o *Outbox) Control(frame []byte) {
@@ -155,18 +146,38 @@ func (o *Outbox) Deliver(d *Delivery) bool {
 		return true
 	}
 	it := item{d.Subject, d.Packet, d.Buffer}
-	// Dropping goes on until the queue has halved, so that a gap is one stretch.
-	if o.lost != nil || o.size > 0 && !o.quota.allows(o.size+it.cost()) {
-		if o.lost == nil {
-			o.lost, o.resumeAt = map[pla.StreamID]int{}, o.size/2
-		}
+	if !o.fits(&it) {
 		o.lost[d.Subject] += d.Events
 		return false
 	}
 	o.introduce(d.Publisher)
-	d.Buffer.refs.Add(1)
+	d.Buffer.Retain()
 	o.push(it)
 	return true
+}
+
+// Gap queues word that a subscription may have missed events. If the queue is full, the gap
+// that ends the overflow says so.
+func (o *Outbox) Gap(subject pla.StreamID, cause *wire.Refusal) {
+	it := item{bytes: o.output.Gap(&wire.Gap{Subject: subject, Cause: *cause})}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case o.finishing:
+	case o.fits(&it):
+		o.push(it)
+	default:
+		o.lost[subject] = math.MinInt
+	}
+}
+
+// fits starts an overflow if there is no room. That goes on until the queue has halved, so
+// that a gap is one stretch.
+func (o *Outbox) fits(it *item) bool {
+	if o.lost == nil && o.size > 0 && !o.quota.Allows(o.size+it.cost()) {
+		o.lost, o.resumeAt = map[pla.StreamID]int{}, o.size/2
+	}
+	return o.lost == nil
 }
 
 // Queue adds a frame behind the deliveries, after a credential unless that is nil. It is never
@@ -187,7 +198,7 @@ func (o *Outbox) Queue(frame []byte, publisher *identity.Credential) {
 func (o *Outbox) Offer(frame []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.finishing && (o.size == 0 || o.quota.allows(2*(o.size+int64(len(frame))))) {
+	if !o.finishing && (o.size == 0 || o.quota.Allows(2*(o.size+int64(len(frame))))) {
 		o.push(item{bytes: frame})
 	}
 }
@@ -196,7 +207,7 @@ func (o *Outbox) Offer(frame []byte) {
 func (o *Outbox) HasRoom() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.size == 0 || o.size < readAhead && o.quota.allows(o.size+readAhead)
+	return o.size == 0 || o.size < readAhead && o.quota.Allows(o.size+readAhead)
 }
 
 func (o *Outbox) introduce(cred *identity.Credential) {
@@ -207,7 +218,7 @@ func (o *Outbox) introduce(cred *identity.Credential) {
 		o.introduced = map[[32]byte]struct{}{}
 	}
 	o.introduced[cred.Hash()] = struct{}{}
-	o.push(item{bytes: wire.AppendFrame(nil, wire.KindCredential, []byte(cred.String()))})
+	o.push(item{bytes: o.output.Credential(cred)})
 }
 
 // Reintroduce has a credential sent again before the next delivery that names it.
@@ -225,7 +236,7 @@ func (o *Outbox) push(it item) {
 	}
 	o.data = append(o.data, it)
 	o.size += it.cost()
-	o.quota.used.Add(it.cost())
+	o.quota.Charge(it.cost())
 	o.startWriter()
 }
 
@@ -240,7 +251,7 @@ func (o *Outbox) pop() item {
 		}
 	}
 	o.size -= it.cost()
-	o.quota.used.Add(-it.cost())
+	o.quota.Charge(-it.cost())
 	return it
 }
 
@@ -248,21 +259,20 @@ func (o *Outbox) pop() item {
 func (o *Outbox) reportLoss() {
 	cause := wire.Defer(wire.SlowConsumer, 0, "this client read too slowly and its queue at the relay filled; read faster, or narrow the filter")
 	for subject, events := range o.lost {
-		o.push(item{bytes: wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: subject, Events: events, Cause: *cause})})
+		o.push(item{bytes: o.output.Gap(&wire.Gap{Subject: subject, Events: max(0, events), Cause: *cause})})
 	}
 	o.lost = nil
 }
 
 // Close takes nothing more, and returns once all is written or writing has failed.
-// The last frame says why, if why is not nil. Queued deliveries are sent only if
-// flush is set.
-func (o *Outbox) Close(why *wire.Refusal, flush bool) {
+// It ends with the frame last, unless that is nil. Queued deliveries are sent only if flush is set.
+func (o *Outbox) Close(last []byte, flush bool) {
 	o.mu.Lock()
 	if !flush {
 		o.discard()
 	}
-	if !o.finishing && why != nil {
-		o.last = wire.AppendMessage(nil, wire.KindClose, why)
+	if !o.finishing && last != nil {
+		o.last = last
 		o.startWriter()
 	}
 	o.finishing = true

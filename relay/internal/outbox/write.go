@@ -1,7 +1,5 @@
 package outbox
 
-import "github.com/weir-relay/weir/internal/wire"
-
 // writeSize is how much goes into one write. Control frames wait for no more
 // than this, or one packet.
 const writeSize = 64 << 10
@@ -28,11 +26,11 @@ func (o *Outbox) write() {
 				out.B = append(out.B, it.bytes...)
 				continue
 			}
-			out.B = wire.AppendFrame(out.B, wire.KindDeliver, it.subject[:], it.bytes)
+			out.B = o.output.AppendDelivery(out.B, it.subject, it.bytes)
 			it.buffer.Release()
 		}
 		clear(items)
-		_, err := o.w.Write(out.B)
+		_, err := o.output.Write(out.B)
 		if out.Release(); err != nil {
 			o.fail(err)
 			return
@@ -45,7 +43,7 @@ func (o *Outbox) fail(err error) {
 	o.finishing = true
 	o.discard()
 	o.mu.Unlock()
-	o.failed(err)
+	o.output.End(err)
 }
 
 // take returns the control frames, in a buffer with room for the items that are to
@@ -63,7 +61,7 @@ func (o *Outbox) take(items []item) (*Buffer, []item) {
 	control := o.control[:min(len(o.control), maxControl)]
 	size := len(control)
 	for o.head < len(o.data) {
-		next := wire.HeaderSize + len(o.data[o.head].subject) + len(o.data[o.head].bytes)
+		next := itemOverhead + len(o.data[o.head].bytes)
 		if size > 0 && size+next > writeSize {
 			break
 		}

@@ -124,3 +124,7 @@ func (l *link) Result(r wire.Result) {
 func (*link) Forward(*admission.Burst) {}
 func (*link) Route(*admission.Claim)   {}
 func (*link) Unroute(*admission.Claim) {}
+
+func (*link) Room(bool) *wire.Refusal                        { return nil }
+func (*link) RetainedElsewhere(string) (bool, *wire.Refusal) { return false, nil }
+func (*link) Spent(admission.Payer, int, int)                {}

@@ -2,7 +2,6 @@ package session
 
 import (
 	"errors"
-	"io"
 	"sync"
 	"time"
 
@@ -23,14 +22,10 @@ const smallFrame = 16 << 10
 
 // reader is the state of the goroutine that reads a session.
 type reader struct {
-	header    wire.Header
 	frame     *outbox.Buffer   // the one being handled
 	burst     *admission.Burst // in that frame
 	arrived   time.Time
 	unhurried bool
-	answer    []byte
-	noted     *identity.Credential
-	noteDue   time.Time // when to remind the route table of this publisher
 }
 
 var (
@@ -41,17 +36,14 @@ var (
 // awaitRoom waits while the client leaves many answers unread, or many of its packets
 // wait for other relays.
 func (s *session) awaitRoom() {
-	for (s.out.Congested() || s.source.Congested()) && s.Pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
+	for (s.Out.Congested() || s.Congested()) && s.Pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
 	}
 }
 
 func (s *session) readFrame() error {
 	s.awaitRoom()
-	if err := s.AwaitFrame(s.patience); err != nil {
-		return err
-	}
-	size, err := s.reader.header.Read(s.conn, wire.MaxBody)
-	if r, ok := errors.AsType[*wire.Refusal](err); ok {
+	kind, size, err := s.ReadHeader()
+	if r, ok := errors.AsType[*wire.Refusal](err); ok && s.Cause() == nil {
 		s.peer.Report(r)
 	}
 	if err != nil {
@@ -65,20 +57,17 @@ func (s *session) readFrame() error {
 		}
 		defer s.peer.Unreserve(size)
 	}
-	// A buffer is held only while a frame is, so an idle connection has none.
-	s.reader.frame = outbox.NewBuffer(size)
-	defer s.reader.frame.Release()
-	body, kind := s.reader.frame.B[:size], s.reader.header.Kind()
-	if _, err := io.ReadFull(s.conn, body); err != nil {
+	if s.reader.frame, err = s.ReadBody(size); err != nil {
 		return err
 	}
+	defer s.reader.frame.Release()
 	// Judging a filter can be costly, so an identity's debt is paid first, or a new
 	// connection for each would escape it.
 	if kind == wire.KindState && !s.rest(time.Now(), frameEffort) {
 		return nil
 	}
 	now := time.Now()
-	paid, reject := s.handle(now, kind, body)
+	paid, reject := s.handle(now, kind, s.reader.frame.B)
 	if reject != nil {
 		return reject
 	}
@@ -107,10 +96,10 @@ func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool,
 		}
 	case kind == wire.KindPing:
 		s.peer.Expire(now)
-		s.out.Control(pong)
+		s.Out.Control(pong)
 	case kind == wire.KindWantCredential && len(body) == 32:
-		if cred := s.server.Routes.Publisher([32]byte(body)); cred != nil {
-			s.out.Control(wire.AppendFrame(nil, wire.KindCredential, []byte(cred.String())))
+		if cred := s.relay.Subscriptions.Publisher([32]byte(body)); cred != nil {
+			s.Out.Control(wire.AppendFrame(nil, wire.KindCredential, []byte(cred.String())))
 		}
 	case !kind.Optional():
 		reject = wire.Unexpected(kind)

@@ -16,9 +16,9 @@ import (
 	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
-// dawdling is the age at which a handshake must give its place to a newcomer, so
+// slowHandshake is the age at which a handshake must give its place to a newcomer, so
 // that silent connections cannot hold every place until they time out.
-const dawdling = time.Second
+const slowHandshake = time.Second
 
 // handshakes caps the connections that have not yet shown a credential.
 type handshakes struct {
@@ -36,11 +36,11 @@ func (h *handshakes) begin(s *session, now time.Time, most int) bool {
 	defer h.mu.Unlock()
 	if h.pending.Len() >= most {
 		oldest := h.pending.Front().Value.(*handshake)
-		if now.Sub(oldest.began) < dawdling {
+		if now.Sub(oldest.began) < slowHandshake {
 			return false
 		}
 		h.pending.Remove(oldest.session.place)
-		oldest.session.raw.Close()
+		oldest.session.Raw().Close()
 	}
 	s.place = h.pending.PushBack(&handshake{s, now})
 	return true
@@ -58,12 +58,12 @@ var errEnrolled = wire.Defer(wire.Unavailable, 0, "enrolled; connect again with 
 // greet runs the opening exchange. An error that is a *wire.Refusal can be sent to
 // the client.
 func (s *session) greet(ctx context.Context) error {
-	trust := s.server.Authority.Refresh(time.Now())
+	trust := s.relay.Authority.Refresh(time.Now())
 	key, hello, err := s.shakeHands(trust)
 	if err != nil {
 		return err
 	}
-	if r := s.server.Cluster.Absent(); r != nil {
+	if r := s.Room(false); r != nil {
 		s.peer.Report(r)
 		return r
 	}
@@ -71,8 +71,8 @@ func (s *session) greet(ctx context.Context) error {
 		return s.enrol(ctx, key, hello.Enrol)
 	}
 	if hello.Link != nil {
-		s.server.Authority.Succeed(time.Now(), hello.Statements)
-		trust = s.server.Authority.Trust()
+		s.relay.Authority.Succeed(time.Now(), hello.Statements)
+		trust = s.relay.Authority.Trust()
 	}
 	shown, r := s.identify(trust, key, hello)
 	if r == nil {
@@ -85,14 +85,14 @@ func (s *session) greet(ctx context.Context) error {
 		return s.handOver(shown, hello.Link)
 	}
 	// A reload leaves this period alone, since the client has been told it.
-	keepalive := time.Duration(s.server.Gate.Policy().Connections.Keepalive)
-	s.patience = wire.SilentPeriods * keepalive
+	keepalive := time.Duration(s.relay.Gate.Policy().Connections.Keepalive)
+	s.SetTimeouts(wire.SilentPeriods*keepalive, wire.SilentPeriods*keepalive)
 	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now())}
 	if cred := s.peer.Credential(); cred != shown {
 		welcome.Credential = cred.String()
 	}
-	s.out.Control(wire.AppendMessage(nil, wire.KindWelcome, &welcome))
-	s.standing.told = trust
+	s.Out.Control(wire.AppendMessage(nil, wire.KindWelcome, &welcome))
+	s.trust.told = trust
 	if hello.Revoked != trust.Digest && s.rest(time.Now(), time.Duration(len(trust.Log))*revocationEffort) {
 		s.tellRevoked(trust.Log)
 	}
@@ -104,33 +104,36 @@ func (s *session) greet(ctx context.Context) error {
 var errLinked = errors.New("linked")
 
 func (s *session) handOver(shown *identity.Credential, offer *wire.LinkOffer) error {
-	return s.HandOver(errLinked, func() *wire.Refusal {
-		r := s.server.Links.Accept(s.raw, s.conn, s.peer.Credential(), shown, offer)
-		if r != nil && r.Reason == wire.NotGranted {
-			s.peer.Report(r)
-		}
-		return r
-	})
+	r := s.relay.Links.Accept(s.Conn, s.peer.Credential(), shown, offer)
+	if r == nil {
+		s.relay.Clients.Remove(s)
+		return errLinked
+	}
+	if r.Reason == wire.NotGranted {
+		s.peer.Report(r)
+	}
+	return r
 }
 
 func (s *session) shakeHands(trust *authority.Trust) (ed25519.PublicKey, *wire.Hello, error) {
-	defer s.server.handshakes.finish(s)
-	s.patience = time.Duration(s.server.Gate.Policy().Connections.HandshakeTimeout)
-	s.conn = wire.NewConn(s.raw, trust.TLS, tls.Server)
-	if err := cmp.Or(s.AwaitFrame(s.patience), s.raw.SetWriteDeadline(time.Now().Add(s.patience))); err != nil {
+	defer s.relay.handshakes.finish(s)
+	timeout := time.Duration(s.relay.Gate.Policy().Connections.HandshakeTimeout)
+	s.StartTLS(trust.TLS, tls.Server)
+	s.SetTimeouts(timeout, timeout)
+	if err := cmp.Or(s.AwaitFrame(), s.Raw().SetWriteDeadline(time.Now().Add(timeout))); err != nil {
 		return nil, nil, err
 	}
-	if err := s.conn.Handshake(); err != nil {
+	if err := s.TLS.Handshake(); err != nil {
 		return nil, nil, err
 	}
-	key, err := identity.PeerKey(s.conn.ConnectionState())
+	key, err := identity.PeerKey(s.TLS.ConnectionState())
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := s.conn.Write(wire.AppendMessage(nil, wire.KindHello, trust.Hello(time.Now()))); err != nil {
+	if _, err := s.TLS.Write(wire.AppendMessage(nil, wire.KindHello, trust.Hello(time.Now()))); err != nil {
 		return nil, nil, err
 	}
-	hello, err := wire.Expect[wire.Hello](s.conn, wire.KindHello)
+	hello, err := wire.Expect[wire.Hello](s.TLS, wire.KindHello)
 	if r, ok := errors.AsType[*wire.Refusal](err); ok {
 		s.peer.Report(r)
 	}
@@ -148,12 +151,12 @@ func (s *session) identify(trust *authority.Trust, key ed25519.PublicKey, hello 
 	shown, r := hello.Check(who, key, trust.Roots, now)
 	var known authority.Recognition
 	if r == nil {
-		known, r = s.server.Authority.Recognise(now, shown, false)
+		known, r = s.relay.Authority.Recognise(now, shown, false)
 	}
 	if r != nil {
 		report := admission.Report{Refusal: r, Addr: s.peer.Addr(), Credential: shown}
-		s.server.Monitor.Report(report)
-		s.server.Recorder.Refused(report)
+		s.relay.Monitor.Report(report)
+		s.relay.Recorder.Refused(report)
 		return nil, r
 	}
 	s.tap.Identify(now, known.Credential, known.FirstSeen, trust)
@@ -167,26 +170,36 @@ func (s *session) enrol(ctx context.Context, key ed25519.PublicKey, request *wir
 	if r := s.checkListing(ctx, false); r != nil {
 		return r
 	}
-	cred, r := s.server.Authority.Enrol(time.Now(), s.peer.Addr(), key, request)
+	cred, r := s.relay.Authority.Enrol(time.Now(), s.peer.Addr(), key, request)
 	if r != nil {
 		if r.Work == nil {
 			s.peer.Report(r)
 		}
 		return r
 	}
-	s.out.Control(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{Credential: cred.String()}))
+	s.Out.Control(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{Credential: cred.String()}))
 	return errEnrolled
+}
+
+// CheckListing ends the session if its client has been listed since it began.
+func (s *session) CheckListing(ctx context.Context) {
+	if !s.welcomed.Load() {
+		return
+	}
+	if r := s.checkListing(ctx, true); r != nil {
+		s.End(r)
+	}
 }
 
 func (s *session) checkListing(ctx context.Context, live bool) *wire.Refusal {
 	subject := s.peer.Subject()
-	verdict := s.server.Lists.Check(ctx, subject)
+	verdict := s.relay.Lists.Check(ctx, subject)
 	now := time.Now()
 	s.tap.Listing(now, verdict)
 	r := s.peer.CheckListing(now, verdict, live)
 	if r != nil && len(verdict.Zones) > 0 {
 		// The client's refusal leaves out the zones' names, which can hold secrets.
-		s.server.Monitor.Log.Info("blacklist verdict", "address", s.peer.Addr(), "id", subject.ID, "status", verdict.Status, "zones", verdict.Zones)
+		s.relay.Monitor.Log.Info("blacklist verdict", "address", s.peer.Addr(), "id", subject.ID, "status", verdict.Status, "zones", verdict.Zones)
 	}
 	return r
 }

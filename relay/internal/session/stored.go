@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,32 +18,12 @@ const maxCredit = 64 << 20
 
 var errUnreadable = wire.Defer(wire.Unavailable, time.Second, "the relay cannot read its stored events; its log says why")
 
-// durable is a session's share in the journal.
-type durable struct {
-	acks    atomic.Int32 // that wait for the disk
-	failed  bool         // one could not be sent; it belongs to the journal's writer
+// storedSubscriptions are those of a session that read the logs.
+type storedSubscriptions struct {
 	running sync.WaitGroup
 
 	mu        sync.Mutex
 	followers map[pla.StreamID]*follower
-}
-
-// ackWhenStored sends an ack after the events of its burst, and of all before, are on disk.
-func (s *session) ackWhenStored(b *admission.Burst, frame []byte) {
-	d := &s.durable
-	frame = slices.Clone(frame)
-	d.acks.Add(1)
-	d.running.Add(1)
-	s.server.Journal.Append(b, func(failure *wire.Refusal) {
-		defer d.running.Done()
-		// After a failure the count never falls to 0, so no later ack goes out of turn.
-		if d.failed = d.failed || failure != nil; !d.failed {
-			s.out.Control(frame)
-			d.acks.Add(-1)
-		} else if failure != nil {
-			s.End(failure) // the client sends the events again, on another connection
-		}
-	})
 }
 
 // A follower serves one stored subscription, as fast as its subscriber fetches.
@@ -56,7 +35,7 @@ type follower struct {
 	granted chan struct{}
 }
 
-func (d *durable) add(s *session, c *admission.Claim) {
+func (d *storedSubscriptions) add(s *session, c *admission.Claim) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.followers == nil {
@@ -65,7 +44,7 @@ func (d *durable) add(s *session, c *admission.Claim) {
 	d.followers[c.Subject] = &follower{session: s, claim: c, granted: make(chan struct{}, 1)}
 }
 
-func (d *durable) remove(c *admission.Claim) {
+func (d *storedSubscriptions) remove(c *admission.Claim) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if f := d.followers[c.Subject]; f.stop != nil {
@@ -74,7 +53,7 @@ func (d *durable) remove(c *admission.Claim) {
 	delete(d.followers, c.Subject)
 }
 
-func (d *durable) follows(subject pla.StreamID) bool {
+func (d *storedSubscriptions) follows(subject pla.StreamID) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.followers[subject] != nil
@@ -85,7 +64,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 	if err != nil || m.From != nil && len(m.From.Positions) > wire.MaxPositions {
 		return wire.Unexpected(wire.KindFetch)
 	}
-	d := &s.durable
+	d := &s.stored
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f := d.followers[m.Subject]
@@ -98,8 +77,8 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(context.Background())
 		d.running.Go(func() {
-			if err := s.server.Journal.Follow(ctx, f.claim, *m.From, f); err != nil {
-				s.server.Monitor.Log.Error("cannot read stored events", "error", err)
+			if err := s.relay.Journal.Follow(ctx, f.claim, *m.From, f); err != nil {
+				s.relay.Monitor.Log.Error("cannot read stored events", "error", err)
 				s.End(errUnreadable)
 			}
 		})
@@ -109,14 +88,14 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 
 func (f *follower) Send(frame []byte, publisher *identity.Credential, size int) {
 	f.credit.Add(-int64(size))
-	f.session.out.Queue(frame, publisher)
+	f.session.Out.Queue(frame, publisher)
 }
 
 func (f *follower) Await(ctx context.Context) bool {
 	for {
 		var retry <-chan time.Time
 		if f.credit.Load() > 0 {
-			if f.session.out.HasRoom() {
+			if f.session.Out.HasRoom() {
 				return ctx.Err() == nil
 			}
 			retry = time.After(2 * time.Millisecond)

@@ -20,25 +20,32 @@ const (
 
 var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts has changed; connect again")
 
-// standing keeps a session's credential alive, and the client's trust up to date.
-type standing struct {
+// trustState keeps a session's credential alive, and the client's trust up to date.
+type trustState struct {
 	mu      sync.Mutex // held for a whole review, so that stopping waits for one
 	timer   *time.Timer
 	stopped bool
 	told    *authority.Trust
 }
 
+// CheckTrust brings the session in line with what the authority now trusts.
+func (s *session) CheckTrust() {
+	if s.welcomed.Load() {
+		_ = s.review(false) // it ends the session itself
+	}
+}
+
 // review renews the credential if that is due or forced, or ends the session if it no
 // longer holds. It sets a timer for the next time that either can happen.
 func (s *session) review(force bool) *wire.Refusal {
-	st := &s.standing
+	st := &s.trust
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if st.stopped {
 		return nil
 	}
-	now, cred, trust := time.Now(), s.peer.Credential(), s.server.Authority.Trust()
-	known, r := s.server.Authority.Recognise(now, cred, force)
+	now, cred, trust := time.Now(), s.peer.Credential(), s.relay.Authority.Trust()
+	known, r := s.relay.Authority.Recognise(now, cred, force)
 	if r != nil && force {
 		return r
 	}
@@ -52,17 +59,17 @@ func (s *session) review(force bool) *wire.Refusal {
 		return r
 	}
 	if restated {
-		s.out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Statements: &trust.Statements}))
+		s.Out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Statements: &trust.Statements}))
 	}
 	s.tellRevoked(trust.Log[len(st.told.Log):])
 	st.told = trust
 	if known.Credential != cred {
 		s.tap.Identify(now, known.Credential, known.FirstSeen, trust)
 		s.peer.Renew(now, known.Credential)
-		s.out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(known.Credential.String())))
+		s.Out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(known.Credential.String())))
 	}
 	if st.timer == nil {
-		st.timer = time.AfterFunc(time.Hour, func() { _ = s.review(false) })
+		st.timer = time.AfterFunc(time.Hour, s.CheckTrust)
 	}
 	st.timer.Reset(known.Review.Sub(now))
 	return nil
@@ -73,15 +80,16 @@ func (s *session) tellRevoked(entries []string) {
 		return // it would not believe them
 	}
 	for some := range slices.Chunk(entries, revokedPerFrame) {
-		s.out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Revoked: some}))
+		s.Out.Control(wire.AppendMessage(nil, wire.KindTrust, &wire.Trust{Revoked: some}))
 	}
 }
 
 func (s *session) stopReviews() {
-	st := &s.standing
+	st := &s.trust
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if st.stopped = true; st.timer != nil {
+	st.stopped = true
+	if st.timer != nil {
 		st.timer.Stop()
 	}
 }
@@ -92,14 +100,14 @@ func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal)
 		return r
 	}
 	caller := authority.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now, Renew: func() *wire.Refusal { return s.review(true) }}
-	items, r := s.server.Authority.Call(caller, packet.Leaves[0].Data)
+	items, r := s.relay.Authority.Call(caller, packet.Leaves[0].Data)
 	if r != nil {
 		s.peer.Report(r)
 	}
 	for _, item := range items {
 		s.awaitRoom()
-		s.out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Item: item}))
+		s.Out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Item: item}))
 	}
-	s.out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Refusal: r}))
+	s.Out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Refusal: r}))
 	return nil
 }

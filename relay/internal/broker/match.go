@@ -1,0 +1,140 @@
+package broker
+
+import (
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+// A Match is the events of one packet that one subscription gets.
+type Match struct {
+	Subscription *admission.Claim
+	Burst        *admission.Burst
+	Events       int // how many
+
+	leaves  *subset
+	frame   *outbox.Buffer
+	matcher *matcher
+}
+
+// Positions returns the places of the events in Burst.Leaves.
+func (m *Match) Positions() []int {
+	positions := m.matcher.positions[:0]
+	for i, word := range m.leaves {
+		for ; word != 0; word &= word - 1 {
+			positions = append(positions, i*64+bits.TrailingZeros64(word))
+		}
+	}
+	m.matcher.positions = positions
+	return positions
+}
+
+// Signed returns the events as a packet, with the proof that their publisher has signed them.
+// Subscriptions that get the same events share its bytes.
+func (m *Match) Signed() outbox.Delivery {
+	b, scratch := m.Burst, m.matcher
+	d := outbox.Delivery{Subject: m.Subscription.Subject, Publisher: b.Publisher, Packet: b.Bytes(), Buffer: m.frame, Events: m.Events}
+	if m.Events == len(b.Leaves) {
+		return d
+	}
+	if d.Buffer = scratch.encoded[*m.leaves]; d.Buffer == nil {
+		scratch.packet = b.AppendSubset(scratch.packet[:0], m.Positions())
+		d.Buffer = outbox.BufferOf(scratch.packet)
+		scratch.encoded[*m.leaves] = d.Buffer
+	}
+	d.Packet = d.Buffer.B
+	return d
+}
+
+// A subset has a bit for each leaf of a packet.
+type subset [pla.MaxLeaves / 64]uint64
+
+// found is what one subscription has matched so far.
+type found struct {
+	to     *subscription
+	events int
+	leaves subset
+}
+
+// A matcher is the scratch space for matching one packet in one family.
+type matcher struct {
+	indexes    filter.Indexes[*subscription]
+	candidates []*subscription
+	found      []found
+	places     []int32 // by a subscription's slot: where in found it may be
+	work       []int32 // by a tenant's slot
+	charged    []int   // the slots that have work
+	costly     []*tenant
+
+	match     Match
+	positions []int
+	packet    []byte
+	encoded   map[subset]*outbox.Buffer
+}
+
+var matchers = sync.Pool{New: func() any { return &matcher{encoded: map[subset]*outbox.Buffer{}} }}
+
+// element grows a slice until it has the place i.
+func element(slice *[]int32, i int) *int32 {
+	if missing := i + 1 - len(*slice); missing > 0 {
+		*slice = append(*slice, make([]int32, missing)...)
+	}
+	return &(*slice)[i]
+}
+
+// charge reports whether a tenant's allowance covers trying a subscription's filter.
+func (m *matcher) charge(s *subscription, allowance int) bool {
+	if s.charge == 0 {
+		return true
+	}
+	work := element(&m.work, s.tenant.slot)
+	if *work == 0 {
+		m.charged = append(m.charged, s.tenant.slot)
+	}
+	*work += int32(s.charge)
+	if int(*work) <= allowance {
+		return true
+	}
+	if !slices.Contains(m.costly, s.tenant) {
+		m.costly = append(m.costly, s.tenant)
+	}
+	return false
+}
+
+func (m *matcher) add(s *subscription, position int) {
+	place := element(&m.places, s.slot)
+	if int(*place) >= len(m.found) || m.found[*place].to != s {
+		*place = int32(len(m.found))
+		m.found = append(m.found, found{to: s})
+	}
+	f := &m.found[*place]
+	f.leaves[position/64] |= 1 << (position % 64)
+	f.events++
+}
+
+// deliver sends what has been found, and makes m ready for another packet.
+func (m *matcher) deliver(b *admission.Burst, frame *outbox.Buffer) {
+	for i := range m.found {
+		if f := &m.found[i]; f.events > 0 {
+			m.match = Match{Subscription: f.to.Claim, Burst: b, Events: f.events, leaves: &f.leaves, frame: frame, matcher: m}
+			f.to.deliver(&m.match)
+		}
+	}
+	m.reset()
+}
+
+func (m *matcher) reset() {
+	for _, buffer := range m.encoded {
+		buffer.Release()
+	}
+	clear(m.encoded)
+	for _, slot := range m.charged {
+		m.work[slot] = 0
+	}
+	m.found, m.charged = m.found[:0], m.charged[:0]
+}

@@ -1,0 +1,130 @@
+package broker
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+)
+
+// reportEvery is how long a subscriber's lost events are counted before the operator hears of them.
+const reportEvery = 100 * time.Millisecond
+
+var errOverflow = wire.Defer(wire.SlowConsumer, 0, "the subscriber's queue is full, so it loses events until it has read half of it")
+
+// A Subscriber is a client's connection, as far as it subscribes. Its methods must be safe for
+// concurrent use. Deliver and Gap may not block, since publishers call them.
+type Subscriber interface {
+	// Credential says whose share of matching its subscriptions use.
+	Credential() *identity.Credential
+	// Deliver reports false if it has no room, in which case it must tell its client of a gap.
+	// It may not keep m.
+	Deliver(m *Match) bool
+	// Gap says that a subscription may have missed an unknown number of events.
+	Gap(subject pla.StreamID, cause *wire.Refusal)
+	// ReportLoss tells the operator of lost events, whose number is 0 if it is not known.
+	ReportLoss(cause *wire.Refusal, events int)
+}
+
+// A subscription is a claim, with its type, filter and options, in a table.
+type subscription struct {
+	*admission.Claim
+	feed   *tableFeed
+	tenant *tenant
+	slot   int // in its family
+	place  int // in tenant.subs
+	cost   int // of matching one event, as [filter.Filter.Cost]
+	charge int // the part of cost that counts against its tenant's allowance
+
+	mu    sync.Mutex // is held to deliver, so that nothing follows the end
+	ended bool
+}
+
+func (s *subscription) takes(e event.Event, by *filter.Signer) bool {
+	return s.Filter.Match(e, by) && s.Scope.Allows(e, by)
+}
+
+func (s *subscription) deliver(m *Match) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ended && !s.feed.to.Deliver(m) {
+		s.feed.countLoss(m.Events)
+	}
+}
+
+func (s *subscription) gap(cause *wire.Refusal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ended {
+		s.feed.to.Gap(s.Subject, cause)
+	}
+}
+
+func (s *subscription) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+}
+
+// A tableFeed is one source's [Feed] to the table.
+type tableFeed struct {
+	table *Table
+	to    Subscriber
+	subs  int
+	lost  atomic.Int64 // events that the operator has yet to hear of
+
+	// The publisher that the table was last told of, and when to remind it.
+	noted   *identity.Credential
+	noteDue time.Time
+}
+
+// Open makes a Table a [Sink].
+func (t *Table) Open(source Source) Feed { return &tableFeed{table: t, to: source.Subscriber} }
+
+func (f *tableFeed) Route(c *admission.Claim) {
+	if c.Kind != pla.KindSubscription {
+		return
+	}
+	s := &subscription{Claim: c, feed: f, cost: c.Filter.Cost() + c.Scope.Cost()}
+	s.charge = s.cost
+	if f.subs == 0 {
+		s.charge = max(0, s.cost-connectionAllowance)
+	}
+	f.subs++
+	f.table.add(s)
+}
+
+func (f *tableFeed) Unroute(c *admission.Claim) {
+	if c.Kind == pla.KindSubscription {
+		f.subs--
+		f.table.remove(c)
+	}
+}
+
+func (f *tableFeed) Publish(b *admission.Burst, frame *outbox.Buffer) {
+	if b.Publisher != f.noted || b.Time.After(f.noteDue) {
+		f.noted, f.noteDue = b.Publisher, b.Time.Add(10*time.Second)
+		f.table.publishersOf(b.Credential).Add(b.Credential, b.Publisher)
+	}
+	f.table.publish(b, frame)
+}
+
+func (f *tableFeed) Congested() bool { return false }
+
+// countLoss leaves the logs and counters, whose locks all share, to another goroutine than the publisher's.
+func (f *tableFeed) countLoss(events int) {
+	if f.lost.Add(int64(events)) == int64(events) {
+		f.table.running.Go(func() {
+			chore.Sleep(f.table.open, reportEvery)
+			f.to.ReportLoss(errOverflow, int(f.lost.Swap(0)))
+		})
+	}
+}

@@ -1,0 +1,116 @@
+// Package session speaks weir's own protocol to clients. It does their I/O, asks admission
+// for every decision, and leaves routing to the broker.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/conn"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/link"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/recording"
+)
+
+// Setup is what the sessions of one listener work with.
+type Setup struct {
+	// These say who may connect, and what they may do.
+	Authority *authority.Authority
+	Lists     *desk.Desk
+	Gate      *admission.Gate
+
+	// These take what is admitted.
+	Broker        *broker.Broker
+	Subscriptions *broker.Table
+	Journal       *journal.Journal
+	Links         *link.Keeper
+
+	Clients  *conn.Clients
+	Quota    *outbox.Quota
+	Recorder *recording.Recorder
+	Monitor  *monitor.Monitor
+}
+
+// A listener owns the sessions of one socket.
+type listener struct {
+	Setup
+	handshakes handshakes
+	bypass     bypass
+	reading    sync.WaitGroup // sessions that may still admit events
+	running    sync.WaitGroup
+	queued     chan struct{} // closed at a shutdown, once every admitted event is in its subscribers' queues
+}
+
+// Serve accepts connections until ctx ends or ln fails. It then closes ln, drains the sessions
+// and waits for them.
+func Serve(ctx context.Context, ln net.Listener, setup Setup) error {
+	l := &listener{Setup: setup, queued: make(chan struct{})}
+	stop := context.AfterFunc(ctx, func() { ln.Close() })
+	defer stop()
+	err := l.accept(ctx, ln)
+	ln.Close()
+	l.bypass.close()
+	l.Clients.End(conn.ErrShutdown)
+	l.reading.Wait()
+	l.Subscriptions.Drain()
+	close(l.queued)
+	l.running.Wait()
+	return err
+}
+
+func (l *listener) accept(ctx context.Context, ln net.Listener) error {
+	startAdmin := func(record []byte, raw net.Conn) bool {
+		return admin.HasKnock(record, time.Now(), l.Authority.IsAdmin) && l.start(ctx, raw, l.Gate.ConnectAdmin)
+	}
+	for {
+		raw, err := ln.Accept()
+		switch {
+		case err == nil:
+			if !l.start(ctx, raw, l.Gate.Connect) {
+				l.bypass.offer(raw, startAdmin)
+			}
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // the end of ctx closed the listener
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("the relay's listener was closed: %w", err)
+		default:
+			l.Monitor.Log.Error("cannot accept a connection; if files have run out, raise the limit (ulimit -n)", "error", err)
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+type connector func(time.Time, netip.Addr, admission.Outlet) (*admission.Peer, *wire.Refusal)
+
+// start reports false for a connection that is not worth a handshake.
+func (l *listener) start(ctx context.Context, raw net.Conn, connect connector) bool {
+	s, now := &session{Conn: conn.New(raw, l.Quota), relay: l}, time.Now()
+	s.Client = l.Broker.Connect(s)
+	var refusal *wire.Refusal
+	if s.peer, refusal = connect(now, conn.AddrOf(raw), s); refusal != nil {
+		return false
+	}
+	if most := l.Gate.Policy().Connections.Handshakes; !l.handshakes.begin(s, now, most) {
+		s.peer.Report(wire.Defer(wire.Unavailable, 0, "%d handshakes are under way; raise connections.handshakes if they are honest", most))
+		s.peer.Close(now)
+		return false
+	}
+	s.tap = l.Recorder.Connect(now, s.peer.Addr())
+	l.Clients.Add(s)
+	l.reading.Add(1)
+	l.running.Go(func() { s.run(ctx) })
+	return true
+}
