@@ -5,11 +5,12 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A branch holds the edges that leave a node along one dimension.
 type branch[T comparable] struct {
-	dim      dimension
+	dim      region.Dimension
 	texts    table[string, T]
 	numbers  table[uint32, T] // and the other values that are not text
 	prefixes *prefixTable[T]
@@ -22,29 +23,29 @@ func (b *branch[T]) isEmpty() bool {
 	return b.texts.used+b.numbers.used == 0 && b.prefixes == nil && b.numberSpans == nil && b.textSpans == nil
 }
 
-func (b *branch[T]) value(p *point) slot[T] {
-	if p.kind == kindText {
-		return b.texts.get(textKey(p.text))
+func (b *branch[T]) value(p *region.Point) slot[T] {
+	if p.Kind == region.Text {
+		return b.texts.get(textKey(p.Text))
 	}
 	return b.numbers.get(numberKey(p))
 }
 
-func (b *branch[T]) match(dst []T, p *point, e event.Event, by *Signer, w *walk[T]) []T {
+func (b *branch[T]) match(dst []T, p *region.Point, e event.Event, by *Signer, w *walk[T]) []T {
 	if s := b.value(p); !s.isEmpty() {
 		dst = s.match(dst, e, by, w)
 	}
-	if p.kind == kindNumber && b.numberSpans != nil {
-		return b.numberSpans.match(dst, p.major, e, by, w)
+	if p.Kind == region.Number && b.numberSpans != nil {
+		return b.numberSpans.match(dst, p.Major, e, by, w)
 	}
-	if p.kind == kindText && b.prefixes != nil {
+	if p.Kind == region.Text && b.prefixes != nil {
 		for _, size := range b.prefixes.sizes {
-			if size <= len(p.text) {
-				dst = b.prefixes.slots.get(textKey(p.text[:size])).match(dst, e, by, w)
+			if size <= len(p.Text) {
+				dst = b.prefixes.slots.get(textKey(p.Text[:size])).match(dst, e, by, w)
 			}
 		}
 	}
-	if p.kind == kindText && b.textSpans != nil {
-		return b.textSpans.match(dst, min(p.text, lastText), e, by, w)
+	if p.Kind == region.Text && b.textSpans != nil {
+		return b.textSpans.match(dst, min(p.Text, lastText), e, by, w)
 	}
 	return dst
 }
@@ -56,25 +57,25 @@ func (b *branch[T]) get(k key) slot[T] {
 	case k.shape == shapePrefix && b.prefixes == nil:
 		return slot[T]{}
 	case k.shape == shapePrefix:
-		return b.prefixes.slots.get(textKey(k.lo.text))
-	case k.lo.kind == kindNumber:
-		return b.numberSpans.get(k.lo.major, k.hi.major)
+		return b.prefixes.slots.get(textKey(k.lo.Text))
+	case k.lo.Kind == region.Number:
+		return b.numberSpans.get(k.lo.Major, k.hi.Major)
 	default:
-		return b.textSpans.get(k.lo.text, k.hi.text)
+		return b.textSpans.get(k.lo.Text, k.hi.Text)
 	}
 }
 
 // put stores s under k, or deletes k if s is empty. It copies strings, because a
 // key may outlive the filter that brought it.
 func (b *branch[T]) put(k key, s slot[T]) {
-	switch lo := strings.Clone(k.lo.text); {
+	switch lo := strings.Clone(k.lo.Text); {
 	case k.shape == shapePrefix:
 		b.prefixes = b.prefixes.put(lo, s)
-	case k.shape == shapeSpan && k.lo.kind == kindNumber:
-		b.numberSpans = b.numberSpans.put(k.lo.major, k.hi.major, s)
+	case k.shape == shapeSpan && k.lo.Kind == region.Number:
+		b.numberSpans = b.numberSpans.put(k.lo.Major, k.hi.Major, s)
 	case k.shape == shapeSpan:
-		b.textSpans = b.textSpans.put(lo, strings.Clone(k.hi.text), s)
-	case k.lo.kind == kindText:
+		b.textSpans = b.textSpans.put(lo, strings.Clone(k.hi.Text), s)
+	case k.lo.Kind == region.Text:
 		word, extra := textKey(lo)
 		b.texts.put(word, extra, s)
 	default:
@@ -84,7 +85,7 @@ func (b *branch[T]) put(k key, s slot[T]) {
 }
 
 // remove takes e from under all the keys of s, and reports whether it was there.
-func (b *branch[T]) remove(e *entry[T], s set, at path) bool {
+func (b *branch[T]) remove(e *entry[T], s region.Set, at path) bool {
 	for k := range keys(s) {
 		under := b.get(k)
 		old := under
@@ -100,7 +101,7 @@ func (b *branch[T]) remove(e *entry[T], s set, at path) bool {
 
 // crowding estimates the share of b's ranges that overlap s. With few ranges to
 // go by, it leans toward none, so that a new dimension gets tried.
-func (b *branch[T]) crowding(s set) float64 {
+func (b *branch[T]) crowding(s region.Set) float64 {
 	if b == nil {
 		return 0
 	}
@@ -110,10 +111,10 @@ func (b *branch[T]) crowding(s set) float64 {
 		switch {
 		case k.shape == shapePrefix && b.prefixes != nil:
 			hits, of = int(oneIf(!b.get(k).isEmpty())), b.prefixes.slots.used
-		case k.shape == shapeSpan && k.lo.kind == kindNumber:
-			hits, of = b.numberSpans.sample(k.lo.major, k.hi.major, sampleDepth)
+		case k.shape == shapeSpan && k.lo.Kind == region.Number:
+			hits, of = b.numberSpans.sample(k.lo.Major, k.hi.Major, sampleDepth)
 		case k.shape == shapeSpan:
-			hits, of = b.textSpans.sample(k.lo.text, k.hi.text, sampleDepth)
+			hits, of = b.textSpans.sample(k.lo.Text, k.hi.Text, sampleDepth)
 		}
 		// A range that all filters share is one key, however many are under it.
 		if hits == of && hits > 0 && b.get(k).node != nil {

@@ -1,6 +1,10 @@
 package filter
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/filter/region"
+)
 
 // CatchAll reports whether the union holds for every value of its attributes:
 // whether each attribute can be given one type (number, string, instant or
@@ -19,28 +23,28 @@ func CatchAll(union ...*Filter) bool {
 		return true
 	}
 	cover = s.dropLists(cover)
-	return len(cover) > 0 && s.chooseTypes(cover, map[attribute]kinds{})
+	return len(cover) > 0 && s.chooseTypes(cover, map[region.Attribute]region.Kinds{})
 }
 
 // dropLists is a quick first pass for the usual union, which is mostly equalities.
 // Values that are listed cannot help unless some other term on their attribute
 // takes in the endless rest.
 func (s *search) dropLists(cover form) form {
-	isList := func(t term) bool { return t.base&anyPresent == 0 && t.set().isFinite() }
-	wide := map[attribute]bool{}
+	isList := func(t term) bool { return t.base&region.AnyPresent == 0 && t.set().IsFinite() }
+	wide := map[region.Attribute]bool{}
 	for _, c := range cover {
 		for _, t := range c {
 			if !s.work.spend(1 + len(t.cuts)/16) {
 				return nil
 			}
 			if !isList(t) {
-				wide[t.dim.Value().attribute] = true
+				wide[t.dim.Value().Attribute] = true
 			}
 		}
 	}
 	var rest form
 	for _, c := range cover {
-		if !slices.ContainsFunc(c, func(t term) bool { return !wide[t.dim.Value().attribute] }) {
+		if !slices.ContainsFunc(c, func(t term) bool { return !wide[t.dim.Value().Attribute] }) {
 			rest = append(rest, c)
 		}
 	}
@@ -49,20 +53,20 @@ func (s *search) dropLists(cover form) form {
 
 // types are the choices for an attribute. Strings need not be tried apart from
 // instants: what holds of every string holds of every instant.
-var types = [...]kinds{kindNumber, anyString, anyBool}
+var types = [...]region.Kinds{region.Number, region.AnyString, region.AnyBool}
 
 // chooseTypes tries the types of the attributes that are not yet in chosen.
-func (s *search) chooseTypes(cover form, chosen map[attribute]kinds) bool {
+func (s *search) chooseTypes(cover form, chosen map[region.Attribute]region.Kinds) bool {
 	uses, viable, cover := s.viableTypes(cover, chosen)
 	if len(cover) == 0 {
 		return false
 	}
 	// Short conjunctions are the likeliest to settle the matter, so theirs go first.
-	var open *attribute
+	var open *region.Attribute
 	shortest := maxTerms + 1
 	for _, c := range cover {
 		for _, t := range c {
-			if a := t.dim.Value().attribute; len(c) < shortest && !slices.Contains(types[:], viable[a]) {
+			if a := t.dim.Value().Attribute; len(c) < shortest && !slices.Contains(types[:], viable[a]) {
 				open, shortest = new(a), len(c)
 			}
 		}
@@ -88,24 +92,24 @@ func (s *search) chooseTypes(cover form, chosen map[attribute]kinds) bool {
 // viableTypes finds for each attribute the types of which the terms on it leave
 // no value out. As in prune, an attribute with none cannot help, and so the
 // conjunctions that use it are dropped.
-func (s *search) viableTypes(cover form, chosen map[attribute]kinds) (survey, map[attribute]kinds, form) {
+func (s *search) viableTypes(cover form, chosen map[region.Attribute]region.Kinds) (survey, map[region.Attribute]region.Kinds, form) {
 	for {
-		uses, viable, derived := s.survey(cover), map[attribute]kinds{}, map[attribute]bool{}
+		uses, viable, derived := s.survey(cover), map[region.Attribute]region.Kinds{}, map[region.Attribute]bool{}
 		for _, u := range uses.all {
-			if a := u.dim.Value(); a.view != viewValue {
-				derived[a.attribute] = true
+			if a := u.dim.Value(); a.View != region.Value {
+				derived[a.Attribute] = true
 			}
 		}
 		for _, u := range uses.all {
 			a := u.dim.Value()
 			for _, k := range types {
-				if fixed, ok := chosen[a.attribute]; (!ok || fixed == k) && s.fillsType(u, k, derived[a.attribute]) {
-					viable[a.attribute] |= k
+				if fixed, ok := chosen[a.Attribute]; (!ok || fixed == k) && s.fillsType(u, k, derived[a.Attribute]) {
+					viable[a.Attribute] |= k
 				}
 			}
 		}
 		for _, u := range uses.all {
-			u.useless = viable[u.dim.Value().attribute] == 0
+			u.useless = viable[u.dim.Value().Attribute] == 0
 		}
 		rest := uses.without(cover)
 		if len(rest) == len(cover) || len(rest) == 0 {
@@ -116,34 +120,34 @@ func (s *search) viableTypes(cover form, chosen map[attribute]kinds) (survey, ma
 }
 
 // fillsType reports whether u's sets may hold every value of type k.
-func (s *search) fillsType(u *usage, k kinds, hasDerived bool) bool {
-	switch u.dim.Value().view {
-	case viewPattern:
+func (s *search) fillsType(u *usage, k region.Kinds, hasDerived bool) bool {
+	switch u.dim.Value().View {
+	case region.Like:
 		// What a NOT LIKE leaves out, a wider pattern or a range may catch.
-		return k == anyString && slices.ContainsFunc(u.sets, func(t set) bool { return t.base&kindFalse != 0 })
-	case viewInstant, viewHash:
-		return k == anyString && s.fills(set{base: kindNumber}, u.sets)
+		return k == region.AnyString && slices.ContainsFunc(u.sets, func(t region.Set) bool { return t.Base&region.False != 0 })
+	case region.Instant, region.Hashed:
+		return k == region.AnyString && s.fills(region.Set{Base: region.Number}, u.sets)
 	}
-	if k != anyString || !hasDerived {
-		return s.fills(set{base: k}, u.sets)
+	if k != region.AnyString || !hasDerived {
+		return s.fills(region.Set{Base: k}, u.sets)
 	}
 	// A pattern or a bucket may catch the few strings that are left.
-	gap, ok := s.gap(set{base: k}, u.sets)
-	return ok && gap.isFinite()
+	gap, ok := s.gap(region.Set{Base: k}, u.sets)
+	return ok && gap.IsFinite()
 }
 
 // typedBox returns the events in which each attribute has its first viable type.
-func (s *search) typedBox(uses survey, viable map[attribute]kinds) (box, bool) {
+func (s *search) typedBox(uses survey, viable map[region.Attribute]region.Kinds) (conjunction, bool) {
 	var terms []term
 	for _, u := range uses.all {
 		a := u.dim.Value()
-		k := types[slices.IndexFunc(types[:], func(k kinds) bool { return viable[a.attribute]&k != 0 })]
-		terms = append(terms, newTerm(axis{attribute: a.attribute}.dimension(), set{base: k}))
-		if k == anyString && a.view == viewInstant {
-			terms = append(terms, newTerm(u.dim, set{base: kindNumber}))
+		k := types[slices.IndexFunc(types[:], func(k region.Kinds) bool { return viable[a.Attribute]&k != 0 })]
+		terms = append(terms, newTerm(region.Axis{Attribute: a.Attribute}.Dimension(), region.Set{Base: k}))
+		if k == region.AnyString && a.View == region.Instant {
+			terms = append(terms, newTerm(u.dim, region.Set{Base: region.Number}))
 		}
 	}
 	s.work.spend(sortCost * len(terms))
 	c, _ := conjoin(terms, &s.work)
-	return newBox(c, &s.work)
+	return c.tighten(&s.work)
 }

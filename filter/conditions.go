@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A Condition is one test of an event's attribute, as the filter's text has it.
@@ -39,8 +40,8 @@ func (p *parser) conditions(found func(Condition)) {
 		if attr.isLiteral() {
 			attr, value = other, subject
 		}
-		if !attr.isLiteral() && attr.source == fromEvent {
-			c.Attribute, c.Value = attr.name, value.literal
+		if !attr.isLiteral() && attr.Source == region.Event {
+			c.Attribute, c.Value = attr.Name, value.literal
 			c.Equality, c.Textual = c.Equality && !value.instant, c.Textual || value.instant
 			found(c)
 		}
@@ -49,7 +50,7 @@ func (p *parser) conditions(found func(Condition)) {
 	switch p.accept("NOT"); {
 	case op != 0:
 		p.next()
-		add(p.operand("a value"), Condition{Equality: op == equal || op == less|greater})
+		add(p.operand("a value"), Condition{Equality: op == region.Equal || op == region.Less|region.Greater})
 	case p.accept("IS"):
 		p.accept("NOT")
 		if p.next(); !subject.isLiteral() {

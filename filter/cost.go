@@ -1,6 +1,6 @@
 package filter
 
-import "strings"
+import "github.com/weir-relay/weir/filter/region"
 
 const (
 	// searchCost is that of searching a text for one piece of a pattern, or of hashing it.
@@ -17,8 +17,8 @@ func (f *Filter) Cost() int {
 	for _, c := range form {
 		for _, t := range c {
 			cost++
-			if a := t.dim.Value(); a.view != viewValue {
-				cost += searchCost * max(1, strings.Count(string(a.pattern), anyRun))
+			if a := t.dim.Value(); a.View != region.Value {
+				cost += searchCost * a.Pattern.Pieces()
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func (s *search) coveredBy(g *Filter, union []*Filter) bool {
 		if len(union) == 1 && slices.ContainsFunc(cover, func(d conjunction) bool { return c.implies(d, &s.work) }) {
 			continue
 		}
-		if b, some := newBox(c, &s.work); some {
+		if b, some := c.tighten(&s.work); some {
 			ok = s.covers(b, cover)
 		}
 	}
@@ -82,7 +82,7 @@ func (c conjunction) implies(d conjunction, work *budget) bool {
 		for len(c) > 0 && c[0].dim != t.dim {
 			c = c[1:]
 		}
-		if len(c) == 0 || !work.spend(1+min(len(c[0].cuts), len(t.cuts))) || !c[0].set().within(t.set()) {
+		if len(c) == 0 || !work.spend(1+min(len(c[0].cuts), len(t.cuts))) || !c[0].set().Within(t.set()) {
 			return false
 		}
 	}
@@ -93,18 +93,18 @@ func (c conjunction) overlaps(d conjunction, work *budget) bool {
 	work.spend(1 + len(c) + len(d))
 	for _, t := range d {
 		if i, ok := c.find(t.dim.Value()); ok {
-			if work.spend(min(len(c[i].cuts), len(t.cuts))); !c[i].set().meets(t.set()) {
+			if work.spend(min(len(c[i].cuts), len(t.cuts))); !c[i].set().Meets(t.set()) {
 				return false
 			}
 		}
 	}
-	if len(box(c).derived())+len(box(d).derived()) == 0 {
+	if len(c.derived())+len(d.derived()) == 0 {
 		return true
 	}
 	both, _ := conjoin(slices.Concat(c, d), work)
-	b, ok := newBox(both, work)
+	b, ok := both.tighten(work)
 	for _, t := range b.derived() {
-		if *work >= 0 && b.extent(t.dim, work).isEmpty() {
+		if *work >= 0 && b.extent(t.dim, work).IsEmpty() {
 			return false
 		}
 	}

@@ -9,7 +9,10 @@
 // The language is described in docs/filters.md.
 package filter
 
-import "github.com/weir-relay/weir/event"
+import (
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter/region"
+)
 
 // A Filter is a parsed filter. It is immutable and safe for concurrent use.
 // A nil *Filter matches everything, wherever this package takes one.
@@ -25,6 +28,33 @@ type Filter struct {
 type Signer struct {
 	ID, Name             string // of the publisher
 	IssuerID, IssuerName string // of whoever issued its credential
+}
+
+// field returns a part of the signer, which may be nil.
+func (by *Signer) field(s region.Source) event.Value {
+	switch {
+	case by == nil:
+		return event.Value{}
+	case s == region.PublisherName:
+		return event.String(by.Name)
+	case s == region.PublisherID:
+		return event.String(by.ID)
+	case s == region.IssuerName:
+		return event.String(by.IssuerName)
+	default:
+		return event.String(by.IssuerID)
+	}
+}
+
+// locate sets the zero point p to the event's place in d.
+func locate(d region.Dimension, p *region.Point, e event.Event, by *Signer) {
+	if from := d.Value().Source; from != region.Event {
+		d.Project(p, by.field(from))
+	} else if v := e.Get(d.Value().Name); d.Value().View == region.Value {
+		p.SetValue(v)
+	} else {
+		d.Project(p, v)
+	}
 }
 
 // String returns text that parses to an equal filter: the source without its
@@ -47,8 +77,9 @@ func (f *Filter) Match(e event.Event, by *Signer) bool {
 	}
 	for i := range f.one[0] {
 		t := &f.one[0][i]
-		var p point
-		if t.dim.locate(&p, e, by); !t.set().has(&p) {
+		var p region.Point
+		locate(t.dim, &p, e, by)
+		if !t.set().Has(&p) {
 			return false
 		}
 	}
@@ -84,25 +115,25 @@ next:
 // A memo saves work that conjunctions repeat: it holds the outcome of every
 // pattern, and the points of the first few other dimensions.
 type memo struct {
-	patterns [maxPatterns]kinds
-	points   [6]point
+	patterns [maxPatterns]region.Kinds
+	points   [6]region.Point
 }
 
 func (m *memo) holds(t *term, e event.Event, by *Signer) bool {
-	var fresh point
+	var fresh region.Point
 	p := &fresh
-	if t.dim.Value().view == viewPattern {
+	if t.dim.Value().View == region.Like {
 		if m.patterns[t.slot] == 0 {
-			t.dim.locate(p, e, by)
-			m.patterns[t.slot] = p.kind
+			locate(t.dim, p, e, by)
+			m.patterns[t.slot] = p.Kind
 		}
 		return t.base&m.patterns[t.slot] != 0
 	}
 	if int(t.slot) < len(m.points) {
 		p = &m.points[t.slot]
 	}
-	if p.kind == 0 {
-		t.dim.locate(p, e, by)
+	if p.Kind == 0 {
+		locate(t.dim, p, e, by)
 	}
-	return t.set().has(p)
+	return t.set().Has(p)
 }

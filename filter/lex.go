@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weir-relay/weir/filter/region"
 )
 
 type tokenKind uint8
@@ -165,9 +167,9 @@ func (l *lexer) number() {
 	}
 }
 
-var operators = map[string]ordering{
-	"=": equal, "<>": less | greater, "!=": less | greater,
-	"<": less, "<=": less | equal, ">": greater, ">=": greater | equal,
+var operators = map[string]region.Ordering{
+	"=": region.Equal, "<>": region.Less | region.Greater, "!=": region.Less | region.Greater,
+	"<": region.Less, "<=": region.Less | region.Equal, ">": region.Greater, ">=": region.Greater | region.Equal,
 }
 
 // respellings has weir's word for the operators of other languages.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // An index is a trie whose edges are values, prefixes and ranges. It grows only
@@ -26,7 +27,7 @@ type node[T comparable] struct {
 	places  map[*entry[T]]int // in settled, once that is long
 
 	branches []branch[T]
-	byAttr   map[attribute][]branch[T] // in place of branches, once they are many
+	byAttr   map[region.Attribute][]branch[T] // in place of branches, once they are many
 }
 
 func (s slot[T]) isEmpty() bool { return s.one == nil && s.node == nil }
@@ -80,8 +81,8 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	w.depth++
 	for i := range n.branches {
 		b := &n.branches[i]
-		var p point
-		b.dim.locate(&p, e, by)
+		var p region.Point
+		locate(b.dim, &p, e, by)
 		dst = b.match(dst, &p, e, by, w)
 	}
 	if n.byAttr != nil {
@@ -94,20 +95,20 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 // matchByAttribute goes through the event's attributes instead of the node's.
 func (n *node[T]) matchByAttribute(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	for f := range e.All() {
-		if list := n.byAttr[attribute{name: f.Name}]; list != nil {
+		if list := n.byAttr[region.Attribute{Name: f.Name}]; list != nil {
 			dst = matchBranches(dst, list, f.Value(), e, by, w)
 		}
 	}
-	for from := fromPublisherName; by != nil && from <= fromIssuerID; from++ {
-		dst = matchBranches(dst, n.byAttr[attribute{source: from}], from.read(by), e, by, w)
+	for from := region.PublisherName; by != nil && from <= region.IssuerID; from++ {
+		dst = matchBranches(dst, n.byAttr[region.Attribute{Source: from}], by.field(from), e, by, w)
 	}
 	return dst
 }
 
 func matchBranches[T comparable](dst []T, list []branch[T], v event.Value, e event.Event, by *Signer, w *walk[T]) []T {
 	for i := range list {
-		var p point
-		list[i].dim.project(&p, v)
+		var p region.Point
+		list[i].dim.Project(&p, v)
 		dst = list[i].match(dst, &p, e, by, w)
 	}
 	return dst
@@ -223,10 +224,10 @@ func (n *node[T]) unsettle(e *entry[T]) bool {
 func (n *node[T]) hasBranches() bool { return len(n.branches) > 0 || n.byAttr != nil }
 
 // branch returns nil if there is none. The pointer lasts until the next attach or detach.
-func (n *node[T]) branch(dim dimension) *branch[T] {
+func (n *node[T]) branch(dim region.Dimension) *branch[T] {
 	list := n.branches
 	if n.byAttr != nil {
-		list = n.byAttr[dim.Value().attribute]
+		list = n.byAttr[dim.Value().Attribute]
 	}
 	for i := range list {
 		if list[i].dim == dim {
@@ -236,28 +237,28 @@ func (n *node[T]) branch(dim dimension) *branch[T] {
 	return nil
 }
 
-func (n *node[T]) attach(dim dimension) {
+func (n *node[T]) attach(dim region.Dimension) {
 	n.branches = append(n.branches, branch[T]{dim: dim})
 	if n.byAttr == nil {
 		if len(n.branches) <= maxBranches {
 			return
 		}
-		n.byAttr = map[attribute][]branch[T]{}
+		n.byAttr = map[region.Attribute][]branch[T]{}
 	}
 	for _, b := range n.branches {
-		a := b.dim.Value().attribute
+		a := b.dim.Value().Attribute
 		n.byAttr[a] = append(n.byAttr[a], b)
 	}
 	n.branches = nil
 }
 
-func (n *node[T]) detach(dim dimension) {
+func (n *node[T]) detach(dim region.Dimension) {
 	gone := func(b branch[T]) bool { return b.dim == dim }
 	if n.byAttr == nil {
 		n.branches = slices.DeleteFunc(n.branches, gone)
 		return
 	}
-	a := dim.Value().attribute
+	a := dim.Value().Attribute
 	if n.byAttr[a] = slices.DeleteFunc(n.byAttr[a], gone); len(n.byAttr[a]) == 0 {
 		delete(n.byAttr, a)
 	}

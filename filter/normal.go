@@ -2,7 +2,10 @@ package filter
 
 import (
 	"errors"
+	"iter"
 	"slices"
+
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // Limits on the normal form, which bound the cost of parsing and of matching.
@@ -23,15 +26,17 @@ var (
 // A term is true of an event whose point in dim is in the term's set. Negation
 // is already in the set, so that unknown and false need not be told apart.
 type term struct {
-	dim  dimension
-	cuts []point // with base, a set; spelt out to leave room for slot
-	base kinds
+	dim  region.Dimension
+	cuts []region.Point // with base, a set; spelt out to leave room for slot
+	base region.Kinds
 	slot uint8 // of dim in a memo
 }
 
-func newTerm(dim dimension, s set) term { return term{dim: dim, cuts: s.cuts, base: s.base} }
+func newTerm(dim region.Dimension, s region.Set) term {
+	return term{dim: dim, cuts: s.Cuts, base: s.Base}
+}
 
-func (t *term) set() set { return set{t.cuts, t.base} }
+func (t *term) set() region.Set { return region.Set{Cuts: t.cuts, Base: t.base} }
 
 // A conjunction is true if all its terms are. They are in the order of their
 // axes, one to a dimension, and none has an empty set.
@@ -49,11 +54,11 @@ func constant(truth bool) form {
 	return nil
 }
 
-func single(dim dimension, s set) form {
+func single(dim region.Dimension, s region.Set) form {
 	switch {
-	case s.isEmpty():
+	case s.IsEmpty():
 		return nil
-	case len(s.cuts) == 0 && s.base == dim.Value().possible():
+	case len(s.Cuts) == 0 && s.Base == dim.Value().Possible():
 		return always
 	default:
 		return form{{newTerm(dim, s)}}
@@ -61,8 +66,8 @@ func single(dim dimension, s set) form {
 }
 
 // find returns the place of a in c, and whether c has a term on it.
-func (c conjunction) find(a axis) (int, bool) {
-	return slices.BinarySearchFunc(c, a, func(t term, a axis) int { return t.dim.Value().compare(a) })
+func (c conjunction) find(a region.Axis) (int, bool) {
+	return slices.BinarySearchFunc(c, a, func(t term, a region.Axis) int { return t.dim.Value().Compare(a) })
 }
 
 // A budget is the work that a computation may still do.
@@ -75,15 +80,15 @@ func (b *budget) spend(n int) bool {
 }
 
 // byDimension sorts terms, and yields the sets that they have in each dimension.
-func byDimension(terms []term) func(func(dimension, []set) bool) {
+func byDimension(terms []term) func(func(region.Dimension, []region.Set) bool) {
 	slices.SortFunc(terms, func(a, b term) int {
 		if a.dim == b.dim {
 			return 0
 		}
-		return a.dim.Value().compare(b.dim.Value())
+		return a.dim.Value().Compare(b.dim.Value())
 	})
-	return func(yield func(dimension, []set) bool) {
-		var sets []set
+	return func(yield func(region.Dimension, []region.Set) bool) {
+		var sets []region.Set
 		for i, t := range terms {
 			if sets = append(sets, t.set()); i+1 < len(terms) && terms[i+1].dim == t.dim {
 				continue
@@ -102,14 +107,14 @@ func conjoin(terms []term, work *budget) (conjunction, bool) {
 	work.spend(len(terms))
 	c := make(conjunction, 0, len(terms))
 	for dim, sets := range byDimension(terms) {
-		s, cheap := intersectCheaply(sets)
+		s, cheap := region.IntersectCheaply(sets)
 		if !cheap {
-			s = intersect(sets...)
-			work.spend(countCuts(sets))
+			s = region.Intersect(sets...)
+			work.spend(region.CountCuts(sets))
 		} else if len(sets) == 2 {
-			work.spend(min(len(sets[0].cuts), len(sets[1].cuts)))
+			work.spend(min(len(sets[0].Cuts), len(sets[1].Cuts)))
 		}
-		if s.isEmpty() {
+		if s.IsEmpty() {
 			return nil, false
 		}
 		c = append(c, newTerm(dim, s))
@@ -135,10 +140,10 @@ func anyOf(forms []form, work *budget) (form, error) {
 		}
 	}
 	for dim, sets := range byDimension(lone) {
-		if len(sets) > 1 && !work.spend(countCuts(sets)) {
+		if len(sets) > 1 && !work.spend(region.CountCuts(sets)) {
 			return nil, errExpansion
 		}
-		out = append(out, single(dim, unite(sets...))...)
+		out = append(out, single(dim, region.Unite(sets...))...)
 	}
 	if slices.ContainsFunc(out, func(c conjunction) bool { return len(c) == 0 }) {
 		return always, nil
@@ -192,7 +197,7 @@ func allOf(forms []form, work *budget) (form, error) {
 
 // newFilter checks the size of a finished form, and gives its terms their slots.
 func newFilter(text string, f form) (*Filter, error) {
-	slots := map[dimension]uint8{}
+	slots := map[region.Dimension]uint8{}
 	terms, patterns, others := 0, 0, 0
 	own := make(form, len(f))
 	for i, c := range f {
@@ -200,7 +205,7 @@ func newFilter(text string, f form) (*Filter, error) {
 		own[i] = slices.Clone(c)
 		for j, t := range c {
 			slot, ok := slots[t.dim]
-			if !ok && t.dim.Value().view == viewPattern {
+			if !ok && t.dim.Value().View == region.Like {
 				slot, patterns = uint8(patterns), patterns+1
 			} else if !ok {
 				slot, others = uint8(min(others, 255)), others+1
@@ -222,7 +227,7 @@ func newFilter(text string, f form) (*Filter, error) {
 
 // storedCuts counts the cuts in f, and shared ones only once.
 func storedCuts(f form) int {
-	seen, n := map[*point]bool{}, 0
+	seen, n := map[*region.Point]bool{}, 0
 	for _, c := range f {
 		for _, t := range c {
 			if len(t.cuts) > 0 && !seen[&t.cuts[0]] {
@@ -232,4 +237,36 @@ func storedCuts(f form) int {
 		}
 	}
 	return n
+}
+
+func oneIf(b bool) int32 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Regions returns how many alternatives f has, and yields the terms of each, in
+// the order of their axes. To keep to about the given number of spans in all, it
+// gives a long list as one span from end to end.
+//
+// It is part of weir's implementation, and may change in any release.
+func (f *Filter) Regions(spans int) (int, iter.Seq[[]region.Term]) {
+	form, terms := f.conjunctions(), 0
+	for _, c := range form {
+		terms += len(c)
+	}
+	return len(form), func(yield func([]region.Term) bool) {
+		for _, c := range form {
+			out := make([]region.Term, len(c))
+			for i := range c {
+				out[i] = region.Term{Dim: c[i].dim, Spans: c[i].set().Spans(c[i].dim.Value().View, spans/terms)}
+			}
+			slices.SortFunc(out, func(a, b region.Term) int { return a.Dim.CompareByName(b.Dim) })
+			empty := slices.ContainsFunc(out, func(t region.Term) bool { return len(t.Spans) == 0 })
+			if !empty && !yield(out) {
+				return
+			}
+		}
+	}
 }

@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // An operand is a literal or an attribute.
 type operand struct {
 	token
-	attribute
+	region.Attribute
 	literal event.Value // of KindNone for an attribute
 	instant bool        // the literal is a TIMESTAMP
 }
@@ -35,7 +36,7 @@ func (p *parser) operand(what string) operand {
 		if p.next(); t.is("TIMESTAMP") && p.tok.kind == tokenString {
 			o.literal, o.instant = p.timestamp(), true
 		} else {
-			o.attribute = p.attribute(t)
+			o.Attribute = p.attribute(t)
 		}
 	default:
 		p.failExpected(what, "write a condition such as mag >= 4.5 or place = 'Alaska'")
@@ -50,19 +51,19 @@ func (p *parser) operand(what string) operand {
 	return o
 }
 
-func (p *parser) attribute(t token) attribute {
+func (p *parser) attribute(t token) region.Attribute {
 	switch {
 	case t.raw == "$publisher":
-		return attribute{source: fromPublisherName}
+		return region.Attribute{Source: region.PublisherName}
 	case t.raw == "$issuer":
-		return attribute{source: fromIssuerName}
+		return region.Attribute{Source: region.IssuerName}
 	case t.raw[0] == '$':
 		p.fail(t.at, fmt.Sprintf("%s is not known", t),
 			"write $publisher or $issuer, or put an attribute's name in double quotes")
 	case p.tok.is("("):
 		p.fail(t.at, fmt.Sprintf("%s is used as a function, and filters have none", t), operatorList)
 	}
-	return attribute{name: t.value}
+	return region.Attribute{Name: t.value}
 }
 
 // signedNumber takes SQL's spellings, such as +1, 007, .5 and 5., and reads them

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 const maxBuckets = 1 << 32
@@ -37,27 +38,27 @@ func (p *parser) predicate(negated bool) form {
 		p.fail(p.tok.at, fmt.Sprintf("%s is not an operator", p.tok), operatorList)
 	case p.tok.kind != tokenEnd && !p.tok.isAny("AND", "OR", ")"):
 		p.failExpected("an operator", operatorList)
-	case subject.isLiteral() && subject.literal.Kind() != event.KindBool || subject.source != fromEvent:
+	case subject.isLiteral() && subject.literal.Kind() != event.KindBool || subject.Source != region.Event:
 		p.fail(subject.at, fmt.Sprintf("%s is not a condition", subject.token), "compare it with something")
 	}
-	return p.comparison(subject, equal, operand{literal: event.Bool(true)}, negated)
+	return p.comparison(subject, region.Equal, operand{literal: event.Bool(true)}, negated)
 }
 
 // test returns the form that says that subject, seen along a, is in s.
-func test(subject operand, a axis, s set) form {
-	a.attribute = subject.attribute
+func test(subject operand, a region.Axis, s region.Set) form {
+	a.Attribute = subject.Attribute
 	if subject.isLiteral() {
-		var at point
-		a.dimension().project(&at, subject.literal)
-		return constant(s.has(&at))
+		var at region.Point
+		a.Dimension().Project(&at, subject.literal)
+		return constant(s.Has(&at))
 	}
-	if subject.source != fromEvent {
-		s = intersect(s, set{base: a.possible()})
+	if subject.Source != region.Event {
+		s = region.Intersect(s, region.Set{Base: a.Possible()})
 	}
-	return single(a.dimension(), s)
+	return single(a.Dimension(), s)
 }
 
-func (p *parser) comparison(left operand, op ordering, right operand, negated bool) form {
+func (p *parser) comparison(left operand, op region.Ordering, right operand, negated bool) form {
 	if !left.isLiteral() && !right.isLiteral() {
 		p.failTwoAttributes(left, right)
 	}
@@ -65,42 +66,42 @@ func (p *parser) comparison(left operand, op ordering, right operand, negated bo
 		return nil
 	}
 	if !right.isLiteral() || left.instant {
-		left, op, right = right, op.mirrored(), left
+		left, op, right = right, op.Mirrored(), left
 	}
-	if left.source != fromEvent && (op == equal || op == less|greater) && isID(right.literal.Text()) {
-		left.source++ // each id follows its name
+	if left.Source != region.Event && (op == region.Equal || op == region.Less|region.Greater) && isID(right.literal.Text()) {
+		left.Source++ // each id follows its name
 	}
 	if negated {
-		op ^= less | equal | greater
+		op ^= region.Less | region.Equal | region.Greater
 	}
-	var bound point
+	var bound region.Point
 	if right.instant {
 		t, _ := right.literal.Time()
-		bound.setInstant(t)
-		return test(left, axis{view: viewInstant}, compared(op, bound))
+		bound.SetInstant(t)
+		return test(left, region.Axis{View: region.Instant}, region.Compared(op, bound))
 	}
-	bound.setValue(right.literal)
-	return test(left, axis{}, compared(clampToFinite(op, right.literal.Float()), bound))
+	bound.SetValue(right.literal)
+	return test(left, region.Axis{}, region.Compared(clampToFinite(op, right.literal.Float()), bound))
 }
 
 // clampToFinite lets the nothing beyond the last float go with that float, so
 // that "at most the largest number" is seen to be every number.
-func clampToFinite(op ordering, f float64) ordering {
+func clampToFinite(op region.Ordering, f float64) region.Ordering {
 	if math.Abs(f) != math.MaxFloat64 {
 		return op
 	}
-	beyond := greater
+	beyond := region.Greater
 	if f < 0 {
-		beyond = less
+		beyond = region.Less
 	}
-	if op&equal != 0 {
+	if op&region.Equal != 0 {
 		return op | beyond
 	}
 	return op &^ beyond
 }
 
 func (p *parser) failTwoAttributes(left, right operand) {
-	if right.source != fromEvent {
+	if right.Source != region.Event {
 		right = left
 	}
 	asString := "'" + strings.ReplaceAll(shorten(right.value), "'", "''") + "'"
@@ -117,22 +118,22 @@ func (p *parser) failTwoAttributes(left, right operand) {
 }
 
 func (p *parser) isNull(subject operand, negated bool) form {
-	s := set{base: kindMissing}
+	s := region.Set{Base: region.Missing}
 	if p.accept("NOT") != negated {
-		s.base = anyPresent
+		s.Base = region.AnyPresent
 	}
 	if !p.accept("NULL") {
 		p.failExpected("NULL", `use "=" or "<>" to compare with a value`)
 	}
-	return test(subject, axis{}, s)
+	return test(subject, region.Axis{}, s)
 }
 
 func (p *parser) between(subject operand, negated bool) form {
-	low := p.comparison(subject, greater|equal, p.operand("a value"), negated)
+	low := p.comparison(subject, region.Greater|region.Equal, p.operand("a value"), negated)
 	if !p.accept("AND") {
 		p.failExpected("AND", "write x BETWEEN 1 AND 5")
 	}
-	high := p.comparison(subject, less|equal, p.operand("a value"), negated)
+	high := p.comparison(subject, region.Less|region.Equal, p.operand("a value"), negated)
 	return p.join(subject.at, !negated, low, high)
 }
 
@@ -148,7 +149,7 @@ func (p *parser) in(subject operand, negated bool) form {
 	}
 	var forms []form
 	for more := true; more; more = p.accept(",") {
-		forms = append(forms, p.comparison(subject, equal, p.operand("a value"), negated))
+		forms = append(forms, p.comparison(subject, region.Equal, p.operand("a value"), negated))
 	}
 	if p.tok.kind == tokenEnd {
 		p.failUnclosed(open)
@@ -181,9 +182,9 @@ func (p *parser) inBucket(subject operand, negated bool) form {
 		return nil
 	}
 	if n == 1 {
-		return test(subject, axis{}, complementIf(negated, set{base: anyString}, anyString))
+		return test(subject, region.Axis{}, complementIf(negated, region.Set{Base: region.AnyString}, region.AnyString))
 	}
-	return test(subject, axis{view: viewHash}, complementIf(negated, bucket(k, bits.TrailingZeros64(n)), kindNumber))
+	return test(subject, region.Axis{View: region.Hashed}, complementIf(negated, region.Bucket(k, bits.TrailingZeros64(n)), region.Number))
 }
 
 func (p *parser) like(subject operand, negated bool) form {
@@ -193,16 +194,16 @@ func (p *parser) like(subject operand, negated bool) form {
 			p.fail(escape.at, "ESCAPE takes exactly one character", `write ESCAPE '\'`)
 		}
 	}
-	pat, err := compilePattern(text.value, escape.value)
-	if errors.Is(err, errEscape) {
+	pat, err := region.CompilePattern(text.value, escape.value)
+	if errors.Is(err, region.ErrEscape) {
 		p.fail(text.at, err.Error(), "double it to match the character itself")
 	} else if err != nil {
 		p.fail(text.at, err.Error(), "shorten that part")
 	}
-	if s, exact := pat.bounds(); exact {
-		return test(subject, axis{}, complementIf(negated, s, anyString))
+	if s, exact := pat.Bounds(); exact {
+		return test(subject, region.Axis{}, complementIf(negated, s, region.AnyString))
 	}
-	return test(subject, axis{view: viewPattern, pattern: pat}, complementIf(negated, set{base: kindTrue}, anyBool))
+	return test(subject, region.Axis{View: region.Like, Pattern: pat}, complementIf(negated, region.Set{Base: region.True}, region.AnyBool))
 }
 
 func (p *parser) stringLiteral(what string) token {
@@ -213,10 +214,10 @@ func (p *parser) stringLiteral(what string) token {
 }
 
 // complementIf returns s, or if negated the other values of the given kinds.
-func complementIf(negated bool, s set, among kinds) set {
+func complementIf(negated bool, s region.Set, among region.Kinds) region.Set {
 	if negated {
-		s = s.not()
-		s.base &= among
+		s = s.Not()
+		s.Base &= among
 	}
 	return s
 }

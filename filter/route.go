@@ -3,6 +3,8 @@ package filter
 import (
 	"cmp"
 	"slices"
+
+	"github.com/weir-relay/weir/filter/region"
 )
 
 const (
@@ -24,18 +26,18 @@ type route struct {
 }
 
 // A path is the dimensions that lead from the root of an index to a slot.
-type path []dimension
+type path []region.Dimension
 
 // indexed returns t, or for a pattern the range that its prefix implies.
 func (t term) indexed() term {
-	if a := t.dim.Value(); a.view == viewPattern {
-		return newTerm(axis{attribute: a.attribute}.dimension(), t.strings())
+	if a := t.dim.Value(); a.View == region.Like {
+		return newTerm(region.Axis{Attribute: a.Attribute}.Dimension(), t.strings())
 	}
 	return t
 }
 
 type candidate struct {
-	dim          dimension
+	dim          region.Dimension
 	place, width int
 	list         bool
 }
@@ -43,7 +45,7 @@ type candidate struct {
 func planRoutes(f form) []route {
 	var routes []route
 	allowance := placesPerValue * max(4, storedCuts(f)/max(1, len(f)))
-	filed := map[*point]bool{}
+	filed := map[*region.Point]bool{}
 	for i, c := range f {
 		r := route{conjunction: uint8(i), shared: len(f) > 1}
 		steps := candidates(c, allowance)
@@ -74,14 +76,14 @@ func candidates(c conjunction, allowance int) []candidate {
 	for i, t := range c {
 		by := t.indexed()
 		s := by.set()
-		if s.base&kindMissing != 0 {
+		if s.Base&region.Missing != 0 {
 			continue
 		}
-		step := candidate{dim: by.dim, place: i, list: s.isFinite()}
+		step := candidate{dim: by.dim, place: i, list: s.IsFinite()}
 		if by.dim != t.dim {
 			// A pattern needs a prefix, and displaces a range on the same attribute.
 			j := slices.IndexFunc(out, func(o candidate) bool { return o.dim == by.dim })
-			if s.base != 0 || j >= 0 && out[j].list {
+			if s.Base != 0 || j >= 0 && out[j].list {
 				continue
 			}
 			if j >= 0 {
@@ -123,7 +125,7 @@ func affordable(steps []candidate, allowance int) []candidate {
 // start with lo, or the values from lo to hi inclusive.
 type key struct {
 	shape  shape
-	lo, hi point
+	lo, hi region.Point
 }
 
 type shape uint8
@@ -139,42 +141,42 @@ const lastText = "\xff"
 
 // keys yields keys that hold all of s, and of which a value is in at most one.
 // Those of a finite set hold nothing else.
-func keys(s set) func(func(key) bool) {
+func keys(s region.Set) func(func(key) bool) {
 	return func(yield func(key) bool) {
 		values := s
-		if !s.isFinite() {
-			values.cuts = nil
+		if !s.IsFinite() {
+			values.Cuts = nil
 		}
-		for p := range values.members {
+		for p := range values.Members {
 			if !yield(key{lo: p}) {
 				return
 			}
 		}
-		if len(values.cuts) == len(s.cuts) && s.base&anyOrdered == 0 {
+		if len(values.Cuts) == len(s.Cuts) && s.Base&region.AnyOrdered == 0 {
 			return
 		}
-		texts, _ := s.search(&point{kind: kindText})
-		_ = spans(s.cuts[:texts], s.base, point{kind: kindNumber}, point{kind: kindNumber, major: 1<<64 - 1}, yield) &&
-			spans(s.cuts[texts:], s.base, point{kind: kindText}, point{kind: kindText, text: lastText}, yield)
+		texts, _ := s.Search(&region.Point{Kind: region.Text})
+		_ = spans(s.Cuts[:texts], s.Base, region.Point{Kind: region.Number}, region.Point{Kind: region.Number, Major: 1<<64 - 1}, yield) &&
+			spans(s.Cuts[texts:], s.Base, region.Point{Kind: region.Text}, region.Point{Kind: region.Text, Text: lastText}, yield)
 	}
 }
 
 // spans yields the stretches of one kind, which runs from first to last. Spans
 // include their ends and ignore a number's minor part, so those that would then
 // touch are joined.
-func spans(cuts []point, base kinds, first, last point, yield func(key) bool) bool {
-	lo, open := first, base&first.kind != 0
+func spans(cuts []region.Point, base region.Kinds, first, last region.Point, yield func(key) bool) bool {
+	lo, open := first, base&first.Kind != 0
 	for i := range cuts {
 		cut := &cuts[i]
 		if !open {
 			lo = *cut
 		}
-		touches := i+1 < len(cuts) && cut.kind == kindNumber && cuts[i+1].major == cut.major
-		if open = cut.above || touches; open {
+		touches := i+1 < len(cuts) && cut.Kind == region.Number && cuts[i+1].Major == cut.Major
+		if open = cut.Above || touches; open {
 			continue
 		}
 		k := key{shapeSpan, lo, *cut}
-		if len(lo.text) <= maxPrefix && isPrefix(lo.text, cut) {
+		if len(lo.Text) <= maxPrefix && region.IsPrefix(lo.Text, cut) {
 			k.shape = shapePrefix
 		}
 		if !yield(k) {

@@ -1,15 +1,19 @@
 package filter
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/filter/region"
+)
 
 // A search decides whether conjunctions cover a box, by splitting the box until
 // each part lies within one of them or outside all. It says no when its work runs out.
 type search struct{ work budget }
 
-func (s *search) covers(b box, cover form) bool { return s.descend(b, cover, nil) }
+func (s *search) covers(b conjunction, cover form) bool { return s.descend(b, cover, nil) }
 
 // descend is told which attribute was just split, or nil at the start.
-func (s *search) descend(b box, cover form, changed *attribute) bool {
+func (s *search) descend(b conjunction, cover form, changed *region.Attribute) bool {
 	start := changed == nil
 	for narrowed := true; narrowed; changed = nil {
 		var done bool
@@ -28,26 +32,26 @@ func (s *search) descend(b box, cover form, changed *attribute) bool {
 	}
 	t := pivot(cover)
 	for _, part := range s.split(b.extent(t.dim, &s.work), t.set()) {
-		if part.isEmpty() {
+		if part.IsEmpty() {
 			continue
 		}
-		if sub, some := s.confine(b, t.dim, part); some && !s.descend(sub, cover, new(t.dim.Value().attribute)) {
+		if sub, some := s.confine(b, t.dim, part); some && !s.descend(sub, cover, new(t.dim.Value().Attribute)) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *search) confine(b box, dim dimension, to set) (box, bool) {
+func (s *search) confine(b conjunction, dim region.Dimension, to region.Set) (conjunction, bool) {
 	s.work.spend(16 + len(b))
-	return newBox(conjunction(b.with(dim, to)), &s.work)
+	return b.with(dim, to).tighten(&s.work)
 }
 
 // simplify drops the conjunctions that miss b and the terms that hold throughout
 // it. It reports whether one conjunction covers b. Out of work, it returns nothing.
-func (s *search) simplify(b box, cover form, changed *attribute) (rest form, covered bool) {
-	var dim dimension
-	var extent set
+func (s *search) simplify(b conjunction, cover form, changed *region.Attribute) (rest form, covered bool) {
+	var dim region.Dimension
+	var extent region.Set
 	var open conjunction
 next:
 	for _, c := range cover {
@@ -56,14 +60,14 @@ next:
 			if !s.work.spend(1) {
 				return nil, false
 			}
-			if changed == nil || t.dim.Value().attribute == *changed {
+			if changed == nil || t.dim.Value().Attribute == *changed {
 				if t.dim != dim {
 					dim, extent = t.dim, b.extent(t.dim, &s.work)
 				}
-				if s.work.spend(1 + min(len(extent.cuts), len(t.cuts))); extent.within(t.set()) {
+				if s.work.spend(1 + min(len(extent.Cuts), len(t.cuts))); extent.Within(t.set()) {
 					continue
 				}
-				if !extent.meets(t.set()) {
+				if !extent.Meets(t.set()) {
 					continue next
 				}
 			}
@@ -82,7 +86,7 @@ next:
 
 // subtractLone takes from b what conjunctions of one term cover, all at once,
 // and reports whether there were any and whether that was the whole of b.
-func (s *search) subtractLone(b box, cover form) (rest box, narrowed, covered bool) {
+func (s *search) subtractLone(b conjunction, cover form) (rest conjunction, narrowed, covered bool) {
 	var lone []term
 	for _, c := range cover {
 		if len(c) == 1 {
@@ -94,7 +98,7 @@ func (s *search) subtractLone(b box, cover form) (rest box, narrowed, covered bo
 		if !ok {
 			break
 		}
-		if gap.isEmpty() {
+		if gap.IsEmpty() {
 			return nil, true, true
 		}
 		b = b.with(dim, gap)
@@ -104,42 +108,42 @@ func (s *search) subtractLone(b box, cover form) (rest box, narrowed, covered bo
 	if !narrowed {
 		return b, false, false
 	}
-	b, some := newBox(conjunction(b), &s.work)
+	b, some := b.tighten(&s.work)
 	return b, true, !some
 }
 
 // gap returns the part of extent that is in none of the sets, if work allows.
-func (s *search) gap(extent set, sets []set) (set, bool) {
-	if !s.work.spend(8 + len(sets) + sortCost*(len(extent.cuts)+countCuts(sets))) {
-		return set{}, false
+func (s *search) gap(extent region.Set, sets []region.Set) (region.Set, bool) {
+	if !s.work.spend(8 + len(sets) + sortCost*(len(extent.Cuts)+region.CountCuts(sets))) {
+		return region.Set{}, false
 	}
-	return intersect(extent, unite(sets...).not()), true
+	return region.Intersect(extent, region.Unite(sets...).Not()), true
 }
 
 // sortCost is the work of sorting a cut among many.
 const sortCost = 4
 
 // fills reports whether the sets together hold all of extent.
-func (s *search) fills(extent set, sets []set) bool {
+func (s *search) fills(extent region.Set, sets []region.Set) bool {
 	// Most that do not fail to reach one of its ends, which takes no sorting to see.
-	bottom, top := extent.base, extent.top()
+	bottom, top := extent.Base, extent.Top()
 	for _, t := range sets {
-		if !s.work.spend(1 + len(t.cuts)/8) {
+		if !s.work.spend(1 + len(t.Cuts)/8) {
 			return false
 		}
-		bottom, top = bottom&^t.base, top&^t.top()
+		bottom, top = bottom&^t.Base, top&^t.Top()
 	}
 	if bottom|top != 0 {
 		return false
 	}
 	gap, ok := s.gap(extent, sets)
-	return ok && gap.isEmpty()
+	return ok && gap.IsEmpty()
 }
 
 // prune drops conjunctions that cannot help. If some point of a dimension is in
 // no term's set, the conjunctions that ignore the dimension must cover the box
 // there, and so they cover it everywhere.
-func (s *search) prune(b box, cover form) form {
+func (s *search) prune(b conjunction, cover form) form {
 	for {
 		uses := s.survey(cover)
 		for _, u := range uses.all {
@@ -156,18 +160,18 @@ func (s *search) prune(b box, cover form) form {
 // A survey lists the sets that some conjunctions have in each dimension.
 type survey struct {
 	all   []*usage // in order of appearance, so that searches are repeatable
-	byDim map[dimension]*usage
+	byDim map[region.Dimension]*usage
 }
 
 type usage struct {
-	dim     dimension
-	sets    []set
+	dim     region.Dimension
+	sets    []region.Set
 	useless bool
 }
 
 // survey leaves out the conjunctions for which there is no work left.
 func (s *search) survey(cover form) survey {
-	uses := survey{byDim: map[dimension]*usage{}}
+	uses := survey{byDim: map[region.Dimension]*usage{}}
 	for _, c := range cover {
 		if !s.work.spend(2 * len(c)) {
 			break
@@ -204,7 +208,7 @@ func pivot(cover form) term {
 	for i, c := range cover {
 		narrowness := 0
 		for _, t := range c {
-			if narrowness++; t.base == 0 && len(t.cuts) > 0 && !t.cuts[0].above {
+			if narrowness++; t.base == 0 && len(t.cuts) > 0 && !t.cuts[0].Above {
 				narrowness += 2
 			}
 		}
@@ -220,12 +224,12 @@ func pivot(cover form) term {
 
 // split parts extent into what lies outside by, below and above its first cut,
 // and what lies inside. A gap is likelier outside, so that comes first.
-func (s *search) split(extent, by set) []set {
-	s.work.spend(16 + sortCost*(len(extent.cuts)+len(by.cuts)))
-	inside, outside := intersect(extent, by), intersect(extent, by.not())
-	if len(by.cuts) == 0 {
-		return []set{outside, inside}
+func (s *search) split(extent, by region.Set) []region.Set {
+	s.work.spend(16 + sortCost*(len(extent.Cuts)+len(by.Cuts)))
+	inside, outside := region.Intersect(extent, by), region.Intersect(extent, by.Not())
+	if len(by.Cuts) == 0 {
+		return []region.Set{outside, inside}
 	}
-	below := compared(less|equal, by.cuts[0])
-	return []set{intersect(outside, below), intersect(outside, below.not()), inside}
+	below := region.Compared(region.Less|region.Equal, by.Cuts[0])
+	return []region.Set{region.Intersect(outside, below), region.Intersect(outside, below.Not()), inside}
 }

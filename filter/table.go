@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
+
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A table maps keys to slots by open addressing. A large index spends its time
@@ -44,9 +46,9 @@ func textKey(s string) (word uint64, extra string) {
 
 // numberKey serves for any point but text. Numbers that differ only in their
 // minor part still get different words.
-func numberKey(p *point) (word uint64, extra uint32) {
-	extra = p.minor<<8 | uint32(p.kind)
-	return p.major + uint64(extra)*wordSeed[1], extra
+func numberKey(p *region.Point) (word uint64, extra uint32) {
+	extra = p.Minor<<8 | uint32(p.Kind)
+	return p.Major + uint64(extra)*wordSeed[1], extra
 }
 
 func (t *table[X, T]) home(word uint64) int {

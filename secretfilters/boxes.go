@@ -21,15 +21,15 @@ func generalise(f *filter.Filter, g grid, attributes map[string]Attribute) []reg
 	for terms := range alternatives {
 		kept := terms[:0]
 		for _, t := range terms {
-			l := t.Axis.Value()
-			if len(kept) == region.MaxSides || len(l.Name)+len(l.Pattern) > maxLabel || l.Source == region.Event && attributes[l.Name].Secret {
+			l := t.Dim.Value()
+			if len(kept) == region.MaxSides || len(l.Name)+len(l.Pattern.String()) > maxLabel || l.Source == region.Event && attributes[l.Name].Secret {
 				continue
 			}
 			for i, s := range t.Spans {
 				t.Spans[i] = g.span(l, s)
 			}
-			if t.Spans = region.Unite(t.Spans); t.Spans[0] != region.Line {
-				kept = append(kept, region.Term{Axis: g.axis(t.Axis), Spans: t.Spans})
+			if t.Spans = region.JoinTouching(t.Spans); t.Spans[0] != region.Line {
+				kept = append(kept, region.Term{Dim: g.axis(t.Dim), Spans: t.Spans})
 			}
 		}
 		thin(kept, maxBoxes/n)
@@ -60,7 +60,7 @@ func thin(terms []region.Term, most int) {
 		for pair := range slices.Chunk(t.Spans, 2) {
 			joined = append(joined, pair[0].Join(pair[len(pair)-1]))
 		}
-		if t.Spans = joined; t.Axis.Value().Source.IsID() {
+		if t.Spans = joined; t.Dim.Value().Source.IsID() {
 			t.Spans = []region.Span{region.Line}
 		}
 	}
@@ -75,7 +75,7 @@ func multiply(boxes []region.Box, terms []region.Term, chosen region.Box) []regi
 		return boxes
 	}
 	for _, s := range terms[0].Spans {
-		boxes = multiply(boxes, terms[1:], append(chosen, region.Side{Axis: terms[0].Axis, Span: s}))
+		boxes = multiply(boxes, terms[1:], append(chosen, region.Side{Dim: terms[0].Dim, Span: s}))
 	}
 	return boxes
 }
@@ -92,7 +92,7 @@ func hull(f *filter.Filter) region.Box {
 			continue
 		}
 		for i := range box {
-			box[i].Span = box[i].Join(*b.Along(box[i].Axis))
+			box[i].Span = box[i].Join(*b.Along(box[i].Dim))
 		}
 	}
 	box, _ = box.Tidy()
@@ -104,15 +104,15 @@ func hull(f *filter.Filter) region.Box {
 func bound(terms []region.Term) region.Box {
 	b := make(region.Box, 0, 2*region.MaxSides)
 	for _, t := range terms {
-		l, s := t.Axis.Value(), t.Spans[0].Join(t.Spans[len(t.Spans)-1])
-		if l.View == region.Like || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Axis == t.Axis {
+		l, s := t.Dim.Value(), t.Spans[0].Join(t.Spans[len(t.Spans)-1])
+		if l.View == region.Like || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Dim == t.Dim {
 			continue
 		}
-		b = append(b, region.Side{Axis: t.Axis, Span: s})
+		b = append(b, region.Side{Dim: t.Dim, Span: s})
 		if s.Lo.Kind == region.Text && s.IsPoint() && len(s.Lo.Text) <= maxLiteral && len(b) < region.MaxSides {
 			h := region.Hash(s.Lo.Text)
 			l.View = region.Hashed
-			b = append(b, region.Side{Axis: l.Axis(), Span: region.Buckets(h, h, 32)})
+			b = append(b, region.Side{Dim: l.Dimension(), Span: region.Buckets(h, h, 32)})
 		}
 	}
 	return slices.Clone(b)

@@ -55,23 +55,23 @@ func (g grid) coarser() grid {
 func (g grid) box(b region.Box) (region.Box, bool) {
 	out := make(region.Box, len(b))
 	for i, s := range b {
-		out[i] = region.Side{Axis: g.axis(s.Axis), Span: g.span(s.Axis.Value(), s.Span)}
+		out[i] = region.Side{Dim: g.axis(s.Dim), Span: g.span(s.Dim.Value(), s.Span)}
 	}
 	out, ok := out.Tidy()
 	return out[:min(len(out), g.sides)], ok
 }
 
 // axis returns the axis that spans on a are widened onto.
-func (g grid) axis(a region.Axis) region.Axis {
+func (g grid) axis(a region.Dimension) region.Dimension {
 	l := a.Value()
 	if g.exact || l.View == region.Hashed || l.View == region.Instant {
 		return a
 	}
 	l.View, l.Pattern = region.Hashed, ""
-	return l.Axis()
+	return l.Dimension()
 }
 
-func (g grid) span(l region.Label, s region.Span) region.Span {
+func (g grid) span(l region.Axis, s region.Span) region.Span {
 	switch {
 	case l.Source.IsID() && (!g.exact || !s.IsPoint()):
 		return region.Line // an id has no buckets and no order
@@ -86,7 +86,7 @@ func (g grid) span(l region.Label, s region.Span) region.Span {
 	if l.Source == region.Event {
 		a = g.attributes[l.Name]
 	}
-	if s.Hi.Compare(region.Cut{Kind: region.Text}) > 0 {
+	if s.Hi.Compare(region.Bound{Kind: region.Text}) > 0 {
 		hashes := g.hashes(l.View, s.Meet(region.All(region.Text)), a)
 		if s.Hi = hashes.Hi; s.Lo.Kind == region.Text {
 			return hashes
@@ -228,7 +228,7 @@ func (g grid) instants(s region.Span) region.Span {
 // shortened replaces long strings by the range of their prefix.
 func shortened(s region.Span) region.Span {
 	if len(s.Lo.Text) > maxLiteral {
-		s.Lo = region.Cut{Kind: region.Text, Text: prefix(s.Lo.Text)}
+		s.Lo = region.Bound{Kind: region.Text, Text: prefix(s.Lo.Text)}
 	}
 	if len(s.Hi.Text) > maxLiteral {
 		s.Hi = region.AfterPrefix(prefix(s.Hi.Text))

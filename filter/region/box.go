@@ -1,74 +1,22 @@
 package region
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"strings"
-	"unique"
+	"math/bits"
 
 	"github.com/weir-relay/weir/internal/varint"
 )
 
-// A Source is where an attribute's value comes from.
-type Source uint8
-
-// The sources: the event itself, or a part of its signer.
-const (
-	Event Source = iota
-	PublisherName
-	PublisherID
-	IssuerName
-	IssuerID
-)
-
-// IsID reports whether s is an id, which filters can only compare for equality.
-func (s Source) IsID() bool { return s == PublisherID || s == IssuerID }
-
-// A View is a way to put an attribute's values on a line.
-type View uint8
-
-// The views.
-const (
-	Value   View = iota
-	Hashed       // as Value, but each string is at its hash
-	Like         // False or True, as a string fits a pattern
-	Instant      // a Number, for a string that names a time
-)
-
-// A Label says what an axis measures.
-type Label struct {
-	Name    string // if the source is Event
-	Pattern string // if the view is Like; its escape is a backslash
-	Source  Source
-	View    View
-}
-
-// An Axis is an interned Label.
-type Axis struct{ unique.Handle[Label] }
-
-// Axis returns the axis that l names.
-func (l Label) Axis() Axis { return Axis{unique.Make(l)} }
-
-// Compare orders axes, keeping those of one attribute together.
-func (a Axis) Compare(b Axis) int {
-	if a == b {
-		return 0
-	}
-	l, m := a.Value(), b.Value()
-	return cmp.Or(cmp.Compare(l.Source, m.Source), strings.Compare(l.Name, m.Name),
-		cmp.Compare(l.View, m.View), strings.Compare(l.Pattern, m.Pattern))
-}
-
 // A Term confines an axis to some spans, which are in order and not empty.
 type Term struct {
-	Axis  Axis
+	Dim   Dimension
 	Spans []Span
 }
 
 // A Side confines an axis to one span.
 type Side struct {
-	Axis Axis
+	Dim Dimension
 	Span
 }
 
@@ -84,7 +32,7 @@ type Box []Side
 func (b Box) Tidy() (Box, bool) {
 	out := b[:0]
 	for _, s := range b {
-		if last := len(out) - 1; last >= 0 && out[last].Axis == s.Axis {
+		if last := len(out) - 1; last >= 0 && out[last].Dim == s.Dim {
 			if out[last].Span = out[last].Meet(s.Span); out[last].IsEmpty() {
 				return nil, false
 			}
@@ -96,9 +44,9 @@ func (b Box) Tidy() (Box, bool) {
 }
 
 // Along returns b's extent on a, which the caller must not change.
-func (b Box) Along(a Axis) *Span {
+func (b Box) Along(a Dimension) *Span {
 	for i := range b {
-		if b[i].Axis == a {
+		if b[i].Dim == a {
 			return &b[i].Span
 		}
 	}
@@ -108,7 +56,7 @@ func (b Box) Along(a Axis) *Span {
 // Holds reports whether all of c is in b.
 func (b Box) Holds(c Box) bool {
 	for i := range b {
-		if s := c.Along(b[i].Axis); s.Lo.Compare(b[i].Lo) < 0 || s.Hi.Compare(b[i].Hi) > 0 {
+		if s := c.Along(b[i].Dim); s.Lo.Compare(b[i].Lo) < 0 || s.Hi.Compare(b[i].Hi) > 0 {
 			return false
 		}
 	}
@@ -118,7 +66,7 @@ func (b Box) Holds(c Box) bool {
 // Meets reports whether b and c overlap.
 func (b Box) Meets(c Box) bool {
 	for i := range b {
-		if s := c.Along(b[i].Axis); s.Lo.Compare(b[i].Hi) >= 0 || s.Hi.Compare(b[i].Lo) <= 0 {
+		if s := c.Along(b[i].Dim); s.Lo.Compare(b[i].Hi) >= 0 || s.Hi.Compare(b[i].Lo) <= 0 {
 			return false
 		}
 	}
@@ -132,10 +80,10 @@ type ID [16]byte
 func (b Box) ID() ID {
 	buf := make([]byte, 0, 512)
 	for i := range b {
-		l := b[i].Axis.Value()
-		buf = append(varint.AppendString(varint.AppendString(buf, l.Name), l.Pattern), byte(l.Source), byte(l.View))
-		for _, c := range [...]*Cut{&b[i].Lo, &b[i].Hi} {
-			flags := uint64(c.Minor)<<4 | uint64(c.Kind)<<1
+		l := b[i].Dim.Value()
+		buf = append(varint.AppendString(varint.AppendString(buf, l.Name), string(l.Pattern)), byte(l.Source), viewOrder[l.View])
+		for _, c := range [...]*Bound{&b[i].Lo, &b[i].Hi} {
+			flags := uint64(c.Minor)<<4 | uint64(bits.TrailingZeros8(uint8(c.Kind/Missing)))<<1
 			if c.Above {
 				flags++
 			}

@@ -25,7 +25,7 @@ func NewItem[T any](value T, b Box) Item[T] { return Item[T]{Value: value, box: 
 // axes returns a bit for each attribute of b. Some attributes share one.
 func (b Box) axes() (bits uint64) {
 	for _, s := range b {
-		bits |= 1 << (xxhash.Sum64String(s.Axis.Value().Name) % 64)
+		bits |= 1 << (xxhash.Sum64String(s.Dim.Value().Name) % 64)
 	}
 	return bits
 }
@@ -42,8 +42,8 @@ type node[T any] struct {
 }
 
 type fork[T any] struct {
-	axis  Axis
-	cut   Cut
+	axis  Dimension
+	cut   Bound
 	parts [3]node[T]
 	light float64 // the share outside the largest part when it was made
 }
@@ -153,25 +153,25 @@ func (n *node[T]) build(items []*Item[T]) {
 // bestFork tries the middle ends of a sample, along the sample's first few axes.
 func bestFork[T any](items []*Item[T]) *fork[T] {
 	const samples = 24
-	boxes, axes := make([]Box, 0, samples), make([]Axis, 0, MaxSides)
+	boxes, axes := make([]Box, 0, samples), make([]Dimension, 0, MaxSides)
 	for i := 0; i < len(items); i += len(items)/samples + 1 {
 		boxes = append(boxes, items[i].box)
 		for _, s := range items[i].box {
-			if len(axes) < MaxSides && !slices.Contains(axes, s.Axis) {
-				axes = append(axes, s.Axis)
+			if len(axes) < MaxSides && !slices.Contains(axes, s.Dim) {
+				axes = append(axes, s.Dim)
 			}
 		}
 	}
 	best, least := new(fork[T]), 4*samples
 	for _, a := range axes {
-		los, his := make([]*Cut, 0, samples), make([]*Cut, 0, samples)
+		los, his := make([]*Bound, 0, samples), make([]*Bound, 0, samples)
 		for _, b := range boxes {
 			if s := b.Along(a); s != &Line {
 				los, his = append(los, &s.Lo), append(his, &s.Hi)
 			}
 		}
-		for _, ends := range [...][]*Cut{los, his} {
-			slices.SortFunc(ends, func(c, d *Cut) int { return c.Compare(*d) })
+		for _, ends := range [...][]*Bound{los, his} {
+			slices.SortFunc(ends, func(c, d *Bound) int { return c.Compare(*d) })
 			f := fork[T]{axis: a, cut: *ends[len(ends)/2]}
 			var sizes [3]int
 			for _, b := range boxes {

@@ -1,12 +1,6 @@
-// Package region treats filters as boxes: each attribute is a line, and a box
-// has one stretch of some of the lines. Axes count as independent, and every
-// stretch as having values in it, which can only make a region look larger.
 package region
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"math"
 	"slices"
 	"strings"
@@ -14,105 +8,78 @@ import (
 	"unicode/utf8"
 )
 
-// A Kind is a part of a line. The first three have one value each.
-type Kind uint8
+// A Bound is a place on an axis between values: just below a point, or with Above just
+// above it. With only a Kind, it lies below all values of that kind. Bounds keep all strings
+// together, so the empty one is the least Text, and on a Hashed axis a string is a Text
+// at its hash, beside the attribute's other values.
+type Bound Point
 
-// The kinds, in their order on a line.
-const (
-	Missing Kind = iota
-	False
-	True
-	Number
-	Text
-	End
-)
-
-// A Cut is a place on a line, between values. With only a Kind, it lies below
-// all values of that kind.
-type Cut struct {
-	Text  string
-	Major uint64 // a float's bits arranged to sort, an instant's microseconds, or a hash
-	Minor uint32 // what Major lost by rounding down
-	Kind  Kind
-	Above bool // just above that value, not just below
-}
-
-const signBit = 1 << 63
-
-// Below returns the cut just below f, which may be infinite.
-func Below(f float64) Cut {
+// Below returns the bound just below f, which may be infinite.
+func Below(f float64) Bound {
+	var p Point
 	switch {
 	case math.IsInf(f, -1):
-		return Cut{Kind: Number}
+		p.Kind = Number
 	case math.IsInf(f, 1):
-		return Cut{Kind: Text}
-	case f < 0:
-		return Cut{Kind: Number, Major: ^math.Float64bits(f)}
+		p.Kind = Text
 	default:
-		return Cut{Kind: Number, Major: math.Float64bits(f) | signBit}
+		p.setFloat(f)
 	}
+	return Bound(p)
 }
 
 // Float returns the number at c, rounded down.
-func (c Cut) Float() float64 {
+func (c Bound) Float() float64 {
 	if c.Major&signBit == 0 {
 		return math.Float64frombits(^c.Major)
 	}
 	return math.Float64frombits(c.Major &^ signBit)
 }
 
-// Before returns the cut just before t, which is whole microseconds.
-func Before(t time.Time) Cut { return Cut{Kind: Number, Major: uint64(t.UnixMicro()) ^ signBit} }
+// Before returns the bound just before t.
+func Before(t time.Time) Bound {
+	var p Point
+	p.SetInstant(t)
+	return Bound(p)
+}
 
 // Time returns the instant at c.
-func (c Cut) Time() time.Time {
+func (c Bound) Time() time.Time {
 	return time.UnixMicro(int64(c.Major ^ signBit)).Add(time.Duration(c.Minor)).UTC()
 }
 
-// AfterPrefix returns the cut above all strings that start with prefix.
-func AfterPrefix(prefix string) Cut {
+// AfterPrefix returns the bound above all strings that start with prefix.
+func AfterPrefix(prefix string) Bound {
 	prefix = strings.TrimRight(prefix, string(utf8.MaxRune))
 	if prefix == "" {
-		return Cut{Kind: End}
+		return Bound{Kind: End}
 	}
 	last, size := utf8.DecodeLastRuneInString(prefix)
 	for last++; !utf8.ValidRune(last); {
 		last++
 	}
-	return Cut{Kind: Text, Text: prefix[:len(prefix)-size] + string(last)}
+	return Bound{Kind: Text, Text: prefix[:len(prefix)-size] + string(last)}
 }
 
 // IsStart reports whether c lies below all values of its kind.
-func (c Cut) IsStart() bool { return c == Cut{Kind: c.Kind} }
+func (c Bound) IsStart() bool { return c == Bound{Kind: c.Kind} }
 
-// Compare orders cuts along their line.
-func (c Cut) Compare(d Cut) int {
-	switch {
-	case c.Kind != d.Kind:
-		return cmp.Compare(c.Kind, d.Kind)
-	case c.Major != d.Major:
-		return cmp.Compare(c.Major, d.Major)
-	case c.Text != d.Text:
-		return strings.Compare(c.Text, d.Text)
-	case c.Minor != d.Minor:
-		return cmp.Compare(c.Minor, d.Minor)
-	case c.Above == d.Above:
-		return 0
-	case c.Above:
-		return 1
-	default:
-		return -1
+// Compare orders bounds along their axis.
+func (c Bound) Compare(d Bound) int {
+	if order := (*Point)(&c).Compare((*Point)(&d)); order != 0 || c.Above == d.Above {
+		return order
 	}
+	return choose(c.Above, 1, -1)
 }
 
-// A Span is the values between two cuts.
-type Span struct{ Lo, Hi Cut }
+// A Span is the values between two bounds.
+type Span struct{ Lo, Hi Bound }
 
 // Line is every value, a missing one included.
-var Line = Span{Hi: Cut{Kind: End}}
+var Line = Span{Bound{Kind: Missing}, Bound{Kind: End}}
 
 // All returns the values of one kind.
-func All(k Kind) Span { return Span{Cut{Kind: k}, Cut{Kind: k + 1}} }
+func All(k Kinds) Span { return Span{Bound{Kind: k}, Bound{Kind: k << 1}} }
 
 // IsPoint reports whether s is one number or string.
 func (s Span) IsPoint() bool {
@@ -146,8 +113,8 @@ func (s Span) Join(t Span) Span {
 	return s
 }
 
-// Unite sorts spans and joins those that touch, in place.
-func Unite(spans []Span) []Span {
+// JoinTouching sorts spans and joins those that touch, in place.
+func JoinTouching(spans []Span) []Span {
 	slices.SortFunc(spans, func(a, b Span) int { return a.Lo.Compare(b.Lo) })
 	out := spans[:0]
 	for _, s := range spans {
@@ -160,28 +127,66 @@ func Unite(spans []Span) []Span {
 	return out
 }
 
-// bucketContext is part of the wire format: relays must agree on buckets.
-const bucketContext = "weir bucket v1\x00"
-
-// Hash returns the number whose top bits are the bucket of s.
-func Hash(s string) uint64 {
-	// Feeding the hash from the stack avoids allocating a copy of s.
-	var buf [256]byte
-	h := sha256.New()
-	for n := copy(buf[:], bucketContext); n > 0 || s != ""; n = 0 {
-		took := copy(buf[n:], s)
-		h.Write(buf[:n+took])
-		s = s[took:]
-	}
-	return binary.BigEndian.Uint64(h.Sum(buf[:0]))
-}
-
 // Buckets returns the buckets of so many bits that hold the hashes from first to last.
 func Buckets(first, last uint64, bits int) Span {
 	low := uint64(math.MaxUint64) >> bits
-	s := Span{Cut{Kind: Text, Major: first &^ low}, Cut{Kind: Text, Major: last | low + 1}}
+	s := Span{Bound{Kind: Text, Major: first &^ low}, Bound{Kind: Text, Major: last | low + 1}}
 	if s.Hi.Major == 0 {
 		s.Hi.Kind = End
 	}
 	return s
+}
+
+// Spans returns the stretches of a set that lies on an axis with the given view.
+// If it has over most cuts of one kind, they become one span from end to end.
+func (s Set) Spans(v View, most int) []Span {
+	var t tracer
+	if v == Hashed {
+		t.pass(Bound{Kind: Text}, s.Base&Number != 0)
+		t.passCuts(Text, s.Cuts, most)
+	} else {
+		for k := Missing; k <= Number; k <<= 1 {
+			t.pass(Bound{Kind: k}, s.Base&k != 0)
+		}
+		texts, _ := s.Search(&Point{Kind: Text})
+		t.passCuts(Number, s.Cuts[:texts], most)
+		t.pass(Bound{Kind: Text}, s.Base&Empty != 0)
+		t.pass(Bound{Kind: Text, Above: true}, s.Base&Text != 0)
+		t.passCuts(Text, s.Cuts[texts:], most)
+	}
+	t.pass(Line.Hi, false)
+	return t.spans
+}
+
+// A tracer goes up an axis and notes the spans that are in a set.
+type tracer struct {
+	spans  []Span
+	from   Bound
+	inside bool
+}
+
+// pass says whether the values from b on are in the set.
+func (t *tracer) pass(b Bound, inside bool) {
+	if inside && !t.inside {
+		t.from = b
+	} else if t.inside && !inside && t.from != b {
+		t.spans = append(t.spans, Span{t.from, b})
+	}
+	t.inside = inside
+}
+
+func (t *tracer) passCuts(kind Kinds, cuts []Point, most int) {
+	beside := func(p Point, above bool) Bound {
+		p.Kind, p.At, p.Above = kind, false, above
+		return Bound(p)
+	}
+	if last := len(cuts) - 1; last >= max(most, 2) {
+		t.pass(beside(cuts[0], false), true)
+		t.pass(beside(cuts[last], cuts[last].At), cuts[last].Above)
+		return
+	}
+	for _, p := range cuts {
+		t.pass(beside(p, false), p.At)
+		t.pass(beside(p, true), p.Above)
+	}
 }

@@ -24,13 +24,13 @@ func (b Box) Text(limit int) string {
 }
 
 func (s Side) text() string {
-	l := s.Axis.Value()
+	l := s.Dim.Value()
 	name := l.subject()
-	if s.Span == (Span{Cut{Kind: False}, Line.Hi}) {
+	if s.Span == (Span{Bound{Kind: False}, Line.Hi}) {
 		return name + " IS NOT NULL"
 	}
 	var either []string
-	for k := s.Lo.Kind; k < End; k++ {
+	for k := s.Lo.Kind; k < End; k <<= 1 {
 		if part := s.Meet(All(k)); !part.IsEmpty() {
 			either = append(either, l.conditions(name, part)...)
 		}
@@ -46,7 +46,7 @@ var (
 	keyword   = regexp.MustCompile(`(?i)^(and|or|not|between|in|like|is|null|true|false|where)$`)
 )
 
-func (l Label) subject() string {
+func (l Axis) subject() string {
 	switch {
 	case l.Source == PublisherName || l.Source == PublisherID:
 		return "$publisher"
@@ -62,14 +62,14 @@ func (l Label) subject() string {
 func quote(s, mark string) string { return mark + strings.ReplaceAll(s, mark, mark+mark) + mark }
 
 // conditions returns alternatives that together say s, which is of one kind.
-func (l Label) conditions(name string, s Span) []string {
+func (l Axis) conditions(name string, s Span) []string {
 	const idLength = 52 // such a string after "=" may be compared with an id
 	switch k := s.Lo.Kind; {
 	case l.View == Like:
-		return []string{name + choose(k == True, " LIKE ", " NOT LIKE ") + quote(l.Pattern, "'") +
-			choose(strings.Contains(l.Pattern, `\`), ` ESCAPE '\'`, "")}
+		return []string{name + choose(k == True, " LIKE ", " NOT LIKE ") + quote(l.Pattern.String(), "'") +
+			choose(strings.Contains(l.Pattern.String(), `\`), ` ESCAPE '\'`, "")}
 	case k < Number:
-		return []string{name + [...]string{" IS NULL", " = FALSE", " = TRUE"}[k]}
+		return []string{name + [...]string{Missing: " IS NULL", False: " = FALSE", True: " = TRUE"}[k]}
 	case k == Text && (l.View == Hashed || s == All(Text)):
 		return buckets(name, s)
 	case s == All(Number):
@@ -88,14 +88,14 @@ func (l Label) conditions(name string, s Span) []string {
 	return []string{strings.Join(both, " AND ")}
 }
 
-func choose(first bool, a, b string) string {
+func choose[T any](first bool, a, b T) T {
 	if first {
 		return a
 	}
 	return b
 }
 
-func (l Label) literal(c Cut) string {
+func (l Axis) literal(c Bound) string {
 	switch f := c.Float(); {
 	case c.Kind == Text:
 		return quote(c.Text, "'")

@@ -39,7 +39,7 @@ func (u *union) spend(n int) bool {
 
 // A Shape is the axes of a box.
 type Shape struct {
-	axes [MaxSides]Axis
+	axes [MaxSides]Dimension
 	size int
 }
 
@@ -50,7 +50,7 @@ func (b Box) Shape() Shape { return b.pick(-1) }
 func (b Box) pick(sides int) (s Shape) {
 	for i := range b {
 		if sides>>i&1 != 0 {
-			s.axes[s.size] = b[i].Axis
+			s.axes[s.size] = b[i].Dim
 			s.size++
 		}
 	}
@@ -85,13 +85,13 @@ func (u *union) merge(boxes []Box) (out []Box, ok bool) {
 }
 
 // subtract returns the region of solids, which have the given axes, less holes.
-func (u *union) subtract(axes []Axis, solids, holes []Box) ([]Box, bool) {
+func (u *union) subtract(axes []Dimension, solids, holes []Box) ([]Box, bool) {
 	all := slices.Concat(solids, holes)
 	store, tiles := make([]tile, len(all)), make([]*tile, len(all))
 	for i := range store {
 		store[i].hole, tiles[i] = i >= len(solids), &store[i]
 	}
-	order, cuts := sweepOrder(solids), make([][]Cut, len(axes))
+	order, cuts := sweepOrder(solids), make([][]Bound, len(axes))
 	for d, side := range order {
 		cuts[d] = rank(all, axes[side], store, d)
 	}
@@ -122,10 +122,10 @@ func sweepOrder(boxes []Box) []int {
 
 // rank sets dimension d of each tile from its box, and returns the cuts that
 // the ranks stand for.
-func rank(boxes []Box, a Axis, tiles []tile, d int) []Cut {
-	var cuts []Cut
-	seen := map[Cut]int32{}
-	number := func(c Cut) int32 {
+func rank(boxes []Box, a Dimension, tiles []tile, d int) []Bound {
+	var cuts []Bound
+	seen := map[Bound]int32{}
+	number := func(c Bound) int32 {
 		n, ok := seen[c]
 		if !ok {
 			n = int32(len(cuts))
@@ -137,7 +137,7 @@ func rank(boxes []Box, a Axis, tiles []tile, d int) []Cut {
 		s := b.Along(a)
 		tiles[i].at[d] = ranks{number(s.Lo), number(s.Hi)}
 	}
-	slices.SortFunc(cuts, Cut.Compare)
+	slices.SortFunc(cuts, Bound.Compare)
 	ranked := make([]int32, len(cuts))
 	for i, c := range cuts {
 		ranked[seen[c]] = int32(i)

@@ -1,4 +1,4 @@
-package filter
+package region
 
 import (
 	"errors"
@@ -6,10 +6,10 @@ import (
 	"unicode/utf8"
 )
 
-// A pattern is a LIKE pattern with its escapes resolved. Its wildcards are two
+// A Pattern is a LIKE pattern with its escapes resolved. Its wildcards are two
 // bytes that UTF-8 never uses. In each run of wildcards, the anyOnes come first
 // and at most one anyRun follows.
-type pattern string
+type Pattern string
 
 const (
 	anyOne = "\xfe" // _
@@ -20,19 +20,20 @@ const (
 	maxFloating = 64
 )
 
+// The faults of a pattern.
 var (
-	errEscape   = errors.New(`the escape character must come before "%", "_" or itself`)
+	ErrEscape   = errors.New(`the escape character must come before "%", "_" or itself`)
 	errFloating = errors.New(`a part of the pattern between two "%" has a "_" and is over 64 bytes long`)
 )
 
-// compilePattern reads a LIKE pattern; escape is empty or one character.
-func compilePattern(text, escape string) (pattern, error) {
+// CompilePattern reads a LIKE pattern; escape is empty or one character.
+func CompilePattern(text, escape string) (Pattern, error) {
 	var out strings.Builder
 	escaped, run := false, false
 	for _, r := range text {
 		switch c := string(r); {
 		case escaped && c != "%" && c != "_" && c != escape:
-			return "", errEscape
+			return "", ErrEscape
 		case !escaped && c == escape:
 			escaped = true
 		case !escaped && c == "%":
@@ -48,7 +49,7 @@ func compilePattern(text, escape string) (pattern, error) {
 		}
 	}
 	if escaped {
-		return "", errEscape
+		return "", ErrEscape
 	}
 	if run {
 		out.WriteString(anyRun)
@@ -59,11 +60,11 @@ func compilePattern(text, escape string) (pattern, error) {
 			return "", errFloating
 		}
 	}
-	return pattern(out.String()), nil
+	return Pattern(out.String()), nil
 }
 
 // prefix returns the text before the first wildcard, and the rest.
-func (p pattern) prefix() (string, pattern) {
+func (p Pattern) prefix() (string, Pattern) {
 	i := 0
 	for i < len(p) && p[i] < anyOne[0] {
 		i++
@@ -71,40 +72,54 @@ func (p pattern) prefix() (string, pattern) {
 	return string(p[:i]), p[i:]
 }
 
-// bounds returns a range that holds every string that fits p, and reports
+// Bounds returns a range that holds every string that fits p, and reports
 // whether it holds no others.
-func (p pattern) bounds() (s set, exact bool) {
+func (p Pattern) Bounds() (s Set, exact bool) {
 	prefix, rest := p.prefix()
-	var first point
+	var first Point
 	first.setString(prefix)
 	switch {
 	case rest == "":
-		return compared(equal, first), true
+		return Compared(Equal, first), true
 	case p == anyRun:
-		return set{base: anyString}, true
+		return Set{Base: AnyString}, true
 	case prefix == "":
-		return set{base: kindText}, p == anyOne+anyRun
+		return Set{Base: Text}, p == anyOne+anyRun
 	}
-	first.at, first.above = true, true
-	return set{cuts: []point{first, {kind: kindText, text: afterPrefix(prefix)}}}, rest == anyRun
+	first.At, first.Above = true, true
+	cuts := []Point{first, Point(AfterPrefix(prefix))}
+	if cuts[1].Kind == End {
+		cuts = cuts[:1]
+	}
+	return Set{Cuts: cuts}, rest == anyRun
 }
 
-// afterPrefix returns the least string above all that start with prefix.
-func afterPrefix(prefix string) string {
-	b := []byte(prefix)
-	b[len(b)-1]++
-	return string(b)
+// IsPrefix reports whether a range from lo up to the last cut of a set is the
+// strings that start with lo.
+func IsPrefix(lo string, hi *Point) bool {
+	return lo != "" && !hi.At && !hi.Above && hi.Text == AfterPrefix(lo).Text
 }
 
-// implies reports whether every string that fits p is sure to fit q. It is so
+// Starting returns the pattern of the strings that start with prefix.
+func Starting(prefix string) Pattern { return Pattern(prefix + anyRun) }
+
+// Pieces returns how many parts of p must be searched for, and at least 1.
+func (p Pattern) Pieces() int { return max(1, strings.Count(string(p), anyRun)) }
+
+var patternToText = strings.NewReplacer(anyOne, "_", anyRun, "%", "_", `\_`, "%", `\%`, `\`, `\\`)
+
+// String returns p as LIKE takes it, with a backslash as the escape.
+func (p Pattern) String() string { return patternToText.Replace(string(p)) }
+
+// Implies reports whether every string that fits p is sure to fit q. It is so
 // if q's literal pieces are found among p's.
-func (p pattern) implies(q pattern) bool {
+func (p Pattern) Implies(q Pattern) bool {
 	return !strings.Contains(string(q), anyOne) && q.match(string(p))
 }
 
 // match never backtracks: the two ends are fixed, and for each piece between
 // them the leftmost place is as good as any.
-func (p pattern) match(s string) bool {
+func (p Pattern) match(s string) bool {
 	piece, rest, floating := strings.Cut(string(p), anyRun)
 	s, ok := cutHead(s, piece)
 	if !ok || !floating {
@@ -140,7 +155,8 @@ func cutHead(s, piece string) (string, bool) {
 func hasTail(s, piece string) bool {
 	end := len(s)
 	for i := len(piece) - 1; i >= 0; i-- {
-		if end--; end < 0 || piece[i] != anyOne[0] && piece[i] != s[end] {
+		end--
+		if end < 0 || piece[i] != anyOne[0] && piece[i] != s[end] {
 			return false
 		}
 		for piece[i] == anyOne[0] && end > 0 && !utf8.RuneStart(s[end]) {
