@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -168,6 +169,52 @@ func TestAMissingCredentialIsAskedFor(t *testing.T) {
 		}
 		time.AfterFunc(time.Second, func() { h.introduce(id) })
 		tb.ExpectCount(t, sub, 0, 2)
+	})
+}
+
+func (h *hostile) gap(events int, message string) {
+	cause := wire.Defer(wire.SlowConsumer, 0, "%s", message)
+	h.Send(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: h.subject, Events: events, Cause: *cause}))
+}
+
+func TestEachGapKeepsItsCauseAndClaimsNoUnknownCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHostile(t)
+		sub := h.subscribe("n > 0")
+		h.gap(3, "the queue is full")
+		h.gap(4, "the queue is full")
+		h.gap(0, "the filters cost too much")
+		h.gap(2, "the filters cost too much")
+		synctest.Wait()
+		for _, want := range []string{
+			"gap: 7 events were missed (slow-consumer: the queue is full)",
+			"gap: events may have been missed (slow-consumer: the filters cost too much)",
+		} {
+			if _, err := sub.Next(t.Context()); !errors.Is(err, client.ErrSlowConsumer) || err.Error() != want {
+				t.Fatalf("got %q, want %q", err, want)
+			}
+		}
+	})
+}
+
+func TestARelayCannotFillMemoryWithGaps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHostile(t)
+		sub := h.subscribe("n > 0")
+		const sent = 1000
+		for i := range sent {
+			h.gap(1, strconv.Itoa(i))
+		}
+		synctest.Wait()
+		gaps := 0
+		for missed := 0; missed < sent; gaps++ {
+			_, err := sub.Next(t.Context())
+			gap, _ := errors.AsType[*client.Gap](err)
+			missed += gap.Events
+		}
+		if gaps > 8 {
+			t.Errorf("%d gaps were queued in a row", gaps)
+		}
 	})
 }
 

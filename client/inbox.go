@@ -12,6 +12,8 @@ const (
 	// maxInbox bounds the bytes that wait for a subscription's reader.
 	maxInbox        = 64 << 20
 	arrivalOverhead = wire.StoredOverhead
+	// maxGapRun bounds the gaps that wait in a row, each with a cause of its own.
+	maxGapRun = 8
 )
 
 var errUnread = refusalOf(wire.Defer(wire.SlowConsumer, 0, "this program left 64 MiB of events unread; read faster, or narrow the filter"))
@@ -60,19 +62,27 @@ func (in *inbox) addGap(events int, cause *Refusal) {
 	}
 }
 
-// pushGap joins a gap to one just before it. The total is known only if both are.
+// pushGap joins a gap to one of the same cause, unless events lie between them. The total is
+// known only if both counts are.
 func (in *inbox) pushGap(events int, cause *Refusal) {
-	n := len(in.queue)
-	if n == 0 || in.queue[n-1].gap == nil {
-		in.push(arrival{gap: &Gap{events, cause}})
+	for back := 1; back <= len(in.queue) && in.queue[len(in.queue)-back].gap != nil; back++ {
+		gap := in.queue[len(in.queue)-back].gap
+		if back < maxGapRun && !sameCause(gap.Cause, cause) {
+			continue
+		}
+		if gap.Events > 0 && events > 0 {
+			gap.Events += events
+		} else {
+			gap.Events = 0
+		}
 		return
 	}
-	last := in.queue[n-1].gap
-	if last.Events > 0 && events > 0 {
-		last.Events += events
-	} else {
-		last.Events = 0
-	}
+	in.push(arrival{gap: &Gap{events, cause}})
+}
+
+func sameCause(a error, b *Refusal) bool {
+	r, ok := errors.AsType[*Refusal](a)
+	return ok && r.Reason == b.Reason && r.Message == b.Message
 }
 
 func (in *inbox) push(a arrival) {
