@@ -49,7 +49,8 @@ func (o *outflow) settle(now time.Time, packet flight, ack *wire.Ack) error {
 	}
 	o.decide(f, end, nil)
 	if ack.Stop == nil {
-		if f.window *= 2; f.window > maxPending {
+		f.window *= 2
+		if f.window > maxPending {
 			f.window = 0
 		}
 		return nil

@@ -100,7 +100,8 @@ func (cs *claims) forgetImplied(eventType string) {
 
 func (cs *claims) forgetAd(ad *claim) {
 	rest := slices.DeleteFunc(cs.ads[ad.eventType], func(other *claim) bool { return other == ad })
-	if cs.ads[ad.eventType] = rest; len(rest) == 0 {
+	cs.ads[ad.eventType] = rest
+	if len(rest) == 0 {
 		delete(cs.ads, ad.eventType)
 	}
 }

@@ -178,7 +178,8 @@ func (cs *claims) answered(now time.Time, result *wire.Result) {
 	}
 	c.asking = false
 	if result.Refusal == nil {
-		if c.held, c.settled = c.asked, true; c.fetcher != nil {
+		c.held, c.settled = c.asked, true
+		if c.fetcher != nil {
 			cs.held(c, result.Stamp)
 		}
 		cs.changed.raise()
@@ -225,11 +226,13 @@ func (cs *claims) connected() {
 	cs.queue, cs.unanswered, cs.notBefore = nil, 0, time.Time{}
 	for _, c := range cs.bySubject {
 		// Advertisements wait until they are needed.
-		if c.asking = false; c.inbox != nil || !c.settled {
+		c.asking = false
+		if c.inbox != nil || !c.settled {
 			cs.ask(c)
 		}
 	}
-	if cs.catchingUp = len(cs.queue) > 0; !cs.catchingUp {
+	cs.catchingUp = len(cs.queue) > 0
+	if !cs.catchingUp {
 		cs.notify(nil)
 	}
 }
@@ -239,7 +242,8 @@ func (cs *claims) disconnected(cause *Refusal) {
 	defer cs.mu.Unlock()
 	for _, c := range cs.bySubject {
 		if !c.held.IsZero() {
-			if c.held = (time.Time{}); c.fetcher == nil {
+			c.held = (time.Time{})
+			if c.fetcher == nil {
 				c.inbox.addGap(0, cause)
 			}
 		}

@@ -157,7 +157,8 @@ func (c *Client) run(ctx context.Context, l *link) {
 		began := time.Now()
 		cause := c.serve(ctx, l)
 		c.offline.Store(cause)
-		if err = cause; !cause.Temporary {
+		err = cause
+		if !cause.Temporary {
 			break
 		}
 		c.outflow.disconnected()

@@ -28,7 +28,8 @@ type flakyConn struct {
 }
 
 func (c *flakyConn) Write(b []byte) (int, error) {
-	if c.writes--; c.writes > 0 {
+	c.writes--
+	if c.writes > 0 {
 		return c.Conn.Write(b)
 	}
 	n, _ := c.Conn.Write(b[:int(c.part*float64(len(b)))])
@@ -190,7 +191,8 @@ func TestAcksAreHeldBackOnlyWhileNobodyWaits(t *testing.T) {
 			r, err := pub.Send(t.Context(), "quake", tb.Count(n, n+1)[0])
 			tb.Check(t, err)
 			tb.ExpectCount(t, sub, n, n+1)
-			if synctest.Wait(); r.Done() {
+			synctest.Wait()
+			if r.Done() {
 				t.Fatalf("%d: an ack that nobody waited for was written at once", n)
 			}
 			if want := wait(r); !r.Done() || r.Wait(t.Context()) != nil || time.Since(began) != want {
@@ -259,7 +261,8 @@ func TestTheLargestEventsAndAProgramThatStopsReading(t *testing.T) {
 		tb.Check(t, err)
 		for _, e := range tb.Count(100, 100+events) {
 			e, err := e.WithPayload(make([]byte, event.MaxSize-10))
-			if tb.Check(t, err); len(e.Bytes()) != event.MaxSize {
+			tb.Check(t, err)
+			if len(e.Bytes()) != event.MaxSize {
 				t.Fatalf("the event has %d bytes", len(e.Bytes()))
 			}
 			tb.Check(t, c.Publish(t.Context(), "quake", e))
@@ -311,7 +314,8 @@ func TestClosingEndsTheIteration(t *testing.T) {
 			for m, err := range sub.All(t.Context()) {
 				t.Fatalf("got %v, %v", m, err)
 			}
-			if synctest.Wait(); b.Metric("weir_subscriptions") != 0 {
+			synctest.Wait()
+			if b.Metric("weir_subscriptions") != 0 {
 				t.Fatal("the relay still holds the subscription")
 			}
 		}

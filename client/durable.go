@@ -145,7 +145,8 @@ func (p *progress) close() error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed = true; p.file == nil {
+	p.closed = true
+	if p.file == nil {
 		return nil
 	}
 	return p.file.Close()
@@ -184,7 +185,8 @@ func (cs *claims) start(c *claim) wire.Cursor {
 func (cs *claims) consumed(c *claim, bytes int) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if c.fetcher.owed += bytes; c.fetcher.owed >= fetchWindow/4 && !slices.Contains(cs.fetching, c) {
+	c.fetcher.owed += bytes
+	if c.fetcher.owed >= fetchWindow/4 && !slices.Contains(cs.fetching, c) {
 		cs.fetching = append(cs.fetching, c)
 		cs.wake.raise()
 	}

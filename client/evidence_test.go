@@ -177,7 +177,8 @@ func checkNoEvidence(t *testing.T, f *framer) (resends int) {
 					t.Fatalf("the signed time went from %v back to %v", from.Time, to.Time)
 				}
 				resent = resent || to != from && to.Stream == from.Stream && to.First == from.First
-				if events += to.Count; a.Events > 0 && float64(events) > float64(a.Burst)+a.Events*to.Time.Sub(from.Time).Seconds()+1e-6 {
+				events += to.Count
+				if a.Events > 0 && float64(events) > float64(a.Burst)+a.Events*to.Time.Sub(from.Time).Seconds()+1e-6 {
 					t.Fatalf("%d events were signed within %v, under an allowance of %+v", events, to.Time.Sub(from.Time), a)
 				}
 			}
@@ -204,7 +205,8 @@ func TestAStopInMidPacketIsWaitedOutAndResent(t *testing.T) {
 			h.Send((&wire.Ack{Stream: stream, Next: 4, Credit: endlessCredit, Stop: wire.Defer(reason, 3*time.Second, "wait")}).Append(nil))
 			for next := uint64(4); next < 10; {
 				kind, body, err := wire.ReadFrame(h, wire.MaxBody)
-				if tb.Check(t, err); kind != wire.KindPublish {
+				tb.Check(t, err)
+				if kind != wire.KindPublish {
 					continue
 				}
 				tb.Check(t, p.Parse(body[1:]))

@@ -255,7 +255,8 @@ func TestOnlyARelayOfATrustedRootIsUsed(t *testing.T) {
 				}
 			})
 			_, err := client.Dial(t.Context(), tb.ConfigFor(network, site.Issue("victim"), ""))
-			if greeting.Wait(); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) {
+			greeting.Wait()
+			if !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) {
 				t.Errorf("got %v, want %v that says %q", err, c.want, c.says)
 			}
 		}
@@ -273,7 +274,8 @@ func TestNoRelayCanMakeAClientSignBeyondItsAllowance(t *testing.T) {
 		var signed []pla.Header
 		for len(signed) < 1500 {
 			kind, body, err := wire.ReadFrame(h, wire.MaxBody)
-			if tb.Check(t, err); kind == wire.KindState {
+			tb.Check(t, err)
+			if kind == wire.KindState {
 				h.approve(body)
 				continue
 			}
@@ -295,7 +297,8 @@ func TestNoRelayCanMakeAClientSignBeyondItsAllowance(t *testing.T) {
 		for i, from := range signed {
 			events := 0
 			for _, to := range signed[i:] {
-				if events += to.Count; float64(events) > burst+perSecond*to.Time.Sub(from.Time).Seconds()+1e-6 {
+				events += to.Count
+				if float64(events) > burst+perSecond*to.Time.Sub(from.Time).Seconds()+1e-6 {
 					t.Fatalf("%d events were signed within %v", events, to.Time.Sub(from.Time))
 				}
 			}

@@ -127,7 +127,8 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 	if f.sent == f.decided {
 		flags = wire.FlagResume
 	}
-	if o.unhurried = !o.hurry && size < smallBurst && o.pending.events < pla.MaxLeaves; o.unhurried {
+	o.unhurried = !o.hurry && size < smallBurst && o.pending.events < pla.MaxLeaves
+	if o.unhurried {
 		flags |= wire.FlagUnhurried
 	}
 	h = pla.Header{
@@ -142,7 +143,8 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 
 // expectAcks notes that somebody waits for an ack, until nothing is pending.
 func (o *outflow) expectAcks() {
-	if o.hurry = true; o.unhurried {
+	o.hurry = true
+	if o.unhurried {
 		o.wake.raise()
 	}
 }
@@ -177,7 +179,8 @@ func (o *outflow) rotate() {
 	} else {
 		o.active = o.active[1:]
 	}
-	if f.active = f.sent < f.total; f.active {
+	f.active = f.sent < f.total
+	if f.active {
 		o.active = append(o.active, f)
 	}
 }

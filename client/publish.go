@@ -45,7 +45,8 @@ func (c *Client) queue(ctx context.Context, eventType string, e event.Event, awa
 // of the first event that failed since the last Flush, if any did.
 func (c *Client) Flush(ctx context.Context) error {
 	for _, r := range c.outflow.lastReceipts() {
-		if r.client = c; !r.await(ctx) {
+		r.client = c
+		if !r.await(ctx) {
 			return c.interrupted(ctx)
 		}
 	}

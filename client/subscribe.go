@@ -107,7 +107,8 @@ func (s *Subscription) Buffered() int { return len(s.ready) - s.cursor }
 func (s *Subscription) Next(ctx context.Context) (Message, error) {
 	for s.cursor == len(s.ready) {
 		if gap := s.gap; gap != nil {
-			if s.gap = nil; s.progress != nil {
+			s.gap = nil
+			if s.progress != nil {
 				s.progress.unacked = true
 			}
 			return Message{}, gap
@@ -126,7 +127,8 @@ func (s *Subscription) advance(ctx context.Context) error {
 		return err
 	}
 	s.ready, s.cursor = s.ready[:0], 0
-	if s.gap, s.origin = a.gap, a.position; a.position != nil {
+	s.gap, s.origin = a.gap, a.position
+	if a.position != nil {
 		s.claims.consumed(s.claim, a.cost())
 	}
 	switch {
@@ -141,7 +143,8 @@ func (s *Subscription) advance(ctx context.Context) error {
 // pop returns the next of the events that are ready.
 func (s *Subscription) pop() Message {
 	next := &s.ready[s.cursor]
-	if s.cursor++; s.origin != nil {
+	s.cursor++
+	if s.origin != nil {
 		past := *s.origin
 		past.Event += uint32(s.packet.Leaves[next.leaf].Index) + 1
 		s.progress.cursor.Advance(past)
@@ -154,7 +157,8 @@ func (s *Subscription) pop() Message {
 func (s *Subscription) peek() (_ *arrival, err error) {
 	if s.next == len(s.arrivals) {
 		s.next = 0
-		if s.arrivals, err = s.claim.inbox.take(s.arrivals[:0], maxBatch); len(s.arrivals) == 0 {
+		s.arrivals, err = s.claim.inbox.take(s.arrivals[:0], maxBatch)
+		if len(s.arrivals) == 0 {
 			return nil, err
 		}
 	}
@@ -189,7 +193,8 @@ func (s *Subscription) nextArrival(ctx context.Context) (arrival, error) {
 	if len(s.verdicts) == 0 {
 		s.verifyAhead()
 	}
-	if a.err = errNoCredential; len(s.verdicts) > 0 {
+	a.err = errNoCredential
+	if len(s.verdicts) > 0 {
 		a.err, s.verdicts = s.verdicts[0], s.verdicts[1:]
 	}
 	s.arrivals[s.next] = arrival{}

@@ -44,13 +44,15 @@ func (l *losses) late(when, newest int64) {
 }
 
 func (l *losses) evicted(quiet time.Duration) {
-	if l.evictions++; l.evictions == 1 || quiet < l.quiet {
+	l.evictions++
+	if l.evictions == 1 || quiet < l.quiet {
 		l.quiet = quiet
 	}
 }
 
 func (l *losses) untimed(attribute string, v event.Value) {
-	if l.untimeds++; l.untimeds > 1 {
+	l.untimeds++
+	if l.untimeds > 1 {
 		return
 	}
 	l.timeFault = fmt.Sprintf("no attribute %q to take the time from; check its spelling", attribute)
@@ -61,7 +63,8 @@ func (l *losses) untimed(attribute string, v event.Value) {
 }
 
 func (l *losses) unkeyed(attribute string) {
-	if l.unkeyeds++; l.unkeyeds == 1 {
+	l.unkeyeds++
+	if l.unkeyeds == 1 {
 		l.keyAttribute = attribute
 	}
 }

@@ -76,7 +76,8 @@ func TestEverySpellingOfATimeIsTheSameInstant(t *testing.T) {
 		`1580159204690.0`, `1580159204690000`, `1580159204690000000`, `"1580159204690000"`, `"1580159204.690000000"`,
 	} {
 		m := newMatcher(t, "() WITHIN 1s", 1<<20)
-		if feed(t, m, `{"t":`+spelling+`}`); m.Newest() != 1580159204690000000 {
+		feed(t, m, `{"t":`+spelling+`}`)
+		if m.Newest() != 1580159204690000000 {
 			t.Errorf("%s was read as %d, with losses %v", spelling, m.Newest(), m.Losses())
 		}
 	}

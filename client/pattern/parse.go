@@ -36,7 +36,8 @@ func Parse(text, eventType string) (*Pattern, error) {
 		p.fail(0, "the pattern is over 64 KiB long", "split it into several patterns")
 	}
 	p.machine = p.sequence()
-	if p.clauses(); p.err != nil {
+	p.clauses()
+	if p.err != nil {
 		return nil, p.err
 	}
 	return &p.Pattern, nil
@@ -67,7 +68,8 @@ func (p *parser) counted() machine {
 	if n == 0 || err != nil && !errors.Is(err, strconv.ErrRange) {
 		p.failExpected("a count", "write a whole number above 0, as in 3 TIMES")
 	}
-	if p.pass(len(word)); !p.accept("TIMES") {
+	p.pass(len(word))
+	if !p.accept("TIMES") {
 		p.failExpected("TIMES", "write a count as in (a = 1) 3 TIMES")
 	}
 	if p.err != nil {
@@ -77,7 +79,8 @@ func (p *parser) counted() machine {
 }
 
 func (p *parser) term() machine {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail(p.at, fmt.Sprintf("groups nest over %d deep", maxDepth), "remove the brackets that are not needed")
 		return nil
 	}

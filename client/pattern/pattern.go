@@ -98,7 +98,8 @@ func (p *Pattern) appendKey(dst []byte, in *Input) (_ []byte, missing string, ok
 		if f := v.Float(); v.Kind() == event.KindFloat && f == math.Trunc(f) && -1<<63 <= f && f < 1<<63 {
 			v = event.Int(int64(f))
 		}
-		switch dst = append(dst, byte(v.Kind())); v.Kind() {
+		dst = append(dst, byte(v.Kind()))
+		switch v.Kind() {
 		case event.KindNone:
 			return dst, part.name, false
 		case event.KindString:

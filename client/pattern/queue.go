@@ -53,7 +53,8 @@ func (q *queue[T]) first() *item[T] {
 
 // remove takes out what first returned.
 func (q *queue[T]) remove(it *item[T]) {
-	if q.size -= it.size; it == q.ordered[0] {
+	q.size -= it.size
+	if it == q.ordered[0] {
 		q.ordered[0], q.ordered = nil, q.ordered[1:]
 	} else {
 		heap.Pop(&q.strays)

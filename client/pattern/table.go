@@ -79,7 +79,8 @@ func (t *table[T]) evaluate(it *item[T]) []T {
 		t.size += keySize + len(it.key)
 	}
 	o.touched = it.time
-	if t.advance(o, it); len(o.runs) == 0 {
+	t.advance(o, it)
+	if len(o.runs) == 0 {
 		t.close(it.key, o)
 	}
 	return nil
@@ -148,7 +149,8 @@ func (t *table[T]) extend(prev *link[T], it *item[T]) *link[T] {
 	if prev != nil {
 		prev.holders++
 	}
-	if it.links++; it.links == 1 {
+	it.links++
+	if it.links == 1 {
 		t.size += it.size
 	}
 	t.size += linkSize
@@ -157,10 +159,12 @@ func (t *table[T]) extend(prev *link[T], it *item[T]) *link[T] {
 
 func (t *table[T]) release(l *link[T]) {
 	for ; l != nil; l = l.prev {
-		if l.holders--; l.holders > 0 {
+		l.holders--
+		if l.holders > 0 {
 			return
 		}
-		if l.item.links--; l.item.links == 0 {
+		l.item.links--
+		if l.item.links == 0 {
 			t.size -= l.item.size
 		}
 		t.size -= linkSize

@@ -46,7 +46,8 @@ func (c *Choice) split(members []byte) (visible, hidden []byte, _ error) {
 	found, skipped := make([]bool, len(c.Seal)), uint64(0)
 	for len(members) > 0 {
 		member, path, rest, _ := cutMember(members)
-		if members = rest; c.hides(string(path), layout.Tag(member[0]).Form() == layout.Object, found) {
+		members = rest
+		if c.hides(string(path), layout.Tag(member[0]).Form() == layout.Object, found) {
 			hidden, skipped = append(binary.AppendUvarint(hidden, skipped), member...), 0
 		} else {
 			visible, skipped = append(visible, member...), skipped+1

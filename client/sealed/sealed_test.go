@@ -80,7 +80,8 @@ func TestOpeningGivesBackTheSameBytes(t *testing.T) {
 			if got, err := o.Open(alice, "t", must(box, err)); err != nil || got != e {
 				t.Fatalf("%+v: %s came back as %s, %v", choice, e, got, err)
 			}
-			if sealed++; !layout.IsSealed(box.Payload()) || bytes.Contains(box.Payload(), []byte("VALUE")) || bytes.Contains(box.Bytes(), []byte("PAYLOAD")) {
+			sealed++
+			if !layout.IsSealed(box.Payload()) || bytes.Contains(box.Payload(), []byte("VALUE")) || bytes.Contains(box.Bytes(), []byte("PAYLOAD")) {
 				t.Fatalf("%+v: %s was sealed as %q", choice, e, box.Bytes())
 			}
 		}

@@ -93,7 +93,8 @@ func (d *decryption) open(m *client.Message) bool {
 		d.opened++
 		return true
 	}
-	if d.failed++; time.Now().After(d.noteDue) {
+	d.failed++
+	if time.Now().After(d.noteDue) {
 		d.noteDue = time.Now().Add(time.Second)
 		note("%s", printable(err.Error()))
 	}

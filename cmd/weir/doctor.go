@@ -113,7 +113,8 @@ func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 	if err == nil {
 		err = s.attempt(ctx, func(ctx context.Context, conn *admin.Conn) error {
 			// The admin of one organisation is none at another's relay, which is no fault.
-			if skew = conn.Skew(); s.id.Credential.Has(identity.RoleAdmin) {
+			skew = conn.Skew()
+			if s.id.Credential.Has(identity.RoleAdmin) {
 				peers, _ = admin.Do(ctx, conn, admin.Peers, admin.None{})
 			}
 			return nil

@@ -217,7 +217,8 @@ func TestStalledLinkLosesAndRepeatsNothing(t *testing.T) {
 	publish(200, 1000)
 	sub.finish(0)
 	var got headcount
-	if got.addOutput(t, sub); got[0] != 1000 {
+	got.addOutput(t, sub)
+	if got[0] != 1000 {
 		t.Errorf("%d events", got[0])
 	}
 }

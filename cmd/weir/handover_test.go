@@ -15,7 +15,8 @@ func retainingRing(t *testing.T, size, firstHost int) (u user, ring []*member, s
 	u = newUser(t)
 	u.run("weir", "init", "--home", "r0")
 	for i := range size {
-		if ring = append(ring, &member{home: fmt.Sprint("r", i), operator: "r0", address: reserve(t, firstHost+i)}); i > 0 {
+		ring = append(ring, &member{home: fmt.Sprint("r", i), operator: "r0", address: reserve(t, firstHost+i)})
+		if i > 0 {
 			u.run("weir", "issue", ring[i].home, "--home", "r0", "--role", "relay", "--out", ring[i].home)
 		}
 	}
@@ -44,7 +45,8 @@ func (u user) enter(at *member, lines []string) {
 // resume reads count events of the durable subscription at a relay, and fails on a gap.
 func (u user) resume(at *member, count int) []string {
 	p := u.start("sub", "weir", "sub", "quake", "mag >= 4.3", "--durable", "pager", "--count", fmt.Sprint(count), "--home", "r0", "--relay", at.address)
-	if p.finish(0); strings.Contains(p.stderr(), "gap") {
+	p.finish(0)
+	if strings.Contains(p.stderr(), "gap") {
 		u.t.Fatalf("%v", p)
 	}
 	return slices.Collect(strings.Lines(p.stdout()))

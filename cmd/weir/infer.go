@@ -96,7 +96,8 @@ func surveyInput(args []string) (*schema.Survey, error) {
 		case err != nil:
 			return nil, err
 		}
-		if samples.Add(e); samples.Events() == 1 {
+		samples.Add(e)
+		if samples.Events() == 1 {
 			if _, enveloped := unwrap(e); enveloped {
 				note("These look like lines of a trace or of `sub --signed`; to draft from the events in them, pipe them through `jq -c .event`.")
 			}

@@ -47,7 +47,8 @@ func (s *search) run(in *event.Reader) error {
 		return err
 	}
 	unfit := s.matcher.Lost() && !s.used
-	if s.reportLosses(); !errors.Is(err, io.EOF) {
+	s.reportLosses()
+	if !errors.Is(err, io.EOF) {
 		return err
 	}
 	for _, step := range s.matcher.Unseen() {

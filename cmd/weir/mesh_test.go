@@ -67,7 +67,8 @@ func quakes(count int) (all, strong []string) {
 			tenths = min(int(15*chance.ExpFloat64()), 90)
 		}
 		line := fmt.Sprintf(`{"depth":%d,"id":"q%x","mag":%g,"net":"%c"}`+"\n", chance.IntN(40), chance.Uint32(), float64(tenths)/10, 'a'+chance.IntN(5))
-		if all = append(all, line); tenths >= 43 {
+		all = append(all, line)
+		if tenths >= 43 {
 			strong = append(strong, line)
 		}
 	}
@@ -80,7 +81,8 @@ func TestFiveRelaysUnderTwoRootsInACycle(t *testing.T) {
 	var ring []*member
 	for i, operator := range []string{"r1", "r1", "r1", "r4", "r4"} {
 		m := &member{home: fmt.Sprint("r", i+1), operator: operator, address: reserve(t, i+1)}
-		if ring = append(ring, m); m.home == operator {
+		ring = append(ring, m)
+		if m.home == operator {
 			u.run("weir", "init", "--home", m.home)
 			u.write(m.home+".pem", u.run("weir", "trust", "export", "--home", m.home))
 		} else {
@@ -181,7 +183,8 @@ func TestARelayThatIsStoppedRightAfterAPublisherForwardsItsEvent(t *testing.T) {
 	u.manage(near, "pub", "quake", "quake.json")
 	must(t, near.cmd.Process.Signal(syscall.SIGTERM))
 	near.finish(0)
-	if sub.finish(0); sub.stdout() != `{"mag":7.1}`+"\n" {
+	sub.finish(0)
+	if sub.stdout() != `{"mag":7.1}`+"\n" {
 		t.Errorf("got %q", sub.stdout())
 	}
 	await(t, regexp.MustCompile(`(?m)^relay +down `), func() string { return u.manage(far, "peers") })

@@ -97,7 +97,8 @@ func (u user) eventually(at *member, pattern string, args ...string) {
 }
 
 func (p *process) expect(status int, pattern string) {
-	if p.finish(status); !regexp.MustCompile(pattern).MatchString(p.stderr()) {
+	p.finish(status)
+	if !regexp.MustCompile(pattern).MatchString(p.stderr()) {
 		p.t.Fatalf("no match for %#q: %v", pattern, p)
 	}
 }

@@ -40,7 +40,8 @@ func (f *patternFlags) register(cmd *cobra.Command) {
 
 // parse returns nil if there is no --pattern.
 func (f *patternFlags) parse(cmd *cobra.Command, eventType string) (*pattern.Pattern, error) {
-	if f.given = cmd.Flags().Changed("pattern"); !f.given {
+	f.given = cmd.Flags().Changed("pattern")
+	if !f.given {
 		return nil, needs(cmd, "pattern", "time", "tolerance", "memory")
 	}
 	p, err := pattern.Parse(f.text, eventType)
@@ -68,7 +69,8 @@ func (b *byteSize) Type() string   { return "size" }
 
 func (b *byteSize) Set(text string) error {
 	n, err := units.ParseSize(text)
-	if *b = byteSize(min(n, math.MaxInt)); err == nil && n < 1<<10 {
+	*b = byteSize(min(n, math.MaxInt))
+	if err == nil && n < 1<<10 {
 		return errors.New("that is too little; give a unit, as in 64MiB")
 	}
 	return err
@@ -114,7 +116,8 @@ func (s *subscription) watch(ctx context.Context, c *client.Client, eventType, f
 				note("%v", err)
 				continue
 			}
-			if w.setWaiting(false); err == nil {
+			w.setWaiting(false)
+			if err == nil {
 				err = cmp.Or(writeArray(out, match, s.appendMessage), out.Flush())
 			}
 			if err != nil || s.printed.Add(1) == s.count {

@@ -60,7 +60,8 @@ func peerLabel(p admin.Peer) string {
 func checkLinks(peers []admin.Peer) finding {
 	var up, cutOff int
 	for _, p := range peers {
-		if cutOff += len(p.CutOff); p.State == admin.PeerUp {
+		cutOff += len(p.CutOff)
+		if p.State == admin.PeerUp {
 			up++
 		}
 	}

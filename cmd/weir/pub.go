@@ -170,7 +170,8 @@ func (p *publication) follow(ctx context.Context, entries <-chan entry) error {
 			p.acknowledged.Add(1)
 			continue
 		}
-		if e.err = p.timeout.explain(e.err); e.line == 0 {
+		e.err = p.timeout.explain(e.err)
+		if e.line == 0 {
 			return e.err
 		}
 		if p.firstLine == 0 {

@@ -63,7 +63,8 @@ func TestREADME(t *testing.T) {
 func readmeCommands(t *testing.T) (commands []string) {
 	for _, block := range shellBlock.FindAllStringSubmatch(read(t, "../../README.md"), -1) {
 		for line := range strings.Lines(strings.ReplaceAll(block[1], "\\\n", "")) {
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			line = strings.TrimSpace(line)
+			if line != "" && line[0] != '#' {
 				commands = append(commands, line)
 			}
 		}

@@ -12,7 +12,8 @@ import (
 // recording returns where a relay is to record, and how much.
 func recording(h *home.Home, flags home.Serve) (dir string, size int64, err error) {
 	kept := h.Settings().Serve
-	if dir = cmp.Or(flags.Record, inHome(h, kept.Record)); dir == "" && flags.RecordSize != "" {
+	dir = cmp.Or(flags.Record, inHome(h, kept.Record))
+	if dir == "" && flags.RecordSize != "" {
 		return "", 0, badInputf("--record-size has no recording to bound; add --record DIR")
 	}
 	name, text := "--record-size", flags.RecordSize

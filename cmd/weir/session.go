@@ -110,7 +110,8 @@ func persist(timeout duration, attempt func(context.Context) error) error {
 		if ctx.Err() != nil {
 			break // the last whole attempt says more than one that was cut short
 		}
-		if last = refusal; told != refusal.Reason {
+		last = refusal
+		if told != refusal.Reason {
 			told = refusal.Reason
 			note("waiting: %s", printable(refusal.Error()))
 		}

@@ -43,7 +43,8 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 			return err
 		}
 		titled := d.Name == ""
-		if d.Name = cmp.Or(d.Name, document.Title()); d.Name == "" {
+		d.Name = cmp.Or(d.Name, document.Title())
+		if d.Name == "" {
 			return badInputf("the schema has no title, which would name the type; add one, or give --name")
 		} else if event.CheckType(d.Name) != nil {
 			return badInputf("%s; the schema's title, or else --name, is the type's name", printable(event.CheckType(d.Name).Error()))

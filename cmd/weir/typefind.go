@@ -31,13 +31,15 @@ func typeFindCommand(g *globals) *cobra.Command {
 A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 		Example: "  weir type find 'flight delay'\n  weir type find --owner usgs --created 7d",
 	}, func(s *session, args []string) (err error) {
-		if q.Words = strings.Join(args, " "); q.Words == "*" {
+		q.Words = strings.Join(args, " ")
+		if q.Words == "*" {
 			q.Words = ""
 		}
 		if mine {
 			q.Owner = s.id.Credential.ID().String()
 		}
-		if q.From, q.Until, q.Created = from.Time, until.Time, created.Time; !at.IsZero() {
+		q.From, q.Until, q.Created = from.Time, until.Time, created.Time
+		if !at.IsZero() {
 			q.From, q.Until = at.Time, at.Time
 		}
 		var found []admin.TypeSummary

@@ -165,7 +165,8 @@ func verify(g *globals, c *lineChecker, in io.Reader) error {
 // readObjects returns the next object, or those of a pattern's match, or none for anything else.
 func readObjects(dec *jsontext.Decoder) (objects []jsontext.Value, _ error) {
 	text, err := dec.ReadValue()
-	if objects = []jsontext.Value{text}; err == nil && text.Kind() == '[' {
+	objects = []jsontext.Value{text}
+	if err == nil && text.Kind() == '[' {
 		objects = nil
 		err = json.Unmarshal(text, &objects)
 	}

@@ -44,7 +44,8 @@ func (w *watchdog) notify(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	changed := (err == nil) != (w.outage == nil)
-	if w.outage = err; changed && w.timer != nil {
+	w.outage = err
+	if changed && w.timer != nil {
 		w.rearm()
 	}
 }
@@ -52,7 +53,8 @@ func (w *watchdog) notify(err error) {
 func (w *watchdog) setWaiting(waiting bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.waiting = waiting; w.outage == nil && w.idle > 0 {
+	w.waiting = waiting
+	if w.outage == nil && w.idle > 0 {
 		w.rearm()
 	}
 }

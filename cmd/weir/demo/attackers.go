@@ -69,7 +69,8 @@ func (as *Attackers) Attack(ctx context.Context, at Node) (Outcome, error) {
 
 func (as *Attackers) identityFor(kind attack, round int) (_ *identity.Identity, err error) {
 	if as.identities[kind.name] == nil || kind.newIdentity {
-		if kind.terms.Name = kind.name; round > 0 {
+		kind.terms.Name = kind.name
+		if round > 0 {
 			kind.terms.Name = fmt.Sprint(kind.name, "-", round+1)
 		}
 		as.identities[kind.name], err = as.org.Issue(kind.terms)

@@ -141,7 +141,8 @@ func (r *run) receiver(subscriber int, fail func(error)) func([]byte) {
 		}
 		t, s := &tallies[p], r.sources[p]
 		t.events++
-		if t.inStep++; t.inStep < r.step {
+		t.inStep++
+		if t.inStep < r.step {
 			return
 		}
 		t.inStep = 0

@@ -19,7 +19,8 @@ type slowBus struct {
 
 func (b *slowBus) Publisher(context.Context) (func(event.Event) error, error) {
 	return func(e event.Event) error {
-		if b.sent++; b.sent != b.lose {
+		b.sent++
+		if b.sent != b.lose {
 			b.queue <- e
 		}
 		b.most = max(b.most, len(b.queue))

@@ -20,7 +20,8 @@ var tokenForm = regexp.MustCompile(`^[!-~]{16,1000}$`)
 
 // ParseToken ignores space around the text.
 func ParseToken(text string) (Token, error) {
-	if text = strings.TrimSpace(text); !tokenForm.MatchString(text) {
+	text = strings.TrimSpace(text)
+	if !tokenForm.MatchString(text) {
 		return Token{}, errors.New("a token is 16 to 1,000 ASCII characters without spaces; make one with `openssl rand -hex 16`")
 	}
 	return sha256.Sum256([]byte(text)), nil

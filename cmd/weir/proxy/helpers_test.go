@@ -91,7 +91,8 @@ func (r *rig) do(method, path string, body io.Reader, headers ...string) *http.R
 	request.Header.Set("Authorization", "Bearer "+secret)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		if request.Header.Set(name, value); name == "Host" {
+		request.Header.Set(name, value)
+		if name == "Host" {
 			request.Host = value
 		}
 	}
@@ -170,7 +171,8 @@ func (l *listener) next(kind string, parts ...string) string {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
 		fields[name] += value
 	}
-	if l.id = fields["id"]; fields["event"] != kind || l.id == "" {
+	l.id = fields["id"]
+	if fields["event"] != kind || l.id == "" {
 		l.t.Fatalf("got %.300q, want %q with an id", fields, kind)
 	}
 	for _, part := range parts {

@@ -55,7 +55,8 @@ func TestRefusalsSayWhereAndWhy(t *testing.T) {
 	r.post("/quake", "{}").want(t, 404, "/events/TYPE")
 	r.call(http.MethodPut, "/events/quake", nil).want(t, 405, "POST")
 	got := r.post("/events/secret", numbered(0, 300))
-	if got.want(t, 403, `"accepted":0,"refused":300`, "not-granted"); len(got.Errors) != maxListed {
+	got.want(t, 403, `"accepted":0,"refused":300`, "not-granted")
+	if len(got.Errors) != maxListed {
 		t.Errorf("%d errors were listed", len(got.Errors))
 	}
 }

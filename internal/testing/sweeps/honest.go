@@ -140,7 +140,8 @@ func (h *honest) swarms() []Line {
 			for _, name := range names {
 				values := h.space.values[name]
 				x := attrs[name].Float() + h.NormFloat64()*(values[len(values)-1].Float()-values[0].Float())/25
-				if attrs[name] = event.Float(x); values[0].Kind() == event.KindInt {
+				attrs[name] = event.Float(x)
+				if values[0].Kind() == event.KindInt {
 					attrs[name] = event.Int(int64(math.Round(x)))
 				}
 			}

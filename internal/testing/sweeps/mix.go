@@ -133,7 +133,8 @@ func (p *planner) fill(c *Campaign, at, events int) {
 	start := p.trace[at]
 	seen := slices.DeleteFunc(slices.Clone(p.trace[max(0, at-watched):at+1]), func(l Line) bool { return l.Type != start.Type })
 	s, body := survey(seen), attributes(pick(p.Rand, seen).Event)
-	if c.Axes = p.axes(s, body, c.Pattern); len(c.Axes) == 0 {
+	c.Axes = p.axes(s, body, c.Pattern)
+	if len(c.Axes) == 0 {
 		return
 	}
 	grid := s.lattice(c.Axes, events)

@@ -72,7 +72,8 @@ func steps(column []event.Value) []event.Value {
 	values := make([]event.Value, 1000)
 	for i := range values {
 		x := low + (high-low)*float64(i)/999
-		if values[i] = event.Float(math.Round(x*1e4) / 1e4); whole {
+		values[i] = event.Float(math.Round(x*1e4) / 1e4)
+		if whole {
 			values[i] = event.Int(int64(math.Round(x)))
 		}
 	}
