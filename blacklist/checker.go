@@ -29,7 +29,6 @@ type settings struct {
 	zones          []zone
 	threshold      int
 	timeout, probe time.Duration
-	allow, deny    entrySet
 }
 
 type zone struct {
@@ -60,8 +59,6 @@ func (c *Checker) Configure(cfg Config) {
 		threshold: max(cfg.Threshold, 1),
 		timeout:   cmp.Or(max(cfg.Timeout, 0), 2*time.Second),
 		probe:     cmp.Or(max(cfg.Probe, 0), 5*time.Minute),
-		allow:     newEntrySet(cfg.Allow),
-		deny:      newEntrySet(cfg.Deny),
 	}
 	for _, given := range cfg.Zones {
 		z := zone{Zone: given.normalized()}
@@ -115,13 +112,6 @@ func (c *Checker) Run(ctx context.Context) {
 func (c *Checker) Check(ctx context.Context, s Subject) Verdict {
 	set := c.settings.Load()
 	s = s.normalized()
-	if _, ok := set.allow.find(s); ok {
-		return Verdict{Allowed: true, ByEntry: true}
-	}
-	if kind, ok := set.deny.find(s); ok {
-		reason := s.describe(kind) + " is on the relay's deny list; ask its operator to remove it"
-		return Verdict{Status: Listed, ByAddress: kind == Address, ByEntry: true, Reason: reason}
-	}
 	var findings []finding
 	for i := range set.zones {
 		z := &set.zones[i]

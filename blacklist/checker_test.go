@@ -83,27 +83,6 @@ func TestWeights(t *testing.T) {
 	}
 }
 
-func TestAllowAndDeny(t *testing.T) {
-	cfg := newMock(t).set(spammerName, listed).config()
-	cfg.Allow = parseAll[Entry]("10.0.0.1", otherID, "good.spam.example")
-	cfg.Deny = parseAll[Entry]("10.0.0.0/8", "fe80::/10", "::ffff:203.0.113.0/120", someID, "Spam.Example.")
-	r := start(t, cfg)
-	for _, addr := range []string{"10.0.0.2", "::ffff:10.0.0.2", "fe80::1%eth0", "203.0.113.5"} {
-		if !r.want(from(addr), Listed).ByAddress {
-			t.Errorf("%s is not listed by address", addr)
-		}
-	}
-	for _, s := range []Subject{{ID: someID}, {Domain: "spam.example"}, {Domain: "a.b.SPAM.example"}} {
-		if r.want(s, Listed).ByAddress {
-			t.Errorf("%v is listed by address", s)
-		}
-	}
-	r.want(Subject{Domain: "notspam.example"}, Clean)
-	r.want(Subject{Domain: "good.spam.example"}, Clean)
-	r.want(Subject{Addr: from("10.0.0.1").Addr, ID: someID}, Clean)
-	r.want(Subject{Addr: spammer.Addr, ID: otherID}, Clean)
-}
-
 func TestWhatIsNeverAsked(t *testing.T) {
 	// Nothing runs this Checker, so any lookup would come back unknown.
 	c := New(Config{Zones: []Zone{{Name: "bl.test", Server: newMock(t).addr, Checks: allKinds}}, Timeout: time.Millisecond}, nil)

@@ -1,5 +1,5 @@
 // Package blacklist judges addresses, identities and domains by DNS blocklists
-// (RFC 5782) and by static allow and deny entries.
+// (RFC 5782).
 //
 // A zone's answer is listed, clean or unknown. A zone that fails, refuses the
 // query or lists everybody is unknown, so a broken list never lists anyone.
@@ -8,8 +8,9 @@ package blacklist
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // A Config says which zones a [Checker] asks and how it weighs their answers.
@@ -19,8 +20,6 @@ type Config struct {
 	Threshold int           // the total weight that lists a subject; at least 1
 	Timeout   time.Duration // the longest that Check waits; 0 means two seconds
 	Probe     time.Duration // between probes of a healthy zone; 0 means five minutes
-	Allow     []Entry       // never listed, whatever Deny and the zones say
-	Deny      []Entry       // listed without asking any zone
 }
 
 // A Kind is a part of a [Subject] that a zone can be asked about.
@@ -58,7 +57,7 @@ type Zone struct {
 
 // normalized returns a copy of z with its defaults filled in.
 func (z Zone) normalized() Zone {
-	z.Name = canonical(z.Name)
+	z.Name = dnstext.Canonical(z.Name)
 	z.Weight = cmp.Or(z.Weight, 1)
 	z.Checks = slices.Compact(slices.Sorted(slices.Values(z.Checks)))
 	if len(z.Checks) == 0 {
@@ -74,8 +73,4 @@ func (z Zone) sameAnswers(other Zone) bool {
 		slices.Equal(z.Checks, other.Checks) &&
 		slices.Equal(z.Answers, other.Answers) &&
 		slices.Equal(z.Errors, other.Errors)
-}
-
-func canonical(name string) string {
-	return strings.ToLower(strings.TrimSuffix(name, "."))
 }

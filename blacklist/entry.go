@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
-	"slices"
-	"strings"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
-// An Entry names an address, a prefix, an id, or a domain and all below it.
-// The zero Entry names nothing.
+// An Entry is one item of a policy's blacklist.allow or blacklist.deny: an address, a
+// prefix, an id, or a domain and all below it. The zero Entry names nothing.
 type Entry struct {
 	prefix     netip.Prefix
 	id, domain string
@@ -24,7 +24,7 @@ var (
 
 // UnmarshalText parses an entry, such as 192.0.2.0/24 or spam.example.
 func (e *Entry) UnmarshalText(text []byte) error {
-	name := canonical(string(text))
+	name := dnstext.Canonical(string(text))
 	if addr, err := netip.ParseAddr(name); err == nil {
 		addr = plain(addr)
 		*e = Entry{prefix: netip.PrefixFrom(addr, addr.BitLen())}
@@ -43,7 +43,7 @@ func (e *Entry) UnmarshalText(text []byte) error {
 	switch {
 	case idSyntax.MatchString(name):
 		*e = Entry{id: name}
-	case isName(name) && domainEnding.MatchString(name):
+	case dnstext.IsName(name) && domainEnding.MatchString(name):
 		*e = Entry{domain: name}
 	default:
 		return fmt.Errorf(`%.80q is not an address, prefix, id or domain; write one such as "192.0.2.7", "192.0.2.0/24", the 52 characters of an id, or "spam.example", which includes its subdomains`, text)
@@ -64,39 +64,3 @@ func (e Entry) MarshalText() ([]byte, error) {
 
 // Prefix returns the addresses that e names, if it is not an id or a domain.
 func (e Entry) Prefix() (netip.Prefix, bool) { return e.prefix, e.prefix.IsValid() }
-
-// An entrySet finds entries at a cost that does not grow with their number.
-type entrySet struct {
-	entries map[Entry]bool
-	lengths []int // of the prefixes among them
-}
-
-func newEntrySet(entries []Entry) entrySet {
-	set := entrySet{entries: make(map[Entry]bool, len(entries))}
-	for _, e := range entries {
-		set.entries[e] = true
-		if e.prefix.IsValid() && !slices.Contains(set.lengths, e.prefix.Bits()) {
-			set.lengths = append(set.lengths, e.prefix.Bits())
-		}
-	}
-	delete(set.entries, Entry{})
-	return set
-}
-
-// find returns the first part of s that is in the set, the address first.
-func (set entrySet) find(s Subject) (Kind, bool) {
-	for _, bits := range set.lengths {
-		if prefix, err := s.Addr.Prefix(bits); err == nil && set.entries[Entry{prefix: prefix}] {
-			return Address, true
-		}
-	}
-	if set.entries[Entry{id: s.ID}] {
-		return Identity, true
-	}
-	for name := s.Domain; name != ""; _, name, _ = strings.Cut(name, ".") {
-		if set.entries[Entry{domain: name}] {
-			return Domain, true
-		}
-	}
-	return "", false
-}

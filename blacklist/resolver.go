@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 const (
@@ -30,11 +32,8 @@ type resolver struct {
 
 // findServers returns the addresses behind a zone's Server setting.
 func findServers(server, resolvConf string) ([]string, error) {
-	if _, _, err := net.SplitHostPort(server); err == nil {
-		return []string{server}, nil
-	}
 	if server != "" {
-		return []string{net.JoinHostPort(strings.Trim(server, "[]"), "53")}, nil
+		return []string{dnstext.WithPort(server)}, nil
 	}
 	system, err := dns.ClientConfigFromFile(resolvConf)
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/miekg/dns"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // A Subject is a party to be judged. Parts that are not known are left zero.
@@ -14,7 +16,7 @@ type Subject struct {
 }
 
 func (s Subject) normalized() Subject {
-	return Subject{Addr: plain(s.Addr), ID: canonical(s.ID), Domain: canonical(s.Domain)}
+	return Subject{Addr: plain(s.Addr), ID: dnstext.Canonical(s.ID), Domain: dnstext.Canonical(s.Domain)}
 }
 
 // describe names one part of s to its owner.
@@ -38,22 +40,6 @@ func isPublic(addr netip.Addr) bool {
 	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT.Contains(addr)
 }
 
-const maxName = 253
-
-// isName reports whether a canonical name can be put in a query as it is.
-func isName(name string) bool {
-	for label := range strings.SplitSeq(name, ".") {
-		if label == "" || len(label) > 63 || strings.ContainsFunc(label, notInLabel) {
-			return false
-		}
-	}
-	return len(name) <= maxName
-}
-
-func notInLabel(r rune) bool {
-	return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' && r != '_'
-}
-
 // A question is an address or a name to look up in a zone.
 type question struct {
 	addr netip.Addr
@@ -70,7 +56,7 @@ func (z Zone) question(s Subject, kind Kind) (question, bool) {
 		name = s.ID
 	}
 	// No zone can list a name that cannot be asked for.
-	return question{name: name}, isName(name) && len(name)+1+len(z.Name) <= maxName
+	return question{name: name}, dnstext.IsName(name) && len(name)+1+len(z.Name) <= dnstext.MaxName
 }
 
 // covers reports whether z may hold addr. A zone named like one of a relay's own
@@ -82,20 +68,11 @@ func (z Zone) covers(addr netip.Addr) bool {
 
 // in returns the name to query in a zone.
 func (q question) in(zone string) string {
-	const hex = "0123456789abcdef"
-	switch {
-	case q.addr.Is4():
-		b := q.addr.As4()
-		return dns.Fqdn(netip.AddrFrom4([4]byte{b[3], b[2], b[1], b[0]}).String() + "." + zone)
-	case q.addr.Is6():
-		var nibbles []byte
-		for b, i := q.addr.As16(), 15; i >= 0; i-- {
-			nibbles = append(nibbles, hex[b[i]&15], '.', hex[b[i]>>4], '.')
-		}
-		return dns.Fqdn(string(nibbles) + zone)
-	default:
-		return dns.Fqdn(q.name + "." + zone)
+	name := q.name
+	if q.addr.IsValid() {
+		name = dnstext.Reverse(netip.PrefixFrom(q.addr, q.addr.BitLen()))
 	}
+	return dns.Fqdn(name + "." + zone)
 }
 
 func (q question) String() string {

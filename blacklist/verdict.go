@@ -36,7 +36,7 @@ type Verdict struct {
 	ByAddress bool
 	// Allowed says that the subject is clean because an allow entry names it.
 	Allowed bool
-	// ByEntry says that one of the [Config]'s own entries decided.
+	// ByEntry says that an [Entry] of the policy decided.
 	ByEntry bool
 	// Reason is a sentence that is safe to show the client. It is empty if
 	// the subject is clean.

@@ -117,11 +117,11 @@ type Blacklist struct {
 }
 
 // Config returns the settings for a [blacklist.Checker]. In mode [Off] it has
-// no zones and no entries, so that not even probes are sent.
+// no zones, so that not even probes are sent.
 func (b Blacklist) Config() blacklist.Config {
 	cfg := blacklist.Config{Threshold: b.Threshold, Timeout: time.Duration(b.Timeout), Probe: time.Duration(b.Probe)}
 	if b.Mode != Off {
-		cfg.Zones, cfg.Allow, cfg.Deny = b.Zones, b.Allow, b.Deny
+		cfg.Zones = b.Zones
 	}
 	return cfg
 }

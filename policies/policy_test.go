@@ -108,11 +108,11 @@ func TestFileOverlaysPreset(t *testing.T) {
 	}
 	cfg := p.Blacklist.Config()
 	zone := blacklist.Zone{Name: "bl.example", Checks: []blacklist.Kind{blacklist.Address}, Weight: 1}
-	if cfg.Probe != 24*time.Hour || len(cfg.Deny) != 2 || !reflect.DeepEqual(cfg.Zones[0], zone) || cfg.Zones[1].Weight != -2 {
+	if cfg.Probe != 24*time.Hour || len(p.Blacklist.Deny) != 2 || !reflect.DeepEqual(cfg.Zones[0], zone) || cfg.Zones[1].Weight != -2 {
 		t.Errorf("blacklist is %+v", cfg)
 	}
 	p.Blacklist.Mode = Off
-	if cfg := p.Blacklist.Config(); len(cfg.Zones)+len(cfg.Deny) > 0 {
+	if cfg := p.Blacklist.Config(); len(cfg.Zones) > 0 {
 		t.Errorf("a blacklist that is off is %+v", cfg)
 	}
 }

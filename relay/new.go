@@ -106,7 +106,7 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 	})
 	r.openCatalog(disk)
 	r.models = loadModels(time.Now(), r.db, r.gate.Detector(), r.monitor.Log)
-	r.zones = zone.New(zone.Setup{Table: r.desk.Table(), Policy: r.policy, Serial: r.desk.Serial, Update: r.desk.Update, Log: r.monitor.Log})
+	r.zones = zone.New(zone.Setup{Lists: r.desk, Policy: r.policy, Log: r.monitor.Log})
 	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
 	r.cluster = cluster.NewProcess(r.disk, r.subscriptions, r.monitor.Log)
 	r.joinMesh(cfg)

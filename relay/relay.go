@@ -71,10 +71,9 @@ type Relay struct {
 	ready         atomic.Bool
 }
 
-// listsChanged tells the secondaries, and cuts the connections that the relay's own lists
+// listsChanged cuts the connections that the relay's own lists
 // now refuse, however slow the outside zones are.
 func (r *Relay) listsChanged() {
-	r.zones.Changed()
 	r.clients.CheckListings(desk.WithoutWaiting(context.Background()))
 	chore.Nudge(r.recheck)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/testing/dnsbltest"
 	"github.com/weir-relay/weir/internal/testing/external"
@@ -34,7 +35,7 @@ func served(t *testing.T, server string, zone func(lists.Key) string, probes []l
 		if a := ask(dns.TypeA); len(a) > 0 {
 			var reason string
 			if txt := ask(dns.TypeTXT); len(txt) > 0 {
-				reason = unescape(txt[0].(*dns.TXT).Txt[0])
+				reason = dnstext.Unescape(txt[0].(*dns.TXT).Txt[:1])
 			}
 			all = append(all, fmt.Sprintf("%v %v %s", k, a[0].(*dns.A).A, reason))
 		}

@@ -6,11 +6,11 @@ import (
 	"io"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/miekg/dns"
 
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 )
 
@@ -78,7 +78,7 @@ func (z *zoneFile) record(rr dns.RR) error {
 		return nil
 	case *dns.TXT:
 		if k, err := z.key(owner); err == nil && !isTestPoint(k) {
-			z.explain(k, tidy(unescape(strings.Join(rr.Txt, ""))))
+			z.explain(k, tidy(dnstext.Unescape(rr.Txt)))
 		}
 		return nil
 	case *dns.A:
@@ -175,24 +175,6 @@ func (z *zoneFile) joinDomains() {
 		}
 	}
 	z.listings = slices.DeleteFunc(z.listings, func(l lists.Listing) bool { return l.Key == lists.Key{} })
-}
-
-// unescape undoes the \X and \DDD that the parser leaves in a TXT record.
-func unescape(s string) string {
-	var b strings.Builder
-	for {
-		text, rest, _ := strings.Cut(s, `\`)
-		if b.WriteString(text); rest == "" {
-			return b.String()
-		}
-		if n, err := strconv.ParseUint(rest[:min(3, len(rest))], 10, 8); err == nil && len(rest) >= 3 {
-			b.WriteByte(byte(n))
-			s = rest[3:]
-		} else {
-			b.WriteByte(rest[0])
-			s = rest[1:]
-		}
-	}
 }
 
 // A lineReader tells a collector which line the zone parser is on. The parser takes

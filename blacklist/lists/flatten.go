@@ -7,6 +7,8 @@ import (
 	"sort"
 	"strings"
 	"time"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // Flatten yields a zone as it is at the call, test points included, as listings
@@ -136,7 +138,7 @@ func (f *flattener) name(whole netip.Prefix, usual answer, paths []path) {
 		case len(paths) == 0:
 		case len(paths) == 1 && a == unlisted && usual == unlisted: // spares a walk down every bit
 			f.emitServed(paths[0].key())
-		case part.Bits() == whole.Bits()+labelBits(part.Addr()):
+		case part.Bits() == whole.Bits()+dnstext.LabelBits(part.Addr()):
 			f.name(part, a, paths)
 		default:
 			low, high := halves(part)

@@ -1,12 +1,14 @@
 package lists
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // The marks before a domain. Whole needs its own only for a top-level domain,
@@ -28,20 +30,24 @@ func ParseKey(text string) (Key, error) {
 	if err := entry.UnmarshalText([]byte(text)); err != nil {
 		return Key{}, err
 	}
+	return keyOf(entry), nil
+}
+
+func keyOf(entry blacklist.Entry) Key {
 	if prefix, ok := entry.Prefix(); ok {
-		return Key{Prefix: prefix}, nil
+		return Key{Prefix: prefix}
 	}
-	name := canonical(text)
-	if strings.Contains(name, ".") {
-		return Key{Domain: name}, nil
+	name, _ := entry.MarshalText() // never fails
+	if bytes.ContainsRune(name, '.') {
+		return Key{Domain: string(name)}
 	}
-	return Key{ID: name}, nil
+	return Key{ID: string(name)}
 }
 
 // DomainKey returns the key of a domain, which may be a top-level one.
 func DomainKey(name string, reach Reach) (Key, error) {
-	domain := canonical(name)
-	if !isName(domain) || domain[strings.LastIndexByte(domain, '.')+1] < 'a' {
+	domain := dnstext.Canonical(name)
+	if !dnstext.IsName(domain) || domain[strings.LastIndexByte(domain, '.')+1] < 'a' {
 		return Key{}, fmt.Errorf(`%.80q is not a domain; write one such as "spam.example", in ASCII`, name)
 	}
 	return Key{Domain: domain, Reach: reach}, nil
@@ -66,24 +72,4 @@ func (k Key) String() string {
 		return k.Domain
 	}
 	return marks[k.Reach] + k.Domain
-}
-
-func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
-
-const (
-	maxName  = 253
-	maxLabel = 63
-)
-
-func isName(name string) bool {
-	for label := range strings.SplitSeq(name, ".") {
-		if label == "" || len(label) > maxLabel || strings.ContainsFunc(label, notInLabel) {
-			return false
-		}
-	}
-	return len(name) <= maxName
-}
-
-func notInLabel(r rune) bool {
-	return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' && r != '_'
 }

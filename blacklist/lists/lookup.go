@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // A Presence is what a zone holds at a name.
@@ -81,7 +83,7 @@ func keyAt(zone Zone, labels []string) (k Key, whole, ok bool) {
 	case Domains:
 		// A wildcard matches any label, even one that no listing could hold.
 		for i, label := range slices.Backward(labels) {
-			if strings.ContainsFunc(label, notInLabel) {
+			if strings.ContainsFunc(label, dnstext.NotInLabel) {
 				return Key{Domain: strings.Join(labels[i+1:], "."), Reach: Below}, true, i+1 < len(labels)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/identity"
 )
 
@@ -16,38 +17,48 @@ const maxShown = 200
 // Match judges a party. It is allowed if any part of it is, and otherwise
 // listed if any part is, the address first.
 func (t *Table) Match(now time.Time, s blacklist.Subject) blacklist.Verdict {
+	found, part := t.decide(now, s)
+	if !found.Lists() {
+		return blacklist.Verdict{Allowed: found.List == Allowed}
+	}
+	return blacklist.Verdict{Status: blacklist.Listed, ByAddress: part.Prefix.IsValid(), Reason: explain(part, found.Listing)}
+}
+
+// decide returns the entry that decides about a party, if any, and the part that it covers.
+func (t *Table) decide(now time.Time, s blacklist.Subject) (listed Found, part Key) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	var (
-		listed Found
-		part   Key
-	)
-	for _, k := range [...]Key{AddrKey(s.Addr), {ID: canonical(s.ID)}, {Domain: canonical(s.Domain)}} {
+	for _, k := range [...]Key{AddrKey(s.Addr), {ID: dnstext.Canonical(s.ID)}, {Domain: dnstext.Canonical(s.Domain)}} {
 		if k == (Key{}) {
 			continue
 		}
 		switch found, ok := t.find(now, k); {
 		case found.List == Allowed:
-			return blacklist.Verdict{Allowed: true}
+			return found, k
 		case ok && !listed.Lists():
 			listed, part = found, k
 		}
 	}
-	if !listed.Lists() {
-		return blacklist.Verdict{}
-	}
-	return blacklist.Verdict{Status: blacklist.Listed, ByAddress: part.Prefix.IsValid(), Reason: explain(part, listed.Listing)}
+	return listed, part
 }
+
+// kind returns "address", "prefix", "identity" or "domain".
+func (k Key) kind() string {
+	switch {
+	case k.ID != "":
+		return "identity"
+	case k.Domain != "":
+		return "domain"
+	case k.Prefix.IsSingleIP():
+		return "address"
+	}
+	return "prefix"
+}
+
+func (k Key) describe() string { return "the " + k.kind() + " " + k.String() }
 
 // explain tells the owner of a part about its listing, but not the list's name.
 func explain(part Key, l Listing) string {
-	noun := "the address "
-	switch part.Zone() {
-	case IDs:
-		noun = "the identity "
-	case Domains:
-		noun = "the domain "
-	}
 	var detail string
 	if reason := Printable(l.Reason, maxShown); reason != "" {
 		detail = " (" + reason + ")"
@@ -55,7 +66,7 @@ func explain(part Key, l Listing) string {
 	if !l.Until.IsZero() {
 		detail += " until " + l.Until.UTC().Format(time.RFC3339)
 	}
-	return noun + part.String() + " is on the relay's blocklist" + detail + "; ask its operator to remove it"
+	return part.describe() + " is on the relay's blocklist" + detail + "; ask its operator to remove it"
 }
 
 // Printable returns a reason as one line of at most limit bytes of UTF-8, with

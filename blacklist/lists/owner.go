@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // A Zone is the first label of one of the four DNS zones that hold listings.
@@ -44,7 +46,7 @@ func (k Key) Owners() []string {
 	case k.Prefix.IsValid():
 		var owners []string
 		for _, p := range split(k.Prefix) {
-			owners = append(owners, prefixOwner(p))
+			owners = append(owners, dnstext.Reverse(p))
 		}
 		return owners
 	case k.Domain == "":
@@ -62,20 +64,12 @@ func (k Key) OwnerCount() int {
 	if !k.Prefix.IsValid() {
 		return len(k.Owners())
 	}
-	return 1 << (-k.Prefix.Bits() & (labelBits(k.Prefix.Addr()) - 1))
-}
-
-// labelBits returns how many bits of an address one label spells.
-func labelBits(addr netip.Addr) int {
-	if addr.Is4() {
-		return 8
-	}
-	return 4
+	return 1 << (-k.Prefix.Bits() & (dnstext.LabelBits(k.Prefix.Addr()) - 1))
 }
 
 // split divides a prefix into the fewest that end between two labels.
 func split(p netip.Prefix) []netip.Prefix {
-	if p.Bits()%labelBits(p.Addr()) == 0 {
+	if p.Bits()%dnstext.LabelBits(p.Addr()) == 0 {
 		return []netip.Prefix{p}
 	}
 	low, high := halves(p)
@@ -87,24 +81,6 @@ func halves(p netip.Prefix) (low, high netip.Prefix) {
 	raw[p.Bits()/8] |= 0x80 >> (p.Bits() % 8)
 	addr, _ := netip.AddrFromSlice(raw)
 	return netip.PrefixFrom(p.Addr(), p.Bits()+1), netip.PrefixFrom(addr, p.Bits()+1)
-}
-
-// prefixOwner returns the owner of a prefix that ends between two labels.
-func prefixOwner(p netip.Prefix) string {
-	raw := p.Addr().AsSlice()
-	labels := make([]string, 0, 32)
-	if !p.IsSingleIP() {
-		labels = append(labels, "*")
-	}
-	for i := p.Bits()/labelBits(p.Addr()) - 1; i >= 0; i-- {
-		if p.Addr().Is4() {
-			labels = append(labels, strconv.Itoa(int(raw[i])))
-		} else {
-			nibble := raw[i/2] >> (4 - i%2*4) & 15
-			labels = append(labels, "0123456789abcdef"[nibble:nibble+1])
-		}
-	}
-	return strings.Join(labels, ".")
 }
 
 // ParseOwner returns the key that a name, relative to its zone, stands for. A

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // A path is a key as bytes that sort like a walk through its zone, a wide key
@@ -20,7 +22,7 @@ const (
 	kindID     = 'i'
 	kindDomain = 'n'
 
-	maxPath = maxName + 3
+	maxPath = dnstext.MaxName + 3
 )
 
 func pathOf(k Key) path {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 )
 
@@ -90,7 +91,7 @@ func (n *name) add(rr dns.RR) *refusal {
 		}
 		n.listed, n.Except, n.Code, n.Until = true, false, a[3], time.Time{}
 	case *dns.TXT:
-		n.explained, n.Reason = true, lists.Printable(fromStrings(rr.Txt), maxText)
+		n.explained, n.Reason = true, lists.Printable(dnstext.Unescape(rr.Txt), maxText)
 	default:
 		return refusef(dns.RcodeRefused, "the zones hold only A and TXT records")
 	}
@@ -105,7 +106,7 @@ func (n *name) delete(rr dns.RR) {
 	if a, ok := rr.(*dns.A); all(dns.TypeA) || ok && a.A.Equal(addressOf(n.Listing)) {
 		n.listed = false
 	}
-	if txt, ok := rr.(*dns.TXT); all(dns.TypeTXT) || ok && fromStrings(txt.Txt) == textOf(n.Listing) {
+	if txt, ok := rr.(*dns.TXT); all(dns.TypeTXT) || ok && dnstext.Unescape(txt.Txt) == textOf(n.Listing) {
 		n.explained, n.Reason = false, ""
 	}
 }

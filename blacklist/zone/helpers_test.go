@@ -16,6 +16,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/weir-relay/weir/blacklist/lists"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -56,23 +57,26 @@ type site struct {
 	serial atomic.Uint32
 	full   atomic.Bool // makes updates fail
 	stop   func()
+
+	chore.Signal
+}
+
+func (s *site) Table() *lists.Table { return &s.table }
+func (s *site) Serial() uint32      { return s.serial.Load() }
+
+func (s *site) Update(_ time.Time, _ string, add []lists.Listing, remove []lists.Key) error {
+	if s.full.Load() {
+		return errors.New("the disk is full")
+	}
+	s.table.Change(lists.Manual, add, remove)
+	s.advance()
+	return nil
 }
 
 func start(t *testing.T, policy string) *site {
 	t.Helper()
 	s := &site{t: t, dir: t.TempDir()}
-	s.Server = New(Setup{
-		Table: &s.table, Policy: &s.policy, Serial: s.serial.Load,
-		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Update: func(_ time.Time, _ string, add []lists.Listing, remove []lists.Key) error {
-			if s.full.Load() {
-				return errors.New("the disk is full")
-			}
-			s.table.Change(lists.Manual, add, remove)
-			s.advance()
-			return nil
-		},
-	})
+	s.Server = New(Setup{Lists: s, Policy: &s.policy, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	s.write("secret", secret+"\n")
 	s.reload(policy)
 	udp, tcp, err := Listen("127.0.0.1:0")
@@ -115,13 +119,13 @@ func (s *site) reload(text string) {
 	keys, err := LoadKeys(policy)
 	s.must(err)
 	s.policy.Store(policy)
-	s.serial.Add(1)
 	s.SetKeys(keys)
+	s.advance()
 }
 
 func (s *site) advance() {
 	s.serial.Add(1)
-	s.Changed()
+	s.Notify()
 }
 
 // list adds keys to a list; "!" makes a hole.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -67,14 +68,14 @@ func (l *limiter) admit(now time.Time, policy *policies.Policy, from netip.Addr)
 type listener struct {
 	net.Listener
 	ctx    context.Context
-	policy func() *policies.Policy
+	policy *atomic.Pointer[policies.Policy]
 
 	mu       sync.Mutex
 	total    int
 	networks map[netip.Prefix]int
 }
 
-func newListener(ctx context.Context, inner net.Listener, policy func() *policies.Policy) *listener {
+func newListener(ctx context.Context, inner net.Listener, policy *atomic.Pointer[policies.Policy]) *listener {
 	return &listener{Listener: inner, ctx: ctx, policy: policy, networks: map[netip.Prefix]int{}}
 }
 
@@ -100,7 +101,7 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 func (l *listener) enter(from netip.Addr) (netip.Prefix, bool) {
-	policy := l.policy()
+	policy := l.policy.Load()
 	prefix := policy.RateLimit.Network(from)
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/miekg/dns"
 
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
+	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
@@ -28,27 +29,26 @@ type notice struct {
 	zone   lists.Zone
 }
 
-// keepNotifying sends notices after each change, from the address that is served.
+// keepNotifying sends notices at the start and for each new serial, from the address that is served.
 func (s *Server) keepNotifying(ctx context.Context, local netip.Addr) {
-	var (
-		pending []notice
-		tries   int
-	)
+	changes, notified := s.setup.Lists.Watch(), s.setup.Lists.Serial()
+	pending, tries := s.notices(), 0
 	for {
-		if len(pending) == 0 || len(s.changed) > 0 {
+		if serial := s.setup.Lists.Serial(); serial != notified {
+			notified, pending, tries = serial, s.notices(), 0
+		}
+		if len(pending) == 0 {
 			select {
-			case <-s.changed:
-				pending, tries = s.notices(), 0
+			case <-changes:
+				continue
 			case <-ctx.Done():
 				return
 			}
 		}
-		next := time.After(notifyRound)
+		next := time.Now().Add(notifyRound)
 		tries++
 		pending = s.notifyAll(ctx, local, pending, tries == notifyTries)
-		select {
-		case <-next:
-		case <-ctx.Done():
+		if !chore.Sleep(ctx, time.Until(next)) {
 			return
 		}
 	}
@@ -58,11 +58,8 @@ func (s *Server) notices() []notice {
 	var all []notice
 	for _, k := range s.keys.all() {
 		for _, server := range k.Notify {
-			if _, _, err := net.SplitHostPort(server); err != nil {
-				server = net.JoinHostPort(strings.Trim(server, "[]"), "53")
-			}
 			for _, zone := range k.Zones {
-				all = append(all, notice{k, server, lists.Zone(zone)})
+				all = append(all, notice{k, dnstext.WithPort(server), lists.Zone(zone)})
 			}
 		}
 	}
@@ -92,7 +89,7 @@ func (s *Server) notifyAll(ctx context.Context, local netip.Addr, notices []noti
 func (s *Server) notify(ctx context.Context, local netip.Addr, n notice) error {
 	z := zoneOf(s.setup.Policy.Load(), n.zone)
 	m := new(dns.Msg).SetNotify(z.origin)
-	m.Answer = []dns.RR{z.soa(z.origin, s.setup.Serial())}
+	m.Answer = []dns.RR{z.soa(z.origin, s.setup.Lists.Serial())}
 	m.SetTsig(dns.CanonicalName(n.key.Name), dns.Fqdn(n.key.Algorithm), fudge, time.Now().Unix())
 	client := dns.Client{TsigProvider: &s.keys, Timeout: notifyRound, Dialer: &net.Dialer{Timeout: notifyRound}}
 	if local.IsValid() && !local.IsUnspecified() {

@@ -13,7 +13,7 @@ func (s *Server) answer(r *request) *dns.Msg {
 	m.Authoritative = true
 	records, exists := s.recordsAt(r, q.Name, r.labels)
 	if m.Answer = ofType(records, q.Qtype); len(m.Answer) == 0 {
-		m.Ns = []dns.RR{r.zone.soa(r.zone.origin, s.setup.Serial())}
+		m.Ns = []dns.RR{r.zone.soa(r.zone.origin, s.setup.Lists.Serial())}
 	}
 	if !exists {
 		m.Rcode = dns.RcodeNameError
@@ -25,9 +25,9 @@ func (s *Server) answer(r *request) *dns.Msg {
 // given. A name can exist and have none.
 func (s *Server) recordsAt(r *request, name string, labels []string) (records []dns.RR, exists bool) {
 	if len(labels) == 0 {
-		return r.zone.apex(name, s.setup.Serial()), true
+		return r.zone.apex(name, s.setup.Lists.Serial()), true
 	}
-	l, presence := s.setup.Table.Lookup(r.now, r.zone.kind, labels)
+	l, presence := s.setup.Lists.Table().Lookup(r.now, r.zone.kind, labels)
 	if presence == lists.Listed {
 		records = r.zone.records(r.now, name, l)
 	}

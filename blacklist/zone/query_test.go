@@ -11,6 +11,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 )
 
@@ -90,7 +91,7 @@ func TestLongAndOddReasons(t *testing.T) {
 		}
 	}
 	for _, reply := range []*dns.Msg{s.ask("tcp", ask()), s.ask("udp", ask().SetEdns0(4096, false))} {
-		if got := fromStrings(reply.Answer[0].(*dns.TXT).Txt); got != want {
+		if got := dnstext.Unescape(reply.Answer[0].(*dns.TXT).Txt); got != want {
 			t.Errorf("got %q", got)
 		}
 	}

@@ -3,9 +3,7 @@ package zone
 import (
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -110,16 +108,4 @@ func toStrings(text string) []string {
 		all = append(all, string(escaped))
 	}
 	return all
-}
-
-var escape = regexp.MustCompile(`\\(\d{3}|.)`)
-
-// fromStrings returns the text of a TXT record.
-func fromStrings(all []string) string {
-	return escape.ReplaceAllStringFunc(strings.Join(all, ""), func(escaped string) string {
-		if n, err := strconv.ParseUint(escaped[1:], 10, 8); err == nil {
-			return string([]byte{byte(n)})
-		}
-		return escaped[1:]
-	})
 }

@@ -3,7 +3,6 @@
 package zone
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -17,7 +16,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/weir-relay/weir/blacklist/lists"
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -33,16 +31,22 @@ const (
 	tcpTimeout    = 10 * time.Second // for each read and write
 )
 
+// Lists is what a [Server] serves and updates.
+type Lists interface {
+	Table() *lists.Table
+	// Serial advances after every change to the table, expiry included, and after a change of policy.
+	Serial() uint32
+	// Watch returns a channel that gets a value whenever the serial may have advanced.
+	Watch() <-chan struct{}
+	// Update removes and then adds entries of the list [lists.Manual], all or none. They are
+	// stored, and in the table, when it returns.
+	Update(now time.Time, keyName string, add []lists.Listing, remove []lists.Key) error
+}
+
 // A Setup is what a [Server] needs from its relay.
 type Setup struct {
-	Table  *lists.Table
+	Lists  Lists
 	Policy *atomic.Pointer[policies.Policy]
-	// Serial must advance after every change to the table, expiry included,
-	// and after a change of policy.
-	Serial func() uint32
-	// Update removes and then adds entries of the list [lists.Manual], all or
-	// none. They must be stored, and in the table, when it returns.
-	Update func(now time.Time, keyName string, add []lists.Listing, remove []lists.Key) error
 	Log    *slog.Logger
 }
 
@@ -51,7 +55,6 @@ type Server struct {
 	setup   Setup
 	keys    keyring
 	limiter *limiter
-	changed chan struct{}
 
 	requests, transfers, updates *semaphore.Weighted
 	updating                     sync.Mutex // holds prerequisites true until their update is done
@@ -59,27 +62,17 @@ type Server struct {
 
 // New returns a server that has no keys until [Server.SetKeys].
 func New(setup Setup) *Server {
-	setup.Log = cmp.Or(setup.Log, slog.New(slog.DiscardHandler))
 	return &Server{
 		setup:     setup,
 		limiter:   newLimiter(setup.Log),
-		changed:   make(chan struct{}, 1),
 		requests:  semaphore.NewWeighted(maxRequests),
 		transfers: semaphore.NewWeighted(maxTransfers),
 		updates:   semaphore.NewWeighted(maxUpdates),
 	}
 }
 
-// SetKeys replaces the TSIG keys, and notifies their secondaries.
-func (s *Server) SetKeys(keys Keys) {
-	s.keys.current.Store(&keys)
-	s.Changed()
-}
-
-// Changed says that the serial has advanced, so that secondaries are told. It never waits.
-func (s *Server) Changed() {
-	chore.Nudge(s.changed)
-}
+// SetKeys replaces the TSIG keys. Their secondaries are notified when the serial next advances.
+func (s *Server) SetKeys(keys Keys) { s.keys.current.Store(&keys) }
 
 // Listen opens one address for both UDP and TCP. Port 0 picks one that is free for both.
 func Listen(address string) (udp net.PacketConn, tcp net.Listener, err error) {
@@ -106,7 +99,7 @@ func (s *Server) Serve(ctx context.Context, udp net.PacketConn, tcp net.Listener
 	defer tcp.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.run(ctx, &dns.Server{PacketConn: udp}) })
-	group.Go(func() error { return s.run(ctx, &dns.Server{Listener: newListener(ctx, tcp, s.setup.Policy.Load)}) })
+	group.Go(func() error { return s.run(ctx, &dns.Server{Listener: newListener(ctx, tcp, s.setup.Policy)}) })
 	group.Go(func() error {
 		s.keepNotifying(ctx, addrOf(udp.LocalAddr()))
 		return nil

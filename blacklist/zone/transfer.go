@@ -7,6 +7,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 )
 
@@ -32,7 +33,7 @@ func (s *Server) transfer(r *request) *refusal {
 	}
 	// Read before the listings, a serial can be too old for them but never too
 	// new, and a secondary that is behind asks again.
-	serial := s.setup.Serial()
+	serial := s.setup.Lists.Serial()
 	if incremental && (r.overUDP() || holds(r.Ns, serial)) {
 		m := r.reply()
 		m.Authoritative, m.Answer = true, []dns.RR{r.zone.soa(r.zone.origin, serial)}
@@ -44,7 +45,7 @@ func (s *Server) transfer(r *request) *refusal {
 	}
 	defer s.transfers.Release(1)
 
-	listings, names := s.setup.Table.Flatten(r.now, r.zone.kind), 0
+	listings, names := s.setup.Lists.Table().Flatten(r.now, r.zone.kind), 0
 	for l := range listings {
 		if names += l.OwnerCount(); names > maxNames {
 			return refusef(dns.RcodeServerFailure, "the zone has more than %d names; remove a list, or query the relay itself", maxNames)
@@ -71,7 +72,6 @@ func holds(authority []dns.RR, serial uint32) bool {
 
 // contents yields the records of a transfer, a name at a time.
 func (z zone) contents(now time.Time, serial uint32, listings iter.Seq[lists.Listing]) iter.Seq[[]dns.RR] {
-	const maxName = 254 // with its final dot
 	return func(yield func([]dns.RR) bool) {
 		if !yield(z.apex(z.origin, serial)) {
 			return
@@ -79,7 +79,7 @@ func (z zone) contents(now time.Time, serial uint32, listings iter.Seq[lists.Lis
 		for l := range listings {
 			for _, owner := range l.Owners() {
 				// Nobody can ask for a name that is too long.
-				if name := owner + "." + z.origin; len(name) <= maxName && !yield(z.records(now, name, l)) {
+				if name := owner + "." + z.origin; len(name) <= dnstext.MaxName+len(".") && !yield(z.records(now, name, l)) {
 					return
 				}
 			}

@@ -34,7 +34,7 @@ func (s *Server) commit(r *request) *refusal {
 			return no
 		}
 	}
-	d := newDraft(s.setup.Table, r.now)
+	d := newDraft(s.setup.Lists.Table(), r.now)
 	for _, rr := range r.Ns {
 		labels, no := r.inZone(rr)
 		if no == nil {
@@ -48,7 +48,7 @@ func (s *Server) commit(r *request) *refusal {
 	if no != nil || len(add)+len(remove) == 0 {
 		return no
 	}
-	if err := s.setup.Update(r.now, r.key.Name, add, remove); err != nil {
+	if err := s.setup.Lists.Update(r.now, r.key.Name, add, remove); err != nil {
 		return refusef(dns.RcodeServerFailure, "%.200s", err)
 	}
 	return nil

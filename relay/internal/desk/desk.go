@@ -35,7 +35,7 @@ type Setup struct {
 	Store     records.Store
 	Policy    *atomic.Pointer[policies.Policy]
 	Ladder    *ladder.Ladder
-	Outside   *blacklist.Checker // the policy's entries and zones
+	Outside   *blacklist.Checker // the policy's zones
 	Monitor   *monitor.Monitor
 	// Changed is called, with no lock of the desk held, after the lists have changed.
 	Changed func()
@@ -45,6 +45,7 @@ type Setup struct {
 type Desk struct {
 	setup   Setup
 	table   lists.Table
+	entries atomic.Pointer[lists.PolicyEntries]
 	serial  serial
 	uploads uploads
 	wake    chan struct{}
@@ -98,12 +99,30 @@ func (d *Desk) Check(ctx context.Context, s blacklist.Subject) blacklist.Verdict
 	case own.Status == blacklist.Listed:
 		ctx = WithoutWaiting(ctx)
 	}
-	outside := d.setup.Outside.Check(ctx, s)
+	outside := d.checkPolicy(ctx, s)
 	// The lists may have changed while the zones took their time.
 	if own := d.match(s); own.Allowed || own.Status == blacklist.Listed && !outside.Allowed {
 		return own
 	}
 	return outside
+}
+
+// checkPolicy judges a party by the policy's entries, or else by its zones.
+func (d *Desk) checkPolicy(ctx context.Context, s blacklist.Subject) blacklist.Verdict {
+	if v := d.policyEntries().Check(s); v.ByEntry {
+		return v
+	}
+	return d.setup.Outside.Check(ctx, s)
+}
+
+// policyEntries returns the entries of the policy in force.
+func (d *Desk) policyEntries() *lists.PolicyEntries {
+	entries, policy := d.entries.Load(), d.setup.Policy.Load()
+	if entries == nil || entries.Policy != policy {
+		entries = lists.NewPolicyEntries(policy)
+		d.entries.Store(entries)
+	}
+	return entries
 }
 
 // Refuse refuses a party at another relay that is revoked or listed here. It never waits for a zone.

@@ -27,6 +27,7 @@ func (d *Desk) Serial() uint32 { return d.serial.Load() }
 
 // Republish is for a new policy, which may change the zones and whose listings count.
 func (d *Desk) Republish(now time.Time) {
+	d.entries.Store(nil) // the caller may have edited the policy that was in force
 	d.change(now, func() bool {
 		d.reconsider(now)
 		return true

@@ -13,7 +13,7 @@ import (
 // Standings returns a function that gives an identity's standing as `why` would, but quickly
 // enough to ask about every one: it leaves out addresses and outside zones.
 func (d *Desk) Standings(now time.Time) func(*admin.Holder) (standing string, latest *admin.Verdict) {
-	stated := policyTable(d.setup.Policy.Load().Blacklist.Config())
+	stated := &d.policyEntries().Table
 	return func(h *admin.Holder) (string, *admin.Verdict) {
 		dossier := admin.Dossier{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin)}
 		keys := []lists.Key{idKey(h.ID)}

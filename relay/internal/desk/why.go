@@ -69,12 +69,12 @@ func (d *Desk) dossier(t target) admin.Dossier {
 	if addr := lastAddress(dossier.Refusals); t.key.ID != "" && addr.IsValid() {
 		subject.Addr, keys = addr, append(keys, lists.AddrKey(addr))
 	}
-	stated := policyTable(rules.Config())
+	stated := &d.policyEntries().Table
 	for _, key := range keys {
 		dossier.Findings = append(dossier.Findings, findings(now, admin.FromList, &d.table, key)...)
 		dossier.Findings = append(dossier.Findings, findings(now, admin.FromPolicy, stated, key)...)
 	}
-	if v := d.setup.Outside.Check(context.Background(), subject); len(v.Zones) > 0 {
+	if v := d.checkPolicy(context.Background(), subject); len(v.Zones) > 0 {
 		dossier.Findings = append(dossier.Findings, admin.Finding{Source: admin.FromZone, List: strings.Join(v.Zones, ", "), Effect: v.Status.String(), Reason: v.Reason})
 	}
 	dossier.Findings = d.attribute(now, dossier.Findings)
@@ -91,22 +91,6 @@ func lastAddress(refusals []admin.Refused) netip.Addr {
 		return netip.Addr{}
 	}
 	return refusals[len(refusals)-1].Address
-}
-
-// policyTable returns the policy's own entries as lists.
-func policyTable(cfg blacklist.Config) *lists.Table {
-	table := new(lists.Table)
-	for name, entries := range map[string][]blacklist.Entry{lists.Allowed: cfg.Allow, "deny": cfg.Deny} {
-		var listings []lists.Listing
-		for _, e := range entries {
-			text, _ := e.MarshalText()
-			if key, err := lists.ParseKey(string(text)); err == nil {
-				listings = append(listings, lists.Listing{Key: key})
-			}
-		}
-		table.Replace(name, listings)
-	}
-	return table
 }
 
 // findings returns the entries that cover a key. A hole hides the wider ones of its list.

@@ -3,7 +3,6 @@ package recording
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -48,7 +48,7 @@ func Replay(trace io.Reader, policy *policies.Policy) (_ []Outcome, warnings []s
 // A player is a gate on a trace's clock, and the count of what it decides.
 type player struct {
 	gate     *admission.Gate
-	lists    *blacklist.Checker
+	lists    *lists.PolicyEntries
 	parties  map[identity.ID]*party
 	warnings []string
 
@@ -63,9 +63,7 @@ type player struct {
 }
 
 func newPlayer(policy *policies.Policy) *player {
-	lists := policy.Blacklist.Config()
-	lists.Zones = nil
-	pl := &player{lists: blacklist.New(lists, nil), parties: map[identity.ID]*party{}}
+	pl := &player{lists: lists.NewPolicyEntries(policy), parties: map[identity.ID]*party{}}
 	held := chore.Hold(policy)
 	pl.gate = admission.NewGate(admission.Setup{Policy: held, Reporter: pl, Ladder: ladder.New(held), Recorded: true})
 	return pl
@@ -102,7 +100,7 @@ func (pl *player) advance(to time.Time, open int) (swept bool) {
 
 // listing judges by the policy's own entries, and asks no zone.
 func (pl *player) listing(s blacklist.Subject) blacklist.Verdict {
-	return pl.lists.Check(context.Background(), s)
+	return pl.lists.Check(s)
 }
 
 // Report counts what acks do not tell.
