@@ -66,7 +66,10 @@ type packetVector struct {
 
 func loadVectors(t testing.TB) vectors {
 	t.Helper()
-	v := loadAll[vectors](t, "testdata", "vectors.json")[0]
+	var v vectors
+	if err := json.Unmarshal(must(os.ReadFile("testdata/vectors.json")), &v); err != nil {
+		t.Fatal(err)
+	}
 	if len(v.Events) == 0 || len(v.BadEvents) == 0 || len(v.Packets) == 0 {
 		t.Fatal("vectors are missing")
 	}
