@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	firstBackoff = 100 * time.Millisecond
-	maxBackoff   = 3 * time.Second
+	firstBackoff = 125 * time.Millisecond
+	maxBackoff   = 3750 * time.Millisecond
 	// closeGrace is how long Close waits for the answers to packets already sent.
 	closeGrace = 2 * time.Second
 )

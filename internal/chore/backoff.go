@@ -23,10 +23,10 @@ func (b *Backoff) Next() time.Duration {
 // Reset starts the delays over.
 func (b *Backoff) Reset() { b.last = 0 }
 
-// Wait sleeps for between half and all of the next delay, so that callers who failed together
-// do not return together. A refusal's retryAfter replaces the fixed half if it is longer.
+// Wait sleeps for between a fifth and all of the next delay, so that callers who failed together
+// do not return together. A refusal's retryAfter replaces the fixed fifth if it is longer.
 // Wait reports false if ctx ends first.
 func (b *Backoff) Wait(ctx context.Context, retryAfter time.Duration) bool {
-	half := b.Next() / 2
-	return Sleep(ctx, max(retryAfter, half)+rand.N(half))
+	fifth := b.Next() / 5
+	return Sleep(ctx, max(retryAfter, fifth)+rand.N(4*fifth))
 }

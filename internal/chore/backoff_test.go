@@ -9,7 +9,7 @@ import (
 
 func TestBackoffDoublesToItsMaxAndRespectsARetryTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := Backoff{First: 2 * time.Second, Max: 6 * time.Second}
+		b := Backoff{First: 5 * time.Second, Max: 15 * time.Second}
 		wait := func(retryAfter, least, most time.Duration) {
 			t.Helper()
 			start := time.Now()
@@ -20,12 +20,12 @@ func TestBackoffDoublesToItsMaxAndRespectsARetryTime(t *testing.T) {
 				t.Errorf("waited %v, want from %v to %v", took, least, most)
 			}
 		}
-		wait(0, time.Second, 2*time.Second)
-		wait(0, 2*time.Second, 4*time.Second)
-		wait(0, 3*time.Second, 6*time.Second)
-		wait(time.Minute, time.Minute, time.Minute+3*time.Second)
+		wait(0, time.Second, 5*time.Second)
+		wait(0, 2*time.Second, 10*time.Second)
+		wait(0, 3*time.Second, 15*time.Second)
+		wait(time.Minute, time.Minute, time.Minute+12*time.Second)
 		b.Reset()
-		wait(0, time.Second, 2*time.Second)
+		wait(0, time.Second, 5*time.Second)
 
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()

@@ -89,7 +89,7 @@ func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 		}
 		var retryAfter time.Duration
 		if r != nil {
-			retryAfter = min(r.Retry(), lastRedial/2) // with the jitter, at most lastRedial
+			retryAfter = min(r.Retry(), lastRedial/5) // with the jitter, at most lastRedial
 		} else {
 			select {
 			case <-ctx.Done():
