@@ -2,9 +2,12 @@ package filter
 
 import "github.com/weir-relay/weir/filter/region"
 
+// SearchLength is the length in bytes of the events that [Filter.Cost] is for.
+const SearchLength = 256
+
 const (
-	// searchCost is that of searching a text for one piece of a pattern, or of hashing it.
-	searchCost = 4
+	// costPerSearch is that of searching a text for one piece of a pattern, or of hashing it.
+	costPerSearch = 4
 	// valuesPerCost is how many values of a list an index files in the time of one comparison.
 	valuesPerCost = 16
 )
@@ -13,12 +16,19 @@ const (
 // lists count too: they are quick to match, but slow to put in an [Index].
 func (f *Filter) Cost() int {
 	form := f.conjunctions()
-	cost := 1 + storedCuts(form)/valuesPerCost
+	cost := 1 + storedCuts(form)/valuesPerCost + f.SearchCost()
 	for _, c := range form {
+		cost += len(c)
+	}
+	return cost
+}
+
+// SearchCost is the part of [Filter.Cost] that is due again for each further [SearchLength] of an event.
+func (f *Filter) SearchCost() (cost int) {
+	for _, c := range f.conjunctions() {
 		for _, t := range c {
-			cost++
 			if a := t.dim.Value(); a.View != region.Value {
-				cost += searchCost * a.Pattern.Pieces()
+				cost += costPerSearch * a.Pattern.Pieces()
 			}
 		}
 	}

@@ -167,7 +167,7 @@ func (f *family) match(m *matcher, b *admission.Burst, next int) int {
 		e := b.Admitted[next]
 		m.candidates = m.indexes.Candidates(m.candidates[:0], e, by)
 		for _, s := range m.candidates {
-			if m.charge(s, allowance) && s.takes(e, by) {
+			if m.charge(s.tenant, s.charge+s.lengthCost(e), allowance) && s.takes(e, by) {
 				m.add(s, b.Positions[next])
 			}
 		}

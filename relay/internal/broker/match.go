@@ -87,21 +87,21 @@ func element(slice *[]int32, i int) *int32 {
 	return &(*slice)[i]
 }
 
-// charge reports whether a tenant's allowance covers trying a subscription's filter.
-func (m *matcher) charge(s *subscription, allowance int) bool {
-	if s.charge == 0 {
+// charge reports whether a tenant's allowance covers more work.
+func (m *matcher) charge(t *tenant, cost, allowance int) bool {
+	if cost == 0 {
 		return true
 	}
-	work := element(&m.work, s.tenant.slot)
+	work := element(&m.work, t.slot)
 	if *work == 0 {
-		m.charged = append(m.charged, s.tenant.slot)
+		m.charged = append(m.charged, t.slot)
 	}
-	*work += int32(s.charge)
+	*work += int32(cost)
 	if int(*work) <= allowance {
 		return true
 	}
-	if !slices.Contains(m.costly, s.tenant) {
-		m.costly = append(m.costly, s.tenant)
+	if !slices.Contains(m.costly, t) {
+		m.costly = append(m.costly, t)
 	}
 	return false
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
-// reportEvery is how long a subscriber's lost events are counted before the operator hears of them.
+// reportEvery is how often the operator hears of one subscriber's lost events.
 const reportEvery = 100 * time.Millisecond
 
 var errOverflow = wire.Defer(wire.SlowConsumer, 0, "the subscriber's queue is full, so it loses events until it has read half of it")
@@ -42,10 +42,16 @@ type subscription struct {
 	slot   int // in its family
 	place  int // in tenant.subs
 	cost   int // of matching one event, as [filter.Filter.Cost]
+	search int // what each [filter.SearchLength] of an event adds to that
 	charge int // the part of cost that counts against its tenant's allowance
 
 	mu    sync.Mutex // is held to deliver, so that nothing follows the end
 	ended bool
+}
+
+// lengthCost is what the length of an event adds to the cost of matching it.
+func (s *subscription) lengthCost(e event.Event) int {
+	return s.search * (len(e.Bytes()) / filter.SearchLength)
 }
 
 func (s *subscription) takes(e event.Event, by *filter.Signer) bool {
@@ -93,7 +99,7 @@ func (f *tableFeed) Route(c *admission.Claim) {
 	if c.Kind != pla.KindSubscription {
 		return
 	}
-	s := &subscription{Claim: c, feed: f, cost: c.Filter.Cost() + c.Scope.Cost()}
+	s := &subscription{Claim: c, feed: f, cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost()}
 	s.charge = s.cost
 	if f.subs == 0 {
 		s.charge = max(0, s.cost-connectionAllowance)
@@ -122,9 +128,13 @@ func (f *tableFeed) Congested() bool { return false }
 // countLoss leaves the logs and counters, whose locks all share, to another goroutine than the publisher's.
 func (f *tableFeed) countLoss(events int) {
 	if f.lost.Add(int64(events)) == int64(events) {
-		f.table.running.Go(func() {
-			chore.Sleep(f.table.open, reportEvery)
-			f.to.ReportLoss(errOverflow, int(f.lost.Swap(0)))
-		})
+		f.table.running.Go(f.reportLosses)
+	}
+}
+
+func (f *tableFeed) reportLosses() {
+	for lost := f.lost.Load(); lost > 0; lost = f.lost.Add(-lost) {
+		f.to.ReportLoss(errOverflow, int(lost))
+		chore.Sleep(f.table.open, reportEvery)
 	}
 }

@@ -182,8 +182,7 @@ func (w *worker) match(m *matcher, j job) bool {
 	for i, e := range p.Admitted {
 		m.candidates = m.indexes.Candidates(m.candidates[:0], e, by)
 		for _, s := range m.candidates {
-			// Patterns take longer in a long event.
-			cost += s.cost * (1 + len(e.Bytes())/256)
+			cost += s.cost + s.lengthCost(e)
 			if cost >= costPerLook {
 				cost = 0
 				if j.tenant.users.Load() == 0 { // nobody is left to miss the rest
