@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -66,8 +67,8 @@ func (b *bench) find() ([]row, error) {
 	}, nil
 }
 
-func (b *bench) callAs(s *server, id *identity.Identity, calls func(*admin.Conn) error) error {
-	conn, err := admin.Dial(b.ctx, s.address, nil, id)
+func (b *bench) callAs(s *server, id *identity.Identity, calls func(*adminclient.Conn) error) error {
+	conn, err := adminclient.Dial(b.ctx, s.address, nil, id)
 	if err != nil {
 		return err
 	}
@@ -84,9 +85,9 @@ func (b *bench) createTypes(s *server) error {
 			if err != nil {
 				return err
 			}
-			return b.callAs(s, owner, func(conn *admin.Conn) (err error) {
+			return b.callAs(s, owner, func(conn *adminclient.Conn) (err error) {
 				for n := first; n < min(first+typesPerOwner, b.types) && err == nil; n++ {
-					_, err = admin.CreateType(b.ctx, conn, b.deed(n), false)
+					_, err = adminclient.CreateType(b.ctx, conn, b.deed(n), false)
 				}
 				return err
 			})
@@ -115,9 +116,9 @@ func (b *bench) search(s *server) (open, dialled []float64, _ error) {
 			return nil, nil, err
 		}
 		dialling := time.Now()
-		err = b.callAs(s, reader, func(conn *admin.Conn) error {
+		err = b.callAs(s, reader, func(conn *adminclient.Conn) error {
 			began := time.Now()
-			found, err := admin.FindTypes(b.ctx, conn, admin.TypeQuery{Words: "water harbour"})
+			found, err := adminclient.FindTypes(b.ctx, conn, admin.TypeQuery{Words: "water harbour"})
 			open, dialled = append(open, 1000*time.Since(began).Seconds()), append(dialled, 1000*time.Since(dialling).Seconds())
 			if err == nil && len(found) != wantedTypes {
 				return fmt.Errorf("found %d types, and not %d", len(found), wantedTypes)

@@ -21,7 +21,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/party"
 )
 
 const (
@@ -58,7 +57,7 @@ type Client struct {
 	cfg     Config
 	relays  []string // the one in use first; it belongs to whoever connects
 	tls     *tls.Config
-	self    *party.Party
+	self    *home.Client
 	wake    signal // tells the sender that there may be work
 	claims  *claims
 	outflow *outflow
@@ -94,7 +93,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	return c, nil
 }
 
-func (cfg *Config) resolve() (_ *party.Party, err error) {
+func (cfg *Config) resolve() (_ *home.Client, err error) {
 	var h *home.Home
 	if cfg.Identity == nil || cfg.Home != "" {
 		if h, err = home.Open(cfg.Home, home.Lock{}); err != nil {
@@ -115,7 +114,7 @@ func (cfg *Config) resolve() (_ *party.Party, err error) {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	return party.New(cfg.Identity, h)
+	return home.NewClient(cfg.Identity, h)
 }
 
 // Credential returns the client's credential, which the relay renews before it expires.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -22,7 +22,7 @@ const handshakeTimeout = 15 * time.Second
 type link struct {
 	raw  net.Conn
 	conn *wire.Conn
-	*party.Greeting
+	*home.Greeting
 }
 
 // connect tries each relay once. It moves on only from one that is unavailable, since
@@ -60,7 +60,7 @@ func (c *Client) connectTo(ctx context.Context, address string) (*link, *Refusal
 // failure makes an outage of any error that is not a refusal.
 func (c *Client) failure(what string, err error) *Refusal {
 	// Once the relay has been reached, garbage may be a passing fault on the way.
-	return refusalOf(party.Failure(what, c.relays[0], err, c.stop != nil))
+	return refusalOf(wire.Failure(what, c.relays[0], err, c.stop != nil))
 }
 
 // serve uses a link until it fails or ctx ends, and returns why.

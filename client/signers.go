@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -38,7 +38,7 @@ func (s *signer) isKnown() bool {
 
 // signers keeps the publishers' credentials that the relay has sent.
 type signers struct {
-	self *party.Party
+	self *home.Client
 	wake signal
 
 	mu     sync.Mutex
@@ -46,7 +46,7 @@ type signers struct {
 	wants  []byte // frames that ask for credentials
 }
 
-func newSigners(self *party.Party, wake signal) *signers {
+func newSigners(self *home.Client, wake signal) *signers {
 	byHash, _ := simplelru.NewLRU[[32]byte, *signer](maxSigners, nil) // fails only on a size below 1
 	return &signers{self: self, wake: wake, byHash: byHash}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -24,7 +24,7 @@ const (
 // A Subscription yields events at most once each, and in order for each publisher
 // and type. One goroutine at a time may read it; any may close it.
 type Subscription struct {
-	self     *party.Party
+	self     *home.Client
 	claims   *claims
 	claim    *claim
 	filter   *filter.Filter

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -72,10 +73,10 @@ func (a *ally) trust(other *ally) {
 func (a *ally) revoke(target string) admin.Revoked {
 	a.t.Helper()
 	_, operator := tb.OpenHome(a.t, a.site)
-	conn, err := admin.Dial(a.Reach(""), "relay.test:7460", nil, operator)
+	conn, err := adminclient.Dial(a.Reach(""), "relay.test:7460", nil, operator)
 	tb.Check(a.t, err)
 	defer conn.Close()
-	done, err := admin.RevokeEverywhere(a.Reach(""), conn, admin.Target{Target: target})
+	done, err := adminclient.RevokeEverywhere(a.Reach(""), conn, admin.Target{Target: target})
 	tb.Check(a.t, err)
 	return done
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/rawclient"
@@ -136,13 +137,13 @@ func TestNoListingLocksTheAdminOut(t *testing.T) {
 		}
 		synctest.Wait()
 		began, ctx := time.Now(), b.Reach(shared)
-		_, err := admin.Dial(ctx, "relay.test:7460", nil, b.Issue("unknown", tb.Role(identity.RoleAdmin)))
+		_, err := adminclient.Dial(ctx, "relay.test:7460", nil, b.Issue("unknown", tb.Role(identity.RoleAdmin)))
 		wantRefusal(t, err, wire.Unavailable, "closed the connection")
 
-		conn, err := admin.Dial(ctx, "relay.test:7460", nil, operator)
+		conn, err := adminclient.Dial(ctx, "relay.test:7460", nil, operator)
 		tb.Check(t, err)
 		defer conn.Close()
-		_, err = admin.Do(ctx, conn, admin.Unban, admin.Order{Target: "0.0.0.0/0"})
+		_, err = adminclient.Do(ctx, conn, admin.Unban, admin.Order{Target: "0.0.0.0/0"})
 		if tb.Check(t, err); time.Since(began) > 0 {
 			t.Errorf("the admin waited %v", time.Since(began))
 		}
@@ -162,7 +163,7 @@ func TestAnAdminKnocksOverRealSockets(t *testing.T) {
 		for ctx := tb.Context(t); errors.As(greet(b, spammer, shared), new(*wire.Refusal)); {
 			tb.Check(t, ctx.Err())
 		}
-		conn, err := admin.Dial(b.Reach(shared), "relay.test:7460", nil, operator)
+		conn, err := adminclient.Dial(b.Reach(shared), "relay.test:7460", nil, operator)
 		tb.Check(t, err)
 		conn.Close()
 	}

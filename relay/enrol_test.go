@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -41,7 +42,7 @@ func invite(b *tb.Bed, name string, uses int) (admin.Token, string) {
 }
 
 func enrol(b *tb.Bed, token admin.Token, key ed25519.PrivateKey, from string) (*identity.Identity, error) {
-	id, _, err := admin.Enroll(b.Reach(from), token, key, func(string) {})
+	id, _, err := adminclient.Enroll(b.Reach(from), token, key, func(string) {})
 	return id, err
 }
 
@@ -72,7 +73,7 @@ func TestTwentyKeysRaceForOneToken(t *testing.T) {
 	for range 20 {
 		key, ctx := tb.NewKey(t), b.Reach("")
 		racing.Go(func() {
-			id, _, err := admin.Enroll(ctx, token, key, nil)
+			id, _, err := adminclient.Enroll(ctx, token, key, nil)
 			if err == nil && winner.Swap(id) != nil || err != nil && !strings.Contains(err.Error(), "spent") {
 				t.Errorf("a second winner, or %v", err)
 			}
@@ -218,7 +219,7 @@ func TestOpenEnrolmentGetsHarderWithDemandAndIsCappedByNetwork(t *testing.T) {
 		token := admin.Token{Address: "relay.test:7460", Root: b.Identity.Credential.Root()}
 		var asked []string
 		try := func(from string) error {
-			_, _, err := admin.Enroll(b.Reach(from), token, tb.NewKey(t), func(text string) { asked = append(asked, text) })
+			_, _, err := adminclient.Enroll(b.Reach(from), token, tb.NewKey(t), func(text string) { asked = append(asked, text) })
 			return err
 		}
 		for n := range 40 {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/weir-relay/weir/relay/internal/console"
+	"github.com/weir-relay/weir/relay/internal/console/login"
 )
 
 // Handler serves /metrics for Prometheus, /healthz, and /readyz, which succeeds
@@ -22,9 +23,9 @@ func (r *Relay) Handler() http.Handler {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	mux.Handle(console.Path, r.console.Handler())
+	mux.Handle(login.Path, console.New(r.authority, r.db, &r.logins, r.calls))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Location", "."+console.Path) // relative, for a proxy that adds a prefix
+		w.Header().Set("Location", "."+login.Path) // relative, for a proxy that adds a prefix
 		w.WriteHeader(http.StatusFound)
 	})
 	return mux
@@ -43,10 +44,4 @@ func (r *Relay) unready() string {
 
 // EnableConsole lets admins sign in to the console, with `weir console`. address is where
 // [Relay.Handler] is served, and goes in their links.
-func (r *Relay) EnableConsole(address *net.TCPAddr) { r.console.Enable(address) }
-
-func (r *Relay) openConsole() {
-	r.console = console.New(console.Setup{
-		Authority: r.authority, Desk: r.desk, Ladder: r.ladder, Gate: r.gate, Mesh: r.mesh, Monitor: r.monitor, Outside: r.lists, Verify: r.authority.Verify,
-	})
-}
+func (r *Relay) EnableConsole(address *net.TCPAddr) { r.logins.Enable(address) }

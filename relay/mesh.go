@@ -4,9 +4,7 @@ import (
 	"crypto/rand"
 	"net"
 
-	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/gossip"
@@ -40,8 +38,4 @@ func (r *Relay) joinMesh(cfg Config) {
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.desk, Reporter: reporter{r.monitor, r},
 		Cluster: r.cluster, Journal: r.journal, Broker: r.broker, Log: r.monitor.Log, Peers: cfg.Peers, Dial: cfg.Dial,
 	})
-	r.authority.Route(
-		authority.Handle(admin.Peers, func(authority.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return r.listener.Peers() }),
-		authority.Handle(admin.Routes, func(authority.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return r.meshView.Routes() }),
-	)
 }

@@ -8,14 +8,13 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/floodwatch/ladder"
-	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
-	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/desk"
@@ -35,7 +34,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	r := &Relay{began: time.Now(), policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
+	r := &Relay{policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
 	r.monitor = monitor.New(cfg.Logger)
 	r.ladder = ladder.New(r.policy)
 	r.lists = blacklist.New(blacklist.Config{}, r.monitor.Log)
@@ -48,8 +47,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	}
 	setup := authority.Setup{
 		Identity: cfg.Identity, Public: cfg.Public, Log: r.monitor.Log,
-		Policy: r.policy, Changed: r.trustChanged, Describe: r.describe,
-		Rotated: func(now time.Time, old, next identity.ID) *wire.Refusal { return r.desk.Rotated(now, old, next) },
+		Policy: r.policy, Changed: r.trustChanged,
 	}
 	var disk records.Store = records.NoStore{}
 	if cfg.Identity == nil {
@@ -76,7 +74,11 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 	})
 	r.adopt(cfg.Policy, keys)
 	r.addGauges()
-	r.openConsole()
+	r.calls = adminapi.New(adminapi.Parts{
+		Monitor: r.monitor, Store: r.disk, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.lists, Lists: r.desk,
+		Gossip: r.defence, Types: r.catalog, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
+		Listener: r.listener, Logins: &r.logins,
+	})
 	return r, nil
 }
 
@@ -111,7 +113,6 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 	r.cluster = cluster.NewProcess(r.disk, r.subscriptions, r.monitor.Log)
 	r.joinMesh(cfg)
 	if r.disk != nil {
-		r.routeLogs()
 		r.db.Raw(r.apply)
 	}
 	// Verifying many types takes seconds, for which the other processes need not wait.

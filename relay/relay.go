@@ -5,7 +5,6 @@ package relay
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,16 +13,16 @@ import (
 	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/console"
+	"github.com/weir-relay/weir/relay/internal/console/login"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/journal"
@@ -60,10 +59,10 @@ type Relay struct {
 	catalog       *typeregistry.Registry
 	meshView      *cluster.MeshView
 	listener      *cluster.Listener
-	console       *console.Console
+	logins        login.Logins
+	calls         *adminapi.Router
 	zones         *zone.Server
 	models        models
-	began         time.Time
 	reload        sync.Mutex // also guards dns
 	dns           *dnsSockets
 	recheck       chan struct{}
@@ -91,20 +90,6 @@ func (r *Relay) report(refused admission.Report) {
 	r.recorder.Refused(refused)
 	if refused.Credential != nil && !refused.Observed {
 		r.authority.NoteRefusal(time.Now(), refused.Credential, refused.Refusal.Reason)
-	}
-}
-
-func (r *Relay) describe(s *admin.Standing) {
-	s.Started, s.Connections, s.Subscriptions = r.began, r.clients.Len(), r.subscriptions.Len()
-	s.Admitted, s.Refusals = r.monitor.Totals()
-	r.desk.Describe(s)
-	if s.Processes = r.cluster.Processes(); r.disk != nil && r.disk.Forged() > 0 {
-		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
-	}
-	for _, z := range r.lists.Health() {
-		if !z.Healthy {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))
-		}
 	}
 }
 

@@ -56,7 +56,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.listener.Run(sharing, ln.Addr().String()) })
 	return r.recorder.During(func() error {
 		return session.Serve(ctx, ln, session.Setup{
-			Authority: r.authority, Lists: r.desk, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Journal: r.journal, Links: r.links,
+			Authority: r.authority, Lists: r.desk, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Journal: r.journal, Links: r.links, Calls: r.calls,
 			Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
 		})
 	})

@@ -5,21 +5,11 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/records"
-	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/store"
-)
-
-const (
-	// A log is read for a backup about logPage bytes at a time, in pieces that fit a frame.
-	logPage  = 4 << 20
-	logPiece = 256 << 10
 )
 
 // openStore also loads what a restore has left in the home.
@@ -73,26 +63,4 @@ func (r *Relay) apply(records []records.Record) {
 	for _, record := range records {
 		r.catalog.Apply(now, record)
 	}
-}
-
-// routeLogs lets a backup read the logs.
-func (r *Relay) routeLogs() {
-	a, disk := r.authority, r.disk
-	a.Route(
-		authority.Handle(admin.Logs, func(authority.Caller, admin.None) ([]admin.Log, *wire.Refusal) {
-			logs, err := disk.Logs()
-			return logs, a.StoreFault(err)
-		}),
-		authority.Handle(admin.ReadLog, func(_ authority.Caller, l admin.Log) (pieces []admin.Piece, _ *wire.Refusal) {
-			size := 0
-			err := disk.Entries(l, func(seq uint64, entry []byte) bool {
-				for data := range slices.Chunk(entry, logPiece) {
-					pieces = append(pieces, admin.Piece{Seq: seq, Data: data})
-				}
-				size += len(entry)
-				return size < logPage
-			})
-			return pieces, a.StoreFault(err)
-		}),
-	)
 }

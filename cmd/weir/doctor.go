@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -111,11 +112,11 @@ func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 	)
 	s, err := newSession(g, h, timeout)
 	if err == nil {
-		err = s.attempt(ctx, func(ctx context.Context, conn *admin.Conn) error {
+		err = s.attempt(ctx, func(ctx context.Context, conn *adminclient.Conn) error {
 			// The admin of one organisation is none at another's relay, which is no fault.
 			skew = conn.Skew()
 			if s.id.Credential.Has(identity.RoleAdmin) {
-				peers, _ = admin.Do(ctx, conn, admin.Peers, admin.None{})
+				peers, _ = adminclient.Do(ctx, conn, admin.Peers, admin.None{})
 			}
 			return nil
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -83,7 +84,7 @@ func enroll(g *globals, token admin.Token, lock home.Lock, timeout duration) (er
 		statements []string
 	)
 	err = persist(timeout, func(ctx context.Context) (err error) {
-		id, statements, err = admin.Enroll(ctx, token, newcomer.Key, func(news string) { note("%s", printable(news)) })
+		id, statements, err = adminclient.Enroll(ctx, token, newcomer.Key, func(news string) { note("%s", printable(news)) })
 		return err
 	})
 	if refusedForGood(err) {

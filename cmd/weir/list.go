@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/listfile"
 	"github.com/weir-relay/weir/blacklist/lists"
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -72,8 +73,8 @@ allowed. It warns of whatever the format cannot hold.`,
 
 func fetchList(s *session, list admin.Target) ([]lists.Listing, error) {
 	var batches []admin.Batch
-	err := s.atLength(func(ctx context.Context, conn *admin.Conn) (err error) {
-		batches, err = admin.Do(ctx, conn, admin.ListExport, list)
+	err := s.atLength(func(ctx context.Context, conn *adminclient.Conn) (err error) {
+		batches, err = adminclient.Do(ctx, conn, admin.ListExport, list)
 		return err
 	})
 	if err != nil {

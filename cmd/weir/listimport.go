@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/listfile"
 	"github.com/weir-relay/weir/blacklist/lists"
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -106,15 +107,15 @@ func readList(path, format string) (file listfile.List, err error) {
 
 func upload(s *session, request admin.Import, listings []lists.Listing) (done admin.Imported, err error) {
 	request.Upload = rand.Text()
-	err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
+	err = s.atLength(func(ctx context.Context, conn *adminclient.Conn) error {
 		request.Parts = 0
 		for batch := range lists.Pack(slices.Values(listings)) {
-			if _, err := admin.Do(ctx, conn, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch}); err != nil {
+			if _, err := adminclient.Do(ctx, conn, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch}); err != nil {
 				return err
 			}
 			request.Parts++
 		}
-		items, err := admin.Do(ctx, conn, admin.ListImport, request)
+		items, err := adminclient.Do(ctx, conn, admin.ListImport, request)
 		if err == nil && len(items) == 0 {
 			return fmt.Errorf("the relay gave an empty answer to %q; check that it runs this version of weir", admin.ListImport)
 		} else if err == nil {

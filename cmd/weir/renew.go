@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 )
@@ -42,8 +43,8 @@ With TARGET and --renewable, an admin moves the end of that party's renewals.`,
 
 func renew(s *session) error {
 	var renewed *identity.Credential
-	err := s.connected(func(ctx context.Context, conn *admin.Conn) error {
-		_, err := admin.Do(ctx, conn, admin.Renew, admin.None{})
+	err := s.connected(func(ctx context.Context, conn *adminclient.Conn) error {
+		_, err := adminclient.Do(ctx, conn, admin.Renew, admin.None{})
 		renewed = conn.Credential()
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -20,8 +21,8 @@ once, here and at linked relays. It cannot be undone: invite the party again ins
 		Example: `  weir revoke sensor --reason 'laptop lost'`,
 	}, func(s *session, args []string) error {
 		var r admin.Revoked
-		err := s.connected(func(ctx context.Context, conn *admin.Conn) (err error) {
-			r, err = admin.RevokeEverywhere(ctx, conn, admin.Target{Target: args[0], Reason: reason})
+		err := s.connected(func(ctx context.Context, conn *adminclient.Conn) (err error) {
+			r, err = adminclient.RevokeEverywhere(ctx, conn, admin.Target{Target: args[0], Reason: reason})
 			return err
 		})
 		if err != nil && r.ID != "" {

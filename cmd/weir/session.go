@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -55,8 +56,8 @@ func newSession(g *globals, h *home.Home, timeout duration) (s *session, err err
 }
 
 // attempt runs do once, on a connection of its own.
-func (s *session) attempt(ctx context.Context, do func(context.Context, *admin.Conn) error) error {
-	conn, err := admin.Dial(ctx, s.address, s.home, s.id)
+func (s *session) attempt(ctx context.Context, do func(context.Context, *adminclient.Conn) error) error {
+	conn, err := adminclient.Dial(ctx, s.address, s.home, s.id)
 	if err != nil {
 		return err
 	}
@@ -64,19 +65,19 @@ func (s *session) attempt(ctx context.Context, do func(context.Context, *admin.C
 	return do(ctx, conn)
 }
 
-func (s *session) connected(do func(context.Context, *admin.Conn) error) error {
+func (s *session) connected(do func(context.Context, *adminclient.Conn) error) error {
 	return persist(s.timeout, func(ctx context.Context) error { return s.attempt(ctx, do) })
 }
 
 // atLength is for calls that take as long as a list or the store is. The timeout then governs only
 // the connecting, and a relay that falls silent is still given up on.
-func (s *session) atLength(do func(context.Context, *admin.Conn) error) error {
-	return s.connected(func(ctx context.Context, conn *admin.Conn) error { return do(context.WithoutCancel(ctx), conn) })
+func (s *session) atLength(do func(context.Context, *adminclient.Conn) error) error {
+	return s.connected(func(ctx context.Context, conn *adminclient.Conn) error { return do(context.WithoutCancel(ctx), conn) })
 }
 
 func call[Request, Item any](s *session, method admin.Method[Request, Item], request Request) (items []Item, err error) {
-	err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
-		items, err = admin.Do(ctx, conn, method, request)
+	err = s.connected(func(ctx context.Context, conn *adminclient.Conn) error {
+		items, err = adminclient.Do(ctx, conn, method, request)
 		return err
 	})
 	return items, err

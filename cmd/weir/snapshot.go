@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 )
@@ -20,15 +21,15 @@ func fetchRecords(s *session) ([]byte, error) {
 		return nil, err
 	}
 	var records []admin.Record
-	err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
-		standing, err := admin.Do(ctx, conn, admin.Status, admin.None{})
+	err = s.atLength(func(ctx context.Context, conn *adminclient.Conn) error {
+		standing, err := adminclient.Do(ctx, conn, admin.Status, admin.None{})
 		if err != nil {
 			return err
 		}
 		if len(standing) == 0 || !slices.ContainsFunc(ours, func(c *identity.Credential) bool { return c.ID() == standing[0].Relay }) {
 			return badInputf("the relay at %s belongs to another home; name this one's with --relay", s.address)
 		}
-		records, err = admin.Do(ctx, conn, admin.Backup, admin.None{})
+		records, err = adminclient.Do(ctx, conn, admin.Backup, admin.None{})
 		return err
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -56,8 +57,8 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 		if err := d.Check(time.Now()); err != nil {
 			return badInput{err}
 		}
-		t, err := s.signType("Created", func(ctx context.Context, conn *admin.Conn) (*typerecord.Type, error) {
-			return admin.CreateType(ctx, conn, d, unique)
+		t, err := s.signType("Created", func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
+			return adminclient.CreateType(ctx, conn, d, unique)
 		})
 		if err == nil && !g.json {
 			_, err = os.Stdout.WriteString(t.Name + "\n")
@@ -151,14 +152,14 @@ had, only you can create the name again.`,
 }
 
 func (s *session) changeType(did, name string, change func(*typerecord.Definition)) error {
-	_, err := s.signType(did, func(ctx context.Context, conn *admin.Conn) (*typerecord.Type, error) {
-		return admin.ChangeType(ctx, conn, name, change)
+	_, err := s.signType(did, func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
+		return adminclient.ChangeType(ctx, conn, name, change)
 	})
 	return err
 }
 
-func (s *session) signType(did string, sign func(context.Context, *admin.Conn) (*typerecord.Type, error)) (t *typerecord.Type, err error) {
-	err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
+func (s *session) signType(did string, sign func(context.Context, *adminclient.Conn) (*typerecord.Type, error)) (t *typerecord.Type, err error) {
+	err = s.connected(func(ctx context.Context, conn *adminclient.Conn) error {
 		t, err = sign(ctx, conn)
 		return err
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/typerecord"
@@ -43,8 +44,8 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 			q.From, q.Until = at.Time, at.Time
 		}
 		var found []admin.TypeSummary
-		err = s.atLength(func(ctx context.Context, conn *admin.Conn) error {
-			found, err = admin.FindTypes(ctx, conn, q)
+		err = s.atLength(func(ctx context.Context, conn *adminclient.Conn) error {
+			found, err = adminclient.FindTypes(ctx, conn, q)
 			return err
 		})
 		if err != nil {
@@ -105,8 +106,8 @@ home's own trust anchors, and nothing is printed unless they hold.`,
 		Example: "  weir type show quake\n  weir type show quake --schema > quake.json",
 	}, func(s *session, args []string) (err error) {
 		var lineage []*typerecord.Type
-		err = s.connected(func(ctx context.Context, conn *admin.Conn) error {
-			lineage, err = admin.ShowType(ctx, conn, args[0])
+		err = s.connected(func(ctx context.Context, conn *adminclient.Conn) error {
+			lineage, err = adminclient.ShowType(ctx, conn, args[0])
 			return err
 		})
 		if err != nil {

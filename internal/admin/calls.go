@@ -1,8 +1,9 @@
-// Package admin is the calls that a relay answers on its one port, and a client
-// for them. They are specified in docs/wire-format.md.
+// Package admin is the calls that a relay answers on its one port, with their requests and answers.
+// They are specified in docs/wire-format.md.
 package admin
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -38,6 +39,18 @@ const (
 type Call struct {
 	Method  string         `json:"method"`
 	Request jsontext.Value `json:"request"`
+}
+
+// A Caller has signed a call.
+type Caller struct {
+	Credential *identity.Credential
+	Addr       netip.Addr
+	Now        time.Time
+}
+
+// Entry returns a line of the audit log in the caller's name.
+func (c Caller) Entry(action, detail string) Entry {
+	return Entry{Time: c.Now.UTC(), By: c.Credential.ID(), Name: c.Credential.Name(), Address: c.Addr.String(), Action: action, Detail: detail}
 }
 
 // None is an empty request or answer.
@@ -229,10 +242,10 @@ type Revoked struct {
 	Name    string `json:"name,omitempty"`
 	Holders int    `json:"identities"` // known ones that it covers
 	// Unsigned says that the relay has no key that other relays would believe. Credential
-	// is then one that the identity has shown, if any. See [RevokeEverywhere].
+	// is then one that the identity has shown, if any. The caller can sign in its place.
 	Unsigned   bool   `json:"unsigned,omitzero"`
 	Credential string `json:"credential,omitempty"`
-	// Spreads is set by RevokeEverywhere: other relays will believe it, if they hear of it
+	// Spreads is set by the client: other relays will believe it, if they hear of it
 	// before SpreadsUntil or that is zero.
 	Spreads      bool      `json:"spreads"`
 	SpreadsUntil time.Time `json:"spreads_until,omitzero"`

@@ -11,6 +11,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -134,12 +135,12 @@ func (o *Organisation) AwaitMesh(ctx context.Context, nodes []Node) error {
 
 // call makes one admin call as the operator.
 func call[Request, Item any](ctx context.Context, o *Organisation, at Node, method admin.Method[Request, Item], request Request) ([]Item, error) {
-	conn, err := admin.Dial(ctx, at.Address, nil, o.operator)
+	conn, err := adminclient.Dial(ctx, at.Address, nil, o.operator)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	return admin.Do(ctx, conn, method, request)
+	return adminclient.Do(ctx, conn, method, request)
 }
 
 // await asks until the answer is yes or an error, or ctx ends.

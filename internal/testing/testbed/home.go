@@ -9,6 +9,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -59,18 +60,18 @@ func MakeHome(t testing.TB, id *identity.Identity, statements ...string) string 
 
 // Reach returns a context in which package admin reaches the relay from an address.
 func (b *Bed) Reach(from string) context.Context {
-	return admin.WithDialer(Context(b.t), b.Config(nil, from).Dial)
+	return adminclient.WithDialer(Context(b.t), b.Config(nil, from).Dial)
 }
 
 // CallAs makes one call as id.
 func CallAs[Request, Item any](b *Bed, id *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, error) {
 	ctx := b.Reach("")
-	conn, err := admin.Dial(ctx, "relay.test:7460", nil, id)
+	conn, err := adminclient.Dial(ctx, "relay.test:7460", nil, id)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	return admin.Do(ctx, conn, method, request)
+	return adminclient.Do(ctx, conn, method, request)
 }
 
 // Call makes one call as the operator, which must succeed.

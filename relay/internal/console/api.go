@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
+	"github.com/weir-relay/weir/relay/internal/console/login"
 )
 
 const maxRequest = 16 << 10
@@ -43,9 +43,9 @@ func secretOf(r *http.Request) string {
 	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 }
 
-func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
+func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	now := time.Now()
-	p, ok := c.tickets.take(now, secretOf(r))
+	p, ok := c.logins.Redeem(now, secretOf(r))
 	if !ok {
 		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "this link has been used, or has expired"))
 		return
@@ -54,46 +54,45 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusUnauthorized, refusal)
 		return
 	}
-	p.ends = now.Add(min(sessionLife, p.admin.Expires().Sub(now)))
-	caller := callerOf(now, r, p)
-	c.setup.Authority.Audit(caller.Entry("console", "signed in"))
-	reply(w, http.StatusOK, welcome{c.sessions.add(now, p), p.admin.Name(), c.setup.Authority.Trust().Self.Name(), p.ends.UTC()})
+	secret, ends := c.logins.Start(now, p)
+	c.db.Audit(callerOf(now, r, p).Entry("console", "signed in"))
+	reply(w, http.StatusOK, welcome{secret, p.Admin.Name(), c.authority.Trust().Self.Name(), ends.UTC()})
 }
 
-func (c *Console) signOut(w http.ResponseWriter, r *http.Request) {
-	c.sessions.take(time.Now(), secretOf(r))
+func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
+	c.logins.End(time.Now(), secretOf(r))
 	reply(w, http.StatusOK, admin.None{})
 }
 
 // vet does for a pass what the relay does for a connection that stays open.
-func (c *Console) vet(now time.Time, p pass) *wire.Refusal {
-	cred := c.setup.Verify(p.admin.String())
+func (c *console) vet(now time.Time, p login.Pass) *wire.Refusal {
+	cred := c.authority.Verify(p.Admin.String())
 	if cred == nil {
-		return wire.Refuse(wire.Untrusted, "the credential of %q is no longer trusted", p.admin.Name())
+		return wire.Refuse(wire.Untrusted, "the credential of %q is no longer trusted", p.Admin.Name())
 	}
 	if err := cred.ValidAt(now); err != nil {
 		return wire.Refuse(wire.Expired, "%v", err)
 	}
-	if err := c.setup.Authority.Trust().Check(cred); err != nil {
-		return wire.Refuse(wire.Revoked, "the key of %q has been revoked or replaced", p.admin.Name())
+	if err := c.authority.Trust().Check(cred); err != nil {
+		return wire.Refuse(wire.Revoked, "the key of %q has been revoked or replaced", p.Admin.Name())
 	}
 	return nil
 }
 
-func callerOf(now time.Time, r *http.Request, p pass) authority.Caller {
+func callerOf(now time.Time, r *http.Request, p login.Pass) admin.Caller {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // a Unix socket has none
-	return authority.Caller{Credential: p.admin, Addr: from.Addr().Unmap(), Now: now}
+	return admin.Caller{Credential: p.Admin, Addr: from.Addr().Unmap(), Now: now}
 }
 
-func (c *Console) call(w http.ResponseWriter, r *http.Request) {
+func (c *console) call(w http.ResponseWriter, r *http.Request) {
 	now, call := time.Now(), admin.Call{Method: r.PathValue("method")}
-	p, ok := c.sessions.use(now, secretOf(r))
+	p, ok := c.logins.Session(now, secretOf(r))
 	if !ok {
 		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "the session has ended, or the relay has restarted"))
 		return
 	}
 	if refusal := c.vet(now, p); refusal != nil {
-		c.sessions.take(now, secretOf(r))
+		c.logins.End(now, secretOf(r))
 		fail(w, http.StatusUnauthorized, refusal)
 		return
 	}
@@ -105,7 +104,7 @@ func (c *Console) call(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusBadRequest, wire.Refuse(wire.Malformed, "the request cannot be read: %v", err))
 		return
 	}
-	switch items, refusal := c.ask(callerOf(now, r, p), call); {
+	switch items, refusal := c.calls.Call(callerOf(now, r, p), call); {
 	case refusal == nil:
 		reply(w, http.StatusOK, items)
 	case refusal.Temporary:
@@ -113,14 +112,6 @@ func (c *Console) call(w http.ResponseWriter, r *http.Request) {
 	default:
 		fail(w, http.StatusBadRequest, refusal)
 	}
-}
-
-func (c *Console) ask(caller authority.Caller, call admin.Call) ([]jsontext.Value, *wire.Refusal) {
-	body, err := json.Marshal(call)
-	if err != nil {
-		return nil, wire.Refuse(wire.Malformed, "the request cannot be read: %v", err)
-	}
-	return c.setup.Authority.Call(caller, body)
 }
 
 func fail(w http.ResponseWriter, status int, r *wire.Refusal) {

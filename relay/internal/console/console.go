@@ -3,92 +3,80 @@
 package console
 
 import (
-	"fmt"
-	"net"
+	"embed"
+	"net/http"
 	"net/url"
-	"sync/atomic"
+	"path"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist"
-	"github.com/weir-relay/weir/floodwatch/ladder"
-	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/desk"
-	"github.com/weir-relay/weir/relay/internal/mesh"
-	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/relay/internal/adminapi"
+	"github.com/weir-relay/weir/relay/internal/console/login"
 )
 
-// Path is where the console is on the HTTP port.
-const Path = "/console/"
+//go:embed web
+var embedded embed.FS
 
-// Setup is what a Console works with.
-type Setup struct {
-	Authority *authority.Authority
-	Desk      *desk.Desk
-	Ladder    *ladder.Ladder
-	Gate      *admission.Gate
-	Mesh      *mesh.Node
-	Monitor   *monitor.Monitor
-	Outside   *blacklist.Checker
-	// Verify returns nil for a chain that is no longer trusted.
-	Verify func(chain string) *identity.Credential
+// policy lets the page load only its own files, and makes the browser refuse markup made from strings.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+// Some systems' tables of types would stop a module from loading.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
 }
 
-// A Console is safe for concurrent use.
-type Console struct {
-	setup    Setup
-	address  atomic.Pointer[net.TCPAddr]
-	tickets  passes
-	sessions passes
-	census   census
+type console struct {
+	authority *authority.Authority
+	db        *records.DB
+	logins    *login.Logins
+	calls     *adminapi.Router
 }
 
-// New returns a console, and takes over its share of the authority's calls.
-func New(setup Setup) *Console {
-	c := &Console{setup: setup}
-	setup.Authority.Route(
-		authority.Handle(admin.Console, c.invite), authority.Handle(admin.Traffic, c.traffic),
-		authority.Handle(admin.Graph, c.graph), authority.Handle(admin.Zones, c.zones),
-		authority.Handle(admin.FindParties, c.findParties), authority.Handle(admin.FindListed, c.findListed),
-		authority.Handle(admin.Portrait, c.portrait),
-	)
-	return c
+// New returns the handler of everything under [login.Path].
+func New(a *authority.Authority, db *records.DB, logins *login.Logins, calls *adminapi.Router) http.Handler {
+	c := &console{a, db, logins, calls}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+login.Path+"{$}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "index.html") })
+	mux.HandleFunc("GET "+login.Path+"{file}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, r.PathValue("file")) })
+	mux.HandleFunc("POST "+login.Path+"sign-in", c.signIn)
+	mux.HandleFunc("POST "+login.Path+"sign-out", c.signOut)
+	mux.HandleFunc("POST "+login.Path+"call/{method}", c.call)
+	return c.guard(http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxRequest)))
 }
 
-// Enable lets admins ask for links. address is where the HTTP port listens.
-func (c *Console) Enable(address *net.TCPAddr) { c.address.Store(address) }
-
-func (c *Console) invite(caller authority.Caller, visit admin.Visit) ([]admin.Ticket, *wire.Refusal) {
-	base, r := c.baseURL(visit)
-	if r != nil {
-		return nil, r
+func serveFile(w http.ResponseWriter, r *http.Request, name string) {
+	text, err := embedded.ReadFile("web/" + name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
 	}
-	ticket := pass{admin: caller.Credential, host: base.Hostname(), ends: caller.Now.Add(ticketLife)}
-	link := base.JoinPath(Path)
-	// A browser sends no fragment, so the secret reaches no proxy's log.
-	link.Fragment = "key=" + c.tickets.add(caller.Now, ticket)
-	return []admin.Ticket{{Link: link.String(), Expires: ticket.ends.UTC().Truncate(time.Second)}}, nil
+	w.Header().Set("Content-Type", contentTypes[path.Ext(name)])
+	_, _ = w.Write(text) // the browser has gone
 }
 
-func (c *Console) baseURL(visit admin.Visit) (*url.URL, *wire.Refusal) {
-	switch address := c.address.Load(); {
-	case address == nil:
-		return nil, wire.Refuse(wire.Invalid, "this relay has no HTTP port, and so no console; start it with --http 127.0.0.1:7461")
-	case visit.URL != "":
-		base, err := admin.ParseConsoleURL(visit.URL)
-		if err != nil {
-			return nil, wire.Refuse(wire.Invalid, "%v", err)
+func (c *console) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", policy)
+		h.Set("X-Frame-Options", "DENY")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		if !c.answersTo((&url.URL{Host: r.Host}).Hostname()) {
+			http.Error(w, "The console does not answer to this host name. Use 127.0.0.1, through an SSH tunnel if need be.\n"+
+				"Behind a TLS proxy, sign in with `weir console --url https://NAME`.", http.StatusMisdirectedRequest)
+			return
 		}
-		return base, nil
-	case address.IP.IsLoopback():
-		return &url.URL{Scheme: "http", Host: address.String()}, nil
-	case address.IP.IsUnspecified():
-		return &url.URL{Scheme: "http", Host: fmt.Sprintf("127.0.0.1:%d", address.Port)}, nil
-	default:
-		return nil, wire.Refuse(wire.Invalid, "the relay's HTTP port is on %s, where plain HTTP would show the console's secret to the network; "+
-			"run `ssh -L %[2]d:%[1]s HOST` and add --url http://127.0.0.1:%[2]d, or name a TLS proxy with --url https://NAME", address, address.Port)
-	}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// answersTo defeats DNS rebinding: a name counts only while an admin's link or session has it.
+func (c *console) answersTo(host string) bool {
+	return admin.IsLoopback(host) || c.logins.HasHost(time.Now(), host)
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
 
@@ -64,8 +64,7 @@ type Desk struct {
 	tidied   time.Time
 }
 
-// New loads a desk from its store's records, gives the ladder back its verdicts, and takes over
-// its share of the authority's calls.
+// New loads a desk from its store's records, and gives the ladder back its verdicts.
 func New(now time.Time, setup Setup, records []records.Record) (*Desk, error) {
 	d := &Desk{
 		setup: setup, wake: make(chan struct{}, 1), verdicts: map[identity.ID]admin.Verdict{},
@@ -76,14 +75,6 @@ func New(now time.Time, setup Setup, records []records.Record) (*Desk, error) {
 	}
 	// Listings may have ended since the last run, or a backup have brought back others.
 	d.advance(now)
-	setup.Authority.Route(
-		authority.Handle(admin.Ban, d.ban), authority.Handle(admin.Unban, d.unban),
-		authority.Handle(admin.Allow, d.allow), authority.Handle(admin.Disallow, d.disallow),
-		authority.Handle(admin.Why, d.why), authority.Handle(admin.Refusals, d.refusals),
-		authority.Handle(admin.Lists, d.lists), authority.Handle(admin.ListStage, d.stage),
-		authority.Handle(admin.ListImport, d.importList), authority.Handle(admin.ListExport, d.export),
-		authority.Handle(admin.ListRemove, d.removeList),
-	)
 	return d, nil
 }
 

@@ -8,20 +8,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
@@ -100,20 +97,11 @@ func (o *office) start() (err error) {
 	return err
 }
 
-func call[Request, Item any](o *office, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
-	text, err := json.Marshal(request)
-	tb.Check(o.t, err)
-	text, err = json.Marshal(admin.Call{Method: string(method), Request: jsontext.Value(text)})
-	tb.Check(o.t, err)
-	texts, r := o.authority.Call(authority.Caller{Credential: o.operator.Credential, Now: time.Now()}, text)
-	items := make([]Item, len(texts))
-	for i, text := range texts {
-		tb.Check(o.t, json.Unmarshal(text, &items[i]))
-	}
-	return items, r
+func call[Request, Item any](o *office, method func(admin.Caller, Request) ([]Item, *wire.Refusal), request Request) ([]Item, *wire.Refusal) {
+	return method(admin.Caller{Credential: o.operator.Credential, Now: time.Now()}, request)
 }
 
-func must[Request, Item any](o *office, method admin.Method[Request, Item], request Request) []Item {
+func must[Request, Item any](o *office, method func(admin.Caller, Request) ([]Item, *wire.Refusal), request Request) []Item {
 	o.t.Helper()
 	items, r := call(o, method, request)
 	if r != nil {
@@ -125,10 +113,10 @@ func must[Request, Item any](o *office, method admin.Method[Request, Item], requ
 func (o *office) load(name string, replace bool, listings []lists.Listing) *wire.Refusal {
 	request := admin.Import{List: name, Upload: "u", Replace: replace}
 	for batch := range lists.Pack(slices.Values(listings)) {
-		must(o, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch})
+		must(o, o.Stage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch})
 		request.Parts++
 	}
-	_, r := call(o, admin.ListImport, request)
+	_, r := call(o, o.Import, request)
 	return r
 }
 

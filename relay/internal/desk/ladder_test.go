@@ -25,7 +25,7 @@ func (o *office) escalate(id identity.ID, step admin.Step, observed bool) {
 
 func (o *office) wantStanding(id identity.ID, want string) admin.Dossier {
 	o.t.Helper()
-	d := must(o, admin.Why, admin.Target{Target: id.String()})[0]
+	d := must(o, o.Why, admin.Target{Target: id.String()})[0]
 	refused := o.Check(o.t.Context(), blacklist.Subject{ID: id.String()}).Status == blacklist.Listed
 	if d.Standing != want || refused != (want == "listed") {
 		o.t.Fatalf("got %+v (refused: %t), want %s", d, refused, want)
@@ -74,7 +74,7 @@ func TestAPardonLasts(t *testing.T) {
 	o.Flush()
 	o.escalate(waiting, admin.Listed, false)
 	for _, id := range []identity.ID{stored, waiting} {
-		if out := must(o, admin.Unban, admin.Order{Target: id.String()})[0]; !out.Pardoned {
+		if out := must(o, o.Unban, admin.Order{Target: id.String()})[0]; !out.Pardoned {
 			t.Errorf("got %+v", out)
 		}
 	}

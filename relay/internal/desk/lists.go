@@ -7,7 +7,6 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 const (
@@ -28,7 +27,8 @@ func (d *Desk) describe(name string) admin.List {
 	return admin.List{Name: name, Entries: d.table.Len(name), Changed: x.Changed, By: x.By}
 }
 
-func (d *Desk) lists(authority.Caller, admin.None) (lists []admin.List, _ *wire.Refusal) {
+// Lists describes the relay's own lists.
+func (d *Desk) Lists(admin.Caller, admin.None) (lists []admin.List, _ *wire.Refusal) {
 	d.writing.Lock()
 	defer d.writing.Unlock()
 	for _, name := range d.table.Lists() {
@@ -37,11 +37,13 @@ func (d *Desk) lists(authority.Caller, admin.None) (lists []admin.List, _ *wire.
 	return lists, nil
 }
 
-func (d *Desk) stage(c authority.Caller, p admin.Part) ([]admin.None, *wire.Refusal) {
+// Stage takes one part of an import.
+func (d *Desk) Stage(c admin.Caller, p admin.Part) ([]admin.None, *wire.Refusal) {
 	return nil, d.uploads.add(c.Now, p)
 }
 
-func (d *Desk) importList(c authority.Caller, request admin.Import) ([]admin.Imported, *wire.Refusal) {
+// Import puts the staged parts into a list.
+func (d *Desk) Import(c admin.Caller, request admin.Import) ([]admin.Imported, *wire.Refusal) {
 	name := request.List
 	listings, r := d.uploads.take(request)
 	if r != nil {
@@ -77,7 +79,7 @@ func (d *Desk) joined(name string, listings []lists.Listing) []lists.Listing {
 }
 
 // replace needs d.writing.
-func (d *Desk) replace(c authority.Caller, name string, listings []lists.Listing) *wire.Refusal {
+func (d *Desk) replace(c admin.Caller, name string, listings []lists.Listing) *wire.Refusal {
 	before := d.table.Len(name)
 	switch {
 	case len(listings) > before && d.size()-before+len(listings) > maxListings:
@@ -97,7 +99,8 @@ func noList(name string) *wire.Refusal {
 	return wire.Refuse(wire.Invalid, "the relay has no list called %.80q; `weir list` shows those that it has", name)
 }
 
-func (d *Desk) removeList(c authority.Caller, t admin.Target) (removed []admin.List, r *wire.Refusal) {
+// Remove deletes a list.
+func (d *Desk) Remove(c admin.Caller, t admin.Target) (removed []admin.List, r *wire.Refusal) {
 	name := t.Target
 	if admin.IsOwnList(name) {
 		return nil, wire.Refuse(wire.Invalid, "the relay fills the list %q by itself; take an entry off it with `weir unban`", name)
@@ -116,8 +119,8 @@ func (d *Desk) removeList(c authority.Caller, t admin.Target) (removed []admin.L
 	return removed, r
 }
 
-// export gives one list as it is, or else all that the relay lists as one.
-func (d *Desk) export(c authority.Caller, t admin.Target) ([]admin.Batch, *wire.Refusal) {
+// Export gives one list as it is, or else all that the relay lists as one.
+func (d *Desk) Export(c admin.Caller, t admin.Target) ([]admin.Batch, *wire.Refusal) {
 	if t.Target == "" {
 		return slices.Collect(lists.Pack(d.merged(c.Now))), nil
 	}

@@ -50,8 +50,8 @@ func TestAnImportIsWholeOrAbsentWhereverItFails(t *testing.T) {
 			}
 			// The relay may go on, and write other parts, before it restarts.
 			o.disk.fault = nil
-			must(o, admin.Ban, admin.Order{Target: "192.0.2.7"})
-			must(o, admin.ListRemove, admin.Target{Target: lists.Manual})
+			must(o, o.Ban, admin.Order{Target: "192.0.2.7"})
+			must(o, o.Remove, admin.Target{Target: lists.Manual})
 			tb.Check(t, o.start())
 			if got := o.entries("feed"); !slices.Equal(got, next) && (r == nil || !slices.Equal(got, old)) {
 				t.Fatalf("after %d writes, the answer %v and a restart, the list has %d entries", good, r, len(got))
@@ -78,8 +78,8 @@ func TestABadUploadChangesNothing(t *testing.T) {
 		"the ladder list": {good, admin.Import{List: admin.LadderList, Parts: 1}, wire.Invalid},
 	} {
 		serial := o.Serial()
-		must(o, admin.ListStage, admin.Part{Batch: c.batch})
-		if _, r := call(o, admin.ListImport, c.request); r == nil || r.Reason != c.reason || o.Listings() > 0 || o.Serial() != serial {
+		must(o, o.Stage, admin.Part{Batch: c.batch})
+		if _, r := call(o, o.Import, c.request); r == nil || r.Reason != c.reason || o.Listings() > 0 || o.Serial() != serial {
 			t.Errorf("%s: got %v, with %d listings", name, r, o.Listings())
 		}
 	}
@@ -93,12 +93,12 @@ func TestTheNumberOfListsIsBounded(t *testing.T) {
 			t.Fatalf("list %d: %v", i, r)
 		}
 	}
-	must(o, admin.Ban, admin.Order{Target: "192.0.2.8"})
+	must(o, o.Ban, admin.Order{Target: "192.0.2.8"})
 }
 
 func TestAMissingPartStopsTheStart(t *testing.T) {
 	o := newOffice(t)
-	must(o, admin.Ban, admin.Order{Target: "192.0.2.7"})
+	must(o, o.Ban, admin.Order{Target: "192.0.2.7"})
 	delete(o.disk.records, "part.0")
 	if err := o.start(); err == nil || !strings.Contains(err.Error(), "restore a backup") {
 		t.Fatalf("got %v", err)
@@ -119,13 +119,13 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 		order := admin.Order{Target: key().String(), Reason: fmt.Sprint(step)}
 		switch n := random.IntN(20); {
 		case n < 4:
-			must(o, admin.Ban, order)
+			must(o, o.Ban, order)
 		case n < 12:
-			must(o, admin.Unban, order)
+			must(o, o.Unban, order)
 		case n < 13:
-			must(o, admin.Allow, order)
+			must(o, o.Allow, order)
 		case n < 18:
-			must(o, admin.Disallow, order)
+			must(o, o.Disallow, order)
 		default:
 			some := []lists.Listing{{Key: key()}, {Key: key(), Except: true}, {Key: key(), Code: 3}}
 			if r := o.load(fmt.Sprint("feed", n), random.IntN(2) == 0, some); r != nil {
@@ -144,7 +144,7 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 
 func wantFaithfulExport(t *testing.T, o *office) {
 	t.Helper()
-	listings, err := lists.Unpack(must(o, admin.ListExport, admin.Target{}))
+	listings, err := lists.Unpack(must(o, o.Export, admin.Target{}))
 	tb.Check(t, err)
 	var copied lists.Table
 	copied.Replace("copy", listings)

@@ -7,15 +7,15 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // A deed carries out an order under d.writing, and reports whether it changed anything.
-type deed func(authority.Caller, admin.Order, target, *admin.Outcome) (bool, *wire.Refusal)
+type deed func(admin.Caller, admin.Order, target, *admin.Outcome) (bool, *wire.Refusal)
 
-func (d *Desk) order(c authority.Caller, action string, o admin.Order, do deed) ([]admin.Outcome, *wire.Refusal) {
+func (d *Desk) order(c admin.Caller, action string, o admin.Order, do deed) ([]admin.Outcome, *wire.Refusal) {
 	t, r := d.aim(c.Now, o.Target)
 	if r != nil {
 		return nil, r
@@ -55,16 +55,18 @@ func detail(t target, until time.Time, reason string) string {
 	return text
 }
 
-func (d *Desk) ban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+// Ban lists a target.
+func (d *Desk) Ban(c admin.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
 	return d.order(c, "ban", o, d.enter(lists.Manual))
 }
 
-func (d *Desk) allow(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+// Allow exempts a target from every listing.
+func (d *Desk) Allow(c admin.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
 	return d.order(c, "allow", o, d.enter(lists.Allowed))
 }
 
 func (d *Desk) enter(name string) deed {
-	return func(c authority.Caller, o admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
+	return func(c admin.Caller, o admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
 		if name == lists.Manual && t.admin() {
 			return false, nil // it would bind nowhere but at the relays that use our zone
 		}
@@ -80,8 +82,9 @@ func (d *Desk) enter(name string) deed {
 	}
 }
 
-func (d *Desk) unban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
-	return d.order(c, "unban", o, func(c authority.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
+// Unban takes a target off the lists and the ladder.
+func (d *Desk) Unban(c admin.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+	return d.order(c, "unban", o, func(c admin.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
 		r := d.strike(c, lists.Manual, t, out)
 		if r == nil {
 			r = d.strike(c, admin.BlamedList, t, out)
@@ -97,15 +100,16 @@ func (d *Desk) unban(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.
 	})
 }
 
-func (d *Desk) disallow(c authority.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
-	return d.order(c, "disallow", o, func(c authority.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
+// Disallow undoes Allow.
+func (d *Desk) Disallow(c admin.Caller, o admin.Order) ([]admin.Outcome, *wire.Refusal) {
+	return d.order(c, "disallow", o, func(c admin.Caller, _ admin.Order, t target, out *admin.Outcome) (bool, *wire.Refusal) {
 		r := d.strike(c, lists.Allowed, t, out)
 		return len(out.Removed) > 0, r
 	})
 }
 
 // strike takes the target's own entries off a list.
-func (d *Desk) strike(c authority.Caller, name string, t target, out *admin.Outcome) *wire.Refusal {
+func (d *Desk) strike(c admin.Caller, name string, t target, out *admin.Outcome) *wire.Refusal {
 	var (
 		keys    []lists.Key
 		removed []admin.Finding

@@ -7,8 +7,8 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // A target is what an admin has named.

@@ -14,7 +14,6 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 const (
@@ -26,12 +25,8 @@ const (
 
 func last[Item any](items []Item, n int) []Item { return items[max(0, len(items)-n):] }
 
-func (d *Desk) refusals(_ authority.Caller, q admin.RefusalQuery) ([]admin.Refused, *wire.Refusal) {
-	all := slices.DeleteFunc(d.setup.Monitor.Recent(), func(r admin.Refused) bool { return q.Reason != "" && r.Reason != q.Reason })
-	return last(all, max(q.Last, 1)), nil
-}
-
-func (d *Desk) why(c authority.Caller, asked admin.Target) ([]admin.Dossier, *wire.Refusal) {
+// Why returns all that is held for or against a target.
+func (d *Desk) Why(c admin.Caller, asked admin.Target) ([]admin.Dossier, *wire.Refusal) {
 	t, r := d.aim(c.Now, asked.Target)
 	if r != nil {
 		return nil, r

@@ -11,11 +11,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/desk"
 )
 
@@ -38,11 +37,9 @@ type Gossip struct {
 	announcer *announcer
 }
 
-// New returns a Defence, which takes over the authority's announce call.
+// New returns a Gossip.
 func New(setup Setup) *Gossip {
-	d := &Gossip{setup: setup, announcer: newAnnouncer(setup)}
-	setup.Authority.Route(authority.Handle(admin.Announce, d.announce))
-	return d
+	return &Gossip{setup: setup, announcer: newAnnouncer(setup)}
 }
 
 // Run announces what the relay has to say until ctx ends: at the start, after each change,

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
@@ -28,9 +29,9 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
 
@@ -129,8 +130,7 @@ func (n *node) restart() {
 	n.inForce, n.ladder, n.kept = policy, ladder.New(chore.Hold(hourly)), map[wire.NoticeKey]*wire.Notice{}
 	db, err := records.Open(n.disk, log)
 	tb.Check(n.t, err)
-	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {},
-		Rotated: func(time.Time, identity.ID, identity.ID) *wire.Refusal { return nil }})
+	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {}})
 	tb.Check(n.t, err)
 	n.desk, err = desk.New(time.Now(), desk.Setup{
 		Authority: n.authority, Store: n.disk, Policy: policy, Ladder: n.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
@@ -218,7 +218,7 @@ func spread(row ...*node) {
 }
 
 func try[Request, Item any](n *node, as *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
-	texts, r := n.authority.Call(authority.Caller{Credential: as.Credential, Now: time.Now()}, marshal(n.t, admin.Call{Method: string(method), Request: marshal(n.t, request)}))
+	texts, r := adminapi.New(adminapi.Parts{Authority: n.authority, Lists: n.desk, Gossip: n.Gossip}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
 	items := make([]Item, len(texts))
 	for i, text := range texts {
 		tb.Check(n.t, json.Unmarshal(text, &items[i]))

@@ -9,11 +9,11 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // maxSigned bounds the notices of admins that a relay repeats, below what the mesh keeps of one.
@@ -55,8 +55,8 @@ func (d *Gossip) hearRevocation(now time.Time, n *wire.Notice, by *identity.Cred
 	return true, nil
 }
 
-// announce spreads a revocation that the calling admin has signed.
-func (d *Gossip) announce(c authority.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
+// Announce spreads a revocation that the calling admin has signed.
+func (d *Gossip) Announce(c admin.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
 	n, err := wire.ParseNotice(signed.Credential, signed.Packet)
 	if err == nil {
 		err = n.Verify()

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // charterSubject is that of the issuer's charter. Any other carries only successions.

@@ -11,10 +11,9 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -123,7 +122,7 @@ func (k *Keeper) dial(ctx context.Context, s *seat) (*link, *wire.Refusal) {
 	defer cancel()
 	raw, err := k.setup.Dial(ctx, "tcp", s.address)
 	if err != nil {
-		return nil, party.Failure("cannot reach", s.address, err, false)
+		return nil, wire.Failure("cannot reach", s.address, err, false)
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
 	c, err := k.greet(ctx, s, raw)
@@ -139,7 +138,7 @@ func (k *Keeper) dial(ctx context.Context, s *seat) (*link, *wire.Refusal) {
 		raw.Close()
 	}
 	if err != nil {
-		return nil, party.Failure("had no greeting from", s.address, err, false)
+		return nil, wire.Failure("had no greeting from", s.address, err, false)
 	}
 	return c, nil
 }
@@ -148,7 +147,7 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*link, error
 	trust := k.setup.Authority.Refresh(time.Now())
 	stream := conn.New(raw, nil)
 	stream.StartTLS(trust.TLS, tls.Client)
-	hello, key, err := party.ReadHello(stream.TLS)
+	hello, key, err := wire.ReadHello(stream.TLS)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +168,7 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*link, error
 	if r := cmp.Or(k.checkPeer(c.self, shown), c.checkCredential(trust), c.checkListing(ctx, true)); r != nil {
 		return nil, wire.Refuse(r.Reason, "%s: %s", refusedPeer, r.Message)
 	}
-	welcome, err := party.SendHello(stream.TLS, &wire.Hello{Credential: c.self.String(), Statements: trust.Successions(), Link: &k.offer})
+	welcome, err := wire.SendHello(stream.TLS, &wire.Hello{Credential: c.self.String(), Statements: trust.Successions(), Link: &k.offer})
 	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Untrusted {
 		return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, its operator must run `weir trust add` too", r.Message)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -28,18 +29,18 @@ func deedOf(name, schema string, discover ...string) typerecord.Definition {
 	return typerecord.Definition{Name: name, Schema: []byte(schema), Description: "Felt reports", Discover: discover, End: time.Now().Add(time.Hour)}
 }
 
-func as[T any](n *node, id *identity.Identity, do func(context.Context, *admin.Conn) (T, error)) (T, error) {
+func as[T any](n *node, id *identity.Identity, do func(context.Context, *adminclient.Conn) (T, error)) (T, error) {
 	n.w.t.Helper()
 	ctx := n.Reach("")
-	conn, err := admin.Dial(ctx, "relay.test:7460", nil, id)
+	conn, err := adminclient.Dial(ctx, "relay.test:7460", nil, id)
 	tb.Check(n.w.t, err)
 	defer conn.Close()
 	return do(ctx, conn)
 }
 
 func (n *node) tryCreate(owner *identity.Identity, d typerecord.Definition) error {
-	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*typerecord.Type, error) {
-		return admin.CreateType(ctx, c, d, false)
+	_, err := as(n, owner, func(ctx context.Context, c *adminclient.Conn) (*typerecord.Type, error) {
+		return adminclient.CreateType(ctx, c, d, false)
 	})
 	return err
 }
@@ -50,15 +51,15 @@ func (n *node) create(owner *identity.Identity, d typerecord.Definition) {
 }
 
 func (n *node) change(owner *identity.Identity, name string, change func(*typerecord.Definition)) error {
-	_, err := as(n, owner, func(ctx context.Context, c *admin.Conn) (*typerecord.Type, error) {
-		return admin.ChangeType(ctx, c, name, change)
+	_, err := as(n, owner, func(ctx context.Context, c *adminclient.Conn) (*typerecord.Type, error) {
+		return adminclient.ChangeType(ctx, c, name, change)
 	})
 	return err
 }
 
 func (n *node) show(viewer *identity.Identity, name string) ([]*typerecord.Type, error) {
-	return as(n, viewer, func(ctx context.Context, c *admin.Conn) ([]*typerecord.Type, error) {
-		return admin.ShowType(ctx, c, name)
+	return as(n, viewer, func(ctx context.Context, c *adminclient.Conn) ([]*typerecord.Type, error) {
+		return adminclient.ShowType(ctx, c, name)
 	})
 }
 

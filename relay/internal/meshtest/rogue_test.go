@@ -13,7 +13,6 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/party"
 	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -53,8 +52,8 @@ func (n *node) link(id *identity.Identity) (*rogue, error) {
 	n.w.t.Cleanup(func() { raw.Close() })
 	r := &rogue{w: n.w, id: id, at: n, out: make(chan []byte, 4096), done: make(chan struct{})}
 	conn := wire.NewConn(raw, tlsOf(id), tls.Client)
-	if _, _, err = party.ReadHello(conn); err == nil {
-		_, err = party.SendHello(conn, &wire.Hello{Credential: id.Credential.String(), Link: &wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}})
+	if _, _, err = wire.ReadHello(conn); err == nil {
+		_, err = wire.SendHello(conn, &wire.Hello{Credential: id.Credential.String(), Link: &wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}})
 	}
 	if err != nil {
 		raw.Close()

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -226,8 +227,8 @@ func TestANewTypeOvertakesALargeCatalog(t *testing.T) {
 		settle()
 		b := w.relay("b", a.policy, "a")
 		count := func() int {
-			found, err := as(b, owner, func(ctx context.Context, c *admin.Conn) ([]admin.TypeSummary, error) {
-				return admin.FindTypes(ctx, c, admin.TypeQuery{Words: "old"})
+			found, err := as(b, owner, func(ctx context.Context, c *adminclient.Conn) ([]admin.TypeSummary, error) {
+				return adminclient.FindTypes(ctx, c, admin.TypeQuery{Words: "old"})
 			})
 			tb.Check(t, err)
 			return len(found)

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -160,10 +161,10 @@ func (n *node) why(id *identity.Identity) admin.Dossier { return ask(n, admin.Wh
 
 func (n *node) revoke(id *identity.Identity) {
 	n.w.t.Helper()
-	conn, err := admin.Dial(n.Reach(""), "relay.test:7460", nil, n.w.operator)
+	conn, err := adminclient.Dial(n.Reach(""), "relay.test:7460", nil, n.w.operator)
 	tb.Check(n.w.t, err)
 	defer conn.Close()
-	_, err = admin.RevokeEverywhere(n.Reach(""), conn, targetOf(id))
+	_, err = adminclient.RevokeEverywhere(n.Reach(""), conn, targetOf(id))
 	tb.Check(n.w.t, err)
 }
 
@@ -213,10 +214,10 @@ func (w *world) wantNobodyPunished(excused ...string) {
 			continue
 		}
 		ctx := n.Reach("")
-		conn, err := admin.Dial(ctx, "relay.test:7460", nil, w.operator)
+		conn, err := adminclient.Dial(ctx, "relay.test:7460", nil, w.operator)
 		tb.Check(w.t, err)
 		for _, id := range w.honest {
-			items, err := admin.Do(ctx, conn, admin.Why, targetOf(id))
+			items, err := adminclient.Do(ctx, conn, admin.Why, targetOf(id))
 			tb.Check(w.t, err)
 			d := items[0]
 			if d.Standing != "clean" || d.Verdict != nil || slices.ContainsFunc(d.Refusals, func(r admin.Refused) bool { return !slices.Contains(excused, r.Reason) }) {

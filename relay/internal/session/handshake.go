@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // slowHandshake is the age at which a handshake must give its place to a newcomer, so

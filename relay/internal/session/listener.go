@@ -11,10 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/desk"
@@ -37,6 +38,7 @@ type Setup struct {
 	Subscriptions *broker.Table
 	Journal       *journal.Journal
 	Links         *link.Keeper
+	Calls         *adminapi.Router
 
 	Clients  *conn.Clients
 	Quota    *outbox.Quota
@@ -73,7 +75,7 @@ func Serve(ctx context.Context, ln net.Listener, setup Setup) error {
 
 func (l *listener) accept(ctx context.Context, ln net.Listener) error {
 	startAdmin := func(record []byte, raw net.Conn) bool {
-		return admin.HasKnock(record, time.Now(), l.Authority.IsAdmin) && l.start(ctx, raw, l.Gate.ConnectAdmin)
+		return admin.HasBypass(record, time.Now(), l.Authority.IsAdmin) && l.start(ctx, raw, l.Gate.ConnectAdmin)
 	}
 	for {
 		raw, err := ln.Accept()

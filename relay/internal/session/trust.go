@@ -5,9 +5,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 const (
@@ -99,8 +103,7 @@ func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal)
 	if r := s.peer.CheckCall(now, packet); r != nil {
 		return r
 	}
-	caller := authority.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now, Renew: func() *wire.Refusal { return s.review(true) }}
-	items, r := s.relay.Authority.Call(caller, packet.Leaves[0].Data)
+	items, r := s.answer(now, packet.Leaves[0].Data)
 	if r != nil {
 		s.peer.Report(r)
 	}
@@ -110,4 +113,16 @@ func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal)
 	}
 	s.Out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Refusal: r}))
 	return nil
+}
+
+func (s *session) answer(now time.Time, body []byte) ([]jsontext.Value, *wire.Refusal) {
+	var call admin.Call
+	if err := json.Unmarshal(body, &call); err != nil {
+		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
+	}
+	items, r := s.relay.Calls.Call(admin.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now}, call)
+	if r == nil && call.Method == string(admin.Renew) {
+		r = s.review(true) // the credential belongs to this connection
+	}
+	return items, r
 }

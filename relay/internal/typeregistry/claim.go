@@ -14,7 +14,6 @@ import (
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // uniqueLabel is the length of a label that the relay chooses: 80 bits.
@@ -25,8 +24,8 @@ func errTaken(name string) *wire.Refusal {
 	return wire.Refuse(wire.NotGranted, "the name %s is not available; choose another", name)
 }
 
-// draft says what a deed for a name must state.
-func (reg *Registry) draft(caller authority.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
+// Draft says what a deed for a name must state.
+func (reg *Registry) Draft(caller admin.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
 	d := admin.Draft{Name: asked.Name, Version: 1, Since: caller.Now.UTC()}
 	if asked.Unique {
 		d.Name += "." + strings.ToLower(rand.Text()[:uniqueLabel])
@@ -82,8 +81,8 @@ func (reg *Registry) parentsFor(v *viewer, name string) (parents []typerecord.Pa
 	return parents, nil
 }
 
-// put countersigns a deed, and answers once that is in the store.
-func (reg *Registry) put(caller authority.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
+// Put countersigns a deed, and answers once that is in the store.
+func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
 	now, v := caller.Now, reg.viewerOf(caller.Now, caller.Credential)
 	t, r := reg.countersign(v, request)
 	if r == nil {

@@ -4,14 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 func TestAClaimHeardDuringACreationStands(t *testing.T) {
@@ -27,11 +24,7 @@ func TestAClaimHeardDuringACreationStands(t *testing.T) {
 	d := typerecord.Definition{Name: "quake", Version: 1, Since: now, End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{}`)}
 	signed, err := d.Sign(now, owner, p.relay.Credential.ID())
 	tb.Check(t, err)
-	request, err := json.Marshal(signed)
-	tb.Check(t, err)
-	call, err := json.Marshal(admin.Call{Method: string(admin.TypePut), Request: request})
-	tb.Check(t, err)
-	if _, r := p.authority.Call(authority.Caller{Credential: owner.Credential, Now: now}, call); r == nil || r.Reason != wire.Unavailable {
+	if _, r := p.Registry.Put(admin.Caller{Credential: owner.Credential, Now: now}, signed); r == nil || r.Reason != wire.Unavailable {
 		t.Fatalf("the loser is told %v", r)
 	}
 	p.Flush()

@@ -9,7 +9,6 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 const maxWords = 16
@@ -81,7 +80,8 @@ func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
 	}
 }
 
-func (reg *Registry) find(caller authority.Caller, q admin.TypeQuery) ([]admin.TypeSummary, *wire.Refusal) {
+// Find returns the types that meet a query, and that the caller may discover.
+func (reg *Registry) Find(caller admin.Caller, q admin.TypeQuery) ([]admin.TypeSummary, *wire.Refusal) {
 	words := strings.Fields(strings.ToLower(q.Words))
 	if len(words) > maxWords {
 		return nil, wire.Refuse(wire.TooLarge, "a search takes up to %d words; use fewer", maxWords)
@@ -124,7 +124,8 @@ func (e *entry) meets(q *admin.TypeQuery) bool {
 		e.End.After(q.From) && (q.Until.IsZero() || !start.After(q.Until)) && !e.Since.Before(q.Created)
 }
 
-func (reg *Registry) show(caller authority.Caller, asked admin.TypeName) ([]typerecord.Record, *wire.Refusal) {
+// Show returns a type, and then those that it inherits from.
+func (reg *Registry) Show(caller admin.Caller, asked admin.TypeName) ([]typerecord.Record, *wire.Refusal) {
 	v, t := reg.viewerOf(caller.Now, caller.Credential), reg.current(caller.Now, asked.Name)
 	if t == nil || !v.sees(t) {
 		return nil, wire.Refuse(wire.Invalid, "there is no type %.255q that this credential may discover; search with `weir type find`", asked.Name)

@@ -15,11 +15,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // retryAfter is how soon a store that has failed is tried again.
@@ -61,7 +60,7 @@ type Registry struct {
 	policy *policies.Policy
 }
 
-// New returns an empty Catalog, which takes over the calls about types.
+// New returns an empty Registry.
 func New(setup Setup) *Registry {
 	reg := &Registry{
 		setup: setup, due: make(chan struct{}, 1), accounts: accounts{}, unsaved: map[string]bool{}, unverified: map[string][]byte{},
@@ -70,10 +69,6 @@ func New(setup Setup) *Registry {
 	}
 	reg.rates, _ = simplelru.NewLRU[identity.ID, *rate.Limiter](rememberedOwners, nil) // fails only on a size below 1
 	reg.verifier = typerecord.Verifier{Verify: setup.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
-	setup.Authority.Route(
-		authority.Handle(admin.TypeDraft, reg.draft).Public(), authority.Handle(admin.TypePut, reg.put).Public(),
-		authority.Handle(admin.TypeFind, reg.find).Public(), authority.Handle(admin.TypeShow, reg.show).Public(),
-	)
 	return reg
 }
 

@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/authority"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 

@@ -1,4 +1,4 @@
-package admin
+package adminclient
 
 import (
 	"context"
@@ -10,14 +10,14 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/pow"
-	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
 // Enroll tries once to get a credential for key, and returns it with the statements
 // that its roots rest on. The same key may ask again, and gets the same answer. For
 // open enrolment it does the work that the relay asks for, and tells notify.
-func Enroll(ctx context.Context, token Token, key ed25519.PrivateKey, notify func(string)) (*identity.Identity, []string, error) {
+func Enroll(ctx context.Context, token admin.Token, key ed25519.PrivateKey, notify func(string)) (*identity.Identity, []string, error) {
 	var request wire.Enrolment
 	if !token.Open() {
 		request.Secret = token.Secret[:]
@@ -35,7 +35,7 @@ func Enroll(ctx context.Context, token Token, key ed25519.PrivateKey, notify fun
 	return enrol(ctx, token, key, &request)
 }
 
-func enrol(ctx context.Context, token Token, key ed25519.PrivateKey, request *wire.Enrolment) (*identity.Identity, []string, error) {
+func enrol(ctx context.Context, token admin.Token, key ed25519.PrivateKey, request *wire.Enrolment) (*identity.Identity, []string, error) {
 	id := &identity.Identity{Key: key}
 	t, err := connect(ctx, token.Address, id)
 	if err != nil {
@@ -48,7 +48,7 @@ func enrol(ctx context.Context, token Token, key ed25519.PrivateKey, request *wi
 		if id.Roots, statements, err = pinnedRoots(t.conn, token); err != nil {
 			return err
 		}
-		welcome, err := party.SendHello(t.conn, &wire.Hello{Enrol: request})
+		welcome, err := wire.SendHello(t.conn, &wire.Hello{Enrol: request})
 		if err != nil {
 			return err
 		}
@@ -63,8 +63,8 @@ func enrol(ctx context.Context, token Token, key ed25519.PrivateKey, request *wi
 	return id, statements, nil
 }
 
-func pinnedRoots(conn *wire.Conn, token Token) (roots identity.Roots, statements []string, _ error) {
-	hello, key, err := party.ReadHello(conn)
+func pinnedRoots(conn *wire.Conn, token admin.Token) (roots identity.Roots, statements []string, _ error) {
+	hello, key, err := wire.ReadHello(conn)
 	if err != nil {
 		return roots, nil, err
 	}
@@ -75,7 +75,7 @@ func pinnedRoots(conn *wire.Conn, token Token) (roots identity.Roots, statements
 		return roots, nil, wrong
 	}
 	roots, statements = identity.NewRoots(hello.Roots[i]).With(time.Now(), hello.Statements)
-	relay, err := party.CheckRelay(hello, key, roots)
+	relay, err := wire.CheckRelay(hello, key, roots)
 	if r, _ := errors.AsType[*wire.Refusal](err); r != nil && r.Reason != wire.Untrusted {
 		return roots, nil, err
 	} else if r != nil {

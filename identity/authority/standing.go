@@ -10,7 +10,12 @@ import (
 
 // Check refuses a verified credential that is revoked, or has a key whose replacement
 // has taken over. It leaves the credential's own dates aside. The error is a *wire.Refusal.
-func (t *Trust) Check(c *identity.Credential) error { return t.check(time.Now(), c) }
+func (t *Trust) Check(c *identity.Credential) error {
+	if r := t.Refuse(time.Now(), c); r != nil {
+		return r
+	}
+	return nil
+}
 
 // Revoked is narrower than [Trust.Check]: what a key signed before it was replaced still counts.
 func (t *Trust) Revoked(c *identity.Credential) bool { return t.revocation(c) != nil }
@@ -19,11 +24,10 @@ func (t *Trust) revocation(c *identity.Credential) error {
 	return cmp.Or(t.revoked.Check(c), t.partners[c.Root()].Check(c))
 }
 
-func (t *Trust) check(now time.Time, c *identity.Credential) error {
-	if _, r := t.standing(now, c); r != nil {
-		return r
-	}
-	return nil
+// Refuse is [Trust.Check] at a given time.
+func (t *Trust) Refuse(now time.Time, c *identity.Credential) *wire.Refusal {
+	_, r := t.standing(now, c)
+	return r
 }
 
 // standing refuses a chain with a key that is revoked or has been replaced. Otherwise

@@ -55,16 +55,12 @@ func (a *Authority) load() ([]records.Reader, error) {
 // change if its record bears on what is trusted.
 func (a *Authority) follow(read func() (changed bool)) {
 	a.writing.Lock()
-	changed := read()
-	if changed {
+	defer a.release(func() {})
+	if read() {
 		now := time.Now()
 		a.db.LogFailure(a.compose(now))
 		a.adoptShared(now)
 		a.copyToHome()
-	}
-	a.writing.Unlock()
-	if changed {
-		a.setup.Changed()
 	}
 }
 
@@ -147,15 +143,8 @@ func overwrite[V any](field *V) func(string, *V) (bool, error) {
 	}
 }
 
-// lock takes the cluster lock and a.writing, for a change. After a refusal the memory may be behind
-// and the store takes nothing, but a.writing is held all the same.
-func (a *Authority) lock() (unlock func(), _ *wire.Refusal) {
-	unlockCluster, err := a.db.Lock()
-	a.writing.Lock()
-	return func() { a.writing.Unlock(); unlockCluster() }, a.db.Refusal(err)
-}
-
-func (a *Authority) backup(c Caller, _ admin.None) ([]admin.Record, *wire.Refusal) {
+// Backup returns the whole store, between two changes.
+func (a *Authority) Backup(c admin.Caller, _ admin.None) ([]admin.Record, *wire.Refusal) {
 	a.saveSightings()
 	unlock, _ := a.lock()
 	defer unlock()

@@ -1,4 +1,4 @@
-package console
+package adminapi
 
 import (
 	"cmp"
@@ -7,13 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // censusRest is how long a census serves for each unit of time that it took, so that a page
@@ -56,34 +52,31 @@ func (h *head) rank() int {
 	return 3
 }
 
-func (c *Console) findParties(caller authority.Caller, q admin.Search) ([]admin.Page[admin.Account], *wire.Refusal) {
+func (rt *Router) findParties(caller admin.Caller, q admin.Search) ([]admin.Page[admin.Account], *wire.Refusal) {
 	var page admin.Page[admin.Account]
-	text, account := strings.ToLower(q.Text), c.accounts(caller.Now)
+	text, account := strings.ToLower(q.Text), rt.accounts(caller.Now)
 	// A whole id needs no census, and finds no party that has only named itself after it.
 	if id, err := identity.ParseID(text); err == nil && q.In == "" && q.Offset == 0 {
-		if h := c.setup.Authority.Party(caller.Now, id).Holder; h.Name != "" {
+		if h := rt.Authority.Party(caller.Now, id).Holder; h.Name != "" {
 			page.Rows, page.Total = []admin.Account{account(h)}, 1
 		}
 		return []admin.Page[admin.Account]{page}, nil
 	}
-	heads, r := c.heads(caller)
-	if r != nil {
-		return nil, r
-	}
+	heads := rt.heads()
 	for i := range heads {
 		if h := &heads[i]; h.in(q.In) && strings.Contains(h.words, text) {
 			if page.Total++; page.Total > q.Offset && len(page.Rows) < admin.PageSize {
-				page.Rows = append(page.Rows, account(c.setup.Authority.Party(caller.Now, h.id).Holder))
+				page.Rows = append(page.Rows, account(rt.Authority.Party(caller.Now, h.id).Holder))
 			}
 		}
 	}
 	return []admin.Page[admin.Account]{page}, nil
 }
 
-func (c *Console) accounts(now time.Time) func(admin.Holder) admin.Account {
-	standing := c.setup.Desk.Standings(now)
+func (rt *Router) accounts(now time.Time) func(admin.Holder) admin.Account {
+	standing := rt.Lists.Standings(now)
 	return func(h admin.Holder) admin.Account {
-		a := admin.Account{Holder: h, Usage: c.setup.Gate.Usage(now, h.ID)}
+		a := admin.Account{Holder: h, Usage: rt.Gate.Usage(now, h.ID)}
 		var latest *admin.Verdict
 		if a.Standing, latest = standing(&h); latest != nil {
 			a.Flagged = latest.Rule
@@ -92,29 +85,22 @@ func (c *Console) accounts(now time.Time) func(admin.Holder) admin.Account {
 	}
 }
 
-func (c *Console) heads(caller authority.Caller) ([]head, *wire.Refusal) {
-	c.census.mu.Lock()
-	defer c.census.mu.Unlock()
+func (rt *Router) heads() []head {
+	rt.census.mu.Lock()
+	defer rt.census.mu.Unlock()
 	began := time.Now()
-	if began.Before(c.census.ends) {
-		return c.census.heads, nil
+	if began.Before(rt.census.ends) {
+		return rt.census.heads
 	}
-	items, r := c.ask(caller, admin.Call{Method: string(admin.Holders), Request: jsontext.Value("{}")})
-	if r != nil {
-		return nil, r
-	}
-	heads, account := make([]head, len(items)), c.accounts(began)
-	for i, item := range items {
-		var h admin.Holder
-		if err := json.Unmarshal(item, &h); err != nil {
-			return nil, c.setup.Authority.StoreFault(err)
-		}
+	holders := rt.Authority.Holders(began)
+	heads, account := make([]head, len(holders)), rt.accounts(began)
+	for i, h := range holders {
 		a := account(h)
 		heads[i] = head{h.ID, strings.ToLower(h.Name + "\n" + h.Domain + "\n" + h.ID.String()), a.Standing, a.Flagged != "", a.Connections > 0}
 	}
 	slices.SortFunc(heads, func(a, b head) int { return cmp.Or(a.rank()-b.rank(), strings.Compare(a.words, b.words)) })
-	if c.census.heads = nil; len(heads) > smallCensus {
-		c.census.heads, c.census.ends = heads, time.Now().Add(censusRest*time.Since(began))
+	if rt.census.heads = nil; len(heads) > smallCensus {
+		rt.census.heads, rt.census.ends = heads, time.Now().Add(censusRest*time.Since(began))
 	}
-	return heads, nil
+	return heads
 }

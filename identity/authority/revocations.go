@@ -88,8 +88,10 @@ func (t *Trust) revocationCount() int {
 }
 
 // MayRevoke reports whether c is an admin of its own organisation, whichever that is.
-func MayRevoke(c *identity.Credential) bool {
-	return !slices.ContainsFunc(c.Steps(), func(s identity.Step) bool { return !slices.Contains(s.Roles, identity.RoleAdmin) })
+func MayRevoke(c *identity.Credential) bool { return allAdmins(c.Steps()) }
+
+func allAdmins(steps []identity.Step) bool {
+	return !slices.ContainsFunc(steps, func(s identity.Step) bool { return !slices.Contains(s.Roles, identity.RoleAdmin) })
 }
 
 // Revoker returns the identity with which the relay can sign revocations, or nil.
@@ -130,6 +132,7 @@ func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusa
 // again after a restart.
 func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entries []string) {
 	unlock, _ := a.lock()
+	defer unlock()
 	sift, table := a.siftOwn, a.tables.revocations
 	if _, foreign := by.Voucher(); foreign {
 		sift, table = a.siftPartners, a.tables.partners
@@ -140,19 +143,15 @@ func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entr
 		a.setup.Log.Error("an organisation has used up its room for revocations, so some are not enforced", "root", by.Root(), "limit", maxRevocations)
 	}
 	// The change before may have revoked the signer.
-	changed := len(record.Entries) > 0 && a.Trust().check(now, by) == nil
-	if changed {
-		record.Time = now
-		a.db.LogFailure(table.Put(record.name(), record))
-		a.revocations.add(record)
-		a.db.LogFailure(a.compose(now))
-		chore.Nudge(a.uncopied)
-		a.logHeard(by, record)
+	if len(record.Entries) == 0 || a.Trust().Refuse(now, by) != nil {
+		return
 	}
-	unlock()
-	if changed {
-		a.setup.Changed()
-	}
+	record.Time = now
+	a.db.LogFailure(table.Put(record.name(), record))
+	a.revocations.add(record)
+	a.db.LogFailure(a.compose(now))
+	chore.Nudge(a.uncopied)
+	a.logHeard(by, record)
 }
 
 // siftOwn returns what is new, with the other keys of each party. As in a call, an admin

@@ -18,7 +18,13 @@ type trustedRoot struct {
 
 var errNoVoucher = wire.Refuse(wire.NotGranted, "this relay's home has no issuer that can vouch for a root; ask the relay of the home that `weir init` made, which tells those linked to it")
 
-func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *wire.Refusal) {
+// AddTrust vouches for another organisation's root.
+func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trusted, *wire.Refusal) {
+	unlock, r := a.lockFor(c)
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	t := a.Trust()
 	if t.Voucher() == nil {
 		return nil, errNoVoucher
@@ -46,11 +52,16 @@ func (a *Authority) addTrust(c Caller, other admin.Trusted) ([]admin.Trusted, *w
 	return []admin.Trusted{other}, a.db.Refusal(a.publish(c.Now))
 }
 
-func (a *Authority) listTrust(Caller, admin.None) ([]admin.Trusted, *wire.Refusal) {
-	return a.Trust().charter.Trusted, nil
-}
+// Trusted returns the other organisations' roots that are vouched for.
+func (t *Trust) Trusted() []admin.Trusted { return t.charter.Trusted }
 
-func (a *Authority) removeTrust(c Caller, target admin.Target) ([]admin.Trusted, *wire.Refusal) {
+// RemoveTrust stops vouching for a root.
+func (a *Authority) RemoveTrust(c admin.Caller, target admin.Target) ([]admin.Trusted, *wire.Refusal) {
+	unlock, r := a.lockFor(c)
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	if a.Trust().Voucher() == nil {
 		return nil, errNoVoucher
 	}

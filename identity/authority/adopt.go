@@ -16,13 +16,10 @@ func (t *Trust) Key() ed25519.PrivateKey { return t.self.Key }
 // the home. One that is no newer than the credential in use changes nothing.
 func (a *Authority) Adopt(now time.Time, chain string) error {
 	unlock, _ := a.lock()
+	defer unlock()
 	changed, err := a.adopt(now, chain)
 	if changed {
 		a.db.LogFailure(a.tables.renewal.Put(renewalName, chain)) // for the site's other processes, which have no link
-	}
-	unlock()
-	if changed {
-		a.setup.Changed()
 	}
 	if err != nil {
 		return fmt.Errorf("a neighbour's renewal of this relay's credential: %w", err)
@@ -50,8 +47,11 @@ func (a *Authority) adopt(now time.Time, chain string) (changed bool, _ error) {
 	if !newer(cred, t.Self) {
 		return false, nil
 	}
-	if err := errors.Join(cred.ValidAt(now), t.check(now, cred)); err != nil {
+	if err := cred.ValidAt(now); err != nil {
 		return false, err
+	}
+	if r := t.Refuse(now, cred); r != nil {
+		return false, r
 	}
 	k := &a.keys
 	self := *k.self

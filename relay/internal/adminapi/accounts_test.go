@@ -1,4 +1,4 @@
-package console_test
+package adminapi_test
 
 import (
 	"flag"
@@ -12,14 +12,14 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/authority"
-	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
@@ -45,11 +45,13 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 		Authority: a, Store: records.NoStore{}, Policy: policy, Ladder: steps, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	}, nil)
 	tb.Check(t, err)
-	console.New(console.Setup{Authority: a, Desk: d, Gate: gate})
-	caller := authority.Caller{Credential: site.Issue("ada", tb.Role(identity.RoleAdmin)).Credential, Now: now}
+	router := adminapi.New(adminapi.Parts{Authority: a, Lists: d, Gate: gate})
+	caller := admin.Caller{Credential: site.Issue("ada", tb.Role(identity.RoleAdmin)).Credential, Now: now}
 	call := func(body string) (page admin.Page[admin.Account]) {
 		began := time.Now()
-		items, refusal := a.Call(caller, []byte(body))
+		var call admin.Call
+		tb.Check(t, json.Unmarshal([]byte(body), &call))
+		items, refusal := router.Call(caller, call)
 		if refusal != nil {
 			t.Fatal(refusal)
 		}

@@ -56,6 +56,7 @@ func (a *Authority) compose(now time.Time) (err error) {
 		t.Roots, _ = t.Roots.With(now, t.Statements)
 	}
 	a.trust.Store(t)
+	a.changed = true
 	a.changes.Notify()
 	return nil
 }

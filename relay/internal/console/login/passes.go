@@ -1,4 +1,4 @@
-package console
+package login
 
 import (
 	"crypto/rand"
@@ -20,28 +20,28 @@ const (
 	maxPasses = 64
 )
 
-// A pass is a ticket or a session: whoever has its secret acts as the admin.
-type pass struct {
-	admin *identity.Credential
-	host  string // in the admin's link
-	ends  time.Time
+// A Pass is a ticket or a session: whoever has its secret acts as the admin.
+type Pass struct {
+	Admin *identity.Credential
+	Ends  time.Time
 
+	host string // in the admin's link
 	hash [sha256.Size]byte
 	used time.Time
 }
 
 type passes struct {
 	mu  sync.Mutex
-	all []pass // oldest first
+	all []Pass // oldest first
 }
 
 // lock also drops what has ended.
 func (p *passes) lock(now time.Time) {
 	p.mu.Lock()
-	p.all = slices.DeleteFunc(p.all, func(x pass) bool { return !now.Before(x.ends) || now.Sub(x.used) >= idleLife })
+	p.all = slices.DeleteFunc(p.all, func(x Pass) bool { return !now.Before(x.Ends) || now.Sub(x.used) >= idleLife })
 }
 
-func (p *passes) add(now time.Time, x pass) (secret string) {
+func (p *passes) add(now time.Time, x Pass) (secret string) {
 	secret = rand.Text()
 	x.hash, x.used = sha256.Sum256([]byte(secret)), now
 	p.lock(now)
@@ -53,35 +53,35 @@ func (p *passes) add(now time.Time, x pass) (secret string) {
 // index compares hashes, so that its time tells nothing of a secret.
 func (p *passes) index(secret string) int {
 	hash := sha256.Sum256([]byte(secret))
-	return slices.IndexFunc(p.all, func(x pass) bool { return x.hash == hash })
+	return slices.IndexFunc(p.all, func(x Pass) bool { return x.hash == hash })
 }
 
-func (p *passes) use(now time.Time, secret string) (pass, bool) {
+func (p *passes) use(now time.Time, secret string) (Pass, bool) {
 	p.lock(now)
 	defer p.mu.Unlock()
 	i := p.index(secret)
 	if i < 0 {
-		return pass{}, false
+		return Pass{}, false
 	}
 	p.all[i].used = now
 	return p.all[i], true
 }
 
 // take is use for the last time.
-func (p *passes) take(now time.Time, secret string) (pass, bool) {
+func (p *passes) take(now time.Time, secret string) (Pass, bool) {
 	p.lock(now)
 	defer p.mu.Unlock()
 	i := p.index(secret)
 	if i < 0 {
-		return pass{}, false
+		return Pass{}, false
 	}
 	x := p.all[i]
 	p.all = slices.Delete(p.all, i, i+1)
 	return x, true
 }
 
-func (p *passes) name(now time.Time, host string) bool {
+func (p *passes) hasHost(now time.Time, host string) bool {
 	p.lock(now)
 	defer p.mu.Unlock()
-	return slices.ContainsFunc(p.all, func(x pass) bool { return strings.EqualFold(x.host, host) })
+	return slices.ContainsFunc(p.all, func(x Pass) bool { return strings.EqualFold(x.host, host) })
 }

@@ -37,7 +37,13 @@ func inviteID(secretHash []byte) string {
 
 var errNoIssuer = wire.Refuse(wire.NotGranted, "this relay's home has no issuer; ask the relay of the home that `weir init` made")
 
-func (a *Authority) invite(c Caller, request admin.Invitation) ([]admin.Invited, *wire.Refusal) {
+// Invite makes an invite. A repeated request gets the same one.
+func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.Invited, *wire.Refusal) {
+	unlock, r := a.lockFor(c)
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	t, id := a.Trust(), inviteID(request.SecretHash)
 	switch {
 	case t.issuer == nil:
@@ -101,10 +107,11 @@ func (a *Authority) show(now time.Time, invites ...*invite) (list []admin.Invite
 	return list
 }
 
-func (a *Authority) listInvites(c Caller, _ admin.None) ([]admin.Invited, *wire.Refusal) {
+// Invites returns every invite, in the order in which they end.
+func (a *Authority) Invites(now time.Time) []admin.Invited {
 	a.writing.Lock()
 	defer a.writing.Unlock()
-	return a.show(c.Now, slices.SortedFunc(maps.Values(a.invites), func(x, y *invite) int { return x.Expires.Compare(y.Expires) })...), nil
+	return a.show(now, slices.SortedFunc(maps.Values(a.invites), func(x, y *invite) int { return x.Expires.Compare(y.Expires) })...)
 }
 
 // findInvite takes an id, or a name that one invite has, or else one open invite.
@@ -122,7 +129,13 @@ func (a *Authority) findInvite(target string) (*invite, *wire.Refusal) {
 	return named[0], nil
 }
 
-func (a *Authority) cancelInvite(c Caller, target admin.Target) ([]admin.Invited, *wire.Refusal) {
+// CancelInvite ends an invite, and leaves alone those who have used it.
+func (a *Authority) CancelInvite(c admin.Caller, target admin.Target) ([]admin.Invited, *wire.Refusal) {
+	unlock, r := a.lockFor(c)
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	i, r := a.findInvite(target.Target)
 	if r == nil {
 		r = a.cancel(i)

@@ -13,7 +13,13 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-func (a *Authority) revoke(c Caller, target admin.Target) ([]admin.Revoked, *wire.Refusal) {
+// Revoke revokes an identity, an issuer or an invite, with all that is below it.
+func (a *Authority) Revoke(c admin.Caller, target admin.Target) ([]admin.Revoked, *wire.Refusal) {
+	unlock, r := a.lockFor(c)
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	done, entries, r := a.aim(target.Target)
 	if r != nil {
 		return nil, r
@@ -149,19 +155,26 @@ func (t *Trust) revokedAtHome(h *holder) bool {
 	return err == nil && (revoked(h.ID.String()) || slices.ContainsFunc(h.Under, revoked))
 }
 
-func (a *Authority) holders(c Caller, _ admin.None) (list []admin.Holder, _ *wire.Refusal) {
+// Holders returns every known identity, in the order in which their credentials end.
+func (a *Authority) Holders(now time.Time) (list []admin.Holder) {
 	a.noteIssued(a.Trust().home)
 	for _, h := range a.register.all() {
-		h.State = a.state(c.Now, &h)
+		h.State = a.state(now, &h)
 		list = append(list, h.Holder)
 	}
 	slices.SortFunc(list, func(x, y admin.Holder) int {
 		return cmp.Or(x.Expires.Compare(y.Expires), strings.Compare(x.Name, y.Name))
 	})
-	return list, nil
+	return list
 }
 
-func (a *Authority) extendHolder(c Caller, e admin.Extension) ([]admin.Holder, *wire.Refusal) {
+// Extend lets a holder renew for longer.
+func (a *Authority) Extend(c admin.Caller, e admin.Extension) ([]admin.Holder, *wire.Refusal) {
+	unlock, r := a.lockFor(c)
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	id, r := a.findHolder(e.Target)
 	if r == nil && !a.register.has(id) {
 		r = wire.Refuse(wire.Invalid, "the relay has not seen %s; `weir ids` lists those that it has", id)
@@ -173,6 +186,7 @@ func (a *Authority) extendHolder(c Caller, e admin.Extension) ([]admin.Holder, *
 	if r != nil {
 		return nil, r
 	}
+	a.changed = true // its connections may have a renewal due
 	h := a.register.get(id)
 	h.State = a.state(c.Now, &h)
 	a.db.Audit(c.Entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))

@@ -1,5 +1,7 @@
 // Package authority is a relay's memory of who is who: it enrols, renews and revokes,
-// keeps the roots that are trusted, and answers admin calls.
+// and keeps the roots that are trusted.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package authority
 
 import (
@@ -28,11 +30,6 @@ type Setup struct {
 	Policy   *atomic.Pointer[policies.Policy]
 	// Changed is called, with no lock held, when a live connection may be affected.
 	Changed func()
-	// Describe fills in the relay's own figures.
-	Describe func(*admin.Standing)
-	// Rotated is told of a party's new key before the party can use it. It may use only
-	// what the authority lends.
-	Rotated func(now time.Time, old, next identity.ID) *wire.Refusal
 }
 
 // An Authority is safe for concurrent use.
@@ -40,7 +37,6 @@ type Authority struct {
 	setup    Setup
 	db       *records.DB
 	tables   tables
-	handlers []Handler
 	trust    atomic.Pointer[Trust]
 	changes  chore.Signal
 	verified verifiedChains
@@ -56,6 +52,7 @@ type Authority struct {
 	revocations revocations
 	hearsay     hearsay
 	door        door
+	changed     bool   // Setup.Changed is to be called once a.writing is released
 	renewal     string // of the relay's credential, as the store has it
 
 	register *register
@@ -63,7 +60,7 @@ type Authority struct {
 
 // New loads an authority from its records and its home, and follows the cluster's other processes.
 func New(now time.Time, setup Setup) (*Authority, error) {
-	a := &Authority{setup: setup, db: setup.Records, handlers: handlers, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
+	a := &Authority{setup: setup, db: setup.Records, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
 	a.uncopied = make(chan struct{}, 1)
 	readers, err := a.load()
 	if err != nil {
@@ -83,6 +80,7 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 		}
 		return nil, errors.Join(errors.New("the relay cannot start with its own credential"), err)
 	}
+	a.changed = false // nobody is connected yet
 	a.db.Follow(a.follow, readers...)
 	return a, nil
 }
@@ -109,18 +107,15 @@ func (a *Authority) Refresh(now time.Time) *Trust {
 		return a.Trust()
 	}
 	unlock, _ := a.lock()
-	changed := outdated()
-	if changed {
-		if err := a.readKeys(now); err != nil {
-			a.setup.Log.Error("cannot read the home again; the keys in use stay", "error", err)
-			retry := *a.Trust()
-			retry.stamp, retry.refresh = retry.home.Stamp(), now.Add(10*time.Second)
-			a.trust.Store(&retry)
-		}
+	defer unlock()
+	if !outdated() {
+		return a.Trust()
 	}
-	unlock()
-	if changed {
-		a.setup.Changed()
+	if err := a.readKeys(now); err != nil {
+		a.setup.Log.Error("cannot read the home again; the keys in use stay", "error", err)
+		retry := *a.Trust()
+		retry.stamp, retry.refresh = retry.home.Stamp(), now.Add(10*time.Second)
+		a.trust.Store(&retry)
 	}
 	return a.Trust()
 }
@@ -138,4 +133,42 @@ func (a *Authority) Maintain(now time.Time) {
 	unlock, _ := a.lock()
 	defer unlock()
 	a.prune(now)
+}
+
+// Watch gets a value after each new Trust. It is for one reader.
+func (a *Authority) Watch() <-chan struct{} { return a.changes.Watch() }
+
+// lock takes the cluster lock and a.writing, for a change. After a refusal the memory may be behind
+// and the store takes nothing, but a.writing is held all the same.
+func (a *Authority) lock() (unlock func(), _ *wire.Refusal) {
+	unlockCluster, err := a.db.Lock()
+	a.writing.Lock()
+	return func() { a.release(unlockCluster) }, a.db.Refusal(err)
+}
+
+// lockFor is lock for a caller, who is judged again, since the change before may have revoked it.
+func (a *Authority) lockFor(c admin.Caller) (unlock func(), _ *wire.Refusal) {
+	unlock, r := a.lock()
+	if r == nil {
+		r = a.Trust().Refuse(c.Now, c.Credential)
+	}
+	return unlock, r
+}
+
+// release gives up a.writing and the cluster lock, and only then reports a change.
+func (a *Authority) release(unlockCluster func()) {
+	changed := a.changed
+	a.changed = false
+	a.writing.Unlock()
+	unlockCluster()
+	if changed {
+		a.setup.Changed()
+	}
+}
+
+// onRecord reports whether our own records make the caller an admin. What any other
+// admin sets up may be the work of someone with the issuer's key.
+func (a *Authority) onRecord(c admin.Caller) bool {
+	steps := a.proven(a.Trust(), c.Credential.Steps()[:1])
+	return steps != nil && allAdmins(steps)
 }

@@ -179,13 +179,9 @@ func describeTrusted(roots []admin.Trusted) string {
 // again after a restart.
 func (a *Authority) hear(now time.Time, change func(*hearsay) bool) {
 	unlock, _ := a.lock()
-	changed := change(&a.hearsay)
-	if changed {
+	defer unlock()
+	if change(&a.hearsay) {
 		a.db.LogFailure(a.tables.hearsay.Put(learnedName, a.hearsay))
 		a.db.LogFailure(a.publish(now))
-	}
-	unlock()
-	if changed {
-		a.setup.Changed()
 	}
 }

@@ -14,12 +14,22 @@ import (
 // rotationGap keeps a party from getting a fresh budget by changing its key.
 const rotationGap = time.Hour
 
-func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Refusal) {
+// Inherit passes on to a party's new key what is held for or against the old key, before the party
+// can use the new one. It runs under the authority's lock, so it may only read the authority.
+type Inherit func(now time.Time, old, next identity.ID) *wire.Refusal
+
+// Rotate gives the caller's credential to a new key.
+func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inherit) ([]admin.Issued, *wire.Refusal) {
+	unlock, r := a.lockFor(c)
+	defer unlock()
+	if r != nil {
+		return nil, r
+	}
 	old := c.Credential.ID()
-	if _, err := pla.NewPublicKey(r.Key); err != nil || !ed25519.Verify(r.Key, admin.RotationMessage(old), r.Proof) {
+	if _, err := pla.NewPublicKey(request.Key); err != nil || !ed25519.Verify(request.Key, admin.RotationMessage(old), request.Proof) {
 		return nil, wire.Refuse(wire.Invalid, "the new key did not sign this rotation")
 	}
-	t, next, was := a.Trust(), identity.IDOf(r.Key), a.register.get(old)
+	t, next, was := a.Trust(), identity.IDOf(request.Key), a.register.get(old)
 	steps, _ := t.below(c.Credential)
 	before := a.register.get(was.Previous)
 	wait := max(was.Rotated.Add(rotationGap).Sub(c.Now), min(before.Until.Sub(c.Now), before.Expires.Sub(c.Now)))
@@ -35,19 +45,19 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 	case a.register.size() >= maxHolders:
 		return nil, errFull
 	}
-	cred, refusal := a.reissueTo(c.Now, t, steps, r.Key)
+	cred, refusal := a.reissueTo(c.Now, t, steps, request.Key)
 	if refusal != nil {
 		return nil, refusal
 	}
 	if was.replaced() { // the answer was lost, and nothing changes again
 		return []admin.Issued{{Credential: cred.String()}}, nil
 	}
-	if refusal := a.setup.Rotated(c.Now, old, next); refusal != nil {
+	if refusal := inherit(c.Now, old, next); refusal != nil {
 		return nil, refusal
 	}
 	var proof string
 	if origin := a.proven(t, steps); origin != nil {
-		if proven, _ := a.reissueTo(c.Now, t, origin, r.Key); proven != nil {
+		if proven, _ := a.reissueTo(c.Now, t, origin, request.Key); proven != nil {
 			proof = proven.String()
 		}
 	}
@@ -61,12 +71,13 @@ func (a *Authority) rotate(c Caller, r admin.Rotation) ([]admin.Issued, *wire.Re
 		refusal = a.save(old, func(h *holder) {
 			h.describe(c.Credential)
 			// The caller needs a moment to read the answer.
-			h.Successor, h.SuccessorKey, h.Until = next, r.Key, c.Now.Add(max(time.Second, r.Overlap.Duration()))
+			h.Successor, h.SuccessorKey, h.Until = next, request.Key, c.Now.Add(max(time.Second, request.Overlap.Duration()))
 		})
 	}
 	if refusal != nil {
 		return nil, refusal
 	}
+	a.changed = true // the old key's connections end with the overlap
 	a.db.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
 	if len(steps[0].Roles) > 0 {
 		a.db.LogFailure(a.compose(c.Now)) // for the charter

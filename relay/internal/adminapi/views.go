@@ -1,8 +1,10 @@
-package console
+package adminapi
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -10,35 +12,52 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/authority"
 )
 
 // maxSample is the bytes of each half of a picture, which must fit a frame.
 const maxSample = 200 << 10
 
-func (c *Console) traffic(caller authority.Caller, q admin.TrafficQuery) ([]admin.History, *wire.Refusal) {
-	return []admin.History{c.setup.Monitor.History(caller.Now, q.Span.Duration())}, nil
+func (rt *Router) status(now time.Time) []admin.Standing {
+	s := rt.Authority.Status(now)
+	s.Started, s.Connections, s.Subscriptions = rt.started, rt.Clients.Len(), rt.Subscriptions.Len()
+	s.Admitted, s.Refusals = rt.Monitor.Totals()
+	s.Processes = rt.Cluster.Processes()
+	rt.Lists.Describe(&s)
+	if rt.Store != nil && rt.Store.Forged() > 0 {
+		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
+	}
+	for _, z := range rt.Zones.Health() {
+		if !z.Healthy {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))
+		}
+	}
+	return []admin.Standing{s}
 }
 
-func (c *Console) graph(authority.Caller, admin.None) ([]admin.Vertex, *wire.Refusal) {
-	return c.setup.Mesh.Graph(), nil
+func (rt *Router) traffic(caller admin.Caller, q admin.TrafficQuery) ([]admin.History, *wire.Refusal) {
+	return []admin.History{rt.Monitor.History(caller.Now, q.Span.Duration())}, nil
 }
 
-func (c *Console) zones(authority.Caller, admin.None) (zones []admin.Zone, _ *wire.Refusal) {
-	for _, z := range c.setup.Outside.Health() {
+func (rt *Router) refusals(_ admin.Caller, q admin.RefusalQuery) ([]admin.Refused, *wire.Refusal) {
+	all := slices.DeleteFunc(rt.Monitor.Recent(), func(r admin.Refused) bool { return q.Reason != "" && r.Reason != q.Reason })
+	return all[max(0, len(all)-max(q.Last, 1)):], nil
+}
+
+func (rt *Router) zones(time.Time) (zones []admin.Zone) {
+	for _, z := range rt.Zones.Health() {
 		zones = append(zones, admin.Zone{Name: z.Name, Healthy: z.Healthy, Cause: z.Cause, Note: z.Note})
 	}
-	return zones, nil
+	return zones
 }
 
 // findListed stops once the page is full, since a list may have millions of entries.
-func (c *Console) findListed(caller authority.Caller, q admin.Search) ([]admin.Page[admin.Listing], *wire.Refusal) {
+func (rt *Router) findListed(caller admin.Caller, q admin.Search) ([]admin.Page[admin.Listing], *wire.Refusal) {
 	var page admin.Page[admin.Listing]
-	table, text := c.setup.Desk.Table(), strings.ToLower(q.Text)
+	table, text := rt.Lists.Table(), strings.ToLower(q.Text)
 	for l := range table.Entries(q.In) {
 		row := admin.Listing{Key: l.String(), Domain: l.Domain != "", Except: l.Except, Reason: l.Reason, Until: l.Until}
 		if id, err := identity.ParseID(l.ID); l.ID != "" && err == nil {
-			row.Name = c.setup.Authority.Party(caller.Now, id).Name
+			row.Name = rt.Authority.Party(caller.Now, id).Name
 		}
 		if !contains(text, row.Key, row.Name, row.Reason) {
 			continue
@@ -61,16 +80,16 @@ func contains(text string, fields ...string) bool {
 	return text == "" || slices.ContainsFunc(fields, func(f string) bool { return strings.Contains(strings.ToLower(f), text) })
 }
 
-func (c *Console) portrait(caller authority.Caller, t admin.Target) ([]admin.Picture, *wire.Refusal) {
+func (rt *Router) portrait(caller admin.Caller, t admin.Target) ([]admin.Picture, *wire.Refusal) {
 	id, err := identity.ParseID(t.Target)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	v, ok := c.setup.Ladder.Verdict(caller.Now, id)
+	v, ok := rt.Ladder.Verdict(caller.Now, id)
 	if !ok {
 		return nil, nil
 	}
-	own, usual := c.setup.Gate.Compare(v.Type, id)
+	own, usual := rt.Gate.Compare(v.Type, id)
 	if len(own) == 0 {
 		return nil, nil
 	}

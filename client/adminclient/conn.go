@@ -1,4 +1,7 @@
-package admin
+// Package adminclient enrols with a relay, and makes the calls of package admin.
+//
+// It is part of weir's implementation, and its API may change in any release.
+package adminclient
 
 import (
 	"context"
@@ -16,7 +19,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/party"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -27,8 +30,8 @@ const patience = 30 * time.Second
 // A Conn makes one call at a time. Every error of this package is a *wire.Refusal.
 type Conn struct {
 	*transport
-	self     *party.Party
-	greeting *party.Greeting
+	self     *home.Client
+	greeting *home.Greeting
 	key      ed25519.PrivateKey
 	signer   *pla.Signer
 }
@@ -45,12 +48,12 @@ func WithDialer(ctx context.Context, dial func(ctx context.Context, network, add
 	return context.WithValue(ctx, dialerKey{}, dial)
 }
 
-func connect(ctx context.Context, address string, id *identity.Identity, knocks ...string) (*transport, error) {
+func connect(ctx context.Context, address string, id *identity.Identity, bypass ...string) (*transport, error) {
 	config, err := id.TLSConfig()
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	config.NextProtos = append(config.NextProtos, knocks...)
+	config.NextProtos = append(config.NextProtos, bypass...)
 	dial, ok := ctx.Value(dialerKey{}).(func(context.Context, string, string) (net.Conn, error))
 	if !ok {
 		dial = new(net.Dialer).DialContext
@@ -61,7 +64,7 @@ func connect(ctx context.Context, address string, id *identity.Identity, knocks 
 			return &transport{one, wire.NewConn(raw, config, tls.Client)}, nil
 		}
 	}
-	return nil, party.Failure("cannot reach", address, err, false)
+	return nil, wire.Failure("cannot reach", address, err, false)
 }
 
 // exchange runs talk until ctx ends, or the relay is silent for too long.
@@ -74,7 +77,7 @@ func (t *transport) exchange(ctx context.Context, talk func() error) error {
 	if err == nil {
 		return nil
 	}
-	return party.Failure("got no answer from", t.address, err, false)
+	return wire.Failure("got no answer from", t.address, err, false)
 }
 
 // Close ends the connection.
@@ -83,15 +86,15 @@ func (t *transport) Close() { t.conn.NetConn().Close() }
 // Dial tries once to connect as id. What the relay says of renewals, revocations and
 // roots is saved in h, unless that is nil.
 func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identity) (*Conn, error) {
-	self, err := party.New(id, h)
+	self, err := home.NewClient(id, h)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
 	c := &Conn{self: self, key: id.Key, signer: pla.NewSigner(id.Key)}
 	hungUp, err := c.open(ctx, address, id)
-	// A knock shows the key to the network, so it is kept for when it is needed.
+	// A bypass shows the key to the network, so it is kept for when it is needed.
 	if hungUp && id.Credential.Has(identity.RoleAdmin) {
-		_, err = c.open(ctx, address, id, Knock(id.Key, time.Now()))
+		_, err = c.open(ctx, address, id, admin.Bypass(id.Key, time.Now()))
 	}
 	if err != nil {
 		return nil, err
@@ -100,8 +103,8 @@ func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identi
 }
 
 // open also reports whether the other end hung up without a handshake.
-func (c *Conn) open(ctx context.Context, address string, id *identity.Identity, knocks ...string) (hungUp bool, err error) {
-	if c.transport, err = connect(ctx, address, id, knocks...); err != nil {
+func (c *Conn) open(ctx context.Context, address string, id *identity.Identity, bypass ...string) (hungUp bool, err error) {
+	if c.transport, err = connect(ctx, address, id, bypass...); err != nil {
 		return false, err
 	}
 	err = c.exchange(ctx, func() (err error) {
@@ -122,7 +125,7 @@ func (c *Conn) Skew() time.Duration { return c.greeting.Skew }
 func (c *Conn) Credential() *identity.Credential { return c.self.Credential() }
 
 // Do makes a call, and returns the items of its answer.
-func Do[Request, Item any](ctx context.Context, c *Conn, method Method[Request, Item], request Request) (items []Item, _ error) {
+func Do[Request, Item any](ctx context.Context, c *Conn, method admin.Method[Request, Item], request Request) (items []Item, _ error) {
 	frame, err := encodeCall(c, string(method), request)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "the request cannot be sent: %v", err)
@@ -154,7 +157,7 @@ func Do[Request, Item any](ctx context.Context, c *Conn, method Method[Request, 
 func encodeCall[Request any](c *Conn, method string, request Request) ([]byte, error) {
 	text, err := json.Marshal(request)
 	if err == nil {
-		text, err = json.Marshal(Call{method, text})
+		text, err = json.Marshal(admin.Call{Method: method, Request: text})
 	}
 	if err != nil {
 		return nil, err

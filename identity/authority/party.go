@@ -13,26 +13,6 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// This file is what an Authority lends to the other parts that answer admin calls.
-// None of it waits for a change under way.
-
-// Handle makes a Handler for [Authority.Route].
-func Handle[Request, Item any](method admin.Method[Request, Item], answer func(Caller, Request) ([]Item, *wire.Refusal)) Handler {
-	return handle(method, func(_ *Authority, c Caller, request Request) ([]Item, *wire.Refusal) { return answer(c, request) })
-}
-
-// Public lets any party make the call, which otherwise only admins may.
-func (h Handler) Public() Handler {
-	h.public = true
-	return h
-}
-
-// Route adds calls. Use it before the first call comes.
-func (a *Authority) Route(more ...Handler) { a.handlers = slices.Concat(a.handlers, more) }
-
-// Watch gets a value after each new Trust. It is for one reader.
-func (a *Authority) Watch() <-chan struct{} { return a.changes.Watch() }
-
 const saidKey = "said."
 
 // Said returns the notes that [Authority.NoteSaid] had left when the relay started.

@@ -1,0 +1,102 @@
+package adminapi
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/floodwatch/ladder"
+	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/conn"
+	"github.com/weir-relay/weir/relay/internal/console/login"
+	"github.com/weir-relay/weir/relay/internal/desk"
+	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/relay/internal/typeregistry"
+)
+
+// Parts are the parts of a relay that answer calls.
+type Parts struct {
+	Monitor       *monitor.Monitor
+	Store         *store.Store // nil without a home
+	Records       *records.DB
+	Clients       *conn.Clients
+	Authority     *authority.Authority
+	Ladder        *ladder.Ladder
+	Zones         *blacklist.Checker
+	Lists         *desk.Desk
+	Gossip        *gossip.Gossip
+	Types         *typeregistry.Registry
+	Gate          *admission.Gate
+	Subscriptions *broker.Table
+	Cluster       *cluster.Process
+	Mesh          *mesh.Node
+	MeshView      *cluster.MeshView
+	Listener      *cluster.Listener
+	Logins        *login.Logins
+}
+
+// New returns a router with a route for every call.
+func New(p Parts) *Router {
+	rt := &Router{Parts: p, started: time.Now(), routes: map[string]route{}}
+
+	// The caller's connection renews its credential, once the router has let the call pass.
+	add(rt, anyone, admin.Renew, list(func(time.Time) []admin.None { return nil }))
+	add(rt, anyone, admin.Rotate, func(c admin.Caller, r admin.Rotation) ([]admin.Issued, *wire.Refusal) {
+		return p.Authority.Rotate(c, r, p.Lists.Rotated)
+	})
+	add(rt, admins, admin.Holders, list(p.Authority.Holders))
+	add(rt, admins, admin.Extend, p.Authority.Extend)
+	add(rt, admins, admin.Invite, p.Authority.Invite)
+	add(rt, admins, admin.Invites, list(p.Authority.Invites))
+	add(rt, admins, admin.CancelInvite, p.Authority.CancelInvite)
+	add(rt, admins, admin.Revoke, p.Authority.Revoke)
+	add(rt, admins, admin.Announce, p.Gossip.Announce)
+	add(rt, admins, admin.TrustAdd, p.Authority.AddTrust)
+	add(rt, admins, admin.TrustList, list(func(time.Time) []admin.Trusted { return p.Authority.Trust().Trusted() }))
+	add(rt, admins, admin.TrustRemove, p.Authority.RemoveTrust)
+
+	add(rt, admins, admin.Ban, p.Lists.Ban)
+	add(rt, admins, admin.Unban, p.Lists.Unban)
+	add(rt, admins, admin.Allow, p.Lists.Allow)
+	add(rt, admins, admin.Disallow, p.Lists.Disallow)
+	add(rt, admins, admin.Why, p.Lists.Why)
+	add(rt, admins, admin.Lists, p.Lists.Lists)
+	add(rt, admins, admin.ListStage, p.Lists.Stage)
+	add(rt, admins, admin.ListImport, p.Lists.Import)
+	add(rt, admins, admin.ListExport, p.Lists.Export)
+	add(rt, admins, admin.ListRemove, p.Lists.Remove)
+
+	add(rt, anyone, admin.TypeDraft, p.Types.Draft)
+	add(rt, anyone, admin.TypePut, p.Types.Put)
+	add(rt, anyone, admin.TypeFind, p.Types.Find)
+	add(rt, anyone, admin.TypeShow, p.Types.Show)
+
+	add(rt, admins, admin.Peers, func(admin.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return p.Listener.Peers() })
+	add(rt, admins, admin.Routes, func(admin.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return p.MeshView.Routes() })
+	add(rt, admins, admin.Graph, list(func(time.Time) []admin.Vertex { return p.Mesh.Graph() }))
+
+	add(rt, admins, admin.Status, list(rt.status))
+	add(rt, admins, admin.Refusals, rt.refusals)
+	add(rt, admins, admin.Traffic, rt.traffic)
+	add(rt, admins, admin.Zones, list(rt.zones))
+	add(rt, admins, admin.FindParties, rt.findParties)
+	add(rt, admins, admin.FindListed, rt.findListed)
+	add(rt, admins, admin.Portrait, rt.portrait)
+	add(rt, admins, admin.Console, p.Logins.Link)
+
+	add(rt, admins, admin.Audit, rt.audit)
+	add(rt, admins, admin.Backup, p.Authority.Backup)
+	if p.Store != nil {
+		add(rt, admins, admin.Logs, rt.logs)
+		add(rt, admins, admin.ReadLog, rt.readLog)
+	}
+	return rt
+}
