@@ -110,7 +110,7 @@ func (b *branch[T]) crowding(s region.Set) float64 {
 		var hits, of int
 		switch {
 		case k.shape == shapePrefix && b.prefixes != nil:
-			hits, of = int(oneIf(!b.get(k).isEmpty())), b.prefixes.slots.used
+			hits, of = oneIf(!b.get(k).isEmpty()), b.prefixes.slots.used
 		case k.shape == shapeSpan && k.lo.Kind == region.Number:
 			hits, of = b.numberSpans.sample(k.lo.Major, k.hi.Major, sampleDepth)
 		case k.shape == shapeSpan:

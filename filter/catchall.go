@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/filter/region"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // CatchAll reports whether the union holds for every value of its attributes:
@@ -14,27 +15,27 @@ import (
 // It never says a wrong yes. It says no if a search of some tens of milliseconds
 // does not settle the matter, and usually takes time linear in the union's size.
 func CatchAll(union ...*Filter) bool {
-	s := search{work: maxSearchWork}
-	cover, ok := gather(union, &s.work)
+	work := new(bounded.Work(maxSearchWork))
+	cover, ok := gather(union, work)
 	if !ok {
 		return false
 	}
 	if slices.ContainsFunc(cover, func(c conjunction) bool { return len(c) == 0 }) {
 		return true
 	}
-	cover = s.dropLists(cover)
-	return len(cover) > 0 && s.chooseTypes(cover, map[region.Attribute]region.Kinds{})
+	cover = dropLists(work, cover)
+	return len(cover) > 0 && chooseTypes(work, cover, map[region.Attribute]region.Kinds{})
 }
 
 // dropLists is a quick first pass for the usual union, which is mostly equalities.
 // Values that are listed cannot help unless some other term on their attribute
 // takes in the endless rest.
-func (s *search) dropLists(cover form) form {
+func dropLists(work *bounded.Work, cover form) form {
 	isList := func(t term) bool { return t.base&region.AnyPresent == 0 && t.set().IsFinite() }
 	wide := map[region.Attribute]bool{}
 	for _, c := range cover {
 		for _, t := range c {
-			if !s.work.spend(1 + len(t.cuts)/16) {
+			if !work.Spend(1 + len(t.cuts)/16) {
 				return nil
 			}
 			if !isList(t) {
@@ -42,13 +43,7 @@ func (s *search) dropLists(cover form) form {
 			}
 		}
 	}
-	var rest form
-	for _, c := range cover {
-		if !slices.ContainsFunc(c, func(t term) bool { return !wide[t.dim.Value().Attribute] }) {
-			rest = append(rest, c)
-		}
-	}
-	return rest
+	return dropUsing(cover, func(t term) bool { return !wide[t.dim.Value().Attribute] })
 }
 
 // types are the choices for an attribute. Strings need not be tried apart from
@@ -56,8 +51,8 @@ func (s *search) dropLists(cover form) form {
 var types = [...]region.Kinds{region.Number, region.AnyString, region.AnyBool}
 
 // chooseTypes tries the types of the attributes that are not yet in chosen.
-func (s *search) chooseTypes(cover form, chosen map[region.Attribute]region.Kinds) bool {
-	uses, viable, cover := s.viableTypes(cover, chosen)
+func chooseTypes(work *bounded.Work, cover form, chosen map[region.Attribute]region.Kinds) bool {
+	uses, viable, cover := viableTypes(work, cover, chosen)
 	if len(cover) == 0 {
 		return false
 	}
@@ -73,7 +68,7 @@ func (s *search) chooseTypes(cover form, chosen map[region.Attribute]region.Kind
 	}
 	// Any choice will do for a first try, which spares a step for each attribute.
 	if len(chosen) == 0 || open == nil {
-		if b, some := s.typedBox(uses, viable); some && s.covers(b, cover) {
+		if b, some := typedBox(work, uses, viable); some && covers(work, b, cover, nil) {
 			return true
 		}
 	}
@@ -82,7 +77,7 @@ func (s *search) chooseTypes(cover form, chosen map[region.Attribute]region.Kind
 	}
 	defer delete(chosen, *open)
 	for _, k := range types {
-		if chosen[*open] = k; viable[*open]&k != 0 && s.chooseTypes(cover, chosen) {
+		if chosen[*open] = k; viable[*open]&k != 0 && chooseTypes(work, cover, chosen) {
 			return true
 		}
 	}
@@ -92,9 +87,9 @@ func (s *search) chooseTypes(cover form, chosen map[region.Attribute]region.Kind
 // viableTypes finds for each attribute the types of which the terms on it leave
 // no value out. As in prune, an attribute with none cannot help, and so the
 // conjunctions that use it are dropped.
-func (s *search) viableTypes(cover form, chosen map[region.Attribute]region.Kinds) (survey, map[region.Attribute]region.Kinds, form) {
+func viableTypes(work *bounded.Work, cover form, chosen map[region.Attribute]region.Kinds) (survey, map[region.Attribute]region.Kinds, form) {
 	for {
-		uses, viable, derived := s.survey(cover), map[region.Attribute]region.Kinds{}, map[region.Attribute]bool{}
+		uses, viable, derived := newSurvey(work, cover), map[region.Attribute]region.Kinds{}, map[region.Attribute]bool{}
 		for _, u := range uses.all {
 			if a := u.dim.Value(); a.View != region.Value {
 				derived[a.Attribute] = true
@@ -103,7 +98,7 @@ func (s *search) viableTypes(cover form, chosen map[region.Attribute]region.Kind
 		for _, u := range uses.all {
 			a := u.dim.Value()
 			for _, k := range types {
-				if fixed, ok := chosen[a.Attribute]; (!ok || fixed == k) && s.fillsType(u, k, derived[a.Attribute]) {
+				if fixed, ok := chosen[a.Attribute]; (!ok || fixed == k) && fillsType(work, u, k, derived[a.Attribute]) {
 					viable[a.Attribute] |= k
 				}
 			}
@@ -111,7 +106,7 @@ func (s *search) viableTypes(cover form, chosen map[region.Attribute]region.Kind
 		for _, u := range uses.all {
 			u.useless = viable[u.dim.Value().Attribute] == 0
 		}
-		rest := uses.without(cover)
+		rest := dropUsing(cover, uses.isUseless)
 		if len(rest) == len(cover) || len(rest) == 0 {
 			return uses, viable, rest
 		}
@@ -120,24 +115,24 @@ func (s *search) viableTypes(cover form, chosen map[region.Attribute]region.Kind
 }
 
 // fillsType reports whether u's sets may hold every value of type k.
-func (s *search) fillsType(u *usage, k region.Kinds, hasDerived bool) bool {
+func fillsType(work *bounded.Work, u *usage, k region.Kinds, hasDerived bool) bool {
 	switch u.dim.Value().View {
 	case region.Like:
 		// What a NOT LIKE leaves out, a wider pattern or a range may catch.
 		return k == region.AnyString && slices.ContainsFunc(u.sets, func(t region.Set) bool { return t.Base&region.False != 0 })
 	case region.Instant, region.Hashed:
-		return k == region.AnyString && s.fills(region.Set{Base: region.Number}, u.sets)
+		return k == region.AnyString && fills(work, region.Set{Base: region.Number}, u.sets)
 	}
 	if k != region.AnyString || !hasDerived {
-		return s.fills(region.Set{Base: k}, u.sets)
+		return fills(work, region.Set{Base: k}, u.sets)
 	}
 	// A pattern or a bucket may catch the few strings that are left.
-	gap, ok := s.gap(region.Set{Base: k}, u.sets)
+	gap, ok := uncovered(work, region.Set{Base: k}, u.sets)
 	return ok && gap.IsFinite()
 }
 
 // typedBox returns the events in which each attribute has its first viable type.
-func (s *search) typedBox(uses survey, viable map[region.Attribute]region.Kinds) (conjunction, bool) {
+func typedBox(work *bounded.Work, uses survey, viable map[region.Attribute]region.Kinds) (conjunction, bool) {
 	var terms []term
 	for _, u := range uses.all {
 		a := u.dim.Value()
@@ -147,7 +142,7 @@ func (s *search) typedBox(uses survey, viable map[region.Attribute]region.Kinds)
 			terms = append(terms, newTerm(u.dim, region.Set{Base: region.Number}))
 		}
 	}
-	s.work.spend(sortCost * len(terms))
-	c, _ := conjoin(terms, &s.work)
-	return c.tighten(&s.work)
+	work.Spend(sortCost * len(terms))
+	c, _ := conjoin(terms, work)
+	return c.tighten(work)
 }

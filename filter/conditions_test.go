@@ -2,7 +2,6 @@ package filter_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/weir-relay/weir/filter"
@@ -24,7 +23,7 @@ func TestConditions(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(slices.Collect(f.Conditions())); got != want {
+		if got := fmt.Sprint(f.Conditions()); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

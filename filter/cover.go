@@ -1,6 +1,10 @@
 package filter
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/internal/bounded"
+)
 
 // maxSearchWork bounds one comparison of filters to some tens of milliseconds.
 const maxSearchWork = 1 << 20
@@ -12,32 +16,28 @@ func (f *Filter) Covers(g *Filter) bool { return CoveredBy(g, f) }
 // CoveredBy reports whether every event that g matches is matched by some filter
 // of the union. It may say no where it cannot tell, but never says a wrong yes.
 func CoveredBy(g *Filter, union ...*Filter) bool {
-	s := search{work: maxSearchWork}
-	return s.coveredBy(g, union)
+	return coveredBy(g, union, new(bounded.Work(maxSearchWork)))
 }
 
 // CoversWithin is [Filter.Covers] for a caller that bounds many comparisons
 // together. It takes its steps, of some tens of nanoseconds each, from work, and
 // cannot tell once that is below zero.
 func (f *Filter) CoversWithin(g *Filter, work *int) bool {
-	s := search{work: budget(*work)}
-	covers := s.coveredBy(g, []*Filter{f})
-	*work = int(s.work)
-	return covers
+	return coveredBy(g, []*Filter{f}, (*bounded.Work)(work))
 }
 
-func (s *search) coveredBy(g *Filter, union []*Filter) bool {
-	cover, ok := gather(union, &s.work)
+func coveredBy(g *Filter, union []*Filter, work *bounded.Work) bool {
+	cover, ok := gather(union, work)
 	for _, c := range g.conjunctions() {
-		if !ok || !s.work.spend(1) {
+		if !ok || !work.Spend(1) {
 			return false
 		}
 		// Filters often share a conjunction, and that should not use up the search.
-		if len(union) == 1 && slices.ContainsFunc(cover, func(d conjunction) bool { return c.implies(d, &s.work) }) {
+		if len(union) == 1 && slices.ContainsFunc(cover, func(d conjunction) bool { return c.implies(d, work) }) {
 			continue
 		}
-		if b, some := c.tighten(&s.work); some {
-			ok = s.covers(b, cover)
+		if b, some := c.tighten(work); some {
+			ok = covers(work, b, cover, nil)
 		}
 	}
 	return ok
@@ -51,7 +51,7 @@ func (f *Filter) Overlaps(g *Filter) bool {
 
 // OverlapsWithin is [Filter.Overlaps] with work as for [Filter.CoversWithin].
 func (f *Filter) OverlapsWithin(g *Filter, work *int) bool {
-	left := (*budget)(work)
+	left := (*bounded.Work)(work)
 	for _, a := range f.conjunctions() {
 		for _, b := range g.conjunctions() {
 			if a.overlaps(b, left) || *left < 0 {
@@ -63,7 +63,7 @@ func (f *Filter) OverlapsWithin(g *Filter, work *int) bool {
 }
 
 // gather returns the union's conjunctions, which the caller must not change.
-func gather(union []*Filter, work *budget) (form, bool) {
+func gather(union []*Filter, work *bounded.Work) (form, bool) {
 	if len(union) == 1 {
 		return union[0].conjunctions(), true
 	}
@@ -77,23 +77,23 @@ func gather(union []*Filter, work *budget) (form, bool) {
 }
 
 // implies reports whether each term of d follows from c's term on the same dimension.
-func (c conjunction) implies(d conjunction, work *budget) bool {
+func (c conjunction) implies(d conjunction, work *bounded.Work) bool {
 	for _, t := range d {
 		for len(c) > 0 && c[0].dim != t.dim {
 			c = c[1:]
 		}
-		if len(c) == 0 || !work.spend(1+min(len(c[0].cuts), len(t.cuts))) || !c[0].set().Within(t.set()) {
+		if len(c) == 0 || !work.Spend(1+min(len(c[0].cuts), len(t.cuts))) || !c[0].set().Within(t.set()) {
 			return false
 		}
 	}
 	return true
 }
 
-func (c conjunction) overlaps(d conjunction, work *budget) bool {
-	work.spend(1 + len(c) + len(d))
+func (c conjunction) overlaps(d conjunction, work *bounded.Work) bool {
+	work.Spend(1 + len(c) + len(d))
 	for _, t := range d {
 		if i, ok := c.find(t.dim.Value()); ok {
-			if work.spend(min(len(c[i].cuts), len(t.cuts))); !c[i].set().Meets(t.set()) {
+			if work.Spend(min(len(c[i].cuts), len(t.cuts))); !c[i].set().Meets(t.set()) {
 				return false
 			}
 		}

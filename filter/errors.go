@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
+
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // A SyntaxError says where and why [Parse] refused a filter. A filter that is
@@ -68,18 +70,14 @@ func shorten(s string) string {
 	return s
 }
 
-// printable replaces whatever could drive a terminal or break a line.
+// printable keeps tabs and the like as spaces, which are common in a filter.
 func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
+	return textfile.Printable(strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
 			return ' '
-		case unicode.IsPrint(r):
-			return r
-		default:
-			return utf8.RuneError
 		}
-	}, s)
+		return r
+	}, s))
 }
 
 // cells returns how wide s is on a terminal.

@@ -2,6 +2,7 @@ package filter
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -32,14 +33,7 @@ func (t token) is(text string) bool {
 	return len(t.raw) == len(text) && strings.EqualFold(t.raw, text)
 }
 
-func (t token) isAny(texts ...string) bool {
-	for _, text := range texts {
-		if t.is(text) {
-			return true
-		}
-	}
-	return false
-}
+func (t token) isAny(texts ...string) bool { return slices.ContainsFunc(texts, t.is) }
 
 func (t token) isReserved() bool {
 	return t.isAny("AND", "OR", "NOT", "BETWEEN", "IN", "LIKE", "IS", "NULL", "TRUE", "FALSE")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/filter/region"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // Limits on the normal form, which bound the cost of parsing and of matching.
@@ -70,17 +71,8 @@ func (c conjunction) find(a region.Axis) (int, bool) {
 	return slices.BinarySearchFunc(c, a, func(t term, a region.Axis) int { return t.dim.Value().Compare(a) })
 }
 
-// A budget is the work that a computation may still do.
-type budget int
-
-// spend reports whether the budget stretches to n more steps.
-func (b *budget) spend(n int) bool {
-	*b -= budget(n)
-	return *b >= 0
-}
-
 // byDimension sorts terms, and yields the sets that they have in each dimension.
-func byDimension(terms []term) func(func(region.Dimension, []region.Set) bool) {
+func byDimension(terms []term) iter.Seq2[region.Dimension, []region.Set] {
 	slices.SortFunc(terms, func(a, b term) int {
 		if a.dim == b.dim {
 			return 0
@@ -103,16 +95,16 @@ func byDimension(terms []term) func(func(region.Dimension, []region.Set) bool) {
 
 // conjoin makes a conjunction of terms, which it reorders. It reports false if
 // they contradict each other.
-func conjoin(terms []term, work *budget) (conjunction, bool) {
-	work.spend(len(terms))
+func conjoin(terms []term, work *bounded.Work) (conjunction, bool) {
+	work.Spend(len(terms))
 	c := make(conjunction, 0, len(terms))
 	for dim, sets := range byDimension(terms) {
 		s, cheap := region.IntersectCheaply(sets)
 		if !cheap {
 			s = region.Intersect(sets...)
-			work.spend(region.CountCuts(sets))
+			work.Spend(region.CountCuts(sets))
 		} else if len(sets) == 2 {
-			work.spend(min(len(sets[0].Cuts), len(sets[1].Cuts)))
+			work.Spend(min(len(sets[0].Cuts), len(sets[1].Cuts)))
 		}
 		if s.IsEmpty() {
 			return nil, false
@@ -124,7 +116,7 @@ func conjoin(terms []term, work *budget) (conjunction, bool) {
 
 // anyOf returns the disjunction of forms. Lone terms on one dimension become one
 // term, which is what keeps lists from multiplying.
-func anyOf(forms []form, work *budget) (form, error) {
+func anyOf(forms []form, work *bounded.Work) (form, error) {
 	var out form
 	var lone []term
 	for _, f := range forms {
@@ -140,7 +132,7 @@ func anyOf(forms []form, work *budget) (form, error) {
 		}
 	}
 	for dim, sets := range byDimension(lone) {
-		if len(sets) > 1 && !work.spend(region.CountCuts(sets)) {
+		if len(sets) > 1 && !work.Spend(region.CountCuts(sets)) {
 			return nil, errExpansion
 		}
 		out = append(out, single(dim, region.Unite(sets...))...)
@@ -155,7 +147,7 @@ func anyOf(forms []form, work *budget) (form, error) {
 }
 
 // allOf returns the conjunction of forms, multiplied out.
-func allOf(forms []form, work *budget) (form, error) {
+func allOf(forms []form, work *bounded.Work) (form, error) {
 	var common []term
 	var factors []form
 	for _, f := range forms {
@@ -239,34 +231,32 @@ func storedCuts(f form) int {
 	return n
 }
 
-func oneIf(b bool) int32 {
+func oneIf(b bool) int {
 	if b {
 		return 1
 	}
 	return 0
 }
 
-// Regions returns how many alternatives f has, and yields the terms of each, in
-// the order of their axes. To keep to about the given number of spans in all, it
-// gives a long list as one span from end to end.
+// Regions returns the terms of each of f's alternatives, in the order of their axes. To
+// keep to about the given number of spans in all, it gives a long list as one span from
+// end to end.
 //
 // It is part of weir's implementation, and may change in any release.
-func (f *Filter) Regions(spans int) (int, iter.Seq[[]region.Term]) {
+func (f *Filter) Regions(spans int) (alternatives [][]region.Term) {
 	form, terms := f.conjunctions(), 0
 	for _, c := range form {
 		terms += len(c)
 	}
-	return len(form), func(yield func([]region.Term) bool) {
-		for _, c := range form {
-			out := make([]region.Term, len(c))
-			for i := range c {
-				out[i] = region.Term{Dim: c[i].dim, Spans: c[i].set().Spans(c[i].dim.Value().View, spans/terms)}
-			}
-			slices.SortFunc(out, func(a, b region.Term) int { return a.Dim.CompareByName(b.Dim) })
-			empty := slices.ContainsFunc(out, func(t region.Term) bool { return len(t.Spans) == 0 })
-			if !empty && !yield(out) {
-				return
-			}
+	for _, c := range form {
+		out := make([]region.Term, len(c))
+		for i, t := range c {
+			out[i] = region.Term{Dim: t.dim, Spans: t.set().Spans(t.dim.Value().View, spans/terms)}
+		}
+		slices.SortFunc(out, func(a, b region.Term) int { return a.Dim.CompareByName(b.Dim) })
+		if !slices.ContainsFunc(out, func(t region.Term) bool { return len(t.Spans) == 0 }) {
+			alternatives = append(alternatives, out)
 		}
 	}
+	return alternatives
 }

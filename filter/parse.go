@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 const (
@@ -37,7 +39,10 @@ func Parse(text string) (*Filter, error) {
 type parser struct {
 	lexer
 	depth int
-	work  budget
+	work  bounded.Work
+
+	listing    bool // collect the conditions, and build no form
+	conditions []Condition
 }
 
 func (p *parser) filter() form {
@@ -102,7 +107,7 @@ func (p *parser) not(negated bool) form {
 
 // join returns the conjunction of forms if all is set, and else their disjunction.
 func (p *parser) join(at int, all bool, forms ...form) form {
-	if len(forms) == 1 || p.err != nil {
+	if len(forms) == 1 || p.err != nil || p.listing {
 		return forms[0]
 	}
 	combine := anyOf

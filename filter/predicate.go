@@ -44,8 +44,16 @@ func (p *parser) predicate(negated bool) form {
 	return p.comparison(subject, region.Equal, operand{literal: event.Bool(true)}, negated)
 }
 
-// test returns the form that says that subject, seen along a, is in s.
-func test(subject operand, a region.Axis, s region.Set) form {
+// test returns the form that says that subject, seen along a, is in s. written is
+// the same test as the text has it.
+func (p *parser) test(subject operand, written Condition, a region.Axis, s region.Set) form {
+	if p.listing {
+		if !subject.isLiteral() && subject.Source == region.Event {
+			written.Attribute = subject.Name
+			p.conditions = append(p.conditions, written)
+		}
+		return nil
+	}
 	a.Attribute = subject.Attribute
 	if subject.isLiteral() {
 		var at region.Point
@@ -68,7 +76,9 @@ func (p *parser) comparison(left operand, op region.Ordering, right operand, neg
 	if !right.isLiteral() || left.instant {
 		left, op, right = right, op.Mirrored(), left
 	}
-	if left.Source != region.Event && (op == region.Equal || op == region.Less|region.Greater) && isID(right.literal.Text()) {
+	equality := op == region.Equal || op == region.Less|region.Greater
+	written := Condition{Value: right.literal, Equality: equality && !right.instant, Textual: right.instant}
+	if left.Source != region.Event && equality && isID(right.literal.Text()) {
 		left.Source++ // each id follows its name
 	}
 	if negated {
@@ -78,10 +88,10 @@ func (p *parser) comparison(left operand, op region.Ordering, right operand, neg
 	if right.instant {
 		t, _ := right.literal.Time()
 		bound.SetInstant(t)
-		return test(left, region.Axis{View: region.Instant}, region.Compared(op, bound))
+		return p.test(left, written, region.Axis{View: region.Instant}, region.Compared(op, bound))
 	}
 	bound.SetValue(right.literal)
-	return test(left, region.Axis{}, region.Compared(clampToFinite(op, right.literal.Float()), bound))
+	return p.test(left, written, region.Axis{}, region.Compared(clampToFinite(op, right.literal.Float()), bound))
 }
 
 // clampToFinite lets the nothing beyond the last float go with that float, so
@@ -125,7 +135,7 @@ func (p *parser) isNull(subject operand, negated bool) form {
 	if !p.accept("NULL") {
 		p.failExpected("NULL", `use "=" or "<>" to compare with a value`)
 	}
-	return test(subject, region.Axis{}, s)
+	return p.test(subject, Condition{}, region.Axis{}, s)
 }
 
 func (p *parser) between(subject operand, negated bool) form {
@@ -181,10 +191,11 @@ func (p *parser) inBucket(subject operand, negated bool) form {
 	if p.err != nil {
 		return nil
 	}
+	written := Condition{Value: event.String("BUCKET " + strconv.FormatUint(k, 10)), Textual: true}
 	if n == 1 {
-		return test(subject, region.Axis{}, complementIf(negated, region.Set{Base: region.AnyString}, region.AnyString))
+		return p.test(subject, written, region.Axis{}, complementIf(negated, region.Set{Base: region.AnyString}, region.AnyString))
 	}
-	return test(subject, region.Axis{View: region.Hashed}, complementIf(negated, region.Bucket(k, bits.TrailingZeros64(n)), region.Number))
+	return p.test(subject, written, region.Axis{View: region.Hashed}, complementIf(negated, region.Bucket(k, bits.TrailingZeros64(n)), region.Number))
 }
 
 func (p *parser) like(subject operand, negated bool) form {
@@ -200,10 +211,11 @@ func (p *parser) like(subject operand, negated bool) form {
 	} else if err != nil {
 		p.fail(text.at, err.Error(), "shorten that part")
 	}
+	written := Condition{Value: event.String(text.value), Textual: true}
 	if s, exact := pat.Bounds(); exact {
-		return test(subject, region.Axis{}, complementIf(negated, s, region.AnyString))
+		return p.test(subject, written, region.Axis{}, complementIf(negated, s, region.AnyString))
 	}
-	return test(subject, region.Axis{View: region.Like, Pattern: pat}, complementIf(negated, region.Set{Base: region.True}, region.AnyBool))
+	return p.test(subject, written, region.Axis{View: region.Like, Pattern: pat}, complementIf(negated, region.Set{Base: region.True}, region.AnyBool))
 }
 
 func (p *parser) stringLiteral(what string) token {

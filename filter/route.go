@@ -2,6 +2,7 @@ package filter
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/weir-relay/weir/filter/region"
@@ -141,7 +142,7 @@ const lastText = "\xff"
 
 // keys yields keys that hold all of s, and of which a value is in at most one.
 // Those of a finite set hold nothing else.
-func keys(s region.Set) func(func(key) bool) {
+func keys(s region.Set) iter.Seq[key] {
 	return func(yield func(key) bool) {
 		values := s
 		if !s.IsFinite() {
@@ -156,16 +157,17 @@ func keys(s region.Set) func(func(key) bool) {
 			return
 		}
 		texts, _ := s.Search(&region.Point{Kind: region.Text})
-		_ = spans(s.Cuts[:texts], s.Base, region.Point{Kind: region.Number}, region.Point{Kind: region.Number, Major: 1<<64 - 1}, yield) &&
-			spans(s.Cuts[texts:], s.Base, region.Point{Kind: region.Text}, region.Point{Kind: region.Text, Text: lastText}, yield)
+		if spans(s.Cuts[:texts], s.Base, region.Point{Kind: region.Number, Major: 1<<64 - 1}, yield) {
+			spans(s.Cuts[texts:], s.Base, region.Point{Kind: region.Text, Text: lastText}, yield)
+		}
 	}
 }
 
-// spans yields the stretches of one kind, which runs from first to last. Spans
+// spans yields the stretches of the kind whose greatest value is last. Spans
 // include their ends and ignore a number's minor part, so those that would then
 // touch are joined.
-func spans(cuts []region.Point, base region.Kinds, first, last region.Point, yield func(key) bool) bool {
-	lo, open := first, base&first.Kind != 0
+func spans(cuts []region.Point, base region.Kinds, last region.Point, yield func(key) bool) bool {
+	lo, open := region.Point{Kind: last.Kind}, base&last.Kind != 0
 	for i := range cuts {
 		cut := &cuts[i]
 		if !open {

@@ -4,52 +4,46 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/filter/region"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
-// A search decides whether conjunctions cover a box, by splitting the box until
-// each part lies within one of them or outside all. It says no when its work runs out.
-type search struct{ work budget }
-
-func (s *search) covers(b conjunction, cover form) bool { return s.descend(b, cover, nil) }
-
-// descend is told which attribute was just split, or nil at the start.
-func (s *search) descend(b conjunction, cover form, changed *region.Attribute) bool {
+// covers decides whether conjunctions cover the box b, by splitting b until each part
+// lies within one of them or outside all. It says no when work runs out. changed is the
+// attribute that was just split, or nil at the start.
+func covers(work *bounded.Work, b conjunction, cover form, changed *region.Attribute) bool {
 	start := changed == nil
 	for narrowed := true; narrowed; changed = nil {
 		var done bool
-		if cover, done = s.simplify(b, cover, changed); done || len(cover) == 0 {
+		if cover, done = simplify(work, b, cover, changed); done || len(cover) == 0 {
 			return done
 		}
-		if b, narrowed, done = s.subtractLone(b, cover); done {
+		if b, narrowed, done = subtractLone(work, b, cover); done {
 			return true
 		}
 	}
 	if start {
-		cover = s.prune(b, cover)
+		cover = prune(work, b, cover)
 	}
 	if len(cover) == 0 {
 		return false
 	}
 	t := pivot(cover)
-	for _, part := range s.split(b.extent(t.dim, &s.work), t.set()) {
+	for _, part := range split(work, b.extent(t.dim, work), t.set()) {
 		if part.IsEmpty() {
 			continue
 		}
-		if sub, some := s.confine(b, t.dim, part); some && !s.descend(sub, cover, new(t.dim.Value().Attribute)) {
+		work.Spend(16 + len(b))
+		sub, some := b.with(t.dim, part).tighten(work)
+		if some && !covers(work, sub, cover, new(t.dim.Value().Attribute)) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *search) confine(b conjunction, dim region.Dimension, to region.Set) (conjunction, bool) {
-	s.work.spend(16 + len(b))
-	return b.with(dim, to).tighten(&s.work)
-}
-
 // simplify drops the conjunctions that miss b and the terms that hold throughout
 // it. It reports whether one conjunction covers b. Out of work, it returns nothing.
-func (s *search) simplify(b conjunction, cover form, changed *region.Attribute) (rest form, covered bool) {
+func simplify(work *bounded.Work, b conjunction, cover form, changed *region.Attribute) (rest form, covered bool) {
 	var dim region.Dimension
 	var extent region.Set
 	var open conjunction
@@ -57,14 +51,14 @@ next:
 	for _, c := range cover {
 		open = open[:0]
 		for _, t := range c {
-			if !s.work.spend(1) {
+			if !work.Spend(1) {
 				return nil, false
 			}
 			if changed == nil || t.dim.Value().Attribute == *changed {
 				if t.dim != dim {
-					dim, extent = t.dim, b.extent(t.dim, &s.work)
+					dim, extent = t.dim, b.extent(t.dim, work)
 				}
-				if s.work.spend(1 + min(len(extent.Cuts), len(t.cuts))); extent.Within(t.set()) {
+				if work.Spend(1 + min(len(extent.Cuts), len(t.cuts))); extent.Within(t.set()) {
 					continue
 				}
 				if !extent.Meets(t.set()) {
@@ -86,7 +80,7 @@ next:
 
 // subtractLone takes from b what conjunctions of one term cover, all at once,
 // and reports whether there were any and whether that was the whole of b.
-func (s *search) subtractLone(b conjunction, cover form) (rest conjunction, narrowed, covered bool) {
+func subtractLone(work *bounded.Work, b conjunction, cover form) (rest conjunction, narrowed, covered bool) {
 	var lone []term
 	for _, c := range cover {
 		if len(c) == 1 {
@@ -94,7 +88,7 @@ func (s *search) subtractLone(b conjunction, cover form) (rest conjunction, narr
 		}
 	}
 	for dim, sets := range byDimension(lone) {
-		gap, ok := s.gap(b.extent(dim, &s.work), sets)
+		gap, ok := uncovered(work, b.extent(dim, work), sets)
 		if !ok {
 			break
 		}
@@ -102,19 +96,19 @@ func (s *search) subtractLone(b conjunction, cover form) (rest conjunction, narr
 			return nil, true, true
 		}
 		b = b.with(dim, gap)
-		s.work.spend(len(b) / 4)
+		work.Spend(len(b) / 4)
 		narrowed = true
 	}
 	if !narrowed {
 		return b, false, false
 	}
-	b, some := b.tighten(&s.work)
+	b, some := b.tighten(work)
 	return b, true, !some
 }
 
-// gap returns the part of extent that is in none of the sets, if work allows.
-func (s *search) gap(extent region.Set, sets []region.Set) (region.Set, bool) {
-	if !s.work.spend(8 + len(sets) + sortCost*(len(extent.Cuts)+region.CountCuts(sets))) {
+// uncovered returns the part of extent that is in none of the sets, if work allows.
+func uncovered(work *bounded.Work, extent region.Set, sets []region.Set) (region.Set, bool) {
+	if !work.Spend(8 + len(sets) + sortCost*(len(extent.Cuts)+region.CountCuts(sets))) {
 		return region.Set{}, false
 	}
 	return region.Intersect(extent, region.Unite(sets...).Not()), true
@@ -124,11 +118,11 @@ func (s *search) gap(extent region.Set, sets []region.Set) (region.Set, bool) {
 const sortCost = 4
 
 // fills reports whether the sets together hold all of extent.
-func (s *search) fills(extent region.Set, sets []region.Set) bool {
+func fills(work *bounded.Work, extent region.Set, sets []region.Set) bool {
 	// Most that do not fail to reach one of its ends, which takes no sorting to see.
 	bottom, top := extent.Base, extent.Top()
 	for _, t := range sets {
-		if !s.work.spend(1 + len(t.Cuts)/8) {
+		if !work.Spend(1 + len(t.Cuts)/8) {
 			return false
 		}
 		bottom, top = bottom&^t.Base, top&^t.Top()
@@ -136,20 +130,20 @@ func (s *search) fills(extent region.Set, sets []region.Set) bool {
 	if bottom|top != 0 {
 		return false
 	}
-	gap, ok := s.gap(extent, sets)
+	gap, ok := uncovered(work, extent, sets)
 	return ok && gap.IsEmpty()
 }
 
 // prune drops conjunctions that cannot help. If some point of a dimension is in
 // no term's set, the conjunctions that ignore the dimension must cover the box
 // there, and so they cover it everywhere.
-func (s *search) prune(b conjunction, cover form) form {
+func prune(work *bounded.Work, b conjunction, cover form) form {
 	for {
-		uses := s.survey(cover)
+		uses := newSurvey(work, cover)
 		for _, u := range uses.all {
-			u.useless = !s.fills(b.extent(u.dim, &s.work), u.sets)
+			u.useless = !fills(work, b.extent(u.dim, work), u.sets)
 		}
-		rest := uses.without(cover)
+		rest := dropUsing(cover, uses.isUseless)
 		if len(rest) == len(cover) || len(rest) == 0 {
 			return rest
 		}
@@ -169,11 +163,11 @@ type usage struct {
 	useless bool
 }
 
-// survey leaves out the conjunctions for which there is no work left.
-func (s *search) survey(cover form) survey {
+// newSurvey leaves out the conjunctions for which there is no work left.
+func newSurvey(work *bounded.Work, cover form) survey {
 	uses := survey{byDim: map[region.Dimension]*usage{}}
 	for _, c := range cover {
-		if !s.work.spend(2 * len(c)) {
+		if !work.Spend(2 * len(c)) {
 			break
 		}
 		for _, t := range c {
@@ -181,7 +175,7 @@ func (s *search) survey(cover form) survey {
 			if u == nil {
 				u = &usage{dim: t.dim}
 				uses.all, uses.byDim[t.dim] = append(uses.all, u), u
-				s.work.spend(8)
+				work.Spend(8)
 			}
 			u.sets = append(u.sets, t.set())
 		}
@@ -189,11 +183,16 @@ func (s *search) survey(cover form) survey {
 	return uses
 }
 
-// without returns the conjunctions that have no term in a useless dimension.
-func (uses survey) without(cover form) form {
-	var rest form
+// isUseless also holds for a term that the survey had no work left for.
+func (uses survey) isUseless(t term) bool {
+	u := uses.byDim[t.dim]
+	return u == nil || u.useless
+}
+
+// dropUsing returns the conjunctions that have no useless term.
+func dropUsing(cover form, useless func(term) bool) (rest form) {
 	for _, c := range cover {
-		if !slices.ContainsFunc(c, func(t term) bool { u := uses.byDim[t.dim]; return u == nil || u.useless }) {
+		if !slices.ContainsFunc(c, useless) {
 			rest = append(rest, c)
 		}
 	}
@@ -224,8 +223,8 @@ func pivot(cover form) term {
 
 // split parts extent into what lies outside by, below and above its first cut,
 // and what lies inside. A gap is likelier outside, so that comes first.
-func (s *search) split(extent, by region.Set) []region.Set {
-	s.work.spend(16 + sortCost*(len(extent.Cuts)+len(by.Cuts)))
+func split(work *bounded.Work, extent, by region.Set) []region.Set {
+	work.Spend(16 + sortCost*(len(extent.Cuts)+len(by.Cuts)))
 	inside, outside := region.Intersect(extent, by), region.Intersect(extent, by.Not())
 	if len(by.Cuts) == 0 {
 		return []region.Set{outside, inside}

@@ -115,5 +115,5 @@ func (t *spanTree[K, T]) sample(lo, hi K, depth int) (hits, of int) {
 	}
 	leftHits, left := t.left.sample(lo, hi, depth-1)
 	rightHits, right := t.right.sample(lo, hi, depth-1)
-	return leftHits + rightHits + int(oneIf(lo <= t.hi && t.lo <= hi)), left + right + 1
+	return leftHits + rightHits + oneIf(lo <= t.hi && t.lo <= hi), left + right + 1
 }

@@ -78,7 +78,7 @@ func (t *table[X, T]) put(word uint64, extra X, s slot[T]) {
 		t.resize(max(minCells, 2*len(t.cells)))
 	}
 	i := t.find(word, extra)
-	t.used += int(oneIf(t.cells[i].slot.isEmpty()) - oneIf(s.isEmpty()))
+	t.used += oneIf(t.cells[i].slot.isEmpty()) - oneIf(s.isEmpty())
 	if t.cells[i] = (cell[X, T]{word, extra, s}); !s.isEmpty() {
 		return
 	}

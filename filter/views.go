@@ -5,17 +5,18 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter/region"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // tighten carries what each view of an attribute says about its value into the term on
 // the value, as far as it can: whatever it misses only leaves the region larger. It
 // reports false if it finds that no event satisfies c.
-func (c conjunction) tighten(work *budget) (conjunction, bool) {
+func (c conjunction) tighten(work *bounded.Work) (conjunction, bool) {
 	for _, t := range c.derived() {
 		a := t.dim.Value()
 		values := region.Axis{Attribute: a.Attribute}
 		s := c.stated(values)
-		if !work.spend(len(c) + len(s.Cuts)) {
+		if !work.Spend(len(c) + len(s.Cuts)) {
 			break
 		}
 		if t.base&region.Missing == 0 {
@@ -59,7 +60,7 @@ func (c conjunction) derived() []term {
 // with returns a copy of c in which dim is confined to s.
 func (c conjunction) with(dim region.Dimension, s region.Set) conjunction {
 	i, found := c.find(dim.Value())
-	return slices.Concat(c[:i], conjunction{newTerm(dim, s)}, c[i+int(oneIf(found)):])
+	return slices.Concat(c[:i], conjunction{newTerm(dim, s)}, c[i+oneIf(found):])
 }
 
 // stated returns what c's own term allows along a.
@@ -71,14 +72,14 @@ func (c conjunction) stated(a region.Axis) region.Set {
 }
 
 // extent returns a set that holds the point in dim of every event in c.
-func (c conjunction) extent(dim region.Dimension, work *budget) region.Set {
+func (c conjunction) extent(dim region.Dimension, work *bounded.Work) region.Set {
 	a := dim.Value()
 	s := c.stated(a)
 	if a.View == region.Value {
 		return s
 	}
 	values := c.stated(region.Axis{Attribute: a.Attribute})
-	work.spend(16 + len(c) + len(s.Cuts) + len(values.Cuts))
+	work.Spend(16 + len(c) + len(s.Cuts) + len(values.Cuts))
 	if values.IsFinite() {
 		var images []region.Set
 		for p := range values.Members {
@@ -97,7 +98,7 @@ func (c conjunction) extent(dim region.Dimension, work *budget) region.Set {
 }
 
 // ruledOut returns the outcomes that a's pattern cannot have in c.
-func (c conjunction) ruledOut(a region.Axis, values region.Set, work *budget) region.Kinds {
+func (c conjunction) ruledOut(a region.Axis, values region.Set, work *bounded.Work) region.Kinds {
 	var out region.Kinds
 	if bounds, _ := a.Pattern.Bounds(); !bounds.Meets(values) {
 		out |= region.True
@@ -110,7 +111,7 @@ func (c conjunction) ruledOut(a region.Axis, values region.Set, work *budget) re
 	for _, t := range c.derived() {
 		other := t.dim.Value()
 		if other.View != region.Like || other.Attribute != a.Attribute ||
-			!work.spend(4+(len(a.Pattern)+len(other.Pattern))/16) {
+			!work.Spend(4+(len(a.Pattern)+len(other.Pattern))/16) {
 			continue
 		}
 		if t.base == region.True && other.Pattern.Implies(a.Pattern) {
@@ -123,9 +124,9 @@ func (c conjunction) ruledOut(a region.Axis, values region.Set, work *budget) re
 }
 
 // projectPoint returns the place in the derived dimension d of the value p.
-func projectPoint(d region.Dimension, p region.Point, work *budget) region.Point {
+func projectPoint(d region.Dimension, p region.Point, work *bounded.Work) region.Point {
 	at := region.Point{Kind: region.Missing}
-	work.spend(8 + (len(p.Text)+len(d.Value().Pattern))/16)
+	work.Spend(8 + (len(p.Text)+len(d.Value().Pattern))/16)
 	if p.Kind&region.AnyString != 0 {
 		d.Project(&at, event.String(p.Text))
 	}

@@ -17,8 +17,8 @@ const (
 // generalise returns boxes on the grid that hold all that f matches.
 func generalise(f *filter.Filter, g grid, attributes map[string]Attribute) []region.Box {
 	var boxes []region.Box
-	n, alternatives := f.Regions(maxSpans)
-	for terms := range alternatives {
+	alternatives := f.Regions(maxSpans)
+	for _, terms := range alternatives {
 		kept := terms[:0]
 		for _, t := range terms {
 			l := t.Dim.Value()
@@ -32,7 +32,7 @@ func generalise(f *filter.Filter, g grid, attributes map[string]Attribute) []reg
 				kept = append(kept, region.Term{Dim: g.axis(t.Dim), Spans: t.Spans})
 			}
 		}
-		thin(kept, maxBoxes/n)
+		thin(kept, maxBoxes/len(alternatives))
 		boxes = multiply(boxes, kept, make(region.Box, 0, region.MaxSides))
 	}
 	return boxes
@@ -83,12 +83,10 @@ func multiply(boxes []region.Box, terms []region.Term, chosen region.Box) []regi
 // hull returns one box that holds all that f matches, by which to index it.
 func hull(f *filter.Filter) region.Box {
 	var box region.Box
-	first := true
-	_, alternatives := f.Regions(0)
-	for terms := range alternatives {
+	for n, terms := range f.Regions(0) {
 		b := bound(terms)
-		if first {
-			box, first = b, false
+		if n == 0 {
+			box = b
 			continue
 		}
 		for i := range box {

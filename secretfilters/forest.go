@@ -3,7 +3,6 @@ package secretfilters
 import (
 	"iter"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/filter/region"
@@ -15,7 +14,7 @@ import (
 type Forest[K comparable] struct {
 	trees    map[K]*tree[K]
 	unplaced ring[tree[K]]
-	roots    []K
+	roots    ring[tree[K]]
 	index    region.Index[*tree[K]] // of the roots
 	added    uint64
 	shuffler *rand.Rand
@@ -25,7 +24,7 @@ type tree[K comparable] struct {
 	key            K
 	filter         *filter.Filter
 	order          uint64
-	root           int // its place among the roots, from 1
+	isRoot         bool
 	item           region.Item[*tree[K]]
 	link, children ring[tree[K]]
 }
@@ -34,6 +33,7 @@ type tree[K comparable] struct {
 func NewForest[K comparable]() *Forest[K] {
 	f := &Forest[K]{trees: map[K]*tree[K]{}, shuffler: rand.New(rand.NewPCG(1, 1))}
 	f.unplaced.init(nil)
+	f.roots.init(nil)
 	return f
 }
 
@@ -61,8 +61,8 @@ func (f *Forest[K]) Remove(key K) {
 	if t == nil {
 		return
 	}
-	if t.root > 0 {
-		f.uproot(t)
+	if t.isRoot {
+		f.index.Remove(&t.item)
 		f.unplaced.take(&t.children)
 	} else {
 		t.link.take(&t.children)
@@ -82,7 +82,11 @@ func (f *Forest[K]) Roots() iter.Seq[K] {
 		for _, t := range unplaced {
 			f.place(t, allowance(len(unplaced)))
 		}
-		slices.Values(slices.Clone(f.roots))(yield)
+		for _, t := range f.roots.owners() {
+			if !yield(t.key) {
+				return
+			}
+		}
 	}
 }
 
@@ -109,20 +113,13 @@ func (f *Forest[K]) place(t *tree[K], allowed int) {
 		return true
 	})
 	for _, root := range covered {
-		f.uproot(root)
+		f.index.Remove(&root.item)
+		root.isRoot = false
 		t.children.push(&root.link)
 	}
-	t.link.unlink()
-	f.roots = append(f.roots, t.key)
-	t.root = len(f.roots)
+	t.isRoot = true
+	f.roots.push(&t.link)
 	f.index.Add(&t.item)
-}
-
-func (f *Forest[K]) uproot(t *tree[K]) {
-	f.index.Remove(&t.item)
-	end := len(f.roots) - 1
-	f.trees[f.roots[end]].root, f.roots[t.root-1] = t.root, f.roots[end]
-	t.root, f.roots = 0, slices.Delete(f.roots, end, end+1)
 }
 
 func (t *tree[K]) covers(other *tree[K], work *int) bool {

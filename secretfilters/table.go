@@ -46,10 +46,7 @@ func byText(f, g *filter.Filter) int { return strings.Compare(f.String(), g.Stri
 // without returns the filters of all that are not among some. Both are sorted.
 func without(all, some []*filter.Filter) (rest []*filter.Filter) {
 	for _, f := range all {
-		for len(some) > 0 && byText(some[0], f) < 0 {
-			some = some[1:]
-		}
-		if len(some) == 0 || byText(some[0], f) != 0 {
+		if _, found := slices.BinarySearchFunc(some, f, byText); !found {
 			rest = append(rest, f)
 		}
 	}

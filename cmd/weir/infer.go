@@ -111,7 +111,7 @@ func printDraft(text []byte, oneLine bool) error {
 		if err != nil {
 			return err
 		}
-		text = []byte(string(d.JSON()) + "\n")
+		text = []byte(string(d.JSON) + "\n")
 	}
 	_, err := os.Stdout.Write(text)
 	return err

@@ -44,13 +44,13 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 			return err
 		}
 		titled := d.Name == ""
-		d.Name = cmp.Or(d.Name, document.Title())
+		d.Name = cmp.Or(d.Name, document.Title)
 		if d.Name == "" {
 			return badInputf("the schema has no title, which would name the type; add one, or give --name")
 		} else if event.CheckType(d.Name) != nil {
 			return badInputf("%s; the schema's title, or else --name, is the type's name", printable(event.CheckType(d.Name).Error()))
 		}
-		d.Schema, d.Description, d.Start, d.End = document.JSON(), cmp.Or(d.Description, document.Description()), start.Time, end.Time
+		d.Schema, d.Description, d.Start, d.End = document.JSON, cmp.Or(d.Description, document.Description), start.Time, end.Time
 		if d.End.IsZero() {
 			d.End = time.Now().Add(max(0, time.Until(d.Start)) + usualTypeLife)
 		}
@@ -100,12 +100,12 @@ A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 				return err
 			}
 			if len(args) == 1 {
-				name = document.Title()
+				name = document.Title
 			}
 		}
 		return s.changeType("Updated", name, func(d *typerecord.Definition) {
 			if document != nil {
-				d.Schema = document.JSON()
+				d.Schema = document.JSON
 			}
 			if cmd.Flags().Changed("description") {
 				d.Description = description
@@ -201,7 +201,7 @@ func readSchema(path string) (*schema.Document, error) {
 	if err != nil {
 		return nil, badInputf("%s: %w", path, err)
 	}
-	for _, unchecked := range document.Unchecked() {
+	for _, unchecked := range document.Unchecked {
 		note("%s: %s", path, unchecked)
 	}
 	return document, nil

@@ -1,5 +1,7 @@
 package region
 
+import "github.com/weir-relay/weir/internal/bounded"
+
 // A Relation is how the items that a search finds lie to a given box.
 type Relation uint8
 
@@ -22,7 +24,7 @@ var visits = [...][3][]int{
 // yield returns false or work falls below zero. Each node and item that it looks
 // at takes one step of work. The Index must not change meanwhile.
 func (x *Index[T]) Find(r Relation, b Box, work *int, yield func(T) bool) {
-	s := search[T]{relation: r, box: b, work: work, yield: yield}
+	s := search[T]{relation: r, box: b, work: (*bounded.Work)(work), yield: yield}
 	if r == Within {
 		s.axes = b.axes()
 	}
@@ -33,7 +35,7 @@ type search[T any] struct {
 	relation Relation
 	box      Box
 	axes     uint64 // that an item must have
-	work     *int
+	work     *bounded.Work
 	yield    func(T) bool
 }
 
@@ -42,7 +44,7 @@ func (s *search[T]) visit(n *node[T]) bool {
 		return true
 	}
 	if f := n.fork; f != nil {
-		if *s.work--; *s.work < 0 {
+		if !s.work.Spend(1) {
 			return false
 		}
 		for _, part := range visits[s.relation][f.side(s.box.Along(f.axis))] {
@@ -52,7 +54,7 @@ func (s *search[T]) visit(n *node[T]) bool {
 		}
 	}
 	for _, it := range n.items {
-		if *s.work--; *s.work < 0 || s.wants(it.box) && !s.yield(it.Value) {
+		if !s.work.Spend(1) || s.wants(it.box) && !s.yield(it.Value) {
 			return false
 		}
 	}

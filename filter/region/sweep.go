@@ -49,7 +49,7 @@ func (u *union) sweep(tiles []*tile, d, last int) ([]tile, bool) {
 		for ; len(tiles) > 0 && tiles[0].at[d].lo == edge; tiles = tiles[1:] {
 			active = append(active, tiles[0])
 		}
-		if !u.spend(sliceWork+len(active)+len(open)) || len(done) > u.most {
+		if !u.work.Spend(sliceWork+len(active)+len(open)) || len(done) > u.most {
 			return nil, false
 		}
 		slice, ok := u.sweep(active, d+1, last)

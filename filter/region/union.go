@@ -3,6 +3,8 @@ package region
 import (
 	"maps"
 	"slices"
+
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // Union returns boxes that hold exactly the events of the given ones, cut up in
@@ -12,7 +14,7 @@ import (
 // Boxes with the same axes are merged together, less what boxes with only some
 // of those axes hold already.
 func Union(boxes []Box, most, work int) ([]Box, bool) {
-	u := union{most: most, work: work}
+	u := union{most: most, work: bounded.Work(work)}
 	for {
 		var ok, again bool
 		if boxes, ok = u.merge(boxes); !ok {
@@ -30,11 +32,9 @@ func Union(boxes []Box, most, work int) ([]Box, bool) {
 }
 
 // A union holds the most boxes to return, and the work that is left.
-type union struct{ most, work int }
-
-func (u *union) spend(n int) bool {
-	u.work -= n
-	return u.work >= 0
+type union struct {
+	most int
+	work bounded.Work
 }
 
 // A Shape is the axes of a box.
@@ -71,7 +71,7 @@ func (u *union) merge(boxes []Box) (out []Box, ok bool) {
 		for sides := 1; sides < 1<<s.size-1; sides++ {
 			holes = append(holes, groups[groups[s][0].pick(sides)]...)
 		}
-		if !u.spend(2<<s.size + len(holes)*s.size) {
+		if !u.work.Spend(2<<s.size + len(holes)*s.size) {
 			return nil, false
 		}
 		if groups[s], ok = u.subtract(s.axes[:s.size], groups[s], holes); !ok {

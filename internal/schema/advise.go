@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/bounded"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -24,15 +25,15 @@ const maxDots = 32 // as deep as an event nests
 // after the first have used up the work that they share. The error is safe to print.
 func Advise(f *filter.Filter, schemas iter.Seq[*Checker]) (advice error) {
 	var conditions []filter.Condition
-	work := budget(maxAdviceWork)
+	work := bounded.Work(maxAdviceWork)
 	for s := range schemas {
-		if s == nil || !work.spend(len(conditions)/4) {
+		if s == nil || !work.Spend(len(conditions)/4) {
 			return nil
 		}
 		if advice == nil {
-			conditions = slices.Collect(f.Conditions())
+			conditions = f.Conditions()
 		}
-		a := adviser{root: s.Shape(), declared: map[string][]*Shape{}, harmless: map[string]bool{}, work: &work}
+		a := adviser{root: &s.root.Shape, declared: map[string][]*Shape{}, harmless: map[string]bool{}, work: &work}
 		a.declare(a.root, "")
 		i := slices.IndexFunc(conditions, a.atOdds)
 		if i < 0 {
@@ -50,13 +51,13 @@ type adviser struct {
 	declared map[string][]*Shape // by path, which dotted keys can share
 	names    []string            // of declared, in order, once they are needed
 	harmless map[string]bool     // undeclared, and near nothing
-	work     *budget
+	work     *bounded.Work
 	unknown  string // the advice on the undeclared name that is at odds
 }
 
 func (a *adviser) declare(object *Shape, prefix string) {
-	for _, key := range union(slices.Collect(maps.Keys(object.Members)), object.Required) {
-		a.work.spend(1 + (len(prefix)+len(key))/64)
+	for _, key := range object.keys() {
+		a.work.Spend(1 + (len(prefix)+len(key))/64)
 		if m := cmp.Or(memberOf(object, key), everything); !refusesAll(m) {
 			if a.declared[prefix+key] = append(a.declared[prefix+key], m); object.Members[key] != nil {
 				a.declare(m, prefix+key+".")
@@ -89,9 +90,9 @@ func (a *adviser) undeclared(name string) string {
 	if a.names == nil {
 		a.names = slices.Sorted(maps.Keys(a.declared))
 	}
-	guess, near := a.work.nearest(name, a.names)
+	guess, near := nearest(a.work, name, a.names)
 	possible, enclosing := a.possible(name)
-	if !near && (!possible || a.work.spend(len(a.names)/8)) {
+	if !near && (!possible || a.work.Spend(len(a.names)/8)) {
 		// The name may lack its object. Where it is surely wrong, a short or long form will do.
 		suffix := "." + name
 		if i := slices.IndexFunc(a.names, func(n string) bool {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 const (
@@ -27,31 +28,24 @@ const (
 
 var errExpansion = errors.New("the schema is too large once every $ref is written out; keep it within 4,096 schemas and 256 KiB of attribute names")
 
-// A budget is the work that may still be done. Once it is negative, results are void.
-type budget int
-
-func (b *budget) spend(n int) bool {
-	*b -= budget(n)
-	return *b >= 0
-}
-
-// meet returns the values that are in both x and y. It changes neither.
-func (b *budget) meet(x, y *Shape) *Shape {
+// meet returns the values that are in both x and y. It changes neither. If work runs
+// out, the result is void.
+func meet(work *bounded.Work, x, y *Shape) *Shape {
 	switch {
 	case x == nil || x == everything:
 		return cmp.Or(y, x)
 	case y == nil || y == everything || x == y:
 		return x
-	case *b < 0 || !b.spend(1+weight(x)+weight(y)):
+	case *work < 0 || !work.Spend(1+weight(x)+weight(y)):
 		return nothing
 	}
 	s := &Shape{
 		Not: x.Not | y.Not, Time: x.Time || y.Time, Length: meetCounts(x.Length, y.Length), Size: meetCounts(x.Size, y.Size),
-		Items: b.meet(x.Items, y.Items), Others: b.meet(x.Others, y.Others), Required: union(x.Required, y.Required),
+		Items: meet(work, x.Items, y.Items), Others: meet(work, x.Others, y.Others), Required: union(x.Required, y.Required),
 		Patterns: slices.Clone(x.Patterns),
 	}
 	for _, p := range y.Patterns {
-		if len(s.Patterns) <= maxPatterns && !slices.ContainsFunc(s.Patterns, func(q Pattern) bool { return samePattern(p, q) }) {
+		if len(s.Patterns) <= maxPatterns && !slices.ContainsFunc(s.Patterns, func(q *automaton) bool { return samePattern(p, q) }) {
 			s.Patterns = append(s.Patterns, p)
 		}
 	}
@@ -74,11 +68,11 @@ func (b *budget) meet(x, y *Shape) *Shape {
 		s.Members = map[string]*Shape{}
 	}
 	for key, m := range x.Members {
-		s.Members[key] = b.meet(m, memberOf(y, key))
+		s.Members[key] = meet(work, m, memberOf(y, key))
 	}
 	for key, m := range y.Members {
 		if x.Members[key] == nil {
-			s.Members[key] = b.meet(x.Others, m)
+			s.Members[key] = meet(work, x.Others, m)
 		}
 	}
 	return s
@@ -97,7 +91,7 @@ func weight(s *Shape) int {
 
 func memberOf(s *Shape, key string) *Shape { return cmp.Or(s.Members[key], s.Others) }
 
-func samePattern(p, q Pattern) bool { return p.String() == q.String() }
+func samePattern(p, q *automaton) bool { return p.text == q.text }
 
 // tighter reports whether bound a leaves out more than b. inward is 1 for minimums, -1 for maximums.
 func tighter(a event.Value, aExclusive bool, b event.Value, bExclusive bool, inward int) bool {
@@ -144,19 +138,19 @@ func union(x, y []string) []string {
 
 // checkExpansion bounds what it costs to compile s and to check an event against it.
 func checkExpansion(s *Shape) error {
-	shapes, paths, work := budget(maxShapes), budget(maxPathBytes), budget(maxWork)
+	shapes, paths, work := bounded.Work(maxShapes), bounded.Work(maxPathBytes), bounded.Work(maxWork)
 	var walk func(s *Shape, path int) error
 	walk = func(s *Shape, path int) error {
 		switch {
 		case s == nil:
 			return nil
-		case work < 0 || !shapes.spend(1) || !paths.spend(path) || !work.spend(weight(s)):
+		case work < 0 || !shapes.Spend(1) || !paths.Spend(path) || !work.Spend(weight(s)):
 			return errExpansion
 		case len(s.Patterns) > maxPatterns:
-			return fmt.Errorf("one value has over %d patterns, such as %.60q; join them into one", maxPatterns, s.Patterns[0].String())
+			return fmt.Errorf("one value has over %d patterns, such as %.60q; join them into one", maxPatterns, s.Patterns[0].text)
 		}
 		for _, key := range s.Required {
-			if s.Members[key] == nil && !paths.spend(path+len(key)+1) {
+			if s.Members[key] == nil && !paths.Spend(path+len(key)+1) {
 				return errExpansion
 			}
 		}

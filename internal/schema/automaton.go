@@ -7,6 +7,8 @@ import (
 	"slices"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // An automaton is a pattern as a table, which takes one step a character whatever the
@@ -30,10 +32,8 @@ const (
 	initial = 1
 )
 
-func (a *automaton) String() string { return a.text }
-
-// MatchString reports whether the pattern occurs anywhere in s.
-func (a *automaton) MatchString(s string) bool {
+// matches reports whether the pattern occurs anywhere in s.
+func (a *automaton) matches(s string) bool {
 	state := uint16(initial)
 	for _, r := range s {
 		if r < utf8.RuneSelf {
@@ -67,18 +67,18 @@ func (p position) key() string {
 	return string(key)
 }
 
-// determinize is the subset construction. It returns nil if the budget runs out.
-func (b *budget) determinize(program *syntax.Prog) *automaton {
+// determinize is the subset construction. It returns nil if work runs out.
+func determinize(work *bounded.Work, program *syntax.Prog) *automaton {
 	a := new(automaton)
-	examples := b.partition(a, program)
+	examples := partition(work, a, program)
 	positions, states := []position{matched: {}, initial: {last: -1}}, map[string]uint16{}
 	a.next, a.accepts = make([]uint16, a.width), []bool{matched: true}
-	c := closure{program: program, visited: make([]int, len(program.Inst)), work: b}
+	c := closure{program: program, visited: make([]int, len(program.Inst)), work: work}
 	for state := initial; state < len(positions); state++ {
 		from := positions[state]
 		a.accepts = append(a.accepts, c.follow(from, -1))
 		for _, r := range examples {
-			if *b < 0 || len(positions) > math.MaxUint16 {
+			if *work < 0 || len(positions) > math.MaxUint16 {
 				return nil
 			}
 			if c.follow(from, r) {
@@ -93,14 +93,14 @@ func (b *budget) determinize(program *syntax.Prog) *automaton {
 			a.next = append(a.next, states[key])
 		}
 	}
-	if *b < 0 {
+	if *work < 0 {
 		return nil
 	}
 	return a
 }
 
 // partition sets a's columns, and returns a character of each.
-func (b *budget) partition(a *automaton, program *syntax.Prog) (examples []rune) {
+func partition(work *bounded.Work, a *automaton, program *syntax.Prog) (examples []rune) {
 	var tests []*syntax.Inst
 	seen := map[*rune]bool{} // the copies that a count makes share their characters
 	a.starts = []rune{0, '0', '9' + 1, 'A', 'Z' + 1, '_', '_' + 1, 'a', 'z' + 1}
@@ -111,7 +111,7 @@ func (b *budget) partition(a *automaton, program *syntax.Prog) (examples []rune)
 		}
 	}
 	slices.Sort(a.starts)
-	if a.starts = slices.Clone(slices.Compact(a.starts)); !b.spend(len(a.starts) * len(tests)) {
+	if a.starts = slices.Clone(slices.Compact(a.starts)); !work.Spend(len(a.starts) * len(tests)) {
 		return nil
 	}
 	columns := map[string]int{}
@@ -158,7 +158,7 @@ func kindOf(r rune) rune {
 // A closure finds the instructions that may take the next character.
 type closure struct {
 	program *syntax.Prog
-	work    *budget
+	work    *bounded.Work
 	visited []int // in which round
 	round   int
 	context syntax.EmptyOp
@@ -168,12 +168,12 @@ type closure struct {
 // follow reports whether the pattern has matched before next, which is -1 at the end.
 func (c *closure) follow(from position, next rune) bool {
 	c.round, c.context, c.waiting = c.round+1, syntax.EmptyOpContext(from.last, next), c.waiting[:0]
-	c.work.spend(4) // a cell of the table
+	c.work.Spend(4) // a cell of the table
 	return c.visit(uint32(c.program.Start)) || slices.ContainsFunc(from.threads, c.visit)
 }
 
 func (c *closure) visit(pc uint32) bool {
-	if c.work.spend(1); c.visited[pc] == c.round {
+	if c.work.Spend(1); c.visited[pc] == c.round {
 		return false
 	}
 	c.visited[pc] = c.round

@@ -94,7 +94,7 @@ func (c *Checker) checkObject(r *rule, members string, depth int, path string) (
 		text, end := varint.StringAt(rest, at)
 		rest = rest[end:]
 		m, declared := r.member(name[keyAt:], &seen)
-		if !declared && m.Not == ^Forms(0) {
+		if !declared && m.Not == allForms {
 			return "", &misfit{name, undeclared}
 		}
 		bad = m.checkWhole(form, text)
@@ -185,19 +185,9 @@ func (r *rule) checkJSON(s string) (rest string, bad *misfit) {
 			return "", r.check(layout.Object, "")
 		}
 		return r.checkPairs(s)
-	case '"':
-		text, rest := cutString(s)
-		return rest, r.check(layout.String, text)
-	case 'n':
-		return s[len("null"):], r.check(layout.Null, "")
-	case 't':
-		return s[len("true"):], r.check(layout.True, "")
-	case 'f':
-		return s[len("false"):], r.check(layout.False, "")
-	default:
-		end := layout.NumberEnd(s, 0)
-		return s[end:], r.check(layout.Number, s[:end])
 	}
+	form, text, rest := cutScalar(s)
+	return rest, r.check(form, text)
 }
 
 func (r *rule) checkItems(s string) (rest string, bad *misfit) {
@@ -222,7 +212,7 @@ func (r *rule) checkPairs(s string) (rest string, bad *misfit) {
 		var key string
 		key, s = cutString(strings.TrimPrefix(s, ","))
 		m, declared := r.member(key, &seen)
-		if !declared && m.Not == ^Forms(0) {
+		if !declared && m.Not == allForms {
 			return "", &misfit{"." + key, undeclared}
 		}
 		if s, bad = m.checkJSON(s[len(":"):]); bad != nil {
@@ -233,6 +223,24 @@ func (r *rule) checkPairs(s string) (rest string, bad *misfit) {
 		return "", &misfit{"." + key, missing}
 	}
 	return s[1:], nil
+}
+
+// cutScalar takes a valid JSON scalar from the start of s, in the form that an event gives it.
+func cutScalar(s string) (_ layout.Form, text, rest string) {
+	switch s[0] {
+	case '"':
+		text, rest = cutString(s)
+		return layout.String, text, rest
+	case 'n':
+		return layout.Null, "", s[len("null"):]
+	case 't':
+		return layout.True, "", s[len("true"):]
+	case 'f':
+		return layout.False, "", s[len("false"):]
+	default:
+		end := layout.NumberEnd(s, 0)
+		return layout.Number, s[:end], s[end:]
+	}
 }
 
 // cutString takes a valid JSON string from the start of s.

@@ -9,7 +9,7 @@ import (
 )
 
 var formsOfType = map[event.AttrType]Forms{
-	event.TypeInt: Integers, event.TypeFloat: Integers | Fractions, event.TypeString: Strings, event.TypeBool: Falses | Trues, event.TypeTime: Strings,
+	event.TypeInt: Integers, event.TypeFloat: numbers, event.TypeString: Strings, event.TypeBool: booleans, event.TypeTime: Strings,
 }
 
 // ValidateAttribute reports a declaration that contradicts itself.
@@ -22,7 +22,7 @@ func ValidateAttribute(a event.Attribute) error {
 		case bound.Kind() == event.KindNone:
 		case a.Type != event.TypeInt && a.Type != event.TypeFloat:
 			return errors.New("min and max apply only to numbers; remove them or change the type")
-		case ruleOf(event.Attribute{Type: a.Type}).fault(encode(bound)) != "":
+		case shapeOf(event.Attribute{Type: a.Type}).valueFault(bound) != "":
 			return fmt.Errorf("the bound %v is not of type %s; change it or the type", bound, a.Type)
 		}
 	}
@@ -35,33 +35,33 @@ func ValidateAttribute(a event.Attribute) error {
 	listed := a.Values
 	a.Values = nil
 	for _, v := range listed {
-		if fault := ruleOf(a).fault(encode(v)); fault != "" {
+		if fault := shapeOf(a).valueFault(v); fault != "" {
 			return fmt.Errorf("the listed value %v is %s; change it or the declaration", v, fault)
 		}
 	}
 	return nil
 }
 
-// ruleOf needs a's Values to be in order.
-func ruleOf(a event.Attribute) *rule {
-	r := &rule{Shape: Shape{Not: ^formsOfType[a.Type], Min: a.Min, Max: a.Max, Time: a.Type == event.TypeTime}, declared: a.Type}
+// shapeOf needs a's Values to be in order.
+func shapeOf(a event.Attribute) *Shape {
+	s := &Shape{Not: ^formsOfType[a.Type], Min: a.Min, Max: a.Max, Time: a.Type == event.TypeTime, declared: a.Type}
 	if a.MaxLength > 0 {
-		r.Length.Under = a.MaxLength + 1
+		s.Length.Under = a.MaxLength + 1
 	}
 	switch {
 	case len(a.Values) == 0:
 	case a.Type == event.TypeInt || a.Type == event.TypeFloat:
-		r.Numbers = a.Values
+		s.Numbers = a.Values
 	case a.Type != event.TypeBool:
-		r.Strings = a.Values
+		s.Strings = a.Values
 	case a.Values[0].Bool():
-		r.Not |= Falses
-		r.declared = "bool, with the value true"
+		s.Not |= Falses
+		s.declared = "bool, with the value true"
 	case !a.Values[len(a.Values)-1].Bool():
-		r.Not |= Trues
-		r.declared = "bool, with the value false"
+		s.Not |= Trues
+		s.declared = "bool, with the value false"
 	}
-	return r
+	return s
 }
 
 // A Checker says which events a type may have. It is immutable.
@@ -77,16 +77,15 @@ type Checker struct {
 
 // NewChecker returns the checker of a schema whose attributes have passed [ValidateAttribute].
 func NewChecker(s *event.Schema) *Checker {
-	root := &rule{Shape: Shape{Members: map[string]*Shape{}}, members: map[string]member{}}
+	root := &Shape{Members: map[string]*Shape{}}
 	if s.Closed {
-		root.Others = &Shape{Not: ^Forms(0)}
+		root.Others = nothing
 	}
-	c := &Checker{root: root, declared: event.Schema{Closed: s.Closed}, parents: map[string]bool{}}
+	c := &Checker{declared: event.Schema{Closed: s.Closed}, parents: map[string]bool{}}
 	for _, a := range s.Attributes {
 		a.Values = slices.SortedFunc(slices.Values(a.Values), order)
 		c.declared.Attributes = append(c.declared.Attributes, a)
-		r := ruleOf(a)
-		root.Members[a.Name], root.members[a.Name] = &r.Shape, member{rule: r, required: a.Required}
+		root.Members[a.Name] = shapeOf(a)
 		for end, char := range a.Name {
 			if char == '.' {
 				c.parents[a.Name[:end]] = true
@@ -96,6 +95,7 @@ func NewChecker(s *event.Schema) *Checker {
 			root.Required = append(root.Required, a.Name)
 		}
 	}
+	c.root = newRule(root)
 	return c
 }
 
@@ -107,7 +107,3 @@ func (c *Checker) Declared() *event.Schema {
 	}
 	return &c.declared
 }
-
-// Shape returns what c declares, which the caller must not change. Of a checker
-// made from attributes, it has one member for each, under its whole path.
-func (c *Checker) Shape() *Shape { return &c.root.Shape }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/weir-relay/weir/internal/bounded"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -23,12 +24,15 @@ const (
 
 var errSize = errors.New("the schema is over 64 KiB without its white space; shorten its descriptions, or move what repeats to $defs")
 
-// A Document is a valid schema. It is immutable.
+// A Document is a valid schema, which must not be changed.
 type Document struct {
-	compact            []byte
-	title, description string
-	unchecked          []string
-	shape              *Shape
+	JSON               []byte // without white space
+	Title, Description string
+	// Unchecked has a printable sentence for each format and vendor's key that is kept
+	// as an annotation, though the author may expect it to be enforced.
+	Unchecked []string
+
+	shape *Shape
 }
 
 // Parse reads a schema, in UTF-8 or with a byte order mark. Its error names every
@@ -56,19 +60,6 @@ func Parse(text []byte) (*Document, error) {
 	return &Document{compact, root.text("title"), root.text("description"), unchecked, shape}, nil
 }
 
-// Title returns the schema's title, or "".
-func (d *Document) Title() string { return d.title }
-
-// Description returns the schema's description, or "".
-func (d *Document) Description() string { return d.description }
-
-// JSON returns the schema without white space. The caller must not change it.
-func (d *Document) JSON() []byte { return d.compact }
-
-// Unchecked returns a printable sentence for each format and vendor's key that is kept
-// as an annotation, though the author may expect it to be enforced.
-func (d *Document) Unchecked() []string { return d.unchecked }
-
 // Compile returns the schema of the events that satisfy all of lineage.
 func Compile(lineage ...*Document) (*Checker, error) {
 	shape, err := meetAll(lineage)
@@ -81,8 +72,8 @@ func Compile(lineage ...*Document) (*Checker, error) {
 func meetAll(lineage []*Document) (*Shape, error) {
 	var shape *Shape
 	for _, d := range lineage {
-		work := budget(maxWork)
-		shape = work.meet(shape, d.shape)
+		work := bounded.Work(maxWork)
+		shape = meet(&work, shape, d.shape)
 		err := errExpansion
 		if work >= 0 {
 			err = checkExpansion(shape)

@@ -3,7 +3,6 @@ package schema
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/weir-relay/weir/event"
@@ -30,7 +29,7 @@ func refines(own, inherited *Shape, path string) error {
 	if what := loosened(own, inherited); what != "" {
 		return fmt.Errorf("%s %s; a subtype can only add to what it inherits, so narrow that or leave it out", place(path), what)
 	}
-	for _, key := range union(slices.Collect(maps.Keys(own.Members)), own.Required) {
+	for _, key := range own.keys() {
 		if refusesAll(memberOf(inherited, key)) && !refusesAll(own.Members[key]) {
 			return fmt.Errorf("%s is not allowed by the parent type; have its owner add it there first", place(below(path, key)))
 		}
@@ -38,7 +37,7 @@ func refines(own, inherited *Shape, path string) error {
 			return err
 		}
 	}
-	for _, key := range union(slices.Collect(maps.Keys(inherited.Members)), inherited.Required) {
+	for _, key := range inherited.keys() {
 		mine, theirs := cmp.Or(memberOf(own, key), everything), cmp.Or(memberOf(inherited, key), everything)
 		if mine.Not|theirs.Not == allForms && !refusesAll(theirs) {
 			return fmt.Errorf(`%s is inherited, and this schema shuts it out; list it under "properties", where {} will do`, place(below(path, key)))
@@ -57,8 +56,8 @@ func loosened(own, inherited *Shape) string {
 		return fmt.Sprintf("may be %v, which the parent type refuses", extra)
 	}
 	for _, v := range slices.Concat(own.Numbers, own.Strings) {
-		if err := inherited.Check(v); err != nil && own.Check(v) == nil {
-			return fmt.Sprintf("lists a value that the parent type refuses (%s)", textfile.Printable(err.Error()))
+		if fault := inherited.valueFault(v); fault != "" && own.valueFault(v) == "" {
+			return textfile.Printable(fmt.Sprintf("lists a value that the parent type refuses (%.60s is %s)", v, fault))
 		}
 	}
 	low, _ := event.Compare(own.Min, inherited.Max)
@@ -106,7 +105,7 @@ func extends(now, old *Shape, path string) error {
 			return refuse(below(path, key), "is no longer required")
 		}
 	}
-	for _, key := range union(slices.Collect(maps.Keys(old.Members)), old.Required) {
+	for _, key := range old.keys() {
 		if now.Members[key] == nil {
 			if old.Members[key] != nil {
 				return refuse(below(path, key), "has been removed")

@@ -4,18 +4,19 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // join returns the values that are in any of the branches, or with exactlyOne in
 // just one. A shape has one set of limits for each type, so the result is exact only
 // if branches that share a type list their values or one of them takes the whole
 // type. Otherwise join returns the type that they clash on.
-func (b *budget) join(branches []*Shape, exactlyOne bool) (_ *Shape, clash Forms) {
+func join(work *bounded.Work, branches []*Shape, exactlyOne bool) (_ *Shape, clash Forms) {
 	s := &Shape{Not: allForms}
 	for _, forms := range []Forms{Nulls, Falses, Trues, numbers, Strings, Arrays, Objects} {
 		var parts []*Shape
 		for _, branch := range branches {
-			if part := only(branch, forms); part.Not != allForms && *b >= 0 && b.spend(weight(part)) {
+			if part := only(branch, forms); part.Not != allForms && *work >= 0 && work.Spend(weight(part)) {
 				parts = append(parts, part)
 			}
 		}
@@ -28,7 +29,7 @@ func (b *budget) join(branches []*Shape, exactlyOne bool) (_ *Shape, clash Forms
 			adopt(s, parts[whole], forms)
 		case forms < Integers: // the one value of this form is in several branches
 		default:
-			values, ok := b.joinLists(parts, exactlyOne)
+			values, ok := joinLists(work, parts, exactlyOne)
 			if !ok {
 				return nil, forms
 			}
@@ -40,7 +41,7 @@ func (b *budget) join(branches []*Shape, exactlyOne bool) (_ *Shape, clash Forms
 	return s, 0
 }
 
-func (b *budget) joinLists(parts []*Shape, exactlyOne bool) (_ []event.Value, ok bool) {
+func joinLists(work *bounded.Work, parts []*Shape, exactlyOne bool) (_ []event.Value, ok bool) {
 	var all, kept []event.Value
 	for _, p := range parts {
 		list := slices.Concat(p.Numbers, p.Strings)
@@ -48,7 +49,7 @@ func (b *budget) joinLists(parts []*Shape, exactlyOne bool) (_ []event.Value, ok
 			return nil, false
 		}
 		for _, v := range list {
-			if b.spend(1+len(v.Text())/64) && p.Check(v) == nil {
+			if work.Spend(1+len(v.Text())/64) && p.valueFault(v) == "" {
 				all = append(all, v)
 			}
 		}

@@ -150,14 +150,14 @@ func (t *translator) pattern(k *node) *Shape {
 		return nil
 	}
 	if t.patterns[k.value] == nil {
-		p, err := t.patternWork.compilePattern(k.value)
+		p, err := compilePattern(&t.patternWork, k.value)
 		if err != nil {
 			t.faults.add(k, "%v", err)
 			return nil
 		}
 		t.patterns[k.value] = p
 	}
-	return &Shape{Patterns: []Pattern{t.patterns[k.value]}}
+	return &Shape{Patterns: []*automaton{t.patterns[k.value]}}
 }
 
 func (t *translator) properties(k *node) *Shape {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // fits reports whether c makes sense for an attribute of shape s.
@@ -99,12 +100,12 @@ func nearestValue(list []event.Value, v event.Value) event.Value {
 		}
 		return after
 	}
-	work := budget(maxAdviceWork)
+	work := bounded.Work(maxAdviceWork)
 	texts := make([]string, len(list))
 	for i, choice := range list {
 		texts[i] = choice.Text()
 	}
-	guess, near := work.nearest(v.Text(), texts)
+	guess, near := nearest(&work, v.Text(), texts)
 	if guess == "" || !near && strings.HasPrefix(after.Text(), v.Text()) {
 		return after
 	}

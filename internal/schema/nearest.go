@@ -3,6 +3,7 @@ package schema
 import (
 	"strings"
 
+	"github.com/weir-relay/weir/internal/bounded"
 	"github.com/weir-relay/weir/internal/spelling"
 )
 
@@ -11,11 +12,11 @@ const longestCompared = 64
 
 // nearest returns the candidate that is spelt most like word, and whether the two
 // are near enough for one to be a slip for the other. Case, "_" and "-" count for
-// nothing. It stops early if the budget runs out.
-func (b *budget) nearest(word string, candidates []string) (best string, near bool) {
+// nothing. It stops early if work runs out.
+func nearest(work *bounded.Work, word string, candidates []string) (best string, near bool) {
 	word, least := fold(word), longestCompared+1
 	for _, c := range candidates {
-		if !b.spend(1) || len(word) > longestCompared {
+		if !work.Spend(1) || len(word) > longestCompared {
 			break
 		}
 		if len(c) > 2*longestCompared {
@@ -25,7 +26,7 @@ func (b *budget) nearest(word string, candidates []string) (best string, near bo
 		if len(folded) > longestCompared || max(len(folded)-len(word), len(word)-len(folded)) >= least {
 			continue
 		}
-		b.spend(len(word) * len(folded) / 32)
+		work.Spend(len(word) * len(folded) / 32)
 		if d := spelling.Distance(word, folded); d < least {
 			best, least = c, d
 			near = isSlip(word, folded, d)

@@ -133,15 +133,15 @@ func TestSavedFormsReadTheSame(t *testing.T) {
 	const text, want = "{\r\n\t\"title\": \"quake\",\r\n\t\"description\": \"地震 😀\"\r\n}\r\n", `{"title":"quake","description":"地震 😀"}`
 	for _, form := range []encoding.Encoding{utf.UTF8, utf.UTF8BOM, utf.UTF16(utf.LittleEndian, utf.UseBOM), utf.UTF16(utf.BigEndian, utf.UseBOM)} {
 		saved, _ := form.NewEncoder().String(text)
-		if d := parse(t, saved); string(d.JSON()) != want || d.Title() != "quake" || d.Description() != "地震 😀" {
-			t.Errorf("%v reads as %s, %q, %q", form, d.JSON(), d.Title(), d.Description())
+		if d := parse(t, saved); string(d.JSON) != want || d.Title != "quake" || d.Description != "地震 😀" {
+			t.Errorf("%v reads as %s, %q, %q", form, d.JSON, d.Title, d.Description)
 		}
 	}
 }
 
 func TestWhatIsNotCheckedIsNamed(t *testing.T) {
 	text := `{"x-owner":{"if":1},"properties":{"x":{"format":"email"},"y":{"format":"date-time","default":1},"z":{"format":"uuid","pattern":"-"}}}`
-	got := parse(t, text).Unchecked()
+	got := parse(t, text).Unchecked
 	if len(got) != 2 || !strings.Contains(got[0], "/x-owner") || !strings.Contains(got[1], `/properties/x/format is "email"`) {
 		t.Errorf("got %q", got)
 	}
@@ -219,7 +219,7 @@ func FuzzParse(f *testing.F) {
 		if printable(err); err != nil {
 			return
 		}
-		again := parse(t, string(d.JSON()))
+		again := parse(t, string(d.JSON))
 		wantError(t, "Extends itself", again.Extends(d), "")
 		printable(again.Refines(d))
 		s := compile(t, text)

@@ -7,6 +7,8 @@ import (
 	"regexp/syntax"
 	"strings"
 	"unicode/utf16"
+
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 const (
@@ -20,11 +22,11 @@ var errIntricate = errors.New("is too intricate to check in one pass, or the sch
 	"anchor it with ^ and $, and use maxLength in place of large {n,m} counts")
 
 // compilePattern's errors complete a sentence about the keyword.
-func (b *budget) compilePattern(text string) (Pattern, error) {
+func compilePattern(work *bounded.Work, text string) (*automaton, error) {
 	if len(text) > maxPatternText {
 		return nil, errors.New("is over 2 KiB long; shorten it")
 	}
-	if !b.spend(len(text) + propertyCost*strings.Count(strings.ToLower(text), `\p`)) {
+	if !work.Spend(len(text) + propertyCost*strings.Count(strings.ToLower(text), `\p`)) {
 		return nil, errIntricate
 	}
 	re2, err := toRE2(text)
@@ -41,14 +43,14 @@ func (b *budget) compilePattern(text string) (Pattern, error) {
 		}
 		return nil, fmt.Errorf("is not a regular expression that RE2 reads (%s: %s); correct it", fault.Code, shorten(fault.Expr))
 	}
-	if size := programSize(tree); size > maxProgram || !b.spend(size) {
+	if size := programSize(tree); size > maxProgram || !work.Spend(size) {
 		return nil, errIntricate
 	}
 	program, err := syntax.Compile(tree.Simplify())
 	if err != nil {
 		return nil, err
 	}
-	if a := b.determinize(program); a != nil {
+	if a := determinize(work, program); a != nil {
 		a.text = text
 		return a, nil
 	}

@@ -224,7 +224,7 @@ func TestVerdictsEqualAnotherValidators(t *testing.T) {
 				want = want && other(text) == nil
 			}
 			if err := s.Check(parseEvent(t, text)); (err == nil) != want {
-				t.Fatalf("%s gives %v, but should be valid = %v under\n%s\n%s", text, err, want, lineage[0].JSON(), lineage[len(lineage)-1].JSON())
+				t.Fatalf("%s gives %v, but should be valid = %v under\n%s\n%s", text, err, want, lineage[0].JSON, lineage[len(lineage)-1].JSON)
 			}
 			verdicts[want]++
 		}

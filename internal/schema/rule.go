@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -18,7 +17,6 @@ type rule struct {
 	Shape
 	members       map[string]member
 	items, others *rule
-	declared      event.AttrType // if it comes from an Attribute
 }
 
 type member struct {
@@ -54,104 +52,94 @@ func newRule(s *Shape) *rule {
 }
 
 var formsOf = [8]Forms{
-	layout.Null: Nulls, layout.False: Falses, layout.True: Trues, layout.Number: Integers | Fractions,
+	layout.Null: Nulls, layout.False: Falses, layout.True: Trues, layout.Number: numbers,
 	layout.String: Strings, layout.Array: Arrays, layout.Object: Objects,
 }
 
-// encode returns v as an event would hold it.
-func encode(v event.Value) (layout.Form, string) {
-	switch {
-	case v.Kind() == event.KindNone:
-		return layout.Null, ""
-	case v.Kind() == event.KindString:
-		return layout.String, v.Text()
-	case v.Kind() != event.KindBool:
-		return layout.Number, v.String()
-	case v.Bool():
-		return layout.True, ""
-	default:
-		return layout.False, ""
-	}
+// valueFault is fault for a value that is not in an event.
+func (s *Shape) valueFault(v event.Value) string {
+	form, text, _ := cutScalar(v.String())
+	return s.fault(form, text)
 }
 
-// fault says how a value falls outside r, or is "". It does not look into arrays and objects.
-func (r *rule) fault(f layout.Form, text string) string {
+// fault says how a value falls outside s, or is "". It does not look into arrays and objects.
+func (s *Shape) fault(f layout.Form, text string) string {
 	switch {
-	case formsOf[f]&^r.Not == 0:
-		return r.wrongType()
+	case formsOf[f]&^s.Not == 0:
+		return s.wrongType()
 	case f == layout.Number:
-		return r.numberFault(text)
+		return s.numberFault(text)
 	case f == layout.String:
-		return r.stringFault(text)
+		return s.stringFault(text)
 	default:
 		return ""
 	}
 }
 
-func (r *rule) wrongType() string {
-	if r.Not == ^Forms(0) {
+func (s *Shape) wrongType() string {
+	if s.Not == allForms {
 		return "not allowed"
 	}
-	return "not of type " + cmp.Or(string(r.declared), (^r.Not).String())
+	return "not of type " + cmp.Or(string(s.declared), (^s.Not).String())
 }
 
-func (r *rule) numberFault(text string) string {
-	if r.declared == "" && r.Not&(Integers|Fractions) == 0 && r.Min.Kind() == event.KindNone && r.Max.Kind() == event.KindNone && len(r.Numbers) == 0 {
+func (s *Shape) numberFault(text string) string {
+	if s.declared == "" && s.Not&numbers == 0 && s.Min.Kind() == event.KindNone && s.Max.Kind() == event.KindNone && len(s.Numbers) == 0 {
 		return "" // any number will do, so it need not be read
 	}
 	v := event.ParseNumber(text)
 	whole := v.Kind() == event.KindInt || v.Float() == math.Trunc(v.Float())
-	low, _ := event.Compare(v, r.Min)
-	high, _ := event.Compare(v, r.Max)
+	low, _ := event.Compare(v, s.Min)
+	high, _ := event.Compare(v, s.Max)
 	if v.Kind() == event.KindNone {
 		d := parseDecimal(text)
-		whole, low, high = len(d.digits) <= d.point, d.compare(r.Min), d.compare(r.Max)
+		whole, low, high = len(d.digits) <= d.point, d.compare(s.Min), d.compare(s.Max)
 	}
 	switch {
-	case whole && r.Not&Integers != 0, !whole && r.Not&Fractions != 0, v.Kind() == event.KindNone && r.declared != "":
-		return r.wrongType()
-	case r.AboveMin && low <= 0:
-		return "not above " + r.Min.String()
-	case r.BelowMax && high >= 0:
-		return "not below " + r.Max.String()
+	case whole && s.Not&Integers != 0, !whole && s.Not&Fractions != 0, v.Kind() == event.KindNone && s.declared != "":
+		return s.wrongType()
+	case s.AboveMin && low <= 0:
+		return "not above " + s.Min.String()
+	case s.BelowMax && high >= 0:
+		return "not below " + s.Max.String()
 	case low < 0:
-		return "below the minimum of " + r.Min.String()
+		return "below the minimum of " + s.Min.String()
 	case high > 0:
-		return "above the maximum of " + r.Max.String()
+		return "above the maximum of " + s.Max.String()
 	default:
-		return unlisted(r.Numbers, v)
+		return unlisted(s.Numbers, v)
 	}
 }
 
-func (r *rule) stringFault(text string) string {
-	if r.Time && !r.isTime(text) {
-		if r.declared != "" {
-			return r.wrongType()
+func (s *Shape) stringFault(text string) string {
+	if s.Time && !s.isTime(text) {
+		if s.declared != "" {
+			return s.wrongType()
 		}
 		return "not a date-time such as 2026-01-31T09:30:00Z"
 	}
-	if r.Length != (Count{}) {
-		if n := utf8.RuneCountInString(text); n < r.Length.Least {
-			return fmt.Sprintf("shorter than %d characters", r.Length.Least)
-		} else if r.Length.Under > 0 && n >= r.Length.Under {
-			return fmt.Sprintf("longer than %d characters", r.Length.Under-1)
+	if s.Length != (Count{}) {
+		if n := utf8.RuneCountInString(text); n < s.Length.Least {
+			return fmt.Sprintf("shorter than %d characters", s.Length.Least)
+		} else if s.Length.Under > 0 && n >= s.Length.Under {
+			return fmt.Sprintf("longer than %d characters", s.Length.Under-1)
 		}
 	}
-	for _, p := range r.Patterns {
-		if !p.MatchString(text) {
-			return fmt.Sprintf("not matched by the pattern %.80q", p.String())
+	for _, p := range s.Patterns {
+		if !p.matches(text) {
+			return fmt.Sprintf("not matched by the pattern %.80q", p.text)
 		}
 	}
-	return unlisted(r.Strings, event.String(text))
+	return unlisted(s.Strings, event.String(text))
 }
 
 // isTime follows filters for an Attribute, and else the grammar of RFC 3339, which
 // has leap seconds and no space.
-func (r *rule) isTime(text string) bool {
+func (s *Shape) isTime(text string) bool {
 	if _, ok := event.String(text).Time(); ok {
-		return r.declared != "" || text[10] != ' '
+		return s.declared != "" || text[10] != ' '
 	}
-	if r.declared != "" || len(text) < 20 || text[10] == ' ' || text[17:19] != "60" {
+	if s.declared != "" || len(text) < 20 || text[10] == ' ' || text[17:19] != "60" {
 		return false
 	}
 	t, ok := event.String(text[:17] + "59" + text[19:]).Time()
@@ -159,16 +147,9 @@ func (r *rule) isTime(text string) bool {
 }
 
 func unlisted(list []event.Value, v event.Value) string {
-	if len(list) == 0 {
+	if len(list) == 0 || v.Kind() != event.KindNone && listed(list, v) {
 		return ""
 	}
-	if _, ok := slices.BinarySearchFunc(list, v, order); ok && v.Kind() != event.KindNone {
-		return ""
-	}
-	return notOneOf(list)
-}
-
-func notOneOf(list []event.Value) string {
 	const most = 8
 	var shown []string
 	for _, v := range list[:min(most, len(list))] {

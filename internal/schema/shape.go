@@ -1,7 +1,7 @@
 package schema
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -32,8 +32,8 @@ func (f Forms) String() string {
 		forms Forms
 		name  string
 	}{
-		{Integers | Fractions, "number"}, {Integers, "integer"}, {Fractions, "fraction"}, {Strings, "string"},
-		{Falses | Trues, "boolean"}, {Falses, "false"}, {Trues, "true"}, {Arrays, "array"}, {Objects, "object"}, {Nulls, "null"},
+		{numbers, "number"}, {Integers, "integer"}, {Fractions, "fraction"}, {Strings, "string"},
+		{booleans, "boolean"}, {Falses, "false"}, {Trues, "true"}, {Arrays, "array"}, {Objects, "object"}, {Nulls, "null"},
 	} {
 		if f&t.forms == t.forms {
 			names, f = append(names, t.name), f&^t.forms
@@ -53,7 +53,7 @@ type Shape struct {
 
 	Strings  []event.Value // if not empty, the only strings allowed, in order
 	Length   Count         // in characters
-	Patterns []Pattern
+	Patterns []*automaton
 	Time     bool // an RFC 3339 date-time
 
 	Items *Shape
@@ -62,7 +62,12 @@ type Shape struct {
 	Members  map[string]*Shape // by key
 	Others   *Shape            // of the members with other keys
 	Required []string          // distinct keys
+
+	declared event.AttrType // if the shape comes from an event.Attribute
 }
+
+// keys returns the keys that s declares or requires, in order.
+func (s *Shape) keys() []string { return union(slices.Collect(maps.Keys(s.Members)), s.Required) }
 
 // A Count is a range of lengths. The zero Count holds them all.
 type Count struct {
@@ -70,31 +75,10 @@ type Count struct {
 	Under int // one more than the most, or 0 for no bound
 }
 
-// A Pattern tests strings, as a regular expression does.
-type Pattern interface {
-	MatchString(string) bool
-	String() string
-}
-
-// Check reports how the scalar v falls outside s. The zero Value stands for null.
-func (s *Shape) Check(v event.Value) error {
-	if s == nil {
-		return nil
-	}
-	form, text := encode(v)
-	if fault := (&rule{Shape: *s}).fault(form, text); fault != "" {
-		return fmt.Errorf("%.60s is %s", v, fault)
-	}
-	return nil
-}
-
 // compileShape returns the checker of the events that have the given shape, which must
 // not change afterwards. Its cost grows with the shape written out as a tree.
 func compileShape(shape *Shape) *Checker {
-	if shape == nil {
-		shape = new(Shape)
-	}
-	c := &Checker{root: newRule(shape), byPath: map[string]*rule{}}
+	c := &Checker{root: newRule(cmp.Or(shape, everything)), byPath: map[string]*rule{}}
 	c.index(c.root, "")
 	c.declared.Attributes = domains(c.byPath)
 	return c
@@ -145,23 +129,23 @@ func domains(byPath map[string]*rule) []event.Attribute {
 }
 
 // attribute is false for a member that no comparison can match.
-func (r *rule) attribute(path string) (event.Attribute, bool) {
+func (s *Shape) attribute(path string) (event.Attribute, bool) {
 	a := event.Attribute{Name: path, Type: event.TypeString} // also for mixed types, which have no order
-	forms := ^r.Not &^ (Nulls | Arrays | Objects)
+	forms := ^s.Not &^ (Nulls | Arrays | Objects)
 	switch {
 	case forms == Strings:
-		if a.Values = r.Strings; r.Time {
+		if a.Values = s.Strings; s.Time {
 			a.Type = event.TypeTime
 		}
-	case forms&^(Falses|Trues) == 0:
-		if a.Type = event.TypeBool; forms != Falses|Trues {
+	case forms&^booleans == 0:
+		if a.Type = event.TypeBool; forms != booleans {
 			a.Values = []event.Value{event.Bool(forms == Trues)}
 		}
-	case forms&^(Integers|Fractions) == 0:
-		if a.Type, a.Values = event.TypeFloat, r.Numbers; forms == Integers {
+	case forms&^numbers == 0:
+		if a.Type, a.Values = event.TypeFloat, s.Numbers; forms == Integers {
 			a.Type = event.TypeInt
 		}
-		a.Min, a.Max = edge(a.Type, r.Min, r.AboveMin, 1), edge(a.Type, r.Max, r.BelowMax, -1)
+		a.Min, a.Max = edge(a.Type, s.Min, s.AboveMin, 1), edge(a.Type, s.Max, s.BelowMax, -1)
 	}
 	return a, forms != 0
 }

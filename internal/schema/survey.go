@@ -103,12 +103,10 @@ func (t *tally) number(v event.Value) {
 	t.note(v)
 }
 
-var dateTimes = &Shape{Time: true}
-
 func (t *tally) text(v event.Value) {
 	t.forms |= Strings
 	t.strings++
-	t.notTimes = t.notTimes || dateTimes.Check(v) != nil
+	t.notTimes = t.notTimes || !everything.isTime(v.Text())
 	t.note(v)
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // A translator turns a document's nodes into shapes.
@@ -15,9 +17,9 @@ type translator struct {
 	oldDraft string // "04", "06" or "07", in which a $ref hides the keywords beside it
 	shapes   map[*node]*Shape
 	open     map[*node]bool // being translated
-	patterns map[string]Pattern
+	patterns map[string]*automaton
 
-	work, patternWork budget
+	work, patternWork bounded.Work
 	faults, unchecked findings
 }
 
@@ -28,7 +30,7 @@ var drafts = regexp.MustCompile(`^https?://(?:json-schema\.org/(?:draft-(0[467])
 
 func translate(root *node) (shape *Shape, unchecked []string, err error) {
 	t := translator{
-		root: root, shapes: map[*node]*Shape{}, open: map[*node]bool{}, patterns: map[string]Pattern{},
+		root: root, shapes: map[*node]*Shape{}, open: map[*node]bool{}, patterns: map[string]*automaton{},
 		work: maxWork, patternWork: maxPatternWork,
 	}
 	if draft := drafts.FindStringSubmatch(root.text("$schema")); draft != nil {
@@ -69,7 +71,7 @@ func (t *translator) schema(n *node) *Shape {
 		if t.oldDraft != "" && n.byKey["$ref"] != nil && k.key != "$ref" {
 			t.faults.add(k, "stands beside a $ref, where this draft ignores it; remove it, or put both in an allOf")
 		}
-		shape = t.work.meet(shape, t.keyword(k))
+		shape = meet(&t.work, shape, t.keyword(k))
 	}
 	t.shapes[n] = shape
 	return shape
@@ -170,11 +172,11 @@ func (t *translator) combination(k *node) *Shape {
 	var shape *Shape
 	if k.key == "allOf" {
 		for _, b := range branches {
-			shape = t.work.meet(shape, b)
+			shape = meet(&t.work, shape, b)
 		}
 		return shape
 	}
-	shape, clash := t.work.join(branches, k.key == "oneOf")
+	shape, clash := join(&t.work, branches, k.key == "oneOf")
 	if clash != 0 && t.faults.count == before {
 		t.faults.add(k, "has several branches for values of type %v, which is not supported; give each branch a type of its own, or make subtypes", clash)
 	}

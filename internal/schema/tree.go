@@ -54,15 +54,14 @@ func compactJSON(text []byte) ([]byte, error) {
 	return value.Clone(), nil // without the room that the white space took
 }
 
+// read takes one value from dec, whose JSON is valid, so only its depth can be at fault.
 func (n *node) read(dec *jsontext.Decoder) error {
-	token, err := dec.ReadToken()
-	switch {
-	case err != nil:
-		return err
-	case dec.StackDepth() > maxNesting:
+	token, _ := dec.ReadToken()
+	if dec.StackDepth() > maxNesting {
 		return fmt.Errorf("the schema nests over %d deep; flatten it", maxNesting)
 	}
-	if n.kind = token.Kind(); n.kind != '{' && n.kind != '[' {
+	n.kind = token.Kind()
+	if n.kind != '{' && n.kind != '[' {
 		n.value = token.String()
 		return nil
 	}
@@ -70,9 +69,7 @@ func (n *node) read(dec *jsontext.Decoder) error {
 	for dec.PeekKind() != '}' && dec.PeekKind() != ']' {
 		child := &node{parent: n, key: strconv.Itoa(len(n.children))}
 		if n.kind == '{' {
-			if token, err = dec.ReadToken(); err != nil {
-				return err
-			}
+			token, _ = dec.ReadToken()
 			child.key = token.String()
 		}
 		if err := child.read(dec); err != nil {
@@ -80,7 +77,7 @@ func (n *node) read(dec *jsontext.Decoder) error {
 		}
 		n.children, n.byKey[child.key] = append(n.children, child), child
 	}
-	_, err = dec.ReadToken()
+	_, err := dec.ReadToken()
 	return err
 }
 

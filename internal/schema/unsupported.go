@@ -40,7 +40,7 @@ func (t *translator) unsupported(k *node) *Shape {
 	case fixes[k.key] != "":
 		t.faults.add(k, "is not supported; %s", fixes[k.key])
 	default:
-		if guess, near := t.work.nearest(k.key, supported); near {
+		if guess, near := nearest(&t.work, k.key, supported); near {
 			t.faults.add(k, "is not a keyword; did you mean %q?", guess)
 		} else {
 			t.faults.add(k, `is not a keyword; put an attribute under "properties", or start a note of your own with "x-"`)
