@@ -72,7 +72,9 @@ func flatArrayEnd(s string) int {
 	for i := 1; i < len(s); i++ {
 		if s[i] != '"' {
 			i = layout.NumberEnd(s, i)
-		} else if i = layout.PlainEnd(s, i+1) + 1; i > len(s) || s[i-1] != '"' {
+		} else if quote := layout.PlainEnd(s, i+1); quote < len(s) && s[quote] == '"' {
+			i = quote + 1
+		} else {
 			return 0
 		}
 		switch {

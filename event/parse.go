@@ -23,7 +23,8 @@ func ParseJSON(text []byte) (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
-	if p.skipSpace(); p.at < len(p.in) {
+	p.skipSpace()
+	if p.at < len(p.in) {
 		return Event{}, p.unexpected("nothing after the object")
 	}
 	return e, nil
@@ -64,7 +65,8 @@ func (p *parser) object(prefix string, depth int) error {
 		return errDepth
 	}
 	p.at++
-	if p.skipSpace(); p.peek() == '}' {
+	p.skipSpace()
+	if p.peek() == '}' {
 		p.at++
 		return p.countLeaf()
 	}
@@ -101,21 +103,27 @@ func (p *parser) plainMembers() bool {
 		var end int
 		name, text, form := in[next+1:colon-1], "", layout.String
 		if in[colon+1] == '"' {
-			if end = layout.PlainEnd(in, colon+2) + 1; end > len(in) || in[end-1] != '"' {
+			end = layout.PlainEnd(in, colon+2) + 1
+			if end > len(in) || in[end-1] != '"' {
 				break
 			}
 			text = in[colon+2 : end-1]
-		} else if end = layout.NumberEnd(in, colon+1); end > 0 {
+		} else {
+			end = layout.NumberEnd(in, colon+1)
+			if end < 0 {
+				break
+			}
 			text, form = in[colon+1:end], layout.Number
 		}
-		if end <= 0 || len(name)|len(text) >= 0x80 {
+		if len(name)|len(text) >= 0x80 {
 			break
 		}
 		p.names.add(name)
 		p.leaves++
 		out = append(append(out, byte(form), byte(len(name))), name...)
 		out = append(append(out, byte(len(text))), text...)
-		if at = end; at == len(in) || in[at] != ',' {
+		at = end
+		if at == len(in) || in[at] != ',' {
 			break
 		}
 	}
@@ -134,7 +142,8 @@ func (p *parser) member(prefix string, depth int) error {
 	if depth > 0 {
 		name = prefix + name
 	}
-	if p.skipSpace(); p.peek() != ':' {
+	p.skipSpace()
+	if p.peek() != ':' {
 		return p.unexpected(`":"`)
 	}
 	p.at++
@@ -156,7 +165,8 @@ func (p *parser) member(prefix string, depth int) error {
 }
 
 func (p *parser) countLeaf() error {
-	if p.leaves++; p.leaves > layout.MaxAttributes {
+	p.leaves++
+	if p.leaves > layout.MaxAttributes {
 		return errCount
 	}
 	return nil

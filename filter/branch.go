@@ -143,10 +143,12 @@ func (t *prefixTable[T]) put(prefix string, s slot[T]) *prefixTable[T] {
 	}
 	before := t.slots.used
 	word, extra := textKey(prefix)
-	if t.slots.put(word, extra, s); t.slots.used == 0 {
+	t.slots.put(word, extra, s)
+	if t.slots.used == 0 {
 		return nil
 	}
-	if t.counts[i] += t.slots.used - before; t.counts[i] == 0 {
+	t.counts[i] += t.slots.used - before
+	if t.counts[i] == 0 {
 		t.sizes, t.counts = slices.Delete(t.sizes, i, i+1), slices.Delete(t.counts, i, i+1)
 	}
 	return t

@@ -22,7 +22,8 @@ func (s *ByType[K]) Add(eventType string, key K, f *Filter) {
 // Remove takes out the filter under key, if there is one.
 func (s *ByType[K]) Remove(eventType string, key K) {
 	if index := s.byType[eventType]; index != nil {
-		if index.Remove(key); index.Len() == 0 {
+		index.Remove(key)
+		if index.Len() == 0 {
 			delete(s.byType, eventType)
 		}
 	}

@@ -77,7 +77,8 @@ func chooseTypes(work *bounded.Work, cover form, chosen map[region.Attribute]reg
 	}
 	defer delete(chosen, *open)
 	for _, k := range types {
-		if chosen[*open] = k; viable[*open]&k != 0 && chooseTypes(work, cover, chosen) {
+		chosen[*open] = k
+		if viable[*open]&k != 0 && chooseTypes(work, cover, chosen) {
 			return true
 		}
 	}

@@ -69,7 +69,8 @@ func gather(union []*Filter, work *bounded.Work) (form, bool) {
 	}
 	all := make(form, 0, len(union))
 	for _, f := range union {
-		if all = append(all, f.conjunctions()...); len(all) > int(*work) {
+		all = append(all, f.conjunctions()...)
+		if len(all) > int(*work) {
 			return nil, false
 		}
 	}
@@ -93,7 +94,8 @@ func (c conjunction) overlaps(d conjunction, work *bounded.Work) bool {
 	work.Spend(1 + len(c) + len(d))
 	for _, t := range d {
 		if i, ok := c.find(t.dim.Value()); ok {
-			if work.Spend(min(len(c[i].cuts), len(t.cuts))); !c[i].set().Meets(t.set()) {
+			work.Spend(min(len(c[i].cuts), len(t.cuts)))
+			if !c[i].set().Meets(t.set()) {
 				return false
 			}
 		}

@@ -88,7 +88,8 @@ func (l *lexer) next() token {
 		l.symbol()
 	}
 	if l.err == nil {
-		if l.tok = t; t.kind != tokenEnd {
+		l.tok = t
+		if t.kind != tokenEnd {
 			l.tok.raw = l.text[t.at:l.at]
 		}
 	}

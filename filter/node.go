@@ -145,7 +145,8 @@ func (n *node[T]) add(e *entry[T], at path) {
 		for k := range keys(t.set()) {
 			s := b.get(k)
 			old := s
-			if s.add(e, append(at, t.dim)); s != old {
+			s.add(e, append(at, t.dim))
+			if s != old {
 				b.put(k, s)
 			}
 		}
@@ -213,7 +214,8 @@ func (n *node[T]) unsettle(e *entry[T]) bool {
 		return false
 	}
 	last := len(n.settled) - 1
-	if n.settled[i] = n.settled[last]; n.places != nil {
+	n.settled[i] = n.settled[last]
+	if n.places != nil {
 		n.places[n.settled[i]] = i
 		delete(n.places, e)
 	}
@@ -259,7 +261,8 @@ func (n *node[T]) detach(dim region.Dimension) {
 		return
 	}
 	a := dim.Value().Attribute
-	if n.byAttr[a] = slices.DeleteFunc(n.byAttr[a], gone); len(n.byAttr[a]) == 0 {
+	n.byAttr[a] = slices.DeleteFunc(n.byAttr[a], gone)
+	if len(n.byAttr[a]) == 0 {
 		delete(n.byAttr, a)
 	}
 	if len(n.byAttr) == 0 {

@@ -82,7 +82,8 @@ func byDimension(terms []term) iter.Seq2[region.Dimension, []region.Set] {
 	return func(yield func(region.Dimension, []region.Set) bool) {
 		var sets []region.Set
 		for i, t := range terms {
-			if sets = append(sets, t.set()); i+1 < len(terms) && terms[i+1].dim == t.dim {
+			sets = append(sets, t.set())
+			if i+1 < len(terms) && terms[i+1].dim == t.dim {
 				continue
 			}
 			if !yield(t.dim, sets) {

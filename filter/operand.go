@@ -33,7 +33,8 @@ func (p *parser) operand(what string) operand {
 	case t.isReserved():
 		p.failExpected(what, "add it, or put a name that is also a keyword in double quotes")
 	case t.kind == tokenWord || t.kind == tokenQuoted:
-		if p.next(); t.is("TIMESTAMP") && p.tok.kind == tokenString {
+		p.next()
+		if t.is("TIMESTAMP") && p.tok.kind == tokenString {
 			o.literal, o.instant = p.timestamp(), true
 		} else {
 			o.Attribute = p.attribute(t)

@@ -27,7 +27,8 @@ func Parse(text string) (*Filter, error) {
 	// The filter's strings are cut from text, which may be part of something large.
 	p := parser{lexer: lexer{text: strings.Clone(text)}, work: maxNormalWork}
 	f, err := newFilter(strings.TrimSpace(p.text), p.filter())
-	if p.checkLimit(0, err); p.err != nil {
+	p.checkLimit(0, err)
+	if p.err != nil {
 		return nil, p.err
 	}
 	return f, nil
@@ -46,7 +47,8 @@ type parser struct {
 }
 
 func (p *parser) filter() form {
-	if p.next(); p.tok.kind == tokenEnd {
+	p.next()
+	if p.tok.kind == tokenEnd {
 		return always
 	}
 	if ahead := p.lexer; ahead.accept("WHERE") && ahead.startsCondition() {
@@ -91,7 +93,8 @@ func (p *parser) not(negated bool) form {
 		return p.predicate(negated)
 	}
 	open := p.next()
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail(open.at, fmt.Sprintf("brackets nest over %d deep", maxDepth), "remove those that are not needed")
 		return nil
 	}

@@ -92,7 +92,8 @@ func candidates(c conjunction, allowance int) []candidate {
 			}
 		}
 		for range keys(s) {
-			if step.width++; step.width > allowance {
+			step.width++
+			if step.width > allowance {
 				break
 			}
 		}
@@ -174,7 +175,8 @@ func spans(cuts []region.Point, base region.Kinds, last region.Point, yield func
 			lo = *cut
 		}
 		touches := i+1 < len(cuts) && cut.Kind == region.Number && cuts[i+1].Major == cut.Major
-		if open = cut.Above || touches; open {
+		open = cut.Above || touches
+		if open {
 			continue
 		}
 		k := key{shapeSpan, lo, *cut}

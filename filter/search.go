@@ -58,7 +58,8 @@ next:
 				if t.dim != dim {
 					dim, extent = t.dim, b.extent(t.dim, work)
 				}
-				if work.Spend(1 + min(len(extent.Cuts), len(t.cuts))); extent.Within(t.set()) {
+				work.Spend(1 + min(len(extent.Cuts), len(t.cuts)))
+				if extent.Within(t.set()) {
 					continue
 				}
 				if !extent.Meets(t.set()) {
@@ -207,7 +208,8 @@ func pivot(cover form) term {
 	for i, c := range cover {
 		narrowness := 0
 		for _, t := range c {
-			if narrowness++; t.base == 0 && len(t.cuts) > 0 && !t.cuts[0].Above {
+			narrowness++
+			if t.base == 0 && len(t.cuts) > 0 && !t.cuts[0].Above {
 				narrowness += 2
 			}
 		}

@@ -61,17 +61,20 @@ func (t *spanTree[K, T]) put(lo, hi K, s slot[T]) *spanTree[K, T] {
 	case t == nil:
 		return &spanTree[K, T]{lo: lo, hi: hi, reach: hi, slot: s, rank: rand.Uint32()}
 	case lo == t.lo && hi == t.hi:
-		if t.slot = s; s.isEmpty() {
+		t.slot = s
+		if s.isEmpty() {
 			return t.left.join(t.right)
 		}
 	case t.follows(lo, hi):
-		if t.left = t.left.put(lo, hi, s); t.left != nil && t.left.rank > t.rank {
+		t.left = t.left.put(lo, hi, s)
+		if t.left != nil && t.left.rank > t.rank {
 			top := t.left
 			t.left = top.right
 			top.right, t = t.refresh(), top
 		}
 	default:
-		if t.right = t.right.put(lo, hi, s); t.right != nil && t.right.rank > t.rank {
+		t.right = t.right.put(lo, hi, s)
+		if t.right != nil && t.right.rank > t.rank {
 			top := t.right
 			t.right = top.left
 			top.left, t = t.refresh(), top

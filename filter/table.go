@@ -79,7 +79,8 @@ func (t *table[X, T]) put(word uint64, extra X, s slot[T]) {
 	}
 	i := t.find(word, extra)
 	t.used += oneIf(t.cells[i].slot.isEmpty()) - oneIf(s.isEmpty())
-	if t.cells[i] = (cell[X, T]{word, extra, s}); !s.isEmpty() {
+	t.cells[i] = cell[X, T]{word, extra, s}
+	if !s.isEmpty() {
 		return
 	}
 	// Close the hole, or later keys of the same run could not be found.
@@ -89,7 +90,8 @@ func (t *table[X, T]) put(word uint64, extra X, s slot[T]) {
 			t.cells[i], i = t.cells[j], j
 		}
 	}
-	if t.cells[i] = (cell[X, T]{}); 8*t.used < len(t.cells) && len(t.cells) > minCells {
+	t.cells[i] = cell[X, T]{}
+	if 8*t.used < len(t.cells) && len(t.cells) > minCells {
 		t.resize(len(t.cells) / 2)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weir-relay/weir/internal/spelling"
 )
 
 // named is how many attributes an explanation names of one kind.
@@ -92,10 +94,7 @@ func (m *model) list(axes []int) string {
 	if len(axes) > named+1 {
 		names[named] = strconv.Itoa(len(axes)-named) + " others"
 	}
-	if last := len(names) - 1; last > 0 {
-		return strings.Join(names[:last], ", ") + " and " + names[last]
-	}
-	return strings.Join(names, "")
+	return spelling.List(names, "and")
 }
 
 // quote keeps a name, which a publisher chose, from passing as anything but text.

@@ -61,9 +61,9 @@ func unknownKey(k key, name string, t reflect.Type) *fault {
 		return faultf(at, "unknown key; did you mean %q?", guess)
 	}
 	if headers := headersWith(name, "", reflect.TypeFor[document]()); len(headers) > 0 && t != reflect.TypeFor[attribute]() {
-		return faultf(at, "unknown key here; did you mean to put it under %s?", oneOf(headers))
+		return faultf(at, "unknown key here; did you mean to put it under %s?", spelling.List(headers, "or"))
 	}
-	return faultf(at, "unknown key; use %s", oneOf(known))
+	return faultf(at, "unknown key; use %s", spelling.List(known, "or"))
 }
 
 // closest returns the word that name is most likely a slip for, or "".
@@ -76,13 +76,4 @@ func closest(name string, words []string) string {
 		}
 	}
 	return best
-}
-
-// oneOf joins words as in "a, b or c".
-func oneOf(words []string) string {
-	last := len(words) - 1
-	if last == 0 {
-		return words[0]
-	}
-	return strings.Join(words[:last], ", ") + " or " + words[last]
 }

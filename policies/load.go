@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/weir-relay/weir/internal/spelling"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -64,7 +66,7 @@ func Load(fileOrPreset string) (*Policy, error) {
 	}
 	f, err := os.Open(fileOrPreset)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("cannot read the policy: %w; name a file, or the preset %s", err, oneOf(presets))
+		return nil, fmt.Errorf("cannot read the policy: %w; name a file, or the preset %s", err, spelling.List(presets, "or"))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the policy: %w", err)

@@ -17,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/pow"
+	"github.com/weir-relay/weir/internal/spelling"
 	"github.com/weir-relay/weir/internal/units"
 )
 
@@ -344,5 +345,5 @@ func among[T ~string](k key, v T, choices ...T) *fault {
 	for _, choice := range choices {
 		quoted = append(quoted, strconv.Quote(string(choice)))
 	}
-	return faultf(k, "%.40q is not a choice; use %s", v, oneOf(quoted))
+	return faultf(k, "%.40q is not a choice; use %s", v, spelling.List(quoted, "or"))
 }

@@ -21,14 +21,15 @@ func generalise(f *filter.Filter, g grid, attributes map[string]Attribute) []reg
 	for _, terms := range alternatives {
 		kept := terms[:0]
 		for _, t := range terms {
-			l := t.Dim.Value()
-			if len(kept) == region.MaxSides || len(l.Name)+len(l.Pattern.String()) > maxLabel || l.Source == region.Event && attributes[l.Name].Secret {
+			axis := t.Dim.Value()
+			if len(kept) == region.MaxSides || len(axis.Name)+len(axis.Pattern.String()) > maxLabel || axis.Source == region.Event && attributes[axis.Name].Secret {
 				continue
 			}
 			for i, s := range t.Spans {
-				t.Spans[i] = g.span(l, s)
+				t.Spans[i] = g.span(axis, s)
 			}
-			if t.Spans = region.JoinTouching(t.Spans); t.Spans[0] != region.Line {
+			t.Spans = region.JoinTouching(t.Spans)
+			if t.Spans[0] != region.Line {
 				kept = append(kept, region.Term{Dim: g.axis(t.Dim), Spans: t.Spans})
 			}
 		}
@@ -48,7 +49,8 @@ func thin(terms []region.Term, most int) {
 	for {
 		boxes, longest := 1, 0
 		for i, t := range terms {
-			if boxes = min(boxes*len(t.Spans), most+1); len(t.Spans) > len(terms[longest].Spans) {
+			boxes = min(boxes*len(t.Spans), most+1)
+			if len(t.Spans) > len(terms[longest].Spans) {
 				longest = i
 			}
 		}
@@ -60,7 +62,8 @@ func thin(terms []region.Term, most int) {
 		for pair := range slices.Chunk(t.Spans, 2) {
 			joined = append(joined, pair[0].Join(pair[len(pair)-1]))
 		}
-		if t.Spans = joined; t.Dim.Value().Source.IsID() {
+		t.Spans = joined
+		if t.Dim.Value().Source.IsID() {
 			t.Spans = []region.Span{region.Line}
 		}
 	}
@@ -102,15 +105,15 @@ func hull(f *filter.Filter) region.Box {
 func bound(terms []region.Term) region.Box {
 	b := make(region.Box, 0, 2*region.MaxSides)
 	for _, t := range terms {
-		l, s := t.Dim.Value(), t.Spans[0].Join(t.Spans[len(t.Spans)-1])
-		if l.View == region.Like || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Dim == t.Dim {
+		axis, s := t.Dim.Value(), t.Spans[0].Join(t.Spans[len(t.Spans)-1])
+		if axis.View == region.Like || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Dim == t.Dim {
 			continue
 		}
 		b = append(b, region.Side{Dim: t.Dim, Span: s})
 		if s.Lo.Kind == region.Text && s.IsPoint() && len(s.Lo.Text) <= maxLiteral && len(b) < region.MaxSides {
 			h := region.Hash(s.Lo.Text)
-			l.View = region.Hashed
-			b = append(b, region.Side{Dim: l.Dimension(), Span: region.Buckets(h, h, 32)})
+			axis.View = region.Hashed
+			b = append(b, region.Side{Dim: axis.Dimension(), Span: region.Buckets(h, h, 32)})
 		}
 	}
 	return slices.Clone(b)

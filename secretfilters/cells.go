@@ -62,7 +62,8 @@ func (s *stock) hold(b region.Box, text string) *cell {
 	if s.decoys > 0 && !c.earnest && text != b.Text(maxText) {
 		c.earnest, s.newcomers = true, append(s.newcomers, c)
 	}
-	if c.holders++; c.holders == 1 && c.crowd != nil {
+	c.holders++
+	if c.holders == 1 && c.crowd != nil {
 		c.crowd.held++
 	}
 	return c
@@ -76,7 +77,8 @@ func (s *stock) create(id region.ID, b region.Box) *cell {
 }
 
 func (s *stock) release(c *cell, linger bool) {
-	if c.holders--; c.holders == 0 && c.crowd != nil {
+	c.holders--
+	if c.holders == 0 && c.crowd != nil {
 		c.crowd.held--
 	}
 	if !c.given {
@@ -92,7 +94,8 @@ func (s *stock) settle(now time.Time) {
 		if c.removed {
 			c.left, c.linger = now, lingering(&s.seed, c.id, now, s.linger)
 		}
-		if c.given, c.removed = false, false; c.holders == 0 {
+		c.given, c.removed = false, false
+		if c.holders == 0 {
 			heap.Push(&s.unheld, c)
 		}
 	}
@@ -102,7 +105,8 @@ func (s *stock) settle(now time.Time) {
 		if c := s.unheld[0]; !s.keep(c) {
 			heap.Pop(&s.unheld)
 			delete(s.cells, c.id)
-			if s.merger.remove(c); c.crowd != nil {
+			s.merger.remove(c)
+			if c.crowd != nil {
 				s.leave(c)
 			}
 		}

@@ -114,12 +114,14 @@ func (s *stock) leave(c *cell) {
 	}
 	end := len(cr.cells) - 1
 	cr.cells[end].member, cr.cells[c.member] = c.member, cr.cells[end]
-	if cr.cells = slices.Delete(cr.cells, end, end+1); end == 0 {
+	cr.cells = slices.Delete(cr.cells, end, end+1)
+	if end == 0 {
 		delete(s.crowds, c.box.Shape())
 	}
 	for !s.bears(cr, cr.decoys.Len()) {
 		newest := cr.decoys.Remove(cr.decoys.Back()).(*cell)
-		if newest.decoy = nil; newest.queued > 0 {
+		newest.decoy = nil
+		if newest.queued > 0 {
 			heap.Fix(&s.unheld, newest.queued-1)
 		}
 	}

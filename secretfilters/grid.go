@@ -61,34 +61,35 @@ func (g grid) box(b region.Box) (region.Box, bool) {
 	return out[:min(len(out), g.sides)], ok
 }
 
-// axis returns the axis that spans on a are widened onto.
-func (g grid) axis(a region.Dimension) region.Dimension {
-	l := a.Value()
-	if g.exact || l.View == region.Hashed || l.View == region.Instant {
-		return a
+// axis returns the axis that spans on d are widened onto.
+func (g grid) axis(d region.Dimension) region.Dimension {
+	axis := d.Value()
+	if g.exact || axis.View == region.Hashed || axis.View == region.Instant {
+		return d
 	}
-	l.View, l.Pattern = region.Hashed, ""
-	return l.Dimension()
+	axis.View, axis.Pattern = region.Hashed, ""
+	return axis.Dimension()
 }
 
-func (g grid) span(l region.Axis, s region.Span) region.Span {
+func (g grid) span(axis region.Axis, s region.Span) region.Span {
 	switch {
-	case l.Source.IsID() && (!g.exact || !s.IsPoint()):
+	case axis.Source.IsID() && (!g.exact || !s.IsPoint()):
 		return region.Line // an id has no buckets and no order
-	case l.View == region.Instant:
+	case axis.View == region.Instant:
 		return g.instants(s)
 	case g.exact:
 		return shortened(s)
-	case l.View == region.Like:
+	case axis.View == region.Like:
 		return region.All(region.Text)
 	}
 	var a Attribute
-	if l.Source == region.Event {
-		a = g.attributes[l.Name]
+	if axis.Source == region.Event {
+		a = g.attributes[axis.Name]
 	}
 	if s.Hi.Compare(region.Bound{Kind: region.Text}) > 0 {
-		hashes := g.hashes(l.View, s.Meet(region.All(region.Text)), a)
-		if s.Hi = hashes.Hi; s.Lo.Kind == region.Text {
+		hashes := g.hashes(axis.View, s.Meet(region.All(region.Text)), a)
+		s.Hi = hashes.Hi
+		if s.Lo.Kind == region.Text {
 			return hashes
 		}
 	}
@@ -130,7 +131,8 @@ func (g grid) down(f float64, a Attribute) float64 {
 	step, declared := g.step(a)
 	switch {
 	case declared:
-		if f = floorTo(min(f, a.Max), step); f <= a.Min {
+		f = floorTo(min(f, a.Max), step)
+		if f <= a.Min {
 			return math.Inf(-1)
 		}
 		return f
@@ -147,7 +149,8 @@ func (g grid) up(f float64, a Attribute) float64 {
 	if !declared {
 		return -g.down(-f, Attribute{})
 	}
-	if f = -floorTo(-max(f, math.Nextafter(a.Min, a.Max)), step); f > a.Max {
+	f = -floorTo(-max(f, math.Nextafter(a.Min, a.Max)), step)
+	if f > a.Max {
 		return math.Inf(1)
 	}
 	return f

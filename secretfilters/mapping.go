@@ -70,7 +70,8 @@ func (m *Mapping[S, A]) Unsubscribe(key S) {
 	if s == nil {
 		return
 	}
-	if m.move(s, &m.gone); !s.told {
+	m.move(s, &m.gone)
+	if !s.told {
 		s.link.unlink()
 		delete(m.subs, key)
 	}
@@ -106,7 +107,8 @@ func (m *Mapping[S, A]) Unadvertise(key A) {
 }
 
 func (m *Mapping[S, A]) count(ad *advertisement[S], change int) {
-	if ad.keys += change; !ad.touched {
+	ad.keys += change
+	if !ad.touched {
 		ad.touched, m.touched = true, append(m.touched, ad)
 	}
 }
@@ -142,9 +144,11 @@ func (m *Mapping[S, A]) Changes() (wanted map[S]*filter.Filter, unwanted []S) {
 // updateOffers brings the index of advertisements up to date, and returns the new ones.
 func (m *Mapping[S, A]) updateOffers() (fresh []*advertisement[S]) {
 	for _, ad := range m.touched {
-		switch ad.touched = false; {
+		ad.touched = false
+		switch {
 		case ad.keys == 0:
-			if delete(m.byText, ad.filter.String()); ad.offered {
+			delete(m.byText, ad.filter.String())
+			if ad.offered {
 				m.offered.Remove(&ad.item)
 				m.undecided.take(&ad.wanted)
 			}
@@ -193,7 +197,10 @@ func (m *Mapping[S, A]) decide(s *subscription[S], work int) {
 	})
 	if by == nil && work < 0 {
 		// Any will do: when it goes, s is decided again.
-		m.offered.Find(region.Meeting, nil, new(math.MaxInt), func(ad *advertisement[S]) bool { by = ad; return false })
+		m.offered.Find(region.Meeting, nil, new(math.MaxInt), func(ad *advertisement[S]) bool {
+			by = ad
+			return false
+		})
 	}
 	if by != nil {
 		by.wanted.push(&s.link)

@@ -73,7 +73,8 @@ func (r *rung) count(b region.Box, change int) {
 		c = &counted{box: b}
 		r.boxes[id], r.fresh = c, false
 	}
-	if c.cells += change; c.cells == 0 {
+	c.cells += change
+	if c.cells == 0 {
 		delete(r.boxes, id)
 		r.fresh = false
 	}
@@ -105,8 +106,9 @@ func (m *merger) merge() ([]region.Box, bool) {
 
 // rung returns the ith rung, or the last, on which everything is one box.
 func (m *merger) rung(i int) *rung {
-	for top := m.ladder[len(m.ladder)-1]; i >= len(m.ladder) && top.grid.sides > 0; m.ladder = append(m.ladder, top) {
+	for top := m.ladder[len(m.ladder)-1]; i >= len(m.ladder) && top.grid.sides > 0; {
 		top = &rung{grid: top.grid.coarser(), boxes: map[region.ID]*counted{}}
+		m.ladder = append(m.ladder, top)
 	}
 	return m.ladder[min(i, len(m.ladder)-1)]
 }

@@ -26,7 +26,8 @@ type Veil[K comparable] struct {
 // NewVeil returns an empty Veil. The seed decides how long each filter lingers,
 // and must be secret.
 func NewVeil[K comparable](p Privacy, seed [32]byte) *Veil[K] {
-	if p.Attributes = maps.Clone(p.Attributes); p.Entries <= 0 {
+	p.Attributes = maps.Clone(p.Attributes)
+	if p.Entries <= 0 {
 		p.Entries = defaultEntries
 	}
 	if p.Linger <= 0 {

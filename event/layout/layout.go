@@ -61,7 +61,8 @@ func NumberEnd(s string, i int) int {
 		}
 	}
 	if i < len(s) && s[i]|0x20 == 'e' {
-		if i++; i < len(s) && (s[i] == '+' || s[i] == '-') {
+		i++
+		if i < len(s) && (s[i] == '+' || s[i] == '-') {
 			i++
 		}
 		return digitsEnd(s, i)

@@ -33,7 +33,8 @@ func (b Box) Tidy() (Box, bool) {
 	out := b[:0]
 	for _, s := range b {
 		if last := len(out) - 1; last >= 0 && out[last].Dim == s.Dim {
-			if out[last].Span = out[last].Meet(s.Span); out[last].IsEmpty() {
+			out[last].Span = out[last].Meet(s.Span)
+			if out[last].IsEmpty() {
 				return nil, false
 			}
 		} else if s.Span != Line {
@@ -43,10 +44,10 @@ func (b Box) Tidy() (Box, bool) {
 	return out, true
 }
 
-// Along returns b's extent on a, which the caller must not change.
-func (b Box) Along(a Dimension) *Span {
+// Along returns b's extent on d, which the caller must not change.
+func (b Box) Along(d Dimension) *Span {
 	for i := range b {
-		if b[i].Dim == a {
+		if b[i].Dim == d {
 			return &b[i].Span
 		}
 	}
@@ -80,8 +81,8 @@ type ID [16]byte
 func (b Box) ID() ID {
 	buf := make([]byte, 0, 512)
 	for i := range b {
-		l := b[i].Dim.Value()
-		buf = append(varint.AppendString(varint.AppendString(buf, l.Name), string(l.Pattern)), byte(l.Source), viewOrder[l.View])
+		a := b[i].Dim.Value()
+		buf = append(varint.AppendString(varint.AppendString(buf, a.Name), string(a.Pattern)), byte(a.Source), viewOrder[a.View])
 		for _, c := range [...]*Bound{&b[i].Lo, &b[i].Hi} {
 			flags := uint64(c.Minor)<<4 | uint64(bits.TrailingZeros8(uint8(c.Kind/Missing)))<<1
 			if c.Above {

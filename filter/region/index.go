@@ -83,13 +83,16 @@ func (x *Index[T]) Len() int { return x.root.size }
 // Add puts in an item that is in no Index.
 func (x *Index[T]) Add(it *Item[T]) {
 	for n := &x.root; ; n = n.fork.part(it) {
-		if n.wait--; n.wait < 0 && n.size >= leafSize {
-			if n.wait = n.size; n.fork == nil || n.fork.lightShare() < n.fork.light/2 {
+		n.wait--
+		if n.wait < 0 && n.size >= leafSize {
+			n.wait = n.size
+			if n.fork == nil || n.fork.lightShare() < n.fork.light/2 {
 				n.build(n.collect(make([]*Item[T], 0, n.size)))
 			}
 		}
 		n.size++
-		if n.axes |= it.axes; n.fork == nil {
+		n.axes |= it.axes
+		if n.fork == nil {
 			it.place, n.items = len(n.items), append(n.items, it)
 			return
 		}
@@ -102,7 +105,8 @@ func (x *Index[T]) Remove(it *Item[T]) {
 	for ; n.fork != nil && n.size > 1; n = n.fork.part(it) {
 		n.size--
 	}
-	if n.size--; n.size == 0 {
+	n.size--
+	if n.size == 0 {
 		*n = node[T]{}
 		return
 	}
@@ -136,7 +140,8 @@ func (n *node[T]) build(items []*Item[T]) {
 			p := f.part(it)
 			p.items, p.size = append(p.items, it), p.size+1
 		}
-		if f.light = f.lightShare(); f.light >= minLight {
+		f.light = f.lightShare()
+		if f.light >= minLight {
 			for i := range f.parts {
 				f.parts[i].build(f.parts[i].items)
 			}

@@ -97,11 +97,13 @@ func sweepLine(tiles []*tile, d int) (out []tile) {
 	var passed [4]int
 	inside := false
 	for i, edge := range edges {
-		if passed[edge&3]++; i+1 < len(edges) && edges[i+1]>>2 == edge>>2 {
+		passed[edge&3]++
+		if i+1 < len(edges) && edges[i+1]>>2 == edge>>2 {
 			continue
 		}
 		was := inside
-		if inside = passed[0] > passed[1] && passed[2] == passed[3]; inside && !was {
+		inside = passed[0] > passed[1] && passed[2] == passed[3]
+		if inside && !was {
 			out = append(out, tile{})
 			out[len(out)-1].at[d].lo = edge >> 2
 		} else if was && !inside {

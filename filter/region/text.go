@@ -24,15 +24,15 @@ func (b Box) Text(limit int) string {
 }
 
 func (s Side) text() string {
-	l := s.Dim.Value()
-	name := l.subject()
+	a := s.Dim.Value()
+	name := a.subject()
 	if s.Span == (Span{Bound{Kind: False}, Line.Hi}) {
 		return name + " IS NOT NULL"
 	}
 	var either []string
 	for k := s.Lo.Kind; k < End; k <<= 1 {
 		if part := s.Meet(All(k)); !part.IsEmpty() {
-			either = append(either, l.conditions(name, part)...)
+			either = append(either, a.conditions(name, part)...)
 		}
 	}
 	if len(either) == 1 {
@@ -46,44 +46,44 @@ var (
 	keyword   = regexp.MustCompile(`(?i)^(and|or|not|between|in|like|is|null|true|false|where)$`)
 )
 
-func (l Axis) subject() string {
+func (a Axis) subject() string {
 	switch {
-	case l.Source == PublisherName || l.Source == PublisherID:
+	case a.Source == PublisherName || a.Source == PublisherID:
 		return "$publisher"
-	case l.Source != Event:
+	case a.Source != Event:
 		return "$issuer"
-	case plainName.MatchString(l.Name) && !keyword.MatchString(l.Name):
-		return l.Name
+	case plainName.MatchString(a.Name) && !keyword.MatchString(a.Name):
+		return a.Name
 	default:
-		return quote(l.Name, `"`)
+		return quote(a.Name, `"`)
 	}
 }
 
 func quote(s, mark string) string { return mark + strings.ReplaceAll(s, mark, mark+mark) + mark }
 
 // conditions returns alternatives that together say s, which is of one kind.
-func (l Axis) conditions(name string, s Span) []string {
+func (a Axis) conditions(name string, s Span) []string {
 	const idLength = 52 // such a string after "=" may be compared with an id
 	switch k := s.Lo.Kind; {
-	case l.View == Like:
-		return []string{name + choose(k == True, " LIKE ", " NOT LIKE ") + quote(l.Pattern.String(), "'") +
-			choose(strings.Contains(l.Pattern.String(), `\`), ` ESCAPE '\'`, "")}
+	case a.View == Like:
+		return []string{name + choose(k == True, " LIKE ", " NOT LIKE ") + quote(a.Pattern.String(), "'") +
+			choose(strings.Contains(a.Pattern.String(), `\`), ` ESCAPE '\'`, "")}
 	case k < Number:
 		return []string{name + [...]string{Missing: " IS NULL", False: " = FALSE", True: " = TRUE"}[k]}
-	case k == Text && (l.View == Hashed || s == All(Text)):
+	case k == Text && (a.View == Hashed || s == All(Text)):
 		return buckets(name, s)
 	case s == All(Number):
-		zero := l.literal(Below(0)) // also the epoch
+		zero := a.literal(Below(0)) // also the epoch
 		return []string{name + " < " + zero, name + " >= " + zero}
-	case s.IsPoint() && (l.Source == Event || l.Source.IsID() || len(s.Lo.Text) != idLength):
-		return []string{name + " = " + l.literal(s.Lo)}
+	case s.IsPoint() && (a.Source == Event || a.Source.IsID() || len(s.Lo.Text) != idLength):
+		return []string{name + " = " + a.literal(s.Lo)}
 	}
 	var both []string
 	if !s.Lo.IsStart() {
-		both = append(both, name+choose(s.Lo.Above, " > ", " >= ")+l.literal(s.Lo))
+		both = append(both, name+choose(s.Lo.Above, " > ", " >= ")+a.literal(s.Lo))
 	}
 	if !s.Hi.IsStart() {
-		both = append(both, name+choose(s.Hi.Above, " <= ", " < ")+l.literal(s.Hi))
+		both = append(both, name+choose(s.Hi.Above, " <= ", " < ")+a.literal(s.Hi))
 	}
 	return []string{strings.Join(both, " AND ")}
 }
@@ -95,11 +95,11 @@ func choose[T any](first bool, a, b T) T {
 	return b
 }
 
-func (l Axis) literal(c Bound) string {
+func (a Axis) literal(c Bound) string {
 	switch f := c.Float(); {
 	case c.Kind == Text:
 		return quote(c.Text, "'")
-	case l.View == Instant:
+	case a.View == Instant:
 		return "TIMESTAMP '" + c.Time().Format(time.RFC3339Nano) + "'"
 	case f == math.Trunc(f) && f >= math.MinInt64 && f < 1<<63:
 		return strconv.FormatInt(int64(f)+int64(c.Minor), 10)

@@ -77,7 +77,8 @@ func (u *union) merge(boxes []Box) (out []Box, ok bool) {
 		if groups[s], ok = u.subtract(s.axes[:s.size], groups[s], holes); !ok {
 			return nil, false
 		}
-		if out = append(out, groups[s]...); len(out) > u.most {
+		out = append(out, groups[s]...)
+		if len(out) > u.most {
 			return nil, false
 		}
 	}

@@ -59,7 +59,8 @@ func (a *adviser) declare(object *Shape, prefix string) {
 	for _, key := range object.keys() {
 		a.work.Spend(1 + (len(prefix)+len(key))/64)
 		if m := cmp.Or(memberOf(object, key), everything); !refusesAll(m) {
-			if a.declared[prefix+key] = append(a.declared[prefix+key], m); object.Members[key] != nil {
+			a.declared[prefix+key] = append(a.declared[prefix+key], m)
+			if object.Members[key] != nil {
 				a.declare(m, prefix+key+".")
 			}
 		}
@@ -127,7 +128,8 @@ func (a *adviser) possible(name string) (_ bool, enclosing *Shape) {
 	enclosing = a.root
 	for i, dots := 0, 0; i < len(name) && dots < maxDots; i++ {
 		if name[i] == '.' {
-			if dots++; a.declared[name[:i]] != nil {
+			dots++
+			if a.declared[name[:i]] != nil {
 				enclosing = a.declared[name[:i]][0]
 			}
 		}

@@ -111,7 +111,8 @@ func partition(work *bounded.Work, a *automaton, program *syntax.Prog) (examples
 		}
 	}
 	slices.Sort(a.starts)
-	if a.starts = slices.Clone(slices.Compact(a.starts)); !work.Spend(len(a.starts) * len(tests)) {
+	a.starts = slices.Clone(slices.Compact(a.starts))
+	if !work.Spend(len(a.starts) * len(tests)) {
 		return nil
 	}
 	columns := map[string]int{}
@@ -173,7 +174,8 @@ func (c *closure) follow(from position, next rune) bool {
 }
 
 func (c *closure) visit(pc uint32) bool {
-	if c.work.Spend(1); c.visited[pc] == c.round {
+	c.work.Spend(1)
+	if c.visited[pc] == c.round {
 		return false
 	}
 	c.visited[pc] = c.round

@@ -53,34 +53,34 @@ func Parse(text []byte) (*Document, error) {
 	if err := root.read(jsontext.NewDecoder(bytes.NewReader(compact))); err != nil {
 		return nil, err
 	}
-	shape, unchecked, err := translate(root)
+	s, unchecked, err := translate(root)
 	if err != nil {
 		return nil, err
 	}
-	return &Document{compact, root.text("title"), root.text("description"), unchecked, shape}, nil
+	return &Document{compact, root.text("title"), root.text("description"), unchecked, s}, nil
 }
 
 // Compile returns the schema of the events that satisfy all of lineage.
 func Compile(lineage ...*Document) (*Checker, error) {
-	shape, err := meetAll(lineage)
+	s, err := meetAll(lineage)
 	if err != nil {
 		return nil, err
 	}
-	return compileShape(shape), nil
+	return compileShape(s), nil
 }
 
 func meetAll(lineage []*Document) (*Shape, error) {
-	var shape *Shape
+	var s *Shape
 	for _, d := range lineage {
 		work := bounded.Work(maxWork)
-		shape = meet(&work, shape, d.shape)
+		s = meet(&work, s, d.shape)
 		err := errExpansion
 		if work >= 0 {
-			err = checkExpansion(shape)
+			err = checkExpansion(s)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("with what it inherits, %w", err)
 		}
 	}
-	return shape, nil
+	return s, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/bounded"
+	"github.com/weir-relay/weir/internal/spelling"
 )
 
 // fits reports whether c makes sense for an attribute of shape s.
@@ -133,8 +134,5 @@ func some[T any](list []T, show func(T) string) string {
 	if len(list) > most {
 		shown = append(shown, fmt.Sprintf("%d more", len(list)-most))
 	}
-	if last := len(shown) - 1; last > 0 {
-		return strings.Join(shown[:last], ", ") + " or " + shown[last]
-	}
-	return shown[0]
+	return spelling.List(shown, "or")
 }

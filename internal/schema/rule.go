@@ -41,8 +41,8 @@ func newRule(s *Shape) *rule {
 	if len(s.Members)+len(s.Required) > 0 {
 		r.members = map[string]member{}
 	}
-	for key, shape := range s.Members {
-		r.members[key] = member{rule: newRule(shape)}
+	for key, s := range s.Members {
+		r.members[key] = member{rule: newRule(s)}
 	}
 	for i, key := range s.Required {
 		own := r.members[key].rule

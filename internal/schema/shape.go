@@ -77,8 +77,8 @@ type Count struct {
 
 // compileShape returns the checker of the events that have the given shape, which must
 // not change afterwards. Its cost grows with the shape written out as a tree.
-func compileShape(shape *Shape) *Checker {
-	c := &Checker{root: newRule(cmp.Or(shape, everything)), byPath: map[string]*rule{}}
+func compileShape(s *Shape) *Checker {
+	c := &Checker{root: newRule(cmp.Or(s, everything)), byPath: map[string]*rule{}}
 	c.index(c.root, "")
 	c.declared.Attributes = domains(c.byPath)
 	return c
@@ -134,15 +134,18 @@ func (s *Shape) attribute(path string) (event.Attribute, bool) {
 	forms := ^s.Not &^ (Nulls | Arrays | Objects)
 	switch {
 	case forms == Strings:
-		if a.Values = s.Strings; s.Time {
+		a.Values = s.Strings
+		if s.Time {
 			a.Type = event.TypeTime
 		}
 	case forms&^booleans == 0:
-		if a.Type = event.TypeBool; forms != booleans {
+		a.Type = event.TypeBool
+		if forms != booleans {
 			a.Values = []event.Value{event.Bool(forms == Trues)}
 		}
 	case forms&^numbers == 0:
-		if a.Type, a.Values = event.TypeFloat, s.Numbers; forms == Integers {
+		a.Type, a.Values = event.TypeFloat, s.Numbers
+		if forms == Integers {
 			a.Type = event.TypeInt
 		}
 		a.Min, a.Max = edge(a.Type, s.Min, s.AboveMin, 1), edge(a.Type, s.Max, s.BelowMax, -1)

@@ -164,7 +164,8 @@ func (s *Survey) object(t *tally) {
 // later tally would miss the values that came before it.
 func (s *Survey) newTally(parent *tally, key string) *tally {
 	size := parent.pathSize + len(key) + 1
-	if parent.full = parent.full || s.tallies == maxTallies || s.pathBytes+size > maxPathBytes/2; parent.full {
+	if parent.full || s.tallies == maxTallies || s.pathBytes+size > maxPathBytes/2 {
+		parent.full = true
 		return nil
 	}
 	s.tallies, s.pathBytes = s.tallies+1, s.pathBytes+size

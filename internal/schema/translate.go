@@ -28,7 +28,7 @@ const latestDraft = "https://json-schema.org/draft/2020-12/schema"
 var drafts = regexp.MustCompile(`^https?://(?:json-schema\.org/(?:draft-(0[467])/|draft/2019-09/|draft/2020-12/)?schema|` +
 	`spec\.openapis\.org/oas/3\.1/dialect/base)#?$`)
 
-func translate(root *node) (shape *Shape, unchecked []string, err error) {
+func translate(root *node) (s *Shape, unchecked []string, err error) {
 	t := translator{
 		root: root, shapes: map[*node]*Shape{}, open: map[*node]bool{}, patterns: map[string]*automaton{},
 		work: maxWork, patternWork: maxPatternWork,
@@ -36,16 +36,16 @@ func translate(root *node) (shape *Shape, unchecked []string, err error) {
 	if draft := drafts.FindStringSubmatch(root.text("$schema")); draft != nil {
 		t.oldDraft = draft[1]
 	}
-	shape = t.schema(root)
+	s = t.schema(root)
 	switch {
 	case t.faults.count > 0:
 		return nil, nil, errors.New(strings.Join(t.faults.lines(), "\n"))
 	case t.work < 0:
 		return nil, nil, errExpansion
-	case shape.Not&Objects != 0:
+	case s.Not&Objects != 0:
 		return nil, nil, errors.New(`the schema accepts no object, and every event is one; describe a single event, with "type": "object" at the top`)
 	}
-	return shape, t.unchecked.lines(), checkExpansion(shape)
+	return s, t.unchecked.lines(), checkExpansion(s)
 }
 
 // schema never returns nil. After a fault, what it returns is only good for finding more.
@@ -63,7 +63,7 @@ func (t *translator) schema(n *node) *Shape {
 	}
 	t.open[n] = true
 	defer delete(t.open, n)
-	shape := everything
+	s := everything
 	for _, k := range n.children {
 		if t.annotation(k) {
 			continue
@@ -71,10 +71,10 @@ func (t *translator) schema(n *node) *Shape {
 		if t.oldDraft != "" && n.byKey["$ref"] != nil && k.key != "$ref" {
 			t.faults.add(k, "stands beside a $ref, where this draft ignores it; remove it, or put both in an allOf")
 		}
-		shape = meet(&t.work, shape, t.keyword(k))
+		s = meet(&t.work, s, t.keyword(k))
 	}
-	t.shapes[n] = shape
-	return shape
+	t.shapes[n] = s
+	return s
 }
 
 // annotation reports whether k is a keyword that limits no value.
@@ -169,16 +169,16 @@ func (t *translator) combination(k *node) *Shape {
 	for _, child := range k.children {
 		branches = append(branches, t.schema(child))
 	}
-	var shape *Shape
+	var s *Shape
 	if k.key == "allOf" {
 		for _, b := range branches {
-			shape = meet(&t.work, shape, b)
+			s = meet(&t.work, s, b)
 		}
-		return shape
+		return s
 	}
-	shape, clash := join(&t.work, branches, k.key == "oneOf")
+	s, clash := join(&t.work, branches, k.key == "oneOf")
 	if clash != 0 && t.faults.count == before {
 		t.faults.add(k, "has several branches for values of type %v, which is not supported; give each branch a type of its own, or make subtypes", clash)
 	}
-	return shape
+	return s
 }

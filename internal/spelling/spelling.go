@@ -1,5 +1,7 @@
-// Package spelling compares words, so that an error can say what was probably meant.
+// Package spelling compares and lists words, so that an error can say what was probably meant.
 package spelling
+
+import "strings"
 
 // Distance counts the insertions, deletions, changes and swaps of neighbouring bytes
 // that turn a into b. It takes len(a)*len(b) steps, so the caller bounds both.
@@ -25,4 +27,12 @@ func Distance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// List joins words with commas and a last conjunction, as in "a, b or c".
+func List(words []string, conjunction string) string {
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " " + conjunction + " " + words[last]
+	}
+	return strings.Join(words, "")
 }

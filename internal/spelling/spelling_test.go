@@ -12,3 +12,11 @@ func TestDistance(t *testing.T) {
 		}
 	}
 }
+
+func TestList(t *testing.T) {
+	for n, want := range []string{"", "a", "a or b", "a, b or c"} {
+		if got := List([]string{"a", "b", "c"}[:n], "or"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

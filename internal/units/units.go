@@ -72,7 +72,8 @@ func ParseSize(s string) (int64, error) {
 		return 0, fmt.Errorf(`%.40q is not a size; write a number and a unit (B, KiB, MiB, GiB, kB, MB or GB), as in "64MiB"`, s)
 	}
 	n, err := strconv.ParseFloat(m[1], 64)
-	if n *= sizeUnits[m[2]]; err != nil || n > MaxSize {
+	n *= sizeUnits[m[2]]
+	if err != nil || n > MaxSize {
 		return 0, fmt.Errorf("the size %.40q is too large; use at most %s", s, FormatSize(MaxSize))
 	}
 	if n > 0 && n < 1 {
