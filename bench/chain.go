@@ -23,9 +23,9 @@ var hops = []string{"first", "middle", "last"}
 func (b *bench) chain() (rows []row, _ error) {
 	for _, name := range hops {
 		claims := identity.Claims{Name: name, Roles: []identity.Role{identity.RoleRelay}, Subscribe: []identity.Grant{{Type: event.AnyType}}, Expires: time.Now().Add(time.Hour)}
-		id, err := b.site.IssueClaims(claims)
+		id, err := b.org.IssueClaims(claims)
 		if err == nil {
-			err = home.Create(filepath.Join(b.site.Dir, name), id, home.Lock{}, home.Settings{})
+			err = home.Create(filepath.Join(b.org.Dir, name), id, home.Lock{}, home.Settings{})
 		}
 		if err != nil {
 			return nil, err
@@ -66,7 +66,7 @@ func (b *bench) through(plan load.Plan, kinds ...string) trial {
 		}
 		at := func(s *server) *load.Weir {
 			return &load.Weir{Type: eventType, Dial: func(ctx context.Context) (*client.Client, error) {
-				return b.site.dial(ctx, client.Config{Relay: s.address}, true)
+				return b.org.dial(ctx, client.Config{Relay: s.address}, true)
 			}}
 		}
 		bus.Weir, bus.last = at(bus.relays[0]), at(bus.relays[len(kinds)-1])

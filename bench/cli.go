@@ -32,12 +32,12 @@ func (b *bench) cli() ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	weir, party := filepath.Join(b.site.Dir, "weir"), filepath.Join(b.site.Dir, "party")
+	weir, party := filepath.Join(b.org.Dir, "weir"), filepath.Join(b.org.Dir, "party")
 	build := exec.CommandContext(b.ctx, "go", "build", "-C", "..", "-o", weir, "./cmd/weir")
 	if out, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("building weir (run this from the bench folder): %w: %s", err, out)
 	}
-	id, err := b.site.IssueClaims(ordinary(true))
+	id, err := b.org.IssueClaims(ordinary(true))
 	if err == nil {
 		err = home.Create(party, id, home.Lock{}, home.Settings{})
 	}
@@ -74,7 +74,7 @@ func (b *bench) checkSignatures(message []byte) (trial, error) {
 func (b *bench) pipe(input []byte, weir string, flags ...string) ([]float64, error) {
 	ctx, cancel := context.WithTimeout(b.ctx, time.Minute)
 	defer cancel()
-	inPath, outPath := filepath.Join(b.site.Dir, "in"), filepath.Join(b.site.Dir, "out")
+	inPath, outPath := filepath.Join(b.org.Dir, "in"), filepath.Join(b.org.Dir, "out")
 	if err := os.WriteFile(inPath, input, 0o600); err != nil {
 		return nil, err
 	}

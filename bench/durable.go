@@ -25,7 +25,7 @@ const (
 func (b *bench) onNewDisk(kind string, run func(*server) ([]float64, error)) trial {
 	return func() ([]float64, error) {
 		figures, err := b.against(kind, run)()
-		return figures, errors.Join(err, os.RemoveAll(filepath.Join(b.site.Dir, "operator", "store")), os.RemoveAll(filepath.Join(b.site.Dir, jetStream)))
+		return figures, errors.Join(err, os.RemoveAll(filepath.Join(b.org.Dir, "operator", "store")), os.RemoveAll(filepath.Join(b.org.Dir, jetStream)))
 	}
 }
 
@@ -55,7 +55,7 @@ func (b *bench) store(s *server, more func(sent int) bool) (sent int, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	c, err := b.site.dial(b.ctx, client.Config{Relay: s.address}, false)
+	c, err := b.org.dial(b.ctx, client.Config{Relay: s.address}, false)
 	if err != nil {
 		return 0, err
 	}
@@ -113,7 +113,7 @@ func (b *bench) follow(ctx context.Context, s *server, backlog int) error {
 	if err != nil {
 		return err
 	}
-	c, err := b.site.dial(ctx, client.Config{Relay: s.address}, true)
+	c, err := b.org.dial(ctx, client.Config{Relay: s.address}, true)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (b *bench) liveBeside(s *server, backlog int) (time.Duration, error) {
 		return nil
 	})
 	bus := &load.Weir{Type: unretained, Dial: func(ctx context.Context) (*client.Client, error) {
-		return b.site.dial(ctx, client.Config{Relay: s.address}, true)
+		return b.org.dial(ctx, client.Config{Relay: s.address}, true)
 	}}
 	result, err := load.Run(b.ctx, bus, load.Plan{Publishers: 1, Subscribers: 1, Size: eventSize, InFlight: inFlight, Rate: 1000, Duration: b.duration})
 	stop()

@@ -32,9 +32,9 @@ func (b *bench) find() ([]row, error) {
 		return nil, fmt.Errorf("give at least %d types", wantedTypes)
 	}
 	claims := identity.Claims{Name: cataloguing, Roles: []identity.Role{identity.RoleRelay}, Expires: time.Now().Add(time.Hour)}
-	id, err := b.site.IssueClaims(claims)
+	id, err := b.org.IssueClaims(claims)
 	if err == nil {
-		err = home.Create(filepath.Join(b.site.Dir, cataloguing), id, home.Lock{}, home.Settings{})
+		err = home.Create(filepath.Join(b.org.Dir, cataloguing), id, home.Lock{}, home.Settings{})
 	}
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (b *bench) createTypes(s *server) error {
 	owners.SetLimit(4)
 	for first := 0; first < b.types; first += typesPerOwner {
 		owners.Go(func() error {
-			owner, err := b.site.IssueClaims(ordinary(false))
+			owner, err := b.org.IssueClaims(ordinary(false))
 			if err != nil {
 				return err
 			}
@@ -111,7 +111,7 @@ func (b *bench) deed(n int) typerecord.Definition {
 func (b *bench) search(s *server) (open, dialled []float64, _ error) {
 	for range searches {
 		// An identity that searches without a pause would be held to its share of the processor.
-		reader, err := b.site.IssueClaims(ordinary(false))
+		reader, err := b.org.IssueClaims(ordinary(false))
 		if err != nil {
 			return nil, nil, err
 		}

@@ -18,7 +18,7 @@ func (b *bench) idle() ([]row, error) {
 	// One round: it takes long, and memory hardly varies.
 	sides, err := b.alternate(1,
 		b.against("weir", holdOpen(func(s *server, n int) (func(), error) {
-			c, err := b.site.dial(b.ctx, client.Config{Relay: s.address}, false)
+			c, err := b.org.dial(b.ctx, client.Config{Relay: s.address}, false)
 			if err != nil {
 				return nil, err
 			}
@@ -26,7 +26,7 @@ func (b *bench) idle() ([]row, error) {
 			return func() { c.Close() }, err
 		})),
 		b.against("nats", holdOpen(func(s *server, n int) (func(), error) {
-			conn, err := (&natsBus{address: s.address, dir: b.site.Dir}).connect()
+			conn, err := (&natsBus{address: s.address, dir: b.org.Dir}).connect()
 			if err != nil {
 				return nil, err
 			}

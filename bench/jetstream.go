@@ -29,7 +29,7 @@ func (b *bench) storeInJetStream(publish jetPublisher) func(*server) ([]float64,
 		if err != nil {
 			return nil, err
 		}
-		conn, err := (&natsBus{address: s.address, dir: b.site.Dir}).connect(nats.WriteBufferSize(natsWriteBuffer))
+		conn, err := (&natsBus{address: s.address, dir: b.org.Dir}).connect(nats.WriteBufferSize(natsWriteBuffer))
 		if err != nil {
 			return nil, err
 		}

@@ -53,12 +53,15 @@ var cases = []struct {
 	{"catch-up", (*bench).catchUp},
 	{"find", (*bench).find},
 	{"cli", (*bench).cli},
+	{"tenants", (*bench).tenants},
+	{"subscribe", (*bench).subscribe},
+	{"parallel", (*bench).parallel},
 }
 
 // A bench is what the cases share.
 type bench struct {
 	ctx      context.Context
-	site     *site
+	org      *organisation
 	rounds   int
 	backlog  int
 	types    int
@@ -78,7 +81,7 @@ func main() {
 	flag.IntVar(&b.backlog, "backlog", 1e6, "stored `events` for the catch-up case")
 	flag.IntVar(&b.types, "types", 10_000, "owned `types` for the find case, at least 100")
 	flag.StringVar(&b.trace, "trace", "", "a `file` for the cli case: JSON Lines, gzipped or not, with each event under \"event\" (default made-up flights)")
-	flag.StringVar(&b.profiles, "profiles", "", "write CPU profiles of the clients and servers to this `folder`")
+	flag.StringVar(&b.profiles, "profiles", "", "write CPU and mutex profiles of the clients and servers to this `folder`")
 	flag.Parse()
 	var err error
 	if *serve != "" && flag.NArg() > 0 {
@@ -102,10 +105,10 @@ func (b *bench) run(only []string, asJSON bool) (err error) {
 	var stop context.CancelFunc
 	b.ctx, stop = signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	if b.site, err = newSite(); err != nil {
+	if b.org, err = newOrganisation(); err != nil {
 		return err
 	}
-	defer b.site.Close()
+	defer b.org.Close()
 	for _, c := range cases {
 		if len(only) > 0 && !slices.Contains(only, c.name) {
 			continue

@@ -107,12 +107,12 @@ func (b *bench) runWatch(s *server, events []event.Event) ([]float64, error) {
 	ctx, cancel := context.WithTimeout(b.ctx, 2*time.Minute)
 	defer cancel()
 	cfg := client.Config{Relay: s.address}
-	pub, err := b.site.dial(ctx, cfg, false)
+	pub, err := b.org.dial(ctx, cfg, false)
 	if err != nil {
 		return nil, err
 	}
 	defer pub.Close()
-	sub, err := b.site.dial(ctx, cfg, true)
+	sub, err := b.org.dial(ctx, cfg, true)
 	if err != nil {
 		return nil, err
 	}

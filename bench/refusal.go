@@ -50,7 +50,7 @@ func (b *bench) costOf(s *server, kind string, events, packets int) ([]float64, 
 	case "listed":
 		claims.Domain = listedDomain
 	}
-	reader, err := b.site.dial(b.ctx, client.Config{Relay: s.address}, true)
+	reader, err := b.org.dial(b.ctx, client.Config{Relay: s.address}, true)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (b *bench) costOf(s *server, kind string, events, packets int) ([]float64, 
 	if _, err := reader.Subscribe(b.ctx, eventType, load.Filter); err != nil {
 		return nil, err
 	}
-	id, err := b.site.IssueClaims(claims)
+	id, err := b.org.IssueClaims(claims)
 	if err != nil {
 		return nil, err
 	}

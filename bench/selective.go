@@ -53,7 +53,7 @@ func (b *bench) runSelective(s *server) ([]float64, error) {
 		return countingConn{conn, &read}, err
 	}}
 	closeAll, err := openMany(s, selectiveSubscribers, func(_ *server, n int) (func(), error) {
-		c, err := b.site.dial(ctx, cfg, false)
+		c, err := b.org.dial(ctx, cfg, false)
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +85,7 @@ func (b *bench) runSelective(s *server) ([]float64, error) {
 func (b *bench) publishWindows(ctx context.Context, s *server, delivered <-chan struct{}) (deliveries int, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, b.duration+time.Minute)
 	defer cancel()
-	pub, err := b.site.dial(ctx, client.Config{Relay: s.address}, false)
+	pub, err := b.org.dial(ctx, client.Config{Relay: s.address}, false)
 	if err != nil {
 		return 0, err
 	}

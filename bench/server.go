@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
 	"strings"
@@ -37,7 +39,7 @@ func (b *bench) start(kind string, peers ...string) (s *server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s = &server{cmd: exec.Command(self, append([]string{"--serve", kind, "--profiles", b.profiles, b.site.Dir}, peers...)...)}
+	s = &server{cmd: exec.Command(self, append([]string{"--serve", kind, "--profiles", b.profiles, b.org.Dir}, peers...)...)}
 	s.cmd.Stderr = os.Stderr
 	if s.in, err = s.cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -111,10 +113,13 @@ func profile(dir, name string, work func() error) error {
 		return err
 	}
 	defer pprof.StopCPUProfile()
-	return work()
+	runtime.SetMutexProfileFraction(1)
+	var waits bytes.Buffer
+	err = errors.Join(work(), pprof.Lookup("mutex").WriteTo(&waits, 0))
+	return errors.Join(err, os.WriteFile(filepath.Join(dir, name+".mutex"), waits.Bytes(), 0o600))
 }
 
-// runServer takes the site's folder, and then a relay's peers.
+// runServer takes the organisation's folder, and then a relay's peers.
 func runServer(kind string, args []string, profiles string) error {
 	return profile(profiles, kind+"-server", func() error {
 		switch kind {
@@ -126,6 +131,8 @@ func runServer(kind string, args []string, profiles string) error {
 			return serveWeir(filepath.Join(args[0], "operator"), retainingPolicy, nil)
 		case cataloguing:
 			return serveWeir(filepath.Join(args[0], kind), catalogPolicy, nil)
+		case churning:
+			return serveWeir(filepath.Join(args[0], "operator"), churningPolicy, nil)
 		case "weir":
 			return serveWeir(filepath.Join(args[0], "operator"), usualPolicy, nil)
 		default:

@@ -31,11 +31,11 @@ func (b *bench) compare(c contest) (weir, peer []float64, _ error) {
 	sides, err := b.alternate(b.rounds,
 		b.against("weir", func(s *server) ([]float64, error) {
 			return run(&load.Weir{Type: eventType, AwaitAcks: c.awaitAcks, Dial: func(ctx context.Context) (*client.Client, error) {
-				return b.site.dial(ctx, client.Config{Relay: s.address}, true)
+				return b.org.dial(ctx, client.Config{Relay: s.address}, true)
 			}})
 		}),
 		b.against("nats", func(s *server) ([]float64, error) {
-			return run(&natsBus{address: s.address, dir: b.site.Dir, signed: c.signed})
+			return run(&natsBus{address: s.address, dir: b.org.Dir, signed: c.signed})
 		}),
 	)
 	if err != nil {

@@ -17,15 +17,15 @@ const eventType = "reading"
 var largeAllowance = identity.Allowance{Events: 1e8, Bytes: 1e11}
 
 // A site is a throwaway organisation, whose operator's home is also the relay's.
-type site struct{ *demo.Organisation }
+type organisation struct{ *demo.Organisation }
 
-func newSite() (*site, error) {
+func newOrganisation() (*organisation, error) {
 	org, err := demo.NewOrganisation("")
 	if err != nil {
 		return nil, err
 	}
 	// The servers and commands inherit this, and leave the user's own key alone.
-	return &site{org}, errors.Join(os.Setenv("WEIR_AGE_IDENTITY", org.AgeIdentity), writeCertificate(org.Dir))
+	return &organisation{org}, errors.Join(os.Setenv("WEIR_AGE_IDENTITY", org.AgeIdentity), writeCertificate(org.Dir))
 }
 
 // ordinary returns a plain party's claims. To read a whole feed it must be wide.
@@ -36,9 +36,24 @@ func ordinary(wide bool) identity.Claims {
 	}
 }
 
+// dialType connects as a new identity that may publish and read all of a type.
+func (o *organisation) dialType(ctx context.Context, s *server, name string) (*client.Client, error) {
+	id, err := o.issueFor(name)
+	if err != nil {
+		return nil, err
+	}
+	return client.Dial(ctx, client.Config{Relay: s.address, Identity: id})
+}
+
+func (o *organisation) issueFor(name string) (*identity.Identity, error) {
+	claims := ordinary(true)
+	claims.Publish[0].Type, claims.Subscribe[0].Type = name, name
+	return o.IssueClaims(claims)
+}
+
 // dial connects as a new identity.
-func (s *site) dial(ctx context.Context, cfg client.Config, wide bool) (c *client.Client, err error) {
-	if cfg.Identity, err = s.IssueClaims(ordinary(wide)); err != nil {
+func (o *organisation) dial(ctx context.Context, cfg client.Config, wide bool) (c *client.Client, err error) {
+	if cfg.Identity, err = o.IssueClaims(ordinary(wide)); err != nil {
 		return nil, err
 	}
 	return client.Dial(ctx, cfg)
