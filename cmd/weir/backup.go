@@ -3,17 +3,22 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
+	"github.com/weir-relay/weir/client/adminclient"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/admin"
 )
 
 func backupCommand(g *globals) *cobra.Command {
@@ -30,7 +35,7 @@ policy, store, audit log and retained events. A relay's home is backed up while 
 runs. The file opens as the home does, unless --recipient or --passphrase says otherwise.`,
 		Example: "  weir backup --out weir.age\n  weir backup --passphrase > weir.age",
 		PreRunE: func(*cobra.Command, []string) error {
-			if (out == "" || out == "-") && term.IsTerminal(int(os.Stdout.Fd())) {
+			if (out == "" || out == "-") && isTerminal(os.Stdout) {
 				return badInputf("a backup is not for a terminal; name a file with --out")
 			}
 			return lock.check()
@@ -122,18 +127,15 @@ func restoreCommand(g *globals) *cobra.Command {
 		Long: `Make a new home from a file that "weir backup" wrote, or from standard input if FILE
 is "-". It never overwrites. The relay loads the store when it first starts.`,
 		Example: "  weir restore weir.age --home /var/lib/weir --age-identity backup-key.txt",
-		Args:    checkArgs,
-		RunE: func(_ *cobra.Command, args []string) (err error) {
+		RunE: func(_ *cobra.Command, args []string) error {
 			if err := lock.check(); err != nil {
 				return err
 			}
-			in := os.Stdin
-			if args[0] != "-" {
-				if in, err = os.Open(args[0]); err != nil {
-					return badInputf("%w; name a file that `weir backup` wrote", err)
-				}
-				defer in.Close()
+			in, err := openInput(args[0], "name a file that `weir backup` wrote")
+			if err != nil {
+				return err
 			}
+			defer in.Close()
 			opening := lock.lock(g)
 			opening.Passphrase = func() (string, error) { return askPassphrase(lock.passphrase) }
 			h, err := home.Restore(g.home, in, opening)
@@ -152,4 +154,58 @@ is "-". It never overwrites. The relay loads the store when it first starts.`,
 	}
 	lock.register(cmd)
 	return cmd
+}
+
+// fetchRecords reads a running relay's store, as the lines that a restored relay loads.
+func fetchRecords(s *session) ([]byte, error) {
+	ours, err := s.home.Credentials()
+	if err != nil {
+		return nil, err
+	}
+	records, err := longExchange(s, func(ctx context.Context, conn *adminclient.Conn) ([]admin.Record, error) {
+		status, err := doOne(ctx, conn, admin.Status, admin.None{})
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(ours, func(c *identity.Credential) bool { return c.ID() == status.Relay }) {
+			return nil, badInputf("the relay at %s belongs to another home; name this one's with --relay", s.address)
+		}
+		return adminclient.Do(ctx, conn, admin.Backup, admin.None{})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return jsonLines(records...)
+}
+
+// fetchEvents yields each log up to where it ended at the start, a few megabytes at a time.
+func fetchEvents(s *session) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		logs, err := call(s, admin.Logs, admin.None{})
+		for _, l := range logs {
+			records := []admin.Record{{Log: &l}}
+			for len(records) > 0 && err == nil {
+				if !yield(jsonLines(records...)) {
+					return
+				}
+				records, err = fetchEntries(s, &l)
+			}
+		}
+		if err != nil {
+			yield(nil, fmt.Errorf("reading the retained events: %w", err))
+		}
+	}
+}
+
+// fetchEntries returns a log's first entries, and moves its First past them.
+func fetchEntries(s *session, l *admin.Log) (records []admin.Record, _ error) {
+	pieces, err := call(s, admin.ReadLog, *l)
+	for _, p := range pieces {
+		if p.Seq >= l.First || len(records) == 0 {
+			records, l.First = append(records, admin.Record{}), p.Seq+1
+		}
+		last := &records[len(records)-1]
+		last.Entry = append(last.Entry, p.Data...)
+	}
+	return records, err
 }

@@ -29,7 +29,6 @@ allowance. Others who subscribe to TYPE get the events too. A lost event is an e
 		Example: `  weir bench
   weir bench --subscribers 10 --size 1024 --duration 30s
   weir bench --rate 1000 --json`,
-		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			plan.Duration = time.Duration(length)
 			bus := &load.Weir{Type: cmp.Or(append(args, "bench")...)}
@@ -62,17 +61,14 @@ allowance. Others who subscribe to TYPE get the events too. A lost event is an e
 
 func printLoad(g *globals, plan load.Plan, r load.Result) error {
 	deliveries := r.PerSecond() * float64(plan.Subscribers)
-	if g.json {
-		return printJSON(struct {
-			Events     int     `json:"events"`
-			Seconds    float64 `json:"seconds"`
-			Published  float64 `json:"events_per_second"`
-			Deliveries float64 `json:"deliveries_per_second"`
-			Median     int64   `json:"latency_median_us"`
-			P99        int64   `json:"latency_p99_us"`
-		}{r.Events, r.Elapsed.Seconds(), r.PerSecond(), deliveries, r.Median.Microseconds(), r.P99.Microseconds()})
-	}
-	_, err := fmt.Printf("%s in %v: %.0f events/s, %.0f deliveries/s; latency %v at the median, %v at the 99th percentile\n",
-		events(int64(r.Events)), r.Elapsed.Round(time.Millisecond), r.PerSecond(), deliveries, r.Median.Round(time.Microsecond), r.P99.Round(time.Microsecond))
-	return err
+	result := struct {
+		Events     int     `json:"events"`
+		Seconds    float64 `json:"seconds"`
+		Published  float64 `json:"events_per_second"`
+		Deliveries float64 `json:"deliveries_per_second"`
+		Median     int64   `json:"latency_median_us"`
+		P99        int64   `json:"latency_p99_us"`
+	}{r.Events, r.Elapsed.Seconds(), r.PerSecond(), deliveries, r.Median.Microseconds(), r.P99.Microseconds()}
+	return printResult(g, result, fmt.Sprintf("%s in %v: %.0f events/s, %.0f deliveries/s; latency %v at the median, %v at the 99th percentile",
+		events(r.Events), r.Elapsed.Round(time.Millisecond), r.PerSecond(), deliveries, r.Median.Round(time.Microsecond), r.P99.Round(time.Microsecond)))
 }

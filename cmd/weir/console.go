@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"net"
 	"time"
 
@@ -34,10 +33,7 @@ it. If the browser then reaches it at another address, give that as --url.`,
 		if err != nil {
 			return err
 		}
-		if g.json {
-			return printJSON(ticket)
-		}
-		if _, err := fmt.Println(printable(ticket.Link)); err != nil {
+		if err := printResult(g, ticket, printable(ticket.Link)); err != nil || g.json {
 			return err
 		}
 		note("Open this link in a browser. It works once, until %s.", ticket.Expires.Local().Format(time.TimeOnly))
@@ -48,11 +44,4 @@ it. If the browser then reaches it at another address, give that as --url.`,
 	})
 	cmd.Flags().StringVar(&visit.URL, "url", "", "the `URL` at which the browser reaches the relay's HTTP port, through a tunnel or a proxy")
 	return cmd
-}
-
-// consoleLink returns a link that signs one browser in. A relay in this process has a console
-// once its Handler is served and its EnableConsole has been called.
-func consoleLink(s *session) (string, error) {
-	ticket, err := callOne(s, admin.Console, admin.Visit{})
-	return printable(ticket.Link), err
 }

@@ -28,7 +28,6 @@ and print what the relays' own records show. It fails if an attack is not stoppe
 an honest event is lost. It needs no set-up, and leaves nothing behind.`,
 		Example: `  weir demo
   weir demo --keep`,
-		Args: checkArgs,
 		RunE: func(*cobra.Command, []string) (err error) {
 			// A closed terminal or pipe must not leave the demo's folder behind either.
 			ctx, stop := signal.NotifyContext(untilSignal(), syscall.SIGHUP)
@@ -160,7 +159,7 @@ func failedMark(fault string) string {
 
 func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	org, first := d.Organisation(), d.Nodes()[0]
-	link, err := demoConsole(org, first)
+	link, err := d.ConsoleLink(ctx)
 	if err != nil {
 		return err
 	}
@@ -181,20 +180,6 @@ func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 		d.Keep(ctx)
 	}
 	return out.err
-}
-
-// demoConsole signs in as the demo's operator, whatever home and relay the user has named.
-func demoConsole(org *demo.Organisation, at demo.Node) (string, error) {
-	g := &globals{home: org.Operator, ageIdentity: org.AgeIdentity, relay: at.Address}
-	h, err := g.openHome()
-	if err != nil {
-		return "", err
-	}
-	s, err := newSession(g, h, duration(callTimeout))
-	if err != nil {
-		return "", err
-	}
-	return consoleLink(s)
 }
 
 // setVariable returns a command for PowerShell on Windows, and elsewhere for sh.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,29 +37,22 @@ func found(check, result, format string, args ...any) finding {
 }
 
 func doctorCommand(g *globals) *cobra.Command {
-	timeout := duration(callTimeout)
 	cmd := &cobra.Command{
 		Use:     "doctor",
 		Short:   "Check this home's keys, credentials, relay, clock and links",
 		Long:    "Check this home, and say how to fix each fault. The exit status is 1 if a check fails.",
 		Example: "  weir doctor\n  weir doctor --home ./sensor --json",
-		Args:    checkArgs,
-		RunE: func(*cobra.Command, []string) error {
-			findings := examine(g, timeout)
-			err := printTable(g, findings, "RESULT CHECK DETAIL", func(f finding) []string { return []string{f.Result, f.Check, f.Message} })
-			failures := 0
-			for _, f := range findings {
-				if f.Result == flunked {
-					failures++
-				}
-			}
-			if err == nil && failures > 0 {
-				return alreadyTold{exitFailed, fmt.Sprintf("%d of %d checks failed", failures, len(findings))}
-			}
-			return err
-		},
 	}
-	cmd.Flags().Var(&timeout, "timeout", "give up on the relay after this long; 0 waits for ever")
+	timeout := callTimeoutFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		findings := examine(g, *timeout)
+		err := printTable(g, findings, "RESULT CHECK DETAIL", func(f finding) []string { return []string{f.Result, f.Check, f.Message} })
+		failures := slices.DeleteFunc(slices.Clone(findings), func(f finding) bool { return f.Result != flunked })
+		if err == nil && len(failures) > 0 {
+			return alreadyTold{exitFailed, fmt.Sprintf("%d of %d checks failed", len(failures), len(findings))}
+		}
+		return err
+	}
 	return cmd
 }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
@@ -53,7 +52,7 @@ same key, so the token still works.`,
 func readToken(args []string) (admin.Token, error) {
 	text := strings.Join(args, "")
 	if len(args) == 0 || text == "-" {
-		if term.IsTerminal(int(os.Stdin.Fd())) {
+		if isTerminal(os.Stdin) {
 			note("Paste the token, then press Enter and Ctrl-D.")
 		}
 		read, err := io.ReadAll(io.LimitReader(textfile.Decode(os.Stdin), maxTokenInput))

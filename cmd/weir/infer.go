@@ -25,7 +25,6 @@ func inferCommand(g *globals) *cobra.Command {
 It sets no bounds and requires nothing. Each attribute's "$comment" says what the samples
 showed, so that you can add those yourself.`,
 		Example: "  weir type infer quakes.jsonl --name quake > quake.json",
-		Args:    checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			title, err := draftTitle(name, args)
 			if err != nil {
@@ -42,7 +41,7 @@ showed, so that you can add those yourself.`,
 			if err := printDraft(draft.Text, g.json); err != nil {
 				return err
 			}
-			note("Drafted from %s. Add the bounds, enums and required attributes that you know to hold.", events(int64(samples.Events())))
+			note("Drafted from %s. Add the bounds, enums and required attributes that you know to hold.", events(samples.Events()))
 			if draft.Partial {
 				note("Some keys are left undeclared, since they are too many or look like data.")
 			}
@@ -76,7 +75,7 @@ func draftTitle(name string, args []string) (string, error) {
 }
 
 func surveyInput(args []string) (*schema.Survey, error) {
-	in, err := openInput(args)
+	in, err := openEvents(args)
 	if err != nil {
 		return nil, err
 	}
@@ -85,10 +84,8 @@ func surveyInput(args []string) (*schema.Survey, error) {
 	defer showProgress(&count, "read")()
 	samples := new(schema.Survey)
 	for r := event.NewReader(in); ; count.Add(1) {
-		e, err := r.Read()
-		switch _, faulty := errors.AsType[*event.LineError](err); {
-		case faulty:
-			return nil, badInput{err}
+		e, err := readEvent(r)
+		switch {
 		case errors.Is(err, io.EOF) && samples.Events() == 0:
 			return nil, badInputf("there are no events to draft a schema from; give some JSON objects, one a line")
 		case errors.Is(err, io.EOF):

@@ -114,16 +114,12 @@ func printToken(g *globals, token admin.Token, invite string, expires time.Time)
 		note("warning: the token's address, %s, is loopback, so it works only on this machine; give --address, or run the relay with --public",
 			printable(token.Address))
 	}
-	if g.json {
-		return printJSON(struct {
-			Token   string    `json:"token"`
-			Address string    `json:"address"`
-			ID      string    `json:"id,omitempty"`
-			Expires time.Time `json:"expires,omitzero"`
-		}{token.Encode(), token.Address, invite, expires})
-	}
-	_, err := fmt.Println(token.Encode())
-	return err
+	return printResult(g, struct {
+		Token   string    `json:"token"`
+		Address string    `json:"address"`
+		ID      string    `json:"id,omitempty"`
+		Expires time.Time `json:"expires,omitzero"`
+	}{token.Encode(), token.Address, invite, expires}, token.Encode())
 }
 
 func times(n int) string {
@@ -139,11 +135,7 @@ func invitesCommand(g *globals) *cobra.Command {
 		Short:   "List invites, or cancel one",
 		Example: "  weir invites\n  weir invites cancel sensor",
 	}, func(s *session, _ []string) error {
-		invites, err := call(s, admin.Invites, admin.None{})
-		if err != nil {
-			return err
-		}
-		return printTable(g, invites, "ID NAME STATE USED EXPIRES", func(i admin.Invited) []string {
+		return callTable(s, admin.Invites, admin.None{}, "ID NAME STATE USED EXPIRES", func(i admin.Invited) []string {
 			return []string{i.ID, i.Name, i.State, fmt.Sprintf("%d/%d", i.Used, i.Uses), when(i.Expires)}
 		})
 	})

@@ -27,7 +27,6 @@ needs to run. To hand the home to someone else, encrypt it to their age key with
 		Example: `  weir issue sensor --out ./sensor --publish quake --rate 100
   weir issue desk --out ./desk --subscribe "quake: place LIKE '%Alaska'"
   weir issue archive --out ./archive --subscribe '*' --wide --ttl 90d`,
-		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			terms, err := claims.terms(args[0])
 			if err := cmp.Or(err, lock.check()); err != nil {

@@ -1,8 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,11 +29,7 @@ func listCommand(g *globals) *cobra.Command {
 the exemptions, and "ladder" the identities that verdicts have listed.`,
 		Example: "  weir list\n  weir list import drop.txt --replace\n  weir list export drop",
 	}, func(s *session, _ []string) error {
-		lists, err := call(s, admin.Lists, admin.None{})
-		if err != nil {
-			return err
-		}
-		return printTable(g, lists, "LIST ENTRIES CHANGED BY", func(l admin.List) []string {
+		return callTable(s, admin.Lists, admin.None{}, "LIST ENTRIES CHANGED BY", func(l admin.List) []string {
 			return []string{l.Name, strconv.Itoa(l.Entries), when(l.Changed), l.By}
 		})
 	})
@@ -72,10 +73,8 @@ allowed. It warns of whatever the format cannot hold.`,
 }
 
 func fetchList(s *session, list admin.Target) ([]lists.Listing, error) {
-	var batches []admin.Batch
-	err := s.atLength(func(ctx context.Context, conn *adminclient.Conn) (err error) {
-		batches, err = adminclient.Do(ctx, conn, admin.ListExport, list)
-		return err
+	batches, err := longExchange(s, func(ctx context.Context, conn *adminclient.Conn) ([]admin.Batch, error) {
+		return adminclient.Do(ctx, conn, admin.ListExport, list)
 	})
 	if err != nil {
 		return nil, err
@@ -99,12 +98,6 @@ func printListings(listings []lists.Listing) error {
 	return nil
 }
 
-func noteWarnings(warnings []string) {
-	for _, warning := range warnings {
-		note("warning: %s", printable(warning))
-	}
-}
-
 func listRemoveCommand(g *globals) *cobra.Command {
 	return calling(g, &cobra.Command{
 		Use:     "remove LIST",
@@ -115,13 +108,99 @@ func listRemoveCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return report(g, l, "Removed the list %s, with its %s.", l.Name, entries(l.Entries))
+		return report(g, l, "Removed the list %s, with its %s.", l.Name, plural(l.Entries, "entry", "entries"))
 	})
 }
 
-func entries(n int) string {
-	if n == 1 {
-		return "1 entry"
+// unnamedList takes what is imported from standard input without --name.
+const unnamedList = "imported"
+
+func listImportCommand(g *globals) *cobra.Command {
+	var (
+		request admin.Import
+		format  string
+	)
+	cmd := calling(g, &cobra.Command{
+		Use:   "import [FILE]",
+		Short: "Load a blocklist, which the relay then enforces and serves",
+		Long: `Load a blocklist from FILE or standard input, gzipped or not. It takes effect whole or
+not at all. The list is called after the file. Entries are added to those of an earlier
+import of that name, unless --replace puts them in their place.`,
+		Example: "  weir list import drop.txt --replace\n  weir list import zone.txt --name partners --format rbldnsd",
+	}, func(s *session, args []string) (err error) {
+		path := cmp.Or(cmp.Or(args...), "-")
+		if request.List, err = listName(request.List, path); err != nil {
+			return err
+		}
+		file, err := readList(path, format)
+		if err != nil {
+			return err
+		}
+		noteWarnings(file.Warnings)
+		done, err := upload(s, request, file.Listings)
+		if err != nil {
+			return err
+		}
+		err = report(g, struct {
+			admin.Imported
+			Format   string   `json:"format"`
+			Warnings []string `json:"warnings"`
+		}{done, file.Format, file.Warnings}, "Imported %s, read as %s. The list %s had %d and now has %d.",
+			plural(done.Read, "entry", "entries"), file.Format, done.Name, done.Before, done.Entries)
+		noteMode(done.Mode)
+		return err
+	})
+	cmd.Flags().StringVar(&request.List, "name", "", "the list's `NAME` (default the file's, or \""+unnamedList+"\")")
+	cmd.Flags().BoolVar(&request.Replace, "replace", false, "drop what the list had before")
+	formatFlag(cmd, &format, " (default by its content)")
+	return cmd
+}
+
+var notInListName = regexp.MustCompile(`[^a-z0-9_-]+`)
+
+func listName(given, path string) (string, error) {
+	name := given
+	if name == "" && path == "-" {
+		return unnamedList, nil
+	} else if name == "" {
+		name = strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".gz")
+		name = strings.Trim(notInListName.ReplaceAllString(strings.TrimSuffix(name, filepath.Ext(name)), "-"), "-_")
+		if name == lists.Allowed || name == lists.Manual {
+			return "", badInputf("the list %q has a meaning of its own; give --name %[1]s if you mean that one, or else another name", name)
+		}
 	}
-	return strconv.Itoa(n) + " entries"
+	if err := admin.CheckListName(name); err != nil {
+		return "", badInput{err}
+	}
+	return name, nil
+}
+
+func readList(path, format string) (file listfile.List, err error) {
+	in, err := openInput(path, "name a blocklist file, or - for standard input")
+	if err != nil {
+		return file, err
+	}
+	defer in.Close()
+	prompt(in, "a list")
+	file, err = listfile.Read(in, format)
+	if _, ok := errors.AsType[*listfile.BadLines](err); ok {
+		return file, badInputf("%s: %w\nnothing was imported; mend those lines, or name the right --format", in.Name(), err)
+	} else if err != nil {
+		return file, badInputf("nothing was imported from %s: %w", in.Name(), err)
+	}
+	return file, nil
+}
+
+func upload(s *session, request admin.Import, listings []lists.Listing) (admin.Imported, error) {
+	request.Upload = rand.Text()
+	return longExchange(s, func(ctx context.Context, conn *adminclient.Conn) (admin.Imported, error) {
+		request.Parts = 0
+		for batch := range lists.Pack(slices.Values(listings)) {
+			if _, err := adminclient.Do(ctx, conn, admin.ListStage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch}); err != nil {
+				return admin.Imported{}, err
+			}
+			request.Parts++
+		}
+		return doOne(ctx, conn, admin.ListImport, request)
+	})
 }

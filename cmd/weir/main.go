@@ -2,9 +2,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -117,7 +120,21 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 	addGroup(root, "Deal with abuse", refusalsCommand(g), whyCommand(g), banCommand(g), unbanCommand(g), allowCommand(g), listCommand(g))
 	root.AddCommand(versionCommand(g))
 	root.AddCommand(buildCommands...)
+	addDefaults(root)
 	completeHelp(root)
 	root.SetFlagErrorFunc(explainFlagError)
 	return root, started
+}
+
+var (
+	stopSignals    = []os.Signal{os.Interrupt, syscall.SIGTERM}
+	errInterrupted = errors.New("interrupted")
+)
+
+// untilSignal is for the commands that have something to finish when they are told
+// to stop. A second signal ends the program at once, as the first does elsewhere.
+func untilSignal() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
+	context.AfterFunc(ctx, stop)
+	return ctx
 }

@@ -14,7 +14,6 @@ func init() {
 	buildCommands = append(buildCommands, &cobra.Command{
 		Use:    "man DIR",
 		Hidden: true,
-		Args:   checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			root := cmd.Root()
 			root.DisableAutoGenTag = true

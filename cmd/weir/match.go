@@ -2,13 +2,18 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"io"
 	"os"
+	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/textfile"
@@ -45,7 +50,7 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 			if err != nil {
 				return err
 			}
-			in, err := openInput(args)
+			in, err := openEvents(args)
 			if err != nil {
 				return err
 			}
@@ -73,12 +78,9 @@ func parseFilter(text string) (*filter.Filter, error) {
 
 func match(f *filter.Filter, in *event.Reader, out *bufio.Writer) error {
 	for {
-		e, err := in.Read()
+		e, err := readEvent(in)
 		if errors.Is(err, io.EOF) {
 			return nil
-		}
-		if _, ok := errors.AsType[*event.LineError](err); ok {
-			return badInput{err}
 		}
 		if err == nil && f.Match(e, nil) {
 			_, err = out.Write(append(e.AppendJSON(out.AvailableBuffer()), '\n'))
@@ -89,15 +91,102 @@ func match(f *filter.Filter, in *event.Reader, out *bufio.Writer) error {
 	}
 }
 
-// flushFirst writes out what has matched before it waits for more input.
-type flushFirst struct {
-	in  io.Reader
-	out *bufio.Writer
+// A search is one run of `weir match --pattern`.
+type search struct {
+	flags   *patternFlags
+	pattern *pattern.Pattern
+	matcher *pattern.Matcher[event.Event]
+	out     *bufio.Writer
+
+	read    uint64
+	used    bool // some event was fit to be part of a match
+	lossDue time.Time
 }
 
-func (f flushFirst) Read(b []byte) (int, error) {
-	if err := f.out.Flush(); err != nil {
-		return 0, err
+func newSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer) *search {
+	options := pattern.Options{Time: flags.time, Tolerance: time.Duration(flags.tolerance), Memory: int(flags.memory)}
+	return &search{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, lossDue: time.Now().Add(time.Second)}
+}
+
+// run evaluates all that it has read, whatever ends the input.
+func (s *search) run(in *event.Reader) error {
+	var err error
+	for err == nil {
+		if err = s.add(in); err == nil {
+			err = s.print(s.matcher.Newest())
+		}
+		if s.matcher.Lost() && time.Now().After(s.lossDue) {
+			s.reportLosses()
+		}
 	}
-	return f.in.Read(b)
+	if err := s.print(pattern.End); err != nil {
+		return err
+	}
+	unfit := s.matcher.Lost() && !s.used
+	s.reportLosses()
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	for _, step := range s.matcher.Unseen() {
+		note("no event is the step %s", printable(step))
+	}
+	if unfit {
+		return badInputf("no event has the attributes that the pattern needs")
+	}
+	return nil
+}
+
+func (s *search) add(in *event.Reader) error {
+	e, err := readEvent(in)
+	if err != nil {
+		return err
+	}
+	s.read++
+	input, enveloped := unwrap(e)
+	var timed bool
+	if enveloped {
+		input.Time, timed = pattern.Instant(e.Get("time"))
+	}
+	switch {
+	case !timed && s.flags.time == "":
+		return badInputf("line %d: this event has no signed time; name the attribute that has its time, as in --time time", in.Line())
+	case !enveloped && s.pattern.Typed():
+		return badInputf("line %d: the pattern names types, and this event has none; leave them out, or read lines from `weir sub --signed`", in.Line())
+	}
+	input.Tie = [3]uint64{uint64(input.Time), s.read}
+	s.matcher.Add(&input, func() (event.Event, int) {
+		s.used = true
+		own, _ := event.Decode(bytes.Clone(input.Event.Bytes())) // the reader's events share their memory
+		return own, len(own.Bytes())
+	})
+	return nil
+}
+
+// unwrap looks inside a line of a trace or of `sub --signed`. Any other is an event itself.
+func unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
+	publisher, eventType := line.Get("publisher").Text(), line.Get("type").Text()
+	var envelope struct {
+		Event *event.Event `json:"event"`
+	}
+	if publisher == "" || eventType == "" || json.Unmarshal(line.AppendJSON(nil), &envelope) != nil || envelope.Event == nil {
+		return pattern.Input{Event: line}, false
+	}
+	return pattern.Input{Event: *envelope.Event, Type: eventType, By: &filter.Signer{ID: publisher, Name: publisher}}, true
+}
+
+func (s *search) print(now int64) error {
+	for match := s.matcher.Next(now); match != nil; match = s.matcher.Next(now) {
+		err := writeArray(s.out, match, func(dst []byte, e *event.Event) ([]byte, error) { return e.AppendJSON(dst), nil })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) reportLosses() {
+	s.lossDue = time.Now().Add(time.Second)
+	for _, loss := range s.matcher.Losses() {
+		note("%v", &client.Gap{Events: loss.Events, Cause: loss.Cause})
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,6 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/units"
 )
 
 const patternHelp = `A pattern is steps, each a filter in brackets, and the time that they may take:
@@ -49,31 +47,6 @@ func (f *patternFlags) parse(cmd *cobra.Command, eventType string) (*pattern.Pat
 		return nil, badInputf("pattern: %w", err)
 	}
 	return p, nil
-}
-
-// needs refuses any of the flags that only have a meaning beside the missing one.
-func needs(cmd *cobra.Command, missing string, flags ...string) error {
-	for _, name := range flags {
-		if cmd.Flags().Changed(name) {
-			return badInputf("--%s does nothing without --%s; add that, or leave it out", name, missing)
-		}
-	}
-	return nil
-}
-
-// A byteSize is a flag's value, such as 64MiB.
-type byteSize int
-
-func (b *byteSize) String() string { return units.FormatSize(int64(*b)) }
-func (b *byteSize) Type() string   { return "size" }
-
-func (b *byteSize) Set(text string) error {
-	n, err := units.ParseSize(text)
-	*b = byteSize(min(n, math.MaxInt))
-	if err == nil && n < 1<<10 {
-		return errors.New("that is too little; give a unit, as in 64MiB")
-	}
-	return err
 }
 
 // writeArray writes a match as one line.

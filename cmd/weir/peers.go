@@ -97,11 +97,9 @@ func troubles(p admin.Peer) (lines []string) {
 }
 
 func tally(t admin.Tally) string {
-	what := fmt.Sprintf("%d messages", t.Count)
+	what := plural(t.Count, "message", "messages")
 	if t.Events > 0 {
 		what = events(t.Events)
-	} else if t.Count == 1 {
-		what = "1 message"
 	}
 	return fmt.Sprintf("%s as %s; the latest: %s", what, t.Reason, t.Message)
 }
@@ -115,11 +113,7 @@ come only for what has been advertised toward the neighbour, so the list is empt
 while nobody on this side publishes.`,
 		Example: "  weir routes\n  weir routes --json",
 	}, func(s *session, _ []string) error {
-		routes, err := call(s, admin.Routes, admin.None{})
-		if err != nil {
-			return err
-		}
-		return printTable(g, routes, "PEER TYPE FILTER", func(r admin.Route) []string {
+		return callTable(s, admin.Routes, admin.None{}, "PEER TYPE FILTER", func(r admin.Route) []string {
 			return []string{fmt.Sprintf("%s (%.8s)", r.Name, r.Peer), r.Type, cmp.Or(r.Filter, "TRUE")}
 		})
 	})

@@ -19,8 +19,6 @@ func policyCommand(g *globals) *cobra.Command {
 		Example: `  weir policy check site.toml
   weir policy show --policy hardened
   weir policy replay recording --policy site.toml`,
-		Args: cobra.NoArgs,
-		RunE: needSubcommand,
 	}
 	cmd.AddCommand(policyCheckCommand(g), policyShowCommand(g), policyReplayCommand(g))
 	return cmd
@@ -31,7 +29,6 @@ func policyCheckCommand(g *globals) *cobra.Command {
 		Use:     "check FILE",
 		Short:   "Check a policy file; a fault is named with its line",
 		Example: "  weir policy check site.toml",
-		Args:    checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			policy, err := loadPolicy(args[0])
 			if g.json {
@@ -40,9 +37,7 @@ func policyCheckCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for _, warning := range policy.Warnings() {
-				note("warning: %s", warning)
-			}
+			noteWarnings(policy.Warnings())
 			note("%s is valid", args[0])
 			return nil
 		},
@@ -72,7 +67,6 @@ func policyShowCommand(g *globals) *cobra.Command {
 running relay, or else the one that its relay would start with.`,
 		Example: `  weir policy show
   weir policy show hardened`,
-		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 && source != "" {
 				return badInputf("both %s and --policy %s are named; give one", args[0], source)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"net"
 	"os"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/cmd/weir/proxy"
-	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const proxyTokenVariable = "WEIR_PROXY_TOKEN"
@@ -38,7 +36,6 @@ Each request needs the header "Authorization: Bearer TOKEN". The token is in
 is made on first use. A line starting "ready" says that the proxy serves.`,
 		Example: `  weir proxy
   weir proxy --listen unix:weir.sock --token-file token.txt`,
-		Args: checkArgs,
 		RunE: func(*cobra.Command, []string) error { return s.run(untilSignal()) },
 	}
 	cmd.Flags().StringVar(&s.listen, "listen", "127.0.0.1:7462", "the `ADDRESS` to serve: a loopback HOST:PORT, or unix:PATH")
@@ -96,13 +93,11 @@ func (s *sidecar) readToken() (text, origin string, _ error) {
 			return "", "", err
 		}
 	}
-	f, err := os.Open(path)
+	text, err := readText(path, 4096)
 	if err != nil {
 		return "", "", badInputf("cannot read the token: %w", err)
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(textfile.Decode(f), 4096))
-	return string(data), path, err
+	return text, path, nil
 }
 
 func proxyURL(a net.Addr) string {

@@ -52,7 +52,6 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 		Example: `  echo '{"mag": 5.1, "place": "Test Ridge"}' | weir pub quake
   weir pub quake quakes.jsonl --advertise 'mag >= 2' --keep-going --json
   weir pub visit visits.jsonl --encrypt-to recipients.txt --seal patient.name,notes`,
-		Args: checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.eventType = args[0]
 			if err := event.CheckType(p.eventType); err != nil {
@@ -64,7 +63,7 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 			if err := p.sealing.parse(cmd); err != nil {
 				return err
 			}
-			in, err := openInput(args[1:])
+			in, err := openEvents(args[1:])
 			if err != nil {
 				return err
 			}

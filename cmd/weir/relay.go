@@ -21,62 +21,9 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-const (
-	off        = "off"
-	defaultDNS = "127.0.0.1:7453"
-)
-
-type relayFlags struct {
-	home.Serve
-	verbose bool
-}
-
-func (r *relayFlags) register(cmd *cobra.Command) {
-	f := cmd.Flags()
-	f.StringVar(&r.Listen, "listen", "", "`HOST:PORT` for clients (default 127.0.0.1:7460)")
-	f.StringVar(&r.HTTP, "http", "", "`HOST:PORT` for the console, /metrics, /healthz and /readyz, or off (default 127.0.0.1:7461)")
-	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off (default "+defaultDNS+", if it is free)")
-	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes")
-	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
-	f.StringSliceVar(&r.Peer, "peer", nil, "the `HOST:PORT` of a relay to link to; may be repeated")
-	f.StringVar(&r.Record, "record", "", "keep the latest traffic in `DIR`, for weir policy replay")
-	f.StringVar(&r.RecordSize, "record-size", "", "the most to keep there, as a `SIZE` (default 1GiB)")
-	registerNATS(cmd, &r.Serve)
-	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
-}
-
-// check runs before anything is made or asked for.
-func (r *relayFlags) check(*cobra.Command, []string) (err error) {
-	for _, f := range []struct {
-		name, address string
-		mayBeOff      bool
-	}{{"--listen", r.Listen, false}, {"--public", r.Public, false}, {"--http", r.HTTP, true}, {"--dns", r.DNS, true}} {
-		if f.address != "" && (f.address != off || !f.mayBeOff) {
-			err = cmp.Or(err, checkAddress(f.name, f.address))
-		}
-	}
-	for _, address := range r.Peer {
-		err = cmp.Or(err, checkAddress("--peer", address))
-	}
-	return err
-}
-
-// complete fills in what the command line left out, from the home and the defaults.
-func (r *relayFlags) complete(h *home.Home) {
-	kept := h.Settings().Serve
-	r.Listen = cmp.Or(r.Listen, kept.Listen, home.DefaultAddress)
-	r.HTTP = cmp.Or(r.HTTP, kept.HTTP, "127.0.0.1:7461")
-	r.DNS = cmp.Or(r.DNS, kept.DNS)
-	r.Public = cmp.Or(r.Public, kept.Public)
-	r.Policy = cmp.Or(r.Policy, keptPolicy(h))
-	if len(r.Peer) == 0 {
-		r.Peer = kept.Peer
-	}
-}
-
 func relayCommand(g *globals) *cobra.Command {
 	var flags relayFlags
-	cmd := &cobra.Command{
+	cmd := withHome(g, &cobra.Command{
 		Use:   "relay",
 		Short: "Run a relay",
 		Long: `Run a relay. It prints a line that starts with "ready" on standard error once it
@@ -86,16 +33,10 @@ Flags can be kept under [serve] in the home's settings.toml.`,
   weir relay --listen :7460 --public relay.example:7460 --policy hardened
   weir relay --peer relay.partner.example:7460
   weir relay --nats tls://n1.example:4222,tls://n2.example:4222 --nats-creds weir.creds`,
-		Args:    checkArgs,
 		PreRunE: flags.check,
-		RunE: func(*cobra.Command, []string) error {
-			h, err := g.openHome()
-			if err != nil {
-				return err
-			}
-			return runRelay(g, h, flags, func() {})
-		},
-	}
+	}, func(h *home.Home, _ []string) error {
+		return runRelay(g, h, flags, func() {})
+	})
 	flags.register(cmd)
 	return cmd
 }

@@ -42,11 +42,9 @@ With TARGET and --renewable, an admin moves the end of that party's renewals.`,
 }
 
 func renew(s *session) error {
-	var renewed *identity.Credential
-	err := s.connected(func(ctx context.Context, conn *adminclient.Conn) error {
+	renewed, err := exchange(s, func(ctx context.Context, conn *adminclient.Conn) (*identity.Credential, error) {
 		_, err := adminclient.Do(ctx, conn, admin.Renew, admin.None{})
-		renewed = conn.Credential()
-		return err
+		return conn.Credential(), err
 	})
 	if err != nil {
 		return err
@@ -55,11 +53,7 @@ func renew(s *session) error {
 		return err
 	}
 	note("Renewed. %s", lifeOf(renewed))
-	if s.json {
-		return printJSON(renewed)
-	}
-	_, err = fmt.Println(when(renewed.Expires()))
-	return err
+	return printResult(s.globals, renewed, when(renewed.Expires()))
 }
 
 func lifeOf(c *identity.Credential) string {

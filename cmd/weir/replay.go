@@ -1,15 +1,17 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
+	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
@@ -30,7 +32,6 @@ Its publishers are unrelated, unless their lines give the same "invite" or "addr
 		Example: `  weir policy replay recording --policy site.toml
   weir policy replay recording --policy new.toml --against old.toml
   weir policy replay quakes.jsonl.gz --json`,
-		Args: checkArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			policy, err := loadPolicy(source)
 			if err != nil {
@@ -63,9 +64,7 @@ func replay(g *globals, name string, policy, old *policies.Policy) error {
 	if err != nil {
 		return badInputf("%s: %s", name, printable(err.Error()))
 	}
-	for _, warning := range after.Warnings {
-		note("warning: %s", warning)
-	}
+	noteWarnings(after.Warnings)
 	if old != nil {
 		return printChanges(g, before.Outcomes, after.Outcomes)
 	}
@@ -76,9 +75,7 @@ func openTrace(name string) (io.ReadCloser, error) {
 	if name != "-" {
 		return relay.OpenTrace(name)
 	}
-	if term.IsTerminal(int(os.Stdin.Fd())) {
-		note("Reading a trace from the terminal; end with Ctrl-D.")
-	}
+	prompt(os.Stdin, "a trace")
 	return os.Stdin, nil
 }
 
@@ -101,14 +98,122 @@ func replayBoth(in io.Reader, policy, old *policies.Policy) (after, before *rela
 	return after, before, cmp.Or(err, oldErr)
 }
 
-// printSorted prints an object a line, with the keys of maps in order.
-func printSorted[Item any](items []Item) error {
-	out := bufio.NewWriterSize(os.Stdout, bufferSize)
-	for _, item := range items {
-		if err := json.MarshalWrite(out, item, json.Deterministic(true)); err != nil {
-			return err
-		}
-		_ = out.WriteByte('\n') // Flush reports it
+func printOutcomes(g *globals, all []relay.Outcome) error {
+	defer note("%s", summary(all))
+	if g.json {
+		return printJSON(all...)
 	}
-	return out.Flush()
+	rows := [][]string{strings.Fields("PUBLISHER EVENTS ACCEPTED FINDINGS WHY")}
+	label := labeller(all)
+	for _, o := range all {
+		if found := findings(o); found != "" {
+			rows = append(rows, []string{label(o), strconv.Itoa(o.Events), strconv.Itoa(o.Accepted), found, explanation(o)})
+		}
+	}
+	if len(rows) == 1 {
+		_, err := fmt.Println("Nobody would be refused, slowed or flagged.")
+		return err
+	}
+	return printRows(rows)
+}
+
+// A change is an outcome, with the one that the old policy gave.
+type change struct {
+	relay.Outcome
+	Against relay.Outcome `json:"against"`
+}
+
+// printChanges takes two replays of one trace, which have the same identities.
+func printChanges(g *globals, before, after []relay.Outcome) error {
+	var changes []change
+	for i, o := range after {
+		if findings(o) != findings(before[i]) {
+			changes = append(changes, change{o, before[i]})
+		}
+	}
+	defer note("Old policy: %s\nNew policy: %s\nThe outcome differs for %d of them.", summary(before), summary(after), len(changes))
+	if g.json {
+		return printJSON(changes...)
+	}
+	if len(changes) == 0 {
+		_, err := fmt.Println("The two policies treat everyone alike.")
+		return err
+	}
+	rows := [][]string{strings.Fields("PUBLISHER EVENTS ACCEPTED OLD NEW WHY")}
+	label := labeller(after)
+	for _, c := range changes {
+		accepted := fmt.Sprintf("%d -> %d", c.Against.Accepted, c.Accepted)
+		rows = append(rows, []string{label(c.Outcome), strconv.Itoa(c.Events), accepted, findings(c.Against), findings(c.Outcome), explanation(c.Outcome)})
+	}
+	return printRows(rows)
+}
+
+// labeller adds the id to a name that several identities have.
+func labeller(all []relay.Outcome) func(relay.Outcome) string {
+	uses := map[string]int{}
+	for _, o := range all {
+		uses[o.Publisher]++
+	}
+	return func(o relay.Outcome) string {
+		if uses[o.Publisher] > 1 {
+			return o.Publisher + " " + o.ID.String()
+		}
+		return o.Publisher
+	}
+}
+
+// findings is empty for an identity that the policy left alone.
+func findings(o relay.Outcome) string {
+	var parts []string
+	if o.FlaggedAt != nil {
+		parts = append(parts, fmt.Sprintf("flagged at event %d", *o.FlaggedAt))
+	}
+	if o.Step != "" {
+		parts = append(parts, o.Step)
+	}
+	for _, c := range []struct {
+		form   string
+		counts map[string]int
+	}{
+		{"refused %d %s", o.Refused}, {"observed %d %s", o.Observed},
+		{"requests refused %d %s", o.RefusedRequests}, {"requests observed %d %s", o.ObservedRequests},
+	} {
+		for _, reason := range slices.Sorted(maps.Keys(c.counts)) {
+			parts = append(parts, fmt.Sprintf(c.form, c.counts[reason], reason))
+		}
+	}
+	if o.Slowed > 0 {
+		parts = append(parts, fmt.Sprintf("slowed %d", o.Slowed))
+	}
+	if o.Advice != "" {
+		parts = append(parts, "advice")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// explanation is the verdict, or else the sentence of the commonest reason, or else advice.
+func explanation(o relay.Outcome) string {
+	var why string
+	var most int
+	for _, reason := range slices.Sorted(maps.Keys(o.Why)) {
+		if n := o.Refused[reason] + o.Observed[reason] + o.RefusedRequests[reason] + o.ObservedRequests[reason]; n > most {
+			why, most = o.Why[reason], n
+		}
+	}
+	return cmp.Or(o.Verdict, why, o.Advice)
+}
+
+func summary(all []relay.Outcome) string {
+	var sent, accepted, affected, flagged int
+	for _, o := range all {
+		sent, accepted = sent+o.Events, accepted+o.Accepted
+		if findings(o) != "" {
+			affected++
+		}
+		if o.FlaggedAt != nil {
+			flagged++
+		}
+	}
+	return fmt.Sprintf("%s, %d accepted, %d refused. Identities: %d, affected %d, flagged %d.",
+		events(sent), accepted, sent-accepted, len(all), affected, flagged)
 }

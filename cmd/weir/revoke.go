@@ -20,10 +20,8 @@ TARGET is an id, or a name that only one of them has. Their connections are cut 
 once, here and at linked relays. It cannot be undone: invite the party again instead.`,
 		Example: `  weir revoke sensor --reason 'laptop lost'`,
 	}, func(s *session, args []string) error {
-		var r admin.Revoked
-		err := s.connected(func(ctx context.Context, conn *adminclient.Conn) (err error) {
-			r, err = adminclient.RevokeEverywhere(ctx, conn, admin.Target{Target: args[0], Reason: reason})
-			return err
+		r, err := exchange(s, func(ctx context.Context, conn *adminclient.Conn) (admin.Revoked, error) {
+			return adminclient.RevokeEverywhere(ctx, conn, admin.Target{Target: args[0], Reason: reason})
 		})
 		if err != nil && r.ID != "" {
 			return fmt.Errorf("revoked at this relay, but other relays have not been told: %w", err)

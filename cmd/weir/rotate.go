@@ -77,7 +77,6 @@ func rotateIssuerCommand(g *globals) *cobra.Command {
 With --stolen the old issuer is revoked at once, and the relay and the operator get new
 keys too. Holders that the relay has a record of move over; any other is refused.`,
 		Example: "  weir rotate issuer\n  weir rotate issuer --stolen --root /media/usb/weir-root",
-		Args:    checkArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if r.Stolen && cmd.Flags().Changed("overlap") {
 				return badInputf("a stolen issuer gets no overlap; leave out --overlap")
@@ -105,7 +104,6 @@ func rotateRootCommand(g *globals) *cobra.Command {
 		Long: `Make a new root, which the old one names as its successor. Clients learn of it from
 the relay. Organisations that trust the old root need "weir trust export" again.`,
 		Example: "  weir rotate root\n  weir rotate root --root /media/usb/weir-root --root-out /media/usb/weir-root-2",
-		Args:    checkArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if r.Root != "" && r.RootOut == "" {
 				return badInputf("the root is kept outside the home; name a new folder for its successor with --root-out")

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -11,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const maxKeysFile = 1 << 20
@@ -81,13 +78,8 @@ func readRecipients(keyOrFile string) ([]age.Recipient, error) {
 
 // readKeys returns a file's lines without the space around them, which age would refuse.
 func readKeys(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(textfile.Decode(f), maxKeysFile))
-	lines := strings.Split(string(text), "\n")
+	text, err := readText(path, maxKeysFile)
+	lines := strings.Split(text, "\n")
 	for i := range lines {
 		lines[i] = strings.TrimSpace(lines[i])
 	}

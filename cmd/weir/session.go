@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,23 +28,34 @@ type session struct {
 	timeout duration
 }
 
-// calling makes cmd one that calls the relay, by way of run.
-func calling(g *globals, cmd *cobra.Command, run func(*session, []string) error) *cobra.Command {
-	timeout := duration(callTimeout)
-	cmd.Flags().Var(&timeout, "timeout", "give up on the relay after this long; 0 waits for ever")
-	cmd.Args = checkArgs
+// withHome makes cmd open this home, and then run.
+func withHome(g *globals, cmd *cobra.Command, run func(*home.Home, []string) error) *cobra.Command {
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		h, err := g.openHome()
 		if err != nil {
 			return err
 		}
-		s, err := newSession(g, h, timeout)
+		return run(h, args)
+	}
+	return cmd
+}
+
+// calling is withHome for a command that calls the relay.
+func calling(g *globals, cmd *cobra.Command, run func(*session, []string) error) *cobra.Command {
+	timeout := callTimeoutFlag(cmd)
+	return withHome(g, cmd, func(h *home.Home, args []string) error {
+		s, err := newSession(g, h, *timeout)
 		if err != nil {
 			return err
 		}
 		return run(s, args)
-	}
-	return cmd
+	})
+}
+
+func callTimeoutFlag(cmd *cobra.Command) *duration {
+	timeout := duration(callTimeout)
+	cmd.Flags().Var(&timeout, "timeout", "give up on the relay after this long; 0 waits for ever")
+	return &timeout
 }
 
 func newSession(g *globals, h *home.Home, timeout duration) (s *session, err error) {
@@ -65,34 +77,53 @@ func (s *session) attempt(ctx context.Context, do func(context.Context, *admincl
 	return do(ctx, conn)
 }
 
-func (s *session) connected(do func(context.Context, *adminclient.Conn) error) error {
-	return persist(s.timeout, func(ctx context.Context) error { return s.attempt(ctx, do) })
-}
-
-// atLength is for calls that take as long as a list or the store is. The timeout then governs only
-// the connecting, and a relay that falls silent is still given up on.
-func (s *session) atLength(do func(context.Context, *adminclient.Conn) error) error {
-	return s.connected(func(ctx context.Context, conn *adminclient.Conn) error { return do(context.WithoutCancel(ctx), conn) })
-}
-
-func call[Request, Item any](s *session, method admin.Method[Request, Item], request Request) (items []Item, err error) {
-	err = s.connected(func(ctx context.Context, conn *adminclient.Conn) error {
-		items, err = adminclient.Do(ctx, conn, method, request)
-		return err
+// exchange runs do on a connection, and again on another after each temporary refusal.
+func exchange[Result any](s *session, do func(context.Context, *adminclient.Conn) (Result, error)) (result Result, err error) {
+	err = persist(s.timeout, func(ctx context.Context) error {
+		return s.attempt(ctx, func(ctx context.Context, conn *adminclient.Conn) error {
+			result, err = do(ctx, conn)
+			return err
+		})
 	})
-	return items, err
+	return result, err
+}
+
+// longExchange is for calls that take as long as a list or the store is. The timeout governs only
+// the connecting, and a relay that falls silent is still given up on.
+func longExchange[Result any](s *session, do func(context.Context, *adminclient.Conn) (Result, error)) (Result, error) {
+	return exchange(s, func(ctx context.Context, conn *adminclient.Conn) (Result, error) {
+		return do(context.WithoutCancel(ctx), conn)
+	})
+}
+
+func call[Request, Item any](s *session, method admin.Method[Request, Item], request Request) ([]Item, error) {
+	return exchange(s, func(ctx context.Context, conn *adminclient.Conn) ([]Item, error) {
+		return adminclient.Do(ctx, conn, method, request)
+	})
+}
+
+// callTable prints the answer to a call, as printTable does.
+func callTable[Request, Item any](s *session, method admin.Method[Request, Item], request Request, heading string, row func(Item) []string) error {
+	items, err := call(s, method, request)
+	if err != nil {
+		return err
+	}
+	return printTable(s.globals, items, heading, row)
 }
 
 // callOne is for the methods that answer with one item.
-func callOne[Request, Item any](s *session, method admin.Method[Request, Item], request Request) (item Item, _ error) {
-	items, err := call(s, method, request)
-	if err != nil {
-		return item, err
-	}
+func callOne[Request, Item any](s *session, method admin.Method[Request, Item], request Request) (Item, error) {
+	return exchange(s, func(ctx context.Context, conn *adminclient.Conn) (Item, error) {
+		return doOne(ctx, conn, method, request)
+	})
+}
+
+func doOne[Request, Item any](ctx context.Context, conn *adminclient.Conn, method admin.Method[Request, Item], request Request) (item Item, _ error) {
+	items, err := adminclient.Do(ctx, conn, method, request)
 	if len(items) == 0 {
-		return item, fmt.Errorf("the relay gave an empty answer to %q; check that it runs this version of weir", method)
+		return item, cmp.Or(err, fmt.Errorf("the relay gave an empty answer to %q; check that it runs this version of weir", method))
 	}
-	return items[0], nil
+	return items[0], err
 }
 
 // persist repeats an attempt while it meets temporary refusals, until the timeout.

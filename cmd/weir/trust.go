@@ -16,40 +16,32 @@ func trustCommand(g *globals) *cobra.Command {
 		Use:     "trust",
 		Short:   "Trust other organisations' roots for some types",
 		Example: "  weir trust export > ours.pem\n  weir trust add theirs.pem --types quake,tide --name coastguard",
-		Args:    cobra.NoArgs,
-		RunE:    needSubcommand,
 	}
 	cmd.AddCommand(trustExportCommand(g), trustAddCommand(g), trustListCommand(g), trustRemoveCommand(g))
 	return cmd
 }
 
 func trustExportCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	return withHome(g, &cobra.Command{
 		Use:     "export",
 		Short:   "Print the public key of this home's root, as PEM",
 		Example: "  weir trust export > ours.pem",
-		Args:    checkArgs,
-		RunE: func(*cobra.Command, []string) error {
-			h, err := g.openHome()
-			if err != nil {
-				return err
-			}
-			text, err := h.RootPEM()
-			if err != nil {
-				return err
-			}
-			root := h.Credential().Root().String()
-			if g.json {
-				return printJSON(struct {
-					Root string `json:"root"`
-					PEM  string `json:"pem"`
-				}{root, string(text)})
-			}
-			note("This is the root %s. Have the other side compare that id with what `weir trust add` prints.", root)
-			_, err = os.Stdout.Write(text)
+	}, func(h *home.Home, _ []string) error {
+		text, err := h.RootPEM()
+		if err != nil {
 			return err
-		},
-	}
+		}
+		root := h.Credential().Root().String()
+		if g.json {
+			return printJSON(struct {
+				Root string `json:"root"`
+				PEM  string `json:"pem"`
+			}{root, string(text)})
+		}
+		note("This is the root %s. Have the other side compare that id with what `weir trust add` prints.", root)
+		_, err = os.Stdout.Write(text)
+		return err
+	})
 }
 
 func trustAddCommand(g *globals) *cobra.Command {
@@ -90,11 +82,7 @@ func trustListCommand(g *globals) *cobra.Command {
 		Short:   "List the other roots that the relay trusts",
 		Example: "  weir trust list",
 	}, func(s *session, _ []string) error {
-		roots, err := call(s, admin.TrustList, admin.None{})
-		if err != nil {
-			return err
-		}
-		return printTable(g, roots, "NAME TYPES WIDE ROOT", func(t admin.Trusted) []string {
+		return callTable(s, admin.TrustList, admin.None{}, "NAME TYPES WIDE ROOT", func(t admin.Trusted) []string {
 			return []string{t.Name, strings.Join(t.Types, ","), strconv.FormatBool(t.Wide), t.Root.String()}
 		})
 	})

@@ -1,12 +1,22 @@
 package main
 
 import (
-	"errors"
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-relay/weir/internal/units"
+	"github.com/weir-relay/weir/client/adminclient"
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/typerecord"
 )
 
 func typeCommand(g *globals) *cobra.Command {
@@ -16,8 +26,6 @@ func typeCommand(g *globals) *cobra.Command {
 		Example: `  weir type infer quakes.jsonl --name quake > quake.json
   weir type create quake.json --description 'Earthquakes worldwide'
   weir type find earthquake`,
-		Args: cobra.NoArgs,
-		RunE: needSubcommand,
 	}
 	cmd.AddCommand(
 		inferCommand(g), typeCreateCommand(g), typeUpdateCommand(g), typeExtendCommand(g), typeRetireCommand(g),
@@ -26,32 +34,185 @@ func typeCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-// A moment is a flag's value: a time, a date, or a duration from now.
-type moment struct {
-	time.Time
-	past bool // a duration counts back
+const (
+	usualTypeLife = 365 * 24 * time.Hour
+	discoverUsage = "`WHO` may discover it: granted (those with a grant for it), site, anyone, owner, ids or names"
+	endUsage      = "the `TIME` at which it ends, or a duration from now"
+)
+
+func typeCreateCommand(g *globals) *cobra.Command {
+	var (
+		d          typerecord.Definition
+		start, end moment
+		unique     bool
+	)
+	cmd := calling(g, &cobra.Command{
+		Use:   "create FILE",
+		Short: "Own a type, and have every relay check its events against a schema",
+		Long: `Claim the type whose name is the title of the JSON Schema in FILE. It needs a publish
+grant for that name, without a filter. The relay countersigns the claim and spreads it.`,
+		Example: `  weir type create quake.json --description 'Earthquakes worldwide' --end 90d
+  weir type create probe.json --unique --discover owner,alice`,
+	}, func(s *session, args []string) error {
+		document, err := readSchema(args[0])
+		if err != nil {
+			return err
+		}
+		titled := d.Name == ""
+		d.Name = cmp.Or(d.Name, document.Title)
+		if d.Name == "" {
+			return badInputf("the schema has no title, which would name the type; add one, or give --name")
+		} else if event.CheckType(d.Name) != nil {
+			return badInputf("%s; the schema's title, or else --name, is the type's name", printable(event.CheckType(d.Name).Error()))
+		}
+		d.Schema, d.Description, d.Start, d.End = document.JSON, cmp.Or(d.Description, document.Description), start.Time, end.Time
+		if d.End.IsZero() {
+			d.End = time.Now().Add(max(0, time.Until(d.Start)) + usualTypeLife)
+		}
+		if err := d.Check(time.Now()); err != nil {
+			return badInput{err}
+		}
+		t, err := s.signType("Created", func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
+			return adminclient.CreateType(ctx, conn, d, unique)
+		})
+		if err == nil && !g.json {
+			_, err = os.Stdout.WriteString(t.Name + "\n")
+		}
+		if _, granted := s.id.Credential.PublishScope(d.Name); err != nil && titled && !granted {
+			note("The name %s is the schema's title; --name gives another.", d.Name)
+		}
+		return err
+	})
+	f := cmd.Flags()
+	f.StringVar(&d.Name, "name", "", "the type's `NAME` (default the schema's title)")
+	f.StringVar(&d.Description, "description", "", "the `TEXT` that searches find (default the schema's description)")
+	f.Var(&start, "start", "the `TIME` before which its events are refused, or a duration from now")
+	f.Var(&end, "end", endUsage+" (default 365d after its start)")
+	f.StringSliceVar(&d.Discover, "discover", []string{typerecord.Granted}, discoverUsage)
+	f.BoolVar(&unique, "unique", false, "have the relay add a random label to the name")
+	return cmd
 }
 
-func (m *moment) String() string { return when(m.Time) }
-func (m *moment) Type() string   { return "time" }
+func typeUpdateCommand(g *globals) *cobra.Command {
+	var (
+		description string
+		discover    []string
+		start       moment
+		cmd         *cobra.Command
+	)
+	cmd = calling(g, &cobra.Command{
+		Use:   "update NAME [FILE]",
+		Short: "Add optional attributes to a type of yours, or change who finds it and how",
+		Long: `Sign the next version of a type. FILE is its whole schema, which may differ from the last
+only by new optional attributes and by annotations. What is not given stays as it is.
+A FILE that ends in .json can stand alone, and its title is then the NAME.`,
+		Example: "  weir type update quake quake.json\n  weir type update quake --discover anyone",
+	}, func(s *session, args []string) (err error) {
+		var document *schema.Document
+		name, last := args[0], args[len(args)-1]
+		if _, missing := os.Stat(last); len(args) > 1 || missing == nil && strings.HasSuffix(last, ".json") {
+			if document, err = readSchema(last); err != nil {
+				return err
+			}
+			if len(args) == 1 {
+				name = document.Title
+			}
+		}
+		return s.changeType("Updated", name, func(d *typerecord.Definition) {
+			if document != nil {
+				d.Schema = document.JSON
+			}
+			if cmd.Flags().Changed("description") {
+				d.Description = description
+			}
+			if discover != nil {
+				d.Discover = discover
+			}
+			if !start.IsZero() {
+				d.Start = start.Time
+			}
+		})
+	})
+	f := cmd.Flags()
+	f.StringVar(&description, "description", "", "the `TEXT` that searches find")
+	f.StringSliceVar(&discover, "discover", nil, discoverUsage)
+	f.Var(&start, "start", "the `TIME` before which its events are refused, if that has yet to come")
+	return cmd
+}
 
-func (m *moment) Set(text string) error {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil {
-			m.Time = t.UTC()
-			return nil
+func typeExtendCommand(g *globals) *cobra.Command {
+	var end moment
+	cmd := calling(g, &cobra.Command{
+		Use:     "extend NAME --end TIME",
+		Short:   "Put off the end of a type of yours",
+		Example: "  weir type extend quake --end 730d",
+	}, func(s *session, args []string) error {
+		return s.changeType("Extended", args[0], func(d *typerecord.Definition) { d.End = end.Time })
+	})
+	cmd.Flags().Var(&end, "end", endUsage)
+	_ = cmd.MarkFlagRequired("end") // fails only on an unknown flag
+	return cmd
+}
+
+func typeRetireCommand(g *globals) *cobra.Command {
+	return calling(g, &cobra.Command{
+		Use:   "retire NAME",
+		Short: "End a type of yours now",
+		Long: `Stop a type from being found, and its schema from being enforced. Until the end that it
+had, only you can create the name again.`,
+		Example: "  weir type retire quake",
+	}, func(s *session, args []string) error {
+		return s.changeType("Retired", args[0], func(d *typerecord.Definition) { d.Retired = true })
+	})
+}
+
+func (s *session) changeType(did, name string, change func(*typerecord.Definition)) error {
+	_, err := s.signType(did, func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
+		return adminclient.ChangeType(ctx, conn, name, change)
+	})
+	return err
+}
+
+func (s *session) signType(did string, sign func(context.Context, *adminclient.Conn) (*typerecord.Type, error)) (*typerecord.Type, error) {
+	t, err := exchange(s, sign)
+	if err != nil {
+		return nil, err
+	}
+	if t.Retired {
+		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, when(t.End))
+	}
+	for _, who := range t.Discover {
+		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{typerecord.Granted, typerecord.Organisation, typerecord.Anyone, typerecord.OwnerOnly}, who) {
+			note("For --discover, %q is a party's name; the groups are granted, site, anyone and owner.", who)
 		}
 	}
-	if text == "now" {
-		text = "0s"
+	caveat := ""
+	if t.Issuer == nil {
+		caveat = " Until your issuer's relay hears of it, a claim made elsewhere can still win; `weir type show` tells."
 	}
-	d, err := units.ParseDuration(text)
+	return t, report(s.globals, admin.Summarise(t), "%s %s, version %d, until %s.%s", did, t.Name, t.Version, when(t.End), caveat)
+}
+
+func readSchema(path string) (*schema.Document, error) {
+	const hint = "name a JSON Schema, such as `weir type infer` prints"
+	f, err := openInput(path, hint)
 	if err != nil {
-		return errors.New("give a time such as 2031-05-01T12:00:00Z, a date, a duration such as 30d, or now")
+		return nil, err
 	}
-	if m.past {
-		d = -d
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, schema.MaxText+1))
+	if err != nil {
+		return nil, badInputf("%w; %s", err, hint)
 	}
-	m.Time = time.Now().Add(d).UTC()
-	return nil
+	document, err := schema.Parse(text)
+	if err == nil {
+		err = document.Contradiction()
+	}
+	if err != nil {
+		return nil, badInputf("%s: %w", path, err)
+	}
+	for _, unchecked := range document.Unchecked {
+		note("%s: %s", path, unchecked)
+	}
+	return document, nil
 }

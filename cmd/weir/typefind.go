@@ -31,7 +31,7 @@ func typeFindCommand(g *globals) *cobra.Command {
 		Long: `List the types whose name or description has every word of QUERY, in either case.
 A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 		Example: "  weir type find 'flight delay'\n  weir type find --owner usgs --created 7d",
-	}, func(s *session, args []string) (err error) {
+	}, func(s *session, args []string) error {
 		q.Words = strings.Join(args, " ")
 		if q.Words == "*" {
 			q.Words = ""
@@ -43,10 +43,8 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 		if !at.IsZero() {
 			q.From, q.Until = at.Time, at.Time
 		}
-		var found []admin.TypeSummary
-		err = s.atLength(func(ctx context.Context, conn *adminclient.Conn) error {
-			found, err = adminclient.FindTypes(ctx, conn, q)
-			return err
+		found, err := longExchange(s, func(ctx context.Context, conn *adminclient.Conn) ([]admin.TypeSummary, error) {
+			return adminclient.FindTypes(ctx, conn, q)
 		})
 		if err != nil {
 			return err
@@ -104,11 +102,9 @@ func typeShowCommand(g *globals) *cobra.Command {
 		Long: `Print a type and the schemas that it inherits. The signatures are verified here, by this
 home's own trust anchors, and nothing is printed unless they hold.`,
 		Example: "  weir type show quake\n  weir type show quake --schema > quake.json",
-	}, func(s *session, args []string) (err error) {
-		var lineage []*typerecord.Type
-		err = s.connected(func(ctx context.Context, conn *adminclient.Conn) error {
-			lineage, err = adminclient.ShowType(ctx, conn, args[0])
-			return err
+	}, func(s *session, args []string) error {
+		lineage, err := exchange(s, func(ctx context.Context, conn *adminclient.Conn) ([]*typerecord.Type, error) {
+			return adminclient.ShowType(ctx, conn, args[0])
 		})
 		if err != nil {
 			return err

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -68,4 +70,48 @@ func checkTopic(help *cobra.Command, args []string) error {
 
 func needSubcommand(cmd *cobra.Command, _ []string) error {
 	return badInputf("`%s` needs a subcommand; `%[1]s --help` lists them", cmd.CommandPath())
+}
+
+// addDefaults holds each command below parent to its usage line, and makes those that only
+// group others ask for a subcommand.
+func addDefaults(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		if cmd.RunE == nil {
+			cmd.Args, cmd.RunE = cobra.NoArgs, needSubcommand
+		} else if cmd.Args == nil {
+			cmd.Args = checkArgs
+		}
+		addDefaults(cmd)
+	}
+}
+
+// needs refuses any of the flags that only have a meaning beside the missing one.
+func needs(cmd *cobra.Command, missing string, flags ...string) error {
+	for _, name := range flags {
+		if cmd.Flags().Changed(name) {
+			return badInputf("--%s does nothing without --%s; add that, or leave it out", name, missing)
+		}
+	}
+	return nil
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func versionCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  weir version --json",
+		RunE: func(*cobra.Command, []string) error {
+			return printResult(g, struct {
+				Version string `json:"version"`
+				Go      string `json:"go"`
+			}{version(), runtime.Version()}, fmt.Sprintf("weir %s, built with %s", version(), runtime.Version()))
+		},
+	}
 }

@@ -14,12 +14,13 @@ import (
 	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
 func verifyCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	return withHome(g, &cobra.Command{
 		Use:   "verify [FILE]",
 		Short: "Check signed events, or evidence of a flood, offline",
 		Long: `Check the lines that "weir sub --signed" printed against this home's trust anchors,
@@ -30,27 +31,22 @@ and against the revocations that this home had heard of when it last connected.`
 		Example: `  weir sub quake 'mag >= 4.5' --signed --count 10 > signed.jsonl
   weir verify signed.jsonl
   weir why sensor --evidence | weir verify`,
-		Args: checkArgs,
-		RunE: func(_ *cobra.Command, args []string) error {
-			h, err := g.openHome()
-			if err != nil {
-				return err
-			}
-			c := lineChecker{roots: h.Roots()}
-			if c.revoked, err = h.Revoked(); err != nil {
-				return err
-			}
-			if c.events, err = client.OpenVerifier(h.Dir()); err != nil {
-				return err
-			}
-			in, err := openInput(args)
-			if err != nil {
-				return err
-			}
-			defer in.Close()
-			return verify(g, &c, in)
-		},
-	}
+	}, func(h *home.Home, args []string) error {
+		revoked, err := h.Revoked()
+		if err != nil {
+			return err
+		}
+		verifier, err := client.OpenVerifier(h.Dir())
+		if err != nil {
+			return err
+		}
+		in, err := openEvents(args)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		return verify(g, &lineChecker{events: verifier, roots: h.Roots(), revoked: revoked}, in)
+	})
 }
 
 // A verdict is what --json prints for each event or proof.
@@ -119,10 +115,7 @@ func (c *lineChecker) report(g *globals, line int, text []byte) (err error) {
 }
 
 func (c *lineChecker) total() string {
-	proofs := fmt.Sprintf("%d proofs of flooding", c.proofs)
-	if c.proofs == 1 {
-		proofs = "1 proof of flooding"
-	}
+	proofs := plural(c.proofs, "proof", "proofs") + " of flooding"
 	switch {
 	case c.proofs == 0:
 		return events(c.signed)

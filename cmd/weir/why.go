@@ -118,11 +118,7 @@ party and reason. "observed" marks what a gate in observe mode would have refuse
 			return nil
 		},
 	}, func(s *session, _ []string) error {
-		refusals, err := call(s, admin.Refusals, query)
-		if err != nil {
-			return err
-		}
-		return printTable(g, refusals, "LAST OUTCOME REASON PARTY ADDRESS TYPE TIMES EVENTS MESSAGE", func(r admin.Refused) []string {
+		return callTable(s, admin.Refusals, query, "LAST OUTCOME REASON PARTY ADDRESS TYPE TIMES EVENTS MESSAGE", func(r admin.Refused) []string {
 			return []string{
 				when(r.Time), verbOf(r.Observed), r.Reason, partyOf(r.Name, r.ID), r.Address.String(), r.Type,
 				strconv.FormatInt(r.Count, 10), strconv.FormatInt(r.Events, 10), r.Message,

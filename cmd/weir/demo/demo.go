@@ -145,6 +145,15 @@ func (d *Demo) Deliveries(ctx context.Context) (Deliveries, error) {
 	return got, err
 }
 
+// ConsoleLink returns a link that signs one browser in to north's console, as the operator.
+func (d *Demo) ConsoleLink(ctx context.Context) (string, error) {
+	tickets, err := call(ctx, d.relays.org, d.relays.nodes[north], admin.Console, admin.Visit{})
+	if err != nil {
+		return "", err
+	}
+	return tickets[0].Link, nil
+}
+
 // Keep goes on with honest traffic, and attacks at north, until ctx ends. The operator may
 // now ban or allow anyone, so nothing is judged and no client's failure ends it.
 func (d *Demo) Keep(ctx context.Context) {

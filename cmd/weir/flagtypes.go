@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/units"
 )
 
@@ -56,4 +58,53 @@ func (d duration) explain(err error) error {
 		obstacle = &client.Refusal{Reason: "unavailable", Message: "the relay does not answer", Temporary: true}
 	}
 	return fmt.Errorf("%w (gave up after --timeout %s)", obstacle, &d)
+}
+
+func (d duration) seconds() admin.Seconds { return admin.Seconds(time.Duration(d).Seconds()) }
+
+// A byteSize is a flag's value, such as 64MiB.
+type byteSize int
+
+func (b *byteSize) String() string { return units.FormatSize(int64(*b)) }
+
+func (b *byteSize) Type() string { return "size" }
+
+func (b *byteSize) Set(text string) error {
+	n, err := units.ParseSize(text)
+	*b = byteSize(min(n, math.MaxInt))
+	if err == nil && n < 1<<10 {
+		return errors.New("that is too little; give a unit, as in 64MiB")
+	}
+	return err
+}
+
+// A moment is a flag's value: a time, a date, or a duration from now.
+type moment struct {
+	time.Time
+	past bool // a duration counts back
+}
+
+func (m *moment) String() string { return when(m.Time) }
+
+func (m *moment) Type() string { return "time" }
+
+func (m *moment) Set(text string) error {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			m.Time = t.UTC()
+			return nil
+		}
+	}
+	if text == "now" {
+		text = "0s"
+	}
+	d, err := units.ParseDuration(text)
+	if err != nil {
+		return errors.New("give a time such as 2031-05-01T12:00:00Z, a date, a duration such as 30d, or now")
+	}
+	if m.past {
+		d = -d
+	}
+	m.Time = time.Now().Add(d).UTC()
+	return nil
 }
