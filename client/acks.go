@@ -3,6 +3,7 @@ package client
 import (
 	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -31,7 +32,7 @@ func (o *outflow) acknowledged(now time.Time, ack *wire.Ack) error {
 	}
 	o.pacer.grant(now, ack.Credit)
 	if len(o.active) > 0 {
-		o.wake.raise()
+		chore.Nudge(o.wake)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -42,7 +43,7 @@ type claim struct {
 
 // claims keeps the relay's idea of this client's claims in step with the client's.
 type claims struct {
-	wake   signal
+	wake   chan struct{}
 	notify func(*Refusal)
 
 	mu         sync.Mutex
@@ -57,7 +58,7 @@ type claims struct {
 	err        error // why the client is over
 }
 
-func newClaims(wake signal, notify func(*Refusal)) *claims {
+func newClaims(wake chan struct{}, notify func(*Refusal)) *claims {
 	return &claims{wake: wake, notify: notify, bySubject: map[pla.StreamID]*claim{}, ads: map[string][]*claim{}}
 }
 
@@ -103,7 +104,7 @@ func (cs *claims) ask(c *claim) {
 	if !c.asking {
 		c.asking = true
 		cs.queue = append(cs.queue, c)
-		cs.wake.raise()
+		chore.Nudge(cs.wake)
 	}
 }
 
@@ -120,7 +121,7 @@ func (cs *claims) withdraw(c *claim, why error) {
 	cs.finish(c, why)
 	if c.seq > 0 && !slices.Contains(cs.queue, c) {
 		cs.queue = append(cs.queue, c)
-		cs.wake.raise()
+		chore.Nudge(cs.wake)
 	}
 }
 
@@ -165,7 +166,7 @@ func (cs *claims) answered(now time.Time, result *wire.Result) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.unanswered = max(0, cs.unanswered-1)
-	cs.wake.raise()
+	chore.Nudge(cs.wake)
 	defer func() {
 		if cs.catchingUp && len(cs.queue)+cs.unanswered == 0 {
 			cs.catchingUp = false
@@ -242,7 +243,7 @@ func (cs *claims) disconnected(cause *Refusal) {
 	defer cs.mu.Unlock()
 	for _, c := range cs.bySubject {
 		if !c.held.IsZero() {
-			c.held = (time.Time{})
+			c.held = time.Time{}
 			if c.fetcher == nil {
 				c.inbox.addGap(0, cause)
 			}

@@ -2,9 +2,9 @@
 //
 // A Client signs what it publishes, in bursts of whatever has queued, and stays
 // within its credential's allowance and the relay's credit. It reconnects by
-// itself and resends what was not acknowledged, and has its credential renewed. It trusts no relay: every event
-// that it hands over has had its signature, credential, grant, age, uniqueness
-// and filter checked here.
+// itself, resends what was not acknowledged, and has its credential renewed. It
+// trusts no relay: it checks the signature, credential, grant, age, uniqueness and
+// filter of every event that it delivers.
 package client
 
 import (
@@ -58,7 +58,7 @@ type Client struct {
 	relays  []string // the one in use first; it belongs to whoever connects
 	tls     *tls.Config
 	self    *home.Client
-	wake    signal // tells the sender that there may be work
+	wake    chan struct{} // tells the sender that there may be work
 	claims  *claims
 	outflow *outflow
 	signers *signers
@@ -77,7 +77,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg, relays: home.SplitAddresses(cfg.Relay), self: self, wake: newSignal(), done: make(chan struct{})}
+	c := &Client{cfg: cfg, relays: home.SplitAddresses(cfg.Relay), self: self, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	if c.tls, err = cfg.Identity.TLSConfig(); err != nil {
 		return nil, err
 	}
@@ -219,15 +219,6 @@ func (c *Client) interrupted(ctx context.Context) error {
 		return fmt.Errorf("%w (%w)", r, ctx.Err())
 	}
 	return ctx.Err()
-}
-
-// A signal wakes one goroutine, and is remembered if none is waiting.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	chore.Nudge(s)
 }
 
 // A broadcast wakes all who wait for a change. Its owner's lock guards it.

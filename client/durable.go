@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -84,22 +85,9 @@ func (s *Subscription) passBatchEnd() {
 	if s.origin == nil || s.origin.Event == wire.WholeBatch || s.Buffered() > 0 || s.gap != nil {
 		return
 	}
-	in, late := s.claim.inbox, time.After(batchEndWait)
-	for s.next == len(s.arrivals) {
-		var err error
-		s.next = 0
-		if s.arrivals, err = in.take(s.arrivals[:0], maxBatch); err != nil {
-			return
-		} else if len(s.arrivals) > 0 {
-			break
-		}
-		select {
-		case <-in.wake:
-		case <-late:
-			return
-		}
-	}
-	if a := s.arrivals[s.next]; a.packet == nil && a.position != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), batchEndWait)
+	defer cancel()
+	if a, err := s.awaitArrival(ctx); err == nil && a.packet == nil && a.position != nil {
 		s.next, s.origin = s.next+1, a.position
 		s.claims.consumed(s.claim, a.cost())
 		s.progress.cursor.Advance(*a.position)
@@ -188,7 +176,7 @@ func (cs *claims) consumed(c *claim, bytes int) {
 	c.fetcher.owed += bytes
 	if c.fetcher.owed >= fetchWindow/4 && !slices.Contains(cs.fetching, c) {
 		cs.fetching = append(cs.fetching, c)
-		cs.wake.raise()
+		chore.Nudge(cs.wake)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -32,7 +33,7 @@ func (a *arrival) cost() int { return arrivalOverhead + len(a.packet) }
 
 // An inbox queues arrivals for one subscription. A nil inbox discards them.
 type inbox struct {
-	wake signal
+	wake chan struct{}
 
 	mu          sync.Mutex
 	queue       []arrival
@@ -88,7 +89,7 @@ func sameCause(a error, b *Refusal) bool {
 func (in *inbox) push(a arrival) {
 	in.queue = append(in.queue, a)
 	in.size += a.cost()
-	in.wake.raise()
+	chore.Nudge(in.wake)
 }
 
 // take appends up to most arrivals. The error comes once there are none left.
@@ -128,5 +129,5 @@ func (in *inbox) end(why error) {
 		in.queue, in.size = nil, 0
 	}
 	in.err = why
-	in.wake.raise()
+	chore.Nudge(in.wake)
 }

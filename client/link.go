@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -29,7 +30,8 @@ type link struct {
 // any other refusal is about this client.
 func (c *Client) connect(ctx context.Context) (l *link, refusal *Refusal) {
 	for range c.relays {
-		if l, refusal = c.connectTo(ctx, c.relays[0]); refusal == nil || refusal.Reason != string(wire.Unavailable) {
+		l, refusal = c.connectTo(ctx, c.relays[0])
+		if refusal == nil || refusal.Reason != string(wire.Unavailable) {
 			break
 		}
 		c.relays = append(c.relays[1:], c.relays[0])
@@ -136,7 +138,7 @@ func (c *Client) handle(now time.Time, l *link, kind wire.Kind, body []byte) err
 		return nil
 	case wire.KindRenewed:
 		err := c.self.Learn(l.Greeting, kind, body)
-		c.wake.raise() // the allowance may be higher
+		chore.Nudge(c.wake) // the allowance may be higher
 		return err
 	case wire.KindTrust:
 		before := c.self.Statements()

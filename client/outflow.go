@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -22,7 +23,7 @@ const smallBurst = 4 << 10
 // An outflow holds events from Send until they have an answer.
 type outflow struct {
 	claims *claims
-	wake   signal
+	wake   chan struct{}
 	notify func(*Refusal)
 
 	mu        sync.Mutex
@@ -48,7 +49,7 @@ type flight struct {
 	at         time.Time
 }
 
-func newOutflow(cs *claims, wake signal, notify func(*Refusal)) *outflow {
+func newOutflow(cs *claims, wake chan struct{}, notify func(*Refusal)) *outflow {
 	return &outflow{claims: cs, wake: wake, notify: notify, flows: map[string]*flow{}}
 }
 
@@ -82,7 +83,7 @@ func (o *outflow) activate(f *flow) {
 	if !f.active {
 		f.active = true
 		o.active = append(o.active, f)
-		o.wake.raise()
+		chore.Nudge(o.wake)
 	}
 }
 
@@ -145,7 +146,7 @@ func (o *outflow) plan(now time.Time, s *sender) (h pla.Header, flags byte, due 
 func (o *outflow) expectAcks() {
 	o.hurry = true
 	if o.unhurried {
-		o.wake.raise()
+		chore.Nudge(o.wake)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -39,14 +40,14 @@ func (s *signer) isKnown() bool {
 // signers keeps the publishers' credentials that the relay has sent.
 type signers struct {
 	self *home.Client
-	wake signal
+	wake chan struct{}
 
 	mu     sync.Mutex
 	byHash *simplelru.LRU[[32]byte, *signer]
 	wants  []byte // frames that ask for credentials
 }
 
-func newSigners(self *home.Client, wake signal) *signers {
+func newSigners(self *home.Client, wake chan struct{}) *signers {
 	byHash, _ := simplelru.NewLRU[[32]byte, *signer](maxSigners, nil) // fails only on a size below 1
 	return &signers{self: self, wake: wake, byHash: byHash}
 }
@@ -77,7 +78,7 @@ func (ss *signers) find(now time.Time, hash [32]byte) *signer {
 	if !s.isKnown() && now.Sub(s.asked) > credentialWait && len(ss.wants) < wire.MaxBody {
 		s.asked = now
 		ss.wants = wire.AppendFrame(ss.wants, wire.KindWantCredential, hash[:])
-		ss.wake.raise()
+		chore.Nudge(ss.wake)
 	}
 	return s
 }

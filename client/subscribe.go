@@ -69,7 +69,7 @@ func (c *Client) newSubscription(eventType, filterText string) (*Subscription, e
 		return nil, err
 	}
 	s := &Subscription{self: c.self, claims: c.claims, filter: f, seen: pla.NewWindow[stretches](maxStreams)}
-	s.claim = &claim{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: newSignal()}}
+	s.claim = &claim{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: make(chan struct{}, 1)}}
 	return s, nil
 }
 
@@ -165,23 +165,28 @@ func (s *Subscription) peek() (_ *arrival, err error) {
 	return &s.arrivals[s.next], nil
 }
 
-// nextArrival also waits, for a while, for the credential of a packet's signer.
-func (s *Subscription) nextArrival(ctx context.Context) (arrival, error) {
+// awaitArrival is peek that waits.
+func (s *Subscription) awaitArrival(ctx context.Context) (*arrival, error) {
 	for ctx.Err() == nil {
-		if a, err := s.peek(); err != nil {
-			return arrival{}, err
-		} else if a != nil {
-			break
+		if a, err := s.peek(); a != nil || err != nil {
+			return a, err
 		}
 		select {
 		case <-s.claim.inbox.wake:
 		case <-ctx.Done():
 		}
 	}
-	if err := ctx.Err(); err != nil {
+	return nil, ctx.Err()
+}
+
+// nextArrival takes an arrival, with the result of verifying it. It waits a while for the
+// credential of a packet's signer.
+func (s *Subscription) nextArrival(ctx context.Context) (arrival, error) {
+	next, err := s.awaitArrival(ctx)
+	if err != nil {
 		return arrival{}, err
 	}
-	a := s.arrivals[s.next]
+	a := *next
 	if a.signer != nil && !a.signer.isKnown() {
 		select {
 		case <-a.signer.known:

@@ -49,7 +49,7 @@ type WatchOptions struct {
 type Watch struct {
 	options  WatchOptions
 	feeds    []*Subscription // one for each type, subtypes first
-	wake     signal          // of all their inboxes
+	wake     chan struct{}   // of all their inboxes
 	matcher  *pattern.Matcher[Message]
 	unopened Gap // since the last report
 	lossDue  time.Time
@@ -78,7 +78,7 @@ func (c *Client) Watch(ctx context.Context, eventType, patternText string, optio
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{options: options, wake: newSignal(), matcher: pattern.NewMatcher[Message](p, pattern.Options{
+	w := &Watch{options: options, wake: make(chan struct{}, 1), matcher: pattern.NewMatcher[Message](p, pattern.Options{
 		Time:      options.Time,
 		Tolerance: max(0, cmp.Or(options.Tolerance, pattern.DefaultTolerance)),
 		Memory:    cmp.Or(max(0, options.Memory), pattern.DefaultMemory),

@@ -16,7 +16,7 @@ const fewest = 20
 // cases yields a row for each kind of sweep, and then for each honest variant.
 func (o *options) cases(trace []sweeps.Line) iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
-		for _, s := range o.scenes(trace) {
+		for _, s := range o.scenarios(trace) {
 			if o.wants(s.name) && !yield(s.play()) {
 				return
 			}
@@ -32,7 +32,7 @@ func (o *options) cases(trace []sweeps.Line) iter.Seq2[row, error] {
 				}
 				sum = row{Flagged: []string{}}
 			}
-			r, err := scene{name: name, honest: variant}.play()
+			r, err := scenario{name: name, honest: variant}.play()
 			if err != nil {
 				yield(r, err)
 				return
@@ -45,31 +45,31 @@ func (o *options) cases(trace []sweeps.Line) iter.Seq2[row, error] {
 	}
 }
 
-// A scene is what one replay is made of.
-type scene struct {
+// A scenario is what one replay is made of.
+type scenario struct {
 	name      string
 	honest    []sweeps.Line
 	poison    []sweeps.Line
 	campaigns []sweeps.Campaign
 }
 
-func (o *options) scenes(trace []sweeps.Line) (scenes []scene) {
+func (o *options) scenarios(trace []sweeps.Line) (scenarios []scenario) {
 	plan := func(kind sweeps.Kind, n int) []sweeps.Campaign { return sweeps.Plan(trace, kind, n, o.seed) }
 	for _, kind := range sweeps.Kinds {
 		if o.wants(string(kind)) {
-			scenes = append(scenes, scene{name: string(kind), honest: trace, campaigns: plan(kind, o.campaigns)})
+			scenarios = append(scenarios, scenario{name: string(kind), honest: trace, campaigns: plan(kind, o.campaigns)})
 		}
 	}
-	invited := scene{name: "split-invite", honest: trace, campaigns: plan(sweeps.Split, o.campaigns)}
+	invited := scenario{name: "split-invite", honest: trace, campaigns: plan(sweeps.Split, o.campaigns)}
 	for i, c := range invited.campaigns {
 		invite(c.Lines, fmt.Sprint("invite-", i))
 	}
 	// Every honest publisher has the same invite as the sweepers.
-	among := scene{name: "split-among", honest: invite(slices.Clone(trace), "shared"), campaigns: plan(sweeps.Split, 2)}
+	among := scenario{name: "split-among", honest: invite(slices.Clone(trace), "shared"), campaigns: plan(sweeps.Split, 2)}
 	for _, c := range among.campaigns {
 		invite(c.Lines, "shared")
 	}
-	return append(scenes, invited, among, scene{"poisoned", trace, sweeps.Poison(trace, o.seed), plan(sweeps.Marginal, o.campaigns)})
+	return append(scenarios, invited, among, scenario{"poisoned", trace, sweeps.Poison(trace, o.seed), plan(sweeps.Marginal, o.campaigns)})
 }
 
 func invite(lines []sweeps.Line, name string) []sweeps.Line {
@@ -79,7 +79,7 @@ func invite(lines []sweeps.Line, name string) []sweeps.Line {
 	return lines
 }
 
-func (s scene) play() (row, error) {
+func (s scenario) play() (row, error) {
 	mixed := sweeps.Mix(sweeps.Merge(s.honest, s.poison), s.campaigns)
 	var text bytes.Buffer
 	if err := sweeps.Write(&text, mixed); err != nil {
@@ -118,11 +118,13 @@ func (s scene) play() (row, error) {
 		}
 		r.Leaked = max(r.Leaked, leaked)
 	}
-	if slices.Sort(delays); len(delays) > 0 {
+	slices.Sort(delays)
+	if len(delays) > 0 {
 		r.Caught, r.Median = len(delays), delays[len(delays)/2]
 	}
 	for name := range byPublisher(s.honest) {
-		if r.Honest++; outcomes[name].FlaggedAt != nil {
+		r.Honest++
+		if outcomes[name].FlaggedAt != nil {
 			r.Flagged = append(r.Flagged, name)
 		}
 	}

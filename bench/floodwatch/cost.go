@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/weir-relay/weir/bench/internal/usage"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/internal/testing/sweeps"
@@ -51,11 +52,11 @@ func costs(trace []sweeps.Line) []cost {
 	busy, slow := f.perEvent(256, 100_000), f.perEvent(1, 10)
 
 	const identities = 5000
-	before := heap()
+	before := usage.Heap()
 	for i := range identities {
 		f.send(fmt.Sprintf("%052d", i), 32, 0)
 	}
-	each := (heap() - before) / identities
+	each := (usage.Heap() - before) / identities
 	runtime.KeepAlive(f)
 	return []cost{
 		{Case: "cost-busy", Value: busy, Unit: "ns an event, at 100,000 a second"},
@@ -63,11 +64,4 @@ func costs(trace []sweeps.Line) []cost {
 		{Case: "cost-fit", Value: float64(fitted.Microseconds()), Unit: "µs a model, off the packet path"},
 		{Case: "cost-memory", Value: each, Unit: "bytes an identity and type"},
 	}
-}
-
-func heap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
 }

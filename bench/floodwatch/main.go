@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/internal/testing/sweeps"
-	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // minLines is enough for a model to be fitted before the first sweep.
@@ -71,7 +70,7 @@ func main() {
 func (o *options) wants(name string) bool { return o.only == nil || slices.Contains(o.only, name) }
 
 func (o *options) measure(path string) error {
-	trace, err := read(path)
+	trace, err := sweeps.ReadFile(path)
 	if err != nil {
 		return err
 	}
@@ -93,15 +92,6 @@ func (o *options) measure(path string) error {
 		}
 	}
 	return nil
-}
-
-func read(path string) ([]sweeps.Line, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return sweeps.Read(textfile.Unpack(f))
 }
 
 func (o *options) print(figure fmt.Stringer) {

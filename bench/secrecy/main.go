@@ -3,17 +3,12 @@
 package main
 
 import (
-	"compress/gzip"
 	"flag"
 	"fmt"
-	"io"
 	"log"
-	"os"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/weir-relay/weir/internal/testing/sweeps"
 )
 
 type options struct {
@@ -56,7 +51,7 @@ func main() {
 		log.Fatal("secrecy: give positive numbers and one trace: JSON lines with time, publisher, type and event, in a file that may end in .gz")
 	}
 	o.equal, o.ranges = list(*equal), list(*ranges)
-	w, err := o.load(flag.Arg(0))
+	w, err := loadWorld(flag.Arg(0), &o)
 	if err != nil {
 		log.Fatalf("secrecy: %s: %v", flag.Arg(0), err)
 	}
@@ -70,25 +65,6 @@ func main() {
 }
 
 func list(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
-
-func (o *options) load(path string) (*world, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	var in io.Reader = f
-	if strings.HasSuffix(path, ".gz") {
-		if in, err = gzip.NewReader(f); err != nil {
-			return nil, err
-		}
-	}
-	trace, err := sweeps.Read(in)
-	if err != nil {
-		return nil, err
-	}
-	return newWorld(trace, o)
-}
 
 // compare prints a line for each view of n subscribers.
 func (o *options) compare(w *world, n int, levels []string) {

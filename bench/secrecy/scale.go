@@ -3,11 +3,10 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"slices"
-	"syscall"
 	"time"
 
+	"github.com/weir-relay/weir/bench/internal/usage"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/secretfilters"
 )
@@ -87,25 +86,26 @@ func (s subject) time(filters []*filter.Filter, n, changes int) string {
 	now, worst := time.Unix(0, 0), time.Duration(0)
 	tick := func() {
 		now = now.Add(200 * time.Millisecond)
-		began := cpu()
+		began := usage.CPU()
 		s.tick(now)
-		worst = max(worst, cpu()-began)
+		worst = max(worst, usage.CPU()-began)
 	}
 	phase := func(steps int, step func(i int), after int) float64 {
-		began := cpu()
+		began := usage.CPU()
 		for i := range steps {
-			if step(i); (i+1)%changes == 0 {
+			step(i)
+			if (i+1)%changes == 0 {
 				tick()
 			}
 		}
 		for range after {
 			tick()
 		}
-		return (cpu() - began).Seconds() * 1e6 / float64(steps)
+		return (usage.CPU() - began).Seconds() * 1e6 / float64(steps)
 	}
-	before, extra := heap(), len(filters)-n
+	before, extra := usage.Heap(), len(filters)-n
 	add := phase(n, func(i int) { s.add(i, filters[i]) }, 1)
-	entries, bytes := s.size(), (heap()-before)/float64(n)
+	entries, bytes := s.size(), (usage.Heap()-before)/float64(n)
 	churn := phase(2*extra, func(i int) {
 		if i%2 == 0 {
 			s.remove(i / 2)
@@ -116,18 +116,4 @@ func (s subject) time(filters []*filter.Filter, n, changes int) string {
 	const untilNothingLingers = 101
 	remove := phase(n, func(i int) { s.remove(extra + i) }, untilNothingLingers)
 	return fmt.Sprintf("%7.1f %7.1f %7.1f %9.0f %8d %9.0f", add, churn, remove, worst.Seconds()*1000, entries, bytes)
-}
-
-// cpu returns the time that the process has used, garbage collection included.
-func cpu() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-func heap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
 }

@@ -31,7 +31,8 @@ func (w *watcher) watch(table []*filter.Filter) {
 	w.size, w.current, w.depth = len(table), map[string]*filter.Filter{}, make([]int, len(w.events))
 	for _, f := range table {
 		for _, e := range w.matches[f.String()] {
-			if w.depth[e]++; w.depth[e] == 1 {
+			w.depth[e]++
+			if w.depth[e] == 1 {
 				w.wanted[e]++
 			}
 		}

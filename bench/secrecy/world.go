@@ -21,7 +21,11 @@ type world struct {
 	matches map[string][]int32 // by a filter's text
 }
 
-func newWorld(trace []sweeps.Line, o *options) (*world, error) {
+func loadWorld(path string, o *options) (*world, error) {
+	trace, err := sweeps.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
 	w := &world{matches: map[string][]int32{}}
 	for _, l := range trace {
 		lacks := func(name string) bool { return l.Event.Get(name).Kind() == event.KindNone }

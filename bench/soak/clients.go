@@ -139,7 +139,8 @@ func (c *honestClients) reconnecting(ctx context.Context, m *member, mean time.D
 	for ctx.Err() == nil {
 		dialling, cancel := context.WithTimeout(c.life, patience)
 		conn, err := client.Dial(dialling, m.Config)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return err
 		}
 		c.connections.Add(1)
@@ -162,7 +163,8 @@ func (c *honestClients) publish(m *member) error {
 		for ok := true; ok; ok = chore.Sleep(visit, m.around(postEvery)) {
 			posting, cancel := context.WithTimeout(c.life, patience)
 			err := courier.Publish(posting, conn, count)
-			if cancel(); err != nil {
+			cancel()
+			if err != nil {
 				return err
 			}
 			count = 1

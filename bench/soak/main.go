@@ -38,7 +38,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *binary, *clients, *length)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintf(os.Stderr, "soak: %v\n", err)
 		os.Exit(1)
 	}
@@ -95,7 +96,8 @@ func attack(ctx context.Context, attackers *demo.Attackers, nodes []demo.Node) (
 	for turn := 0; chore.Sleep(ctx, attackEvery); turn++ {
 		attacking, cancel := context.WithTimeout(ctx, patience)
 		o, err := attackers.Attack(attacking, nodes[turn%len(nodes)])
-		if cancel(); ctx.Err() != nil {
+		cancel()
+		if ctx.Err() != nil {
 			break
 		} else if err != nil {
 			return nil, err

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/weir-relay/weir/bench/internal/usage"
 	"github.com/weir-relay/weir/cmd/weir/demo"
 	"github.com/weir-relay/weir/internal/chore"
 )
@@ -55,14 +55,15 @@ func watch(ctx context.Context, nodes []demo.Node, ledger *demo.Ledger) (samples
 	for last := false; !last; {
 		last = len(samples) > 0 && !chore.Sleep(ctx, sampleEvery)
 		var s sample
-		cpu := ownCPU()
+		cpu := usage.CPU().Seconds()
 		for i, node := range nodes {
 			if err := scrape(node, &s[i]); err != nil {
 				return nil, fmt.Errorf("the metrics of the relay %s: %w", node.Name, err)
 			}
 			cpu += s[i][cpuSeconds]
 		}
-		if samples = append(samples, s); len(samples) == 1 {
+		samples = append(samples, s)
+		if len(samples) == 1 {
 			cpuThen = cpu
 		}
 		if (time.Since(began) + time.Second).Minutes() < float64(minute) {
@@ -99,10 +100,4 @@ func scrape(node demo.Node, into *[figures]float64) error {
 		into[figure] = value / metric.unit
 	}
 	return lines.Err()
-}
-
-func ownCPU() float64 {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on a bad argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 }

@@ -132,20 +132,15 @@ func printChanges(g *globals, before, after []relay.Outcome) error {
 		}
 	}
 	defer note("Old policy: %s\nNew policy: %s\nThe outcome differs for %d of them.", summary(before), summary(after), len(changes))
-	if g.json {
-		return printJSON(changes...)
-	}
-	if len(changes) == 0 {
+	if len(changes) == 0 && !g.json {
 		_, err := fmt.Println("The two policies treat everyone alike.")
 		return err
 	}
-	rows := [][]string{strings.Fields("PUBLISHER EVENTS ACCEPTED OLD NEW WHY")}
 	label := labeller(after)
-	for _, c := range changes {
+	return printTable(g, changes, "PUBLISHER EVENTS ACCEPTED OLD NEW WHY", func(c change) []string {
 		accepted := fmt.Sprintf("%d -> %d", c.Against.Accepted, c.Accepted)
-		rows = append(rows, []string{label(c.Outcome), strconv.Itoa(c.Events), accepted, findings(c.Against), findings(c.Outcome), explanation(c.Outcome)})
-	}
-	return printRows(rows)
+		return []string{label(c.Outcome), strconv.Itoa(c.Events), accepted, findings(c.Against), findings(c.Outcome), explanation(c.Outcome)}
+	})
 }
 
 // labeller adds the id to a name that several identities have.

@@ -1,5 +1,7 @@
 // Package demo runs three relays on loopback with honest clients, attacks them, and
 // judges by the relays' own records whether they held. The soak in bench reuses its parts.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package demo
 
 import (

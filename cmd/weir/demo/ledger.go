@@ -132,7 +132,7 @@ func (l *Ledger) Settle(ctx context.Context) Tally {
 	return l.Tally()
 }
 
-// A AddPublisher is an honest publisher. One goroutine at a time may use it.
+// A Publisher is an honest publisher. One goroutine at a time may use it.
 type Publisher struct {
 	ledger *Ledger
 	random *rand.Rand

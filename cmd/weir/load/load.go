@@ -1,5 +1,7 @@
 // Package load drives events through a message bus, with a bounded number in
 // flight, and measures how quickly every subscriber gets all of them in order.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package load
 
 import (
@@ -176,10 +178,7 @@ func (r *run) send(ctx context.Context, s *source, start time.Time) error {
 	for ; time.Since(start) < r.Duration; step++ {
 		if r.Rate > 0 {
 			due := min(r.Duration, time.Duration(float64(step)/r.Rate*float64(time.Second)))
-			select {
-			case <-time.After(due - time.Since(start)):
-			case <-ctx.Done():
-			}
+			chore.Sleep(ctx, due-time.Since(start))
 		}
 		if err := s.await(ctx, step+1-r.steps); err != nil {
 			return err

@@ -1,5 +1,7 @@
 // Package proxy lets local programs publish and subscribe over HTTP, under one identity.
 // docs/proxy.md specifies the routes and the answers.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package proxy
 
 import (
@@ -10,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/net/netutil"
 
 	"github.com/weir-relay/weir/client"
@@ -46,17 +49,19 @@ type Proxy struct {
 
 // Dial connects a proxy to its relay, as [client.Dial] does.
 func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
-	relay, err := dialUpstream(ctx, cfg.Client, cfg.Timeout)
+	c, err := client.Dial(ctx, cfg.Client)
 	if err != nil {
 		return nil, err
 	}
+	relay := &upstream{cfg: cfg.Client, timeout: cfg.Timeout, client: c, stalls: map[string]stall{}}
+	relay.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
 	return &Proxy{token: cfg.Token, relay: relay, posts: make(slots, maxPosts), streams: make(slots, maxStreams)}, nil
 }
 
 // Serve answers requests until ctx ends. It then ends the streams, tells each publisher
 // how far it came, and closes ln and the connection to the relay.
 func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
-	defer p.relay.close()
+	defer func() { p.relay.client.Close() }() // by then no request is left to replace it
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	acks, giveUp := context.WithCancel(context.WithoutCancel(ctx))

@@ -39,16 +39,6 @@ type stall struct {
 	cause   failure
 }
 
-func dialUpstream(ctx context.Context, cfg client.Config, timeout time.Duration) (u *upstream, err error) {
-	u = &upstream{cfg: cfg, timeout: timeout, stalls: map[string]stall{}}
-	u.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
-	u.client, err = client.Dial(ctx, cfg)
-	return u, err
-}
-
-// close is for when no request is left.
-func (u *upstream) close() { u.client.Close() }
-
 // connected returns the client, or why it has no connection. Refusing at once leaves a
 // caller in no doubt, where an event that was queued might go out after its request failed.
 func (u *upstream) connected(ctx context.Context) (*client.Client, error) {

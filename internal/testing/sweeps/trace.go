@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // A Line is one event of a trace.
@@ -24,10 +26,15 @@ type Line struct {
 	Event     event.Event `json:"event"`
 }
 
-// Read reads a trace of JSON lines.
-func Read(r io.Reader) ([]Line, error) {
+// ReadFile reads a trace of JSON lines, gzipped or not.
+func ReadFile(path string) ([]Line, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
 	var trace []Line
-	for in := jsontext.NewDecoder(r); ; {
+	for in := jsontext.NewDecoder(textfile.Unpack(f)); ; {
 		var l Line
 		if err := json.UnmarshalDecode(in, &l); errors.Is(err, io.EOF) {
 			return trace, nil
@@ -38,7 +45,7 @@ func Read(r io.Reader) ([]Line, error) {
 	}
 }
 
-// Write writes a trace as [Read] reads it.
+// Write writes a trace as [ReadFile] reads it.
 func Write(w io.Writer, trace []Line) error {
 	out := jsontext.NewEncoder(w)
 	for i := range trace {

@@ -167,7 +167,7 @@ func (b *Bed) Watch(eventType string) *client.Subscription {
 	return sub
 }
 
-// Context ends after [Patience].
+// Context ends after [Timeout].
 func Context(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	t.Cleanup(cancel)
