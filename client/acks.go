@@ -7,37 +7,37 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// This file is what happens to an outflow: acks, outages, expiry and its end.
+// This file is what happens to a sendQueue: acks, outages, expiry and its end.
 
 var errStreamExpired = refusalOf(wire.Defer(wire.Unavailable, 0, "the relay did not answer while the event could still be resent; check whether it arrived before sending it again"))
 
-func (o *outflow) acknowledged(now time.Time, ack *wire.Ack) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.inFlight) == 0 {
+func (q *sendQueue) acknowledged(now time.Time, ack *wire.Ack) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.inFlight) == 0 {
 		return wire.Unexpected(wire.KindAck)
 	}
-	packet := o.inFlight[0]
+	packet := q.inFlight[0]
 	f := packet.flow
 	if packet.epoch == f.epoch {
-		if err := o.settle(now, packet, ack); err != nil {
+		if err := q.settle(now, packet, ack); err != nil {
 			return err
 		}
 	}
-	if len(o.inFlight) == 1 {
-		o.inFlight = o.inFlight[:0]
-		o.noteQuiet()
+	if len(q.inFlight) == 1 {
+		q.inFlight = q.inFlight[:0]
+		q.noteDrained()
 	} else {
-		o.inFlight = o.inFlight[1:]
+		q.inFlight = q.inFlight[1:]
 	}
-	o.pacer.grant(now, ack.Credit)
-	if len(o.active) > 0 {
-		chore.Nudge(o.wake)
+	q.pacer.grant(now, ack.Credit)
+	if len(q.active) > 0 {
+		chore.Nudge(q.wake)
 	}
 	return nil
 }
 
-func (o *outflow) settle(now time.Time, packet flight, ack *wire.Ack) error {
+func (q *sendQueue) settle(now time.Time, packet sentPacket, ack *wire.Ack) error {
 	f := packet.flow
 	position := func(seq uint64) uint64 { return f.stream.first + seq }
 	end := position(ack.Next)
@@ -45,10 +45,10 @@ func (o *outflow) settle(now time.Time, packet flight, ack *wire.Ack) error {
 		return wire.Unexpected(wire.KindAck)
 	}
 	for _, x := range ack.Refused {
-		o.decide(f, min(end, position(x.Seq)), nil)
-		o.decide(f, min(end, position(x.Seq+x.Count)), refusalOf(x.Refusal))
+		q.decide(f, min(end, position(x.Seq)), nil)
+		q.decide(f, min(end, position(x.Seq+x.Count)), refusalOf(x.Refusal))
 	}
-	o.decide(f, end, nil)
+	q.decide(f, end, nil)
 	if ack.Stop == nil {
 		f.window *= 2
 		if f.window > maxPending {
@@ -60,77 +60,77 @@ func (o *outflow) settle(now time.Time, packet flight, ack *wire.Ack) error {
 	f.rewind()
 	if r := refusalOf(ack.Stop); r.Temporary || delayed(r, packet.at, now) {
 		f.notBefore, f.window = now.Add(retryAfter(r)), max(1, end-packet.first)
-		o.notify(r)
+		q.notify(r)
 	} else {
-		o.giveUpSent(f, r)
-		o.decide(f, packet.end, r)
+		q.giveUpSent(f, r)
+		q.decide(f, packet.end, r)
 	}
-	o.activate(f)
+	q.activate(f)
 	return nil
 }
 
-func (o *outflow) connected(now time.Time, credit wire.Credit) {
-	o.expire(now)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.pacer.restart(now, credit)
+func (q *sendQueue) connected(now time.Time, credit wire.Credit) {
+	q.expire(now)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.pacer.restart(now, credit)
 }
 
-func (o *outflow) disconnected() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, f := range o.flows {
-		f.doubt = max(f.doubt, f.sent)
+func (q *sendQueue) disconnected() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, f := range q.flows {
+		f.maybeAdmitted = max(f.maybeAdmitted, f.sent)
 		f.rewind()
-		o.activate(f)
+		q.activate(f)
 	}
-	o.inFlight = nil
-	o.noteQuiet()
+	q.inFlight = nil
+	q.noteDrained()
 }
 
 // expire gives up on events that can no longer be resent under their numbers, and
 // forgets types that have gone quiet.
-func (o *outflow) expire(now time.Time) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for name, f := range o.flows {
+func (q *sendQueue) expire(now time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for name, f := range q.flows {
 		if !f.stream.expired(now) {
 			continue
 		}
-		o.giveUpSent(f, errStreamExpired)
+		q.giveUpSent(f, errStreamExpired)
 		if f.decided == f.total {
-			delete(o.flows, name)
-			o.claims.retire(name)
+			delete(q.flows, name)
+			q.registrations.retire(name)
 		}
 	}
 }
 
 // quiesce stops the sending. The channel closes when nothing is in flight.
-func (o *outflow) quiesce() <-chan struct{} {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.err == nil {
-		o.err = ErrClosed
+func (q *sendQueue) quiesce() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.err == nil {
+		q.err = ErrClosed
 	}
-	o.expectAcks()
-	quiet := o.quiet.next()
-	o.noteQuiet()
-	return quiet
+	q.expectAcks()
+	drained := q.drained.next()
+	q.noteDrained()
+	return drained
 }
 
-func (o *outflow) noteQuiet() {
-	if len(o.inFlight) == 0 {
-		o.unhurried = false
-		o.quiet.raise()
+func (q *sendQueue) noteDrained() {
+	if len(q.inFlight) == 0 {
+		q.ackDeferred = false
+		q.drained.raise()
 	}
 }
 
-func (o *outflow) end(why error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.err = why
-	for _, f := range o.flows {
-		o.abandon(f, why)
+func (q *sendQueue) end(why error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.err = why
+	for _, f := range q.flows {
+		q.abandon(f, why)
 	}
-	o.room.raise()
+	q.room.raise()
 }

@@ -22,7 +22,7 @@ func (s *Subscription) verifyAhead() {
 		}
 		if err := s.packet.Parse(a.packet); err != nil {
 			if size == 0 {
-				s.verdicts = []error{err}
+				s.verifiedAhead = []error{err}
 				return
 			}
 			break
@@ -30,7 +30,7 @@ func (s *Subscription) verifyAhead() {
 		s.batch.Add(&s.packet, a.signer.key)
 		size += len(a.packet)
 	}
-	s.verdicts = s.batch.Verify(nil)
+	s.verifiedAhead = s.batch.Verify(nil)
 }
 
 // open checks a packet and makes its events ready. What fails a check that an
@@ -80,7 +80,7 @@ func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
 	if err := s.self.Revoked().Check(a.signer.cred); err != nil {
 		return scope, refuse(wire.Revoked, "a publisher: %v", err)
 	}
-	if !event.Includes(s.claim.eventType, p.Type) {
+	if !event.Includes(s.registration.eventType, p.Type) {
 		return scope, refuse(wire.NotGranted, "the relay forwarded the type %s, which was not subscribed to", p.Type)
 	}
 	if err := p.Fresh(a.at, pla.TransitTolerance); err != nil && a.position == nil {

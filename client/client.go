@@ -54,20 +54,20 @@ type Config struct {
 
 // A Client is safe for concurrent use.
 type Client struct {
-	cfg     Config
-	relays  []string // the one in use first; it belongs to whoever connects
-	tls     *tls.Config
-	self    *home.Client
-	wake    chan struct{} // tells the sender that there may be work
-	claims  *claims
-	outflow *outflow
-	signers *signers
+	cfg           Config
+	relays        []string // the one in use first; it belongs to whoever connects
+	tls           *tls.Config
+	self          *home.Client
+	wake          chan struct{} // tells the sender that there may be work
+	registrations *registrations
+	sendQueue     *sendQueue
+	signers       *signers
 
-	obstacle atomic.Pointer[Refusal] // what has been waited out since the last progress
-	offline  atomic.Pointer[Refusal] // why there is no connection
-	stop     context.CancelFunc      // nil until Dial has succeeded
-	done     chan struct{}
-	running  sync.WaitGroup
+	lastRefusal atomic.Pointer[Refusal] // what has been waited out since the last progress
+	offline     atomic.Pointer[Refusal] // why there is no connection
+	stop        context.CancelFunc      // nil until Dial has succeeded
+	done        chan struct{}
+	running     sync.WaitGroup
 }
 
 // Dial connects to a relay. It waits out temporary refusals and an unreachable
@@ -81,8 +81,8 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	if c.tls, err = cfg.Identity.TLSConfig(); err != nil {
 		return nil, err
 	}
-	c.claims = newClaims(c.wake, c.notify)
-	c.outflow = newOutflow(c.claims, c.wake, c.notify)
+	c.registrations = newRegistrations(c.wake, c.notify)
+	c.sendQueue = newSendQueue(c.registrations, c.wake, c.notify)
 	c.signers = newSigners(self, c.wake)
 	first, err := c.redial(ctx, &chore.Backoff{First: firstBackoff, Max: maxBackoff})
 	if err != nil {
@@ -125,7 +125,7 @@ func (c *Client) Credential() *identity.Credential { return c.self.Credential() 
 func (c *Client) Err() error {
 	select {
 	case <-c.done:
-		return c.claims.err // it no longer changes
+		return c.registrations.err // it no longer changes
 	default:
 	}
 	if r := c.offline.Load(); r != nil {
@@ -139,7 +139,7 @@ func (c *Client) Err() error {
 // for the answers to those that were.
 func (c *Client) Close() error {
 	select {
-	case <-c.outflow.quiesce():
+	case <-c.sendQueue.quiesce():
 	case <-c.done:
 	case <-time.After(closeGrace):
 	}
@@ -149,7 +149,7 @@ func (c *Client) Close() error {
 }
 
 // run keeps a connection up until the client is closed or refused for good.
-func (c *Client) run(ctx context.Context, l *link) {
+func (c *Client) run(ctx context.Context, l *connection) {
 	defer close(c.done)
 	var err error
 	for err == nil {
@@ -160,11 +160,11 @@ func (c *Client) run(ctx context.Context, l *link) {
 		if !cause.Temporary {
 			break
 		}
-		c.outflow.disconnected()
+		c.sendQueue.disconnected()
 		if ctx.Err() != nil {
 			break
 		}
-		c.claims.disconnected(cause)
+		c.registrations.disconnected(cause)
 		c.notify(cause)
 		backoff := chore.Backoff{First: firstBackoff, Max: maxBackoff}
 		if time.Since(began) < time.Second {
@@ -178,12 +178,12 @@ func (c *Client) run(ctx context.Context, l *link) {
 	if ctx.Err() != nil {
 		err = ErrClosed
 	}
-	c.outflow.end(err)
-	c.claims.end(err)
+	c.sendQueue.end(err)
+	c.registrations.end(err)
 }
 
 // redial tries to connect until it succeeds, is refused for good, or ctx ends.
-func (c *Client) redial(ctx context.Context, backoff *chore.Backoff) (*link, error) {
+func (c *Client) redial(ctx context.Context, backoff *chore.Backoff) (*connection, error) {
 	for {
 		l, refusal := c.connect(ctx)
 		c.offline.Store(refusal)
@@ -192,10 +192,10 @@ func (c *Client) redial(ctx context.Context, backoff *chore.Backoff) (*link, err
 			return l, nil
 		case !refusal.Temporary:
 			return nil, refusal
-		case ctx.Err() == nil || c.obstacle.Load() == nil:
+		case ctx.Err() == nil || c.lastRefusal.Load() == nil:
 			c.notify(refusal)
 		}
-		c.outflow.expire(time.Now())
+		c.sendQueue.expire(time.Now())
 		if !backoff.Wait(ctx, refusal.retry) {
 			return nil, c.interrupted(ctx)
 		}
@@ -203,7 +203,7 @@ func (c *Client) redial(ctx context.Context, backoff *chore.Backoff) (*link, err
 }
 
 func (c *Client) notify(r *Refusal) {
-	c.obstacle.Store(r)
+	c.lastRefusal.Store(r)
 	switch {
 	case c.cfg.Notify == nil:
 	case r == nil:
@@ -215,7 +215,7 @@ func (c *Client) notify(r *Refusal) {
 
 // interrupted is the error of a wait that ctx ended, with what was in the way.
 func (c *Client) interrupted(ctx context.Context) error {
-	if r := c.obstacle.Load(); r != nil {
+	if r := c.lastRefusal.Load(); r != nil {
 		return fmt.Errorf("%w (%w)", r, ctx.Err())
 	}
 	return ctx.Err()

@@ -49,21 +49,21 @@ func (c *Client) Follow(ctx context.Context, eventType, filterText string, from 
 }
 
 func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err error) {
-	s.progress, s.claim.fetcher = new(progress), &fetcher{since: max(0, from.Since)}
+	s.progress, s.registration.fetcher = new(progress), &fetcher{since: max(0, from.Since)}
 	if from.Durable != "" {
-		if s.progress.file, s.claim.fetcher.received, err = c.self.OpenCursor(from.Durable, s.claim.eventType); err != nil {
+		if s.progress.file, s.registration.fetcher.received, err = c.self.OpenCursor(from.Durable, s.registration.eventType); err != nil {
 			return err
 		}
 	}
-	if from.Position != "" && s.claim.fetcher.received == nil {
-		if s.claim.fetcher.received, err = parsePosition(from.Position); err != nil {
+	if from.Position != "" && s.registration.fetcher.received == nil {
+		if s.registration.fetcher.received, err = parsePosition(from.Position); err != nil {
 			return err
 		}
 	}
-	if err := c.claims.open(ctx, s.claim, c.interrupted); err != nil {
+	if err := c.registrations.open(ctx, s.registration, c.interrupted); err != nil {
 		return err
 	}
-	s.progress.cursor = c.claims.start(s.claim)
+	s.progress.cursor = c.registrations.start(s.registration)
 	return s.Ack()
 }
 
@@ -89,7 +89,7 @@ func (s *Subscription) passBatchEnd() {
 	defer cancel()
 	if a, err := s.awaitArrival(ctx); err == nil && a.packet == nil && a.position != nil {
 		s.next, s.origin = s.next+1, a.position
-		s.claims.consumed(s.claim, a.cost())
+		s.registrations.consumed(s.registration, a.cost())
 		s.progress.cursor.Advance(*a.position)
 	}
 }
@@ -140,60 +140,60 @@ func (p *progress) close() error {
 	return p.file.Close()
 }
 
-// A fetcher asks for a stored subscription's events. It belongs to claims.mu.
+// A fetcher asks for a stored subscription's events. It belongs to registrations.mu.
 type fetcher struct {
-	since    time.Duration
-	received *wire.Cursor // nil until it is known where to start
-	first    wire.Cursor  // where that was
-	begun    bool
-	starting bool // the relay holds the subscription, and has yet to hear from where
-	owed     int  // bytes to ask for
+	since     time.Duration
+	received  *wire.Cursor // nil until it is known where to start
+	first     wire.Cursor  // where that was
+	begun     bool
+	starting  bool // the relay holds the subscription, and has yet to hear from where
+	toRequest int  // bytes to ask for
 }
 
 // held starts a stored subscription's fetching on a connection. stamp is the relay's present.
-func (cs *claims) held(c *claim, stamp int64) {
-	f := c.fetcher
+func (rs *registrations) held(reg *registration, stamp int64) {
+	f := reg.fetcher
 	if f.received == nil {
 		f.received = &wire.Cursor{Since: max(0, stamp-int64(f.since))}
 	}
 	if !f.begun {
 		f.begun, f.first = true, wire.Cursor{Since: f.received.Since, Positions: slices.Clone(f.received.Positions)}
 	}
-	f.starting, f.owed = true, fetchWindow-c.inbox.len()
-	cs.fetching = append(cs.fetching, c)
+	f.starting, f.toRequest = true, fetchWindow-reg.inbox.len()
+	rs.fetching = append(rs.fetching, reg)
 }
 
-func (cs *claims) start(c *claim) wire.Cursor {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return c.fetcher.first
+func (rs *registrations) start(reg *registration) wire.Cursor {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return reg.fetcher.first
 }
 
 // consumed notes that the reader has taken some bytes, and asks for more once that is worth a frame.
-func (cs *claims) consumed(c *claim, bytes int) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	c.fetcher.owed += bytes
-	if c.fetcher.owed >= fetchWindow/4 && !slices.Contains(cs.fetching, c) {
-		cs.fetching = append(cs.fetching, c)
-		chore.Nudge(cs.wake)
+func (rs *registrations) consumed(reg *registration, bytes int) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	reg.fetcher.toRequest += bytes
+	if reg.fetcher.toRequest >= fetchWindow/4 && !slices.Contains(rs.fetching, reg) {
+		rs.fetching = append(rs.fetching, reg)
+		chore.Nudge(rs.wake)
 	}
 }
 
-func (cs *claims) appendFetches(dst []byte) []byte {
-	for _, c := range cs.fetching {
-		if c.err != nil || c.held.IsZero() {
+func (rs *registrations) appendFetches(dst []byte) []byte {
+	for _, reg := range rs.fetching {
+		if reg.err != nil || reg.held.IsZero() {
 			continue
 		}
-		f := c.fetcher
-		fetch := wire.Fetch{Subject: c.subject, Bytes: max(0, f.owed)}
+		f := reg.fetcher
+		fetch := wire.Fetch{Subject: reg.subject, Bytes: max(0, f.toRequest)}
 		if f.starting {
 			fetch.From = f.received
 		}
-		f.starting, f.owed = false, min(0, f.owed)
+		f.starting, f.toRequest = false, min(0, f.toRequest)
 		dst = wire.AppendMessage(dst, wire.KindFetch, &fetch)
 	}
-	cs.fetching = nil
+	rs.fetching = nil
 	return dst
 }
 
@@ -210,18 +210,18 @@ func (c *Client) deliverStored(now time.Time, body []byte) error {
 		}
 		a.packet, a.signer, next.Event = stored.Packet, c.signers.find(now, credential), next.Event+pla.MaxLeaves
 	}
-	if in := c.claims.received(stored.Subject, next); in != nil {
+	if in := c.registrations.received(stored.Subject, next); in != nil {
 		in.add(a, 0)
 	}
 	return nil
 }
 
 // received returns the inbox of a stored subscription, unless it has had all up to a position.
-func (cs *claims) received(subject pla.StreamID, upTo wire.Position) *inbox {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if c := cs.bySubject[subject]; c != nil && c.fetcher != nil && c.fetcher.begun && c.fetcher.received.Advance(upTo) {
-		return c.inbox
+func (rs *registrations) received(subject pla.StreamID, upTo wire.Position) *inbox {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if reg := rs.bySubject[subject]; reg != nil && reg.fetcher != nil && reg.fetcher.begun && reg.fetcher.received.Advance(upTo) {
+		return reg.inbox
 	}
 	return nil
 }

@@ -22,13 +22,13 @@ type flow struct {
 	eventType string
 	batches   []*batch // those with undecided events
 	stream    stream
-	active    bool // listed in outflow.active
+	active    bool // listed in sendQueue.active
 
-	decided uint64 // events below have their answer
-	sent    uint64 // events below are decided or in flight
-	doubt   uint64 // events below may have been admitted on a connection that was lost
-	total   uint64
-	epoch   int // changes on a rewind, which voids the packets in flight
+	decided       uint64 // events below have their answer
+	sent          uint64 // events below are decided or in flight
+	maybeAdmitted uint64 // events below may have been admitted on a connection that was lost
+	total         uint64
+	epoch         int // changes on a rewind, which voids the packets in flight
 
 	// After a temporary refusal the flow waits, then starts with a few events in
 	// flight and doubles them, so that it does not sign a backlog again and again.
@@ -59,8 +59,8 @@ func (s *stream) clock(now time.Time) time.Time {
 	return steady.Add(s.ahead)
 }
 
-// worn reports whether the stream should take no new events.
-func (s *stream) worn(now time.Time) bool {
+// tooOld reports whether the stream should take no new events.
+func (s *stream) tooOld(now time.Time) bool {
 	if s.began.IsZero() {
 		return true
 	}
@@ -95,10 +95,10 @@ func (f *flow) sendable(now time.Time) uint64 {
 	if f.window > 0 {
 		end = min(end, f.decided+f.window)
 	}
-	switch settled := f.sent == f.decided && f.doubt <= f.decided; {
+	switch settled := f.sent == f.decided && f.maybeAdmitted <= f.decided; {
 	case now.Before(f.notBefore):
 		return f.sent
-	case !f.stream.worn(now):
+	case !f.stream.tooOld(now):
 		return end
 	case settled:
 		f.stream = newStream(now, f.sent)
@@ -106,7 +106,7 @@ func (f *flow) sendable(now time.Time) uint64 {
 	case f.stream.expired(now):
 		return f.sent
 	default:
-		return min(end, f.doubt)
+		return min(end, f.maybeAdmitted)
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// quantum is how much allowance, as time, to save up before signing a backlog.
-const quantum = 20 * time.Millisecond
+// minSaved is how much allowance, as time, to save up before signing a backlog.
+const minSaved = 20 * time.Millisecond
 
 // A pacer says when and how much may be signed. The credential's own allowance
 // holds for every signature, resends too, whatever credit a relay offers: signed
@@ -74,8 +74,8 @@ func (p *pacer) allow(now time.Time, waiting int) (events, room int, due time.Ti
 	}
 	events = int(min(uint64(waiting), p.credit.Events-p.sentEvents))
 	room = int(min(batchBytes, p.credit.Bytes-p.sentBytes))
-	events, eventWait := ration(p.events, now, events)
-	room, byteWait := ration(p.bytes, now, room)
+	events, eventWait := available(p.events, now, events)
+	room, byteWait := available(p.bytes, now, room)
 	wait := max(eventWait, byteWait, p.notBefore.Sub(now))
 	if wait <= 0 {
 		return events, room, time.Time{}
@@ -83,13 +83,13 @@ func (p *pacer) allow(now time.Time, waiting int) (events, room int, due time.Ti
 	return 0, 0, now.Add(wait)
 }
 
-// ration returns how much of want the limiter has, or the wait for a worthwhile part.
-func ration(l *rate.Limiter, now time.Time, want int) (int, time.Duration) {
+// available returns how much of want the limiter has, or the wait for a worthwhile part.
+func available(l *rate.Limiter, now time.Time, want int) (int, time.Duration) {
 	if l == nil {
 		return want, 0
 	}
 	perSecond, tokens := float64(l.Limit()), l.TokensAt(now)
-	least := max(1, min(float64(want), float64(l.Burst()), math.Floor(perSecond*quantum.Seconds())))
+	least := max(1, min(float64(want), float64(l.Burst()), math.Floor(perSecond*minSaved.Seconds())))
 	if tokens < least {
 		return 0, time.Duration(math.Ceil(min((least-tokens)/perSecond, 3600) * float64(time.Second)))
 	}

@@ -28,7 +28,7 @@ func (c *Client) Send(ctx context.Context, eventType string, e event.Event) (Rec
 
 func (c *Client) queue(ctx context.Context, eventType string, e event.Event, awaited bool) (Receipt, error) {
 	for {
-		r, full, err := c.outflow.add(eventType, e.Bytes(), awaited)
+		r, full, err := c.sendQueue.add(eventType, e.Bytes(), awaited)
 		if full == nil {
 			r.client = c
 			return r, err
@@ -44,13 +44,13 @@ func (c *Client) queue(ctx context.Context, eventType string, e event.Event, awa
 // Flush waits until every event sent before it has an answer. It returns the error
 // of the first event that failed since the last Flush, if any did.
 func (c *Client) Flush(ctx context.Context) error {
-	for _, r := range c.outflow.lastReceipts() {
+	for _, r := range c.sendQueue.lastReceipts() {
 		r.client = c
 		if !r.await(ctx) {
 			return c.interrupted(ctx)
 		}
 	}
-	return c.outflow.takeFailure()
+	return c.sendQueue.takeFailure()
 }
 
 // A Receipt follows one event. It need not be used.
@@ -81,14 +81,14 @@ func (r Receipt) Wait(ctx context.Context) error {
 
 func (r Receipt) await(ctx context.Context) bool {
 	for !r.Done() {
-		o := r.client.outflow
-		o.mu.Lock()
+		q := r.client.sendQueue
+		q.mu.Lock()
 		changed := r.batch.changed.next()
 		done := r.Done()
 		if !done {
-			o.expectAcks()
+			q.expectAcks()
 		}
-		o.mu.Unlock()
+		q.mu.Unlock()
 		if done {
 			break
 		}
@@ -107,7 +107,7 @@ const (
 )
 
 // A batch is consecutive events of one type. Receipts keep it alive, but not its
-// events. All but the atomics belongs to outflow.mu.
+// events. All but the atomics belongs to sendQueue.mu.
 type batch struct {
 	first   uint64 // the position of its first event in the flow
 	count   int

@@ -24,23 +24,23 @@ const (
 // A Subscription yields events at most once each, and in order for each publisher
 // and type. One goroutine at a time may read it; any may close it.
 type Subscription struct {
-	self     *home.Client
-	claims   *claims
-	claim    *claim
-	filter   *filter.Filter
-	seen     *pla.Window[stretches]
-	progress *progress // nil unless it reads the logs
+	self          *home.Client
+	registrations *registrations
+	registration  *registration
+	filter        *filter.Filter
+	seen          *pla.Window[logRanges]
+	progress      *progress // nil unless it reads the logs
 
-	arrivals []arrival // taken from the inbox; those from next on are unread
-	next     int
-	batch    pla.Batch
-	verdicts []error // of the arrivals from next on that were verified ahead
-	packet   pla.Packet
-	source   *source        // of the events that are ready
-	origin   *wire.Position // of its leaf 0, if it is from a log
-	ready    []readyEvent   // those from cursor on are unread
-	cursor   int
-	gap      *Gap // to be reported after them
+	arrivals      []arrival // taken from the inbox; those from next on are unread
+	next          int
+	batch         pla.Batch
+	verifiedAhead []error // the results for the arrivals from next on
+	packet        pla.Packet
+	source        *source        // of the events that are ready
+	origin        *wire.Position // of its leaf 0, if it is from a log
+	ready         []readyEvent   // those from cursor on are unread
+	cursor        int
+	gap           *Gap // to be reported after them
 }
 
 type readyEvent struct {
@@ -55,7 +55,7 @@ type readyEvent struct {
 func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*Subscription, error) {
 	s, err := c.newSubscription(eventType, filterText)
 	if err == nil {
-		err = c.claims.open(ctx, s.claim, c.interrupted)
+		err = c.registrations.open(ctx, s.registration, c.interrupted)
 	}
 	if err != nil {
 		return nil, err
@@ -64,18 +64,18 @@ func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*
 }
 
 func (c *Client) newSubscription(eventType, filterText string) (*Subscription, error) {
-	f, err := checkClaim(eventType, filterText)
+	f, err := parseSelection(eventType, filterText)
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{self: c.self, claims: c.claims, filter: f, seen: pla.NewWindow[stretches](maxStreams)}
-	s.claim = &claim{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: make(chan struct{}, 1)}}
+	s := &Subscription{self: c.self, registrations: c.registrations, filter: f, seen: pla.NewWindow[logRanges](maxStreams)}
+	s.registration = &registration{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: make(chan struct{}, 1)}}
 	return s, nil
 }
 
 // Close ends the subscription, and frees a durable one's name. It acknowledges nothing.
 func (s *Subscription) Close() error {
-	s.claims.close(s.claim)
+	s.registrations.close(s.registration)
 	return s.progress.close()
 }
 
@@ -129,7 +129,7 @@ func (s *Subscription) advance(ctx context.Context) error {
 	s.ready, s.cursor = s.ready[:0], 0
 	s.gap, s.origin = a.gap, a.position
 	if a.position != nil {
-		s.claims.consumed(s.claim, a.cost())
+		s.registrations.consumed(s.registration, a.cost())
 	}
 	switch {
 	case a.packet != nil:
@@ -157,7 +157,7 @@ func (s *Subscription) pop() Message {
 func (s *Subscription) peek() (_ *arrival, err error) {
 	if s.next == len(s.arrivals) {
 		s.next = 0
-		s.arrivals, err = s.claim.inbox.take(s.arrivals[:0], maxBatch)
+		s.arrivals, err = s.registration.inbox.take(s.arrivals[:0], maxBatch)
 		if len(s.arrivals) == 0 {
 			return nil, err
 		}
@@ -172,7 +172,7 @@ func (s *Subscription) awaitArrival(ctx context.Context) (*arrival, error) {
 			return a, err
 		}
 		select {
-		case <-s.claim.inbox.wake:
+		case <-s.registration.inbox.wake:
 		case <-ctx.Done():
 		}
 	}
@@ -195,12 +195,12 @@ func (s *Subscription) nextArrival(ctx context.Context) (arrival, error) {
 			return arrival{}, ctx.Err()
 		}
 	}
-	if len(s.verdicts) == 0 {
+	if len(s.verifiedAhead) == 0 {
 		s.verifyAhead()
 	}
 	a.err = errNoCredential
-	if len(s.verdicts) > 0 {
-		a.err, s.verdicts = s.verdicts[0], s.verdicts[1:]
+	if len(s.verifiedAhead) > 0 {
+		a.err, s.verifiedAhead = s.verifiedAhead[0], s.verifiedAhead[1:]
 	}
 	s.arrivals[s.next] = arrival{}
 	s.next++

@@ -48,7 +48,7 @@ type WatchOptions struct {
 // A Watch is a subscription to a pattern.
 type Watch struct {
 	options  WatchOptions
-	feeds    []*Subscription // one for each type, subtypes first
+	subs     []*Subscription // one for each type, subtypes first
 	wake     chan struct{}   // of all their inboxes
 	matcher  *pattern.Matcher[Message]
 	unopened Gap // since the last report
@@ -66,7 +66,7 @@ func (c *Client) Watch(ctx context.Context, eventType, patternText string, optio
 	if options.Proofs && options.Opener != nil {
 		return nil, errors.New("a proof holds for the event as it was signed, which is sealed; open the messages of each match instead")
 	}
-	common, err := checkClaim(eventType, options.Filter)
+	common, err := parseSelection(eventType, options.Filter)
 	if err != nil {
 		return nil, err
 	}
@@ -96,16 +96,16 @@ func (w *Watch) subscribe(ctx context.Context, c *Client, route pattern.Route) e
 	if err != nil {
 		return err
 	}
-	s.claim.inbox.wake, w.feeds = w.wake, append(w.feeds, s)
+	s.registration.inbox.wake, w.subs = w.wake, append(w.subs, s)
 	if w.options.Since > 0 {
 		return c.follow(ctx, s, From{Since: w.options.Since})
 	}
-	return c.claims.open(ctx, s.claim, c.interrupted)
+	return c.registrations.open(ctx, s.registration, c.interrupted)
 }
 
 // Close ends the subscription. Any goroutine may call it.
 func (w *Watch) Close() (err error) {
-	for _, s := range w.feeds {
+	for _, s := range w.subs {
 		err = errors.Join(err, s.Close())
 	}
 	return err

@@ -18,7 +18,7 @@ import (
 func (w *Watch) receive(ctx context.Context) (now int64, _ error) {
 	var first *Subscription
 	at := time.Now()
-	for _, s := range w.feeds {
+	for _, s := range w.subs {
 		a, err := s.peek()
 		if err != nil {
 			return 0, err
@@ -64,9 +64,9 @@ func (w *Watch) wait(ctx context.Context, now int64) (int64, error) {
 
 func (w *Watch) add(from *Subscription, m Message, arrived time.Time) {
 	by, p := m.Publisher.Signer(), &from.packet
-	// An event that two feeds bring counts in the first, whose grant is at least as wide.
-	if slices.ContainsFunc(w.feeds[:slices.Index(w.feeds, from)], func(s *Subscription) bool {
-		return event.Includes(s.claim.eventType, m.Type) && s.filter.Match(m.Event, by)
+	// An event that two subscriptions bring counts in the first, whose grant is at least as wide.
+	if slices.ContainsFunc(w.subs[:slices.Index(w.subs, from)], func(s *Subscription) bool {
+		return event.Includes(s.registration.eventType, m.Type) && s.filter.Match(m.Event, by)
 	}) {
 		return
 	}

@@ -36,11 +36,11 @@ type honestClients struct {
 	nodes  []demo.Node
 	ledger demo.Ledger // of the durable subscribers
 
-	life, posting     context.Context // life also ends if a client fails
-	end, stopPosting  context.CancelFunc
-	group             *errgroup.Group
-	connected         chan struct{}
-	couriersStillBusy sync.WaitGroup
+	life, posting    context.Context // life also ends if a client fails
+	end, stopPosting context.CancelFunc
+	group            *errgroup.Group
+	connected        chan struct{}
+	publishing       sync.WaitGroup
 
 	connections, subscriptions, resumptions, delivered, gaps, waits atomic.Int64
 }
@@ -67,10 +67,10 @@ func (c *honestClients) connect(clients int) error {
 	couriers, parcels := clients*15/100, []string{demo.Type}
 	live, number := clients-couriers-durable, 0
 	for _, part := range []struct {
-		count int
-		who   string
-		terms admin.Terms
-		play  func(*member) error
+		count  int
+		who    string
+		terms  admin.Terms
+		behave func(*member) error
 	}{
 		{durable, "durable subscribers", admin.Terms{Name: "archive", Subscribe: parcels, Wide: true}, c.follow},
 		{couriers, "publishers", admin.Terms{Name: "courier", Publish: parcels, Rate: 100}, c.publish},
@@ -82,7 +82,7 @@ func (c *honestClients) connect(clients int) error {
 		for range part.count {
 			number++
 			m := c.newMember(number)
-			joining.Go(func() error { return c.join(m, part.terms, part.play) })
+			joining.Go(func() error { return c.join(m, part.terms, part.behave) })
 		}
 		if err := joining.Wait(); err != nil {
 			return err
@@ -103,7 +103,7 @@ func (c *honestClients) newMember(number int) *member {
 }
 
 // join returns once the new client is in place.
-func (c *honestClients) join(m *member, terms admin.Terms, play func(*member) error) (err error) {
+func (c *honestClients) join(m *member, terms admin.Terms, behave func(*member) error) (err error) {
 	terms.Name += fmt.Sprint("-", m.number)
 	if m.Identity, err = c.org.Issue(terms); err != nil {
 		return err
@@ -117,7 +117,7 @@ func (c *honestClients) join(m *member, terms admin.Terms, play func(*member) er
 		}
 	})
 	c.group.Go(func() error {
-		if err := play(m); err != nil && c.life.Err() == nil {
+		if err := behave(m); err != nil && c.life.Err() == nil {
 			return fmt.Errorf("%s: %w", terms.Name, err)
 		}
 		return nil
@@ -137,7 +137,7 @@ func (m *member) around(mean time.Duration) time.Duration {
 // reconnecting runs stay on one connection after another, each for a random time, until ctx ends.
 func (c *honestClients) reconnecting(ctx context.Context, m *member, mean time.Duration, stay func(context.Context, *client.Client) error) error {
 	for ctx.Err() == nil {
-		dialling, cancel := context.WithTimeout(c.life, patience)
+		dialling, cancel := context.WithTimeout(c.life, stepTimeout)
 		conn, err := client.Dial(dialling, m.Config)
 		cancel()
 		if err != nil {
@@ -156,12 +156,12 @@ func (c *honestClients) reconnecting(ctx context.Context, m *member, mean time.D
 
 // publish keeps to one relay, since order holds only within a log.
 func (c *honestClients) publish(m *member) error {
-	c.couriersStillBusy.Add(1)
-	defer c.couriersStillBusy.Done()
+	c.publishing.Add(1)
+	defer c.publishing.Done()
 	courier, count := c.ledger.AddPublisher(m.Identity.Credential.ID()), history
 	return c.reconnecting(c.posting, m, reconnectEvery, func(visit context.Context, conn *client.Client) error {
 		for ok := true; ok; ok = chore.Sleep(visit, m.around(postEvery)) {
-			posting, cancel := context.WithTimeout(c.life, patience)
+			posting, cancel := context.WithTimeout(c.life, stepTimeout)
 			err := courier.Publish(posting, conn, count)
 			cancel()
 			if err != nil {
@@ -238,8 +238,8 @@ func (c *honestClients) listen(visit context.Context, m *member, conn *client.Cl
 // finish stops the publishers, and lets the durable subscribers catch up.
 func (c *honestClients) finish() demo.Tally {
 	c.stopPosting()
-	c.couriersStillBusy.Wait()
-	ctx, cancel := context.WithTimeout(c.life, patience)
+	c.publishing.Wait()
+	ctx, cancel := context.WithTimeout(c.life, stepTimeout)
 	defer cancel()
 	return c.ledger.Settle(ctx)
 }

@@ -23,8 +23,8 @@ import (
 const (
 	attackEvery = 2 * time.Second
 	reloadEvery = 5 * time.Second
-	// patience bounds each step that should take a moment.
-	patience = time.Minute
+	// stepTimeout bounds each step that should take a moment.
+	stepTimeout = time.Minute
 )
 
 func main() {
@@ -94,7 +94,7 @@ func attack(ctx context.Context, attackers *demo.Attackers, nodes []demo.Node) (
 	type sum struct{ attacks, tries, through int64 }
 	sums := map[string]sum{}
 	for turn := 0; chore.Sleep(ctx, attackEvery); turn++ {
-		attacking, cancel := context.WithTimeout(ctx, patience)
+		attacking, cancel := context.WithTimeout(ctx, stepTimeout)
 		o, err := attackers.Attack(attacking, nodes[turn%len(nodes)])
 		cancel()
 		if ctx.Err() != nil {

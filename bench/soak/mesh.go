@@ -47,7 +47,7 @@ func (m *mesh) start(ctx context.Context, binary string) (err error) {
 			return fmt.Errorf("building weir: %w: %s; run this in the bench folder, or give --weir", err, out)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	for i := range m.nodes {
 		if err := m.launch(ctx, binary, i); err != nil {
@@ -132,7 +132,7 @@ func (m *mesh) stop() (err error) {
 		_ = p.Process.Signal(syscall.SIGTERM) // Wait tells if it had died
 	}
 	for i, p := range m.processes {
-		stuck := time.AfterFunc(patience, func() { _ = p.Process.Kill() })
+		stuck := time.AfterFunc(stepTimeout, func() { _ = p.Process.Kill() })
 		if failure := p.Wait(); failure != nil {
 			text, _ := os.ReadFile(m.file(i, ".log"))
 			err = errors.Join(err, fmt.Errorf("the relay %s: %w; its log ends:\n%s", m.nodes[i].Name, failure, text[max(0, len(text)-4000):]))

@@ -81,7 +81,7 @@ func watch(ctx context.Context, nodes []demo.Node, ledger *demo.Ledger) (samples
 }
 
 func scrape(node demo.Node, into *[figures]float64) error {
-	response, err := (&http.Client{Timeout: patience}).Get("http://" + node.HTTP + "/metrics")
+	response, err := (&http.Client{Timeout: stepTimeout}).Get("http://" + node.HTTP + "/metrics")
 	if err != nil {
 		return err
 	}

@@ -25,19 +25,19 @@ type Loss struct {
 
 // losses counts what was left out, and keeps the worst or the first of each kind.
 type losses struct {
-	lates        int
-	behind       time.Duration
-	newest       int64 // what the worst was behind
-	evictions    int
-	quiet        time.Duration
-	untimeds     int
-	timeFault    string
-	unkeyeds     int
-	keyAttribute string
+	lateEvents    int
+	behind        time.Duration
+	newest        int64 // what the worst was behind
+	evictions     int
+	quiet         time.Duration
+	untimedEvents int
+	timeFault     string
+	unkeyedEvents int
+	keyAttribute  string
 }
 
 func (l *losses) late(when, newest int64) {
-	l.lates++
+	l.lateEvents++
 	if behind := time.Unix(0, newest).Sub(time.Unix(0, when)); behind > l.behind {
 		l.behind, l.newest = behind, newest
 	}
@@ -51,8 +51,8 @@ func (l *losses) evicted(quiet time.Duration) {
 }
 
 func (l *losses) untimed(attribute string, v event.Value) {
-	l.untimeds++
-	if l.untimeds > 1 {
+	l.untimedEvents++
+	if l.untimedEvents > 1 {
 		return
 	}
 	l.timeFault = fmt.Sprintf("no attribute %q to take the time from; check its spelling", attribute)
@@ -63,26 +63,26 @@ func (l *losses) untimed(attribute string, v event.Value) {
 }
 
 func (l *losses) unkeyed(attribute string) {
-	l.unkeyeds++
-	if l.unkeyeds == 1 {
+	l.unkeyedEvents++
+	if l.unkeyedEvents == 1 {
 		l.keyAttribute = attribute
 	}
 }
 
 func (l *losses) list() (all []Loss) {
-	if l.lates > 0 {
-		all = append(all, Loss{l.lates, fmt.Errorf("%w: up to %s behind an event of %s; raise the tolerance",
+	if l.lateEvents > 0 {
+		all = append(all, Loss{l.lateEvents, fmt.Errorf("%w: up to %s behind an event of %s; raise the tolerance",
 			ErrLate, roughly(l.behind), time.Unix(0, l.newest).UTC().Format(time.RFC3339))})
 	}
 	if l.evictions > 0 {
 		all = append(all, Loss{0, fmt.Errorf("%w: the partial matches of %d keys, each quiet for %s or more; allow more memory, or shorten WITHIN",
 			ErrEvicted, l.evictions, units.FormatDuration(l.quiet.Truncate(time.Millisecond)))})
 	}
-	if l.untimeds > 0 {
-		all = append(all, Loss{l.untimeds, fmt.Errorf("%w: %s", ErrIncomplete, l.timeFault)})
+	if l.untimedEvents > 0 {
+		all = append(all, Loss{l.untimedEvents, fmt.Errorf("%w: %s", ErrIncomplete, l.timeFault)})
 	}
-	if l.unkeyeds > 0 {
-		all = append(all, Loss{l.unkeyeds, fmt.Errorf("%w: no value of %q to group by; check its spelling", ErrIncomplete, l.keyAttribute)})
+	if l.unkeyedEvents > 0 {
+		all = append(all, Loss{l.unkeyedEvents, fmt.Errorf("%w: no value of %q to group by; check its spelling", ErrIncomplete, l.keyAttribute)})
 	}
 	return all
 }

@@ -71,13 +71,15 @@ func (m *Matcher[T]) Add(in *Input, keep func() (T, int)) {
 	when := in.Time
 	if m.options.Time != "" {
 		v := in.Event.Get(m.options.Time)
-		if when, ok = Instant(v); !ok {
+		when, ok = Instant(v)
+		if !ok {
 			m.losses.untimed(m.options.Time, v)
 			return
 		}
 	}
 	var missing string
-	if m.key, missing, ok = m.table.appendKey(m.key[:0], in); !ok {
+	m.key, missing, ok = m.table.appendKey(m.key[:0], in)
+	if !ok {
 		m.losses.unkeyed(missing)
 		return
 	}

@@ -24,28 +24,28 @@ func (a *item[T]) before(b *item[T]) bool {
 
 // A queue sorts the items that wait. Most come in order, and those bypass the heap.
 type queue[T any] struct {
-	ordered []*item[T]
-	strays  itemHeap[T]
-	size    int
+	ordered    []*item[T]
+	outOfOrder itemHeap[T]
+	size       int
 }
 
 func (q *queue[T]) push(it *item[T]) {
 	q.size += it.size
 	if n := len(q.ordered); n > 0 && it.before(q.ordered[n-1]) {
-		heap.Push(&q.strays, it)
+		heap.Push(&q.outOfOrder, it)
 	} else {
 		q.ordered = append(q.ordered, it)
 	}
 }
 
-// first returns nil if the queue is empty. Each stray is before the last ordered item,
-// so the strays run out first.
+// first returns nil if the queue is empty. Each item in the heap is before the last ordered
+// item, so the heap runs out first.
 func (q *queue[T]) first() *item[T] {
 	switch {
 	case len(q.ordered) == 0:
 		return nil
-	case len(q.strays) > 0 && q.strays[0].before(q.ordered[0]):
-		return q.strays[0]
+	case len(q.outOfOrder) > 0 && q.outOfOrder[0].before(q.ordered[0]):
+		return q.outOfOrder[0]
 	default:
 		return q.ordered[0]
 	}
@@ -57,7 +57,7 @@ func (q *queue[T]) remove(it *item[T]) {
 	if it == q.ordered[0] {
 		q.ordered[0], q.ordered = nil, q.ordered[1:]
 	} else {
-		heap.Pop(&q.strays)
+		heap.Pop(&q.outOfOrder)
 	}
 }
 

@@ -29,8 +29,8 @@ type link[T any] struct {
 	holders int
 }
 
-// An open is the runs of one key.
-type open[T any] struct {
+// A keyState is the runs of one key.
+type keyState[T any] struct {
 	runs    []run[T]
 	touched int64 // the time of its last event
 }
@@ -38,7 +38,7 @@ type open[T any] struct {
 // A table evaluates events that come in order.
 type table[T any] struct {
 	*Pattern
-	keys      *simplelru.LRU[string, *open[T]] // by touched
+	keys      *simplelru.LRU[string, *keyState[T]] // by touched
 	size      int
 	evaluated uint64
 
@@ -47,7 +47,7 @@ type table[T any] struct {
 }
 
 func newTable[T any](p *Pattern) *table[T] {
-	keys, _ := simplelru.NewLRU[string, *open[T]](math.MaxInt, nil) // fails only on a size below 1
+	keys, _ := simplelru.NewLRU[string, *keyState[T]](math.MaxInt, nil) // fails only on a size below 1
 	return &table[T]{Pattern: p, keys: keys, best: make([]run[T], len(p.machine))}
 }
 
@@ -56,10 +56,10 @@ func (t *table[T]) evaluate(it *item[T]) []T {
 	t.evaluated++
 	it.rank = t.evaluated
 	t.expire(it.time)
-	o, _ := t.keys.Get(it.key)
-	if o != nil {
-		t.prune(o, func(r run[T]) bool { return later(r.first.time, t.within) < it.time })
-		for _, r := range o.runs {
+	k, _ := t.keys.Get(it.key)
+	if k != nil {
+		t.prune(k, func(r run[T]) bool { return later(r.first.time, t.within) < it.time })
+		for _, r := range k.runs {
 			t.offer(r, it)
 		}
 	}
@@ -67,21 +67,21 @@ func (t *table[T]) evaluate(it *item[T]) []T {
 	defer t.clearOffers()
 	if done := t.best[t.machine.last()]; done.first != nil {
 		match := done.last.values(it)
-		t.close(it.key, o)
+		t.close(it.key, k)
 		return match
 	}
-	if o == nil && len(t.reached) == 0 {
+	if k == nil && len(t.reached) == 0 {
 		return nil
 	}
-	if o == nil {
-		o = new(open[T])
-		t.keys.Add(it.key, o)
+	if k == nil {
+		k = new(keyState[T])
+		t.keys.Add(it.key, k)
 		t.size += keySize + len(it.key)
 	}
-	o.touched = it.time
-	t.advance(o, it)
-	if len(o.runs) == 0 {
-		t.close(it.key, o)
+	k.touched = it.time
+	t.advance(k, it)
+	if len(k.runs) == 0 {
+		t.close(it.key, k)
 	}
 	return nil
 }
@@ -94,7 +94,7 @@ func (t *table[T]) offer(r run[T], it *item[T]) {
 		}
 		if best := &t.best[e.to]; best.first == nil {
 			*best, t.reached = r, append(t.reached, e.to)
-		} else if r.fresherThan(*best) {
+		} else if r.laterThan(*best) {
 			*best = r
 		}
 	}
@@ -107,8 +107,8 @@ func (t *table[T]) clearOffers() {
 	t.reached = t.reached[:0]
 }
 
-// fresherThan compares first events, and then the others from the last back.
-func (r run[T]) fresherThan(other run[T]) bool {
+// laterThan compares first events, and then the others from the last back.
+func (r run[T]) laterThan(other run[T]) bool {
 	if r.first != other.first {
 		return r.first.rank > other.first.rank
 	}
@@ -121,13 +121,13 @@ func (r run[T]) fresherThan(other run[T]) bool {
 }
 
 // advance takes the offers, except where the run in that state began later.
-func (t *table[T]) advance(o *open[T], it *item[T]) {
+func (t *table[T]) advance(k *keyState[T], it *item[T]) {
 	for _, state := range t.reached {
 		r := &t.best[state]
 		r.state, r.last = state, t.extend(r.last, it)
 	}
-	for i := range o.runs {
-		r := &o.runs[i]
+	for i := range k.runs {
+		r := &k.runs[i]
 		if offered := &t.best[r.state]; offered.first != nil {
 			if offered.first.rank >= r.first.rank {
 				*r, *offered = *offered, *r
@@ -136,13 +136,13 @@ func (t *table[T]) advance(o *open[T], it *item[T]) {
 			*offered = run[T]{}
 		}
 	}
-	t.size -= runSize * cap(o.runs)
+	t.size -= runSize * cap(k.runs)
 	for _, state := range t.reached {
 		if r := t.best[state]; r.first != nil {
-			o.runs = append(o.runs, r)
+			k.runs = append(k.runs, r)
 		}
 	}
-	t.size += runSize * cap(o.runs)
+	t.size += runSize * cap(k.runs)
 }
 
 func (t *table[T]) extend(prev *link[T], it *item[T]) *link[T] {
@@ -181,8 +181,8 @@ func (l *link[T]) values(last *item[T]) []T {
 	return values
 }
 
-func (t *table[T]) prune(o *open[T], over func(run[T]) bool) {
-	o.runs = slices.DeleteFunc(o.runs, func(r run[T]) bool {
+func (t *table[T]) prune(k *keyState[T], over func(run[T]) bool) {
+	k.runs = slices.DeleteFunc(k.runs, func(r run[T]) bool {
 		if !over(r) {
 			return false
 		}
@@ -191,11 +191,11 @@ func (t *table[T]) prune(o *open[T], over func(run[T]) bool) {
 	})
 }
 
-// close forgets a key, unless o is nil.
-func (t *table[T]) close(key string, o *open[T]) {
-	if o != nil {
-		t.prune(o, func(run[T]) bool { return true })
-		t.size -= keySize + len(key) + runSize*cap(o.runs)
+// close forgets a key, unless k is nil.
+func (t *table[T]) close(key string, k *keyState[T]) {
+	if k != nil {
+		t.prune(k, func(run[T]) bool { return true })
+		t.size -= keySize + len(key) + runSize*cap(k.runs)
 		t.keys.Remove(key)
 	}
 }
@@ -203,17 +203,17 @@ func (t *table[T]) close(key string, o *open[T]) {
 // expire forgets the keys that have been quiet for longer than a match may take.
 func (t *table[T]) expire(now int64) {
 	for {
-		key, o, ok := t.keys.GetOldest()
-		if !ok || later(o.touched, t.within) >= now {
+		key, k, ok := t.keys.GetOldest()
+		if !ok || later(k.touched, t.within) >= now {
 			return
 		}
-		t.close(key, o)
+		t.close(key, k)
 	}
 }
 
 // evict forgets the key that has been quiet longest, and returns the time of its last event.
 func (t *table[T]) evict() int64 {
-	key, o, _ := t.keys.GetOldest()
-	t.close(key, o)
-	return o.touched
+	key, k, _ := t.keys.GetOldest()
+	t.close(key, k)
+	return k.touched
 }

@@ -27,7 +27,7 @@ func backupCommand(g *globals) *cobra.Command {
 		out      string
 		noEvents bool
 	)
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "backup",
 		Short: "Write this home and its relay's store to one encrypted file",
 		Long: `Write one age file with this home's keys, credentials and settings, and its relay's

@@ -13,12 +13,12 @@ import (
 const targetHelp = `TARGET is an id, a name that only one identity has, an address, a prefix or a domain.
 A domain includes those below it; write .spam.example if a party has the same name.`
 
-type orderFlags struct {
+type banFlags struct {
 	reason string
 	lasts  duration
 }
 
-func (o *orderFlags) register(cmd *cobra.Command, timed bool) {
+func (o *banFlags) register(cmd *cobra.Command, timed bool) {
 	cmd.Flags().StringVar(&o.reason, "reason", "", "why, for the audit log")
 	if timed {
 		cmd.Flags().Var(&o.lasts, "for", "end it after this long (default never)")
@@ -31,13 +31,13 @@ func (o *orderFlags) register(cmd *cobra.Command, timed bool) {
 	}
 }
 
-func (o *orderFlags) send(s *session, method admin.Method[admin.Order, admin.Outcome], target string) (admin.Outcome, error) {
+func (o *banFlags) send(s *session, method admin.Method[admin.Order, admin.Outcome], target string) (admin.Outcome, error) {
 	return callOne(s, method, admin.Order{Target: target, Reason: admin.ClipReason(o.reason), For: o.lasts.seconds()})
 }
 
 func banCommand(g *globals) *cobra.Command {
-	var flags orderFlags
-	cmd := calling(g, &cobra.Command{
+	var flags banFlags
+	cmd := withSession(g, &cobra.Command{
 		Use:   "ban TARGET",
 		Short: "Refuse an identity, an address or a domain, and list it in the relay's zones",
 		Long: `Refuse a target, cut its connections, and list it in the relay's DNS zones. No ban
@@ -64,8 +64,8 @@ binds an admin.
 }
 
 func unbanCommand(g *globals) *cobra.Command {
-	var flags orderFlags
-	cmd := calling(g, &cobra.Command{
+	var flags banFlags
+	cmd := withSession(g, &cobra.Command{
 		Use:   "unban TARGET",
 		Short: "Lift a ban, and take an identity off the ladder",
 		Long: `Lift a ban, take an identity off the ladder, and retract both from the relay's DNS
@@ -98,10 +98,10 @@ something else still covers the target, it says what, and what to do.
 
 func allowCommand(g *globals) *cobra.Command {
 	var (
-		flags  orderFlags
+		flags  banFlags
 		remove bool
 	)
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "allow TARGET",
 		Short: "Exempt a target from all listings and from floodwatch",
 		Long: `Exempt a target from floodwatch and from every listing, the policy's and outside zones'
@@ -126,7 +126,7 @@ too. Its credential, grants and rate still hold. --remove ends the exemption.
 	return cmd
 }
 
-func disallow(s *session, flags orderFlags, target string) error {
+func disallow(s *session, flags banFlags, target string) error {
 	if flags.lasts != 0 {
 		return badInputf("--for does not go with --remove; leave one out")
 	}
@@ -155,7 +155,7 @@ func untilOf(out admin.Outcome) string {
 	if out.Until.IsZero() {
 		return ""
 	}
-	return " until " + when(out.Until)
+	return " until " + timestamp(out.Until)
 }
 
 // noteStanding says what still keeps a target out.
@@ -171,7 +171,7 @@ func noteStanding(d admin.Dossier) {
 func noteFindings(d admin.Dossier, effect, start string) {
 	for _, f := range d.Findings {
 		if f.Effect == effect {
-			note("%s", printable(fmt.Sprintf("%s %s. To change that, %s.", start, describeFinding(f), remedy(f))))
+			note("%s", printable(fmt.Sprintf("%s %s. To change that, %s.", start, describeFinding(f), undoAdvice(f))))
 		}
 	}
 }
@@ -206,7 +206,7 @@ func describeFinding(f admin.Finding) string {
 		text = fmt.Sprintf("on the list %s, as %s", f.List, f.Entry)
 	}
 	if !f.Until.IsZero() {
-		text += ", until " + when(f.Until)
+		text += ", until " + timestamp(f.Until)
 	}
 	if f.Reason != "" {
 		text += " (" + f.Reason + ")"
@@ -214,8 +214,8 @@ func describeFinding(f admin.Finding) string {
 	return text
 }
 
-// remedy says how to take away a finding's effect.
-func remedy(f admin.Finding) string {
+// undoAdvice says how to take away a finding's effect.
+func undoAdvice(f admin.Finding) string {
 	const editPolicy = "take it out of the policy and reload the relay"
 	run := "run `" + f.Undo + "`"
 	switch {

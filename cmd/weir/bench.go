@@ -39,7 +39,7 @@ allowance. Others who subscribe to TYPE get the events too. A lost event is an e
 			if err != nil {
 				return err
 			}
-			cfg.Notify = new(retries).notify
+			cfg.Notify = new(retryNotes).notify
 			bus.Dial = func(ctx context.Context) (*client.Client, error) { return dial(ctx, cfg, timeout) }
 			result, err := load.Run(untilSignal(), bus, plan)
 			if err != nil {

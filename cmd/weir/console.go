@@ -11,7 +11,7 @@ import (
 
 func consoleCommand(g *globals) *cobra.Command {
 	var visit admin.Visit
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "console",
 		Short: "Print a link that signs a browser in to the relay's console",
 		Long: `Print a link that signs one browser tab in to the relay's console, as this home's admin.

@@ -4,19 +4,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 )
 
 var listensOn = regexp.MustCompile(`(?m)^ready.* listens on (\S+)`)
-
-// up starts the default home's relay, and returns it with its address.
-func (u user) up(flags ...string) (*process, string) {
-	relay := u.start("relay", slices.Concat([]string{"weir", "up"}, onFreePort, flags)...)
-	return relay, relay.await(listensOn)[1]
-}
 
 func (p *process) status() int {
 	select {

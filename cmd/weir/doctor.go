@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	passed  = "ok"
-	warned  = "warn"
-	flunked = "fail"
+	checkPassed = "ok"
+	checkWarned = "warn"
+	checkFailed = "fail"
 
 	// A relay refuses packets from a clock that is further off than fatalSkew.
-	fatalSkew    = 30 * time.Second
-	worryingSkew = 5 * time.Second
-	endWarning   = 30 * day
+	fatalSkew   = 30 * time.Second
+	warningSkew = 5 * time.Second
+	endWarning  = 30 * day
 )
 
 // A finding is the outcome of one check. Unless it passed, its message has the fix.
@@ -47,9 +47,9 @@ func doctorCommand(g *globals) *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) error {
 		findings := examine(g, *timeout)
 		err := printTable(g, findings, "RESULT CHECK DETAIL", func(f finding) []string { return []string{f.Result, f.Check, f.Message} })
-		failures := slices.DeleteFunc(slices.Clone(findings), func(f finding) bool { return f.Result != flunked })
+		failures := slices.DeleteFunc(slices.Clone(findings), func(f finding) bool { return f.Result != checkFailed })
 		if err == nil && len(failures) > 0 {
-			return alreadyTold{exitFailed, fmt.Sprintf("%d of %d checks failed", len(failures), len(findings))}
+			return summaryError{exitFailed, fmt.Sprintf("%d of %d checks failed", len(failures), len(findings))}
 		}
 		return err
 	}
@@ -59,42 +59,42 @@ func doctorCommand(g *globals) *cobra.Command {
 func examine(g *globals, timeout duration) []finding {
 	h, err := g.openHome()
 	if err != nil {
-		return []finding{found("home", flunked, "%v", err)}
+		return []finding{found("home", checkFailed, "%v", err)}
 	}
 	findings := []finding{checkKeys(h), checkFiles(h)}
-	if findings[0].Result == passed {
+	if findings[0].Result == checkPassed {
 		// This comes before the credentials, since connecting may renew one.
 		findings = append(findings, checkRelay(g, h, timeout)...)
 	}
 	credentials, err := h.Credentials()
 	if err != nil {
-		return append(findings, found("credential", flunked, "%v", err))
+		return append(findings, found("credential", checkFailed, "%v", err))
 	}
 	revoked, err := h.Revoked()
 	if err != nil {
-		findings = append(findings, found("revocations", flunked, "%v", err))
+		findings = append(findings, found("revocations", checkFailed, "%v", err))
 	}
 	for _, c := range credentials {
 		findings = append(findings, checkCredential(c, revoked, time.Now()))
 	}
 	if h.HasRoot() {
-		return append(findings, found("root", warned, "its key is in the home, where a thief would get it with the issuer's; move the folder root offline"))
+		return append(findings, found("root", checkWarned, "its key is in the home, where a thief would get it with the issuer's; move the folder root offline"))
 	}
-	return append(findings, found("root", passed, "its key is not in the home"))
+	return append(findings, found("root", checkPassed, "its key is not in the home"))
 }
 
 func checkKeys(h *home.Home) finding {
 	if _, err := h.Identities(); err != nil {
-		return found("keys", flunked, "%v", err)
+		return found("keys", checkFailed, "%v", err)
 	}
-	return found("keys", passed, "they open, and match their credentials")
+	return found("keys", checkPassed, "they open, and match their credentials")
 }
 
 func checkFiles(h *home.Home) finding {
 	if exposed := h.Exposed(); len(exposed) > 0 {
-		return found("files", flunked, "%s is open to other users; run `chmod -R go= %s`", exposed[0], shellQuote(h.Dir()))
+		return found("files", checkFailed, "%s is open to other users; run `chmod -R go= %s`", exposed[0], shellQuote(h.Dir()))
 	}
-	return found("files", passed, "only their owner can read them")
+	return found("files", checkPassed, "only their owner can read them")
 }
 
 func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
@@ -116,9 +116,9 @@ func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 		})
 	}
 	if err != nil {
-		return []finding{found("relay", flunked, "%v", timeout.explain(err))}
+		return []finding{found("relay", checkFailed, "%v", timeout.explain(err))}
 	}
-	findings := []finding{found("relay", passed, "%s answers, and accepts this home", s.address), checkClock(skew)}
+	findings := []finding{found("relay", checkPassed, "%s answers, and accepts this home", s.address), checkClock(skew)}
 	if len(peers) > 0 {
 		findings = append(findings, checkLinks(peers))
 	}
@@ -127,12 +127,12 @@ func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 
 func checkClock(skew time.Duration) finding {
 	skew = skew.Abs().Round(time.Millisecond)
-	if skew < worryingSkew {
-		return found("clock", passed, "%s from the relay's", skew)
+	if skew < warningSkew {
+		return found("clock", checkPassed, "%s from the relay's", skew)
 	}
-	result := warned
+	result := checkWarned
 	if skew >= fatalSkew {
-		result = flunked
+		result = checkFailed
 	}
 	return found("clock", result, "%s from the relay's, which refuses packets beyond %s; set both clocks by NTP", skew, fatalSkew)
 }
@@ -140,7 +140,7 @@ func checkClock(skew time.Duration) finding {
 func checkCredential(c *identity.Credential, revoked identity.Revocations, now time.Time) finding {
 	check := "credential " + c.Name()
 	if err := revoked.Check(c); err != nil {
-		return found(check, flunked, "%v", err)
+		return found(check, checkFailed, "%v", err)
 	}
 	claims := c.Claims()
 	renewable := claims.RenewUntil.After(now)
@@ -153,15 +153,15 @@ func checkCredential(c *identity.Credential, revoked identity.Revocations, now t
 	}
 	switch err := c.ValidAt(now); {
 	case !end.After(now):
-		return found(check, flunked, "it ended at %s; %s", when(end), fix)
+		return found(check, checkFailed, "it ended at %s; %s", timestamp(end), fix)
 	case err != nil && now.Before(c.Expires()):
-		return found(check, flunked, "%v", err)
+		return found(check, checkFailed, "%v", err)
 	case end.Sub(now) < endWarning:
-		return found(check, warned, "it ends for good at %s; %s", when(end), fix)
+		return found(check, checkWarned, "it ends for good at %s; %s", timestamp(end), fix)
 	case err != nil:
-		return found(check, warned, "it expired at %s; connecting to the relay renews it, until %s", when(c.Expires()), when(end))
+		return found(check, checkWarned, "it expired at %s; connecting to the relay renews it, until %s", timestamp(c.Expires()), timestamp(end))
 	case renewable:
-		return found(check, passed, "valid until %s, renewable until %s", when(c.Expires()), when(claims.RenewUntil))
+		return found(check, checkPassed, "valid until %s, renewable until %s", timestamp(c.Expires()), timestamp(claims.RenewUntil))
 	}
-	return found(check, passed, "valid until %s", when(end))
+	return found(check, checkPassed, "valid until %s", timestamp(end))
 }

@@ -82,11 +82,11 @@ func enroll(g *globals, token admin.Token, lock home.Lock, timeout duration) (er
 		id         *identity.Identity
 		statements []string
 	)
-	err = persist(timeout, func(ctx context.Context) (err error) {
+	err = retry(timeout, func(ctx context.Context) (err error) {
 		id, statements, err = adminclient.Enroll(ctx, token, newcomer.Key, func(news string) { note("%s", printable(news)) })
 		return err
 	})
-	if refusedForGood(err) {
+	if isPermanent(err) {
 		newcomer.Discard()
 	}
 	if err != nil {

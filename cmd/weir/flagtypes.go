@@ -53,11 +53,11 @@ func (d duration) explain(err error) error {
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	obstacle, ok := errors.AsType[*client.Refusal](err)
+	refusal, ok := errors.AsType[*client.Refusal](err)
 	if !ok {
-		obstacle = &client.Refusal{Reason: "unavailable", Message: "the relay does not answer", Temporary: true}
+		refusal = &client.Refusal{Reason: "unavailable", Message: "the relay does not answer", Temporary: true}
 	}
-	return fmt.Errorf("%w (gave up after --timeout %s)", obstacle, &d)
+	return fmt.Errorf("%w (gave up after --timeout %s)", refusal, &d)
 }
 
 func (d duration) seconds() admin.Seconds { return admin.Seconds(time.Duration(d).Seconds()) }
@@ -78,17 +78,17 @@ func (b *byteSize) Set(text string) error {
 	return err
 }
 
-// A moment is a flag's value: a time, a date, or a duration from now.
-type moment struct {
+// A timeFlag is a flag's value: a time, a date, or a duration from now.
+type timeFlag struct {
 	time.Time
 	past bool // a duration counts back
 }
 
-func (m *moment) String() string { return when(m.Time) }
+func (m *timeFlag) String() string { return timestamp(m.Time) }
 
-func (m *moment) Type() string { return "time" }
+func (m *timeFlag) Type() string { return "time" }
 
-func (m *moment) Set(text string) error {
+func (m *timeFlag) Set(text string) error {
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
 		if t, err := time.Parse(layout, text); err == nil {
 			m.Time = t.UTC()

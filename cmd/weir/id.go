@@ -27,7 +27,7 @@ func idsCommand(g *globals) *cobra.Command {
 		issuer   string
 		expiring duration
 	)
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:     "ids",
 		Short:   "List the identities that the relay knows, the soonest to expire first",
 		Example: "  weir ids\n  weir ids --issuer field-team --expiring 7d",
@@ -43,7 +43,7 @@ func idsCommand(g *globals) *cobra.Command {
 		})
 		slices.SortFunc(holders, func(a, b admin.Holder) int { return cmp.Or(a.Expires.Compare(b.Expires), cmp.Compare(a.Name, b.Name)) })
 		return printTable(g, holders, "NAME STATE EXPIRES RENEWS-UNTIL ISSUER ID", func(h admin.Holder) []string {
-			return []string{h.Name, h.State, when(h.Expires), when(h.RenewUntil), h.IssuerName, h.ID.String()}
+			return []string{h.Name, h.State, timestamp(h.Expires), timestamp(h.RenewUntil), h.IssuerName, h.ID.String()}
 		})
 	})
 	cmd.Flags().StringVar(&issuer, "issuer", "", "only those whose issuer has this `NAME` or id")

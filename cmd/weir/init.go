@@ -68,31 +68,31 @@ func printMade(g *globals, h *home.Home) error {
 
 func upCommand(g *globals) *cobra.Command {
 	var (
-		making  initFlags
-		serving relayFlags
+		initOptions  initFlags
+		relayOptions relayFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Make a home if there is none, and run its relay",
 		Example: `  weir up
   weir up --home ./trial --listen 127.0.0.1:7470 --http off --dns off`,
-		PreRunE: serving.check,
+		PreRunE: relayOptions.check,
 		RunE: func(*cobra.Command, []string) error {
 			h, err := g.openHome()
 			if errors.Is(err, home.ErrNoHome) {
-				h, err = initHome(g, &making)
+				h, err = initHome(g, &initOptions)
 			}
 			if err != nil {
 				return err
 			}
-			return runRelay(g, h, serving, func() {
+			return runRelay(g, h, relayOptions, func() {
 				note("\nTry these, each in another terminal:\n  %s\n  echo '{\"mag\": 5.1}' | %s\n",
 					invocation(g, "sub quake 'mag >= 4.5'"), invocation(g, "pub quake"))
 			})
 		},
 	}
-	making.register(cmd)
-	serving.register(cmd)
+	initOptions.register(cmd)
+	relayOptions.register(cmd)
 	return cmd
 }
 

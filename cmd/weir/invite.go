@@ -23,7 +23,7 @@ type inviteFlags struct {
 func inviteCommand(g *globals) *cobra.Command {
 	flags := inviteFlags{expires: duration(24 * time.Hour)}
 	var invitation admin.Invitation
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "invite [NAME]",
 		Short: "Print a token with which another party enrols",
 		Long: `Print a token. Whoever gives it to "weir enroll" gets a credential for NAME, on the
@@ -90,22 +90,22 @@ func invite(s *session, invitation admin.Invitation, address string) error {
 		return err
 	}
 	note("Invite %s for %q can be used %s until %s. Send the token privately; it goes to `weir enroll`.",
-		printable(invited.ID), invited.Name, times(invited.Uses), when(invited.Expires))
+		printable(invited.ID), invited.Name, times(invited.Uses), timestamp(invited.Expires))
 	warnOfNoGrants(invitation.Terms)
 	token.Root, token.Address = invited.Root, cmp.Or(address, invited.Address, s.address)
 	return printToken(s.globals, token, invited.ID, invited.Expires)
 }
 
 func inviteAnyone(s *session, address string) error {
-	standing, err := callOne(s, admin.Status, admin.None{})
+	status, err := callOne(s, admin.Status, admin.None{})
 	if err != nil {
 		return err
 	}
-	if !standing.OpenEnrolment {
+	if !status.OpenEnrolment {
 		note("warning: the relay refuses this token until its policy turns on open enrolment")
 	}
 	address = cmp.Or(address, s.home.LastRun().Public, s.home.Settings().Serve.Public, s.address)
-	return printToken(s.globals, admin.Token{Address: address, Root: standing.Root}, "", time.Time{})
+	return printToken(s.globals, admin.Token{Address: address, Root: status.Root}, "", time.Time{})
 }
 
 func printToken(g *globals, token admin.Token, invite string, expires time.Time) error {
@@ -130,16 +130,16 @@ func times(n int) string {
 }
 
 func invitesCommand(g *globals) *cobra.Command {
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:     "invites",
 		Short:   "List invites, or cancel one",
 		Example: "  weir invites\n  weir invites cancel sensor",
 	}, func(s *session, _ []string) error {
 		return callTable(s, admin.Invites, admin.None{}, "ID NAME STATE USED EXPIRES", func(i admin.Invited) []string {
-			return []string{i.ID, i.Name, i.State, fmt.Sprintf("%d/%d", i.Used, i.Uses), when(i.Expires)}
+			return []string{i.ID, i.Name, i.State, fmt.Sprintf("%d/%d", i.Used, i.Uses), timestamp(i.Expires)}
 		})
 	})
-	cmd.AddCommand(calling(g, &cobra.Command{
+	cmd.AddCommand(withSession(g, &cobra.Command{
 		Use:     "cancel TARGET",
 		Short:   "Stop an invite, by its id or name; those who have enrolled stay",
 		Example: "  weir invites cancel sensor",

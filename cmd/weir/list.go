@@ -22,7 +22,7 @@ import (
 )
 
 func listCommand(g *globals) *cobra.Command {
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "list",
 		Short: "Show, import and export the blocklists that the relay enforces and serves",
 		Long: `Print the relay's own lists. Beside the imported ones, "manual" holds the bans, "allowed"
@@ -30,7 +30,7 @@ the exemptions, and "ladder" the identities that verdicts have listed.`,
 		Example: "  weir list\n  weir list import drop.txt --replace\n  weir list export drop",
 	}, func(s *session, _ []string) error {
 		return callTable(s, admin.Lists, admin.None{}, "LIST ENTRIES CHANGED BY", func(l admin.List) []string {
-			return []string{l.Name, strconv.Itoa(l.Entries), when(l.Changed), l.By}
+			return []string{l.Name, strconv.Itoa(l.Entries), timestamp(l.Changed), l.By}
 		})
 	})
 	cmd.AddCommand(listImportCommand(g), listExportCommand(g), listRemoveCommand(g))
@@ -50,7 +50,7 @@ func formatFlag(cmd *cobra.Command, format *string, usage string) {
 
 func listExportCommand(g *globals) *cobra.Command {
 	format := "plain"
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "export [LIST]",
 		Short: "Print one list, or all that the relay lists",
 		Long: `Print one list. With no LIST, print all that the relay lists as one, less what is
@@ -99,7 +99,7 @@ func printListings(listings []lists.Listing) error {
 }
 
 func listRemoveCommand(g *globals) *cobra.Command {
-	return calling(g, &cobra.Command{
+	return withSession(g, &cobra.Command{
 		Use:     "remove LIST",
 		Short:   "Drop a whole list",
 		Example: "  weir list remove drop",
@@ -120,7 +120,7 @@ func listImportCommand(g *globals) *cobra.Command {
 		request admin.Import
 		format  string
 	)
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "import [FILE]",
 		Short: "Load a blocklist, which the relay then enforces and serves",
 		Long: `Load a blocklist from FILE or standard input, gzipped or not. It takes effect whole or

@@ -31,13 +31,13 @@ func (e badInput) Unwrap() error { return e.error }
 
 func badInputf(format string, args ...any) error { return badInput{fmt.Errorf(format, args...)} }
 
-// An alreadyTold sums up faults that were printed one by one.
-type alreadyTold struct {
+// A summaryError sums up faults that were printed one by one.
+type summaryError struct {
 	status  int
 	summary string
 }
 
-func (e alreadyTold) Error() string { return e.summary }
+func (e summaryError) Error() string { return e.summary }
 
 func main() {
 	root, started := newRoot()
@@ -67,8 +67,8 @@ func main() {
 }
 
 func exitStatus(err error) int {
-	if told, ok := errors.AsType[alreadyTold](err); ok {
-		return told.status
+	if reported, ok := errors.AsType[summaryError](err); ok {
+		return reported.status
 	}
 	if _, ok := errors.AsType[badInput](err); ok {
 		return exitUsage

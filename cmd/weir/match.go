@@ -59,7 +59,7 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 			if p == nil {
 				err = match(f, event.NewReader(flushFirst{in, out}), out)
 			} else {
-				err = newSearch(&flags, p, out).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(untilSignal(), in), out})))
+				err = newPatternSearch(&flags, p, out).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(untilSignal(), in), out})))
 			}
 			return cmp.Or(out.Flush(), err)
 		},
@@ -91,8 +91,8 @@ func match(f *filter.Filter, in *event.Reader, out *bufio.Writer) error {
 	}
 }
 
-// A search is one run of `weir match --pattern`.
-type search struct {
+// A patternSearch is one run of `weir match --pattern`.
+type patternSearch struct {
 	flags   *patternFlags
 	pattern *pattern.Pattern
 	matcher *pattern.Matcher[event.Event]
@@ -103,13 +103,13 @@ type search struct {
 	lossDue time.Time
 }
 
-func newSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer) *search {
+func newPatternSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer) *patternSearch {
 	options := pattern.Options{Time: flags.time, Tolerance: time.Duration(flags.tolerance), Memory: int(flags.memory)}
-	return &search{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, lossDue: time.Now().Add(time.Second)}
+	return &patternSearch{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, lossDue: time.Now().Add(time.Second)}
 }
 
 // run evaluates all that it has read, whatever ends the input.
-func (s *search) run(in *event.Reader) error {
+func (s *patternSearch) run(in *event.Reader) error {
 	var err error
 	for err == nil {
 		if err = s.add(in); err == nil {
@@ -136,7 +136,7 @@ func (s *search) run(in *event.Reader) error {
 	return nil
 }
 
-func (s *search) add(in *event.Reader) error {
+func (s *patternSearch) add(in *event.Reader) error {
 	e, err := readEvent(in)
 	if err != nil {
 		return err
@@ -174,7 +174,7 @@ func unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
 	return pattern.Input{Event: *envelope.Event, Type: eventType, By: &filter.Signer{ID: publisher, Name: publisher}}, true
 }
 
-func (s *search) print(now int64) error {
+func (s *patternSearch) print(now int64) error {
 	for match := s.matcher.Next(now); match != nil; match = s.matcher.Next(now) {
 		err := writeArray(s.out, match, func(dst []byte, e *event.Event) ([]byte, error) { return e.AppendJSON(dst), nil })
 		if err != nil {
@@ -184,7 +184,7 @@ func (s *search) print(now int64) error {
 	return nil
 }
 
-func (s *search) reportLosses() {
+func (s *patternSearch) reportLosses() {
 	s.lossDue = time.Now().Add(time.Second)
 	for _, loss := range s.matcher.Losses() {
 		note("%v", &client.Gap{Events: loss.Events, Cause: loss.Cause})

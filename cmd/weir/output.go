@@ -114,7 +114,7 @@ func partyOf(name string, id identity.ID) string {
 	return name + " (" + id.String()[:8] + ")"
 }
 
-func when(t time.Time) string {
+func timestamp(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}

@@ -62,7 +62,7 @@ func writeArray[T any](out *bufio.Writer, match []T, appendJSON func([]byte, *T)
 	return err
 }
 
-func (s *subscription) checkPattern(cmd *cobra.Command, eventType string, common *filter.Filter) error {
+func (s *subRun) checkPattern(cmd *cobra.Command, eventType string, common *filter.Filter) error {
 	p, err := s.pattern.parse(cmd, eventType)
 	if p == nil {
 		return err
@@ -77,7 +77,7 @@ func (s *subscription) checkPattern(cmd *cobra.Command, eventType string, common
 }
 
 // watch is to --pattern what subscribe is to a filter.
-func (s *subscription) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (printer, error) {
+func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (printer, error) {
 	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
 		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
 		Since: time.Duration(s.since), Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },

@@ -12,7 +12,7 @@ import (
 )
 
 func peersCommand(g *globals) *cobra.Command {
-	return calling(g, &cobra.Command{
+	return withSession(g, &cobra.Command{
 		Use:   "peers",
 		Short: "List the relay's links to other relays",
 		Long: `List the relay's links to other relays. A link is "up" once it can carry events.
@@ -40,7 +40,7 @@ and what either end has refused.`,
 			return err
 		}
 		for _, p := range peers {
-			for _, line := range troubles(p) {
+			for _, line := range linkProblems(p) {
 				fmt.Println(printable(peerLabel(p) + ": " + line))
 			}
 		}
@@ -67,14 +67,14 @@ func checkLinks(peers []admin.Peer) finding {
 	}
 	switch {
 	case cutOff > 0:
-		return found("links", warned, "%d of %d up, and relays beyond are cut off; `weir peers` names them", up, len(peers))
+		return found("links", checkWarned, "%d of %d up, and relays beyond are cut off; `weir peers` names them", up, len(peers))
 	case up < len(peers):
-		return found("links", warned, "%d of %d up; `weir peers` says why", up, len(peers))
+		return found("links", checkWarned, "%d of %d up; `weir peers` says why", up, len(peers))
 	}
-	return found("links", passed, "%d of %d up", up, len(peers))
+	return found("links", checkPassed, "%d of %d up", up, len(peers))
 }
 
-func troubles(p admin.Peer) (lines []string) {
+func linkProblems(p admin.Peer) (lines []string) {
 	if p.Why != "" {
 		lines = append(lines, p.Why)
 	}
@@ -105,7 +105,7 @@ func tally(t admin.Tally) string {
 }
 
 func routesCommand(g *globals) *cobra.Command {
-	return calling(g, &cobra.Command{
+	return withSession(g, &cobra.Command{
 		Use:   "routes",
 		Short: "List the filters that neighbouring relays have sent",
 		Long: `List the filters that neighbouring relays have sent. They are coarse on purpose, and

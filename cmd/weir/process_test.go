@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -144,3 +145,9 @@ func (p *process) finish(status int) {
 }
 
 func (p *process) String() string { return fmt.Sprintf("%q printed:\n%s", p.cmd.Args, p.stderr()) }
+
+// up starts the default home's relay, and returns it with its address.
+func (u user) up(flags ...string) (*process, string) {
+	relay := u.start("relay", slices.Concat([]string{"weir", "up"}, onFreePort, flags)...)
+	return relay, relay.await(listensOn)[1]
+}

@@ -36,25 +36,25 @@ func showProgress(count *atomic.Int64, what string) (stop func()) {
 	}
 }
 
-// retries tells the user what is being waited out, without repeating itself.
-type retries struct {
-	mu   sync.Mutex
-	said map[string]time.Time // by reason
+// retryNotes tells the user what is being waited out, without repeating itself.
+type retryNotes struct {
+	mu        sync.Mutex
+	lastNoted map[string]time.Time // by reason
 }
 
-func (r *retries) notify(err error) {
+func (r *retryNotes) notify(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	refusal, ok := errors.AsType[*client.Refusal](err)
 	switch {
-	case !ok && r.said != nil:
-		r.said = nil
+	case !ok && r.lastNoted != nil:
+		r.lastNoted = nil
 		note("connected")
-	case ok && time.Since(r.said[refusal.Reason]) > 30*time.Second:
-		if r.said == nil {
-			r.said = map[string]time.Time{}
+	case ok && time.Since(r.lastNoted[refusal.Reason]) > 30*time.Second:
+		if r.lastNoted == nil {
+			r.lastNoted = map[string]time.Time{}
 		}
-		r.said[refusal.Reason] = time.Now()
+		r.lastNoted[refusal.Reason] = time.Now()
 		note("waiting: %v", refusal)
 	}
 }

@@ -13,15 +13,15 @@ import (
 
 const proxyTokenVariable = "WEIR_PROXY_TOKEN"
 
-// A sidecar is one run of `weir proxy`.
-type sidecar struct {
+// A proxyRun is one run of `weir proxy`.
+type proxyRun struct {
 	*globals
 	listen, tokenFile string
 	timeout           duration
 }
 
 func proxyCommand(g *globals) *cobra.Command {
-	s := &sidecar{globals: g, timeout: duration(callTimeout)}
+	s := &proxyRun{globals: g, timeout: duration(callTimeout)}
 	cmd := &cobra.Command{
 		Use:   "proxy",
 		Short: "Let local programs publish and subscribe over HTTP",
@@ -44,7 +44,7 @@ is made on first use. A line starting "ready" says that the proxy serves.`,
 	return cmd
 }
 
-func (s *sidecar) run(ctx context.Context) error {
+func (s *proxyRun) run(ctx context.Context) error {
 	address, err := proxy.ParseAddress(s.listen)
 	if err != nil {
 		return badInputf("--listen %w", err)
@@ -56,7 +56,7 @@ func (s *sidecar) run(ctx context.Context) error {
 	if cfg.Client, err = s.clientConfig(); err != nil {
 		return err
 	}
-	cfg.Client.Notify = new(retries).notify
+	cfg.Client.Notify = new(retryNotes).notify
 	text, origin, err := s.readToken()
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (s *sidecar) run(ctx context.Context) error {
 	return p.Serve(ctx, ln)
 }
 
-func (s *sidecar) readToken() (text, origin string, _ error) {
+func (s *proxyRun) readToken() (text, origin string, _ error) {
 	path := s.tokenFile
 	if path == "" {
 		if text := os.Getenv(proxyTokenVariable); text != "" {

@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,7 +24,7 @@ func userWithRelay(t *testing.T, programs ...string) user {
 	}
 	u := newUser(t)
 	must(t, os.WriteFile(filepath.Join(u.dir, "policy.toml"), []byte("[[type]]\nname = 'quake'\nretain = '1h'\n"), 0o600))
-	u.start("relay", slices.Concat([]string{"weir", "up", "--policy", "policy.toml"}, onFreePort)...).await(ready)
+	u.up("--policy", "policy.toml")
 	return u
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-// A publication is one run of `weir pub`.
-type publication struct {
+// A pubRun is one run of `weir pub`.
+type pubRun struct {
 	*globals
 	eventType string
 	advertise string
@@ -38,7 +38,7 @@ type entry struct {
 }
 
 func pubCommand(g *globals) *cobra.Command {
-	p := &publication{globals: g}
+	p := &pubRun{globals: g}
 	cmd := &cobra.Command{
 		Use:   "pub TYPE [FILE]",
 		Short: "Publish JSON objects as signed events",
@@ -78,7 +78,7 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 	return cmd
 }
 
-func (p *publication) run(ctx context.Context, in *os.File) error {
+func (p *pubRun) run(ctx context.Context, in *os.File) error {
 	c, err := p.connect(ctx)
 	if err != nil {
 		p.printRefusal(0, err)
@@ -92,11 +92,11 @@ func (p *publication) run(ctx context.Context, in *os.File) error {
 	entries := make(chan entry, 32768)
 	go p.read(reading, c, event.NewReader(interruptible(reading, in)), entries)
 	// Closing settles every receipt, so an answer that is on its way at a signal counts.
-	hangUp := sync.OnceFunc(func() { c.Close() })
-	context.AfterFunc(ctx, hangUp)
+	closeClient := sync.OnceFunc(func() { c.Close() })
+	context.AfterFunc(ctx, closeClient)
 	err = p.follow(context.WithoutCancel(ctx), entries)
 	stopReading()
-	hangUp()
+	closeClient()
 	// What was already on its way when something failed still counts.
 	for e := range entries {
 		if e.err == nil && e.receipt.Wait(context.WithoutCancel(ctx)) == nil {
@@ -106,8 +106,8 @@ func (p *publication) run(ctx context.Context, in *os.File) error {
 	return p.conclude(err)
 }
 
-func (p *publication) connect(ctx context.Context) (*client.Client, error) {
-	c, err := p.dial(ctx, p.timeout, new(retries).notify)
+func (p *pubRun) connect(ctx context.Context) (*client.Client, error) {
+	c, err := p.dial(ctx, p.timeout, new(retryNotes).notify)
 	if err != nil || p.advertise == "" {
 		return c, err
 	}
@@ -121,7 +121,7 @@ func (p *publication) connect(ctx context.Context) (*client.Client, error) {
 }
 
 // read sends the input, and closes entries at its end or at a fault that ends it.
-func (p *publication) read(ctx context.Context, c *client.Client, in *event.Reader, entries chan<- entry) {
+func (p *pubRun) read(ctx context.Context, c *client.Client, in *event.Reader, entries chan<- entry) {
 	defer close(entries)
 	for {
 		e, err := in.Read()
@@ -143,7 +143,7 @@ func (p *publication) read(ctx context.Context, c *client.Client, in *event.Read
 	}
 }
 
-func (p *publication) send(ctx context.Context, c *client.Client, e event.Event) (_ client.Receipt, err error) {
+func (p *pubRun) send(ctx context.Context, c *client.Client, e event.Event) (_ client.Receipt, err error) {
 	if p.sealer != nil {
 		if e, err = p.sealer.Seal(p.eventType, e); err != nil {
 			return client.Receipt{}, badInput{err}
@@ -153,13 +153,13 @@ func (p *publication) send(ctx context.Context, c *client.Client, e event.Event)
 }
 
 // passes reports whether publishing goes on after err.
-func (p *publication) passes(err error) bool {
+func (p *pubRun) passes(err error) bool {
 	_, unreadable := errors.AsType[badInput](err)
 	return p.keepGoing && (unreadable || errors.Is(err, client.ErrSchema) || errors.Is(err, client.ErrNotGranted) || errors.Is(err, client.ErrTooLarge))
 }
 
 // follow takes each entry's outcome in order, until one that stops the run.
-func (p *publication) follow(ctx context.Context, entries <-chan entry) error {
+func (p *pubRun) follow(ctx context.Context, entries <-chan entry) error {
 	defer showProgress(&p.acknowledged, "acknowledged")()
 	for e := range entries {
 		if e.err == nil {
@@ -192,7 +192,7 @@ func (p *publication) follow(ctx context.Context, entries <-chan entry) error {
 	return nil
 }
 
-func (p *publication) await(ctx context.Context, r client.Receipt) error {
+func (p *pubRun) await(ctx context.Context, r client.Receipt) error {
 	if !r.Done() {
 		var cancel context.CancelFunc
 		ctx, cancel = p.timeout.bound(ctx)
@@ -202,7 +202,7 @@ func (p *publication) await(ctx context.Context, r client.Receipt) error {
 }
 
 // printRefusal is for --json. Line 0 stands for the connection as a whole.
-func (p *publication) printRefusal(line int, err error) {
+func (p *pubRun) printRefusal(line int, err error) {
 	report := struct {
 		Line    int    `json:"line,omitzero"`
 		Reason  string `json:"reason"`
@@ -218,7 +218,7 @@ func (p *publication) printRefusal(line int, err error) {
 	}
 }
 
-func (p *publication) conclude(err error) error {
+func (p *pubRun) conclude(err error) error {
 	if err == nil && p.firstLine == 0 {
 		note("%s acknowledged", events(p.acknowledged.Load()))
 		return nil
@@ -231,8 +231,8 @@ func (p *publication) conclude(err error) error {
 	case err != nil:
 		return fmt.Errorf("%w\n%s", err, tally)
 	case p.refused > 0:
-		return alreadyTold{exitRefused, fmt.Sprintf("%d refused, %d unreadable, %s", p.refused, p.unreadable, tally)}
+		return summaryError{exitRefused, fmt.Sprintf("%d refused, %d unreadable, %s", p.refused, p.unreadable, tally)}
 	default:
-		return alreadyTold{exitUsage, fmt.Sprintf("%d unreadable, %s", p.unreadable, tally)}
+		return summaryError{exitUsage, fmt.Sprintf("%d unreadable, %s", p.unreadable, tally)}
 	}
 }

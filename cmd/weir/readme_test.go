@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -29,8 +28,7 @@ func TestREADME(t *testing.T) {
 		switch reason := refusedAs.FindStringSubmatch(line); {
 		case startsUp.MatchString(line):
 			if relay == nil {
-				relay = u.start("relay", slices.Concat([]string{"weir", "up"}, onFreePort)...)
-				relay.await(ready)
+				relay, _ = u.up()
 			}
 		case strings.HasPrefix(line, "go test"), strings.HasPrefix(line, "go run ./cmd/weir demo"): // it has tests of its own
 		case relay == nil:

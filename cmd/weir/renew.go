@@ -13,7 +13,7 @@ import (
 
 func renewCommand(g *globals) *cobra.Command {
 	var renewable duration
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "renew [TARGET]",
 		Short: "Renew this home's credential now, or let another party renew for longer",
 		Long: `Renew this home's credential now, and print its new expiry. There is seldom need:
@@ -35,7 +35,7 @@ With TARGET and --renewable, an admin moves the end of that party's renewals.`,
 		if err != nil {
 			return err
 		}
-		return report(g, holder, "%q, id %s, may renew until %s.", holder.Name, holder.ID, when(holder.RenewUntil))
+		return report(g, holder, "%q, id %s, may renew until %s.", holder.Name, holder.ID, timestamp(holder.RenewUntil))
 	})
 	cmd.Flags().Var(&renewable, "renewable", "how long from now TARGET may renew")
 	return cmd
@@ -53,12 +53,12 @@ func renew(s *session) error {
 		return err
 	}
 	note("Renewed. %s", lifeOf(renewed))
-	return printResult(s.globals, renewed, when(renewed.Expires()))
+	return printResult(s.globals, renewed, timestamp(renewed.Expires()))
 }
 
 func lifeOf(c *identity.Credential) string {
 	if until := c.Claims().RenewUntil; !until.IsZero() {
-		return fmt.Sprintf("The credential lasts until %s, and renews itself until %s.", when(c.Expires()), when(until))
+		return fmt.Sprintf("The credential lasts until %s, and renews itself until %s.", timestamp(c.Expires()), timestamp(until))
 	}
-	return fmt.Sprintf("The credential lasts until %s, and cannot be renewed.", when(c.Expires()))
+	return fmt.Sprintf("The credential lasts until %s, and cannot be renewed.", timestamp(c.Expires()))
 }

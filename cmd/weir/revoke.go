@@ -12,7 +12,7 @@ import (
 
 func revokeCommand(g *globals) *cobra.Command {
 	var reason string
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "revoke TARGET",
 		Short: "Take back an identity, an invite, or an issuer with all below it",
 		Long: `Revoke an identity, an invite with all who used it, or an issuer with all below it.
@@ -44,6 +44,6 @@ func noteSpread(r admin.Revoked) {
 		note("%s", printable("Other relays have not been told: this one has no issuer, and cannot prove whose name that is. "+
 			"Check the id, then run `weir revoke "+r.ID+"`."))
 	case !r.SpreadsUntil.IsZero():
-		note("This relay has no issuer, so other relays hear of it under your signature, until %s. The relay that has the issuer carries on once it has heard.", when(r.SpreadsUntil))
+		note("This relay has no issuer, so other relays hear of it under your signature, until %s. The relay that has the issuer carries on once it has heard.", timestamp(r.SpreadsUntil))
 	}
 }

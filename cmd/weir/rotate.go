@@ -17,7 +17,7 @@ const day = 24 * time.Hour
 
 func rotateCommand(g *globals) *cobra.Command {
 	overlap := duration(time.Hour)
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "rotate",
 		Short: "Replace this home's key, its issuer or its root",
 		Long: `Replace this home's key, and so its id. The name and grants stay. Restart programs
@@ -38,7 +38,7 @@ func rotateKey(s *session, overlap duration) error {
 	issued, err := callOne(s, admin.Rotate, admin.Rotation{
 		Key: next.Key.Public().(ed25519.PublicKey), Proof: ed25519.Sign(next.Key, admin.RotationMessage(old)), Overlap: overlap.seconds(),
 	})
-	if refusedForGood(err) {
+	if isPermanent(err) {
 		next.Discard()
 	}
 	if err != nil {
@@ -58,7 +58,7 @@ func rotateKey(s *session, overlap duration) error {
 	}
 	next.Discard()
 	return report(s.globals, c, "%q now has the id %s. The old one, %s, works until %s.",
-		c.Name(), c.ID(), old, when(time.Now().Add(time.Duration(overlap))))
+		c.Name(), c.ID(), old, timestamp(time.Now().Add(time.Duration(overlap))))
 }
 
 func rotationFlags(cmd *cobra.Command, r *home.Rotation, overlap time.Duration, what string) {
@@ -88,7 +88,7 @@ keys too. Holders that the relay has a record of move over; any other is refused
 			if r.Stolen {
 				return report(g, c, "The issuer is now %s, and the old one is revoked. Look through `weir ids` and `weir audit`, and revoke whatever you do not know.", c.ID())
 			}
-			return report(g, c, "The issuer is now %s. The old one's credentials count until %s, and are renewed under the new.", c.ID(), when(r.Now.Add(r.Overlap)))
+			return report(g, c, "The issuer is now %s. The old one's credentials count until %s, and are renewed under the new.", c.ID(), timestamp(r.Now.Add(r.Overlap)))
 		},
 	}
 	rotationFlags(cmd, &r, 7*day, "issuer")
@@ -113,7 +113,7 @@ the relay. Organisations that trust the old root need "weir trust export" again.
 				return err
 			}
 			return report(g, c, "The root is now %s, with its key in %s. The old one ends at %s. Make a new backup.",
-				c.Root(), cmp.Or(r.RootOut, "the home"), when(r.Now.Add(r.Overlap)))
+				c.Root(), cmp.Or(r.RootOut, "the home"), timestamp(r.Now.Add(r.Overlap)))
 		},
 	}
 	rotationFlags(cmd, &r, 30*day, "root")
@@ -129,15 +129,15 @@ func rotateAuthority(g *globals, rotate func(*home.Home, home.Rotation) (*identi
 	r.Now = time.Now()
 	c, err := rotate(h, *r)
 	if err == nil && h.Running() {
-		if err := rouse(g, h); err != nil {
+		if err := notifyRelay(g, h); err != nil {
 			note("warning: the relay has not confirmed the change: %v; check with `weir status`", err)
 		}
 	}
 	return c, err
 }
 
-// rouse makes a running relay read its home now, which a handshake does.
-func rouse(g *globals, h *home.Home) error {
+// notifyRelay makes a running relay read its home now, which a handshake does.
+func notifyRelay(g *globals, h *home.Home) error {
 	h, err := h.Reopen()
 	if err != nil {
 		return err

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -63,10 +62,7 @@ func (s *story) exits(args []string) {
 func (s *story) start(args []string) { s.running[args[0]] = s.user.start(args[0], args[1:]...) }
 
 // relay FLAG... starts `weir up` on a free port as "relay", and waits until it is ready.
-func (s *story) relay(args []string) {
-	s.start(slices.Concat([]string{"relay", "weir", "up"}, onFreePort, args))
-	s.process("relay").await(ready)
-}
+func (s *story) relay(args []string) { s.running["relay"], _ = s.user.up(args...) }
 
 // front sets $FRONT to an address that outlasts the relay's restarts.
 func (s *story) front([]string) { s.ts.Setenv("FRONT", s.user.newFront().address) }

@@ -40,8 +40,8 @@ func withHome(g *globals, cmd *cobra.Command, run func(*home.Home, []string) err
 	return cmd
 }
 
-// calling is withHome for a command that calls the relay.
-func calling(g *globals, cmd *cobra.Command, run func(*session, []string) error) *cobra.Command {
+// withSession is withHome for a command that calls the relay.
+func withSession(g *globals, cmd *cobra.Command, run func(*session, []string) error) *cobra.Command {
 	timeout := callTimeoutFlag(cmd)
 	return withHome(g, cmd, func(h *home.Home, args []string) error {
 		s, err := newSession(g, h, *timeout)
@@ -79,7 +79,7 @@ func (s *session) attempt(ctx context.Context, do func(context.Context, *admincl
 
 // exchange runs do on a connection, and again on another after each temporary refusal.
 func exchange[Result any](s *session, do func(context.Context, *adminclient.Conn) (Result, error)) (result Result, err error) {
-	err = persist(s.timeout, func(ctx context.Context) error {
+	err = retry(s.timeout, func(ctx context.Context) error {
 		return s.attempt(ctx, func(ctx context.Context, conn *adminclient.Conn) error {
 			result, err = do(ctx, conn)
 			return err
@@ -126,25 +126,25 @@ func doOne[Request, Item any](ctx context.Context, conn *adminclient.Conn, metho
 	return items[0], err
 }
 
-// persist repeats an attempt while it meets temporary refusals, until the timeout.
-func persist(timeout duration, attempt func(context.Context) error) error {
+// retry repeats an attempt while it meets temporary refusals, until the timeout.
+func retry(timeout duration, attempt func(context.Context) error) error {
 	ctx, cancel := timeout.bound(context.Background())
 	defer cancel()
 	last := wire.Defer(wire.Unavailable, 0, "the relay does not answer")
-	var told wire.Reason
+	var reported wire.Reason
 	backoff := chore.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	for ctx.Err() == nil {
 		err := attempt(ctx)
 		refusal, ok := errors.AsType[*wire.Refusal](err)
-		if err == nil || refusedForGood(err) || !ok && ctx.Err() == nil {
+		if err == nil || isPermanent(err) || !ok && ctx.Err() == nil {
 			return err
 		}
 		if ctx.Err() != nil {
 			break // the last whole attempt says more than one that was cut short
 		}
 		last = refusal
-		if told != refusal.Reason {
-			told = refusal.Reason
+		if reported != refusal.Reason {
+			reported = refusal.Reason
 			note("waiting: %s", printable(refusal.Error()))
 		}
 		backoff.Wait(ctx, refusal.Retry())
@@ -152,7 +152,7 @@ func persist(timeout duration, attempt func(context.Context) error) error {
 	return fmt.Errorf("%w (gave up after --timeout %s)", last, &timeout)
 }
 
-func refusedForGood(err error) bool {
+func isPermanent(err error) bool {
 	refusal, ok := errors.AsType[*wire.Refusal](err)
 	return ok && !refusal.Temporary
 }

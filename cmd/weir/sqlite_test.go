@@ -19,7 +19,7 @@ func TestSubscribersGetWhatSQLiteSelects(t *testing.T) {
 	u := newUser(t)
 	quakes := madeUpQuakes(3000)
 	must(t, os.WriteFile(filepath.Join(u.dir, "quakes.json"), []byte("["+strings.Join(quakes, ",\n")+"]"), 0o600))
-	u.start("relay", slices.Concat([]string{"weir", "up"}, onFreePort)...).await(ready)
+	u.up()
 	u.run("weir", "issue", "sensor", "--out", "sensor", "--publish", "quake")
 	u.run("weir", "issue", "reader", "--out", "reader", "--subscribe", "quake", "--wide")
 

@@ -10,7 +10,7 @@ import (
 )
 
 func statusCommand(g *globals) *cobra.Command {
-	return calling(g, &cobra.Command{
+	return withSession(g, &cobra.Command{
 		Use:     "status",
 		Short:   "Print the relay's account of itself",
 		Example: "  weir status\n  weir status --relay relay.example:7460 --json",
@@ -26,9 +26,9 @@ func statusCommand(g *globals) *cobra.Command {
 			{"relay", st.Relay.String()},
 			{"address", s.address},
 			{"root", st.Root.String()},
-			{"started", when(st.Started)},
-			{"credential expires", when(st.Expires)},
-			{"issuer expires", when(st.IssuerExpires)},
+			{"started", timestamp(st.Started)},
+			{"credential expires", timestamp(st.Expires)},
+			{"issuer expires", timestamp(st.IssuerExpires)},
 			{"connections", strconv.Itoa(st.Connections)},
 			{"subscriptions", strconv.Itoa(st.Subscriptions)},
 			{"events admitted", strconv.FormatInt(st.Admitted, 10)},
@@ -81,7 +81,7 @@ func statusCommand(g *globals) *cobra.Command {
 
 func auditCommand(g *globals) *cobra.Command {
 	var query admin.AuditQuery
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:     "audit",
 		Short:   "Print who changed what on the relay, oldest first",
 		Example: "  weir audit\n  weir audit --last 1000 --json",
@@ -93,7 +93,7 @@ func auditCommand(g *globals) *cobra.Command {
 		},
 	}, func(s *session, _ []string) error {
 		return callTable(s, admin.Audit, query, "TIME BY FROM ACTION DETAIL", func(e admin.Entry) []string {
-			return []string{when(e.Time), partyOf(e.Name, e.By), e.Address, e.Action, e.Detail}
+			return []string{timestamp(e.Time), partyOf(e.Name, e.By), e.Address, e.Action, e.Detail}
 		})
 	})
 	cmd.Flags().IntVar(&query.Last, "last", 100, "how many entries")

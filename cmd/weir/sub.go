@@ -22,8 +22,8 @@ const (
 	ackEvery   = 100 * time.Millisecond
 )
 
-// A subscription is one run of `weir sub`.
-type subscription struct {
+// A subRun is one run of `weir sub`.
+type subRun struct {
 	*globals
 	count         int64
 	idle, timeout duration
@@ -38,7 +38,7 @@ type subscription struct {
 }
 
 func subCommand(g *globals) *cobra.Command {
-	s := &subscription{globals: g}
+	s := &subRun{globals: g}
 	cmd := &cobra.Command{
 		Use:   "sub TYPE [FILTER]",
 		Short: "Print the events that match a filter, as they are published",
@@ -93,7 +93,7 @@ With a pattern, FILTER applies to every step.`,
 	return cmd
 }
 
-func (s *subscription) runUntilSignal(eventType, filterText string) error {
+func (s *subRun) runUntilSignal(eventType, filterText string) error {
 	ctx := untilSignal()
 	done := make(chan error, 2)
 	go func() {
@@ -110,10 +110,10 @@ func (s *subscription) runUntilSignal(eventType, filterText string) error {
 	return <-done
 }
 
-func (s *subscription) run(ctx context.Context, eventType, filterText string) error {
+func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	w := &watchdog{idle: s.idle, timeout: s.timeout, bark: cancel}
+	w := &watchdog{idle: s.idle, timeout: s.timeout, cancel: cancel}
 	c, err := s.dial(ctx, s.timeout, w.notify)
 	if err != nil {
 		return err
@@ -144,7 +144,7 @@ func (s *subscription) run(ctx context.Context, eventType, filterText string) er
 // A printer writes out a subscription until it ends, and closes it.
 type printer func(context.Context, *bufio.Writer) error
 
-func (s *subscription) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, err error) {
+func (s *subRun) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, err error) {
 	var sub *client.Subscription
 	if from := (client.From{Durable: s.durable, Since: time.Duration(s.since)}); from != (client.From{}) {
 		sub, err = c.Follow(ctx, eventType, filterText, from)
@@ -175,7 +175,7 @@ func whyEnded(ctx context.Context, err error) error {
 
 // next is sub.Next, where all that came before has been written out. It saves a durable
 // subscription's place within ackEvery, and no more often.
-func (s *subscription) next(ctx context.Context, sub *client.Subscription) (client.Message, error) {
+func (s *subRun) next(ctx context.Context, sub *client.Subscription) (client.Message, error) {
 	if s.durable == "" {
 		return sub.Next(ctx)
 	}
@@ -194,7 +194,7 @@ func (s *subscription) next(ctx context.Context, sub *client.Subscription) (clie
 	return m, err
 }
 
-func (s *subscription) print(ctx context.Context, sub *client.Subscription, out *bufio.Writer, w *watchdog) error {
+func (s *subRun) print(ctx context.Context, sub *client.Subscription, out *bufio.Writer, w *watchdog) error {
 	for s.count == 0 || s.printed.Load() < s.count {
 		var (
 			m   client.Message
@@ -228,7 +228,7 @@ func (s *subscription) print(ctx context.Context, sub *client.Subscription, out 
 	return nil
 }
 
-func (s *subscription) write(out *bufio.Writer, m *client.Message) error {
+func (s *subRun) write(out *bufio.Writer, m *client.Message) error {
 	line, err := s.appendMessage(out.AvailableBuffer(), m)
 	if err == nil {
 		_, err = out.Write(append(line, '\n'))
@@ -236,7 +236,7 @@ func (s *subscription) write(out *bufio.Writer, m *client.Message) error {
 	return err
 }
 
-func (s *subscription) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
+func (s *subRun) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
 	if !s.signed {
 		s.decrypt.hint(m)
 		return m.Event.AppendJSON(dst), nil

@@ -46,7 +46,7 @@ func trustExportCommand(g *globals) *cobra.Command {
 
 func trustAddCommand(g *globals) *cobra.Command {
 	var trusted admin.Trusted
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "add FILE --types A,B",
 		Short: "Accept the parties under another root, for the types named",
 		Long: `Accept the parties under the root in FILE, which comes from "weir trust export", for
@@ -77,7 +77,7 @@ learn of it from the relay, which must be the one that has the issuer.`,
 }
 
 func trustListCommand(g *globals) *cobra.Command {
-	return calling(g, &cobra.Command{
+	return withSession(g, &cobra.Command{
 		Use:     "list",
 		Short:   "List the other roots that the relay trusts",
 		Example: "  weir trust list",
@@ -89,7 +89,7 @@ func trustListCommand(g *globals) *cobra.Command {
 }
 
 func trustRemoveCommand(g *globals) *cobra.Command {
-	return calling(g, &cobra.Command{
+	return withSession(g, &cobra.Command{
 		Use:     "remove TARGET",
 		Short:   "Stop trusting a root, by its name or id",
 		Example: "  weir trust remove coastguard",

@@ -35,18 +35,18 @@ func typeCommand(g *globals) *cobra.Command {
 }
 
 const (
-	usualTypeLife = 365 * 24 * time.Hour
-	discoverUsage = "`WHO` may discover it: granted (those with a grant for it), site, anyone, owner, ids or names"
-	endUsage      = "the `TIME` at which it ends, or a duration from now"
+	defaultTypeLife = 365 * 24 * time.Hour
+	discoverUsage   = "`WHO` may discover it: granted (those with a grant for it), site, anyone, owner, ids or names"
+	endUsage        = "the `TIME` at which it ends, or a duration from now"
 )
 
 func typeCreateCommand(g *globals) *cobra.Command {
 	var (
 		d          typerecord.Definition
-		start, end moment
+		start, end timeFlag
 		unique     bool
 	)
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "create FILE",
 		Short: "Own a type, and have every relay check its events against a schema",
 		Long: `Claim the type whose name is the title of the JSON Schema in FILE. It needs a publish
@@ -67,7 +67,7 @@ grant for that name, without a filter. The relay countersigns the claim and spre
 		}
 		d.Schema, d.Description, d.Start, d.End = document.JSON, cmp.Or(d.Description, document.Description), start.Time, end.Time
 		if d.End.IsZero() {
-			d.End = time.Now().Add(max(0, time.Until(d.Start)) + usualTypeLife)
+			d.End = time.Now().Add(max(0, time.Until(d.Start)) + defaultTypeLife)
 		}
 		if err := d.Check(time.Now()); err != nil {
 			return badInput{err}
@@ -97,10 +97,10 @@ func typeUpdateCommand(g *globals) *cobra.Command {
 	var (
 		description string
 		discover    []string
-		start       moment
+		start       timeFlag
 		cmd         *cobra.Command
 	)
-	cmd = calling(g, &cobra.Command{
+	cmd = withSession(g, &cobra.Command{
 		Use:   "update NAME [FILE]",
 		Short: "Add optional attributes to a type of yours, or change who finds it and how",
 		Long: `Sign the next version of a type. FILE is its whole schema, which may differ from the last
@@ -141,8 +141,8 @@ A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 }
 
 func typeExtendCommand(g *globals) *cobra.Command {
-	var end moment
-	cmd := calling(g, &cobra.Command{
+	var end timeFlag
+	cmd := withSession(g, &cobra.Command{
 		Use:     "extend NAME --end TIME",
 		Short:   "Put off the end of a type of yours",
 		Example: "  weir type extend quake --end 730d",
@@ -155,7 +155,7 @@ func typeExtendCommand(g *globals) *cobra.Command {
 }
 
 func typeRetireCommand(g *globals) *cobra.Command {
-	return calling(g, &cobra.Command{
+	return withSession(g, &cobra.Command{
 		Use:   "retire NAME",
 		Short: "End a type of yours now",
 		Long: `Stop a type from being found, and its schema from being enforced. Until the end that it
@@ -179,7 +179,7 @@ func (s *session) signType(did string, sign func(context.Context, *adminclient.C
 		return nil, err
 	}
 	if t.Retired {
-		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, when(t.End))
+		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, timestamp(t.End))
 	}
 	for _, who := range t.Discover {
 		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{typerecord.Granted, typerecord.Organisation, typerecord.Anyone, typerecord.OwnerOnly}, who) {
@@ -190,7 +190,7 @@ func (s *session) signType(did string, sign func(context.Context, *adminclient.C
 	if t.Issuer == nil {
 		caveat = " Until your issuer's relay hears of it, a claim made elsewhere can still win; `weir type show` tells."
 	}
-	return t, report(s.globals, admin.Summarise(t), "%s %s, version %d, until %s.%s", did, t.Name, t.Version, when(t.End), caveat)
+	return t, report(s.globals, admin.Summarise(t), "%s %s, version %d, until %s.%s", did, t.Name, t.Version, timestamp(t.End), caveat)
 }
 
 func readSchema(path string) (*schema.Document, error) {

@@ -22,10 +22,10 @@ func typeFindCommand(g *globals) *cobra.Command {
 	var (
 		q               admin.TypeQuery
 		mine            bool
-		at, from, until moment
-		created         = moment{past: true}
+		at, from, until timeFlag
+		created         = timeFlag{past: true}
 	)
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "find [QUERY]",
 		Short: "Search the types that this home may discover",
 		Long: `List the types whose name or description has every word of QUERY, in either case.
@@ -50,7 +50,7 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 			return err
 		}
 		return printTable(g, found, "NAME OWNER START END DESCRIPTION", func(t admin.TypeSummary) []string {
-			return []string{t.Name, partyOf(t.OwnerName, t.Owner), when(t.Start), when(t.End), fmt.Sprintf("%.100s", strings.Join(strings.Fields(t.Description), " "))}
+			return []string{t.Name, partyOf(t.OwnerName, t.Owner), timestamp(t.Start), timestamp(t.End), fmt.Sprintf("%.100s", strings.Join(strings.Fields(t.Description), " "))}
 		})
 	})
 	cmd.Args, cmd.Aliases = cobra.ArbitraryArgs, []string{"list"} // the words need no quotes
@@ -96,7 +96,7 @@ func showType(t *typerecord.Type) shownType {
 
 func typeShowCommand(g *globals) *cobra.Command {
 	var onlySchema bool
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "show NAME",
 		Short: "Print a type's owner, signatures and schema",
 		Long: `Print a type and the schemas that it inherits. The signatures are verified here, by this
@@ -131,10 +131,10 @@ home's own trust anchors, and nothing is printed unless they hold.`,
 func (t *shownType) print() error {
 	rows := [][]string{
 		{"name", t.Name}, {"description", strings.Join(strings.Fields(t.Description), " ")}, {"version", strconv.FormatUint(t.Version, 10)},
-		{"created", when(t.Created)}, {"start", when(t.Start)}, {"end", when(t.End)}, {"discover", strings.Join(t.Discover, ", ")},
+		{"created", timestamp(t.Created)}, {"start", timestamp(t.Start)}, {"end", timestamp(t.End)}, {"discover", strings.Join(t.Discover, ", ")},
 	}
 	for _, s := range t.Signatures {
-		rows = append(rows, []string{s.Role, fmt.Sprintf("%s (%s), signed %s, verified", s.Name, s.ID, when(s.Time))})
+		rows = append(rows, []string{s.Role, fmt.Sprintf("%s (%s), signed %s, verified", s.Name, s.ID, timestamp(s.Time))})
 	}
 	if !t.Confirmed {
 		rows = append(rows, []string{"issuer", "has yet to confirm the claim"})

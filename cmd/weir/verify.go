@@ -148,7 +148,7 @@ func verify(g *globals, c *lineChecker, in io.Reader) error {
 	case c.signed+c.proofs == 0:
 		return badInputf("the input has no signed events; they come from `weir sub --signed`, and evidence from `weir why --evidence`")
 	case c.failed > 0:
-		return alreadyTold{exitRefused, fmt.Sprintf("%d of %s failed", c.failed, c.total())}
+		return summaryError{exitRefused, fmt.Sprintf("%d of %s failed", c.failed, c.total())}
 	default:
 		note("%s verified", c.total())
 		return nil

@@ -13,9 +13,9 @@ var errIdle = errors.New("idle")
 // A watchdog ends a subscription after --idle without an event or --timeout without
 // a relay. Neither an outage nor a slow reader of the output counts as idle.
 type watchdog struct {
-	retries
+	retryNotes
 	idle, timeout duration
-	bark          context.CancelCauseFunc
+	cancel        context.CancelCauseFunc
 
 	mu      sync.Mutex
 	timer   *time.Timer // nil until the subscription begins
@@ -30,9 +30,9 @@ func (w *watchdog) start() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.outage != nil {
-			w.bark(w.timeout.explain(fmt.Errorf("%w: %w", w.outage, context.DeadlineExceeded)))
+			w.cancel(w.timeout.explain(fmt.Errorf("%w: %w", w.outage, context.DeadlineExceeded)))
 		} else if w.waiting && w.idle > 0 {
-			w.bark(errIdle)
+			w.cancel(errIdle)
 		}
 	})
 	w.outage = nil
@@ -40,7 +40,7 @@ func (w *watchdog) start() {
 }
 
 func (w *watchdog) notify(err error) {
-	w.retries.notify(err)
+	w.retryNotes.notify(err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	changed := (err == nil) != (w.outage == nil)

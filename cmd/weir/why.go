@@ -14,7 +14,7 @@ import (
 
 func whyCommand(g *globals) *cobra.Command {
 	var evidence bool
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "why TARGET",
 		Short: "Print a party's standing: which rule, until when, and how to undo it",
 		Long: `Print what the relay holds for or against a target: its verdict, the lists that cover
@@ -34,13 +34,13 @@ it, its recent refusals, and the commands that undo them.
 		case g.json:
 			return printJSON(d)
 		}
-		return printRows(dossierRows(d))
+		return printRows(whyRows(d))
 	})
 	cmd.Flags().BoolVar(&evidence, "evidence", false, "print only the evidence of flooding, for weir verify")
 	return cmd
 }
 
-func dossierRows(d admin.Dossier) [][]string {
+func whyRows(d admin.Dossier) [][]string {
 	rows := [][]string{{d.Kind, d.Target}}
 	add := func(label, text string) {
 		if text != "" {
@@ -68,27 +68,27 @@ func dossierRows(d admin.Dossier) [][]string {
 	add("advice", d.Advice)
 	for _, f := range d.Findings {
 		add("listing", describeFinding(f))
-		add("  to undo", remedy(f))
+		add("  to undo", undoAdvice(f))
 	}
 	if d.Standing == admin.EffectListed && d.Mode != string(policies.Enforce) {
 		add("note", fmt.Sprintf("listings refuse nobody while the policy has blacklist.mode = %q", d.Mode))
 	}
 	for _, e := range d.Changes {
-		add("change", fmt.Sprintf("%s by %s: %s %s", when(e.Time), e.Name, e.Action, e.Detail))
+		add("change", fmt.Sprintf("%s by %s: %s %s", timestamp(e.Time), e.Name, e.Action, e.Detail))
 	}
 	for _, r := range d.Refusals {
-		add(verbOf(r.Observed), fmt.Sprintf("%s, %d in all: %s: %s", when(r.Time), r.Count, r.Reason, r.Message))
+		add(verbOf(r.Observed), fmt.Sprintf("%s, %d in all: %s: %s", timestamp(r.Time), r.Count, r.Reason, r.Message))
 	}
 	return rows
 }
 
 func describeVerdict(d admin.Dossier, v *admin.Verdict) string {
-	text := fmt.Sprintf("%s by the rule %s on the type %s, from %s until %s", v.Step, v.Rule, v.Type, when(v.Time), when(v.Until))
+	text := fmt.Sprintf("%s by the rule %s on the type %s, from %s until %s", v.Step, v.Rule, v.Type, timestamp(v.Time), timestamp(v.Until))
 	if v.Observed {
 		text = "only observed: would be " + text
 	}
 	if !d.Time.Before(v.Until) {
-		text += "; that is over, but another verdict before " + when(v.Forget) + " is a repeat"
+		text += "; that is over, but another verdict before " + timestamp(v.Forget) + " is a repeat"
 	}
 	return text
 }
@@ -102,7 +102,7 @@ func verbOf(observed bool) string {
 
 func refusalsCommand(g *globals) *cobra.Command {
 	var query admin.RefusalQuery
-	cmd := calling(g, &cobra.Command{
+	cmd := withSession(g, &cobra.Command{
 		Use:   "refusals",
 		Short: "Print whom the relay has lately refused, and why",
 		Long: `Print the latest refusals since the relay started, oldest first, with one line for each
@@ -120,7 +120,7 @@ party and reason. "observed" marks what a gate in observe mode would have refuse
 	}, func(s *session, _ []string) error {
 		return callTable(s, admin.Refusals, query, "LAST OUTCOME REASON PARTY ADDRESS TYPE TIMES EVENTS MESSAGE", func(r admin.Refused) []string {
 			return []string{
-				when(r.Time), verbOf(r.Observed), r.Reason, partyOf(r.Name, r.ID), r.Address.String(), r.Type,
+				timestamp(r.Time), verbOf(r.Observed), r.Reason, partyOf(r.Name, r.ID), r.Address.String(), r.Type,
 				strconv.FormatInt(r.Count, 10), strconv.FormatInt(r.Events, 10), r.Message,
 			}
 		})

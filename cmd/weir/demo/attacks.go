@@ -131,7 +131,7 @@ func (a *attempt) replay(ctx context.Context) error {
 			return err
 		}
 		for range repeats {
-			packet, h, err := overhear(subscriber)
+			packet, h, err := nextPacket(subscriber)
 			if err == nil {
 				err = a.send(ctx, h.Count, func(conn *rawclient.Conn) error { return a.post(conn, packet, h.First) })
 			}

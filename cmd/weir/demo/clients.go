@@ -101,10 +101,10 @@ func (c *honestClients) sendHistory(ctx context.Context) (err error) {
 // during keeps parcels flowing while do runs. All have been acknowledged when it returns nil.
 func (c *honestClients) during(ctx context.Context, do func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	flowing, stop := context.WithCancel(ctx)
+	publishing, stop := context.WithCancel(ctx)
 	group.Go(func() error { defer stop(); return do(ctx) })
 	group.Go(func() (err error) {
-		for i := 0; err == nil && chore.Sleep(flowing, publishEvery); i = (i + 1) % publishers {
+		for i := 0; err == nil && chore.Sleep(publishing, publishEvery); i = (i + 1) % publishers {
 			err = c.publishers[i].Publish(ctx, c.publisherConns[i], 1+i)
 		}
 		return err

@@ -76,7 +76,7 @@ func (d *Demo) Populate(ctx context.Context) (Honest, error) {
 }
 
 // Attack runs each attack once amid honest traffic, and tells of each as it ends.
-func (d *Demo) Attack(ctx context.Context, tell func(Outcome)) error {
+func (d *Demo) Attack(ctx context.Context, report func(Outcome)) error {
 	return d.honest.during(ctx, func(ctx context.Context) error {
 		for _, kind := range attacks {
 			at := d.relays.nodes[north]
@@ -91,7 +91,7 @@ func (d *Demo) Attack(ctx context.Context, tell func(Outcome)) error {
 				d.through += o.Through
 			}
 			d.fault(o.Fault)
-			tell(o)
+			report(o)
 		}
 		return nil
 	})
@@ -160,9 +160,9 @@ func (d *Demo) ConsoleLink(ctx context.Context) (string, error) {
 // now ban or allow anyone, so nothing is judged and no client's failure ends it.
 func (d *Demo) Keep(ctx context.Context) {
 	d.kept = true
-	var playing sync.WaitGroup
+	var publishing sync.WaitGroup
 	for i, publisher := range d.honest.publishers {
-		playing.Go(func() {
+		publishing.Go(func() {
 			for chore.Sleep(ctx, publishers*publishEvery) {
 				_ = publisher.Publish(ctx, d.honest.publisherConns[i], 1+i)
 			}
@@ -173,7 +173,7 @@ func (d *Demo) Keep(ctx context.Context) {
 		_, _ = d.attackers.Attack(attacking, d.relays.nodes[north])
 		cancel()
 	}
-	playing.Wait()
+	publishing.Wait()
 }
 
 // Close stops everything, and removes the demo's folder.

@@ -45,8 +45,8 @@ func register(conn *rawclient.Conn, kind pla.Kind, filterText string) error {
 	return err
 }
 
-// overhear returns the next delivered packet that has all its events.
-func overhear(conn *rawclient.Conn) ([]byte, pla.Header, error) {
+// nextPacket returns the next delivered packet that has all its events.
+func nextPacket(conn *rawclient.Conn) ([]byte, pla.Header, error) {
 	for {
 		body, err := conn.ReadFrame(wire.KindDeliver)
 		if err != nil {

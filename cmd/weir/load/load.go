@@ -18,8 +18,8 @@ import (
 	"github.com/weir-relay/weir/internal/chore"
 )
 
-// patience is how long after its end a run waits for the events still in flight.
-const patience = 20 * time.Second
+// drainTimeout is how long after its end a run waits for the events still in flight.
+const drainTimeout = 20 * time.Second
 
 // A Bus makes connections. The context of each call lasts for the whole run.
 type Bus interface {
@@ -68,9 +68,9 @@ type Result struct {
 // PerSecond returns the events published a second.
 func (r Result) PerSecond() float64 { return float64(r.Events) / r.Elapsed.Seconds() }
 
-// A source is one publisher. Its events go in steps: subscribers report, and
+// A publisher's events go in steps: subscribers report, and
 // latency is taken, at the last event of each.
-type source struct {
+type publisher struct {
 	events   []event.Event
 	publish  func(event.Event) error
 	sent     int
@@ -83,7 +83,7 @@ type run struct {
 	Plan
 	step, steps int // events in a step, and steps in flight
 	began       time.Time
-	sources     []*source
+	publishers  []*publisher
 	latencies   [][]time.Duration // by subscriber
 }
 
@@ -115,14 +115,14 @@ func Run(ctx context.Context, bus Bus, plan Plan) (Result, error) {
 
 func (r *run) connect(ctx context.Context, bus Bus, fail func(error)) (err error) {
 	for p := range r.Publishers {
-		s := &source{stepSent: make([]atomic.Int64, r.steps), received: make([]atomic.Int64, r.Subscribers), progress: make(chan struct{}, 1)}
+		s := &publisher{stepSent: make([]atomic.Int64, r.steps), received: make([]atomic.Int64, r.Subscribers), progress: make(chan struct{}, 1)}
 		if s.events, err = Events(p, r.Size); err != nil {
 			return err
 		}
 		if s.publish, err = bus.Publisher(ctx); err != nil {
 			return err
 		}
-		r.sources = append(r.sources, s)
+		r.publishers = append(r.publishers, s)
 	}
 	for subscriber := range r.Subscribers {
 		if err := bus.Subscribe(ctx, r.receiver(subscriber, fail), fail); err != nil {
@@ -141,7 +141,7 @@ func (r *run) receiver(subscriber int, fail func(error)) func([]byte) {
 			fail(errors.New("an event was lost, repeated or reordered, or someone else publishes this type"))
 			return
 		}
-		t, s := &tallies[p], r.sources[p]
+		t, s := &tallies[p], r.publishers[p]
 		t.events++
 		t.inStep++
 		if t.inStep < r.step {
@@ -158,22 +158,22 @@ func (r *run) receiver(subscriber int, fail func(error)) func([]byte) {
 }
 
 func (r *run) drive(ctx context.Context) (result Result, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, r.Duration+patience, fmt.Errorf("some events had not arrived %v after the run", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, r.Duration+drainTimeout, fmt.Errorf("some events had not arrived %v after the run", drainTimeout))
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	start := time.Now()
-	for _, s := range r.sources {
+	for _, s := range r.publishers {
 		group.Go(func() error { return r.send(ctx, s, start) })
 	}
 	err = group.Wait()
 	result.Elapsed = time.Since(start)
-	for _, s := range r.sources {
+	for _, s := range r.publishers {
 		result.Events += s.sent
 	}
 	return result, err
 }
 
-func (r *run) send(ctx context.Context, s *source, start time.Time) error {
+func (r *run) send(ctx context.Context, s *publisher, start time.Time) error {
 	step := 0
 	for ; time.Since(start) < r.Duration; step++ {
 		if r.Rate > 0 {
@@ -197,7 +197,7 @@ func (r *run) send(ctx context.Context, s *source, start time.Time) error {
 }
 
 // await returns once every subscriber has had so many steps.
-func (s *source) await(ctx context.Context, steps int) error {
+func (s *publisher) await(ctx context.Context, steps int) error {
 	for i := range s.received {
 		for s.received[i].Load() < int64(steps) && ctx.Err() == nil {
 			select {

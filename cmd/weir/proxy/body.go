@@ -58,7 +58,7 @@ func (b *body) allow(d time.Duration) {
 // drain discards what is left, for a while. Many clients read no answer until they have sent it all.
 func (b *body) drain() {
 	if b.err == nil && b.running.Err() == nil && (b.begun || b.request.Header.Get("Expect") == "") {
-		b.allow(briefWait)
+		b.allow(fallbackTimeout)
 		_, _ = io.Copy(io.Discard, b.src) // the server closes a connection with a body left over
 	}
 }

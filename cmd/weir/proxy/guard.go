@@ -27,7 +27,7 @@ func ParseToken(text string) (Token, error) {
 	return sha256.Sum256([]byte(text)), nil
 }
 
-func (t Token) shownBy(r *http.Request) bool {
+func (t Token) presentedBy(r *http.Request) bool {
 	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	shown := sha256.Sum256([]byte(strings.TrimSpace(text)))
 	return subtle.ConstantTimeCompare(shown[:], t[:]) == 1 && strings.EqualFold(scheme, "Bearer")
@@ -45,7 +45,7 @@ func guard(token Token, local net.Addr, next http.Handler) http.Handler {
 			f = failf(http.StatusForbidden, "cross-site", "the Host header is %.60q; call the proxy as localhost or by a loopback address", r.Host)
 		case r.Header["Origin"] != nil, site != "" && site != "none":
 			f = failf(http.StatusForbidden, "cross-site", "the proxy does not serve web pages; call it from your server, with no Origin header")
-		case !token.shownBy(r):
+		case !token.presentedBy(r):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="weir"`)
 			fault := "the token is wrong, or lacks the word Bearer"
 			if r.Header.Get("Authorization") == "" {

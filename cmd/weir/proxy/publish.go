@@ -23,12 +23,12 @@ type publication struct {
 	client *client.Client
 
 	answer
-	flying []flight // oldest first
-	end    *failure // why the rest of the body was not sent
+	pending []pendingEvent // oldest first
+	end     *failure       // why the rest of the body was not sent
 }
 
-// A flight is an event that awaits its ack.
-type flight struct {
+// A pendingEvent is an event that awaits its ack.
+type pendingEvent struct {
 	receipt      client.Receipt
 	eventType    string
 	number, line int
@@ -60,7 +60,7 @@ func (p *publication) run(ctx context.Context, next source) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		f := flight{eventType: n.eventType, number: number, line: n.line}
+		f := pendingEvent{eventType: n.eventType, number: number, line: n.line}
 		if err == nil {
 			f.receipt, err = p.send(ctx, n)
 		}
@@ -68,18 +68,18 @@ func (p *publication) run(ctx context.Context, next source) {
 			p.end = f.failed(err)
 			break
 		}
-		p.flying = append(p.flying, f)
-		for len(p.flying) >= window || len(p.flying) > 0 && p.flying[0].receipt.Done() {
+		p.pending = append(p.pending, f)
+		for len(p.pending) >= window || len(p.pending) > 0 && p.pending[0].receipt.Done() {
 			p.settle(ctx)
 		}
 	}
-	for len(p.flying) > 0 {
+	for len(p.pending) > 0 {
 		p.settle(ctx)
 	}
 }
 
 func (p *publication) send(ctx context.Context, n entry) (client.Receipt, error) {
-	if err := p.relay.obstacle(n.eventType); err != nil {
+	if err := p.relay.stallCause(n.eventType); err != nil {
 		return client.Receipt{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.relay.timeout)
@@ -89,7 +89,7 @@ func (p *publication) send(ctx context.Context, n entry) (client.Receipt, error)
 
 // settle waits for the oldest event. If that has no answer in time, it gives up on them all.
 func (p *publication) settle(ctx context.Context) {
-	oldest := p.flying[0]
+	oldest := p.pending[0]
 	if !oldest.receipt.Done() {
 		waiting, cancel := context.WithTimeout(ctx, p.relay.timeout)
 		defer cancel()
@@ -98,14 +98,14 @@ func (p *publication) settle(ctx context.Context) {
 			return
 		}
 	}
-	p.flying = p.flying[1:]
+	p.pending = p.pending[1:]
 	p.count(ctx, oldest)
 }
 
 func (p *publication) giveUp(ctx context.Context, why error) {
-	p.end = p.flying[0].failed(why)
+	p.end = p.pending[0].failed(why)
 	last := map[string]client.Receipt{}
-	for _, f := range p.flying {
+	for _, f := range p.pending {
 		if f.receipt.Done() {
 			p.count(ctx, f)
 		} else {
@@ -116,11 +116,11 @@ func (p *publication) giveUp(ctx context.Context, why error) {
 	for eventType, receipt := range last {
 		p.relay.stalled(eventType, receipt, *explain(why))
 	}
-	p.flying = nil
+	p.pending = nil
 }
 
 // count notes the outcome of an event that has one.
-func (p *publication) count(ctx context.Context, f flight) {
+func (p *publication) count(ctx context.Context, f pendingEvent) {
 	err := f.receipt.Wait(ctx)
 	switch {
 	case err == nil:
@@ -136,7 +136,7 @@ func (p *publication) count(ctx context.Context, f flight) {
 	}
 }
 
-func (f flight) failed(err error) *failure {
+func (f pendingEvent) failed(err error) *failure {
 	placed := *explain(err)
 	placed.Event, placed.Line = f.number, f.line
 	return &placed

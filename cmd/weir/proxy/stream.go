@@ -32,11 +32,11 @@ func openStream(running context.Context, w http.ResponseWriter) *stream {
 
 // extend gives the reader time for the next write: little, if the proxy is stopping.
 func (s *stream) extend() {
-	patience := stallTimeout
+	timeout := stallTimeout
 	if s.running.Err() != nil {
-		patience = time.Second
+		timeout = time.Second
 	}
-	_ = s.control.SetWriteDeadline(time.Now().Add(patience)) // the write reports a closed connection
+	_ = s.control.SetWriteDeadline(time.Now().Add(timeout)) // the write reports a closed connection
 }
 
 // send puts the id last, so that a reader who notes it at once has had the data.

@@ -15,10 +15,10 @@ import (
 const (
 	// redialEvery is how often an identity that was refused for good asks again: a ban can end.
 	redialEvery = 5 * time.Second
-	// briefWait bounds the attempts that have something to fall back on.
-	briefWait = 2 * time.Second
-	// liveMemory spares the relay a refusal for each stream of a type that it does not retain.
-	liveMemory = time.Minute
+	// fallbackTimeout bounds the attempts that have something to fall back on.
+	fallbackTimeout = 2 * time.Second
+	// liveCacheTime spares the relay a refusal for each stream of a type that it does not retain.
+	liveCacheTime = time.Minute
 )
 
 // An upstream is the one connection to the relay, and what is known to be in its way.
@@ -45,7 +45,7 @@ func (u *upstream) connected(ctx context.Context) (*client.Client, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if r, ok := errors.AsType[*client.Refusal](u.client.Err()); ok && !r.Temporary && time.Since(u.dialled) >= redialEvery {
-		ctx, cancel := context.WithTimeout(ctx, briefWait)
+		ctx, cancel := context.WithTimeout(ctx, fallbackTimeout)
 		defer cancel()
 		if fresh, err := client.Dial(ctx, u.cfg); err == nil {
 			u.client.Close()
@@ -64,8 +64,8 @@ func (u *upstream) stalled(eventType string, last client.Receipt, cause failure)
 	u.stalls[eventType] = stall{last, cause}
 }
 
-// obstacle returns why no more events of a type should be queued now, if there is a reason.
-func (u *upstream) obstacle(eventType string) error {
+// stallCause returns why no more events of a type should be queued now, if there is a reason.
+func (u *upstream) stallCause(eventType string) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if s, ok := u.stalls[eventType]; ok && !s.receipt.Done() {
@@ -81,12 +81,12 @@ func (u *upstream) subscribe(ctx context.Context, eventType, filterText string, 
 		return nil, err
 	}
 	wantsPast := from != client.From{}
-	if found, _ := u.live.Get(eventType); wantsPast || time.Since(found) > liveMemory {
-		patience := u.timeout
+	if found, _ := u.live.Get(eventType); wantsPast || time.Since(found) > liveCacheTime {
+		timeout := u.timeout
 		if !wantsPast {
-			patience = min(patience, briefWait) // a relay that is cut off from its mesh cannot say what is retained
+			timeout = min(timeout, fallbackTimeout) // a relay that is cut off from its mesh cannot say what is retained
 		}
-		following, cancel := context.WithTimeout(ctx, patience)
+		following, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		sub, err := c.Follow(following, eventType, filterText, from)
 		switch {

@@ -19,8 +19,8 @@ import (
 
 const handshakeTimeout = 15 * time.Second
 
-// A link is one connection to a relay.
-type link struct {
+// A connection is one connection to a relay.
+type connection struct {
 	raw  net.Conn
 	conn *wire.Conn
 	*home.Greeting
@@ -28,7 +28,7 @@ type link struct {
 
 // connect tries each relay once. It moves on only from one that is unavailable, since
 // any other refusal is about this client.
-func (c *Client) connect(ctx context.Context) (l *link, refusal *Refusal) {
+func (c *Client) connect(ctx context.Context) (l *connection, refusal *Refusal) {
 	for range c.relays {
 		l, refusal = c.connectTo(ctx, c.relays[0])
 		if refusal == nil || refusal.Reason != string(wire.Unavailable) {
@@ -39,14 +39,14 @@ func (c *Client) connect(ctx context.Context) (l *link, refusal *Refusal) {
 	return l, refusal
 }
 
-func (c *Client) connectTo(ctx context.Context, address string) (*link, *Refusal) {
+func (c *Client) connectTo(ctx context.Context, address string) (*connection, *Refusal) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	raw, err := c.cfg.Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, c.failure("cannot reach", err)
 	}
-	l := &link{raw: raw, conn: wire.NewConn(raw, c.tls, tls.Client)}
+	l := &connection{raw: raw, conn: wire.NewConn(raw, c.tls, tls.Client)}
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
 	l.Greeting, err = c.self.Greet(l.conn)
 	if !stop() {
@@ -65,10 +65,10 @@ func (c *Client) failure(what string, err error) *Refusal {
 	return refusalOf(wire.Failure(what, c.relays[0], err, c.stop != nil))
 }
 
-// serve uses a link until it fails or ctx ends, and returns why.
-func (c *Client) serve(ctx context.Context, l *link) *Refusal {
-	c.outflow.connected(time.Now(), l.Credit)
-	c.claims.connected()
+// serve uses a connection until it fails or ctx ends, and returns why.
+func (c *Client) serve(ctx context.Context, l *connection) *Refusal {
+	c.sendQueue.connected(time.Now(), l.Credit)
+	c.registrations.connected()
 	c.signers.forget() // the relay sends them again, and the roots may have changed
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.receive(l) })
@@ -89,7 +89,7 @@ func (c *Client) serve(ctx context.Context, l *link) *Refusal {
 }
 
 // receive never waits for the application, so that acks and keepalives get through.
-func (c *Client) receive(l *link) error {
+func (c *Client) receive(l *connection) error {
 	var deadline wire.Deadline
 	for {
 		if err := deadline.Extend(l.raw.SetReadDeadline, wire.SilentPeriods*l.Keepalive); err != nil {
@@ -105,7 +105,7 @@ func (c *Client) receive(l *link) error {
 	}
 }
 
-func (c *Client) handle(now time.Time, l *link, kind wire.Kind, body []byte) error {
+func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byte) error {
 	switch kind {
 	case wire.KindDeliver:
 		return c.deliver(now, body)
@@ -117,20 +117,20 @@ func (c *Client) handle(now time.Time, l *link, kind wire.Kind, body []byte) err
 			return err
 		}
 		if ack.Stop == nil {
-			c.obstacle.Store(nil)
+			c.lastRefusal.Store(nil)
 		}
-		return c.outflow.acknowledged(now, &ack)
+		return c.sendQueue.acknowledged(now, &ack)
 	case wire.KindResult:
 		result, err := wire.ParseMessage[wire.Result](body)
 		if err == nil {
-			c.obstacle.Store(nil)
-			c.claims.answered(now, result)
+			c.lastRefusal.Store(nil)
+			c.registrations.answered(now, result)
 		}
 		return err
 	case wire.KindGap:
 		gap, err := wire.ParseMessage[wire.Gap](body)
 		if err == nil {
-			c.claims.inbox(gap.Subject).addGap(max(0, gap.Events), refusalOf(&gap.Cause))
+			c.registrations.inbox(gap.Subject).addGap(max(0, gap.Events), refusalOf(&gap.Cause))
 		}
 		return err
 	case wire.KindCredential:
@@ -167,14 +167,14 @@ func (c *Client) deliver(now time.Time, body []byte) error {
 	if err != nil {
 		return wire.RefusePacket(err)
 	}
-	if in := c.claims.inbox(subject); in != nil {
+	if in := c.registrations.inbox(subject); in != nil {
 		in.add(arrival{packet: packet, signer: c.signers.find(now, credential), at: now}, events)
 	}
 	return nil
 }
 
 // send signs and writes whatever is due, control frames first.
-func (c *Client) send(ctx context.Context, l *link) error {
+func (c *Client) send(ctx context.Context, l *connection) error {
 	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID()}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -186,9 +186,9 @@ func (c *Client) send(ctx context.Context, l *link) error {
 		s.out = c.signers.appendWants(s.out[:0])
 		if !now.Before(nextPing) {
 			s.out, nextPing = wire.AppendFrame(s.out, wire.KindPing), now.Add(l.Keepalive)
-			c.outflow.expire(now)
+			c.sendQueue.expire(now)
 		}
-		due := earlier(nextPing, earlier(c.claims.send(now, &s), c.outflow.send(now, &s)))
+		due := earlier(nextPing, earlier(c.registrations.send(now, &s), c.sendQueue.send(now, &s)))
 		if len(s.out) > 0 {
 			if _, err := l.conn.Write(s.out); err != nil {
 				return err

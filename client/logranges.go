@@ -2,21 +2,21 @@ package client
 
 import "github.com/weir-relay/weir/internal/wire"
 
-// maxStretches bounds the logs that one stream is remembered in.
-const maxStretches = 16
+// maxLogRanges bounds the logs that one stream is remembered in.
+const maxLogRanges = 16
 
-// stretches are the sequence numbers of one stream that have come from each log. A publisher
+// logRanges are the sequence numbers of one stream that have come from each log. A publisher
 // that fails over leaves its stream in two, and the later part may be read first.
-type stretches []stretch
+type logRanges []logRange
 
-type stretch struct {
+type logRange struct {
 	log      wire.LogID
 	from, to uint64
 }
 
 // take reports whether an event is new.
-func (all *stretches) take(log wire.LogID, seq uint64) bool {
-	var own *stretch
+func (all *logRanges) take(log wire.LogID, seq uint64) bool {
+	var own *logRange
 	fresh := true
 	for i := range *all {
 		if s := &(*all)[i]; s.log == log {
@@ -27,8 +27,8 @@ func (all *stretches) take(log wire.LogID, seq uint64) bool {
 	}
 	if own != nil {
 		own.to = max(own.to, seq+1)
-	} else if len(*all) < maxStretches {
-		*all = append(*all, stretch{log, seq, seq + 1})
+	} else if len(*all) < maxLogRanges {
+		*all = append(*all, logRange{log, seq, seq + 1})
 	}
 	return fresh
 }
