@@ -3,14 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
-	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/identity/home"
 )
 
 // routing is ample for links to come up, and a subscription to cross them.
@@ -23,11 +20,7 @@ var hops = []string{"first", "middle", "last"}
 func (b *bench) chain() (rows []row, _ error) {
 	for _, name := range hops {
 		claims := identity.Claims{Name: name, Roles: []identity.Role{identity.RoleRelay}, Subscribe: []identity.Grant{{Type: event.AnyType}}, Expires: time.Now().Add(time.Hour)}
-		id, err := b.org.IssueClaims(claims)
-		if err == nil {
-			err = home.Create(filepath.Join(b.org.Dir, name), id, home.Lock{}, home.Settings{})
-		}
-		if err != nil {
+		if _, err := b.org.saveHome(claims); err != nil {
 			return nil, err
 		}
 	}
@@ -64,12 +57,7 @@ func (b *bench) through(plan load.Plan, kinds ...string) trial {
 			defer func() { err = errors.Join(err, s.stop()) }()
 			bus.relays, peers = append(bus.relays, s), []string{s.address}
 		}
-		at := func(s *server) *load.Weir {
-			return &load.Weir{Type: eventType, Dial: func(ctx context.Context) (*client.Client, error) {
-				return b.org.dial(ctx, client.Config{Relay: s.address}, true)
-			}}
-		}
-		bus.Weir, bus.last = at(bus.relays[0]), at(bus.relays[len(kinds)-1])
+		bus.Weir, bus.last = b.bus(bus.relays[0], eventType), b.bus(bus.relays[len(kinds)-1], eventType)
 		result, err := load.Run(b.ctx, bus, plan)
 		for _, spent := range bus.spent {
 			costs = append(costs, spent/float64(result.Events))

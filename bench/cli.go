@@ -18,8 +18,6 @@ import (
 	"time"
 
 	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
-
-	"github.com/weir-relay/weir/identity/home"
 )
 
 // cliPasses is how often the trace is repeated for the sustained figure.
@@ -32,15 +30,12 @@ func (b *bench) cli() ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	weir, party := filepath.Join(b.org.Dir, "weir"), filepath.Join(b.org.Dir, "party")
+	weir := filepath.Join(b.org.Dir, "weir")
 	build := exec.CommandContext(b.ctx, "go", "build", "-C", "..", "-o", weir, "./cmd/weir")
 	if out, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("building weir (run this from the bench folder): %w: %s", err, out)
 	}
-	id, err := b.org.IssueClaims(ordinary(true))
-	if err == nil {
-		err = home.Create(party, id, home.Lock{}, home.Settings{})
-	}
+	party, err := b.org.saveHome(ordinary(true))
 	if err != nil {
 		return nil, err
 	}

@@ -144,10 +144,7 @@ func (b *bench) liveBeside(s *server, backlog int) (time.Duration, error) {
 		}
 		return nil
 	})
-	bus := &load.Weir{Type: unretained, Dial: func(ctx context.Context) (*client.Client, error) {
-		return b.org.dial(ctx, client.Config{Relay: s.address}, true)
-	}}
-	result, err := load.Run(b.ctx, bus, load.Plan{Publishers: 1, Subscribers: 1, Size: eventSize, InFlight: inFlight, Rate: 1000, Duration: b.duration})
+	result, err := load.Run(b.ctx, b.bus(s, unretained), load.Plan{Publishers: 1, Subscribers: 1, Size: eventSize, InFlight: inFlight, Rate: 1000, Duration: b.duration})
 	stop()
 	return result.Median, errors.Join(err, reader.Wait())
 }

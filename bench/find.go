@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -11,18 +10,17 @@ import (
 
 	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/typerecord"
 )
 
 const (
-	cataloguing   = "catalog"
-	catalogPolicy = "catalog = { max = 1000000, per_relay = 1000000 }"
-	wantedTypes   = 100
-	typesPerOwner = 100
-	searches      = 100
-	readingSchema = `{"type":"object","properties":{"unit":{"type":"integer","minimum":0},"value":{"type":"number"},` +
+	typeRegistry   = "catalog"
+	registryPolicy = "catalog = { max = 1000000, per_relay = 1000000 }"
+	wantedTypes    = 100
+	typesPerOwner  = 100
+	searches       = 100
+	readingSchema  = `{"type":"object","properties":{"unit":{"type":"integer","minimum":0},"value":{"type":"number"},` +
 		`"state":{"enum":["ok","warning","failed"]}},"required":["unit","value"]}`
 )
 
@@ -31,15 +29,11 @@ func (b *bench) find() ([]row, error) {
 	if b.types < wantedTypes {
 		return nil, fmt.Errorf("give at least %d types", wantedTypes)
 	}
-	claims := identity.Claims{Name: cataloguing, Roles: []identity.Role{identity.RoleRelay}, Expires: time.Now().Add(time.Hour)}
-	id, err := b.org.IssueClaims(claims)
-	if err == nil {
-		err = home.Create(filepath.Join(b.org.Dir, cataloguing), id, home.Lock{}, home.Settings{})
-	}
-	if err != nil {
+	claims := identity.Claims{Name: typeRegistry, Roles: []identity.Role{identity.RoleRelay}, Expires: time.Now().Add(time.Hour)}
+	if _, err := b.org.saveHome(claims); err != nil {
 		return nil, err
 	}
-	filled, err := b.against(cataloguing, func(s *server) ([]float64, error) {
+	filled, err := b.against(typeRegistry, func(s *server) ([]float64, error) {
 		began := time.Now()
 		memory, err := s.rise("memory", func() error { return b.createTypes(s) })
 		return []float64{float64(b.types) / time.Since(began).Seconds(), memory / float64(b.types) / 1024}, err
@@ -48,7 +42,7 @@ func (b *bench) find() ([]row, error) {
 		return nil, err
 	}
 	began := time.Now()
-	s, err := b.start(cataloguing)
+	s, err := b.start(typeRegistry)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +81,7 @@ func (b *bench) createTypes(s *server) error {
 			}
 			return b.callAs(s, owner, func(conn *adminclient.Conn) (err error) {
 				for n := first; n < min(first+typesPerOwner, b.types) && err == nil; n++ {
-					_, err = adminclient.CreateType(b.ctx, conn, b.deed(n), false)
+					_, err = adminclient.CreateType(b.ctx, conn, b.definition(n), false)
 				}
 				return err
 			})
@@ -96,7 +90,7 @@ func (b *bench) createTypes(s *server) error {
 	return owners.Wait()
 }
 
-func (b *bench) deed(n int) typerecord.Definition {
+func (b *bench) definition(n int) typerecord.Definition {
 	place := "pumping station"
 	if every := b.types / wantedTypes; n%every == 0 && n/every < wantedTypes {
 		place = "harbour station"

@@ -28,6 +28,15 @@ func newOrganisation() (*organisation, error) {
 	return &organisation{org}, errors.Join(os.Setenv("WEIR_AGE_IDENTITY", org.AgeIdentity), writeCertificate(org.Dir))
 }
 
+// saveHome makes a home in the organisation's folder, under the name of a new identity.
+func (o *organisation) saveHome(claims identity.Claims) (dir string, _ error) {
+	id, err := o.IssueClaims(claims)
+	if err != nil {
+		return "", err
+	}
+	return o.SaveHome(id)
+}
+
 // ordinary returns a plain party's claims. To read a whole feed it must be wide.
 func ordinary(wide bool) identity.Claims {
 	return identity.Claims{

@@ -129,8 +129,8 @@ func runServer(kind string, args []string, profiles string) error {
 			return serveNATS(args[0], filepath.Join(args[0], jetStream))
 		case retaining:
 			return serveWeir(filepath.Join(args[0], "operator"), retainingPolicy, nil)
-		case cataloguing:
-			return serveWeir(filepath.Join(args[0], kind), catalogPolicy, nil)
+		case typeRegistry:
+			return serveWeir(filepath.Join(args[0], kind), registryPolicy, nil)
 		case churning:
 			return serveWeir(filepath.Join(args[0], "operator"), churningPolicy, nil)
 		case "weir":

@@ -64,7 +64,7 @@ func (b *bench) beside(disturbances ...disturbance) trial {
 	})
 }
 
-func (b *bench) bus(s *server, name string) load.Bus {
+func (b *bench) bus(s *server, name string) *load.Weir {
 	return &load.Weir{Type: name, Dial: func(ctx context.Context) (*client.Client, error) { return b.org.dialType(ctx, s, name) }}
 }
 

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"context"
 	"time"
 
-	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/cmd/weir/load"
 )
 
@@ -30,9 +28,9 @@ func (b *bench) compare(c contest) (weir, peer []float64, _ error) {
 	}
 	sides, err := b.alternate(b.rounds,
 		b.against("weir", func(s *server) ([]float64, error) {
-			return run(&load.Weir{Type: eventType, AwaitAcks: c.awaitAcks, Dial: func(ctx context.Context) (*client.Client, error) {
-				return b.org.dial(ctx, client.Config{Relay: s.address}, true)
-			}})
+			bus := b.bus(s, eventType)
+			bus.AwaitAcks = c.awaitAcks
+			return run(bus)
 		}),
 		b.against("nats", func(s *server) ([]float64, error) {
 			return run(&natsBus{address: s.address, dir: b.org.Dir, signed: c.signed})

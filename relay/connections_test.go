@@ -2,6 +2,7 @@ package relay_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -315,4 +316,29 @@ func TestAnswersThatAreNeverReadStopTheReading(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestCostlyFiltersEndInAGapForTheirSubscriberAlone(t *testing.T) {
+	tb.Long(t)
+	const events = 2000
+	b := tb.Start(t, tb.Loopback(), "[subscribers]\nqueue = \"1MiB\"\nmatching = 0.01")
+	greedy := b.Dial(b.Issue("greedy", tb.Subscribe("quake"), tb.Wide))
+	var costly *client.Subscription
+	for i := range 64 {
+		patterns := make([]string, 256)
+		for j := range patterns {
+			patterns[j] = fmt.Sprintf("text LIKE '%%_x%d_y%d%%'", i, j)
+		}
+		var err error
+		costly, err = greedy.Subscribe(t.Context(), "quake", strings.Join(patterns, " OR "))
+		tb.Check(t, err)
+	}
+	quiet, pub := b.Watch("quake"), b.Dial(b.Issue("net", tb.Publish("quake")))
+	for n := range events {
+		tb.Check(t, pub.Publish(t.Context(), "quake", tb.Event(`{"n":%d,"text":%q}`, n, strings.Repeat("x", 500))))
+		tb.ExpectCount(t, quiet, n, n+1)
+	}
+	if _, err := costly.Next(tb.Context(t)); !errors.Is(err, client.ErrGap) || !strings.Contains(err.Error(), "subscribers.matching") {
+		t.Fatalf("got %v, want a gap that names its cause", err)
+	}
 }

@@ -23,49 +23,48 @@ var scales = [...]struct{ span, step time.Duration }{
 
 // history is the traffic of the last day. It has points only for the steps that saw some.
 type history struct {
-	unfiled atomic.Int64 // events admitted
+	pending atomic.Int64 // events admitted
 	wake    chan struct{}
 
 	mu     sync.Mutex
 	points [len(scales)][]admin.Point
 }
 
-// A filingCounter also tells the history, with no lock and no look at the clock.
-type filingCounter struct {
+// A historyCounter also tells the history, with no lock and no look at the clock.
+type historyCounter struct {
 	prometheus.Counter
 	history *history
 }
 
-func (c filingCounter) Inc() { c.Add(1) }
+func (c historyCounter) Inc() { c.Add(1) }
 
-func (c filingCounter) Add(events float64) {
+func (c historyCounter) Add(events float64) {
 	c.Counter.Add(events)
-	if n := int64(events); n > 0 && c.history.unfiled.Add(n) == n {
+	if n := int64(events); n > 0 && c.history.pending.Add(n) == n {
 		chore.Nudge(c.history.wake)
 	}
 }
 
-// KeepHistory files the admitted events by their second, until ctx ends. It sleeps while there are none.
+// KeepHistory records the admitted events by their second, until ctx ends. It sleeps while there are none.
 func (m *Monitor) KeepHistory(ctx context.Context) {
-	for h := m.history; ; {
+	h := m.history
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-h.wake:
 		}
 		second := time.Now().Truncate(time.Second)
-		select {
-		case <-ctx.Done():
+		if !chore.Sleep(ctx, time.Until(second.Add(time.Second))) {
 			return
-		case <-time.After(time.Until(second.Add(time.Second))):
 		}
-		events := h.unfiled.Swap(0)
-		h.file(second, func(p *admin.Point) { p.Accepted += events })
+		events := h.pending.Swap(0)
+		h.update(second, func(p *admin.Point) { p.Accepted += events })
 	}
 }
 
 func (h *history) refused(now time.Time, reason string, observed bool, events int) {
-	h.file(now, func(p *admin.Point) {
+	h.update(now, func(p *admin.Point) {
 		counts := p.Refused
 		if observed {
 			counts = p.Observed
@@ -74,8 +73,8 @@ func (h *history) refused(now time.Time, reason string, observed bool, events in
 	})
 }
 
-// file changes the point that has a time, on each scale.
-func (h *history) file(at time.Time, change func(*admin.Point)) {
+// update changes the point that has a time, on each scale.
+func (h *history) update(at time.Time, change func(*admin.Point)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i, scale := range scales {

@@ -51,7 +51,7 @@ func New(log *slog.Logger) *Monitor {
 		Log:           limitLog(log),
 		registry:      registry,
 		recent:        recent{kinds: map[refusalKind]*simplelru.LRU[refusedParty, *admin.Refused]{}},
-		Admitted:      filingCounter{auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}), past},
+		Admitted:      historyCounter{auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}), past},
 		refusals:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refusals_total", Help: "Refusals of any kind."}, labels),
 		refusedEvents: auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refused_events_total", Help: "Events that refusals covered."}, labels),
 		verdicts:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_verdicts_total", Help: "Steps up the ladder."}, []string{"rule", "step", "mode"}),
