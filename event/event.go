@@ -80,11 +80,11 @@ func (e Event) Get(name string) Value {
 	for i := 0; i < len(members); {
 		tag := layout.Tag(members[i])
 		path, at := varint.StringAt(members, i+1)
-		text, end := varint.StringAt(members, at)
+		var text string
+		text, i = varint.StringAt(members, at)
 		if len(path) == len(name) && path == name {
 			return valueOf(tag, text)
 		}
-		i = end
 	}
 	return Value{}
 }
@@ -94,11 +94,11 @@ func (e Event) All() iter.Seq[Field] {
 	return func(yield func(Field) bool) {
 		_, members := e.split()
 		for i := 0; i < len(members); {
-			f, end := fieldAt(members, i)
+			var f Field
+			f, i = fieldAt(members, i)
 			if f.tag.Form() != layout.Object && !yield(f) {
 				return
 			}
-			i = end
 		}
 	}
 }

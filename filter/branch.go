@@ -99,9 +99,9 @@ func (b *branch[T]) remove(e *entry[T], s region.Set, at path) bool {
 	return true
 }
 
-// crowding estimates the share of b's ranges that overlap s. With few ranges to
+// overlapShare estimates the share of b's ranges that overlap s. With few ranges to
 // go by, it leans toward none, so that a new dimension gets tried.
-func (b *branch[T]) crowding(s region.Set) float64 {
+func (b *branch[T]) overlapShare(s region.Set) float64 {
 	if b == nil {
 		return 0
 	}

@@ -88,9 +88,9 @@ func chooseTypes(work *bounded.Work, cover form, chosen map[region.Attribute]reg
 // viableTypes finds for each attribute the types of which the terms on it leave
 // no value out. As in prune, an attribute with none cannot help, and so the
 // conjunctions that use it are dropped.
-func viableTypes(work *bounded.Work, cover form, chosen map[region.Attribute]region.Kinds) (survey, map[region.Attribute]region.Kinds, form) {
+func viableTypes(work *bounded.Work, cover form, chosen map[region.Attribute]region.Kinds) (usages, map[region.Attribute]region.Kinds, form) {
 	for {
-		uses, viable, derived := newSurvey(work, cover), map[region.Attribute]region.Kinds{}, map[region.Attribute]bool{}
+		uses, viable, derived := findUsages(work, cover), map[region.Attribute]region.Kinds{}, map[region.Attribute]bool{}
 		for _, u := range uses.all {
 			if a := u.dim.Value(); a.View != region.Value {
 				derived[a.Attribute] = true
@@ -133,7 +133,7 @@ func fillsType(work *bounded.Work, u *usage, k region.Kinds, hasDerived bool) bo
 }
 
 // typedBox returns the events in which each attribute has its first viable type.
-func typedBox(work *bounded.Work, uses survey, viable map[region.Attribute]region.Kinds) (conjunction, bool) {
+func typedBox(work *bounded.Work, uses usages, viable map[region.Attribute]region.Kinds) (conjunction, bool) {
 	var terms []term
 	for _, u := range uses.all {
 		a := u.dim.Value()

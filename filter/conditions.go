@@ -2,6 +2,7 @@ package filter
 
 import (
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter/region"
 )
 
 // A Condition is one test of an event's attribute, as the filter's text has it.
@@ -20,4 +21,13 @@ func (f *Filter) Conditions() []Condition {
 	p := parser{lexer: lexer{text: f.String()}, listing: true}
 	p.filter()
 	return p.conditions
+}
+
+// list notes c if its subject is an attribute of the event, and returns no form.
+func (p *parser) list(subject operand, c Condition) form {
+	if !subject.isLiteral() && subject.Source == region.Event {
+		c.Attribute = subject.Name
+		p.conditions = append(p.conditions, c)
+	}
+	return nil
 }

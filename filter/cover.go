@@ -95,7 +95,7 @@ func (c conjunction) overlaps(d conjunction, work *bounded.Work) bool {
 	for _, t := range d {
 		if i, ok := c.find(t.dim.Value()); ok {
 			work.Spend(min(len(c[i].cuts), len(t.cuts)))
-			if !c[i].set().Meets(t.set()) {
+			if !c[i].set().Overlaps(t.set()) {
 				return false
 			}
 		}

@@ -34,7 +34,7 @@ func (e *SyntaxError) Error() string {
 // Caret returns two lines that are safe to print: the source around the fault,
 // and a caret under it. There is no final newline.
 func (e *SyntaxError) Caret() string {
-	return e.before + e.after + "\n" + strings.Repeat(" ", cells(e.before)) + "^"
+	return e.before + e.after + "\n" + strings.Repeat(" ", displayWidth(e.before)) + "^"
 }
 
 // Within returns e as a fault in a longer text, in which the filter starts at the given byte.
@@ -80,8 +80,8 @@ func printable(s string) string {
 	}, s))
 }
 
-// cells returns how wide s is on a terminal.
-func cells(s string) int {
+// displayWidth returns how wide s is on a terminal.
+func displayWidth(s string) int {
 	n := 0
 	for _, r := range s {
 		if k := width.LookupRune(r).Kind(); k == width.EastAsianWide || k == width.EastAsianFullwidth {

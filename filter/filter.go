@@ -99,7 +99,7 @@ func (f *Filter) conjunctions() []conjunction {
 }
 
 func matchAny(form []conjunction, e event.Event, by *Signer) bool {
-	var m memo
+	var m matchCache
 next:
 	for _, c := range form {
 		for i := range c {
@@ -112,14 +112,14 @@ next:
 	return false
 }
 
-// A memo saves work that conjunctions repeat: it holds the outcome of every
+// A matchCache saves work that conjunctions repeat: it holds the outcome of every
 // pattern, and the points of the first few other dimensions.
-type memo struct {
+type matchCache struct {
 	patterns [maxPatterns]region.Kinds
 	points   [6]region.Point
 }
 
-func (m *memo) holds(t *term, e event.Event, by *Signer) bool {
+func (m *matchCache) holds(t *term, e event.Event, by *Signer) bool {
 	var fresh region.Point
 	p := &fresh
 	if t.dim.Value().View == region.Like {

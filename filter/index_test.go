@@ -88,7 +88,7 @@ func countPlaces(s slot[int]) int {
 	if s.node == nil {
 		return int(oneIf(s.one != nil))
 	}
-	n := len(s.node.waiting) + len(s.node.settled)
+	n := len(s.node.waiting) + len(s.node.finished)
 	for _, b := range s.node.branches {
 		for _, c := range b.numbers.cells {
 			n += countPlaces(c.slot)

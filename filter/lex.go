@@ -2,7 +2,6 @@ package filter
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -33,7 +32,14 @@ func (t token) is(text string) bool {
 	return len(t.raw) == len(text) && strings.EqualFold(t.raw, text)
 }
 
-func (t token) isAny(texts ...string) bool { return slices.ContainsFunc(texts, t.is) }
+func (t token) isAny(texts ...string) bool {
+	for _, text := range texts {
+		if t.is(text) {
+			return true
+		}
+	}
+	return false
+}
 
 func (t token) isReserved() bool {
 	return t.isAny("AND", "OR", "NOT", "BETWEEN", "IN", "LIKE", "IS", "NULL", "TRUE", "FALSE")
@@ -167,8 +173,8 @@ var operators = map[string]region.Ordering{
 	"<": region.Less, "<=": region.Less | region.Equal, ">": region.Greater, ">=": region.Greater | region.Equal,
 }
 
-// respellings has weir's word for the operators of other languages.
-var respellings = map[string]string{
+// foreignOperators has weir's word for the operators of other languages.
+var foreignOperators = map[string]string{
 	"==": "=", "===": "=", "!==": "<>", "=!": "<>", "><": "<>", "=<": "<=", "=>": ">=",
 	"&&": "AND", "&": "AND", "||": "OR", "|": "OR", "!": "NOT", "~": "LIKE", "=~": "LIKE", "!~": "NOT LIKE",
 	"≠": "<>", "≤": "<=", "≥": ">=", ":": "=",
@@ -183,8 +189,8 @@ func (l *lexer) symbol() {
 	}
 	switch s := l.text[start:l.at]; {
 	case operators[s] != 0 || strings.ContainsRune("(),+-*/%", r):
-	case respellings[s] != "":
-		l.fail(start, fmt.Sprintf("%q is not an operator", s), fmt.Sprintf("write %q", respellings[s]))
+	case foreignOperators[s] != "":
+		l.fail(start, fmt.Sprintf("%q is not an operator", s), fmt.Sprintf("write %q", foreignOperators[s]))
 	case strings.ContainsRune("‘’“”„", r):
 		l.fail(start, s+" is a curly quote", `write a straight ' around a string, or " around a name`)
 	case r == '`':

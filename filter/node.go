@@ -22,9 +22,9 @@ type slot[T comparable] struct {
 }
 
 type node[T comparable] struct {
-	waiting []*entry[T]       // have steps left, but the node has no branches
-	settled []*entry[T]       // have no steps left
-	places  map[*entry[T]]int // in settled, once that is long
+	waiting  []*entry[T]       // have steps left, but the node has no branches
+	finished []*entry[T]       // have no steps left
+	places   map[*entry[T]]int // in finished, once that is long
 
 	branches []branch[T]
 	byAttr   map[region.Attribute][]branch[T] // in place of branches, once they are many
@@ -55,9 +55,9 @@ func (s *slot[T]) remove(e *entry[T], at path) bool {
 	if n == nil || !n.remove(e, at) {
 		return false
 	}
-	if !n.hasBranches() && len(n.waiting)+len(n.settled) <= 1 {
+	if !n.hasBranches() && len(n.waiting)+len(n.finished) <= 1 {
 		*s = slot[T]{}
-		for _, last := range slices.Concat(n.waiting, n.settled) {
+		for _, last := range slices.Concat(n.waiting, n.finished) {
 			s.one = last
 		}
 	}
@@ -75,7 +75,7 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	for _, entry := range n.waiting {
 		dst = entry.match(dst, e, by, w)
 	}
-	for _, entry := range n.settled {
+	for _, entry := range n.finished {
 		dst = entry.match(dst, e, by, w)
 	}
 	w.depth++
@@ -133,11 +133,11 @@ func (n *node[T]) add(e *entry[T], at path) {
 	choices := e.choices(buf[:0], at)
 	switch {
 	case len(choices) == 0:
-		n.settle(e)
+		n.addFinished(e)
 	case !n.hasBranches() && len(n.waiting) < maxWaiting:
 		n.waiting = append(n.waiting, e)
 	default:
-		t := n.sparsest(choices)
+		t := n.mostSelective(choices)
 		if n.branch(t.dim) == nil {
 			n.attach(t.dim)
 		}
@@ -158,15 +158,15 @@ func (n *node[T]) add(e *entry[T], at path) {
 	}
 }
 
-// sparsest picks the range that overlaps the smallest share of those already
+// mostSelective picks the range that overlaps the smallest share of those already
 // filed in its dimension, which is the best guess at the most selective one.
-func (n *node[T]) sparsest(choices []term) term {
+func (n *node[T]) mostSelective(choices []term) term {
 	best, least := choices[0], 2.0
 	if len(choices) == 1 {
 		return best
 	}
 	for _, t := range choices {
-		if share := n.branch(t.dim).crowding(t.set()); share < least {
+		if share := n.branch(t.dim).overlapShare(t.set()); share < least {
 			best, least = t, share
 		}
 	}
@@ -181,7 +181,7 @@ func (n *node[T]) remove(e *entry[T], at path) bool {
 	var buf [maxSteps]term
 	choices := e.choices(buf[:0], at)
 	if len(choices) == 0 {
-		return n.unsettle(e)
+		return n.removeFinished(e)
 	}
 	for _, t := range choices {
 		if b := n.branch(t.dim); b != nil && b.remove(e, t.set(), append(at, t.dim)) {
@@ -194,32 +194,32 @@ func (n *node[T]) remove(e *entry[T], at path) bool {
 	return false
 }
 
-func (n *node[T]) settle(e *entry[T]) {
-	n.settled = append(n.settled, e)
-	if n.places == nil && len(n.settled) > maxScanned {
+func (n *node[T]) addFinished(e *entry[T]) {
+	n.finished = append(n.finished, e)
+	if n.places == nil && len(n.finished) > maxScanned {
 		n.places = map[*entry[T]]int{}
 	}
-	for i := len(n.places); n.places != nil && i < len(n.settled); i++ {
-		n.places[n.settled[i]] = i
+	for i := len(n.places); n.places != nil && i < len(n.finished); i++ {
+		n.places[n.finished[i]] = i
 	}
 }
 
-func (n *node[T]) unsettle(e *entry[T]) bool {
+func (n *node[T]) removeFinished(e *entry[T]) bool {
 	i, ok := n.places[e]
 	if n.places == nil {
-		i = slices.Index(n.settled, e)
+		i = slices.Index(n.finished, e)
 		ok = i >= 0
 	}
 	if !ok {
 		return false
 	}
-	last := len(n.settled) - 1
-	n.settled[i] = n.settled[last]
+	last := len(n.finished) - 1
+	n.finished[i] = n.finished[last]
 	if n.places != nil {
-		n.places[n.settled[i]] = i
+		n.places[n.finished[i]] = i
 		delete(n.places, e)
 	}
-	n.settled = slices.Delete(n.settled, last, last+1)
+	n.finished = slices.Delete(n.finished, last, last+1)
 	return true
 }
 

@@ -30,7 +30,7 @@ type term struct {
 	dim  region.Dimension
 	cuts []region.Point // with base, a set; spelt out to leave room for slot
 	base region.Kinds
-	slot uint8 // of dim in a memo
+	slot uint8 // of dim in a matchCache
 }
 
 func newTerm(dim region.Dimension, s region.Set) term {

@@ -44,16 +44,8 @@ func (p *parser) predicate(negated bool) form {
 	return p.comparison(subject, region.Equal, operand{literal: event.Bool(true)}, negated)
 }
 
-// test returns the form that says that subject, seen along a, is in s. written is
-// the same test as the text has it.
-func (p *parser) test(subject operand, written Condition, a region.Axis, s region.Set) form {
-	if p.listing {
-		if !subject.isLiteral() && subject.Source == region.Event {
-			written.Attribute = subject.Name
-			p.conditions = append(p.conditions, written)
-		}
-		return nil
-	}
+// test returns the form that says that subject, seen along a, is in s.
+func test(subject operand, a region.Axis, s region.Set) form {
 	a.Attribute = subject.Attribute
 	if subject.isLiteral() {
 		var at region.Point
@@ -77,7 +69,9 @@ func (p *parser) comparison(left operand, op region.Ordering, right operand, neg
 		left, op, right = right, op.Mirrored(), left
 	}
 	equality := op == region.Equal || op == region.Less|region.Greater
-	written := Condition{Value: right.literal, Equality: equality && !right.instant, Textual: right.instant}
+	if p.listing {
+		return p.list(left, Condition{Value: right.literal, Equality: equality && !right.instant, Textual: right.instant})
+	}
 	if left.Source != region.Event && equality && isID(right.literal.Text()) {
 		left.Source++ // each id follows its name
 	}
@@ -88,10 +82,10 @@ func (p *parser) comparison(left operand, op region.Ordering, right operand, neg
 	if right.instant {
 		t, _ := right.literal.Time()
 		bound.SetInstant(t)
-		return p.test(left, written, region.Axis{View: region.Instant}, region.Compared(op, bound))
+		return test(left, region.Axis{View: region.Instant}, region.Compared(op, bound))
 	}
 	bound.SetValue(right.literal)
-	return p.test(left, written, region.Axis{}, region.Compared(clampToFinite(op, right.literal.Float()), bound))
+	return test(left, region.Axis{}, region.Compared(clampToFinite(op, right.literal.Float()), bound))
 }
 
 // clampToFinite lets the nothing beyond the last float go with that float, so
@@ -135,7 +129,10 @@ func (p *parser) isNull(subject operand, negated bool) form {
 	if !p.accept("NULL") {
 		p.failExpected("NULL", `use "=" or "<>" to compare with a value`)
 	}
-	return p.test(subject, Condition{}, region.Axis{}, s)
+	if p.listing {
+		return p.list(subject, Condition{})
+	}
+	return test(subject, region.Axis{}, s)
 }
 
 func (p *parser) between(subject operand, negated bool) form {
@@ -191,11 +188,13 @@ func (p *parser) inBucket(subject operand, negated bool) form {
 	if p.err != nil {
 		return nil
 	}
-	written := Condition{Value: event.String("BUCKET " + strconv.FormatUint(k, 10)), Textual: true}
-	if n == 1 {
-		return p.test(subject, written, region.Axis{}, complementIf(negated, region.Set{Base: region.AnyString}, region.AnyString))
+	if p.listing {
+		return p.list(subject, Condition{Value: event.String(fmt.Sprint("BUCKET ", k)), Textual: true})
 	}
-	return p.test(subject, written, region.Axis{View: region.Hashed}, complementIf(negated, region.Bucket(k, bits.TrailingZeros64(n)), region.Number))
+	if n == 1 {
+		return test(subject, region.Axis{}, complementIf(negated, region.Set{Base: region.AnyString}, region.AnyString))
+	}
+	return test(subject, region.Axis{View: region.Hashed}, complementIf(negated, region.Bucket(k, bits.TrailingZeros64(n)), region.Number))
 }
 
 func (p *parser) like(subject operand, negated bool) form {
@@ -205,17 +204,19 @@ func (p *parser) like(subject operand, negated bool) form {
 			p.fail(escape.at, "ESCAPE takes exactly one character", `write ESCAPE '\'`)
 		}
 	}
+	if p.listing {
+		return p.list(subject, Condition{Value: event.String(text.value), Textual: true})
+	}
 	pat, err := region.CompilePattern(text.value, escape.value)
 	if errors.Is(err, region.ErrEscape) {
 		p.fail(text.at, err.Error(), "double it to match the character itself")
 	} else if err != nil {
 		p.fail(text.at, err.Error(), "shorten that part")
 	}
-	written := Condition{Value: event.String(text.value), Textual: true}
 	if s, exact := pat.Bounds(); exact {
-		return p.test(subject, written, region.Axis{}, complementIf(negated, s, region.AnyString))
+		return test(subject, region.Axis{}, complementIf(negated, s, region.AnyString))
 	}
-	return p.test(subject, written, region.Axis{View: region.Like, Pattern: pat}, complementIf(negated, region.Set{Base: region.True}, region.AnyBool))
+	return test(subject, region.Axis{View: region.Like, Pattern: pat}, complementIf(negated, region.Set{Base: region.True}, region.AnyBool))
 }
 
 func (p *parser) stringLiteral(what string) token {

@@ -17,7 +17,7 @@ func covers(work *bounded.Work, b conjunction, cover form, changed *region.Attri
 		if cover, done = simplify(work, b, cover, changed); done || len(cover) == 0 {
 			return done
 		}
-		if b, narrowed, done = subtractLone(work, b, cover); done {
+		if b, narrowed, done = subtractSingleTerms(work, b, cover); done {
 			return true
 		}
 	}
@@ -62,7 +62,7 @@ next:
 				if extent.Within(t.set()) {
 					continue
 				}
-				if !extent.Meets(t.set()) {
+				if !extent.Overlaps(t.set()) {
 					continue next
 				}
 			}
@@ -79,9 +79,9 @@ next:
 	return rest, false
 }
 
-// subtractLone takes from b what conjunctions of one term cover, all at once,
+// subtractSingleTerms takes from b what conjunctions of one term cover, all at once,
 // and reports whether there were any and whether that was the whole of b.
-func subtractLone(work *bounded.Work, b conjunction, cover form) (rest conjunction, narrowed, covered bool) {
+func subtractSingleTerms(work *bounded.Work, b conjunction, cover form) (rest conjunction, narrowed, covered bool) {
 	var lone []term
 	for _, c := range cover {
 		if len(c) == 1 {
@@ -140,7 +140,7 @@ func fills(work *bounded.Work, extent region.Set, sets []region.Set) bool {
 // there, and so they cover it everywhere.
 func prune(work *bounded.Work, b conjunction, cover form) form {
 	for {
-		uses := newSurvey(work, cover)
+		uses := findUsages(work, cover)
 		for _, u := range uses.all {
 			u.useless = !fills(work, b.extent(u.dim, work), u.sets)
 		}
@@ -152,8 +152,8 @@ func prune(work *bounded.Work, b conjunction, cover form) form {
 	}
 }
 
-// A survey lists the sets that some conjunctions have in each dimension.
-type survey struct {
+// usages lists the sets that some conjunctions have in each dimension.
+type usages struct {
 	all   []*usage // in order of appearance, so that searches are repeatable
 	byDim map[region.Dimension]*usage
 }
@@ -164,9 +164,9 @@ type usage struct {
 	useless bool
 }
 
-// newSurvey leaves out the conjunctions for which there is no work left.
-func newSurvey(work *bounded.Work, cover form) survey {
-	uses := survey{byDim: map[region.Dimension]*usage{}}
+// findUsages leaves out the conjunctions for which there is no work left.
+func findUsages(work *bounded.Work, cover form) usages {
+	uses := usages{byDim: map[region.Dimension]*usage{}}
 	for _, c := range cover {
 		if !work.Spend(2 * len(c)) {
 			break
@@ -184,8 +184,8 @@ func newSurvey(work *bounded.Work, cover form) survey {
 	return uses
 }
 
-// isUseless also holds for a term that the survey had no work left for.
-func (uses survey) isUseless(t term) bool {
+// isUseless also holds for a term that findUsages had no work left for.
+func (uses usages) isUseless(t term) bool {
 	u := uses.byDim[t.dim]
 	return u == nil || u.useless
 }

@@ -100,12 +100,12 @@ func (c conjunction) extent(dim region.Dimension, work *bounded.Work) region.Set
 // ruledOut returns the outcomes that a's pattern cannot have in c.
 func (c conjunction) ruledOut(a region.Axis, values region.Set, work *bounded.Work) region.Kinds {
 	var out region.Kinds
-	if bounds, _ := a.Pattern.Bounds(); !bounds.Meets(values) {
+	if bounds, _ := a.Pattern.Bounds(); !bounds.Overlaps(values) {
 		out |= region.True
 	}
 	// The strings that start a certain way are a range, not a pattern.
 	if len(values.Cuts) == 2 && values.Base == 0 && region.IsPrefix(values.Cuts[0].Text, &values.Cuts[1]) &&
-		region.Starting(values.Cuts[0].Text).Implies(a.Pattern) {
+		region.PrefixPattern(values.Cuts[0].Text).Implies(a.Pattern) {
 		out |= region.False
 	}
 	for _, t := range c.derived() {

@@ -38,7 +38,7 @@ const (
 	KindListing
 	KindFetch
 	KindPage
-	KindDeed
+	KindDefinition
 	KindCountersignature
 	KindConfirmation
 )
@@ -58,7 +58,7 @@ var contexts = [...]string{
 	KindFetch:         "weir/1 fetch\x00",
 	KindPage:          "weir/1 page\x00",
 
-	KindDeed:             "weir/1 deed\x00",
+	KindDefinition:       "weir/1 deed\x00",
 	KindCountersignature: "weir/1 countersignature\x00",
 	KindConfirmation:     "weir/1 confirmation\x00",
 }

@@ -14,8 +14,8 @@ const (
 	maxLabel = 256 // bytes of a name and a pattern
 )
 
-// generalise returns boxes on the grid that hold all that f matches.
-func generalise(f *filter.Filter, g grid, attributes map[string]Attribute) []region.Box {
+// widen returns boxes on the grid that hold all that f matches.
+func widen(f *filter.Filter, g grid, attributes map[string]Attribute) []region.Box {
 	var boxes []region.Box
 	alternatives := f.Regions(maxSpans)
 	for _, terms := range alternatives {
@@ -29,7 +29,7 @@ func generalise(f *filter.Filter, g grid, attributes map[string]Attribute) []reg
 				t.Spans[i] = g.span(axis, s)
 			}
 			t.Spans = region.JoinTouching(t.Spans)
-			if t.Spans[0] != region.Line {
+			if t.Spans[0] != region.WholeAxis {
 				kept = append(kept, region.Term{Dim: g.axis(t.Dim), Spans: t.Spans})
 			}
 		}
@@ -60,11 +60,11 @@ func thin(terms []region.Term, most int) {
 		t := &terms[longest]
 		joined := t.Spans[:0]
 		for pair := range slices.Chunk(t.Spans, 2) {
-			joined = append(joined, pair[0].Join(pair[len(pair)-1]))
+			joined = append(joined, pair[0].Hull(pair[len(pair)-1]))
 		}
 		t.Spans = joined
 		if t.Dim.Value().Source.IsID() {
-			t.Spans = []region.Span{region.Line}
+			t.Spans = []region.Span{region.WholeAxis}
 		}
 	}
 }
@@ -72,7 +72,7 @@ func thin(terms []region.Term, most int) {
 // multiply appends a box that starts with chosen for each way to take a span of each term.
 func multiply(boxes []region.Box, terms []region.Term, chosen region.Box) []region.Box {
 	if len(terms) == 0 {
-		if b, ok := slices.Clone(chosen).Tidy(); ok {
+		if b, ok := slices.Clone(chosen).Normalize(); ok {
 			boxes = append(boxes, b)
 		}
 		return boxes
@@ -83,29 +83,29 @@ func multiply(boxes []region.Box, terms []region.Term, chosen region.Box) []regi
 	return boxes
 }
 
-// hull returns one box that holds all that f matches, by which to index it.
-func hull(f *filter.Filter) region.Box {
+// boundingBox returns one box that holds all that f matches, by which to index it.
+func boundingBox(f *filter.Filter) region.Box {
 	var box region.Box
 	for n, terms := range f.Regions(0) {
-		b := bound(terms)
+		b := alternativeBox(terms)
 		if n == 0 {
 			box = b
 			continue
 		}
 		for i := range box {
-			box[i].Span = box[i].Join(*b.Along(box[i].Dim))
+			box[i].Span = box[i].Hull(*b.Along(box[i].Dim))
 		}
 	}
-	box, _ = box.Tidy()
+	box, _ = box.Normalize()
 	return box
 }
 
-// bound leaves patterns out and gives a lone string its hash too, so that a box
+// alternativeBox leaves patterns out and gives a lone string its hash too, so that a box
 // is within that of a pattern or a bucket that covers it.
-func bound(terms []region.Term) region.Box {
+func alternativeBox(terms []region.Term) region.Box {
 	b := make(region.Box, 0, 2*region.MaxSides)
 	for _, t := range terms {
-		axis, s := t.Dim.Value(), t.Spans[0].Join(t.Spans[len(t.Spans)-1])
+		axis, s := t.Dim.Value(), t.Spans[0].Hull(t.Spans[len(t.Spans)-1])
 		if axis.View == region.Like || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Dim == t.Dim {
 			continue
 		}
@@ -121,10 +121,10 @@ func bound(terms []region.Term) region.Box {
 
 // Work is counted in steps of a search through an index.
 const (
-	minAllowance   = 512
+	minSearchWork  = 512
 	comparisonWork = 32 // to start asking whether one filter covers another
 )
 
-// allowance returns the work for each of n searches that one call makes. A few
+// searchWork returns the work for each of n searches that one call makes. A few
 // may be thorough, and many cost time in proportion to their number.
-func allowance(n int) int { return max(minAllowance, min(1<<16, 1<<20/max(n, 1))) }
+func searchWork(n int) int { return max(minSearchWork, min(1<<16, 1<<20/max(n, 1))) }

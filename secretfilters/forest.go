@@ -21,12 +21,12 @@ type Forest[K comparable] struct {
 }
 
 type tree[K comparable] struct {
-	key            K
-	filter         *filter.Filter
-	order          uint64
-	isRoot         bool
-	item           region.Item[*tree[K]]
-	link, children ring[tree[K]]
+	key                K
+	filter             *filter.Filter
+	order              uint64
+	isRoot             bool
+	item               region.Item[*tree[K]]
+	siblings, children ring[tree[K]]
 }
 
 // NewForest returns an empty Forest.
@@ -48,11 +48,11 @@ func (f *Forest[K]) Add(key K, g *filter.Filter) {
 	f.Remove(key)
 	f.added++
 	t := &tree[K]{key: key, filter: g, order: f.added}
-	t.item = region.NewItem(t, hull(g))
-	t.link.init(t)
+	t.item = region.NewItem(t, boundingBox(g))
+	t.siblings.init(t)
 	t.children.init(nil)
 	f.trees[key] = t
-	f.unplaced.push(&t.link)
+	f.unplaced.push(&t.siblings)
 }
 
 // Remove forgets key, if it is there.
@@ -65,9 +65,9 @@ func (f *Forest[K]) Remove(key K) {
 		f.index.Remove(&t.item)
 		f.unplaced.take(&t.children)
 	} else {
-		t.link.take(&t.children)
+		t.siblings.take(&t.children)
 	}
-	t.link.unlink()
+	t.siblings.unlink()
 	delete(f.trees, key)
 }
 
@@ -80,7 +80,7 @@ func (f *Forest[K]) Roots() iter.Seq[K] {
 		unplaced := f.unplaced.owners()
 		f.shuffler.Shuffle(len(unplaced), func(i, j int) { unplaced[i], unplaced[j] = unplaced[j], unplaced[i] })
 		for _, t := range unplaced {
-			f.place(t, allowance(len(unplaced)))
+			f.place(t, searchWork(len(unplaced)))
 		}
 		for _, t := range f.roots.owners() {
 			if !yield(t.key) {
@@ -93,14 +93,14 @@ func (f *Forest[K]) Roots() iter.Seq[K] {
 func (f *Forest[K]) place(t *tree[K], allowed int) {
 	var parent *tree[K]
 	work := allowed
-	f.index.Find(region.Holding, t.item.Box(), &work, func(root *tree[K]) bool {
+	f.index.Find(region.Containing, t.item.Box(), &work, func(root *tree[K]) bool {
 		if root.covers(t, &work) && (root.order < t.order || !t.covers(root, &work)) {
 			parent = root
 		}
 		return parent == nil
 	})
 	if parent != nil {
-		parent.children.push(&t.link)
+		parent.children.push(&t.siblings)
 		return
 	}
 	var covered []*tree[K]
@@ -108,17 +108,17 @@ func (f *Forest[K]) place(t *tree[K], allowed int) {
 	f.index.Find(region.Within, t.item.Box(), &work, func(root *tree[K]) bool {
 		if t.covers(root, &work) {
 			// Each root that goes pays for some more searching.
-			covered, work = append(covered, root), work+minAllowance
+			covered, work = append(covered, root), work+minSearchWork
 		}
 		return true
 	})
 	for _, root := range covered {
 		f.index.Remove(&root.item)
 		root.isRoot = false
-		t.children.push(&root.link)
+		t.children.push(&root.siblings)
 	}
 	t.isRoot = true
-	f.roots.push(&t.link)
+	f.roots.push(&t.siblings)
 	f.index.Add(&t.item)
 }
 

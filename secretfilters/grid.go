@@ -57,7 +57,7 @@ func (g grid) box(b region.Box) (region.Box, bool) {
 	for i, s := range b {
 		out[i] = region.Side{Dim: g.axis(s.Dim), Span: g.span(s.Dim.Value(), s.Span)}
 	}
-	out, ok := out.Tidy()
+	out, ok := out.Normalize()
 	return out[:min(len(out), g.sides)], ok
 }
 
@@ -74,7 +74,7 @@ func (g grid) axis(d region.Dimension) region.Dimension {
 func (g grid) span(axis region.Axis, s region.Span) region.Span {
 	switch {
 	case axis.Source.IsID() && (!g.exact || !s.IsPoint()):
-		return region.Line // an id has no buckets and no order
+		return region.WholeAxis // an id has no buckets and no order
 	case axis.View == region.Instant:
 		return g.instants(s)
 	case g.exact:
@@ -87,7 +87,7 @@ func (g grid) span(axis region.Axis, s region.Span) region.Span {
 		a = g.attributes[axis.Name]
 	}
 	if s.Hi.Compare(region.Bound{Kind: region.Text}) > 0 {
-		hashes := g.hashes(axis.View, s.Meet(region.All(region.Text)), a)
+		hashes := g.hashes(axis.View, s.Intersect(region.All(region.Text)), a)
 		s.Hi = hashes.Hi
 		if s.Lo.Kind == region.Text {
 			return hashes

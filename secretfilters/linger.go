@@ -11,17 +11,17 @@ import (
 	"github.com/weir-relay/weir/filter/region"
 )
 
-// keyed is the source of every random choice. It is a hash and not a draw from a
+// keyedHash is the source of every random choice. It is a hash and not a draw from a
 // stream, so it does not depend on what else has happened.
-func keyed(seed *[32]byte, id region.ID, at time.Time) [32]byte {
+func keyedHash(seed *[32]byte, id region.ID, at time.Time) [32]byte {
 	buf := append(append(make([]byte, 0, 64), seed[:]...), id[:]...)
 	return sha256.Sum256(binary.BigEndian.AppendUint64(buf, uint64(at.UnixMicro())))
 }
 
-// lingering returns how long a box stays that was last given up at left: from
+// lingerTime returns how long a box stays that was last released at left: from
 // half of longest to all of it.
-func lingering(seed *[32]byte, id region.ID, left time.Time, longest time.Duration) time.Duration {
-	sum := keyed(seed, id, left)
+func lingerTime(seed *[32]byte, id region.ID, left time.Time, longest time.Duration) time.Duration {
+	sum := keyedHash(seed, id, left)
 	less, _ := bits.Mul64(binary.BigEndian.Uint64(sum[:]), uint64(longest/2))
 	return longest - time.Duration(less)
 }

@@ -19,7 +19,7 @@ type Mapping[S, A comparable] struct {
 	ads     map[A]*advertisement[S]
 	byText  map[string]*advertisement[S]
 	touched []*advertisement[S] // since the last Changes
-	offered region.Index[*advertisement[S]]
+	index   region.Index[*advertisement[S]]
 }
 
 // A subscription is undecided, unwanted, gone, or on the list of an
@@ -28,11 +28,11 @@ type subscription[S comparable] struct {
 	key    S
 	filter *filter.Filter
 	item   region.Item[*subscription[S]]
-	link   ring[subscription[S]]
+	member ring[subscription[S]]
 
-	unwanted   bool
-	told       bool           // it was last reported as wanted
-	toldFilter *filter.Filter // with this
+	unwanted       bool
+	reported       bool           // it was last reported as wanted
+	reportedFilter *filter.Filter // with this
 }
 
 // An advertisement stands for all those with the same text.
@@ -41,7 +41,7 @@ type advertisement[S comparable] struct {
 	item             region.Item[*advertisement[S]]
 	wanted           ring[subscription[S]]
 	keys             int
-	touched, offered bool
+	touched, indexed bool
 }
 
 // NewMapping returns an empty Mapping.
@@ -57,11 +57,11 @@ func (m *Mapping[S, A]) Subscribe(key S, f *filter.Filter) {
 	s := m.subs[key]
 	if s == nil {
 		s = &subscription[S]{key: key}
-		s.link.init(s)
+		s.member.init(s)
 		m.subs[key] = s
 	}
 	m.move(s, &m.undecided)
-	s.filter, s.item = f, region.NewItem(s, hull(f))
+	s.filter, s.item = f, region.NewItem(s, boundingBox(f))
 }
 
 // Unsubscribe forgets a subscription, if it is there.
@@ -71,8 +71,8 @@ func (m *Mapping[S, A]) Unsubscribe(key S) {
 		return
 	}
 	m.move(s, &m.gone)
-	if !s.told {
-		s.link.unlink()
+	if !s.reported {
+		s.member.unlink()
 		delete(m.subs, key)
 	}
 }
@@ -82,7 +82,7 @@ func (m *Mapping[S, A]) move(s *subscription[S], to *ring[subscription[S]]) {
 		m.unwanted.Remove(&s.item)
 	}
 	s.unwanted = false
-	to.push(&s.link)
+	to.push(&s.member)
 }
 
 // Advertise puts f under key, in place of any earlier advertisement. Nil matches everything.
@@ -117,44 +117,44 @@ func (m *Mapping[S, A]) count(ad *advertisement[S], change int) {
 // are newly wanted or have a new filter, and those that are wanted no longer.
 func (m *Mapping[S, A]) Changes() (wanted map[S]*filter.Filter, unwanted []S) {
 	for _, s := range m.gone.owners() {
-		s.link.unlink()
+		s.member.unlink()
 		delete(m.subs, s.key)
 		unwanted = append(unwanted, s.key)
 	}
-	decided := m.attract(m.updateOffers())
+	decided := m.matchUnwanted(m.updateIndex())
 	undecided := m.undecided.owners()
 	for _, s := range undecided {
-		m.decide(s, allowance(len(undecided)))
+		m.decide(s, searchWork(len(undecided)))
 	}
 	for _, s := range append(decided, undecided...) {
 		switch {
-		case s.unwanted && s.told:
+		case s.unwanted && s.reported:
 			unwanted = append(unwanted, s.key)
-		case !s.unwanted && (!s.told || s.toldFilter.String() != s.filter.String()):
+		case !s.unwanted && (!s.reported || s.reportedFilter.String() != s.filter.String()):
 			if wanted == nil {
 				wanted = map[S]*filter.Filter{}
 			}
 			wanted[s.key] = s.filter
 		}
-		s.told, s.toldFilter = !s.unwanted, s.filter
+		s.reported, s.reportedFilter = !s.unwanted, s.filter
 	}
 	return wanted, unwanted
 }
 
-// updateOffers brings the index of advertisements up to date, and returns the new ones.
-func (m *Mapping[S, A]) updateOffers() (fresh []*advertisement[S]) {
+// updateIndex brings the index of advertisements up to date, and returns the new ones.
+func (m *Mapping[S, A]) updateIndex() (fresh []*advertisement[S]) {
 	for _, ad := range m.touched {
 		ad.touched = false
 		switch {
 		case ad.keys == 0:
 			delete(m.byText, ad.filter.String())
-			if ad.offered {
-				m.offered.Remove(&ad.item)
+			if ad.indexed {
+				m.index.Remove(&ad.item)
 				m.undecided.take(&ad.wanted)
 			}
-		case !ad.offered:
-			ad.item, ad.offered = region.NewItem(ad, hull(ad.filter)), true
-			m.offered.Add(&ad.item)
+		case !ad.indexed:
+			ad.item, ad.indexed = region.NewItem(ad, boundingBox(ad.filter)), true
+			m.index.Add(&ad.item)
 			fresh = append(fresh, ad)
 		}
 	}
@@ -162,13 +162,13 @@ func (m *Mapping[S, A]) updateOffers() (fresh []*advertisement[S]) {
 	return fresh
 }
 
-// attract gives new advertisements the unwanted subscriptions that they overlap,
+// matchUnwanted gives new advertisements the unwanted subscriptions that they overlap,
 // and returns those. If that takes too long, it leaves all the rest undecided.
-func (m *Mapping[S, A]) attract(fresh []*advertisement[S]) (found []*subscription[S]) {
-	work := allowance(1) + 64*m.unwanted.Len()
+func (m *Mapping[S, A]) matchUnwanted(fresh []*advertisement[S]) (found []*subscription[S]) {
+	work := searchWork(1) + 64*m.unwanted.Len()
 	for _, ad := range fresh {
 		from := len(found)
-		m.unwanted.Find(region.Meeting, ad.item.Box(), &work, func(s *subscription[S]) bool {
+		m.unwanted.Find(region.Overlapping, ad.item.Box(), &work, func(s *subscription[S]) bool {
 			if s.filter.OverlapsWithin(ad.filter, &work) && work >= 0 {
 				found = append(found, s)
 			}
@@ -181,7 +181,7 @@ func (m *Mapping[S, A]) attract(fresh []*advertisement[S]) (found []*subscriptio
 	if work < 0 {
 		for _, it := range m.unwanted.Clear() {
 			it.Value.unwanted = false
-			m.undecided.push(&it.Value.link)
+			m.undecided.push(&it.Value.member)
 		}
 	}
 	return found
@@ -189,7 +189,7 @@ func (m *Mapping[S, A]) attract(fresh []*advertisement[S]) (found []*subscriptio
 
 func (m *Mapping[S, A]) decide(s *subscription[S], work int) {
 	var by *advertisement[S]
-	m.offered.Find(region.Meeting, s.item.Box(), &work, func(ad *advertisement[S]) bool {
+	m.index.Find(region.Overlapping, s.item.Box(), &work, func(ad *advertisement[S]) bool {
 		if s.filter.OverlapsWithin(ad.filter, &work) {
 			by = ad
 		}
@@ -197,16 +197,16 @@ func (m *Mapping[S, A]) decide(s *subscription[S], work int) {
 	})
 	if by == nil && work < 0 {
 		// Any will do: when it goes, s is decided again.
-		m.offered.Find(region.Meeting, nil, new(math.MaxInt), func(ad *advertisement[S]) bool {
+		m.index.Find(region.Overlapping, nil, new(math.MaxInt), func(ad *advertisement[S]) bool {
 			by = ad
 			return false
 		})
 	}
 	if by != nil {
-		by.wanted.push(&s.link)
+		by.wanted.push(&s.member)
 		return
 	}
-	s.link.unlink()
+	s.member.unlink()
 	s.unwanted = true
 	m.unwanted.Add(&s.item)
 }

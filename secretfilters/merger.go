@@ -7,22 +7,22 @@ import (
 )
 
 // A merger holds distinct boxes, and covers them with a bounded number of wider
-// ones. It climbs a ladder of ever coarser grids to the first on which their
+// ones. It tries ever coarser grids until it finds one on which their
 // union fits. What it returns follows from the boxes that it holds now, so
 // removing one never uncovers another.
 type merger struct {
-	entries int // the most boxes to return
-	cells   []*cell
-	ladder  []*rung // from the grid that the cells are on
-	shown   *rung   // that the last result came from
+	entries     int // the most boxes to return
+	cells       []*cell
+	resolutions []*resolution // from the grid that the cells are on
+	shown       *resolution   // that the last result came from
 }
 
-// A rung holds the first cells of a merger, widened to its grid. It takes in
+// A resolution holds the first cells of a merger, widened to its grid. It takes in
 // more only when it is asked for its union and is not yet too full to have one.
-type rung struct {
+type resolution struct {
 	grid  grid
 	taken int
-	boxes map[region.ID]*counted // nil on the first rung, whose boxes are the cells
+	boxes map[region.ID]*counted // nil on the first resolution, whose boxes are the cells
 
 	fresh bool // union and fits are up to date
 	fits  bool
@@ -35,18 +35,18 @@ type counted struct {
 }
 
 func newMerger(g grid, entries int) merger {
-	return merger{entries: entries, ladder: []*rung{{grid: g}}}
+	return merger{entries: entries, resolutions: []*resolution{{grid: g}}}
 }
 
 func (m *merger) add(c *cell) {
 	c.place, m.cells = len(m.cells), append(m.cells, c)
-	m.ladder[0].fresh = false
+	m.resolutions[0].fresh = false
 }
 
 func (m *merger) remove(c *cell) {
 	end := len(m.cells) - 1
 	last := m.cells[end]
-	for _, r := range m.ladder[1:] {
+	for _, r := range m.resolutions[1:] {
 		if c.place >= r.taken {
 			continue
 		}
@@ -59,10 +59,10 @@ func (m *merger) remove(c *cell) {
 	}
 	last.place, m.cells[c.place] = c.place, last
 	m.cells = slices.Delete(m.cells, end, end+1)
-	m.ladder[0].fresh = false
+	m.resolutions[0].fresh = false
 }
 
-func (r *rung) count(b region.Box, change int) {
+func (r *resolution) count(b region.Box, change int) {
 	b, ok := r.grid.box(b)
 	if !ok {
 		return
@@ -86,7 +86,7 @@ func (m *merger) capacity() int { return max(4*m.entries, 1024) }
 // merge returns the covering boxes, or false if they are those of the last call.
 func (m *merger) merge() ([]region.Box, bool) {
 	for i, failures := 0, 0; ; i++ {
-		r := m.rung(i)
+		r := m.resolution(i)
 		if !m.fill(r) {
 			continue
 		}
@@ -104,17 +104,17 @@ func (m *merger) merge() ([]region.Box, bool) {
 	}
 }
 
-// rung returns the ith rung, or the last, on which everything is one box.
-func (m *merger) rung(i int) *rung {
-	for top := m.ladder[len(m.ladder)-1]; i >= len(m.ladder) && top.grid.sides > 0; {
-		top = &rung{grid: top.grid.coarser(), boxes: map[region.ID]*counted{}}
-		m.ladder = append(m.ladder, top)
+// resolution returns the ith resolution, or the last, on which everything is one box.
+func (m *merger) resolution(i int) *resolution {
+	for top := m.resolutions[len(m.resolutions)-1]; i >= len(m.resolutions) && top.grid.sides > 0; {
+		top = &resolution{grid: top.grid.coarser(), boxes: map[region.ID]*counted{}}
+		m.resolutions = append(m.resolutions, top)
 	}
-	return m.ladder[min(i, len(m.ladder)-1)]
+	return m.resolutions[min(i, len(m.resolutions)-1)]
 }
 
 // fill reports whether all cells together are within r's capacity.
-func (m *merger) fill(r *rung) bool {
+func (m *merger) fill(r *resolution) bool {
 	if r.boxes == nil {
 		return len(m.cells) <= m.capacity()
 	}
@@ -124,7 +124,7 @@ func (m *merger) fill(r *rung) bool {
 	return len(r.boxes) <= m.capacity()
 }
 
-func (m *merger) unite(r *rung) {
+func (m *merger) unite(r *resolution) {
 	var boxes []region.Box
 	for i := 0; r.boxes == nil && i < len(m.cells); i++ {
 		boxes = append(boxes, m.cells[i].box)

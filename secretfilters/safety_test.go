@@ -129,7 +129,7 @@ func TestEveryRungIsSafe(t *testing.T) {
 	seeds(1500, func(seed int, r *rand.Rand) {
 		p, f := randomPrivacy(r), randomFilter(t, r)
 		g := newGrid(p)
-		boxes := generalise(f, g, p.Attributes)
+		boxes := widen(f, g, p.Attributes)
 		for range r.IntN(24) {
 			g = g.coarser()
 		}

@@ -19,7 +19,7 @@ type Veil[K comparable] struct {
 	privacy Privacy
 	grid    grid
 	keys    map[K][]*cell
-	stock   stock
+	cells   cellSet
 	table   table
 }
 
@@ -34,19 +34,19 @@ func NewVeil[K comparable](p Privacy, seed [32]byte) *Veil[K] {
 		p.Decoys = 0
 	}
 	g := newGrid(p)
-	return &Veil[K]{privacy: p, grid: g, keys: map[K][]*cell{}, stock: stock{
+	return &Veil[K]{privacy: p, grid: g, keys: map[K][]*cell{}, cells: cellSet{
 		seed: seed, linger: p.Linger, decoys: p.Decoys,
-		cells: map[region.ID]*cell{}, crowds: map[region.Shape]*crowd{}, merger: newMerger(g, p.Entries),
+		cells: map[region.ID]*cell{}, groups: map[region.Shape]*group{}, merger: newMerger(g, p.Entries),
 	}}
 }
 
 // Add puts f under key, and removes any earlier filter of key. Nil matches everything.
 func (v *Veil[K]) Add(key K, f *filter.Filter) {
 	v.Remove(key)
-	boxes := generalise(f, v.grid, v.privacy.Attributes)
+	boxes := widen(f, v.grid, v.privacy.Attributes)
 	held := make([]*cell, len(boxes))
 	for i, b := range boxes {
-		held[i] = v.stock.hold(b, f.String())
+		held[i] = v.cells.hold(b, f.String())
 	}
 	v.keys[key] = held
 }
@@ -59,7 +59,7 @@ func (v *Veil[K]) Drop(key K) { v.release(key, false) }
 
 func (v *Veil[K]) release(key K, linger bool) {
 	for _, c := range v.keys[key] {
-		v.stock.release(c, linger)
+		v.cells.release(c, linger)
 	}
 	delete(v.keys, key)
 }
@@ -67,8 +67,8 @@ func (v *Veil[K]) release(key K, linger bool) {
 // Tick brings the entries up to date, and returns the sorted changes to them.
 // Apply the additions first, and no wanted event is ever left out.
 func (v *Veil[K]) Tick(now time.Time) (added, removed []*filter.Filter) {
-	v.stock.settle(now)
-	if boxes, changed := v.stock.merger.merge(); changed {
+	v.cells.update(now)
+	if boxes, changed := v.cells.merger.merge(); changed {
 		return v.table.replace(boxes)
 	}
 	return nil, nil
@@ -78,4 +78,4 @@ func (v *Veil[K]) Tick(now time.Time) (added, removed []*filter.Filter) {
 func (v *Veil[K]) Entries() []*filter.Filter { return slices.Clone(v.table.sorted) }
 
 // Idle reports whether v has no keys and no entries, with nothing lingering or pending.
-func (v *Veil[K]) Idle() bool { return len(v.keys)+len(v.stock.cells)+len(v.table.sorted) == 0 }
+func (v *Veil[K]) Idle() bool { return len(v.keys)+len(v.cells.cells)+len(v.table.sorted) == 0 }

@@ -117,7 +117,7 @@ func TestCostlyFiltersAreWidened(t *testing.T) {
 	for name, nth := range costly(t) {
 		filters := []*filter.Filter{nth(0), nth(1), nth(2)}
 		for _, level := range levels {
-			if boxes := generalise(filters[0], newGrid(level.Privacy()), nil); len(boxes) > maxBoxes {
+			if boxes := widen(filters[0], newGrid(level.Privacy()), nil); len(boxes) > maxBoxes {
 				t.Errorf("%s, %s: %d boxes", name, level, len(boxes))
 			}
 			entries := veiled(level.Privacy(), filters...)

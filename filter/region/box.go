@@ -27,17 +27,17 @@ const MaxSides = 8
 // their axes. With no sides it is every event.
 type Box []Side
 
-// Tidy makes one side of those on one axis, and drops any that rule out
+// Normalize makes one side of those on one axis, and drops any that rule out
 // nothing, in place. It reports false if b is empty.
-func (b Box) Tidy() (Box, bool) {
+func (b Box) Normalize() (Box, bool) {
 	out := b[:0]
 	for _, s := range b {
 		if last := len(out) - 1; last >= 0 && out[last].Dim == s.Dim {
-			out[last].Span = out[last].Meet(s.Span)
+			out[last].Span = out[last].Intersect(s.Span)
 			if out[last].IsEmpty() {
 				return nil, false
 			}
-		} else if s.Span != Line {
+		} else if s.Span != WholeAxis {
 			out = append(out, s)
 		}
 	}
@@ -51,11 +51,11 @@ func (b Box) Along(d Dimension) *Span {
 			return &b[i].Span
 		}
 	}
-	return &Line
+	return &WholeAxis
 }
 
-// Holds reports whether all of c is in b.
-func (b Box) Holds(c Box) bool {
+// Contains reports whether all of c is in b.
+func (b Box) Contains(c Box) bool {
 	for i := range b {
 		if s := c.Along(b[i].Dim); s.Lo.Compare(b[i].Lo) < 0 || s.Hi.Compare(b[i].Hi) > 0 {
 			return false
@@ -64,8 +64,8 @@ func (b Box) Holds(c Box) bool {
 	return true
 }
 
-// Meets reports whether b and c overlap.
-func (b Box) Meets(c Box) bool {
+// Overlaps reports whether b and c overlap.
+func (b Box) Overlaps(c Box) bool {
 	for i := range b {
 		if s := c.Along(b[i].Dim); s.Lo.Compare(b[i].Hi) >= 0 || s.Hi.Compare(b[i].Lo) <= 0 {
 			return false

@@ -35,17 +35,17 @@ func (it *Item[T]) Box() Box { return it.box }
 
 type node[T any] struct {
 	items []*Item[T] // of a leaf
-	fork  *fork[T]
+	split *split[T]
 	axes  uint64 // of all that were added below
 	size  int
 	wait  int // additions until its balance is next checked
 }
 
-type fork[T any] struct {
-	axis  Dimension
-	cut   Bound
-	parts [3]node[T]
-	light float64 // the share outside the largest part when it was made
+type split[T any] struct {
+	axis    Dimension
+	cut     Bound
+	parts   [3]node[T]
+	balance float64 // the share outside the largest part when it was made
 }
 
 const (
@@ -54,11 +54,11 @@ const (
 	above
 
 	leafSize = 12
-	// minLight is the least share that a fork must set apart, which bounds the depth.
-	minLight = 1.0 / 32
+	// minBalance is the least share that a split must set apart, which bounds the depth.
+	minBalance = 1.0 / 32
 )
 
-func (f *fork[T]) side(s *Span) int {
+func (f *split[T]) side(s *Span) int {
 	switch {
 	case s.Hi.Compare(f.cut) <= 0:
 		return below
@@ -69,10 +69,10 @@ func (f *fork[T]) side(s *Span) int {
 	}
 }
 
-func (f *fork[T]) part(it *Item[T]) *node[T] { return &f.parts[f.side(it.box.Along(f.axis))] }
+func (f *split[T]) part(it *Item[T]) *node[T] { return &f.parts[f.side(it.box.Along(f.axis))] }
 
-// lightShare returns the share of the items outside the largest part.
-func (f *fork[T]) lightShare() float64 {
+// currentBalance returns the share of the items outside the largest part.
+func (f *split[T]) currentBalance() float64 {
 	a, b, c := f.parts[below].size, f.parts[across].size, f.parts[above].size
 	return 1 - float64(max(a, b, c))/float64(a+b+c)
 }
@@ -82,17 +82,17 @@ func (x *Index[T]) Len() int { return x.root.size }
 
 // Add puts in an item that is in no Index.
 func (x *Index[T]) Add(it *Item[T]) {
-	for n := &x.root; ; n = n.fork.part(it) {
+	for n := &x.root; ; n = n.split.part(it) {
 		n.wait--
 		if n.wait < 0 && n.size >= leafSize {
 			n.wait = n.size
-			if n.fork == nil || n.fork.lightShare() < n.fork.light/2 {
+			if n.split == nil || n.split.currentBalance() < n.split.balance/2 {
 				n.build(n.collect(make([]*Item[T], 0, n.size)))
 			}
 		}
 		n.size++
 		n.axes |= it.axes
-		if n.fork == nil {
+		if n.split == nil {
 			it.place, n.items = len(n.items), append(n.items, it)
 			return
 		}
@@ -102,7 +102,7 @@ func (x *Index[T]) Add(it *Item[T]) {
 // Remove takes out an item that is in x.
 func (x *Index[T]) Remove(it *Item[T]) {
 	n := &x.root
-	for ; n.fork != nil && n.size > 1; n = n.fork.part(it) {
+	for ; n.split != nil && n.size > 1; n = n.split.part(it) {
 		n.size--
 	}
 	n.size--
@@ -123,8 +123,8 @@ func (x *Index[T]) Clear() []*Item[T] {
 }
 
 func (n *node[T]) collect(dst []*Item[T]) []*Item[T] {
-	for i := 0; n.fork != nil && i < len(n.fork.parts); i++ {
-		dst = n.fork.parts[i].collect(dst)
+	for i := 0; n.split != nil && i < len(n.split.parts); i++ {
+		dst = n.split.parts[i].collect(dst)
 	}
 	return append(dst, n.items...)
 }
@@ -135,17 +135,17 @@ func (n *node[T]) build(items []*Item[T]) {
 		n.axes |= it.axes
 	}
 	if len(items) >= leafSize {
-		f := bestFork(items)
+		f := bestSplit(items)
 		for _, it := range items {
 			p := f.part(it)
 			p.items, p.size = append(p.items, it), p.size+1
 		}
-		f.light = f.lightShare()
-		if f.light >= minLight {
+		f.balance = f.currentBalance()
+		if f.balance >= minBalance {
 			for i := range f.parts {
 				f.parts[i].build(f.parts[i].items)
 			}
-			n.fork = f
+			n.split = f
 			return
 		}
 	}
@@ -155,8 +155,8 @@ func (n *node[T]) build(items []*Item[T]) {
 	}
 }
 
-// bestFork tries the middle ends of a sample, along the sample's first few axes.
-func bestFork[T any](items []*Item[T]) *fork[T] {
+// bestSplit tries the middle ends of a sample, along the sample's first few axes.
+func bestSplit[T any](items []*Item[T]) *split[T] {
 	const samples = 24
 	boxes, axes := make([]Box, 0, samples), make([]Dimension, 0, MaxSides)
 	for i := 0; i < len(items); i += len(items)/samples + 1 {
@@ -167,17 +167,17 @@ func bestFork[T any](items []*Item[T]) *fork[T] {
 			}
 		}
 	}
-	best, least := new(fork[T]), 4*samples
+	best, least := new(split[T]), 4*samples
 	for _, a := range axes {
 		los, his := make([]*Bound, 0, samples), make([]*Bound, 0, samples)
 		for _, b := range boxes {
-			if s := b.Along(a); s != &Line {
+			if s := b.Along(a); s != &WholeAxis {
 				los, his = append(los, &s.Lo), append(his, &s.Hi)
 			}
 		}
 		for _, ends := range [...][]*Bound{los, his} {
 			slices.SortFunc(ends, func(c, d *Bound) int { return c.Compare(*d) })
-			f := fork[T]{axis: a, cut: *ends[len(ends)/2]}
+			f := split[T]{axis: a, cut: *ends[len(ends)/2]}
 			var sizes [3]int
 			for _, b := range boxes {
 				sizes[f.side(b.Along(a))]++

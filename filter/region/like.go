@@ -100,8 +100,8 @@ func IsPrefix(lo string, hi *Point) bool {
 	return lo != "" && !hi.At && !hi.Above && hi.Text == AfterPrefix(lo).Text
 }
 
-// Starting returns the pattern of the strings that start with prefix.
-func Starting(prefix string) Pattern { return Pattern(prefix + anyRun) }
+// PrefixPattern returns the pattern of the strings that start with prefix.
+func PrefixPattern(prefix string) Pattern { return Pattern(prefix + anyRun) }
 
 // Pieces returns how many parts of p must be searched for, and at least 1.
 func (p Pattern) Pieces() int { return max(1, strings.Count(string(p), anyRun)) }

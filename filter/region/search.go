@@ -7,17 +7,17 @@ type Relation uint8
 
 // The relations.
 const (
-	Meeting Relation = iota
-	Holding
+	Overlapping Relation = iota
+	Containing
 	Within
 )
 
-// visits says which parts of a fork a search enters, by the side of the cut
+// visits says which parts of a split a search enters, by the side of the cut
 // that its own box is on.
 var visits = [...][3][]int{
-	Meeting: {below: {across, below}, across: {across, below, above}, above: {across, above}},
-	Holding: {below: {across, below}, across: {across}, above: {across, above}},
-	Within:  {below: {below}, across: {across, below, above}, above: {above}},
+	Overlapping: {below: {across, below}, across: {across, below, above}, above: {across, above}},
+	Containing:  {below: {across, below}, across: {across}, above: {across, above}},
+	Within:      {below: {below}, across: {across, below, above}, above: {above}},
 }
 
 // Find calls yield with the value of each item in that relation to b, until
@@ -43,7 +43,7 @@ func (s *search[T]) visit(n *node[T]) bool {
 	if n.size == 0 || s.axes&^n.axes != 0 {
 		return true
 	}
-	if f := n.fork; f != nil {
+	if f := n.split; f != nil {
 		if !s.work.Spend(1) {
 			return false
 		}
@@ -63,11 +63,11 @@ func (s *search[T]) visit(n *node[T]) bool {
 
 func (s *search[T]) wants(b Box) bool {
 	switch s.relation {
-	case Holding:
-		return b.Holds(s.box)
+	case Containing:
+		return b.Contains(s.box)
 	case Within:
-		return s.box.Holds(b)
+		return s.box.Contains(b)
 	default:
-		return b.Meets(s.box)
+		return b.Overlaps(s.box)
 	}
 }

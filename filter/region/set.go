@@ -133,8 +133,8 @@ func (s Set) Not() Set {
 	return Set{cuts, AnyKind &^ s.Base}
 }
 
-// Meets reports whether s and t share a value.
-func (s Set) Meets(t Set) bool { return someValue(s, true, t, true) }
+// Overlaps reports whether s and t share a value.
+func (s Set) Overlaps(t Set) bool { return someValue(s, true, t, true) }
 
 // Within reports whether all of s is in t.
 func (s Set) Within(t Set) bool { return !someValue(s, true, t, false) }
@@ -208,7 +208,7 @@ func IntersectCheaply(sets []Set) (Set, bool) {
 	case sets[1].Within(sets[0]):
 		return sets[1], true
 	default:
-		return Set{}, !sets[0].Meets(sets[1])
+		return Set{}, !sets[0].Overlaps(sets[1])
 	}
 }
 

@@ -75,8 +75,8 @@ func (c Bound) Compare(d Bound) int {
 // A Span is the values between two bounds.
 type Span struct{ Lo, Hi Bound }
 
-// Line is every value, a missing one included.
-var Line = Span{Bound{Kind: Missing}, Bound{Kind: End}}
+// WholeAxis is every value, a missing one included.
+var WholeAxis = Span{Bound{Kind: Missing}, Bound{Kind: End}}
 
 // All returns the values of one kind.
 func All(k Kinds) Span { return Span{Bound{Kind: k}, Bound{Kind: k << 1}} }
@@ -91,8 +91,8 @@ func (s Span) IsPoint() bool {
 // IsEmpty reports whether s ends where it starts, or sooner.
 func (s Span) IsEmpty() bool { return s.Lo.Compare(s.Hi) >= 0 }
 
-// Meet returns what s and t have in common.
-func (s Span) Meet(t Span) Span {
+// Intersect returns what s and t have in common.
+func (s Span) Intersect(t Span) Span {
 	if t.Lo.Compare(s.Lo) > 0 {
 		s.Lo = t.Lo
 	}
@@ -102,8 +102,8 @@ func (s Span) Meet(t Span) Span {
 	return s
 }
 
-// Join returns the least span that holds s and t.
-func (s Span) Join(t Span) Span {
+// Hull returns the least span that holds s and t.
+func (s Span) Hull(t Span) Span {
 	if t.Lo.Compare(s.Lo) < 0 {
 		s.Lo = t.Lo
 	}
@@ -119,7 +119,7 @@ func JoinTouching(spans []Span) []Span {
 	out := spans[:0]
 	for _, s := range spans {
 		if last := len(out) - 1; last >= 0 && s.Lo.Compare(out[last].Hi) <= 0 {
-			out[last] = out[last].Join(s)
+			out[last] = out[last].Hull(s)
 		} else {
 			out = append(out, s)
 		}
@@ -140,7 +140,7 @@ func Buckets(first, last uint64, bits int) Span {
 // Spans returns the stretches of a set that lies on an axis with the given view.
 // If it has over most cuts of one kind, they become one span from end to end.
 func (s Set) Spans(v View, most int) []Span {
-	var t tracer
+	var t spanBuilder
 	if v == Hashed {
 		t.pass(Bound{Kind: Text}, s.Base&Number != 0)
 		t.passCuts(Text, s.Cuts, most)
@@ -154,19 +154,19 @@ func (s Set) Spans(v View, most int) []Span {
 		t.pass(Bound{Kind: Text, Above: true}, s.Base&Text != 0)
 		t.passCuts(Text, s.Cuts[texts:], most)
 	}
-	t.pass(Line.Hi, false)
+	t.pass(WholeAxis.Hi, false)
 	return t.spans
 }
 
-// A tracer goes up an axis and notes the spans that are in a set.
-type tracer struct {
+// A spanBuilder goes up an axis and notes the spans that are in a set.
+type spanBuilder struct {
 	spans  []Span
 	from   Bound
 	inside bool
 }
 
 // pass says whether the values from b on are in the set.
-func (t *tracer) pass(b Bound, inside bool) {
+func (t *spanBuilder) pass(b Bound, inside bool) {
 	if inside && !t.inside {
 		t.from = b
 	} else if t.inside && !inside && t.from != b {
@@ -175,7 +175,7 @@ func (t *tracer) pass(b Bound, inside bool) {
 	t.inside = inside
 }
 
-func (t *tracer) passCuts(kind Kinds, cuts []Point, most int) {
+func (t *spanBuilder) passCuts(kind Kinds, cuts []Point, most int) {
 	beside := func(p Point, above bool) Bound {
 		p.Kind, p.At, p.Above = kind, false, above
 		return Bound(p)

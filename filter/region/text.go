@@ -26,12 +26,12 @@ func (b Box) Text(limit int) string {
 func (s Side) text() string {
 	a := s.Dim.Value()
 	name := a.subject()
-	if s.Span == (Span{Bound{Kind: False}, Line.Hi}) {
+	if s.Span == (Span{Bound{Kind: False}, WholeAxis.Hi}) {
 		return name + " IS NOT NULL"
 	}
 	var either []string
 	for k := s.Lo.Kind; k < End; k <<= 1 {
-		if part := s.Meet(All(k)); !part.IsEmpty() {
+		if part := s.Intersect(All(k)); !part.IsEmpty() {
 			either = append(either, a.conditions(name, part)...)
 		}
 	}

@@ -22,7 +22,7 @@ func Union(boxes []Box, most, work int) ([]Box, bool) {
 		}
 		// A side that grew to the whole line goes, and its box has a new shape.
 		for i, b := range boxes {
-			boxes[i], _ = b.Tidy()
+			boxes[i], _ = b.Normalize()
 			again = again || len(boxes[i]) < len(b)
 		}
 		if !again {
@@ -112,7 +112,7 @@ func (u *union) subtract(axes []Dimension, solids, holes []Box) ([]Box, bool) {
 func sweepOrder(boxes []Box) []int {
 	var first, last []int
 	for i := range boxes[0] {
-		if slices.ContainsFunc(boxes, func(b Box) bool { return !b[i].Meet(All(Number)).IsEmpty() && !b[i].IsPoint() }) {
+		if slices.ContainsFunc(boxes, func(b Box) bool { return !b[i].Intersect(All(Number)).IsEmpty() && !b[i].IsPoint() }) {
 			last = append(last, i)
 		} else {
 			first = append(first, i)

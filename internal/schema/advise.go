@@ -33,9 +33,9 @@ func Advise(f *filter.Filter, schemas iter.Seq[*Checker]) (advice error) {
 		if advice == nil {
 			conditions = f.Conditions()
 		}
-		a := adviser{root: &s.root.Shape, declared: map[string][]*Shape{}, harmless: map[string]bool{}, work: &work}
+		a := adviser{root: &s.root.shape, declared: map[string][]*shape{}, harmless: map[string]bool{}, work: &work}
 		a.declare(a.root, "")
-		i := slices.IndexFunc(conditions, a.atOdds)
+		i := slices.IndexFunc(conditions, a.conflicts)
 		if i < 0 {
 			return nil
 		}
@@ -47,18 +47,18 @@ func Advise(f *filter.Filter, schemas iter.Seq[*Checker]) (advice error) {
 }
 
 type adviser struct {
-	root     *Shape
-	declared map[string][]*Shape // by path, which dotted keys can share
+	root     *shape
+	declared map[string][]*shape // by path, which dotted keys can share
 	names    []string            // of declared, in order, once they are needed
 	harmless map[string]bool     // undeclared, and near nothing
 	work     *bounded.Work
 	unknown  string // the advice on the undeclared name that is at odds
 }
 
-func (a *adviser) declare(object *Shape, prefix string) {
+func (a *adviser) declare(object *shape, prefix string) {
 	for _, key := range object.keys() {
 		a.work.Spend(1 + (len(prefix)+len(key))/64)
-		if m := cmp.Or(memberOf(object, key), everything); !refusesAll(m) {
+		if m := cmp.Or(memberOf(object, key), anyValue); !refusesAll(m) {
 			a.declared[prefix+key] = append(a.declared[prefix+key], m)
 			if object.Members[key] != nil {
 				a.declare(m, prefix+key+".")
@@ -67,16 +67,16 @@ func (a *adviser) declare(object *Shape, prefix string) {
 	}
 }
 
-func (a *adviser) atOdds(c filter.Condition) bool {
+func (a *adviser) conflicts(c filter.Condition) bool {
 	shapes := a.declared[c.Attribute]
 	if shapes == nil {
 		a.unknown = a.undeclared(c.Attribute)
 		return a.unknown != ""
 	}
-	return !slices.ContainsFunc(shapes, func(s *Shape) bool { return fits(c, s) })
+	return !slices.ContainsFunc(shapes, func(s *shape) bool { return fits(c, s) })
 }
 
-// explain is apart from atOdds, since a search among listed values is costly.
+// explain is apart from conflicts, since a search among listed values is costly.
 func (a *adviser) explain(c filter.Condition) string {
 	if a.unknown != "" {
 		return a.unknown
@@ -103,7 +103,7 @@ func (a *adviser) undeclared(name string) string {
 		}
 	}
 	switch {
-	case enclosing.Not&(Arrays|Objects) == Objects:
+	case enclosing.Not&(arrays|objects) == objects:
 		return fmt.Sprintf("%.80q lies inside an array, where filters do not look; filter on another attribute", name)
 	case near:
 		return fmt.Sprintf("the type has no attribute %.80q; did you mean %.80q?", name, guess)
@@ -113,7 +113,7 @@ func (a *adviser) undeclared(name string) string {
 	case len(a.names) == 0:
 		return fmt.Sprintf("the type has no attribute %.80q, nor any other; leave the filter out", name)
 	default:
-		return fmt.Sprintf("the type has no attribute %.80q; use %s", name, some(a.names, func(n string) string { return fmt.Sprintf("%.40q", n) }))
+		return fmt.Sprintf("the type has no attribute %.80q; use %s", name, listFew(a.names, func(n string) string { return fmt.Sprintf("%.40q", n) }))
 	}
 }
 
@@ -124,7 +124,7 @@ func abbreviates(a, b string) bool {
 }
 
 // possible reports whether the nearest declared thing around name may hold it undeclared.
-func (a *adviser) possible(name string) (_ bool, enclosing *Shape) {
+func (a *adviser) possible(name string) (_ bool, enclosing *shape) {
 	enclosing = a.root
 	for i, dots := 0, 0; i < len(name) && dots < maxDots; i++ {
 		if name[i] == '.' {
@@ -134,5 +134,5 @@ func (a *adviser) possible(name string) (_ bool, enclosing *Shape) {
 			}
 		}
 	}
-	return enclosing.Not&Objects == 0 && !refusesAll(enclosing.Others), enclosing
+	return enclosing.Not&objects == 0 && !refusesAll(enclosing.Others), enclosing
 }

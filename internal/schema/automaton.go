@@ -53,13 +53,13 @@ func (a *automaton) column(r rune) uint16 {
 	return a.columns[i]
 }
 
-// A position is a state under construction.
-type position struct {
+// A subset is a state under construction.
+type subset struct {
 	threads []uint32 // the instructions that the last character led to
 	last    rune     // stands for that character: -1 for none, 'a' for a word's, else ' '
 }
 
-func (p position) key() string {
+func (p subset) key() string {
 	key := []byte{byte(p.last)}
 	for _, pc := range p.threads {
 		key = binary.LittleEndian.AppendUint32(key, pc)
@@ -71,7 +71,7 @@ func (p position) key() string {
 func determinize(work *bounded.Work, program *syntax.Prog) *automaton {
 	a := new(automaton)
 	examples := partition(work, a, program)
-	positions, states := []position{matched: {}, initial: {last: -1}}, map[string]uint16{}
+	positions, states := []subset{matched: {}, initial: {last: -1}}, map[string]uint16{}
 	a.next, a.accepts = make([]uint16, a.width), []bool{matched: true}
 	c := closure{program: program, visited: make([]int, len(program.Inst)), work: work}
 	for state := initial; state < len(positions); state++ {
@@ -167,7 +167,7 @@ type closure struct {
 }
 
 // follow reports whether the pattern has matched before next, which is -1 at the end.
-func (c *closure) follow(from position, next rune) bool {
+func (c *closure) follow(from subset, next rune) bool {
 	c.round, c.context, c.waiting = c.round+1, syntax.EmptyOpContext(from.last, next), c.waiting[:0]
 	c.work.Spend(4) // a cell of the table
 	return c.visit(uint32(c.program.Start)) || slices.ContainsFunc(from.threads, c.visit)
@@ -194,8 +194,8 @@ func (c *closure) visit(pc uint32) bool {
 	}
 }
 
-func (c *closure) step(r rune) position {
-	to := position{last: kindOf(r)}
+func (c *closure) step(r rune) subset {
+	to := subset{last: kindOf(r)}
 	for _, inst := range c.waiting {
 		if inst.MatchRune(r) {
 			to.threads = append(to.threads, inst.Out)

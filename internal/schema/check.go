@@ -12,13 +12,13 @@ import (
 	"github.com/weir-relay/weir/internal/varint"
 )
 
-// A misfit is a place where an event departs from its schema.
-type misfit struct{ path, what string }
+// A violation is a place where an event departs from its schema.
+type violation struct{ path, what string }
 
-func (m *misfit) Error() string { return fmt.Sprintf("%.80q %s", m.path, m.what) }
+func (m *violation) Error() string { return fmt.Sprintf("%.80q %s", m.path, m.what) }
 
 // under puts the path of what encloses the place before it.
-func (m *misfit) under(path string) *misfit {
+func (m *violation) under(path string) *violation {
 	m.path = path + m.path
 	return m
 }
@@ -31,7 +31,7 @@ const (
 // Check reports the first way in which e departs from the schema. It reads e in
 // place, in time that is linear in its size.
 func (c *Checker) Check(e event.Event) error {
-	var m *misfit
+	var m *violation
 	enc := layout.AsString(e.Bytes())
 	_, afterPayload := varint.StringAt(enc, 0)
 	if members := enc[afterPayload:]; c.parents != nil {
@@ -46,7 +46,7 @@ func (c *Checker) Check(e event.Event) error {
 }
 
 // checkPaths finds each member's rule by its path. A null counts as missing.
-func (c *Checker) checkPaths(e event.Event, members string) *misfit {
+func (c *Checker) checkPaths(e event.Event, members string) *violation {
 	required := 0
 	for i := 0; i < len(members); {
 		tag := layout.Tag(members[i])
@@ -55,7 +55,7 @@ func (c *Checker) checkPaths(e event.Event, members string) *misfit {
 		text, i = varint.StringAt(members, at)
 		m, declared := c.root.members[name]
 		if !declared && c.root.Others != nil && !c.mayEnclose(tag, name, members[i:]) {
-			return &misfit{name, undeclared}
+			return &violation{name, undeclared}
 		}
 		if !declared || tag.Form() == layout.Null {
 			continue
@@ -71,7 +71,7 @@ func (c *Checker) checkPaths(e event.Event, members string) *misfit {
 		return nil
 	}
 	absent := slices.IndexFunc(c.root.Required, func(name string) bool { return e.Get(name).Kind() == event.KindNone })
-	return &misfit{c.root.Required[absent], missing}
+	return &violation{c.root.Required[absent], missing}
 }
 
 // mayEnclose reports whether a member is an object that a closed schema can let pass.
@@ -85,7 +85,7 @@ func (c *Checker) mayEnclose(tag layout.Tag, name, following string) bool {
 
 // checkObject takes the members at the given depth from the start of members, and
 // returns what follows them. path is the object's own.
-func (c *Checker) checkObject(r *rule, members string, depth int, path string) (rest string, bad *misfit) {
+func (c *Checker) checkObject(r *rule, members string, depth int, path string) (rest string, bad *violation) {
 	keyAt := len(path) + min(depth, 1)
 	var seen requiredKeys
 	for rest = members; rest != "" && layout.Tag(rest[0]).Depth() == depth; {
@@ -95,12 +95,12 @@ func (c *Checker) checkObject(r *rule, members string, depth int, path string) (
 		rest = rest[end:]
 		m, declared := r.member(name[keyAt:], &seen)
 		if !declared && m.Not == allForms {
-			return "", &misfit{name, undeclared}
+			return "", &violation{name, undeclared}
 		}
 		bad = m.checkWhole(form, text)
 		// Filters cannot tell {"a.b": 1} from {"a": {"b": 1}}, so neither may slip past
 		// what is declared for the other.
-		if twin := c.twin(name, declared); bad == nil && twin != nil {
+		if twin := c.samePath(name, declared); bad == nil && twin != nil {
 			bad = twin.check(form, text)
 		}
 		if bad != nil {
@@ -113,12 +113,12 @@ func (c *Checker) checkObject(r *rule, members string, depth int, path string) (
 		}
 	}
 	if key, ok := seen.absent(r); ok {
-		return "", &misfit{(path + ".")[:keyAt] + key, missing}
+		return "", &violation{(path + ".")[:keyAt] + key, missing}
 	}
 	return rest, nil
 }
 
-func (c *Checker) twin(path string, declared bool) *rule {
+func (c *Checker) samePath(path string, declared bool) *rule {
 	if declared || !strings.Contains(path, ".") {
 		return nil
 	}
@@ -156,16 +156,16 @@ func (k *requiredKeys) absent(r *rule) (key string, ok bool) {
 	return r.Required[len(r.Required)-1], true
 }
 
-func (r *rule) check(f layout.Form, text string) *misfit {
+func (r *rule) check(f layout.Form, text string) *violation {
 	if fault := r.fault(f, text); fault != "" {
-		return &misfit{what: fmt.Sprintf("is %.60s, which is %s", layout.AppendValue(nil, f, text[:min(len(text), 256)]), fault)}
+		return &violation{what: fmt.Sprintf("is %.60s, which is %s", layout.AppendValue(nil, f, text[:min(len(text), 256)]), fault)}
 	}
 	return nil
 }
 
 // checkWhole also looks into an array.
-func (r *rule) checkWhole(f layout.Form, text string) *misfit {
-	if bad := r.check(f, text); bad != nil || f != layout.Array || r.items == anything && r.Size == (Count{}) {
+func (r *rule) checkWhole(f layout.Form, text string) *violation {
+	if bad := r.check(f, text); bad != nil || f != layout.Array || r.items == anyRule && r.Size == (lengths{}) {
 		return bad
 	}
 	_, bad := r.checkItems(text)
@@ -173,24 +173,34 @@ func (r *rule) checkWhole(f layout.Form, text string) *misfit {
 }
 
 // checkJSON takes one value from s, which is compact and valid, and returns what follows.
-func (r *rule) checkJSON(s string) (rest string, bad *misfit) {
+func (r *rule) checkJSON(s string) (rest string, bad *violation) {
 	switch s[0] {
 	case '[':
-		if r.Not&Arrays != 0 {
+		if r.Not&arrays != 0 {
 			return "", r.check(layout.Array, "[…]")
 		}
 		return r.checkItems(s)
 	case '{':
-		if r.Not&Objects != 0 {
+		if r.Not&objects != 0 {
 			return "", r.check(layout.Object, "")
 		}
 		return r.checkPairs(s)
+	case '"':
+		text, rest := cutString(s)
+		return rest, r.check(layout.String, text)
+	case 'n':
+		return s[len("null"):], r.check(layout.Null, "")
+	case 't':
+		return s[len("true"):], r.check(layout.True, "")
+	case 'f':
+		return s[len("false"):], r.check(layout.False, "")
+	default:
+		end := layout.NumberEnd(s, 0)
+		return s[end:], r.check(layout.Number, s[:end])
 	}
-	form, text, rest := cutScalar(s)
-	return rest, r.check(form, text)
 }
 
-func (r *rule) checkItems(s string) (rest string, bad *misfit) {
+func (r *rule) checkItems(s string) (rest string, bad *violation) {
 	n := 0
 	for s = s[1:]; s[0] != ']'; n++ {
 		if s, bad = r.items.checkJSON(strings.TrimPrefix(s, ",")); bad != nil {
@@ -199,48 +209,30 @@ func (r *rule) checkItems(s string) (rest string, bad *misfit) {
 	}
 	switch {
 	case n < r.Size.Least:
-		return "", &misfit{what: fmt.Sprintf("has too few items: %d, and the least is %d", n, r.Size.Least)}
+		return "", &violation{what: fmt.Sprintf("has too few items: %d, and the least is %d", n, r.Size.Least)}
 	case r.Size.Under > 0 && n >= r.Size.Under:
-		return "", &misfit{what: fmt.Sprintf("has too many items: %d, and the most is %d", n, r.Size.Under-1)}
+		return "", &violation{what: fmt.Sprintf("has too many items: %d, and the most is %d", n, r.Size.Under-1)}
 	}
 	return s[1:], nil
 }
 
-func (r *rule) checkPairs(s string) (rest string, bad *misfit) {
+func (r *rule) checkPairs(s string) (rest string, bad *violation) {
 	var seen requiredKeys
 	for s = s[1:]; s[0] != '}'; {
 		var key string
 		key, s = cutString(strings.TrimPrefix(s, ","))
 		m, declared := r.member(key, &seen)
 		if !declared && m.Not == allForms {
-			return "", &misfit{"." + key, undeclared}
+			return "", &violation{"." + key, undeclared}
 		}
 		if s, bad = m.checkJSON(s[len(":"):]); bad != nil {
 			return "", bad.under("." + key)
 		}
 	}
 	if key, ok := seen.absent(r); ok {
-		return "", &misfit{"." + key, missing}
+		return "", &violation{"." + key, missing}
 	}
 	return s[1:], nil
-}
-
-// cutScalar takes a valid JSON scalar from the start of s, in the form that an event gives it.
-func cutScalar(s string) (_ layout.Form, text, rest string) {
-	switch s[0] {
-	case '"':
-		text, rest = cutString(s)
-		return layout.String, text, rest
-	case 'n':
-		return layout.Null, "", s[len("null"):]
-	case 't':
-		return layout.True, "", s[len("true"):]
-	case 'f':
-		return layout.False, "", s[len("false"):]
-	default:
-		end := layout.NumberEnd(s, 0)
-		return layout.Number, s[:end], s[end:]
-	}
 }
 
 // cutString takes a valid JSON string from the start of s.

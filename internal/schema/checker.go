@@ -8,8 +8,8 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-var formsOfType = map[event.AttrType]Forms{
-	event.TypeInt: Integers, event.TypeFloat: numbers, event.TypeString: Strings, event.TypeBool: booleans, event.TypeTime: Strings,
+var formsOfType = map[event.AttrType]formSet{
+	event.TypeInt: integers, event.TypeFloat: numbers, event.TypeString: texts, event.TypeBool: booleans, event.TypeTime: texts,
 }
 
 // ValidateAttribute reports a declaration that contradicts itself.
@@ -43,8 +43,8 @@ func ValidateAttribute(a event.Attribute) error {
 }
 
 // shapeOf needs a's Values to be in order.
-func shapeOf(a event.Attribute) *Shape {
-	s := &Shape{Not: ^formsOfType[a.Type], Min: a.Min, Max: a.Max, Time: a.Type == event.TypeTime, declared: a.Type}
+func shapeOf(a event.Attribute) *shape {
+	s := &shape{Not: ^formsOfType[a.Type], Min: a.Min, Max: a.Max, Time: a.Type == event.TypeTime, declared: a.Type}
 	if a.MaxLength > 0 {
 		s.Length.Under = a.MaxLength + 1
 	}
@@ -55,10 +55,10 @@ func shapeOf(a event.Attribute) *Shape {
 	case a.Type != event.TypeBool:
 		s.Strings = a.Values
 	case a.Values[0].Bool():
-		s.Not |= Falses
+		s.Not |= falses
 		s.declared = "bool, with the value true"
 	case !a.Values[len(a.Values)-1].Bool():
-		s.Not |= Trues
+		s.Not |= trues
 		s.declared = "bool, with the value false"
 	}
 	return s
@@ -68,7 +68,7 @@ func shapeOf(a event.Attribute) *Shape {
 type Checker struct {
 	root     *rule
 	declared event.Schema     // with sorted Values
-	byPath   map[string]*rule // of a Shape's members
+	byPath   map[string]*rule // of a shape's members
 
 	// Attributes are declared by path, however an event nests them. Then they are all
 	// members of root, and parents has the paths of the objects that may hold them.
@@ -77,9 +77,9 @@ type Checker struct {
 
 // NewChecker returns the checker of a schema whose attributes have passed [ValidateAttribute].
 func NewChecker(s *event.Schema) *Checker {
-	root := &Shape{Members: map[string]*Shape{}}
+	root := &shape{Members: map[string]*shape{}}
 	if s.Closed {
-		root.Others = nothing
+		root.Others = noValue
 	}
 	c := &Checker{declared: event.Schema{Closed: s.Closed}, parents: map[string]bool{}}
 	for _, a := range s.Attributes {
@@ -100,7 +100,7 @@ func NewChecker(s *event.Schema) *Checker {
 }
 
 // Declared returns the attributes, which the caller must not change, or nil if c is.
-// Those of a [Shape] outline the domains of its scalar members.
+// Those of a JSON Schema outline the domains of its scalar members.
 func (c *Checker) Declared() *event.Schema {
 	if c == nil {
 		return nil

@@ -8,17 +8,17 @@ import (
 )
 
 // Contradiction reports a part of d that is valid, but that no value can satisfy. It is
-// a slip that no update could undo.
+// a mistake that no update could undo.
 func (d *Document) Contradiction() error { return contradiction(d.shape, "") }
 
-func contradiction(s *Shape, path string) error {
+func contradiction(s *shape, path string) error {
 	if s == nil {
 		return nil
 	}
 	if order(s.Min, s.Max) > 0 {
 		return fmt.Errorf("%.80q has a minimum of %v, above its maximum of %v; swap them", path, s.Min, s.Max)
 	}
-	for _, c := range []Count{s.Length, s.Size} {
+	for _, c := range []lengths{s.Length, s.Size} {
 		if c.Under > 0 && c.Least >= c.Under {
 			return fmt.Errorf("%.80q has a least length of %d, above its greatest of %d; swap them", path, c.Least, c.Under-1)
 		}

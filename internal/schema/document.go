@@ -32,7 +32,7 @@ type Document struct {
 	// as an annotation, though the author may expect it to be enforced.
 	Unchecked []string
 
-	shape *Shape
+	shape *shape
 }
 
 // Parse reads a schema, in UTF-8 or with a byte order mark. Its error names every
@@ -62,18 +62,18 @@ func Parse(text []byte) (*Document, error) {
 
 // Compile returns the schema of the events that satisfy all of lineage.
 func Compile(lineage ...*Document) (*Checker, error) {
-	s, err := meetAll(lineage)
+	s, err := intersectAll(lineage)
 	if err != nil {
 		return nil, err
 	}
 	return compileShape(s), nil
 }
 
-func meetAll(lineage []*Document) (*Shape, error) {
-	var s *Shape
+func intersectAll(lineage []*Document) (*shape, error) {
+	var s *shape
 	for _, d := range lineage {
 		work := bounded.Work(maxWork)
-		s = meet(&work, s, d.shape)
+		s = intersect(&work, s, d.shape)
 		err := errExpansion
 		if work >= 0 {
 			err = checkExpansion(s)

@@ -30,11 +30,11 @@ type Draft struct {
 // Draft writes the schema. A strict one also requires the members that every sample
 // had, and refuses those that none had.
 func (s *Survey) Draft(title string, strict bool) (Draft, error) {
-	for room, terse := maxTallies, false; ; terse = true {
+	for room, terse := maxStats, false; ; terse = true {
 		w := writer{strict: strict, terse: terse, nulls: s.nulls, room: room}
 		// An undeclared member is held to a declared one of the same path. Among
 		// top-level keys with no dot, there can be no such pair.
-		w.shallow = s.dotted && (s.partial || room < s.tallies)
+		w.shallow = s.dotted && (s.partial || room < s.places)
 		root := w.describe(&s.root, 0)
 		root.Schema, root.Title, root.Type = latestDraft, title, typeList{"object"}
 		text, err := json.Marshal(root)
@@ -44,23 +44,23 @@ func (s *Survey) Draft(title string, strict bool) (Draft, error) {
 		indented := jsontext.Value(text).Clone()
 		err = indented.Indent(jsontext.WithIndent("  "))
 		if len(text) <= MaxSize && len(indented) < MaxText || room == 0 {
-			return Draft{append(indented, '\n'), s.partial || room < s.tallies}, err
+			return Draft{append(indented, '\n'), s.partial || room < s.places}, err
 		}
 		if terse {
-			room = min(room, s.tallies) * 7 / 8
+			room = min(room, s.places) * 7 / 8
 		}
 	}
 }
 
-// A sketch is a schema as it is written.
-type sketch struct {
+// A draftNode is a schema as it is written.
+type draftNode struct {
 	Schema     string     `json:"$schema,omitzero"`
 	Title      string     `json:"title,omitzero"`
 	Comment    string     `json:"$comment,omitzero"`
 	Type       typeList   `json:"type,omitzero"`
 	Format     string     `json:"format,omitzero"`
 	Enum       []*string  `json:"enum,omitzero"`
-	Items      *sketch    `json:"items,omitzero"`
+	Items      *draftNode `json:"items,omitzero"`
 	Properties properties `json:"properties,omitzero"`
 	Required   []string   `json:"required,omitzero"`
 	Additional *bool      `json:"additionalProperties,omitzero"`
@@ -80,7 +80,7 @@ type properties []property
 
 type property struct {
 	key    string
-	sketch *sketch
+	schema *draftNode
 }
 
 func (list properties) MarshalJSONTo(enc *jsontext.Encoder) error {
@@ -91,7 +91,7 @@ func (list properties) MarshalJSONTo(enc *jsontext.Encoder) error {
 		if err := enc.WriteToken(jsontext.String(p.key)); err != nil {
 			return err
 		}
-		if err := json.MarshalEncode(enc, p.sketch); err != nil {
+		if err := json.MarshalEncode(enc, p.schema); err != nil {
 			return err
 		}
 	}
@@ -106,16 +106,16 @@ type writer struct {
 }
 
 // describe takes the number of objects that t could have been a member of, or 0.
-func (w *writer) describe(t *tally, outOf int) *sketch {
-	s := new(sketch)
+func (w *writer) describe(t *stats, outOf int) *draftNode {
+	s := new(draftNode)
 	forms := t.forms
 	if w.nulls && !w.strict {
-		forms |= Nulls
+		forms |= nulls
 	}
 	if !t.decimals && (w.strict || t.many && t.numbers >= integerEvidence) {
-		forms &^= Fractions
+		forms &^= fractions
 	}
-	if t.forms&^Nulls != 0 { // null alone says nothing about the type
+	if t.forms&^nulls != 0 { // null alone says nothing about the type
 		s.Type = strings.Split(forms.String(), " or ")
 	}
 	if t.strings > 0 && !t.notTimes {
@@ -124,7 +124,7 @@ func (w *writer) describe(t *tally, outOf int) *sketch {
 		for _, v := range t.listed() {
 			s.Enum = append(s.Enum, new(v.Text()))
 		}
-		if forms&Nulls != 0 {
+		if forms&nulls != 0 {
 			s.Enum = append(s.Enum, nil)
 		}
 	}
@@ -140,7 +140,7 @@ func (w *writer) describe(t *tally, outOf int) *sketch {
 	return s
 }
 
-func (w *writer) members(s *sketch, t *tally) {
+func (w *writer) members(s *draftNode, t *stats) {
 	for _, key := range t.keys {
 		if w.room == 0 || w.shallow && strings.Contains(key, ".") {
 			continue
@@ -157,15 +157,15 @@ func (w *writer) members(s *sketch, t *tally) {
 	}
 }
 
-func (t *tally) isEnum() bool {
-	return t.forms&^Nulls == Strings && len(t.distinct) > 1 && t.strings >= enumEvidence &&
+func (t *stats) isEnum() bool {
+	return t.forms&^nulls == texts && len(t.distinct) > 1 && t.strings >= enumEvidence &&
 		t.lastNew*enumSettled <= t.count && slices.Min(slices.Collect(maps.Values(t.distinct)))*enumRarest >= t.strings
 }
 
-func (t *tally) listed() []event.Value { return slices.SortedFunc(maps.Keys(t.distinct), order) }
+func (t *stats) listed() []event.Value { return slices.SortedFunc(maps.Keys(t.distinct), order) }
 
 // remarks gives the author what the samples showed, to set bounds by.
-func (t *tally) remarks(outOf int, withValues bool) string {
+func (t *stats) remarks(outOf int, withValues bool) string {
 	var said []string
 	if outOf > 0 {
 		said = append(said, fmt.Sprintf("in %d of %d", t.count, outOf))

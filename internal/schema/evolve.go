@@ -12,9 +12,9 @@ import (
 // Refines reports where d, a subtype's schema, promises what its parents refuse, or
 // shuts out an attribute that they declare. What d leaves unsaid, it inherits.
 func (d *Document) Refines(parents ...*Document) error {
-	inherited, err := meetAll(parents)
+	inherited, err := intersectAll(parents)
 	if err == nil {
-		_, err = meetAll(append(slices.Clone(parents), d))
+		_, err = intersectAll(append(slices.Clone(parents), d))
 	}
 	if err != nil {
 		return err
@@ -22,7 +22,7 @@ func (d *Document) Refines(parents ...*Document) error {
 	return refines(d.shape, inherited, "")
 }
 
-func refines(own, inherited *Shape, path string) error {
+func refines(own, inherited *shape, path string) error {
 	if own == nil || inherited == nil {
 		return nil
 	}
@@ -38,7 +38,7 @@ func refines(own, inherited *Shape, path string) error {
 		}
 	}
 	for _, key := range inherited.keys() {
-		mine, theirs := cmp.Or(memberOf(own, key), everything), cmp.Or(memberOf(inherited, key), everything)
+		mine, theirs := cmp.Or(memberOf(own, key), anyValue), cmp.Or(memberOf(inherited, key), anyValue)
 		if mine.Not|theirs.Not == allForms && !refusesAll(theirs) {
 			return fmt.Errorf(`%s is inherited, and this schema shuts it out; list it under "properties", where {} will do`, place(below(path, key)))
 		}
@@ -47,7 +47,7 @@ func refines(own, inherited *Shape, path string) error {
 }
 
 // loosened names a limit that own states and that is wider than the inherited one, or at odds with it.
-func loosened(own, inherited *Shape) string {
+func loosened(own, inherited *shape) string {
 	extra := inherited.Not &^ own.Not
 	if len(own.Numbers) > 0 {
 		extra &^= numbers // judged one by one
@@ -78,7 +78,7 @@ func loosened(own, inherited *Shape) string {
 }
 
 // within reports whether the ends that own states lie in the inherited range.
-func within(own, inherited Count) bool {
+func within(own, inherited lengths) bool {
 	holds := func(n int) bool { return n >= inherited.Least && (inherited.Under == 0 || n < inherited.Under) }
 	return (own.Least == 0 || holds(own.Least)) && (own.Under == 0 || holds(own.Under-1))
 }
@@ -87,11 +87,11 @@ func within(own, inherited Count) bool {
 // and annotations.
 func (d *Document) Extends(old *Document) error { return extends(d.shape, old.shape, "") }
 
-func extends(now, old *Shape, path string) error {
+func extends(now, old *shape, path string) error {
 	if now == nil && old == nil {
 		return nil
 	}
-	now, old = cmp.Or(now, everything), cmp.Or(old, everything)
+	now, old = cmp.Or(now, anyValue), cmp.Or(old, anyValue)
 	refuse := func(path, what string) error {
 		return fmt.Errorf("%s %s; an update can only add optional attributes, so undo that, or create a new type", place(path), what)
 	}
@@ -121,7 +121,7 @@ func extends(now, old *Shape, path string) error {
 }
 
 // changed names a limit on which x and y differ.
-func changed(x, y *Shape) string {
+func changed(x, y *shape) string {
 	same := func(a, b event.Value) bool {
 		order, ok := event.Compare(a, b)
 		return ok && order == 0 || a == b
@@ -147,7 +147,7 @@ func changed(x, y *Shape) string {
 	return ""
 }
 
-func refusesAll(s *Shape) bool { return s != nil && s.Not == allForms }
+func refusesAll(s *shape) bool { return s != nil && s.Not == allForms }
 
 func below(path, key string) string {
 	if path == "" {

@@ -7,13 +7,13 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-var types = map[string]Forms{
-	"null": Nulls, "boolean": booleans, "integer": Integers, "number": numbers,
-	"string": Strings, "array": Arrays, "object": Objects,
+var types = map[string]formSet{
+	"null": nulls, "boolean": booleans, "integer": integers, "number": numbers,
+	"string": texts, "array": arrays, "object": objects,
 }
 
 // keyword returns the values that k lets pass, or nil for all.
-func (t *translator) keyword(k *node) *Shape {
+func (t *translator) keyword(k *node) *shape {
 	switch k.key {
 	case "type":
 		return t.types(k)
@@ -31,35 +31,35 @@ func (t *translator) keyword(k *node) *Shape {
 		return t.values(k, []*node{k})
 	case "minimum", "exclusiveMinimum":
 		bound, exclusive := t.bound(k, "minimum", "exclusiveMinimum")
-		return &Shape{Min: bound, AboveMin: exclusive}
+		return &shape{Min: bound, AboveMin: exclusive}
 	case "maximum", "exclusiveMaximum":
 		bound, exclusive := t.bound(k, "maximum", "exclusiveMaximum")
-		return &Shape{Max: bound, BelowMax: exclusive}
+		return &shape{Max: bound, BelowMax: exclusive}
 	case "minLength":
-		return &Shape{Length: Count{Least: t.count(k)}}
+		return &shape{Length: lengths{Least: t.count(k)}}
 	case "maxLength":
-		return &Shape{Length: Count{Under: t.count(k) + 1}}
+		return &shape{Length: lengths{Under: t.count(k) + 1}}
 	case "minItems":
-		return &Shape{Size: Count{Least: t.count(k)}}
+		return &shape{Size: lengths{Least: t.count(k)}}
 	case "maxItems":
-		return &Shape{Size: Count{Under: t.count(k) + 1}}
+		return &shape{Size: lengths{Under: t.count(k) + 1}}
 	case "pattern":
 		return t.pattern(k)
 	case "format":
 		if t.is(k, '"', "a string") && k.value != "date-time" && k.parent.byKey["pattern"] == nil {
 			t.unchecked.add(k, "is %q, which is kept as an annotation; only date-time is checked, so add a pattern to enforce it", shorten(k.value))
 		}
-		return &Shape{Time: k.value == "date-time"}
+		return &shape{Time: k.value == "date-time"}
 	case "items":
 		if k.kind != '[' {
-			return &Shape{Items: t.schema(k)}
+			return &shape{Items: t.schema(k)}
 		}
 		t.faults.add(k, "is a list, and tuples are not supported; %s", oneItemSchema)
 	case "properties":
 		return t.properties(k)
 	case "additionalProperties":
 		if k.parent.byKey["properties"] == nil { // else it is read with them
-			return &Shape{Others: t.schema(k)}
+			return &shape{Others: t.schema(k)}
 		}
 	case "required":
 		return t.required(k)
@@ -73,8 +73,8 @@ func (t *translator) keyword(k *node) *Shape {
 	return nil
 }
 
-func (t *translator) types(k *node) *Shape {
-	names, forms := k.children, Forms(0)
+func (t *translator) types(k *node) *shape {
+	names, forms := k.children, formSet(0)
 	if k.kind != '[' || len(names) == 0 {
 		names = []*node{k}
 	}
@@ -86,23 +86,23 @@ func (t *translator) types(k *node) *Shape {
 		forms |= types[name.value]
 	}
 	if k.parent.isTrue("nullable") {
-		forms |= Nulls
+		forms |= nulls
 	}
-	return &Shape{Not: ^forms}
+	return &shape{Not: ^forms}
 }
 
-func (t *translator) values(k *node, listed []*node) *Shape {
-	s := &Shape{Not: allForms}
+func (t *translator) values(k *node, listed []*node) *shape {
+	s := &shape{Not: allForms}
 	for _, n := range listed {
 		switch n.kind {
 		case 'n':
-			s.Not &^= Nulls
+			s.Not &^= nulls
 		case 'f':
-			s.Not &^= Falses
+			s.Not &^= falses
 		case 't':
-			s.Not &^= Trues
+			s.Not &^= trues
 		case '"':
-			s.Not &^= Strings
+			s.Not &^= texts
 			s.Strings = append(s.Strings, event.String(n.value))
 		case '0':
 			s.Not &^= numbers
@@ -145,7 +145,7 @@ func (t *translator) count(k *node) int {
 	return 0
 }
 
-func (t *translator) pattern(k *node) *Shape {
+func (t *translator) pattern(k *node) *shape {
 	if !t.is(k, '"', "a regular expression in a string") {
 		return nil
 	}
@@ -157,11 +157,11 @@ func (t *translator) pattern(k *node) *Shape {
 		}
 		t.patterns[k.value] = p
 	}
-	return &Shape{Patterns: []*automaton{t.patterns[k.value]}}
+	return &shape{Patterns: []*automaton{t.patterns[k.value]}}
 }
 
-func (t *translator) properties(k *node) *Shape {
-	s := &Shape{Members: map[string]*Shape{}}
+func (t *translator) properties(k *node) *shape {
+	s := &shape{Members: map[string]*shape{}}
 	if t.is(k, '{', "an object of schemas") {
 		for _, child := range k.children {
 			s.Members[child.key] = t.schema(child)
@@ -173,7 +173,7 @@ func (t *translator) properties(k *node) *Shape {
 	return s
 }
 
-func (t *translator) required(k *node) *Shape {
+func (t *translator) required(k *node) *shape {
 	var keys []string
 	if k.kind != '[' || slices.ContainsFunc(k.children, func(n *node) bool { return n.kind != '"' }) {
 		t.faults.add(k, `has a value of the wrong type; give it a list of names, beside "properties"`)
@@ -181,5 +181,5 @@ func (t *translator) required(k *node) *Shape {
 	for _, child := range k.children {
 		keys = append(keys, child.value)
 	}
-	return &Shape{Required: union(keys, nil)}
+	return &shape{Required: union(keys, nil)}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // fits reports whether c makes sense for an attribute of shape s.
-func fits(c filter.Condition, s *Shape) bool {
+func fits(c filter.Condition, s *shape) bool {
 	if c.Value.Kind() == event.KindNone {
 		return !isOpaque(s)
 	}
@@ -23,15 +23,15 @@ func fits(c filter.Condition, s *Shape) bool {
 }
 
 // isOpaque reports whether s holds arrays or objects, and nothing that a filter sees.
-func isOpaque(s *Shape) bool {
-	forms := ^s.Not &^ Nulls
-	return forms != 0 && forms&^(Arrays|Objects) == 0
+func isOpaque(s *shape) bool {
+	forms := ^s.Not &^ nulls
+	return forms != 0 && forms&^(arrays|objects) == 0
 }
 
 // choices returns the enum that s has for v's type, if any.
-func choices(s *Shape, v event.Value) []event.Value {
+func choices(s *shape, v event.Value) []event.Value {
 	switch typeOf(v) {
-	case Strings:
+	case texts:
 		return s.Strings
 	case numbers:
 		return s.Numbers
@@ -41,10 +41,10 @@ func choices(s *Shape, v event.Value) []event.Value {
 }
 
 // mismatch says why c does not fit s.
-func mismatch(c filter.Condition, s *Shape) string {
-	name, forms, v := fmt.Sprintf("%.80q", c.Attribute), cmp.Or(^s.Not&^Nulls, Nulls), c.Value
+func mismatch(c filter.Condition, s *shape) string {
+	name, forms, v := fmt.Sprintf("%.80q", c.Attribute), cmp.Or(^s.Not&^nulls, nulls), c.Value
 	switch {
-	case forms == Objects && len(s.Members) > 0:
+	case forms == objects && len(s.Members) > 0:
 		first := slices.Min(slices.Collect(maps.Keys(s.Members)))
 		return fmt.Sprintf("%s is an object, which filters take as missing; did you mean %.80q?", name, below(c.Attribute, first))
 	case isOpaque(s):
@@ -53,23 +53,23 @@ func mismatch(c filter.Condition, s *Shape) string {
 		return fmt.Sprintf("%s is of type %v, so it cannot be compared with %s; %s", name, forms, literal(v), retype(c, s))
 	default:
 		list := choices(s, v)
-		return fmt.Sprintf("%s is never %s, only %s; did you mean %s?", name, literal(v), some(list, literal), literal(nearestValue(list, v)))
+		return fmt.Sprintf("%s is never %s, only %s; did you mean %s?", name, literal(v), listFew(list, literal), literal(nearestValue(list, v)))
 	}
 }
 
-func typeOf(v event.Value) Forms {
+func typeOf(v event.Value) formSet {
 	switch v.Kind() {
 	case event.KindBool:
 		return booleans
 	case event.KindString:
-		return Strings
+		return texts
 	default:
 		return numbers
 	}
 }
 
 // retype suggests the value in a type that s has.
-func retype(c filter.Condition, s *Shape) string {
+func retype(c filter.Condition, s *shape) string {
 	v, forms := c.Value, ^s.Not
 	text := strings.ToLower(strings.TrimSpace(cmp.Or(v.Text(), v.String())))
 	switch number := event.ParseNumber(text); {
@@ -81,11 +81,11 @@ func retype(c filter.Condition, s *Shape) string {
 		return "did you mean TRUE?"
 	case forms&booleans != 0 && slices.Contains([]string{"false", "no", "0"}, text):
 		return "did you mean FALSE?"
-	case forms&Strings != 0 && s.Time:
+	case forms&texts != 0 && s.Time:
 		return "write a time such as TIMESTAMP '2026-01-31T09:30:00Z'"
-	case forms&Strings != 0 && len(s.Strings) > 0:
+	case forms&texts != 0 && len(s.Strings) > 0:
 		return fmt.Sprintf("did you mean %s?", literal(nearestValue(s.Strings, event.String(text))))
-	case forms&Strings != 0:
+	case forms&texts != 0:
 		return fmt.Sprintf("did you mean '%s', in quotes?", text)
 	default:
 		return "write a value of that type"
@@ -125,7 +125,7 @@ func literal(v event.Value) string {
 	}
 }
 
-func some[T any](list []T, show func(T) string) string {
+func listFew[T any](list []T, show func(T) string) string {
 	const most = 6
 	var shown []string
 	for _, item := range list[:min(len(list), most)] {

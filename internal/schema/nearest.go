@@ -11,7 +11,7 @@ import (
 const longestCompared = 64
 
 // nearest returns the candidate that is spelt most like word, and whether the two
-// are near enough for one to be a slip for the other. Case, "_" and "-" count for
+// are near enough for one to be a typo for the other. Case, "_" and "-" count for
 // nothing. It stops early if work runs out.
 func nearest(work *bounded.Work, word string, candidates []string) (best string, near bool) {
 	word, least := fold(word), longestCompared+1
@@ -29,15 +29,15 @@ func nearest(work *bounded.Work, word string, candidates []string) (best string,
 		work.Spend(len(word) * len(folded) / 32)
 		if d := spelling.Distance(word, folded); d < least {
 			best, least = c, d
-			near = isSlip(word, folded, d)
+			near = isTypo(word, folded, d)
 		}
 	}
 	return best, near
 }
 
-// isSlip judges two words that are some edits apart. Short words are all near each
+// isTypo judges two words that are some edits apart. Short words are all near each
 // other, and those such as temp1 and temp2 are siblings.
-func isSlip(a, b string, edits int) bool {
+func isTypo(a, b string, edits int) bool {
 	switch length := max(len(a), len(b)); {
 	case edits == 0:
 		return true

@@ -12,9 +12,9 @@ import (
 	"github.com/weir-relay/weir/event/layout"
 )
 
-// A rule is a Shape made ready for checking.
+// A rule is a shape made ready for checking.
 type rule struct {
-	Shape
+	shape
 	members       map[string]member
 	items, others *rule
 }
@@ -26,18 +26,18 @@ type member struct {
 	place        int  // in Required
 }
 
-// anything is the rule of a nil Shape.
-var anything = func() *rule {
+// anyRule is the rule of a nil shape.
+var anyRule = func() *rule {
 	r := new(rule)
 	r.items, r.others = r, r
 	return r
 }()
 
-func newRule(s *Shape) *rule {
+func newRule(s *shape) *rule {
 	if s == nil {
-		return anything
+		return anyRule
 	}
-	r := &rule{Shape: *s, items: newRule(s.Items), others: newRule(s.Others)}
+	r := &rule{shape: *s, items: newRule(s.Items), others: newRule(s.Others)}
 	if len(s.Members)+len(s.Required) > 0 {
 		r.members = map[string]member{}
 	}
@@ -51,19 +51,29 @@ func newRule(s *Shape) *rule {
 	return r
 }
 
-var formsOf = [8]Forms{
-	layout.Null: Nulls, layout.False: Falses, layout.True: Trues, layout.Number: numbers,
-	layout.String: Strings, layout.Array: Arrays, layout.Object: Objects,
+var formsOf = [8]formSet{
+	layout.Null: nulls, layout.False: falses, layout.True: trues, layout.Number: numbers,
+	layout.String: texts, layout.Array: arrays, layout.Object: objects,
 }
 
 // valueFault is fault for a value that is not in an event.
-func (s *Shape) valueFault(v event.Value) string {
-	form, text, _ := cutScalar(v.String())
-	return s.fault(form, text)
+func (s *shape) valueFault(v event.Value) string {
+	switch {
+	case v.Kind() == event.KindString:
+		return s.fault(layout.String, v.Text())
+	case v.Kind() == event.KindNone:
+		return s.fault(layout.Null, "")
+	case v.Kind() != event.KindBool:
+		return s.fault(layout.Number, v.String())
+	case v.Bool():
+		return s.fault(layout.True, "")
+	default:
+		return s.fault(layout.False, "")
+	}
 }
 
 // fault says how a value falls outside s, or is "". It does not look into arrays and objects.
-func (s *Shape) fault(f layout.Form, text string) string {
+func (s *shape) fault(f layout.Form, text string) string {
 	switch {
 	case formsOf[f]&^s.Not == 0:
 		return s.wrongType()
@@ -76,14 +86,14 @@ func (s *Shape) fault(f layout.Form, text string) string {
 	}
 }
 
-func (s *Shape) wrongType() string {
+func (s *shape) wrongType() string {
 	if s.Not == allForms {
 		return "not allowed"
 	}
 	return "not of type " + cmp.Or(string(s.declared), (^s.Not).String())
 }
 
-func (s *Shape) numberFault(text string) string {
+func (s *shape) numberFault(text string) string {
 	if s.declared == "" && s.Not&numbers == 0 && s.Min.Kind() == event.KindNone && s.Max.Kind() == event.KindNone && len(s.Numbers) == 0 {
 		return "" // any number will do, so it need not be read
 	}
@@ -96,7 +106,7 @@ func (s *Shape) numberFault(text string) string {
 		whole, low, high = len(d.digits) <= d.point, d.compare(s.Min), d.compare(s.Max)
 	}
 	switch {
-	case whole && s.Not&Integers != 0, !whole && s.Not&Fractions != 0, v.Kind() == event.KindNone && s.declared != "":
+	case whole && s.Not&integers != 0, !whole && s.Not&fractions != 0, v.Kind() == event.KindNone && s.declared != "":
 		return s.wrongType()
 	case s.AboveMin && low <= 0:
 		return "not above " + s.Min.String()
@@ -111,14 +121,14 @@ func (s *Shape) numberFault(text string) string {
 	}
 }
 
-func (s *Shape) stringFault(text string) string {
+func (s *shape) stringFault(text string) string {
 	if s.Time && !s.isTime(text) {
 		if s.declared != "" {
 			return s.wrongType()
 		}
 		return "not a date-time such as 2026-01-31T09:30:00Z"
 	}
-	if s.Length != (Count{}) {
+	if s.Length != (lengths{}) {
 		if n := utf8.RuneCountInString(text); n < s.Length.Least {
 			return fmt.Sprintf("shorter than %d characters", s.Length.Least)
 		} else if s.Length.Under > 0 && n >= s.Length.Under {
@@ -135,7 +145,7 @@ func (s *Shape) stringFault(text string) string {
 
 // isTime follows filters for an Attribute, and else the grammar of RFC 3339, which
 // has leap seconds and no space.
-func (s *Shape) isTime(text string) bool {
+func (s *shape) isTime(text string) bool {
 	if _, ok := event.String(text).Time(); ok {
 		return s.declared != "" || text[10] != ' '
 	}

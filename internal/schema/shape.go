@@ -10,30 +10,30 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-// Forms is a set of the forms that a JSON value can take.
-type Forms uint8
+// formSet is a set of the forms that a JSON value can take.
+type formSet uint8
 
 // The forms. A number is whole or has a fraction by its value, however it is written.
 const (
-	Nulls Forms = 1 << iota
-	Falses
-	Trues
-	Integers
-	Fractions
-	Strings
-	Arrays
-	Objects
+	nulls formSet = 1 << iota
+	falses
+	trues
+	integers
+	fractions
+	texts
+	arrays
+	objects
 )
 
 // String names the forms as JSON Schema does, as in "integer or null".
-func (f Forms) String() string {
+func (f formSet) String() string {
 	var names []string
 	for _, t := range []struct {
-		forms Forms
+		forms formSet
 		name  string
 	}{
-		{numbers, "number"}, {Integers, "integer"}, {Fractions, "fraction"}, {Strings, "string"},
-		{booleans, "boolean"}, {Falses, "false"}, {Trues, "true"}, {Arrays, "array"}, {Objects, "object"}, {Nulls, "null"},
+		{numbers, "number"}, {integers, "integer"}, {fractions, "fraction"}, {texts, "string"},
+		{booleans, "boolean"}, {falses, "false"}, {trues, "true"}, {arrays, "array"}, {objects, "object"}, {nulls, "null"},
 	} {
 		if f&t.forms == t.forms {
 			names, f = append(names, t.name), f&^t.forms
@@ -42,43 +42,43 @@ func (f Forms) String() string {
 	return strings.Join(names, " or ")
 }
 
-// A Shape is a set of JSON values. Each limit bears only on values of its own
-// form. The zero Shape holds every value, and so does a nil one.
-type Shape struct {
-	Not Forms // the forms that are refused
+// A shape is a set of JSON values. Each limit bears only on values of its own
+// form. The zero shape holds every value, and so does a nil one.
+type shape struct {
+	Not formSet // the forms that are refused
 
 	Numbers            []event.Value // if not empty, the only numbers allowed, in order
 	Min, Max           event.Value   // the zero Value is no bound
 	AboveMin, BelowMax bool          // the bound itself is refused
 
 	Strings  []event.Value // if not empty, the only strings allowed, in order
-	Length   Count         // in characters
+	Length   lengths       // in characters
 	Patterns []*automaton
 	Time     bool // an RFC 3339 date-time
 
-	Items *Shape
-	Size  Count // of an array
+	Items *shape
+	Size  lengths // of an array
 
-	Members  map[string]*Shape // by key
-	Others   *Shape            // of the members with other keys
+	Members  map[string]*shape // by key
+	Others   *shape            // of the members with other keys
 	Required []string          // distinct keys
 
 	declared event.AttrType // if the shape comes from an event.Attribute
 }
 
 // keys returns the keys that s declares or requires, in order.
-func (s *Shape) keys() []string { return union(slices.Collect(maps.Keys(s.Members)), s.Required) }
+func (s *shape) keys() []string { return union(slices.Collect(maps.Keys(s.Members)), s.Required) }
 
-// A Count is a range of lengths. The zero Count holds them all.
-type Count struct {
+// lengths is a range of lengths. Its zero value holds them all.
+type lengths struct {
 	Least int
 	Under int // one more than the most, or 0 for no bound
 }
 
 // compileShape returns the checker of the events that have the given shape, which must
 // not change afterwards. Its cost grows with the shape written out as a tree.
-func compileShape(s *Shape) *Checker {
-	c := &Checker{root: newRule(cmp.Or(s, everything)), byPath: map[string]*rule{}}
+func compileShape(s *shape) *Checker {
+	c := &Checker{root: newRule(cmp.Or(s, anyValue)), byPath: map[string]*rule{}}
 	c.index(c.root, "")
 	c.declared.Attributes = domains(c.byPath)
 	return c
@@ -129,11 +129,11 @@ func domains(byPath map[string]*rule) []event.Attribute {
 }
 
 // attribute is false for a member that no comparison can match.
-func (s *Shape) attribute(path string) (event.Attribute, bool) {
+func (s *shape) attribute(path string) (event.Attribute, bool) {
 	a := event.Attribute{Name: path, Type: event.TypeString} // also for mixed types, which have no order
-	forms := ^s.Not &^ (Nulls | Arrays | Objects)
+	forms := ^s.Not &^ (nulls | arrays | objects)
 	switch {
-	case forms == Strings:
+	case forms == texts:
 		a.Values = s.Strings
 		if s.Time {
 			a.Type = event.TypeTime
@@ -141,11 +141,11 @@ func (s *Shape) attribute(path string) (event.Attribute, bool) {
 	case forms&^booleans == 0:
 		a.Type = event.TypeBool
 		if forms != booleans {
-			a.Values = []event.Value{event.Bool(forms == Trues)}
+			a.Values = []event.Value{event.Bool(forms == trues)}
 		}
 	case forms&^numbers == 0:
 		a.Type, a.Values = event.TypeFloat, s.Numbers
-		if forms == Integers {
+		if forms == integers {
 			a.Type = event.TypeInt
 		}
 		a.Min, a.Max = edge(a.Type, s.Min, s.AboveMin, 1), edge(a.Type, s.Max, s.BelowMax, -1)

@@ -12,28 +12,28 @@ import (
 // Bounds on a survey's memory. A draft of all that it holds stays within a schema's
 // bounds on expansion.
 const (
-	maxTallies    = maxShapes / 2
+	maxStats      = maxShapes / 2
 	maxDistinct   = 16
 	maxListedText = 40
 )
 
-// A Survey tallies sample events in bounded memory, to draft their schema. The zero
+// A Survey sums up sample events in bounded memory, to draft their schema. The zero
 // Survey has seen none.
 type Survey struct {
-	root               tally
-	tallies, pathBytes int
-	nulls              bool // the source writes null for what it lacks
-	dotted             bool // some key has a dot
-	partial            bool // some member has no tally
+	root              stats
+	places, pathBytes int
+	nulls             bool // the source writes null for what it lacks
+	dotted            bool // some key has a dot
+	partial           bool // some member has no stats
 
 	text []byte
 	dec  jsontext.Decoder
 }
 
-// A tally sums up the values at one place in the samples.
-type tally struct {
+// stats sums up the values at one place in the samples.
+type stats struct {
 	count    int
-	forms    Forms
+	forms    formSet
 	pathSize int
 
 	numbers  int
@@ -47,11 +47,11 @@ type tally struct {
 	many     bool
 	lastNew  int // the count when distinct last grew
 
-	items *tally
+	items *stats
 
 	objects int
 	keys    []string // in the order first seen
-	members map[string]*tally
+	members map[string]*stats
 	widest  int  // the most keys in one object
 	full    bool // takes no more keys, nor items
 }
@@ -66,16 +66,16 @@ func (s *Survey) Add(e event.Event) {
 	s.value(&s.root)
 }
 
-// value reads one value into t, which is nil for a place that is not tallied. An event's
+// value reads one value into t, which is nil for a place that has no stats. An event's
 // JSON is valid, so reading cannot fail.
-func (s *Survey) value(t *tally) {
+func (s *Survey) value(t *stats) {
 	if t == nil {
-		t, s.partial = &tally{full: true, many: true}, true
+		t, s.partial = &stats{full: true, many: true}, true
 	}
 	t.count++
 	switch token, _ := s.dec.ReadToken(); token.Kind() {
 	case 'n':
-		t.forms |= Nulls
+		t.forms |= nulls
 		s.nulls = true
 	case 'f', 't':
 		t.forms |= booleans
@@ -90,7 +90,7 @@ func (s *Survey) value(t *tally) {
 	}
 }
 
-func (t *tally) number(v event.Value) {
+func (t *stats) number(v event.Value) {
 	t.forms |= numbers
 	t.numbers++
 	t.decimals = t.decimals || v.Kind() != event.KindInt
@@ -103,14 +103,14 @@ func (t *tally) number(v event.Value) {
 	t.note(v)
 }
 
-func (t *tally) text(v event.Value) {
-	t.forms |= Strings
+func (t *stats) text(v event.Value) {
+	t.forms |= texts
 	t.strings++
-	t.notTimes = t.notTimes || !everything.isTime(v.Text())
+	t.notTimes = t.notTimes || !anyValue.isTime(v.Text())
 	t.note(v)
 }
 
-func (t *tally) note(v event.Value) {
+func (t *stats) note(v event.Value) {
 	switch {
 	case t.many:
 	case t.distinct[v] > 0:
@@ -125,28 +125,28 @@ func (t *tally) note(v event.Value) {
 	}
 }
 
-func (s *Survey) array(t *tally) {
-	t.forms |= Arrays
+func (s *Survey) array(t *stats) {
+	t.forms |= arrays
 	for s.dec.PeekKind() != ']' {
 		if t.items == nil {
-			t.items = s.newTally(t, "")
+			t.items = s.newStats(t, "")
 		}
 		s.value(t.items)
 	}
 	_, _ = s.dec.ReadToken()
 }
 
-func (s *Survey) object(t *tally) {
-	t.forms |= Objects
+func (s *Survey) object(t *stats) {
+	t.forms |= objects
 	t.objects++
 	for width := 1; s.dec.PeekKind() != '}'; width++ {
 		token, _ := s.dec.ReadToken()
 		key := token.String()
 		s.dotted = s.dotted || strings.Contains(key, ".")
 		if t.members[key] == nil {
-			if m := s.newTally(t, key); m != nil {
+			if m := s.newStats(t, key); m != nil {
 				if t.members == nil {
-					t.members = map[string]*tally{}
+					t.members = map[string]*stats{}
 				}
 				t.members[key], t.keys = m, append(t.keys, key)
 			}
@@ -160,23 +160,23 @@ func (s *Survey) object(t *tally) {
 	}
 }
 
-// newTally returns nil if there is no room. Then parent stays full for good, or a
-// later tally would miss the values that came before it.
-func (s *Survey) newTally(parent *tally, key string) *tally {
+// newStats returns nil if there is no room. Then parent stays full for good, or a
+// later stats would miss the values that came before it.
+func (s *Survey) newStats(parent *stats, key string) *stats {
 	size := parent.pathSize + len(key) + 1
-	if parent.full || s.tallies == maxTallies || s.pathBytes+size > maxPathBytes/2 {
+	if parent.full || s.places == maxStats || s.pathBytes+size > maxPathBytes/2 {
 		parent.full = true
 		return nil
 	}
-	s.tallies, s.pathBytes = s.tallies+1, s.pathBytes+size
-	return &tally{pathSize: size}
+	s.places, s.pathBytes = s.places+1, s.pathBytes+size
+	return &stats{pathSize: size}
 }
 
 // keysAreData tells a map, such as counts by host, from a record.
-func (t *tally) keysAreData() bool { return len(t.keys) > max(64, 8*t.widest) }
+func (t *stats) keysAreData() bool { return len(t.keys) > max(64, 8*t.widest) }
 
 // forget frees the room that t's members and items take.
-func (s *Survey) forget(t *tally) {
+func (s *Survey) forget(t *stats) {
 	for _, m := range t.members {
 		s.release(m)
 	}
@@ -184,9 +184,9 @@ func (s *Survey) forget(t *tally) {
 	t.members, t.keys, t.items, t.full, s.partial = nil, nil, nil, true, true
 }
 
-func (s *Survey) release(t *tally) {
+func (s *Survey) release(t *stats) {
 	if t != nil {
 		s.forget(t)
-		s.tallies, s.pathBytes = s.tallies-1, s.pathBytes-t.pathSize
+		s.places, s.pathBytes = s.places-1, s.pathBytes-t.pathSize
 	}
 }

@@ -15,7 +15,7 @@ import (
 type translator struct {
 	root     *node
 	oldDraft string // "04", "06" or "07", in which a $ref hides the keywords beside it
-	shapes   map[*node]*Shape
+	shapes   map[*node]*shape
 	open     map[*node]bool // being translated
 	patterns map[string]*automaton
 
@@ -28,9 +28,9 @@ const latestDraft = "https://json-schema.org/draft/2020-12/schema"
 var drafts = regexp.MustCompile(`^https?://(?:json-schema\.org/(?:draft-(0[467])/|draft/2019-09/|draft/2020-12/)?schema|` +
 	`spec\.openapis\.org/oas/3\.1/dialect/base)#?$`)
 
-func translate(root *node) (s *Shape, unchecked []string, err error) {
+func translate(root *node) (s *shape, unchecked []string, err error) {
 	t := translator{
-		root: root, shapes: map[*node]*Shape{}, open: map[*node]bool{}, patterns: map[string]*automaton{},
+		root: root, shapes: map[*node]*shape{}, open: map[*node]bool{}, patterns: map[string]*automaton{},
 		work: maxWork, patternWork: maxPatternWork,
 	}
 	if draft := drafts.FindStringSubmatch(root.text("$schema")); draft != nil {
@@ -42,28 +42,28 @@ func translate(root *node) (s *Shape, unchecked []string, err error) {
 		return nil, nil, errors.New(strings.Join(t.faults.lines(), "\n"))
 	case t.work < 0:
 		return nil, nil, errExpansion
-	case s.Not&Objects != 0:
+	case s.Not&objects != 0:
 		return nil, nil, errors.New(`the schema accepts no object, and every event is one; describe a single event, with "type": "object" at the top`)
 	}
 	return s, t.unchecked.lines(), checkExpansion(s)
 }
 
 // schema never returns nil. After a fault, what it returns is only good for finding more.
-func (t *translator) schema(n *node) *Shape {
+func (t *translator) schema(n *node) *shape {
 	switch {
 	case t.shapes[n] != nil:
 		return t.shapes[n]
 	case n.kind == 'f':
-		return nothing
+		return noValue
 	case n.kind == 't':
-		return everything
+		return anyValue
 	case n.kind != '{':
 		t.faults.add(n, `is not a schema; write an object such as {"type": "string"}`)
-		return everything
+		return anyValue
 	}
 	t.open[n] = true
 	defer delete(t.open, n)
-	s := everything
+	s := anyValue
 	for _, k := range n.children {
 		if t.annotation(k) {
 			continue
@@ -71,7 +71,7 @@ func (t *translator) schema(n *node) *Shape {
 		if t.oldDraft != "" && n.byKey["$ref"] != nil && k.key != "$ref" {
 			t.faults.add(k, "stands beside a $ref, where this draft ignores it; remove it, or put both in an allOf")
 		}
-		s = meet(&t.work, s, t.keyword(k))
+		s = intersect(&t.work, s, t.keyword(k))
 	}
 	t.shapes[n] = s
 	return s
@@ -113,7 +113,7 @@ func (t *translator) is(k *node, kind jsontext.Kind, what string) bool {
 	return k.kind == kind
 }
 
-func (t *translator) ref(k *node) *Shape {
+func (t *translator) ref(k *node) *shape {
 	if !t.is(k, '"', `a string such as "#/$defs/name"`) {
 		return nil
 	}
@@ -159,24 +159,24 @@ func (t *translator) nestedID(k *node) *node {
 }
 
 // combination translates allOf, anyOf or oneOf.
-func (t *translator) combination(k *node) *Shape {
+func (t *translator) combination(k *node) *shape {
 	if k.kind != '[' || len(k.children) == 0 {
 		t.faults.add(k, "has a value of the wrong type; give it a list of one or more schemas")
 		return nil
 	}
-	var branches []*Shape
+	var branches []*shape
 	before := t.faults.count
 	for _, child := range k.children {
 		branches = append(branches, t.schema(child))
 	}
-	var s *Shape
+	var s *shape
 	if k.key == "allOf" {
 		for _, b := range branches {
-			s = meet(&t.work, s, b)
+			s = intersect(&t.work, s, b)
 		}
 		return s
 	}
-	s, clash := join(&t.work, branches, k.key == "oneOf")
+	s, clash := unite(&t.work, branches, k.key == "oneOf")
 	if clash != 0 && t.faults.count == before {
 		t.faults.add(k, "has several branches for values of type %v, which is not supported; give each branch a type of its own, or make subtypes", clash)
 	}

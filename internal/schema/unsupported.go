@@ -31,12 +31,12 @@ var supported = []string{
 }
 
 // unsupported refuses k, unless it is one of the idle uses that generators write.
-func (t *translator) unsupported(k *node) *Shape {
+func (t *translator) unsupported(k *node) *shape {
 	switch {
 	case k.key == "uniqueItems" && k.kind == 'f':
 	case k.key == "propertyNames" && len(k.children) == 1 && k.text("type") == "string":
 	case k.key == "not" && k.kind == '{' && len(k.children) == 0:
-		return nothing
+		return noValue
 	case fixes[k.key] != "":
 		t.faults.add(k, "is not supported; %s", fixes[k.key])
 	default:

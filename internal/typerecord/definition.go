@@ -112,7 +112,7 @@ func (d *Definition) Sign(now time.Time, owner *identity.Identity, relay identit
 	if len(terms) > maxTerms {
 		return Signed{}, fmt.Errorf("the schema and the rest take %d bytes, and the limit is %d; list fewer attributes or values", len(terms), maxTerms)
 	}
-	return sign(owner, pla.Header{Kind: pla.KindDeed, Ingress: relay, Type: d.Name, First: d.Version, Time: now, Expiry: d.End}, terms)
+	return sign(owner, pla.Header{Kind: pla.KindDefinition, Ingress: relay, Type: d.Name, First: d.Version, Time: now, Expiry: d.End}, terms)
 }
 
 // MayOwn reports why a party cannot own a name. A schema binds all who publish the type,

@@ -150,7 +150,7 @@ func FuzzTerms(f *testing.F) {
 	owner := s.Issue("owner", tb.Publish("quake"))
 	f.Add([]byte(`{"since":"2000-01-01T00:00:00Z","discover":["site"],"parents":[{"name":"quake","since":"2000-01-01T00:00:00Z"}],"schema":{}}`))
 	f.Fuzz(func(t *testing.T, terms []byte) {
-		h := pla.Header{Kind: pla.KindDeed, Ingress: s.relay.Credential.ID(), Type: "quake.deep", First: 1, Time: s.now, Expiry: s.now.Add(time.Hour)}
+		h := pla.Header{Kind: pla.KindDefinition, Ingress: s.relay.Credential.ID(), Type: "quake.deep", First: 1, Time: s.now, Expiry: s.now.Add(time.Hour)}
 		n, err := wire.SignNotice(owner.Key, owner.Credential, h, terms)
 		if err != nil {
 			return

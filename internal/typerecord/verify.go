@@ -46,7 +46,7 @@ func (t *Type) Same(r Record) bool {
 // now. A confirmation that does not hold is left out.
 func (j Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 	t := new(Type)
-	if t.Owner, err = r.Definition.open(pla.KindDeed); err != nil {
+	if t.Owner, err = r.Definition.open(pla.KindDefinition); err != nil {
 		return nil, err
 	}
 	if t.Relay, err = r.Countersignature.open(pla.KindCountersignature); err != nil {

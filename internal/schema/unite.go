@@ -7,41 +7,41 @@ import (
 	"github.com/weir-relay/weir/internal/bounded"
 )
 
-// join returns the values that are in any of the branches, or with exactlyOne in
+// unite returns the values that are in any of the branches, or with exactlyOne in
 // just one. A shape has one set of limits for each type, so the result is exact only
 // if branches that share a type list their values or one of them takes the whole
-// type. Otherwise join returns the type that they clash on.
-func join(work *bounded.Work, branches []*Shape, exactlyOne bool) (_ *Shape, clash Forms) {
-	s := &Shape{Not: allForms}
-	for _, forms := range []Forms{Nulls, Falses, Trues, numbers, Strings, Arrays, Objects} {
-		var parts []*Shape
+// type. Otherwise unite returns the type that they clash on.
+func unite(work *bounded.Work, branches []*shape, exactlyOne bool) (_ *shape, clash formSet) {
+	s := &shape{Not: allForms}
+	for _, forms := range []formSet{nulls, falses, trues, numbers, texts, arrays, objects} {
+		var parts []*shape
 		for _, branch := range branches {
 			if part := only(branch, forms); part.Not != allForms && *work >= 0 && work.Spend(weight(part)) {
 				parts = append(parts, part)
 			}
 		}
-		whole := slices.IndexFunc(parts, func(p *Shape) bool { return p.Not&forms == 0 && !limits(p) })
+		whole := slices.IndexFunc(parts, func(p *shape) bool { return p.Not&forms == 0 && !hasLimits(p) })
 		switch {
 		case len(parts) == 0:
 		case len(parts) == 1:
-			adopt(s, parts[0], forms)
+			copyLimits(s, parts[0], forms)
 		case whole >= 0 && !exactlyOne:
-			adopt(s, parts[whole], forms)
-		case forms < Integers: // the one value of this form is in several branches
+			copyLimits(s, parts[whole], forms)
+		case forms < integers: // the one value of this form is in several branches
 		default:
-			values, ok := joinLists(work, parts, exactlyOne)
+			values, ok := uniteLists(work, parts, exactlyOne)
 			if !ok {
 				return nil, forms
 			}
 			if len(values) > 0 {
-				adopt(s, &Shape{Numbers: values, Strings: values}, forms)
+				copyLimits(s, &shape{Numbers: values, Strings: values}, forms)
 			}
 		}
 	}
 	return s, 0
 }
 
-func joinLists(work *bounded.Work, parts []*Shape, exactlyOne bool) (_ []event.Value, ok bool) {
+func uniteLists(work *bounded.Work, parts []*shape, exactlyOne bool) (_ []event.Value, ok bool) {
 	var all, kept []event.Value
 	for _, p := range parts {
 		list := slices.Concat(p.Numbers, p.Strings)
@@ -65,30 +65,30 @@ func joinLists(work *bounded.Work, parts []*Shape, exactlyOne bool) (_ []event.V
 }
 
 // only returns the values of s that have one type.
-func only(s *Shape, forms Forms) *Shape {
-	part := &Shape{Not: allForms}
-	adopt(part, s, forms)
+func only(s *shape, forms formSet) *shape {
+	part := &shape{Not: allForms}
+	copyLimits(part, s, forms)
 	return part
 }
 
-// adopt gives s what from says about one type.
-func adopt(s, from *Shape, forms Forms) {
+// copyLimits gives s what from says about one type.
+func copyLimits(s, from *shape, forms formSet) {
 	s.Not &^= forms &^ from.Not
 	switch forms {
 	case numbers:
 		s.Numbers, s.Min, s.Max, s.AboveMin, s.BelowMax = from.Numbers, from.Min, from.Max, from.AboveMin, from.BelowMax
-	case Strings:
+	case texts:
 		s.Strings, s.Length, s.Patterns, s.Time = from.Strings, from.Length, from.Patterns, from.Time
-	case Arrays:
+	case arrays:
 		s.Items, s.Size = from.Items, from.Size
-	case Objects:
+	case objects:
 		s.Members, s.Others, s.Required = from.Members, from.Others, from.Required
 	}
 }
 
-// limits reports whether s may refuse a value for more than its form.
-func limits(s *Shape) bool {
+// hasLimits reports whether s may refuse a value for more than its form.
+func hasLimits(s *shape) bool {
 	return weight(s)+len(s.Patterns) > 0 || s.Min.Kind() != event.KindNone || s.Max.Kind() != event.KindNone || s.Time ||
-		s.Length != Count{} || s.Size != Count{} ||
-		s.Items != nil && s.Items != everything || s.Others != nil && s.Others != everything
+		s.Length != lengths{} || s.Size != lengths{} ||
+		s.Items != nil && s.Items != anyValue || s.Others != nil && s.Others != anyValue
 }

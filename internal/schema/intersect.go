@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	booleans = Falses | Trues
-	numbers  = Integers | Fractions
-	allForms = ^Forms(0)
+	booleans = falses | trues
+	numbers  = integers | fractions
+	allForms = ^formSet(0)
 )
 
-var everything, nothing = &Shape{}, &Shape{Not: allForms}
+var anyValue, noValue = &shape{}, &shape{Not: allForms}
 
 // Bounds on a schema with every $ref written out.
 const (
@@ -28,20 +28,20 @@ const (
 
 var errExpansion = errors.New("the schema is too large once every $ref is written out; keep it within 4,096 schemas and 256 KiB of attribute names")
 
-// meet returns the values that are in both x and y. It changes neither. If work runs
+// intersect returns the values that are in both x and y. It changes neither. If work runs
 // out, the result is void.
-func meet(work *bounded.Work, x, y *Shape) *Shape {
+func intersect(work *bounded.Work, x, y *shape) *shape {
 	switch {
-	case x == nil || x == everything:
+	case x == nil || x == anyValue:
 		return cmp.Or(y, x)
-	case y == nil || y == everything || x == y:
+	case y == nil || y == anyValue || x == y:
 		return x
 	case *work < 0 || !work.Spend(1+weight(x)+weight(y)):
-		return nothing
+		return noValue
 	}
-	s := &Shape{
-		Not: x.Not | y.Not, Time: x.Time || y.Time, Length: meetCounts(x.Length, y.Length), Size: meetCounts(x.Size, y.Size),
-		Items: meet(work, x.Items, y.Items), Others: meet(work, x.Others, y.Others), Required: union(x.Required, y.Required),
+	s := &shape{
+		Not: x.Not | y.Not, Time: x.Time || y.Time, Length: intersectLengths(x.Length, y.Length), Size: intersectLengths(x.Size, y.Size),
+		Items: intersect(work, x.Items, y.Items), Others: intersect(work, x.Others, y.Others), Required: union(x.Required, y.Required),
 		Patterns: slices.Clone(x.Patterns),
 	}
 	for _, p := range y.Patterns {
@@ -58,27 +58,27 @@ func meet(work *bounded.Work, x, y *Shape) *Shape {
 	}
 	s.Min, s.AboveMin, s.Max, s.BelowMax = low.Min, low.AboveMin, high.Max, high.BelowMax
 	var none bool
-	if s.Numbers, none = meetLists(x.Numbers, y.Numbers); none {
+	if s.Numbers, none = intersectLists(x.Numbers, y.Numbers); none {
 		s.Not |= numbers
 	}
-	if s.Strings, none = meetLists(x.Strings, y.Strings); none {
-		s.Not |= Strings
+	if s.Strings, none = intersectLists(x.Strings, y.Strings); none {
+		s.Not |= texts
 	}
 	if len(x.Members)+len(y.Members) > 0 {
-		s.Members = map[string]*Shape{}
+		s.Members = map[string]*shape{}
 	}
 	for key, m := range x.Members {
-		s.Members[key] = meet(work, m, memberOf(y, key))
+		s.Members[key] = intersect(work, m, memberOf(y, key))
 	}
 	for key, m := range y.Members {
 		if x.Members[key] == nil {
-			s.Members[key] = meet(work, x.Others, m)
+			s.Members[key] = intersect(work, x.Others, m)
 		}
 	}
 	return s
 }
 
-func weight(s *Shape) int {
+func weight(s *shape) int {
 	n := len(s.Members) + len(s.Numbers)
 	for _, key := range s.Required {
 		n += 1 + len(key)/64
@@ -89,7 +89,7 @@ func weight(s *Shape) int {
 	return n
 }
 
-func memberOf(s *Shape, key string) *Shape { return cmp.Or(s.Members[key], s.Others) }
+func memberOf(s *shape, key string) *shape { return cmp.Or(s.Members[key], s.Others) }
 
 func samePattern(p, q *automaton) bool { return p.text == q.text }
 
@@ -102,12 +102,12 @@ func tighter(a event.Value, aExclusive bool, b event.Value, bExclusive bool, inw
 	return order*inward > 0 || order == 0 && aExclusive && !bExclusive
 }
 
-func meetCounts(x, y Count) Count {
-	return Count{Least: max(x.Least, y.Least), Under: min(cmp.Or(x.Under, y.Under), cmp.Or(y.Under, x.Under))}
+func intersectLengths(x, y lengths) lengths {
+	return lengths{Least: max(x.Least, y.Least), Under: min(cmp.Or(x.Under, y.Under), cmp.Or(y.Under, x.Under))}
 }
 
-// meetLists takes an empty list to allow every value, so it says when none is left.
-func meetLists(x, y []event.Value) (both []event.Value, none bool) {
+// intersectLists takes an empty list to allow every value, so it says when none is left.
+func intersectLists(x, y []event.Value) (both []event.Value, none bool) {
 	if len(x) == 0 {
 		return y, false
 	}
@@ -137,10 +137,10 @@ func union(x, y []string) []string {
 }
 
 // checkExpansion bounds what it costs to compile s and to check an event against it.
-func checkExpansion(s *Shape) error {
+func checkExpansion(s *shape) error {
 	shapes, paths, work := bounded.Work(maxShapes), bounded.Work(maxPathBytes), bounded.Work(maxWork)
-	var walk func(s *Shape, path int) error
-	walk = func(s *Shape, path int) error {
+	var walk func(s *shape, path int) error
+	walk = func(s *shape, path int) error {
 		switch {
 		case s == nil:
 			return nil
