@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity/authority"
@@ -17,7 +18,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -97,9 +97,10 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 		return err
 	}
 	stored := r.db.Raw(nil)
-	r.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: r.authority, Store: disk, Policy: r.policy, Ladder: r.ladder, Outside: r.lists, Monitor: r.monitor, Changed: r.listsChanged,
-	}, stored)
+	r.desk, err = lists.New(lists.Setup{
+		Authority: r.authority, Records: r.db, Policy: r.policy, Ladder: r.ladder, Zones: r.lists,
+		Monitor: r.monitor, Log: r.monitor.Log, Changed: r.listsChanged,
+	})
 	if err != nil {
 		return err
 	}

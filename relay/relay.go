@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
@@ -23,7 +24,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/console/login"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
@@ -54,7 +54,7 @@ type Relay struct {
 	disk          *store.Store // nil without a home
 	lists         *blacklist.Checker
 	ladder        *ladder.Ladder
-	desk          *desk.Desk
+	desk          *lists.Manager
 	defence       *gossip.Gossip
 	catalog       *typeregistry.Registry
 	meshView      *cluster.MeshView
@@ -73,7 +73,7 @@ type Relay struct {
 // listsChanged cuts the connections that the relay's own lists
 // now refuse, however slow the outside zones are.
 func (r *Relay) listsChanged() {
-	r.clients.CheckListings(desk.WithoutWaiting(context.Background()))
+	r.clients.CheckListings(lists.WithoutWaiting(context.Background()))
 	chore.Nudge(r.recheck)
 }
 
@@ -118,7 +118,7 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 		return err
 	}
 	r.adopt(p, keys)
-	r.desk.Republish(time.Now())
+	r.desk.Reload(time.Now())
 	return nil
 }
 

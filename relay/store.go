@@ -58,7 +58,6 @@ func openStore(h *home.Home, cluster NATS, log *slog.Logger) (*store.Store, erro
 // apply takes in what the site's other processes have stored.
 func (r *Relay) apply(records []records.Record) {
 	now := time.Now()
-	r.desk.Apply(now, records)
 	r.defence.Apply(records)
 	for _, record := range records {
 		r.catalog.Apply(now, record)

@@ -46,7 +46,7 @@ func (t *Table) paths(zone Zone) []path {
 	}
 	kind := paths[0][:1]
 	for _, l := range t.lists {
-		start, _ := l.search(kind)
+		start, _ := search(l.sorted, kind)
 		for _, e := range l.sorted[start:] {
 			if e.path[:1] != kind {
 				break

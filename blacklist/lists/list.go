@@ -49,8 +49,17 @@ func (l *list) clone() *list {
 	}
 }
 
-// newList keeps the first of several listings with one key, unless a later one is a hole.
 func newList(name string, listings []Listing) *list {
+	l := &list{name: name, sorted: sortedEntries(listings)}
+	l.index = newIndex(len(l.sorted))
+	for _, e := range l.sorted {
+		l.note(e)
+	}
+	return l
+}
+
+// sortedEntries keeps the first of several listings with one key, unless a later one is a hole.
+func sortedEntries(listings []Listing) []entry {
 	// Sorting compares the start of two paths without fetching them, and their
 	// position if they are equal.
 	type item struct {
@@ -66,7 +75,8 @@ func newList(name string, listings []Listing) *list {
 		e := entry{pathOf(given.Key), shared}
 		var start [8]byte
 		copy(start[:], e.path)
-		if items[i] = (item{binary.BigEndian.Uint64(start[:]), i, e}); e.except {
+		items[i] = item{binary.BigEndian.Uint64(start[:]), i, e}
+		if e.except {
 			items[i].position -= len(listings)
 		}
 	}
@@ -78,12 +88,11 @@ func newList(name string, listings []Listing) *list {
 	})
 	items = slices.CompactFunc(items, func(a, b item) bool { return a.start == b.start && a.path == b.path })
 
-	l := &list{name: name, sorted: make([]entry, len(items)), index: newIndex(len(items))}
+	entries := make([]entry, len(items))
 	for i, item := range items {
-		l.sorted[i] = item.entry
-		l.note(item.entry)
+		entries[i] = item.entry
 	}
-	return l
+	return entries
 }
 
 // note enters e everywhere but in l.sorted.
@@ -113,28 +122,43 @@ func (l *list) lengths(kind byte) *[]byte {
 	return nil
 }
 
-// search returns where p is in l.sorted, or where it would go.
-func (l *list) search(p path) (int, bool) {
-	return slices.BinarySearchFunc(l.sorted, p, func(e entry, p path) int { return cmp.Compare(e.path, p) })
+// search returns where p is in sorted entries, or where it would go.
+func search(sorted []entry, p path) (int, bool) {
+	return slices.BinarySearchFunc(sorted, p, func(e entry, p path) int { return cmp.Compare(e.path, p) })
 }
 
-func (l *list) put(given Listing) {
-	e := entry{pathOf(given.Key), new(termsOf(given))}
-	if i, found := l.search(e.path); found {
-		l.sorted[i] = e
-	} else {
-		l.sorted = slices.Insert(l.sorted, i, e)
+// add moves each old entry at most once, however many listings there are.
+func (l *list) add(listings []Listing) {
+	var fresh []entry
+	for _, e := range sortedEntries(listings) {
+		l.note(e)
+		if i, found := search(l.sorted, e.path); found {
+			l.sorted[i] = e
+		} else {
+			fresh = append(fresh, e)
+		}
 	}
-	l.note(e)
+	end := len(l.sorted)
+	l.sorted = append(l.sorted, fresh...)
+	for before, e := range slices.Backward(fresh) {
+		at, _ := search(l.sorted[:end], e.path)
+		copy(l.sorted[at+before+1:], l.sorted[at:end])
+		l.sorted[at+before], end = e, at
+	}
 }
 
-func (l *list) remove(k Key) bool {
-	i, found := l.search(pathOf(k))
-	if found {
-		l.index.delete(l.sorted[i])
-		l.sorted = slices.Delete(l.sorted, i, i+1)
+// remove reports whether the list had any of the keys.
+func (l *list) remove(keys ...Key) (removed bool) {
+	for _, k := range keys {
+		if i, found := search(l.sorted, pathOf(k)); found && l.sorted[i].terms != nil {
+			l.index.delete(l.sorted[i])
+			l.sorted[i].terms, removed = nil, true
+		}
 	}
-	return found
+	if removed {
+		l.sorted = slices.DeleteFunc(l.sorted, func(e entry) bool { return e.terms == nil })
+	}
+	return removed
 }
 
 func (l *list) expire(now time.Time) int {

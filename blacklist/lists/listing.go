@@ -1,4 +1,7 @@
-// Package lists holds a relay's own blocklists: what it enforces and serves by DNS.
+// Package lists holds a relay's own blocklists, which it enforces and serves by DNS. A [Table] is
+// the lists in memory. A [Manager] stores them, and fills them from admins, the ladder and other relays.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package lists
 
 import (
@@ -32,3 +35,6 @@ type Listing struct {
 	Reason string    // any text; it goes in the TXT record
 	Until  time.Time // zero if it does not expire
 }
+
+// Live reports whether the listing has yet to expire.
+func (l Listing) Live(now time.Time) bool { return l.Until.IsZero() || now.Before(l.Until) }

@@ -121,7 +121,7 @@ func (t *Table) servesInside(now time.Time, wide Key) bool {
 		}
 	}
 	for _, l := range t.lists {
-		start, _ := l.search(pathOf(wide))
+		start, _ := search(l.sorted, pathOf(wide))
 		for i, e := range l.sorted[start:] {
 			k := e.path.key()
 			if !wide.holds(k) {

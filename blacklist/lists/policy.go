@@ -10,12 +10,12 @@ import (
 // PolicyEntries are a policy's blacklist.allow and blacklist.deny, as the lists [Allowed] and "deny".
 type PolicyEntries struct {
 	Table
-	Policy *policies.Policy
+	policy *policies.Policy
 }
 
 // NewPolicyEntries returns a policy's entries. There are none while blacklist.mode is "off".
 func NewPolicyEntries(policy *policies.Policy) *PolicyEntries {
-	p, rules := &PolicyEntries{Policy: policy}, &policy.Blacklist
+	p, rules := &PolicyEntries{policy: policy}, &policy.Blacklist
 	if rules.Mode == policies.Off {
 		return p
 	}

@@ -74,8 +74,7 @@ func (t *Table) Replace(name string, listings []Listing) {
 	t.dropEmpty()
 }
 
-// Put adds a listing to a list, in place of any with the same key. It moves
-// the entries after it, so fill a big list with [Table.Replace].
+// Put adds a listing to a list, in place of any with the same key.
 func (t *Table) Put(name string, l Listing) { t.Change(name, []Listing{l}, nil) }
 
 // Remove takes the entry with exactly this key off a list, and reports whether there was one.
@@ -87,7 +86,8 @@ func (t *Table) Remove(name string, k Key) bool {
 	return found && t.own(i).remove(k)
 }
 
-// Change removes and then adds entries of a list, in one step.
+// Change removes and then adds entries of a list, in one step. Of listings with the same key a
+// hole wins, and else the first.
 func (t *Table) Change(name string, add []Listing, remove []Key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -95,12 +95,8 @@ func (t *Table) Change(name string, add []Listing, remove []Key) {
 	if !found {
 		t.lists = slices.Insert(t.lists, i, newList(name, nil))
 	}
-	for _, k := range remove {
-		t.own(i).remove(k)
-	}
-	for _, l := range add {
-		t.own(i).put(l)
-	}
+	t.own(i).remove(remove...)
+	t.own(i).add(add)
 	t.dropEmpty()
 }
 
@@ -116,6 +112,18 @@ func (t *Table) Expire(now time.Time) (dropped int) {
 	}
 	t.dropEmpty()
 	return dropped
+}
+
+// firstExpiry returns a time before which no entry expires, at the latest limit.
+func (t *Table) firstExpiry(limit time.Time) time.Time {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, l := range t.lists {
+		if !l.soonest.IsZero() && l.soonest.Before(limit) {
+			limit = l.soonest
+		}
+	}
+	return limit
 }
 
 // Lists returns the names of the lists that have entries, in order of
@@ -164,7 +172,7 @@ func (t *Table) Get(name string, k Key) (Listing, bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if i, found := t.place(name); found {
-		if j, found := t.lists[i].search(pathOf(k)); found {
+		if j, found := search(t.lists[i].sorted, pathOf(k)); found {
 			return t.lists[i].sorted[j].listing(k), true
 		}
 	}

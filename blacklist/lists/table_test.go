@@ -126,6 +126,17 @@ func (m model) step(t *testing.T, r *rand.Rand, table *Table, now time.Time) {
 			t.Fatalf("removing %v did not report %v", l.Key, want)
 		}
 		delete(m[list], l.Key)
+	case op < 55:
+		add, remove := map[Key]Listing{}, []Key{l.Key, l.Key}
+		for range r.IntN(8) {
+			l := crowdedListing(r)
+			add[l.Key], remove = l, append(remove, crowdedKey(r))
+		}
+		table.Change(list, slices.Collect(maps.Values(add)), remove)
+		for _, k := range remove {
+			delete(m[list], k)
+		}
+		maps.Copy(m[list], add)
 	default:
 		table.Put(list, l)
 		m[list][l.Key] = l

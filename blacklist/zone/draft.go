@@ -33,7 +33,7 @@ func newDraft(table *lists.Table, now time.Time) *draft {
 // stored returns the live entry of the manual list for exactly this key.
 func (d *draft) stored(k lists.Key) (lists.Listing, bool) {
 	l, ok := d.table.Get(lists.Manual, k)
-	return l, ok && (l.Until.IsZero() || d.now.Before(l.Until))
+	return l, ok && l.Live(d.now)
 }
 
 // open returns the records of k. A whole domain is two names, so they are opened together.

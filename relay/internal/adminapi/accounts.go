@@ -74,11 +74,10 @@ func (rt *Router) findParties(caller admin.Caller, q admin.Search) ([]admin.Page
 }
 
 func (rt *Router) accounts(now time.Time) func(admin.Holder) admin.Account {
-	standing := rt.Lists.Standings(now)
 	return func(h admin.Holder) admin.Account {
 		a := admin.Account{Holder: h, Usage: rt.Gate.Usage(now, h.ID)}
 		var latest *admin.Verdict
-		if a.Standing, latest = standing(&h); latest != nil {
+		if a.Standing, latest = rt.Lists.Standing(now, &h); latest != nil {
 			a.Flagged = latest.Rule
 		}
 		return a

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
@@ -20,7 +21,6 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
 
@@ -41,9 +41,9 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 	tb.Check(t, err)
 	a, err := authority.New(now, authority.Setup{Identity: self, Records: db, Log: log, Policy: policy})
 	tb.Check(t, err)
-	d, err := desk.New(now, desk.Setup{
-		Authority: a, Store: records.NoStore{}, Policy: policy, Ladder: steps, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
-	}, nil)
+	d, err := lists.New(lists.Setup{
+		Authority: a, Records: db, Log: log, Policy: policy, Ladder: steps, Zones: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+	})
 	tb.Check(t, err)
 	router := adminapi.New(adminapi.Parts{Authority: a, Lists: d, Gate: gate})
 	caller := admin.Caller{Credential: site.Issue("ada", tb.Role(identity.RoleAdmin)).Credential, Now: now}

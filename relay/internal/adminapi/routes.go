@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
@@ -14,7 +15,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/console/login"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -31,7 +31,7 @@ type Parts struct {
 	Authority     *authority.Authority
 	Ladder        *ladder.Ladder
 	Zones         *blacklist.Checker
-	Lists         *desk.Desk
+	Lists         *lists.Manager
 	Gossip        *gossip.Gossip
 	Types         *typeregistry.Registry
 	Gate          *admission.Gate

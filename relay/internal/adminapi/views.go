@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -22,7 +23,8 @@ func (rt *Router) status(now time.Time) []admin.Standing {
 	s.Started, s.Connections, s.Subscriptions = rt.started, rt.Clients.Len(), rt.Subscriptions.Len()
 	s.Admitted, s.Refusals = rt.Monitor.Totals()
 	s.Processes = rt.Cluster.Processes()
-	rt.Lists.Describe(&s)
+	s.Listings, s.Allowed, s.Serial = rt.Lists.Listings(), rt.Lists.Table().Len(lists.Allowed), rt.Lists.Serial()
+	s.Ladder = rt.Lists.Rungs(time.Now())
 	if rt.Store != nil && rt.Store.Forged() > 0 {
 		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
 	}

@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/desk"
 )
 
 // reviewEvery is how often Run looks for notices to sign anew.
@@ -24,7 +24,7 @@ const reviewEvery = time.Hour
 // Setup is what a Defence works with.
 type Setup struct {
 	Authority *authority.Authority
-	Desk      *desk.Desk
+	Desk      *lists.Manager
 	Policy    *atomic.Pointer[policies.Policy]
 	Log       *slog.Logger
 	// Announce floods one of ours. It is quick, safe for concurrent use, and never calls back.
@@ -53,7 +53,7 @@ func (d *Gossip) Run(ctx context.Context) {
 		if trustChanged {
 			d.announcer.announceAll(now, trust, pla.KindTrust, charters(now, trust))
 			d.announcer.announceAll(now, trust, pla.KindRevocation, revocations(trust))
-			d.setup.Desk.Reconsider(now)
+			d.setup.Desk.ReviewReports(now)
 		}
 		d.announcer.announceAll(now, trust, pla.KindListing, d.listings(now))
 		select {

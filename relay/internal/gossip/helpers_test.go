@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
@@ -30,7 +31,6 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
@@ -85,7 +85,7 @@ type node struct {
 	inForce   *atomic.Pointer[policies.Policy]
 	ladder    *ladder.Ladder
 	authority *authority.Authority
-	desk      *desk.Desk
+	desk      *lists.Manager
 	stop      func()
 
 	mu        sync.Mutex
@@ -132,9 +132,9 @@ func (n *node) restart() {
 	tb.Check(n.t, err)
 	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {}})
 	tb.Check(n.t, err)
-	n.desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: n.authority, Store: n.disk, Policy: policy, Ladder: n.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
-	}, db.Raw(nil))
+	n.desk, err = lists.New(lists.Setup{
+		Authority: n.authority, Records: db, Log: log, Policy: policy, Ladder: n.ladder, Zones: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
+	})
 	tb.Check(n.t, err)
 	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Desk: n.desk, Policy: policy, Log: log, Announce: func(said *wire.Notice) {
 		n.mu.Lock()
@@ -158,7 +158,7 @@ func (n *node) rules() *policies.Policy {
 func (n *node) reload(policy string) {
 	n.policy = policy
 	n.inForce.Store(n.rules())
-	n.desk.Republish(time.Now())
+	n.desk.Reload(time.Now())
 }
 
 func (n *node) self() *identity.Identity {

@@ -17,7 +17,6 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/desk"
 )
 
 const (
@@ -34,8 +33,8 @@ const (
 // A report is the JSON that starts the body of a listing. With a flood, a line feed and
 // its deflated proof follow. With neither member it is a withdrawal.
 type report struct {
-	Opinions []desk.Charge `json:"opinions,omitempty"`
-	Flood    *flood        `json:"flood,omitzero"`
+	Opinions []lists.ReportEntry `json:"opinions,omitempty"`
+	Flood    *flood              `json:"flood,omitzero"`
 }
 
 type flood struct {
@@ -60,7 +59,7 @@ func (d *Gossip) opinions(now time.Time) (sayings []announcement) {
 	)
 	opinions, more := d.setup.Desk.Opinions(now, maxOpinions)
 	for _, l := range opinions {
-		c := desk.Charge{Key: l.String(), Reason: lists.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
+		c := lists.ReportEntry{Key: l.String(), Reason: lists.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
 		i := crc32.ChecksumIEEE([]byte(c.Key)) % opinionPages
 		if _, err := lists.ParseKey(c.Key); err != nil {
 			continue
@@ -107,10 +106,10 @@ func (d *Gossip) hearListing(now time.Time, n *wire.Notice, by *identity.Credent
 	if !by.Has(identity.RoleRelay) {
 		return false, nil
 	}
-	filed := desk.Report{Signer: by.ID(), Name: by.Name(), Root: by.Root(), Subject: n.Stream, Seq: n.First, Expiry: n.Expiry.UTC()}
+	filed := lists.Report{Signer: by.ID(), Name: by.Name(), Root: by.Root(), Subject: n.Stream, Seq: n.First, Expiry: n.Expiry.UTC()}
 	for _, c := range body.Opinions {
 		c.Reason = lists.Printable(c.Reason, maxReason)
-		filed.Charges, filed.Chain = append(filed.Charges, c), n.Chain
+		filed.Entries, filed.Chain = append(filed.Entries, c), n.Chain
 	}
 	if body.Flood != nil {
 		found, r := d.checkFlood(now, packed)
@@ -118,18 +117,18 @@ func (d *Gossip) hearListing(now time.Time, n *wire.Notice, by *identity.Credent
 			return false, r
 		}
 		if filed.From, filed.To = found.From.UTC(), found.To.UTC(); !found.Publisher.Has(identity.RoleAdmin) {
-			filed.Charges = []desk.Charge{{Key: found.Publisher.ID().String(), Reason: fmt.Sprintf("%s: %s", admin.RuleFlood, found), Until: cmp.Or(body.Flood.Until, n.Expiry)}}
+			filed.Entries = []lists.ReportEntry{{Key: found.Publisher.ID().String(), Reason: fmt.Sprintf("%s: %s", admin.RuleFlood, found), Until: cmp.Or(body.Flood.Until, n.Expiry)}}
 		}
 	}
 	if by.ID() == d.setup.Authority.Trust().Self.ID() {
 		d.announcer.recall(n)
 	} else {
-		d.setup.Desk.File(now, filed)
+		d.setup.Desk.AddReport(now, filed)
 	}
 	return true, nil
 }
 
-func badCharge(c desk.Charge) bool {
+func badCharge(c lists.ReportEntry) bool {
 	_, err := lists.ParseKey(c.Key)
 	return err != nil || len(c.Reason) > maxReason
 }

@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
@@ -51,7 +51,7 @@ func (k *Keeper) Accept(stream *conn.Conn, cred, shown *identity.Credential, off
 	if r := k.checkPeer(c.self, cred); r != nil {
 		return r
 	}
-	if r := c.checkListing(desk.WithoutWaiting(context.Background()), true); r != nil {
+	if r := c.checkListing(lists.WithoutWaiting(context.Background()), true); r != nil {
 		return r
 	}
 	return k.join(c)

@@ -18,6 +18,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
@@ -28,7 +29,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
@@ -54,7 +54,7 @@ type Setup struct {
 	Node      *mesh.Node
 	Authority *authority.Authority
 	Policy    *atomic.Pointer[policies.Policy]
-	Lists     *desk.Desk
+	Lists     *lists.Manager
 	Reporter  admission.Reporter
 	Cluster   *cluster.Process
 	Journal   *journal.Journal

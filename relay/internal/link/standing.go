@@ -17,7 +17,6 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
@@ -67,7 +66,7 @@ func (c *link) watch() {
 	for {
 		c.adoptPolicy()
 		trust := c.keeper.setup.Authority.Refresh(time.Now())
-		if r := cmp.Or(c.checkCredential(trust), c.checkListing(desk.WithoutWaiting(context.Background()), false)); r != nil {
+		if r := cmp.Or(c.checkCredential(trust), c.checkListing(lists.WithoutWaiting(context.Background()), false)); r != nil {
 			c.End(r)
 			return
 		}

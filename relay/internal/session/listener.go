@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
@@ -18,7 +19,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/desk"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -30,7 +30,7 @@ import (
 type Setup struct {
 	// These say who may connect, and what they may do.
 	Authority *authority.Authority
-	Lists     *desk.Desk
+	Lists     *lists.Manager
 	Gate      *admission.Gate
 
 	// These take what is admitted.

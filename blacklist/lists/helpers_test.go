@@ -1,10 +1,11 @@
-package desk_test
+package lists_test
 
 import (
 	"errors"
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,8 +20,6 @@ import (
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/relay/internal/desk"
-	"github.com/weir-relay/weir/relay/internal/monitor"
 )
 
 // A disk is a store whose writes can be made to fail.
@@ -61,26 +60,31 @@ func (d *disk) All() (all []records.Record, _ error) {
 	return all, nil
 }
 
-// An office is a desk with all that it needs.
-type office struct {
-	*desk.Desk
-	t              *testing.T
+type noRefusals struct{}
+
+func (noRefusals) Recent() []admin.Refused   { return nil }
+func (noRefusals) Advice(identity.ID) string { return "" }
+
+// A fixture is a Manager with all that it needs.
+type fixture struct {
+	*lists.Manager
+	t              testing.TB
 	disk           *disk
 	ladder         *ladder.Ladder
 	authority      *authority.Authority
 	self, operator *identity.Identity
 }
 
-func newOffice(t *testing.T) *office {
+func newFixture(t testing.TB) *fixture {
 	site := tb.NewOrganisation(t)
-	o := &office{t: t, disk: &disk{records: map[string][]byte{}}}
+	o := &fixture{t: t, disk: &disk{records: map[string][]byte{}}}
 	o.self, o.operator = site.Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("operator", tb.Role(identity.RoleAdmin))
 	tb.Check(t, o.start())
 	return o
 }
 
 // start forgets all but the disk.
-func (o *office) start() (err error) {
+func (o *fixture) start() (err error) {
 	log := slog.New(slog.DiscardHandler)
 	o.disk.fault = nil
 	rules, err := policies.Parse("test", []byte("[ladder]\nthrottle = '1h'\nquarantine = '1h'\nlist = '1h'\nmemory = '1h'"))
@@ -91,17 +95,17 @@ func (o *office) start() (err error) {
 	tb.Check(o.t, err)
 	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Records: db, Log: log, Policy: policy})
 	tb.Check(o.t, err)
-	o.Desk, err = desk.New(time.Now(), desk.Setup{
-		Authority: o.authority, Store: o.disk, Policy: policy, Ladder: o.ladder, Outside: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
-	}, db.Raw(nil))
+	o.Manager, err = lists.New(lists.Setup{
+		Authority: o.authority, Records: db, Log: log, Policy: policy, Ladder: o.ladder, Zones: blacklist.New(blacklist.Config{}, log), Monitor: noRefusals{}, Changed: func() {},
+	})
 	return err
 }
 
-func call[Request, Item any](o *office, method func(admin.Caller, Request) ([]Item, *wire.Refusal), request Request) ([]Item, *wire.Refusal) {
+func call[Request, Item any](o *fixture, method func(admin.Caller, Request) ([]Item, *wire.Refusal), request Request) ([]Item, *wire.Refusal) {
 	return method(admin.Caller{Credential: o.operator.Credential, Now: time.Now()}, request)
 }
 
-func must[Request, Item any](o *office, method func(admin.Caller, Request) ([]Item, *wire.Refusal), request Request) []Item {
+func must[Request, Item any](o *fixture, method func(admin.Caller, Request) ([]Item, *wire.Refusal), request Request) []Item {
 	o.t.Helper()
 	items, r := call(o, method, request)
 	if r != nil {
@@ -110,7 +114,7 @@ func must[Request, Item any](o *office, method func(admin.Caller, Request) ([]It
 	return items
 }
 
-func (o *office) load(name string, replace bool, listings []lists.Listing) *wire.Refusal {
+func (o *fixture) load(name string, replace bool, listings []lists.Listing) *wire.Refusal {
 	request := admin.Import{List: name, Upload: "u", Replace: replace}
 	for batch := range lists.Pack(slices.Values(listings)) {
 		must(o, o.Stage, admin.Part{Upload: request.Upload, Number: request.Parts, Batch: batch})
@@ -120,6 +124,13 @@ func (o *office) load(name string, replace bool, listings []lists.Listing) *wire
 	return r
 }
 
-func (o *office) entries(name string) []lists.Listing {
+func (o *fixture) entries(name string) []lists.Listing {
 	return slices.Collect(o.Table().Entries(name))
+}
+
+// run runs the Manager until the test ends.
+func (o *fixture) run() {
+	var wg sync.WaitGroup
+	wg.Go(func() { o.Run(o.t.Context()) })
+	o.t.Cleanup(wg.Wait)
 }

@@ -1,11 +1,10 @@
-package desk
+package lists
 
 import (
 	"maps"
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -13,13 +12,13 @@ import (
 const (
 	// maxStaged bounds the parts of all uploads together, to 512 MiB.
 	maxStaged = 2048
-	// uploadPatience is how long an upload waits for its next part.
-	uploadPatience = time.Minute
+	// uploadTimeout is how long an upload waits for its next part.
+	uploadTimeout = time.Minute
 )
 
 var (
-	errLost    = wire.Defer(wire.Unavailable, 0, "the relay has lost the start of this import, and has changed nothing; send it again")
-	errCrowded = wire.Defer(wire.Unavailable, 5*time.Second, "other imports are taking up the room for this one; try again shortly")
+	errUploadLost  = wire.Defer(wire.Unavailable, 0, "the relay has lost the start of this import, and has changed nothing; send it again")
+	errUploadsFull = wire.Defer(wire.Unavailable, 5*time.Second, "other imports are taking up the room for this one; try again shortly")
 )
 
 // uploads holds the imports that are still arriving, in memory only.
@@ -35,7 +34,7 @@ type upload struct {
 }
 
 func (u *uploads) add(now time.Time, p admin.Part) *wire.Refusal {
-	u.abandon(now)
+	u.dropStale(now)
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	up := u.open[p.Upload]
@@ -44,7 +43,7 @@ func (u *uploads) add(now time.Time, p admin.Part) *wire.Refusal {
 		up = new(upload)
 	}
 	if up == nil || p.Number != len(up.batches) {
-		return errLost
+		return errUploadLost
 	}
 	up.batches, up.touched = append(up.batches, p.Batch), now
 	up.listings += admin.Len(p.Batch)
@@ -58,7 +57,7 @@ func (u *uploads) add(now time.Time, p admin.Part) *wire.Refusal {
 	case len(up.batches) > maxStaged:
 		return wire.Refuse(wire.TooLarge, "an import can be at most 512 MiB; shorten its reasons, or split it into several lists")
 	case staged > maxStaged:
-		return errCrowded
+		return errUploadsFull
 	}
 	if u.open == nil {
 		u.open = map[string]*upload{}
@@ -68,7 +67,7 @@ func (u *uploads) add(now time.Time, p admin.Part) *wire.Refusal {
 }
 
 // take ends an upload, and returns its listings.
-func (u *uploads) take(request admin.Import) ([]lists.Listing, *wire.Refusal) {
+func (u *uploads) take(request admin.Import) ([]Listing, *wire.Refusal) {
 	u.mu.Lock()
 	up := u.open[request.Upload]
 	delete(u.open, request.Upload)
@@ -77,17 +76,17 @@ func (u *uploads) take(request admin.Import) ([]lists.Listing, *wire.Refusal) {
 		up = new(upload)
 	}
 	if len(up.batches) != request.Parts {
-		return nil, errLost
+		return nil, errUploadLost
 	}
-	listings, err := lists.Unpack(up.batches)
+	listings, err := Unpack(up.batches)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v; nothing was imported", err)
 	}
 	return listings, nil
 }
 
-func (u *uploads) abandon(now time.Time) {
+func (u *uploads) dropStale(now time.Time) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.open, func(_ string, up *upload) bool { return now.Sub(up.touched) > uploadPatience })
+	maps.DeleteFunc(u.open, func(_ string, up *upload) bool { return now.Sub(up.touched) > uploadTimeout })
 }

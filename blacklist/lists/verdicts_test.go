@@ -1,7 +1,8 @@
-package desk_test
+package lists_test
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,7 +16,7 @@ import (
 const evidence = `{"headers":["a"]}`
 
 // escalate does as the gate does for a verdict that lasts an hour and is remembered for two.
-func (o *office) escalate(id identity.ID, step admin.Step, observed bool) {
+func (o *fixture) escalate(id identity.ID, step admin.Step, observed bool) {
 	v := admin.Verdict{ID: id, Rule: admin.RuleFlood, Why: "it was too quick", Observed: observed, Time: time.Now(), Evidence: []byte(evidence)}
 	for reached := admin.Step(""); reached != step; {
 		penalty, _ := o.ladder.Escalate(v)
@@ -23,7 +24,7 @@ func (o *office) escalate(id identity.ID, step admin.Step, observed bool) {
 	}
 }
 
-func (o *office) wantStanding(id identity.ID, want string) admin.Dossier {
+func (o *fixture) wantStanding(id identity.ID, want string) admin.Dossier {
 	o.t.Helper()
 	d := must(o, o.Why, admin.Target{Target: id.String()})[0]
 	refused := o.Check(o.t.Context(), blacklist.Subject{ID: id.String()}).Status == blacklist.Listed
@@ -35,7 +36,7 @@ func (o *office) wantStanding(id identity.ID, want string) admin.Dossier {
 
 func TestVerdictsOutlastARestartAndThenEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		o, throttled, listed, observed := newOffice(t), identity.ID{1}, identity.ID{2}, identity.ID{3}
+		o, throttled, listed, observed := newFixture(t), identity.ID{1}, identity.ID{2}, identity.ID{3}
 		o.escalate(throttled, admin.Throttled, false)
 		o.escalate(listed, admin.Listed, false)
 		o.escalate(observed, admin.Listed, true)
@@ -46,20 +47,20 @@ func TestVerdictsOutlastARestartAndThenEnd(t *testing.T) {
 			if v := o.wantStanding(listed, "listed").Verdict; string(v.Evidence) != evidence {
 				t.Errorf("the evidence is %s", v.Evidence)
 			}
-			var status admin.Standing
-			if o.Describe(&status); len(status.Ladder) != 3 || status.Listings != 1 {
-				t.Errorf("the status is %+v", status)
+			if rungs := o.Rungs(time.Now()); len(rungs) != 3 || o.Listings() != 1 {
+				t.Errorf("the ladder has %+v, with %d listings", rungs, o.Listings())
 			}
 			tb.Check(t, o.start())
 		}
 
+		o.run()
 		time.Sleep(time.Hour)
-		o.Maintain(time.Now())
+		synctest.Wait()
 		if d := o.wantStanding(listed, "clean"); d.Verdict == nil || o.Listings() > 0 {
 			t.Errorf("once the step is over: %+v, with %d listings", d, o.Listings())
 		}
 		time.Sleep(time.Hour)
-		o.Maintain(time.Now())
+		synctest.Wait()
 		for key := range o.disk.records {
 			if strings.HasPrefix(key, "verdict.") {
 				t.Errorf("the store still has %s", key)
@@ -69,7 +70,7 @@ func TestVerdictsOutlastARestartAndThenEnd(t *testing.T) {
 }
 
 func TestAPardonLasts(t *testing.T) {
-	o, stored, waiting := newOffice(t), identity.ID{1}, identity.ID{2}
+	o, stored, waiting := newFixture(t), identity.ID{1}, identity.ID{2}
 	o.escalate(stored, admin.Listed, false)
 	o.Flush()
 	o.escalate(waiting, admin.Listed, false)
@@ -88,7 +89,7 @@ func TestAPardonLasts(t *testing.T) {
 }
 
 func TestANewKeyInheritsTheVerdict(t *testing.T) {
-	o, old, next := newOffice(t), identity.ID{1}, identity.ID{2}
+	o, old, next := newFixture(t), identity.ID{1}, identity.ID{2}
 	o.escalate(old, admin.Quarantined, false)
 	if r := o.Rotated(time.Now(), old, next); r != nil {
 		t.Fatal(r)
@@ -103,14 +104,33 @@ func TestANewKeyInheritsTheVerdict(t *testing.T) {
 }
 
 func TestAVerdictIsStoredOnceTheStoreIsBack(t *testing.T) {
-	o, id := newOffice(t), identity.ID{1}
-	o.disk.fault = func() (bool, bool) { return false, false }
-	o.escalate(id, admin.Throttled, false)
-	if pause := o.Maintain(time.Now()); pause > time.Second {
-		t.Errorf("the next try is in %v", pause)
-	}
-	o.disk.fault = nil
-	o.Maintain(time.Now())
-	tb.Check(t, o.start())
-	o.wantStanding(id, "throttled")
+	synctest.Test(t, func(t *testing.T) {
+		o, id := newFixture(t), identity.ID{1}
+		var back atomic.Bool
+		o.disk.fault = func() (bool, bool) { return back.Load(), back.Load() }
+		o.run()
+		synctest.Wait()
+		o.escalate(id, admin.Throttled, false)
+		synctest.Wait()
+		back.Store(true)
+		time.Sleep(time.Second)
+		synctest.Wait()
+		tb.Check(t, o.start())
+		o.wantStanding(id, "throttled")
+	})
+}
+
+func TestTheSerialFollowsTheEndOfABan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newFixture(t)
+		o.run()
+		synctest.Wait()
+		o.Blame(time.Now(), o.operator.Credential, "it forged", time.Now().Add(time.Minute))
+		serial := o.Serial()
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if o.Serial() == serial || o.Listings() > 0 {
+			t.Errorf("the serial went from %d to %d, with %d listings", serial, o.Serial(), o.Listings())
+		}
+	})
 }

@@ -1,4 +1,4 @@
-package desk_test
+package lists_test
 
 import (
 	"fmt"
@@ -32,7 +32,7 @@ func TestAnImportIsWholeOrAbsentWhereverItFails(t *testing.T) {
 	old, next := bulky(11), bulky(12)
 	for _, lastHappens := range []bool{false, true} {
 		for good, done := 0, false; !done; good++ {
-			o := newOffice(t)
+			o := newFixture(t)
 			if r := o.load("feed", true, old); r != nil {
 				t.Fatal(r)
 			}
@@ -64,7 +64,7 @@ func TestAnImportIsWholeOrAbsentWhereverItFails(t *testing.T) {
 }
 
 func TestABadUploadChangesNothing(t *testing.T) {
-	o := newOffice(t)
+	o := newFixture(t)
 	good := admin.Batch{{Keys: []string{"192.0.2.7"}}}
 	for name, c := range map[string]struct {
 		batch   admin.Batch
@@ -86,7 +86,7 @@ func TestABadUploadChangesNothing(t *testing.T) {
 }
 
 func TestTheNumberOfListsIsBounded(t *testing.T) {
-	o := newOffice(t)
+	o := newFixture(t)
 	one := []lists.Listing{{Key: address(192, 2, 7)}}
 	for i := range 65 {
 		if r := o.load(fmt.Sprint("feed", i), false, one); (r != nil) != (i == 64) {
@@ -97,7 +97,7 @@ func TestTheNumberOfListsIsBounded(t *testing.T) {
 }
 
 func TestAMissingPartStopsTheStart(t *testing.T) {
-	o := newOffice(t)
+	o := newFixture(t)
 	must(o, o.Ban, admin.Order{Target: "192.0.2.7"})
 	delete(o.disk.records, "part.0")
 	if err := o.start(); err == nil || !strings.Contains(err.Error(), "restore a backup") {
@@ -106,7 +106,7 @@ func TestAMissingPartStopsTheStart(t *testing.T) {
 }
 
 func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
-	random, o := rand.New(rand.NewPCG(1, 2)), newOffice(t)
+	random, o := rand.New(rand.NewPCG(1, 2)), newFixture(t)
 	key := func() lists.Key {
 		prefix, _ := address(192, 2, random.IntN(32)).Prefix.Addr().Prefix(27 + random.IntN(6))
 		return lists.Key{Prefix: prefix}
@@ -142,7 +142,7 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 	}
 }
 
-func wantFaithfulExport(t *testing.T, o *office) {
+func wantFaithfulExport(t *testing.T, o *fixture) {
 	t.Helper()
 	listings, err := lists.Unpack(must(o, o.Export, admin.Target{}))
 	tb.Check(t, err)
@@ -156,7 +156,7 @@ func wantFaithfulExport(t *testing.T, o *office) {
 	}
 }
 
-func wantSameAfterRestart(t *testing.T, o *office) {
+func wantSameAfterRestart(t *testing.T, o *fixture) {
 	t.Helper()
 	before, serial := o.Table(), o.Serial()
 	tb.Check(t, o.start())

@@ -1,0 +1,83 @@
+package lists_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weir-relay/weir/blacklist/lists"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
+)
+
+// floodReport returns the nth of many proven floods, each from a relay of another organisation.
+func floodReport(now time.Time, n int) lists.Report {
+	var id identity.ID
+	binary.LittleEndian.PutUint32(id[:], uint32(n+1))
+	return lists.Report{
+		Signer: id, Root: id, Seq: 1, Expiry: now.Add(time.Hour), From: now, To: now,
+		Entries: []lists.ReportEntry{{Key: id.String(), Reason: "flood"}},
+	}
+}
+
+func TestAdoptingCostsNoMoreBesideManyListings(t *testing.T) {
+	o, now, n := newFixture(t), time.Now(), 0
+	adopt := func() {
+		o.AddReport(now, floodReport(now, n))
+		n++
+	}
+	few := testing.AllocsPerRun(20, adopt)
+	for n < 500 {
+		adopt()
+	}
+	if many := testing.AllocsPerRun(20, adopt); many > 2*few || o.Listings() != n {
+		t.Errorf("a listing took %.0f allocations at first and %.0f beside 500; %d of %d were adopted", few, many, o.Listings(), n)
+	}
+}
+
+func TestAKeyStaysListedWhileAnyReportListsIt(t *testing.T) {
+	o, now := newFixture(t), time.Now()
+	long, short := floodReport(now, 0), floodReport(now, 1)
+	short.Entries = []lists.ReportEntry{{Key: long.Entries[0].Key, Reason: "short", Until: now.Add(time.Minute)}}
+	want := func(reasons ...string) {
+		t.Helper()
+		for range 2 {
+			var got []string
+			for _, l := range o.entries(admin.MeshList) {
+				got = append(got, l.Reason)
+			}
+			if !slices.Equal(got, reasons) {
+				t.Fatalf("the mesh list has %q, want %q", got, reasons)
+			}
+			tb.Check(t, o.start())
+		}
+	}
+	withdraw := func(r lists.Report) {
+		r.Seq, r.Entries = r.Seq+1, nil
+		o.AddReport(now, r)
+	}
+	o.AddReport(now, long)
+	o.AddReport(now, short)
+	want("flood")
+	withdraw(long)
+	o.AddReport(now, long) // a replay
+	want("short")
+	withdraw(short)
+	want()
+}
+
+func BenchmarkAdoptOneByOne(b *testing.B) {
+	for _, n := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				o, now := newFixture(b), time.Now()
+				for i := range n {
+					o.AddReport(now, floodReport(now, i))
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,193 @@
+package lists
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// maxItems bounds each kind of item in a dossier, which must fit a frame.
+	maxItems = 20
+	// historyDepth is how far back in the audit log a dossier looks.
+	historyDepth = 1000
+)
+
+// A Monitor remembers what the relay has refused.
+type Monitor interface {
+	Recent() []admin.Refused
+	Advice(identity.ID) string
+}
+
+func last[Item any](items []Item, n int) []Item { return items[max(0, len(items)-n):] }
+
+// Why returns all that is held for or against a target.
+func (m *Manager) Why(c admin.Caller, asked admin.Target) ([]admin.Dossier, *wire.Refusal) {
+	t, r := m.resolve(c.Now, asked.Target)
+	if r != nil {
+		return nil, r
+	}
+	dossier := m.dossier(t)
+	dossier.Changes = m.history(t)
+	return []admin.Dossier{dossier}, nil
+}
+
+func (m *Manager) dossier(t target) admin.Dossier {
+	now, rules := time.Now(), &m.setup.Policy.Load().Blacklist
+	dossier := admin.Dossier{
+		Kind: t.key.kind(), Target: t.key.String(), Name: t.party.Name, Relay: m.setup.Authority.Trust().Self.ID(), Time: now.UTC(),
+		Admin: t.isAdmin(), Mode: string(rules.Mode), Credential: t.party.State, RevokedUnder: t.party.RevokedUnder,
+	}
+	dossier.Refusals = last(slices.DeleteFunc(m.setup.Monitor.Recent(), func(r admin.Refused) bool {
+		return !slices.Contains(t.party.Keys, r.ID) && !t.key.Prefix.Contains(r.Address)
+	}), maxItems)
+	for _, id := range t.party.Keys {
+		if v, ok := m.setup.Ladder.Verdict(now, id); ok && (dossier.Verdict == nil || v.Until.After(dossier.Verdict.Until)) {
+			dossier.Verdict = &v
+		}
+		dossier.Advice = cmp.Or(m.setup.Monitor.Advice(id), dossier.Advice)
+	}
+
+	subject := blacklist.Subject{ID: t.key.ID, Domain: t.key.Domain}
+	keys := t.keys(t.party.Keys)
+	if t.key.Prefix.IsSingleIP() {
+		subject.Addr = t.key.Prefix.Addr()
+	}
+	// A party is also judged by its domain and its address.
+	if t.party.Domain != "" {
+		subject.Domain, keys = t.party.Domain, append(keys, Key{Domain: strings.ToLower(t.party.Domain)})
+	}
+	if n := len(dossier.Refusals); t.key.ID != "" && n > 0 && dossier.Refusals[n-1].Address.IsValid() {
+		subject.Addr = dossier.Refusals[n-1].Address
+		keys = append(keys, AddrKey(subject.Addr))
+	}
+	dossier.Findings = m.attribute(now, m.findings(now, keys))
+	if !m.policyEntries().Check(subject).ByEntry {
+		if v := m.setup.Zones.Check(context.Background(), subject); len(v.Zones) > 0 {
+			dossier.Findings = append(dossier.Findings, admin.Finding{Source: admin.FromZone, List: strings.Join(v.Zones, ", "), Effect: v.Status.String(), Reason: v.Reason})
+		}
+	}
+	dossier.Standing = standing(now, &dossier)
+	dossier.Findings = dossier.Findings[:min(len(dossier.Findings), maxItems)]
+	for i := range dossier.Findings {
+		dossier.Findings[i].Undo = undo(t, dossier.Findings[i])
+	}
+	return dossier
+}
+
+// Standing returns an identity's standing as [Manager.Why] would, but quickly enough to ask about
+// every one: it leaves out addresses and outside zones.
+func (m *Manager) Standing(now time.Time, h *admin.Holder) (_ string, latest *admin.Verdict) {
+	keys := []Key{idKey(h.ID)}
+	if h.Domain != "" {
+		keys = append(keys, Key{Domain: strings.ToLower(h.Domain)})
+	}
+	dossier := admin.Dossier{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin), Findings: m.findings(now, keys)}
+	if v, ok := m.setup.Ladder.Verdict(now, h.ID); ok {
+		dossier.Verdict = new(v)
+	}
+	return standing(now, &dossier), dossier.Verdict
+}
+
+// findings returns the entries of the lists and of the policy that cover some keys.
+func (m *Manager) findings(now time.Time, keys []Key) (all []admin.Finding) {
+	for _, key := range keys {
+		all = m.table.appendFindings(all, now, admin.FromList, key)
+		all = m.policyEntries().appendFindings(all, now, admin.FromPolicy, key)
+	}
+	return all
+}
+
+// appendFindings leaves out the entries that a narrower hole in their list hides.
+func (t *Table) appendFindings(all []admin.Finding, now time.Time, source string, key Key) []admin.Finding {
+	var holed string
+	for _, f := range t.FindAll(now, key) {
+		if f.Except {
+			holed = f.List
+		} else if f.List != holed {
+			all = append(all, f.finding(source))
+		}
+	}
+	return all
+}
+
+func (f Found) finding(source string) admin.Finding {
+	found := admin.Finding{Source: source, List: f.List, Effect: admin.EffectListed, Entry: f.String(), Reason: f.Reason, Until: f.Until}
+	if f.List == Allowed {
+		found.Effect = admin.EffectAllowed
+		if source == admin.FromPolicy {
+			found.List = "allow"
+		}
+	}
+	return found
+}
+
+// attribute replaces a finding on the mesh list with one for each relay that is behind it.
+func (m *Manager) attribute(now time.Time, findings []admin.Finding) (all []admin.Finding) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, f := range findings {
+		if f.Source == admin.FromList && f.List == admin.MeshList {
+			key, _ := ParseKey(f.Entry)
+			all = append(all, m.adoptedFindings(now, key)...)
+		} else {
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+func standing(now time.Time, dossier *admin.Dossier) string {
+	has := func(effect string) bool {
+		return slices.ContainsFunc(dossier.Findings, func(f admin.Finding) bool { return f.Effect == effect })
+	}
+	blamed := slices.ContainsFunc(dossier.Findings, func(f admin.Finding) bool { return f.Source == admin.FromList && f.List == admin.BlamedList })
+	switch v := dossier.Verdict; {
+	case dossier.Credential == "revoked":
+		return "revoked"
+	case has(admin.EffectAllowed):
+		return admin.EffectAllowed
+	case has(admin.EffectListed) && (!dossier.Admin || blamed):
+		return admin.EffectListed
+	case v != nil && !v.Observed && now.Before(v.Until):
+		return string(v.Step)
+	}
+	return "clean"
+}
+
+// undo returns the command that takes away a finding's effect on the target, if there is one.
+func undo(t target, f admin.Finding) string {
+	command := func(verb, key string) string {
+		if strings.ContainsAny(key, "*=") {
+			key = "'" + key + "'"
+		}
+		return "weir " + verb + " " + key
+	}
+	switch own := f.Source == admin.FromList; {
+	case own && f.List == Allowed:
+		return command("allow --remove", f.Entry)
+	case own && (f.List == Manual || admin.IsOwnList(f.List)):
+		return command("unban", f.Entry)
+	case f.Effect == admin.EffectListed:
+		return command("allow", t.key.String())
+	}
+	return ""
+}
+
+// history returns the latest entries of the audit log about a target.
+func (m *Manager) history(t target) []admin.Entry {
+	entries, err := m.setup.Records.AuditLog(historyDepth)
+	m.setup.Records.LogFailure(err)
+	keys := t.keys(t.party.Keys)
+	return last(slices.DeleteFunc(entries, func(e admin.Entry) bool {
+		about, _, _ := strings.Cut(e.Detail, " ")
+		return !slices.ContainsFunc(keys, func(k Key) bool { return k.String() == about })
+	}), maxItems)
+}
