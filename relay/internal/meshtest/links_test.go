@@ -74,15 +74,15 @@ func TestARelayThatDialsAgainReplacesItsDeadLinkAtOnce(t *testing.T) {
 
 func TestKeepalivesAndARevocationCrossASaturatedLink(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		row := w.row(`mesh.queue = "1MiB"`, "")
+		row := w.row(`mesh.queue = "2MiB"`, "")
 		c, reader, p := row[0].cableTo(row[1]), row[1].subscribe("quake", ""), row[0].publisher(tb.Publish("quake"), tb.Wide)
 		spammer := w.Issue("spammer", tb.Subscribe("quake"))
 		live, err := row[1].Dial(spammer).Subscribe(t.Context(), "quake", "n = -1")
 		tb.Check(t, err)
-		c.limit(50 << 10) // a full queue takes longer than the keepalive time
+		c.limit(100 << 10) // a full queue takes longer than the keepalive time
 		flood := func(first, end int) {
 			for n := first; n < end; n++ {
-				p.post("quake", tb.Event(`{"n":%d,"pad":%q}`, n, strings.Repeat("x", 1500)))
+				p.post("quake", tb.Event(`{"n":%d,"pad":%q}`, n, strings.Repeat("x", 3200)))
 				time.Sleep(10 * time.Millisecond)
 			}
 		}
