@@ -117,20 +117,6 @@ func (o *origin) standing(now time.Time, g *Gate, cred *identity.Credential) *wi
 	return o.refusal
 }
 
-func (o *origin) verify(now time.Time, g *Gate, p *pla.Packet) *wire.Refusal {
-	var err error
-	if o.key == nil {
-		o.key, err = pla.NewPublicKey(p.Signer[:])
-	}
-	if err == nil {
-		err = g.signatures.verify(now, p, o.key)
-	}
-	if err != nil {
-		return wire.RefusePacket(err)
-	}
-	return nil
-}
-
 // take makes duplicates of a verified packet's events, and of all before them.
 func (o *origin) take(now time.Time, b *Burst) *wire.Refusal {
 	known := o.streams.Find(&b.Header) != nil

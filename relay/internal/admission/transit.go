@@ -27,68 +27,141 @@ type Link interface {
 	Carries(eventType string) (SharedGrant, bool)
 	// OnReversePath reports whether the way to the packet's ingress is over this link.
 	OnReversePath(now time.Time, h *pla.Header) bool
-	// Arrived is told of each authentic packet, and Forward of those with admitted events.
+	// Arrived is told of each authentic packet. Forward is told of those with admitted events,
+	// by their positions in the call of Transit.
 	Arrived(now time.Time, b *Burst)
-	Forward(b *Burst)
+	Forward(position int)
 }
 
-// Transit judges a packet of events from the neighbour.
-func (n *Neighbour) Transit(now time.Time, b *Burst, link Link) (reject *wire.Refusal) {
+// MaxTransit is how many packets are worth giving to one call of [Neighbour.Transit].
+const MaxTransit = maxGroup
+
+// A transit is a packet that has passed the checks that come before its signature's.
+type transit struct {
+	*Burst
+	position int
+	origin   *origin
+	key      *pla.PublicKey
+	shared   SharedGrant
+}
+
+// Transit judges packets of events that have come together from the neighbour, in their order.
+// Their signatures are verified in one batch.
+func (n *Neighbour) Transit(now time.Time, bursts []Burst, link Link) (reject *wire.Refusal) {
+	passed := make([]transit, 0, MaxTransit)
+	for i := 0; i < len(bursts) && reject == nil; i++ {
+		t := transit{Burst: &bursts[i], position: i}
+		reject = n.screen(now, &t, link)
+		if t.key != nil {
+			passed = append(passed, t)
+		}
+	}
+	for i, err := range n.verify(now, passed, make([]error, 0, MaxTransit)) {
+		if err != nil {
+			return n.Reject(forged(err))
+		}
+		if r := n.admit(now, &passed[i], link); r != nil {
+			return r
+		}
+	}
+	return reject
+}
+
+func (n *Neighbour) verify(now time.Time, packets []transit, results []error) []error {
+	if len(packets) == 1 {
+		return append(results, n.gate.signatures.verify(now, &packets[0].Packet, packets[0].key))
+	}
+	batch := batches.Get().(*pla.Batch)
+	defer batches.Put(batch)
+	for _, t := range packets {
+		batch.Add(&t.Packet, t.key)
+	}
+	return batch.Verify(results)
+}
+
+func forged(err error) *wire.Refusal {
+	r := wire.RefusePacket(err)
+	return wire.Refuse(r.Reason, "it forwarded a forged packet: %s", r.Message)
+}
+
+// screen makes the cheap checks, and sets t.key if the packet is worth verifying.
+func (n *Neighbour) screen(now time.Time, t *transit, link Link) (reject *wire.Refusal) {
+	b := t.Burst
 	if b.Kind != pla.KindEvents {
 		return n.Reject(wire.Refuse(wire.Malformed, "it sent a deliver frame without events"))
 	}
-	ignore := func(r *wire.Refusal) *wire.Refusal { n.Ignore(r, b.Type, len(b.Leaves)); return nil } //nolint:unparam // so that it can be returned
-	if b.Publisher = link.Publisher(b.Credential); b.Publisher == nil {
-		return ignore(errStranger)
+	b.Publisher = link.Publisher(b.Credential)
+	if b.Publisher == nil {
+		return n.ignorePacket(errStranger, b)
 	}
 	if b.Signer != [32]byte(b.Publisher.Key()) {
 		return n.Reject(errImpostor)
 	}
 	shared, carried := link.Carries(b.Type)
 	if !carried {
-		return ignore(NotCarried(b.Type))
+		return n.ignorePacket(NotCarried(b.Type), b)
 	}
 	if err := b.Fresh(now, pla.TransitTolerance); err != nil {
-		return ignore(wire.Refuse(wire.Stale, "%v", err))
+		return n.ignorePacket(wire.Refuse(wire.Stale, "%v", err), b)
 	}
 	o, r := n.gate.origins.obtain(now, b.Publisher)
 	if r != nil {
-		return ignore(r)
+		return n.ignorePacket(r, b)
 	}
-	// The lock keeps a stream in order while it moves from one link to another.
 	defer o.mu.Unlock()
 	if r := cmp.Or(o.standing(now, n.gate, b.Publisher), wire.CheckDates("a publisher", b.Publisher, b.Time)); r != nil {
-		return ignore(r)
+		return n.ignorePacket(r, b)
 	}
-	rules, size := n.gate.Policy().For(b.Type), b.bytes(0, len(b.Leaves))
-	if !afford(now, &n.budgets.events, len(b.Leaves), size) && n.judge(n.gate.Policy().RateLimit.Mode, errLinkBudget, b.Type, len(b.Leaves)) {
+	if !afford(now, &n.budgets.events, len(b.Leaves), b.bytes(0, len(b.Leaves))) && n.judge(n.gate.Policy().RateLimit.Mode, errLinkBudget, b.Type, len(b.Leaves)) {
 		return nil
 	}
+	if o.firstNew(b) == len(b.Leaves) {
+		return n.ignorePacket(errForwardedBefore, b)
+	}
+	if o.key == nil {
+		var err error
+		if o.key, err = pla.NewPublicKey(b.Signer[:]); err != nil {
+			return n.Reject(forged(err))
+		}
+	}
+	t.origin, t.key, t.shared = o, o.key, shared
+	return nil
+}
+
+// admit judges an authentic packet, and forwards the events that pass.
+func (n *Neighbour) admit(now time.Time, t *transit, link Link) (reject *wire.Refusal) {
+	b, o, rules := t.Burst, t.origin, n.gate.Policy().For(t.Type)
+	// The lock keeps a stream in order while it moves from one link to another.
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	start := o.firstNew(b)
 	if start == len(b.Leaves) {
-		return ignore(errForwardedBefore)
-	}
-	if r := o.verify(now, n.gate, &b.Packet); r != nil {
-		return n.Reject(wire.Refuse(r.Reason, "it forwarded a forged packet: %s", r.Message))
+		return n.ignorePacket(errForwardedBefore, b)
 	}
 	// Otherwise a relay off the path could send a stream's last event ahead, and so make
 	// duplicates of the rest.
 	if !link.OnReversePath(now, &b.Header) {
-		return ignore(errWrongSide)
+		return n.ignorePacket(errWrongSide, b)
 	}
 	link.Arrived(now, b)
 	if !afford(b.Time, &o.allowance, len(b.Leaves)-start, b.bytes(start, len(b.Leaves))) && n.judge(rules.RateMode, overAllowance(b.Publisher), b.Type, len(b.Leaves)-start) {
 		return nil
 	}
 	if r := o.take(now, b); r != nil {
-		return ignore(r)
+		return n.ignorePacket(r, b)
 	}
-	if r := n.checkEvents(b, start, shared, &rules); r != nil {
+	if r := n.checkEvents(b, start, t.shared, &rules); r != nil {
 		return n.Reject(r)
 	}
 	if len(b.Admitted) > 0 {
-		link.Forward(b)
+		link.Forward(t.position)
 	}
+	return nil
+}
+
+//nolint:unparam // so that it can be returned
+func (n *Neighbour) ignorePacket(r *wire.Refusal, b *Burst) (reject *wire.Refusal) {
+	n.Ignore(r, b.Type, len(b.Leaves))
 	return nil
 }
 

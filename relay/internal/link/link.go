@@ -84,6 +84,7 @@ func (c *link) run() {
 }
 
 func (c *link) read(link *mesh.Link) error {
+	frames := make([]*outbox.Buffer, 0, admission.MaxTransit)
 	for {
 		kind, size, err := c.ReadHeader()
 		if r, ok := errors.AsType[*wire.Refusal](err); ok && c.Cause() == nil {
@@ -96,33 +97,46 @@ func (c *link) read(link *mesh.Link) error {
 		if err != nil {
 			return err
 		}
-		err = c.handle(link, kind, frame)
-		frame.Release()
+		frames = append(frames, frame)
+		if kind == wire.KindDeliver && len(frames) < admission.MaxTransit && c.Arrived(kind) {
+			continue // so that their signatures are verified together
+		}
+		err = c.handle(link, kind, frames)
+		for _, frame := range frames {
+			frame.Release()
+		}
 		if err != nil {
 			return err
 		}
+		frames = frames[:0]
 	}
 }
 
 // helloChanges is what a frame with a relay's credential counts for against a link's budget.
 const helloChanges = 1000
 
-func (c *link) handle(link *mesh.Link, kind wire.Kind, frame *outbox.Buffer) (err error) {
-	var pause time.Duration
-	switch now := time.Now(); kind {
+// handle takes one frame, or several deliveries.
+func (c *link) handle(link *mesh.Link, kind wire.Kind, frames []*outbox.Buffer) (err error) {
+	var (
+		pause  time.Duration
+		reject *wire.Refusal
+	)
+	switch now, body := time.Now(), frames[0].B; kind {
+	case wire.KindDeliver:
+		reject = link.ReceiveEvents(now, frames)
 	case wire.KindClose:
-		return remoteClose{wire.ParseClose(frame.B)}
+		return remoteClose{wire.ParseClose(body)}
 	case wire.KindRenewed:
-		c.adopt(string(frame.B))
+		c.adopt(string(body))
 		pause = link.ChargeChanges(now, helloChanges)
 	case wire.KindHello:
-		err = c.rehear(frame.B)
+		err = c.rehear(body)
 		pause = link.ChargeChanges(now, helloChanges)
 	default:
-		var reject *wire.Refusal
-		if pause, reject = link.Receive(now, kind, frame); reject != nil {
-			return c.blame(reject)
-		}
+		pause, reject = link.Receive(now, kind, body)
+	}
+	if reject != nil {
+		return c.blame(reject)
 	}
 	if pause > 0 {
 		c.Pause(pause)

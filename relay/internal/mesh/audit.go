@@ -65,7 +65,7 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 		}
 		return n.atlas.reaches(ingress)
 	}
-	if !inForce(now, signed, auditLife) || signed.Type != familyOf(signed.Type) || signed.Type == event.AnyType || !l.touches(signed.Type) || !locked(n, isNew) {
+	if !inForce(now, signed, auditLife) || signed.Type != event.Family(signed.Type) || signed.Type == event.AnyType || !l.touches(signed.Type) || !locked(n, isNew) {
 		return nil
 	}
 	by, reject := l.authenticate(signed)
@@ -113,7 +113,7 @@ func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route
 	checks := 2 * alarmMisses // which bounds the signatures that an audit can cost
 	for _, s := range a.Samples {
 		var p pla.Packet
-		if p.Parse(s.Packet) != nil || p.Kind != pla.KindEvents || p.Ingress != ingress || familyOf(p.Type) != f.name || s.Credential < 0 || s.Credential >= len(a.Credentials) {
+		if p.Parse(s.Packet) != nil || p.Kind != pla.KindEvents || p.Ingress != ingress || event.Family(p.Type) != f.name || s.Credential < 0 || s.Credential >= len(a.Credentials) {
 			return
 		}
 		m := missing{f, ingress, streamKey{p.Signer, p.Stream}, p.First + uint64(p.Leaves[0].Index), sent, now.Add(auditGrace + time.Duration(route.Hops)*hopGrace)}

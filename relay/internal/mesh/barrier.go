@@ -26,7 +26,7 @@ type barrier struct {
 // A waiter is answered once every other side of the tree has answered its round.
 type waiter struct {
 	from  *edge  // nil for this relay's own publishers
-	token uint64 // the side's own round, or the dock's ticket
+	token uint64 // the side's own round, or the number of a ticket
 	round uint64
 	began time.Time
 }
@@ -107,8 +107,8 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 		answers[w.from] = max(answers[w.from], w.token)
 		return true
 	})
-	if ticket, ok := answers[nil]; ok {
-		n.release(f.name, ticket)
+	if number, ok := answers[nil]; ok {
+		n.cleared = append(n.cleared, ticket{f.name, number})
 	}
 	for _, s := range f.edges {
 		if round, ok := answers[s]; ok {

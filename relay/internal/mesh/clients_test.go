@@ -115,25 +115,30 @@ func (w *world) publish(p *writer, n int) []*posted {
 	if p.relay.node == nil {
 		return nil
 	}
-	b, first := &admission.Burst{Publisher: p.Credential}, len(w.posted)
+	first := len(w.posted)
+	b, frame := w.burst(p, n)
+	defer frame.Release()
+	p.relay.deliver(w, b)
+	p.source.Publish(b, frame)
+	w.tend(p.relay)
+	return w.posted[first:]
+}
+
+// burst signs a packet of n events, and returns it as admitted.
+func (w *world) burst(p *writer, n int) (*admission.Burst, *outbox.Buffer) {
+	b := &admission.Burst{Publisher: p.Credential}
 	for i := range n {
 		e := testbed.Event(`{"n": %d, "x": %d, "site": "s%d"}`, len(w.posted), w.IntN(1000), w.IntN(4))
 		b.Admitted, b.Positions, w.posted = append(b.Admitted, e), append(b.Positions, i), append(w.posted, &posted{p, e, w.now})
 	}
 	h := p.claim.Signed.Header
 	h.Kind, h.First, h.Time, p.seq = pla.KindEvents, p.seq, w.now, p.seq+uint64(n)
-	packet := rawclient.Sign(p.Key, h, b.Admitted...)
-	frame := outbox.NewBuffer(len(packet))
-	defer frame.Release()
-	frame.B = append(frame.B, packet...)
+	frame := outbox.BufferOf(rawclient.Sign(p.Key, h, b.Admitted...))
 	key, err := pla.NewPublicKey(p.Credential.Key())
 	testbed.Check(w.t, err)
 	testbed.Check(w.t, b.Parse(frame.B))
 	testbed.Check(w.t, b.Verify(key))
-	p.relay.deliver(w, b)
-	p.source.Publish(b, frame)
-	w.tend(p.relay)
-	return w.posted[first:]
+	return b, frame
 }
 
 func (s *reader) wants(p *posted) bool {

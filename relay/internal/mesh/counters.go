@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -45,7 +46,7 @@ func (a *counters) countRefusal(r *wire.Refusal, eventType string, events int) {
 	old := a.weRefused[r.Reason]
 	a.weRefused[r.Reason], a.unreported = wire.Tally{Reason: r.Reason, Count: old.Count + 1, Events: old.Events + int64(events), Type: eventType, Message: r.Message}, true
 	if r.Temporary && events > 0 && len(a.shed) < maxFamilies {
-		a.shed[familyOf(eventType)] = true
+		a.shed[event.Family(eventType)] = true
 	}
 }
 

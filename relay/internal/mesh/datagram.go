@@ -67,7 +67,7 @@ func (n *Node) RemoteLogs() (archives []RemoteLog) {
 
 // PathTo returns one for a letter about a type, or nil if there is none.
 func (n *Node) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Path(n.ID(), to, familyOf(eventType), avoid)
+	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Path(n.ID(), to, event.Family(eventType), avoid)
 	if len(way) > maxPath {
 		return nil
 	}

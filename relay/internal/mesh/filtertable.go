@@ -9,7 +9,7 @@ import (
 )
 
 // A filterTable is veiled subscriptions: a neighbour's, or this relay's own. The node's lock
-// guards it. Events read a neighbour's under mu instead, so changing that takes both.
+// guards it. Events read filters under mu instead, which is held for one change at a time.
 type filterTable struct {
 	mu          sync.RWMutex
 	filters     filter.ByType[*entry]
@@ -18,15 +18,12 @@ type filterTable struct {
 }
 
 type entry struct {
-	filter *filter.Filter
-	since  time.Time
+	filter           *filter.Filter
+	cost, searchCost int
+	since            time.Time
 }
 
-func (t *filterTable) add(now time.Time, eventType string, f *filter.Filter) {
-	t.put(now, eventType, f.String(), f)
-}
-
-func (t *filterTable) put(now time.Time, eventType, text string, f *filter.Filter) {
+func (t *filterTable) add(now time.Time, eventType, text string, f *filter.Filter) {
 	if t.byType == nil {
 		t.byType = map[string]map[string]*entry{}
 	}
@@ -34,8 +31,10 @@ func (t *filterTable) put(now time.Time, eventType, text string, f *filter.Filte
 		t.byType[eventType] = map[string]*entry{}
 	}
 	if t.byType[eventType][text] == nil {
-		e := &entry{f, now}
+		e := &entry{f, f.Cost(), f.SearchCost(), now}
 		t.byType[eventType][text], t.count, t.text = e, t.count+1, t.text+len(text)
+		t.mu.Lock()
+		defer t.mu.Unlock()
 		t.filters.Add(eventType, e, f)
 	}
 }
@@ -46,9 +45,12 @@ func (t *filterTable) remove(eventType, text string) bool {
 	if e == nil {
 		return false
 	}
+	t.mu.Lock()
 	t.filters.Remove(eventType, e)
+	t.mu.Unlock()
 	t.count, t.text = t.count-1, t.text-len(text)
-	if delete(t.byType[eventType], text); len(t.byType[eventType]) == 0 {
+	delete(t.byType[eventType], text)
+	if len(t.byType[eventType]) == 0 {
 		delete(t.byType, eventType)
 	}
 	return true

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
@@ -12,12 +13,17 @@ import (
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
+// The work, as [filter.Filter.Cost], that one neighbour's filters may cause for a packet. Past it
+// the neighbour is sent events unfiltered, which it must match against its subscriptions anyway.
+const packetAllowance, eventAllowance = 1024, 256
+
 // scratch is the space for forwarding one packet.
 type scratch struct {
-	indexes   filter.Indexes[*entry]
-	hits      []*entry
-	positions []int
-	packet    []byte
+	indexes    filter.Indexes[*entry]
+	candidates []*entry
+	positions  []int
+	packet     []byte
+	allowance  int
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
@@ -26,7 +32,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 func (n *Node) forwardOwn(b *admission.Burst, frame *outbox.Buffer) {
 	n.forward(b, frame, nil)
 	// With every relay a neighbour, there is none between that could drop.
-	if f := n.lookUp(familyOf(b.Type)); f != nil && f.tree().Depth > 1 {
+	if f := n.lookUp(event.Family(b.Type)); f != nil && f.tree().Depth > 1 {
 		f.sampler.offer(b, n.setup.Gate.Policy().Mesh.AuditEvents)
 	}
 }
@@ -39,10 +45,10 @@ func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
 		if l == from || !s.choose(l, b) {
 			continue
 		}
-		d := outbox.Delivery{Subject: subjectOf(familyOf(b.Type)), Publisher: b.Publisher, Packet: b.Bytes(), Buffer: frame, Events: len(s.positions)}
+		d := outbox.Delivery{Subject: subjectOf(event.Family(b.Type)), Publisher: b.Publisher, Packet: b.Bytes(), Buffer: frame, Events: len(s.positions)}
 		if len(s.positions) < len(b.Leaves) {
 			s.packet = b.AppendSubset(s.packet[:0], s.positions)
-			d.Buffer = buffered(s.packet)
+			d.Buffer = outbox.BufferOf(s.packet)
 			d.Packet = d.Buffer.B
 		}
 		l.counters.countSent(d.Events, l.port.Deliver(&d))
@@ -54,65 +60,92 @@ func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
 
 // choose finds the positions of the events for a link, and reports whether there are any.
 func (s *scratch) choose(l *Link, b *admission.Burst) bool {
-	l.demand.mu.RLock()
-	defer l.demand.mu.RUnlock()
-	if s.indexes = l.demand.filters.For(s.indexes[:0], b.Type); len(s.indexes) == 0 || l.id == b.Ingress {
+	d := &l.demand
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	s.indexes = d.filters.For(s.indexes[:0], b.Type)
+	if len(s.indexes) == 0 || l.id == b.Ingress {
 		return false
 	}
-	cargo, carried := l.Carries(b.Type)
+	grant, carried := l.Carries(b.Type)
 	if !carried {
 		return false
 	}
-	s.positions = s.positions[:0]
-	by := b.Publisher.Signer()
+	family, by := event.Family(b.Type), b.Publisher.Signer()
+	_, costly := d.costly.Load(family)
+	s.positions, s.allowance = s.positions[:0], packetAllowance+eventAllowance*len(b.Admitted)
 	for i, e := range b.Admitted {
-		if s.hits = s.indexes.Match(s.hits[:0], e, by); len(s.hits) > 0 && cargo.Allows(e, by) {
+		if (costly || s.allowance < 0 || s.mayWant(e, by)) && grant.Allows(e, by) {
 			s.positions = append(s.positions, b.Positions[i])
 		}
+	}
+	if s.allowance < 0 {
+		d.costly.Store(family, true)
 	}
 	return len(s.positions) > 0
 }
 
-func (l *Link) receiveEvents(now time.Time, frame *outbox.Buffer) (reject *wire.Refusal) {
-	r := &l.reader
-	if len(frame.B) < len(pla.StreamID{}) {
-		return l.malformed("a deliver frame")
+// mayWant reports whether an event matches a filter, or the allowance runs out before that is known.
+func (s *scratch) mayWant(e event.Event, by *filter.Signer) bool {
+	s.candidates = s.indexes.Candidates(s.candidates[:0], e, by)
+	s.allowance -= len(s.candidates)
+	for _, c := range s.candidates {
+		s.allowance -= c.cost + c.searchCost*(len(e.Bytes())/filter.SearchLength)
+		if s.allowance < 0 || c.filter.Match(e, by) {
+			return true
+		}
 	}
-	if err := r.burst.Parse(frame.B[len(pla.StreamID{}):]); err != nil {
+	return false
+}
+
+// ReceiveEvents is [Link.Receive] for deliver frames that have arrived together.
+func (l *Link) ReceiveEvents(now time.Time, frames []*outbox.Buffer) (reject *wire.Refusal) {
+	r, parsed := &l.reader, 0
+	var err error
+	for _, frame := range frames {
+		err = r.bursts[parsed].Parse(frame.B[min(len(pla.StreamID{}), len(frame.B)):])
+		if err != nil {
+			break
+		}
+		parsed++
+	}
+	r.frames = frames
+	reject = l.Transit(now, r.bursts[:parsed], transitLink{l})
+	if reject == nil && err != nil {
 		return l.Reject(wire.RefusePacket(err))
 	}
-	r.frame = frame
-	return l.Transit(now, &r.burst, transitLink{l})
+	return reject
 }
 
 // transitLink is a link as the admission chain sees it.
 type transitLink struct{ *Link }
 
-func (c transitLink) Publisher(hash [32]byte) *identity.Credential {
-	cred := c.reader.publishers.get(hash, c.node.trust.Load(), c.node.setup.Verify)
+func (l transitLink) Publisher(hash [32]byte) *identity.Credential {
+	cred := l.reader.publishers.get(hash, l.node.trust.Load(), l.node.setup.Verify)
 	if cred == nil {
-		c.counters.requestCredential(hash)
+		l.counters.requestCredential(hash)
 	}
 	return cred
 }
 
-func (c transitLink) OnReversePath(now time.Time, h *pla.Header) bool {
-	f := c.node.lookUp(familyOf(h.Type))
+func (l transitLink) OnReversePath(now time.Time, h *pla.Header) bool {
+	f := l.node.lookUp(event.Family(h.Type))
 	if f == nil {
 		return false
 	}
 	t := f.trees.Load()
-	return t.current.RoutesVia(c.id, h.Ingress) || now.Sub(t.changed) < handover && t.former.RoutesVia(c.id, h.Ingress)
+	return t.current.RoutesVia(l.id, h.Ingress) || now.Sub(t.changed) < handover && t.former.RoutesVia(l.id, h.Ingress)
 }
 
-func (c transitLink) Arrived(now time.Time, b *admission.Burst) {
-	if c.id != b.Ingress {
-		c.node.ledger.note(now, &b.Packet)
+func (l transitLink) Arrived(now time.Time, b *admission.Burst) {
+	if l.id != b.Ingress {
+		l.node.ledger.note(now, &b.Packet)
 	}
 }
 
-func (c transitLink) Forward(b *admission.Burst) {
-	c.counters.received.Add(int64(len(b.Admitted)))
-	c.node.forward(b, c.reader.frame, c.Link)
-	c.port.Publish(b, c.reader.frame)
+func (l transitLink) Forward(position int) {
+	b, frame := &l.reader.bursts[position], l.reader.frames[position]
+	l.counters.received.Add(int64(len(b.Admitted)))
+	l.node.forward(b, frame, l.Link)
+	l.port.Publish(b, frame)
 }

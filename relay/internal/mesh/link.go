@@ -3,7 +3,6 @@ package mesh
 import (
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -136,7 +135,7 @@ func (l *Link) touches(eventType string) bool {
 func (l *Link) describe() topology.Link {
 	d := topology.Link{Peer: l.id, Cost: l.penalty.cost()}
 	for _, name := range l.types {
-		if family := familyOf(name); l.carriesWhole(family) {
+		if family := event.Family(name); l.carriesWhole(family) {
 			d.Whole = append(d.Whole, family)
 		} else if !slices.Contains(d.Partly, family) {
 			d.Partly = append(d.Partly, family)
@@ -146,9 +145,4 @@ func (l *Link) describe() topology.Link {
 		d.Whole, d.Partly = d.Whole[:min(len(d.Whole), topology.MaxFamilies)], []string{event.AnyType}
 	}
 	return d
-}
-
-func familyOf(eventType string) string {
-	family, _, _ := strings.Cut(eventType, ".")
-	return family
 }

@@ -54,17 +54,18 @@ type Subscribers interface {
 
 // A Node is one relay's part in the mesh. It is safe for concurrent use.
 type Node struct {
-	setup Setup
-	self  atomic.Pointer[self]
-	trust atomic.Uint64 // counts changes to the trusted roots
-	due   chan struct{}
+	setup   Setup
+	self    atomic.Pointer[self]
+	trust   atomic.Uint64 // counts changes to the trusted roots
+	due     chan struct{}
+	cleared []ticket // whose packets Step sends once it has let go of the lock
 
-	// The path of an event takes only the locks of these.
-	inbox  inbox
-	dock   dock
-	ledger ledger
-	links  atomic.Pointer[[]*Link]
-	shown  sync.RWMutex // is also held to change families
+	// The path of an event uses only these.
+	inbox   atomic.Pointer[change] // clients' changes until the next step, the latest first
+	waiting waitingPackets
+	ledger  ledger
+	links   atomic.Pointer[[]*Link]
+	shown   sync.RWMutex // is also held to change families
 
 	mu                        sync.Mutex
 	families                  map[string]*family
@@ -133,8 +134,17 @@ func (n *Node) Linked() bool { return len(n.allLinks()) > 0 }
 func (n *Node) ID() identity.ID { return n.self.Load().cred.ID() }
 
 // Step sends what has become due. It returns when to call it next if nothing happens
-// before, or zero if nothing then needs doing.
+// before, or zero if nothing then needs doing. One goroutine at a time may call it.
 func (n *Node) Step(now time.Time) (next time.Time) {
+	next = n.step(now)
+	for _, t := range n.cleared {
+		n.release(t)
+	}
+	n.cleared = nil
+	return next
+}
+
+func (n *Node) step(now time.Time) (next time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.takeInbox(now)
@@ -208,6 +218,7 @@ func (n *Node) maintain(now time.Time) {
 			n.families[name].noteLoss(errShed, l)
 		}
 		l.requestResend(now)
+		l.demand.costly.Clear()
 		if l.penalty.expire(now) {
 			n.atlas.outdated = true
 		}

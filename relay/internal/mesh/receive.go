@@ -21,8 +21,8 @@ const (
 
 // reader is the state of the goroutine that calls [Link.Receive].
 type reader struct {
-	burst      admission.Burst
-	frame      *outbox.Buffer
+	bursts     [admission.MaxTransit]admission.Burst
+	frames     []*outbox.Buffer // that they were parsed from
 	publishers publishers
 	chains     chains
 	key        *pla.PublicKey // the neighbour's
@@ -30,13 +30,10 @@ type reader struct {
 	changes    int            // that the frame in hand counts for
 }
 
-// Receive handles a frame, whose body is frame.B. It returns how long to leave the link
+// Receive handles any frame but a delivery. It returns how long to leave the link
 // unread, or why the neighbour is to be cut off and blamed. One goroutine at a time may call it.
-func (l *Link) Receive(now time.Time, kind wire.Kind, frame *outbox.Buffer) (pause time.Duration, reject *wire.Refusal) {
-	r, body := &l.reader, frame.B
-	if kind == wire.KindDeliver {
-		return 0, l.receiveEvents(now, frame)
-	}
+func (l *Link) Receive(now time.Time, kind wire.Kind, body []byte) (pause time.Duration, reject *wire.Refusal) {
+	r := &l.reader
 	r.changes = 1 + len(body)/bytesPerChange
 	switch {
 	case kind == wire.KindCredential:
@@ -102,7 +99,7 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 	}
 	switch n.Kind {
 	case pla.KindAdvertisement:
-		if event.CheckType(family) != nil || family != familyOf(family) || !event.Related(family, n.Type) {
+		if event.CheckType(family) != nil || family != event.Family(family) || !event.Related(family, n.Type) {
 			return l.malformed("an advertisement")
 		}
 		return l.receiveAdvertisement(now, family, n)

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -45,7 +46,7 @@ func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l.changeFilters(now, p, filters)
-	f := n.families[familyOf(p.Type)]
+	f := n.families[event.Family(p.Type)]
 	for _, leaf := range p.Leaves {
 		switch s := f.edgeOf(l); {
 		case leaf.Data[0] == wire.OpRetract:
@@ -78,15 +79,13 @@ func (l *Link) openRoutes(body []byte) (_ *pla.Packet, reject *wire.Refusal) {
 	return p, nil
 }
 
-// changeFilters applies the leaves that have filters, and those that withdraw one, at once.
+// changeFilters applies the leaves that have filters, and those that withdraw one.
 func (l *Link) changeFilters(now time.Time, p *pla.Packet, filters []*filter.Filter) {
 	if !l.touches(p.Type) {
 		l.Ignore(admission.NotCarried(p.Type), p.Type, 0)
 		return
 	}
 	d, most := &l.demand, l.node.setup.Gate.Policy().Mesh.MaxEntries
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	for i, leaf := range p.Leaves {
 		switch f := filters[i]; {
 		case leaf.Data[0] == wire.OpWithdraw:
@@ -94,13 +93,15 @@ func (l *Link) changeFilters(now time.Time, p *pla.Packet, filters []*filter.Fil
 				d.spill(now, p.Type, -1)
 			}
 		case f == nil:
-		case d.count < most && d.text < maxFilterText:
-			d.add(now, p.Type, f)
-		default:
+		case d.count >= most || d.text >= maxFilterText:
 			if d.spilled[p.Type] == 0 {
 				l.Ignore(errFilters, p.Type, 0)
 			}
 			d.spill(now, p.Type, 1)
+		case f.Cost() > eventAllowance:
+			d.add(now, p.Type, f.String(), nil) // it would also be slow to index and to pass on
+		default:
+			d.add(now, p.Type, f.String(), f)
 		}
 	}
 }
@@ -110,6 +111,7 @@ func (l *Link) changeFilters(now time.Time, p *pla.Packet, filters []*filter.Fil
 type demand struct {
 	filterTable
 	spilled map[string]int
+	costly  sync.Map // the families whose filters have overrun an allowance since the last maintenance
 }
 
 // everything is spelt as no neighbour can, since a filter's text has no space around it.
@@ -122,8 +124,9 @@ func (d *demand) spill(now time.Time, eventType string, change int) {
 	if d.spilled[eventType] == 0 && len(d.spilled) >= maxOverflowed {
 		return
 	}
-	if d.spilled[eventType] += change; d.spilled[eventType] > 0 {
-		d.put(now, eventType, everything, nil)
+	d.spilled[eventType] += change
+	if d.spilled[eventType] > 0 {
+		d.add(now, eventType, everything, nil)
 	} else {
 		delete(d.spilled, eventType)
 		d.remove(eventType, everything)

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,36 +25,38 @@ const (
 	briefLinger = 2 * time.Second
 )
 
-// A Source is one client's connection, as the mesh sees it. Its methods never wait for the
-// node's tables, whose size depends on other clients. Only Congested may run beside the others.
+// A Source is one client's connection, as the mesh sees it. It is safe for concurrent use. Its
+// methods never wait for the node's tables, whose size depends on other clients.
 type Source struct {
-	node *Node
-	held atomic.Int64 // bytes
-	// advertised has the families of each advertisement. One of every type gains them as it is used.
-	advertised map[*admission.Claim]map[string]bool
-	everyType  int
+	node      *Node
+	held      atomic.Int64 // bytes
+	everyType atomic.Int32 // advertisements of every type
+
+	mu  sync.Mutex
+	ads map[*admission.Claim]*sourceAd
 }
 
-// An inbox holds clients' changes until the next step.
-type inbox struct {
-	mu      sync.Mutex
-	changes []change
+// A sourceAd is an advertisement as it was last routed, since a renewal changes its claim.
+type sourceAd struct {
+	change
+	families map[string]bool // one of every type gains them as it is used
 }
 
+// A change starts or ends a claim, or has only a ticket.
 type change struct {
 	claim *admission.Claim
 	ends  bool
-
 	// An advertisement's:
-	family    string
+	ticket
 	signed    *wire.Notice
 	publisher *identity.Credential
 	scope     *filter.Filter
-	ticket    uint64
+
+	previous *change // in the inbox
 }
 
 // NewSource returns a Source with no claims.
-func (n *Node) NewSource() *Source { return &Source{node: n} }
+func (n *Node) NewSource() *Source { return &Source{node: n, ads: map[*admission.Claim]*sourceAd{}} }
 
 // Open makes a Node a [broker.Sink] for clients. What comes over a link, the node forwards itself.
 func (n *Node) Open(source broker.Source) broker.Feed {
@@ -65,22 +68,27 @@ func (n *Node) Open(source broker.Source) broker.Feed {
 
 // Route starts a subscription, or starts or renews an advertisement.
 func (s *Source) Route(c *admission.Claim) {
-	switch families := s.advertised[c]; {
-	case c.Kind == pla.KindSubscription:
+	if c.Kind == pla.KindSubscription {
 		s.node.queueChange(change{claim: c})
-	case families != nil:
-		for family := range families {
-			s.advertise(c, family)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ad, renews := s.ads[c]
+	if !renews {
+		ad = &sourceAd{families: map[string]bool{}}
+		s.ads[c] = ad
+	}
+	ad.change = change{claim: c, signed: c.Signed, publisher: c.Publisher, scope: c.Filter}
+	switch {
+	case renews:
+		for family := range ad.families {
+			s.advertise(ad, family)
 		}
+	case c.Type == event.AnyType:
+		s.everyType.Add(1)
 	default:
-		if s.advertised == nil {
-			s.advertised = map[*admission.Claim]map[string]bool{}
-		}
-		if s.advertised[c] = map[string]bool{}; c.Type == event.AnyType {
-			s.everyType++
-		} else {
-			s.advertise(c, familyOf(c.Type))
-		}
+		s.advertise(ad, event.Family(c.Type))
 	}
 }
 
@@ -90,65 +98,79 @@ func (s *Source) Unroute(c *admission.Claim) {
 		s.node.queueChange(change{claim: c, ends: true})
 		return
 	}
-	for family := range s.advertised[c] {
-		s.node.queueChange(change{claim: c, ends: true, family: family, signed: c.Signed})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ad := s.ads[c]
+	if ad == nil {
+		return
 	}
-	if delete(s.advertised, c); c.Type == event.AnyType {
-		s.everyType--
+	for family := range ad.families {
+		s.node.queueChange(change{claim: c, ends: true, ticket: ticket{family: family}, signed: ad.signed})
+	}
+	delete(s.ads, c)
+	if c.Type == event.AnyType {
+		s.everyType.Add(-1)
 	}
 }
 
-func (s *Source) advertise(c *admission.Claim, family string) {
-	n := s.node
-	ad := change{claim: c, family: family, signed: c.Signed, publisher: c.Publisher, scope: admission.EffectiveFilter(c.Publisher, typeIn(family, c.Type), c.Filter)}
-	// Tickets must reach the barrier in their order.
-	n.inbox.mu.Lock()
-	defer n.inbox.mu.Unlock()
-	if !s.advertised[c][family] && len(n.allLinks()) > 0 {
-		ad.ticket = n.dock.issue(family, s)
+// advertise needs s.mu.
+func (s *Source) advertise(ad *sourceAd, family string) {
+	c := ad.change
+	c.family, c.scope = family, admission.EffectiveFilter(c.publisher, typeIn(family, c.claim.Type), c.scope)
+	if !ad.families[family] && s.node.Linked() {
+		s.node.queueWithTicket(c, s)
+	} else {
+		s.node.queueChange(c)
 	}
-	s.advertised[c][family] = true
-	n.inbox.changes = append(n.inbox.changes, ad)
-	n.wake()
+	ad.families[family] = true
 }
 
 // Publish sends admitted events, parsed from frame, toward other relays' subscribers.
 func (s *Source) Publish(b *admission.Burst, frame *outbox.Buffer) {
-	n, family := s.node, familyOf(b.Type)
-	if s.everyType > 0 {
-		for c, families := range s.advertised {
-			if c.Type == event.AnyType && !families[family] && len(families) < maxFamilies {
-				s.advertise(c, family)
-			}
-		}
+	n, family := s.node, event.Family(b.Type)
+	if s.everyType.Load() > 0 {
+		s.advertiseUse(family)
 	}
-	if len(n.allLinks()) > 0 && !n.dock.hold(family, s, b) {
+	if n.Linked() && !n.waiting.hold(family, s, b, frame) {
 		n.forwardOwn(b, frame)
+	}
+}
+
+// advertiseUse extends the advertisements of every type to a family.
+func (s *Source) advertiseUse(family string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c, ad := range s.ads {
+		if c.Type == event.AnyType && !ad.families[family] && len(ad.families) < maxFamilies {
+			s.advertise(ad, family)
+		}
 	}
 }
 
 // Congested reports whether so many of its packets are held that it should not be read.
 func (s *Source) Congested() bool {
 	held := s.held.Load()
-	return held > maxHeldEach || held > 0 && s.node.dock.size.Load() > maxHeld
+	return held > maxHeldEach || held > 0 && s.node.waiting.size.Load() > maxHeld
 }
 
+// queueChange takes no lock, since a packet can cause a change.
 func (n *Node) queueChange(c change) {
-	n.inbox.mu.Lock()
-	defer n.inbox.mu.Unlock()
-	n.inbox.changes = append(n.inbox.changes, c)
+	for queued := false; !queued; {
+		c.previous = n.inbox.Load()
+		queued = n.inbox.CompareAndSwap(c.previous, &c)
+	}
 	n.wake()
 }
 
 func (n *Node) takeInbox(now time.Time) {
-	n.inbox.mu.Lock()
-	changes := n.inbox.changes
-	n.inbox.changes = nil
-	n.inbox.mu.Unlock()
-	for _, c := range changes {
+	var changes []*change
+	for c := n.inbox.Swap(nil); c != nil; c = c.previous {
+		changes = append(changes, c)
+	}
+	for _, c := range slices.Backward(changes) {
 		switch {
 		case c.family != "":
-			n.changeOwn(now, &c)
+			n.changeOwn(now, c)
 		case c.ends:
 			n.subscriptions.remove(c.claim)
 		default:
@@ -161,11 +183,11 @@ func (n *Node) changeOwn(now time.Time, c *change) {
 	f := n.obtainFamily(now, c.family, identity.ID{}, maxFamilies)
 	if f == nil {
 		n.setup.Log.Warn("the publishers here use too many families of types, and other relays do not hear of this one", "family", c.family, "limit", maxFamilies)
-		n.release(c.family, c.ticket)
+		n.cleared = append(n.cleared, c.ticket)
 		return
 	}
-	if c.ticket > 0 {
-		f.barrier.wait(now, nil, c.ticket)
+	if c.number > 0 {
+		f.barrier.wait(now, nil, c.number)
 	}
 	if c.signed == nil {
 		return
@@ -175,7 +197,8 @@ func (n *Node) changeOwn(now time.Time, c *change) {
 		f.own[key] = n.newAdvert(f, c.signed, c.publisher, c.scope, old)
 		f.own[key].claim = c.claim
 	} else if old != nil && old.claim == c.claim { // and not that of a newer connection
-		if old.removeAt = now.Add(adLinger); len(f.own) > manyAds {
+		old.removeAt = now.Add(adLinger)
+		if len(f.own) > manyAds {
 			old.removeAt = now.Add(briefLinger)
 		}
 	}
@@ -184,11 +207,7 @@ func (n *Node) changeOwn(now time.Time, c *change) {
 // holdAll keeps back all of a family's packets from this relay's publishers, until
 // subscriptions have come over its new tree.
 func (n *Node) holdAll(f *family) {
-	if len(f.own) == 0 {
-		return
+	if len(f.own) > 0 {
+		n.queueWithTicket(change{ticket: ticket{family: f.name}}, nil)
 	}
-	n.inbox.mu.Lock()
-	defer n.inbox.mu.Unlock()
-	n.inbox.changes = append(n.inbox.changes, change{family: f.name, ticket: n.dock.issue(f.name, nil)})
-	n.wake()
 }

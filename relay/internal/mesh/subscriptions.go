@@ -109,7 +109,7 @@ func (n *Node) tickVeil(now time.Time, v *veiled, eventType string) {
 	veil := v.veils[eventType]
 	added, removed := veil.Tick(now)
 	for _, f := range added {
-		v.add(now, eventType, f)
+		v.add(now, eventType, f.String(), f)
 	}
 	for _, f := range removed {
 		v.remove(eventType, f.String())
@@ -133,7 +133,7 @@ func (n *Node) outdateSentFilters(eventType string) {
 		for _, f := range n.families {
 			outdate(f)
 		}
-	} else if f := n.families[familyOf(eventType)]; f != nil {
+	} else if f := n.families[event.Family(eventType)]; f != nil {
 		outdate(f)
 	}
 }

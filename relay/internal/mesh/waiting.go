@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
@@ -18,122 +16,122 @@ const (
 	maxHeld     = 128 << 20
 )
 
-// A dock holds the packets of new advertisements until their subscriptions have come. So a
-// publisher that sends one event and leaves still reaches other relays' subscribers.
-type dock struct {
-	size atomic.Int64
+// leafOverhead is about what each event of a parsed packet takes, beside its bytes.
+const leafOverhead = 192
 
+// waitingPackets are those of new advertisements, which wait until their subscriptions have come.
+// So a publisher that sends one event and leaves still reaches other relays' subscribers.
+type waitingPackets struct {
+	size    atomic.Int64
+	tickets atomic.Uint64
+	queues  sync.Map // to a *waitQueue, from each family that has a ticket out
+}
+
+// A ticket stands for one wait in a family. Clearing it clears those with lower numbers too.
+type ticket struct {
+	family string
+	number uint64
+}
+
+type waitQueue struct {
 	mu      sync.RWMutex
-	tickets uint64
-	berths  map[string]*berth // of the families that have a ticket out
+	tickets map[*Source]uint64 // under nil, the one that every source waits for
+	packets []waitingPacket
+	removed bool
 }
 
-type berth struct {
-	latest, cleared uint64
-	all             uint64 // the ticket that every publisher waits for
-	sources         map[*Source]uint64
-	parcels         []parcel
+type waitingPacket struct {
+	ticket uint64
+	source *Source
+	burst  *admission.Burst
+	frame  *outbox.Buffer
 }
 
-type parcel struct {
-	ticket    uint64
-	source    *Source
-	publisher *identity.Credential
-	packet    *outbox.Buffer // with only the admitted events
-}
-
-// issue makes a source's packets wait, or all if s is nil, until the ticket is released.
-func (d *dock) issue(family string, s *Source) uint64 {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.berths == nil {
-		d.berths = map[string]*berth{}
+// queueWithTicket makes a source's packets wait, or all if s is nil, until a change has taken effect.
+func (n *Node) queueWithTicket(c change, s *Source) {
+	for queued := false; !queued; {
+		found, _ := n.waiting.queues.LoadOrStore(c.family, &waitQueue{tickets: map[*Source]uint64{}})
+		q := found.(*waitQueue)
+		q.mu.Lock() // so that tickets reach the barrier in their order
+		if !q.removed {
+			c.number = n.waiting.tickets.Add(1)
+			q.tickets[s], queued = c.number, true
+			n.queueChange(c)
+		}
+		q.mu.Unlock()
 	}
-	b := d.berths[family]
-	if b == nil {
-		b = &berth{sources: map[*Source]uint64{}}
-		d.berths[family] = b
-	}
-	d.tickets++
-	if b.latest = d.tickets; s == nil {
-		b.all = b.latest
-	} else {
-		b.sources[s] = b.latest
-	}
-	return b.latest
 }
 
 // awaited returns the ticket that a source's packets wait for, or 0.
-func (d *dock) awaited(family string, s *Source) uint64 {
-	if b := d.berths[family]; b != nil && max(b.all, b.sources[s]) > b.cleared {
-		return max(b.all, b.sources[s])
+func (q *waitQueue) awaited(s *Source) uint64 { return max(q.tickets[nil], q.tickets[s]) }
+
+// hold reports whether it has kept the burst.
+func (w *waitingPackets) hold(family string, s *Source, b *admission.Burst, frame *outbox.Buffer) bool {
+	found, ok := w.queues.Load(family)
+	if !ok {
+		return false
 	}
-	return 0
+	q := found.(*waitQueue)
+	q.mu.RLock()
+	waits := q.awaited(s) > 0
+	q.mu.RUnlock()
+	if !waits {
+		return false
+	}
+	p := waitingPacket{source: s, burst: new(b.Clone()), frame: frame}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	p.ticket = q.awaited(s)
+	if p.ticket > 0 {
+		frame.Retain()
+		q.packets = append(q.packets, p)
+		w.charge(p, 1)
+	}
+	return p.ticket > 0
 }
 
-// hold reports whether it has kept a copy of the burst.
-func (d *dock) hold(family string, s *Source, b *admission.Burst) bool {
-	d.mu.RLock()
-	ticket := d.awaited(family, s)
-	d.mu.RUnlock()
-	if ticket == 0 {
-		return false
-	}
-	packet := buffered(b.AppendSubset(nil, b.Positions))
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if ticket = d.awaited(family, s); ticket == 0 {
-		packet.Release()
-		return false
-	}
-	d.berths[family].parcels = append(d.berths[family].parcels, parcel{ticket, s, b.Publisher, packet})
-	d.size.Add(int64(cap(packet.B)))
-	s.held.Add(int64(cap(packet.B)))
-	return true
+func (w *waitingPackets) charge(p waitingPacket, sign int64) {
+	size := sign * int64(cap(p.frame.B)+leafOverhead*p.burst.Count)
+	w.size.Add(size)
+	p.source.held.Add(size)
 }
 
 // HasWaiting reports whether any packet is held back from other relays.
-func (n *Node) HasWaiting() bool { return n.dock.size.Load() > 0 }
+func (n *Node) HasWaiting() bool { return n.waiting.size.Load() > 0 }
 
-// release sends the packets of a ticket and those before it. It keeps the lock meanwhile,
-// so that no later packet of their streams overtakes them.
-func (n *Node) release(family string, ticket uint64) {
-	d := &n.dock
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	b := d.berths[family]
-	if b == nil {
+// release sends the packets of a ticket. Later packets of their streams must not overtake them, so
+// those queue meanwhile. Only these few are sent under the lock, which ends the wait.
+func (n *Node) release(t ticket) {
+	found, ok := n.waiting.queues.Load(t.family)
+	if !ok {
 		return
 	}
-	b.cleared = max(b.cleared, ticket)
-	var burst admission.Burst
-	b.parcels = slices.DeleteFunc(b.parcels, func(p parcel) bool {
-		if p.ticket > b.cleared {
-			return false
-		}
-		if p.unpack(&burst) {
-			n.forwardOwn(&burst, p.packet)
-		}
-		d.size.Add(-int64(cap(p.packet.B)))
-		p.source.held.Add(-int64(cap(p.packet.B)))
-		p.packet.Release()
-		return true
-	})
-	maps.DeleteFunc(b.sources, func(_ *Source, ticket uint64) bool { return ticket <= b.cleared })
-	if b.cleared >= b.latest {
-		delete(d.berths, family)
+	q := found.(*waitQueue)
+	q.mu.Lock()
+	backlog := q.packets
+	q.packets = nil
+	q.mu.Unlock()
+	backlog = n.sendCleared(backlog, t)
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.packets = append(backlog, n.sendCleared(q.packets, t)...)
+	maps.DeleteFunc(q.tickets, func(_ *Source, number uint64) bool { return number <= t.number })
+	if len(q.tickets) == 0 {
+		q.removed = true
+		n.waiting.queues.Delete(t.family)
 	}
 }
 
-// unpack cannot fail on a packet that was admitted. Verifying it again rebuilds the tree
-// that proofs are cut from.
-func (p *parcel) unpack(b *admission.Burst) bool {
-	key, err := pla.NewPublicKey(p.publisher.Key())
-	return err == nil && b.ParseAdmitted(p.packet.B, p.publisher, key)
-}
-
-func buffered(packet []byte) *outbox.Buffer {
-	b := outbox.NewBuffer(len(packet))
-	b.B = append(b.B, packet...)
-	return b
+// sendCleared returns the packets that wait on.
+func (n *Node) sendCleared(packets []waitingPacket, t ticket) []waitingPacket {
+	return slices.DeleteFunc(packets, func(p waitingPacket) bool {
+		if p.ticket > t.number {
+			return false
+		}
+		n.forwardOwn(p.burst, p.frame)
+		n.waiting.charge(p, -1)
+		p.frame.Release()
+		return true
+	})
 }

@@ -28,7 +28,7 @@ import (
 // A world runs the nodes of many relays, with real packets and signatures, on a virtual clock.
 type world struct {
 	*rand.Rand
-	t      *testing.T
+	t      testing.TB
 	now    time.Time
 	agenda agenda
 	order  int
@@ -51,6 +51,7 @@ type relay struct {
 	writers   []*writer
 	forwarded int     // events
 	dropping  float64 // the share of others' packets that it does not pass on
+	onForward func()  // if set, runs while it forwards its next packet
 }
 
 // A cable joins two relays while it is not cut and both run.
@@ -72,7 +73,7 @@ type end struct {
 }
 
 // unlinked makes n relays, and starts none.
-func unlinked(t *testing.T, seed uint64, n int) *world {
+func unlinked(t testing.TB, seed uint64, n int) *world {
 	w := &world{
 		Rand: rand.New(rand.NewPCG(seed, uint64(n))), t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		chains: map[string]*identity.Credential{}, barred: map[identity.ID]*wire.Refusal{}, policy: policies.Default(), traffic: map[wire.Kind]int{},
@@ -210,21 +211,32 @@ func (e *end) Control(frame []byte) {
 		if e.far.link == nil {
 			return
 		}
-		buffer := outbox.NewBuffer(len(body))
-		defer buffer.Release()
-		buffer.B = append(buffer.B, body...)
-		if pause, reject := e.far.link.Receive(w.now, kind, buffer); reject != nil || pause > 0 {
+		if pause, reject := e.far.receive(kind, body); reject != nil || pause > 0 {
 			w.t.Fatalf("an honest relay is paused for %v, or blamed: %v", pause, reject)
 		}
 		w.tend(e.far.relay)
 	})
 }
 
+func (e *end) receive(kind wire.Kind, body []byte) (pause time.Duration, reject *wire.Refusal) {
+	if kind != wire.KindDeliver {
+		return e.link.Receive(e.world.now, kind, body)
+	}
+	frame := outbox.BufferOf(body)
+	defer frame.Release()
+	return 0, e.link.ReceiveEvents(e.world.now, []*outbox.Buffer{frame})
+}
+
 func (e *end) Publish(b *admission.Burst, _ *outbox.Buffer) { e.relay.deliver(e.world, b) }
 func (e *end) Receive(*mesh.Datagram)                       {}
 
 func (e *end) Deliver(d *outbox.Delivery) bool {
-	if e.relay.forwarded += d.Events; e.relay.dropping > 0 && e.world.Float64() < e.relay.dropping {
+	if during := e.relay.onForward; during != nil {
+		e.relay.onForward = nil
+		during()
+	}
+	e.relay.forwarded += d.Events
+	if e.relay.dropping > 0 && e.world.Float64() < e.relay.dropping {
 		return true
 	}
 	if !e.introduced[d.Publisher.Hash()] {
