@@ -101,7 +101,8 @@ func (p *parser) plainMembers() bool {
 			break
 		}
 		var end int
-		name, text, form := in[next+1:colon-1], "", layout.String
+		var text string
+		name, form := in[next+1:colon-1], layout.String
 		if in[colon+1] == '"' {
 			end = layout.PlainEnd(in, colon+2) + 1
 			if end > len(in) || in[end-1] != '"' {

@@ -70,8 +70,8 @@ func TestCoveringAgainstBruteForce(t *testing.T) {
 			if gotCovers && !covers || overlaps && !gotOverlaps || v.patterns == nil && (gotCovers != covers || gotOverlaps != overlaps) {
 				t.Fatalf("%s against %q: covered %v, want %v; overlaps %v, want %v", g, union, gotCovers, covers, gotOverlaps, overlaps)
 			}
-			covered, seen = covered+int(oneIf(covers)), seen+int(oneIf(gotCovers))
-			apart, seenApart = apart+int(oneIf(!overlaps)), seenApart+int(oneIf(!gotOverlaps))
+			covered, seen = covered+oneIf(covers), seen+oneIf(gotCovers)
+			apart, seenApart = apart+oneIf(!overlaps), seenApart+oneIf(!gotOverlaps)
 		}
 		if covered < 250 || seen < covered*8/10 || seenApart < apart*8/10 {
 			t.Errorf("saw %d of %d coverings and %d of %d disjoint pairs", seen, covered, seenApart, apart)
@@ -112,7 +112,7 @@ func TestCatchAllAgainstBruteForce(t *testing.T) {
 				want = want || !slices.ContainsFunc(worlds, func(w world) bool { return !matchesAny(union, w) })
 			}
 			got := CatchAll(union...)
-			if found += int(oneIf(got)); got && !want || v.patterns == nil && got != want {
+			if found += oneIf(got); got && !want || v.patterns == nil && got != want {
 				t.Fatalf("%q: got %v", union, got)
 			}
 		}
