@@ -35,7 +35,7 @@ type Credential struct {
 }
 
 type step struct {
-	party
+	publicKey
 	Claims
 	proxied bool
 }
@@ -84,15 +84,15 @@ func newCredential(chain string, root anchor, steps []step) (*Credential, error)
 		}
 		c.signer = filter.Signer{ID: s.id.String(), Name: s.Name, IssuerID: c.signer.ID, IssuerName: c.signer.Name}
 	}
-	if top := steps[len(steps)-1]; c.hearsay(0) {
+	if top := steps[len(steps)-1]; c.unprovenIssuer(0) {
 		c.signer.IssuerID, c.signer.IssuerName = top.id.String(), top.Name
 	}
 	return c, nil
 }
 
-// hearsay reports whether only another organisation says who issued step i. It could
+// unprovenIssuer reports whether only another organisation says who issued step i. It could
 // name one of our own issuers there, so that issuer is neither credited nor charged.
-func (c *Credential) hearsay(i int) bool { return c.root.limit != nil && c.steps[i].proxied }
+func (c *Credential) unprovenIssuer(i int) bool { return c.root.limit != nil && c.steps[i].proxied }
 
 // hashChain leaves the signatures out, since a signer can make many for one text.
 func hashChain(chain string) [sha256.Size]byte {
@@ -160,7 +160,7 @@ func (c *Credential) Allowance() Allowance { return c.allowance }
 func (c *Credential) Sponsors() []Sponsor {
 	var sponsors []Sponsor
 	for below, s := range c.steps[1:] {
-		if !c.hearsay(below) {
+		if !c.unprovenIssuer(below) {
 			sponsors = append(sponsors, Sponsor{ID: s.id, Name: s.Name, Allowance: s.Allowance})
 		}
 	}

@@ -24,7 +24,8 @@ func (r Revocations) With(entries ...string) Revocations {
 	all, rest := make([]string, 0, len(r.entries)+len(entries)), r.entries
 	for _, entry := range slices.Compact(slices.Sorted(slices.Values(entries))) {
 		i, known := slices.BinarySearch(rest, entry)
-		if all, rest = append(all, rest[:i]...), rest[i:]; !known {
+		all, rest = append(all, rest[:i]...), rest[i:]
+		if !known {
 			all = append(all, entry)
 		}
 	}

@@ -19,13 +19,13 @@ const (
 	tokenSeparator = "~"
 )
 
-// A party is a public key that has passed checkKey, with its id.
-type party struct {
+// A publicKey is a public key that has passed checkKey, with its id.
+type publicKey struct {
 	key ed25519.PublicKey
 	id  ID
 }
 
-func newParty(key ed25519.PublicKey) party { return party{slices.Clone(key), IDOf(key)} }
+func newPublicKey(key ed25519.PublicKey) publicKey { return publicKey{slices.Clone(key), IDOf(key)} }
 
 // Roots is an immutable set of trust anchors: the public keys at which a chain
 // may end. The zero Roots trusts nobody.
@@ -35,7 +35,7 @@ type Roots struct {
 
 // An anchor is a root: one of our own, or another's that our issuer vouches for.
 type anchor struct {
-	party
+	publicKey
 	successor ID
 	end       time.Time // when its successor has wholly taken over, or its vouch is over
 
@@ -47,10 +47,10 @@ func (r Roots) find(id ID) int {
 	return slices.IndexFunc(r.anchors, func(a anchor) bool { return a.id == id })
 }
 
-func (r Roots) parties() []party {
-	parties := make([]party, len(r.anchors))
+func (r Roots) publicKeys() []publicKey {
+	parties := make([]publicKey, len(r.anchors))
 	for i, a := range r.anchors {
-		parties[i] = a.party
+		parties[i] = a.publicKey
 	}
 	return parties
 }
@@ -61,7 +61,7 @@ func NewRoots(keys ...ed25519.PublicKey) Roots {
 	var r Roots
 	for _, key := range keys {
 		if checkKey(key) == nil && r.find(IDOf(key)) < 0 {
-			r.anchors = append(r.anchors, anchor{party: newParty(key)})
+			r.anchors = append(r.anchors, anchor{publicKey: newPublicKey(key)})
 		}
 	}
 	return r
@@ -98,7 +98,7 @@ func (r Roots) verify(chain string) (*Credential, error) {
 
 	// Going down from the root, a stranger's chain fails at its first token.
 	var root anchor
-	signers := r.parties()
+	signers := r.publicKeys()
 	steps := make([]step, len(tokens))
 	payloads := make([]*payload, len(tokens))
 	for i, token := range slices.Backward(tokens) {
@@ -115,7 +115,8 @@ func (r Roots) verify(chain string) (*Credential, error) {
 		} else {
 			parent = steps[i+1].id
 		}
-		if steps[i].proxied = signer.id != parent; p.Issuer != parent.String() {
+		steps[i].proxied = signer.id != parent
+		if p.Issuer != parent.String() {
 			return nil, errors.New("a token's iss is not the next key in the chain")
 		}
 		// Any issuer can put another's key below itself. If it could also sign in
@@ -123,13 +124,13 @@ func (r Roots) verify(chain string) (*Credential, error) {
 		if steps[i].proxied && signer.id != steps[len(steps)-1].id {
 			return nil, errors.New("a token is signed in its issuer's stead, which only the issuer directly below the root may do")
 		}
-		if steps[i].party, err = p.holder(); err != nil {
+		if steps[i].publicKey, err = p.holder(); err != nil {
 			return nil, err
 		}
 		if i > 0 && !slices.Contains(p.Roles, RoleIssuer) {
 			return nil, fmt.Errorf("%.64q signed a token but is not an issuer", p.Name)
 		}
-		payloads[i], signers = p, append(signers, steps[i].party)
+		payloads[i], signers = p, append(signers, steps[i].publicKey)
 	}
 
 	for i, p := range slices.Backward(payloads) {

@@ -114,7 +114,7 @@ func (r Roots) With(now time.Time, statements []string) (_ Roots, believed []str
 }
 
 func (r *Roots) addSuccessor(text string) bool {
-	s, signer, next, err := openStatement(text, successorType, r.parties())
+	s, signer, next, err := openStatement(text, successorType, r.publicKeys())
 	if err != nil || next.id == signer.id {
 		return false
 	}
@@ -125,7 +125,7 @@ func (r *Roots) addSuccessor(text string) bool {
 	}
 	old.successor, old.end = next.id, end
 	if r.find(next.id) < 0 {
-		r.anchors = append(r.anchors, anchor{party: next})
+		r.anchors = append(r.anchors, anchor{publicKey: next})
 	}
 	return true
 }
@@ -136,7 +136,7 @@ func (r *Roots) addVouched(now time.Time, text string) bool {
 	if err != nil || issuer.ValidAt(now) != nil {
 		return false
 	}
-	s, _, root, err := openStatement(token, vouchType, []party{issuer.steps[0].party})
+	s, _, root, err := openStatement(token, vouchType, []publicKey{issuer.steps[0].publicKey})
 	if err != nil || !now.Before(s.ExpiresAt.Time) || r.find(root.id) >= 0 {
 		return false
 	}
@@ -148,11 +148,11 @@ func (r *Roots) addVouched(now time.Time, text string) bool {
 	if issuer.expires.Before(end) {
 		end = issuer.expires
 	}
-	r.anchors = append(r.anchors, anchor{party: root, end: end, limit: limit, voucher: issuer})
+	r.anchors = append(r.anchors, anchor{publicKey: root, end: end, limit: limit, voucher: issuer})
 	return true
 }
 
-func openStatement(token, typ string, signers []party) (s *statement, signer, root party, err error) {
+func openStatement(token, typ string, signers []publicKey) (s *statement, signer, root publicKey, err error) {
 	// A statement has the bounds and the alphabet of a chain.
 	if _, err := splitChain(token); err != nil {
 		return nil, signer, root, err
@@ -166,7 +166,7 @@ func openStatement(token, typ string, signers []party) (s *statement, signer, ro
 		err = errors.New("a statement's exp is missing or out of range")
 	}
 	if err == nil {
-		root, err = s.Root.party()
+		root, err = s.Root.publicKey()
 	}
 	return s, signer, root, err
 }
@@ -178,4 +178,17 @@ func (r Roots) Ends(root ID) (time.Time, bool) {
 		return time.Time{}, false
 	}
 	return r.anchors[i].end, !r.anchors[i].end.IsZero()
+}
+
+// IsVouch reports whether a statement has the form of a vouch, and not of a succession.
+func IsVouch(statement string) bool { return strings.Contains(statement, tokenSeparator) }
+
+// MergeStatements appends to known those of more that it lacks. It keeps the order, which counts.
+func MergeStatements(known, more []string) []string {
+	for _, s := range more {
+		if !slices.Contains(known, s) {
+			known = append(known, s)
+		}
+	}
+	return known
 }

@@ -118,9 +118,9 @@ func encodeGrants(grants []Grant) []grantClaim {
 
 // openToken checks that token is a credential signed by one of signers. Its
 // "by" or "iss" only chooses among them; nothing in a token can bring its own key.
-func openToken(token string, signers []party) (*payload, party, error) {
+func openToken(token string, signers []publicKey) (*payload, publicKey, error) {
 	var p payload
-	var signer party
+	var signer publicKey
 	var refusal error
 	_, err := tokenParser.ParseWithClaims(token, &p, func(t *jwt.Token) (any, error) {
 		signer, refusal = findSigner(t, tokenType, cmp.Or(p.By, p.Issuer), signers)
@@ -128,10 +128,10 @@ func openToken(token string, signers []party) (*payload, party, error) {
 	})
 	switch {
 	case refusal != nil:
-		return nil, party{}, refusal
+		return nil, publicKey{}, refusal
 	case err != nil:
 		// The library's text can quote a stranger's bytes, so it is cut and escaped.
-		return nil, party{}, fmt.Errorf("a token is damaged or forged (%.160q)", err.Error())
+		return nil, publicKey{}, fmt.Errorf("a token is damaged or forged (%.160q)", err.Error())
 	}
 	return &p, signer, nil
 }
@@ -143,40 +143,40 @@ func (e unknownSignerError) Error() string {
 	return "a token is from " + ID(e).String() + ", which is not the next key in the chain"
 }
 
-func findSigner(t *jwt.Token, want, issuer string, signers []party) (party, error) {
+func findSigner(t *jwt.Token, want, issuer string, signers []publicKey) (publicKey, error) {
 	if typ, _ := t.Header["typ"].(string); typ != want {
-		return party{}, fmt.Errorf("a token's typ is %.40q, not %q", typ, want)
+		return publicKey{}, fmt.Errorf("a token's typ is %.40q, not %q", typ, want)
 	}
 	if _, ok := t.Header["crit"]; ok {
-		return party{}, errors.New("a token needs an extension (crit) that this version of weir lacks")
+		return publicKey{}, errors.New("a token needs an extension (crit) that this version of weir lacks")
 	}
 	id, err := ParseID(issuer)
 	if err != nil {
-		return party{}, errors.New("a token's iss is not an id")
+		return publicKey{}, errors.New("a token's iss is not an id")
 	}
-	i := slices.IndexFunc(signers, func(p party) bool { return p.id == id })
+	i := slices.IndexFunc(signers, func(p publicKey) bool { return p.id == id })
 	if i < 0 {
-		return party{}, unknownSignerError(id)
+		return publicKey{}, unknownSignerError(id)
 	}
 	return signers[i], nil
 }
 
-func (k jwk) party() (party, error) {
+func (k jwk) publicKey() (publicKey, error) {
 	key, err := base64.RawURLEncoding.DecodeString(k.X)
 	if err != nil || k != publicJWK(key) || checkKey(key) != nil {
-		return party{}, errors.New("a token's cnf.jwk is not a usable Ed25519 public key")
+		return publicKey{}, errors.New("a token's cnf.jwk is not a usable Ed25519 public key")
 	}
-	return newParty(key), nil
+	return newPublicKey(key), nil
 }
 
 // holder returns the party that the token is about.
-func (p *payload) holder() (party, error) {
-	holder, err := p.Confirmation.Key.party()
+func (p *payload) holder() (publicKey, error) {
+	holder, err := p.Confirmation.Key.publicKey()
 	if err != nil {
-		return party{}, err
+		return publicKey{}, err
 	}
 	if p.Subject != holder.id.String() {
-		return party{}, errors.New("a token's sub is not the id of its key")
+		return publicKey{}, errors.New("a token's sub is not the id of its key")
 	}
 	return holder, nil
 }

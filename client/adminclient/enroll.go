@@ -52,7 +52,8 @@ func enrol(ctx context.Context, token admin.Token, key ed25519.PrivateKey, reque
 		if err != nil {
 			return err
 		}
-		if id.Credential, err = id.Roots.Verify(welcome.Credential); err != nil || !id.Credential.Key().Equal(key.Public()) {
+		id.Credential, err = id.Roots.Verify(welcome.Credential)
+		if err != nil || !id.Credential.Key().Equal(key.Public()) {
 			return wire.Refuse(wire.Untrusted, "the relay sent a credential that is not for this key; ask its operator")
 		}
 		return nil

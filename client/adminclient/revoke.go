@@ -27,11 +27,13 @@ func RevokeEverywhere(ctx context.Context, c *Conn, target admin.Target) (admin.
 	}
 	done, cred, now := items[0], c.Credential(), time.Now()
 	entry := provenEntry(done, target.Target, c.self.Roots())
-	if done.Credential, done.Spreads = "", !done.Unsigned || entry != ""; !done.Unsigned || entry == "" {
+	done.Credential, done.Spreads = "", !done.Unsigned || entry != ""
+	if !done.Unsigned || entry == "" {
 		return done, nil
 	}
 	h := pla.Header{Kind: pla.KindRevocation, Credential: cred.Hash(), Type: event.AnyType, First: 1, Time: now, Expiry: now.Add(admin.RevocationLife)}
-	if rand.Read(h.Stream[:]); cred.Expires().Before(h.Expiry) {
+	rand.Read(h.Stream[:])
+	if cred.Expires().Before(h.Expiry) {
 		h.Expiry = cred.Expires()
 	}
 	body, _ := json.Marshal(admin.Revocation{Revoked: []string{entry}}) // an entry is ASCII

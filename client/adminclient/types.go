@@ -16,11 +16,13 @@ import (
 // FindTypes asks for one answer after another, until it has the query's limit or, with none, all.
 func FindTypes(ctx context.Context, c *Conn, q admin.TypeQuery) (all []admin.TypeSummary, _ error) {
 	for limit := q.Limit; ; q.After = all[len(all)-1].Name {
-		if q.Limit = admin.MaxFound; limit > 0 {
+		q.Limit = admin.MaxFound
+		if limit > 0 {
 			q.Limit = min(admin.MaxFound, limit-len(all))
 		}
 		found, err := Do(ctx, c, admin.TypeFind, q)
-		if all = append(all, found...); err != nil || len(found) < q.Limit || len(all) == limit {
+		all = append(all, found...)
+		if err != nil || len(found) < q.Limit || len(all) == limit {
 			return all, err
 		}
 	}

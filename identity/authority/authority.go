@@ -5,6 +5,7 @@
 package authority
 
 import (
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"sync"
@@ -34,24 +35,23 @@ type Setup struct {
 
 // An Authority is safe for concurrent use.
 type Authority struct {
-	setup    Setup
-	db       *records.DB
-	tables   tables
-	trust    atomic.Pointer[Trust]
-	changes  chore.Signal
-	verified verifiedChains
-	uncopied chan struct{} // the home's copies are behind
-	warned   time.Time     // it belongs to Maintain
+	setup     Setup
+	db        *records.DB
+	tables    tables
+	trust     atomic.Pointer[Trust]
+	changes   chore.Signal
+	homeStale chan struct{} // the home's copies are behind
+	warned    time.Time     // it belongs to Maintain
 
-	// writing makes changes take turns, each reaching the store before the memory. It
+	// writing serialises changes, each of which reaches the store before the memory. It
 	// guards the rest, except the register, and comes before the register's lock.
 	writing     sync.Mutex
 	keys        keys
 	invites     map[string]*invite
 	trusted     map[identity.ID]trustedRoot
 	revocations revocations
-	hearsay     hearsay
-	door        door
+	learned     learnedTrust
+	open        openEnrolments
 	changed     bool   // Setup.Changed is to be called once a.writing is released
 	renewal     string // of the relay's credential, as the store has it
 
@@ -60,8 +60,12 @@ type Authority struct {
 
 // New loads an authority from its records and its home, and follows the cluster's other processes.
 func New(now time.Time, setup Setup) (*Authority, error) {
-	a := &Authority{setup: setup, db: setup.Records, invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{}, door: newDoor(), register: newRegister()}
-	a.uncopied = make(chan struct{}, 1)
+	a := &Authority{
+		setup: setup, db: setup.Records, homeStale: make(chan struct{}, 1),
+		invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{},
+		revocations: revocations{partners: map[identity.ID]*partner{}}, register: newRegister(),
+	}
+	rand.Read(a.open.secret[:])
 	readers, err := a.load()
 	if err != nil {
 		return nil, err
@@ -69,7 +73,7 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 	if err := a.readKeys(now); err != nil {
 		return nil, err
 	}
-	a.adoptShared(now)
+	a.useStoredRenewal(now)
 	self := a.Trust().Self
 	if !self.Has(identity.RoleRelay) {
 		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")
@@ -87,9 +91,9 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 
 // Flush saves what is unsaved. Call it before the store is closed.
 func (a *Authority) Flush() {
-	a.saveSightings()
-	if len(a.uncopied) > 0 {
-		a.catchUpHome()
+	a.saveNoted()
+	if len(a.homeStale) > 0 {
+		a.copyRevocationsToHome()
 	}
 }
 

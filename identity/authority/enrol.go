@@ -30,7 +30,8 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 	if request.Secret != nil {
 		hash := sha256.Sum256(request.Secret)
 		label = inviteID(hash[:])
-		if i = a.invites[label]; i == nil || subtle.ConstantTimeCompare(i.SecretHash, hash[:]) != 1 {
+		i = a.invites[label]
+		if i == nil || subtle.ConstantTimeCompare(i.SecretHash, hash[:]) != 1 {
 			return nil, wire.Refuse(wire.Untrusted, "the relay does not know this token, or it ended long ago; ask its operator for a new one")
 		}
 	}
@@ -71,19 +72,20 @@ func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key e
 	if err != nil {
 		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what the token promises: %v", err)
 	}
-	if r := a.admit(now, addr, cred, i.Ours, ""); r != nil {
+	if r := a.addHolder(now, addr, cred, i.Ours, ""); r != nil {
 		return nil, r
 	}
 	i.Used++
 	return cred, nil
 }
 
-// admit records a new holder. Only then may its credential leave the relay.
-func (a *Authority) admit(now time.Time, addr netip.Addr, cred *identity.Credential, ours bool, network string) *wire.Refusal {
+// addHolder records a new holder. Only then may its credential leave the relay.
+func (a *Authority) addHolder(now time.Time, addr netip.Addr, cred *identity.Credential, ours bool, network string) *wire.Refusal {
 	r := a.save(cred.ID(), func(h *holder) {
 		h.describe(cred)
 		h.First, h.FirstSeen, h.CleanSince, h.Network = cred.String(), now, now, network
-		if h.EnrolledBy = cred.Claims().Invite; ours {
+		h.EnrolledBy = cred.Claims().Invite
+		if ours {
 			h.Origin = h.First
 		}
 	})

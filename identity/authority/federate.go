@@ -31,11 +31,12 @@ func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trust
 	}
 	other.Root = identity.IDOf(other.Key)
 	_, known := a.trusted[other.Root]
-	switch vouch, err := t.issuer.Vouch(other.Key, other.Types, other.Wide, c.Now); {
+	vouch, err := t.issuer.Vouch(other.Key, other.Types, other.Wide, c.Now)
+	switch {
 	case err != nil:
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	case slices.ContainsFunc(t.Roots.Keys(), func(own ed25519.PublicKey) bool { return identity.IDOf(own) == other.Root }):
-		return nil, wire.Refuse(wire.Invalid, "that is this site's own root; add the one that the other site's `weir trust export` prints")
+		return nil, wire.Refuse(wire.Invalid, "that is this organisation's own root; add the one that the other organisation's `weir trust export` prints")
 	case t.revoked.Has(other.Root.String()):
 		return nil, wire.Refuse(wire.Revoked, "that root was revoked here, which cannot be undone")
 	case len(other.Name) > 64:
@@ -49,7 +50,7 @@ func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trust
 	}
 	a.trusted[other.Root] = record
 	a.db.Audit(c.Entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
-	return []admin.Trusted{other}, a.db.Refusal(a.publish(c.Now))
+	return []admin.Trusted{other}, a.db.Refusal(a.updateTrust(c.Now))
 }
 
 // Trusted returns the other organisations' roots that are vouched for.
@@ -76,7 +77,7 @@ func (a *Authority) RemoveTrust(c admin.Caller, target admin.Target) ([]admin.Tr
 		return nil, r
 	}
 	a.db.Audit(c.Entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))
-	return []admin.Trusted{other}, a.db.Refusal(a.publish(c.Now))
+	return []admin.Trusted{other}, a.db.Refusal(a.updateTrust(c.Now))
 }
 
 func (a *Authority) distrust(root identity.ID) *wire.Refusal {

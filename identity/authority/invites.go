@@ -49,7 +49,7 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	case t.issuer == nil:
 		return nil, errNoIssuer
 	case a.invites[id] != nil:
-		return a.show(c.Now, a.invites[id]), nil
+		return a.describeInvites(c.Now, a.invites[id]), nil
 	case len(request.SecretHash) != sha256.Size || request.Uses < 1 || request.Uses > maxUses || request.Lasts <= 0:
 		return nil, wire.Refuse(wire.Invalid, "an invite needs a secret, from 1 to %d uses, and some time to last", maxUses)
 	case len(a.invites) >= maxInvites:
@@ -67,7 +67,7 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	}
 	a.invites[id] = i
 	a.db.Audit(c.Entry("invite", fmt.Sprintf("%q, %s, for %d; publish %q, subscribe %q, roles %q", i.Name, id, i.Uses, i.Publish, i.Subscribe, i.Roles)))
-	return a.show(c.Now, i), nil
+	return a.describeInvites(c.Now, i), nil
 }
 
 // issue makes the credential of the nth holder.
@@ -76,7 +76,8 @@ func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, n int) (*
 	if err != nil {
 		return nil, err
 	}
-	if claims.Invite = i.ID; i.Uses > 1 {
+	claims.Invite = i.ID
+	if i.Uses > 1 {
 		claims.Name = fmt.Sprintf("%s-%d", claims.Name, n)
 	}
 	return t.issuer.Issue(key, claims)
@@ -97,7 +98,7 @@ func (i *invite) state(now time.Time, t *Trust) string {
 	}
 }
 
-func (a *Authority) show(now time.Time, invites ...*invite) (list []admin.Invited) {
+func (a *Authority) describeInvites(now time.Time, invites ...*invite) (list []admin.Invited) {
 	t := a.Trust()
 	for _, i := range invites {
 		shown := i.Invited
@@ -111,7 +112,7 @@ func (a *Authority) show(now time.Time, invites ...*invite) (list []admin.Invite
 func (a *Authority) Invites(now time.Time) []admin.Invited {
 	a.writing.Lock()
 	defer a.writing.Unlock()
-	return a.show(now, slices.SortedFunc(maps.Values(a.invites), func(x, y *invite) int { return x.Expires.Compare(y.Expires) })...)
+	return a.describeInvites(now, slices.SortedFunc(maps.Values(a.invites), func(x, y *invite) int { return x.Expires.Compare(y.Expires) })...)
 }
 
 // findInvite takes an id, or a name that one invite has, or else one open invite.
@@ -144,7 +145,7 @@ func (a *Authority) CancelInvite(c admin.Caller, target admin.Target) ([]admin.I
 		return nil, r
 	}
 	a.db.Audit(c.Entry("cancel", fmt.Sprintf("the invite %q, %s", i.Name, i.ID)))
-	return a.show(c.Now, i), nil
+	return a.describeInvites(c.Now, i), nil
 }
 
 func (a *Authority) cancel(i *invite) *wire.Refusal {

@@ -61,13 +61,13 @@ type Party struct {
 // Party returns what is known of an id.
 func (a *Authority) Party(now time.Time, id identity.ID) Party {
 	h := a.register.get(id)
-	known := h.ID == id
-	if h.ID, h.State = id, a.state(now, &h); !known {
-		h.State = ""
-		if a.Trust().revoked.Has(id.String()) {
-			h.State = "revoked"
-		}
+	switch {
+	case h.ID == id:
+		h.State = a.state(now, &h)
+	case a.Trust().revoked.Has(id.String()):
+		h.State = "revoked"
 	}
+	h.ID = id
 	p := Party{Holder: h.Holder, Keys: a.Lineage(id)}
 	for root, revoked := range a.Trust().partners {
 		if revoked.Has(identity.RevokedUnder(root, id.String())) {

@@ -20,7 +20,7 @@ type tables struct {
 	trusted     records.Table[trustedRoot]
 	revocations records.Table[revocation] // our own organisation's
 	partners    records.Table[revocation] // those of other organisations
-	hearsay     records.Table[hearsay]
+	learned     records.Table[learnedTrust]
 	former      records.Table[string] // the relay's last credential under each root
 	renewal     records.Table[string] // of the relay's credential, by a neighbour
 }
@@ -33,7 +33,7 @@ func (a *Authority) load() ([]records.Reader, error) {
 		trusted:     records.NewTable[trustedRoot](a.db, "trusted."),
 		revocations: records.NewTable[revocation](a.db, "revocation."),
 		partners:    records.NewTable[revocation](a.db, "partner."),
-		hearsay:     records.NewTable[hearsay](a.db, "hearsay."),
+		learned:     records.NewTable[learnedTrust](a.db, "hearsay."),
 		former:      records.NewTable[string](a.db, "former."),
 		renewal:     records.NewTable[string](a.db, "renewal."),
 	}
@@ -44,7 +44,7 @@ func (a *Authority) load() ([]records.Reader, error) {
 		t.trusted.Reader(a.takeTrusted),
 		t.partners.Reader(a.takeRevocation),
 		t.revocations.Reader(a.takeRevocation),
-		t.hearsay.Reader(overwrite(&a.hearsay)),
+		t.learned.Reader(overwrite(&a.learned)),
 		t.former.Reader(a.takeFormer),
 		t.renewal.Reader(overwrite(&a.renewal)),
 	}
@@ -58,8 +58,8 @@ func (a *Authority) follow(read func() (changed bool)) {
 	defer a.release(func() {})
 	if read() {
 		now := time.Now()
-		a.db.LogFailure(a.compose(now))
-		a.adoptShared(now)
+		a.db.LogFailure(a.buildTrust(now))
+		a.useStoredRenewal(now)
 		a.copyToHome()
 	}
 }
@@ -79,7 +79,7 @@ func (a *Authority) takeHolder(name string, h *holder) (bool, error) {
 			i.Used++
 		}
 		if stored.Network != "" {
-			a.door.count(stored.FirstSeen, stored.Network)
+			a.open.count(stored.FirstSeen, stored.Network)
 		}
 	}
 	return stored.replaced(), nil
@@ -145,7 +145,7 @@ func overwrite[V any](field *V) func(string, *V) (bool, error) {
 
 // Backup returns the whole store, between two changes.
 func (a *Authority) Backup(c admin.Caller, _ admin.None) ([]admin.Record, *wire.Refusal) {
-	a.saveSightings()
+	a.saveNoted()
 	unlock, _ := a.lock()
 	defer unlock()
 	a.db.Audit(c.Entry("backup", "read the whole store"))

@@ -21,8 +21,8 @@ const (
 	maxSponsored = 20_000
 )
 
-// sightingsPerTurn keeps a crowd of new clients from holding up an admin.
-const sightingsPerTurn = 32
+// savesPerLock keeps a crowd of new clients from holding up an admin.
+const savesPerLock = 32
 
 // A holder is what the relay knows of one identity.
 type holder struct {
@@ -116,13 +116,18 @@ func (r *register) size() int {
 	return len(r.holders)
 }
 
-func (r *register) all() (all []holder) {
+func (r *register) all() []holder { return r.where(func(*holder) bool { return true }) }
+
+// where returns copies of the holders that match, which runs under the lock.
+func (r *register) where(match func(*holder) bool) (found []holder) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, h := range r.holders {
-		all = append(all, *h)
+		if match(h) {
+			found = append(found, *h)
+		}
 	}
-	return all
+	return found
 }
 
 func (r *register) forget(id identity.ID) {
@@ -145,7 +150,8 @@ func (r *register) take(h *holder) (enrolled bool) {
 	} else {
 		r.sponsored[old.Sponsor]--
 	}
-	if h.Origin = cmp.Or(h.Origin, old.Origin); old.CleanSince.After(h.CleanSince) {
+	h.Origin = cmp.Or(h.Origin, old.Origin)
+	if old.CleanSince.After(h.CleanSince) {
 		h.CleanSince = old.CleanSince
 	}
 	r.holders[h.ID] = h
@@ -170,8 +176,8 @@ func (r *register) note(id identity.ID, sponsor string, change func(*holder)) {
 	chore.Nudge(r.wake)
 }
 
-// vouchFor notes a credential that came from the home's own files.
-func (r *register) vouchFor(cred *identity.Credential) {
+// noteOrigin notes a credential that came from the home's own files.
+func (r *register) noteOrigin(cred *identity.Credential) {
 	if r.get(cred.ID()).Origin == "" {
 		r.note(cred.ID(), "", func(h *holder) {
 			h.describe(cred)
@@ -206,24 +212,25 @@ func (a *Authority) SaveSightings(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-a.register.wake:
-			a.saveSightings()
-		case <-a.uncopied:
-			a.catchUpHome()
+			a.saveNoted()
+		case <-a.homeStale:
+			a.copyRevocationsToHome()
 		}
 	}
 }
 
-func (a *Authority) saveSightings() {
+func (a *Authority) saveNoted() {
 	r := a.register
 	r.mu.Lock()
 	ids := slices.Collect(maps.Keys(r.unsaved))
 	r.unsaved = map[identity.ID]struct{}{}
 	r.mu.Unlock()
 	for len(ids) > 0 {
-		saved := a.saveSome(ids[:min(len(ids), sightingsPerTurn)])
-		if ids = ids[saved:]; saved == 0 {
+		saved := a.saveSome(ids[:min(len(ids), savesPerLock)])
+		if saved == 0 {
 			break
 		}
+		ids = ids[saved:]
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

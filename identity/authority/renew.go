@@ -24,13 +24,13 @@ type Recognition struct {
 // is due, has expired, or hangs from a replaced issuer; with force, any that it can.
 func (a *Authority) Recognise(now time.Time, cred *identity.Credential, force bool) (Recognition, *wire.Refusal) {
 	t := a.Trust()
-	ends, refusal := t.standing(now, cred)
+	ends, refusal := t.validUntil(now, cred)
 	known := Recognition{Credential: cred, Recovered: refusal != nil}
 	if refusal != nil || force || !now.Before(a.renewalDue(t, cred)) {
 		renewed, why := a.renew(now, t, cred, refusal != nil)
 		if renewed != nil {
 			known.Credential = renewed
-			ends, refusal = t.standing(now, renewed)
+			ends, refusal = t.validUntil(now, renewed)
 		} else if refusal == nil && (force || cred.ValidAt(now) != nil && why.Reason == wire.Expired) {
 			refusal = why
 		}
@@ -41,22 +41,22 @@ func (a *Authority) Recognise(now time.Time, cred *identity.Credential, force bo
 	if refusal != nil {
 		return known, refusal
 	}
-	known.FirstSeen, known.Review = a.sight(now, t, cred, known.Credential), ends
+	known.FirstSeen, known.Review = a.noteSeen(now, t, cred, known.Credential), ends
 	if at := a.renewalDue(t, known.Credential); at.After(now) && at.Before(ends) {
 		known.Review = at
 	}
 	return known, nil
 }
 
-// sight notes a client that showed one credential and now has cred, and returns when
+// noteSeen notes a client that showed one credential and now has cred, and returns when
 // it was first seen.
-func (a *Authority) sight(now time.Time, t *Trust, shown, cred *identity.Credential) time.Time {
+func (a *Authority) noteSeen(now time.Time, t *Trust, shown, cred *identity.Credential) time.Time {
 	h := a.register.get(cred.ID())
 	if !h.FirstSeen.IsZero() && !cred.Expires().After(h.Expires) {
 		return h.FirstSeen
 	}
 	var origin string
-	if steps, _ := t.below(shown); h.Origin == "" && steps != nil {
+	if steps, _ := t.stepsBelowIssuer(shown); h.Origin == "" && steps != nil {
 		// What is on file counts, since a thief could have signed a wider one for this key.
 		if issued := t.home.IssuedTo(cred.ID()); issued != nil {
 			origin = issued.String()
@@ -66,10 +66,12 @@ func (a *Authority) sight(now time.Time, t *Trust, shown, cred *identity.Credent
 	}
 	firstSeen := now
 	a.register.note(cred.ID(), t.sponsorOf(cred), func(h *holder) {
-		if h.describe(cred); h.FirstSeen.IsZero() {
+		h.describe(cred)
+		if h.FirstSeen.IsZero() {
 			h.FirstSeen = now
 		}
-		if firstSeen = h.FirstSeen; h.Origin == "" {
+		firstSeen = h.FirstSeen
+		if h.Origin == "" {
 			h.Origin = origin
 		}
 		if _, foreign := cred.Voucher(); t.Revoker() == nil && !foreign {
@@ -91,9 +93,9 @@ func (k *keys) sponsorOf(cred *identity.Credential) string {
 	return ""
 }
 
-// below returns the steps of cred that lie below the relay's issuer, or below one that
+// stepsBelowIssuer returns the steps of cred that lie below the relay's issuer, or below one that
 // it has replaced, with that issuer's id. It returns nil for any other chain.
-func (k *keys) below(cred *identity.Credential) ([]identity.Step, identity.ID) {
+func (k *keys) stepsBelowIssuer(cred *identity.Credential) ([]identity.Step, identity.ID) {
 	if _, foreign := cred.Voucher(); foreign || k.issuer == nil {
 		return nil, identity.ID{}
 	}
@@ -109,9 +111,9 @@ func (k *keys) below(cred *identity.Credential) ([]identity.Step, identity.ID) {
 	return steps[:n], id
 }
 
-// due is two thirds into a step's life, give or take a twentieth by its key, so that a
+// renewalTime is two thirds into a step's life, give or take a twentieth by its key, so that a
 // fleet which enrolled together does not renew together.
-func due(s *identity.Step) time.Time {
+func renewalTime(s *identity.Step) time.Time {
 	jitter := (float64(s.Key[0])/255 - 0.5) / 10
 	return s.IssuedAt.Add(time.Duration(float64(s.Expires.Sub(s.IssuedAt)) * (2.0/3 + jitter)))
 }
@@ -132,7 +134,7 @@ func (a *Authority) renewUntil(s *identity.Step) time.Time {
 
 // renewalDue returns when the first step of a chain should be renewed.
 func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
-	steps, _ := t.below(cred)
+	steps, _ := t.stepsBelowIssuer(cred)
 	first := cred.Expires()
 	if steps != nil && !t.isCurrent(cred) {
 		return time.Time{}
@@ -141,7 +143,7 @@ func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
 		if i > 0 && a.register.get(identity.IDOf(steps[i].Key)).replaced() {
 			return time.Time{}
 		}
-		if at := due(&steps[i]); at.Before(first) && at.Before(a.renewUntil(&steps[i])) {
+		if at := renewalTime(&steps[i]); at.Before(first) && at.Before(a.renewUntil(&steps[i])) {
 			first = at
 		}
 	}
@@ -151,7 +153,7 @@ func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
 // renew returns a successor for cred, or why there is none. If the chain is in doubt,
 // only what can be proved of it is renewed.
 func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, inDoubt bool) (*identity.Credential, *wire.Refusal) {
-	steps, issuer := t.below(cred)
+	steps, issuer := t.stepsBelowIssuer(cred)
 	if t.revoked.Has(issuer.String()) && !t.retired[issuer].Stolen {
 		steps = nil // it was revoked on purpose, with all below it
 	}
@@ -160,7 +162,7 @@ func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, in
 	}
 	switch own := a.register.get(cred.ID()); {
 	case steps == nil:
-		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; renew at the relay of the site that issued it", cred.Name())
+		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; renew at the relay of the organisation that issued it", cred.Name())
 	case own.replaced():
 		return nil, wire.Refuse(wire.Expired, "the key of %q has been replaced, so it is not renewed; use the new one", cred.Name())
 	}
@@ -180,7 +182,8 @@ func (a *Authority) extendAll(now time.Time, steps []identity.Step) *wire.Refusa
 		if i > 0 {
 			s.Key = a.latestKey(s.Key)
 		}
-		switch s.RenewUntil = a.renewUntil(s); {
+		s.RenewUntil = a.renewUntil(s)
+		switch {
 		case now.Before(s.RenewUntil):
 			extend(now, s)
 		case !now.Before(s.Expires):
@@ -220,6 +223,6 @@ func (a *Authority) origin(t *Trust, id identity.ID) []identity.Step {
 	if cred == nil {
 		return nil
 	}
-	steps, _ := t.below(cred)
+	steps, _ := t.stepsBelowIssuer(cred)
 	return steps
 }

@@ -18,8 +18,8 @@ const (
 	maxRevocations = 100_000
 	// A client remembers 131,072 revocations, and leaves a relay that sends more. So it
 	// is told only the first of each other organisation's; the relay enforces the rest.
-	maxToldOfPartner  = 4_000
-	maxToldOfPartners = 16_000
+	maxSentPerPartner = 4_000
+	maxSentOfPartners = 16_000
 )
 
 // A revocation is one record, so that its entries take effect together or not at all.
@@ -34,20 +34,17 @@ type revocation struct {
 
 // revocations only grow.
 type revocations struct {
-	own, told []string
-	partners  map[identity.ID]*partner
+	own, forClients []string
+	partners        map[identity.ID]*partner
 }
 
 type partner struct {
-	revoked identity.Revocations
-	recent  []string // not yet in revoked, which is copied to be added to
-	told    int
+	revoked    identity.Revocations
+	recent     []string // not yet in revoked, which is copied to be added to
+	forClients int
 }
 
 func (r *revocations) partner(root identity.ID) *partner {
-	if r.partners == nil {
-		r.partners = map[identity.ID]*partner{}
-	}
 	if r.partners[root] == nil {
 		r.partners[root] = new(partner)
 	}
@@ -56,14 +53,15 @@ func (r *revocations) partner(root identity.ID) *partner {
 
 func (r *revocations) add(more revocation) {
 	if more.Root == (identity.ID{}) {
-		r.own, r.told = append(r.own, more.Entries...), append(r.told, more.Entries...)
+		r.own, r.forClients = append(r.own, more.Entries...), append(r.forClients, more.Entries...)
 		return
 	}
 	p := r.partner(more.Root)
 	for i, entry := range more.Entries {
 		entry = identity.RevokedUnder(more.Root, entry)
-		if p.recent = append(p.recent, entry); i < more.Told {
-			r.told, p.told = append(r.told, entry), p.told+1
+		p.recent = append(p.recent, entry)
+		if i < more.Told {
+			r.forClients, p.forClients = append(r.forClients, entry), p.forClients+1
 		}
 	}
 }
@@ -133,11 +131,11 @@ func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusa
 func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entries []string) {
 	unlock, _ := a.lock()
 	defer unlock()
-	sift, table := a.siftOwn, a.tables.revocations
+	pickNew, table := a.newOwn, a.tables.revocations
 	if _, foreign := by.Voucher(); foreign {
-		sift, table = a.siftPartners, a.tables.partners
+		pickNew, table = a.newPartners, a.tables.partners
 	}
-	record, room := sift(by, entries)
+	record, room := pickNew(by, entries)
 	if over := len(record.Entries) - max(0, room); over > 0 {
 		record.Entries = record.Entries[:len(record.Entries)-over]
 		a.setup.Log.Error("an organisation has used up its room for revocations, so some are not enforced", "root", by.Root(), "limit", maxRevocations)
@@ -149,14 +147,14 @@ func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entr
 	record.Time = now
 	a.db.LogFailure(table.Put(record.name(), record))
 	a.revocations.add(record)
-	a.db.LogFailure(a.compose(now))
-	chore.Nudge(a.uncopied)
-	a.logHeard(by, record)
+	a.db.LogFailure(a.buildTrust(now))
+	chore.Nudge(a.homeStale)
+	a.logLearned(by, record)
 }
 
-// siftOwn returns what is new, with the other keys of each party. As in a call, an admin
+// newOwn returns what is new, with the other keys of each party. As in a call, an admin
 // revokes neither itself, what is above it, nor the relay that has the issuer.
-func (a *Authority) siftOwn(by *identity.Credential, entries []string) (_ revocation, room int) {
+func (a *Authority) newOwn(by *identity.Credential, entries []string) (_ revocation, room int) {
 	t, spared := a.Trust(), map[string]bool{}
 	spare := func(c *identity.Credential) {
 		spared[c.Root().String()] = true
@@ -164,7 +162,8 @@ func (a *Authority) siftOwn(by *identity.Credential, entries []string) (_ revoca
 			spared[identity.IDOf(s.Key).String()], spared[inviteEntry(s.Invite)] = true, true
 		}
 	}
-	if spare(by); t.Voucher() != nil {
+	spare(by)
+	if t.Voucher() != nil {
 		spare(t.Self)
 	}
 	var fresh []string
@@ -186,18 +185,18 @@ func (a *Authority) siftOwn(by *identity.Credential, entries []string) (_ revoca
 	return revocation{Entries: fresh}, maxRevocations - len(t.own)
 }
 
-func (a *Authority) siftPartners(by *identity.Credential, entries []string) (_ revocation, room int) {
+func (a *Authority) newPartners(by *identity.Credential, entries []string) (_ revocation, room int) {
 	r, root := &a.revocations, by.Root()
 	p := r.partner(root)
 	fresh := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(entries))), func(entry string) bool {
 		return p.revoked.Has(identity.RevokedUnder(root, entry))
 	})
-	told := min(len(fresh), maxToldOfPartner-p.told, maxToldOfPartners-(len(r.told)-len(r.own)))
+	told := min(len(fresh), maxSentPerPartner-p.forClients, maxSentOfPartners-(len(r.forClients)-len(r.own)))
 	return revocation{Entries: fresh, Root: root, Told: told}, maxRevocations - p.revoked.Len()
 }
 
-// logHeard keeps other organisations out of the audit log, which they could fill.
-func (a *Authority) logHeard(by *identity.Credential, heard revocation) {
+// logLearned keeps other organisations out of the audit log, which they could fill.
+func (a *Authority) logLearned(by *identity.Credential, heard revocation) {
 	detail := heard.Entries[0]
 	if n := len(heard.Entries); n > 1 {
 		detail += fmt.Sprintf(" and %d more", n-1)

@@ -20,7 +20,7 @@ func (a *Authority) Revoke(c admin.Caller, target admin.Target) ([]admin.Revoked
 	if r != nil {
 		return nil, r
 	}
-	done, entries, r := a.aim(target.Target)
+	done, entries, r := a.resolveRevocation(target.Target)
 	if r != nil {
 		return nil, r
 	}
@@ -31,20 +31,17 @@ func (a *Authority) Revoke(c admin.Caller, target admin.Target) ([]admin.Revoked
 	case revoked.Check(c.Credential) != nil:
 		return nil, wire.Refuse(wire.Invalid, "that would revoke the admin who asks; use another admin, or `weir rotate`")
 	}
-	if entries = slices.DeleteFunc(entries, t.revoked.Has); len(entries) > 0 {
+	entries = slices.DeleteFunc(entries, t.revoked.Has)
+	if len(entries) > 0 {
 		if r := a.addRevocation(c.Now, entries...); r != nil {
 			return nil, r
 		}
-		if err := a.publish(c.Now); err != nil {
+		if err := a.updateTrust(c.Now); err != nil {
 			return nil, a.db.Refusal(err)
 		}
 		a.db.Audit(c.Entry("revoke", strings.TrimSuffix(fmt.Sprintf("the %s %q, %s: %.200s", done.Kind, done.Name, done.ID, target.Reason), ": ")))
 	}
-	for _, h := range a.register.all() {
-		if h.coveredBy(revoked) {
-			done.Holders++
-		}
-	}
+	done.Holders = len(a.register.where(func(h *holder) bool { return h.coveredBy(revoked.Has) }))
 	done.Unsigned = t.Revoker() == nil
 	if id, err := identity.ParseID(done.ID); err == nil && done.Unsigned {
 		done.Credential = a.register.get(id).Shown
@@ -52,13 +49,13 @@ func (a *Authority) Revoke(c admin.Caller, target admin.Target) ([]admin.Revoked
 	return []admin.Revoked{done}, nil
 }
 
-func (h *holder) coveredBy(r identity.Revocations) bool {
-	return r.Has(h.ID.String()) || slices.ContainsFunc(h.Under, r.Has)
+func (h *holder) coveredBy(revoked func(entry string) bool) bool {
+	return revoked(h.ID.String()) || slices.ContainsFunc(h.Under, revoked)
 }
 
-// aim finds what a target names, and the entries that revoke it. A party goes with
+// resolveRevocation finds what a target names, and the entries that revoke it. A party goes with
 // every key that it has had, since a thief may have been the one to rotate.
-func (a *Authority) aim(target string) (admin.Revoked, []string, *wire.Refusal) {
+func (a *Authority) resolveRevocation(target string) (admin.Revoked, []string, *wire.Refusal) {
 	ofInvite := func(id, name string) (admin.Revoked, []string, *wire.Refusal) {
 		return admin.Revoked{Kind: "invite", ID: id, Name: name}, []string{inviteEntry(id)}, nil
 	}
@@ -67,7 +64,7 @@ func (a *Authority) aim(target string) (admin.Revoked, []string, *wire.Refusal) 
 	if i := a.invites[target]; i != nil {
 		return ofInvite(i.ID, i.Name)
 	}
-	if target != "" && slices.ContainsFunc(a.register.all(), func(h holder) bool { return h.EnrolledBy == target }) {
+	if target != "" && len(a.register.where(func(h *holder) bool { return h.EnrolledBy == target })) > 0 {
 		return ofInvite(target, "")
 	}
 	id, r := a.findHolder(target)
@@ -76,7 +73,7 @@ func (a *Authority) aim(target string) (admin.Revoked, []string, *wire.Refusal) 
 			return ofInvite(i.ID, i.Name)
 		}
 		// A relay that did not make an invite knows its label only from credentials.
-		if admin.IsRevocation(inviteEntry(target)) && len(a.named(target)) == 0 && slices.ContainsFunc(a.register.all(), func(h holder) bool { return h.Invite == target }) {
+		if admin.IsRevocation(inviteEntry(target)) && len(a.named(target)) == 0 && len(a.register.where(func(h *holder) bool { return h.Invite == target })) > 0 {
 			return ofInvite(target, "")
 		}
 		return admin.Revoked{}, nil, r
@@ -101,7 +98,10 @@ func (a *Authority) findHolder(target string) (identity.ID, *wire.Refusal) {
 		return id, nil
 	}
 	named := a.named(target)
-	if live := slices.DeleteFunc(slices.Clone(named), func(h holder) bool { s := a.state(time.Now(), &h); return s == "revoked" || s == "expired" }); len(live) > 0 {
+	live := slices.DeleteFunc(slices.Clone(named), func(h holder) bool {
+		return slices.Contains([]string{"revoked", "expired"}, a.state(time.Now(), &h))
+	})
+	if len(live) > 0 {
 		named = live
 	}
 	switch len(named) {
@@ -115,14 +115,14 @@ func (a *Authority) findHolder(target string) (identity.ID, *wire.Refusal) {
 }
 
 func (a *Authority) named(name string) []holder {
-	return slices.DeleteFunc(a.register.all(), func(h holder) bool { return h.Name != name || h.replaced() })
+	return a.register.where(func(h *holder) bool { return h.Name == name && !h.replaced() })
 }
 
 // noteIssued takes in the homes that `weir issue` has made.
 func (a *Authority) noteIssued(h *home.Home) {
 	if h != nil {
 		for _, cred := range h.Issued(func(id identity.ID) bool { return a.register.get(id).Origin != "" }) {
-			a.register.vouchFor(cred)
+			a.register.noteOrigin(cred)
 		}
 	}
 }
@@ -151,8 +151,7 @@ func (a *Authority) state(now time.Time, h *holder) string {
 // revokedAtHome reports whether h is of another organisation, which has revoked it.
 func (t *Trust) revokedAtHome(h *holder) bool {
 	root, err := identity.ParseID(h.Sponsor)
-	revoked := func(entry string) bool { return t.partners[root].Has(identity.RevokedUnder(root, entry)) }
-	return err == nil && (revoked(h.ID.String()) || slices.ContainsFunc(h.Under, revoked))
+	return err == nil && h.coveredBy(func(entry string) bool { return t.partners[root].Has(identity.RevokedUnder(root, entry)) })
 }
 
 // Holders returns every known identity, in the order in which their credentials end.

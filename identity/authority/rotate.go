@@ -30,12 +30,12 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 		return nil, wire.Refuse(wire.Invalid, "the new key did not sign this rotation")
 	}
 	t, next, was := a.Trust(), identity.IDOf(request.Key), a.register.get(old)
-	steps, _ := t.below(c.Credential)
+	steps, _ := t.stepsBelowIssuer(c.Credential)
 	before := a.register.get(was.Previous)
 	wait := max(was.Rotated.Add(rotationGap).Sub(c.Now), min(before.Until.Sub(c.Now), before.Expires.Sub(c.Now)))
 	switch {
 	case steps == nil:
-		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; rotate at the relay of the site that issued it", c.Credential.Name())
+		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; rotate at the relay of the organisation that issued it", c.Credential.Name())
 	case was.replaced() && was.Successor != next:
 		return nil, wire.Refuse(wire.Revoked, "this key has already been replaced; if not by you, ask the operator to revoke %q", was.Name)
 	case a.register.has(next) && a.register.get(next).Previous != old, t.revoked.Has(next.String()):
@@ -80,7 +80,7 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 	a.changed = true // the old key's connections end with the overlap
 	a.db.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
 	if len(steps[0].Roles) > 0 {
-		a.db.LogFailure(a.compose(c.Now)) // for the charter
+		a.db.LogFailure(a.buildTrust(c.Now)) // for the charter
 	}
 	return []admin.Issued{{Credential: cred.String()}}, nil
 }

@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
@@ -21,4 +22,23 @@ func (a *Authority) Status(now time.Time) admin.Standing {
 		}
 	}
 	return s
+}
+
+func (t *Trust) warnings(now time.Time) (warnings []string) {
+	if t.issuer != nil && t.issuer.Credential.Expires().Sub(now) < expiryWarning {
+		return []string{fmt.Sprintf("the issuer's credential, and every one below it, ends at %s; run `weir rotate issuer --root DIR` before then",
+			t.issuer.Credential.Expires().Format(time.RFC3339))}
+	}
+	if own := t.Self.Claims(); t.issuer == nil && own.Expires.Before(own.RenewUntil) {
+		if own.Expires.Sub(now) > own.Expires.Sub(own.IssuedAt)/4 {
+			return nil
+		}
+		return []string{fmt.Sprintf("the relay's credential ends at %s, and no neighbour has renewed it; link it to the relay that has the issuer, or run `weir renew` in its home",
+			t.Self.Expires().Format(time.RFC3339))}
+	}
+	if t.Self.Expires().Sub(now) < expiryWarning && (t.issuer == nil || !t.Self.Expires().Before(t.Self.Claims().RenewUntil)) {
+		return []string{fmt.Sprintf("the relay's credential ends at %s, and this home cannot renew it; get a new one before then",
+			t.Self.Expires().Format(time.RFC3339))}
+	}
+	return nil
 }

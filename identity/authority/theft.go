@@ -1,8 +1,6 @@
 package authority
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -10,12 +8,12 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// noteTheft deals with each stolen issuer that is not yet revoked. It needs a.writing.
-func (a *Authority) noteTheft(now time.Time, k *keys) error {
+// revokeStolenIssuers deals with each stolen issuer that is not yet revoked. It needs a.writing.
+func (a *Authority) revokeStolenIssuers(now time.Time, k *keys) error {
 	revoked := identity.Revocations{}.With(a.revocations.own...)
 	for id, retired := range k.retired {
 		if retired.Stolen && !revoked.Has(id.String()) {
-			if r := a.undoTheft(now, k, id); r != nil {
+			if r := a.revokeStolenIssuer(now, k, id); r != nil {
 				return r
 			}
 		}
@@ -23,16 +21,16 @@ func (a *Authority) noteTheft(now time.Time, k *keys) error {
 	return nil
 }
 
-// undoTheft ends what a thief may have made or stolen too: open invites, roots trusted
+// revokeStolenIssuer ends what a thief may have made or stolen too: open invites, roots trusted
 // by an admin of its making, and the other admins. The issuer's revocation comes last,
 // so that after a crash all of it is done again.
-func (a *Authority) undoTheft(now time.Time, k *keys, issuer identity.ID) *wire.Refusal {
+func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.ID) *wire.Refusal {
 	for _, i := range a.invites {
 		if r := a.cancel(i); r != nil {
 			return r
 		}
 	}
-	for _, root := range slices.Collect(maps.Values(a.trusted)) {
+	for _, root := range a.trusted {
 		if root.Ours {
 			continue
 		}

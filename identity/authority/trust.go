@@ -1,11 +1,14 @@
 package authority
 
 import (
+	"crypto/ed25519"
+	"crypto/sha256"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
@@ -33,6 +36,7 @@ type Trust struct {
 
 	keys
 	register *register
+	verified *lru.Cache[[sha256.Size]byte, *identity.Credential] // under Roots, by the chain's hash
 	revoked  identity.Revocations
 	own      []string                             // the revocations that are not another organisation's
 	partners map[identity.ID]identity.Revocations // all of theirs, by root
@@ -51,6 +55,9 @@ type keys struct {
 	retired map[identity.ID]home.Retired
 	former  []string // the relay's last credential under each root
 }
+
+// Key returns the relay's own key.
+func (t *Trust) Key() ed25519.PrivateKey { return t.self.Key }
 
 // IssuerExpires returns zero if the relay has no issuer.
 func (t *Trust) IssuerExpires() time.Time {
@@ -80,15 +87,15 @@ func (a *Authority) readKeys(now time.Time) (err error) {
 			a.setup.Log.Warn("cannot renew the relay's own credentials", "error", err)
 		}
 		a.noteIssued(k.home)
-		if err := a.noteTheft(now, &k); err != nil {
+		if err := a.revokeStolenIssuers(now, &k); err != nil {
 			return err
 		}
-		a.register.vouchFor(k.home.Credential())
+		a.register.noteOrigin(k.home.Credential())
 	} else if k.self.Credential == nil {
 		return errors.New("this identity has no credential; make one with `weir issue NAME --role relay`")
 	}
 	a.keys = k
-	return a.publish(now)
+	return a.updateTrust(now)
 }
 
 func (k *keys) read(h *home.Home) (err error) {
@@ -119,25 +126,27 @@ func (k *keys) renewOwn(now time.Time) error {
 	if err := k.renewIssuer(now); err != nil && !errors.Is(err, home.ErrNoRoot) {
 		return err
 	}
-	steps, issuer := k.below(k.self.Credential)
+	steps, issuer := k.stepsBelowIssuer(k.self.Credential)
 	if len(steps) != 1 || issuer != k.issuer.Credential.ID() || !now.Before(steps[0].RenewUntil) {
 		return nil
 	}
-	if k.watch(now, &steps[0]); now.Before(due(&steps[0])) && k.isCurrent(k.self.Credential) {
+	k.refreshWhenDue(now, &steps[0])
+	if now.Before(renewalTime(&steps[0])) && k.isCurrent(k.self.Credential) {
 		return nil
 	}
 	extend(now, &steps[0])
-	k.watch(now, &steps[0])
+	k.refreshWhenDue(now, &steps[0])
 	cred, err := k.issuer.Reissue(steps)
 	if err != nil {
 		return err
 	}
-	return k.adopt(k.self, cred)
+	return k.saveCredential(k.self, cred)
 }
 
 func (k *keys) renewIssuer(now time.Time) error {
 	step := k.issuer.Credential.Steps()[0]
-	if k.watch(now, &step); now.Before(due(&step)) || len(k.issuer.Credential.Sponsors()) > 0 {
+	k.refreshWhenDue(now, &step)
+	if now.Before(renewalTime(&step)) || len(k.issuer.Credential.Sponsors()) > 0 {
 		return nil
 	}
 	root, err := k.home.RootKey("")
@@ -149,17 +158,17 @@ func (k *keys) renewIssuer(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	return k.adopt(k.issuer, cred)
+	return k.saveCredential(k.issuer, cred)
 }
 
-// watch has the home read again when a step falls due.
-func (k *keys) watch(now time.Time, s *identity.Step) {
-	if at := due(s); now.Before(at) && at.Before(k.refresh) {
+// refreshWhenDue has the home read again when a step falls due.
+func (k *keys) refreshWhenDue(now time.Time, s *identity.Step) {
+	if at := renewalTime(s); now.Before(at) && at.Before(k.refresh) {
 		k.refresh = at
 	}
 }
 
-func (k *keys) adopt(id *identity.Identity, cred *identity.Credential) error {
+func (k *keys) saveCredential(id *identity.Identity, cred *identity.Credential) error {
 	id.Credential = cred
 	err := k.home.SaveCredential(cred)
 	k.stamp = k.home.Stamp()
@@ -169,23 +178,4 @@ func (k *keys) adopt(id *identity.Identity, cred *identity.Credential) error {
 // isCurrent reports whether cred hangs from the issuer's latest credential.
 func (k *keys) isCurrent(cred *identity.Credential) bool {
 	return strings.HasSuffix(cred.String(), k.issuer.Credential.String())
-}
-
-func (t *Trust) warnings(now time.Time) (warnings []string) {
-	if t.issuer != nil && t.issuer.Credential.Expires().Sub(now) < expiryWarning {
-		return []string{fmt.Sprintf("the issuer's credential, and every one below it, ends at %s; run `weir rotate issuer --root DIR` before then",
-			t.issuer.Credential.Expires().Format(time.RFC3339))}
-	}
-	if own := t.Self.Claims(); t.issuer == nil && own.Expires.Before(own.RenewUntil) {
-		if own.Expires.Sub(now) > own.Expires.Sub(own.IssuedAt)/4 {
-			return nil
-		}
-		return []string{fmt.Sprintf("the relay's credential ends at %s, and no neighbour has renewed it; link it to the relay that has the issuer, or run `weir renew` in its home",
-			t.Self.Expires().Format(time.RFC3339))}
-	}
-	if t.Self.Expires().Sub(now) < expiryWarning && (t.issuer == nil || !t.Self.Expires().Before(t.Self.Claims().RenewUntil)) {
-		return []string{fmt.Sprintf("the relay's credential ends at %s, and this home cannot renew it; get a new one before then",
-			t.Self.Expires().Format(time.RFC3339))}
-	}
-	return nil
 }

@@ -84,12 +84,14 @@ func (h *Home) Backup(w io.Writer, opts BackupOptions) (opensWith string, _ erro
 			return "", err
 		}
 	}
-	if part := 0; opts.Events != nil {
+	if opts.Events != nil {
+		part := 0
 		for data, err := range opts.Events {
-			if part++; err == nil {
-				err = write(fmt.Sprintf("%s%08d.jsonl", eventsPrefix, part), data)
-			}
 			if err != nil {
+				return "", err
+			}
+			part++
+			if err := write(fmt.Sprintf("%s%08d.jsonl", eventsPrefix, part), data); err != nil {
 				return "", err
 			}
 		}
@@ -147,7 +149,7 @@ func isRecorded(name string) bool {
 
 func (h *Home) collectKeys(entries map[string][]byte) error {
 	keys := map[string]ed25519.PrivateKey{}
-	for _, sub := range partyDirs {
+	for _, sub := range identityDirs {
 		if exists(h.path(sub)) {
 			id, err := h.load(sub)
 			if err != nil {

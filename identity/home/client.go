@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -22,53 +22,43 @@ const maxRevoked = 1 << 17
 type Client struct {
 	home *Home // nil if nothing is saved
 
-	mu         sync.Mutex
-	credential *identity.Credential
+	credential atomic.Pointer[identity.Credential]
+	trust      atomic.Pointer[trustedRoots]
+	revoked    atomic.Pointer[identity.Revocations]
+}
+
+type trustedRoots struct {
 	roots      identity.Roots
-	statements []string
-	revoked    identity.Revocations
+	statements []string // what the roots rest on
 }
 
 // NewClient returns the client with the identity id, which lives in h if that is not nil.
-func NewClient(id *identity.Identity, h *Home) (c *Client, err error) {
+func NewClient(id *identity.Identity, h *Home) (_ *Client, err error) {
 	if id.Credential == nil {
 		return nil, errors.New("the identity has no credential; ask the relay's operator for one")
 	}
-	c = &Client{home: h, credential: id.Credential, roots: id.Roots}
+	c, trust, revoked := &Client{home: h}, trustedRoots{roots: id.Roots}, identity.Revocations{}
 	if h != nil {
-		c.statements = h.Statements()
-		c.revoked, err = h.Revoked()
+		trust.statements = h.Statements()
+		revoked, err = h.Revoked()
 	}
+	c.credential.Store(id.Credential)
+	c.trust.Store(&trust)
+	c.revoked.Store(&revoked)
 	return c, err
 }
 
 // Credential returns the client's latest credential.
-func (c *Client) Credential() *identity.Credential {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.credential
-}
+func (c *Client) Credential() *identity.Credential { return c.credential.Load() }
 
-// Roots returns the roots that the client now trusts.
-func (c *Client) Roots() identity.Roots {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.roots
-}
+// Roots returns the roots that the client trusts.
+func (c *Client) Roots() identity.Roots { return c.trust.Load().roots }
 
 // Statements returns what those roots rest on. The caller must not change them.
-func (c *Client) Statements() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.statements
-}
+func (c *Client) Statements() []string { return c.trust.Load().statements }
 
 // Revoked returns the revocations that the client knows of.
-func (c *Client) Revoked() identity.Revocations {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.revoked
-}
+func (c *Client) Revoked() identity.Revocations { return *c.revoked.Load() }
 
 // Learn takes a renewed or a trust frame from the relay that gave g.
 func (c *Client) Learn(g *Greeting, kind wire.Kind, body []byte) error {
@@ -102,9 +92,7 @@ func (c *Client) adoptCredential(chain string) error {
 	if err != nil || cred.ID() != c.Credential().ID() {
 		return wire.Refuse(wire.Untrusted, "the relay sent a renewal that is not this client's; check that it is the right relay")
 	}
-	c.mu.Lock()
-	c.credential = cred
-	c.mu.Unlock()
+	c.credential.Store(cred)
 	if c.home != nil {
 		_ = c.home.SaveCredential(cred)
 	}
@@ -114,24 +102,14 @@ func (c *Client) adoptCredential(chain string) error {
 // rootsWith puts a relay's vouches in place of the known ones. Successions are kept,
 // and come first, so that a replaced root cannot name another successor.
 func (c *Client) rootsWith(statements []string) (identity.Roots, []string) {
-	c.mu.Lock()
-	roots, kept := c.roots, slices.Clone(c.statements)
-	c.mu.Unlock()
-	kept = slices.DeleteFunc(kept, func(s string) bool { return strings.Contains(s, "~") })
-	for _, s := range statements {
-		if !slices.Contains(kept, s) {
-			kept = append(kept, s)
-		}
-	}
-	return roots.With(time.Now(), kept)
+	known := c.trust.Load()
+	successions := slices.DeleteFunc(slices.Clone(known.statements), identity.IsVouch)
+	return known.roots.With(time.Now(), identity.MergeStatements(successions, statements))
 }
 
 func (c *Client) adoptRoots(roots identity.Roots, statements []string) {
-	c.mu.Lock()
-	changed := !slices.Equal(statements, c.statements)
-	c.roots, c.statements = roots, statements
-	c.mu.Unlock()
-	if changed && c.home != nil {
+	old := c.trust.Swap(&trustedRoots{roots, statements})
+	if c.home != nil && !slices.Equal(statements, old.statements) {
 		_ = c.home.SaveStatements(statements)
 	}
 }
@@ -144,9 +122,7 @@ func (c *Client) addRevoked(entries []string) error {
 	if all.Len() > maxRevoked || slices.ContainsFunc(entries, func(e string) bool { return len(e) > 80 || len(strings.Fields(e)) != 1 }) {
 		return wire.Unexpected(wire.KindTrust)
 	}
-	c.mu.Lock()
-	c.revoked = all
-	c.mu.Unlock()
+	c.revoked.Store(&all)
 	if c.home != nil {
 		_ = c.home.SaveRevoked(all)
 	}

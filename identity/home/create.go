@@ -45,7 +45,7 @@ func create(dir string, id *identity.Identity, keys *keyring, s Settings, statem
 	if len(statements) > 0 {
 		d.files[statementsFile] = encodeWords(statements)
 	}
-	return place(dir, d.files)
+	return place(dir, d.write)
 }
 
 // Init makes a home in dir, which must be new or empty, with a new root, an
@@ -61,12 +61,13 @@ func Init(dir string, opts InitOptions) (*Home, error) {
 	if opts.Now.IsZero() {
 		opts.Now = time.Now()
 	}
-	root, parties, err := found(opts.Now)
+	root := newKey()
+	parties, err := issueAll(opts.Now, root, firstClaims(), nil)
 	if err != nil {
 		return nil, err
 	}
 	keys := newKeyring(opts.Lock)
-	d, err := newDraft(dir, keys, parties["."].Roots, Settings{Relay: opts.Relay})
+	d, err := newDraft(dir, keys, identity.NewRoots(publicOf(root)), Settings{Relay: opts.Relay})
 	if err != nil {
 		return nil, err
 	}
@@ -82,14 +83,14 @@ func Init(dir string, opts InitOptions) (*Home, error) {
 
 	if opts.RootOut == "" {
 		d.files[filepath.Join(rootDir, keyFile)] = rootKey
-		err = place(dir, d.files)
+		err = place(dir, d.write)
 	} else {
 		// The root goes first: a home without it could never replace its issuer.
 		path := filepath.Join(opts.RootOut, keyFile)
 		if err := writeRoot(path, rootKey); err != nil {
 			return nil, err
 		}
-		if err = place(dir, d.files); err != nil {
+		if err = place(dir, d.write); err != nil {
 			os.Remove(path)
 		}
 	}
@@ -99,56 +100,51 @@ func Init(dir string, opts InitOptions) (*Home, error) {
 	return open(dir, keys)
 }
 
-// found makes a root and the identities below it, by the folder of each.
-func found(now time.Time) (ed25519.PrivateKey, map[string]*identity.Identity, error) {
+// firstClaims returns what [Init] gives the identities below the root, by the folder of each.
+func firstClaims() map[string]identity.Claims {
 	everything := []identity.Grant{{Type: event.AnyType, Wide: true}}
-	claims := identity.Claims{
-		Name:    "issuer",
-		Roles:   []identity.Role{identity.RoleRelay, identity.RoleAdmin, identity.RoleIssuer},
-		Publish: everything, Subscribe: everything,
+	claims := func(name string, roles ...identity.Role) identity.Claims {
+		return identity.Claims{Name: name, Roles: roles, Publish: everything, Subscribe: everything}
 	}
-	rootPublic, root, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, nil, err
+	return map[string]identity.Claims{
+		issuerDir: claims("issuer", identity.RoleRelay, identity.RoleAdmin, identity.RoleIssuer),
+		relayDir:  claims("relay", identity.RoleRelay),
+		".":       claims("operator", identity.RoleAdmin),
 	}
-	public, key, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	issuer := &identity.Identity{Key: key, Roots: identity.NewRoots(rootPublic)}
-	if issuer.Credential, err = identity.IssueFromRoot(root, public, issuerLife(claims, now)); err != nil {
-		return nil, nil, err
-	}
+}
 
-	parties := map[string]*identity.Identity{issuerDir: issuer}
-	for _, p := range []struct {
-		sub, name string
-		role      identity.Role
-	}{{relayDir, "relay", identity.RoleRelay}, {".", "operator", identity.RoleAdmin}} {
-		public, key, err := ed25519.GenerateKey(nil)
-		if err != nil {
-			return nil, nil, err
+// issueAll signs the issuer under root, and the operator and the relay under the issuer. The maps
+// are by folder. An identity that has no key in keep gets a new one.
+func issueAll(now time.Time, root ed25519.PrivateKey, claims map[string]identity.Claims, keep map[string]ed25519.PrivateKey) (map[string]*identity.Identity, error) {
+	all := map[string]*identity.Identity{}
+	for _, sub := range identityDirs {
+		id, c := &identity.Identity{Key: keep[sub]}, claims[sub]
+		if id.Key == nil {
+			id.Key = newKey()
 		}
-		claims.Name, claims.Roles = p.name, []identity.Role{p.role}
-		credential, err := issuer.Issue(public, staffLife(claims, now))
-		if err != nil {
-			return nil, nil, err
+		var err error
+		if sub == issuerDir {
+			c.IssuedAt, c.Expires = now, now.AddDate(10, 0, 0)
+			id.Credential, err = identity.IssueFromRoot(root, publicOf(id.Key), c)
+		} else {
+			// These two renew for a century, since nobody else could let them back in.
+			c.IssuedAt, c.Expires, c.RenewUntil = now, now.AddDate(2, 0, 0), now.AddDate(100, 0, 0)
+			id.Credential, err = all[issuerDir].Issue(publicOf(id.Key), c)
 		}
-		parties[p.sub] = &identity.Identity{Key: key, Credential: credential, Roots: issuer.Roots}
+		if err != nil {
+			return nil, err
+		}
+		all[sub] = id
 	}
-	return root, parties, nil
+	return all, nil
 }
 
-func issuerLife(c identity.Claims, now time.Time) identity.Claims {
-	c.IssuedAt, c.Expires = now, now.AddDate(10, 0, 0)
-	return c
+func newKey() ed25519.PrivateKey {
+	_, key, _ := ed25519.GenerateKey(nil) // the system's randomness cannot fail
+	return key
 }
 
-// staffLife is for the relay and the operator, whom nobody else could let back in.
-func staffLife(c identity.Claims, now time.Time) identity.Claims {
-	c.IssuedAt, c.Expires, c.RenewUntil = now, now.AddDate(2, 0, 0), now.AddDate(100, 0, 0)
-	return c
-}
+func publicOf(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }
 
 // A draft is a whole home in memory, so that most failures come before any write.
 type draft struct {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/weir-relay/weir/identity"
 )
@@ -48,7 +49,8 @@ type Home struct {
 
 // locate returns dir, or else $WEIR_HOME, or else ~/.weir.
 func locate(dir string) (string, error) {
-	if dir = cmp.Or(dir, os.Getenv("WEIR_HOME")); dir != "" {
+	dir = cmp.Or(dir, os.Getenv("WEIR_HOME"))
+	if dir != "" {
 		return dir, nil
 	}
 	user, err := os.UserHomeDir()
@@ -83,9 +85,11 @@ func open(dir string, keys *keyring) (*Home, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.readTrust(anchors); err != nil {
+	statements, err := h.readWords(statementsFile)
+	if err != nil {
 		return nil, err
 	}
+	h.roots, h.statements = anchors.With(time.Now(), statements)
 	if h.credential, err = h.readCredential("."); err != nil {
 		return nil, err
 	}
@@ -131,12 +135,10 @@ func (h *Home) loadRole(sub string, role identity.Role) (*identity.Identity, err
 }
 
 func (h *Home) load(sub string) (*identity.Identity, error) {
-	id, err := h.loadOnce(sub)
-	if err != nil {
-		// Another process may have replaced the pair between the two reads.
-		return h.loadOnce(sub)
+	if id, err := h.loadOnce(sub); err == nil {
+		return id, nil
 	}
-	return id, nil
+	return h.loadOnce(sub) // another process may have replaced the pair between the two reads
 }
 
 func (h *Home) loadOnce(sub string) (*identity.Identity, error) {

@@ -162,7 +162,7 @@ func TestFailureLeavesNothing(t *testing.T) {
 	newUser(t)
 	check(os.Mkdir("empty", 0o700))
 	for _, dir := range []string{"new", "empty"} {
-		wantError(t, place(dir, map[string][]byte{settingsFile: nil, "clash": nil, "clash/file": nil}), "cannot write")
+		wantError(t, place(dir, (&draft{files: map[string][]byte{settingsFile: nil, "clash": nil, "clash/file": nil}}).write), "cannot write")
 		wantError(t, Create(dir, newParty(), Lock{}, Settings{Relay: "nowhere"}), "HOST:PORT")
 		wantError(t, Create(dir, &identity.Identity{}, Lock{}, Settings{}), "without a key")
 	}

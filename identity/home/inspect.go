@@ -10,28 +10,19 @@ import (
 )
 
 // Identities decrypts every identity in the home: its own, then any issuer's and relay's.
-func (h *Home) Identities() (all []*identity.Identity, _ error) {
-	for _, sub := range []string{".", issuerDir, relayDir} {
-		if exists(h.path(sub)) {
-			id, err := h.load(sub)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, id)
-		}
-	}
-	return all, nil
-}
+func (h *Home) Identities() ([]*identity.Identity, error) { return readEach(h, h.load) }
 
 // Credentials is [Home.Identities] without the keys.
-func (h *Home) Credentials() (all []*identity.Credential, _ error) {
+func (h *Home) Credentials() ([]*identity.Credential, error) { return readEach(h, h.readCredential) }
+
+func readEach[T any](h *Home, read func(sub string) (T, error)) (all []T, _ error) {
 	for _, sub := range []string{".", issuerDir, relayDir} {
 		if exists(h.path(sub)) {
-			c, err := h.readCredential(sub)
+			one, err := read(sub)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, c)
+			all = append(all, one)
 		}
 	}
 	return all, nil

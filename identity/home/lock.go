@@ -56,7 +56,8 @@ func (l Lock) passphrase() (passphrase string, err error) {
 			return "", err
 		}
 	}
-	if passphrase = cmp.Or(passphrase, os.Getenv("WEIR_PASSPHRASE")); passphrase == "" {
+	passphrase = cmp.Or(passphrase, os.Getenv("WEIR_PASSPHRASE"))
+	if passphrase == "" {
 		return "", errors.New("a passphrase is needed; type it at a terminal, or set WEIR_PASSPHRASE")
 	}
 	return passphrase, nil
@@ -122,13 +123,22 @@ func parseRecipients(texts []string) ([]age.Recipient, error) {
 	return recipients, nil
 }
 
-// An opener is an age identity that fetches only the secret that a file needs.
-type opener func(byPassphrase bool) ([]age.Identity, error)
+// An opener is an age identity that fetches only the secret that a file needs. Without a keyring
+// it only notes which kind that is.
+type opener struct {
+	keys         *keyring
+	byPassphrase bool
+	noSecret     error
+}
 
-func (o opener) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
-	identities, err := o(len(stanzas) == 1 && stanzas[0].Type == "scrypt")
-	if err != nil {
-		return nil, err
+func (o *opener) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
+	o.byPassphrase = len(stanzas) == 1 && stanzas[0].Type == "scrypt"
+	var identities []age.Identity
+	if o.keys != nil {
+		identities, o.noSecret = o.keys.secrets(o.byPassphrase)
+	}
+	if o.noSecret != nil {
+		return nil, o.noSecret
 	}
 	for _, id := range identities {
 		if fileKey, err := id.Unwrap(stanzas); !errors.Is(err, age.ErrIncorrectIdentity) {
@@ -138,7 +148,7 @@ func (o opener) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 	return nil, age.ErrIncorrectIdentity
 }
 
-func (o opener) open(path string) (ed25519.PrivateKey, error) {
+func (o *opener) open(path string) (ed25519.PrivateKey, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -160,18 +170,12 @@ func (k *keyring) secrets(byPassphrase bool) ([]age.Identity, error) {
 }
 
 func (k *keyring) decrypt(path string) (ed25519.PrivateKey, error) {
-	var byPassphrase bool
-	var noSecret error
-	key, err := opener(func(needed bool) (identities []age.Identity, _ error) {
-		byPassphrase = needed
-		identities, noSecret = k.secrets(needed)
-		return identities, noSecret
-	}).open(path)
-
+	o := &opener{keys: k}
+	key, err := o.open(path)
 	switch wrong := errors.Is(err, age.ErrIncorrectIdentity); {
-	case noSecret != nil:
-		return nil, fmt.Errorf("cannot open %s: %w", path, noSecret)
-	case wrong && byPassphrase:
+	case o.noSecret != nil:
+		return nil, fmt.Errorf("cannot open %s: %w", path, o.noSecret)
+	case wrong && o.byPassphrase:
 		return nil, fmt.Errorf("wrong passphrase for %s; try again with the one chosen when the home was made", path)
 	case wrong:
 		source, _ := k.source()
@@ -182,13 +186,10 @@ func (k *keyring) decrypt(path string) (ed25519.PrivateKey, error) {
 	return key, nil
 }
 
-func byPassphrase(path string) (needed bool) {
-	// Given no secret, opening fails, but not before it has read the header.
-	_, _ = opener(func(byPassphrase bool) ([]age.Identity, error) {
-		needed = byPassphrase
-		return nil, nil
-	}).open(path)
-	return needed
+func byPassphrase(path string) bool {
+	var o opener
+	_, _ = o.open(path) // it fails, but not before it has read the header
+	return o.byPassphrase
 }
 
 func (k *keyring) describe(path string) string {
@@ -203,4 +204,40 @@ func (k *keyring) describe(path string) string {
 			" (back it up), which protects a copy of the home, but not against programs that run as you or anyone who can read both."
 	}
 	return "The keys open with the age identity in " + source.path + ", which protects a copy of the home, but not against anyone who can read both."
+}
+
+// recipientsFile lists the age keys that a home was made for, if they were named.
+// A key's file does not reveal them, and its successor must open for them all.
+const recipientsFile = "recipients.txt"
+
+// recipients returns what the home's present keys are encrypted to.
+func (h *Home) recipients() ([]age.Recipient, error) {
+	named, err := h.readWords(recipientsFile)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(named) > 0:
+		return parseRecipients(named)
+	}
+	// A mistyped passphrase, or the wrong age identity, must not become the lock.
+	if _, err := h.Identity(); err != nil {
+		return nil, err
+	}
+	return h.keys.own(byPassphrase(h.path(keyFile)))
+}
+
+func (h *Home) encrypt(key ed25519.PrivateKey) ([]byte, error) {
+	recipients, err := h.recipients()
+	if err != nil {
+		return nil, err
+	}
+	return identity.EncryptKey(key, recipients...)
+}
+
+func (h *Home) writeKey(path string, key ed25519.PrivateKey) error {
+	file, err := h.encrypt(key)
+	if err != nil {
+		return err
+	}
+	return writeFile(path, file)
 }

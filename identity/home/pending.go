@@ -26,11 +26,7 @@ func (p *Pending) Discard() { os.Remove(p.path) }
 
 func pendingKey(path string, keys *keyring, recipients []age.Recipient) (*Pending, error) {
 	if !exists(path) {
-		_, key, err := ed25519.GenerateKey(nil)
-		if err != nil {
-			return nil, err
-		}
-		file, err := identity.EncryptKey(key, recipients...)
+		file, err := identity.EncryptKey(newKey(), recipients...)
 		if err != nil {
 			return nil, err
 		}
@@ -60,8 +56,8 @@ func (h *Home) NextKey() (*Pending, error) {
 	return p, err
 }
 
-// A Newcomer is a home that lacks only its credential.
-type Newcomer struct {
+// A PendingHome is a home that lacks only its credential.
+type PendingHome struct {
 	*Pending
 	dir  string
 	keys *keyring
@@ -69,7 +65,7 @@ type Newcomer struct {
 
 // Prepare checks that a home can be made in dir, or in the default place if dir is "",
 // and returns its key: the same for one token and folder, until it is discarded.
-func Prepare(dir string, lock Lock, token string) (*Newcomer, error) {
+func Prepare(dir string, lock Lock, token string) (*PendingHome, error) {
 	dir, err := locate(dir)
 	if err != nil {
 		return nil, err
@@ -102,11 +98,11 @@ func Prepare(dir string, lock Lock, token string) (*Newcomer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Newcomer{p, dir, keys}, nil
+	return &PendingHome{p, dir, keys}, nil
 }
 
 // Create makes the home as [Create] does, and discards the pending key.
-func (n *Newcomer) Create(id *identity.Identity, s Settings, statements []string) (*Home, error) {
+func (n *PendingHome) Create(id *identity.Identity, s Settings, statements []string) (*Home, error) {
 	if err := create(n.dir, id, n.keys, s, statements); err != nil {
 		return nil, err
 	}

@@ -54,13 +54,8 @@ func cannotWrite(path string, err error) error {
 	return fmt.Errorf("cannot write %s: %w; check the path, its permissions and the free space", path, err)
 }
 
-// place makes dir a folder with the given files, or else leaves it as it was.
-func place(dir string, files map[string][]byte) error {
-	return placeWith(dir, func(staging string) error { return writeAll(staging, files) })
-}
-
-// placeWith is place for whatever write puts in a folder.
-func placeWith(dir string, write func(staging string) error) error {
+// place makes dir a folder with what write puts in a staging folder, or else leaves dir as it was.
+func place(dir string, write func(staging string) error) error {
 	exists, err := checkVacant(dir, "")
 	if err != nil {
 		return err
@@ -138,8 +133,8 @@ func fillFolder(dir string, write func(staging string) error) error {
 	return nil
 }
 
-func writeAll(dir string, files map[string][]byte) error {
-	for name, data := range files {
+func (d *draft) write(dir string) error {
+	for name, data := range d.files {
 		if err := writeNew(filepath.Join(dir, name), data); err != nil {
 			return err
 		}

@@ -61,8 +61,8 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 	if _, err := parseSettings(string(settings)); err != nil {
 		return nil, fmt.Errorf("the backup's %s: %w", settingsFile, err)
 	}
-	if err := placeWith(dir, func(staging string) error {
-		if err := writeAll(staging, d.files); err != nil {
+	if err := place(dir, func(staging string) error {
+		if err := d.write(staging); err != nil {
 			return err
 		}
 		return restoreEvents(filepath.Join(staging, restoreFile), archive, plain)
@@ -83,17 +83,12 @@ func (k *keyring) unseal(backup io.Reader) (io.Reader, error) {
 		// age's own error would quote the first line, which may be a secret.
 		return nil, notBackup("it is not an age file")
 	}
-	var byPassphrase bool
-	var noSecret error
-	plain, err := age.Decrypt(in, opener(func(needed bool) (identities []age.Identity, _ error) {
-		byPassphrase = needed
-		identities, noSecret = k.secrets(needed)
-		return identities, noSecret
-	}))
+	o := &opener{keys: k}
+	plain, err := age.Decrypt(in, o)
 	switch wrong := errors.Is(err, age.ErrIncorrectIdentity); {
-	case noSecret != nil:
-		return nil, fmt.Errorf("cannot open the backup: %w", noSecret)
-	case wrong && byPassphrase:
+	case o.noSecret != nil:
+		return nil, fmt.Errorf("cannot open the backup: %w", o.noSecret)
+	case wrong && o.byPassphrase:
 		return nil, errors.New("wrong passphrase for the backup; try again with the one that it was made with")
 	case wrong:
 		source, _ := k.source()

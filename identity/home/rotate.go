@@ -27,34 +27,30 @@ type Rotation struct {
 // If it is cut short, the home still opens, and running it again finishes the job.
 func (h *Home) RotateIssuer(r Rotation) (next *identity.Credential, err error) {
 	err = h.change(func(h *Home) error {
-		root, old, err := h.authority(r.Root)
+		root, claims, keys, err := h.openAll(r.Root)
 		if err != nil {
 			return err
 		}
-		_, key, err := ed25519.GenerateKey(nil)
-		if err != nil {
-			return err
-		}
-		parties, err := reissue(root, key, old, r)
-		if err != nil {
-			return err
-		}
-		retired := Retired{ID: old[issuerDir].Credential.ID(), Until: r.Now.Add(r.Overlap).UTC(), Stolen: r.Stolen}
+		retired := Retired{ID: idOf(keys[issuerDir]), Until: r.Now.Add(r.Overlap).UTC(), Stolen: r.Stolen}
+		var stolen identity.Revocations
 		if r.Stolen {
 			retired.Until = r.Now.UTC()
+			// Whoever took the issuer's key could take the two that lay beside it.
+			for _, key := range keys {
+				stolen = stolen.With(idOf(key).String())
+			}
+			clear(keys)
+		}
+		delete(keys, issuerDir)
+		parties, err := issueAll(r.Now, root, claims, keys)
+		if err != nil {
+			return err
 		}
 		if err := h.retire(retired); err != nil {
 			return err
 		}
-		if r.Stolen {
-			// Whoever took the issuer's key could take the two that lay beside it.
-			var taken identity.Revocations
-			for _, party := range old {
-				taken = taken.With(party.Credential.ID().String())
-			}
-			if err := h.addRevoked(taken); err != nil {
-				return err
-			}
+		if err := h.addRevoked(stolen); err != nil {
+			return err
 		}
 		next = parties[issuerDir].Credential
 		return h.install(parties)
@@ -68,19 +64,16 @@ func (h *Home) RotateRoot(r Rotation) (next *identity.Credential, err error) {
 		return nil, fmt.Errorf("the folder for the root, %s, is inside the home; choose one elsewhere", r.RootOut)
 	}
 	err = h.change(func(h *Home) error {
-		oldRoot, old, err := h.authority(r.Root)
+		oldRoot, claims, keys, err := h.openAll(r.Root)
 		if err != nil {
 			return err
 		}
-		public, root, err := ed25519.GenerateKey(nil)
+		root := newKey()
+		succession, err := identity.Succeed(oldRoot, publicOf(root), r.Now.Add(r.Overlap))
 		if err != nil {
 			return err
 		}
-		succession, err := identity.Succeed(oldRoot, public, r.Now.Add(r.Overlap))
-		if err != nil {
-			return err
-		}
-		parties, err := reissue(root, old[issuerDir].Key, old, r)
+		parties, err := issueAll(r.Now, root, claims, keys)
 		if err != nil {
 			return err
 		}
@@ -95,7 +88,7 @@ func (h *Home) RotateRoot(r Rotation) (next *identity.Credential, err error) {
 
 // handOver saves a new root's key, then the succession, and only then drops the old key.
 func (h *Home) handOver(root ed25519.PrivateKey, succession, out string) error {
-	id := identity.IDOf(root.Public().(ed25519.PublicKey))
+	id := idOf(root)
 	path := filepath.Join(out, keyFile)
 	if out == "" {
 		path = h.stagedKey(rootDir, id)
@@ -116,62 +109,33 @@ func (h *Home) handOver(root ed25519.PrivateKey, succession, out string) error {
 	return os.RemoveAll(h.path(rootDir))
 }
 
-// authority opens the current root's key, and the identities that [Init] put below it.
-func (h *Home) authority(dir string) (ed25519.PrivateKey, map[string]*identity.Identity, error) {
+// openAll opens the current root's key, and the claims and keys that [Init] put below it, by folder.
+func (h *Home) openAll(rootFolder string) (root ed25519.PrivateKey, claims map[string]identity.Claims, keys map[string]ed25519.PrivateKey, err error) {
 	if !exists(h.path(issuerDir)) {
-		return nil, nil, fmt.Errorf("the home %s has no root and issuer of its own; use the one that `weir init` made", h.dir)
+		return nil, nil, nil, fmt.Errorf("the home %s has no root and issuer of its own; use the one that `weir init` made", h.dir)
 	}
-	root, err := h.RootKey(dir)
-	if err != nil {
-		return nil, nil, err
+	if root, err = h.RootKey(rootFolder); err != nil {
+		return nil, nil, nil, err
 	}
-	// Only a root without a successor can name one.
-	other, _, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, nil, err
+	if _, replaced := h.roots.Ends(idOf(root)); replaced {
+		return nil, nil, nil, fmt.Errorf("the root %s has been replaced; name the folder with its successor's key with --root", idOf(root))
 	}
-	trial, err := identity.Succeed(root, other, time.Now())
-	if err != nil {
-		return nil, nil, err
-	}
-	if _, believed := h.roots.With(time.Now(), []string{trial}); len(believed) == 0 {
-		return nil, nil, fmt.Errorf("the root %s has been replaced; name the folder with its successor's key with --root", identity.IDOf(root.Public().(ed25519.PublicKey)))
-	}
-	parties := map[string]*identity.Identity{}
-	for _, sub := range partyDirs {
-		if parties[sub], err = h.load(sub); err != nil {
-			return nil, nil, err
+	claims, keys = map[string]identity.Claims{}, map[string]ed25519.PrivateKey{}
+	for _, sub := range identityDirs {
+		id, err := h.load(sub)
+		if err != nil {
+			return nil, nil, nil, err
 		}
+		claims[sub], keys[sub] = id.Credential.Claims(), id.Key
 	}
-	return root, parties, nil
+	return root, claims, keys, nil
 }
 
-// reissue gives the old parties' claims a new life, under root and the issuer's key.
-func reissue(root, key ed25519.PrivateKey, old map[string]*identity.Identity, r Rotation) (map[string]*identity.Identity, error) {
-	credential, err := identity.IssueFromRoot(root, key.Public().(ed25519.PublicKey), issuerLife(old[issuerDir].Credential.Claims(), r.Now))
-	if err != nil {
-		return nil, err
-	}
-	issuer := &identity.Identity{Key: key, Credential: credential}
-	parties := map[string]*identity.Identity{issuerDir: issuer}
-	for _, sub := range []string{".", relayDir} {
-		party := &identity.Identity{Key: old[sub].Key}
-		if r.Stolen {
-			if _, party.Key, err = ed25519.GenerateKey(nil); err != nil {
-				return nil, err
-			}
-		}
-		claims := staffLife(old[sub].Credential.Claims(), r.Now)
-		if party.Credential, err = issuer.Issue(party.Key.Public().(ed25519.PublicKey), claims); err != nil {
-			return nil, err
-		}
-		parties[sub] = party
-	}
-	return parties, nil
-}
+func idOf(key ed25519.PrivateKey) identity.ID { return identity.IDOf(publicOf(key)) }
 
-// partyDirs has the relay last: its new credential tells a running relay that all is written.
-var partyDirs = []string{issuerDir, ".", relayDir}
+// identityDirs has the issuer first, since it signs the others, and the relay last:
+// its new credential tells a running relay that all is written.
+var identityDirs = []string{issuerDir, ".", relayDir}
 
 func (h *Home) install(parties map[string]*identity.Identity) error {
 	// From here on the credentials may be under a root that h has not heard of.
@@ -179,7 +143,7 @@ func (h *Home) install(parties map[string]*identity.Identity) error {
 	if err != nil {
 		return err
 	}
-	for _, sub := range partyDirs {
+	for _, sub := range identityDirs {
 		if err := h.replace(sub, parties[sub]); err != nil {
 			return err
 		}

@@ -51,9 +51,9 @@ func TestReplaceCutShort(t *testing.T) {
 
 func TestReplaceKeepsEveryRecipient(t *testing.T) {
 	newUser(t)
-	site := must(Init("site", InitOptions{}))
-	check(Create("home", issueFrom(site), Lock{Recipients: []string{newAgeIdentity("a"), newAgeIdentity("b")}}, Settings{}))
-	next := issueFrom(site)
+	org := must(Init("org", InitOptions{}))
+	check(Create("home", issueFrom(org), Lock{Recipients: []string{newAgeIdentity("a"), newAgeIdentity("b")}}, Settings{}))
+	next := issueFrom(org)
 	check(must(Open("home", Lock{AgeIdentity: "a"})).Replace(next))
 	if !must(must(Open("home", Lock{AgeIdentity: "b"})).Identity()).Key.Equal(next.Key) {
 		t.Error("the other recipient opens another key")
@@ -65,13 +65,13 @@ func TestReplaceKeepsThePassphrase(t *testing.T) {
 		t.Skip("scrypt is too slow for -short")
 	}
 	newUser(t)
-	site := must(Init("site", InitOptions{}))
+	org := must(Init("org", InitOptions{}))
 	t.Setenv("WEIR_PASSPHRASE", "right")
-	check(Create("home", issueFrom(site), Lock{UsePassphrase: true}, Settings{}))
+	check(Create("home", issueFrom(org), Lock{UsePassphrase: true}, Settings{}))
 	t.Setenv("WEIR_PASSPHRASE", "mistyped")
-	wantError(t, must(Open("home", Lock{})).Replace(issueFrom(site)), "wrong passphrase")
+	wantError(t, must(Open("home", Lock{})).Replace(issueFrom(org)), "wrong passphrase")
 	t.Setenv("WEIR_PASSPHRASE", "right")
-	check(must(Open("home", Lock{})).Replace(issueFrom(site)))
+	check(must(Open("home", Lock{})).Replace(issueFrom(org)))
 	if !byPassphrase("home/key.age") {
 		t.Error("the new key is not under a passphrase")
 	}

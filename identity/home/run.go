@@ -32,7 +32,7 @@ func (h *Home) RecordRun(run Run) error {
 }
 
 // MarkRunning makes [Home.Running] true until release is called or the process dies. Of the
-// processes of a site that share one folder, only the first counts.
+// processes of a cluster that share one folder, only the first counts.
 func (h *Home) MarkRunning() (release func(), _ error) {
 	lock := flock.New(h.path(runLock), flock.SetPermissions(fileMode))
 	// Running holds the lock for a moment.

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir-relay/weir/identity"
 )
@@ -26,13 +25,6 @@ func (h *Home) readWords(name string) ([]string, error) {
 
 func encodeWords(words []string) []byte { return []byte(strings.Join(words, "\n") + "\n") }
 
-// readTrust extends the anchors by what the home has learnt from its relay.
-func (h *Home) readTrust(anchors identity.Roots) error {
-	statements, err := h.readWords(statementsFile)
-	h.roots, h.statements = anchors.With(time.Now(), statements)
-	return err
-}
-
 // Statements returns the successions and vouches that [Home.Roots] rests on.
 func (h *Home) Statements() []string { return h.statements }
 
@@ -40,14 +32,8 @@ func (h *Home) Statements() []string { return h.statements }
 // the home's own credential may rest on one that a relay has not yet heard of.
 func (h *Home) SaveStatements(statements []string) error {
 	return h.change(func(h *Home) error {
-		// At the zero time no vouch holds, which leaves the successions.
-		_, all := h.roots.With(time.Time{}, h.statements)
-		for _, statement := range statements {
-			if !slices.Contains(all, statement) {
-				all = append(all, statement)
-			}
-		}
-		return writeFile(h.path(statementsFile), encodeWords(all))
+		successions := slices.DeleteFunc(h.statements, identity.IsVouch)
+		return writeFile(h.path(statementsFile), encodeWords(identity.MergeStatements(successions, statements)))
 	})
 }
 

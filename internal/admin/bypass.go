@@ -11,7 +11,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A bypass is an extra ALPN name by which an admin asks for a handshake that its address
+// An admin bypass is an extra ALPN name by which an admin asks for a handshake that its address
 // would not get. It is the mark, a key, a time in seconds, and that key's signature of
 // the three. It wins nothing else: the handshake proves the key again.
 const (
@@ -20,7 +20,7 @@ const (
 	bypassSize   = bypassSigned + ed25519.SignatureSize
 )
 
-// Bypass returns the bypass of a key.
+// Bypass returns the admin bypass of a key, which lasts as long as a packet is fresh.
 func Bypass(key ed25519.PrivateKey, now time.Time) string {
 	signed := slices.Concat([]byte(bypassMark), key.Public().(ed25519.PublicKey))
 	signed = binary.BigEndian.AppendUint64(signed, uint64(now.Unix()))

@@ -107,14 +107,14 @@ type Standing struct {
 	Serial        uint32      `json:"serial"` // of its DNS zones
 	OpenEnrolment bool        `json:"open_enrolment"`
 	Warnings      []string    `json:"warnings"`
-	// Processes are those of a site on a NATS cluster. The counts above are of the first.
+	// Processes are those that run the relay on a NATS cluster. The counts above are of the first.
 	Processes []Process `json:"processes,omitempty"`
 }
 
 // A Process is one of those that run a relay together.
 type Process struct {
 	Address string `json:"address"`
-	Links   bool   `json:"links"` // it keeps the site's links to other relays
+	Links   bool   `json:"links"` // it keeps the cluster's links to other relays
 }
 
 // A Rung counts the identities that are now on one step of the ladder.
@@ -168,71 +168,6 @@ type Entry struct {
 	Address string      `json:"address"`
 	Action  string      `json:"action"`
 	Detail  string      `json:"detail"`
-}
-
-// Terms are the credential that an invite gives.
-type Terms struct {
-	Name      string          `json:"name"`
-	Domain    string          `json:"domain,omitempty"`
-	Roles     []identity.Role `json:"roles,omitempty"`
-	Publish   []string        `json:"publish,omitempty"`
-	Subscribe []string        `json:"subscribe,omitempty"`
-	Wide      bool            `json:"wide,omitzero"`
-	Rate      float64         `json:"rate"`
-	Burst     int             `json:"burst,omitzero"`
-	ByteRate  float64         `json:"byte_rate"`
-	TTL       Seconds         `json:"ttl"`
-	Renewable Seconds         `json:"renewable"`
-}
-
-// Claims returns the terms as of now.
-func (t *Terms) Claims(now time.Time) (c identity.Claims, err error) {
-	c = identity.Claims{
-		Name: t.Name, Domain: t.Domain, Roles: t.Roles, IssuedAt: now, Expires: now.Add(t.TTL.Duration()),
-		Allowance: identity.Allowance{Events: t.Rate, Burst: t.Burst, Bytes: t.ByteRate},
-	}
-	if t.Renewable > 0 {
-		c.RenewUntil = now.Add(t.Renewable.Duration())
-	}
-	if c.Publish, err = t.grants(t.Publish); err == nil {
-		c.Subscribe, err = t.grants(t.Subscribe)
-	}
-	return c, err
-}
-
-func (t *Terms) grants(texts []string) (grants []identity.Grant, _ error) {
-	for _, text := range texts {
-		grant, err := identity.ParseGrant(text)
-		if err != nil {
-			return nil, err
-		}
-		grant.Wide = t.Wide
-		grants = append(grants, grant)
-	}
-	return grants, nil
-}
-
-// An Invitation asks the relay to honour a token. Only the hash of the token's
-// secret is sent, so that the relay's store and logs can admit nobody.
-type Invitation struct {
-	Terms
-	SecretHash []byte  `json:"secret_hash"`
-	Uses       int     `json:"uses"`
-	Lasts      Seconds `json:"lasts"`
-}
-
-// Invited is an invite as it stands.
-type Invited struct {
-	Terms
-	ID      string    `json:"id"`
-	Uses    int       `json:"uses"`
-	Used    int       `json:"used"`
-	Expires time.Time `json:"expires"`
-	// State is "open", "spent", "expired", "cancelled" or "revoked".
-	State string `json:"state"`
-	// Root and Address, which is the relay's public one if it has been told, are for the token.
-	Root    identity.ID `json:"root"`
-	Address string      `json:"address,omitempty"`
 }
 
 // Revoked says what a revocation covered.

@@ -26,7 +26,7 @@ type TypeName struct {
 	Unique bool   `json:"unique,omitzero"`
 }
 
-// A Draft is the part of a new deed that only the relay knows.
+// A Draft is the part of a new type record that only the relay knows.
 type Draft struct {
 	Name    string              `json:"name"`
 	Version uint64              `json:"version"`

@@ -16,7 +16,7 @@ const (
 )
 
 // ErrBusy is wrapped by the error of waiting too long for the cluster lock.
-var ErrBusy = errors.New("another process of the site is making a long change")
+var ErrBusy = errors.New("another process of the cluster is making a long change")
 
 // A Record is a key with its latest value, which is nil if it has been deleted.
 type Record struct {

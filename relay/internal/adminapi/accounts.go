@@ -12,22 +12,22 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// censusRest is how long a census serves for each unit of time that it took, so that a page
+// indexRest is how long an index serves for each unit of time that it took, so that a page
 // left open on a large relay cannot take the processor from packets.
-const censusRest = 30
+const indexRest = 30
 
-// A census of up to smallCensus identities is not worth being out of date for.
-const smallCensus = 1000
+// An index of up to smallIndex identities is not worth being out of date for.
+const smallIndex = 1000
 
-// A census is every identity, in the order of the page. Only the choice of rows comes from
+// An accountIndex is every identity, in the order of the page. Only the choice of rows comes from
 // it; what they say is read afresh.
-type census struct {
-	mu    sync.Mutex
-	heads []head
-	ends  time.Time
+type accountIndex struct {
+	mu      sync.Mutex
+	entries []indexEntry
+	ends    time.Time
 }
 
-type head struct {
+type indexEntry struct {
 	id        identity.ID
 	words     string // its name, domain and id, in lower case
 	standing  string
@@ -35,12 +35,12 @@ type head struct {
 	connected bool
 }
 
-func (h *head) in(group string) bool {
+func (h *indexEntry) in(group string) bool {
 	return group == "" || group == h.standing || group == "flagged" && h.flagged || group == "connected" && h.connected
 }
 
 // rank puts first what an operator is likeliest to look for.
-func (h *head) rank() int {
+func (h *indexEntry) rank() int {
 	switch {
 	case h.flagged:
 		return 0
@@ -55,17 +55,18 @@ func (h *head) rank() int {
 func (rt *Router) findParties(caller admin.Caller, q admin.Search) ([]admin.Page[admin.Account], *wire.Refusal) {
 	var page admin.Page[admin.Account]
 	text, account := strings.ToLower(q.Text), rt.accounts(caller.Now)
-	// A whole id needs no census, and finds no party that has only named itself after it.
+	// A whole id needs no index, and finds no party that has only named itself after it.
 	if id, err := identity.ParseID(text); err == nil && q.In == "" && q.Offset == 0 {
 		if h := rt.Authority.Party(caller.Now, id).Holder; h.Name != "" {
 			page.Rows, page.Total = []admin.Account{account(h)}, 1
 		}
 		return []admin.Page[admin.Account]{page}, nil
 	}
-	heads := rt.heads()
-	for i := range heads {
-		if h := &heads[i]; h.in(q.In) && strings.Contains(h.words, text) {
-			if page.Total++; page.Total > q.Offset && len(page.Rows) < admin.PageSize {
+	entries := rt.indexEntries()
+	for i := range entries {
+		if h := &entries[i]; h.in(q.In) && strings.Contains(h.words, text) {
+			page.Total++
+			if page.Total > q.Offset && len(page.Rows) < admin.PageSize {
 				page.Rows = append(page.Rows, account(rt.Authority.Party(caller.Now, h.id).Holder))
 			}
 		}
@@ -84,22 +85,23 @@ func (rt *Router) accounts(now time.Time) func(admin.Holder) admin.Account {
 	}
 }
 
-func (rt *Router) heads() []head {
-	rt.census.mu.Lock()
-	defer rt.census.mu.Unlock()
+func (rt *Router) indexEntries() []indexEntry {
+	rt.index.mu.Lock()
+	defer rt.index.mu.Unlock()
 	began := time.Now()
-	if began.Before(rt.census.ends) {
-		return rt.census.heads
+	if began.Before(rt.index.ends) {
+		return rt.index.entries
 	}
 	holders := rt.Authority.Holders(began)
-	heads, account := make([]head, len(holders)), rt.accounts(began)
+	entries, account := make([]indexEntry, len(holders)), rt.accounts(began)
 	for i, h := range holders {
 		a := account(h)
-		heads[i] = head{h.ID, strings.ToLower(h.Name + "\n" + h.Domain + "\n" + h.ID.String()), a.Standing, a.Flagged != "", a.Connections > 0}
+		entries[i] = indexEntry{h.ID, strings.ToLower(h.Name + "\n" + h.Domain + "\n" + h.ID.String()), a.Standing, a.Flagged != "", a.Connections > 0}
 	}
-	slices.SortFunc(heads, func(a, b head) int { return cmp.Or(a.rank()-b.rank(), strings.Compare(a.words, b.words)) })
-	if rt.census.heads = nil; len(heads) > smallCensus {
-		rt.census.heads, rt.census.ends = heads, time.Now().Add(censusRest*time.Since(began))
+	slices.SortFunc(entries, func(a, b indexEntry) int { return cmp.Or(a.rank()-b.rank(), strings.Compare(a.words, b.words)) })
+	rt.index.entries = nil
+	if len(entries) > smallIndex {
+		rt.index.entries, rt.index.ends = entries, time.Now().Add(indexRest*time.Since(began))
 	}
-	return heads
+	return entries
 }

@@ -27,7 +27,7 @@ import (
 var crowd = flag.Int("identities", 2000, "how many the large register has")
 
 func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
-	site, now, log := tb.NewOrganisation(t), time.Now(), slog.New(slog.DiscardHandler)
+	org, now, log := tb.NewOrganisation(t), time.Now(), slog.New(slog.DiscardHandler)
 	holders := make([]records.Record, *crowd)
 	for i := range holders {
 		id := identity.IDOf(fmt.Appendf(nil, "%032d", i))
@@ -36,7 +36,7 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 	policy := chore.Hold(policies.Default())
 	steps := ladder.New(policy)
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: steps})
-	self := site.Issue("relay", tb.Role(identity.RoleRelay))
+	self := org.Issue("relay", tb.Role(identity.RoleRelay))
 	db, err := records.Open(filledStore{all: holders}, log)
 	tb.Check(t, err)
 	a, err := authority.New(now, authority.Setup{Identity: self, Records: db, Log: log, Policy: policy})
@@ -46,7 +46,7 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 	})
 	tb.Check(t, err)
 	router := adminapi.New(adminapi.Parts{Authority: a, Lists: d, Gate: gate})
-	caller := admin.Caller{Credential: site.Issue("ada", tb.Role(identity.RoleAdmin)).Credential, Now: now}
+	caller := admin.Caller{Credential: org.Issue("ada", tb.Role(identity.RoleAdmin)).Credential, Now: now}
 	call := func(body string) (page admin.Page[admin.Account]) {
 		began := time.Now()
 		var call admin.Call

@@ -18,7 +18,7 @@ type Router struct {
 	Parts
 	started time.Time
 	routes  map[string]route
-	census  census
+	index   accountIndex
 }
 
 // access says who may make a call.

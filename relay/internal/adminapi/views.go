@@ -65,12 +65,14 @@ func (rt *Router) findListed(caller admin.Caller, q admin.Search) ([]admin.Page[
 			continue
 		}
 		if len(page.Rows) == admin.PageSize {
-			if page.Total = -1; text == "" {
+			page.Total = -1
+			if text == "" {
 				page.Total = table.Len(q.In)
 			}
 			break
 		}
-		if page.Total++; page.Total > q.Offset {
+		page.Total++
+		if page.Total > q.Offset {
 			page.Rows = append(page.Rows, row)
 		}
 	}
@@ -102,7 +104,8 @@ func sample(events []event.Event) (texts []jsontext.Value) {
 	room := maxSample
 	for _, e := range events {
 		text := e.String()
-		if room -= len(text); room < 0 {
+		room -= len(text)
+		if room < 0 {
 			break
 		}
 		texts = append(texts, jsontext.Value(text))

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -45,27 +46,27 @@ func secretOf(r *http.Request) string {
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	now := time.Now()
-	p, ok := c.logins.Redeem(now, secretOf(r))
+	p, ok := c.logins.Tickets.Take(now, secretOf(r))
 	if !ok {
 		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "this link has been used, or has expired"))
 		return
 	}
-	if refusal := c.vet(now, p); refusal != nil {
+	if refusal := c.check(now, p); refusal != nil {
 		fail(w, http.StatusUnauthorized, refusal)
 		return
 	}
-	secret, ends := c.logins.Start(now, p)
+	p.Ends = now.Add(min(login.SessionLife, p.Admin.Expires().Sub(now)))
 	c.db.Audit(callerOf(now, r, p).Entry("console", "signed in"))
-	reply(w, http.StatusOK, welcome{secret, p.Admin.Name(), c.authority.Trust().Self.Name(), ends.UTC()})
+	reply(w, http.StatusOK, welcome{c.logins.Sessions.Add(now, p), p.Admin.Name(), c.authority.Trust().Self.Name(), p.Ends.UTC()})
 }
 
 func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
-	c.logins.End(time.Now(), secretOf(r))
+	c.logins.Sessions.Take(time.Now(), secretOf(r))
 	reply(w, http.StatusOK, admin.None{})
 }
 
-// vet does for a pass what the relay does for a connection that stays open.
-func (c *console) vet(now time.Time, p login.Pass) *wire.Refusal {
+// check does for a pass what the relay does for a connection that stays open.
+func (c *console) check(now time.Time, p login.Pass) *wire.Refusal {
 	cred := c.authority.Verify(p.Admin.String())
 	if cred == nil {
 		return wire.Refuse(wire.Untrusted, "the credential of %q is no longer trusted", p.Admin.Name())
@@ -86,13 +87,13 @@ func callerOf(now time.Time, r *http.Request, p login.Pass) admin.Caller {
 
 func (c *console) call(w http.ResponseWriter, r *http.Request) {
 	now, call := time.Now(), admin.Call{Method: r.PathValue("method")}
-	p, ok := c.logins.Session(now, secretOf(r))
+	p, ok := c.logins.Sessions.Use(now, secretOf(r))
 	if !ok {
 		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "the session has ended, or the relay has restarted"))
 		return
 	}
-	if refusal := c.vet(now, p); refusal != nil {
-		c.logins.End(now, secretOf(r))
+	if refusal := cmp.Or(p.Refused, c.check(now, p)); refusal != nil {
+		c.logins.Sessions.Refuse(now, secretOf(r), refusal)
 		fail(w, http.StatusUnauthorized, refusal)
 		return
 	}

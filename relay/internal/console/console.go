@@ -78,5 +78,6 @@ func (c *console) guard(next http.Handler) http.Handler {
 
 // answersTo defeats DNS rebinding: a name counts only while an admin's link or session has it.
 func (c *console) answersTo(host string) bool {
-	return admin.IsLoopback(host) || c.logins.HasHost(time.Now(), host)
+	now := time.Now()
+	return admin.IsLoopback(host) || c.logins.Tickets.HasHost(now, host) || c.logins.Sessions.HasHost(now, host)
 }

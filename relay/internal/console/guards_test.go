@@ -75,12 +75,17 @@ func TestOneSessionTooManyEndsTheOldest(t *testing.T) {
 }
 
 func TestARevokedAdminLosesTheConsoleAtOnce(t *testing.T) {
-	onSite(t, func(_ *testing.T, s *site) {
+	onSite(t, func(t *testing.T, s *site) {
 		eve := s.Issue("eve", tb.Role(identity.RoleAdmin))
 		token, spare := s.signIn(s.ticket(eve, "")), s.ticket(eve, "")
 		s.wantStatus(http.StatusOK, token)
 		callOne(s, admin.Revoke, admin.Target{Target: "eve"})
-		s.wantStatus(http.StatusUnauthorized, token)
+		// A view makes several calls at once, and shows whichever answer comes first.
+		for range 3 {
+			if body := s.want(http.StatusUnauthorized, s.post("call/status", token, "{}")); !strings.Contains(string(body), "has been revoked") {
+				t.Errorf("the page is told %s", body)
+			}
+		}
 		s.want(http.StatusUnauthorized, s.post("sign-in", spare, ""))
 	})
 }

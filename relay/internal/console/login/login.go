@@ -17,9 +17,8 @@ const Path = "/console/"
 
 // Logins are safe for concurrent use. The zero value makes no links.
 type Logins struct {
-	address  atomic.Pointer[net.TCPAddr]
-	tickets  passes
-	sessions passes
+	address           atomic.Pointer[net.TCPAddr]
+	Tickets, Sessions Passes
 }
 
 // Enable lets admins ask for links. address is where the HTTP port listens.
@@ -34,7 +33,7 @@ func (l *Logins) Link(caller admin.Caller, visit admin.Visit) ([]admin.Ticket, *
 	ticket := Pass{Admin: caller.Credential, Ends: caller.Now.Add(ticketLife), host: base.Hostname()}
 	link := base.JoinPath(Path)
 	// A browser sends no fragment, so the secret reaches no proxy's log.
-	link.Fragment = "key=" + l.tickets.add(caller.Now, ticket)
+	link.Fragment = "key=" + l.Tickets.Add(caller.Now, ticket)
 	return []admin.Ticket{{Link: link.String(), Expires: ticket.Ends.UTC().Truncate(time.Second)}}, nil
 }
 
@@ -56,28 +55,4 @@ func (l *Logins) baseURL(visit admin.Visit) (*url.URL, *wire.Refusal) {
 		return nil, wire.Refuse(wire.Invalid, "the relay's HTTP port is on %s, where plain HTTP would show the console's secret to the network; "+
 			"run `ssh -L %[2]d:%[1]s HOST` and add --url http://127.0.0.1:%[2]d, or name a TLS proxy with --url https://NAME", address, address.Port)
 	}
-}
-
-// Redeem uses up the ticket in a link.
-func (l *Logins) Redeem(now time.Time, secret string) (Pass, bool) {
-	return l.tickets.take(now, secret)
-}
-
-// Start begins a session for a redeemed ticket.
-func (l *Logins) Start(now time.Time, ticket Pass) (secret string, ends time.Time) {
-	ticket.Ends = now.Add(min(sessionLife, ticket.Admin.Expires().Sub(now)))
-	return l.sessions.add(now, ticket), ticket.Ends
-}
-
-// Session returns a session, and keeps it from ending as idle.
-func (l *Logins) Session(now time.Time, secret string) (Pass, bool) {
-	return l.sessions.use(now, secret)
-}
-
-// End ends a session.
-func (l *Logins) End(now time.Time, secret string) { l.sessions.take(now, secret) }
-
-// HasHost reports whether an admin's link or session has this host name.
-func (l *Logins) HasHost(now time.Time, host string) bool {
-	return l.tickets.hasHost(now, host) || l.sessions.hasHost(now, host)
 }

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 const (
-	ticketLife  = 5 * time.Minute
-	sessionLife = 12 * time.Hour
+	ticketLife = 5 * time.Minute
+	// SessionLife is the longest that a session lasts.
+	SessionLife = 12 * time.Hour
 	// idleLife ends a session whose page has been closed.
 	idleLife = time.Hour
 	// maxPasses bounds the tickets, and the sessions. One more ends the oldest.
@@ -24,24 +26,29 @@ const (
 type Pass struct {
 	Admin *identity.Credential
 	Ends  time.Time
+	// Refused is why the pass no longer works. A page makes several calls at once, and each is to
+	// get this answer.
+	Refused *wire.Refusal
 
 	host string // in the admin's link
 	hash [sha256.Size]byte
 	used time.Time
 }
 
-type passes struct {
+// Passes are the tickets, or the sessions.
+type Passes struct {
 	mu  sync.Mutex
 	all []Pass // oldest first
 }
 
 // lock also drops what has ended.
-func (p *passes) lock(now time.Time) {
+func (p *Passes) lock(now time.Time) {
 	p.mu.Lock()
 	p.all = slices.DeleteFunc(p.all, func(x Pass) bool { return !now.Before(x.Ends) || now.Sub(x.used) >= idleLife })
 }
 
-func (p *passes) add(now time.Time, x Pass) (secret string) {
+// Add returns the secret of a new pass.
+func (p *Passes) Add(now time.Time, x Pass) (secret string) {
 	secret = rand.Text()
 	x.hash, x.used = sha256.Sum256([]byte(secret)), now
 	p.lock(now)
@@ -50,38 +57,39 @@ func (p *passes) add(now time.Time, x Pass) (secret string) {
 	return secret
 }
 
-// index compares hashes, so that its time tells nothing of a secret.
-func (p *passes) index(secret string) int {
+// update changes the pass with a secret, and returns it as it was. It compares hashes, so that
+// its time tells nothing of a secret.
+func (p *Passes) update(now time.Time, secret string, change func(*Pass)) (Pass, bool) {
 	hash := sha256.Sum256([]byte(secret))
-	return slices.IndexFunc(p.all, func(x Pass) bool { return x.hash == hash })
-}
-
-func (p *passes) use(now time.Time, secret string) (Pass, bool) {
 	p.lock(now)
 	defer p.mu.Unlock()
-	i := p.index(secret)
+	i := slices.IndexFunc(p.all, func(x Pass) bool { return x.hash == hash })
 	if i < 0 {
 		return Pass{}, false
 	}
-	p.all[i].used = now
-	return p.all[i], true
+	was := p.all[i]
+	change(&p.all[i])
+	return was, true
 }
 
-// take is use for the last time.
-func (p *passes) take(now time.Time, secret string) (Pass, bool) {
-	p.lock(now)
-	defer p.mu.Unlock()
-	i := p.index(secret)
-	if i < 0 {
-		return Pass{}, false
-	}
-	x := p.all[i]
-	p.all = slices.Delete(p.all, i, i+1)
-	return x, true
+// Use returns a pass, and keeps it from ending as idle.
+func (p *Passes) Use(now time.Time, secret string) (Pass, bool) {
+	return p.update(now, secret, func(x *Pass) { x.used = now })
 }
 
-func (p *passes) hasHost(now time.Time, host string) bool {
+// Take returns a pass, and ends it.
+func (p *Passes) Take(now time.Time, secret string) (Pass, bool) {
+	return p.update(now, secret, func(x *Pass) { x.Ends = time.Time{} })
+}
+
+// Refuse leaves a pass good for nothing but hearing why.
+func (p *Passes) Refuse(now time.Time, secret string, why *wire.Refusal) {
+	p.update(now, secret, func(x *Pass) { x.Refused = why })
+}
+
+// HasHost reports whether a working pass came from a link with this host name.
+func (p *Passes) HasHost(now time.Time, host string) bool {
 	p.lock(now)
 	defer p.mu.Unlock()
-	return slices.ContainsFunc(p.all, func(x Pass) bool { return strings.EqualFold(x.host, host) })
+	return slices.ContainsFunc(p.all, func(x Pass) bool { return x.Refused == nil && strings.EqualFold(x.host, host) })
 }

@@ -84,7 +84,7 @@ func (h *Home) SaveCredential(c *identity.Credential) error {
 		if _, err := h.roots.Verify(c.String()); err != nil {
 			return fmt.Errorf("the home would not open with its renewed credential: %w", err)
 		}
-		for _, sub := range partyDirs {
+		for _, sub := range identityDirs {
 			old, err := h.readCredential(sub)
 			if err == nil && old.ID() == c.ID() && !old.Claims().IssuedAt.After(c.Claims().IssuedAt) {
 				return h.writeCredential(sub, c)

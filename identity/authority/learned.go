@@ -20,8 +20,8 @@ type Charter struct {
 	Retired    []home.Retired  `json:"retired,omitempty"`
 }
 
-// hearsay is what a relay has been told of its own organisation's trust.
-type hearsay struct {
+// learnedTrust is what a relay has been told of its own organisation's trust.
+type learnedTrust struct {
 	Charter                 // the latest, with only its vouches for statements
 	Signer      identity.ID `json:"signer,omitzero"`
 	Since       time.Time   `json:"since,omitzero"` // the start of the signer's credential
@@ -29,9 +29,9 @@ type hearsay struct {
 	Successions []string    `json:"successions,omitempty"`
 }
 
-// outranks reports whether a charter is later than the one held. The root dates an issuer's
+// supersedes reports whether a charter is later than the one held. The root dates an issuer's
 // credential, so whoever has a replaced issuer's key cannot outbid its successor.
-func (h *hearsay) outranks(held *hearsay) bool {
+func (h *learnedTrust) supersedes(held *learnedTrust) bool {
 	if h.Signer == held.Signer || h.Since.Equal(held.Since) {
 		return h.Seq > held.Seq
 	}
@@ -65,30 +65,27 @@ func (a *Authority) ownCharter(now time.Time) (c Charter) {
 	for _, id := range slices.SortedFunc(maps.Keys(a.keys.retired), compareIDs) {
 		c.Retired = append(c.Retired, a.keys.retired[id])
 	}
-	c.Retired = append(c.Retired, a.register.replacedStaff(now)...)
+	c.Retired = append(c.Retired, a.register.replacedRoleKeys(now)...)
 	return c
 }
 
-// maxReplacedStaff keeps a charter within a notice.
-const maxReplacedStaff = 200
+// maxReplacedRoleKeys keeps a charter within a notice.
+const maxReplacedRoleKeys = 200
 
-// replacedStaff returns the old keys of the issuer's own admins, relays and delegates, the
+// replacedRoleKeys returns the old keys of the issuer's own admins, relays and delegates, the
 // latest first. Other relays would obey them for as long as their credentials last.
-func (r *register) replacedStaff(now time.Time) (old []home.Retired) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, h := range r.holders {
-		if len(h.Roles) > 0 && h.Sponsor == "" && h.replaced() && now.Before(h.Expires) {
-			old = append(old, home.Retired{ID: h.ID, Until: h.Until.UTC()})
-		}
+func (r *register) replacedRoleKeys(now time.Time) (old []home.Retired) {
+	hasRole := func(h *holder) bool { return len(h.Roles) > 0 && h.Sponsor == "" }
+	for _, h := range r.where(func(h *holder) bool { return hasRole(h) && h.replaced() && now.Before(h.Expires) }) {
+		old = append(old, home.Retired{ID: h.ID, Until: h.Until.UTC()})
 	}
 	slices.SortFunc(old, func(x, y home.Retired) int { return cmp.Or(y.Until.Compare(x.Until), compareIDs(x.ID, y.ID)) })
-	return old[:min(len(old), maxReplacedStaff)]
+	return old[:min(len(old), maxReplacedRoleKeys)]
 }
 
 // Successions returns the statements by which our roots have named their successors.
 func (t *Trust) Successions() []string {
-	return slices.DeleteFunc(slices.Clone(t.Statements), isVouch)
+	return slices.DeleteFunc(slices.Clone(t.Statements), identity.IsVouch)
 }
 
 // Former returns the relay's identities under replaced roots that have not yet ended. A
@@ -106,9 +103,9 @@ func (t *Trust) Former(now time.Time) (former []*identity.Identity) {
 	return former
 }
 
-// noteCredential keeps the issuer's relay's credential for Former, since replacing the
+// saveFormer keeps the issuer's relay's credential for Former, since replacing the
 // root overwrites the one in the home. It needs a.writing.
-func (a *Authority) noteCredential() {
+func (a *Authority) saveFormer() {
 	k, self := &a.keys, a.keys.self.Credential
 	if k.Voucher() == nil || slices.Contains(k.former, self.String()) || a.db.Refusal(a.tables.former.Put(self.Root().String(), self.String())) != nil {
 		return
@@ -124,7 +121,7 @@ func (a *Authority) noteCredential() {
 func (a *Authority) Succeed(now time.Time, statements []string) {
 	unknown := func() []string {
 		t := a.Trust()
-		some := slices.DeleteFunc(slices.Clone(statements), func(s string) bool { return isVouch(s) || slices.Contains(t.Statements, s) })
+		some := slices.DeleteFunc(slices.Clone(statements), func(s string) bool { return identity.IsVouch(s) || slices.Contains(t.Statements, s) })
 		roots, believed := t.Roots.With(now, some)
 		if len(roots.Keys()) == len(t.Roots.Keys()) || len(roots.Keys()) > maxRoots {
 			return nil
@@ -134,7 +131,7 @@ func (a *Authority) Succeed(now time.Time, statements []string) {
 	if unknown() == nil {
 		return
 	}
-	a.hear(now, func(h *hearsay) bool {
+	a.learn(now, func(h *learnedTrust) bool {
 		more := unknown()
 		h.Successions = slices.Concat(h.Successions, more)
 		return more != nil
@@ -147,13 +144,13 @@ const maxRoots = 32
 // HearCharter takes a charter whose signer by is our own root's issuer, unless a later
 // one is held or the relay writes its own.
 func (a *Authority) HearCharter(now time.Time, by *identity.Credential, seq uint64, c Charter) {
-	c.Statements = slices.DeleteFunc(slices.Clone(c.Statements), func(s string) bool { return !isVouch(s) })
+	c.Statements = slices.DeleteFunc(slices.Clone(c.Statements), func(s string) bool { return !identity.IsVouch(s) })
 	if len(strings.Join(c.Statements, "")) > maxStatementBytes+8<<10 {
 		return // no client could be greeted
 	}
-	a.hear(now, func(held *hearsay) bool {
-		next := hearsay{Charter: c, Signer: by.ID(), Since: by.Claims().IssuedAt, Seq: seq, Successions: held.Successions}
-		if a.keys.Voucher() != nil || !next.outranks(held) {
+	a.learn(now, func(held *learnedTrust) bool {
+		next := learnedTrust{Charter: c, Signer: by.ID(), Since: by.Claims().IssuedAt, Seq: seq, Successions: held.Successions}
+		if a.keys.Voucher() != nil || !next.supersedes(held) {
 			return false
 		}
 		if was, is := describeTrusted(held.Trusted), describeTrusted(c.Trusted); was != is {
@@ -175,13 +172,13 @@ func describeTrusted(roots []admin.Trusted) string {
 	return strings.Join(texts, "; ")
 }
 
-// hear changes the hearsay. That holds even if the store fails, as neighbours say it
+// learn changes the learned trust. That holds even if the store fails, as neighbours say it
 // again after a restart.
-func (a *Authority) hear(now time.Time, change func(*hearsay) bool) {
+func (a *Authority) learn(now time.Time, change func(*learnedTrust) bool) {
 	unlock, _ := a.lock()
 	defer unlock()
-	if change(&a.hearsay) {
-		a.db.LogFailure(a.tables.hearsay.Put(learnedName, a.hearsay))
-		a.db.LogFailure(a.publish(now))
+	if change(&a.learned) {
+		a.db.LogFailure(a.tables.learned.Put(learnedName, a.learned))
+		a.db.LogFailure(a.updateTrust(now))
 	}
 }

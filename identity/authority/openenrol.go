@@ -3,7 +3,6 @@ package authority
 import (
 	"crypto/ed25519"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"math"
@@ -23,35 +22,30 @@ const (
 	// can be revoked together.
 	openInvite    = "open"
 	challengeLife = 30 * time.Minute
-	// calmDemand is the enrolments an hour that need no extra work.
-	calmDemand = 16
+	// freeEnrolments is the enrolments an hour that need no extra work.
+	freeEnrolments = 16
 )
 
-// A door is the state of open enrolment. Challenges are not stored: each carries its
+// openEnrolments is the state of open enrolment. Challenges are not stored: each carries its
 // own end and difficulty, under a MAC that binds it to one key.
-type door struct {
-	secret   [32]byte
-	arrivals []arrival // of the last day
+type openEnrolments struct {
+	secret [32]byte
+	recent []enrolment // of the last day
 }
 
-type arrival struct {
+type enrolment struct {
 	at      time.Time
 	network string
 }
 
-func newDoor() (d door) {
-	rand.Read(d.secret[:])
-	return d
-}
-
-func (d *door) count(at time.Time, network string) {
-	d.arrivals = append(d.arrivals, arrival{at, network})
+func (o *openEnrolments) count(at time.Time, network string) {
+	o.recent = append(o.recent, enrolment{at, network})
 }
 
 // demand returns the enrolments of the last hour, and of the last day from one network.
-func (d *door) demand(now time.Time, network string) (lastHour, fromNetwork int) {
-	d.arrivals = slices.DeleteFunc(d.arrivals, func(a arrival) bool { return now.Sub(a.at) >= 24*time.Hour })
-	for _, a := range d.arrivals {
+func (o *openEnrolments) demand(now time.Time, network string) (lastHour, fromNetwork int) {
+	o.recent = slices.DeleteFunc(o.recent, func(a enrolment) bool { return now.Sub(a.at) >= 24*time.Hour })
+	for _, a := range o.recent {
 		if now.Sub(a.at) < time.Hour {
 			lastHour++
 		}
@@ -62,20 +56,20 @@ func (d *door) demand(now time.Time, network string) (lastHour, fromNetwork int)
 	return lastHour, fromNetwork
 }
 
-func (d *door) challenge(end int64, difficulty int, key ed25519.PublicKey) []byte {
+func (o *openEnrolments) challenge(end int64, difficulty int, key ed25519.PublicKey) []byte {
 	stamp := binary.BigEndian.AppendUint64(nil, uint64(end))
-	mac := hmac.New(sha256.New, d.secret[:])
+	mac := hmac.New(sha256.New, o.secret[:])
 	mac.Write(slices.Concat(stamp, []byte{byte(difficulty)}, key))
 	return mac.Sum(stamp)
 }
 
 // accepts allows work one bit short, since demand may have risen while it was done.
-func (d *door) accepts(now time.Time, w *wire.Work, difficulty int, key ed25519.PublicKey) bool {
+func (o *openEnrolments) accepts(now time.Time, w *wire.Work, difficulty int, key ed25519.PublicKey) bool {
 	if w == nil || len(w.Challenge) < 8 || w.Bits < max(0, difficulty-1) || w.Bits > math.MaxUint8 {
 		return false
 	}
 	end := int64(binary.BigEndian.Uint64(w.Challenge))
-	return now.Unix() < end && hmac.Equal(w.Challenge, d.challenge(end, w.Bits, key)) && pow.Check(w.Challenge, w.Bits, w.Nonce)
+	return now.Unix() < end && hmac.Equal(w.Challenge, o.challenge(end, w.Bits, key)) && pow.Check(w.Challenge, w.Bits, w.Nonce)
 }
 
 func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, work *wire.Work) (*identity.Credential, *wire.Refusal) {
@@ -84,14 +78,14 @@ func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed
 	if !rules.Open {
 		return nil, wire.Refuse(wire.NotGranted, "this relay does not enrol strangers; ask its operator for a token of your own")
 	}
-	lastHour, fromNetwork := a.door.demand(now, network)
+	lastHour, fromNetwork := a.open.demand(now, network)
 	if fromNetwork >= rules.PerPrefix {
 		return nil, wire.Defer(wire.Rate, time.Hour, "this network has enrolled its %d identities for the day; try again tomorrow", rules.PerPrefix)
 	}
-	difficulty := min(rules.MaxDifficulty, rules.Difficulty+bits.Len(uint(lastHour/calmDemand)))
-	if !a.door.accepts(now, work, difficulty, key) {
+	difficulty := min(rules.MaxDifficulty, rules.Difficulty+bits.Len(uint(lastHour/freeEnrolments)))
+	if !a.open.accepts(now, work, difficulty, key) {
 		r := wire.Defer(wire.Rate, 0, "open enrolment takes a proof of work of %d bits; solve it and ask again", difficulty)
-		r.Work = &wire.Work{Challenge: a.door.challenge(now.Add(challengeLife).Unix(), difficulty, key), Bits: difficulty}
+		r.Work = &wire.Work{Challenge: a.open.challenge(now.Add(challengeLife).Unix(), difficulty, key), Bits: difficulty}
 		return nil, r
 	}
 	terms := admin.Terms{
@@ -107,10 +101,10 @@ func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed
 	if err != nil {
 		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what its policy promises: %v", err)
 	}
-	if r := a.admit(now, addr, cred, true, network); r != nil {
+	if r := a.addHolder(now, addr, cred, true, network); r != nil {
 		return nil, r
 	}
-	a.door.count(now, network)
+	a.open.count(now, network)
 	return cred, nil
 }
 

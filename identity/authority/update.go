@@ -1,35 +1,37 @@
 package authority
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// publish makes a new Trust of the keys and the records. It needs a.writing.
-func (a *Authority) publish(now time.Time) error {
-	err := a.compose(now)
+// updateTrust makes a new Trust of the keys and the records. It needs a.writing.
+func (a *Authority) updateTrust(now time.Time) error {
+	err := a.buildTrust(now)
 	if err == nil {
-		a.noteCredential()
+		a.saveFormer()
 		a.copyToHome()
 	}
 	return err
 }
 
-// compose is the part of publish that does no I/O.
-func (a *Authority) compose(now time.Time) (err error) {
+// buildTrust is the part of updateTrust that does no I/O.
+func (a *Authority) buildTrust(now time.Time) (err error) {
 	old, r := a.Trust(), &a.revocations
 	if old == nil {
 		old = new(Trust)
 	}
-	t := &Trust{Self: a.keys.self.Credential, keys: a.keys, register: a.register, Log: slices.Clip(r.told), own: slices.Clip(r.own)}
+	t := &Trust{Self: a.keys.self.Credential, keys: a.keys, register: a.register, Log: slices.Clip(r.forClients), own: slices.Clip(r.own)}
 	if t.TLS, err = a.keys.self.TLSConfig(); err != nil {
 		return err
 	}
@@ -39,21 +41,25 @@ func (a *Authority) compose(now time.Time) (err error) {
 		t.Digest = wire.Digest(t.revoked)
 	}
 	if t.Voucher() == nil {
-		t.charter, t.replaced = a.hearsay.Charter, map[identity.ID]time.Time{}
+		t.charter, t.replaced = a.learned.Charter, map[identity.ID]time.Time{}
 		for _, retired := range t.charter.Retired {
 			t.replaced[retired.ID] = retired.Until
 		}
 	} else {
 		t.charter = a.ownCharter(now)
 	}
-	t.basis = fmt.Sprint(t.charter.Statements, a.hearsay.Successions)
+	t.basis = fmt.Sprint(t.charter.Statements, a.learned.Successions)
 	for _, other := range t.charter.Trusted {
 		t.basis += fmt.Sprint(other.Root, other.Types, other.Wide)
 	}
 	if old.basis == t.basis && old.home == t.home {
-		t.Roots, t.Statements = old.Roots, old.Statements
-	} else if t.Roots, t.Statements = a.keys.self.Roots, a.statements(now); t.home != nil || len(t.Statements) > 0 {
-		t.Roots, _ = t.Roots.With(now, t.Statements)
+		t.Roots, t.Statements, t.verified = old.Roots, old.Statements, old.verified
+	} else {
+		t.Roots, t.Statements = a.keys.self.Roots, a.statements(now)
+		if t.home != nil || len(t.Statements) > 0 {
+			t.Roots, _ = t.Roots.With(now, t.Statements)
+		}
+		t.verified, _ = lru.New[[sha256.Size]byte, *identity.Credential](maxVerified) // fails only on a size below 1
 	}
 	a.trust.Store(t)
 	a.changed = true
@@ -73,8 +79,8 @@ func (a *Authority) copyToHome() {
 	}
 }
 
-// catchUpHome copies the revocations alone, which only grow, and so needs no lock.
-func (a *Authority) catchUpHome() {
+// copyRevocationsToHome copies the revocations alone, which only grow, and so needs no lock.
+func (a *Authority) copyRevocationsToHome() {
 	if t := a.Trust(); t.home != nil {
 		if err := t.home.SaveRevoked(t.revoked); err != nil {
 			a.setup.Log.Warn("cannot note revocations in the home", "error", err)
@@ -88,8 +94,6 @@ func (a *Authority) trustedIDs() []identity.ID {
 
 func compareIDs(x, y identity.ID) int { return slices.Compare(x[:], y[:]) }
 
-func isVouch(statement string) bool { return strings.Contains(statement, "~") }
-
 // statements returns the successions that are known, and then the vouches: fresh ones
 // if the relay can sign them, else those that it has heard, else those in its home.
 func (a *Authority) statements(now time.Time) (statements []string) {
@@ -97,16 +101,12 @@ func (a *Authority) statements(now time.Time) (statements []string) {
 	if k.home != nil {
 		statements = slices.Clone(k.home.Statements())
 	}
-	if k.Voucher() != nil || a.hearsay.Seq > 0 {
-		statements = slices.DeleteFunc(statements, isVouch)
+	if k.Voucher() != nil || a.learned.Seq > 0 {
+		statements = slices.DeleteFunc(statements, identity.IsVouch)
 	}
-	for _, s := range a.hearsay.Successions {
-		if !slices.Contains(statements, s) {
-			statements = append(statements, s)
-		}
-	}
+	statements = identity.MergeStatements(statements, a.learned.Successions)
 	if k.Voucher() == nil {
-		return append(statements, a.hearsay.Statements...)
+		return append(statements, a.learned.Statements...)
 	}
 	vouch := func(root []byte, types []string, wide bool, end time.Time) {
 		s, err := k.issuer.Vouch(root, types, wide, end)

@@ -1,7 +1,6 @@
 package authority
 
 import (
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"time"
@@ -9,17 +8,14 @@ import (
 	"github.com/weir-relay/weir/identity"
 )
 
-// Key returns the relay's own key.
-func (t *Trust) Key() ed25519.PrivateKey { return t.self.Key }
-
 // Adopt takes a renewal of the relay's own credential from a neighbour, and saves it in
 // the home. One that is no newer than the credential in use changes nothing.
 func (a *Authority) Adopt(now time.Time, chain string) error {
 	unlock, _ := a.lock()
 	defer unlock()
-	changed, err := a.adopt(now, chain)
+	changed, err := a.useRenewal(now, chain)
 	if changed {
-		a.db.LogFailure(a.tables.renewal.Put(renewalName, chain)) // for the site's other processes, which have no link
+		a.db.LogFailure(a.tables.renewal.Put(renewalName, chain)) // for the cluster's other processes, which have no link
 	}
 	if err != nil {
 		return fmt.Errorf("a neighbour's renewal of this relay's credential: %w", err)
@@ -27,15 +23,15 @@ func (a *Authority) Adopt(now time.Time, chain string) error {
 	return nil
 }
 
-// adoptShared takes a renewal that another process has stored. One that does not fit is from
+// useStoredRenewal takes a renewal that another process has stored. One that does not fit is from
 // before the home's key or issuer changed.
-func (a *Authority) adoptShared(now time.Time) {
+func (a *Authority) useStoredRenewal(now time.Time) {
 	if a.renewal != "" {
-		_, _ = a.adopt(now, a.renewal)
+		_, _ = a.useRenewal(now, a.renewal)
 	}
 }
 
-func (a *Authority) adopt(now time.Time, chain string) (changed bool, _ error) {
+func (a *Authority) useRenewal(now time.Time, chain string) (changed bool, _ error) {
 	t := a.Trust()
 	cred, err := t.Roots.Verify(chain)
 	if err != nil {
@@ -55,15 +51,17 @@ func (a *Authority) adopt(now time.Time, chain string) (changed bool, _ error) {
 	}
 	k := &a.keys
 	self := *k.self
-	if self.Credential = cred; k.issuer != nil && k.issuer.Credential.ID() == cred.ID() {
+	self.Credential = cred
+	if k.issuer != nil && k.issuer.Credential.ID() == cred.ID() {
 		k.issuer = &self
 	}
-	if k.self = &self; k.home != nil {
-		if err := k.adopt(k.self, cred); err != nil {
+	k.self = &self
+	if k.home != nil {
+		if err := k.saveCredential(k.self, cred); err != nil {
 			a.setup.Log.Warn("cannot save the relay's renewed credential; it is used until the relay stops", "error", err)
 		}
 	}
-	return true, a.publish(now)
+	return true, a.updateTrust(now)
 }
 
 // renews reports whether next can be a renewal of a relay's credential. Any delegate or
