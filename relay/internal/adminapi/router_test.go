@@ -1,8 +1,7 @@
-package adminapi
+package adminapi_test
 
 import (
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,10 +20,11 @@ import (
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
-func newRouter(t *testing.T, org *tb.Organisation) *Router {
+func newRouter(t *testing.T, org *tb.Organisation) *adminapi.Router {
 	log := slog.New(slog.DiscardHandler)
 	db, err := records.Open(records.NoStore{}, log)
 	tb.Check(t, err)
@@ -32,10 +32,10 @@ func newRouter(t *testing.T, org *tb.Organisation) *Router {
 		Identity: org.Issue("relay", tb.Role(identity.RoleRelay)), Records: db, Log: log, Policy: chore.Hold(policies.Default()), Changed: func() {},
 	})
 	tb.Check(t, err)
-	return New(Parts{Authority: a, Records: db, Store: new(store.Store)})
+	return adminapi.New(adminapi.Parts{Authority: a, Records: db, Store: new(store.Store)})
 }
 
-func call(rt *Router, as *identity.Identity, method, request string) ([]jsontext.Value, wire.Reason) {
+func call(rt *adminapi.Router, as *identity.Identity, method, request string) ([]jsontext.Value, wire.Reason) {
 	items, r := rt.Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: method, Request: jsontext.Value(request)})
 	if r != nil {
 		return items, r.Reason
@@ -54,23 +54,18 @@ func declared(t *testing.T) (methods []string) {
 			methods = append(methods, string(match[1]))
 		}
 	}
-	slices.Sort(methods)
+	if len(methods) == 0 {
+		t.Fatal("no call is declared")
+	}
 	return methods
 }
 
-func TestEveryDeclaredCallHasARoute(t *testing.T) {
-	routed := slices.Sorted(maps.Keys(newRouter(t, tb.NewOrganisation(t)).routes))
-	if want := declared(t); !slices.Equal(routed, want) {
-		t.Errorf("the routes are %q, and the calls %q", routed, want)
-	}
-}
-
 // An unreadable request shows how far a call gets, without reaching any part.
-func TestOnlyAdminsGetPastTheRouterExceptForAFewCalls(t *testing.T) {
+func TestEveryCallHasARouteAndFewArePublic(t *testing.T) {
 	org := tb.NewOrganisation(t)
 	rt, ada, sensor := newRouter(t, org), org.Issue("ada", tb.Role(identity.RoleAdmin)), org.Issue("sensor")
 	public := []string{"renew", "rotate", "type.draft", "type.put", "type.find", "type.show"}
-	for method := range rt.routes {
+	for _, method := range declared(t) {
 		want := wire.NotGranted
 		if slices.Contains(public, method) {
 			want = wire.Malformed
