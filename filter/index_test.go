@@ -86,7 +86,7 @@ func TestIndexOfLongLists(t *testing.T) {
 
 func countPlaces(s slot[int]) int {
 	if s.node == nil {
-		return int(oneIf(s.one != nil))
+		return oneIf(s.one != nil)
 	}
 	n := len(s.node.waiting) + len(s.node.finished)
 	for _, b := range s.node.branches {
