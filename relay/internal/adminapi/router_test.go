@@ -50,7 +50,7 @@ func declared(t *testing.T) (methods []string) {
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		tb.Check(t, err)
-		for _, match := range regexp.MustCompile(`Method\[.*\] += "(.*)"`).FindAllSubmatch(text, -1) {
+		for _, match := range regexp.MustCompile(`Method\[.*\] += "([^"]*)"`).FindAllSubmatch(text, -1) {
 			methods = append(methods, string(match[1]))
 		}
 	}
