@@ -1,14 +1,12 @@
 // Package ratelimit keeps nested budgets of events and bytes, and turns them
 // into credit for senders. Every call takes the time, so the same code serves
-// live and recorded traffic.
+// live and recorded traffic. Nothing here takes a lock.
 package ratelimit
 
 import (
 	"math"
-	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
 // A Limit is a rate per second and a burst, for events and for bytes. A zero
@@ -20,99 +18,107 @@ type Limit struct {
 	ByteBurst int
 }
 
-// A Bucket is one budget. It is safe for concurrent use. The zero Bucket has no
-// limit.
-type Bucket struct {
-	mu            sync.Mutex
-	events, bytes tokens
-	// latest keeps the limiters' clock from stepping back, which would earn them
-	// the same interval twice.
-	latest time.Time
+// Narrow returns the limit that respects both l and other.
+func (l Limit) Narrow(other Limit) Limit {
+	l.Events, l.Burst = narrower(l.Events, l.Burst, other.Events, other.Burst)
+	l.Bytes, l.ByteBurst = narrower(l.Bytes, l.ByteBurst, other.Bytes, other.ByteBurst)
+	return l
 }
 
-// SetLimit changes the limit and keeps what has been spent. A bucket that had no
-// limit starts full.
+func narrower(rateA float64, burstA int, rateB float64, burstB int) (float64, int) {
+	switch {
+	case rateA == 0:
+		return rateB, burstB
+	case rateB == 0:
+		return rateA, burstA
+	default:
+		return min(rateA, rateB), min(burstOf(rateA, burstA), burstOf(rateB, burstB))
+	}
+}
+
+func burstOf(rate float64, stated int) int {
+	if stated > 0 {
+		return stated
+	}
+	return int(math.Ceil(min(rate, math.MaxInt32)))
+}
+
+// A Bucket is one budget. It is safe for concurrent use. The zero Bucket has no
+// limit.
+type Bucket struct{ state atomic.Pointer[bucketState] }
+
+// A bucketState is a bucket under one limit.
+type bucketState struct {
+	limit Limit
+	since time.Time
+	// latest keeps the clock from stepping back, for callers that come out of order.
+	latest        atomic.Int64 // in nanoseconds after since
+	events, bytes tokens
+}
+
+// SetLimit changes the limit and keeps what has been spent, but for a charge made
+// at that very moment. A bucket that had no limit starts full.
 func (b *Bucket) SetLimit(now time.Time, l Limit) {
-	now = b.lock(now)
-	defer b.mu.Unlock()
-	b.events.set(now, l.Events, l.Burst)
-	b.bytes.set(now, l.Bytes, l.ByteBurst)
+	for {
+		old := b.state.Load()
+		if old != nil && old.limit == l {
+			return
+		}
+		s := &bucketState{limit: l, since: now}
+		events, bytes := b.at(now)
+		if old != nil && old.limited() {
+			s.since = old.since.Add(time.Duration(old.latest.Load()))
+		}
+		s.events.start(l.Events, l.Burst, events)
+		s.bytes.start(l.Bytes, l.ByteBurst, bytes)
+		if b.state.CompareAndSwap(old, s) {
+			return
+		}
+	}
+}
+
+func (s *bucketState) limited() bool { return s.limit.Events > 0 || s.limit.Bytes > 0 }
+
+// Limit returns the limit last set.
+func (b *Bucket) Limit() Limit {
+	if s := b.state.Load(); s != nil {
+		return s.limit
+	}
+	return Limit{}
+}
+
+// Take spends from the bucket if it can pay now, and else returns how long it takes until it can.
+func (b *Bucket) Take(now time.Time, events, bytes int) (wait time.Duration) {
+	wait, _ = Budget{b}.Wait(now, events, bytes)
+	if wait == 0 {
+		Budget{b}.Charge(now, events, bytes)
+	}
+	return wait
 }
 
 // Full reports whether nothing is spent, so that forgetting the bucket would
 // forgive nothing.
 func (b *Bucket) Full(now time.Time) bool {
-	now = b.lock(now)
-	defer b.mu.Unlock()
-	return b.events.full(now) && b.bytes.full(now)
+	events, bytes := b.at(now)
+	return events.full() && bytes.full()
 }
 
-func (b *Bucket) lock(now time.Time) time.Time {
-	b.mu.Lock()
-	if now.After(b.latest) {
-		b.latest = now
-	}
-	return b.latest
+// Spent returns the part of the burst that is used, of events or else of bytes, from 0 to 1.
+func (b *Bucket) Spent(now time.Time) float64 {
+	events, bytes := b.at(now)
+	return max(events.used(), bytes.used())
 }
 
-// tokens is a token bucket that has no limit when its limiter is nil.
-type tokens struct{ limiter *rate.Limiter }
-
-func (t *tokens) set(now time.Time, perSecond float64, burst int) {
-	if burst == 0 {
-		burst = int(math.Ceil(min(perSecond, math.MaxInt32)))
+// at reads the bucket. It writes nothing if there is no limit, so any number of cores can share it.
+func (b *Bucket) at(now time.Time) (events, bytes level) {
+	s := b.state.Load()
+	if s == nil || !s.limited() {
+		return level{}, level{}
 	}
-	switch {
-	case perSecond == 0:
-		t.limiter = nil
-	case t.limiter == nil:
-		t.limiter = rate.NewLimiter(rate.Limit(perSecond), burst)
-	default:
-		t.limiter.SetLimitAt(now, rate.Limit(perSecond))
-		t.limiter.SetBurstAt(now, burst)
+	passed, latest := int64(now.Sub(s.since)), s.latest.Load()
+	for passed > latest && !s.latest.CompareAndSwap(latest, passed) {
+		latest = s.latest.Load()
 	}
-}
-
-func (t tokens) burst() int {
-	if t.limiter == nil {
-		return math.MaxInt32
-	}
-	return t.limiter.Burst()
-}
-
-func (t tokens) available(now time.Time) int {
-	if t.limiter == nil {
-		return math.MaxInt32
-	}
-	return int(max(0, min(t.limiter.TokensAt(now), math.MaxInt32)))
-}
-
-func (t tokens) full(now time.Time) bool {
-	return t.limiter == nil || t.limiter.TokensAt(now) >= float64(t.burst())
-}
-
-// earned is what comes in over d: at least one token and at most a burst.
-func (t tokens) earned(d time.Duration) int {
-	if t.limiter == nil {
-		return math.MaxInt32
-	}
-	return int(max(1, min(float64(t.limiter.Limit())*d.Seconds(), float64(t.burst()))))
-}
-
-// wait is the time until n tokens are there, or a burst if n is more than that.
-func (t tokens) wait(now time.Time, n int) time.Duration {
-	if t.limiter == nil || n == 0 {
-		return 0
-	}
-	const longest = 24 * 60 * 60 // seconds; keeps a tiny rate from overflowing
-	short := float64(min(n, t.burst())) - t.limiter.TokensAt(now)
-	return time.Duration(math.Ceil(max(0, min(short/float64(t.limiter.Limit()), longest)) * float64(time.Second)))
-}
-
-// take spends n tokens, into debt if need be. A limiter refuses more than its
-// burst in one piece.
-func (t tokens) take(now time.Time, n int) {
-	for ; t.limiter != nil && n > 0; n -= t.burst() {
-		t.limiter.ReserveN(now, min(n, t.burst()))
-	}
+	passed = max(passed, latest)
+	return s.events.after(passed), s.bytes.after(passed)
 }

@@ -13,16 +13,16 @@ type Budget []*Bucket
 func (b Budget) Burst() int {
 	burst := math.MaxInt32
 	for _, bucket := range b {
-		bucket.mu.Lock()
-		burst = min(burst, bucket.events.burst())
-		bucket.mu.Unlock()
+		if l := bucket.Limit(); l.Events > 0 {
+			burst = min(burst, burstOf(l.Events, l.Burst))
+		}
 	}
 	return burst
 }
 
 // Available returns the events and bytes that every bucket holds now.
 func (b Budget) Available(now time.Time) (events, bytes int) {
-	available, _ := b.survey(now, 0, amount{math.MaxInt32, math.MaxInt32})
+	available, _ := b.holdings(now, 0, amount{math.MaxInt32, math.MaxInt32})
 	return available.events, available.bytes
 }
 
@@ -31,11 +31,10 @@ func (b Budget) Available(now time.Time) (events, bytes int) {
 // can be paid once that bucket is full.
 func (b Budget) Wait(now time.Time, events, bytes int) (wait time.Duration, slowest int) {
 	for i, bucket := range b {
-		at := bucket.lock(now)
-		if w := max(bucket.events.wait(at, events), bucket.bytes.wait(at, bytes)); w > wait {
+		eventLevel, byteLevel := bucket.at(now)
+		if w := max(eventLevel.wait(events), byteLevel.wait(bytes)); w > wait {
 			wait, slowest = w, i
 		}
-		bucket.mu.Unlock()
 	}
 	return wait, slowest
 }
@@ -45,11 +44,8 @@ func (b Budget) Wait(now time.Time, events, bytes int) (wait time.Duration, slow
 // ones, so that connections which share a budget take turns.
 func (b Budget) Charge(now time.Time, events, bytes int) (hold time.Duration) {
 	for _, bucket := range b {
-		at := bucket.lock(now)
-		hold = max(hold, bucket.events.wait(at, events), bucket.bytes.wait(at, bytes))
-		bucket.events.take(at, events)
-		bucket.bytes.take(at, bytes)
-		bucket.mu.Unlock()
+		eventLevel, byteLevel := bucket.at(now)
+		hold = max(hold, eventLevel.take(events), byteLevel.take(bytes))
 	}
 	return hold
 }
@@ -61,14 +57,13 @@ func (a amount) atMost(events, bytes int) amount {
 	return amount{min(a.events, events), min(a.bytes, bytes)}
 }
 
-// survey returns what every bucket holds now, and what each earns over d.
-func (b Budget) survey(now time.Time, d time.Duration, most amount) (available, earned amount) {
+// holdings returns what every bucket holds now, and what each earns over d.
+func (b Budget) holdings(now time.Time, d time.Duration, most amount) (available, earned amount) {
 	available, earned = most, most
 	for _, bucket := range b {
-		at := bucket.lock(now)
-		available = available.atMost(bucket.events.available(at), bucket.bytes.available(at))
-		earned = earned.atMost(bucket.events.earned(d), bucket.bytes.earned(d))
-		bucket.mu.Unlock()
+		eventLevel, byteLevel := bucket.at(now)
+		available = available.atMost(eventLevel.available(), byteLevel.available())
+		earned = earned.atMost(eventLevel.earnedOver(d), byteLevel.earnedOver(d))
 	}
 	return available, earned
 }

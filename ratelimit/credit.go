@@ -37,7 +37,7 @@ func (m *Meter) Spend(now time.Time, events, bytes, lastBytes int) bool {
 // Credit once granted is never taken back.
 func (m *Meter) Grant(now time.Time, b Budget, sharers int) Credit {
 	sharers = max(1, sharers)
-	more, least := b.survey(now, quantum, amount{window.events * sharers, window.bytes * sharers})
+	more, least := b.holdings(now, quantum, amount{window.events * sharers, window.bytes * sharers})
 	more = amount{more.events / sharers, more.bytes / sharers}
 	// Only a sender with no credit left has nothing on its way that a wait would condemn.
 	if m.events >= m.limit.Events || m.bytes >= m.limit.Bytes {

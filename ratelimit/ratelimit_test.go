@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"math/rand/v2"
+	"sync"
 	"testing"
 	"time"
 )
@@ -116,5 +117,31 @@ func TestCreditCannotBeExceededOrHurried(t *testing.T) {
 	budget.Charge(start, 5, 0)
 	if granted().Spend(start.Add(999*time.Millisecond), 1, 1, 1) || !granted().Spend(start.Add(time.Second), 1, 1, 1) {
 		t.Error("credit from an empty bucket must hold after one second, and no sooner")
+	}
+}
+
+func TestConcurrentChargesAllCount(t *testing.T) {
+	b := newBucket(Limit{Events: 1, Burst: 10000})
+	var chargers sync.WaitGroup
+	for range 8 {
+		chargers.Go(func() {
+			for range 1000 {
+				b.SetLimit(start, Limit{Events: 1, Burst: 10000})
+				Budget{b}.Charge(start, 1, 0)
+			}
+		})
+	}
+	chargers.Wait()
+	if left, _ := (Budget{b}).Available(start); left != 2000 {
+		t.Fatalf("%d are left, want 2000", left)
+	}
+}
+
+func TestASenderAtExactlyTheRateNeverWaits(t *testing.T) {
+	b := newBucket(Limit{Events: 0.1, Burst: 1})
+	for i := range 100000 {
+		if wait := b.Take(start.Add(time.Duration(i)*10*time.Second), 1, 0); wait > 0 {
+			t.Fatalf("event %d waits %v", i, wait)
+		}
 	}
 }

@@ -1,0 +1,110 @@
+package accounts
+
+import (
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit"
+)
+
+// maxHold is the longest that a packet waits for a budget which others drained after
+// its credit was granted. It is below the shortest silence that ends a connection.
+const maxHold = 2 * time.Second
+
+// Credit extends the connection's credit. Only budgets that are enforced limit it.
+func (c *Conn) Credit(now time.Time, mode policies.Mode) wire.Credit {
+	var budget ratelimit.Budget
+	if mode == policies.Enforce {
+		budget = c.budget
+	}
+	credit := c.meter.Grant(now, budget, int(c.publishers.Load()))
+	return wire.NewCredit(credit.Events, credit.Bytes, credit.Wait)
+}
+
+// A Payment is what one packet of events owes.
+type Payment struct {
+	conn       *Conn
+	typeBudget ratelimit.Budget
+	rateType   string
+	paced      bool // by credit and holds
+	inCredit   bool
+}
+
+// Receive counts a packet's leaves against the credit, whatever becomes of them.
+func (c *Conn) Receive(now time.Time, cred *identity.Credential, rules *policies.Rules, leaves []pla.Leaf) Payment {
+	if !c.publishing {
+		c.publishing = true
+		c.publishers.Add(1)
+	}
+	return Payment{
+		conn: c, typeBudget: c.typeBudget(now, cred, rules), rateType: rules.RateType, paced: rules.RateMode == policies.Enforce,
+		inCredit: c.meter.Spend(now, len(leaves), Size(leaves), len(leaves[len(leaves)-1].Data)),
+	}
+}
+
+// Size is the bytes that some leaves are charged for.
+func Size(leaves []pla.Leaf) (n int) {
+	for i := range leaves {
+		n += len(leaves[i].Data)
+	}
+	return n
+}
+
+// Check returns how many of the leaves can be paid for soon. The refusal is nil only if all of them
+// can be paid for at once. It spends nothing.
+func (p *Payment) Check(now time.Time, leaves []pla.Leaf) (affordable int, _ *wire.Refusal) {
+	affordable = p.fit(now, leaves)
+	wait, slowest := p.conn.budget.Wait(now, affordable, Size(leaves[:affordable]))
+	switch {
+	case p.paced && !p.inCredit:
+		return 0, wire.Defer(wire.Rate, wait, "the packet goes beyond this connection's credit; send only what the last ack allows")
+	case wait == 0 && affordable == len(leaves):
+		return affordable, nil
+	case wait > maxHold:
+		affordable = 0
+	}
+	return affordable, p.overBudget(now, wait, slowest)
+}
+
+// fit counts the leaves that fit in one burst and in what the type's budget holds now. Neither credit
+// nor a hold serves a type's budget, since they would slow the connection's other types too.
+func (p *Payment) fit(now time.Time, leaves []pla.Leaf) (n int) {
+	events, bytes := p.typeBudget.Available(now)
+	for most := min(len(leaves), events, p.conn.budget.Burst()); n < most && bytes > 0; n++ {
+		bytes -= len(leaves[n].Data)
+	}
+	return n
+}
+
+// Charge spends from every budget, and returns how long the events must be held back.
+func (p *Payment) Charge(now time.Time, events, bytes int) (hold time.Duration) {
+	p.typeBudget.Charge(now, events, bytes)
+	hold = p.conn.budget.Charge(now, events, bytes)
+	if !p.paced {
+		return 0
+	}
+	return hold
+}
+
+// RefuseRest refuses the leaves that were not affordable, once the others have been charged.
+func (p *Payment) RefuseRest(now time.Time) *wire.Refusal { return p.overBudget(now, 0, 0) }
+
+// overBudget names the slowest of the connection's budgets, or else the type's.
+func (p *Payment) overBudget(now time.Time, wait time.Duration, slowest int) *wire.Refusal {
+	var whose string
+	switch {
+	case wait == 0 && p.typeBudget != nil:
+		wait, _ = p.typeBudget.Wait(now, 1, 1)
+		whose = "this identity's budget for the type " + p.rateType
+	case slowest == 0:
+		whose = "this identity's budget"
+	case slowest <= len(p.conn.sponsors):
+		whose = "the budget that this identity shares with others of its invite or issuer"
+	default:
+		whose = "the budget of this address's network"
+	}
+	return wire.Defer(wire.Rate, wait, "%s is used up; send more slowly, or ask the operator for more", whose)
+}
