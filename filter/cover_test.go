@@ -115,11 +115,20 @@ func TestCatchAllAgainstBruteForce(t *testing.T) {
 			if found += oneIf(got); got && !want || v.patterns == nil && got != want {
 				t.Fatalf("%q: got %v", union, got)
 			}
+			if got && hasGap(union) {
+				t.Fatalf("%q is a catch-all, and has a gap", union)
+			}
 		}
 		if found < 300 {
 			t.Errorf("only %d catch-alls were found", found)
 		}
 	}
+}
+
+// hasGap looks for a gap in the whole union, and in one that grows a filter at a time.
+func hasGap(union []*Filter) bool {
+	growing := FindGap()
+	return FindGap(union...) != nil || !slices.ContainsFunc(union, func(f *Filter) bool { return !growing.Exclude(f) })
 }
 
 func many(t testing.TB, n int, text func(i int) string) []*Filter {
@@ -173,6 +182,9 @@ func TestCatchAll(t *testing.T) {
 	check := func(name string, union []*Filter, want bool) {
 		if plain, padded := CatchAll(union...), CatchAll(slices.Concat(padding, union)...); plain != want || padded != want {
 			t.Errorf("%s: got %v, and %v with padding", name, plain, padded)
+		}
+		if want && hasGap(union) {
+			t.Errorf("%s has a gap", name)
 		}
 	}
 	for _, text := range []string{

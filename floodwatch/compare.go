@@ -29,7 +29,7 @@ func (d *Detector) Compare(eventType string, schema *event.Schema, publisher str
 			own, usual = m.compare(marks, rows, schema, publisher)
 		}
 	}
-	if m, _ := d.declared.Peek(schema); own == nil {
+	if m := d.declared.peek(schema); own == nil {
 		if marks := d.marks(tallyKey{party: publisher, schema: schema}, m); len(marks) > 0 {
 			return m.compare(marks, rows, schema, publisher)
 		}
@@ -39,8 +39,8 @@ func (d *Detector) Compare(eventType string, schema *event.Schema, publisher str
 
 // marks returns a publisher's trail, oldest first, if m can read it.
 func (d *Detector) marks(key tallyKey, m *model) (marks []address) {
-	k, ok := d.tracks.Peek(key)
-	if !ok || m == nil {
+	k := d.tracks.peek(key)
+	if k == nil || m == nil {
 		return nil
 	}
 	k.mu.Lock()

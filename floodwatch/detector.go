@@ -7,14 +7,13 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/chore"
 )
 
 const (
-	// Past these bounds, what has been quiet for longest is forgotten.
+	// Past these bounds, what has been quiet is forgotten.
 	maxTracks = 1 << 15
 	maxPools  = 1 << 12
 	// minTeachers keeps a publisher from making a subtype with a model of its own liking.
@@ -26,9 +25,9 @@ const (
 // clock, and is safe for concurrent use.
 type Detector struct {
 	windows  typeTable[window]
-	declared *lru.Cache[*event.Schema, *model]
-	tracks   *lru.Cache[tallyKey, *track]
-	pools    *lru.Cache[tallyKey, *pool]
+	declared cache[*event.Schema, model]
+	tracks   cache[tallyKey, track]
+	pools    cache[tallyKey, pool]
 	due      chan struct{}
 	pending  atomic.Bool
 	learning sync.Mutex
@@ -42,14 +41,7 @@ type tallyKey struct {
 }
 
 // NewDetector returns a Detector that has seen nothing.
-func NewDetector() *Detector {
-	d := &Detector{due: make(chan struct{}, 1)}
-	// These fail only on a size below 1.
-	d.declared, _ = lru.New[*event.Schema, *model](maxTypes)
-	d.tracks, _ = lru.New[tallyKey, *track](maxTracks)
-	d.pools, _ = lru.New[tallyKey, *pool](maxPools)
-	return d
-}
+func NewDetector() *Detector { return &Detector{due: make(chan struct{}, 1)} }
 
 // Seed makes the findings the same for the same traffic. Call it before any other method.
 func (d *Detector) Seed(seed uint64) { d.windows.seed = &seed }
@@ -98,10 +90,10 @@ func (d *Detector) Judge(now time.Time, b *Batch) Finding {
 		windows, h.hungry = append(windows, w), h.hungry || !w.full.Load()
 	}
 	if h.model == nil && b.Schema != nil {
-		h.model, h.key.schema = obtain(d.declared, b.Schema, func() *model { return declaredModel(b.Schema) }), b.Schema
+		h.model, h.key.schema = d.declared.obtain(b.Schema, maxTypes, func() *model { return declaredModel(b.Schema) }), b.Schema
 	}
 	h.key.party = b.Publisher
-	h.track = obtain(d.tracks, h.key, func() *track { return &track{sampler: sampler{chance: *d.windows.chance(b.Publisher)}} })
+	h.track = d.tracks.obtain(h.key, maxTracks, func() *track { return &track{sampler: sampler{chance: *d.windows.chance(b.Publisher)}} })
 	h.track.mu.Lock()
 	defer h.track.mu.Unlock()
 	h.track.arrive(now, len(b.Events))
@@ -199,20 +191,9 @@ func (d *Detector) poolsOf(h *hearing) []*pool {
 	}
 	for _, group := range append(slices.Clip(h.Groups), newcomers) {
 		key := tallyKey{group, h.key.window, h.key.schema}
-		h.pools = append(h.pools, obtain(d.pools, key, func() *pool { return &pool{group: group} }))
+		h.pools = append(h.pools, d.pools.obtain(key, maxPools, func() *pool { return &pool{group: group} }))
 	}
 	return h.pools
-}
-
-func obtain[K comparable, V any](cache *lru.Cache[K, *V], key K, start func() *V) *V {
-	v, ok := cache.Get(key)
-	if !ok {
-		v = start()
-		if other, ok, _ := cache.PeekOrAdd(key, v); ok {
-			return other
-		}
-	}
-	return v
 }
 
 // Forget drops the model of a type, unless it was begun or loaded before since.

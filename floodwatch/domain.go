@@ -9,33 +9,32 @@ import (
 )
 
 const (
+	// maxDomains is how many schemas keep the events that stand in for their traffic.
+	maxDomains   = 128
 	domainPoints = 2000
 	// domainBytes leaves a schema of very large events fewer points, which are a random sample.
 	domainBytes = 2 << 20
 )
 
-// A Domain stands in for a type's traffic until there is enough of it: events
-// spread evenly over the values that a schema declares.
-type Domain struct{ points []event.Event }
-
-// NewDomain spreads events over the domains in s. Each attribute takes every
+// newDomain spreads events over the domains in s. Each attribute takes every
 // slice of its domain once (a Latin hypercube), so the share of a condition on
 // one attribute is all but exact, and the same schema always gives the same shares.
-func NewDomain(s *event.Schema) *Domain {
+func newDomain(s *event.Schema) *snapshot {
 	attrs := s.Attributes
 	shuffle := rand.New(rand.NewPCG(1, 1))
 	orders := make([][]int, len(attrs))
 	for i := range orders {
 		orders[i] = shuffle.Perm(domainPoints)
 	}
-	d := &Domain{}
+	d := &snapshot{series: rand.Uint64()}
 	values := map[string]event.Value{}
 	for n, size := 0, 0; n < domainPoints && size < domainBytes; n++ {
 		for i := range attrs {
 			values[attrs[i].Name] = valueAt(&attrs[i], (float64(orders[i][n])+0.5)/domainPoints)
 		}
 		if e, err := event.New(values); err == nil { // else no such event can be published
-			d.points, size = append(d.points, e), size+len(e.Bytes())
+			d.points = append(d.points, weighedPoint{&point{event: e, by: someone, serial: uint64(n + 1), slot: n}, 1})
+			size += len(e.Bytes())
 		}
 	}
 	return d
@@ -62,14 +61,3 @@ func valueAt(a *event.Attribute, at float64) event.Value {
 
 // someone signs the domain's events: present, but nobody whom a filter could name.
 var someone = filter.Signer{ID: "\xff", Name: "\xff", IssuerID: "\xff", IssuerName: "\xff"}
-
-// Share returns the part of the domain that m takes in.
-func (d *Domain) Share(eventType string, m Matcher) float64 {
-	matched := 0
-	for _, e := range d.points {
-		if m(eventType, e, &someone) {
-			matched++
-		}
-	}
-	return float64(matched) / float64(max(1, len(d.points)))
-}

@@ -3,21 +3,16 @@ package floodwatch
 // Forgive forgets the evidence against a publisher. A pool cannot tell its members' parts
 // apart, so those of a type in which the publisher had a verdict start afresh.
 func (d *Detector) Forgive(publisher string) {
-	for _, key := range d.tracks.Keys() {
-		if key.party != publisher {
-			continue
+	forgiven := map[tallyKey]*track{}
+	d.tracks.remove(func(key tallyKey, k *track) bool {
+		if key.party == publisher {
+			forgiven[key] = k
 		}
-		if k, ok := d.tracks.Peek(key); ok && k.hadVerdict() {
-			d.dropPools(key)
-		}
-		d.tracks.Remove(key)
-	}
-}
-
-func (d *Detector) dropPools(like tallyKey) {
-	for _, key := range d.pools.Keys() {
-		if key.window == like.window && key.schema == like.schema {
-			d.pools.Remove(key)
+		return key.party == publisher
+	})
+	for like, k := range forgiven {
+		if k.hadVerdict() {
+			d.pools.remove(func(key tallyKey, _ *pool) bool { return key.window == like.window && key.schema == like.schema })
 		}
 	}
 }

@@ -2,8 +2,10 @@ package floodwatch
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -36,20 +38,28 @@ const (
 // A sample of one type is divided by period and by publisher, so that neither a
 // burst nor a loud publisher can push the rest out.
 type sample struct {
-	born time.Time
+	born   time.Time
+	series uint64
+	seen   atomic.Int64 // changes only under mu
+	latest atomic.Pointer[snapshot]
 
-	mu       sync.Mutex
-	chance   *rand.Rand
-	periods  []*period // oldest first
-	seen     int
-	reported int // seen, when observe last reported a change
+	mu        sync.Mutex
+	chance    *rand.Rand
+	periods   []*period // oldest first; only the last one changes
+	reported  int64     // seen, when observe last reported a change
+	kept      uint64    // points so far
+	slots     int
+	freeSlots []int
+}
+
+func newSample(now time.Time, chance rand.Source) *sample {
+	return &sample{born: now, series: rand.Uint64(), chance: rand.New(chance)}
 }
 
 type period struct {
 	ends        time.Time
-	chance      *rand.Rand // its sample's
-	salt        uint64     // for choosing a shared cell
-	cells       []*cell    // in order of arrival, so that the same traffic gives the same sample
+	salt        uint64  // for choosing a shared cell
+	cells       []*cell // in order of arrival, so that the same traffic gives the same sample
 	byPublisher map[string]*cell
 	seen        int
 	cost        int
@@ -58,15 +68,18 @@ type period struct {
 // A cell is a uniform sample of one publisher's events in one period.
 type cell struct {
 	publisher string
-	points    []point
+	points    []*point
 	seen      int
 	cost      int
 }
 
+// A point is an event in a sample. It never changes.
 type point struct {
-	eventType string
+	eventType string // empty for a declared value
 	event     event.Event
-	by        *filter.Signer
+	by        filter.Signer // a copy, lest the sample keep the whole credential alive
+	serial    uint64        // higher than that of every earlier point
+	slot      int           // a small number that no other point has while this one is kept
 }
 
 func (p *point) cost() int { return max(minCost, len(p.event.Bytes())) }
@@ -75,39 +88,44 @@ func (p *point) cost() int { return max(minCost, len(p.event.Bytes())) }
 func (s *sample) observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	changed = s.turn(now)
+	changed = s.openPeriod(now)
 	open := s.periods[len(s.periods)-1]
 	c := open.cell(by.ID)
 	changed = changed || c.seen == 0 && len(open.cells) <= minPublishers
-	open.offer(c, eventType, by, events)
-	s.seen += len(events)
-	if s.seen < minEvents || !changed && s.seen < s.reported+s.reported/4 {
+	s.offer(open, c, eventType, by, events)
+	seen := s.seen.Add(int64(len(events)))
+	if seen < minEvents || !changed && seen < s.reported+s.reported/4 {
 		return false
 	}
-	s.reported = s.seen
+	s.reported = seen
 	return true
 }
 
-// turn opens a new period if one is due.
-func (s *sample) turn(now time.Time) bool {
+// openPeriod opens a new period if one is due.
+func (s *sample) openPeriod(now time.Time) bool {
 	if n := len(s.periods); n > 0 {
 		last := s.periods[n-1]
 		if now.Before(last.ends) || last.seen < periodEvents {
 			return false
 		}
-		last.trim(closedBudget)
+		s.trim(last, closedBudget)
 		if n == maxPeriods {
-			s.periods = append(s.periods[:0], s.periods[1:]...)
+			for _, c := range s.periods[0].cells {
+				for _, p := range c.points {
+					s.freeSlots = append(s.freeSlots, p.slot)
+				}
+			}
+			s.periods = slices.Delete(s.periods, 0, 1)
 		}
 	}
 	length := max(shortestPeriod, min(now.Sub(s.born)/4, longestPeriod))
-	s.periods = append(s.periods, &period{ends: now.Add(length), chance: s.chance, salt: s.chance.Uint64(), byPublisher: map[string]*cell{}})
+	s.periods = append(s.periods, &period{ends: now.Add(length), salt: s.chance.Uint64(), byPublisher: map[string]*cell{}})
 	return true
 }
 
 func (p *period) cell(publisher string) *cell {
 	if p.byPublisher[publisher] == nil && len(p.cells) >= ownCells {
-		publisher = strconv.Itoa(int(source(p.salt, publisher).Uint64() % sharedCells))
+		publisher = strconv.Itoa(int(seeded(p.salt, publisher).Uint64() % sharedCells))
 	}
 	c := p.byPublisher[publisher]
 	if c == nil {
@@ -117,34 +135,34 @@ func (p *period) cell(publisher string) *cell {
 	return c
 }
 
-// source returns random numbers that depend only on a seed and a name.
-func source(seed uint64, name string) *rand.PCG {
+// seeded returns random numbers that depend only on a seed and a name.
+func seeded(seed uint64, name string) *rand.PCG {
 	return rand.NewPCG(seed, xxhash.Sum64String(name))
 }
 
 // offer is reservoir sampling, with a reservoir that grows until it is first trimmed.
-func (p *period) offer(c *cell, eventType string, by *filter.Signer, events []event.Event) {
+func (s *sample) offer(p *period, c *cell, eventType string, by *filter.Signer, events []event.Event) {
 	p.seen += len(events)
 	for _, e := range events {
 		c.seen++
 		if len(c.points) < c.seen-1 {
-			slot := p.chance.IntN(c.seen)
-			if slot >= len(c.points) {
+			place := s.chance.IntN(c.seen)
+			if place >= len(c.points) {
 				continue
 			}
-			p.drop(c, slot)
+			s.drop(p, c, place)
 		}
-		signer := *by // a copy, lest the sample keep the whole credential alive
-		kept := point{eventType, detach(e), &signer}
+		s.kept++
+		kept := &point{eventType, detach(e), *by, s.kept, s.takeSlot()}
 		c.points = append(c.points, kept)
 		c.cost += kept.cost()
 		p.cost += kept.cost()
-		p.trim(openBudget)
+		s.trim(p, openBudget)
 	}
 }
 
 // trim drops random events from the largest cells.
-func (p *period) trim(budget int) {
+func (s *sample) trim(p *period, budget int) {
 	for p.cost > budget {
 		var largest *cell
 		for _, c := range p.cells {
@@ -152,15 +170,25 @@ func (p *period) trim(budget int) {
 				largest = c
 			}
 		}
-		p.drop(largest, p.chance.IntN(len(largest.points)))
+		s.drop(p, largest, s.chance.IntN(len(largest.points)))
 	}
 }
 
-func (p *period) drop(c *cell, i int) {
+func (s *sample) takeSlot() (slot int) {
+	if last := len(s.freeSlots) - 1; last >= 0 {
+		slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
+		return slot
+	}
+	s.slots++
+	return s.slots - 1
+}
+
+func (s *sample) drop(p *period, c *cell, i int) {
+	s.freeSlots = append(s.freeSlots, c.points[i].slot)
 	c.cost -= c.points[i].cost()
 	p.cost -= c.points[i].cost()
 	last := len(c.points) - 1
-	c.points[i], c.points[last] = c.points[last], point{}
+	c.points[i], c.points[last] = c.points[last], nil
 	c.points = c.points[:last]
 }
 

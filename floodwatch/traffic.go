@@ -1,9 +1,8 @@
 // Package floodwatch watches the content space. A [Detector] catches publishers that
-// sweep it. [Traffic] and [Domain] measure how much of it a set of filters takes in.
+// sweep it. A [Union] of filters is a black hole if it takes in too much of the [Traffic].
 package floodwatch
 
 import (
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -11,12 +10,12 @@ import (
 	"github.com/weir-relay/weir/filter"
 )
 
-// A Matcher reports whether some filters take in an event of the given type.
-type Matcher func(eventType string, e event.Event, by *filter.Signer) bool
-
 // Traffic keeps a long sample of each type, its subtypes included. It is safe for
 // concurrent use, and the zero Traffic is empty.
-type Traffic struct{ samples typeTable[sample] }
+type Traffic struct {
+	samples typeTable[sample]
+	domains cache[*event.Schema, snapshot]
+}
 
 // Seed makes the samples the same for the same traffic. Call it before any other method.
 func (t *Traffic) Seed(seed uint64) { t.samples.seed = &seed }
@@ -25,7 +24,7 @@ func (t *Traffic) Seed(seed uint64) { t.samples.seed = &seed }
 // shares may have changed enough to be worth measuring again.
 func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) (changed bool) {
 	for name := range event.Lineage(eventType) {
-		s := t.samples.use(now, name, by.ID, func() *sample { return &sample{born: now, chance: rand.New(t.samples.chance(name))} })
+		s := t.samples.use(now, name, by.ID, func() *sample { return newSample(now, t.samples.chance(name)) })
 		if s == nil {
 			break
 		}
@@ -49,24 +48,18 @@ func (t *Traffic) Types(parent string) []string {
 	return names
 }
 
-// Share returns the part of a type's traffic that m takes in. It reports false
-// until the sample has seen 1,000 events and 3 publishers.
-func (t *Traffic) Share(eventType string, m Matcher) (float64, bool) {
-	s := t.samples.find(eventType)
+// recent returns a type's sample, or nil until that has seen 1,000 events and 3 publishers.
+func (t *Traffic) recent(eventType string) *snapshot {
+	if s := t.samples.find(eventType); s != nil {
+		return s.snapshot()
+	}
+	return nil
+}
+
+// declared returns events that stand in for the traffic of a type with a schema, or nil if it has none.
+func (t *Traffic) declared(s *event.Schema) *snapshot {
 	if s == nil {
-		return 0, false
+		return nil
 	}
-	// Filters run outside the sample's lock, so that no subscriber holds up a publisher.
-	points := s.weighed()
-	var matched, total float64
-	for _, p := range points {
-		total += p.weight
-		if m(p.eventType, p.event, p.by) {
-			matched += p.weight
-		}
-	}
-	if total == 0 {
-		return 0, false
-	}
-	return matched / total, true
+	return t.domains.obtain(s, maxDomains, func() *snapshot { return newDomain(s) })
 }

@@ -13,12 +13,9 @@ import (
 
 var start = time.Unix(1e9, 0)
 
-func matcher(t *testing.T, text string) Matcher {
-	f, err := filter.Parse(text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return func(_ string, e event.Event, by *filter.Signer) bool { return f.Match(e, by) }
+func matcher(t *testing.T, text string) func(*point) bool {
+	f := parseFilter(t, text)
+	return func(p *point) bool { return f.Match(p.event, &p.by) }
 }
 
 // send has a publisher send count events whose "n" rises from low up to high.
@@ -36,8 +33,8 @@ func send(t *testing.T, traffic *Traffic, at time.Duration, eventType, publisher
 // wantShare allows more than five standard errors of a sample.
 func wantShare(t *testing.T, traffic *Traffic, eventType, text string, want float64) {
 	t.Helper()
-	if got, ok := traffic.Share(eventType, matcher(t, text)); !ok || math.Abs(got-want) > 0.07 {
-		t.Errorf("%s: got %.3f (%t), want %.3f", text, got, ok, want)
+	if got := traffic.recent(eventType).share(matcher(t, text)); math.Abs(got-want) > 0.07 {
+		t.Errorf("%s: got %.3f, want %.3f", text, got, want)
 	}
 }
 
@@ -50,7 +47,7 @@ func TestSharesFollowTheTrafficWhateverItsOrder(t *testing.T) {
 	wantShare(t, &traffic, "alert", "n < 50", 0.3)
 	wantShare(t, &traffic, "alert", "n >= 200", 0.1)
 	wantShare(t, &traffic, "alert", "$publisher = 'c'", 0.3)
-	if _, ok := traffic.Share("alert.fire", matcher(t, "n < 50")); ok {
+	if traffic.recent("alert.fire") != nil {
 		t.Error("two publishers were enough")
 	}
 }
@@ -63,8 +60,7 @@ func TestASeedFixesTheSample(t *testing.T) {
 		for i := range 400 {
 			send(t, &traffic, time.Duration(i)*50*time.Millisecond, "quake", fmt.Sprint(i%200), 20+i%7, i, 1000)
 		}
-		got, _ := traffic.Share("quake", matcher(t, "n < 500"))
-		return got
+		return traffic.recent("quake").share(matcher(t, "n < 500"))
 	}
 	if first, again, other := share(1), share(1), share(2); first != again || first == other {
 		t.Errorf("one seed gave %v and %v, and another %v", first, again, other)
@@ -108,7 +104,7 @@ func TestTheSampleIsBounded(t *testing.T) {
 		traffic.Observe(start.Add(time.Duration(n)*time.Minute), "quake", by, []event.Event{large})
 	}
 	cost := 0
-	for _, p := range traffic.samples.find("quake").weighed() {
+	for _, p := range traffic.recent("quake").points {
 		cost += p.cost()
 	}
 	if cost == 0 || cost > 3<<20 {
@@ -137,13 +133,13 @@ func TestDomainShares(t *testing.T) {
 		{Name: "urgent", Type: event.TypeBool},
 		{Name: "size", Type: event.TypeFloat, Min: event.Int(0)},
 	}}
-	domain := NewDomain(schema)
+	domain := newDomain(schema)
 	for text, want := range map[string]float64{
 		"level = 10": 0.1, "level <= 5 OR level >= 6": 1, "geo.lat > 45": 0.25, "urgent": 0.5,
 		"site = 'a' AND geo.lat > 0": 0.25, "size > 100": 0, "size IS NULL": 0, "other IS NULL": 1,
 		"level > 0 AND $publisher IS NOT NULL": 1, "$publisher = 'net'": 0,
 	} {
-		if got := domain.Share("", matcher(t, text)); math.Abs(got-want) > 0.02 {
+		if got := domain.share(matcher(t, text)); math.Abs(got-want) > 0.02 {
 			t.Errorf("%s: got %.3f, want %.3f", text, got, want)
 		}
 	}

@@ -123,7 +123,7 @@ func (t *typeTable[T]) all() iter.Seq2[string, *T] {
 // they are the same on every run.
 func (t *typeTable[T]) chance(name string) *rand.PCG {
 	if t.seed == nil {
-		return source(rand.Uint64(), name)
+		return seeded(rand.Uint64(), name)
 	}
-	return source(*t.seed, name)
+	return seeded(*t.seed, name)
 }

@@ -8,11 +8,7 @@ import (
 )
 
 const (
-	sweepEvery  = 10 * time.Second
-	reviewEvery = time.Second
-	// reviewRest is how long a review rests for each unit of time that it works,
-	// so that many standing filters cannot take the processor from packets.
-	reviewRest = 9
+	sweepEvery = 10 * time.Second
 	// idleEvery is how often the sweep runs while nobody is connected.
 	idleEvery = time.Hour
 )
@@ -31,24 +27,6 @@ func (r *Relay) recheckListings(ctx context.Context) {
 		case <-r.recheck:
 		case <-due:
 		}
-	}
-}
-
-// reviewClaims judges standing subscriptions and advertisements anew whenever the
-// traffic or the policy has changed.
-func (r *Relay) reviewClaims(ctx context.Context) {
-	gate := r.gate
-	for chore.Sleep(ctx, reviewEvery) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-gate.ReviewDue():
-		}
-		began := time.Now()
-		gate.Review(func() bool {
-			defer func() { began = time.Now() }()
-			return chore.Sleep(ctx, reviewRest*time.Since(began))
-		})
 	}
 }
 

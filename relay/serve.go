@@ -41,7 +41,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.models.run(ctx) })
 	chores.Go(func() { r.monitor.KeepHistory(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
-	chores.Go(func() { r.reviewClaims(ctx) })
+	chores.Go(func() { r.gate.RunReviews(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
 	chores.Go(func() { r.authority.SaveSightings(ctx) })
 	chores.Go(func() { r.defence.Run(ctx) })

@@ -22,6 +22,22 @@ type Penalty struct {
 // Active reports whether the step has yet to end. A nil Penalty is not active.
 func (p *Penalty) Active(now time.Time) bool { return p != nil && now.Before(p.Until) }
 
+// Take returns how many of some events the penalty lets through now, and the refusal of the rest, if any.
+func (p *Penalty) Take(now time.Time, events int) (allowed int, _ *wire.Refusal) {
+	wait := p.Until.Sub(now)
+	if p.Step == admin.Throttled {
+		throttle := ratelimit.Budget{&p.Throttle}
+		available, _ := throttle.Available(now)
+		allowed = min(available, events)
+		throttle.Charge(now, allowed, 0)
+		wait, _ = throttle.Wait(now, 1, 0)
+	}
+	if allowed == events {
+		return allowed, nil
+	}
+	return allowed, p.Refusal(wait)
+}
+
 // Refusal tells a publisher to come back after wait, if that is soon.
 func (p *Penalty) Refusal(wait time.Duration) *wire.Refusal {
 	text := fmt.Sprintf("this identity is %s until %s, since %s; stop that, or ask the operator to run `weir unban`", p.Step, p.Until.UTC().Format(time.RFC3339), p.Why)

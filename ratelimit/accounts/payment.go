@@ -53,20 +53,19 @@ func Size(leaves []pla.Leaf) (n int) {
 	return n
 }
 
-// Check returns how many of the leaves can be paid for soon. The refusal is nil only if all of them
-// can be paid for at once. It spends nothing.
+// Check returns how many of the leaves can be paid for soon, or a refusal if none can. A sender that
+// is not paced must be able to pay for all of them at once. Check spends nothing.
 func (p *Payment) Check(now time.Time, leaves []pla.Leaf) (affordable int, _ *wire.Refusal) {
 	affordable = p.fit(now, leaves)
 	wait, slowest := p.conn.budget.Wait(now, affordable, Size(leaves[:affordable]))
 	switch {
 	case p.paced && !p.inCredit:
 		return 0, wire.Defer(wire.Rate, wait, "the packet goes beyond this connection's credit; send only what the last ack allows")
-	case wait == 0 && affordable == len(leaves):
+	case p.paced && wait <= maxHold && affordable > 0, wait == 0 && affordable == len(leaves):
 		return affordable, nil
-	case wait > maxHold:
-		affordable = 0
+	default:
+		return 0, p.overBudget(now, wait, slowest)
 	}
-	return affordable, p.overBudget(now, wait, slowest)
 }
 
 // fit counts the leaves that fit in one burst and in what the type's budget holds now. Neither credit

@@ -12,23 +12,27 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit/accounts"
 )
 
 // This file is the admission chain, from top to bottom, cheapest check first.
 // A check accepts, ignores or rejects. What is ignored is dropped and answered
 // through the Outlet. A rejection is returned, and ends the connection.
+//
+// A check only says what is wrong. The chain gives it a mode, and judge, passes or
+// judgeEvent then enforces the refusal, only reports it, or leaves it out.
 
 // Connect judges a new connection by its address, before any cryptography. The
 // Peer, if there is one, must be closed.
 func (g *Gate) Connect(now time.Time, addr netip.Addr, out Outlet) (*Peer, *wire.Refusal) {
-	p := &Peer{gate: g, addr: addr.Unmap().WithZone(""), out: out}
-	if r := p.refuse(p.checkShunned(now)); r != nil {
+	p := g.newPeer(addr, out)
+	if r := p.refuse(g.accounts.CheckListed(now, p.addr)); r != nil {
 		return nil, r
 	}
-	if r := p.refuse(p.joinNetwork(now)); r != nil {
+	if r := p.refuse(p.countConnection(now)); r != nil {
 		return nil, r
 	}
-	if r := p.judge(g.Policy().RateLimit.Mode, p.checkDialRate(now), "", 0); r != nil {
+	if r := p.judge(g.Policy().RateLimit.Mode, p.account.CheckDial(now), "", 0); r != nil {
 		p.Close(now)
 		return nil, r
 	}
@@ -37,10 +41,7 @@ func (g *Gate) Connect(now time.Time, addr netip.Addr, out Outlet) (*Peer, *wire
 
 // CheckEnrolment judges an attempt to get a credential, by its address.
 func (p *Peer) CheckEnrolment(now time.Time) *wire.Refusal {
-	if wait := spend(now, &p.network.enrolments); wait > 0 {
-		return p.refuse(wire.Defer(wire.Rate, wait, "this network enrols too often; try again shortly"))
-	}
-	return nil
+	return p.refuse(p.account.CheckEnrolment(now))
 }
 
 // Identify takes in a client whose key and credential have been verified, and which
@@ -48,21 +49,21 @@ func (p *Peer) CheckEnrolment(now time.Time) *wire.Refusal {
 func (p *Peer) Identify(now time.Time, cred *identity.Credential, ingress identity.ID, firstSeen time.Time) *wire.Refusal {
 	p.cred.Store(cred)
 	p.ingress = ingress
-	rules := &p.gate.Policy().Greylist
-	if wait := firstSeen.Add(time.Duration(rules.Delay)).Sub(now); wait > 0 && !cred.Has(identity.RoleAdmin) {
-		r := wire.Defer(wire.Greylisted, wait, "the relay makes a new identity wait; it is admitted in %v", wait.Round(time.Second))
-		if p.judge(rules.Mode, r, "", 0) != nil {
-			return r
-		}
+	rules := p.gate.Policy().Greylist
+	r := p.judge(rules.Mode, accounts.CheckGreylist(now, rules, cred, firstSeen), "", 0)
+	if r != nil {
+		return r
 	}
-	return p.refuse(p.joinParty(now))
+	p.identity, r = p.gate.accounts.Identify(now, p.account, cred)
+	return p.refuse(r)
 }
 
 // CheckListing judges what the blacklists say of a peer. It is safe
 // for concurrent use, and is repeated while the connection is live.
 func (p *Peer) CheckListing(now time.Time, v blacklist.Verdict, live bool) *wire.Refusal {
 	rules := &p.gate.Policy().Blacklist
-	switch p.allowed.Store(v.Allowed); {
+	p.allowed.Store(v.Allowed)
+	switch {
 	case p.Credential() != nil && p.Credential().Has(identity.RoleAdmin): // somebody must be able to undo a listing
 		return nil
 	case v.Status == blacklist.Listed:
@@ -71,7 +72,8 @@ func (p *Peer) CheckListing(now time.Time, v blacklist.Verdict, live bool) *wire
 		return p.judge(rules.Mode, wire.Defer(wire.Unavailable, time.Second,
 			"the relay cannot reach its blacklists, and admits nobody until it can; try again later"), "", 0)
 	default:
-		p.clearListed()
+		p.wasListed.Store(false)
+		p.gate.accounts.ClearListed(p.addr)
 		return nil
 	}
 }
@@ -82,42 +84,52 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	if b.Kind != pla.KindEvents || len(b.Leaves) != b.Count {
 		return false, p.refuse(wire.Refuse(wire.Malformed, "a publish frame must hold a whole packet of events"))
 	}
-	if b.Publisher, reject = p.checkSender(&b.Header); reject != nil {
+	b.Publisher, reject = p.checkSender(&b.Header)
+	if reject != nil {
 		return false, p.judge(policies.Enforce, reject, b.Type, b.Count)
 	}
-	t := p.begin(now, b)
-	if r := p.checkTime(now, &b.Header, b.Publisher); r != nil {
-		t.ignore(r)
-		return false, nil
-	}
-	if !p.grantFor(b.Type).granted {
-		t.ignore(noGrant("publish", b.Type))
-		return false, nil
-	}
-	t.checkFlood()
-	if !t.checkOrder() || !t.checkLadder() || !t.checkRoom() || !t.checkBudget() {
+	c := p.newPacketCheck(now, b)
+	if !c.worthVerifying() {
+		c.acknowledge()
 		return false, nil
 	}
 	if r := p.verify(now, &b.Packet); r != nil {
 		return false, p.judge(policies.Enforce, r, b.Type, b.Count)
 	}
-	t.charge()
-
-	p.party.mu.Lock()
-	defer p.party.mu.Unlock()
-	if !t.openStream() {
+	c.charge()
+	p.Expire(c.now)
+	if !c.openStream() {
+		c.acknowledge()
 		return true, nil
 	}
-	t.checkEvents(p.eventChecks(&t))
-	t.checkSweep()
-	t.decide()
+
+	p.publishing.Lock()
+	defer p.publishing.Unlock()
+	c.stream.State.mu.Lock()
+	defer c.stream.State.mu.Unlock()
+	if c.place(c.stream) {
+		c.checkEvents()
+		c.passes(c.rules.Floodwatch, c.checkSweep)
+		c.decide()
+	}
 	// The ack leaves first, so that its timing says nothing about subscribers.
-	t.acknowledge()
+	c.acknowledge()
 	if len(b.Admitted) > 0 {
 		p.out.Forward(b)
 		p.gate.Sample(now, b)
 	}
 	return true, nil
+}
+
+// worthVerifying makes the checks that are cheaper than a signature.
+func (c *packetCheck) worthVerifying() bool {
+	return c.passes(policies.Enforce, c.checkTime) &&
+		c.passes(policies.Enforce, c.checkGrant) &&
+		c.passes(c.rules.RateMode, c.checkFlood) &&
+		c.checkOrder() &&
+		c.passes(c.penaltyMode(), c.checkPenalty) &&
+		c.passes(policies.Enforce, c.checkRoom) &&
+		c.passes(c.rules.RateMode, c.checkBudget)
 }
 
 // checkSender holds a client to its own key and credentials, and to this relay. It
@@ -147,8 +159,8 @@ func (p *Peer) checkTime(now time.Time, h *pla.Header, named *identity.Credentia
 	return r
 }
 
-// check judges one new event of a verified packet that the budget has paid for.
-func (c *eventChecks) check(data []byte) (event.Event, *wire.Refusal) {
+// checkEvent judges one new event of a verified packet that the budget has paid for.
+func (c *packetCheck) checkEvent(data []byte) (event.Event, *wire.Refusal) {
 	if c.refuseAll != nil {
 		return event.Event{}, c.refuseAll
 	}
@@ -158,12 +170,12 @@ func (c *eventChecks) check(data []byte) (event.Event, *wire.Refusal) {
 		return e, wire.Refuse(wire.TooLarge, "%v", err)
 	case err != nil:
 		return e, wire.Refuse(wire.Schema, "%v", err)
-	case !c.scope.Allows(e, c.by):
+	case !c.peer.grant.scope.Allows(e, c.signer):
 		return e, c.outsideGrant()
-	case !c.advertised(e):
+	case !c.wholeType && !c.peer.claims.ads.match(e, c.signer):
 		return e, c.outsideAdvertisement()
 	default:
-		return e, c.checkSchema(e)
+		return e, c.judgeEvent(c.rules.SchemaMode, c.checkSchema, e)
 	}
 }
 
@@ -176,7 +188,7 @@ func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) 
 	}
 	ignore := p.judge(policies.Enforce, p.checkTime(now, &packet.Header, named), packet.Type, 0)
 	if ignore == nil && !ch.withdraw {
-		ignore = p.chargeChange(now, packet.Type)
+		ignore = p.judge(p.gate.Policy().RateLimit.Mode, p.account.CheckChange(now), packet.Type, 0)
 	}
 	if ignore != nil {
 		p.answer(&packet.Header, ignore)
@@ -186,9 +198,10 @@ func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) 
 		return p.judge(policies.Enforce, r, packet.Type, 0)
 	}
 
-	p.party.mu.Lock()
-	defer p.party.mu.Unlock()
-	p.answer(&packet.Header, p.apply(now, packet, ch))
+	p.Expire(now)
+	p.identity.claimsMu.Lock()
+	defer p.identity.claimsMu.Unlock()
+	p.answer(&packet.Header, p.apply(packet, ch))
 	return nil
 }
 
@@ -210,31 +223,29 @@ func (p *Peer) CheckCall(now time.Time, packet *pla.Packet) (reject *wire.Refusa
 
 // admitClaim judges a new subscription or advertisement, and holds it if it passes.
 func (p *Peer) admitClaim(packet *pla.Packet, ch change) *wire.Refusal {
-	h := &packet.Header
-	c, r := p.newClaim(h, ch)
+	c, r := p.newClaim(&packet.Header, ch)
+	if r != nil {
+		return p.judge(policies.Enforce, r, packet.Type, 0)
+	}
+	policy, set := p.gate.Policy(), p.identity.claimsOf(c.Kind)
+	r = p.judge(policies.Enforce, p.checkClaimGrant(c), c.Type, 0)
 	if r == nil {
-		r = p.checkClaimGrant(c)
+		r = p.judge(policy.BlackHole.Mode, c.checkEveryType(), c.Type, 0)
 	}
 	if r == nil && c.Options.Stored {
-		r = p.checkStored(c)
+		r = p.judge(policies.Enforce, p.checkStored(c), c.Type, 0)
+	}
+	if r == nil {
+		r = p.judge(policy.For(c.Type).SchemaMode, p.checkSpelling(policy, c), c.Type, 0)
 	}
 	if r != nil {
-		return p.judge(policies.Enforce, r, h.Type, 0)
-	}
-	if mode, r := p.checkSpelling(c); p.judge(mode, r, c.Type, 0) != nil {
 		return r
 	}
-	set := p.party.claimsOf(c.Kind)
-	set.add(c)
-	if !c.exempt {
-		if mode, r := p.gate.checkBlackHole(set, c.Kind, c.Type); p.judge(mode, r, c.Type, 0) != nil {
-			set.remove(c)
-			return r
-		}
+	mode, r := set.add(p.gate, c)
+	if p.judge(mode, r, c.Type, 0) != nil {
+		set.remove(c)
+		return r
 	}
-	if c.Kind == pla.KindAdvertisement {
-		p.keepSigned(c, packet)
-	}
-	p.hold(c)
+	p.hold(c, packet)
 	return nil
 }

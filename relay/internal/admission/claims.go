@@ -54,11 +54,11 @@ type Claim struct {
 	exempt bool // from black-hole checks
 }
 
-// peerClaims are the claims of one connection. They belong to the party's lock.
+// peerClaims are the claims of one connection. They change under the identity's claimsMu.
 type peerClaims struct {
 	bySubject  map[pla.StreamID]*Claim
 	ads        advertised
-	nextExpiry time.Time
+	nextExpiry time.Time // belongs to the connection's goroutine
 }
 
 // A change is what a state packet asks for.
@@ -99,7 +99,7 @@ func (p *Peer) checkStored(c *Claim) *wire.Refusal {
 	case !retained:
 		return wire.Refuse(wire.NotGranted, "this relay does not retain %[1]s; subscribe without --durable and --since, or have the operator put "+
 			`retain = "24h" in the policy, under a [[type]] with name = %[1]q`, c.Type)
-	case p.party.claimsOf(c.Kind).stored >= maxStored:
+	case p.identity.claimsOf(c.Kind).stored >= maxStored:
 		return wire.Refuse(wire.TooLarge, "an identity may read %d durable subscriptions at once; end some, or join their filters with OR", maxStored)
 	default:
 		return nil
@@ -111,9 +111,8 @@ func (p *Peer) answer(h *pla.Header, r *wire.Refusal) {
 }
 
 // apply lets the highest sequence number of a subject win.
-func (p *Peer) apply(now time.Time, packet *pla.Packet, ch change) *wire.Refusal {
+func (p *Peer) apply(packet *pla.Packet, ch change) *wire.Refusal {
 	h := &packet.Header
-	p.expireClaims(now)
 	old := p.claims.bySubject[h.Stream]
 	switch {
 	case old == nil:
@@ -121,10 +120,8 @@ func (p *Peer) apply(now time.Time, packet *pla.Packet, ch change) *wire.Refusal
 		return p.judge(policies.Enforce, wire.Refuse(wire.Replay, "the relay holds this subject at the same or a later sequence number; use a higher one"), h.Type, 0)
 	case !ch.withdraw && old.Kind == h.Kind && old.Type == h.Type && old.text == ch.text && old.Options == ch.options:
 		// A renewal is no new claim, so it is not judged as one.
-		old.seq, old.expiry = h.First, ExpiryOf(h)
-		p.claims.noteExpiry(old.expiry)
+		p.extend(old, packet)
 		if old.Kind == pla.KindAdvertisement {
-			p.keepSigned(old, packet)
 			p.out.Route(old)
 		}
 		return nil
@@ -137,7 +134,13 @@ func (p *Peer) apply(now time.Time, packet *pla.Packet, ch change) *wire.Refusal
 	return p.admitClaim(packet, ch)
 }
 
-func (p *Peer) keepSigned(c *Claim, packet *pla.Packet) {
+// extend gives a claim the number and the life of its latest packet.
+func (p *Peer) extend(c *Claim, packet *pla.Packet) {
+	c.seq, c.expiry = packet.First, ExpiryOf(&packet.Header)
+	p.claims.noteExpiry(c.expiry)
+	if c.Kind != pla.KindAdvertisement {
+		return
+	}
 	// A renewal may just have pushed the named one out.
 	c.Publisher = cmp.Or(p.named(packet.Credential), p.Credential())
 	c.Signed, _ = wire.ParseNotice(c.Publisher.String(), bytes.Clone(packet.Bytes())) // it has parsed before
@@ -152,11 +155,15 @@ func ExpiryOf(h *pla.Header) time.Time {
 }
 
 func (p *Peer) newClaim(h *pla.Header, ch change) (*Claim, *wire.Refusal) {
-	set, most := p.party.claimsOf(h.Kind), p.gate.Policy().Subscribers.MaxFilters
+	set, most := p.identity.claimsOf(h.Kind), p.gate.Policy().Subscribers.MaxFilters
 	if set.count >= most || set.text+len(ch.text) > maxFilterText {
-		return nil, wire.Refuse(wire.TooLarge, "an identity may hold %d %ss, with 4 MiB of filters; end some, or join them with IN", most, nounOf(h.Kind))
+		what := "subscriptions"
+		if h.Kind == pla.KindAdvertisement {
+			what = "advertisements"
+		}
+		return nil, wire.Refuse(wire.TooLarge, "an identity may hold %d %s, with 4 MiB of filters; end some, or join them with IN", most, what)
 	}
-	c := &Claim{Subject: h.Stream, Type: h.Type, peer: p, Kind: h.Kind, Options: ch.options, text: ch.text, seq: h.First, expiry: ExpiryOf(h)}
+	c := &Claim{Subject: h.Stream, Type: h.Type, peer: p, Kind: h.Kind, Options: ch.options, text: ch.text}
 	return c, c.readFilter()
 }
 
@@ -165,17 +172,11 @@ func (c *Claim) readFilter() *wire.Refusal {
 		return nil
 	}
 	var err error
-	if c.Filter, err = filter.Parse(c.text); err != nil {
+	c.Filter, err = filter.Parse(c.text)
+	if err != nil {
 		return wire.Refuse(wire.Malformed, "the filter cannot be read: %v", err)
 	}
 	return nil
-}
-
-func nounOf(kind pla.Kind) string {
-	if kind == pla.KindSubscription {
-		return "subscription"
-	}
-	return "advertisement"
 }
 
 // checkClaimGrant also sets the claim's scope.
@@ -184,35 +185,35 @@ func (p *Peer) checkClaimGrant(c *Claim) *wire.Refusal {
 	if c.Kind == pla.KindAdvertisement {
 		use, scopeOf = "publish", p.Credential().PublishScope
 	}
-	var granted bool
-	if c.Scope, granted = scopeOf(c.Type); !granted {
+	scope, granted := scopeOf(c.Type)
+	if !granted {
 		return noGrant(use, c.Type)
 	}
-	c.exempt = c.Scope.Exempt()
+	c.Scope, c.exempt = scope, scope.Exempt()
 	switch {
 	case c.Kind == pla.KindSubscription && !c.Scope.Overlaps(c.Filter):
 		return wire.Refuse(wire.NotGranted, "the filter can match nothing within this credential's grant (%.300v); change it, or ask the operator for a wider grant", c.Scope)
-	case c.Kind == pla.KindSubscription:
-		return nil
-	case c.Filter != nil && !c.Scope.Covers(c.Filter):
+	case c.Kind == pla.KindAdvertisement && c.Filter != nil && !c.Scope.Covers(c.Filter):
 		return wire.Refuse(wire.NotGranted, "the advertisement leaves this credential's grant (%.300v); add the grant's filter to it with AND", c.Scope)
-	case c.Type == event.AnyType && !c.Scope.Wide():
-		if mode := p.gate.Policy().BlackHole.Mode; mode != policies.Enforce {
-			return p.judge(mode, errEveryType, c.Type, 0)
-		}
-		return errEveryType
 	default:
 		return nil
 	}
 }
 
-// hold puts in force a claim that is already in its party's set.
-func (p *Peer) hold(c *Claim) {
+func (c *Claim) checkEveryType() *wire.Refusal {
+	if c.Kind == pla.KindAdvertisement && c.Type == event.AnyType && !c.Scope.Wide() {
+		return errEveryType
+	}
+	return nil
+}
+
+// hold puts in force a claim that is already in its identity's set.
+func (p *Peer) hold(c *Claim, packet *pla.Packet) {
 	if p.claims.bySubject == nil {
 		p.claims.bySubject = map[pla.StreamID]*Claim{}
 	}
 	p.claims.bySubject[c.Subject] = c
-	p.claims.noteExpiry(c.expiry)
+	p.extend(c, packet)
 	if c.Kind == pla.KindAdvertisement {
 		p.claims.ads.add(c)
 	}
@@ -221,7 +222,7 @@ func (p *Peer) hold(c *Claim) {
 
 func (p *Peer) release(c *Claim) {
 	delete(p.claims.bySubject, c.Subject)
-	p.party.claimsOf(c.Kind).remove(c)
+	p.identity.claimsOf(c.Kind).remove(c)
 	if c.Kind == pla.KindAdvertisement {
 		p.claims.ads.remove(c)
 	}
@@ -229,8 +230,8 @@ func (p *Peer) release(c *Claim) {
 }
 
 func (p *Peer) dropClaims() {
-	p.party.mu.Lock()
-	defer p.party.mu.Unlock()
+	p.identity.claimsMu.Lock()
+	defer p.identity.claimsMu.Unlock()
 	for _, c := range p.claims.bySubject {
 		p.release(c)
 	}
@@ -238,15 +239,11 @@ func (p *Peer) dropClaims() {
 
 // Expire ends the claims that have run out.
 func (p *Peer) Expire(now time.Time) {
-	p.party.mu.Lock()
-	defer p.party.mu.Unlock()
-	p.expireClaims(now)
-}
-
-func (p *Peer) expireClaims(now time.Time) {
 	if next := p.claims.nextExpiry; next.IsZero() || !now.After(next) {
 		return
 	}
+	p.identity.claimsMu.Lock()
+	defer p.identity.claimsMu.Unlock()
 	p.claims.nextExpiry = time.Time{}
 	for _, c := range p.claims.bySubject {
 		if now.After(c.expiry) {

@@ -2,41 +2,59 @@ package admission
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
-	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
 
-// eventChecks is what the events of one burst are judged by.
-type eventChecks struct {
-	peer       *Peer
-	eventType  string
-	by         *filter.Signer
-	scope      identity.Scope
-	refuseAll  *wire.Refusal
-	wholeType  bool // an advertisement has no filter
-	schema     *schema.Checker
-	schemaMode policies.Mode
+// checkEvents sorts the new leaves into admitted and refused. It needs the connection's lock.
+func (c *packetCheck) checkEvents() {
+	b, ads := c.burst, &c.peer.claims.ads
+	c.refuseAll = c.peer.binding(c.rules.SchemaMode, c.checkStart(), b.Type, c.end-c.start)
+	c.wholeType = ads.load(b.Type)
+	if !c.wholeType && len(ads.current) == 0 {
+		c.refuseAll = wire.Refuse(wire.NotGranted, "the type %s is not advertised on this connection; advertise it before publishing", b.Type)
+	}
+	c.answered = len(c.ack.Refused)
+	for i := c.start; i < c.end; i++ {
+		e, r := c.checkEvent(b.Leaves[i].Data)
+		if r == nil {
+			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
+		} else {
+			c.refuseEvent(b.First+uint64(i), r)
+		}
+	}
 }
 
-// eventChecks needs the party's lock.
-func (p *Peer) eventChecks(t *packetCheck) eventChecks {
-	c := eventChecks{
-		peer: p, eventType: t.burst.Type, by: t.burst.Publisher.Signer(), scope: p.grantFor(t.burst.Type).scope,
-		schema: t.checker, schemaMode: t.rules.SchemaMode, refuseAll: t.checkStart(),
+// refuseEvent adds to the ack, in one run with the event before if that has the same refusal.
+func (c *packetCheck) refuseEvent(seq uint64, r *wire.Refusal) {
+	if n := len(c.ack.Refused); n > c.answered {
+		last := &c.ack.Refused[n-1]
+		if last.Seq+last.Count == seq && *last.Refusal == *r {
+			last.Count++
+			return
+		}
 	}
-	p.expireClaims(t.now)
-	ads := &p.claims.ads
-	c.wholeType = ads.load(c.eventType)
-	if !c.wholeType && len(ads.current) == 0 {
-		c.refuseAll = wire.Refuse(wire.NotGranted, "the type %s is not advertised on this connection; advertise it before publishing", c.eventType)
+	c.ack.Refused = append(c.ack.Refused, wire.Exception{Seq: seq, Count: 1, Refusal: r})
+}
+
+// judgeEvent makes a check of one event in a mode, and returns the refusal if it binds.
+func (c *packetCheck) judgeEvent(mode policies.Mode, check func(event.Event) *wire.Refusal, e event.Event) *wire.Refusal {
+	if mode == policies.Off {
+		return nil
 	}
-	return c
+	return c.peer.binding(mode, check(e), c.burst.Type, 1)
+}
+
+// checkStart refuses every event of a type whose owner has it start later.
+func (c *packetCheck) checkStart() *wire.Refusal {
+	if !c.now.Before(c.opens) {
+		return nil
+	}
+	return wire.Refuse(wire.Schema, "the type %s starts at %s; publish it from then on", c.burst.Type, c.opens.UTC().Format(time.RFC3339))
 }
 
 // noGrant takes "publish" or "subscribe".
@@ -45,32 +63,24 @@ func noGrant(use, eventType string) *wire.Refusal {
 		"and the operator can issue one with --%[1]s '%[2]s'", use, eventType)
 }
 
-func (c *eventChecks) advertised(e event.Event) bool {
-	return c.wholeType || c.peer.claims.ads.match(e, c.by)
+func (c *packetCheck) outsideGrant() *wire.Refusal {
+	return wire.Refuse(wire.NotGranted, "the event is outside this credential's grant (%.300v); correct it, or ask the operator for a wider grant", c.peer.grant.scope)
 }
 
-func (c *eventChecks) outsideGrant() *wire.Refusal {
-	return wire.Refuse(wire.NotGranted, "the event is outside this credential's grant (%.300v); correct it, or ask the operator for a wider grant", c.scope)
+func (c *packetCheck) outsideAdvertisement() *wire.Refusal {
+	return wire.Refuse(wire.NotGranted, "the event is outside what was advertised for %s; correct it, or advertise a wider filter", c.burst.Type)
 }
 
-func (c *eventChecks) outsideAdvertisement() *wire.Refusal {
-	return wire.Refuse(wire.NotGranted, "the event is outside what was advertised for %s; correct it, or advertise a wider filter", c.eventType)
-}
-
-func (c *eventChecks) checkSchema(e event.Event) *wire.Refusal {
-	if c.schema == nil || c.schemaMode == policies.Off {
+func (c *packetCheck) checkSchema(e event.Event) *wire.Refusal {
+	if c.checker == nil {
 		return nil
 	}
-	err := c.schema.Check(e)
+	err := c.checker.Check(e)
 	if err == nil {
 		return nil
 	}
 	if layout.IsSealed(e.Payload()) {
 		err = fmt.Errorf("%w (a sealed field counts as missing)", err)
 	}
-	r := wire.Refuse(wire.Schema, "%v; correct the event to fit the relay's schema for %s", err, c.eventType)
-	if c.schemaMode == policies.Observe {
-		return c.peer.judge(policies.Observe, r, c.eventType, 1)
-	}
-	return r
+	return wire.Refuse(wire.Schema, "%v; correct the event to fit the relay's schema for %s", err, c.burst.Type)
 }

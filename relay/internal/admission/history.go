@@ -2,6 +2,7 @@ package admission
 
 import (
 	"sort"
+	"sync"
 
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -13,8 +14,11 @@ const maxRefusals = 32768
 // A history is the first answers of one stream, for when an event comes again.
 // An event that it does not mention was admitted.
 type history struct {
+	// mu is held from deciding a packet to forwarding it, which keeps the stream in order when it
+	// comes over an old connection and a new one at once. It also guards the stream's next number.
+	mu      sync.Mutex
 	floor   uint64 // nothing is known of the numbers below
-	refused []run  // in order
+	refused []run  // in order; changes only under the identity's lock too
 }
 
 type run struct {

@@ -2,7 +2,6 @@ package admission
 
 import (
 	"net/netip"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -11,6 +10,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit"
+	"github.com/weir-relay/weir/ratelimit/accounts"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
@@ -19,28 +19,28 @@ const rememberedNeighbours = 4096
 
 // A Neighbour is the relay at the other end of a link. It is safe for concurrent use.
 type Neighbour struct {
-	gate    *Gate
-	addr    netip.Addr
-	cred    atomic.Pointer[identity.Credential]
+	sender
 	budgets *linkBudgets
-	refused func(r *wire.Refusal, eventType string, events int)
+	refused RefusalCounter
+}
+
+// A RefusalCounter counts what a relay refuses of one neighbour. It must be safe for concurrent use.
+type RefusalCounter interface {
+	CountRefusal(r *wire.Refusal, eventType string, events int)
 }
 
 type linkBudgets struct{ events, changes ratelimit.Bucket }
 
-// Neighbour takes in a relay whose key and credential have been verified. refused is told of
-// all that is ignored of it. Call [Neighbour.ApplyPolicy] before it sends anything.
-func (g *Gate) Neighbour(addr netip.Addr, cred *identity.Credential, refused func(r *wire.Refusal, eventType string, events int)) *Neighbour {
-	n := &Neighbour{gate: g, addr: addr, budgets: new(linkBudgets), refused: refused}
+// Neighbour takes in a relay whose key and credential have been verified.
+// Call [Neighbour.ApplyPolicy] before it sends anything.
+func (g *Gate) Neighbour(addr netip.Addr, cred *identity.Credential, refused RefusalCounter) *Neighbour {
+	n := &Neighbour{sender: sender{gate: g, addr: addr}, budgets: new(linkBudgets), refused: refused}
 	n.cred.Store(cred)
 	if spent, ok, _ := g.neighbours.PeekOrAdd(cred.ID(), n.budgets); ok {
 		n.budgets = spent
 	}
 	return n
 }
-
-// Credential returns the neighbour's latest.
-func (n *Neighbour) Credential() *identity.Credential { return n.cred.Load() }
 
 // Renew replaces the credential with one for the same key and grants.
 func (n *Neighbour) Renew(cred *identity.Credential) { n.cred.Store(cred) }
@@ -53,7 +53,7 @@ func (n *Neighbour) ApplyPolicy(now time.Time) secretfilters.Level {
 		name = "" // another organisation can choose any name
 	}
 	level, budget := policy.Link(cred.ID(), name)
-	n.budgets.events.SetLimit(now, narrowest(identity.Allowance{}, budget))
+	n.budgets.events.SetLimit(now, accounts.LimitOf(budget))
 	n.budgets.changes.SetLimit(now, ratelimit.Limit{Events: policy.Mesh.Changes, Burst: policy.Mesh.ChangesBurst})
 	return level
 }
@@ -76,14 +76,11 @@ func (n *Neighbour) Reject(r *wire.Refusal) *wire.Refusal {
 
 // judge reports r in the neighbour's name, never a publisher's, and says whether it binds.
 func (n *Neighbour) judge(mode policies.Mode, r *wire.Refusal, eventType string, events int) bool {
-	if r == nil || mode == policies.Off {
+	if n.sender.judge(mode, r, eventType, events) == nil {
 		return false
 	}
-	n.gate.setup.Reporter.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: n.addr, Credential: n.Credential(), Type: eventType, Events: events})
-	if mode == policies.Enforce {
-		n.refused(r, eventType, events)
-	}
-	return mode == policies.Enforce
+	n.refused.CountRefusal(r, eventType, events)
+	return true
 }
 
 // A SharedGrant is what two relays are both granted of one type.
@@ -93,7 +90,8 @@ type SharedGrant [2]identity.Scope
 // that includes the type.
 func SharedGrantOf(a, b *identity.Credential, eventType string) (c SharedGrant, ok bool) {
 	for i, relay := range []*identity.Credential{a, b} {
-		if c[i], ok = relay.SubscribeScope(eventType); !ok {
+		c[i], ok = relay.SubscribeScope(eventType)
+		if !ok {
 			c[i], ok = relay.PublishScope(eventType)
 		}
 		if !ok {

@@ -1,7 +1,7 @@
 package admission
 
 import (
-	"maps"
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,23 +29,28 @@ var (
 )
 
 // origins are the publishers whose packets come through other relays. Nothing that a
-// forwarder does to an origin touches the same identity's party.
+// forwarder does to an origin touches the same identity's state as a client.
 type origins struct {
-	mu     sync.Mutex // comes before an origin's
-	realms map[identity.ID]*realm
+	byKey sync.Map // from originKey to *origin; packets only read it
+
+	mu    sync.Mutex // for adding and removing; comes after an origin's
+	roots map[identity.ID]*rootUsage
 }
 
-// A realm is the origins under one root.
-type realm struct {
-	origins map[identity.ID]*origin
+type originKey struct{ root, id identity.ID }
+
+// A rootUsage counts what the origins under one root hold.
+type rootUsage struct {
+	origins int // belongs to origins.mu
 	streams atomic.Int64
 }
 
 type origin struct {
-	realm *realm
-	used  time.Time // belongs to origins.mu
+	root *rootUsage
 
 	mu        sync.Mutex
+	used      time.Time
+	removed   bool
 	key       *pla.PublicKey
 	streams   *pla.Window[struct{}]
 	allowance ratelimit.Bucket // on the clock of its signed times
@@ -57,45 +62,67 @@ type origin struct {
 
 // obtain returns a publisher's origin, locked.
 func (t *origins) obtain(now time.Time, cred *identity.Credential) (*origin, *wire.Refusal) {
-	t.mu.Lock()
-	if t.realms == nil {
-		t.realms = map[identity.ID]*realm{}
-	}
-	r := t.realms[cred.Root()]
-	if r == nil {
-		r = &realm{origins: map[identity.ID]*origin{}}
-		t.realms[cred.Root()] = r
-	}
-	o := r.origins[cred.ID()]
-	if o == nil {
-		if len(r.origins) >= maxOrigins {
-			t.mu.Unlock()
-			return nil, errOrigins
+	key := originKey{cred.Root(), cred.ID()}
+	for {
+		found, ok := t.byKey.Load(key)
+		if !ok {
+			if !t.add(now, key) {
+				return nil, errOrigins
+			}
+			continue
 		}
-		o = &origin{realm: r, streams: pla.NewWindow[struct{}](maxPartyStreams)}
-		r.origins[cred.ID()] = o
+		o := found.(*origin)
+		o.mu.Lock()
+		if !o.removed {
+			o.used = now
+			return o, nil
+		}
+		o.mu.Unlock()
 	}
-	o.used = now
-	t.mu.Unlock()
-	o.mu.Lock()
-	return o, nil
 }
 
-func (t *origins) sweep(now time.Time) {
+// add reports false if the root has no room.
+func (t *origins) add(now time.Time, key originKey) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, r := range t.realms {
-		var streams int
-		maps.DeleteFunc(r.origins, func(_ identity.ID, o *origin) bool {
-			o.mu.Lock()
-			defer o.mu.Unlock()
-			live := o.streams.Live(now)
-			streams += live
-			return live == 0 && o.ads.count == 0 && now.Sub(o.used) > time.Minute
-		})
-		r.streams.Store(int64(streams))
+	root := cmp.Or(t.roots[key.root], new(rootUsage))
+	if root.origins >= maxOrigins {
+		return false
 	}
-	maps.DeleteFunc(t.realms, func(_ identity.ID, r *realm) bool { return len(r.origins) == 0 })
+	_, known := t.byKey.LoadOrStore(key, &origin{root: root, used: now, streams: pla.NewWindow[struct{}](maxIdentityStreams)})
+	if !known {
+		root.origins++
+		t.roots[key.root] = root
+	}
+	return true
+}
+
+func (t *origins) prune(now time.Time) {
+	streams := map[*rootUsage]int{}
+	for key, found := range t.byKey.Range {
+		o := found.(*origin)
+		o.mu.Lock()
+		live := o.streams.Live(now)
+		streams[o.root] += live
+		if live == 0 && o.ads.count == 0 && now.Sub(o.used) > time.Minute {
+			t.remove(key.(originKey), o)
+		}
+		o.mu.Unlock()
+	}
+	for root, live := range streams {
+		root.streams.Store(int64(live))
+	}
+}
+
+func (t *origins) remove(key originKey, o *origin) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.byKey.Delete(key)
+	o.removed = true
+	o.root.origins--
+	if o.root.origins == 0 {
+		delete(t.roots, key.root)
+	}
 }
 
 // standing refuses a publisher that is revoked or listed here, or is a relay. A relay's grants
@@ -119,17 +146,9 @@ func (o *origin) standing(now time.Time, g *Gate, cred *identity.Credential) *wi
 
 // take makes duplicates of a verified packet's events, and of all before them.
 func (o *origin) take(now time.Time, b *Burst) *wire.Refusal {
-	known := o.streams.Find(&b.Header) != nil
-	if !known && o.realm.streams.Load() >= maxOriginStreams && o.streams.Live(now) >= fewStreams {
-		return errOriginStreams
+	s, r := openStream(now, o.streams, &b.Header, &o.root.streams, maxOriginStreams, errOriginStreams)
+	if r == nil {
+		s.Take(b.First + uint64(b.Leaves[len(b.Leaves)-1].Index))
 	}
-	s, err := o.streams.Open(&b.Header, now)
-	if err != nil {
-		return errOriginStreams
-	}
-	if !known {
-		o.realm.streams.Add(1)
-	}
-	s.Take(b.First + uint64(b.Leaves[len(b.Leaves)-1].Index))
-	return nil
+	return r
 }

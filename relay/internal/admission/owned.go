@@ -15,7 +15,7 @@ import (
 type Owned interface {
 	// Schema returns what events of a type must fit, or nil, and when they may start.
 	Schema(eventType string) (_ *schema.Checker, start time.Time)
-	// Visible yields the schema of a type and then of those below it, as far as a party may
+	// Visible yields the schema of a type and then of those below it, as far as an identity may
 	// discover them. It yields none if the type itself has none, and nil in place of too many.
 	Visible(eventType string, to *identity.Credential) iter.Seq[*schema.Checker]
 }
@@ -28,6 +28,12 @@ func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules polici
 	}
 	rules.Schema = checker.Declared()
 	return rules, checker, start
+}
+
+// Declared returns a type's schema, from the policy or from its owner, or nil.
+func (g *Gate) Declared(eventType string) *event.Schema {
+	rules, _, _ := g.rulesFor(g.Policy(), eventType)
+	return rules.Schema
 }
 
 // checkerOf takes a schema of the policy, or nil.
@@ -52,30 +58,16 @@ func (g *Gate) ForgetType(eventType string, claimed time.Time) {
 	g.detector.Forget(eventType, claimed)
 }
 
-// checkStart refuses every event of a type whose owner has it start later.
-func (t *packetCheck) checkStart() *wire.Refusal {
-	if !t.now.Before(t.opens) || t.rules.SchemaMode == policies.Off {
-		return nil
-	}
-	r := wire.Refuse(wire.Schema, "the type %s starts at %s; publish it from then on", t.burst.Type, t.opens.UTC().Format(time.RFC3339))
-	if t.rules.SchemaMode == policies.Observe {
-		return t.peer.judge(policies.Observe, r, t.burst.Type, t.end-t.start)
-	}
-	return r
-}
-
 // checkSpelling tells a client of a filter that fits neither the schema of its type nor that
 // of any subtype, and so would wait in silence.
-func (p *Peer) checkSpelling(c *Claim) (policies.Mode, *wire.Refusal) {
-	policy := p.gate.Policy()
-	rules := policy.For(c.Type)
-	if c.Filter == nil || rules.SchemaMode == policies.Off {
-		return policies.Off, nil
+func (p *Peer) checkSpelling(policy *policies.Policy, c *Claim) *wire.Refusal {
+	if c.Filter == nil {
+		return nil
 	}
 	if err := schema.Advise(c.Filter, p.schemasUnder(policy, c.Type)); err != nil {
-		return rules.SchemaMode, wire.Refuse(wire.Schema, "the filter does not fit the schema of %s: %v", c.Type, err)
+		return wire.Refuse(wire.Schema, "the filter does not fit the schema of %s: %v", c.Type, err)
 	}
-	return policies.Off, nil
+	return nil
 }
 
 // schemasUnder yields the schema of a type, if it has one, and then those of its subtypes.

@@ -1,23 +1,24 @@
 package admission
 
 import (
-	"net/netip"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/ratelimit"
+	"github.com/weir-relay/weir/ratelimit/accounts"
 )
+
+// maxReading bounds the bytes of large frames that one identity's connections read at once.
+const maxReading = 16 << 20
 
 // An Outlet carries out a gate's decisions for one connection. Only Hold may
 // block, and none of the methods may call back into the gate.
 type Outlet interface {
-	// Hold waits while a packet takes its turn at a shared budget.
+	// Hold waits for a shared budget.
 	Hold(time.Duration)
 	// Ack and Result answer the client.
 	Ack(wire.Ack)
@@ -36,61 +37,26 @@ type Outlet interface {
 	Spent(by Payer, events, bytes int)
 }
 
-// A Burst is a packet of events on its way through the gate. It can be reused.
-type Burst struct {
-	pla.Packet
-	Resume bool // see wire.FlagResume
-
-	Publisher *identity.Credential // the one that the packet names
-	Log       string               // the retained type that it falls under, if any
-
-	// Admitted are the events that passed, and Positions their places in Leaves.
-	Admitted  []event.Event
-	Positions []int
-}
-
-// ParseAdmitted makes b a packet of events that have been admitted before, and reports whether its publisher has signed it.
-func (b *Burst) ParseAdmitted(packet []byte, publisher *identity.Credential, key *pla.PublicKey) bool {
-	if b.Parse(packet) != nil || b.Kind != pla.KindEvents || b.Credential != publisher.Hash() || b.Verify(key) != nil {
-		return false
-	}
-	b.Publisher, b.Admitted, b.Positions = publisher, b.Admitted[:0], b.Positions[:0]
-	for i, leaf := range b.Leaves {
-		if e, err := event.Decode(leaf.Data); err == nil {
-			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
-		}
-	}
-	return true
-}
-
-// bytes is the size of the events from leaf i up to leaf end.
-func (b *Burst) bytes(i, end int) (n int) {
-	for ; i < end; i++ {
-		n += len(b.Leaves[i].Data)
-	}
-	return n
-}
-
 // A Peer is one connection. Except where a method says otherwise, one goroutine
 // at a time may use it.
 type Peer struct {
-	gate    *Gate
-	addr    netip.Addr
-	network *network
+	sender
+	account *accounts.Conn
 	out     Outlet
 
 	// Set by Identify.
-	cred     atomic.Pointer[identity.Credential]
 	former   atomic.Pointer[[]*identity.Credential] // renewed on this connection, newest first
 	ingress  identity.ID
-	party    *party
-	sponsors []*account
+	identity *identityState
+
+	// publishing is held while a packet is decided and forwarded, so that a review cuts no claim meanwhile.
+	publishing sync.Mutex
+	claims     peerClaims
 
 	key       *pla.PublicKey // kept only for a publisher, since it is large
-	purse     purse
 	grant     typeGrant
-	claims    peerClaims
-	standing  standing
+	penalty   knownPenalty
+	groups    []string // what it shares with other identities, once floodwatch has asked
 	wasListed atomic.Bool
 	allowed   atomic.Bool // by an entry that exempts it from listings and the ladder
 }
@@ -102,9 +68,6 @@ type typeGrant struct {
 	granted   bool
 }
 
-// Credential returns the peer's credential, or nil before it is identified.
-func (p *Peer) Credential() *identity.Credential { return p.cred.Load() }
-
 // Renew replaces the peer's credential with one for the same key and grants. Packets
 // on their way may still name the last few. It may run beside the peer's goroutine.
 func (p *Peer) Renew(now time.Time, cred *identity.Credential) {
@@ -114,10 +77,7 @@ func (p *Peer) Renew(now time.Time, cred *identity.Credential) {
 	}
 	p.former.Store(&former)
 	p.cred.Store(cred)
-	r := p.gate.roster
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	p.party.adopt(now, p.gate.Policy(), cred)
+	p.gate.accounts.Renew(now, p.account, cred)
 }
 
 func (p *Peer) named(hash [32]byte) *identity.Credential {
@@ -134,41 +94,29 @@ func (p *Peer) named(hash [32]byte) *identity.Credential {
 	return nil
 }
 
-// Addr returns the peer's address.
-func (p *Peer) Addr() netip.Addr { return p.addr }
-
 // Close releases what the connection held.
 func (p *Peer) Close(now time.Time) {
-	if p.party != nil {
+	if p.identity != nil {
 		p.dropClaims()
-		if p.purse.publishing {
-			p.party.publishers.Add(-1)
-		}
 	}
-	r := p.gate.roster
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.connections--
-	p.network.connections--
-	for _, a := range p.sponsors {
-		a.connections--
-	}
-	if p.party != nil {
-		p.party.connections--
-		p.party.left = now
-	}
+	p.gate.accounts.Close(now, p.account)
+}
+
+// Credit returns the first credit of an identified peer.
+func (p *Peer) Credit(now time.Time) wire.Credit {
+	return p.account.Credit(now, p.gate.Policy().RateLimit.Mode)
 }
 
 // ChargeWork charges the identity for work that admitted nothing, and returns how
 // long to leave the connection unread. Refusing is cheap, but not free.
 func (p *Peer) ChargeWork(now time.Time, work time.Duration) time.Duration {
-	return ratelimit.Budget{&p.party.effort}.Charge(now, int(work.Microseconds()), 0)
+	return p.account.ChargeWork(now, work)
 }
 
 // Reserve sets aside room for a frame, unless the identity's other connections are
 // already in the middle of [maxReading] bytes.
 func (p *Peer) Reserve(size int) bool {
-	if p.party.reading.Add(int64(size)) > maxReading {
+	if p.identity.reading.Add(int64(size)) > maxReading {
 		p.Unreserve(size)
 		return false
 	}
@@ -176,29 +124,14 @@ func (p *Peer) Reserve(size int) bool {
 }
 
 // Unreserve gives the room back.
-func (p *Peer) Unreserve(size int) { p.party.reading.Add(-int64(size)) }
+func (p *Peer) Unreserve(size int) { p.identity.reading.Add(-int64(size)) }
 
 // Report passes on a refusal of the connection or of a frame. It is safe for
 // concurrent use once the peer is identified.
-func (p *Peer) Report(r *wire.Refusal) { p.note(policies.Enforce, r, "", 0) }
-
-func (p *Peer) note(mode policies.Mode, r *wire.Refusal, eventType string, events int) {
-	p.gate.setup.Reporter.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: p.addr, Credential: p.Credential(), Type: eventType, Events: events})
-}
+func (p *Peer) Report(r *wire.Refusal) { p.report(policies.Enforce, r, "", 0) }
 
 // refuse reports r, if any, and returns it.
 func (p *Peer) refuse(r *wire.Refusal) *wire.Refusal { return p.judge(policies.Enforce, r, "", 0) }
-
-// judge reports r, if any, and returns it if the gate's mode makes it binding.
-func (p *Peer) judge(mode policies.Mode, r *wire.Refusal, eventType string, events int) *wire.Refusal {
-	if r == nil || mode == policies.Off {
-		return nil
-	}
-	if p.note(mode, r, eventType, events); mode == policies.Observe {
-		return nil
-	}
-	return r
-}
 
 func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
 	if p.gate.setup.Recorded {
@@ -211,7 +144,7 @@ func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
 	if err == nil {
 		err = p.gate.signatures.verify(now, packet, key)
 	}
-	if p.purse.publishing {
+	if packet.Kind == pla.KindEvents {
 		p.key = key
 	}
 	if err != nil {
@@ -226,12 +159,4 @@ func (p *Peer) grantFor(eventType string) *typeGrant {
 		p.grant = typeGrant{eventType, scope, granted}
 	}
 	return &p.grant
-}
-
-// Clone returns an admitted burst that outlasts the reuse of b, and that several goroutines may
-// read. It shares the bytes that b was parsed from.
-func (b *Burst) Clone() Burst {
-	clone := *b
-	clone.Packet, clone.Admitted, clone.Positions = b.Packet.Clone(), slices.Clone(b.Admitted), slices.Clone(b.Positions)
-	return clone
 }

@@ -1,24 +1,63 @@
 package admission
 
 import (
-	"maps"
-	"slices"
+	"context"
+	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 )
 
-// Review judges standing claims by the traffic and policy of now. After each type
-// of each identity it calls pause, and stops if that returns false.
-func (g *Gate) Review(pause func() bool) {
-	for _, p := range g.roster.allParties() {
+const (
+	// ReviewEvery is the least time between two reviews.
+	ReviewEvery = time.Second
+	// reviewRest is how long a review rests for each unit of time that it works,
+	// so that many standing filters cannot take the processor from packets.
+	reviewRest = 9
+)
+
+// RunReviews judges standing claims anew whenever the traffic or the policy has changed, until ctx ends.
+func (g *Gate) RunReviews(ctx context.Context) {
+	for chore.Sleep(ctx, ReviewEvery) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-g.reviewDue:
+		}
+		began := time.Now()
+		for range g.reviewSteps {
+			if !chore.Sleep(ctx, reviewRest*time.Since(began)) {
+				return
+			}
+			began = time.Now()
+		}
+	}
+}
+
+// Review makes one review without a rest, if one is due, and reports whether it was.
+func (g *Gate) Review() bool {
+	select {
+	case <-g.reviewDue:
+		g.reviewSteps(func() bool { return true })
+		return true
+	default:
+		return false
+	}
+}
+
+// reviewSteps yields after each type of each identity.
+func (g *Gate) reviewSteps(yield func() bool) {
+	for _, account := range g.accounts.Identities() {
+		id := account.State
 		for _, kind := range []pla.Kind{pla.KindSubscription, pla.KindAdvertisement} {
-			p.mu.Lock()
-			names := slices.Sorted(maps.Keys(p.claimsOf(kind).byType))
-			p.mu.Unlock()
+			id.claimsMu.Lock()
+			names := id.claimsOf(kind).judged.Types()
+			id.claimsMu.Unlock()
 			for _, name := range names {
-				if g.reviewType(p, kind, name); !pause() {
+				g.reviewType(id, kind, name)
+				if !yield() {
 					return
 				}
 			}
@@ -26,24 +65,34 @@ func (g *Gate) Review(pause func() bool) {
 	}
 }
 
-func (g *Gate) reviewType(p *party, kind pla.Kind, name string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	set := p.claimsOf(kind)
-	mode, r := g.checkBlackHole(set, kind, name)
+func (g *Gate) reviewType(id *identityState, kind pla.Kind, name string) {
+	id.claimsMu.Lock()
+	defer id.claimsMu.Unlock()
+	set := id.claimsOf(kind)
+	mode, r := set.checkBlackHole(g, kind, name)
 	if r == nil {
 		delete(set.reported, name)
 		return
 	}
 	// In an incident a fair filter can match nearly everything, so cutting is a choice.
 	cut := mode == policies.Enforce && g.Policy().For(name).BlackHole.Standing == policies.Cut
-	for c := range set.byType[name] {
+	for c := range set.judged.Keys(name) {
 		if cut {
-			c.peer.release(c)
-			c.peer.out.Result(wire.Result{Subject: c.Subject, Seq: c.seq, Refusal: c.peer.judge(mode, r, name, 0)})
+			c.peer.cut(c, r)
 		} else if !set.reported[name] {
+			if set.reported == nil {
+				set.reported = map[string]bool{}
+			}
 			set.reported[name] = true
-			c.peer.note(policies.Observe, r, name, 0)
+			c.peer.report(policies.Observe, r, name, 0)
 		}
 	}
+}
+
+// cut ends a claim from another goroutine than the connection's.
+func (p *Peer) cut(c *Claim, why *wire.Refusal) {
+	p.publishing.Lock()
+	defer p.publishing.Unlock()
+	p.release(c)
+	p.out.Result(wire.Result{Subject: c.Subject, Seq: c.seq, Refusal: p.judge(policies.Enforce, why, c.Type, 0)})
 }

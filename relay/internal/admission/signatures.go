@@ -25,15 +25,18 @@ const (
 type signatures struct {
 	busyUntil atomic.Int64 // in Unix nanoseconds
 
-	mu      sync.Mutex
-	forming *group
+	forming atomic.Pointer[member] // the last to join the group that is forming, or nil
 }
 
-type group struct {
-	packets []*pla.Packet
-	keys    []*pla.PublicKey
-	results []error
-	done    sync.WaitGroup
+// A member is one packet in a group. Members join without a lock, since all tenants share the group.
+type member struct {
+	packet *pla.Packet
+	key    *pla.PublicKey
+	result error
+
+	position        int
+	first, previous *member
+	done            sync.WaitGroup // only that of the first is used
 }
 
 var batches = sync.Pool{New: func() any { return new(pla.Batch) }}
@@ -46,40 +49,59 @@ func (s *signatures) verify(now time.Time, p *pla.Packet, key *pla.PublicKey) er
 		s.busyUntil.Store(now.Add(busyGap).UnixNano())
 		return p.Verify(key)
 	}
-	g, position := s.join(p, key)
-	if position > 0 {
-		g.done.Wait()
-		return g.results[position]
+	m := &member{packet: p, key: key}
+	m.done.Add(1)
+	last := s.join(m)
+	if m.position == 0 {
+		runtime.Gosched()
+		last = s.close(m)
 	}
-	runtime.Gosched()
-	s.close(g)
+	if last != nil {
+		s.verifyGroup(now, last)
+	}
+	m.first.done.Wait()
+	return m.result
+}
+
+// join returns m if it has filled its group, and so must verify it.
+func (s *signatures) join(m *member) (last *member) {
+	for {
+		m.position, m.first, m.previous = 0, m, s.forming.Load()
+		if m.previous != nil {
+			m.position, m.first = m.previous.position+1, m.previous.first
+		}
+		if m.position+1 < maxGroup && s.forming.CompareAndSwap(m.previous, m) {
+			return nil
+		}
+		if m.position+1 == maxGroup && s.forming.CompareAndSwap(m.previous, nil) {
+			return m
+		}
+	}
+}
+
+// close returns the last member of first's group, or nil if that one has filled it.
+func (s *signatures) close(first *member) (last *member) {
+	for {
+		last = s.forming.Load()
+		if last == nil || last.first != first {
+			return nil
+		}
+		if s.forming.CompareAndSwap(last, nil) {
+			return last
+		}
+	}
+}
+
+func (s *signatures) verifyGroup(now time.Time, last *member) {
 	batch := batches.Get().(*pla.Batch)
 	defer batches.Put(batch)
-	for i, p := range g.packets {
-		batch.Add(p, g.keys[i])
+	for m := last; m != nil; m = m.previous {
+		batch.Add(m.packet, m.key)
 	}
-	g.results = batch.Verify(nil)
-	s.busyUntil.Store(now.Add(time.Duration(len(g.packets)) * busyGap).UnixNano())
-	g.done.Done()
-	return g.results[0]
-}
-
-func (s *signatures) join(p *pla.Packet, key *pla.PublicKey) (g *group, position int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.forming == nil || len(s.forming.packets) == maxGroup {
-		s.forming = new(group)
-		s.forming.done.Add(1)
+	results := batch.Verify(make([]error, 0, maxGroup))
+	for m := last; m != nil; m = m.previous {
+		m.result = results[last.position-m.position]
 	}
-	g = s.forming
-	g.packets, g.keys = append(g.packets, p), append(g.keys, key)
-	return g, len(g.packets) - 1
-}
-
-func (s *signatures) close(g *group) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.forming == g {
-		s.forming = nil
-	}
+	s.busyUntil.Store(now.Add(time.Duration(len(results)) * busyGap).UnixNano())
+	last.first.done.Done()
 }

@@ -37,7 +37,8 @@ func (a *counters) countSent(events int, queued bool) {
 	}
 }
 
-func (a *counters) countRefusal(r *wire.Refusal, eventType string, events int) {
+// CountRefusal notes what this relay has refused, to tell the neighbour.
+func (a *counters) CountRefusal(r *wire.Refusal, eventType string, events int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.weRefused == nil {

@@ -58,7 +58,7 @@ type Link struct {
 // may have only one link to it.
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
 	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.ID()}
-	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l.counters.countRefusal)
+	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, &l.counters)
 	l.level, l.resend.pace = l.ApplyPolicy(now), rate.NewLimiter(rate.Every(resendEvery), resendBurst)
 	l.unsent.pace = rate.NewLimiter(typeRate, typeBurst)
 

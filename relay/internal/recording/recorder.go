@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,10 +38,16 @@ type Recorder struct {
 	lost  atomic.Int64
 	wake  chan struct{}
 
-	mu      sync.Mutex
-	queue   []*record
-	queued  int   // bytes
-	dropped int64 // since the queue was last taken
+	// The queue takes no lock, since every publisher adds to it.
+	newest  atomic.Pointer[queued]
+	queued  atomic.Int64 // bytes
+	dropped atomic.Int64 // since the queue was last taken
+}
+
+type queued struct {
+	record *record
+	cost   int64
+	older  *queued
 }
 
 // NewRecorder returns nil if dir is empty. It keeps at most size bytes there.
@@ -98,29 +105,34 @@ func (r *Recorder) Lost() int64 {
 }
 
 // add queues a record if that leaves the queue within room.
-func (r *Recorder) add(rec *record, room int) bool {
-	cost := recordCost + len(rec.Packet)
+func (r *Recorder) add(rec *record, room int64) bool {
+	defer chore.Nudge(r.wake)
+	q := &queued{record: rec, cost: int64(recordCost + len(rec.Packet))}
 	if rec.Shown != nil {
-		cost += len(rec.Shown.Credential)
+		q.cost += int64(len(rec.Shown.Credential))
 	}
-	r.mu.Lock()
-	fits := r.queued+cost <= room
-	if fits {
-		r.queue, r.queued = append(r.queue, rec), r.queued+cost
-	} else {
-		r.dropped++
+	for reserved := false; !reserved; {
+		used := r.queued.Load()
+		if used+q.cost > room {
+			r.dropped.Add(1)
+			return false
+		}
+		reserved = r.queued.CompareAndSwap(used, used+q.cost)
 	}
-	r.mu.Unlock()
-	chore.Nudge(r.wake)
-	return fits
+	for pushed := false; !pushed; {
+		q.older = r.newest.Load()
+		pushed = r.newest.CompareAndSwap(q.older, q)
+	}
+	return true
 }
 
 func (r *Recorder) take() (records []*record, dropped int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	records, dropped = r.queue, r.dropped
-	r.queue, r.queued, r.dropped = nil, 0, 0
-	return records, dropped
+	for q := r.newest.Swap(nil); q != nil; q = q.older {
+		records = append(records, q.record)
+		r.queued.Add(-q.cost)
+	}
+	slices.Reverse(records)
+	return records, r.dropped.Swap(0)
 }
 
 // Refused records a refusal, unless it could repeat what an admin call or an enrolment said.

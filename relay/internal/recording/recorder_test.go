@@ -50,8 +50,8 @@ func TestAStalledWriterCostsRecordsAndNoTime(t *testing.T) {
 		tap.Ended([16]byte{})
 	}
 	tap.Close(time.Now())
-	if r.queued > queueRoom+recordCost || r.queue[len(r.queue)-1].Op != opClose {
-		t.Errorf("the queue has %d bytes, and ends with %+v", r.queued, r.queue[len(r.queue)-1])
+	if r.queued.Load() > queueRoom+recordCost || r.newest.Load().record.Op != opClose {
+		t.Errorf("the queue has %d bytes, and ends with %+v", r.queued.Load(), r.newest.Load().record)
 	}
 
 	check(t, r.During(func() error { return nil }))

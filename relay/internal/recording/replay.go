@@ -22,9 +22,8 @@ import (
 // The pace of a live relay's chores. A sweep only frees memory, so it also waits for
 // as many lines as it has parties to visit, which keeps a sparse trace linear.
 const (
-	sweepEvery  = 10 * time.Second
-	sweepLines  = 256
-	reviewEvery = time.Second
+	sweepEvery = 10 * time.Second
+	sweepLines = 256
 )
 
 // Replay runs a plain trace or a recording through a gate. It returns the outcomes in
@@ -82,13 +81,8 @@ func (pl *player) party(id identity.ID, name string) *party {
 // whether it swept, with so many connections open.
 func (pl *player) advance(to time.Time, open int) (swept bool) {
 	pl.now = later(pl.now, to)
-	if !pl.now.Before(pl.reviewDue) {
-		select {
-		case <-pl.gate.ReviewDue():
-			pl.gate.Review(func() bool { return true })
-			pl.reviewDue = pl.now.Add(reviewEvery)
-		default:
-		}
+	if !pl.now.Before(pl.reviewDue) && pl.gate.Review() {
+		pl.reviewDue = pl.now.Add(admission.ReviewEvery)
 	}
 	if pl.unswept++; pl.now.Before(pl.sweepDue) || pl.unswept < max(sweepLines, open/2) {
 		return false

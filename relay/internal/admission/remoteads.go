@@ -12,7 +12,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// An AdmitAd is an advertisement that came through another relay, and has been admitted.
+// A RemoteAd is an advertisement that came through another relay, and has been admitted.
 type RemoteAd struct {
 	claim  Claim
 	origin *origin
@@ -20,7 +20,7 @@ type RemoteAd struct {
 
 // AdmitAd judges an advertisement from the neighbour, whose signature has been verified.
 // publisher is nil if its credential is not trusted. renews says that it replaces one
-// that the caller holds and will release. The Offer is nil if it is refused.
+// that the caller holds and will release. The RemoteAd is nil if it is refused.
 // Which side it may come from is for the caller to say.
 func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.Credential, renews bool) (_ *RemoteAd, reject *wire.Refusal) {
 	ignore := func(r *wire.Refusal) (*RemoteAd, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil } //nolint:unparam // so that it can be returned
@@ -41,13 +41,14 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 	if r := cmp.Or(o.standing(now, n.gate, publisher), wire.CheckDates("a publisher", publisher, ad.Time)); r != nil {
 		return ignore(r)
 	}
-	offer := &RemoteAd{Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:]))}, o}
-	c := &offer.claim
+	admitted := &RemoteAd{Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:]))}, o}
+	c := &admitted.claim
 	if o.ads.count >= n.gate.Policy().Subscribers.MaxFilters && !renews || o.ads.text+len(c.text) > maxFilterText {
 		return ignore(wire.Refuse(wire.TooLarge, "%q has more advertisements than subscribers.max_filters allows here", publisher.Name()))
 	}
-	var granted bool
-	if c.Scope, granted = publisher.PublishScope(c.Type); !granted {
+	scope, granted := publisher.PublishScope(c.Type)
+	c.Scope, c.exempt = scope, granted && scope.Exempt()
+	if !granted {
 		if r := n.ungranted(publisher, c.Type, 0); r != nil {
 			return nil, n.Reject(r)
 		}
@@ -56,29 +57,26 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 	if r := c.readFilter(); r != nil || c.Filter != nil && !c.Scope.Covers(c.Filter) {
 		return nil, n.Reject(wire.Refuse(wire.NotGranted, "it forwarded an advertisement that cannot be read, or leaves the grant of %q", publisher.Name()))
 	}
-	if c.Type == event.AnyType && !c.Scope.Wide() && n.judge(n.gate.Policy().BlackHole.Mode, errEveryType, c.Type, 0) {
+	if n.judge(n.gate.Policy().BlackHole.Mode, c.checkEveryType(), c.Type, 0) {
 		return nil, nil
 	}
-	c.exempt = c.Scope.Exempt()
-	if o.ads.add(c); !c.exempt {
-		mode, r := n.gate.checkBlackHole(&o.ads, c.Kind, c.Type)
-		if r != nil && n.judge(mode, wire.Refuse(r.Reason, "of %q, %s", publisher.Name(), r.Message), c.Type, 0) {
-			o.ads.remove(c)
-			return nil, nil
-		}
+	mode, r := o.ads.add(n.gate, c)
+	if r != nil && n.judge(mode, wire.Refuse(r.Reason, "of %q, %s", publisher.Name(), r.Message), c.Type, 0) {
+		o.ads.remove(c)
+		return nil, nil
 	}
-	return offer, nil
+	return admitted, nil
 }
 
 // Filter returns the advertisement's own filter, or nil if it has none.
-func (f *RemoteAd) Filter() *filter.Filter { return f.claim.Filter }
+func (a *RemoteAd) Filter() *filter.Filter { return a.claim.Filter }
 
-// Release ends an offer, which may be nil.
-func (f *RemoteAd) Release() {
-	if f != nil {
-		f.origin.mu.Lock()
-		defer f.origin.mu.Unlock()
-		f.origin.ads.remove(&f.claim)
+// Release ends an advertisement, which may be nil.
+func (a *RemoteAd) Release() {
+	if a != nil {
+		a.origin.mu.Lock()
+		defer a.origin.mu.Unlock()
+		a.origin.ads.remove(&a.claim)
 	}
 }
 

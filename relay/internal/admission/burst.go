@@ -1,0 +1,51 @@
+package admission
+
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/ratelimit/accounts"
+)
+
+// A Burst is a packet of events on its way through the gate. It can be reused.
+type Burst struct {
+	pla.Packet
+	Resume bool // see wire.FlagResume
+
+	Publisher *identity.Credential // the one that the packet names
+	Log       string               // the retained type that it falls under, if any
+
+	// Admitted are the events that passed, and Positions their places in Leaves.
+	Admitted  []event.Event
+	Positions []int
+}
+
+// ParseAdmitted makes b a packet of events that have been admitted before, and reports whether its publisher has signed it.
+func (b *Burst) ParseAdmitted(packet []byte, publisher *identity.Credential, key *pla.PublicKey) bool {
+	if b.Parse(packet) != nil || b.Kind != pla.KindEvents || b.Credential != publisher.Hash() || b.Verify(key) != nil {
+		return false
+	}
+	b.Publisher, b.Admitted, b.Positions = publisher, b.Admitted[:0], b.Positions[:0]
+	for i, leaf := range b.Leaves {
+		if e, err := event.Decode(leaf.Data); err == nil {
+			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
+		}
+	}
+	return true
+}
+
+// bytes is the size of the events from leaf i up to leaf end.
+func (b *Burst) bytes(i, end int) int { return accounts.Size(b.Leaves[i:end]) }
+
+// Clone returns an admitted burst that outlasts the reuse of b, and that several goroutines may
+// read. It shares the bytes that b was parsed from.
+func (b *Burst) Clone() Burst {
+	clone := *b
+	clone.Packet, clone.Admitted, clone.Positions = b.Packet.Clone(), slices.Clone(b.Admitted), slices.Clone(b.Positions)
+	return clone
+}
+
+// aheadOf reports whether b would skip some numbers of its stream, and may not.
+func (b *Burst) aheadOf(next uint64) bool { return b.First > next && !b.Resume }

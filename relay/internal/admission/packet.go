@@ -1,0 +1,196 @@
+package admission
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/ratelimit/accounts"
+)
+
+// A packetCheck is one burst's passage through the chain, and the ack that it earns.
+type packetCheck struct {
+	peer    *Peer
+	burst   *Burst
+	now     time.Time
+	signer  *filter.Signer
+	rules   policies.Rules
+	checker *schema.Checker // of rules.Schema
+	opens   time.Time       // when the type starts, if its owner has said
+
+	start, end int           // the leaves that are new and may be decided now
+	cut        *wire.Refusal // why end was brought forward, unless it was to fit the budget
+	stream     *stream
+	ack        wire.Ack
+	answered   int // the exceptions in ack that are about events sent before
+
+	payment    accounts.Payment
+	affordable bool          // false if the budget is off, or is exceeded but only observed
+	penalised  bool          // the publisher is on the ladder
+	watched    int           // the end of the leaves that floodwatch is to see
+	refuseAll  *wire.Refusal // what every event gets, if anything
+	wholeType  bool          // an advertisement has no filter
+}
+
+var (
+	errOutOfOrder = wire.Defer(wire.Unavailable, 0, "an earlier packet of this stream is still undecided; resend from there")
+	errDuplicate  = wire.Refuse(wire.Replay, "the events were sent before; they got their first answer again and were not forwarded")
+	errTooOld     = wire.Refuse(wire.Replay, "the event's number was used before, and its first answer is no longer known")
+	errStreams    = wire.Defer(wire.Rate, 10*time.Second, "there are too many live streams; send many events per run or connection instead of one")
+)
+
+func (p *Peer) newPacketCheck(now time.Time, b *Burst) packetCheck {
+	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
+	c := packetCheck{peer: p, burst: b, now: now, signer: b.Publisher.Signer(), end: b.Count, watched: b.Count}
+	c.rules, c.checker, c.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
+	b.Log = c.rules.Retention.Type
+	c.payment = p.account.Receive(now, p.Credential(), &c.rules, b.Leaves)
+	c.ack = wire.Ack{Stream: b.Stream, Next: b.First}
+	return c
+}
+
+// An objection is why a check would stop a burst at some leaf. The zero objection lets all pass.
+type objection struct {
+	why    *wire.Refusal
+	from   int // the leaf
+	events int // how many it is about
+}
+
+// objectToAll objects to every undecided leaf, unless why is nil.
+func (c *packetCheck) objectToAll(why *wire.Refusal) objection {
+	return objection{why, c.start, c.end - c.start}
+}
+
+// passes makes a check in a mode, and reports whether any leaves are left to decide.
+func (c *packetCheck) passes(mode policies.Mode, check func() objection) bool {
+	if mode == policies.Off {
+		return true
+	}
+	o := check()
+	if c.peer.binding(mode, o.why, c.burst.Type, o.events) != nil {
+		c.stopAt(o.from, o.why)
+	}
+	return c.start < c.end
+}
+
+// stopAt leaves a leaf and all after it undecided, with their numbers unused.
+func (c *packetCheck) stopAt(leaf int, why *wire.Refusal) {
+	b := c.burst
+	c.end, c.cut = leaf, why
+	admitted := sort.SearchInts(b.Positions, leaf)
+	b.Admitted, b.Positions = b.Admitted[:admitted], b.Positions[:admitted]
+	c.ack.Refused = slices.DeleteFunc(c.ack.Refused, func(x wire.Exception) bool { return x.Seq > b.First+uint64(leaf) })
+}
+
+func (c *packetCheck) checkTime() objection {
+	return c.objectToAll(c.peer.checkTime(c.now, &c.burst.Header, c.burst.Publisher))
+}
+
+func (c *packetCheck) checkGrant() objection {
+	if c.peer.grantFor(c.burst.Type).granted {
+		return objection{}
+	}
+	return c.objectToAll(noGrant("publish", c.burst.Type))
+}
+
+// checkRoom refuses for now, while the events could not be stored or passed on.
+func (c *packetCheck) checkRoom() objection { return c.objectToAll(c.peer.out.Room(c.burst.Log != "")) }
+
+// checkBudget cuts the burst down to what can be paid for soon, and objects if that is nothing.
+func (c *packetCheck) checkBudget() objection {
+	affordable, r := c.payment.Check(c.now, c.burst.Leaves[c.start:c.end])
+	if r == nil {
+		c.affordable, c.end = true, c.start+affordable
+	}
+	return c.objectToAll(r)
+}
+
+// charge comes after the signature check, so that a forgery costs its victim nothing.
+func (c *packetCheck) charge() {
+	if !c.affordable {
+		return
+	}
+	b, out := c.burst, c.peer.out
+	events, bytes := c.end-c.start, b.bytes(c.start, c.end)
+	out.Spent(Payer{b.Publisher, c.peer.addr, b.Type}, events, bytes)
+	hold := c.payment.Charge(c.now, events, bytes)
+	if hold > 0 {
+		out.Hold(hold)
+		c.now = c.now.Add(hold)
+	}
+}
+
+// checkOrder stops a packet that has nothing new, or that is ahead of its stream,
+// before any hashing. It changes no stream, since the packet is not yet verified.
+func (c *packetCheck) checkOrder() bool {
+	s := c.peer.identity.findStream(&c.burst.Header)
+	if s == nil {
+		s = new(stream)
+	}
+	s.State.mu.Lock()
+	defer s.State.mu.Unlock()
+	return c.place(s)
+}
+
+// place gives the events that were sent before their first answers, and reports whether there
+// is anything to decide. It needs the stream's lock.
+func (c *packetCheck) place(s *stream) bool {
+	b := c.burst
+	if b.aheadOf(s.Next()) {
+		c.stopAt(c.start, errOutOfOrder)
+		return false
+	}
+	if s.Next() > c.ack.Next {
+		known := min(s.Next(), b.First+uint64(b.Count))
+		c.peer.report(policies.Enforce, errDuplicate, b.Type, int(known-c.ack.Next))
+		c.ack.Refused = s.State.appendAnswers(c.ack.Refused, c.ack.Next, known)
+		c.ack.Next, c.start = known, int(known-b.First)
+	}
+	return c.start < c.end
+}
+
+func (c *packetCheck) openStream() bool {
+	s, r := c.peer.identity.openStream(c.now, c.burst, &c.peer.gate.streams)
+	if r != nil {
+		c.stopAt(c.start, r)
+	}
+	c.stream = s
+	return r == nil
+}
+
+// decide uses up the numbers of the leaves that have been sorted. It needs the stream's lock.
+func (c *packetCheck) decide() {
+	b, s := c.burst, c.stream
+	if b.First > s.Next() {
+		s.State.floor = b.First
+	}
+	if c.end == c.start {
+		return
+	}
+	for _, x := range c.ack.Refused[c.answered:] {
+		c.peer.report(policies.Enforce, x.Refusal, b.Type, int(x.Count))
+		c.peer.identity.recordRefusal(s, x)
+	}
+	c.ack.Next = b.First + uint64(c.end)
+	s.Take(c.ack.Next - 1)
+}
+
+func (c *packetCheck) acknowledge() {
+	b := c.burst
+	left := int(b.First + uint64(b.Count) - c.ack.Next)
+	switch {
+	case left == 0:
+	case c.cut == errOutOfOrder:
+		c.ack.Stop = c.cut // a consequence of an earlier refusal, which was reported
+	case c.cut != nil:
+		c.ack.Stop = c.peer.judge(policies.Enforce, c.cut, b.Type, left)
+	default:
+		c.ack.Stop = c.peer.judge(policies.Enforce, c.payment.RefuseRest(c.now), b.Type, left)
+	}
+	c.ack.Credit = c.peer.account.Credit(c.now, c.rules.RateMode)
+	c.peer.out.Ack(c.ack)
+}

@@ -1,0 +1,99 @@
+package relay_test
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weir-relay/weir/internal/rawclient"
+	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
+
+// filterShapes give the type and the ith filter of a set that takes in little of what [feed] sends.
+var filterShapes = []struct {
+	name string
+	nth  func(i int) (eventType, text string)
+}{
+	{"equalities", func(i int) (string, string) { return "quake", fmt.Sprintf("n = %d", 50+i) }},
+	{"ranges", func(i int) (string, string) { return "quake", fmt.Sprintf("n BETWEEN %d AND %d", 50+2*i, 51+2*i) }},
+	{"thresholds", func(i int) (string, string) {
+		return "quake", [...]string{fmt.Sprintf("n > %d", 50+i), fmt.Sprintf("n < %d", -i)}[i%2]
+	}},
+	{"attributes", func(i int) (string, string) {
+		return "quake", fmt.Sprintf("of = 'quake' AND n > %d AND depth < %d", i%64, i/64)
+	}},
+	{"prefixes", func(i int) (string, string) { return "quake", fmt.Sprintf("of LIKE 'q%d/%%'", i) }},
+	{"subtypes", func(i int) (string, string) { return fmt.Sprintf("quake.s%d", i), "n > 50" }},
+}
+
+// BenchmarkManyFilters times one identity that sets many filters and then withdraws them.
+func BenchmarkManyFilters(b *testing.B) {
+	for name, kind := range map[string]pla.Kind{"subscribe": pla.KindSubscription, "advertise": pla.KindAdvertisement} {
+		for _, shape := range filterShapes {
+			for _, filters := range []int{410, 4096} {
+				b.Run(fmt.Sprintf("%s/%s/%d", name, shape.name, filters), func(b *testing.B) {
+					bed := tb.Start(b, tb.Loopback(), "[ratelimit]\nchanges_burst = 10000\n[blackhole]\nmax_advertised_share = 0.9")
+					for range 3 {
+						feeder := bed.Raw(bed.Issue("feeder", tb.Publish("quake"), tb.Wide), "quake")
+						for range 10 {
+							feeder.Publish(feeder.Header("quake"), tb.Count(0, 100)...)
+						}
+					}
+					var setting, withdrawing time.Duration
+					for b.Loop() {
+						r := bed.Raw(bed.Issue("many", tb.Subscribe("*"), tb.Publish("*")))
+						headers, began := make([]pla.Header, filters), time.Now()
+						for i := range headers {
+							eventType, text := shape.nth(i)
+							headers[i] = r.Header(eventType)
+							headers[i].Kind = kind
+							if refusal := r.Change(headers[i], wire.OpSet, text); refusal != nil {
+								b.Fatal(refusal)
+							}
+						}
+						setting += time.Since(began)
+						began = time.Now()
+						for _, h := range headers {
+							h.First++
+							r.Change(h, wire.OpWithdraw, "")
+						}
+						withdrawing += time.Since(began)
+					}
+					b.ReportMetric(float64(setting.Microseconds())/float64(b.N*filters), "µs/set")
+					b.ReportMetric(float64(withdrawing.Microseconds())/float64(b.N*filters), "µs/withdrawal")
+				})
+			}
+		}
+	}
+}
+
+// BenchmarkEightPublishers is for -mutexprofile: publishers of different types should share no lock.
+func BenchmarkEightPublishers(b *testing.B) {
+	for _, identities := range []int{8, 1} {
+		b.Run(fmt.Sprintf("identities=%d", identities), func(b *testing.B) {
+			bed := tb.Start(b, tb.Loopback(), "")
+			id, events := bed.Issue("publisher", tb.Publish("*")), tb.Count(0, 4)
+			var publishers sync.WaitGroup
+			for i := range 8 {
+				if i < identities {
+					id = bed.Issue("publisher", tb.Publish("*"))
+				}
+				eventType := fmt.Sprint("type", i)
+				r, reader := bed.Raw(id, eventType), bed.Raw(bed.Issue("reader", tb.Subscribe("*")))
+				reader.Claim(pla.KindSubscription, eventType, "n > 100")
+				publishers.Go(func() {
+					h := r.Header(eventType)
+					for range b.N {
+						h.Time = time.Now()
+						r.Post(0, rawclient.Sign(r.Identity.Key, h, events...))
+						h.First = r.Ack().Next
+					}
+				})
+			}
+			publishers.Wait()
+		})
+	}
+}
