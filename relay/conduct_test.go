@@ -74,7 +74,7 @@ func whenTaught(t *testing.T, policy string, test func(t *testing.T, b *tb.Bed, 
 	})
 }
 
-func why(b *tb.Bed, target string) admin.Dossier {
+func why(b *tb.Bed, target string) admin.Explanation {
 	return tb.Call(b, admin.Why, admin.Target{Target: target})[0]
 }
 
@@ -104,7 +104,7 @@ func TestASweeperIsStoppedAndExplained(t *testing.T) {
 		}
 
 		// An exemption reaches the connection, and nothing that was held back is lost.
-		tb.Call(b, admin.Allow, admin.Order{Target: "spammer"})
+		tb.Call(b, admin.Allow, admin.ListRequest{Target: "spammer"})
 		tb.Check(t, c.Flush(tb.Context(t)))
 		for _, l := range campaign.Lines[leaked:] {
 			tb.Expect(t, sub, l.Event.String())
@@ -153,7 +153,7 @@ func TestRepeatsClimbTheLadderAndEachStepEnds(t *testing.T) {
 func TestUnbanResetsTheLadderAndTheEvidence(t *testing.T) {
 	whenTaught(t, "", func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
 		first, _ := offer(t, b, spammer, aSweep(1))
-		tb.Call(b, admin.Unban, admin.Order{Target: "spammer"})
+		tb.Call(b, admin.Unban, admin.ListRequest{Target: "spammer"})
 		if d := why(b, "spammer"); d.Standing != "clean" || d.Verdict != nil {
 			t.Errorf("after unban: %+v", d)
 		}

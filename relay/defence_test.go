@@ -81,7 +81,7 @@ func (a *ally) revoke(target string) admin.Revoked {
 	return done
 }
 
-func (a *ally) why(id *identity.Identity) admin.Dossier {
+func (a *ally) why(id *identity.Identity) admin.Explanation {
 	a.t.Helper()
 	return order(a, admin.Why, admin.Target{Target: id.Credential.ID().String()})[0]
 }
@@ -166,7 +166,7 @@ func TestTwoOrganisationsDefendEachOther(t *testing.T) {
 		if f := ours.why(flooder).Findings; len(f) != 1 || f[0].From != theirs.Identity.Credential.ID() || !f[0].Proven {
 			t.Errorf("got %+v", f)
 		}
-		order(theirs, admin.Unban, admin.Order{Target: "flooder"})
+		order(theirs, admin.Unban, admin.ListRequest{Target: "flooder"})
 		time.Sleep(time.Second)
 		wantPublish(t, ours.Bed, nil, visiting(flooder, ours))
 

@@ -25,7 +25,7 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-func ban(b *tb.Bed, target string) { tb.Call(b, admin.Ban, admin.Order{Target: target}) }
+func ban(b *tb.Bed, target string) { tb.Call(b, admin.Ban, admin.ListRequest{Target: target}) }
 
 func greet(b *tb.Bed, id *identity.Identity, from string) error {
 	conn, err := b.Greet(id, from, rawclient.Hello(id))
@@ -43,7 +43,7 @@ func TestABanCutsAtOnceAndEndsByItself(t *testing.T) {
 		sub, err := b.Dial(id).Subscribe(t.Context(), "quake", "")
 		tb.Check(t, err)
 		began := time.Now()
-		tb.Call(b, admin.Ban, admin.Order{Target: "reader", For: 60})
+		tb.Call(b, admin.Ban, admin.ListRequest{Target: "reader", For: 60})
 		if _, err := sub.Next(tb.Context(t)); !errors.Is(err, client.ErrListed) || time.Since(began) >= time.Second {
 			t.Fatalf("got %v after %v", err, time.Since(began))
 		}
@@ -66,11 +66,11 @@ func TestAnExemptionBeatsEveryListing(t *testing.T) {
 	onVirtualClock(t, policy, func(t *testing.T, b *tb.Bed) {
 		id := b.Issue("net")
 		wantRefusal(t, greet(b, id, "192.0.2.7"), wire.Listed, "deny list")
-		out := tb.Call(b, admin.Unban, admin.Order{Target: "net"})[0]
+		out := tb.Call(b, admin.Unban, admin.ListRequest{Target: "net"})[0]
 		if out.Standing != "listed" || len(out.Findings) != 1 || out.Findings[0].Source != admin.FromPolicy {
 			t.Errorf("unban did not name the policy's entry: %+v", out)
 		}
-		tb.Call(b, admin.Allow, admin.Order{Target: "net", For: 60})
+		tb.Call(b, admin.Allow, admin.ListRequest{Target: "net", For: 60})
 		c := tb.Dial(t, b.Config(id, "192.0.2.7"))
 		time.Sleep(70 * time.Second)
 		if _, err := c.Subscribe(tb.Context(t), "quake", ""); !errors.Is(err, client.ErrListed) {
@@ -87,7 +87,7 @@ func TestObservedListingsRefuseNobody(t *testing.T) {
 	onVirtualClock(t, "[blacklist]\nmode = \"observe\"", func(t *testing.T, b *tb.Bed) {
 		ban(b, "192.0.2.7")
 		tb.Check(t, greet(b, b.Issue("net"), "192.0.2.7"))
-		want := admin.Count{Reason: "listed", Observed: true, Count: 1}
+		want := admin.RefusalCount{Reason: "listed", Observed: true, Count: 1}
 		if got := tb.Call(b, admin.Status, admin.None{})[0].Refusals; !slices.Contains(got, want) {
 			t.Errorf("status counts %+v", got)
 		}
@@ -106,7 +106,7 @@ func TestABanCoversEveryKeyOfAParty(t *testing.T) {
 			}
 			wantRefusal(t, greet(b, old, ""), wire.Listed, "")
 			wantRefusal(t, greet(b, next, ""), wire.Listed, "")
-			tb.Call(b, admin.Unban, admin.Order{Target: target})
+			tb.Call(b, admin.Unban, admin.ListRequest{Target: target})
 			tb.Check(t, errors.Join(greet(b, old, ""), greet(b, next, "")))
 		}
 
@@ -143,7 +143,7 @@ func TestNoListingLocksTheAdminOut(t *testing.T) {
 		conn, err := adminclient.Dial(ctx, "relay.test:7460", nil, operator)
 		tb.Check(t, err)
 		defer conn.Close()
-		_, err = adminclient.Do(ctx, conn, admin.Unban, admin.Order{Target: "0.0.0.0/0"})
+		_, err = adminclient.Do(ctx, conn, admin.Unban, admin.ListRequest{Target: "0.0.0.0/0"})
 		if tb.Check(t, err); time.Since(began) > 0 {
 			t.Errorf("the admin waited %v", time.Since(began))
 		}
@@ -209,10 +209,10 @@ func TestASecondRelayFollowsTheFirstOnesZone(t *testing.T) {
 			}
 		}
 	}
-	tb.Call(first, admin.Ban, admin.Order{Target: id.Credential.ID().String(), Reason: "sends adverts"})
+	tb.Call(first, admin.Ban, admin.ListRequest{Target: id.Credential.ID().String(), Reason: "sends adverts"})
 	eventually(func(err error) bool { return err != nil && strings.Contains(err.Error(), "sends adverts") })
 	tb.Check(t, greet(second, second.Issue("other"), ""))
-	tb.Call(first, admin.Unban, admin.Order{Target: id.Credential.ID().String()})
+	tb.Call(first, admin.Unban, admin.ListRequest{Target: id.Credential.ID().String()})
 	eventually(func(err error) bool { return err == nil })
 }
 

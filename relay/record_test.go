@@ -119,7 +119,7 @@ func TestReplayGivesTheLiveRelaysDecisions(t *testing.T) {
 		greedy := b.Raw(b.Issue("greedy", tb.Subscribe("quake")))
 		wantRefusal(t, greedy.Claim(pla.KindSubscription, "quake", "depth >= 0 OR depth < 0"), wire.BlackHole, "every event")
 		banned, revoked := b.Issue("banned"), b.Issue("revoked")
-		tb.Call(b, admin.Ban, admin.Order{Target: banned.Credential.ID().String()})
+		tb.Call(b, admin.Ban, admin.ListRequest{Target: banned.Credential.ID().String()})
 		tb.Call(b, admin.Revoke, admin.Target{Target: revoked.Credential.ID().String()})
 		for _, id := range []*identity.Identity{banned, revoked} {
 			if _, err := b.Greet(id, "", rawclient.Hello(id)); err == nil {

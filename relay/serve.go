@@ -43,7 +43,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.gate.RunReviews(ctx) })
 	chores.Go(func() { r.sweep(ctx) })
-	chores.Go(func() { r.authority.SaveSightings(ctx) })
+	chores.Go(func() { r.authority.Run(ctx) })
 	chores.Go(func() { r.defence.Run(ctx) })
 	chores.Go(func() { r.catalog.Run(ctx) })
 	chores.Go(func() { r.journal.Serve(ctx) })

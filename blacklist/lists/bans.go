@@ -13,14 +13,14 @@ import (
 // An order is an admin's ban, exemption or the undoing of either, while it is carried out.
 type order struct {
 	admin.Caller
-	admin.Order
+	admin.ListRequest
 	target  target
-	outcome admin.Outcome
+	outcome admin.ListResult
 	added   bool
 }
 
 // Ban lists a target.
-func (m *Manager) Ban(c admin.Caller, given admin.Order) ([]admin.Outcome, *wire.Refusal) {
+func (m *Manager) Ban(c admin.Caller, given admin.ListRequest) ([]admin.ListResult, *wire.Refusal) {
 	return m.carryOut(c, given, "ban", func(o *order) *wire.Refusal {
 		if o.target.isAdmin() {
 			return nil // it would bind nowhere but at the relays that use our zone
@@ -30,17 +30,17 @@ func (m *Manager) Ban(c admin.Caller, given admin.Order) ([]admin.Outcome, *wire
 }
 
 // Allow exempts a target from every listing.
-func (m *Manager) Allow(c admin.Caller, given admin.Order) ([]admin.Outcome, *wire.Refusal) {
+func (m *Manager) Allow(c admin.Caller, given admin.ListRequest) ([]admin.ListResult, *wire.Refusal) {
 	return m.carryOut(c, given, "allow", func(o *order) *wire.Refusal { return m.addTarget(o, Allowed) })
 }
 
 // Disallow undoes Allow.
-func (m *Manager) Disallow(c admin.Caller, given admin.Order) ([]admin.Outcome, *wire.Refusal) {
+func (m *Manager) Disallow(c admin.Caller, given admin.ListRequest) ([]admin.ListResult, *wire.Refusal) {
 	return m.carryOut(c, given, "disallow", func(o *order) *wire.Refusal { return m.removeTarget(o, Allowed) })
 }
 
 // Unban takes a target off the relay's own lists and the ladder.
-func (m *Manager) Unban(c admin.Caller, given admin.Order) ([]admin.Outcome, *wire.Refusal) {
+func (m *Manager) Unban(c admin.Caller, given admin.ListRequest) ([]admin.ListResult, *wire.Refusal) {
 	return m.carryOut(c, given, "unban", func(o *order) *wire.Refusal {
 		for _, name := range []string{Manual, admin.BlamedList} {
 			if r := m.removeTarget(o, name); r != nil {
@@ -54,7 +54,7 @@ func (m *Manager) Unban(c admin.Caller, given admin.Order) ([]admin.Outcome, *wi
 	})
 }
 
-func (m *Manager) carryOut(c admin.Caller, given admin.Order, action string, do func(*order) *wire.Refusal) ([]admin.Outcome, *wire.Refusal) {
+func (m *Manager) carryOut(c admin.Caller, given admin.ListRequest, action string, do func(*order) *wire.Refusal) ([]admin.ListResult, *wire.Refusal) {
 	t, r := m.resolve(c.Now, given.Target)
 	if r != nil {
 		return nil, r
@@ -66,7 +66,7 @@ func (m *Manager) carryOut(c admin.Caller, given admin.Order, action string, do 
 		return nil, m.setup.Records.Refusal(err)
 	}
 	given.Reason = admin.ClipReason(given.Reason)
-	o := order{Caller: c, Order: given, target: t}
+	o := order{Caller: c, ListRequest: given, target: t}
 	end := m.beginChange(c.Now)
 	r = do(&o)
 	if o.added || o.outcome.Pardoned || len(o.outcome.Removed) > 0 {
@@ -76,8 +76,8 @@ func (m *Manager) carryOut(c admin.Caller, given admin.Order, action string, do 
 	if r != nil {
 		return nil, r
 	}
-	o.outcome.Dossier = m.dossier(t)
-	return []admin.Outcome{o.outcome}, nil
+	o.outcome.Explanation = m.explain(t)
+	return []admin.ListResult{o.outcome}, nil
 }
 
 // auditDetail starts with the listing's key, by which [Manager.history] finds it.
@@ -144,7 +144,7 @@ func (m *Manager) Blame(now time.Time, relay *identity.Credential, why string, u
 func (m *Manager) Update(now time.Time, keyName string, add []Listing, remove []Key) error {
 	end := m.beginChange(now)
 	defer end()
-	entry := admin.Entry{Time: now.UTC(), Name: "TSIG " + keyName}
+	entry := admin.AuditEntry{Time: now.UTC(), Name: "TSIG " + keyName}
 	if r := m.edit(now, entry.Name, Manual, add, remove); r != nil {
 		return r
 	}

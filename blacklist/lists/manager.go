@@ -230,5 +230,5 @@ func (m *Manager) maintain(now time.Time) {
 // audit logs a change that the relay has made by itself.
 func (m *Manager) audit(now time.Time, action, detail string) {
 	self := m.setup.Authority.Trust().Self
-	m.setup.Records.Audit(admin.Entry{Time: now.UTC(), By: self.ID(), Name: self.Name(), Action: action, Detail: detail})
+	m.setup.Records.Audit(admin.AuditEntry{Time: now.UTC(), By: self.ID(), Name: self.Name(), Action: action, Detail: detail})
 }

@@ -50,7 +50,7 @@ func TestAnImportIsWholeOrAbsentWhereverItFails(t *testing.T) {
 			}
 			// The relay may go on, and write other parts, before it restarts.
 			o.disk.fault = nil
-			must(o, o.Ban, admin.Order{Target: "192.0.2.7"})
+			must(o, o.Ban, admin.ListRequest{Target: "192.0.2.7"})
 			must(o, o.Remove, admin.Target{Target: lists.Manual})
 			tb.Check(t, o.start())
 			if got := o.entries("feed"); !slices.Equal(got, next) && (r == nil || !slices.Equal(got, old)) {
@@ -93,12 +93,12 @@ func TestTheNumberOfListsIsBounded(t *testing.T) {
 			t.Fatalf("list %d: %v", i, r)
 		}
 	}
-	must(o, o.Ban, admin.Order{Target: "192.0.2.8"})
+	must(o, o.Ban, admin.ListRequest{Target: "192.0.2.8"})
 }
 
 func TestAMissingPartStopsTheStart(t *testing.T) {
 	o := newFixture(t)
-	must(o, o.Ban, admin.Order{Target: "192.0.2.7"})
+	must(o, o.Ban, admin.ListRequest{Target: "192.0.2.7"})
 	delete(o.disk.records, "part.0")
 	if err := o.start(); err == nil || !strings.Contains(err.Error(), "restore a backup") {
 		t.Fatalf("got %v", err)
@@ -116,7 +116,7 @@ func TestRandomChangesOutlastRestartsAndExportAsOne(t *testing.T) {
 		steps = 100
 	}
 	for step := range steps {
-		order := admin.Order{Target: key().String(), Reason: fmt.Sprint(step)}
+		order := admin.ListRequest{Target: key().String(), Reason: fmt.Sprint(step)}
 		switch n := random.IntN(20); {
 		case n < 4:
 			must(o, o.Ban, order)

@@ -139,19 +139,19 @@ func (m *Manager) pruneVerdicts(now time.Time) error {
 }
 
 // Rungs counts the verdicts in force at each step of the ladder, from the lowest.
-func (m *Manager) Rungs(now time.Time) (rungs []admin.Rung) {
+func (m *Manager) Rungs(now time.Time) (rungs []admin.StepCount) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	counts := map[admin.Rung]int{}
+	counts := map[admin.StepCount]int{}
 	for _, v := range m.verdicts {
 		if now.Before(v.Until) {
-			counts[admin.Rung{Step: v.Step, Observed: v.Observed}]++
+			counts[admin.StepCount{Step: v.Step, Observed: v.Observed}]++
 		}
 	}
 	for _, observed := range []bool{false, true} {
 		for _, step := range []admin.Step{admin.Throttled, admin.Quarantined, admin.Listed} {
-			if n := counts[admin.Rung{Step: step, Observed: observed}]; n > 0 {
-				rungs = append(rungs, admin.Rung{Step: step, Observed: observed, Identities: n})
+			if n := counts[admin.StepCount{Step: step, Observed: observed}]; n > 0 {
+				rungs = append(rungs, admin.StepCount{Step: step, Observed: observed, Identities: n})
 			}
 		}
 	}

@@ -24,7 +24,7 @@ func (o *fixture) escalate(id identity.ID, step admin.Step, observed bool) {
 	}
 }
 
-func (o *fixture) wantStanding(id identity.ID, want string) admin.Dossier {
+func (o *fixture) wantStanding(id identity.ID, want string) admin.Explanation {
 	o.t.Helper()
 	d := must(o, o.Why, admin.Target{Target: id.String()})[0]
 	refused := o.Check(o.t.Context(), blacklist.Subject{ID: id.String()}).Status == blacklist.Listed
@@ -75,7 +75,7 @@ func TestAPardonLasts(t *testing.T) {
 	o.Flush()
 	o.escalate(waiting, admin.Listed, false)
 	for _, id := range []identity.ID{stored, waiting} {
-		if out := must(o, o.Unban, admin.Order{Target: id.String()})[0]; !out.Pardoned {
+		if out := must(o, o.Unban, admin.ListRequest{Target: id.String()})[0]; !out.Pardoned {
 			t.Errorf("got %+v", out)
 		}
 	}

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxItems bounds each kind of item in a dossier, which must fit a frame.
+	// maxItems bounds each kind of item in an explanation, which must fit a frame.
 	maxItems = 20
-	// historyDepth is how far back in the audit log a dossier looks.
+	// historyDepth is how far back in the audit log an explanation looks.
 	historyDepth = 1000
 )
 
@@ -29,30 +29,30 @@ type Monitor interface {
 func last[Item any](items []Item, n int) []Item { return items[max(0, len(items)-n):] }
 
 // Why returns all that is held for or against a target.
-func (m *Manager) Why(c admin.Caller, asked admin.Target) ([]admin.Dossier, *wire.Refusal) {
+func (m *Manager) Why(c admin.Caller, asked admin.Target) ([]admin.Explanation, *wire.Refusal) {
 	t, r := m.resolve(c.Now, asked.Target)
 	if r != nil {
 		return nil, r
 	}
-	dossier := m.dossier(t)
-	dossier.Changes = m.history(t)
-	return []admin.Dossier{dossier}, nil
+	found := m.explain(t)
+	found.Changes = m.history(t)
+	return []admin.Explanation{found}, nil
 }
 
-func (m *Manager) dossier(t target) admin.Dossier {
+func (m *Manager) explain(t target) admin.Explanation {
 	now, rules := time.Now(), &m.setup.Policy.Load().Blacklist
-	dossier := admin.Dossier{
+	found := admin.Explanation{
 		Kind: t.key.kind(), Target: t.key.String(), Name: t.party.Name, Relay: m.setup.Authority.Trust().Self.ID(), Time: now.UTC(),
 		Admin: t.isAdmin(), Mode: string(rules.Mode), Credential: t.party.State, RevokedUnder: t.party.RevokedUnder,
 	}
-	dossier.Refusals = last(slices.DeleteFunc(m.setup.Monitor.Recent(), func(r admin.Refused) bool {
+	found.Refusals = last(slices.DeleteFunc(m.setup.Monitor.Recent(), func(r admin.Refused) bool {
 		return !slices.Contains(t.party.Keys, r.ID) && !t.key.Prefix.Contains(r.Address)
 	}), maxItems)
 	for _, id := range t.party.Keys {
-		if v, ok := m.setup.Ladder.Verdict(now, id); ok && (dossier.Verdict == nil || v.Until.After(dossier.Verdict.Until)) {
-			dossier.Verdict = &v
+		if v, ok := m.setup.Ladder.Verdict(now, id); ok && (found.Verdict == nil || v.Until.After(found.Verdict.Until)) {
+			found.Verdict = &v
 		}
-		dossier.Advice = cmp.Or(m.setup.Monitor.Advice(id), dossier.Advice)
+		found.Advice = cmp.Or(m.setup.Monitor.Advice(id), found.Advice)
 	}
 
 	subject := blacklist.Subject{ID: t.key.ID, Domain: t.key.Domain}
@@ -64,22 +64,22 @@ func (m *Manager) dossier(t target) admin.Dossier {
 	if t.party.Domain != "" {
 		subject.Domain, keys = t.party.Domain, append(keys, Key{Domain: strings.ToLower(t.party.Domain)})
 	}
-	if n := len(dossier.Refusals); t.key.ID != "" && n > 0 && dossier.Refusals[n-1].Address.IsValid() {
-		subject.Addr = dossier.Refusals[n-1].Address
+	if n := len(found.Refusals); t.key.ID != "" && n > 0 && found.Refusals[n-1].Address.IsValid() {
+		subject.Addr = found.Refusals[n-1].Address
 		keys = append(keys, AddrKey(subject.Addr))
 	}
-	dossier.Findings = m.attribute(now, m.findings(now, keys))
+	found.Findings = m.attribute(now, m.findings(now, keys))
 	if !m.policyEntries().Check(subject).ByEntry {
 		if v := m.setup.Zones.Check(context.Background(), subject); len(v.Zones) > 0 {
-			dossier.Findings = append(dossier.Findings, admin.Finding{Source: admin.FromZone, List: strings.Join(v.Zones, ", "), Effect: v.Status.String(), Reason: v.Reason})
+			found.Findings = append(found.Findings, admin.Finding{Source: admin.FromZone, List: strings.Join(v.Zones, ", "), Effect: v.Status.String(), Reason: v.Reason})
 		}
 	}
-	dossier.Standing = standing(now, &dossier)
-	dossier.Findings = dossier.Findings[:min(len(dossier.Findings), maxItems)]
-	for i := range dossier.Findings {
-		dossier.Findings[i].Undo = undo(t, dossier.Findings[i])
+	found.Standing = standing(now, &found)
+	found.Findings = found.Findings[:min(len(found.Findings), maxItems)]
+	for i := range found.Findings {
+		found.Findings[i].Undo = undo(t, found.Findings[i])
 	}
-	return dossier
+	return found
 }
 
 // Standing returns an identity's standing as [Manager.Why] would, but quickly enough to ask about
@@ -89,11 +89,11 @@ func (m *Manager) Standing(now time.Time, h *admin.Holder) (_ string, latest *ad
 	if h.Domain != "" {
 		keys = append(keys, Key{Domain: strings.ToLower(h.Domain)})
 	}
-	dossier := admin.Dossier{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin), Findings: m.findings(now, keys)}
+	found := admin.Explanation{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin), Findings: m.findings(now, keys)}
 	if v, ok := m.setup.Ladder.Verdict(now, h.ID); ok {
-		dossier.Verdict = new(v)
+		found.Verdict = new(v)
 	}
-	return standing(now, &dossier), dossier.Verdict
+	return standing(now, &found), found.Verdict
 }
 
 // findings returns the entries of the lists and of the policy that cover some keys.
@@ -144,17 +144,17 @@ func (m *Manager) attribute(now time.Time, findings []admin.Finding) (all []admi
 	return all
 }
 
-func standing(now time.Time, dossier *admin.Dossier) string {
+func standing(now time.Time, found *admin.Explanation) string {
 	has := func(effect string) bool {
-		return slices.ContainsFunc(dossier.Findings, func(f admin.Finding) bool { return f.Effect == effect })
+		return slices.ContainsFunc(found.Findings, func(f admin.Finding) bool { return f.Effect == effect })
 	}
-	blamed := slices.ContainsFunc(dossier.Findings, func(f admin.Finding) bool { return f.Source == admin.FromList && f.List == admin.BlamedList })
-	switch v := dossier.Verdict; {
-	case dossier.Credential == "revoked":
+	blamed := slices.ContainsFunc(found.Findings, func(f admin.Finding) bool { return f.Source == admin.FromList && f.List == admin.BlamedList })
+	switch v := found.Verdict; {
+	case found.Credential == "revoked":
 		return "revoked"
 	case has(admin.EffectAllowed):
 		return admin.EffectAllowed
-	case has(admin.EffectListed) && (!dossier.Admin || blamed):
+	case has(admin.EffectListed) && (!found.Admin || blamed):
 		return admin.EffectListed
 	case v != nil && !v.Observed && now.Before(v.Until):
 		return string(v.Step)
@@ -182,11 +182,11 @@ func undo(t target, f admin.Finding) string {
 }
 
 // history returns the latest entries of the audit log about a target.
-func (m *Manager) history(t target) []admin.Entry {
+func (m *Manager) history(t target) []admin.AuditEntry {
 	entries, err := m.setup.Records.AuditLog(historyDepth)
 	m.setup.Records.LogFailure(err)
 	keys := t.keys(t.party.Keys)
-	return last(slices.DeleteFunc(entries, func(e admin.Entry) bool {
+	return last(slices.DeleteFunc(entries, func(e admin.AuditEntry) bool {
 		about, _, _ := strings.Cut(e.Detail, " ")
 		return !slices.ContainsFunc(keys, func(k Key) bool { return k.String() == about })
 	}), maxItems)

@@ -31,8 +31,8 @@ func (o *banFlags) register(cmd *cobra.Command, timed bool) {
 	}
 }
 
-func (o *banFlags) send(s *session, method admin.Method[admin.Order, admin.Outcome], target string) (admin.Outcome, error) {
-	return callOne(s, method, admin.Order{Target: target, Reason: admin.ClipReason(o.reason), For: o.lasts.seconds()})
+func (o *banFlags) send(s *session, method admin.Method[admin.ListRequest, admin.ListResult], target string) (admin.ListResult, error) {
+	return callOne(s, method, admin.ListRequest{Target: target, Reason: admin.ClipReason(o.reason), For: o.lasts.seconds()})
 }
 
 func banCommand(g *globals) *cobra.Command {
@@ -51,10 +51,10 @@ binds an admin.
 			return err
 		}
 		if out.Admin {
-			return report(g, out, "No effect: %s is an admin, and no listing binds an admin. To shut it out, use `weir revoke`.", subjectOf(out.Dossier))
+			return report(g, out, "No effect: %s is an admin, and no listing binds an admin. To shut it out, use `weir revoke`.", subjectOf(out.Explanation))
 		}
-		err = report(g, out, "Banned %s%s. Undo it with `weir unban %s`.", subjectOf(out.Dossier), untilOf(out), shellQuote(out.Target))
-		noteFindings(out.Dossier, admin.EffectAllowed, "The ban has no effect while it is")
+		err = report(g, out, "Banned %s%s. Undo it with `weir unban %s`.", subjectOf(out.Explanation), untilOf(out), shellQuote(out.Target))
+		noteFindings(out.Explanation, admin.EffectAllowed, "The ban has no effect while it is")
 		noteMode(out.Mode)
 		return err
 	})
@@ -88,8 +88,8 @@ something else still covers the target, it says what, and what to do.
 		case out.Pardoned:
 			format = "Took %s off the ladder."
 		}
-		err = report(g, out, format, subjectOf(out.Dossier))
-		noteStanding(out.Dossier)
+		err = report(g, out, format, subjectOf(out.Explanation))
+		noteStanding(out.Explanation)
 		return err
 	})
 	flags.register(cmd, false)
@@ -117,8 +117,8 @@ too. Its credential, grants and rate still hold. --remove ends the exemption.
 		if err != nil {
 			return err
 		}
-		err = report(g, out, "Allowed %s%s. Undo it with `weir allow --remove %s`.", subjectOf(out.Dossier), untilOf(out), shellQuote(out.Target))
-		noteStanding(out.Dossier)
+		err = report(g, out, "Allowed %s%s. Undo it with `weir allow --remove %s`.", subjectOf(out.Explanation), untilOf(out), shellQuote(out.Target))
+		noteStanding(out.Explanation)
 		return err
 	})
 	flags.register(cmd, true)
@@ -138,20 +138,20 @@ func disallow(s *session, flags banFlags, target string) error {
 	if len(out.Removed) == 0 {
 		format = "Nothing changed: %s has no exemption of its own."
 	}
-	err = report(s.globals, out, format, subjectOf(out.Dossier))
-	noteFindings(out.Dossier, admin.EffectAllowed, "It is still")
-	noteStanding(out.Dossier)
+	err = report(s.globals, out, format, subjectOf(out.Explanation))
+	noteFindings(out.Explanation, admin.EffectAllowed, "It is still")
+	noteStanding(out.Explanation)
 	return err
 }
 
-func subjectOf(d admin.Dossier) string {
+func subjectOf(d admin.Explanation) string {
 	if d.Name != "" {
 		return fmt.Sprintf("the %s %q (%s)", d.Kind, d.Name, d.Target)
 	}
 	return fmt.Sprintf("the %s %s", d.Kind, d.Target)
 }
 
-func untilOf(out admin.Outcome) string {
+func untilOf(out admin.ListResult) string {
 	if out.Until.IsZero() {
 		return ""
 	}
@@ -159,7 +159,7 @@ func untilOf(out admin.Outcome) string {
 }
 
 // noteStanding says what still keeps a target out.
-func noteStanding(d admin.Dossier) {
+func noteStanding(d admin.Explanation) {
 	switch d.Standing {
 	case "revoked":
 		note("It is still revoked, which cannot be undone: invite the party again.")
@@ -168,7 +168,7 @@ func noteStanding(d admin.Dossier) {
 	}
 }
 
-func noteFindings(d admin.Dossier, effect, start string) {
+func noteFindings(d admin.Explanation, effect, start string) {
 	for _, f := range d.Findings {
 		if f.Effect == effect {
 			note("%s", printable(fmt.Sprintf("%s %s. To change that, %s.", start, describeFinding(f), undoAdvice(f))))

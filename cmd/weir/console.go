@@ -10,7 +10,7 @@ import (
 )
 
 func consoleCommand(g *globals) *cobra.Command {
-	var visit admin.Visit
+	var visit admin.ConsoleRequest
 	cmd := withSession(g, &cobra.Command{
 		Use:   "console",
 		Short: "Print a link that signs a browser in to the relay's console",

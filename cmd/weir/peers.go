@@ -96,7 +96,7 @@ func linkProblems(p admin.Peer) (lines []string) {
 	return lines
 }
 
-func tally(t admin.Tally) string {
+func tally(t admin.LinkRefusals) string {
 	what := plural(t.Count, "message", "messages")
 	if t.Events > 0 {
 		what = events(t.Events)

@@ -92,7 +92,7 @@ func auditCommand(g *globals) *cobra.Command {
 			return nil
 		},
 	}, func(s *session, _ []string) error {
-		return callTable(s, admin.Audit, query, "TIME BY FROM ACTION DETAIL", func(e admin.Entry) []string {
+		return callTable(s, admin.Audit, query, "TIME BY FROM ACTION DETAIL", func(e admin.AuditEntry) []string {
 			return []string{timestamp(e.Time), partyOf(e.Name, e.By), e.Address, e.Action, e.Detail}
 		})
 	})

@@ -40,7 +40,7 @@ it, its recent refusals, and the commands that undo them.
 	return cmd
 }
 
-func whyRows(d admin.Dossier) [][]string {
+func whyRows(d admin.Explanation) [][]string {
 	rows := [][]string{{d.Kind, d.Target}}
 	add := func(label, text string) {
 		if text != "" {
@@ -82,7 +82,7 @@ func whyRows(d admin.Dossier) [][]string {
 	return rows
 }
 
-func describeVerdict(d admin.Dossier, v *admin.Verdict) string {
+func describeVerdict(d admin.Explanation, v *admin.Verdict) string {
 	text := fmt.Sprintf("%s by the rule %s on the type %s, from %s until %s", v.Step, v.Rule, v.Type, timestamp(v.Time), timestamp(v.Until))
 	if v.Observed {
 		text = "only observed: would be " + text

@@ -126,7 +126,7 @@ func (f *fixture) want(reason wire.Reason, r *wire.Refusal) {
 
 func (f *fixture) wantAccess(reason wire.Reason, cred *identity.Credential) *identity.Credential {
 	f.t.Helper()
-	known, r := f.Recognise(f.now, cred, false)
+	known, r := f.Authenticate(f.now, cred, false)
 	f.want(reason, r)
 	return known.Credential
 }

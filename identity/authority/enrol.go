@@ -55,7 +55,7 @@ func (a *Authority) enrolAgain(now time.Time, t *Trust, h *holder, label string)
 	if err != nil || h.EnrolledBy != label {
 		return nil, wire.Refuse(wire.Invalid, "this key already has another credential; enrol with a new key")
 	}
-	known, r := a.Recognise(now, cred, false)
+	known, r := a.Authenticate(now, cred, false)
 	return known.Credential, r
 }
 
@@ -90,7 +90,7 @@ func (a *Authority) addHolder(now time.Time, addr netip.Addr, cred *identity.Cre
 		}
 	})
 	if r == nil {
-		a.db.Audit(admin.Entry{Time: now, By: cred.ID(), Name: cred.Name(), Address: addr.String(), Action: "enrol", Detail: "by the invite " + cred.Claims().Invite})
+		a.db.Audit(admin.AuditEntry{Time: now, By: cred.ID(), Name: cred.Name(), Address: addr.String(), Action: "enrol", Detail: "by the invite " + cred.Claims().Invite})
 	}
 	return r
 }

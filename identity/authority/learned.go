@@ -154,7 +154,7 @@ func (a *Authority) HearCharter(now time.Time, by *identity.Credential, seq uint
 			return false
 		}
 		if was, is := describeTrusted(held.Trusted), describeTrusted(c.Trusted); was != is {
-			a.db.Audit(admin.Entry{Time: now.UTC(), By: by.ID(), Name: by.Name(), Action: "trust", Detail: "heard from the mesh that the roots are now: " + is})
+			a.db.Audit(admin.AuditEntry{Time: now.UTC(), By: by.ID(), Name: by.Name(), Action: "trust", Detail: "heard from the mesh that the roots are now: " + is})
 		}
 		*held = next
 		return true

@@ -29,7 +29,7 @@ func (a *Authority) Said() (notes [][]byte) {
 func (a *Authority) StoreFault(err error) *wire.Refusal { return a.db.Refusal(err) }
 
 // Audit is [records.DB.Audit].
-func (a *Authority) Audit(e admin.Entry) { a.db.Audit(e) }
+func (a *Authority) Audit(e admin.AuditEntry) { a.db.Audit(e) }
 
 // SaidIn returns the note in a record, or nil if it has none.
 func SaidIn(r records.Record) []byte {

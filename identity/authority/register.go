@@ -204,9 +204,9 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	return nil
 }
 
-// SaveSightings writes what handshakes have noted, and the home's copy of what other
+// Run writes what handshakes have noted, and the home's copy of what other
 // relays have revoked, until ctx ends.
-func (a *Authority) SaveSightings(ctx context.Context) {
+func (a *Authority) Run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():

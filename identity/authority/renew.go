@@ -10,8 +10,8 @@ import (
 
 const refusedClient = "the relay refused this client"
 
-// A Recognition is what the relay makes of a credential.
-type Recognition struct {
+// Authenticated is what the relay makes of a credential.
+type Authenticated struct {
 	Credential *identity.Credential // the one shown, or its renewal
 	FirstSeen  time.Time
 	Review     time.Time // when to ask again
@@ -20,12 +20,12 @@ type Recognition struct {
 	Recovered bool
 }
 
-// Recognise judges a verified credential whose key has been proved. It renews one that
+// Authenticate judges a verified credential whose key has been proved. It renews one that
 // is due, has expired, or hangs from a replaced issuer; with force, any that it can.
-func (a *Authority) Recognise(now time.Time, cred *identity.Credential, force bool) (Recognition, *wire.Refusal) {
+func (a *Authority) Authenticate(now time.Time, cred *identity.Credential, force bool) (Authenticated, *wire.Refusal) {
 	t := a.Trust()
 	ends, refusal := t.validUntil(now, cred)
-	known := Recognition{Credential: cred, Recovered: refusal != nil}
+	known := Authenticated{Credential: cred, Recovered: refusal != nil}
 	if refusal != nil || force || !now.Before(a.renewalDue(t, cred)) {
 		renewed, why := a.renew(now, t, cred, refusal != nil)
 		if renewed != nil {

@@ -205,5 +205,5 @@ func (a *Authority) logLearned(by *identity.Credential, heard revocation) {
 		a.setup.Log.Info("another organisation has revoked its own", "root", heard.Root, "detail", detail)
 		return
 	}
-	a.db.Audit(admin.Entry{Time: heard.Time.UTC(), By: by.ID(), Name: by.Name(), Action: "revoke", Detail: detail + " (heard from the mesh)"})
+	a.db.Audit(admin.AuditEntry{Time: heard.Time.UTC(), By: by.ID(), Name: by.Name(), Action: "revoke", Detail: detail + " (heard from the mesh)"})
 }

@@ -8,10 +8,10 @@ import (
 )
 
 // Status returns the authority's share of a relay's status.
-func (a *Authority) Status(now time.Time) admin.Standing {
+func (a *Authority) Status(now time.Time) admin.RelayStatus {
 	a.noteIssued(a.Trust().home)
 	t := a.Trust()
-	s := admin.Standing{
+	s := admin.RelayStatus{
 		Relay: t.Self.ID(), Root: t.Self.Root(), Expires: t.Self.Expires(), IssuerExpires: t.IssuerExpires(), Warnings: t.warnings(now),
 		Holders: a.register.size(), Revocations: t.revocationCount(), TrustedRoots: len(t.charter.Trusted),
 		OpenEnrolment: a.setup.Policy.Load().Enrolment.Open,

@@ -46,7 +46,7 @@ func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.I
 	}
 	r := a.addRevocation(now, entries...)
 	if r == nil {
-		a.db.Audit(admin.Entry{Time: now, By: operator.ID(), Name: operator.Name(), Action: "revoke", Detail: "the stolen issuer " + issuer.String()})
+		a.db.Audit(admin.AuditEntry{Time: now, By: operator.ID(), Name: operator.Name(), Action: "revoke", Detail: "the stolen issuer " + issuer.String()})
 	}
 	return r
 }

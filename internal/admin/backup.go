@@ -7,7 +7,7 @@ const (
 	Backup Method[None, Record] = "backup"
 	Logs   Method[None, Log]    = "logs"
 	// ReadLog answers with the first few megabytes of a log's entries from First to Last.
-	ReadLog Method[Log, Piece] = "log.read"
+	ReadLog Method[Log, LogPiece] = "log.read"
 )
 
 // A Record is one item of a relay's store: a key's value, the start of a log, one of that
@@ -28,8 +28,8 @@ type Log struct {
 	Last  uint64  `json:"last"`
 }
 
-// A Piece is the next part of the entry with the number Seq.
-type Piece struct {
+// A LogPiece is the next part of the entry with the number Seq.
+type LogPiece struct {
 	Seq  uint64 `json:"seq"`
 	Data []byte `json:"data"`
 }

@@ -21,18 +21,18 @@ const (
 	// Rotate gives the caller's credential to a new key.
 	Rotate Method[Rotation, Issued] = "rotate"
 
-	Status       Method[None, Standing]      = "status"
-	Holders      Method[None, Holder]        = "ids"
-	Audit        Method[AuditQuery, Entry]   = "audit"
-	Invite       Method[Invitation, Invited] = "invite"
-	Invites      Method[None, Invited]       = "invites"
-	CancelInvite Method[Target, Invited]     = "invite.cancel"
-	Revoke       Method[Target, Revoked]     = "revoke"
-	Announce     Method[Announcement, None]  = "announce"
-	Extend       Method[Extension, Holder]   = "extend"
-	TrustAdd     Method[Trusted, Trusted]    = "trust.add"
-	TrustList    Method[None, Trusted]       = "trust.list"
-	TrustRemove  Method[Target, Trusted]     = "trust.remove"
+	Status       Method[None, RelayStatus]      = "status"
+	Holders      Method[None, Holder]           = "ids"
+	Audit        Method[AuditQuery, AuditEntry] = "audit"
+	Invite       Method[Invitation, Invited]    = "invite"
+	Invites      Method[None, Invited]          = "invites"
+	CancelInvite Method[Target, Invited]        = "invite.cancel"
+	Revoke       Method[Target, Revoked]        = "revoke"
+	Announce     Method[Announcement, None]     = "announce"
+	Extend       Method[Extension, Holder]      = "extend"
+	TrustAdd     Method[Trusted, Trusted]       = "trust.add"
+	TrustList    Method[None, Trusted]          = "trust.list"
+	TrustRemove  Method[Target, Trusted]        = "trust.remove"
 )
 
 // A Call is the one leaf of a call packet.
@@ -49,8 +49,8 @@ type Caller struct {
 }
 
 // Entry returns a line of the audit log in the caller's name.
-func (c Caller) Entry(action, detail string) Entry {
-	return Entry{Time: c.Now.UTC(), By: c.Credential.ID(), Name: c.Credential.Name(), Address: c.Addr.String(), Action: action, Detail: detail}
+func (c Caller) Entry(action, detail string) AuditEntry {
+	return AuditEntry{Time: c.Now.UTC(), By: c.Credential.ID(), Name: c.Credential.Name(), Address: c.Addr.String(), Action: action, Detail: detail}
 }
 
 // None is an empty request or answer.
@@ -86,27 +86,27 @@ type Issued struct {
 	Credential string `json:"credential"`
 }
 
-// Standing is a relay's account of itself.
-type Standing struct {
-	Relay         identity.ID `json:"relay"`
-	Root          identity.ID `json:"root"`
-	Started       time.Time   `json:"started"`
-	Expires       time.Time   `json:"expires"`                 // the relay's credential
-	IssuerExpires time.Time   `json:"issuer_expires,omitzero"` // zero if it has no issuer
-	Connections   int         `json:"connections"`
-	Subscriptions int         `json:"subscriptions"`
-	Admitted      int64       `json:"admitted"` // events, since it started
-	Refusals      []Count     `json:"refusals"`
-	Holders       int         `json:"identities"`
-	Invites       int         `json:"invites"` // that can still be used
-	Revocations   int         `json:"revocations"`
-	TrustedRoots  int         `json:"trusted_roots"`
-	Listings      int         `json:"listings"` // in the relay's own lists, other than allowed
-	Allowed       int         `json:"allowed"`
-	Ladder        []Rung      `json:"ladder"`
-	Serial        uint32      `json:"serial"` // of its DNS zones
-	OpenEnrolment bool        `json:"open_enrolment"`
-	Warnings      []string    `json:"warnings"`
+// RelayStatus is a relay's account of itself.
+type RelayStatus struct {
+	Relay         identity.ID    `json:"relay"`
+	Root          identity.ID    `json:"root"`
+	Started       time.Time      `json:"started"`
+	Expires       time.Time      `json:"expires"`                 // the relay's credential
+	IssuerExpires time.Time      `json:"issuer_expires,omitzero"` // zero if it has no issuer
+	Connections   int            `json:"connections"`
+	Subscriptions int            `json:"subscriptions"`
+	Admitted      int64          `json:"admitted"` // events, since it started
+	Refusals      []RefusalCount `json:"refusals"`
+	Holders       int            `json:"identities"`
+	Invites       int            `json:"invites"` // that can still be used
+	Revocations   int            `json:"revocations"`
+	TrustedRoots  int            `json:"trusted_roots"`
+	Listings      int            `json:"listings"` // in the relay's own lists, other than allowed
+	Allowed       int            `json:"allowed"`
+	Ladder        []StepCount    `json:"ladder"`
+	Serial        uint32         `json:"serial"` // of its DNS zones
+	OpenEnrolment bool           `json:"open_enrolment"`
+	Warnings      []string       `json:"warnings"`
 	// Processes are those that run the relay on a NATS cluster. The counts above are of the first.
 	Processes []Process `json:"processes,omitempty"`
 }
@@ -117,15 +117,15 @@ type Process struct {
 	Links   bool   `json:"links"` // it keeps the cluster's links to other relays
 }
 
-// A Rung counts the identities that are now on one step of the ladder.
-type Rung struct {
+// A StepCount counts the identities that are now on one step of the ladder.
+type StepCount struct {
 	Step       Step `json:"step"`
 	Observed   bool `json:"observed,omitzero"`
 	Identities int  `json:"identities"`
 }
 
-// A Count is the refusals for one reason.
-type Count struct {
+// A RefusalCount is the refusals for one reason.
+type RefusalCount struct {
 	Reason   string `json:"reason"`
 	Observed bool   `json:"observed,omitzero"` // only counted, and let through
 	Count    int64  `json:"count"`
@@ -160,8 +160,8 @@ type AuditQuery struct {
 	Last int `json:"last"`
 }
 
-// An Entry says who changed what.
-type Entry struct {
+// An AuditEntry says who changed what.
+type AuditEntry struct {
 	Time    time.Time   `json:"time"`
 	By      identity.ID `json:"by,omitzero"` // zero for a dynamic DNS update
 	Name    string      `json:"name"`

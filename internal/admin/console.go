@@ -16,7 +16,7 @@ import (
 // The calls that the console adds. All need the admin role.
 const (
 	// Console makes a link that signs one browser in as the caller.
-	Console Method[Visit, Ticket] = "console"
+	Console Method[ConsoleRequest, Ticket] = "console"
 
 	Traffic     Method[TrafficQuery, History] = "traffic"
 	Graph       Method[None, Vertex]          = "graph"
@@ -24,11 +24,11 @@ const (
 	FindListed  Method[Search, Page[Listing]] = "list.find"
 	Zones       Method[None, Zone]            = "zones"
 	// Portrait takes an id, and has no item unless that has a verdict and floodwatch has its events.
-	Portrait Method[Target, Picture] = "portrait"
+	Portrait Method[Target, EventSamples] = "portrait"
 )
 
-// A Visit says where the browser will reach the relay's HTTP port, if not where that listens.
-type Visit struct {
+// A ConsoleRequest says where the browser will reach the relay's HTTP port, if not where that listens.
+type ConsoleRequest struct {
 	URL string `json:"url,omitempty"`
 }
 
@@ -38,7 +38,7 @@ type Ticket struct {
 	Expires time.Time `json:"expires"`
 }
 
-// ParseConsoleURL reads the URL of a [Visit]. It refuses one that would cross a network in the clear.
+// ParseConsoleURL reads the URL of a [ConsoleRequest]. It refuses one that would cross a network in the clear.
 func ParseConsoleURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
@@ -112,7 +112,7 @@ type Page[Row any] struct {
 type Account struct {
 	Holder
 	Usage
-	Standing string `json:"standing"`          // as in [Dossier]
+	Standing string `json:"standing"`          // as in [Explanation]
 	Flagged  string `json:"flagged,omitempty"` // the rule of a verdict that is remembered
 }
 
@@ -142,9 +142,9 @@ type Zone struct {
 	Note    string `json:"note,omitempty"`
 }
 
-// A Picture has a publisher's latest events, oldest first, and a sample of honest ones. Each is
+// EventSamples has a publisher's latest events, oldest first, and a sample of honest ones. Each is
 // an object of the attributes that floodwatch judges by.
-type Picture struct {
+type EventSamples struct {
 	Own   []jsontext.Value `json:"own"`
 	Usual []jsontext.Value `json:"usual"`
 }

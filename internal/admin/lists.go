@@ -13,12 +13,12 @@ import (
 // The calls about listings and verdicts. All need the admin role. Their target is an
 // id, a name, an address, a prefix or a domain.
 const (
-	Ban      Method[Order, Outcome]        = "ban"
-	Unban    Method[Order, Outcome]        = "unban"
-	Allow    Method[Order, Outcome]        = "allow"
-	Disallow Method[Order, Outcome]        = "allow.remove"
-	Why      Method[Target, Dossier]       = "why"
-	Refusals Method[RefusalQuery, Refused] = "refusals"
+	Ban      Method[ListRequest, ListResult] = "ban"
+	Unban    Method[ListRequest, ListResult] = "unban"
+	Allow    Method[ListRequest, ListResult] = "allow"
+	Disallow Method[ListRequest, ListResult] = "allow.remove"
+	Why      Method[Target, Explanation]     = "why"
+	Refusals Method[RefusalQuery, Refused]   = "refusals"
 
 	Lists      Method[None, List]       = "lists"
 	ListStage  Method[Part, None]       = "list.stage"
@@ -27,23 +27,23 @@ const (
 	ListRemove Method[Target, List]     = "list.remove"
 )
 
-// An Order bans or allows a target, or undoes that.
-type Order struct {
+// A ListRequest bans or allows a target, or undoes that.
+type ListRequest struct {
 	Target string  `json:"target"`
 	Reason string  `json:"reason,omitempty"`
 	For    Seconds `json:"for,omitzero"` // 0 means until it is undone
 }
 
-// An Outcome is what an order did, and where its target stands after it.
-type Outcome struct {
-	Dossier
+// A ListResult is what a request did, and where its target stands after it.
+type ListResult struct {
+	Explanation
 	Until    time.Time `json:"until,omitzero"`
 	Removed  []Finding `json:"removed,omitempty"`
 	Pardoned bool      `json:"pardoned,omitzero"` // it was on the ladder
 }
 
-// A Dossier is all that a relay holds for or against a target.
-type Dossier struct {
+// An Explanation is all that a relay holds for or against a target.
+type Explanation struct {
 	Kind   string      `json:"kind"`   // "identity", "address", "prefix" or "domain"
 	Target string      `json:"target"` // in its canonical spelling; an identity's id
 	Name   string      `json:"name,omitempty"`
@@ -61,10 +61,10 @@ type Dossier struct {
 	RevokedUnder []identity.ID `json:"revoked_under,omitempty"`
 	Verdict      *Verdict      `json:"verdict,omitzero"`
 	// Advice is the last thing that floodwatch found suspicious but did not act on.
-	Advice   string    `json:"advice,omitempty"`
-	Findings []Finding `json:"findings"`
-	Refusals []Refused `json:"refusals"`
-	Changes  []Entry   `json:"changes,omitempty"` // from the audit log
+	Advice   string       `json:"advice,omitempty"`
+	Findings []Finding    `json:"findings"`
+	Refusals []Refused    `json:"refusals"`
+	Changes  []AuditEntry `json:"changes,omitempty"` // from the audit log
 }
 
 // The sources of findings.
@@ -171,7 +171,7 @@ type Imported struct {
 	List
 	Read   int    `json:"read"`
 	Before int    `json:"before"` // the entries that the list had
-	Mode   string `json:"mode"`   // as in [Dossier]
+	Mode   string `json:"mode"`   // as in [Explanation]
 }
 
 // MaxReason is the bytes of a listing's reason that are kept.

@@ -45,12 +45,12 @@ type Peer struct {
 	Dropped        int64 `json:"dropped"` // for want of room in its queue
 	Received       int64 `json:"received"`
 
-	TheyRefused []Tally `json:"they_refused,omitempty"`
-	WeRefused   []Tally `json:"we_refused,omitempty"`
+	TheyRefused []LinkRefusals `json:"they_refused,omitempty"`
+	WeRefused   []LinkRefusals `json:"we_refused,omitempty"`
 }
 
-// A Tally counts the refusals for one reason on a link. The rest describes the latest.
-type Tally struct {
+// LinkRefusals counts the refusals for one reason on a link. The rest describes the latest.
+type LinkRefusals struct {
 	Reason  string `json:"reason"`
 	Count   int64  `json:"count"`
 	Events  int64  `json:"events"`

@@ -10,7 +10,7 @@ import (
 )
 
 // Audit logs a change that has been made. Failing to does not undo the change.
-func (db *DB) Audit(e admin.Entry) {
+func (db *DB) Audit(e admin.AuditEntry) {
 	db.log.Info("changed", "reason", e.Action, "by", e.Name, "detail", e.Detail)
 	text, err := encode(e)
 	if err == nil {
@@ -21,11 +21,11 @@ func (db *DB) Audit(e admin.Entry) {
 
 // AuditLog returns up to n of the latest entries, the oldest first. If some are damaged, it
 // returns the others with an error.
-func (db *DB) AuditLog(n int) ([]admin.Entry, error) {
+func (db *DB) AuditLog(n int) ([]admin.AuditEntry, error) {
 	texts, err := db.store.Last(max(1, min(n, MaxAudit)))
-	entries := make([]admin.Entry, 0, len(texts))
+	entries := make([]admin.AuditEntry, 0, len(texts))
 	for _, text := range texts {
-		var e admin.Entry
+		var e admin.AuditEntry
 		if damage := json.Unmarshal(text, &e); damage != nil {
 			err = cmp.Or(err, damage)
 			continue

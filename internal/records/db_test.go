@@ -136,10 +136,10 @@ func TestARefusalHidesTheStoresError(t *testing.T) {
 
 func TestTheAuditLogSurvivesADamagedEntry(t *testing.T) {
 	db, s := open(t, nil)
-	db.Audit(admin.Entry{Action: "first"})
-	db.Audit(admin.Entry{Action: "second"})
+	db.Audit(admin.AuditEntry{Action: "first"})
+	db.Audit(admin.AuditEntry{Action: "second"})
 	s.entries = append(s.entries, []byte("{"))
-	db.Audit(admin.Entry{Action: "third"})
+	db.Audit(admin.AuditEntry{Action: "third"})
 	if entries, err := db.AuditLog(3); err == nil || len(entries) != 2 || entries[0].Action != "second" || entries[1].Action != "third" {
 		t.Errorf("got %+v, %v", entries, err)
 	}

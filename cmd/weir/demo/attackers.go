@@ -43,7 +43,7 @@ type Attackers struct {
 
 // NewAttackers bans the listed host at lister, whose zone the relays under attack must ask.
 func NewAttackers(ctx context.Context, org *Organisation, lister Node) (*Attackers, error) {
-	_, err := call(ctx, org, lister, admin.Ban, admin.Order{Target: listedDomain, Reason: "sends spam"})
+	_, err := call(ctx, org, lister, admin.Ban, admin.ListRequest{Target: listedDomain, Reason: "sends spam"})
 	return &Attackers{org: org, identities: map[string]*identity.Identity{}}, err
 }
 

@@ -149,7 +149,7 @@ func (d *Demo) Deliveries(ctx context.Context) (Deliveries, error) {
 
 // ConsoleLink returns a link that signs one browser in to north's console, as the operator.
 func (d *Demo) ConsoleLink(ctx context.Context) (string, error) {
-	tickets, err := call(ctx, d.relays.org, d.relays.nodes[north], admin.Console, admin.Visit{})
+	tickets, err := call(ctx, d.relays.org, d.relays.nodes[north], admin.Console, admin.ConsoleRequest{})
 	if err != nil {
 		return "", err
 	}

@@ -117,7 +117,7 @@ func TestTheProxyComesBackAfterABan(t *testing.T) {
 	r := onSockets(t)
 	l := r.listen("/events/quake")
 	l.next("ready")
-	order := admin.Order{Target: r.id.Credential.ID().String()}
+	order := admin.ListRequest{Target: r.id.Credential.ID().String()}
 	testbed.Call(r.Bed, admin.Ban, order)
 	l.next("error", `"listed"`)
 	testbed.Call(r.Bed, admin.Unban, order)

@@ -10,7 +10,7 @@ import (
 // A log is read for a backup about logPage bytes at a time, in pieces that fit a frame.
 const logPage, logPiece = 4 << 20, 256 << 10
 
-func (rt *Router) audit(_ admin.Caller, q admin.AuditQuery) ([]admin.Entry, *wire.Refusal) {
+func (rt *Router) audit(_ admin.Caller, q admin.AuditQuery) ([]admin.AuditEntry, *wire.Refusal) {
 	entries, err := rt.Records.AuditLog(q.Last)
 	return entries, rt.Records.Refusal(err)
 }
@@ -20,11 +20,11 @@ func (rt *Router) logs(admin.Caller, admin.None) ([]admin.Log, *wire.Refusal) {
 	return logs, rt.Records.Refusal(err)
 }
 
-func (rt *Router) readLog(_ admin.Caller, l admin.Log) (pieces []admin.Piece, _ *wire.Refusal) {
+func (rt *Router) readLog(_ admin.Caller, l admin.Log) (pieces []admin.LogPiece, _ *wire.Refusal) {
 	size := 0
 	err := rt.Store.Entries(l, func(seq uint64, entry []byte) bool {
 		for data := range slices.Chunk(entry, logPiece) {
-			pieces = append(pieces, admin.Piece{Seq: seq, Data: data})
+			pieces = append(pieces, admin.LogPiece{Seq: seq, Data: data})
 		}
 		size += len(entry)
 		return size < logPage

@@ -15,10 +15,10 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// maxSample is the bytes of each half of a picture, which must fit a frame.
+// maxSample is the bytes of each half of the event samples, which must fit a frame.
 const maxSample = 200 << 10
 
-func (rt *Router) status(now time.Time) []admin.Standing {
+func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	s := rt.Authority.Status(now)
 	s.Started, s.Connections, s.Subscriptions = rt.started, rt.Clients.Len(), rt.Subscriptions.Len()
 	s.Admitted, s.Refusals = rt.Monitor.Totals()
@@ -33,7 +33,7 @@ func (rt *Router) status(now time.Time) []admin.Standing {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))
 		}
 	}
-	return []admin.Standing{s}
+	return []admin.RelayStatus{s}
 }
 
 func (rt *Router) traffic(caller admin.Caller, q admin.TrafficQuery) ([]admin.History, *wire.Refusal) {
@@ -84,7 +84,7 @@ func contains(text string, fields ...string) bool {
 	return text == "" || slices.ContainsFunc(fields, func(f string) bool { return strings.Contains(strings.ToLower(f), text) })
 }
 
-func (rt *Router) portrait(caller admin.Caller, t admin.Target) ([]admin.Picture, *wire.Refusal) {
+func (rt *Router) portrait(caller admin.Caller, t admin.Target) ([]admin.EventSamples, *wire.Refusal) {
 	id, err := identity.ParseID(t.Target)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
@@ -97,7 +97,7 @@ func (rt *Router) portrait(caller admin.Caller, t admin.Target) ([]admin.Picture
 	if len(own) == 0 {
 		return nil, nil
 	}
-	return []admin.Picture{{Own: sample(own), Usual: sample(usual)}}, nil
+	return []admin.EventSamples{{Own: sample(own), Usual: sample(usual)}}, nil
 }
 
 func sample(events []event.Event) (texts []jsontext.Value) {

@@ -42,7 +42,7 @@ func TestIdentitiesAreSearchedAndPaged(t *testing.T) {
 			s.Dial(s.Issue(fmt.Sprintf("Depot-%02d", i), tb.Publish("quake"))).Close()
 			time.Sleep(time.Second)
 		}
-		callOne(s, admin.Ban, admin.Order{Target: "Depot-59"})
+		callOne(s, admin.Ban, admin.ListRequest{Target: "Depot-59"})
 		slow := s.Raw(s.Issue("slow", tb.Publish("quake"), tb.Rate(0.001, 10)), "quake")
 		slow.Publish(slow.Header("quake"), tb.Count(0, 4)...)
 

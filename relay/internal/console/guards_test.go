@@ -146,7 +146,7 @@ func TestNoLinkCrossesANetworkInTheClear(t *testing.T) {
 		} {
 			s.relay.EnableConsole(c.listens)
 			var got string
-			if tickets, err := tb.CallAs(s.Bed, s.admin, admin.Console, admin.Visit{URL: c.url}); err != nil {
+			if tickets, err := tb.CallAs(s.Bed, s.admin, admin.Console, admin.ConsoleRequest{URL: c.url}); err != nil {
 				got = err.Error()
 			} else {
 				got = tickets[0].Link

@@ -38,7 +38,7 @@ func newSite(t *testing.T, policy string) *site {
 
 func link(t *testing.T, b *tb.Bed, as *identity.Identity, url string) string {
 	t.Helper()
-	tickets, err := tb.CallAs(b, as, admin.Console, admin.Visit{URL: url})
+	tickets, err := tb.CallAs(b, as, admin.Console, admin.ConsoleRequest{URL: url})
 	tb.Check(t, err)
 	return tickets[0].Link
 }

@@ -123,7 +123,7 @@ func (s *scene) fill() (island *tb.Bed) {
 		t.Fatal(r)
 	}
 
-	tb.Call(s.Bed, admin.Ban, admin.Order{Target: "203.0.113.0/24", Reason: markup + reversed})
+	tb.Call(s.Bed, admin.Ban, admin.ListRequest{Target: "203.0.113.0/24", Reason: markup + reversed})
 	for i := range 45 {
 		s.Dial(s.Issue(fmt.Sprintf("sensor-%02d", i), tb.Publish("quake"))).Close()
 	}

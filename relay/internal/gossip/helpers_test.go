@@ -144,7 +144,7 @@ func (n *node) restart() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { n.Run(ctx) })
-	running.Go(func() { n.authority.SaveSightings(ctx) })
+	running.Go(func() { n.authority.Run(ctx) })
 	n.stop = func() { cancel(); running.Wait() }
 	synctest.Wait()
 }

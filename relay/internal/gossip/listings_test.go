@@ -66,7 +66,7 @@ func TestEvidenceListsAtAStrangerUntilItIsRetractedOrEnds(t *testing.T) {
 		}
 
 		before := ours.notices()
-		call(ours, admin.Unban, admin.Order{Target: idOf(pardoned)})
+		call(ours, admin.Unban, admin.ListRequest{Target: idOf(pardoned)})
 		ours.restart()
 		spread(ours, theirs)
 		theirs.restart()
@@ -94,7 +94,7 @@ func TestOldEvidenceListsNeitherForEverNorAfterAnUnban(t *testing.T) {
 
 		proof = prove(t, flooder)
 		ours.hear(accuse(t, hostile, proof))
-		if out := call(ours, admin.Unban, admin.Order{Target: idOf(flooder)})[0]; len(out.Removed) != 1 {
+		if out := call(ours, admin.Unban, admin.ListRequest{Target: idOf(flooder)})[0]; len(out.Removed) != 1 {
 			t.Errorf("got %+v", out)
 		}
 		ours.restart()
@@ -102,7 +102,7 @@ func TestOldEvidenceListsNeitherForEverNorAfterAnUnban(t *testing.T) {
 		ours.want("clean", flooder)
 		ours.hear(accuse(t, hostile, prove(t, flooder)))
 		ours.want("listed", flooder)
-		call(ours, admin.Allow, admin.Order{Target: idOf(flooder)})
+		call(ours, admin.Allow, admin.ListRequest{Target: idOf(flooder)})
 		ours.want("clean", flooder)
 	})
 }
@@ -145,7 +145,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 		banned, imported := ours.Issue("banned"), ours.Issue("imported")
 		neighbour := ours.Issue("neighbour", tb.Role(identity.RoleRelay), tb.Role(identity.RoleAdmin))
 		for _, target := range []string{idOf(banned), "203.0.113.0/24", idOf(far.self())} {
-			call(ours, admin.Ban, admin.Order{Target: target, Reason: "adverts\x1b[2J"})
+			call(ours, admin.Ban, admin.ListRequest{Target: target, Reason: "adverts\x1b[2J"})
 		}
 		for batch := range lists.Pack(slices.Values([]lists.Listing{{Key: lists.Key{ID: idOf(imported)}}})) {
 			call(ours, admin.ListStage, admin.Part{Upload: "u", Batch: batch})
@@ -168,7 +168,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 		far.want("clean", banned)
 		far.reload(trusting(ours))
 
-		call(ours, admin.Unban, admin.Order{Target: idOf(neighbour)})
+		call(ours, admin.Unban, admin.ListRequest{Target: idOf(neighbour)})
 		time.Sleep(30 * day) // a ban with no end outlasts its notices
 		spread(ours, between, far)
 		far.want("listed", banned)
@@ -181,9 +181,9 @@ func TestAnOpinionEndsByAnUnbanAtEitherEndOrWithItsRelay(t *testing.T) {
 		ours := found(t)
 		origin, party := ours.branch("origin"), ours.Issue("party")
 		ours.reload(trusting(origin))
-		step := func(n *node, method admin.Method[admin.Order, admin.Outcome], want string) {
+		step := func(n *node, method admin.Method[admin.ListRequest, admin.ListResult], want string) {
 			t.Helper()
-			call(n, method, admin.Order{Target: idOf(party)})
+			call(n, method, admin.ListRequest{Target: idOf(party)})
 			for range 2 {
 				spread(origin, ours)
 				ours.want(want, party)

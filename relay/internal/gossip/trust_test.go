@@ -123,7 +123,7 @@ func TestANewRootReachesOurRelays(t *testing.T) {
 		asleep.want("untrusted", newcomer)
 		asleep.authority.Succeed(time.Now(), far.authority.Trust().Statements)
 
-		known, r := ours.authority.Recognise(time.Now(), near.self().Credential, false)
+		known, r := ours.authority.Authenticate(time.Now(), near.self().Credential, false)
 		if r != nil {
 			t.Fatal(r)
 		}
@@ -159,7 +159,7 @@ func TestARelayAdoptsOnlyItsOwnRenewal(t *testing.T) {
 				t.Errorf("adopted %s", name)
 			}
 		}
-		known, _ := ours.authority.Recognise(time.Now(), first, false)
+		known, _ := ours.authority.Authenticate(time.Now(), first, false)
 		for _, cred := range []*identity.Credential{known.Credential, first} {
 			tb.Check(t, branch.authority.Adopt(time.Now(), cred.String()))
 		}
@@ -167,7 +167,7 @@ func TestARelayAdoptsOnlyItsOwnRenewal(t *testing.T) {
 		branch.restart()
 
 		// As `weir renew` does, beside the running relay.
-		known, _ = ours.authority.Recognise(time.Now(), branch.self().Credential, false)
+		known, _ = ours.authority.Authenticate(time.Now(), branch.self().Credential, false)
 		h, _ := tb.OpenHome(t, branch.dir)
 		tb.Check(t, h.SaveCredential(known.Credential))
 		if self := branch.authority.Refresh(time.Now()).Self; !self.Expires().After(time.Now().Add(23*time.Hour)) || !slices.Equal(self.Key(), first.Key()) {

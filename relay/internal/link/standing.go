@@ -100,7 +100,7 @@ func (c *link) checkCredential(trust *authority.Trust) *wire.Refusal {
 		s.peer = cred
 	}
 	s.verified = trust
-	known, r := c.keeper.setup.Authority.Recognise(now, s.peer, false)
+	known, r := c.keeper.setup.Authority.Authenticate(now, s.peer, false)
 	switch {
 	case r != nil:
 		return r

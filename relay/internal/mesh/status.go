@@ -30,9 +30,9 @@ func (l *Link) Describe(p *admin.Peer) {
 	p.WeRefused, p.TheyRefused = tallies(a.refused()), tallies(a.theyRefused)
 }
 
-func tallies(from []wire.Tally) (to []admin.Tally) {
+func tallies(from []wire.Tally) (to []admin.LinkRefusals) {
 	for _, t := range from {
-		to = append(to, admin.Tally{Reason: string(t.Reason), Count: t.Count, Events: t.Events, Type: t.Type, Message: t.Message})
+		to = append(to, admin.LinkRefusals{Reason: string(t.Reason), Count: t.Count, Events: t.Events, Type: t.Type, Message: t.Message})
 	}
 	return to
 }

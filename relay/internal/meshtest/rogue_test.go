@@ -226,7 +226,7 @@ func (r *rogue) wantSpared() {
 }
 
 // wantIgnored is wantSpared for one that has had something refused, and has been told so.
-func (r *rogue) wantIgnored(reason wire.Reason, text string) admin.Tally {
+func (r *rogue) wantIgnored(reason wire.Reason, text string) admin.LinkRefusals {
 	r.w.t.Helper()
 	settle()
 	r.wantSpared()

@@ -157,7 +157,9 @@ func targetOf(id *identity.Identity) admin.Target {
 	return admin.Target{Target: id.Credential.ID().String()}
 }
 
-func (n *node) why(id *identity.Identity) admin.Dossier { return ask(n, admin.Why, targetOf(id))[0] }
+func (n *node) why(id *identity.Identity) admin.Explanation {
+	return ask(n, admin.Why, targetOf(id))[0]
+}
 
 func (n *node) revoke(id *identity.Identity) {
 	n.w.t.Helper()
@@ -196,9 +198,9 @@ func (n *node) routes(from string) (lines []string) {
 	return lines
 }
 
-func wantTally(t *testing.T, tallies []admin.Tally, reason, text string) admin.Tally {
+func wantTally(t *testing.T, tallies []admin.LinkRefusals, reason, text string) admin.LinkRefusals {
 	t.Helper()
-	i := slices.IndexFunc(tallies, func(t admin.Tally) bool { return t.Reason == reason && strings.Contains(t.Message, text) })
+	i := slices.IndexFunc(tallies, func(t admin.LinkRefusals) bool { return t.Reason == reason && strings.Contains(t.Message, text) })
 	if i < 0 {
 		t.Fatalf("no refusal as %s (%s) among %+v", reason, text, tallies)
 	}

@@ -76,14 +76,14 @@ func (m *Monitor) Handler() http.Handler {
 }
 
 // Totals returns the events admitted, and the refusals by reason.
-func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
-	events := map[admin.Count]int64{}
+func (m *Monitor) Totals() (admitted int64, refusals []admin.RefusalCount) {
+	events := map[admin.RefusalCount]int64{}
 	families, _ := m.registry.Gather() // what could be gathered is still returned
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
 			n, labels := int64(metric.GetCounter().GetValue()), metric.GetLabel()
-			kind := func() admin.Count { // labels come in the order of their names
-				return admin.Count{Observed: labels[0].GetValue() == "observe", Reason: labels[1].GetValue()}
+			kind := func() admin.RefusalCount { // labels come in the order of their names
+				return admin.RefusalCount{Observed: labels[0].GetValue() == "observe", Reason: labels[1].GetValue()}
 			}
 			switch family.GetName() {
 			case "weir_admitted_events_total":
@@ -99,7 +99,7 @@ func (m *Monitor) Totals() (admitted int64, refusals []admin.Count) {
 		}
 	}
 	for i, r := range refusals {
-		refusals[i].Events = events[admin.Count{Observed: r.Observed, Reason: r.Reason}]
+		refusals[i].Events = events[admin.RefusalCount{Observed: r.Observed, Reason: r.Reason}]
 	}
 	return admitted, refusals
 }

@@ -149,9 +149,9 @@ func (s *session) identify(trust *authority.Trust, key ed25519.PublicKey, hello 
 		who = "the other relay refused this one"
 	}
 	shown, r := hello.Check(who, key, trust.Roots, now)
-	var known authority.Recognition
+	var known authority.Authenticated
 	if r == nil {
-		known, r = s.relay.Authority.Recognise(now, shown, false)
+		known, r = s.relay.Authority.Authenticate(now, shown, false)
 	}
 	if r != nil {
 		report := admission.Report{Refusal: r, Addr: s.peer.Addr(), Credential: shown}

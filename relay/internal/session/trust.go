@@ -49,7 +49,7 @@ func (s *session) review(force bool) *wire.Refusal {
 		return nil
 	}
 	now, cred, trust := time.Now(), s.peer.Credential(), s.relay.Authority.Trust()
-	known, r := s.relay.Authority.Recognise(now, cred, force)
+	known, r := s.relay.Authority.Authenticate(now, cred, force)
 	if r != nil && force {
 		return r
 	}

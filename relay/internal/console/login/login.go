@@ -25,7 +25,7 @@ type Logins struct {
 func (l *Logins) Enable(address *net.TCPAddr) { l.address.Store(address) }
 
 // Link makes a link that signs one browser in as the caller.
-func (l *Logins) Link(caller admin.Caller, visit admin.Visit) ([]admin.Ticket, *wire.Refusal) {
+func (l *Logins) Link(caller admin.Caller, visit admin.ConsoleRequest) ([]admin.Ticket, *wire.Refusal) {
 	base, r := l.baseURL(visit)
 	if r != nil {
 		return nil, r
@@ -37,7 +37,7 @@ func (l *Logins) Link(caller admin.Caller, visit admin.Visit) ([]admin.Ticket, *
 	return []admin.Ticket{{Link: link.String(), Expires: ticket.Ends.UTC().Truncate(time.Second)}}, nil
 }
 
-func (l *Logins) baseURL(visit admin.Visit) (*url.URL, *wire.Refusal) {
+func (l *Logins) baseURL(visit admin.ConsoleRequest) (*url.URL, *wire.Refusal) {
 	switch address := l.address.Load(); {
 	case address == nil:
 		return nil, wire.Refuse(wire.Invalid, "this relay has no HTTP port, and so no console; start it with --http 127.0.0.1:7461")
