@@ -50,7 +50,7 @@ type Unlock struct {
 }
 
 // NATS names a NATS cluster with JetStream, to keep the store in place of the home. The relays that
-// run on it with copies of one home form one site.
+// run on it with copies of one home are the processes of one relay.
 type NATS struct {
 	// URL is one or more, with commas. It may hold a user and password, or a token.
 	URL string

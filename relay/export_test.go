@@ -10,5 +10,5 @@ import (
 // NewWithoutStore is New for a virtual clock, under which the store's own timers
 // would take far longer than the test.
 func NewWithoutStore(cfg Config) (*Relay, error) {
-	return newRelay(cfg, func(*home.Home, NATS, *slog.Logger) (*store.Store, error) { return nil, nil })
+	return newRelay(cfg, func(*home.Home, store.Servers, *slog.Logger) (*store.Store, error) { return nil, nil })
 }

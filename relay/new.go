@@ -25,9 +25,9 @@ import (
 
 // New returns a relay that is ready to [Relay.Serve]. Without [Config.NATS], it fails if
 // another relay has the same home.
-func New(cfg Config) (*Relay, error) { return newRelay(cfg, openStore) }
+func New(cfg Config) (*Relay, error) { return newRelay(cfg, store.OpenHome) }
 
-func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store.Store, error)) (_ *Relay, err error) {
+func newRelay(cfg Config, openStore func(*home.Home, store.Servers, *slog.Logger) (*store.Store, error)) (_ *Relay, err error) {
 	if cfg.Policy == nil {
 		cfg.Policy = policies.Default()
 	}
@@ -54,7 +54,7 @@ func newRelay(cfg Config, openStore func(*home.Home, NATS, *slog.Logger) (*store
 		if setup.Home, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
 			return nil, err
 		}
-		if r.disk, err = openStore(setup.Home, cfg.NATS, cfg.Logger); err != nil {
+		if r.disk, err = openStore(setup.Home, store.Servers(cfg.NATS), cfg.Logger); err != nil {
 			return nil, err
 		} else if r.disk != nil {
 			disk = r.disk

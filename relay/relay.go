@@ -110,6 +110,8 @@ func (r *Relay) Close() error {
 // one. It reads the policy's TSIG secrets anew. No budget refills, and no connection
 // ends unless it is now listed.
 func (r *Relay) SetPolicy(p *policies.Policy) error {
+	r.reload.Lock()
+	defer r.reload.Unlock()
 	keys, err := checkPolicy(p)
 	if err == nil {
 		err = r.journal.Configure(time.Now(), p)
@@ -130,8 +132,6 @@ func checkPolicy(p *policies.Policy) (zone.Keys, error) {
 }
 
 func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
-	r.reload.Lock()
-	defer r.reload.Unlock()
 	r.lists.Configure(p.Blacklist.Config())
 	r.quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.gate.SetPolicy(time.Now(), p)

@@ -210,7 +210,7 @@ func TestSiteBelievesNothingThatOthersPutOnNATS(t *testing.T) {
 	for _, m := range heard {
 		if stored := m.Reply != ""; !stored {
 			must(t, conn.Publish(m.Subject, m.Data))
-		} else if !played[m.Subject] && m.Subject != "weir.record.turn" {
+		} else if !played[m.Subject] {
 			played[m.Subject] = true
 			_, err := conn.Request(m.Subject, m.Data, patience)
 			must(t, err)

@@ -55,6 +55,7 @@ func withCredentials(t *testing.T, user nkey) (settings, file string) {
 	site.Limits.DiskStorage, site.Limits.MemoryStorage = jwt.NoLimit, jwt.NoLimit
 	limited.Pub.Allow.Add("weir.>", "$JS.>", "_INBOX.>")
 	limited.Sub = limited.Pub
+	limited.Pub.Allow.Add("$KV.weir-leases.>")
 	creds, err := jwt.FormatUserConfig(sign(limited, account), user.seed)
 	must(t, err)
 	return fmt.Sprintf("operator: %q\nsystem_account: %q\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",

@@ -63,7 +63,7 @@ func NewListener(setup ListenerSetup) *Listener {
 	l := &Listener{setup, setup.Mesh.process, setup.Mesh.node}
 	if l.process.sender != nil {
 		l.process.synced.Store(time.Now().UnixNano())
-		l.sendHeartbeat(time.Now())
+		l.sendHeartbeat()
 	}
 	return l
 }
@@ -74,7 +74,7 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	if p.sender == nil {
 		return
 	}
-	p.members.begin(time.Now(), address)
+	p.members.setAddress(address)
 	var work sync.WaitGroup
 	work.Go(func() { l.receive(ctx) })
 	work.Go(func() { l.keepHeartbeat(ctx) })
@@ -85,12 +85,13 @@ func (l *Listener) Run(ctx context.Context, address string) {
 		l.setup.Journal.Refresh()
 	}
 	work.Wait()
+	l.stepDown(conn.ErrShutdown)
 	p.sender.send(&message{Leaves: true}, nil)
 }
 
 func (l *Listener) keepHeartbeat(ctx context.Context) {
 	for ctx.Err() == nil {
-		l.sendHeartbeat(time.Now())
+		l.sendHeartbeat()
 		select {
 		case <-ctx.Done():
 		case <-l.process.members.heartbeatDue:
@@ -99,8 +100,8 @@ func (l *Listener) keepHeartbeat(ctx context.Context) {
 	}
 }
 
-func (l *Listener) sendHeartbeat(now time.Time) {
-	h := l.process.members.ownHeartbeat(now, l.setup.Mesh.wantsLinks())
+func (l *Listener) sendHeartbeat() {
+	h := l.process.members.ownHeartbeat()
 	if h.Leads != 0 {
 		h.Relays, h.RemoteLogs = l.node.Relays(), l.node.RemoteLogs()
 		h.RemoteLogs = h.RemoteLogs[:min(len(h.RemoteLogs), maxRemoteLogs)]
@@ -109,9 +110,10 @@ func (l *Listener) sendHeartbeat(now time.Time) {
 }
 
 // watchPresence ends every connection once the process has been cut off for longer than it takes
-// to move to another NATS server.
+// to move to another NATS server, and the links once it no longer leads.
 func (l *Listener) watchPresence(ctx context.Context) {
 	for absences := 0; chore.Sleep(ctx, heartbeatEvery); {
+		l.reviewLead(time.Now())
 		absences++
 		if l.process.Absent() == nil {
 			absences = 0
@@ -120,11 +122,6 @@ func (l *Listener) watchPresence(ctx context.Context) {
 			l.stepDown(errCutOff)
 		}
 	}
-}
-
-func (l *Listener) stepDown(why *wire.Refusal) {
-	l.process.members.stepDown()
-	l.setup.Links.Drop(why)
 }
 
 // followStore applies what the other processes store.
@@ -159,5 +156,5 @@ func (l *Listener) Peers() ([]admin.Peer, *wire.Refusal) {
 	if a := l.process.askLeader(new(question)); a != nil {
 		return a.Peers, nil
 	}
-	return nil, wire.Defer(wire.Unavailable, answerTimeout, "the process at %s, which keeps the site's links, does not answer", leader.Address)
+	return nil, wire.Defer(wire.Unavailable, answerTimeout, "the process at %s, which keeps the cluster's links, does not answer", leader.Address)
 }

@@ -77,7 +77,7 @@ func (v *MeshView) PathTo(to identity.ID, eventType string, avoid []identity.ID)
 // Routes returns the filters that neighbours have sent, which may be too many to pass between processes.
 func (v *MeshView) Routes() ([]admin.Route, *wire.Refusal) {
 	if leader, ok := v.process.members.leader(); ok {
-		return nil, wire.Refuse(wire.Invalid, "another process keeps the site's links; ask that one, with --relay %s", leader.Address)
+		return nil, wire.Refuse(wire.Invalid, "another process keeps the cluster's links; ask that one, with --relay %s", leader.Address)
 	}
 	return v.node.Routes(), nil
 }

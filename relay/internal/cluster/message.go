@@ -41,7 +41,7 @@ type message struct {
 
 type heartbeat struct {
 	Address string `json:"address"`
-	// Leads is since when the sender has kept the links, in Unix nanoseconds. The rest comes with it.
+	// Leads is 1 if the sender keeps the links, and is read as true unless it is 0. The rest comes with it.
 	Leads      int64            `json:"leads,omitzero,string"`
 	Lacks      []string         `json:"lacks,omitempty"` // the processes whose claims it needs
 	Relays     int              `json:"relays,omitzero"`

@@ -30,12 +30,13 @@ type Process struct {
 	subscriptions *broker.Table
 	log           *slog.Logger
 
-	sender    *sender      // nil if there are no other processes
-	synced    atomic.Int64 // when the store last answered, in Unix nanoseconds
-	members   members
-	claims    ownClaims
-	charges   pendingCharges
-	questions pendingQuestions
+	sender     *sender      // nil if there are no other processes
+	synced     atomic.Int64 // when the store last answered, in Unix nanoseconds
+	members    members
+	leadership leadership
+	claims     ownClaims
+	charges    pendingCharges
+	questions  pendingQuestions
 }
 
 // NewProcess returns a Process that shares s with any others. s is nil for a relay without a home.

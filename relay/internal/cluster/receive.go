@@ -71,7 +71,7 @@ func (r *receiver) expire(now time.Time) {
 			delete(r.remotes, name)
 		case silent > maxSilence && !from.gone:
 			address := r.remove(name, from)
-			r.process.log.Warn("a process of this site has fallen silent", "address", address)
+			r.process.log.Warn("a process of this cluster has fallen silent", "address", address)
 			r.reportLoss(errDied)
 		case !r.process.members.leading():
 			from.sources.unrouteAll()
@@ -99,7 +99,7 @@ func (r *receiver) accept(now time.Time, data []byte) {
 	if skew := now.Sub(time.UnixMilli(m.Time)); skew.Abs() > pla.TransitTolerance {
 		if now.Sub(r.warned) > time.Minute {
 			r.warned = now
-			r.process.log.Error("dropped a message from another process of this site; check the clocks", "age", skew.Round(time.Second))
+			r.process.log.Error("dropped a message from another process of this cluster; check the clocks", "age", skew.Round(time.Second))
 		}
 		return
 	}
@@ -130,7 +130,10 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 	case m.Write != nil:
 		r.setup.Journal.HandleWrite(*m.Write)
 	case m.Heartbeat != nil:
-		r.handleHeartbeat(now, m.From, m.Heartbeat)
+		p.members.update(now, m.From, m.Heartbeat)
+		if slices.Contains(m.Heartbeat.Lacks, p.sender.bus.Name()) {
+			p.sendAllClaims()
+		}
 	case m.Leaves:
 		r.remove(m.From, from)
 	case m.Gap != nil:
@@ -185,16 +188,6 @@ func (r *receiver) keyOf(cred *identity.Credential) *pla.PublicKey {
 		r.keys.Add(cred.ID(), key)
 	}
 	return key
-}
-
-func (r *receiver) handleHeartbeat(now time.Time, from string, h *heartbeat) {
-	self := r.process.sender.bus.Name()
-	if r.process.members.update(now, self, from, h) {
-		r.stepDown(errYielded)
-	}
-	if slices.Contains(h.Lacks, self) {
-		r.process.sendAllClaims()
-	}
 }
 
 // handleDatagram takes a datagram that the leader has received, or sends one for another process.

@@ -1,43 +1,124 @@
 package journal_test
 
 import (
+	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
-func TestAcksDoNotWaitForAnotherProcessesTurn(t *testing.T) {
+// A natsBed is a relay on a lone NATS server with 100 MiB of storage.
+type natsBed struct {
+	*testbed.Bed
+	relay *relay.Relay
+	url   string
+	// other is the store as another process of the relay has it.
+	other *store.Store
+}
+
+func startOnNATS(t *testing.T, policy string) *natsBed {
 	testbed.Long(t)
-	cluster, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir()})
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, JetStreamMaxStore: 100 << 20, StoreDir: t.TempDir(),
+	})
 	check(t, err)
-	cluster.Start()
-	t.Cleanup(func() { cluster.Shutdown(); cluster.WaitForShutdown() })
-	if !cluster.ReadyForConnections(time.Minute) {
+	s.Start()
+	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+	if !s.ReadyForConnections(testbed.Timeout) {
 		t.Fatal("the server did not start")
 	}
-	b := testbed.StartAtHome(t, testbed.Memory(), retaining, func(cfg relay.Config) (*relay.Relay, error) {
-		cfg.NATS.URL = cluster.ClientURL()
-		return relay.New(cfg)
+	b := &natsBed{url: s.ClientURL()}
+	b.Bed = testbed.StartAtHome(t, testbed.Memory(), policy, func(cfg relay.Config) (*relay.Relay, error) {
+		cfg.NATS.URL = b.url
+		b.relay, err = relay.New(cfg)
+		return b.relay, err
 	})
-	other, err := store.Join(store.Servers{URL: cluster.ClientURL()}, b.Identity.Key, t.TempDir(), slog.New(slog.DiscardHandler), nil)
+	b.other, err = store.Join(store.Servers{URL: b.url}, b.Identity.Key, t.TempDir(), "", slog.New(slog.DiscardHandler))
 	check(t, err)
-	defer other.Close()
-	done, err := other.Lock()
-	defer done()
+	t.Cleanup(func() { check(t, b.other.Close()) })
+	return b
+}
+
+func retain(eventType, age, size string) string {
+	return fmt.Sprintf("[[type]]\nname = %q\nretain = %q\nretain_size = %q\n", eventType, age, size)
+}
+
+func TestAcksDoNotWaitForTheClusterLock(t *testing.T) {
+	b := startOnNATS(t, retaining+`retain_size = "4MiB"`)
+	c := b.Dial(b.Issue("writer", testbed.Publish("order")))
+	unlock, err := b.other.Lock()
+	unlock = sync.OnceFunc(unlock)
+	defer unlock()
+	check(t, err)
+	tap, err := nats.Connect(b.url)
+	check(t, err)
+	defer tap.Close()
+	// The holder of the lock reads its lease only to renew it, so many reads mean that the relay waits.
+	reads, err := tap.SubscribeSync("$JS.API.DIRECT.GET.KV_weir-leases.>")
+	check(t, err)
+	renewals, err := tap.SubscribeSync("$KV.weir-leases.lock")
+	check(t, err)
+	checkpoints, err := tap.SubscribeSync("weir.record.log.*")
+	check(t, err)
+	check(t, tap.Flush())
+
+	check(t, c.Publish(testbed.Context(t), "order", testbed.Event(`{"n":0}`)))
+	for n, renewed := 0, 0; n < renewed+3; n++ {
+		_, err := reads.NextMsg(testbed.Timeout)
+		check(t, err)
+		renewed, _, _ = renewals.Pending()
+	}
+	check(t, c.Publish(testbed.Context(t), "order", testbed.Event(`{"n":1}`)))
+
+	// The checkpoint that waited is written once the lock is free, so the ack came while it waited.
+	unlock()
+	_, err = checkpoints.NextMsg(testbed.Timeout)
+	check(t, err)
+	if strings.Contains(b.Log(), "cannot note") {
+		t.Errorf("an ack waited until the relay gave up on the lock:\n%s", b.Log())
+	}
+}
+
+func TestAFailedReloadChangesNoRetention(t *testing.T) {
+	const events = 50 // of 100 kB, which is more than 4 MiB
+	b := startOnNATS(t, `floodwatch.mode = "off"`+"\n"+retain("a", "24h", "8MiB")+retain("b", "24h", "8MiB"))
+	c := b.Dial(b.Issue("writer", testbed.Publish("a")))
+	for n := range events {
+		check(t, c.Publish(testbed.Context(t), "a", padded(n)))
+	}
+	before, err := b.other.Logs()
 	check(t, err)
 
-	c := b.Dial(b.Issue("writer", testbed.Publish("order")))
-	check(t, c.Publish(testbed.Context(t), "order", testbed.Event(`{"n":0}`)))
-	time.Sleep(1200 * time.Millisecond) // by now the note of the log's end waits for the turn
-	check(t, c.Publish(testbed.Context(t), "order", testbed.Event(`{"n":1}`)))
-	if strings.Contains(b.Log(), "cannot note") {
-		t.Errorf("an ack waited until the relay gave up on the turn:\n%s", b.Log())
+	// The server has no room for d, which comes after one log that shrinks, one that grows and a new one.
+	tooLarge, err := policies.Parse("test", []byte(retain("a", "1h", "4MiB")+retain("b", "48h", "16MiB")+retain("c", "1h", "60MiB")+retain("d", "1h", "60MiB")))
+	check(t, err)
+	if err := b.relay.SetPolicy(tooLarge); err == nil {
+		t.Fatal("the reload succeeded")
+	}
+	after, err := b.other.Logs()
+	check(t, err)
+	if !slices.Equal(before, after) {
+		t.Errorf("the logs were %+v, and are %+v", before, after)
+	}
+
+	// The failed reload keeps no space from a policy that fits.
+	b.Reload(retain("a", "1h", "4MiB") + retain("b", "48h", "16MiB") + retain("d", "1h", "70MiB"))
+	after, err = b.other.Logs()
+	check(t, err)
+	for _, size := range []int64{4 << 20, 16 << 20, 70 << 20} {
+		if !slices.ContainsFunc(after, func(l admin.Log) bool { return l.Size == size }) {
+			t.Errorf("no log of %d bytes is among %+v", size, after)
+		}
 	}
 }

@@ -92,7 +92,7 @@ func (w *writer) catchUp() error {
 			continue
 		}
 		known := l.tail.Load().seq
-		span, err := l.stream.Load().Span()
+		span, err := l.stream.Span()
 		if err == nil && span.Last < known {
 			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the site, and set sync_interval to always on its servers", l.name)
 		} else if err == nil && span.Last > known {

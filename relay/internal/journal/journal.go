@@ -3,7 +3,6 @@
 package journal
 
 import (
-	"errors"
 	"log/slog"
 	"maps"
 	"runtime"
@@ -59,8 +58,6 @@ type Journal struct {
 	server     fetchServer
 	fetches    pendingFetches
 
-	configuring sync.Mutex
-
 	mu      sync.Mutex
 	jobs    []job
 	waiting int // bytes
@@ -68,9 +65,10 @@ type Journal struct {
 
 // logSet is immutable.
 type logSet struct {
-	byName  map[string]*typeLog // all that were opened
-	current []*typeLog          // those of the policy in force
-	changed chan struct{}       // closed when it is replaced
+	byName  map[string]*typeLog         // all that were opened
+	current []*typeLog                  // those of the policy in force
+	limits  map[*store.Log]store.Limits // of those
+	changed chan struct{}               // closed when it is replaced
 }
 
 // A job is a packet to store, or only a place in the order of answers.
@@ -87,43 +85,63 @@ func New(setup Setup) *Journal {
 		readSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: storedStreams{streams: pla.NewWindow[struct{}](maxStreams)},
 		server: fetchServer{pages: make(chan struct{}, maxPages)},
 	}
-	if setup.Store != nil {
-		for _, lost := range setup.Store.Damage {
-			setup.Log.Warn("dropped what a crash cut short or the disk damaged; subscribers are told of any gap", "lost", lost)
-		}
-	}
 	j.logs.Store(&logSet{byName: map[string]*typeLog{}, changed: make(chan struct{})})
 	return j
 }
 
-// Configure opens the logs of a policy, which must not be in force before that.
+// Configure opens the logs of a policy, which must not be in force before that. If it fails,
+// every log keeps its retention. One goroutine at a time may call it.
 func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
-	j.configuring.Lock()
-	defer j.configuring.Unlock()
 	old := j.logs.Load()
-	next := &logSet{byName: maps.Clone(old.byName), changed: make(chan struct{})}
+	next, err := j.findLogs(old, policy)
+	if err == nil && len(next.limits) > 0 {
+		err = j.setup.Store.Reserve(next.limits)
+	}
+	if err != nil {
+		return err
+	}
+	for _, l := range next.current {
+		if old.byName[l.name] != nil {
+			continue
+		}
+		if err := j.loadLog(now, l, next.limits[l.stream].Age); err != nil {
+			j.trim(old)
+			return err
+		}
+	}
+	j.logs.Store(next)
+	close(old.changed)
+	j.trim(next)
+	return nil
+}
+
+// findLogs returns the logs that a policy needs, and changes no limit.
+func (j *Journal) findLogs(old *logSet, policy *policies.Policy) (_ *logSet, err error) {
+	next := &logSet{byName: maps.Clone(old.byName), limits: map[*store.Log]store.Limits{}, changed: make(chan struct{})}
 	for _, name := range policy.TypeNames() {
 		keep := policy.For(name).Retention
 		if keep.Type != name {
 			continue
 		}
-		if j.setup.Store == nil {
-			return errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
-		}
-		kept, err := j.setup.Store.OpenLog(logName(name), keep.Age, keep.Size)
-		if err == nil && next.byName[name] == nil {
-			next.byName[name], err = j.loadLog(now, name, kept)
-		}
-		if err != nil {
-			return err
-		}
 		l := next.byName[name]
-		l.stream.Store(kept)
-		next.current = append(next.current, l)
+		if l == nil {
+			if l, err = j.findLog(name); err != nil {
+				return nil, err
+			}
+		}
+		next.byName[name], next.current = l, append(next.current, l)
+		next.limits[l.stream] = store.Limits{Age: keep.Age, Size: keep.Size}
 	}
-	j.logs.Store(next)
-	close(old.changed)
-	return nil
+	return next, nil
+}
+
+// trim removes what the logs hold beyond their limits.
+func (j *Journal) trim(logs *logSet) {
+	for _, l := range logs.current {
+		if err := l.stream.Trim(logs.limits[l.stream]); err != nil {
+			j.setup.Log.Error("a log keeps more than the policy says; reload the policy again", "type", l.name, "error", err)
+		}
+	}
 }
 
 // Logs returns those of the policy in force, for other relays to fetch from.

@@ -56,7 +56,7 @@ func (l *localSource) next(ctx context.Context, after int64, patience time.Durat
 			continue
 		}
 		// Retention may have overtaken the reader by far.
-		span, err := l.log.stream.Load().Span()
+		span, err := l.log.stream.Span()
 		if err != nil {
 			return nil, err
 		}

@@ -31,14 +31,14 @@ const (
 type typeLog struct {
 	name   string
 	id     wire.LogID
-	stream atomic.Pointer[store.Log]
+	stream *store.Log
 	tail   atomic.Pointer[tail]
 
 	stale           atomic.Bool // it may have batches past its end
 	needsCheckpoint atomic.Bool // this process has written since its record
 }
 
-// An tail is a log's last batch.
+// A tail is a log's last batch.
 type tail struct {
 	seq      uint64
 	stamp    int64
@@ -55,37 +55,46 @@ type logRecord struct {
 // logName is a hash, since a type's name need not fit a key.
 func logName(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
 
-// loadLog finds where a log ends, and which events it has that may yet be sent again.
-func (j *Journal) loadLog(now time.Time, name string, kept *store.Log) (*typeLog, error) {
+// findLog returns a type's log, which ends where its record says until [Journal.loadLog].
+func (j *Journal) findLog(name string) (*typeLog, error) {
+	if j.setup.Store == nil {
+		return nil, errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
+	}
 	r, err := j.recordOf(name)
 	if err != nil {
 		return nil, err
 	}
-	l := &typeLog{name: name, id: r.ID}
-	l.stream.Store(kept)
-	noted := max(r.Stamp, kept.HighWater())
-	l.tail.Store(&tail{stamp: noted, advanced: make(chan struct{})})
-	span, err := kept.Span()
+	l := &typeLog{name: name, id: r.ID, stream: j.setup.Store.Log(logName(name))}
+	l.tail.Store(&tail{stamp: r.Stamp, advanced: make(chan struct{})})
+	return l, nil
+}
+
+// loadLog finds where a log ends, and which events it has that may yet be sent again.
+func (j *Journal) loadLog(now time.Time, l *typeLog, age time.Duration) error {
+	recorded := l.tail.Load().stamp
+	l.advance(0, max(recorded, l.stream.HighWater()))
+	span, err := l.stream.Span()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	seq, err := l.seek(now.Add(-resendable).UnixNano())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// The last batch is read however old it is.
 	found, err := j.readRange(now, l, max(span.First, min(seq, span.Last)), span.Last)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if last := l.tail.Load().stamp; found < last && now.Sub(time.Unix(0, last)) < kept.Age() {
-		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", name)
+	last := l.tail.Load().stamp
+	if found < last && now.Sub(time.Unix(0, last)) < age {
+		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", l.name)
 	}
-	l.needsCheckpoint.Store(l.tail.Load().stamp > r.Stamp)
-	return l, nil
+	l.needsCheckpoint.Store(last > recorded)
+	return nil
 }
 
-// recordOf makes a log's record if it has none, in a turn, so that the processes of a site agree on its id.
+// recordOf makes a log's record if it has none, under the cluster lock, so that all processes agree on its id.
 func (j *Journal) recordOf(name string) (r logRecord, _ error) {
 	s := j.setup.Store
 	done, err := s.Lock()
@@ -121,7 +130,7 @@ func (j *Journal) readRange(now time.Time, l *typeLog, first, last uint64) (foun
 	}
 	if first+fewBatches < last {
 		var err error
-		if first, err = l.stream.Load().Scan(first, last, func(data []byte) {
+		if first, err = l.stream.Scan(first, last, func(data []byte) {
 			if b, _ := parseBatch(data); b != nil {
 				take(b)
 			}
@@ -146,12 +155,12 @@ func (j *Journal) readRange(now time.Time, l *typeLog, first, last uint64) (foun
 
 // advance comes before any ack, so that a log which loses its end can tell.
 func (l *typeLog) advance(seq uint64, stamp int64) {
-	l.stream.Load().SetHighWater(stamp)
+	l.stream.SetHighWater(stamp)
 	close(l.tail.Swap(&tail{seq, stamp, make(chan struct{})}).advanced)
 }
 
 // keepCheckpoints brings the logs' records up to date after writes. It is apart from the writer,
-// since a record waits for the site's turn, and no ack is to wait for that.
+// since a record waits for the cluster lock, and no ack is to wait for that.
 func (j *Journal) keepCheckpoints(ctx context.Context, worked <-chan struct{}) {
 	for {
 		select {
@@ -187,7 +196,7 @@ func (j *Journal) putRecord(r logRecord) error {
 
 // read returns nil for a batch that has been removed or is damaged.
 func (l *typeLog) read(seq uint64) (*batch, error) {
-	data, err := l.stream.Load().Get(seq)
+	data, err := l.stream.Get(seq)
 	if errors.Is(err, store.ErrMissing) {
 		return nil, nil
 	} else if err != nil {
@@ -199,7 +208,7 @@ func (l *typeLog) read(seq uint64) (*batch, error) {
 
 // seek returns a number below which no batch has a later stamp than the given one.
 func (l *typeLog) seek(stamp int64) (uint64, error) {
-	span, err := l.stream.Load().Span()
+	span, err := l.stream.Span()
 	low, high := span.First, span.Last+1
 	for err == nil && low < high {
 		middle := low + (high-low)/2

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -39,14 +40,15 @@ func TestFewPagesAreHeldAtOnce(t *testing.T) {
 	disk, err := store.Open(t.TempDir())
 	must(err)
 	defer disk.Close()
-	kept, err := disk.OpenLog("order", time.Hour, 1<<20)
+	kept, err := disk.OpenLog(logName("order"), store.Limits{Age: time.Hour, Size: 1 << 20})
 	must(err)
 	must(kept.Append(1, (&batch{stamp: 1}).append(nil)))
 	m := new(slowMesh)
 	j := New(Setup{Store: disk, Mesh: m, Log: slog.New(slog.DiscardHandler)})
-	l, err := j.loadLog(time.Now(), "order", kept)
+	policy, err := policies.Parse("test", []byte(`type = [{name = "order", retain = "1h"}]`))
 	must(err)
-	j.logs.Store(&logSet{current: []*typeLog{l}})
+	must(j.Configure(time.Now(), policy))
+	l := j.logs.Load().byName["order"]
 
 	body, err := json.Marshal(fetchRequest{Log: l.id})
 	must(err)

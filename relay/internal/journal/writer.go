@@ -149,7 +149,7 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 		b := &w.staged[i]
 		seq := b.log.tail.Load().seq + 1
 		w.buffer = b.append(w.buffer[:0])
-		if err := b.log.stream.Load().Append(seq, w.buffer); err != nil {
+		if err := b.log.stream.Append(seq, w.buffer); err != nil {
 			if errors.Is(err, store.ErrConflict) {
 				b.log.stale.Store(true)
 			}

@@ -14,14 +14,11 @@ import (
 const (
 	busSubject     = "weir.site.all"
 	changedSubject = "weir.site.changed"
-	turnPrefix     = "weir.site.turn."
 	// maxUnread bounds the bytes that wait for [Bus.Next]. What comes past it is lost.
 	maxUnread = 64 << 20
-	// answerTime is how long a process has to say that its turn goes on.
-	answerTime = 2 * time.Second
 )
 
-// A Bus carries messages to the other processes of a site. One sender's keep their order, and may be lost.
+// A Bus carries messages to the other processes of a cluster. One sender's keep their order, and may be lost.
 type Bus struct {
 	name      string
 	conn      *nats.Conn
@@ -29,7 +26,6 @@ type Bus struct {
 	messages  *nats.Subscription
 	changed   chan *nats.Msg
 	connected atomic.Bool
-	inTurn    atomic.Bool
 }
 
 func (b *Bus) listen() (err error) {
@@ -39,30 +35,20 @@ func (b *Bus) listen() (err error) {
 	if _, err = b.conn.ChanSubscribe(changedSubject, b.changed); err != nil {
 		return err
 	}
-	if _, err = b.conn.Subscribe(turnPrefix+b.name, func(m *nats.Msg) {
-		var answer []byte
-		if b.inTurn.Load() {
-			answer = []byte("yes")
-		}
-		_ = m.Respond(answer)
-	}); err != nil {
-		return err
-	}
 	return cmp.Or(b.messages.SetPendingLimits(-1, maxUnread), b.checkPermissions())
 }
 
 // checkPermissions sends messages that mean nothing. Without the bus, a process would seem
 // well while its subscribers missed the others' events.
 func (b *Bus) checkPermissions() error {
-	for _, subject := range []string{busSubject, changedSubject, turnPrefix + b.name, jetstream.DefaultAPIPrefix + "INFO"} {
+	for _, subject := range []string{busSubject, changedSubject, leaseSubjects + b.name, jetstream.DefaultAPIPrefix + "INFO"} {
 		if err := b.conn.Publish(subject, nil); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(b.conn.FlushTimeout(timeout), b.denial())
-}
-
-func (b *Bus) denial() error {
+	if err := b.conn.FlushTimeout(timeout); err != nil {
+		return err
+	}
 	if err := b.conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) {
 		return err
 	}
@@ -106,12 +92,3 @@ func (b *Bus) AwaitChange(ctx context.Context, d time.Duration) {
 }
 
 func (b *Bus) notifyChanged() { _ = b.conn.Publish(changedSubject, nil) }
-
-// stillInTurn asks a process. A wrong no costs it its change, and nothing else.
-func (b *Bus) stillInTurn(holder string) bool {
-	if holder == "" || holder == b.name {
-		return false
-	}
-	answer, err := b.conn.Request(turnPrefix+holder, nil, answerTime)
-	return err == nil && len(answer.Data) > 0
-}

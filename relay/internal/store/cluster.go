@@ -25,18 +25,22 @@ import (
 )
 
 const (
-	// clusterKey is the last record that a new site writes, and is not sealed.
+	// clusterKey is the last record that a new cluster writes, and is not sealed.
 	clusterKey = "site"
+	// retiredKey is an unsealed record that a store of format 1 may have. It means nothing.
+	retiredKey = "turn"
 	// joinedFile marks a home whose store is on a cluster, so that it never starts an empty one.
 	joinedFile = "joined"
 	// electionTime is how long a start waits for a cluster to find its leaders.
 	electionTime = 30 * time.Second
-	minPayload   = 1 << 20
+	// answerTime is how long a server has to take a connection or a write.
+	answerTime = 2 * time.Second
+	minPayload = 1 << 20
 )
 
 var errURL = errors.New("the NATS URL cannot be read; write it as nats://HOST:PORT or tls://USER:PASSWORD@HOST:PORT, with commas between several, and %XX for any punctuation in a password")
 
-// A Servers is NATS servers outside this process. Its fields are those of relay.NATS.
+// Servers are NATS servers outside this process. The fields are those of relay.NATS.
 type Servers struct {
 	URL               string
 	Credentials, NKey string
@@ -50,8 +54,8 @@ type clusterRecord struct {
 }
 
 // Join opens the store of the relay with the given key on a cluster. dir is where an embedded one
-// would be. If the site is new, fill is called once, by one process, to give it what it starts with.
-func Join(c Servers, relay ed25519.PrivateKey, dir string, log *slog.Logger, fill func(*Store) error) (_ *Store, err error) {
+// would be. The first process to join loads the file backup, or else the store in dir, if it has either.
+func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Logger) (_ *Store, err error) {
 	s := &Store{writable: context.Background(), replicas: c.Replicas}
 	if s.sealer, err = newSealer(relay); err != nil {
 		return nil, err
@@ -71,21 +75,42 @@ func Join(c Servers, relay ed25519.PrivateKey, dir string, log *slog.Logger, fil
 		return nil, fmt.Errorf("the NATS cluster takes messages of at most %d bytes; set max_payload to 1MB, its default, or more", size)
 	}
 	if s.replicas == 0 {
-		if s.replicas = 1; bus.conn.ConnectedClusterName() != "" {
+		s.replicas = 1
+		if bus.conn.ConnectedClusterName() != "" {
 			s.replicas = 3
 		}
 	}
 	if err := bus.listen(); err != nil {
 		return nil, s.explain("open", err)
 	}
-	isNew := !hasJoined(dir)
+	isNew, first := !hasJoined(dir), false
+	id := identity.IDOf(relay.Public().(ed25519.PublicKey))
 	err = RetryStart(log, func() error {
 		if err := s.attach(bus.conn, isNew); err != nil {
 			return s.explain("open", err)
 		}
-		return s.initialise(identity.IDOf(relay.Public().(ed25519.PublicKey)), isNew, fill)
+		if err := s.openLeases(); err != nil {
+			return err
+		}
+		if found, err := s.checkOwner(id); found || err != nil {
+			return err
+		} else if !isNew {
+			return s.explain("open", jetstream.ErrStreamNotFound)
+		}
+		filled, err := s.initialise(id, dir, backup, log)
+		first = first || filled
+		return err
 	})
-	if err == nil && isNew {
+	if err != nil {
+		return nil, err
+	}
+	if !first && isNew && exists(filepath.Join(dir, formatFile)) {
+		log.Warn("the NATS cluster already has this relay's store, so the home's own was not loaded; repeat any change that only it had")
+	}
+	if !first && exists(backup) {
+		log.Warn("the NATS cluster already has this relay's store, so the backup's was not loaded")
+	}
+	if isNew {
 		err = markJoined(dir)
 	}
 	return s, err
@@ -129,7 +154,7 @@ func (c Servers) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 			log.Info("reached a NATS server", "address", conn.ConnectedAddr())
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			if !errors.Is(err, nats.ErrSlowConsumer) { // the site notices what it misses
+			if !errors.Is(err, nats.ErrSlowConsumer) { // the receiver notices what it misses
 				log.Error("NATS refused something", "error", err)
 			}
 		}),
@@ -160,51 +185,46 @@ func (c Servers) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 	return conn, nil
 }
 
-// initialise makes sure that the streams hold this relay's store.
-func (s *Store) initialise(relay identity.ID, isNew bool, fill func(*Store) error) error {
-	if found, err := s.checkOwner(relay); found || err != nil {
-		return err
-	} else if !isNew {
-		return s.explain("open", jetstream.ErrStreamNotFound)
-	}
-	done, err := s.Lock()
-	defer done()
+// initialise gives empty streams this relay's store, unless another process does that first.
+func (s *Store) initialise(relay identity.ID, dir, backup string, log *slog.Logger) (filled bool, _ error) {
+	unlock, err := s.Lock()
+	defer unlock()
 	if err != nil {
-		return err
+		return false, err
 	}
 	if found, err := s.checkOwner(relay); found || err != nil {
-		return err
+		return false, err
 	}
-	if err := fill(s); err != nil {
-		return err
+	if exists(backup) {
+		err = s.restore(backup)
+	} else if exists(filepath.Join(dir, formatFile)) {
+		err = s.copyEmbedded(dir, log)
 	}
-	text, err := json.Marshal(clusterRecord{formatVersion, relay})
 	if err != nil {
-		return err
+		return false, err
 	}
-	s.lock.writing.Lock()
-	defer s.lock.writing.Unlock()
-	if err := s.lock.publish(&nats.Msg{Subject: recordPrefix + clusterKey, Data: text}, s.Bus.name); err != nil {
-		return err
+	text, _ := json.Marshal(clusterRecord{formatVersion, relay}) // a number and an id always encode
+	if err := s.lock.write(&nats.Msg{Subject: recordPrefix + clusterKey, Data: text}, sealer{}); err != nil {
+		return true, err
 	}
 	_, err = s.checkOwner(relay)
-	return err
+	return true, err
 }
 
-func (s *Store) checkOwner(relay identity.ID) (found bool, _ error) {
+func (s *Store) checkOwner(relay identity.ID) (initialised bool, _ error) {
 	m, err := s.lastOf(recordPrefix + clusterKey)
 	if m == nil {
 		return false, err
 	}
-	var site clusterRecord
-	switch err := json.Unmarshal(m.Data, &site); {
+	var found clusterRecord
+	switch err := json.Unmarshal(m.Data, &found); {
 	case err != nil:
 		return true, fmt.Errorf("the record %s on the NATS cluster is damaged: %w; remove the streams weir-*, and restore a backup", clusterKey, err)
-	case site.Format > formatVersion:
-		return true, fmt.Errorf("the store on the NATS cluster has format %d, newer than the format %d that this weir reads; upgrade weir", site.Format, formatVersion)
-	case site.Relay != relay:
+	case found.Format > formatVersion:
+		return true, fmt.Errorf("the store on the NATS cluster has format %d, newer than the format %d that this weir reads; upgrade weir", found.Format, formatVersion)
+	case found.Relay != relay:
 		return true, fmt.Errorf("this NATS account has the store of the relay %s, and this home's is %s; "+
-			"run each process of a site with a copy of one home, and give another relay an account of its own", site.Relay, relay)
+			"run each process of a cluster with a copy of one home, and give another relay an account of its own", found.Relay, relay)
 	}
 	s.created = m.Time
 	return true, nil
@@ -221,12 +241,6 @@ func (s *Store) checkNotReplaced() error {
 		return s.explain("use", errReplaced)
 	}
 	return err
-}
-
-// IsEmbedded reports whether dir has a store, and has yet to join a cluster.
-func IsEmbedded(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, formatFile))
-	return err == nil && !hasJoined(dir)
 }
 
 func hasJoined(dir string) bool {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
@@ -32,7 +34,7 @@ func outside(t *testing.T, users ...*server.User) string {
 // join is a process of one relay, with a home that has never run.
 func join(t *testing.T, c Servers) (*Store, error) {
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	s, err := Join(c, key, t.TempDir(), slog.New(slog.DiscardHandler), func(*Store) error { return nil })
+	s, err := Join(c, key, t.TempDir(), "", slog.New(slog.DiscardHandler))
 	if err == nil {
 		t.Cleanup(func() { check(t, s.Close()) })
 	}
@@ -43,16 +45,18 @@ func TestJoinSaysWhatIsWrong(t *testing.T) {
 	needed := []string{"weir.>", "$JS.>", "_INBOX.>"}
 	user := func(name string, noPublish, noSubscribe []string) *server.User {
 		return &server.User{Username: name, Password: "marmalade", Permissions: &server.Permissions{
-			Publish:   &server.SubjectPermission{Allow: needed, Deny: noPublish},
+			Publish:   &server.SubjectPermission{Allow: append(needed, "$KV.weir-leases.>"), Deny: noPublish},
 			Subscribe: &server.SubjectPermission{Allow: needed, Deny: noSubscribe},
 		}}
 	}
 	bus := []string{"weir.site.>"}
-	at := "@" + outside(t, user("weir", nil, nil), user("deaf", nil, bus), user("mute", bus, nil), user("plain", []string{"$JS.>"}, nil))
+	at := "@" + outside(t, user("weir", nil, nil), user("deaf", nil, bus), user("mute", bus, nil), user("plain", []string{"$JS.>"}, nil),
+		user("leaseless", []string{"$KV.>"}, nil))
 	for c, want := range map[Servers]string{
 		{URL: "nats://deaf:marmalade" + at}:              "let this user",
 		{URL: "nats://mute:marmalade" + at}:              "let this user",
 		{URL: "nats://plain:marmalade" + at}:             "let this user",
+		{URL: "nats://leaseless:marmalade" + at}:         "publish to $KV.weir-leases.>",
 		{URL: "nats://weir:marmalade2" + at}:             "Authorization",
 		{URL: "nats://weir:marmalade%" + at}:             "cannot be read",
 		{URL: "https://weir:marmalade" + at}:             "cannot be read",
@@ -87,7 +91,7 @@ func TestAProcessLeavesAStoreThatWasMadeAnew(t *testing.T) {
 	}
 }
 
-func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
+func TestAProcessThatHasLostTheLockChangesNothing(t *testing.T) {
 	c := Servers{URL: outside(t)}
 	frozen, err := join(t, c)
 	check(t, err)
@@ -98,7 +102,7 @@ func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
 	var applied []records.Record
 	frozen.Follow(func(batch []records.Record) { applied = append(applied, batch...) })
 
-	frozen.Bus.inTurn.Store(false) // as if it had not answered
+	frozen.lock.lease.stop() // as if it had frozen, so the lease runs out
 	check(t, other.Put("token", []byte("spent by the other")))
 	if err := frozen.Put("token", []byte("spent again")); !errors.Is(err, ErrConflict) {
 		t.Errorf("got %v", err)
@@ -107,11 +111,11 @@ func TestAProcessThatHasLostItsTurnChangesNothing(t *testing.T) {
 	done, err = frozen.Lock()
 	defer done()
 	if check(t, err); len(applied) != 1 || string(applied[0].Value) != "spent by the other" {
-		t.Errorf("its next turn began with %q", applied)
+		t.Errorf("its next lock began with %q", applied)
 	}
 }
 
-func TestChangesThatOverlapLetAnotherProcessHaveATurn(t *testing.T) {
+func TestChangesThatOverlapLetAnotherProcessHaveTheLock(t *testing.T) {
 	c := Servers{URL: outside(t)}
 	busy, err := join(t, c)
 	check(t, err)
@@ -151,5 +155,67 @@ func TestScanGivesALogsEntriesInOrder(t *testing.T) {
 	next, err := l.Scan(3, 8, func(entry []byte) { got = append(got, len(entry)) })
 	if err != nil || next != 8 || !slices.Equal(got, want) {
 		t.Errorf("got entries of %v bytes, up to %d (error %v); want %v", got, next, err, want)
+	}
+}
+
+// awaitRenewals returns once NATS has taken so many writes of a lease.
+func awaitRenewals(t *testing.T, s *Store, key string, n int) {
+	watcher, err := s.leases.Watch(t.Context(), key, jetstream.UpdatesOnly())
+	check(t, err)
+	for range n {
+		select {
+		case <-watcher.Updates():
+		case <-time.After(time.Minute):
+			t.Fatal("the lease is not renewed")
+		}
+	}
+}
+
+func TestALeaseHasOneHolder(t *testing.T) {
+	c := Servers{URL: outside(t)}
+	holder, err := join(t, c)
+	check(t, err)
+	other, err := join(t, c)
+	check(t, err)
+	lease, err := holder.Acquire("a")
+	check(t, err)
+	awaitRenewals(t, other, "a", int(leaseTTL/renewEvery)+1)
+	if _, err := other.Acquire("a"); !errors.Is(err, records.ErrBusy) {
+		t.Fatalf("a lease that is renewed gave %v", err)
+	}
+	lease.Release()
+	lease, err = other.Acquire("a")
+	check(t, err)
+	defer lease.Release()
+
+	// The key runs out while the NATS servers elect a leader, and nobody else wants it.
+	bucket, err := other.js.Stream(t.Context(), "KV_"+leaseBucket)
+	check(t, err)
+	check(t, bucket.Purge(t.Context()))
+	awaitRenewals(t, holder, "a", 1)
+	if lease.Lost() {
+		t.Fatal("the lease was lost to nobody")
+	}
+
+	_, err = holder.leases.PutString(t.Context(), "a", "a third process")
+	check(t, err)
+	lease.renewer.Wait()
+	if !lease.Lost() {
+		t.Error("the lease is held by two")
+	}
+	lease.Release()
+	if _, err := holder.Acquire("a"); !errors.Is(err, records.ErrBusy) {
+		t.Errorf("after the loser's release, the third process's lease gave %v", err)
+	}
+}
+
+func TestARetiredRecordIsNoForgery(t *testing.T) {
+	s, err := join(t, Servers{URL: outside(t)})
+	check(t, err)
+	_, err = s.publish(&nats.Msg{Subject: "weir.record.turn", Header: nats.Header{"Weir-Turn": {"GONE"}}})
+	check(t, err)
+	check(t, s.Put("a", []byte("1")))
+	if got := contents(t, s); len(got) != 1 || s.Forged() != 0 {
+		t.Errorf("the store holds %v, and %d forgeries", got, s.Forged())
 	}
 }

@@ -49,14 +49,14 @@ func TestUnconfirmedWriteMayBeCutShort(t *testing.T) {
 	check(t, s.Put("a", make([]byte, 100)))
 	check(t, s.Close())
 	edit(t, firstBlock(dir, recordStream), func(b []byte) []byte { return append(b, b[:50]...) })
-	if s = open(t, dir); len(contents(t, s)) != 1 || len(s.Damage) != 1 {
-		t.Errorf("records %v, damage %q", contents(t, s), s.Damage)
+	if s = open(t, dir); len(contents(t, s)) != 1 || len(s.damage) != 1 {
+		t.Errorf("records %v, damage %q", contents(t, s), s.damage)
 	}
 }
 
 func openLog(t *testing.T, s *Store) *Log {
 	t.Helper()
-	l, err := s.OpenLog("a", time.Hour, 4<<20)
+	l, err := s.OpenLog("a", Limits{time.Hour, 4 << 20})
 	check(t, err)
 	return l
 }

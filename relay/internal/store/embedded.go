@@ -41,7 +41,7 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(explain("open", dir, e.log.annotate(err)), e.stop())
 	}
-	s.release, s.Damage = e.stop, damage
+	s.release, s.damage = e.stop, damage
 	return s, nil
 }
 
@@ -82,7 +82,8 @@ func (e *embedded) start(dir string, isNew bool) (_ *Store, err error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, writable: writable}
-	if err = s.attach(e.conn, isNew); err == nil && isNew {
+	err = s.attach(e.conn, isNew)
+	if err == nil && isNew {
 		err = writeFormat(dir)
 	}
 	return s, err

@@ -16,9 +16,9 @@ import (
 )
 
 // The client library has no names for these.
-const errCodeNoPeers, errCodeUnavailable, errCodeLoneServer jetstream.ErrorCode = 10005, 10008, 10074
+const errCodeNoPeers, errCodeUnavailable, errCodeNoStorage, errCodeLoneServer jetstream.ErrorCode = 10005, 10008, 10047, 10074
 
-const permissions = "publish and subscribe to weir.>, $JS.> and _INBOX.>"
+const permissions = "publish and subscribe to weir.>, $JS.> and _INBOX.>, and publish to " + leaseSubjects + ">"
 
 var (
 	errSkipped     = errors.New("a message was lost on its way from NATS")
@@ -37,7 +37,7 @@ func (s *Store) explain(verb string, err error) error {
 	case errors.Is(err, records.ErrBusy), errors.Is(err, ErrConflict), errors.Is(err, ErrClosed):
 		next = "try again"
 	case errors.Is(err, jetstream.ErrStreamNotFound):
-		next = "check that --nats and its credentials name the site's cluster and account, or restore a backup as a new home"
+		next = "check that --nats and its credentials name this relay's cluster and account, or restore a backup as a new home"
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		next = "turn JetStream on for its servers and this account"
 	case errors.Is(err, errReplaced):
@@ -46,6 +46,8 @@ func (s *Store) explain(verb string, err error) error {
 		next = "let this user " + permissions
 	case hasCode(err, errCodeNoPeers, errCodeLoneServer):
 		next = fmt.Sprintf("each stream is to have %d copies, so run that many servers with room for it, or lower --nats-replicas", s.replicas)
+	case hasCode(err, errCodeNoStorage):
+		next = "give the account more storage, or lower retain_size; to move room from one log to another, first lower one and then raise the other"
 	case isOutage(err):
 		next = "check that most of its servers run, with JetStream on, and that this user may " + permissions
 	}

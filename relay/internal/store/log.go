@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,7 +17,9 @@ var ErrMissing = errors.New("no such entry")
 // A Log is numbered entries, of which the oldest go once they are too old or too many.
 type Log struct {
 	store     *Store
-	stream    jetstream.Stream
+	name      string           // of the stream
+	stream    jetstream.Stream // nil until the log is made
+	limits    Limits           // as this process last read or set them
 	subject   string
 	highWater highWater
 }
@@ -26,23 +27,9 @@ type Log struct {
 // A Span is the numbers of a log's entries. It has none if First is above Last.
 type Span struct{ First, Last uint64 }
 
-// OpenLog makes a log or sets its limits. The name is one word of a key.
-func (s *Store) OpenLog(name string, age time.Duration, size int64) (*Log, error) {
-	l := s.newLog(name)
-	return l, s.do(context.Background(), "open a log in", func(ctx context.Context) (err error) {
-		l.stream, err = s.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-			Name: logPrefix + name, Subjects: []string{l.subject}, MaxAge: age, MaxBytes: size, Replicas: s.replicas,
-			AllowDirect: s.dir != "", // a replica that is behind would say that an entry is missing
-		})
-		if err == nil && s.dir != "" {
-			syncFolders(s.dir)
-		}
-		return err
-	})
-}
-
-func (s *Store) newLog(name string) *Log {
-	return &Log{store: s, subject: "weir.log." + name, highWater: s.highWaterOf(logPrefix + name)}
+// Log returns a log that can be used after [Store.Reserve]. The name is one word of a key.
+func (s *Store) Log(name string) *Log {
+	return &Log{store: s, name: logPrefix + name, subject: "weir.log." + name, highWater: s.highWaterOf(logPrefix + name)}
 }
 
 // Append returns once an entry is stored as number seq. If that is not the next, the error
@@ -53,13 +40,10 @@ func (l *Log) Append(seq uint64, entry []byte) error {
 	return err
 }
 
-// Age returns how long an entry is kept, unless the log is full sooner.
-func (l *Log) Age() time.Duration { return l.stream.CachedInfo().Config.MaxAge }
-
 // SetHighWater keeps a number apart from an embedded log's entries, without waiting for the disk.
 func (l *Log) SetHighWater(n int64) { l.highWater.set(uint64(n)) }
 
-// HighWater returns the number of the last [Log.Mark], or of an earlier one, or 0.
+// HighWater returns the number of the last [Log.SetHighWater], or of an earlier one, or 0.
 func (l *Log) HighWater() int64 { return int64(l.highWater.get()) }
 
 // Get returns an entry, or [ErrMissing].
@@ -86,7 +70,7 @@ func (l *Log) Scan(first, end uint64, visit func(entry []byte)) (next uint64, _ 
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	next = first
-	err := s.read(l.stream.CachedInfo().Config.Name, func(uint64) uint64 { return first }, func(m jetstream.Msg, at *jetstream.MsgMetadata) bool {
+	err := s.read(l.name, func(uint64) uint64 { return first }, func(m jetstream.Msg, at *jetstream.MsgMetadata) bool {
 		seq := at.Sequence.Stream
 		if seq >= end {
 			return false
@@ -104,4 +88,4 @@ func (l *Log) Scan(first, end uint64, visit func(entry []byte)) (next uint64, _ 
 }
 
 // Span returns the numbers that the log now has.
-func (l *Log) Span() (Span, error) { return l.store.span(l.stream.CachedInfo().Config.Name) }
+func (l *Log) Span() (Span, error) { return l.store.span(l.name) }

@@ -39,7 +39,7 @@ func (s *Store) set(key string, m *nats.Msg) error {
 		return err
 	}
 	if s.lock != nil {
-		return s.lock.write(m)
+		return s.lock.write(m, s.sealer)
 	}
 	seq, err := s.publish(m)
 	if err == nil {
@@ -57,7 +57,8 @@ func recordAssociatedData(subject string, header nats.Header, seq uint64) []byte
 
 // record reports false for a message that is no record of this relay's.
 func (s *Store) record(subject string, header nats.Header, seq uint64, data []byte) (r records.Record, ok bool) {
-	if r.Key = strings.TrimPrefix(subject, recordPrefix); s.lock != nil && (r.Key == turnKey || r.Key == clusterKey) {
+	r.Key = strings.TrimPrefix(subject, recordPrefix)
+	if s.lock != nil && (r.Key == clusterKey || r.Key == retiredKey) {
 		return r, false
 	}
 	value, err := s.sealer.open(data, recordAssociatedData(subject, header, seq))

@@ -14,7 +14,7 @@ import (
 
 var errForged = errors.New("it was not written by this relay")
 
-// A sealer keeps an outside cluster from reading or forging what a site gives it. The zero
+// A sealer keeps an outside cluster from reading or forging what a relay gives it. The zero
 // sealer leaves data as it is.
 type sealer struct{ aead cipher.AEAD }
 
@@ -32,17 +32,17 @@ func associatedData(subject string, seq uint64) []byte {
 	return fmt.Appendf(nil, "%s %d", subject, seq)
 }
 
-func (s sealer) seal(data, spot []byte) []byte {
+func (s sealer) seal(data, associated []byte) []byte {
 	if s.aead == nil {
 		return data
 	}
 	nonce := make([]byte, s.aead.NonceSize(), s.aead.NonceSize()+len(data)+s.aead.Overhead())
 	rand.Read(nonce)
-	return s.aead.Seal(nonce, nonce, data, spot)
+	return s.aead.Seal(nonce, nonce, data, associated)
 }
 
 // open overwrites data.
-func (s sealer) open(data, spot []byte) ([]byte, error) {
+func (s sealer) open(data, associated []byte) ([]byte, error) {
 	if s.aead == nil {
 		return data, nil
 	}
@@ -50,7 +50,7 @@ func (s sealer) open(data, spot []byte) ([]byte, error) {
 	if len(data) < n {
 		return nil, errForged
 	}
-	plain, err := s.aead.Open(data[n:n], data[:n], data[n:], spot)
+	plain, err := s.aead.Open(data[n:n], data[:n], data[n:], associated)
 	if err != nil {
 		return nil, errForged
 	}

@@ -38,20 +38,20 @@ var (
 
 // A Store is safe for concurrent use.
 type Store struct {
-	// Damage describes what could not be read at the start, and was cut out.
-	Damage []string
 	// Bus reaches the other processes on an outside cluster. It is nil for an embedded store.
 	Bus *Bus
 
-	dir      string // of an embedded store
+	dir      string   // of an embedded store
+	damage   []string // what could not be read there at the start, and was cut out
 	js       jetstream.JetStream
 	records  jetstream.Stream
+	leases   jetstream.KeyValue
 	writable context.Context // ends, with the cause, when the server can write no more
 	replicas int
 	sealer   sealer
 	forged   atomic.Int64
 	lock     *clusterLock // nil for an embedded store, which has one writer
-	created  time.Time    // when the site's record was written, once Join has read it
+	created  time.Time    // when the cluster's record was written, once Join has read it
 
 	mu      sync.RWMutex // shared by calls under way; All and Close hold it alone
 	release func() error // nil once closed
@@ -67,7 +67,8 @@ func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
 	defer cancel()
 	find := func(cfg jetstream.StreamConfig) (jetstream.Stream, error) {
 		stream, err := s.js.Stream(ctx, cfg.Name)
-		if cfg.Replicas = s.replicas; isNew && errors.Is(err, jetstream.ErrStreamNotFound) {
+		if isNew && errors.Is(err, jetstream.ErrStreamNotFound) {
+			cfg.Replicas = s.replicas
 			return s.js.CreateStream(ctx, cfg)
 		}
 		return stream, err
@@ -113,7 +114,7 @@ func (s *Store) Close() error {
 func (s *Store) publish(m *nats.Msg, options ...jetstream.PublishOpt) (seq uint64, _ error) {
 	err := s.do(s.writable, "write to", func(ctx context.Context) error {
 		ack, err := s.js.PublishMsg(ctx, m, options...)
-		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+		if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 			return ErrConflict
 		} else if err != nil {
 			return cmp.Or(context.Cause(s.writable), err)
@@ -127,7 +128,8 @@ func (s *Store) publish(m *nats.Msg, options ...jetstream.PublishOpt) (seq uint6
 // fetch returns nil if there is no such message.
 func (s *Store) fetch(get func(context.Context) (*jetstream.RawStreamMsg, error)) (m *jetstream.RawStreamMsg, _ error) {
 	err := s.do(context.Background(), "read", func(ctx context.Context) (err error) {
-		if m, err = get(ctx); errors.Is(err, jetstream.ErrMsgNotFound) {
+		m, err = get(ctx)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil
 		}
 		return err

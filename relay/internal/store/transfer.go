@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
+	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/records"
@@ -44,13 +44,11 @@ func (s *Store) Logs() (logs []admin.Log, _ error) {
 
 // Entries yields the entries that a log still has from First to Last, with their numbers.
 func (s *Store) Entries(of admin.Log, yield func(seq uint64, entry []byte) bool) error {
-	l := s.newLog(of.Name)
-	err := s.do(context.Background(), "read", func(ctx context.Context) (err error) {
-		l.stream, err = s.js.Stream(ctx, logPrefix+of.Name)
+	l := s.Log(of.Name)
+	if err := l.readLimits(); err != nil {
 		return err
-	})
-	if err != nil {
-		return err
+	} else if l.stream == nil {
+		return s.explain("read", jetstream.ErrStreamNotFound)
 	}
 	state := l.stream.CachedInfo().State
 	for seq := max(1, of.First, state.FirstSeq); seq <= min(of.Last, state.LastSeq); seq++ {
@@ -65,98 +63,99 @@ func (s *Store) Entries(of admin.Log, yield func(seq uint64, entry []byte) bool)
 	return nil
 }
 
-// Restore loads a file that `weir restore` left, if there is one, and reports whether there was.
-// After a crash midway it can be called again, which at worst repeats entries of the audit log.
-func (s *Store) Restore(now time.Time, path string) (bool, error) {
+// restore loads a file that `weir restore` left. After a crash midway it can be called again,
+// which at worst repeats entries of the audit log.
+func (s *Store) restore(path string) error {
 	f, err := os.Open(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+	if err != nil {
+		return err
 	}
 	defer f.Close()
-	err = s.load(func(yield func(admin.Record, error) bool) {
-		for dec := jsontext.NewDecoder(f); ; {
-			var item admin.Record
-			if err := json.UnmarshalDecode(dec, &item); errors.Is(err, io.EOF) || !yield(item, err) {
-				return
-			}
-		}
-	})
-	if err == nil {
-		err = s.Put(RestoredKey, strconv.AppendInt(nil, now.UnixNano(), 10))
-	}
-	if err != nil {
-		return true, fmt.Errorf("loading the restored store: %w", err)
-	}
-	return true, nil
-}
-
-// Adopt copies all of the embedded store in dir, if there is one, and reports whether there was.
-func (s *Store) Adopt(dir string) (_ bool, err error) {
-	if _, err := os.Stat(filepath.Join(dir, formatFile)); errors.Is(err, os.ErrNotExist) {
-		return false, nil
-	}
-	old, err := Open(dir)
-	if err != nil {
-		return true, err
-	}
-	defer func() { err = errors.Join(err, old.Close()) }()
-	return true, s.load(old.export)
-}
-
-func (s *Store) export(yield func(admin.Record, error) bool) {
-	items, err := records.Backup(s)
-	logs, logsErr := s.Logs()
-	more := true
-	give := func(item admin.Record, err error) bool { more = more && yield(item, err); return more }
-	if err := errors.Join(err, logsErr); err != nil {
-		give(admin.Record{}, err)
-	}
-	for _, item := range items {
-		give(item, nil)
-	}
-	for _, l := range logs {
-		give(admin.Record{Log: &l}, nil)
-		if err := s.Entries(l, func(_ uint64, entry []byte) bool { return give(admin.Record{Entry: entry}, nil) }); err != nil {
-			give(admin.Record{}, err)
-		}
-	}
-}
-
-func (s *Store) load(items iter.Seq2[admin.Record, error]) error {
-	var (
-		log  *Log
-		next uint64
-	)
-	for item, err := range items {
-		switch {
-		case err != nil:
-		case item.Log != nil:
-			log, next, err = s.emptyLog(item.Log)
-		case item.Entry != nil && log != nil:
-			err, next = log.Append(next, item.Entry), next+1
-		case item.Key != "":
-			err = s.Put(item.Key, item.Value)
-		default:
-			err = s.Append(item.Value)
+	into, dec := loader{store: s}, jsontext.NewDecoder(f)
+	for {
+		var item admin.Record
+		err := json.UnmarshalDecode(dec, &item)
+		if errors.Is(err, io.EOF) {
+			return s.Put(RestoredKey, strconv.AppendInt(nil, time.Now().UnixNano(), 10))
+		} else if err == nil {
+			err = into.load(item)
 		}
 		if err != nil {
+			return fmt.Errorf("loading the restored store: %w", err)
+		}
+	}
+}
+
+// copyEmbedded loads all of the embedded store in dir.
+func (s *Store) copyEmbedded(dir string, log *slog.Logger) (err error) {
+	old, err := Open(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, old.Close()) }()
+	items, err := records.Backup(old)
+	logs, logsErr := old.Logs()
+	if err := errors.Join(err, logsErr); err != nil {
+		return err
+	}
+	into := loader{store: s}
+	for _, item := range items {
+		if err := into.load(item); err != nil {
 			return err
 		}
 	}
+	for _, l := range logs {
+		if err := into.copyLog(old, l); err != nil {
+			return err
+		}
+	}
+	log.Info("moved the store onto the NATS cluster")
 	return nil
 }
 
-// emptyLog also returns the number of its next entry.
-func (s *Store) emptyLog(of *admin.Log) (*Log, uint64, error) {
-	l, err := s.OpenLog(of.Name, of.Age.Duration(), of.Size)
+// A loader stores the items of a backup, in their order.
+type loader struct {
+	store *Store
+	log   *Log   // that entries go to
+	last  uint64 // the number of its last entry
+}
+
+func (l *loader) load(item admin.Record) error {
+	switch {
+	case item.Log != nil:
+		return l.startLog(*item.Log)
+	case item.Entry != nil && l.log != nil:
+		l.last++
+		return l.log.Append(l.last, item.Entry)
+	case item.Key != "":
+		return l.store.Put(item.Key, item.Value)
+	default:
+		return l.store.Append(item.Value)
+	}
+}
+
+// startLog empties the log, which an earlier attempt may have begun to fill.
+func (l *loader) startLog(of admin.Log) (err error) {
+	l.log, err = l.store.OpenLog(of.Name, Limits{of.Age.Duration(), of.Size})
 	if err == nil {
-		err = s.do(context.Background(), "write to", func(ctx context.Context) error { return l.stream.Purge(ctx) })
+		err = l.store.do(context.Background(), "write to", func(ctx context.Context) error { return l.log.stream.Purge(ctx) })
 	}
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
-	span, err := l.Span()
-	return l, span.Last + 1, err
+	span, err := l.log.Span()
+	l.last = span.Last
+	return err
+}
+
+func (l *loader) copyLog(from *Store, of admin.Log) error {
+	if err := l.startLog(of); err != nil {
+		return err
+	}
+	var writeErr error
+	readErr := from.Entries(of, func(_ uint64, entry []byte) bool {
+		writeErr = l.load(admin.Record{Entry: entry})
+		return writeErr == nil
+	})
+	return errors.Join(readErr, writeErr)
 }

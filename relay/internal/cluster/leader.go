@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+const (
+	linksLease = "links"
+	// maxIdleLead is how long a leader with no use for links keeps the lease.
+	maxIdleLead = 2 * heartbeatEvery
+)
+
+var (
+	errNoLease   = wire.Defer(wire.Unavailable, heartbeatEvery, "this process cannot take the relay's links for now, since another holds them or NATS does not answer")
+	errLeaseLost = wire.Defer(wire.Unavailable, 0, "another process of the cluster keeps the links from now on")
+)
+
+// leadership is this process's hold on the links.
+type leadership struct {
+	mu     sync.Mutex   // is held while NATS is asked
+	lease  *store.Lease // nil unless this process leads
+	wanted time.Time    // when it last asked to
+}
+
+// Follows reports whether another process keeps the links.
+func (p *Process) Follows() bool {
+	_, ok := p.members.leader()
+	return ok
+}
+
+// Lead refuses unless this process may have links, which from then on no other may.
+func (p *Process) Lead() *wire.Refusal {
+	if p.sender == nil {
+		return nil
+	}
+	if r := p.Absent(); r != nil {
+		return r
+	}
+	// A leader that is heard keeps its links, even if the lease has run out while NATS held an election.
+	if leader, ok := p.members.leader(); ok {
+		return wire.Defer(wire.Unavailable, time.Second, "the process at %s keeps this cluster's links; give --peer for each of a cluster's addresses", leader.Address)
+	}
+	own := &p.leadership
+	own.mu.Lock()
+	defer own.mu.Unlock()
+	own.wanted = time.Now()
+	if own.lease != nil {
+		return nil
+	}
+	lease, err := p.store.Acquire(linksLease)
+	if err != nil {
+		return errNoLease
+	}
+	own.lease = lease
+	p.members.setLeading(true)
+	p.log.Info("this process now keeps the cluster's links")
+	return nil
+}
+
+// reviewLead steps down if the lease is lost, or the process has had no use for it for a while.
+func (l *Listener) reviewLead(now time.Time) {
+	own := &l.process.leadership
+	own.mu.Lock()
+	defer own.mu.Unlock()
+	idle := !l.setup.Mesh.wantsLinks() && now.Sub(own.wanted) > maxIdleLead
+	if own.lease == nil || own.lease.Lost() || idle {
+		l.stepDownLocked(errLeaseLost)
+	}
+}
+
+func (l *Listener) stepDown(why *wire.Refusal) {
+	l.process.leadership.mu.Lock()
+	defer l.process.leadership.mu.Unlock()
+	l.stepDownLocked(why)
+}
+
+// stepDownLocked ends the links also without a lease, since one may have been made as that ended.
+func (l *Listener) stepDownLocked(why *wire.Refusal) {
+	l.setup.Links.Drop(why)
+	if own := &l.process.leadership; own.lease != nil {
+		l.process.members.setLeading(false)
+		own.lease.Release()
+		own.lease = nil
+	}
+}

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Limits say how long and how many bytes a log keeps. A log that does not exist has the zero Limits.
+type Limits struct {
+	Age  time.Duration
+	Size int64
+}
+
+// OpenLog makes a log, or sets its limits at once.
+func (s *Store) OpenLog(name string, limits Limits) (*Log, error) {
+	l := s.Log(name)
+	if err := s.Reserve(map[*Log]Limits{l: limits}); err != nil {
+		return nil, err
+	}
+	return l, l.Trim(limits)
+}
+
+// Reserve makes the logs, and raises their limits to at least those wanted: all of them, or none.
+// It lowers no limit, since what that removes cannot be put back; [Log.Trim] does so afterwards.
+func (s *Store) Reserve(wanted map[*Log]Limits) (err error) {
+	if s.lock != nil { // no other process is to count on what may be undone
+		_, err = s.lock.enter()
+		defer s.lock.leave()
+		if err != nil {
+			return err
+		}
+	}
+	for l, limits := range wanted {
+		if err := l.readLimits(); err != nil {
+			return err
+		}
+		before := l.limits
+		defer func() {
+			if err != nil {
+				l.undo(before)
+			}
+		}()
+		if err := l.setLimits(Limits{max(before.Age, limits.Age), max(before.Size, limits.Size)}); err != nil {
+			return err
+		}
+	}
+	if s.dir != "" {
+		syncFolders(s.dir)
+	}
+	return nil
+}
+
+// Trim lowers the limits of a log to those that were reserved for it.
+func (l *Log) Trim(limits Limits) error {
+	if l.limits == limits {
+		return nil
+	}
+	return l.setLimits(limits)
+}
+
+// undo does its best, since a log with limits that are too high loses nothing. A log that
+// seemed new can have entries, which NATS finds again if only its settings were damaged.
+func (l *Log) undo(before Limits) {
+	if before != (Limits{}) {
+		_ = l.setLimits(before)
+	} else if span, err := l.store.span(l.name); err == nil && span.Last == 0 {
+		_ = l.store.do(context.Background(), "change", func(ctx context.Context) error { return l.store.js.DeleteStream(ctx, l.name) })
+	}
+}
+
+func (l *Log) readLimits() error {
+	return l.store.do(context.Background(), "open a log in", func(ctx context.Context) error {
+		stream, err := l.store.js.Stream(ctx, l.name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			l.limits = Limits{}
+			return nil
+		}
+		return l.note(stream, err)
+	})
+}
+
+func (l *Log) setLimits(limits Limits) error {
+	s := l.store
+	return s.do(context.Background(), "open a log in", func(ctx context.Context) error {
+		return l.note(s.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+			Name: l.name, Subjects: []string{l.subject}, MaxAge: limits.Age, MaxBytes: limits.Size, Replicas: s.replicas,
+			AllowDirect: s.dir != "", // a replica that is behind would say that an entry is missing
+		}))
+	})
+}
+
+// note keeps the first handle of the stream, which readers may be using.
+func (l *Log) note(stream jetstream.Stream, err error) error {
+	if err != nil {
+		return err
+	}
+	config := stream.CachedInfo().Config
+	l.limits = Limits{config.MaxAge, config.MaxBytes}
+	if l.stream == nil {
+		l.stream = stream
+	}
+	return nil
+}
