@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-var natsServer = flag.String("nats-server", "nats-server", "the `PROGRAM` that the tests of sites run; by default the library's own")
+var natsServer = flag.String("nats-server", "nats-server", "the `PROGRAM` that the tests of clusters run; by default the library's own")
 
 // runNATS is the nats-server program, so that tests can kill one.
 func runNATS() {
@@ -31,17 +31,17 @@ func runNATS() {
 	s.WaitForShutdown()
 }
 
-// A site is the processes of one relay, on NATS servers of their own.
-type site struct {
+// A testCluster is the processes of one relay, on NATS servers of their own.
+type testCluster struct {
 	user
 	nodes   []*process
 	urls    []string
 	members []*member
 }
 
-// newSite starts the servers, each with more in its configuration, and makes a home.
-func newSite(t *testing.T, nodes, host int, more string) *site {
-	s := &site{user: newUser(t), nodes: make([]*process, nodes)}
+// newCluster starts the servers, each with more in its configuration, and makes a home.
+func newCluster(t *testing.T, nodes, host int, more string) *testCluster {
+	s := &testCluster{user: newUser(t), nodes: make([]*process, nodes)}
 	var routes []string
 	for i := range nodes {
 		s.urls, routes = append(s.urls, "nats://"+reserve(t, host+i)), append(routes, reserve(t, host+5+i))
@@ -49,7 +49,7 @@ func newSite(t *testing.T, nodes, host int, more string) *site {
 	for i := range nodes {
 		config := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream { store_dir: n%[1]d }\n%[3]s\n", i, strings.TrimPrefix(s.urls[i], "nats://"), more)
 		if nodes > 1 {
-			config += fmt.Sprintf("cluster { name: site, listen: %q, routes: [\"nats://%s\"] }\n", routes[i], strings.Join(routes, `", "nats://`))
+			config += fmt.Sprintf("cluster { name: nats, listen: %q, routes: [\"nats://%s\"] }\n", routes[i], strings.Join(routes, `", "nats://`))
 		}
 		s.write(fmt.Sprintf("n%d.conf", i), config)
 		s.startNode(i)
@@ -63,23 +63,23 @@ func newSite(t *testing.T, nodes, host int, more string) *site {
 	return s
 }
 
-func (s *site) startNode(i int) {
+func (s *testCluster) startNode(i int) {
 	s.nodes[i] = s.start(fmt.Sprint("n", i), *natsServer, "-c", fmt.Sprintf("n%d.conf", i))
 	s.nodes[i].await(regexp.MustCompile(`Server is ready`))
 }
 
-func (s *site) join(m *member, flags ...string) {
+func (s *testCluster) join(m *member, flags ...string) {
 	s.serve(m, slices.Concat([]string{"--policy", "retain.toml", "--nats", strings.Join(s.urls, ",")}, flags)...)
 }
 
-func (s *site) joinBoth(flags ...string) (a, b *member) {
+func (s *testCluster) joinBoth(flags ...string) (a, b *member) {
 	for _, m := range s.members {
 		s.join(m, flags...)
 	}
 	return s.members[0], s.members[1]
 }
 
-func (s *site) addresses() string { return s.members[0].address + "," + s.members[1].address }
+func (s *testCluster) addresses() string { return s.members[0].address + "," + s.members[1].address }
 
 func (p *process) kill() {
 	must(p.t, p.cmd.Process.Kill())

@@ -81,9 +81,9 @@ func (l *workload) settle() (acknowledged headcount) {
 	return acknowledged
 }
 
-func TestSiteLosesNoEventAsItsPartsAreKilled(t *testing.T) {
+func TestClusterLosesNoEventAsItsPartsAreKilled(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 3, 130, "")
+	s := newCluster(t, 3, 130, "")
 	a, b := s.joinBoth()
 	l := s.newWorkload(t, "p0", [2]string{s.addresses(), b.address + "," + a.address}, s.addresses())
 	for round := range *kills {
@@ -125,9 +125,9 @@ func TestHoppingSubscriberLosesNoEventAsRelaysAreKilled(t *testing.T) {
 	t.Logf("%d kills, %v events", *kills, l.settle())
 }
 
-func TestSiteIsOneRelayOfAMesh(t *testing.T) {
+func TestClusterIsOneRelayOfAMesh(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, 150, "")
+	s := newCluster(t, 1, 150, "")
 	s.joinBoth()
 	far := &member{home: "far", operator: "p0", address: reserve(t, 159)}
 	s.run("weir", "issue", "far", "--home", "p0", "--role", "relay", "--out", "far")

@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-func TestSiteSharesWhatItKnows(t *testing.T) {
+func TestClusterSharesWhatItKnows(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, 50, "")
+	s := newCluster(t, 1, 50, "")
 	a, b := s.joinBoth()
 	s.write("one.json", orders(0, 0, 1))
 	s.eventually(a, `process +`+b.address, "status")
@@ -76,9 +76,9 @@ func TestSiteSharesWhatItKnows(t *testing.T) {
 	s.start("alone", "weir", "relay", "--home", b.home).expect(1, "name that with --nats")
 }
 
-func TestListsAreTheSameAtEveryProcess(t *testing.T) {
+func TestListsAreTheSameAcrossACluster(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, 60, "")
+	s := newCluster(t, 1, 60, "")
 	a, b := s.joinBoth()
 	var addresses []string
 	for i := range 60_000 {
@@ -116,10 +116,10 @@ func TestListsAreTheSameAtEveryProcess(t *testing.T) {
 	check()
 }
 
-func TestBudgetHoldsAcrossASite(t *testing.T) {
+func TestBudgetHoldsAcrossACluster(t *testing.T) {
 	t.Parallel()
 	const rate, burst, each = 1000, 100, 1500
-	s := newSite(t, 1, 70, "")
+	s := newCluster(t, 1, 70, "")
 	s.joinBoth()
 	s.run("weir", "issue", "sensor", "--home", "p0", "--out", "sensor", "--publish", "tick", "--rate", fmt.Sprint(rate), "--burst", fmt.Sprint(burst))
 	s.write("many.json", orders(0, 0, each))
@@ -134,9 +134,9 @@ func TestBudgetHoldsAcrossASite(t *testing.T) {
 	}
 }
 
-func TestSiteWithoutItsClusterRefusesForNow(t *testing.T) {
+func TestClusterWithoutNATSRefusesForNow(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, 80, "")
+	s := newCluster(t, 1, 80, "")
 	a, b := s.joinBoth()
 	durable := s.as("p0", b, "sub", "order", "--durable", "d", "--count", "20")
 	durable.await(subscribed)
@@ -164,7 +164,7 @@ func TestSiteWithoutItsClusterRefusesForNow(t *testing.T) {
 		t.Errorf("got\n%s%v", durable.stdout(), durable)
 	}
 
-	// A cluster that has lost the store must not be taken for a new site's.
+	// A cluster that has lost the store must not be taken for a new one.
 	for _, p := range []*process{a.process, b.process, s.nodes[0]} {
 		p.kill()
 	}
@@ -173,9 +173,9 @@ func TestSiteWithoutItsClusterRefusesForNow(t *testing.T) {
 	s.start("again", "weir", "relay", "--home", a.home, "--nats", s.urls[0]).expect(1, "restore a backup")
 }
 
-func TestSiteBelievesNothingThatOthersPutOnNATS(t *testing.T) {
+func TestClusterBelievesNothingThatOthersPutOnNATS(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, 90, "")
+	s := newCluster(t, 1, 90, "")
 	a, b := s.joinBoth()
 	conn, err := nats.Connect(s.urls[0], nats.NoEcho())
 	must(t, err)
@@ -230,11 +230,11 @@ func TestSiteBelievesNothingThatOthersPutOnNATS(t *testing.T) {
 	}
 }
 
-func TestAnEmbeddedSiteMovesOntoACluster(t *testing.T) {
+func TestAnEmbeddedRelayMovesOntoACluster(t *testing.T) {
 	t.Parallel()
 	for i, way := range []string{"backup", "in place"} {
 		t.Run(way, func(t *testing.T) {
-			s := newSite(t, 1, 100+10*i, "")
+			s := newCluster(t, 1, 100+10*i, "")
 			a, b := s.members[0], s.members[1]
 			s.serve(a, "--policy", "retain.toml")
 			s.run("weir", "issue", "reader", "--home", "p0", "--out", "reader", "--subscribe", "order", "--wide")
@@ -251,14 +251,14 @@ func TestAnEmbeddedSiteMovesOntoACluster(t *testing.T) {
 			got := first.stdout()
 			token := s.manage(a, "invite", "sensor")
 			s.manage(a, "ban", "192.0.2.1")
-			s.manage(a, "backup", "--out", "site.age")
+			s.manage(a, "backup", "--out", "backup.age")
 			must(t, a.cmd.Process.Signal(syscall.SIGTERM))
 			a.finish(0)
 
 			if way == "backup" {
 				for _, m := range s.members {
 					m.home += "-restored"
-					s.run("weir", "restore", "site.age", "--home", m.home)
+					s.run("weir", "restore", "backup.age", "--home", m.home)
 				}
 			}
 			if way == "in place" {
@@ -286,21 +286,47 @@ func TestAnEmbeddedSiteMovesOntoACluster(t *testing.T) {
 	}
 }
 
-func TestTheDeployScriptRunsASite(t *testing.T) {
+func TestTheDeployScriptRunsACluster(t *testing.T) {
 	t.Parallel()
 	script, err := filepath.Abs("../../deploy/local-site.sh")
 	must(t, err)
 	u := newUser(t)
 	host, _, _ := net.SplitHostPort(reserve(t, 120))
-	p := u.start("site", "env", "HOST="+host, "PORT=17460", script, "a site")
+	p := u.start("cluster", "env", "HOST="+host, "PORT=17460", script, "a cluster")
 	t.Cleanup(func() {
 		_ = p.cmd.Process.Signal(syscall.SIGTERM) // killing it would leave its processes
 		p.finish(0)
 	})
 	addresses := strings.Split(p.await(regexp.MustCompile(`WEIR_RELAY=(\S+)`))[1], ",")
-	sub := u.start("sub", "weir", "sub", "tick", "--count", "1", "--home", "a site/home", "--relay", addresses[0])
+	sub := u.start("sub", "weir", "sub", "tick", "--count", "1", "--home", "a cluster/home", "--relay", addresses[0])
 	sub.await(subscribed)
 	u.write("one.json", orders(0, 0, 1))
-	u.run("weir", "pub", "tick", "one.json", "--home", "a site/home", "--relay", addresses[1])
+	u.run("weir", "pub", "tick", "one.json", "--home", "a cluster/home", "--relay", addresses[1])
 	sub.finish(0)
+}
+
+func TestOneOwnerWinsANameAcrossACluster(t *testing.T) {
+	t.Parallel()
+	s := newCluster(t, 1, 170, "")
+	s.joinBoth()
+	s.write("any.json", "{}")
+	owners := []string{"ann", "bob"}
+	for _, name := range owners {
+		s.run("weir", "issue", name, "--home", "p0", "--out", name, "--publish", "tick")
+	}
+	var races [12][2]*process
+	for n := range races {
+		for i, name := range owners {
+			races[n][i] = s.start(fmt.Sprint(name, n), "weir", "type", "create", "any.json", "--name", fmt.Sprint("tick.t", n),
+				"--home", name, "--relay", s.members[i].address, "--timeout", "50s")
+		}
+	}
+	for n, race := range races {
+		winner := min(race[0].status(), 1)
+		race[winner].finish(0)
+		race[1-winner].expect(exitRefused, `belongs to "`+owners[winner])
+		for _, m := range s.members {
+			s.eventually(m, fmt.Sprintf(`tick\.t%d +%s`, n, owners[winner]), "type", "find")
+		}
+	}
 }

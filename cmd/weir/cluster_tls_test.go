@@ -51,8 +51,8 @@ func withCredentials(t *testing.T, user nkey) (settings, file string) {
 		return text
 	}
 	operator, system, account := newNKey(t, nkeys.PrefixByteOperator), newNKey(t, nkeys.PrefixByteAccount), newNKey(t, nkeys.PrefixByteAccount)
-	site, limited := jwt.NewAccountClaims(account.public), jwt.NewUserClaims(user.public)
-	site.Limits.DiskStorage, site.Limits.MemoryStorage = jwt.NoLimit, jwt.NoLimit
+	limits, limited := jwt.NewAccountClaims(account.public), jwt.NewUserClaims(user.public)
+	limits.Limits.DiskStorage, limits.Limits.MemoryStorage = jwt.NoLimit, jwt.NoLimit
 	limited.Pub.Allow.Add("weir.>", "$JS.>", "_INBOX.>")
 	limited.Sub = limited.Pub
 	limited.Pub.Allow.Add("$KV.weir-leases.>")
@@ -60,10 +60,10 @@ func withCredentials(t *testing.T, user nkey) (settings, file string) {
 	must(t, err)
 	return fmt.Sprintf("operator: %q\nsystem_account: %q\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
 		sign(jwt.NewOperatorClaims(operator.public), operator), system.public, sign(jwt.NewAccountClaims(system.public), operator),
-		account.public, sign(site, operator)), string(creds)
+		account.public, sign(limits, operator)), string(creds)
 }
 
-func TestSiteJoinsWithCredentialsAndTLS(t *testing.T) {
+func TestClusterJoinsWithCredentialsAndTLS(t *testing.T) {
 	t.Parallel()
 	for i, flag := range []string{"--nats-creds", "--nats-nkey"} {
 		t.Run(flag, func(t *testing.T) {
@@ -78,7 +78,7 @@ func TestSiteJoinsWithCredentialsAndTLS(t *testing.T) {
 			files.write("key", private)
 			files.write("secret", secret)
 			in := func(name string) string { return files.dir + "/" + name }
-			s := newSite(t, 1, first, fmt.Sprintf("%s\ntls { cert_file: %q, ca_file: %[2]q, key_file: %q, verify: true }", settings, in("cert"), in("key")))
+			s := newCluster(t, 1, first, fmt.Sprintf("%s\ntls { cert_file: %q, ca_file: %[2]q, key_file: %q, verify: true }", settings, in("cert"), in("key")))
 
 			flags := [][]string{{flag, in("secret")}, {"--nats-ca", in("cert")}, {"--nats-cert", in("cert"), "--nats-key", in("key")}}
 			for without := range flags {
