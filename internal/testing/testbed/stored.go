@@ -29,6 +29,7 @@ func (r *Raw) ReadLog(eventType string, more func(event.Event) bool) {
 	const window = 4 << 20
 	h := r.Header(eventType)
 	h.Kind = pla.KindSubscription
+	r.SkipOthers = true // revocations may come before the result
 	if refusal := r.Change(h, wire.OpFollow, ""); refusal != nil {
 		r.t.Fatal(refusal)
 	}
