@@ -4,10 +4,8 @@ import (
 	"crypto/rand"
 	"net"
 
-	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
-	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -16,13 +14,8 @@ import (
 // joinMesh makes the parts that link the relay to others.
 func (r *Relay) joinMesh(cfg Config) {
 	trust := r.authority.Trust()
-	r.defence = gossip.New(gossip.Setup{
-		Authority: r.authority, Desk: r.desk, Policy: r.policy, Log: r.monitor.Log,
-		Announce: func(n *wire.Notice) { r.mesh.Announce(n) },
-	})
 	setup := mesh.Setup{
-		Gate: r.gate, Verify: r.authority.Verify, Lists: r.desk, Hear: r.defence.Hear, Types: r.catalog, Log: r.monitor.Log,
-		Subscribers: r.cluster,
+		Gate: r.gate, Lists: r.desk, Notices: r.defence.Notices, Types: r.catalog, Log: r.monitor.Log, Subscribers: r.cluster,
 	}
 	rand.Read(setup.Seed[:])
 	r.mesh = mesh.New(setup, trust.Key(), trust.Self)

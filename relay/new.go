@@ -18,9 +18,11 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/store"
+	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
 // New returns a relay that is ready to [Relay.Serve]. Without [Config.NATS], it fails if
@@ -47,7 +49,7 @@ func newRelay(cfg Config, openStore func(*home.Home, store.Servers, *slog.Logger
 	}
 	setup := authority.Setup{
 		Identity: cfg.Identity, Public: cfg.Public, Log: r.monitor.Log,
-		Policy: r.policy, Changed: r.trustChanged,
+		Policy: r.policy, Changed: r.clients.CheckTrust,
 	}
 	var disk records.Store = records.NoStore{}
 	if cfg.Identity == nil {
@@ -96,7 +98,6 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 	if r.authority, err = authority.New(time.Now(), setup); err != nil {
 		return err
 	}
-	stored := r.db.Raw(nil)
 	r.desk, err = lists.New(lists.Setup{
 		Authority: r.authority, Records: r.db, Policy: r.policy, Ladder: r.ladder, Zones: r.lists,
 		Monitor: r.monitor, Log: r.monitor.Log, Changed: r.listsChanged,
@@ -104,20 +105,18 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 	if err != nil {
 		return err
 	}
+	r.defence = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.desk, Records: r.db, Log: r.monitor.Log})
+	r.catalog = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: r.monitor.Log})
 	r.gate = admission.NewGate(admission.Setup{
-		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{r.monitor, r}, Lists: r.desk,
+		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{r.monitor, r}, Lists: r.desk, Owned: r.catalog,
 	})
-	r.openCatalog(disk)
 	r.models = loadModels(time.Now(), r.db, r.gate.Detector(), r.monitor.Log)
 	r.zones = zone.New(zone.Setup{Lists: r.desk, Policy: r.policy, Log: r.monitor.Log})
 	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
 	r.cluster = cluster.NewProcess(r.disk, r.subscriptions, r.monitor.Log)
 	r.joinMesh(cfg)
-	if r.disk != nil {
-		r.db.Raw(r.apply)
-	}
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
-	r.catalog.Load(time.Now(), stored)
+	r.catalog.Load(time.Now())
 	return nil
 }

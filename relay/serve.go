@@ -46,6 +46,11 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	chores.Go(func() { r.authority.Run(ctx) })
 	chores.Go(func() { r.defence.Run(ctx) })
 	chores.Go(func() { r.catalog.Run(ctx) })
+	chores.Go(func() {
+		for t := range r.catalog.Ended() {
+			r.gate.ForgetType(t.Name, t.Since)
+		}
+	})
 	chores.Go(func() { r.journal.Serve(ctx) })
 	// These outlast the clients, so that every event that was admitted is stored and forwarded.
 	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))

@@ -1,52 +1,16 @@
 package authority
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
-
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-const saidKey = "said."
-
-// Said returns the notes that [Authority.NoteSaid] had left when the relay started.
-func (a *Authority) Said() (notes [][]byte) {
-	for _, r := range a.db.Raw(nil) {
-		if note := SaidIn(r); note != nil {
-			notes = append(notes, note)
-		}
-	}
-	return notes
-}
-
-// StoreFault is [records.DB.Refusal].
-func (a *Authority) StoreFault(err error) *wire.Refusal { return a.db.Refusal(err) }
-
 // Audit is [records.DB.Audit].
 func (a *Authority) Audit(e admin.AuditEntry) { a.db.Audit(e) }
-
-// SaidIn returns the note in a record, or nil if it has none.
-func SaidIn(r records.Record) []byte {
-	if !strings.HasPrefix(r.Key, saidKey) {
-		return nil
-	}
-	return r.Value
-}
-
-// NoteSaid stores a note of something that the relay has announced. Nil deletes it.
-func (a *Authority) NoteSaid(name string, note []byte) *wire.Refusal {
-	said := records.NewTable[jsontext.Value](a.db, saidKey)
-	if note == nil {
-		return a.db.Refusal(said.Delete(name))
-	}
-	return a.db.Refusal(said.Put(name, note))
-}
 
 // A Party is an identity, which the relay need not have seen.
 type Party struct {

@@ -156,12 +156,3 @@ func (db *DB) Refusal(err error) *wire.Refusal {
 
 // LogFailure is [DB.Refusal] for when no client waits for an answer.
 func (db *DB) LogFailure(err error) { _ = db.Refusal(err) }
-
-// Raw returns the records that the store had at [Open], and has follow called with later ones.
-// It is for parts that have no [Table].
-func (db *DB) Raw(follow func([]Record)) []Record {
-	if follow != nil {
-		db.followers = append(db.followers, follow)
-	}
-	return db.snapshot
-}

@@ -39,6 +39,7 @@ type Setup struct {
 	Reporter Reporter
 	Ladder   *ladder.Ladder
 	Lists    Lists
+	Owned    Owned // nil in a replay
 	// Recorded says that packets come from a recording, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool
@@ -47,7 +48,6 @@ type Setup struct {
 // A Gate holds what one relay knows of its clients. It is safe for concurrent use.
 type Gate struct {
 	setup      Setup
-	owned      Owned    // nil in a replay
 	checkers   sync.Map // from the policy's *event.Schema to its *schema.Checker
 	traffic    floodwatch.Traffic
 	detector   *floodwatch.Detector

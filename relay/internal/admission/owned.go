@@ -23,8 +23,8 @@ type Owned interface {
 // rulesFor adds what a type's owner has declared, unless the policy declares a schema itself.
 func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules policies.Rules, checker *schema.Checker, start time.Time) {
 	rules = policy.For(eventType)
-	if checker = g.checkerOf(rules.Schema); checker == nil && g.owned != nil {
-		checker, start = g.owned.Schema(eventType)
+	if checker = g.checkerOf(rules.Schema); checker == nil && g.setup.Owned != nil {
+		checker, start = g.setup.Owned.Schema(eventType)
 	}
 	rules.Schema = checker.Declared()
 	return rules, checker, start
@@ -47,9 +47,6 @@ func (g *Gate) checkerOf(s *event.Schema) *schema.Checker {
 	}
 	return made.(*schema.Checker)
 }
-
-// SetOwned gives the gate the owned types. Call it before any client connects.
-func (g *Gate) SetOwned(owned Owned) { g.owned = owned }
 
 // ForgetType drops what floodwatch has learned of a type that has ended. What it began to learn
 // before the type was claimed stays, or a claim for a second would wipe any name's memory.
@@ -79,8 +76,8 @@ func (p *Peer) schemasUnder(policy *policies.Policy, eventType string) iter.Seq[
 			if !offer(own) {
 				return
 			}
-		} else if g.owned != nil {
-			for s := range g.owned.Visible(eventType, p.Credential()) {
+		} else if g.setup.Owned != nil {
+			for s := range g.setup.Owned.Visible(eventType, p.Credential()) {
 				if !offer(s) {
 					return
 				}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
@@ -14,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -26,7 +26,7 @@ var (
 	lifetimes = map[pla.Kind]time.Duration{pla.KindTrust: 90 * day, pla.KindRevocation: admin.RevocationLife, pla.KindListing: 7 * day}
 )
 
-// A announcement is something that the relay wants known.
+// An announcement is something that the relay wants known.
 type announcement struct {
 	subject pla.StreamID
 	signer  *identity.Identity // the relay if nil
@@ -54,62 +54,70 @@ func sentName(kind pla.Kind, subject pla.StreamID) string {
 	return fmt.Sprintf("%d-%s", kind, hex.EncodeToString(subject[:]))
 }
 
-// A announcer signs and announces what has changed or is getting old.
+// An announcer signs and announces what has changed or is getting old.
 type announcer struct {
 	setup    Setup
+	notices  *Notices
+	table    records.Table[sentNotice]
 	recalled chan struct{}
 
 	mu   sync.Mutex
 	sent map[string]*sentNotice
 }
 
-func newAnnouncer(setup Setup) *announcer {
-	v := &announcer{setup: setup, recalled: make(chan struct{}, 1), sent: map[string]*sentNotice{}}
-	for _, text := range setup.Authority.Said() {
-		n := new(sentNotice)
-		if err := json.Unmarshal(text, n); err != nil {
-			setup.Log.Warn("the note of an announcement is damaged, and is left out", "error", err)
-			continue
-		}
-		v.sent[sentName(n.Kind, n.Subject)] = n
+func newAnnouncer(setup Setup, notices *Notices) *announcer {
+	a := &announcer{
+		setup: setup, notices: notices, table: records.NewTable[sentNotice](setup.Records, "said."),
+		recalled: make(chan struct{}, 1), sent: map[string]*sentNotice{},
 	}
-	return v
+	setup.Records.LoadOrSkip("the note of an announcement is damaged, and is left out", a.table.Reader(func(name string, n *sentNotice) (bool, error) {
+		a.sent[name] = n
+		return false, nil
+	}))
+	// An admin may have given its notice to another process of the cluster.
+	setup.Records.Follow(nil, a.table.Reader(func(_ string, n *sentNotice) (bool, error) {
+		if n != nil && n.Signed != nil {
+			a.repeat(n)
+		}
+		return false, nil
+	}))
+	return a
 }
 
-// announceAll makes sayings all that the relay says of a kind.
-func (v *announcer) announceAll(now time.Time, trust *authority.Trust, kind pla.Kind, sayings []announcement) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+// announceAll announces those of a kind, and withdraws any others.
+func (a *announcer) announceAll(now time.Time, trust *authority.Trust, kind pla.Kind, announcements []announcement) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	wanted := map[pla.StreamID]bool{}
-	for _, s := range sayings {
+	for _, s := range announcements {
 		wanted[s.subject] = true
-		v.announce(now, trust, kind, s)
+		a.announce(now, trust, kind, s)
 	}
-	for name, n := range v.sent {
+	for name, n := range a.sent {
 		switch {
 		case n.Kind != kind || wanted[n.Subject]:
 		case !now.Before(n.Expiry):
-			if v.setup.Authority.NoteSaid(name, nil) == nil {
-				delete(v.sent, name)
+			if a.setup.Records.Refusal(a.table.Delete(name)) == nil {
+				delete(a.sent, name)
 			}
 		case n.Signed != nil:
-			v.repeat(n)
+			a.repeat(n)
 		case kind == pla.KindListing:
-			v.announce(now, trust, kind, announcement{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry})
+			a.announce(now, trust, kind, announcement{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry})
 		}
 	}
 }
 
-func (v *announcer) announce(now time.Time, trust *authority.Trust, kind pla.Kind, s announcement) {
+func (a *announcer) announce(now time.Time, trust *authority.Trust, kind pla.Kind, s announcement) {
 	key, cred := trust.Key(), trust.Self
 	if s.signer != nil {
 		key, cred = s.signer.Key, s.signer.Credential
 	}
 	name := sentName(kind, s.subject)
-	n := v.sent[name]
+	n := a.sent[name]
 	if n == nil {
 		n = &sentNotice{Kind: kind, Subject: s.subject}
-		v.sent[name] = n
+		a.sent[name] = n
 	}
 	if n.version == s.version && n.credential == cred.Hash() && now.Before(n.due) || cred.ValidAt(now) != nil {
 		return
@@ -128,34 +136,35 @@ func (v *announcer) announce(now time.Time, trust *authority.Trust, kind pla.Kin
 	}
 	signed, err := wire.SignNotice(key, cred, h, body)
 	if err != nil {
-		v.setup.Log.Error("cannot sign a notice, so other relays are not told", "kind", kind, "error", err)
+		a.setup.Log.Error("cannot sign a notice, so other relays are not told", "kind", kind, "error", err)
 		return
 	}
+	n.Seq, n.Expiry = h.First, h.Expiry
 	// Revocations only add up, so it does not matter which of their notices came first.
-	if n.Seq, n.Expiry = h.First, h.Expiry; kind != pla.KindRevocation {
-		_ = v.setup.Authority.NoteSaid(name, encode(n)) // it is logged, and no reason to keep silent
+	if kind != pla.KindRevocation {
+		a.setup.Records.LogFailure(a.table.Put(name, *n)) // which is no reason to keep silent
 	}
-	v.setup.Announce(signed)
+	a.notices.Announce(&Notice{Notice: signed})
 }
 
 // repeat announces an admin's notice once in each run.
-func (v *announcer) repeat(n *sentNotice) {
+func (a *announcer) repeat(n *sentNotice) {
 	if n.due.IsZero() {
 		n.due = n.Expiry
 		if signed, err := wire.ParseNotice(n.Signed.Credential, n.Signed.Packet); err == nil {
-			v.setup.Announce(signed)
+			a.notices.Announce(&Notice{Notice: signed})
 		}
 	}
 }
 
 // recall takes note of a listing of our own that a neighbour has and the store has not, as
 // after a restore, so that it is replaced or withdrawn.
-func (v *announcer) recall(own *wire.Notice) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+func (a *announcer) recall(own *wire.Notice) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	name := sentName(own.Kind, own.Stream)
-	if n := v.sent[name]; n == nil || n.Seq < own.First {
-		v.sent[name] = &sentNotice{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
-		chore.Nudge(v.recalled)
+	if n := a.sent[name]; n == nil || n.Seq < own.First {
+		a.sent[name] = &sentNotice{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
+		chore.Nudge(a.recalled)
 	}
 }

@@ -1,11 +1,11 @@
-// Package gossip is what relays tell each other of revocations, trusted roots and
-// listings, and what they believe of it. It is specified in docs/shared-defence.md.
+// Package gossip is the one way in which relays spread signed state. A [Table] holds the values of
+// one [Kind]. [Notices] are the table of link state, revocations, trusted roots and listings, and
+// [Gossip] is what a relay announces and believes of the last three, as docs/shared-defence.md specifies.
 package gossip
 
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,55 +13,57 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/policies"
 )
 
 // reviewEvery is how often Run looks for notices to sign anew.
 const reviewEvery = time.Hour
 
-// Setup is what a Defence works with.
+// Setup is what a Gossip works with.
 type Setup struct {
 	Authority *authority.Authority
-	Desk      *lists.Manager
-	Policy    *atomic.Pointer[policies.Policy]
+	Lists     *lists.Manager
+	Records   *records.DB
 	Log       *slog.Logger
-	// Announce floods one of ours. It is quick, safe for concurrent use, and never calls back.
-	Announce func(*wire.Notice)
 }
 
 // A Gossip is safe for concurrent use.
 type Gossip struct {
+	Notices   *Notices
 	setup     Setup
 	announcer *announcer
 }
 
-// New returns a Gossip.
+// New returns a Gossip that has loaded what the relay has announced before.
 func New(setup Setup) *Gossip {
-	return &Gossip{setup: setup, announcer: newAnnouncer(setup)}
+	g := &Gossip{setup: setup}
+	g.Notices = NewNotices(g)
+	g.announcer = newAnnouncer(setup, g.Notices)
+	return g
 }
 
 // Run announces what the relay has to say until ctx ends: at the start, after each change,
 // and again long before it expires.
-func (d *Gossip) Run(ctx context.Context) {
+func (g *Gossip) Run(ctx context.Context) {
 	review := time.NewTicker(reviewEvery)
 	defer review.Stop()
-	listsChanged, authorityChanged := d.setup.Desk.Watch(), d.setup.Authority.Watch()
+	listsChanged, authorityChanged := g.setup.Lists.Watch(), g.setup.Authority.Watch()
 	for trustChanged := true; ; {
-		now, trust := time.Now(), d.setup.Authority.Trust()
+		now, trust := time.Now(), g.setup.Authority.Trust()
 		if trustChanged {
-			d.announcer.announceAll(now, trust, pla.KindTrust, charters(now, trust))
-			d.announcer.announceAll(now, trust, pla.KindRevocation, revocations(trust))
-			d.setup.Desk.ReviewReports(now)
+			g.announcer.announceAll(now, trust, pla.KindTrust, charters(now, trust))
+			g.announcer.announceAll(now, trust, pla.KindRevocation, revocations(trust))
+			g.setup.Lists.ReviewReports(now)
 		}
-		d.announcer.announceAll(now, trust, pla.KindListing, d.listings(now))
+		g.announcer.announceAll(now, trust, pla.KindListing, g.listings(now))
 		select {
 		case <-ctx.Done():
 			return
 		case <-listsChanged:
 			trustChanged = false
-		case <-d.announcer.recalled:
+		case <-g.announcer.recalled:
 			trustChanged = false
 		case <-authorityChanged:
 			trustChanged = true
@@ -71,31 +73,24 @@ func (d *Gossip) Run(ctx context.Context) {
 	}
 }
 
-// Hear takes a notice whose signature has been verified, and whose chain by is trusted
-// and not revoked. It may write to the store. If pass is set the notice is to be kept and
-// spread; a reject blames the neighbour that sent it.
-//
-// What one relay rejects, no relay passes, whatever its roots, policy and clock.
-func (d *Gossip) Hear(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal) {
+// Verify is as in [Checker].
+func (g *Gossip) Verify(chain string) *identity.Credential { return g.setup.Authority.Verify(chain) }
+
+// Apply is as in [Checker]. What one relay rejects, no relay keeps, whatever its roots, policy and clock.
+func (g *Gossip) Apply(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, reject *wire.Refusal) {
+	if g.setup.Lists.Refuse(by) != nil {
+		return false, nil
+	}
 	switch n.Kind {
 	case pla.KindRevocation:
-		return d.hearRevocation(now, n, by)
+		return g.applyRevocation(now, n, by)
 	case pla.KindTrust:
-		return d.hearTrust(now, n, by)
+		return g.applyTrust(now, n, by)
 	case pla.KindListing:
-		return d.hearListing(now, n, by)
+		return g.applyListing(now, n, by)
 	}
 	return false, nil
 }
-
-// Blame lists a neighbouring relay for the policy's ladder.list time.
-func (d *Gossip) Blame(now time.Time, relay *identity.Credential, why string) {
-	d.setup.Desk.Blame(now, relay, why, now.Add(time.Duration(d.setup.Policy.Load().Ladder.List)))
-}
-
-// inForce is asked of whoever revokes or names roots. By the signed time alone, a former
-// admin could do that by backdating.
-func inForce(now time.Time, by *identity.Credential) bool { return by.ValidAt(now) == nil }
 
 // parse reads a body. The refusal leaves out the parser's error, which quotes the peer.
 func parse[Body any](text []byte, what string) (body Body, _ *wire.Refusal) {

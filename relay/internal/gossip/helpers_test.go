@@ -73,7 +73,7 @@ func (d *disk) All() (all []records.Record, _ error) {
 	return all, nil
 }
 
-// A node is a relay without its sockets. Its kept notices stand in for the mesh.
+// A node is a relay without its sockets.
 type node struct {
 	*gossip.Gossip
 	*tb.Organisation
@@ -87,10 +87,6 @@ type node struct {
 	authority *authority.Authority
 	desk      *lists.Manager
 	stop      func()
-
-	mu        sync.Mutex
-	kept      map[wire.NoticeKey]*wire.Notice
-	announced []*wire.Notice
 }
 
 // found starts the first relay of a new organisation.
@@ -127,7 +123,7 @@ func (n *node) restart() {
 	policy := chore.Hold(n.rules())
 	hourly := policies.Default()
 	hourly.Ladder.Throttle = policies.Duration(time.Hour)
-	n.inForce, n.ladder, n.kept = policy, ladder.New(chore.Hold(hourly)), map[wire.NoticeKey]*wire.Notice{}
+	n.inForce, n.ladder = policy, ladder.New(chore.Hold(hourly))
 	db, err := records.Open(n.disk, log)
 	tb.Check(n.t, err)
 	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {}})
@@ -136,11 +132,7 @@ func (n *node) restart() {
 		Authority: n.authority, Records: db, Log: log, Policy: policy, Ladder: n.ladder, Zones: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	})
 	tb.Check(n.t, err)
-	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Desk: n.desk, Policy: policy, Log: log, Announce: func(said *wire.Notice) {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		n.kept[said.Key()], n.announced = said, append(n.announced, said)
-	}})
+	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Lists: n.desk, Records: db, Log: log})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { n.Run(ctx) })
@@ -166,30 +158,23 @@ func (n *node) self() *identity.Identity {
 	return &identity.Identity{Key: trust.Key(), Credential: trust.Self}
 }
 
-func (n *node) notices() []*wire.Notice {
+func (n *node) notices() (all []*wire.Notice) {
 	synctest.Wait()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return slices.Collect(maps.Values(n.kept))
+	for notice := range n.Notices.All {
+		all = append(all, notice.Notice)
+	}
+	return all
 }
 
 // offer does with a notice what a link does.
-func (n *node) offer(said *wire.Notice) (pass bool, reject *wire.Refusal) {
-	tb.Check(n.t, said.Verify())
-	trust := n.authority.Trust()
-	by, err := trust.Roots.Verify(said.Chain)
-	n.mu.Lock()
-	old := n.kept[said.Key()]
-	n.mu.Unlock()
-	if err != nil || by.ValidAt(said.Time) != nil || trust.Check(by) != nil || !time.Now().Before(said.Expiry) || old != nil && old.First >= said.First {
-		return false, nil
+func (n *node) offer(notice *wire.Notice) (kept bool, reject *wire.Refusal) {
+	before := n.Notices.Get(notice.Key())
+	ignore, reject := n.Notices.Receive(time.Now(), notice, identity.ID{1})
+	if ignore != nil {
+		n.t.Error(ignore)
 	}
-	if pass, reject = n.Hear(time.Now(), said, by); pass {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		n.kept[said.Key()] = said
-	}
-	return pass, reject
+	after := n.Notices.Get(notice.Key())
+	return after != before && after.Notice == notice, reject
 }
 
 // hear is offer for a notice that gives no cause for blame.

@@ -24,7 +24,7 @@ const (
 	opinionPages = 16
 	maxOpinions  = 4096
 	maxReason    = 200
-	// maxFloods and maxFloodBytes stay within what the mesh keeps of one signer.
+	// maxFloods and maxFloodBytes stay within what other relays keep of one signer.
 	maxFloods     = 1024
 	maxFloodBytes = 24 << 20 // of proofs, which deflate to about a third
 	maxProof      = 1 << 20
@@ -41,66 +41,69 @@ type flood struct {
 	Until time.Time `json:"until"`
 }
 
-func (d *Gossip) listings(now time.Time) []announcement {
-	sayings, size := d.opinions(now), 0
-	for i, v := range d.setup.Desk.Floods(now) {
-		if size += len(v.Evidence); i == maxFloods || size > maxFloodBytes {
+func (g *Gossip) listings(now time.Time) []announcement {
+	announcements, size := g.opinions(now), 0
+	for i, v := range g.setup.Lists.Floods(now) {
+		size += len(v.Evidence)
+		if i == maxFloods || size > maxFloodBytes {
 			break
 		}
-		sayings = append(sayings, announcement{subject: pla.StreamID(v.ID[:]), version: v.Time.String(), until: v.Until, body: func() []byte { return d.floodBody(v) }})
+		announcements = append(announcements, announcement{subject: pla.StreamID(v.ID[:]), version: v.Time.String(), until: v.Until, body: func() []byte { return g.floodBody(v) }})
 	}
-	return sayings
+	return announcements
 }
 
-func (d *Gossip) opinions(now time.Time) (sayings []announcement) {
+func (g *Gossip) opinions(now time.Time) (announcements []announcement) {
 	var (
 		pages [opinionPages]report
 		sizes [opinionPages]int
 	)
-	opinions, more := d.setup.Desk.Opinions(now, maxOpinions)
+	opinions, more := g.setup.Lists.Opinions(now, maxOpinions)
 	for _, l := range opinions {
 		c := lists.ReportEntry{Key: l.String(), Reason: lists.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
 		i := crc32.ChecksumIEEE([]byte(c.Key)) % opinionPages
 		if _, err := lists.ParseKey(c.Key); err != nil {
 			continue
 		}
-		if sizes[i] += len(encode(c)) + 1; sizes[i] > wire.MaxNotice-64 {
+		sizes[i] += len(encode(c)) + 1
+		if sizes[i] > wire.MaxNotice-64 {
 			more = true
 			continue
 		}
 		pages[i].Opinions = append(pages[i].Opinions, c)
 	}
 	if more {
-		d.setup.Log.Warn("the relay has more bans than it tells other relays; share the rest with `weir list export manual`", "limit", maxOpinions)
+		g.setup.Log.Warn("the relay has more bans than it tells other relays; share the rest with `weir list export manual`", "limit", maxOpinions)
 	}
 	for i, p := range pages {
 		if len(p.Opinions) > 0 {
-			sayings = append(sayings, fixed(page(i), nil, encode(p)))
+			announcements = append(announcements, fixed(page(i), nil, encode(p)))
 		}
 	}
-	return sayings
+	return announcements
 }
 
 // floodBody returns nil if the proof is lost, or too long for a notice. What has been
 // announced then stands.
-func (d *Gossip) floodBody(v admin.Verdict) []byte {
+func (g *Gossip) floodBody(v admin.Verdict) []byte {
 	if len(v.Evidence) == 0 {
 		return nil
 	}
 	body := bytes.NewBuffer(append(encode(report{Flood: &flood{v.Until.UTC()}}), '\n'))
 	w, _ := flate.NewWriter(body, flate.DefaultCompression) // the level is valid, and a buffer cannot fail
 	_, _ = w.Write(v.Evidence)
-	if _ = w.Close(); body.Len() > wire.MaxNotice {
-		d.setup.Log.Warn("the evidence of a flood is too long to tell other relays", "id", v.ID, "bytes", body.Len())
+	_ = w.Close()
+	if body.Len() > wire.MaxNotice {
+		g.setup.Log.Warn("the evidence of a flood is too long to tell other relays", "id", v.ID, "bytes", body.Len())
 		return nil
 	}
 	return body.Bytes()
 }
 
-func (d *Gossip) hearListing(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (g *Gossip) applyListing(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, _ *wire.Refusal) {
 	text, packed, _ := bytes.Cut(n.Body, []byte("\n"))
 	body, r := parse[report](text, "listings")
-	if r != nil || body.Flood != nil && len(body.Opinions) > 0 || slices.ContainsFunc(body.Opinions, badCharge) {
+	if r != nil || body.Flood != nil && len(body.Opinions) > 0 || slices.ContainsFunc(body.Opinions, badEntry) {
 		return false, unreadable("listings")
 	}
 	if !by.Has(identity.RoleRelay) {
@@ -112,23 +115,24 @@ func (d *Gossip) hearListing(now time.Time, n *wire.Notice, by *identity.Credent
 		filed.Entries, filed.Chain = append(filed.Entries, c), n.Chain
 	}
 	if body.Flood != nil {
-		found, r := d.checkFlood(now, packed)
+		found, r := g.checkFlood(now, packed)
 		if found == nil {
 			return false, r
 		}
-		if filed.From, filed.To = found.From.UTC(), found.To.UTC(); !found.Publisher.Has(identity.RoleAdmin) {
+		filed.From, filed.To = found.From.UTC(), found.To.UTC()
+		if !found.Publisher.Has(identity.RoleAdmin) {
 			filed.Entries = []lists.ReportEntry{{Key: found.Publisher.ID().String(), Reason: fmt.Sprintf("%s: %s", admin.RuleFlood, found), Until: cmp.Or(body.Flood.Until, n.Expiry)}}
 		}
 	}
-	if by.ID() == d.setup.Authority.Trust().Self.ID() {
-		d.announcer.recall(n)
+	if by.ID() == g.setup.Authority.Trust().Self.ID() {
+		g.announcer.recall(n)
 	} else {
-		d.setup.Desk.AddReport(now, filed)
+		g.setup.Lists.AddReport(now, filed)
 	}
 	return true, nil
 }
 
-func badCharge(c lists.ReportEntry) bool {
+func badEntry(c lists.ReportEntry) bool {
 	_, err := lists.ParseKey(c.Key)
 	return err != nil || len(c.Reason) > maxReason
 }
@@ -136,12 +140,12 @@ func badCharge(c lists.ReportEntry) bool {
 // checkFlood returns what a proof shows, or why it is false. It returns neither for one
 // that this relay cannot judge, which must then go no further: the next relay might find
 // it false, and blame this one.
-func (d *Gossip) checkFlood(now time.Time, packed []byte) (*evidence.Flood, *wire.Refusal) {
+func (g *Gossip) checkFlood(now time.Time, packed []byte) (*evidence.Flood, *wire.Refusal) {
 	proof, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(packed)), maxProof+1))
 	if err != nil || len(proof) > maxProof {
 		return nil, unreadable("evidence")
 	}
-	trust := d.setup.Authority.Trust()
+	trust := g.setup.Authority.Trust()
 	found, err := evidence.Check(proof, trust.Roots, identity.Revocations{})
 	r, refused := errors.AsType[*wire.Refusal](err)
 	switch {

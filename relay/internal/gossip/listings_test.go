@@ -151,7 +151,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 			call(ours, admin.ListStage, admin.Part{Upload: "u", Batch: batch})
 		}
 		call(ours, admin.ListImport, admin.Import{List: "drop", Upload: "u", Parts: 1})
-		ours.Blame(time.Now(), neighbour.Credential, "it forged a packet")
+		ours.desk.Blame(time.Now(), neighbour.Credential, "it forged a packet", time.Now().Add(time.Duration(ours.rules().Ladder.List)))
 		ours.want("listed", neighbour, imported)
 		spread(ours, between, far)
 		far.want("clean", banned, neighbour)

@@ -6,17 +6,14 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
-// maxSigned bounds the notices of admins that a relay repeats, below what the mesh keeps of one.
+// maxSigned bounds the notices of admins that a relay repeats, below maxNotices.
 const maxSigned = 4000
 
 func page(number int) (subject pla.StreamID) {
@@ -41,22 +38,22 @@ func revocations(trust *authority.Trust) (pages []announcement) {
 
 func notRevocation(entry string) bool { return !admin.IsRevocation(entry) }
 
-func (d *Gossip) hearRevocation(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (g *Gossip) applyRevocation(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, _ *wire.Refusal) {
 	body, r := parse[admin.Revocation](n.Body, "revocation")
 	switch {
 	case r != nil || len(body.Revoked) > admin.MaxRevocations || slices.ContainsFunc(body.Revoked, notRevocation):
 		return false, unreadable("revocation")
 	case !authority.MayRevoke(by):
 		return false, wire.Refuse(wire.NotGranted, "a revocation is signed by %q, which is not an admin; only an admin can revoke", by.Name())
-	case !inForce(now, by):
+	case by.ValidAt(now) != nil: // a former admin could backdate the signed time
 		return false, nil
 	}
-	d.setup.Authority.HearRevocations(now, by, body.Revoked)
+	g.setup.Authority.HearRevocations(now, by, body.Revoked)
 	return true, nil
 }
 
 // Announce spreads a revocation that the calling admin has signed.
-func (d *Gossip) Announce(c admin.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
+func (g *Gossip) Announce(c admin.Caller, signed admin.Announcement) ([]admin.None, *wire.Refusal) {
 	n, err := wire.ParseNotice(signed.Credential, signed.Packet)
 	if err == nil {
 		err = n.Verify()
@@ -64,7 +61,7 @@ func (d *Gossip) Announce(c admin.Caller, signed admin.Announcement) ([]admin.No
 	if err != nil {
 		return nil, wire.RefusePacket(err)
 	}
-	trust := d.setup.Authority.Trust()
+	trust := g.setup.Authority.Trust()
 	by, err := trust.Roots.Verify(n.Chain)
 	if err != nil || trust.Check(by) != nil || by.Hash() != n.Credential || by.ID() != n.SignerID() || by.ID() != c.Credential.ID() ||
 		n.Kind != pla.KindRevocation || n.Expiry.Sub(n.Time) > admin.RevocationLife || by.ValidAt(n.Time) != nil {
@@ -73,20 +70,22 @@ func (d *Gossip) Announce(c admin.Caller, signed admin.Announcement) ([]admin.No
 	if err := n.Fresh(c.Now, pla.IngressTolerance); err != nil {
 		return nil, wire.Refuse(wire.Stale, "%v", err)
 	}
-	if pass, r := d.hearRevocation(c.Now, n, by); r != nil {
+	keep, r := g.applyRevocation(c.Now, n, by)
+	if r != nil {
 		return nil, r
-	} else if !pass {
+	}
+	if !keep {
 		return nil, wire.Refuse(wire.Expired, "the caller's credential has ended; run `weir renew` at the relay that has the issuer")
 	}
-	return nil, d.announcer.adopt(c.Now, n, signed)
+	return nil, g.announcer.adopt(c.Now, n, signed)
 }
 
 // adopt announces an admin's notice, now and after any restart.
-func (v *announcer) adopt(now time.Time, signed *wire.Notice, text admin.Announcement) *wire.Refusal {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+func (a *announcer) adopt(now time.Time, signed *wire.Notice, text admin.Announcement) *wire.Refusal {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	held := 0
-	for _, n := range v.sent {
+	for _, n := range a.sent {
 		if n.Signed != nil && now.Before(n.Expiry) {
 			held++
 		}
@@ -95,17 +94,7 @@ func (v *announcer) adopt(now time.Time, signed *wire.Notice, text admin.Announc
 		return wire.Refuse(wire.TooLarge, "this relay spreads its limit of %d revocations for admins; revoke at the relay that has the issuer", maxSigned)
 	}
 	name, n := sentName(signed.Kind, signed.Stream), &sentNotice{Kind: signed.Kind, Subject: signed.Stream, Expiry: signed.Expiry, Signed: &text}
-	v.sent[name] = n
-	v.repeat(n)
-	return v.setup.Authority.NoteSaid(name, encode(n))
-}
-
-// Apply repeats the notices that admins have given to other processes of the site.
-func (d *Gossip) Apply(records []records.Record) {
-	for _, r := range records {
-		n := new(sentNotice)
-		if text := authority.SaidIn(r); text != nil && json.Unmarshal(text, n) == nil && n.Signed != nil {
-			d.announcer.repeat(n)
-		}
-	}
+	a.sent[name] = n
+	a.repeat(n)
+	return a.setup.Records.Refusal(a.table.Put(name, *n))
 }

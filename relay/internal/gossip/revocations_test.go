@@ -133,6 +133,18 @@ func TestAnAdminsRevocationSpreadsFromARelayWithNoIssuer(t *testing.T) {
 	})
 }
 
+func TestRevocationsMergeByUnion(t *testing.T) {
+	onVirtualClock(t, func(t *testing.T) {
+		ours := found(t)
+		first, second := ours.Issue("first"), ours.Issue("second")
+		older := revocation(t, ours.operator, 1, idOf(first))
+		time.Sleep(time.Second)
+		ours.hear(revocation(t, ours.operator, 1, idOf(second)))
+		ours.hear(older)
+		ours.want("revoked", first, second)
+	})
+}
+
 func TestManyRevocationsAreNotSentAgainAndTakeOnlyTheirOwnRoom(t *testing.T) {
 	tb.Long(t)
 	onVirtualClock(t, func(t *testing.T) {
@@ -149,11 +161,12 @@ func TestManyRevocationsAreNotSentAgainAndTakeOnlyTheirOwnRoom(t *testing.T) {
 		spread(theirs, ours)
 
 		last, beyond, own := theirs.Issue("last"), theirs.Issue("beyond"), ours.Issue("own")
-		theirs.announced = nil
+		before := theirs.notices()
 		call(theirs, admin.Revoke, admin.Target{Target: idOf(last)})
 		spread(theirs, ours)
-		if len(theirs.announced) != 1 || len(theirs.announced[0].Packet) > 64<<10 {
-			t.Errorf("one more revocation took %d notices", len(theirs.announced))
+		announced := slices.DeleteFunc(theirs.notices(), func(n *wire.Notice) bool { return slices.Contains(before, n) })
+		if len(announced) != 1 || len(announced[0].Packet) > 64<<10 {
+			t.Errorf("one more revocation took %d notices", len(announced))
 		}
 		ours.hear(revocation(t, theirs.operator, 1, idOf(beyond)))
 		call(ours, admin.Revoke, admin.Target{Target: idOf(own)})

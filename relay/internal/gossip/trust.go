@@ -17,7 +17,7 @@ func fixed(subject pla.StreamID, signer *identity.Identity, body []byte) announc
 }
 
 // charters returns the organisation's charter, and its successions under each replaced root.
-func charters(now time.Time, trust *authority.Trust) (sayings []announcement) {
+func charters(now time.Time, trust *authority.Trust) (announcements []announcement) {
 	if trust.Voucher() == nil {
 		return nil
 	}
@@ -25,12 +25,12 @@ func charters(now time.Time, trust *authority.Trust) (sayings []announcement) {
 		root := former.Credential.Root()
 		s := fixed(pla.StreamID(root[:]), former, encode(authority.Charter{Statements: trust.Successions()}))
 		s.until = former.Credential.Expires()
-		sayings = append(sayings, s)
+		announcements = append(announcements, s)
 	}
-	return append(sayings, fixed(charterSubject, trust.Voucher(), encode(trust.Charter())))
+	return append(announcements, fixed(charterSubject, trust.Voucher(), encode(trust.Charter())))
 }
 
-func (d *Gossip) hearTrust(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, _ *wire.Refusal) {
+func (g *Gossip) applyTrust(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, _ *wire.Refusal) {
 	charter, r := parse[authority.Charter](n.Body, "trust")
 	whole := n.Stream == charterSubject
 	switch {
@@ -38,13 +38,13 @@ func (d *Gossip) hearTrust(now time.Time, n *wire.Notice, by *identity.Credentia
 		return false, r
 	case whole && !authority.MayVouch(by):
 		return false, wire.Refuse(wire.NotGranted, "trusted roots are signed by %q, which is not its root's issuer; only that can name them", by.Name())
-	case !inForce(now, by) || !whole && !by.Has(identity.RoleRelay):
+	case by.ValidAt(now) != nil || !whole && !by.Has(identity.RoleRelay): // a former issuer could backdate
 		return false, nil
 	}
 	if _, foreign := by.Voucher(); !foreign {
-		d.setup.Authority.Succeed(now, charter.Statements) // a root signs each, so anyone may bring them
+		g.setup.Authority.Succeed(now, charter.Statements) // a root signs each, so anyone may bring them
 		if whole {
-			d.setup.Authority.HearCharter(now, by, n.First, charter)
+			g.setup.Authority.HearCharter(now, by, n.First, charter)
 		}
 	}
 	return true, nil

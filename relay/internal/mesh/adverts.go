@@ -204,7 +204,7 @@ func (n *Node) stillTrusts(ad *advert) bool {
 	if ad.trust == trust {
 		return true
 	}
-	cred := n.credentialOf(&ad.Header, ad.Chain)
+	cred := n.setup.Notices.Signer(&ad.Header, ad.Chain)
 	if cred == nil {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
@@ -63,9 +64,9 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 		if f := n.families[signed.Type]; f != nil && f.audits[ingress] != nil {
 			return signed.First > f.audits[ingress].seq && now.Sub(f.audits[ingress].heard) >= auditSpacing
 		}
-		return n.atlas.reaches(ingress)
+		return n.states.reaches(ingress)
 	}
-	if !inForce(now, signed, auditLife) || signed.Type != event.Family(signed.Type) || signed.Type == event.AnyType || !l.touches(signed.Type) || !locked(n, isNew) {
+	if !gossip.InForce(now, signed, auditLife) || signed.Type != event.Family(signed.Type) || signed.Type == event.AnyType || !l.touches(signed.Type) || !locked(n, isNew) {
 		return nil
 	}
 	by, reject := l.authenticate(signed)
@@ -120,7 +121,7 @@ func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route
 		if !n.ledger.lacks(sent, m.stream, m.seq) {
 			continue
 		}
-		publisher := n.credentialOf(&p.Header, a.Credentials[s.Credential])
+		publisher := n.setup.Notices.Signer(&p.Header, a.Credentials[s.Credential])
 		if publisher == nil {
 			return
 		}
@@ -169,7 +170,7 @@ func (n *Node) raiseAlarms(now time.Time) {
 		if r.misses >= alarmMisses && now.Sub(a.alarmed) >= alarmSpacing && now.Sub(r.alarmed) >= ingressSpacing {
 			a.alarmed, r.alarmed, r.misses = now, now, 0
 			l := upstream.link
-			n.atlas.outdated = l.penalty.raise(now) || n.atlas.outdated
+			n.own.outdated = l.penalty.raise(now) || n.own.outdated
 			n.setup.Log.Warn("audited events did not arrive, so routes avoid the link that they were due on", "name", l.Credential().Name(), "id", l.id, "family", m.family.name, "ingress", m.ingress)
 		}
 		return true

@@ -45,8 +45,8 @@ type RemoteLog struct {
 func (n *Node) SetLogs(logs []topology.Log) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if logs = logs[:min(len(logs), topology.MaxLogs)]; !slices.Equal(logs, n.atlas.logs) {
-		n.atlas.logs, n.atlas.outdated = logs, true
+	if logs = logs[:min(len(logs), topology.MaxLogs)]; !slices.Equal(logs, n.own.logs) {
+		n.own.logs, n.own.outdated = logs, true
 		n.wake()
 	}
 }
@@ -55,9 +55,9 @@ func (n *Node) SetLogs(logs []topology.Log) {
 func (n *Node) RemoteLogs() (archives []RemoteLog) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for id, r := range n.atlas.records {
-		for _, l := range r.state.Logs {
-			if id != n.ID() && r.root != (identity.ID{}) && event.CheckType(l.Type) == nil {
+	for id, r := range n.states.byRelay {
+		for _, l := range r.State.Logs {
+			if id != n.ID() && r.Root != (identity.ID{}) && event.CheckType(l.Type) == nil {
 				archives = append(archives, RemoteLog{id, l.Type, l.ID})
 			}
 		}
@@ -67,7 +67,7 @@ func (n *Node) RemoteLogs() (archives []RemoteLog) {
 
 // PathTo returns one for a letter about a type, or nil if there is none.
 func (n *Node) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	way := locked(n, func() *topology.Graph { return n.atlas.graph }).Path(n.ID(), to, event.Family(eventType), avoid)
+	way := locked(n, func() *topology.Graph { return n.states.graph }).Path(n.ID(), to, event.Family(eventType), avoid)
 	if len(way) > maxPath {
 		return nil
 	}

@@ -177,7 +177,7 @@ func (f *family) outdate() {
 func (n *Node) updateTree(now time.Time, f *family) {
 	old := f.trees.Load()
 	next := *old
-	next.current = n.atlas.graph.Tree(now, n.ID(), f.name, old.current)
+	next.current = n.states.graph.Tree(now, n.ID(), f.name, old.current)
 	change := next.current.Since(old.current)
 	if len(change.Broken) > 0 {
 		next.former = old.current

@@ -121,7 +121,7 @@ func (l *Link) ReceiveEvents(now time.Time, frames []*outbox.Buffer) (reject *wi
 type transitLink struct{ *Link }
 
 func (l transitLink) Publisher(hash [32]byte) *identity.Credential {
-	cred := l.reader.publishers.get(hash, l.node.trust.Load(), l.node.setup.Verify)
+	cred := l.reader.publishers.get(hash, l.node.trust.Load(), l.node.setup.Notices.Verify)
 	if cred == nil {
 		l.counters.requestCredential(hash)
 	}

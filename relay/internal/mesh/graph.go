@@ -11,9 +11,9 @@ import (
 func (n *Node) Graph() (relays []admin.Vertex) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for id, r := range n.atlas.records {
-		v := admin.Vertex{ID: id, Name: r.name, Reachable: id == n.ID() || n.atlas.reaches(id)}
-		for _, l := range r.state.Links {
+	for id, r := range n.states.byRelay {
+		v := admin.Vertex{ID: id, Name: r.Name, Reachable: id == n.ID() || n.states.reaches(id)}
+		for _, l := range r.State.Links {
 			v.Links = append(v.Links, admin.Edge{Peer: l.Peer, Alarms: l.Cost / alarmCost})
 		}
 		relays = append(relays, v)

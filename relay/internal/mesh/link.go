@@ -51,7 +51,6 @@ type Link struct {
 	filterSets  int       // types that it is asked for, in all families
 	shed        time.Time // when its events were last over a budget
 	resend      resendRequest
-	unsent      typeQueue
 }
 
 // Attach starts a link to a relay whose key and credential have been verified. The node
@@ -60,7 +59,8 @@ func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential,
 	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.ID()}
 	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, &l.counters)
 	l.level, l.resend.pace = l.ApplyPolicy(now), rate.NewLimiter(rate.Every(resendEvery), resendBurst)
-	l.unsent.pace = rate.NewLimiter(typeRate, typeBurst)
+	l.noticeFeed, l.typeFeed = n.setup.Notices.Follow(l.id, n.due), n.setup.Types.Follow(l.id, n.due)
+	l.typePace = rate.NewLimiter(typeRate, typeBurst)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -69,22 +69,10 @@ func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential,
 	for _, f := range n.families {
 		f.addEdge(l)
 	}
-	n.brief(l)
 	// A link can be replaced so quickly that the graph stays the same.
-	n.atlas.outdated, n.atlas.changed = true, true
+	n.own.outdated, n.states.changed = true, true
 	n.wake()
 	return l
-}
-
-// brief sends a neighbour all that every relay holds.
-func (n *Node) brief(l *Link) {
-	for _, b := range n.bulletins.inOrder() {
-		l.enqueue("", b)
-	}
-	for _, state := range n.atlas.inOrder() {
-		l.enqueue("", state)
-	}
-	l.unsent.all = true
 }
 
 // Detach ends a link. No call of [Link.Receive] may be under way, or follow.
@@ -93,6 +81,8 @@ func (l *Link) Detach(now time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.links.Store(new(slices.DeleteFunc(slices.Clone(n.allLinks()), func(other *Link) bool { return other == l })))
+	l.noticeFeed.Close()
+	l.typeFeed.Close()
 	n.auditor.keepPenalty(now, l.id, l.penalty)
 	for _, f := range n.families {
 		if s := f.edgeOf(l); s != nil {
@@ -102,7 +92,7 @@ func (l *Link) Detach(now time.Time) {
 			f.removeEdge(s)
 		}
 	}
-	n.atlas.outdated = true
+	n.own.outdated = true
 	n.wake()
 }
 

@@ -17,6 +17,8 @@ import (
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -28,18 +30,12 @@ const (
 	retryAfter = 10 * time.Millisecond
 )
 
-// Setup is what a Node works with. Its functions must be safe for concurrent use, and all
-// but Hear must be quick and may not call back into the node.
+// Setup is what a Node works with.
 type Setup struct {
-	Gate *admission.Gate
-	// Verify returns the credential in a chain, or nil if its root is not trusted.
-	Verify func(chain string) *identity.Credential
-	Lists  admission.Lists
-	// Hear judges an authentic revocation, trusted root or listing: whether to pass it on,
-	// or else to blame the neighbour for it.
-	Hear func(now time.Time, n *wire.Notice, by *identity.Credential) (pass bool, reject *wire.Refusal)
-	// Types, if set, are kept the same as the neighbours'.
-	Types       Catalog
+	Gate        *admission.Gate
+	Lists       admission.Lists
+	Notices     *gossip.Notices
+	Types       Types
 	Subscribers Subscribers
 	Log         *slog.Logger
 	// Seed must be secret, and decides every random choice.
@@ -70,8 +66,8 @@ type Node struct {
 	mu                        sync.Mutex
 	families                  map[string]*family
 	familiesBy                map[identity.ID]int // how many of them each starter has, also over former links
-	atlas                     atlas
-	bulletins                 bulletins
+	states                    linkStates
+	own                       ownState
 	subscriptions             subscriptions
 	auditor                   auditor
 	serial                    uint64 // of the latest advertisement
@@ -87,7 +83,7 @@ type self struct {
 func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n := &Node{
 		setup: setup, due: make(chan struct{}, 1),
-		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, atlas: newAtlas(), bulletins: newBulletins(), subscriptions: newSubscriptions(),
+		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, states: linkStates{graph: topology.NewGraph(nil)}, subscriptions: newSubscriptions(),
 	}
 	n.self.Store(&self{key, cred})
 	n.links.Store(new([]*Link))
@@ -99,7 +95,7 @@ func (n *Node) Renew(key ed25519.PrivateKey, cred *identity.Credential) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.self.Swap(&self{key, cred}).cred.Hash() != cred.Hash() {
-		n.atlas.outdated = true
+		n.own.outdated = true
 		n.wake()
 	}
 }
@@ -158,14 +154,9 @@ func (n *Node) step(now time.Time) (next time.Time) {
 		n.nextMaintenance = now.Add(maintainEvery)
 		n.maintain(now)
 	}
-	n.tellLinkState(now)
-	if n.atlas.changed && (tick || now.Sub(n.atlas.drawn) >= stateSpacing) {
-		n.atlas.redraw(now, n.ID())
-		for _, f := range n.families {
-			n.updateTree(now, f)
-		}
-	}
-	settled := !n.atlas.outdated && !n.atlas.changed
+	n.announceLinkState(now)
+	n.updateGraph(now, tick)
+	settled := !n.own.outdated && !n.states.changed
 	// The order matters: whoever reads a sync has the link state and advertisements
 	// that came before it, and whoever reads its answer has the subscriptions.
 	n.flush()
@@ -210,8 +201,7 @@ func (n *Node) flush() (stalled bool) {
 }
 
 func (n *Node) maintain(now time.Time) {
-	n.maintainAtlas(now)
-	n.bulletins.expire(now)
+	n.setup.Notices.Maintain(now)
 	for _, l := range n.allLinks() {
 		for _, name := range l.report() {
 			l.shed = now
@@ -220,7 +210,7 @@ func (n *Node) maintain(now time.Time) {
 		l.requestResend(now)
 		l.demand.costly.Clear()
 		if l.penalty.expire(now) {
-			n.atlas.outdated = true
+			n.own.outdated = true
 		}
 	}
 	for _, f := range n.sortedFamilies() {

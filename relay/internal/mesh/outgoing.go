@@ -1,14 +1,19 @@
 package mesh
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
 const (
@@ -22,16 +27,19 @@ const (
 	routesLife = time.Minute
 )
 
-// outgoing is what waits to be sent on a link. A newer notice takes the place of an older
-// one with its key, so the queue is no longer than the tables that feed it.
+// outgoing is what waits to be sent on a link.
 type outgoing struct {
-	queue  []parcelKey
-	latest map[parcelKey]*wire.Notice
+	noticeFeed *gossip.Feed[wire.NoticeKey, *gossip.Notice]
+	typeFeed   *gossip.Feed[string, *typeregistry.Entry]
+	typePace   *rate.Limiter
+	// queue has advertisements and audits. A newer one takes the place of an older one with
+	// its key, so it is no longer than the tables that feed it.
+	queue  gossip.Queue[queueKey, *wire.Notice]
 	chains chains
 	routes uint64 // the number of the next leaf
 }
 
-type parcelKey struct {
+type queueKey struct {
 	wire.NoticeKey
 	ingress [32]byte
 	family  string
@@ -50,44 +58,37 @@ func (c *chains) add(hash [32]byte, chain string) {
 	c.byHash[hash], c.size = chain, c.size+len(chain)
 }
 
-// enqueue takes the family of an advertisement, and "" for any other notice.
+// enqueue takes the family of an advertisement, and "" for an audit.
 func (l *Link) enqueue(family string, n *wire.Notice) {
-	key := parcelKey{n.Key(), n.Ingress, family}
-	if l.latest == nil {
-		l.latest = map[parcelKey]*wire.Notice{}
-	}
-	if l.latest[key] == nil {
-		l.queue = append(l.queue, key)
-	}
-	l.latest[key] = n
+	l.queue.Push(queueKey{n.Key(), n.Ingress, family}, n)
 }
 
-// flood sends a notice on every link but the one that it came over.
-func (n *Node) flood(what *wire.Notice, from *Link) {
-	for _, l := range n.allLinks() {
-		if l != from {
-			l.enqueue("", what)
-		}
-	}
-	n.wake()
-}
-
-// flush sends queued notices while the neighbour reads, and reports whether it can take more.
+// flush sends notices while the neighbour reads, and reports whether it can take more. It takes
+// from the feed and the queue by turns, so that neither can starve the other.
 func (l *Link) flush() bool {
-	for ; !l.port.Congested(); l.queue = l.queue[1:] {
-		if len(l.queue) == 0 {
-			l.queue, l.latest = nil, nil
+	for !l.port.Congested() {
+		notice, fed := l.noticeFeed.Next()
+		if fed {
+			l.sendNotice("", notice.Notice)
+		}
+		key, signed, queued := l.queue.Pop()
+		if queued {
+			l.sendNotice(key.family, signed)
+		}
+		if !fed && !queued {
 			return true
 		}
-		key := l.queue[0]
-		n, chain := l.latest[key], ""
-		if delete(l.latest, key); l.chains.byHash[n.Credential] != n.Chain {
-			chain = n.Chain
-			l.chains.add(n.Credential, chain)
-		}
-		l.port.Control(wire.AppendFrame(nil, wire.KindNotice, varint.AppendString(varint.AppendString(nil, key.family), chain), n.Packet))
 	}
 	return false
+}
+
+func (l *Link) sendNotice(family string, n *wire.Notice) {
+	chain := ""
+	if l.chains.byHash[n.Credential] != n.Chain {
+		chain = n.Chain
+		l.chains.add(n.Credential, chain)
+	}
+	l.port.Control(wire.AppendFrame(nil, wire.KindNotice, varint.AppendString(varint.AppendString(nil, family), chain), n.Packet))
 }
 
 // sendRoutes signs changes to what this end asks and offers of one type.
@@ -108,9 +109,7 @@ func (l *Link) sendRoutes(now time.Time, eventType string, leaves [][]byte) {
 // sign makes one of the relay's own notices, or returns nil if it is too large.
 func (n *Node) sign(h pla.Header, body []byte) *wire.Notice {
 	me := n.self.Load()
-	if h.Ingress = me.cred.ID(); h.Type == "" {
-		h.Type = event.AnyType
-	}
+	h.Ingress, h.Type = me.cred.ID(), cmp.Or(h.Type, event.AnyType)
 	signed, err := wire.SignNotice(me.key, me.cred, h, body)
 	if err != nil {
 		n.setup.Log.Error("cannot sign a notice for the mesh; use fewer links, or shorter lists of granted types", "error", err)

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -38,13 +39,14 @@ func (l *Link) Receive(now time.Time, kind wire.Kind, body []byte) (pause time.D
 	switch {
 	case kind == wire.KindCredential:
 		r.changes += chainChanges
-		r.publishers.add(l.node.setup.Verify(string(body)), l.node.trust.Load())
+		r.publishers.add(l.node.setup.Notices.Verify(string(body)), l.node.trust.Load())
 	case kind == wire.KindWantCredential && len(body) == 32:
 		l.port.Reintroduce([32]byte(body))
 	case kind == wire.KindNotice:
 		reject = l.receiveNotice(now, body)
-	case kind == wire.KindType && l.node.setup.Types != nil:
-		reject = l.receiveType(now, body)
+	case kind == wire.KindType:
+		r.changes += chainChanges
+		reject = l.refuse(l.node.setup.Types.Receive(now, body, l.id, l.touches))
 	case kind == wire.KindLetter:
 		reject = l.receiveDatagram(now, body)
 	case kind == wire.KindRoutes:
@@ -103,12 +105,11 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 			return l.malformed("an advertisement")
 		}
 		return l.receiveAdvertisement(now, family, n)
-	case pla.KindLinkState:
-		return l.receiveLinkState(now, n)
 	case pla.KindAudit:
 		return l.receiveAudit(now, n)
-	case pla.KindRevocation, pla.KindTrust, pla.KindListing:
-		return l.receiveBulletin(now, n)
+	case pla.KindLinkState, pla.KindRevocation, pla.KindTrust, pla.KindListing:
+		defer l.node.wake() // for the graph
+		return l.refuse(l.node.setup.Notices.Receive(now, n, l.id))
 	default:
 		return l.malformed("a kind of notice")
 	}
@@ -116,23 +117,14 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 
 // authenticate returns the credential that signed a notice, or nil if it is not trusted here.
 func (l *Link) authenticate(n *wire.Notice) (_ *identity.Credential, reject *wire.Refusal) {
-	if err := n.Verify(); err != nil {
-		return nil, l.Reject(wire.Refuse(wire.BadSignature, "it forwarded a forged notice: %v", err))
-	}
-	return l.node.credentialOf(&n.Header, n.Chain), nil
+	by, reject := l.node.setup.Notices.Authenticate(n)
+	return by, l.refuse(nil, reject)
 }
 
-// credentialOf returns the credential in chain, if that is trusted and the one that h names.
-func (n *Node) credentialOf(h *pla.Header, chain string) *identity.Credential {
-	if cred := n.setup.Verify(chain); cred != nil && cred.Hash() == h.Credential && [32]byte(cred.Key()) == h.Signer {
-		return cred
-	}
-	return nil
-}
-
-// inForce reports whether a notice holds now, and claims to for no longer than life.
-func inForce(now time.Time, n *wire.Notice, life time.Duration) bool {
-	return now.Before(n.Expiry) && n.Expiry.Sub(n.Time) <= life && n.Time.Before(now.Add(pla.TransitTolerance))
+// refuse reports whichever refusal is not nil, and returns reject.
+func (l *Link) refuse(ignore, reject *wire.Refusal) *wire.Refusal {
+	l.Ignore(cmp.Or(reject, ignore), "", 0)
+	return reject
 }
 
 // locked returns what f does under the node's lock.

@@ -32,7 +32,8 @@ func (l *Link) resendAll() {
 	n := l.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.brief(l)
+	l.noticeFeed.Resend()
+	l.typeFeed.Resend()
 	for _, f := range n.families {
 		if s := f.edgeOf(l); s != nil {
 			s.sentAds.resendAll()

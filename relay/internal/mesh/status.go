@@ -15,12 +15,12 @@ func (l *Link) Describe(p *admin.Peer) {
 	n, a := l.node, &l.counters
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if p.State = admin.PeerLinking; n.atlas.graph.Linked(n.ID(), l.id) {
+	if p.State = admin.PeerLinking; n.states.graph.Linked(n.ID(), l.id) {
 		p.State = admin.PeerUp
 	}
 	p.Types, p.Privacy, p.Alarms, p.Filters, p.Advertisements = l.types, string(l.level), l.penalty.alarms, l.demand.count, l.receivedAds
-	for id := range n.atlas.records {
-		if n.atlas.reach.RoutesVia(l.id, id) {
+	for id := range n.states.byRelay {
+		if n.states.reach.RoutesVia(l.id, id) {
 			p.Relays++
 		}
 	}
@@ -42,9 +42,9 @@ func tallies(from []wire.Tally) (to []admin.LinkRefusals) {
 func (n *Node) CutOff(neighbour identity.ID, shown func(identity.ID) bool) (relays []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for id, r := range n.atlas.records {
-		if r.side == neighbour && !n.atlas.reaches(id) && !shown(id) {
-			relays = append(relays, cmp.Or(r.name, id.String()))
+	for id, r := range n.states.byRelay {
+		if n.states.lastVia[id] == neighbour && !n.states.reaches(id) && !shown(id) {
+			relays = append(relays, cmp.Or(r.Name, id.String()))
 		}
 	}
 	slices.Sort(relays)
@@ -55,8 +55,8 @@ func (n *Node) CutOff(neighbour identity.ID, shown func(identity.ID) bool) (rela
 func (n *Node) Relays() (count int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for id := range n.atlas.records {
-		if n.atlas.reaches(id) {
+	for id := range n.states.byRelay {
+		if n.states.reaches(id) {
 			count++
 		}
 	}

@@ -20,9 +20,11 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
 // A world runs the nodes of many relays, with real packets and signatures, on a virtual clock.
@@ -122,13 +124,29 @@ func (w *world) issue(name string, roles ...identity.Role) *identity.Identity {
 // Refuse stands in for every relay's lists.
 func (w *world) Refuse(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
 
+func (w *world) Verify(chain string) *identity.Credential { return w.chains[chain] }
+
+func (w *world) Apply(time.Time, *wire.Notice, *identity.Credential) (bool, *wire.Refusal) {
+	return true, nil
+}
+
+// noTypes is a type registry that stays empty.
+type noTypes struct {
+	mesh.Types
+	gossip.Kind[string, *typeregistry.Entry]
+}
+
+func (none noTypes) Follow(neighbour identity.ID, wake chan<- struct{}) *gossip.Feed[string, *typeregistry.Entry] {
+	return gossip.NewTable(none).Follow(neighbour, wake)
+}
+
 // start runs a relay with no memory.
 func (w *world) start(r *relay) {
 	policy := chore.Hold(w.policy)
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: ladder.New(policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Lists: w})
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Lists: w, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
-		Verify:      func(chain string) *identity.Credential { return w.chains[chain] },
+		Notices: gossip.NewNotices(w), Types: noTypes{},
 		Subscribers: r,
 	}, r.Key, r.Credential)
 	r.stepAt = time.Time{}

@@ -24,7 +24,7 @@ func errTaken(name string) *wire.Refusal {
 	return wire.Refuse(wire.NotGranted, "the name %s is not available; choose another", name)
 }
 
-// Draft says what a deed for a name must state.
+// Draft says what a definition for a name must state.
 func (reg *Registry) Draft(caller admin.Caller, asked admin.TypeName) ([]admin.Draft, *wire.Refusal) {
 	d := admin.Draft{Name: asked.Name, Version: 1, Since: caller.Now.UTC()}
 	if asked.Unique {
@@ -81,7 +81,7 @@ func (reg *Registry) parentsFor(v *viewer, name string) (parents []typerecord.Pa
 	return parents, nil
 }
 
-// Put countersigns a deed, and answers once that is in the store.
+// Put countersigns a definition, and answers once that is in the store.
 func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]typerecord.Record, *wire.Refusal) {
 	now, v := caller.Now, reg.viewerOf(caller.Now, caller.Credential)
 	t, r := reg.countersign(v, request)
@@ -94,7 +94,7 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 	done, err := reg.beginSaving()
 	defer done()
 	if err != nil {
-		return nil, reg.setup.Authority.StoreFault(err)
+		return nil, reg.setup.Records.Refusal(err)
 	}
 	held := reg.current(now, t.Name)
 	if r := reg.checkDefinition(v, t, held); r != nil {
@@ -103,13 +103,14 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 	if held != nil && typerecord.SameClaim(held, t) {
 		t = typerecord.Merge(held, t) // which keeps the confirmation
 	}
-	if t = reg.confirm(now, t, held); held != nil && typerecord.Merge(held, t) == held {
+	t = reg.confirm(now, t, held)
+	if held != nil && typerecord.Merge(held, t) == held {
 		return nil, admin.NotOwner(held) // a new key, and no issuer here to pass the type to it
 	}
-	if r := reg.checkShare(t); r != nil {
-		return nil, r
+	if over := reg.table.Overdraft(now, reg.newEntry(t)); over != nil {
+		return nil, errNoRoom(t.Name, over)
 	}
-	if r := reg.setup.Authority.StoreFault(reg.setup.Store.Put(keyOf(t.Name), t.Record().Encode())); r != nil {
+	if r := reg.setup.Records.Refusal(reg.stored.Put(keyOf(t.Name), t.Record().Encode())); r != nil {
 		return nil, r
 	}
 	if !reg.takeOwn(now, t, held) {
@@ -120,14 +121,13 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 	return []typerecord.Record{t.Record()}, nil
 }
 
-// takeOwn puts in force a deed that was judged against held, unless a neighbour has told of
+// takeOwn puts in force a definition that was judged against held, unless a neighbour has told of
 // another claim since. The issuer may have confirmed that one, and must not confirm two.
 func (reg *Registry) takeOwn(now time.Time, t, held *typerecord.Type) bool {
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
 	if rival := reg.current(now, t.Name); rival != nil && (held == nil || !typerecord.SameClaim(held, rival)) {
-		reg.unsaved[keyOf(t.Name)] = true
-		reg.Recheck()
+		reg.saveSoon(keyOf(t.Name))
 		return false
 	}
 	reg.takeStored(now, t)
@@ -153,7 +153,7 @@ func (reg *Registry) countersign(v *viewer, request typerecord.Signed) (*typerec
 	return t, nil
 }
 
-// checkDefinition holds a deed to the one before it, if there is one, and to its parents.
+// checkDefinition holds a definition to the one before it, if there is one, and to its parents.
 func (reg *Registry) checkDefinition(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
 	if held != nil {
 		r = cmp.Or(v.checkOwns(held), checkFollows(v.now, t, held))

@@ -18,7 +18,7 @@ func TestAClaimHeardDuringACreationStands(t *testing.T) {
 	var heard []byte
 	p.onPut = func() {
 		p.hear(rival, "quake", time.Minute)
-		heard = p.Record("quake")
+		heard = p.record("quake")
 	}
 	now := time.Now()
 	d := typerecord.Definition{Name: "quake", Version: 1, Since: now, End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{}`)}

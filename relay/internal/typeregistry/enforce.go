@@ -13,7 +13,7 @@ import (
 // maxAdvised is how many subtypes a filter is tried against before it is called misspelt.
 const maxAdvised = 256
 
-// compiled is a schema with the deeds that it was made of. It is made when first needed, so a
+// compiled is a schema with the definitions that it was made of. It is made when first needed, so a
 // change to a parent costs nothing for each type below it.
 type compiled struct {
 	parents []*typerecord.Signature
@@ -34,9 +34,9 @@ func (reg *Registry) Schema(eventType string) (_ *schema.Checker, start time.Tim
 }
 
 // nearest returns the most specific type that includes a name and passes a test, or nil.
-func (reg *Registry) nearest(name string, passes func(*typerecord.Type) bool) *entry {
+func (reg *Registry) nearest(name string, passes func(*typerecord.Type) bool) *Entry {
 	for ; name != ""; name = parentOf(name) {
-		if e := reg.index.get(name); e != nil && !e.Retired && passes(e.Type) {
+		if e := reg.table.Get(name); e != nil && !e.Retired && passes(e.Type) {
 			return e
 		}
 	}
@@ -50,14 +50,14 @@ func (reg *Registry) parentsOf(t *typerecord.Type) []*typerecord.Type {
 
 func (reg *Registry) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
 	for _, p := range t.Parents {
-		if e := reg.index.get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
+		if e := reg.table.Get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
 			dst = append(dst, e.Type)
 		}
 	}
 	return dst
 }
 
-func (reg *Registry) schemaOf(e *entry) *schema.Checker {
+func (reg *Registry) schemaOf(e *Entry) *schema.Checker {
 	var room [16]*typerecord.Type
 	parents := reg.appendParents(room[:0], e.Type)
 	if made := e.compiled.Load(); made != nil && slices.EqualFunc(made.parents, parents, func(s *typerecord.Signature, t *typerecord.Type) bool { return s == t.Owner }) {
@@ -118,14 +118,15 @@ func (reg *Registry) Visible(eventType string, to *identity.Credential) iter.Seq
 }
 
 // visibleBelow stops at maxAdvised.
-func (reg *Registry) visibleBelow(v *viewer, parent string) (entries []*entry) {
+func (reg *Registry) visibleBelow(v *viewer, parent string) (entries []*Entry) {
 	reg.mu.RLock()
 	defer reg.mu.RUnlock()
 	for name := range reg.index.below[parent] {
-		if e := reg.index.get(name); v.sees(e.Type) {
-			if entries = append(entries, e); len(entries) == maxAdvised {
-				break
-			}
+		if e := reg.table.Get(name); v.sees(e.Type) {
+			entries = append(entries, e)
+		}
+		if len(entries) == maxAdvised {
+			break
 		}
 	}
 	return entries
@@ -133,7 +134,7 @@ func (reg *Registry) visibleBelow(v *viewer, parent string) (entries []*entry) {
 
 // schemaFor leaves out all that a type inherits if some of that is hidden. So there are
 // two schemas to keep, and no viewer can have one compiled anew.
-func (reg *Registry) schemaFor(v *viewer, e *entry) *schema.Checker {
+func (reg *Registry) schemaFor(v *viewer, e *Entry) *schema.Checker {
 	if !slices.ContainsFunc(reg.parentsOf(e.Type), v.cannotSee) {
 		return reg.schemaOf(e)
 	}

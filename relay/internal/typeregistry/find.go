@@ -20,7 +20,7 @@ type viewer struct {
 	admin bool
 	keys  []identity.ID // that have stood for it, as far as this relay knows
 	chain []string      // the ids in its credential
-	name  string        // if its site's own issuer gave it; a delegate could choose any
+	name  string        // if its organisation's own issuer gave it; a delegate could choose any
 }
 
 func (reg *Registry) viewerOf(now time.Time, cred *identity.Credential) *viewer {
@@ -87,15 +87,15 @@ func (reg *Registry) Find(caller admin.Caller, q admin.TypeQuery) ([]admin.TypeS
 		return nil, wire.Refuse(wire.TooLarge, "a search takes up to %d words; use fewer", maxWords)
 	}
 	v, wanted := reg.viewerOf(caller.Now, caller.Credential), sketchOf(words...)
-	var found []*entry
+	var found []*Entry
 	reg.mu.RLock()
-	for i := range reg.index.byEnd {
-		if s := &reg.index.byEnd[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && v.sees(s.Type) {
-			found = append(found, s.entry)
+	for i := range reg.index.slots {
+		if s := &reg.index.slots[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && v.sees(s.Type) {
+			found = append(found, s.Entry)
 		}
 	}
 	reg.mu.RUnlock()
-	slices.SortFunc(found, func(a, b *entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(found, func(a, b *Entry) int { return strings.Compare(a.Name, b.Name) })
 	if q.Limit <= 0 || q.Limit > admin.MaxFound {
 		q.Limit = admin.MaxFound
 	}
@@ -106,7 +106,7 @@ func (reg *Registry) Find(caller admin.Caller, q admin.TypeQuery) ([]admin.TypeS
 	return summaries, nil
 }
 
-func (e *entry) says(words []string) bool {
+func (e *Entry) says(words []string) bool {
 	for _, word := range words {
 		if !strings.Contains(e.text, word) {
 			return false
@@ -115,7 +115,7 @@ func (e *entry) says(words []string) bool {
 	return true
 }
 
-func (e *entry) meets(q *admin.TypeQuery) bool {
+func (e *Entry) meets(q *admin.TypeQuery) bool {
 	start, owner := e.Start, e.Owner.By.Signer()
 	if start.IsZero() {
 		start = e.Since

@@ -1,9 +1,9 @@
 package typeregistry
 
 import (
-	"container/heap"
+	"bytes"
+	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/weir-relay/weir/event"
@@ -11,90 +11,66 @@ import (
 	"github.com/weir-relay/weir/internal/typerecord"
 )
 
-// An entry is one version of a type. A change makes a new entry.
-type entry struct {
+// An Entry is one version of a type. A change makes a new Entry.
+type Entry struct {
 	*typerecord.Type
 	key      string
 	text     string // the name and the description, in lower case
-	place    int    // in byEnd
+	place    int    // in the index's slots
 	compiled atomic.Pointer[compiled]
 	alone    atomic.Pointer[schema.Checker] // without its parents
 }
 
-// A index holds the entries. Only get and byName may be used without the catalog's lock.
-type index struct {
-	byName sync.Map // to *entry
-	size   atomic.Int64
-	byKey  map[string]*entry
-	byEnd  byEnd
-	below  map[string]map[string]bool // the names under each name, however deep
-}
-
-func (s *index) get(name string) *entry {
-	found, _ := s.byName.Load(name)
-	e, _ := found.(*entry)
+func (reg *Registry) newEntry(t *typerecord.Type) *Entry {
+	e := &Entry{Type: t, key: keyOf(t.Name), text: strings.ToLower(t.Name + "\n" + t.Description)}
+	if old := reg.table.Get(t.Name); old != nil && bytes.Equal(old.Owner.Packet, t.Owner.Packet) {
+		e.compiled.Store(old.compiled.Load())
+	}
 	return e
 }
 
-func (s *index) put(t *typerecord.Type) {
-	e := &entry{Type: t, key: keyOf(t.Name), text: strings.ToLower(t.Name + "\n" + t.Description)}
-	if old := s.get(t.Name); old != nil {
-		heap.Remove(&s.byEnd, old.place)
-		if string(old.Owner.Packet) == string(t.Owner.Packet) {
-			e.compiled.Store(old.compiled.Load())
-		}
+// An index finds the entries by more than their names. All but size need the registry's lock.
+type index struct {
+	size  atomic.Int64
+	byKey map[string]*Entry
+	slots []slot
+	below map[string]map[string]bool // the names under each name, however deep
+}
+
+type slot struct {
+	*Entry
+	sketch sketch // of its text
+}
+
+func (s *index) put(e *Entry) {
+	if old := s.byKey[e.key]; old != nil {
+		e.place = old.place
+	} else {
+		e.place, s.slots = len(s.slots), append(s.slots, slot{})
 	}
-	heap.Push(&s.byEnd, e)
-	s.byKey[e.key] = e
-	for above := range event.Lineage(parentOf(t.Name)) {
+	s.byKey[e.key], s.slots[e.place] = e, slot{e, sketchOf(e.text)}
+	for above := range event.Lineage(parentOf(e.Name)) {
 		if s.below[above] == nil {
 			s.below[above] = map[string]bool{}
 		}
-		s.below[above][t.Name] = true
+		s.below[above][e.Name] = true
 	}
-	s.byName.Store(t.Name, e)
-	s.size.Store(int64(len(s.byKey)))
+	s.size.Store(int64(len(s.slots)))
 }
 
-func (s *index) remove(e *entry) {
-	heap.Remove(&s.byEnd, e.place)
+func (s *index) remove(e *Entry) {
+	last := len(s.slots) - 1
+	s.slots[last].place, s.slots[e.place] = e.place, s.slots[last]
+	s.slots = slices.Delete(s.slots, last, last+1)
 	delete(s.byKey, e.key)
 	for above := range event.Lineage(parentOf(e.Name)) {
-		if delete(s.below[above], e.Name); len(s.below[above]) == 0 {
+		delete(s.below[above], e.Name)
+		if len(s.below[above]) == 0 {
 			delete(s.below, above)
 		}
 	}
-	s.byName.Delete(e.Name)
-	s.size.Store(int64(len(s.byKey)))
+	s.size.Store(int64(len(s.slots)))
 }
 
 // parentOf returns "" for a name of one label.
 func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }
-
-// byEnd is a heap, with the type that ends first on top.
-type byEnd []slot
-
-type slot struct {
-	*entry
-	sketch sketch // of its text
-}
-
-func (h byEnd) Len() int           { return len(h) }
-func (h byEnd) Less(i, j int) bool { return h[i].End.Before(h[j].End) }
-
-func (h byEnd) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].place, h[j].place = i, j
-}
-
-func (h *byEnd) Push(x any) {
-	e := x.(*entry)
-	e.place, *h = len(*h), append(*h, slot{e, sketchOf(e.text)})
-}
-
-func (h *byEnd) Pop() any {
-	last := len(*h) - 1
-	e := (*h)[last].entry
-	(*h)[last], *h = slot{}, (*h)[:last]
-	return e
-}

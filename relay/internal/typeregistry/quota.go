@@ -1,15 +1,13 @@
 package typeregistry
 
 import (
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 )
 
 // unit is how many bytes of a record count as one type.
@@ -23,92 +21,34 @@ const (
 	rememberedOwners = 4096
 )
 
-// A limit is a key of the policy's catalog table.
-type limit string
-
-const (
-	inAll       limit = "max"
-	perRelay    limit = "per_relay"
-	perSponsor  limit = "per_sponsor"
-	perIdentity limit = "per_identity"
-)
-
-func (l limit) in(p policies.Catalog) int {
-	switch l {
-	case perRelay:
-		return p.PerRelay
-	case perSponsor:
-		return p.PerSponsor
-	case perIdentity:
-		return p.PerIdentity
-	default:
-		return p.Max
+// Charges names the root beside an id, since another organisation can put any key in its chains.
+// Each quota is a key of the policy's catalog table.
+func (k kind) Charges(e *Entry) (charges []gossip.Charge) {
+	limits, owner, weight := k.setup.Policy.Load().Catalog, e.Owner.By, 1+e.Record().Size()/unit
+	charge := func(limit int, account gossip.Account) {
+		charges = append(charges, gossip.Charge{Account: account, Amount: weight, Limit: limit})
 	}
-}
-
-// A payer is someone whose share of the catalog a record takes. The root is part of it, since
-// another organisation can put any key in its chains.
-type payer struct {
-	limit    limit
-	root, id identity.ID
-	invite   string
-}
-
-// accounts has what each payer holds.
-type accounts map[payer]int
-
-func payersOf(t *typerecord.Type) (payers []payer) {
-	owner := t.Owner.By
 	root, sponsors := owner.Root(), owner.Sponsors()
 	if !owner.Has(identity.RoleAdmin) {
-		payers = append(payers, payer{limit: perIdentity, root: root, id: owner.ID()})
+		charge(limits.PerIdentity, gossip.Account{Quota: "per_identity", Root: root, ID: owner.ID()})
 	}
 	if invite := owner.Claims().Invite; invite != "" && len(sponsors) > 0 {
-		payers = append(payers, payer{perSponsor, root, sponsors[0].ID, invite})
+		charge(limits.PerSponsor, gossip.Account{Quota: "per_sponsor", Root: root, ID: sponsors[0].ID, Group: invite})
 	}
 	for _, delegate := range sponsors[:max(len(sponsors)-1, 0)] {
-		payers = append(payers, payer{limit: perSponsor, root: root, id: delegate.ID})
+		charge(limits.PerSponsor, gossip.Account{Quota: "per_sponsor", Root: root, ID: delegate.ID})
 	}
 	if _, foreign := owner.Voucher(); foreign {
-		payers = append(payers, payer{limit: perSponsor, root: root})
+		charge(limits.PerSponsor, gossip.Account{Quota: "per_sponsor", Root: root})
 	}
-	return append(payers, payer{limit: perRelay, id: t.Relay.By.ID()}, payer{limit: inAll})
+	charge(limits.PerRelay, gossip.Account{Quota: "per_relay", ID: e.Relay.By.ID()})
+	charge(limits.Max, gossip.Account{Quota: "max"})
+	return charges
 }
 
-func weightOf(t *typerecord.Type) int { return 1 + t.Record().Size()/unit }
-
-func (a accounts) charge(t *typerecord.Type, sign int) {
-	for _, p := range payersOf(t) {
-		if a[p] += sign * weightOf(t); a[p] == 0 {
-			delete(a, p)
-		}
-	}
-}
-
-// checkRoom refuses t if it takes a payer past a limit. It replaces old, which may be nil.
-func (a accounts) checkRoom(limits policies.Catalog, t *typerecord.Type, old *entry) *wire.Refusal {
-	var refunded []payer
-	if old != nil {
-		refunded = payersOf(old.Type)
-	}
-	for _, p := range payersOf(t) {
-		more := weightOf(t)
-		if slices.Contains(refunded, p) {
-			more -= weightOf(old.Type)
-		}
-		if most := p.limit.in(limits); more > 0 && a[p]+more > most {
-			return wire.Refuse(wire.TooLarge, "there is no room for %s within catalog.%s, which is %d here; "+
-				"wait for other types to end, or ask the operator to raise it", t.Name, p.limit, most)
-		}
-	}
-	return nil
-}
-
-// checkShare holds an owner to the bounds.
-func (reg *Registry) checkShare(t *typerecord.Type) *wire.Refusal {
-	reg.mu.RLock()
-	defer reg.mu.RUnlock()
-	return reg.accounts.checkRoom(reg.setup.Policy.Load().Catalog, t, reg.index.get(t.Name))
+func errNoRoom(name string, over *gossip.Charge) *wire.Refusal {
+	return wire.Refuse(wire.TooLarge, "there is no room for %s within catalog.%s, which is %d here; "+
+		"wait for other types to end, or ask the operator to raise it", name, over.Quota, over.Limit)
 }
 
 // checkRate counts refused changes too, since all others wait while one is judged.

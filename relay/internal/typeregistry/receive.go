@@ -8,23 +8,12 @@ import (
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 )
 
-// Names returns those of all records, in no order. It takes no lock.
-func (reg *Registry) Names() []string {
-	names := make([]string, 0, reg.index.size.Load())
-	for name := range reg.index.byName.Range {
-		names = append(names, name.(string))
-	}
-	return names
-}
-
-// Record returns a name's record as it is sent, or nil. It takes no lock.
-func (reg *Registry) Record(name string) []byte {
-	if e := reg.index.get(name); e != nil {
-		return e.Record().Encode()
-	}
-	return nil
+// Follow is [gossip.Table.Follow].
+func (reg *Registry) Follow(neighbour identity.ID, wake chan<- struct{}) *gossip.Feed[string, *Entry] {
+	return reg.table.Follow(neighbour, wake)
 }
 
 // Receive takes a record from a neighbour. Only a forgery is rejected, since all else depends on
@@ -34,7 +23,7 @@ func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carri
 	if err != nil {
 		return nil, wire.Refuse(wire.Malformed, "it sent a type's record that cannot be read")
 	}
-	if e := reg.index.get(r.Name()); e != nil && e.Same(r) {
+	if e := reg.table.Get(r.Name()); e != nil && e.Same(r) {
 		return nil, nil
 	}
 	t, err := reg.open(now, r)
@@ -50,18 +39,14 @@ func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carri
 	}
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
-	best := reg.merge(now, t)
-	if best == nil {
-		return nil, nil
+	old := reg.table.Get(t.Name)
+	if over := reg.table.Offer(now, reg.newEntry(t), from); over != nil {
+		return errNoRoom(t.Name, over), nil
 	}
-	if r := reg.accounts.checkRoom(reg.setup.Policy.Load().Catalog, best, reg.index.get(t.Name)); r != nil {
-		return r, nil
+	if e := reg.table.Get(t.Name); e != old {
+		reg.noteChange(now, old, e)
+		reg.unsaved[e.key] = true
 	}
-	if !best.Same(r) {
-		from = identity.ID{} // it has news for the sender too
-	}
-	reg.adopt(now, best, from)
-	reg.unsaved[keyOf(t.Name)] = true
 	return nil, nil
 }
 
@@ -77,24 +62,34 @@ func (reg *Registry) open(now time.Time, r typerecord.Record) (*typerecord.Type,
 	return reg.review(now, t)
 }
 
-// merge returns what the catalog should hold once it knows of t, or nil if it already does.
-// It needs reg.mu.
-func (reg *Registry) merge(now time.Time, t *typerecord.Type) *typerecord.Type {
-	// A revocation since t was opened may have been applied to all the others by now.
-	t, err := reg.review(now, t)
+// kind is a Registry as its table sees it.
+type kind struct{ *Registry }
+
+func (kind) Key(e *Entry) string       { return e.Name }
+func (kind) Expiry(e *Entry) time.Time { return e.End }
+func (kind) Compare(a, b *Entry) int   { return a.Since.Compare(b.Since) }
+
+func (k kind) Merge(now time.Time, held, heard *Entry) *Entry {
+	// A revocation since heard was opened may have been applied to all the others by now.
+	t, err := k.review(now, heard.Type)
 	if err != nil {
-		return nil
+		return held
 	}
-	held := reg.current(now, t.Name)
-	if held != nil {
-		if t = typerecord.Merge(held, t); t == held {
-			return nil
-		}
+	current := k.current(now, t.Name)
+	if current != nil {
+		t = typerecord.Merge(current, t)
 	}
-	return reg.confirm(now, t, held)
+	if t == current {
+		return held
+	}
+	t = k.confirm(now, t, current)
+	if t == heard.Type {
+		return heard
+	}
+	return k.newEntry(t)
 }
 
-// confirm has the relay's issuer, if it has one, confirm a type of its own site.
+// confirm has the relay's issuer, if it has one, confirm a type of its own organisation.
 func (reg *Registry) confirm(now time.Time, t, held *typerecord.Type) *typerecord.Type {
 	issuer := reg.setup.Authority.Trust().Voucher()
 	if issuer == nil || t.FullyConfirmed() || !typerecord.SameOrganisation(t.Owner.By, issuer.Credential) || issuer.Credential.ValidAt(now) != nil {
@@ -108,17 +103,16 @@ func (reg *Registry) confirm(now time.Time, t, held *typerecord.Type) *typerecor
 	return confirmed
 }
 
-// adopt puts in force what merge has returned. It needs reg.mu.
-func (reg *Registry) adopt(now time.Time, t *typerecord.Type, from identity.ID) {
-	switch old := reg.index.get(t.Name); {
-	case old == nil || old.Since.Equal(t.Since) && typerecord.SameOrganisation(old.Owner.By, t.Owner.By):
+// noteChange follows up the table's change from old, which may be nil, to e. It needs reg.mu.
+func (reg *Registry) noteChange(now time.Time, old, e *Entry) {
+	switch {
+	case old == nil || old.Since.Equal(e.Since) && typerecord.SameOrganisation(old.Owner.By, e.Owner.By):
 	case !now.Before(old.End):
-		reg.setup.Ended(old.Name, old.Since)
+		reg.ending = append(reg.ending, old.Type)
 	default:
-		reg.setup.Log.Warn("an owner has lost a type's name to another claim", "type", t.Name,
-			"loser", old.Owner.By.Name(), "loser_id", old.Owner.By.ID(), "owner", t.Owner.By.Name(), "owner_id", t.Owner.By.ID())
+		reg.setup.Log.Warn("an owner has lost a type's name to another claim", "type", e.Name,
+			"loser", old.Owner.By.Name(), "loser_id", old.Owner.By.ID(), "owner", e.Owner.By.Name(), "owner_id", e.Owner.By.ID())
 	}
-	reg.hold(t)
-	reg.setup.Spread(t.Name, from)
+	reg.index.put(e)
 	reg.Recheck()
 }

@@ -11,102 +11,113 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/gossip"
 )
 
-// retryAfter is how soon a store that has failed is tried again.
-const retryAfter = 10 * time.Second
+const (
+	// retryAfter is how soon a store that has failed is tried again.
+	retryAfter = 10 * time.Second
+	// collectSpacing lets types that end close together share one pass over the table.
+	collectSpacing = 100 * time.Millisecond
+)
 
-// Setup is what a Catalog works with. Its functions must be quick, safe for concurrent use,
-// and never call back.
+// Setup is what a Registry works with.
 type Setup struct {
 	Authority *authority.Authority
-	Store     Store
-	// Verify returns the credential in a chain, or nil if its root is not trusted.
-	Verify func(chain string) *identity.Credential
-	Policy *atomic.Pointer[policies.Policy]
-	// Spread has a name's record sent to every neighbour but one.
-	Spread func(name string, except identity.ID)
-	// Ended is told of a type that is collected, and when it was claimed.
-	Ended func(name string, claimed time.Time)
-	Log   *slog.Logger
+	Records   *records.DB
+	Policy    *atomic.Pointer[policies.Policy]
+	Log       *slog.Logger
 }
 
 // A Registry is safe for concurrent use.
 type Registry struct {
 	setup    Setup
 	verifier typerecord.Verifier
+	stored   records.Table[jsontext.Value]
 	due      chan struct{}
+	ended    chan *typerecord.Type
 
-	// saving makes writes to the store take turns, and comes between the store's turn and mu.
+	// saving makes writes to the store take turns, and comes between the cluster lock and mu.
 	saving sync.Mutex
 
-	mu         sync.RWMutex
+	mu         sync.RWMutex // is held to change the table
+	table      *gossip.Table[string, *Entry]
 	index      index
-	accounts   accounts
 	rates      *simplelru.LRU[identity.ID, *rate.Limiter] // of owners
 	unsaved    map[string]bool                            // keys
 	unverified map[string][]byte                          // by key: what another process stored, and this one cannot verify yet
+	ending     []*typerecord.Type                         // on their way to ended
 
 	// What the records were last judged by. These belong to Run.
 	trust  *authority.Trust
 	policy *policies.Policy
 }
 
-// New returns an empty Registry.
+// New returns an empty Registry. Call [Registry.Load] next.
 func New(setup Setup) *Registry {
 	reg := &Registry{
-		setup: setup, due: make(chan struct{}, 1), accounts: accounts{}, unsaved: map[string]bool{}, unverified: map[string][]byte{},
-		index: index{byKey: map[string]*entry{}, below: map[string]map[string]bool{}},
+		setup: setup, stored: records.NewTable[jsontext.Value](setup.Records, "type."),
+		due: make(chan struct{}, 1), ended: make(chan *typerecord.Type), unsaved: map[string]bool{}, unverified: map[string][]byte{},
+		index: index{byKey: map[string]*Entry{}, below: map[string]map[string]bool{}},
 		trust: setup.Authority.Trust(), policy: setup.Policy.Load(),
 	}
+	reg.table = gossip.NewTable(kind{reg})
 	reg.rates, _ = simplelru.NewLRU[identity.ID, *rate.Limiter](rememberedOwners, nil) // fails only on a size below 1
-	reg.verifier = typerecord.Verifier{Verify: setup.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
+	reg.verifier = typerecord.Verifier{Verify: setup.Authority.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
 	return reg
 }
 
-// Recheck has [Catalog.Run] look for changes of trust and policy.
-func (reg *Registry) Recheck() {
-	chore.Nudge(reg.due)
-}
+// Recheck has [Registry.Run] look for a change of policy.
+func (reg *Registry) Recheck() { chore.Nudge(reg.due) }
+
+// Ended gets each type that has reached its end. It must be read until [Registry.Run] closes it.
+func (reg *Registry) Ended() <-chan *typerecord.Type { return reg.ended }
 
 // Run collects the types that end or stop counting, and stores what was heard, until ctx ends.
 func (reg *Registry) Run(ctx context.Context) {
+	defer close(reg.ended)
+	trustChanged := reg.setup.Authority.Watch()
 	for {
 		reg.reviewAll(time.Now())
-		next := reg.collect(time.Now())
+		ended, due := reg.collect(time.Now())
+		for _, t := range ended {
+			reg.ended <- t
+		}
+		wait := min(max(time.Until(due), collectSpacing), time.Hour) // timers miss a step of the clock
 		if !reg.save(ctx) {
-			next = min(next, retryAfter)
+			wait = min(wait, retryAfter)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-reg.due:
-		case <-time.After(next):
+		case <-trustChanged:
+		case <-time.After(wait):
 		}
 	}
 }
 
-// collect removes the types that have ended, and returns how soon to look again.
-func (reg *Registry) collect(now time.Time) time.Duration {
+// collect removes the types that have ended, and returns them with when to look again.
+func (reg *Registry) collect(now time.Time) (ended []*typerecord.Type, due time.Time) {
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
-	for len(reg.index.byEnd) > 0 {
-		first := reg.index.byEnd[0].entry
-		if now.Before(first.End) {
-			return min(first.End.Sub(now), time.Hour) // timers miss a step of the clock
-		}
-		reg.drop(first)
-		reg.setup.Ended(first.Name, first.Since)
+	expired, due := reg.table.Expire(now)
+	ended, reg.ending = reg.ending, nil
+	for _, e := range expired {
+		reg.index.remove(e)
+		reg.unsaved[e.key], ended = true, append(ended, e.Type)
 	}
-	return typerecord.MaxLife
+	return ended, due
 }
 
 // reviewAll judges every record again after a change of trust or policy. Readers and
@@ -118,9 +129,8 @@ func (reg *Registry) reviewAll(now time.Time) {
 	}
 	rootsChanged := !slices.Equal(trust.Statements, reg.trust.Statements)
 	reg.trust, reg.policy = trust, policy
-	for _, name := range reg.Names() {
-		e := reg.index.get(name)
-		if e == nil || !now.Before(e.End) {
+	for e := range reg.table.All {
+		if !now.Before(e.End) {
 			continue
 		}
 		t, err := reg.review(now, e.Type)
@@ -138,20 +148,23 @@ func (reg *Registry) reviewAll(now time.Time) {
 }
 
 // replace puts t in the place of e, or removes e for a reason, unless that has changed meanwhile.
-func (reg *Registry) replace(e *entry, t *typerecord.Type, why error) {
+func (reg *Registry) replace(e *Entry, t *typerecord.Type, why error) {
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
 	switch {
-	case reg.index.get(e.Name) != e:
+	case reg.table.Get(e.Name) != e:
 	case why != nil:
 		reg.setup.Log.Info("an owned type no longer counts", "type", e.Name, "why", why)
 		reg.drop(e)
-	case t.Same(e.Record()):
-		reg.hold(t) // its credentials are as the new roots read them
-	default:
-		reg.hold(t)
 		reg.unsaved[e.key] = true
-		reg.setup.Spread(t.Name, identity.ID{})
+	default:
+		// The same record can have its credentials as new roots read them.
+		next, news := reg.newEntry(t), !t.Same(e.Record())
+		reg.table.Put(next, news)
+		reg.index.put(next)
+		if news {
+			reg.unsaved[e.key] = true
+		}
 	}
 }
 
@@ -174,7 +187,7 @@ func (reg *Registry) review(now time.Time, t *typerecord.Type) (*typerecord.Type
 // current returns the record that counts for a name, or nil. It does not wait for Run to
 // have noticed an end or a revocation.
 func (reg *Registry) current(now time.Time, name string) *typerecord.Type {
-	e := reg.index.get(name)
+	e := reg.table.Get(name)
 	if e == nil {
 		return nil
 	}
@@ -182,17 +195,8 @@ func (reg *Registry) current(now time.Time, name string) *typerecord.Type {
 	return t
 }
 
-// hold and drop need reg.mu.
-func (reg *Registry) hold(t *typerecord.Type) {
-	if old := reg.index.get(t.Name); old != nil {
-		reg.accounts.charge(old.Type, -1)
-	}
-	reg.accounts.charge(t, 1)
-	reg.index.put(t)
-}
-
-func (reg *Registry) drop(e *entry) {
-	reg.accounts.charge(e.Type, -1)
+// drop needs reg.mu.
+func (reg *Registry) drop(e *Entry) {
+	reg.table.Delete(e)
 	reg.index.remove(e)
-	reg.unsaved[e.key] = true
 }

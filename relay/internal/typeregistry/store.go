@@ -1,129 +1,129 @@
 package typeregistry
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"runtime"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/records"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/weir-relay/weir/internal/typerecord"
 )
 
-const (
-	keyPrefix     = "type."
-	maxUnverified = 1024
-)
-
-// A Store keeps records, and returns only once they are safe.
-type Store interface {
-	// Lock keeps other processes from writing until done, once what they wrote has been applied.
-	Lock() (done func(), _ error)
-	Put(key string, value []byte) error
-	Delete(key string) error
-}
+const maxUnverified = 1024
 
 // keyOf is a hash, since a name can be as long as a whole key, and has both cases.
-func keyOf(name string) string { return fmt.Sprintf("%s%.16x", keyPrefix, sha256.Sum256([]byte(name))) }
+func keyOf(name string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(name))) }
 
-// Load takes in the types among records, before any other use. It leaves to be deleted what no
-// longer counts. If that does again, neighbours will say it again.
-func (reg *Registry) Load(now time.Time, stored []records.Record) {
+// Load takes in the stored types, and from then on what other processes store. It leaves to be
+// deleted what no longer counts. If that counts again, neighbours will send it again.
+func (reg *Registry) Load(now time.Time) {
 	var verifying errgroup.Group
 	verifying.SetLimit(runtime.GOMAXPROCS(0))
-	for _, r := range stored {
-		if !strings.HasPrefix(r.Key, keyPrefix) {
-			continue
-		}
-		verifying.Go(func() error {
-			t, err := reg.read(now, r)
-			reg.mu.Lock()
-			defer reg.mu.Unlock()
-			if err == nil {
-				reg.takeStored(now, t)
-			} else if reg.unsaved[r.Key] = true; !errors.Is(err, typerecord.ErrEnded) {
-				reg.setup.Log.Warn("a stored type no longer counts, and is dropped", "key", r.Key, "why", err)
-			}
-			return nil
-		})
-	}
-	_ = verifying.Wait() // none fails
+	_ = reg.setup.Records.Load(reg.stored.Reader(func(key string, text *jsontext.Value) (bool, error) {
+		verifying.Go(func() error { reg.load(now, key, *text); return nil })
+		return false, nil
+	}))
+	_ = verifying.Wait() // neither can fail
+	reg.setup.Records.Follow(nil, reg.stored.Reader(func(key string, text *jsontext.Value) (bool, error) {
+		reg.follow(time.Now(), key, *cmp.Or(text, new(jsontext.Value)))
+		return false, nil
+	}))
 }
 
-func (reg *Registry) read(now time.Time, stored records.Record) (*typerecord.Type, error) {
-	r, err := typerecord.Decode(stored.Value)
+func (reg *Registry) load(now time.Time, key string, text []byte) {
+	t, err := reg.read(now, key, text)
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	if err == nil {
+		reg.takeStored(now, t)
+		return
+	}
+	reg.unsaved[key] = true
+	if !errors.Is(err, typerecord.ErrEnded) {
+		reg.setup.Log.Warn("a stored type no longer counts, and is dropped", "key", "type."+key, "why", err)
+	}
+}
+
+func (reg *Registry) read(now time.Time, key string, text []byte) (*typerecord.Type, error) {
+	r, err := typerecord.Decode(text)
 	if err != nil {
 		return nil, err
 	}
-	if keyOf(r.Name()) != stored.Key {
+	if keyOf(r.Name()) != key {
 		return nil, fmt.Errorf("%w: it is under another name's key", typerecord.ErrForged)
 	}
-	if e := reg.index.get(r.Name()); e != nil && e.Same(r) {
+	if e := reg.table.Get(r.Name()); e != nil && e.Same(r) {
 		return e.Type, nil
 	}
 	return reg.open(now, r)
 }
 
-// Apply takes in what another process of this relay has written to their store, and ignores
-// keys that are not the catalog's. A nil Value is a deletion. The store is written only if
-// this process holds something better: a record that outranks r, or one that still counts
-// where r has none. So a deletion that crossed a newer write loses nothing.
-func (reg *Registry) Apply(now time.Time, r records.Record) {
-	if !strings.HasPrefix(r.Key, keyPrefix) {
-		return
-	}
-	t, err := reg.read(now, r)
+// follow takes in what another process has stored, which is nil for a deletion. The store is
+// written only if this process holds something better: a record that outranks the stored one, or
+// that still counts where none is stored. So a deletion that crossed a newer write loses nothing.
+func (reg *Registry) follow(now time.Time, key string, text []byte) {
+	t, err := reg.read(now, key, text)
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
-	delete(reg.unverified, r.Key)
-	switch e := reg.index.byKey[r.Key]; {
+	delete(reg.unverified, key)
+	switch e := reg.index.byKey[key]; {
 	case err == nil:
 		reg.takeStored(now, t)
-	case r.Value != nil && !errors.Is(err, typerecord.ErrForged) && !errors.Is(err, typerecord.ErrEnded):
+	case !errors.Is(err, typerecord.ErrForged) && !errors.Is(err, typerecord.ErrEnded):
 		// The other process may have been the first to hear of a new root.
 		if len(reg.unverified) < maxUnverified {
-			reg.unverified[r.Key] = r.Value
+			reg.unverified[key] = text
 		}
 	case e == nil:
 	case reg.current(now, e.Name) != nil:
-		reg.unsaved[r.Key] = true
-		reg.Recheck()
+		reg.saveSoon(key)
 	default:
 		reg.drop(e)
-		if delete(reg.unsaved, r.Key); !now.Before(e.End) {
-			reg.setup.Ended(e.Name, e.Since)
+		delete(reg.unsaved, key)
+		if !now.Before(e.End) {
+			reg.ending = append(reg.ending, e.Type)
+			reg.Recheck()
 		}
 	}
 }
 
 // takeStored merges a record that is in the store. It needs reg.mu.
 func (reg *Registry) takeStored(now time.Time, t *typerecord.Type) {
-	if best := reg.merge(now, t); best != nil {
-		reg.adopt(now, best, identity.ID{})
+	old := reg.table.Get(t.Name)
+	e := kind{reg}.Merge(now, old, reg.newEntry(t))
+	if e != old {
+		reg.table.Put(e, true)
+		reg.noteChange(now, old, e)
 	}
-	if e := reg.index.get(t.Name); e == nil || !e.Same(t.Record()) {
-		reg.unsaved[keyOf(t.Name)] = true
-		reg.Recheck()
+	if e == nil || !e.Same(t.Record()) {
+		reg.saveSoon(keyOf(t.Name))
 	}
+}
+
+// saveSoon needs reg.mu.
+func (reg *Registry) saveSoon(key string) {
+	reg.unsaved[key] = true
+	reg.Recheck()
 }
 
 func (reg *Registry) retryUnverified(now time.Time) {
 	reg.mu.RLock()
-	doubted := maps.Clone(reg.unverified)
+	unverified := maps.Clone(reg.unverified)
 	reg.mu.RUnlock()
-	for key, value := range doubted {
-		reg.Apply(now, records.Record{Key: key, Value: value})
+	for key, text := range unverified {
+		reg.follow(now, key, text)
 	}
 }
 
-// Flush stores all that was heard. Call it after [Catalog.Run] and the links have ended.
+// Flush stores all that was heard. Call it after [Registry.Run] and the links have ended.
 func (reg *Registry) Flush() { reg.save(context.Background()) }
 
 // save writes behind the memory, so that no link waits for the disk. It reports false if the store fails.
@@ -151,9 +151,9 @@ func (reg *Registry) save(ctx context.Context) bool {
 // beginSaving makes the caller the only writer in any of the relay's processes. It must hold
 // no lock, and call done also after an error.
 func (reg *Registry) beginSaving() (done func(), _ error) {
-	endTurn, err := reg.setup.Store.Lock()
+	unlock, err := reg.setup.Records.Lock()
 	reg.saving.Lock()
-	return func() { reg.saving.Unlock(); endTurn() }, err
+	return func() { reg.saving.Unlock(); unlock() }, err
 }
 
 func (reg *Registry) saveKey(key string) error {
@@ -166,7 +166,7 @@ func (reg *Registry) saveKey(key string) error {
 	e := reg.index.byKey[key]
 	reg.mu.RUnlock()
 	if e == nil {
-		return reg.setup.Store.Delete(key)
+		return reg.stored.Delete(key)
 	}
-	return reg.setup.Store.Put(key, e.Record().Encode())
+	return reg.stored.Put(key, e.Record().Encode())
 }

@@ -20,39 +20,40 @@ import (
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
-// A process is a catalog with a log of what it has written.
+// A process is a registry with a log of what it has written.
 type process struct {
 	*typeregistry.Registry
-	t         testing.TB
-	relay     *identity.Identity
-	authority *authority.Authority
-	onPut     func() // if set, runs during the next write
+	*disk
+	t     testing.TB
+	relay *identity.Identity
+}
+
+type disk struct {
+	records.NoStore
+	stored []records.Record
+	follow func([]records.Record)
+	onPut  func() // if set, runs during the next write
 
 	mu      sync.Mutex
 	broken  bool
 	written []records.Record
-	ended   []string
 }
 
 func start(t testing.TB, relay *identity.Identity, stored ...records.Record) *process {
-	p, log, policy := &process{t: t, relay: relay}, slog.New(slog.DiscardHandler), policies.Default()
+	p, log, policy := &process{disk: &disk{stored: stored}, t: t, relay: relay}, slog.New(slog.DiscardHandler), policies.Default()
 	policy.Catalog.PerIdentity = policy.Catalog.Max
 	current := chore.Hold(policy)
-	db, err := records.Open(records.NoStore{}, log)
+	db, err := records.Open(p.disk, log)
 	tb.Check(t, err)
 	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Records: db, Log: log, Policy: current})
 	tb.Check(t, err)
-	p.Registry = typeregistry.New(typeregistry.Setup{
-		Authority: a, Store: p, Policy: current, Log: log, Spread: func(string, identity.ID) {},
-		Verify: func(chain string) *identity.Credential { cred, _ := relay.Roots.Verify(chain); return cred },
-		Ended:  func(name string, _ time.Time) { p.ended = append(p.ended, name) },
-	})
-	p.Load(time.Now(), stored)
-	p.authority = a
+	p.Registry = typeregistry.New(typeregistry.Setup{Authority: a, Records: db, Policy: current, Log: log})
+	p.Load(time.Now())
+	db.Started()
 	return p
 }
 
-func (p *process) Put(key string, value []byte) error {
+func (p *disk) Put(key string, value []byte) error {
 	if during := p.onPut; during != nil {
 		p.onPut = nil
 		during()
@@ -66,9 +67,11 @@ func (p *process) Put(key string, value []byte) error {
 	return nil
 }
 
-func (p *process) Lock() (func(), error) { return func() {}, nil }
+func (p *disk) All() ([]records.Record, error) { return p.stored, nil }
 
-func (p *process) Delete(key string) error { return p.Put(key, nil) }
+func (p *disk) Follow(apply func([]records.Record)) { p.follow = apply }
+
+func (p *disk) Delete(key string) error { return p.Put(key, nil) }
 
 // wantWrites returns what has been written since it was last called.
 func (p *process) wantWrites(n int) (written []records.Record) {
@@ -95,10 +98,40 @@ func (p *process) hear(owner *identity.Identity, name string, age time.Duration)
 }
 
 func (p *process) apply(records ...records.Record) {
-	for _, r := range records {
-		p.Apply(time.Now(), r)
-	}
+	p.follow(records)
 	p.Flush()
+}
+
+// record returns what a new neighbour would be sent of a name, or nil.
+func (p *process) record(name string) []byte {
+	feed := p.Registry.Follow(identity.ID{1}, nil)
+	defer feed.Close()
+	for e, ok := feed.Next(); ok; e, ok = feed.Next() {
+		if e.Name == name {
+			return e.Record().Encode()
+		}
+	}
+	return nil
+}
+
+// run runs the registry until stop, which returns the types that have ended.
+func (p *process) run() (stop func() []string) {
+	ctx, cancel := context.WithCancel(p.t.Context())
+	var (
+		running sync.WaitGroup
+		ended   []string
+	)
+	running.Go(func() { p.Run(ctx) })
+	running.Go(func() {
+		for t := range p.Ended() {
+			ended = append(ended, t.Name)
+		}
+	})
+	return func() []string {
+		cancel()
+		running.Wait()
+		return ended
+	}
 }
 
 func (p *process) enforces(name string) bool {
@@ -123,7 +156,7 @@ func TestProcessesOfOneStoreAgree(t *testing.T) {
 
 		two.apply(better, better, records.Record{Key: "holder.x"})
 		two.wantWrites(0)
-		if string(two.Record("quake")) != string(better.Value) {
+		if string(two.record("quake")) != string(better.Value) {
 			t.Error("the better record is not taken")
 		}
 		for _, r := range []records.Record{worse, {Key: better.Key}, {Key: better.Key, Value: []byte("{")}} {
@@ -134,7 +167,7 @@ func TestProcessesOfOneStoreAgree(t *testing.T) {
 
 		time.Sleep(time.Hour)
 		two.apply(records.Record{Key: better.Key}, better)
-		if two.wantWrites(0); two.enforces("quake") || len(two.ended) != 1 {
+		if two.wantWrites(0); two.enforces("quake") || len(two.run()()) != 1 {
 			t.Error("it outlasts its deletion")
 		}
 	})
@@ -162,9 +195,7 @@ func TestATypeIsStoredInTheEndAndCollected(t *testing.T) {
 		relay, owner := parties(t)
 		p := start(t, relay)
 		p.broken = true
-		ctx, cancel := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { p.Run(ctx) })
+		stop := p.run()
 		p.hear(owner, "quake", 0)
 		synctest.Wait()
 		p.mu.Lock()
@@ -173,10 +204,10 @@ func TestATypeIsStoredInTheEndAndCollected(t *testing.T) {
 		time.Sleep(time.Minute)
 		p.wantWrites(1)
 		time.Sleep(time.Hour)
-		cancel()
-		running.Wait()
-		if p.wantWrites(1)[0].Value != nil || p.enforces("quake") || len(p.Names()) > 0 || len(p.ended) != 1 {
-			t.Errorf("it is not collected: %v, %v", p.Names(), p.ended)
+		synctest.Wait()
+		ended := stop()
+		if p.wantWrites(1)[0].Value != nil || p.enforces("quake") || p.record("quake") != nil || len(ended) != 1 {
+			t.Errorf("it is not collected: %v", ended)
 		}
 	})
 }

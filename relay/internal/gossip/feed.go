@@ -1,0 +1,125 @@
+package gossip
+
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
+)
+
+// maxChanged bounds the changes that a feed remembers. Past it, the whole table is sent again.
+const maxChanged = 10_000
+
+// A Feed is the values of a table that one neighbour has yet to be sent. It holds only keys, so
+// a slow neighbour gets just the latest value of each.
+type Feed[K, V comparable] struct {
+	table     *Table[K, V]
+	neighbour identity.ID
+	wake      chan<- struct{}
+
+	// These belong to the table's lock.
+	changed   Queue[K, struct{}]
+	backlog   []K  // what is left of the whole table
+	resend    bool // the whole table is due once the backlog has gone
+	inBacklog bool // the last key came from there
+}
+
+// Follow returns the feed of a new neighbour, which starts with every value. wake is nudged at
+// each change.
+func (t *Table[K, V]) Follow(neighbour identity.ID, wake chan<- struct{}) *Feed[K, V] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := &Feed[K, V]{table: t, neighbour: neighbour, wake: wake, resend: true}
+	t.feeds[f] = true
+	return f
+}
+
+// spread needs t.mu.
+func (t *Table[K, V]) spread(value V, except identity.ID) {
+	for f := range t.feeds {
+		switch {
+		case f.neighbour == except:
+		case len(f.changed.keys) >= maxChanged:
+			f.resend = true
+		default:
+			f.changed.Push(t.kind.Key(value), struct{}{})
+			chore.Nudge(f.wake)
+		}
+	}
+}
+
+// Resend queues every value again.
+func (f *Feed[K, V]) Resend() {
+	f.table.mu.Lock()
+	defer f.table.mu.Unlock()
+	f.resend = true
+}
+
+// Close ends the feed.
+func (f *Feed[K, V]) Close() {
+	f.table.mu.Lock()
+	defer f.table.mu.Unlock()
+	delete(f.table.feeds, f)
+}
+
+// Next returns the next value to send, or false if the neighbour is up to date.
+func (f *Feed[K, V]) Next() (none V, _ bool) {
+	t := f.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, ok := f.nextKey(); ok; key, ok = f.nextKey() {
+		if value := t.Get(key); value != none {
+			return value, true
+		}
+	}
+	return none, false
+}
+
+// nextKey takes from the backlog and the changes by turns, so that neither can starve the other.
+func (f *Feed[K, V]) nextKey() (key K, ok bool) {
+	if f.resend && len(f.backlog) == 0 {
+		for _, value := range slices.SortedFunc(f.table.All, f.table.kind.Compare) {
+			f.backlog = append(f.backlog, f.table.kind.Key(value))
+		}
+		f.resend = false
+	}
+	f.inBacklog = len(f.backlog) > 0 && (!f.inBacklog || len(f.changed.keys) == 0)
+	if f.inBacklog {
+		key, f.backlog = f.backlog[0], f.backlog[1:]
+		return key, true
+	}
+	if len(f.backlog) == 0 {
+		f.backlog = nil // which frees its array
+	}
+	key, _, ok = f.changed.Pop()
+	return key, ok
+}
+
+// A Queue is first in, first out, and has only the latest value of each key. The zero Queue is empty.
+type Queue[K comparable, V any] struct {
+	keys   []K
+	values map[K]V
+}
+
+// Push adds a value at the end, or in the place of the value with its key.
+func (q *Queue[K, V]) Push(key K, value V) {
+	if q.values == nil {
+		q.values = map[K]V{}
+	}
+	if _, queued := q.values[key]; !queued {
+		q.keys = append(q.keys, key)
+	}
+	q.values[key] = value
+}
+
+// Pop removes the first value, or reports false if there is none.
+func (q *Queue[K, V]) Pop() (key K, value V, ok bool) {
+	if len(q.keys) == 0 {
+		*q = Queue[K, V]{} // a map keeps the room of its largest use
+		return key, value, false
+	}
+	key, q.keys = q.keys[0], q.keys[1:]
+	value = q.values[key]
+	delete(q.values, key)
+	return key, value, true
+}
