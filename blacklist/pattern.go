@@ -15,10 +15,7 @@ type Pattern struct {
 	octets [4]octetSet
 }
 
-type octetSet [4]uint64
-
-func (s *octetSet) add(n byte)      { s[n/64] |= 1 << (n % 64) }
-func (s *octetSet) has(n byte) bool { return s[n/64]&(1<<(n%64)) != 0 }
+type octetSet [256]bool
 
 // UnmarshalText parses a pattern.
 func (p *Pattern) UnmarshalText(text []byte) error {
@@ -32,7 +29,7 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 	if !ok {
 		return fmt.Errorf(`%.60q is not an answer pattern; write four octets from 0 to 255, as in "127.0.0.2" or "127.0.0.[2..7;9]"`, text)
 	}
-	if !parsed.octets[0].has(127) {
+	if !parsed.octets[0][127] {
 		return fmt.Errorf("%.60q is outside 127.0.0.0/8, where every answer counts as an error; start it with 127", text)
 	}
 	*p = parsed
@@ -56,7 +53,7 @@ func parseOctets(field string) (set octetSet, ok bool) {
 			return set, false
 		}
 		for n := low; n <= high; n++ {
-			set.add(byte(n))
+			set[n] = true
 		}
 	}
 	return set, true
@@ -67,7 +64,7 @@ func (p Pattern) MarshalText() ([]byte, error) { return []byte(p.text), nil }
 
 func matchesAny(patterns []Pattern, a [4]byte) bool {
 	return slices.ContainsFunc(patterns, func(p Pattern) bool {
-		return p.octets[0].has(a[0]) && p.octets[1].has(a[1]) && p.octets[2].has(a[2]) && p.octets[3].has(a[3])
+		return p.octets[0][a[0]] && p.octets[1][a[1]] && p.octets[2][a[2]] && p.octets[3][a[3]]
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/miekg/dns"
+
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
 
 // A Status is the outcome of a check.
@@ -122,9 +124,7 @@ const (
 	secretLabel = 12
 )
 
-// The DNS library writes every byte outside printable ASCII as \DDD, and puts
-// a backslash before quotes and backslashes.
-var escape = regexp.MustCompile(`\\(?:\d{3}|(.))`)
+var unprintable = regexp.MustCompile(`[^ -~]`)
 
 // safeText returns a listing's TXT record as short, printable ASCII, or
 // nothing if that would give away the zone's name.
@@ -132,7 +132,7 @@ func safeText(records []dns.RR, zone string) string {
 	if len(records) == 0 {
 		return ""
 	}
-	text := escape.ReplaceAllString(strings.Join(records[0].(*dns.TXT).Txt, ""), "$1")
+	text := unprintable.ReplaceAllString(dnstext.Unescape(records[0].(*dns.TXT).Txt), "")
 	lower := strings.ToLower(text)
 	if strings.Contains(lower, zone) {
 		return ""

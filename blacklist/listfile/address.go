@@ -46,7 +46,8 @@ func (parse notation) appendRange(dst []netip.Prefix, entry string) ([]netip.Pre
 	}
 	if hasLength {
 		n, err := strconv.ParseUint(length, 10, 8)
-		if b.bits = int(n); err != nil || b.bits > b.addr.BitLen() {
+		b.bits = int(n)
+		if err != nil || b.bits > b.addr.BitLen() {
 			return dst, fmt.Errorf("the length after the slash must be 0 to %d", b.addr.BitLen())
 		}
 	}

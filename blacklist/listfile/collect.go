@@ -59,7 +59,8 @@ func (c *collector) fail(err error) {
 	if err == nil {
 		return
 	}
-	if c.bad.Count++; c.bad.Count <= maxNamed {
+	c.bad.Count++
+	if c.bad.Count <= maxNamed {
 		c.bad.Lines = append(c.bad.Lines, BadLine{c.number, clip(c.line), tidy(err.Error())})
 	}
 }

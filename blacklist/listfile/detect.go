@@ -57,7 +57,8 @@ func detect(text string) string {
 		if isComment(line) {
 			continue
 		}
-		switch entries++; {
+		entries++
+		switch {
 		case entries == 1 && line[0] == '{':
 			return "drop-json"
 		case entries == 1 && isRecord(line):

@@ -35,7 +35,8 @@ func readDropJSON(c *collector, text string) {
 			records = 0
 			return nil
 		}
-		if records++; malformed || l.CIDR == "" {
+		records++
+		if malformed || l.CIDR == "" {
 			return errors.New(`each line must be one JSON object, like {"cidr":"192.0.2.0/24","sblid":"SBL1"}`)
 		}
 		prefixes, err = notation(inFull).appendRange(prefixes[:0], l.CIDR)

@@ -91,7 +91,8 @@ func (r *rbldnsd) direct(name, rest string) error {
 		} else if holds == 0 {
 			r.warnings.add("datasets that hold no listings are skipped", func() string { return fmt.Sprintf("%s (line %d)", kind, r.number) })
 		}
-		if r.endDataset(); d.kind == "" {
+		r.endDataset()
+		if d.kind == "" {
 			r.common = *d
 		}
 		*d = scope{kind: kind, start: len(r.listings), variables: map[byte]string{}, maxRange: r.common.maxRange}

@@ -2,6 +2,7 @@ package listfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -55,15 +56,13 @@ type warning struct {
 
 // add notes a case, which example describes if it is among the first few.
 func (ws *warnings) add(sentence string, example func() string) {
-	i := 0
-	for i < len(*ws) && (*ws)[i].sentence != sentence {
-		i++
-	}
-	if i == len(*ws) {
-		*ws = append(*ws, warning{sentence: sentence})
+	i := slices.IndexFunc(*ws, func(w warning) bool { return w.sentence == sentence })
+	if i < 0 {
+		i, *ws = len(*ws), append(*ws, warning{sentence: sentence})
 	}
 	w := &(*ws)[i]
-	if w.count++; w.count <= maxExamples {
+	w.count++
+	if w.count <= maxExamples {
 		w.examples = append(w.examples, example())
 	}
 }

@@ -43,11 +43,13 @@ func (r *rbldnsd) expand(l *lists.Listing, base string) (_ string, personal bool
 	var b strings.Builder
 	for b.Len() <= maxReason {
 		text, rest, found := strings.Cut(template, "$")
-		if b.WriteString(text); !found {
+		b.WriteString(text)
+		if !found {
 			break
 		}
 		var next byte
-		if template = rest; rest != "" {
+		template = rest
+		if rest != "" {
 			next, template = rest[0], rest[1:]
 		}
 		switch {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 )
 
@@ -102,19 +103,7 @@ func (z *zoneWriter) write(w *bufio.Writer, n zoneName) bool {
 	}
 	fmt.Fprintf(w, "%s IN A 127.0.0.%d\n", name, cmp.Or(l.Code, 2))
 	if l.Reason != "" {
-		fmt.Fprintf(w, "%s IN TXT \"%s\"\n", name, escape(l.Reason))
+		fmt.Fprintf(w, "%s IN TXT \"%s\"\n", name, dnstext.Escape([]byte(l.Reason)))
 	}
 	return true
-}
-
-func escape(text string) []byte {
-	var b []byte
-	for _, c := range []byte(text) {
-		if c == '"' || c == '\\' || c > '~' {
-			b = fmt.Appendf(b, `\%03d`, c)
-		} else {
-			b = append(b, c)
-		}
-	}
-	return b
 }

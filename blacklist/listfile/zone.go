@@ -64,7 +64,8 @@ func firstWord(s string) string {
 }
 
 func (z *zoneFile) record(rr dns.RR) error {
-	if z.records++; z.records > 3*maxListings { // $GENERATE makes many of one line
+	z.records++
+	if z.records > 3*maxListings { // $GENERATE makes many of one line
 		z.overflow()
 	}
 	h := rr.Header()
@@ -90,9 +91,10 @@ func (z *zoneFile) record(rr dns.RR) error {
 		}
 		l.Code = z.code(answer)
 	case *dns.HINFO:
-		if l.Except = rr.Cpu == exceptionCPU && rr.Os == exceptionOS; !l.Except {
+		if rr.Cpu != exceptionCPU || rr.Os != exceptionOS {
 			return z.skip(h)
 		}
+		l.Except = true
 	default:
 		return z.skip(h)
 	}

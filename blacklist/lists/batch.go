@@ -25,15 +25,17 @@ func Pack(listings iter.Seq[Listing]) iter.Seq[admin.Batch] {
 		)
 		for l := range listings {
 			key := l.String()
-			if l.Key = (Key{}); len(batch) == 0 || l != last {
+			l.Key = Key{}
+			if len(batch) == 0 || l != last {
 				reason := admin.ClipReason(l.Reason)
 				batch = append(batch, admin.Run{Except: l.Except, Code: l.Code, Reason: reason, Until: l.Until.UTC()})
 				size, last = size+runOverhead+quotedSize(reason), l
 			}
 			run := &batch[len(batch)-1]
 			run.Keys = append(run.Keys, key)
+			size += len(key) + len(`"",`)
 			// There must be room for one more listing of the greatest size.
-			if size += len(key) + len(`"",`); size > BatchSize-8*admin.MaxReason {
+			if size > BatchSize-8*admin.MaxReason {
 				if !yield(batch) {
 					return
 				}

@@ -104,7 +104,8 @@ func (f *flattener) domains(paths []path) {
 			}
 			f.emitServed(Key{Domain: name, Reach: Below})
 		}
-		if previous = domain; f.stopped {
+		previous = domain
+		if f.stopped {
 			return
 		}
 	}

@@ -42,10 +42,10 @@ func (x *index) filterBits(hash uint64) (word *uint64, mask uint64) {
 }
 
 func (x *index) next(i int) int {
-	if i++; i == len(x.slots) {
+	if i+1 == len(x.slots) {
 		return 0
 	}
-	return i
+	return i + 1
 }
 
 // place returns the slot that has these hashes, or else the free one for them.

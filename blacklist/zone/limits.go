@@ -117,7 +117,8 @@ func (l *listener) leave(prefix netip.Prefix) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total--
-	if l.networks[prefix]--; l.networks[prefix] == 0 {
+	l.networks[prefix]--
+	if l.networks[prefix] == 0 {
 		delete(l.networks, prefix)
 	}
 }

@@ -12,7 +12,8 @@ func (s *Server) answer(r *request) *dns.Msg {
 	q, m := r.Question[0], r.reply()
 	m.Authoritative = true
 	records, exists := s.recordsAt(r, q.Name, r.labels)
-	if m.Answer = ofType(records, q.Qtype); len(m.Answer) == 0 {
+	m.Answer = ofType(records, q.Qtype)
+	if len(m.Answer) == 0 {
 		m.Ns = []dns.RR{r.zone.soa(r.zone.origin, s.setup.Lists.Serial())}
 	}
 	if !exists {

@@ -1,7 +1,7 @@
 package zone
 
 import (
-	"fmt"
+	"cmp"
 	"net"
 	"slices"
 	"strings"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/policies"
 )
@@ -83,29 +84,13 @@ func (z zone) records(now time.Time, name string, l lists.Listing) []dns.RR {
 func addressOf(l lists.Listing) net.IP { return net.IP{127, 0, 0, max(l.Code, 2)} }
 
 func textOf(l lists.Listing) string {
-	if text := lists.Printable(l.Reason, maxText); text != "" {
-		return text
-	}
-	return noReason
+	return cmp.Or(lists.Printable(l.Reason, maxText), noReason)
 }
 
-// toStrings splits text for a TXT record, and escapes it as the library does
-// what it receives, so that equal records compare equal.
-func toStrings(text string) []string {
-	var all []string
+// toStrings splits text for a TXT record.
+func toStrings(text string) (all []string) {
 	for chunk := range slices.Chunk([]byte(text), maxString) {
-		escaped := make([]byte, 0, len(chunk))
-		for _, c := range chunk {
-			switch {
-			case c == '"' || c == '\\':
-				escaped = append(escaped, '\\', c)
-			case c < ' ' || c > '~':
-				escaped = fmt.Appendf(escaped, `\%03d`, c)
-			default:
-				escaped = append(escaped, c)
-			}
-		}
-		all = append(all, string(escaped))
+		all = append(all, dnstext.Escape(chunk))
 	}
 	return all
 }

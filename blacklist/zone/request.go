@@ -70,7 +70,8 @@ func (s *Server) dispatch(r *request) *refusal {
 	}
 	q := r.Question[0]
 	var ok bool
-	if r.zone, r.labels, ok = locate(r.policy, q.Name); !ok || q.Qclass != dns.ClassINET {
+	r.zone, r.labels, ok = locate(r.policy, q.Name)
+	if !ok || q.Qclass != dns.ClassINET {
 		if r.Opcode == dns.OpcodeUpdate {
 			return refusef(dns.RcodeNotAuth, "no such zone here")
 		}

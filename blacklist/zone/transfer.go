@@ -47,7 +47,8 @@ func (s *Server) transfer(r *request) *refusal {
 
 	listings, names := s.setup.Lists.Table().Flatten(r.now, r.zone.kind), 0
 	for l := range listings {
-		if names += l.OwnerCount(); names > maxNames {
+		names += l.OwnerCount()
+		if names > maxNames {
 			return refusef(dns.RcodeServerFailure, "the zone has more than %d names; remove a list, or query the relay itself", maxNames)
 		}
 	}

@@ -2,6 +2,7 @@
 package dnstext
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -62,6 +63,22 @@ func WithPort(server string) string {
 		return server
 	}
 	return net.JoinHostPort(strings.Trim(server, "[]"), "53")
+}
+
+// Escape spells a string of a TXT record as the DNS library does, so that equal records compare equal.
+func Escape(text []byte) string {
+	escaped := make([]byte, 0, len(text))
+	for _, c := range text {
+		switch {
+		case c == '"' || c == '\\':
+			escaped = append(escaped, '\\', c)
+		case c < ' ' || c > '~':
+			escaped = fmt.Appendf(escaped, `\%03d`, c)
+		default:
+			escaped = append(escaped, c)
+		}
+	}
+	return string(escaped)
 }
 
 // Unescape returns the text of a TXT record, without the \X and \DDD that the DNS library leaves in it.
