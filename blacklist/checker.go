@@ -33,7 +33,7 @@ type settings struct {
 
 type zone struct {
 	Zone
-	source *source
+	client *zoneClient
 }
 
 // New returns a Checker that reports the zones' troubles to log, if not nil.
@@ -63,9 +63,9 @@ func (c *Checker) Configure(cfg Config) {
 	for _, given := range cfg.Zones {
 		z := zone{Zone: given.normalized()}
 		if i := slices.IndexFunc(old, func(o zone) bool { return o.sameAnswers(z.Zone) }); i >= 0 {
-			z.source = old[i].source
+			z.client = old[i].client
 		} else {
-			z.source = newSource(c, z.Zone)
+			z.client = newZoneClient(c, z.Zone)
 		}
 		next.zones = append(next.zones, z)
 	}
@@ -73,7 +73,7 @@ func (c *Checker) Configure(cfg Config) {
 	chore.Nudge(c.changed)
 	// The probe interval may have changed, or the operator mended a zone.
 	for _, z := range old {
-		chore.Nudge(z.source.wake)
+		chore.Nudge(z.client.wake)
 	}
 }
 
@@ -82,20 +82,20 @@ func (c *Checker) Configure(cfg Config) {
 func (c *Checker) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	running := map[*source]context.CancelFunc{}
+	running := map[*zoneClient]context.CancelFunc{}
 	for {
 		zones := c.settings.Load().zones
 		for s, cancel := range running {
-			if !slices.ContainsFunc(zones, func(z zone) bool { return z.source == s }) {
+			if !slices.ContainsFunc(zones, func(z zone) bool { return z.client == s }) {
 				cancel()
 				delete(running, s)
 			}
 		}
 		for _, z := range zones {
-			if running[z.source] == nil {
+			if running[z.client] == nil {
 				ctx, cancel := context.WithCancel(ctx)
-				running[z.source] = cancel
-				wg.Go(func() { z.source.run(ctx) })
+				running[z.client] = cancel
+				wg.Go(func() { z.client.run(ctx) })
 			}
 		}
 		select {
@@ -112,27 +112,27 @@ func (c *Checker) Run(ctx context.Context) {
 func (c *Checker) Check(ctx context.Context, s Subject) Verdict {
 	set := c.settings.Load()
 	s = s.normalized()
-	var findings []finding
+	var answers []zoneAnswer
 	for i := range set.zones {
 		z := &set.zones[i]
 		for _, kind := range z.Checks {
 			if q, ok := z.question(s, kind); ok {
-				a, l := z.source.ask(q)
-				findings = append(findings, finding{zone: z, kind: kind, answer: a, lookup: l})
+				a, l := z.client.ask(q)
+				answers = append(answers, zoneAnswer{zone: z, kind: kind, answer: a, lookup: l})
 			}
 		}
 	}
-	if slices.ContainsFunc(findings, func(f finding) bool { return f.lookup != nil }) {
-		await(ctx, findings, set.timeout)
+	if slices.ContainsFunc(answers, func(f zoneAnswer) bool { return f.lookup != nil }) {
+		await(ctx, answers, set.timeout)
 	}
-	return weigh(s, findings, set.threshold)
+	return weigh(s, answers, set.threshold)
 }
 
 // await fills in the answers that arrive in time.
-func await(ctx context.Context, findings []finding, timeout time.Duration) {
+func await(ctx context.Context, answers []zoneAnswer, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for i, f := range findings {
+	for i, f := range answers {
 		if f.lookup == nil {
 			continue
 		}
@@ -144,7 +144,7 @@ func await(ctx context.Context, findings []finding, timeout time.Duration) {
 		// used up the time.
 		select {
 		case <-f.lookup.done:
-			findings[i].answer = f.lookup.answer
+			answers[i].answer = f.lookup.answer
 		default:
 		}
 	}

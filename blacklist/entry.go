@@ -26,7 +26,7 @@ var (
 func (e *Entry) UnmarshalText(text []byte) error {
 	name := dnstext.Canonical(string(text))
 	if addr, err := netip.ParseAddr(name); err == nil {
-		addr = plain(addr)
+		addr = unmap(addr)
 		*e = Entry{prefix: netip.PrefixFrom(addr, addr.BitLen())}
 		return nil
 	}

@@ -34,7 +34,7 @@ type ZoneHealth struct {
 func (c *Checker) Health() []ZoneHealth {
 	var all []ZoneHealth
 	for _, z := range c.settings.Load().zones {
-		h := z.source.currentHealth()
+		h := z.client.currentHealth()
 		all = append(all, ZoneHealth{Name: z.Name, Label: z.Label, Healthy: h.cause() == "", Cause: h.cause(), Note: h.note})
 	}
 	return all
@@ -61,7 +61,7 @@ func (h health) cause() string {
 	return ""
 }
 
-func (s *source) currentHealth() health {
+func (s *zoneClient) currentHealth() health {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.health
@@ -69,7 +69,7 @@ func (s *source) currentHealth() health {
 
 // noteFailure records a failed lookup. Clients choose what is looked up, so
 // whether the zone is dead is left to a probe. The caller holds s.mu.
-func (s *source) noteFailure(err error) {
+func (s *zoneClient) noteFailure(err error) {
 	h, now := &s.health, s.checker.now()
 	if h.failure == nil {
 		chore.Nudge(s.wake)
@@ -82,7 +82,7 @@ func (s *source) noteFailure(err error) {
 }
 
 // suspend stops believing the zone, and what it said before. The caller holds s.mu.
-func (s *source) suspend(err error) {
+func (s *zoneClient) suspend(err error) {
 	if s.health.suspended == nil {
 		s.checker.log.Warn("blacklist zone suspended", "zone", s.zone.Name, "cause", err)
 	}
@@ -124,7 +124,7 @@ func (z Zone) testPoints() []testPoints {
 	return points
 }
 
-func (s *source) testAbsent(ctx context.Context, r *resolver, q question) error {
+func (s *zoneClient) testAbsent(ctx context.Context, r *resolver, q question) error {
 	codes, _, err := s.codes(ctx, r, q)
 	if len(codes) > 0 {
 		return fmt.Errorf("the zone lists %v, which no zone may list, so %w", q, errListsEveryone)
@@ -134,7 +134,7 @@ func (s *source) testAbsent(ctx context.Context, r *resolver, q question) error 
 
 // test asks for all test points at once. It returns the ones that should be
 // listed and are not, and an error if the zone cannot be believed.
-func (s *source) test(ctx context.Context, r *resolver) (missing []string, err error) {
+func (s *zoneClient) test(ctx context.Context, r *resolver) (missing []string, err error) {
 	points := s.zone.testPoints()
 	results := make([]struct {
 		codes           [][4]byte
@@ -159,7 +159,7 @@ func (s *source) test(ctx context.Context, r *resolver) (missing []string, err e
 }
 
 // probe tests the zone, and suspends or restores it.
-func (s *source) probe(ctx context.Context) {
+func (s *zoneClient) probe(ctx context.Context) {
 	var missing []string
 	r, err := s.refreshResolver()
 	if err == nil {
@@ -196,7 +196,7 @@ func (s *source) probe(ctx context.Context) {
 }
 
 // refreshResolver follows changes to the system's list of servers.
-func (s *source) refreshResolver() (*resolver, error) {
+func (s *zoneClient) refreshResolver() (*resolver, error) {
 	servers, err := findServers(s.zone.Server, s.checker.resolvConf)
 	if err != nil {
 		return nil, err
@@ -210,7 +210,7 @@ func (s *source) refreshResolver() (*resolver, error) {
 }
 
 // keepProbing probes at the configured interval, and sooner after trouble.
-func (s *source) keepProbing(ctx context.Context) {
+func (s *zoneClient) keepProbing(ctx context.Context) {
 	backoff := chore.Backoff{First: firstRetry, Max: lastRetry}
 	for {
 		wait := s.checker.settings.Load().probe

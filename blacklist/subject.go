@@ -16,7 +16,7 @@ type Subject struct {
 }
 
 func (s Subject) normalized() Subject {
-	return Subject{Addr: plain(s.Addr), ID: dnstext.Canonical(s.ID), Domain: dnstext.Canonical(s.Domain)}
+	return Subject{Addr: unmap(s.Addr), ID: dnstext.Canonical(s.ID), Domain: dnstext.Canonical(s.Domain)}
 }
 
 // describe names one part of s to its owner.
@@ -31,8 +31,8 @@ func (s Subject) describe(kind Kind) string {
 	}
 }
 
-// plain undoes the spellings of an address that a prefix would not contain.
-func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+// unmap undoes the spellings of an address that a prefix would not contain.
+func unmap(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
 var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
 

@@ -48,25 +48,25 @@ type Verdict struct {
 	Zones []string
 }
 
-// A finding is one zone's answer about one part of a subject.
-type finding struct {
+// A zoneAnswer is one zone's answer about one part of a subject.
+type zoneAnswer struct {
 	zone   *zone
 	kind   Kind
 	answer answer
 	lookup *lookup // if the answer is still to come
 }
 
-// weigh turns findings, grouped by zone, into a verdict.
-func weigh(s Subject, findings []finding, threshold int) Verdict {
+// weigh turns answers, grouped by zone, into a verdict.
+func weigh(s Subject, answers []zoneAnswer, threshold int) Verdict {
 	var (
 		least, most      int // the total, if unknown zones fall either way
 		beyondAddress    int // the part of least that the address does not explain
 		listing, failing []string
-		heaviest         *finding
+		heaviest         *zoneAnswer
 	)
-	for len(findings) > 0 {
-		var f *finding
-		f, findings = strongest(findings)
+	for len(answers) > 0 {
+		var f *zoneAnswer
+		f, answers = strongest(answers)
 		switch weight := f.zone.Weight; f.answer.status {
 		case Unknown:
 			least, most = least+min(weight, 0), most+max(weight, 0)
@@ -94,11 +94,11 @@ func weigh(s Subject, findings []finding, threshold int) Verdict {
 	return Verdict{}
 }
 
-// strongest returns the finding that speaks for the first zone, and those of
+// strongest returns the answer that speaks for the first zone, and those of
 // the other zones. A listing beats an unknown, and of two listings the earlier
 // wins, which is the address's.
-func strongest(findings []finding) (best *finding, rest []finding) {
-	best, rest = &findings[0], findings[1:]
+func strongest(answers []zoneAnswer) (best *zoneAnswer, rest []zoneAnswer) {
+	best, rest = &answers[0], answers[1:]
 	for ; len(rest) > 0 && rest[0].zone == best.zone; rest = rest[1:] {
 		if best.answer.status != Listed && rest[0].answer.status != Clean {
 			best = &rest[0]
@@ -107,7 +107,7 @@ func strongest(findings []finding) (best *finding, rest []finding) {
 	return best, rest
 }
 
-func (f *finding) reason(s Subject) string {
+func (f *zoneAnswer) reason(s Subject) string {
 	reason := s.describe(f.kind) + " is on a blocklist"
 	if f.zone.Label != "" {
 		reason = s.describe(f.kind) + " is listed by " + f.zone.Label

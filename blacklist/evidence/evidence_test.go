@@ -78,7 +78,7 @@ func witness(id *identity.Identity, packets []*pla.Packet) (proofs [][]byte) {
 
 // forge makes the best proof that any headers can be dressed up as.
 func forge(id *identity.Identity, packets ...*pla.Packet) []byte {
-	var s stretch
+	var s span
 	var headers [][]byte
 	for _, p := range packets {
 		s.add(&p.Header)
@@ -112,7 +112,7 @@ func TestFloodsAreProven(t *testing.T) {
 		if err != nil || f.Publisher.ID() != id.Credential.ID() || f.Events <= 200 || !Is(proofs[0]) {
 			t.Errorf("%s: %v, %v", name, f.Events, err)
 		}
-		var l line
+		var l proofJSON
 		if _ = json.Unmarshal(proofs[0], &l); bytes.Contains(must(headerEncoding.DecodeString(l.Headers[0])), []byte("secret")) {
 			t.Errorf("%s: the proof holds an event", name)
 		}
@@ -239,10 +239,10 @@ func TestBadSignaturesProveNothingAndBuyARest(t *testing.T) {
 	id := issue(nil, 100, 200)
 	forged := sign(id, 0, 0, 500, 0)
 	forged.SignedHeader()[len(forged.SignedHeader())-40]++
-	if witness(id, []*pla.Packet{forged, sign(id, 0, 500, 500, rest-1)}) != nil {
+	if witness(id, []*pla.Packet{forged, sign(id, 0, 500, 500, checkGap-1)}) != nil {
 		t.Error("a proof was made")
 	}
-	if witness(id, []*pla.Packet{forged, sign(id, 0, 500, 500, rest)}) == nil {
+	if witness(id, []*pla.Packet{forged, sign(id, 0, 500, 500, checkGap)}) == nil {
 		t.Error("no proof was made after the rest")
 	}
 }
@@ -259,7 +259,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	if w.suspect == nil {
 		t.Fatal("nothing is held")
 	}
-	p.Time = p.Time.Add(suspicion + 1)
+	p.Time = p.Time.Add(keepHeadersFor + 1)
 	if n := testing.AllocsPerRun(1000, func() { step(&w, p, id) }); n != 0 || w.suspect != nil {
 		t.Errorf("within the allowance: %v allocations, and %v held", n, w.suspect)
 	}

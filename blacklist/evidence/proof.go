@@ -4,6 +4,8 @@
 // Only the events that the headers themselves count are held against a publisher.
 // A distance between sequence numbers proves nothing: a relay can make an honest
 // client resend one early number and then give up the thousands after it.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package evidence
 
 import (
@@ -26,8 +28,8 @@ const (
 	maxHeaders = 2048
 )
 
-// A line is a proof as JSON. Its claims repeat what the headers show, for people.
-type line struct {
+// A proofJSON is a proof as JSON. Its claims repeat what the headers show, for people.
+type proofJSON struct {
 	Version int `json:"evidence"`
 	claims
 	Credential string   `json:"credential"`
@@ -80,7 +82,7 @@ func Is(text []byte) bool {
 // by the revocations given. Other programs may have reordered or respaced the JSON,
 // but no value may differ. The error is a [*wire.Refusal].
 func Check(proof []byte, roots identity.Roots, revoked identity.Revocations) (Flood, error) {
-	var l line
+	var l proofJSON
 	if err := json.Unmarshal(proof, &l, json.RejectUnknownMembers(true)); l.Version > version {
 		return Flood{}, wire.Refuse(wire.Malformed, "the evidence has format version %d, and this weir reads %d; upgrade it", l.Version, version)
 	} else if err != nil || l.Version != version {
@@ -103,7 +105,7 @@ func Check(proof []byte, roots identity.Roots, revoked identity.Revocations) (Fl
 			return Flood{}, wire.Refuse(wire.BadSignature, "header %d is damaged", i+1)
 		}
 	}
-	flood, refusal := judge(headers, cred)
+	flood, refusal := verifyHeaders(headers, cred)
 	if refusal != nil {
 		return Flood{}, refusal
 	}
@@ -113,14 +115,14 @@ func Check(proof []byte, roots identity.Roots, revoked identity.Revocations) (Fl
 	return flood, nil
 }
 
-// judge is the one rule by which proofs are both made and checked.
-func judge(headers [][]byte, cred *identity.Credential) (Flood, *wire.Refusal) {
+// verifyHeaders is the one rule by which proofs are both made and checked.
+func verifyHeaders(headers [][]byte, cred *identity.Credential) (Flood, *wire.Refusal) {
 	key, err := pla.NewPublicKey(cred.Key())
 	if err != nil {
 		return Flood{}, wire.Refuse(wire.Untrusted, "the publisher: %v", err)
 	}
 	var first pla.Header
-	var all stretch
+	var all span
 	for i, signed := range headers {
 		h, err := pla.VerifyHeader(signed, key)
 		if i == 0 {
@@ -145,7 +147,7 @@ func judge(headers [][]byte, cred *identity.Credential) (Flood, *wire.Refusal) {
 }
 
 func marshal(f Flood, headers [][]byte) ([]byte, error) {
-	l := line{Version: version, claims: f.claims(), Credential: f.Publisher.String()}
+	l := proofJSON{Version: version, claims: f.claims(), Credential: f.Publisher.String()}
 	for _, h := range headers {
 		l.Headers = append(l.Headers, headerEncoding.EncodeToString(h))
 	}

@@ -13,10 +13,10 @@ const (
 	// maxHeld bounds the headers kept of a suspect, in bytes: about 1,200 of them.
 	// A proof then fits in a frame.
 	maxHeld = 320 << 10
-	// suspicion is how long a stream's headers are kept after it was last too fast.
-	suspicion = time.Minute
-	// rest spaces out the checking of signatures, in signed time.
-	rest = 10 * time.Second
+	// keepHeadersFor is how long a stream's headers are kept after it was last too fast.
+	keepHeadersFor = time.Minute
+	// checkGap spaces out the checking of signatures, in signed time.
+	checkGap = 10 * time.Second
 )
 
 // A Witness watches one identity's packets for a flood. While they keep to their
@@ -24,35 +24,35 @@ const (
 // that stream's headers, until they are a proof by themselves; that takes one more
 // burst. The zero Witness is ready. It is not safe for concurrent use.
 type Witness struct {
-	tallies   [4]tally // of the streams that are deepest in debt
+	buckets   [4]bucket // of the streams that are deepest in debt
 	suspect   *suspect
-	restUntil int64 // in Unix nanoseconds
+	nextCheck int64 // in Unix nanoseconds
 }
 
-// A tally is a token bucket on one stream's signed times.
-type tally struct {
-	subject
+// A bucket is a token bucket on one stream's signed times.
+type bucket struct {
+	streamKey
 	next uint64
 	at   int64   // in Unix nanoseconds
 	debt float64 // events that the rate had not covered by then
 }
 
-// A subject is a stream under one credential. Part of the hash will do, since judge
+// A streamKey is a stream under one credential. Part of the hash will do, since verifyHeaders
 // has the last word.
-type subject struct {
+type streamKey struct {
 	stream     pla.StreamID
 	credential uint64
 }
 
-func subjectOf(h *pla.Header) subject { return subject{h.Stream, shortHash(h)} }
+func streamKeyOf(h *pla.Header) streamKey { return streamKey{h.Stream, shortHash(h)} }
 
 func shortHash(h *pla.Header) uint64 { return binary.LittleEndian.Uint64(h.Credential[:]) }
 
 type suspect struct {
-	subject
+	streamKey
 	allowance allowance
 	until     time.Time
-	stretch   stretch
+	span      span
 	headers   [][]byte
 	held      int
 }
@@ -80,12 +80,12 @@ func (w *Witness) Note(p *pla.Packet, cred *identity.Credential) (proof []byte, 
 }
 
 func (w *Witness) gather(p *pla.Packet, cred *identity.Credential, tooFast bool) (proof []byte, why string) {
-	if !w.follow(subjectOf(&p.Header), p.Time, cred, tooFast) || cred.ValidAt(p.Time) != nil || !w.suspect.keep(p) {
+	if !w.chooseSuspect(streamKeyOf(&p.Header), p.Time, cred, tooFast) || cred.ValidAt(p.Time) != nil || !w.suspect.keep(p) {
 		return nil, ""
 	}
 	headers := w.suspect.headers
-	w.suspect, w.restUntil = nil, p.Time.Add(rest).UnixNano()
-	if flood, refusal := judge(headers, cred); refusal == nil {
+	w.suspect, w.nextCheck = nil, p.Time.Add(checkGap).UnixNano()
+	if flood, refusal := verifyHeaders(headers, cred); refusal == nil {
 		if proof, err := marshal(flood, headers); err == nil {
 			return proof, flood.String()
 		}
@@ -96,7 +96,7 @@ func (w *Witness) gather(p *pla.Packet, cred *identity.Credential, tooFast bool)
 // count charges a stream for h, and reports whether it is over its allowance.
 func (w *Witness) count(h *pla.Header, a allowance) bool {
 	now := h.Time.UnixNano()
-	t := w.tallyOf(h, now, a.rate)
+	t := w.bucketOf(h, now, a.rate)
 	fresh := freshEvents(h, t.next)
 	if fresh == 0 {
 		return false
@@ -107,42 +107,42 @@ func (w *Witness) count(h *pla.Header, a allowance) bool {
 	return t.debt > a.burst+margin
 }
 
-func (w *Witness) tallyOf(h *pla.Header, now int64, rate float64) *tally {
-	for i := range w.tallies {
-		if t := &w.tallies[i]; t.stream == h.Stream && t.credential == shortHash(h) {
+func (w *Witness) bucketOf(h *pla.Header, now int64, rate float64) *bucket {
+	for i := range w.buckets {
+		if t := &w.buckets[i]; t.stream == h.Stream && t.credential == shortHash(h) {
 			return t
 		}
 	}
-	least := &w.tallies[0]
-	for i := range w.tallies {
-		if t := &w.tallies[i]; t.debtAt(now, rate) < least.debtAt(now, rate) {
+	least := &w.buckets[0]
+	for i := range w.buckets {
+		if t := &w.buckets[i]; t.debtAt(now, rate) < least.debtAt(now, rate) {
 			least = t
 		}
 	}
-	*least = tally{subject: subjectOf(h), at: now}
+	*least = bucket{streamKey: streamKeyOf(h), at: now}
 	return least
 }
 
-func (t *tally) debtAt(now int64, rate float64) float64 {
+func (t *bucket) debtAt(now int64, rate float64) float64 {
 	if earned := rate * 1e-9 * float64(max(0, now-t.at)); earned < t.debt {
 		return t.debt - earned
 	}
 	return 0
 }
 
-// follow settles who the suspect is, and reports whether that is s.
-func (w *Witness) follow(s subject, now time.Time, cred *identity.Credential, tooFast bool) bool {
-	if old := w.suspect; old != nil && (now.After(old.until) || tooFast && old.subject != s && old.stretch.paidFor(old.allowance, now)) {
+// chooseSuspect settles who the suspect is, and reports whether that is s.
+func (w *Witness) chooseSuspect(s streamKey, now time.Time, cred *identity.Credential, tooFast bool) bool {
+	if old := w.suspect; old != nil && (now.After(old.until) || tooFast && old.streamKey != s && old.span.paidFor(old.allowance, now)) {
 		w.suspect = nil
 	}
-	if w.suspect == nil && tooFast && now.UnixNano() >= w.restUntil {
-		w.suspect = &suspect{subject: s, allowance: allowanceOf(cred)}
+	if w.suspect == nil && tooFast && now.UnixNano() >= w.nextCheck {
+		w.suspect = &suspect{streamKey: s, allowance: allowanceOf(cred)}
 	}
-	if w.suspect == nil || w.suspect.subject != s {
+	if w.suspect == nil || w.suspect.streamKey != s {
 		return false
 	}
 	if tooFast {
-		w.suspect.until = now.Add(suspicion)
+		w.suspect.until = now.Add(keepHeadersFor)
 	}
 	return w.suspect.allowance.rate > 0
 }
@@ -150,12 +150,12 @@ func (w *Witness) follow(s subject, now time.Time, cred *identity.Credential, to
 // keep adds p's header, and reports whether the headers would now be a proof.
 func (s *suspect) keep(p *pla.Packet) bool {
 	header := p.SignedHeader()
-	if s.held+len(header) > maxHeld || s.stretch.paidFor(s.allowance, p.Time) {
-		s.stretch, s.headers, s.held = stretch{}, nil, 0
+	if s.held+len(header) > maxHeld || s.span.paidFor(s.allowance, p.Time) {
+		s.span, s.headers, s.held = span{}, nil, 0
 	}
-	if !s.stretch.add(&p.Header) {
+	if !s.span.add(&p.Header) {
 		return false
 	}
 	s.headers, s.held = append(s.headers, bytes.Clone(header)), s.held+len(header)
-	return s.stretch.exceeds(s.allowance)
+	return s.span.exceeds(s.allowance)
 }

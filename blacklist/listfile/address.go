@@ -25,14 +25,14 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
-// A bound is an address of which only the first bits may have been written.
-type bound struct {
+// A partialAddr is an address of which only the first bits may have been written.
+type partialAddr struct {
 	addr netip.Addr
 	bits int
 }
 
 // A notation reads one address.
-type notation func(text string) (bound, error)
+type notation func(text string) (partialAddr, error)
 
 // appendRange appends the prefixes of an address, a CIDR range or first-last.
 func (parse notation) appendRange(dst []netip.Prefix, entry string) ([]netip.Prefix, error) {
@@ -107,10 +107,10 @@ func lastOf(p netip.Prefix) netip.Addr {
 }
 
 // inFull is the notation on which all programs agree.
-func inFull(text string) (bound, error) {
+func inFull(text string) (partialAddr, error) {
 	addr, err := netip.ParseAddr(text)
 	if err == nil && addr.Zone() == "" {
-		return bound{addr, addr.BitLen()}, nil
+		return partialAddr{addr, addr.BitLen()}, nil
 	}
 	switch b, err := abbreviated(text); {
 	case err != nil:
@@ -126,9 +126,9 @@ var errAddress = errors.New("not an address; write one like 192.0.2.7, 192.0.2.0
 
 // abbreviated is rbldnsd's notation: the last octets or groups may be left out, and
 // a leading zero means nothing.
-func abbreviated(text string) (bound, error) {
+func abbreviated(text string) (partialAddr, error) {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
-		return bound{addr, addr.BitLen()}, nil
+		return partialAddr{addr, addr.BitLen()}, nil
 	}
 	separator, base, width, size := ".", 10, 1, 4
 	if strings.Contains(text, ":") {
@@ -139,12 +139,12 @@ func abbreviated(text string) (bound, error) {
 	for part := range strings.SplitSeq(text, separator) {
 		v, err := strconv.ParseUint(part, base, 8*width)
 		if err != nil || n == size {
-			return bound{}, errAddress
+			return partialAddr{}, errAddress
 		}
 		b[n] = byte(v >> 8)
 		n += width
 		b[n-1] = byte(v)
 	}
 	addr, _ := netip.AddrFromSlice(b[:size])
-	return bound{addr, 8 * n}, nil
+	return partialAddr{addr, 8 * n}, nil
 }

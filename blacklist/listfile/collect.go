@@ -61,7 +61,7 @@ func (c *collector) fail(err error) {
 	}
 	c.bad.Count++
 	if c.bad.Count <= maxNamed {
-		c.bad.Lines = append(c.bad.Lines, BadLine{c.number, clip(c.line), tidy(err.Error())})
+		c.bad.Lines = append(c.bad.Lines, BadLine{c.number, clip(c.line), cleanLine(err.Error())})
 	}
 }
 
@@ -84,7 +84,7 @@ func (c *collector) add(l lists.Listing) {
 		return
 	}
 	if l.Prefix.IsValid() && !l.Except {
-		c.review(l.Key)
+		c.warnOfRange(l.Key)
 	}
 	c.index[place] = int32(len(c.listings))
 	c.listings = append(c.listings, l)
@@ -107,8 +107,8 @@ var private = []netip.Prefix{
 
 var loopback4, loopback6 = netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")
 
-// review warns of ranges that are seldom meant.
-func (c *collector) review(k lists.Key) {
+// warnOfRange warns of ranges that are seldom meant.
+func (c *collector) warnOfRange(k lists.Key) {
 	p := k.Prefix
 	if a := p.Addr(); p.Bits() > 16 && a.IsGlobalUnicast() && !a.IsPrivate() && !carrierNAT.Contains(a) {
 		return // as for nearly every entry
@@ -140,9 +140,9 @@ func (c *collector) code(answer netip.Addr) uint8 {
 	return b[3]
 }
 
-// settle names a format that was guessed more closely, and warns where the guess
+// refineFormat names a format that was guessed more closely, and warns where the guess
 // decided how far a name reaches.
-func (c *collector) settle(format string) string {
+func (c *collector) refineFormat(format string) string {
 	var found kinds
 	var reaches [3]int
 	for _, l := range c.listings {
@@ -172,8 +172,8 @@ func (c *collector) settle(format string) string {
 	}
 }
 
-// tidy makes text one printable line, of at most maxReason bytes.
-func tidy(text string) string { return clip(lists.Printable(strings.TrimSpace(text), maxReason)) }
+// cleanLine makes text one printable line, of at most maxReason bytes.
+func cleanLine(text string) string { return clip(lists.Printable(strings.TrimSpace(text), maxReason)) }
 
 // clip also copies, so that the result does not keep the whole file in memory.
 func clip(text string) string {

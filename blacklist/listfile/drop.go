@@ -41,7 +41,7 @@ func readDropJSON(c *collector, text string) {
 		}
 		prefixes, err = notation(inFull).appendRange(prefixes[:0], l.CIDR)
 		for _, p := range prefixes {
-			c.add(lists.Listing{Key: lists.Key{Prefix: p}, Reason: tidy(l.SBL)})
+			c.add(lists.Listing{Key: lists.Key{Prefix: p}, Reason: cleanLine(l.SBL)})
 		}
 		return err
 	})

@@ -1,4 +1,6 @@
 // Package listfile reads and writes the files in which blocklists are passed around.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package listfile
 
 import (
@@ -69,7 +71,7 @@ func Read(r io.Reader, format string) (List, error) {
 		return List{Format: format}, errors.New("the file lists nothing; check that it was downloaded whole")
 	}
 	if guessed {
-		format = c.settle(format)
+		format = c.refineFormat(format)
 	}
 	return List{Format: format, Listings: c.listings, Warnings: c.warnings.sentences()}, nil
 }

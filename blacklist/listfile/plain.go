@@ -54,10 +54,10 @@ func (c *collector) addPlain(l lists.Listing, rest string, holds kinds) error {
 		return fmt.Errorf("this format holds no %v; use --format plain for a mixed list", kind)
 	}
 	if reason, ok := strings.CutPrefix(rest, ";"); ok {
-		l.Reason = tidy(reason)
+		l.Reason = cleanLine(reason)
 	} else if rest != "" {
 		reason, _, _ = strings.Cut(rest, "#")
-		l.Reason = tidy(reason)
+		l.Reason = cleanLine(reason)
 	}
 	c.add(l)
 	return nil

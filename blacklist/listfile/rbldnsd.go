@@ -41,7 +41,7 @@ func readRbldnsd(c *collector, text string) {
 func (r *rbldnsd) read(line string) (err error) {
 	switch name, rest, ok := cutDirective(line); {
 	case ok:
-		if err := r.direct(name, rest); !isComment(line) { // "#$Id$" is only a comment
+		if err := r.directive(name, rest); !isComment(line) { // "#$Id$" is only a comment
 			return err
 		}
 	case isComment(line) || datasetKinds[r.dataset.kind] == 0:
@@ -65,7 +65,7 @@ func cutDirective(line string) (name, rest string, ok bool) {
 	return strings.ToUpper(name), rest, true
 }
 
-func (r *rbldnsd) direct(name, rest string) error {
+func (r *rbldnsd) directive(name, rest string) error {
 	d := &r.dataset
 	switch word, more := cutWord(rest); {
 	case name == "SOA" || name == "NS" || name == "TTL": // the relay's zones have their own
@@ -186,7 +186,7 @@ func (r *rbldnsd) endDataset() {
 	if r.dataset.kind == "" || r.dataset.kind == "ip4set" {
 		r.excludeAsIP4Set(own)
 	}
-	r.explain(own)
+	r.expandReasons(own)
 }
 
 // excludeAsIP4Set lets an exclusion beat the narrower entries that end in the same

@@ -196,7 +196,7 @@ func FuzzRead(f *testing.F) {
 		}
 		list, _ := Read(strings.NewReader(text), "")
 		for _, l := range list.Listings {
-			if k, err := lists.ParseKey(l.String()); err != nil || k != l.Key || l.Reason != tidy(l.Reason) {
+			if k, err := lists.ParseKey(l.String()); err != nil || k != l.Key || l.Reason != cleanLine(l.Reason) {
 				t.Errorf("%#v is not canonical: %v", l, err)
 			}
 		}

@@ -6,8 +6,8 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 )
 
-// explain turns rbldnsd's TXT templates into reasons.
-func (r *rbldnsd) explain(own []lists.Listing) {
+// expandReasons turns rbldnsd's TXT templates into reasons.
+func (r *rbldnsd) expandReasons(own []lists.Listing) {
 	var template, reason string // the last that was the same for every entry
 	for i := range own {
 		l := &own[i]
@@ -69,5 +69,5 @@ func (r *rbldnsd) expand(l *lists.Listing, base string) (_ string, personal bool
 			b.WriteString(subject(l.Key))
 		}
 	}
-	return tidy(b.String()), personal
+	return cleanLine(b.String()), personal
 }

@@ -54,7 +54,7 @@ func fit(format string, listings []lists.Listing, notes *warnings) []lists.Listi
 		if l.Code > 2 && !hasCodes {
 			notes.add("answer codes are left out, which rbldnsd and zone would keep", l.String)
 		}
-		if reason := tidy(l.Reason); l.Reason != "" && !hasReasons {
+		if reason := cleanLine(l.Reason); l.Reason != "" && !hasReasons {
 			notes.add("reasons are left out, which rbldnsd and zone would keep", l.String)
 		} else if reason != l.Reason {
 			notes.add("reasons are cut to one printable line of 255 bytes", l.String)

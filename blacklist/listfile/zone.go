@@ -79,7 +79,7 @@ func (z *zoneFile) record(rr dns.RR) error {
 		return nil
 	case *dns.TXT:
 		if k, err := z.key(owner); err == nil && !isTestPoint(k) {
-			z.explain(k, tidy(dnstext.Unescape(rr.Txt)))
+			z.setReason(k, cleanLine(dnstext.Unescape(rr.Txt)))
 		}
 		return nil
 	case *dns.A:
@@ -113,7 +113,7 @@ func (z *zoneFile) skip(h *dns.RR_Header) error {
 	return nil
 }
 
-func (z *zoneFile) explain(k lists.Key, reason string) {
+func (z *zoneFile) setReason(k lists.Key, reason string) {
 	if l, _ := z.find(k); l != nil && l.Reason == "" {
 		l.Reason = reason
 	} else if l == nil && z.early[k] == "" && len(z.early) < maxListings {

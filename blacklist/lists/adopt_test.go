@@ -4,12 +4,14 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
@@ -67,6 +69,24 @@ func TestAKeyStaysListedWhileAnyReportListsIt(t *testing.T) {
 	want("short")
 	withdraw(short)
 	want()
+}
+
+func TestAnotherProcessAdoptsAndPardonsToo(t *testing.T) {
+	writer, follower, now := newFixture(t), newFixture(t), time.Now()
+	follow := func(prefix string, want int) {
+		t.Helper()
+		all, err := writer.disk.All()
+		tb.Check(t, err)
+		follower.disk.apply(slices.DeleteFunc(all, func(r records.Record) bool { return !strings.HasPrefix(r.Key, prefix) }))
+		if writer.Listings() != want || follower.Listings() != want {
+			t.Fatalf("the writer has %d listings and the follower %d, want %d", writer.Listings(), follower.Listings(), want)
+		}
+	}
+	report := floodReport(now, 0)
+	writer.AddReport(now, report)
+	follow("report.", 1)
+	must(writer, writer.Unban, admin.ListRequest{Target: report.Entries[0].Key})
+	follow("pardon.", 0)
 }
 
 func BenchmarkAdoptOneByOne(b *testing.B) {

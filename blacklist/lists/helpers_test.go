@@ -26,6 +26,7 @@ import (
 type disk struct {
 	records.NoStore
 	records map[string][]byte
+	apply   func([]records.Record) // as [records.Store.Follow] was given it
 	// fault, if set, says whether the next write happens, and whether it says so.
 	fault func() (happens, succeeds bool)
 }
@@ -52,6 +53,8 @@ func (d *disk) Put(key string, value []byte) error {
 }
 
 func (d *disk) Delete(key string) error { return d.write(func() { delete(d.records, key) }) }
+
+func (d *disk) Follow(apply func([]records.Record)) { d.apply = apply }
 
 func (d *disk) All() (all []records.Record, _ error) {
 	for _, key := range slices.Sorted(maps.Keys(d.records)) {

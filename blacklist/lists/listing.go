@@ -30,7 +30,7 @@ const (
 // A Listing is one entry of a list.
 type Listing struct {
 	Key
-	Except bool      // a hole in the wider entries of its own list
+	Except bool      // an exception, or hole: its list's wider entries do not cover the key
 	Code   uint8     // the last octet of its DNS answer; 0 means 2
 	Reason string    // any text; it goes in the TXT record
 	Until  time.Time // zero if it does not expire

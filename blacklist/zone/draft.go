@@ -15,19 +15,19 @@ import (
 type draft struct {
 	table *lists.Table
 	now   time.Time
-	names map[lists.Key]*name
+	names map[lists.Key]*ownerRecords
 	order []lists.Key // of names, as the update gives them
 }
 
-// A name is the records at one owner: at most one A and one TXT.
-type name struct {
+// A ownerRecords is the records at one owner: at most one A and one TXT.
+type ownerRecords struct {
 	lists.Listing
 	listed    bool // it has an A record
 	explained bool // the update has given it a TXT record
 }
 
 func newDraft(table *lists.Table, now time.Time) *draft {
-	return &draft{table: table, now: now, names: map[lists.Key]*name{}}
+	return &draft{table: table, now: now, names: map[lists.Key]*ownerRecords{}}
 }
 
 // stored returns the live entry of the manual list for exactly this key.
@@ -36,8 +36,8 @@ func (d *draft) stored(k lists.Key) (lists.Listing, bool) {
 	return l, ok && l.Live(d.now)
 }
 
-// open returns the records of k. A whole domain is two names, so they are opened together.
-func (d *draft) open(k lists.Key) *name {
+// recordsOf returns the records of k. A whole domain is two names, so they are opened together.
+func (d *draft) recordsOf(k lists.Key) *ownerRecords {
 	if d.names[k] != nil {
 		return d.names[k]
 	}
@@ -54,7 +54,7 @@ func (d *draft) open(k lists.Key) *name {
 			l = lists.Listing{}
 		}
 		l.Key = part
-		d.names[part] = &name{Listing: l, listed: ok && !l.Except}
+		d.names[part] = &ownerRecords{Listing: l, listed: ok && !l.Except}
 	}
 	d.order = append(d.order, keys[0])
 	return d.names[k]
@@ -76,13 +76,13 @@ func (d *draft) apply(zone lists.Zone, labels []string, rr dns.RR) *refusal {
 	case k.IsTestPoint():
 		return refusef(dns.RcodeRefused, "%s is a test point, whose answer is fixed", owner)
 	case adding:
-		return d.open(k).add(rr)
+		return d.recordsOf(k).add(rr)
 	}
-	d.open(k).delete(rr)
+	d.recordsOf(k).delete(rr)
 	return nil
 }
 
-func (n *name) add(rr dns.RR) *refusal {
+func (n *ownerRecords) add(rr dns.RR) *refusal {
 	switch rr := rr.(type) {
 	case *dns.A:
 		a := rr.A.To4()
@@ -98,7 +98,7 @@ func (n *name) add(rr dns.RR) *refusal {
 	return nil
 }
 
-func (n *name) delete(rr dns.RR) {
+func (n *ownerRecords) delete(rr dns.RR) {
 	h := rr.Header()
 	all := func(rrtype uint16) bool {
 		return h.Class == dns.ClassANY && (h.Rrtype == rrtype || h.Rrtype == dns.TypeANY)
@@ -112,10 +112,10 @@ func (n *name) delete(rr dns.RR) {
 }
 
 // entry returns what the list should hold for the name, if anything.
-func (n *name) entry() (lists.Listing, bool) { return n.Listing, n.listed || n.Except }
+func (n *ownerRecords) entry() (lists.Listing, bool) { return n.Listing, n.listed || n.Except }
 
 // changes returns how the draft differs from the manual list.
-func (d *draft) changes() (add []lists.Listing, remove []lists.Key, no *refusal) {
+func (d *draft) changes() (add []lists.Listing, remove []lists.Key, refused *refusal) {
 	for _, n := range d.names {
 		if n.explained && !n.listed {
 			return nil, nil, refusef(dns.RcodeRefused, "%v would have a TXT record alone; add the A record 127.0.0.2 to list it", n.Key)

@@ -17,25 +17,25 @@ import (
 
 const (
 	// notifyRound is how long an answer is awaited, and the least time between
-	// two notices, so that a run of bans brings few transfers.
+	// two notifications, so that a run of bans brings few transfers.
 	notifyRound = time.Second
 	notifyTries = 5
 )
 
-// A notice tells one secondary that one zone has changed.
-type notice struct {
+// A notification tells one secondary that one zone has changed.
+type notification struct {
 	key    *key
 	server string
 	zone   lists.Zone
 }
 
-// keepNotifying sends notices at the start and for each new serial, from the address that is served.
+// keepNotifying sends notifications at the start and for each new serial, from the address that is served.
 func (s *Server) keepNotifying(ctx context.Context, local netip.Addr) {
 	changes, notified := s.setup.Lists.Watch(), s.setup.Lists.Serial()
-	pending, tries := s.notices(), 0
+	pending, tries := s.notifications(), 0
 	for {
 		if serial := s.setup.Lists.Serial(); serial != notified {
-			notified, pending, tries = serial, s.notices(), 0
+			notified, pending, tries = serial, s.notifications(), 0
 		}
 		if len(pending) == 0 {
 			select {
@@ -54,27 +54,27 @@ func (s *Server) keepNotifying(ctx context.Context, local netip.Addr) {
 	}
 }
 
-func (s *Server) notices() []notice {
-	var all []notice
+func (s *Server) notifications() []notification {
+	var all []notification
 	for _, k := range s.keys.all() {
 		for _, server := range k.Notify {
 			for _, zone := range k.Zones {
-				all = append(all, notice{k, dnstext.WithPort(server), lists.Zone(zone)})
+				all = append(all, notification{k, dnstext.WithPort(server), lists.Zone(zone)})
 			}
 		}
 	}
 	return all
 }
 
-// notifyAll returns the notices to try again.
-func (s *Server) notifyAll(ctx context.Context, local netip.Addr, notices []notice, last bool) (again []notice) {
-	errs := make([]error, len(notices))
+// notifyAll returns the notifications to try again.
+func (s *Server) notifyAll(ctx context.Context, local netip.Addr, notifications []notification, last bool) (again []notification) {
+	errs := make([]error, len(notifications))
 	var wg sync.WaitGroup
-	for i, n := range notices {
+	for i, n := range notifications {
 		wg.Go(func() { errs[i] = s.notify(ctx, local, n) })
 	}
 	wg.Wait()
-	for i, n := range notices {
+	for i, n := range notifications {
 		switch {
 		case errs[i] == nil || ctx.Err() != nil:
 		case last:
@@ -86,7 +86,7 @@ func (s *Server) notifyAll(ctx context.Context, local netip.Addr, notices []noti
 	return again
 }
 
-func (s *Server) notify(ctx context.Context, local netip.Addr, n notice) error {
+func (s *Server) notify(ctx context.Context, local netip.Addr, n notification) error {
 	z := zoneOf(s.setup.Policy.Load(), n.zone)
 	m := new(dns.Msg).SetNotify(z.origin)
 	m.Answer = []dns.RR{z.soa(z.origin, s.setup.Lists.Serial())}

@@ -59,14 +59,14 @@ func (s *Server) handle(w dns.ResponseWriter, m *dns.Msg) {
 			return
 		}
 	}
-	if no := s.dispatch(r); no != nil {
-		r.refuse(no)
+	if refused := s.dispatch(r); refused != nil {
+		r.refuse(refused)
 	}
 }
 
 func (s *Server) dispatch(r *request) *refusal {
-	if no := r.check(); no != nil {
-		return no
+	if refused := r.check(); refused != nil {
+		return refused
 	}
 	q := r.Question[0]
 	var ok bool
@@ -88,11 +88,11 @@ func (s *Server) dispatch(r *request) *refusal {
 }
 
 // logged reports the refusals of key holders, who cannot fill the log as strangers could.
-func (s *Server) logged(r *request, what string, no *refusal) *refusal {
-	if no != nil && r.key != nil {
-		s.setup.Log.Warn("DNS "+what+" refused", "zone", r.zone.origin, "key", r.key.Name, "from", r.from(), "cause", no.cause)
+func (s *Server) logged(r *request, what string, refused *refusal) *refusal {
+	if refused != nil && r.key != nil {
+		s.setup.Log.Warn("DNS "+what+" refused", "zone", r.zone.origin, "key", r.key.Name, "from", r.from(), "cause", refused.cause)
 	}
-	return no
+	return refused
 }
 
 // check refuses what no zone could answer.
@@ -139,11 +139,11 @@ func (r *request) reply() *dns.Msg {
 	return m
 }
 
-func (r *request) refuse(no *refusal) {
+func (r *request) refuse(refused *refusal) {
 	m := r.reply()
-	m.Rcode = no.rcode
-	if opt := m.IsEdns0(); opt != nil && no.cause != "" {
-		opt.Option = append(opt.Option, &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeOther, ExtraText: no.cause})
+	m.Rcode = refused.rcode
+	if opt := m.IsEdns0(); opt != nil && refused.cause != "" {
+		opt.Option = append(opt.Option, &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeOther, ExtraText: refused.cause})
 	}
 	_ = r.send(m) // the sender asks again
 }

@@ -1,5 +1,7 @@
 // Package zone serves a relay's listings as DNS blocklists (RFC 5782), with
 // transfers to secondaries and dynamic updates for the holders of TSIG keys.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package zone
 
 import (

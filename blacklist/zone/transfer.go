@@ -34,7 +34,7 @@ func (s *Server) transfer(r *request) *refusal {
 	// Read before the listings, a serial can be too old for them but never too
 	// new, and a secondary that is behind asks again.
 	serial := s.setup.Lists.Serial()
-	if incremental && (r.overUDP() || holds(r.Ns, serial)) {
+	if incremental && (r.overUDP() || hasSerial(r.Ns, serial)) {
 		m := r.reply()
 		m.Authoritative, m.Answer = true, []dns.RR{r.zone.soa(r.zone.origin, serial)}
 		_ = r.send(m) // the sender asks again
@@ -62,8 +62,8 @@ func (s *Server) transfer(r *request) *refusal {
 	return nil
 }
 
-// holds reports whether the authority section of an IXFR request has this serial.
-func holds(authority []dns.RR, serial uint32) bool {
+// hasSerial reports whether the authority section of an IXFR request has this serial.
+func hasSerial(authority []dns.RR, serial uint32) bool {
 	if len(authority) == 0 {
 		return false
 	}

@@ -19,8 +19,8 @@ func (s *Server) update(r *request) *refusal {
 		return refusef(dns.RcodeServerFailure, "%d updates are waiting; try again shortly", maxUpdates)
 	}
 	defer s.updates.Release(1)
-	if no := s.commit(r); no != nil {
-		return no
+	if refused := s.commit(r); refused != nil {
+		return refused
 	}
 	_ = r.send(r.reply()) // the sender asks again
 	return nil
@@ -30,23 +30,23 @@ func (s *Server) commit(r *request) *refusal {
 	s.updating.Lock()
 	defer s.updating.Unlock()
 	for _, rr := range r.Answer {
-		if no := s.require(r, rr); no != nil {
-			return no
+		if refused := s.checkPrerequisite(r, rr); refused != nil {
+			return refused
 		}
 	}
 	d := newDraft(s.setup.Lists.Table(), r.now)
 	for _, rr := range r.Ns {
-		labels, no := r.inZone(rr)
-		if no == nil {
-			no = d.apply(r.zone.kind, labels, rr)
+		labels, refused := r.inZone(rr)
+		if refused == nil {
+			refused = d.apply(r.zone.kind, labels, rr)
 		}
-		if no != nil {
-			return no
+		if refused != nil {
+			return refused
 		}
 	}
-	add, remove, no := d.changes()
-	if no != nil || len(add)+len(remove) == 0 {
-		return no
+	add, remove, refused := d.changes()
+	if refused != nil || len(add)+len(remove) == 0 {
+		return refused
 	}
 	if err := s.setup.Lists.Update(r.now, r.key.Name, add, remove); err != nil {
 		return refusef(dns.RcodeServerFailure, "%.200s", err)
@@ -63,12 +63,12 @@ func (r *request) inZone(rr dns.RR) ([]string, *refusal) {
 	return labels, nil
 }
 
-// require tests one prerequisite against what a query would get.
-func (s *Server) require(r *request, rr dns.RR) *refusal {
+// checkPrerequisite tests one prerequisite against what a query would get.
+func (s *Server) checkPrerequisite(r *request, rr dns.RR) *refusal {
 	h := rr.Header()
-	labels, no := r.inZone(rr)
-	if no != nil {
-		return no
+	labels, refused := r.inZone(rr)
+	if refused != nil {
+		return refused
 	}
 	records, _ := s.recordsAt(r, h.Name, labels)
 	records = ofType(records, h.Rrtype)

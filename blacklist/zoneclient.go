@@ -40,10 +40,10 @@ type lookup struct {
 	answer   answer
 }
 
-// A source is a zone in use: its cache, its lookups and its health. It outlives
+// A zoneClient is a zone in use: its cache, its lookups and its health. It outlives
 // a reload that changes only the zone's Weight, Label or Private, so it must
 // not read those.
-type source struct {
+type zoneClient struct {
 	zone    Zone
 	checker *Checker
 	queue   chan *lookup
@@ -57,9 +57,9 @@ type source struct {
 	stopped  bool
 }
 
-func newSource(c *Checker, zone Zone) *source {
+func newZoneClient(c *Checker, zone Zone) *zoneClient {
 	cache, _ := simplelru.NewLRU[question, answer](maxCached, nil) // fails only for a size below 1
-	return &source{
+	return &zoneClient{
 		zone:    zone,
 		checker: c,
 		queue:   make(chan *lookup, maxQueued),
@@ -70,7 +70,7 @@ func newSource(c *Checker, zone Zone) *source {
 }
 
 // ask returns an answer at once, or else a lookup to wait for.
-func (s *source) ask(q question) (answer, *lookup) {
+func (s *zoneClient) ask(q question) (answer, *lookup) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped || s.health.suspended != nil {
@@ -94,7 +94,7 @@ func (s *source) ask(q question) (answer, *lookup) {
 }
 
 // run serves lookups and probes the zone until ctx ends.
-func (s *source) run(ctx context.Context) {
+func (s *zoneClient) run(ctx context.Context) {
 	defer s.stop()
 	// Lookups queue behind the first probe, so a bad zone never lists anyone.
 	s.probe(ctx)
@@ -119,7 +119,7 @@ func (s *source) run(ctx context.Context) {
 }
 
 // stop releases those who wait for lookups that will never be served.
-func (s *source) stop() {
+func (s *zoneClient) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped = true
@@ -129,7 +129,7 @@ func (s *source) stop() {
 	clear(s.pending)
 }
 
-func (s *source) serve(ctx context.Context, l *lookup) {
+func (s *zoneClient) serve(ctx context.Context, l *lookup) {
 	s.mu.Lock()
 	r, err := s.resolver, s.health.suspended
 	s.mu.Unlock()
@@ -158,7 +158,7 @@ func (s *source) serve(ctx context.Context, l *lookup) {
 }
 
 // fetch asks the zone's server one question.
-func (s *source) fetch(ctx context.Context, r *resolver, q question) (answer, error) {
+func (s *zoneClient) fetch(ctx context.Context, r *resolver, q question) (answer, error) {
 	codes, ttl, err := s.codes(ctx, r, q)
 	a := answer{status: Clean, expires: s.checker.now().Add(ttl)}
 	if err != nil || !slices.ContainsFunc(codes, s.zone.counts) {
@@ -180,7 +180,7 @@ func (s *source) fetch(ctx context.Context, r *resolver, q question) (answer, er
 }
 
 // codes returns the zone's A records for q, or an error if one is a refusal.
-func (s *source) codes(ctx context.Context, r *resolver, q question) ([][4]byte, time.Duration, error) {
+func (s *zoneClient) codes(ctx context.Context, r *resolver, q question) ([][4]byte, time.Duration, error) {
 	records, ttl, err := r.resolve(ctx, q.in(s.zone.Name), dns.TypeA, s.checker.settings.Load().timeout)
 	var codes [][4]byte
 	for _, rr := range records {

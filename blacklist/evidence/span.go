@@ -28,15 +28,15 @@ func allowanceOf(cred *identity.Credential) (a allowance) {
 // margin, in events, is far more than a publisher's limiter can lose by rounding.
 const margin = 0.5
 
-// A stretch sums up some headers of one stream.
-type stretch struct {
+// A span sums up some headers of one stream.
+type span struct {
 	events   int    // each number counts once, however often it was signed
 	next     uint64 // above every number so far
 	from, to time.Time
 }
 
 // add counts the events of h that come after all before, and reports whether there are any.
-func (s *stretch) add(h *pla.Header) bool {
+func (s *span) add(h *pla.Header) bool {
 	fresh := freshEvents(h, s.next)
 	if fresh == 0 {
 		return false
@@ -57,12 +57,12 @@ func freshEvents(h *pla.Header, next uint64) int {
 	return int(end - min(end, max(h.First, next)))
 }
 
-func (s *stretch) exceeds(a allowance) bool {
+func (s *span) exceeds(a allowance) bool {
 	return a.rate > 0 && float64(s.events) > a.burst+a.rate*s.to.Sub(s.from).Seconds()+margin
 }
 
-// paidFor reports whether the rate alone covers the stretch by the time t. A proof
+// paidFor reports whether the rate alone covers the span by the time t. A proof
 // is then better off without it.
-func (s *stretch) paidFor(a allowance, t time.Time) bool {
+func (s *span) paidFor(a allowance, t time.Time) bool {
 	return float64(s.events) <= a.rate*t.Sub(s.from).Abs().Seconds()
 }
