@@ -29,16 +29,12 @@ const patience = 30 * time.Second
 
 // A Conn makes one call at a time. Every error of this package is a *wire.Refusal.
 type Conn struct {
-	*transport
+	address  string
+	conn     *wire.Conn
 	self     *home.Client
 	greeting *home.Greeting
 	key      ed25519.PrivateKey
 	signer   *pla.Signer
-}
-
-type transport struct {
-	address string
-	conn    *wire.Conn
 }
 
 type dialerKey struct{}
@@ -48,10 +44,10 @@ func WithDialer(ctx context.Context, dial func(ctx context.Context, network, add
 	return context.WithValue(ctx, dialerKey{}, dial)
 }
 
-func connect(ctx context.Context, address string, id *identity.Identity, bypass ...string) (*transport, error) {
+func (c *Conn) connect(ctx context.Context, address string, id *identity.Identity, bypass ...string) error {
 	config, err := id.TLSConfig()
 	if err != nil {
-		return nil, wire.Refuse(wire.Invalid, "%v", err)
+		return wire.Refuse(wire.Invalid, "%v", err)
 	}
 	config.NextProtos = append(config.NextProtos, bypass...)
 	dial, ok := ctx.Value(dialerKey{}).(func(context.Context, string, string) (net.Conn, error))
@@ -61,27 +57,28 @@ func connect(ctx context.Context, address string, id *identity.Identity, bypass 
 	for _, one := range home.SplitAddresses(address) {
 		var raw net.Conn
 		if raw, err = dial(ctx, "tcp", one); err == nil {
-			return &transport{one, wire.NewConn(raw, config, tls.Client)}, nil
+			c.address, c.conn = one, wire.NewConn(raw, config, tls.Client)
+			return nil
 		}
 	}
-	return nil, wire.Failure("cannot reach", address, err, false)
+	return wire.Failure("cannot reach", address, err, false)
 }
 
 // exchange runs talk until ctx ends, or the relay is silent for too long.
-func (t *transport) exchange(ctx context.Context, talk func() error) error {
-	defer context.AfterFunc(ctx, t.Close)()
-	err := t.conn.SetDeadline(time.Now().Add(patience))
+func (c *Conn) exchange(ctx context.Context, talk func() error) error {
+	defer context.AfterFunc(ctx, c.Close)()
+	err := c.conn.SetDeadline(time.Now().Add(patience))
 	if err == nil {
 		err = talk()
 	}
 	if err == nil {
 		return nil
 	}
-	return wire.Failure("got no answer from", t.address, err, false)
+	return wire.Failure("got no answer from", c.address, err, false)
 }
 
 // Close ends the connection.
-func (t *transport) Close() { t.conn.NetConn().Close() }
+func (c *Conn) Close() { c.conn.NetConn().Close() }
 
 // Dial tries once to connect as id. What the relay says of renewals, revocations and
 // roots is saved in h, unless that is nil.
@@ -104,7 +101,7 @@ func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identi
 
 // open also reports whether the other end hung up without a handshake.
 func (c *Conn) open(ctx context.Context, address string, id *identity.Identity, bypass ...string) (hungUp bool, err error) {
-	if c.transport, err = connect(ctx, address, id, bypass...); err != nil {
+	if err := c.connect(ctx, address, id, bypass...); err != nil {
 		return false, err
 	}
 	err = c.exchange(ctx, func() (err error) {

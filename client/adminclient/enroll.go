@@ -37,18 +37,18 @@ func Enroll(ctx context.Context, token admin.Token, key ed25519.PrivateKey, noti
 
 func enrol(ctx context.Context, token admin.Token, key ed25519.PrivateKey, request *wire.Enrolment) (*identity.Identity, []string, error) {
 	id := &identity.Identity{Key: key}
-	t, err := connect(ctx, token.Address, id)
-	if err != nil {
+	var c Conn
+	if err := c.connect(ctx, token.Address, id); err != nil {
 		return nil, nil, err
 	}
-	defer t.Close()
+	defer c.Close()
 	var statements []string
-	err = t.exchange(ctx, func() (err error) {
+	err := c.exchange(ctx, func() (err error) {
 		// The secret is shown only to a relay under the pinned root.
-		if id.Roots, statements, err = pinnedRoots(t.conn, token); err != nil {
+		if id.Roots, statements, err = pinnedRoots(c.conn, token); err != nil {
 			return err
 		}
-		welcome, err := wire.SendHello(t.conn, &wire.Hello{Enrol: request})
+		welcome, err := wire.SendHello(c.conn, &wire.Hello{Enrol: request})
 		if err != nil {
 			return err
 		}
@@ -77,10 +77,10 @@ func pinnedRoots(conn *wire.Conn, token admin.Token) (roots identity.Roots, stat
 	}
 	roots, statements = identity.NewRoots(hello.Roots[i]).With(time.Now(), hello.Statements)
 	relay, err := wire.CheckRelay(hello, key, roots)
-	if r, _ := errors.AsType[*wire.Refusal](err); r != nil && r.Reason != wire.Untrusted {
-		return roots, nil, err
-	} else if r != nil {
+	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Untrusted {
 		return roots, nil, wrong
+	} else if err != nil {
+		return roots, nil, err
 	}
 	if _, foreign := relay.Voucher(); foreign {
 		return roots, nil, wrong

@@ -227,7 +227,7 @@ func TestAPartnerCountsOnlyWhileItsRootIsTrusted(t *testing.T) {
 	f.want("", r)
 	f.wantAccess("", f.Verify(theirs.String()))
 
-	f.HearRevocations(f.now, f.Verify(theirAdmin.String()), []string{theirs.ID().String(), ours.ID().String()})
+	f.LearnRevocations(f.now, f.Verify(theirAdmin.String()), []string{theirs.ID().String(), ours.ID().String()})
 	f.wantAccess(wire.Revoked, f.Verify(theirs.String()))
 	f.wantAccess("", ours)
 

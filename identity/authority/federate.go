@@ -54,7 +54,7 @@ func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trust
 }
 
 // Trusted returns the other organisations' roots that are vouched for.
-func (t *Trust) Trusted() []admin.Trusted { return t.charter.Trusted }
+func (t *Trust) Trusted() []admin.Trusted { return t.bundle.Trusted }
 
 // RemoveTrust stops vouching for a root.
 func (a *Authority) RemoveTrust(c admin.Caller, target admin.Target) ([]admin.Trusted, *wire.Refusal) {

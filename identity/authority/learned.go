@@ -13,8 +13,8 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 )
 
-// A Charter is whom an organisation trusts, as its issuer tells its other relays.
-type Charter struct {
+// A TrustBundle is whom an organisation trusts, as its issuer tells its other relays.
+type TrustBundle struct {
 	Statements []string        `json:"statements,omitempty"`
 	Trusted    []admin.Trusted `json:"trusted,omitempty"` // what the vouches say, with names, for people
 	Retired    []home.Retired  `json:"retired,omitempty"`
@@ -22,14 +22,14 @@ type Charter struct {
 
 // learnedTrust is what a relay has been told of its own organisation's trust.
 type learnedTrust struct {
-	Charter                 // the latest, with only its vouches for statements
+	TrustBundle             // the latest, with only its vouches for statements
 	Signer      identity.ID `json:"signer,omitzero"`
 	Since       time.Time   `json:"since,omitzero"` // the start of the signer's credential
 	Seq         uint64      `json:"seq"`
 	Successions []string    `json:"successions,omitempty"`
 }
 
-// supersedes reports whether a charter is later than the one held. The root dates an issuer's
+// supersedes reports whether a trust bundle is later than the one held. The root dates an issuer's
 // credential, so whoever has a replaced issuer's key cannot outbid its successor.
 func (h *learnedTrust) supersedes(held *learnedTrust) bool {
 	if h.Signer == held.Signer || h.Since.Equal(held.Since) {
@@ -44,7 +44,7 @@ func MayVouch(c *identity.Credential) bool {
 	return len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && MayRevoke(c)
 }
 
-// Voucher returns the identity with which the relay can sign a charter, or nil.
+// Voucher returns the identity with which the relay can sign a trust bundle, or nil.
 func (k *keys) Voucher() *identity.Identity {
 	if k.issuer == nil || !MayVouch(k.issuer.Credential) {
 		return nil
@@ -52,13 +52,13 @@ func (k *keys) Voucher() *identity.Identity {
 	return k.issuer
 }
 
-// Charter returns what a relay with a Voucher tells the others.
-func (t *Trust) Charter() Charter {
-	return Charter{Statements: t.Statements, Trusted: t.charter.Trusted, Retired: t.charter.Retired}
+// Bundle returns what a relay with a Voucher tells the others.
+func (t *Trust) Bundle() TrustBundle {
+	return TrustBundle{Statements: t.Statements, Trusted: t.bundle.Trusted, Retired: t.bundle.Retired}
 }
 
-// ownCharter leaves out the statements. It needs a.writing.
-func (a *Authority) ownCharter(now time.Time) (c Charter) {
+// ownBundle leaves out the statements. It needs a.writing.
+func (a *Authority) ownBundle(now time.Time) (c TrustBundle) {
 	for _, id := range a.trustedIDs() {
 		c.Trusted = append(c.Trusted, a.trusted[id].Trusted)
 	}
@@ -69,7 +69,7 @@ func (a *Authority) ownCharter(now time.Time) (c Charter) {
 	return c
 }
 
-// maxReplacedRoleKeys keeps a charter within a notice.
+// maxReplacedRoleKeys keeps a trust bundle within a notice.
 const maxReplacedRoleKeys = 200
 
 // replacedRoleKeys returns the old keys of the issuer's own admins, relays and delegates, the
@@ -88,37 +88,9 @@ func (t *Trust) Successions() []string {
 	return slices.DeleteFunc(slices.Clone(t.Statements), identity.IsVouch)
 }
 
-// Former returns the relay's identities under replaced roots that have not yet ended. A
-// relay that has not heard of the new root can verify no other.
-func (t *Trust) Former(now time.Time) (former []*identity.Identity) {
-	for _, chain := range t.former {
-		cred, err := t.Roots.Verify(chain)
-		if err != nil || cred.ID() != t.Self.ID() || cred.ValidAt(now) != nil {
-			continue
-		}
-		if _, replaced := t.Roots.Ends(cred.Root()); replaced {
-			former = append(former, &identity.Identity{Key: t.Key(), Credential: cred})
-		}
-	}
-	return former
-}
-
-// saveFormer keeps the issuer's relay's credential for Former, since replacing the
-// root overwrites the one in the home. It needs a.writing.
-func (a *Authority) saveFormer() {
-	k, self := &a.keys, a.keys.self.Credential
-	if k.Voucher() == nil || slices.Contains(k.former, self.String()) || a.db.Refusal(a.tables.former.Put(self.Root().String(), self.String())) != nil {
-		return
-	}
-	k.former = append(slices.DeleteFunc(slices.Clone(k.former), func(chain string) bool {
-		old, err := a.Trust().Roots.Verify(chain)
-		return err != nil || old.Root() == self.Root()
-	}), self.String())
-}
-
-// Succeed takes, from anyone's statements, those by which our own roots name their
+// LearnSuccessions takes, from anyone's statements, those by which our own roots name their
 // successors. A link must show it a neighbour's before it judges that one's credential.
-func (a *Authority) Succeed(now time.Time, statements []string) {
+func (a *Authority) LearnSuccessions(now time.Time, statements []string) {
 	unknown := func() []string {
 		t := a.Trust()
 		some := slices.DeleteFunc(slices.Clone(statements), func(s string) bool { return identity.IsVouch(s) || slices.Contains(t.Statements, s) })
@@ -141,15 +113,15 @@ func (a *Authority) Succeed(now time.Time, statements []string) {
 // maxRoots keeps successions from filling a hello.
 const maxRoots = 32
 
-// HearCharter takes a charter whose signer by is our own root's issuer, unless a later
+// LearnBundle takes a trust bundle whose signer by is our own root's issuer, unless a later
 // one is held or the relay writes its own.
-func (a *Authority) HearCharter(now time.Time, by *identity.Credential, seq uint64, c Charter) {
+func (a *Authority) LearnBundle(now time.Time, by *identity.Credential, seq uint64, c TrustBundle) {
 	c.Statements = slices.DeleteFunc(slices.Clone(c.Statements), func(s string) bool { return !identity.IsVouch(s) })
 	if len(strings.Join(c.Statements, "")) > maxStatementBytes+8<<10 {
 		return // no client could be greeted
 	}
 	a.learn(now, func(held *learnedTrust) bool {
-		next := learnedTrust{Charter: c, Signer: by.ID(), Since: by.Claims().IssuedAt, Seq: seq, Successions: held.Successions}
+		next := learnedTrust{TrustBundle: c, Signer: by.ID(), Since: by.Claims().IssuedAt, Seq: seq, Successions: held.Successions}
 		if a.keys.Voucher() != nil || !next.supersedes(held) {
 			return false
 		}

@@ -9,9 +9,6 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// Audit is [records.DB.Audit].
-func (a *Authority) Audit(e admin.AuditEntry) { a.db.Audit(e) }
-
 // A Party is an identity, which the relay need not have seen.
 type Party struct {
 	admin.Holder

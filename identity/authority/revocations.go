@@ -2,7 +2,6 @@ package authority
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -79,7 +78,7 @@ func (r *revocations) byPartner() map[identity.ID]identity.Revocations {
 
 func (t *Trust) revocationCount() int {
 	n := len(t.own)
-	for revoked := range maps.Values(t.partners) {
+	for _, revoked := range t.partners {
 		n += revoked.Len()
 	}
 	return n
@@ -125,10 +124,10 @@ func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusa
 	return r
 }
 
-// HearRevocations takes entries that an admin, by, has signed. Another organisation's
+// LearnRevocations takes entries that an admin, by, has signed. Another organisation's
 // count only under its root. They hold even if the store fails, as neighbours say them
 // again after a restart.
-func (a *Authority) HearRevocations(now time.Time, by *identity.Credential, entries []string) {
+func (a *Authority) LearnRevocations(now time.Time, by *identity.Credential, entries []string) {
 	unlock, _ := a.lock()
 	defer unlock()
 	pickNew, table := a.newOwn, a.tables.revocations

@@ -80,7 +80,7 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 	a.changed = true // the old key's connections end with the overlap
 	a.db.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
 	if len(steps[0].Roles) > 0 {
-		a.db.LogFailure(a.buildTrust(c.Now)) // for the charter
+		a.db.LogFailure(a.buildTrust(c.Now)) // for the trust bundle
 	}
 	return []admin.Issued{{Credential: cred.String()}}, nil
 }

@@ -3,6 +3,7 @@ package authority
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -79,4 +80,32 @@ func renews(next, old *identity.Credential) bool {
 func newer(next, old *identity.Credential) bool {
 	n, o := next.Steps(), old.Steps()
 	return next.Hash() != old.Hash() && !n[0].IssuedAt.Before(o[0].IssuedAt) && !n[len(n)-1].IssuedAt.Before(o[len(o)-1].IssuedAt)
+}
+
+// FormerIdentities returns the relay's identities under replaced roots that have not yet ended. A
+// relay that has not heard of the new root can verify no other.
+func (t *Trust) FormerIdentities(now time.Time) (former []*identity.Identity) {
+	for _, chain := range t.former {
+		cred, err := t.Roots.Verify(chain)
+		if err != nil || cred.ID() != t.Self.ID() || cred.ValidAt(now) != nil {
+			continue
+		}
+		if _, replaced := t.Roots.Ends(cred.Root()); replaced {
+			former = append(former, &identity.Identity{Key: t.Key(), Credential: cred})
+		}
+	}
+	return former
+}
+
+// saveFormer keeps the issuer's relay's credential for FormerIdentities, since replacing the
+// root overwrites the one in the home. It needs a.writing.
+func (a *Authority) saveFormer() {
+	k, self := &a.keys, a.keys.self.Credential
+	if k.Voucher() == nil || slices.Contains(k.former, self.String()) || a.db.Refusal(a.tables.former.Put(self.Root().String(), self.String())) != nil {
+		return
+	}
+	k.former = append(slices.DeleteFunc(slices.Clone(k.former), func(chain string) bool {
+		old, err := a.Trust().Roots.Verify(chain)
+		return err != nil || old.Root() == self.Root()
+	}), self.String())
 }

@@ -13,7 +13,7 @@ func (a *Authority) Status(now time.Time) admin.RelayStatus {
 	t := a.Trust()
 	s := admin.RelayStatus{
 		Relay: t.Self.ID(), Root: t.Self.Root(), Expires: t.Self.Expires(), IssuerExpires: t.IssuerExpires(), Warnings: t.warnings(now),
-		Holders: a.register.size(), Revocations: t.revocationCount(), TrustedRoots: len(t.charter.Trusted),
+		Holders: a.register.size(), Revocations: t.revocationCount(), TrustedRoots: len(t.bundle.Trusted),
 		OpenEnrolment: a.setup.Policy.Load().Enrolment.Open,
 	}
 	for _, i := range a.Invites(now) {

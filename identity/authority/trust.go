@@ -40,8 +40,8 @@ type Trust struct {
 	revoked  identity.Revocations
 	own      []string                             // the revocations that are not another organisation's
 	partners map[identity.ID]identity.Revocations // all of theirs, by root
-	charter  Charter
-	replaced map[identity.ID]time.Time // when the keys end that a heard charter retires
+	bundle   TrustBundle
+	replaced map[identity.ID]time.Time // when the keys end that a heard trust bundle retires
 	basis    string                    // changes with what Statements are made of
 }
 

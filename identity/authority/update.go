@@ -41,15 +41,15 @@ func (a *Authority) buildTrust(now time.Time) (err error) {
 		t.Digest = wire.Digest(t.revoked)
 	}
 	if t.Voucher() == nil {
-		t.charter, t.replaced = a.learned.Charter, map[identity.ID]time.Time{}
-		for _, retired := range t.charter.Retired {
+		t.bundle, t.replaced = a.learned.TrustBundle, map[identity.ID]time.Time{}
+		for _, retired := range t.bundle.Retired {
 			t.replaced[retired.ID] = retired.Until
 		}
 	} else {
-		t.charter = a.ownCharter(now)
+		t.bundle = a.ownBundle(now)
 	}
-	t.basis = fmt.Sprint(t.charter.Statements, a.learned.Successions)
-	for _, other := range t.charter.Trusted {
+	t.basis = fmt.Sprint(t.bundle.Statements, a.learned.Successions)
+	for _, other := range t.bundle.Trusted {
 		t.basis += fmt.Sprint(other.Root, other.Types, other.Wide)
 	}
 	if old.basis == t.basis && old.home == t.home {

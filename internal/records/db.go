@@ -42,7 +42,8 @@ func Open(store Store, log *slog.Logger) (*DB, error) {
 	return db, nil
 }
 
-// UnlockEarly lets other processes write while the slow tables load. [DB.Follow] catches up.
+// UnlockEarly lets other processes write while a table that takes seconds to load does so.
+// [DB.Follow] then starts with what they have written meanwhile.
 func (db *DB) UnlockEarly() { db.unlock() }
 
 // Started says that every part has called [DB.Load] and [DB.Follow].

@@ -144,3 +144,20 @@ func TestTheAuditLogSurvivesADamagedEntry(t *testing.T) {
 		t.Errorf("got %+v, %v", entries, err)
 	}
 }
+
+func TestASlowTableMissesNothingThatIsWrittenWhileItLoads(t *testing.T) {
+	var seen []string
+	db, s := open(t, map[string][]byte{"n.a": []byte("1")})
+	db.UnlockEarly()
+	if s.locked {
+		t.Error("the store stays locked")
+	}
+	s.apply([]records.Record{{Key: "n.a", Value: []byte("2")}})
+	if err := db.Load(noting(db, &seen)); err != nil {
+		t.Fatal(err)
+	}
+	db.Follow(nil, noting(db, &seen))
+	db.Started()
+	s.apply([]records.Record{{Key: "n.a"}})
+	wantSeen(t, seen, "a=1", "a=2", "a deleted")
+}

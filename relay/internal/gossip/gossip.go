@@ -53,7 +53,7 @@ func (g *Gossip) Run(ctx context.Context) {
 	for trustChanged := true; ; {
 		now, trust := time.Now(), g.setup.Authority.Trust()
 		if trustChanged {
-			g.announcer.announceAll(now, trust, pla.KindTrust, charters(now, trust))
+			g.announcer.announceAll(now, trust, pla.KindTrust, trustBundles(now, trust))
 			g.announcer.announceAll(now, trust, pla.KindRevocation, revocations(trust))
 			g.setup.Lists.ReviewReports(now)
 		}

@@ -48,7 +48,7 @@ func (g *Gossip) applyRevocation(now time.Time, n *wire.Notice, by *identity.Cre
 	case by.ValidAt(now) != nil: // a former admin could backdate the signed time
 		return false, nil
 	}
-	g.setup.Authority.HearRevocations(now, by, body.Revoked)
+	g.setup.Authority.LearnRevocations(now, by, body.Revoked)
 	return true, nil
 }
 

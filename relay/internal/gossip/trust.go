@@ -9,30 +9,30 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// charterSubject is that of the issuer's charter. Any other carries only successions.
-var charterSubject pla.StreamID
+// bundleSubject is that of the issuer's trust bundle. Any other carries only successions.
+var bundleSubject pla.StreamID
 
 func fixed(subject pla.StreamID, signer *identity.Identity, body []byte) announcement {
 	return announcement{subject: subject, signer: signer, version: string(body), body: func() []byte { return body }}
 }
 
-// charters returns the organisation's charter, and its successions under each replaced root.
-func charters(now time.Time, trust *authority.Trust) (announcements []announcement) {
+// trustBundles returns the organisation's trust bundle, and its successions under each replaced root.
+func trustBundles(now time.Time, trust *authority.Trust) (announcements []announcement) {
 	if trust.Voucher() == nil {
 		return nil
 	}
-	for _, former := range trust.Former(now) {
+	for _, former := range trust.FormerIdentities(now) {
 		root := former.Credential.Root()
-		s := fixed(pla.StreamID(root[:]), former, encode(authority.Charter{Statements: trust.Successions()}))
+		s := fixed(pla.StreamID(root[:]), former, encode(authority.TrustBundle{Statements: trust.Successions()}))
 		s.until = former.Credential.Expires()
 		announcements = append(announcements, s)
 	}
-	return append(announcements, fixed(charterSubject, trust.Voucher(), encode(trust.Charter())))
+	return append(announcements, fixed(bundleSubject, trust.Voucher(), encode(trust.Bundle())))
 }
 
 func (g *Gossip) applyTrust(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, _ *wire.Refusal) {
-	charter, r := parse[authority.Charter](n.Body, "trust")
-	whole := n.Stream == charterSubject
+	bundle, r := parse[authority.TrustBundle](n.Body, "trust")
+	whole := n.Stream == bundleSubject
 	switch {
 	case r != nil:
 		return false, r
@@ -42,9 +42,9 @@ func (g *Gossip) applyTrust(now time.Time, n *wire.Notice, by *identity.Credenti
 		return false, nil
 	}
 	if _, foreign := by.Voucher(); !foreign {
-		g.setup.Authority.Succeed(now, charter.Statements) // a root signs each, so anyone may bring them
+		g.setup.Authority.LearnSuccessions(now, bundle.Statements) // a root signs each, so anyone may bring them
 		if whole {
-			g.setup.Authority.HearCharter(now, by, n.First, charter)
+			g.setup.Authority.LearnBundle(now, by, n.First, bundle)
 		}
 	}
 	return true, nil

@@ -65,7 +65,7 @@ func TestOnlyTheCurrentIssuerNamesRoots(t *testing.T) {
 		ours, elsewhere := found(t), tb.NewOrganisation(t).Issue("elsewhere")
 		branch, old, holder := ours.branch("branch"), ours.issuer(), ours.Issue("holder")
 		vouch := must(old.Vouch(elsewhere.Roots.Keys()[0], []string{"*"}, true, time.Now().Add(90*day)))
-		body := marshal(t, authority.Charter{Statements: []string{vouch}})
+		body := marshal(t, authority.TrustBundle{Statements: []string{vouch}})
 		for _, by := range []*identity.Identity{ours.self(), ours.operator} {
 			branch.wantRejected(sign(t, by, pla.KindTrust, pla.StreamID{}, body), wire.NotGranted)
 		}
@@ -121,7 +121,7 @@ func TestANewRootReachesOurRelays(t *testing.T) {
 		newcomer := ours.Issue("newcomer", tb.Renewing(day, 0))
 		spread(ours, near, far)
 		asleep.want("untrusted", newcomer)
-		asleep.authority.Succeed(time.Now(), far.authority.Trust().Statements)
+		asleep.authority.LearnSuccessions(time.Now(), far.authority.Trust().Statements)
 
 		known, r := ours.authority.Authenticate(time.Now(), near.self().Credential, false)
 		if r != nil {

@@ -151,7 +151,7 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*link, error
 	if err != nil {
 		return nil, err
 	}
-	k.setup.Authority.Succeed(time.Now(), hello.Statements)
+	k.setup.Authority.LearnSuccessions(time.Now(), hello.Statements)
 	trust = k.setup.Authority.Trust()
 	shown, r := checkHello(trust, hello, key)
 	if r != nil {

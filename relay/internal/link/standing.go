@@ -128,7 +128,7 @@ func (c *link) rehear(body []byte) error {
 	if err != nil {
 		return err
 	}
-	c.keeper.setup.Authority.Succeed(time.Now(), hello.Statements)
+	c.keeper.setup.Authority.LearnSuccessions(time.Now(), hello.Statements)
 	s, trust := &c.standing, c.keeper.setup.Authority.Trust()
 	hello.Time = time.Now() // it may have queued, and the clocks were compared at the start
 	cred, r := checkHello(trust, hello, s.credential().Key())

@@ -71,7 +71,7 @@ func (s *session) greet(ctx context.Context) error {
 		return s.enrol(ctx, key, hello.Enrol)
 	}
 	if hello.Link != nil {
-		s.relay.Authority.Succeed(time.Now(), hello.Statements)
+		s.relay.Authority.LearnSuccessions(time.Now(), hello.Statements)
 		trust = s.relay.Authority.Trust()
 	}
 	shown, r := s.identify(trust, key, hello)
