@@ -20,7 +20,7 @@ var largeAllowance = identity.Allowance{Events: 1e8, Bytes: 1e11}
 type organisation struct{ *demo.Organisation }
 
 func newOrganisation() (*organisation, error) {
-	org, err := demo.NewOrganisation("")
+	org, err := demo.NewOrganisation()
 	if err != nil {
 		return nil, err
 	}

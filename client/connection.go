@@ -19,7 +19,7 @@ import (
 
 const handshakeTimeout = 15 * time.Second
 
-// A connection is one connection to a relay.
+// A connection has passed the opening exchange with a relay.
 type connection struct {
 	raw  net.Conn
 	conn *wire.Conn

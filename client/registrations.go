@@ -41,7 +41,7 @@ type registration struct {
 	err     error     // why it is over
 }
 
-// registrations keeps the relay's idea of this client's registrations in step with the client's.
+// registrations keeps what the relay holds for this client in step with what the client wants.
 type registrations struct {
 	wake   chan struct{}
 	notify func(*Refusal)

@@ -150,7 +150,7 @@ func (q *sendQueue) expectAcks() {
 	}
 }
 
-// nextFlow brings a flow that can send to the front of o.active, and returns it
+// nextFlow brings a flow that can send to the front of q.active, and returns it
 // with the position that it can send up to. If none can, it returns when one might.
 func (q *sendQueue) nextFlow(now time.Time) (_ *flow, end uint64, due time.Time) {
 	for turns := len(q.active); turns > 0 && q.err == nil; turns-- {

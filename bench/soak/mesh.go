@@ -38,7 +38,7 @@ func (m *mesh) start(ctx context.Context, binary string) (err error) {
 	for i := range relays {
 		m.nodes = append(m.nodes, demo.Node{Name: string(rune('a' + i)), Address: ports[3*i], HTTP: ports[3*i+1], DNS: ports[3*i+2]})
 	}
-	if m.org, err = demo.NewOrganisation(m.nodes[0].Address); err != nil {
+	if m.org, err = demo.NewOrganisation(); err != nil {
 		return err
 	}
 	if binary == "" {

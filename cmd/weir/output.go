@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"text/tabwriter"
 	"time"
 
@@ -124,5 +125,30 @@ func timestamp(t time.Time) string {
 func noteWarnings(warnings []string) {
 	for _, warning := range warnings {
 		note("warning: %s", printable(warning))
+	}
+}
+
+// showProgress keeps a count of events on a terminal up to date, until stop.
+func showProgress(count *atomic.Int64, what string) (stop func()) {
+	if !stderrIsTerminal {
+		return func() {}
+	}
+	done := make(chan struct{})
+	go func() {
+		for shown := int64(0); ; {
+			select {
+			case <-done:
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+			if n := count.Load(); n != shown {
+				shown = n
+				fmt.Fprintf(os.Stderr, "%s%s %s", clearLine, events(n), what)
+			}
+		}
+	}()
+	return func() {
+		done <- struct{}{}
+		fmt.Fprint(os.Stderr, clearLine)
 	}
 }

@@ -2,20 +2,17 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir-relay/weir/cmd/weir/serve"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
@@ -69,36 +66,32 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 		return err
 	}
 	defer release()
-	ln, err := net.Listen("tcp", flags.Listen)
-	if err != nil {
-		return fmt.Errorf("%w; if another relay runs there, stop it or choose another --listen", err)
-	}
-	defer ln.Close()
-	where := ln.Addr().String()
-	zones, err := listenDNS(r, flags.DNS, log)
+	ports, err := serve.Listen(flags.Listen, flags.HTTP)
 	if err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(untilSignal())
-	if flags.HTTP != off {
-		web, err := net.Listen("tcp", flags.HTTP)
-		if err != nil {
-			return fmt.Errorf("%w; choose another --http, or --http off", err)
+	where := ports.Clients.Addr().String()
+	if ports.HTTP != nil {
+		where += ", metrics on http://" + ports.HTTP.Addr().String() + "/metrics"
+	}
+	if flags.DNS != serve.Off {
+		switch zones, err := r.ListenDNS(cmp.Or(flags.DNS, defaultDNS)); {
+		case err == nil:
+			where += ", DNS on " + zones.String()
+		case flags.DNS == "": // so that a second relay on one machine needs no --dns
+			log.Warn("this relay serves no blacklist zones; choose another --dns, or --dns off", "error", err)
+		default:
+			return fmt.Errorf("%w; choose another --dns, or --dns off", err)
 		}
-		r.EnableConsole(web.Addr().(*net.TCPAddr))
-		where += ", metrics on http://" + web.Addr().String() + "/metrics"
-		group.Go(func() error { return serveHTTP(ctx, web, r.Handler()) })
 	}
-	if zones != nil {
-		where += ", DNS on " + zones.String()
-	}
-	run := running{h, log, home.Run{Address: dialable(ln.Addr().(*net.TCPAddr)), Public: flags.Public}}
+	group, ctx := errgroup.WithContext(untilSignal())
+	run := running{h, log, home.Run{Address: dialable(ports.Clients.Addr().(*net.TCPAddr)), Public: flags.Public}}
 	run.adopt(policy)
 	defer run.record("")
 
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	group.Go(func() error { return r.Serve(ctx, ln) })
+	ports.Start(ctx, group, r)
 	note("ready: relay %s listens on %s", r.ID(), where)
 	ready()
 	for {
@@ -110,22 +103,6 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 			return group.Wait()
 		}
 	}
-}
-
-// listenDNS goes without the default address if that is taken, so that a second relay on
-// one machine needs no --dns. An address that was asked for must open.
-func listenDNS(r *relay.Relay, asked string, log *slog.Logger) (addr net.Addr, err error) {
-	if asked != off {
-		addr, err = r.ListenDNS(cmp.Or(asked, defaultDNS))
-	}
-	switch {
-	case err == nil:
-	case asked == "":
-		log.Warn("this relay serves no blacklist zones; choose another --dns, or --dns off", "error", err)
-	default:
-		return nil, fmt.Errorf("%w; choose another --dns, or --dns off", err)
-	}
-	return addr, nil
 }
 
 // running is what a relay's process tells the other commands of its home.
@@ -179,13 +156,4 @@ func newLogger(asJSON, verbose bool) *slog.Logger {
 		return slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
 	return slog.New(slog.NewTextHandler(os.Stderr, options))
-}
-
-func serveHTTP(ctx context.Context, ln net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }

@@ -7,15 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/cmd/weir/serve"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/units"
 	"github.com/weir-relay/weir/relay"
 )
 
-const (
-	off        = "off"
-	defaultDNS = "127.0.0.1:7453"
-)
+const defaultDNS = "127.0.0.1:7453"
 
 type relayFlags struct {
 	home.Serve
@@ -48,7 +46,7 @@ func (r *relayFlags) check(*cobra.Command, []string) (err error) {
 		name, address string
 		mayBeOff      bool
 	}{{"--listen", r.Listen, false}, {"--public", r.Public, false}, {"--http", r.HTTP, true}, {"--dns", r.DNS, true}} {
-		if f.address != "" && (f.address != off || !f.mayBeOff) {
+		if f.address != "" && (f.address != serve.Off || !f.mayBeOff) {
 			err = cmp.Or(err, checkAddress(f.name, f.address))
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/weir-relay/weir/client"
 )
 
 var errIdle = errors.New("idle")
@@ -67,5 +69,28 @@ func (w *watchdog) rearm() {
 		w.timer.Reset(time.Duration(w.idle))
 	default:
 		w.timer.Stop()
+	}
+}
+
+// retryNotes tells the user what is being waited out, without repeating itself.
+type retryNotes struct {
+	mu        sync.Mutex
+	lastNoted map[string]time.Time // by reason
+}
+
+func (r *retryNotes) notify(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	refusal, ok := errors.AsType[*client.Refusal](err)
+	switch {
+	case !ok && r.lastNoted != nil:
+		r.lastNoted = nil
+		note("connected")
+	case ok && time.Since(r.lastNoted[refusal.Reason]) > 30*time.Second:
+		if r.lastNoted == nil {
+			r.lastNoted = map[string]time.Time{}
+		}
+		r.lastNoted[refusal.Reason] = time.Now()
+		note("waiting: %v", refusal)
 	}
 }

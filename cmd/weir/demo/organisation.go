@@ -30,6 +30,7 @@ type Organisation struct {
 	AgeIdentity string // the file that opens every home
 	Operator    string // the admin's home
 
+	home             *home.Home // the operator's
 	operator, issuer *identity.Identity
 }
 
@@ -41,20 +42,20 @@ type Node struct {
 	DNS     string `json:"dns"`
 }
 
-// NewOrganisation makes an organisation whose operator dials relay by default. It must be closed.
-func NewOrganisation(relay string) (*Organisation, error) {
+// NewOrganisation makes an organisation. It must be closed.
+func NewOrganisation() (*Organisation, error) {
 	dir, err := os.MkdirTemp("", "weir-demo-")
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a folder that can be written in TMPDIR (TMP on Windows)", err)
 	}
 	o := &Organisation{Dir: dir, AgeIdentity: filepath.Join(dir, "age.txt"), Operator: filepath.Join(dir, "operator")}
-	if err := o.create(relay); err != nil {
+	if err := o.create(); err != nil {
 		return nil, errors.Join(err, o.Close())
 	}
 	return o, nil
 }
 
-func (o *Organisation) create(relay string) error {
+func (o *Organisation) create() error {
 	key, err := age.GenerateX25519Identity()
 	if err != nil {
 		return err
@@ -62,14 +63,14 @@ func (o *Organisation) create(relay string) error {
 	if err := os.WriteFile(o.AgeIdentity, []byte(key.String()+"\n"), 0o600); err != nil {
 		return err
 	}
-	h, err := home.Init(o.Operator, home.InitOptions{Lock: home.Lock{AgeIdentity: o.AgeIdentity}, Relay: relay})
+	o.home, err = home.Init(o.Operator, home.InitOptions{Lock: home.Lock{AgeIdentity: o.AgeIdentity}})
 	if err != nil {
 		return err
 	}
-	if o.issuer, err = h.Issuer(); err != nil {
+	if o.issuer, err = o.home.Issuer(); err != nil {
 		return err
 	}
-	o.operator, err = h.Identity()
+	o.operator, err = o.home.Identity()
 	return err
 }
 
