@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a site on one machine until Ctrl-C: three nats-server nodes and two relay processes.
+# Runs a cluster on one machine until Ctrl-C: three nats-server nodes and two relay processes.
 #
 #   deploy/local-site.sh DIR [FLAG...]
 #
@@ -85,7 +85,7 @@ for n in 0 1; do
 done
 
 cat >&2 <<EOF
-ready: the site runs until Ctrl-C. In another terminal:
+ready: the cluster runs until Ctrl-C. In another terminal:
 
   export WEIR_HOME='$dir/home' WEIR_RELAY=$host:$port,$host:$((port + 10))
   weir status

@@ -37,7 +37,7 @@ var servedZones = []string{"ip4", "ip6", "id", "domain"}
 
 func (d DNS) check(k key, serve string) *fault {
 	const second = Duration(time.Second)
-	seen := map[string]bool{}
+	seen := names{}
 	return cmp.Or(
 		between(k.child("ttl"), d.TTL, second, maxPeriod),
 		between(k.child("negative_ttl"), d.NegativeTTL, second, maxPeriod),
@@ -57,8 +57,7 @@ func (d DNS) check(k key, serve string) *fault {
 		between(k.child("connections"), d.Connections, 1, maxCount),
 		between(k.child("per_prefix"), d.PerPrefix, 1, maxCount),
 		each(k.child("key"), d.Keys, func(k key, t DNSKey) *fault {
-			defer func() { seen[plainName(t.Name)] = true }()
-			return cmp.Or(t.check(k), require(k.child("name"), !seen[plainName(t.Name)], "two keys have this name; merge them, or rename one"))
+			return cmp.Or(t.check(k), require(k.child("name"), seen.add(plainName(t.Name)), "two keys have this name; merge them, or rename one"))
 		}),
 	)
 }

@@ -36,17 +36,6 @@ type MeshLink struct {
 	Budget  limitOverride        `toml:"budget,omitzero"`
 }
 
-type limitOverride struct {
-	Events    *float64 `toml:"events"`
-	Burst     *int     `toml:"burst"`
-	Bytes     *Size    `toml:"bytes"`
-	ByteBurst *Size    `toml:"byte_burst"`
-}
-
-func (o limitOverride) over(l Limit) Limit {
-	return rateOverride{Events: o.Events, Burst: o.Burst, Bytes: o.Bytes, ByteBurst: o.ByteBurst}.over(l)
-}
-
 // Link returns the privacy level and the budget for a neighbour. ownName is its
 // name if it is under our own root, and else "". A table for its id is laid over
 // one for its name.
@@ -132,7 +121,7 @@ func (a attribute) check(k key, name string) *fault {
 func (m Mesh) check(k key) *fault {
 	var linger Duration
 	override(&linger, m.Linger)
-	seen := map[string]bool{}
+	seen := names{}
 	return cmp.Or(
 		checkLevel(k, m.Privacy),
 		between(k.child("linger"), linger, 0, 7*maxPeriod),
@@ -146,8 +135,7 @@ func (m Mesh) check(k key) *fault {
 		each(k.child("trust_listings"), m.TrustListings, parsed),
 		m.Budget.check(k.child("budget")),
 		each(k.child("link"), m.Peers, func(k key, l MeshLink) *fault {
-			defer func() { seen[l.Peer] = true }()
-			return cmp.Or(l.check(k), require(k.child("peer"), !seen[l.Peer], "this peer is given twice; merge the two tables"))
+			return cmp.Or(l.check(k), require(k.child("peer"), seen.add(l.Peer), "this peer is given twice; merge the two tables"))
 		}),
 	)
 }

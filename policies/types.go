@@ -82,9 +82,10 @@ func (t *typeTable) apply(r *Rules) {
 		keep := Retention{t.Name, r.Retention.Age, cmp.Or(r.Retention.Size, defaultRetainSize)}
 		override(&keep.Age, (*time.Duration)(t.Retain))
 		override(&keep.Size, (*int64)(t.RetainSize))
-		if r.Retention = keep; keep.Age == 0 {
-			r.Retention = Retention{}
+		if keep.Age == 0 {
+			keep = Retention{}
 		}
+		r.Retention = keep
 	}
 	override(&r.SchemaMode, t.Schema.Mode)
 	override(&r.Floodwatch, t.Floodwatch.Mode)
@@ -107,14 +108,18 @@ type blackHoleOverride struct {
 }
 
 type rateOverride struct {
-	Mode      *Mode    `toml:"mode"`
+	Mode *Mode `toml:"mode"`
+	limitOverride
+}
+
+type limitOverride struct {
 	Events    *float64 `toml:"events"`
 	Burst     *int     `toml:"burst"`
 	Bytes     *Size    `toml:"bytes"`
 	ByteBurst *Size    `toml:"byte_burst"`
 }
 
-func (o rateOverride) over(l Limit) Limit {
+func (o limitOverride) over(l Limit) Limit {
 	override(&l.Events, o.Events)
 	override(&l.Burst, o.Burst)
 	override(&l.Bytes, o.Bytes)
@@ -191,7 +196,7 @@ func (p *Policy) resolve() {
 		override(&t, p.nearest(table.Name))
 		t.lineage = append(slices.Clip(t.lineage), &table)
 		// A type that changes only the mode keeps sharing its parent's budget.
-		if table.RateLimit != (rateOverride{Mode: table.RateLimit.Mode}) {
+		if table.RateLimit.limitOverride != (limitOverride{}) {
 			t.rate, t.rateType = table.RateLimit.over(t.rate), table.Name
 		}
 		if t.rate == (Limit{}) {

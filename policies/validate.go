@@ -146,7 +146,7 @@ func (l Ladder) check(k key) *fault {
 }
 
 func (b Blacklist) check(k key) *fault {
-	seen := map[string]bool{}
+	seen := names{}
 	return cmp.Or(
 		b.Mode.check(k),
 		between(k.child("threshold"), b.Threshold, 1, maxWeight),
@@ -162,8 +162,7 @@ func (b Blacklist) check(k key) *fault {
 		each(k.child("zone"), b.Zones, func(k key, z blacklist.Zone) *fault {
 			// One list may appear twice, to weigh its answers differently.
 			id := fmt.Sprint(plainName(z.Name), z.Checks, z.Server, z.Answers, z.Mask)
-			defer func() { seen[id] = true }()
-			return require(k.child("name"), !seen[id], "this zone is given twice and would count twice; remove one, or give them different answers")
+			return require(k.child("name"), seen.add(id), "this zone is given twice and would count twice; remove one, or give them different answers")
 		}),
 	)
 }
@@ -245,14 +244,13 @@ func checkGrants(k key, grants []string) *fault {
 }
 
 func (p *Policy) checkTypes(k key) *fault {
-	seen := map[string]bool{}
+	seen := names{}
 	return each(k, p.types, func(k key, t typeTable) *fault {
-		defer func() { seen[t.Name] = true }()
 		return cmp.Or(
 			require(k.child("name"), t.Name != "", `the type has no name; add one, as in name = "alert.fire"`),
 			require(k.child("name"), t.Name != event.AnyType, "the top-level tables hold the settings for every type; move these there"),
 			wrap(k.child("name"), event.CheckType(t.Name)),
-			require(k.child("name"), !seen[t.Name], fmt.Sprintf("the type %q is declared twice; merge the two tables", t.Name)),
+			require(k.child("name"), seen.add(t.Name), fmt.Sprintf("the type %q is declared twice; merge the two tables", t.Name)),
 			t.check(k),
 		)
 	})
@@ -260,10 +258,8 @@ func (p *Policy) checkTypes(k key) *fault {
 
 func (t *typeTable) check(k key) *fault {
 	// Laid over valid settings, an override is checked by the rules for those.
-	r := Rules{SchemaMode: Off, RateMode: Off, BlackHole: BlackHole{Off, 1, 1, Report}}
+	r := Rules{SchemaMode: Off, Floodwatch: Off, RateMode: Off, BlackHole: BlackHole{Off, 1, 1, Report}}
 	t.apply(&r)
-	floodwatch := Off
-	override(&floodwatch, t.Floodwatch.Mode)
 	age, size := Duration(0), Size(defaultRetainSize)
 	override(&age, t.Retain)
 	override(&size, t.RetainSize)
@@ -273,7 +269,7 @@ func (t *typeTable) check(k key) *fault {
 		between(k.child("retain"), cmp.Or(age, maxAge), Duration(time.Second), maxAge),
 		between(k.child("retain_size"), size, 4<<20, units.MaxSize),
 		r.SchemaMode.check(k.child("schema")),
-		floodwatch.check(k.child("floodwatch")),
+		r.Floodwatch.check(k.child("floodwatch")),
 		r.BlackHole.check(k.child("blackhole")),
 		r.RateMode.check(k.child("ratelimit")),
 		t.RateLimit.over(Limit{}).check(k.child("ratelimit")),
@@ -282,6 +278,15 @@ func (t *typeTable) check(k key) *fault {
 		f = cmp.Or(f, t.Attributes[name].check(k.child("attributes").child(name), name))
 	}
 	return f
+}
+
+type names map[string]bool
+
+// add reports whether a name is new.
+func (n names) add(name string) bool {
+	isNew := !n[name]
+	n[name] = true
+	return isNew
 }
 
 func require(k key, ok bool, problem string) *fault {

@@ -21,7 +21,7 @@ func (r *Relay) joinMesh(cfg Config) {
 	r.mesh = mesh.New(setup, trust.Key(), trust.Self)
 	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)
 	r.journal = journal.New(journal.Setup{
-		Store: r.disk, Authority: r.authority, Policy: r.policy, Cluster: r.cluster, Mesh: r.meshView, Log: r.monitor.Log,
+		Store: r.disk, Records: r.db, Authority: r.authority, Policy: r.policy, Cluster: r.cluster, Mesh: r.meshView, Log: r.monitor.Log,
 	})
 	r.broker = broker.New(r.journal, r.cluster, r.subscriptions, r.mesh, r.cluster)
 	if cfg.Dial == nil {

@@ -44,7 +44,7 @@ func (r *Relay) zonesByState() map[string]float64 {
 	return zones
 }
 
-// peersByState counts them only at the process of a site that keeps the links.
+// peersByState counts them only at the process of a cluster that keeps the links.
 func (r *Relay) peersByState() map[string]float64 {
 	peers := map[string]float64{admin.PeerUp: 0, admin.PeerLinking: 0, admin.PeerDown: 0, admin.PeerRefused: 0}
 	if !r.cluster.Follows() {

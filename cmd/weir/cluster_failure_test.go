@@ -168,3 +168,29 @@ func TestClusterIsOneRelayOfAMesh(t *testing.T) {
 		}
 	}
 }
+
+func TestAFrozenProcessOfAClusterLosesTheLinks(t *testing.T) {
+	t.Parallel()
+	const leads = "these are, which keeps the links"
+	s := newCluster(t, 1, 180, "")
+	a, b := s.members[0], s.members[1]
+	far := &member{home: "far", operator: "p0", address: reserve(t, 189)}
+	s.run("weir", "issue", "far", "--home", "p0", "--role", "relay", "--out", "far")
+	s.serve(far)
+	s.join(a, "--peer", far.address)
+	s.eventually(a, leads, "status")
+	s.join(b, "--peer", far.address)
+	s.eventually(b, `"state":"up"`, "peers", "--json")
+
+	must(t, a.cmd.Process.Signal(syscall.SIGSTOP))
+	s.eventually(b, leads, "status")
+	must(t, a.cmd.Process.Signal(syscall.SIGCONT))
+	s.eventually(a, `"address":"`+a.address+`","links":false`, "status", "--json")
+
+	sub := s.as("p0", far, "sub", "tick", "--count", "1")
+	sub.await(subscribed)
+	s.eventually(b, `"state":"up"`, "peers", "--json")
+	s.write("one.json", orders(0, 0, 1))
+	s.manage(a, "pub", "tick", "one.json")
+	sub.finish(0)
+}

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -35,7 +36,11 @@ func (t Table[V]) Get(name string) (*V, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decode[V](text)
+	value, err := decode[V](text)
+	if err != nil {
+		return nil, fmt.Errorf("the store's record %s is damaged: %w; restore a backup", t.prefix+name, err)
+	}
+	return value, nil
 }
 
 // A Reader takes the records of one table into memory, for [DB.Load] and [DB.Follow].

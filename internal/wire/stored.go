@@ -7,7 +7,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A LogID names one log of one site. It is random.
+// A LogID names one log of one relay. It is random.
 type LogID [8]byte
 
 // A Position is how far a log has been read: to just before an event of the batch with a stamp.

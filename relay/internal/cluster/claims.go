@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"sync"
 	"sync/atomic"
 
@@ -51,7 +52,15 @@ func (s feed) Unroute(c *admission.Claim) {
 	s.process.changeClaim(&claim{claimKey: claimKey{s.number, c.Subject}, Ends: true})
 }
 
-func (s feed) Publish(b *admission.Burst, _ *outbox.Buffer) { s.process.sendEvents(b, s.number) }
+func (s feed) Publish(b *admission.Burst, _ *outbox.Buffer) {
+	e := &events{Type: b.Type, Chain: b.Publisher.String(), Source: s.number}
+	if len(b.Positions) < len(b.Leaves) {
+		e.packet = b.AppendSubset(nil, b.Positions)
+	} else {
+		e.packet = bytes.Clone(b.Bytes())
+	}
+	s.process.sender.queueEvents(e)
+}
 
 func (feed) Congested() bool { return false }
 

@@ -76,6 +76,7 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	}
 	p.members.setAddress(address)
 	var work sync.WaitGroup
+	work.Go(func() { p.sender.run(ctx) })
 	work.Go(func() { l.receive(ctx) })
 	work.Go(func() { l.keepHeartbeat(ctx) })
 	work.Go(func() { l.watchPresence(ctx) })

@@ -3,7 +3,6 @@ package cluster
 import (
 	"crypto/rand"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -95,34 +94,17 @@ func (p *Process) sendDatagram(l *mesh.Datagram) {
 	p.sender.send(&message{Datagram: &datagram{l.Kind, l.Path, l.Type, l.Subject, l.Seq}}, l.Body)
 }
 
-// pendingQuestions wait for the leader's answers.
-type pendingQuestions struct {
-	mu    sync.Mutex
-	byRef map[string]chan *answer
-}
-
 // askLeader returns nil if no answer comes in time.
 func (p *Process) askLeader(q *question) *answer {
-	pending, answered := &p.questions, make(chan *answer, 1)
+	answered := make(chan *answer, 1)
 	q.Ref = rand.Text()
-	pending.mu.Lock()
-	pending.byRef[q.Ref] = answered
-	pending.mu.Unlock()
+	p.questions.Store(q.Ref, answered)
+	defer p.questions.Delete(q.Ref)
 	p.sender.send(&message{Ask: q}, nil)
 	select {
 	case a := <-answered:
 		return a
 	case <-time.After(answerTimeout):
-		pending.resolve(&answer{Ref: q.Ref})
 		return nil
-	}
-}
-
-func (q *pendingQuestions) resolve(a *answer) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if answered := q.byRef[a.Ref]; answered != nil {
-		answered <- a
-		delete(q.byRef, a.Ref)
 	}
 }

@@ -3,18 +3,14 @@ package cluster
 import (
 	"bytes"
 	"net/netip"
-	"sync"
-	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/mesh"
-	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // A message goes to every other process, as a line of JSON and then any bytes. It has one of
@@ -52,6 +48,8 @@ type events struct {
 	Type   string `json:"type"`
 	Chain  string `json:"chain"`
 	Source uint64 `json:"source,omitzero"` // the connection, or 0 if they came from another relay
+
+	packet []byte
 }
 
 type spent struct {
@@ -116,26 +114,4 @@ func parseMessage(data []byte) (m *message, tail []byte, ok bool) {
 	line, tail, _ := bytes.Cut(data, []byte{'\n'})
 	m = new(message)
 	return m, tail, json.Unmarshal(line, m) == nil
-}
-
-// A sender numbers one process's messages, so that the others can tell a loss or a replay.
-type sender struct {
-	bus *store.Bus
-
-	mu     sync.Mutex
-	seq    uint64
-	buffer bytes.Buffer
-}
-
-func (s *sender) send(m *message, tail []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.seq++
-	m.From, m.Seq, m.Time = s.bus.Name(), s.seq, time.Now().UnixMilli()
-	s.buffer.Reset()
-	if json.MarshalWrite(&s.buffer, m, jsontext.AllowInvalidUTF8(true)) == nil {
-		s.buffer.WriteByte('\n')
-		s.buffer.Write(tail)
-		s.bus.Send(s.buffer.Bytes())
-	}
 }

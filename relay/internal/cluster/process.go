@@ -9,11 +9,12 @@ package cluster
 
 import (
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -35,21 +36,21 @@ type Process struct {
 	members    members
 	leadership leadership
 	claims     ownClaims
-	charges    pendingCharges
-	questions  pendingQuestions
+	charges    chore.Queue[charge]
+	chargesDue chan struct{}
+	questions  sync.Map // from a question's Ref to the chan *answer that waits for the leader
 }
 
 // NewProcess returns a Process that shares s with any others. s is nil for a relay without a home.
 func NewProcess(s *store.Store, subscriptions *broker.Table, log *slog.Logger) *Process {
 	p := &Process{
 		store: s, subscriptions: subscriptions, log: log,
-		members:   members{others: map[string]*member{}, heartbeatDue: make(chan struct{}, 1)},
-		claims:    ownClaims{byKey: map[claimKey]*claim{}},
-		charges:   pendingCharges{due: make(chan struct{}, 1)},
-		questions: pendingQuestions{byRef: map[string]chan *answer{}},
+		members:    members{others: map[string]*member{}, heartbeatDue: make(chan struct{}, 1)},
+		claims:     ownClaims{byKey: map[claimKey]*claim{}},
+		chargesDue: make(chan struct{}, 1),
 	}
 	if s != nil && s.Bus != nil {
-		p.sender = &sender{bus: s.Bus}
+		p.sender = &sender{bus: s.Bus, due: make(chan struct{}, 1)}
 	}
 	return p
 }
@@ -75,12 +76,4 @@ func (p *Process) Gap(family string, cause *wire.Refusal) {
 	if p.sender != nil {
 		p.sender.send(&message{Gap: &gap{family, cause}}, nil)
 	}
-}
-
-func (p *Process) sendEvents(b *admission.Burst, source uint64) {
-	packet := b.Bytes()
-	if len(b.Positions) < len(b.Leaves) {
-		packet = b.AppendSubset(nil, b.Positions)
-	}
-	p.sender.send(&message{Events: &events{Type: b.Type, Chain: b.Publisher.String(), Source: source}}, packet)
 }

@@ -141,7 +141,9 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 	case m.Datagram != nil:
 		r.handleDatagram(now, m.Datagram, tail)
 	case m.Answer != nil:
-		p.questions.resolve(m.Answer)
+		if answered, ok := p.questions.LoadAndDelete(m.Answer.Ref); ok {
+			answered.(chan *answer) <- m.Answer
+		}
 	case !p.members.leading():
 	case m.Reset:
 		from.sources.unrouteAll()

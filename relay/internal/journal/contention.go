@@ -9,14 +9,14 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 )
 
-// This file is how the processes of a site write one log. Each names the place of its batch,
+// This file is how the processes of a cluster write one log. Each names the place of its batch,
 // so the store refuses it unless that process has read all the batches before.
 
 const (
 	// maxYield is the longest that a writer waits for another to have its go.
 	maxYield      = 2 * time.Second
 	maxContention = 5 * time.Second
-	// For rivalryTime after it was overtaken, a writer asks for its next go in advance.
+	// For contentionMemory after it was overtaken, a writer asks for its next go in advance.
 	contentionMemory = time.Second
 )
 
@@ -41,10 +41,10 @@ func (j *Journal) Refresh() {
 	j.wakeWriter()
 }
 
-// A contention is a writer's part in taking turns.
+// A contention is what a writer knows of the other processes that write its logs.
 type contention struct {
-	lastConflict   time.Time // when it last was
-	conflictsSince time.Time // since when it has been at every write
+	lastConflict   time.Time // when another's write last came first
+	conflictsSince time.Time // since when that has been so at every write
 	waits          bool      // as the others have been told
 }
 
@@ -61,7 +61,8 @@ func (w *writer) notify(wrote []stagedBatch, waits bool) {
 // retryConflict has a write tried again, unless that has gone on for so long that publishers should be told.
 func (w *writer) retryConflict(ctx context.Context, wrote []stagedBatch) bool {
 	w.notify(wrote, true)
-	if w.lastConflict = time.Now(); w.conflictsSince.IsZero() {
+	w.lastConflict = time.Now()
+	if w.conflictsSince.IsZero() {
 		w.conflictsSince = w.lastConflict
 	} else {
 		chore.Sleep(ctx, time.Millisecond) // the write that came first may not be readable yet
@@ -73,10 +74,9 @@ func (w *writer) retryConflict(ctx context.Context, wrote []stagedBatch) bool {
 // yield tells the others what has been written, and lets one that waits write next. That one
 // has a batch to read first, and would always lose a race.
 func (w *writer) yield(ctx context.Context, wrote []stagedBatch) {
-	w.mu.Lock()
-	more := len(wrote) > 0 && len(w.unwritten)+len(w.jobs) > 0 && time.Since(w.lastConflict) < contentionMemory
-	w.mu.Unlock()
-	if w.notify(wrote, more); len(wrote) > 0 && w.otherWaits.Swap(false) {
+	more := len(wrote) > 0 && w.waiting.Load() > 0 && time.Since(w.lastConflict) < contentionMemory
+	w.notify(wrote, more)
+	if len(wrote) > 0 && w.otherWaits.Swap(false) {
 		select {
 		case <-w.otherWrote:
 		case <-time.After(maxYield):
@@ -94,7 +94,7 @@ func (w *writer) catchUp() error {
 		known := l.tail.Load().seq
 		span, err := l.stream.Span()
 		if err == nil && span.Last < known {
-			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the site, and set sync_interval to always on its servers", l.name)
+			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the cluster, and set sync_interval to always on its servers", l.name)
 		} else if err == nil && span.Last > known {
 			_, err = w.readRange(time.Now(), l, max(known+1, span.First), span.Last)
 		}

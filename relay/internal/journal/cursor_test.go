@@ -11,7 +11,7 @@ import (
 )
 
 func TestALogThatACursorHasNoRoomForIsAGap(t *testing.T) {
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	var full wire.Cursor
 	for i := range wire.MaxPositions {
 		full.Positions = append(full.Positions, wire.Position{Log: wire.LogID{byte(i), byte(i >> 8)}})

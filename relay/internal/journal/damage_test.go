@@ -11,21 +11,21 @@ import (
 )
 
 // image copies the store. That of a running relay is what SIGKILL would leave.
-func (s *site) image() string {
+func (s *bed) image() string {
 	dir := s.t.TempDir()
 	check(s.t, os.CopyFS(dir, os.DirFS(filepath.Join(s.Home, "store"))))
 	return dir
 }
 
 // putBack replaces the store with an image.
-func (s *site) putBack(image string) {
+func (s *bed) putBack(image string) {
 	dir := filepath.Join(s.Home, "store")
 	check(s.t, os.RemoveAll(dir))
 	check(s.t, os.CopyFS(dir, os.DirFS(image)))
 }
 
 // logFile returns the path of a file of the relay's only log.
-func (s *site) logFile(name string) string {
+func (s *bed) logFile(name string) string {
 	logs, _ := filepath.Glob(filepath.Join(s.Home, "store", "jetstream", "*", "streams", "weir-log-*"))
 	return filepath.Join(logs[0], name)
 }
@@ -58,7 +58,7 @@ func TestDamageIsAGap(t *testing.T) {
 	if testing.Short() {
 		cases = cases[:1]
 	}
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	s.follow("behind", "").leave()
 	s.publish("order", 0, events)
 	killed := s.image()
@@ -88,7 +88,7 @@ func TestDamageIsAGap(t *testing.T) {
 
 func TestLostEndIsNoGapForWhoHasReadIt(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	r := s.follow("d", "")
 	s.publish("order", 0, 3)
 	r.expect(0, 1, 2).leave()

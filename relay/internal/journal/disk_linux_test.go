@@ -17,7 +17,7 @@ import (
 
 func TestFullDiskGivesNoFalseAck(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	s.Stop()
 	disk, image := filepath.Join(s.Home, "store"), s.image()
 	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=2m"); err != nil {
@@ -90,7 +90,7 @@ func TestAckFollowsTheSync(t *testing.T) {
 	if unsynced(t, control) == 0 {
 		t.Skip("this file system shows no write as unsynced")
 	}
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	pub := s.Dial(s.writer)
 	for n := range 20 {
 		check(t, pub.Publish(testbed.Context(t), "order", padded(n)))

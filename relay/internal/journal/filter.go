@@ -7,7 +7,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A entryFilter verifies stored packets, and cuts them down to the events that someone may and wants to have.
+// An entryFilter verifies stored packets, and cuts them down to the events that someone may and wants to have.
 type entryFilter struct {
 	setup     *Setup
 	eventType string
@@ -29,7 +29,8 @@ func (s *entryFilter) reset(j *Journal, eventType string, wanted func(event.Even
 func (s *entryFilter) apply(e entry, from int) (packet []byte, sound bool) {
 	p := &s.packet
 	if s.chain != e.chain {
-		if s.chain, s.cred, s.key = e.chain, s.setup.Authority.Verify(e.chain), nil; s.cred != nil {
+		s.chain, s.cred, s.key = e.chain, s.setup.Authority.Verify(e.chain), nil
+		if s.cred != nil {
 			s.key, _ = pla.NewPublicKey(s.cred.Key()) // a credential's key is a sound one
 		}
 	}

@@ -22,23 +22,23 @@ retain = "24h"
 
 var check = testbed.Check
 
-// A site is a relay with a home, a publisher, and a reader who has a home for cursors.
-type site struct {
+// A bed is a relay with a home, a publisher, and a reader who has a home for cursors.
+type bed struct {
 	*testbed.Bed
 	t              *testing.T
 	writer, reader *identity.Identity
 	readerHome     string
 }
 
-func newSite(t *testing.T, policy string) *site {
-	s := &site{Bed: testbed.StartAtHome(t, testbed.Memory(), policy, relay.New), t: t}
+func newBed(t *testing.T, policy string) *bed {
+	s := &bed{Bed: testbed.StartAtHome(t, testbed.Memory(), policy, relay.New), t: t}
 	s.writer, s.reader = s.Issue("writer", testbed.Publish("*")), s.Issue("reader", testbed.Subscribe("*"), testbed.Wide)
 	s.readerHome = testbed.MakeHome(t, s.reader)
 	return s
 }
 
 // publish sends the events with "n" from first up to end, each in a batch of its own.
-func (s *site) publish(eventType string, first, end int) {
+func (s *bed) publish(eventType string, first, end int) {
 	s.t.Helper()
 	c := s.Dial(s.writer)
 	defer c.Close()
@@ -47,7 +47,7 @@ func (s *site) publish(eventType string, first, end int) {
 	}
 }
 
-func (s *site) dialReader() *client.Client {
+func (s *bed) dialReader() *client.Client {
 	s.t.Helper()
 	cfg := s.Config(nil, "")
 	cfg.Home = s.readerHome
@@ -61,17 +61,17 @@ type reading struct {
 	client *client.Client
 }
 
-func (s *site) follow(name, filterText string) reading {
+func (s *bed) follow(name, filterText string) reading {
 	s.t.Helper()
 	return s.followFrom(client.From{Durable: name}, "order", filterText)
 }
 
-func (s *site) readAll(eventType string) reading {
+func (s *bed) readAll(eventType string) reading {
 	s.t.Helper()
 	return s.followFrom(client.From{Since: time.Hour}, eventType, "")
 }
 
-func (s *site) followFrom(from client.From, eventType, filterText string) reading {
+func (s *bed) followFrom(from client.From, eventType, filterText string) reading {
 	s.t.Helper()
 	c := s.dialReader()
 	sub, err := c.Follow(testbed.Context(s.t), eventType, filterText, from)
@@ -115,7 +115,7 @@ func padded(n int) event.Event {
 }
 
 // expectLog fails unless the log starts with the events from 0 up to end, once each.
-func (s *site) expectLog(end int) {
+func (s *bed) expectLog(end int) {
 	s.t.Helper()
 	raw, next := s.Raw(s.reader), 0
 	defer raw.NetConn().Close()

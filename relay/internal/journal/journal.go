@@ -14,11 +14,13 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
@@ -37,6 +39,7 @@ var (
 // Setup is what a Journal works with.
 type Setup struct {
 	Store     *store.Store // nil for a relay without a home
+	Records   *records.DB
 	Authority *authority.Authority
 	Policy    *atomic.Pointer[policies.Policy]
 	Cluster   *cluster.Process
@@ -47,6 +50,7 @@ type Setup struct {
 // A Journal is safe for concurrent use.
 type Journal struct {
 	setup      Setup
+	records    records.Table[logRecord]
 	logs       atomic.Pointer[logSet]
 	readSlots  chan struct{} // readers share half the processors, and leave the rest to live traffic
 	wake       chan struct{}
@@ -55,12 +59,11 @@ type Journal struct {
 	stored     storedStreams
 	broken     atomic.Bool
 	clock      clock
-	server     fetchServer
-	fetches    pendingFetches
-
-	mu      sync.Mutex
-	jobs    []job
-	waiting int // bytes
+	requests   chan *mesh.Datagram // other relays' fetches
+	pageSlots  chan struct{}
+	fetches    sync.Map // from a fetchKey to the chan *mesh.Datagram that awaits the parts of its page
+	jobs       chore.Queue[job]
+	waiting    atomic.Int64 // bytes of the jobs that have yet to be written
 }
 
 // logSet is immutable.
@@ -83,7 +86,8 @@ func New(setup Setup) *Journal {
 	j := &Journal{
 		setup: setup, wake: make(chan struct{}, 1), otherWrote: make(chan struct{}, 1),
 		readSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: storedStreams{streams: pla.NewWindow[struct{}](maxStreams)},
-		server: fetchServer{pages: make(chan struct{}, maxPages)},
+		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
+		records: records.NewTable[logRecord](setup.Records, "log."),
 	}
 	j.logs.Store(&logSet{byName: map[string]*typeLog{}, changed: make(chan struct{})})
 	return j
@@ -164,12 +168,10 @@ func (j *Journal) Broken() bool { return j.broken.Load() }
 
 // Room refuses, for now, if no more events can be taken for the logs.
 func (j *Journal) Room() *wire.Refusal {
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	switch {
 	case j.broken.Load():
 		return errBroken
-	case j.waiting > maxWaiting:
+	case j.waiting.Load() > maxWaiting:
 		return errBehind
 	default:
 		return nil
@@ -184,15 +186,14 @@ func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	if b.Log != "" && len(b.Positions) > 0 {
 		work.log, work.entry = j.logs.Load().byName[b.Log], entry{b.Publisher.String(), b.AppendSubset(nil, b.Positions)}
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.jobs, j.waiting = append(j.jobs, work), j.waiting+work.size()
+	j.waiting.Add(work.size())
+	j.jobs.Push(work)
 	j.wakeWriter()
 }
 
 func (j *Journal) wakeWriter() { chore.Nudge(j.wake) }
 
-func (w *job) size() int { return jobOverhead + len(w.entry.packet) }
+func (w *job) size() int64 { return jobOverhead + int64(len(w.entry.packet)) }
 
 // Stamp returns one that every event acknowledged so far is at or before, and that every
 // event admitted from now on is after.

@@ -14,7 +14,7 @@ import (
 
 func TestResendAfterRestartIsStoredOnce(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	pub := s.Raw(s.writer, "order")
 	h := pub.Header("order")
 	pub.Publish(h, testbed.Count(0, 5)...)
@@ -37,7 +37,7 @@ func TestResendAfterRestartIsStoredOnce(t *testing.T) {
 }
 
 func TestAcksKeepTheirOrder(t *testing.T) {
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	pub := s.Raw(s.writer, "order", "chat")
 	defer pub.NetConn().Close()
 	headers := []pla.Header{pub.Header("order"), pub.Header("chat")}
@@ -64,7 +64,7 @@ func TestAcksKeepTheirOrder(t *testing.T) {
 
 func TestRefusedEventsAreNotStored(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	pub := s.Raw(s.Issue("narrow", testbed.Publish("order: n < 3")), "order")
 	defer pub.NetConn().Close()
 	pub.Publish(pub.Header("order"), append(testbed.Count(0, 2), testbed.Event(`{"n":7}`), testbed.Event(`{"n":2}`))...)
@@ -73,7 +73,7 @@ func TestRefusedEventsAreNotStored(t *testing.T) {
 
 func TestRevokedPublisherIsWithheld(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	s.publish("order", 0, 2)
 	honest, spammer := s.writer, s.Issue("spammer", testbed.Publish("order"))
 	s.writer = spammer
@@ -89,7 +89,7 @@ func TestRevokedPublisherIsWithheld(t *testing.T) {
 // The fault of CVE-2021-34434.
 func TestNarrowedGrantWithholdsTheBacklog(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	s.follow("d", "").leave()
 	s.publish("order", 0, 6)
 
@@ -110,7 +110,7 @@ func TestNarrowedGrantWithholdsTheBacklog(t *testing.T) {
 }
 
 func TestWhatIsNotAcknowledgedComesAgain(t *testing.T) {
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	s.publish("order", 50, 51) // before the name is known
 	s.follow("d", "").leave()
 	pub := s.Raw(s.writer, "order")

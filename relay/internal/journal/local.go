@@ -50,7 +50,8 @@ func (l *localSource) next(ctx context.Context, after int64, patience time.Durat
 		if err != nil {
 			return nil, err
 		}
-		if l.seq++; b != nil && b.stamp > after {
+		l.seq++
+		if b != nil && b.stamp > after {
 			return b, nil
 		} else if b != nil {
 			continue

@@ -6,11 +6,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
@@ -18,7 +15,6 @@ import (
 )
 
 const (
-	recordKind      = "log."
 	checkpointEvery = time.Second
 	// resendable is how long after it was stored an event can still be sent again and be fresh.
 	resendable = 12 * time.Minute
@@ -95,27 +91,22 @@ func (j *Journal) loadLog(now time.Time, l *typeLog, age time.Duration) error {
 }
 
 // recordOf makes a log's record if it has none, under the cluster lock, so that all processes agree on its id.
-func (j *Journal) recordOf(name string) (r logRecord, _ error) {
-	s := j.setup.Store
-	done, err := s.Lock()
-	defer done()
+func (j *Journal) recordOf(name string) (*logRecord, error) {
+	unlock, err := j.setup.Records.Lock()
+	defer unlock()
 	if err != nil {
-		return r, err
+		return nil, err
 	}
-	text, err := s.Get(recordKind + logName(name))
+	r, err := j.records.Get(logName(name))
 	if err != nil {
-		return r, err
+		return nil, err
 	}
-	if text == nil {
-		r.Type = name
+	if r == nil {
+		r = &logRecord{Type: name}
 		rand.Read(r.ID[:])
-		return r, j.putRecord(r)
+		return r, j.records.Put(logName(name), *r)
 	}
-	if err := json.Unmarshal(text, &r); err != nil {
-		return r, fmt.Errorf("the record of the log of %s is damaged: %w; restore the home from a backup", name, err)
-	}
-	text, err = s.Get(store.RestoredKey)
-	restored, _ := strconv.ParseInt(string(text), 10, 64)
+	restored, err := j.setup.Store.Restored()
 	r.Stamp = max(r.Stamp, restored)
 	return r, err
 }
@@ -168,7 +159,7 @@ func (j *Journal) keepCheckpoints(ctx context.Context, worked <-chan struct{}) {
 			return
 		case <-worked:
 		}
-		if chore.Sleep(ctx, checkpointEvery); ctx.Err() == nil {
+		if chore.Sleep(ctx, checkpointEvery) {
 			j.checkpointAll()
 		}
 	}
@@ -179,19 +170,11 @@ func (j *Journal) checkpointAll() {
 		if j.broken.Load() || !l.needsCheckpoint.Swap(false) {
 			continue
 		}
-		if err := j.putRecord(logRecord{l.name, l.id, l.tail.Load().stamp}); err != nil {
+		if err := j.records.Put(logName(l.name), logRecord{l.name, l.id, l.tail.Load().stamp}); err != nil {
 			l.needsCheckpoint.Store(true)
 			j.setup.Log.Warn("cannot note where a log ends", "type", l.name, "error", err)
 		}
 	}
-}
-
-func (j *Journal) putRecord(r logRecord) error {
-	text, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return j.setup.Store.Put(recordKind+logName(r.Type), text)
 }
 
 // read returns nil for a batch that has been removed or is damaged.
@@ -213,7 +196,8 @@ func (l *typeLog) seek(stamp int64) (uint64, error) {
 	for err == nil && low < high {
 		middle := low + (high-low)/2
 		var b *batch
-		if b, err = l.read(middle); b != nil && b.stamp <= stamp {
+		b, err = l.read(middle)
+		if b != nil && b.stamp <= stamp {
 			low = middle + 1
 		} else {
 			high = middle

@@ -72,7 +72,8 @@ func (r *reader) after() int64 {
 func (r *reader) deliver(b *batch) {
 	var news bool
 	if b != nil {
-		if news = b.previous > r.after(); news {
+		news = b.previous > r.after()
+		if news {
 			r.gap(errRemoved)
 		}
 		news = r.send(b) || news

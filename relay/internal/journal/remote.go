@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	mathrand "math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -93,12 +92,12 @@ func (r *remoteSource) next(ctx context.Context, after int64, _ time.Duration) (
 
 func (r *remoteSource) fetch(ctx context.Context, after int64) {
 	j, eventType := r.journal, max(r.claim.Type, r.log.Type) // the one below the other
-	way := j.setup.Mesh.PathTo(r.log.Relay, eventType, r.avoid)
-	if way == nil && len(r.avoid) > 0 {
+	path := j.setup.Mesh.PathTo(r.log.Relay, eventType, r.avoid)
+	if path == nil && len(r.avoid) > 0 {
 		r.avoid = nil
 		return
 	}
-	if way == nil {
+	if path == nil {
 		chore.Sleep(ctx, discoverEvery)
 		return
 	}
@@ -106,17 +105,18 @@ func (r *remoteSource) fetch(ctx context.Context, after int64) {
 		r.filters = coverFilters(j.setup.Policy.Load(), r.claim)
 	}
 	body, _ := json.Marshal(fetchRequest{r.log.Log, after, r.seq, r.filters}) // filters are valid UTF-8
-	letter, began := &mesh.Datagram{Kind: pla.KindFetch, Path: way, Type: eventType, Body: body}, time.Now()
-	rand.Read(letter.Subject[:])
-	answer := j.fetches.expect(letter.Subject, r.log.Relay)
-	defer j.fetches.forget(letter.Subject)
-	j.setup.Mesh.Send(began, letter)
+	request, began := &mesh.Datagram{Kind: pla.KindFetch, Path: path, Type: eventType, Body: body}, time.Now()
+	rand.Read(request.Subject[:])
+	key, parts := fetchKey{r.log.Relay, request.Subject}, make(chan *mesh.Datagram, maxPage/mesh.MaxDatagram+1)
+	j.fetches.Store(key, parts)
+	defer j.fetches.Delete(key)
+	j.setup.Mesh.Send(began, request)
 
-	p, news, ok := parsePage(answer.await(ctx), after)
+	p, news, ok := parsePage(awaitPage(ctx, parts), after)
 	if ok {
 		r.seq, r.page = p.next, p.batches
 	}
-	if between := way[1 : len(way)-1]; !ok && len(between) > 0 {
+	if between := path[1 : len(path)-1]; !ok && len(between) > 0 {
 		r.avoid = append(r.avoid, between[mathrand.IntN(len(between))])
 	}
 	if !news {
@@ -173,53 +173,25 @@ func parsePage(data []byte, after int64) (p page, news, ok bool) {
 	return p, news, ok
 }
 
-// pendingFetches are the pages that are awaited.
-type pendingFetches struct {
-	mu        sync.Mutex
-	bySubject map[pla.StreamID]*pendingFetch
+// A fetchKey names a fetch by its subject, and by the relay at its other end.
+type fetchKey struct {
+	relay   identity.ID
+	subject pla.StreamID
 }
 
-type pendingFetch struct {
-	from  identity.ID
-	parts chan *mesh.Datagram
-}
+// keyOf is for a fetch or a page that has come from another relay.
+func keyOf(d *mesh.Datagram) fetchKey { return fetchKey{d.Path[0], d.Subject} }
 
-func (t *pendingFetches) expect(subject pla.StreamID, from identity.ID) *pendingFetch {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.bySubject == nil {
-		t.bySubject = map[pla.StreamID]*pendingFetch{}
-	}
-	t.bySubject[subject] = &pendingFetch{from, make(chan *mesh.Datagram, maxPage/mesh.MaxDatagram+1)}
-	return t.bySubject[subject]
-}
-
-func (t *pendingFetches) forget(subject pla.StreamID) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.bySubject, subject)
-}
-
-func (t *pendingFetches) deliver(part *mesh.Datagram) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if a := t.bySubject[part.Subject]; a != nil && a.from == part.Path[0] {
-		select {
-		case a.parts <- part:
-		default:
-		}
-	}
-}
-
-// await joins a page's parts, which are numbered from 0 and end with a short one. It returns nil if they do not.
-func (a *pendingFetch) await(ctx context.Context) (page []byte) {
+// awaitPage joins a page's parts, which are numbered from 0 and end with a short one. It returns nil if they do not.
+func awaitPage(ctx context.Context, parts <-chan *mesh.Datagram) (page []byte) {
 	for n := uint64(0); len(page) <= maxPage; n++ {
 		select {
-		case part := <-a.parts:
+		case part := <-parts:
 			if part.Seq != n {
 				return nil
 			}
-			if page = append(page, part.Body...); len(part.Body) < mesh.MaxDatagram {
+			page = append(page, part.Body...)
+			if len(part.Body) < mesh.MaxDatagram {
 				return page
 			}
 		case <-time.After(fetchTimeout):

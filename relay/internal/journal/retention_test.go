@@ -12,7 +12,7 @@ import (
 )
 
 // awaitRemoval returns once the first event of a log is gone.
-func (s *site) awaitRemoval(eventType string) {
+func (s *bed) awaitRemoval(eventType string) {
 	for ctx := testbed.Context(s.t); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		r := s.readAll(eventType)
 		first := r.next()
@@ -25,7 +25,7 @@ func (s *site) awaitRemoval(eventType string) {
 
 func TestRetentionByAge(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining)
+	s := newBed(t, retaining)
 	s.follow("behind", "").leave()
 	current, picky := s.follow("current", ""), s.follow("picky", "n = 1 OR n = 3")
 	pub := s.Raw(s.writer, "order")
@@ -46,7 +46,7 @@ func TestRetentionByAge(t *testing.T) {
 func TestRetentionBySize(t *testing.T) {
 	testbed.Long(t)
 	const events, rare = 50, "n = 0 OR n = 100"
-	s := newSite(t, retaining+`retain_size = "4MiB"`)
+	s := newBed(t, retaining+`retain_size = "4MiB"`)
 	s.follow("behind", "").leave()
 	s.follow("picky", rare).leave()
 	pub := s.Dial(s.writer)
@@ -73,7 +73,7 @@ func TestRetentionBySize(t *testing.T) {
 
 func TestSubtypes(t *testing.T) {
 	testbed.Long(t)
-	s := newSite(t, retaining+`
+	s := newBed(t, retaining+`
 [[type]]
 name = "order.bulk"
 retain_size = "4MiB"

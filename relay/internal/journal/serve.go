@@ -28,57 +28,48 @@ const (
 	pageTime = 200 * time.Millisecond
 )
 
-// An fetchServer answers other relays' fetches from this relay's logs.
-type fetchServer struct {
-	running sync.WaitGroup
-	pages   chan struct{}
-
-	mu      sync.Mutex
-	ctx     context.Context // nil unless it serves
-	byRelay map[identity.ID]map[pla.StreamID]bool
-	count   int
+// Receive takes a fetch or a page from a relay that is granted all of its type. It is quick.
+func (j *Journal) Receive(d *mesh.Datagram) {
+	to := j.requests
+	if d.Kind == pla.KindPage {
+		parts, _ := j.fetches.Load(keyOf(d))
+		to, _ = parts.(chan *mesh.Datagram) // nil if no reader awaits the page
+	}
+	select {
+	case to <- d:
+	default: // the fetch is sent again
+	}
 }
 
 // Serve answers the fetches of other relays until ctx ends.
 func (j *Journal) Serve(ctx context.Context) {
-	o := &j.server
-	o.mu.Lock()
-	o.ctx, o.byRelay = ctx, map[identity.ID]map[pla.StreamID]bool{}
-	o.mu.Unlock()
-	<-ctx.Done()
-	o.mu.Lock()
-	o.ctx = nil
-	o.mu.Unlock()
-	o.running.Wait()
-}
-
-// Receive takes a letter from a relay that is granted all of its type. It is quick.
-func (j *Journal) Receive(l *mesh.Datagram) {
-	if l.Kind == pla.KindPage {
-		j.fetches.deliver(l)
-		return
-	}
-	o, from := &j.server, l.Path[0]
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.ctx == nil || o.count >= maxFetches || len(o.byRelay[from]) >= maxFetchesEach || o.byRelay[from][l.Subject] {
-		return // its sender tries again
-	}
-	if o.byRelay[from] == nil {
-		o.byRelay[from] = map[pla.StreamID]bool{}
-	}
-	o.byRelay[from][l.Subject] = true
-	o.count++
-	ctx := o.ctx
-	o.running.Go(func() {
-		j.serveFetch(ctx, l)
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.count--
-		if delete(o.byRelay[from], l.Subject); len(o.byRelay[from]) == 0 {
-			delete(o.byRelay, from)
+	var running sync.WaitGroup
+	defer running.Wait()
+	answering, perRelay := map[fetchKey]bool{}, map[identity.ID]int{}
+	answered := make(chan fetchKey, maxFetches)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case key := <-answered:
+			delete(answering, key)
+			perRelay[key.relay]--
+			if perRelay[key.relay] == 0 {
+				delete(perRelay, key.relay)
+			}
+		case fetch := <-j.requests:
+			key := keyOf(fetch)
+			if len(answering) >= maxFetches || perRelay[key.relay] >= maxFetchesEach || answering[key] {
+				continue // its sender tries again
+			}
+			answering[key] = true
+			perRelay[key.relay]++
+			running.Go(func() {
+				j.serveFetch(ctx, fetch)
+				answered <- key
+			})
 		}
-	})
+	}
 }
 
 func (j *Journal) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
@@ -96,8 +87,8 @@ func (j *Journal) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 		return
 	}
 	select {
-	case j.server.pages <- struct{}{}:
-		defer func() { <-j.server.pages }()
+	case j.pageSlots <- struct{}{}:
+		defer func() { <-j.pageSlots }()
 	case <-ctx.Done():
 		return
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -44,7 +45,10 @@ func TestFewPagesAreHeldAtOnce(t *testing.T) {
 	must(err)
 	must(kept.Append(1, (&batch{stamp: 1}).append(nil)))
 	m := new(slowMesh)
-	j := New(Setup{Store: disk, Mesh: m, Log: slog.New(slog.DiscardHandler)})
+	db, err := records.Open(disk, slog.New(slog.DiscardHandler))
+	must(err)
+	db.Started()
+	j := New(Setup{Store: disk, Records: db, Mesh: m, Log: slog.New(slog.DiscardHandler)})
 	policy, err := policies.Parse("test", []byte(`type = [{name = "order", retain = "1h"}]`))
 	must(err)
 	must(j.Configure(time.Now(), policy))

@@ -35,13 +35,13 @@ type stagedBatch struct {
 // Run writes what is appended, until ctx ends. All that queues during one write shares the next.
 func (j *Journal) Run(ctx context.Context) {
 	var (
-		retry  <-chan time.Time
-		noting sync.WaitGroup
+		retry        <-chan time.Time
+		checkpointer sync.WaitGroup
 	)
 	w, worked := writer{Journal: j}, make(chan struct{}, 1)
 	defer j.checkpointAll()
-	defer noting.Wait()
-	noting.Go(func() { j.keepCheckpoints(ctx, worked) })
+	defer checkpointer.Wait()
+	checkpointer.Go(func() { j.keepCheckpoints(ctx, worked) })
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -49,9 +49,7 @@ func (j *Journal) Run(ctx context.Context) {
 			retry = nil
 		case <-j.wake:
 		}
-		j.mu.Lock()
-		w.unwritten, j.jobs = append(w.unwritten, j.jobs...), nil
-		j.mu.Unlock()
+		w.unwritten = j.jobs.Drain(w.unwritten)
 		if retry == nil && !w.work(ctx) {
 			retry = time.After(retryEvery)
 		}
@@ -82,7 +80,8 @@ func (w *writer) work(ctx context.Context) bool {
 	} else if err == nil && was {
 		w.setup.Log.Info("events are stored again")
 	}
-	if w.yield(ctx, wrote); err == nil && len(w.unwritten) > 0 {
+	w.yield(ctx, wrote)
+	if err == nil && len(w.unwritten) > 0 {
 		w.wakeWriter()
 	}
 	return err == nil
@@ -96,7 +95,8 @@ func (w *writer) stage() (covered int) {
 		if l == nil {
 			continue
 		}
-		if e.packet = w.unstored(e.packet); e.packet == nil {
+		e.packet = w.unstored(e.packet)
+		if e.packet == nil {
 			continue
 		}
 		i := slices.IndexFunc(w.staged, func(b stagedBatch) bool { return b.log == l })
@@ -159,12 +159,10 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 		b.log.advance(seq, b.stamp)
 		b.log.needsCheckpoint.Store(true)
 	}
-	size := 0
 	for i := range w.unwritten[:covered] {
+		w.waiting.Add(-w.unwritten[i].size())
 		w.unwritten[i].answer(nil)
-		size += w.unwritten[i].size()
 	}
-	w.release(size)
 	w.unwritten = slices.Delete(w.unwritten, 0, covered)
 	return w.staged, nil
 }
@@ -177,13 +175,7 @@ func (w *writer) refuse() {
 	}
 	before := len(w.unwritten)
 	w.unwritten = slices.DeleteFunc(w.unwritten, func(work job) bool { return work.log == nil })
-	w.release(jobOverhead * (before - len(w.unwritten)))
-}
-
-func (j *Journal) release(bytes int) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.waiting -= bytes
+	w.waiting.Add(jobOverhead * int64(len(w.unwritten)-before))
 }
 
 func (w *job) answer(failure *wire.Refusal) {

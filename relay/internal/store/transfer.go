@@ -20,9 +20,15 @@ import (
 	"github.com/weir-relay/weir/internal/records"
 )
 
-// RestoredKey has the time of the last restore, in Unix nanoseconds. What the logs
-// took between the backup and then is lost.
-const RestoredKey = "restored"
+const restoredKey = "restored"
+
+// Restored returns the time of the last restore in Unix nanoseconds, or 0. What the logs took
+// between the backup and then is lost.
+func (s *Store) Restored() (int64, error) {
+	text, err := s.Get(restoredKey)
+	at, _ := strconv.ParseInt(string(text), 10, 64)
+	return at, err
+}
 
 // Logs describes every log, in the order of their names.
 func (s *Store) Logs() (logs []admin.Log, _ error) {
@@ -76,7 +82,7 @@ func (s *Store) restore(path string) error {
 		var item admin.Record
 		err := json.UnmarshalDecode(dec, &item)
 		if errors.Is(err, io.EOF) {
-			return s.Put(RestoredKey, strconv.AppendInt(nil, time.Now().UnixNano(), 10))
+			return s.Put(restoredKey, strconv.AppendInt(nil, time.Now().UnixNano(), 10))
 		} else if err == nil {
 			err = into.load(item)
 		}
