@@ -49,7 +49,7 @@ type Relay struct {
 	mesh          *mesh.Node
 	journal       *journal.Journal
 	broker        *broker.Broker
-	links         *link.Keeper
+	links         *link.Manager
 	db            *records.DB
 	disk          *store.Store // nil without a home
 	lists         *blacklist.Checker

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// MaxLife is how far after its signing a deed may end.
+	// MaxLife is how far after its signing a definition may end.
 	MaxLife = 3650 * 24 * time.Hour
 
 	maxTerms       = 80 << 10
@@ -26,7 +26,7 @@ const (
 	maxDiscover    = 64
 )
 
-// The audiences that a deed can name, besides ids and names.
+// The audiences that a definition can name, besides ids and names.
 const (
 	Granted      = "granted" // whoever may publish or receive some of the type
 	Organisation = "site"    // the owner's organisation
@@ -50,7 +50,7 @@ type Definition struct {
 	Schema      jsontext.Value `json:"schema"`
 }
 
-// A Parent is a type whose schema a deed builds on. Since the deed names it, no type that
+// A Parent is a type whose schema a definition builds on. Since the definition names it, no type that
 // is made above it later, or is dated back, can change what it accepts.
 type Parent struct {
 	Name  string    `json:"name"`
@@ -58,7 +58,7 @@ type Parent struct {
 	Owner string    `json:"owner"` // its name, which a new key keeps
 }
 
-// AsParent returns how a deed below t names it.
+// AsParent returns how a definition below t names it.
 func (t *Type) AsParent() Parent { return Parent{t.Name, t.Since, t.Owner.By.Name()} }
 
 // Equal reports whether both name one claim.
@@ -100,7 +100,7 @@ func (d *Definition) Check(at time.Time) error {
 
 func badAudience(text string) bool { return text == "" || utf8.RuneCountInString(text) > 64 }
 
-// Sign returns the deed as its owner's request to the one relay that may countersign it.
+// Sign returns the definition as its owner's request to the one relay that may countersign it.
 func (d *Definition) Sign(now time.Time, owner *identity.Identity, relay identity.ID) (Signed, error) {
 	if err := d.Check(now); err != nil {
 		return Signed{}, err

@@ -97,7 +97,7 @@ func TestAnUpdateKeepsAConfirmationThatItCrossed(t *testing.T) {
 		t.Fatalf("got %+v, %v", merged, err)
 	}
 	if later, err := s.judge.Open(s.now.Add(2*time.Hour), record); err != nil || later.Issuer != nil {
-		t.Errorf("the confirmation outlasts the deed that it was for: %v", err)
+		t.Errorf("the confirmation outlasts the definition that it was for: %v", err)
 	}
 }
 
@@ -139,7 +139,7 @@ func FuzzRecord(f *testing.F) {
 			return
 		}
 		if opened, err := s.judge.Open(s.now, record); err == nil && string(opened.Owner.Packet) != string(genuine.Owner.Packet) {
-			t.Errorf("a deed that nobody signed is taken: %+v", opened)
+			t.Errorf("a definition that nobody signed is taken: %+v", opened)
 		}
 	})
 }

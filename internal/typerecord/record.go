@@ -39,8 +39,8 @@ type Record struct {
 // A confirmation is an issuer's word that it has given a name to one claim. Its packet
 // names the owner as its ingress.
 type confirmation struct {
-	Since time.Time `json:"since"`
-	Deed  [32]byte  `json:"deed"` // the hash of the latest that the issuer had seen
+	Since      time.Time `json:"since"`
+	Definition [32]byte  `json:"deed"` // the hash of the latest that the issuer had seen
 }
 
 func sign(by *identity.Identity, h pla.Header, body []byte) (Signed, error) {

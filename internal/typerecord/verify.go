@@ -30,7 +30,7 @@ type Type struct {
 	Owner, Relay *Signature
 	// Issuer is nil until the owner's issuer has confirmed the claim.
 	Issuer    *Signature
-	confirmed [32]byte // the hash of the deed that it saw
+	confirmed [32]byte // the hash of the definition that it saw
 }
 
 // Record returns t as it is sent and stored.
@@ -53,7 +53,7 @@ func (j Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 		return nil, err
 	}
 	if hash := sha256.Sum256(r.Definition.Packet); !bytes.Equal(t.Relay.Body, hash[:]) || t.Relay.SignerID() != t.Owner.Ingress {
-		return nil, fmt.Errorf("%w: its countersignature is for another deed, or not by the relay that was asked", ErrForged)
+		return nil, fmt.Errorf("%w: its countersignature is for another definition, or not by the relay that was asked", ErrForged)
 	}
 	// Terms that this version cannot take may be those of a later one, so they are no forgery.
 	if len(t.Owner.Body) > maxTerms || json.Unmarshal(t.Owner.Body, &t.Definition) != nil {
@@ -89,7 +89,7 @@ func (j Verifier) check(now time.Time, t *Type) error {
 		return err
 	}
 	if relay := t.Relay.By; !relay.Has(identity.RoleRelay) || !SameOrganisation(t.Owner.By, relay) {
-		return fmt.Errorf("%q is no relay of the site of %q; create and change types at one that is", relay.Name(), t.Owner.By.Name())
+		return fmt.Errorf("%q is no relay of the organisation of %q; create and change types at one that is", relay.Name(), t.Owner.By.Name())
 	}
 	return MayOwn(t.Owner.By, t.Name)
 }
@@ -115,7 +115,7 @@ func (j Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
 	}
 	steps := issuer.By.Steps()
 	if len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && slices.Contains(steps[0].Roles, identity.RoleAdmin) && SameOrganisation(t.Owner.By, issuer.By) {
-		t.Issuer, t.confirmed = issuer, c.Deed
+		t.Issuer, t.confirmed = issuer, c.Definition
 	}
 }
 
@@ -136,5 +136,5 @@ func (j Verifier) Review(now time.Time, t *Type) (*Type, error) {
 	return t, nil
 }
 
-// FullyConfirmed reports whether the issuer has confirmed this very deed, and not only an earlier one.
+// FullyConfirmed reports whether the issuer has confirmed this very definition, and not only an earlier one.
 func (t *Type) FullyConfirmed() bool { return t.Issuer != nil && t.confirmed == [32]byte(t.Relay.Body) }

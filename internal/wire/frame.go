@@ -41,9 +41,9 @@ const (
 	KindReport // Report
 	KindAgain  // empty
 
-	KindFetch  // to the relay: Fetch
-	KindStored // to the client: Stored
-	KindLetter // between relays: a chain, a packet
+	KindFetch    // to the relay: Fetch
+	KindStored   // to the client: Stored
+	KindDatagram // between relays: a chain, a packet
 )
 
 // KindType passes between relays: an owned type's record. It is optional, so that a relay

@@ -35,7 +35,7 @@ type announcement struct {
 	until   time.Time          // if it is of no use after that
 }
 
-// A sentNotice is what has been said about a subject. It outlasts a restart, so that the next
+// A sentNotice is what has been announced about a subject. It outlasts a restart, so that the next
 // notice outranks it whatever the clock does, and so that a listing can be withdrawn.
 type sentNotice struct {
 	Kind    pla.Kind     `json:"kind"`
@@ -47,7 +47,7 @@ type sentNotice struct {
 
 	version    string
 	credential [32]byte
-	due        time.Time // zero until it has been said in this run
+	due        time.Time // zero until it has been announced in this run
 }
 
 func sentName(kind pla.Kind, subject pla.StreamID) string {
@@ -56,10 +56,10 @@ func sentName(kind pla.Kind, subject pla.StreamID) string {
 
 // An announcer signs and announces what has changed or is getting old.
 type announcer struct {
-	setup    Setup
-	notices  *Notices
-	table    records.Table[sentNotice]
-	recalled chan struct{}
+	setup     Setup
+	notices   *Notices
+	table     records.Table[sentNotice]
+	recovered chan struct{}
 
 	mu   sync.Mutex
 	sent map[string]*sentNotice
@@ -68,7 +68,7 @@ type announcer struct {
 func newAnnouncer(setup Setup, notices *Notices) *announcer {
 	a := &announcer{
 		setup: setup, notices: notices, table: records.NewTable[sentNotice](setup.Records, "said."),
-		recalled: make(chan struct{}, 1), sent: map[string]*sentNotice{},
+		recovered: make(chan struct{}, 1), sent: map[string]*sentNotice{},
 	}
 	setup.Records.LoadOrSkip("the note of an announcement is damaged, and is left out", a.table.Reader(func(name string, n *sentNotice) (bool, error) {
 		a.sent[name] = n
@@ -157,14 +157,14 @@ func (a *announcer) repeat(n *sentNotice) {
 	}
 }
 
-// recall takes note of a listing of our own that a neighbour has and the store has not, as
+// restore takes note of a listing of our own that a neighbour has and the store has not, as
 // after a restore, so that it is replaced or withdrawn.
-func (a *announcer) recall(own *wire.Notice) {
+func (a *announcer) restore(own *wire.Notice) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	name := sentName(own.Kind, own.Stream)
 	if n := a.sent[name]; n == nil || n.Seq < own.First {
 		a.sent[name] = &sentNotice{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
-		chore.Nudge(a.recalled)
+		chore.Nudge(a.recovered)
 	}
 }

@@ -63,7 +63,7 @@ func (g *Gossip) Run(ctx context.Context) {
 			return
 		case <-listsChanged:
 			trustChanged = false
-		case <-g.announcer.recalled:
+		case <-g.announcer.recovered:
 			trustChanged = false
 		case <-authorityChanged:
 			trustChanged = true

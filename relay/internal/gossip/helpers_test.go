@@ -178,9 +178,9 @@ func (n *node) offer(notice *wire.Notice) (kept bool, reject *wire.Refusal) {
 }
 
 // hear is offer for a notice that gives no cause for blame.
-func (n *node) hear(said *wire.Notice) {
+func (n *node) hear(notice *wire.Notice) {
 	n.t.Helper()
-	if _, r := n.offer(said); r != nil {
+	if _, r := n.offer(notice); r != nil {
 		n.t.Fatal(r)
 	}
 }
@@ -191,8 +191,8 @@ func spread(row ...*node) {
 		news = false
 		for i := range len(row) - 1 {
 			for _, pair := range [][2]*node{{row[i], row[i+1]}, {row[i+1], row[i]}} {
-				for _, said := range pair[0].notices() {
-					pass, reject := pair[1].offer(said)
+				for _, notice := range pair[0].notices() {
+					pass, reject := pair[1].offer(notice)
 					if news = news || pass; reject != nil {
 						row[0].t.Fatalf("an honest relay was blamed: %v", reject)
 					}
@@ -263,16 +263,16 @@ func (n *node) want(standing string, ids ...*identity.Identity) {
 	}
 }
 
-func (n *node) wantRejected(said *wire.Notice, reason wire.Reason) {
+func (n *node) wantRejected(notice *wire.Notice, reason wire.Reason) {
 	n.t.Helper()
-	if pass, r := n.offer(said); pass || r == nil || r.Reason != reason {
+	if pass, r := n.offer(notice); pass || r == nil || r.Reason != reason {
 		n.t.Errorf("got pass %t and %v, want %s", pass, r, reason)
 	}
 }
 
-func (n *node) wantIgnored(said *wire.Notice) {
+func (n *node) wantIgnored(notice *wire.Notice) {
 	n.t.Helper()
-	if pass, r := n.offer(said); pass || r != nil {
+	if pass, r := n.offer(notice); pass || r != nil {
 		n.t.Errorf("got pass %t and %v, want neither", pass, r)
 	}
 }

@@ -22,14 +22,14 @@ import (
 const (
 	// The wait before dialling again doubles from the first to the last, with jitter.
 	firstRedial, lastRedial = 100 * time.Millisecond, 2 * time.Second
-	// steady is how long a link must have lasted for the waits to start over.
-	steady = 5 * time.Second
+	// stableAfter is how long a link must have lasted for the waits to start over.
+	stableAfter = 5 * time.Second
 
 	refusedPeer = "this relay refused the other"
 )
 
-// A seat is an address that the relay keeps a link to.
-type seat struct {
+// A dialer keeps a link to one address.
+type dialer struct {
 	address string
 
 	mu      sync.Mutex
@@ -40,24 +40,24 @@ type seat struct {
 
 // Accept takes over a connection on which a relay, known by cred, has asked for a link.
 // shown is the credential in its hello, if that has been renewed.
-func (k *Keeper) Accept(stream *conn.Conn, cred, shown *identity.Credential, offer *wire.LinkOffer) *wire.Refusal {
-	c := k.newLink(stream, cred)
-	c.offer, c.keepalive = *offer, time.Duration(k.setup.Policy.Load().Connections.Keepalive)
-	welcome := wire.Welcome{KeepaliveMS: c.keepalive.Milliseconds(), Link: &k.offer}
+func (m *Manager) Accept(stream *conn.Conn, cred, shown *identity.Credential, offer *wire.LinkOffer) *wire.Refusal {
+	l := m.newLink(stream, cred)
+	l.offer, l.keepalive = *offer, time.Duration(m.setup.Policy.Load().Connections.Keepalive)
+	welcome := wire.Welcome{KeepaliveMS: l.keepalive.Milliseconds(), Link: &m.offer}
 	if cred != shown {
 		welcome.Credential = cred.String()
 	}
-	c.opening = wire.AppendMessage(nil, wire.KindWelcome, &welcome)
-	if r := k.checkPeer(c.self, cred); r != nil {
+	l.welcome = wire.AppendMessage(nil, wire.KindWelcome, &welcome)
+	if r := m.checkPeer(l.self, cred); r != nil {
 		return r
 	}
-	if r := c.checkListing(lists.WithoutWaiting(context.Background()), true); r != nil {
+	if r := l.checkListing(lists.WithoutWaiting(context.Background()), true); r != nil {
 		return r
 	}
-	return k.join(c)
+	return m.join(l)
 }
 
-func (k *Keeper) checkPeer(self, cred *identity.Credential) *wire.Refusal {
+func (m *Manager) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 	switch {
 	case !cred.Has(identity.RoleRelay):
 		return wire.Refuse(wire.NotGranted, "%q has no relay role; only a home made by `weir init`, or by `weir issue --role relay`, can link", cred.Name())
@@ -70,21 +70,21 @@ func (k *Keeper) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 	}
 }
 
-func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
+func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
 	backoff := chore.Backoff{First: firstRedial, Max: lastRedial}
 	for {
-		for k.setup.Cluster.Lead() != nil {
+		for m.setup.Cluster.Lead() != nil {
 			if !chore.Sleep(ctx, firstRedial) {
 				return
 			}
 		}
 		began := time.Now()
-		c, r := k.dial(ctx, s)
+		l, r := m.dial(ctx, d)
 		if ctx.Err() != nil {
 			return
 		}
-		if s.note(r) {
-			k.setup.Log.Warn("cannot link to a relay, and will keep trying", "address", s.address, "code", r.Reason, "why", r.Message)
+		if d.note(r) {
+			m.setup.Log.Warn("cannot link to a relay, and will keep trying", "address", d.address, "code", r.Reason, "why", r.Message)
 		}
 		var retryAfter time.Duration
 		if r != nil {
@@ -93,9 +93,9 @@ func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 			select {
 			case <-ctx.Done():
 				return
-			case <-c.detached:
+			case <-l.detached:
 			}
-			if time.Since(began) > steady {
+			if time.Since(began) > stableAfter {
 				backoff.Reset()
 			}
 		}
@@ -106,69 +106,70 @@ func (k *Keeper) keepDialling(ctx context.Context, s *seat) {
 }
 
 // note reports whether a try has failed in a new way.
-func (s *seat) note(failure *wire.Refusal) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	news := failure != nil && (s.failure == nil || s.failure.Reason != failure.Reason)
-	if s.failure = failure; news {
-		s.since = time.Now()
+func (d *dialer) note(failure *wire.Refusal) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	news := failure != nil && (d.failure == nil || d.failure.Reason != failure.Reason)
+	d.failure = failure
+	if news {
+		d.since = time.Now()
 	}
 	return news && failure.Message != errTwice.Message
 }
 
-// dial returns the link to the relay at a seat, which may be one that that relay made.
-func (k *Keeper) dial(ctx context.Context, s *seat) (*link, *wire.Refusal) {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(k.setup.Policy.Load().Connections.HandshakeTimeout))
+// dial returns the link to the relay at a dialer's address, which may be one that that relay made.
+func (m *Manager) dial(ctx context.Context, d *dialer) (*link, *wire.Refusal) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(m.setup.Policy.Load().Connections.HandshakeTimeout))
 	defer cancel()
-	raw, err := k.setup.Dial(ctx, "tcp", s.address)
+	raw, err := m.setup.Dial(ctx, "tcp", d.address)
 	if err != nil {
-		return nil, wire.Failure("cannot reach", s.address, err, false)
+		return nil, wire.Failure("cannot reach", d.address, err, false)
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
-	c, err := k.greet(ctx, s, raw)
+	l, err := m.greet(ctx, d, raw)
 	if !keep() {
 		err = errors.New("it did not answer in time")
 	}
-	if err == nil && c.Raw() == raw {
-		if r := k.join(c); r != nil {
+	if err == nil && l.Raw() == raw {
+		if r := m.join(l); r != nil {
 			err = r
 		}
 	}
-	if err != nil || c.Raw() != raw {
+	if err != nil || l.Raw() != raw {
 		raw.Close()
 	}
 	if err != nil {
-		return nil, wire.Failure("had no greeting from", s.address, err, false)
+		return nil, wire.Failure("had no greeting from", d.address, err, false)
 	}
-	return c, nil
+	return l, nil
 }
 
-func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*link, error) {
-	trust := k.setup.Authority.Refresh(time.Now())
+func (m *Manager) greet(ctx context.Context, d *dialer, raw net.Conn) (*link, error) {
+	trust := m.setup.Authority.Refresh(time.Now())
 	stream := conn.New(raw, nil)
 	stream.StartTLS(trust.TLS, tls.Client)
 	hello, key, err := wire.ReadHello(stream.TLS)
 	if err != nil {
 		return nil, err
 	}
-	k.setup.Authority.LearnSuccessions(time.Now(), hello.Statements)
-	trust = k.setup.Authority.Trust()
+	m.setup.Authority.LearnSuccessions(time.Now(), hello.Statements)
+	trust = m.setup.Authority.Trust()
 	shown, r := checkHello(trust, hello, key)
 	if r != nil {
 		return nil, r
 	}
-	s.mu.Lock()
-	s.relay = shown
-	s.mu.Unlock()
-	if c := k.find(shown.ID()); c != nil {
-		return c, nil
+	d.mu.Lock()
+	d.relay = shown
+	d.mu.Unlock()
+	if l := m.find(shown.ID()); l != nil {
+		return l, nil
 	}
-	c := k.newLink(stream, shown)
-	c.dialled, c.address = true, s.address
-	if r := cmp.Or(k.checkPeer(c.self, shown), c.checkCredential(trust), c.checkListing(ctx, true)); r != nil {
+	l := m.newLink(stream, shown)
+	l.dialled, l.address = true, d.address
+	if r := cmp.Or(m.checkPeer(l.self, shown), l.checkCredential(trust), l.checkListing(ctx, true)); r != nil {
 		return nil, wire.Refuse(r.Reason, "%s: %s", refusedPeer, r.Message)
 	}
-	welcome, err := wire.SendHello(stream.TLS, &wire.Hello{Credential: c.self.String(), Statements: trust.Successions(), Link: &k.offer})
+	welcome, err := wire.SendHello(stream.TLS, &wire.Hello{Credential: l.self.String(), Statements: trust.Successions(), Link: &m.offer})
 	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Untrusted {
 		return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, its operator must run `weir trust add` too", r.Message)
 	}
@@ -176,13 +177,13 @@ func (k *Keeper) greet(ctx context.Context, s *seat, raw net.Conn) (*link, error
 		return nil, err
 	}
 	if welcome.Link == nil {
-		return nil, wire.Refuse(wire.Malformed, "the relay at %s does not take links; upgrade it", s.address)
+		return nil, wire.Refuse(wire.Malformed, "the relay at %s does not take links; upgrade it", d.address)
 	}
-	c.offer, c.keepalive = *welcome.Link, time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds())))*time.Millisecond
+	l.offer, l.keepalive = *welcome.Link, time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds())))*time.Millisecond
 	if welcome.Credential != "" {
-		c.adopt(welcome.Credential)
+		l.adoptRenewal(welcome.Credential)
 	}
-	return c, nil
+	return l, nil
 }
 
 func checkHello(trust *authority.Trust, hello *wire.Hello, key ed25519.PublicKey) (*identity.Credential, *wire.Refusal) {

@@ -22,86 +22,86 @@ const pings = 4
 // A link is the connection to one neighbour. One goroutine reads it, and one watches over it.
 type link struct {
 	*conn.Conn
-	keeper    *Keeper
+	manager   *Manager
 	id        identity.ID
 	address   string
 	dialled   bool
 	offer     wire.LinkOffer
 	keepalive time.Duration
 	began     time.Time
-	opening   []byte // frames to start with
+	welcome   []byte // the first frame, if the neighbour has dialled
 
-	self     *identity.Credential // as at the start
-	standing standing
-	quota    outbox.Quota
-	link     atomic.Pointer[mesh.Link]
-	poked    chan struct{}
-	detached chan struct{}
+	self       *identity.Credential // as at the start
+	creds      credentials
+	quota      outbox.Quota
+	attached   atomic.Pointer[mesh.Link]
+	recheckDue chan struct{}
+	detached   chan struct{}
 }
 
 // A remoteClose is why the neighbour ended the link.
 type remoteClose struct{ error }
 
-func (k *Keeper) newLink(stream *conn.Conn, cred *identity.Credential) *link {
-	c := &link{
-		Conn: stream, keeper: k, id: cred.ID(), address: stream.Raw().RemoteAddr().String(), began: time.Now(),
-		self: k.setup.Authority.Trust().Self, poked: make(chan struct{}, 1), detached: make(chan struct{}),
+func (m *Manager) newLink(stream *conn.Conn, cred *identity.Credential) *link {
+	self := m.setup.Authority.Trust().Self
+	return &link{
+		Conn: stream, manager: m, id: cred.ID(), address: stream.Raw().RemoteAddr().String(), began: time.Now(),
+		self: self, creds: credentials{terms: termsOf(self, cred), peer: cred, sent: self},
+		recheckDue: make(chan struct{}, 1), detached: make(chan struct{}),
 	}
-	c.standing.start(c.self, cred)
-	return c
 }
 
-func (c *link) run() {
-	setup := &c.keeper.setup
-	limitUnsent(c.Raw())
-	c.SetTimeouts(c.patience(), wire.SilentPeriods*c.keepalive)
-	c.ReadAhead()
-	c.Out.SetQuota(&c.quota)
-	c.adoptPolicy()
-	c.Out.Control(c.opening)
+func (l *link) run() {
+	setup := &l.manager.setup
+	limitUnsent(l.Raw())
+	l.SetTimeouts(l.readTimeout(), wire.SilentPeriods*l.keepalive)
+	l.ReadAhead()
+	l.Out.SetQuota(&l.quota)
+	l.applyPolicy()
+	l.Out.Control(l.welcome)
 	trust := setup.Authority.Trust()
 	setup.Node.Renew(trust.Key(), trust.Self)
 	feed := setup.Broker.Open(broker.Source{Origin: broker.FromLink})
-	link := setup.Node.Attach(time.Now(), conn.AddrOf(c.Raw()), c.standing.credential(), port{c.Out, feed, setup})
-	c.link.Store(link)
-	setup.Log.Info("linked", "name", link.Credential().Name(), "id", c.id, "address", c.address)
+	attached := setup.Node.Attach(time.Now(), conn.AddrOf(l.Raw()), l.creds.current(), port{l.Out, feed, setup})
+	l.attached.Store(attached)
+	setup.Log.Info("linked", "name", attached.Credential().Name(), "id", l.id, "address", l.address)
 
 	var watching sync.WaitGroup
-	watching.Go(c.watch)
-	c.End(c.read(link))
+	watching.Go(l.watch)
+	l.End(l.read(attached))
 	watching.Wait()
 
-	last := c.ending()
-	link.Detach(time.Now())
-	c.keeper.leave(c, last)
-	close(c.detached)
-	setup.Log.Info("unlinked", "name", link.Credential().Name(), "id", c.id, "why", last.Why)
-	why, _ := errors.AsType[*wire.Refusal](c.Cause())
+	last := l.describeEnded()
+	attached.Detach()
+	l.manager.leave(l, last)
+	close(l.detached)
+	setup.Log.Info("unlinked", "name", attached.Credential().Name(), "id", l.id, "why", last.Why)
+	why, _ := errors.AsType[*wire.Refusal](l.Cause())
 	if why == errReplaced {
 		why = nil // the neighbour has left this connection too
 	}
-	c.Close(why)
+	l.Close(why)
 }
 
-func (c *link) read(link *mesh.Link) error {
+func (l *link) read(attached *mesh.Link) error {
 	frames := make([]*outbox.Buffer, 0, admission.MaxTransit)
 	for {
-		kind, size, err := c.ReadHeader()
-		if r, ok := errors.AsType[*wire.Refusal](err); ok && c.Cause() == nil {
-			return c.blame(link.Reject(r))
+		kind, size, err := l.ReadHeader()
+		if r, ok := errors.AsType[*wire.Refusal](err); ok && l.Cause() == nil {
+			return l.blame(attached.Reject(r))
 		}
 		if err != nil {
 			return err
 		}
-		frame, err := c.ReadBody(size)
+		frame, err := l.ReadBody(size)
 		if err != nil {
 			return err
 		}
 		frames = append(frames, frame)
-		if kind == wire.KindDeliver && len(frames) < admission.MaxTransit && c.Arrived(kind) {
+		if kind == wire.KindDeliver && len(frames) < admission.MaxTransit && l.Arrived(kind) {
 			continue // so that their signatures are verified together
 		}
-		err = c.handle(link, kind, frames)
+		err = l.handle(attached, kind, frames)
 		for _, frame := range frames {
 			frame.Release()
 		}
@@ -116,43 +116,43 @@ func (c *link) read(link *mesh.Link) error {
 const helloChanges = 1000
 
 // handle takes one frame, or several deliveries.
-func (c *link) handle(link *mesh.Link, kind wire.Kind, frames []*outbox.Buffer) (err error) {
+func (l *link) handle(attached *mesh.Link, kind wire.Kind, frames []*outbox.Buffer) (err error) {
 	var (
 		pause  time.Duration
 		reject *wire.Refusal
 	)
 	switch now, body := time.Now(), frames[0].B; kind {
 	case wire.KindDeliver:
-		reject = link.ReceiveEvents(now, frames)
+		reject = attached.ReceiveEvents(now, frames)
 	case wire.KindClose:
 		return remoteClose{wire.ParseClose(body)}
 	case wire.KindRenewed:
-		c.adopt(string(body))
-		pause = link.ChargeChanges(now, helloChanges)
+		l.adoptRenewal(string(body))
+		pause = attached.ChargeChanges(now, helloChanges)
 	case wire.KindHello:
-		err = c.rehear(body)
-		pause = link.ChargeChanges(now, helloChanges)
+		err = l.receiveHello(body)
+		pause = attached.ChargeChanges(now, helloChanges)
 	default:
-		pause, reject = link.Receive(now, kind, body)
+		pause, reject = attached.Receive(now, kind, body)
 	}
 	if reject != nil {
-		return c.blame(reject)
+		return l.blame(reject)
 	}
 	if pause > 0 {
-		c.Pause(pause)
+		l.Pause(pause)
 	}
 	return err
 }
 
-func (c *link) blame(r *wire.Refusal) error {
-	c.End(r) // before the listing can give it another cause
-	setup, now := &c.keeper.setup, time.Now()
-	setup.Lists.Blame(now, c.standing.credential(), r.Message, now.Add(time.Duration(setup.Policy.Load().Ladder.List)))
+func (l *link) blame(r *wire.Refusal) error {
+	l.End(r) // before the listing can give it another cause
+	setup, now := &l.manager.setup, time.Now()
+	setup.Lists.Blame(now, l.creds.current(), r.Message, now.Add(time.Duration(setup.Policy.Load().Ladder.List)))
 	return r
 }
 
-// patience is how long the whole of the next frame may take.
-func (c *link) patience() time.Duration { return c.keepalive * (pings - 1) / pings }
+// readTimeout is how long the whole of the next frame may take.
+func (l *link) readTimeout() time.Duration { return l.keepalive * (pings - 1) / pings }
 
 // A port is a link as the mesh sees it.
 type port struct {

@@ -33,13 +33,13 @@ type advert struct {
 	claim    *admission.Claim
 	removeAt time.Time
 
-	// A neighbour's is kept while it is astray or its publisher is barred, but draws nothing.
+	// A neighbour's is kept while it comes from the wrong direction or its publisher is refused, but draws nothing.
 	offer               *admission.RemoteAd
 	trust               uint64
 	suspended, reported bool
 	// invalid says that it has expired, is no longer trusted, or was renewed by one that is refused.
 	invalid     bool
-	faultySince time.Time // when it was found to have lapsed, or its publisher to be barred
+	faultySince time.Time // when it was found to have lapsed, or its publisher to be refused
 }
 
 // An adKey is an advertisement's signer, subject and ingress.
@@ -52,9 +52,9 @@ func keyOf(ad *wire.Notice) adKey {
 func (k adKey) leaf(op byte) []byte { return append([]byte{op}, k[:]...) }
 
 // newAdvert takes the place of old, which may be nil.
-func (n *Node) newAdvert(f *family, signed *wire.Notice, publisher *identity.Credential, reach *filter.Filter, old *advert) *advert {
+func (n *Node) newAdvert(f *family, signed *wire.Notice, publisher *identity.Credential, scope *filter.Filter, old *advert) *advert {
 	n.serial++
-	ad := &advert{Notice: signed, publisher: publisher, eventType: typeIn(f.name, signed.Type), scope: reach, serial: n.serial}
+	ad := &advert{Notice: signed, publisher: publisher, eventType: typeIn(f.name, signed.Type), scope: scope, serial: n.serial}
 	ad.refused = old != nil && old.refused
 	f.outdate()
 	n.wake()
@@ -78,12 +78,16 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 	renews := locked(n, func() bool { return n.families[family].receivedFrom(l, key) != nil })
 	var (
 		offer *admission.RemoteAd
-		reach *filter.Filter
+		scope *filter.Filter
 	)
-	if eventType := typeIn(family, signed.Type); !l.touches(eventType) {
+	eventType := typeIn(family, signed.Type)
+	if !l.touches(eventType) {
 		l.Ignore(admission.NotCarried(eventType), eventType, 0)
-	} else if offer, reject = l.AdmitAd(now, signed, publisher, renews); offer != nil {
-		reach = admission.EffectiveFilter(publisher, eventType, offer.Filter())
+	} else {
+		offer, reject = l.AdmitAd(now, signed, publisher, renews)
+	}
+	if offer != nil {
+		scope = admission.EffectiveFilter(publisher, eventType, offer.Filter())
 	}
 
 	n.mu.Lock()
@@ -91,7 +95,7 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 	if offer != nil {
 		old := n.families[family].withdraw(l, key)
 		if f := n.obtainFamily(now, family, l.id, maxFamilies); f != nil && l.receivedAds < n.setup.Gate.Policy().Mesh.MaxEntries {
-			ad := n.newAdvert(f, signed, publisher, reach, old)
+			ad := n.newAdvert(f, signed, publisher, scope, old)
 			ad.offer, ad.trust, f.edgeOf(l).receivedAds[key] = offer, trust, ad
 			l.receivedAds++
 			return nil
@@ -135,7 +139,7 @@ func (f *family) attracts(s *edge, ad *advert) bool {
 
 // uncover keeps an advertisement, here and back to its ingress, from standing in for others.
 func (f *family) uncover(now time.Time, key adKey) {
-	bare := func(ad *advert) bool {
+	markRefused := func(ad *advert) bool {
 		if ad == nil || ad.refused {
 			return false
 		}
@@ -144,9 +148,9 @@ func (f *family) uncover(now time.Time, key adKey) {
 		f.barrier.restart()
 		return true
 	}
-	bare(f.own[key])
+	markRefused(f.own[key])
 	for _, s := range f.edges {
-		if bare(s.receivedAds[key]) {
+		if markRefused(s.receivedAds[key]) {
 			s.link.sendRoutes(now, f.name, [][]byte{key.leaf(wire.OpUncover)})
 		}
 	}
@@ -180,13 +184,13 @@ func (n *Node) reviewReceived(now time.Time, f *family, s *edge, key adKey, ad *
 		ad.faultySince = now
 		f.uncover(now, key)
 	}
-	barred := !ad.faultySince.IsZero() && now.Sub(ad.faultySince) >= convergence
-	if barred && ad.invalid {
+	suspended := !ad.faultySince.IsZero() && now.Sub(ad.faultySince) >= convergence
+	if suspended && ad.invalid {
 		f.withdraw(s.link, key)
 		return
 	}
-	if barred != ad.suspended {
-		ad.suspended = barred
+	if suspended != ad.suspended {
+		ad.suspended = suspended
 		f.outdate()
 	}
 	if r == nil && !f.attracts(s, ad) && now.Sub(f.trees.Load().changed) >= convergence {

@@ -9,21 +9,21 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A page of the ledger is turned after this long or this many words, and the one before is kept.
+// A generation of arrivals ends after this long or this many words, and the one before is kept.
 const (
-	pageLife  = 10 * time.Second
-	pageWords = 1 << 18
+	generationLife  = 10 * time.Second
+	generationWords = 1 << 18
 )
 
-// A ledger remembers exactly which events have lately come through a transit relay. The
+// arrivals remember exactly which events have lately come through a transit relay. The
 // duplicate window cannot tell, since it knows only how far each stream has come.
-type ledger struct {
-	mu    sync.Mutex
-	pages [2]page   // the current one first
-	from  time.Time // nothing since has been forgotten
+type arrivals struct {
+	mu          sync.Mutex
+	generations [2]generation // the current one first
+	from        time.Time     // nothing since has been forgotten
 }
 
-type page struct {
+type generation struct {
 	began   time.Time
 	words   int
 	streams map[streamKey][]word
@@ -41,15 +41,15 @@ func search(words []word, seq uint64) (int, bool) {
 	return slices.BinarySearchFunc(words, seq/64, func(w word, index uint64) int { return cmp.Compare(w.index, index) })
 }
 
-func (l *ledger) note(now time.Time, p *pla.Packet) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	current := &l.pages[0]
-	if current.streams == nil || current.words >= pageWords || now.Sub(current.began) >= pageLife {
-		if l.pages[1].streams != nil {
-			l.from = current.began
+func (a *arrivals) note(now time.Time, p *pla.Packet) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	current := &a.generations[0]
+	if current.streams == nil || current.words >= generationWords || now.Sub(current.began) >= generationLife {
+		if a.generations[1].streams != nil {
+			a.from = current.began
 		}
-		l.pages = [2]page{{began: now, streams: map[streamKey][]word{}}, *current}
+		a.generations = [2]generation{{began: now, streams: map[streamKey][]word{}}, *current}
 	}
 	key := streamKey{p.Signer, p.Stream}
 	words, at := current.streams[key], -1
@@ -57,7 +57,8 @@ func (l *ledger) note(now time.Time, p *pla.Packet) {
 		seq := p.First + uint64(leaf.Index)
 		if at < 0 || words[at].index != seq/64 {
 			var found bool
-			if at, found = search(words, seq); !found {
+			at, found = search(words, seq)
+			if !found {
 				words = slices.Insert(words, at, word{index: seq / 64})
 				current.words++
 			}
@@ -68,13 +69,13 @@ func (l *ledger) note(now time.Time, p *pla.Packet) {
 }
 
 // lacks reports whether an event has surely not come since a time.
-func (l *ledger) lacks(since time.Time, stream streamKey, seq uint64) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, p := range l.pages {
+func (a *arrivals) lacks(since time.Time, stream streamKey, seq uint64) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, p := range a.generations {
 		if at, found := search(p.streams[stream], seq); found && p.streams[stream][at].bits>>(seq%64)&1 == 1 {
 			return false
 		}
 	}
-	return !l.from.After(since)
+	return !a.from.After(since)
 }

@@ -31,6 +31,12 @@ const (
 	alarmSpacing   = 2 * time.Second
 	ingressSpacing = 4 * time.Second
 
+	// alarmCost is added to a link's cost for each alarm, and is more than any sane detour.
+	alarmCost = 100
+	maxAlarms = topology.MaxCost/alarmCost - 1
+	// alarmLife is how long the cost stays raised, for each alarm.
+	alarmLife = 10 * time.Minute
+
 	maxSamples = 64
 	maxMissing = 4096
 )
@@ -39,8 +45,12 @@ const (
 type auditor struct {
 	missing []missing
 	alarmed time.Time
-	// formerLinks keeps the suspicion of a link that has ended, so that linking anew clears nothing.
-	formerLinks map[identity.ID]penalty
+}
+
+// A penalty is the alarms that audits have raised about a neighbour. Linking anew clears none.
+type penalty struct {
+	alarms int
+	until  time.Time
 }
 
 type missing struct {
@@ -97,7 +107,8 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 	}
 	f.audits[ingress].seq, f.audits[ingress].heard = signed.First, now
 	f.floodAudit(signed, l)
-	if n.wake(); route.Hops > 1 {
+	n.wake()
+	if route.Hops > 1 {
 		n.checkSamples(now, f, ingress, route, &a)
 	}
 	return nil
@@ -118,7 +129,7 @@ func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route
 			return
 		}
 		m := missing{f, ingress, streamKey{p.Signer, p.Stream}, p.First + uint64(p.Leaves[0].Index), sent, now.Add(auditGrace + time.Duration(route.Hops)*hopGrace)}
-		if !n.ledger.lacks(sent, m.stream, m.seq) {
+		if !n.arrivals.lacks(sent, m.stream, m.seq) {
 			continue
 		}
 		publisher := n.setup.Notices.Signer(&p.Header, a.Credentials[s.Credential])
@@ -132,7 +143,8 @@ func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route
 			return
 		}
 		n.auditor.missing = append(n.auditor.missing, m)
-		if checks--; checks == 0 {
+		checks--
+		if checks == 0 {
 			return
 		}
 	}
@@ -141,9 +153,9 @@ func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route
 // expected goes by the veiled subscriptions. With the exact ones, false audits could probe them.
 func (n *Node) expected(now, asked time.Time, f *family, upstream *edge, p *pla.Packet, publisher *identity.Credential) (wanted bool) {
 	e, err := event.Decode(p.Leaves[0].Data)
-	cargo, carried := upstream.link.Carries(p.Type)
-	barred := publisher.Has(identity.RoleRelay) || n.setup.Lists.Refuse(publisher) != nil
-	if err != nil || !carried || barred || !cargo.Allows(e, publisher.Signer()) || p.Fresh(now, pla.TransitTolerance) != nil {
+	grant, carried := upstream.link.Carries(p.Type)
+	refused := publisher.Has(identity.RoleRelay) || n.setup.Lists.Refuse(publisher) != nil
+	if err != nil || !carried || refused || !grant.Allows(e, publisher.Signer()) || p.Fresh(now, pla.TransitTolerance) != nil {
 		return false
 	}
 	n.downstreamTables(now, f, upstream, func(t *filterTable, _ bool) { wanted = wanted || t.wanted(asked, p.Type, e, publisher.Signer()) })
@@ -160,7 +172,7 @@ func (n *Node) raiseAlarms(now time.Time) {
 		}
 		route, _ := m.family.tree().Route(m.ingress)
 		upstream, r := m.family.edgeTo(route.NextHop), m.family.audits[m.ingress]
-		if upstream == nil || r == nil || route.Since.After(m.sent) || upstream.link.shed.After(m.sent) || !n.ledger.lacks(m.sent, m.stream, m.seq) {
+		if upstream == nil || r == nil || route.Since.After(m.sent) || upstream.link.shed.After(m.sent) || !n.arrivals.lacks(m.sent, m.stream, m.seq) {
 			return true
 		}
 		if now.Sub(r.missed) > missLife || route.Since.After(r.missed) {
@@ -170,7 +182,10 @@ func (n *Node) raiseAlarms(now time.Time) {
 		if r.misses >= alarmMisses && now.Sub(a.alarmed) >= alarmSpacing && now.Sub(r.alarmed) >= ingressSpacing {
 			a.alarmed, r.alarmed, r.misses = now, now, 0
 			l := upstream.link
-			n.own.outdated = l.penalty.raise(now) || n.own.outdated
+			before := n.penalties[l.id].alarms
+			alarms := min(before+1, maxAlarms)
+			n.penalties[l.id] = penalty{alarms, now.Add(time.Duration(alarms) * alarmLife)}
+			n.own.outdated = n.own.outdated || alarms != before
 			n.setup.Log.Warn("audited events did not arrive, so routes avoid the link that they were due on", "name", l.Credential().Name(), "id", l.id, "family", m.family.name, "ingress", m.ingress)
 		}
 		return true

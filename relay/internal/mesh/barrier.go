@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A barrier gives up after patience and a tick for each hop of its tree's depth.
+	// A barrier gives up after syncTimeout and a tick for each hop of its tree's depth.
 	syncTimeout    = 3 * time.Second
 	maxSyncTimeout = 30 * time.Second
 	// maxWaiters bounds one side's unanswered syncs. Past it, the latest are answered together.

@@ -16,14 +16,14 @@ import (
 
 const (
 	maxPath = 255
-	// MaxDatagram is the most that one letter says.
+	// MaxDatagram is the most that one datagram says.
 	MaxDatagram  = wire.MaxNotice - 1 - maxPath*len(identity.ID{})
 	datagramLife = time.Minute
-	// datagramBytesPerChange is what letters count for against a link's budget of changes.
+	// datagramBytesPerChange is what datagrams count for against a link's budget of changes.
 	datagramBytesPerChange = 32 << 10
 )
 
-// A Datagram goes from one relay to another along a way that its sender has chosen and signed,
+// A Datagram goes from one relay to another along a path that its sender has chosen and signed,
 // over links that carry all of its type. It may be lost.
 type Datagram struct {
 	Kind    pla.Kind
@@ -34,7 +34,7 @@ type Datagram struct {
 	Body    []byte
 }
 
-// An RemoteLog is a log of stored events at another relay.
+// A RemoteLog is a log of stored events at another relay.
 type RemoteLog struct {
 	Relay identity.ID `json:"relay"`
 	Type  string      `json:"type"`
@@ -45,51 +45,52 @@ type RemoteLog struct {
 func (n *Node) SetLogs(logs []topology.Log) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if logs = logs[:min(len(logs), topology.MaxLogs)]; !slices.Equal(logs, n.own.logs) {
+	logs = logs[:min(len(logs), topology.MaxLogs)]
+	if !slices.Equal(logs, n.own.logs) {
 		n.own.logs, n.own.outdated = logs, true
 		n.wake()
 	}
 }
 
 // RemoteLogs returns the logs of the other trusted relays, also of those now out of reach.
-func (n *Node) RemoteLogs() (archives []RemoteLog) {
+func (n *Node) RemoteLogs() (logs []RemoteLog) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for id, r := range n.states.byRelay {
 		for _, l := range r.State.Logs {
 			if id != n.ID() && r.Root != (identity.ID{}) && event.CheckType(l.Type) == nil {
-				archives = append(archives, RemoteLog{id, l.Type, l.ID})
+				logs = append(logs, RemoteLog{id, l.Type, l.ID})
 			}
 		}
 	}
-	return archives
+	return logs
 }
 
-// PathTo returns one for a letter about a type, or nil if there is none.
+// PathTo returns a path for a datagram about a type, or nil if there is none.
 func (n *Node) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	way := locked(n, func() *topology.Graph { return n.states.graph }).Path(n.ID(), to, event.Family(eventType), avoid)
-	if len(way) > maxPath {
+	path := locked(n, func() *topology.Graph { return n.states.graph }).Path(n.ID(), to, event.Family(eventType), avoid)
+	if len(path) > maxPath {
 		return nil
 	}
-	return way
+	return path
 }
 
-// Send signs a letter and sends it on its way.
-func (n *Node) Send(now time.Time, l *Datagram) {
-	me, body := n.self.Load(), []byte{byte(len(l.Path))}
-	for _, id := range l.Path {
+// Send signs a datagram and sends it on its path.
+func (n *Node) Send(now time.Time, d *Datagram) {
+	me, body := n.self.Load(), []byte{byte(len(d.Path))}
+	for _, id := range d.Path {
 		body = append(body, id[:]...)
 	}
-	h := pla.Header{Kind: l.Kind, Ingress: l.Path[len(l.Path)-1], Type: l.Type, Stream: l.Subject, First: l.Seq, Time: now, Expiry: now.Add(datagramLife)}
-	if signed, err := wire.SignNotice(me.key, me.cred, h, append(body, l.Body...)); err == nil {
-		n.forwardDatagram(l.Path[1], signed)
+	h := pla.Header{Kind: d.Kind, Ingress: d.Path[len(d.Path)-1], Type: d.Type, Stream: d.Subject, First: d.Seq, Time: now, Expiry: now.Add(datagramLife)}
+	if signed, err := wire.SignNotice(me.key, me.cred, h, append(body, d.Body...)); err == nil {
+		n.forwardDatagram(d.Path[1], signed)
 	}
 }
 
-func (n *Node) forwardDatagram(to identity.ID, letter *wire.Notice) {
+func (n *Node) forwardDatagram(to identity.ID, datagram *wire.Notice) {
 	for _, l := range n.allLinks() {
-		if l.id == to && l.carriesWhole(letter.Type) {
-			l.port.Offer(wire.AppendFrame(nil, wire.KindLetter, varint.AppendString(nil, letter.Chain), letter.Packet))
+		if l.id == to && l.carriesWhole(datagram.Type) {
+			l.port.Offer(wire.AppendFrame(nil, wire.KindDatagram, varint.AppendString(nil, datagram.Chain), datagram.Packet))
 		}
 	}
 }
@@ -100,41 +101,41 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	chain, packet, _ := varint.CutString(body)
 	signed, err := wire.ParseNotice(string(chain), bytes.Clone(packet))
 	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage {
-		return l.malformed("a letter")
+		return l.malformed("a datagram")
 	}
-	letter, ok := parseDatagram(signed)
+	datagram, ok := parseDatagram(signed)
 	if !ok {
-		return l.malformed("a letter")
+		return l.malformed("a datagram")
 	}
-	at, fresh := slices.Index(letter.Path, l.self), signed.Fresh(now, pla.TransitTolerance) == nil
-	if at < 1 || letter.Path[at-1] != l.id || !fresh || !l.carriesWhole(letter.Type) {
+	at, fresh := slices.Index(datagram.Path, l.self), signed.Fresh(now, pla.TransitTolerance) == nil
+	if at < 1 || datagram.Path[at-1] != l.id || !fresh || !l.carriesWhole(datagram.Type) {
 		return nil
 	}
 	by, reject := l.authenticate(signed)
 	if by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Lists.Refuse(by) != nil {
 		return reject
 	}
-	if at < len(letter.Path)-1 {
-		n.forwardDatagram(letter.Path[at+1], signed)
-	} else if cargo, granted := admission.SharedGrantOf(n.self.Load().cred, by, letter.Type); granted && cargo.Whole() {
-		l.port.Receive(letter)
+	if at < len(datagram.Path)-1 {
+		n.forwardDatagram(datagram.Path[at+1], signed)
+	} else if grant, granted := admission.SharedGrantOf(n.self.Load().cred, by, datagram.Type); granted && grant.Whole() {
+		l.port.Receive(datagram)
 	}
 	return nil
 }
 
-// parseDatagram reports false unless the way leads from the signer to the receiver, with no loop.
+// parseDatagram reports false unless the path leads from the signer to the receiver, with no loop.
 func parseDatagram(n *wire.Notice) (*Datagram, bool) {
 	const size = len(identity.ID{})
 	if len(n.Body) == 0 || n.Body[0] < 2 || len(n.Body) <= int(n.Body[0])*size {
 		return nil, false
 	}
 	end := 1 + int(n.Body[0])*size
-	l := &Datagram{Kind: n.Kind, Type: n.Type, Subject: n.Stream, Seq: n.First, Body: n.Body[end:]}
+	d := &Datagram{Kind: n.Kind, Type: n.Type, Subject: n.Stream, Seq: n.First, Body: n.Body[end:]}
 	for id := range slices.Chunk(n.Body[1:end], size) {
-		if slices.Contains(l.Path, identity.ID(id)) {
+		if slices.Contains(d.Path, identity.ID(id)) {
 			return nil, false
 		}
-		l.Path = append(l.Path, identity.ID(id))
+		d.Path = append(d.Path, identity.ID(id))
 	}
-	return l, l.Path[0] == n.SignerID() && l.Path[len(l.Path)-1] == n.Ingress
+	return d, d.Path[0] == n.SignerID() && d.Path[len(d.Path)-1] == n.Ingress
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-func FuzzLetter(f *testing.F) {
+func FuzzDatagram(f *testing.F) {
 	var blank wire.Notice
 	from, by, to := blank.SignerID(), identity.ID{1}, blank.Ingress
 	f.Add(slices.Concat([]byte{3}, from[:], by[:], to[:], []byte("a page")))

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"crypto/sha256"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
+	"github.com/weir-relay/weir/secretfilters"
 )
 
 const (
@@ -51,7 +53,7 @@ type trees struct {
 	changed         time.Time
 }
 
-// A edge is a link's part in a family.
+// An edge is a link's part in a family.
 type edge struct {
 	link        *Link
 	onTree      bool
@@ -80,33 +82,33 @@ func subjectOf(family string) pla.StreamID {
 
 func (f *family) tree() *topology.Tree { return f.trees.Load().current }
 
-// lookUp needs no lock. It returns nil for an unknown family.
+// lookUp does not need the node's lock. It returns nil for an unknown family.
 func (n *Node) lookUp(name string) *family {
-	n.shown.RLock()
-	defer n.shown.RUnlock()
+	n.familiesMu.RLock()
+	defer n.familiesMu.RUnlock()
 	return n.families[name]
 }
 
-// obtainFamily returns a family, which it starts if need be. It returns nil if starter has started most.
-func (n *Node) obtainFamily(now time.Time, name string, starter identity.ID, most int) *family {
+// obtainFamily returns a family, which it starts if need be. It returns nil if creator has started the most that it may.
+func (n *Node) obtainFamily(now time.Time, name string, creator identity.ID, most int) *family {
 	f := n.families[name]
 	if f == nil {
-		if n.familiesBy[starter] >= most {
+		if n.familiesBy[creator] >= most {
 			return nil
 		}
-		n.familiesBy[starter]++
-		f = &family{name: name, subject: subjectOf(name), creator: starter, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
+		n.familiesBy[creator]++
+		f = &family{name: name, subject: subjectOf(name), creator: creator, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
 		// Rounds start above those of an earlier life, which a neighbour may yet answer.
 		f.barrier.round = uint64(now.UnixNano())
-		f.sampler.seed(n.seedFor("audits", name, now.String()))
+		f.sampler.random = rand.New(rand.NewChaCha8(n.seedFor("audits", name, now.String())))
 		for _, l := range n.allLinks() {
 			f.addEdge(l)
 		}
 		f.trees.Store(new(trees))
 		n.updateTree(now, f)
-		n.shown.Lock()
+		n.familiesMu.Lock()
 		n.families[name] = f
-		n.shown.Unlock()
+		n.familiesMu.Unlock()
 	}
 	f.used = now
 	return f
@@ -120,18 +122,22 @@ func (n *Node) removeIfIdle(now time.Time, f *family) {
 		f.used = now
 	}
 	if now.Sub(f.used) >= familyLife {
-		if n.familiesBy[f.creator]--; n.familiesBy[f.creator] == 0 {
+		n.familiesBy[f.creator]--
+		if n.familiesBy[f.creator] == 0 {
 			delete(n.familiesBy, f.creator)
 		}
-		n.shown.Lock()
-		defer n.shown.Unlock()
+		n.familiesMu.Lock()
+		defer n.familiesMu.Unlock()
 		delete(n.families, f.name)
 	}
 }
 
 func (f *family) addEdge(l *Link) {
 	if l.touches(f.name) {
-		f.edges = append(f.edges, &edge{link: l, receivedAds: map[adKey]*advert{}})
+		f.edges = append(f.edges, &edge{
+			link: l, receivedAds: map[adKey]*advert{}, sentFilters: sentFilters{byType: map[string]*filterSet{}},
+			sentAds: sentAds{forests: map[string]*secretfilters.Forest[*advert]{}, inForest: map[*advert]bool{}, byKey: map[adKey]*sentAd{}},
+		})
 	}
 }
 
@@ -194,7 +200,8 @@ func (n *Node) updateTree(now time.Time, f *family) {
 	if differs {
 		next.changed = now
 	}
-	if f.trees.Store(&next); !differs {
+	f.trees.Store(&next)
+	if !differs {
 		return
 	}
 	f.outdate()
@@ -209,7 +216,8 @@ func (f *family) noteLoss(cause *wire.Refusal, from *Link) {
 	if f == nil {
 		return
 	}
-	if f.loss.cause = cause; from != nil && !slices.Contains(f.loss.from, from) {
+	f.loss.cause = cause
+	if from != nil && !slices.Contains(f.loss.from, from) {
 		f.loss.from = append(f.loss.from, from)
 	}
 }

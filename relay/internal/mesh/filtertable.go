@@ -9,10 +9,10 @@ import (
 )
 
 // A filterTable is veiled subscriptions: a neighbour's, or this relay's own. The node's lock
-// guards it. Events read filters under mu instead, which is held for one change at a time.
+// guards it. Events read the index under mu instead, which is held for one change at a time.
 type filterTable struct {
 	mu          sync.RWMutex
-	filters     filter.ByType[*entry]
+	index       filter.ByType[*entry]
 	byType      map[string]map[string]*entry // then by text
 	count, text int
 }
@@ -23,10 +23,9 @@ type entry struct {
 	since            time.Time
 }
 
+func newFilterTable() filterTable { return filterTable{byType: map[string]map[string]*entry{}} }
+
 func (t *filterTable) add(now time.Time, eventType, text string, f *filter.Filter) {
-	if t.byType == nil {
-		t.byType = map[string]map[string]*entry{}
-	}
 	if t.byType[eventType] == nil {
 		t.byType[eventType] = map[string]*entry{}
 	}
@@ -35,7 +34,7 @@ func (t *filterTable) add(now time.Time, eventType, text string, f *filter.Filte
 		t.byType[eventType][text], t.count, t.text = e, t.count+1, t.text+len(text)
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.filters.Add(eventType, e, f)
+		t.index.Add(eventType, e, f)
 	}
 }
 
@@ -46,7 +45,7 @@ func (t *filterTable) remove(eventType, text string) bool {
 		return false
 	}
 	t.mu.Lock()
-	t.filters.Remove(eventType, e)
+	t.index.Remove(eventType, e)
 	t.mu.Unlock()
 	t.count, t.text = t.count-1, t.text-len(text)
 	delete(t.byType[eventType], text)
@@ -58,7 +57,7 @@ func (t *filterTable) remove(eventType, text string) bool {
 
 // wanted reports whether an event matches an entry that was there at a time.
 func (t *filterTable) wanted(at time.Time, eventType string, e event.Event, by *filter.Signer) bool {
-	for _, hit := range t.filters.For(nil, eventType).Match(nil, e, by) {
+	for _, hit := range t.index.For(nil, eventType).Match(nil, e, by) {
 		if hit.since.Before(at) {
 			return true
 		}

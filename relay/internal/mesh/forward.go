@@ -17,8 +17,8 @@ import (
 // the neighbour is sent events unfiltered, which it must match against its subscriptions anyway.
 const packetAllowance, eventAllowance = 1024, 256
 
-// scratch is the space for forwarding one packet.
-type scratch struct {
+// A matcher is the scratch space for forwarding one packet.
+type matcher struct {
 	indexes    filter.Indexes[*entry]
 	candidates []*entry
 	positions  []int
@@ -26,7 +26,7 @@ type scratch struct {
 	allowance  int
 }
 
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+var matchers = sync.Pool{New: func() any { return new(matcher) }}
 
 // forwardOwn forwards a packet from one of this relay's publishers.
 func (n *Node) forwardOwn(b *admission.Burst, frame *outbox.Buffer) {
@@ -39,16 +39,16 @@ func (n *Node) forwardOwn(b *admission.Burst, frame *outbox.Buffer) {
 
 // forward sends each neighbour, other than from, the admitted events that it has asked for.
 func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
+	m := matchers.Get().(*matcher)
+	defer matchers.Put(m)
 	for _, l := range n.allLinks() {
-		if l == from || !s.choose(l, b) {
+		if l == from || !m.choose(l, b) {
 			continue
 		}
-		d := outbox.Delivery{Subject: subjectOf(event.Family(b.Type)), Publisher: b.Publisher, Packet: b.Bytes(), Buffer: frame, Events: len(s.positions)}
-		if len(s.positions) < len(b.Leaves) {
-			s.packet = b.AppendSubset(s.packet[:0], s.positions)
-			d.Buffer = outbox.BufferOf(s.packet)
+		d := outbox.Delivery{Subject: subjectOf(event.Family(b.Type)), Publisher: b.Publisher, Packet: b.Bytes(), Buffer: frame, Events: len(m.positions)}
+		if len(m.positions) < len(b.Leaves) {
+			m.packet = b.AppendSubset(m.packet[:0], m.positions)
+			d.Buffer = outbox.BufferOf(m.packet)
 			d.Packet = d.Buffer.B
 		}
 		l.counters.countSent(d.Events, l.port.Deliver(&d))
@@ -59,12 +59,11 @@ func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
 }
 
 // choose finds the positions of the events for a link, and reports whether there are any.
-func (s *scratch) choose(l *Link, b *admission.Burst) bool {
-	d := &l.demand
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	s.indexes = d.filters.For(s.indexes[:0], b.Type)
-	if len(s.indexes) == 0 || l.id == b.Ingress {
+func (m *matcher) choose(l *Link, b *admission.Burst) bool {
+	l.filters.mu.RLock()
+	defer l.filters.mu.RUnlock()
+	m.indexes = l.filters.index.For(m.indexes[:0], b.Type)
+	if len(m.indexes) == 0 || l.id == b.Ingress {
 		return false
 	}
 	grant, carried := l.Carries(b.Type)
@@ -72,26 +71,26 @@ func (s *scratch) choose(l *Link, b *admission.Burst) bool {
 		return false
 	}
 	family, by := event.Family(b.Type), b.Publisher.Signer()
-	_, costly := d.costly.Load(family)
-	s.positions, s.allowance = s.positions[:0], packetAllowance+eventAllowance*len(b.Admitted)
+	_, costly := l.filters.costly.Load(family)
+	m.positions, m.allowance = m.positions[:0], packetAllowance+eventAllowance*len(b.Admitted)
 	for i, e := range b.Admitted {
-		if (costly || s.allowance < 0 || s.mayWant(e, by)) && grant.Allows(e, by) {
-			s.positions = append(s.positions, b.Positions[i])
+		if (costly || m.allowance < 0 || m.mayWant(e, by)) && grant.Allows(e, by) {
+			m.positions = append(m.positions, b.Positions[i])
 		}
 	}
-	if s.allowance < 0 {
-		d.costly.Store(family, true)
+	if m.allowance < 0 {
+		l.filters.costly.Store(family, true)
 	}
-	return len(s.positions) > 0
+	return len(m.positions) > 0
 }
 
 // mayWant reports whether an event matches a filter, or the allowance runs out before that is known.
-func (s *scratch) mayWant(e event.Event, by *filter.Signer) bool {
-	s.candidates = s.indexes.Candidates(s.candidates[:0], e, by)
-	s.allowance -= len(s.candidates)
-	for _, c := range s.candidates {
-		s.allowance -= c.cost + c.searchCost*(len(e.Bytes())/filter.SearchLength)
-		if s.allowance < 0 || c.filter.Match(e, by) {
+func (m *matcher) mayWant(e event.Event, by *filter.Signer) bool {
+	m.candidates = m.indexes.Candidates(m.candidates[:0], e, by)
+	m.allowance -= len(m.candidates)
+	for _, c := range m.candidates {
+		m.allowance -= c.cost + c.searchCost*(len(e.Bytes())/filter.SearchLength)
+		if m.allowance < 0 || c.filter.Match(e, by) {
 			return true
 		}
 	}
@@ -139,7 +138,7 @@ func (l transitLink) OnReversePath(now time.Time, h *pla.Header) bool {
 
 func (l transitLink) Arrived(now time.Time, b *admission.Burst) {
 	if l.id != b.Ingress {
-		l.node.ledger.note(now, &b.Packet)
+		l.node.arrivals.note(now, &b.Packet)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/topology"
@@ -39,33 +40,36 @@ type Link struct {
 	id, self identity.ID // of the two ends
 	types    []string    // that both ends are granted
 
-	demand   demand
+	filters  neighbourFilters
 	counters counters
 	reader   reader
 
 	// The rest belongs to the node's lock.
 	outgoing
 	level       secretfilters.Level
-	penalty     penalty
 	receivedAds int       // advertisements held from it
 	filterSets  int       // types that it is asked for, in all families
 	shed        time.Time // when its events were last over a budget
-	resend      resendRequest
+	resendDue   bool
+	resendPace  *rate.Limiter
 }
 
 // Attach starts a link to a relay whose key and credential have been verified. The node
 // may have only one link to it.
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
-	l := &Link{node: n, port: port, id: cred.ID(), types: SharedTypes(n.self.Load().cred, cred), self: n.ID()}
+	l := &Link{
+		node: n, port: port, id: cred.ID(), self: n.ID(), types: SharedTypes(n.self.Load().cred, cred),
+		filters:    neighbourFilters{filterTable: newFilterTable(), overflowed: map[string]int{}},
+		counters:   counters{weRefused: map[wire.Reason]wire.Tally{}, shed: map[string]bool{}, unknownCredentials: map[[32]byte]bool{}},
+		reader:     reader{publishers: newPublishers()},
+		outgoing:   outgoing{noticeFeed: n.setup.Notices.Follow(cred.ID(), n.due), typeFeed: n.setup.Types.Follow(cred.ID(), n.due), typePace: rate.NewLimiter(typeRate, typeBurst)},
+		resendPace: rate.NewLimiter(rate.Every(resendEvery), resendBurst),
+	}
 	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, &l.counters)
-	l.level, l.resend.pace = l.ApplyPolicy(now), rate.NewLimiter(rate.Every(resendEvery), resendBurst)
-	l.noticeFeed, l.typeFeed = n.setup.Notices.Follow(l.id, n.due), n.setup.Types.Follow(l.id, n.due)
-	l.typePace = rate.NewLimiter(typeRate, typeBurst)
-
+	l.level = l.ApplyPolicy(now)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.links.Store(new(append(slices.Clone(n.allLinks()), l)))
-	l.penalty = n.auditor.formerLinks[l.id]
 	for _, f := range n.families {
 		f.addEdge(l)
 	}
@@ -76,14 +80,13 @@ func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential,
 }
 
 // Detach ends a link. No call of [Link.Receive] may be under way, or follow.
-func (l *Link) Detach(now time.Time) {
+func (l *Link) Detach() {
 	n := l.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.links.Store(new(slices.DeleteFunc(slices.Clone(n.allLinks()), func(other *Link) bool { return other == l })))
 	l.noticeFeed.Close()
 	l.typeFeed.Close()
-	n.auditor.keepPenalty(now, l.id, l.penalty)
 	for _, f := range n.families {
 		if s := f.edgeOf(l); s != nil {
 			if s.onTree {
@@ -112,8 +115,8 @@ func (l *Link) Carries(eventType string) (admission.SharedGrant, bool) {
 }
 
 func (l *Link) carriesWhole(family string) bool {
-	cargo, ok := l.Carries(family)
-	return ok && cargo.Whole()
+	grant, ok := l.Carries(family)
+	return ok && grant.Whole()
 }
 
 // touches reports whether the link carries a type, or one below it.
@@ -123,9 +126,10 @@ func (l *Link) touches(eventType string) bool {
 
 // describe returns the link as this end's link state has it.
 func (l *Link) describe() topology.Link {
-	d := topology.Link{Peer: l.id, Cost: l.penalty.cost()}
+	d := topology.Link{Peer: l.id, Cost: 1 + l.node.penalties[l.id].alarms*alarmCost}
 	for _, name := range l.types {
-		if family := event.Family(name); l.carriesWhole(family) {
+		family := event.Family(name)
+		if l.carriesWhole(family) {
 			d.Whole = append(d.Whole, family)
 		} else if !slices.Contains(d.Partly, family) {
 			d.Partly = append(d.Partly, family)

@@ -8,6 +8,9 @@ package mesh
 import (
 	"crypto/ed25519"
 	"log/slog"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +22,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/topology"
+	"github.com/weir-relay/weir/secretfilters"
 )
 
 const (
@@ -57,19 +61,20 @@ type Node struct {
 	cleared []ticket // whose packets Step sends once it has let go of the lock
 
 	// The path of an event uses only these.
-	inbox   atomic.Pointer[change] // clients' changes until the next step, the latest first
-	waiting waitingPackets
-	ledger  ledger
-	links   atomic.Pointer[[]*Link]
-	shown   sync.RWMutex // is also held to change families
+	inbox      atomic.Pointer[change] // clients' changes until the next step, the latest first
+	waiting    waitingPackets
+	arrivals   arrivals
+	links      atomic.Pointer[[]*Link]
+	familiesMu sync.RWMutex // is also held to change families
 
 	mu                        sync.Mutex
 	families                  map[string]*family
-	familiesBy                map[identity.ID]int // how many of them each starter has, also over former links
+	familiesBy                map[identity.ID]int // how many of them each creator has, also over former links
 	states                    linkStates
 	own                       ownState
 	subscriptions             subscriptions
 	auditor                   auditor
+	penalties                 map[identity.ID]penalty
 	serial                    uint64 // of the latest advertisement
 	nextTick, nextMaintenance time.Time
 }
@@ -83,7 +88,8 @@ type self struct {
 func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n := &Node{
 		setup: setup, due: make(chan struct{}, 1),
-		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, states: linkStates{graph: topology.NewGraph(nil)}, subscriptions: newSubscriptions(),
+		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, states: linkStates{graph: topology.NewGraph(nil)}, penalties: map[identity.ID]penalty{},
+		subscriptions: subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}},
 	}
 	n.self.Store(&self{key, cred})
 	n.links.Store(new([]*Link))
@@ -107,7 +113,7 @@ func (n *Node) Reload(now time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.allLinks() {
-		l.level, l.resend.due = l.ApplyPolicy(now), true
+		l.level, l.resendDue = l.ApplyPolicy(now), true
 	}
 	n.subscriptions.outdated, n.nextMaintenance = true, time.Time{}
 	n.outdateSentFilters(event.AnyType)
@@ -117,9 +123,7 @@ func (n *Node) Reload(now time.Time) {
 // Due gets a value when [Node.Step] has new work.
 func (n *Node) Due() <-chan struct{} { return n.due }
 
-func (n *Node) wake() {
-	chore.Nudge(n.due)
-}
+func (n *Node) wake() { chore.Nudge(n.due) }
 
 func (n *Node) allLinks() []*Link { return *n.links.Load() }
 
@@ -185,11 +189,7 @@ func (n *Node) step(now time.Time) (next time.Time) {
 }
 
 func (n *Node) sortedFamilies() []*family {
-	families := make([]*family, 0, len(n.families))
-	for _, name := range sortedKeys(n.families) {
-		families = append(families, n.families[name])
-	}
-	return families
+	return slices.SortedFunc(maps.Values(n.families), func(a, b *family) int { return strings.Compare(a.name, b.name) })
 }
 
 // flush reports whether a link still has something to send.
@@ -208,8 +208,11 @@ func (n *Node) maintain(now time.Time) {
 			n.families[name].noteLoss(errShed, l)
 		}
 		l.requestResend(now)
-		l.demand.costly.Clear()
-		if l.penalty.expire(now) {
+		l.filters.costly.Clear()
+	}
+	for id, p := range n.penalties {
+		if !now.Before(p.until) {
+			delete(n.penalties, id)
 			n.own.outdated = true
 		}
 	}

@@ -24,13 +24,16 @@ type publisher struct {
 	trust uint64               // the count of changes to the roots when it was verified
 }
 
+func newPublishers() *publishers {
+	p := new(publishers)
+	p.byHash, _ = simplelru.NewLRU(maxPublishers, func(_ [32]byte, old *publisher) { p.text -= len(old.chain) }) // fails only on a size below 1
+	return p
+}
+
 // add does nothing if cred is nil.
 func (p *publishers) add(cred *identity.Credential, trust uint64) {
 	if cred == nil {
 		return
-	}
-	if p.byHash == nil { // it fails only on a size below 1
-		p.byHash, _ = simplelru.NewLRU(maxPublishers, func(_ [32]byte, old *publisher) { p.text -= len(old.chain) })
 	}
 	p.byHash.Remove(cred.Hash())
 	p.byHash.Add(cred.Hash(), &publisher{cred.String(), cred, trust})
@@ -41,9 +44,6 @@ func (p *publishers) add(cred *identity.Credential, trust uint64) {
 
 // get verifies a credential again if the roots have changed.
 func (p *publishers) get(hash [32]byte, trust uint64, verify func(string) *identity.Credential) *identity.Credential {
-	if p.byHash == nil {
-		return nil
-	}
 	known, ok := p.byHash.Peek(hash)
 	if !ok {
 		return nil

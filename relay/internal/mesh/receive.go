@@ -24,7 +24,7 @@ const (
 type reader struct {
 	bursts     [admission.MaxTransit]admission.Burst
 	frames     []*outbox.Buffer // that they were parsed from
-	publishers publishers
+	publishers *publishers
 	chains     chains
 	key        *pla.PublicKey // the neighbour's
 	routes     uint64         // the number of its next leaf
@@ -47,7 +47,7 @@ func (l *Link) Receive(now time.Time, kind wire.Kind, body []byte) (pause time.D
 	case kind == wire.KindType:
 		r.changes += chainChanges
 		reject = l.refuse(l.node.setup.Types.Receive(now, body, l.id, l.touches))
-	case kind == wire.KindLetter:
+	case kind == wire.KindDatagram:
 		reject = l.receiveDatagram(now, body)
 	case kind == wire.KindRoutes:
 		reject = l.receiveRoutes(now, body)

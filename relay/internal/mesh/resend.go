@@ -3,8 +3,6 @@ package mesh
 import (
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -15,15 +13,10 @@ const (
 	resendEvery, resendBurst = 5 * time.Second, 4
 )
 
-// resendRequest is our wish that a neighbour send its notices anew.
-type resendRequest struct {
-	due  bool
-	pace *rate.Limiter
-}
-
+// requestResend asks the neighbour to send its notices and types anew, if that is due.
 func (l *Link) requestResend(now time.Time) {
-	if l.resend.due && l.resend.pace.AllowN(now, 1) {
-		l.resend.due = false
+	if l.resendDue && l.resendPace.AllowN(now, 1) {
+		l.resendDue = false
 		l.port.Control(wire.AppendFrame(nil, wire.KindAgain))
 	}
 }

@@ -85,50 +85,47 @@ func (l *Link) changeFilters(now time.Time, p *pla.Packet, filters []*filter.Fil
 		l.Ignore(admission.NotCarried(p.Type), p.Type, 0)
 		return
 	}
-	d, most := &l.demand, l.node.setup.Gate.Policy().Mesh.MaxEntries
+	t, most := &l.filters, l.node.setup.Gate.Policy().Mesh.MaxEntries
 	for i, leaf := range p.Leaves {
 		switch f := filters[i]; {
 		case leaf.Data[0] == wire.OpWithdraw:
-			if !d.remove(p.Type, string(leaf.Data[1:])) && d.spilled[p.Type] > 0 {
-				d.spill(now, p.Type, -1)
+			if !t.remove(p.Type, string(leaf.Data[1:])) && t.overflowed[p.Type] > 0 {
+				t.countOverflow(now, p.Type, -1)
 			}
 		case f == nil:
-		case d.count >= most || d.text >= maxFilterText:
-			if d.spilled[p.Type] == 0 {
+		case t.count >= most || t.text >= maxFilterText:
+			if t.overflowed[p.Type] == 0 {
 				l.Ignore(errFilters, p.Type, 0)
 			}
-			d.spill(now, p.Type, 1)
+			t.countOverflow(now, p.Type, 1)
 		case f.Cost() > eventAllowance:
-			d.add(now, p.Type, f.String(), nil) // it would also be slow to index and to pass on
+			t.add(now, p.Type, f.String(), nil) // it would also be slow to index and to pass on
 		default:
-			d.add(now, p.Type, f.String(), f)
+			t.add(now, p.Type, f.String(), f)
 		}
 	}
 }
 
-// A demand is what a neighbour asks for. While some filters of a type have found no room,
+// neighbourFilters are what a neighbour asks for. While some filters of a type have found no room,
 // one that matches everything stands for them, so that none of their events is lost.
-type demand struct {
+type neighbourFilters struct {
 	filterTable
-	spilled map[string]int
-	costly  sync.Map // the families whose filters have overrun an allowance since the last maintenance
+	overflowed map[string]int
+	costly     sync.Map // the families whose filters have overrun an allowance since the last maintenance
 }
 
 // everything is spelt as no neighbour can, since a filter's text has no space around it.
 const everything = " "
 
-func (d *demand) spill(now time.Time, eventType string, change int) {
-	if d.spilled == nil {
-		d.spilled = map[string]int{}
-	}
-	if d.spilled[eventType] == 0 && len(d.spilled) >= maxOverflowed {
+func (t *neighbourFilters) countOverflow(now time.Time, eventType string, change int) {
+	if t.overflowed[eventType] == 0 && len(t.overflowed) >= maxOverflowed {
 		return
 	}
-	d.spilled[eventType] += change
-	if d.spilled[eventType] > 0 {
-		d.add(now, eventType, everything, nil)
+	t.overflowed[eventType] += change
+	if t.overflowed[eventType] > 0 {
+		t.add(now, eventType, everything, nil)
 	} else {
-		delete(d.spilled, eventType)
-		d.remove(eventType, everything)
+		delete(t.overflowed, eventType)
+		t.remove(eventType, everything)
 	}
 }

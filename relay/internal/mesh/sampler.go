@@ -45,8 +45,6 @@ type drawn struct {
 	packet []byte
 }
 
-func (s *sampler) seed(seed [32]byte) { s.random = rand.New(rand.NewChaCha8(seed)) }
-
 func (s *sampler) offer(b *admission.Burst, size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,7 +71,8 @@ func (s *sampler) take() (a audit) {
 		if size > room || slices.ContainsFunc(a.Samples, func(s sample) bool { return bytes.Equal(s.Packet, d.packet) }) {
 			continue
 		}
-		if room -= size; at == len(a.Credentials) {
+		room -= size
+		if at == len(a.Credentials) {
 			a.Credentials = append(a.Credentials, d.chain)
 		}
 		a.Samples = append(a.Samples, sample{at, d.packet})

@@ -76,7 +76,8 @@ func (f *family) sendAdsTo(now time.Time, s *edge) {
 		t.byKey[key] = &sentAd{notice: ad.Notice}
 	}
 	// What takes an advertisement's place must arrive before that goes.
-	if t.outdated = !s.link.flush(); t.outdated {
+	t.outdated = !s.link.flush()
+	if t.outdated {
 		return
 	}
 	var retracted [][]byte
@@ -100,11 +101,8 @@ func (f *family) sendAdsTo(now time.Time, s *edge) {
 	s.link.sendRoutes(now, f.name, retracted)
 }
 
-// cover returns those of ads that are bare, or that no other of their type covers.
+// cover returns those of ads that some relay refuses, or that no other of their type covers.
 func (t *sentAds) cover(ads map[adKey]*advert) map[*advert]bool {
-	if t.inForest == nil {
-		t.forests, t.inForest, t.byKey = map[string]*secretfilters.Forest[*advert]{}, map[*advert]bool{}, map[adKey]*sentAd{}
-	}
 	needed := map[*advert]bool{}
 	var fresh []*advert
 	for _, ad := range ads {

@@ -72,9 +72,6 @@ func (n *Node) updateFilterSets(now time.Time, f *family, s *edge) {
 		}
 		adsByType[ad.eventType][ad] = true
 	}
-	if a.byType == nil {
-		a.byType = map[string]*filterSet{}
-	}
 	for eventType, r := range a.byType {
 		if adsByType[eventType] == nil {
 			r.start(r.privacy, [32]byte{}) // nothing need linger where nothing is advertised
@@ -101,7 +98,7 @@ func (n *Node) downstreamTables(now time.Time, f *family, from *edge, visit func
 	visit(n.subscriptionsAt(now, from.link.level), false)
 	for _, s := range f.edges {
 		if s != from && s.onTree {
-			visit(&s.link.demand.filterTable, s.link.level.Privacy().Linger < from.link.level.Privacy().Linger)
+			visit(&s.link.filters.filterTable, s.link.level.Privacy().Linger < from.link.level.Privacy().Linger)
 		}
 	}
 }
@@ -182,7 +179,8 @@ func (r *filterSet) changes(now time.Time) (leaves [][]byte) {
 	}
 	entries := map[string]bool{}
 	for _, f := range r.veil.Entries() {
-		if entries[f.String()] = true; !r.sent[f.String()] {
+		entries[f.String()] = true
+		if !r.sent[f.String()] {
 			leaves = append(leaves, append([]byte{wire.OpSet}, f.String()...))
 		}
 	}

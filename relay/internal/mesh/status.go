@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -12,22 +13,22 @@ import (
 
 // Describe fills in what the node knows of the link.
 func (l *Link) Describe(p *admin.Peer) {
-	n, a := l.node, &l.counters
+	n, c := l.node, &l.counters
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if p.State = admin.PeerLinking; n.states.graph.Linked(n.ID(), l.id) {
+	if n.states.graph.Linked(n.ID(), l.id) {
 		p.State = admin.PeerUp
 	}
-	p.Types, p.Privacy, p.Alarms, p.Filters, p.Advertisements = l.types, string(l.level), l.penalty.alarms, l.demand.count, l.receivedAds
+	p.Types, p.Privacy, p.Alarms, p.Filters, p.Advertisements = l.types, string(l.level), n.penalties[l.id].alarms, l.filters.count, l.receivedAds
 	for id := range n.states.byRelay {
 		if n.states.reach.RoutesVia(l.id, id) {
 			p.Relays++
 		}
 	}
-	p.Sent, p.Dropped, p.Received = a.sent.Load(), a.dropped.Load(), a.received.Load()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	p.WeRefused, p.TheyRefused = tallies(a.refused()), tallies(a.theyRefused)
+	p.Sent, p.Dropped, p.Received = c.sent.Load(), c.dropped.Load(), c.received.Load()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p.WeRefused, p.TheyRefused = tallies(c.refused()), tallies(c.theyRefused)
 }
 
 func tallies(from []wire.Tally) (to []admin.LinkRefusals) {
@@ -63,13 +64,28 @@ func (n *Node) Relays() (count int) {
 	return count
 }
 
+// Graph returns every relay whose link state is known, in the order of their ids.
+func (n *Node) Graph() (relays []admin.Vertex) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for id, r := range n.states.byRelay {
+		v := admin.Vertex{ID: id, Name: r.Name, Reachable: id == n.ID() || n.states.reaches(id)}
+		for _, l := range r.State.Links {
+			v.Links = append(v.Links, admin.Edge{Peer: l.Peer, Alarms: l.Cost / alarmCost})
+		}
+		relays = append(relays, v)
+	}
+	slices.SortFunc(relays, func(a, b admin.Vertex) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+	return relays
+}
+
 // Routes returns the filters that neighbours have sent.
 func (n *Node) Routes() (routes []admin.Route) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.allLinks() {
-		for _, eventType := range sortedKeys(l.demand.byType) {
-			for _, text := range sortedKeys(l.demand.byType[eventType]) {
+		for _, eventType := range sortedKeys(l.filters.byType) {
+			for _, text := range sortedKeys(l.filters.byType[eventType]) {
 				routes = append(routes, admin.Route{Peer: l.id, Name: l.Credential().Name(), Type: eventType, Filter: strings.TrimSpace(text)})
 			}
 		}

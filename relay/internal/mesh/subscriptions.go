@@ -10,7 +10,7 @@ import (
 	"github.com/weir-relay/weir/secretfilters"
 )
 
-// subscriptions are this relay's own subscriptions. They are veiled once for each level of privacy,
+// subscriptions are this relay's own. They are veiled once for each level of privacy,
 // and not for each link, so that neighbours learn nothing by comparing notes or by linking anew.
 type subscriptions struct {
 	byType   map[string]map[*admission.Claim]bool
@@ -29,10 +29,6 @@ type typeVeil struct {
 	privacy secretfilters.Privacy
 }
 
-func newSubscriptions() subscriptions {
-	return subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}}
-}
-
 func (n *Node) subscribe(c *admission.Claim) {
 	w := &n.subscriptions
 	if w.byType[c.Type] == nil {
@@ -49,7 +45,8 @@ func (n *Node) subscribe(c *admission.Claim) {
 }
 
 func (w *subscriptions) remove(c *admission.Claim) {
-	if delete(w.byType[c.Type], c); len(w.byType[c.Type]) == 0 {
+	delete(w.byType[c.Type], c)
+	if len(w.byType[c.Type]) == 0 {
 		delete(w.byType, c.Type)
 	}
 	for _, v := range w.levels {
@@ -75,7 +72,7 @@ func (n *Node) seedFor(purpose ...string) [32]byte {
 func (n *Node) subscriptionsAt(now time.Time, level secretfilters.Level) *filterTable {
 	v := n.subscriptions.levels[level]
 	if v == nil {
-		v = &veiled{veils: map[string]*typeVeil{}}
+		v = &veiled{filterTable: newFilterTable(), veils: map[string]*typeVeil{}}
 		n.subscriptions.levels[level] = v
 		for eventType := range n.subscriptions.byType {
 			v.veils[eventType] = n.newVeil(level, eventType)

@@ -172,7 +172,7 @@ func (w *world) rewire() {
 			c.ends[0].far, c.ends[1].far = c.ends[1], c.ends[0]
 		case !whole && c.ends != nil:
 			for _, e := range c.ends {
-				e.link.Detach(w.now)
+				e.link.Detach()
 				e.link = nil
 				w.tend(e.relay)
 			}

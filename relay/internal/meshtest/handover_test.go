@@ -57,7 +57,7 @@ func prefixed(b []byte) []byte { return append(binary.AppendUvarint(nil, uint64(
 // lastFetch returns its subject, and the stamp that it asks to go on from.
 func (r *rogue) lastFetch() (pla.StreamID, int64) {
 	r.w.t.Helper()
-	fetches := r.got(wire.KindLetter)
+	fetches := r.got(wire.KindDatagram)
 	if len(fetches) == 0 {
 		r.w.t.Fatal("it has been sent no fetch")
 	}
@@ -107,7 +107,7 @@ func (r *rogue) part(signer, from *identity.Identity, seq uint64, text []byte) *
 
 func (r *rogue) post(letters ...*wire.Notice) {
 	for _, l := range letters {
-		r.send(wire.KindLetter, prefixed([]byte(l.Chain)), l.Packet)
+		r.send(wire.KindDatagram, prefixed([]byte(l.Chain)), l.Packet)
 	}
 }
 

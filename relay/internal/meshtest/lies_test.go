@@ -34,9 +34,9 @@ func TestInventedRelaysAreBoundedAndKeepNoHonestOneOut(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		row := w.row("", "")
 		reader, p, r := row[0].subscribe("quake", ""), row[1].publisher(), row[1].intrude()
-		site, ids := tb.NewOrganisation(t), []identity.ID{row[1].id()}
+		org, ids := tb.NewOrganisation(t), []identity.ID{row[1].id()}
 		for range 300 {
-			puppet := site.Issue("puppet", tb.Role(identity.RoleRelay))
+			puppet := org.Issue("puppet", tb.Role(identity.RoleRelay))
 			ids = append(ids, puppet.Credential.ID())
 			r.notify("", linkState(puppet, r.self()))
 		}

@@ -139,8 +139,8 @@ func TestALinkEndsOnARevocationOrABan(t *testing.T) {
 
 func TestPeersSaysWhyThereIsNoLink(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		site := tb.NewOrganisation(t)
-		other := &world{Organisation: site, t: t}
+		org := tb.NewOrganisation(t)
+		other := &world{Organisation: org, t: t}
 		w.start(other.relayID("stranger"), "")
 		w.start(w.relayID("flights", "flight"), "")
 		a := w.start(w.relayID("a", "quake"), "", "a", "stranger", "flights", "nobody")

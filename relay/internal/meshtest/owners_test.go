@@ -23,10 +23,10 @@ func TestOwnersWhoRaceInAPartitionEndAsOne(t *testing.T) {
 				row := w.row("", "", "")
 				winner, loser := w.Issue("winner", tb.Publish("quake")), w.Issue("loser", tb.Publish("quake"))
 				row[1].cableTo(row[2]).cut()
-				row[first].create(winner, deedOf("quake", magnitudes))
+				row[first].create(winner, definitionOf("quake", magnitudes))
 				time.Sleep(time.Second)
 				losing := row[2-first]
-				losing.create(loser, deedOf("quake", depths))
+				losing.create(loser, definitionOf("quake", depths))
 				tb.Check(t, losing.change(loser, "quake", func(*typerecord.Definition) {})) // a higher version is no better claim
 				row[1].cableTo(row[2]).mend()
 				time.Sleep(relink)
@@ -48,7 +48,7 @@ func TestABackdatedClaimTakesNoConfirmedName(t *testing.T) {
 		hub := w.hub()
 		edge := w.relay("edge", "", "relay")
 		owner, thief := w.Issue("owner", tb.Publish("quake")), w.Issue("thief", tb.Publish("quake"))
-		edge.create(owner, deedOf("quake", magnitudes))
+		edge.create(owner, definitionOf("quake", magnitudes))
 		settle()
 		if shown := wantOwner(owner, "quake", edge, hub); shown.Issuer == nil || shown.Relay.By.ID() != edge.id() {
 			t.Fatalf("it is not confirmed, or has lost its countersignature: %+v", shown)
@@ -59,7 +59,7 @@ func TestABackdatedClaimTakesNoConfirmedName(t *testing.T) {
 		tb.Check(t, edge.change(owner, "quake", func(d *typerecord.Definition) { d.Description = "second" }))
 
 		r := edge.intrude()
-		r.send(wire.KindType, w.recordOf(time.Now().Add(-time.Hour), thief, r.id, deedOf("quake", depths)).Encode())
+		r.send(wire.KindType, w.recordOf(time.Now().Add(-time.Hour), thief, r.id, definitionOf("quake", depths)).Encode())
 		settle()
 		wantOwner(owner, "quake", edge)
 		hub.restart()
@@ -72,7 +72,7 @@ func TestABackdatedClaimTakesNoConfirmedName(t *testing.T) {
 			t.Errorf("the update is lost: %+v", shown.Definition)
 		}
 		hub.revoke(owner)
-		hub.create(thief, deedOf("quake", depths))
+		hub.create(thief, definitionOf("quake", depths))
 	})
 }
 
@@ -80,7 +80,7 @@ func TestATypeEndsWithItsOwnersRevocation(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		row := w.row("", "", "")
 		owner := w.Issue("owner", tb.Publish("quake"))
-		row[0].create(owner, deedOf("quake", magnitudes))
+		row[0].create(owner, definitionOf("quake", magnitudes))
 		settle()
 		row[0].revoke(owner)
 		settle()
@@ -92,8 +92,8 @@ func TestATypeEndsWithItsOwnersRevocation(t *testing.T) {
 func TestAdviceLeavesOutAHiddenParent(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		a, owner := w.relay("a", ""), w.Issue("owner", tb.Publish("quake"))
-		a.create(owner, deedOf("quake", magnitudes, "owner"))
-		a.create(owner, deedOf("quake.deep", depths))
+		a.create(owner, definitionOf("quake", magnitudes, "owner"))
+		a.create(owner, definitionOf("quake.deep", depths))
 		c := a.Dial(w.Issue("reader", tb.Subscribe("quake"), tb.Wide))
 		defer c.Close()
 		_, err := c.Subscribe(tb.Context(t), "quake.deep", "dept > 5")
@@ -108,7 +108,7 @@ func TestARelayAloneMakesNoType(t *testing.T) {
 		a := w.relay("a", "")
 		r, now := a.intrude(), time.Now()
 		owner, stranger := w.Issue("owner", tb.Publish("quake")), tb.NewOrganisation(t).Issue("stranger", tb.Publish("quake"))
-		d := deedOf("quake", magnitudes)
+		d := definitionOf("quake", magnitudes)
 		for _, record := range []typerecord.Record{
 			w.recordOf(now, r.id, r.id, d),
 			w.recordOf(now, stranger, r.id, d),
@@ -116,7 +116,7 @@ func TestARelayAloneMakesNoType(t *testing.T) {
 			w.recordOf(now.Add(-30*time.Hour), owner, r.id, d), // before its credential
 			w.recordOf(now.Add(10*time.Minute), owner, r.id, d),
 			w.recordOf(now, owner, owner, d),
-			w.recordOf(now, owner, r.id, deedOf("quake", `{"newKeyword":1}`)),
+			w.recordOf(now, owner, r.id, definitionOf("quake", `{"newKeyword":1}`)),
 		} {
 			r.send(wire.KindType, record.Encode())
 		}
@@ -139,7 +139,7 @@ func TestAPartnerOwnsOnlyWhatItIsTrustedFor(t *testing.T) {
 		ask(hub, admin.TrustAdd, admin.Trusted{Name: "partner", Key: owner.Roots.Keys()[0], Types: []string{"tide"}})
 		r := hub.intrude()
 		for name, relay := range map[string]*identity.Identity{"tide": theirs, "quake": theirs, "tide.ours": r.id} {
-			r.send(wire.KindType, w.recordOf(time.Now(), owner, relay, deedOf(name, depths)).Encode())
+			r.send(wire.KindType, w.recordOf(time.Now(), owner, relay, definitionOf(name, depths)).Encode())
 		}
 		settle()
 		hub.wantFound(w.operator, "", "tide")
@@ -156,7 +156,7 @@ func TestATypeIsCollectedWithItsModel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t)
 		hub, owner := w.hub(), w.Issue("owner", tb.Publish("quake"))
-		d := deedOf("quake", "{}")
+		d := definitionOf("quake", "{}")
 		d.End = time.Now().Add(20 * time.Second)
 		hub.create(owner, d)
 		hub.publisher().post("quake", tb.Count(0, 3000)...)

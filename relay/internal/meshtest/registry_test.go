@@ -21,8 +21,8 @@ const (
 	depths     = `{"type":"object","properties":{"depth":{"type":"number"}},"required":["depth"]}`
 )
 
-// deedOf returns the terms of a type that lasts an hour.
-func deedOf(name, schema string, discover ...string) typerecord.Definition {
+// definitionOf returns the terms of a type that lasts an hour.
+func definitionOf(name, schema string, discover ...string) typerecord.Definition {
 	if discover == nil {
 		discover = []string{typerecord.Granted}
 	}
@@ -123,7 +123,7 @@ func (w *world) recordOf(at time.Time, owner, relay *identity.Identity, d typere
 	return record
 }
 
-// hub starts a relay that has the issuer, and a store, and makes the world its site.
+// hub starts a relay that has the issuer, and a store, and makes the world its org.
 func (w *world) hub() *node {
 	hub := w.add("relay", "", nil, func(open opener) *tb.Bed { return tb.StartAtHome(w.t, tb.Memory(), "", open) })
 	w.Organisation = hub.Organisation

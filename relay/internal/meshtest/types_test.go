@@ -20,7 +20,7 @@ func TestATypeIsFoundAndEnforcedFarAwayUntilItsEnd(t *testing.T) {
 		row := w.row("", "", "")
 		a, far := row[0], row[2]
 		owner, reader, stranger := w.Issue("owner", tb.Publish("quake")), w.Issue("reader", tb.Subscribe("quake")), w.Issue("stranger", tb.Subscribe("tide"))
-		d := deedOf("quake", magnitudes)
+		d := definitionOf("quake", magnitudes)
 		d.Start, d.End = time.Now().Add(10*time.Second), time.Now().Add(40*time.Second)
 		a.create(owner, d)
 		settle()
@@ -48,7 +48,7 @@ func TestATypeIsFoundAndEnforcedFarAwayUntilItsEnd(t *testing.T) {
 		far.wantFound(w.operator, "")
 		tb.Check(t, far.offer("quake", `{"mag":11}`))
 		heir := w.Issue("heir", tb.Publish("quake"))
-		far.create(heir, deedOf("quake", depths))
+		far.create(heir, definitionOf("quake", depths))
 		settle()
 		wantOwner(heir, "quake", row[1], far, late)
 	})
@@ -59,7 +59,7 @@ func TestAnOwnerExtendsAndRetires(t *testing.T) {
 		row := w.row("", "")
 		a, b := row[0], row[1]
 		owner, other := w.Issue("owner", tb.Publish("quake")), w.Issue("other", tb.Publish("quake"))
-		d := deedOf("quake", magnitudes)
+		d := definitionOf("quake", magnitudes)
 		d.End = time.Now().Add(5 * time.Second)
 		a.create(owner, d)
 		settle()
@@ -76,8 +76,8 @@ func TestAnOwnerExtendsAndRetires(t *testing.T) {
 		settle()
 		a.wantFound(owner, "")
 		tb.Check(t, a.offer("quake", `{}`))
-		w.wantRefused(a.tryCreate(other, deedOf("quake", depths)), wire.NotGranted, "not available")
-		a.create(owner, deedOf("quake", depths))
+		w.wantRefused(a.tryCreate(other, definitionOf("quake", depths)), wire.NotGranted, "not available")
+		a.create(owner, definitionOf("quake", depths))
 		settle()
 		w.wantRefused(b.offer("quake", `{"mag":5}`), wire.Schema, "depth")
 	})
@@ -91,10 +91,10 @@ func TestAHiddenTypeLooksLikeNone(t *testing.T) {
 		probe := func() string {
 			_, shown := a.show(outsider, "quake")
 			return fmt.Sprint(shown, a.askQuakes(outsider, "magg > 5"), a.askQuakes(outsider, "mag = 'x'"),
-				a.change(outsider, "quake", func(*typerecord.Definition) {}), a.tryCreate(elsewhere, deedOf("quake", depths)))
+				a.change(outsider, "quake", func(*typerecord.Definition) {}), a.tryCreate(elsewhere, definitionOf("quake", depths)))
 		}
 		before := probe()
-		a.create(owner, deedOf("quake", magnitudes, "friend"))
+		a.create(owner, definitionOf("quake", magnitudes, "friend"))
 		if after := probe(); after != before {
 			t.Errorf("it shows:\n%s\n%s", before, after)
 		}
@@ -104,7 +104,7 @@ func TestAHiddenTypeLooksLikeNone(t *testing.T) {
 		delegate := w.Issue("delegate", tb.Role(identity.RoleIssuer))
 		a.wantFound(w.Below(delegate).Issue("friend"), "")
 		for _, name := range []string{"quake", "quake.deep"} {
-			w.wantRefused(a.tryCreate(outsider, deedOf(name, depths)), wire.NotGranted, "the name "+name+" is not available; choose another")
+			w.wantRefused(a.tryCreate(outsider, definitionOf(name, depths)), wire.NotGranted, "the name "+name+" is not available; choose another")
 		}
 		tb.Check(t, a.change(owner, "quake", func(d *typerecord.Definition) { d.Discover = []string{delegate.Credential.ID().String()} }))
 		a.wantFound(w.Below(delegate).Issue("anybody"), "", "quake")
@@ -117,10 +117,10 @@ func TestASubtypeInheritsOnlyWhatWasAboveIt(t *testing.T) {
 		row := w.row("", "")
 		a, b := row[0], row[1]
 		early, parent, late := w.Issue("early", tb.Publish("quake.early")), w.Issue("parent", tb.Publish("quake")), w.Issue("late", tb.Publish("quake"))
-		a.create(early, deedOf("quake.early", depths))
-		a.create(parent, deedOf("quake", magnitudes))
-		w.wantRefused(a.tryCreate(late, deedOf("quake.late", `{"properties":{"mag":{"maximum":12}}}`)), wire.Schema, "only add")
-		a.create(late, deedOf("quake.late", depths))
+		a.create(early, definitionOf("quake.early", depths))
+		a.create(parent, definitionOf("quake", magnitudes))
+		w.wantRefused(a.tryCreate(late, definitionOf("quake.late", `{"properties":{"mag":{"maximum":12}}}`)), wire.Schema, "only add")
+		a.create(late, definitionOf("quake.late", depths))
 		settle()
 		tb.Check(t, b.offer("quake.early", `{"depth":1}`))
 		w.wantRefused(b.offer("quake.late", `{"depth":1}`), wire.Schema, "mag")
@@ -145,7 +145,7 @@ func TestOnlyAWholeGrantOwns(t *testing.T) {
 			"only some events": w.Issue("filtered", tb.Publish("quake: mag > 1")),
 			"is a relay":       w.relayID("carrier"),
 		} {
-			w.wantRefused(a.tryCreate(id, deedOf("quake", magnitudes)), wire.NotGranted, text)
+			w.wantRefused(a.tryCreate(id, definitionOf("quake", magnitudes)), wire.NotGranted, text)
 		}
 	})
 }
@@ -155,7 +155,7 @@ func TestPolicyOverridesARecord(t *testing.T) {
 		row := w.row("", "[[type]]\nname = 'quake'\nattributes.size = { type = 'int', required = true }")
 		a, b := row[0], row[1]
 		owner, reader := w.Issue("owner", tb.Publish("quake")), w.Issue("reader", tb.Subscribe("quake"))
-		a.create(owner, deedOf("quake", magnitudes))
+		a.create(owner, definitionOf("quake", magnitudes))
 		settle()
 		tb.Check(t, b.offer("quake", `{"size":1}`))
 		w.wantRefused(b.askQuakes(reader, "sise = 1"), wire.Schema, "did you mean")
@@ -178,19 +178,19 @@ func TestTypesAreBounded(t *testing.T) {
 		a, b := row[0], row[1]
 		below := w.Below(w.Issue("delegate", tb.Role(identity.RoleIssuer), tb.Publish("*")))
 		one, two := below.Issue("one", tb.Publish("*")), below.Issue("two", tb.Publish("*"))
-		brief := deedOf("t1", depths)
+		brief := definitionOf("t1", depths)
 		brief.End = time.Now().Add(10 * time.Second)
 		a.create(one, brief)
-		a.create(one, deedOf("t2", depths))
-		w.wantRefused(a.tryCreate(one, deedOf("t3", depths)), wire.TooLarge, "per_identity")
+		a.create(one, definitionOf("t2", depths))
+		w.wantRefused(a.tryCreate(one, definitionOf("t3", depths)), wire.TooLarge, "per_identity")
 		tb.Check(t, a.change(one, "t2", func(d *typerecord.Definition) { d.Description = "no larger" }))
-		a.create(two, deedOf("t3", depths))
-		w.wantRefused(a.tryCreate(two, deedOf("t4", depths)), wire.TooLarge, "per_sponsor")
+		a.create(two, definitionOf("t3", depths))
+		w.wantRefused(a.tryCreate(two, definitionOf("t4", depths)), wire.TooLarge, "per_sponsor")
 		settle()
 		b.wantFound(one, "", "t1")
 		wantTally(t, b.peer("a").WeRefused, string(wire.TooLarge), "per_relay")
 		time.Sleep(10 * time.Second)
-		a.create(one, deedOf("t4", depths))
+		a.create(one, definitionOf("t4", depths))
 	})
 }
 
@@ -198,11 +198,11 @@ func TestALinkCarriesOnlyTheTypesThatItIsGranted(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		a := w.relay("a", "")
 		owner := w.Issue("owner", tb.Publish("*"))
-		a.create(owner, deedOf("quake", magnitudes))
+		a.create(owner, definitionOf("quake", magnitudes))
 		narrow := w.start(w.relayID("narrow", "tide"), "", "a")
 		settle()
-		a.create(owner, deedOf("tide", depths))
-		a.create(owner, deedOf("wind", depths))
+		a.create(owner, definitionOf("tide", depths))
+		a.create(owner, definitionOf("wind", depths))
 		settle()
 		narrow.wantFound(w.operator, "", "tide")
 		if sent := a.cableTo(narrow).carried("a", wire.KindType); len(sent) != 1 {
@@ -215,14 +215,14 @@ func TestALinkCarriesOnlyTheTypesThatItIsGranted(t *testing.T) {
 	})
 }
 
-func TestANewTypeOvertakesALargeCatalog(t *testing.T) {
+func TestANewTypeOvertakesALargeRegistry(t *testing.T) {
 	tb.Long(t)
 	simulate(t, func(t *testing.T, w *world) {
 		const many = 2000
 		a, owner := w.relay("a", "catalog.per_identity = 5000"), w.Issue("owner", tb.Publish("*"))
 		r := a.intrude()
 		for i := range many {
-			r.send(wire.KindType, w.recordOf(time.Now(), owner, r.id, deedOf(fmt.Sprint("old.t", i), "{}")).Encode())
+			r.send(wire.KindType, w.recordOf(time.Now(), owner, r.id, definitionOf(fmt.Sprint("old.t", i), "{}")).Encode())
 		}
 		settle()
 		b := w.relay("b", a.policy, "a")
@@ -234,7 +234,7 @@ func TestANewTypeOvertakesALargeCatalog(t *testing.T) {
 			return len(found)
 		}
 		time.Sleep(500 * time.Millisecond)
-		a.create(owner, deedOf("fresh", "{}"))
+		a.create(owner, definitionOf("fresh", "{}"))
 		time.Sleep(500 * time.Millisecond)
 		b.wantFound(owner, "fresh", "fresh")
 		early := count()

@@ -37,7 +37,7 @@ type Setup struct {
 	Broker        *broker.Broker
 	Subscriptions *broker.Table
 	Journal       *journal.Journal
-	Links         *link.Keeper
+	Links         *link.Manager
 	Calls         *adminapi.Router
 
 	Clients  *conn.Clients

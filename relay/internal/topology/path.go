@@ -14,19 +14,19 @@ func (g *Graph) Path(from, to identity.ID, family string, avoid []identity.ID) [
 	if !known || !alsoKnown || start == end {
 		return nil
 	}
-	shunned := make([]bool, len(g.ids))
+	avoided := make([]bool, len(g.ids))
 	for _, id := range avoid {
 		if i, ok := g.index[id]; ok {
-			shunned[i] = true
+			avoided[i] = true
 		}
 	}
 	// A relay's first branch leads toward the root.
-	branches, way := g.branches(end, family, shunned), []identity.ID{from}
+	branches, path := g.branches(end, family, avoided), []identity.ID{from}
 	for at := start; at != end; at = branches[at][0] {
 		if len(branches[at]) == 0 {
 			return nil
 		}
-		way = append(way, g.ids[branches[at][0]])
+		path = append(path, g.ids[branches[at][0]])
 	}
-	return slices.Clip(way)
+	return slices.Clip(path)
 }

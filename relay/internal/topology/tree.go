@@ -35,7 +35,7 @@ type route struct {
 	since   int64  // in Unix nanoseconds
 }
 
-// A Route is the way along a tree to another relay.
+// A Route is the path along a tree to another relay.
 type Route struct {
 	NextHop identity.ID // the neighbour that it starts with
 	Hops    int
@@ -95,7 +95,8 @@ func (g *Graph) branches(root int32, family string, joined []bool) [][]int32 {
 		if joined[s.to] {
 			continue
 		}
-		if joined[s.to] = true; s.to != root {
+		joined[s.to] = true
+		if s.to != root {
 			branches[s.to], branches[s.from] = append(branches[s.to], s.from), append(branches[s.from], s.to)
 		}
 		for _, e := range g.edges[s.to] {
@@ -134,7 +135,7 @@ func (t *Tree) find(id identity.ID) *route {
 	return nil
 }
 
-// Route returns the way to another relay, if that is on the tree. t may be nil.
+// Route returns the route to another relay, if that is on the tree. t may be nil.
 func (t *Tree) Route(to identity.ID) (Route, bool) {
 	r := t.find(to)
 	if r == nil {
@@ -143,10 +144,10 @@ func (t *Tree) Route(to identity.ID) (Route, bool) {
 	return Route{t.graph.ids[r.nextHop], int(r.hops), time.Unix(0, r.since)}, true
 }
 
-// RoutesVia reports whether the way to a relay starts with the neighbour side.
-func (t *Tree) RoutesVia(side, to identity.ID) bool {
+// RoutesVia reports whether the path to a relay starts with a neighbour.
+func (t *Tree) RoutesVia(neighbour, to identity.ID) bool {
 	r := t.find(to)
-	return r != nil && t.graph.ids[r.nextHop] == side
+	return r != nil && t.graph.ids[r.nextHop] == neighbour
 }
 
 // All yields the other relays on the tree.
@@ -164,7 +165,7 @@ func (t *Tree) All() iter.Seq2[identity.ID, Route] {
 type Change struct {
 	// Moved says that some relay is now reached another way, and Grown that one has joined.
 	Moved, Grown bool
-	// Broken are the former sides of the relays that have moved or gone.
+	// Broken are the former next hops toward the relays that have moved or gone.
 	Broken []identity.ID
 }
 
@@ -178,7 +179,8 @@ func (t *Tree) Since(before *Tree) (c Change) {
 	}
 	for id, old := range before.All() {
 		if r := t.find(id); r == nil || r.path != before.find(id).path {
-			if c.Moved = c.Moved || r != nil; !slices.Contains(c.Broken, old.NextHop) {
+			c.Moved = c.Moved || r != nil
+			if !slices.Contains(c.Broken, old.NextHop) {
 				c.Broken = append(c.Broken, old.NextHop)
 			}
 		}

@@ -148,7 +148,7 @@ func (reg *Registry) countersign(v *viewer, request typerecord.Signed) (*typerec
 	case err != nil:
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	case t.Owner.By.ID() != v.ID():
-		return nil, wire.Refuse(wire.Replay, "the deed is signed by another key than this connection's; a client may send only its own")
+		return nil, wire.Refuse(wire.Replay, "the definition is signed by another key than this connection's; a client may send only its own")
 	}
 	return t, nil
 }
@@ -202,7 +202,7 @@ func (reg *Registry) checkSchema(v *viewer, t, before *typerecord.Type) error {
 	if before != nil && string(before.Schema) == string(t.Schema) {
 		return nil
 	}
-	lineage, err := documentsOf(append(slices.DeleteFunc(reg.parentsOf(t), v.cannotSee), t))
+	lineage, err := documentsOf(append(slices.DeleteFunc(reg.appendParents(nil, t), v.cannotSee), t))
 	if err != nil {
 		return err
 	}

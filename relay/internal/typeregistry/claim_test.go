@@ -12,9 +12,9 @@ import (
 )
 
 func TestAClaimHeardDuringACreationStands(t *testing.T) {
-	site := tb.NewOrganisation(t)
-	p := start(t, site.Issue("relay", tb.Role(identity.RoleRelay)))
-	owner, rival := site.Issue("owner", tb.Publish("quake")), site.Issue("rival", tb.Publish("quake"))
+	org := tb.NewOrganisation(t)
+	p := start(t, org.Issue("relay", tb.Role(identity.RoleRelay)))
+	owner, rival := org.Issue("owner", tb.Publish("quake")), org.Issue("rival", tb.Publish("quake"))
 	var heard []byte
 	p.onPut = func() {
 		p.hear(rival, "quake", time.Minute)

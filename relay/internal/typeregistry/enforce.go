@@ -43,11 +43,7 @@ func (reg *Registry) nearest(name string, passes func(*typerecord.Type) bool) *E
 	return nil
 }
 
-// parentsOf returns those of a type's parents that still stand, the highest first.
-func (reg *Registry) parentsOf(t *typerecord.Type) []*typerecord.Type {
-	return reg.appendParents(nil, t)
-}
-
+// appendParents appends those of a type's parents that still stand, the highest first.
 func (reg *Registry) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
 	for _, p := range t.Parents {
 		if e := reg.table.Get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
@@ -135,7 +131,7 @@ func (reg *Registry) visibleBelow(v *viewer, parent string) (entries []*Entry) {
 // schemaFor leaves out all that a type inherits if some of that is hidden. So there are
 // two schemas to keep, and no viewer can have one compiled anew.
 func (reg *Registry) schemaFor(v *viewer, e *Entry) *schema.Checker {
-	if !slices.ContainsFunc(reg.parentsOf(e.Type), v.cannotSee) {
+	if !slices.ContainsFunc(reg.appendParents(nil, e.Type), v.cannotSee) {
 		return reg.schemaOf(e)
 	}
 	if e.alone.Load() == nil {

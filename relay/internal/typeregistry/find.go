@@ -131,7 +131,7 @@ func (reg *Registry) Show(caller admin.Caller, asked admin.TypeName) ([]typereco
 		return nil, wire.Refuse(wire.Invalid, "there is no type %.255q that this credential may discover; search with `weir type find`", asked.Name)
 	}
 	records := []typerecord.Record{t.Record()}
-	for _, parent := range reg.parentsOf(t) {
+	for _, parent := range reg.appendParents(nil, t) {
 		if v.sees(parent) {
 			records = append(records, parent.Record())
 		}

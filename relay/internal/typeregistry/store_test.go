@@ -140,8 +140,8 @@ func (p *process) enforces(name string) bool {
 }
 
 func parties(t testing.TB) (relay, owner *identity.Identity) {
-	site := tb.NewOrganisation(t)
-	return site.Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("owner", tb.Publish("*"))
+	org := tb.NewOrganisation(t)
+	return org.Issue("relay", tb.Role(identity.RoleRelay)), org.Issue("owner", tb.Publish("*"))
 }
 
 func TestProcessesOfOneStoreAgree(t *testing.T) {

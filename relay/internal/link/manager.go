@@ -1,4 +1,4 @@
-// Package link keeps a relay's connections to other relays: it dials them, does their
+// Package link manages a relay's connections to other relays: it dials them, does their
 // I/O, and drives the mesh node that decides what they carry.
 package link
 
@@ -34,8 +34,8 @@ import (
 )
 
 const (
-	// crossing is how close in time two relays' calls to each other count as a race.
-	crossing = 3 * time.Second
+	// raceWindow is how close in time two relays must dial each other to count as a race.
+	raceWindow = 3 * time.Second
 	// Each new link changes every tree, so one relay may link only this often.
 	linkRate, linkBurst = 0.5, 10
 	// remembered is how many former neighbours are kept in mind.
@@ -49,7 +49,7 @@ var (
 	errSelf     = wire.Refuse(wire.Invalid, "that is this relay itself, or another with its key; give each relay its own home (weir issue NAME --role relay)")
 )
 
-// Setup is what a Keeper works with.
+// Setup is what a Manager works with.
 type Setup struct {
 	Node      *mesh.Node
 	Authority *authority.Authority
@@ -65,72 +65,72 @@ type Setup struct {
 	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// A Keeper owns a relay's links. It is safe for concurrent use.
-type Keeper struct {
+// A Manager owns a relay's links. It is safe for concurrent use.
+type Manager struct {
 	setup   Setup
 	offer   wire.LinkOffer
-	seats   []*seat
-	past    *lru.Cache[identity.ID, *history]
+	dialers []*dialer
+	history *lru.Cache[identity.ID, *neighbourHistory]
 	changed chan struct{}
 	running sync.WaitGroup // the connections
 
 	mu      sync.Mutex
-	conns   map[identity.ID]*link
+	links   map[identity.ID]*link
 	closing bool
 }
 
-// history is what is remembered of a neighbour. It belongs to the keeper's lock.
-type history struct {
+// neighbourHistory is what is remembered of a neighbour. It belongs to the manager's lock.
+type neighbourHistory struct {
 	pace *rate.Limiter
 	last *admin.Peer
 }
 
-// New returns a Keeper with no links.
-func New(setup Setup) *Keeper {
-	k := &Keeper{setup: setup, conns: map[identity.ID]*link{}, changed: make(chan struct{}, 1)}
-	k.past, _ = lru.New[identity.ID, *history](remembered) // fails only on a size below 1
-	k.offer = wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}
+// New returns a Manager with no links.
+func New(setup Setup) *Manager {
+	m := &Manager{setup: setup, links: map[identity.ID]*link{}, changed: make(chan struct{}, 1)}
+	m.history, _ = lru.New[identity.ID, *neighbourHistory](remembered) // fails only on a size below 1
+	m.offer = wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}
 	if info, ok := debug.ReadBuildInfo(); ok {
-		k.offer.Software = info.Main.Version
+		m.offer.Software = info.Main.Version
 	}
 	for _, address := range slices.Compact(slices.Sorted(slices.Values(setup.Peers))) {
-		k.seats = append(k.seats, &seat{address: address})
+		m.dialers = append(m.dialers, &dialer{address: address})
 	}
-	return k
+	return m
 }
 
 // Run keeps the links until ctx ends. It then sends what is held and queued, within a few
 // seconds, and returns once they are closed.
-func (k *Keeper) Run(ctx context.Context) {
+func (m *Manager) Run(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()
 	stepping, stop := context.WithCancel(context.Background())
 	defer stop()
-	work.Go(func() { k.step(stepping) })
-	for _, s := range k.seats {
-		work.Go(func() { k.keepDialling(ctx, s) })
+	work.Go(func() { m.step(stepping) })
+	for _, d := range m.dialers {
+		work.Go(func() { m.keepDialling(ctx, d) })
 	}
-	k.followTrust(ctx)
+	m.followTrust(ctx)
 
-	for end := time.Now().Add(conn.DrainTimeout); k.setup.Node.HasWaiting() && time.Now().Before(end); {
+	for end := time.Now().Add(conn.DrainTimeout); m.setup.Node.HasWaiting() && time.Now().Before(end); {
 		time.Sleep(10 * time.Millisecond)
 	}
-	k.mu.Lock()
-	k.closing = true
-	k.mu.Unlock()
-	k.Drop(conn.ErrShutdown)
-	k.running.Wait()
+	m.mu.Lock()
+	m.closing = true
+	m.mu.Unlock()
+	m.Drop(conn.ErrShutdown)
+	m.running.Wait()
 }
 
 // Drop ends every link.
-func (k *Keeper) Drop(why *wire.Refusal) {
-	for _, c := range k.all() {
-		c.End(why)
+func (m *Manager) Drop(why *wire.Refusal) {
+	for _, l := range m.all() {
+		l.End(why)
 	}
 }
 
-func (k *Keeper) step(ctx context.Context) {
-	node := k.setup.Node
+func (m *Manager) step(ctx context.Context) {
+	node := m.setup.Node
 	for {
 		began := time.Now()
 		var due <-chan time.Time
@@ -151,100 +151,98 @@ func (k *Keeper) step(ctx context.Context) {
 }
 
 // Recheck has every link judged again, since the policy has changed, or a blacklist may have.
-func (k *Keeper) Recheck() {
-	chore.Nudge(k.changed)
-}
+func (m *Manager) Recheck() { chore.Nudge(m.changed) }
 
-func (k *Keeper) followTrust(ctx context.Context) {
-	trustChanged, listsChanged := k.setup.Authority.Watch(), k.setup.Lists.Watch()
-	trust, policy := k.setup.Authority.Trust(), k.setup.Policy.Load()
+func (m *Manager) followTrust(ctx context.Context) {
+	trustChanged, listsChanged := m.setup.Authority.Watch(), m.setup.Lists.Watch()
+	trust, policy := m.setup.Authority.Trust(), m.setup.Policy.Load()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-k.changed:
+		case <-m.changed:
 		case <-trustChanged:
 		case <-listsChanged:
 		}
 		before, policyBefore := trust, policy
-		trust, policy = k.setup.Authority.Trust(), k.setup.Policy.Load()
-		k.setup.Node.Renew(trust.Key(), trust.Self)
+		trust, policy = m.setup.Authority.Trust(), m.setup.Policy.Load()
+		m.setup.Node.Renew(trust.Key(), trust.Self)
 		if policy != policyBefore || !slices.Equal(trust.Statements, before.Statements) {
-			k.setup.Node.Reload(time.Now())
+			m.setup.Node.Reload(time.Now())
 		}
-		for _, c := range k.all() {
-			c.poke()
+		for _, l := range m.all() {
+			l.recheck()
 		}
 	}
 }
 
 // Busy reports whether the relay has links, or is looking for some.
-func (k *Keeper) Busy() bool { return len(k.seats)+k.Len() > 0 }
+func (m *Manager) Busy() bool { return len(m.dialers)+m.Len() > 0 }
 
 // Len returns the number of links.
-func (k *Keeper) Len() int { return len(k.all()) }
+func (m *Manager) Len() int { return len(m.all()) }
 
-func (k *Keeper) all() []*link {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.Collect(maps.Values(k.conns))
+func (m *Manager) all() []*link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.links))
 }
 
-func (k *Keeper) find(id identity.ID) *link {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.conns[id]
+func (m *Manager) find(id identity.ID) *link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.links[id]
 }
 
 // join starts a connection that has passed its handshake, in place of any to the same relay.
-func (k *Keeper) join(c *link) *wire.Refusal {
-	if r := k.setup.Cluster.Lead(); r != nil {
+func (m *Manager) join(l *link) *wire.Refusal {
+	if r := m.setup.Cluster.Lead(); r != nil {
 		return r
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	past, known := k.past.Get(c.id)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	past, known := m.history.Get(l.id)
 	if !known {
-		past = &history{pace: rate.NewLimiter(linkRate, linkBurst)}
-		k.past.Add(c.id, past)
+		past = &neighbourHistory{pace: rate.NewLimiter(linkRate, linkBurst)}
+		m.history.Add(l.id, past)
 	}
-	old, most := k.conns[c.id], k.setup.Policy.Load().Mesh.Links
+	old, most := m.links[l.id], m.setup.Policy.Load().Mesh.Links
 	switch {
-	case k.closing:
+	case m.closing:
 		return conn.ErrShutdown
-	case old != nil && old.prevails(c):
+	case old != nil && old.winsRace(l):
 		return errTwice
-	case old == nil && len(k.conns) >= most && !c.dialled:
+	case old == nil && len(m.links) >= most && !l.dialled:
 		return wire.Defer(wire.Unavailable, time.Second, "the relay has its limit of %d links; raise mesh.links", most)
 	case !past.pace.Allow():
 		return errFlapping
 	}
-	k.conns[c.id] = c
-	k.running.Go(func() {
+	m.links[l.id] = l
+	m.running.Go(func() {
 		if old != nil {
 			old.End(errReplaced)
 			<-old.detached
 		}
-		c.run()
+		l.run()
 	})
 	return nil
 }
 
-// prevails settles a race of two relays that dial each other, the same way at both: the call
-// of the lower id stays. Any later call means that its maker has lost the link.
-func (c *link) prevails(newer *link) bool {
-	raced := c.dialled != newer.dialled && c.offer.Run == newer.offer.Run && time.Since(c.began) < crossing && c.Cause() == nil
-	self := c.self.ID()
-	return raced && c.dialled == (bytes.Compare(self[:], c.id[:]) < 0)
+// winsRace settles a race of two relays that dial each other, the same way at both: the link
+// that the lower id has dialled stays. A relay that dials any later has lost the link.
+func (l *link) winsRace(newer *link) bool {
+	raced := l.dialled != newer.dialled && l.offer.Run == newer.offer.Run && time.Since(l.began) < raceWindow && l.Cause() == nil
+	self := l.self.ID()
+	return raced && l.dialled == (bytes.Compare(self[:], l.id[:]) < 0)
 }
 
-func (k *Keeper) leave(c *link, last *admin.Peer) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.conns[c.id] == c {
-		delete(k.conns, c.id)
+func (m *Manager) leave(l *link, last *admin.Peer) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.links[l.id] == l {
+		delete(m.links, l.id)
 	}
-	if past, known := k.past.Peek(c.id); known {
+	if past, known := m.history.Peek(l.id); known {
 		past.last = last
 	}
 }
