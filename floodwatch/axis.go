@@ -73,7 +73,7 @@ type spot struct {
 	bin   uint8
 }
 
-// unknown speaks neither for nor against a sweep: honest parties bring new names too.
+// unknown speaks neither for nor against a sweep: honest publishers bring new names too.
 var unknown = spot{odds: 1, bin: noBin, place: float32(math.NaN())}
 
 func (a *axis) find(x float64) spot {

@@ -25,42 +25,42 @@ func (d *Detector) Compare(eventType string, schema *event.Schema, publisher str
 		rows = slices.Clone(w.rows)
 		w.mu.Unlock()
 		m := w.model.Load()
-		if marks := d.marks(tallyKey{party: publisher, window: w}, m); len(marks) > 0 {
-			own, usual = m.compare(marks, rows, schema, publisher)
+		if visits := d.visits(tallyKey{name: publisher, window: w}, m); len(visits) > 0 {
+			own, usual = m.compare(visits, rows, schema, publisher)
 		}
 	}
 	if m := d.declared.peek(schema); own == nil {
-		if marks := d.marks(tallyKey{party: publisher, schema: schema}, m); len(marks) > 0 {
-			return m.compare(marks, rows, schema, publisher)
+		if visits := d.visits(tallyKey{name: publisher, schema: schema}, m); len(visits) > 0 {
+			return m.compare(visits, rows, schema, publisher)
 		}
 	}
 	return own, usual
 }
 
-// marks returns a publisher's trail, oldest first, if m can read it.
-func (d *Detector) marks(key tallyKey, m *model) (marks []address) {
+// visits returns a publisher's trail, oldest first, if m can read it.
+func (d *Detector) visits(key tallyKey, m *model) (visits []address) {
 	k := d.tracks.peek(key)
 	if k == nil || m == nil {
 		return nil
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for age := len(k.trail.marks) - 1; age >= 0 && k.trail.layout == m.layout; age-- {
-		marks = append(marks, k.trail.back(age).address)
+	for age := len(k.trail.visits) - 1; age >= 0 && k.trail.layout == m.layout; age-- {
+		visits = append(visits, k.trail.back(age).address)
 	}
-	return marks
+	return visits
 }
 
-func (m *model) compare(marks []address, rows []row, schema *event.Schema, publisher string) (own, usual []event.Event) {
+func (m *model) compare(visits []address, rows []row, schema *event.Schema, publisher string) (own, usual []event.Event) {
 	legend := m.legend(rows, schema)
-	for i := range marks {
-		own = append(own, m.spell(&marks[i], legend))
+	for i := range visits {
+		own = append(own, m.spell(&visits[i], legend))
 	}
-	teacher := xxhash.Sum64String(publisher)
-	rows = slices.DeleteFunc(rows, func(r row) bool { return r.teacher == teacher })
+	author := xxhash.Sum64String(publisher)
+	rows = slices.DeleteFunc(rows, func(r row) bool { return r.author == author })
 	for i, n := 0, min(len(rows), compared); i < n; i++ {
-		var s sighting
-		m.see(&s, rows[i*len(rows)/n].event)
+		var s observation
+		m.observe(&s, rows[i*len(rows)/n].event)
 		usual = append(usual, m.spell(&s.address, legend))
 	}
 	return own, usual
@@ -83,7 +83,8 @@ func (m *model) legend(rows []row, schema *event.Schema) legend {
 	}
 	if schema != nil {
 		for _, a := range schema.Attributes {
-			if add(a.Name, a.Values...); a.Type == event.TypeBool {
+			add(a.Name, a.Values...)
+			if a.Type == event.TypeBool {
 				add(a.Name, event.Bool(false), event.Bool(true))
 			}
 		}

@@ -45,7 +45,7 @@ func TestASchemaCatchesPlainSweepsWithNoHistory(t *testing.T) {
 		}, 24},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sent := withSchema().hear(lines("sweeper", 200, c.text)).caught(t, []sweeps.Campaign{{Publishers: []string{"sweeper"}}})
+			sent := withSchema().observe(lines("sweeper", 200, c.text)).caught(t, []sweeps.Campaign{{Publishers: []string{"sweeper"}}})
 			if sent[0] > c.most {
 				t.Errorf("it sent %d events, and should be caught within %d", sent[0], c.most)
 			}
@@ -73,7 +73,7 @@ func TestASchemaSparesHonestTrafficWithNoHistory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(20) {
 				r = rand.New(rand.NewPCG(seed, 1))
-				withSchema().hear(lines("honest", 250, text)).acquitted(t)
+				withSchema().observe(lines("honest", 250, text)).acquitted(t)
 			}
 		})
 	}

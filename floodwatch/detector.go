@@ -16,8 +16,8 @@ const (
 	// Past these bounds, what has been quiet is forgotten.
 	maxTracks = 1 << 15
 	maxPools  = 1 << 12
-	// minTeachers keeps a publisher from making a subtype with a model of its own liking.
-	minTeachers = 3
+	// minAuthors keeps a publisher from making a subtype with a model of its own liking.
+	minAuthors = 3
 )
 
 // A Detector catches publishers that sweep the content space to reach every subscriber.
@@ -35,7 +35,7 @@ type Detector struct {
 
 // A tallyKey names a publisher or a group, and where the model that judges it is from.
 type tallyKey struct {
-	party  string
+	name   string
 	window *window
 	schema *event.Schema
 }
@@ -76,7 +76,7 @@ type Finding struct {
 
 // Judge looks at a batch. It keeps no reference to it.
 func (d *Detector) Judge(now time.Time, b *Batch) Finding {
-	h := hearing{Batch: b, teacher: xxhash.Sum64String(b.Publisher)}
+	h := batchCheck{Batch: b, author: xxhash.Sum64String(b.Publisher)}
 	var lineage [4]*window // room enough for most
 	windows := lineage[:0]
 	for name := range event.Lineage(b.Type) {
@@ -84,40 +84,41 @@ func (d *Detector) Judge(now time.Time, b *Batch) Finding {
 		if w == nil {
 			break
 		}
-		if m := w.model.Load(); m != nil && len(m.axes) > 0 && (h.model == nil || m.teachers >= minTeachers) {
+		if m := w.model.Load(); m != nil && len(m.axes) > 0 && (h.model == nil || m.authors >= minAuthors) {
 			h.model, h.key.window = m, w
 		}
-		windows, h.hungry = append(windows, w), h.hungry || !w.full.Load()
+		windows, h.filling = append(windows, w), h.filling || !w.full.Load()
 	}
 	if h.model == nil && b.Schema != nil {
 		h.model, h.key.schema = d.declared.obtain(b.Schema, maxTypes, func() *model { return declaredModel(b.Schema) }), b.Schema
 	}
-	h.key.party = b.Publisher
+	h.key.name = b.Publisher
 	h.track = d.tracks.obtain(h.key, maxTracks, func() *track { return &track{sampler: sampler{chance: *d.windows.chance(b.Publisher)}} })
 	h.track.mu.Lock()
 	defer h.track.mu.Unlock()
 	h.track.arrive(now, len(b.Events))
-	return d.hear(&h, windows)
+	return d.scan(&h, windows)
 }
 
-// A hearing is a batch with what it is judged by.
-type hearing struct {
+// A batchCheck is a batch with what it is judged by.
+type batchCheck struct {
 	*Batch
-	teacher uint64
-	hungry  bool   // a window has room, so every event is worth learning from
+	author  uint64
+	filling bool   // a window has room, so every event is worth learning from
 	model   *model // nil if there is none yet
 	key     tallyKey
 	track   *track
 	pools   []*pool
 }
 
-func (d *Detector) hear(h *hearing, windows []*window) (f Finding) {
+func (d *Detector) scan(h *batchCheck, windows []*window) (f Finding) {
 	for ; f.Passed < len(h.Events); f.Passed++ {
-		learn := h.hungry
-		if !h.hungry && !h.Restrained {
+		learn := h.filling
+		if !h.filling && !h.Restrained {
 			var skip int
 			skip, learn = h.track.next(len(h.Events) - f.Passed)
-			if f.Passed += skip; f.Passed == len(h.Events) {
+			f.Passed += skip
+			if f.Passed == len(h.Events) {
 				break
 			}
 		}
@@ -128,15 +129,15 @@ func (d *Detector) hear(h *hearing, windows []*window) (f Finding) {
 		}
 		if f.Verdict != "" {
 			for _, w := range windows {
-				d.signal(w.forget(h.teacher))
+				d.signal(w.forget(h.author))
 			}
 		}
 		if held {
 			break
 		}
 		// A heartbeat says nothing new, and would crowd out what does.
-		if learn && !h.Restrained && (h.hungry || !own.again) {
-			r := row{h.teacher, slim(e)}
+		if learn && !h.Restrained && (h.filling || !own.again) {
+			r := row{h.author, slim(e)}
 			for _, w := range windows {
 				d.signal(w.add(r, own.odd()))
 			}
@@ -146,10 +147,10 @@ func (d *Detector) hear(h *hearing, windows []*window) (f Finding) {
 }
 
 // examine scores one event, and adds any verdict or advice to f.
-func (d *Detector) examine(h *hearing, e event.Event, own *step, f *Finding) (held bool) {
-	var s sighting
+func (d *Detector) examine(h *batchCheck, e event.Event, own *step, f *Finding) (held bool) {
+	var s observation
 	k, m := h.track, h.model
-	m.see(&s, e)
+	m.observe(&s, e)
 	*own = k.add(m, &s, k.trust())
 	k.serving = k.serving && h.Restrained
 	switch {
@@ -161,21 +162,22 @@ func (d *Detector) examine(h *hearing, e event.Event, own *step, f *Finding) (he
 	if own.odd() {
 		k.goOn()
 	}
-	if advice := k.echo.hear(m, &s, own.known); advice != "" {
+	if advice := k.repeats.observe(m, &s, own.known); advice != "" {
 		f.Advice = advice
 	}
 	part := own.found[k.charged].least()
 	if own.level >= 1 {
 		f.Verdict, k.charged = "it "+m.explain(&k.trail, own.sign), own.sign
-	} else if k.scored < youth {
+	} else if k.scored < pooledEvents {
 		p, how, pooled := k.share(m, &s, own, d.poolsOf(h))
-		if part = max(part, pooled); p != nil {
+		part = max(part, pooled)
+		if p != nil {
 			p.mu.Lock()
 			f.Verdict, k.charged = "with others of "+p.group+", it "+m.explain(&p.trail, how), how
 			p.mu.Unlock()
 		}
 	}
-	k.scored = min(k.scored+1, youth)
+	k.scored = min(k.scored+1, pooledEvents)
 	if f.Verdict != "" {
 		// Half as much again makes a repeat.
 		k.score.ease()
@@ -185,7 +187,7 @@ func (d *Detector) examine(h *hearing, e event.Event, own *step, f *Finding) (he
 	return k.holding
 }
 
-func (d *Detector) poolsOf(h *hearing) []*pool {
+func (d *Detector) poolsOf(h *batchCheck) []*pool {
 	if h.pools != nil {
 		return h.pools
 	}

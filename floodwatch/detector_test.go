@@ -29,7 +29,7 @@ func newCourt() *court {
 	return c
 }
 
-func (c *court) hear(trace []sweeps.Line) *court {
+func (c *court) observe(trace []sweeps.Line) *court {
 	for _, l := range trace {
 		if c.verdicts[l.Publisher] != "" {
 			continue
@@ -97,7 +97,7 @@ func TestSweepsAreCaughtAndExplained(t *testing.T) {
 	} {
 		t.Run(string(kind), func(t *testing.T) {
 			campaigns := sweeps.Plan(honest, kind, 6, 1)
-			c := newCourt().hear(sweeps.Mix(honest, campaigns))
+			c := newCourt().observe(sweeps.Mix(honest, campaigns))
 			if sent := c.caught(t, campaigns); sent[len(sent)/2] > median {
 				t.Errorf("sweepers sent %v events, and the median should be at most %d", sent, median)
 			}
@@ -126,12 +126,12 @@ func TestAnAdvertisementThatKeepsChangingHidesNothing(t *testing.T) {
 			})[0].Event
 		}
 	}
-	newCourt().hear(sweeps.Mix(honest, campaigns)).caught(t, campaigns)
+	newCourt().observe(sweeps.Mix(honest, campaigns)).caught(t, campaigns)
 }
 
 func TestTurncoatsAreCaught(t *testing.T) {
 	campaigns := sweeps.Plan(honest, sweeps.Turncoat, 6, 1)
-	newCourt().hear(sweeps.Mix(honest, campaigns)).caught(t, campaigns)
+	newCourt().observe(sweeps.Mix(honest, campaigns)).caught(t, campaigns)
 }
 
 func TestHonestTrafficThatLooksOddIsNotFlagged(t *testing.T) {
@@ -139,7 +139,7 @@ func TestHonestTrafficThatLooksOddIsNotFlagged(t *testing.T) {
 		if testing.Short() && (name == "late-arrival" || name == "empty-relay") {
 			continue
 		}
-		t.Run(name, func(t *testing.T) { newCourt().hear(trace).acquitted(t) })
+		t.Run(name, func(t *testing.T) { newCourt().observe(trace).acquitted(t) })
 	}
 }
 
@@ -161,9 +161,9 @@ func TestNewIDsAndABackfillOfTenThousandSensors(t *testing.T) {
 			r = rand.New(rand.NewPCG(1, 1))
 			c := newCourt()
 			for gateway := range 4 {
-				c.hear(lines(fmt.Sprint("gateway-", gateway), 600, func(int) string { return reading(r.IntN(10_000)) }))
+				c.observe(lines(fmt.Sprint("gateway-", gateway), 600, func(int) string { return reading(r.IntN(10_000)) }))
 			}
-			c.hear(lines("backfill", 10_000, reading)).acquitted(t)
+			c.observe(lines("backfill", 10_000, reading)).acquitted(t)
 		})
 	}
 }
@@ -174,7 +174,7 @@ func TestEvenTrafficIsItsOwnNorm(t *testing.T) {
 	for _, attributes := range []int{1, 2, 3, 6, 12, 30} {
 		c := newCourt()
 		for publisher := range 3 {
-			c.hear(lines(fmt.Sprint(attributes, "-", publisher), 1200, func(int) string {
+			c.observe(lines(fmt.Sprint(attributes, "-", publisher), 1200, func(int) string {
 				var members []string
 				for i := range attributes {
 					members = append(members, fmt.Sprintf(`"a%d": %v`, i, []float64{r.Float64(), float64(r.IntN(100)), float64(r.IntN(12))}[i%3]))
@@ -197,7 +197,7 @@ func TestSplittingASweepDoesNotPay(t *testing.T) {
 		for i := range trace {
 			trace[i].Invite = "fleet"
 		}
-		c, leaked := newCourt().hear(trace), 0
+		c, leaked := newCourt().observe(trace), 0
 		for _, sent := range c.caught(t, campaigns) {
 			leaked += sent - 1
 		}
@@ -213,12 +213,12 @@ func TestForgivenEventsNoLongerCountInAPool(t *testing.T) {
 		for i := range sweep {
 			sweep[i].Invite = "fleet"
 		}
-		c, name := newCourt().hear(honest[:3000]).hear(sweep), sweep[0].Publisher
+		c, name := newCourt().observe(honest[:3000]).observe(sweep), sweep[0].Publisher
 		first := c.sent[name]
 		c.Forgive(name)
 		clear(c.verdicts)
 		clear(c.sent)
-		if why := c.hear(sweep[first:]).verdicts[name]; why == "" || c.sent[name] < first/2 {
+		if why := c.observe(sweep[first:]).verdicts[name]; why == "" || c.sent[name] < first/2 {
 			t.Errorf("%s: the first verdict took %d events, and the next %d: %s", kind, first, c.sent[name], why)
 		}
 	}
@@ -226,16 +226,16 @@ func TestForgivenEventsNoLongerCountInAPool(t *testing.T) {
 
 func TestPoisonDoesNotHideASweep(t *testing.T) {
 	campaigns := sweeps.Plan(honest, sweeps.Marginal, 6, 1)
-	newCourt().hear(sweeps.Mix(sweeps.Merge(honest, sweeps.Poison(honest, 1)), campaigns)).caught(t, campaigns)
+	newCourt().observe(sweeps.Mix(sweeps.Merge(honest, sweeps.Poison(honest, 1)), campaigns)).caught(t, campaigns)
 }
 
 func TestALoudPublisherCannotTakeOverAModel(t *testing.T) {
 	// Were its narrow corner all that the model knew, the rest would look spread out.
-	c := newCourt().hear(honest[:3000]).hear(lines("loud", 10_000, func(i int) string {
+	c := newCourt().observe(honest[:3000]).observe(lines("loud", 10_000, func(i int) string {
 		return fmt.Sprintf(`{"lat": 45.%02d, "lon": 10.%02d, "kilos": 1.%02d}`, i%7, i%11, i%13)
 	}))
 	campaigns := sweeps.Plan(honest, sweeps.Marginal, 4, 1)
-	c.hear(sweeps.Mix(nil, campaigns)).caught(t, campaigns)
+	c.observe(sweeps.Mix(nil, campaigns)).caught(t, campaigns)
 }
 
 func TestCrowdingOneCornerFramesNobody(t *testing.T) {
@@ -243,14 +243,14 @@ func TestCrowdingOneCornerFramesNobody(t *testing.T) {
 	c := newCourt()
 	results := func(n int) {
 		for range n {
-			c.hear(lines(fmt.Sprint("team-", r.IntN(100)), 1, func(int) string {
+			c.observe(lines(fmt.Sprint("team-", r.IntN(100)), 1, func(int) string {
 				return fmt.Sprintf(`{"against": "team %d", "minute": %d, "shirt": %d}`, r.IntN(100), r.IntN(90), r.IntN(30))
 			}))
 		}
 	}
 	results(3000)
 	for crowd := range 6 {
-		c.hear(lines(fmt.Sprint("crowd-", crowd), 1000, func(i int) string { return fmt.Sprintf(`{"against": "team 1", "minute": %d, "shirt": 9}`, i%2) }))
+		c.observe(lines(fmt.Sprint("crowd-", crowd), 1000, func(i int) string { return fmt.Sprintf(`{"against": "team 1", "minute": %d, "shirt": 9}`, i%2) }))
 	}
 	results(3000)
 	c.acquitted(t)
@@ -261,7 +261,7 @@ func TestInventedSubtypesAreNoWayOut(t *testing.T) {
 	for i := range campaigns[0].Lines {
 		campaigns[0].Lines[i].Type = fmt.Sprint(sweeps.SampleType, ".kind", i)
 	}
-	if sent := newCourt().hear(sweeps.Mix(honest, campaigns)).caught(t, campaigns); sent[0] > 12 {
+	if sent := newCourt().observe(sweeps.Mix(honest, campaigns)).caught(t, campaigns); sent[0] > 12 {
 		t.Errorf("the sweeper sent %d events", sent[0])
 	}
 }
@@ -274,7 +274,7 @@ func TestAFastTurncoatIsCaught(t *testing.T) {
 		}
 		return events
 	}
-	c, now := newCourt().hear(honest[:3000]), honest[3000].Time
+	c, now := newCourt().observe(honest[:3000]), honest[3000].Time
 	var delays []int
 	for i, campaign := range slices.Concat(sweeps.Plan(honest, sweeps.Uniform, 30, 1), sweeps.Plan(honest, sweeps.Shuffled, 30, 1)) {
 		b := floodwatch.Batch{Type: sweeps.SampleType, Publisher: fmt.Sprint(i), Events: events(honest[3000+i : 5000])}
@@ -295,7 +295,7 @@ func TestAFastTurncoatIsCaught(t *testing.T) {
 
 func TestRepeatedTextIsOnlyAdvice(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
-	c := newCourt().hear(honest).hear(lines("advertiser", 100, func(int) string {
+	c := newCourt().observe(honest).observe(lines("advertiser", 100, func(int) string {
 		words := strings.Fields("cheap watches today only at shop.example hurry")
 		i := r.IntN(len(words))
 		words[i] = strings.ToUpper(words[i])
@@ -326,14 +326,14 @@ func TestStrangeValuesNeitherCrashNorBlind(t *testing.T) {
 		return "{" + strings.Join(members, ",") + "}"
 	}
 	// First they are all that a model knows, and then they come before a sweep.
-	newCourt().hear(lines("strange", 1500, strange))
+	newCourt().observe(lines("strange", 1500, strange))
 	campaigns := sweeps.Plan(honest, sweeps.Grid, 1, 1)
-	newCourt().hear(honest[:3000]).hear(lines(campaigns[0].Publishers[0], 8, strange)).hear(campaigns[0].Lines).caught(t, campaigns)
+	newCourt().observe(honest[:3000]).observe(lines(campaigns[0].Publishers[0], 8, strange)).observe(campaigns[0].Lines).caught(t, campaigns)
 }
 
 func TestUnrelatedNewcomersArePooledToo(t *testing.T) {
 	campaigns := sweeps.Plan(honest, sweeps.Split, 2, 1)[1:]
-	c, leaked := newCourt().hear(sweeps.Mix(honest, campaigns)), 0
+	c, leaked := newCourt().observe(sweeps.Mix(honest, campaigns)), 0
 	for _, sent := range c.caught(t, campaigns) {
 		leaked += sent - 1
 	}

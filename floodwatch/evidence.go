@@ -23,9 +23,9 @@ func (e evidence) clip() evidence {
 }
 
 const (
-	// toll is taken off each event's evidence. No model is exact, so weak evidence must
+	// discount is taken off each event's evidence. No model is exact, so weak evidence must
 	// not add up.
-	toll = 0.3
+	discount = 0.3
 	// stale is the most that an event counts for which reaches nobody new.
 	stale = -0.25
 	// plainMovers is how many attributes a plain grid moves.
@@ -33,7 +33,7 @@ const (
 )
 
 // weigh returns the evidence in one event, for each sign.
-func (m *model) weigh(s *sighting, mv *move) (found [signs]evidence) {
+func (m *model) weigh(s *observation, mv *move) (found [signs]evidence) {
 	if mv.again {
 		return found
 	}
@@ -41,11 +41,11 @@ func (m *model) weigh(s *sighting, mv *move) (found [signs]evidence) {
 		return [signs]evidence{frozen: m.weighDeclared(s, mv).clip(), scattered: both(-1), unlinked: both(-1)}
 	}
 	odd, spread, surplus := oddness(m.links, s), m.spread(s, mv, s.present), m.surplus(s)
-	found[frozen] = m.weighFrozen(s, mv).plus(-toll).clip()
-	found[scattered] = evidence{spread.others + odd - surplus.others - toll - m.doubt, spread.own - surplus.own}.clip()
+	found[frozen] = m.weighFrozen(s, mv).plus(-discount).clip()
+	found[scattered] = evidence{spread.others + odd - surplus.others - discount - m.doubt, spread.own - surplus.own}.clip()
 	// Whoever copies values from all publishers is no nearer its own past than they are.
-	homely := max(0, spread.others-spread.own-1)
-	found[unlinked] = evidence{odd - toll - m.doubt, odd - 2*homely}.clip()
+	nearOwn := max(0, spread.others-spread.own-1)
+	found[unlinked] = evidence{odd - discount - m.doubt, odd - 2*nearOwn}.clip()
 	if mv.known {
 		found[scattered], found[unlinked] = found[scattered].atMost(stale), found[unlinked].atMost(stale)
 	}
@@ -53,7 +53,7 @@ func (m *model) weigh(s *sighting, mv *move) (found [signs]evidence) {
 }
 
 // spread is the evidence that the values on some axes were drawn evenly.
-func (m *model) spread(s *sighting, mv *move, axes axisSet) evidence {
+func (m *model) spread(s *observation, mv *move, axes axisSet) evidence {
 	others, own := 1.0, 1.0
 	name, rest := 1.0, 1.3 // the greatest odds on a long list, and on any other axis
 	for i := range m.axes {
@@ -62,7 +62,7 @@ func (m *model) spread(s *sighting, mv *move, axes axisSet) evidence {
 		}
 		a, odds := &m.axes[i], float64(s.spots[i].odds)
 		others *= odds
-		// One imagined mark, spread mostly evenly, stands in for the past of a newcomer.
+		// One imagined visit, spread mostly evenly, stands in for the past of a newcomer.
 		own *= (float64(mv.weight)*a.chance + 1) / (float64(mv.crowd[i]) + 0.8 + 0.2/odds)
 		if len(a.listed) > fewValues && odds > name {
 			name, odds = odds, name
@@ -75,7 +75,7 @@ func (m *model) spread(s *sighting, mv *move, axes axisSet) evidence {
 
 // surplus is about half of the spread that a true sweep would show beyond what it takes
 // to catch one. Giving that up spares a publisher that is wide on only some axes.
-func (m *model) surplus(s *sighting) evidence {
+func (m *model) surplus(s *observation) evidence {
 	var gain, axes float64
 	for i := range m.axes {
 		if s.present.has(i) {
@@ -90,7 +90,7 @@ func (m *model) surplus(s *sighting) evidence {
 
 // weighFrozen adds up how rarely honest publishers hold such a body still, and how the
 // rest moves: in a walk, on a lattice or evenly.
-func (m *model) weighFrozen(s *sighting, mv *move) evidence {
+func (m *model) weighFrozen(s *observation, mv *move) evidence {
 	if mv.movers == 0 || mv.movers.size() > 2*plainMovers {
 		return both(-1)
 	}
@@ -124,7 +124,7 @@ func (m *model) weighFrozen(s *sighting, mv *move) evidence {
 
 // weighDeclared knows no habits, and so asks for more: a walk, or a grid whose values are
 // far apart and keep coming back in new combinations, with no other number but a clock.
-func (m *model) weighDeclared(s *sighting, mv *move) evidence {
+func (m *model) weighDeclared(s *observation, mv *move) evidence {
 	switch {
 	case mv.movers.size() > plainMovers || mv.restFell:
 		return both(-3)

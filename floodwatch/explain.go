@@ -23,8 +23,8 @@ func (m *model) explain(t *trail, why sign) string {
 		spread [maxAxes]float64
 		odd    = make([]float64, len(m.links))
 	)
-	for _, k := range t.marks {
-		s := sighting{address: k.address}
+	for _, k := range t.visits {
+		s := observation{address: k.address}
 		m.locate(&s)
 		for i := range m.axes {
 			spread[i] += math.Log(float64(s.spots[i].odds))
@@ -46,7 +46,7 @@ func (m *model) explain(t *trail, why sign) string {
 func (m *model) explainFrozen(t *trail) string {
 	last := t.back(0)
 	moving := ^last.held[0]
-	for age := range min(len(t.marks), 8) {
+	for age := range min(len(t.visits), 8) {
 		// Honest events between those of the sweep have another body.
 		if k := t.back(age); (^k.held[0]).size() <= plainMovers {
 			moving |= ^k.held[0]

@@ -5,10 +5,10 @@ package floodwatch
 func (d *Detector) Forgive(publisher string) {
 	forgiven := map[tallyKey]*track{}
 	d.tracks.remove(func(key tallyKey, k *track) bool {
-		if key.party == publisher {
+		if key.name == publisher {
 			forgiven[key] = k
 		}
-		return key.party == publisher
+		return key.name == publisher
 	})
 	for like, k := range forgiven {
 		if k.hadVerdict() {

@@ -17,7 +17,7 @@ type link struct {
 	odd *[maxBins][maxBins]float32
 }
 
-func (l *link) oddness(s *sighting) float64 {
+func (l *link) oddness(s *observation) float64 {
 	return float64(l.odd[s.spots[l.a].bin][s.spots[l.b].bin])
 }
 
@@ -31,7 +31,7 @@ type crossing struct {
 }
 
 // fitLinks returns the forest of the strongest links, after Chow and Liu.
-func fitLinks(seen []sighting, axes int) (links []link) {
+func fitLinks(seen []observation, axes int) (links []link) {
 	var crossings []*crossing
 	bins := binsOf(seen, axes)
 	for a := range axes {
@@ -62,9 +62,9 @@ func fitLinks(seen []sighting, axes int) (links []link) {
 	return links
 }
 
-// withoutStrays leaves out up to a sixth of the sightings, if they lack the links that
+// withoutStrays leaves out up to a sixth of the observations, if they lack the links that
 // the rest have. Else accomplices could fill the empty cells that give a sweep away.
-func withoutStrays(seen []sighting, links []link) []sighting {
+func withoutStrays(seen []observation, links []link) []observation {
 	odd := make([]float64, len(seen))
 	for i := range seen {
 		odd[i] = oddness(links, &seen[i])
@@ -74,7 +74,7 @@ func withoutStrays(seen []sighting, links []link) []sighting {
 	if usual > -2 {
 		return seen // the links are too weak to tell
 	}
-	limit, kept := max(usual/4, sorted[len(sorted)*5/6]), make([]sighting, 0, len(seen))
+	limit, kept := max(usual/4, sorted[len(sorted)*5/6]), make([]observation, 0, len(seen))
 	for i := range seen {
 		if odd[i] <= limit {
 			kept = append(kept, seen[i])
@@ -83,7 +83,7 @@ func withoutStrays(seen []sighting, links []link) []sighting {
 	return kept
 }
 
-func oddness(links []link, s *sighting) (odd float64) {
+func oddness(links []link, s *observation) (odd float64) {
 	for i := range links {
 		odd += links[i].oddness(s)
 	}
@@ -91,7 +91,7 @@ func oddness(links []link, s *sighting) (odd float64) {
 }
 
 // binsOf returns a column of bins for each axis.
-func binsOf(seen []sighting, axes int) [][]uint8 {
+func binsOf(seen []observation, axes int) [][]uint8 {
 	bins := make([][]uint8, axes)
 	for a := range bins {
 		bins[a] = make([]uint8, len(seen))
@@ -115,7 +115,7 @@ func cross(bins [][]uint8, a, b int) *crossing {
 	for x := range noBin {
 		for y, n := range c.both[x][:noBin] {
 			if n > 0 {
-				// Each sighting is judged by the others, or chance alone would seem to link everything.
+				// Each observation is judged by the others, or chance alone would seem to link everything.
 				c.information += float64(n) * c.affinity(x, y, n-1) / float64(len(bins[a]))
 			}
 		}
@@ -123,7 +123,7 @@ func cross(bins [][]uint8, a, b int) *crossing {
 	return c
 }
 
-// affinity is the log of how much fuller a cell with n sightings is than it would be if the
+// affinity is the log of how much fuller a cell with n observations is than it would be if the
 // attributes had nothing to do with each other.
 func (c *crossing) affinity(x, y int, n float32) float64 {
 	return math.Log(float64(0.15 + 0.85*(n+1)/(c.onA[x]*c.onB[y]/c.total+1)))

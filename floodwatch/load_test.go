@@ -29,7 +29,7 @@ func TestMadeUpLoadIsNotFlagged(t *testing.T) {
 				trace = append(trace, sweeps.Line{Time: at, Publisher: fmt.Sprint(publisher), Invite: "load", Type: "reading", Event: events[i%len(events)]})
 			}
 		}
-		t.Run(name, func(t *testing.T) { newCourt().hear(sweeps.Merge(trace)).acquitted(t) })
+		t.Run(name, func(t *testing.T) { newCourt().observe(sweeps.Merge(trace)).acquitted(t) })
 	}
 }
 
@@ -46,7 +46,7 @@ func TestNamesThatComeIntoUseAreNoSweep(t *testing.T) {
 	}
 	// Sixty names are each seen once before everyone takes them up.
 	early := fleet("early-", func(i int) int { return cmp.Or(max(0, 70-i), -r.IntN(3)) })
-	newCourt().hear(early).hear(fleet("late-", func(int) int { return 10 + r.IntN(60) })).acquitted(t)
+	newCourt().observe(early).observe(fleet("late-", func(int) int { return 10 + r.IntN(60) })).acquitted(t)
 }
 
 func TestARoundOfEventsInStepWithItsPacketsIsNotFlagged(t *testing.T) {

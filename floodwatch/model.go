@@ -36,7 +36,7 @@ type model struct {
 
 	vocabulary map[uint32]bool
 	declared   bool // it comes from a schema
-	teachers   int
+	authors    int
 	// doubt is taken off the evidence of a model that has seen little.
 	doubt float64
 }
@@ -54,7 +54,7 @@ func newModel(axes []axis) *model {
 
 // fit learns a model from a window's rows, which it reorders.
 func fit(rows []row) *model {
-	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.teacher, b.teacher) })
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.author, b.author) })
 	var axes []axis
 	for _, c := range survey(rows) {
 		axes = append(axes, c.axis())
@@ -62,14 +62,14 @@ func fit(rows []row) *model {
 	m := newModel(axes)
 	var (
 		own, all trail
-		seen     = make([]sighting, len(rows))
+		seen     = make([]observation, len(rows))
 	)
 	for i, r := range rows {
-		if i == 0 || r.teacher != rows[i-1].teacher {
-			own = trail{marks: own.marks[:0], layout: m.layout}
-			m.teachers++
+		if i == 0 || r.author != rows[i-1].author {
+			own = trail{visits: own.visits[:0], layout: m.layout}
+			m.authors++
 		}
-		m.see(&seen[i], r.event)
+		m.observe(&seen[i], r.event)
 		mv := own.extend(m, &seen[i])
 		m.habits.count(&mv)
 		mv = all.extend(m, &seen[i])
@@ -78,7 +78,7 @@ func fit(rows []row) *model {
 	m.vocabulary = vocabulary(rows, seen)
 	// A few events that were sent many times must not make a model sure of itself.
 	visited := make(map[address]bool, len(seen))
-	seen = slices.DeleteFunc(seen, func(s sighting) bool {
+	seen = slices.DeleteFunc(seen, func(s observation) bool {
 		again := visited[s.address]
 		visited[s.address] = true
 		return again
@@ -88,8 +88,8 @@ func fit(rows []row) *model {
 	return m
 }
 
-// A sighting is an event as a model sees it.
-type sighting struct {
+// An observation is an event as a model sees it.
+type observation struct {
 	address
 	spots   [maxAxes]spot
 	present axisSet // the values that the model can place
@@ -98,7 +98,7 @@ type sighting struct {
 	prose struct{ name, text string }
 }
 
-func (m *model) see(s *sighting, e event.Event) {
+func (m *model) observe(s *observation, e event.Event) {
 	for i := range s.address {
 		s.address[i] = missing
 	}
@@ -116,11 +116,12 @@ func (m *model) see(s *sighting, e event.Event) {
 	m.locate(s)
 }
 
-// locate fills in the rest of a sighting from its address.
-func (m *model) locate(s *sighting) {
+// locate fills in the rest of an observation from its address.
+func (m *model) locate(s *observation) {
 	s.present = 0
 	for i := range m.axes {
-		if s.spots[i] = m.axes[i].find(s.address[i]); s.spots[i].bin != noBin {
+		s.spots[i] = m.axes[i].find(s.address[i])
+		if s.spots[i].bin != noBin {
 			s.present |= 1 << i
 		} else {
 			// Nobody is known to listen there, so a new name is no new address.

@@ -46,8 +46,10 @@ func (s *sampler) next(n int) (skip int, allowed bool) {
 		s.run, s.gap = runLength, int(gap*max(1, min(s.rate/torrent, maxStretch)))
 	}
 	skip = min(s.gap, n)
-	if s.gap -= skip; skip < n {
-		if s.run--; s.allowance >= 1 {
+	s.gap -= skip
+	if skip < n {
+		s.run--
+		if s.allowance >= 1 {
 			s.allowance--
 			return skip, true
 		}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -31,8 +30,8 @@ type saved struct {
 }
 
 type savedRow struct {
-	Teacher uint64      `json:"teacher,string"`
-	Event   event.Event `json:"event"`
+	Author uint64      `json:"teacher,string"`
+	Event  event.Event `json:"event"`
 }
 
 // Unsaved yields, for [Detector.Load], what has been learned of each type since it was
@@ -55,7 +54,8 @@ func (w *window) takeUnsaved(now time.Time, final bool) []row {
 		return nil
 	}
 	w.trim()
-	if w.unsaved = false; w.full.Load() {
+	w.unsaved = false
+	if w.full.Load() {
 		w.saved = now
 	}
 	return append([]row{}, w.rows...)
@@ -65,7 +65,7 @@ func (w *window) takeUnsaved(now time.Time, final bool) []row {
 func pack(rows []row) []byte {
 	s := saved{Version: savedVersion}
 	for _, r := range rows {
-		s.Rows = append(s.Rows, savedRow{r.teacher, r.event})
+		s.Rows = append(s.Rows, savedRow{r.author, r.event})
 	}
 	for {
 		var packed bytes.Buffer
@@ -80,14 +80,7 @@ func pack(rows []row) []byte {
 }
 
 // Types returns the types that the detector has room for and has seen, in order.
-func (d *Detector) Types() []string {
-	var names []string
-	for name := range d.windows.all() {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return names
-}
+func (d *Detector) Types() []string { return d.windows.names(event.AnyType) }
 
 // Load puts back what [Detector.Unsaved] yielded, and fits the type's model.
 func (d *Detector) Load(now time.Time, eventType string, data []byte) error {
@@ -110,7 +103,7 @@ func (d *Detector) Load(now time.Time, eventType string, data []byte) error {
 	w.mu.Lock()
 	w.rows = nil
 	for _, r := range s.Rows {
-		w.rows = append(w.rows, row{r.Teacher, r.Event})
+		w.rows = append(w.rows, row{r.Author, r.Event})
 	}
 	w.changed(len(w.rows))
 	w.unsaved = false

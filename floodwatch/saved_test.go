@@ -15,9 +15,9 @@ import (
 
 func TestASavedModelJudgesAtOnce(t *testing.T) {
 	now := honest[3000].Time
-	before := newCourt().hear(honest[:3000])
+	before := newCourt().observe(honest[:3000])
 	saved := maps.Collect(before.Unsaved(now, false))
-	if again := maps.Collect(before.hear(honest[3000:3100]).Unsaved(now.Add(time.Minute), false)); len(again) > 0 {
+	if again := maps.Collect(before.observe(honest[3000:3100]).Unsaved(now.Add(time.Minute), false)); len(again) > 0 {
 		t.Error("a full window was saved twice in a minute")
 	}
 	if last := maps.Collect(before.Unsaved(now.Add(time.Minute), true)); len(last) != 1 {
@@ -25,17 +25,17 @@ func TestASavedModelJudgesAtOnce(t *testing.T) {
 	}
 
 	campaigns := sweeps.Plan(honest, sweeps.Uniform, 1, 1)
-	newCourt().hear(campaigns[0].Lines).acquitted(t) // with no model, it cannot be told from a wide feed
+	newCourt().observe(campaigns[0].Lines).acquitted(t) // with no model, it cannot be told from a wide feed
 	after := newCourt()
 	if err := after.Load(now, sweeps.SampleType, saved[sweeps.SampleType]); err != nil {
 		t.Fatal(err)
 	}
-	after.hear(sweeps.Mix(honest[3000:], campaigns)).caught(t, campaigns)
+	after.observe(sweeps.Mix(honest[3000:], campaigns)).caught(t, campaigns)
 }
 
 func TestLargeEventsAreSavedWithinTheBound(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
-	c := newCourt().hear(lines("wide", 1100, func(int) string {
+	c := newCourt().observe(lines("wide", 1100, func(int) string {
 		var members []string
 		for i := range 80 {
 			members = append(members, fmt.Sprintf(`"reading%d": %v`, i, r.Float64()))
@@ -71,5 +71,5 @@ func TestTheSavedFormat(t *testing.T) {
 	if err := c.Load(time.Now(), sweeps.SampleType, pack(1)); err != nil {
 		t.Fatal(err)
 	}
-	c.hear(campaigns[0].Lines).caught(t, campaigns)
+	c.observe(campaigns[0].Lines).caught(t, campaigns)
 }

@@ -20,9 +20,9 @@ type column struct {
 	runs  []run              // once it is closed
 
 	numbers, ints, times int
-	rises, falls         int // between one teacher's events
+	rises, falls         int // between one author's events
 	last                 event.Value
-	teacher              uint64
+	author               uint64
 }
 
 // A run is a value, and how often it came.
@@ -31,7 +31,7 @@ type run struct {
 	count int
 }
 
-// survey picks the attributes that can serve as addresses. Rows come teacher by teacher.
+// survey picks the attributes that can serve as addresses. Rows come author by author.
 func survey(rows []row) []*column {
 	byName := map[string]*column{}
 	for _, r := range rows {
@@ -41,7 +41,7 @@ func survey(rows []row) []*column {
 				c = &column{name: f.Name}
 				byName[f.Name] = c
 			}
-			c.add(r.teacher, f.Value())
+			c.add(r.author, f.Value())
 		}
 	}
 	columns := slices.DeleteFunc(slices.Collect(maps.Values(byName)), func(c *column) bool {
@@ -60,7 +60,7 @@ func survey(rows []row) []*column {
 	return columns
 }
 
-func (c *column) add(teacher uint64, v event.Value) {
+func (c *column) add(author uint64, v event.Value) {
 	x := code(v)
 	switch {
 	case x == missing:
@@ -78,10 +78,10 @@ func (c *column) add(teacher uint64, v event.Value) {
 		}
 		c.texts[x] = v.Text()
 	}
-	if order, _ := event.Compare(v, c.last); teacher == c.teacher {
+	if order, _ := event.Compare(v, c.last); author == c.author {
 		c.rises, c.falls = c.rises+max(order, 0), c.falls-min(order, 0)
 	}
-	c.codes, c.last, c.teacher = append(c.codes, x), v, teacher
+	c.codes, c.last, c.author = append(c.codes, x), v, author
 }
 
 // close counts the values, and puts them in their natural order.
@@ -144,7 +144,8 @@ func (c *column) axis() axis {
 // quantile returns the value that has n others before it.
 func quantile(runs []run, n int) float64 {
 	for _, r := range runs {
-		if n -= r.count; n < 0 {
+		n -= r.count
+		if n < 0 {
 			return r.code
 		}
 	}

@@ -5,8 +5,8 @@ import (
 )
 
 const (
-	// youth is how many events of a publisher count in its pools.
-	youth = 64
+	// pooledEvents is how many events of a publisher count in its pools.
+	pooledEvents = 64
 	// guiltLimit is the evidence that convicts a member of a pool in which a sweep is
 	// under way: two telling events. Honest ones earn up to goodwill.
 	guiltLimit = 4.5
@@ -33,7 +33,7 @@ type step struct {
 	level float64 // how near; 1 is at it
 }
 
-func (t *tally) add(m *model, s *sighting, trust float64) (st step) {
+func (t *tally) add(m *model, s *observation, trust float64) (st step) {
 	st.move = t.trail.extend(m, s)
 	st.found = m.weigh(s, &st.move)
 	st.sign, st.level = t.score.add(&st.found, trust)
@@ -49,8 +49,8 @@ func (st *step) odd() bool {
 type track struct {
 	tally
 	sampler
-	echo      echo
-	scored    int     // up to youth
+	repeats   repeatedText
+	scored    int     // up to pooledEvents
 	guilt     float64 // its own part in what its pools have seen
 	charged   sign    // in its last verdict
 	convicted bool    // it has had one
@@ -60,11 +60,13 @@ type track struct {
 
 // trust doubles the evidence that it takes to convict a publisher with a clean past. It
 // has had many more chances to look odd by accident.
-func (k *track) trust() float64 { return max(0, float64(k.scored-youth/3)) / (youth - youth/3) }
+func (k *track) trust() float64 {
+	return max(0, float64(k.scored-pooledEvents/3)) / (pooledEvents - pooledEvents/3)
+}
 
 // share adds an event to a young publisher's pools. It returns the pool, if any, whose
 // sweep the publisher has now done enough of, and how that sweep shows.
-func (k *track) share(m *model, s *sighting, own *step, pools []*pool) (guilty *pool, how sign, part float64) {
+func (k *track) share(m *model, s *observation, own *step, pools []*pool) (guilty *pool, how sign, part float64) {
 	part = -goodwill
 	for _, p := range pools {
 		p.mu.Lock()
@@ -72,7 +74,8 @@ func (k *track) share(m *model, s *sighting, own *step, pools []*pool) (guilty *
 		sign, underWay := p.score.underWay()
 		p.mu.Unlock()
 		here := k.partIn(&st, own)
-		if part = max(part, here); underWay && here > doubtful && guilty == nil {
+		part = max(part, here)
+		if underWay && here > doubtful && guilty == nil {
 			guilty, how = p, sign
 		}
 	}
@@ -82,7 +85,8 @@ func (k *track) share(m *model, s *sighting, own *step, pools []*pool) (guilty *
 	if !k.convicted {
 		grace = float64(min(max(k.scored-4, 0), 8)) / 4
 	}
-	if k.guilt = max(-goodwill, min(k.guilt+part-grace, 2*guiltLimit)); k.guilt < guiltLimit || guilty != nil && guilty.group == newcomers && k.guilt < 2*guiltLimit {
+	k.guilt = max(-goodwill, min(k.guilt+part-grace, 2*guiltLimit))
+	if k.guilt < guiltLimit || guilty != nil && guilty.group == newcomers && k.guilt < 2*guiltLimit {
 		return nil, how, part
 	}
 	return guilty, how, part

@@ -3,7 +3,6 @@
 package floodwatch
 
 import (
-	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -37,16 +36,7 @@ func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, ev
 func (t *Traffic) Forget(eventType string, since time.Time) { t.samples.forget(eventType, since) }
 
 // Types returns the sampled types that parent includes, in order.
-func (t *Traffic) Types(parent string) []string {
-	var names []string
-	for name := range t.samples.all() {
-		if event.Includes(parent, name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
-}
+func (t *Traffic) Types(parent string) []string { return t.samples.names(parent) }
 
 // recent returns a type's sample, or nil until that has seen 1,000 events and 3 publishers.
 func (t *Traffic) recent(eventType string) *snapshot {

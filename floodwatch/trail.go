@@ -10,28 +10,28 @@ const (
 	// closeBy is the part of a range within which values are close.
 	closeBy = 1.0 / 16
 	// rangeChance is the crowd that an even sweep finds on a range, for each unit of a
-	// trail's weight. A near mark is three times as likely as a close one, and counts a quarter.
+	// trail's weight. A near visit is three times as likely as a close one, and counts a quarter.
 	rangeChance = 3 * closeBy
 	// minStride keeps a counter in a wide range from being taken for a walk through it.
 	minStride = 1.0 / 5000
 )
 
-// recency is the weight of a mark by its age, since sensors drift.
+// recency is the weight of a visit by its age, since sensors drift.
 var recency = [...]int{5, 3, 2, 1}
 
 // A trail is a publisher's latest addresses, oldest first from next.
 type trail struct {
-	marks  []mark
+	visits []visit
 	next   int
 	layout uint64  // of the model that the addresses are from
-	rest   float64 // of the latest sighting
+	rest   float64 // of the latest observation
 	falls  uint8   // a bit for each of the latest, set if its rest was less than the one before
 }
 
-type mark struct {
+type visit struct {
 	address
-	// held are the values that it shares with the mark most like it, and of those the
-	// ones that go back one mark further.
+	// held are the values that it shares with the visit most like it, and of those the
+	// ones that go back one visit further.
 	held [2]axisSet
 	walk
 }
@@ -47,13 +47,13 @@ type walk struct {
 type move struct {
 	again    bool         // it is the latest one again, and the rest is unset
 	known    bool         // the trail has been at this address, or as good as
-	lately   bool         // and that within its last few marks
+	lately   bool         // and that within its last few visits
 	restFell bool         // some number on no axis lately went down, and so is no clock
 	weight   int          // of the whole trail
-	crowd    [maxAxes]int // the weight of the marks that are close on each axis
+	crowd    [maxAxes]int // the weight of the visits that are close on each axis
 	body     axisSet      // values that have stood still for four events
 	movers   axisSet      // those that have not
-	crossed  axisSet      // those that the mark most like it does not have
+	crossed  axisSet      // those that the visit most like it does not have
 	revisit  axisSet      // values that are somewhere on the trail
 	walk
 }
@@ -65,11 +65,11 @@ func (mv *move) walking() bool {
 }
 
 // extend adds an event to the trail, unless it is the latest one again.
-func (t *trail) extend(m *model, s *sighting) (mv move) {
+func (t *trail) extend(m *model, s *observation) (mv move) {
 	if t.layout != m.layout {
 		*t = trail{layout: m.layout}
 	}
-	if len(t.marks) > 0 && t.back(0).address == s.address {
+	if len(t.visits) > 0 && t.back(0).address == s.address {
 		if m.declared {
 			t.back(0).steps = 0 // a gauge rests on its way; an enumeration does not
 		}
@@ -77,31 +77,33 @@ func (t *trail) extend(m *model, s *sighting) (mv move) {
 	}
 	t.falls, t.rest = t.falls<<1|uint8(bit(s.rest < t.rest)), s.rest
 	mv.restFell = t.falls&0b1111 != 0
-	added := mark{address: s.address, held: [2]axisSet{allAxes, allAxes}}
+	added := visit{address: s.address, held: [2]axisSet{allAxes, allAxes}}
 	if nearest, shared := t.measure(m, s, &mv); nearest != nil {
 		added.held = [2]axisSet{shared, shared & nearest.held[0]}
 		mv.body, mv.movers = shared&nearest.held[1]&s.present, ^(shared & nearest.held[1])
-		if mv.crossed = ^shared; mv.crossed.size() == 1 {
+		mv.crossed = ^shared
+		if mv.crossed.size() == 1 {
 			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(mv.crossed)), &s.address)
 		}
-		if mv.walk = added.walk; mv.steps > 1 && t.wavers(mv.walk) {
+		mv.walk = added.walk
+		if mv.steps > 1 && t.wavers(mv.walk) {
 			mv.steps = 1
 		}
 	}
-	if len(t.marks) < trailLength {
-		t.marks = append(t.marks, added)
+	if len(t.visits) < trailLength {
+		t.visits = append(t.visits, added)
 	} else {
-		t.marks[t.next] = added
+		t.visits[t.next] = added
 	}
 	t.next = (t.next + 1) % trailLength
 	return mv
 }
 
-// measure compares a sighting with every mark. It returns the latest of those that share
+// measure compares an observation with every visit. It returns the latest of those that share
 // the most values with it, short of all.
-func (t *trail) measure(m *model, s *sighting, mv *move) (nearest *mark, most axisSet) {
+func (t *trail) measure(m *model, s *observation, mv *move) (nearest *visit, most axisSet) {
 	r := m.ruler(s)
-	for age := range t.marks {
+	for age := range t.visits {
 		k, weight := t.back(age), recency[min(age, len(recency)-1)]
 		shared, same := r.compare(&k.address, weight, &mv.crowd)
 		mv.weight, mv.revisit, mv.known = mv.weight+4*weight, mv.revisit|shared, mv.known || same
@@ -113,20 +115,20 @@ func (t *trail) measure(m *model, s *sighting, mv *move) (nearest *mark, most ax
 	return nearest, most
 }
 
-// back returns the mark that has age others after it.
-func (t *trail) back(age int) *mark { return &t.marks[(t.next+trailLength-1-age)%trailLength] }
+// back returns the visit that has age others after it.
+func (t *trail) back(age int) *visit { return &t.visits[(t.next+trailLength-1-age)%trailLength] }
 
 // wavers reports whether the trail has a step like w's but the other way, as a gauge's has.
 func (t *trail) wavers(w walk) bool {
-	for i := range t.marks {
-		if k := &t.marks[i]; k.axis == w.axis && k.stride/w.stride < -0.3 && k.stride/w.stride > -3 {
+	for i := range t.visits {
+		if k := &t.visits[i]; k.axis == w.axis && k.stride/w.stride < -0.3 && k.stride/w.stride > -3 {
 			return true
 		}
 	}
 	return false
 }
 
-func (k *mark) stepTo(m *model, i int, to *address) walk {
+func (k *visit) stepTo(m *model, i int, to *address) walk {
 	a := &m.axes[i]
 	stride := a.place(to[i]) - a.place(k.address[i])
 	if size := math.Abs(stride); !(size >= minStride && size <= 1) {
@@ -154,7 +156,7 @@ type ruler struct {
 	on   [maxAxes]struct{ at, same, close, near float64 }
 }
 
-func (m *model) ruler(s *sighting) (r ruler) {
+func (m *model) ruler(s *observation) (r ruler) {
 	r.axes = len(m.axes)
 	for i := range m.axes {
 		on, reach := &r.on[i], m.axes[i].reach(s.address[i])

@@ -3,9 +3,12 @@ package floodwatch
 import (
 	"iter"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir-relay/weir/event"
 )
 
 const (
@@ -24,7 +27,7 @@ type typeTable[T any] struct {
 	mu        sync.Mutex // for adding and removing entries
 	size      int
 	started   map[string]int // by publisher
-	nextSweep time.Time
+	nextPrune time.Time
 }
 
 type typeEntry[T any] struct {
@@ -51,7 +54,8 @@ func (t *typeTable[T]) find(name string) *T {
 func (t *typeTable[T]) use(now time.Time, name, publisher string, start func() *T) *T {
 	e := t.entry(name)
 	if e == nil {
-		if e = t.add(now, name, publisher, start); e == nil {
+		e = t.add(now, name, publisher, start)
+		if e == nil {
 			return nil
 		}
 	}
@@ -66,7 +70,7 @@ func (t *typeTable[T]) add(now time.Time, name, publisher string, start func() *
 		return e
 	}
 	if t.size >= maxTypes || t.started[publisher] >= maxStarted {
-		t.sweep(now)
+		t.prune(now)
 		return nil
 	}
 	if t.started == nil {
@@ -80,11 +84,11 @@ func (t *typeTable[T]) add(now time.Time, name, publisher string, start func() *
 	return e
 }
 
-func (t *typeTable[T]) sweep(now time.Time) {
-	if now.Before(t.nextSweep) {
+func (t *typeTable[T]) prune(now time.Time) {
+	if now.Before(t.nextPrune) {
 		return
 	}
-	t.nextSweep = now.Add(time.Minute)
+	t.nextPrune = now.Add(time.Minute)
 	for name, found := range t.entries.Range {
 		if e := found.(*typeEntry[T]); now.Sub(time.Unix(e.used.Load(), 0)) > idleLife {
 			t.remove(name.(string), e)
@@ -95,7 +99,8 @@ func (t *typeTable[T]) sweep(now time.Time) {
 func (t *typeTable[T]) remove(name string, e *typeEntry[T]) {
 	t.entries.Delete(name)
 	t.size--
-	if t.started[e.starter]--; t.started[e.starter] == 0 {
+	t.started[e.starter]--
+	if t.started[e.starter] == 0 {
 		delete(t.started, e.starter)
 	}
 }
@@ -117,6 +122,17 @@ func (t *typeTable[T]) all() iter.Seq2[string, *T] {
 	return func(yield func(string, *T) bool) {
 		t.entries.Range(func(name, e any) bool { return yield(name.(string), e.(*typeEntry[T]).value) })
 	}
+}
+
+// names returns the types that parent includes, in order.
+func (t *typeTable[T]) names(parent string) (names []string) {
+	for name := range t.all() {
+		if event.Includes(parent, name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // chance returns random numbers for something with a name. If the table has a seed,

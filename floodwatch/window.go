@@ -25,8 +25,8 @@ const (
 
 // A row is an event that a window keeps, and a hash of who sent it.
 type row struct {
-	teacher uint64
-	event   event.Event
+	author uint64
+	event  event.Event
 }
 
 // A window holds a type's latest honest events, and the model that was fitted to them.
@@ -58,12 +58,12 @@ func (w *window) add(r row, odd bool) bool {
 	return w.changed(1)
 }
 
-// forget drops a teacher's rows, and reports whether the window is now due for a fit.
-func (w *window) forget(teacher uint64) bool {
+// forget drops an author's rows, and reports whether the window is now due for a fit.
+func (w *window) forget(author uint64) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := len(w.rows)
-	w.rows = slices.DeleteFunc(w.rows, func(r row) bool { return r.teacher == teacher })
+	w.rows = slices.DeleteFunc(w.rows, func(r row) bool { return r.author == author })
 	// What a sweeper has taught must not wait for the usual turn.
 	return w.changed((before - len(w.rows)) * oddEvery)
 }
@@ -97,30 +97,31 @@ func (w *window) learn() {
 	}
 }
 
-// trim drops the oldest rows, first of any teacher that has more than its share.
+// trim drops the oldest rows, first of any author that has more than its share.
 func (w *window) trim() {
 	counts := map[uint64]int{}
 	for _, r := range w.rows {
-		counts[r.teacher]++
+		counts[r.author]++
 	}
 	excess, share := len(w.rows)-windowSize, fairShare(counts, len(w.rows))
 	w.rows = slices.DeleteFunc(w.rows, func(r row) bool {
-		if excess <= 0 || counts[r.teacher] <= share {
+		if excess <= 0 || counts[r.author] <= share {
 			return false
 		}
 		excess--
-		counts[r.teacher]--
+		counts[r.author]--
 		return true
 	})
 	w.rows = slices.Delete(w.rows, 0, max(0, excess))
 }
 
-// fairShare is four times what the teacher of the median row has, up to a third of the
-// window. Neither a few loud teachers nor a crowd of quiet ones can move that far.
+// fairShare is four times what the author of the median row has, up to a third of the
+// window. Neither a few loud authors nor a crowd of quiet ones can move that far.
 func fairShare(counts map[uint64]int, rows int) int {
 	before := 0
 	for _, n := range slices.Sorted(maps.Values(counts)) {
-		if before += n; 2*before >= rows {
+		before += n
+		if 2*before >= rows {
 			return min(4*n, windowSize/3)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/floodwatch/ladder"
+	"github.com/weir-relay/weir/floodwatch/models"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/chore"
@@ -110,7 +111,7 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 	r.gate = admission.NewGate(admission.Setup{
 		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{r.monitor, r}, Lists: r.desk, Owned: r.catalog,
 	})
-	r.models = loadModels(time.Now(), r.db, r.gate.Detector(), r.monitor.Log)
+	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), r.monitor.Log)
 	r.zones = zone.New(zone.Setup{Lists: r.desk, Policy: r.policy, Log: r.monitor.Log})
 	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
 	r.cluster = cluster.NewProcess(r.disk, r.subscriptions, r.monitor.Log)

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/floodwatch/ladder"
+	"github.com/weir-relay/weir/floodwatch/models"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/chore"
@@ -62,7 +63,7 @@ type Relay struct {
 	logins        login.Logins
 	calls         *adminapi.Router
 	zones         *zone.Server
-	models        models
+	models        *models.Keeper
 	reload        sync.Mutex // also guards dns
 	dns           *dnsSockets
 	recheck       chan struct{}

@@ -20,7 +20,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	defer r.authority.Flush()
 	defer r.desk.Flush()
 	defer r.catalog.Flush()
-	defer r.models.save(true)
+	defer r.models.Flush()
 	defer r.subscriptions.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	var (
@@ -38,7 +38,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 		}
 	})
 	chores.Go(func() { r.desk.Run(ctx) })
-	chores.Go(func() { r.models.run(ctx) })
+	chores.Go(func() { r.models.Run(ctx) })
 	chores.Go(func() { r.monitor.KeepHistory(ctx) })
 	chores.Go(func() { r.recheckListings(ctx) })
 	chores.Go(func() { r.gate.RunReviews(ctx) })

@@ -6,7 +6,6 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/ratelimit/accounts"
 )
 
 // A Burst is a packet of events on its way through the gate. It can be reused.
@@ -35,9 +34,6 @@ func (b *Burst) ParseAdmitted(packet []byte, publisher *identity.Credential, key
 	}
 	return true
 }
-
-// bytes is the size of the events from leaf i up to leaf end.
-func (b *Burst) bytes(i, end int) int { return accounts.Size(b.Leaves[i:end]) }
 
 // Clone returns an admitted burst that outlasts the reuse of b, and that several goroutines may
 // read. It shares the bytes that b was parsed from.

@@ -183,7 +183,8 @@ func (c *packetCheck) checkEvent(data []byte) (event.Event, *wire.Refusal) {
 func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) {
 	ch, r := parseChange(packet)
 	named, foreign := p.checkSender(&packet.Header)
-	if r = cmp.Or(r, foreign); r != nil {
+	r = cmp.Or(r, foreign)
+	if r != nil {
 		return p.judge(policies.Enforce, r, packet.Type, 0)
 	}
 	ignore := p.judge(policies.Enforce, p.checkTime(now, &packet.Header, named), packet.Type, 0)

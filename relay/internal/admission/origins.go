@@ -16,8 +16,8 @@ const (
 	// These hold for each root, so that one organisation cannot crowd out another.
 	maxOrigins       = 1 << 16
 	maxOriginStreams = 1 << 18
-	// standingLife is how long an answer about revocations and listings is used.
-	standingLife = 250 * time.Millisecond
+	// listsAnswerLife is how long an answer about revocations and listings is used.
+	listsAnswerLife = 250 * time.Millisecond
 	// reordering is how far apart in signed time an origin's streams may arrive, since
 	// an ingress holds some of them back.
 	reordering = 5 * time.Second
@@ -58,6 +58,20 @@ type origin struct {
 	judged    *identity.Credential
 	judgedAt  time.Time
 	refusal   *wire.Refusal
+}
+
+// lockOrigin returns a publisher's origin, locked, unless what it signed at that time is to be refused.
+func (g *Gate) lockOrigin(now time.Time, cred *identity.Credential, signed time.Time) (*origin, *wire.Refusal) {
+	o, r := g.origins.obtain(now, cred)
+	if r != nil {
+		return nil, r
+	}
+	r = cmp.Or(o.checkPublisher(now, g.setup.Lists, cred), wire.CheckDates("a publisher", cred, signed))
+	if r != nil {
+		o.mu.Unlock()
+		return nil, r
+	}
+	return o, nil
 }
 
 // obtain returns a publisher's origin, locked.
@@ -125,9 +139,9 @@ func (t *origins) remove(key originKey, o *origin) {
 	}
 }
 
-// standing refuses a publisher that is revoked or listed here, or is a relay. A relay's grants
+// checkPublisher refuses a publisher that is revoked or listed here, or is a relay. A relay's grants
 // say what it carries, and would otherwise let it advertise all of that.
-func (o *origin) standing(now time.Time, g *Gate, cred *identity.Credential) *wire.Refusal {
+func (o *origin) checkPublisher(now time.Time, lists Lists, cred *identity.Credential) *wire.Refusal {
 	if cred.Has(identity.RoleRelay) {
 		return wire.Refuse(wire.NotGranted, "%q is a relay, and what a relay publishes or advertises crosses no link; publish from a home made by `weir issue --publish`", cred.Name())
 	}
@@ -138,8 +152,8 @@ func (o *origin) standing(now time.Time, g *Gate, cred *identity.Credential) *wi
 			Bytes: a.Bytes, ByteBurst: a.ByteBurst + int(min(a.Bytes*ahead, 1<<30)),
 		})
 	}
-	if o.judged != cred || now.Sub(o.judgedAt) >= standingLife {
-		o.judged, o.judgedAt, o.refusal = cred, now, g.setup.Lists.Refuse(cred)
+	if o.judged != cred || now.Sub(o.judgedAt) >= listsAnswerLife {
+		o.judged, o.judgedAt, o.refusal = cred, now, lists.Refuse(cred)
 	}
 	return o.refusal
 }

@@ -23,7 +23,8 @@ type Owned interface {
 // rulesFor adds what a type's owner has declared, unless the policy declares a schema itself.
 func (g *Gate) rulesFor(policy *policies.Policy, eventType string) (rules policies.Rules, checker *schema.Checker, start time.Time) {
 	rules = policy.For(eventType)
-	if checker = g.checkerOf(rules.Schema); checker == nil && g.setup.Owned != nil {
+	checker = g.checkerOf(rules.Schema)
+	if checker == nil && g.setup.Owned != nil {
 		checker, start = g.setup.Owned.Schema(eventType)
 	}
 	rules.Schema = checker.Declared()

@@ -115,7 +115,7 @@ func (c *packetCheck) charge() {
 		return
 	}
 	b, out := c.burst, c.peer.out
-	events, bytes := c.end-c.start, b.bytes(c.start, c.end)
+	events, bytes := c.end-c.start, accounts.Size(b.Leaves[c.start:c.end])
 	out.Spent(Payer{b.Publisher, c.peer.addr, b.Type}, events, bytes)
 	hold := c.payment.Charge(c.now, events, bytes)
 	if hold > 0 {

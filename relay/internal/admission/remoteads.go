@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
@@ -29,18 +28,15 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 	}
 	switch {
 	case publisher == nil:
-		return ignore(errStranger)
+		return ignore(errUnknownPublisher)
 	case !now.Before(ExpiryOf(&ad.Header)) || ad.Time.After(now.Add(pla.TransitTolerance)):
 		return ignore(wire.Refuse(wire.Stale, "an advertisement of %q has expired, or is dated ahead; check the clocks", publisher.Name()))
 	}
-	o, r := n.gate.origins.obtain(now, publisher)
+	o, r := n.gate.lockOrigin(now, publisher, ad.Time)
 	if r != nil {
 		return ignore(r)
 	}
 	defer o.mu.Unlock()
-	if r := cmp.Or(o.standing(now, n.gate, publisher), wire.CheckDates("a publisher", publisher, ad.Time)); r != nil {
-		return ignore(r)
-	}
 	admitted := &RemoteAd{Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:]))}, o}
 	c := &admitted.claim
 	if o.ads.count >= n.gate.Policy().Subscribers.MaxFilters && !renews || o.ads.text+len(c.text) > maxFilterText {

@@ -11,7 +11,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
-	"github.com/weir-relay/weir/ratelimit"
+	"github.com/weir-relay/weir/ratelimit/accounts"
 )
 
 // This file is the admission chain for events that another relay forwards. The neighbour
@@ -92,7 +92,7 @@ func (n *Neighbour) screen(now time.Time, t *transit, link Link) (reject *wire.R
 	}
 	b.Publisher = link.Publisher(b.Credential)
 	if b.Publisher == nil {
-		return n.ignorePacket(errStranger, b)
+		return n.ignorePacket(errUnknownPublisher, b)
 	}
 	if b.Signer != [32]byte(b.Publisher.Key()) {
 		return n.Reject(errImpostor)
@@ -104,15 +104,13 @@ func (n *Neighbour) screen(now time.Time, t *transit, link Link) (reject *wire.R
 	if err := b.Fresh(now, pla.TransitTolerance); err != nil {
 		return n.ignorePacket(wire.Refuse(wire.Stale, "%v", err), b)
 	}
-	o, r := n.gate.origins.obtain(now, b.Publisher)
+	o, r := n.gate.lockOrigin(now, b.Publisher, b.Time)
 	if r != nil {
 		return n.ignorePacket(r, b)
 	}
 	defer o.mu.Unlock()
-	if r := cmp.Or(o.standing(now, n.gate, b.Publisher), wire.CheckDates("a publisher", b.Publisher, b.Time)); r != nil {
-		return n.ignorePacket(r, b)
-	}
-	if !afford(now, &n.budgets.events, len(b.Leaves), b.bytes(0, len(b.Leaves))) && n.judge(n.gate.Policy().RateLimit.Mode, errLinkBudget, b.Type, len(b.Leaves)) {
+	wait := n.budgets.events.Take(now, len(b.Leaves), accounts.Size(b.Leaves))
+	if wait > 0 && n.judge(n.gate.Policy().RateLimit.Mode, errLinkBudget, b.Type, len(b.Leaves)) {
 		return nil
 	}
 	if o.firstNew(b) == len(b.Leaves) {
@@ -144,7 +142,8 @@ func (n *Neighbour) admit(now time.Time, t *transit, link Link) (reject *wire.Re
 		return n.ignorePacket(errWrongSide, b)
 	}
 	link.Arrived(now, b)
-	if !afford(b.Time, &o.allowance, len(b.Leaves)-start, b.bytes(start, len(b.Leaves))) && n.judge(rules.RateMode, overAllowance(b.Publisher), b.Type, len(b.Leaves)-start) {
+	wait := o.allowance.Take(b.Time, len(b.Leaves)-start, accounts.Size(b.Leaves[start:]))
+	if wait > 0 && n.judge(rules.RateMode, overAllowance(b.Publisher), b.Type, len(b.Leaves)-start) {
 		return nil
 	}
 	if r := o.take(now, b); r != nil {
@@ -191,7 +190,8 @@ func (n *Neighbour) checkEvents(b *Burst, start int, shared SharedGrant, rules *
 		}
 		if checker != nil && rules.SchemaMode != policies.Off {
 			if err := checker.Check(e); err != nil {
-				if misfit, misfits = err, misfits+1; rules.SchemaMode == policies.Enforce {
+				misfit, misfits = err, misfits+1
+				if rules.SchemaMode == policies.Enforce {
 					continue
 				}
 			}
@@ -236,18 +236,8 @@ func (o *origin) firstNew(b *Burst) int {
 	return i
 }
 
-// afford spends from a bucket, if it can pay now.
-func afford(now time.Time, b *ratelimit.Bucket, events, bytes int) bool {
-	budget := ratelimit.Budget{b}
-	wait, _ := budget.Wait(now, events, bytes)
-	if wait == 0 {
-		budget.Charge(now, events, bytes)
-	}
-	return wait == 0
-}
-
 var (
-	errStranger        = wire.Refuse(wire.Untrusted, "the publisher's credential is unknown, or under a root that this relay does not trust; add that with `weir trust add`")
+	errUnknownPublisher        = wire.Refuse(wire.Untrusted, "the publisher's credential is unknown, or under a root that this relay does not trust; add that with `weir trust add`")
 	errImpostor        = wire.Refuse(wire.BadSignature, "it forwarded a packet that names another party's credential")
 	errForwardedBefore = wire.Refuse(wire.Replay, "the events came before, and were not forwarded again")
 	errWrongSide       = wire.Refuse(wire.Replay, "the packet came from a side of the mesh where its ingress is not; this passes once routes have settled")

@@ -115,7 +115,8 @@ func (f *folder) write(lines []byte) error {
 		return nil
 	}
 	// Empty segments would push the good ones out while the disk stays full.
-	if f.finish(); last.size == 0 && os.Remove(last.path(f.dir)) == nil {
+	f.finish()
+	if last.size == 0 && os.Remove(last.path(f.dir)) == nil {
 		f.segments = f.segments[:len(f.segments)-1]
 	}
 	return err

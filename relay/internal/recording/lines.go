@@ -16,7 +16,7 @@ const (
 	maxLine = 16 << 20
 )
 
-// lines yields the lines of a trace that are not blank.
+// lines yields the lines of the input that are not blank.
 type lines struct {
 	scanner *bufio.Scanner
 	number  int
@@ -33,7 +33,8 @@ func (l *lines) next() bool {
 	for l.scanner.Scan() && l.scanner.Err() == nil {
 		l.number++
 		// Files joined by cat keep their marks.
-		if l.text = bytes.TrimSpace(bytes.TrimPrefix(l.scanner.Bytes(), []byte("\ufeff"))); len(l.text) > 0 {
+		l.text = bytes.TrimSpace(bytes.TrimPrefix(l.scanner.Bytes(), []byte("\ufeff")))
+		if len(l.text) > 0 {
 			return true
 		}
 	}

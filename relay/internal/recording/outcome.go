@@ -25,15 +25,15 @@ type Outcome struct {
 	Why              map[string]string
 }
 
-// A party is an identity in a trace.
-type party struct {
+// A client is an identity in a replay.
+type client struct {
 	Outcome
-	clock time.Time // when it can next send, which is past the trace's time while it is slowed
+	clock time.Time // when it can next send, which is past the replay's time while it is slowed
 }
 
-func (p *party) refuse(r *wire.Refusal, events int) { p.count(&p.Refused, r, events) }
+func (p *client) refuse(r *wire.Refusal, events int) { p.count(&p.Refused, r, events) }
 
-func (p *party) count(counts *map[string]int, r *wire.Refusal, n int) {
+func (p *client) count(counts *map[string]int, r *wire.Refusal, n int) {
 	if n == 0 {
 		return
 	}
@@ -44,22 +44,23 @@ func (p *party) count(counts *map[string]int, r *wire.Refusal, n int) {
 		p.Why = map[string]string{}
 	}
 	reason := string(r.Reason)
-	if (*counts)[reason] += n; p.Why[reason] == "" {
+	(*counts)[reason] += n
+	if p.Why[reason] == "" {
 		p.Why[reason] = r.Message
 	}
 }
 
 // inherit takes over the requests of a connection that had not yet shown who it is.
-func (p *party) inherit(stranger *party) {
-	for reason, why := range stranger.Why {
+func (p *client) inherit(unidentified *client) {
+	for reason, why := range unidentified.Why {
 		r := &wire.Refusal{Reason: wire.Reason(reason), Message: why}
-		p.count(&p.RefusedRequests, r, stranger.RefusedRequests[reason])
-		p.count(&p.ObservedRequests, r, stranger.ObservedRequests[reason])
+		p.count(&p.RefusedRequests, r, unidentified.RefusedRequests[reason])
+		p.count(&p.ObservedRequests, r, unidentified.ObservedRequests[reason])
 	}
 }
 
 // settle counts the events that an ack decides, of a packet that began at first.
-func (p *party) settle(first uint64, ack *wire.Ack) {
+func (p *client) settle(first uint64, ack *wire.Ack) {
 	p.Accepted += int(ack.Next - first)
 	for _, x := range ack.Refused {
 		p.Accepted -= int(x.Count)

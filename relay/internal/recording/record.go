@@ -52,14 +52,14 @@ type record struct {
 	// Carried repeats a record of an earlier segment, so that this one stands alone.
 	Carried bool `json:"carried,omitzero"`
 
-	Address  netip.Addr   `json:"address,omitzero"`
-	Shown    *shown       `json:"shown,omitzero"`
-	Listing  *listing     `json:"listing,omitzero"`
-	Refusal  *refusal     `json:"refusal,omitzero"`
-	Lost     int64        `json:"lost,omitzero"` // records
-	Subject  pla.StreamID `json:"subject,omitzero"`
-	Withdraw bool         `json:"withdraw,omitzero"`
-	Packet   []byte       `json:"packet,omitempty"`
+	Address  netip.Addr       `json:"address,omitzero"`
+	Shown    *shownCredential `json:"shown,omitzero"`
+	Listing  *listing         `json:"listing,omitzero"`
+	Refusal  *refusal         `json:"refusal,omitzero"`
+	Lost     int64            `json:"lost,omitzero"` // records
+	Subject  pla.StreamID     `json:"subject,omitzero"`
+	Withdraw bool             `json:"withdraw,omitzero"`
+	Packet   []byte           `json:"packet,omitempty"`
 
 	// A packet of events has its frame's flag, and the relay's answer.
 	Resume   bool          `json:"resume,omitzero"`
@@ -70,8 +70,8 @@ type record struct {
 	advertises string    // its type, if it is an advertisement
 }
 
-// shown is a credential, with what it takes to verify it and to judge its holder.
-type shown struct {
+// A shownCredential is a credential, with what it takes to verify it and to judge its holder.
+type shownCredential struct {
 	Credential string              `json:"credential"`
 	Roots      []ed25519.PublicKey `json:"roots"`
 	Statements []string            `json:"statements,omitempty"`
@@ -81,19 +81,19 @@ type shown struct {
 
 // A listing leaves out the names of zones, which can hold secrets.
 type listing struct {
-	Status    string `json:"status"`
-	Source    source `json:"source,omitempty"`
-	Reason    string `json:"reason,omitempty"`
-	ByAddress bool   `json:"by_address,omitzero"`
-	Allowed   bool   `json:"allowed,omitzero"`
+	Status    string        `json:"status"`
+	Source    listingSource `json:"source,omitempty"`
+	Reason    string        `json:"reason,omitempty"`
+	ByAddress bool          `json:"by_address,omitzero"`
+	Allowed   bool          `json:"allowed,omitzero"`
 }
 
-// A source is what gave a listing. It is empty for the relay's own lists.
-type source string
+// A listingSource is what gave a listing. It is empty for the relay's own lists.
+type listingSource string
 
 const (
-	fromZone   source = "zone"
-	fromPolicy source = "policy"
+	fromZone   listingSource = "zone"
+	fromPolicy listingSource = "policy"
 )
 
 type refusal struct {

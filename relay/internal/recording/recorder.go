@@ -28,7 +28,7 @@ const (
 	recordCost = 512
 )
 
-// A Recorder writes a trace, and never makes its callers wait for the disk. It is safe
+// A Recorder writes a recording, and never makes its callers wait for the disk. It is safe
 // for concurrent use. The nil Recorder writes nothing.
 type Recorder struct {
 	dir   string
@@ -55,7 +55,8 @@ func NewRecorder(dir string, size int64, log *slog.Logger) (*Recorder, error) {
 	if dir == "" {
 		return nil, nil
 	}
-	if size = cmp.Or(size, defaultSize); size < MinSize {
+	size = cmp.Or(size, defaultSize)
+	if size < MinSize {
 		return nil, fmt.Errorf("%d bytes are too few for a recording; give it at least %s", size, units.FormatSize(MinSize))
 	}
 	// A relay that may never serve holds no lock, but should fail before it says it is ready.

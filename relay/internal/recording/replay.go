@@ -19,11 +19,11 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
-// The pace of a live relay's chores. A sweep only frees memory, so it also waits for
-// as many lines as it has parties to visit, which keeps a sparse trace linear.
+// The pace of a live relay's periodic work. Pruning only frees memory, so it also waits for
+// as many lines as it has clients to visit, which keeps a sparse trace linear.
 const (
-	sweepEvery = 10 * time.Second
-	sweepLines = 256
+	pruneEvery = 10 * time.Second
+	pruneLines = 256
 )
 
 // Replay runs a plain trace or a recording through a gate. It returns the outcomes in
@@ -37,71 +37,72 @@ func Replay(trace io.Reader, policy *policies.Policy) (_ []Outcome, warnings []s
 	if isHeader(in.text) {
 		play = playRecording
 	}
-	pl, err := play(in, policy)
+	re, err := play(in, policy)
 	if err != nil {
 		return nil, nil, err
 	}
-	return pl.outcomes(), pl.warnings, nil
+	return re.outcomes(), re.warnings, nil
 }
 
-// A player is a gate on a trace's clock, and the count of what it decides.
-type player struct {
+// A replay is a gate on the clock of its input, and the count of what it decides.
+type replay struct {
 	gate     *admission.Gate
 	lists    *lists.PolicyEntries
-	parties  map[identity.ID]*party
+	clients  map[identity.ID]*client
 	warnings []string
 
 	now                 time.Time
-	sweepDue, reviewDue time.Time
-	unswept             int // lines since the last sweep
+	pruneDue, reviewDue time.Time
+	unpruned            int // lines since the last pruning
 
 	// The packet being judged is sender's. Of the events that sender has sent, the
 	// one with the number n in that stream is the (base+n)th.
-	sender *party
+	sender *client
 	base   int
 }
 
-func newPlayer(policy *policies.Policy) *player {
-	pl := &player{lists: lists.NewPolicyEntries(policy), parties: map[identity.ID]*party{}}
+func newReplay(policy *policies.Policy) *replay {
+	re := &replay{lists: lists.NewPolicyEntries(policy), clients: map[identity.ID]*client{}}
 	held := chore.Hold(policy)
-	pl.gate = admission.NewGate(admission.Setup{Policy: held, Reporter: pl, Ladder: ladder.New(held), Recorded: true})
-	return pl
+	re.gate = admission.NewGate(admission.Setup{Policy: held, Reporter: re, Ladder: ladder.New(held), Recorded: true})
+	return re
 }
 
-func (pl *player) party(id identity.ID, name string) *party {
-	p := pl.parties[id]
+func (re *replay) client(id identity.ID, name string) *client {
+	p := re.clients[id]
 	if p == nil {
-		p = &party{Outcome: Outcome{Publisher: name, ID: id}}
-		pl.parties[id] = p
+		p = &client{Outcome: Outcome{Publisher: name, ID: id}}
+		re.clients[id] = p
 	}
 	return p
 }
 
-// advance moves the clock, never back, and does the chores that are due. It reports
-// whether it swept, with so many connections open.
-func (pl *player) advance(to time.Time, open int) (swept bool) {
-	pl.now = later(pl.now, to)
-	if !pl.now.Before(pl.reviewDue) && pl.gate.Review() {
-		pl.reviewDue = pl.now.Add(admission.ReviewEvery)
+// advance moves the clock, never back, and does the periodic work that is due. It reports
+// whether it pruned, with so many connections open.
+func (re *replay) advance(to time.Time, open int) (pruned bool) {
+	re.now = later(re.now, to)
+	if !re.now.Before(re.reviewDue) && re.gate.Review() {
+		re.reviewDue = re.now.Add(admission.ReviewEvery)
 	}
-	if pl.unswept++; pl.now.Before(pl.sweepDue) || pl.unswept < max(sweepLines, open/2) {
+	re.unpruned++
+	if re.now.Before(re.pruneDue) || re.unpruned < max(pruneLines, open/2) {
 		return false
 	}
-	pl.gate.Prune(pl.now)
-	pl.sweepDue, pl.unswept = pl.now.Add(sweepEvery), 0
+	re.gate.Prune(re.now)
+	re.pruneDue, re.unpruned = re.now.Add(pruneEvery), 0
 	return true
 }
 
 // listing judges by the policy's own entries, and asks no zone.
-func (pl *player) listing(s blacklist.Subject) blacklist.Verdict {
-	return pl.lists.Check(s)
+func (re *replay) listing(s blacklist.Subject) blacklist.Verdict {
+	return re.lists.Check(s)
 }
 
 // Report counts what acks do not tell.
-func (pl *player) Report(r admission.Report) {
-	p := pl.sender
+func (re *replay) Report(r admission.Report) {
+	p := re.sender
 	if r.Credential != nil {
-		p = pl.parties[r.Credential.ID()]
+		p = re.clients[r.Credential.ID()]
 	}
 	switch {
 	case p == nil:
@@ -115,8 +116,8 @@ func (pl *player) Report(r admission.Report) {
 }
 
 // ReportVerdict notes an identity's step, and the event at which its first sweep was caught.
-func (pl *player) ReportVerdict(v admin.Verdict, seq uint64) {
-	p := pl.parties[v.ID]
+func (re *replay) ReportVerdict(v admin.Verdict, seq uint64) {
+	p := re.clients[v.ID]
 	if p == nil {
 		return
 	}
@@ -125,21 +126,21 @@ func (pl *player) ReportVerdict(v admin.Verdict, seq uint64) {
 		return
 	}
 	p.FlaggedAt = new(p.Events)
-	if p == pl.sender {
-		*p.FlaggedAt = pl.base + int(seq)
+	if p == re.sender {
+		*p.FlaggedAt = re.base + int(seq)
 	}
 }
 
 // Advise keeps the first advice on each identity.
-func (pl *player) Advise(cred *identity.Credential, _, advice string) {
-	if p := pl.parties[cred.ID()]; p != nil {
+func (re *replay) Advise(cred *identity.Credential, _, advice string) {
+	if p := re.clients[cred.ID()]; p != nil {
 		p.Advice = cmp.Or(p.Advice, advice)
 	}
 }
 
-func (pl *player) outcomes() []Outcome {
-	outcomes := make([]Outcome, 0, len(pl.parties))
-	for _, p := range pl.parties {
+func (re *replay) outcomes() []Outcome {
+	outcomes := make([]Outcome, 0, len(re.clients))
+	for _, p := range re.clients {
 		outcomes = append(outcomes, p.Outcome)
 	}
 	slices.SortFunc(outcomes, func(a, b Outcome) int {

@@ -14,8 +14,8 @@ import (
 var errUndecided = wire.Defer(wire.Unavailable, 0, "the events came ahead of their turn, and not again")
 
 type streamKey struct {
-	party *party
-	id    pla.StreamID
+	client *client
+	id     pla.StreamID
 }
 
 // A stream tells resends from new events, so that each event counts once, with the
@@ -35,17 +35,17 @@ type stream struct {
 // skipTo refuses for good the undecided events below a number, since they do not come again.
 func (s *stream) skipTo(n uint64) {
 	if n > s.decided {
-		s.party.refuse(cmp.Or(s.stop, errUndecided), int(min(n, s.seen)-s.decided))
+		s.client.refuse(cmp.Or(s.stop, errUndecided), int(min(n, s.seen)-s.decided))
 		s.decided, s.seen = n, max(s.seen, n)
 	}
 }
 
-func (pb *playback) finishStreams(all bool) {
+func (rr *recordingReplay) finishStreams(all bool) {
 	var ended []*stream
-	for key, s := range pb.streams {
-		if all || pb.now.Sub(s.expiry) > pla.TransitTolerance {
+	for key, s := range rr.streams {
+		if all || rr.now.Sub(s.expiry) > pla.TransitTolerance {
 			ended = append(ended, s)
-			delete(pb.streams, key)
+			delete(rr.streams, key)
 		}
 	}
 	slices.SortFunc(ended, func(a, b *stream) int { return a.order - b.order })
@@ -55,13 +55,13 @@ func (pb *playback) finishStreams(all bool) {
 	}
 }
 
-func (c *conn) stream(b *admission.Burst) *stream {
-	pb, key := c.playback, streamKey{c.party, b.Stream}
-	s := pb.streams[key]
+func (c *recordedConn) stream(b *admission.Burst) *stream {
+	rr, key := c.recordingReplay, streamKey{c.client, b.Stream}
+	s := rr.streams[key]
 	if s == nil {
-		pb.opened++
-		s = &stream{streamKey: key, order: pb.opened, seen: b.First, decided: b.First}
-		pb.streams[key] = s
+		rr.opened++
+		s = &stream{streamKey: key, order: rr.opened, seen: b.First, decided: b.First}
+		rr.streams[key] = s
 		// When the SDK starts a new stream, it numbers its waiting events anew.
 		if old := c.stalled[b.Type]; old != nil && b.First == 0 && old.stalled != nil && bytes.Equal(old.stalled, b.Leaves[0].Data) {
 			old.skipTo(old.live)
@@ -70,16 +70,17 @@ func (c *conn) stream(b *admission.Burst) *stream {
 		}
 	}
 	// No stream can live longer, whatever its packets claim.
-	s.expiry = pb.now.Add(10 * time.Minute)
+	s.expiry = rr.now.Add(10 * time.Minute)
 	return s
 }
 
 // noteLive follows the relay's own answer. It reports whether the packet was in its turn.
-func (c *conn) noteLive(s *stream, b *admission.Burst, next uint64) bool {
+func (c *recordedConn) noteLive(s *stream, b *admission.Burst, next uint64) bool {
 	if !b.Resume && b.First > s.live && next <= b.First {
 		return false
 	}
-	if next = min(max(next, b.First), b.First+uint64(len(b.Leaves))); next < s.live {
+	next = min(max(next, b.First), b.First+uint64(len(b.Leaves)))
+	if next < s.live {
 		return true
 	}
 	s.live, s.stalled = next, nil
@@ -93,8 +94,8 @@ func (c *conn) noteLive(s *stream, b *admission.Burst, next uint64) bool {
 	return true
 }
 
-func (c *conn) playPacket(rec *record) error {
-	b := &c.playback.burst
+func (c *recordedConn) playPacket(rec *record) error {
+	b := &c.recordingReplay.burst
 	if b.Parse(rec.Packet) != nil || c.cred == nil {
 		return errDamaged
 	}
@@ -105,7 +106,7 @@ func (c *conn) playPacket(rec *record) error {
 		s.skipTo(b.First)
 	}
 	if end := b.First + uint64(len(b.Leaves)); end > s.seen {
-		c.party.Events += int(end - s.seen)
+		c.client.Events += int(end - s.seen)
 		s.seen = end
 	}
 	switch r := rec.Rejected; {
@@ -123,11 +124,12 @@ func (c *conn) playPacket(rec *record) error {
 
 // send offers the gate a packet's undecided events. One that the relay took whole kept
 // to its credit there, so it does here; any other goes as it came.
-func (c *conn) send(s *stream, b *admission.Burst, rec *record) {
+func (c *recordedConn) send(s *stream, b *admission.Burst, rec *record) {
 	signed, leaves := b.Header, b.Leaves
 	defer func() { b.Leaves = leaves }()
 	for end := signed.First + uint64(len(leaves)); s.decided < end; {
-		if s.stop = c.blocked(signed.Type); s.stop != nil || !c.welcomed {
+		s.stop = c.blocked(signed.Type)
+		if s.stop != nil || !c.welcomed {
 			return
 		}
 		b.Header, b.Leaves = signed, leaves[s.decided-signed.First:]
@@ -135,19 +137,22 @@ func (c *conn) send(s *stream, b *admission.Burst, rec *record) {
 			b.Leaves = b.Leaves[:c.await(c.now(), b.Leaves)]
 		}
 		b.First, b.Count = s.decided, len(b.Leaves)
-		if s.decided, s.stop = c.offer(b, rec, c.party.Events-int(s.seen-s.decided)+1); s.stop != nil {
+		s.decided, s.stop = c.offer(b, rec, c.client.Events-int(s.seen-s.decided)+1)
+		if s.stop != nil {
 			return
 		}
 	}
 }
 
 // offer is publish for a packet that may be late.
-func (c *conn) offer(b *admission.Burst, rec *record, nth int) (next uint64, stop *wire.Refusal) {
+func (c *recordedConn) offer(b *admission.Burst, rec *record, nth int) (next uint64, stop *wire.Refusal) {
 	named := b.Credential
-	if c.restate(&b.Header, c.now().Sub(rec.Time)); rec.Rejected != nil {
+	c.restate(&b.Header, c.now().Sub(rec.Time))
+	if rec.Rejected != nil {
 		b.Credential = named
 	}
-	if next, stop = c.publish(b, nth); c.peer == nil {
+	next, stop = c.publish(b, nth)
+	if c.peer == nil {
 		c.end(stop)
 	}
 	return next, stop

@@ -39,7 +39,8 @@ func (r *Recorder) Connect(now time.Time, addr netip.Addr) *Tap {
 func (t *Tap) add(rec *record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch rec.Conn = t.conn; {
+	rec.Conn = t.conn
+	switch {
 	case t.closed:
 		t.recorder.add(rec, 0) // counts it as lost
 	case rec.Op == opPublish:
@@ -54,7 +55,7 @@ func (t *Tap) Identify(now time.Time, cred *identity.Credential, firstSeen time.
 	if t == nil {
 		return
 	}
-	s := &shown{Credential: cred.String(), Roots: trust.Roots.Keys(), Ingress: trust.Self.ID(), FirstSeen: firstSeen}
+	s := &shownCredential{Credential: cred.String(), Roots: trust.Roots.Keys(), Ingress: trust.Self.ID(), FirstSeen: firstSeen}
 	if _, foreign := cred.Voucher(); foreign {
 		s.Statements = trust.Statements
 	}

@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"bytes"
 	"log/slog"
 	"maps"
 	"slices"
@@ -35,7 +36,7 @@ type writer struct {
 	count    int64 // of the records gathered, and of the losses marked there
 	marked   int64
 	unmarked int64 // losses that the recording does not yet show
-	scratch  lineBuffer
+	scratch  bytes.Buffer
 
 	retry, warnDue time.Time
 }
@@ -46,21 +47,13 @@ type written struct {
 	segment uint64
 }
 
-// A lineBuffer is JSON Lines.
-type lineBuffer []byte
-
-func (b *lineBuffer) Write(p []byte) (int, error) {
-	*b = append(*b, p...)
-	return len(p), nil
-}
-
-func appendLine[Line header | record](b *lineBuffer, line *Line) {
-	start := len(*b)
+func appendLine[Line header | record](b *bytes.Buffer, line *Line) {
+	start := b.Len()
 	// A refusal can quote a client's bytes.
 	if json.MarshalWrite(b, line, jsontext.AllowInvalidUTF8(true)) != nil {
-		*b = (*b)[:start] // only a clock past the year 9999 does this
+		b.Truncate(start) // only a clock past the year 9999 does this
 	}
-	*b = append(*b, '\n')
+	b.WriteByte('\n')
 }
 
 func (w *writer) write(records []*record, dropped int64) {
@@ -112,17 +105,18 @@ func (w *writer) fit(now time.Time, rec *record, c *written) bool {
 	if w.segment == 0 {
 		return false
 	}
-	w.scratch = w.scratch[:0]
+	w.scratch.Reset()
 	w.carry(now, c)
 	appendLine(&w.scratch, rec)
-	switch size := int64(len(w.scratch)); {
+	switch size := int64(w.scratch.Len()); {
 	case size > w.folder.limit/2:
 		return false
 	case w.fresh || w.used+size <= w.folder.limit/segments:
 		w.fresh = false
 		return true
 	}
-	if w.flush(now); w.segment != 0 {
+	w.flush(now)
+	if w.segment != 0 {
 		w.begin(now)
 	}
 	return w.fit(now, rec, c)
@@ -149,12 +143,14 @@ func (w *writer) begin(now time.Time) {
 		w.fail(now, err)
 		return
 	}
-	w.scratch, w.used, w.fresh = w.scratch[:0], 0, true
+	w.scratch.Reset()
+	w.used, w.fresh = 0, true
 	appendLine(&w.scratch, &header{Format: format, Segment: w.segment, Time: now, Follows: follows})
 	w.gather(now, 0)
 	for _, id := range slices.Sorted(maps.Keys(w.conns)) {
-		w.scratch = w.scratch[:0]
-		if w.carry(now, w.conns[id]); w.segment == 0 || w.used+int64(len(w.scratch)) > w.folder.limit/segments/2 {
+		w.scratch.Reset()
+		w.carry(now, w.conns[id])
+		if w.segment == 0 || w.used+int64(w.scratch.Len()) > w.folder.limit/segments/2 {
 			return
 		}
 		w.conns[id].segment = w.segment
@@ -164,7 +160,7 @@ func (w *writer) begin(now time.Time) {
 
 // gather takes what is in the scratch buffer, which has so many new records.
 func (w *writer) gather(now time.Time, records int64) {
-	w.gathered, w.used, w.count = append(w.gathered, w.scratch...), w.used+int64(len(w.scratch)), w.count+records
+	w.gathered, w.used, w.count = append(w.gathered, w.scratch.Bytes()...), w.used+int64(w.scratch.Len()), w.count+records
 	if len(w.gathered) >= flushSize {
 		w.flush(now)
 	}

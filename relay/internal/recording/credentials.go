@@ -19,9 +19,9 @@ var (
 	lastTime  = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
-// A cast makes up credentials for a plain trace, with the same keys on every run. Each
+// A credentialMaker makes up credentials for a plain trace, with the same keys on every run. Each
 // invite has an issuer of its own, and a publisher without one has a root of its own.
-type cast struct {
+type credentialMaker struct {
 	issuers map[string]*identity.Identity // by invite
 }
 
@@ -36,7 +36,7 @@ func lasting(name string) identity.Claims {
 	return identity.Claims{Name: name, Publish: []identity.Grant{{Type: event.AnyType}}, IssuedAt: firstTime, Expires: lastTime.AddDate(1, 0, 0)}
 }
 
-func (c *cast) credential(name, invite string) (*identity.Credential, error) {
+func (c *credentialMaker) credential(name, invite string) (*identity.Credential, error) {
 	holder := public(keyFor("publisher", name))
 	issue := func(claims identity.Claims) (*identity.Credential, error) {
 		return identity.IssueFromRoot(keyFor("root of publisher", name), holder, claims)
@@ -54,13 +54,14 @@ func (c *cast) credential(name, invite string) (*identity.Credential, error) {
 		return cred, nil
 	}
 	// A trace may use any text as a name, and a credential may not.
-	if claims.Name = "publisher"; invite != "" {
+	claims.Name = "publisher"
+	if invite != "" {
 		claims.Invite = "invite"
 	}
 	return issue(claims)
 }
 
-func (c *cast) issuer(invite string) (*identity.Identity, error) {
+func (c *credentialMaker) issuer(invite string) (*identity.Identity, error) {
 	if id := c.issuers[invite]; id != nil {
 		return id, nil
 	}

@@ -27,21 +27,21 @@ const (
 
 var advertiseAll = []pla.Leaf{{Data: []byte{wire.OpSet}}}
 
-// A plainPlayer acts out the publishers of a plain trace.
-type plainPlayer struct {
-	*player
-	cast       cast
-	publishers map[string]*publisher
-	active     []*publisher // those that have flows
-	shift      int64        // in seconds, to bring the times to where packets can state them
-	streams    uint64       // made so far
-	burst      admission.Burst
-	leaf       [1]pla.Leaf
+// A traceReplay acts out the publishers of a plain trace.
+type traceReplay struct {
+	*replay
+	credentials credentialMaker
+	publishers  map[string]*publisher
+	active      []*publisher // those that have flows
+	shift       int64        // in seconds, to bring the times to where packets can state them
+	streams     uint64       // made so far
+	burst       admission.Burst
+	leaf        [1]pla.Leaf
 }
 
 // A publisher does what the SDK would, with each event in a packet of its own.
 type publisher struct {
-	link
+	simulatedConn
 	cred      *identity.Credential
 	addr      netip.Addr
 	firstSeen time.Time
@@ -57,84 +57,85 @@ type flow struct {
 	advertiseDue time.Time
 }
 
-func playPlain(in *lines, policy *policies.Policy) (*player, error) {
+func playPlain(in *lines, policy *policies.Policy) (*replay, error) {
 	// A plain trace does not say how its publishers connect, so that is not judged.
 	lenient := *policy
 	lenient.Connections.Max, lenient.Connections.PerPrefix, lenient.Connections.Rate = math.MaxInt, math.MaxInt, 0
 	lenient.RateLimit.Changes = 0
-	pl := &plainPlayer{player: newPlayer(&lenient), cast: cast{map[string]*identity.Identity{}}, publishers: map[string]*publisher{}}
+	re := &traceReplay{replay: newReplay(&lenient), credentials: credentialMaker{map[string]*identity.Identity{}}, publishers: map[string]*publisher{}}
 	if len(policy.Blacklist.Config().Zones) > 0 {
-		pl.warnings = append(pl.warnings, "a replay asks no DNS blacklist, so the policy's zones list nobody in a plain trace")
+		re.warnings = append(re.warnings, "a replay asks no DNS blacklist, so the policy's zones list nobody in a plain trace")
 	}
 	var line plainLine
 	for more := true; more; more = in.next() {
 		err := line.parse(in.text)
 		if err == nil {
-			err = pl.play(&line)
+			err = re.play(&line)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", in.number, err)
 		}
 	}
-	for _, p := range pl.parties {
+	for _, p := range re.clients {
 		p.RefusedRequests = nil // each has been counted as the event that it held up
 	}
-	return pl.player, in.err()
+	return re.replay, in.err()
 }
 
-func (pl *plainPlayer) play(line *plainLine) error {
-	if pl.now.IsZero() && (line.at.Before(firstTime) || line.at.After(time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC))) {
-		pl.shift = firstTime.Unix() - line.at.Unix()
-		pl.warnings = append(pl.warnings, fmt.Sprintf("the trace starts in %d, so its times were moved to start in 1970", line.at.Year()))
+func (re *traceReplay) play(line *plainLine) error {
+	if re.now.IsZero() && (line.at.Before(firstTime) || line.at.After(time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC))) {
+		re.shift = firstTime.Unix() - line.at.Unix()
+		re.warnings = append(re.warnings, fmt.Sprintf("the trace starts in %d, so its times were moved to start in 1970", line.at.Year()))
 	}
-	if line.at = time.Unix(line.at.Unix()+pl.shift, int64(line.at.Nanosecond())); !line.at.Before(lastTime) {
+	line.at = time.Unix(line.at.Unix()+re.shift, int64(line.at.Nanosecond()))
+	if !line.at.Before(lastTime) {
 		return fmt.Errorf("its time, %s, is too long after that of the first line; correct it, or split the trace", line.Time)
 	}
-	if back := pl.now.Sub(line.at); back > maxDisorder {
+	if back := re.now.Sub(line.at); back > maxDisorder {
 		return fmt.Errorf("its time is %v before that of an earlier line; sort the trace by time", back.Round(time.Second))
 	}
-	if pl.advance(line.at, len(pl.active)) {
-		pl.active = slices.DeleteFunc(pl.active, (*publisher).retire)
+	if re.advance(line.at, len(re.active)) {
+		re.active = slices.DeleteFunc(re.active, (*publisher).retire)
 	}
-	p, err := pl.publisher(line)
+	p, err := re.publisher(line)
 	if err != nil {
 		return err
 	}
-	p.party.Events++
-	if r := pl.send(p, line); r != nil {
-		p.party.refuse(r, 1)
+	p.client.Events++
+	if r := re.send(p, line); r != nil {
+		p.client.refuse(r, 1)
 	}
 	return nil
 }
 
 // publisher returns the sender of a line. An invite or an address holds until a
 // later line gives another.
-func (pl *plainPlayer) publisher(line *plainLine) (_ *publisher, err error) {
-	p := pl.publishers[line.Publisher]
+func (re *traceReplay) publisher(line *plainLine) (_ *publisher, err error) {
+	p := re.publishers[line.Publisher]
 	if p == nil {
-		p = &publisher{link: link{player: pl.player}, addr: loneAddress(len(pl.publishers)), firstSeen: pl.now}
-		pl.publishers[line.Publisher] = p
+		p = &publisher{simulatedConn: simulatedConn{replay: re.replay}, addr: loneAddress(len(re.publishers)), firstSeen: re.now}
+		re.publishers[line.Publisher] = p
 	}
 	if p.cred == nil || line.Invite != "" && line.Invite != p.invite {
 		p.close()
-		if p.cred, err = pl.cast.credential(line.Publisher, line.Invite); err != nil {
+		if p.cred, err = re.credentials.credential(line.Publisher, line.Invite); err != nil {
 			return nil, err
 		}
-		p.invite, p.party = line.Invite, pl.party(p.cred.ID(), line.Publisher)
-		p.allowance.SetLimit(pl.now, ratelimit.Limit(p.cred.Allowance()))
+		p.invite, p.client = line.Invite, re.client(p.cred.ID(), line.Publisher)
+		p.allowance.SetLimit(re.now, ratelimit.Limit(p.cred.Allowance()))
 	}
 	if line.addr.IsValid() && line.addr != p.addr {
 		p.close()
 		p.addr, p.located = line.addr, true
 	}
 	if p.flows == nil {
-		p.flows, pl.active = map[string]*flow{}, append(pl.active, p)
+		p.flows, re.active = map[string]*flow{}, append(re.active, p)
 	}
 	return p, nil
 }
 
 func (p *publisher) retire() bool {
-	if p.player.now.Sub(p.party.clock) < idleAfter {
+	if p.replay.now.Sub(p.client.clock) < idleAfter {
 		return false
 	}
 	p.close()
@@ -143,7 +144,7 @@ func (p *publisher) retire() bool {
 }
 
 // send makes one attempt, and returns what kept the event from being decided.
-func (pl *plainPlayer) send(p *publisher, line *plainLine) *wire.Refusal {
+func (re *traceReplay) send(p *publisher, line *plainLine) *wire.Refusal {
 	if line.tooLarge != nil {
 		return line.tooLarge
 	}
@@ -153,8 +154,8 @@ func (pl *plainPlayer) send(p *publisher, line *plainLine) *wire.Refusal {
 	f := p.flows[line.Type]
 	if f == nil {
 		f = new(flow)
-		pl.streams++
-		binary.BigEndian.PutUint64(f.id[:], pl.streams)
+		re.streams++
+		binary.BigEndian.PutUint64(f.id[:], re.streams)
 		p.flows[line.Type] = f
 	}
 	if p.refused[f.id] != nil || !p.now().Before(f.advertiseDue) {
@@ -164,12 +165,12 @@ func (pl *plainPlayer) send(p *publisher, line *plainLine) *wire.Refusal {
 		f.advertiseDue = p.now().Add(advertiseEvery)
 	}
 
-	pl.leaf[0].Data = line.event.Bytes()
-	p.pace(pl.leaf[:])
-	b := &pl.burst
+	re.leaf[0].Data = line.event.Bytes()
+	p.pace(re.leaf[:])
+	b := &re.burst
 	// Resume lets the stream skip the number of an event that is not sent again.
-	b.Header, b.Leaves, b.Resume = p.header(pla.KindEvents, line.Type, f), pl.leaf[:], true
-	_, stop := p.publish(b, p.party.Events)
+	b.Header, b.Leaves, b.Resume = p.header(pla.KindEvents, line.Type, f), re.leaf[:], true
+	_, stop := p.publish(b, p.client.Events)
 	return stop
 }
 
@@ -187,7 +188,7 @@ func (p *publisher) connect() *wire.Refusal {
 		if !p.located {
 			subject.Addr = netip.Addr{}
 		}
-		r = p.peer.CheckListing(now, p.player.listing(subject), false)
+		r = p.peer.CheckListing(now, p.replay.listing(subject), false)
 	}
 	if r != nil {
 		p.close()
@@ -205,7 +206,8 @@ func (p *publisher) pace(leaves []pla.Leaf) {
 	own, size := ratelimit.Budget{&p.allowance}, len(leaves[0].Data)
 	wait, _ := own.Wait(p.now(), 1, size)
 	due := p.now().Add(wait)
-	if p.await(due, leaves); !p.now().Before(due) {
+	p.await(due, leaves)
+	if !p.now().Before(due) {
 		own.Charge(p.now(), 1, size)
 	}
 }
@@ -214,6 +216,6 @@ func (p *publisher) pace(leaves []pla.Leaf) {
 func (p *publisher) header(kind pla.Kind, eventType string, f *flow) pla.Header {
 	return pla.Header{
 		Kind: kind, Signer: [32]byte(p.cred.Key()), Credential: p.cred.Hash(), Type: eventType, Stream: f.id,
-		First: uint64(p.party.Events), Count: 1, Time: p.now(), Expiry: p.now().Add(2 * advertiseEvery),
+		First: uint64(p.client.Events), Count: 1, Time: p.now(), Expiry: p.now().Add(2 * advertiseEvery),
 	}
 }

@@ -7,25 +7,25 @@ import (
 )
 
 const (
-	// A text is one that has minWords words which honest traffic lacks, in its first maxProse bytes.
+	// A text is one that has minWords words which honest traffic lacks, in its first maxText bytes.
 	minWords = 4
-	maxProse = 256
-	// echoLimit is by how many events one text must outnumber the rest.
-	echoLimit = 12
+	maxText  = 256
+	// repeatLimit is by how many events one text must outnumber the rest.
+	repeatLimit = 12
 	// maxVocabulary bounds the words that a model knows.
 	maxVocabulary = 1 << 13
 )
 
-// An echo notices one text under many addresses. That is how advertisements look, but
+// A repeatedText notices one text under many addresses. That is how advertisements look, but
 // also honest boilerplate, so it only ever gives advice.
-type echo struct {
+type repeatedText struct {
 	// least are the smallest hashes of the text's words, taken two ways. A text with a
 	// word or two changed nearly always keeps one of them.
 	least [2]uint32
 	lead  int
 }
 
-func (c *echo) hear(m *model, s *sighting, knownAddress bool) (advice string) {
+func (c *repeatedText) observe(m *model, s *observation, knownAddress bool) (advice string) {
 	if knownAddress || m.declared {
 		return ""
 	}
@@ -42,7 +42,8 @@ func (c *echo) hear(m *model, s *sighting, knownAddress bool) (advice string) {
 		c.lead = max(0, c.lead-1)
 		return ""
 	}
-	if c.lead++; c.lead < echoLimit {
+	c.lead++
+	if c.lead < repeatLimit {
 		return ""
 	}
 	c.lead = 0
@@ -53,7 +54,7 @@ func (c *echo) hear(m *model, s *sighting, knownAddress bool) (advice string) {
 func words(text string) iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
 		var hash, length uint32
-		for i := range min(len(text), maxProse) + 1 {
+		for i := range min(len(text), maxText) + 1 {
 			if i < len(text) && (text[i] >= 0x80 || text[i]|0x20-'a' < 26) {
 				hash, length = (hash^uint32(text[i]|0x20))*16777619, length+1
 				continue
@@ -66,14 +67,14 @@ func words(text string) iter.Seq[uint32] {
 	}
 }
 
-// vocabulary returns the words that more than one teacher has used.
-func vocabulary(rows []row, seen []sighting) map[uint32]bool {
+// vocabulary returns the words that more than one author has used.
+func vocabulary(rows []row, seen []observation) map[uint32]bool {
 	first, known := map[uint32]uint64{}, map[uint32]bool{}
 	for i, r := range rows {
 		for word := range words(seen[i].prose.text) {
-			if teacher, ok := first[word]; !ok {
-				first[word] = r.teacher
-			} else if teacher != r.teacher && len(known) < maxVocabulary {
+			if author, ok := first[word]; !ok {
+				first[word] = r.author
+			} else if author != r.author && len(known) < maxVocabulary {
 				known[word] = true
 			}
 		}

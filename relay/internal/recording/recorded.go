@@ -11,23 +11,23 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A conn is a recorded connection. The gate may refuse one that the relay kept; its
+// A recordedConn is a recorded connection. The gate may refuse one that the relay kept; its
 // events then share that refusal until it is let in.
-type conn struct {
-	link
+type recordedConn struct {
+	simulatedConn
 	state
-	playback *playback
-	segment  uint64 // where it was first seen
-	cred     *identity.Credential
+	recordingReplay *recordingReplay
+	segment         uint64 // where it was first seen
+	cred            *identity.Credential
 
-	identified, welcomed bool // on the link as it now is
+	identified, welcomed bool // on the connection as it now is
 	refusal              *wire.Refusal
 	retry                time.Time
 	stalled              map[string]*stream // by type, those that the relay stopped
 }
 
 // play takes any record that is part of a connection's state.
-func (c *conn) play(rec *record) error {
+func (c *recordedConn) play(rec *record) error {
 	switch {
 	case rec.Op == opIdentify && rec.Shown != nil:
 		if err := c.adopt(rec); err != nil {
@@ -57,33 +57,35 @@ func (r *record) readClaim() error {
 	if packet.Parse(r.Packet) != nil {
 		return errDamaged
 	}
-	if r.expiry = packet.Expiry; packet.Kind == pla.KindAdvertisement {
+	r.expiry = packet.Expiry
+	if packet.Kind == pla.KindAdvertisement {
 		r.advertises = packet.Type
 	}
 	return nil
 }
 
 // adopt verifies a credential, and gives its holder what the connection has met so far.
-func (c *conn) adopt(rec *record) error {
+func (c *recordedConn) adopt(rec *record) error {
 	roots, _ := identity.NewRoots(rec.Shown.Roots...).With(rec.Time, rec.Shown.Statements)
 	cred, err := roots.Verify(rec.Shown.Credential)
 	if err != nil {
 		return fmt.Errorf("%w (its credential does not verify)", errDamaged)
 	}
-	renewal, stranger := c.cred != nil, c.party
-	if c.cred = cred; renewal {
+	renewal, unidentified := c.cred != nil, c.client
+	c.cred = cred
+	if renewal {
 		return nil
 	}
-	c.party = c.player.party(cred.ID(), cred.Name())
+	c.client = c.replay.client(cred.ID(), cred.Name())
 	if c.peer == nil && cred.Has(identity.RoleAdmin) {
-		c.apply(rec.Time, c.connect) // an admin knocks where its address is refused
+		c.apply(rec.Time, c.connect) // an admin uses the bypass where its address is refused
 	} else {
-		c.party.inherit(stranger)
+		c.client.inherit(unidentified)
 	}
 	return nil
 }
 
-func (c *conn) apply(at time.Time, rec *record) {
+func (c *recordedConn) apply(at time.Time, rec *record) {
 	var r *wire.Refusal
 	switch {
 	case rec.Op == opConnect:
@@ -96,7 +98,8 @@ func (c *conn) apply(at time.Time, rec *record) {
 	case rec.Op == opIdentify:
 		c.identified, r = true, c.peer.Identify(at, c.cred, rec.Shown.Ingress, rec.Shown.FirstSeen)
 	case rec.Op == opListing:
-		if r = c.peer.CheckListing(at, c.verdict(rec.Listing), c.welcomed); r == nil && c.identified && !c.welcomed {
+		r = c.peer.CheckListing(at, c.verdict(rec.Listing), c.welcomed)
+		if r == nil && c.identified && !c.welcomed {
 			c.welcomed = true
 			c.grant(c.peer.Credit(at))
 		}
@@ -105,7 +108,8 @@ func (c *conn) apply(at time.Time, rec *record) {
 		_ = packet.Parse(rec.Packet) // readClaim has done so before
 		at = later(at, c.cred.Claims().IssuedAt)
 		c.restate(&packet.Header, at.Sub(rec.Time))
-		if r = c.change(at, &packet); c.peer != nil {
+		r = c.change(at, &packet)
+		if c.peer != nil {
 			r = nil // only the claim is refused
 		}
 	}
@@ -114,22 +118,22 @@ func (c *conn) apply(at time.Time, rec *record) {
 	}
 }
 
-func (c *conn) end(r *wire.Refusal) {
+func (c *recordedConn) end(r *wire.Refusal) {
 	c.close()
-	c.refusal, c.retry = r, c.player.now.Add(max(r.Retry(), time.Second))
+	c.refusal, c.retry = r, c.replay.now.Add(max(r.Retry(), time.Second))
 }
 
 // restate makes a header as it would be if it were signed later.
-func (c *conn) restate(h *pla.Header, delay time.Duration) {
+func (c *recordedConn) restate(h *pla.Header, delay time.Duration) {
 	h.Credential, h.Time, h.Expiry = c.cred.Hash(), h.Time.Add(delay), h.Expiry.Add(delay)
 }
 
 // verdict judges by the policy's own entries, and else as the relay's lists and zones did.
-func (c *conn) verdict(l *listing) blacklist.Verdict {
-	v := c.player.listing(c.peer.Subject())
+func (c *recordedConn) verdict(l *listing) blacklist.Verdict {
+	v := c.replay.listing(c.peer.Subject())
 	switch {
 	case l.Allowed && l.Source != fromPolicy: // `weir allow` beats a deny entry
-	case v.ByEntry, l.Source == fromPolicy, l.Source == fromZone && !c.playback.asksZones:
+	case v.ByEntry, l.Source == fromPolicy, l.Source == fromZone && !c.recordingReplay.asksZones:
 		return v
 	}
 	v = blacklist.Verdict{Reason: l.Reason, ByAddress: l.ByAddress, Allowed: l.Allowed}
@@ -143,9 +147,9 @@ func (c *conn) verdict(l *listing) blacklist.Verdict {
 
 // blocked returns why the SDK would send no event of a type. Like the SDK, it
 // connects again after a temporary refusal.
-func (c *conn) blocked(eventType string) *wire.Refusal {
-	if c.peer == nil && c.refusal != nil && c.refusal.Temporary && !c.player.now.Before(c.retry) {
-		for _, rec := range c.records(c.player.now) {
+func (c *recordedConn) blocked(eventType string) *wire.Refusal {
+	if c.peer == nil && c.refusal != nil && c.refusal.Temporary && !c.replay.now.Before(c.retry) {
+		for _, rec := range c.records(c.replay.now) {
 			c.apply(c.now(), rec)
 		}
 	}
@@ -156,9 +160,10 @@ func (c *conn) blocked(eventType string) *wire.Refusal {
 		return nil
 	}
 	var why *wire.Refusal
-	for _, rec := range c.records(c.player.now) {
+	for _, rec := range c.records(c.replay.now) {
 		if rec.advertises != "" && event.Includes(rec.advertises, eventType) {
-			if why = c.refused[rec.Subject]; why == nil {
+			why = c.refused[rec.Subject]
+			if why == nil {
 				break
 			}
 		}
@@ -167,9 +172,9 @@ func (c *conn) blocked(eventType string) *wire.Refusal {
 }
 
 // expire does what a live connection's pings do.
-func (c *conn) expire() {
+func (c *recordedConn) expire() {
 	if c.peer != nil && c.welcomed {
-		c.peer.Expire(c.player.now)
+		c.peer.Expire(c.replay.now)
 	}
-	c.forgetExpired(c.player.now)
+	c.forgetExpired(c.replay.now)
 }

@@ -54,7 +54,8 @@ func (l *plainLine) parse(text []byte) (err error) {
 			return fmt.Errorf("%.60q is not an IP address; write one such as 192.0.2.7, with no port", l.Address)
 		}
 	}
-	if l.event, err = event.ParseJSON(l.Event); errors.Is(err, event.ErrTooLarge) {
+	l.event, err = event.ParseJSON(l.Event)
+	if errors.Is(err, event.ErrTooLarge) {
 		l.tooLarge, err = wire.Refuse(wire.TooLarge, "%v", err), nil
 	} else if err != nil {
 		err = fmt.Errorf(`in "event": %w`, err)
@@ -67,7 +68,8 @@ func (l *plainLine) parse(text []byte) (err error) {
 func parseTime(text string) (t time.Time, err error) {
 	text = strings.Replace(text, " ", "T", 1)
 	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
-		if t, err = time.Parse(layout, text); err == nil {
+		t, err = time.Parse(layout, text)
+		if err == nil {
 			break
 		}
 	}
