@@ -1,18 +1,22 @@
 package relay_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay"
 )
 
-// filterShapes give the type and the ith filter of a set that takes in little of what [feed] sends.
+// filterShapes give the type and the ith filter of a set that takes in little of the traffic of [startLinked].
 var filterShapes = []struct {
 	name string
 	nth  func(i int) (eventType, text string)
@@ -29,19 +33,44 @@ var filterShapes = []struct {
 	{"subtypes", func(i int) (string, string) { return fmt.Sprintf("quake.s%d", i), "n > 50" }},
 }
 
+// startLinked returns a relay that has traffic to measure shares by, and a neighbour with
+// publishers and a subscriber of its own, to which filters are therefore sent.
+func startLinked(b *testing.B) *tb.Bed {
+	const policy = "blackhole.max_advertised_share = 0.9\nfloodwatch.mode = \"off\""
+	org := tb.NewOrganisation(b)
+	grants := []tb.Option{tb.Publish("*"), tb.Subscribe("*"), tb.Wide, tb.Role(identity.RoleRelay)}
+	far := org.Start(org.Issue("far", grants...), tb.Loopback(), policy, relay.New)
+	near := org.Start(org.Issue("near", grants...), tb.Loopback(), policy, func(cfg relay.Config) (*relay.Relay, error) {
+		cfg.Peers = []string{"far.test:7460"}
+		cfg.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return far.Network.Dial(ctx, "") }
+		return relay.New(cfg)
+	})
+	far.Raw(org.Issue("sensor", tb.Publish("quake"), tb.Wide), "quake")
+	watcher := far.Watch("quake")
+	for range 3 {
+		feeder := near.Raw(org.Issue("feeder", tb.Publish("quake"), tb.Wide), "quake")
+		for range 10 {
+			feeder.Publish(feeder.Header("quake"), tb.Count(0, 100)...)
+		}
+	}
+	for crossed := false; !crossed; {
+		ctx, cancel := context.WithTimeout(b.Context(), 100*time.Millisecond)
+		probe := near.Raw(org.Issue("probe", tb.Publish("quake"), tb.Wide), "quake")
+		probe.Publish(probe.Header("quake"), tb.Count(0, 1)...)
+		_, err := watcher.Next(ctx)
+		crossed = err == nil
+		cancel()
+	}
+	return near
+}
+
 // BenchmarkManyFilters times one identity that sets many filters and then withdraws them.
 func BenchmarkManyFilters(b *testing.B) {
 	for name, kind := range map[string]pla.Kind{"subscribe": pla.KindSubscription, "advertise": pla.KindAdvertisement} {
 		for _, shape := range filterShapes {
 			for _, filters := range []int{410, 4096} {
 				b.Run(fmt.Sprintf("%s/%s/%d", name, shape.name, filters), func(b *testing.B) {
-					bed := tb.Start(b, tb.Loopback(), "[ratelimit]\nchanges_burst = 10000\n[blackhole]\nmax_advertised_share = 0.9")
-					for range 3 {
-						feeder := bed.Raw(bed.Issue("feeder", tb.Publish("quake"), tb.Wide), "quake")
-						for range 10 {
-							feeder.Publish(feeder.Header("quake"), tb.Count(0, 100)...)
-						}
-					}
+					bed := startLinked(b)
 					var setting, withdrawing time.Duration
 					for b.Loop() {
 						r := bed.Raw(bed.Issue("many", tb.Subscribe("*"), tb.Publish("*")))
