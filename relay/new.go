@@ -114,7 +114,7 @@ func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) erro
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), r.monitor.Log)
 	r.zones = zone.New(zone.Setup{Lists: r.desk, Policy: r.policy, Log: r.monitor.Log})
 	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
-	r.cluster = cluster.NewProcess(r.disk, r.subscriptions, r.monitor.Log)
+	r.cluster = cluster.NewProcess(r.disk, r.db, r.subscriptions, r.monitor.Log)
 	r.joinMesh(cfg)
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()

@@ -26,7 +26,8 @@ import (
 type disk struct {
 	records.NoStore
 	records map[string][]byte
-	apply   func([]records.Record) // as [records.Store.Follow] was given it
+	db      *records.DB
+	unread  []records.Record
 	// fault, if set, says whether the next write happens, and whether it says so.
 	fault func() (happens, succeeds bool)
 }
@@ -54,7 +55,16 @@ func (d *disk) Put(key string, value []byte) error {
 
 func (d *disk) Delete(key string) error { return d.write(func() { delete(d.records, key) }) }
 
-func (d *disk) Follow(apply func([]records.Record)) { d.apply = apply }
+// apply has the followers take a batch as another process's.
+func (d *disk) apply(batch []records.Record) {
+	d.unread = batch
+	_ = d.db.Sync()
+}
+
+func (d *disk) Sync(apply func([]records.Record)) error {
+	apply(d.unread)
+	return nil
+}
 
 func (d *disk) All() (all []records.Record, _ error) {
 	for _, key := range slices.Sorted(maps.Keys(d.records)) {
@@ -96,6 +106,7 @@ func (o *fixture) start() (err error) {
 	o.ladder = ladder.New(policy)
 	db, err := records.Open(o.disk, log)
 	tb.Check(o.t, err)
+	o.disk.db = db
 	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Records: db, Log: log, Policy: policy})
 	tb.Check(o.t, err)
 	o.Manager, err = lists.New(lists.Setup{

@@ -29,7 +29,7 @@ type DB struct {
 // Open reads a store. It keeps the cluster lock, so that parts can write while they load, until
 // [DB.UnlockEarly], [DB.Started] or [DB.Close].
 func Open(store Store, log *slog.Logger) (*DB, error) {
-	unlock, err := store.Lock()
+	unlock, err := store.Lock(nil)
 	db := &DB{store: store, log: log, unlock: sync.OnceFunc(unlock), starting: true}
 	if err == nil {
 		db.snapshot, err = store.All()
@@ -38,7 +38,6 @@ func Open(store Store, log *slog.Logger) (*DB, error) {
 		unlock()
 		return nil, err
 	}
-	store.Follow(db.apply)
 	return db, nil
 }
 
@@ -64,7 +63,11 @@ func (db *DB) Close() error {
 // written. So the caller may hold no mutex that a follower takes, unless it has this lock already:
 // the goroutines of one process share it. Call unlock also after an error, which every write
 // until then repeats. A write that depends on no other record needs no lock.
-func (db *DB) Lock() (unlock func(), _ error) { return db.store.Lock() }
+func (db *DB) Lock() (unlock func(), _ error) { return db.store.Lock(db.apply) }
+
+// Sync gives the followers what other processes have written. It fails unless most of the NATS
+// servers answer.
+func (db *DB) Sync() error { return db.store.Sync(db.apply) }
 
 // Load gives each reader in turn the records that its table had at [Open], in the order of their
 // keys. It stops at a damaged record.

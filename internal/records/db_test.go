@@ -19,17 +19,28 @@ type fakeStore struct {
 	values  map[string][]byte
 	entries [][]byte
 	locked  bool
-	apply   func([]records.Record)
+	db      *records.DB
+	unread  []records.Record
 }
 
-func (s *fakeStore) Put(key string, value []byte) error  { s.values[key] = value; return nil }
-func (s *fakeStore) Delete(key string) error             { delete(s.values, key); return nil }
-func (s *fakeStore) Get(key string) ([]byte, error)      { return s.values[key], nil }
-func (s *fakeStore) Append(entry []byte) error           { s.entries = append(s.entries, entry); return nil }
-func (s *fakeStore) Last(n int) ([][]byte, error)        { return s.entries[max(0, len(s.entries)-n):], nil }
-func (s *fakeStore) Follow(apply func([]records.Record)) { s.apply = apply }
+func (s *fakeStore) Put(key string, value []byte) error { s.values[key] = value; return nil }
+func (s *fakeStore) Delete(key string) error            { delete(s.values, key); return nil }
+func (s *fakeStore) Get(key string) ([]byte, error)     { return s.values[key], nil }
+func (s *fakeStore) Append(entry []byte) error          { s.entries = append(s.entries, entry); return nil }
+func (s *fakeStore) Last(n int) ([][]byte, error)       { return s.entries[max(0, len(s.entries)-n):], nil }
 
-func (s *fakeStore) Lock() (func(), error) {
+// apply has the followers take a batch as another process's.
+func (s *fakeStore) apply(batch []records.Record) {
+	s.unread = batch
+	_ = s.db.Sync()
+}
+
+func (s *fakeStore) Sync(apply func([]records.Record)) error {
+	apply(s.unread)
+	return nil
+}
+
+func (s *fakeStore) Lock(func([]records.Record)) (func(), error) {
 	s.locked = true
 	return func() { s.locked = false }, nil
 }
@@ -45,6 +56,7 @@ func open(t *testing.T, values map[string][]byte) (*records.DB, *fakeStore) {
 	t.Helper()
 	s := &fakeStore{values: values}
 	db, err := records.Open(s, slog.New(slog.DiscardHandler))
+	s.db = db
 	if err != nil {
 		t.Fatal(err)
 	}

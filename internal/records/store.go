@@ -36,22 +36,24 @@ type Store interface {
 	Append(entry []byte) error
 	// Last returns up to n of the audit log's latest entries, the oldest first.
 	Last(n int) ([][]byte, error)
-	// Lock is described at [DB.Lock].
-	Lock() (unlock func(), _ error)
-	// Follow has apply called with what other processes write after the lock that is now held.
-	Follow(apply func([]Record))
+	// Lock is described at [DB.Lock]. It does as Sync does before it returns. With a nil apply, it
+	// passes over all that has been written, for a caller that goes on to read All.
+	Lock(apply func([]Record)) (unlock func(), _ error)
+	// Sync gives apply what other processes have written since the last call, in batches and in the
+	// order of writing, less any record that has been replaced.
+	Sync(apply func([]Record)) error
 	Close() error
 }
 
 // NoStore is the Store of a relay without a home. It keeps nothing.
 type NoStore struct{}
 
-func (NoStore) Put(string, []byte) error   { return nil }            //nolint:revive // as Store
-func (NoStore) Delete(string) error        { return nil }            //nolint:revive // as Store
-func (NoStore) Get(string) ([]byte, error) { return nil, nil }       //nolint:revive // as Store
-func (NoStore) All() ([]Record, error)     { return nil, nil }       //nolint:revive // as Store
-func (NoStore) Append([]byte) error        { return nil }            //nolint:revive // as Store
-func (NoStore) Last(int) ([][]byte, error) { return nil, nil }       //nolint:revive // as Store
-func (NoStore) Lock() (func(), error)      { return func() {}, nil } //nolint:revive // as Store
-func (NoStore) Follow(func([]Record))      {}                        //nolint:revive // as Store
-func (NoStore) Close() error               { return nil }            //nolint:revive // as Store
+func (NoStore) Put(string, []byte) error            { return nil }            //nolint:revive // as Store
+func (NoStore) Delete(string) error                 { return nil }            //nolint:revive // as Store
+func (NoStore) Get(string) ([]byte, error)          { return nil, nil }       //nolint:revive // as Store
+func (NoStore) All() ([]Record, error)              { return nil, nil }       //nolint:revive // as Store
+func (NoStore) Append([]byte) error                 { return nil }            //nolint:revive // as Store
+func (NoStore) Last(int) ([][]byte, error)          { return nil, nil }       //nolint:revive // as Store
+func (NoStore) Lock(func([]Record)) (func(), error) { return func() {}, nil } //nolint:revive // as Store
+func (NoStore) Sync(func([]Record)) error           { return nil }            //nolint:revive // as Store
+func (NoStore) Close() error                        { return nil }            //nolint:revive // as Store

@@ -128,7 +128,7 @@ func (l *Listener) watchPresence(ctx context.Context) {
 // followStore applies what the other processes store.
 func (p *Process) followStore(ctx context.Context) {
 	for failing := false; ctx.Err() == nil; p.sender.bus.AwaitChange(ctx, heartbeatEvery) {
-		err := p.store.Sync()
+		err := p.db.Sync()
 		if err == nil {
 			p.synced.Store(time.Now().UnixNano())
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -28,6 +29,7 @@ var errCutOff = wire.Defer(wire.Unavailable, time.Second, "the relay has lost it
 // A Process is this process's membership of its cluster. It is safe for concurrent use.
 type Process struct {
 	store         *store.Store
+	db            *records.DB
 	subscriptions *broker.Table
 	log           *slog.Logger
 
@@ -42,9 +44,9 @@ type Process struct {
 }
 
 // NewProcess returns a Process that shares s with any others. s is nil for a relay without a home.
-func NewProcess(s *store.Store, subscriptions *broker.Table, log *slog.Logger) *Process {
+func NewProcess(s *store.Store, db *records.DB, subscriptions *broker.Table, log *slog.Logger) *Process {
 	p := &Process{
-		store: s, subscriptions: subscriptions, log: log,
+		store: s, db: db, subscriptions: subscriptions, log: log,
 		members:    members{others: map[string]*member{}, heartbeatDue: make(chan struct{}, 1)},
 		claims:     ownClaims{byKey: map[claimKey]*claim{}},
 		chargesDue: make(chan struct{}, 1),

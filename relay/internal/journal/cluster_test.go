@@ -57,7 +57,7 @@ func retain(eventType, age, size string) string {
 func TestAcksDoNotWaitForTheClusterLock(t *testing.T) {
 	b := startOnNATS(t, retaining+`retain_size = "4MiB"`)
 	c := b.Dial(b.Issue("writer", testbed.Publish("order")))
-	unlock, err := b.other.Lock()
+	unlock, err := b.other.Lock(nil)
 	unlock = sync.OnceFunc(unlock)
 	defer unlock()
 	check(t, err)

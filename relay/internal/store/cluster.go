@@ -187,7 +187,7 @@ func (c Servers) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 
 // initialise gives empty streams this relay's store, unless another process does that first.
 func (s *Store) initialise(relay identity.ID, dir, backup string, log *slog.Logger) (filled bool, _ error) {
-	unlock, err := s.Lock()
+	unlock, err := s.Lock(nil)
 	defer unlock()
 	if err != nil {
 		return false, err

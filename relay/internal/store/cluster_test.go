@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -77,14 +78,14 @@ func TestAProcessLeavesAStoreThatWasMadeAnew(t *testing.T) {
 	for range 5 {
 		check(t, old.Put("early", []byte("1")))
 	}
-	old.Follow(func([]records.Record) {})
-	check(t, old.Sync())
+	ignore := func([]records.Record) {}
+	check(t, old.Sync(ignore))
 
 	check(t, old.js.DeleteStream(t.Context(), recordStream))
 	anew, err := join(t, c)
 	check(t, err)
 	check(t, anew.Put("revocation", []byte("1")))
-	for _, err := range []error{old.Sync(), old.Put("late", []byte("1"))} {
+	for _, err := range []error{old.Sync(ignore), old.Put("late", []byte("1"))} {
 		if !errors.Is(err, errReplaced) {
 			t.Errorf("got %v", err)
 		}
@@ -97,10 +98,9 @@ func TestAProcessThatHasLostTheLockChangesNothing(t *testing.T) {
 	check(t, err)
 	other, err := join(t, c)
 	check(t, err)
-	done, err := frozen.Lock()
+	done, err := frozen.Lock(nil)
 	check(t, err)
 	var applied []records.Record
-	frozen.Follow(func(batch []records.Record) { applied = append(applied, batch...) })
 
 	frozen.lock.lease.stop() // as if it had frozen, so the lease runs out
 	check(t, other.Put("token", []byte("spent by the other")))
@@ -108,7 +108,7 @@ func TestAProcessThatHasLostTheLockChangesNothing(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	done()
-	done, err = frozen.Lock()
+	done, err = frozen.Lock(func(batch []records.Record) { applied = append(applied, batch...) })
 	defer done()
 	if check(t, err); len(applied) != 1 || string(applied[0].Value) != "spent by the other" {
 		t.Errorf("its next lock began with %q", applied)
@@ -130,7 +130,7 @@ func TestChangesThatOverlapLetAnotherProcessHaveTheLock(t *testing.T) {
 	changes.Go(func() {
 		for chore.Sleep(ctx, 10*time.Millisecond) {
 			changes.Go(func() {
-				done, _ := busy.Lock()
+				done, _ := busy.Lock(nil)
 				defer done()
 				chore.Nudge(begun)
 				chore.Sleep(ctx, 100*time.Millisecond)
@@ -217,5 +217,37 @@ func TestARetiredRecordIsNoForgery(t *testing.T) {
 	check(t, s.Put("a", []byte("1")))
 	if got := contents(t, s); len(got) != 1 || s.Forged() != 0 {
 		t.Errorf("the store holds %v, and %d forgeries", got, s.Forged())
+	}
+}
+
+func TestSyncGivesOnlyWhatOthersWrote(t *testing.T) {
+	c := Servers{URL: outside(t)}
+	s, err := join(t, c)
+	check(t, err)
+	other, err := join(t, c)
+	check(t, err)
+	check(t, other.Put("loaded", nil))
+	unlock, err := s.Lock(nil)
+	unlock()
+	check(t, err)
+
+	check(t, errors.Join(s.Put("own", nil), other.Put("replaced", nil), s.Put("replaced", nil), s.Put("later", nil)))
+	var want, got []string
+	unlock, err = other.Lock(nil)
+	check(t, err)
+	for n := range followBatch + 1 {
+		want = append(want, strconv.Itoa(n))
+		check(t, other.Put(want[n], nil))
+	}
+	unlock()
+	for range 2 {
+		check(t, s.Sync(func(batch []records.Record) {
+			for _, r := range batch {
+				got = append(got, r.Key)
+			}
+		}))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }

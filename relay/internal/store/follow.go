@@ -11,41 +11,30 @@ import (
 // followBatch bounds the records that are applied at once.
 const followBatch = 256
 
-// Follow has apply called, by [Store.Lock] and [Store.Sync], with what other processes change after
-// the lock that is held. Records come in the order of their writing, less any that has been replaced.
-func (s *Store) Follow(apply func([]records.Record)) {
-	if l := s.lock; l != nil {
-		l.reading.Lock()
-		defer l.reading.Unlock()
-		l.writing.Lock()
-		defer l.writing.Unlock()
-		l.apply, l.own = apply, nil
-		l.applied.Store(l.last)
+// Sync is described at [records.Store].
+func (s *Store) Sync(apply func([]records.Record)) error {
+	if s.lock == nil {
+		return nil
 	}
-}
-
-// Sync applies what other processes have changed. It fails unless the cluster has a majority.
-func (s *Store) Sync() error {
 	if err := s.checkNotReplaced(); err != nil {
 		return err
 	}
-	return s.lock.catchUp()
+	return s.lock.catchUp(apply)
 }
 
-func (l *clusterLock) catchUp() error {
+func (l *clusterLock) catchUp(apply func([]records.Record)) error {
 	l.reading.Lock()
 	defer l.reading.Unlock()
-	for l.apply != nil {
+	for {
 		batch, last, err := l.readAfter(l.applied.Load())
 		if len(batch) > 0 {
-			l.apply(batch)
+			apply(batch)
 		}
 		l.applied.Store(last)
 		if len(batch) < followBatch {
 			return err
 		}
 	}
-	return nil
 }
 
 // readAfter returns a batch of other processes' records, and the number that it has read up to.

@@ -40,23 +40,24 @@ type clusterLock struct {
 
 	reading sync.Mutex
 	applied atomic.Uint64 // the number of the last record that was read
-	apply   func([]records.Record)
 }
 
-// Lock is described at [records.DB.Lock].
-func (s *Store) Lock() (unlock func(), _ error) {
+// Lock is described at [records.Store].
+func (s *Store) Lock(apply func([]records.Record)) (unlock func(), _ error) {
 	l := s.lock
 	if l == nil {
 		return func() {}, nil
 	}
 	l.awaitFairness()
 	found, err := l.enter()
-	// A caller that has the lock already does not wait, since it may hold a mutex that applying needs.
-	if err == nil && l.applied.Load() < found {
-		err = l.catchUp()
-		if err != nil {
-			l.fail(err)
-		}
+	// A caller that has the lock already must not wait, since it may hold a mutex that apply needs.
+	if err != nil || l.applied.Load() >= found {
+		return l.leave, err
+	}
+	if apply == nil {
+		l.applied.Store(found)
+	} else if err = l.catchUp(apply); err != nil {
+		l.fail(err)
 	}
 	return l.leave, err
 }

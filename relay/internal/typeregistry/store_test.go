@@ -24,6 +24,7 @@ import (
 type process struct {
 	*typeregistry.Registry
 	*disk
+	db    *records.DB
 	t     testing.TB
 	relay *identity.Identity
 }
@@ -31,8 +32,8 @@ type process struct {
 type disk struct {
 	records.NoStore
 	stored []records.Record
-	follow func([]records.Record)
-	onPut  func() // if set, runs during the next write
+	unread []records.Record // what another process has written
+	onPut  func()           // if set, runs during the next write
 
 	mu      sync.Mutex
 	broken  bool
@@ -50,6 +51,7 @@ func start(t testing.TB, relay *identity.Identity, stored ...records.Record) *pr
 	p.Registry = typeregistry.New(typeregistry.Setup{Authority: a, Records: db, Policy: current, Log: log})
 	p.Load(time.Now())
 	db.Started()
+	p.db = db
 	return p
 }
 
@@ -69,7 +71,10 @@ func (p *disk) Put(key string, value []byte) error {
 
 func (p *disk) All() ([]records.Record, error) { return p.stored, nil }
 
-func (p *disk) Follow(apply func([]records.Record)) { p.follow = apply }
+func (p *disk) Sync(apply func([]records.Record)) error {
+	apply(p.unread)
+	return nil
+}
 
 func (p *disk) Delete(key string) error { return p.Put(key, nil) }
 
@@ -98,7 +103,8 @@ func (p *process) hear(owner *identity.Identity, name string, age time.Duration)
 }
 
 func (p *process) apply(records ...records.Record) {
-	p.follow(records)
+	p.unread = records
+	tb.Check(p.t, p.db.Sync())
 	p.Flush()
 }
 

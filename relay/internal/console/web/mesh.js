@@ -46,7 +46,7 @@ export function draw({status, peers, nodes, links}) {
   const reachable = [...nodes.values()].filter(n => n.reachable).length - 1;
   return [
     heading(title, `${count(peers.filter(p => p.state === 'up').length)} of ${plural(peers.length, 'link')} up, and ${plural(reachable, 'other relay')} in reach`),
-    follower && notice('info', `The process at ${follower.address} keeps this site’s links. Only its console shows relays beyond the neighbours.`),
+    follower && notice('info', `The process at ${follower.address} keeps this cluster’s links. Only its console shows relays beyond the neighbours.`),
     card('Relays', {about: nodes.size > maxDrawn && `The nearest ${maxDrawn} of ${count(nodes.size)}`, tools: peers.length > 0 && legend()},
       nodes.size > 1 ? graph(nodes, links) : empty('This relay stands alone', 'Link it to another with ', h('code', 'weir relay --peer HOST:PORT'), '.')),
     peers.length > 0 && card('Links of this relay', {about: 'Traffic is in events, since the link came up.'}, table([
@@ -58,7 +58,7 @@ export function draw({status, peers, nodes, links}) {
       ['Dropped', p => count(p.dropped), 'num'],
       ['Notes', notes, 'prose'],
     ], peers, p => p.peer)),
-    status.processes && card('Processes of this site', {about: 'They share one identity and one NATS cluster. Each has its own console and counts.'}, table([
+    status.processes && card('Processes of this cluster', {about: 'They share one identity and one store on NATS. Each has its own console and counts.'}, table([
       ['Address', p => h('code', p.address), 'lead'],
       ['Part', p => [p.links ? 'Keeps the links, and serves clients' : 'Serves clients', p === status.processes[0] && ' (this console)']],
     ], status.processes)),
