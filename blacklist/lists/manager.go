@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
 )
@@ -58,7 +59,7 @@ type Manager struct {
 	verdicts  map[identity.ID]admin.Verdict // those in the store, without their evidence
 	unstored  []identity.ID                 // whose verdicts the store has failed to take
 	reports   map[string]*keptReport        // also those that do not count, since a reload may trust their signer
-	used      map[account]int               // by the reports, in bytes
+	ledger    *quota.Ledger                 // of the reports
 	adopted   map[Key][]adoption
 	readopted map[Key]bool // the keys whose adoptions the mesh list does not show yet
 	pardons   map[identity.ID]time.Time
@@ -80,7 +81,7 @@ func New(setup Setup) (*Manager, error) {
 		storedPardons:  records.NewTable[pardon](db, "pardon."),
 		verdicts:       map[identity.ID]admin.Verdict{},
 		reports:        map[string]*keptReport{},
-		used:           map[account]int{},
+		ledger:         quota.NewLedger(),
 		adopted:        map[Key][]adoption{},
 		readopted:      map[Key]bool{},
 		pardons:        map[identity.ID]time.Time{},

@@ -2,10 +2,12 @@ package lists
 
 import (
 	"encoding/hex"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -56,36 +58,23 @@ type keptReport struct {
 
 func (r *Report) proven() bool { return !r.To.IsZero() }
 
-func (r *Report) size() int {
+// charges returns who pays for a report. A trusted signer may take its organisation past the limit.
+func (m *Manager) charges(r *keptReport) []quota.Charge {
+	if r == nil {
+		return nil
+	}
 	size := 512 + len(r.Chain)
 	for _, e := range r.Entries {
 		size += 64 + len(e.Key) + len(e.Reason)
 	}
-	return size
-}
-
-// An account is a signer, or an organisation's proofs or opinions.
-type account struct {
-	id           identity.ID
-	root, proven bool
-}
-
-func (m *Manager) charge(r *Report, sign int) {
-	for _, a := range []account{{id: r.Signer}, {r.Root, true, r.proven()}} {
-		m.used[a] += sign * r.size()
-		if m.used[a] == 0 {
-			delete(m.used, a)
-		}
+	root := quota.Charge{Account: quota.Account{Root: r.Root, Quota: "opinions"}, Amount: size, Limit: rootQuota}
+	if r.proven() {
+		root.Quota = "proofs"
 	}
-}
-
-func (m *Manager) withinQuota(r *Report, replaced *keptReport) bool {
-	if replaced != nil {
-		m.charge(&replaced.Report, -1)
-		defer m.charge(&replaced.Report, 1)
+	if m.trusts(r.Signer) {
+		root.Limit = math.MaxInt
 	}
-	return m.used[account{id: r.Signer}]+r.size() <= signerQuota &&
-		(m.trusts(r.Signer) || m.used[account{r.Root, true, r.proven()}]+r.size() <= rootQuota)
+	return []quota.Charge{{Account: quota.Account{ID: r.Signer}, Amount: size, Limit: signerQuota}, root}
 }
 
 func (m *Manager) trusts(signer identity.ID) bool {
@@ -102,7 +91,7 @@ func (m *Manager) AddReport(now time.Time, given Report) {
 	if old != nil && old.Seq >= r.Seq {
 		return
 	}
-	if !m.withinQuota(&given, old) {
+	if m.ledger.Overdraft(now, m.charges(r), m.charges(old)) != nil {
 		m.setup.Log.Warn("a relay has used up its room for listings, so some are not adopted", "id", r.Signer)
 		if old == nil {
 			return
@@ -137,13 +126,13 @@ func (m *Manager) readReport(name string, r *keptReport) (changed bool, _ error)
 // setReport replaces a report in memory, or removes it if r is nil.
 func (m *Manager) setReport(now time.Time, name string, r *keptReport) {
 	if old := m.reports[name]; old != nil {
-		m.charge(&old.Report, -1)
+		m.ledger.Refund(m.charges(old))
 		m.dropAdoptions(old)
 		delete(m.reports, name)
 	}
 	if r != nil {
 		m.reports[name] = r
-		m.charge(&r.Report, 1)
+		m.ledger.Pay(m.charges(r))
 		m.adopt(now, r)
 	}
 }

@@ -85,7 +85,7 @@ type node struct {
 	inForce   *atomic.Pointer[policies.Policy]
 	ladder    *ladder.Ladder
 	authority *authority.Authority
-	desk      *lists.Manager
+	lists     *lists.Manager
 	stop      func()
 }
 
@@ -128,11 +128,11 @@ func (n *node) restart() {
 	tb.Check(n.t, err)
 	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {}})
 	tb.Check(n.t, err)
-	n.desk, err = lists.New(lists.Setup{
+	n.lists, err = lists.New(lists.Setup{
 		Authority: n.authority, Records: db, Log: log, Policy: policy, Ladder: n.ladder, Zones: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	})
 	tb.Check(n.t, err)
-	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Lists: n.desk, Records: db, Log: log})
+	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Lists: n.lists, Records: db, Log: log})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { n.Run(ctx) })
@@ -150,7 +150,7 @@ func (n *node) rules() *policies.Policy {
 func (n *node) reload(policy string) {
 	n.policy = policy
 	n.inForce.Store(n.rules())
-	n.desk.Reload(time.Now())
+	n.lists.Reload(time.Now())
 }
 
 func (n *node) self() *identity.Identity {
@@ -203,7 +203,7 @@ func spread(row ...*node) {
 }
 
 func try[Request, Item any](n *node, as *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
-	texts, r := adminapi.New(adminapi.Parts{Authority: n.authority, Lists: n.desk, Gossip: n.Gossip}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
+	texts, r := adminapi.New(adminapi.Parts{Authority: n.authority, Lists: n.lists, Gossip: n.Gossip}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
 	items := make([]Item, len(texts))
 	for i, text := range texts {
 		tb.Check(n.t, json.Unmarshal(text, &items[i]))
@@ -254,7 +254,7 @@ func (n *node) want(standing string, ids ...*identity.Identity) {
 			got = "untrusted"
 		case trust.Check(cred) != nil:
 			got = "revoked"
-		case n.desk.Check(n.t.Context(), blacklist.Subject{ID: idOf(id)}).Status == blacklist.Listed:
+		case n.lists.Check(n.t.Context(), blacklist.Subject{ID: idOf(id)}).Status == blacklist.Listed:
 			got = "listed"
 		}
 		if got != standing {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
@@ -24,14 +25,14 @@ const (
 
 var errRelays = wire.Refuse(wire.TooLarge, "this relay knows as many relays of one organisation, or of untrusted ones, as it can; split the mesh")
 
-func linkStateCharges(n *Notice) []Charge {
+func linkStateCharges(n *Notice) []quota.Charge {
 	limit := maxRelays
 	if n.Root == (identity.ID{}) {
 		limit = maxUntrusted
 	}
-	return []Charge{
-		{Account: Account{Quota: "relays", Root: n.Root}, Amount: 1, Limit: limit},
-		{Account: Account{Quota: "link states", ID: n.SignerID()}, Rate: linkStateRate, Burst: linkStateBurst},
+	return []quota.Charge{
+		{Account: quota.Account{Quota: "relays", Root: n.Root}, Amount: 1, Limit: limit},
+		{Account: quota.Account{Quota: "link states", ID: n.SignerID()}, Rate: linkStateRate, Burst: linkStateBurst},
 	}
 }
 

@@ -34,7 +34,7 @@ func prove(t *testing.T, id *identity.Identity) []byte {
 // catch does as the gate does when id floods, with a verdict that lasts an hour.
 func (n *node) catch(id *identity.Identity) {
 	n.ladder.Escalate(admin.Verdict{ID: id.Credential.ID(), Rule: admin.RuleFlood, Time: time.Now(), Evidence: prove(n.t, id)})
-	n.desk.Flush()
+	n.lists.Flush()
 }
 
 // accuse signs a listing that is to last for ever.
@@ -151,7 +151,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 			call(ours, admin.ListStage, admin.Part{Upload: "u", Batch: batch})
 		}
 		call(ours, admin.ListImport, admin.Import{List: "drop", Upload: "u", Parts: 1})
-		ours.desk.Blame(time.Now(), neighbour.Credential, "it forged a packet", time.Now().Add(time.Duration(ours.rules().Ladder.List)))
+		ours.lists.Blame(time.Now(), neighbour.Credential, "it forged a packet", time.Now().Add(time.Duration(ours.rules().Ladder.List)))
 		ours.want("listed", neighbour, imported)
 		spread(ours, between, far)
 		far.want("clean", banned, neighbour)
@@ -224,7 +224,7 @@ func TestOneRelayCannotUseUpTheRoomForListings(t *testing.T) {
 			}
 			ours.hear(sign(t, greedy.self(), pla.KindListing, pla.StreamID{byte(page)}, fmt.Appendf(nil, `{"opinions":[%s]}`, bytes.Join(charges, []byte(",")))))
 		}
-		if n := ours.desk.Listings(); n < 4096 || n == pages*perPage {
+		if n := ours.lists.Listings(); n < 4096 || n == pages*perPage {
 			t.Errorf("%d listings were adopted", n)
 		}
 		honest.catch(flooder)

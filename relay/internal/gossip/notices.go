@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
@@ -151,7 +152,7 @@ func (noticeKind) Merge(_ time.Time, held, heard *Notice) *Notice {
 	return held
 }
 
-func (noticeKind) Charges(n *Notice) (charges []Charge) {
+func (noticeKind) Charges(n *Notice) (charges []quota.Charge) {
 	if n.Kind == pla.KindLinkState {
 		return linkStateCharges(n)
 	}
@@ -161,9 +162,11 @@ func (noticeKind) Charges(n *Notice) (charges []Charge) {
 	// Kinds and powers are kept apart, so that relays cannot crowd out the notice that revokes them.
 	group := fmt.Sprint(n.Kind, n.admin)
 	charge := func(root, signer identity.ID, shares int) {
+		count := quota.Account{Quota: "notices", Root: root, ID: signer, Group: group}
+		size := quota.Account{Quota: "bytes", Root: root, ID: signer, Group: group}
 		charges = append(charges,
-			Charge{Account{"notices", root, signer, group}, 1, shares * maxNotices, rate.Limit(shares * noticeRate), shares * maxNotices},
-			Charge{Account: Account{"bytes", root, signer, group}, Amount: len(n.Packet) + len(n.Chain), Limit: shares * maxNoticeText},
+			quota.Charge{Account: count, Amount: 1, Limit: shares * maxNotices, Rate: rate.Limit(shares * noticeRate), Burst: shares * maxNotices},
+			quota.Charge{Account: size, Amount: len(n.Packet) + len(n.Chain), Limit: shares * maxNoticeText},
 		)
 	}
 	charge(identity.ID{}, n.SignerID(), 1)

@@ -1,15 +1,11 @@
 package gossip
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/quota"
 )
 
 // A Kind says how a [Table] treats its values, which must not change once they are in it.
@@ -21,26 +17,10 @@ type Kind[K, V comparable] interface {
 	// held is zero if the table has no value with the key.
 	Merge(now time.Time, held, heard V) V
 	// Charges returns who pays for a value.
-	Charges(V) []Charge
+	Charges(V) []quota.Charge
 	Expiry(V) time.Time
 	// Compare orders the values that a new neighbour is sent.
 	Compare(a, b V) int
-}
-
-// An Account is one payer's part of one quota.
-type Account struct {
-	Quota    string
-	Root, ID identity.ID
-	Group    string // tells apart the accounts of one id
-}
-
-// A Charge is what a value takes from an account for as long as the value is kept.
-type Charge struct {
-	Account
-	Amount, Limit int
-	// If Rate is set, the account pays for that many offered values a second, after Burst.
-	Rate  rate.Limit
-	Burst int
 }
 
 // A Table keeps signed values until they expire, holds their payers to quotas, and queues them
@@ -49,16 +29,15 @@ type Table[K, V comparable] struct {
 	kind Kind[K, V]
 	rows sync.Map // from K to V, so that reading takes no lock
 
-	mu    sync.Mutex
-	used  map[Account]int
-	rates map[Account]*rate.Limiter
-	due   time.Time // no value expires before
-	feeds map[*Feed[K, V]]bool
+	mu     sync.Mutex
+	ledger *quota.Ledger
+	due    time.Time // no value expires before
+	feeds  map[*Feed[K, V]]bool
 }
 
 // NewTable returns an empty Table.
 func NewTable[K, V comparable](kind Kind[K, V]) *Table[K, V] {
-	return &Table[K, V]{kind: kind, used: map[Account]int{}, rates: map[Account]*rate.Limiter{}, feeds: map[*Feed[K, V]]bool{}}
+	return &Table[K, V]{kind: kind, ledger: quota.NewLedger(), feeds: map[*Feed[K, V]]bool{}}
 }
 
 // Get returns the value of a key, or the zero V. It takes no lock.
@@ -75,7 +54,7 @@ func (t *Table[K, V]) All(yield func(V) bool) {
 
 // Offer merges a value from a neighbour, and spreads the result if that is news. If the
 // result would overdraw an account, Offer changes nothing and returns the charge.
-func (t *Table[K, V]) Offer(now time.Time, heard V, from identity.ID) *Charge {
+func (t *Table[K, V]) Offer(now time.Time, heard V, from identity.ID) *quota.Charge {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	held := t.Get(t.kind.Key(heard))
@@ -86,12 +65,7 @@ func (t *Table[K, V]) Offer(now time.Time, heard V, from identity.ID) *Charge {
 	if over := t.overdraft(now, merged); over != nil {
 		return over
 	}
-	for _, c := range t.kind.Charges(merged) {
-		if c.Rate > 0 {
-			t.rates[c.Account] = cmp.Or(t.rates[c.Account], rate.NewLimiter(c.Rate, c.Burst))
-			t.rates[c.Account].ReserveN(now, 1)
-		}
-	}
+	t.ledger.CountOffer(now, t.kind.Charges(merged))
 	if merged != heard {
 		from = identity.ID{} // it has news for the sender too
 	}
@@ -120,7 +94,7 @@ func (t *Table[K, V]) Delete(value V) {
 
 // Overdraft returns the first of a value's charges that its account cannot pay now, or nil.
 // What the account pays for the value that would be replaced is refunded.
-func (t *Table[K, V]) Overdraft(now time.Time, value V) *Charge {
+func (t *Table[K, V]) Overdraft(now time.Time, value V) *quota.Charge {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.overdraft(now, value)
@@ -130,7 +104,7 @@ func (t *Table[K, V]) Overdraft(now time.Time, value V) *Charge {
 func (t *Table[K, V]) Expire(now time.Time) (expired []V, next time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.rates, func(_ Account, l *rate.Limiter) bool { return l.TokensAt(now) >= float64(l.Burst()) })
+	t.ledger.Prune(now)
 	if now.Before(t.due) {
 		return nil, t.due
 	}
@@ -148,49 +122,30 @@ func (t *Table[K, V]) Expire(now time.Time) (expired []V, next time.Time) {
 
 // The rest need t.mu.
 
-func (t *Table[K, V]) overdraft(now time.Time, value V) *Charge {
-	var refunds []Charge
+func (t *Table[K, V]) overdraft(now time.Time, value V) *quota.Charge {
+	var refunds []quota.Charge
 	if held, ok := t.rows.Load(t.kind.Key(value)); ok {
 		refunds = t.kind.Charges(held.(V))
 	}
-	for _, c := range t.kind.Charges(value) {
-		more := c.Amount
-		if i := slices.IndexFunc(refunds, func(refund Charge) bool { return refund.Account == c.Account }); i >= 0 {
-			more -= refunds[i].Amount
-		}
-		limiter := t.rates[c.Account]
-		if more > 0 && t.used[c.Account]+more > c.Limit || limiter != nil && limiter.TokensAt(now) < 1 {
-			return &c
-		}
-	}
-	return nil
+	return t.ledger.Overdraft(now, t.kind.Charges(value), refunds)
 }
 
 func (t *Table[K, V]) put(value V) {
 	replaced, ok := t.rows.Swap(t.kind.Key(value), value)
 	if ok {
-		t.charge(replaced.(V), -1)
+		t.ledger.Refund(t.kind.Charges(replaced.(V)))
 	}
-	t.charge(value, 1)
+	t.ledger.Pay(t.kind.Charges(value))
 	t.noteExpiry(value)
 }
 
 func (t *Table[K, V]) remove(value V) {
 	t.rows.Delete(t.kind.Key(value))
-	t.charge(value, -1)
+	t.ledger.Refund(t.kind.Charges(value))
 }
 
 func (t *Table[K, V]) noteExpiry(value V) {
 	if expiry := t.kind.Expiry(value); expiry.Before(t.due) {
 		t.due = expiry
-	}
-}
-
-func (t *Table[K, V]) charge(value V, sign int) {
-	for _, c := range t.kind.Charges(value) {
-		t.used[c.Account] += sign * c.Amount
-		if t.used[c.Account] == 0 {
-			delete(t.used, c.Account)
-		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 )
 
@@ -30,8 +31,8 @@ func (tallies) Merge(_ time.Time, held, heard tally) tally {
 	return held
 }
 
-func (tallies) Charges(t tally) []gossip.Charge {
-	return []gossip.Charge{{Amount: t.count, Limit: 10, Rate: 1, Burst: 4}}
+func (tallies) Charges(t tally) []quota.Charge {
+	return []quota.Charge{{Amount: t.count, Limit: 10, Rate: 1, Burst: 4}}
 }
 
 func drain(f *gossip.Feed[string, tally]) (sent string) {

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/gossip"
 )
 
 // unit is how many bytes of a record count as one type.
@@ -23,30 +23,30 @@ const (
 
 // Charges names the root beside an id, since another organisation can put any key in its chains.
 // Each quota is a key of the policy's catalog table.
-func (k kind) Charges(e *Entry) (charges []gossip.Charge) {
+func (k kind) Charges(e *Entry) (charges []quota.Charge) {
 	limits, owner, weight := k.setup.Policy.Load().Catalog, e.Owner.By, 1+e.Record().Size()/unit
-	charge := func(limit int, account gossip.Account) {
-		charges = append(charges, gossip.Charge{Account: account, Amount: weight, Limit: limit})
+	charge := func(limit int, account quota.Account) {
+		charges = append(charges, quota.Charge{Account: account, Amount: weight, Limit: limit})
 	}
 	root, sponsors := owner.Root(), owner.Sponsors()
 	if !owner.Has(identity.RoleAdmin) {
-		charge(limits.PerIdentity, gossip.Account{Quota: "per_identity", Root: root, ID: owner.ID()})
+		charge(limits.PerIdentity, quota.Account{Quota: "per_identity", Root: root, ID: owner.ID()})
 	}
 	if invite := owner.Claims().Invite; invite != "" && len(sponsors) > 0 {
-		charge(limits.PerSponsor, gossip.Account{Quota: "per_sponsor", Root: root, ID: sponsors[0].ID, Group: invite})
+		charge(limits.PerSponsor, quota.Account{Quota: "per_sponsor", Root: root, ID: sponsors[0].ID, Group: invite})
 	}
 	for _, delegate := range sponsors[:max(len(sponsors)-1, 0)] {
-		charge(limits.PerSponsor, gossip.Account{Quota: "per_sponsor", Root: root, ID: delegate.ID})
+		charge(limits.PerSponsor, quota.Account{Quota: "per_sponsor", Root: root, ID: delegate.ID})
 	}
 	if _, foreign := owner.Voucher(); foreign {
-		charge(limits.PerSponsor, gossip.Account{Quota: "per_sponsor", Root: root})
+		charge(limits.PerSponsor, quota.Account{Quota: "per_sponsor", Root: root})
 	}
-	charge(limits.PerRelay, gossip.Account{Quota: "per_relay", ID: e.Relay.By.ID()})
-	charge(limits.Max, gossip.Account{Quota: "max"})
+	charge(limits.PerRelay, quota.Account{Quota: "per_relay", ID: e.Relay.By.ID()})
+	charge(limits.Max, quota.Account{Quota: "max"})
 	return charges
 }
 
-func errNoRoom(name string, over *gossip.Charge) *wire.Refusal {
+func errNoRoom(name string, over *quota.Charge) *wire.Refusal {
 	return wire.Refuse(wire.TooLarge, "there is no room for %s within catalog.%s, which is %d here; "+
 		"wait for other types to end, or ask the operator to raise it", name, over.Quota, over.Limit)
 }
