@@ -19,7 +19,6 @@ const patience = time.Minute
 
 var (
 	onFreePort = []string{"--listen", "127.0.0.1:0", "--http", "off", "--dns", "off"}
-	ready      = regexp.MustCompile(`(?m)^ready`)
 	subscribed = regexp.MustCompile(`(?m)^subscribed`)
 )
 
