@@ -129,7 +129,7 @@ func TestNoListingLocksTheAdminOut(t *testing.T) {
 				t.Fatal("the spammer was welcomed")
 			}
 		}
-		// Silent connections take every place in which the relay waits for a knock.
+		// Silent connections take every place in which the relay waits for an admin bypass.
 		for range 300 {
 			conn, err := b.Network.Dial(t.Context(), shared)
 			tb.Check(t, err)
@@ -152,7 +152,7 @@ func TestNoListingLocksTheAdminOut(t *testing.T) {
 	})
 }
 
-func TestAnAdminKnocksOverRealSockets(t *testing.T) {
+func TestTheAdminBypassWorksOverRealSockets(t *testing.T) {
 	const shared = "127.0.0.66"
 	b := tb.StartAtHome(t, tb.Loopback(), "[ratelimit]\nexempt = []", relay.NewWithoutStore)
 	_, operator := tb.OpenHome(t, b.Home)

@@ -14,7 +14,7 @@ import (
 )
 
 func TestHistoryFilesTrafficByItsTime(t *testing.T) {
-	onSite(t, func(t *testing.T, s *site) {
+	onRelay(t, func(t *testing.T, s *fixture) {
 		c := s.Dial(s.Issue("sensor", tb.Publish("quake: n < 3")))
 		began := time.Now()
 		for range 200 {
@@ -37,7 +37,7 @@ func TestHistoryFilesTrafficByItsTime(t *testing.T) {
 }
 
 func TestIdentitiesAreSearchedAndPaged(t *testing.T) {
-	onSite(t, func(t *testing.T, s *site) {
+	onRelay(t, func(t *testing.T, s *fixture) {
 		for i := range 60 {
 			s.Dial(s.Issue(fmt.Sprintf("Depot-%02d", i), tb.Publish("quake"))).Close()
 			time.Sleep(time.Second)
@@ -63,7 +63,7 @@ func TestIdentitiesAreSearchedAndPaged(t *testing.T) {
 }
 
 func TestListingsAreSearchedAndPaged(t *testing.T) {
-	onSite(t, func(t *testing.T, s *site) {
+	onRelay(t, func(t *testing.T, s *fixture) {
 		token := s.signIn(s.ticket(s.admin, ""))
 		for i := range 120 {
 			s.want(200, s.post("call/ban", token, fmt.Sprintf(`{"target": "192.0.2.%d", "reason": "Wave %d"}`, i, i%2)))
@@ -105,7 +105,7 @@ func TestAPortraitHasWhatWasSent(t *testing.T) {
 			attributes.open = { type = "bool" }`, nil, walk},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newSite(t, c.policy)
+			s := newFixture(t, c.policy)
 			if c.honest != nil {
 				depot := s.Raw(s.Issue("depot", tb.Publish("parcel")), "parcel")
 				depot.Publish(depot.Header("parcel"), c.honest...)

@@ -13,17 +13,17 @@ import (
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
-func onSite(t *testing.T, test func(*testing.T, *site)) {
-	synctest.Test(t, func(t *testing.T) { test(t, newSite(t, "")) })
+func onRelay(t *testing.T, test func(*testing.T, *fixture)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newFixture(t, "")) })
 }
 
-func (s *site) wantStatus(status int, token string, headers ...string) {
+func (s *fixture) wantStatus(status int, token string, headers ...string) {
 	s.t.Helper()
 	s.want(status, s.post("call/status", token, "{}", headers...))
 }
 
 func TestALinkWorksOnceAndBriefly(t *testing.T) {
-	onSite(t, func(t *testing.T, s *site) {
+	onRelay(t, func(t *testing.T, s *fixture) {
 		ticket, late := s.ticket(s.admin, ""), s.ticket(s.admin, "")
 		s.wantStatus(http.StatusUnauthorized, "")
 		s.wantStatus(http.StatusUnauthorized, ticket)
@@ -43,7 +43,7 @@ func TestALinkWorksOnceAndBriefly(t *testing.T) {
 }
 
 func TestSessionsEnd(t *testing.T) {
-	onSite(t, func(_ *testing.T, s *site) {
+	onRelay(t, func(_ *testing.T, s *fixture) {
 		brief := s.signIn(s.ticket(s.Issue("temp", tb.Role(identity.RoleAdmin), tb.Lasting(40*time.Minute)), ""))
 		idle, busy := s.signIn(s.ticket(s.admin, "")), s.signIn(s.ticket(s.admin, ""))
 		for half := 1; half < 24; half++ {
@@ -63,7 +63,7 @@ func TestSessionsEnd(t *testing.T) {
 }
 
 func TestOneSessionTooManyEndsTheOldest(t *testing.T) {
-	onSite(t, func(_ *testing.T, s *site) {
+	onRelay(t, func(_ *testing.T, s *fixture) {
 		first, second := s.signIn(s.ticket(s.admin, "")), s.signIn(s.ticket(s.admin, ""))
 		for range 63 {
 			time.Sleep(time.Second)
@@ -75,7 +75,7 @@ func TestOneSessionTooManyEndsTheOldest(t *testing.T) {
 }
 
 func TestARevokedAdminLosesTheConsoleAtOnce(t *testing.T) {
-	onSite(t, func(t *testing.T, s *site) {
+	onRelay(t, func(t *testing.T, s *fixture) {
 		eve := s.Issue("eve", tb.Role(identity.RoleAdmin))
 		token, spare := s.signIn(s.ticket(eve, "")), s.ticket(eve, "")
 		s.wantStatus(http.StatusOK, token)
@@ -91,7 +91,7 @@ func TestARevokedAdminLosesTheConsoleAtOnce(t *testing.T) {
 }
 
 func TestASessionMakesOnlyThePagesCalls(t *testing.T) {
-	onSite(t, func(_ *testing.T, s *site) {
+	onRelay(t, func(_ *testing.T, s *fixture) {
 		token := s.signIn(s.ticket(s.admin, ""))
 		for _, method := range []string{"console", "backup", "invite", "revoke", "renew", "rotate", "routes"} {
 			s.want(http.StatusNotFound, s.post("call/"+method, token, "{}"))
@@ -104,7 +104,7 @@ func TestASessionMakesOnlyThePagesCalls(t *testing.T) {
 }
 
 func TestOtherSitesAreTurnedAway(t *testing.T) {
-	onSite(t, func(t *testing.T, s *site) {
+	onRelay(t, func(t *testing.T, s *fixture) {
 		token := s.signIn(s.ticket(s.admin, ""))
 		s.wantStatus(http.StatusOK, token, "Sec-Fetch-Site", "same-origin")
 		s.wantStatus(http.StatusForbidden, token, "Sec-Fetch-Site", "cross-site")
@@ -133,7 +133,7 @@ func TestOtherSitesAreTurnedAway(t *testing.T) {
 }
 
 func TestNoLinkCrossesANetworkInTheClear(t *testing.T) {
-	onSite(t, func(t *testing.T, s *site) {
+	onRelay(t, func(t *testing.T, s *fixture) {
 		for _, c := range []struct {
 			listens   *net.TCPAddr
 			url, want string

@@ -16,16 +16,16 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-// A site is a relay whose handler is called directly, so that it can run on a virtual clock.
-type site struct {
+// A fixture is a relay whose handler is called directly, so that it can run on a virtual clock.
+type fixture struct {
 	*tb.Bed
 	t     *testing.T
 	relay *relay.Relay
 	admin *identity.Identity
 }
 
-func newSite(t *testing.T, policy string) *site {
-	s := &site{t: t}
+func newFixture(t *testing.T, policy string) *fixture {
+	s := &fixture{t: t}
 	org := tb.NewOrganisation(t)
 	s.Bed = org.Start(org.Issue("relay", tb.Role(identity.RoleRelay)), tb.Memory(), policy, func(cfg relay.Config) (_ *relay.Relay, err error) {
 		s.relay, err = relay.New(cfg)
@@ -43,14 +43,14 @@ func link(t *testing.T, b *tb.Bed, as *identity.Identity, url string) string {
 	return tickets[0].Link
 }
 
-func (s *site) ticket(as *identity.Identity, url string) string {
+func (s *fixture) ticket(as *identity.Identity, url string) string {
 	s.t.Helper()
 	_, secret, _ := strings.Cut(link(s.t, s.Bed, as, url), "#key=")
 	return secret
 }
 
 // request takes headers as names and values in turn.
-func (s *site) request(method, path string, body io.Reader, headers ...string) *httptest.ResponseRecorder {
+func (s *fixture) request(method, path string, body io.Reader, headers ...string) *httptest.ResponseRecorder {
 	r, w := httptest.NewRequest(method, "http://127.0.0.1:7461"+path, body), httptest.NewRecorder()
 	for i := 0; i < len(headers); i += 2 {
 		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
@@ -61,11 +61,11 @@ func (s *site) request(method, path string, body io.Reader, headers ...string) *
 	return w
 }
 
-func (s *site) post(path, secret, body string, headers ...string) *httptest.ResponseRecorder {
+func (s *fixture) post(path, secret, body string, headers ...string) *httptest.ResponseRecorder {
 	return s.request(http.MethodPost, "/console/"+path, strings.NewReader(body), append(headers, "Authorization", "Bearer "+secret)...)
 }
 
-func (s *site) signIn(ticket string) (token string) {
+func (s *fixture) signIn(ticket string) (token string) {
 	s.t.Helper()
 	var welcome struct {
 		Token string `json:"token"`
@@ -74,7 +74,7 @@ func (s *site) signIn(ticket string) (token string) {
 	return welcome.Token
 }
 
-func (s *site) want(status int, w *httptest.ResponseRecorder) []byte {
+func (s *fixture) want(status int, w *httptest.ResponseRecorder) []byte {
 	s.t.Helper()
 	if w.Code != status {
 		s.t.Fatalf("got %d %s, want %d", w.Code, w.Body, status)
@@ -82,7 +82,7 @@ func (s *site) want(status int, w *httptest.ResponseRecorder) []byte {
 	return w.Body.Bytes()
 }
 
-func callOne[Request, Item any](s *site, method admin.Method[Request, Item], request Request) Item {
+func callOne[Request, Item any](s *fixture, method admin.Method[Request, Item], request Request) Item {
 	s.t.Helper()
 	items, err := tb.CallAs(s.Bed, s.admin, method, request)
 	tb.Check(s.t, err)
