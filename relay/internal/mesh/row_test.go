@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -150,5 +152,20 @@ func TestSubtypesDoNotMultiplyFilters(t *testing.T) {
 	w.expectAll("among many subtypes", events)
 	if routes := len(first.node.Routes()); routes > 1+subtypes {
 		t.Errorf("%d subtypes drew %d filters", 1+subtypes, routes)
+	}
+}
+
+func TestARelayOutranksItsLinkStateFromAClockThatWasAhead(t *testing.T) {
+	w, first, middle, _ := row(t)
+	h := pla.Header{Kind: pla.KindLinkState, Type: event.AnyType, First: uint64(w.now.Add(time.Hour).UnixNano()), Time: w.now, Expiry: w.now.Add(time.Minute)}
+	stale, err := wire.SignNotice(first.Key, first.Credential, h, []byte(`{"links":[]}`))
+	testbed.Check(t, err)
+	// The last relay brings it, so the middle one passes it on to its signer.
+	w.cables[1].ends[1].Control(wire.AppendFrame(nil, wire.KindNotice, varint.AppendString([]byte{0}, stale.Chain), stale.Packet))
+	for _, want := range []int{1, 2} {
+		w.run(400 * time.Millisecond)
+		if got := middle.node.Relays(); got != want {
+			t.Fatalf("%d relays can be reached, want %d", got, want)
+		}
 	}
 }
