@@ -87,7 +87,9 @@ func BenchmarkManyFilters(b *testing.B) {
 						began = time.Now()
 						for _, h := range headers {
 							h.First++
-							r.Change(h, wire.OpWithdraw, "")
+							if refusal := r.Change(h, wire.OpWithdraw, ""); refusal != nil {
+								b.Fatal(refusal)
+							}
 						}
 						withdrawing += time.Since(began)
 					}
@@ -112,7 +114,9 @@ func BenchmarkEightPublishers(b *testing.B) {
 				}
 				eventType := fmt.Sprint("type", i)
 				r, reader := bed.Raw(id, eventType), bed.Raw(bed.Issue("reader", tb.Subscribe("*")))
-				reader.Claim(pla.KindSubscription, eventType, "n > 100")
+				if refusal := reader.Claim(pla.KindSubscription, eventType, "n > 100"); refusal != nil {
+					b.Fatal(refusal)
+				}
 				publishers.Go(func() {
 					h := r.Header(eventType)
 					for range b.N {

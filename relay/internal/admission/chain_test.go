@@ -113,7 +113,7 @@ func TestAPacketGetsTheRefusalOfTheCheapestCheck(t *testing.T) {
 		{"quarantined", func() { f.ladder.Pardon(c.id.Credential.ID()) }},
 		{"the disk is full", func() { c.noRoom = nil }},
 		{"signature", func() { forged = false }},
-		{"not advertised", func() { h.First++; c.claim(pla.KindAdvertisement, "grid", "n > 50") }},
+		{"not advertised", func() { h.First++; wantReason(t, c.claim(pla.KindAdvertisement, "grid", "n > 50"), "") }},
 		{"outside this credential's grant", func() { h.First++; events = tb.Count(6, 7) }},
 		{"outside what was advertised", func() { h.First++; events = tb.Count(100, 101) }},
 		{"above the maximum", func() { h.First++; events = tb.Count(99, 100) }},

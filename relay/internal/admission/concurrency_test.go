@@ -21,8 +21,8 @@ func TestForwardingHoldsUpNoOtherConnectionOfTheIdentity(t *testing.T) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			other.publish(other.header("quake"), tb.Count(0, 1)...)
-			other.claim(pla.KindSubscription, "quake", "n = 1")
+			_ = other.publish(other.header("quake"), tb.Count(0, 1)...)
+			_ = other.claim(pla.KindSubscription, "quake", "n = 1")
 		}()
 		select {
 		case <-done:

@@ -237,11 +237,11 @@ func (o *origin) firstNew(b *Burst) int {
 }
 
 var (
-	errUnknownPublisher        = wire.Refuse(wire.Untrusted, "the publisher's credential is unknown, or under a root that this relay does not trust; add that with `weir trust add`")
-	errImpostor        = wire.Refuse(wire.BadSignature, "it forwarded a packet that names another party's credential")
-	errForwardedBefore = wire.Refuse(wire.Replay, "the events came before, and were not forwarded again")
-	errWrongSide       = wire.Refuse(wire.Replay, "the packet came from a side of the mesh where its ingress is not; this passes once routes have settled")
-	errLinkBudget      = wire.Defer(wire.Rate, 0, "the link is over its budget, so events were dropped; raise mesh.budget at the receiving relay")
+	errUnknownPublisher = wire.Refuse(wire.Untrusted, "the publisher's credential is unknown, or under a root that this relay does not trust; add that with `weir trust add`")
+	errImpostor         = wire.Refuse(wire.BadSignature, "it forwarded a packet that names another party's credential")
+	errForwardedBefore  = wire.Refuse(wire.Replay, "the events came before, and were not forwarded again")
+	errWrongSide        = wire.Refuse(wire.Replay, "the packet came from a side of the mesh where its ingress is not; this passes once routes have settled")
+	errLinkBudget       = wire.Defer(wire.Rate, 0, "the link is over its budget, so events were dropped; raise mesh.budget at the receiving relay")
 )
 
 // NotCarried refuses what one end of a link has no grant for.
