@@ -20,6 +20,8 @@ func (m *Manager) Check(ctx context.Context, s blacklist.Subject) blacklist.Verd
 		return own
 	case byPolicy.ByEntry:
 		return byPolicy
+	case ctx.Err() != nil: // the zones then take no time
+		return m.setup.Zones.Check(ctx, s)
 	}
 	outside := m.setup.Zones.Check(ctx, s)
 	// The lists may have changed while the zones took their time.
