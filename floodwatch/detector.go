@@ -76,7 +76,7 @@ type Finding struct {
 
 // Judge looks at a batch. It keeps no reference to it.
 func (d *Detector) Judge(now time.Time, b *Batch) Finding {
-	h := batchCheck{Batch: b, author: xxhash.Sum64String(b.Publisher)}
+	h := batchCheck{Batch: *b, author: xxhash.Sum64String(b.Publisher)}
 	var lineage [4]*window // room enough for most
 	windows := lineage[:0]
 	for name := range event.Lineage(b.Type) {
@@ -102,7 +102,7 @@ func (d *Detector) Judge(now time.Time, b *Batch) Finding {
 
 // A batchCheck is a batch with what it is judged by.
 type batchCheck struct {
-	*Batch
+	Batch
 	author  uint64
 	filling bool   // a window has room, so every event is worth learning from
 	model   *model // nil if there is none yet
