@@ -79,7 +79,7 @@ func (g *Gossip) Verify(chain string) *identity.Credential { return g.setup.Auth
 // Apply is as in [Checker]. What one relay rejects, no relay keeps, whatever its roots, policy and clock.
 func (g *Gossip) Apply(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, reject *wire.Refusal) {
 	if g.setup.Lists.Refuse(by) != nil {
-		return false, nil
+		return false, nil //nolint:nilerr // our own lists are no reason to blame the neighbour
 	}
 	switch n.Kind {
 	case pla.KindRevocation:
@@ -91,6 +91,10 @@ func (g *Gossip) Apply(now time.Time, n *wire.Notice, by *identity.Credential) (
 	}
 	return false, nil
 }
+
+// validNow is asked of whoever revokes or names roots. By the signed time alone, a former
+// admin could do that by backdating.
+func validNow(now time.Time, by *identity.Credential) bool { return by.ValidAt(now) == nil }
 
 // parse reads a body. The refusal leaves out the parser's error, which quotes the peer.
 func parse[Body any](text []byte, what string) (body Body, _ *wire.Refusal) {

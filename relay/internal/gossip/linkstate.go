@@ -107,7 +107,7 @@ func (g *Notices) Maintain(now time.Time) {
 	deferred := g.deferred
 	g.deferred = map[identity.ID]*Notice{}
 	for _, n := range deferred {
-		g.offerLinkState(now, n, identity.ID{})
+		_ = g.offerLinkState(now, n, identity.ID{}) // its sender is no longer known
 	}
 	expired, _ := g.Expire(now)
 	for _, n := range expired {

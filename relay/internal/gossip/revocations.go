@@ -45,7 +45,7 @@ func (g *Gossip) applyRevocation(now time.Time, n *wire.Notice, by *identity.Cre
 		return false, unreadable("revocation")
 	case !authority.MayRevoke(by):
 		return false, wire.Refuse(wire.NotGranted, "a revocation is signed by %q, which is not an admin; only an admin can revoke", by.Name())
-	case by.ValidAt(now) != nil: // a former admin could backdate the signed time
+	case !validNow(now, by):
 		return false, nil
 	}
 	g.setup.Authority.LearnRevocations(now, by, body.Revoked)

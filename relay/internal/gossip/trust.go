@@ -38,7 +38,7 @@ func (g *Gossip) applyTrust(now time.Time, n *wire.Notice, by *identity.Credenti
 		return false, r
 	case whole && !authority.MayVouch(by):
 		return false, wire.Refuse(wire.NotGranted, "trusted roots are signed by %q, which is not its root's issuer; only that can name them", by.Name())
-	case by.ValidAt(now) != nil || !whole && !by.Has(identity.RoleRelay): // a former issuer could backdate
+	case !validNow(now, by) || !whole && !by.Has(identity.RoleRelay):
 		return false, nil
 	}
 	if _, foreign := by.Voucher(); !foreign {

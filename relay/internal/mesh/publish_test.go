@@ -192,7 +192,7 @@ func BenchmarkLonePackets(b *testing.B) {
 			frames := w.lonePackets(p, b.N)
 			b.ResetTimer()
 			for some := range slices.Chunk(frames, together) {
-				w.cables[0].ends[1].link.ReceiveEvents(w.now, some)
+				_ = w.cables[0].ends[1].link.ReceiveEvents(w.now, some) // the count shows a refusal
 			}
 			if len(s.got) != 1+b.N {
 				b.Errorf("%d of %d events arrived", len(s.got), 1+b.N)

@@ -115,7 +115,7 @@ func (n *Node) release(t ticket) {
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.packets = append(backlog, n.sendCleared(q.packets, t)...)
+	q.packets = slices.Concat(backlog, n.sendCleared(q.packets, t))
 	maps.DeleteFunc(q.tickets, func(_ *Source, number uint64) bool { return number <= t.number })
 	if len(q.tickets) == 0 {
 		q.removed = true

@@ -110,7 +110,7 @@ func (p *process) apply(records ...records.Record) {
 
 // record returns what a new neighbour would be sent of a name, or nil.
 func (p *process) record(name string) []byte {
-	feed := p.Registry.Follow(identity.ID{1}, nil)
+	feed := p.Follow(identity.ID{1}, nil)
 	defer feed.Close()
 	for e, ok := feed.Next(); ok; e, ok = feed.Next() {
 		if e.Name == name {
