@@ -56,10 +56,10 @@ learn of it from the relay, which must be the one that has the issuer.`,
 	}, func(s *session, args []string) error {
 		roots, err := home.ReadRoots(args[0])
 		if _, statErr := os.Stat(args[0]); statErr != nil {
-			return badInputf("%w; name the file that `weir trust export` printed at the other site", statErr)
+			return badInputf("%w; name the file that `weir trust export` printed at the other organisation", statErr)
 		}
 		if err != nil || len(roots.Keys()) != 1 {
-			return badInputf("%s does not hold one root's public key; use what `weir trust export` prints at the other site", args[0])
+			return badInputf("%s does not hold one root's public key; use what `weir trust export` prints at the other organisation", args[0])
 		}
 		trusted.Key = roots.Keys()[0]
 		added, err := callOne(s, admin.TrustAdd, trusted)

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/weir-relay/weir/internal/admin"
 )
 
 // A Token is what callers must show. Only its hash is kept, so that a comparison tells
@@ -41,7 +42,7 @@ func guard(token Token, local net.Addr, next http.Handler) http.Handler {
 		var f *failure
 		switch site := r.Header.Get("Sec-Fetch-Site"); {
 		// A name that was rebound to loopback still shows in Host. No browser reaches a socket.
-		case local.Network() != "unix" && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
+		case local.Network() != "unix" && !admin.IsLoopback((&url.URL{Host: r.Host}).Hostname()):
 			f = failf(http.StatusForbidden, "cross-site", "the Host header is %.60q; call the proxy as localhost or by a loopback address", r.Host)
 		case r.Header["Origin"] != nil, site != "" && site != "none":
 			f = failf(http.StatusForbidden, "cross-site", "the proxy does not serve web pages; call it from your server, with no Origin header")
@@ -59,9 +60,4 @@ func guard(token Token, local net.Addr, next http.Handler) http.Handler {
 		w.Header().Set("Connection", "close") // or a stranger could keep it
 		refuse(w, f)
 	})
-}
-
-func isLoopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
 }

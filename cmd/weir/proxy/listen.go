@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/weir-relay/weir/internal/admin"
 )
 
 // An Address is a loopback port or a Unix socket.
@@ -26,7 +28,7 @@ func ParseAddress(text string) (Address, error) {
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
 		return Address{}, fmt.Errorf("%q is neither HOST:PORT nor unix:PATH; write it like 127.0.0.1:7462", text)
 	}
-	if !isLoopback(host) {
+	if !admin.IsLoopback(host) {
 		return Address{}, fmt.Errorf("%q is not on loopback, and the proxy speaks plain HTTP; use 127.0.0.1:%s or unix:PATH, and run a proxy on each machine", text, port)
 	}
 	if strings.EqualFold(host, "localhost") {

@@ -33,7 +33,7 @@ func (s *Store) Log(name string) *Log {
 }
 
 // Append returns once an entry is stored as number seq. If that is not the next, the error
-// wraps [ErrOvertaken]. A call that fails in another way may yet take effect.
+// wraps [ErrConflict]. A call that fails in another way may yet take effect.
 func (l *Log) Append(seq uint64, entry []byte) error {
 	m := &nats.Msg{Subject: l.subject, Data: l.store.sealer.seal(entry, associatedData(l.subject, seq))}
 	_, err := l.store.publish(m, jetstream.WithExpectLastSequence(seq-1))
