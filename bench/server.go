@@ -131,8 +131,6 @@ func runServer(kind string, args []string, profiles string) error {
 			return serveWeir(filepath.Join(args[0], "operator"), retainingPolicy, nil)
 		case typeRegistry:
 			return serveWeir(filepath.Join(args[0], kind), registryPolicy, nil)
-		case churning:
-			return serveWeir(filepath.Join(args[0], "operator"), churningPolicy, nil)
 		case "weir":
 			return serveWeir(filepath.Join(args[0], "operator"), usualPolicy, nil)
 		default:

@@ -15,13 +15,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-const (
-	// churning is a relay that lets an identity change its subscriptions as fast as it can.
-	churning       = "churning"
-	churningPolicy = "ratelimit.changes = 1e6"
-
-	stalledSubscribers = 20
-)
+const stalledSubscribers = 20
 
 // A disturbance sets up another tenant. Its work goes on in the group until ctx ends.
 type disturbance func(ctx context.Context, s *server, group *errgroup.Group) error
@@ -31,7 +25,7 @@ func (b *bench) tenants() ([]row, error) {
 	names := []string{"costly-other", "costly-own", "churn", "stalled"}
 	sides, err := b.alternate(b.rounds,
 		b.beside(), b.beside(b.costly("q"), b.trickle("q"), b.churn("r", 20)), b.beside(b.costly(eventType)),
-		b.beside(b.churn(eventType, 1000)), b.beside(b.stall))
+		b.beside(b.churn(eventType, 500)), b.beside(b.stall))
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +38,7 @@ func (b *bench) tenants() ([]row, error) {
 
 // beside returns the 99th percentile of the delay of 1,000 events a second.
 func (b *bench) beside(disturbances ...disturbance) trial {
-	return b.against(churning, func(s *server) ([]float64, error) {
+	return b.against("weir", func(s *server) ([]float64, error) {
 		ctx, stop := context.WithCancel(b.ctx)
 		defer stop()
 		group, ctx := errgroup.WithContext(ctx)
@@ -56,7 +50,7 @@ func (b *bench) beside(disturbances ...disturbance) trial {
 					return err
 				}
 			}
-			r, err = load.Run(ctx, b.bus(s, eventType), load.Plan{Publishers: 1, Subscribers: 1, Size: eventSize, Rate: 1000, Duration: 2 * b.duration})
+			r, err = load.Run(ctx, b.bus(s, eventType), load.Plan{Publishers: 1, Subscribers: 1, Size: eventSize, Rate: 1000, Duration: 4 * b.duration})
 			return err
 		})
 		err := group.Wait()

@@ -17,7 +17,9 @@ const (
 	// maxLag is how long a packet may wait for an identity's share, before it becomes a gap.
 	maxLag = 5 * time.Second
 	// slice is how long a worker keeps a core before it pays, and lets others have it.
-	slice = 250 * time.Microsecond
+	slice = 100 * time.Microsecond
+	// maxSaved is how long a share accrues while it is not used. It covers a timer that fires late.
+	maxSaved = 2 * time.Millisecond
 	// maxCharge keeps a pause of the whole process from counting as one identity's work.
 	maxCharge = 250 * time.Millisecond
 	// costPerLook is how much matching, as [filter.Filter.Cost], goes between looks at the clock.
@@ -217,7 +219,6 @@ func (w *worker) pace() time.Time {
 		return now
 	}
 	w.endSlice()
-	runtime.Gosched()
 	w.startSlice()
 	return w.began
 }
@@ -231,9 +232,11 @@ func (w *worker) startSlice() {
 func (w *worker) endSlice() {
 	<-w.table.cores
 	now, perSecond := time.Now(), w.table.policy.Load().Subscribers.Matching*float64(time.Second.Microseconds())
-	w.budget.SetLimit(now, ratelimit.Limit{Events: perSecond, Burst: int(8 * slice.Microseconds())})
+	w.budget.SetLimit(now, ratelimit.Limit{Events: perSecond, Burst: int(perSecond * maxSaved.Seconds())})
 	worked := min(now.Sub(w.began), maxCharge)
 	if wait := (ratelimit.Budget{&w.budget}).Charge(now, int(worked.Microseconds()), 0); wait > 0 {
 		chore.Sleep(w.table.open, wait)
+	} else if worked >= slice {
+		runtime.Gosched()
 	}
 }
