@@ -9,6 +9,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -19,6 +20,35 @@ linters:
     - unparam
     - usestdlibvars
     - wastedassign
+  settings:
+    depguard:
+      # The layers of docs/architecture.md. The longest prefix that fits an import decides.
+      rules:
+        internal:
+          list-mode: lax
+          files: ["**/internal/**", "!**/relay/internal/**", "!**/blacklist/internal/**", "!**/bench/**", "!**/internal/testing/**", "!$test"]
+          deny:
+            - { pkg: github.com/weir-relay/weir/, desc: internal imports nothing above it }
+          allow:
+            - github.com/weir-relay/weir/event
+            - github.com/weir-relay/weir/filter
+            - github.com/weir-relay/weir/identity$
+            - github.com/weir-relay/weir/internal/
+            - github.com/weir-relay/weir/pla
+        client:
+          list-mode: lax
+          files: ["**/client/*.go", "**/client/*/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/weir-relay/weir/, desc: the SDK needs only the bottom layer }
+          allow:
+            - github.com/weir-relay/weir/client
+            - github.com/weir-relay/weir/event
+            - github.com/weir-relay/weir/filter
+            - github.com/weir-relay/weir/identity$
+            - github.com/weir-relay/weir/identity/home
+            - github.com/weir-relay/weir/identity/pow
+            - github.com/weir-relay/weir/internal/
+            - github.com/weir-relay/weir/pla
   exclusions:
     presets:
       - std-error-handling

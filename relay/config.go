@@ -41,6 +41,19 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+func (c Config) withDefaults() Config {
+	if c.Policy == nil {
+		c.Policy = policies.Default()
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if c.Dial == nil {
+		c.Dial = new(net.Dialer).DialContext
+	}
+	return c
+}
+
 // Unlock says how a home's keys open. The zero Unlock does as the weir command does.
 type Unlock struct {
 	// AgeIdentity names an age identity file.

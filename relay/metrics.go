@@ -24,7 +24,7 @@ func (r *Relay) addGauges() {
 	count("weir_reachable_relays", "Other relays that can be reached.", r.meshView.Relays)
 	count("weir_site_processes", "Processes that share this relay's NATS cluster.", func() int { return len(r.cluster.Processes()) })
 	count("weir_recording_lost_records", "Records that are missing from the recording.", func() int { return int(r.recorder.Lost()) })
-	count("weir_listings", "Entries in the relay's own blocklists.", r.desk.Listings)
+	count("weir_listings", "Entries in the relay's own blocklists.", r.lists.Listings)
 
 	r.monitor.Gauges("weir_blacklist_zones", "DNS blacklists, by whether their answers count.", "state", r.zonesByState)
 	r.monitor.Gauges("weir_peers", "Neighbours and addresses to link to, by the state of the link.", "state", r.peersByState)
@@ -34,7 +34,7 @@ func (r *Relay) addGauges() {
 
 func (r *Relay) zonesByState() map[string]float64 {
 	zones := map[string]float64{"healthy": 0, "unhealthy": 0}
-	for _, z := range r.lists.Health() {
+	for _, z := range r.dnsbl.Health() {
 		if z.Healthy {
 			zones["healthy"]++
 		} else {
@@ -57,7 +57,7 @@ func (r *Relay) peersByState() map[string]float64 {
 
 func (r *Relay) identitiesByStep() map[string]float64 {
 	steps := map[string]float64{string(admin.Throttled): 0, string(admin.Quarantined): 0, string(admin.Listed): 0}
-	for _, rung := range r.desk.Rungs(time.Now()) {
+	for _, rung := range r.lists.Rungs(time.Now()) {
 		if !rung.Observed {
 			steps[string(rung.Step)] = float64(rung.Identities)
 		}

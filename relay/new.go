@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"time"
@@ -14,12 +15,14 @@ import (
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
-	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/link"
+	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -30,94 +33,125 @@ import (
 // another relay has the same home.
 func New(cfg Config) (*Relay, error) { return newRelay(cfg, store.OpenHome) }
 
-func newRelay(cfg Config, openStore func(*home.Home, store.Servers, *slog.Logger) (*store.Store, error)) (_ *Relay, err error) {
-	if cfg.Policy == nil {
-		cfg.Policy = policies.Default()
-	}
-	if cfg.Logger == nil {
-		cfg.Logger = slog.New(slog.DiscardHandler)
-	}
-	r := &Relay{policy: chore.Hold(cfg.Policy), recheck: make(chan struct{}, 1)}
-	r.monitor = monitor.New(cfg.Logger)
-	r.ladder = ladder.New(r.policy)
-	r.lists = blacklist.New(blacklist.Config{}, r.monitor.Log)
-	if r.recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, r.monitor.Log); err != nil {
-		return nil, err
-	}
+type storeOpener func(*home.Home, store.Servers, *slog.Logger) (*store.Store, error)
+
+// newRelay builds the parts bottom-up: each is given only parts that were built before it.
+func newRelay(cfg Config, openStore storeOpener) (*Relay, error) {
+	cfg = cfg.withDefaults()
 	keys, err := checkPolicy(cfg.Policy)
 	if err != nil {
 		return nil, err
 	}
-	setup := authority.Setup{
-		Identity: cfg.Identity, Public: cfg.Public, Log: r.monitor.Log,
-		Policy: r.policy, Changed: r.clients.CheckTrust,
+	r := &Relay{policy: chore.Hold(cfg.Policy), monitor: monitor.New(cfg.Logger), recheck: make(chan struct{}, 1)}
+	if r.recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, r.monitor.Log); err != nil {
+		return nil, err
 	}
-	var disk records.Store = records.NoStore{}
+	h, err := r.openRecords(cfg, openStore)
+	if err != nil {
+		return nil, err
+	}
+	if err = r.build(cfg, h); err == nil {
+		err = store.RetryStart(cfg.Logger, func() error { return r.journal.Configure(time.Now(), cfg.Policy) })
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.db.Close())
+	}
+	r.applyPolicy(cfg.Policy, keys)
+	r.addGauges()
+	return r, nil
+}
+
+// openRecords returns the relay's home, or nil if it runs without one.
+func (r *Relay) openRecords(cfg Config, openStore storeOpener) (h *home.Home, err error) {
 	if cfg.Identity == nil {
-		if setup.Home, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
+		if h, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
 			return nil, err
 		}
-		if r.disk, err = openStore(setup.Home, store.Servers(cfg.NATS), cfg.Logger); err != nil {
+		if r.store, err = openStore(h, store.Servers(cfg.NATS), cfg.Logger); err != nil {
 			return nil, err
-		} else if r.disk != nil {
-			disk = r.disk
 		}
 	} else if cfg.NATS.URL != "" {
 		return nil, errors.New("a relay on NATS needs a home; set Config.Home in place of Config.Identity")
 	}
-	if err = r.load(cfg, setup, disk); err == nil {
-		err = store.RetryStart(cfg.Logger, func() error { return r.journal.Configure(time.Now(), cfg.Policy) })
+	var backing records.Store = records.NoStore{}
+	if r.store != nil {
+		backing = r.store
 	}
+	err = store.RetryStart(cfg.Logger, func() (err error) {
+		r.db, err = records.Open(backing, r.monitor.Log)
+		return err
+	})
 	if err != nil {
-		return nil, errors.Join(err, disk.Close())
+		return nil, errors.Join(err, backing.Close())
 	}
-	r.listener = cluster.NewListener(cluster.ListenerSetup{
-		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal,
-		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.desk,
-	})
-	r.adopt(cfg.Policy, keys)
-	r.addGauges()
-	r.calls = adminapi.New(adminapi.Parts{
-		Monitor: r.monitor, Store: r.disk, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.lists, Lists: r.desk,
-		Gossip: r.defence, Types: r.catalog, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
-		Listener: r.listener, Logins: &r.logins,
-	})
-	return r, nil
+	return h, nil
 }
 
-// load makes the parts that keep something in the store, while no other process changes that.
-func (r *Relay) load(cfg Config, setup authority.Setup, disk records.Store) error {
-	err := store.RetryStart(cfg.Logger, func() (err error) {
-		r.db, err = records.Open(disk, setup.Log)
-		return err
-	})
-	if err != nil {
-		return err
-	}
+// build makes the parts that load from the store, while no other process changes it, and those above them.
+func (r *Relay) build(cfg Config, h *home.Home) error {
 	defer r.db.Started()
-	setup.Records = r.db
-	if r.authority, err = authority.New(time.Now(), setup); err != nil {
+	if err := r.buildAdmission(cfg, h); err != nil {
 		return err
 	}
-	r.desk, err = lists.New(lists.Setup{
-		Authority: r.authority, Records: r.db, Policy: r.policy, Ladder: r.ladder, Zones: r.lists,
-		Monitor: r.monitor, Log: r.monitor.Log, Changed: r.listsChanged,
+	r.buildRouting(cfg)
+	r.calls = adminapi.New(adminapi.Parts{
+		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
+		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
+		Listener: r.clusterListener, Logins: &r.logins,
 	})
-	if err != nil {
-		return err
-	}
-	r.defence = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.desk, Records: r.db, Log: r.monitor.Log})
-	r.catalog = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: r.monitor.Log})
-	r.gate = admission.NewGate(admission.Setup{
-		Policy: r.policy, Ladder: r.ladder, Reporter: reporter{r.monitor, r}, Lists: r.desk, Owned: r.catalog,
-	})
-	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), r.monitor.Log)
-	r.zones = zone.New(zone.Setup{Lists: r.desk, Policy: r.policy, Log: r.monitor.Log})
-	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
-	r.cluster = cluster.NewProcess(r.disk, r.db, r.subscriptions, r.monitor.Log)
-	r.joinMesh(cfg)
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
-	r.catalog.Load(time.Now())
+	r.types.Load(time.Now())
 	return nil
+}
+
+// buildAdmission makes the gate, and all that it asks.
+func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
+	log := r.monitor.Log
+	r.authority, err = authority.New(time.Now(), authority.Setup{
+		Home: h, Identity: cfg.Identity, Public: cfg.Public, Records: r.db, Policy: r.policy, Log: log, Changed: r.clients.CheckTrust,
+	})
+	if err != nil {
+		return err
+	}
+	r.ladder = ladder.New(r.policy)
+	r.dnsbl = blacklist.New(blacklist.Config{}, log)
+	r.lists, err = lists.New(lists.Setup{
+		Authority: r.authority, Records: r.db, Policy: r.policy, Ladder: r.ladder, Zones: r.dnsbl, Monitor: r.monitor, Log: log, Changed: r.listsChanged,
+	})
+	if err != nil {
+		return err
+	}
+	r.zones = zone.New(zone.Setup{Lists: r.lists, Policy: r.policy, Log: log})
+	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
+	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
+	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types})
+	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
+	return nil
+}
+
+// buildRouting makes the broker's sinks, the broker, and its ways in from other relays and processes.
+func (r *Relay) buildRouting(cfg Config) {
+	log, trust := r.monitor.Log, r.authority.Trust()
+	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
+	r.cluster = cluster.NewProcess(r.store, r.db, r.subscriptions, log)
+
+	meshSetup := mesh.Setup{Gate: r.gate, Lists: r.lists, Notices: r.gossip.Notices, Types: r.types, Subscribers: r.cluster, Log: log}
+	rand.Read(meshSetup.Seed[:])
+	r.mesh = mesh.New(meshSetup, trust.Key(), trust.Self)
+	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)
+	r.journal = journal.New(journal.Setup{
+		Store: r.store, Records: r.db, Authority: r.authority, Policy: r.policy, Cluster: r.cluster, Mesh: r.meshView, Log: log,
+	})
+
+	r.broker = broker.New(r.journal, r.cluster, r.subscriptions, r.mesh, r.cluster)
+
+	r.links = link.New(link.Setup{
+		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),
+		Cluster: r.cluster, Journal: r.journal, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
+	})
+	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
+		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal,
+		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists,
+	})
 }

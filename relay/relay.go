@@ -3,7 +3,6 @@
 package relay
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -16,7 +15,6 @@ import (
 	"github.com/weir-relay/weir/floodwatch/models"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
@@ -38,56 +36,56 @@ import (
 
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
-	policy        *atomic.Pointer[policies.Policy]
-	monitor       *monitor.Monitor
-	recorder      *recording.Recorder
-	clients       conn.Clients
-	quota         outbox.Quota
-	authority     *authority.Authority
-	gate          *admission.Gate
-	subscriptions *broker.Table
-	cluster       *cluster.Process
-	mesh          *mesh.Node
-	journal       *journal.Journal
-	broker        *broker.Broker
-	links         *link.Manager
-	db            *records.DB
-	disk          *store.Store // nil without a home
-	lists         *blacklist.Checker
-	ladder        *ladder.Ladder
-	desk          *lists.Manager
-	defence       *gossip.Gossip
-	catalog       *typeregistry.Registry
-	meshView      *cluster.MeshView
-	listener      *cluster.Listener
-	logins        login.Logins
-	calls         *adminapi.Router
-	zones         *zone.Server
-	models        *models.Keeper
-	reload        sync.Mutex // also guards dns
-	dns           *dnsSockets
-	recheck       chan struct{}
-	started       atomic.Bool
-	ready         atomic.Bool
+	policy   *atomic.Pointer[policies.Policy]
+	monitor  *monitor.Monitor
+	recorder *recording.Recorder
+	store    *store.Store // nil without a home
+	db       *records.DB
+	clients  conn.Clients
+	quota    outbox.Quota
+	logins   login.Logins
+
+	// These decide what is admitted.
+	authority *authority.Authority
+	ladder    *ladder.Ladder
+	dnsbl     *blacklist.Checker
+	lists     *lists.Manager
+	zones     *zone.Server
+	gossip    *gossip.Gossip
+	types     *typeregistry.Registry
+	gate      *admission.Gate
+	models    *models.Keeper
+
+	// These route it.
+	subscriptions   *broker.Table
+	cluster         *cluster.Process
+	mesh            *mesh.Node
+	meshView        *cluster.MeshView
+	journal         *journal.Journal
+	broker          *broker.Broker
+	links           *link.Manager
+	clusterListener *cluster.Listener
+
+	calls *adminapi.Router
+
+	reload  sync.Mutex // also guards dns
+	dns     *dnsSockets
+	recheck chan struct{}
+	started atomic.Bool
+	ready   atomic.Bool
 }
 
-// listsChanged cuts the connections that the relay's own lists
-// now refuse, however slow the outside zones are.
-func (r *Relay) listsChanged() {
-	r.clients.CheckListings(lists.WithoutWaiting(context.Background()))
-	chore.Nudge(r.recheck)
-}
-
-// A reporter passes the gate's refusals to the recorder and the authority as well as the monitor.
+// A reporter passes refusals to the recorder and the authority as well as the monitor.
 type reporter struct {
 	*monitor.Monitor
-	relay *Relay
+	recorder  *recording.Recorder
+	authority *authority.Authority
 }
 
-func (r reporter) Report(refused admission.Report) { r.relay.report(refused) }
+func (r *Relay) reporter() reporter { return reporter{r.monitor, r.recorder, r.authority} }
 
-func (r *Relay) report(refused admission.Report) {
-	r.monitor.Report(refused)
+func (r reporter) Report(refused admission.Report) {
+	r.Monitor.Report(refused)
 	r.recorder.Refused(refused)
 	if refused.Credential != nil && !refused.Observed {
 		r.authority.NoteRefusal(time.Now(), refused.Credential, refused.Refusal.Reason)
@@ -120,8 +118,8 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 	if err != nil {
 		return err
 	}
-	r.adopt(p, keys)
-	r.desk.Reload(time.Now())
+	r.applyPolicy(p, keys)
+	r.lists.Reload(time.Now())
 	return nil
 }
 
@@ -132,12 +130,12 @@ func checkPolicy(p *policies.Policy) (zone.Keys, error) {
 	return zone.LoadKeys(p)
 }
 
-func (r *Relay) adopt(p *policies.Policy, keys zone.Keys) {
-	r.lists.Configure(p.Blacklist.Config())
+func (r *Relay) applyPolicy(p *policies.Policy, keys zone.Keys) {
+	r.dnsbl.Configure(p.Blacklist.Config())
 	r.quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
 	r.mesh.SetLogs(r.journal.Logs())
-	r.catalog.Recheck()
+	r.types.Recheck()
 	r.links.Recheck()
 }
