@@ -209,6 +209,18 @@ func TestALeaseHasOneHolder(t *testing.T) {
 	}
 }
 
+// All holds s.mu for as long as it reads, which for a large store is longer than a lease lasts.
+func TestALeaseOutlastsAReadOfAllRecords(t *testing.T) {
+	s, err := join(t, Servers{URL: outside(t)})
+	check(t, err)
+	lease, err := s.Acquire("a")
+	check(t, err)
+	defer lease.Release()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	awaitRenewals(t, s, "a", 2)
+}
+
 func TestARetiredRecordIsNoForgery(t *testing.T) {
 	s, err := join(t, Servers{URL: outside(t)})
 	check(t, err)

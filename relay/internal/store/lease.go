@@ -49,7 +49,7 @@ func (s *Store) openLeases() error {
 // While another process holds the lease, the error wraps [records.ErrBusy].
 func (s *Store) Acquire(key string) (*Lease, error) {
 	l := &Lease{store: s, key: key}
-	err := l.claim(context.Background())
+	err := s.do(context.Background(), "change", l.claim)
 	if errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
 		err = s.explain("change", records.ErrBusy)
 	}
@@ -66,24 +66,23 @@ func (s *Store) Acquire(key string) (*Lease, error) {
 // may answer the read, but only the leader judges the write.
 func (l *Lease) claim(ctx context.Context) error {
 	leases, self := l.store.leases, l.store.Bus.name
-	return l.store.do(ctx, "change", func(ctx context.Context) error {
-		var revision uint64
-		switch entry, err := leases.Get(ctx, l.key); {
-		case errors.Is(err, jetstream.ErrKeyNotFound):
-		case err != nil:
-			return err
-		case len(entry.Value()) > 0 && string(entry.Value()) != self:
-			return records.ErrBusy
-		default:
-			revision = entry.Revision()
-		}
-		revision, err := leases.Update(ctx, l.key, []byte(self), revision)
-		l.revision = max(l.revision, revision)
+	var revision uint64
+	switch entry, err := leases.Get(ctx, l.key); {
+	case errors.Is(err, jetstream.ErrKeyNotFound):
+	case err != nil:
 		return err
-	})
+	case len(entry.Value()) > 0 && string(entry.Value()) != self:
+		return records.ErrBusy
+	default:
+		revision = entry.Revision()
+	}
+	revision, err := leases.Update(ctx, l.key, []byte(self), revision)
+	l.revision = max(l.revision, revision)
+	return err
 }
 
 // renew gives up only to another holder, so that a lease outlasts an election among the NATS servers.
+// It does not go through [Store.do], which waits for as long as [Store.All] reads.
 func (l *Lease) renew(held context.Context) {
 	for !l.Lost() && chore.Sleep(held, renewEvery) {
 		ctx, cancel := context.WithTimeout(context.Background(), leaseTTL)
