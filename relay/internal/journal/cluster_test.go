@@ -1,12 +1,14 @@
 package journal_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -27,10 +29,12 @@ type natsBed struct {
 	other *store.Store
 }
 
-func startOnNATS(t *testing.T, policy string) *natsBed {
+// startOnNATS starts a server that refuses requests to the denied subjects.
+func startOnNATS(t *testing.T, policy string, denied ...string) *natsBed {
 	testbed.Long(t)
 	s, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, JetStreamMaxStore: 100 << 20, StoreDir: t.TempDir(),
+		Users: []*server.User{{Username: "weir", Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: denied}}}}, NoAuthUser: "weir",
 	})
 	check(t, err)
 	s.Start()
@@ -120,5 +124,29 @@ func TestAFailedReloadChangesNoRetention(t *testing.T) {
 		if !slices.ContainsFunc(after, func(l admin.Log) bool { return l.Size == size }) {
 			t.Errorf("no log of %d bytes is among %+v", size, after)
 		}
+	}
+}
+
+func TestAReloadThatCannotReadALogChangesNoRetention(t *testing.T) {
+	logName := func(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
+	b := startOnNATS(t, retain("a", "1h", "4MiB"), "$JS.API.STREAM.MSG.GET.weir-log-"+logName("b"))
+	// The other process has a policy that keeps a for longer, and that retains b.
+	_, err := b.other.OpenLog(logName("a"), store.Limits{Age: 24 * time.Hour, Size: 8 << 20})
+	check(t, err)
+	unreadable, err := b.other.OpenLog(logName("b"), store.Limits{Age: time.Hour, Size: 4 << 20})
+	check(t, err)
+	check(t, unreadable.Append(1, []byte("a batch")))
+	before, err := b.other.Logs()
+	check(t, err)
+
+	next, err := policies.Parse("test", []byte(retain("a", "48h", "16MiB")+retain("b", "2h", "8MiB")+retain("c", "1h", "4MiB")))
+	check(t, err)
+	if err := b.relay.SetPolicy(next); err == nil {
+		t.Fatal("the reload succeeded")
+	}
+	after, err := b.other.Logs()
+	check(t, err)
+	if !slices.Equal(before, after) {
+		t.Errorf("the logs were %+v, and are %+v", before, after)
 	}
 }

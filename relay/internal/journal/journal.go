@@ -68,10 +68,9 @@ type Journal struct {
 
 // logSet is immutable.
 type logSet struct {
-	byName  map[string]*typeLog         // all that were opened
-	current []*typeLog                  // those of the policy in force
-	limits  map[*store.Log]store.Limits // of those
-	changed chan struct{}               // closed when it is replaced
+	byName  map[string]*typeLog // all that were opened
+	current []*typeLog          // those of the policy in force
+	changed chan struct{}       // closed when it is replaced
 }
 
 // A job is a packet to store, or only a place in the order of answers.
@@ -97,55 +96,50 @@ func New(setup Setup) *Journal {
 // every log keeps its retention. One goroutine at a time may call it.
 func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
 	old := j.logs.Load()
-	next, err := j.findLogs(old, policy)
-	if err == nil && len(next.limits) > 0 {
-		err = j.setup.Store.Reserve(next.limits)
-	}
-	if err != nil {
-		return err
-	}
-	for _, l := range next.current {
-		if old.byName[l.name] != nil {
-			continue
-		}
-		if err := j.loadLog(now, l, next.limits[l.stream].Age); err != nil {
-			j.trim(old)
-			return err
-		}
-	}
-	j.logs.Store(next)
-	close(old.changed)
-	j.trim(next)
-	return nil
-}
-
-// findLogs returns the logs that a policy needs, and changes no limit.
-func (j *Journal) findLogs(old *logSet, policy *policies.Policy) (_ *logSet, err error) {
-	next := &logSet{byName: maps.Clone(old.byName), limits: map[*store.Log]store.Limits{}, changed: make(chan struct{})}
+	next, limits := &logSet{byName: maps.Clone(old.byName), changed: make(chan struct{})}, map[*store.Log]store.Limits{}
 	for _, name := range policy.TypeNames() {
 		keep := policy.For(name).Retention
 		if keep.Type != name {
 			continue
 		}
-		l := next.byName[name]
-		if l == nil {
-			if l, err = j.findLog(name); err != nil {
-				return nil, err
-			}
+		l, err := j.findLog(old, name)
+		if err != nil {
+			return err
 		}
 		next.byName[name], next.current = l, append(next.current, l)
-		next.limits[l.stream] = store.Limits{Age: keep.Age, Size: keep.Size}
+		limits[l.stream] = store.Limits{Age: keep.Age, Size: keep.Size}
 	}
-	return next, nil
-}
-
-// trim removes what the logs hold beyond their limits.
-func (j *Journal) trim(logs *logSet) {
-	for _, l := range logs.current {
-		if err := l.stream.Trim(logs.limits[l.stream]); err != nil {
+	// Loading a log can take long, so only those that Reserve makes are loaded under its lock.
+	load := func() error { return j.loadLogs(now, next.current, limits) }
+	err := load()
+	if err == nil && len(limits) > 0 {
+		err = j.setup.Store.Reserve(limits, load)
+	}
+	if err != nil {
+		return err
+	}
+	j.logs.Store(next)
+	close(old.changed)
+	for _, l := range next.current {
+		if err := l.stream.Trim(limits[l.stream]); err != nil {
 			j.setup.Log.Error("a log keeps more than the policy says; reload the policy again", "type", l.name, "error", err)
 		}
 	}
+	return nil
+}
+
+// loadLogs loads the logs that exist and have not been loaded.
+func (j *Journal) loadLogs(now time.Time, logs []*typeLog, limits map[*store.Log]store.Limits) error {
+	for _, l := range logs {
+		if l.loaded || !l.stream.Exists() {
+			continue
+		}
+		if err := j.loadLog(now, l, limits[l.stream].Age); err != nil {
+			return err
+		}
+		l.loaded = true
+	}
+	return nil
 }
 
 // Logs returns those of the policy in force, for other relays to fetch from.

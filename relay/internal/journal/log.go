@@ -28,6 +28,7 @@ type typeLog struct {
 	name   string
 	id     wire.LogID
 	stream *store.Log
+	loaded bool // is for [Journal.Configure]
 	tail   atomic.Pointer[tail]
 
 	stale           atomic.Bool // it may have batches past its end
@@ -51,8 +52,11 @@ type logRecord struct {
 // logName is a hash, since a type's name need not fit a key.
 func logName(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
 
-// findLog returns a type's log, which ends where its record says until [Journal.loadLog].
-func (j *Journal) findLog(name string) (*typeLog, error) {
+// findLog returns a type's log. A log that is not among those known ends where its record says until [Journal.loadLog].
+func (j *Journal) findLog(known *logSet, name string) (*typeLog, error) {
+	if l := known.byName[name]; l != nil {
+		return l, nil
+	}
 	if j.setup.Store == nil {
 		return nil, errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
 	}
@@ -60,9 +64,10 @@ func (j *Journal) findLog(name string) (*typeLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &typeLog{name: name, id: r.ID, stream: j.setup.Store.Log(logName(name))}
+	l := &typeLog{name: name, id: r.ID}
 	l.tail.Store(&tail{stamp: r.Stamp, advanced: make(chan struct{})})
-	return l, nil
+	l.stream, err = j.setup.Store.FindLog(logName(name))
+	return l, err
 }
 
 // loadLog finds where a log ends, and which events it has that may yet be sent again.

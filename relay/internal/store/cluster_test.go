@@ -263,3 +263,20 @@ func TestSyncGivesOnlyWhatOthersWrote(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAReservationThatIsNotFinishedIsUndone(t *testing.T) {
+	s, err := join(t, Servers{URL: outside(t)})
+	check(t, err)
+	existing := openLog(t, s)
+	missing, err := s.FindLog("b")
+	check(t, err)
+	before, err := s.Logs()
+	check(t, err)
+	larger, failure := Limits{48 * time.Hour, 8 << 20}, errors.New("a log cannot be read")
+	if err := s.Reserve(map[*Log]Limits{existing: larger, missing: larger}, func() error { return failure }); !errors.Is(err, failure) {
+		t.Errorf("got %v", err)
+	}
+	if after, err := s.Logs(); err != nil || !slices.Equal(before, after) {
+		t.Errorf("the logs were %+v, and are %+v (error %v)", before, after, err)
+	}
+}

@@ -16,16 +16,17 @@ type Limits struct {
 
 // OpenLog makes a log, or sets its limits at once.
 func (s *Store) OpenLog(name string, limits Limits) (*Log, error) {
-	l := s.Log(name)
-	if err := s.Reserve(map[*Log]Limits{l: limits}); err != nil {
+	l, err := s.FindLog(name)
+	if err != nil {
 		return nil, err
 	}
-	return l, l.Trim(limits)
+	return l, s.Reserve(map[*Log]Limits{l: limits}, func() error { return l.Trim(limits) })
 }
 
-// Reserve makes the logs, and raises their limits to at least those wanted: all of them, or none.
-// It lowers no limit, since what that removes cannot be put back; [Log.Trim] does so afterwards.
-func (s *Store) Reserve(wanted map[*Log]Limits) (err error) {
+// Reserve makes the logs, raises their limits to at least those wanted, and calls finish. If any of that
+// fails, all is undone. It lowers no limit, since what that removes cannot be put back; [Log.Trim] does so
+// afterwards. finish must be quick, since it runs under the cluster lock.
+func (s *Store) Reserve(wanted map[*Log]Limits, finish func() error) (err error) {
 	if s.lock != nil { // no other process is to count on what may be undone
 		_, err = s.lock.enter()
 		defer s.lock.leave()
@@ -50,7 +51,7 @@ func (s *Store) Reserve(wanted map[*Log]Limits) (err error) {
 	if s.dir != "" {
 		syncFolders(s.dir)
 	}
-	return nil
+	return finish()
 }
 
 // Trim lowers the limits of a log to those that were reserved for it.

@@ -27,10 +27,14 @@ type Log struct {
 // A Span is the numbers of a log's entries. It has none if First is above Last.
 type Span struct{ First, Last uint64 }
 
-// Log returns a log that can be used after [Store.Reserve]. The name is one word of a key.
-func (s *Store) Log(name string) *Log {
-	return &Log{store: s, name: logPrefix + name, subject: "weir.log." + name, highWater: s.highWaterOf(logPrefix + name)}
+// FindLog returns a log, which cannot be used unless it exists. The name is one word of a key.
+func (s *Store) FindLog(name string) (*Log, error) {
+	l := &Log{store: s, name: logPrefix + name, subject: "weir.log." + name, highWater: s.highWaterOf(logPrefix + name)}
+	return l, l.readLimits()
 }
+
+// Exists reports whether the log was found, or [Store.Reserve] has made it since.
+func (l *Log) Exists() bool { return l.stream != nil }
 
 // Append returns once an entry is stored as number seq. If that is not the next, the error
 // wraps [ErrConflict]. A call that fails in another way may yet take effect.

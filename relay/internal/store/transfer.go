@@ -50,10 +50,10 @@ func (s *Store) Logs() (logs []admin.Log, _ error) {
 
 // Entries yields the entries that a log still has from First to Last, with their numbers.
 func (s *Store) Entries(of admin.Log, yield func(seq uint64, entry []byte) bool) error {
-	l := s.Log(of.Name)
-	if err := l.readLimits(); err != nil {
+	l, err := s.FindLog(of.Name)
+	if err != nil {
 		return err
-	} else if l.stream == nil {
+	} else if !l.Exists() {
 		return s.explain("read", jetstream.ErrStreamNotFound)
 	}
 	state := l.stream.CachedInfo().State
