@@ -1,10 +1,8 @@
 package cluster
 
 import (
-	"context"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
@@ -21,24 +19,16 @@ type charge struct {
 // Spend notes a charge. It is on every packet's path, and takes no lock.
 func (p *Process) Spend(by admission.Payer, events, bytes int) {
 	if p.sender != nil {
-		p.charges.Push(charge{by, events, bytes})
-		chore.Nudge(p.chargesDue)
+		p.sender.charges.Push(charge{by, events, bytes})
 	}
 }
 
-func (p *Process) sendCharges(ctx context.Context) {
-	for ; ; time.Sleep(chargeEvery) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.chargesDue:
-		}
-		sums := map[admission.Payer]charge{}
-		for _, c := range p.charges.Drain(nil) {
-			sums[c.by] = charge{c.by, sums[c.by].events + c.events, sums[c.by].bytes + c.bytes}
-		}
-		for by, sum := range sums {
-			p.sender.send(&message{Spent: &spent{by.Publisher.String(), by.Addr, by.Type, sum.events, sum.bytes}}, nil)
-		}
+func (s *sender) sendCharges() {
+	sums := map[admission.Payer]charge{}
+	for _, c := range s.charges.Drain(nil) {
+		sums[c.by] = charge{c.by, sums[c.by].events + c.events, sums[c.by].bytes + c.bytes}
+	}
+	for by, sum := range sums {
+		s.send(&message{Spent: &spent{by.Publisher.String(), by.Addr, by.Type, sum.events, sum.bytes}}, nil)
 	}
 }

@@ -40,26 +40,26 @@ func (p *Process) Open(source broker.Source) broker.Feed {
 	}
 }
 
-func (s feed) Route(c *admission.Claim) {
-	change := &claim{claimKey: claimKey{s.number, c.Subject}, Kind: c.Kind, Type: c.Type, Filter: c.Filter.String()}
+func (f feed) Route(c *admission.Claim) {
+	change := &claim{claimKey: claimKey{f.number, c.Subject}, Kind: c.Kind, Type: c.Type, Filter: c.Filter.String()}
 	if c.Signed != nil {
 		change.Chain, change.packet = c.Signed.Chain, c.Signed.Packet
 	}
-	s.process.changeClaim(change)
+	f.process.changeClaim(change)
 }
 
-func (s feed) Unroute(c *admission.Claim) {
-	s.process.changeClaim(&claim{claimKey: claimKey{s.number, c.Subject}, Ends: true})
+func (f feed) Unroute(c *admission.Claim) {
+	f.process.changeClaim(&claim{claimKey: claimKey{f.number, c.Subject}, Ends: true})
 }
 
-func (s feed) Publish(b *admission.Burst, _ *outbox.Buffer) {
-	e := &events{Type: b.Type, Chain: b.Publisher.String(), Source: s.number}
+func (f feed) Publish(b *admission.Burst, _ *outbox.Buffer) {
+	e := &events{Type: b.Type, Chain: b.Publisher.String(), Source: f.number}
 	if len(b.Positions) < len(b.Leaves) {
 		e.packet = b.AppendSubset(nil, b.Positions)
 	} else {
 		e.packet = bytes.Clone(b.Bytes())
 	}
-	s.process.sender.queueEvents(e)
+	f.process.sender.queueEvents(e)
 }
 
 func (feed) Congested() bool { return false }

@@ -2,8 +2,10 @@ package cluster
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -19,18 +21,21 @@ var (
 	errLeaseLost = wire.Defer(wire.Unavailable, 0, "another process of the cluster keeps the links from now on")
 )
 
-// leadership is this process's hold on the links.
+// leadership is this process's hold on the links. The mesh knows a cluster as one relay, so only
+// one process has links at a time: the leader, which holds a lease.
 type leadership struct {
+	term atomic.Int64 // 0 unless this process leads
+
 	mu     sync.Mutex   // is held while NATS is asked
 	lease  *store.Lease // nil unless this process leads
+	terms  int64        // how often it has begun to
 	wanted time.Time    // when it last asked to
 }
 
+func (p *Process) leads() bool { return p.leadership.term.Load() != 0 }
+
 // Follows reports whether another process keeps the links.
-func (p *Process) Follows() bool {
-	_, ok := p.members.leader()
-	return ok
-}
+func (p *Process) Follows() bool { return p.leader() != nil }
 
 // Lead refuses unless this process may have links, which from then on no other may.
 func (p *Process) Lead() *wire.Refusal {
@@ -41,7 +46,7 @@ func (p *Process) Lead() *wire.Refusal {
 		return r
 	}
 	// A leader that is heard keeps its links, even if the lease has run out while NATS held an election.
-	if leader, ok := p.members.leader(); ok {
+	if leader := p.leader(); leader != nil {
 		return wire.Defer(wire.Unavailable, time.Second, "the process at %s keeps this cluster's links; give --peer for each of a cluster's addresses", leader.Address)
 	}
 	own := &p.leadership
@@ -55,8 +60,9 @@ func (p *Process) Lead() *wire.Refusal {
 	if err != nil {
 		return errNoLease
 	}
-	own.lease = lease
-	p.members.setLeading(true)
+	own.lease, own.terms = lease, own.terms+1
+	own.term.Store(own.terms)
+	chore.Nudge(p.heartbeatDue)
 	p.log.Info("this process now keeps the cluster's links")
 	return nil
 }
@@ -82,7 +88,8 @@ func (l *Listener) stepDown(why *wire.Refusal) {
 func (l *Listener) stepDownLocked(why *wire.Refusal) {
 	l.setup.Links.Drop(why)
 	if own := &l.process.leadership; own.lease != nil {
-		l.process.members.setLeading(false)
+		own.term.Store(0)
+		chore.Nudge(l.process.heartbeatDue)
 		own.lease.Release()
 		own.lease = nil
 	}

@@ -74,14 +74,13 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	if p.sender == nil {
 		return
 	}
-	p.members.setAddress(address)
+	p.address.Store(&address)
 	var work sync.WaitGroup
 	work.Go(func() { p.sender.run(ctx) })
 	work.Go(func() { l.receive(ctx) })
 	work.Go(func() { l.keepHeartbeat(ctx) })
 	work.Go(func() { l.watchPresence(ctx) })
 	work.Go(func() { p.followStore(ctx) })
-	work.Go(func() { p.sendCharges(ctx) })
 	for chore.Sleep(ctx, refreshEvery) {
 		l.setup.Journal.Refresh()
 	}
@@ -95,19 +94,25 @@ func (l *Listener) keepHeartbeat(ctx context.Context) {
 		l.sendHeartbeat()
 		select {
 		case <-ctx.Done():
-		case <-l.process.members.heartbeatDue:
+		case <-l.process.heartbeatDue:
 		case <-time.After(heartbeatEvery):
 		}
 	}
 }
 
 func (l *Listener) sendHeartbeat() {
-	h := l.process.members.ownHeartbeat()
+	p := l.process
+	h := &heartbeat{Address: *p.address.Load(), Leads: p.leadership.term.Load()}
 	if h.Leads != 0 {
+		for _, other := range p.members.Load().others {
+			if other.claimsTerm != h.Leads {
+				h.Lacks = append(h.Lacks, other.name)
+			}
+		}
 		h.Relays, h.RemoteLogs = l.node.Relays(), l.node.RemoteLogs()
 		h.RemoteLogs = h.RemoteLogs[:min(len(h.RemoteLogs), maxRemoteLogs)]
 	}
-	l.process.sender.send(&message{Heartbeat: h}, nil)
+	p.sender.send(&message{Heartbeat: h}, nil)
 }
 
 // watchPresence ends every connection once the process has been cut off for longer than it takes
@@ -142,16 +147,16 @@ func (p *Process) followStore(ctx context.Context) {
 }
 
 // SharePage passes a datagram from another relay to the other processes if it is a page, which may be for any.
-func (p *Process) SharePage(datagram *mesh.Datagram) {
-	if p.sender != nil && datagram.Kind == pla.KindPage {
-		p.sendDatagram(datagram)
+func (p *Process) SharePage(d *mesh.Datagram) {
+	if p.sender != nil && d.Kind == pla.KindPage {
+		p.sendDatagram(d)
 	}
 }
 
 // Peers describes the relay's neighbours, whichever process has the links.
 func (l *Listener) Peers() ([]admin.Peer, *wire.Refusal) {
-	leader, ok := l.process.members.leader()
-	if !ok {
+	leader := l.process.leader()
+	if leader == nil {
 		return l.setup.Links.Peers(), nil
 	}
 	if a := l.process.askLeader(new(question)); a != nil {

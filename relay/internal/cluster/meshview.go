@@ -40,7 +40,7 @@ func (v *MeshView) Linked() bool {
 
 // Relays returns how many other relays can be reached.
 func (v *MeshView) Relays() int {
-	if leader, ok := v.process.members.leader(); ok {
+	if leader := v.process.leader(); leader != nil {
 		return leader.Relays
 	}
 	return v.node.Relays()
@@ -48,12 +48,16 @@ func (v *MeshView) Relays() int {
 
 // RemoteLogs returns the logs of other relays, also of those now out of reach. A log may come twice.
 func (v *MeshView) RemoteLogs() []mesh.RemoteLog {
-	return append(v.node.RemoteLogs(), v.process.members.leaderRemoteLogs()...)
+	logs := v.node.RemoteLogs()
+	if m := v.process.members.Load(); time.Since(m.remoteLogsAt) < remoteLogLife {
+		logs = append(logs, m.remoteLogs...)
+	}
+	return logs
 }
 
 // RetainedElsewhere reports whether another relay retains a type, or says why that is not known yet.
 func (v *MeshView) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
-	if slices.ContainsFunc(v.RemoteLogs(), func(a mesh.RemoteLog) bool { return event.Includes(a.Type, eventType) }) {
+	if slices.ContainsFunc(v.RemoteLogs(), func(l mesh.RemoteLog) bool { return event.Includes(l.Type, eventType) }) {
 		return true, nil
 	}
 	if (v.process.Follows() || v.wantsLinks()) && v.Relays() == 0 {
@@ -75,23 +79,23 @@ func (v *MeshView) PathTo(to identity.ID, eventType string, avoid []identity.ID)
 
 // Routes returns the filters that neighbours have sent, which may be too many to pass between processes.
 func (v *MeshView) Routes() ([]admin.Route, *wire.Refusal) {
-	if leader, ok := v.process.members.leader(); ok {
+	if leader := v.process.leader(); leader != nil {
 		return nil, wire.Refuse(wire.Invalid, "another process keeps the cluster's links; ask that one, with --relay %s", leader.Address)
 	}
 	return v.node.Routes(), nil
 }
 
 // Send sends a datagram on its way.
-func (v *MeshView) Send(now time.Time, l *mesh.Datagram) {
+func (v *MeshView) Send(now time.Time, d *mesh.Datagram) {
 	if v.process.Follows() {
-		v.process.sendDatagram(l)
+		v.process.sendDatagram(d)
 	} else {
-		v.node.Send(now, l)
+		v.node.Send(now, d)
 	}
 }
 
-func (p *Process) sendDatagram(l *mesh.Datagram) {
-	p.sender.send(&message{Datagram: &datagram{l.Kind, l.Path, l.Type, l.Subject, l.Seq}}, l.Body)
+func (p *Process) sendDatagram(d *mesh.Datagram) {
+	p.sender.send(&message{Datagram: &datagram{d.Kind, d.Path, d.Type, d.Subject, d.Seq}}, d.Body)
 }
 
 // askLeader returns nil if no answer comes in time.

@@ -37,7 +37,7 @@ type message struct {
 
 type heartbeat struct {
 	Address string `json:"address"`
-	// Leads is 1 if the sender keeps the links, and is read as true unless it is 0. The rest comes with it.
+	// Leads is 0 unless the sender keeps the links. Only then does the rest come.
 	Leads      int64            `json:"leads,omitzero,string"`
 	Lacks      []string         `json:"lacks,omitempty"` // the processes whose claims it needs
 	Relays     int              `json:"relays,omitzero"`
@@ -96,7 +96,7 @@ type datagram struct {
 	Seq     uint64        `json:"seq"`
 }
 
-// A question is for the way to a relay, or if it names none, for the relay's neighbours.
+// A question is for the path to a relay, or if it names none, for the relay's neighbours.
 type question struct {
 	To    identity.ID   `json:"to,omitzero"`
 	Type  string        `json:"type,omitempty"`

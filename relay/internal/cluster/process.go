@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/broker"
@@ -33,24 +32,24 @@ type Process struct {
 	subscriptions *broker.Table
 	log           *slog.Logger
 
-	sender     *sender      // nil if there are no other processes
-	synced     atomic.Int64 // when the store last answered, in Unix nanoseconds
-	members    members
-	leadership leadership
-	claims     ownClaims
-	charges    chore.Queue[charge]
-	chargesDue chan struct{}
-	questions  sync.Map // from a question's Ref to the chan *answer that waits for the leader
+	sender       *sender                // nil if there are no other processes
+	synced       atomic.Int64           // when the store last answered, in Unix nanoseconds
+	address      atomic.Pointer[string] // where this process serves
+	members      atomic.Pointer[members]
+	heartbeatDue chan struct{}
+	leadership   leadership
+	claims       ownClaims
+	questions    sync.Map // from a question's Ref to the chan *answer that waits for the leader
 }
 
 // NewProcess returns a Process that shares s with any others. s is nil for a relay without a home.
 func NewProcess(s *store.Store, db *records.DB, subscriptions *broker.Table, log *slog.Logger) *Process {
 	p := &Process{
 		store: s, db: db, subscriptions: subscriptions, log: log,
-		members:    members{others: map[string]*member{}, heartbeatDue: make(chan struct{}, 1)},
-		claims:     ownClaims{byKey: map[claimKey]*claim{}},
-		chargesDue: make(chan struct{}, 1),
+		heartbeatDue: make(chan struct{}, 1), claims: ownClaims{byKey: map[claimKey]*claim{}},
 	}
+	p.address.Store(new(string))
+	p.members.Store(new(members))
 	if s != nil && s.Bus != nil {
 		p.sender = &sender{bus: s.Bus, due: make(chan struct{}, 1)}
 	}

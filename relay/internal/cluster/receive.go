@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -40,10 +41,14 @@ type receiver struct {
 	keys    *simplelru.LRU[identity.ID, *pla.PublicKey]
 	sampled time.Time
 	warned  time.Time
+
+	remoteLogs   []mesh.RemoteLog
+	remoteLogsAt time.Time
 }
 
 // A remoteProcess is remembered for as long as its messages could be replayed.
 type remoteProcess struct {
+	member
 	seq     uint64
 	heard   time.Time
 	gone    bool
@@ -67,22 +72,22 @@ func (l *Listener) receive(ctx context.Context) {
 func (r *receiver) expire(now time.Time) {
 	for name, from := range r.remotes {
 		switch silent := now.Sub(from.heard); {
+		case silent > maxSilence && !from.gone:
+			r.process.log.Warn("a process of this cluster has fallen silent", "address", from.Address)
+			r.remove(from)
+			r.reportLoss(errDied)
 		case silent > 2*pla.TransitTolerance:
 			delete(r.remotes, name)
-		case silent > maxSilence && !from.gone:
-			address := r.remove(name, from)
-			r.process.log.Warn("a process of this cluster has fallen silent", "address", address)
-			r.reportLoss(errDied)
-		case !r.process.members.leading():
+		case !r.process.leads():
 			from.sources.unrouteAll()
 		}
 	}
 }
 
-func (r *receiver) remove(name string, from *remoteProcess) (address string) {
-	from.gone = true
+func (r *receiver) remove(from *remoteProcess) {
+	from.gone, from.member = true, member{name: from.name}
 	from.sources.unrouteAll()
-	return r.process.members.remove(name)
+	r.shareMembers()
 }
 
 func (r *receiver) reportLoss(cause *wire.Refusal) {
@@ -106,12 +111,13 @@ func (r *receiver) accept(now time.Time, data []byte) {
 	from := r.remotes[m.From]
 	switch {
 	case from == nil:
-		from = &remoteProcess{sources: remoteSources{}}
+		from = &remoteProcess{member: member{name: m.From}, sources: remoteSources{}}
 		r.remotes[m.From] = from
 	case m.Seq <= from.seq:
 		return
 	case m.Seq > from.seq+1:
-		r.process.members.setHasClaims(m.From, false)
+		from.claimsTerm = 0
+		r.shareMembers()
 		r.reportLoss(errMissed)
 	}
 	from.seq, from.heard, from.gone = m.Seq, now, false
@@ -130,12 +136,9 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 	case m.Write != nil:
 		r.setup.Journal.HandleWrite(*m.Write)
 	case m.Heartbeat != nil:
-		p.members.update(now, m.From, m.Heartbeat)
-		if slices.Contains(m.Heartbeat.Lacks, p.sender.bus.Name()) {
-			p.sendAllClaims()
-		}
+		r.handleHeartbeat(now, from, m.Heartbeat)
 	case m.Leaves:
-		r.remove(m.From, from)
+		r.remove(from)
 	case m.Gap != nil:
 		p.subscriptions.Gap(m.Gap.Family, m.Gap.Cause)
 	case m.Datagram != nil:
@@ -144,14 +147,30 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 		if answered, ok := p.questions.LoadAndDelete(m.Answer.Ref); ok {
 			answered.(chan *answer) <- m.Answer
 		}
-	case !p.members.leading():
+	case !p.leads():
 	case m.Reset:
 		from.sources.unrouteAll()
-		p.members.setHasClaims(m.From, true)
+		from.claimsTerm = p.leadership.term.Load()
+		r.shareMembers()
 	case m.Claim != nil:
 		r.applyClaim(from.sources, m.Claim, tail)
 	case m.Ask != nil:
 		r.answer(m.Ask)
+	}
+}
+
+func (r *receiver) handleHeartbeat(now time.Time, from *remoteProcess, h *heartbeat) {
+	isNew := !from.listed
+	from.heartbeat, from.listed = *h, true
+	if h.Leads != 0 {
+		r.remoteLogs, r.remoteLogsAt = h.RemoteLogs, now
+	}
+	r.shareMembers()
+	if isNew {
+		chore.Nudge(r.process.heartbeatDue) // so that it soon knows of this process
+	}
+	if slices.Contains(h.Lacks, r.process.sender.bus.Name()) {
+		r.process.sendAllClaims()
 	}
 }
 
@@ -160,7 +179,7 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 	var source *mesh.Source
 	if known := from.sources[e.Source]; known != nil {
 		source = known.Source
-	} else if fromClient && r.process.members.leading() {
+	} else if fromClient && r.process.leads() {
 		source = r.node.NewSource() // its claims are on their way
 	}
 	sample := fromClient && now.Sub(r.sampled) >= sampleEvery
@@ -194,13 +213,13 @@ func (r *receiver) keyOf(cred *identity.Credential) *pla.PublicKey {
 
 // handleDatagram takes a datagram that the leader has received, or sends one for another process.
 func (r *receiver) handleDatagram(now time.Time, head *datagram, body []byte) {
-	l := &mesh.Datagram{Kind: head.Kind, Path: head.Path, Type: head.Type, Subject: head.Subject, Seq: head.Seq, Body: body}
+	d := &mesh.Datagram{Kind: head.Kind, Path: head.Path, Type: head.Type, Subject: head.Subject, Seq: head.Seq, Body: body}
 	switch {
-	case len(l.Path) < 2:
-	case l.Path[0] != r.node.ID():
-		r.setup.Journal.Receive(l)
-	case r.process.members.leading():
-		r.node.Send(now, l)
+	case len(d.Path) < 2:
+	case d.Path[0] != r.node.ID():
+		r.setup.Journal.Receive(d)
+	case r.process.leads():
+		r.node.Send(now, d)
 	}
 }
 

@@ -19,10 +19,11 @@ const maxQueued = 4 << 20
 
 // A sender numbers one process's messages, so that the others can tell a loss or a replay.
 type sender struct {
-	bus    *store.Bus
-	queue  chore.Queue[*events]
-	queued atomic.Int64 // bytes
-	due    chan struct{}
+	bus     *store.Bus
+	queue   chore.Queue[*events]
+	queued  atomic.Int64 // bytes
+	due     chan struct{}
+	charges chore.Queue[charge]
 
 	mu     sync.Mutex
 	seq    uint64
@@ -42,14 +43,17 @@ func (s *sender) queueEvents(e *events) {
 
 func (e *events) size() int64 { return int64(len(e.Chain) + len(e.packet)) }
 
-// run sends the events that are queued, until ctx ends.
+// run sends the events and the charges that are queued, until ctx ends.
 func (s *sender) run(ctx context.Context) {
+	chargesDue := time.Tick(chargeEvery)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.due:
 			s.flush()
+		case <-chargesDue:
+			s.sendCharges()
 		}
 	}
 }

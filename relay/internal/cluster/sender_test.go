@@ -15,7 +15,7 @@ func TestPublishersDoNotWaitForTheSender(t *testing.T) {
 		p.Spend(admission.Payer{}, 1, 100)
 		p.sender.queueEvents(&events{Source: source, packet: make([]byte, maxQueued/3)})
 	}
-	if charges, queued := p.charges.Drain(nil), p.sender.queue.Drain(nil); len(charges) != 3 || len(queued) != 3 {
+	if charges, queued := p.sender.charges.Drain(nil), p.sender.queue.Drain(nil); len(charges) != 3 || len(queued) != 3 {
 		t.Errorf("%d charges and %d packets wait, want 3 of each", len(charges), len(queued))
 	}
 }
