@@ -15,22 +15,18 @@ import (
 // A DB is the tables and the audit log of one store. It is safe for concurrent use once
 // [DB.Started] has been called.
 type DB struct {
-	store  Store
-	log    *slog.Logger
-	unlock func() // ends the lock that Open took
-
-	mu        sync.Mutex // is held while followers run
+	store     Store
+	log       *slog.Logger
+	unlock    func() // ends the lock that Open took
 	followers []func([]Record)
-	starting  bool
 	snapshot  []Record // the store as Open found it, until Started
-	missed    []Record // what other processes have written since, until Started
 }
 
 // Open reads a store. It keeps the cluster lock, so that parts can write while they load, until
 // [DB.UnlockEarly], [DB.Started] or [DB.Close].
 func Open(store Store, log *slog.Logger) (*DB, error) {
 	unlock, err := store.Lock(nil)
-	db := &DB{store: store, log: log, unlock: sync.OnceFunc(unlock), starting: true}
+	db := &DB{store: store, log: log, unlock: sync.OnceFunc(unlock)}
 	if err == nil {
 		db.snapshot, err = store.All()
 	}
@@ -42,15 +38,14 @@ func Open(store Store, log *slog.Logger) (*DB, error) {
 }
 
 // UnlockEarly lets other processes write while a table that takes seconds to load does so.
-// [DB.Follow] then starts with what they have written meanwhile.
+// What they write reaches the followers at the first [DB.Lock] or [DB.Sync], so neither may be
+// called from here until [DB.Started].
 func (db *DB) UnlockEarly() { db.unlock() }
 
 // Started says that every part has called [DB.Load] and [DB.Follow].
 func (db *DB) Started() {
 	db.unlock()
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	db.starting, db.snapshot, db.missed = false, nil, nil
+	db.snapshot = nil
 }
 
 // Close releases the store.
@@ -92,13 +87,13 @@ func (db *DB) LoadOrSkip(warning string, reader Reader) {
 	}
 }
 
-// Follow gives readers what other processes have written to their tables since [Open], and will
-// write, in the order of writing. A damaged record is logged and skipped.
+// Follow gives readers what other processes write to their tables after [Open],
+// in the order of writing. A damaged record is logged and skipped.
 //
 // Records come in batches. If update is not nil, it is called for each batch, and must call read
 // once. It can so hold the owner's mutex meanwhile, and do afterwards what a change calls for.
 func (db *DB) Follow(update func(read func() (changed bool)), readers ...Reader) {
-	follow := func(batch []Record) {
+	db.followers = append(db.followers, func(batch []Record) {
 		read := func() bool { return db.readBatch(batch, readers) }
 		switch {
 		case !concerns(batch, readers):
@@ -107,11 +102,7 @@ func (db *DB) Follow(update func(read func() (changed bool)), readers ...Reader)
 		default:
 			update(read)
 		}
-	}
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	db.followers = append(db.followers, follow)
-	follow(db.missed)
+	})
 }
 
 func concerns(batch []Record, readers []Reader) bool {
@@ -135,11 +126,6 @@ func (db *DB) readBatch(batch []Record, readers []Reader) (anyChanged bool) {
 
 // apply serves the followers in the order in which they were built.
 func (db *DB) apply(batch []Record) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if db.starting {
-		db.missed = append(db.missed, batch...)
-	}
 	for _, follow := range db.followers {
 		follow(batch)
 	}

@@ -31,12 +31,13 @@ func (s *fakeStore) Last(n int) ([][]byte, error)       { return s.entries[max(0
 
 // apply has the followers take a batch as another process's.
 func (s *fakeStore) apply(batch []records.Record) {
-	s.unread = batch
+	s.unread = append(s.unread, batch...)
 	_ = s.db.Sync()
 }
 
 func (s *fakeStore) Sync(apply func([]records.Record)) error {
 	apply(s.unread)
+	s.unread = nil
 	return nil
 }
 
@@ -164,7 +165,7 @@ func TestASlowTableMissesNothingThatIsWrittenWhileItLoads(t *testing.T) {
 	if s.locked {
 		t.Error("the store stays locked")
 	}
-	s.apply([]records.Record{{Key: "n.a", Value: []byte("2")}})
+	s.unread = []records.Record{{Key: "n.a", Value: []byte("2")}}
 	if err := db.Load(noting(db, &seen)); err != nil {
 		t.Fatal(err)
 	}

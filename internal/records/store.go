@@ -40,7 +40,7 @@ type Store interface {
 	// passes over all that has been written, for a caller that goes on to read All.
 	Lock(apply func([]Record)) (unlock func(), _ error)
 	// Sync gives apply what other processes have written since the last call, in batches and in the
-	// order of writing, less any record that has been replaced.
+	// order of writing, less any record that has been replaced. No two calls of apply overlap.
 	Sync(apply func([]Record)) error
 	Close() error
 }

@@ -13,22 +13,22 @@ import (
 // so the store refuses it unless that process has read all the batches before.
 
 const (
-	// maxYield is the longest that a writer waits for another to have its go.
+	// maxYield is the longest that a writer waits for another to write.
 	maxYield      = 2 * time.Second
 	maxContention = 5 * time.Second
-	// For contentionMemory after it was overtaken, a writer asks for its next go in advance.
+	// For contentionMemory after a conflict, a writer asks in advance to write next.
 	contentionMemory = time.Second
 )
 
 // HandleWrite takes another process's notice. It is quick.
-func (j *Journal) HandleWrite(t cluster.WriteNotice) {
-	j.clock.observe(t.Stamp)
-	j.otherWaits.Store(t.Waits)
-	if l := j.logs.Load().byName[t.Type]; l != nil {
+func (j *Journal) HandleWrite(n cluster.WriteNotice) {
+	j.clock.observe(n.Stamp)
+	j.otherWaits.Store(n.Waits)
+	if l := j.logs.Load().byName[n.Type]; l != nil {
 		l.stale.Store(true)
 		j.wakeWriter()
 	}
-	if t.Type != "" || !t.Waits {
+	if n.Type != "" || !n.Waits {
 		chore.Nudge(j.otherWrote)
 	}
 }
@@ -71,7 +71,7 @@ func (w *writer) retryConflict(ctx context.Context, wrote []stagedBatch) bool {
 	return time.Since(w.conflictsSince) < maxContention
 }
 
-// yield tells the others what has been written, and lets one that waits write next. That one
+// yield tells the others what has been written, and lets one that waits write next. That process
 // has a batch to read first, and would always lose a race.
 func (w *writer) yield(ctx context.Context, wrote []stagedBatch) {
 	more := len(wrote) > 0 && w.waiting.Load() > 0 && time.Since(w.lastConflict) < contentionMemory

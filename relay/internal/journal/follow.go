@@ -68,9 +68,9 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 			for _, l := range own.of(c.Type) {
 				start(cursorLogID(j.setup.Mesh.ID(), l.id), &localSource{log: l})
 			}
-			for _, a := range j.setup.Mesh.RemoteLogs() {
-				if event.Related(a.Type, c.Type) {
-					start(cursorLogID(a.Relay, a.Log), &remoteSource{journal: j, log: a, claim: c})
+			for _, remote := range j.setup.Mesh.RemoteLogs() {
+				if event.Related(remote.Type, c.Type) {
+					start(cursorLogID(remote.Relay, remote.Log), &remoteSource{journal: j, log: remote, claim: c})
 				}
 			}
 			if first && !j.setup.Mesh.Linked() && slices.ContainsFunc(from.Positions, func(p wire.Position) bool { return !started[p.Log] }) {
@@ -87,7 +87,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 	return group.Wait()
 }
 
-// lockedGap is gap for one who does not hold f.mu.
+// lockedGap is gap for a caller that does not hold f.mu.
 func (f *subscription) lockedGap(cause *wire.Refusal) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -54,8 +54,8 @@ type Journal struct {
 	logs       atomic.Pointer[logSet]
 	readSlots  chan struct{} // readers share half the processors, and leave the rest to live traffic
 	wake       chan struct{}
-	otherWrote chan struct{} // another process has had its go, or no longer wants one
-	otherWaits atomic.Bool   // one waits
+	otherWrote chan struct{} // another process has written, or no longer waits to
+	otherWaits atomic.Bool   // another process waits to write
 	stored     storedStreams
 	broken     atomic.Bool
 	clock      clock

@@ -23,7 +23,7 @@ import (
 
 const (
 	// An origin with nothing new answers after pollTime. A fetch that has had nothing for
-	// fetchTimeout is sent again, by another way if there is one.
+	// fetchTimeout is sent again, by another path if there is one.
 	pollTime     = 2 * time.Second
 	fetchTimeout = 4 * time.Second
 	// A page ends with the batch that takes it past pageSize.

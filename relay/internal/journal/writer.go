@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -38,10 +37,10 @@ func (j *Journal) Run(ctx context.Context) {
 		retry        <-chan time.Time
 		checkpointer sync.WaitGroup
 	)
-	w, worked := writer{Journal: j}, make(chan struct{}, 1)
+	w := writer{Journal: j}
 	defer j.checkpointAll()
 	defer checkpointer.Wait()
-	checkpointer.Go(func() { j.keepCheckpoints(ctx, worked) })
+	checkpointer.Go(func() { j.keepCheckpoints(ctx) })
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -56,7 +55,6 @@ func (j *Journal) Run(ctx context.Context) {
 		if retry != nil {
 			w.refuse()
 		}
-		chore.Nudge(worked)
 	}
 }
 

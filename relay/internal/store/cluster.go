@@ -20,7 +20,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/records"
 )
 
@@ -118,7 +117,6 @@ func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Log
 
 // RetryStart repeats a step of a start while another process is busy, or a cluster is electing.
 func RetryStart(log *slog.Logger, step func() error) error {
-	backoff := chore.Backoff{First: time.Second / 2, Max: time.Second / 2}
 	for end, told := time.Now().Add(electionTime), false; ; told = true {
 		err := step()
 		if errors.Is(err, records.ErrBusy) {
@@ -129,7 +127,7 @@ func RetryStart(log *slog.Logger, step func() error) error {
 		if !told {
 			log.Warn("waiting for the store", "why", err)
 		}
-		backoff.Wait(context.Background(), 0)
+		time.Sleep(time.Second / 2)
 	}
 }
 
