@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
@@ -11,13 +12,13 @@ import (
 const maxChanged = 10_000
 
 // A Feed is the values of a table that one neighbour has yet to be sent. It holds only keys, so
-// a slow neighbour gets just the latest value of each.
+// a slow neighbour gets just the latest value of each. It is safe for concurrent use.
 type Feed[K, V comparable] struct {
 	table     *Table[K, V]
 	neighbour identity.ID
 	wake      chan<- struct{}
 
-	// These belong to the table's lock.
+	mu        sync.Mutex
 	changed   Queue[K, struct{}]
 	backlog   []K  // what is left of the whole table
 	resend    bool // the whole table is due once the backlog has gone
@@ -27,48 +28,38 @@ type Feed[K, V comparable] struct {
 // Follow returns the feed of a new neighbour, which starts with every value. wake is nudged at
 // each change.
 func (t *Table[K, V]) Follow(neighbour identity.ID, wake chan<- struct{}) *Feed[K, V] {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	f := &Feed[K, V]{table: t, neighbour: neighbour, wake: wake, resend: true}
-	t.feeds[f] = true
+	t.feeds.Store(f, nil)
 	return f
 }
 
-// spread needs t.mu.
-func (t *Table[K, V]) spread(value V, except identity.ID) {
-	for f := range t.feeds {
-		switch {
-		case f.neighbour == except:
-		case len(f.changed.keys) >= maxChanged:
-			f.resend = true
-		default:
-			f.changed.Push(t.kind.Key(value), struct{}{})
-			chore.Nudge(f.wake)
-		}
+// Close ends the feed.
+func (f *Feed[K, V]) Close() { f.table.feeds.Delete(f) }
+
+func (f *Feed[K, V]) push(key K) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.changed.keys) < maxChanged {
+		f.changed.Push(key, struct{}{})
+	} else {
+		f.resend = true
 	}
+	chore.Nudge(f.wake)
 }
 
 // Resend queues every value again.
 func (f *Feed[K, V]) Resend() {
-	f.table.mu.Lock()
-	defer f.table.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.resend = true
-}
-
-// Close ends the feed.
-func (f *Feed[K, V]) Close() {
-	f.table.mu.Lock()
-	defer f.table.mu.Unlock()
-	delete(f.table.feeds, f)
 }
 
 // Next returns the next value to send, or false if the neighbour is up to date.
 func (f *Feed[K, V]) Next() (none V, _ bool) {
-	t := f.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for key, ok := f.nextKey(); ok; key, ok = f.nextKey() {
-		if value := t.Get(key); value != none {
+		if value := f.table.Get(key); value != none {
 			return value, true
 		}
 	}

@@ -6,6 +6,7 @@ package gossip
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -29,18 +30,33 @@ type Setup struct {
 	Log       *slog.Logger
 }
 
-// A Gossip is safe for concurrent use.
+// A Gossip signs and announces what has changed or is getting old, and takes in what other relays
+// announce. It is safe for concurrent use.
 type Gossip struct {
 	Notices   *Notices
 	setup     Setup
-	announcer *announcer
+	stored    records.Table[sentNotice]
+	recovered chan struct{} // nudged by restore
+
+	mu   sync.Mutex
+	sent map[string]*sentNotice
 }
 
 // New returns a Gossip that has loaded what the relay has announced before.
 func New(setup Setup) *Gossip {
-	g := &Gossip{setup: setup}
+	g := &Gossip{setup: setup, stored: records.NewTable[sentNotice](setup.Records, "said."), recovered: make(chan struct{}, 1), sent: map[string]*sentNotice{}}
 	g.Notices = NewNotices(g)
-	g.announcer = newAnnouncer(setup, g.Notices)
+	setup.Records.LoadOrSkip("the note of an announcement is damaged, and is left out", g.stored.Reader(func(name string, n *sentNotice) (bool, error) {
+		g.sent[name] = n
+		return false, nil
+	}))
+	// An admin may have given its notice to another process of the cluster.
+	setup.Records.Follow(nil, g.stored.Reader(func(_ string, n *sentNotice) (bool, error) {
+		if n != nil && n.Signed != nil {
+			g.repeat(n)
+		}
+		return false, nil
+	}))
 	return g
 }
 
@@ -53,17 +69,17 @@ func (g *Gossip) Run(ctx context.Context) {
 	for trustChanged := true; ; {
 		now, trust := time.Now(), g.setup.Authority.Trust()
 		if trustChanged {
-			g.announcer.announceAll(now, trust, pla.KindTrust, trustBundles(now, trust))
-			g.announcer.announceAll(now, trust, pla.KindRevocation, revocations(trust))
+			g.announceAll(now, trust, pla.KindTrust, trustBundles(now, trust))
+			g.announceAll(now, trust, pla.KindRevocation, revocations(trust))
 			g.setup.Lists.ReviewReports(now)
 		}
-		g.announcer.announceAll(now, trust, pla.KindListing, g.listings(now))
+		g.announceAll(now, trust, pla.KindListing, g.listings(now))
 		select {
 		case <-ctx.Done():
 			return
 		case <-listsChanged:
 			trustChanged = false
-		case <-g.announcer.recovered:
+		case <-g.recovered:
 			trustChanged = false
 		case <-authorityChanged:
 			trustChanged = true

@@ -48,6 +48,7 @@ func (g *Notices) LinkStates() map[identity.ID]*Notice {
 }
 
 // LinksChanged reports whether the link states say anything new since it was last called.
+// It waits for a change that is under way, which another link may have seen already.
 func (g *Notices) LinksChanged() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -125,7 +125,7 @@ func (g *Gossip) applyListing(now time.Time, n *wire.Notice, by *identity.Creden
 		}
 	}
 	if by.ID() == g.setup.Authority.Trust().Self.ID() {
-		g.announcer.restore(n)
+		g.restore(n)
 	} else {
 		g.setup.Lists.AddReport(now, filed)
 	}

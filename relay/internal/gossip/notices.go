@@ -72,7 +72,8 @@ func (g *Notices) Announce(n *Notice) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if held := g.heldFor(n); outranks(n, held) {
-		g.Put(n, true)
+		g.Put(n)
+		g.Spread(n, identity.ID{})
 		g.noteLinks(held, n)
 	}
 }
@@ -92,7 +93,10 @@ func (g *Notices) Receive(now time.Time, signed *wire.Notice, from identity.ID) 
 		return nil, reject
 	}
 	n.Root, n.admin = by.Root(), by.Has(identity.RoleAdmin)
-	if g.Overdraft(now, n) != nil {
+	g.mu.Lock()
+	over := g.Overdraft(now, n)
+	g.mu.Unlock()
+	if over != nil {
 		return errNotices, nil
 	}
 	keep, reject := g.Apply(now, signed, by)

@@ -77,15 +77,15 @@ func (g *Gossip) Announce(c admin.Caller, signed admin.Announcement) ([]admin.No
 	if !keep {
 		return nil, wire.Refuse(wire.Expired, "the caller's credential has ended; run `weir renew` at the relay that has the issuer")
 	}
-	return nil, g.announcer.adopt(c.Now, n, signed)
+	return nil, g.adopt(c.Now, n, signed)
 }
 
 // adopt announces an admin's notice, now and after any restart.
-func (a *announcer) adopt(now time.Time, signed *wire.Notice, text admin.Announcement) *wire.Refusal {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (g *Gossip) adopt(now time.Time, signed *wire.Notice, text admin.Announcement) *wire.Refusal {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	held := 0
-	for _, n := range a.sent {
+	for _, n := range g.sent {
 		if n.Signed != nil && now.Before(n.Expiry) {
 			held++
 		}
@@ -94,7 +94,7 @@ func (a *announcer) adopt(now time.Time, signed *wire.Notice, text admin.Announc
 		return wire.Refuse(wire.TooLarge, "this relay spreads its limit of %d revocations for admins; revoke at the relay that has the issuer", maxSigned)
 	}
 	name, n := sentName(signed.Kind, signed.Stream), &sentNotice{Kind: signed.Kind, Subject: signed.Stream, Expiry: signed.Expiry, Signed: &text}
-	a.sent[name] = n
-	a.repeat(n)
-	return a.setup.Records.Refusal(a.table.Put(name, *n))
+	g.sent[name] = n
+	g.repeat(n)
+	return g.setup.Records.Refusal(g.stored.Put(name, *n))
 }

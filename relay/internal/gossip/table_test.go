@@ -69,7 +69,7 @@ func TestATableHoldsAPayerToItsQuotaAndRate(t *testing.T) {
 func TestAFeedSendsTheLatestOfEachKeyAndNoEcho(t *testing.T) {
 	table, now, sender := gossip.NewTable(tallies{}), time.Now(), identity.ID{1}
 	for _, name := range []string{"c", "a", "b"} {
-		table.Put(tally{name: name, count: 1}, true)
+		table.Put(tally{name: name, count: 1})
 	}
 	back, onward := table.Follow(sender, nil), table.Follow(identity.ID{2}, nil)
 	if sent := drain(back); sent != "a1b1c1" {
@@ -89,7 +89,9 @@ func TestAFeedThatFallsFarBehindMissesNothing(t *testing.T) {
 	feed, sent := table.Follow(identity.ID{1}, nil), map[string]bool{}
 	drain(feed)
 	for i := range many {
-		table.Put(tally{name: fmt.Sprint(i), count: 1}, true)
+		value := tally{name: fmt.Sprint(i), count: 1}
+		table.Put(value)
+		table.Spread(value, identity.ID{})
 	}
 	for value, ok := feed.Next(); ok; value, ok = feed.Next() {
 		sent[value.name] = true

@@ -107,7 +107,10 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 	if held != nil && typerecord.Merge(held, t) == held {
 		return nil, admin.NotOwner(held) // a new key, and no issuer here to pass the type to it
 	}
-	if over := reg.table.Overdraft(now, reg.newEntry(t)); over != nil {
+	reg.mu.Lock()
+	over := reg.table.Overdraft(now, reg.newEntry(t))
+	reg.mu.Unlock()
+	if over != nil {
 		return nil, errNoRoom(t.Name, over)
 	}
 	if r := reg.setup.Records.Refusal(reg.stored.Put(keyOf(t.Name), t.Record().Encode())); r != nil {

@@ -159,10 +159,11 @@ func (reg *Registry) replace(e *Entry, t *typerecord.Type, why error) {
 		reg.unsaved[e.key] = true
 	default:
 		// The same record can have its credentials as new roots read them.
-		next, news := reg.newEntry(t), !t.Same(e.Record())
-		reg.table.Put(next, news)
+		next := reg.newEntry(t)
+		reg.table.Put(next)
 		reg.index.put(next)
-		if news {
+		if !t.Same(e.Record()) {
+			reg.table.Spread(next, identity.ID{})
 			reg.unsaved[e.key] = true
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/typerecord"
 )
 
@@ -100,7 +101,8 @@ func (reg *Registry) takeStored(now time.Time, t *typerecord.Type) {
 	old := reg.table.Get(t.Name)
 	e := kind{reg}.Merge(now, old, reg.newEntry(t))
 	if e != old {
-		reg.table.Put(e, true)
+		reg.table.Put(e)
+		reg.table.Spread(e, identity.ID{})
 		reg.noteChange(now, old, e)
 	}
 	if e == nil || !e.Same(t.Record()) {

@@ -3,7 +3,6 @@ package gossip
 import (
 	"encoding/hex"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,7 +12,6 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/chore"
-	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -54,70 +52,40 @@ func sentName(kind pla.Kind, subject pla.StreamID) string {
 	return fmt.Sprintf("%d-%s", kind, hex.EncodeToString(subject[:]))
 }
 
-// An announcer signs and announces what has changed or is getting old.
-type announcer struct {
-	setup     Setup
-	notices   *Notices
-	table     records.Table[sentNotice]
-	recovered chan struct{}
-
-	mu   sync.Mutex
-	sent map[string]*sentNotice
-}
-
-func newAnnouncer(setup Setup, notices *Notices) *announcer {
-	a := &announcer{
-		setup: setup, notices: notices, table: records.NewTable[sentNotice](setup.Records, "said."),
-		recovered: make(chan struct{}, 1), sent: map[string]*sentNotice{},
-	}
-	setup.Records.LoadOrSkip("the note of an announcement is damaged, and is left out", a.table.Reader(func(name string, n *sentNotice) (bool, error) {
-		a.sent[name] = n
-		return false, nil
-	}))
-	// An admin may have given its notice to another process of the cluster.
-	setup.Records.Follow(nil, a.table.Reader(func(_ string, n *sentNotice) (bool, error) {
-		if n != nil && n.Signed != nil {
-			a.repeat(n)
-		}
-		return false, nil
-	}))
-	return a
-}
-
 // announceAll announces those of a kind, and withdraws any others.
-func (a *announcer) announceAll(now time.Time, trust *authority.Trust, kind pla.Kind, announcements []announcement) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (g *Gossip) announceAll(now time.Time, trust *authority.Trust, kind pla.Kind, announcements []announcement) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	wanted := map[pla.StreamID]bool{}
 	for _, s := range announcements {
 		wanted[s.subject] = true
-		a.announce(now, trust, kind, s)
+		g.announce(now, trust, kind, s)
 	}
-	for name, n := range a.sent {
+	for name, n := range g.sent {
 		switch {
 		case n.Kind != kind || wanted[n.Subject]:
 		case !now.Before(n.Expiry):
-			if a.setup.Records.Refusal(a.table.Delete(name)) == nil {
-				delete(a.sent, name)
+			if g.setup.Records.Refusal(g.stored.Delete(name)) == nil {
+				delete(g.sent, name)
 			}
 		case n.Signed != nil:
-			a.repeat(n)
+			g.repeat(n)
 		case kind == pla.KindListing:
-			a.announce(now, trust, kind, announcement{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry})
+			g.announce(now, trust, kind, announcement{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry})
 		}
 	}
 }
 
-func (a *announcer) announce(now time.Time, trust *authority.Trust, kind pla.Kind, s announcement) {
+func (g *Gossip) announce(now time.Time, trust *authority.Trust, kind pla.Kind, s announcement) {
 	key, cred := trust.Key(), trust.Self
 	if s.signer != nil {
 		key, cred = s.signer.Key, s.signer.Credential
 	}
 	name := sentName(kind, s.subject)
-	n := a.sent[name]
+	n := g.sent[name]
 	if n == nil {
 		n = &sentNotice{Kind: kind, Subject: s.subject}
-		a.sent[name] = n
+		g.sent[name] = n
 	}
 	if n.version == s.version && n.credential == cred.Hash() && now.Before(n.due) || cred.ValidAt(now) != nil {
 		return
@@ -136,35 +104,35 @@ func (a *announcer) announce(now time.Time, trust *authority.Trust, kind pla.Kin
 	}
 	signed, err := wire.SignNotice(key, cred, h, body)
 	if err != nil {
-		a.setup.Log.Error("cannot sign a notice, so other relays are not told", "kind", kind, "error", err)
+		g.setup.Log.Error("cannot sign a notice, so other relays are not told", "kind", kind, "error", err)
 		return
 	}
 	n.Seq, n.Expiry = h.First, h.Expiry
 	// Revocations only add up, so it does not matter which of their notices came first.
 	if kind != pla.KindRevocation {
-		a.setup.Records.LogFailure(a.table.Put(name, *n)) // which is no reason to keep silent
+		g.setup.Records.LogFailure(g.stored.Put(name, *n)) // which is no reason to keep silent
 	}
-	a.notices.Announce(&Notice{Notice: signed})
+	g.Notices.Announce(&Notice{Notice: signed})
 }
 
 // repeat announces an admin's notice once in each run.
-func (a *announcer) repeat(n *sentNotice) {
+func (g *Gossip) repeat(n *sentNotice) {
 	if n.due.IsZero() {
 		n.due = n.Expiry
 		if signed, err := wire.ParseNotice(n.Signed.Credential, n.Signed.Packet); err == nil {
-			a.notices.Announce(&Notice{Notice: signed})
+			g.Notices.Announce(&Notice{Notice: signed})
 		}
 	}
 }
 
 // restore takes note of a listing of our own that a neighbour has and the store has not, as
 // after a restore, so that it is replaced or withdrawn.
-func (a *announcer) restore(own *wire.Notice) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (g *Gossip) restore(own *wire.Notice) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	name := sentName(own.Kind, own.Stream)
-	if n := a.sent[name]; n == nil || n.Seq < own.First {
-		a.sent[name] = &sentNotice{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
-		chore.Nudge(a.recovered)
+	if n := g.sent[name]; n == nil || n.Seq < own.First {
+		g.sent[name] = &sentNotice{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
+		chore.Nudge(g.recovered)
 	}
 }
