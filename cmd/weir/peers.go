@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 func peersCommand(g *globals) *cobra.Command {
@@ -96,7 +97,7 @@ func linkProblems(p admin.Peer) (lines []string) {
 	return lines
 }
 
-func tally(t admin.LinkRefusals) string {
+func tally(t wire.Tally) string {
 	what := plural(t.Count, "message", "messages")
 	if t.Events > 0 {
 		what = events(t.Events)

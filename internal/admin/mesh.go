@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 // The calls about the mesh.
@@ -45,17 +46,8 @@ type Peer struct {
 	Dropped        int64 `json:"dropped"` // for want of room in its queue
 	Received       int64 `json:"received"`
 
-	TheyRefused []LinkRefusals `json:"they_refused,omitempty"`
-	WeRefused   []LinkRefusals `json:"we_refused,omitempty"`
-}
-
-// LinkRefusals counts the refusals for one reason on a link. The rest describes the latest.
-type LinkRefusals struct {
-	Reason  string `json:"reason"`
-	Count   int64  `json:"count"`
-	Events  int64  `json:"events"`
-	Type    string `json:"type,omitempty"`
-	Message string `json:"message"`
+	TheyRefused []wire.Tally `json:"they_refused,omitempty"`
+	WeRefused   []wire.Tally `json:"we_refused,omitempty"`
 }
 
 // A Route is a filter that a neighbour has sent. A blank one matches everything.

@@ -82,7 +82,7 @@ func (n *Node) Send(now time.Time, d *Datagram) {
 		body = append(body, id[:]...)
 	}
 	h := pla.Header{Kind: d.Kind, Ingress: d.Path[len(d.Path)-1], Type: d.Type, Stream: d.Subject, First: d.Seq, Time: now, Expiry: now.Add(datagramLife)}
-	if signed, err := wire.SignNotice(me.key, me.cred, h, append(body, d.Body...)); err == nil {
+	if signed, err := wire.SignNotice(me.Key, me.Credential, h, append(body, d.Body...)); err == nil {
 		n.forwardDatagram(d.Path[1], signed)
 	}
 }
@@ -117,7 +117,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	}
 	if at < len(datagram.Path)-1 {
 		n.forwardDatagram(datagram.Path[at+1], signed)
-	} else if grant, granted := admission.SharedGrantOf(n.self.Load().cred, by, datagram.Type); granted && grant.Whole() {
+	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && grant.Whole() {
 		l.port.Receive(datagram)
 	}
 	return nil

@@ -58,7 +58,7 @@ type Link struct {
 // may have only one link to it.
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
 	l := &Link{
-		node: n, port: port, id: cred.ID(), self: n.ID(), types: SharedTypes(n.self.Load().cred, cred),
+		node: n, port: port, id: cred.ID(), self: n.ID(), types: SharedTypes(n.self.Load().Credential, cred),
 		filters:    neighbourFilters{filterTable: newFilterTable(), overflowed: map[string]int{}},
 		counters:   counters{weRefused: map[wire.Reason]wire.Tally{}, shed: map[string]bool{}, unknownCredentials: map[[32]byte]bool{}},
 		reader:     reader{publishers: newPublishers()},
@@ -111,7 +111,7 @@ func SharedTypes(a, b *identity.Credential) []string {
 
 // Carries reports whether both ends are granted a type, and how much of it.
 func (l *Link) Carries(eventType string) (admission.SharedGrant, bool) {
-	return admission.SharedGrantOf(l.node.self.Load().cred, l.Credential(), eventType)
+	return admission.SharedGrantOf(l.node.self.Load().Credential, l.Credential(), eventType)
 }
 
 func (l *Link) carriesWhole(family string) bool {

@@ -36,7 +36,7 @@ type ownState struct {
 
 // announceLinkState signs the relay's links if they have changed.
 func (n *Node) announceLinkState(now time.Time) {
-	own, me := &n.own, n.self.Load().cred
+	own, me := &n.own, n.self.Load().Credential
 	// A neighbour can bring back one from before a restart, by a clock that was ahead.
 	if held := n.setup.Notices.Get(wire.NoticeKey{Kind: pla.KindLinkState, Signer: [32]byte(me.Key())}); held != nil && held.First > own.seq {
 		own.seq, own.outdated = held.First, true

@@ -55,7 +55,7 @@ type Subscribers interface {
 // A Node is one relay's part in the mesh. It is safe for concurrent use.
 type Node struct {
 	setup   Setup
-	self    atomic.Pointer[self]
+	self    atomic.Pointer[identity.Identity]
 	trust   atomic.Uint64 // counts changes to the trusted roots
 	due     chan struct{}
 	cleared []ticket // whose packets Step sends once it has let go of the lock
@@ -79,11 +79,6 @@ type Node struct {
 	nextTick, nextMaintenance time.Time
 }
 
-type self struct {
-	key  ed25519.PrivateKey
-	cred *identity.Credential
-}
-
 // New returns the node of the relay with the given key and credential.
 func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n := &Node{
@@ -91,7 +86,7 @@ func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, states: linkStates{graph: topology.NewGraph(nil)}, penalties: map[identity.ID]penalty{},
 		subscriptions: subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}},
 	}
-	n.self.Store(&self{key, cred})
+	n.self.Store(&identity.Identity{Key: key, Credential: cred})
 	n.links.Store(new([]*Link))
 	return n
 }
@@ -100,7 +95,7 @@ func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 func (n *Node) Renew(key ed25519.PrivateKey, cred *identity.Credential) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.self.Swap(&self{key, cred}).cred.Hash() != cred.Hash() {
+	if n.self.Swap(&identity.Identity{Key: key, Credential: cred}).Credential.Hash() != cred.Hash() {
 		n.own.outdated = true
 		n.wake()
 	}
@@ -131,7 +126,7 @@ func (n *Node) allLinks() []*Link { return *n.links.Load() }
 func (n *Node) Linked() bool { return len(n.allLinks()) > 0 }
 
 // ID returns the relay's.
-func (n *Node) ID() identity.ID { return n.self.Load().cred.ID() }
+func (n *Node) ID() identity.ID { return n.self.Load().Credential.ID() }
 
 // Step sends what has become due. It returns when to call it next if nothing happens
 // before, or zero if nothing then needs doing. One goroutine at a time may call it.

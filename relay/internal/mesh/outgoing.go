@@ -99,8 +99,8 @@ func (l *Link) sendRoutes(now time.Time, eventType string, leaves [][]byte) {
 		for ; count < min(len(leaves), pla.MaxLeaves) && size < routesSize; count++ {
 			size += len(leaves[count])
 		}
-		h := pla.Header{Kind: pla.KindRoutes, Credential: me.cred.Hash(), Ingress: l.id, Type: eventType, First: l.routes, Time: now, Expiry: now.Add(routesLife)}
-		frame, _ := pla.NewSigner(me.key).Sign(wire.Begin(nil, wire.KindRoutes), h, leaves[:count]) // the type is valid, and the size fits
+		h := pla.Header{Kind: pla.KindRoutes, Credential: me.Credential.Hash(), Ingress: l.id, Type: eventType, First: l.routes, Time: now, Expiry: now.Add(routesLife)}
+		frame, _ := pla.NewSigner(me.Key).Sign(wire.Begin(nil, wire.KindRoutes), h, leaves[:count]) // the type is valid, and the size fits
 		l.port.Control(wire.End(frame, 0))
 		l.routes, leaves = l.routes+uint64(count), leaves[count:]
 	}
@@ -109,8 +109,8 @@ func (l *Link) sendRoutes(now time.Time, eventType string, leaves [][]byte) {
 // sign makes one of the relay's own notices, or returns nil if it is too large.
 func (n *Node) sign(h pla.Header, body []byte) *wire.Notice {
 	me := n.self.Load()
-	h.Ingress, h.Type = me.cred.ID(), cmp.Or(h.Type, event.AnyType)
-	signed, err := wire.SignNotice(me.key, me.cred, h, body)
+	h.Ingress, h.Type = me.Credential.ID(), cmp.Or(h.Type, event.AnyType)
+	signed, err := wire.SignNotice(me.Key, me.Credential, h, body)
 	if err != nil {
 		n.setup.Log.Error("cannot sign a notice for the mesh; use fewer links, or shorter lists of granted types", "error", err)
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/wire"
 )
 
 // Describe fills in what the node knows of the link.
@@ -28,14 +27,7 @@ func (l *Link) Describe(p *admin.Peer) {
 	p.Sent, p.Dropped, p.Received = c.sent.Load(), c.dropped.Load(), c.received.Load()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p.WeRefused, p.TheyRefused = tallies(c.refused()), tallies(c.theyRefused)
-}
-
-func tallies(from []wire.Tally) (to []admin.LinkRefusals) {
-	for _, t := range from {
-		to = append(to, admin.LinkRefusals{Reason: string(t.Reason), Count: t.Count, Events: t.Events, Type: t.Type, Message: t.Message})
-	}
-	return to
+	p.WeRefused, p.TheyRefused = c.refused(), c.theyRefused
 }
 
 // CutOff returns the relays that were last reached through a neighbour, and now cannot be,

@@ -226,11 +226,11 @@ func (r *rogue) wantSpared() {
 }
 
 // wantIgnored is wantSpared for one that has had something refused, and has been told so.
-func (r *rogue) wantIgnored(reason wire.Reason, text string) admin.LinkRefusals {
+func (r *rogue) wantIgnored(reason wire.Reason, text string) wire.Tally {
 	r.w.t.Helper()
 	settle()
 	r.wantSpared()
-	tally := wantTally(r.w.t, r.at.peer("rogue").WeRefused, string(reason), text)
+	tally := wantTally(r.w.t, r.at.peer("rogue").WeRefused, reason, text)
 	if !slices.ContainsFunc(r.got(wire.KindReport), func(f frame) bool { return strings.Contains(string(f.body), text) }) {
 		r.w.t.Fatalf("it had no report of %+v", tally)
 	}

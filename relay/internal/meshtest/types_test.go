@@ -188,7 +188,7 @@ func TestTypesAreBounded(t *testing.T) {
 		w.wantRefused(a.tryCreate(two, definitionOf("t4", depths)), wire.TooLarge, "per_sponsor")
 		settle()
 		b.wantFound(one, "", "t1")
-		wantTally(t, b.peer("a").WeRefused, string(wire.TooLarge), "per_relay")
+		wantTally(t, b.peer("a").WeRefused, wire.TooLarge, "per_relay")
 		time.Sleep(10 * time.Second)
 		a.create(one, definitionOf("t4", depths))
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay"
 )
 
@@ -198,9 +199,9 @@ func (n *node) routes(from string) (lines []string) {
 	return lines
 }
 
-func wantTally(t *testing.T, tallies []admin.LinkRefusals, reason, text string) admin.LinkRefusals {
+func wantTally(t *testing.T, tallies []wire.Tally, reason wire.Reason, text string) wire.Tally {
 	t.Helper()
-	i := slices.IndexFunc(tallies, func(t admin.LinkRefusals) bool { return t.Reason == reason && strings.Contains(t.Message, text) })
+	i := slices.IndexFunc(tallies, func(t wire.Tally) bool { return t.Reason == reason && strings.Contains(t.Message, text) })
 	if i < 0 {
 		t.Fatalf("no refusal as %s (%s) among %+v", reason, text, tallies)
 	}
