@@ -32,17 +32,17 @@ type group struct {
 	decoys list.List // the oldest first
 }
 
-// hasRoom reports whether c may have another decoy.
-func (s *cellSet) hasRoom(c *group) bool {
-	n := c.decoys.Len() + 1
+// hasRoom reports whether g may have another decoy.
+func (s *cellSet) hasRoom(g *group) bool {
+	n := g.decoys.Len() + 1
 	// Many more cells than entries would only force a coarser grid.
-	return float64(n) <= s.decoys*float64(c.held-minGroup) && s.mayKeep(c, n) && len(s.cells) < 2*s.merger.entries
+	return float64(n) <= s.decoys*float64(g.held-minGroup) && s.mayKeep(g, n) && len(s.cells) < 2*s.merger.entries
 }
 
-// mayKeep reports whether c may keep n decoys. That is more than it may gain, so
+// mayKeep reports whether g may keep n decoys. That is more than it may gain, so
 // that they outlast swings in its size.
-func (s *cellSet) mayKeep(c *group, n int) bool {
-	return n == 0 || float64(n) <= 2*s.decoys*float64(len(c.cells)-n-minGroup/2)
+func (s *cellSet) mayKeep(g *group, n int) bool {
+	return n == 0 || float64(n) <= 2*s.decoys*float64(len(g.cells)-n-minGroup/2)
 }
 
 // addDecoys puts the newcomers in their groups, and makes up the decoys that they earn.
@@ -73,10 +73,10 @@ func (s *cellSet) addDecoys(now time.Time) {
 
 // vary returns b with sides from other cells. It takes none that is open-ended,
 // lest wide sides add up to a decoy that draws in everything.
-func (c *group) vary(b region.Box, r *rand.Rand) region.Box {
+func (g *group) vary(b region.Box, r *rand.Rand) region.Box {
 	b = slices.Clone(b)
 	for i := range b {
-		if other := c.cells[r.IntN(len(c.cells))].box[i]; !other.Lo.IsStart() && !other.Hi.IsStart() {
+		if other := g.cells[r.IntN(len(g.cells))].box[i]; !other.Lo.IsStart() && !other.Hi.IsStart() {
 			b[i] = other
 		}
 	}
@@ -108,18 +108,18 @@ func (s *cellSet) keepAsDecoy(c *cell) bool {
 // leaveGroup takes c out of its group, which may then keep fewer decoys. The newest
 // go first, so that the others stay unbroken.
 func (s *cellSet) leaveGroup(c *cell) {
-	cr := c.group
+	g := c.group
 	if c.decoy != nil {
-		cr.decoys.Remove(c.decoy)
+		g.decoys.Remove(c.decoy)
 	}
-	end := len(cr.cells) - 1
-	cr.cells[end].member, cr.cells[c.member] = c.member, cr.cells[end]
-	cr.cells = slices.Delete(cr.cells, end, end+1)
+	end := len(g.cells) - 1
+	g.cells[end].member, g.cells[c.member] = c.member, g.cells[end]
+	g.cells = slices.Delete(g.cells, end, end+1)
 	if end == 0 {
 		delete(s.groups, c.box.Shape())
 	}
-	for !s.mayKeep(cr, cr.decoys.Len()) {
-		newest := cr.decoys.Remove(cr.decoys.Back()).(*cell)
+	for !s.mayKeep(g, g.decoys.Len()) {
+		newest := g.decoys.Remove(g.decoys.Back()).(*cell)
 		newest.decoy = nil
 		if newest.queued > 0 {
 			heap.Fix(&s.unheld, newest.queued-1)

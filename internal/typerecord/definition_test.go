@@ -14,46 +14,46 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-type site struct {
+type fixture struct {
 	*tb.Organisation
 	t             testing.TB
 	now           time.Time
 	relay, issuer *identity.Identity
-	judge         typerecord.Verifier
+	verifier      typerecord.Verifier
 }
 
-func newSite(t testing.TB) *site {
-	s := &site{Organisation: tb.NewOrganisation(t), t: t, now: time.Now()}
+func newFixture(t testing.TB) *fixture {
+	s := &fixture{Organisation: tb.NewOrganisation(t), t: t, now: time.Now()}
 	s.relay, s.issuer = s.Issue("relay", tb.Role(identity.RoleRelay)), s.Issuer()
-	s.judge = typerecord.Verifier{
+	s.verifier = typerecord.Verifier{
 		Verify:  func(chain string) *identity.Credential { cred, _ := s.relay.Roots.Verify(chain); return cred },
 		Revoked: func(*identity.Credential) bool { return false },
 	}
 	return s
 }
 
-func (s *site) claim(owner *identity.Identity, age time.Duration, version uint64, life time.Duration) *typerecord.Type {
+func (s *fixture) claim(owner *identity.Identity, age time.Duration, version uint64, life time.Duration) *typerecord.Type {
 	s.t.Helper()
 	d := typerecord.Definition{Name: "quake", Version: version, Since: s.now.Add(-age), End: s.now.Add(life), Discover: []string{typerecord.Anyone}, Schema: []byte("{}")}
 	request, err := d.Sign(s.now, owner, s.relay.Credential.ID())
 	tb.Check(s.t, err)
 	record, err := typerecord.Countersign(s.now, s.relay, request)
 	tb.Check(s.t, err)
-	opened, err := s.judge.Open(s.now, record)
+	opened, err := s.verifier.Open(s.now, record)
 	tb.Check(s.t, err)
 	return opened
 }
 
-func (s *site) confirm(by *identity.Identity, t *typerecord.Type) *typerecord.Type {
+func (s *fixture) confirm(by *identity.Identity, t *typerecord.Type) *typerecord.Type {
 	s.t.Helper()
-	confirmed, err := s.judge.Confirm(s.now, by, t, nil)
+	confirmed, err := s.verifier.Confirm(s.now, by, t, nil)
 	tb.Check(s.t, err)
 	return confirmed
 }
 
 // Relays pass on what they hold, so gossip in any order must leave all with one record.
 func TestGossipEndsInAgreement(t *testing.T) {
-	s, chance := newSite(t), rand.New(rand.NewPCG(1, 2))
+	s, chance := newFixture(t), rand.New(rand.NewPCG(1, 2))
 	owners := []*identity.Identity{s.Issue("a", tb.Publish("quake")), s.Issue("b", tb.Publish("quake"))}
 	var pool []*typerecord.Type
 	for i := range 40 {
@@ -88,27 +88,27 @@ func TestGossipEndsInAgreement(t *testing.T) {
 }
 
 func TestAnUpdateKeepsAConfirmationThatItCrossed(t *testing.T) {
-	s := newSite(t)
+	s := newFixture(t)
 	owner := s.Issue("owner", tb.Publish("quake"))
 	first, second := s.confirm(s.issuer, s.claim(owner, 0, 1, time.Hour)), s.claim(owner, 0, 2, 3*time.Hour)
 	record := typerecord.Merge(first, second).Record()
-	merged, err := s.judge.Open(s.now, record)
+	merged, err := s.verifier.Open(s.now, record)
 	if err != nil || merged.Version != 2 || merged.Issuer == nil || merged.FullyConfirmed() {
 		t.Fatalf("got %+v, %v", merged, err)
 	}
-	if later, err := s.judge.Open(s.now.Add(2*time.Hour), record); err != nil || later.Issuer != nil {
+	if later, err := s.verifier.Open(s.now.Add(2*time.Hour), record); err != nil || later.Issuer != nil {
 		t.Errorf("the confirmation outlasts the definition that it was for: %v", err)
 	}
 }
 
 func TestAConfirmationIsOfOneClaimAndByTheIssuer(t *testing.T) {
-	s := newSite(t)
+	s := newFixture(t)
 	owner, thief := s.Issue("owner", tb.Publish("quake")), s.Issue("thief", tb.Publish("quake"))
 	genuine := s.confirm(s.issuer, s.claim(owner, 0, 1, time.Hour)).Record().Confirmation
 	for name, claim := range map[string]*typerecord.Type{"another key": s.claim(thief, 0, 1, time.Hour), "another date": s.claim(owner, time.Minute, 1, time.Hour)} {
 		record := claim.Record()
 		record.Confirmation = genuine
-		if opened, err := s.judge.Open(s.now, record); err != nil || opened.Issuer != nil {
+		if opened, err := s.verifier.Open(s.now, record); err != nil || opened.Issuer != nil {
 			t.Errorf("it serves %s: %v", name, err)
 		}
 	}
@@ -120,17 +120,17 @@ func TestAConfirmationIsOfOneClaimAndByTheIssuer(t *testing.T) {
 }
 
 func TestOnlyTheRelayThatWasAskedCountersigns(t *testing.T) {
-	s := newSite(t)
+	s := newFixture(t)
 	request := s.claim(s.Issue("owner", tb.Publish("quake")), 0, 1, time.Hour).Record().Definition
 	record, err := typerecord.Countersign(s.now, s.Issue("other", tb.Role(identity.RoleRelay)), request)
 	tb.Check(t, err)
-	if _, err := s.judge.Open(s.now, record); !errors.Is(err, typerecord.ErrForged) {
+	if _, err := s.verifier.Open(s.now, record); !errors.Is(err, typerecord.ErrForged) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func FuzzRecord(f *testing.F) {
-	s := newSite(f)
+	s := newFixture(f)
 	genuine := s.confirm(s.issuer, s.claim(s.Issue("owner", tb.Publish("quake")), 0, 1, time.Hour))
 	f.Add(genuine.Record().Encode())
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -138,7 +138,7 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if opened, err := s.judge.Open(s.now, record); err == nil && string(opened.Owner.Packet) != string(genuine.Owner.Packet) {
+		if opened, err := s.verifier.Open(s.now, record); err == nil && string(opened.Owner.Packet) != string(genuine.Owner.Packet) {
 			t.Errorf("a definition that nobody signed is taken: %+v", opened)
 		}
 	})
@@ -146,7 +146,7 @@ func FuzzRecord(f *testing.F) {
 
 // FuzzTerms signs what it is given, as a hostile owner can.
 func FuzzTerms(f *testing.F) {
-	s := newSite(f)
+	s := newFixture(f)
 	owner := s.Issue("owner", tb.Publish("quake"))
 	f.Add([]byte(`{"since":"2000-01-01T00:00:00Z","discover":["site"],"parents":[{"name":"quake","since":"2000-01-01T00:00:00Z"}],"schema":{}}`))
 	f.Fuzz(func(t *testing.T, terms []byte) {
@@ -157,7 +157,7 @@ func FuzzTerms(f *testing.F) {
 		}
 		record, err := typerecord.Countersign(s.now, s.relay, typerecord.Signed{Credential: n.Chain, Packet: n.Packet})
 		tb.Check(t, err)
-		opened, err := s.judge.Open(s.now, record)
+		opened, err := s.verifier.Open(s.now, record)
 		if errors.Is(err, typerecord.ErrForged) || err == nil && (opened.Name != h.Type || len(opened.Parents) > 1 || opened.Check(s.now) != nil) {
 			t.Errorf("got %+v, %v", opened, err)
 		}

@@ -25,7 +25,7 @@ func Merge(a, b *Type) *Type {
 	}
 	// An owner and its issuer may each have signed while the other was out of reach.
 	latest, confirmed := a, a
-	if compareDeeds(a, b) < 0 {
+	if compareDefinitions(a, b) < 0 {
 		latest = b
 	}
 	if compareConfirmations(a.Issuer, b.Issuer) < 0 {
@@ -47,7 +47,7 @@ func compareClaims(a, b *Type) int {
 	return cmp.Or(b.Since.Compare(a.Since), compareConfirmations(a.Issuer, b.Issuer), bytes.Compare(b.Owner.Signer[:], a.Owner.Signer[:]))
 }
 
-func compareDeeds(a, b *Type) int {
+func compareDefinitions(a, b *Type) int {
 	return cmp.Or(cmp.Compare(a.Version, b.Version), a.Owner.Time.Compare(b.Owner.Time),
 		bytes.Compare(a.Owner.Packet, b.Owner.Packet), bytes.Compare(a.Relay.Packet, b.Relay.Packet))
 }
@@ -67,7 +67,7 @@ func (t *Type) withConfirmationOf(other *Type) *Type {
 
 // Confirm returns t with an issuer's confirmation, which outranks that of held, if there is one.
 // It ends with the type, so that it cannot win back a name that has since gone to another.
-func (j Verifier) Confirm(now time.Time, issuer *identity.Identity, t, held *Type) (*Type, error) {
+func (v Verifier) Confirm(now time.Time, issuer *identity.Identity, t, held *Type) (*Type, error) {
 	h := pla.Header{Kind: pla.KindConfirmation, Ingress: t.Owner.By.ID(), Type: t.Name, First: uint64(now.UnixNano()), Time: now, Expiry: t.End}
 	for _, earlier := range []*Type{t, held} {
 		if earlier != nil && earlier.Issuer != nil {
@@ -87,6 +87,6 @@ func (j Verifier) Confirm(now time.Time, issuer *identity.Identity, t, held *Typ
 		return nil, err
 	}
 	confirmed := *t
-	j.addConfirmation(now, &confirmed, signature)
+	v.addConfirmation(now, &confirmed, signature)
 	return &confirmed, nil
 }

@@ -44,7 +44,7 @@ func (t *Type) Same(r Record) bool {
 
 // Open verifies a record. Credentials count as of the signed times, and revocations as of
 // now. A confirmation that does not hold is left out.
-func (j Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
+func (v Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 	t := new(Type)
 	if t.Owner, err = r.Definition.open(pla.KindDefinition); err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (j Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 		return nil, errors.New("the type's terms cannot be read; upgrade weir")
 	}
 	t.Name, t.Version, t.End = t.Owner.Type, t.Owner.First, t.Owner.Expiry.UTC()
-	if err := j.check(now, t); err != nil {
+	if err := v.check(now, t); err != nil {
 		return nil, err
 	}
 	if r.Confirmation.Packet != nil {
@@ -68,12 +68,12 @@ func (j Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 		if err != nil {
 			return nil, err
 		}
-		j.addConfirmation(now, t, issuer)
+		v.addConfirmation(now, t, issuer)
 	}
-	return j.Review(now, t)
+	return v.Review(now, t)
 }
 
-func (j Verifier) check(now time.Time, t *Type) error {
+func (v Verifier) check(now time.Time, t *Type) error {
 	if err := t.Check(t.Owner.Time); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (j Verifier) check(now time.Time, t *Type) error {
 		return errors.New("the type is too large together with its credentials; shorten the schema, or use a credential with fewer grants")
 	}
 	for _, s := range []*Signature{t.Owner, t.Relay} {
-		if err := j.identify(now, s); err != nil {
+		if err := v.identify(now, s); err != nil {
 			return err
 		}
 	}
@@ -95,8 +95,8 @@ func (j Verifier) check(now time.Time, t *Type) error {
 }
 
 // identify finds the credential of a signature.
-func (j Verifier) identify(now time.Time, s *Signature) error {
-	by := j.Verify(s.Chain)
+func (v Verifier) identify(now time.Time, s *Signature) error {
+	by := v.Verify(s.Chain)
 	switch {
 	case by == nil || by.Hash() != s.Credential || by.ID() != s.SignerID():
 		return errors.New("the type is signed under a root that is not trusted here; see `weir trust`")
@@ -107,10 +107,10 @@ func (j Verifier) identify(now time.Time, s *Signature) error {
 	return by.ValidAt(s.Time)
 }
 
-func (j Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
+func (v Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
 	var c confirmation
 	if json.Unmarshal(issuer.Body, &c) != nil || issuer.Type != t.Name || issuer.Ingress != t.Owner.By.ID() || !c.Since.Equal(t.Since) ||
-		j.identify(now, issuer) != nil {
+		v.identify(now, issuer) != nil {
 		return
 	}
 	steps := issuer.By.Steps()
@@ -121,16 +121,16 @@ func (j Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
 
 // Review applies what time and revocations have changed since t was opened, and checks no
 // signature. It returns t itself if that is nothing.
-func (j Verifier) Review(now time.Time, t *Type) (*Type, error) {
-	if t.Issuer != nil && (!now.Before(t.Issuer.Expiry) || j.Revoked(t.Issuer.By)) {
+func (v Verifier) Review(now time.Time, t *Type) (*Type, error) {
+	if t.Issuer != nil && (!now.Before(t.Issuer.Expiry) || v.Revoked(t.Issuer.By)) {
 		t = t.withConfirmationOf(new(Type))
 	}
 	switch {
 	case !now.Before(t.End):
 		return nil, ErrEnded
-	case j.Revoked(t.Owner.By):
+	case v.Revoked(t.Owner.By):
 		return nil, fmt.Errorf("the type's owner %q is revoked", t.Owner.By.Name())
-	case j.Revoked(t.Relay.By) && !t.FullyConfirmed():
+	case v.Revoked(t.Relay.By) && !t.FullyConfirmed():
 		return nil, fmt.Errorf("the relay %q, which countersigned the type, is revoked", t.Relay.By.Name())
 	}
 	return t, nil

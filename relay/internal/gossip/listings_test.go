@@ -196,7 +196,7 @@ func TestAnOpinionEndsByAnUnbanAtEitherEndOrWithItsRelay(t *testing.T) {
 		step(origin, admin.Unban, "clean")
 		step(origin, admin.Ban, "listed")
 
-		// A relay that has lost its store withdraws what it hears that it has notice.
+		// A relay that has lost its store withdraws the listings of its own that a neighbour brings back.
 		spread(origin, ours)
 		clear(origin.disk.records)
 		origin.restart()

@@ -111,8 +111,8 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 
 // receivedFrom returns one of a neighbour's advertisements, or nil. f may be nil.
 func (f *family) receivedFrom(l *Link, key adKey) *advert {
-	if s := f.edgeOf(l); s != nil {
-		return s.receivedAds[key]
+	if e := f.edgeOf(l); e != nil {
+		return e.receivedAds[key]
 	}
 	return nil
 }
@@ -123,18 +123,18 @@ func (f *family) withdraw(l *Link, key adKey) *advert {
 	if ad == nil {
 		return nil
 	}
-	s := f.edgeOf(l)
-	delete(s.receivedAds, key)
-	s.recentAds = int(convergence / maintainEvery)
+	e := f.edgeOf(l)
+	delete(e.receivedAds, key)
+	e.recentAds = int(convergence / maintainEvery)
 	ad.offer.Release()
 	l.receivedAds--
 	f.outdate()
 	return ad
 }
 
-// attracts reports whether an advertisement from a side may draw subscriptions.
-func (f *family) attracts(s *edge, ad *advert) bool {
-	return !ad.suspended && f.tree().RoutesVia(s.link.id, ad.Ingress)
+// attracts reports whether an advertisement from a neighbour may draw subscriptions.
+func (f *family) attracts(e *edge, ad *advert) bool {
+	return !ad.suspended && f.tree().RoutesVia(e.link.id, ad.Ingress)
 }
 
 // uncover keeps an advertisement, here and back to its ingress, from standing in for others.
@@ -149,9 +149,9 @@ func (f *family) uncover(now time.Time, key adKey) {
 		return true
 	}
 	markRefused(f.own[key])
-	for _, s := range f.edges {
-		if markRefused(s.receivedAds[key]) {
-			s.link.sendRoutes(now, f.name, [][]byte{key.leaf(wire.OpUncover)})
+	for _, e := range f.edges {
+		if markRefused(e.receivedAds[key]) {
+			e.link.sendRoutes(now, f.name, [][]byte{key.leaf(wire.OpUncover)})
 		}
 	}
 }
@@ -165,17 +165,17 @@ func (n *Node) reviewAds(now time.Time, f *family) {
 			f.outdate()
 		}
 	}
-	for _, s := range f.edges {
-		s.recentAds = max(0, s.recentAds-1)
-		for key, ad := range s.receivedAds {
-			n.reviewReceived(now, f, s, key, ad)
+	for _, e := range f.edges {
+		e.recentAds = max(0, e.recentAds-1)
+		for key, ad := range e.receivedAds {
+			n.reviewReceived(now, f, e, key, ad)
 		}
 	}
 }
 
 // reviewReceived lets an advertisement that has gone bad keep its subscriptions for a moment.
 // Those that it covered need them, and have yet to come.
-func (n *Node) reviewReceived(now time.Time, f *family, s *edge, key adKey, ad *advert) {
+func (n *Node) reviewReceived(now time.Time, f *family, e *edge, key adKey, ad *advert) {
 	ad.invalid = ad.invalid || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
 	r := n.setup.Lists.Refuse(ad.publisher)
 	if r == nil && !ad.invalid {
@@ -186,18 +186,18 @@ func (n *Node) reviewReceived(now time.Time, f *family, s *edge, key adKey, ad *
 	}
 	suspended := !ad.faultySince.IsZero() && now.Sub(ad.faultySince) >= convergence
 	if suspended && ad.invalid {
-		f.withdraw(s.link, key)
+		f.withdraw(e.link, key)
 		return
 	}
 	if suspended != ad.suspended {
 		ad.suspended = suspended
 		f.outdate()
 	}
-	if r == nil && !f.attracts(s, ad) && now.Sub(f.trees.Load().changed) >= convergence {
+	if r == nil && !f.attracts(e, ad) && now.Sub(f.trees.Load().changed) >= convergence {
 		r = errWrongDirection
 	}
 	if r != nil && !ad.reported {
-		s.link.Ignore(r, ad.eventType, 0)
+		e.link.Ignore(r, ad.eventType, 0)
 		f.uncover(now, key)
 	}
 	ad.reported = r != nil

@@ -11,7 +11,7 @@ const (
 	// A barrier gives up after syncTimeout and a tick for each hop of its tree's depth.
 	syncTimeout    = 3 * time.Second
 	maxSyncTimeout = 30 * time.Second
-	// maxWaiters bounds one side's unanswered syncs. Past it, the latest are answered together.
+	// maxWaiters bounds one neighbour's unanswered syncs. Past it, the latest are answered together.
 	maxWaiters = 64
 )
 
@@ -23,15 +23,15 @@ type barrier struct {
 	waiters []waiter // oldest first
 }
 
-// A waiter is answered once every other side of the tree has answered its round.
+// A waiter is answered once every other neighbour on the tree has answered its round.
 type waiter struct {
 	from  *edge  // nil for this relay's own publishers
-	token uint64 // the side's own round, or the number of a ticket
+	token uint64 // the neighbour's own round, or the number of a ticket
 	round uint64
 	began time.Time
 }
 
-// rounds are the latest that a side was sent, and that it has answered.
+// rounds are the latest that a neighbour was sent, and that it has answered.
 type rounds struct{ asked, answered uint64 }
 
 func (b *barrier) wait(now time.Time, from *edge, token uint64) {
@@ -57,8 +57,8 @@ func (b *barrier) restart() {
 	}
 }
 
-func (b *barrier) forget(s *edge) {
-	b.waiters = slices.DeleteFunc(b.waiters, func(w waiter) bool { return w.from == s })
+func (b *barrier) forget(e *edge) {
+	b.waiters = slices.DeleteFunc(b.waiters, func(w waiter) bool { return w.from == e })
 }
 
 // holdsOlderThan reports whether packets from before a time may still be held.
@@ -68,12 +68,12 @@ func (b *barrier) holdsOlderThan(t time.Time) bool {
 
 func (l *Link) receiveSync(now time.Time, m *wire.Sync, answer bool) {
 	f := l.node.families[m.Family]
-	switch s := f.edgeOf(l); {
-	case answer && s != nil:
-		s.rounds.answered = max(s.rounds.answered, min(m.Round, s.rounds.asked))
+	switch e := f.edgeOf(l); {
+	case answer && e != nil:
+		e.rounds.answered = max(e.rounds.answered, min(m.Round, e.rounds.asked))
 	case answer:
-	case s != nil:
-		f.barrier.wait(now, s, m.Round)
+	case e != nil:
+		f.barrier.wait(now, e, m.Round)
 	case !l.port.Congested(): // nothing that it advertised has drawn anything
 		l.port.Control(wire.AppendMessage(nil, wire.KindSynced, m))
 	}
@@ -84,11 +84,11 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 	if len(b.waiters) == 0 {
 		return
 	}
-	for _, s := range f.edges {
-		unasked := slices.ContainsFunc(b.waiters, func(w waiter) bool { return w.needs(s) && w.round > s.rounds.asked })
-		if unasked && !s.sentAds.outdated && s.link.flush() {
-			s.rounds.asked = b.round
-			s.link.port.Control(wire.AppendMessage(nil, wire.KindSync, &wire.Sync{Family: f.name, Round: b.round}))
+	for _, e := range f.edges {
+		unasked := slices.ContainsFunc(b.waiters, func(w waiter) bool { return w.needs(e) && w.round > e.rounds.asked })
+		if unasked && !e.sentAds.outdated && e.link.flush() {
+			e.rounds.asked = b.round
+			e.link.port.Control(wire.AppendMessage(nil, wire.KindSync, &wire.Sync{Family: f.name, Round: b.round}))
 		}
 	}
 	limit := min(syncTimeout+time.Duration(f.tree().Depth)*tickEvery, maxSyncTimeout)
@@ -97,7 +97,7 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 		if w.from != nil && (!tick || w.from.sentFilters.outdated) {
 			return false
 		}
-		silent := slices.IndexFunc(f.edges, func(s *edge) bool { return w.needs(s) && s.rounds.answered < w.round })
+		silent := slices.IndexFunc(f.edges, func(e *edge) bool { return w.needs(e) && e.rounds.answered < w.round })
 		if silent >= 0 && now.Sub(w.began) < limit {
 			return false
 		}
@@ -110,14 +110,14 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 	if number, ok := answers[nil]; ok {
 		n.cleared = append(n.cleared, ticket{f.name, number})
 	}
-	for _, s := range f.edges {
-		if round, ok := answers[s]; ok {
-			s.link.port.Control(wire.AppendMessage(nil, wire.KindSynced, &wire.Sync{Family: f.name, Round: round}))
+	for _, e := range f.edges {
+		if round, ok := answers[e]; ok {
+			e.link.port.Control(wire.AppendMessage(nil, wire.KindSynced, &wire.Sync{Family: f.name, Round: round}))
 		}
 	}
 }
 
 // needs is false for a sync from off the tree, which could otherwise go round a cycle.
-func (w *waiter) needs(s *edge) bool {
-	return s.onTree && s != w.from && (w.from == nil || w.from.onTree)
+func (w *waiter) needs(e *edge) bool {
+	return e.onTree && e != w.from && (w.from == nil || w.from.onTree)
 }

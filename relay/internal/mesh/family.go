@@ -64,9 +64,9 @@ type edge struct {
 	rounds      rounds
 }
 
-// mayBringEvents reports whether events may be on their way from a side. The advertisements of a relay
+// mayBringEvents reports whether events may be on their way from the neighbour. The advertisements of a relay
 // that has gone can be retracted before the tree shows that it has.
-func (s *edge) mayBringEvents() bool { return len(s.receivedAds)+s.recentAds > 0 }
+func (e *edge) mayBringEvents() bool { return len(e.receivedAds)+e.recentAds > 0 }
 
 // A loss waits to be told as a gap.
 type loss struct {
@@ -116,8 +116,8 @@ func (n *Node) obtainFamily(now time.Time, name string, creator identity.ID, mos
 
 // removeIfIdle ends a family that nothing has needed for a while.
 func (n *Node) removeIfIdle(now time.Time, f *family) {
-	if len(f.own)+len(f.barrier.waiters) > 0 || slices.ContainsFunc(f.edges, func(s *edge) bool {
-		return len(s.receivedAds)+len(s.sentAds.byKey)+len(s.sentFilters.byType) > 0
+	if len(f.own)+len(f.barrier.waiters) > 0 || slices.ContainsFunc(f.edges, func(e *edge) bool {
+		return len(e.receivedAds)+len(e.sentAds.byKey)+len(e.sentFilters.byType) > 0
 	}) {
 		f.used = now
 	}
@@ -146,7 +146,7 @@ func (f *family) edgeOf(l *Link) *edge {
 	if f == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(f.edges, func(s *edge) bool { return s.link == l }); i >= 0 {
+	if i := slices.IndexFunc(f.edges, func(e *edge) bool { return e.link == l }); i >= 0 {
 		return f.edges[i]
 	}
 	return nil
@@ -154,28 +154,28 @@ func (f *family) edgeOf(l *Link) *edge {
 
 // edgeTo returns nil if there is no link to a relay.
 func (f *family) edgeTo(id identity.ID) *edge {
-	if i := slices.IndexFunc(f.edges, func(s *edge) bool { return s.link.id == id }); i >= 0 {
+	if i := slices.IndexFunc(f.edges, func(e *edge) bool { return e.link.id == id }); i >= 0 {
 		return f.edges[i]
 	}
 	return nil
 }
 
-func (f *family) removeEdge(s *edge) {
-	if s.onTree && s.mayBringEvents() {
+func (f *family) removeEdge(e *edge) {
+	if e.onTree && e.mayBringEvents() {
 		f.noteLoss(errMoved, nil)
 	}
-	for _, ad := range s.receivedAds {
+	for _, ad := range e.receivedAds {
 		ad.offer.Release()
 	}
-	f.edges = slices.DeleteFunc(f.edges, func(other *edge) bool { return other == s })
-	f.barrier.forget(s)
+	f.edges = slices.DeleteFunc(f.edges, func(other *edge) bool { return other == e })
+	f.barrier.forget(e)
 	f.outdate()
 }
 
-// outdate has every side look again at what it is to be told and asked.
+// outdate has the advertisements and filters of every edge worked out again.
 func (f *family) outdate() {
-	for _, s := range f.edges {
-		s.sentAds.outdated, s.sentFilters.outdated = true, true
+	for _, e := range f.edges {
+		e.sentAds.outdated, e.sentFilters.outdated = true, true
 	}
 }
 
@@ -189,13 +189,13 @@ func (n *Node) updateTree(now time.Time, f *family) {
 		next.former = old.current
 	}
 	differs := change.Grown || len(change.Broken) > 0
-	for _, s := range f.edges {
-		if s.mayBringEvents() && slices.Contains(change.Broken, s.link.id) {
+	for _, e := range f.edges {
+		if e.mayBringEvents() && slices.Contains(change.Broken, e.link.id) {
 			f.noteLoss(errMoved, nil)
 		}
-		onTree := slices.Contains(next.current.Neighbours, s.link.id)
-		change.Moved = change.Moved || onTree && !s.onTree
-		differs, s.onTree = differs || onTree != s.onTree, onTree
+		onTree := slices.Contains(next.current.Neighbours, e.link.id)
+		change.Moved = change.Moved || onTree && !e.onTree
+		differs, e.onTree = differs || onTree != e.onTree, onTree
 	}
 	if differs {
 		next.changed = now
@@ -225,7 +225,7 @@ func (f *family) noteLoss(cause *wire.Refusal, from *Link) {
 func (l *Link) receiveGap(gap *wire.Gap) {
 	for _, f := range l.node.families {
 		if f.subject == gap.Subject {
-			if s := f.edgeOf(l); s != nil && s.onTree && s.mayBringEvents() {
+			if e := f.edgeOf(l); e != nil && e.onTree && e.mayBringEvents() {
 				f.noteLoss(errOverflow, l)
 			}
 		}
@@ -237,10 +237,10 @@ func (n *Node) reportLoss(now time.Time, f *family) {
 		return
 	}
 	n.setup.Subscribers.Gap(f.name, f.loss.cause)
-	for _, s := range f.edges {
-		elsewhere := slices.ContainsFunc(f.loss.from, func(from *Link) bool { return from != s.link })
-		if elsewhere && s.onTree && s.link.flush() {
-			s.link.port.Control(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.subject, Cause: *f.loss.cause}))
+	for _, e := range f.edges {
+		elsewhere := slices.ContainsFunc(f.loss.from, func(from *Link) bool { return from != e.link })
+		if elsewhere && e.onTree && e.link.flush() {
+			e.link.port.Control(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.subject, Cause: *f.loss.cause}))
 		}
 	}
 	f.loss = loss{reported: now}

@@ -88,11 +88,11 @@ func (l *Link) Detach() {
 	l.noticeFeed.Close()
 	l.typeFeed.Close()
 	for _, f := range n.families {
-		if s := f.edgeOf(l); s != nil {
-			if s.onTree {
+		if e := f.edgeOf(l); e != nil {
+			if e.onTree {
 				n.holdAll(f)
 			}
-			f.removeEdge(s)
+			f.removeEdge(e)
 		}
 	}
 	n.own.outdated = true

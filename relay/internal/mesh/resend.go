@@ -28,8 +28,8 @@ func (l *Link) resendAll() {
 	l.noticeFeed.Resend()
 	l.typeFeed.Resend()
 	for _, f := range n.families {
-		if s := f.edgeOf(l); s != nil {
-			s.sentAds.resendAll()
+		if e := f.edgeOf(l); e != nil {
+			e.sentAds.resendAll()
 		}
 	}
 	n.wake()

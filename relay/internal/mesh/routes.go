@@ -48,10 +48,10 @@ func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) 
 	l.changeFilters(now, p, filters)
 	f := n.families[event.Family(p.Type)]
 	for _, leaf := range p.Leaves {
-		switch s := f.edgeOf(l); {
+		switch e := f.edgeOf(l); {
 		case leaf.Data[0] == wire.OpRetract:
 			f.withdraw(l, adKey(leaf.Data[1:]))
-		case leaf.Data[0] == wire.OpUncover && s != nil && s.sentAds.byKey[adKey(leaf.Data[1:])] != nil:
+		case leaf.Data[0] == wire.OpUncover && e != nil && e.sentAds.byKey[adKey(leaf.Data[1:])] != nil:
 			f.uncover(now, adKey(leaf.Data[1:]))
 		}
 	}

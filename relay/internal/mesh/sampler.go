@@ -95,9 +95,9 @@ func (n *Node) sendAudit(now time.Time, f *family) {
 
 // floodAudit uses the links off the tree too, or a dropper could drop the audits as well.
 func (f *family) floodAudit(a *wire.Notice, from *Link) {
-	for _, s := range f.edges {
-		if s.link != from && s.link.carriesWhole(f.name) {
-			s.link.enqueue("", a)
+	for _, e := range f.edges {
+		if e.link != from && e.link.carriesWhole(f.name) {
+			e.link.enqueue("", a)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 // in case some relay further on refuses that one.
 const coveredLinger = 5 * time.Second
 
-// sentAds is the advertisements that one side has been sent: those that no other covers.
+// sentAds is the advertisements that one neighbour has been sent: those that no other covers.
 type sentAds struct {
 	outdated bool
 	recheck  time.Time // when a spare one is due to go
@@ -37,26 +37,26 @@ func (t *sentAds) resendAll() {
 	t.outdated = true
 }
 
-// sendAds brings each side's advertisements up to date.
+// sendAds brings each neighbour's advertisements up to date.
 func (f *family) sendAds(now time.Time) {
-	for _, s := range f.edges {
-		t := &s.sentAds
-		if (t.outdated || !t.recheck.IsZero() && !now.Before(t.recheck)) && s.link.flush() {
-			f.sendAdsTo(now, s)
+	for _, e := range f.edges {
+		t := &e.sentAds
+		if (t.outdated || !t.recheck.IsZero() && !now.Before(t.recheck)) && e.link.flush() {
+			f.sendAdsTo(now, e)
 		}
 	}
 }
 
-// adsFor returns the advertisements whose events could leave by a side.
+// adsFor returns the advertisements whose events could leave by an edge.
 func (f *family) adsFor(to *edge) map[adKey]*advert {
 	ads := map[adKey]*advert{}
 	if !to.onTree {
 		return ads
 	}
 	maps.Copy(ads, f.own)
-	for _, s := range f.edges {
-		for key, ad := range s.receivedAds {
-			if s != to && f.attracts(s, ad) {
+	for _, e := range f.edges {
+		for key, ad := range e.receivedAds {
+			if e != to && f.attracts(e, ad) {
 				ads[key] = ad
 			}
 		}
@@ -65,18 +65,18 @@ func (f *family) adsFor(to *edge) map[adKey]*advert {
 	return ads
 }
 
-func (f *family) sendAdsTo(now time.Time, s *edge) {
-	t, ads := &s.sentAds, f.adsFor(s)
+func (f *family) sendAdsTo(now time.Time, e *edge) {
+	t, ads := &e.sentAds, f.adsFor(e)
 	needed := t.cover(ads)
 	for _, ad := range bySerial(slices.Collect(maps.Keys(needed))) {
 		key := keyOf(ad.Notice)
 		if sent := t.byKey[key]; sent == nil || sent.notice != ad.Notice {
-			s.link.enqueue(f.name, ad.Notice)
+			e.link.enqueue(f.name, ad.Notice)
 		}
 		t.byKey[key] = &sentAd{notice: ad.Notice}
 	}
 	// What takes an advertisement's place must arrive before that goes.
-	t.outdated = !s.link.flush()
+	t.outdated = !e.link.flush()
 	if t.outdated {
 		return
 	}
@@ -98,7 +98,7 @@ func (f *family) sendAdsTo(now time.Time, s *edge) {
 		retracted = append(retracted, key.leaf(wire.OpRetract))
 	}
 	slices.SortFunc(retracted, bytes.Compare)
-	s.link.sendRoutes(now, f.name, retracted)
+	e.link.sendRoutes(now, f.name, retracted)
 }
 
 // cover returns those of ads that some relay refuses, or that no other of their type covers.

@@ -30,12 +30,12 @@ type typeVeil struct {
 }
 
 func (n *Node) subscribe(c *admission.Claim) {
-	w := &n.subscriptions
-	if w.byType[c.Type] == nil {
-		w.byType[c.Type] = map[*admission.Claim]bool{}
+	subs := &n.subscriptions
+	if subs.byType[c.Type] == nil {
+		subs.byType[c.Type] = map[*admission.Claim]bool{}
 	}
-	w.byType[c.Type][c] = true
-	for level, v := range w.levels {
+	subs.byType[c.Type][c] = true
+	for level, v := range subs.levels {
 		if veil := v.veils[c.Type]; veil != nil {
 			veil.Add(c, c.Filter)
 		} else {
@@ -44,12 +44,12 @@ func (n *Node) subscribe(c *admission.Claim) {
 	}
 }
 
-func (w *subscriptions) remove(c *admission.Claim) {
-	delete(w.byType[c.Type], c)
-	if len(w.byType[c.Type]) == 0 {
-		delete(w.byType, c.Type)
+func (subs *subscriptions) remove(c *admission.Claim) {
+	delete(subs.byType[c.Type], c)
+	if len(subs.byType[c.Type]) == 0 {
+		delete(subs.byType, c.Type)
 	}
-	for _, v := range w.levels {
+	for _, v := range subs.levels {
 		v.veils[c.Type].Remove(c)
 	}
 }
@@ -122,8 +122,8 @@ func (n *Node) tickVeil(now time.Time, v *veiled, eventType string) {
 // outdateSentFilters notes that the subscriptions to a type have changed.
 func (n *Node) outdateSentFilters(eventType string) {
 	outdate := func(f *family) {
-		for _, s := range f.edges {
-			s.sentFilters.outdated = true
+		for _, e := range f.edges {
+			e.sentFilters.outdated = true
 		}
 	}
 	if eventType == event.AnyType {

@@ -105,8 +105,8 @@ func (r *rogue) part(signer, from *identity.Identity, seq uint64, text []byte) *
 	return sign(signer, header, append(body, text...))
 }
 
-func (r *rogue) post(letters ...*wire.Notice) {
-	for _, l := range letters {
+func (r *rogue) post(datagrams ...*wire.Notice) {
+	for _, l := range datagrams {
 		r.send(wire.KindDatagram, prefixed([]byte(l.Chain)), l.Packet)
 	}
 }
