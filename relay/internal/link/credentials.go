@@ -113,6 +113,27 @@ func (l *link) checkCredential(trust *authority.Trust) *wire.Refusal {
 	if termsOf(trust.Self, c.peer) != c.terms {
 		return errGrantsChanged
 	}
+	return checkGrantCost(c.peer)
+}
+
+// maxGrantCost bounds the [identity.Scope.Cost] of a neighbour's grants for one type. Each event for
+// the neighbour is matched against them while its publisher waits, and none may go unmatched.
+const maxGrantCost = 1024
+
+// checkGrantCost tries each type that a grant names, since any other has the grants of one of those.
+func checkGrantCost(peer *identity.Credential) *wire.Refusal {
+	types := peer.Types()
+	for _, step := range peer.Steps() {
+		for _, grant := range slices.Concat(step.Publish, step.Subscribe) {
+			types = append(types, grant.Type)
+		}
+	}
+	for _, name := range types {
+		if grant, _ := admission.SharedGrantOf(peer, peer, name); grant[0].Cost() > maxGrantCost {
+			return wire.Refuse(wire.TooLarge, "the grants of %q for %s cost %d to match, and a link's limit is %d; issue it a credential with simpler filters",
+				peer.Name(), name, grant[0].Cost(), maxGrantCost)
+		}
+	}
 	return nil
 }
 

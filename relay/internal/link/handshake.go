@@ -66,7 +66,7 @@ func (m *Manager) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 	case len(mesh.SharedTypes(self, cred)) == 0:
 		return wire.Refuse(wire.NotGranted, "%q and %q are granted no type in common; check their grants, and the types given to `weir trust add`", self.Name(), cred.Name())
 	default:
-		return nil
+		return checkGrantCost(cred)
 	}
 }
 

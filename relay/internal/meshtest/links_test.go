@@ -2,6 +2,7 @@ package meshtest
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
@@ -156,6 +157,34 @@ func TestPeersSaysWhyThereIsNoLink(t *testing.T) {
 		if r, _ := errors.AsType[*wire.Refusal](err); r == nil || r.Reason != wire.NotGranted {
 			t.Errorf("a client that asked for a link got %v", err)
 		}
+	})
+}
+
+func TestANeighbourWithCostlyGrantsHasNoLink(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		// The costly grant is on a subtype, so the broadest type that the two share does not show it.
+		grants := func(patterns int) []string {
+			var terms []string
+			for i := range patterns {
+				terms = append(terms, fmt.Sprintf("place LIKE '%%a%d%%b%%'", i))
+			}
+			return []string{"quake: mag > 1", "quake.deep: " + strings.Join(terms, " OR ")}
+		}
+		w.start(w.relayID("dialled", grants(100)...), "")
+		a := w.relay("a", "", "dialled")
+		caller := w.start(w.relayID("caller", grants(100)...), "", "a")
+		w.start(w.relayID("modest", grants(40)...), "", "a")
+		renewing, err := a.link(w.relayID("renewing", grants(1)...))
+		tb.Check(t, err)
+		renewed, err := w.Issuer().Issue(renewing.id.Credential.Key(), w.relayID("renewing", grants(100)...).Credential.Claims())
+		tb.Check(t, err)
+		hello := wire.AppendMessage(nil, wire.KindHello, &wire.Hello{Credential: renewed.String()})
+		renewing.send(wire.KindHello, hello[wire.HeaderSize:])
+		settle()
+		a.wantPeer("renewing", admin.PeerRefused, "simpler filters")
+		a.wantPeer("modest", admin.PeerUp, "")
+		a.wantPeer("dialled", admin.PeerRefused, "simpler filters")
+		caller.wantPeer("a", admin.PeerRefused, "simpler filters")
 	})
 }
 
