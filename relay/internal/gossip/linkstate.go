@@ -36,17 +36,6 @@ func linkStateCharges(n *Notice) []quota.Charge {
 	}
 }
 
-// LinkStates returns the link state of every relay.
-func (g *Notices) LinkStates() map[identity.ID]*Notice {
-	states := map[identity.ID]*Notice{}
-	for n := range g.All {
-		if n.Kind == pla.KindLinkState {
-			states[n.SignerID()] = n
-		}
-	}
-	return states
-}
-
 // LinksChanged reports whether the link states say anything new since it was last called.
 // It waits for a change that is under way, which another link may have seen already.
 func (g *Notices) LinksChanged() bool {

@@ -22,6 +22,7 @@ var (
 // An advert is a publisher's advertisement, in one family.
 type advert struct {
 	*wire.Notice
+	key       adKey
 	publisher *identity.Credential
 	eventType string
 	scope     *filter.Filter
@@ -54,7 +55,7 @@ func (k adKey) leaf(op byte) []byte { return append([]byte{op}, k[:]...) }
 // newAdvert takes the place of old, which may be nil.
 func (n *Node) newAdvert(f *family, signed *wire.Notice, publisher *identity.Credential, scope *filter.Filter, old *advert) *advert {
 	n.serial++
-	ad := &advert{Notice: signed, publisher: publisher, eventType: typeIn(f.name, signed.Type), scope: scope, serial: n.serial}
+	ad := &advert{Notice: signed, key: keyOf(signed), publisher: publisher, eventType: typeIn(f.name, signed.Type), scope: scope, serial: n.serial}
 	ad.refused = old != nil && old.refused
 	f.outdate()
 	n.wake()
@@ -167,26 +168,26 @@ func (n *Node) reviewAds(now time.Time, f *family) {
 	}
 	for _, e := range f.edges {
 		e.recentAds = max(0, e.recentAds-1)
-		for key, ad := range e.receivedAds {
-			n.reviewReceived(now, f, e, key, ad)
+		for _, ad := range e.receivedAds {
+			n.reviewReceived(now, f, e, ad)
 		}
 	}
 }
 
 // reviewReceived lets an advertisement that has gone bad keep its subscriptions for a moment.
 // Those that it covered need them, and have yet to come.
-func (n *Node) reviewReceived(now time.Time, f *family, e *edge, key adKey, ad *advert) {
+func (n *Node) reviewReceived(now time.Time, f *family, e *edge, ad *advert) {
 	ad.invalid = ad.invalid || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
 	r := n.setup.Lists.Refuse(ad.publisher)
 	if r == nil && !ad.invalid {
 		ad.faultySince = time.Time{}
 	} else if ad.faultySince.IsZero() {
 		ad.faultySince = now
-		f.uncover(now, key)
+		f.uncover(now, ad.key)
 	}
 	suspended := !ad.faultySince.IsZero() && now.Sub(ad.faultySince) >= convergence
 	if suspended && ad.invalid {
-		f.withdraw(e.link, key)
+		f.withdraw(e.link, ad.key)
 		return
 	}
 	if suspended != ad.suspended {
@@ -198,7 +199,7 @@ func (n *Node) reviewReceived(now time.Time, f *family, e *edge, key adKey, ad *
 	}
 	if r != nil && !ad.reported {
 		e.link.Ignore(r, ad.eventType, 0)
-		f.uncover(now, key)
+		f.uncover(now, ad.key)
 	}
 	ad.reported = r != nil
 }

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"maps"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -62,15 +63,19 @@ func (n *Node) updateGraph(now time.Time, tick bool) {
 	if !t.changed || !tick && now.Sub(t.built) < stateSpacing {
 		return
 	}
-	t.byRelay = n.setup.Notices.LinkStates()
-	states, lastVia := map[identity.ID]topology.State{}, map[identity.ID]identity.ID{}
-	for id, notice := range t.byRelay {
-		states[id], lastVia[id] = notice.State, t.lastVia[id]
+	states := make(map[identity.ID]topology.State, len(t.byRelay))
+	clear(t.byRelay)
+	for notice := range n.setup.Notices.All {
+		if notice.Kind == pla.KindLinkState {
+			id := notice.SignerID()
+			t.byRelay[id], states[id] = notice, notice.State
+		}
 	}
-	t.graph, t.lastVia, t.built, t.changed = topology.NewGraph(states), lastVia, now, false
+	t.graph, t.built, t.changed = topology.NewGraph(states), now, false
 	t.reach = t.graph.Tree(now, n.ID(), topology.Control, nil)
+	maps.DeleteFunc(t.lastVia, func(id, _ identity.ID) bool { return t.byRelay[id] == nil })
 	for id, route := range t.reach.All() {
-		lastVia[id] = route.NextHop
+		t.lastVia[id] = route.NextHop
 	}
 	for _, f := range n.families {
 		n.updateTree(now, f)

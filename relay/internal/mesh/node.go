@@ -30,7 +30,7 @@ const (
 	// then shows nothing finer.
 	tickEvery     = 200 * time.Millisecond
 	maintainEvery = time.Second
-	// retryAfter is how soon a link that was not reading is tried again.
+	// retryAfter is how soon work that had to wait is tried again.
 	retryAfter = 10 * time.Millisecond
 )
 
@@ -83,7 +83,8 @@ type Node struct {
 func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n := &Node{
 		setup: setup, due: make(chan struct{}, 1),
-		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, states: linkStates{graph: topology.NewGraph(nil)}, penalties: map[identity.ID]penalty{},
+		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, penalties: map[identity.ID]penalty{},
+		states:        linkStates{byRelay: map[identity.ID]*gossip.Notice{}, lastVia: map[identity.ID]identity.ID{}, graph: topology.NewGraph(nil)},
 		subscriptions: subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}},
 	}
 	n.self.Store(&identity.Identity{Key: key, Credential: cred})
@@ -159,8 +160,9 @@ func (n *Node) step(now time.Time) (next time.Time) {
 	// The order matters: whoever reads a sync has the link state and advertisements
 	// that came before it, and whoever reads its answer has the subscriptions.
 	n.flush()
+	postponed := false
 	for _, f := range n.sortedFamilies() {
-		f.sendAds(now)
+		postponed = f.sendAds(now) || postponed
 		if tick {
 			n.sendFilters(now, f)
 		}
@@ -174,7 +176,7 @@ func (n *Node) step(now time.Time) (next time.Time) {
 		l.sendTypes(now)
 	}
 	switch {
-	case stalled || !settled:
+	case stalled || postponed || !settled:
 		return now.Add(retryAfter)
 	case len(n.allLinks()) > 0:
 		return n.nextTick

@@ -200,3 +200,26 @@ func BenchmarkLonePackets(b *testing.B) {
 		})
 	}
 }
+
+func TestManyAdvertisementsShareUpdates(t *testing.T) {
+	w, ingress, neighbour := pair(t)
+	w.subscribe(neighbour, event.AnyType, "x >= 0")
+	id := w.issue("publisher")
+	for range 1000 {
+		w.advertiseAs(id, time.Minute, ingress, "quake")
+	}
+	w.run(time.Second)
+	// The first of these starts a pause of 20 ms, in which nothing else wakes the node for the second.
+	w.advertise(ingress, "quake.first")
+	w.run(5 * time.Millisecond)
+	clear(w.traffic)
+	events := w.publish(w.advertise(ingress, "quake.second"), 1)
+	w.run(5 * time.Millisecond)
+	during := w.traffic[wire.KindNotice] + w.traffic[wire.KindSync]
+	w.run(25 * time.Millisecond)
+	if during > 0 || w.traffic[wire.KindNotice] == 0 {
+		t.Errorf("%d bytes were sent in the pause, and %d of advertisements after it", during, w.traffic[wire.KindNotice])
+	}
+	w.run(time.Second)
+	w.expectAll("after the pause", events)
+}

@@ -11,14 +11,20 @@ import (
 	"github.com/weir-relay/weir/secretfilters"
 )
 
-// coveredLinger is how long an advertisement stays with a neighbour once another covers it,
-// in case some relay further on refuses that one.
-const coveredLinger = 5 * time.Second
+const (
+	// coveredLinger is how long an advertisement stays with a neighbour once another covers it,
+	// in case some relay further on refuses that one.
+	coveredLinger = 5 * time.Second
+	// An update goes over all of a family's advertisements, so the next waits this long for each, up
+	// to a tick. Many changes then take time in proportion to their number.
+	pausePerAd = 20 * time.Microsecond
+)
 
 // sentAds is the advertisements that one neighbour has been sent: those that no other covers.
 type sentAds struct {
 	outdated bool
 	recheck  time.Time // when a spare one is due to go
+	pauseEnd time.Time
 	forests  map[string]*secretfilters.Forest[*advert]
 	inForest map[*advert]bool
 	byKey    map[adKey]*sentAd
@@ -37,14 +43,18 @@ func (t *sentAds) resendAll() {
 	t.outdated = true
 }
 
-// sendAds brings each neighbour's advertisements up to date.
-func (f *family) sendAds(now time.Time) {
+// sendAds brings each neighbour's advertisements up to date, and reports whether some must wait for a pause to end.
+func (f *family) sendAds(now time.Time) (postponed bool) {
 	for _, e := range f.edges {
-		t := &e.sentAds
-		if (t.outdated || !t.recheck.IsZero() && !now.Before(t.recheck)) && e.link.flush() {
+		switch t := &e.sentAds; {
+		case !t.outdated && (t.recheck.IsZero() || now.Before(t.recheck)):
+		case now.Before(t.pauseEnd):
+			postponed = true
+		case e.link.flush():
 			f.sendAdsTo(now, e)
 		}
 	}
+	return postponed
 }
 
 // adsFor returns the advertisements whose events could leave by an edge.
@@ -67,13 +77,13 @@ func (f *family) adsFor(to *edge) map[adKey]*advert {
 
 func (f *family) sendAdsTo(now time.Time, e *edge) {
 	t, ads := &e.sentAds, f.adsFor(e)
+	t.pauseEnd = now.Add(min(time.Duration(len(ads))*pausePerAd, tickEvery))
 	needed := t.cover(ads)
 	for _, ad := range bySerial(slices.Collect(maps.Keys(needed))) {
-		key := keyOf(ad.Notice)
-		if sent := t.byKey[key]; sent == nil || sent.notice != ad.Notice {
+		if sent := t.byKey[ad.key]; sent == nil || sent.notice != ad.Notice {
 			e.link.enqueue(f.name, ad.Notice)
 		}
-		t.byKey[key] = &sentAd{notice: ad.Notice}
+		t.byKey[ad.key] = &sentAd{notice: ad.Notice}
 	}
 	// What takes an advertisement's place must arrive before that goes.
 	t.outdated = !e.link.flush()
@@ -120,7 +130,7 @@ func (t *sentAds) cover(ads map[adKey]*advert) map[*advert]bool {
 		t.inForest[ad] = true
 	}
 	for ad := range t.inForest {
-		if ad.refused || ads[keyOf(ad.Notice)] != ad {
+		if ad.refused || ads[ad.key] != ad {
 			t.forests[ad.eventType].Remove(ad)
 			delete(t.inForest, ad)
 		}
