@@ -93,6 +93,10 @@ func TestKeepalivesAndARevocationCrossASaturatedLink(t *testing.T) {
 		if _, err := live.Next(tb.Context(t)); !errors.Is(err, client.ErrRevoked) || time.Since(began) > 2*time.Second {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
+		// These take over 6 seconds to cross, so the revocation has overtaken them.
+		if queued := row[0].peer("b").Sent - row[1].peer("a").Received; queued < 200 {
+			t.Errorf("only %d events are queued", queued)
+		}
 		flood(1000, 1200)
 		time.Sleep(time.Minute)
 		got, gaps := reader.take()
