@@ -50,6 +50,14 @@ func (g *Gap) Exclude(f *Filter) bool {
 	return g.excludeAll(f.conjunctions())
 }
 
+// Len returns how many attributes g holds values of. A nil Gap has none.
+func (g *Gap) Len() int {
+	if g == nil {
+		return 0
+	}
+	return len(g.left)
+}
+
 func (g *Gap) excludeAll(f form) bool {
 	for _, c := range f {
 		if !g.work.Spend(len(c)) || !g.exclude(c) {

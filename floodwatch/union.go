@@ -16,6 +16,11 @@ const (
 	fewFilters = 8
 	// maxRecent is how many new filters a measurement can catch up with, before it starts again.
 	maxRecent = 64
+	// maxMemoCost bounds the memos, which all start again past it. Each costs about its bytes, and
+	// a removed filter costs its text, which a memo may keep alive.
+	maxMemoCost   = 2 << 20
+	shareCost     = 1024
+	attributeCost = 128
 )
 
 // A Union is one identity's subscriptions, or its advertisements, each under a key. It remembers
@@ -30,6 +35,7 @@ type Union[K comparable] struct {
 	recent  []typedFilter // the latest to be added, though they may have been removed
 	gaps    map[string]*gapMemo
 	shares  map[string]*shareMemo
+	cost    int // of all memos since they last started again
 }
 
 type typedFilter struct {
@@ -45,6 +51,7 @@ type gapMemo struct {
 	version  version
 	gap      *filter.Gap // if there is one, it shows that they were not
 	catchAll bool
+	cost     int
 }
 
 // A shareMemo is which events of a sample the filters took in. Removing a filter clears no bit.
@@ -71,6 +78,7 @@ func (u *Union[K]) Add(eventType string, key K, f *filter.Filter) {
 
 // Remove takes out a filter that was added.
 func (u *Union[K]) Remove(eventType string, key K) {
+	u.cost += len(u.byType[eventType][key].String())
 	delete(u.byType[eventType], key)
 	u.index.Remove(eventType, key)
 	u.version.removed++
@@ -82,10 +90,9 @@ func (u *Union[K]) Remove(eventType string, key K) {
 	u.trimMemos()
 }
 
-// trimMemos keeps the memos in proportion to the filters.
 func (u *Union[K]) trimMemos() {
-	if u.version.added-u.version.removed < fewFilters || len(u.gaps)+len(u.shares) > 2*(len(u.types)+maxTypes) {
-		u.recent, u.gaps, u.shares = nil, nil, nil
+	if u.version.added-u.version.removed < fewFilters || u.cost > maxMemoCost {
+		u.recent, u.gaps, u.shares, u.cost = nil, nil, nil, 0
 	}
 }
 
@@ -143,7 +150,9 @@ func (u *Union[K]) takesAll(eventType string) bool {
 		m.catchAll = m.gap == nil && filter.CatchAll(filters...)
 		u.gaps[eventType] = m
 	}
-	m.version = u.version
+	cost := attributeCost * (1 + m.gap.Len())
+	u.cost += cost - m.cost
+	m.version, m.cost = u.version, cost
 	return m.catchAll
 }
 
@@ -171,6 +180,7 @@ func (u *Union[K]) share(eventType string, s *snapshot, limit float64, free func
 			}
 		}
 	}
+	u.cost += shareCost
 	u.shares[eventType] = &shareMemo{version: u.version, series: s.series}
 	return u.catchUp(u.shares[eventType], nil, eventType, s, free)
 }

@@ -3,6 +3,7 @@ package floodwatch
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -110,6 +111,56 @@ func TestAFilterIsJudgedWithoutGoingOverTheOthers(t *testing.T) {
 		if gap == nil || u.gaps["quake"].gap != gap || u.shares["quake"] != share {
 			t.Errorf("%s: the union was measured from the start again", shape)
 		}
+	}
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // some memory takes two cycles to be freed
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestWhatAUnionRemembersIsBounded(t *testing.T) {
+	manyAttributes := func(step int) string {
+		var terms []string
+		for i := range 200 {
+			terms = append(terms, fmt.Sprintf("a%d_%d > 0", step, i))
+		}
+		return strings.Join(terms, " AND ")
+	}
+	// The last case leaves names that are freed late, and would hide the growth in a later case.
+	for _, c := range []struct {
+		name  string
+		stays bool
+		nth   func(step int) (eventType, text string)
+	}{
+		{"ever new long texts", false, func(step int) (string, string) {
+			return "quake", fmt.Sprintf("a%d = '%s'", step, strings.Repeat("x", 30_000))
+		}},
+		{"subtypes of a type with many attributes", true, func(step int) (string, string) { return fmt.Sprint("quake.s", step), "n = 1" }},
+		{"ever new attributes", false, func(step int) (string, string) { return "quake", manyAttributes(step) }},
+	} {
+		var u Union[int]
+		for i := range fewFilters {
+			u.Add("quake", -1-i, parseFilter(t, manyAttributes(1000+i)))
+		}
+		before, policy := liveHeap(), policies.Default()
+		for step := range 1000 {
+			eventType, text := c.nth(step)
+			u.Add(eventType, step, parseFilter(t, text))
+			if why := finding(&u, policy, new(Traffic), eventType); why != "" {
+				t.Fatal(why)
+			}
+			if !c.stays {
+				u.Remove(eventType, step)
+			}
+		}
+		if grown := liveHeap() - before; grown > 12<<20 {
+			t.Errorf("%s: the union has grown by %d MiB", c.name, grown>>20)
+		}
+		runtime.KeepAlive(&u)
 	}
 }
 
