@@ -44,7 +44,7 @@ func newFixture(t *testing.T, policy string) *fixture {
 	tb.Check(t, err)
 	held := chore.Hold(parsed)
 	f := &fixture{Organisation: tb.NewOrganisation(t), t: t, now: time.Now(), ladder: ladder.New(held)}
-	f.Gate = admission.NewGate(admission.Setup{Policy: held, Reporter: f, Ladder: f.ladder})
+	f.Gate = admission.NewGate(admission.Setup{Policy: held, Reporter: f, Ladder: f.ladder, Lists: f})
 	return f
 }
 
@@ -54,6 +54,7 @@ func (f *fixture) Report(r admission.Report) {
 	f.reports = append(f.reports, r)
 }
 
+func (*fixture) Refuse(*identity.Credential) *wire.Refusal   { return nil }
 func (*fixture) Advise(*identity.Credential, string, string) {}
 func (*fixture) ReportVerdict(admin.Verdict, uint64)         {}
 

@@ -149,8 +149,11 @@ func (n *Neighbour) admit(now time.Time, t *transit, link Link) (reject *wire.Re
 	if r := o.take(now, b); r != nil {
 		return n.ignorePacket(r, b)
 	}
-	if r := n.checkEvents(b, start, t.shared, &rules); r != nil {
+	if r := n.checkEvents(b, start, t.shared); r != nil {
 		return n.Reject(r)
+	}
+	if checker := n.gate.checkerOf(rules.Schema); checker != nil {
+		n.judgeEvents(rules.SchemaMode, b, checker.Check, wire.Schema, "does not fit this relay's schema")
 	}
 	if len(b.Admitted) > 0 {
 		link.Forward(t.position)
@@ -164,18 +167,14 @@ func (n *Neighbour) ignorePacket(r *wire.Refusal, b *Burst) (reject *wire.Refusa
 	return nil
 }
 
-func (n *Neighbour) checkEvents(b *Burst, start int, shared SharedGrant, rules *policies.Rules) (reject *wire.Refusal) {
+func (n *Neighbour) checkEvents(b *Burst, start int, shared SharedGrant) (reject *wire.Refusal) {
 	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
 	by := b.Publisher.Signer()
 	scope, granted := b.Publisher.PublishScope(b.Type)
 	if !granted {
 		return n.ungranted(b.Publisher, b.Type, len(b.Leaves)-start)
 	}
-	var (
-		outside, misfits int
-		misfit           error
-	)
-	checker := n.gate.checkerOf(rules.Schema)
+	outside := 0
 	for i := start; i < len(b.Leaves); i++ {
 		e, err := event.Decode(b.Leaves[i].Data)
 		switch {
@@ -186,25 +185,43 @@ func (n *Neighbour) checkEvents(b *Burst, start int, shared SharedGrant, rules *
 			return n.outsideGrant(b.Publisher, scope, b.Type, len(b.Leaves)-start)
 		case !shared.Allows(e, by):
 			outside++
-			continue
+		default:
+			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
 		}
-		if checker != nil && rules.SchemaMode != policies.Off {
-			if err := checker.Check(e); err != nil {
-				misfit, misfits = err, misfits+1
-				if rules.SchemaMode == policies.Enforce {
-					continue
-				}
-			}
-		}
-		b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
 	}
 	if outside > 0 {
 		n.Ignore(NotCarried(b.Type), b.Type, outside)
 	}
-	if misfits > 0 {
-		n.judge(rules.SchemaMode, wire.Refuse(wire.Schema, "an event of %q does not fit this relay's schema: %v", by.Name, misfit), b.Type, misfits)
-	}
 	return nil
+}
+
+// judgeEvents makes a check of each admitted event in a mode. It reports the events that fail
+// in one refusal, and takes them out of the burst if that binds.
+func (n *Neighbour) judgeEvents(mode policies.Mode, b *Burst, check func(event.Event) error, reason wire.Reason, fault string) {
+	if mode == policies.Off {
+		return
+	}
+	var failed []int
+	var last error
+	for i, e := range b.Admitted {
+		if err := check(e); err != nil {
+			failed, last = append(failed, i), err
+		}
+	}
+	if last != nil && n.judge(mode, wire.Refuse(reason, "an event of %q %s: %v", b.Publisher.Signer().Name, fault, last), b.Type, len(failed)) {
+		b.Admitted, b.Positions = without(b.Admitted, failed), without(b.Positions, failed)
+	}
+}
+
+// without removes from s the elements at some places, which are in order.
+func without[T any](s []T, places []int) []T {
+	kept := s[:0]
+	for i, v := range s {
+		if _, found := slices.BinarySearch(places, i); !found {
+			kept = append(kept, v)
+		}
+	}
+	return kept
 }
 
 // ungranted returns a rejection unless it may be our own trust that narrows the grant.
