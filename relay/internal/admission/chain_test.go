@@ -2,6 +2,7 @@ package admission_test
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -157,6 +158,33 @@ func TestASharedBudgetHoldsAPacketBrieflyAndThenRefuses(t *testing.T) {
 		wantReason(t, c.publish(c.header("quake"), tb.Count(0, 10)...), want.reason)
 		if c.held != want.hold {
 			t.Errorf("after others' %d events, the packet waited %v", drained, c.held)
+		}
+	}
+}
+
+func TestAClientThatSendsExactlyItsCreditIsNeverRefused(t *testing.T) {
+	for _, limit := range []struct {
+		rate  float64
+		burst int
+	}{{0.001, 1}, {0.1, 1}, {1.0 / 3, 2}, {7, 3}, {49.9, 1}, {333.3, 20}} {
+		// A bucket's rounding grows with its age.
+		for _, age := range []time.Duration{0, 400 * 24 * time.Hour} {
+			f := newFixture(t, fmt.Sprintf("floodwatch.mode = \"off\"\nratelimit.prefix = { events = %v, burst = %d }", limit.rate, limit.burst))
+			id := f.anyone()
+			f.now = f.now.Add(-age)
+			f.connect(id)
+			f.now = f.now.Add(age)
+			c, began := f.connect(id), f.now
+			credit, sent := c.Credit(f.now), uint64(0)
+			for range 60 {
+				f.now = f.now.Add(credit.Wait())
+				wantReason(t, c.claim(pla.KindAdvertisement, "quake", ""), "")
+				wantReason(t, c.publish(c.header("quake"), tb.Count(0, int(credit.Events-sent))...), "")
+				credit, sent = c.ack.Credit, credit.Events
+			}
+			if earned := float64(limit.burst) + limit.rate*f.now.Sub(began).Seconds(); c.held > time.Microsecond || math.Abs(float64(sent)-earned) > 0.1 {
+				t.Errorf("%+v after %v: it sent %d events of %v, and was held for %v", limit, age, sent, earned, c.held)
+			}
 		}
 	}
 }
