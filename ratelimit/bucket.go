@@ -113,7 +113,7 @@ func (b *Bucket) Spent(now time.Time) float64 {
 func (b *Bucket) at(now time.Time) (events, bytes level) {
 	s := b.state.Load()
 	if s == nil || !s.limited() {
-		return level{}, level{}
+		return unlimited, unlimited
 	}
 	passed, latest := int64(now.Sub(s.since)), s.latest.Load()
 	for passed > latest && !s.latest.CompareAndSwap(latest, passed) {

@@ -21,58 +21,48 @@ type tokens struct {
 // start begins with no more tokens than were left under the limit before.
 func (t *tokens) start(rate float64, burst int, before level) {
 	t.rate, t.burst = rate, burstOf(rate, burst)
-	if before.tokens != nil {
+	if before != unlimited {
 		t.spent.Store(math.Float64bits(float64(t.burst) - before.left(before.spent.Load())))
 	}
 }
 
 func (t *tokens) after(nanoseconds int64) level {
 	if t.rate == 0 {
-		return level{}
+		return unlimited
 	}
 	return level{t, t.rate * float64(nanoseconds) / float64(time.Second)}
 }
 
-// A level is tokens at one moment. The zero level has no limit.
+// A level is tokens at one moment.
 type level struct {
 	*tokens
 	earned float64
 }
+
+// unlimited is always full, since nothing is taken from it.
+var unlimited = level{tokens: &tokens{rate: math.MaxFloat64, burst: math.MaxInt32}}
 
 // left is below zero while the bucket is in debt.
 func (l level) left(spent uint64) float64 {
 	return float64(l.burst) - max(0, math.Float64frombits(spent)-l.earned)
 }
 
-func (l level) capacity() int {
-	if l.tokens == nil {
-		return math.MaxInt32
-	}
-	return min(l.burst, math.MaxInt32)
-}
-
 func (l level) available() int {
-	if l.tokens == nil {
-		return math.MaxInt32
-	}
 	return int(max(0, min(l.left(l.spent.Load())+slack, math.MaxInt32)))
 }
 
-func (l level) full() bool { return l.tokens == nil || l.wait(l.burst) == 0 }
+func (l level) full() bool { return l.wait(l.burst) == 0 }
 
-func (l level) used() float64 { return 1 - float64(l.available())/float64(l.capacity()) }
+func (l level) used() float64 { return 1 - float64(l.available())/float64(min(l.burst, math.MaxInt32)) }
 
 // earnedOver is what comes in over d: at least one token and at most a burst.
 func (l level) earnedOver(d time.Duration) int {
-	if l.tokens == nil {
-		return math.MaxInt32
-	}
 	return int(max(1, min(l.rate*d.Seconds(), float64(l.burst))))
 }
 
 // wait is the time until n tokens are there, or a burst if n is more than that.
 func (l level) wait(n int) time.Duration {
-	if l.tokens == nil || n == 0 {
+	if l == unlimited || n == 0 {
 		return 0
 	}
 	return l.waitAt(l.spent.Load(), n)
@@ -89,7 +79,7 @@ func (l level) waitAt(spent uint64, n int) time.Duration {
 
 // take spends n tokens, into debt if need be, and returns the wait for them.
 func (l level) take(n int) time.Duration {
-	for l.tokens != nil && n > 0 {
+	for l != unlimited && n > 0 {
 		spent := l.spent.Load()
 		if l.spent.CompareAndSwap(spent, math.Float64bits(max(math.Float64frombits(spent), l.earned)+float64(n))) {
 			return l.waitAt(spent, n)

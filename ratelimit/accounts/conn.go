@@ -56,16 +56,11 @@ func (t *Table[T]) Identify(now time.Time, c *Conn, cred *identity.Credential) (
 		return nil, wire.Defer(wire.Rate, time.Second, "this identity has its limit of %d connections; close some, or ask the operator to raise connections.per_identity", most)
 	}
 	a.connections++
-	c.identityAccount, c.budget = &a.identityAccount, ratelimit.Budget{&a.bucket}
-	if a.admin {
-		return a.State, nil
-	}
-	c.sponsors = t.sponsorsOf(now, cred)
+	c.identityAccount = &a.identityAccount
+	c.budget, c.sponsors = t.budgetOf(now, c.identityAccount, cred, c.network)
 	for _, sponsor := range c.sponsors {
 		sponsor.connections++
-		c.budget = append(c.budget, &sponsor.bucket)
 	}
-	c.budget = append(c.budget, &c.network.bucket)
 	return a.State, nil
 }
 

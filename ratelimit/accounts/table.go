@@ -96,8 +96,13 @@ func (t *Table[T]) identity(now time.Time, cred *identity.Credential) (*Identity
 	return a, nil
 }
 
-// sponsorsOf returns the accounts of a credential's invite and issuers.
-func (t *Table[T]) sponsorsOf(now time.Time, cred *identity.Credential) (accounts []*account) {
+// budgetOf returns the buckets of an identity, of its invite and issuers, and of its network, if any.
+// An admin has only its own.
+func (t *Table[T]) budgetOf(now time.Time, own *identityAccount, cred *identity.Credential, n *network) (budget ratelimit.Budget, sponsors []*account) {
+	budget = ratelimit.Budget{&own.bucket}
+	if own.admin {
+		return budget, nil
+	}
 	add := func(key sponsorKey, allowance identity.Allowance) {
 		a := t.sponsors[key]
 		if a == nil {
@@ -106,16 +111,19 @@ func (t *Table[T]) sponsorsOf(now time.Time, cred *identity.Credential) (account
 		}
 		a.allowance = allowance
 		a.setLimit(now, t.policy.Load().RateLimit.Sponsor)
-		accounts = append(accounts, a)
+		budget, sponsors = append(budget, &a.bucket), append(sponsors, a)
 	}
-	sponsors := cred.Sponsors()
-	if invite := cred.Claims().Invite; invite != "" && len(sponsors) > 0 {
-		add(sponsorKey{sponsors[0].ID, invite}, identity.Allowance{})
-	}
-	for _, s := range sponsors {
+	invite := cred.Claims().Invite
+	for i, s := range cred.Sponsors() {
+		if i == 0 && invite != "" {
+			add(sponsorKey{s.ID, invite}, identity.Allowance{})
+		}
 		add(sponsorKey{issuer: s.ID}, s.Allowance)
 	}
-	return accounts
+	if n != nil {
+		budget = append(budget, &n.bucket)
+	}
+	return budget, sponsors
 }
 
 // Charge takes from the budgets what a publisher has spent at another process, whether or not it is connected here.
@@ -127,16 +135,10 @@ func (t *Table[T]) Charge(now time.Time, cred *identity.Credential, addr netip.A
 		return
 	}
 	a.lastUsed = now
-	budget := append(ratelimit.Budget{&a.bucket}, a.typeBudget(now, cred, new(t.policy.Load().For(eventType)))...)
-	if !a.admin {
-		for _, sponsor := range t.sponsorsOf(now, cred) {
-			budget = append(budget, &sponsor.bucket)
-		}
-		if n, _ := t.network(now, addr); n != nil {
-			budget = append(budget, &n.bucket)
-		}
-	}
+	n, _ := t.network(now, addr)
+	budget, _ := t.budgetOf(now, &a.identityAccount, cred, n)
 	budget.Charge(now, events, bytes)
+	a.typeBudget(now, cred, new(t.policy.Load().For(eventType))).Charge(now, events, bytes)
 }
 
 // Usage returns the state of an identity's own budget. It is zero if the table keeps none.

@@ -215,7 +215,7 @@ func (p *Peer) hold(c *Claim, packet *pla.Packet) {
 	p.claims.bySubject[c.Subject] = c
 	p.extend(c, packet)
 	if c.Kind == pla.KindAdvertisement {
-		p.claims.ads.add(c)
+		p.claims.ads.setOf(c).Add(c.Type, c, c.Filter)
 	}
 	p.out.Route(c)
 }
@@ -224,7 +224,7 @@ func (p *Peer) release(c *Claim) {
 	delete(p.claims.bySubject, c.Subject)
 	p.identity.claimsOf(c.Kind).remove(c)
 	if c.Kind == pla.KindAdvertisement {
-		p.claims.ads.remove(c)
+		p.claims.ads.setOf(c).Remove(c.Type, c)
 	}
 	p.out.Unroute(c)
 }

@@ -52,43 +52,26 @@ func (s *claimSet) checkBlackHole(g *Gate, kind pla.Kind, eventType string) (pol
 
 // advertised is what one connection has advertised.
 type advertised struct {
-	whole   map[string]int // advertisements without a filter, by type
-	filters filter.ByType[*Claim]
-	current filter.Indexes[*Claim] // those for the type last loaded
-	hits    []*Claim
+	whole, filtered filter.ByType[*Claim]
+	current         filter.Indexes[*Claim] // those for the type last loaded
+	hits            []*Claim
 }
 
-func (a *advertised) add(c *Claim) {
-	if c.Filter != nil {
-		a.filters.Add(c.Type, c, c.Filter)
-		return
+func (a *advertised) setOf(c *Claim) *filter.ByType[*Claim] {
+	if c.Filter == nil {
+		return &a.whole
 	}
-	if a.whole == nil {
-		a.whole = map[string]int{}
-	}
-	a.whole[c.Type]++
-}
-
-func (a *advertised) remove(c *Claim) {
-	if c.Filter != nil {
-		a.filters.Remove(c.Type, c)
-		return
-	}
-	a.whole[c.Type]--
-	if a.whole[c.Type] == 0 {
-		delete(a.whole, c.Type)
-	}
+	return &a.filtered
 }
 
 // load selects a type, and reports whether all of it is advertised.
 func (a *advertised) load(eventType string) bool {
-	for name := range event.Lineage(eventType) {
-		if a.whole[name] > 0 {
-			return true
-		}
+	a.current = a.whole.For(a.current[:0], eventType)
+	if len(a.current) > 0 {
+		return true
 	}
-	a.current = a.filters.For(a.current[:0], eventType)
-	return a.whole[event.AnyType] > 0
+	a.current = a.filtered.For(a.current, eventType)
+	return false
 }
 
 func (a *advertised) match(e event.Event, by *filter.Signer) bool {

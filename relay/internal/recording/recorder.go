@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,15 +38,9 @@ type Recorder struct {
 	wake  chan struct{}
 
 	// The queue takes no lock, since every publisher adds to it.
-	newest  atomic.Pointer[queued]
+	queue   chore.Queue[*record]
 	queued  atomic.Int64 // bytes
 	dropped atomic.Int64 // since the queue was last taken
-}
-
-type queued struct {
-	record *record
-	cost   int64
-	older  *queued
 }
 
 // NewRecorder returns nil if dir is empty. It keeps at most size bytes there.
@@ -108,32 +101,32 @@ func (r *Recorder) Lost() int64 {
 // add queues a record if that leaves the queue within room.
 func (r *Recorder) add(rec *record, room int64) bool {
 	defer chore.Nudge(r.wake)
-	q := &queued{record: rec, cost: int64(recordCost + len(rec.Packet))}
-	if rec.Shown != nil {
-		q.cost += int64(len(rec.Shown.Credential))
-	}
-	for reserved := false; !reserved; {
+	for {
 		used := r.queued.Load()
-		if used+q.cost > room {
+		if used+rec.cost() > room {
 			r.dropped.Add(1)
 			return false
 		}
-		reserved = r.queued.CompareAndSwap(used, used+q.cost)
+		if r.queued.CompareAndSwap(used, used+rec.cost()) {
+			r.queue.Push(rec)
+			return true
+		}
 	}
-	for pushed := false; !pushed; {
-		q.older = r.newest.Load()
-		pushed = r.newest.CompareAndSwap(q.older, q)
-	}
-	return true
 }
 
 func (r *Recorder) take() (records []*record, dropped int64) {
-	for q := r.newest.Swap(nil); q != nil; q = q.older {
-		records = append(records, q.record)
-		r.queued.Add(-q.cost)
+	records = r.queue.Drain(nil)
+	for _, rec := range records {
+		r.queued.Add(-rec.cost())
 	}
-	slices.Reverse(records)
 	return records, r.dropped.Swap(0)
+}
+
+func (r *record) cost() int64 {
+	if r.Shown != nil {
+		return int64(recordCost + len(r.Shown.Credential))
+	}
+	return int64(recordCost + len(r.Packet))
 }
 
 // Refused records a refusal, unless it could repeat what an admin call or an enrolment said.

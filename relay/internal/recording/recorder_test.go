@@ -50,8 +50,12 @@ func TestAStalledWriterCostsRecordsAndNoTime(t *testing.T) {
 		tap.Ended([16]byte{})
 	}
 	tap.Close(time.Now())
-	if r.queued.Load() > queueRoom+recordCost || r.newest.Load().record.Op != opClose {
-		t.Errorf("the queue has %d bytes, and ends with %+v", r.queued.Load(), r.newest.Load().record)
+	waiting := r.queue.Drain(nil)
+	if last := waiting[len(waiting)-1]; r.queued.Load() > queueRoom+recordCost || last.Op != opClose {
+		t.Errorf("the queue has %d bytes, and ends with %+v", r.queued.Load(), last)
+	}
+	for _, rec := range waiting {
+		r.queue.Push(rec)
 	}
 
 	check(t, r.During(func() error { return nil }))
