@@ -183,7 +183,7 @@ func fitRange(name string, runs []run, low, high float64) axis {
 			s.odds = odds(outside, max(float64(n)/float64(total), 0.01))
 		} else {
 			even := (1 - 2*outside) * (a.edges[i] - a.edges[i-1]) / (a.span + grain)
-			s.odds, s.share = odds(even, (float64(n)+imagined*even)/float64(total+imagined)), peaks[a.edges[i-1]]
+			s.odds, s.share = odds(even, (float64(n)+priorEvents*even)/float64(total+priorEvents)), peaks[a.edges[i-1]]
 			a.gain += even * math.Log(float64(s.odds))
 		}
 		a.spots = append(a.spots, s)
@@ -194,8 +194,8 @@ func fitRange(name string, runs []run, low, high float64) axis {
 const (
 	// outside is the part of a sweep that is expected beyond each end of the honest range.
 	outside = 0.015
-	// imagined events are spread evenly among the real ones, so that no stretch is empty.
-	imagined = 24
+	// priorEvents are imagined to be spread evenly among the real ones, so that no stretch is empty.
+	priorEvents = 24
 )
 
 // odds allows for a sweep that copies some honest values, so that one value cannot acquit.

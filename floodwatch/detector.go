@@ -160,7 +160,7 @@ func (d *Detector) examine(h *batchCheck, e event.Event, own *step, f *Finding) 
 		return k.serving && k.holding
 	}
 	if own.odd() {
-		k.goOn()
+		k.startRun()
 	}
 	if advice := k.repeats.observe(m, &s, own.known); advice != "" {
 		f.Advice = advice

@@ -21,8 +21,8 @@ func (l *link) oddness(s *observation) float64 {
 	return float64(l.odd[s.spots[l.a].bin][s.spots[l.b].bin])
 }
 
-// A crossing counts the pairs of bins of two attributes.
-type crossing struct {
+// pairCounts count the pairs of bins of two attributes.
+type pairCounts struct {
 	a, b        int
 	both        [maxBins][maxBins]float32
 	onA, onB    [maxBins]float32
@@ -32,18 +32,18 @@ type crossing struct {
 
 // fitLinks returns the forest of the strongest links, after Chow and Liu.
 func fitLinks(seen []observation, axes int) (links []link) {
-	var crossings []*crossing
+	var pairs []*pairCounts
 	bins := binsOf(seen, axes)
 	for a := range axes {
 		for b := range a {
-			if c := cross(bins, a, b); c.information > minInformation {
-				crossings = append(crossings, c)
+			if c := countPairs(bins, a, b); c.information > minInformation {
+				pairs = append(pairs, c)
 			}
 		}
 	}
-	slices.SortStableFunc(crossings, func(x, y *crossing) int { return cmp.Compare(y.information, x.information) })
+	slices.SortStableFunc(pairs, func(x, y *pairCounts) int { return cmp.Compare(y.information, x.information) })
 	var trees [maxAxes]axisSet // the axes that each is joined to
-	for _, c := range crossings {
+	for _, c := range pairs {
 		if trees[c.a].has(c.b) {
 			continue
 		}
@@ -55,16 +55,16 @@ func fitLinks(seen []observation, axes int) (links []link) {
 		}
 		links = append(links, c.link())
 	}
-	bins = binsOf(withoutStrays(seen, links), axes)
+	bins = binsOf(withoutOutliers(seen, links), axes)
 	for i, l := range links {
-		links[i] = cross(bins, l.a, l.b).link()
+		links[i] = countPairs(bins, l.a, l.b).link()
 	}
 	return links
 }
 
-// withoutStrays leaves out up to a sixth of the observations, if they lack the links that
+// withoutOutliers leaves out up to a sixth of the observations, if they lack the links that
 // the rest have. Else accomplices could fill the empty cells that give a sweep away.
-func withoutStrays(seen []observation, links []link) []observation {
+func withoutOutliers(seen []observation, links []link) []observation {
 	odd := make([]float64, len(seen))
 	for i := range seen {
 		odd[i] = oddness(links, &seen[i])
@@ -102,8 +102,8 @@ func binsOf(seen []observation, axes int) [][]uint8 {
 	return bins
 }
 
-func cross(bins [][]uint8, a, b int) *crossing {
-	c := &crossing{a: a, b: b}
+func countPairs(bins [][]uint8, a, b int) *pairCounts {
+	c := &pairCounts{a: a, b: b}
 	for i, x := range bins[a] {
 		c.both[x][bins[b][i]]++
 	}
@@ -125,11 +125,11 @@ func cross(bins [][]uint8, a, b int) *crossing {
 
 // affinity is the log of how much fuller a cell with n observations is than it would be if the
 // attributes had nothing to do with each other.
-func (c *crossing) affinity(x, y int, n float32) float64 {
+func (c *pairCounts) affinity(x, y int, n float32) float64 {
 	return math.Log(float64(0.15 + 0.85*(n+1)/(c.onA[x]*c.onB[y]/c.total+1)))
 }
 
-func (c *crossing) link() link {
+func (c *pairCounts) link() link {
 	l := link{a: c.a, b: c.b, odd: new([maxBins][maxBins]float32)}
 	for x := range noBin {
 		for y := range noBin {

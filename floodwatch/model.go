@@ -56,7 +56,7 @@ func newModel(axes []axis) *model {
 func fit(rows []row) *model {
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.author, b.author) })
 	var axes []axis
-	for _, c := range survey(rows) {
+	for _, c := range pickColumns(rows) {
 		axes = append(axes, c.axis())
 	}
 	m := newModel(axes)

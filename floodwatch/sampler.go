@@ -12,9 +12,9 @@ const (
 	// Beyond that, runs of them are, with gaps of a random length between.
 	runLength      = 5
 	minGap, maxGap = 32, 192
-	// Above torrent events a second, the gaps grow with the rate, up to maxStretch times.
-	torrent    = 25_000
-	maxStretch = 8
+	// Past stretchAbove events a second, the gaps grow with the rate, up to maxStretch times.
+	stretchAbove = 25_000
+	maxStretch   = 8
 )
 
 // A sampler chooses which events to score, so that nobody can tell which.
@@ -43,7 +43,7 @@ func (s *sampler) next(n int) (skip int, allowed bool) {
 	}
 	if s.run == 0 {
 		gap := float64(minGap + s.chance.Uint64()%(maxGap-minGap))
-		s.run, s.gap = runLength, int(gap*max(1, min(s.rate/torrent, maxStretch)))
+		s.run, s.gap = runLength, int(gap*max(1, min(s.rate/stretchAbove, maxStretch)))
 	}
 	skip = min(s.gap, n)
 	s.gap -= skip
@@ -57,5 +57,5 @@ func (s *sampler) next(n int) (skip int, allowed bool) {
 	return skip, false
 }
 
-// goOn starts a run at once.
-func (s *sampler) goOn() { s.run, s.gap = runLength, 0 }
+// startRun starts a run at once.
+func (s *sampler) startRun() { s.run, s.gap = runLength, 0 }

@@ -7,12 +7,12 @@ import (
 const (
 	// pooledEvents is how many events of a publisher count in its pools.
 	pooledEvents = 64
-	// guiltLimit is the evidence that convicts a member of a pool in which a sweep is
-	// under way: two telling events. Honest ones earn up to goodwill.
-	guiltLimit = 4.5
-	goodwill   = 6
+	// memberLimit is the evidence that convicts a member of a pool in which a sweep is
+	// under way: two telling events. Honest ones bring a member down to -memberFloor.
+	memberLimit = 4.5
+	memberFloor = 6
 	// newcomers is the pool of all of a type's young publishers. They have nothing else in
-	// common, so it takes twice the guilt.
+	// common, so it takes twice the evidence.
 	newcomers = "the type's new publishers"
 	// doubtful is the evidence above which an event does not clear a publisher that has a verdict.
 	doubtful = -1
@@ -49,13 +49,13 @@ func (st *step) odd() bool {
 type track struct {
 	tally
 	sampler
-	repeats   repeatedText
-	scored    int     // up to pooledEvents
-	guilt     float64 // its own part in what its pools have seen
-	charged   sign    // in its last verdict
-	convicted bool    // it has had one
-	serving   bool    // that verdict is in force
-	holding   bool    // its latest event was held back
+	repeats     repeatedText
+	scored      int     // up to pooledEvents
+	memberScore float64 // its own part in what its pools have seen
+	charged     sign    // in its last verdict
+	convicted   bool    // it has had one
+	serving     bool    // that verdict is in force
+	holding     bool    // its latest event was held back
 }
 
 // trust doubles the evidence that it takes to convict a publisher with a clean past. It
@@ -66,8 +66,8 @@ func (k *track) trust() float64 {
 
 // share adds an event to a young publisher's pools. It returns the pool, if any, whose
 // sweep the publisher has now done enough of, and how that sweep shows.
-func (k *track) share(m *model, s *observation, own *step, pools []*pool) (guilty *pool, how sign, part float64) {
-	part = -goodwill
+func (k *track) share(m *model, s *observation, own *step, pools []*pool) (sweeping *pool, how sign, part float64) {
+	part = -memberFloor
 	for _, p := range pools {
 		p.mu.Lock()
 		st := p.add(m, s, 0)
@@ -75,8 +75,8 @@ func (k *track) share(m *model, s *observation, own *step, pools []*pool) (guilt
 		p.mu.Unlock()
 		here := k.partIn(&st, own)
 		part = max(part, here)
-		if underWay && here > doubtful && guilty == nil {
-			guilty, how = p, sign
+		if underWay && here > doubtful && sweeping == nil {
+			sweeping, how = p, sign
 		}
 	}
 	// The members of a sweep are found within a few events. One that has come further is
@@ -85,11 +85,11 @@ func (k *track) share(m *model, s *observation, own *step, pools []*pool) (guilt
 	if !k.convicted {
 		grace = float64(min(max(k.scored-4, 0), 8)) / 4
 	}
-	k.guilt = max(-goodwill, min(k.guilt+part-grace, 2*guiltLimit))
-	if k.guilt < guiltLimit || guilty != nil && guilty.group == newcomers && k.guilt < 2*guiltLimit {
+	k.memberScore = max(-memberFloor, min(k.memberScore+part-grace, 2*memberLimit))
+	if k.memberScore < memberLimit || sweeping != nil && sweeping.group == newcomers && k.memberScore < 2*memberLimit {
 		return nil, how, part
 	}
-	return guilty, how, part
+	return sweeping, how, part
 }
 
 // partIn is a member's evidence, from an event's steps in a pool and on its own trail.

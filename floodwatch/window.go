@@ -64,7 +64,7 @@ func (w *window) forget(author uint64) bool {
 	defer w.mu.Unlock()
 	before := len(w.rows)
 	w.rows = slices.DeleteFunc(w.rows, func(r row) bool { return r.author == author })
-	// What a sweeper has taught must not wait for the usual turn.
+	// What a sweeper has taught must not wait for the next usual fit.
 	return w.changed((before - len(w.rows)) * oddEvery)
 }
 

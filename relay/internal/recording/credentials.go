@@ -32,7 +32,7 @@ func keyFor(role, name string) ed25519.PrivateKey {
 
 func public(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }
 
-func lasting(name string) identity.Claims {
+func lastingClaims(name string) identity.Claims {
 	return identity.Claims{Name: name, Publish: []identity.Grant{{Type: event.AnyType}}, IssuedAt: firstTime, Expires: lastTime.AddDate(1, 0, 0)}
 }
 
@@ -48,7 +48,7 @@ func (c *credentialMaker) credential(name, invite string) (*identity.Credential,
 		}
 		issue = func(claims identity.Claims) (*identity.Credential, error) { return issuer.Issue(holder, claims) }
 	}
-	claims := lasting(name)
+	claims := lastingClaims(name)
 	claims.Invite, claims.Allowance = invite, identity.Allowance{Events: admin.DefaultRate, Bytes: admin.DefaultByteRate(admin.DefaultRate)}
 	if cred, err := issue(claims); err == nil {
 		return cred, nil
@@ -65,7 +65,7 @@ func (c *credentialMaker) issuer(invite string) (*identity.Identity, error) {
 	if id := c.issuers[invite]; id != nil {
 		return id, nil
 	}
-	key, claims := keyFor("issuer", invite), lasting("issuer")
+	key, claims := keyFor("issuer", invite), lastingClaims("issuer")
 	claims.Roles = []identity.Role{identity.RoleIssuer}
 	cred, err := identity.IssueFromRoot(keyFor("root of issuer", invite), public(key), claims)
 	if err != nil {
@@ -75,9 +75,9 @@ func (c *credentialMaker) issuer(invite string) (*identity.Identity, error) {
 	return c.issuers[invite], nil
 }
 
-// loneAddress returns the nth of some addresses that no real client has, since they
+// unrelatedAddress returns the nth of some addresses that no real client has, since they
 // are multicast, and that differ as early as they can, so that they share no prefix.
-func loneAddress(n int) netip.Addr {
+func unrelatedAddress(n int) netip.Addr {
 	addr := [16]byte{0xff}
 	binary.BigEndian.PutUint64(addr[1:], bits.Reverse64(uint64(n)))
 	return netip.AddrFrom16(addr)

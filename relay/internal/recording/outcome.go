@@ -59,8 +59,8 @@ func (p *client) inherit(unidentified *client) {
 	}
 }
 
-// settle counts the events that an ack decides, of a packet that began at first.
-func (p *client) settle(first uint64, ack *wire.Ack) {
+// countAck counts the events that an ack decides, of a packet that began at first.
+func (p *client) countAck(first uint64, ack *wire.Ack) {
 	p.Accepted += int(ack.Next - first)
 	for _, x := range ack.Refused {
 		p.Accepted -= int(x.Count)

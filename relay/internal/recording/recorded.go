@@ -30,7 +30,7 @@ type recordedConn struct {
 func (c *recordedConn) play(rec *record) error {
 	switch {
 	case rec.Op == opIdentify && rec.Shown != nil:
-		if err := c.adopt(rec); err != nil {
+		if err := c.takeCredential(rec); err != nil {
 			return err
 		}
 	case rec.Op == opClaim && c.cred != nil:
@@ -64,8 +64,8 @@ func (r *record) readClaim() error {
 	return nil
 }
 
-// adopt verifies a credential, and gives its holder what the connection has met so far.
-func (c *recordedConn) adopt(rec *record) error {
+// takeCredential verifies a credential, and gives its holder what the connection has met so far.
+func (c *recordedConn) takeCredential(rec *record) error {
 	roots, _ := identity.NewRoots(rec.Shown.Roots...).With(rec.Time, rec.Shown.Statements)
 	cred, err := roots.Verify(rec.Shown.Credential)
 	if err != nil {
@@ -107,7 +107,7 @@ func (c *recordedConn) apply(at time.Time, rec *record) {
 		var packet pla.Packet
 		_ = packet.Parse(rec.Packet) // readClaim has done so before
 		at = later(at, c.cred.Claims().IssuedAt)
-		c.restate(&packet.Header, at.Sub(rec.Time))
+		c.shiftHeader(&packet.Header, at.Sub(rec.Time))
 		r = c.change(at, &packet)
 		if c.peer != nil {
 			r = nil // only the claim is refused
@@ -123,8 +123,8 @@ func (c *recordedConn) end(r *wire.Refusal) {
 	c.refusal, c.retry = r, c.replay.now.Add(max(r.Retry(), time.Second))
 }
 
-// restate makes a header as it would be if it were signed later.
-func (c *recordedConn) restate(h *pla.Header, delay time.Duration) {
+// shiftHeader makes a header as it would be if it were signed later.
+func (c *recordedConn) shiftHeader(h *pla.Header, delay time.Duration) {
 	h.Credential, h.Time, h.Expiry = c.cred.Hash(), h.Time.Add(delay), h.Expiry.Add(delay)
 }
 

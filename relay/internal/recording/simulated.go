@@ -84,7 +84,7 @@ func (l *simulatedConn) publish(b *admission.Burst, nth int) (next uint64, stop 
 		l.close()
 		return b.First, reject
 	}
-	l.client.settle(b.First, &l.ack)
+	l.client.countAck(b.First, &l.ack)
 	if l.now().After(re.now) {
 		l.client.Slowed += int(l.ack.Next - b.First)
 	}

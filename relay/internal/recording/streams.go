@@ -74,7 +74,7 @@ func (c *recordedConn) stream(b *admission.Burst) *stream {
 	return s
 }
 
-// noteLive follows the relay's own answer. It reports whether the packet was in its turn.
+// noteLive follows the relay's own answer. It reports whether the packet came in order.
 func (c *recordedConn) noteLive(s *stream, b *admission.Burst, next uint64) bool {
 	if !b.Resume && b.First > s.live && next <= b.First {
 		return false
@@ -101,8 +101,8 @@ func (c *recordedConn) playPacket(rec *record) error {
 	}
 	b.Resume = rec.Resume
 	s := c.stream(b)
-	inTurn := c.noteLive(s, b, rec.Next)
-	if inTurn || b.First > s.seen {
+	inOrder := c.noteLive(s, b, rec.Next)
+	if inOrder || b.First > s.seen {
 		s.skipTo(b.First)
 	}
 	if end := b.First + uint64(len(b.Leaves)); end > s.seen {
@@ -113,10 +113,10 @@ func (c *recordedConn) playPacket(rec *record) error {
 	case r != nil && (r.Reason == wire.BadSignature || r.Reason == wire.Malformed):
 		s.stop = r // a replay checks no signatures
 	case s.decided >= b.First:
-		b.Resume = inTurn
+		b.Resume = inOrder
 		c.send(s, b, rec)
 	case c.peer != nil && c.welcomed:
-		// Ahead of its turn it decides nothing, but it uses up credit and can show a flood.
+		// Out of order it decides nothing, but it uses up credit and can show a flood.
 		_, _ = c.offer(b, rec, 0)
 	}
 	return nil
@@ -147,7 +147,7 @@ func (c *recordedConn) send(s *stream, b *admission.Burst, rec *record) {
 // offer is publish for a packet that may be late.
 func (c *recordedConn) offer(b *admission.Burst, rec *record, nth int) (next uint64, stop *wire.Refusal) {
 	named := b.Credential
-	c.restate(&b.Header, c.now().Sub(rec.Time))
+	c.shiftHeader(&b.Header, c.now().Sub(rec.Time))
 	if rec.Rejected != nil {
 		b.Credential = named
 	}

@@ -95,7 +95,7 @@ func (re *traceReplay) play(line *plainLine) error {
 		return fmt.Errorf("its time is %v before that of an earlier line; sort the trace by time", back.Round(time.Second))
 	}
 	if re.advance(line.at, len(re.active)) {
-		re.active = slices.DeleteFunc(re.active, (*publisher).retire)
+		re.active = slices.DeleteFunc(re.active, (*publisher).closeIfIdle)
 	}
 	p, err := re.publisher(line)
 	if err != nil {
@@ -113,7 +113,7 @@ func (re *traceReplay) play(line *plainLine) error {
 func (re *traceReplay) publisher(line *plainLine) (_ *publisher, err error) {
 	p := re.publishers[line.Publisher]
 	if p == nil {
-		p = &publisher{simulatedConn: simulatedConn{replay: re.replay}, addr: loneAddress(len(re.publishers)), firstSeen: re.now}
+		p = &publisher{simulatedConn: simulatedConn{replay: re.replay}, addr: unrelatedAddress(len(re.publishers)), firstSeen: re.now}
 		re.publishers[line.Publisher] = p
 	}
 	if p.cred == nil || line.Invite != "" && line.Invite != p.invite {
@@ -134,7 +134,7 @@ func (re *traceReplay) publisher(line *plainLine) (_ *publisher, err error) {
 	return p, nil
 }
 
-func (p *publisher) retire() bool {
+func (p *publisher) closeIfIdle() bool {
 	if p.replay.now.Sub(p.client.clock) < idleAfter {
 		return false
 	}

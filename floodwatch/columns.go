@@ -31,8 +31,8 @@ type run struct {
 	count int
 }
 
-// survey picks the attributes that can serve as addresses. Rows come author by author.
-func survey(rows []row) []*column {
+// pickColumns picks the attributes that can serve as addresses. Rows come author by author.
+func pickColumns(rows []row) []*column {
 	byName := map[string]*column{}
 	for _, r := range rows {
 		for f := range r.event.All() {
