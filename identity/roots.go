@@ -48,11 +48,11 @@ func (r Roots) find(id ID) int {
 }
 
 func (r Roots) publicKeys() []publicKey {
-	parties := make([]publicKey, len(r.anchors))
+	keys := make([]publicKey, len(r.anchors))
 	for i, a := range r.anchors {
-		parties[i] = a.publicKey
+		keys[i] = a.publicKey
 	}
-	return parties
+	return keys
 }
 
 // NewRoots returns the set of the given keys. It leaves out any that is

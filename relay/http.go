@@ -6,7 +6,6 @@ import (
 	"net/http"
 
 	"github.com/weir-relay/weir/relay/internal/console"
-	"github.com/weir-relay/weir/relay/internal/console/login"
 )
 
 // Handler serves /metrics for Prometheus, /healthz, and /readyz, which succeeds
@@ -23,9 +22,9 @@ func (r *Relay) Handler() http.Handler {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	mux.Handle(login.Path, console.New(r.authority, r.db, &r.logins, r.calls))
+	mux.Handle(console.Path, console.New(&r.logins, r.calls))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Location", "."+login.Path) // relative, for a proxy that adds a prefix
+		w.Header().Set("Location", "."+console.Path) // relative, for a proxy that adds a prefix
 		w.WriteHeader(http.StatusFound)
 	})
 	return mux

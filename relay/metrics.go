@@ -57,7 +57,7 @@ func (r *Relay) peersByState() map[string]float64 {
 
 func (r *Relay) identitiesByStep() map[string]float64 {
 	steps := map[string]float64{string(admin.Throttled): 0, string(admin.Quarantined): 0, string(admin.Listed): 0}
-	for _, rung := range r.lists.Rungs(time.Now()) {
+	for _, rung := range r.lists.StepCounts(time.Now()) {
 		if !rung.Observed {
 			steps[string(rung.Step)] = float64(rung.Identities)
 		}

@@ -22,7 +22,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/console/login"
+	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
@@ -43,7 +43,7 @@ type Relay struct {
 	db       *records.DB
 	clients  conn.Clients
 	quota    outbox.Quota
-	logins   login.Logins
+	logins   console.Logins
 
 	// These decide what is admitted.
 	authority *authority.Authority

@@ -46,7 +46,7 @@ func (m *Manager) reviewReports(now time.Time) {
 // adopt works out which entries of one report count. The mesh list follows when the change ends.
 func (m *Manager) adopt(now time.Time, r *keptReport) {
 	m.dropAdoptions(r)
-	if len(r.Entries) == 0 || !r.proven() && !m.believes(r) {
+	if len(r.Entries) == 0 || !r.proven() && !m.believes(now, r) {
 		return
 	}
 	if !r.stored {
@@ -100,12 +100,12 @@ func (m *Manager) updateMeshList() {
 }
 
 // believes reports whether a report's signer is trusted, and still in good standing.
-func (m *Manager) believes(r *keptReport) bool {
+func (m *Manager) believes(now time.Time, r *keptReport) bool {
 	if !m.trusts(r.Signer) {
 		return false
 	}
 	cred := m.setup.Authority.Verify(r.Chain)
-	return cred != nil && m.setup.Authority.Trust().Check(cred) == nil
+	return cred != nil && m.setup.Authority.Trust().Refuse(now, cred) == nil
 }
 
 // listingFor returns the listing that a report's entry comes to here, if any.

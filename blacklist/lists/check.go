@@ -43,7 +43,7 @@ func (m *Manager) policyEntries() *PolicyEntries {
 
 // Refuse refuses a party at another relay that is revoked or listed here. It never waits for a zone.
 func (m *Manager) Refuse(cred *identity.Credential) *wire.Refusal {
-	if err := m.setup.Authority.Trust().Check(cred); err != nil {
+	if m.setup.Authority.Trust().Refuse(time.Now(), cred) != nil {
 		return wire.Refuse(wire.Revoked, "%q is revoked here", cred.Name())
 	}
 	if cred.Has(identity.RoleAdmin) || m.setup.Policy.Load().Blacklist.Mode != policies.Enforce {

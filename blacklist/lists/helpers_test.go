@@ -89,9 +89,9 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB) *fixture {
-	site := tb.NewOrganisation(t)
+	org := tb.NewOrganisation(t)
 	o := &fixture{t: t, disk: &disk{records: map[string][]byte{}}}
-	o.self, o.operator = site.Issue("relay", tb.Role(identity.RoleRelay)), site.Issue("operator", tb.Role(identity.RoleAdmin))
+	o.self, o.operator = org.Issue("relay", tb.Role(identity.RoleRelay)), org.Issue("operator", tb.Role(identity.RoleAdmin))
 	tb.Check(t, o.start())
 	return o
 }

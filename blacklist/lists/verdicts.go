@@ -138,8 +138,8 @@ func (m *Manager) pruneVerdicts(now time.Time) error {
 	return nil
 }
 
-// Rungs counts the verdicts in force at each step of the ladder, from the lowest.
-func (m *Manager) Rungs(now time.Time) (rungs []admin.StepCount) {
+// StepCounts counts the verdicts in force at each step of the ladder, from the lowest.
+func (m *Manager) StepCounts(now time.Time) (steps []admin.StepCount) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	counts := map[admin.StepCount]int{}
@@ -151,9 +151,9 @@ func (m *Manager) Rungs(now time.Time) (rungs []admin.StepCount) {
 	for _, observed := range []bool{false, true} {
 		for _, step := range []admin.Step{admin.Throttled, admin.Quarantined, admin.Listed} {
 			if n := counts[admin.StepCount{Step: step, Observed: observed}]; n > 0 {
-				rungs = append(rungs, admin.StepCount{Step: step, Observed: observed, Identities: n})
+				steps = append(steps, admin.StepCount{Step: step, Observed: observed, Identities: n})
 			}
 		}
 	}
-	return rungs
+	return steps
 }

@@ -47,8 +47,8 @@ func TestVerdictsOutlastARestartAndThenEnd(t *testing.T) {
 			if v := o.wantStanding(listed, "listed").Verdict; string(v.Evidence) != evidence {
 				t.Errorf("the evidence is %s", v.Evidence)
 			}
-			if rungs := o.Rungs(time.Now()); len(rungs) != 3 || o.Listings() != 1 {
-				t.Errorf("the ladder has %+v, with %d listings", rungs, o.Listings())
+			if steps := o.StepCounts(time.Now()); len(steps) != 3 || o.Listings() != 1 {
+				t.Errorf("the ladder has %+v, with %d listings", steps, o.Listings())
 			}
 			tb.Check(t, o.start())
 		}

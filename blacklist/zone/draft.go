@@ -19,7 +19,7 @@ type draft struct {
 	order []lists.Key // of names, as the update gives them
 }
 
-// A ownerRecords is the records at one owner: at most one A and one TXT.
+// ownerRecords are the records at one owner: at most one A and one TXT.
 type ownerRecords struct {
 	lists.Listing
 	listed    bool // it has an A record

@@ -46,8 +46,8 @@ var (
 	secret = base64.StdEncoding.EncodeToString([]byte("a secret for the tests alone"))
 )
 
-// A site is a running server and the little of a relay that it needs.
-type site struct {
+// A fixture is a running server and the little of a relay that it needs.
+type fixture struct {
 	*Server
 	t      *testing.T
 	addr   string
@@ -61,10 +61,10 @@ type site struct {
 	chore.Signal
 }
 
-func (s *site) Table() *lists.Table { return &s.table }
-func (s *site) Serial() uint32      { return s.serial.Load() }
+func (s *fixture) Table() *lists.Table { return &s.table }
+func (s *fixture) Serial() uint32      { return s.serial.Load() }
 
-func (s *site) Update(_ time.Time, _ string, add []lists.Listing, remove []lists.Key) error {
+func (s *fixture) Update(_ time.Time, _ string, add []lists.Listing, remove []lists.Key) error {
 	if s.full.Load() {
 		return errors.New("the disk is full")
 	}
@@ -73,9 +73,9 @@ func (s *site) Update(_ time.Time, _ string, add []lists.Listing, remove []lists
 	return nil
 }
 
-func start(t *testing.T, policy string) *site {
+func start(t *testing.T, policy string) *fixture {
 	t.Helper()
-	s := &site{t: t, dir: t.TempDir()}
+	s := &fixture{t: t, dir: t.TempDir()}
 	s.Server = New(Setup{Lists: s, Policy: &s.policy, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	s.write("secret", secret+"\n")
 	s.reload(policy)
@@ -98,21 +98,21 @@ func start(t *testing.T, policy string) *site {
 	return s
 }
 
-func (s *site) must(err error) {
+func (s *fixture) must(err error) {
 	s.t.Helper()
 	if err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func (s *site) write(name, text string) string {
+func (s *fixture) write(name, text string) string {
 	s.t.Helper()
 	path := filepath.Join(s.dir, name)
 	s.must(os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-func (s *site) reload(text string) {
+func (s *fixture) reload(text string) {
 	s.t.Helper()
 	policy, err := policies.Load(s.write("policy.toml", text))
 	s.must(err)
@@ -123,13 +123,13 @@ func (s *site) reload(text string) {
 	s.advance()
 }
 
-func (s *site) advance() {
+func (s *fixture) advance() {
 	s.serial.Add(1)
 	s.Notify()
 }
 
 // list adds keys to a list; "!" makes a hole.
-func (s *site) list(name, reason string, keys ...string) {
+func (s *fixture) list(name, reason string, keys ...string) {
 	s.t.Helper()
 	for _, text := range keys {
 		text, hole := strings.CutPrefix(text, "!")
@@ -157,7 +157,7 @@ func exchange(network, server string, m *dns.Msg) (*dns.Msg, error) {
 	return reply, err
 }
 
-func (s *site) ask(network string, m *dns.Msg) *dns.Msg {
+func (s *fixture) ask(network string, m *dns.Msg) *dns.Msg {
 	s.t.Helper()
 	reply, err := exchange(network, s.addr, m)
 	// The library gives an error with every signed NOTAUTH.
@@ -177,7 +177,7 @@ func summary(m *dns.Msg) string {
 }
 
 // manual returns the manual list as text.
-func (s *site) manual() string {
+func (s *fixture) manual() string {
 	var entries []string
 	for l := range s.table.Entries(lists.Manual) {
 		entries = append(entries, strings.TrimSpace(fmt.Sprintf("%v %d %s", l.Key, l.Code, l.Reason)))

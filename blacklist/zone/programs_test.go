@@ -19,7 +19,7 @@ import (
 )
 
 // tool runs dig or nsupdate to its end.
-func (s *site) tool(name, input string, args ...string) (output string, ok bool) {
+func (s *fixture) tool(name, input string, args ...string) (output string, ok bool) {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), 30*time.Second)
 	defer cancel()
@@ -30,7 +30,7 @@ func (s *site) tool(name, input string, args ...string) (output string, ok bool)
 }
 
 // daemon runs NSD or unbound until the test ends.
-func (s *site) daemon(name, config string) {
+func (s *fixture) daemon(name, config string) {
 	s.t.Helper()
 	cmd := exec.CommandContext(s.t.Context(), external.Program(s.t, name, name), "-d", "-c", s.write(name+".conf", config))
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that it ends its children
@@ -39,7 +39,7 @@ func (s *site) daemon(name, config string) {
 	s.t.Cleanup(func() { _ = cmd.Wait() }) // being signalled is how it ends
 }
 
-func (s *site) freeAddr() string {
+func (s *fixture) freeAddr() string {
 	udp, tcp, err := Listen("127.0.0.1:0")
 	s.must(err)
 	defer udp.Close()
@@ -95,7 +95,7 @@ func TestNsupdate(t *testing.T) {
 
 // crowd fills the lists with nested prefixes of every length, domains, holes
 // and exemptions, and returns names in and around them.
-func (s *site) crowd(seed uint64) (names []string) {
+func (s *fixture) crowd(seed uint64) (names []string) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	random := func() lists.Key {
 		kind := r.IntN(3)
@@ -134,7 +134,7 @@ func (s *site) crowd(seed uint64) (names []string) {
 }
 
 // compare checks that another server answers as this one does.
-func (s *site) compare(server string, names []string) {
+func (s *fixture) compare(server string, names []string) {
 	s.t.Helper()
 	listed := 0
 	for _, name := range names {
@@ -154,7 +154,7 @@ func (s *site) compare(server string, names []string) {
 }
 
 // awaitSerial waits until another server gives the current serial for each zone.
-func (s *site) awaitSerial(server string) {
+func (s *fixture) awaitSerial(server string) {
 	s.t.Helper()
 	for _, zone := range lists.Zones() {
 		await(s.t, "the serial of "+string(zone), func() bool {

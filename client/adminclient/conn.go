@@ -24,8 +24,8 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// patience is how long a relay may leave a connection silent.
-const patience = 30 * time.Second
+// silenceTimeout is how long a relay may leave a connection silent.
+const silenceTimeout = 30 * time.Second
 
 // A Conn makes one call at a time. Every error of this package is a *wire.Refusal.
 type Conn struct {
@@ -67,7 +67,7 @@ func (c *Conn) connect(ctx context.Context, address string, id *identity.Identit
 // exchange runs talk until ctx ends, or the relay is silent for too long.
 func (c *Conn) exchange(ctx context.Context, talk func() error) error {
 	defer context.AfterFunc(ctx, c.Close)()
-	err := c.conn.SetDeadline(time.Now().Add(patience))
+	err := c.conn.SetDeadline(time.Now().Add(silenceTimeout))
 	if err == nil {
 		err = talk()
 	}
@@ -173,7 +173,7 @@ func (c *Conn) nextReply() (*wire.Reply, error) {
 	for {
 		kind, body, err := wire.ReadFrame(c.conn, wire.MaxBody)
 		if err == nil {
-			err = c.conn.SetDeadline(time.Now().Add(patience))
+			err = c.conn.SetDeadline(time.Now().Add(silenceTimeout))
 		}
 		switch {
 		case err != nil, kind.Optional():

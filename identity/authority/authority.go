@@ -139,7 +139,7 @@ func (a *Authority) Maintain(now time.Time) {
 	a.prune(now)
 }
 
-// Watch gets a value after each new Trust. It is for one reader.
+// Watch returns a channel that gets a value after each new Trust.
 func (a *Authority) Watch() <-chan struct{} { return a.changes.Watch() }
 
 // lock takes the cluster lock and a.writing, for a change. After a refusal the memory may be behind

@@ -9,23 +9,15 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// Check refuses a verified credential that is revoked, or has a key whose replacement
-// has taken over. It leaves the credential's own dates aside. The error is a *wire.Refusal.
-func (t *Trust) Check(c *identity.Credential) error {
-	if r := t.Refuse(time.Now(), c); r != nil {
-		return r
-	}
-	return nil
-}
-
-// Revoked is narrower than [Trust.Check]: what a key signed before it was replaced still counts.
+// Revoked is narrower than [Trust.Refuse]: what a key signed before it was replaced still counts.
 func (t *Trust) Revoked(c *identity.Credential) bool { return t.revocation(c) != nil }
 
 func (t *Trust) revocation(c *identity.Credential) error {
 	return cmp.Or(t.revoked.Check(c), t.partners[c.Root()].Check(c))
 }
 
-// Refuse is [Trust.Check] at a given time.
+// Refuse refuses a verified credential that is revoked, or has a key whose replacement
+// has taken over. It leaves the credential's own dates aside.
 func (t *Trust) Refuse(now time.Time, c *identity.Credential) *wire.Refusal {
 	_, r := t.validUntil(now, c)
 	return r

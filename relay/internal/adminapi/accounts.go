@@ -54,11 +54,11 @@ func (h *indexEntry) rank() int {
 
 func (rt *Router) findParties(caller admin.Caller, q admin.Search) ([]admin.Page[admin.Account], *wire.Refusal) {
 	var page admin.Page[admin.Account]
-	text, account := strings.ToLower(q.Text), rt.accounts(caller.Now)
+	text := strings.ToLower(q.Text)
 	// A whole id needs no index, and finds no party that has only named itself after it.
 	if id, err := identity.ParseID(text); err == nil && q.In == "" && q.Offset == 0 {
 		if h := rt.Authority.Party(caller.Now, id).Holder; h.Name != "" {
-			page.Rows, page.Total = []admin.Account{account(h)}, 1
+			page.Rows, page.Total = []admin.Account{rt.account(caller.Now, h)}, 1
 		}
 		return []admin.Page[admin.Account]{page}, nil
 	}
@@ -67,22 +67,20 @@ func (rt *Router) findParties(caller admin.Caller, q admin.Search) ([]admin.Page
 		if h := &entries[i]; h.in(q.In) && strings.Contains(h.words, text) {
 			page.Total++
 			if page.Total > q.Offset && len(page.Rows) < admin.PageSize {
-				page.Rows = append(page.Rows, account(rt.Authority.Party(caller.Now, h.id).Holder))
+				page.Rows = append(page.Rows, rt.account(caller.Now, rt.Authority.Party(caller.Now, h.id).Holder))
 			}
 		}
 	}
 	return []admin.Page[admin.Account]{page}, nil
 }
 
-func (rt *Router) accounts(now time.Time) func(admin.Holder) admin.Account {
-	return func(h admin.Holder) admin.Account {
-		a := admin.Account{Holder: h, Usage: rt.Gate.Usage(now, h.ID)}
-		var latest *admin.Verdict
-		if a.Standing, latest = rt.Lists.Standing(now, &h); latest != nil {
-			a.Flagged = latest.Rule
-		}
-		return a
+func (rt *Router) account(now time.Time, h admin.Holder) admin.Account {
+	standing, verdict := rt.Lists.Standing(now, &h)
+	a := admin.Account{Holder: h, Usage: rt.Gate.Usage(now, h.ID), Standing: standing}
+	if verdict != nil {
+		a.Flagged = verdict.Rule
 	}
+	return a
 }
 
 func (rt *Router) indexEntries() []indexEntry {
@@ -93,9 +91,9 @@ func (rt *Router) indexEntries() []indexEntry {
 		return rt.index.entries
 	}
 	holders := rt.Authority.Holders(began)
-	entries, account := make([]indexEntry, len(holders)), rt.accounts(began)
+	entries := make([]indexEntry, len(holders))
 	for i, h := range holders {
-		a := account(h)
+		a := rt.account(began, h)
 		entries[i] = indexEntry{h.ID, strings.ToLower(h.Name + "\n" + h.Domain + "\n" + h.ID.String()), a.Standing, a.Flagged != "", a.Connections > 0}
 	}
 	slices.SortFunc(entries, func(a, b indexEntry) int { return cmp.Or(a.rank()-b.rank(), strings.Compare(a.words, b.words)) })

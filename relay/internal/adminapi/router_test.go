@@ -21,6 +21,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
+	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -32,7 +33,7 @@ func newRouter(t *testing.T, org *tb.Organisation) *adminapi.Router {
 		Identity: org.Issue("relay", tb.Role(identity.RoleRelay)), Records: db, Log: log, Policy: chore.Hold(policies.Default()), Changed: func() {},
 	})
 	tb.Check(t, err)
-	return adminapi.New(adminapi.Parts{Authority: a, Records: db, Store: new(store.Store)})
+	return adminapi.New(adminapi.Parts{Authority: a, Records: db, Store: new(store.Store), Logins: new(console.Logins)})
 }
 
 func call(rt *adminapi.Router, as *identity.Identity, method, request string) ([]jsontext.Value, wire.Reason) {

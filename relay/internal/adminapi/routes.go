@@ -14,7 +14,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/console/login"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -40,7 +39,12 @@ type Parts struct {
 	Mesh          *mesh.Node
 	MeshView      *cluster.MeshView
 	Listener      *cluster.Listener
-	Logins        *login.Logins
+	Logins        Logins
+}
+
+// Logins make the links that sign a browser in to the console.
+type Logins interface {
+	Link(admin.Caller, admin.ConsoleRequest) ([]admin.Ticket, *wire.Refusal)
 }
 
 // New returns a router with a route for every call.

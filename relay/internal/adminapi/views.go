@@ -24,7 +24,7 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	s.Admitted, s.Refusals = rt.Monitor.Totals()
 	s.Processes = rt.Cluster.Processes()
 	s.Listings, s.Allowed, s.Serial = rt.Lists.Listings(), rt.Lists.Table().Len(lists.Allowed), rt.Lists.Serial()
-	s.Ladder = rt.Lists.Rungs(time.Now())
+	s.Ladder = rt.Lists.StepCounts(time.Now())
 	if rt.Store != nil && rt.Store.Forged() > 0 {
 		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/console/login"
 )
 
 const maxRequest = 16 << 10
@@ -46,7 +45,7 @@ func secretOf(r *http.Request) string {
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	now := time.Now()
-	p, ok := c.logins.Tickets.Take(now, secretOf(r))
+	p, ok := c.tickets.take(now, secretOf(r))
 	if !ok {
 		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "this link has been used, or has expired"))
 		return
@@ -55,45 +54,45 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusUnauthorized, refusal)
 		return
 	}
-	p.Ends = now.Add(min(login.SessionLife, p.Admin.Expires().Sub(now)))
-	c.db.Audit(callerOf(now, r, p).Entry("console", "signed in"))
-	reply(w, http.StatusOK, welcome{c.logins.Sessions.Add(now, p), p.Admin.Name(), c.authority.Trust().Self.Name(), p.Ends.UTC()})
+	p.ends = now.Add(min(sessionLife, p.admin.Expires().Sub(now)))
+	c.calls.Records.Audit(callerOf(now, r, p).Entry("console", "signed in"))
+	reply(w, http.StatusOK, welcome{c.sessions.add(now, p), p.admin.Name(), c.calls.Authority.Trust().Self.Name(), p.ends.UTC()})
 }
 
 func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
-	c.logins.Sessions.Take(time.Now(), secretOf(r))
+	c.sessions.take(time.Now(), secretOf(r))
 	reply(w, http.StatusOK, admin.None{})
 }
 
 // check does for a pass what the relay does for a connection that stays open.
-func (c *console) check(now time.Time, p login.Pass) *wire.Refusal {
-	cred := c.authority.Verify(p.Admin.String())
+func (c *console) check(now time.Time, p pass) *wire.Refusal {
+	cred := c.calls.Authority.Verify(p.admin.String())
 	if cred == nil {
-		return wire.Refuse(wire.Untrusted, "the credential of %q is no longer trusted", p.Admin.Name())
+		return wire.Refuse(wire.Untrusted, "the credential of %q is no longer trusted", p.admin.Name())
 	}
 	if err := cred.ValidAt(now); err != nil {
 		return wire.Refuse(wire.Expired, "%v", err)
 	}
-	if err := c.authority.Trust().Check(cred); err != nil {
-		return wire.Refuse(wire.Revoked, "the key of %q has been revoked or replaced", p.Admin.Name())
+	if c.calls.Authority.Trust().Refuse(now, cred) != nil {
+		return wire.Refuse(wire.Revoked, "the key of %q has been revoked or replaced", p.admin.Name())
 	}
 	return nil
 }
 
-func callerOf(now time.Time, r *http.Request, p login.Pass) admin.Caller {
+func callerOf(now time.Time, r *http.Request, p pass) admin.Caller {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // a Unix socket has none
-	return admin.Caller{Credential: p.Admin, Addr: from.Addr().Unmap(), Now: now}
+	return admin.Caller{Credential: p.admin, Addr: from.Addr().Unmap(), Now: now}
 }
 
 func (c *console) call(w http.ResponseWriter, r *http.Request) {
 	now, call := time.Now(), admin.Call{Method: r.PathValue("method")}
-	p, ok := c.logins.Sessions.Use(now, secretOf(r))
+	p, ok := c.sessions.use(now, secretOf(r))
 	if !ok {
 		fail(w, http.StatusUnauthorized, wire.Refuse(wire.Expired, "the session has ended, or the relay has restarted"))
 		return
 	}
-	if refusal := cmp.Or(p.Refused, c.check(now, p)); refusal != nil {
-		c.logins.Sessions.Refuse(now, secretOf(r), refusal)
+	if refusal := cmp.Or(p.refused, c.check(now, p)); refusal != nil {
+		c.sessions.refuse(now, secretOf(r), refusal)
 		fail(w, http.StatusUnauthorized, refusal)
 		return
 	}

@@ -9,11 +9,8 @@ import (
 	"path"
 	"time"
 
-	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
-	"github.com/weir-relay/weir/relay/internal/console/login"
 )
 
 //go:embed web
@@ -29,21 +26,19 @@ var contentTypes = map[string]string{
 }
 
 type console struct {
-	authority *authority.Authority
-	db        *records.DB
-	logins    *login.Logins
-	calls     *adminapi.Router
+	*Logins
+	calls *adminapi.Router
 }
 
-// New returns the handler of everything under [login.Path].
-func New(a *authority.Authority, db *records.DB, logins *login.Logins, calls *adminapi.Router) http.Handler {
-	c := &console{a, db, logins, calls}
+// New returns the handler of everything under [Path].
+func New(logins *Logins, calls *adminapi.Router) http.Handler {
+	c := &console{logins, calls}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+login.Path+"{$}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "index.html") })
-	mux.HandleFunc("GET "+login.Path+"{file}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, r.PathValue("file")) })
-	mux.HandleFunc("POST "+login.Path+"sign-in", c.signIn)
-	mux.HandleFunc("POST "+login.Path+"sign-out", c.signOut)
-	mux.HandleFunc("POST "+login.Path+"call/{method}", c.call)
+	mux.HandleFunc("GET "+Path+"{$}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "index.html") })
+	mux.HandleFunc("GET "+Path+"{file}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, r.PathValue("file")) })
+	mux.HandleFunc("POST "+Path+"sign-in", c.signIn)
+	mux.HandleFunc("POST "+Path+"sign-out", c.signOut)
+	mux.HandleFunc("POST "+Path+"call/{method}", c.call)
 	return c.guard(http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxRequest)))
 }
 
@@ -79,5 +74,5 @@ func (c *console) guard(next http.Handler) http.Handler {
 // answersTo defeats DNS rebinding: a name counts only while an admin's link or session has it.
 func (c *console) answersTo(host string) bool {
 	now := time.Now()
-	return admin.IsLoopback(host) || c.logins.Tickets.HasHost(now, host) || c.logins.Sessions.HasHost(now, host)
+	return admin.IsLoopback(host) || c.tickets.hasHost(now, host) || c.sessions.hasHost(now, host)
 }

@@ -252,7 +252,7 @@ func (n *node) want(standing string, ids ...*identity.Identity) {
 		switch cred, err := trust.Roots.Verify(id.Credential.String()); {
 		case err != nil:
 			got = "untrusted"
-		case trust.Check(cred) != nil:
+		case trust.Refuse(time.Now(), cred) != nil:
 			got = "revoked"
 		case n.lists.Check(n.t.Context(), blacklist.Subject{ID: idOf(id)}).Status == blacklist.Listed:
 			got = "listed"

@@ -63,7 +63,7 @@ func (g *Gossip) Announce(c admin.Caller, signed admin.Announcement) ([]admin.No
 	}
 	trust := g.setup.Authority.Trust()
 	by, err := trust.Roots.Verify(n.Chain)
-	if err != nil || trust.Check(by) != nil || by.Hash() != n.Credential || by.ID() != n.SignerID() || by.ID() != c.Credential.ID() ||
+	if err != nil || trust.Refuse(c.Now, by) != nil || by.Hash() != n.Credential || by.ID() != n.SignerID() || by.ID() != c.Credential.ID() ||
 		n.Kind != pla.KindRevocation || n.Expiry.Sub(n.Time) > admin.RevocationLife || by.ValidAt(n.Time) != nil {
 		return nil, wire.Refuse(wire.Invalid, "that is not a revocation under the caller's own credential; use `weir revoke`")
 	}

@@ -1,5 +1,4 @@
-// Package login keeps the console's one-time links, and the sessions that they start.
-package login
+package console
 
 import (
 	"fmt"
@@ -15,34 +14,35 @@ import (
 // Path is where the console is on the HTTP port.
 const Path = "/console/"
 
-// Logins are safe for concurrent use. The zero value makes no links.
+// Logins are the one-time links, and the sessions that they start. They are safe for concurrent
+// use, and the zero value makes no links.
 type Logins struct {
 	address           atomic.Pointer[net.TCPAddr]
-	Tickets, Sessions Passes
+	tickets, sessions passes
 }
 
 // Enable lets admins ask for links. address is where the HTTP port listens.
 func (l *Logins) Enable(address *net.TCPAddr) { l.address.Store(address) }
 
 // Link makes a link that signs one browser in as the caller.
-func (l *Logins) Link(caller admin.Caller, visit admin.ConsoleRequest) ([]admin.Ticket, *wire.Refusal) {
-	base, r := l.baseURL(visit)
+func (l *Logins) Link(caller admin.Caller, request admin.ConsoleRequest) ([]admin.Ticket, *wire.Refusal) {
+	base, r := l.baseURL(request)
 	if r != nil {
 		return nil, r
 	}
-	ticket := Pass{Admin: caller.Credential, Ends: caller.Now.Add(ticketLife), host: base.Hostname()}
+	ticket := pass{admin: caller.Credential, ends: caller.Now.Add(ticketLife), host: base.Hostname()}
 	link := base.JoinPath(Path)
 	// A browser sends no fragment, so the secret reaches no proxy's log.
-	link.Fragment = "key=" + l.Tickets.Add(caller.Now, ticket)
-	return []admin.Ticket{{Link: link.String(), Expires: ticket.Ends.UTC().Truncate(time.Second)}}, nil
+	link.Fragment = "key=" + l.tickets.add(caller.Now, ticket)
+	return []admin.Ticket{{Link: link.String(), Expires: ticket.ends.UTC().Truncate(time.Second)}}, nil
 }
 
-func (l *Logins) baseURL(visit admin.ConsoleRequest) (*url.URL, *wire.Refusal) {
+func (l *Logins) baseURL(request admin.ConsoleRequest) (*url.URL, *wire.Refusal) {
 	switch address := l.address.Load(); {
 	case address == nil:
 		return nil, wire.Refuse(wire.Invalid, "this relay has no HTTP port, and so no console; start it with --http 127.0.0.1:7461")
-	case visit.URL != "":
-		base, err := admin.ParseConsoleURL(visit.URL)
+	case request.URL != "":
+		base, err := admin.ParseConsoleURL(request.URL)
 		if err != nil {
 			return nil, wire.Refuse(wire.Invalid, "%v", err)
 		}
