@@ -3,6 +3,7 @@ package lists
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,13 +27,23 @@ type adoption struct {
 	report *keptReport
 }
 
+// adoptions are those of one key, by their report, which can repeat the key.
+type adoptions map[*keptReport][]adoption
+
+func (all adoptions) live(now time.Time) (live []adoption) {
+	for _, some := range all {
+		live = append(live, some...)
+	}
+	return slices.DeleteFunc(live, func(a adoption) bool { return !a.Live(now) })
+}
+
 func longestFirst(x, y adoption) int {
 	return cmp.Or(y.Until.Compare(x.Until), cmp.Compare(x.report.name, y.report.name))
 }
 
 // ReviewReports judges other relays' reports again, for when a relay may have been revoked.
 func (m *Manager) ReviewReports(now time.Time) {
-	end := m.beginChange(now)
+	end, _ := m.beginChange(now)
 	defer end()
 	m.reviewReports(now)
 }
@@ -53,16 +64,21 @@ func (m *Manager) adopt(now time.Time, r *keptReport) {
 		m.setup.Records.LogFailure(m.saveReport(r))
 	}
 	for _, e := range r.Entries {
-		if l, ok := m.listingFor(now, r, e); ok {
-			m.adopted[l.Key] = append(m.adopted[l.Key], adoption{l, e, r})
-			m.readopted[l.Key], r.adopted = true, append(r.adopted, l.Key)
+		l, ok := m.listingFor(now, r, e)
+		if !ok {
+			continue
 		}
+		if m.adopted[l.Key] == nil {
+			m.adopted[l.Key] = adoptions{}
+		}
+		m.adopted[l.Key][r] = append(m.adopted[l.Key][r], adoption{l, e, r})
+		m.readopted[l.Key], r.adopted = true, append(r.adopted, l.Key)
 	}
 }
 
 func (m *Manager) dropAdoptions(r *keptReport) {
 	for _, key := range r.adopted {
-		m.adopted[key] = slices.DeleteFunc(m.adopted[key], func(a adoption) bool { return a.report == r })
+		delete(m.adopted[key], r)
 		m.readopted[key] = true
 	}
 	r.adopted = nil
@@ -70,24 +86,23 @@ func (m *Manager) dropAdoptions(r *keptReport) {
 
 // readopt judges again the reports that list a key.
 func (m *Manager) readopt(now time.Time, key Key) {
-	// A report that repeats the key is judged once.
-	for _, a := range slices.CompactFunc(slices.Clone(m.adopted[key]), func(x, y adoption) bool { return x.report == y.report }) {
-		m.adopt(now, a.report)
+	for r := range maps.Clone(m.adopted[key]) {
+		m.adopt(now, r)
 	}
 }
 
 // updateMeshList lists each key whose adoptions have changed on the terms that last longest.
-func (m *Manager) updateMeshList() {
+func (m *Manager) updateMeshList(now time.Time) {
 	var add []Listing
 	var remove []Key
 	for key := range m.readopted {
 		old, listed := m.table.Get(admin.MeshList, key)
-		if len(m.adopted[key]) == 0 {
+		if live := m.adopted[key].live(now); len(live) == 0 {
 			delete(m.adopted, key)
 			if listed {
 				remove = append(remove, key)
 			}
-		} else if best := slices.MinFunc(m.adopted[key], longestFirst); old.Reason != best.Reason || !old.Until.Equal(best.Until) {
+		} else if best := slices.MinFunc(live, longestFirst); old.Reason != best.Reason || !old.Until.Equal(best.Until) {
 			add = append(add, best.Listing)
 		}
 	}
@@ -138,7 +153,7 @@ func (m *Manager) liftAdopted(o *order) (err error) {
 	keys, lifted, latest := o.target.keys(o.target.party.Keys), map[*keptReport]bool{}, o.Now
 	for _, key := range keys {
 		o.outcome.Removed = append(o.outcome.Removed, m.adoptedFindings(o.Now, key)...)
-		for _, a := range m.adopted[key] {
+		for _, a := range m.adopted[key].live(o.Now) {
 			if r := a.report; !r.proven() {
 				r.Lifted, lifted[r] = append(r.Lifted, a.entry), true
 			} else if r.From.After(latest) {
@@ -172,12 +187,10 @@ func (m *Manager) readPardon(name string, p *pardon) (changed bool, _ error) {
 
 // adoptedFindings returns a finding for each relay that is behind an entry of the mesh list. It needs m.mu.
 func (m *Manager) adoptedFindings(now time.Time, key Key) (all []admin.Finding) {
-	for _, a := range slices.SortedFunc(slices.Values(m.adopted[key]), longestFirst) {
-		if now.Before(a.Until) {
-			f := Found{a.Listing, admin.MeshList}.finding(admin.FromList)
-			f.From, f.FromName, f.Proven = a.report.Signer, a.report.Name, a.report.proven()
-			all = append(all, f)
-		}
+	for _, a := range slices.SortedFunc(slices.Values(m.adopted[key].live(now)), longestFirst) {
+		f := Found{a.Listing, admin.MeshList}.finding(admin.FromList)
+		f.From, f.FromName, f.Proven = a.report.Signer, a.report.Name, a.report.proven()
+		all = append(all, f)
 	}
 	return all
 }

@@ -71,6 +71,19 @@ func TestAKeyStaysListedWhileAnyReportListsIt(t *testing.T) {
 	want()
 }
 
+func TestAWithdrawalBringsBackNoListingThatHasEnded(t *testing.T) {
+	o, now := newFixture(t), time.Now()
+	long, short := floodReport(now, 0), floodReport(now, 1)
+	short.Entries = []lists.ReportEntry{{Key: long.Entries[0].Key, Until: now.Add(time.Minute)}}
+	o.AddReport(now, long)
+	o.AddReport(now, short)
+	long.Seq, long.Entries = 2, nil
+	o.AddReport(now.Add(2*time.Minute), long)
+	if got := o.entries(admin.MeshList); len(got) > 0 {
+		t.Errorf("the mesh list has %+v", got)
+	}
+}
+
 func TestAnotherProcessAdoptsAndPardonsToo(t *testing.T) {
 	writer, follower, now := newFixture(t), newFixture(t), time.Now()
 	follow := func(prefix string, want int) {
@@ -97,6 +110,23 @@ func BenchmarkAdoptOneByOne(b *testing.B) {
 				for i := range n {
 					o.AddReport(now, floodReport(now, i))
 				}
+			}
+		})
+	}
+}
+
+// Every change of trust brings a review, and any partner's revocation is such a change.
+func BenchmarkReviewOfOneKey(b *testing.B) {
+	for _, n := range []int{400, 4000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			o, now := newFixture(b), time.Now()
+			for i := range n {
+				report := floodReport(now, i)
+				report.Entries = floodReport(now, 0).Entries
+				o.AddReport(now, report)
+			}
+			for b.Loop() {
+				o.ReviewReports(now)
 			}
 		})
 	}

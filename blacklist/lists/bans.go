@@ -59,16 +59,14 @@ func (m *Manager) carryOut(c admin.Caller, given admin.ListRequest, action strin
 	if r != nil {
 		return nil, r
 	}
-	// An order that writes nothing must also know what the other processes have stored.
-	unlock, err := m.setup.Records.Lock()
-	defer unlock()
-	if err != nil {
-		return nil, m.setup.Records.Refusal(err)
-	}
 	given.Reason = admin.ClipReason(given.Reason)
 	o := order{Caller: c, ListRequest: given, target: t}
-	end := m.beginChange(c.Now)
-	r = do(&o)
+	end, err := m.beginChange(c.Now)
+	// An order that writes nothing must also know what the other processes have stored.
+	r = m.setup.Records.Refusal(err)
+	if r == nil {
+		r = do(&o)
+	}
 	if o.added || o.outcome.Pardoned || len(o.outcome.Removed) > 0 {
 		m.setup.Records.Audit(c.Entry(action, auditDetail(Listing{Key: t.key, Reason: o.Reason, Until: o.outcome.Until}, t.party.Name)))
 	}
@@ -126,7 +124,7 @@ func (m *Manager) removeTarget(o *order, name string) *wire.Refusal {
 
 // Blame lists a neighbouring relay until a time, whatever its roles.
 func (m *Manager) Blame(now time.Time, relay *identity.Credential, why string, until time.Time) {
-	end := m.beginChange(now)
+	end, _ := m.beginChange(now)
 	defer end()
 	l := Listing{Key: idKey(relay.ID()), Reason: why, Until: until.UTC()}
 	// Under observe, or when it is exempt, a neighbour can be blamed over and over.
@@ -142,7 +140,7 @@ func (m *Manager) Blame(now time.Time, relay *identity.Credential, why string, u
 
 // Update carries out a dynamic DNS update of the bans, by the holder of a TSIG key.
 func (m *Manager) Update(now time.Time, keyName string, add []Listing, remove []Key) error {
-	end := m.beginChange(now)
+	end, _ := m.beginChange(now)
 	defer end()
 	entry := admin.AuditEntry{Time: now.UTC(), Name: "TSIG " + keyName}
 	if r := m.edit(now, entry.Name, Manual, add, remove); r != nil {
@@ -162,7 +160,7 @@ func (m *Manager) Update(now time.Time, keyName string, add []Listing, remove []
 
 // Rotated gives a party's next key the verdict, the ban and the exemption of its old one.
 func (m *Manager) Rotated(now time.Time, old, next identity.ID) *wire.Refusal {
-	end := m.beginChange(now)
+	end, _ := m.beginChange(now)
 	defer end()
 	if v, ok := m.setup.Ladder.Verdict(now, old); ok {
 		if err := m.saveVerdict(now, next, v); err != nil {

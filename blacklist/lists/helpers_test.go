@@ -28,6 +28,7 @@ type disk struct {
 	records map[string][]byte
 	db      *records.DB
 	unread  []records.Record
+	locks   int // how many times the cluster lock is held
 	// fault, if set, says whether the next write happens, and whether it says so.
 	fault func() (happens, succeeds bool)
 }
@@ -66,6 +67,11 @@ func (d *disk) Sync(apply func([]records.Record)) error {
 	return nil
 }
 
+func (d *disk) Lock(func([]records.Record)) (unlock func(), _ error) {
+	d.locks++
+	return func() { d.locks-- }, nil
+}
+
 func (d *disk) All() (all []records.Record, _ error) {
 	for _, key := range slices.Sorted(maps.Keys(d.records)) {
 		all = append(all, records.Record{Key: key, Value: d.records[key]})
@@ -86,11 +92,12 @@ type fixture struct {
 	ladder         *ladder.Ladder
 	authority      *authority.Authority
 	self, operator *identity.Identity
+	changed        func()
 }
 
 func newFixture(t testing.TB) *fixture {
 	org := tb.NewOrganisation(t)
-	o := &fixture{t: t, disk: &disk{records: map[string][]byte{}}}
+	o := &fixture{t: t, disk: &disk{records: map[string][]byte{}}, changed: func() {}}
 	o.self, o.operator = org.Issue("relay", tb.Role(identity.RoleRelay)), org.Issue("operator", tb.Role(identity.RoleAdmin))
 	tb.Check(t, o.start())
 	return o
@@ -107,10 +114,11 @@ func (o *fixture) start() (err error) {
 	db, err := records.Open(o.disk, log)
 	tb.Check(o.t, err)
 	o.disk.db = db
+	defer db.Started()
 	o.authority, err = authority.New(time.Now(), authority.Setup{Identity: o.self, Records: db, Log: log, Policy: policy})
 	tb.Check(o.t, err)
 	o.Manager, err = lists.New(lists.Setup{
-		Authority: o.authority, Records: db, Log: log, Policy: policy, Ladder: o.ladder, Zones: blacklist.New(blacklist.Config{}, log), Monitor: noRefusals{}, Changed: func() {},
+		Authority: o.authority, Records: db, Log: log, Policy: policy, Ladder: o.ladder, Zones: blacklist.New(blacklist.Config{}, log), Monitor: noRefusals{}, Changed: func() { o.changed() },
 	})
 	return err
 }

@@ -61,7 +61,7 @@ func (m *Manager) Import(c admin.Caller, request admin.Import) ([]admin.Imported
 	if err := admin.CheckListName(name); err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	end := m.beginChange(c.Now)
+	end, _ := m.beginChange(c.Now)
 	defer end()
 	done := admin.Imported{Read: len(listings), Before: m.table.Len(name), Mode: string(m.setup.Policy.Load().Blacklist.Mode)}
 	how := "in place of"
@@ -102,7 +102,7 @@ func (m *Manager) Remove(c admin.Caller, t admin.Target) ([]admin.List, *wire.Re
 	if admin.IsOwnList(name) {
 		return nil, wire.Refuse(wire.Invalid, "the relay fills the list %q by itself; take an entry off it with `weir unban`", name)
 	}
-	end := m.beginChange(c.Now)
+	end, _ := m.beginChange(c.Now)
 	defer end()
 	removed := m.describeList(name)
 	if removed.Entries == 0 {

@@ -60,7 +60,7 @@ type Manager struct {
 	unstored  []identity.ID                 // whose verdicts the store has failed to take
 	reports   map[string]*keptReport        // also those that do not count, since a reload may trust their signer
 	ledger    *quota.Ledger                 // of the reports
-	adopted   map[Key][]adoption
+	adopted   map[Key]adoptions
 	readopted map[Key]bool // the keys whose adoptions the mesh list does not show yet
 	pardons   map[identity.ID]time.Time
 	pruned    time.Time
@@ -82,7 +82,7 @@ func New(setup Setup) (*Manager, error) {
 		verdicts:       map[identity.ID]admin.Verdict{},
 		reports:        map[string]*keptReport{},
 		ledger:         quota.NewLedger(),
-		adopted:        map[Key][]adoption{},
+		adopted:        map[Key]adoptions{},
 		readopted:      map[Key]bool{},
 		pardons:        map[identity.ID]time.Time{},
 	}
@@ -99,7 +99,7 @@ func New(setup Setup) (*Manager, error) {
 	now := time.Now()
 	m.storage.dropOrphans()
 	m.table.Expire(now)
-	m.finishChange()
+	m.finishChange(now)
 	// Listings may have ended since the last run, or a backup have brought back others.
 	m.advanceSerial(now)
 	db.Follow(m.follow, readers...)
@@ -110,21 +110,21 @@ func New(setup Setup) (*Manager, error) {
 func (m *Manager) follow(read func() (changed bool)) {
 	m.mu.Lock()
 	changed := read()
-	changed = m.finishChange() || changed
+	changed = m.finishChange(time.Now()) || changed
 	m.mu.Unlock()
 	if changed {
 		m.notify()
 	}
 }
 
-// beginChange takes the cluster lock and m.mu until end is called. Without the cluster lock the
-// change still runs, and its writes fail. If m.changed is set by then, end advances the serial
+// beginChange takes the cluster lock and m.mu until end is called. After an error the change can
+// still run, and its writes fail. If m.changed is set by then, end advances the serial
 // and has live connections judged again.
-func (m *Manager) beginChange(now time.Time) (end func()) {
-	unlock, _ := m.setup.Records.Lock()
+func (m *Manager) beginChange(now time.Time) (end func(), _ error) {
+	unlock, err := m.setup.Records.Lock()
 	m.mu.Lock()
 	return func() {
-		changed := m.finishChange()
+		changed := m.finishChange(now)
 		if changed {
 			m.advanceSerial(now)
 		}
@@ -133,11 +133,11 @@ func (m *Manager) beginChange(now time.Time) (end func()) {
 		if changed {
 			m.notify()
 		}
-	}
+	}, err
 }
 
-func (m *Manager) finishChange() (changed bool) {
-	m.updateMeshList()
+func (m *Manager) finishChange(now time.Time) (changed bool) {
+	m.updateMeshList(now)
 	changed, m.changed = m.changed, false
 	return changed
 }
@@ -178,7 +178,7 @@ func (m *Manager) advanceSerial(now time.Time) {
 // Reload applies a new policy, which may change its entries, the zones and whose reports count.
 func (m *Manager) Reload(now time.Time) {
 	m.policyCache.Store(nil) // the caller may have edited the policy that was in force
-	end := m.beginChange(now)
+	end, _ := m.beginChange(now)
 	defer end()
 	m.reviewReports(now)
 	m.changed = true
@@ -213,7 +213,7 @@ func (m *Manager) nextRound() time.Time {
 }
 
 func (m *Manager) maintain(now time.Time) {
-	end := m.beginChange(now)
+	end, _ := m.beginChange(now)
 	defer end()
 	m.saveVerdicts(now, m.setup.Ladder.Take(verdictsPerRound))
 	if m.table.Expire(now) > 0 {

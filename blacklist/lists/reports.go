@@ -84,7 +84,7 @@ func (m *Manager) trusts(signer identity.ID) bool {
 // AddReport keeps a report and adopts what counts of it, unless a later one is held or its signer
 // is over its quota.
 func (m *Manager) AddReport(now time.Time, given Report) {
-	end := m.beginChange(now)
+	end, _ := m.beginChange(now)
 	defer end()
 	r := &keptReport{Report: given, Forget: given.Expiry, name: given.Signer.String() + "." + hex.EncodeToString(given.Subject[:])}
 	old := m.reports[r.name]

@@ -169,3 +169,13 @@ func wantSameAfterRestart(t *testing.T, o *fixture) {
 		t.Fatalf("the serial went from %d to %d", serial, o.Serial())
 	}
 }
+
+// Judging every connection again, or asking outside zones, must not hold up the cluster's other processes.
+func TestABanGivesUpTheClusterLockOnceItIsStored(t *testing.T) {
+	o, held := newFixture(t), -1
+	o.changed = func() { held = o.disk.locks }
+	must(o, o.Ban, admin.ListRequest{Target: "192.0.2.7"})
+	if held != 0 {
+		t.Errorf("connections were judged with the lock held %d times", held)
+	}
+}

@@ -23,7 +23,7 @@ const (
 func (m *Manager) Flush() {
 	for more := true; more; {
 		now, ids := time.Now(), m.setup.Ladder.Take(verdictsPerRound)
-		end := m.beginChange(now)
+		end, _ := m.beginChange(now)
 		m.saveVerdicts(now, ids)
 		end()
 		more = len(ids) == verdictsPerRound
