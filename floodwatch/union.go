@@ -28,8 +28,8 @@ const (
 // zero Union is empty. It is not safe for concurrent use.
 type Union[K comparable] struct {
 	byType map[string]map[K]*filter.Filter
-	types  []string // the keys of byType, in order
-	index  filter.ByType[K]
+	types  []string          // the keys of byType, in order
+	index  *filter.ByType[K] // nil until it is needed
 
 	version version
 	recent  []typedFilter // the latest to be added, though they may have been removed
@@ -71,7 +71,9 @@ func (u *Union[K]) Add(eventType string, key K, f *filter.Filter) {
 		u.byType[eventType], u.types = map[K]*filter.Filter{}, slices.Insert(u.types, i, eventType)
 	}
 	u.byType[eventType][key] = f
-	u.index.Add(eventType, key, f)
+	if u.index != nil {
+		u.index.Add(eventType, key, f)
+	}
 	u.version.added++
 	u.recent = append(u.recent[max(0, len(u.recent)+1-maxRecent):], typedFilter{eventType, f})
 }
@@ -80,7 +82,9 @@ func (u *Union[K]) Add(eventType string, key K, f *filter.Filter) {
 func (u *Union[K]) Remove(eventType string, key K) {
 	u.cost += len(u.byType[eventType][key].String())
 	delete(u.byType[eventType], key)
-	u.index.Remove(eventType, key)
+	if u.index != nil {
+		u.index.Remove(eventType, key)
+	}
 	u.version.removed++
 	if len(u.byType[eventType]) == 0 {
 		i, _ := slices.BinarySearch(u.types, eventType)
@@ -91,9 +95,25 @@ func (u *Union[K]) Remove(eventType string, key K) {
 }
 
 func (u *Union[K]) trimMemos() {
-	if u.version.added-u.version.removed < fewFilters || u.cost > maxMemoCost {
+	few := u.version.added-u.version.removed < fewFilters
+	if few {
+		u.index = nil
+	}
+	if few || u.cost > maxMemoCost {
 		u.recent, u.gaps, u.shares, u.cost = nil, nil, nil, 0
 	}
+}
+
+func (u *Union[K]) indexed() *filter.ByType[K] {
+	if u.index == nil {
+		u.index = new(filter.ByType[K])
+		for eventType, filters := range u.byType {
+			for key, f := range filters {
+				u.index.Add(eventType, key, f)
+			}
+		}
+	}
+	return u.index
 }
 
 // Types returns the types that have filters, in order.
@@ -198,7 +218,7 @@ func (u *Union[K]) catchUp(m *shareMemo, added []typedFilter, eventType string, 
 	m.version.added = u.version.added
 	return s.share(func(p *point) bool {
 		if name := cmp.Or(p.eventType, eventType); name != selected {
-			selected, isFree, indexes, newer = name, free(name), u.index.For(indexes[:0], name), newer[:0]
+			selected, isFree, indexes, newer = name, free(name), u.indexed().For(indexes[:0], name), newer[:0]
 			for _, a := range added {
 				if event.Includes(a.eventType, name) {
 					newer = append(newer, a.filter)
