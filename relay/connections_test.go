@@ -7,9 +7,12 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/internal/rawclient"
@@ -17,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay"
 )
 
 func TestClockSkew(t *testing.T) {
@@ -325,12 +329,8 @@ func TestCostlyFiltersEndInAGapForTheirSubscriberAlone(t *testing.T) {
 	greedy := b.Dial(b.Issue("greedy", tb.Subscribe("quake"), tb.Wide))
 	var costly *client.Subscription
 	for i := range 64 {
-		patterns := make([]string, 256)
-		for j := range patterns {
-			patterns[j] = fmt.Sprintf("text LIKE '%%_x%d_y%d%%'", i, j)
-		}
 		var err error
-		costly, err = greedy.Subscribe(t.Context(), "quake", strings.Join(patterns, " OR "))
+		costly, err = greedy.Subscribe(t.Context(), "quake", costlyFilter(i))
 		tb.Check(t, err)
 	}
 	quiet, pub := b.Watch("quake"), b.Dial(b.Issue("net", tb.Publish("quake")))
@@ -341,4 +341,51 @@ func TestCostlyFiltersEndInAGapForTheirSubscriberAlone(t *testing.T) {
 	if _, err := costly.Next(tb.Context(t)); !errors.Is(err, client.ErrGap) || !strings.Contains(err.Error(), "subscribers.matching") {
 		t.Fatalf("got %v, want a gap that names its cause", err)
 	}
+}
+
+func TestCostlyFiltersOnALogDelayTheirSubscriberAlone(t *testing.T) {
+	tb.Long(t)
+	const retained = "\n[[type]]\nname = \"quake\"\nretain = \"1h\"\nretain_size = \"64MiB\""
+	b := tb.StartAtHome(t, tb.Loopback(), "subscribers.matching = 0.01"+retained, relay.New)
+	greedy := b.Dial(b.Issue("greedy", tb.Subscribe("quake"), tb.Wide))
+	var served atomic.Int32
+	var reading errgroup.Group
+	for i := range 64 {
+		sub, err := greedy.Follow(t.Context(), "quake", costlyFilter(i), client.From{})
+		tb.Check(t, err)
+		reading.Go(func() error {
+			_, err := sub.Next(tb.Context(t))
+			served.Add(1)
+			return err
+		})
+	}
+	quiet, err := b.Dial(b.Issue("quiet", tb.Subscribe("quake"), tb.Wide)).Follow(t.Context(), "quake", "n >= 0", client.From{})
+	tb.Check(t, err)
+
+	// Only the end of the text matches, so each filter searches all of it.
+	text := strings.Repeat("ax", 10000)
+	for i := range 64 {
+		text += fmt.Sprintf(" x%d y99", i)
+	}
+	pub := b.Dial(b.Issue("net", tb.Publish("quake")))
+	tb.Check(t, pub.Publish(t.Context(), "quake", tb.Event(`{"text":%q}`, text)))
+	for n := range 3 {
+		tb.Check(t, pub.Publish(t.Context(), "quake", tb.Event(`{"n":%d}`, n)))
+		tb.ExpectCount(t, quiet, n, n+1)
+	}
+	if n := served.Load(); n > 32 {
+		t.Errorf("the quiet subscriber waited for %d of the costly filters", n)
+	}
+	// A log keeps what is not yet matched, so the costly filters miss nothing.
+	b.Reload("subscribers.matching = 1" + retained)
+	tb.Check(t, reading.Wait())
+}
+
+// costlyFilter is one that no index can help with.
+func costlyFilter(i int) string {
+	patterns := make([]string, 256)
+	for j := range patterns {
+		patterns[j] = fmt.Sprintf("text LIKE '%%_x%d_y%d%%'", i, j)
+	}
+	return strings.Join(patterns, " OR ")
 }

@@ -80,12 +80,24 @@ func (t *Table) newTenant(key tenantKey) *tenant {
 		f = new(family)
 		t.families.Store(key.family, f)
 	}
-	if t.workers[key.id] == nil {
-		t.workers[key.id] = &worker{table: t}
-	}
 	f.users++
-	t.workers[key.id].users++
-	return &tenant{key: key, family: f, worker: t.workers[key.id]}
+	return &tenant{key: key, family: f, worker: t.useWorker(key.id)}
+}
+
+// useWorker and releaseWorker need t.mu.
+func (t *Table) useWorker(id identity.ID) *worker {
+	if t.workers[id] == nil {
+		t.workers[id] = &worker{Share: Share{table: t, turn: make(chan struct{}, 1)}}
+	}
+	t.workers[id].users++
+	return t.workers[id]
+}
+
+func (t *Table) releaseWorker(id identity.ID) {
+	t.workers[id].users--
+	if t.workers[id].users == 0 {
+		delete(t.workers, id)
+	}
 }
 
 func (t *Table) remove(c *admission.Claim) {
@@ -104,13 +116,10 @@ func (t *Table) remove(c *admission.Claim) {
 	}
 	delete(t.tenants, tn.key)
 	tn.family.users--
-	tn.worker.users--
 	if tn.family.users == 0 {
 		t.families.Delete(tn.key.family)
 	}
-	if tn.worker.users == 0 {
-		delete(t.workers, tn.key.id)
-	}
+	t.releaseWorker(tn.key.id)
 }
 
 func (t *Table) family(name string) *family {

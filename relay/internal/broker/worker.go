@@ -1,14 +1,12 @@
 package broker
 
 import (
-	"runtime"
+	"context"
 	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/ratelimit"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
@@ -16,12 +14,6 @@ import (
 const (
 	// maxLag is how long a packet may wait for an identity's share, before it becomes a gap.
 	maxLag = 5 * time.Second
-	// slice is how long a worker keeps a core before it pays, and lets others have it.
-	slice = 100 * time.Microsecond
-	// maxSaved is how long a share accrues while it is not used. It covers a timer that fires late.
-	maxSaved = 2 * time.Millisecond
-	// maxCharge keeps a pause of the whole process from counting as one identity's work.
-	maxCharge = 250 * time.Millisecond
 	// costPerLook is how much matching, as [filter.Filter.Cost], goes between looks at the clock.
 	costPerLook = 256
 )
@@ -32,18 +24,14 @@ var errCostly = wire.Defer(wire.SlowConsumer, 0, "this identity's filters take m
 // A worker matches one identity's isolated filters, so that no publisher waits for them. It has
 // a goroutine only while it has jobs.
 type worker struct {
-	table *Table
-	users int // tenants; belongs to the table's lock
+	Share
+	users int // tenants and stored subscriptions; belongs to the table's lock
 
 	mu      sync.Mutex
 	jobs    []job
 	queued  int64            // bytes of packets
 	skipped map[*tenant]bool // those that have lost a packet, after all in jobs
 	running bool
-
-	// These belong to the goroutine.
-	budget ratelimit.Bucket // of microseconds
-	began  time.Time        // the slice
 }
 
 // A job is one of a new subscription, an ended one and a packet. They share a queue, so a
@@ -129,7 +117,7 @@ func (w *worker) run() {
 		if len(jobs)+len(skipped) == 0 {
 			return
 		}
-		w.startSlice()
+		w.startSlice(context.Background())
 		// Once a packet has waited too long, the rest are skipped too, so that a gap is one stretch.
 		lagging := false
 		for i, j := range jobs {
@@ -148,7 +136,7 @@ func (w *worker) run() {
 		for t := range skipped {
 			t.own.gap()
 		}
-		w.endSlice()
+		w.endSlice(w.table.open)
 	}
 }
 
@@ -218,25 +206,7 @@ func (w *worker) pace() time.Time {
 	if now := time.Now(); now.Sub(w.began) < slice {
 		return now
 	}
-	w.endSlice()
-	w.startSlice()
+	w.endSlice(w.table.open)
+	w.startSlice(context.Background())
 	return w.began
-}
-
-func (w *worker) startSlice() {
-	w.table.cores <- struct{}{}
-	w.began = time.Now()
-}
-
-// endSlice pays for the slice, and waits until the identity's share has earned it.
-func (w *worker) endSlice() {
-	<-w.table.cores
-	now, perSecond := time.Now(), w.table.policy.Load().Subscribers.Matching*float64(time.Second.Microseconds())
-	w.budget.SetLimit(now, ratelimit.Limit{Events: perSecond, Burst: int(perSecond * maxSaved.Seconds())})
-	worked := min(now.Sub(w.began), maxCharge)
-	if wait := (ratelimit.Budget{&w.budget}).Charge(now, int(worked.Microseconds()), 0); wait > 0 {
-		chore.Sleep(w.table.open, wait)
-	} else if worked >= slice {
-		runtime.Gosched()
-	}
 }

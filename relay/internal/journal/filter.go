@@ -1,17 +1,23 @@
 package journal
 
 import (
+	"context"
+
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/broker"
 )
 
 // An entryFilter verifies stored packets, and cuts them down to the events that someone may and wants to have.
 type entryFilter struct {
-	setup     *Setup
-	eventType string
-	wanted    func(event.Event, *filter.Signer) bool
+	journal      *Journal
+	eventType    string
+	wanted       func(event.Event, *filter.Signer) bool
+	cost, search int // of wanted, as [broker.Costly] takes them
+	// share pays for costly matching. Without one, a packet that is costly to match is kept whole.
+	share *broker.Share
 
 	packet    pla.Packet
 	positions []int
@@ -20,33 +26,52 @@ type entryFilter struct {
 	key       *pla.PublicKey
 }
 
-// reset is for each batch, since trust may have changed.
-func (s *entryFilter) reset(j *Journal, eventType string, wanted func(event.Event, *filter.Signer) bool) {
-	s.setup, s.eventType, s.wanted, s.chain, s.key = &j.setup, eventType, wanted, "", nil
-}
+// forgetSigner is for each batch, since trust may have changed.
+func (s *entryFilter) forgetSigner() { s.chain, s.key = "", nil }
 
-// apply returns a packet with an entry's wanted events from a leaf's index on, or nil if there are none.
-func (s *entryFilter) apply(e entry, from int) (packet []byte, sound bool) {
+// verify reports whether an entry is sound, and leaves it in s.packet.
+func (s *entryFilter) verify(e entry) bool {
 	p := &s.packet
 	if s.chain != e.chain {
-		s.chain, s.cred, s.key = e.chain, s.setup.Authority.Verify(e.chain), nil
+		s.chain, s.cred, s.key = e.chain, s.journal.setup.Authority.Verify(e.chain), nil
 		if s.cred != nil {
 			s.key, _ = pla.NewPublicKey(s.cred.Key()) // a credential's key is a sound one
 		}
 	}
-	if p.Parse(e.packet) != nil || s.key == nil || p.Kind != pla.KindEvents || p.Credential != s.cred.Hash() || s.cred.ValidAt(p.Time) != nil || p.Verify(s.key) != nil {
+	return p.Parse(e.packet) == nil && s.key != nil && p.Kind == pla.KindEvents && p.Credential == s.cred.Hash() && s.cred.ValidAt(p.Time) == nil && p.Verify(s.key) == nil
+}
+
+// apply returns a packet with an entry's wanted events from a leaf's index on, or nil if there are none.
+// Its results mean nothing once ctx has ended.
+func (s *entryFilter) apply(ctx context.Context, e entry, from int) (packet []byte, sound bool) {
+	s.journal.withReadSlot(ctx, func() { sound = s.verify(e) })
+	if !sound {
 		return nil, false
 	}
+	p := &s.packet
 	scope, granted := s.cred.PublishScope(p.Type)
-	if !granted || !event.Includes(s.eventType, p.Type) || s.setup.Authority.Trust().Revoked(s.cred) {
+	if !granted || !event.Includes(s.eventType, p.Type) || s.journal.setup.Authority.Trust().Revoked(s.cred) {
 		return nil, true
 	}
 	s.positions = s.positions[:0]
 	by := s.cred.Signer()
-	for i, leaf := range p.Leaves {
+	match := func(i int) {
+		leaf := p.Leaves[i]
 		if e, err := event.Decode(leaf.Data); err == nil && leaf.Index >= from && s.wanted(e, by) && scope.Allows(e, by) {
 			s.positions = append(s.positions, i)
 		}
+	}
+	switch {
+	case !broker.Costly(s.cost, s.search, p):
+		s.journal.withReadSlot(ctx, func() {
+			for i := range p.Leaves {
+				match(i)
+			}
+		})
+	case s.share != nil:
+		s.share.Each(ctx, len(p.Leaves), match)
+	default:
+		return e.packet, true
 	}
 	switch len(s.positions) {
 	case 0:

@@ -10,9 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/broker"
 )
 
 // discoverEvery is how often a subscription looks for new logs at other relays.
@@ -39,8 +41,12 @@ type subscription struct {
 }
 
 // Follow sends a stored subscription its events from a cursor on, out of this relay's logs
-// and those of the mesh, until ctx ends or the store fails.
-func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Cursor, sink Sink) error {
+// and those of the mesh, until ctx ends or the store fails. Costly matching is charged to share.
+func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.Share, from wire.Cursor, sink Sink) error {
+	wanted := entryFilter{
+		journal: j, eventType: c.Type, cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost(), share: share,
+		wanted: func(e event.Event, by *filter.Signer) bool { return c.Filter.Match(e, by) && c.Scope.Allows(e, by) },
+	}
 	f, started := &subscription{claim: c, sink: sink}, map[wire.LogID]bool{}
 	group, ctx := errgroup.WithContext(ctx)
 	placed := map[wire.LogID]bool{} // in the subscriber's cursor, now or once they are read
@@ -55,7 +61,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, from wire.Curs
 			crowded()
 		default:
 			started[id], placed[id] = true, true
-			r := &reader{subscription: f, journal: j, source: s, at: from.In(id)}
+			r := &reader{subscription: f, source: s, filter: wanted, at: from.In(id)}
 			group.Go(func() error { return r.run(ctx) })
 		}
 	}

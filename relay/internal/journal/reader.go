@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -32,9 +30,8 @@ type source interface {
 // up, so there is no switch to live events at which one could be lost or come twice.
 type reader struct {
 	*subscription
-	journal *Journal
-	source  source
-	filter  entryFilter
+	source source
+	filter entryFilter
 
 	at         wire.Position
 	reported   wire.Position
@@ -53,7 +50,7 @@ func (r *reader) run(ctx context.Context) error {
 		}
 		r.mu.Lock()
 		if (b != nil || patience > 0) && r.sink.Await(ctx) {
-			r.journal.withReadSlot(ctx, func() { r.deliver(b) })
+			r.deliver(ctx, b)
 		}
 		r.mu.Unlock()
 	}
@@ -69,14 +66,17 @@ func (r *reader) after() int64 {
 }
 
 // deliver sends what the subscriber is to have of a batch, which may be nil, and how far that is.
-func (r *reader) deliver(b *batch) {
+func (r *reader) deliver(ctx context.Context, b *batch) {
 	var news bool
 	if b != nil {
 		news = b.previous > r.after()
 		if news {
 			r.gap(errRemoved)
 		}
-		news = r.send(b) || news
+		news = r.send(ctx, b) || news
+		if ctx.Err() != nil {
+			return // the position must not pass what was left unmatched
+		}
 		r.at.Stamp, r.at.Event = b.stamp, wire.WholeBatch
 	}
 	if news || time.Since(r.reportedAt) >= progressEvery {
@@ -86,19 +86,22 @@ func (r *reader) deliver(b *batch) {
 }
 
 // send reports whether a batch had anything for the subscriber.
-func (r *reader) send(b *batch) (sent bool) {
+func (r *reader) send(ctx context.Context, b *batch) (sent bool) {
 	c, s, faulty := r.claim, &r.filter, false
 	var from uint32
 	if r.at.Stamp == b.stamp {
 		from = r.at.Event
 	}
-	s.reset(r.journal, c.Type, func(e event.Event, by *filter.Signer) bool { return c.Filter.Match(e, by) && c.Scope.Allows(e, by) })
+	s.forgetSigner()
 	for i, e := range b.entries {
 		first := wire.Ordinal(i, 0)
 		if len(e.packet) == 0 || first+pla.MaxLeaves <= from {
 			continue
 		}
-		packet, sound := s.apply(e, int(from)-int(first))
+		packet, sound := s.apply(ctx, e, int(from)-int(first))
+		if ctx.Err() != nil {
+			break
+		}
 		if !sound || !r.source.holds(&s.packet.Header) {
 			if !faulty {
 				r.gap(errUnverified)
@@ -114,6 +117,7 @@ func (r *reader) send(b *batch) (sent bool) {
 }
 
 // withReadSlot does a reader's work on the processors that readers share, unless ctx ends first.
+// The work is one packet's at most, so that no reader waits long for another.
 func (j *Journal) withReadSlot(ctx context.Context, work func()) {
 	select {
 	case j.readSlots <- struct{}{}:

@@ -120,12 +120,15 @@ func (j *Journal) makePage(ctx context.Context, l *localSource, eventType string
 	if err != nil {
 		return nil, err
 	}
-	wanted := func(e event.Event, by *filter.Signer) bool {
+	// The other relay matches again, so what would be costly here is left to it.
+	s := entryFilter{journal: j, eventType: eventType, wanted: func(e event.Event, by *filter.Signer) bool {
 		return slices.ContainsFunc(filters, func(f *filter.Filter) bool { return f.Match(e, by) })
+	}}
+	for _, f := range filters {
+		s.cost, s.search = max(s.cost, f.Cost()), max(s.search, f.SearchCost())
 	}
 	var (
 		batches []byte
-		s       entryFilter
 		began   time.Time
 	)
 	for after := r.After; len(batches) < pageSize && (began.IsZero() || after < l.log.tail.Load().stamp && time.Since(began) < pageTime); {
@@ -139,8 +142,7 @@ func (j *Journal) makePage(ctx context.Context, l *localSource, eventType string
 		if began.IsZero() {
 			began = time.Now()
 		}
-		s.reset(j, eventType, wanted)
-		j.withReadSlot(ctx, func() { s.trim(b) })
+		s.trim(ctx, b)
 		batches, after = appendBatch(batches, b), b.stamp
 	}
 	return append(binary.AppendUvarint(nil, l.seq), batches...), nil
@@ -162,10 +164,11 @@ func (l *localSource) resume(ctx context.Context, after int64, seq uint64) (*bat
 
 // trim empties the entries of a batch that have nothing wanted. They keep their places, which
 // cursors count by. One that does not verify here is left for its reader to report.
-func (s *entryFilter) trim(b *batch) {
+func (s *entryFilter) trim(ctx context.Context, b *batch) {
+	s.forgetSigner()
 	last := -1
 	for i, e := range b.entries {
-		if packet, sound := s.apply(e, 0); sound && packet == nil {
+		if packet, sound := s.apply(ctx, e, 0); sound && packet == nil {
 			b.entries[i] = entry{}
 			continue
 		} else if sound {

@@ -76,8 +76,10 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 	if f.stop == nil && m.From != nil {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(context.Background())
+		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
 		d.running.Go(func() {
-			if err := s.relay.Journal.Follow(ctx, f.claim, *m.From, f); err != nil {
+			defer release()
+			if err := s.relay.Journal.Follow(ctx, f.claim, share, *m.From, f); err != nil {
 				s.relay.Monitor.Log.Error("cannot read stored events", "error", err)
 				s.End(errUnreadable)
 			}
