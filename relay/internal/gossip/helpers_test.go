@@ -31,6 +31,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
+	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 )
@@ -203,7 +204,7 @@ func spread(row ...*node) {
 }
 
 func try[Request, Item any](n *node, as *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
-	texts, r := adminapi.New(adminapi.Parts{Authority: n.authority, Lists: n.lists, Gossip: n.Gossip}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
+	texts, r := adminapi.New(adminapi.Parts{Authority: n.authority, Lists: n.lists, Gossip: n.Gossip, Logins: new(console.Logins)}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
 	items := make([]Item, len(texts))
 	for i, text := range texts {
 		tb.Check(n.t, json.Unmarshal(text, &items[i]))
