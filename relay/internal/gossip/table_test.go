@@ -3,6 +3,7 @@ package gossip_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -99,4 +100,38 @@ func TestAFeedThatFallsFarBehindMissesNothing(t *testing.T) {
 	if len(sent) != many {
 		t.Errorf("%d values were sent", len(sent))
 	}
+}
+
+// The race detector judges this test too.
+func TestFeedsThatStartBesideChangesMissNothing(t *testing.T) {
+	const many = 500
+	table, done := gossip.NewTable(tallies{}), make(chan struct{})
+	var followers sync.WaitGroup
+	for i := range many {
+		value := tally{name: fmt.Sprint(i), count: 1}
+		table.Put(value)
+		table.Spread(value, identity.ID{})
+		if i%100 > 0 {
+			continue
+		}
+		followers.Go(func() {
+			wake := make(chan struct{}, 1)
+			feed, sent := table.Follow(identity.ID{1}, wake), map[string]bool{}
+			for last := false; !last; {
+				select {
+				case <-wake:
+				case <-done:
+					last = true
+				}
+				for value, ok := feed.Next(); ok; value, ok = feed.Next() {
+					sent[value.name] = true
+				}
+			}
+			if len(sent) != many {
+				t.Errorf("%d values were sent", len(sent))
+			}
+		})
+	}
+	close(done)
+	followers.Wait()
 }
