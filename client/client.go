@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -66,8 +65,7 @@ type Client struct {
 	lastRefusal atomic.Pointer[Refusal] // what has been waited out since the last progress
 	offline     atomic.Pointer[Refusal] // why there is no connection
 	stop        context.CancelFunc      // nil until Dial has succeeded
-	done        chan struct{}
-	running     sync.WaitGroup
+	done        chan struct{}           // closes when run returns
 }
 
 // Dial connects to a relay. It waits out temporary refusals and an unreachable
@@ -89,7 +87,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		return nil, err
 	}
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	c.running.Go(func() { c.run(ctx, first) })
+	go c.run(ctx, first)
 	return c, nil
 }
 
@@ -144,7 +142,7 @@ func (c *Client) Close() error {
 	case <-time.After(closeGrace):
 	}
 	c.stop()
-	c.running.Wait()
+	<-c.done
 	return nil
 }
 

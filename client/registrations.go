@@ -34,7 +34,7 @@ type registration struct {
 	implied   bool     // an advertisement that publishing made
 
 	seq     uint64
-	asking  bool // queued, or sent and not answered
+	pending bool // queued, or sent and not answered
 	asked   time.Time
 	held    time.Time // when what the relay holds was signed; zero if it holds nothing
 	settled bool      // it has been held or refused at least once
@@ -101,8 +101,8 @@ func (rs *registrations) add(reg *registration) {
 }
 
 func (rs *registrations) ask(reg *registration) {
-	if !reg.asking {
-		reg.asking = true
+	if !reg.pending {
+		reg.pending = true
 		rs.queue = append(rs.queue, reg)
 		chore.Nudge(rs.wake)
 	}
@@ -177,7 +177,7 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 	if reg == nil || reg.seq != result.Seq {
 		return
 	}
-	reg.asking = false
+	reg.pending = false
 	if result.Refusal == nil {
 		reg.held, reg.settled = reg.asked, true
 		if reg.fetcher != nil {
@@ -227,7 +227,7 @@ func (rs *registrations) connected() {
 	rs.queue, rs.unanswered, rs.notBefore = nil, 0, time.Time{}
 	for _, reg := range rs.bySubject {
 		// Advertisements wait until they are needed.
-		reg.asking = false
+		reg.pending = false
 		if reg.inbox != nil || !reg.settled {
 			rs.ask(reg)
 		}

@@ -3,6 +3,7 @@ package pattern
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -25,15 +26,13 @@ type Loss struct {
 
 // losses counts what was left out, and keeps the worst or the first of each kind.
 type losses struct {
-	lateEvents    int
-	behind        time.Duration
-	newest        int64 // what the worst was behind
-	evictions     int
-	quiet         time.Duration
-	untimedEvents int
-	timeFault     string
-	unkeyedEvents int
-	keyAttribute  string
+	lateEvents int
+	behind     time.Duration
+	newest     int64 // what the worst was behind
+	evictions  int
+	quiet      time.Duration
+	noTime     Loss
+	noKey      Loss
 }
 
 func (l *losses) late(when, newest int64) {
@@ -51,21 +50,21 @@ func (l *losses) evicted(quiet time.Duration) {
 }
 
 func (l *losses) untimed(attribute string, v event.Value) {
-	l.untimedEvents++
-	if l.untimedEvents > 1 {
-		return
-	}
-	l.timeFault = fmt.Sprintf("no attribute %q to take the time from; check its spelling", attribute)
-	if v.Kind() != event.KindNone {
-		l.timeFault = fmt.Sprintf("%q is %s, which is not a time; use RFC 3339 with a zone, as in 2026-01-31T09:30:00Z, or a number since 1970",
-			attribute, textfile.Printable(fmt.Sprintf("%.40s", v)))
+	l.noTime.Events++
+	switch {
+	case l.noTime.Cause != nil:
+	case v.Kind() == event.KindNone:
+		l.noTime.Cause = fmt.Errorf("%w: no attribute %q to take the time from; check its spelling", ErrIncomplete, attribute)
+	default:
+		l.noTime.Cause = fmt.Errorf("%w: %q is %s, which is not a time; use RFC 3339 with a zone, as in 2026-01-31T09:30:00Z, or a number since 1970",
+			ErrIncomplete, attribute, textfile.Printable(fmt.Sprintf("%.40s", v)))
 	}
 }
 
 func (l *losses) unkeyed(attribute string) {
-	l.unkeyedEvents++
-	if l.unkeyedEvents == 1 {
-		l.keyAttribute = attribute
+	l.noKey.Events++
+	if l.noKey.Cause == nil {
+		l.noKey.Cause = fmt.Errorf("%w: no value of %q to group by; check its spelling", ErrIncomplete, attribute)
 	}
 }
 
@@ -78,13 +77,7 @@ func (l *losses) list() (all []Loss) {
 		all = append(all, Loss{0, fmt.Errorf("%w: the partial matches of %d keys, each quiet for %s or more; allow more memory, or shorten WITHIN",
 			ErrEvicted, l.evictions, units.FormatDuration(l.quiet.Truncate(time.Millisecond)))})
 	}
-	if l.untimedEvents > 0 {
-		all = append(all, Loss{l.untimedEvents, fmt.Errorf("%w: %s", ErrIncomplete, l.timeFault)})
-	}
-	if l.unkeyedEvents > 0 {
-		all = append(all, Loss{l.unkeyedEvents, fmt.Errorf("%w: no value of %q to group by; check its spelling", ErrIncomplete, l.keyAttribute)})
-	}
-	return all
+	return slices.DeleteFunc(append(all, l.noTime, l.noKey), func(l Loss) bool { return l.Cause == nil })
 }
 
 // roughly rounds up, so that the result would do as a tolerance.

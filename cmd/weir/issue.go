@@ -81,7 +81,7 @@ func issue(g *globals, terms admin.Terms, out string, lock *lockFlags) error {
 	if err != nil {
 		return err
 	}
-	note("Made a home in %s for %q, id %s, until %s.", out, cred.Name(), cred.ID(), cred.Expires().UTC().Format(time.RFC3339))
+	note("Made a home in %s for %q, id %s, until %s.", out, cred.Name(), cred.ID(), timestamp(cred.Expires()))
 	if cred.Expires().Before(claims.Expires.Truncate(time.Second)) {
 		note("That is sooner than --ttl asks, because a credential cannot outlast its issuer's.")
 	}
