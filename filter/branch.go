@@ -30,12 +30,29 @@ func (b *branch[T]) value(p *region.Point) slot[T] {
 	return b.numbers.get(numberKey(p))
 }
 
+// someKey returns the key of one of the filters under b.
+func (b *branch[T]) someKey() T {
+	switch {
+	case b.texts.used > 0:
+		return b.texts.first().someKey()
+	case b.numbers.used > 0:
+		return b.numbers.first().someKey()
+	case b.prefixes != nil:
+		return b.prefixes.slots.first().someKey()
+	case b.numberSpans != nil:
+		return b.numberSpans.slot.someKey()
+	default:
+		return b.textSpans.slot.someKey()
+	}
+}
+
 func (b *branch[T]) match(dst []T, p *region.Point, e event.Event, by *Signer, w *walk[T]) []T {
+	before := len(dst)
 	if s := b.value(p); !s.isEmpty() {
 		dst = s.match(dst, e, by, w)
 	}
 	if p.Kind == region.Number && b.numberSpans != nil {
-		return b.numberSpans.match(dst, p.Major, e, by, w)
+		dst = b.numberSpans.match(dst, p.Major, e, by, w)
 	}
 	if p.Kind == region.Text && b.prefixes != nil {
 		for _, size := range b.prefixes.sizes {
@@ -45,7 +62,10 @@ func (b *branch[T]) match(dst []T, p *region.Point, e event.Event, by *Signer, w
 		}
 	}
 	if p.Kind == region.Text && b.textSpans != nil {
-		return b.textSpans.match(dst, min(p.Text, lastText), e, by, w)
+		dst = b.textSpans.match(dst, min(p.Text, lastText), e, by, w)
+	}
+	if len(dst) == before && w.blames() {
+		return append(dst, b.someKey())
 	}
 	return dst
 }

@@ -10,6 +10,8 @@ const (
 	costPerSearch = 4
 	// valuesPerCost is how many values of a list an index files in the time of one comparison.
 	valuesPerCost = 16
+	// sizePerBucket is high because a search may hash a long text for each such condition.
+	sizePerBucket = 64
 )
 
 // Cost estimates the most work that matching an event against f takes, in comparisons. Long
@@ -33,4 +35,17 @@ func (f *Filter) SearchCost() (cost int) {
 		}
 	}
 	return cost
+}
+
+// Size counts f's conditions and values. The sum over some filters bounds the time that an
+// [Index] takes to add them, to remove them, and to search them for one event.
+func (f *Filter) Size() int {
+	form := f.conjunctions()
+	size := 1 + storedCuts(form)
+	for _, c := range form {
+		for _, t := range c {
+			size += max(1, sizePerBucket*oneIf(t.dim.Value().View == region.Hashed))
+		}
+	}
+	return size
 }

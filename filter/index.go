@@ -61,7 +61,8 @@ func (x *Index[T]) Match(dst []T, e event.Event, by *Signer) []T {
 }
 
 // Candidates is [Index.Match] without its last step: the caller must still try the filter of each
-// key. So the caller can tell whose filters take the time.
+// key. So the caller can tell whose filters take the time. To the same end, a search that meets many
+// dead ends returns a key from behind each, so a key may come more than once.
 func (x *Index[T]) Candidates(dst []T, e event.Event, by *Signer) []T {
 	return x.search(dst, e, by, &walk[T]{spare: &x.spare, unchecked: true})
 }
@@ -86,6 +87,7 @@ type walk[T comparable] struct {
 	unchecked bool  // every filter that is reached counts as a match
 	depth     uint8 // edges followed
 	used      uint8 // of few
+	deadEnds  int   // branches that have led to no filter
 	few       [8]T
 	more      *overflow[T]
 	spare     *sync.Pool
@@ -116,6 +118,15 @@ func (w *walk[T]) first(key T) bool {
 	}
 	w.more.seen[key], w.more.keys = true, append(w.more.keys, key)
 	return true
+}
+
+// freeDeadEnds is how many a walk meets before it blames filters for them.
+const freeDeadEnds = 16
+
+// blames counts a dead end, and reports whether a key from behind it is to be a candidate.
+func (w *walk[T]) blames() bool {
+	w.deadEnds++
+	return w.unchecked && w.deadEnds > freeDeadEnds
 }
 
 // match checks an entry that the walk has reached.

@@ -19,6 +19,11 @@ func checkIndex(t *testing.T, index *Index[int], filters map[int]*Filter, w worl
 			want = append(want, key)
 		}
 	}
+	candidates := index.Candidates(nil, w.event, w.by)
+	if slices.ContainsFunc(want, func(key int) bool { return !slices.Contains(candidates, key) }) ||
+		slices.ContainsFunc(candidates, func(key int) bool { return filters[key] == nil }) {
+		t.Fatalf("on %v: the candidates for %v are %v", w, want, candidates)
+	}
 	got := index.Match(nil, w.event, w.by)
 	slices.Sort(got)
 	if slices.Sort(want); !slices.Equal(got, want) || index.Len() != len(filters) {
@@ -119,6 +124,27 @@ func TestIndexIsSelective(t *testing.T) {
 		}
 		if checked > 100*20 {
 			t.Errorf("%s: %d filters checked for each event", load.name, checked/100)
+		}
+	}
+}
+
+// Each of the event's attributes leads to a node, and to none of the filters there.
+func TestCandidatesNameTheFiltersBehindDeadEnds(t *testing.T) {
+	const paths = 100
+	for _, last := range []string{"z = %d", "z = 's%d'", "z%d = 1"} {
+		index, attributes := NewIndex[int](), map[string]event.Value{}
+		for i := range paths {
+			attributes[fmt.Sprint("a", i)] = event.Int(1)
+			for j := range 2 * maxBranches {
+				index.Add(i*paths+j, parse(t, fmt.Sprintf("a%d = 1 AND "+last, i, j)))
+			}
+		}
+		e, blamed := newWorld(t, attributes, nil).event, map[int]bool{}
+		for _, key := range index.Candidates(nil, e, nil) {
+			blamed[key/paths] = true
+		}
+		if matches := index.Match(nil, e, nil); len(blamed) < paths-freeDeadEnds || len(matches) > 0 {
+			t.Errorf("%s: %d paths are blamed, and %v match", last, len(blamed), matches)
 		}
 	}
 }

@@ -92,8 +92,27 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	return dst
 }
 
+// someKey returns the key of one of the filters under s, which is not empty.
+func (s slot[T]) someKey() T {
+	n := s.node
+	switch {
+	case s.one != nil:
+		return s.one.key
+	case len(n.waiting) > 0:
+		return n.waiting[0].key
+	case len(n.finished) > 0:
+		return n.finished[0].key
+	}
+	branches := n.branches
+	for _, branches = range n.byAttr {
+		break
+	}
+	return branches[0].someKey()
+}
+
 // matchByAttribute goes through the event's attributes instead of the node's.
 func (n *node[T]) matchByAttribute(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
+	before := len(dst)
 	for f := range e.All() {
 		if list := n.byAttr[region.Attribute{Name: f.Name}]; list != nil {
 			dst = matchBranches(dst, list, f.Value(), e, by, w)
@@ -101,6 +120,9 @@ func (n *node[T]) matchByAttribute(dst []T, e event.Event, by *Signer, w *walk[T
 	}
 	for from := region.PublisherName; by != nil && from <= region.IssuerID; from++ {
 		dst = matchBranches(dst, n.byAttr[region.Attribute{Source: from}], by.field(from), e, by, w)
+	}
+	if len(dst) == before && w.blames() {
+		return append(dst, slot[T]{node: n}.someKey())
 	}
 	return dst
 }

@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/weir-relay/weir/filter/region"
 )
@@ -70,6 +71,11 @@ func (t *table[X, T]) get(word uint64, extra X) slot[T] {
 		return slot[T]{}
 	}
 	return t.cells[t.find(word, extra)].slot
+}
+
+// first returns a slot of a table that is not empty.
+func (t *table[X, T]) first() slot[T] {
+	return t.cells[slices.IndexFunc(t.cells, func(c cell[X, T]) bool { return !c.slot.isEmpty() })].slot
 }
 
 // put stores s under a key, or deletes the key if s is empty.
