@@ -244,7 +244,8 @@ func (o *Outbox) push(it item) {
 func (o *Outbox) pop() item {
 	it := o.data[o.head]
 	o.data[o.head] = item{}
-	if o.head++; o.head == len(o.data) {
+	o.head++
+	if o.head == len(o.data) {
 		o.data, o.head = o.data[:0], 0
 		if cap(o.data) > 1024 {
 			o.data = nil
@@ -281,7 +282,8 @@ func (o *Outbox) Close(last []byte, flush bool) {
 }
 
 func (o *Outbox) discard() {
-	for o.lost = nil; o.head < len(o.data); {
+	o.lost = nil
+	for o.head < len(o.data) {
 		if it := o.pop(); it.buffer != nil {
 			it.buffer.Release()
 		}

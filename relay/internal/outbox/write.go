@@ -17,7 +17,8 @@ func (o *Outbox) write() {
 	items := few[:]
 	for {
 		var out *Buffer
-		if out, items = o.take(items[:0]); out == nil {
+		out, items = o.take(items[:0])
+		if out == nil {
 			return
 		}
 		// Copying happens outside the lock, which publishers need.
@@ -31,7 +32,8 @@ func (o *Outbox) write() {
 		}
 		clear(items)
 		_, err := o.output.Write(out.B)
-		if out.Release(); err != nil {
+		out.Release()
+		if err != nil {
 			o.fail(err)
 			return
 		}

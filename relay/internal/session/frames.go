@@ -5,16 +5,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
 // The least that reading a frame is taken to cost.
 const (
-	frameEffort = 20 * time.Microsecond
-	byteEffort  = time.Nanosecond
+	frameWork = 20 * time.Microsecond
+	byteWork  = time.Nanosecond
 )
 
 // smallFrame is the size up to which a frame needs no room reserved.
@@ -36,7 +41,10 @@ var (
 // awaitRoom waits while the client leaves many answers unread, or many of its packets
 // wait for other relays.
 func (s *session) awaitRoom() {
-	for (s.Out.Congested() || s.Congested()) && s.Pause(10*time.Millisecond) { //nolint:revive // the condition does the waiting
+	for s.Out.Congested() || s.Congested() {
+		if !s.Pause(10 * time.Millisecond) {
+			return
+		}
 	}
 }
 
@@ -63,7 +71,7 @@ func (s *session) readFrame() error {
 	defer s.reader.frame.Release()
 	// Judging a filter can be costly, so an identity's debt is paid first, or a new
 	// connection for each would escape it.
-	if kind == wire.KindState && !s.rest(time.Now(), frameEffort) {
+	if kind == wire.KindState && !s.chargeWork(time.Now(), frameWork) {
 		return nil
 	}
 	now := time.Now()
@@ -72,13 +80,13 @@ func (s *session) readFrame() error {
 		return reject
 	}
 	if !paid {
-		s.rest(now, time.Since(now)+frameEffort+time.Duration(size)*byteEffort)
+		s.chargeWork(now, time.Since(now)+frameWork+time.Duration(size)*byteWork)
 	}
 	return nil
 }
 
-// rest charges for work, and waits out any debt. It reports false if the session ends.
-func (s *session) rest(now time.Time, work time.Duration) bool {
+// chargeWork waits out any debt. It reports false if the session ends.
+func (s *session) chargeWork(now time.Time, work time.Duration) bool {
 	wait := s.peer.ChargeWork(now, work)
 	return wait == 0 || s.Pause(wait)
 }
@@ -131,4 +139,33 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 	}
 	s.reader.burst = nil
 	return paid, reject
+}
+
+// call answers a call, item by item, as quickly as the client reads.
+func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal) {
+	if r := s.peer.CheckCall(now, packet); r != nil {
+		return r
+	}
+	items, r := s.answer(now, packet.Leaves[0].Data)
+	if r != nil {
+		s.peer.Report(r)
+	}
+	for _, item := range items {
+		s.awaitRoom()
+		s.Out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Item: item}))
+	}
+	s.Out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Refusal: r}))
+	return nil
+}
+
+func (s *session) answer(now time.Time, body []byte) ([]jsontext.Value, *wire.Refusal) {
+	var call admin.Call
+	if err := json.Unmarshal(body, &call); err != nil {
+		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
+	}
+	items, r := s.relay.Calls.Call(admin.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now}, call)
+	if r == nil && call.Method == string(admin.Renew) {
+		r = s.review(true) // the credential belongs to this connection
+	}
+	return items, r
 }

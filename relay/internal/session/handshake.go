@@ -59,7 +59,7 @@ var errEnrolled = wire.Defer(wire.Unavailable, 0, "enrolled; connect again with 
 // the client.
 func (s *session) greet(ctx context.Context) error {
 	trust := s.relay.Authority.Refresh(time.Now())
-	key, hello, err := s.shakeHands(trust)
+	key, hello, err := s.exchangeHellos(trust)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (s *session) greet(ctx context.Context) error {
 	}
 	s.Out.Control(wire.AppendMessage(nil, wire.KindWelcome, &welcome))
 	s.trust.told = trust
-	if hello.Revoked != trust.Digest && s.rest(time.Now(), time.Duration(len(trust.Log))*revocationEffort) {
+	if hello.Revoked != trust.Digest && s.chargeWork(time.Now(), time.Duration(len(trust.Log))*revocationWork) {
 		s.tellRevoked(trust.Log)
 	}
 	s.welcomed.Store(true)
@@ -115,7 +115,7 @@ func (s *session) handOver(shown *identity.Credential, offer *wire.LinkOffer) er
 	return r
 }
 
-func (s *session) shakeHands(trust *authority.Trust) (ed25519.PublicKey, *wire.Hello, error) {
+func (s *session) exchangeHellos(trust *authority.Trust) (ed25519.PublicKey, *wire.Hello, error) {
 	defer s.relay.handshakes.finish(s)
 	timeout := time.Duration(s.relay.Gate.Policy().Connections.HandshakeTimeout)
 	s.StartTLS(trust.TLS, tls.Server)

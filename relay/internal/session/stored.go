@@ -35,28 +35,28 @@ type follower struct {
 	granted chan struct{}
 }
 
-func (d *storedSubscriptions) add(s *session, c *admission.Claim) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.followers == nil {
-		d.followers = map[pla.StreamID]*follower{}
+func (ss *storedSubscriptions) add(s *session, c *admission.Claim) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if ss.followers == nil {
+		ss.followers = map[pla.StreamID]*follower{}
 	}
-	d.followers[c.Subject] = &follower{session: s, claim: c, granted: make(chan struct{}, 1)}
+	ss.followers[c.Subject] = &follower{session: s, claim: c, granted: make(chan struct{}, 1)}
 }
 
-func (d *storedSubscriptions) remove(c *admission.Claim) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if f := d.followers[c.Subject]; f.stop != nil {
+func (ss *storedSubscriptions) remove(c *admission.Claim) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if f := ss.followers[c.Subject]; f.stop != nil {
 		f.stop()
 	}
-	delete(d.followers, c.Subject)
+	delete(ss.followers, c.Subject)
 }
 
-func (d *storedSubscriptions) follows(subject pla.StreamID) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.followers[subject] != nil
+func (ss *storedSubscriptions) follows(subject pla.StreamID) bool {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	return ss.followers[subject] != nil
 }
 
 func (s *session) fetch(body []byte) (reject *wire.Refusal) {
@@ -64,10 +64,10 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 	if err != nil || m.From != nil && len(m.From.Positions) > wire.MaxPositions {
 		return wire.Unexpected(wire.KindFetch)
 	}
-	d := &s.stored
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	f := d.followers[m.Subject]
+	ss := &s.stored
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	f := ss.followers[m.Subject]
 	if f == nil { // it has just ended
 		return nil
 	}
@@ -77,7 +77,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(context.Background())
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
-		d.running.Go(func() {
+		ss.running.Go(func() {
 			defer release()
 			if err := s.relay.Journal.Follow(ctx, f.claim, share, *m.From, f); err != nil {
 				s.relay.Monitor.Log.Error("cannot read stored events", "error", err)

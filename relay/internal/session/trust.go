@@ -5,21 +5,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/weir-relay/weir/identity/authority"
-	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 )
 
 const (
 	// revokedPerFrame keeps a trust frame well within the size of a frame.
 	revokedPerFrame = 4096
-	// revocationEffort is charged for each one sent at a handshake, which bounds how
+	// revocationWork is charged for each one sent at a handshake, which bounds how
 	// many long lists one identity can have queued.
-	revocationEffort = 5 * time.Microsecond
+	revocationWork = 5 * time.Microsecond
 )
 
 var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts has changed; connect again")
@@ -96,33 +91,4 @@ func (s *session) stopReviews() {
 	if st.timer != nil {
 		st.timer.Stop()
 	}
-}
-
-// call answers a call, item by item, as quickly as the client reads.
-func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal) {
-	if r := s.peer.CheckCall(now, packet); r != nil {
-		return r
-	}
-	items, r := s.answer(now, packet.Leaves[0].Data)
-	if r != nil {
-		s.peer.Report(r)
-	}
-	for _, item := range items {
-		s.awaitRoom()
-		s.Out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Item: item}))
-	}
-	s.Out.Control(wire.AppendMessage(nil, wire.KindReply, &wire.Reply{Subject: packet.Stream, Refusal: r}))
-	return nil
-}
-
-func (s *session) answer(now time.Time, body []byte) ([]jsontext.Value, *wire.Refusal) {
-	var call admin.Call
-	if err := json.Unmarshal(body, &call); err != nil {
-		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
-	}
-	items, r := s.relay.Calls.Call(admin.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now}, call)
-	if r == nil && call.Method == string(admin.Renew) {
-		r = s.review(true) // the credential belongs to this connection
-	}
-	return items, r
 }
