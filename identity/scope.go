@@ -96,6 +96,14 @@ func (s Scope) Cost() (cost int) {
 	return cost
 }
 
+// SearchCost is likewise its [filter.Filter.SearchCost].
+func (s Scope) SearchCost() (cost int) {
+	for _, f := range slices.Concat(s.unions...) {
+		cost += f.SearchCost()
+	}
+	return cost
+}
+
 // Overlaps reports whether some event that matches f may be in the scope. It
 // can answer a wrong yes, never a wrong no.
 func (s Scope) Overlaps(f *filter.Filter) bool {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,35 +22,44 @@ const (
 	connectionAllowance = 4
 )
 
-// eventsPerLock keeps a large packet from holding up a change, and other publishers behind that.
-const eventsPerLock = 32
+func allowanceFor(events int) int { return packetAllowance + eventAllowance*events }
+
+const (
+	// maxSharedSize bounds the [filter.Filter.Size] of one identity's filters in a family's index,
+	// and so what they can cost before they are found to be costly.
+	maxSharedSize = 1 << 16
+	// eventsPerLock keeps a large packet from holding up a change, and other publishers behind
+	// that. sizePerLock does the same for the filters that leave the index together.
+	eventsPerLock = 32
+	sizePerLock   = 256
+)
 
 // A family holds the subscriptions to the types that share a first label.
 type family struct {
-	users int // tenants; belongs to the table's lock
+	users int // subscriptions; belongs to the table's lock
 
 	mu       sync.RWMutex
-	index    filter.ByType[*subscription] // of the tenants that are not isolated
+	index    filter.ByType[*subscription] // shared by the tenants that are not isolated
+	tenants  map[*worker]*tenant
 	isolated []*tenant
-	slots    []*subscription // nil for one that is free, or a tenant's
+	slots    int // ever taken
 	free     []int
 }
 
 // A tenant is one identity's subscriptions in one family.
 type tenant struct {
-	key    tenantKey
-	family *family
-	worker *worker
-	users  atomic.Int32 // subscriptions
+	family  *family
+	worker  *worker
+	slot    int
+	waiting atomic.Int32 // packets and gaps that its worker has yet to deliver
 
 	// These belong to the family's lock.
-	slot int
-	subs []*subscription
-	// isolated counts the subscriptions to each type, from when the tenant is isolated until
-	// its last one ends. It is nil otherwise.
-	isolated map[string]int
+	subs     map[*subscription]bool
+	types    map[string]int // how many of subs are to each
+	size     int            // of their filters
+	isolated bool           // until the last of them ends
 
-	own *ownTable // belongs to the worker's goroutine
+	index filter.ByType[*subscription] // once isolated; belongs to the worker's goroutine
 }
 
 // takeSlot returns a small number that nothing else in the family has, for a matcher's arrays.
@@ -58,23 +68,25 @@ func (f *family) takeSlot() (slot int) {
 		slot, f.free = f.free[last], f.free[:last]
 		return slot
 	}
-	f.slots = append(f.slots, nil)
-	return len(f.slots) - 1
+	f.slots++
+	return f.slots - 1
 }
 
-func (f *family) add(s *subscription) {
+func (f *family) add(s *subscription, w *worker) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	t := s.tenant
-	if len(t.subs) == 0 {
-		t.slot = f.takeSlot()
+	t := f.tenants[w]
+	if t == nil {
+		t = &tenant{family: f, worker: w, slot: f.takeSlot(), subs: map[*subscription]bool{}, types: map[string]int{}}
+		f.tenants[w] = t
 	}
-	s.slot, s.place = f.takeSlot(), len(t.subs)
-	f.slots[s.slot], t.subs = s, append(t.subs, s)
+	s.tenant, s.slot, t.subs[s] = t, f.takeSlot(), true
+	t.types[s.Type]++
+	t.size += s.size
 	switch {
-	case t.isolated != nil:
-		t.handOver(s)
-	case s.cost > eventAllowance:
+	case t.isolated:
+		w.add(s)
+	case s.cost > eventAllowance || t.size > maxSharedSize:
 		f.isolate(t)
 	default:
 		f.index.Add(s.Type, s, s.Filter)
@@ -85,48 +97,45 @@ func (f *family) remove(s *subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := s.tenant
-	if t.isolated != nil {
-		t.takeBack(s)
-	} else {
-		f.index.Remove(s.Type, s)
+	f.index.Remove(s.Type, s)
+	if t.isolated {
+		t.worker.remove(s)
 	}
-	last := len(t.subs) - 1
-	t.subs[last].place, t.subs[s.place] = s.place, t.subs[last]
-	t.subs = slices.Delete(t.subs, last, last+1)
-	f.slots[s.slot], f.free = nil, append(f.free, s.slot)
-	if len(t.subs) > 0 {
-		return
+	f.free = append(f.free, s.slot)
+	delete(t.subs, s)
+	t.size -= s.size
+	t.types[s.Type]--
+	if t.types[s.Type] == 0 {
+		delete(t.types, s.Type)
 	}
-	f.free = append(f.free, t.slot)
-	if t.isolated != nil {
-		t.isolated = nil
+	if len(t.subs) == 0 {
+		f.free = append(f.free, t.slot)
+		delete(f.tenants, t.worker)
 		f.isolated = slices.DeleteFunc(f.isolated, func(other *tenant) bool { return other == t })
 	}
 }
 
-// isolate moves a tenant's filters from the shared index to its worker. It needs f.mu.
+// isolate hands a tenant's filters to its worker. It needs f.mu.
 func (f *family) isolate(t *tenant) {
-	if t.isolated != nil || len(t.subs) == 0 {
+	if t.isolated || len(t.subs) == 0 {
 		return
 	}
-	t.isolated, f.isolated = map[string]int{}, append(f.isolated, t)
-	for _, s := range t.subs {
-		f.index.Remove(s.Type, s)
-		t.handOver(s)
-	}
+	t.isolated, f.isolated = true, append(f.isolated, t)
+	subs := slices.Collect(maps.Keys(t.subs))
+	t.worker.add(subs...)
+	t.worker.table.running.Go(func() { f.evict(subs) })
 }
 
-func (t *tenant) handOver(s *subscription) {
-	t.isolated[s.Type]++
-	t.worker.push(job{tenant: t, add: s})
-}
-
-func (t *tenant) takeBack(s *subscription) {
-	t.isolated[s.Type]--
-	if t.isolated[s.Type] == 0 {
-		delete(t.isolated, s.Type)
+// evict takes an isolated tenant's filters out of the shared index, where matching passes over them meanwhile.
+func (f *family) evict(subs []*subscription) {
+	for len(subs) > 0 {
+		f.mu.Lock()
+		for size := 0; size < sizePerLock && len(subs) > 0; subs = subs[1:] {
+			f.index.Remove(subs[0].Type, subs[0])
+			size += subs[0].size
+		}
+		f.mu.Unlock()
 	}
-	t.worker.push(job{tenant: t, remove: s})
 }
 
 // publish matches a packet against the shared index, and queues it for the isolated tenants.
@@ -147,7 +156,7 @@ func (f *family) publish(b *admission.Burst, frame *outbox.Buffer) {
 	if isolated := f.isolatedFor(m, b.Type); len(isolated) > 0 {
 		p := newPacket(b, frame)
 		for _, t := range isolated {
-			t.worker.push(job{tenant: t, packet: p})
+			t.worker.push(t, p)
 		}
 	}
 	m.deliver(b, frame)
@@ -162,12 +171,12 @@ func (f *family) match(m *matcher, b *admission.Burst, next int) int {
 	if len(m.indexes) == 0 {
 		return len(b.Admitted)
 	}
-	by, allowance := b.Publisher.Signer(), packetAllowance+eventAllowance*len(b.Admitted)
+	by, allowance := b.Publisher.Signer(), allowanceFor(len(b.Admitted))
 	for end := min(next+eventsPerLock, len(b.Admitted)); next < end && len(m.costly) == 0; next++ {
 		e := b.Admitted[next]
 		m.candidates = m.indexes.Candidates(m.candidates[:0], e, by)
 		for _, s := range m.candidates {
-			if m.charge(s.tenant, s.charge+s.lengthCost(e), allowance) && s.takes(e, by) {
+			if !s.tenant.isolated && m.charge(s.tenant, s.charge+s.lengthCost(e), allowance) && s.takes(e, by) {
 				m.add(s, b.Positions[next])
 			}
 		}
@@ -184,7 +193,7 @@ func (f *family) isolatedFor(m *matcher, eventType string) (wanting []*tenant) {
 		return nil
 	}
 	for i := range m.found {
-		if found := &m.found[i]; found.to.tenant.isolated != nil {
+		if found := &m.found[i]; found.to.tenant.isolated {
 			found.events = 0
 		}
 	}
@@ -198,20 +207,28 @@ func (f *family) isolatedFor(m *matcher, eventType string) (wanting []*tenant) {
 
 func (t *tenant) wants(eventType string) bool {
 	for name := range event.Lineage(eventType) {
-		if t.isolated[name] > 0 {
+		if t.types[name] > 0 {
 			return true
 		}
 	}
-	return t.key.family == event.AnyType
+	return t.types[event.AnyType] > 0
+}
+
+func (t *tenant) subscriptions() []*subscription {
+	t.family.mu.RLock()
+	defer t.family.mu.RUnlock()
+	return slices.Collect(maps.Keys(t.subs))
 }
 
 // related returns the subscriptions to a type, and to those above and below it.
 func (f *family) related(eventType string) (subs []*subscription) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	for _, s := range f.slots {
-		if s != nil && event.Related(eventType, s.Type) {
-			subs = append(subs, s)
+	for _, t := range f.tenants {
+		for s := range t.subs {
+			if event.Related(eventType, s.Type) {
+				subs = append(subs, s)
+			}
 		}
 	}
 	return subs

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -78,6 +79,7 @@ type subscriber struct {
 
 	// If blocked is set, Deliver waits until it is closed.
 	blocked chan struct{}
+	takes   time.Duration // for each Deliver
 	full    bool
 
 	mu     sync.Mutex
@@ -118,6 +120,7 @@ func (s *subscriber) Deliver(m *broker.Match) bool {
 	if s.blocked != nil {
 		<-s.blocked
 	}
+	time.Sleep(s.takes)
 	var got admission.Burst
 	if !got.ParseAdmitted(m.Signed().Packet, s.f.publisher.Credential, s.f.key()) || len(got.Admitted) != m.Events {
 		s.f.t.Errorf("a match of %d events does not verify, or has %d", m.Events, len(got.Admitted))

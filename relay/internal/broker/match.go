@@ -106,15 +106,18 @@ func (m *matcher) charge(t *tenant, cost, allowance int) bool {
 	return false
 }
 
+// add may be told of the same event twice.
 func (m *matcher) add(s *subscription, position int) {
 	place := element(&m.places, s.slot)
 	if int(*place) >= len(m.found) || m.found[*place].to != s {
 		*place = int32(len(m.found))
 		m.found = append(m.found, found{to: s})
 	}
-	f := &m.found[*place]
-	f.leaves[position/64] |= 1 << (position % 64)
-	f.events++
+	f, word, bit := &m.found[*place], position/64, uint64(1)<<(position%64)
+	if f.leaves[word]&bit == 0 {
+		f.leaves[word] |= bit
+		f.events++
+	}
 }
 
 // deliver sends what has been found, and makes m ready for another packet.

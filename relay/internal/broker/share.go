@@ -9,7 +9,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/chore"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/ratelimit"
 )
 
 const (
@@ -27,31 +26,29 @@ type Share struct {
 	turn  chan struct{} // is held from the start of a slice until that is paid for
 
 	// These belong to whoever has the turn.
-	budget ratelimit.Bucket // of microseconds
-	began  time.Time        // the slice
+	paidAt    time.Time     // when the share will have earned all work so far
+	allowance time.Duration // what packets have brought, and work has not used up
+	began     time.Time     // the slice
 }
 
 // Costly reports whether matching a packet is more work than goes uncharged, given a filter's
 // [filter.Filter.Cost] and [filter.Filter.SearchCost].
 func Costly(cost, search int, p *pla.Packet) bool {
 	events := len(p.Leaves)
-	return cost*events+search*(len(p.Bytes())/filter.SearchLength) > packetAllowance+eventAllowance*events
+	return cost*events+search*(len(p.Bytes())/filter.SearchLength) > allowanceFor(events)
 }
 
 // Share returns an identity's share, which is kept until release is called.
 func (t *Table) Share(id identity.ID) (_ *Share, release func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return &t.useWorker(id).Share, func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.releaseWorker(id)
-	}
+	w := t.useWorker(id)
+	return &w.Share, func() { t.releaseWorker(w, 1) }
 }
 
 // Each calls match with 0 to n-1 as fast as the share allows, or until ctx ends.
 func (s *Share) Each(ctx context.Context, n int, match func(int)) {
-	for i := 0; i < n && s.startSlice(ctx); s.endSlice(ctx) {
+	for i := 0; i < n && s.startSlice(ctx); s.endSlice() {
 		for more := true; more; more = i < n && time.Since(s.began) < slice {
 			match(i)
 			i++
@@ -71,14 +68,18 @@ func (s *Share) startSlice(ctx context.Context) bool {
 	return true
 }
 
-// endSlice pays for the slice, and waits until the share has earned it or ctx ends.
-func (s *Share) endSlice(ctx context.Context) {
+// endSlice pays for the slice, and waits until the share has earned it. Only a shutdown cuts that
+// short, or an identity could escape its debt by subscribing again.
+func (s *Share) endSlice() {
 	<-s.table.cores
-	now, perSecond := time.Now(), s.table.policy.Load().Subscribers.Matching*float64(time.Second.Microseconds())
-	s.budget.SetLimit(now, ratelimit.Limit{Events: perSecond, Burst: int(perSecond * maxSaved.Seconds())})
+	now, share := time.Now(), s.table.policy.Load().Subscribers.Matching
 	worked := min(now.Sub(s.began), maxCharge)
-	if wait := (ratelimit.Budget{&s.budget}).Charge(now, int(worked.Microseconds()), 0); wait > 0 {
-		chore.Sleep(ctx, wait)
+	free := min(worked, s.allowance)
+	s.allowance -= free
+	debt := max(0, s.paidAt.Sub(now)) + time.Duration(float64(worked-free)/share)
+	s.paidAt = now.Add(debt)
+	if wait := debt - maxSaved; wait > 0 {
+		chore.Sleep(s.table.open, wait)
 	} else if worked >= slice {
 		runtime.Gosched()
 	}

@@ -40,13 +40,15 @@ type subscription struct {
 	feed   *tableFeed
 	tenant *tenant
 	slot   int // in its family
-	place  int // in tenant.subs
+	size   int // of its filter
 	cost   int // of matching one event, as [filter.Filter.Cost]
 	search int // what each [filter.SearchLength] of an event adds to that
 	charge int // the part of cost that counts against its tenant's allowance
 
+	since uint64 // the number of the first of its worker's packets that it gets
+
 	mu    sync.Mutex // is held to deliver, so that nothing follows the end
-	ended bool
+	ended atomic.Bool
 }
 
 // lengthCost is what the length of an event adds to the cost of matching it.
@@ -54,14 +56,15 @@ func (s *subscription) lengthCost(e event.Event) int {
 	return s.search * (len(e.Bytes()) / filter.SearchLength)
 }
 
+// takes tries the grant first, so that the filter's time says nothing of events outside it.
 func (s *subscription) takes(e event.Event, by *filter.Signer) bool {
-	return s.Filter.Match(e, by) && s.Scope.Allows(e, by)
+	return s.Scope.Allows(e, by) && s.Filter.Match(e, by)
 }
 
 func (s *subscription) deliver(m *Match) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.ended && !s.feed.to.Deliver(m) {
+	if !s.ended.Load() && !s.feed.to.Deliver(m) {
 		s.feed.countLoss(m.Events)
 	}
 }
@@ -69,7 +72,7 @@ func (s *subscription) deliver(m *Match) {
 func (s *subscription) gap(cause *wire.Refusal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.ended {
+	if !s.ended.Load() {
 		s.feed.to.Gap(s.Subject, cause)
 	}
 }
@@ -77,14 +80,14 @@ func (s *subscription) gap(cause *wire.Refusal) {
 func (s *subscription) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ended = true
+	s.ended.Store(true)
 }
 
 // A tableFeed is one source's [Feed] to the table.
 type tableFeed struct {
 	table *Table
 	to    Subscriber
-	subs  int
+	subs  map[*admission.Claim]*subscription
 	lost  atomic.Int64 // events that the operator has yet to hear of
 
 	// The publisher that the table was last told of, and when to remind it.
@@ -99,19 +102,20 @@ func (f *tableFeed) Route(c *admission.Claim) {
 	if c.Kind != pla.KindSubscription {
 		return
 	}
-	s := &subscription{Claim: c, feed: f, cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost()}
+	s := &subscription{Claim: c, feed: f, size: c.Filter.Size(), cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost()}
 	s.charge = s.cost
-	if f.subs == 0 {
+	if len(f.subs) == 0 {
 		s.charge = max(0, s.cost-connectionAllowance)
+		f.subs = map[*admission.Claim]*subscription{}
 	}
-	f.subs++
+	f.subs[c] = s
 	f.table.add(s)
 }
 
 func (f *tableFeed) Unroute(c *admission.Claim) {
-	if c.Kind == pla.KindSubscription {
-		f.subs--
-		f.table.remove(c)
+	if s := f.subs[c]; s != nil {
+		delete(f.subs, c)
+		f.table.remove(s)
 	}
 }
 

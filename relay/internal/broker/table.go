@@ -32,27 +32,21 @@ type Table struct {
 	families   sync.Map // from a name to its *family; publishers only read it
 
 	cores   chan struct{} // all workers together get half of them
-	backlog atomic.Int64  // packets that wait for workers
+	busy    atomic.Int32  // workers
 	running sync.WaitGroup
 	open    context.Context // ends the waits of those that run
 	close   context.CancelFunc
 
 	mu      sync.Mutex // is held only briefly, and never by a publisher
-	subs    map[*admission.Claim]*subscription
-	tenants map[tenantKey]*tenant
+	subs    int
 	workers map[identity.ID]*worker
-}
-
-type tenantKey struct {
-	id     identity.ID
-	family string
 }
 
 // NewTable returns an empty Table. Packets that wait to be matched count against quota.
 func NewTable(policy *atomic.Pointer[policies.Policy], quota *outbox.Quota, admitted prometheus.Counter) *Table {
 	t := &Table{
 		policy: policy, quota: quota, admitted: admitted, cores: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
-		subs: map[*admission.Claim]*subscription{}, tenants: map[tenantKey]*tenant{}, workers: map[identity.ID]*worker{},
+		workers: map[identity.ID]*worker{},
 	}
 	t.open, t.close = context.WithCancel(context.Background())
 	for i := range t.publishers {
@@ -61,65 +55,55 @@ func NewTable(policy *atomic.Pointer[policies.Policy], quota *outbox.Quota, admi
 	return t
 }
 
-// add counts s among the users of its tenant, which keeps that tenant's family and worker.
 func (t *Table) add(s *subscription) {
-	key := tenantKey{s.feed.to.Credential().ID(), event.Family(s.Type)}
+	id, name := s.feed.to.Credential().ID(), event.Family(s.Type)
 	t.mu.Lock()
-	if t.tenants[key] == nil {
-		t.tenants[key] = t.newTenant(key)
-	}
-	s.tenant, t.subs[s.Claim] = t.tenants[key], s
-	s.tenant.users.Add(1)
-	t.mu.Unlock()
-	s.tenant.family.add(s)
-}
-
-func (t *Table) newTenant(key tenantKey) *tenant {
-	f := t.family(key.family)
+	f, w := t.family(name), t.useWorker(id)
 	if f == nil {
-		f = new(family)
-		t.families.Store(key.family, f)
+		f = &family{tenants: map[*worker]*tenant{}}
+		t.families.Store(name, f)
 	}
+	t.subs++
 	f.users++
-	return &tenant{key: key, family: f, worker: t.useWorker(key.id)}
+	t.mu.Unlock()
+	f.add(s, w)
 }
 
-// useWorker and releaseWorker need t.mu.
+func (t *Table) remove(s *subscription) {
+	f, w := s.tenant.family, s.tenant.worker
+	if s.tenant.waiting.Load() > 0 {
+		s.gap(errUnmatched)
+	}
+	s.end()
+	f.remove(s)
+
+	t.mu.Lock()
+	t.subs--
+	f.users--
+	if f.users == 0 {
+		t.families.Delete(event.Family(s.Type))
+	}
+	t.mu.Unlock()
+	t.releaseWorker(w, 1)
+}
+
+// useWorker needs t.mu.
 func (t *Table) useWorker(id identity.ID) *worker {
 	if t.workers[id] == nil {
-		t.workers[id] = &worker{Share: Share{table: t, turn: make(chan struct{}, 1)}}
+		t.workers[id] = &worker{Share: Share{table: t, turn: make(chan struct{}, 1)}, id: id}
 	}
 	t.workers[id].users++
 	return t.workers[id]
 }
 
-func (t *Table) releaseWorker(id identity.ID) {
-	t.workers[id].users--
-	if t.workers[id].users == 0 {
-		delete(t.workers, id)
-	}
-}
-
-func (t *Table) remove(c *admission.Claim) {
-	t.mu.Lock()
-	s := t.subs[c]
-	t.mu.Unlock()
-	tn := s.tenant
-	s.end()
-	tn.family.remove(s)
-
+// releaseWorker takes some users off a worker. One that still runs is kept, and with it its debt.
+func (t *Table) releaseWorker(w *worker, users int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.subs, c)
-	if tn.users.Add(-1) > 0 {
-		return
+	w.users -= users
+	if w.users == 0 && !w.running.Load() && t.workers[w.id] == w {
+		delete(t.workers, w.id)
 	}
-	delete(t.tenants, tn.key)
-	tn.family.users--
-	if tn.family.users == 0 {
-		t.families.Delete(tn.key.family)
-	}
-	t.releaseWorker(tn.key.id)
 }
 
 func (t *Table) family(name string) *family {
@@ -157,7 +141,7 @@ func (t *Table) Wants(eventType string) bool {
 func (t *Table) Len() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.subs)
+	return t.subs
 }
 
 // Publisher returns a recent publisher's credential by its hash, or nil.
@@ -170,9 +154,11 @@ func (t *Table) publishersOf(hash [32]byte) *lru.Cache[[32]byte, *identity.Crede
 	return t.publishers[hash[0]%publisherShards]
 }
 
-// Drain returns once every packet so far has been matched, or after a second.
+// Drain is for a shutdown. It stops holding identities to their shares, and returns once every
+// packet so far has been matched, or after a second. What is left becomes a gap.
 func (t *Table) Drain() {
-	for end := time.Now().Add(time.Second); t.backlog.Load() > 0 && time.Now().Before(end); {
+	t.close()
+	for end := time.Now().Add(time.Second); t.busy.Load() > 0 && time.Now().Before(end); {
 		time.Sleep(10 * time.Millisecond)
 	}
 }

@@ -3,10 +3,12 @@ package broker
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
@@ -21,25 +23,41 @@ const (
 var errCostly = wire.Defer(wire.SlowConsumer, 0, "this identity's filters take more than its share of the relay's time for matching, so events were skipped; "+
 	"use fewer or simpler filters, such as = or IN in place of LIKE '%%…%%', or ask the operator to raise subscribers.matching")
 
+var errUnmatched = wire.Defer(wire.SlowConsumer, 0, "the subscription ended or changed while events waited to be matched against this identity's costly filters")
+
 // A worker matches one identity's isolated filters, so that no publisher waits for them. It has
-// a goroutine only while it has jobs.
+// a goroutine only while it has work.
 type worker struct {
 	Share
-	users int // tenants and stored subscriptions; belongs to the table's lock
+	id    identity.ID
+	users int // live and stored subscriptions; belongs to the table's lock
 
 	mu      sync.Mutex
-	jobs    []job
-	queued  int64            // bytes of packets
-	skipped map[*tenant]bool // those that have lost a packet, after all in jobs
-	running bool
+	todo    batch
+	pushed  uint64      // packets so far
+	queued  int64       // bytes of packets
+	running atomic.Bool // changes under mu
 }
 
-// A job is one of a new subscription, an ended one and a packet. They share a queue, so a
-// subscription gets exactly the packets that came while it stood.
+// A batch is a worker's work, in the order of doing it.
+type batch struct {
+	changes map[*subscription]bool // true to add, false to remove
+	jobs    []job
+	skipped map[*tenant]bool // those that have lost a packet
+}
+
+func (b *batch) skip(t *tenant) {
+	if !b.skipped[t] {
+		b.skipped = with(b.skipped, t, true)
+		t.waiting.Add(1)
+	}
+}
+
+// A job is a packet for one tenant.
 type job struct {
-	tenant      *tenant
-	add, remove *subscription
-	packet      *packet
+	*packet
+	tenant *tenant
+	number uint64
 }
 
 // A packet is a copy of a burst, which all workers share.
@@ -51,154 +69,158 @@ type packet struct {
 }
 
 func newPacket(b *admission.Burst, frame *outbox.Buffer) *packet {
-	frame.Retain() // for good: the garbage collector takes it back in place of the pool
 	const leafOverhead = 192
 	return &packet{b.Clone(), frame, int64(cap(frame.B) + leafOverhead*b.Count), time.Now().Add(maxLag)}
 }
 
-// An ownTable is an isolated tenant's subscriptions.
-type ownTable struct {
-	index filter.ByType[*subscription]
-	subs  map[*subscription]struct{}
+// add starts subscriptions from the next packet.
+func (w *worker) add(subs ...*subscription) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, s := range subs {
+		s.since, w.todo.changes = w.pushed, with(w.todo.changes, s, true)
+	}
+	w.start()
+}
+
+// remove cancels an add that still waits, so that changes cannot pile up.
+func (w *worker) remove(s *subscription) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.todo.changes[s] {
+		delete(w.todo.changes, s)
+		return
+	}
+	w.todo.changes = with(w.todo.changes, s, false)
+	w.start()
 }
 
 // push never waits. It skips a packet for which there is no room.
-func (w *worker) push(j job) {
+func (w *worker) push(t *tenant, p *packet) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.running {
-		w.running = true
+	w.start()
+	if w.todo.skipped[t] || w.queued > 0 && !w.table.quota.Allows(w.queued+p.size) {
+		w.todo.skip(t)
+		return
+	}
+	t.waiting.Add(1)
+	p.frame.Retain()
+	w.table.quota.Charge(p.size)
+	w.todo.jobs = append(w.todo.jobs, job{p, t, w.pushed})
+	w.queued += p.size
+	w.pushed++
+}
+
+func (w *worker) release(j job) {
+	j.tenant.waiting.Add(-1)
+	j.frame.Release()
+	w.table.quota.Charge(-j.size)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queued -= j.size
+}
+
+// with sets a key in a map that may be nil.
+func with[K comparable](m map[K]bool, key K, value bool) map[K]bool {
+	if m == nil {
+		m = map[K]bool{}
+	}
+	m[key] = value
+	return m
+}
+
+// start needs w.mu.
+func (w *worker) start() {
+	if !w.running.Swap(true) {
+		w.table.busy.Add(1)
 		w.table.running.Go(w.run)
 	}
-	switch {
-	case j.packet == nil:
-	case w.skipped[j.tenant] || w.queued > 0 && !w.table.quota.Allows(w.queued+j.packet.size):
-		w.skipped = with(w.skipped, j.tenant)
-		return
-	default:
-		w.charge(j.packet, 1)
-	}
-	w.jobs = append(w.jobs, j)
 }
 
-func with(set map[*tenant]bool, t *tenant) map[*tenant]bool {
-	if set == nil {
-		set = map[*tenant]bool{}
-	}
-	set[t] = true
-	return set
-}
-
-func (w *worker) release(p *packet) {
+// take returns all that is to do. If it reports false there is nothing, and the goroutine must end.
+func (w *worker) take() (b batch, some bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.charge(p, -1)
-}
-
-// charge needs w.mu.
-func (w *worker) charge(p *packet, sign int64) {
-	w.queued += sign * p.size
-	w.table.quota.Charge(sign * p.size)
-	w.table.backlog.Add(sign)
-}
-
-// take returns all that is to do. If there is nothing, the goroutine must end.
-func (w *worker) take() (jobs []job, skipped map[*tenant]bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	jobs, skipped, w.jobs, w.skipped = w.jobs, w.skipped, nil, nil
-	w.running = len(jobs)+len(skipped) > 0
-	return jobs, skipped
+	b, w.todo = w.todo, batch{}
+	some = len(b.changes)+len(b.jobs)+len(b.skipped) > 0
+	w.running.Store(some)
+	return b, some
 }
 
 func (w *worker) run() {
-	for {
-		jobs, skipped := w.take()
-		if len(jobs)+len(skipped) == 0 {
-			return
-		}
+	for b, some := w.take(); some; b, some = w.take() {
 		w.startSlice(context.Background())
-		// Once a packet has waited too long, the rest are skipped too, so that a gap is one stretch.
-		lagging := false
-		for i, j := range jobs {
-			jobs[i] = job{}
-			if j.packet == nil {
-				j.change()
-			} else {
-				lagging = lagging || !w.deliver(j)
-				w.release(j.packet)
-			}
-			if lagging && j.packet != nil {
-				skipped = with(skipped, j.tenant)
-			}
-			w.pace()
-		}
-		for t := range skipped {
-			t.own.gap()
-		}
-		w.endSlice(w.table.open)
+		w.do(b)
+		w.endSlice()
 	}
+	w.table.busy.Add(-1)
+	w.table.releaseWorker(w, 0)
 }
 
-func (j job) change() {
-	t := j.tenant
-	if t.own == nil {
-		t.own = &ownTable{subs: map[*subscription]struct{}{}}
+func (w *worker) do(b batch) {
+	for s, add := range b.changes {
+		if add && !s.ended.Load() {
+			s.tenant.index.Add(s.Type, s, s.Filter)
+		} else {
+			s.tenant.index.Remove(s.Type, s)
+		}
+		w.pace()
 	}
-	if s := j.add; s != nil {
-		t.own.index.Add(s.Type, s, s.Filter)
-		t.own.subs[s] = struct{}{}
-	} else {
-		t.own.index.Remove(j.remove.Type, j.remove)
-		delete(t.own.subs, j.remove)
-	}
-}
-
-// deliver reports false if the packet's time runs out first.
-func (w *worker) deliver(j job) bool {
 	m := matchers.Get().(*matcher)
 	defer matchers.Put(m)
-	if !w.match(m, j) {
-		m.reset()
-		return false
+	// Once a packet has waited too long, the rest are skipped too, so that a gap is one stretch.
+	late := false
+	for i, j := range b.jobs {
+		late = late || !w.match(m, j)
+		if late {
+			m.reset()
+			b.skip(j.tenant)
+		} else {
+			m.deliver(&j.Burst, j.frame)
+		}
+		w.release(j)
+		b.jobs[i] = job{}
+		w.pace()
 	}
-	m.deliver(&j.packet.Burst, j.packet.frame)
-	return true
+	for t := range b.skipped {
+		for i, s := range t.subscriptions() {
+			s.gap(errCostly)
+			if i == 0 {
+				s.feed.to.ReportLoss(errCostly, 0)
+			}
+		}
+		t.waiting.Add(-1)
+	}
 }
 
+// match reports false if the packet's time runs out first.
 func (w *worker) match(m *matcher, j job) bool {
-	p, by, cost := j.packet, j.packet.Publisher.Signer(), costPerLook
-	m.indexes = j.tenant.own.index.For(m.indexes[:0], p.Type)
-	for i, e := range p.Admitted {
+	// The allowance stays free, or a tenant that one event has isolated could not follow a fast stream.
+	w.allowance = min(w.allowance+allowedTime(len(j.Admitted)), allowedTime(pla.MaxLeaves))
+	by, cost := j.Publisher.Signer(), costPerLook
+	m.indexes = j.tenant.index.For(m.indexes[:0], j.Type)
+	for i, e := range j.Admitted {
 		m.candidates = m.indexes.Candidates(m.candidates[:0], e, by)
 		for _, s := range m.candidates {
 			cost += s.cost + s.lengthCost(e)
 			if cost >= costPerLook {
 				cost = 0
-				if j.tenant.users.Load() == 0 { // nobody is left to miss the rest
-					return true
-				}
-				if w.pace().After(p.expires) {
+				if w.pace().After(j.expires) {
 					return false
 				}
 			}
-			if s.takes(e, by) {
-				m.add(s, p.Positions[i])
+			if j.number >= s.since && !s.ended.Load() && s.takes(e, by) {
+				m.add(s, j.Positions[i])
 			}
 		}
 	}
 	return true
 }
 
-func (o *ownTable) gap() {
-	reported := false
-	for s := range o.subs {
-		s.gap(errCostly)
-		if !reported {
-			reported = true
-			s.feed.to.ReportLoss(errCostly, 0)
-		}
-	}
+func allowedTime(events int) time.Duration {
+	const comparison = 25 * time.Nanosecond
+	return time.Duration(allowanceFor(events)) * comparison
 }
 
 // pace ends the slice if that is due, and returns the time.
@@ -206,7 +228,7 @@ func (w *worker) pace() time.Time {
 	if now := time.Now(); now.Sub(w.began) < slice {
 		return now
 	}
-	w.endSlice(w.table.open)
+	w.endSlice()
 	w.startSlice(context.Background())
 	return w.began
 }

@@ -44,8 +44,8 @@ type subscription struct {
 // and those of the mesh, until ctx ends or the store fails. Costly matching is charged to share.
 func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.Share, from wire.Cursor, sink Sink) error {
 	wanted := entryFilter{
-		journal: j, eventType: c.Type, cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost(), share: share,
-		wanted: func(e event.Event, by *filter.Signer) bool { return c.Filter.Match(e, by) && c.Scope.Allows(e, by) },
+		journal: j, eventType: c.Type, cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(), share: share,
+		wanted: func(e event.Event, by *filter.Signer) bool { return c.Scope.Allows(e, by) && c.Filter.Match(e, by) },
 	}
 	f, started := &subscription{claim: c, sink: sink}, map[wire.LogID]bool{}
 	group, ctx := errgroup.WithContext(ctx)
