@@ -82,6 +82,25 @@ func TestNobodyWaitsForATenantWhoseFiltersCostTooMuch(t *testing.T) {
 	}
 }
 
+func TestATenantIsolatedInTheMiddleOfAPacketGetsEachEventOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		quiet, greedy := f.connect(), f.connect()
+		const sample = "n IN (0, 49, 70, 99, 100)"
+		other, first := quiet.subscribe("q", sample), greedy.subscribe("q", sample)
+		for range 500 {
+			greedy.subscribe("q", "n BETWEEN 50 AND 80")
+		}
+		greedy.blocked = make(chan struct{})
+		f.publish("q", tb.Count(0, 100)...)
+		f.publish("q", tb.Count(100, 101)...)
+		close(greedy.blocked)
+		synctest.Wait()
+		quiet.expect(other, 0, 49, 70, 99, 100)
+		greedy.expect(first, 0, 49, 70, 99, 100)
+	})
+}
+
 func TestPastItsShareATenantGetsAGapThatNamesTheCauseAndThenGoesOn(t *testing.T) {
 	for name, fallBehind := range map[string]func(*fixture){
 		"too late": func(f *fixture) {
