@@ -67,6 +67,6 @@ func (s *session) serve() error {
 func (s *session) leave() {
 	s.tap.Close(time.Now())
 	s.peer.Close(time.Now())
-	s.Client.Wait()
+	s.Wait() // for acks that await the log
 	s.stored.running.Wait()
 }
