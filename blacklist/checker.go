@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // A Checker judges subjects. Its methods are safe for concurrent use. It asks
@@ -70,10 +70,10 @@ func (c *Checker) Configure(cfg Config) {
 		next.zones = append(next.zones, z)
 	}
 	c.settings.Store(next)
-	chore.Nudge(c.changed)
+	async.Wake(c.changed)
 	// The probe interval may have changed, or the operator mended a zone.
 	for _, z := range old {
-		chore.Nudge(z.client.wake)
+		async.Wake(z.client.wake)
 	}
 }
 

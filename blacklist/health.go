@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // An unhealthy zone is probed at intervals that double between these two.
@@ -72,7 +72,7 @@ func (s *zoneClient) currentHealth() health {
 func (s *zoneClient) noteFailure(err error) {
 	h, now := &s.health, s.checker.now()
 	if h.failure == nil {
-		chore.Nudge(s.wake)
+		async.Wake(s.wake)
 	}
 	h.failure, h.failedAt = err, now
 	if now.Sub(h.loggedAt) >= time.Minute {
@@ -211,7 +211,7 @@ func (s *zoneClient) refreshResolver() (*resolver, error) {
 
 // keepProbing probes at the configured interval, and sooner after trouble.
 func (s *zoneClient) keepProbing(ctx context.Context) {
-	backoff := chore.Backoff{First: firstRetry, Max: lastRetry}
+	backoff := async.Backoff{First: firstRetry, Max: lastRetry}
 	for {
 		wait := s.checker.settings.Load().probe
 		if s.currentHealth().cause() == "" {

@@ -13,7 +13,7 @@ import (
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // These bounds hold for each zone, so that a silent one cannot starve the rest.
@@ -146,7 +146,7 @@ func (s *zoneClient) serve(ctx context.Context, l *lookup) {
 	case ctx.Err() != nil || s.health.suspended != nil:
 	case errors.Is(err, errListsEveryone):
 		s.suspend(err)
-		chore.Nudge(s.wake)
+		async.Wake(s.wake)
 	case err != nil:
 		s.noteFailure(err)
 		s.cache.Add(l.question, answer{status: Unknown, expires: s.checker.now().Add(failureTTL)})

@@ -3,7 +3,7 @@ package client
 import (
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -32,7 +32,7 @@ func (q *sendQueue) acknowledged(now time.Time, ack *wire.Ack) error {
 	}
 	q.pacer.grant(now, ack.Credit)
 	if len(q.active) > 0 {
-		chore.Nudge(q.wake)
+		async.Wake(q.wake)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -82,7 +82,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c.registrations = newRegistrations(c.wake, c.notify)
 	c.sendQueue = newSendQueue(c.registrations, c.wake, c.notify)
 	c.signers = newSigners(self, c.wake)
-	first, err := c.redial(ctx, &chore.Backoff{First: firstBackoff, Max: maxBackoff})
+	first, err := c.redial(ctx, &async.Backoff{First: firstBackoff, Max: maxBackoff})
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func (c *Client) run(ctx context.Context, l *connection) {
 		}
 		c.registrations.disconnected(cause)
 		c.notify(cause)
-		backoff := chore.Backoff{First: firstBackoff, Max: maxBackoff}
+		backoff := async.Backoff{First: firstBackoff, Max: maxBackoff}
 		if time.Since(began) < time.Second {
 			backoff.First = time.Second // a relay that drops us at once is not worth hurrying to
 		}
@@ -181,7 +181,7 @@ func (c *Client) run(ctx context.Context, l *connection) {
 }
 
 // redial tries to connect until it succeeds, is refused for good, or ctx ends.
-func (c *Client) redial(ctx context.Context, backoff *chore.Backoff) (*connection, error) {
+func (c *Client) redial(ctx context.Context, backoff *async.Backoff) (*connection, error) {
 	for {
 		l, refusal := c.connect(ctx)
 		c.offline.Store(refusal)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -138,7 +138,7 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 		return nil
 	case wire.KindRenewed:
 		err := c.self.Learn(l.Greeting, kind, body)
-		chore.Nudge(c.wake) // the allowance may be higher
+		async.Wake(c.wake) // the allowance may be higher
 		return err
 	case wire.KindTrust:
 		before := c.self.Statements()

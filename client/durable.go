@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -176,7 +176,7 @@ func (rs *registrations) consumed(reg *registration, bytes int) {
 	reg.fetcher.toRequest += bytes
 	if reg.fetcher.toRequest >= fetchWindow/4 && !slices.Contains(rs.fetching, reg) {
 		rs.fetching = append(rs.fetching, reg)
-		chore.Nudge(rs.wake)
+		async.Wake(rs.wake)
 	}
 }
 

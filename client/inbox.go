@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -89,7 +89,7 @@ func sameCause(a error, b *Refusal) bool {
 func (in *inbox) push(a arrival) {
 	in.queue = append(in.queue, a)
 	in.size += a.cost()
-	chore.Nudge(in.wake)
+	async.Wake(in.wake)
 }
 
 // take appends up to most arrivals. The error comes once there are none left.
@@ -129,5 +129,5 @@ func (in *inbox) end(why error) {
 		in.queue, in.size = nil, 0
 	}
 	in.err = why
-	chore.Nudge(in.wake)
+	async.Wake(in.wake)
 }

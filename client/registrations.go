@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -104,7 +104,7 @@ func (rs *registrations) ask(reg *registration) {
 	if !reg.pending {
 		reg.pending = true
 		rs.queue = append(rs.queue, reg)
-		chore.Nudge(rs.wake)
+		async.Wake(rs.wake)
 	}
 }
 
@@ -121,7 +121,7 @@ func (rs *registrations) withdraw(reg *registration, why error) {
 	rs.finish(reg, why)
 	if reg.seq > 0 && !slices.Contains(rs.queue, reg) {
 		rs.queue = append(rs.queue, reg)
-		chore.Nudge(rs.wake)
+		async.Wake(rs.wake)
 	}
 }
 
@@ -166,7 +166,7 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.unanswered = max(0, rs.unanswered-1)
-	chore.Nudge(rs.wake)
+	async.Wake(rs.wake)
 	defer func() {
 		if rs.catchingUp && len(rs.queue)+rs.unanswered == 0 {
 			rs.catchingUp = false

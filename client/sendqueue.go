@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -83,7 +83,7 @@ func (q *sendQueue) activate(f *flow) {
 	if !f.active {
 		f.active = true
 		q.active = append(q.active, f)
-		chore.Nudge(q.wake)
+		async.Wake(q.wake)
 	}
 }
 
@@ -146,7 +146,7 @@ func (q *sendQueue) plan(now time.Time, s *sender) (h pla.Header, flags byte, du
 func (q *sendQueue) expectAcks() {
 	q.ackAwaited = true
 	if q.ackDeferred {
-		chore.Nudge(q.wake)
+		async.Wake(q.wake)
 	}
 }
 

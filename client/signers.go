@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -78,7 +78,7 @@ func (ss *signers) find(now time.Time, hash [32]byte) *signer {
 	if !s.isKnown() && now.Sub(s.asked) > credentialWait && len(ss.wants) < wire.MaxBody {
 		s.asked = now
 		ss.wants = wire.AppendFrame(ss.wants, wire.KindWantCredential, hash[:])
-		chore.Nudge(ss.wake)
+		async.Wake(ss.wake)
 	}
 	return s
 }

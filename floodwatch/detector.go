@@ -9,7 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -208,7 +208,7 @@ func (d *Detector) Due() <-chan struct{} { return d.due }
 
 func (d *Detector) signal(due bool) {
 	if due && !d.pending.Swap(true) {
-		chore.Nudge(d.due)
+		async.Wake(d.due)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch/models"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -42,7 +42,7 @@ func newRelay(cfg Config, openStore storeOpener) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{policy: chore.Hold(cfg.Policy), monitor: monitor.New(cfg.Logger), recheck: make(chan struct{}, 1)}
+	r := &Relay{policy: async.NewPointer(cfg.Policy), monitor: monitor.New(cfg.Logger), recheck: make(chan struct{}, 1)}
 	if r.recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, r.monitor.Log); err != nil {
 		return nil, err
 	}

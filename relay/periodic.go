@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist/lists"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 // listsChanged cuts the connections that the relay's own lists now refuse, however slow the outside zones are.
 func (r *Relay) listsChanged() {
 	r.clients.CheckListings(lists.WithoutWaiting(context.Background()))
-	chore.Nudge(r.recheck)
+	async.Wake(r.recheck)
 }
 
 // recheckListings looks up every connection again, at the policy's interval and when the lists change.
@@ -41,7 +41,7 @@ func (r *Relay) recheckListings(ctx context.Context) {
 // prune forgets clients that have left, and lets the authority do what time has made due.
 func (r *Relay) prune(ctx context.Context) {
 	arrival := r.clients.Watch()
-	for ok := true; ok; ok = chore.Sleep(ctx, pruneEvery) {
+	for ok := true; ok; ok = async.Sleep(ctx, pruneEvery) {
 		r.gate.Prune(time.Now())
 		r.authority.Maintain(time.Now())
 		if r.links.Busy() || r.clients.Len() > 0 {

@@ -14,7 +14,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/cmd/weir/demo"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // Each wait is random, around these means.
@@ -160,7 +160,7 @@ func (c *honestClients) publish(m *member) error {
 	defer c.publishing.Done()
 	courier, count := c.ledger.AddPublisher(m.Identity.Credential.ID()), history
 	return c.reconnecting(c.posting, m, reconnectEvery, func(visit context.Context, conn *client.Client) error {
-		for ok := true; ok; ok = chore.Sleep(visit, m.around(postEvery)) {
+		for ok := true; ok; ok = async.Sleep(visit, m.around(postEvery)) {
 			posting, cancel := context.WithTimeout(c.life, stepTimeout)
 			err := courier.Publish(posting, conn, count)
 			cancel()

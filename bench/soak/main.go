@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/cmd/weir/demo"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -93,7 +93,7 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 func attack(ctx context.Context, attackers *demo.Attackers, nodes []demo.Node) (faults []error, _ error) {
 	type sum struct{ attacks, tries, through int64 }
 	sums := map[string]sum{}
-	for turn := 0; chore.Sleep(ctx, attackEvery); turn++ {
+	for turn := 0; async.Sleep(ctx, attackEvery); turn++ {
 		attacking, cancel := context.WithTimeout(ctx, stepTimeout)
 		o, err := attackers.Attack(attacking, nodes[turn%len(nodes)])
 		cancel()

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/cmd/weir/demo"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const relays = 5
@@ -95,7 +95,7 @@ func (m *mesh) launch(ctx context.Context, binary string, i int) error {
 		if err != nil || bytes.Contains(text, []byte("ready")) {
 			return err
 		}
-		if !chore.Sleep(ctx, 20*time.Millisecond) {
+		if !async.Sleep(ctx, 20*time.Millisecond) {
 			return fmt.Errorf("%w; it printed: %s", ctx.Err(), text)
 		}
 	}
@@ -112,7 +112,7 @@ func (m *mesh) writePolicy(i int) error {
 }
 
 func (m *mesh) reload(ctx context.Context) error {
-	for chore.Sleep(ctx, reloadEvery) {
+	for async.Sleep(ctx, reloadEvery) {
 		m.reloads++
 		i := m.reloads % relays
 		if err := errors.Join(m.writePolicy(i), m.processes[i].Process.Signal(syscall.SIGHUP)); err != nil {

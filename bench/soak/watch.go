@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir-relay/weir/bench/internal/usage"
 	"github.com/weir-relay/weir/cmd/weir/demo"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -53,7 +53,7 @@ func watch(ctx context.Context, nodes []demo.Node, ledger *demo.Ledger) (samples
 	began, printed, minute := time.Now(), 0, 1
 	var cpuThen float64
 	for last := false; !last; {
-		last = len(samples) > 0 && !chore.Sleep(ctx, sampleEvery)
+		last = len(samples) > 0 && !async.Sleep(ctx, sampleEvery)
 		var s sample
 		cpu := usage.CPU().Seconds()
 		for i, node := range nodes {

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -109,7 +109,7 @@ func (o *fixture) start() (err error) {
 	o.disk.fault = nil
 	rules, err := policies.Parse("test", []byte("[ladder]\nthrottle = '1h'\nquarantine = '1h'\nlist = '1h'\nmemory = '1h'"))
 	tb.Check(o.t, err)
-	policy := chore.Hold(rules)
+	policy := async.NewPointer(rules)
 	o.ladder = ladder.New(policy)
 	db, err := records.Open(o.disk, log)
 	tb.Check(o.t, err)

@@ -12,7 +12,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
@@ -46,7 +46,7 @@ type Manager struct {
 	policyCache atomic.Pointer[PolicyEntries]
 	serial      atomic.Uint32
 	uploads     uploads
-	changes     chore.Signal
+	changes     async.Signal
 
 	storedSerial   records.Table[serialRecord]
 	storedVerdicts records.Table[admin.Verdict]

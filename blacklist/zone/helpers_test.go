@@ -16,7 +16,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/weir-relay/weir/blacklist/lists"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -58,7 +58,7 @@ type fixture struct {
 	full   atomic.Bool // makes updates fail
 	stop   func()
 
-	chore.Signal
+	async.Signal
 }
 
 func (s *fixture) Table() *lists.Table { return &s.table }

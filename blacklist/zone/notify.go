@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -48,7 +48,7 @@ func (s *Server) keepNotifying(ctx context.Context, local netip.Addr) {
 		next := time.Now().Add(notifyRound)
 		tries++
 		pending = s.notifyAll(ctx, local, pending, tries == notifyTries)
-		if !chore.Sleep(ctx, time.Until(next)) {
+		if !async.Sleep(ctx, time.Until(next)) {
 			return
 		}
 	}

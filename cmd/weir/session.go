@@ -13,7 +13,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -132,7 +132,7 @@ func retry(timeout duration, attempt func(context.Context) error) error {
 	defer cancel()
 	last := wire.Defer(wire.Unavailable, 0, "the relay does not answer")
 	var reported wire.Reason
-	backoff := chore.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
+	backoff := async.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	for ctx.Err() == nil {
 		err := attempt(ctx)
 		refusal, ok := errors.AsType[*wire.Refusal](err)

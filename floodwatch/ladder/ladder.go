@@ -13,7 +13,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit"
 )
@@ -85,7 +85,7 @@ func (l *Ladder) Escalate(v admin.Verdict) (_ *Penalty, escalated bool) {
 	if len(l.queue) < maxVerdicts {
 		l.queue = append(l.queue, v.ID)
 	}
-	chore.Nudge(l.queued)
+	async.Wake(l.queued)
 	return l.put(v), true
 }
 
@@ -117,7 +117,7 @@ func (l *Ladder) Take(most int) []identity.ID {
 	ids := l.queue[:n:n]
 	l.queue = l.queue[n:]
 	if len(l.queue) > 0 {
-		chore.Nudge(l.queued)
+		async.Wake(l.queued)
 	}
 	return ids
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/floodwatch"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 )
 
@@ -63,7 +63,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		k.detector.Learn()
 		worked := time.Since(began)
 		k.save(false)
-		chore.Sleep(ctx, learnRest*worked)
+		async.Sleep(ctx, learnRest*worked)
 	}
 }
 

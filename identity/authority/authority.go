@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -39,7 +39,7 @@ type Authority struct {
 	db        *records.DB
 	tables    tables
 	trust     atomic.Pointer[Trust]
-	changes   chore.Signal
+	changes   async.Signal
 	homeStale chan struct{} // the home's copies are behind
 	warned    time.Time     // it belongs to Maintain
 

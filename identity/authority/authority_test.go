@@ -18,7 +18,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -74,7 +74,7 @@ func (f *fixture) restart() {
 	log := slog.New(slog.DiscardHandler)
 	db, err := records.Open(f.store, log)
 	tb.Check(f.t, err)
-	f.Authority, err = authority.New(f.now, authority.Setup{Home: f.home, Records: db, Log: log, Policy: chore.Hold(policies.Default()), Changed: func() { f.changes++ }})
+	f.Authority, err = authority.New(f.now, authority.Setup{Home: f.home, Records: db, Log: log, Policy: async.NewPointer(policies.Default()), Changed: func() { f.changes++ }})
 	tb.Check(f.t, err)
 	db.Started()
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -173,7 +173,7 @@ func (r *register) note(id identity.ID, sponsor string, change func(*holder)) {
 	}
 	change(r.holders[id])
 	r.unsaved[id] = struct{}{}
-	chore.Nudge(r.wake)
+	async.Wake(r.wake)
 }
 
 // noteOrigin notes a credential that came from the home's own files.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -147,7 +147,7 @@ func (a *Authority) LearnRevocations(now time.Time, by *identity.Credential, ent
 	a.db.LogFailure(table.Put(record.name(), record))
 	a.revocations.add(record)
 	a.db.LogFailure(a.buildTrust(now))
-	chore.Nudge(a.homeStale)
+	async.Wake(a.homeStale)
 	a.logLearned(by, record)
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -104,7 +104,7 @@ func (c *honestClients) during(ctx context.Context, do func(context.Context) err
 	publishing, stop := context.WithCancel(ctx)
 	group.Go(func() error { defer stop(); return do(ctx) })
 	group.Go(func() (err error) {
-		for i := 0; err == nil && chore.Sleep(publishing, publishEvery); i = (i + 1) % publishers {
+		for i := 0; err == nil && async.Sleep(publishing, publishEvery); i = (i + 1) % publishers {
 			err = c.publishers[i].Publish(ctx, c.publisherConns[i], 1+i)
 		}
 		return err

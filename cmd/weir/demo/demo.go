@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -163,12 +163,12 @@ func (d *Demo) Keep(ctx context.Context) {
 	var publishing sync.WaitGroup
 	for i, publisher := range d.honest.publishers {
 		publishing.Go(func() {
-			for chore.Sleep(ctx, publishers*publishEvery) {
+			for async.Sleep(ctx, publishers*publishEvery) {
 				_ = publisher.Publish(ctx, d.honest.publisherConns[i], 1+i)
 			}
 		})
 	}
-	for chore.Sleep(ctx, attackEvery) {
+	for async.Sleep(ctx, attackEvery) {
 		attacking, cancel := context.WithTimeout(ctx, deliveryTimeout)
 		_, _ = d.attackers.Attack(attacking, d.relays.nodes[north])
 		cancel()

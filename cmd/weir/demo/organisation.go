@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -150,7 +150,7 @@ func await(ctx context.Context, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if !chore.Sleep(ctx, pollEvery) {
+		if !async.Sleep(ctx, pollEvery) {
 			return context.Cause(ctx)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // drainTimeout is how long after its end a run waits for the events still in flight.
@@ -153,7 +153,7 @@ func (r *run) receiver(subscriber int, fail func(error)) func([]byte) {
 			*taken = append(*taken, time.Since(r.began)-time.Duration(sent))
 		}
 		s.received[subscriber].Add(1)
-		chore.Nudge(s.progress)
+		async.Wake(s.progress)
 	}
 }
 
@@ -178,7 +178,7 @@ func (r *run) send(ctx context.Context, s *publisher, start time.Time) error {
 	for ; time.Since(start) < r.Duration; step++ {
 		if r.Rate > 0 {
 			due := min(r.Duration, time.Duration(float64(step)/r.Rate*float64(time.Second)))
-			chore.Sleep(ctx, due-time.Since(start))
+			async.Sleep(ctx, due-time.Since(start))
 		}
 		if err := s.await(ctx, step+1-r.steps); err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/policies"
@@ -34,7 +34,7 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 		id := identity.IDOf(fmt.Appendf(nil, "%032d", i))
 		holders[i] = records.Record{Key: "holder." + id.String(), Value: fmt.Appendf(nil, `{"id": %q, "name": "sensor-%06d", "expires": "2100-01-01T00:00:00Z"}`, id, i)}
 	}
-	policy := chore.Hold(policies.Default())
+	policy := async.NewPointer(policies.Default())
 	steps := ladder.New(policy)
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: steps})
 	self := org.Issue("relay", tb.Role(identity.RoleRelay))

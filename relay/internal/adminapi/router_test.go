@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -30,7 +30,7 @@ func newRouter(t *testing.T, org *tb.Organisation) *adminapi.Router {
 	db, err := records.Open(records.NoStore{}, log)
 	tb.Check(t, err)
 	a, err := authority.New(time.Now(), authority.Setup{
-		Identity: org.Issue("relay", tb.Role(identity.RoleRelay)), Records: db, Log: log, Policy: chore.Hold(policies.Default()), Changed: func() {},
+		Identity: org.Issue("relay", tb.Role(identity.RoleRelay)), Records: db, Log: log, Policy: async.NewPointer(policies.Default()), Changed: func() {},
 	})
 	tb.Check(t, err)
 	return adminapi.New(adminapi.Parts{Authority: a, Records: db, Store: new(store.Store), Logins: new(console.Logins)})

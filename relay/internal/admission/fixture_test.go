@@ -12,7 +12,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -42,7 +42,7 @@ func newFixture(t *testing.T, policy string) *fixture {
 	t.Helper()
 	parsed, err := policies.Parse("test", []byte(policy))
 	tb.Check(t, err)
-	held := chore.Hold(parsed)
+	held := async.NewPointer(parsed)
 	f := &fixture{Organisation: tb.NewOrganisation(t), t: t, now: time.Now(), ladder: ladder.New(held)}
 	f.Gate = admission.NewGate(admission.Setup{Policy: held, Reporter: f, Ladder: f.ladder, Lists: f})
 	return f

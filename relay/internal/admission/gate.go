@@ -20,7 +20,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit/accounts"
@@ -79,7 +79,7 @@ func (g *Gate) SetPolicy(now time.Time, policy *policies.Policy) {
 	g.setup.Policy.Store(policy)
 	g.checkers.Clear()
 	g.accounts.ApplyPolicy(now)
-	chore.Nudge(g.reviewDue)
+	async.Wake(g.reviewDue)
 }
 
 // Prune forgets clients that have left and owe nothing. Call it every few seconds.
@@ -101,7 +101,7 @@ func (g *Gate) Detector() *floodwatch.Detector { return g.detector }
 // Sample samples a burst's admitted events, which black holes are measured against.
 func (g *Gate) Sample(now time.Time, b *Burst) {
 	if g.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
-		chore.Nudge(g.reviewDue)
+		async.Wake(g.reviewDue)
 	}
 }
 

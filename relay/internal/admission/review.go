@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -20,7 +20,7 @@ const (
 
 // RunReviews judges standing claims anew whenever the traffic or the policy has changed, until ctx ends.
 func (g *Gate) RunReviews(ctx context.Context) {
-	for chore.Sleep(ctx, ReviewEvery) {
+	for async.Sleep(ctx, ReviewEvery) {
 		select {
 		case <-ctx.Done():
 			return
@@ -28,7 +28,7 @@ func (g *Gate) RunReviews(ctx context.Context) {
 		}
 		began := time.Now()
 		for range g.reviewSteps {
-			if !chore.Sleep(ctx, reviewRest*time.Since(began)) {
+			if !async.Sleep(ctx, reviewRest*time.Since(began)) {
 				return
 			}
 			began = time.Now()

@@ -13,7 +13,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -37,7 +37,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, org: tb.NewOrganisation(t)}
 	f.quota.Set(64<<20, 1<<30)
-	f.Table = broker.NewTable(chore.Hold(policies.Default()), &f.quota, prometheus.NewCounter(prometheus.CounterOpts{Name: "admitted"}))
+	f.Table = broker.NewTable(async.NewPointer(policies.Default()), &f.quota, prometheus.NewCounter(prometheus.CounterOpts{Name: "admitted"}))
 	t.Cleanup(f.Close)
 	f.publisher, f.feed = f.org.Issue("publisher", tb.Publish("*")), f.Open(broker.Source{Origin: broker.FromLink})
 	return f

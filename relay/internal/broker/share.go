@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -79,7 +79,7 @@ func (s *Share) endSlice() {
 	debt := max(0, s.paidAt.Sub(now)) + time.Duration(float64(worked-free)/share)
 	s.paidAt = now.Add(debt)
 	if wait := debt - maxSaved; wait > 0 {
-		chore.Sleep(s.table.open, wait)
+		async.Sleep(s.table.open, wait)
 	} else if worked >= slice {
 		runtime.Gosched()
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -139,6 +139,6 @@ func (f *tableFeed) countLoss(events int) {
 func (f *tableFeed) reportLosses() {
 	for lost := f.lost.Load(); lost > 0; lost = f.lost.Add(-lost) {
 		f.to.ReportLoss(errOverflow, int(lost))
-		chore.Sleep(f.table.open, reportEvery)
+		async.Sleep(f.table.open, reportEvery)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -62,7 +62,7 @@ func (p *Process) Lead() *wire.Refusal {
 	}
 	own.lease, own.terms = lease, own.terms+1
 	own.term.Store(own.terms)
-	chore.Nudge(p.heartbeatDue)
+	async.Wake(p.heartbeatDue)
 	p.log.Info("this process now keeps the cluster's links")
 	return nil
 }
@@ -89,7 +89,7 @@ func (l *Listener) stepDownLocked(why *wire.Refusal) {
 	l.setup.Links.Drop(why)
 	if own := &l.process.leadership; own.lease != nil {
 		own.term.Store(0)
-		chore.Nudge(l.process.heartbeatDue)
+		async.Wake(l.process.heartbeatDue)
 		own.lease.Release()
 		own.lease = nil
 	}

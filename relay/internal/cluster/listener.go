@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -81,7 +81,7 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	work.Go(func() { l.keepHeartbeat(ctx) })
 	work.Go(func() { l.watchPresence(ctx) })
 	work.Go(func() { p.followStore(ctx) })
-	for chore.Sleep(ctx, refreshEvery) {
+	for async.Sleep(ctx, refreshEvery) {
 		l.setup.Journal.Refresh()
 	}
 	work.Wait()
@@ -118,7 +118,7 @@ func (l *Listener) sendHeartbeat() {
 // watchPresence ends every connection once the process has been cut off for longer than it takes
 // to move to another NATS server, and the links once it no longer leads.
 func (l *Listener) watchPresence(ctx context.Context) {
-	for absences := 0; chore.Sleep(ctx, heartbeatEvery); {
+	for absences := 0; async.Sleep(ctx, heartbeatEvery); {
 		l.reviewLead(time.Now())
 		absences++
 		if l.process.Absent() == nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -167,7 +167,7 @@ func (r *receiver) handleHeartbeat(now time.Time, from *remoteProcess, h *heartb
 	}
 	r.shareMembers()
 	if isNew {
-		chore.Nudge(r.process.heartbeatDue) // so that it soon knows of this process
+		async.Wake(r.process.heartbeatDue) // so that it soon knows of this process
 	}
 	if slices.Contains(h.Lacks, r.process.sender.bus.Name()) {
 		r.process.sendAllClaims()

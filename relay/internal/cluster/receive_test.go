@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -26,7 +26,7 @@ func (c *lossCounter) Refresh() { c.losses++ }
 // The silence is long if this process was paused meanwhile.
 func TestASilentLeaderIsForgottenHoweverLongItsSilence(t *testing.T) {
 	for _, silence := range []time.Duration{maxSilence + time.Second, time.Hour} {
-		table := broker.NewTable(chore.Hold(policies.Default()), new(outbox.Quota), prometheus.NewCounter(prometheus.CounterOpts{Name: "admitted"}))
+		table := broker.NewTable(async.NewPointer(policies.Default()), new(outbox.Quota), prometheus.NewCounter(prometheus.CounterOpts{Name: "admitted"}))
 		p, logs := NewProcess(&store.Store{Bus: new(store.Bus)}, nil, table, slog.New(slog.DiscardHandler)), new(lossCounter)
 		r := &receiver{Listener: &Listener{setup: ListenerSetup{Journal: logs}, process: p}, remotes: map[string]*remoteProcess{}}
 		now := time.Now()

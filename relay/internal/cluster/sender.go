@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -20,10 +20,10 @@ const maxQueued = 4 << 20
 // A sender numbers one process's messages, so that the others can tell a loss or a replay.
 type sender struct {
 	bus     *store.Bus
-	queue   chore.Queue[*events]
+	queue   async.Queue[*events]
 	queued  atomic.Int64 // bytes
 	due     chan struct{}
-	charges chore.Queue[charge]
+	charges async.Queue[charge]
 
 	mu     sync.Mutex
 	seq    uint64
@@ -37,7 +37,7 @@ func (s *sender) queueEvents(e *events) {
 	if behind {
 		s.flush()
 	} else {
-		chore.Nudge(s.due)
+		async.Wake(s.due)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -26,7 +26,7 @@ type Client interface {
 // Clients are a relay's open connections, other than its links. They are safe for concurrent
 // use, and the zero value is empty.
 type Clients struct {
-	arrivals chore.Signal
+	arrivals async.Signal
 
 	mu  sync.Mutex
 	set map[Client]struct{}

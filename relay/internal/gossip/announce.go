@@ -11,7 +11,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -133,6 +133,6 @@ func (g *Gossip) restore(own *wire.Notice) {
 	name := sentName(own.Kind, own.Stream)
 	if n := g.sent[name]; n == nil || n.Seq < own.First {
 		g.sent[name] = &sentNotice{Kind: own.Kind, Subject: own.Stream, Seq: own.First, Expiry: own.Expiry}
-		chore.Nudge(g.recovered)
+		async.Wake(g.recovered)
 	}
 }

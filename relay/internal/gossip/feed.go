@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // maxChanged bounds the changes that a feed remembers. Past it, the whole table is sent again.
@@ -44,7 +44,7 @@ func (f *Feed[K, V]) push(key K) {
 	} else {
 		f.resend = true
 	}
-	chore.Nudge(f.wake)
+	async.Wake(f.wake)
 }
 
 // Resend queues every value again.

@@ -24,7 +24,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -121,10 +121,10 @@ func (n *node) restart() {
 	log := slog.New(slog.DiscardHandler)
 	h, err := home.Open(n.dir, home.Lock{})
 	tb.Check(n.t, err)
-	policy := chore.Hold(n.rules())
+	policy := async.NewPointer(n.rules())
 	hourly := policies.Default()
 	hourly.Ladder.Throttle = policies.Duration(time.Hour)
-	n.inForce, n.ladder = policy, ladder.New(chore.Hold(hourly))
+	n.inForce, n.ladder = policy, ladder.New(async.NewPointer(hourly))
 	db, err := records.Open(n.disk, log)
 	tb.Check(n.t, err)
 	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {}})

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 )
 
@@ -29,7 +29,7 @@ func (j *Journal) HandleWrite(n cluster.WriteNotice) {
 		j.wakeWriter()
 	}
 	if n.Type != "" || !n.Waits {
-		chore.Nudge(j.otherWrote)
+		async.Wake(j.otherWrote)
 	}
 }
 
@@ -65,7 +65,7 @@ func (w *writer) retryConflict(ctx context.Context, wrote []stagedBatch) bool {
 	if w.conflictsSince.IsZero() {
 		w.conflictsSince = w.lastConflict
 	} else {
-		chore.Sleep(ctx, time.Millisecond) // the write that came first may not be readable yet
+		async.Sleep(ctx, time.Millisecond) // the write that came first may not be readable yet
 	}
 	w.wakeWriter()
 	return time.Since(w.conflictsSince) < maxContention

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity/authority"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -62,7 +62,7 @@ type Journal struct {
 	requests   chan *mesh.Datagram // other relays' fetches
 	pageSlots  chan struct{}
 	fetches    sync.Map // from a fetchKey to the chan *mesh.Datagram that awaits the parts of its page
-	jobs       chore.Queue[job]
+	jobs       async.Queue[job]
 	waiting    atomic.Int64 // bytes of the jobs that have yet to be written
 }
 
@@ -185,7 +185,7 @@ func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	j.wakeWriter()
 }
 
-func (j *Journal) wakeWriter() { chore.Nudge(j.wake) }
+func (j *Journal) wakeWriter() { async.Wake(j.wake) }
 
 func (w *job) size() int64 { return jobOverhead + int64(len(w.entry.packet)) }
 

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -158,7 +158,7 @@ func (l *typeLog) advance(seq uint64, stamp int64) {
 // keepCheckpoints brings the logs' records up to date after writes. It is apart from the writer,
 // since a record waits for the cluster lock, and no ack is to wait for that.
 func (j *Journal) keepCheckpoints(ctx context.Context) {
-	for chore.Sleep(ctx, checkpointEvery) {
+	for async.Sleep(ctx, checkpointEvery) {
 		j.checkpointAll()
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -98,7 +98,7 @@ func (r *remoteSource) fetch(ctx context.Context, after int64) {
 		return
 	}
 	if path == nil {
-		chore.Sleep(ctx, discoverEvery)
+		async.Sleep(ctx, discoverEvery)
 		return
 	}
 	if r.filters == nil {
@@ -120,7 +120,7 @@ func (r *remoteSource) fetch(ctx context.Context, after int64) {
 		r.avoid = append(r.avoid, between[mathrand.IntN(len(between))])
 	}
 	if !news {
-		chore.Sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
+		async.Sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -51,7 +51,7 @@ func termsOf(self, peer *identity.Credential) string {
 	return terms
 }
 
-func (l *link) recheck() { chore.Nudge(l.recheckDue) }
+func (l *link) recheck() { async.Wake(l.recheckDue) }
 
 // watch pings, and ends the link once the neighbour may no longer have it.
 func (l *link) watch() {

@@ -13,7 +13,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -71,10 +71,10 @@ func (m *Manager) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 }
 
 func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
-	backoff := chore.Backoff{First: firstRedial, Max: lastRedial}
+	backoff := async.Backoff{First: firstRedial, Max: lastRedial}
 	for {
 		for m.setup.Cluster.Lead() != nil {
-			if !chore.Sleep(ctx, firstRedial) {
+			if !async.Sleep(ctx, firstRedial) {
 				return
 			}
 		}

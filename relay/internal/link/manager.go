@@ -22,7 +22,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -138,7 +138,7 @@ func (m *Manager) step(ctx context.Context) {
 			due = time.After(time.Until(next))
 		}
 		// Changes that come in a rush then share a step, and leave the processor to events.
-		if !chore.Sleep(ctx, max(time.Millisecond, time.Since(began))) {
+		if !async.Sleep(ctx, max(time.Millisecond, time.Since(began))) {
 			return
 		}
 		select {
@@ -151,7 +151,7 @@ func (m *Manager) step(ctx context.Context) {
 }
 
 // Recheck has every link judged again, since the policy has changed, or a blacklist may have.
-func (m *Manager) Recheck() { chore.Nudge(m.changed) }
+func (m *Manager) Recheck() { async.Wake(m.changed) }
 
 func (m *Manager) followTrust(ctx context.Context) {
 	trustChanged, listsChanged := m.setup.Authority.Watch(), m.setup.Lists.Watch()

@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/gossip"
@@ -119,7 +119,7 @@ func (n *Node) Reload(now time.Time) {
 // Due gets a value when [Node.Step] has new work.
 func (n *Node) Due() <-chan struct{} { return n.due }
 
-func (n *Node) wake() { chore.Nudge(n.due) }
+func (n *Node) wake() { async.Wake(n.due) }
 
 func (n *Node) allLinks() []*Link { return *n.links.Load() }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -142,7 +142,7 @@ func (none noTypes) Follow(neighbour identity.ID, wake chan<- struct{}) *gossip.
 
 // start runs a relay with no memory.
 func (w *world) start(r *relay) {
-	policy := chore.Hold(w.policy)
+	policy := async.NewPointer(w.policy)
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: ladder.New(policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Lists: w})
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Lists: w, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),

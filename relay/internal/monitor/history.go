@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // scales are the histories that are kept, the finest first. Each step is whole seconds.
@@ -41,7 +41,7 @@ func (c historyCounter) Inc() { c.Add(1) }
 func (c historyCounter) Add(events float64) {
 	c.Counter.Add(events)
 	if n := int64(events); n > 0 && c.history.pending.Add(n) == n {
-		chore.Nudge(c.history.wake)
+		async.Wake(c.history.wake)
 	}
 }
 
@@ -55,7 +55,7 @@ func (m *Monitor) KeepHistory(ctx context.Context) {
 		case <-h.wake:
 		}
 		second := time.Now().Truncate(time.Second)
-		if !chore.Sleep(ctx, time.Until(second.Add(time.Second))) {
+		if !async.Sleep(ctx, time.Until(second.Add(time.Second))) {
 			return
 		}
 		events := h.pending.Swap(0)

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/units"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -38,7 +38,7 @@ type Recorder struct {
 	wake  chan struct{}
 
 	// The queue takes no lock, since every publisher adds to it.
-	queue   chore.Queue[*record]
+	queue   async.Queue[*record]
 	queued  atomic.Int64 // bytes
 	dropped atomic.Int64 // since the queue was last taken
 }
@@ -100,7 +100,7 @@ func (r *Recorder) Lost() int64 {
 
 // add queues a record if that leaves the queue within room.
 func (r *Recorder) add(rec *record, room int64) bool {
-	defer chore.Nudge(r.wake)
+	defer async.Wake(r.wake)
 	for {
 		used := r.queued.Load()
 		if used+rec.cost() > room {

@@ -14,7 +14,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -63,7 +63,7 @@ type replay struct {
 
 func newReplay(policy *policies.Policy) *replay {
 	re := &replay{lists: lists.NewPolicyEntries(policy), clients: map[identity.ID]*client{}}
-	held := chore.Hold(policy)
+	held := async.NewPointer(policy)
 	re.gate = admission.NewGate(admission.Setup{Policy: held, Reporter: re, Ladder: ladder.New(held), Recorded: true})
 	return re
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -72,7 +72,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		return nil
 	}
 	f.credit.Add(min(int64(max(0, m.Bytes)), maxCredit-f.credit.Load()))
-	chore.Nudge(f.granted)
+	async.Wake(f.granted)
 	if f.stop == nil && m.From != nil {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(context.Background())

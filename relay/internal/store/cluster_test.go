@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 )
 
@@ -128,12 +128,12 @@ func TestChangesThatOverlapLetAnotherProcessHaveTheLock(t *testing.T) {
 	begun := make(chan struct{}, 1)
 	// Each change begins before the last has ended.
 	changes.Go(func() {
-		for chore.Sleep(ctx, 10*time.Millisecond) {
+		for async.Sleep(ctx, 10*time.Millisecond) {
 			changes.Go(func() {
 				done, _ := busy.Lock(nil)
 				defer done()
-				chore.Nudge(begun)
-				chore.Sleep(ctx, 100*time.Millisecond)
+				async.Wake(begun)
+				async.Sleep(ctx, 100*time.Millisecond)
 			})
 		}
 	})

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 )
 
@@ -84,7 +84,7 @@ func (l *Lease) claim(ctx context.Context) error {
 // renew gives up only to another holder, so that a lease outlasts an election among the NATS servers.
 // It does not go through [Store.do], which waits for as long as [Store.All] reads.
 func (l *Lease) renew(held context.Context) {
-	for !l.Lost() && chore.Sleep(held, renewEvery) {
+	for !l.Lost() && async.Sleep(held, renewEvery) {
 		ctx, cancel := context.WithTimeout(context.Background(), leaseTTL)
 		l.lost.Store(errors.Is(l.claim(ctx), records.ErrBusy))
 		cancel()

@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/policies"
@@ -78,7 +78,7 @@ func New(setup Setup) *Registry {
 }
 
 // Recheck has [Registry.Run] look for a change of policy.
-func (reg *Registry) Recheck() { chore.Nudge(reg.due) }
+func (reg *Registry) Recheck() { async.Wake(reg.due) }
 
 // Ended gets each type that has reached its end. It must be read until [Registry.Run] closes it.
 func (reg *Registry) Ended() <-chan *typerecord.Type { return reg.ended }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
-	"github.com/weir-relay/weir/internal/chore"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/typerecord"
@@ -43,7 +43,7 @@ type disk struct {
 func start(t testing.TB, relay *identity.Identity, stored ...records.Record) *process {
 	p, log, policy := &process{disk: &disk{stored: stored}, t: t, relay: relay}, slog.New(slog.DiscardHandler), policies.Default()
 	policy.Catalog.PerIdentity = policy.Catalog.Max
-	current := chore.Hold(policy)
+	current := async.NewPointer(policy)
 	db, err := records.Open(p.disk, log)
 	tb.Check(t, err)
 	a, err := authority.New(time.Now(), authority.Setup{Identity: relay, Records: db, Log: log, Policy: current})

@@ -1,4 +1,4 @@
-package chore
+package async
 
 import (
 	"context"

@@ -1,5 +1,5 @@
-// Package chore paces and wakes goroutines that work in the background.
-package chore
+// Package async paces and wakes goroutines that work in the background.
+package async
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Nudge wakes whoever reads c, which has room for one value, unless that is already due. It never waits.
-func Nudge(c chan<- struct{}) {
+// Wake signals whoever reads c, which has room for one value, unless that is already due. It never waits.
+func Wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -26,8 +26,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Hold returns a pointer to v that one goroutine can replace while others read it.
-func Hold[T any](v *T) *atomic.Pointer[T] {
+// NewPointer returns a pointer to v that one goroutine can replace while others read it.
+func NewPointer[T any](v *T) *atomic.Pointer[T] {
 	held := new(atomic.Pointer[T])
 	held.Store(v)
 	return held
@@ -54,6 +54,6 @@ func (s *Signal) Notify() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.watchers {
-		Nudge(c)
+		Wake(c)
 	}
 }
