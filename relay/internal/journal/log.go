@@ -157,9 +157,16 @@ func (l *typeLog) advance(seq uint64, stamp int64) {
 
 // keepCheckpoints brings the logs' records up to date after writes. It is apart from the writer,
 // since a record waits for the cluster lock, and no ack is to wait for that.
-func (j *Journal) keepCheckpoints(ctx context.Context) {
-	for async.Sleep(ctx, checkpointEvery) {
-		j.checkpointAll()
+func (j *Journal) keepCheckpoints(ctx context.Context, wrote <-chan struct{}) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-wrote:
+		}
+		if async.Sleep(ctx, checkpointEvery) {
+			j.checkpointAll()
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -37,10 +38,10 @@ func (j *Journal) Run(ctx context.Context) {
 		retry        <-chan time.Time
 		checkpointer sync.WaitGroup
 	)
-	w := writer{Journal: j}
+	w, wrote := writer{Journal: j}, make(chan struct{}, 1)
 	defer j.checkpointAll()
 	defer checkpointer.Wait()
-	checkpointer.Go(func() { j.keepCheckpoints(ctx) })
+	checkpointer.Go(func() { j.keepCheckpoints(ctx, wrote) })
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -55,6 +56,7 @@ func (j *Journal) Run(ctx context.Context) {
 		if retry != nil {
 			w.refuse()
 		}
+		async.Wake(wrote)
 	}
 }
 
