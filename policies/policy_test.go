@@ -100,7 +100,7 @@ func TestFileOverlaysPreset(t *testing.T) {
 	if want := (BlackHole{Enforce, 1, 0.5, Cut}); p.BlackHole != want {
 		t.Errorf("blackhole is %+v, want %+v", p.BlackHole, want)
 	}
-	if want := (Subscribers{2000000, 512 << 20, 4096, 0.25}); p.Subscribers != want {
+	if want := (Subscribers{2000000, 512 << 20, 4096, 0.1}); p.Subscribers != want {
 		t.Errorf("subscribers is %+v, want %+v", p.Subscribers, want)
 	}
 	if want := []netip.Prefix{netip.MustParsePrefix("10.0.0.1/32"), netip.MustParsePrefix("192.168.0.0/16")}; !slices.Equal(p.RateLimit.Exempt, want) {

@@ -137,6 +137,7 @@ func TestRepeatsClimbTheLadderAndEachStepEnds(t *testing.T) {
 					t.Errorf("%d events passed a quarantine", n)
 				}
 			case "listed":
+				synctest.Wait() // a verdict is stored and listed off the packet path
 				wantRefusal(t, greet(b, spammer, ""), wire.Listed, "swept")
 			}
 			time.Sleep(time.Until(d.Verdict.Until) + time.Second)
