@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -54,10 +53,11 @@ type tenant struct {
 	waiting atomic.Int32 // packets and gaps that its worker has yet to deliver
 
 	// These belong to the family's lock.
-	subs     map[*subscription]bool
-	types    map[string]int // how many of subs are to each
-	size     int            // of their filters
-	isolated bool           // until the last of them ends
+	subs []*subscription
+	size int // of their filters
+	// isolated counts the subscriptions to each type, from when the tenant is isolated until
+	// the last of them ends. It is nil otherwise.
+	isolated map[string]int
 
 	index filter.ByType[*subscription] // once isolated; belongs to the worker's goroutine
 }
@@ -77,14 +77,15 @@ func (f *family) add(s *subscription, w *worker) {
 	defer f.mu.Unlock()
 	t := f.tenants[w]
 	if t == nil {
-		t = &tenant{family: f, worker: w, slot: f.takeSlot(), subs: map[*subscription]bool{}, types: map[string]int{}}
+		t = &tenant{family: f, worker: w, slot: f.takeSlot()}
 		f.tenants[w] = t
 	}
-	s.tenant, s.slot, t.subs[s] = t, f.takeSlot(), true
-	t.types[s.Type]++
+	s.tenant, s.slot, s.place = t, f.takeSlot(), len(t.subs)
+	t.subs = append(t.subs, s)
 	t.size += s.size
 	switch {
-	case t.isolated:
+	case t.isolated != nil:
+		t.isolated[s.Type]++
 		w.add(s)
 	case s.cost > eventAllowance || t.size > maxSharedSize:
 		f.isolate(t)
@@ -98,16 +99,18 @@ func (f *family) remove(s *subscription) {
 	defer f.mu.Unlock()
 	t := s.tenant
 	f.index.Remove(s.Type, s)
-	if t.isolated {
+	if t.isolated != nil {
 		t.worker.remove(s)
+		t.isolated[s.Type]--
+		if t.isolated[s.Type] == 0 {
+			delete(t.isolated, s.Type)
+		}
 	}
 	f.free = append(f.free, s.slot)
-	delete(t.subs, s)
+	last := len(t.subs) - 1
+	t.subs[last].place, t.subs[s.place] = s.place, t.subs[last]
+	t.subs = slices.Delete(t.subs, last, last+1)
 	t.size -= s.size
-	t.types[s.Type]--
-	if t.types[s.Type] == 0 {
-		delete(t.types, s.Type)
-	}
 	if len(t.subs) == 0 {
 		f.free = append(f.free, t.slot)
 		delete(f.tenants, t.worker)
@@ -117,11 +120,14 @@ func (f *family) remove(s *subscription) {
 
 // isolate hands a tenant's filters to its worker. It needs f.mu.
 func (f *family) isolate(t *tenant) {
-	if t.isolated || len(t.subs) == 0 {
+	if t.isolated != nil || len(t.subs) == 0 {
 		return
 	}
-	t.isolated, f.isolated = true, append(f.isolated, t)
-	subs := slices.Collect(maps.Keys(t.subs))
+	t.isolated, f.isolated = map[string]int{}, append(f.isolated, t)
+	for _, s := range t.subs {
+		t.isolated[s.Type]++
+	}
+	subs := slices.Clone(t.subs)
 	t.worker.add(subs...)
 	t.worker.table.running.Go(func() { f.evict(subs) })
 }
@@ -176,7 +182,7 @@ func (f *family) match(m *matcher, b *admission.Burst, next int) int {
 		e := b.Admitted[next]
 		m.candidates = m.indexes.Candidates(m.candidates[:0], e, by)
 		for _, s := range m.candidates {
-			if !s.tenant.isolated && m.charge(s.tenant, s.charge+s.lengthCost(e), allowance) && s.takes(e, by) {
+			if s.tenant.isolated == nil && m.charge(s.tenant, s.charge+s.lengthCost(e), allowance) && s.takes(e, by) {
 				m.add(s, b.Positions[next])
 			}
 		}
@@ -193,7 +199,7 @@ func (f *family) isolatedFor(m *matcher, eventType string) (wanting []*tenant) {
 		return nil
 	}
 	for i := range m.found {
-		if found := &m.found[i]; found.to.tenant.isolated {
+		if found := &m.found[i]; found.to.tenant.isolated != nil {
 			found.events = 0
 		}
 	}
@@ -207,17 +213,17 @@ func (f *family) isolatedFor(m *matcher, eventType string) (wanting []*tenant) {
 
 func (t *tenant) wants(eventType string) bool {
 	for name := range event.Lineage(eventType) {
-		if t.types[name] > 0 {
+		if t.isolated[name] > 0 {
 			return true
 		}
 	}
-	return t.types[event.AnyType] > 0
+	return t.isolated[event.AnyType] > 0
 }
 
 func (t *tenant) subscriptions() []*subscription {
 	t.family.mu.RLock()
 	defer t.family.mu.RUnlock()
-	return slices.Collect(maps.Keys(t.subs))
+	return slices.Clone(t.subs)
 }
 
 // related returns the subscriptions to a type, and to those above and below it.
@@ -225,7 +231,7 @@ func (f *family) related(eventType string) (subs []*subscription) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for _, t := range f.tenants {
-		for s := range t.subs {
+		for _, s := range t.subs {
 			if event.Related(eventType, s.Type) {
 				subs = append(subs, s)
 			}

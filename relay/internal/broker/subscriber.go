@@ -40,6 +40,7 @@ type subscription struct {
 	feed   *tableFeed
 	tenant *tenant
 	slot   int // in its family
+	place  int // in tenant.subs
 	size   int // of its filter
 	cost   int // of matching one event, as [filter.Filter.Cost]
 	search int // what each [filter.SearchLength] of an event adds to that
