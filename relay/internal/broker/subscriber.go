@@ -46,7 +46,8 @@ type subscription struct {
 	search int // what each [filter.SearchLength] of an event adds to that
 	charge int // the part of cost that counts against its tenant's allowance
 
-	since uint64 // the number of the first of its worker's packets that it gets
+	wholeType bool   // is within its grant
+	since     uint64 // the number of the first of its worker's packets that it gets
 
 	mu    sync.Mutex // is held to deliver, so that nothing follows the end
 	ended atomic.Bool
@@ -59,7 +60,7 @@ func (s *subscription) lengthCost(e event.Event) int {
 
 // takes tries the grant first, so that the filter's time says nothing of events outside it.
 func (s *subscription) takes(e event.Event, by *filter.Signer) bool {
-	return s.Scope.Allows(e, by) && s.Filter.Match(e, by)
+	return (s.wholeType || s.Scope.Allows(e, by)) && s.Filter.Match(e, by)
 }
 
 func (s *subscription) deliver(m *Match) {
@@ -104,7 +105,7 @@ func (f *tableFeed) Route(c *admission.Claim) {
 		return
 	}
 	s := &subscription{Claim: c, feed: f, size: c.Filter.Size(), cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost()}
-	s.charge = s.cost
+	s.charge, s.wholeType = s.cost, c.Scope.Cost() == 0 && c.Scope.Covers(nil)
 	if len(f.subs) == 0 {
 		s.charge = max(0, s.cost-connectionAllowance)
 		f.subs = map[*admission.Claim]*subscription{}
