@@ -1,5 +1,7 @@
 // Package layout reads an event's binary form in place, as docs/wire-format.md gives it.
 // It takes the bytes to be valid: package event checks them.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package layout
 
 import (

@@ -2,6 +2,8 @@
 //
 // A nonce solves a challenge if the SHA-256 hash of "weir/1 work\x00", the
 // challenge, and the nonce as eight big-endian bytes starts with enough zero bits.
+//
+// It is part of weir's implementation, and its API may change in any release.
 package pow
 
 import (
