@@ -16,11 +16,11 @@ import (
 	"runtime/debug"
 	"runtime/pprof"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir-relay/weir/bench/internal/usage"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
 )
@@ -170,19 +170,26 @@ func serveWeir(home, policyText string, peers []string) error {
 func answer(address net.Addr) error {
 	fmt.Println(address)
 	for questions := bufio.NewScanner(os.Stdin); questions.Scan(); {
-		figure, err := map[string]func() (int64, error){"cpu": cpuTime, "memory": residentMemory, "peak": peakMemory}[questions.Text()]()
+		var (
+			figure int64
+			err    error
+		)
+		switch questions.Text() {
+		case "cpu":
+			figure = usage.CPU().Nanoseconds()
+		case "memory":
+			figure, err = residentMemory()
+		case "peak":
+			figure, err = peakMemory()
+		default:
+			err = fmt.Errorf("no figure is called %q", questions.Text())
+		}
 		if err != nil {
 			return err
 		}
 		fmt.Println(figure)
 	}
 	return nil
-}
-
-func cpuTime() (int64, error) {
-	var usage syscall.Rusage
-	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	return usage.Utime.Nano() + usage.Stime.Nano(), err
 }
 
 func peakMemory() (int64, error) {
