@@ -20,7 +20,7 @@ type Policy struct {
 	RateLimit   RateLimit   `toml:"ratelimit"`
 	Schema      Gate        `toml:"schema"`
 	BlackHole   BlackHole   `toml:"blackhole"`
-	Floodwatch  Gate        `toml:"floodwatch"`
+	Floodwatch  Floodwatch  `toml:"floodwatch"`
 	Ladder      Ladder      `toml:"ladder"`
 	Blacklist   Blacklist   `toml:"blacklist"`
 	DNS         DNS         `toml:"dns"`
@@ -91,6 +91,15 @@ type BlackHole struct {
 	MaxShare           float64  `toml:"max_share"`
 	MaxAdvertisedShare float64  `toml:"max_advertised_share"`
 	Standing           Standing `toml:"standing"`
+}
+
+// Floodwatch says whose suspect events are held and not only marked, and how much may be held.
+type Floodwatch struct {
+	Mode      Mode     `toml:"mode"`
+	Hold      Hold     `toml:"hold"`
+	HoldFor   Duration `toml:"hold_for"`
+	HoldSize  Size     `toml:"hold_size"` // for each sponsor
+	HoldTotal Size     `toml:"hold_total"`
 }
 
 // Ladder says what verdicts for sweeping or flooding bring, and for how long.

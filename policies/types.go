@@ -18,6 +18,7 @@ type Rules struct {
 	Owner      string // if set, an id that the chain of the type's owner must have
 	BlackHole  BlackHole
 	Floodwatch Mode
+	Hold       Hold
 	RateMode   Mode
 	Rate       Limit  // the type's extra budget for each identity; zero if none
 	RateType   string // the [[type]] whose events share that budget
@@ -38,7 +39,7 @@ const defaultRetainSize = 4 << 30
 // eventType, the most specific last. It does not allocate.
 func (p *Policy) For(eventType string) Rules {
 	// The top level is read here and not at load, since Go code can change it.
-	r := Rules{SchemaMode: p.Schema.Mode, BlackHole: p.BlackHole, Floodwatch: p.Floodwatch.Mode, RateMode: p.RateLimit.Mode}
+	r := Rules{SchemaMode: p.Schema.Mode, BlackHole: p.BlackHole, Floodwatch: p.Floodwatch.Mode, Hold: p.Floodwatch.Hold, RateMode: p.RateLimit.Mode}
 	t := p.nearest(eventType)
 	if t == nil {
 		return r
@@ -69,7 +70,7 @@ type typeTable struct {
 	RetainSize *Size                `toml:"retain_size"`
 	Attributes map[string]attribute `toml:"attributes,omitempty"`
 	Schema     gateOverride         `toml:"schema,omitzero"`
-	Floodwatch gateOverride         `toml:"floodwatch,omitzero"`
+	Floodwatch floodwatchOverride   `toml:"floodwatch,omitzero"`
 	BlackHole  blackHoleOverride    `toml:"blackhole,omitzero"`
 	RateLimit  rateOverride         `toml:"ratelimit,omitzero"`
 }
@@ -89,6 +90,7 @@ func (t *typeTable) apply(r *Rules) {
 	}
 	override(&r.SchemaMode, t.Schema.Mode)
 	override(&r.Floodwatch, t.Floodwatch.Mode)
+	override(&r.Hold, t.Floodwatch.Hold)
 	override(&r.RateMode, t.RateLimit.Mode)
 	override(&r.BlackHole.Mode, t.BlackHole.Mode)
 	override(&r.BlackHole.MaxShare, t.BlackHole.MaxShare)
@@ -98,6 +100,11 @@ func (t *typeTable) apply(r *Rules) {
 
 type gateOverride struct {
 	Mode *Mode `toml:"mode"`
+}
+
+type floodwatchOverride struct {
+	Mode *Mode `toml:"mode"`
+	Hold *Hold `toml:"hold"`
 }
 
 type blackHoleOverride struct {

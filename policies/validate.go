@@ -19,6 +19,7 @@ import (
 	"github.com/weir-relay/weir/identity/pow"
 	"github.com/weir-relay/weir/internal/spelling"
 	"github.com/weir-relay/weir/internal/units"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 // These bounds are far beyond any use, and keep arithmetic from overflowing.
@@ -52,7 +53,7 @@ func (p *Policy) check() *fault {
 		p.RateLimit.check("ratelimit"),
 		p.Schema.Mode.check("schema"),
 		p.BlackHole.check("blackhole"),
-		p.Floodwatch.Mode.check("floodwatch"),
+		p.Floodwatch.check("floodwatch"),
 		p.Ladder.check("ladder"),
 		p.Blacklist.check("blacklist"),
 		p.DNS.check("dns", p.Blacklist.Serve),
@@ -132,6 +133,20 @@ func (b BlackHole) check(k key) *fault {
 		positive(k.child("max_advertised_share"), b.MaxAdvertisedShare, 1),
 		among(k.child("standing"), b.Standing, Report, Cut),
 	)
+}
+
+func (f Floodwatch) check(k key) *fault {
+	return cmp.Or(
+		f.Mode.check(k),
+		f.Hold.check(k),
+		between(k.child("hold_for"), f.HoldFor, Duration(time.Second), Duration(wire.MaxHold)),
+		between(k.child("hold_size"), f.HoldSize, 1<<10, units.MaxSize),
+		between(k.child("hold_total"), f.HoldTotal, f.HoldSize, units.MaxSize),
+	)
+}
+
+func (h Hold) check(k key) *fault {
+	return among(k.child("hold"), h, HoldStrangers, HoldEveryone, HoldNobody)
 }
 
 func (l Ladder) check(k key) *fault {
@@ -258,7 +273,7 @@ func (p *Policy) checkTypes(k key) *fault {
 
 func (t *typeTable) check(k key) *fault {
 	// Laid over valid settings, an override is checked by the rules for those.
-	r := Rules{SchemaMode: Off, Floodwatch: Off, RateMode: Off, BlackHole: BlackHole{Off, 1, 1, Report}}
+	r := Rules{SchemaMode: Off, Floodwatch: Off, Hold: HoldNobody, RateMode: Off, BlackHole: BlackHole{Off, 1, 1, Report}}
 	t.apply(&r)
 	age, size := Duration(0), Size(defaultRetainSize)
 	override(&age, t.Retain)
@@ -270,6 +285,7 @@ func (t *typeTable) check(k key) *fault {
 		between(k.child("retain_size"), size, 4<<20, units.MaxSize),
 		r.SchemaMode.check(k.child("schema")),
 		r.Floodwatch.check(k.child("floodwatch")),
+		r.Hold.check(k.child("floodwatch")),
 		r.BlackHole.check(k.child("blackhole")),
 		r.RateMode.check(k.child("ratelimit")),
 		t.RateLimit.over(Limit{}).check(k.child("ratelimit")),

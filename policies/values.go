@@ -25,6 +25,16 @@ const (
 	Cut    Standing = "cut"
 )
 
+// Hold says whose suspect events are held. Those of other publishers are marked.
+type Hold string
+
+// The publishers whose events can be held.
+const (
+	HoldStrangers Hold = "strangers"
+	HoldEveryone  Hold = "everyone"
+	HoldNobody    Hold = "nobody"
+)
+
 // OnFailure says what happens to a new connection when the lists give no verdict.
 type OnFailure string
 

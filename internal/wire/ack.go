@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/pla"
@@ -39,10 +40,11 @@ type Ack struct {
 	Next    uint64
 	Credit  Credit
 	Refused []Exception
+	Held    []Exception // admitted, but kept from most subscribers until a release
 	Stop    *Refusal
 }
 
-// An Exception refuses Count events from Seq on, for good.
+// An Exception refuses Count events from Seq on for good, or says why they are held.
 type Exception struct {
 	Seq     uint64   `json:"seq"`
 	Count   uint64   `json:"count"`
@@ -52,10 +54,14 @@ type Exception struct {
 // ackDetail follows the fixed part of an ack that refuses anything.
 type ackDetail struct {
 	Refused []Exception `json:"refused,omitempty"`
+	Held    []Exception `json:"held,omitempty"`
 	Stop    *Refusal    `json:"stop,omitzero"`
 }
 
 const ackSize = 16 + 8 + 8 + 8 + 4
+
+// Plain reports whether every event of the packet is admitted, and none is held.
+func (a *Ack) Plain() bool { return len(a.Refused) == 0 && len(a.Held) == 0 && a.Stop == nil }
 
 // Append appends the ack as a frame.
 func (a *Ack) Append(dst []byte) []byte {
@@ -65,7 +71,7 @@ func (a *Ack) Append(dst []byte) []byte {
 	dst = binary.BigEndian.AppendUint64(dst, a.Credit.Events)
 	dst = binary.BigEndian.AppendUint64(dst, a.Credit.Bytes)
 	dst = binary.BigEndian.AppendUint32(dst, a.Credit.WaitUS)
-	if len(a.Refused) > 0 || a.Stop != nil {
+	if !a.Plain() {
 		dst = append(dst, a.detail()...)
 	}
 	return End(dst, start)
@@ -73,15 +79,19 @@ func (a *Ack) Append(dst []byte) []byte {
 
 // detail falls back on bare reasons if a sentence for each event would not fit.
 func (a *Ack) detail() []byte {
-	body := marshal(&ackDetail{a.Refused, a.Stop})
+	body := marshal(&ackDetail{a.Refused, a.Held, a.Stop})
 	if ackSize+len(body) <= MaxBody {
 		return body
 	}
-	brief := make([]Exception, len(a.Refused))
-	for i, x := range a.Refused {
-		brief[i] = Exception{x.Seq, x.Count, Refuse(x.Refusal.Reason, "%.60s", x.Refusal.Message)}
+	return marshal(&ackDetail{brief(a.Refused), brief(a.Held), a.Stop})
+}
+
+func brief(runs []Exception) []Exception {
+	short := make([]Exception, len(runs))
+	for i, x := range runs {
+		short[i] = Exception{x.Seq, x.Count, Refuse(x.Refusal.Reason, "%.60s", x.Refusal.Message)}
 	}
-	return marshal(&ackDetail{brief, a.Stop})
+	return short
 }
 
 // ParseAck reads the body of an ack frame. An error is a *Refusal.
@@ -102,11 +112,11 @@ func ParseAck(body []byte) (Ack, error) {
 	if err != nil {
 		return Ack{}, err
 	}
-	for _, x := range detail.Refused {
+	for _, x := range slices.Concat(detail.Refused, detail.Held) {
 		if x.Refusal == nil {
 			return Ack{}, Unexpected(KindAck)
 		}
 	}
-	a.Refused, a.Stop = detail.Refused, detail.Stop
+	a.Refused, a.Held, a.Stop = detail.Refused, detail.Held, detail.Stop
 	return a, nil
 }

@@ -44,6 +44,11 @@ const (
 	KindFetch    // to the relay: Fetch
 	KindStored   // to the client: Stored
 	KindDatagram // between relays: a chain, a packet
+
+	// These stand for KindDeliver and KindStored when the events have a [Mark], which is the first
+	// byte of the body. They go only to a client whose hello has Marks.
+	KindMarked
+	KindStoredMarked
 )
 
 // KindType passes between relays: an owned type's record. It is optional, so that a relay

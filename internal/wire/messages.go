@@ -27,6 +27,9 @@ type Hello struct {
 	Revoked string     `json:"revoked,omitempty"`
 	Enrol   *Enrolment `json:"enrol,omitzero"`
 
+	// Marks says that a client reads [KindMarked] and [KindStoredMarked].
+	Marks bool `json:"marks,omitzero"`
+
 	// From a relay that dials another.
 	Link *LinkOffer `json:"link,omitzero"`
 }
@@ -50,6 +53,8 @@ type Welcome struct {
 	Credit      Credit `json:"credit"`
 	// Credential, if set, is the client's from now on.
 	Credential string `json:"credential,omitempty"`
+	// Marks says that a subscription may choose its [Spam].
+	Marks bool `json:"marks,omitzero"`
 	// Link answers the hello's.
 	Link *LinkOffer `json:"link,omitzero"`
 }

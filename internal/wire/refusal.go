@@ -27,9 +27,11 @@ const (
 
 // Reasons that pass.
 const (
-	Rate         Reason = "rate"
-	Greylisted   Reason = "greylisted"
-	Sweep        Reason = "sweep"
+	Rate       Reason = "rate"
+	Greylisted Reason = "greylisted"
+	Sweep      Reason = "sweep"
+	// Held refuses nothing. It is in an ack for events that are held, and in a gap that counts them.
+	Held         Reason = "held"
 	SlowConsumer Reason = "slow-consumer"
 	Unavailable  Reason = "unavailable"
 )

@@ -2,9 +2,11 @@ package admission
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -19,6 +21,45 @@ type Burst struct {
 	// Admitted are the events that passed, and Positions their places in Leaves.
 	Admitted  []event.Event
 	Positions []int
+
+	// Opinion is that of all the admitted events. It is zero in a client's burst, whose [Burst.Parts] have their own.
+	Opinion
+	runs []opinionRun // of the admitted events that are suspect, in order
+}
+
+// An Opinion is what the publisher's relay thinks of some events. Only the mark leaves that relay.
+type Opinion struct {
+	Mark wire.Mark
+	Why  string    // a clause for the operator, which may quote the publisher's text
+	Due  time.Time // when slow start releases the events; zero if only an admin can
+}
+
+// An opinionRun is about the events from Admitted[from] to before Admitted[to].
+type opinionRun struct {
+	from, to int
+	Opinion
+}
+
+// Parts yields the admitted events in order, as bursts that each have one opinion. A part shares
+// b's memory, and lasts until the next is yielded.
+func (b *Burst) Parts(yield func(*Burst) bool) {
+	if len(b.runs) == 0 {
+		_ = len(b.Admitted) > 0 && yield(b)
+		return
+	}
+	part, next := *b, 0
+	part.runs = nil
+	yieldTo := func(end int, o Opinion) bool {
+		part.Admitted, part.Positions, part.Opinion = b.Admitted[next:end], b.Positions[next:end], o
+		next = end
+		return len(part.Admitted) == 0 || yield(&part)
+	}
+	for _, r := range b.runs {
+		if !yieldTo(r.from, Opinion{}) || !yieldTo(r.to, r.Opinion) {
+			return
+		}
+	}
+	yieldTo(len(b.Admitted), Opinion{})
 }
 
 // ParseAdmitted makes b a packet of events that have been admitted before, and reports whether its publisher has signed it.

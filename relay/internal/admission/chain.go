@@ -114,9 +114,9 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	}
 	// The ack leaves first, so that its timing says nothing about subscribers.
 	c.acknowledge()
-	if len(b.Admitted) > 0 {
-		p.out.Forward(b)
-		p.gate.Sample(now, b)
+	for part := range b.Parts {
+		p.out.Forward(part)
+		p.gate.Sample(now, part)
 	}
 	return true, nil
 }

@@ -32,6 +32,7 @@ var (
 type Options struct {
 	// Stored says that it reads the logs, and gets no live events.
 	Stored bool
+	Spam   wire.Spam
 }
 
 // A Claim is a subscription or an advertisement. It holds until it expires, is

@@ -32,6 +32,22 @@ type Lists interface {
 	Refuse(*identity.Credential) *wire.Refusal
 }
 
+// Cases is what the gate asks of the review queue, for each packet. Its methods must be quick and
+// safe for concurrent use, and may take no lock that all publishers share unless one has a case.
+type Cases interface {
+	// Standing is what an admin or subscribers have said of a publisher, on a type or one above it.
+	Standing(publisher identity.ID, eventType string) Standing
+	// Room returns how many more bytes of a publisher's events can be held with a mark. Those that
+	// are held for reports have room of their own, or a publisher could tell that it was reported.
+	Room(publisher *identity.Credential, held wire.Mark) int64
+}
+
+// A Standing is what has been said of a publisher on one type.
+type Standing struct {
+	Released bool // by an admin, so that none of its events is held
+	Reported bool // by the subscribers of three sponsors
+}
+
 // Setup is what a Gate works with.
 type Setup struct {
 	// Policy is the one in force, which other parts read too. Only [Gate.SetPolicy] changes it.
@@ -40,6 +56,7 @@ type Setup struct {
 	Ladder   *ladder.Ladder
 	Lists    Lists
 	Owned    Owned // nil in a replay
+	Cases    Cases
 	// Recorded says that packets come from a recording, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool

@@ -18,6 +18,7 @@ const (
 	FromClient  Origin = iota
 	FromLink           // to another relay
 	FromCluster        // another process of this relay
+	FromReview         // the review queue, which releases held events
 )
 
 // A Source is one connection that packets come from.

@@ -41,7 +41,7 @@ func (c *Client) Acknowledge(b *admission.Burst, a wire.Ack) {
 	if stores || c.waiting.Load() > 0 {
 		c.acknowledgeStored(b, a)
 	} else {
-		c.conn.SendAck(a, len(a.Refused) == 0 && a.Stop == nil)
+		c.conn.SendAck(a, a.Plain())
 	}
 }
 
