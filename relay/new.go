@@ -25,6 +25,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
@@ -125,7 +126,8 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 	r.zones = zone.New(zone.Setup{Lists: r.lists, Policy: r.policy, Log: log})
 	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
-	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types})
+	r.review = review.New(review.Setup{Policy: r.policy})
+	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Cases: r.review})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
 	return nil
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
@@ -53,6 +54,7 @@ type Relay struct {
 	zones     *zone.Server
 	gossip    *gossip.Gossip
 	types     *typeregistry.Registry
+	review    *review.Queue
 	gate      *admission.Gate
 	models    *models.Keeper
 
