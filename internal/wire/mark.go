@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir-relay/weir/pla"
+)
 
 // A Mark is the opinion that a publisher's relay has of some events: a suspicion, and whether
 // they are held or have been released. It travels beside the signed packet. Zero is no opinion.
@@ -43,6 +47,33 @@ func (m Mark) Suspect() string {
 	return "suspect" // a later version's
 }
 
+// beginMarked appends the start of a deliver or stored frame, which takes its marked kind if m is not zero.
+func beginMarked(dst []byte, plain, marked Kind, m Mark) []byte {
+	if m == 0 {
+		return Begin(dst, plain)
+	}
+	return append(Begin(dst, marked), byte(m))
+}
+
+// AppendDelivery appends a deliver frame, or a marked frame if m is not zero.
+func AppendDelivery(dst []byte, m Mark, subject pla.StreamID, packet []byte) []byte {
+	frame := append(beginMarked(dst, KindDeliver, KindMarked, m), subject[:]...)
+	return End(append(frame, packet...), len(dst))
+}
+
+// CutMark turns a frame of [KindMarked] or [KindStoredMarked] into its mark and the frame that it
+// stands for. It returns any other frame as it is, as it does one that is too short to have a mark.
+func CutMark(kind Kind, body []byte) (Kind, Mark, []byte) {
+	switch {
+	case kind == KindMarked && len(body) > 0:
+		return KindDeliver, Mark(body[0]), body[1:]
+	case kind == KindStoredMarked && len(body) > 0:
+		return KindStored, Mark(body[0]), body[1:]
+	default:
+		return kind, 0, body
+	}
+}
+
 // Spam is what a subscription wants of suspect events. It is added to [OpSet] or [OpFollow],
 // and sent only to a relay whose welcome has Marks.
 type Spam uint8
@@ -53,6 +84,15 @@ const (
 	SpamDrop Spam = 0x10 // a count of both
 	SpamAll  Spam = 0x20 // both
 )
+
+// CutSpam splits the first byte of a subscription's state packet. What is left of a byte with no
+// valid choice is no operation.
+func CutSpam(first byte) (op byte, s Spam) {
+	if s = Spam(first & 0xf0); s != SpamDrop && s != SpamAll {
+		s = SpamMark
+	}
+	return first - byte(s), s
+}
 
 // Takes reports whether a subscription gets events with a mark, and not only their count.
 func (s Spam) Takes(m Mark) bool {

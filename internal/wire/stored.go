@@ -80,6 +80,7 @@ type Stored struct {
 	Subject pla.StreamID
 	Position
 	Packet []byte
+	Mark   Mark // makes it a frame of [KindStoredMarked]; to read one, see [CutMark]
 }
 
 // StoredOverhead is what a stored frame counts for beside its packet.
@@ -87,10 +88,10 @@ const StoredOverhead = 128
 
 // Append appends the frame.
 func (s *Stored) Append(dst []byte) []byte {
-	var numbers [12]byte
-	binary.BigEndian.PutUint64(numbers[:], uint64(s.Stamp))
-	binary.BigEndian.PutUint32(numbers[8:], s.Event)
-	return AppendFrame(dst, KindStored, s.Subject[:], s.Log[:], numbers[:], s.Packet)
+	frame := append(beginMarked(dst, KindStored, KindStoredMarked, s.Mark), s.Subject[:]...)
+	frame = binary.BigEndian.AppendUint64(append(frame, s.Log[:]...), uint64(s.Stamp))
+	frame = binary.BigEndian.AppendUint32(frame, s.Event)
+	return End(append(frame, s.Packet...), len(dst))
 }
 
 // ParseStored reads the body of a stored frame, which the result shares.
@@ -99,5 +100,5 @@ func ParseStored(body []byte) (Stored, error) {
 		return Stored{}, Unexpected(KindStored)
 	}
 	at := Position{LogID(body[16:]), int64(binary.BigEndian.Uint64(body[24:])), binary.BigEndian.Uint32(body[32:])}
-	return Stored{pla.StreamID(body), at, body[36:]}, nil
+	return Stored{Subject: pla.StreamID(body), Position: at, Packet: body[36:]}, nil
 }

@@ -76,8 +76,12 @@ func parseChange(packet *pla.Packet) (change, *wire.Refusal) {
 		return change{}, errNoChange
 	}
 	c := change{text: strings.TrimSpace(string(body[1:]))}
-	switch op := body[0]; {
-	case op == wire.OpWithdraw:
+	op := body[0]
+	if packet.Kind == pla.KindSubscription {
+		op, c.options.Spam = wire.CutSpam(op)
+	}
+	switch {
+	case body[0] == wire.OpWithdraw:
 		c.withdraw = true
 	case op == wire.OpFollow && packet.Kind == pla.KindSubscription:
 		c.options.Stored = true

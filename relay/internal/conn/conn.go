@@ -192,8 +192,8 @@ func (c output) Write(b []byte) (int, error) {
 	return c.TLS.Write(b)
 }
 
-func (output) AppendDelivery(dst []byte, subject pla.StreamID, packet []byte) []byte {
-	return wire.AppendFrame(dst, wire.KindDeliver, subject[:], packet)
+func (output) AppendDelivery(dst []byte, mark wire.Mark, subject pla.StreamID, packet []byte) []byte {
+	return wire.AppendDelivery(dst, mark, subject, packet)
 }
 
 func (output) Credential(publisher *identity.Credential) []byte {

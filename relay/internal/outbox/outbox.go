@@ -30,11 +30,13 @@ type Delivery struct {
 	Packet    []byte // within Buffer
 	Buffer    *Buffer
 	Events    int
+	Mark      wire.Mark
 }
 
 // An item is a delivery, or a frame that must keep its place among deliveries.
 type item struct {
 	subject pla.StreamID
+	mark    wire.Mark
 	bytes   []byte
 	buffer  *Buffer // nil if bytes is a whole frame
 }
@@ -52,7 +54,7 @@ type Output interface {
 	// End is told of a write that has failed.
 	End(error)
 	// AppendDelivery should add no more than 64 bytes to the packet.
-	AppendDelivery(dst []byte, subject pla.StreamID, packet []byte) []byte
+	AppendDelivery(dst []byte, mark wire.Mark, subject pla.StreamID, packet []byte) []byte
 	// Credential returns what goes before a publisher's first delivery.
 	Credential(*identity.Credential) []byte
 	Gap(*wire.Gap) []byte
@@ -145,7 +147,7 @@ func (o *Outbox) Deliver(d *Delivery) bool {
 	if o.finishing {
 		return true
 	}
-	it := item{d.Subject, d.Packet, d.Buffer}
+	it := item{subject: d.Subject, mark: d.Mark, bytes: d.Packet, buffer: d.Buffer}
 	if !o.fits(&it) {
 		o.lost[d.Subject] += d.Events
 		return false

@@ -27,7 +27,7 @@ func (o *Outbox) write() {
 				out.B = append(out.B, it.bytes...)
 				continue
 			}
-			out.B = o.output.AppendDelivery(out.B, it.subject, it.bytes)
+			out.B = o.output.AppendDelivery(out.B, it.mark, it.subject, it.bytes)
 			it.buffer.Release()
 		}
 		clear(items)
