@@ -80,7 +80,7 @@ func (d *Detector) Judge(now time.Time, b *Batch) Finding {
 	var lineage [4]*window // room enough for most
 	windows := lineage[:0]
 	for name := range event.Lineage(b.Type) {
-		w := d.windows.use(now, name, b.Publisher, func() *window { return new(window) })
+		w := d.windows.useFor(now, name, b.Publisher, len(b.Events), func() *window { return new(window) })
 		if w == nil {
 			break
 		}

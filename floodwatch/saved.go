@@ -82,6 +82,10 @@ func pack(rows []row) []byte {
 // Types returns the types that the detector has room for and has seen, in order.
 func (d *Detector) Types() []string { return d.windows.names(event.AnyType) }
 
+// Unwatched returns a family that has traffic and that the detector has no room for, or "".
+// It returns each once a day at most.
+func (d *Detector) Unwatched() string { return d.windows.takeUnwatched() }
+
 // Load puts back what [Detector.Unsaved] yielded, and fits the type's model.
 func (d *Detector) Load(now time.Time, eventType string, data []byte) error {
 	var s saved
@@ -96,7 +100,7 @@ func (d *Detector) Load(now time.Time, eventType string, data []byte) error {
 	if s.Version != savedVersion {
 		return fmt.Errorf("the saved model has format %d, and this version of weir reads format %d; use a newer one", s.Version, savedVersion)
 	}
-	w := d.windows.use(now, eventType, eventType, func() *window { return new(window) })
+	w := d.windows.useFor(now, eventType, eventType, max(1, len(s.Rows)), func() *window { return new(window) })
 	if w == nil {
 		return errors.New("there is no room for another type's model")
 	}

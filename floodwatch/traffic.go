@@ -23,7 +23,7 @@ func (t *Traffic) Seed(seed uint64) { t.samples.seed = &seed }
 // shares may have changed enough to be worth measuring again.
 func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) (changed bool) {
 	for name := range event.Lineage(eventType) {
-		s := t.samples.use(now, name, by.ID, func() *sample { return newSample(now, t.samples.chance(name)) })
+		s := t.samples.useFor(now, name, by.ID, len(events), func() *sample { return newSample(now, t.samples.chance(name)) })
 		if s == nil {
 			break
 		}
@@ -37,6 +37,9 @@ func (t *Traffic) Forget(eventType string, since time.Time) { t.samples.forget(e
 
 // Types returns the sampled types that parent includes, in order.
 func (t *Traffic) Types(parent string) []string { return t.samples.names(parent) }
+
+// Unwatched is as [Detector.Unwatched].
+func (t *Traffic) Unwatched() string { return t.samples.takeUnwatched() }
 
 // recent returns a type's sample, or nil until that has seen 1,000 events and 3 publishers.
 func (t *Traffic) recent(eventType string) *snapshot {

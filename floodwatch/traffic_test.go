@@ -117,12 +117,6 @@ func TestTheSampleIsBounded(t *testing.T) {
 	if n := len(traffic.Types("*")); n != 1+maxStarted {
 		t.Errorf("one publisher got %d types sampled", n-1)
 	}
-	for range 2 {
-		send(t, &traffic, 25*time.Hour, "fresh", "inventor", 1, 0, 1)
-	}
-	if got := fmt.Sprint(traffic.Types("*")); got != "[fresh quake]" {
-		t.Errorf("after a day of silence the types are %.100s", got)
-	}
 }
 
 func TestDomainShares(t *testing.T) {

@@ -11,30 +11,24 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-const (
-	maxTypes = 256
-	// maxStarted keeps one publisher's invented types from filling the table.
-	maxStarted = 64
-	// idleLife is how long a silent type keeps its place against a new one.
-	idleLife = 24 * time.Hour
-)
-
-// A typeTable holds something for each of a bounded number of event types.
+// A typeTable holds something for each of a bounded number of event types. Once it is full,
+// places go by traffic.
 type typeTable[T any] struct {
-	entries sync.Map // type name to *typeEntry[T]; the packet path only reads it
-	seed    *uint64  // nil for one that nobody can guess
+	entries   sync.Map // type name to *typeEntry[T]; the packet path only reads it
+	seed      *uint64  // nil for one that nobody can guess
+	unwatched atomic.Pointer[string]
 
-	mu        sync.Mutex // for adding and removing entries
-	size      int
-	started   map[string]int // by publisher
-	nextPrune time.Time
+	mu      sync.Mutex      // for adding and removing entries
+	placed  []*typeEntry[T] // oldest first
+	waiting int             // entries without a place
 }
 
 type typeEntry[T any] struct {
-	value   *T
+	name    string
+	value   *T // nil while the type waits for a place
 	starter string
 	born    time.Time
-	used    atomic.Int64 // in Unix seconds
+	volume  *volume
 }
 
 func (t *typeTable[T]) entry(name string) *typeEntry[T] {
@@ -50,59 +44,79 @@ func (t *typeTable[T]) find(name string) *T {
 	return nil
 }
 
-// use returns a type's value, which it makes if need be. It returns nil if there is no room.
+// use is useFor with one event.
 func (t *typeTable[T]) use(now time.Time, name, publisher string, start func() *T) *T {
-	e := t.entry(name)
-	if e == nil {
-		e = t.add(now, name, publisher, start)
-		if e == nil {
-			return nil
-		}
-	}
-	e.used.Store(now.Unix())
-	return e.value
+	return t.useFor(now, name, publisher, 1, start)
 }
 
-func (t *typeTable[T]) add(now time.Time, name, publisher string, start func() *T) *typeEntry[T] {
+// useFor counts some events of a type, and returns its value, which it makes if need be.
+// It returns nil if there is no room.
+func (t *typeTable[T]) useFor(now time.Time, name, publisher string, events int, start func() *T) *T {
+	e := t.entry(name)
+	if e == nil {
+		e = t.add(now, name)
+	}
+	count := e.volume.add(now, events)
+	if e.value != nil {
+		return e.value
+	}
+	if count > e.volume.bar.Load() {
+		if value := t.place(now, e, publisher, start); value != nil {
+			return value
+		}
+	}
+	// A subtype is still watched as part of its family.
+	if count >= establishedAt && name == event.Family(name) && !e.volume.named.Swap(true) {
+		t.unwatched.Store(&e.name)
+	}
+	return nil
+}
+
+// add returns a type's entry, which starts without a place.
+func (t *typeTable[T]) add(now time.Time, name string) *typeEntry[T] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if e := t.entry(name); e != nil {
 		return e
 	}
-	if t.size >= maxTypes || t.started[publisher] >= maxStarted {
-		t.prune(now)
-		return nil
+	if t.waiting >= maxWaiting {
+		t.thinWaiting(now)
 	}
-	if t.started == nil {
-		t.started = map[string]int{}
-	}
-	e := &typeEntry[T]{value: start(), starter: publisher, born: now}
-	e.used.Store(now.Unix())
+	e := &typeEntry[T]{name: name, volume: new(volume)}
 	t.entries.Store(name, e)
-	t.started[publisher]++
-	t.size++
+	t.waiting++
 	return e
 }
 
-func (t *typeTable[T]) prune(now time.Time) {
-	if now.Before(t.nextPrune) {
-		return
+// place gives a waiting type a place, if it can have one.
+func (t *typeTable[T]) place(now time.Time, e *typeEntry[T], publisher string, start func() *T) *T {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.entry(e.name) != e {
+		return t.find(e.name)
 	}
-	t.nextPrune = now.Add(time.Minute)
-	for name, found := range t.entries.Range {
-		if e := found.(*typeEntry[T]); now.Sub(time.Unix(e.used.Load(), 0)) > idleLife {
-			t.remove(name.(string), e)
-		}
+	if bar, ok := t.makeRoom(now, e.name, publisher, e.volume.count(now)); !ok {
+		e.volume.bar.Store(bar)
+		return nil
 	}
+	e = &typeEntry[T]{name: e.name, value: start(), starter: publisher, born: now, volume: e.volume}
+	t.entries.Store(e.name, e)
+	t.placed = append(t.placed, e)
+	t.waiting--
+	return e.value
 }
 
-func (t *typeTable[T]) remove(name string, e *typeEntry[T]) {
-	t.entries.Delete(name)
-	t.size--
-	t.started[e.starter]--
-	if t.started[e.starter] == 0 {
-		delete(t.started, e.starter)
+func (t *typeTable[T]) remove(e *typeEntry[T]) {
+	t.entries.Delete(e.name)
+	t.placed = slices.DeleteFunc(t.placed, func(other *typeEntry[T]) bool { return other == e })
+}
+
+// takeUnwatched returns a family that has traffic and no place, or "". It returns each once a day at most.
+func (t *typeTable[T]) takeUnwatched() string {
+	if name := t.unwatched.Load(); name != nil && t.unwatched.CompareAndSwap(name, nil) {
+		return *name
 	}
+	return ""
 }
 
 // forget removes a type unless it came before since, and reports whether it did.
@@ -110,17 +124,21 @@ func (t *typeTable[T]) forget(name string, since time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e := t.entry(name)
-	if e == nil || e.born.Before(since) {
+	if e == nil || e.value == nil || e.born.Before(since) {
 		return false
 	}
-	t.remove(name, e)
+	t.remove(e)
 	return true
 }
 
-// all yields the entries in no fixed order.
+// all yields the types that have a place, in no fixed order.
 func (t *typeTable[T]) all() iter.Seq2[string, *T] {
 	return func(yield func(string, *T) bool) {
-		t.entries.Range(func(name, e any) bool { return yield(name.(string), e.(*typeEntry[T]).value) })
+		for _, found := range t.entries.Range {
+			if e := found.(*typeEntry[T]); e.value != nil && !yield(e.name, e.value) {
+				return
+			}
+		}
 	}
 }
 

@@ -223,3 +223,28 @@ func TestAStandingSubscriptionIsReportedAndCutOnlyWhenHardened(t *testing.T) {
 		}
 	})
 }
+
+func TestJunkTypesDoNotTurnOffTheChecksInSilence(t *testing.T) {
+	b := tb.Start(t, tb.Loopback(), "")
+	junk := func(format string, each int) {
+		for p := range 4 {
+			r := b.Raw(b.Issue("spammer", tb.Publish("*"), tb.Wide), "*")
+			for n := range 64 {
+				r.Publish(r.Header(fmt.Sprintf(format, 64*p+n)), tb.Count(0, each)...)
+			}
+		}
+	}
+	junk("chat.s%d", 1)
+	junk("junk%d", 1)
+	feed(t, b, "quake", 3, 400)
+	wantRefusal(t, b.Raw(b.Issue("reader", tb.Subscribe("*"))).Claim(pla.KindSubscription, "quake", "n >= 0"), wire.BlackHole, "recent traffic")
+	if strings.Contains(b.Log(), "unwatched") {
+		t.Fatalf("a warning came too soon:\n%s", b.Log())
+	}
+
+	junk("loud%d", 60)
+	feed(t, b, "tide", 1, 40)
+	if !strings.Contains(b.Log(), "unwatched") {
+		t.Fatalf("no warning came:\n%s", b.Log())
+	}
+}

@@ -127,7 +127,7 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
 	r.review = review.New(review.Setup{Policy: r.policy})
-	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Cases: r.review})
+	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Log: log, Cases: r.review})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
 	return nil
 }

@@ -8,6 +8,7 @@
 package admission
 
 import (
+	"log/slog"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -57,6 +58,7 @@ type Setup struct {
 	Lists    Lists
 	Owned    Owned // nil in a replay
 	Cases    Cases
+	Log      *slog.Logger // may be nil
 	// Recorded says that packets come from a recording, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool
@@ -120,6 +122,7 @@ func (g *Gate) Sample(now time.Time, b *Burst) {
 	if g.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
 		async.Wake(g.reviewDue)
 	}
+	g.warnUnwatched()
 }
 
 // A Payer names the budgets that some events draw on.

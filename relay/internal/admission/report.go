@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"net/netip"
 	"sync/atomic"
 
@@ -67,4 +68,12 @@ func (s *sender) binding(mode policies.Mode, r *wire.Refusal, eventType string, 
 
 func (s *sender) report(mode policies.Mode, r *wire.Refusal, eventType string, events int) {
 	s.gate.setup.Reporter.Report(Report{Refusal: r, Observed: mode == policies.Observe, Addr: s.addr, Credential: s.Credential(), Type: eventType, Events: events})
+}
+
+// warnUnwatched tells the operator of a type that floodwatch has no room for.
+func (g *Gate) warnUnwatched() {
+	if name := cmp.Or(g.traffic.Unwatched(), g.detector.Unwatched()); name != "" && g.setup.Log != nil {
+		g.setup.Log.Warn("a type is unwatched: floodwatch and the black-hole checks have no room for it beside busier types; "+
+			"declare its attributes, or stop the publishers of unwanted types", "type", name)
+	}
 }
