@@ -25,6 +25,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/reports"
 	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
@@ -127,6 +128,7 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
 	r.review = review.New(review.Setup{Policy: r.policy})
+	r.reports = reports.New(reports.Setup{Records: r.db, Policy: r.policy})
 	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Log: log, Cases: r.review})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
 	return nil

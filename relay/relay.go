@@ -30,6 +30,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/reports"
 	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
@@ -55,6 +56,7 @@ type Relay struct {
 	gossip    *gossip.Gossip
 	types     *typeregistry.Registry
 	review    *review.Queue
+	reports   *reports.Table
 	gate      *admission.Gate
 	models    *models.Keeper
 
@@ -139,5 +141,6 @@ func (r *Relay) applyPolicy(p *policies.Policy, keys zone.Keys) {
 	r.zones.SetKeys(keys)
 	r.mesh.SetLogs(r.journal.Logs())
 	r.types.Recheck()
+	r.reports.Recheck()
 	r.links.Recheck()
 }

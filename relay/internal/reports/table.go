@@ -1,0 +1,147 @@
+// Package reports keeps what subscribers have reported as spam, and counts it by sponsor. A
+// [Table] has the reports about this relay's publishers. An [Intake] checks new ones, and brings
+// each to the relay at which its event was published.
+package reports
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/policies"
+)
+
+// Quorum is how many sponsors must report a publisher before that has any effect.
+const Quorum = 3
+
+// Setup is what a Table works with.
+type Setup struct {
+	Records *records.DB
+	Policy  *atomic.Pointer[policies.Policy]
+}
+
+// A Table is safe for concurrent use.
+type Table struct {
+	setup   Setup
+	stored  records.Table[vote]
+	changed async.Signal
+	recheck chan struct{}
+
+	// The packet path reads these two without a lock.
+	size     atomic.Int64
+	subjects sync.Map // from a subject to a []*vote, which is replaced and never changed
+
+	mu       sync.Mutex // is taken after the cluster lock
+	votes    map[string]*vote
+	sponsors map[string][]*vote
+}
+
+// A subject is a publisher on one type.
+type subject struct {
+	publisher identity.ID
+	eventType string
+}
+
+// New loads the stored reports.
+func New(setup Setup) *Table {
+	t := &Table{
+		setup: setup, stored: records.NewTable[vote](setup.Records, "report."), recheck: make(chan struct{}, 1),
+		votes: map[string]*vote{}, sponsors: map[string][]*vote{},
+	}
+	reader := t.stored.Reader(func(name string, v *vote) (bool, error) {
+		t.set(name, v)
+		return true, nil
+	})
+	setup.Records.LoadOrSkip("a spam report is damaged, and does not count", reader)
+	setup.Records.Follow(func(read func() bool) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		read()
+	}, reader)
+	return t
+}
+
+// Watch returns a channel that has a value after the reports have changed.
+func (t *Table) Watch() <-chan struct{} { return t.changed.Watch() }
+
+// Reported says whether [Table.Count] reaches [Quorum]. It takes no lock, and allocates nothing.
+func (t *Table) Reported(publisher identity.ID, eventType string) bool {
+	if t.size.Load() == 0 {
+		return false
+	}
+	seen := make([]string, 0, Quorum)
+	for name := range event.Lineage(eventType) {
+		for _, v := range t.about(subject{publisher, name}) {
+			if !slices.Contains(seen, v.By) {
+				seen = append(seen, v.By)
+			}
+			if len(seen) == Quorum {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Count returns how many sponsors have reported a publisher on a type or on one above it. It takes no lock.
+func (t *Table) Count(publisher identity.ID, eventType string) int {
+	seen := map[string]bool{}
+	for name := range event.Lineage(eventType) {
+		for _, v := range t.about(subject{publisher, name}) {
+			seen[v.By] = true
+		}
+	}
+	return len(seen)
+}
+
+func (t *Table) about(s subject) []*vote {
+	found, _ := t.subjects.Load(s)
+	votes, _ := found.([]*vote)
+	return votes
+}
+
+// A Case is what has been reported of one publisher on one type.
+type Case struct {
+	Publisher identity.ID
+	Name      string
+	Stranger  bool
+	Sponsor   string // the publisher's own
+	Type      string
+	Reports   int            // as [Table.Count]
+	Since     time.Time      // of the oldest report that counts
+	Sample    jsontext.Value // the event that was last reported, unless that is large
+}
+
+// Cases returns every case, the oldest first. It takes no lock.
+func (t *Table) Cases() (cases []Case) {
+	for key, value := range t.subjects.Range {
+		s, votes := key.(subject), value.([]*vote)
+		last := slices.MaxFunc(votes, byTime)
+		cases = append(cases, Case{
+			Publisher: s.publisher, Name: last.Name, Stranger: last.Stranger, Sponsor: last.Sponsor, Type: s.eventType,
+			Reports: t.Count(s.publisher, s.eventType), Since: slices.MinFunc(votes, byTime).Time, Sample: last.Sample,
+		})
+	}
+	slices.SortFunc(cases, func(a, b Case) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Type, b.Type), slices.Compare(a.Publisher[:], b.Publisher[:]))
+	})
+	return cases
+}
+
+// Clear forgets the reports about a publisher on exactly one type. It takes the cluster lock,
+// so its caller may hold a mutex that a follower of the records takes only if it has that lock already.
+func (t *Table) Clear(publisher identity.ID, eventType string) error {
+	return t.change(func() error { return t.remove(t.about(subject{publisher, eventType})...) })
+}
+
+// all needs t.mu.
+func (t *Table) all() []*vote { return slices.Collect(maps.Values(t.votes)) }
