@@ -1,8 +1,8 @@
 package wire
 
-// LinkVersion is the newest version of the protocol between relays. A link uses the
-// lower of its two ends' versions.
-const LinkVersion = 1
+// LinkVersion is the one version of the protocol between relays that this weir speaks. Of two
+// relays with different versions, the newer refuses the link.
+const LinkVersion = 2
 
 // A LinkOffer in a hello and in the welcome makes the connection a link between relays.
 type LinkOffer struct {

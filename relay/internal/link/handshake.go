@@ -54,6 +54,9 @@ func (m *Manager) Accept(stream *conn.Conn, cred, shown *identity.Credential, of
 	if r := l.checkListing(lists.WithoutWaiting(context.Background()), true); r != nil {
 		return r
 	}
+	if r := l.checkVersion(); r != nil {
+		return r
+	}
 	return m.join(l)
 }
 
@@ -68,6 +71,21 @@ func (m *Manager) checkPeer(self, cred *identity.Credential) *wire.Refusal {
 	default:
 		return checkGrantCost(cred)
 	}
+}
+
+// checkVersion refuses an older neighbour, and keeps it for [Manager.Peers]. The message is shown at both ends.
+func (l *link) checkVersion() *wire.Refusal {
+	if l.offer.Version >= wire.LinkVersion {
+		return nil
+	}
+	r := wire.Refuse(wire.Invalid, "the relay %q (%.8s) speaks version %d of the link protocol, and %q (%.8s) needs version %d; "+
+		"upgrade weir at the first and restart it, and the two link by themselves",
+		l.creds.current().Name(), l.id, l.offer.Version, l.self.Name(), l.self.ID(), wire.LinkVersion)
+	l.End(r)
+	if l.manager.noteRefused(l) && !l.dialled {
+		l.manager.setup.Log.Warn("an older relay cannot link", "address", l.address, "why", r.Message)
+	}
+	return r
 }
 
 func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
@@ -85,6 +103,13 @@ func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
 		}
 		if d.note(r) {
 			m.setup.Log.Warn("cannot link to a relay, and will keep trying", "address", d.address, "code", r.Reason, "why", r.Message)
+		}
+		if r != nil && r.Reason == wire.Invalid {
+			// An older relay counts each try as a link, and would refuse quicker ones as flapping.
+			if !async.Sleep(ctx, lastRedial) {
+				return
+			}
+			continue
 		}
 		var retryAfter time.Duration
 		if r != nil {
@@ -182,6 +207,11 @@ func (m *Manager) greet(ctx context.Context, d *dialer, raw net.Conn) (*link, er
 	l.offer, l.keepalive = *welcome.Link, time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds())))*time.Millisecond
 	if welcome.Credential != "" {
 		l.adoptRenewal(welcome.Credential)
+	}
+	if r := l.checkVersion(); r != nil {
+		l.SetTimeouts(l.keepalive, l.keepalive)
+		l.Close(r) // so that its operator learns why, too
+		return nil, r
 	}
 	return l, nil
 }

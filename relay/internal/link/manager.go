@@ -201,11 +201,6 @@ func (m *Manager) join(l *link) *wire.Refusal {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	past, known := m.history.Get(l.id)
-	if !known {
-		past = &neighbourHistory{pace: rate.NewLimiter(linkRate, linkBurst)}
-		m.history.Add(l.id, past)
-	}
 	old, most := m.links[l.id], m.setup.Policy.Load().Mesh.Links
 	switch {
 	case m.closing:
@@ -214,7 +209,7 @@ func (m *Manager) join(l *link) *wire.Refusal {
 		return errTwice
 	case old == nil && len(m.links) >= most && !l.dialled:
 		return wire.Defer(wire.Unavailable, time.Second, "the relay has its limit of %d links; raise mesh.links", most)
-	case !past.pace.Allow():
+	case !m.historyOf(l.id).pace.Allow():
 		return errFlapping
 	}
 	m.links[l.id] = l
@@ -245,4 +240,25 @@ func (m *Manager) leave(l *link, last *admin.Peer) {
 	if past, known := m.history.Peek(l.id); known {
 		past.last = last
 	}
+}
+
+// historyOf needs m.mu.
+func (m *Manager) historyOf(id identity.ID) *neighbourHistory {
+	past, known := m.history.Get(id)
+	if !known {
+		past = &neighbourHistory{pace: rate.NewLimiter(linkRate, linkBurst)}
+		m.history.Add(id, past)
+	}
+	return past
+}
+
+// noteRefused remembers a link that has ended before it began, and reports whether the reason is new.
+func (m *Manager) noteRefused(l *link) bool {
+	last := l.describeEnded()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	past := m.historyOf(l.id)
+	news := past.last == nil || past.last.Why != last.Why
+	past.last = last
+	return news
 }

@@ -20,7 +20,7 @@ const shownFor = 15 * time.Minute
 func (l *link) describe() admin.Peer {
 	p := admin.Peer{
 		Peer: l.id.String(), Name: l.creds.current().Name(), Address: l.address, State: admin.PeerLinking, Since: l.began.UTC(),
-		Version: fmt.Sprintf("%.64s", l.offer.Software), Protocol: min(l.offer.Version, wire.LinkVersion),
+		Version: fmt.Sprintf("%.64s", l.offer.Software), Protocol: l.offer.Version,
 	}
 	if attached := l.attached.Load(); attached != nil {
 		attached.Describe(&p)
