@@ -98,7 +98,7 @@ func (l *link) read(attached *mesh.Link) error {
 			return err
 		}
 		frames = append(frames, frame)
-		if kind == wire.KindDeliver && len(frames) < admission.MaxTransit && l.Arrived(kind) {
+		if (kind == wire.KindDeliver || kind == wire.KindMarked) && len(frames) < admission.MaxTransit && l.Arrived(kind) {
 			continue // so that their signatures are verified together
 		}
 		err = l.handle(attached, kind, frames)
@@ -115,15 +115,15 @@ func (l *link) read(attached *mesh.Link) error {
 // helloChanges is what a frame with a relay's credential counts for against a link's budget.
 const helloChanges = 1000
 
-// handle takes one frame, or several deliveries.
+// handle takes one frame, or several deliveries of one kind.
 func (l *link) handle(attached *mesh.Link, kind wire.Kind, frames []*outbox.Buffer) (err error) {
 	var (
 		pause  time.Duration
 		reject *wire.Refusal
 	)
 	switch now, body := time.Now(), frames[0].B; kind {
-	case wire.KindDeliver:
-		reject = attached.ReceiveEvents(now, frames)
+	case wire.KindDeliver, wire.KindMarked:
+		reject = attached.ReceiveEvents(now, kind, frames)
 	case wire.KindClose:
 		return remoteClose{wire.ParseClose(body)}
 	case wire.KindRenewed:

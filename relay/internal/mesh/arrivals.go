@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -29,9 +30,11 @@ type generation struct {
 	streams map[streamKey][]word
 }
 
+// A streamKey has the mark, so that an event whose mark was changed on the way counts as missing.
 type streamKey struct {
 	signer [32]byte
 	id     pla.StreamID
+	mark   wire.Mark
 }
 
 // A word has a bit for each of the 64 sequence numbers from 64 times its index.
@@ -41,7 +44,7 @@ func search(words []word, seq uint64) (int, bool) {
 	return slices.BinarySearchFunc(words, seq/64, func(w word, index uint64) int { return cmp.Compare(w.index, index) })
 }
 
-func (a *arrivals) note(now time.Time, p *pla.Packet) {
+func (a *arrivals) note(now time.Time, p *pla.Packet, mark wire.Mark) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	current := &a.generations[0]
@@ -51,7 +54,7 @@ func (a *arrivals) note(now time.Time, p *pla.Packet) {
 		}
 		a.generations = [2]generation{{began: now, streams: map[streamKey][]word{}}, *current}
 	}
-	key := streamKey{p.Signer, p.Stream}
+	key := streamKey{p.Signer, p.Stream, mark}
 	words, at := current.streams[key], -1
 	for _, leaf := range p.Leaves {
 		seq := p.First + uint64(leaf.Index)

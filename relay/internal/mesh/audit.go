@@ -128,7 +128,7 @@ func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route
 		if p.Parse(s.Packet) != nil || p.Kind != pla.KindEvents || p.Ingress != ingress || event.Family(p.Type) != f.name || s.Credential < 0 || s.Credential >= len(a.Credentials) {
 			return
 		}
-		m := missing{f, ingress, streamKey{p.Signer, p.Stream}, p.First + uint64(p.Leaves[0].Index), sent, now.Add(auditGrace + time.Duration(route.Hops)*hopGrace)}
+		m := missing{f, ingress, streamKey{p.Signer, p.Stream, s.Mark}, p.First + uint64(p.Leaves[0].Index), sent, now.Add(auditGrace + time.Duration(route.Hops)*hopGrace)}
 		if !n.arrivals.lacks(sent, m.stream, m.seq) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
@@ -45,7 +46,7 @@ func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
 		if l == from || !m.choose(l, b) {
 			continue
 		}
-		d := outbox.Delivery{Subject: subjectOf(event.Family(b.Type)), Publisher: b.Publisher, Packet: b.Bytes(), Buffer: frame, Events: len(m.positions)}
+		d := outbox.Delivery{Subject: subjectOf(event.Family(b.Type)), Publisher: b.Publisher, Packet: b.Bytes(), Buffer: frame, Events: len(m.positions), Mark: b.Mark}
 		if len(m.positions) < len(b.Leaves) {
 			m.packet = b.AppendSubset(m.packet[:0], m.positions)
 			d.Buffer = outbox.BufferOf(m.packet)
@@ -97,12 +98,12 @@ func (m *matcher) mayWant(e event.Event, by *filter.Signer) bool {
 	return false
 }
 
-// ReceiveEvents is [Link.Receive] for deliver frames that have arrived together.
-func (l *Link) ReceiveEvents(now time.Time, frames []*outbox.Buffer) (reject *wire.Refusal) {
+// ReceiveEvents is [Link.Receive] for deliver frames, or marked frames, that have arrived together.
+func (l *Link) ReceiveEvents(now time.Time, kind wire.Kind, frames []*outbox.Buffer) (reject *wire.Refusal) {
 	r, parsed := &l.reader, 0
 	var err error
 	for _, frame := range frames {
-		err = r.bursts[parsed].Parse(frame.B[min(len(pla.StreamID{}), len(frame.B)):])
+		err = parseDelivery(&r.bursts[parsed], kind, frame.B)
 		if err != nil {
 			break
 		}
@@ -114,6 +115,16 @@ func (l *Link) ReceiveEvents(now time.Time, frames []*outbox.Buffer) (reject *wi
 		return l.Reject(wire.RefusePacket(err))
 	}
 	return reject
+}
+
+var errMark = fmt.Errorf("%w: its mark names no suspicion, or claims a release that its ingress has not signed", pla.ErrMalformed)
+
+func parseDelivery(b *admission.Burst, kind wire.Kind, body []byte) error {
+	_, b.Mark, body = wire.CutMark(kind, body)
+	if kind == wire.KindMarked && (b.Mark.Suspicion() == 0 || b.Mark.Released()) {
+		return errMark
+	}
+	return b.Parse(body[min(len(pla.StreamID{}), len(body)):])
 }
 
 // transitLink is a link as the admission chain sees it.
@@ -138,7 +149,7 @@ func (l transitLink) OnReversePath(now time.Time, h *pla.Header) bool {
 
 func (l transitLink) Arrived(now time.Time, b *admission.Burst) {
 	if l.id != b.Ingress {
-		l.node.arrivals.note(now, &b.Packet)
+		l.node.arrivals.note(now, &b.Packet, b.Mark)
 	}
 }
 

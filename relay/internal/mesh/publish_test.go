@@ -176,7 +176,7 @@ func TestPacketsThatArriveTogetherAreJudgedInTurn(t *testing.T) {
 		frames := w.lonePackets(p, 4)
 		frames = slices.Insert(frames, 1, frames[0]) // the world fails the test on a duplicate
 		spoil(frames[3])
-		if r := w.cables[0].ends[1].link.ReceiveEvents(w.now, frames); r == nil || r.Reason != reason || len(s.got) != 1+2 {
+		if r := w.cables[0].ends[1].link.ReceiveEvents(w.now, wire.KindDeliver, frames); r == nil || r.Reason != reason || len(s.got) != 1+2 {
 			t.Errorf("got %v and %d events, want %s and 3", r, len(s.got), reason)
 		}
 	}
@@ -192,7 +192,7 @@ func BenchmarkLonePackets(b *testing.B) {
 			frames := w.lonePackets(p, b.N)
 			b.ResetTimer()
 			for some := range slices.Chunk(frames, together) {
-				_ = w.cables[0].ends[1].link.ReceiveEvents(w.now, some) // the count shows a refusal
+				_ = w.cables[0].ends[1].link.ReceiveEvents(w.now, wire.KindDeliver, some) // the count shows a refusal
 			}
 			if len(s.got) != 1+b.N {
 				b.Errorf("%d of %d events arrived", len(s.got), 1+b.N)

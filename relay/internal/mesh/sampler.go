@@ -27,8 +27,9 @@ type audit struct {
 }
 
 type sample struct {
-	Credential int    `json:"credential"` // its place in Credentials
-	Packet     []byte `json:"packet"`
+	Credential int       `json:"credential"` // its place in Credentials
+	Packet     []byte    `json:"packet"`
+	Mark       wire.Mark `json:"mark,omitzero"`
 }
 
 // A sampler draws evenly from the events that have left an ingress since its last audit.
@@ -43,6 +44,7 @@ type sampler struct {
 type drawn struct {
 	chain  string
 	packet []byte
+	mark   wire.Mark
 }
 
 func (s *sampler) offer(b *admission.Burst, size int) {
@@ -54,7 +56,7 @@ func (s *sampler) offer(b *admission.Burst, size int) {
 	s.events += len(b.Positions)
 	for i := range s.drawn {
 		if at := s.random.IntN(s.events); at < len(b.Positions) {
-			s.drawn[i] = drawn{b.Publisher.String(), b.AppendSubset(s.drawn[i].packet[:0], b.Positions[at:at+1])}
+			s.drawn[i] = drawn{b.Publisher.String(), b.AppendSubset(s.drawn[i].packet[:0], b.Positions[at:at+1]), b.Mark}
 		}
 	}
 }
@@ -75,7 +77,7 @@ func (s *sampler) take() (a audit) {
 		if at == len(a.Credentials) {
 			a.Credentials = append(a.Credentials, d.chain)
 		}
-		a.Samples = append(a.Samples, sample{at, d.packet})
+		a.Samples = append(a.Samples, sample{at, d.packet, d.mark})
 	}
 	s.events, s.drawn = 0, nil
 	return a

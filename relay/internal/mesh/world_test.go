@@ -237,12 +237,12 @@ func (e *end) Control(frame []byte) {
 }
 
 func (e *end) receive(kind wire.Kind, body []byte) (pause time.Duration, reject *wire.Refusal) {
-	if kind != wire.KindDeliver {
+	if kind != wire.KindDeliver && kind != wire.KindMarked {
 		return e.link.Receive(e.world.now, kind, body)
 	}
 	frame := outbox.BufferOf(body)
 	defer frame.Release()
-	return 0, e.link.ReceiveEvents(e.world.now, []*outbox.Buffer{frame})
+	return 0, e.link.ReceiveEvents(e.world.now, kind, []*outbox.Buffer{frame})
 }
 
 func (e *end) Publish(b *admission.Burst, _ *outbox.Buffer) { e.relay.deliver(e.world, b) }
@@ -261,7 +261,7 @@ func (e *end) Deliver(d *outbox.Delivery) bool {
 		e.introduced[d.Publisher.Hash()] = true
 		e.Control(wire.AppendFrame(nil, wire.KindCredential, []byte(d.Publisher.String())))
 	}
-	e.Control(wire.AppendFrame(nil, wire.KindDeliver, d.Subject[:], d.Packet))
+	e.Control(wire.AppendDelivery(nil, d.Mark, d.Subject, d.Packet))
 	return true
 }
 
