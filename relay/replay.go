@@ -15,8 +15,21 @@ const MinRecordSize = recording.MinSize
 type Replayed struct {
 	// Outcomes are in order of name.
 	Outcomes []Outcome
+	// Fates are those of the lines that are not blank, in order. Only [ReplayEvents] gives them.
+	Fates []Fate
 	// Warnings say what the replay could not see, such as gaps in a recording.
 	Warnings []string
+}
+
+// A Fate is what became of one event.
+type Fate struct {
+	// Outcome is "delivered", "marked", "held" if it was not released by the end, or "refused".
+	Outcome string `json:"outcome"`
+	// Delay is the seconds for which it was held.
+	Delay float64 `json:"delay"`
+	// Suspect names what it was marked or held for, and Reason is the code of its refusal.
+	Suspect string `json:"suspect,omitempty"`
+	Reason  string `json:"reason,omitempty"`
 }
 
 // An Outcome is how one identity fared in a replay. Its maps go by reason code.
@@ -26,15 +39,21 @@ type Outcome struct {
 	Events   int            `json:"events"`
 	Accepted int            `json:"accepted"`
 	Refused  map[string]int `json:"refused"`
-	// FlaggedAt is how many events it had sent at its first floodwatch verdict, enforced
-	// or observed. It is nil if there was none.
+	// FlaggedAt is how many events it had sent when it was first found to sweep, whether
+	// that was enforced or observed. It is nil if it never was.
 	FlaggedAt *int `json:"flagged_at"`
 
+	// Of the accepted events, Marked were delivered at once with a mark, Held were not
+	// released by the end, and Delayed were held and then released by slow start.
+	Marked  int `json:"marked"`
+	Held    int `json:"held"`
+	Delayed int `json:"delayed"`
+
 	ID identity.ID `json:"id"`
-	// Verdict explains its first step on the ladder, and Step is its last.
+	// Verdict explains its first sweep or step on the ladder, and Step is its last step.
 	Verdict string `json:"verdict,omitempty"`
 	Step    string `json:"step,omitempty"`
-	// Advice is the first thing that floodwatch found suspicious but did not act on.
+	// Advice explains the first suspicion that was not of a sweep.
 	Advice string `json:"advice,omitempty"`
 	// Slowed counts the events that had to wait for credit.
 	Slowed int `json:"slowed,omitzero"`
@@ -55,20 +74,30 @@ func OpenTrace(name string) (io.ReadCloser, error) { return recording.Open(name)
 // with no network. The trace is a recording or plain JSON Lines, gzipped or not, as
 // docs/replay.md describes. A nil policy is the default one. The same trace and policy
 // always give the same result.
-func Replay(r io.Reader, policy *policies.Policy) (*Replayed, error) {
+func Replay(r io.Reader, policy *policies.Policy) (*Replayed, error) { return replay(r, policy, false) }
+
+// ReplayEvents is [Replay] for a plain trace, and also gives the fate of each line.
+func ReplayEvents(r io.Reader, policy *policies.Policy) (*Replayed, error) {
+	return replay(r, policy, true)
+}
+
+func replay(r io.Reader, policy *policies.Policy, fates bool) (*Replayed, error) {
 	if policy == nil {
 		policy = policies.Default()
 	}
 	if err := policy.Validate(); err != nil {
 		return nil, err
 	}
-	outcomes, warnings, err := recording.Replay(r, policy)
+	found, err := recording.Replay(r, policy, fates)
 	if err != nil {
 		return nil, err
 	}
-	result := &Replayed{Outcomes: make([]Outcome, len(outcomes)), Warnings: warnings}
-	for i, o := range outcomes {
+	result := &Replayed{Outcomes: make([]Outcome, len(found.Outcomes)), Warnings: found.Warnings}
+	for i, o := range found.Outcomes {
 		result.Outcomes[i] = Outcome(o)
+	}
+	for _, f := range found.Fates {
+		result.Fates = append(result.Fates, Fate(f))
 	}
 	return result, nil
 }

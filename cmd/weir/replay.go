@@ -19,20 +19,26 @@ import (
 
 func policyReplayCommand(g *globals) *cobra.Command {
 	var source, against string
+	var eachEvent bool
 	cmd := &cobra.Command{
 		Use:   "replay TRACE",
-		Short: "Show what a policy would have refused of past traffic",
+		Short: "Show what a policy would have refused, marked or held of past traffic",
 		Long: `Run past traffic through a relay's admission chain, on the traffic's own clock,
-and show who would be refused and why. It needs no home and no network.
+and show who would be refused, marked or held, and why. It needs no home and no network.
 
 TRACE is the folder of ` + "`weir relay --record`" + `, one of its files, or - for standard
 input. It can also be a plain trace, gzipped or not, in time order, with lines like
   {"time": "2024-05-01T12:00:00Z", "publisher": "NAME", "type": "TYPE", "event": {...}}
-Its publishers are unrelated, unless their lines give the same "invite" or "address".`,
+Its publishers are unrelated, unless their lines give the same "invite" or "address".
+Those with an "invite" are strangers, and the others are named.`,
 		Example: `  weir policy replay recording --policy site.toml
   weir policy replay recording --policy new.toml --against old.toml
-  weir policy replay quakes.jsonl.gz --json`,
+  weir policy replay quakes.jsonl.gz --json
+  weir policy replay quakes.jsonl.gz --events`,
 		RunE: func(_ *cobra.Command, args []string) error {
+			if eachEvent && against != "" {
+				return badInputf("--events shows one policy; leave out --against, and run it once for each")
+			}
 			policy, err := loadPolicy(source)
 			if err != nil {
 				return err
@@ -43,21 +49,30 @@ Its publishers are unrelated, unless their lines give the same "invite" or "addr
 					return err
 				}
 			}
-			return replay(g, args[0], policy, old)
+			return replay(g, args[0], policy, old, eachEvent)
 		},
 	}
 	cmd.Flags().StringVar(&source, "policy", "default", "the policy to try: a `FILE` or a preset's name")
 	cmd.Flags().StringVar(&against, "against", "", "show only who fares differently than under the policy `OLD`")
+	cmd.Flags().BoolVar(&eachEvent, "events", false, "print what became of each line of a plain trace, as JSON")
 	return cmd
 }
 
-func replay(g *globals, name string, policy, old *policies.Policy) error {
+func replay(g *globals, name string, policy, old *policies.Policy, eachEvent bool) error {
 	in, err := openTrace(name)
 	if err != nil {
 		return badInputf("%w; name a trace, a recording's folder, or - for standard input", err)
 	}
 	defer in.Close()
-	after, before, err := replayBoth(in, policy, old)
+	var after, before *relay.Replayed
+	switch {
+	case eachEvent:
+		after, err = relay.ReplayEvents(in, policy)
+	case old == nil:
+		after, err = relay.Replay(in, policy)
+	default:
+		after, before, err = replayBoth(in, policy, old)
+	}
 	if name == "-" {
 		name = "standard input"
 	}
@@ -65,6 +80,10 @@ func replay(g *globals, name string, policy, old *policies.Policy) error {
 		return badInputf("%s: %s", name, printable(err.Error()))
 	}
 	noteWarnings(after.Warnings)
+	if eachEvent {
+		defer note("%s", summary(after.Outcomes))
+		return printJSON(after.Fates...)
+	}
 	if old != nil {
 		return printChanges(g, before.Outcomes, after.Outcomes)
 	}
@@ -81,10 +100,6 @@ func openTrace(name string) (io.ReadCloser, error) {
 
 // replayBoth reads the trace once, since it may be a pipe or still growing.
 func replayBoth(in io.Reader, policy, old *policies.Policy) (after, before *relay.Replayed, err error) {
-	if old == nil {
-		after, err = relay.Replay(in, policy)
-		return after, nil, err
-	}
 	copied, copier := io.Pipe()
 	var second sync.WaitGroup
 	var oldErr error
@@ -111,7 +126,7 @@ func printOutcomes(g *globals, all []relay.Outcome) error {
 		}
 	}
 	if len(rows) == 1 {
-		_, err := fmt.Println("Nobody would be refused, slowed or flagged.")
+		_, err := fmt.Println("Nobody would be refused, slowed, marked or held.")
 		return err
 	}
 	return printRows(rows)
@@ -177,11 +192,13 @@ func findings(o relay.Outcome) string {
 			parts = append(parts, fmt.Sprintf(c.form, c.counts[reason], reason))
 		}
 	}
-	if o.Slowed > 0 {
-		parts = append(parts, fmt.Sprintf("slowed %d", o.Slowed))
-	}
-	if o.Advice != "" {
-		parts = append(parts, "advice")
+	for _, c := range []struct {
+		form  string
+		count int
+	}{{"marked %d", o.Marked}, {"held %d", o.Held}, {"delayed %d", o.Delayed}, {"slowed %d", o.Slowed}} {
+		if c.count > 0 {
+			parts = append(parts, fmt.Sprintf(c.form, c.count))
+		}
 	}
 	return strings.Join(parts, ", ")
 }
@@ -199,9 +216,10 @@ func explanation(o relay.Outcome) string {
 }
 
 func summary(all []relay.Outcome) string {
-	var sent, accepted, affected, flagged int
+	var sent, accepted, marked, held, delayed, affected, flagged int
 	for _, o := range all {
 		sent, accepted = sent+o.Events, accepted+o.Accepted
+		marked, held, delayed = marked+o.Marked, held+o.Held, delayed+o.Delayed
 		if findings(o) != "" {
 			affected++
 		}
@@ -209,6 +227,10 @@ func summary(all []relay.Outcome) string {
 			flagged++
 		}
 	}
-	return fmt.Sprintf("%s, %d accepted, %d refused. Identities: %d, affected %d, flagged %d.",
-		events(sent), accepted, sent-accepted, len(all), affected, flagged)
+	var suspect string
+	if marked+held+delayed > 0 {
+		suspect = fmt.Sprintf(" (%d marked, %d held, %d delayed)", marked, held, delayed)
+	}
+	return fmt.Sprintf("%s, %d accepted%s, %d refused. Identities: %d, affected %d, flagged %d.",
+		events(sent), accepted, suspect, sent-accepted, len(all), affected, flagged)
 }

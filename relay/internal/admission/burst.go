@@ -32,6 +32,8 @@ type Opinion struct {
 	Mark wire.Mark
 	Why  string    // a clause for the operator, which may quote the publisher's text
 	Due  time.Time // when slow start releases the events; zero if only an admin can
+	// Sweep says that the events are part of a sweep that has been found, whatever their mark.
+	Sweep bool
 }
 
 // An opinionRun is about the events from Admitted[from] to before Admitted[to].

@@ -19,6 +19,8 @@ type Report struct {
 	Credential *identity.Credential // nil before one is verified
 	Type       string
 	Events     int // how many it covers; 0 if it is not about events
+	// Sweep says that the events are part of a sweep that has been found.
+	Sweep bool
 }
 
 // A Reporter is told what a gate finds. Its methods must be quick and safe for concurrent use,

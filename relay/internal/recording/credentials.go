@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"math/bits"
 	"net/netip"
 	"time"
@@ -55,9 +56,11 @@ func (c *credentialMaker) credential(name, invite string) (*identity.Credential,
 	}
 	// A trace may use any text as a name, and a credential may not.
 	claims.Name = "publisher"
-	if invite != "" {
-		claims.Invite = "invite"
+	if cred, err := issue(claims); err == nil {
+		return cred, nil
 	}
+	// The same goes for an invite, which must stay a sponsor of its own.
+	claims.Invite = fmt.Sprintf("invite-%.8x", sha256.Sum256([]byte(invite)))
 	return issue(claims)
 }
 

@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -14,6 +15,8 @@ type Outcome struct {
 	Accepted  int
 	Refused   map[string]int
 	FlaggedAt *int
+
+	Marked, Held, Delayed int
 
 	ID               identity.ID
 	Verdict, Step    string
@@ -29,6 +32,15 @@ type Outcome struct {
 type client struct {
 	Outcome
 	clock time.Time // when it can next send, which is past the replay's time while it is slowed
+}
+
+// suspect keeps the first finding of a sweep, made at the client's nth event, and the first other suspicion.
+func (p *client) suspect(sweep bool, why string, nth int) {
+	if !sweep {
+		p.Advice = cmp.Or(p.Advice, why)
+	} else if p.FlaggedAt == nil {
+		p.FlaggedAt, p.Verdict = new(nth), cmp.Or(p.Verdict, why)
+	}
 }
 
 func (p *client) refuse(r *wire.Refusal, events int) { p.count(&p.Refused, r, events) }

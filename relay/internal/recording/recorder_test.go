@@ -29,8 +29,9 @@ func wantLosses(t *testing.T, dir string, lost int64) {
 	in, err := Open(dir)
 	check(t, err)
 	defer in.Close()
-	_, warnings, err := Replay(in, policies.Default())
+	result, err := Replay(in, policies.Default(), false)
 	check(t, err)
+	warnings := result.Warnings
 	if want := fmt.Sprintf("missing here: %d", lost); len(warnings) == 0 || !strings.HasSuffix(warnings[0], want) {
 		t.Errorf("got the warnings %q, want %q", warnings, want)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -26,28 +27,45 @@ const (
 	pruneLines = 256
 )
 
-// Replay runs a plain trace or a recording through a gate. It returns the outcomes in
-// order of name, and a sentence for each thing that makes them less than the whole truth.
-func Replay(trace io.Reader, policy *policies.Policy) (_ []Outcome, warnings []string, _ error) {
+// A Result is what a replay found.
+type Result struct {
+	Outcomes []Outcome // in order of name
+	Fates    []Fate    // in order of line
+	Warnings []string  // a sentence for each thing that makes the rest less than the whole truth
+}
+
+// Replay runs a plain trace or a recording through a gate. With fates, it takes only a plain
+// trace, and also says what became of each line.
+func Replay(trace io.Reader, policy *policies.Policy, fates bool) (*Result, error) {
 	in := newLines(trace)
-	if !in.next() {
-		return nil, nil, cmp.Or(in.err(), errors.New("the trace is empty; name one that has a JSON object a line"))
+	var re *replay
+	var err error
+	switch {
+	case !in.next():
+		err = cmp.Or(in.err(), errors.New("the trace is empty; name one that has a JSON object a line"))
+	case !isHeader(in.text):
+		re, err = playPlain(in, policy, fates)
+	case fates:
+		err = errors.New("it is a recording, whose lines are not events; leave out --events, or name a plain trace")
+	default:
+		re, err = playRecording(in, policy)
 	}
-	play := playPlain
-	if isHeader(in.text) {
-		play = playRecording
-	}
-	re, err := play(in, policy)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return re.outcomes(), re.warnings, nil
+	re.holds.advance(re.now)
+	result := &Result{Outcomes: re.outcomes(), Warnings: re.warnings}
+	for _, d := range re.decisions {
+		result.Fates = append(result.Fates, d.fate(re.now))
+	}
+	return result, nil
 }
 
 // A replay is a gate on the clock of its input, and the count of what it decides.
 type replay struct {
 	gate     *admission.Gate
 	lists    *lists.PolicyEntries
+	holds    *holds
 	clients  map[identity.ID]*client
 	warnings []string
 
@@ -55,16 +73,20 @@ type replay struct {
 	pruneDue, reviewDue time.Time
 	unpruned            int // lines since the last pruning
 
-	// The packet being judged is sender's. Of the events that sender has sent, the
-	// one with the number n in that stream is the (base+n)th.
-	sender *client
-	base   int
+	// The packet being judged is sender's. Of the events that sender has sent, it has those
+	// from the first to the last, counting from 1.
+	sender      *client
+	first, last int
+
+	latest    decision   // on the latest events
+	decisions []decision // on each line of a plain trace, if they are wanted
 }
 
 func newReplay(policy *policies.Policy) *replay {
 	re := &replay{lists: lists.NewPolicyEntries(policy), clients: map[identity.ID]*client{}}
-	held := async.NewPointer(policy)
-	re.gate = admission.NewGate(admission.Setup{Policy: held, Reporter: re, Ladder: ladder.New(held), Recorded: true})
+	re.holds = &holds{limits: policy.Floodwatch, bySponsor: map[string]int64{}}
+	inForce := async.NewPointer(policy)
+	re.gate = admission.NewGate(admission.Setup{Policy: inForce, Reporter: re, Ladder: ladder.New(inForce), Cases: re.holds, Recorded: true})
 	return re
 }
 
@@ -81,6 +103,7 @@ func (re *replay) client(id identity.ID, name string) *client {
 // whether it pruned, with so many connections open.
 func (re *replay) advance(to time.Time, open int) (pruned bool) {
 	re.now = later(re.now, to)
+	re.holds.advance(re.now)
 	if !re.now.Before(re.reviewDue) && re.gate.Review() {
 		re.reviewDue = re.now.Add(admission.ReviewEvery)
 	}
@@ -106,6 +129,7 @@ func (re *replay) Report(r admission.Report) {
 	}
 	switch {
 	case p == nil:
+		return
 	case r.Observed && r.Events > 0:
 		p.count(&p.Observed, r.Refusal, r.Events)
 	case r.Observed:
@@ -113,21 +137,28 @@ func (re *replay) Report(r admission.Report) {
 	case r.Events == 0:
 		p.count(&p.RefusedRequests, r.Refusal, 1)
 	}
+	if r.Sweep || r.Observed && r.Refusal.Reason == wire.Sweep {
+		// A report gives no position, so its events are taken to end their packet.
+		p.suspect(r.Sweep, r.Refusal.Message, max(re.first, re.last-r.Events+1))
+	}
 }
 
-// ReportVerdict notes an identity's step, and the event at which its first sweep was caught.
-func (re *replay) ReportVerdict(v admin.Verdict, seq uint64) {
-	p := re.clients[v.ID]
-	if p == nil {
-		return
+// forward counts the events of a part by the gate's opinion.
+func (re *replay) forward(now time.Time, part *admission.Burst) {
+	p := re.sender
+	re.latest = decision{at: now, mark: part.Mark}
+	if part.Mark.Held() {
+		re.latest.hold = re.holds.add(now, p, part)
+	} else if part.Mark != 0 {
+		p.Marked += len(part.Admitted)
 	}
-	p.Verdict, p.Step = cmp.Or(p.Verdict, v.Why), string(v.Step)
-	if v.Rule != admin.RuleSweep || p.FlaggedAt != nil {
-		return
-	}
-	p.FlaggedAt = new(p.Events)
-	if p == re.sender {
-		*p.FlaggedAt = re.base + int(seq)
+	p.suspect(part.Sweep, part.Why, re.first+part.Positions[0])
+}
+
+// ReportVerdict notes an identity's step.
+func (re *replay) ReportVerdict(v admin.Verdict, _ uint64) {
+	if p := re.clients[v.ID]; p != nil {
+		p.Verdict, p.Step = cmp.Or(p.Verdict, v.Why), string(v.Step)
 	}
 }
 

@@ -76,7 +76,7 @@ func (l *simulatedConn) publish(b *admission.Burst, nth int) (next uint64, stop 
 	re := l.replay
 	l.events += uint64(b.Count)
 	l.bytes += uint64(accounts.Size(b.Leaves))
-	re.sender, re.base = l.client, nth-int(b.First)
+	re.sender, re.first, re.last = l.client, nth, nth+b.Count-1
 	_, reject := l.peer.Publish(l.now(), b)
 	re.sender = nil
 	re.gate.Detector().Learn()
@@ -120,7 +120,8 @@ func (l *simulatedConn) Result(r wire.Result) {
 	l.refused[r.Subject] = r.Refusal
 }
 
-func (*simulatedConn) Forward(*admission.Burst) {}
+func (l *simulatedConn) Forward(part *admission.Burst) { l.replay.forward(l.now(), part) }
+
 func (*simulatedConn) Route(*admission.Claim)   {}
 func (*simulatedConn) Unroute(*admission.Claim) {}
 

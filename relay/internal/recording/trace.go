@@ -57,7 +57,7 @@ type flow struct {
 	advertiseDue time.Time
 }
 
-func playPlain(in *lines, policy *policies.Policy) (*replay, error) {
+func playPlain(in *lines, policy *policies.Policy, fates bool) (*replay, error) {
 	// A plain trace does not say how its publishers connect, so that is not judged.
 	lenient := *policy
 	lenient.Connections.Max, lenient.Connections.PerPrefix, lenient.Connections.Rate = math.MaxInt, math.MaxInt, 0
@@ -74,6 +74,9 @@ func playPlain(in *lines, policy *policies.Policy) (*replay, error) {
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", in.number, err)
+		}
+		if fates {
+			re.decisions = append(re.decisions, re.latest)
 		}
 	}
 	for _, p := range re.clients {
@@ -104,6 +107,7 @@ func (re *traceReplay) play(line *plainLine) error {
 	p.client.Events++
 	if r := re.send(p, line); r != nil {
 		p.client.refuse(r, 1)
+		re.latest = decision{refused: r.Reason}
 	}
 	return nil
 }
@@ -171,6 +175,9 @@ func (re *traceReplay) send(p *publisher, line *plainLine) *wire.Refusal {
 	// Resume lets the stream skip the number of an event that is not sent again.
 	b.Header, b.Leaves, b.Resume = p.header(pla.KindEvents, line.Type, f), re.leaf[:], true
 	_, stop := p.publish(b, p.client.Events)
+	if stop == nil && len(p.ack.Refused) > 0 {
+		re.latest = decision{refused: p.ack.Refused[0].Refusal.Reason}
+	}
 	return stop
 }
 

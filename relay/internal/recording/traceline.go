@@ -23,6 +23,7 @@ type plainLine struct {
 	Publisher string         `json:"publisher"`
 	Type      string         `json:"type"`
 	Event     jsontext.Value `json:"event"`
+	Payload   jsontext.Value `json:"payload"` // only a string counts
 	Invite    string         `json:"invite"`
 	Address   string         `json:"address"`
 
@@ -55,6 +56,10 @@ func (l *plainLine) parse(text []byte) (err error) {
 		}
 	}
 	l.event, err = event.ParseJSON(l.Event)
+	if err == nil && l.Payload.Kind() == '"' {
+		payload, _ := jsontext.AppendUnquote(nil, l.Payload) // it has been parsed once
+		l.event, err = l.event.WithPayload(payload)
+	}
 	if errors.Is(err, event.ErrTooLarge) {
 		l.tooLarge, err = wire.Refuse(wire.TooLarge, "%v", err), nil
 	} else if err != nil {
