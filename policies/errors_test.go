@@ -29,6 +29,13 @@ var badFiles = []struct{ text, want string }{
 	{"\nextends = 'hard' #!", `"default", "observe" or "hardened"`},
 	{"\nextends = 1 #!", "a string in quotes"},
 
+	{"[floodwatch]\nhold = 'all' #!", `"strangers", "everyone" or "nobody"`},
+	{aType + "floodwatch.hold = 'all' #!", "not a choice"},
+	{aType + "floodwatch.hold_for = '1d' #!", "under [floodwatch]"},
+	{"[floodwatch]\nhold_for = '31d' #!", "out of range"},
+	{"[floodwatch]\nhold_size = 0 #!", "out of range"},
+	{"[floodwatch]\nhold_total = '1MiB' #!", "lower hold_size"},
+	{"[floodwatch]\nhold_size = '1GiB' #!", "raise hold_total"},
 	{"[greylist]\nmode = 'on' #!", "not a choice"},
 	{"[greylist]\ndelay = '2d' #!", "out of range"},
 	{"[enrolment]\nrate = 0 #!", "above 0"},

@@ -141,7 +141,8 @@ func (f Floodwatch) check(k key) *fault {
 		f.Hold.check(k),
 		between(k.child("hold_for"), f.HoldFor, Duration(time.Second), Duration(wire.MaxHold)),
 		between(k.child("hold_size"), f.HoldSize, 1<<10, units.MaxSize),
-		between(k.child("hold_total"), f.HoldTotal, f.HoldSize, units.MaxSize),
+		between(k.child("hold_total"), f.HoldTotal, 1<<10, units.MaxSize),
+		notAbove(k, "hold_size", f.HoldSize, "hold_total", f.HoldTotal),
 	)
 }
 

@@ -158,14 +158,12 @@ func (m *Manager) Update(now time.Time, keyName string, add []Listing, remove []
 	return nil
 }
 
-// Rotated gives a party's next key the verdict, the ban and the exemption of its old one.
+// Rotated gives a party's next key the verdicts, the ban and the exemption of its old one.
 func (m *Manager) Rotated(now time.Time, old, next identity.ID) *wire.Refusal {
 	end, _ := m.beginChange(now)
 	defer end()
-	if v, ok := m.setup.Ladder.Verdict(now, old); ok {
-		if err := m.saveVerdict(now, next, v); err != nil {
-			return m.setup.Records.Refusal(err)
-		}
+	if err := m.saveVerdictsOf(now, old, next); err != nil {
+		return m.setup.Records.Refusal(err)
 	}
 	for _, name := range []string{Manual, Allowed} {
 		if l, ok := m.table.Get(name, idKey(old)); ok {

@@ -49,17 +49,17 @@ type Manager struct {
 	changes     async.Signal
 
 	storedSerial   records.Table[serialRecord]
-	storedVerdicts records.Table[admin.Verdict]
+	storedVerdicts records.Table[verdictRecord]
 	storedReports  records.Table[keptReport]
 	storedPardons  records.Table[pardon]
 
 	mu        sync.Mutex // guards the rest; it is taken after the authority's lock
 	changed   bool       // by the change under way
 	storage   listStorage
-	verdicts  map[identity.ID]admin.Verdict // those in the store, without their evidence
-	unstored  []identity.ID                 // whose verdicts the store has failed to take
-	reports   map[string]*keptReport        // also those that do not count, since a reload may trust their signer
-	ledger    *quota.Ledger                 // of the reports
+	verdicts  map[identity.ID][]admin.Verdict // those in the store, without their evidence
+	unstored  []identity.ID                   // whose verdicts the store has failed to take
+	reports   map[string]*keptReport          // also those that do not count, since a reload may trust their signer
+	ledger    *quota.Ledger                   // of the reports
 	adopted   map[Key]adoptions
 	readopted map[Key]bool // the keys whose adoptions the mesh list does not show yet
 	pardons   map[identity.ID]time.Time
@@ -76,10 +76,10 @@ func New(setup Setup) (*Manager, error) {
 	m := &Manager{
 		setup:          setup,
 		storedSerial:   records.NewTable[serialRecord](db, "serial"),
-		storedVerdicts: records.NewTable[admin.Verdict](db, "verdict."),
+		storedVerdicts: records.NewTable[verdictRecord](db, "verdict."),
 		storedReports:  records.NewTable[keptReport](db, "report."),
 		storedPardons:  records.NewTable[pardon](db, "pardon."),
-		verdicts:       map[identity.ID]admin.Verdict{},
+		verdicts:       map[identity.ID][]admin.Verdict{},
 		reports:        map[string]*keptReport{},
 		ledger:         quota.NewLedger(),
 		adopted:        map[Key]adoptions{},
@@ -91,7 +91,7 @@ func New(setup Setup) (*Manager, error) {
 	readers := []records.Reader{
 		m.storage.parts.Reader(m.storage.readPart), m.storage.manifests.Reader(m.storage.readManifest),
 		m.storedPardons.Reader(m.readPardon), m.storedReports.Reader(m.readReport),
-		m.storedVerdicts.Reader(m.readVerdict), m.storedSerial.Reader(m.readSerial),
+		m.storedVerdicts.Reader(m.readVerdicts), m.storedSerial.Reader(m.readSerial),
 	}
 	if err := db.Load(readers...); err != nil {
 		return nil, err

@@ -37,12 +37,10 @@ func (m *Manager) exempt(now time.Time, key Key) bool {
 func (m *Manager) Floods(now time.Time) (floods []admin.Verdict) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for id, stored := range m.verdicts {
-		if stored.Rule != admin.RuleFlood || !now.Before(stored.Until) {
-			continue
-		}
-		if v, ok := m.setup.Ladder.Verdict(now, id); ok && !v.Observed && !m.exempt(now, idKey(id)) {
-			floods = append(floods, v)
+	for id := range m.verdicts {
+		p := m.setup.Ladder.Penalties(id).Like(&admin.Verdict{Rule: admin.RuleFlood})
+		if p.Active(now) && !p.Observed && !m.exempt(now, idKey(id)) {
+			floods = append(floods, p.Verdict)
 		}
 	}
 	slices.SortFunc(floods, func(x, y admin.Verdict) int { return y.Time.Compare(x.Time) })

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/records"
@@ -18,6 +21,12 @@ const (
 	// verdictsPerRound keeps a wave of verdicts from holding up an admin's order.
 	verdictsPerRound = 256
 )
+
+// A verdictRecord has the verdicts on one key.
+type verdictRecord struct {
+	admin.Verdict                 // the hardest
+	Others        []admin.Verdict `json:"others,omitempty"`
+}
 
 // Flush stores the verdicts that are still waiting.
 func (m *Manager) Flush() {
@@ -40,14 +49,10 @@ func (m *Manager) saveVerdicts(now time.Time, ids []identity.ID) {
 		defer m.changes.Notify()
 	}
 	for _, offender := range ids {
-		// The ladder's verdict is the one that counts: a pardon or another step may have come since.
-		v, ok := m.setup.Ladder.Verdict(now, offender)
-		if !ok {
-			continue
-		}
+		// The ladder's verdicts are those that count: a pardon or another step may have come since.
 		var failure error
-		for _, id := range m.setup.Authority.Party(now, v.ID).Live {
-			failure = cmp.Or(failure, m.saveVerdict(now, id, v))
+		for _, id := range m.setup.Authority.Party(now, offender).Live {
+			failure = cmp.Or(failure, m.saveVerdictsOf(now, offender, id))
 		}
 		m.setup.Records.LogFailure(failure)
 		if failure != nil && len(m.unstored) < maxUnstored {
@@ -56,30 +61,48 @@ func (m *Manager) saveVerdicts(now time.Time, ids []identity.ID) {
 	}
 }
 
-// saveVerdict gives a party's verdict to one of its keys, unless that has a harder one, and
-// stores it. It needs m.mu.
-func (m *Manager) saveVerdict(now time.Time, id identity.ID, v admin.Verdict) error {
-	if id != v.ID {
-		if own, ok := m.setup.Ladder.Verdict(now, id); ok && !own.Observed && (v.Observed || !own.Until.Before(v.Until)) {
-			return nil
-		}
-		v.ID = id
-		m.setup.Ladder.Restore(v)
+// saveVerdictsOf gives the verdicts on one key of a party to id, which is that key or another,
+// unless id has harder ones. It then stores those of id. It needs m.mu.
+func (m *Manager) saveVerdictsOf(now time.Time, from, id identity.ID) error {
+	steps := m.setup.Ladder
+	given := steps.Verdicts(now, from)
+	if len(given) == 0 {
+		return nil
 	}
-	if listed := m.keepVerdict(now, v); listed {
+	for _, v := range given {
+		own := steps.Penalties(id).Like(&v)
+		if id != from && (own == nil || own.Observed || !v.Observed && own.Until.Before(v.Until)) {
+			v.ID = id
+			steps.Restore(v)
+		}
+	}
+	all := steps.Verdicts(now, id)
+	if len(all) == 0 {
+		return nil // the ladder is full
+	}
+	if listed := m.keepVerdicts(now, all); listed {
+		v := all[0]
 		m.changed = true
 		m.audit(now, "ladder", fmt.Sprintf("%s %q until %s: %s", id, v.Name, v.Until.UTC().Format(time.RFC3339), v.Why))
 	}
-	if len(v.Evidence) > records.MaxValue-(16<<10) {
-		v.Evidence = nil
+	if text, _ := json.Marshal(all); len(text) > records.MaxValue-(1<<10) {
+		all = withoutEvidence(all)
 	}
-	return m.storedVerdicts.Put(id.String(), v)
+	return m.storedVerdicts.Put(id.String(), verdictRecord{all[0], all[1:]})
 }
 
-// keepVerdict reports whether the verdict lists its identity anew.
-func (m *Manager) keepVerdict(now time.Time, v admin.Verdict) (listed bool) {
-	v.Evidence = nil
-	m.verdicts[v.ID] = v
+func withoutEvidence(verdicts []admin.Verdict) []admin.Verdict {
+	verdicts = slices.Clone(verdicts)
+	for i := range verdicts {
+		verdicts[i].Evidence = nil
+	}
+	return verdicts
+}
+
+// keepVerdicts takes those on one key, the hardest first, and reports whether they list it anew.
+func (m *Manager) keepVerdicts(now time.Time, all []admin.Verdict) (listed bool) {
+	v := all[0]
+	m.verdicts[v.ID] = withoutEvidence(all)
 	l := Listing{Key: idKey(v.ID), Reason: v.Rule + ": " + v.Why, Until: v.Until}
 	if old, _ := m.table.Get(admin.LadderList, l.Key); v.Step != admin.Listed || v.Observed || !now.Before(v.Until) || old.Until.Equal(l.Until) {
 		return false
@@ -88,17 +111,24 @@ func (m *Manager) keepVerdict(now time.Time, v admin.Verdict) (listed bool) {
 	return true
 }
 
-func (m *Manager) readVerdict(name string, v *admin.Verdict) (changed bool, _ error) {
+func (m *Manager) readVerdicts(name string, r *verdictRecord) (changed bool, _ error) {
 	now := time.Now()
-	if v == nil {
+	if r == nil {
 		id, err := identity.ParseID(name)
 		m.dropVerdict(now, id)
 		return true, err
 	}
-	m.keepVerdict(now, *v)
-	if now.Before(v.Forget) {
-		m.setup.Ladder.Restore(*v)
+	all := append([]admin.Verdict{r.Verdict}, r.Others...)
+	for _, v := range all {
+		// One that was stored before may since have been replaced here by one that waits for the store.
+		known := slices.ContainsFunc(m.verdicts[v.ID], func(old admin.Verdict) bool {
+			return ladder.Alike(&old, &v) && old.Step == v.Step && old.Until.Equal(v.Until)
+		})
+		if !known && now.Before(v.Forget) {
+			m.setup.Ladder.Restore(v)
+		}
 	}
+	m.keepVerdicts(now, all)
 	return true, nil
 }
 
@@ -126,8 +156,8 @@ func (m *Manager) dropVerdict(now time.Time, id identity.ID) (had bool) {
 }
 
 func (m *Manager) pruneVerdicts(now time.Time) error {
-	for id, v := range m.verdicts {
-		if now.Before(v.Forget) {
+	for id, all := range m.verdicts {
+		if slices.ContainsFunc(all, func(v admin.Verdict) bool { return now.Before(v.Forget) }) {
 			continue
 		}
 		if err := m.storedVerdicts.Delete(id.String()); err != nil {
@@ -138,13 +168,14 @@ func (m *Manager) pruneVerdicts(now time.Time) error {
 	return nil
 }
 
-// StepCounts counts the verdicts in force at each step of the ladder, from the lowest.
+// StepCounts counts the identities on each step of the ladder, from the lowest. Each is on its highest.
 func (m *Manager) StepCounts(now time.Time) (steps []admin.StepCount) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	counts := map[admin.StepCount]int{}
-	for _, v := range m.verdicts {
-		if now.Before(v.Until) {
+	for _, all := range m.verdicts {
+		ladder.Sort(now, all)
+		if v := all[0]; now.Before(v.Until) {
 			counts[admin.StepCount{Step: v.Step, Observed: v.Observed}]++
 		}
 	}

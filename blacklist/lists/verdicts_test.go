@@ -1,6 +1,7 @@
 package lists_test
 
 import (
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -131,6 +132,62 @@ func TestTheSerialFollowsTheEndOfABan(t *testing.T) {
 		synctest.Wait()
 		if o.Serial() == serial || o.Listings() > 0 {
 			t.Errorf("the serial went from %d to %d, with %d listings", serial, o.Serial(), o.Listings())
+		}
+	})
+}
+
+func (o *fixture) confirm(id identity.ID, eventType string) {
+	o.ladder.Escalate(admin.Verdict{ID: id, Rule: admin.RuleSweep, Type: eventType, Why: strings.Repeat("\x00", 2000), Time: time.Now()})
+}
+
+func TestEachVerdictOfAnIdentityIsStoredAndInherited(t *testing.T) {
+	o, old, next := newFixture(t), identity.ID{1}, identity.ID{2}
+	o.escalate(old, admin.Throttled, false)
+	for _, name := range []string{"chat", "news", "chat"} {
+		o.confirm(old, name)
+	}
+	o.Flush()
+	if r := o.Rotated(time.Now(), old, next); r != nil {
+		t.Fatal(r)
+	}
+	tb.Check(t, o.start())
+	for _, id := range []identity.ID{old, next} {
+		if d := o.wantStanding(id, "quarantined"); d.Verdict.Type != "chat" || !d.Verdict.Confirmed || len(d.OtherVerdicts) != 2 {
+			t.Errorf("got %+v and %+v", d.Verdict, d.OtherVerdicts)
+		}
+	}
+	if floods := o.Floods(time.Now()); len(floods) != 2 || string(floods[0].Evidence) != evidence {
+		t.Errorf("the floods are %+v", floods)
+	}
+	if steps := o.StepCounts(time.Now()); len(steps) != 1 || steps[0].Identities != 2 {
+		t.Errorf("the ladder has %+v", steps)
+	}
+}
+
+func TestConfirmationsOnManyTypesFitTheStore(t *testing.T) {
+	o, id := newFixture(t), identity.ID{1}
+	o.escalate(id, admin.Throttled, false)
+	for i := range 300 {
+		o.confirm(id, fmt.Sprint("chat.room", i))
+	}
+	o.Flush()
+	tb.Check(t, o.start())
+	if n := len(o.ladder.Penalties(id)); n != 100 || len(o.Floods(time.Now())) != 1 {
+		t.Errorf("%d verdicts are left, and the floods are %+v", n, o.Floods(time.Now()))
+	}
+}
+
+func TestAVerdictStoredAloneOpens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newFixture(t)
+		for i, step := range []string{"throttled", "quarantined", "listed"} {
+			id := identity.ID{byte(i + 1)}
+			o.disk.records["verdict."+id.String()] = fmt.Appendf(nil, `{"id":%q,"name":"gauge","type":"river","rule":"sweep","why":"it swept",
+				"step":%q,"time":"2000-01-01T00:00:00Z","until":"2000-01-01T01:00:00Z","forgotten":"2000-01-08T00:00:00Z"}`, id, step)
+			tb.Check(t, o.start())
+			if v := o.wantStanding(id, step).Verdict; v.Confirmed || v.Why != "it swept" {
+				t.Errorf("got %+v", v)
+			}
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist"
+	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
@@ -48,10 +49,10 @@ func (m *Manager) explain(t target) admin.Explanation {
 	found.Refusals = last(slices.DeleteFunc(m.setup.Monitor.Recent(), func(r admin.Refused) bool {
 		return !slices.Contains(t.party.Keys, r.ID) && !t.key.Prefix.Contains(r.Address)
 	}), maxItems)
+	if all := m.partyVerdicts(now, t.party.Keys); len(all) > 0 {
+		found.Verdict, found.OtherVerdicts = &all[0], all[1:]
+	}
 	for _, id := range t.party.Keys {
-		if v, ok := m.setup.Ladder.Verdict(now, id); ok && (found.Verdict == nil || v.Until.After(found.Verdict.Until)) {
-			found.Verdict = &v
-		}
 		found.Advice = cmp.Or(m.setup.Monitor.Advice(id), found.Advice)
 	}
 
@@ -80,6 +81,23 @@ func (m *Manager) explain(t target) admin.Explanation {
 		found.Findings[i].Undo = undo(t, found.Findings[i])
 	}
 	return found
+}
+
+// partyVerdicts returns the hardest verdicts on a party's keys, and always that for flooding.
+// What one key has inherited from another is there once.
+func (m *Manager) partyVerdicts(now time.Time, keys []identity.ID) (shown []admin.Verdict) {
+	var all []admin.Verdict
+	for _, id := range keys {
+		all = append(all, m.setup.Ladder.Verdicts(now, id)...)
+	}
+	ladder.Sort(now, all)
+	for _, v := range all {
+		alike := func(other admin.Verdict) bool { return ladder.Alike(&v, &other) }
+		if !slices.ContainsFunc(shown, alike) && (len(shown) < maxItems || v.Rule == admin.RuleFlood) {
+			shown = append(shown, v)
+		}
+	}
+	return shown
 }
 
 // Standing returns an identity's standing as [Manager.Why] would, but quickly enough to ask about

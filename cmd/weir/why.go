@@ -24,13 +24,15 @@ it, its recent refusals, and the commands that undo them.
 		Example: "  weir why sensor\n  weir why 203.0.113.9 --json\n  weir why sensor --evidence > evidence.json",
 	}, func(s *session, args []string) error {
 		d, err := callOne(s, admin.Why, admin.Target{Target: args[0]})
+		verdicts := verdictsIn(d)
+		flood := slices.IndexFunc(verdicts, func(v admin.Verdict) bool { return len(v.Evidence) > 0 })
 		switch {
 		case err != nil:
 			return err
-		case evidence && (d.Verdict == nil || len(d.Verdict.Evidence) == 0):
+		case evidence && flood < 0:
 			return fmt.Errorf("the relay has no evidence against %s; only a verdict for flooding has any", printable(subjectOf(d)))
 		case evidence:
-			return printJSON(d.Verdict.Evidence)
+			return printJSON(verdicts[flood].Evidence)
 		case g.json:
 			return printJSON(d)
 		}
@@ -38,6 +40,13 @@ it, its recent refusals, and the commands that undo them.
 	})
 	cmd.Flags().BoolVar(&evidence, "evidence", false, "print only the evidence of flooding, for weir verify")
 	return cmd
+}
+
+func verdictsIn(d admin.Explanation) []admin.Verdict {
+	if d.Verdict == nil {
+		return nil
+	}
+	return append([]admin.Verdict{*d.Verdict}, d.OtherVerdicts...)
 }
 
 func whyRows(d admin.Explanation) [][]string {
@@ -57,12 +66,14 @@ func whyRows(d admin.Explanation) [][]string {
 	for _, root := range d.RevokedUnder {
 		add("revoked", "by the organisation with the root "+root.String()+", for credentials under that root")
 	}
-	if v := d.Verdict; v != nil {
-		add("verdict", describeVerdict(d, v))
+	for _, v := range verdictsIn(d) {
+		add("verdict", describeVerdict(d, &v))
 		add("  because", v.Why)
 		if len(v.Evidence) > 0 {
 			add("  evidence", "run `weir why "+d.Target+" --evidence | weir verify`")
 		}
+	}
+	if d.Verdict != nil {
 		add("  to undo", "run `weir unban "+d.Target+"`")
 	}
 	add("advice", d.Advice)

@@ -1,11 +1,13 @@
-// Package ladder escalates the penalty of an identity that keeps sweeping or flooding: each
-// verdict moves it one step up, from throttled to quarantined to listed.
+// Package ladder escalates the penalty of an identity that keeps flooding or sending spam: each
+// verdict moves it one step up, from throttled to quarantined to listed. An identity climbs
+// separately for flooding and for each type on which an admin confirms spam.
 //
 // It is part of weir's implementation, and its API may change in any release.
 package ladder
 
 import (
-	"maps"
+	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,7 +24,14 @@ import (
 // has ended. A verdict that finds the queue full still binds, but only until the relay stops.
 const maxVerdicts = 1 << 16
 
-// A Ladder holds the latest verdict on each identity that has had one. It is safe for concurrent use.
+// These keep the verdicts on one identity within one record of the store. Past maxTypes,
+// the verdict that ends first is forgotten.
+const (
+	maxTypes = 100
+	maxWhy   = 300 // characters
+)
+
+// A Ladder holds the latest verdicts on each identity that has had any. It is safe for concurrent use.
 type Ladder struct {
 	policy   *atomic.Pointer[policies.Policy]
 	detector *floodwatch.Detector
@@ -30,50 +39,64 @@ type Ladder struct {
 	queued   chan struct{}
 
 	mu        sync.Mutex
-	penalties map[identity.ID]*Penalty
+	penalties map[identity.ID]Penalties
 	queue     []identity.ID // with a new verdict, which has yet to be stored
 }
 
 // New returns an empty ladder, with a new detector.
 func New(policy *atomic.Pointer[policies.Policy]) *Ladder {
-	return &Ladder{policy: policy, detector: floodwatch.NewDetector(), queued: make(chan struct{}, 1), penalties: map[identity.ID]*Penalty{}}
+	return &Ladder{policy: policy, detector: floodwatch.NewDetector(), queued: make(chan struct{}, 1), penalties: map[identity.ID]Penalties{}}
 }
 
 // Detector returns the detector of sweeps whose evidence a pardon erases.
 func (l *Ladder) Detector() *floodwatch.Detector { return l.detector }
 
 // Version changes with every verdict and pardon, so a connection can keep the result of
-// [Ladder.Penalty] without taking the lock for each packet.
+// [Ladder.Penalties] without taking the lock for each packet.
 func (l *Ladder) Version() uint64 { return l.version.Load() }
 
-// Penalty returns an identity's latest penalty, which may have ended, or nil.
-func (l *Ladder) Penalty(id identity.ID) *Penalty {
+// Penalties returns an identity's latest penalties, which may have ended.
+func (l *Ladder) Penalties(id identity.ID) Penalties {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.penalties[id]
 }
 
-// Verdict returns the latest verdict on an identity, whose step may have ended.
+// Verdicts returns the verdicts on an identity that are not yet forgotten, the hardest first.
+func (l *Ladder) Verdicts(now time.Time, id identity.ID) (verdicts []admin.Verdict) {
+	for _, p := range l.Penalties(id) {
+		if now.Before(p.Forget) {
+			verdicts = append(verdicts, p.Verdict)
+		}
+	}
+	Sort(now, verdicts)
+	return verdicts
+}
+
+// Verdict returns the hardest verdict on an identity, whose step may have ended.
 func (l *Ladder) Verdict(now time.Time, id identity.ID) (admin.Verdict, bool) {
-	if p := l.Penalty(id); p != nil && now.Before(p.Forget) {
-		return p.Verdict, true
+	if verdicts := l.Verdicts(now, id); len(verdicts) > 0 {
+		return verdicts[0], true
 	}
 	return admin.Verdict{}, false
 }
 
-// Escalate puts an identity one step above where it was, fills in the verdict's step and times,
-// and queues the identity for [Ladder.Take]. An observed verdict does not replace an enforced
-// one that is still active: Escalate then returns the old penalty and false.
+// Escalate puts an identity one step above where it was for flooding, or for spam of the verdict's
+// type. It fills in the verdict's step and times, and queues the identity for [Ladder.Take].
+// An observed verdict does not replace an enforced one that is still active: Escalate then
+// returns the old penalty and false.
 func (l *Ladder) Escalate(v admin.Verdict) (_ *Penalty, escalated bool) {
 	rules := &l.policy.Load().Ladder
+	v.Confirmed = v.Rule == admin.RuleSweep && !v.Observed
+	v.Why = fmt.Sprintf("%.*s", maxWhy, v.Why)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var lasts policies.Duration
-	// What was only observed is not held against an identity once the gate enforces.
-	switch last := l.penalties[v.ID]; {
+	// What was only observed or suspected does not make a proven offence a repeat.
+	switch last := l.penalties[v.ID].Like(&v); {
 	case v.Observed && last.Active(v.Time) && !last.Observed:
 		return last, false
-	case last == nil || !v.Time.Before(last.Forget) || last.Observed && !v.Observed:
+	case last == nil || !v.Time.Before(last.Forget) || !proven(&last.Verdict) && proven(&v):
 		v.Step, lasts = admin.Throttled, rules.Throttle
 	case last.Step == admin.Throttled:
 		v.Step, lasts = admin.Quarantined, rules.Quarantine
@@ -99,8 +122,8 @@ func (l *Ladder) Restore(v admin.Verdict) {
 func (l *Ladder) put(v admin.Verdict) *Penalty {
 	p := &Penalty{Verdict: v}
 	p.Throttle.SetLimit(v.Time, ratelimit.Limit{Events: l.policy.Load().Ladder.ThrottleEvents})
-	if len(l.penalties) < maxVerdicts || l.penalties[v.ID] != nil {
-		l.penalties[v.ID] = p
+	if old := l.penalties[v.ID]; len(l.penalties) < maxVerdicts || old != nil {
+		l.penalties[v.ID] = old.with(p)
 		l.version.Add(1)
 	}
 	return p
@@ -136,5 +159,14 @@ func (l *Ladder) Prune(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	full := len(l.penalties) >= maxVerdicts
-	maps.DeleteFunc(l.penalties, func(_ identity.ID, p *Penalty) bool { return !now.Before(p.Forget) || full && !p.Active(now) })
+	over := func(p *Penalty) bool { return !now.Before(p.Forget) || full && !p.Active(now) }
+	for id, all := range l.penalties {
+		if !slices.ContainsFunc(all, over) {
+			continue
+		}
+		l.penalties[id] = slices.DeleteFunc(slices.Clone(all), over)
+		if len(l.penalties[id]) == 0 {
+			delete(l.penalties, id)
+		}
+	}
 }

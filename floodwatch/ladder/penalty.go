@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -21,6 +22,12 @@ type Penalty struct {
 
 // Active reports whether the step has yet to end. A nil Penalty is not active.
 func (p *Penalty) Active(now time.Time) bool { return p != nil && now.Before(p.Until) }
+
+// Binds reports whether the penalty applies to events of a type.
+func (p *Penalty) Binds(eventType string) bool { return p.wide() || event.Includes(p.Type, eventType) }
+
+// wide reports whether the penalty applies to all of the identity's types.
+func (p *Penalty) wide() bool { return p.Rule == admin.RuleFlood || p.Step == admin.Listed }
 
 // Take returns how many of some events the penalty lets through now, and the refusal of the rest, if any.
 func (p *Penalty) Take(now time.Time, events int) (allowed int, _ *wire.Refusal) {
@@ -40,7 +47,15 @@ func (p *Penalty) Take(now time.Time, events int) (allowed int, _ *wire.Refusal)
 
 // Refusal tells a publisher to come back after wait, if that is soon.
 func (p *Penalty) Refusal(wait time.Duration) *wire.Refusal {
-	text := fmt.Sprintf("this identity is %s until %s, since %s; stop that, or ask the operator to run `weir unban`", p.Step, p.Until.UTC().Format(time.RFC3339), p.Why)
+	step, why := string(p.Step), p.Why
+	if !p.wide() {
+		step += " on the type " + p.Type
+	}
+	// The admin's grounds may quote other publishers, or tell of subscribers' reports.
+	if p.Confirmed {
+		why = "an admin confirmed that it sent spam"
+	}
+	text := fmt.Sprintf("this identity is %s until %s, since %s; stop that, or ask the operator to run `weir unban`", step, p.Until.UTC().Format(time.RFC3339), why)
 	wait = min(wait, maxRetry)
 	switch {
 	case p.Step == admin.Listed:
@@ -54,6 +69,9 @@ func (p *Penalty) Refusal(wait time.Duration) *wire.Refusal {
 
 // Mode is how the verdict acts under a policy, which may be newer than the verdict.
 func (p *Penalty) Mode(policy *policies.Policy) policies.Mode {
+	if p.Confirmed {
+		return policies.Enforce
+	}
 	rules := policy.For(p.Type)
 	mode := rules.Floodwatch
 	if p.Rule == admin.RuleFlood {

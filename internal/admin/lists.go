@@ -61,7 +61,9 @@ type Explanation struct {
 	Credential string `json:"credential,omitempty"`
 	// RevokedUnder has the roots of other organisations that have revoked it, each for its own credentials.
 	RevokedUnder []identity.ID `json:"revoked_under,omitempty"`
-	Verdict      *Verdict      `json:"verdict,omitzero"`
+	// Verdict is the hardest one, and OtherVerdicts are those for flooding or on other types.
+	Verdict       *Verdict  `json:"verdict,omitzero"`
+	OtherVerdicts []Verdict `json:"other_verdicts,omitempty"`
 	// Advice is the last thing that floodwatch found suspicious but did not act on.
 	Advice   string       `json:"advice,omitempty"`
 	Findings []Finding    `json:"findings"`
@@ -219,11 +221,12 @@ const (
 
 // The rules that bring verdicts.
 const (
-	RuleSweep = "sweep"
+	RuleSweep = "sweep" // spam of any kind
 	RuleFlood = "flood"
 )
 
-// A Verdict is where an identity stands on the ladder, and why.
+// A Verdict is where an identity stands on the ladder, and why. One for spam binds only its type
+// and those below, until the step [Listed].
 type Verdict struct {
 	ID       identity.ID `json:"id"`
 	Name     string      `json:"name"`
@@ -232,9 +235,11 @@ type Verdict struct {
 	Why      string      `json:"why"` // a clause that names the attributes or the rate
 	Step     Step        `json:"step"`
 	Observed bool        `json:"observed,omitzero"` // only counted, and not enforced
-	Time     time.Time   `json:"time"`
-	Until    time.Time   `json:"until"`     // when the step ends
-	Forget   time.Time   `json:"forgotten"` // when another verdict is no longer a repeat
+	// Confirmed says that an admin passed it. A stored verdict for sweeping may lack that.
+	Confirmed bool      `json:"confirmed,omitzero"`
+	Time      time.Time `json:"time"`
+	Until     time.Time `json:"until"`     // when the step ends
+	Forget    time.Time `json:"forgotten"` // when another verdict is no longer a repeat
 	// Evidence of flooding is what `weir verify` checks.
 	Evidence jsontext.Value `json:"evidence,omitempty"`
 }

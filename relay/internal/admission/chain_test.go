@@ -27,7 +27,7 @@ attributes.n = { type = "int", min = 0, max = 99 }
 
 func (f *fixture) convict(id *identity.Identity, times int, mode policies.Mode) {
 	for range times {
-		f.ladder.Escalate(admin.Verdict{ID: id.Credential.ID(), Rule: admin.RuleSweep, Type: "quake", Time: f.now, Observed: mode == policies.Observe})
+		f.ladder.Escalate(admin.Verdict{ID: id.Credential.ID(), Rule: admin.RuleFlood, Type: "quake", Time: f.now, Observed: mode == policies.Observe})
 	}
 }
 
@@ -66,9 +66,9 @@ func TestEveryGateFollowsItsMode(t *testing.T) {
 		}},
 		{"budget", "ratelimit", "", wire.Rate, publishing("quake", tb.Count(0, 6), tb.Rate(5, 5))},
 		{"type's budget", "ratelimit", "[[type]]\nname = \"quake\"\nratelimit.events = 2", wire.Rate, publishing("quake", tb.Count(0, 3))},
-		{"penalty", "floodwatch", "", wire.Sweep, func(f *fixture) *wire.Refusal {
+		{"penalty", "ratelimit", "floodwatch.mode = 'off'", wire.Rate, func(f *fixture) *wire.Refusal {
 			c := f.connect(f.anyone(), "quake")
-			f.convict(c.id, 2, f.Policy().Floodwatch.Mode)
+			f.convict(c.id, 2, f.Policy().RateLimit.Mode)
 			return c.publish(c.header("quake"), tb.Count(0, 1)...)
 		}},
 		{"schema", "schema", gridType, wire.Schema, publishing("grid", tb.Count(100, 101))},

@@ -14,7 +14,8 @@ import (
 
 // A knownPenalty is what a connection last found on the ladder.
 type knownPenalty struct {
-	*ladder.Penalty // nil if there is none
+	*ladder.Penalty // the one that binds the packet being checked, or nil
+	all             ladder.Penalties
 	version         uint64
 }
 
@@ -38,12 +39,13 @@ func (c *packetCheck) checkFlood() objection {
 func (c *packetCheck) penaltyMode() policies.Mode {
 	p, steps := c.peer, c.peer.gate.setup.Ladder
 	if version := steps.Version(); version != p.penalty.version {
-		p.penalty = knownPenalty{steps.Penalty(p.Credential().ID()), version}
+		p.penalty = knownPenalty{all: steps.Penalties(p.Credential().ID()), version: version}
 	}
-	if !p.penalty.Active(c.now) || p.exempt() {
+	if len(p.penalty.all) == 0 || p.exempt() {
 		return policies.Off
 	}
-	mode := p.penalty.Mode(p.gate.Policy())
+	var mode policies.Mode
+	p.penalty.Penalty, mode = p.penalty.all.On(c.now, p.gate.Policy(), c.burst.Type)
 	// A verdict that is only observed must not shield a type from the floodwatch that guards it.
 	if mode == policies.Observe && c.rules.Floodwatch == policies.Enforce {
 		return policies.Off

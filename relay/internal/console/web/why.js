@@ -35,6 +35,13 @@ export function draw({dossier: d, picture, account: a}, params) {
       ['Burst spent', budget(a)], ['Connections', count(a.connections)], ['Credential', credential(a)], ['Issuer', h('bdi', a.issuer_name)],
       a.roles && ['Roles', a.roles.join(', ')], a.domain && ['Domain', a.domain], ['First seen', when(a.first_seen)])),
     d.verdict && verdict(d.verdict, picture, params),
+    d.other_verdicts && card('Other verdicts', {}, table([
+      ['Step', v => [v.step, v.observed && ' (only observed)'], 'tight'],
+      ['Rule', v => h('code.reason', v.rule)],
+      ['Type', v => h('code', v.type)],
+      ['Because', v => v.why, 'prose'],
+      ['Until', v => when(v.until), 'num'],
+    ], d.other_verdicts)),
     card('Listings', {}, d.findings.length ? table([
       ['Effect', f => badge(f.effect), 'tight'],
       ['Source', f => [`${f.source} `, h('code', f.list), f.from && [' from ', h('bdi', f.from_name ?? f.from), f.proven && ', with evidence']]],
