@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/proof"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -58,10 +59,10 @@ func (s *Subscription) open(a *arrival) {
 		if a.position == nil && !stream.Take(seq) || a.position != nil && !stream.State.take(a.position.Log, seq) {
 			continue
 		}
-		e, refusal := checkEvent(p.Leaves[i].Data, cred, scope)
+		e, faulty := proof.CheckEvent(p.Leaves[i].Data, cred, scope)
 		switch {
-		case refusal != nil:
-			s.gap = &Gap{Cause: refusal}
+		case faulty != nil:
+			s.gap = &Gap{Cause: refusalOf(faulty)}
 		case s.filter.Match(e, cred.Signer()):
 			s.ready = append(s.ready, readyEvent{e, i})
 		}
@@ -73,9 +74,9 @@ func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
 	if errors.Is(a.err, errNoCredential) {
 		return identity.Scope{}, refuse(wire.Untrusted, "%v", a.err)
 	}
-	scope, refusal := checkPacket(p, cmp.Or(a.err, p.Parse(a.packet)), a.signer.cred)
+	scope, refusal := proof.CheckPacket(p, cmp.Or(a.err, p.Parse(a.packet)), a.signer.cred)
 	if refusal != nil {
-		return scope, refusal
+		return scope, refusalOf(refusal)
 	}
 	if err := s.self.Revoked().Check(a.signer.cred); err != nil {
 		return scope, refuse(wire.Revoked, "a publisher: %v", err)

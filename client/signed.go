@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/proof"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -30,8 +30,6 @@ type signedLine struct {
 	Proof     string         `json:"proof"`
 }
 
-var proofEncoding = base64.RawURLEncoding.Strict()
-
 // MarshalJSON returns the message with its proof, for a [Verifier] to check later:
 // {"type", "publisher", "time", "event", "proof"}, and "payload" if there is one.
 func (m Message) MarshalJSON() ([]byte, error) {
@@ -45,7 +43,7 @@ func (m Message) MarshalJSON() ([]byte, error) {
 	return json.Marshal(&signedLine{
 		Type: m.Type, Publisher: m.Publisher.Signer().ID, Time: m.Time.UTC().Format(time.RFC3339Nano),
 		Event: m.Event.AppendJSON(nil), Payload: m.Event.Payload(),
-		Proof: m.Publisher.String() + "~" + proofEncoding.EncodeToString(packet),
+		Proof: proof.Join(m.Publisher, packet),
 	})
 }
 
@@ -59,7 +57,7 @@ func (s *source) isolate(leaf int) ([]byte, error) {
 			return nil, err
 		}
 		p := new(pla.Packet)
-		if err := verifyPacket(p, s.raw, key); err != nil {
+		if err := proof.VerifyPacket(p, s.raw, key); err != nil {
 			return nil, err
 		}
 		s.packet = p
@@ -116,26 +114,21 @@ func (v *Verifier) Verify(line []byte) (Message, error) {
 	return m, nil
 }
 
-func (v *Verifier) open(proof string) (Message, *Refusal) {
-	cut := strings.LastIndexByte(proof, '~')
-	raw, err := proofEncoding.DecodeString(proof[cut+1:])
-	if cut < 0 || err != nil || strings.ContainsAny(proof, "\r\n") {
-		return Message{}, refuse(wire.BadSignature, "the proof is damaged")
+func (v *Verifier) open(text string) (Message, *Refusal) {
+	chain, raw, faulty := proof.Split(text)
+	if faulty != nil {
+		return Message{}, refusalOf(faulty)
 	}
-	s, refusal := v.signer(proof[:cut])
+	s, refusal := v.signer(chain)
 	if refusal != nil {
 		return Message{}, refusal
 	}
 	var p pla.Packet
-	scope, refusal := checkPacket(&p, verifyPacket(&p, raw, s.key), s.cred)
-	if refusal != nil {
-		return Message{}, refusal
+	e, faulty := proof.Open(&p, raw, s.cred, s.key)
+	if faulty != nil {
+		return Message{}, refusalOf(faulty)
 	}
-	if len(p.Leaves) != 1 {
-		return Message{}, refuse(wire.BadSignature, "the proof is not of one event")
-	}
-	e, refusal := checkEvent(p.Leaves[0].Data, s.cred, scope)
-	return newSource(&p, s.cred).message(e, 0), refusal
+	return newSource(&p, s.cred).message(e, 0), nil
 }
 
 func (v *Verifier) signer(chain string) (*signer, *Refusal) {
