@@ -41,6 +41,10 @@ type Claims struct {
 
 	// Invite optionally names the issuer's invitation that the holder used.
 	Invite string
+	// SingleUse says that the invitation was for this holder alone.
+	SingleUse bool
+	// FirstID is the id of the holder's first key, if it has replaced that.
+	FirstID ID
 
 	// IssuedAt starts the step's life; when issuing, zero means now.
 	IssuedAt time.Time

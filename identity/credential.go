@@ -32,6 +32,8 @@ type Credential struct {
 	roles          []Role
 	allowance      Allowance
 	start, expires time.Time
+	sponsor        string
+	stranger       bool
 }
 
 type step struct {
@@ -87,6 +89,7 @@ func newCredential(chain string, root anchor, steps []step) (*Credential, error)
 	if top := steps[len(steps)-1]; c.unprovenIssuer(0) {
 		c.signer.IssuerID, c.signer.IssuerName = top.id.String(), top.Name
 	}
+	c.sponsor, c.stranger = c.findSponsor()
 	return c, nil
 }
 

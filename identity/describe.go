@@ -30,6 +30,8 @@ func (c *Credential) MarshalJSON() ([]byte, error) {
 		ByteRate   float64   `json:"byte_rate"`
 		ByteBurst  int       `json:"byte_burst"`
 		Invite     string    `json:"invite,omitzero"`
+		Stranger   bool      `json:"stranger"`
+		Sponsor    string    `json:"sponsor"`
 		IssuedAt   time.Time `json:"issued_at"`
 		Expires    time.Time `json:"expires"`
 		RenewUntil time.Time `json:"renew_until,omitzero"`
@@ -38,7 +40,8 @@ func (c *Credential) MarshalJSON() ([]byte, error) {
 		Issuer: c.signer.IssuerID, IssuerName: c.signer.IssuerName, Root: c.root.id,
 		Roles: c.roles, Publish: grantTexts(own.Publish), Subscribe: grantTexts(own.Subscribe), Wide: wide,
 		Rate: c.allowance.Events, Burst: c.allowance.Burst, ByteRate: c.allowance.Bytes, ByteBurst: c.allowance.ByteBurst,
-		Invite: own.Invite, IssuedAt: own.IssuedAt, Expires: c.expires, RenewUntil: own.RenewUntil,
+		Invite: own.Invite, Stranger: c.stranger, Sponsor: c.sponsor,
+		IssuedAt: own.IssuedAt, Expires: c.expires, RenewUntil: own.RenewUntil,
 	})
 }
 

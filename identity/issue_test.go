@@ -27,7 +27,7 @@ func TestIssue(t *testing.T) {
 		"id": "`+IDOf(key).String()+`", "name": "Ålice B", "domain": "example.org",
 		"issuer": "`+team.Credential.ID().String()+`", "issuer_name": "team", "root": "`+IDOf(public(rootKey)).String()+`",
 		"roles": ["admin"], "publish": ["quake: mag >= 4.5", "alert"], "subscribe": ["quake: mag >= 4.5", "alert"],
-		"wide": true, "rate": 9.5, "burst": 5, "byte_rate": 1000, "byte_burst": 524288, "invite": "spring",
+		"wide": true, "rate": 9.5, "burst": 5, "byte_rate": 1000, "byte_burst": 524288, "invite": "spring", "stranger": true, "sponsor": "invite:spring",
 		"issued_at": "2026-01-01T00:00:00Z", "expires": "2026-01-01T01:00:00Z", "renew_until": "2027-01-01T00:00:00Z"
 	}`), &want)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v\nwant %v", got, err, want)

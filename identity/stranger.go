@@ -1,24 +1,34 @@
 package identity
 
-// Stranger reports whether the holder is one that the operator did not choose: it came by a
-// shared invite or a delegate, or is under another organisation's root.
-func (c *Credential) Stranger() bool {
-	_, foreign := c.Voucher()
-	return foreign || len(c.steps) > 2 || c.steps[0].Invite != ""
-}
+import (
+	"cmp"
+	"slices"
+)
 
-// Sponsor names whoever can make more identities like the holder: another organisation, a
-// delegate or a shared invite. A holder that is no stranger is its own sponsor. The name is
-// the same for all who share a sponsor, and fit to show.
-func (c *Credential) Sponsor() string {
-	switch _, foreign := c.Voucher(); {
-	case foreign:
-		return "root:" + c.root.id.String()
-	case len(c.steps) > 2:
-		return "issuer:" + c.steps[len(c.steps)-2].id.String()
-	case c.Stranger():
-		return "invite:" + c.steps[0].Invite
+// Stranger reports whether the holder is one that the operator did not choose: it came by a
+// shared or open invite or by a delegate, or is under another organisation's root.
+func (c *Credential) Stranger() bool { return c.stranger }
+
+// Sponsor names whoever can make more identities like the holder: another organisation, an
+// invite or a delegate. A holder that is no stranger shares its sponsor with nobody but those
+// that it issues to. The name outlasts renewals and new keys, and is fit to show.
+func (c *Credential) Sponsor() string { return c.sponsor }
+
+// findSponsor believes only the step that our own root or issuer wrote of its own accord. The
+// steps below that one say what a delegate chose, even when our issuer has renewed them.
+func (c *Credential) findSponsor() (sponsor string, stranger bool) {
+	if c.root.voucher != nil {
+		return "root:" + c.root.id.String(), true
+	}
+	delegated := max(0, len(c.steps)-2)
+	s := &c.steps[delegated]
+	sponsor = cmp.Or(s.FirstID, s.id).String()
+	switch {
+	case s.Invite != "":
+		return "invite:" + s.Invite, delegated > 0 || !s.SingleUse
+	case slices.Contains(s.Roles, RoleIssuer):
+		return "issuer:" + sponsor, delegated > 0
 	default:
-		return c.signer.ID
+		return sponsor, false
 	}
 }

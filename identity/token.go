@@ -40,6 +40,8 @@ type payload struct {
 	Subscribe  []grantClaim     `json:"subscribe,omitempty"`
 	Allowance  allowanceClaim   `json:"allowance,omitzero"`
 	Invite     string           `json:"invite,omitempty"`
+	SingleUse  bool             `json:"single_use,omitempty"`
+	FirstID    string           `json:"first_id,omitempty"`
 	RenewUntil *jwt.NumericDate `json:"renew_until,omitempty"`
 }
 
@@ -88,6 +90,10 @@ func signToken(key ed25519.PrivateKey, parent ID, holder ed25519.PublicKey, c Cl
 		Subscribe: encodeGrants(c.Subscribe),
 		Allowance: allowanceClaim(c.Allowance),
 		Invite:    c.Invite,
+		SingleUse: c.SingleUse,
+	}
+	if c.FirstID != (ID{}) && c.FirstID != IDOf(holder) {
+		p.FirstID = c.FirstID.String()
 	}
 	p.Confirmation.Key = publicJWK(holder)
 	if signer := IDOf(key.Public().(ed25519.PublicKey)); signer != parent {
@@ -196,6 +202,7 @@ func (p *payload) claims() (Claims, error) {
 		Roles:     slices.DeleteFunc(p.Roles, Role.unknown),
 		Allowance: Allowance(p.Allowance),
 		Invite:    p.Invite,
+		SingleUse: p.SingleUse,
 		IssuedAt:  p.IssuedAt.UTC(),
 		Expires:   p.ExpiresAt.UTC(),
 	}
@@ -208,6 +215,11 @@ func (p *payload) claims() (Claims, error) {
 	err := c.check()
 	if err != nil {
 		return Claims{}, err
+	}
+	if p.FirstID != "" {
+		if c.FirstID, err = ParseID(p.FirstID); err != nil {
+			return Claims{}, errors.New("a token's first_id is not an id")
+		}
 	}
 	if c.Publish, err = decodeGrants(p.Publish); err != nil {
 		return Claims{}, err

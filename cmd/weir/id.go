@@ -15,6 +15,8 @@ func idCommand(g *globals) *cobra.Command {
 	return withHome(g, &cobra.Command{
 		Use:   "id",
 		Short: "Print this home's id; with --json, its whole credential",
+		Long: `Print this home's id. With --json, print all that its credential says, with "stranger":
+true if it came by a shared or open invite or by a delegate, so that its suspect events are held.`,
 		Example: `  weir id
   weir id --home ./sensor --json`,
 	}, func(h *home.Home, _ []string) error {
@@ -42,8 +44,12 @@ func idsCommand(g *globals) *cobra.Command {
 				expiring > 0 && (h.Expires.After(horizon) || h.State == "revoked" || h.State == "replaced")
 		})
 		slices.SortFunc(holders, func(a, b admin.Holder) int { return cmp.Or(a.Expires.Compare(b.Expires), cmp.Compare(a.Name, b.Name)) })
-		return printTable(g, holders, "NAME STATE EXPIRES RENEWS-UNTIL ISSUER ID", func(h admin.Holder) []string {
-			return []string{h.Name, h.State, timestamp(h.Expires), timestamp(h.RenewUntil), h.IssuerName, h.ID.String()}
+		return printTable(g, holders, "NAME STATE EXPIRES RENEWS-UNTIL KIND ISSUER ID", func(h admin.Holder) []string {
+			kind := "named"
+			if h.Stranger {
+				kind = "stranger"
+			}
+			return []string{h.Name, h.State, timestamp(h.Expires), timestamp(h.RenewUntil), kind, h.IssuerName, h.ID.String()}
 		})
 	})
 	cmd.Flags().StringVar(&issuer, "issuer", "", "only those whose issuer has this `NAME` or id")

@@ -74,6 +74,7 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 		return nil, err
 	}
 	a.useStoredRenewal(now)
+	a.fillInviteUses()
 	self := a.Trust().Self
 	if !self.Has(identity.RoleRelay) {
 		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")

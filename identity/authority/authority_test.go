@@ -29,8 +29,13 @@ import (
 type memoryStore struct {
 	records.NoStore
 	values map[string][]byte
+	audit  [][]byte
 	fault  error
 }
+
+func (s *memoryStore) Append(entry []byte) error { s.audit = append(s.audit, entry); return nil }
+
+func (s *memoryStore) Last(n int) ([][]byte, error) { return s.audit[max(0, len(s.audit)-n):], nil }
 
 func (s *memoryStore) Put(key string, value []byte) error {
 	if s.fault == nil {

@@ -72,7 +72,7 @@ func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key e
 	if err != nil {
 		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what the token promises: %v", err)
 	}
-	if r := a.addHolder(now, addr, cred, i.Ours, ""); r != nil {
+	if r := a.addHolder(now, addr, cred, i, ""); r != nil {
 		return nil, r
 	}
 	i.Used++
@@ -80,12 +80,16 @@ func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key e
 }
 
 // addHolder records a new holder. Only then may its credential leave the relay.
-func (a *Authority) addHolder(now time.Time, addr netip.Addr, cred *identity.Credential, ours bool, network string) *wire.Refusal {
+// An open enrolment has a network and no invite.
+func (a *Authority) addHolder(now time.Time, addr netip.Addr, cred *identity.Credential, i *invite, network string) *wire.Refusal {
 	r := a.save(cred.ID(), func(h *holder) {
 		h.describe(cred)
 		h.First, h.FirstSeen, h.CleanSince, h.Network = cred.String(), now, now, network
 		h.EnrolledBy = cred.Claims().Invite
-		if ours {
+		if i != nil {
+			h.InviteUses = i.Uses
+		}
+		if i == nil || i.Ours {
 			h.Origin = h.First
 		}
 	})

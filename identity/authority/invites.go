@@ -76,7 +76,7 @@ func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, n int) (*
 	if err != nil {
 		return nil, err
 	}
-	claims.Invite = i.ID
+	claims.Invite, claims.SingleUse = i.ID, i.Uses == 1
 	if i.Uses > 1 {
 		claims.Name = fmt.Sprintf("%s-%d", claims.Name, n)
 	}

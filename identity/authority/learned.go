@@ -75,7 +75,7 @@ const maxReplacedRoleKeys = 200
 // replacedRoleKeys returns the old keys of the issuer's own admins, relays and delegates, the
 // latest first. Other relays would obey them for as long as their credentials last.
 func (r *register) replacedRoleKeys(now time.Time) (old []home.Retired) {
-	hasRole := func(h *holder) bool { return len(h.Roles) > 0 && h.Sponsor == "" }
+	hasRole := func(h *holder) bool { return len(h.Roles) > 0 && h.Share == "" }
 	for _, h := range r.where(func(h *holder) bool { return hasRole(h) && h.replaced() && now.Before(h.Expires) }) {
 		old = append(old, home.Retired{ID: h.ID, Until: h.Until.UTC()})
 	}

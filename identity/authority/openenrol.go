@@ -101,7 +101,7 @@ func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed
 	if err != nil {
 		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what its policy promises: %v", err)
 	}
-	if r := a.addHolder(now, addr, cred, true, network); r != nil {
+	if r := a.addHolder(now, addr, cred, nil, network); r != nil {
 		return nil, r
 	}
 	a.open.count(now, network)

@@ -29,7 +29,7 @@ func (a *Authority) Party(now time.Time, id identity.ID) Party {
 		h.State = "revoked"
 	}
 	h.ID = id
-	p := Party{Holder: h.Holder, Keys: a.Lineage(id)}
+	p := Party{Holder: h.shown(), Keys: a.Lineage(id)}
 	for root, revoked := range a.Trust().partners {
 		if revoked.Has(identity.RevokedUnder(root, id.String())) {
 			p.RevokedUnder = append(p.RevokedUnder, root)

@@ -34,12 +34,15 @@ type holder struct {
 	Origin     string `json:"origin,omitempty"`
 	First      string `json:"first,omitempty"`       // the credential that it enrolled for, using up a place in its invite
 	EnrolledBy string `json:"enrolled_by,omitempty"` // that invite, whatever later credentials say
+	InviteUses int    `json:"invite_uses,omitzero"`  // how many that invite had
 	// Shown is a credential that it showed, kept by a relay that cannot sign a revocation,
 	// so that an admin can check whose name it is about to sign away.
 	Shown string `json:"shown,omitempty"`
-	// Sponsor is the delegate or the other organisation whose share of the register it takes.
-	Sponsor  string `json:"sponsor,omitempty"`
-	Extended bool   `json:"extended,omitzero"` // an admin set RenewUntil
+	// Share is the delegate or the other organisation whose share of the register it takes.
+	Share string `json:"sponsor,omitempty"`
+	// LastSponsor is what [identity.Credential.Sponsor] says of its latest credential.
+	LastSponsor string `json:"last_sponsor,omitempty"`
+	Extended    bool   `json:"extended,omitzero"` // an admin set RenewUntil
 
 	Previous     identity.ID `json:"previous,omitzero"`
 	Rotated      time.Time   `json:"rotated,omitzero"` // when it took over from Previous
@@ -61,6 +64,7 @@ func (h *holder) describe(cred *identity.Credential) {
 	steps := cred.Steps()
 	h.ID, h.Name, h.Roles, h.Invite, h.Expires = cred.ID(), cred.Name(), steps[0].Roles, steps[0].Invite, cred.Expires()
 	h.Issuer, h.IssuerName, h.Under = cred.Root(), cred.Signer().IssuerName, []string{cred.Root().String()}
+	h.Stranger, h.LastSponsor = cred.Stranger(), cred.Sponsor()
 	// Another organisation could claim any domain.
 	if _, foreign := cred.Voucher(); !foreign {
 		h.Domain = cred.Domain()
@@ -79,6 +83,22 @@ func (h *holder) describe(cred *identity.Credential) {
 			h.Under = append(h.Under, inviteEntry(s.Invite))
 		}
 	}
+}
+
+// describes reports whether describe would learn nothing from cred.
+func (h *holder) describes(cred *identity.Credential) bool {
+	return cred.Expires().Before(h.Expires) || cred.Expires().Equal(h.Expires) && h.LastSponsor != "" && (!h.Stranger || cred.Stranger())
+}
+
+// shown returns what an admin is told of a holder, but for its state.
+func (h *holder) shown() admin.Holder {
+	shown := h.Holder
+	shown.Sponsor = h.LastSponsor
+	// A stored holder may have no sponsor until it next connects.
+	if h.LastSponsor == "" {
+		shown.Stranger = h.Share != "" || h.Invite != "" && h.InviteUses != 1
+	}
+	return shown
 }
 
 func inviteEntry(id string) string { return "invite:" + id }
@@ -134,7 +154,7 @@ func (r *register) forget(id identity.ID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if h := r.holders[id]; h != nil {
-		r.sponsored[h.Sponsor]--
+		r.sponsored[h.Share]--
 	}
 	delete(r.holders, id)
 }
@@ -148,14 +168,14 @@ func (r *register) take(h *holder) (enrolled bool) {
 	if old == nil {
 		old = new(holder)
 	} else {
-		r.sponsored[old.Sponsor]--
+		r.sponsored[old.Share]--
 	}
-	h.Origin = cmp.Or(h.Origin, old.Origin)
+	h.Origin, h.InviteUses = cmp.Or(h.Origin, old.Origin), cmp.Or(h.InviteUses, old.InviteUses)
 	if old.CleanSince.After(h.CleanSince) {
 		h.CleanSince = old.CleanSince
 	}
 	r.holders[h.ID] = h
-	r.sponsored[h.Sponsor]++
+	r.sponsored[h.Share]++
 	return h.First != "" && old.First == ""
 }
 
@@ -168,7 +188,7 @@ func (r *register) note(id identity.ID, sponsor string, change func(*holder)) {
 		if len(r.holders) >= maxHolders || sponsor != "" && r.sponsored[sponsor] >= maxSponsored {
 			return
 		}
-		r.holders[id] = &holder{Sponsor: sponsor}
+		r.holders[id] = &holder{Share: sponsor}
 		r.sponsored[sponsor]++
 	}
 	change(r.holders[id])
@@ -198,7 +218,7 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	defer r.mu.Unlock()
 	if r.holders[id] == nil {
 		r.holders[id] = new(holder)
-		r.sponsored[h.Sponsor]++
+		r.sponsored[h.Share]++
 	}
 	change(r.holders[id])
 	return nil

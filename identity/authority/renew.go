@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -52,7 +53,7 @@ func (a *Authority) Authenticate(now time.Time, cred *identity.Credential, force
 // it was first seen.
 func (a *Authority) noteSeen(now time.Time, t *Trust, shown, cred *identity.Credential) time.Time {
 	h := a.register.get(cred.ID())
-	if !h.FirstSeen.IsZero() && !cred.Expires().After(h.Expires) {
+	if !h.FirstSeen.IsZero() && h.describes(cred) {
 		return h.FirstSeen
 	}
 	var origin string
@@ -136,7 +137,7 @@ func (a *Authority) renewUntil(s *identity.Step) time.Time {
 func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
 	steps, _ := t.stepsBelowIssuer(cred)
 	first := cred.Expires()
-	if steps != nil && !t.isCurrent(cred) {
+	if steps != nil && !t.isCurrent(cred) || len(steps) == 1 && a.lacksSingleUse(&steps[0]) {
 		return time.Time{}
 	}
 	for i := range steps {
@@ -179,6 +180,11 @@ func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, in
 func (a *Authority) extendAll(now time.Time, steps []identity.Step) *wire.Refusal {
 	for i := range steps {
 		s := &steps[i]
+		s.SingleUse = s.SingleUse || a.lacksSingleUse(s)
+		// Without an invite to name it, a party would become a new sponsor with each new key.
+		if s.Invite == "" {
+			s.FirstID = cmp.Or(s.FirstID, a.firstID(identity.IDOf(s.Key)))
+		}
 		if i > 0 {
 			s.Key = a.latestKey(s.Key)
 		}

@@ -150,7 +150,7 @@ func (a *Authority) state(now time.Time, h *holder) string {
 
 // revokedAtHome reports whether h is of another organisation, which has revoked it.
 func (t *Trust) revokedAtHome(h *holder) bool {
-	root, err := identity.ParseID(h.Sponsor)
+	root, err := identity.ParseID(h.Share)
 	return err == nil && h.coveredBy(func(entry string) bool { return t.partners[root].Has(identity.RevokedUnder(root, entry)) })
 }
 
@@ -159,7 +159,7 @@ func (a *Authority) Holders(now time.Time) (list []admin.Holder) {
 	a.noteIssued(a.Trust().home)
 	for _, h := range a.register.all() {
 		h.State = a.state(now, &h)
-		list = append(list, h.Holder)
+		list = append(list, h.shown())
 	}
 	slices.SortFunc(list, func(x, y admin.Holder) int {
 		return cmp.Or(x.Expires.Compare(y.Expires), strings.Compare(x.Name, y.Name))
@@ -189,5 +189,5 @@ func (a *Authority) Extend(c admin.Caller, e admin.Extension) ([]admin.Holder, *
 	h := a.register.get(id)
 	h.State = a.state(c.Now, &h)
 	a.db.Audit(c.Entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))
-	return []admin.Holder{h.Holder}, nil
+	return []admin.Holder{h.shown()}, nil
 }

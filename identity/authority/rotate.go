@@ -65,7 +65,7 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 	refusal = a.save(next, func(h *holder) {
 		h.describe(cred)
 		h.Previous, h.Rotated, h.Origin, h.FirstSeen, h.CleanSince = old, c.Now, proof, was.FirstSeen, was.CleanSince
-		h.EnrolledBy, h.Sponsor = was.EnrolledBy, was.Sponsor
+		h.EnrolledBy, h.InviteUses, h.Share = was.EnrolledBy, was.InviteUses, was.Share
 	})
 	if refusal == nil {
 		refusal = a.save(old, func(h *holder) {
@@ -105,6 +105,12 @@ func (a *Authority) latestKey(key ed25519.PublicKey) ed25519.PublicKey {
 		return key
 	}
 	return a.register.get(ids[len(ids)-2]).SuccessorKey
+}
+
+// firstID returns the id of a party's first key.
+func (a *Authority) firstID(id identity.ID) identity.ID {
+	ids := a.walk(id, func(h holder) identity.ID { return h.Previous })
+	return ids[len(ids)-1]
 }
 
 // Lineage returns every key that has stood for the same party as id.

@@ -141,6 +141,8 @@ type Holder struct {
 	Issuer     identity.ID     `json:"issuer"`
 	IssuerName string          `json:"issuer_name"`
 	Invite     string          `json:"invite,omitempty"`
+	Stranger   bool            `json:"stranger"`
+	Sponsor    string          `json:"sponsor,omitempty"`
 	FirstSeen  time.Time       `json:"first_seen,omitzero"`
 	Expires    time.Time       `json:"expires"`
 	RenewUntil time.Time       `json:"renew_until,omitzero"`

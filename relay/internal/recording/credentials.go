@@ -4,7 +4,6 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"math/bits"
 	"net/netip"
 	"time"
@@ -49,19 +48,19 @@ func (c *credentialMaker) credential(name, invite string) (*identity.Credential,
 		}
 		issue = func(claims identity.Claims) (*identity.Credential, error) { return issuer.Issue(holder, claims) }
 	}
-	claims := lastingClaims(name)
-	claims.Invite, claims.Allowance = invite, identity.Allowance{Events: admin.DefaultRate, Bytes: admin.DefaultByteRate(admin.DefaultRate)}
-	if cred, err := issue(claims); err == nil {
-		return cred, nil
+	// A trace may use any text for a name or an invite, and a credential may not.
+	var err error
+	for _, label := range []string{invite, identity.IDOf(public(keyFor("issuer", invite))).String()} {
+		for _, name := range []string{name, "publisher"} {
+			claims := lastingClaims(name)
+			claims.Invite, claims.Allowance = label, identity.Allowance{Events: admin.DefaultRate, Bytes: admin.DefaultByteRate(admin.DefaultRate)}
+			var cred *identity.Credential
+			if cred, err = issue(claims); err == nil {
+				return cred, nil
+			}
+		}
 	}
-	// A trace may use any text as a name, and a credential may not.
-	claims.Name = "publisher"
-	if cred, err := issue(claims); err == nil {
-		return cred, nil
-	}
-	// The same goes for an invite, which must stay a sponsor of its own.
-	claims.Invite = fmt.Sprintf("invite-%.8x", sha256.Sum256([]byte(invite)))
-	return issue(claims)
+	return nil, err
 }
 
 func (c *credentialMaker) issuer(invite string) (*identity.Identity, error) {
