@@ -41,6 +41,8 @@ const (
 	KindDefinition
 	KindCountersignature
 	KindConfirmation
+	KindReport
+	KindReceipt
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -61,6 +63,9 @@ var contexts = [...]string{
 	KindDefinition:       "weir/1 deed\x00",
 	KindCountersignature: "weir/1 countersignature\x00",
 	KindConfirmation:     "weir/1 confirmation\x00",
+
+	KindReport:  "weir/1 report\x00",
+	KindReceipt: "weir/1 receipt\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

@@ -99,7 +99,7 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
-		Listener: r.clusterListener, Logins: &r.logins,
+		Listener: r.clusterListener, Logins: &r.logins, Reports: r.reports, Intake: r.intake,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
@@ -148,14 +148,15 @@ func (r *Relay) buildRouting(cfg Config) {
 		Store: r.store, Records: r.db, Authority: r.authority, Policy: r.policy, Cluster: r.cluster, Mesh: r.meshView, Log: log,
 	})
 
+	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.cluster, r.subscriptions, r.mesh, r.cluster)
 
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),
-		Cluster: r.cluster, Journal: r.journal, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
+		Cluster: r.cluster, Journal: r.journal, Reports: r.intake, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
 	})
 	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
-		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal,
+		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Reports: r.intake,
 		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists,
 	})
 }

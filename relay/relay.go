@@ -66,6 +66,7 @@ type Relay struct {
 	mesh            *mesh.Node
 	meshView        *cluster.MeshView
 	journal         *journal.Journal
+	intake          *reports.Intake
 	broker          *broker.Broker
 	links           *link.Manager
 	clusterListener *cluster.Listener

@@ -113,6 +113,13 @@ func (a *Authority) firstID(id identity.ID) identity.ID {
 	return ids[len(ids)-1]
 }
 
+// Latest returns the last key that has succeeded id, or else id, and the key before that one, if any.
+func (a *Authority) Latest(id identity.ID) (latest, previous identity.ID) {
+	ids := a.walk(id, func(h holder) identity.ID { return h.Successor })
+	latest = ids[len(ids)-1]
+	return latest, a.register.get(latest).Previous
+}
+
 // Lineage returns every key that has stood for the same party as id.
 func (a *Authority) Lineage(id identity.ID) []identity.ID {
 	earlier := a.walk(id, func(h holder) identity.ID { return h.Previous })

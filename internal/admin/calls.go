@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/pla"
 )
 
 // A Method names a call, with the types of its request and of each item of its answer.
@@ -46,6 +47,8 @@ type Caller struct {
 	Credential *identity.Credential
 	Addr       netip.Addr
 	Now        time.Time
+	// Packet is what it signed, and lasts only for the call. It is nil for the console.
+	Packet *pla.Packet
 }
 
 // Entry returns a line of the audit log in the caller's name.

@@ -6,6 +6,7 @@ import (
 	"github.com/weir-relay/weir/blacklist"
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/floodwatch/ladder"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/records"
@@ -17,6 +18,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/reports"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
@@ -40,6 +42,8 @@ type Parts struct {
 	MeshView      *cluster.MeshView
 	Listener      *cluster.Listener
 	Logins        Logins
+	Reports       *reports.Table
+	Intake        *reports.Intake
 }
 
 // Logins make the links that sign a browser in to the console.
@@ -54,7 +58,11 @@ func New(p Parts) *Router {
 	// The caller's connection renews its credential, once the router has let the call pass.
 	add(rt, anyone, admin.Renew, list(func(time.Time) []admin.None { return nil }))
 	add(rt, anyone, admin.Rotate, func(c admin.Caller, r admin.Rotation) ([]admin.Issued, *wire.Refusal) {
-		return p.Authority.Rotate(c, r, p.Lists.Rotated)
+		issued, refusal := p.Authority.Rotate(c, r, p.Lists.Rotated)
+		if refusal == nil {
+			p.Reports.Rotated(c.Credential.ID(), identity.IDOf(r.Key))
+		}
+		return issued, refusal
 	})
 	add(rt, admins, admin.Holders, list(p.Authority.Holders))
 	add(rt, admins, admin.Extend, p.Authority.Extend)
@@ -77,6 +85,8 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.ListImport, p.Lists.Import)
 	add(rt, admins, admin.ListExport, p.Lists.Export)
 	add(rt, admins, admin.ListRemove, p.Lists.Remove)
+
+	add(rt, anyone, admin.SpamReport, p.Intake.Report)
 
 	add(rt, anyone, admin.TypeDraft, p.Types.Draft)
 	add(rt, anyone, admin.TypePut, p.Types.Put)

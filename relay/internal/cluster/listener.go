@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/reports"
 )
 
 const (
@@ -30,6 +31,7 @@ type ListenerSetup struct {
 	Authority *authority.Authority
 	Gate      *admission.Gate
 	Journal   Journal
+	Reports   *reports.Intake
 	Links     Links
 	Clients   *conn.Clients
 	Broker    *broker.Broker
@@ -146,9 +148,10 @@ func (p *Process) followStore(ctx context.Context) {
 	}
 }
 
-// SharePage passes a datagram from another relay to the other processes if it is a page, which may be for any.
-func (p *Process) SharePage(d *mesh.Datagram) {
-	if p.sender != nil && d.Kind == pla.KindPage {
+// ShareAnswer passes a datagram from another relay to the other processes if it is a page or a
+// receipt, which may be for any.
+func (p *Process) ShareAnswer(d *mesh.Datagram) {
+	if p.sender != nil && (d.Kind == pla.KindPage || d.Kind == pla.KindReceipt) {
 		p.sendDatagram(d)
 	}
 }

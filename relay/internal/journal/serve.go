@@ -28,10 +28,13 @@ const (
 	pageTime = 200 * time.Millisecond
 )
 
-// Receive takes a fetch or a page from a relay that is granted all of its type. It is quick.
+// Receive takes a fetch or a page from a relay that is granted all of its type, and ignores
+// other datagrams. It is quick.
 func (j *Journal) Receive(d *mesh.Datagram) {
-	to := j.requests
-	if d.Kind == pla.KindPage {
+	var to chan *mesh.Datagram
+	if d.Kind == pla.KindFetch {
+		to = j.requests
+	} else if d.Kind == pla.KindPage {
 		parts, _ := j.fetches.Load(keyOf(d))
 		to, _ = parts.(chan *mesh.Datagram) // nil if no reader awaits the page
 	}

@@ -165,5 +165,6 @@ func (p port) Publish(b *admission.Burst, frame *outbox.Buffer) { p.feed.Publish
 
 func (p port) Receive(d *mesh.Datagram) {
 	p.setup.Journal.Receive(d)
-	p.setup.Cluster.SharePage(d)
+	p.setup.Reports.Receive(d)
+	p.setup.Cluster.ShareAnswer(d)
 }

@@ -31,6 +31,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/reports"
 )
 
 const (
@@ -58,6 +59,7 @@ type Setup struct {
 	Reporter  admission.Reporter
 	Cluster   *cluster.Process
 	Journal   *journal.Journal
+	Reports   *reports.Intake
 	Broker    *broker.Broker
 	Log       *slog.Logger
 

@@ -24,7 +24,7 @@ const (
 )
 
 // A Datagram goes from one relay to another along a path that its sender has chosen and signed,
-// over links that carry all of its type. It may be lost.
+// over links that carry its type: all of it, unless it is about spam. It may be lost.
 type Datagram struct {
 	Kind    pla.Kind
 	Path    []identity.ID // from the sender to the receiver
@@ -89,10 +89,26 @@ func (n *Node) Send(now time.Time, d *Datagram) {
 
 func (n *Node) forwardDatagram(to identity.ID, datagram *wire.Notice) {
 	for _, l := range n.allLinks() {
-		if l.id == to && l.carriesWhole(datagram.Type) {
+		if l.id == to && l.carriesDatagram(datagram) && l.maySee(datagram) {
 			l.port.Offer(wire.AppendFrame(nil, wire.KindDatagram, varint.AppendString(nil, datagram.Chain), datagram.Packet))
 		}
 	}
+}
+
+func aboutSpam(datagram *wire.Notice) bool {
+	return datagram.Kind == pla.KindReport || datagram.Kind == pla.KindReceipt
+}
+
+// carriesDatagram lets a spam report go back over a link that has only a part of its type, as its event came.
+func (l *Link) carriesDatagram(datagram *wire.Notice) bool {
+	grant, ok := l.Carries(datagram.Type)
+	return ok && (grant.Whole() || aboutSpam(datagram))
+}
+
+// maySee keeps the event in a report from a relay on the way whose grant might not cover it.
+func (l *Link) maySee(datagram *wire.Notice) bool {
+	grant, _ := l.Carries(datagram.Type)
+	return datagram.Kind != pla.KindReport || l.id == datagram.Ingress || grant[1].Covers(nil)
 }
 
 func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal) {
@@ -100,7 +116,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	l.reader.changes = chainChanges + len(body)/datagramBytesPerChange
 	chain, packet, _ := varint.CutString(body)
 	signed, err := wire.ParseNotice(string(chain), bytes.Clone(packet))
-	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage {
+	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage && !aboutSpam(signed) {
 		return l.malformed("a datagram")
 	}
 	datagram, ok := parseDatagram(signed)
@@ -108,7 +124,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 		return l.malformed("a datagram")
 	}
 	at, fresh := slices.Index(datagram.Path, l.self), signed.Fresh(now, pla.TransitTolerance) == nil
-	if at < 1 || datagram.Path[at-1] != l.id || !fresh || !l.carriesWhole(datagram.Type) {
+	if at < 1 || datagram.Path[at-1] != l.id || !fresh || !l.carriesDatagram(signed) {
 		return nil
 	}
 	by, reject := l.authenticate(signed)
@@ -117,7 +133,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	}
 	if at < len(datagram.Path)-1 {
 		n.forwardDatagram(datagram.Path[at+1], signed)
-	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && grant.Whole() {
+	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && (grant.Whole() || aboutSpam(signed)) {
 		l.port.Receive(datagram)
 	}
 	return nil

@@ -5,7 +5,6 @@ package reports
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,10 +30,11 @@ type Setup struct {
 
 // A Table is safe for concurrent use.
 type Table struct {
-	setup   Setup
-	stored  records.Table[vote]
-	changed async.Signal
-	recheck chan struct{}
+	setup     Setup
+	stored    records.Table[vote]
+	changed   async.Signal
+	recheck   chan struct{}
+	rotations async.Queue[rotation]
 
 	// The packet path reads these two without a lock.
 	size     atomic.Int64
@@ -126,6 +126,9 @@ func (t *Table) Cases() (cases []Case) {
 	for key, value := range t.subjects.Range {
 		s, votes := key.(subject), value.([]*vote)
 		last := slices.MaxFunc(votes, byTime)
+		if last.Publisher != s.publisher {
+			continue // the case is under the publisher's new key
+		}
 		cases = append(cases, Case{
 			Publisher: s.publisher, Name: last.Name, Stranger: last.Stranger, Sponsor: last.Sponsor, Type: s.eventType,
 			Reports: t.Count(s.publisher, s.eventType), Since: slices.MinFunc(votes, byTime).Time, Sample: last.Sample,
@@ -142,6 +145,3 @@ func (t *Table) Cases() (cases []Case) {
 func (t *Table) Clear(publisher identity.ID, eventType string) error {
 	return t.change(func() error { return t.remove(t.about(subject{publisher, eventType})...) })
 }
-
-// all needs t.mu.
-func (t *Table) all() []*vote { return slices.Collect(maps.Values(t.votes)) }

@@ -1,7 +1,6 @@
 package reports
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -10,16 +9,19 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/async"
 )
+
+// These bound the votes. Only a sponsor that has more than its equal share of the second can
+// lose one to another.
+const maxVotesEach, maxVotes = 1024, 32 * 1024
 
 // A vote is one sponsor's latest report about a publisher on one type, as it is stored.
 type vote struct {
-	By       string      `json:"by"` // the reporter's sponsor
-	Reporter identity.ID `json:"reporter"`
-	Time     time.Time   `json:"time"`
+	By   string    `json:"by"` // the reporter's sponsor
+	Time time.Time `json:"time"`
 
 	Publisher identity.ID    `json:"publisher"`
+	Former    identity.ID    `json:"former,omitzero"` // the publisher's key before, which works on through an overlap
 	Name      string         `json:"name"`
 	Stranger  bool           `json:"stranger,omitzero"`
 	Sponsor   string         `json:"sponsor"`
@@ -48,6 +50,47 @@ func (t *Table) change(edit func() error) error {
 	return edit()
 }
 
+// cast stores a sponsor's vote, and reports whether it is its first about that subject. It writes
+// either way, so that its time does not tell a reporter what others of its sponsor have done.
+func (t *Table) cast(v *vote) (first bool, _ error) {
+	err := t.change(func() error {
+		if first = t.votes[v.recordName()] == nil; first {
+			if err := t.makeRoom(v.By); err != nil {
+				return err
+			}
+		}
+		return t.put(v)
+	})
+	return first && err == nil, err
+}
+
+// makeRoom drops the oldest vote of a sponsor at its limit. In a full table it drops that of the
+// sponsor with the most. It is for an edit.
+func (t *Table) makeRoom(by string) error {
+	most := t.sponsors[by]
+	if len(most) < maxVotesEach {
+		if len(t.votes) < maxVotes {
+			return nil
+		}
+		for _, votes := range t.sponsors {
+			if len(votes) > len(most) {
+				most = votes
+			}
+		}
+	}
+	return t.remove(slices.MinFunc(most, byTime))
+}
+
+// put is for an edit.
+func (t *Table) put(v *vote) error {
+	record := v.recordName()
+	err := t.stored.Put(record, *v)
+	if err == nil {
+		t.set(record, v)
+	}
+	return err
+}
+
 // remove is for an edit.
 func (t *Table) remove(votes ...*vote) error {
 	for _, v := range votes {
@@ -74,7 +117,9 @@ func (t *Table) set(record string, v *vote) {
 			return slices.DeleteFunc(votes, func(other *vote) bool { return other == old })
 		})
 	}
-	t.size.Store(int64(len(t.votes)))
+	if t.size.Swap(int64(len(t.votes))) == 0 {
+		t.Recheck() // no timer runs while there are no votes
+	}
 	t.changed.Notify()
 }
 
@@ -84,63 +129,15 @@ func (t *Table) index(v *vote, edit func([]*vote) []*vote) {
 	if len(t.sponsors[v.By]) == 0 {
 		delete(t.sponsors, v.By)
 	}
-	s := subject{v.Publisher, v.Type}
-	if votes := edit(slices.Clone(t.about(s))); len(votes) > 0 {
-		t.subjects.Store(s, votes)
-	} else {
-		t.subjects.Delete(s)
-	}
-}
-
-// Recheck says that the policy has changed, and with it perhaps how long a report lasts.
-func (t *Table) Recheck() { async.Wake(t.recheck) }
-
-// Run forgets each report once the policy's hold_for has passed, until ctx ends.
-func (t *Table) Run(ctx context.Context) {
-	changed := t.Watch()
-	for {
-		var due <-chan time.Time
-		if wait, some := t.expire(time.Now()); some {
-			due = time.After(wait)
+	for _, key := range []identity.ID{v.Publisher, v.Former} {
+		if key == (identity.ID{}) {
+			continue
 		}
-		if !async.Sleep(ctx, time.Second) { // so that many reports cost one pass
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		case <-t.recheck:
-		case <-due:
+		s := subject{key, v.Type}
+		if votes := edit(slices.Clone(t.about(s))); len(votes) > 0 {
+			t.subjects.Store(s, votes)
+		} else {
+			t.subjects.Delete(s)
 		}
 	}
-}
-
-// expire returns how long it is until it should be called again, or false if no report is left.
-func (t *Table) expire(now time.Time) (wait time.Duration, some bool) {
-	t.mu.Lock()
-	votes := t.all()
-	t.mu.Unlock()
-	if len(votes) == 0 {
-		return 0, false
-	}
-	cutoff := now.Add(-time.Duration(t.setup.Policy.Load().Floodwatch.HoldFor))
-	slices.SortFunc(votes, byTime)
-	for _, v := range votes {
-		if v.Time.After(cutoff) {
-			return v.Time.Sub(cutoff), true
-		}
-		// One at a time, so that nobody waits long for the cluster lock.
-		err := t.change(func() error {
-			if t.votes[v.record] != v {
-				return nil
-			}
-			return t.remove(v)
-		})
-		if err != nil {
-			t.setup.Records.LogFailure(err)
-			return time.Minute, true
-		}
-	}
-	return 0, false
 }

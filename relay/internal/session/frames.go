@@ -22,6 +22,9 @@ const (
 	byteWork  = time.Nanosecond
 )
 
+// maxWaitedWork keeps a relay that is slow to answer from putting a client here in debt.
+const maxWaitedWork = 50 * time.Millisecond
+
 // smallFrame is the size up to which a frame needs no room reserved.
 const smallFrame = 16 << 10
 
@@ -31,6 +34,7 @@ type reader struct {
 	burst     *admission.Burst // in that frame
 	arrived   time.Time
 	unhurried bool
+	waited    bool // the frame's answer may have waited for another relay
 }
 
 var (
@@ -75,12 +79,17 @@ func (s *session) readFrame() error {
 		return nil
 	}
 	now := time.Now()
+	s.reader.waited = false
 	paid, reject := s.handle(now, kind, s.reader.frame.B)
 	if reject != nil {
 		return reject
 	}
 	if !paid {
-		s.chargeWork(now, time.Since(now)+frameWork+time.Duration(size)*byteWork)
+		work := time.Since(now)
+		if s.reader.waited {
+			work = min(work, maxWaitedWork)
+		}
+		s.chargeWork(now, work+frameWork+time.Duration(size)*byteWork)
 	}
 	return nil
 }
@@ -146,7 +155,7 @@ func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal)
 	if r := s.peer.CheckCall(now, packet); r != nil {
 		return r
 	}
-	items, r := s.answer(now, packet.Leaves[0].Data)
+	items, r := s.answer(now, packet)
 	if r != nil {
 		s.peer.Report(r)
 	}
@@ -158,12 +167,13 @@ func (s *session) call(now time.Time, packet *pla.Packet) (reject *wire.Refusal)
 	return nil
 }
 
-func (s *session) answer(now time.Time, body []byte) ([]jsontext.Value, *wire.Refusal) {
+func (s *session) answer(now time.Time, packet *pla.Packet) ([]jsontext.Value, *wire.Refusal) {
 	var call admin.Call
-	if err := json.Unmarshal(body, &call); err != nil {
+	if err := json.Unmarshal(packet.Leaves[0].Data, &call); err != nil {
 		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
 	}
-	items, r := s.relay.Calls.Call(admin.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now}, call)
+	items, r := s.relay.Calls.Call(admin.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now, Packet: packet}, call)
+	s.reader.waited = call.Method == string(admin.SpamReport)
 	if r == nil && call.Method == string(admin.Renew) {
 		r = s.review(true) // the credential belongs to this connection
 	}
