@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -72,6 +73,26 @@ func ExampleClient_Send() {
 	// 0 admitted
 	// 1 outside the grant
 	// 2 admitted
+}
+
+func ExampleClient_Report() {
+	ctx := context.Background()
+	site := startSite()
+	defer site.stop()
+	desk := must(client.Dial(ctx, site.config("desk")))
+	defer desk.Close()
+	strong := must(desk.Subscribe(ctx, "quake", "mag > 6"))
+	spammer := must(client.Dial(ctx, site.config("spammer")))
+	defer spammer.Close()
+	must(spammer.Send(ctx, "quake", must(event.ParseJSON([]byte(`{"mag": 7, "place": "see bargain.example"}`)))))
+
+	m := must(strong.Next(ctx))
+	if strings.Contains(m.Event.Get("place").Text(), "bargain.example") {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second) // the publisher's relay may be out of reach
+		defer cancel()
+		fmt.Println("reported", m.Publisher.Name(), desk.Report(ctx, m))
+	}
+	// Output: reported spammer <nil>
 }
 
 func ExampleVerifier() {

@@ -33,18 +33,23 @@ type signedLine struct {
 // MarshalJSON returns the message with its proof, for a [Verifier] to check later:
 // {"type", "publisher", "time", "event", "proof"}, and "payload" if there is one.
 func (m Message) MarshalJSON() ([]byte, error) {
-	if m.source == nil {
-		return nil, errors.New("only a message that was received has a proof, and in a match only with WatchOptions.Proofs")
-	}
-	packet, err := m.source.isolate(m.leaf)
+	text, err := m.proof()
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(&signedLine{
 		Type: m.Type, Publisher: m.Publisher.Signer().ID, Time: m.Time.UTC().Format(time.RFC3339Nano),
 		Event: m.Event.AppendJSON(nil), Payload: m.Event.Payload(),
-		Proof: proof.Join(m.Publisher, packet),
+		Proof: text,
 	})
+}
+
+func (m Message) proof() (string, error) {
+	if m.source == nil {
+		return "", errors.New("only a message that was received has a proof, and in a match only with WatchOptions.Proofs")
+	}
+	packet, err := m.source.isolate(m.leaf)
+	return proof.Join(m.Publisher, packet), err
 }
 
 // isolate returns a packet with only one of the source's leaves.

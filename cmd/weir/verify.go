@@ -1,21 +1,16 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/blacklist/evidence"
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -127,22 +122,13 @@ func (c *lineChecker) total() string {
 }
 
 func verify(g *globals, c *lineChecker, in io.Reader) error {
-	var lines lineCounter
-	dec := jsontext.NewDecoder(io.TeeReader(textfile.Decode(in), &lines))
-	for dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0 {
-		line := lines.at(bytes.TrimLeft(dec.UnreadBuffer(), " \t\r\n"))
-		objects, err := readObjects(dec)
-		if len(objects) == 0 {
-			return unreadable(line, err)
+	for object, err := range signedObjects(in) {
+		if err == nil {
+			err = c.report(g, object.line, object.text)
 		}
-		for _, text := range objects {
-			if err := c.report(g, line, text); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
-	}
-	if _, err := dec.ReadValue(); !errors.Is(err, io.EOF) {
-		return err
 	}
 	switch {
 	case c.signed+c.proofs == 0:
@@ -154,39 +140,3 @@ func verify(g *globals, c *lineChecker, in io.Reader) error {
 		return nil
 	}
 }
-
-// readObjects returns the next object, or those of a pattern's match, or none for anything else.
-func readObjects(dec *jsontext.Decoder) (objects []jsontext.Value, _ error) {
-	text, err := dec.ReadValue()
-	objects = []jsontext.Value{text}
-	if err == nil && text.Kind() == '[' {
-		objects = nil
-		err = json.Unmarshal(text, &objects)
-	}
-	if err != nil || slices.ContainsFunc(objects, func(v jsontext.Value) bool { return v.Kind() != '{' }) {
-		return nil, err
-	}
-	return objects, nil
-}
-
-// unreadable explains why no object could be read on a line.
-func unreadable(line int, err error) error {
-	cause := "not a JSON object"
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		cause = fmt.Sprintf("invalid JSON: %v", syntax.Err)
-	} else if err != nil {
-		return err
-	}
-	return badInputf("line %d: %s; give the lines as `weir sub --signed` printed them", line, cause)
-}
-
-// A lineCounter counts the line breaks that a decoder has read.
-type lineCounter struct{ breaks int }
-
-func (c *lineCounter) Write(b []byte) (int, error) {
-	c.breaks += bytes.Count(b, []byte{'\n'})
-	return len(b), nil
-}
-
-// at returns the line on which the decoder's unread text starts.
-func (c *lineCounter) at(unread []byte) int { return 1 + c.breaks - bytes.Count(unread, []byte{'\n'}) }

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/internal/textfile"
+)
+
+// A signedObject is an object in what `weir sub --signed` printed. Its text lasts until the next is read.
+type signedObject struct {
+	line int // on which it starts, or the match that it is in
+	text jsontext.Value
+}
+
+// signedObjects reads objects however they have been saved or respaced. After a badInput error,
+// which is about one line, it goes on from the next. Any other error ends it.
+func signedObjects(in io.Reader) iter.Seq2[signedObject, error] {
+	return func(yield func(signedObject, error) bool) {
+		lines := &lineReader{rest: bufio.NewReader(textfile.Decode(in))}
+		dec := jsontext.NewDecoder(lines)
+		for dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0 {
+			line := lines.at(unread(dec))
+			objects, err := readObjects(dec)
+			for _, text := range objects {
+				if !yield(signedObject{line, text}, nil) {
+					return
+				}
+			}
+			if len(objects) > 0 {
+				continue
+			}
+			err = unreadable(line, err)
+			if _, bad := errors.AsType[badInput](err); !yield(signedObject{line: line}, err) || !bad {
+				return
+			}
+			lines.resumeAfter(line, dec.UnreadBuffer())
+			dec.Reset(lines)
+		}
+		if _, err := dec.ReadValue(); !errors.Is(err, io.EOF) {
+			yield(signedObject{}, err)
+		}
+	}
+}
+
+func unread(dec *jsontext.Decoder) []byte { return bytes.TrimLeft(dec.UnreadBuffer(), " \t\r\n") }
+
+// A lineReader counts the line breaks that a decoder has read, and takes back what it has not used.
+type lineReader struct {
+	returned []byte // is read first
+	rest     *bufio.Reader
+	breaks   int
+}
+
+func (r *lineReader) Read(b []byte) (n int, err error) {
+	if n = copy(b, r.returned); n > 0 {
+		r.returned = r.returned[n:]
+	} else {
+		n, err = r.rest.Read(b)
+	}
+	r.breaks += bytes.Count(b[:n], []byte{'\n'})
+	return n, err
+}
+
+// at returns the line on which the decoder's unread text starts.
+func (r *lineReader) at(unread []byte) int { return 1 + r.breaks - bytes.Count(unread, []byte{'\n'}) }
+
+// resumeAfter has a new decoder go on from the old one's unread text, less what is left of a line.
+func (r *lineReader) resumeAfter(line int, unread []byte) {
+	r.breaks = r.at(unread) - 1
+	r.returned = slices.Concat(unread, r.returned)
+	for one := make([]byte, 1); r.breaks < line; {
+		if _, err := r.Read(one); err != nil {
+			return
+		}
+	}
+}
+
+// readObjects returns the next object, or those of a pattern's match, or none for anything else.
+func readObjects(dec *jsontext.Decoder) (objects []jsontext.Value, _ error) {
+	text, err := dec.ReadValue()
+	objects = []jsontext.Value{text}
+	if err == nil && text.Kind() == '[' {
+		objects = nil
+		err = json.Unmarshal(text, &objects)
+	}
+	if err != nil || slices.ContainsFunc(objects, func(v jsontext.Value) bool { return v.Kind() != '{' }) {
+		return nil, err
+	}
+	return objects, nil
+}
+
+// unreadable explains why no object could be read on a line.
+func unreadable(line int, err error) error {
+	cause := "not a JSON object"
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		cause = fmt.Sprintf("invalid JSON: %v", syntax.Err)
+	} else if err != nil {
+		return err
+	}
+	return badInputf("line %d: %s; give the lines as `weir sub --signed` printed them", line, cause)
+}
