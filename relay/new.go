@@ -75,7 +75,7 @@ func (r *Relay) openRecords(cfg Config, openStore storeOpener) (h *home.Home, er
 	} else if cfg.NATS.URL != "" {
 		return nil, errors.New("a relay on NATS needs a home; set Config.Home in place of Config.Identity")
 	}
-	var backing records.Store = records.NoStore{}
+	var backing records.Store = new(records.Memory)
 	if r.store != nil {
 		backing = r.store
 	}

@@ -24,7 +24,7 @@ import (
 
 // A disk is a store whose writes can be made to fail.
 type disk struct {
-	records.NoStore
+	records.Memory
 	records map[string][]byte
 	db      *records.DB
 	unread  []records.Record

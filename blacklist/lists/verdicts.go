@@ -11,7 +11,6 @@ import (
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/records"
 )
 
 const (
@@ -20,6 +19,8 @@ const (
 	maxUnstored = 1 << 16
 	// verdictsPerRound keeps a wave of verdicts from holding up an admin's order.
 	verdictsPerRound = 256
+	// maxVerdictBytes leaves room in a frame for the rest of an explanation.
+	maxVerdictBytes = 255 << 10
 )
 
 // A verdictRecord has the verdicts on one key.
@@ -85,7 +86,7 @@ func (m *Manager) saveVerdictsOf(now time.Time, from, id identity.ID) error {
 		m.changed = true
 		m.audit(now, "ladder", fmt.Sprintf("%s %q until %s: %s", id, v.Name, v.Until.UTC().Format(time.RFC3339), v.Why))
 	}
-	if text, _ := json.Marshal(all); len(text) > records.MaxValue-(1<<10) {
+	if text, _ := json.Marshal(all); len(text) > maxVerdictBytes {
 		all = withoutEvidence(all)
 	}
 	return m.storedVerdicts.Put(id.String(), verdictRecord{all[0], all[1:]})

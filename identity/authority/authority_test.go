@@ -4,11 +4,9 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
-	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
@@ -27,30 +25,15 @@ import (
 
 // A memoryStore outlasts a restart, and fails when it is told to.
 type memoryStore struct {
-	records.NoStore
-	values map[string][]byte
-	audit  [][]byte
-	fault  error
+	records.Memory
+	fault error
 }
-
-func (s *memoryStore) Append(entry []byte) error { s.audit = append(s.audit, entry); return nil }
-
-func (s *memoryStore) Last(n int) ([][]byte, error) { return s.audit[max(0, len(s.audit)-n):], nil }
 
 func (s *memoryStore) Put(key string, value []byte) error {
-	if s.fault == nil {
-		s.values[key] = value
+	if s.fault != nil {
+		return s.fault
 	}
-	return s.fault
-}
-
-func (s *memoryStore) Delete(key string) error { delete(s.values, key); return nil }
-
-func (s *memoryStore) All() (all []records.Record, _ error) {
-	for _, key := range slices.Sorted(maps.Keys(s.values)) {
-		all = append(all, records.Record{Key: key, Value: s.values[key]})
-	}
-	return all, nil
+	return s.Memory.Put(key, value)
 }
 
 // A fixture is the authority of a home that `weir init` has made.
@@ -68,7 +51,7 @@ func newFixture(t *testing.T) *fixture {
 	tb.Check(t, err)
 	lock := home.Lock{AgeIdentity: filepath.Join(t.TempDir(), "age-identity")}
 	tb.Check(t, os.WriteFile(lock.AgeIdentity, []byte(key.String()), 0o600))
-	f := &fixture{t: t, store: &memoryStore{values: map[string][]byte{}}, now: time.Now()}
+	f := &fixture{t: t, store: new(memoryStore), now: time.Now()}
 	f.home, err = home.Init(t.TempDir(), home.InitOptions{Lock: lock, Now: f.now.Add(-time.Hour)})
 	tb.Check(t, err)
 	f.restart()

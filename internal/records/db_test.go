@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -15,19 +14,11 @@ import (
 
 // A fakeStore lets a test play the other processes of a cluster.
 type fakeStore struct {
-	records.NoStore
-	values  map[string][]byte
-	entries [][]byte
-	locked  bool
-	db      *records.DB
-	unread  []records.Record
+	records.Memory
+	locked bool
+	db     *records.DB
+	unread []records.Record
 }
-
-func (s *fakeStore) Put(key string, value []byte) error { s.values[key] = value; return nil }
-func (s *fakeStore) Delete(key string) error            { delete(s.values, key); return nil }
-func (s *fakeStore) Get(key string) ([]byte, error)     { return s.values[key], nil }
-func (s *fakeStore) Append(entry []byte) error          { s.entries = append(s.entries, entry); return nil }
-func (s *fakeStore) Last(n int) ([][]byte, error)       { return s.entries[max(0, len(s.entries)-n):], nil }
 
 // apply has the followers take a batch as another process's.
 func (s *fakeStore) apply(batch []records.Record) {
@@ -46,16 +37,12 @@ func (s *fakeStore) Lock(func([]records.Record)) (func(), error) {
 	return func() { s.locked = false }, nil
 }
 
-func (s *fakeStore) All() (all []records.Record, _ error) {
-	for _, key := range slices.Sorted(maps.Keys(s.values)) {
-		all = append(all, records.Record{Key: key, Value: s.values[key]})
-	}
-	return all, nil
-}
-
 func open(t *testing.T, values map[string][]byte) (*records.DB, *fakeStore) {
 	t.Helper()
-	s := &fakeStore{values: values}
+	s := new(fakeStore)
+	for key, value := range values {
+		_ = s.Put(key, value)
+	}
 	db, err := records.Open(s, slog.New(slog.DiscardHandler))
 	s.db = db
 	if err != nil {
@@ -84,8 +71,7 @@ func wantSeen(t *testing.T, seen []string, want ...string) {
 }
 
 func TestATableLoadsOnlyItsOwnWrites(t *testing.T) {
-	values := map[string][]byte{"other.a": []byte(`"text"`)}
-	db, _ := open(t, values)
+	db, store := open(t, map[string][]byte{"other.a": []byte(`"text"`)})
 	table := records.NewTable[int](db, "n.")
 	if err := errors.Join(table.Put("b", 2), table.Put("a", 1), table.Put("c", 3), table.Delete("c")); err != nil {
 		t.Fatal(err)
@@ -95,7 +81,10 @@ func TestATableLoadsOnlyItsOwnWrites(t *testing.T) {
 	}
 
 	var seen []string
-	db, _ = open(t, values)
+	db, err := records.Open(store, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
 	if err := db.Load(noting(db, &seen)); err != nil {
 		t.Fatal(err)
 	}
@@ -151,7 +140,7 @@ func TestTheAuditLogSurvivesADamagedEntry(t *testing.T) {
 	db, s := open(t, nil)
 	db.Audit(admin.AuditEntry{Action: "first"})
 	db.Audit(admin.AuditEntry{Action: "second"})
-	s.entries = append(s.entries, []byte("{"))
+	_ = s.Append([]byte("{"))
 	db.Audit(admin.AuditEntry{Action: "third"})
 	if entries, err := db.AuditLog(3); err == nil || len(entries) != 2 || entries[0].Action != "second" || entries[1].Action != "third" {
 		t.Errorf("got %+v, %v", entries, err)

@@ -9,8 +9,9 @@ package records
 import "errors"
 
 const (
-	// MaxValue is the size in bytes of the largest value or audit entry.
-	MaxValue = 256 << 10
+	// MaxValue is the size in bytes of the largest value or audit entry. It has room for the
+	// largest event in base64 with the longest credential, and a backup sends it in one frame.
+	MaxValue = 512 << 10
 	// MaxAudit is how many entries the audit log keeps.
 	MaxAudit = 100_000
 )
@@ -44,16 +45,3 @@ type Store interface {
 	Sync(apply func([]Record)) error
 	Close() error
 }
-
-// NoStore is the Store of a relay without a home. It keeps nothing.
-type NoStore struct{}
-
-func (NoStore) Put(string, []byte) error            { return nil }            //nolint:revive // as Store
-func (NoStore) Delete(string) error                 { return nil }            //nolint:revive // as Store
-func (NoStore) Get(string) ([]byte, error)          { return nil, nil }       //nolint:revive // as Store
-func (NoStore) All() ([]Record, error)              { return nil, nil }       //nolint:revive // as Store
-func (NoStore) Append([]byte) error                 { return nil }            //nolint:revive // as Store
-func (NoStore) Last(int) ([][]byte, error)          { return nil, nil }       //nolint:revive // as Store
-func (NoStore) Lock(func([]Record)) (func(), error) { return func() {}, nil } //nolint:revive // as Store
-func (NoStore) Sync(func([]Record)) error           { return nil }            //nolint:revive // as Store
-func (NoStore) Close() error                        { return nil }            //nolint:revive // as Store

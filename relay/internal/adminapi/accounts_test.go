@@ -38,7 +38,7 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 	steps := ladder.New(policy)
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: steps})
 	self := org.Issue("relay", tb.Role(identity.RoleRelay))
-	db, err := records.Open(filledStore{all: holders}, log)
+	db, err := records.Open(&filledStore{all: holders}, log)
 	tb.Check(t, err)
 	a, err := authority.New(now, authority.Setup{Identity: self, Records: db, Log: log, Policy: policy})
 	tb.Check(t, err)
@@ -71,8 +71,8 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 }
 
 type filledStore struct {
-	records.NoStore
+	records.Memory
 	all []records.Record
 }
 
-func (s filledStore) All() ([]records.Record, error) { return s.all, nil }
+func (s *filledStore) All() ([]records.Record, error) { return s.all, nil }

@@ -27,7 +27,7 @@ import (
 
 func newRouter(t *testing.T, org *tb.Organisation) *adminapi.Router {
 	log := slog.New(slog.DiscardHandler)
-	db, err := records.Open(records.NoStore{}, log)
+	db, err := records.Open(new(records.Memory), log)
 	tb.Check(t, err)
 	a, err := authority.New(time.Now(), authority.Setup{
 		Identity: org.Issue("relay", tb.Role(identity.RoleRelay)), Records: db, Log: log, Policy: async.NewPointer(policies.Default()), Changed: func() {},

@@ -4,10 +4,8 @@ import (
 	"context"
 	"crypto/ed25519"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -47,33 +45,6 @@ func onVirtualClock(t *testing.T, test func(*testing.T)) {
 	synctest.Test(t, test)
 }
 
-type disk struct {
-	records.NoStore
-	mu      sync.Mutex
-	records map[string][]byte
-}
-
-func (d *disk) Put(key string, value []byte) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.records[key] = value
-	return nil
-}
-
-func (d *disk) Delete(key string) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.records, key)
-	return nil
-}
-
-func (d *disk) All() (all []records.Record, _ error) {
-	for _, key := range slices.Sorted(maps.Keys(d.records)) {
-		all = append(all, records.Record{Key: key, Value: d.records[key]})
-	}
-	return all, nil
-}
-
 // A node is a relay without its sockets.
 type node struct {
 	*gossip.Gossip
@@ -81,7 +52,7 @@ type node struct {
 	t         *testing.T
 	dir       string
 	operator  *identity.Identity
-	disk      *disk
+	disk      *records.Memory
 	policy    string
 	inForce   *atomic.Pointer[policies.Policy]
 	ladder    *ladder.Ladder
@@ -109,7 +80,7 @@ func (n *node) branch(name string, options ...tb.Option) *node {
 }
 
 func (n *node) begin() *node {
-	n.disk, n.stop = &disk{records: map[string][]byte{}}, func() {}
+	n.disk, n.stop = new(records.Memory), func() {}
 	n.restart()
 	n.t.Cleanup(func() { n.stop() })
 	return n

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -198,7 +199,7 @@ func TestAnOpinionEndsByAnUnbanAtEitherEndOrWithItsRelay(t *testing.T) {
 
 		// A relay that has lost its store withdraws the listings of its own that a neighbour brings back.
 		spread(origin, ours)
-		clear(origin.disk.records)
+		origin.disk = new(records.Memory)
 		origin.restart()
 		spread(origin, ours)
 		ours.want("clean", party)

@@ -155,7 +155,7 @@ func TestManyRevocationsAreNotSentAgainAndTakeOnlyTheirOwnRoom(t *testing.T) {
 			binary.BigEndian.PutUint32(id[:], uint32(i+1))
 			entries[i] = id.String()
 		}
-		theirs.disk.records["revocation.many"] = fmt.Appendf(nil, `{"entries":%s}`, marshal(t, entries))
+		tb.Check(t, theirs.disk.Put("revocation.many", fmt.Appendf(nil, `{"entries":%s}`, marshal(t, entries))))
 		theirs.restart()
 		federate(ours, theirs)
 		spread(theirs, ours)

@@ -30,7 +30,7 @@ type process struct {
 }
 
 type disk struct {
-	records.NoStore
+	records.Memory
 	stored []records.Record
 	unread []records.Record // what another process has written
 	onPut  func()           // if set, runs during the next write
