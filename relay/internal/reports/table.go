@@ -54,7 +54,7 @@ type subject struct {
 // New loads the stored reports.
 func New(setup Setup) *Table {
 	t := &Table{
-		setup: setup, stored: records.NewTable[vote](setup.Records, "report."), recheck: make(chan struct{}, 1),
+		setup: setup, stored: records.NewTable[vote](setup.Records, "spamreport."), recheck: make(chan struct{}, 1),
 		votes: map[string]*vote{}, sponsors: map[string][]*vote{},
 	}
 	reader := t.stored.Reader(func(name string, v *vote) (bool, error) {
