@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/records"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -54,14 +55,15 @@ func TestAHolderOfASingleUseInviteIsNamedEvenIfItsCredentialDoesNotSaySo(t *test
 		silent, err := f.issuer().Reissue(steps)
 		tb.Check(t, err)
 		unsaid := regexp.MustCompile(`"(invite_uses|stranger|last_sponsor)":[^,]*,`)
-		for key, value := range f.store.values {
-			f.store.values[key] = unsaid.ReplaceAll(value, nil)
-			if strings.HasPrefix(key, "invite.") && !tc.invites {
-				delete(f.store.values, key)
+		items, err := records.Backup(f.store)
+		tb.Check(t, err)
+		f.store = new(memoryStore)
+		for _, item := range items {
+			if item.Key == "" && tc.auditLog {
+				tb.Check(t, f.store.Append(item.Value))
+			} else if item.Key != "" && (tc.invites || !strings.HasPrefix(item.Key, "invite.")) {
+				tb.Check(t, f.store.Put(item.Key, unsaid.ReplaceAll(item.Value, nil)))
 			}
-		}
-		if !tc.auditLog {
-			f.store.audit = nil
 		}
 		f.restart()
 		listed := func() bool {
