@@ -31,8 +31,8 @@ type run struct {
 	count int
 }
 
-// pickColumns picks the attributes that can serve as addresses. Rows come author by author.
-func pickColumns(rows []row) []*column {
+// pickColumns picks the attributes that can serve as addresses, and names the ids and counters. Rows come author by author.
+func pickColumns(rows []row) (columns []*column, ignored []string) {
 	byName := map[string]*column{}
 	for _, r := range rows {
 		for f := range r.event.All() {
@@ -44,20 +44,23 @@ func pickColumns(rows []row) []*column {
 			c.add(r.author, f.Value())
 		}
 	}
-	columns := slices.DeleteFunc(slices.Collect(maps.Values(byName)), func(c *column) bool {
+	columns = slices.DeleteFunc(slices.Collect(maps.Values(byName)), func(c *column) bool {
 		return len(c.codes) < minValues || c.mostly(c.times)
 	})
 	for _, c := range columns {
 		c.close()
+		if c.isCounter() || c.isID() {
+			ignored = append(ignored, c.name)
+		}
 	}
-	columns = slices.DeleteFunc(columns, func(c *column) bool { return c.isCounter() || c.isID() })
+	columns = slices.DeleteFunc(columns, func(c *column) bool { return slices.Contains(ignored, c.name) })
 	// Those that vary come first, then those that are most often there.
 	slices.SortFunc(columns, func(a, b *column) int {
 		return cmp.Or(min(len(b.runs), 3)-min(len(a.runs), 3), len(b.codes)/minValues-len(a.codes)/minValues, cmp.Compare(a.name, b.name))
 	})
 	columns = columns[:min(len(columns), maxAxes)]
 	slices.SortFunc(columns, func(a, b *column) int { return cmp.Compare(a.name, b.name) })
-	return columns
+	return columns, ignored
 }
 
 func (c *column) add(author uint64, v event.Value) {

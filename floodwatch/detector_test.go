@@ -34,16 +34,16 @@ func (c *court) observe(trace []sweeps.Line) *court {
 		if c.verdicts[l.Publisher] != "" {
 			continue
 		}
-		b := floodwatch.Batch{Type: l.Type, Schema: c.schema, Publisher: l.Publisher, Events: []event.Event{l.Event}}
+		b := floodwatch.Batch{Type: l.Type, Schema: c.schema, Publisher: l.Publisher, Sponsor: l.Publisher, Named: true, Events: []event.Event{l.Event}}
 		if l.Invite != "" {
 			b.Groups = []string{"the invite " + l.Invite}
 		}
 		found := c.Judge(l.Time, &b)
-		if c.sent[l.Publisher]++; found.Verdict != "" {
-			c.verdicts[l.Publisher] = found.Verdict
-		}
-		if found.Advice != "" {
-			c.advice[l.Publisher] = found.Advice
+		c.sent[l.Publisher]++
+		if found != nil && found[0].Sweep {
+			c.verdicts[l.Publisher] = found[0].Why
+		} else if found != nil {
+			c.advice[l.Publisher] = found[0].Why
 		}
 		c.Learn()
 	}
@@ -278,14 +278,15 @@ func TestAFastTurncoatIsCaught(t *testing.T) {
 	var delays []int
 	for i, campaign := range slices.Concat(sweeps.Plan(honest, sweeps.Uniform, 30, 1), sweeps.Plan(honest, sweeps.Shuffled, 30, 1)) {
 		b := floodwatch.Batch{Type: sweeps.SampleType, Publisher: fmt.Sprint(i), Events: events(honest[3000+i : 5000])}
-		if found := c.Judge(now, &b); found.Passed != len(b.Events) {
+		if found := c.Judge(now, &b); found != nil {
 			t.Fatalf("honest events: %+v", found)
 		}
 		b.Events = slices.Repeat(events(campaign.Lines), 3)
-		found := c.Judge(now, &b)
-		if delays = append(delays, found.Passed); found.Verdict == "" {
-			t.Errorf("%d events of a %s sweep passed", found.Passed, campaign.Pattern)
+		passed := slices.IndexFunc(c.Judge(now, &b), func(f floodwatch.Finding) bool { return f.Sweep })
+		if passed < 0 {
+			t.Errorf("all of a %s sweep passed", campaign.Pattern)
 		}
+		delays = append(delays, passed)
 	}
 	// The spread shows that the sample cannot be foreseen.
 	if slices.Sort(delays); delays[len(delays)/2] > 150 || delays[len(delays)-1]-delays[0] < 100 {

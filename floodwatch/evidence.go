@@ -32,21 +32,24 @@ const (
 	plainMovers = 3
 )
 
-// weigh returns the evidence in one event, for each sign.
-func (m *model) weigh(s *observation, mv *move) (found [signs]evidence) {
+// weigh returns the evidence in one event, for each sign. A pool's trail has many publishers on it.
+func (m *model) weigh(s *observation, mv *move, pooled bool) (found [signs]evidence) {
 	if mv.again {
 		return found
 	}
 	if m.declared {
 		return [signs]evidence{frozen: m.weighDeclared(s, mv).clip(), scattered: both(-1), unlinked: both(-1)}
 	}
+	found[frozen] = m.weighFrozen(s, mv, pooled).plus(-discount).clip()
+	if mv.steady != 0 {
+		s = s.without(mv.steady)
+	}
 	odd, spread, surplus := oddness(m.links, s), m.spread(s, mv, s.present), m.surplus(s)
-	found[frozen] = m.weighFrozen(s, mv).plus(-discount).clip()
 	found[scattered] = evidence{spread.others + odd - surplus.others - discount - m.doubt, spread.own - surplus.own}.clip()
 	// Whoever copies values from all publishers is no nearer its own past than they are.
 	nearOwn := max(0, spread.others-spread.own-1)
 	found[unlinked] = evidence{odd - discount - m.doubt, odd - 2*nearOwn}.clip()
-	if mv.known {
+	if mv.known || mv.movers.size() < 2 || mv.crossed&^mv.steady == 0 {
 		found[scattered], found[unlinked] = found[scattered].atMost(stale), found[unlinked].atMost(stale)
 	}
 	return found
@@ -90,7 +93,7 @@ func (m *model) surplus(s *observation) evidence {
 
 // weighFrozen adds up how rarely honest publishers hold such a body still, and how the
 // rest moves: in a walk, on a lattice or evenly.
-func (m *model) weighFrozen(s *observation, mv *move) evidence {
+func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 	if mv.movers == 0 || mv.movers.size() > 2*plainMovers {
 		return both(-1)
 	}
@@ -107,12 +110,19 @@ func (m *model) weighFrozen(s *observation, mv *move) evidence {
 	}
 	still := min(m.habits.stillness(body), m.crowd.stillness(body), bulk, 2.5) - float64(max(0, mv.movers.size()-plainMovers))
 	if longest := float64(m.habits.longest[mv.axis]); mv.walking() && float64(mv.steps) > longest {
-		return both(still + min(1.5*float64(mv.steps)/(longest+2), 3))
+		// Numbered devices that start one after another have factory values, which are a rich body.
+		rich := !pooled && bulk >= richBody && (mv.rows > 1 || math.Abs(float64(mv.stride)) >= 1.0/briskSteps)
+		if rich || mv.rows >= 3 {
+			return both(still + min(1.5*float64(mv.steps)/(longest+2), 3))
+		}
+	}
+	if wandering := mv.movers &^ mv.steady; wandering == 0 || mv.movers.size() == 1 || mv.walking() {
+		return both(stale)
 	}
 	if mv.body.size() <= 1 && still+lattice <= 0 {
 		return both(-1) // all that is left is the spread, which has its own sign
 	}
-	found := m.spread(s, mv, mv.movers).plus(still + min(lattice, 1.5))
+	found := m.spread(s, mv, mv.movers&^mv.steady).plus(still + min(lattice, 1.5))
 	switch {
 	case mv.lately:
 		return found.atMost(-1)
@@ -122,14 +132,16 @@ func (m *model) weighFrozen(s *observation, mv *move) evidence {
 	return found
 }
 
-// weighDeclared knows no habits, and so asks for more: a walk, or a grid whose values are
+// weighDeclared knows no habits, and so asks for more: a raster, or a grid whose values are
 // far apart and keep coming back in new combinations, with no other number but a clock.
 func (m *model) weighDeclared(s *observation, mv *move) evidence {
 	switch {
 	case mv.movers.size() > plainMovers || mv.restFell:
 		return both(-3)
+	case mv.walking() && mv.rows >= 3:
+		return both(3)
 	case mv.walking():
-		return both(2)
+		return both(stale)
 	case mv.known && mv.movers&mv.revisit == 0: // a gauge creeps on
 		return both(-2)
 	case mv.known || mv.movers == 0:

@@ -58,8 +58,8 @@ func TestARoundOfEventsInStepWithItsPacketsIsNotFlagged(t *testing.T) {
 	d.Seed(1)
 	for packet := range 30_000 {
 		now = now.Add(2 * time.Millisecond)
-		if f := d.Judge(now, &floodwatch.Batch{Type: "reading", Publisher: "loop", Events: events}); f.Verdict != "" {
-			t.Fatalf("at packet %d, %s", packet, f.Verdict)
+		if f := d.Judge(now, &floodwatch.Batch{Type: "reading", Publisher: "loop", Events: events}); f != nil {
+			t.Fatalf("at packet %d, %s", packet, f)
 		}
 		d.Learn()
 	}

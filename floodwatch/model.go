@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -34,9 +33,9 @@ type model struct {
 	// has coincidences that the short ones of short-lived publishers do not show.
 	habits, crowd habits
 
-	vocabulary map[uint32]bool
-	declared   bool // it comes from a schema
-	authors    int
+	ignored  []string // attributes that behave like ids or counters
+	declared bool     // it comes from a schema
+	authors  int
 	// doubt is taken off the evidence of a model that has seen little.
 	doubt float64
 }
@@ -52,14 +51,26 @@ func newModel(axes []axis) *model {
 	return m
 }
 
+// slot and ignores take a nil model, which has no axes and ignores nothing.
+func (m *model) slot(name string) (i int, ok bool) {
+	if m != nil {
+		i, ok = m.slots[name]
+	}
+	return i, ok
+}
+
+func (m *model) ignores(name string) bool { return m != nil && slices.Contains(m.ignored, name) }
+
 // fit learns a model from a window's rows, which it reorders.
 func fit(rows []row) *model {
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.author, b.author) })
 	var axes []axis
-	for _, c := range pickColumns(rows) {
+	columns, ignored := pickColumns(rows)
+	for _, c := range columns {
 		axes = append(axes, c.axis())
 	}
 	m := newModel(axes)
+	m.ignored = ignored
 	var (
 		own, all trail
 		seen     = make([]observation, len(rows))
@@ -75,7 +86,6 @@ func fit(rows []row) *model {
 		mv = all.extend(m, &seen[i])
 		m.crowd.count(&mv)
 	}
-	m.vocabulary = vocabulary(rows, seen)
 	// A few events that were sent many times must not make a model sure of itself.
 	visited := make(map[address]bool, len(seen))
 	seen = slices.DeleteFunc(seen, func(s observation) bool {
@@ -94,8 +104,6 @@ type observation struct {
 	spots   [maxAxes]spot
 	present axisSet // the values that the model can place
 	rest    float64 // the sum of the numbers that are on no axis
-	// prose is the longest string that has a space in it.
-	prose struct{ name, text string }
 }
 
 func (m *model) observe(s *observation, e event.Event) {
@@ -108,9 +116,6 @@ func (m *model) observe(s *observation, e event.Event) {
 			s.address[i] = code(v)
 		} else {
 			s.rest += v.Float()
-		}
-		if text := v.Text(); len(text) > len(s.prose.text) && strings.Contains(text, " ") {
-			s.prose.name, s.prose.text = f.Name, text
 		}
 	}
 	m.locate(s)

@@ -2,6 +2,9 @@ package floodwatch
 
 import (
 	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/floodwatch/text"
 )
 
 const (
@@ -14,8 +17,14 @@ const (
 	// newcomers is the pool of all of a type's young publishers. They have nothing else in
 	// common, so it takes twice the evidence.
 	newcomers = "the type's new publishers"
-	// doubtful is the evidence above which an event does not clear a publisher that has a verdict.
+	// doubtful is the evidence above which an event goes on with a sweep that has been found.
 	doubtful = -1
+	// watchedEvents is how long a sweep is followed, unless it is found again.
+	watchedEvents = 32
+	// A clean history is long at this age and this many scored events.
+	veteranAge, veteranEvents = 24 * time.Hour, 200
+	// memoLife is how long what has been found harmless in a fast publisher's text stays so.
+	memoLife = 10 * time.Second
 )
 
 // A tally is the evidence against one publisher or one pool, under one model.
@@ -33,9 +42,9 @@ type step struct {
 	level float64 // how near; 1 is at it
 }
 
-func (t *tally) add(m *model, s *observation, trust float64) (st step) {
+func (t *tally) add(m *model, s *observation, trust float64, pooled bool) (st step) {
 	st.move = t.trail.extend(m, s)
-	st.found = m.weigh(s, &st.move)
+	st.found = m.weigh(s, &st.move, pooled)
 	st.sign, st.level = t.score.add(&st.found, trust)
 	return st
 }
@@ -45,17 +54,73 @@ func (st *step) odd() bool {
 	return max(st.found[frozen].least(), st.found[scattered].least(), st.found[unlinked].least()) > 1.5
 }
 
+// swept returns the axes that an event covers anew, if it is part of a sweep with a sign.
+func (st *step) swept(how sign) axisSet {
+	switch {
+	case how != frozen || st.rows > 1:
+		return allAxes
+	case st.walking():
+		return 1 << st.axis
+	default:
+		return st.movers &^ st.steady
+	}
+}
+
 // A track is all that is known of one publisher under one model. The tally's lock guards it.
 type track struct {
 	tally
 	sampler
-	repeats     repeatedText
-	scored      int     // up to pooledEvents
-	memberScore float64 // its own part in what its pools have seen
-	charged     sign    // in its last verdict
-	convicted   bool    // it has had one
-	serving     bool    // that verdict is in force
-	holding     bool    // its latest event was held back
+	memo      *text.Memo // nil unless it is fast
+	memoUntil time.Time
+
+	scored      int       // up to pooledEvents
+	memberScore float64   // its own part in what its pools have seen
+	since       time.Time // when its clean history began
+	clean       int       // scored events since then
+
+	// These are about its latest sweep.
+	convicted bool // it has had one
+	why       string
+	charged   sign
+	swept     axisSet
+	watched   int  // events left in which to follow it
+	suspect   bool // its latest event was part of it
+}
+
+// convict notes that a sweep has been found. Half as much evidence finds it again.
+func (k *track) convict(now time.Time, why string) {
+	k.score.ease()
+	k.convicted, k.why, k.watched, k.suspect = true, why, watchedEvents, true
+	k.since, k.clean = now, 0
+}
+
+// follow judges an event that does not by itself complete the evidence.
+func (k *track) follow(own *step, part float64) {
+	k.watched = max(0, k.watched-1)
+	// An event that goes back to where the sweep has just been fares as the one before it.
+	k.suspect = k.watched > 0 && (part > doubtful || own.known && k.suspect)
+	if k.watched == 0 {
+		k.swept = 0
+	}
+}
+
+// becomesVeteran counts a clean event, and reports once that the history is long.
+func (k *track) becomesVeteran(now time.Time) bool {
+	if k.clean != veteranEvents || now.Sub(k.since) >= veteranAge {
+		k.clean++
+		return k.clean == veteranEvents+1
+	}
+	return false
+}
+
+// memoAt returns nil for a publisher that is slow enough to have all of its text read anew.
+func (k *track) memoAt(now time.Time) *text.Memo {
+	if k.rate < scoredRate {
+		k.memo = nil
+	} else if k.memo == nil || now.After(k.memoUntil) {
+		k.memo, k.memoUntil = new(text.Memo), now.Add(memoLife)
+	}
+	return k.memo
 }
 
 // trust doubles the evidence that it takes to convict a publisher with a clean past. It
@@ -64,19 +129,24 @@ func (k *track) trust() float64 {
 	return max(0, float64(k.scored-pooledEvents/3)) / (pooledEvents - pooledEvents/3)
 }
 
-// share adds an event to a young publisher's pools. It returns the pool, if any, whose
-// sweep the publisher has now done enough of, and how that sweep shows.
-func (k *track) share(m *model, s *observation, own *step, pools []*pool) (sweeping *pool, how sign, part float64) {
+// share adds an event to a young publisher's pools. If it has now done enough of a pool's sweep, why says so.
+func (k *track) share(m *model, s *observation, own *step, author uint64, pools []*pool) (why string, part float64) {
+	var (
+		sweeping *pool
+		how      sign
+		swept    axisSet
+	)
 	part = -memberFloor
 	for _, p := range pools {
 		p.mu.Lock()
-		st := p.add(m, s, 0)
+		st := p.add(m, s, 0, true)
+		p.note(author, &st)
 		sign, underWay := p.score.underWay()
 		p.mu.Unlock()
 		here := k.partIn(&st, own)
 		part = max(part, here)
 		if underWay && here > doubtful && sweeping == nil {
-			sweeping, how = p, sign
+			sweeping, how, swept = p, sign, st.swept(sign)
 		}
 	}
 	// The members of a sweep are found within a few events. One that has come further is
@@ -86,10 +156,11 @@ func (k *track) share(m *model, s *observation, own *step, pools []*pool) (sweep
 		grace = float64(min(max(k.scored-4, 0), 8)) / 4
 	}
 	k.memberScore = max(-memberFloor, min(k.memberScore+part-grace, 2*memberLimit))
-	if k.memberScore < memberLimit || sweeping != nil && sweeping.group == newcomers && k.memberScore < 2*memberLimit {
-		return nil, how, part
+	if sweeping == nil || k.memberScore < memberLimit || sweeping.group == newcomers && k.memberScore < 2*memberLimit {
+		return "", part
 	}
-	return sweeping, how, part
+	k.charged, k.swept = how, k.swept|swept
+	return sweeping.explain(m, how, author), part
 }
 
 // partIn is a member's evidence, from an event's steps in a pool and on its own trail.
@@ -109,4 +180,29 @@ func (k *track) partIn(pooled, own *step) float64 {
 type pool struct {
 	tally
 	group string
+	// sweepers are the authors of its latest events that looked like a sweep, the latest first.
+	sweepers [8]uint64
+}
+
+// note needs the pool's lock.
+func (p *pool) note(author uint64, st *step) {
+	if st.odd() {
+		copy(p.sweepers[1:], p.sweepers[:])
+		p.sweepers[0] = author
+	}
+}
+
+// explain names the group only if others have had a real part in its sweep.
+func (p *pool) explain(m *model, how sign, author uint64) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	others := 0
+	for _, sweeper := range p.sweepers {
+		others += bit(sweeper != 0 && sweeper != author)
+	}
+	why := "it " + m.explain(&p.trail, how)
+	if 2*others >= len(p.sweepers) {
+		return "with others of " + p.group + ", " + why
+	}
+	return why
 }

@@ -25,14 +25,16 @@ type trail struct {
 	next   int
 	layout uint64  // of the model that the addresses are from
 	rest   float64 // of the latest observation
-	falls  uint8   // a bit for each of the latest, set if its rest was less than the one before
+	raster raster
+	falls  uint8 // a bit for each of the latest, set if its rest was less than the one before
 }
 
 type visit struct {
 	address
 	// held are the values that it shares with the visit most like it, and of those the
 	// ones that go back one visit further.
-	held [2]axisSet
+	held   [2]axisSet
+	course course
 	walk
 }
 
@@ -54,6 +56,8 @@ type move struct {
 	body     axisSet      // values that have stood still for four events
 	movers   axisSet      // those that have not
 	crossed  axisSet      // those that the visit most like it does not have
+	steady   axisSet      // values that keep to their course
+	rows     uint8        // of the raster that its walk is part of
 	revisit  axisSet      // values that are somewhere on the trail
 	walk
 }
@@ -82,12 +86,16 @@ func (t *trail) extend(m *model, s *observation) (mv move) {
 		added.held = [2]axisSet{shared, shared & nearest.held[0]}
 		mv.body, mv.movers = shared&nearest.held[1]&s.present, ^(shared & nearest.held[1])
 		mv.crossed = ^shared
+		added.course, mv.steady = nearest.course.after(m, &nearest.address, &s.address)
 		if mv.crossed.size() == 1 {
 			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(mv.crossed)), &s.address)
 		}
 		mv.walk = added.walk
 		if mv.steps > 1 && t.wavers(mv.walk) {
 			mv.steps = 1
+		}
+		if mv.walking() {
+			mv.rows = t.raster.add(m, s, mv.walk)
 		}
 	}
 	if len(t.visits) < trailLength {

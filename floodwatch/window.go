@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch/text"
 )
 
 const (
@@ -20,7 +21,8 @@ const (
 	maxRowSize = 1024
 	// oddEvery is how many rows it takes to earn room for one that looks like abuse. So
 	// a model can follow a change, but cannot be taught to expect sweeps.
-	oddEvery = 32
+	oddEvery    = 32
+	maxVeterans = 1024
 )
 
 // A row is an event that a window keeps, and a hash of who sent it.
@@ -33,13 +35,31 @@ type row struct {
 type window struct {
 	model atomic.Pointer[model]
 	full  atomic.Bool
+	text  *text.Watcher // is used only in the window of a family, as veterans is
 
-	mu      sync.Mutex
-	rows    []row // oldest first
-	fresh   int   // how many were added or removed since the last fit
-	oddRoom int
-	unsaved bool
-	saved   time.Time // zero until a full window has been
+	mu       sync.Mutex
+	rows     []row // oldest first
+	fresh    int   // how many were added or removed since the last fit
+	oddRoom  int
+	veterans map[uint64]bool // authors with a long clean history
+	unsaved  bool
+	saved    time.Time // zero until a full window has been
+}
+
+func newWindow() *window { return &window{text: text.NewWatcher(), veterans: map[uint64]bool{}} }
+
+func (w *window) addVeteran(author uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.veterans) < maxVeterans {
+		w.veterans[author], w.unsaved = true, true
+	}
+}
+
+func (w *window) isVeteran(author uint64) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.veterans[author]
 }
 
 // add reports whether the window is now due for a fit.

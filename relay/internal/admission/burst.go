@@ -2,11 +2,10 @@ package admission
 
 import (
 	"slices"
-	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -28,13 +27,7 @@ type Burst struct {
 }
 
 // An Opinion is what the publisher's relay thinks of some events. Only the mark leaves that relay.
-type Opinion struct {
-	Mark wire.Mark
-	Why  string    // a clause for the operator, which may quote the publisher's text
-	Due  time.Time // when slow start releases the events; zero if only an admin can
-	// Sweep says that the events are part of a sweep that has been found, whatever their mark.
-	Sweep bool
-}
+type Opinion = floodwatch.Finding
 
 // An opinionRun is about the events from Admitted[from] to before Admitted[to].
 type opinionRun struct {

@@ -109,7 +109,7 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	defer c.stream.State.mu.Unlock()
 	if c.place(c.stream) {
 		c.checkEvents()
-		c.passes(c.rules.Floodwatch, c.checkSweep)
+		c.passes(c.rules.Floodwatch, c.checkSpam)
 		c.decide()
 	}
 	// The ack leaves first, so that its timing says nothing about subscribers.

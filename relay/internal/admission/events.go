@@ -24,21 +24,18 @@ func (c *packetCheck) checkEvents() {
 		if r == nil {
 			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
 		} else {
-			c.refuseEvent(b.First+uint64(i), r)
+			c.ack.Refused = extend(c.ack.Refused, c.answered, b.First+uint64(i), r)
 		}
 	}
 }
 
-// refuseEvent adds to the ack, in one run with the event before if that has the same refusal.
-func (c *packetCheck) refuseEvent(seq uint64, r *wire.Refusal) {
-	if n := len(c.ack.Refused); n > c.answered {
-		last := &c.ack.Refused[n-1]
-		if last.Seq+last.Count == seq && *last.Refusal == *r {
-			last.Count++
-			return
-		}
+// extend adds an event to some runs, in the last if that is not among the first kept and has the same refusal.
+func extend(runs []wire.Exception, kept int, seq uint64, r *wire.Refusal) []wire.Exception {
+	if n := len(runs); n > kept && runs[n-1].Seq+runs[n-1].Count == seq && *runs[n-1].Refusal == *r {
+		runs[n-1].Count++
+		return runs
 	}
-	c.ack.Refused = append(c.ack.Refused, wire.Exception{Seq: seq, Count: 1, Refusal: r})
+	return append(runs, wire.Exception{Seq: seq, Count: 1, Refusal: r})
 }
 
 // judgeEvent makes a check of one event in a mode, and returns the refusal if it binds.

@@ -56,7 +56,7 @@ func (f *fixture) Report(r admission.Report) {
 
 func (*fixture) Refuse(*identity.Credential) *wire.Refusal   { return nil }
 func (*fixture) Advise(*identity.Credential, string, string) {}
-func (*fixture) ReportVerdict(admin.Verdict, uint64)         {}
+func (*fixture) ReportVerdict(admin.Verdict)                 {}
 
 // A client is both ends of a connection.
 type client struct {

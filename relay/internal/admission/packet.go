@@ -31,7 +31,6 @@ type packetCheck struct {
 	payment    accounts.Payment
 	affordable bool          // false if the budget is off, or is exceeded but only observed
 	penalised  bool          // the publisher is on the ladder
-	watched    int           // the end of the leaves that floodwatch is to see
 	refuseAll  *wire.Refusal // what every event gets, if anything
 	wholeType  bool          // an advertisement has no filter
 }
@@ -44,8 +43,8 @@ var (
 )
 
 func (p *Peer) newPacketCheck(now time.Time, b *Burst) packetCheck {
-	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
-	c := packetCheck{peer: p, burst: b, now: now, signer: b.Publisher.Signer(), end: b.Count, watched: b.Count}
+	b.Admitted, b.Positions, b.Opinion, b.runs = b.Admitted[:0], b.Positions[:0], Opinion{}, b.runs[:0]
+	c := packetCheck{peer: p, burst: b, now: now, signer: b.Publisher.Signer(), end: b.Count}
 	c.rules, c.checker, c.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
 	b.Log = c.rules.Retention.Type
 	c.payment = p.account.Receive(now, p.Credential(), &c.rules, b.Leaves)

@@ -57,6 +57,7 @@ type Peer struct {
 	grant     typeGrant
 	penalty   knownPenalty
 	groups    []string // what it shares with other identities, once floodwatch has asked
+	adviseDue time.Time
 	wasListed atomic.Bool
 	allowed   atomic.Bool // by an entry that exempts it from listings and the ladder
 }

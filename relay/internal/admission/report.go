@@ -27,11 +27,10 @@ type Report struct {
 // and may not call back into the gate.
 type Reporter interface {
 	Report(Report)
-	// Advise is told of what is suspicious but proves nothing.
+	// Advise is told now and then why a publisher's events are suspect.
 	Advise(cred *identity.Credential, eventType, advice string)
-	// ReportVerdict is told of each step up the ladder. For a sweep, seq is the number in its
-	// stream of the event that brought the verdict.
-	ReportVerdict(v admin.Verdict, seq uint64)
+	// ReportVerdict is told of each step up the ladder.
+	ReportVerdict(admin.Verdict)
 }
 
 // A sender is who refusals are reported against: a client, or another relay. Only its methods

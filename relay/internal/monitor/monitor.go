@@ -105,7 +105,7 @@ func (m *Monitor) Totals() (admitted int64, refusals []admin.RefusalCount) {
 }
 
 // ReportVerdict counts and logs a step up the ladder.
-func (m *Monitor) ReportVerdict(v admin.Verdict, _ uint64) {
+func (m *Monitor) ReportVerdict(v admin.Verdict) {
 	m.verdicts.WithLabelValues(v.Rule, string(v.Step), modeOf(v.Observed)).Inc()
 	m.Log.Warn("verdict", "reason", v.Rule, "step", v.Step, "mode", modeOf(v.Observed), "name", v.Name, "id", v.ID, "type", v.Type, "until", v.Until, "why", v.Why)
 }

@@ -156,18 +156,14 @@ func (re *replay) forward(now time.Time, part *admission.Burst) {
 }
 
 // ReportVerdict notes an identity's step.
-func (re *replay) ReportVerdict(v admin.Verdict, _ uint64) {
+func (re *replay) ReportVerdict(v admin.Verdict) {
 	if p := re.clients[v.ID]; p != nil {
 		p.Verdict, p.Step = cmp.Or(p.Verdict, v.Why), string(v.Step)
 	}
 }
 
-// Advise keeps the first advice on each identity.
-func (re *replay) Advise(cred *identity.Credential, _, advice string) {
-	if p := re.clients[cred.ID()]; p != nil {
-		p.Advice = cmp.Or(p.Advice, advice)
-	}
-}
+// Advise adds nothing to the opinions that a replay is given.
+func (*replay) Advise(*identity.Credential, string, string) {}
 
 func (re *replay) outcomes() []Outcome {
 	outcomes := make([]Outcome, 0, len(re.clients))

@@ -1,0 +1,180 @@
+package text
+
+import (
+	"bytes"
+	"hash/maphash"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/varint"
+)
+
+const (
+	// shortestPassage is the bytes below which a string or a key can say nothing.
+	shortestPassage = 6
+	// shortestPrintable is how many bytes of text in a row are no accident in a binary payload.
+	shortestPrintable = 16
+	// keyWords is the most words in an attribute's name. A key with more is text.
+	keyWords = 5
+)
+
+// A passage is the text of one string, array, key or payload.
+type passage struct {
+	name, text string // for the operator; the name is "" for a key or the payload
+	field      uint64 // the same for this place in every event
+	id         uint32 // in a [Memo]
+	from, to   int    // of its terms
+}
+
+// A reader finds the passages of one event at a time.
+type reader struct {
+	splitter
+	passages []passage
+	json     jsontext.Decoder
+	source   strings.Reader
+}
+
+var (
+	keysField    = xxhash.Sum64String("\x00keys")
+	payloadField = xxhash.Sum64String("\x00payload")
+)
+
+// read leaves out the passages that memo has. It runs for every event, so it reads the encoding in place.
+func (r *reader) read(e event.Event, memo *Memo) {
+	r.passages, r.terms = r.passages[:0], r.terms[:0]
+	enc := layout.AsString(e.Bytes())
+	payload, i := varint.StringAt(enc, 0)
+	if len(payload) >= shortestPassage {
+		if id := idOf(payload); !memo.has(id) {
+			r.readPayload(payload)
+			r.end(passage{text: payload, field: payloadField, id: id}, memo)
+		}
+	}
+	for i < len(enc) {
+		member, tag := i, layout.Tag(enc[i])
+		var name, text string
+		name, i = varint.StringAt(enc, i+1)
+		text, i = varint.StringAt(enc, i)
+		if len(name) >= shortestPassage {
+			if id := idOf(name) + 1; !memo.has(id) {
+				r.readKey(name, tag.Depth())
+				r.end(passage{text: name, field: keysField, id: id}, memo)
+			}
+		}
+		if form := tag.Form(); len(text) >= shortestPassage && form != layout.Number {
+			if id := idOf(enc[member:i]); !memo.has(id) {
+				r.readValue(form, text)
+				r.end(passage{name: name, text: text, field: xxhash.Sum64String(name), id: id}, memo)
+			}
+		}
+	}
+}
+
+// end makes a passage of the terms that have been added since the last one.
+func (r *reader) end(p passage, memo *Memo) {
+	if n := len(r.passages); n > 0 {
+		p.from = r.passages[n-1].to
+	}
+	r.distinct(p.from)
+	p.to = len(r.terms)
+	if p.from < p.to {
+		r.passages = append(r.passages, p)
+	} else {
+		memo.add(p.id)
+	}
+}
+
+func (r *reader) readValue(form layout.Form, text string) {
+	switch {
+	case form == layout.String:
+		r.split(text)
+	case strings.IndexByte(text, '"') >= 0:
+		r.readJSON(text)
+	}
+}
+
+// readKey leaves out the words of what is only an attribute's name. The path has the keys of
+// depth enclosing objects before it, which have been read.
+func (r *reader) readKey(path string, depth int) {
+	for range depth {
+		_, path, _ = strings.Cut(path, ".")
+	}
+	start := len(r.terms)
+	r.split(path)
+	var words weight
+	for _, t := range r.terms[start:] {
+		if !t.contact {
+			words += t.weight
+		}
+	}
+	if words < keyWords*word && strings.Count(path, " ") < keyWords-2 {
+		r.terms = r.terms[:start+len(slices.DeleteFunc(r.terms[start:], func(t term) bool { return !t.contact }))]
+	}
+}
+
+// readJSON reports whether text is JSON, all of which it has then read.
+func (r *reader) readJSON(text string) bool {
+	r.source.Reset(text)
+	r.json.Reset(&r.source, jsontext.AllowDuplicateNames(true))
+	for {
+		token, err := r.json.ReadToken()
+		if err != nil {
+			return false
+		}
+		switch within, n := r.json.StackIndex(r.json.StackDepth()); {
+		case token.Kind() != '"':
+		case within == '{' && n%2 == 1:
+			r.readKey(token.String(), 0)
+		default:
+			r.split(token.String())
+		}
+		if r.json.StackDepth() == 0 {
+			return strings.TrimSpace(text[r.json.InputOffset():]) == ""
+		}
+	}
+}
+
+func (r *reader) readPayload(payload string) {
+	if layout.IsSealed(layout.AsBytes(payload)) {
+		// The wrapped key is text, and the same in every event of a run.
+		_, box, _ := strings.Cut(payload, "\n")
+		if _, rest, ok := varint.CutString(layout.AsBytes(box)); ok {
+			payload = layout.AsString(rest)
+		}
+	}
+	if strings.HasPrefix(payload, "{") && r.readJSON(payload) {
+		return
+	}
+	// A NUL ends no run, since UTF-16 has one beside each Latin letter.
+	binary := func(c rune) bool { return c == utf8.RuneError || c != 0 && unicode.IsControl(c) && !unicode.IsSpace(c) }
+	for run := range strings.FieldsFuncSeq(payload, binary) {
+		if len(run)-bytes.Count(layout.AsBytes(run), []byte{0}) >= shortestPrintable || len(run) == len(payload) {
+			r.split(run)
+		}
+	}
+}
+
+// A Memo has passages of one publisher that need not be read again for a while. A nil Memo has none.
+type Memo [1024]uint32
+
+// memoSeed keeps a publisher from making one passage pass for another.
+var memoSeed = maphash.MakeSeed()
+
+func idOf(text string) uint32 { return uint32(maphash.String(memoSeed, text)) }
+
+func (m *Memo) has(id uint32) bool {
+	return m != nil && (m[id%1024] == id || m[id%1024^1] == id)
+}
+
+func (m *Memo) add(id uint32) {
+	if m != nil {
+		m[id%1024], m[id%1024^1] = id, m[id%1024]
+	}
+}

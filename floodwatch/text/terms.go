@@ -1,0 +1,164 @@
+package text
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// A weight says how much text some terms are, in sixths of a word.
+type weight int32
+
+const word weight = 6
+
+// A term is a word, a piece of unspaced text, a link's domain or a phone number.
+type term struct {
+	hash    uint64
+	weight  weight
+	contact bool // it is a link or a phone number
+}
+
+const (
+	shortestWord = 3
+	// A run of more letters than longestWord is words without their spaces, and one of more than
+	// longestRun is encoded data.
+	longestWord = 18
+	longestRun  = 256
+	// shortestSpelled is how many single letters in a row make a word, as in "c h e a p".
+	shortestSpelled = 5
+)
+
+// A splitter cuts text into terms. It keeps its memory from one use to the next.
+type splitter struct {
+	terms   []term
+	folded  []byte
+	spelled []byte // single letters in a row
+	// piece is the latest letters of unspaced text, which are about a word long.
+	piece []rune
+}
+
+// split appends the terms of s.
+func (sp *splitter) split(s string) {
+	sp.folded = appendFolded(sp.folded[:0], s)
+	sp.findPhones(sp.folded)
+	for chunk := range bytes.SplitSeq(sp.folded, []byte{' '}) {
+		sp.cutLinks(chunk, len(chunk) < len(sp.folded))
+		for part := range bytes.SplitSeq(chunk, []byte{' '}) {
+			sp.splitChunk(part)
+		}
+	}
+	sp.endSpelled()
+	sp.piece = sp.piece[:0]
+}
+
+// distinct leaves one of each of the terms from start on.
+func (sp *splitter) distinct(start int) {
+	added := sp.terms[start:]
+	slices.SortFunc(added, func(a, b term) int { return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(b.weight, a.weight)) })
+	sp.terms = sp.terms[:start+len(slices.CompactFunc(added, func(a, b term) bool { return a.hash == b.hash }))]
+}
+
+func (sp *splitter) add(text []byte, w weight, contact bool) {
+	sp.terms = append(sp.terms, term{xxhash.Sum64(text), w, contact})
+}
+
+// splitChunk takes text without spaces.
+func (sp *splitter) splitChunk(chunk []byte) {
+	if isCode(chunk) {
+		return
+	}
+	start := 0
+	for i, r := range string(chunk) + " " {
+		unspaced := unspacedWeight(r)
+		if unspaced == 0 && (unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)) {
+			continue
+		}
+		sp.addWord(chunk[start:i])
+		start = i + utf8.RuneLen(r)
+		if unspaced > 0 {
+			sp.addUnspaced(r, unspaced)
+		}
+	}
+}
+
+// isCode reports whether a chunk is an id, a hash or encoded data, whose letters are no words.
+func isCode(chunk []byte) bool {
+	changes := 0
+	for i := 1; i < len(chunk); i++ {
+		if chunk[i] >= utf8.RuneSelf {
+			return false
+		}
+		if isDigit(chunk[i]) && isLatin(chunk[i-1]) || isLatin(chunk[i]) && isDigit(chunk[i-1]) {
+			changes++
+		}
+	}
+	return changes >= 3 && len(chunk) > 12
+}
+
+// addWord takes a run of letters and digits.
+func (sp *splitter) addWord(run []byte) {
+	run = bytes.TrimFunc(run, unicode.IsDigit)
+	letters := utf8.RuneCount(run)
+	if letters == 1 {
+		sp.spelled = append(sp.spelled, run...)
+	} else if letters > 1 {
+		sp.endSpelled()
+		sp.addLetters(run, letters)
+	}
+}
+
+func (sp *splitter) endSpelled() {
+	if letters := utf8.RuneCount(sp.spelled); letters >= shortestSpelled && !isHex(sp.spelled) {
+		sp.addLetters(sp.spelled, letters)
+	}
+	sp.spelled = sp.spelled[:0]
+}
+
+func (sp *splitter) addLetters(run []byte, letters int) {
+	sp.piece = sp.piece[:0]
+	switch {
+	case letters < shortestWord || letters > longestRun || isHex(run):
+	case letters <= longestWord:
+		sp.add(run, word, false)
+	default:
+		for _, r := range string(run) {
+			sp.addUnspaced(r, 1)
+		}
+		sp.piece = sp.piece[:0]
+	}
+}
+
+func isHex(run []byte) bool { return len(bytes.Trim(run, "0123456789abcdef")) == 0 }
+
+// unspacedWeight is 0 for a letter of a script that has spaces between its words.
+func unspacedWeight(r rune) weight {
+	switch {
+	case r < 0xe00 || !unicode.IsLetter(r):
+		return 0
+	case unicode.Is(unicode.Han, r):
+		return word / 2
+	case unicode.In(r, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar, unicode.Tibetan, unicode.Yi):
+		return word / 3
+	default:
+		return 0
+	}
+}
+
+// addUnspaced adds the piece that ends with a letter. Pieces overlap, since nothing says where words
+// start, and so each weighs only as much as that letter. Spaces and punctuation end no piece.
+func (sp *splitter) addUnspaced(r rune, w weight) {
+	sp.piece = append(sp.piece, r)
+	if extra := len(sp.piece) - int(word/w); extra >= 0 {
+		sp.piece = slices.Delete(sp.piece, 0, extra)
+		var room [4 * word]byte
+		spelled := room[:0]
+		for _, letter := range sp.piece {
+			spelled = utf8.AppendRune(spelled, letter)
+		}
+		sp.add(spelled, w, false)
+	}
+}
