@@ -44,9 +44,19 @@ func (q *sendQueue) settle(now time.Time, packet sentPacket, ack *wire.Ack) erro
 	if ack.Stream != f.stream.id || end < packet.first || end > packet.end || (end < packet.end) != (ack.Stop != nil) {
 		return wire.Unexpected(wire.KindAck)
 	}
-	for _, x := range ack.Refused {
+	for refused, held := ack.Refused, ack.Held; len(refused)+len(held) > 0; {
+		var x wire.Exception
+		var outcome error
+		// Each list ascends, and events are decided in order.
+		if len(held) == 0 || len(refused) > 0 && refused[0].Seq <= held[0].Seq {
+			x, refused = refused[0], refused[1:]
+			outcome = refusalOf(x.Refusal)
+		} else {
+			x, held = held[0], held[1:]
+			outcome = &hold{refusalOf(x.Refusal).Message}
+		}
 		q.decide(f, min(end, position(x.Seq)), nil)
-		q.decide(f, min(end, position(x.Seq+x.Count)), refusalOf(x.Refusal))
+		q.decide(f, min(end, position(x.Seq+x.Count)), outcome)
 	}
 	q.decide(f, end, nil)
 	if ack.Stop == nil {

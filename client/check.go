@@ -43,20 +43,18 @@ func (s *Subscription) open(a *arrival) {
 		s.gap = &Gap{Cause: refusal}
 		return
 	}
-	if a.position != nil {
-		a.at = p.Time // a stored event has any age, and its duplicates lie near it in the log
-	}
-	stream, err := s.seen.Open(&p.Header, a.at)
+	stream, err := s.openStream(a)
 	if err != nil {
 		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
 		return
 	}
+	s.history.open(&p.Header, a.mark, a.position)
 	cred := a.signer.cred
 	s.source = newSource(p, cred)
 	s.source.filter = s.filter
 	for i := range p.Leaves {
 		seq := p.First + uint64(p.Leaves[i].Index)
-		if a.position == nil && !stream.Take(seq) || a.position != nil && !stream.State.take(a.position.Log, seq) {
+		if stream != nil && !take(stream, a.position, seq) || s.history.has(seq) {
 			continue
 		}
 		e, faulty := proof.CheckEvent(p.Leaves[i].Data, cred, scope)
@@ -67,6 +65,32 @@ func (s *Subscription) open(a *arrival) {
 			s.ready = append(s.ready, readyEvent{e, i})
 		}
 	}
+	// An honest relay sends only the count of what the subscription does not take.
+	if len(s.ready) > 0 && !s.registration.spam.Takes(a.mark) {
+		s.gap = cmp.Or(s.gap, &Gap{len(s.ready), refusalOf(wire.Withheld(a.mark))})
+		s.ready = s.ready[:0]
+	}
+}
+
+// openStream returns the packet's place in the duplicate window. Released events have none,
+// since they come out of order; the history alone tells their duplicates.
+func (s *Subscription) openStream(a *arrival) (*pla.Stream[logRanges], error) {
+	switch p := &s.packet; {
+	case a.mark.Released():
+		return nil, nil
+	case a.position != nil:
+		return s.seen.Open(&p.Header, p.Time) // a stored event has any age, and its duplicates lie near it in the log
+	default:
+		return s.seen.Open(&p.Header, a.at)
+	}
+}
+
+// take reports whether an event is new to the duplicate window. A live one has no position.
+func take(stream *pla.Stream[logRanges], at *wire.Position, seq uint64) bool {
+	if at == nil {
+		return stream.Take(seq)
+	}
+	return stream.State.take(at.Log, seq)
 }
 
 func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
@@ -84,7 +108,11 @@ func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
 	if !event.Includes(s.registration.eventType, p.Type) {
 		return scope, refuse(wire.NotGranted, "the relay forwarded the type %s, which was not subscribed to", p.Type)
 	}
-	if err := p.Fresh(a.at, pla.TransitTolerance); err != nil && a.position == nil {
+	now := a.at
+	if age := now.Sub(p.Time); a.mark.Released() && age > 0 {
+		now = now.Add(-min(age, wire.MaxHold)) // the time that it was held does not count
+	}
+	if err := p.Fresh(now, pla.TransitTolerance); err != nil && a.position == nil {
 		return scope, refuse(wire.Stale, "%v", err)
 	}
 	return scope, nil

@@ -106,11 +106,12 @@ func (c *Client) receive(l *connection) error {
 }
 
 func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byte) error {
+	kind, mark, body := wire.CutMark(kind, body)
 	switch kind {
 	case wire.KindDeliver:
-		return c.deliver(now, body)
+		return c.deliver(now, mark, body)
 	case wire.KindStored:
-		return c.deliverStored(now, body)
+		return c.deliverStored(now, mark, body)
 	case wire.KindAck:
 		ack, err := wire.ParseAck(body)
 		if err != nil {
@@ -157,7 +158,7 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 	}
 }
 
-func (c *Client) deliver(now time.Time, body []byte) error {
+func (c *Client) deliver(now time.Time, mark wire.Mark, body []byte) error {
 	var subject pla.StreamID
 	if len(body) < len(subject) {
 		return wire.Unexpected(wire.KindDeliver)
@@ -168,14 +169,14 @@ func (c *Client) deliver(now time.Time, body []byte) error {
 		return wire.RefusePacket(err)
 	}
 	if in := c.registrations.inbox(subject); in != nil {
-		in.add(arrival{packet: packet, signer: c.signers.find(now, credential), at: now}, events)
+		in.add(arrival{packet: packet, signer: c.signers.find(now, credential), mark: mark, at: now}, events)
 	}
 	return nil
 }
 
 // send signs and writes whatever is due, control frames first.
 func (c *Client) send(ctx context.Context, l *connection) error {
-	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID()}
+	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID(), marks: l.Marks}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var armed time.Time // when the timer fires
@@ -222,6 +223,7 @@ type sender struct {
 	signer     *pla.Signer
 	credential *identity.Credential
 	relay      identity.ID
+	marks      bool // the relay knows marks; one that does not marks nothing
 	leaves     [][]byte
 	out        []byte
 }

@@ -20,6 +20,8 @@ const (
 	progressEvery = time.Second
 	// batchEndWait is for what follows a packet in its batch, which the relay sends at once.
 	batchEndWait = 250 * time.Millisecond
+	// cursorSpans bounds the history that is saved with a cursor.
+	cursorSpans = 4096
 )
 
 // From says where a subscription to a retained type starts.
@@ -32,13 +34,15 @@ type From struct {
 	// Position, if set, is from [Subscription.Position], for a program that keeps its own place.
 	// It overrides Since, and a saved cursor overrides it.
 	Position string
+	// Spam says which suspect events to take. It may differ from one run to the next.
+	Spam Spam
 }
 
 // Follow is [Client.Subscribe] for a type that the relay retains. The subscription reads the
 // relay's log, so it loses nothing to an outage or by being slow. A gap means that events
 // were no longer there.
 func (c *Client) Follow(ctx context.Context, eventType, filterText string, from From) (*Subscription, error) {
-	s, err := c.newSubscription(eventType, filterText)
+	s, err := c.newSubscription(eventType, filterText, from.Spam)
 	if err != nil {
 		return nil, err
 	}
@@ -54,11 +58,14 @@ func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err er
 		if s.progress.file, s.registration.fetcher.received, err = c.self.OpenCursor(from.Durable, s.registration.eventType); err != nil {
 			return err
 		}
+		s.history.load(s.progress.file.Held)
 	}
 	if from.Position != "" && s.registration.fetcher.received == nil {
-		if s.registration.fetcher.received, err = parsePosition(from.Position); err != nil {
+		var held []byte
+		if s.registration.fetcher.received, held, err = parsePosition(from.Position); err != nil {
 			return err
 		}
+		s.history.load(held)
 	}
 	if err := c.registrations.open(ctx, s.registration, c.interrupted); err != nil {
 		return err
@@ -75,8 +82,32 @@ func (s *Subscription) Ack() error {
 	if s.progress == nil {
 		return nil
 	}
+	s.passGap()
 	s.passBatchEnd()
+	if file := s.progress.file; file != nil {
+		file.Held = s.history.save(&s.progress.cursor, cursorSpans)
+	}
 	return s.progress.save()
+}
+
+// passGap moves the cursor up to what follows a gap that has just been returned, so that the
+// next run does not report it again.
+func (s *Subscription) passGap() {
+	if !s.afterGap {
+		return
+	}
+	s.afterGap = false
+	if a := s.following(); a != nil && a.position != nil {
+		s.progress.cursor.Advance(*a.position)
+	}
+}
+
+// following returns the next arrival without taking it, or nil if none comes at once.
+func (s *Subscription) following() *arrival {
+	ctx, cancel := context.WithTimeout(context.Background(), batchEndWait)
+	defer cancel()
+	a, _ := s.awaitArrival(ctx) // Next reports the end of the subscription
+	return a
 }
 
 // passBatchEnd moves the cursor out of a batch whose last event has been read. A cursor
@@ -85,9 +116,7 @@ func (s *Subscription) passBatchEnd() {
 	if s.origin == nil || s.origin.Event == wire.WholeBatch || s.Buffered() > 0 || s.gap != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), batchEndWait)
-	defer cancel()
-	if a, err := s.awaitArrival(ctx); err == nil && a.packet == nil && a.position != nil {
+	if a := s.following(); a != nil && a.packet == nil && a.position != nil {
 		s.next, s.origin = s.next+1, a.position
 		s.registrations.consumed(s.registration, a.cost())
 		s.progress.cursor.Advance(*a.position)
@@ -197,12 +226,12 @@ func (rs *registrations) appendFetches(dst []byte) []byte {
 	return dst
 }
 
-func (c *Client) deliverStored(now time.Time, body []byte) error {
+func (c *Client) deliverStored(now time.Time, mark wire.Mark, body []byte) error {
 	stored, err := wire.ParseStored(body)
 	if err != nil {
 		return err
 	}
-	a, next := arrival{at: now, position: &stored.Position}, stored.Position
+	a, next := arrival{mark: mark, at: now, position: &stored.Position}, stored.Position
 	if len(stored.Packet) > 0 {
 		credential, _, err := pla.Peek(stored.Packet)
 		if err != nil {

@@ -35,6 +35,8 @@ func (r *Refusal) Is(target error) bool {
 	return ok && other.Reason == r.Reason
 }
 
+func (r *Refusal) held() bool { return r.Reason == string(wire.Held) }
+
 // Refusals, by reason. docs/admission.md says what causes each.
 var (
 	ErrUntrusted    = reason(wire.Untrusted)
@@ -56,6 +58,10 @@ var (
 	ErrUnavailable  = reason(wire.Unavailable)
 )
 
+// ErrHeld is the cause of a [*Gap] that is no loss: it counts suspect events which the subscription
+// does not take. See [Spam].
+var ErrHeld = reason(wire.Held)
+
 var (
 	// ErrClosed is the error of using a closed client or subscription, and of an
 	// event that was never sent because its client was closed.
@@ -68,19 +74,31 @@ var (
 )
 
 // A Gap says that a subscription has missed events here. The subscription goes on.
+// If it matches [ErrHeld], they were withheld as suspect, and nothing has failed.
 type Gap struct {
 	Events int // how many, or 0 if that is not known
 	Cause  error
 }
 
 func (g *Gap) Error() string {
+	if r, ok := errors.AsType[*Refusal](g.Cause); ok && r.held() {
+		return fmt.Sprintf("held: %s withheld (%s)", g.subject(), r.Message)
+	}
 	if g.Events == 0 {
 		return fmt.Sprintf("gap: events may have been missed (%v)", g.Cause)
 	}
-	if g.Events == 1 {
-		return fmt.Sprintf("gap: 1 event was missed (%v)", g.Cause)
+	return fmt.Sprintf("gap: %s missed (%v)", g.subject(), g.Cause)
+}
+
+func (g *Gap) subject() string {
+	switch g.Events {
+	case 0:
+		return "events were"
+	case 1:
+		return "1 event was"
+	default:
+		return fmt.Sprintf("%d events were", g.Events)
 	}
-	return fmt.Sprintf("gap: %d events were missed (%v)", g.Events, g.Cause)
 }
 
 // Unwrap returns [ErrGap] and the cause.

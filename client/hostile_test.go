@@ -28,27 +28,40 @@ var endlessCredit = wire.Credit{Events: math.MaxInt64, Bytes: math.MaxInt64}
 type hostile struct {
 	*tb.Organisation
 	*tb.Raw
-	t        *testing.T
-	listener net.Listener
-	relay    *identity.Identity
-	client   *client.Client
-	subject  pla.StreamID
+	t         *testing.T
+	listener  net.Listener
+	relay     *identity.Identity
+	self      *identity.Identity // the client's
+	client    *client.Client
+	subject   pla.StreamID
+	operation byte // of the last state packet
+	marks     bool // its welcome says that it knows them
 }
 
 func newHostile(t *testing.T, options ...tb.Option) *hostile {
+	return startHostile(t, false, options...)
+}
+
+// startHostile gives the client a home if the relay knows marks.
+func startHostile(t *testing.T, marks bool, options ...tb.Option) *hostile {
 	network := tb.Memory()
-	h := &hostile{Organisation: tb.NewOrganisation(t), t: t, listener: network.Listen(t)}
+	h := &hostile{Organisation: tb.NewOrganisation(t), t: t, listener: network.Listen(t), marks: marks}
 	t.Cleanup(func() { h.listener.Close() })
 	h.relay = h.Issue("relay", tb.Role(identity.RoleRelay))
 	var accepting sync.WaitGroup
 	accepting.Go(h.accept)
-	h.client = tb.Dial(t, tb.ConfigFor(network, h.Issue("victim", options...), ""))
+	h.self = h.Issue("victim", options...)
+	cfg := tb.ConfigFor(network, h.self, "")
+	if marks {
+		cfg.Home = tb.MakeHome(t, cfg.Identity)
+	}
+	h.client = tb.Dial(t, cfg)
 	accepting.Wait()
 	return h
 }
 
 func (h *hostile) accept() {
-	h.Raw = tb.AcceptRaw(h.t, h.listener, h.relay, endlessCredit)
+	h.Raw = tb.AcceptRaw(h.t, h.listener, h.relay, wire.Welcome{Credit: endlessCredit, Marks: h.marks})
 	_ = h.SetDeadline(time.Time{})
 }
 
@@ -56,7 +69,7 @@ func (h *hostile) accept() {
 func (h *hostile) approve(body []byte) {
 	var p pla.Packet
 	tb.Check(h.t, p.Parse(body))
-	h.subject = p.Stream
+	h.subject, h.operation = p.Stream, p.Leaves[0].Data[0]
 	h.Send(wire.AppendMessage(nil, wire.KindResult, &wire.Result{Subject: p.Stream, Seq: p.First}))
 }
 

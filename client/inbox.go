@@ -23,6 +23,7 @@ var errUnread = refusalOf(wire.Defer(wire.SlowConsumer, 0, "this program left 64
 type arrival struct {
 	packet   []byte
 	signer   *signer
+	mark     wire.Mark
 	at       time.Time
 	position *wire.Position // in a log, if it is from one
 	gap      *Gap
@@ -64,11 +65,11 @@ func (in *inbox) addGap(events int, cause *Refusal) {
 }
 
 // pushGap joins a gap to one of the same cause, unless events lie between them. The total is
-// known only if both counts are.
+// known only if both counts are. However long the run, a loss never joins a count of withheld events.
 func (in *inbox) pushGap(events int, cause *Refusal) {
 	for back := 1; back <= len(in.queue) && in.queue[len(in.queue)-back].gap != nil; back++ {
 		gap := in.queue[len(in.queue)-back].gap
-		if back < maxGapRun && !sameCause(gap.Cause, cause) {
+		if back < maxGapRun && !sameCause(gap.Cause, cause) || errors.Is(gap.Cause, ErrHeld) != cause.held() {
 			continue
 		}
 		if gap.Events > 0 && events > 0 {

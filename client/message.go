@@ -7,6 +7,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -20,6 +21,7 @@ type Message struct {
 
 	source *source
 	leaf   int
+	mark   wire.Mark
 }
 
 // A source is the verified packet that messages came in.

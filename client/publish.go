@@ -9,7 +9,8 @@ import (
 )
 
 // Publish sends one event and waits until the relay has admitted it. If ctx ends
-// first, the event stays queued and may still be delivered.
+// first, the event stays queued and may still be delivered. An event that the relay
+// holds is admitted too; to learn of that, use [Client.Send] and [Receipt.Held].
 func (c *Client) Publish(ctx context.Context, eventType string, e event.Event) error {
 	r, err := c.queue(ctx, eventType, e, true)
 	if err != nil {
@@ -73,6 +74,17 @@ func (r Receipt) Wait(ctx context.Context) error {
 	if !r.await(ctx) {
 		return r.client.interrupted(ctx)
 	}
+	if _, held := r.Held(); held {
+		return nil
+	}
+	return r.outcome()
+}
+
+// outcome returns the event's failure or its hold, or nil if it has neither so far.
+func (r Receipt) outcome() error {
+	if r.batch == nil || !r.Done() {
+		return nil
+	}
 	if errs := r.batch.errs.Load(); errs != nil {
 		return errs[r.index]
 	}
@@ -113,7 +125,7 @@ type batch struct {
 	count   int
 	events  *eventBuffer
 	decided atomic.Int32
-	errs    atomic.Pointer[[batchEvents]error] // an entry is written before it is decided
+	errs    atomic.Pointer[[batchEvents]error] // failures and holds; an entry is written before it is decided
 	changed broadcast
 }
 

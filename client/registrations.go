@@ -29,9 +29,10 @@ type registration struct {
 	subject   pla.StreamID
 	eventType string
 	text      string
-	inbox     *inbox   // of a subscription
-	fetcher   *fetcher // of a stored subscription
-	implied   bool     // an advertisement that publishing made
+	spam      wire.Spam // of a subscription
+	inbox     *inbox    // of a subscription
+	fetcher   *fetcher  // of a stored subscription
+	implied   bool      // an advertisement that publishing made
 
 	seq     uint64
 	pending bool // queued, or sent and not answered
@@ -149,6 +150,9 @@ func (rs *registrations) send(now time.Time, s *sender) (due time.Time) {
 			body = []byte{wire.OpWithdraw}
 		} else if reg.fetcher != nil {
 			body[0] = wire.OpFollow
+		}
+		if reg.err == nil && s.marks {
+			body[0] += byte(reg.spam)
 		}
 		if reg.kind == pla.KindAdvertisement {
 			life = advertisementLife

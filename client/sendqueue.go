@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -186,13 +187,13 @@ func (q *sendQueue) rotate() {
 	}
 }
 
-// decide answers a flow's events up to the position end: with err, or as admitted.
+// decide answers a flow's events up to the position end: with err, which may be a hold, or as admitted.
 func (q *sendQueue) decide(f *flow, end uint64, err error) {
 	for f.decided < end {
 		b := f.batches[0]
 		from, to := int(f.decided-b.first), int(min(end-b.first, uint64(b.count)))
 		if err != nil {
-			q.fail(b, from, to, err)
+			q.record(b, from, to, err)
 		}
 		b.decided.Store(int32(to))
 		b.changed.raise()
@@ -209,14 +210,14 @@ func (q *sendQueue) decide(f *flow, end uint64, err error) {
 	f.sent = max(f.sent, f.decided)
 }
 
-func (q *sendQueue) fail(b *batch, from, to int, err error) {
+func (q *sendQueue) record(b *batch, from, to int, err error) {
 	if b.errs.Load() == nil {
 		b.errs.Store(new([batchEvents]error))
 	}
 	for i := from; i < to; i++ {
 		b.errs.Load()[i] = err
 	}
-	if q.failure == nil {
+	if _, held := errors.AsType[*hold](err); !held && q.failure == nil {
 		q.failure = err
 	}
 }

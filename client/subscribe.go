@@ -22,13 +22,14 @@ const (
 )
 
 // A Subscription yields events at most once each, and in order for each publisher
-// and type. One goroutine at a time may read it; any may close it.
+// and type, but for [Message.Released] ones. One goroutine at a time may read it; any may close it.
 type Subscription struct {
 	self          *home.Client
 	registrations *registrations
 	registration  *registration
 	filter        *filter.Filter
 	seen          *pla.Window[logRanges]
+	history       history
 	progress      *progress // nil unless it reads the logs
 
 	arrivals      []arrival // taken from the inbox; those from next on are unread
@@ -41,6 +42,7 @@ type Subscription struct {
 	ready         []readyEvent   // those from cursor on are unread
 	cursor        int
 	gap           *Gap // to be reported after them
+	afterGap      bool // the last arrival was a gap
 }
 
 type readyEvent struct {
@@ -53,7 +55,18 @@ type readyEvent struct {
 // matches everything, which a relay refuses unless the grant or the type is exempt
 // from black-hole checks. A filter that cannot be read gives a [*filter.SyntaxError].
 func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*Subscription, error) {
-	s, err := c.newSubscription(eventType, filterText)
+	return c.SubscribeWith(ctx, eventType, filterText, SubscribeOptions{})
+}
+
+// SubscribeOptions adjust [Client.SubscribeWith]. The zero value is ready for use.
+type SubscribeOptions struct {
+	// Spam says which suspect events to take.
+	Spam Spam
+}
+
+// SubscribeWith is [Client.Subscribe] with options.
+func (c *Client) SubscribeWith(ctx context.Context, eventType, filterText string, options SubscribeOptions) (*Subscription, error) {
+	s, err := c.newSubscription(eventType, filterText, options.Spam)
 	if err == nil {
 		err = c.registrations.open(ctx, s.registration, c.interrupted)
 	}
@@ -63,13 +76,17 @@ func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*
 	return s, nil
 }
 
-func (c *Client) newSubscription(eventType, filterText string) (*Subscription, error) {
+func (c *Client) newSubscription(eventType, filterText string, spam Spam) (*Subscription, error) {
 	f, err := parseSelection(eventType, filterText)
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{self: c.self, registrations: c.registrations, filter: f, seen: pla.NewWindow[logRanges](maxStreams)}
-	s.registration = &registration{kind: pla.KindSubscription, eventType: eventType, text: f.String(), inbox: &inbox{wake: make(chan struct{}, 1)}}
+	choice, err := spam.onWire()
+	if err != nil {
+		return nil, err
+	}
+	s := &Subscription{self: c.self, registrations: c.registrations, filter: f, seen: pla.NewWindow[logRanges](maxStreams), history: newHistory()}
+	s.registration = &registration{kind: pla.KindSubscription, eventType: eventType, text: f.String(), spam: choice, inbox: &inbox{wake: make(chan struct{}, 1)}}
 	return s, nil
 }
 
@@ -127,7 +144,7 @@ func (s *Subscription) advance(ctx context.Context) error {
 		return err
 	}
 	s.ready, s.cursor = s.ready[:0], 0
-	s.gap, s.origin = a.gap, a.position
+	s.gap, s.origin, s.afterGap = a.gap, a.position, a.gap != nil
 	if a.position != nil {
 		s.registrations.consumed(s.registration, a.cost())
 	}
@@ -137,6 +154,9 @@ func (s *Subscription) advance(ctx context.Context) error {
 	case a.position != nil:
 		s.progress.pass(*a.position)
 	}
+	if s.gap != nil {
+		s.history.gaps++
+	}
 	return nil
 }
 
@@ -144,13 +164,17 @@ func (s *Subscription) advance(ctx context.Context) error {
 func (s *Subscription) pop() Message {
 	next := &s.ready[s.cursor]
 	s.cursor++
+	index := s.packet.Leaves[next.leaf].Index
+	s.history.add(s.packet.First + uint64(index))
 	if s.origin != nil {
 		past := *s.origin
-		past.Event += uint32(s.packet.Leaves[next.leaf].Index) + 1
+		past.Event += uint32(index) + 1
 		s.progress.cursor.Advance(past)
 		s.progress.unacked = true
 	}
-	return s.source.message(next.event, next.leaf)
+	m := s.source.message(next.event, next.leaf)
+	m.mark = s.history.mark
+	return m
 }
 
 // peek returns the next arrival, or nil if none has come.

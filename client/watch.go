@@ -40,6 +40,9 @@ type WatchOptions struct {
 	Memory int
 	// Since starts this far back in the logs of retained types, as with [Client.Follow].
 	Since time.Duration
+	// Spam says which suspect events to take. A held event that is released after later
+	// events have been evaluated is late.
+	Spam Spam
 	// Proofs keeps what [Message.MarshalJSON] needs, which can take 1 KiB an event.
 	Proofs bool
 	// Opener, if set, opens sealed events before they are evaluated, so that BY and Time
@@ -97,7 +100,7 @@ func (c *Client) Watch(ctx context.Context, eventType, patternText string, optio
 }
 
 func (w *Watch) subscribe(ctx context.Context, c *Client, route pattern.Route) error {
-	s, err := c.newSubscription(route.Type, route.Filter.String())
+	s, err := c.newSubscription(route.Type, route.Filter.String(), w.options.Spam)
 	if err != nil {
 		return err
 	}
@@ -222,7 +225,7 @@ func (w *Watch) add(from *Subscription, m Message, arrived time.Time) {
 			return
 		}
 	}
-	in := pattern.Input{Event: m.Event, Type: m.Type, By: by, Time: m.Time.UnixNano(), Arrived: arrived.UnixNano()}
+	in := pattern.Input{Event: m.Event, Type: m.Type, By: by, Time: m.Time.UnixNano(), Arrived: arrived.UnixNano(), Released: m.Released()}
 	in.Tie = [3]uint64{uint64(in.Time), binary.BigEndian.Uint64(p.Stream[:]), p.First + uint64(p.Leaves[m.leaf].Index)}
 	if w.options.Time == "" {
 		// Else one publisher whose clock is fast would make the events of all others late.

@@ -26,13 +26,14 @@ type Loss struct {
 
 // losses counts what was left out, and keeps the worst or the first of each kind.
 type losses struct {
-	lateEvents int
-	behind     time.Duration
-	newest     int64 // what the worst was behind
-	evictions  int
-	quiet      time.Duration
-	noTime     Loss
-	noKey      Loss
+	lateEvents   int
+	behind       time.Duration
+	newest       int64 // what the worst was behind
+	lateReleased int
+	evictions    int
+	quiet        time.Duration
+	noTime       Loss
+	noKey        Loss
 }
 
 func (l *losses) late(when, newest int64) {
@@ -72,6 +73,9 @@ func (l *losses) list() (all []Loss) {
 	if l.lateEvents > 0 {
 		all = append(all, Loss{l.lateEvents, fmt.Errorf("%w: up to %s behind an event of %s; raise the tolerance",
 			ErrLate, roughly(l.behind), time.Unix(0, l.newest).UTC().Format(time.RFC3339))})
+	}
+	if l.lateReleased > 0 {
+		all = append(all, Loss{l.lateReleased, fmt.Errorf("%w: released from a hold after later events were evaluated; `weir sub --spam all` takes held events in their place", ErrLate)})
 	}
 	if l.evictions > 0 {
 		all = append(all, Loss{0, fmt.Errorf("%w: the partial matches of %d keys, each quiet for %s or more; allow more memory, or shorten WITHIN",

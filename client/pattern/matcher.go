@@ -38,6 +38,8 @@ type Input struct {
 	// Arrived is when its wait begins. If it is 0, the wait begins at the event's own
 	// time, and the clock to go by is [Matcher.Newest].
 	Arrived int64
+	// Released says that a relay held it, so that no tolerance makes up for its delay.
+	Released bool
 }
 
 // A Matcher finds a pattern's matches among events, each of which stands for a T. It is
@@ -81,6 +83,10 @@ func (m *Matcher[T]) Add(in *Input, keep func() (T, int)) {
 	m.key, missing, ok = m.table.appendKey(m.key[:0], in)
 	if !ok {
 		m.losses.unkeyed(missing)
+		return
+	}
+	if when < m.reached && in.Released {
+		m.losses.lateReleased++
 		return
 	}
 	if when < m.reached {

@@ -136,6 +136,7 @@ type Greeting struct {
 	Skew      time.Duration // how far the relay's clock is ahead
 	Keepalive time.Duration
 	Credit    wire.Credit
+	Marks     bool // a subscription may choose its [wire.Spam]
 }
 
 // Greet runs the opening exchange. It shows the client's credential only to a relay
@@ -149,14 +150,14 @@ func (c *Client) Greet(conn *wire.Conn) (*Greeting, error) {
 	if g.Relay, err = c.checkRelay(hello, key); err != nil {
 		return nil, err
 	}
-	welcome, err := wire.SendHello(conn, &wire.Hello{Credential: c.Credential().String(), Revoked: wire.Digest(c.Revoked())})
+	welcome, err := wire.SendHello(conn, &wire.Hello{Credential: c.Credential().String(), Revoked: wire.Digest(c.Revoked()), Marks: true})
 	if err == nil && welcome.Credential != "" {
 		err = c.adoptCredential(welcome.Credential)
 	}
 	if err != nil {
 		return nil, err
 	}
-	g.Credit = welcome.Credit
+	g.Credit, g.Marks = welcome.Credit, welcome.Marks
 	g.Keepalive = time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds()))) * time.Millisecond
 	return g, nil
 }

@@ -54,13 +54,13 @@ func (w *Weir) Publisher(ctx context.Context) (func(event.Event) error, error) {
 	}, c.Advertise(ctx, w.Type, "")
 }
 
-// Subscribe subscribes with [Filter].
+// Subscribe subscribes with [Filter]. It takes suspect events too, since made-up ones may look like spam.
 func (w *Weir) Subscribe(ctx context.Context, deliver func([]byte), fail func(error)) error {
 	c, err := w.dial(ctx)
 	if err != nil {
 		return err
 	}
-	sub, err := c.Subscribe(ctx, w.Type, Filter)
+	sub, err := c.SubscribeWith(ctx, w.Type, Filter, client.SubscribeOptions{Spam: client.SpamAll})
 	if err != nil {
 		return err
 	}

@@ -73,13 +73,14 @@ func Accept(t testing.TB, ln net.Listener, id *identity.Identity) *Raw {
 }
 
 // AcceptRaw plays a relay: it welcomes the next client, whoever that is.
-func AcceptRaw(t testing.TB, ln net.Listener, id *identity.Identity, credit wire.Credit) *Raw {
+func AcceptRaw(t testing.TB, ln net.Listener, id *identity.Identity, welcome wire.Welcome) *Raw {
 	t.Helper()
 	r, hello := Accept(t, ln, id), rawclient.Hello(id)
 	r.Send(wire.AppendMessage(nil, wire.KindHello, &hello))
 	_, err := wire.Expect[wire.Hello](r, wire.KindHello)
 	Check(t, err)
-	r.Send(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{KeepaliveMS: time.Hour.Milliseconds(), Credit: credit}))
+	welcome.KeepaliveMS = time.Hour.Milliseconds()
+	r.Send(wire.AppendMessage(nil, wire.KindWelcome, &welcome))
 	return r
 }
 
