@@ -80,13 +80,16 @@ func (s *subRun) checkPattern(cmd *cobra.Command, eventType string, common *filt
 func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (printer, error) {
 	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
 		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
-		Since: time.Duration(s.since), Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
+		Since: time.Duration(s.since), Spam: s.spam, Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
 	})
 	return func(ctx context.Context, out *bufio.Writer) error {
 		w.setWaiting(true)
 		for match, err := range watch.All(ctx) {
 			if errors.Is(err, client.ErrGap) {
-				note("%v", err)
+				s.noteGap(err)
+				if errors.Is(err, client.ErrHeld) {
+					w.setWaiting(true) // events came, though they were withheld
+				}
 				continue
 			}
 			w.setWaiting(false)

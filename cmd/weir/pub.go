@@ -28,6 +28,7 @@ type pubRun struct {
 	acknowledged        atomic.Int64
 	refused, unreadable int
 	firstLine           int // of the first event that was not acknowledged
+	held                heldNotes
 }
 
 // An entry is one event of the input: on its way, or with why it never left.
@@ -38,7 +39,7 @@ type entry struct {
 }
 
 func pubCommand(g *globals) *cobra.Command {
-	p := &pubRun{globals: g}
+	p := &pubRun{globals: g, held: heldNotes{once: true}}
 	cmd := &cobra.Command{
 		Use:   "pub TYPE [FILE]",
 		Short: "Publish JSON objects as signed events",
@@ -46,6 +47,10 @@ func pubCommand(g *globals) *cobra.Command {
 Temporary refusals and outages are waited out. The exit status is 0 only if the
 relay acknowledged every event. Events travel in bursts, so some that follow a
 refused one may be acknowledged before pub stops; the count includes them.
+
+A relay may hold events that look like spam. They are acknowledged and stored, and
+are delivered if they are released, so do not send them again. A line that starts
+with "held" on standard error says how many, why, and who can release them.
 
 --encrypt-to keeps fields from the relays, which route on the rest. An event that
 lacks a field of --seal is not sent; where fields are optional, use --clear.`,
@@ -100,9 +105,10 @@ func (p *pubRun) run(ctx context.Context, in *os.File) error {
 	// What was already on its way when something failed still counts.
 	for e := range entries {
 		if e.err == nil && e.receipt.Wait(context.WithoutCancel(ctx)) == nil {
-			p.acknowledged.Add(1)
+			p.count(e.receipt)
 		}
 	}
+	p.held.flush()
 	return p.conclude(err)
 }
 
@@ -166,7 +172,7 @@ func (p *pubRun) follow(ctx context.Context, entries <-chan entry) error {
 			e.err = p.await(ctx, e.receipt)
 		}
 		if e.err == nil {
-			p.acknowledged.Add(1)
+			p.count(e.receipt)
 			continue
 		}
 		e.err = p.timeout.explain(e.err)
@@ -190,6 +196,14 @@ func (p *pubRun) follow(ctx context.Context, entries <-chan entry) error {
 		}
 	}
 	return nil
+}
+
+// count notes an event that the relay has admitted.
+func (p *pubRun) count(r client.Receipt) {
+	p.acknowledged.Add(1)
+	if why, held := r.Held(); held {
+		p.held.add(1, why)
+	}
 }
 
 func (p *pubRun) await(ctx context.Context, r client.Receipt) error {

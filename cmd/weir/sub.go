@@ -29,12 +29,14 @@ type subRun struct {
 	idle, timeout duration
 	since         duration
 	durable       string
-	signed        bool
+	signed, meta  bool
+	spam          client.Spam
 	pattern       patternFlags
 	decrypt       decryption
 
 	printed atomic.Int64
 	ackDue  time.Time
+	held    heldNotes
 }
 
 func subCommand(g *globals) *cobra.Command {
@@ -50,11 +52,20 @@ A filter is an SQL WHERE clause. Leaving it out needs a wide grant.
 For a type that the relay retains, --durable goes on from where the last run with
 that name stopped, and --since starts in the past. Neither misses events in an outage.
 
+A relay marks the events that look like spam, or holds them until they are released.
+--spam mark takes marked events, drop leaves them out, and all also takes held ones.
+What is left out is counted on standard error, in lines that start with "held", and
+is no failure. A held event comes once it is released, unless it came before.
+--meta prints {"type", "publisher", "name", "time", "event"}, and "suspect" with the
+reason on a marked or held event. A signed line has no place for that, so --meta
+cannot go with --signed.
+
 ` + patternHelp + `
 With a pattern, FILTER applies to every step.`,
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
   weir sub quake 'mag >= 4.5' --durable pager
+  weir sub quake 'mag >= 4.5' --spam all --meta
   weir sub visit "ward = 'north'" --decrypt -i key.txt
   weir sub audit --pattern "(alarm = 'failed login') FOLLOWED BY (operation = 'file change') WITHIN 10s BY host"`,
 		Args: s.decrypt.checkArgs,
@@ -73,6 +84,9 @@ With a pattern, FILTER applies to every step.`,
 			if err := s.decrypt.parse(cmd, g, s.signed); err != nil {
 				return err
 			}
+			if s.meta && s.signed {
+				return badInputf("a signed line has the type, publisher and time already, and nothing that the publisher did not sign; choose --signed or --meta")
+			}
 			if s.count < 0 {
 				return badInputf("--count cannot be negative")
 			}
@@ -85,6 +99,8 @@ With a pattern, FILTER applies to every step.`,
 	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events, or matches of a pattern")
 	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event")
 	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
+	cmd.Flags().BoolVar(&s.meta, "meta", false, "print each event with its type, publisher and time, and why it is suspect if it is")
+	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "which suspect events to take, as a `CHOICE` of mark, drop or all")
 	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
 	cmd.Flags().Var(&s.since, "since", "start with the events of this long ago, unless --durable has a place")
 	s.pattern.register(cmd)
@@ -94,6 +110,7 @@ With a pattern, FILTER applies to every step.`,
 }
 
 func (s *subRun) runUntilSignal(eventType, filterText string) error {
+	defer s.held.flush()
 	ctx := untilSignal()
 	done := make(chan error, 2)
 	go func() {
@@ -146,10 +163,10 @@ type printer func(context.Context, *bufio.Writer) error
 
 func (s *subRun) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, err error) {
 	var sub *client.Subscription
-	if from := (client.From{Durable: s.durable, Since: time.Duration(s.since)}); from != (client.From{}) {
-		sub, err = c.Follow(ctx, eventType, filterText, from)
+	if s.durable != "" || s.since != 0 {
+		sub, err = c.Follow(ctx, eventType, filterText, client.From{Durable: s.durable, Since: time.Duration(s.since), Spam: s.spam})
 	} else {
-		sub, err = c.Subscribe(ctx, eventType, filterText)
+		sub, err = c.SubscribeWith(ctx, eventType, filterText, client.SubscribeOptions{Spam: s.spam})
 	}
 	return func(ctx context.Context, out *bufio.Writer) error {
 		defer sub.Close()
@@ -211,7 +228,7 @@ func (s *subRun) print(ctx context.Context, sub *client.Subscription, out *bufio
 			w.setWaiting(false)
 		}
 		if errors.Is(err, client.ErrGap) {
-			note("%v", err)
+			s.noteGap(err)
 			continue
 		}
 		if err == nil && !s.decrypt.open(&m) {
@@ -226,21 +243,4 @@ func (s *subRun) print(ctx context.Context, sub *client.Subscription, out *bufio
 		s.printed.Add(1)
 	}
 	return nil
-}
-
-func (s *subRun) write(out *bufio.Writer, m *client.Message) error {
-	line, err := s.appendMessage(out.AvailableBuffer(), m)
-	if err == nil {
-		_, err = out.Write(append(line, '\n'))
-	}
-	return err
-}
-
-func (s *subRun) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
-	if !s.signed {
-		s.decrypt.hint(m)
-		return m.Event.AppendJSON(dst), nil
-	}
-	line, err := m.MarshalJSON()
-	return append(dst, line...), err
 }

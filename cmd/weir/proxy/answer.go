@@ -23,7 +23,9 @@ type answer struct {
 	Accepted    int        `json:"accepted"`
 	Refused     int        `json:"refused"`
 	Unconfirmed int        `json:"unconfirmed"`
-	Errors      []*failure `json:"errors,omitempty"` // the first gives the status
+	Held        int        `json:"held,omitzero"`          // of the accepted
+	HeldBecause []string   `json:"held_because,omitempty"` // each reason once, with who can release them
+	Errors      []*failure `json:"errors,omitempty"`       // the first gives the status
 }
 
 // A failure is why an event or a request was not taken.

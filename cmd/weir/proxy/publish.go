@@ -13,7 +13,7 @@ import (
 const (
 	// window bounds one request's events that await an ack, and so those that it can leave unconfirmed.
 	window = 1024
-	// maxListed bounds the refusals in an answer.
+	// maxListed bounds the refusals in an answer, and the reasons for holds.
 	maxListed = 100
 )
 
@@ -125,6 +125,7 @@ func (p *publication) count(ctx context.Context, f pendingEvent) {
 	switch {
 	case err == nil:
 		p.Accepted++
+		p.countHold(f.receipt)
 		return
 	case errors.Is(err, client.ErrOutcomeUnknown):
 		p.Unconfirmed++
@@ -133,6 +134,17 @@ func (p *publication) count(ctx context.Context, f pendingEvent) {
 	}
 	if len(p.Errors) < maxListed {
 		p.Errors = append(p.Errors, f.failed(err))
+	}
+}
+
+func (p *publication) countHold(r client.Receipt) {
+	why, held := r.Held()
+	if !held {
+		return
+	}
+	p.Held++
+	if len(p.HeldBecause) < maxListed && !slices.Contains(p.HeldBecause, why) {
+		p.HeldBecause = append(p.HeldBecause, why)
 	}
 }
 

@@ -21,6 +21,9 @@ const heartbeat = 15 * time.Second
 // reconnects says so, and can be told of the gap.
 const liveID = "live"
 
+// asParameters rewords the relay's advice, which names the flags of `weir sub`.
+var asParameters = strings.NewReplacer("--durable and --since", "the parameter since", "`weir sub --spam ", "the parameter `spam=")
+
 // A delivery is an event whose signature and grant have been checked.
 type delivery struct {
 	Type      string      `json:"type"`
@@ -29,6 +32,16 @@ type delivery struct {
 	Time      time.Time   `json:"time"`
 	Event     event.Event `json:"event"`
 	Payload   []byte      `json:"payload,omitempty"`
+	Suspect   string      `json:"suspect,omitempty"`
+	Held      bool        `json:"held,omitzero"`
+	Released  bool        `json:"released,omitzero"`
+}
+
+func deliveryOf(m *client.Message) *delivery {
+	return &delivery{
+		Type: m.Type, Publisher: m.Publisher.Signer().ID, Name: m.Publisher.Name(), Time: m.Time.UTC(),
+		Event: m.Event, Payload: m.Event.Payload(), Suspect: m.Suspect(), Held: m.Held(), Released: m.Released(),
+	}
 }
 
 type gapNotice struct {
@@ -62,8 +75,7 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 		if errors.Is(err, client.ErrTooLarge) { // too many subscriptions
 			f.status = http.StatusTooManyRequests
 		}
-		// The relay's advice names the flags of `weir sub`.
-		f.Message = strings.Replace(f.Message, "--durable and --since", "the parameter since", 1)
+		f.Message = asParameters.Replace(f.Message)
 		refuse(w, f)
 		return
 	}
@@ -99,8 +111,12 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 			if from.Since, err = units.ParseDuration(values[0]); err != nil {
 				return "", from, fmt.Errorf("since: %w", err)
 			}
+		case name == "spam":
+			if err := from.Spam.UnmarshalText([]byte(values[0])); err != nil {
+				return "", from, fmt.Errorf("spam: %w", err)
+			}
 		default:
-			return "", from, fmt.Errorf("there is no parameter %.40q; use filter and since", name)
+			return "", from, fmt.Errorf("there is no parameter %.40q; use filter, since and spam", name)
 		}
 	}
 	return filterText, from, nil
@@ -128,11 +144,11 @@ func forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) er
 		m, err := sub.Next(ctx)
 		if gap, ok := errors.AsType[*client.Gap](err); ok {
 			cause := explain(gap.Cause)
-			out.send("gap", idOf(sub), gapNotice{gap.Events, cause.Reason, cause.Message})
+			out.send("gap", idOf(sub), gapNotice{gap.Events, cause.Reason, asParameters.Replace(cause.Message)})
 		} else if err != nil {
 			return err
 		} else {
-			out.send("message", idOf(sub), &delivery{m.Type, m.Publisher.Signer().ID, m.Publisher.Name(), m.Time.UTC(), m.Event, m.Event.Payload()})
+			out.send("message", idOf(sub), deliveryOf(&m))
 		}
 		if sub.Buffered() == 0 {
 			_ = out.flush() // the loop sees it

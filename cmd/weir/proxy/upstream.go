@@ -80,7 +80,7 @@ func (u *upstream) subscribe(ctx context.Context, eventType, filterText string, 
 	if err != nil {
 		return nil, err
 	}
-	wantsPast := from != client.From{}
+	wantsPast := from.Since != 0 || from.Position != ""
 	if found, _ := u.live.Get(eventType); wantsPast || time.Since(found) > liveCacheTime {
 		timeout := u.timeout
 		if !wantsPast {
@@ -99,7 +99,7 @@ func (u *upstream) subscribe(ctx context.Context, eventType, filterText string, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, u.timeout)
 	defer cancel()
-	sub, err := c.Subscribe(ctx, eventType, filterText)
+	sub, err := c.SubscribeWith(ctx, eventType, filterText, client.SubscribeOptions{Spam: from.Spam})
 	if err != nil {
 		u.live.Remove(eventType) // it may have been the grant that was refused
 	}

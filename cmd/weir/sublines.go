@@ -1,0 +1,50 @@
+package main
+
+import (
+	"bufio"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
+)
+
+// A metaLine is what `sub --meta` prints.
+type metaLine struct {
+	Type      string      `json:"type"`
+	Publisher string      `json:"publisher"`
+	Name      string      `json:"name"`
+	Time      time.Time   `json:"time"`
+	Event     event.Event `json:"event"`
+	Suspect   string      `json:"suspect,omitempty"`
+}
+
+func (s *subRun) write(out *bufio.Writer, m *client.Message) error {
+	line, err := s.appendMessage(out.AvailableBuffer(), m)
+	if err == nil {
+		_, err = out.Write(append(line, '\n'))
+	}
+	return err
+}
+
+func (s *subRun) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
+	if s.signed {
+		line, err := m.MarshalJSON()
+		return append(dst, line...), err
+	}
+	s.decrypt.hint(m)
+	if !s.meta {
+		return m.Event.AppendJSON(dst), nil
+	}
+	line, err := json.Marshal(&metaLine{m.Type, m.Publisher.Signer().ID, m.Publisher.Name(), m.Time.UTC(), m.Event, m.Suspect()}, jsontext.AllowInvalidUTF8(true))
+	return append(dst, line...), err
+}
+
+// noteGap prints a loss at once. A count of withheld events waits for others to join it.
+func (s *subRun) noteGap(err error) {
+	if !s.held.addGap(err) {
+		note("%v", err)
+	}
+}
