@@ -43,6 +43,8 @@ const (
 	KindConfirmation
 	KindReport
 	KindReceipt
+	KindRelease
+	KindReleaseCount
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -64,8 +66,10 @@ var contexts = [...]string{
 	KindCountersignature: "weir/1 countersignature\x00",
 	KindConfirmation:     "weir/1 confirmation\x00",
 
-	KindReport:  "weir/1 report\x00",
-	KindReceipt: "weir/1 receipt\x00",
+	KindReport:       "weir/1 report\x00",
+	KindReceipt:      "weir/1 receipt\x00",
+	KindRelease:      "weir/1 release\x00",
+	KindReleaseCount: "weir/1 release count\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

@@ -49,6 +49,8 @@ const (
 	// byte of the body. They go only to a client whose hello has Marks.
 	KindMarked
 	KindStoredMarked
+
+	KindRelease // between relays: Release
 )
 
 // KindType passes between relays: an owned type's record. It is optional, so that a relay

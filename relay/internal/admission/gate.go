@@ -117,9 +117,10 @@ func (g *Gate) Prune(now time.Time) {
 // Detector returns the gate's detector of sweeps, whose models the caller has to fit.
 func (g *Gate) Detector() *floodwatch.Detector { return g.detector }
 
-// Sample samples a burst's admitted events, which black holes are measured against.
+// Sample samples a burst's admitted events, which black holes are measured against. Suspect ones
+// are left out, or a spammer could choose what counts as usual.
 func (g *Gate) Sample(now time.Time, b *Burst) {
-	if g.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
+	if b.Mark == 0 && g.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
 		async.Wake(g.reviewDue)
 	}
 	g.warnUnwatched()

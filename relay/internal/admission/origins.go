@@ -166,3 +166,11 @@ func (o *origin) take(now time.Time, b *Burst) *wire.Refusal {
 	}
 	return r
 }
+
+// keyOf returns the key that a packet of the origin names. It needs o.mu.
+func (o *origin) keyOf(b *Burst) (_ *pla.PublicKey, err error) {
+	if o.key == nil {
+		o.key, err = pla.NewPublicKey(b.Signer[:])
+	}
+	return o.key, err
+}

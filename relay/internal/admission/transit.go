@@ -109,21 +109,24 @@ func (n *Neighbour) screen(now time.Time, t *transit, link Link) (reject *wire.R
 		return n.ignorePacket(r, b)
 	}
 	defer o.mu.Unlock()
-	wait := n.budgets.events.Take(now, len(b.Leaves), accounts.Size(b.Leaves))
-	if wait > 0 && n.judge(n.gate.Policy().RateLimit.Mode, errLinkBudget, b.Type, len(b.Leaves)) {
+	if n.overBudget(now, b) {
 		return nil
 	}
 	if o.firstNew(b) == len(b.Leaves) {
 		return n.ignorePacket(errForwardedBefore, b)
 	}
-	if o.key == nil {
-		var err error
-		if o.key, err = pla.NewPublicKey(b.Signer[:]); err != nil {
-			return n.Reject(forged(err))
-		}
+	key, err := o.keyOf(b)
+	if err != nil {
+		return n.Reject(forged(err))
 	}
-	t.origin, t.key, t.shared = o, o.key, shared
+	t.origin, t.key, t.shared = o, key, shared
 	return nil
+}
+
+// overBudget charges the link for a packet, or reports that it is to be dropped.
+func (n *Neighbour) overBudget(now time.Time, b *Burst) bool {
+	wait := n.budgets.events.Take(now, len(b.Leaves), accounts.Size(b.Leaves))
+	return wait > 0 && n.judge(n.gate.Policy().RateLimit.Mode, errLinkBudget, b.Type, len(b.Leaves))
 }
 
 // admit judges an authentic packet, and forwards the events that pass.
@@ -149,14 +152,22 @@ func (n *Neighbour) admit(now time.Time, t *transit, link Link) (reject *wire.Re
 	if r := o.take(now, b); r != nil {
 		return n.ignorePacket(r, b)
 	}
-	if r := n.checkEvents(b, start, t.shared); r != nil {
+	if r := n.admitEvents(b, start, t.shared, &rules); r != nil {
+		return r
+	}
+	if len(b.Admitted) > 0 {
+		link.Forward(t.position)
+	}
+	return nil
+}
+
+// admitEvents sets b.Admitted to the events from start on that the grants and our schema allow.
+func (n *Neighbour) admitEvents(b *Burst, start int, shared SharedGrant, rules *policies.Rules) (reject *wire.Refusal) {
+	if r := n.checkEvents(b, start, shared); r != nil {
 		return n.Reject(r)
 	}
 	if checker := n.gate.checkerOf(rules.Schema); checker != nil {
 		n.judgeEvents(rules.SchemaMode, b, checker.Check, wire.Schema, "does not fit this relay's schema")
-	}
-	if len(b.Admitted) > 0 {
-		link.Forward(t.position)
 	}
 	return nil
 }

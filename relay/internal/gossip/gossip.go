@@ -104,6 +104,8 @@ func (g *Gossip) Apply(now time.Time, n *wire.Notice, by *identity.Credential) (
 		return g.applyTrust(now, n, by)
 	case pla.KindListing:
 		return g.applyListing(now, n, by)
+	case pla.KindReleaseCount:
+		return by.Has(identity.RoleRelay), nil
 	}
 	return false, nil
 }

@@ -34,12 +34,12 @@ var errNotices = wire.Refuse(wire.TooLarge, "one signer or organisation has more
 type Checker interface {
 	// Verify returns the credential in a chain, or nil if its root is not trusted. It is quick.
 	Verify(chain string) *identity.Credential
-	// Apply takes in an authentic revocation, trust notice or listing, and may write to the store.
+	// Apply takes in an authentic revocation, trust notice, listing or count, and may write to the store.
 	// It reports whether to keep and spread the notice, or why to blame the neighbour that sent it.
 	Apply(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, reject *wire.Refusal)
 }
 
-// Notices are those that every relay holds: link state, revocations, trusted roots and listings.
+// Notices are those that every relay holds: link state, revocations, trusted roots, listings and counts of releases.
 // They use no clock, goroutine or I/O of their own, and are safe for concurrent use.
 type Notices struct {
 	Checker
@@ -181,7 +181,7 @@ func (noticeKind) Charges(n *Notice) (charges []quota.Charge) {
 func (noticeKind) Expiry(n *Notice) time.Time { return n.Expiry }
 
 // sendOrder puts first what the other kinds are judged by.
-var sendOrder = []pla.Kind{pla.KindTrust, pla.KindRevocation, pla.KindListing, pla.KindLinkState}
+var sendOrder = []pla.Kind{pla.KindTrust, pla.KindRevocation, pla.KindListing, pla.KindLinkState, pla.KindReleaseCount}
 
 func (noticeKind) Compare(a, b *Notice) int {
 	return cmp.Or(slices.Index(sendOrder, a.Kind)-slices.Index(sendOrder, b.Kind), a.Time.Compare(b.Time), bytes.Compare(a.Signer[:], b.Signer[:]))

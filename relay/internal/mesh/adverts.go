@@ -126,7 +126,7 @@ func (f *family) withdraw(l *Link, key adKey) *advert {
 	}
 	e := f.edgeOf(l)
 	delete(e.receivedAds, key)
-	e.recentAds = int(convergence / maintainEvery)
+	e.noteRecent()
 	ad.offer.Release()
 	l.receivedAds--
 	f.outdate()

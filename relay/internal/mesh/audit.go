@@ -76,7 +76,7 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 		}
 		return n.states.reaches(ingress)
 	}
-	if !gossip.InForce(now, signed, auditLife) || signed.Type != event.Family(signed.Type) || signed.Type == event.AnyType || !l.touches(signed.Type) || !locked(n, isNew) {
+	if !gossip.InForce(now, signed, auditLife) || !isFamily(signed.Type) || !l.touches(signed.Type) || !locked(n, isNew) {
 		return nil
 	}
 	by, reject := l.authenticate(signed)

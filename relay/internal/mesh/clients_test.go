@@ -21,12 +21,14 @@ var types = []string{"quake", "alert.fire", "alert.flood"}
 
 // A reader is a subscriber that, unlike the SDK, hides no duplicate.
 type reader struct {
-	relay  *relay
-	claim  *admission.Claim
-	source *mesh.Source
-	got    map[*posted]bool
-	next   map[pla.StreamID]uint64
-	gaps   int
+	relay    *relay
+	claim    *admission.Claim
+	source   *mesh.Source
+	got      map[*posted]bool
+	next     map[pla.StreamID]uint64
+	gaps     int
+	marks    map[*posted]wire.Mark
+	released []*posted
 }
 
 // A writer is a publisher with one stream.
@@ -47,7 +49,7 @@ type posted struct {
 func (w *world) subscribe(r *relay, eventType, text string) *reader {
 	f, err := filter.Parse(text)
 	testbed.Check(w.t, err)
-	s := &reader{relay: r, claim: &admission.Claim{Kind: pla.KindSubscription, Type: eventType, Filter: f}, got: map[*posted]bool{}, next: map[pla.StreamID]uint64{}}
+	s := &reader{relay: r, claim: &admission.Claim{Kind: pla.KindSubscription, Type: eventType, Filter: f}, got: map[*posted]bool{}, marks: map[*posted]wire.Mark{}, next: map[pla.StreamID]uint64{}}
 	r.readers = append(r.readers, s)
 	w.route(r, &s.source, s.claim)
 	return s
@@ -152,10 +154,14 @@ func (r *relay) deliver(w *world, b *admission.Burst) {
 			if !s.wants(p) {
 				continue
 			}
+			if b.Mark.Released() {
+				s.released = append(s.released, p)
+				continue
+			}
 			if seq < s.next[b.Stream] {
 				w.t.Fatalf("%s delivered %v twice, or out of order", r.Credential.Name(), e)
 			}
-			s.got[p], s.next[b.Stream] = true, seq+1
+			s.got[p], s.marks[p], s.next[b.Stream] = true, b.Mark, seq+1
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 const (
 	// maxFamilies bounds the families that this relay's publishers, or one neighbour, can start.
 	maxFamilies = 1024
-	// maxAudited is how many of a neighbour's may be started by audits, which any relay can invent.
+	// maxAudited is how many of a neighbour's may be started by audits and releases, which any relay can invent.
 	maxAudited = maxFamilies / 4
 	// familyLife is how long a family outlasts its use.
 	familyLife = 30 * time.Second
@@ -58,7 +58,7 @@ type edge struct {
 	link        *Link
 	onTree      bool
 	receivedAds map[adKey]*advert
-	recentAds   int // reviews for which it still counts as having advertisements
+	recentAds   int // reviews for which it still counts as bringing events
 	sentAds     sentAds
 	sentFilters sentFilters
 	rounds      rounds
@@ -67,6 +67,9 @@ type edge struct {
 // mayBringEvents reports whether events may be on their way from the neighbour. The advertisements of a relay
 // that has gone can be retracted before the tree shows that it has.
 func (e *edge) mayBringEvents() bool { return len(e.receivedAds)+e.recentAds > 0 }
+
+// noteRecent has the edge count as bringing events for a moment, with or without advertisements.
+func (e *edge) noteRecent() { e.recentAds = int(convergence / maintainEvery) }
 
 // A loss waits to be told as a gap.
 type loss struct {

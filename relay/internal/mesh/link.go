@@ -26,8 +26,9 @@ type Port interface {
 	Control(frame []byte)
 	Congested() bool
 	Deliver(*outbox.Delivery) bool
-	// Offer queues a frame among the deliveries, or drops it if there is no room.
-	Offer(frame []byte)
+	// Offer queues a frame among the deliveries, or reports false if there is no room.
+	Offer(frame []byte) bool
+	CanOffer(size int) bool
 	// Reintroduce has a credential sent again before the next delivery that names it.
 	Reintroduce(credential [32]byte)
 }

@@ -6,6 +6,7 @@
 package mesh
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"log/slog"
 	"maps"
@@ -64,6 +65,7 @@ type Node struct {
 	inbox      atomic.Pointer[change] // clients' changes until the next step, the latest first
 	waiting    waitingPackets
 	arrivals   arrivals
+	releases   releaseQueue
 	links      atomic.Pointer[[]*Link]
 	familiesMu sync.RWMutex // is also held to change families
 
@@ -74,8 +76,10 @@ type Node struct {
 	own                       ownState
 	subscriptions             subscriptions
 	auditor                   auditor
+	releasers                 map[identity.ID]*releaser
 	penalties                 map[identity.ID]penalty
 	serial                    uint64 // of the latest advertisement
+	started                   time.Time
 	nextTick, nextMaintenance time.Time
 }
 
@@ -84,6 +88,7 @@ func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n := &Node{
 		setup: setup, due: make(chan struct{}, 1),
 		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, penalties: map[identity.ID]penalty{},
+		releases: releaseQueue{streams: map[string]*releaseStream{}}, releasers: map[identity.ID]*releaser{},
 		states:        linkStates{byRelay: map[identity.ID]*gossip.Notice{}, lastVia: map[identity.ID]identity.ID{}, graph: topology.NewGraph(nil)},
 		subscriptions: subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}},
 	}
@@ -143,6 +148,7 @@ func (n *Node) Step(now time.Time) (next time.Time) {
 func (n *Node) step(now time.Time) (next time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.started = cmp.Or(n.started, now)
 	n.takeInbox(now)
 	tick := !now.Before(n.nextTick)
 	if tick {
@@ -171,12 +177,13 @@ func (n *Node) step(now time.Time) (next time.Time) {
 			n.synchronise(now, f, tick)
 		}
 	}
+	releasing := n.sendReleases(now)
 	stalled := n.flush()
 	for _, l := range n.allLinks() {
 		l.sendTypes(now)
 	}
 	switch {
-	case stalled || postponed || !settled:
+	case stalled || postponed || releasing || !settled:
 		return now.Add(retryAfter)
 	case len(n.allLinks()) > 0:
 		return n.nextTick
@@ -199,6 +206,7 @@ func (n *Node) flush() (stalled bool) {
 
 func (n *Node) maintain(now time.Time) {
 	n.setup.Notices.Maintain(now)
+	n.reviewReleases(now)
 	for _, l := range n.allLinks() {
 		for _, name := range l.report() {
 			l.shed = now

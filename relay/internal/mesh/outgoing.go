@@ -68,7 +68,7 @@ func (l *Link) enqueue(family string, n *wire.Notice) {
 func (l *Link) flush() bool {
 	for !l.port.Congested() {
 		notice, fed := l.noticeFeed.Next()
-		if fed {
+		if fed && (notice.Kind != pla.KindReleaseCount || l.touches(notice.Type)) {
 			l.sendNotice("", notice.Notice)
 		}
 		key, signed, queued := l.queue.Pop()

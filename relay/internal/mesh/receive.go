@@ -49,6 +49,8 @@ func (l *Link) Receive(now time.Time, kind wire.Kind, body []byte) (pause time.D
 		reject = l.refuse(l.node.setup.Types.Receive(now, body, l.id, l.touches))
 	case kind == wire.KindDatagram:
 		reject = l.receiveDatagram(now, body)
+	case kind == wire.KindRelease:
+		reject = l.receiveRelease(now, body)
 	case kind == wire.KindRoutes:
 		reject = l.receiveRoutes(now, body)
 	case kind == wire.KindSync, kind == wire.KindSynced:
@@ -107,6 +109,8 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 		return l.receiveAdvertisement(now, family, n)
 	case pla.KindAudit:
 		return l.receiveAudit(now, n)
+	case pla.KindReleaseCount:
+		return l.receiveCount(now, n)
 	case pla.KindLinkState, pla.KindRevocation, pla.KindTrust, pla.KindListing:
 		defer l.node.wake() // for the graph
 		return l.refuse(l.node.setup.Notices.Receive(now, n, l.id))

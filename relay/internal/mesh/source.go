@@ -25,12 +25,13 @@ const (
 	briefLinger = 2 * time.Second
 )
 
-// A Source is one client's connection, as the mesh sees it. It is safe for concurrent use. Its
+// A Source is one client's connection or the review queue, as the mesh sees it. It is safe for concurrent use. Its
 // methods never wait for the node's tables, whose size depends on other clients.
 type Source struct {
 	node      *Node
 	held      atomic.Int64 // bytes
 	everyType atomic.Int32 // advertisements of every type
+	releases  atomic.Bool  // it has released events
 
 	mu  sync.Mutex
 	ads map[*admission.Claim]*sourceAd
@@ -58,9 +59,9 @@ type change struct {
 // NewSource returns a Source with no claims.
 func (n *Node) NewSource() *Source { return &Source{node: n, ads: map[*admission.Claim]*sourceAd{}} }
 
-// Open makes a Node a [broker.Sink] for clients. What comes over a link, the node forwards itself.
+// Open makes a Node a [broker.Sink] for clients and releases. What comes over a link, the node forwards itself.
 func (n *Node) Open(source broker.Source) broker.Feed {
-	if source.Origin != broker.FromClient {
+	if source.Origin != broker.FromClient && source.Origin != broker.FromReview {
 		return nil
 	}
 	return n.NewSource()
@@ -128,6 +129,11 @@ func (s *Source) advertise(ad *sourceAd, family string) {
 // Publish sends admitted events, parsed from frame, toward other relays' subscribers.
 func (s *Source) Publish(b *admission.Burst, frame *outbox.Buffer) {
 	n, family := s.node, event.Family(b.Type)
+	if b.Mark.Released() {
+		s.releases.Store(true)
+		n.queueRelease(b, frame)
+		return
+	}
 	if s.everyType.Load() > 0 {
 		s.advertiseUse(family)
 	}
@@ -149,6 +155,9 @@ func (s *Source) advertiseUse(family string) {
 
 // Congested reports whether so many of its packets are held that it should not be read.
 func (s *Source) Congested() bool {
+	if s.releases.Load() {
+		return s.node.releases.size.Load() > releasesAhead
+	}
 	held := s.held.Load()
 	return held > maxHeldEach || held > 0 && s.node.waiting.size.Load() > maxHeld
 }

@@ -126,7 +126,7 @@ func (w *waitingPackets) charge(p waitingPacket, sign int64) {
 }
 
 // HasWaiting reports whether any packet is held back from other relays.
-func (n *Node) HasWaiting() bool { return n.waiting.size.Load() > 0 }
+func (n *Node) HasWaiting() bool { return n.waiting.size.Load()+n.releases.size.Load() > 0 }
 
 // release sends the packets of a ticket. Later packets of their streams must not overtake them, so
 // those queue meanwhile. Only these few are sent under the lock, which ends the wait.

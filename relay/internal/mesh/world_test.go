@@ -72,6 +72,9 @@ type end struct {
 	link       *mesh.Link
 	far        *end
 	introduced map[[32]byte]bool
+	full       bool // it has no room for what is offered
+	offered    [][]byte
+	marking    wire.Mark // it adds this to what it delivers
 }
 
 // unlinked makes n relays, and starts none.
@@ -219,8 +222,16 @@ func (w *world) stepAt(r *relay, at time.Time) {
 }
 
 func (e *end) Congested() bool           { return false }
-func (e *end) Offer(frame []byte)        { e.Control(frame) }
+func (e *end) CanOffer(int) bool         { return !e.full }
 func (e *end) Reintroduce(hash [32]byte) { delete(e.introduced, hash) }
+
+func (e *end) Offer(frame []byte) bool {
+	if !e.full {
+		e.offered = append(e.offered, frame)
+		e.Control(frame)
+	}
+	return !e.full
+}
 
 func (e *end) Control(frame []byte) {
 	w, kind, body := e.world, wire.Kind(frame[0]), slices.Clone(frame[wire.HeaderSize:])
@@ -261,7 +272,7 @@ func (e *end) Deliver(d *outbox.Delivery) bool {
 		e.introduced[d.Publisher.Hash()] = true
 		e.Control(wire.AppendFrame(nil, wire.KindCredential, []byte(d.Publisher.String())))
 	}
-	e.Control(wire.AppendDelivery(nil, d.Mark, d.Subject, d.Packet))
+	e.Control(wire.AppendDelivery(nil, d.Mark|e.marking, d.Subject, d.Packet))
 	return true
 }
 

@@ -197,13 +197,25 @@ func (o *Outbox) Queue(frame []byte, publisher *identity.Credential) {
 }
 
 // Offer adds a frame behind the deliveries, unless that would take more than half their room.
-func (o *Outbox) Offer(frame []byte) {
+// It reports whether it has.
+func (o *Outbox) Offer(frame []byte) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.finishing && (o.size == 0 || o.quota.Allows(2*(o.size+int64(len(frame))))) {
+	taken := !o.finishing && o.spares(len(frame))
+	if taken {
 		o.push(item{bytes: frame})
 	}
+	return taken
 }
+
+// CanOffer reports whether little is queued, and [Outbox.Offer] would take a frame of that size.
+func (o *Outbox) CanOffer(size int) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.size < readAhead && o.spares(size)
+}
+
+func (o *Outbox) spares(size int) bool { return o.size == 0 || o.quota.Allows(2*(o.size+int64(size))) }
 
 // HasRoom reports whether little is queued, here and in all.
 func (o *Outbox) HasRoom() bool {
