@@ -86,6 +86,8 @@ type subscriber struct {
 	events map[pla.StreamID][]int
 	gaps   map[pla.StreamID]*wire.Refusal
 	losses []int
+
+	withheld map[pla.StreamID]int
 }
 
 func (f *fixture) connect(options ...tb.Option) *subscriber {
@@ -96,7 +98,7 @@ func (f *fixture) connect(options ...tb.Option) *subscriber {
 }
 
 func (f *fixture) connectAs(cred *identity.Credential) *subscriber {
-	s := &subscriber{f: f, cred: cred, events: map[pla.StreamID][]int{}, gaps: map[pla.StreamID]*wire.Refusal{}}
+	s := &subscriber{f: f, cred: cred, events: map[pla.StreamID][]int{}, gaps: map[pla.StreamID]*wire.Refusal{}, withheld: map[pla.StreamID]int{}}
 	s.Feed = f.Open(broker.Source{Origin: broker.FromClient, Subscriber: s})
 	return s
 }
@@ -131,6 +133,12 @@ func (s *subscriber) Deliver(m *broker.Match) bool {
 		s.events[m.Subscription.Subject] = append(s.events[m.Subscription.Subject], int(e.Get("n").Int()))
 	}
 	return !s.full
+}
+
+func (s *subscriber) Withhold(subject pla.StreamID, _ wire.Mark, events int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.withheld[subject] += events
 }
 
 func (s *subscriber) Gap(subject pla.StreamID, cause *wire.Refusal) {

@@ -38,7 +38,7 @@ func (m *Match) Positions() []int {
 // Subscriptions that get the same events share its bytes.
 func (m *Match) Signed() outbox.Delivery {
 	b, scratch := m.Burst, m.matcher
-	d := outbox.Delivery{Subject: m.Subscription.Subject, Publisher: b.Publisher, Packet: b.Bytes(), Buffer: m.frame, Events: m.Events}
+	d := outbox.Delivery{Subject: m.Subscription.Subject, Publisher: b.Publisher, Packet: b.Bytes(), Buffer: m.frame, Events: m.Events, Mark: b.Mark}
 	if m.Events == len(b.Leaves) {
 		return d
 	}

@@ -21,13 +21,15 @@ const reportEvery = 100 * time.Millisecond
 var errOverflow = wire.Defer(wire.SlowConsumer, 0, "the subscriber's queue is full, so it loses events until it has read half of it")
 
 // A Subscriber is a client's connection, as far as it subscribes. Its methods must be safe for
-// concurrent use. Deliver and Gap may not block, since publishers call them.
+// concurrent use. Deliver, Withhold and Gap may not block, since publishers call them.
 type Subscriber interface {
 	// Credential says whose share of matching its subscriptions use.
 	Credential() *identity.Credential
 	// Deliver reports false if it has no room, in which case it must tell its client of a gap.
 	// It may not keep m.
 	Deliver(m *Match) bool
+	// Withhold says how many events a subscription has matched, and does not take for their mark.
+	Withhold(subject pla.StreamID, mark wire.Mark, events int)
 	// Gap says that a subscription may have missed an unknown number of events.
 	Gap(subject pla.StreamID, cause *wire.Refusal)
 	// ReportLoss tells the operator of lost events, whose number is 0 if it is not known.
@@ -66,7 +68,11 @@ func (s *subscription) takes(e event.Event, by *filter.Signer) bool {
 func (s *subscription) deliver(m *Match) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.ended.Load() && !s.feed.to.Deliver(m) {
+	switch mark := m.Burst.Mark; {
+	case s.ended.Load():
+	case !s.Options.Spam.Takes(mark):
+		s.feed.to.Withhold(s.Subject, mark, m.Events)
+	case !s.feed.to.Deliver(m):
 		s.feed.countLoss(m.Events)
 	}
 }

@@ -113,7 +113,9 @@ func (t *Table) family(name string) *family {
 }
 
 func (t *Table) publish(b *admission.Burst, frame *outbox.Buffer) {
-	t.admitted.Add(float64(len(b.Admitted)))
+	if !b.Mark.Released() { // those were counted when they were held
+		t.admitted.Add(float64(len(b.Admitted)))
+	}
 	for _, name := range [...]string{event.Family(b.Type), event.AnyType} {
 		if f := t.family(name); f != nil {
 			f.publish(b, frame)

@@ -25,7 +25,8 @@ type ownClaims struct {
 // A feed is one source of packets, as the other processes see it.
 type feed struct {
 	process *Process
-	number  uint64 // of a client's connection, or 0 for a link
+	number  uint64 // of a client's connection, or else 0
+	review  bool   // it is the review queue
 }
 
 // Open makes a Process a [broker.Sink].
@@ -34,9 +35,9 @@ func (p *Process) Open(source broker.Source) broker.Feed {
 	case p.sender == nil || source.Origin == broker.FromCluster:
 		return nil
 	case source.Origin == broker.FromClient:
-		return feed{p, p.claims.sources.Add(1)}
+		return feed{process: p, number: p.claims.sources.Add(1)}
 	default:
-		return feed{process: p}
+		return feed{process: p, review: source.Origin == broker.FromReview}
 	}
 }
 
@@ -53,7 +54,7 @@ func (f feed) Unroute(c *admission.Claim) {
 }
 
 func (f feed) Publish(b *admission.Burst, _ *outbox.Buffer) {
-	e := &events{Type: b.Type, Chain: b.Publisher.String(), Source: f.number}
+	e := &events{Type: b.Type, Chain: b.Publisher.String(), Source: f.number, Review: f.review, Mark: b.Mark}
 	if len(b.Positions) < len(b.Leaves) {
 		e.packet = b.AppendSubset(nil, b.Positions)
 	} else {

@@ -45,9 +45,11 @@ type heartbeat struct {
 }
 
 type events struct {
-	Type   string `json:"type"`
-	Chain  string `json:"chain"`
-	Source uint64 `json:"source,omitzero"` // the connection, or 0 if they came from another relay
+	Type   string    `json:"type"`
+	Chain  string    `json:"chain"`
+	Source uint64    `json:"source,omitzero"` // the connection, or 0 if they came from another relay or the review queue
+	Review bool      `json:"review,omitzero"` // they came from the review queue
+	Mark   wire.Mark `json:"mark,omitzero"`
 
 	packet []byte
 }

@@ -10,7 +10,7 @@ import (
 func FuzzMessage(f *testing.F) {
 	for _, member := range []string{
 		`"beat":{"address":"a:1","leads":"5","lacks":["b"],"archives":[{"type":"quake","log":"AAAAAAAAAAA="}]}`,
-		`"events":{"type":"quake","chain":"c","source":2}`,
+		`"events":{"type":"quake","chain":"c","source":2,"mark":66}`,
 		`"spent":{"chain":"c","address":"192.0.2.1","type":"quake","events":1,"bytes":9}`,
 		`"gap":{"family":"quake","cause":{"reason":"unavailable"}}`,
 		`"tidings":{"type":"quake","waits":true,"stamp":"7"}`,

@@ -176,13 +176,14 @@ func (r *receiver) handleHeartbeat(now time.Time, from *remoteProcess, h *heartb
 
 func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, packet []byte) {
 	fromClient := e.Source != 0
+	honest := fromClient && e.Mark == 0
 	var source *mesh.Source
 	if known := from.sources[e.Source]; known != nil {
 		source = known.Source
-	} else if fromClient && r.process.leads() {
-		source = r.node.NewSource() // its claims are on their way
+	} else if (fromClient || e.Review) && r.process.leads() {
+		source = r.node.NewSource() // a client's claims are on their way, and the review queue has none
 	}
-	sample := fromClient && now.Sub(r.sampled) >= sampleEvery
+	sample := honest && now.Sub(r.sampled) >= sampleEvery
 	if source == nil && !sample && !r.process.subscriptions.Wants(e.Type) || len(packet) > wire.MaxBody {
 		return
 	}
@@ -192,11 +193,12 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 	if cred == nil || r.setup.Lists.Refuse(cred) != nil || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
 		return
 	}
+	b.Mark = e.Mark
 	r.feed.Publish(b, frame)
 	if source != nil {
 		source.Publish(b, frame)
 	}
-	if fromClient {
+	if honest {
 		r.sampled = now
 		r.setup.Gate.Sample(now, b)
 	}

@@ -6,13 +6,15 @@ import (
 	"errors"
 
 	"github.com/weir-relay/weir/internal/varint"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
-	batchVersion = 1
+	// batchVersion is what is written. The entries of version 1 have no marks.
+	batchVersion = 2
 	batchHeader  = 17
-	// maxEntries is more than a batch has room for packets. An empty entry takes two bytes
+	// maxEntries is more than a batch has room for packets. An empty entry takes three bytes
 	// of a page, and twenty times that once it is read.
 	maxEntries = store.MaxEntry / ed25519.SignatureSize
 )
@@ -30,9 +32,14 @@ type batch struct {
 type entry struct {
 	chain  string
 	packet []byte
+	mark   wire.Mark
+	heldAt int64 // a stamp, which events that are held and their release share; 0 if there is none
 }
 
-func (e *entry) size() int { return len(e.chain) + len(e.packet) + 3*binary.MaxVarintLen32 }
+// hasHeldAt reports whether entries with a mark are written with that stamp.
+func hasHeldAt(m wire.Mark) bool { return m.Held() || m.Released() }
+
+func (e *entry) size() int { return len(e.chain) + len(e.packet) + 3*binary.MaxVarintLen32 + 1 + 8 }
 
 // append writes each chain once. An entry has the chain's number, then the chain if it is new.
 func (b *batch) append(dst []byte) []byte {
@@ -49,17 +56,21 @@ func (b *batch) append(dst []byte) []byte {
 		if !known {
 			dst = varint.AppendString(dst, e.chain)
 		}
-		dst = varint.AppendString(dst, e.packet)
+		dst = append(varint.AppendString(dst, e.packet), byte(e.mark))
+		if hasHeldAt(e.mark) {
+			dst = binary.BigEndian.AppendUint64(dst, uint64(e.heldAt))
+		}
 	}
 	return dst
 }
 
 // parseBatch returns a batch that shares data.
 func parseBatch(data []byte) (*batch, error) {
-	if len(data) < batchHeader || data[0] != batchVersion {
+	if len(data) < batchHeader || data[0] < 1 || data[0] > batchVersion {
 		return nil, errDamaged
 	}
 	b := &batch{stamp: int64(binary.BigEndian.Uint64(data[1:])), previous: int64(binary.BigEndian.Uint64(data[9:]))}
+	marked := data[0] > 1
 	var chains []string
 	for data = data[batchHeader:]; len(data) > 0; {
 		n, rest, _ := varint.Cut(data)
@@ -69,11 +80,33 @@ func parseBatch(data []byte) (*batch, error) {
 			chains = append(chains, string(chain))
 		}
 		packet, rest, ok := varint.CutString(rest)
+		e := entry{packet: packet}
+		if ok && marked {
+			rest, ok = e.cutMark(rest)
+		}
 		if !ok || n >= uint64(len(chains)) || len(b.entries) == maxEntries {
 			return nil, errDamaged
 		}
-		b.entries = append(b.entries, entry{chains[n], packet})
+		e.chain = chains[n]
+		b.entries = append(b.entries, e)
 		data = rest
 	}
 	return b, nil
+}
+
+// cutMark reads what follows an entry's packet.
+func (e *entry) cutMark(data []byte) (rest []byte, ok bool) {
+	if len(data) == 0 {
+		return nil, false
+	}
+	e.mark, rest = wire.Mark(data[0]), data[1:]
+	switch {
+	case !hasHeldAt(e.mark):
+		return rest, true
+	case len(rest) < 8:
+		return nil, false
+	default:
+		e.heldAt = int64(binary.BigEndian.Uint64(rest))
+		return rest[8:], true
+	}
 }

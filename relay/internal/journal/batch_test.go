@@ -3,9 +3,13 @@ package journal
 import (
 	"reflect"
 	"testing"
+
+	"github.com/weir-relay/weir/internal/wire"
 )
 
-var someBatch = &batch{stamp: 7, previous: 5, entries: []entry{{"a", []byte("one")}, {}, {"b", []byte("two")}, {"a", []byte("three")}}}
+var someBatch = &batch{stamp: 7, previous: 5, entries: []entry{
+	{"a", []byte("one"), 0, 0}, {}, {"b", []byte("two"), wire.MarkSweep, 0}, {"a", []byte("three"), wire.MarkReleased, 3},
+}}
 
 func TestABatchOfEmptyEntriesIsBounded(t *testing.T) {
 	b := batch{entries: make([]entry, maxEntries+1)}

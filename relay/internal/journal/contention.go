@@ -96,7 +96,7 @@ func (w *writer) catchUp() error {
 		if err == nil && span.Last < known {
 			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the cluster, and set sync_interval to always on its servers", l.name)
 		} else if err == nil && span.Last > known {
-			_, err = w.readRange(time.Now(), l, max(known+1, span.First), span.Last)
+			_, err = w.readRange(time.Now(), l, max(known+1, span.First), span.Last, 0)
 		}
 		if err != nil {
 			l.stale.Store(true)

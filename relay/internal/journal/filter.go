@@ -42,6 +42,7 @@ func (s *entryFilter) verify(e entry) bool {
 }
 
 // apply returns a packet with an entry's wanted events from a leaf's index on, or nil if there are none.
+// Given a share, it leaves their places in s.positions. A credential counts as of the signed time.
 // Its results mean nothing once ctx has ended.
 func (s *entryFilter) apply(ctx context.Context, e entry, from int) (packet []byte, sound bool) {
 	s.journal.withReadSlot(ctx, func() { sound = s.verify(e) })

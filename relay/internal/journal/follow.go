@@ -31,6 +31,8 @@ type Sink interface {
 	Send(frame []byte, publisher *identity.Credential, size int)
 	// Await returns once the subscriber has asked for more and can take it, or false when ctx ends.
 	Await(ctx context.Context) bool
+	// ReadsMarks reports whether frames may have marks.
+	ReadsMarks() bool
 }
 
 // A subscription is the readers of one subscription, one for each log.
@@ -55,15 +57,23 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.
 	}
 	crowded := sync.OnceFunc(func() { f.lockedGap(errCursorFull) })
 	start := func(id wire.LogID, s source) {
-		switch {
-		case started[id]:
-		case !placed[id] && len(placed) >= wire.MaxPositions:
-			crowded()
-		default:
-			started[id], placed[id] = true, true
-			r := &reader{subscription: f, source: s, filter: wanted, at: from.In(id)}
-			group.Go(func() error { return r.run(ctx) })
+		if started[id] {
+			return
 		}
+		r := &reader{subscription: f, source: s, filter: wanted, at: from.In(id), taken: takenSpanOf(&from, id), withheld: map[wire.Mark]int{}}
+		ids := []wire.LogID{id}
+		if c.Options.Spam == wire.SpamAll || r.taken.from.Event > 0 {
+			ids = append(ids, r.taken.from.Log, r.taken.to.Log)
+		}
+		unplaced := slices.DeleteFunc(slices.Clone(ids), func(id wire.LogID) bool { return placed[id] })
+		if len(placed)+len(unplaced) > wire.MaxPositions {
+			crowded()
+			return
+		}
+		for _, id := range ids {
+			started[id], placed[id] = true, true
+		}
+		group.Go(func() error { return r.run(ctx) })
 	}
 	group.Go(func() error {
 		for first := true; ; first = false {

@@ -16,7 +16,6 @@ import (
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/cluster"
@@ -56,7 +55,7 @@ type Journal struct {
 	wake       chan struct{}
 	otherWrote chan struct{} // another process has written, or no longer waits to
 	otherWaits atomic.Bool   // another process waits to write
-	stored     storedStreams
+	stored     *storedStreams
 	broken     atomic.Bool
 	clock      clock
 	requests   chan *mesh.Datagram // other relays' fetches
@@ -77,14 +76,14 @@ type logSet struct {
 type job struct {
 	log   *typeLog // nil if there is no packet
 	entry entry
-	done  func(*wire.Refusal) // nil once it has been called
+	done  func(*wire.Refusal) // nil once it has been called, and in all but the last of a burst
 }
 
 // New returns a Journal with no logs.
 func New(setup Setup) *Journal {
 	j := &Journal{
 		setup: setup, wake: make(chan struct{}, 1), otherWrote: make(chan struct{}, 1),
-		readSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: storedStreams{streams: pla.NewWindow[struct{}](maxStreams)},
+		readSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: newStoredStreams(),
 		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
 		records: records.NewTable[logRecord](setup.Records, "log."),
 	}
@@ -172,17 +171,32 @@ func (j *Journal) Room() *wire.Refusal {
 	}
 }
 
-// Append stores the admitted events of b that its log does not have. It calls done, on
-// another goroutine and in the order of the calls, once those and all before them are on disk,
-// or with the reason why they are not. done must be quick.
+// Append stores the admitted events of b that its log does not have, each with its mark. It calls
+// done, on another goroutine and in the order of the calls, once those and all before them are on
+// disk, or with the reason why they are not. done must be quick.
+//
+// It sets b.HeldAt if it has events that are held. A release is stored once, however often it is appended.
 func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
-	work := job{done: done}
-	if b.Log != "" && len(b.Positions) > 0 {
-		work.log, work.entry = j.logs.Load().byName[b.Log], entry{b.Publisher.String(), b.AppendSubset(nil, b.Positions)}
+	var last job
+	if l := j.logs.Load().byName[b.Log]; l != nil {
+		for part := range b.Parts {
+			if last.log != nil {
+				j.queue(last)
+			}
+			if part.Mark.Held() && b.HeldAt == 0 {
+				b.HeldAt = j.clock.next(time.Now())
+			}
+			last = job{log: l, entry: entry{b.Publisher.String(), b.AppendSubset(nil, part.Positions), part.Mark, b.HeldAt}}
+		}
 	}
+	last.done = done
+	j.queue(last)
+	j.wakeWriter()
+}
+
+func (j *Journal) queue(work job) {
 	j.waiting.Add(work.size())
 	j.jobs.Push(work)
-	j.wakeWriter()
 }
 
 func (j *Journal) wakeWriter() { async.Wake(j.wake) }

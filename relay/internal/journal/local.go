@@ -15,6 +15,8 @@ type localSource struct {
 
 func (*localSource) holds(*pla.Header) bool { return true }
 
+func (l *localSource) behind(after int64) bool { return l.log.tail.Load().stamp > after }
+
 // await returns the log's end once that is after a stamp, or nil. patience is as in [source].
 func (l *typeLog) await(ctx context.Context, after int64, patience time.Duration) *tail {
 	last := l.tail.Load()

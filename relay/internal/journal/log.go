@@ -78,12 +78,13 @@ func (j *Journal) loadLog(now time.Time, l *typeLog, age time.Duration) error {
 	if err != nil {
 		return err
 	}
-	seq, err := l.seek(now.Add(-resendable).UnixNano())
+	// A release can be repeated however long the relay was down, so the log's own end counts too.
+	seq, err := l.seek(min(now.UnixNano(), recorded) - int64(resendable))
 	if err != nil {
 		return err
 	}
 	// The last batch is read however old it is.
-	found, err := j.readRange(now, l, max(span.First, min(seq, span.Last)), span.Last)
+	found, err := j.readRange(now, l, max(span.First, min(seq, span.Last)), span.Last, now.Add(-resendable).UnixNano())
 	if err != nil {
 		return err
 	}
@@ -117,12 +118,12 @@ func (j *Journal) recordOf(name string) (*logRecord, error) {
 }
 
 // readRange takes in the batches from first to last, and moves the log's end past them. It returns
-// the stamp of the last one that is there.
-func (j *Journal) readRange(now time.Time, l *typeLog, first, last uint64) (found int64, _ error) {
+// the stamp of the last one that is there. The events of those stamped before recent cannot be sent again.
+func (j *Journal) readRange(now time.Time, l *typeLog, first, last uint64, recent int64) (found int64, _ error) {
 	stamp := l.tail.Load().stamp
 	take := func(b *batch) {
 		found, stamp = b.stamp, max(stamp, b.stamp)
-		j.stored.add(now, b)
+		j.stored.add(now, b, b.stamp < recent)
 	}
 	if first+fewBatches < last {
 		var err error

@@ -22,6 +22,8 @@ type source interface {
 	// next returns the first batch that is stamped after a stamp, or nil if there is none
 	// for now. If patience is above 0, it waits for one no longer than about that.
 	next(ctx context.Context, after int64, patience time.Duration) (*batch, error)
+	// behind reports whether a batch after a stamp is at hand.
+	behind(after int64) bool
 	// holds reports whether a packet can be from this log.
 	holds(h *pla.Header) bool
 }
@@ -36,6 +38,8 @@ type reader struct {
 	at         wire.Position
 	reported   wire.Position
 	reportedAt time.Time
+	taken      takenSpan
+	withheld   map[wire.Mark]int // events that have been passed, and whose gap has yet to be sent
 }
 
 func (r *reader) run(ctx context.Context) error {
@@ -69,9 +73,11 @@ func (r *reader) after() int64 {
 func (r *reader) deliver(ctx context.Context, b *batch) {
 	var news bool
 	if b != nil {
+		r.turn()
 		news = b.previous > r.after()
 		if news {
 			r.gap(errRemoved)
+			r.missed(b.previous)
 		}
 		news = r.send(ctx, b) || news
 		if ctx.Err() != nil {
@@ -79,15 +85,31 @@ func (r *reader) deliver(ctx context.Context, b *batch) {
 		}
 		r.at.Stamp, r.at.Event = b.stamp, wire.WholeBatch
 	}
+	// A reader that catches up joins the counts of many batches.
+	news = news || len(r.withheld) > 0 && !r.source.behind(r.at.Stamp)
 	if news || time.Since(r.reportedAt) >= progressEvery {
 		r.reported, r.reportedAt = r.at, time.Now()
-		r.sink.Send((&wire.Stored{Subject: r.claim.Subject, Position: r.at}).Append(nil), nil, wire.StoredOverhead)
+		r.sendWithheld()
+		r.sendPosition(r.at)
 	}
+}
+
+func (r *reader) sendPosition(p wire.Position) {
+	r.sink.Send((&wire.Stored{Subject: r.claim.Subject, Position: p}).Append(nil), nil, wire.StoredOverhead)
+}
+
+// sendWithheld must come before any frame that moves the cursor past the events.
+func (r *reader) sendWithheld() {
+	for mark, events := range r.withheld {
+		gap := wire.Gap{Subject: r.claim.Subject, Events: events, Cause: *wire.Withheld(mark)}
+		r.sink.Send(wire.AppendMessage(nil, wire.KindGap, &gap), nil, 0)
+	}
+	clear(r.withheld)
 }
 
 // send reports whether a batch had anything for the subscriber.
 func (r *reader) send(ctx context.Context, b *batch) (sent bool) {
-	c, s, faulty := r.claim, &r.filter, false
+	s, faulty := &r.filter, false
 	var from uint32
 	if r.at.Stamp == b.stamp {
 		from = r.at.Event
@@ -95,25 +117,38 @@ func (r *reader) send(ctx context.Context, b *batch) (sent bool) {
 	s.forgetSigner()
 	for i, e := range b.entries {
 		first := wire.Ordinal(i, 0)
-		if len(e.packet) == 0 || first+pla.MaxLeaves <= from {
+		if len(e.packet) == 0 || first+pla.MaxLeaves <= from || e.mark.Released() && r.taken.has(e.heldAt) {
 			continue
 		}
 		packet, sound := s.apply(ctx, e, int(from)-int(first))
 		if ctx.Err() != nil {
 			break
 		}
-		if !sound || !r.source.holds(&s.packet.Header) {
+		switch {
+		case !sound || !r.source.holds(&s.packet.Header):
 			if !faulty {
 				r.gap(errUnverified)
 			}
 			faulty = true
-		} else if packet != nil {
-			stored := wire.Stored{Subject: c.Subject, Position: wire.Position{Log: r.at.Log, Stamp: b.stamp, Event: first}, Packet: packet}
-			r.sink.Send(stored.Append(nil), s.cred, wire.StoredOverhead+len(packet))
+		case packet == nil:
+		case !r.claim.Options.Spam.Takes(e.mark):
+			r.withheld[e.mark] += len(s.positions)
+			r.missed(e.heldAt)
+		default:
+			r.sendPacket(wire.Position{Log: r.at.Log, Stamp: b.stamp, Event: first}, packet, e.mark)
 			sent = true
 		}
 	}
 	return sent || faulty
+}
+
+func (r *reader) sendPacket(at wire.Position, packet []byte, mark wire.Mark) {
+	stored := wire.Stored{Subject: r.claim.Subject, Position: at, Packet: packet}
+	if r.sink.ReadsMarks() {
+		stored.Mark = mark
+	}
+	r.sendWithheld()
+	r.sink.Send(stored.Append(nil), r.filter.cred, wire.StoredOverhead+len(packet))
 }
 
 // withReadSlot does a reader's work on the processors that readers share, unless ctx ends first.

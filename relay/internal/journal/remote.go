@@ -76,6 +76,8 @@ type remoteSource struct {
 
 func (r *remoteSource) holds(h *pla.Header) bool { return h.Ingress == r.log.Relay }
 
+func (r *remoteSource) behind(int64) bool { return len(r.page) > 0 }
+
 func (r *remoteSource) next(ctx context.Context, after int64, _ time.Duration) (*batch, error) {
 	if len(r.page) == 0 {
 		r.fetch(ctx, after)

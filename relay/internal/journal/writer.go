@@ -9,7 +9,6 @@ import (
 
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -20,7 +19,6 @@ type writer struct {
 	*Journal
 	unwritten []job
 	staged    []stagedBatch
-	packet    pla.Packet
 	buffer    []byte
 	contention
 }
@@ -90,55 +88,42 @@ func (w *writer) work(ctx context.Context) bool {
 // stage puts the first jobs in batches, as many as fit one for each log, and returns how many.
 func (w *writer) stage() (covered int) {
 	clear(w.staged)
-	for w.staged = w.staged[:0]; covered < len(w.unwritten); covered++ {
-		l, e := w.unwritten[covered].log, w.unwritten[covered].entry
-		if l == nil {
+	w.staged = w.staged[:0]
+	var released eventSet
+	var room [2]entry
+	for i, work := range w.unwritten {
+		if work.log == nil {
 			continue
 		}
-		e.packet = w.unstored(e.packet)
-		if e.packet == nil {
-			continue
+		for _, e := range w.stored.unstored(room[:0], work.entry, &released) {
+			if !w.batchFor(work.log).add(e) {
+				return i // any part that did fit is a duplicate next time
+			}
 		}
-		i := slices.IndexFunc(w.staged, func(b stagedBatch) bool { return b.log == l })
-		if i < 0 {
-			i, w.staged = len(w.staged), append(w.staged, stagedBatch{log: l, size: batchHeader})
-			w.staged[i].stamp, w.staged[i].previous = w.clock.next(time.Now()), l.tail.Load().stamp
-		}
-		b, size := &w.staged[i], e.size()
-		if e.chain == b.lastChain {
-			size -= len(e.chain)
-		}
-		if len(b.entries) > 0 && b.size+size > store.MaxEntry {
-			break
-		}
-		b.entries, b.size, b.lastChain = append(b.entries, e), b.size+size, e.chain
 	}
-	return covered
+	return len(w.unwritten)
 }
 
-// unstored cuts a packet down to the events that no log has, and returns nil if there are none.
-// The gate does not know of those that were stored before a restart, or by another process.
-func (w *writer) unstored(packet []byte) []byte {
-	p := &w.packet
-	if p.Parse(packet) != nil {
-		return packet
+func (w *writer) batchFor(l *typeLog) *stagedBatch {
+	i := slices.IndexFunc(w.staged, func(b stagedBatch) bool { return b.log == l })
+	if i < 0 {
+		i, w.staged = len(w.staged), append(w.staged, stagedBatch{log: l, size: batchHeader})
+		w.staged[i].stamp, w.staged[i].previous = w.clock.next(time.Now()), l.tail.Load().stamp
 	}
-	next := w.stored.next(&p.Header)
-	first := slices.IndexFunc(p.Leaves, func(l pla.Leaf) bool { return p.First+uint64(l.Index) >= next })
-	if first < 0 {
-		return nil
-	} else if first == 0 {
-		return packet
+	return &w.staged[i]
+}
+
+// add reports false if the batch is full.
+func (b *stagedBatch) add(e entry) bool {
+	size := e.size()
+	if e.chain == b.lastChain {
+		size -= len(e.chain)
 	}
-	// Verifying builds the tree that a proof is cut from.
-	if key, err := pla.NewPublicKey(p.Signer[:]); err != nil || p.Verify(key) != nil {
-		return packet
+	if len(b.entries) > 0 && b.size+size > store.MaxEntry {
+		return false
 	}
-	var rest []int
-	for i := first; i < len(p.Leaves); i++ {
-		rest = append(rest, i)
-	}
-	return p.AppendSubset(nil, rest)
+	b.entries, b.size, b.lastChain = append(b.entries, e), b.size+size, e.chain
+	return true
 }
 
 // write stores the first jobs, and answers them unless it fails. A write that failed may yet
@@ -155,7 +140,7 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 			}
 			return w.staged[:i], err
 		}
-		w.stored.add(time.Now(), &b.batch)
+		w.stored.add(time.Now(), &b.batch, false)
 		b.log.advance(seq, b.stamp)
 		b.log.needsCheckpoint.Store(true)
 	}

@@ -76,6 +76,7 @@ type Outbox struct {
 	size       int64
 	introduced map[[32]byte]struct{}
 	lost       map[pla.StreamID]int // events dropped in this overflow, by subscription; negative if not known
+	withheld   map[withheldKey]int  // the counts of the gaps that are queued
 	resumeAt   int64                // the size at which the overflow ends
 	last       []byte               // the frame to end with
 	finishing  bool
@@ -105,10 +106,7 @@ func (o *Outbox) ControlSoon(frame []byte) {
 		return
 	}
 	if len(o.control) == 0 {
-		if o.soon == nil {
-			o.soon = time.AfterFunc(wire.AckDelay, func() { o.Control(nil) })
-		}
-		o.soon.Reset(wire.AckDelay)
+		o.writeSoon()
 	}
 	o.control = append(o.control, frame...)
 }
@@ -243,6 +241,11 @@ func (o *Outbox) Reintroduce(credential [32]byte) {
 }
 
 func (o *Outbox) push(it item) {
+	o.enqueue(it)
+	o.startWriter()
+}
+
+func (o *Outbox) enqueue(it item) {
 	if o.head > 0 && len(o.data) == cap(o.data) && o.head >= len(o.data)/2 {
 		n := copy(o.data, o.data[o.head:])
 		clear(o.data[n:])
@@ -251,7 +254,6 @@ func (o *Outbox) push(it item) {
 	o.data = append(o.data, it)
 	o.size += it.cost()
 	o.quota.Charge(it.cost())
-	o.startWriter()
 }
 
 // pop removes the first item. The caller releases its buffer.
@@ -277,29 +279,4 @@ func (o *Outbox) reportLoss() {
 		o.push(item{bytes: o.output.Gap(&wire.Gap{Subject: subject, Events: max(0, events), Cause: *cause})})
 	}
 	o.lost = nil
-}
-
-// Close takes nothing more, and returns once all is written or writing has failed.
-// It ends with the frame last, unless that is nil. Queued deliveries are sent only if flush is set.
-func (o *Outbox) Close(last []byte, flush bool) {
-	o.mu.Lock()
-	if !flush {
-		o.discard()
-	}
-	if !o.finishing && last != nil {
-		o.last = last
-		o.startWriter()
-	}
-	o.finishing = true
-	o.mu.Unlock()
-	o.writer.Wait()
-}
-
-func (o *Outbox) discard() {
-	o.lost = nil
-	for o.head < len(o.data) {
-		if it := o.pop(); it.buffer != nil {
-			it.buffer.Release()
-		}
-	}
 }

@@ -1,5 +1,11 @@
 package outbox
 
+import (
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+)
+
 // writeSize is how much goes into one write. Control frames wait for no more
 // than this, or one packet.
 const writeSize = 64 << 10
@@ -10,6 +16,14 @@ func (o *Outbox) startWriter() {
 		o.writing = true
 		o.writer.Go(o.write)
 	}
+}
+
+// writeSoon starts the writer after wire.AckDelay. It needs o.mu.
+func (o *Outbox) writeSoon() {
+	if o.soon == nil {
+		o.soon = time.AfterFunc(wire.AckDelay, func() { o.Control(nil) })
+	}
+	o.soon.Reset(wire.AckDelay)
 }
 
 func (o *Outbox) write() {
@@ -64,11 +78,18 @@ func (o *Outbox) take(items []item) (*Buffer, []item) {
 	size := len(control)
 	for o.head < len(o.data) {
 		next := itemOverhead + len(o.data[o.head].bytes)
+		if o.data[o.head].counts() {
+			next = withheldSize
+		}
 		if size > 0 && size+next > writeSize {
 			break
 		}
 		size += next
-		items = append(items, o.pop())
+		it := o.pop()
+		if it.counts() {
+			o.closeCount(&it)
+		}
+		items = append(items, it)
 	}
 	if o.lost != nil && o.size <= o.resumeAt {
 		o.reportLoss()
@@ -80,4 +101,29 @@ func (o *Outbox) take(items []item) (*Buffer, []item) {
 		o.control = nil
 	}
 	return out, items
+}
+
+// Close takes nothing more, and returns once all is written or writing has failed.
+// It ends with the frame last, unless that is nil. Queued deliveries are sent only if flush is set.
+func (o *Outbox) Close(last []byte, flush bool) {
+	o.mu.Lock()
+	if !flush {
+		o.discard()
+	}
+	if !o.finishing && (last != nil || o.size > 0) {
+		o.last = last
+		o.startWriter()
+	}
+	o.finishing = true
+	o.mu.Unlock()
+	o.writer.Wait()
+}
+
+func (o *Outbox) discard() {
+	o.lost, o.withheld = nil, nil
+	for o.head < len(o.data) {
+		if it := o.pop(); it.buffer != nil {
+			it.buffer.Release()
+		}
+	}
 }

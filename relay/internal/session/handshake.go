@@ -87,7 +87,8 @@ func (s *session) greet(ctx context.Context) error {
 	// A reload leaves this period alone, since the client has been told it.
 	keepalive := time.Duration(s.relay.Gate.Policy().Connections.Keepalive)
 	s.SetTimeouts(wire.SilentPeriods*keepalive, wire.SilentPeriods*keepalive)
-	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now())}
+	s.readsMarks = hello.Marks
+	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now()), Marks: true}
 	if cred := s.peer.Credential(); cred != shown {
 		welcome.Credential = cred.String()
 	}

@@ -61,7 +61,21 @@ func (s *session) SendAck(a wire.Ack, mayWait bool) {
 }
 
 func (s *session) Deliver(m *broker.Match) bool {
-	return !s.Out.Overflowing(m.Subscription.Subject, m.Events) && s.Out.Deliver(new(m.Signed()))
+	if m.Burst.Mark.Released() && !s.readsMarks {
+		return true // the client would call the events stale, and has had their gap
+	}
+	if s.Out.Overflowing(m.Subscription.Subject, m.Events) {
+		return false
+	}
+	d := m.Signed()
+	if !s.readsMarks {
+		d.Mark = 0
+	}
+	return s.Out.Deliver(&d)
+}
+
+func (s *session) Withhold(subject pla.StreamID, mark wire.Mark, events int) {
+	s.Out.Withhold(subject, mark, events)
 }
 
 func (s *session) Gap(subject pla.StreamID, cause *wire.Refusal) { s.Out.Gap(subject, cause) }

@@ -22,8 +22,9 @@ type session struct {
 	peer  *admission.Peer
 	tap   *recording.Tap
 
-	place    *list.Element // among the handshakes
-	welcomed atomic.Bool
+	place      *list.Element // among the handshakes
+	welcomed   atomic.Bool
+	readsMarks bool // as its hello has said
 
 	reader reader
 	trust  trustState

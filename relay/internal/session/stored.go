@@ -93,6 +93,8 @@ func (f *follower) Send(frame []byte, publisher *identity.Credential, size int) 
 	f.session.Out.Queue(frame, publisher)
 }
 
+func (f *follower) ReadsMarks() bool { return f.session.readsMarks }
+
 func (f *follower) Await(ctx context.Context) bool {
 	for {
 		var retry <-chan time.Time
