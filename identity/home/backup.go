@@ -24,7 +24,7 @@ import (
 // store's logs under eventsPrefix, in parts that continue the file of records.
 const (
 	formatEntry  = "weir-backup"
-	backupFormat = "1\n"
+	backupFormat = "2\n" // differs from 1 only in what its store may hold
 	filesPrefix  = "home/"
 	keysPrefix   = "keys/"
 	eventsPrefix = "events/"

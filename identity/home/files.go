@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2/maybe"
+
 	"github.com/weir-relay/weir/internal/textfile"
 )
 

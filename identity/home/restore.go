@@ -117,8 +117,8 @@ func readBackup(archive *tar.Reader) (map[string][]byte, error) {
 	switch version, ok := entries[formatEntry]; {
 	case !ok:
 		return nil, notBackup("it has no format version")
-	case string(version) != backupFormat:
-		return nil, fmt.Errorf("the backup has format %.8q, and this weir reads only format %s; upgrade weir",
+	case string(version) != backupFormat && string(version) != "1\n":
+		return nil, fmt.Errorf("the backup has format %.8q, and this weir reads formats up to %s; upgrade weir",
 			strings.TrimSpace(string(version)), strings.TrimSpace(backupFormat))
 	}
 	delete(entries, formatEntry)

@@ -91,9 +91,9 @@ func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Log
 		if err := s.openLeases(); err != nil {
 			return err
 		}
-		if found, err := s.checkOwner(id); found || err != nil {
+		if version, err := s.checkOwner(id); version == formatVersion || err != nil {
 			return err
-		} else if !isNew {
+		} else if version == 0 && !isNew {
 			return s.explain("open", jetstream.ErrStreamNotFound)
 		}
 		filled, err := s.initialise(id, dir, backup, log)
@@ -183,19 +183,22 @@ func (c Servers) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 	return conn, nil
 }
 
-// initialise gives empty streams this relay's store, unless another process does that first.
+// initialise gives empty streams this relay's store, or an older store the present format, unless
+// another process does that first. The new record cuts off any process of the older version.
 func (s *Store) initialise(relay identity.ID, dir, backup string, log *slog.Logger) (filled bool, _ error) {
 	unlock, err := s.Lock(nil)
 	defer unlock()
 	if err != nil {
 		return false, err
 	}
-	if found, err := s.checkOwner(relay); found || err != nil {
+	version, err := s.checkOwner(relay)
+	if version == formatVersion || err != nil {
 		return false, err
 	}
-	if exists(backup) {
+	filled = version == 0
+	if filled && exists(backup) {
 		err = s.restore(backup)
-	} else if exists(filepath.Join(dir, formatFile)) {
+	} else if filled && exists(filepath.Join(dir, formatFile)) {
 		err = s.copyEmbedded(dir, log)
 	}
 	if err != nil {
@@ -203,29 +206,32 @@ func (s *Store) initialise(relay identity.ID, dir, backup string, log *slog.Logg
 	}
 	text, _ := json.Marshal(clusterRecord{formatVersion, relay}) // a number and an id always encode
 	if err := s.lock.write(&nats.Msg{Subject: recordPrefix + clusterKey, Data: text}, sealer{}); err != nil {
-		return true, err
+		return filled, err
 	}
 	_, err = s.checkOwner(relay)
-	return true, err
+	return filled, err
 }
 
-func (s *Store) checkOwner(relay identity.ID) (initialised bool, _ error) {
+// checkOwner returns the store's format, or 0 if there is no store yet.
+func (s *Store) checkOwner(relay identity.ID) (version int, _ error) {
 	m, err := s.lastOf(recordPrefix + clusterKey)
 	if m == nil {
-		return false, err
+		return 0, err
 	}
 	var found clusterRecord
 	switch err := json.Unmarshal(m.Data, &found); {
 	case err != nil:
-		return true, fmt.Errorf("the record %s on the NATS cluster is damaged: %w; remove the streams weir-*, and restore a backup", clusterKey, err)
+		return 0, fmt.Errorf("the record %s on the NATS cluster is damaged: %w; remove the streams weir-*, and restore a backup", clusterKey, err)
 	case found.Format > formatVersion:
-		return true, fmt.Errorf("the store on the NATS cluster has format %d, newer than the format %d that this weir reads; upgrade weir", found.Format, formatVersion)
+		return 0, fmt.Errorf("the store on the NATS cluster has format %d, newer than the format %d that this weir reads; upgrade weir", found.Format, formatVersion)
 	case found.Relay != relay:
-		return true, fmt.Errorf("this NATS account has the store of the relay %s, and this home's is %s; "+
+		return 0, fmt.Errorf("this NATS account has the store of the relay %s, and this home's is %s; "+
 			"run each process of a cluster with a copy of one home, and give another relay an account of its own", found.Relay, relay)
 	}
-	s.created = m.Time
-	return true, nil
+	if found.Format == formatVersion { // an older record is about to be replaced
+		s.created = m.Time
+	}
+	return max(1, found.Format), nil
 }
 
 // checkNotReplaced refuses a store other than the one that was loaded. Its numbers start again, so

@@ -71,6 +71,36 @@ func TestJoinSaysWhatIsWrong(t *testing.T) {
 	check(t, err)
 }
 
+func TestAnOlderClusterIsClosedToItsOldVersion(t *testing.T) {
+	c := Servers{URL: outside(t)}
+	old, err := join(t, c)
+	check(t, err)
+	check(t, old.Put("a", []byte("1")))
+	record, err := old.lastOf(recordPrefix + clusterKey)
+	check(t, err)
+	formatOne := strings.Replace(string(record.Data), `"format":2`, `"format":1`, 1)
+	check(t, old.lock.write(&nats.Msg{Subject: record.Subject, Data: []byte(formatOne)}, sealer{}))
+
+	var joining sync.WaitGroup
+	for range 2 {
+		joining.Go(func() {
+			s, err := join(t, c)
+			if err == nil {
+				err = s.Put("b", []byte("2"))
+			}
+			if err != nil {
+				t.Error(err)
+			} else if value, _ := s.Get("a"); string(value) != "1" {
+				t.Errorf("the record is %q", value)
+			}
+		})
+	}
+	joining.Wait()
+	if now, err := old.lastOf(record.Subject); err != nil || string(now.Data) != string(record.Data) {
+		t.Errorf("the cluster's record is %v, %v", now, err)
+	}
+}
+
 func TestAProcessLeavesAStoreThatWasMadeAnew(t *testing.T) {
 	c := Servers{URL: outside(t)}
 	old, err := join(t, c)

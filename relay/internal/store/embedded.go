@@ -26,7 +26,7 @@ func Open(dir string) (*Store, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%w: the store in %s is locked; stop that relay, or give this one a home of its own", ErrInUse, dir)
 	}
-	isNew, err := checkFormat(dir)
+	version, err := checkFormat(dir)
 	if err == nil && hasJoined(dir) {
 		err = fmt.Errorf("the store of this home is on a NATS cluster, and not in %s; name that with --nats, or restore a backup as a new home", dir)
 	}
@@ -37,7 +37,7 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(explain("open", dir, err), e.stop())
 	}
-	s, err := e.start(dir, isNew)
+	s, err := e.start(dir, version)
 	if err != nil {
 		return nil, errors.Join(explain("open", dir, e.log.annotate(err)), e.stop())
 	}
@@ -53,7 +53,7 @@ type embedded struct {
 	conn   *nats.Conn
 }
 
-func (e *embedded) start(dir string, isNew bool) (_ *Store, err error) {
+func (e *embedded) start(dir string, version int) (_ *Store, err error) {
 	e.server, err = server.NewServer(&server.Options{
 		ServerName: "weir",
 		DontListen: true,
@@ -82,8 +82,8 @@ func (e *embedded) start(dir string, isNew bool) (_ *Store, err error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, writable: writable}
-	err = s.attach(e.conn, isNew)
-	if err == nil && isNew {
+	err = s.attach(e.conn, version == 0)
+	if err == nil && version < formatVersion {
 		err = writeFormat(dir)
 	}
 	return s, err

@@ -25,13 +25,26 @@ func TestSecondOpenerIsRefused(t *testing.T) {
 
 func TestUnknownFormatIsLeftAlone(t *testing.T) {
 	dir := t.TempDir()
-	for text, want := range map[string]string{"2\n": "upgrade weir", "": "is damaged", "0": "is damaged"} {
+	for text, want := range map[string]string{"3\n": "upgrade weir", "": "is damaged", "0": "is damaged"} {
 		check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o600))
 		_, err := Open(dir)
 		wantError(t, err, want)
 		if entries, _ := os.ReadDir(dir); len(entries) != 2 {
 			t.Errorf("more than the format and the lock: %v", entries)
 		}
+	}
+}
+
+func TestAnOlderStoreIsClosedToItsOldVersion(t *testing.T) {
+	dir := t.TempDir()
+	old := open(t, dir)
+	check(t, old.Put("a", []byte("1")))
+	check(t, old.Close())
+	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("1\n"), 0o600))
+	value, err := open(t, dir).Get("a")
+	check(t, err)
+	if version, err := checkFormat(dir); version != formatVersion || string(value) != "1" {
+		t.Errorf("the store has format %d (error %v), and the record %q", version, err, value)
 	}
 }
 

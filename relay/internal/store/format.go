@@ -13,27 +13,29 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// formatVersion is given to an older store before anything is written to it. A weir that reads
+	// only format 1 would take a batch with marks for damage.
+	formatVersion = 2
 	formatFile    = "format"
 )
 
 // checkFormat refuses a store that this version cannot read. A store without a
-// format file is new: the file is the last thing to be made.
-func checkFormat(dir string) (isNew bool, _ error) {
+// format file is new, and has the version 0: the file is the last thing to be made.
+func checkFormat(dir string) (version int, _ error) {
 	path := filepath.Join(dir, formatFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return true, nil
+		return 0, nil
 	} else if err != nil {
-		return false, explain("open", dir, err)
+		return 0, explain("open", dir, err)
 	}
-	switch version, err := strconv.Atoi(strings.TrimSpace(string(text))); {
+	switch version, err = strconv.Atoi(strings.TrimSpace(string(text))); {
 	case err != nil || version < 1:
-		return false, fmt.Errorf("%s is damaged: it holds %.20q, not a format version; restore the home from a backup", path, text)
+		return 0, fmt.Errorf("%s is damaged: it holds %.20q, not a format version; restore the home from a backup", path, text)
 	case version > formatVersion:
-		return false, fmt.Errorf("the store in %s has format %d, newer than the format %d that this weir reads; upgrade weir, or restore a backup made by this version", dir, version, formatVersion)
+		return 0, fmt.Errorf("the store in %s has format %d, newer than the format %d that this weir reads; upgrade weir, or restore a backup made by this version", dir, version, formatVersion)
 	}
-	return false, nil
+	return version, nil
 }
 
 func writeFormat(dir string) error {
