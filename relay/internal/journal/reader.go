@@ -2,6 +2,8 @@ package journal
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
@@ -100,8 +102,11 @@ func (r *reader) sendPosition(p wire.Position) {
 
 // sendWithheld must come before any frame that moves the cursor past the events.
 func (r *reader) sendWithheld() {
-	for mark, events := range r.withheld {
-		gap := wire.Gap{Subject: r.claim.Subject, Events: events, Cause: *wire.Withheld(mark)}
+	if len(r.withheld) == 0 {
+		return
+	}
+	for _, mark := range slices.Sorted(maps.Keys(r.withheld)) {
+		gap := wire.Gap{Subject: r.claim.Subject, Events: r.withheld[mark], Cause: *wire.Withheld(mark)}
 		r.sink.Send(wire.AppendMessage(nil, wire.KindGap, &gap), nil, 0)
 	}
 	clear(r.withheld)
