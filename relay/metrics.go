@@ -15,7 +15,7 @@ func (r *Relay) addGauges() {
 		count(name, help, func() int { return map[bool]int{true: 1}[read()] })
 	}
 	whether("weir_ready", "1 while the relay takes connections.", func() bool { return r.unready() == "" })
-	whether("weir_store_failing", "1 while the events of retained types cannot be stored.", r.journal.Broken)
+	whether("weir_store_failing", "1 while retained or held events cannot be stored.", func() bool { return r.journal.Broken() || r.review.Broken() })
 	count("weir_connections", "Open connections.", r.clients.Len)
 	count("weir_subscriptions", "Live subscriptions in force.", r.subscriptions.Len)
 	count("weir_queued_bytes", "Bytes queued for subscribers.", func() int { return int(r.quota.Used()) })
@@ -30,6 +30,25 @@ func (r *Relay) addGauges() {
 	r.monitor.Gauges("weir_peers", "Neighbours and addresses to link to, by the state of the link.", "state", r.peersByState)
 	r.monitor.Gauges("weir_restrained_identities", "Identities on each step of the ladder.", "step", r.identitiesByStep)
 	r.monitor.Gauges("weir_credential_expiry_timestamp_seconds", "When the relay's and the issuer's credentials end.", "role", r.expiries)
+	r.addSpamGauges()
+}
+
+func (r *Relay) addSpamGauges() {
+	r.monitor.Gauge("weir_held_events", "Events that are held, other than for reports.", func() float64 { return float64(r.review.Figures().Held) })
+	r.monitor.Gauge("weir_held_oldest_age_seconds", "How long the oldest held event has waited for a decision.", func() float64 {
+		return r.review.Figures().Waited.Seconds()
+	})
+	r.monitor.Gauge("weir_hold_for_seconds", "How long a held event may wait.", func() float64 {
+		return time.Duration(r.gate.Policy().Floodwatch.HoldFor).Seconds()
+	})
+	r.monitor.Gauges("weir_spam_cases", "Publishers and types that await a decision.", "state", func() map[string]float64 {
+		f := r.review.Figures()
+		return map[string]float64{"held": float64(f.Holding), "delayed": float64(f.Delaying), "marked": float64(f.Marking), "reported": float64(f.Reported)}
+	})
+	r.monitor.Gauges("weir_reported_publishers", "Publishers that the subscribers of three sponsors have reported.", "kind", func() map[string]float64 {
+		f := r.review.Figures()
+		return map[string]float64{"named": float64(f.Named), "stranger": float64(f.Strangers)}
+	})
 }
 
 func (r *Relay) zonesByState() map[string]float64 {

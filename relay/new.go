@@ -99,7 +99,7 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
-		Listener: r.clusterListener, Logins: &r.logins, Reports: r.reports, Intake: r.intake,
+		Listener: r.clusterListener, Logins: &r.logins, Review: r.review, Reports: r.reports, Intake: r.intake,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
@@ -127,7 +127,9 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 	r.zones = zone.New(zone.Setup{Lists: r.lists, Policy: r.policy, Log: log})
 	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
-	r.review = review.New(review.Setup{Policy: r.policy})
+	r.review = review.New(review.Setup{
+		Records: r.db, Policy: r.policy, Authority: r.authority, Ladder: r.ladder, Lists: r.lists, Reports: r.reports, Monitor: r.monitor,
+	})
 	r.reports = reports.New(reports.Setup{Records: r.db, Policy: r.policy})
 	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Log: log, Cases: r.review})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
@@ -149,7 +151,8 @@ func (r *Relay) buildRouting(cfg Config) {
 	})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
-	r.broker = broker.New(r.journal, r.cluster, r.subscriptions, r.mesh, r.cluster)
+	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)
+	r.releaser = review.NewReleaser(review.ReleaserSetup{Queue: r.review, Store: r.store, Broker: r.broker, Log: r.journal})
 
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),

@@ -68,6 +68,7 @@ type Relay struct {
 	journal         *journal.Journal
 	intake          *reports.Intake
 	broker          *broker.Broker
+	releaser        *review.Releaser
 	links           *link.Manager
 	clusterListener *cluster.Listener
 
@@ -143,5 +144,6 @@ func (r *Relay) applyPolicy(p *policies.Policy, keys zone.Keys) {
 	r.mesh.SetLogs(r.journal.Logs())
 	r.types.Recheck()
 	r.reports.Recheck()
+	r.review.Recheck()
 	r.links.Recheck()
 }

@@ -58,6 +58,9 @@ func statusCommand(g *globals) *cobra.Command {
 		if len(peers) > 0 {
 			rows = append(rows, []string{"links", checkLinks(peers).Message})
 		}
+		if st.Spam.Cases > 0 {
+			rows = append(rows, []string{"suspect", describeSpamTotal(st.Spam)})
+		}
 		for _, r := range st.Ladder {
 			label := "identities " + string(r.Step)
 			if r.Observed {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -76,6 +77,13 @@ func whyRows(d admin.Explanation) [][]string {
 	if d.Verdict != nil {
 		add("  to undo", "run `weir unban "+d.Target+"`")
 	}
+	if d.Spam.Cases > 0 {
+		add("suspect", describeSpamTotal(d.Spam))
+		add("  to decide", "run `weir spam show "+d.Target+"`, and then `weir spam release` or `weir spam confirm`")
+	}
+	if len(d.Released) > 0 {
+		add("released", "an admin has trusted it, so nothing is held on "+strings.Join(d.Released, ", "))
+	}
 	add("advice", d.Advice)
 	for _, f := range d.Findings {
 		add("listing", describeFinding(f))
@@ -102,6 +110,14 @@ func describeVerdict(d admin.Explanation, v *admin.Verdict) string {
 		text += "; that is over, but another verdict before " + timestamp(v.Forget) + " is a repeat"
 	}
 	return text
+}
+
+func describeSpamTotal(t admin.SpamTotal) string {
+	text := fmt.Sprintf("%d events held and %d marked", t.Held, t.Marked)
+	if t.Reported > 0 {
+		text += ", and reports from subscribers"
+	}
+	return text + "; run `weir spam list`"
 }
 
 func verbOf(observed bool) string {

@@ -107,6 +107,7 @@ type RelayStatus struct {
 	Listings      int            `json:"listings"` // in the relay's own lists, other than allowed
 	Allowed       int            `json:"allowed"`
 	Ladder        []StepCount    `json:"ladder"`
+	Spam          SpamTotal      `json:"spam"`
 	Serial        uint32         `json:"serial"` // of its DNS zones
 	OpenEnrolment bool           `json:"open_enrolment"`
 	Warnings      []string       `json:"warnings"`

@@ -64,6 +64,9 @@ type Explanation struct {
 	// Verdict is the hardest one, and OtherVerdicts are those for flooding or on other types.
 	Verdict       *Verdict  `json:"verdict,omitzero"`
 	OtherVerdicts []Verdict `json:"other_verdicts,omitempty"`
+	// Spam is what awaits an admin's decision, and Released the types on which an admin has trusted the target.
+	Spam     SpamTotal `json:"spam,omitzero"`
+	Released []string  `json:"released,omitempty"`
 	// Advice is the last thing that floodwatch found suspicious but did not act on.
 	Advice   string       `json:"advice,omitempty"`
 	Findings []Finding    `json:"findings"`

@@ -38,10 +38,29 @@ type SpamCase struct {
 	Sample jsontext.Value `json:"sample,omitzero"`
 }
 
+// A SpamTotal sums up some cases.
+type SpamTotal struct {
+	Cases    int   `json:"cases"`
+	Held     int64 `json:"held"`
+	Marked   int64 `json:"marked"`
+	Reported int   `json:"reported"` // cases that have any report
+}
+
+// TotalOf sums up some cases.
+func TotalOf(cases []SpamCase) (t SpamTotal) {
+	for _, c := range cases {
+		t.Cases++
+		t.Held += c.Held
+		t.Marked += c.Marked
+		t.Reported += min(c.Reports, 1)
+	}
+	return t
+}
+
 // A SpamQuery names the cases of a publisher, or of all who came by an invite.
 type SpamQuery struct {
 	Target string `json:"target"`
-	Type   string `json:"type,omitempty"` // "" means every type that has a case
+	Type   string `json:"type,omitempty"` // with those below it; "" means every type
 	// Most bounds the events that [SpamShow] gives, oldest first. 0 means all.
 	Most int `json:"most,omitzero"`
 }

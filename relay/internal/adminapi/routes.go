@@ -19,6 +19,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/reports"
+	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
@@ -35,6 +36,7 @@ type Parts struct {
 	Lists         *lists.Manager
 	Gossip        *gossip.Gossip
 	Types         *typeregistry.Registry
+	Review        *review.Queue
 	Gate          *admission.Gate
 	Subscriptions *broker.Table
 	Cluster       *cluster.Process
@@ -58,7 +60,7 @@ func New(p Parts) *Router {
 	// The caller's connection renews its credential, once the router has let the call pass.
 	add(rt, anyone, admin.Renew, list(func(time.Time) []admin.None { return nil }))
 	add(rt, anyone, admin.Rotate, func(c admin.Caller, r admin.Rotation) ([]admin.Issued, *wire.Refusal) {
-		issued, refusal := p.Authority.Rotate(c, r, p.Lists.Rotated)
+		issued, refusal := p.Authority.Rotate(c, r, rt.inherit)
 		if refusal == nil {
 			p.Reports.Rotated(c.Credential.ID(), identity.IDOf(r.Key))
 		}
@@ -79,7 +81,7 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.Unban, p.Lists.Unban)
 	add(rt, admins, admin.Allow, p.Lists.Allow)
 	add(rt, admins, admin.Disallow, p.Lists.Disallow)
-	add(rt, admins, admin.Why, p.Lists.Why)
+	add(rt, admins, admin.Why, rt.why)
 	add(rt, admins, admin.Lists, p.Lists.Lists)
 	add(rt, admins, admin.ListStage, p.Lists.Stage)
 	add(rt, admins, admin.ListImport, p.Lists.Import)
@@ -87,6 +89,11 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.ListRemove, p.Lists.Remove)
 
 	add(rt, anyone, admin.SpamReport, p.Intake.Report)
+
+	add(rt, admins, admin.SpamList, p.Review.List)
+	add(rt, admins, admin.SpamShow, p.Review.Show)
+	add(rt, admins, admin.SpamRelease, p.Review.Release)
+	add(rt, admins, admin.SpamConfirm, p.Review.Confirm)
 
 	add(rt, anyone, admin.TypeDraft, p.Types.Draft)
 	add(rt, anyone, admin.TypePut, p.Types.Put)
@@ -113,4 +120,12 @@ func New(p Parts) *Router {
 		add(rt, admins, admin.ReadLog, rt.readLog)
 	}
 	return rt
+}
+
+// inherit gives a party's next key what is held for or against its old one.
+func (rt *Router) inherit(now time.Time, old, next identity.ID) *wire.Refusal {
+	if r := rt.Lists.Rotated(now, old, next); r != nil {
+		return r
+	}
+	return rt.Review.Rotated(now, old, next)
 }

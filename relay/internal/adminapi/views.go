@@ -25,6 +25,7 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	s.Processes = rt.Cluster.Processes()
 	s.Listings, s.Allowed, s.Serial = rt.Lists.Listings(), rt.Lists.Table().Len(lists.Allowed), rt.Lists.Serial()
 	s.Ladder = rt.Lists.StepCounts(time.Now())
+	s.Spam = admin.TotalOf(rt.Review.Cases())
 	if rt.Store != nil && rt.Store.Forged() > 0 {
 		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
 	}
@@ -34,6 +35,16 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 		}
 	}
 	return []admin.RelayStatus{s}
+}
+
+func (rt *Router) why(caller admin.Caller, t admin.Target) ([]admin.Explanation, *wire.Refusal) {
+	found, r := rt.Lists.Why(caller, t)
+	for i := range found {
+		if id, err := identity.ParseID(found[i].Target); err == nil {
+			found[i].Spam, found[i].Released = rt.Review.About(id)
+		}
+	}
+	return found, r
 }
 
 func (rt *Router) traffic(caller admin.Caller, q admin.TrafficQuery) ([]admin.History, *wire.Refusal) {

@@ -57,6 +57,15 @@ type Log interface {
 	RetainedElsewhere(eventType string) (bool, *wire.Refusal)
 }
 
+// Holds keeps the events that are held, and counts those that are marked. Acks wait for it too.
+type Holds interface {
+	// Keep takes the suspect events of a client's burst. It reports whether any are held that the client is told of.
+	Keep(*admission.Burst) (held bool)
+	// Await calls done once all such events of the burst's publisher and type are stored, or with
+	// the reason why they are not.
+	Await(b *admission.Burst, done func(*wire.Refusal))
+}
+
 // A Cluster is the relay's other processes, of which there may be none.
 type Cluster interface {
 	// Absent refuses while this process is cut off from the others.
@@ -68,12 +77,15 @@ type Cluster interface {
 // A Broker is safe for concurrent use.
 type Broker struct {
 	log     Log
+	holds   Holds
 	cluster Cluster
 	sinks   []Sink
 }
 
 // New returns a Broker that gives each packet to the sinks in this order.
-func New(log Log, cluster Cluster, sinks ...Sink) *Broker { return &Broker{log, cluster, sinks} }
+func New(log Log, holds Holds, cluster Cluster, sinks ...Sink) *Broker {
+	return &Broker{log, holds, cluster, sinks}
+}
 
 // Room refuses while no events can be taken, or none of a retained type.
 func (b *Broker) Room(retained bool) *wire.Refusal {

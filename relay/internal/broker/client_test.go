@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weir-relay/weir/event"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -44,31 +45,58 @@ func (c *connection) expect(t *testing.T, acks ...uint64) {
 	}
 }
 
-var live, retained = &admission.Burst{}, &admission.Burst{Log: "quake"}
+// manualHolds stores held events only when the test says so.
+type manualHolds struct{ manualLog }
 
-func TestAcksWaitForTheLogAndKeepTheirOrder(t *testing.T) {
-	log, conn := new(manualLog), new(connection)
-	c := broker.New(log, nil).Connect(conn)
-	c.Acknowledge(live, wire.Ack{Next: 1})
-	c.Acknowledge(retained, wire.Ack{Next: 2})
-	c.Acknowledge(live, wire.Ack{Next: 3})
+func (*manualHolds) Keep(b *admission.Burst) bool { return b.Mark.Held() }
+
+func (h *manualHolds) Await(b *admission.Burst, done func(*wire.Refusal)) { h.Append(b, done) }
+
+// acknowledge answers a burst whose one event, with the number next-1, is admitted.
+func acknowledge(c *broker.Client, next uint64, log string, mark wire.Mark) {
+	b := &admission.Burst{Log: log, Admitted: make([]event.Event, 1)}
+	b.First, b.Mark = next-1, mark
+	c.Acknowledge(b, wire.Ack{Next: next})
+}
+
+const live, retained, heldSweep = "", "quake", wire.MarkSweep | wire.MarkHeld
+
+func TestAcksWaitForTheStoreAndKeepTheirOrder(t *testing.T) {
+	log, holds, conn := new(manualLog), new(manualHolds), new(connection)
+	c := broker.New(log, holds, nil).Connect(conn)
+	acknowledge(c, 1, live, 0)
+	acknowledge(c, 2, live, heldSweep)
+	acknowledge(c, 3, retained, 0)
+	acknowledge(c, 4, live, wire.MarkSweep)
+	acknowledge(c, 5, retained, heldSweep)
+	log.finish(nil)
 	conn.expect(t, 1)
+	holds.finish(nil)
 	log.finish(nil)
-	log.finish(nil)
-	c.Acknowledge(live, wire.Ack{Next: 4})
 	conn.expect(t, 1, 2, 3, 4)
+	holds.finish(nil)
+	acknowledge(c, 6, live, 0)
+	conn.expect(t, 1, 2, 3, 4, 5, 6)
 	c.Wait()
+}
+
+func TestAResendWaitsForWhatIsHeld(t *testing.T) {
+	holds, conn := new(manualHolds), new(connection)
+	c := broker.New(nil, holds, nil).Connect(conn)
+	c.Acknowledge(new(admission.Burst), wire.Ack{Next: 1})
+	conn.expect(t)
+	holds.finish(nil)
+	conn.expect(t, 1)
 }
 
 func TestNothingIsAcknowledgedAfterEventsThatWereNotStored(t *testing.T) {
 	log, conn := new(manualLog), new(connection)
-	c, diskFull := broker.New(log, nil).Connect(conn), wire.Defer(wire.Unavailable, 0, "the disk is full")
-	c.Acknowledge(retained, wire.Ack{Next: 1})
-	c.Acknowledge(retained, wire.Ack{Next: 2})
+	c, diskFull := broker.New(log, new(manualHolds), nil).Connect(conn), wire.Defer(wire.Unavailable, 0, "the disk is full")
+	acknowledge(c, 1, retained, 0)
+	acknowledge(c, 2, retained, 0)
 	log.finish(diskFull)
 	log.finish(nil)
-	c.Acknowledge(live, wire.Ack{Next: 3})
-	log.finish(nil)
+	acknowledge(c, 3, live, 0)
 	conn.expect(t)
 	if conn.ended != error(diskFull) { //nolint:errorlint // the very value
 		t.Errorf("the connection was ended with %v", conn.ended)
@@ -98,7 +126,7 @@ func (s *namedSink) Congested() bool                          { return s.congest
 func TestSinksGetWhatTheyAskForInTheirOrder(t *testing.T) {
 	f := newFixture(t)
 	var calls []string
-	b := broker.New(nil, nil, &namedSink{name: "first", calls: &calls}, f.Table, &namedSink{name: "last", calls: &calls, congested: true})
+	b := broker.New(nil, nil, nil, &namedSink{name: "first", calls: &calls}, f.Table, &namedSink{name: "last", calls: &calls, congested: true})
 	s := f.connect()
 	sub := s.subscribe("q", "")
 

@@ -22,6 +22,15 @@ import (
 
 const maxScrapes = 8
 
+// What becomes of suspect events. One that is held later has one of the last three outcomes.
+const (
+	Marked    = "marked"
+	Held      = "held"
+	Released  = "released"
+	Discarded = "discarded"
+	Expired   = "expired"
+)
+
 // A Monitor is safe for concurrent use. No counter has a label that a client
 // chooses, or that tells which filters are popular.
 type Monitor struct {
@@ -31,7 +40,7 @@ type Monitor struct {
 
 	registry, gauges        *prometheus.Registry // only the second takes the relay's locks
 	refusals, refusedEvents *prometheus.CounterVec
-	verdicts                *prometheus.CounterVec
+	verdicts, suspects      *prometheus.CounterVec
 	advice                  *lru.Cache[identity.ID, string]
 	recent                  recent
 	history                 *history
@@ -55,8 +64,12 @@ func New(log *slog.Logger) *Monitor {
 		refusals:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refusals_total", Help: "Refusals of any kind."}, labels),
 		refusedEvents: auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refused_events_total", Help: "Events that refusals covered."}, labels),
 		verdicts:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_verdicts_total", Help: "Steps up the ladder."}, []string{"rule", "step", "mode"}),
+		suspects:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_suspect_events_total", Help: "Suspect events, by what became of them."}, []string{"outcome"}),
 	}
 	// Prometheus sees no rise in a series that was not there before.
+	for _, outcome := range []string{Marked, Held, Released, Discarded, Expired} {
+		m.CountSuspect(outcome, 0)
+	}
 	for _, mode := range []string{modeOf(false), modeOf(true)} {
 		for _, reason := range wire.Reasons {
 			m.refusals.WithLabelValues(string(reason), mode)
@@ -102,6 +115,11 @@ func (m *Monitor) Totals() (admitted int64, refusals []admin.RefusalCount) {
 		refusals[i].Events = events[admin.RefusalCount{Observed: r.Observed, Reason: r.Reason}]
 	}
 	return admitted, refusals
+}
+
+// CountSuspect counts events with an outcome such as [Held].
+func (m *Monitor) CountSuspect(outcome string, events int64) {
+	m.suspects.WithLabelValues(outcome).Add(float64(events))
 }
 
 // ReportVerdict counts and logs a step up the ladder.

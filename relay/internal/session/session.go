@@ -68,6 +68,6 @@ func (s *session) serve() error {
 func (s *session) leave() {
 	s.tap.Close(time.Now())
 	s.peer.Close(time.Now())
-	s.Wait() // for acks that await the log
+	s.Wait() // for acks that await the store
 	s.stored.running.Wait()
 }
