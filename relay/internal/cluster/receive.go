@@ -190,7 +190,7 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 	frame, b := outbox.BufferOf(packet), &r.burst
 	defer frame.Release()
 	cred := r.setup.Authority.Verify(e.Chain)
-	if cred == nil || r.setup.Lists.Refuse(cred) != nil || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
+	if cred == nil || r.bars(cred, e.Mark) || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
 		return
 	}
 	b.Mark = e.Mark
@@ -202,6 +202,15 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 		r.sampled = now
 		r.setup.Gate.Sample(now, b)
 	}
+}
+
+// bars reports whether a publisher has been shut out since another process took its events. A key
+// that was replaced while its events were held is no reason to drop their release.
+func (r *receiver) bars(cred *identity.Credential, mark wire.Mark) bool {
+	if mark.Released() {
+		return r.setup.Authority.Trust().Revoked(cred)
+	}
+	return r.setup.Lists.Refuse(cred) != nil
 }
 
 func (r *receiver) keyOf(cred *identity.Credential) *pla.PublicKey {

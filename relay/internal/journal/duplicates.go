@@ -118,14 +118,19 @@ type eventSet struct {
 type wordKey struct {
 	signer [32]byte
 	stream pla.StreamID
+	expiry int64 // after which the signer may use the stream's id again
 	word   uint64
+}
+
+func wordOf(p *pla.Packet, seq uint64) wordKey {
+	return wordKey{p.Signer, p.Stream, p.Expiry.UnixNano(), seq / 64}
 }
 
 func (s *eventSet) has(p *pla.Packet, seq uint64) bool {
 	if s.words == nil {
 		return false
 	}
-	word, _ := s.words.Peek(wordKey{p.Signer, p.Stream, seq / 64})
+	word, _ := s.words.Peek(wordOf(p, seq))
 	return word&(1<<(seq%64)) != 0
 }
 
@@ -133,7 +138,7 @@ func (s *eventSet) add(p *pla.Packet, seq uint64) {
 	if s.words == nil {
 		s.words, _ = simplelru.NewLRU[wordKey, uint64](maxWords, nil) // fails only on a size below 1
 	}
-	key := wordKey{p.Signer, p.Stream, seq / 64}
+	key := wordOf(p, seq)
 	word, _ := s.words.Peek(key)
 	s.words.Add(key, word|1<<(seq%64))
 }
