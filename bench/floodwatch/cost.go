@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/bench/internal/usage"
@@ -40,7 +41,15 @@ func (f *feeder) perEvent(packet, rate int) float64 {
 	return float64(time.Since(began)) / float64(events)
 }
 
-func costs(trace []sweeps.Line) []cost {
+func (s *study) costs() *table {
+	t := newTable("What the detector costs", "Trace", "ns an event, at 100,000 a second", "At 10 a second", "µs a model, off the packet path", "Bytes an identity and type")
+	for _, tr := range s.traces {
+		t.row(append([]string{tr.name}, costs(tr.lines)...)...)
+	}
+	return t
+}
+
+func costs(trace []sweeps.Line) []string {
 	f := &feeder{Detector: floodwatch.NewDetector(), eventType: trace[0].Type, now: trace[0].Time}
 	for _, l := range trace {
 		f.events = append(f.events, l.Event)
@@ -56,12 +65,7 @@ func costs(trace []sweeps.Line) []cost {
 	for i := range identities {
 		f.send(fmt.Sprintf("%052d", i), 32, 0)
 	}
-	each := (usage.Heap() - before) / identities
+	size := (usage.Heap() - before) / identities
 	runtime.KeepAlive(f)
-	return []cost{
-		{Case: "cost-busy", Value: busy, Unit: "ns an event, at 100,000 a second"},
-		{Case: "cost-slow", Value: slow, Unit: "ns an event, at 10 a second"},
-		{Case: "cost-fit", Value: float64(fitted.Microseconds()), Unit: "µs a model, off the packet path"},
-		{Case: "cost-memory", Value: each, Unit: "bytes an identity and type"},
-	}
+	return strings.Fields(fmt.Sprintf("%.0f %.0f %d %.0f", busy, slow, fitted.Microseconds(), size))
 }

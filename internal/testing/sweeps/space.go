@@ -21,19 +21,33 @@ type space struct {
 
 var date = regexp.MustCompile(`^\d{4}[-/]\d\d[-/]\d\d`)
 
-func survey(watched []Line) *space {
+func sortedColumns(lines []Line) map[string][]event.Value {
 	columns := map[string][]event.Value{}
-	for _, l := range watched {
+	for _, l := range lines {
 		for name, v := range attributes(l.Event) {
 			columns[name] = append(columns[name], v)
 		}
 	}
+	for _, column := range columns {
+		slices.SortFunc(column, compare)
+	}
+	return columns
+}
+
+func distinct(sorted []event.Value) []event.Value {
+	return slices.CompactFunc(slices.Clone(sorted), func(a, b event.Value) bool { return compare(a, b) == 0 })
+}
+
+func allNumbers(column []event.Value) bool {
+	return !slices.ContainsFunc(column, func(v event.Value) bool { return !isNumber(v) })
+}
+
+func survey(watched []Line) *space {
+	columns := sortedColumns(watched)
 	s := &space{values: map[string][]event.Value{}}
 	for _, name := range slices.Sorted(maps.Keys(columns)) {
 		column := columns[name]
-		slices.SortFunc(column, compare)
-		distinct := slices.CompactFunc(slices.Clone(column), func(a, b event.Value) bool { return compare(a, b) == 0 })
-		numeric := !slices.ContainsFunc(distinct, func(v event.Value) bool { return !isNumber(v) })
+		distinct, numeric := distinct(column), allNumbers(column)
 		switch {
 		case numeric && len(distinct) > 20:
 			distinct = steps(column)
@@ -72,7 +86,7 @@ func steps(column []event.Value) []event.Value {
 	values := make([]event.Value, 1000)
 	for i := range values {
 		x := low + (high-low)*float64(i)/999
-		values[i] = event.Float(math.Round(x*1e4) / 1e4)
+		values[i] = rounded(x)
 		if whole {
 			values[i] = event.Int(int64(math.Round(x)))
 		}

@@ -1,5 +1,5 @@
-// Package sweeps mixes made-up abuse into traces of honest traffic, for tests and for
-// measuring floodwatch.
+// Package sweeps makes up sweeps, spam, subscribers and honest jobs that look like abuse, for
+// tests and for measuring floodwatch.
 package sweeps
 
 import (
@@ -24,6 +24,8 @@ type Line struct {
 	Invite    string      `json:"invite,omitempty"`
 	Type      string      `json:"type"`
 	Event     event.Event `json:"event"`
+	Payload   string      `json:"payload,omitempty"`
+	Advert    bool        `json:"-"` // it is one of the adverts of a [Spam]
 }
 
 // ReadFile reads a trace of JSON lines, gzipped or not.
