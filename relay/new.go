@@ -127,10 +127,10 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 	r.zones = zone.New(zone.Setup{Lists: r.lists, Policy: r.policy, Log: log})
 	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
+	r.reports = reports.New(reports.Setup{Records: r.db, Policy: r.policy})
 	r.review = review.New(review.Setup{
 		Records: r.db, Policy: r.policy, Authority: r.authority, Ladder: r.ladder, Lists: r.lists, Reports: r.reports, Monitor: r.monitor,
 	})
-	r.reports = reports.New(reports.Setup{Records: r.db, Policy: r.policy})
 	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Log: log, Cases: r.review})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
 	return nil
