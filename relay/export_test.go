@@ -20,6 +20,7 @@ func NewWithoutStore(cfg Config) (*Relay, error) {
 // Admit takes events past the gate, whatever their mark, and returns once they are stored.
 func (r *Relay) Admit(origin broker.Origin, b *admission.Burst, frame *outbox.Buffer) *wire.Refusal {
 	stored := make(chan *wire.Refusal, 1)
+	r.journal.StampHeld(b)
 	r.journal.Append(b, func(failure *wire.Refusal) { stored <- failure })
 	r.subscriptions.Open(broker.Source{Origin: origin}).Publish(b, frame)
 	if feed := r.cluster.Open(broker.Source{Origin: origin}); feed != nil {

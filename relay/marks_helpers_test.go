@@ -159,8 +159,16 @@ func (r *markReader) describe(packet []byte, mark wire.Mark) string {
 		tb.Check(r.t, err)
 		numbers = append(numbers, fmt.Sprint(e.Get("n").Int()))
 	}
-	suffixes := map[wire.Mark]string{wire.MarkSweep: ":sweep", heldSweep: ":held", wire.MarkReleased: ":released"}
-	return strings.Join(numbers, ",") + suffixes[mark]
+	switch text := strings.Join(numbers, ","); {
+	case mark.Held():
+		return text + ":held"
+	case mark.Released():
+		return text + ":released"
+	case mark != 0:
+		return text + ":" + mark.Suspect()
+	default:
+		return text
+	}
 }
 
 func (r *markReader) expect(want string) {

@@ -1,12 +1,19 @@
 package relay_test
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -171,4 +178,48 @@ func TestMarksPassBetweenProcesses(t *testing.T) {
 	second.release(held)
 	second.send(0, 3, 4)
 	first.follow(true, wire.SpamMark, wholeLog()).expect("0:sweep held×2 1,2:released 3")
+}
+
+// The gate splits one packet into parts, the review queue releases one, and another relay reads the log.
+func TestMarksComeFromTheGateThroughAFetch(t *testing.T) {
+	inMarkBed(t, retainingChat+"\nfloodwatch.hold = 'everyone'", func(b *markBed) {
+		far := *b
+		id := b.Issue("far", tb.Role(identity.RoleRelay), tb.Publish("*"), tb.Subscribe("*"))
+		far.Bed = b.Start(id, tb.Memory(), "", func(cfg relay.Config) (*relay.Relay, error) {
+			cfg.Peers = []string{"origin"}
+			cfg.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return b.Network.Dial(ctx, "") }
+			return relay.New(cfg)
+		})
+		time.Sleep(5 * time.Second)
+
+		const adverts = 20
+		var events []event.Event
+		for n := range adverts {
+			events = append(events, tb.Event(`{"n":%d,"room":"r%d","text":"cheap watches tonight at bargain.example"}`, n, n*n*7919%1000))
+		}
+		ack := b.Raw(b.writer, "chat").Publish(b.stream, append(events, tb.Event(`{"n":%d}`, adverts))...)
+		if len(ack.Held) != 1 || ack.Held[0].Seq == 0 || ack.Held[0].Seq+ack.Held[0].Count != adverts {
+			b.t.Fatalf("got %+v", ack)
+		}
+		first := int(ack.Held[0].Seq)
+		passed, held := numbers(0, first), numbers(first, adverts)
+		all := wholeLog()
+		far.follow(true, wire.SpamAll, all).expect(fmt.Sprintf("%s %s:held 20", passed, held))
+
+		b.Stop()
+		b.Run(retainingChat)
+		tb.Call(b.Bed, admin.SpamRelease, admin.SpamQuery{Target: b.writer.Credential.ID().String()})
+		time.Sleep(20 * time.Second)
+		b.send(0, 21, 22)
+		far.follow(true, wire.SpamAll, all).expect("21")
+		far.follow(true, wire.SpamMark, wholeLog()).expect(fmt.Sprintf("%s held×%d 20 %s:released 21", passed, adverts-first, held))
+	})
+}
+
+func numbers(first, end int) string {
+	var words []string
+	for n := first; n < end; n++ {
+		words = append(words, strconv.Itoa(n))
+	}
+	return strings.Join(words, ",")
 }

@@ -16,7 +16,7 @@ type Burst struct {
 
 	Publisher *identity.Credential // the one that the packet names
 	Log       string               // the retained type that it falls under, if any
-	// HeldAt is the log's stamp for when its held events were stored, or 0. Their release must have the same.
+	// HeldAt is the log's stamp for its held events, or 0. Their release must have the same.
 	HeldAt int64
 
 	// Admitted are the events that passed, and Positions their places in Leaves.

@@ -43,7 +43,8 @@ var (
 )
 
 func (p *Peer) newPacketCheck(now time.Time, b *Burst) packetCheck {
-	b.Admitted, b.Positions, b.Opinion, b.runs = b.Admitted[:0], b.Positions[:0], Opinion{}, b.runs[:0]
+	b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
+	b.Opinion, b.runs, b.HeldAt = Opinion{}, b.runs[:0], 0
 	c := packetCheck{peer: p, burst: b, now: now, signer: b.Publisher.Signer(), end: b.Count}
 	c.rules, c.checker, c.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
 	b.Log = c.rules.Retention.Type

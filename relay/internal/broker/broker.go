@@ -50,6 +50,8 @@ type Feed interface {
 type Log interface {
 	// Room refuses, for now, if no more events can be stored.
 	Room() *wire.Refusal
+	// StampHeld sets b.HeldAt, if b has events that are held.
+	StampHeld(b *admission.Burst)
 	// Append calls done, in the order of the calls, once the admitted events of b and all
 	// before them are stored, or with the reason why they are not.
 	Append(b *admission.Burst, done func(*wire.Refusal))

@@ -47,6 +47,9 @@ func (b *Broker) Connect(conn Connection) *Client {
 // goroutine at a time may call it.
 func (c *Client) Acknowledge(b *admission.Burst, a wire.Ack) {
 	logs := b.Log != "" && a.Next > b.First
+	if logs {
+		c.log.StampHeld(b)
+	}
 	// Events that are answered but not admitted may be a resend of held ones, which are not yet stored.
 	holds := c.holds.Keep(b) || a.Next > b.First+uint64(len(b.Admitted))
 	switch {

@@ -20,6 +20,8 @@ type manualLog struct {
 	pending []func(*wire.Refusal)
 }
 
+func (*manualLog) StampHeld(*admission.Burst) {}
+
 func (l *manualLog) Append(_ *admission.Burst, done func(*wire.Refusal)) {
 	l.pending = append(l.pending, done)
 }

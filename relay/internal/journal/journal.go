@@ -171,20 +171,26 @@ func (j *Journal) Room() *wire.Refusal {
 	}
 }
 
+// StampHeld sets b.HeldAt, if b has events that are held.
+func (j *Journal) StampHeld(b *admission.Burst) {
+	for part := range b.Parts {
+		if part.Mark.Held() {
+			b.HeldAt = j.clock.next(time.Now())
+			return
+		}
+	}
+}
+
 // Append stores the admitted events of b that its log does not have, each with its mark. It calls
 // done, on another goroutine and in the order of the calls, once those and all before them are on
 // disk, or with the reason why they are not. done must be quick.
-//
-// It sets b.HeldAt if it has events that are held. A release is stored once, however often it is appended.
+// A release is stored once, however often it is appended.
 func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	var last job
 	if l := j.logs.Load().byName[b.Log]; l != nil {
 		for part := range b.Parts {
 			if last.log != nil {
 				j.queue(last)
-			}
-			if part.Mark.Held() && b.HeldAt == 0 {
-				b.HeldAt = j.clock.next(time.Now())
 			}
 			last = job{log: l, entry: entry{b.Publisher.String(), b.AppendSubset(nil, part.Positions), part.Mark, b.HeldAt}}
 		}

@@ -21,7 +21,7 @@ const (
 	// chunkOverhead stands for the rest of a chunk's record, and for its place in memory.
 	chunkOverhead = 1 << 10
 	// packetOverhead stands for the JSON around a packet.
-	packetOverhead = 32
+	packetOverhead = 64
 	// leafOverhead is the most that an event adds to a packet besides its own bytes, its proof included.
 	leafOverhead = 48
 	// resendable is how long after it was held an event can still be sent again and be fresh.
@@ -45,6 +45,7 @@ type chunkRecord struct {
 type heldPacket struct {
 	Mark   wire.Mark `json:"mark"`
 	Packet []byte    `json:"packet"`
+	HeldAt int64     `json:"held_at,string,omitzero"` // as in [admission.Burst]
 }
 
 func (p heldPacket) size() int64 {

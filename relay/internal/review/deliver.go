@@ -87,7 +87,7 @@ func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *ident
 			r.queue.setup.Monitor.Log.Error("a held packet does not verify, and is discarded; check the store", "name", record.Name, "type", record.Type)
 			continue
 		}
-		b.Log, b.Mark = log, wire.MarkReleased
+		b.Log, b.Mark, b.HeldAt = log, wire.MarkReleased, held.HeldAt
 		if log != "" {
 			r.setup.Log.Append(b, func(failure *wire.Refusal) { logged <- failure })
 			appends++

@@ -88,7 +88,7 @@ func split(b *admission.Burst) (pieces []piece) {
 // hold adds a piece to the case's last chunk, so that all that queues during one write shares
 // the next, or else to a new chunk. It needs q.mu.
 func (q *Queue) hold(k *spamCase, b *admission.Burst, p piece) {
-	held := heldPacket{b.Mark, p.packet}
+	held := heldPacket{b.Mark, p.packet, b.HeldAt}
 	n := len(k.unstored)
 	if n == 0 || !k.unstored[n-1].takes(b, held) {
 		r := &chunkRecord{subject: subjectOf(b), Chain: b.Publisher.String(), Time: k.Latest, Reported: forReports(b.Mark)}
