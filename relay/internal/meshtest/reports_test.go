@@ -54,11 +54,11 @@ func (n *node) wantReports(publisher *identity.Identity, want int) {
 }
 
 func TestOnlyThreeSponsorsHoldAStrangerAndItSeesNothing(t *testing.T) {
-	for name, relays := range map[string]int{"at one relay": 1, "across links": 3} {
+	for name, policies := range map[string][]string{"at one relay": {""}, "across links": {"", "", ""}, "where anyone is held": {`floodwatch.hold = "everyone"`}} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, w *world) {
-				row := w.row(make([]string, relays)...)
-				ingress, far := row[0], row[relays-1]
+				row := w.row(policies...)
+				ingress, far := row[0], row[len(row)-1]
 				stranger, named := w.party("stranger", tb.Publish("chat"), byInvite("theirs")), w.party("named", tb.Publish("chat"))
 				senders := map[*identity.Identity]*tb.Raw{}
 				sub := far.Watch("chat")
@@ -147,8 +147,8 @@ func TestWhatARelayRefusesToCount(t *testing.T) {
 			t.Error("a banned reporter was counted")
 		}
 		ingress.wantReports(publisher, 0)
-		if d := ingress.why(publisher); len(d.Refusals) > 0 {
-			t.Errorf("the publisher has the refusals %+v", d.Refusals)
+		if d := ingress.why(publisher); len(d.Refusals) != 1 || d.Refusals[0].Count != 1 {
+			t.Errorf("the publisher has the refusals %+v, want only that of its own report", d.Refusals)
 		}
 	})
 }

@@ -32,7 +32,6 @@ type Setup struct {
 type Table struct {
 	setup     Setup
 	stored    records.Table[vote]
-	changed   async.Signal
 	recheck   chan struct{}
 	rotations async.Queue[rotation]
 
@@ -69,9 +68,6 @@ func New(setup Setup) *Table {
 	}, reader)
 	return t
 }
-
-// Watch returns a channel that has a value after the reports have changed.
-func (t *Table) Watch() <-chan struct{} { return t.changed.Watch() }
 
 // Reported says whether [Table.Count] reaches [Quorum]. It takes no lock, and allocates nothing.
 func (t *Table) Reported(publisher identity.ID, eventType string) bool {

@@ -120,7 +120,6 @@ func (t *Table) set(record string, v *vote) {
 	if t.size.Swap(int64(len(t.votes))) == 0 {
 		t.Recheck() // no timer runs while there are no votes
 	}
-	t.changed.Notify()
 }
 
 // index edits each list that a vote belongs in.
