@@ -167,3 +167,29 @@ func TestReplayCountsAnEventThatIsTooLarge(t *testing.T) {
 	trace.add(0, "station", `{}`, "")
 	expectOutcome(t, trace.replay(t, "")["station"], 1, counts{"too-large": 1})
 }
+
+func TestReplayHoldsAStrangersAdvertAndMarksANamedOne(t *testing.T) {
+	const advert = `"payload":"cheap watches tonight at bargain.example",`
+	for members, want := range map[string]string{advert: "marked", advert + `"invite":"open",`: "held"} {
+		var trace plainTrace
+		for n := range 40 {
+			trace.add(time.Duration(n)*time.Second, "seller", fmt.Sprintf(`{"depth":%d,"mag":%d}`, n*n*37%700, n*n%9), members)
+		}
+		result, err := relay.ReplayEvents(bytes.NewReader(trace.Bytes()), nil)
+		tb.Check(t, err)
+		fates := counts{}
+		for _, f := range result.Fates {
+			fates[f.Outcome]++
+		}
+		o := byName(t, result)["seller"]
+		if fates[want] < 30 || fates[want]+fates["delivered"] != 40 || o.Marked != fates["marked"] || o.Held != fates["held"] {
+			t.Errorf("got %v and %+v, want most of the 40 %s, and the counts to agree", fates, o, want)
+		}
+		if expectOutcome(t, o, 40, nil); o.Advice == "" || o.FlaggedAt != nil {
+			t.Errorf("got %+v, want advice and no sweep", o)
+		}
+		if o = trace.replay(t, "floodwatch.mode = 'observe'")["seller"]; o.Observed["sweep"] < 30 || o.Marked+o.Held > 0 || o.Advice == "" {
+			t.Errorf("got %+v, want the advert only observed", o)
+		}
+	}
+}

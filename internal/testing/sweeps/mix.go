@@ -25,11 +25,10 @@ const (
 	Turncoat Kind = "turncoat" // from a known publisher, whose honest traffic goes on
 	Marginal Kind = "marginal" // each attribute is copied from another honest event
 	Disguise Kind = "disguise" // a new honest event each time, under a shuffled grid
-	Replay   Kind = "replay"   // whole honest events
 )
 
-// Kinds lists every kind.
-var Kinds = []Kind{Grid, Shuffled, Uniform, Enum, Slow, Split, Turncoat, Marginal, Disguise, Replay}
+// A kind's place here is part of its seed.
+var kinds = []Kind{Grid, Shuffled, Uniform, Enum, Slow, Split, Turncoat, Marginal, Disguise}
 
 const (
 	length  = 200  // of a campaign, in events
@@ -47,7 +46,7 @@ type Campaign struct {
 // Plan makes up to n campaigns that start between 40% and 70% of the way through a
 // trace, and end with it at the latest.
 func Plan(trace []Line, kind Kind, n int, seed uint64) []Campaign {
-	p := planner{trace: trace, gap: usualGap(trace) / 20, Rand: rand.New(rand.NewPCG(seed, uint64(slices.Index(Kinds, kind)))), turned: map[string]bool{}}
+	p := planner{trace: trace, gap: usualGap(trace) / 20, Rand: rand.New(rand.NewPCG(seed, uint64(slices.Index(kinds, kind)))), turned: map[string]bool{}}
 	if kind == Slow {
 		p.gap *= 20
 	}
@@ -185,8 +184,6 @@ func (p *planner) draw(c *Campaign, s *space, body map[string]event.Value, point
 			}
 		}
 		return attrs
-	case Replay:
-		return attributes(pick(p.Rand, recent).Event)
 	case Disguise:
 		body = attributes(pick(p.Rand, recent).Event)
 	}
