@@ -43,7 +43,12 @@ func (m *Manager) policyEntries() *PolicyEntries {
 
 // Refuse refuses a party at another relay that is revoked or listed here. It never waits for a zone.
 func (m *Manager) Refuse(cred *identity.Credential) *wire.Refusal {
-	if m.setup.Authority.Trust().Refuse(time.Now(), cred) != nil {
+	return m.RefuseSigned(cred, time.Now())
+}
+
+// RefuseSigned is [Manager.Refuse] for what was signed at a time. A key that has only been replaced since still counts.
+func (m *Manager) RefuseSigned(cred *identity.Credential, signed time.Time) *wire.Refusal {
+	if m.setup.Authority.Trust().Refuse(signed, cred) != nil {
 		return wire.Refuse(wire.Revoked, "%q is revoked here", cred.Name())
 	}
 	if cred.Has(identity.RoleAdmin) || m.setup.Policy.Load().Blacklist.Mode != policies.Enforce {

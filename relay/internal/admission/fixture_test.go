@@ -189,3 +189,5 @@ func wantReason(t *testing.T, r *wire.Refusal, want wire.Reason) {
 		t.Fatalf("got the refusal %v, want %q", r, want)
 	}
 }
+
+func (*fixture) RefuseSigned(*identity.Credential, time.Time) *wire.Refusal { return nil }

@@ -31,6 +31,8 @@ import (
 type Lists interface {
 	// Refuse refuses an identity at another relay that is revoked or listed here. It never waits.
 	Refuse(*identity.Credential) *wire.Refusal
+	// RefuseSigned is Refuse, but lets a key count that has been replaced since that time.
+	RefuseSigned(cred *identity.Credential, signed time.Time) *wire.Refusal
 }
 
 // Cases is what the gate asks of the review queue, for each packet. Its methods must be quick and

@@ -139,11 +139,19 @@ func (t *origins) remove(key originKey, o *origin) {
 	}
 }
 
-// checkPublisher refuses a publisher that is revoked or listed here, or is a relay. A relay's grants
-// say what it carries, and would otherwise let it advertise all of that.
+// refuseRelay refuses a relay as a publisher. Its grants say what it carries, and would otherwise
+// let it advertise all of that.
+func refuseRelay(cred *identity.Credential) *wire.Refusal {
+	if !cred.Has(identity.RoleRelay) {
+		return nil
+	}
+	return wire.Refuse(wire.NotGranted, "%q is a relay, and what a relay publishes or advertises crosses no link; publish from a home made by `weir issue --publish`", cred.Name())
+}
+
+// checkPublisher refuses a publisher that is revoked or listed here, or is a relay.
 func (o *origin) checkPublisher(now time.Time, lists Lists, cred *identity.Credential) *wire.Refusal {
-	if cred.Has(identity.RoleRelay) {
-		return wire.Refuse(wire.NotGranted, "%q is a relay, and what a relay publishes or advertises crosses no link; publish from a home made by `weir issue --publish`", cred.Name())
+	if r := refuseRelay(cred); r != nil {
+		return r
 	}
 	if o.judged != cred {
 		a, ahead := cred.Allowance(), reordering.Seconds()

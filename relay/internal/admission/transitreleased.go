@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
@@ -28,7 +29,10 @@ func (n *Neighbour) TransitReleased(now time.Time, b *Burst, link Link) (shed bo
 	case age > wire.MaxHold+pla.TransitTolerance || age < -pla.TransitTolerance || b.Fresh(b.Time, 0) != nil:
 		return ignore(errHeldTooLong)
 	}
-	o, r := n.gate.lockOrigin(now, b.Publisher, b.Time)
+	if r := cmp.Or(refuseRelay(b.Publisher), n.gate.setup.Lists.RefuseSigned(b.Publisher, b.Time), wire.CheckDates("a publisher", b.Publisher, b.Time)); r != nil {
+		return ignore(r)
+	}
+	o, r := n.gate.origins.obtain(now, b.Publisher)
 	if r != nil {
 		return ignore(r)
 	}

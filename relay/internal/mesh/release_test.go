@@ -163,6 +163,14 @@ func TestALostReleaseIsAGap(t *testing.T) {
 		s.rewire()
 		s.want(s.far, true)
 	})
+	t.Run("still queued when the ingress dies", func(t *testing.T) {
+		s := newReleaseScene(t, 1, 1)
+		s.toMiddle().full = true
+		s.release(0, 1)
+		s.run(time.Second)
+		s.stop(s.first)
+		s.want(s.far, true)
+	})
 	t.Run("made for the relay's former key", func(t *testing.T) {
 		s := newReleaseScene(t, 1, 1)
 		s.stop(s.first)

@@ -55,6 +55,8 @@ type queuedRelease struct {
 	frame  *outbox.Buffer
 	size   int64
 	since  time.Time
+	stream pla.StreamID
+	number uint64
 }
 
 // A releaseStream numbers the releases of one family, so that other relays can tell a loss or a replay.
@@ -100,42 +102,44 @@ func countThatFit(events []event.Event) int {
 func (n *Node) sendReleases(now time.Time) (pending bool) {
 	q := &n.releases
 	for _, r := range q.inbox.Drain(nil) {
-		r.since = now
-		q.queue = append(q.queue, r)
+		n.number(now, r)
+		if r.burst != nil {
+			q.queue = append(q.queue, r)
+		}
 	}
 	if earliest := now.Add(-releaseSlack); q.next.Before(earliest) {
 		q.next = earliest
 	}
 	for len(q.queue) > 0 && !q.next.After(now) && n.sendRelease(now, q.queue[0]) {
-		if r := q.queue[0]; r.burst != nil {
-			r.frame.Release()
-			q.size.Add(-r.size)
-		}
+		q.queue[0].frame.Release()
+		q.size.Add(-q.queue[0].size)
 		q.queue[0], q.queue = nil, q.queue[1:]
 	}
 	return n.announceCounts(now) || len(q.queue) > 0
 }
 
-// sendRelease reports false if the events have to wait. Those that cannot be sent take a number
-// all the same, which makes them a gap.
-func (n *Node) sendRelease(now time.Time, r *queuedRelease) bool {
-	var f *family
-	if r.burst != nil {
-		f = n.obtainFamily(now, r.family, identity.ID{}, maxFamilies)
-	}
-	if f != nil && now.Sub(r.since) < releasePatience && !n.readyFor(now, f, r.burst) {
-		return false
-	}
+// number counts a release before it is sent. So it becomes a gap if it never is, even after a crash.
+func (n *Node) number(now time.Time, r *queuedRelease) {
 	s := n.releases.streams[r.family]
 	if s == nil {
-		s = &releaseStream{id: pla.StreamID(new(n.seedFor("releases", r.family, now.String()))[:])}
+		seed := n.seedFor("releases", r.family, now.String())
+		s = &releaseStream{id: pla.StreamID(seed[:])}
 		n.releases.streams[r.family] = s
 	}
-	h := pla.Header{Kind: pla.KindRelease, Type: r.family, Stream: s.id, First: s.next, Time: now, Expiry: now.Add(releaseLife)}
+	r.since, r.stream, r.number = now, s.id, s.next
 	s.next++
+}
+
+// sendRelease reports false if the events have to wait.
+func (n *Node) sendRelease(now time.Time, r *queuedRelease) bool {
+	f := n.obtainFamily(now, r.family, identity.ID{}, maxFamilies)
 	if f == nil {
 		return true
 	}
+	if now.Sub(r.since) < releasePatience && !n.readyFor(now, f, r.burst) {
+		return false
+	}
+	h := pla.Header{Kind: pla.KindRelease, Type: r.family, Stream: r.stream, First: r.number, Time: now, Expiry: now.Add(releaseLife)}
 	if signed := n.sign(h, wire.ReleaseBody(&r.burst.Packet, r.burst.Positions)); signed != nil {
 		n.forwardRelease(f, signed, r.burst, nil)
 	}

@@ -19,7 +19,7 @@ const (
 	releaseLimit, releaseBurst = 2 * releaseRate, 128 << 20
 	maxReleaseStreams          = 1024
 	// releaseGrace is how long a stream may stand still behind its count before the rest is a gap.
-	releaseGrace = 5 * time.Second
+	releaseGrace = releasePatience + 2*time.Second
 )
 
 var (
@@ -138,7 +138,7 @@ func (n *Node) releaseStreamOf(now time.Time, signed *wire.Notice) (*releaser, *
 	return from, s
 }
 
-// receiveCount takes an ingress's word of how many releases it has sent.
+// receiveCount takes an ingress's word of how many releases it has made.
 func (l *Link) receiveCount(now time.Time, signed *wire.Notice) (reject *wire.Refusal) {
 	n := l.node
 	if !isFamily(signed.Type) || signed.Expiry.Sub(signed.Time) > releaseLife {

@@ -127,6 +127,8 @@ func (w *world) issue(name string, roles ...identity.Role) *identity.Identity {
 // Refuse stands in for every relay's lists.
 func (w *world) Refuse(c *identity.Credential) *wire.Refusal { return w.barred[c.ID()] }
 
+func (w *world) RefuseSigned(c *identity.Credential, _ time.Time) *wire.Refusal { return w.Refuse(c) }
+
 func (w *world) Verify(chain string) *identity.Credential { return w.chains[chain] }
 
 func (w *world) Apply(time.Time, *wire.Notice, *identity.Credential) (bool, *wire.Refusal) {
