@@ -1,7 +1,9 @@
 package adminclient
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -67,20 +69,40 @@ func (c *Conn) openType(r typerecord.Record) (*typerecord.Type, error) {
 
 // CreateType claims the name in d, or with unique one below it that the relay chooses.
 func CreateType(ctx context.Context, c *Conn, d typerecord.Definition, unique bool) (*typerecord.Type, error) {
-	drafts, err := Do(ctx, c, admin.TypeDraft, admin.TypeName{Name: d.Name, Unique: unique})
+	draft, err := draftType(ctx, c, admin.TypeName{Name: d.Name, Unique: unique})
 	if err != nil {
 		return nil, err
 	}
-	if len(drafts) != 1 || !isFor(drafts[0], d.Name, unique) {
-		return nil, errOtherType
-	}
-	draft := drafts[0]
-	d.Name, d.Version, d.Since, d.Parents = draft.Name, draft.Version, draft.Since, draft.Parents
-	if draft.Reserved.After(d.End) {
+	d.Name, d.Version, d.Since, d.Parents, d.Assign = draft.Name, draft.Version, draft.Since, draft.Parents, draft.Assign
+	switch {
+	case !draft.Reserved.After(d.End):
+	case draft.Assigned || draft.Assign != nil:
+		d.End = draft.Reserved // the end was another owner's choice
+	default:
 		return nil, wire.Refuse(wire.Invalid, "the retired type of that name lasts until %s, and a new one cannot end sooner; give a later end",
 			draft.Reserved.UTC().Format(time.RFC3339))
 	}
 	return c.putType(ctx, &d)
+}
+
+func draftType(ctx context.Context, c *Conn, asked admin.TypeName) (admin.Draft, error) {
+	drafts, err := Do(ctx, c, admin.TypeDraft, asked)
+	if err != nil {
+		return admin.Draft{}, err
+	}
+	if len(drafts) != 1 || !isFor(drafts[0], asked.Name, asked.Unique) {
+		return admin.Draft{}, errOtherType
+	}
+	draft := drafts[0]
+	if asked.To != "" && draft.Assign == nil {
+		return draft, wire.Refuse(wire.NotGranted, "this relay cannot reassign types; upgrade it")
+	}
+	// An admin must not be made to sign a name away to another party than it meant.
+	to := cmp.Or(asked.To, c.Credential().ID().String())
+	if a := draft.Assign; a != nil && to != a.OwnerName && !strings.EqualFold(to, a.Owner.String()) {
+		return draft, errOtherType
+	}
+	return draft, nil
 }
 
 func isFor(d admin.Draft, name string, unique bool) bool {
@@ -98,13 +120,64 @@ func ChangeType(ctx context.Context, c *Conn, name string, change func(*typereco
 		return nil, err
 	}
 	// A party keeps its name when it replaces its key. Whether it did is for the relay to say.
-	owner, self := lineage[0].Owner.By, c.Credential()
-	if owner.ID() != self.ID() && (owner.Name() != self.Name() || !typerecord.SameOrganisation(owner, self)) {
-		return nil, admin.NotOwner(lineage[0])
+	t, self := lineage[0], c.Credential()
+	if t.OwnerID() != self.ID() && (t.OwnerName() != self.Name() || !typerecord.SameOrganisation(t.Owner.By, self)) {
+		return nil, admin.NotOwner(t)
 	}
-	d := lineage[0].Definition
-	d.Version++
+	d := t.Definition
+	d.Version, d.Assign = d.Version+1, nil
 	change(&d)
+	return c.putType(ctx, &d)
+}
+
+// RetireType ends one of the caller's types. An admin can also end any other of its organisation,
+// whose name is then kept for the admins.
+func RetireType(ctx context.Context, c *Conn, name string) (*typerecord.Type, error) {
+	t, refusal := ChangeType(ctx, c, name, func(d *typerecord.Definition) { d.Retired = true })
+	if _, refused := errors.AsType[*wire.Refusal](refusal); !refused || !c.Credential().Has(identity.RoleAdmin) {
+		return t, refusal
+	}
+	draft, err := draftType(ctx, c, admin.TypeName{Name: name, To: c.Credential().ID().String()})
+	switch {
+	case err != nil:
+		return nil, err
+	case draft.Reserved.IsZero():
+		return nil, refusal
+	default:
+		return c.putOrder(ctx, draft, reservation())
+	}
+}
+
+// ReassignType has an admin give a type to a party, named by its name or its id. If no type of
+// that name is in force, the party may create it.
+func ReassignType(ctx context.Context, c *Conn, name, to string) (*typerecord.Type, error) {
+	draft, err := draftType(ctx, c, admin.TypeName{Name: name, To: to})
+	if err != nil {
+		return nil, err
+	}
+	if !draft.Live {
+		return c.putOrder(ctx, draft, reservation())
+	}
+	lineage, err := ShowType(ctx, c, name)
+	if err != nil {
+		return nil, err
+	}
+	return c.putOrder(ctx, draft, lineage[0].Definition)
+}
+
+// reservationLife is how long a name that had no type is kept for the party that it is given to.
+const reservationLife = 30 * 24 * time.Hour
+
+// reservation returns the terms that keep a name, and bind nobody.
+func reservation() typerecord.Definition {
+	return typerecord.Definition{Retired: true, Discover: []string{typerecord.Granted}, Schema: []byte("{}")}
+}
+
+func (c *Conn) putOrder(ctx context.Context, draft admin.Draft, d typerecord.Definition) (*typerecord.Type, error) {
+	d.Name, d.Version, d.Since, d.End, d.Assign = draft.Name, draft.Version, draft.Since, draft.Reserved, draft.Assign
+	if d.End.IsZero() {
+		d.End = time.Now().Add(reservationLife)
+	}
 	return c.putType(ctx, &d)
 }
 

@@ -29,7 +29,7 @@ func typeCommand(g *globals) *cobra.Command {
 	}
 	cmd.AddCommand(
 		inferCommand(g), typeCreateCommand(g), typeUpdateCommand(g), typeExtendCommand(g), typeRetireCommand(g),
-		typeFindCommand(g), typeShowCommand(g),
+		typeReassignCommand(g), typeFindCommand(g), typeShowCommand(g),
 	)
 	return cmd
 }
@@ -50,7 +50,8 @@ func typeCreateCommand(g *globals) *cobra.Command {
 		Use:   "create FILE",
 		Short: "Own a type, and have every relay check its events against a schema",
 		Long: `Claim the type whose name is the title of the JSON Schema in FILE. It needs a publish
-grant for that name, without a filter. The relay countersigns the claim and spreads it.`,
+grant for that name, without a filter. The relay countersigns the claim and spreads it.
+A name that others publish needs an admin, who can create it or reassign it to you.`,
 		Example: `  weir type create quake.json --description 'Earthquakes worldwide' --end 90d
   weir type create probe.json --unique --discover owner,alice`,
 	}, func(s *session, args []string) error {
@@ -157,12 +158,39 @@ func typeExtendCommand(g *globals) *cobra.Command {
 func typeRetireCommand(g *globals) *cobra.Command {
 	return withSession(g, &cobra.Command{
 		Use:   "retire NAME",
-		Short: "End a type of yours now",
+		Short: "End a type of yours now; as an admin, any of the organisation's",
 		Long: `Stop a type from being found, and its schema from being enforced. Until the end that it
-had, only you can create the name again.`,
+had, only you or an admin can create the name again. The owner of a type that an admin
+retires loses the name.`,
 		Example: "  weir type retire quake",
 	}, func(s *session, args []string) error {
-		return s.changeType("Retired", args[0], func(d *typerecord.Definition) { d.Retired = true })
+		_, err := s.signType("Retired", func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
+			return adminclient.RetireType(ctx, conn, args[0])
+		})
+		return err
+	})
+}
+
+func typeReassignCommand(g *globals) *cobra.Command {
+	return withSession(g, &cobra.Command{
+		Use:   "reassign NAME OWNER",
+		Short: "As an admin, give a type to another owner",
+		Long: `Give a type of the organisation to OWNER, which is an identity's name or id. Its schema
+stays in force, and only the new owner can change it. If the type is retired or has no
+owner, OWNER may create it with any schema, even though others publish it.`,
+		Example: "  weir type reassign quake usgs",
+	}, func(s *session, args []string) error {
+		t, err := exchange(s, func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
+			return adminclient.ReassignType(ctx, conn, args[0], args[1])
+		})
+		if err != nil {
+			return err
+		}
+		owner := printable(partyOf(t.OwnerName(), t.OwnerID()))
+		if t.Retired {
+			return report(g, admin.Summarise(t), "Reserved %s for %s, who can run `weir type create` until %s.", t.Name, owner, timestamp(t.End))
+		}
+		return report(g, admin.Summarise(t), "Reassigned %s to %s. Its schema stays in force.", t.Name, owner)
 	})
 }
 

@@ -86,6 +86,9 @@ type shownSignature struct {
 func showType(t *typerecord.Type) shownType {
 	shown := shownType{TypeSummary: admin.Summarise(t), Discover: t.Discover, Schema: t.Schema}
 	roles := []string{"owner", "relay", "issuer"}
+	if t.Assign != nil {
+		roles[0] = "admin"
+	}
 	for i, s := range []*typerecord.Signature{t.Owner, t.Relay, t.Issuer} {
 		if s != nil {
 			shown.Signatures = append(shown.Signatures, shownSignature{roles[i], s.By.ID(), s.By.Name(), s.By.Root(), s.Time.UTC(), true})
@@ -132,6 +135,9 @@ func (t *shownType) print() error {
 	rows := [][]string{
 		{"name", t.Name}, {"description", strings.Join(strings.Fields(t.Description), " ")}, {"version", strconv.FormatUint(t.Version, 10)},
 		{"created", timestamp(t.Created)}, {"start", timestamp(t.Start)}, {"end", timestamp(t.End)}, {"discover", strings.Join(t.Discover, ", ")},
+	}
+	if t.Signatures[0].Role != "owner" {
+		rows = append(rows, []string{"owner", fmt.Sprintf("%s (%s), assigned by the admin", t.OwnerName, t.Owner)})
 	}
 	for _, s := range t.Signatures {
 		rows = append(rows, []string{s.Role, fmt.Sprintf("%s (%s), signed %s, verified", s.Name, s.ID, timestamp(s.Time))})

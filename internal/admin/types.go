@@ -20,10 +20,12 @@ const (
 // MaxFound is the most types in one answer.
 const MaxFound = 1000
 
-// A TypeName names a type. For a draft, Unique has the relay add a label to it.
+// A TypeName names a type. For a draft, Unique has the relay add a label to it, and with To
+// an admin asks for the order that gives the name to that party.
 type TypeName struct {
 	Name   string `json:"name"`
 	Unique bool   `json:"unique,omitzero"`
+	To     string `json:"to,omitempty"` // a name or an id
 }
 
 // A Draft is the part of a new type record that only the relay knows.
@@ -32,8 +34,13 @@ type Draft struct {
 	Version uint64              `json:"version"`
 	Since   time.Time           `json:"since"`
 	Parents []typerecord.Parent `json:"parents,omitempty"`
-	// Reserved is when the caller's retired type of that name ends. The new one may not end sooner.
+	// Reserved is when the earlier type of that name ends. The new one may not end sooner.
 	Reserved time.Time `json:"reserved,omitzero"`
+	// Live says that the earlier type is not retired, and Assigned that an admin has retired or assigned it.
+	Live     bool `json:"live,omitzero"`
+	Assigned bool `json:"assigned,omitzero"`
+	// Assign is what the definition must state if it is an admin's order.
+	Assign *typerecord.Assignment `json:"assign,omitzero"`
 }
 
 // A TypeQuery asks for the types that meet all that it states, in the order of their names.
@@ -67,7 +74,7 @@ type TypeSummary struct {
 // Summarise returns what a search would say of t.
 func Summarise(t *typerecord.Type) TypeSummary {
 	s := TypeSummary{
-		Name: t.Name, Description: t.Description, Owner: t.Owner.By.ID(), OwnerName: t.Owner.By.Name(), Version: t.Version,
+		Name: t.Name, Description: t.Description, Owner: t.OwnerID(), OwnerName: t.OwnerName(), Version: t.Version,
 		Created: t.Since.UTC(), Start: t.Start.UTC(), End: t.End, Confirmed: t.Issuer != nil, Retired: t.Retired,
 	}
 	if s.Start.IsZero() {
@@ -78,6 +85,6 @@ func Summarise(t *typerecord.Type) TypeSummary {
 
 // NotOwner refuses a change to another's type.
 func NotOwner(t *typerecord.Type) *wire.Refusal {
-	return wire.Refuse(wire.NotGranted, "%s belongs to %q (%s); choose another name. If that is an earlier key of yours, "+
-		"change the type once at the relay that has the issuer", t.Name, t.Owner.By.Name(), t.Owner.By.ID())
+	return wire.Refuse(wire.NotGranted, "%s belongs to %q (%s); choose another name, or have an admin run `weir type reassign`. "+
+		"If that is an earlier key of yours, change the type once at the relay that has the issuer", t.Name, t.OwnerName(), t.OwnerID())
 }

@@ -3,6 +3,7 @@
 package typerecord
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,6 +49,8 @@ type Definition struct {
 	Discover    []string       `json:"discover"`
 	Parents     []Parent       `json:"parents,omitempty"`
 	Schema      jsontext.Value `json:"schema"`
+	// Assign makes the definition an admin's order.
+	Assign *Assignment `json:"assign,omitzero"`
 }
 
 // A Parent is a type whose schema a definition builds on. Since the definition names it, no type that
@@ -59,7 +62,9 @@ type Parent struct {
 }
 
 // AsParent returns how a definition below t names it.
-func (t *Type) AsParent() Parent { return Parent{t.Name, t.Since, t.Owner.By.Name()} }
+func (t *Type) AsParent() Parent {
+	return Parent{t.Name, t.Since, cmp.Or(t.Assigned.Claimant, t.Owner.By.Name())}
+}
 
 // Equal reports whether both name one claim.
 func (p Parent) Equal(q Parent) bool {

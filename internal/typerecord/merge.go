@@ -12,7 +12,9 @@ import (
 )
 
 // SameClaim reports whether two records of a name are versions of one owner's type.
-func SameClaim(a, b *Type) bool { return a.Owner.Signer == b.Owner.Signer && a.Since.Equal(b.Since) }
+func SameClaim(a, b *Type) bool {
+	return a.OwnerID() == b.OwnerID() && a.Since.Equal(b.Since) && a.Assigned.Time.Equal(b.Assigned.Time)
+}
 
 // Merge returns what a relay holds after it has heard two records of a name, in either
 // order. That is a itself if b adds nothing.
@@ -37,14 +39,18 @@ func Merge(a, b *Type) *Type {
 	return latest.withConfirmationOf(confirmed)
 }
 
-// compareClaims is positive if a wins. A confirmation comes before the date, since an owner
-// and a relay together can write any date. Of one date, the later confirmation wins: that is
-// how a type passes to its owner's next key.
+// compareClaims is positive if a wins. An admin's order comes first. A confirmation comes before
+// the date, since an owner and a relay together can write any date. Of one date, the later
+// confirmation wins: that is how a type passes to its owner's next key.
 func compareClaims(a, b *Type) int {
+	if later := a.Assigned.Time.Compare(b.Assigned.Time); later != 0 && SameOrganisation(a.Owner.By, b.Owner.By) {
+		return later
+	}
 	if (a.Issuer == nil) != (b.Issuer == nil) {
 		return compareConfirmations(a.Issuer, b.Issuer)
 	}
-	return cmp.Or(b.Since.Compare(a.Since), compareConfirmations(a.Issuer, b.Issuer), bytes.Compare(b.Owner.Signer[:], a.Owner.Signer[:]))
+	return cmp.Or(b.Since.Compare(a.Since), compareConfirmations(a.Issuer, b.Issuer),
+		bytes.Compare(b.Owner.Signer[:], a.Owner.Signer[:]), compareDefinitions(a, b))
 }
 
 func compareDefinitions(a, b *Type) int {
@@ -68,13 +74,13 @@ func (t *Type) withConfirmationOf(other *Type) *Type {
 // Confirm returns t with an issuer's confirmation, which outranks that of held, if there is one.
 // It ends with the type, so that it cannot win back a name that has since gone to another.
 func (v Verifier) Confirm(now time.Time, issuer *identity.Identity, t, held *Type) (*Type, error) {
-	h := pla.Header{Kind: pla.KindConfirmation, Ingress: t.Owner.By.ID(), Type: t.Name, First: uint64(now.UnixNano()), Time: now, Expiry: t.End}
+	h := pla.Header{Kind: pla.KindConfirmation, Ingress: t.OwnerID(), Type: t.Name, First: uint64(now.UnixNano()), Time: now, Expiry: t.End}
 	for _, earlier := range []*Type{t, held} {
 		if earlier != nil && earlier.Issuer != nil {
 			h.First = max(h.First, earlier.Issuer.First+1)
 		}
 	}
-	body, err := json.Marshal(confirmation{t.Since, [32]byte(t.Relay.Body)})
+	body, err := json.Marshal(confirmation{t.Since, [32]byte(t.Relay.Body), t.Assigned.Time})
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,8 @@ type Record struct {
 	Definition       Signed `json:"deed"`
 	Countersignature Signed `json:"countersignature"`
 	Confirmation     Signed `json:"confirmation,omitzero"`
+	// Order is the admin's definition that gave the name to the owner.
+	Order Signed `json:"order,omitzero"`
 }
 
 // A confirmation is an issuer's word that it has given a name to one claim. Its packet
@@ -41,6 +43,7 @@ type Record struct {
 type confirmation struct {
 	Since      time.Time `json:"since"`
 	Definition [32]byte  `json:"deed"` // the hash of the latest that the issuer had seen
+	Assigned   time.Time `json:"assigned,omitzero"`
 }
 
 func sign(by *identity.Identity, h pla.Header, body []byte) (Signed, error) {
@@ -91,6 +94,7 @@ func (r Record) Size() (size int) {
 	for _, s := range []Signed{r.Definition, r.Countersignature} {
 		size += 64 + len(s.Credential) + len(s.Packet)*4/3
 	}
+	size += len(r.Order.Credential) + len(r.Order.Packet)*4/3
 	return size
 }
 

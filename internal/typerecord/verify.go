@@ -27,23 +27,29 @@ type Verifier struct {
 // A Type is a verified record. It is immutable.
 type Type struct {
 	Definition
+	// Owner is the signature of the definition, which is an admin's if that has Assign.
 	Owner, Relay *Signature
+	// Assigned is the admin's order that the claim rests on, or zero.
+	Assigned Assignment
+	order    *Signature // that has it, unless Owner does
 	// Issuer is nil until the owner's issuer has confirmed the claim.
 	Issuer    *Signature
 	confirmed [32]byte // the hash of the definition that it saw
 }
 
 // Record returns t as it is sent and stored.
-func (t *Type) Record() Record { return Record{t.Owner.signed(), t.Relay.signed(), t.Issuer.signed()} }
+func (t *Type) Record() Record {
+	return Record{t.Owner.signed(), t.Relay.signed(), t.Issuer.signed(), t.order.signed()}
+}
 
 // Same reports whether r has the packets of t.
 func (t *Type) Same(r Record) bool {
 	return bytes.Equal(t.Owner.Packet, r.Definition.Packet) && bytes.Equal(t.Relay.Packet, r.Countersignature.Packet) &&
-		bytes.Equal(t.Issuer.signed().Packet, r.Confirmation.Packet)
+		bytes.Equal(t.Issuer.signed().Packet, r.Confirmation.Packet) && bytes.Equal(t.order.signed().Packet, r.Order.Packet)
 }
 
 // Open verifies a record. Credentials count as of the signed times, and revocations as of
-// now. A confirmation that does not hold is left out.
+// now. A confirmation or an order that does not hold is left out.
 func (v Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 	t := new(Type)
 	if t.Owner, err = r.Definition.open(pla.KindDefinition); err != nil {
@@ -55,12 +61,20 @@ func (v Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 	if hash := sha256.Sum256(r.Definition.Packet); !bytes.Equal(t.Relay.Body, hash[:]) || t.Relay.SignerID() != t.Owner.Ingress {
 		return nil, fmt.Errorf("%w: its countersignature is for another definition, or not by the relay that was asked", ErrForged)
 	}
-	// Terms that this version cannot take may be those of a later one, so they are no forgery.
-	if len(t.Owner.Body) > maxTerms || json.Unmarshal(t.Owner.Body, &t.Definition) != nil {
-		return nil, errors.New("the type's terms cannot be read; upgrade weir")
+	if t.Definition, err = termsOf(t.Owner); err != nil {
+		return nil, err
 	}
-	t.Name, t.Version, t.End = t.Owner.Type, t.Owner.First, t.Owner.Expiry.UTC()
 	if err := v.check(now, t); err != nil {
+		return nil, err
+	}
+	if r.Order.Packet != nil {
+		order, err := r.Order.open(pla.KindDefinition)
+		if err != nil {
+			return nil, err
+		}
+		v.addOrder(now, t, order)
+	}
+	if err := t.checkSize(); err != nil {
 		return nil, err
 	}
 	if r.Confirmation.Packet != nil {
@@ -70,15 +84,32 @@ func (v Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 		}
 		v.addConfirmation(now, t, issuer)
 	}
+	// Only the issuer can say that another key is that of the party in the order.
+	if t.order != nil && t.Assigned.Owner != t.OwnerID() && t.Issuer == nil {
+		t = t.withoutOrder()
+	}
 	return v.Review(now, t)
+}
+
+func termsOf(s *Signature) (d Definition, _ error) {
+	// Terms that this version cannot take may be those of a later one, so they are no forgery.
+	if len(s.Body) > maxTerms || json.Unmarshal(s.Body, &d) != nil {
+		return d, errors.New("the type's terms cannot be read; upgrade weir")
+	}
+	d.Name, d.Version, d.End = s.Type, s.First, s.Expiry.UTC()
+	return d, nil
+}
+
+func (t *Type) checkSize() error {
+	if t.Record().Size() > maxUnconfirmed {
+		return errors.New("the type is too large together with its credentials; shorten the schema, or use a credential with fewer grants")
+	}
+	return nil
 }
 
 func (v Verifier) check(now time.Time, t *Type) error {
 	if err := t.Check(t.Owner.Time); err != nil {
 		return err
-	}
-	if t.Record().Size() > maxUnconfirmed {
-		return errors.New("the type is too large together with its credentials; shorten the schema, or use a credential with fewer grants")
 	}
 	for _, s := range []*Signature{t.Owner, t.Relay} {
 		if err := v.identify(now, s); err != nil {
@@ -90,6 +121,10 @@ func (v Verifier) check(now time.Time, t *Type) error {
 	}
 	if relay := t.Relay.By; !relay.Has(identity.RoleRelay) || !SameOrganisation(t.Owner.By, relay) {
 		return fmt.Errorf("%q is no relay of the organisation of %q; create and change types at one that is", relay.Name(), t.Owner.By.Name())
+	}
+	if t.Assign != nil {
+		t.Assigned = *t.Assign
+		return t.Assign.check(t.Owner)
 	}
 	return MayOwn(t.Owner.By, t.Name)
 }
@@ -109,8 +144,8 @@ func (v Verifier) identify(now time.Time, s *Signature) error {
 
 func (v Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
 	var c confirmation
-	if json.Unmarshal(issuer.Body, &c) != nil || issuer.Type != t.Name || issuer.Ingress != t.Owner.By.ID() || !c.Since.Equal(t.Since) ||
-		v.identify(now, issuer) != nil {
+	if json.Unmarshal(issuer.Body, &c) != nil || issuer.Type != t.Name || issuer.Ingress != t.OwnerID() || !c.Since.Equal(t.Since) ||
+		!c.Assigned.Equal(t.Assigned.Time) || v.identify(now, issuer) != nil {
 		return
 	}
 	steps := issuer.By.Steps()
@@ -122,6 +157,9 @@ func (v Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
 // Review applies what time and revocations have changed since t was opened, and checks no
 // signature. It returns t itself if that is nothing.
 func (v Verifier) Review(now time.Time, t *Type) (*Type, error) {
+	if t.order != nil && v.Revoked(t.order.By) {
+		t = t.withoutOrder()
+	}
 	if t.Issuer != nil && (!now.Before(t.Issuer.Expiry) || v.Revoked(t.Issuer.By)) {
 		t = t.withConfirmationOf(new(Type))
 	}

@@ -114,6 +114,9 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	}
 	// The ack leaves first, so that its timing says nothing about subscribers.
 	c.acknowledge()
+	if len(b.Admitted) > 0 {
+		p.gate.notePublisher(now, b.Publisher, b.Type)
+	}
 	for part := range b.Parts {
 		p.out.Forward(part)
 		p.gate.Sample(now, part)
@@ -202,7 +205,11 @@ func (p *Peer) Change(now time.Time, packet *pla.Packet) (reject *wire.Refusal) 
 	p.Expire(now)
 	p.identity.claimsMu.Lock()
 	defer p.identity.claimsMu.Unlock()
-	p.answer(&packet.Header, p.apply(packet, ch))
+	r = p.apply(packet, ch)
+	if r == nil && !ch.withdraw && packet.Kind == pla.KindAdvertisement {
+		p.gate.notePublisher(now, named, packet.Type)
+	}
+	p.answer(&packet.Header, r)
 	return nil
 }
 

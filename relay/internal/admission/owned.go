@@ -18,6 +18,14 @@ type Owned interface {
 	// Visible yields the schema of a type and then of those below it, as far as an identity may
 	// discover them. It yields none if the type itself has none, and nil in place of too many.
 	Visible(eventType string, to *identity.Credential) iter.Seq[*schema.Checker]
+	// NotePublisher is told who advertises or publishes a type, so that nobody else can claim its name.
+	NotePublisher(now time.Time, by *identity.Credential, eventType string)
+}
+
+func (g *Gate) notePublisher(now time.Time, by *identity.Credential, eventType string) {
+	if g.setup.Owned != nil {
+		g.setup.Owned.NotePublisher(now, by, eventType)
+	}
 }
 
 // rulesFor adds what a type's owner has declared, unless the policy declares a schema itself.

@@ -61,6 +61,7 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 		o.ads.remove(c)
 		return nil, nil
 	}
+	n.gate.notePublisher(now, publisher, c.Type)
 	return admitted, nil
 }
 

@@ -82,8 +82,8 @@ func wantOwner(owner *identity.Identity, name string, relays ...*node) (first *t
 		n.w.t.Helper()
 		lineage, err := n.show(n.w.operator, name)
 		tb.Check(n.w.t, err)
-		if first = lineage[0]; first.Owner.By.ID() != owner.Credential.ID() {
-			n.w.t.Fatalf("at %s, %s is owned by %s, want %s", n.name, name, first.Owner.By.Name(), owner.Credential.Name())
+		if first = lineage[0]; first.OwnerID() != owner.Credential.ID() {
+			n.w.t.Fatalf("at %s, %s is owned by %s, want %s", n.name, name, first.OwnerName(), owner.Credential.Name())
 		}
 	}
 	return first

@@ -31,29 +31,51 @@ func (reg *Registry) Draft(caller admin.Caller, asked admin.TypeName) ([]admin.D
 		d.Name += "." + strings.ToLower(rand.Text()[:uniqueLabel])
 	}
 	v := reg.viewerOf(caller.Now, caller.Credential)
-	r := reg.checkName(v, d.Name)
+	r := reg.checkName(v, d.Name, asked.To != "")
 	if r != nil {
 		return nil, r
 	}
-	if held := reg.current(caller.Now, d.Name); held != nil {
-		if r := v.checkOwns(held); r != nil {
-			return nil, r
+	held, to := reg.current(caller.Now, d.Name), asked.To
+	if held != nil {
+		d.Version, d.Since, d.Reserved, d.Live, d.Assigned = held.Version+1, held.Since, held.End, !held.Retired, held.Assign != nil
+		if held.Retired && v.admin && !v.owns(held) {
+			to = cmp.Or(to, v.ID().String()) // no reservation keeps an admin out
 		}
-		if !held.Retired {
-			return nil, wire.Refuse(wire.Invalid, "you own %s already; change it with `weir type update`", d.Name)
-		}
-		d.Version, d.Since, d.Reserved = held.Version+1, held.Since, held.End
 	}
-	if d.Parents, r = reg.parentsFor(v, d.Name); r != nil {
+	if to != "" {
+		d.Assign, r = reg.draftAssignment(v, to, held)
+	} else {
+		r = reg.checkFree(v, d.Name, held)
+	}
+	if r == nil {
+		d.Parents, r = reg.parentsFor(v, d.Name)
+	}
+	if r != nil {
 		return nil, r
 	}
 	return []admin.Draft{d}, nil
 }
 
+// checkFree reports why the viewer cannot create a type, given the record of its name, which may be nil.
+func (reg *Registry) checkFree(v *viewer, name string, held *typerecord.Type) *wire.Refusal {
+	switch {
+	case held == nil:
+	case !v.owns(held):
+		return v.checkOwns(held)
+	case !held.Retired:
+		return wire.Refuse(wire.Invalid, "you own %s already; change it with `weir type update`", name)
+	}
+	return reg.checkUncontested(v, name, held)
+}
+
 // checkName looks at no record, so that a name outside the caller's grant gets one answer, taken or not.
-func (reg *Registry) checkName(v *viewer, name string) *wire.Refusal {
+// An admin needs no grant to assign a name.
+func (reg *Registry) checkName(v *viewer, name string, assigning bool) *wire.Refusal {
 	if err := event.CheckType(name); err != nil {
 		return wire.Refuse(wire.Invalid, "%v", err)
+	}
+	if assigning {
+		return v.checkMayAssign(nil)
 	}
 	if err := typerecord.MayOwn(v.Credential, name); err != nil {
 		return wire.Refuse(wire.NotGranted, "%v", err)
@@ -100,6 +122,11 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 	if r := reg.checkDefinition(v, t, held); r != nil {
 		return nil, r
 	}
+	if held != nil && t.Assign == nil {
+		if t, err = t.Following(held); err != nil {
+			return nil, wire.Refuse(wire.Invalid, "%v", err)
+		}
+	}
 	if held != nil && typerecord.SameClaim(held, t) {
 		t = typerecord.Merge(held, t) // which keeps the confirmation
 	}
@@ -118,6 +145,9 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 	}
 	if !reg.takeOwn(now, t, held) {
 		return nil, errMeanwhile
+	}
+	if t.Assign != nil {
+		reg.setup.Records.Audit(auditAssignment(caller, t, held))
 	}
 	// The audit log is bounded, so what any publisher can cause stays out of it.
 	reg.setup.Log.Info("countersigned a type", "type", t.Name, "version", t.Version, "owner", v.Name())
@@ -138,7 +168,8 @@ func (reg *Registry) takeOwn(now time.Time, t, held *typerecord.Type) bool {
 }
 
 func (reg *Registry) countersign(v *viewer, request typerecord.Signed) (*typerecord.Type, *wire.Refusal) {
-	if r := reg.checkName(v, typerecord.Record{Definition: request}.Name()); r != nil {
+	// Whether an admin is assigning the name shows only in the terms, which are judged below.
+	if r := reg.checkName(v, typerecord.Record{Definition: request}.Name(), v.admin); r != nil {
 		return nil, r
 	}
 	trust := reg.setup.Authority.Trust()
@@ -152,28 +183,34 @@ func (reg *Registry) countersign(v *viewer, request typerecord.Signed) (*typerec
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	case t.Owner.By.ID() != v.ID():
 		return nil, wire.Refuse(wire.Replay, "the definition is signed by another key than this connection's; a client may send only its own")
+	case !reg.allowsType(t):
+		return nil, wire.Refuse(wire.NotGranted, "%v", errPinned)
 	}
 	return t, nil
 }
 
 // checkDefinition holds a definition to the one before it, if there is one, and to its parents.
 func (reg *Registry) checkDefinition(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
-	if held != nil {
+	switch {
+	case t.Assign != nil:
+		r = v.checkAssignment(t, held)
+	case held != nil:
 		r = cmp.Or(v.checkOwns(held), checkFollows(v.now, t, held))
-	} else if t.Version != 1 || v.now.Sub(t.Since).Abs() > pla.IngressTolerance {
+	case t.Version != 1 || v.now.Sub(t.Since).Abs() > pla.IngressTolerance:
 		r = wire.Refuse(wire.Stale, "a new type's claim must be dated now; check the clocks, and create it again")
 	}
-	if r != nil {
+	if r != nil || t.Assign != nil && t.Retired {
 		return r
 	}
 	var parents []typerecord.Parent
 	if held != nil && !held.Retired {
 		parents = held.Parents
 	} else {
-		held = nil // after a retirement, an owner starts afresh
-		if parents, r = reg.parentsFor(v, t.Name); r != nil {
+		parents, r = reg.parentsFor(v, t.Name)
+		if r = cmp.Or(r, reg.checkUncontested(v, t.Name, held)); r != nil {
 			return r
 		}
+		held = nil // after a retirement, an owner starts afresh
 	}
 	if !slices.EqualFunc(t.Parents, parents, typerecord.Parent.Equal) {
 		return errMeanwhile

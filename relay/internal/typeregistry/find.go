@@ -43,7 +43,7 @@ func chainOf(cred *identity.Credential) []string {
 	return ids
 }
 
-func (v *viewer) owns(t *typerecord.Type) bool { return slices.Contains(v.keys, t.Owner.By.ID()) }
+func (v *viewer) owns(t *typerecord.Type) bool { return slices.Contains(v.keys, t.OwnerID()) }
 
 // checkOwns names the owner only to those who may know of the type.
 func (v *viewer) checkOwns(t *typerecord.Type) *wire.Refusal {
@@ -52,6 +52,8 @@ func (v *viewer) checkOwns(t *typerecord.Type) *wire.Refusal {
 		return nil
 	case v.sees(t):
 		return admin.NotOwner(t)
+	case t.Assign != nil && t.Retired:
+		return wire.Refuse(wire.NotGranted, "the name %s is not available, since an admin has reserved it; choose another, or ask the operator to run `weir type reassign`", t.Name)
 	default:
 		return errTaken(t.Name)
 	}
@@ -116,11 +118,11 @@ func (e *Entry) says(words []string) bool {
 }
 
 func (e *Entry) meets(q *admin.TypeQuery) bool {
-	start, owner := e.Start, e.Owner.By.Signer()
+	start := e.Start
 	if start.IsZero() {
 		start = e.Since
 	}
-	return e.Name > q.After && (q.Owner == "" || q.Owner == owner.ID || q.Owner == owner.Name) &&
+	return e.Name > q.After && (q.Owner == "" || q.Owner == e.ownerID || q.Owner == e.OwnerName()) &&
 		e.End.After(q.From) && (q.Until.IsZero() || !start.After(q.Until)) && !e.Since.Before(q.Created)
 }
 

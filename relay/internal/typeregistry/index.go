@@ -15,6 +15,7 @@ import (
 type Entry struct {
 	*typerecord.Type
 	key      string
+	ownerID  string
 	text     string // the name and the description, in lower case
 	place    int    // in the index's slots
 	compiled atomic.Pointer[compiled]
@@ -22,7 +23,7 @@ type Entry struct {
 }
 
 func (reg *Registry) newEntry(t *typerecord.Type) *Entry {
-	e := &Entry{Type: t, key: keyOf(t.Name), text: strings.ToLower(t.Name + "\n" + t.Description)}
+	e := &Entry{Type: t, key: keyOf(t.Name), ownerID: t.OwnerID().String(), text: strings.ToLower(t.Name + "\n" + t.Description)}
 	if old := reg.table.Get(t.Name); old != nil && bytes.Equal(old.Owner.Packet, t.Owner.Packet) {
 		e.compiled.Store(old.compiled.Load())
 	}

@@ -36,6 +36,8 @@ func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carri
 		return wire.Refuse(wire.Untrusted, "the type %s does not count here: %v", r.Name(), err), nil
 	case !carried(t.Name):
 		return wire.Refuse(wire.NotGranted, "this link does not carry the type %s", t.Name), nil
+	case !reg.holdsClaim(now, t) && reg.shutsOut(now, t):
+		return wire.Refuse(wire.NotGranted, "others published %s here before %q claimed it, so the claim needs an admin; see `weir type reassign`", t.Name, t.OwnerName()), nil
 	}
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
@@ -48,6 +50,12 @@ func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carri
 		reg.unsaved[e.key] = true
 	}
 	return nil, nil
+}
+
+// holdsClaim reports whether the relay has taken a version of t before, under whichever key or order.
+func (reg *Registry) holdsClaim(now time.Time, t *typerecord.Type) bool {
+	held := reg.current(now, t.Name)
+	return held != nil && held.Since.Equal(t.Since) && typerecord.SameOrganisation(held.Owner.By, t.Owner.By)
 }
 
 // open verifies a record, and that this relay can enforce it.
@@ -111,7 +119,7 @@ func (reg *Registry) noteChange(now time.Time, old, e *Entry) {
 		reg.ending = append(reg.ending, old.Type)
 	default:
 		reg.setup.Log.Warn("an owner has lost a type's name to another claim", "type", e.Name,
-			"loser", old.Owner.By.Name(), "loser_id", old.Owner.By.ID(), "owner", e.Owner.By.Name(), "owner_id", e.Owner.By.ID())
+			"loser", old.OwnerName(), "loser_id", old.OwnerID(), "owner", e.OwnerName(), "owner_id", e.OwnerID())
 	}
 	reg.index.put(e)
 	reg.Recheck()

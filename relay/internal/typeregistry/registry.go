@@ -41,11 +41,12 @@ type Setup struct {
 
 // A Registry is safe for concurrent use.
 type Registry struct {
-	setup    Setup
-	verifier typerecord.Verifier
-	stored   records.Table[jsontext.Value]
-	due      chan struct{}
-	ended    chan *typerecord.Type
+	setup      Setup
+	verifier   typerecord.Verifier
+	stored     records.Table[jsontext.Value]
+	due        chan struct{}
+	ended      chan *typerecord.Type
+	publishers publishers
 
 	// saving makes writes to the store take turns, and comes between the cluster lock and mu.
 	saving sync.Mutex
@@ -70,6 +71,7 @@ func New(setup Setup) *Registry {
 		due: make(chan struct{}, 1), ended: make(chan *typerecord.Type), unsaved: map[string]bool{}, unverified: map[string][]byte{},
 		index: index{byKey: map[string]*Entry{}, below: map[string]map[string]bool{}},
 		trust: setup.Authority.Trust(), policy: setup.Policy.Load(),
+		publishers: publishers{stored: records.NewTable[usage](setup.Records, "published."), due: make(chan struct{}, 1), unsaved: map[string]bool{}},
 	}
 	reg.table = gossip.NewTable(kind{reg})
 	reg.rates, _ = simplelru.NewLRU[identity.ID, *rate.Limiter](rememberedOwners, nil) // fails only on a size below 1
@@ -86,6 +88,9 @@ func (reg *Registry) Ended() <-chan *typerecord.Type { return reg.ended }
 // Run collects the types that end or stop counting, and stores what was heard, until ctx ends.
 func (reg *Registry) Run(ctx context.Context) {
 	defer close(reg.ended)
+	var noting sync.WaitGroup
+	defer noting.Wait()
+	noting.Go(func() { reg.publishers.run(ctx, reg.setup.Records) })
 	trustChanged := reg.setup.Authority.Watch()
 	for {
 		reg.reviewAll(time.Now())
@@ -177,9 +182,15 @@ func (reg *Registry) allows(owner *identity.Credential, name string) bool {
 	return pinned == "" || slices.Contains(chainOf(owner), pinned)
 }
 
+// allowsType is allows for a record. Our own admin may also retire a type, or give it to the owner in the policy.
+func (reg *Registry) allowsType(t *typerecord.Type) bool {
+	ordered := t.Assign != nil && t.Owner.By.Has(identity.RoleAdmin)
+	return reg.allows(t.Owner.By, t.Name) || ordered && (t.Retired || t.Assign.Owner.String() == reg.setup.Policy.Load().For(t.Name).Owner)
+}
+
 // review returns t as it now counts here, or why it does not.
 func (reg *Registry) review(now time.Time, t *typerecord.Type) (*typerecord.Type, error) {
-	if !reg.allows(t.Owner.By, t.Name) {
+	if !reg.allowsType(t) {
 		return nil, errPinned
 	}
 	return reg.verifier.Review(now, t)

@@ -26,6 +26,8 @@ func keyOf(name string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byt
 // Load takes in the stored types, and from then on what other processes store. It leaves to be
 // deleted what no longer counts. If that counts again, neighbours will send it again.
 func (reg *Registry) Load(now time.Time) {
+	usages := reg.publishers.stored.Reader(reg.publishers.read)
+	reg.setup.Records.LoadOrSkip("cannot read who publishes a type, so that is learned anew", usages)
 	var verifying errgroup.Group
 	verifying.SetLimit(runtime.GOMAXPROCS(0))
 	_ = reg.setup.Records.Load(reg.stored.Reader(func(key string, text *jsontext.Value) (bool, error) {
@@ -33,7 +35,7 @@ func (reg *Registry) Load(now time.Time) {
 		return false, nil
 	}))
 	_ = verifying.Wait() // neither can fail
-	reg.setup.Records.Follow(nil, reg.stored.Reader(func(key string, text *jsontext.Value) (bool, error) {
+	reg.setup.Records.Follow(nil, usages, reg.stored.Reader(func(key string, text *jsontext.Value) (bool, error) {
 		reg.follow(time.Now(), key, *cmp.Or(text, new(jsontext.Value)))
 		return false, nil
 	}))
@@ -126,7 +128,10 @@ func (reg *Registry) retryUnverified(now time.Time) {
 }
 
 // Flush stores all that was heard. Call it after [Registry.Run] and the links have ended.
-func (reg *Registry) Flush() { reg.save(context.Background()) }
+func (reg *Registry) Flush() {
+	reg.save(context.Background())
+	reg.setup.Records.LogFailure(reg.publishers.save(context.Background()))
+}
 
 // save writes behind the memory, so that no link waits for the disk. It reports false if the store fails.
 func (reg *Registry) save(ctx context.Context) bool {
