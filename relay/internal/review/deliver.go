@@ -98,7 +98,7 @@ func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *ident
 	}
 	// A subscriber that reads a quarter of its queue in a second keeps up.
 	pace := min(maxPace, int64(policy.Subscribers.Queue)/4)
-	async.Sleep(ctx, time.Duration(bytes)*time.Second/time.Duration(pace))
+	async.Sleep(ctx, max(time.Duration(bytes)*time.Second/time.Duration(pace), time.Duration(len(record.Packets))*time.Second/maxPackets))
 	return awaitAll(ctx, logged, appends)
 }
 

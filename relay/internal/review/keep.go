@@ -17,6 +17,8 @@ const (
 	retryEvery = time.Second
 	// writesPerRound keeps spam from holding up an admin's changes, which wait for the same locks.
 	writesPerRound = 32
+	// maxAlternations is how many of a case's chunks may wait for the store before their order gives way.
+	maxAlternations = 16
 )
 
 var errBroken = wire.Defer(wire.Unavailable, retryEvery, "the relay cannot store the events that it holds; its log says why")
@@ -85,19 +87,18 @@ func split(b *admission.Burst) (pieces []piece) {
 	return pieces
 }
 
-// hold adds a piece to the case's last chunk, so that all that queues during one write shares
-// the next, or else to a new chunk. It needs q.mu.
+// hold adds a piece to a chunk that has yet to be stored, so that all that queues during one
+// write shares the next. It needs q.mu.
 func (q *Queue) hold(k *spamCase, b *admission.Burst, p piece) {
 	held := heldPacket{b.Mark, p.packet, b.HeldAt}
-	n := len(k.unstored)
-	if n == 0 || !k.unstored[n-1].takes(b, held) {
+	c := k.chunkFor(b, held)
+	if c == nil {
 		r := &chunkRecord{subject: subjectOf(b), Chain: b.Publisher.String(), Time: k.Latest, Reported: forReports(b.Mark)}
-		c := &chunk{of: k, sponsor: r.Sponsor, record: r, time: r.Time, due: b.Due, reported: r.Reported, size: r.overhead()}
+		c = &chunk{of: k, sponsor: r.Sponsor, record: r, time: r.Time, due: b.Due, reported: r.Reported, size: r.overhead()}
 		k.unstored, q.unstored = append(k.unstored, c), append(q.unstored, c)
 		q.charge(c, c.size)
 		async.Wake(q.chunksDue)
 	}
-	c := k.unstored[len(k.unstored)-1]
 	c.record.Packets = append(c.record.Packets, held)
 	c.record.Why, c.record.Due = k.Why, later(c.record.Due, b.Due.UTC())
 	c.events += int64(p.events)
@@ -105,11 +106,29 @@ func (q *Queue) hold(k *spamCase, b *admission.Burst, p piece) {
 	q.charge(c, held.size())
 }
 
-// takes lets slow start's events share a chunk if that makes none wait more than a sixteenth longer.
+// chunkFor returns the unstored chunk that a packet can join, or nil. That is the last one, so that
+// events keep their order, until holds of different kinds have alternated so often that each
+// event would cost a write and a copy of its credential.
+func (k *spamCase) chunkFor(b *admission.Burst, p heldPacket) *chunk {
+	for i, c := range slices.Backward(k.unstored) {
+		if c.takes(b, p) {
+			return c
+		}
+		if len(k.unstored) < maxAlternations || len(k.unstored)-i == maxAlternations || c.alike(b) {
+			break
+		}
+	}
+	return nil
+}
+
 func (c *chunk) takes(b *admission.Burst, p heldPacket) bool {
+	return !c.closed && c.alike(b) && c.size-c.record.overhead()+p.size() <= chunkSize
+}
+
+// alike lets slow start's events share a chunk if that makes none wait more than a sixteenth longer.
+func (c *chunk) alike(b *admission.Burst) bool {
 	together := c.due.IsZero() == b.Due.IsZero() && b.Due.Sub(c.due).Abs() <= max(0, c.due.Sub(c.time)/16)
-	fits := c.size-c.record.overhead()+p.size() <= chunkSize
-	return !c.closed && together && fits && c.reported == forReports(b.Mark) && c.record.Chain == b.Publisher.String()
+	return together && c.reported == forReports(b.Mark) && c.record.Chain == b.Publisher.String()
 }
 
 // Await is as in [broker.Holds].

@@ -23,8 +23,8 @@ const (
 	// reconnectTime is how long after a start subscribers and links are given to come back, before
 	// what was due or half delivered goes out. It is twice a client's longest wait between attempts.
 	reconnectTime = 8 * time.Second
-	// maxPace is the bytes a second at which events are released.
-	maxPace = 4 << 20
+	// Events are released at up to so many bytes and packets a second, which links can keep up with.
+	maxPace, maxPackets = 4 << 20, 2000
 	// A round ends after so many chunks or so long, and the next takes in new decisions.
 	chunksPerRound, roundTime = 64, 250 * time.Millisecond
 	// releaseLease is held by the one process of a cluster that is delivering, so that events keep their order.
