@@ -75,3 +75,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The queues of {{ $labels.instance }} are filling. Raise subscribers.total_queue, or find the slow readers."
+      - alert: WeirEventsHeld
+        expr: weir_spam_cases{state="held"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds suspect events until you release or confirm them. Run: weir spam list"
+      - alert: WeirHeldEventsExpiring
+        expr: weir_held_oldest_age_seconds > 0.75 * weir_hold_for_seconds
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} will soon discard held events that nobody has decided on. Run: weir spam list"
+      - alert: WeirNamedPublisherReported
+        expr: weir_reported_publishers{kind="named"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Subscribers of three sponsors report a publisher that you chose, and {{ $labels.instance }} still delivers its events. Run: weir spam list"
+      - alert: WeirEventsMarked
+        expr: increase(weir_suspect_events_total{outcome="marked"}[1h]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has marked events as suspect, which subscribers may drop. Run: weir spam list"

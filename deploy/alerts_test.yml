@@ -18,6 +18,12 @@ tests:
       - {series: 'weir_refused_events_total{instance="well", job="weir", mode="enforce", reason="slow-consumer"}', values: 5x30}
       - {series: 'weir_queued_bytes{instance="well", job="weir"}', values: 10x30}
       - {series: 'weir_queue_limit_bytes{instance="well", job="weir"}', values: 100x30}
+      - {series: 'weir_spam_cases{instance="well", job="weir", state="held"}', values: 0x30}
+      - {series: 'weir_spam_cases{instance="well", job="weir", state="delayed"}', values: 2x30}
+      - {series: 'weir_held_oldest_age_seconds{instance="well", job="weir"}', values: 0x30}
+      - {series: 'weir_hold_for_seconds{instance="well", job="weir"}', values: 604800x30}
+      - {series: 'weir_reported_publishers{instance="well", job="weir", kind="named"}', values: 0x30}
+      - {series: 'weir_suspect_events_total{instance="well", job="weir", outcome="marked"}', values: 7x30}
       - {series: 'up{instance="sick", job="weir"}', values: 0x30}
       - {series: 'weir_ready{instance="sick", job="weir"}', values: 0x30}
       - {series: 'weir_store_failing{instance="sick", job="weir"}', values: 1x30}
@@ -33,7 +39,13 @@ tests:
       - {series: 'weir_refused_events_total{instance="sick", job="weir", mode="enforce", reason="slow-consumer"}', values: 0+60x30}
       - {series: 'weir_queued_bytes{instance="sick", job="weir"}', values: 50x30}
       - {series: 'weir_queue_limit_bytes{instance="sick", job="weir"}', values: 100x30}
+      - {series: 'weir_spam_cases{instance="sick", job="weir", state="held"}', values: 1x30}
+      - {series: 'weir_spam_cases{instance="sick", job="weir", state="delayed"}', values: 2x30}
+      - {series: 'weir_held_oldest_age_seconds{instance="sick", job="weir"}', values: 500000+60x30}
+      - {series: 'weir_hold_for_seconds{instance="sick", job="weir"}', values: 604800x30}
+      - {series: 'weir_reported_publishers{instance="sick", job="weir", kind="named"}', values: 1x30}
+      - {series: 'weir_suspect_events_total{instance="sick", job="weir", outcome="marked"}', values: 0+1x30}
     promql_expr_test:
       - expr: count by (instance) (count by (instance, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25m
-        exp_samples: [{labels: '{instance="sick"}', value: 12}]
+        exp_samples: [{labels: '{instance="sick"}', value: 16}]
