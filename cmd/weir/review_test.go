@@ -8,7 +8,10 @@ import (
 	"testing"
 )
 
-const advertCount = 60
+const (
+	advertCount   = 60
+	holdingPolicy = "[[type]]\nname = 'order'\nretain = '24h'\n"
+)
 
 // holdAdverts has a new stranger publish adverts of the retained type, and returns how many are held.
 func (u user) holdAdverts(at *member, home string) int {
@@ -57,7 +60,7 @@ func (u user) subscribeToOrders(name string, at *member, flags ...string) *proce
 func TestHeldEventsSurviveAKillAndARestore(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.write("retain.toml", retainingPolicy)
+	u.write("retain.toml", holdingPolicy)
 	u.run("weir", "init", "--home", "p0")
 	m := &member{home: "p0", operator: "p0", address: reserve(t, 211)}
 	u.serve(m, "--policy", "retain.toml")
@@ -85,6 +88,7 @@ func TestHeldEventsSurviveAKillAndARestore(t *testing.T) {
 func TestAClusterReleasesWhatADeadProcessHeld(t *testing.T) {
 	t.Parallel()
 	s := newCluster(t, 1, 200, "")
+	s.write("retain.toml", holdingPolicy)
 	a, b := s.joinBoth()
 	want := map[*process]int{}
 	for i, flags := range [][]string{nil, {"--spam", "all"}, {"--since", "1h"}} {

@@ -169,27 +169,36 @@ func (q *Queue) decide(c admin.Caller, query admin.SpamQuery, action string, rec
 	if r != nil {
 		return nil, r
 	}
-	err := q.change(func() error {
-		cases := t.among(q.Cases())
-		// A release can be repeated or undone although its case is closed.
-		if len(cases) == 0 {
-			cases = t.among(q.releases(c.Now))
-		}
-		for _, shown := range cases {
-			decided, err := record(&shown)
+	var cases []admin.SpamCase
+	round := func() error {
+		for i := 0; i < writesPerRound && len(cases) > 0; i++ {
+			shown := &cases[0]
+			cases = cases[1:]
+			decided, err := record(shown)
 			if err != nil {
 				return err
 			} else if !decided {
 				continue
 			}
 			done = append(done, admin.SpamDecision{Publisher: shown.Publisher, Name: shown.Name, Type: shown.Type, Events: shown.Held})
-			db.Audit(c.Entry(action, auditDetail(keyOf(&shown), shown.Name, shown.Held)))
+			db.Audit(c.Entry(action, auditDetail(keyOf(shown), shown.Name, shown.Held)))
 			if err := q.setup.Reports.Clear(shown.Publisher, shown.Type); err != nil {
 				return err
 			}
 		}
 		return nil
+	}
+	// The cases are chosen under the lock, so that two admins at once do not cost a publisher two steps.
+	err := q.change(func() error {
+		cases = t.among(q.Cases())
+		if len(cases) == 0 { // a release can be repeated or undone although its case is closed
+			cases = t.among(q.releases(c.Now))
+		}
+		return round()
 	})
+	for err == nil && len(cases) > 0 {
+		err = q.change(round)
+	}
 	return done, db.Refusal(err)
 }
 
