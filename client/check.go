@@ -48,7 +48,7 @@ func (s *Subscription) open(a *arrival) {
 		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
 		return
 	}
-	s.history.open(&p.Header, a.mark, a.position)
+	s.history.open(&p.Header, a.mark)
 	cred := a.signer.cred
 	s.source = newSource(p, cred)
 	s.source.filter = s.filter

@@ -20,8 +20,6 @@ const (
 	progressEvery = time.Second
 	// batchEndWait is for what follows a packet in its batch, which the relay sends at once.
 	batchEndWait = 250 * time.Millisecond
-	// cursorSpans bounds the history that is saved with a cursor.
-	cursorSpans = 4096
 )
 
 // From says where a subscription to a retained type starts.
@@ -58,14 +56,11 @@ func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err er
 		if s.progress.file, s.registration.fetcher.received, err = c.self.OpenCursor(from.Durable, s.registration.eventType); err != nil {
 			return err
 		}
-		s.history.load(s.progress.file.Held)
 	}
 	if from.Position != "" && s.registration.fetcher.received == nil {
-		var held []byte
-		if s.registration.fetcher.received, held, err = parsePosition(from.Position); err != nil {
+		if s.registration.fetcher.received, err = parsePosition(from.Position); err != nil {
 			return err
 		}
-		s.history.load(held)
 	}
 	if err := c.registrations.open(ctx, s.registration, c.interrupted); err != nil {
 		return err
@@ -84,9 +79,6 @@ func (s *Subscription) Ack() error {
 	}
 	s.passGap()
 	s.passBatchEnd()
-	if file := s.progress.file; file != nil {
-		file.Held = s.history.save(&s.progress.cursor, cursorSpans)
-	}
 	return s.progress.save()
 }
 

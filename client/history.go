@@ -3,7 +3,6 @@ package client
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -13,14 +12,13 @@ const (
 	// The bytes that each of a history's tables may take.
 	recentBytes = 1 << 20
 	heldBytes   = 16 << 20
-	// repeatWithin is how far along a log a release is expected again, after a crash of its relay.
-	repeatWithin = time.Hour
 )
 
 // A history is the events that a subscription has returned. A duplicate window cannot judge a
 // released event, which comes days after its stream has ended and behind higher numbers.
 //
-// A full history forgets. So no flood can make it drop an event that is new.
+// A full history forgets. So no flood can make it drop an event that is new. It lasts for one run;
+// what earlier runs had of a log, the relay tells from their cursor.
 type history struct {
 	recent spanTable // all but the held events
 	// held has the held and released events, which an honest relay may send again. They have a
@@ -37,7 +35,7 @@ func newHistory() history {
 	return history{recent: spanTable{limit: recentBytes}, held: spanTable{limit: heldBytes}}
 }
 
-// A streamKey is too long for a publisher to find a stream with the key of another's.
+// A streamKey is a hash, which saves room. It is too long for a publisher to find another's.
 type streamKey [16]byte
 
 // keyOf includes the expiry, since a signer may use a stream's id again once that has passed.
@@ -50,20 +48,12 @@ func keyOf(h *pla.Header) streamKey {
 	return streamKey(sum[:])
 }
 
-// open turns to a verified packet, which has a position if it is from a log.
-func (h *history) open(p *pla.Header, mark wire.Mark, at *wire.Position) {
+// open turns to a verified packet.
+func (h *history) open(p *pla.Header, mark wire.Mark) {
 	key := keyOf(p)
 	h.mark, h.inRecent, h.inHeld = mark, h.recent.open(key), nil
-	if !mark.Held() && !mark.Released() {
-		return
-	}
-	h.inHeld = h.held.open(key)
-	if at != nil {
-		life := repeatWithin
-		if mark.Held() {
-			life += wire.MaxHold
-		}
-		h.inHeld.until = max(h.inHeld.until, time.Unix(0, at.Stamp).Add(life).Unix())
+	if mark.Held() || mark.Released() {
+		h.inHeld = h.held.open(key)
 	}
 }
 
@@ -94,51 +84,4 @@ func (h *history) addHeld(one span) {
 	}
 	s.heldTo, s.gaps = one.to, h.gaps
 	h.held.add(s, one)
-}
-
-// save returns what the next subscription from a cursor must know: up to most spans of
-// held and released events, the latest first.
-func (h *history) save(cursor *wire.Cursor, most int) (saved []byte) {
-	var reached int64 // in every log
-	for i, p := range cursor.Positions {
-		if seconds := time.Unix(0, p.Stamp).Unix(); i == 0 || seconds < reached {
-			reached = seconds
-		}
-	}
-	for s := range h.held.latest {
-		if s.until < reached && s != h.inHeld { // which add may yet use
-			h.held.remove(s)
-			continue
-		}
-		for _, one := range s.spans[max(0, len(s.spans)-most):] {
-			saved = append(saved, s.key[:]...)
-			saved = binary.AppendUvarint(saved, uint64(s.until))
-			saved = binary.AppendUvarint(saved, one.from)
-			saved = binary.AppendUvarint(saved, one.to-one.from)
-		}
-		if most -= len(s.spans); most <= 0 {
-			break
-		}
-	}
-	return saved
-}
-
-// load takes in what save returned, as far as it can be read.
-func (h *history) load(saved []byte) {
-	if len(saved) < len(streamKey{}) {
-		return
-	}
-	key, rest := streamKey(saved), saved[len(streamKey{}):]
-	var numbers [3]uint64
-	for i := range numbers {
-		var size int
-		if numbers[i], size = binary.Uvarint(rest); size <= 0 {
-			return
-		}
-		rest = rest[size:]
-	}
-	h.load(rest) // the older ones first
-	s := h.held.open(key)
-	s.until = int64(numbers[0])
-	h.held.add(s, span{numbers[1], numbers[1] + numbers[2]})
 }

@@ -34,19 +34,20 @@ func TestSpansHoldExactlyWhatWasAdded(t *testing.T) {
 				t.Fatalf("%v is wrong about %d", s.spans, seq)
 			}
 		}
-		if table.remove(s); table.size != 0 {
-			t.Fatalf("an empty table counts %d bytes", table.size)
+		table.limit = 0
+		if table.open(streamKey{1}); table.size != streamCost {
+			t.Fatalf("one empty stream counts for %d bytes", table.size)
 		}
 	}
 }
 
 func TestAFloodMakesAHistoryForgetAndNeverDrop(t *testing.T) {
 	h := newHistory()
-	h.open(streamNumber(0), wire.MarkSweep|wire.MarkHeld, nil)
+	h.open(streamNumber(0), wire.MarkSweep|wire.MarkHeld)
 	h.add(7)
 	flood := func(mark wire.Mark, streams, events int) {
 		for n := range streams {
-			h.open(streamNumber(1+n), mark, nil)
+			h.open(streamNumber(1+n), mark)
 			for seq := range uint64(events) {
 				h.add(2 * seq)
 			}
@@ -61,45 +62,30 @@ func TestAFloodMakesAHistoryForgetAndNeverDrop(t *testing.T) {
 	}
 	flood(0, 10000, 1)
 	flood(wire.MarkSweep, 10, 5*maxSpans)
-	if h.open(streamNumber(0), wire.MarkReleased, nil); !h.has(7) {
+	if h.open(streamNumber(0), wire.MarkReleased); !h.has(7) {
 		t.Error("other traffic pushed out a held event")
 	}
 	flood(wire.MarkReleased, 100000, 1)
-	if saved := h.save(new(wire.Cursor), positionSpans); len(saved) == 0 || len(saved) > positionSpans*32 {
-		t.Errorf("a position has %d bytes of history", len(saved))
-	}
 }
 
 func TestHeldEventsOfAStreamShareASpan(t *testing.T) {
-	h, next := newHistory(), newHistory()
-	h.open(streamNumber(0), wire.MarkSweep|wire.MarkHeld, &wire.Position{})
-	for seq := range uint64(1000) {
+	h := newHistory()
+	h.open(streamNumber(0), wire.MarkSweep|wire.MarkHeld)
+	for seq := range uint64(2 * maxSpans) {
 		h.add(1 + 3*seq) // as through a filter
 	}
-	next.load(h.save(new(wire.Cursor), 1))
-	if next.open(streamNumber(0), wire.MarkReleased, nil); next.has(0) || !next.has(1) || !next.has(2998) || next.has(2999) {
-		t.Errorf("the next run has %v", next.inHeld.spans)
+	if h.open(streamNumber(0), wire.MarkReleased); h.has(0) || !h.has(1) || !h.has(6*maxSpans-2) || h.has(6*maxSpans-1) {
+		t.Errorf("there are %d spans", len(h.inHeld.spans))
 	}
 }
 
 func TestAHistoryAllocatesNothingForAKnownStream(t *testing.T) {
 	h, header, seq := newHistory(), streamNumber(0), uint64(0)
 	if n := testing.AllocsPerRun(100, func() {
-		h.open(header, 0, nil)
+		h.open(header, 0)
 		h.add(seq)
 		seq++
 	}); n > 0 {
 		t.Errorf("a packet takes %v allocations", n)
 	}
-}
-
-func FuzzSavedHistory(f *testing.F) {
-	f.Add([]byte("0123456789abcdef\x01\x05\x020123456789abcdef\x01\x01\x01"))
-	f.Fuzz(func(t *testing.T, saved []byte) {
-		h := newHistory()
-		h.load(saved)
-		if again := h.save(new(wire.Cursor), cursorSpans); len(again) > 3*len(saved) {
-			t.Errorf("%d bytes came back as %d", len(saved), len(again))
-		}
-	})
 }

@@ -42,7 +42,6 @@ func newHostile(t *testing.T, options ...tb.Option) *hostile {
 	return startHostile(t, false, options...)
 }
 
-// startHostile gives the client a home if the relay knows marks.
 func startHostile(t *testing.T, marks bool, options ...tb.Option) *hostile {
 	network := tb.Memory()
 	h := &hostile{Organisation: tb.NewOrganisation(t), t: t, listener: network.Listen(t), marks: marks}
@@ -51,11 +50,7 @@ func startHostile(t *testing.T, marks bool, options ...tb.Option) *hostile {
 	var accepting sync.WaitGroup
 	accepting.Go(h.accept)
 	h.self = h.Issue("victim", options...)
-	cfg := tb.ConfigFor(network, h.self, "")
-	if marks {
-		cfg.Home = tb.MakeHome(t, cfg.Identity)
-	}
-	h.client = tb.Dial(t, cfg)
+	h.client = tb.Dial(t, tb.ConfigFor(network, h.self, ""))
 	accepting.Wait()
 	return h
 }

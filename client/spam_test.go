@@ -247,38 +247,6 @@ func TestAReleaseComesLaterInALogAndOnlyOnce(t *testing.T) {
 	})
 }
 
-func TestTheNextRunKnowsWhatWasHadWhileHeld(t *testing.T) {
-	for _, durable := range []string{"pager", ""} {
-		withMarker(t, func(t *testing.T, m *marker) {
-			sub := m.follow(client.From{Durable: durable, Spam: client.SpamAll})
-			again := func(spam client.Spam) {
-				tb.Check(t, sub.Ack())
-				position := sub.Position()
-				tb.Check(t, sub.Close())
-				sub = m.follow(client.From{Durable: durable, Position: position, Spam: spam})
-			}
-			m.store(1, held, 0, 4)
-			tb.ExpectCount(t, sub, 0, 2) // the rest of the packet is not returned
-			again(client.SpamMark)
-			m.pass(7 * 24 * time.Hour)
-			m.store(1, released, 0, 4)
-			tb.ExpectCount(t, sub, 2, 3)
-			again(client.SpamAll)
-			m.store(1, released, 0, 4)
-			m.expect(sub, "3r")
-
-			long := len(sub.Position())
-			m.pass(wire.MaxHold)
-			m.stream.Stream[0]++
-			m.store(1, 0, 9, 10)
-			m.expect(sub, "9")
-			if len(sub.Position()) >= long {
-				t.Error("the position still has events that no relay can release")
-			}
-		})
-	}
-}
-
 func TestAnAckPassesWithheldEvents(t *testing.T) {
 	withMarker(t, func(t *testing.T, m *marker) {
 		sub := m.follow(client.From{})

@@ -1,9 +1,11 @@
 package client
 
 import (
-	"container/list"
+	"math"
 	"slices"
 	"sort"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
@@ -18,10 +20,8 @@ type span struct{ from, to uint64 }
 
 // streamSpans are some of a stream's sequence numbers.
 type streamSpans struct {
-	key   streamKey
 	spans []span // ascending, and apart
 
-	until  int64  // the stamp, in seconds, up to which a log may have the events again
 	heldTo uint64 // just past the last event that came held
 	gaps   int    // the history's, at that event
 }
@@ -40,36 +40,28 @@ func (s *streamSpans) has(seq uint64) bool {
 	return i < len(s.spans) && s.spans[i].from <= seq
 }
 
-// A spanTable keeps the streams that were opened last, up to a size. It is not an LRU cache of
-// golang-lru, which can list its latest entries only by copying all.
+// A spanTable keeps the streams that were opened last, up to a size.
 type spanTable struct {
 	limit, size int
-	byKey       map[streamKey]*list.Element
-	order       list.List // of *streamSpans, the latest in front
+	streams     *simplelru.LRU[streamKey, *streamSpans] // nil until one is opened
 }
 
 // open returns a stream, which stays in the table at least until the next call.
 func (t *spanTable) open(key streamKey) *streamSpans {
-	e := t.byKey[key]
-	if e == nil {
-		if t.byKey == nil {
-			t.byKey = map[streamKey]*list.Element{}
-		}
-		e = t.order.PushFront(&streamSpans{key: key})
-		t.byKey[key] = e
+	if t.streams == nil {
+		t.streams, _ = simplelru.NewLRU[streamKey, *streamSpans](math.MaxInt, nil) // fails only on a size below 1
+	}
+	s, known := t.streams.Get(key)
+	if !known {
+		s = new(streamSpans)
+		t.streams.Add(key, s)
 		t.size += streamCost
 	}
-	t.order.MoveToFront(e)
-	for t.size > t.limit && t.order.Back() != e {
-		t.remove(t.order.Back().Value.(*streamSpans))
+	for t.size > t.limit && t.streams.Len() > 1 {
+		_, oldest, _ := t.streams.RemoveOldest()
+		t.size -= streamCost + spanCost*cap(oldest.spans)
 	}
-	return e.Value.(*streamSpans)
-}
-
-func (t *spanTable) remove(s *streamSpans) {
-	t.order.Remove(t.byKey[s.key])
-	delete(t.byKey, s.key)
-	t.size -= streamCost + spanCost*cap(s.spans)
+	return s
 }
 
 // add joins a span to those that it touches. A stream that is full forgets its lower half.
@@ -89,14 +81,4 @@ func (t *spanTable) add(s *streamSpans, one span) {
 	room := cap(s.spans)
 	s.spans = slices.Replace(s.spans, first, end, one)
 	t.size += spanCost * (cap(s.spans) - room)
-}
-
-// latest yields the streams, the latest first. Each may be removed when it is yielded.
-func (t *spanTable) latest(yield func(*streamSpans) bool) {
-	for e := t.order.Front(); e != nil; {
-		s := e.Value.(*streamSpans)
-		if e = e.Next(); !yield(s) {
-			return
-		}
-	}
 }

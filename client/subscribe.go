@@ -152,6 +152,7 @@ func (s *Subscription) advance(ctx context.Context) error {
 	case a.packet != nil:
 		s.open(&a)
 	case a.position != nil:
+		s.origin = nil // there is no batch to finish
 		s.progress.pass(*a.position)
 	}
 	if s.gap != nil {

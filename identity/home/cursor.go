@@ -23,10 +23,6 @@ var cursorName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
 
 // A CursorFile is how far a durable subscription has read. Only one process can have it open.
 type CursorFile struct {
-	// Held is the reader's note of the held and released events that it has had. It is read and
-	// saved with the cursor.
-	Held []byte
-
 	path, eventType string
 	lock            *flock.Flock
 }
@@ -35,7 +31,6 @@ type savedCursor struct {
 	Format int         `json:"format"`
 	Type   string      `json:"type"`
 	Cursor wire.Cursor `json:"cursor"`
-	Held   []byte      `json:"held,omitempty"`
 }
 
 // CheckCursorName reports whether a durable subscription can have a name.
@@ -56,7 +51,7 @@ func (h *Home) OpenCursor(name, eventType string) (*CursorFile, *wire.Cursor, er
 		return nil, nil, cannotWrite(dir, err)
 	}
 	syncDir(h.Dir())
-	f := &CursorFile{path: filepath.Join(dir, name+".json"), eventType: eventType, lock: flock.New(filepath.Join(dir, name+".lock"), flock.SetPermissions(fileMode))}
+	f := &CursorFile{filepath.Join(dir, name+".json"), eventType, flock.New(filepath.Join(dir, name+".lock"), flock.SetPermissions(fileMode))}
 	if locked, err := f.lock.TryLock(); err != nil {
 		return nil, nil, cannotWrite(dir, err)
 	} else if !locked {
@@ -85,13 +80,12 @@ func (f *CursorFile) read() (*wire.Cursor, error) {
 	case saved.Type != f.eventType:
 		return nil, fmt.Errorf("this durable subscription reads the type %s; choose another name, or delete %s to start anew", saved.Type, f.path)
 	}
-	f.Held = saved.Held
 	return &saved.Cursor, nil
 }
 
 // Save returns once the cursor is on disk.
 func (f *CursorFile) Save(cursor wire.Cursor) error {
-	text, err := json.Marshal(savedCursor{cursorFormat, f.eventType, cursor, f.Held})
+	text, err := json.Marshal(savedCursor{cursorFormat, f.eventType, cursor})
 	if err != nil {
 		return err
 	}
