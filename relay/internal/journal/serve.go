@@ -32,9 +32,10 @@ const (
 // other datagrams. It is quick.
 func (j *Journal) Receive(d *mesh.Datagram) {
 	var to chan *mesh.Datagram
-	if d.Kind == pla.KindFetch {
+	switch d.Kind {
+	case pla.KindFetch:
 		to = j.requests
-	} else if d.Kind == pla.KindPage {
+	case pla.KindPage:
 		parts, _ := j.fetches.Load(keyOf(d))
 		to, _ = parts.(chan *mesh.Datagram) // nil if no reader awaits the page
 	}

@@ -112,12 +112,13 @@ func passOn(r *wire.Refusal) *wire.Refusal {
 
 // Receive takes a datagram from another relay, and ignores it unless it is a report or a receipt. It is quick.
 func (in *Intake) Receive(d *mesh.Datagram) {
-	if d.Kind == pla.KindReport {
+	switch d.Kind {
+	case pla.KindReport:
 		select {
 		case in.arrivals <- d:
 		default: // its sender gets no receipt
 		}
-	} else if d.Kind == pla.KindReceipt {
+	case pla.KindReceipt:
 		if answered, ok := in.awaited.LoadAndDelete(exchange{d.Path[0], d.Subject}); ok {
 			answered.(chan []byte) <- slices.Clone(d.Body)
 		}
