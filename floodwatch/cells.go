@@ -31,16 +31,6 @@ func (c cells) Cell(e event.Event) uint32 {
 	return uint32(cell>>32 ^ cell)
 }
 
-// Scheme stays the same from one fit to the next, unless other attributes are left out.
-func (c cells) Scheme() (scheme uint32) {
-	if c.model != nil {
-		for _, name := range c.model.ignored {
-			scheme += uint32(xxhash.Sum64String(name))
-		}
-	}
-	return scheme
-}
-
 // coarse rounds a value on a range to between an eighth and a sixteenth of it. The steps are
 // powers of two, so that most fits give the same.
 func (a *axis) coarse(x float64) float64 {

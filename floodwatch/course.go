@@ -10,8 +10,8 @@ const (
 	steadySteps = 3
 	// A walk is brisk if it would cross its whole range in this many steps.
 	briskSteps = 32
-	// richBody is the bulk of three ranges. No instrument's other readings all stand so exactly still.
-	richBody = 3 * maxBulk
+	// richBody is about the bulk of four ranges. No instrument has so many readings stand exactly still while one moves.
+	richBody = 4.5
 )
 
 // A course has the axes whose value rose, and fell, at each of its latest changes, the latest first.
@@ -38,6 +38,14 @@ func (c course) after(m *model, from, to *address) (_ course, steady axisSet) {
 	return c, rose | fell
 }
 
+// jumps returns the axes on which an observation is not close to an address.
+func (m *model) jumps(from *address, to *observation) (far axisSet) {
+	for i := range m.axes {
+		far |= axisSet(bit(math.Abs(to.address[i]-from[i]) >= m.axes[i].reach(to.address[i]))) << i
+	}
+	return far & to.present
+}
+
 // without returns an observation that says nothing of some axes.
 func (s observation) without(axes axisSet) *observation {
 	s.present &^= axes
@@ -55,6 +63,7 @@ type raster struct {
 	along  uint8
 	across uint8
 	rows   uint8
+	stride float32 // along the latest row
 	shift  float32 // from one row to the next
 }
 
@@ -74,12 +83,14 @@ func (r *raster) add(m *model, s *observation, w walk) uint8 {
 	switch {
 	case r.rows == 0 || r.along != w.axis || len(changed) > 2:
 		r.rows = 1
+	case len(changed) > 0 && w.stride*r.stride > 0 && (at[w.axis]-r.at[w.axis])*r.stride > 0: // it goes on, and not over the same ground
+		r.rows = 1
 	case len(changed) == 1:
 		r.turn(changed[0], at[changed[0]]-r.at[changed[0]])
 	case len(changed) == 2 && r.rows < 3: // a third row's raster goes on into its next layer
 		r.rows = 1
 	}
-	r.at, r.along = at, w.axis
+	r.at, r.along, r.stride = at, w.axis, w.stride
 	return r.rows
 }
 

@@ -28,6 +28,8 @@ const (
 	discount = 0.3
 	// stale is the most that an event counts for which reaches nobody new.
 	stale = -0.25
+	// walkEvidence is for a step of a walk that counts at all, which has already been asked for much.
+	walkEvidence = 4.5
 	// plainMovers is how many attributes a plain grid moves.
 	plainMovers = 3
 )
@@ -41,6 +43,9 @@ func (m *model) weigh(s *observation, mv *move, pooled bool) (found [signs]evide
 		return [signs]evidence{frozen: m.weighDeclared(s, mv).clip(), scattered: both(-1), unlinked: both(-1)}
 	}
 	found[frozen] = m.weighFrozen(s, mv, pooled).plus(-discount).clip()
+	if mv.walking() && found[frozen].least() > 2 {
+		found[frozen] = both(walkEvidence)
+	}
 	if mv.steady != 0 {
 		s = s.without(mv.steady)
 	}
@@ -49,7 +54,7 @@ func (m *model) weigh(s *observation, mv *move, pooled bool) (found [signs]evide
 	// Whoever copies values from all publishers is no nearer its own past than they are.
 	nearOwn := max(0, spread.others-spread.own-1)
 	found[unlinked] = evidence{odd - discount - m.doubt, odd - 2*nearOwn}.clip()
-	if mv.known || mv.movers.size() < 2 || mv.crossed&^mv.steady == 0 {
+	if mv.known || mv.jumps.size() < 2 {
 		found[scattered], found[unlinked] = found[scattered].atMost(stale), found[unlinked].atMost(stale)
 	}
 	return found
@@ -116,9 +121,6 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 			return both(still + min(1.5*float64(mv.steps)/(longest+2), 3))
 		}
 	}
-	if wandering := mv.movers &^ mv.steady; wandering == 0 || mv.movers.size() == 1 || mv.walking() {
-		return both(stale)
-	}
 	if mv.body.size() <= 1 && still+lattice <= 0 {
 		return both(-1) // all that is left is the spread, which has its own sign
 	}
@@ -126,6 +128,8 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 	switch {
 	case mv.lately:
 		return found.atMost(-1)
+	case mv.jumps.size() < 2:
+		return found.atMost(0)
 	case mv.known: // a small grid comes round again
 		return found.atMost(1)
 	}

@@ -62,7 +62,7 @@ func (st *step) swept(how sign) axisSet {
 	case st.walking():
 		return 1 << st.axis
 	default:
-		return st.movers &^ st.steady
+		return st.jumps
 	}
 }
 
@@ -170,6 +170,8 @@ func (k *track) partIn(pooled, own *step) float64 {
 	case k.convicted: // only a plainly honest event clears it
 		return max(body, spread+0.95)
 	case own.known:
+		return doubtful
+	case own.fixed&pooled.movers&pooled.steady != 0: // it is one of a row of numbered devices
 		return doubtful
 	default: // a member that keeps to its own corner has no part, however odd the corner
 		return max(body, min(spread, own.found[scattered].own+2.5))

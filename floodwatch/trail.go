@@ -26,6 +26,7 @@ type trail struct {
 	layout uint64  // of the model that the addresses are from
 	rest   float64 // of the latest observation
 	raster raster
+	varied axisSet
 	falls  uint8 // a bit for each of the latest, set if its rest was less than the one before
 }
 
@@ -56,6 +57,8 @@ type move struct {
 	body     axisSet      // values that have stood still for four events
 	movers   axisSet      // those that have not
 	crossed  axisSet      // those that the visit most like it does not have
+	jumps    axisSet      // of the movers that do not, those that are far from the last event
+	fixed    axisSet      // values that all of the trail has had
 	steady   axisSet      // values that keep to their course
 	rows     uint8        // of the raster that its walk is part of
 	revisit  axisSet      // values that are somewhere on the trail
@@ -87,6 +90,8 @@ func (t *trail) extend(m *model, s *observation) (mv move) {
 		mv.body, mv.movers = shared&nearest.held[1]&s.present, ^(shared & nearest.held[1])
 		mv.crossed = ^shared
 		added.course, mv.steady = nearest.course.after(m, &nearest.address, &s.address)
+		t.varied |= mv.crossed
+		mv.jumps, mv.fixed = m.jumps(&t.back(0).address, s)&mv.movers&^mv.steady, s.present&^t.varied
 		if mv.crossed.size() == 1 {
 			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(mv.crossed)), &s.address)
 		}
@@ -94,7 +99,7 @@ func (t *trail) extend(m *model, s *observation) (mv move) {
 		if mv.steps > 1 && t.wavers(mv.walk) {
 			mv.steps = 1
 		}
-		if mv.walking() {
+		if mv.walking() && nearest == t.back(0) {
 			mv.rows = t.raster.add(m, s, mv.walk)
 		}
 	}

@@ -12,11 +12,12 @@ const (
 	// A family is new for its first foundingEvents. All of its text is unfamiliar then.
 	foundingEvents = 256
 	// seniorEvents is how many events that were not suspect make a sponsor senior.
-	seniorEvents = 16
+	seniorEvents = 8
 	// maxAdded is how many unfamiliar terms one sponsor can add in the time ripe, so that it
 	// cannot push out what is known of its advert.
 	maxAdded = maxUnfamiliar / 4
-	// spreadCells is how many cells a term goes to before it counts as repeated.
+	// spreadCells is how many cells a term goes to before it counts as repeated. A link or a phone
+	// number amid words takes one less.
 	spreadCells = 4
 )
 
@@ -65,9 +66,9 @@ type sighting struct {
 	first  uint64 // sponsor
 	senior uint64 // the first such sponsor to use it, or 0
 	cells  [spreadCells]uint32
-	scheme uint32
 	spread uint8 // cells so far
 
+	pitch bool // it is a link or a phone number amid words, as in most adverts
 	founding bool // it came while the family was new, and needs no age
 	shared   bool // by two sponsors
 	vouched  bool // by a sponsor that is senior, named or a founder
@@ -87,8 +88,8 @@ func (c *check) use(t term, p *passage) (_ *sighting, familiar bool) {
 			c.lost = true
 			return nil, false
 		}
-		// A link amid words is how an advert looks, even where every publisher is new.
-		s = &sighting{born: c.now.Unix(), first: c.Sponsor, founding: w.events < foundingEvents && !(t.contact && strings.Contains(p.text, " "))}
+		s = &sighting{born: c.now.Unix(), first: c.Sponsor, pitch: t.contact && p.isProse()}
+		s.founding = w.events < foundingEvents && !s.pitch
 		w.unfamiliar.put(t.hash, s)
 	}
 	if !s.usedBy(c) {
@@ -111,16 +112,11 @@ func (s *sighting) usedBy(c *check) bool {
 	return s.shared && (s.founding || senior && s.senior != c.Sponsor || aged && (s.vouched || !s.suspect))
 }
 
-// sendTo notes a cell, and reports whether the term has now gone to enough of them.
-func (s *sighting) sendTo(cell, scheme uint32) bool {
-	if s.scheme != scheme {
-		s.scheme, s.spread = scheme, 0
-	}
-	if !s.isSpread() && !slices.Contains(s.cells[:s.spread], cell) {
+func (s *sighting) sendTo(cell uint32) {
+	if s.spread < spreadCells && !slices.Contains(s.cells[:s.spread], cell) {
 		s.cells[s.spread] = cell
 		s.spread++
 	}
-	return s.isSpread()
 }
 
-func (s *sighting) isSpread() bool { return s.spread == spreadCells }
+func (s *sighting) isSpread() bool { return s.spread == spreadCells || s.pitch && s.spread == spreadCells-1 }

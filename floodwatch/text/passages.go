@@ -2,6 +2,7 @@ package text
 
 import (
 	"bytes"
+	"fmt"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -32,6 +33,20 @@ type passage struct {
 	id         uint32 // in a [Memo]
 	from, to   int    // of its terms
 }
+
+// quote keeps what a publisher chose from passing as anything but text.
+func (p *passage) quote() string {
+	switch p.field {
+	case keysField:
+		return fmt.Sprintf("%.80q as a key", p.text)
+	case payloadField:
+		return fmt.Sprintf("%.80q in the payload", p.text)
+	default:
+		return fmt.Sprintf("%.80q in %.40q", p.text, p.name)
+	}
+}
+
+func (p *passage) isProse() bool { return strings.IndexFunc(p.text, unicode.IsSpace) >= 0 }
 
 // A reader finds the passages of one event at a time.
 type reader struct {

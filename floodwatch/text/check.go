@@ -1,0 +1,154 @@
+package text
+
+import (
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+)
+
+// termsPerLock keeps a long text from holding up the family's other publishers.
+const termsPerLock = 256
+
+// A check is the judging of one batch.
+type check struct {
+	reader
+	Sender
+	watcher *Watcher
+	sponsor *sponsor
+	cells   Cells
+	now     time.Time
+
+	// These are about the event in hand.
+	event   event.Event
+	cell    uint32 // 0 until it is needed
+	sighted []sighted
+	lost    bool // a term found no room
+}
+
+// A sighted term is one that is not familiar. Its sighting is nil if that found no room.
+type sighted struct {
+	term
+	*sighting
+}
+
+// A measure is how much of some text is unfamiliar, and how much of that has gone to other cells too.
+type measure struct{ words, contacts, repeatedWords, repeatedContacts weight }
+
+func (m measure) unfamiliar() weight { return m.words + m.contacts }
+func (m measure) repeated() weight   { return m.repeatedWords + m.repeatedContacts }
+
+var checks = sync.Pool{New: func() any { return new(check) }}
+
+func (c *check) judge(e event.Event) (_ Finding, suspect bool) {
+	c.event, c.cell, c.sighted, c.lost = e, 0, c.sighted[:0], false
+	repeated, fresh := c.weigh()
+	switch {
+	case repeated != nil:
+		c.noteSuspect()
+		return Finding{Repeated: true, Why: "it sent one unfamiliar text with many different values: " + repeated.quote()}, true
+	case fresh != nil && c.Paced:
+		if due := c.due(); due.After(c.now) {
+			// Events that are due in the same second are held together.
+			return Finding{Due: due.Truncate(time.Second).Add(time.Second), Why: "its sponsor sends unfamiliar text faster than slow start allows: " + fresh.quote()}, true
+		}
+	case fresh != nil && c.lost:
+		return Finding{Why: "it sends more unfamiliar words than floodwatch can remember: " + fresh.quote()}, true
+	}
+	return Finding{}, false
+}
+
+// weigh returns a passage of the event that is a repeated advert, and one that could be a new one, if there are such.
+func (c *check) weigh() (repeated, fresh *passage) {
+	var unusual, unusualRepeated weight
+	for i := range c.passages {
+		p := &c.passages[i]
+		m, n := c.measure(p)
+		var isRepeated, isFresh bool
+		switch {
+		case m.unfamiliar() == 0 || !n.unusual && m.unfamiliar() < usualText:
+			c.Memo.add(p.id)
+		case n.unusual:
+			unusual, unusualRepeated = unusual+m.unfamiliar(), unusualRepeated+m.repeated()
+			isRepeated, isFresh = unusualRepeated >= repeatedText, unusual >= unusualText
+		case n.bulletins:
+			isRepeated, isFresh = m.repeatedContacts >= usualText, m.contacts >= usualText
+		case n.prose:
+			isRepeated, isFresh = m.repeated() >= usualText, m.contacts >= usualText
+		default:
+			isRepeated, isFresh = m.repeated() >= repeatedText, true
+		}
+		if isRepeated && repeated == nil {
+			repeated = p
+		}
+		if isFresh && fresh == nil {
+			fresh = p
+		}
+	}
+	return repeated, fresh
+}
+
+// measure notes a passage's terms, and weighs them by the norms of its field.
+func (c *check) measure(p *passage) (m measure, _ norms) {
+	w, start := c.watcher, len(c.sighted)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f := w.fieldOf(p.field)
+	n := f.norms(c, p)
+	var all weight
+	for i, t := range c.terms[p.from:p.to] {
+		if (i+1)%termsPerLock == 0 {
+			w.mu.Unlock()
+			w.mu.Lock() //nolint:staticcheck // another publisher has had its turn
+		}
+		if s, familiar := c.use(t, p); !familiar {
+			c.sighted, all = append(c.sighted, sighted{t, s}), all+t.weight
+		}
+	}
+	for _, t := range c.sighted[start:] {
+		// Where a name has been says nothing of an advert that has the same word.
+		if t.sighting != nil && (n.unusual || all >= usualText) {
+			t.sendTo(c.ownCell())
+		}
+		m.add(t, n)
+	}
+	f.learn(c, p, c.sighted[start:])
+	return m, n
+}
+
+func (m *measure) add(t sighted, n norms) {
+	unfamiliar, repeated := &m.words, &m.repeatedWords
+	if t.contact && n.links {
+		t.weight = word
+	} else if t.contact {
+		unfamiliar, repeated = &m.contacts, &m.repeatedContacts
+	}
+	*unfamiliar += t.weight
+	if t.sighting != nil && t.isSpread() {
+		*repeated += t.weight
+	}
+}
+
+func (c *check) ownCell() uint32 {
+	if c.cell == 0 {
+		c.cell = c.cells.Cell(c.event) | 1
+	}
+	return c.cell
+}
+
+func (c *check) noteSuspect() {
+	c.watcher.mu.Lock()
+	defer c.watcher.mu.Unlock()
+	for _, t := range c.sighted {
+		if t.sighting != nil && t.isSpread() {
+			t.suspect = true
+		}
+	}
+}
+
+func (c *check) due() time.Time {
+	cell := c.ownCell()
+	c.watcher.mu.Lock()
+	defer c.watcher.mu.Unlock()
+	return c.sponsor.pace.due(c.now, cell)
+}
