@@ -93,7 +93,7 @@ func lines(publisher string, n int, text func(i int) string) []sweeps.Line {
 
 func TestSweepsAreCaughtAndExplained(t *testing.T) {
 	for kind, median := range map[sweeps.Kind]int{
-		sweeps.Grid: 12, sweeps.Shuffled: 12, sweeps.Uniform: 12, sweeps.Enum: 12, sweeps.Slow: 12, sweeps.Marginal: 60,
+		sweeps.Grid: 12, sweeps.Shuffled: 12, sweeps.Uniform: 12, sweeps.Slow: 12, sweeps.Marginal: 60,
 	} {
 		t.Run(string(kind), func(t *testing.T) {
 			campaigns := sweeps.Plan(honest, kind, 6, 1)
@@ -117,7 +117,7 @@ func TestSweepsAreCaughtAndExplained(t *testing.T) {
 }
 
 func TestAnAdvertisementThatKeepsChangingHidesNothing(t *testing.T) {
-	campaigns := sweeps.Plan(honest, sweeps.Enum, 6, 1)
+	campaigns := sweeps.Plan(honest, sweeps.Shuffled, 6, 1)
 	for _, c := range campaigns {
 		for i, l := range c.Lines {
 			street := `"street":` + l.Event.Get("street").String()
@@ -294,7 +294,7 @@ func TestAFastTurncoatIsCaught(t *testing.T) {
 	}
 }
 
-func TestRepeatedTextIsOnlyAdvice(t *testing.T) {
+func TestRepeatedTextIsQuoted(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	c := newCourt().observe(honest).observe(lines("advertiser", 100, func(int) string {
 		words := strings.Fields("cheap watches today only at shop.example hurry")

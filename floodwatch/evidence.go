@@ -128,7 +128,7 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 	switch {
 	case mv.lately:
 		return found.atMost(-1)
-	case mv.jumps.size() < 2:
+	case mv.jumps.size() < 2 && (mv.jumps == 0 || mv.movers.size() < 2 || bulk < richBody):
 		return found.atMost(0)
 	case mv.known: // a small grid comes round again
 		return found.atMost(1)

@@ -26,6 +26,8 @@ type Batch struct {
 
 	// Holdable says that suspect events may be held, and not only marked.
 	Holdable bool
+	// Released says that an admin has passed its held events, whose text is therefore no advert.
+	Released bool
 	// Trusted events are learned from, but not judged.
 	Trusted bool
 	// Restrained says that the publisher is serving a verdict. Nothing is learned from it.
@@ -96,7 +98,7 @@ func (d *Detector) family(h *batchCheck) *window {
 
 // judgeText reads every event, however fast they come.
 func (d *Detector) judgeText(h *batchCheck) {
-	from := text.Sender{Sponsor: xxhash.Sum64String(h.Sponsor), Named: h.Named, Paced: h.Holdable || !h.Named, Memo: h.track.memoAt(h.now)}
+	from := text.Sender{Sponsor: xxhash.Sum64String(h.Sponsor), Named: h.Named, Released: h.Released, Paced: h.Holdable || !h.Named, Memo: h.track.memoAt(h.now)}
 	for _, f := range d.family(h).text.Judge(h.now, from, h.Events, cells{h.model}) {
 		switch {
 		case h.Trusted:

@@ -59,7 +59,7 @@ func TestARoundOfEventsInStepWithItsPacketsIsNotFlagged(t *testing.T) {
 	for packet := range 30_000 {
 		now = now.Add(2 * time.Millisecond)
 		if f := d.Judge(now, &floodwatch.Batch{Type: "reading", Publisher: "loop", Events: events}); f != nil {
-			t.Fatalf("at packet %d, %s", packet, f)
+			t.Fatalf("at packet %d, %+v", packet, f)
 		}
 		d.Learn()
 	}

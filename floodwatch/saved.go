@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch/text"
 )
 
 const (
@@ -27,6 +30,9 @@ const (
 type saved struct {
 	Version int        `json:"version"`
 	Rows    []savedRow `json:"rows"`
+	// A family also has these.
+	Veterans []uint64   `json:"veterans,omitempty"`
+	Text     text.Saved `json:"text,omitzero"`
 }
 
 type savedRow struct {
@@ -40,14 +46,14 @@ type savedRow struct {
 func (d *Detector) Unsaved(now time.Time, final bool) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		for name, w := range d.windows.all() {
-			if rows := w.takeUnsaved(now, final); rows != nil && !yield(name, pack(rows)) {
+			if s := w.takeUnsaved(now, final); s != nil && !yield(name, s.pack()) {
 				return
 			}
 		}
 	}
 }
 
-func (w *window) takeUnsaved(now time.Time, final bool) []row {
+func (w *window) takeUnsaved(now time.Time, final bool) *saved {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.unsaved || !final && (w.model.Load() == nil || now.Sub(w.saved) < saveEvery) {
@@ -58,15 +64,15 @@ func (w *window) takeUnsaved(now time.Time, final bool) []row {
 	if w.full.Load() {
 		w.saved = now
 	}
-	return append([]row{}, w.rows...)
+	s := &saved{Version: savedVersion, Veterans: slices.Sorted(maps.Keys(w.veterans)), Text: w.text.Save(now)}
+	for _, r := range w.rows {
+		s.Rows = append(s.Rows, savedRow{r.author, r.event})
+	}
+	return s
 }
 
 // pack leaves out the oldest rows if it must.
-func pack(rows []row) []byte {
-	s := saved{Version: savedVersion}
-	for _, r := range rows {
-		s.Rows = append(s.Rows, savedRow{r.author, r.event})
-	}
+func (s *saved) pack() []byte {
 	for {
 		var packed bytes.Buffer
 		zip := gzip.NewWriter(&packed)
@@ -109,6 +115,10 @@ func (d *Detector) Load(now time.Time, eventType string, data []byte) error {
 	for _, r := range s.Rows {
 		w.rows = append(w.rows, row{r.Author, r.Event})
 	}
+	for _, author := range s.Veterans {
+		w.veterans[author] = true
+	}
+	w.text.Load(now, s.Text)
 	w.changed(len(w.rows))
 	w.unsaved = false
 	w.mu.Unlock()

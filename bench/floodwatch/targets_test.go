@@ -11,8 +11,8 @@ import (
 func TestHonestJobsLoseNothing(t *testing.T) {
 	tb.Long(t)
 	for i, found := range each(sweeps.Jobs, func(j sweeps.Job) toll { return tollOn(j.Trace(1)) }) {
-		if found.refused > 0 || found.held > 0 {
-			t.Errorf("%s: %+v, want nobody refused, and no named publisher held", sweeps.Jobs[i].Name, found)
+		if found.refused > 0 || found.held > 0 || sweeps.Jobs[i].Trajectory && found.marked+found.waited > 0 {
+			t.Errorf("%s: %+v, want nobody refused, no named publisher held, and a trajectory left alone", sweeps.Jobs[i].Name, found)
 		}
 	}
 }

@@ -68,7 +68,7 @@ type sighting struct {
 	cells  [spreadCells]uint32
 	spread uint8 // cells so far
 
-	pitch bool // it is a link or a phone number amid words, as in most adverts
+	pitch    bool // it is a link or a phone number amid words, as in most adverts
 	founding bool // it came while the family was new, and needs no age
 	shared   bool // by two sponsors
 	vouched  bool // by a sponsor that is senior, named or a founder
@@ -109,7 +109,7 @@ func (s *sighting) usedBy(c *check) bool {
 	s.shared = s.shared || c.Sponsor != s.first
 	s.vouched = s.vouched || senior || c.Named || c.sponsor.founder
 	aged := c.now.Sub(time.Unix(s.born, 0)) >= ripe
-	return s.shared && (s.founding || senior && s.senior != c.Sponsor || aged && (s.vouched || !s.suspect))
+	return s.shared && (s.founding || c.Released && s.suspect || senior && s.senior != c.Sponsor || aged && (s.vouched || !s.suspect))
 }
 
 func (s *sighting) sendTo(cell uint32) {
@@ -119,4 +119,6 @@ func (s *sighting) sendTo(cell uint32) {
 	}
 }
 
-func (s *sighting) isSpread() bool { return s.spread == spreadCells || s.pitch && s.spread == spreadCells-1 }
+func (s *sighting) isSpread() bool {
+	return s.spread == spreadCells || s.pitch && s.spread == spreadCells-1
+}

@@ -47,6 +47,8 @@ type Cells interface {
 type Sender struct {
 	Sponsor uint64 // a hash of its name
 	Named   bool
+	// Released says that an admin has found no fault with the text that it sent under another sponsor.
+	Released bool
 	// Paced says that slow start applies.
 	Paced bool
 	Memo  *Memo

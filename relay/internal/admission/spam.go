@@ -52,7 +52,7 @@ func (c *packetCheck) checkSpam() objection {
 	return objection{}
 }
 
-// batch says who is sending. An admin's allow or release makes a stranger named, and so a sponsor of its own.
+// batch says who is sending. An admin's allow or release makes a publisher named, and stands as its sponsor.
 func (c *packetCheck) batch(standing Standing) floodwatch.Batch {
 	p, b := c.peer, c.burst
 	if p.groups == nil {
@@ -63,7 +63,7 @@ func (c *packetCheck) batch(standing Standing) floodwatch.Batch {
 		Named: !b.Publisher.Stranger(), Groups: p.groups, Trusted: p.exempt(), Restrained: c.penalised,
 	}
 	if batch.Trusted || standing.Released {
-		batch.Named, batch.Sponsor = true, batch.Publisher
+		batch.Named, batch.Released, batch.Sponsor = true, standing.Released, "admin:"+batch.Publisher
 	} else {
 		batch.Holdable = c.rules.Hold == policies.HoldEveryone || c.rules.Hold == policies.HoldStrangers && !batch.Named
 	}

@@ -1,0 +1,361 @@
+package text_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch/text"
+)
+
+const advert = "cheap watches tonight bargain savings"
+
+// byPlace makes a cell of each value of the attribute "at".
+type byPlace struct{}
+
+func (byPlace) Cell(e event.Event) uint32 { return uint32(e.Get("at").Float()) * 2 }
+
+// A feed is a family in which three sponsors have sent readings for an hour.
+type feed struct {
+	*text.Watcher
+	t     *testing.T
+	now   time.Time
+	place int
+}
+
+func emptyFeed(t *testing.T) *feed {
+	return &feed{Watcher: text.NewWatcher(), t: t, now: time.Unix(1_700_000_000, 0)}
+}
+
+func newFeed(t *testing.T) *feed {
+	f := emptyFeed(t)
+	for i := range 600 {
+		f.now = f.now.Add(6 * time.Second)
+		if found := f.send(text.Sender{Sponsor: uint64(1 + i%3), Paced: true}, `"site": "north weir", "status": "working as it should"`); found != nil {
+			t.Fatalf("an honest reading: %+v", found)
+		}
+	}
+	return f
+}
+
+var stranger, named = text.Sender{Sponsor: 100, Paced: true}, text.Sender{Sponsor: 101, Named: true}
+
+func (f *feed) event(members string) event.Event {
+	f.place++
+	e, err := event.ParseJSON(fmt.Appendf(nil, `{"at": %d, %s}`, f.place, members))
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return e
+}
+
+func (f *feed) judge(from text.Sender, e event.Event) *text.Finding {
+	if found := f.Judge(f.now, from, []event.Event{e}, byPlace{}); found != nil {
+		return &found[0]
+	}
+	return nil
+}
+
+// send sends an event to a new cell.
+func (f *feed) send(from text.Sender, members string) *text.Finding {
+	return f.judge(from, f.event(members))
+}
+
+// passed returns how many of 50 events in new cells are not found to be repeated.
+func (f *feed) passed(from text.Sender, members func(i int) string) (n int) {
+	for i := range 50 {
+		if found := f.send(from, members(i)); found == nil || !found.Repeated {
+			n++
+		}
+	}
+	return n
+}
+
+func same(members string) func(int) string { return func(int) string { return members } }
+
+var random = rand.New(rand.NewPCG(1, 1))
+
+func nonsense(words int) string {
+	var b strings.Builder
+	for i := range 8 * words {
+		b.WriteByte(" ghijklmnopqrstuvwxyz"[min(1, i%8)*(1+random.IntN(20))])
+	}
+	return b.String()
+}
+
+// disguised changes some characters of s.
+func disguised(s string, change func(r rune) string) func(int) string {
+	return func(int) string {
+		var b strings.Builder
+		for _, r := range s {
+			if random.IntN(2) == 0 {
+				b.WriteString(change(r))
+			} else {
+				b.WriteRune(r)
+			}
+		}
+		return fmt.Sprintf(`"note": "%s"`, b.String())
+	}
+}
+
+func TestAnAdvertIsFoundInAnyForm(t *testing.T) {
+	lookalikes := strings.NewReplacer("a", "а", "e", "е", "c", "с", "o", "ο", "p", "р", "t", "Т")
+	for name, members := range map[string]func(int) string{
+		"plain":          same(`"note": "` + advert + `"`),
+		"short":          same(`"note": "buy cheap pills"`),
+		"usual field":    same(`"site": "` + advert + `"`),
+		"nested":         same(`"a": {"b": {"c": "` + advert + `"}}`),
+		"array":          same(`"tags": [1, {"x": ["` + advert + `"]}]`),
+		"array of words": same(`"tags": ["cheap", "pills", "now"]`),
+		"many fields":    same(`"a": "cheapest", "b": "watches", "c": "tonight"`),
+		"key":            same(`"` + advert + `": 1`),
+		"key in array":   same(`"tags": [{"` + advert + `": 1}]`),
+		"key of symbols": same(`"a": {"cheap_watches_tonight_bargain_savings": null}`),
+		"no spaces":      same(`"note": "cheapwatchestonightbargainsavings"`),
+		"spelled":        same(`"note": "c h e a p w a t c h e s t o n i g h t b a r g a i n s"`),
+		"Chinese":        same(`"note": "便宜手表限时优惠"`),
+		"Japanese":       same(`"note": "いまだけ激安の腕時計セール"`),
+		"Thai":           same(`"note": "นาฬิการาคาถูกลดราคาวันนี้"`),
+		"Korean":         same(`"note": "저렴한 시계 오늘만 할인"`),
+		"Hindi":          same(`"note": "सस्ती घड़ियाँ केवल आज खरीदें"`),
+		"Arabic":         same(`"note": "ساعات رخيصة اليوم فقط"`),
+		"case":           disguised(advert, func(r rune) string { return strings.ToUpper(string(r)) }),
+		"Russian case":   disguised("дешёвые часы только сегодня", func(r rune) string { return strings.ToUpper(string(r)) }),
+		"invisible": disguised(advert, func(r rune) string {
+			return string([]rune{r, []rune("\u200b\u00ad\u2060\ufe0f\u3164\U000e0041")[random.IntN(6)]})
+		}),
+		"accents":        disguised(advert, func(r rune) string { return string([]rune{r, 0x300 + rune(random.IntN(16))}) }),
+		"wide letters":   disguised(advert, func(r rune) string { return strings.Replace(string(r+0xfee0), "\uff00", " ", 1) }),
+		"lookalikes":     disguised(advert, func(r rune) string { return lookalikes.Replace(string(r)) }),
+		"spaced Chinese": disguised("便宜手表限时优惠", func(r rune) string { return string(r) + " " }),
+		"link":           func(i int) string { return fmt.Sprintf(`"site": "https://%x.Shop.co.uk/%d"`, random.Uint32(), i) },
+		"link in spun":   func(int) string { return `"site": "` + nonsense(4) + ` shop.example"` },
+		"address":        same(`"site": "http://203.0.113.9/"`),
+		"phone": func(i int) string {
+			return `"site": "` + []string{"+1 202 555 0147", "(202) 555-0147", "+12025550147", "202.555.0147", "２０２－５５５－０１４７"}[i%5] + `"`
+		},
+		"padded": func(int) string { return `"note": "` + nonsense(40) + " " + advert + nonsense(40) + `"` },
+	} {
+		t.Run(name, func(t *testing.T) {
+			if n := newFeed(t).passed(named, members); n > 3 || n < 2 {
+				t.Errorf("%d of 50 passed, want 2 or 3; such as %s", n, members(0))
+			}
+		})
+	}
+}
+
+func TestAnAdvertIsFoundInAPayload(t *testing.T) {
+	var wide []byte
+	for _, unit := range utf16.Encode([]rune(advert)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for _, payload := range []string{advert, "\xff\x01\x02" + advert + "\x03\xfe", `{"a": "\u0063heap watches tonight"}`, string(wide), "weir-sealed/1\n\x01k" + advert} {
+		f := newFeed(t)
+		var found *text.Finding
+		for range 4 {
+			e, _ := f.event(`"x": 1`).WithPayload([]byte(payload))
+			found = f.judge(named, e)
+		}
+		if found == nil || !strings.HasSuffix(found.Why, "in the payload") {
+			t.Errorf("%q: got %+v", payload, found)
+		}
+	}
+}
+
+func TestWhatIsNoTextIsLeftAlone(t *testing.T) {
+	blob := func(n int) []byte {
+		b := make([]byte, n)
+		for i := range b {
+			b[i] = byte(random.Uint32())
+		}
+		return b
+	}
+	for name, members := range map[string]func(i int) string{
+		"ids": func(int) string {
+			return fmt.Sprintf(`"a": "%x-%x-%x-%x", "b": "%x", "c": "%s", "d": "%d"`, blob(4), blob(2), blob(2), blob(6), blob(32), base64.StdEncoding.EncodeToString(blob(48)), random.Int64N(1e12))
+		},
+		"times and places": func(i int) string {
+			return fmt.Sprintf(`"a": "2024-05-01 12:%02d:00", "b": "52.123456 13.123456", "c": "192.168.100.200", "d": "2024-05-01T12:00:00+02:00"`, i)
+		},
+		"attributes of its own": same(`"soil_moisture_percent": 1, "leafWetnessIndex": 2, "readings": [{"sensor_name": 1, "quality_flag": 2, "upper_bound": 3}]`),
+		"a long name":           same(`"site": "Upper Thames at Kingston Bridge"`),
+		"familiar text":         same(`"note": "north weir working as it should"`),
+	} {
+		f := newFeed(t)
+		for i := range 50 {
+			e, _ := f.event(members(i)).WithPayload(blob(2000))
+			if found := f.judge(stranger, e); found != nil {
+				t.Fatalf("%s: %+v", name, found)
+			}
+		}
+	}
+}
+
+func TestTextThatStaysInItsCellIsNotRepeated(t *testing.T) {
+	f := newFeed(t)
+	e := f.event(`"note": "` + advert + ` shop.example"`)
+	for range 100 {
+		if found := f.judge(stranger, e); found != nil {
+			t.Fatalf("%+v", found)
+		}
+	}
+}
+
+func TestASpammerCannotMakeItsWordsFamiliar(t *testing.T) {
+	members := same(`"note": "` + advert + `"`)
+	for name, prepare := range map[string]func(f *feed){
+		"by waiting": func(f *feed) {
+			for range 100 {
+				f.place, f.now = 0, f.now.Add(time.Hour)
+				f.send(named, members(0))
+			}
+		},
+		"by filling the table": func(f *feed) {
+			f.passed(named, members)
+			for range 2000 {
+				f.place = 0
+				f.send(named, `"note": "`+nonsense(100)+`"`)
+			}
+		},
+	} {
+		f := newFeed(t)
+		prepare(f)
+		if n := f.passed(named, members); n > 3 {
+			t.Errorf("%s: %d of 50 passed", name, n)
+		}
+	}
+}
+
+func TestNewIdentitiesCannotVouchForTheirOwnAdvert(t *testing.T) {
+	f := newFeed(t)
+	for i := range 2000 {
+		f.now = f.now.Add(10 * time.Second)
+		if found := f.send(text.Sender{Sponsor: uint64(1000 + i%100), Paced: true}, `"note": "`+advert+`"`); i >= 3 && found == nil {
+			t.Fatalf("event %d passed", i)
+		}
+	}
+}
+
+func TestAnAdvertThatFindsNoRoomIsSuspect(t *testing.T) {
+	f := newFeed(t)
+	for range 100 {
+		f.send(named, `"note": "`+nonsense(100)+`"`)
+	}
+	if found := f.send(named, `"note": "`+advert+`"`); found == nil {
+		t.Error("an advert passed behind 10,000 new words")
+	}
+}
+
+func TestTextBecomesFamiliar(t *testing.T) {
+	members := same(`"note": "` + advert + `"`)
+	t.Run("when two senior sponsors use it", func(t *testing.T) {
+		f := newFeed(t)
+		f.send(text.Sender{Sponsor: 1}, members(0))
+		f.send(text.Sender{Sponsor: 2}, members(0))
+		if n := f.passed(stranger, members); n != 50 {
+			t.Errorf("%d of 50 passed", n)
+		}
+	})
+	t.Run("when two sponsors start a family with it", func(t *testing.T) {
+		f := emptyFeed(t)
+		f.send(named, members(0))
+		if n := f.passed(stranger, members); n != 50 {
+			t.Errorf("%d of 50 passed", n)
+		}
+	})
+	t.Run("when an admin releases it, and stays so after a restart", func(t *testing.T) {
+		f := newFeed(t)
+		f.passed(stranger, members)
+		released := text.Sender{Sponsor: 7, Named: true, Released: true}
+		f.send(released, members(0))
+		restarted := emptyFeed(t)
+		restarted.Load(f.now, f.Save(f.now))
+		if n := restarted.passed(stranger, members); n != 50 {
+			t.Errorf("%d of 50 passed", n)
+		}
+		if n := restarted.passed(released, same(`"note": "other pills for sale right here"`)); n != 3 {
+			t.Errorf("%d of 50 with another text passed", n)
+		}
+	})
+}
+
+func TestSlowStartDoublesWithUseAndNotWithTime(t *testing.T) {
+	f := newFeed(t)
+	spun := func() *text.Finding { return f.send(stranger, `"note": "`+nonsense(6)+`"`) }
+	spun()
+	f.now = f.now.Add(30 * 24 * time.Hour)
+	within := map[time.Duration]int{}
+	for range 100 {
+		var wait time.Duration
+		if found := spun(); found != nil {
+			wait = found.Due.Sub(f.now)
+		}
+		for _, minutes := range []time.Duration{0, 10, 20, 30} {
+			if wait <= minutes*time.Minute+2*time.Second {
+				within[minutes]++
+			}
+		}
+	}
+	if got := fmt.Sprint(within[0], within[10], within[20], within[30]); got != "3 7 15 31" {
+		t.Errorf("after one early event, %s went at once and within 10, 20 and 30 minutes", got)
+	}
+	if found := f.send(named, `"note": "`+nonsense(6)+`"`); found != nil {
+		t.Errorf("a named publisher's new text: %+v", found)
+	}
+}
+
+func TestWhatOthersDoInAFieldIsNoSign(t *testing.T) {
+	f := newFeed(t)
+	for sponsor := range uint64(3) {
+		bulletin := `"story": "` + nonsense(20) + `", "url": "https://` + strings.TrimSpace(nonsense(1)) + `.org/"`
+		f.passed(text.Sender{Sponsor: 1 + sponsor}, same(bulletin))
+	}
+	for i := range 50 {
+		if found := f.send(stranger, `"url": "https://own.org/", "story": "`+[]string{advert, nonsense(20)}[i%2]+`"`); found != nil {
+			t.Fatalf("%+v", found)
+		}
+	}
+	for _, members := range []string{`"story": "go to shop.example"`, `"url": "visit this pills.example"`, `"note": "buy our pills"`} {
+		if n := f.passed(named, same(members)); n > 3 {
+			t.Errorf("%d of 50 passed with %s", n, members)
+		}
+	}
+}
+
+func TestAMemoHidesNoAdvert(t *testing.T) {
+	f, fast := newFeed(t), named
+	fast.Memo = new(text.Memo)
+	for range 1000 {
+		f.send(fast, `"site": "north weir", "note": "`+nonsense(1)+`"`)
+	}
+	if n := f.passed(fast, same(`"site": "north weir", "note": "`+advert+`"`)); n != 3 {
+		t.Errorf("%d of 50 passed", n)
+	}
+}
+
+func TestMemoryIsBounded(t *testing.T) {
+	heap := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	f, before := emptyFeed(t), heap()
+	for i := range 10_000 {
+		words := nonsense(20)
+		f.send(text.Sender{Sponsor: uint64(i), Paced: true}, fmt.Sprintf(`"field%d": "%s"`, i, words))
+		if i%2 == 0 {
+			f.send(text.Sender{Sponsor: 1 << 40, Released: true}, `"a": "`+words+`"`)
+		}
+	}
+	if grown := heap() - before; grown > 8<<20 {
+		t.Errorf("200,000 words from 10,000 sponsors take %d bytes", grown)
+	}
+	runtime.KeepAlive(f)
+}
