@@ -124,11 +124,15 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 	if mv.body.size() <= 1 && still+lattice <= 0 {
 		return both(-1) // all that is left is the spread, which has its own sign
 	}
-	found := m.spread(s, mv, mv.movers&^mv.steady).plus(still + min(lattice, 1.5))
+	covering := mv.jumps
+	if bulk >= richBody && mv.jumps != 0 {
+		covering = mv.movers // beside such a body, a value that keeps its course does so by chance
+	}
+	found := m.spread(s, mv, covering|mv.movers&^mv.steady).plus(still + min(lattice, 1.5))
 	switch {
 	case mv.lately:
 		return found.atMost(-1)
-	case mv.jumps.size() < 2 && (mv.jumps == 0 || mv.movers.size() < 2 || bulk < richBody):
+	case covering.size() < 2:
 		return found.atMost(0)
 	case mv.known: // a small grid comes round again
 		return found.atMost(1)

@@ -62,7 +62,7 @@ func (st *step) swept(how sign) axisSet {
 	case st.walking():
 		return 1 << st.axis
 	default:
-		return st.jumps
+		return st.movers
 	}
 }
 

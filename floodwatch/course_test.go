@@ -1,0 +1,123 @@
+package floodwatch_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/internal/testing/sweeps"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// fromStranger returns the findings for a stranger's lines, which follow the honest trace.
+func (c *court) fromStranger(trace []sweeps.Line, groups ...string) (found []floodwatch.Finding) {
+	for _, l := range trace {
+		b := floodwatch.Batch{Type: l.Type, Events: []event.Event{l.Event}, Publisher: l.Publisher, Sponsor: l.Publisher, Groups: groups, Holdable: true}
+		found = append(found, c.Judge(l.Time, &b)...)
+	}
+	return found
+}
+
+// A trajectory moves one to three quantities, each on a curve of its own, at any speed and with
+// some noise, while the other attributes stand still or jitter.
+func TestATrajectoryIsNeverHeld(t *testing.T) {
+	c, r := newCourt().observe(honest[:3000]), rand.New(rand.NewPCG(1, 1))
+	ranges := map[string][2]float64{"lat": {40, 52}, "lon": {0, 23}, "kilos": {0.1, 10}, "price": {3, 26}, "distance": {20, 1500}, "hours": {2, 30}}
+	names := []string{"lat", "lon", "kilos", "price", "distance", "hours"}
+	for try := range 300 {
+		base, steps := honest[r.IntN(3000)].Event, 10+r.IntN(150)
+		noise, jitter := []float64{0, 0.1, 0.5}[r.IntN(3)], []float64{0, 0.002, 0.01}[r.IntN(3)]
+		bend, reach, peaks := 0.5+r.Float64(), 0.5+r.Float64(), r.IntN(2) == 0
+		r.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		moving := 1 + r.IntN(3)
+		found := c.fromStranger(lines(fmt.Sprint("mover-", try), steps, func(i int) string {
+			members := []string{`"town": ` + base.Get("town").String()}
+			for n, name := range names {
+				low, span := ranges[name][0], ranges[name][1]-ranges[name][0]
+				x := base.Get(name).Float() + jitter*span*r.NormFloat64()
+				if n < moving {
+					along := math.Pow(max(0, float64(i)+noise*r.NormFloat64())/float64(steps), bend+float64(n)/4)
+					if peaks {
+						along = math.Sin(math.Pi * along)
+					}
+					x = low + span*reach*along
+				}
+				members = append(members, fmt.Sprintf(`"%s": %.2f`, name, x))
+			}
+			return "{" + strings.Join(members, ",") + "}"
+		}))
+		// A few long strides beside five readings that stand exactly still are also how a grid starts.
+		mayBeMarked := moving == 1 && jitter == 0 && steps < 64
+		for _, f := range found {
+			if f.Mark.Held() || !mayBeMarked {
+				t.Errorf("%d steps in %q, with noise %v and jitter %v: %+v", steps, names[:moving], noise, jitter, f)
+				break
+			}
+		}
+	}
+}
+
+func TestAStrangersSweepIsHeldUnlessItsHistoryIsLongAndClean(t *testing.T) {
+	sweep := sweeps.Plan(honest, sweeps.Uniform, 1, 1)[0].Lines
+	for name, c := range map[string]struct {
+		history time.Duration
+		want    wire.Mark
+	}{"an hour": {time.Hour, wire.MarkSweep | wire.MarkHeld}, "two days": {48 * time.Hour, wire.MarkSweep}} {
+		past := lines(sweep[0].Publisher, 300, func(i int) string { return honest[3000+i].Event.String() })
+		for i := range past {
+			past[i].Time = sweep[0].Time.Add(-c.history * time.Duration(len(past)-i) / time.Duration(len(past)))
+		}
+		before := newCourt().observe(honest[:3000])
+		before.fromStranger(past)
+		restarted := newCourt()
+		for eventType, data := range before.Unsaved(sweep[0].Time, true) {
+			if err := restarted.Load(sweep[0].Time, eventType, data); err != nil {
+				t.Fatal(err)
+			}
+		}
+		found := restarted.fromStranger(sweep)
+		if len(found) < len(sweep)*8/10 || found[len(found)-1].Mark != c.want {
+			t.Errorf("after %s, %d of %d events were suspect, and the last was %+v", name, len(found), len(sweep), found[max(0, len(found)-1):])
+		}
+	}
+}
+
+func TestALoneSweeperIsNotSaidToHaveCompany(t *testing.T) {
+	for _, kind := range []sweeps.Kind{sweeps.Grid, sweeps.Shuffled, sweeps.Uniform} {
+		found := newCourt().observe(honest[:3000]).fromStranger(sweeps.Plan(honest, kind, 1, 1)[0].Lines, "the issuer main")
+		if len(found) < 150 || !found[len(found)-1].Mark.Held() {
+			t.Fatalf("%s: %d events were suspect, and the last must be held", kind, len(found))
+		}
+		for _, f := range found {
+			if strings.Contains(f.Why, "with others") {
+				t.Fatalf("%s: %s", kind, f.Why)
+			}
+		}
+	}
+}
+
+// Only one in many of a fast publisher's events is scored for a sweep, but the text of each is read.
+func TestSpeedHidesNoAdvert(t *testing.T) {
+	c, now := newCourt().observe(honest[:3000]), honest[3000].Time
+	b := floodwatch.Batch{Type: sweeps.SampleType, Publisher: "fast", Sponsor: "fast", Named: true}
+	for i, l := range honest {
+		if i > 3000 && i%100 == 0 {
+			l = lines("", 1, func(int) string { return `{"note": "cheap watches tonight", ` + l.Event.String()[1:] })[0]
+		}
+		b.Events = append(b.Events, l.Event)
+	}
+	marked := 0
+	for _, f := range c.Judge(now, &b) {
+		if f.Mark == wire.MarkRepeatedText {
+			marked++
+		}
+	}
+	if marked != 29-3 {
+		t.Errorf("%d of 29 adverts were marked, want all but three", marked)
+	}
+}
