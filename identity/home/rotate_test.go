@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -155,4 +157,24 @@ func TestRestoreRefusesADamagedBackup(t *testing.T) {
 		t.Fatal("a failed restore left a folder")
 	}
 	must(must(Restore("new", &file, Lock{})).RootKey(""))
+}
+
+func TestRestoreTakesOnlyKnownFormats(t *testing.T) {
+	newUser(t)
+	key := must(age.GenerateX25519Identity())
+	write("key.txt", key.String())
+	var file bytes.Buffer
+	must(must(Init("home", InitOptions{})).Backup(&file, BackupOptions{Lock: Lock{Recipients: []string{key.Recipient().String()}}}))
+	archive := must(io.ReadAll(must(age.Decrypt(&file, key))))
+	for version, known := range map[byte]bool{'1': true, '3': false} {
+		archive[512] = version // the first entry's text follows its header
+		sealed := must(age.Encrypt(&file, key.Recipient()))
+		must(sealed.Write(archive))
+		check(sealed.Close())
+		_, err := Restore("from-"+string(version), &file, Lock{AgeIdentity: "key.txt"})
+		if known && err != nil || !known && (err == nil || !strings.Contains(err.Error(), "upgrade weir")) {
+			t.Errorf("format %c: %v", version, err)
+		}
+		file.Reset()
+	}
 }

@@ -54,3 +54,15 @@ func FuzzPage(f *testing.F) {
 		}
 	})
 }
+
+func TestABatchKeepsItsBytes(t *testing.T) {
+	const stamps = "\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x00\x00\x00\x00\x05"
+	for data, want := range map[string][]entry{
+		"\x01" + stamps + "\x00\x01a\x03one\x00\x03two":                                         {{"a", []byte("one"), 0, 0}, {"a", []byte("two"), 0, 0}},
+		"\x02" + stamps + "\x00\x01a\x03one\x41\x00\x00\x00\x00\x00\x00\x00\x06\x00\x03two\x02": {{"a", []byte("one"), 0x41, 6}, {"a", []byte("two"), 2, 0}},
+	} {
+		if b, err := parseBatch([]byte(data)); err != nil || !reflect.DeepEqual(b, &batch{7, 5, want}) {
+			t.Errorf("version %d was read as %+v, %v", data[0], b, err)
+		}
+	}
+}
