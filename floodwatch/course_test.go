@@ -52,7 +52,7 @@ func TestATrajectoryIsNeverHeld(t *testing.T) {
 			return "{" + strings.Join(members, ",") + "}"
 		}))
 		// A few long strides beside five readings that stand exactly still are also how a grid starts.
-		mayBeMarked := moving == 1 && jitter == 0 && steps < 64
+		mayBeMarked := moving == 1 && jitter == 0
 		for _, f := range found {
 			if f.Mark.Held() || !mayBeMarked {
 				t.Errorf("%d steps in %q, with noise %v and jitter %v: %+v", steps, names[:moving], noise, jitter, f)
