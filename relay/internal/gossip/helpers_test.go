@@ -32,6 +32,8 @@ import (
 	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/reports"
+	"github.com/weir-relay/weir/relay/internal/review"
 )
 
 const day = 24 * time.Hour
@@ -58,6 +60,8 @@ type node struct {
 	ladder    *ladder.Ladder
 	authority *authority.Authority
 	lists     *lists.Manager
+	reports   *reports.Table
+	review    *review.Queue
 	stop      func()
 }
 
@@ -104,6 +108,10 @@ func (n *node) restart() {
 		Authority: n.authority, Records: db, Log: log, Policy: policy, Ladder: n.ladder, Zones: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	})
 	tb.Check(n.t, err)
+	n.reports = reports.New(reports.Setup{Records: db, Policy: policy})
+	n.review = review.New(review.Setup{
+		Records: db, Policy: policy, Authority: n.authority, Ladder: n.ladder, Lists: n.lists, Reports: n.reports,
+	})
 	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Lists: n.lists, Records: db, Log: log})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -175,7 +183,7 @@ func spread(row ...*node) {
 }
 
 func try[Request, Item any](n *node, as *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
-	texts, r := adminapi.New(adminapi.Parts{Authority: n.authority, Lists: n.lists, Gossip: n.Gossip, Logins: new(console.Logins)}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
+	texts, r := adminapi.New(adminapi.Parts{Reports: n.reports, Review: n.review, Authority: n.authority, Lists: n.lists, Gossip: n.Gossip, Logins: new(console.Logins)}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
 	items := make([]Item, len(texts))
 	for i, text := range texts {
 		tb.Check(n.t, json.Unmarshal(text, &items[i]))
