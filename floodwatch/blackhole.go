@@ -1,7 +1,6 @@
 package floodwatch
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +22,22 @@ type Claim struct {
 	Policy  *policies.Policy
 	Traffic *Traffic
 	Schemas Schemas
+	// Publisher is the id of an advertisement's publisher. Its own events are not held against it.
+	Publisher string
+	// Local leaves out other relays' digests, so that no neighbour can silence a publisher here.
+	Local bool
+	// Spared, if not nil, says of a type that a finding there is only to be reported.
+	Spared func(eventType string) bool
+}
+
+// A Breadth is the outcome of [Union.CheckBlackHole].
+type Breadth struct {
+	// Refusal is the gravest finding, or nil. Type is where it was made, and Mode is that type's.
+	Refusal *wire.Refusal
+	Type    string
+	Mode    policies.Mode
+	// Fair are the types whose traffic has shown the filters to be within the limit.
+	Fair []string
 }
 
 // Schemas are the types' declared attributes.
@@ -31,26 +46,28 @@ type Schemas interface {
 	Declared(eventType string) *event.Schema
 }
 
-// CheckBlackHole returns the gravest finding, with the mode of the type where it
-// was made. Subtypes are judged too, or a feed could be read through its parent;
-// and so are parents, or it could be read through all its subtypes.
-func (u *Union[K]) CheckBlackHole(c Claim) (policies.Mode, *wire.Refusal) {
+// CheckBlackHole judges the filters for a type. Subtypes are judged too, or a feed could be read
+// through its parent; and so are parents, or it could be read through all its subtypes.
+func (u *Union[K]) CheckBlackHole(c Claim) (b Breadth) {
 	if u.gaps == nil {
-		u.gaps, u.shares = map[string]*gapMemo{}, map[string]*shareMemo{}
+		u.gaps, u.shares = map[string]*gapMemo{}, map[shareKey]*shareMemo{}
 	}
 	defer u.trimMemos()
 	subtypes := u.below(c.Type)
 	subtypes = subtypes[:min(len(subtypes), maxSubtypeSearches)]
-	var observed *wire.Refusal
 	for _, name := range c.judgedTypes(subtypes) {
-		rules := c.Policy.For(name).BlackHole
-		r := u.measure(&c, name, subtypes, rules)
-		if r != nil && rules.Mode == policies.Enforce {
-			return policies.Enforce, r
+		r, fair := u.measure(&c, name, subtypes)
+		switch {
+		case fair:
+			b.Fair = append(b.Fair, name)
+		case r == nil:
+		case c.Policy.For(name).BlackHole.Mode == policies.Enforce && (c.Spared == nil || !c.Spared(name)):
+			return Breadth{Refusal: r, Type: name, Mode: policies.Enforce}
+		case b.Refusal == nil:
+			b.Refusal, b.Type, b.Mode = r, name, policies.Observe
 		}
-		observed = cmp.Or(observed, r)
 	}
-	return policies.Observe, observed
+	return b
 }
 
 // judgedTypes returns the claimed type, its known subtypes and its parents, but for the free ones.
@@ -59,26 +76,24 @@ func (c *Claim) judgedTypes(subtypes []string) []string {
 	names = slices.DeleteFunc(names, func(name string) bool { return !event.Includes(c.Type, name) })
 	slices.Sort(names)
 	names = slices.Compact(names)
-	if dot := strings.LastIndexByte(c.Type, '.'); dot > 0 && !c.free(c.Type) {
+	if dot := strings.LastIndexByte(c.Type, '.'); dot > 0 && !c.Free(c.Type) {
 		names = slices.AppendSeq(names, event.Lineage(c.Type[:dot]))
 	}
-	return slices.DeleteFunc(names, c.free)
+	return slices.DeleteFunc(names, c.Free)
 }
 
-// free reports whether all of a type may be taken in.
-func (c *Claim) free(name string) bool {
+// Free reports whether all of a type may be taken in.
+func (c *Claim) Free(name string) bool {
 	rules := c.Policy.For(name)
-	return rules.Open || rules.BlackHole.Mode == policies.Off
+	return rules.Open || rules.BlackHole.Mode == policies.Off || c.Kind == pla.KindAdvertisement && rules.BlackHole.MaxAdvertisedShare >= 1
 }
 
-// measure judges the filters as they bear on one type.
-func (u *Union[K]) measure(c *Claim, name string, subtypes []string, rules policies.BlackHole) *wire.Refusal {
-	limit := rules.MaxShare
+// measure judges the filters as they bear on one type. With too little to go by, it neither
+// refuses them nor finds them fair.
+func (u *Union[K]) measure(c *Claim, name string, subtypes []string) (_ *wire.Refusal, fair bool) {
+	limit := c.Policy.For(name).BlackHole.MaxShare
 	if c.Kind == pla.KindAdvertisement {
-		limit = rules.MaxAdvertisedShare
-		if limit >= 1 {
-			return nil
-		}
+		limit = c.Policy.For(name).BlackHole.MaxAdvertisedShare
 	}
 	nearest := c.Type // of the types with filters, at or above name
 	for _, subtype := range subtypes {
@@ -88,30 +103,69 @@ func (u *Union[K]) measure(c *Claim, name string, subtypes []string, rules polic
 	}
 	within := event.Includes(c.Type, name)
 	if within && u.takesAll(nearest) {
-		return c.refuse(u.count(name, nil), "every event of "+name)
+		return c.refuse(u.count(name, nil), name, "every event of "+name), false
 	}
-	sample, of := c.Traffic.recent(name), "recent traffic"
-	if sample == nil && within {
-		sample, of = c.Traffic.declared(c.Schemas.Declared(name)), "declared values"
+	tooMuch := func(share float64, of string) *wire.Refusal {
+		return c.refuse(u.count(name, u.below(name)), name, fmt.Sprintf("%.1f%% of the %s of %s, and the limit is %.4g%%", 100*share, of, name, 100*limit))
 	}
-	if sample == nil {
-		return nil
+	sample := c.Traffic.recent(name)
+	if c.Local {
+		sample = sample.ownPart()
 	}
-	share := u.share(name, sample, limit, c.free)
-	if share <= limit {
-		return nil
+	ample := sample != nil && sample.seen >= matureEvents && sample.varied()
+	if within && !ample {
+		if declared := c.Traffic.declared(c.Schemas.Declared(name)); declared != nil {
+			if share := u.share(name, declared, limit, c); share > limit {
+				return tooMuch(share, "declared values"), false
+			}
+		}
 	}
-	return c.refuse(u.count(name, u.below(name)), fmt.Sprintf("%.1f%% of the %s of %s, and the limit is %.4g%%", 100*share, of, name, 100*limit))
+	if sample == nil || !ample && c.invented(name) {
+		return nil, false
+	}
+	if own := c.ownEvents(sample); len(own) > 0 {
+		switch {
+		case sample.seen < condemnEvents:
+			return nil, false
+		case within && u.vague(own):
+			return c.refuse(u.count(name, nil), name, "values of "+name+" far beyond all that its publisher sends"), false
+		case !sample.varied(): // else one rival could crowd a publisher out
+			return nil, true
+		}
+	}
+	share := u.share(name, sample, limit, c)
+	switch {
+	case !sample.settles(share, limit, func() []string { return u.attributes(name) }):
+		return nil, false
+	case share > limit:
+		return tooMuch(share, "recent traffic"), false
+	default:
+		return nil, true
+	}
 }
 
-func (c *Claim) refuse(filters int, what string) *wire.Refusal {
+// invented reports whether a type is a subtype of the claimed one that any publisher could have made up.
+// A fair filter may well match all of one station's subtype, or all of a spammer's.
+func (c *Claim) invented(name string) bool {
+	return name != c.Type && name != event.Family(name) && event.Includes(c.Type, name) && !slices.Contains(c.Policy.TypeNames(), name)
+}
+
+func (c *Claim) ownEvents(s *snapshot) []*point {
+	if c.Publisher == "" {
+		return nil
+	}
+	return s.from(c.Publisher)
+}
+
+func (c *Claim) refuse(filters int, eventType, what string) *wire.Refusal {
 	noun, fix := "subscription", "use a narrower filter"
 	if c.Kind == pla.KindAdvertisement {
-		noun, fix = "advertisement", "advertise a narrower filter (pub --advertise)"
+		noun, fix = "advertisement", "advertise a narrower filter (--advertise of weir pub or weir proxy)"
 	}
 	subject := "the " + noun + " takes in"
 	if filters > 1 {
 		subject = fmt.Sprintf("together, this identity's %d %ss take in", filters, noun)
 	}
-	return wire.Refuse(wire.BlackHole, "%s %s; %s, or ask the operator for a wide grant (weir issue --wide)", subject, what, fix)
+	return wire.Refuse(wire.BlackHole, "%s %s; %s, or ask the operator for a wide grant (weir issue --wide), or for open = true in the policy's [[type]] for %s",
+		subject, what, fix, eventType)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	minEvents     = 1000
+	// minPublishers is how many it takes for none to have half of a sample's weight.
 	minPublishers = 3
 
 	maxPeriods = 16
@@ -41,13 +41,15 @@ type sample struct {
 	born   time.Time
 	series uint64
 	seen   atomic.Int64 // changes only under mu
+	merges atomic.Int64 // the same, for digests
 	latest atomic.Pointer[snapshot]
 
 	mu        sync.Mutex
 	chance    *rand.Rand
-	periods   []*period // oldest first; only the last one changes
-	reported  int64     // seen, when observe last reported a change
-	kept      uint64    // points so far
+	periods   []*period     // oldest first; only the last one changes
+	remote    []*remotePart // oldest first
+	reported  int64         // seen, when observe last reported a change
+	kept      uint64        // points so far
 	slots     int
 	freeSlots []int
 }
@@ -94,7 +96,8 @@ func (s *sample) observe(now time.Time, eventType string, by *filter.Signer, eve
 	changed = changed || c.seen == 0 && len(open.cells) <= minPublishers
 	s.offer(open, c, eventType, by, events)
 	seen := s.seen.Add(int64(len(events)))
-	if seen < minEvents || !changed && seen < s.reported+s.reported/4 {
+	changed = changed || s.reported < condemnEvents && seen >= condemnEvents || s.reported < matureEvents && seen >= matureEvents
+	if seen < clearEvents || !changed && seen < s.reported+s.reported/4 {
 		return false
 	}
 	s.reported = seen
@@ -118,6 +121,7 @@ func (s *sample) openPeriod(now time.Time) bool {
 			s.periods = slices.Delete(s.periods, 0, 1)
 		}
 	}
+	s.dropRemote(func(r *remotePart) bool { return now.Sub(r.came) > digestLife })
 	length := max(shortestPeriod, min(now.Sub(s.born)/4, longestPeriod))
 	s.periods = append(s.periods, &period{ends: now.Add(length), salt: s.chance.Uint64(), byPublisher: map[string]*cell{}})
 	return true

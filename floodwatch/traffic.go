@@ -38,10 +38,13 @@ func (t *Traffic) Forget(eventType string, since time.Time) { t.samples.forget(e
 // Types returns the sampled types that parent includes, in order.
 func (t *Traffic) Types(parent string) []string { return t.samples.names(parent) }
 
+// Young reports whether so few events of a type have been observed that each may matter.
+func (t *Traffic) Young(eventType string) bool { return t.Seen(eventType) < 2*matureEvents }
+
 // Unwatched is as [Detector.Unwatched].
 func (t *Traffic) Unwatched() string { return t.samples.takeUnwatched() }
 
-// recent returns a type's sample, or nil until that has seen 1,000 events and 3 publishers.
+// recent returns a type's sample, or nil while that is too small to show anything.
 func (t *Traffic) recent(eventType string) *snapshot {
 	if s := t.samples.find(eventType); s != nil {
 		return s.snapshot()

@@ -47,9 +47,7 @@ func TestSharesFollowTheTrafficWhateverItsOrder(t *testing.T) {
 	wantShare(t, &traffic, "alert", "n < 50", 0.3)
 	wantShare(t, &traffic, "alert", "n >= 200", 0.1)
 	wantShare(t, &traffic, "alert", "$publisher = 'c'", 0.3)
-	if traffic.recent("alert.fire") != nil {
-		t.Error("two publishers were enough")
-	}
+	wantShare(t, &traffic, "alert.fire", "n < 50", 0.5)
 }
 
 func TestASeedFixesTheSample(t *testing.T) {

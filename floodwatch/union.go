@@ -34,7 +34,7 @@ type Union[K comparable] struct {
 	version version
 	recent  []typedFilter // the latest to be added, though they may have been removed
 	gaps    map[string]*gapMemo
-	shares  map[string]*shareMemo
+	shares  map[shareKey]*shareMemo
 	cost    int // of all memos since they last started again
 }
 
@@ -52,6 +52,12 @@ type gapMemo struct {
 	gap      *filter.Gap // if there is one, it shows that they were not
 	catchAll bool
 	cost     int
+}
+
+// A shareKey names a type's traffic, or its declared values.
+type shareKey struct {
+	eventType string
+	declared  bool
 }
 
 // A shareMemo is which events of a sample the filters took in. Removing a filter clears no bit.
@@ -189,24 +195,42 @@ func (u *Union[K]) stillHolds(m *gapMemo, eventType string) bool {
 	return ok
 }
 
-// share returns the part of a type's sample that the filters take in, less the events of free types.
+// attributes returns some of those that the filters for a type, and for its subtypes, test.
+func (u *Union[K]) attributes(eventType string) []string {
+	names := map[string]bool{}
+	for name, filters := range u.byType {
+		if !event.Related(name, eventType) {
+			continue
+		}
+		for _, f := range filters {
+			for _, c := range f.Conditions() {
+				names[c.Attribute] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))[:min(len(names), maxDrifting)]
+}
+
+// share returns the part of a type's sample that the filters take in, less the events of free types
+// and the claimant's own.
 // A result that is within limit may be too high.
-func (u *Union[K]) share(eventType string, s *snapshot, limit float64, free func(eventType string) bool) float64 {
-	if m := u.shares[eventType]; m != nil && m.series == s.series {
+func (u *Union[K]) share(eventType string, s *snapshot, limit float64, c *Claim) float64 {
+	key := shareKey{eventType, s.seen == 0}
+	if m := u.shares[key]; m != nil && m.series == s.series {
 		if added, ok := u.addedSince(m.version); ok {
-			share := u.catchUp(m, added, eventType, s, free)
+			share := u.catchUp(m, added, eventType, s, c)
 			if share <= limit || m.version.removed == u.version.removed {
 				return share
 			}
 		}
 	}
 	u.cost += shareCost
-	u.shares[eventType] = &shareMemo{version: u.version, series: s.series}
-	return u.catchUp(u.shares[eventType], nil, eventType, s, free)
+	u.shares[key] = &shareMemo{version: u.version, series: s.series}
+	return u.catchUp(u.shares[key], nil, eventType, s, c)
 }
 
 // catchUp tries every filter on the events that are new to m, and only the added filters on the others.
-func (u *Union[K]) catchUp(m *shareMemo, added []typedFilter, eventType string, s *snapshot, free func(string) bool) float64 {
+func (u *Union[K]) catchUp(m *shareMemo, added []typedFilter, eventType string, s *snapshot, c *Claim) float64 {
 	var (
 		selected string // the type of the event before, which the next three are for
 		isFree   bool
@@ -218,7 +242,7 @@ func (u *Union[K]) catchUp(m *shareMemo, added []typedFilter, eventType string, 
 	m.version.added = u.version.added
 	return s.share(func(p *point) bool {
 		if name := cmp.Or(p.eventType, eventType); name != selected {
-			selected, isFree, indexes, newer = name, free(name), u.indexed().For(indexes[:0], name), newer[:0]
+			selected, isFree, indexes, newer = name, c.Free(name), u.indexed().For(indexes[:0], name), newer[:0]
 			for _, a := range added {
 				if event.Includes(a.eventType, name) {
 					newer = append(newer, a.filter)
@@ -233,6 +257,6 @@ func (u *Union[K]) catchUp(m *shareMemo, added []typedFilter, eventType string, 
 		case m.matched.Bit(p.slot) == 0 && slices.ContainsFunc(newer, func(f *filter.Filter) bool { return f.Match(p.event, &p.by) }):
 			m.matched.SetBit(&m.matched, p.slot, 1)
 		}
-		return !isFree && m.matched.Bit(p.slot) == 1
+		return !isFree && (c.Publisher == "" || p.by.ID != c.Publisher) && m.matched.Bit(p.slot) == 1
 	})
 }

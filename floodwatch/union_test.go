@@ -28,7 +28,7 @@ func parseFilter(t *testing.T, text string) *filter.Filter {
 
 // finding returns why the subscriptions to a type are a black hole, or "".
 func finding(u *Union[int], policy *policies.Policy, traffic *Traffic, eventType string) string {
-	_, r := u.CheckBlackHole(Claim{pla.KindSubscription, eventType, policy, traffic, noSchemas{}})
+	r := u.CheckBlackHole(Claim{Kind: pla.KindSubscription, Type: eventType, Policy: policy, Traffic: traffic, Schemas: noSchemas{}}).Refusal
 	if r == nil {
 		return ""
 	}
@@ -105,10 +105,10 @@ func TestAFilterIsJudgedWithoutGoingOverTheOthers(t *testing.T) {
 				t.Fatal(why)
 			}
 			if i == fewFilters {
-				gap, share = u.gaps["quake"].gap, u.shares["quake"]
+				gap, share = u.gaps["quake"].gap, u.shares[shareKey{eventType: "quake"}]
 			}
 		}
-		if gap == nil || u.gaps["quake"].gap != gap || u.shares["quake"] != share {
+		if gap == nil || u.gaps["quake"].gap != gap || u.shares[shareKey{eventType: "quake"}] != share {
 			t.Errorf("%s: the union was measured from the start again", shape)
 		}
 	}

@@ -94,7 +94,7 @@ func TestTilingAcrossConnectionsAndSubtypes(t *testing.T) {
 	wantHeld(t, second, pla.KindSubscription, "alert.fire", "n >= 50")
 }
 
-func TestTrafficShareAppliesFromAThousandEventsOfThreePublishers(t *testing.T) {
+func TestTrafficShareOfASlowSeriesAppliesFromAThousandEvents(t *testing.T) {
 	b := tb.Start(t, tb.Loopback(), "")
 	claim := func(eventType, text string) *wire.Refusal {
 		return b.Raw(b.Issue("reader", tb.Subscribe("*"))).Claim(pla.KindSubscription, eventType, text)
@@ -103,12 +103,13 @@ func TestTrafficShareAppliesFromAThousandEventsOfThreePublishers(t *testing.T) {
 	feed(t, b, "alike", 2, 2000)
 	feed(t, b, "alert.fire", 4, 300)
 	feed(t, b, "alert.flood", 4, 1000)
-	for _, c := range [][2]string{{"few", "n >= 0"}, {"alike", "n >= 0"}, {"alert.fire", "n < 80"}} {
+	for _, c := range [][2]string{{"few", "n >= 0"}, {"alert.fire", "n < 80"}} {
 		if r := claim(c[0], c[1]); r != nil {
 			t.Errorf("%v: %v", c, r)
 		}
 	}
 	feed(t, b, "few", 1, 1)
+	wantRefusal(t, claim("alike", "n >= 0"), wire.BlackHole, "100.0% of the recent traffic")
 	wantRefusal(t, claim("few", "n >= 0"), wire.BlackHole, "100.0% of the recent traffic")
 	wantRefusal(t, claim("alert.fire", "n < 95"), wire.BlackHole, "95.0%")
 	wantRefusal(t, claim("alert.fire", "nonesuch IS NULL"), wire.BlackHole, "100.0%")
@@ -204,6 +205,9 @@ func TestAStandingSubscriptionIsReportedAndCutOnlyWhenHardened(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "")
 		sub, err := b.Dial(b.Issue("early", tb.Subscribe("quake"))).Subscribe(t.Context(), "quake", "n >= 0")
 		tb.Check(t, err)
+		station := b.Raw(b.Issue("station", tb.Publish("quake")), "quake")
+		station.Publish(station.Header("quake"), tb.Count(-40, 0)...)
+		time.Sleep(time.Second)
 		for range 3 {
 			feed(t, b, "quake", 3, 400)
 			time.Sleep(5 * time.Second)

@@ -24,6 +24,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/reports"
 	"github.com/weir-relay/weir/relay/internal/review"
@@ -131,7 +132,8 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 	r.review = review.New(review.Setup{
 		Records: r.db, Policy: r.policy, Authority: r.authority, Ladder: r.ladder, Lists: r.lists, Reports: r.reports, Monitor: r.monitor,
 	})
-	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Log: log, Cases: r.review})
+	r.reads = reads.New(r.db)
+	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Reads: r.reads, Log: log, Cases: r.review})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
 	return nil
 }
@@ -147,7 +149,7 @@ func (r *Relay) buildRouting(cfg Config) {
 	r.mesh = mesh.New(meshSetup, trust.Key(), trust.Self)
 	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)
 	r.journal = journal.New(journal.Setup{
-		Store: r.store, Records: r.db, Authority: r.authority, Policy: r.policy, Cluster: r.cluster, Mesh: r.meshView, Log: log,
+		Store: r.store, Records: r.db, Authority: r.authority, Policy: r.policy, Gate: r.gate, Cluster: r.cluster, Mesh: r.meshView, Log: log,
 	})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})

@@ -29,6 +29,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/reports"
 	"github.com/weir-relay/weir/relay/internal/review"
@@ -57,6 +58,7 @@ type Relay struct {
 	types     *typeregistry.Registry
 	review    *review.Queue
 	reports   *reports.Table
+	reads     *reads.Table
 	gate      *admission.Gate
 	models    *models.Keeper
 

@@ -249,8 +249,13 @@ func (p *Peer) admitClaim(packet *pla.Packet, ch change) *wire.Refusal {
 	if r != nil {
 		return r
 	}
+	set.recallReads(p.gate, p.Credential().ID(), c)
 	mode, r := set.add(p.gate, c)
-	if p.judge(mode, r, c.Type, 0) != nil {
+	r = p.judge(mode, r, c.Type, 0)
+	if r == nil {
+		r = p.beginRead(c)
+	}
+	if r != nil {
 		set.remove(c)
 		return r
 	}

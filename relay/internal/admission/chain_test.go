@@ -240,6 +240,9 @@ func TestAReviewReportsOrCutsWhatHasGrownBroad(t *testing.T) {
 		f := newFixture(t, fmt.Sprintf("floodwatch.mode = \"off\"\nblackhole.standing = %q", standing))
 		c := f.connect(f.anyone())
 		wantReason(t, c.claim(pla.KindSubscription, "quake", "n >= 0"), "")
+		station := f.connect(f.anyone(), "quake")
+		wantReason(t, station.publish(station.header("quake"), tb.Count(-40, 0)...), "")
+		f.Review()
 		for range 2 {
 			f.fill("quake")
 			if !f.Review() || f.Review() {

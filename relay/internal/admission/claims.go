@@ -48,12 +48,22 @@ type Claim struct {
 	Signed    *wire.Notice
 	Publisher *identity.Credential
 
+	// A client's claim has a peer, and one from another relay is remote. A read that has ended has neither.
 	peer   *Peer
+	remote *RemoteAd
+	read   Read // of a stored subscription that is to be remembered
+
 	text   string
 	seq    uint64
 	expiry time.Time
-	exempt bool // from black-hole checks
+
+	// These are for black-hole checks.
+	exempt, passed bool
+	serial         uint64           // its place among its identity's claims
+	policy         *policies.Policy // in force when it came
 }
+
+func (c *Claim) ended() bool { return c.peer == nil && c.remote == nil }
 
 // peerClaims are the claims of one connection. They change under the identity's claimsMu.
 type peerClaims struct {
@@ -228,6 +238,10 @@ func (p *Peer) hold(c *Claim, packet *pla.Packet) {
 func (p *Peer) release(c *Claim) {
 	delete(p.claims.bySubject, c.Subject)
 	p.identity.claimsOf(c.Kind).remove(c)
+	p.identity.claimsOf(c.Kind).noteLapse(c)
+	if c.read != (Read{}) {
+		p.gate.setup.Reads.End(c.read)
+	}
 	if c.Kind == pla.KindAdvertisement {
 		p.claims.ads.setOf(c).Remove(c.Type, c)
 	}

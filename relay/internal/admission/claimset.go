@@ -4,6 +4,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -14,7 +15,14 @@ import (
 type claimSet struct {
 	judged              floodwatch.Union[*Claim]
 	count, text, stored int
+	serial              uint64          // of the latest claim
 	reported            map[string]bool // types whose standing breadth the operator has been told of
+	reads               map[Read]*Claim // that have ended, and are among those judged
+	reader              identity.ID     // whose those are
+	lapsed              map[uint64]lapse
+	// passedBelow has the serial up to which claims have passed on a type. It is for claims whose
+	// own type has no sample to pass on, such as "*".
+	passedBelow map[string]uint64
 }
 
 // add returns the finding, if the claim makes the set a black hole.
@@ -23,16 +31,40 @@ func (s *claimSet) add(g *Gate, c *Claim) (policies.Mode, *wire.Refusal) {
 	if c.exempt {
 		return policies.Off, nil
 	}
-	s.judged.Add(c.Type, c, c.Filter)
-	return s.checkBlackHole(g, c.Kind, c.Type)
+	c.passed = c.passed || s.hasLapsed(c)
+	s.enter(g, c)
+	spared := func(string) bool { return c.passed }
+	b := s.check(g, c, spared)
+	if b.Mode == policies.Enforce && !c.passed && s.hasTwin(c) {
+		c.passed = true
+		b = s.check(g, c, spared)
+	}
+	if b.Mode != policies.Enforce && !c.passed {
+		s.endGrace(c)
+		s.notePass(c, b)
+	}
+	return b.Mode, s.explainReads(c, b.Refusal)
 }
 
 func (s *claimSet) remove(c *Claim) {
 	s.tally(c, -1)
-	if c.exempt {
-		return
+	if !c.exempt {
+		s.leave(c)
 	}
+}
+
+// enter and leave change the claims that are judged together.
+func (s *claimSet) enter(g *Gate, c *Claim) {
+	s.serial++
+	c.serial, c.policy = s.serial, g.Policy()
+	s.judged.Add(c.Type, c, c.Filter)
+}
+
+func (s *claimSet) leave(c *Claim) {
 	s.judged.Remove(c.Type, c)
+	if c.ended() {
+		delete(s.reads, c.read)
+	}
 	if !s.judged.Has(c.Type) {
 		delete(s.reported, c.Type)
 	}
@@ -46,8 +78,22 @@ func (s *claimSet) tally(c *Claim, sign int) {
 	}
 }
 
-func (s *claimSet) checkBlackHole(g *Gate, kind pla.Kind, eventType string) (policies.Mode, *wire.Refusal) {
-	return s.judged.CheckBlackHole(floodwatch.Claim{Kind: kind, Type: eventType, Policy: g.Policy(), Traffic: &g.traffic, Schemas: g})
+// check judges the set's claims on the type of c. Unless the policy says otherwise, a finding on a
+// type where they have passed is only observed.
+func (s *claimSet) check(g *Gate, c *Claim, passed func(eventType string) bool) floodwatch.Breadth {
+	claim := g.claimOn(c.Kind, c.Type)
+	claim.Spared = func(name string) bool { return !g.cutsStanding(name) && passed(name) }
+	switch {
+	case c.remote != nil:
+		claim.Publisher = c.remote.publisher.ID
+	case c.Kind == pla.KindAdvertisement:
+		claim.Publisher, claim.Local = c.peer.Credential().Signer().ID, true
+	}
+	return s.judged.CheckBlackHole(*claim)
+}
+
+func (g *Gate) claimOn(kind pla.Kind, eventType string) *floodwatch.Claim {
+	return &floodwatch.Claim{Kind: kind, Type: eventType, Policy: g.Policy(), Traffic: &g.traffic, Schemas: g}
 }
 
 // advertised is what one connection has advertised.
@@ -55,6 +101,9 @@ type advertised struct {
 	whole, filtered filter.ByType[*Claim]
 	current         filter.Indexes[*Claim] // those for the type last loaded
 	hits            []*Claim
+	// The latest to be cut, for the events that were on their way.
+	cutType string
+	cutFor  *wire.Refusal
 }
 
 func (a *advertised) setOf(c *Claim) *filter.ByType[*Claim] {

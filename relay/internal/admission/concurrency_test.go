@@ -91,7 +91,7 @@ func TestNothingIsForwardedAfterAReviewHasCutTheAdvertisement(t *testing.T) {
 	var clients []*client
 	for range 3 {
 		c := f.connect(f.anyone())
-		wantReason(t, c.claim(pla.KindAdvertisement, "quake", "n >= 0"), "")
+		wantReason(t, c.claim(pla.KindAdvertisement, "quake", "n > -9999"), "")
 		clients = append(clients, c)
 	}
 	var senders sync.WaitGroup

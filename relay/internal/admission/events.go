@@ -17,6 +17,9 @@ func (c *packetCheck) checkEvents() {
 	c.wholeType = ads.load(b.Type)
 	if !c.wholeType && len(ads.current) == 0 {
 		c.refuseAll = wire.Refuse(wire.NotGranted, "the type %s is not advertised on this connection; advertise it before publishing", b.Type)
+		if ads.cutFor != nil && event.Includes(ads.cutType, b.Type) {
+			c.refuseAll = ads.cutFor
+		}
 	}
 	c.answered = len(c.ack.Refused)
 	for i := c.start; i < c.end; i++ {

@@ -1,6 +1,6 @@
 // Package admission decides what a relay lets in. chain.go lists the checks in
 // order, and transit.go those for other relays.
-// No check does I/O or reads a clock, so the same code can judge a live relay's traffic and a
+// No check reads a clock or does I/O of its own, so the same code can judge a live relay's traffic and a
 // recording of it.
 //
 // The locks, in the order in which they may be taken, are an identity's claims, a connection, a
@@ -60,6 +60,7 @@ type Setup struct {
 	Lists    Lists
 	Owned    Owned // nil in a replay
 	Cases    Cases
+	Reads    Reads        // nil in a replay
 	Log      *slog.Logger // may be nil
 	// Recorded says that packets come from a recording, and so have no signatures. The
 	// gate's random choices are then the same on every run.
@@ -77,13 +78,15 @@ type Gate struct {
 	origins    origins
 	neighbours *lru.Cache[identity.ID, *linkBudgets]
 	signatures signatures
-	reviewDue  chan struct{}
+	// firstReviewDue is for the claims that have yet to pass.
+	reviewDue, firstReviewDue chan struct{}
 }
 
 // NewGate returns a Gate that knows nobody.
 func NewGate(setup Setup) *Gate {
 	g := &Gate{setup: setup, detector: setup.Ladder.Detector(), accounts: accounts.NewTable(setup.Policy, newIdentityState), reviewDue: make(chan struct{}, 1)}
 	g.neighbours, _ = lru.New[identity.ID, *linkBudgets](rememberedNeighbours) // fails only on a size below 1
+	g.firstReviewDue = make(chan struct{}, 1)
 	g.origins.roots = map[identity.ID]*rootUsage{}
 	if setup.Recorded {
 		g.traffic.Seed(1)
@@ -109,7 +112,7 @@ func (g *Gate) Prune(now time.Time) {
 	g.accounts.Prune(now, func(id *identityState) bool {
 		live := id.pruneStreams(now)
 		streams += live
-		return live == 0
+		return !id.pruneLapses(now) && live == 0
 	})
 	g.streams.Store(int64(streams))
 	g.origins.prune(now)
@@ -124,6 +127,9 @@ func (g *Gate) Detector() *floodwatch.Detector { return g.detector }
 func (g *Gate) Sample(now time.Time, b *Burst) {
 	if b.Mark == 0 && g.traffic.Observe(now, b.Type, b.Publisher.Signer(), b.Admitted) {
 		async.Wake(g.reviewDue)
+		if g.traffic.Young(b.Type) {
+			async.Wake(g.firstReviewDue)
+		}
 	}
 	g.warnUnwatched()
 }

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -9,12 +10,16 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 )
 
 // A RemoteAd is an advertisement that came through another relay, and has been admitted.
 type RemoteAd struct {
-	claim  Claim
-	origin *origin
+	claim     Claim
+	origin    *origin
+	from      *Neighbour
+	publisher *filter.Signer
+	cut       atomic.Bool // by a review; changes under the origin's lock
 }
 
 // AdmitAd judges an advertisement from the neighbour, whose signature has been verified.
@@ -37,7 +42,8 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 		return ignore(r)
 	}
 	defer o.mu.Unlock()
-	admitted := &RemoteAd{Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:]))}, o}
+	admitted := &RemoteAd{origin: o, from: n, publisher: publisher.Signer()}
+	admitted.claim = Claim{Type: ad.Type, Kind: ad.Kind, text: strings.TrimSpace(string(ad.Body[1:])), remote: admitted}
 	c := &admitted.claim
 	if o.ads.count >= n.gate.Policy().Subscribers.MaxFilters && !renews || o.ads.text+len(c.text) > maxFilterText {
 		return ignore(wire.Refuse(wire.TooLarge, "%q has more advertisements than subscribers.max_filters allows here", publisher.Name()))
@@ -57,7 +63,7 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 		return nil, nil
 	}
 	mode, r := o.ads.add(n.gate, c)
-	if r != nil && n.judge(mode, wire.Refuse(r.Reason, "of %q, %s", publisher.Name(), r.Message), c.Type, 0) {
+	if r != nil && admitted.judge(mode, r) {
 		o.ads.remove(c)
 		return nil, nil
 	}
@@ -65,14 +71,24 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 	return admitted, nil
 }
 
+func (a *RemoteAd) judge(mode policies.Mode, r *wire.Refusal) bool {
+	return a.from.judge(mode, wire.Refuse(r.Reason, "of %q, %s", a.publisher.Name, r.Message), a.claim.Type, 0)
+}
+
+// Cut reports whether a review has found the advertisement, which may be nil, to be a black hole.
+func (a *RemoteAd) Cut() bool { return a != nil && a.cut.Load() }
+
 // Filter returns the advertisement's own filter, or nil if it has none.
 func (a *RemoteAd) Filter() *filter.Filter { return a.claim.Filter }
 
 // Release ends an advertisement, which may be nil.
 func (a *RemoteAd) Release() {
-	if a != nil {
-		a.origin.mu.Lock()
-		defer a.origin.mu.Unlock()
+	if a == nil {
+		return
+	}
+	a.origin.mu.Lock()
+	defer a.origin.mu.Unlock()
+	if !a.cut.Load() {
 		a.origin.ads.remove(&a.claim)
 	}
 }

@@ -1,9 +1,13 @@
 package admission
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -11,28 +15,40 @@ import (
 )
 
 const (
-	// ReviewEvery is the least time between two reviews.
+	// ReviewEvery is the least time between two reviews of all claims.
 	ReviewEvery = time.Second
 	// reviewRest is how long a review rests for each unit of time that it works,
 	// so that many standing filters cannot take the processor from packets.
 	reviewRest = 9
+	// maxRetried is how many of one identity's claims are found too broad one by one, each at the
+	// cost of a whole measurement. Its later ones are then cut with them.
+	maxRetried = 16
 )
 
 // RunReviews judges standing claims anew whenever the traffic or the policy has changed, until ctx ends.
+// Those that have yet to pass have reviews of their own, since each delay lets more of a feed out.
 func (g *Gate) RunReviews(ctx context.Context) {
-	for async.Sleep(ctx, ReviewEvery) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { g.runReviews(ctx, g.firstReviewDue, 0, true) })
+	g.runReviews(ctx, g.reviewDue, ReviewEvery, false)
+}
+
+func (g *Gate) runReviews(ctx context.Context, due <-chan struct{}, pause time.Duration, onlyUnjudged bool) {
+	for async.Sleep(ctx, pause) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-g.reviewDue:
+		case <-due:
 		}
 		began := time.Now()
-		for range g.reviewSteps {
-			if !async.Sleep(ctx, reviewRest*time.Since(began)) {
-				return
-			}
+		rest := func() bool {
+			goOn := async.Sleep(ctx, reviewRest*time.Since(began))
 			began = time.Now()
+			return goOn
 		}
+		g.reviewAll(onlyUnjudged, rest)
+		rest()
 	}
 }
 
@@ -40,59 +56,184 @@ func (g *Gate) RunReviews(ctx context.Context) {
 func (g *Gate) Review() bool {
 	select {
 	case <-g.reviewDue:
-		g.reviewSteps(func() bool { return true })
+		g.reviewAll(false, func() bool { return true })
 		return true
 	default:
 		return false
 	}
 }
 
-// reviewSteps yields after each type of each identity.
-func (g *Gate) reviewSteps(yield func() bool) {
-	for _, account := range g.accounts.Identities() {
-		id := account.State
-		for _, kind := range []pla.Kind{pla.KindSubscription, pla.KindAdvertisement} {
-			id.claimsMu.Lock()
-			names := id.claimsOf(kind).judged.Types()
-			id.claimsMu.Unlock()
-			for _, name := range names {
-				g.reviewType(id, kind, name)
-				if !yield() {
-					return
-				}
+// reviewAll calls rest after each type of each identity, and stops if that returns false.
+func (g *Gate) reviewAll(onlyUnjudged bool, rest func() bool) {
+	reviewSet := func(mu *sync.Mutex, s *claimSet, kind pla.Kind) bool {
+		mu.Lock()
+		names := s.judged.Types()
+		if onlyUnjudged {
+			names = slices.DeleteFunc(names, func(name string) bool { return !s.hasUnjudged(g, name) })
+		}
+		mu.Unlock()
+		for _, name := range names {
+			mu.Lock()
+			s.review(g, kind, name)
+			mu.Unlock()
+			if !rest() {
+				return false
 			}
+		}
+		return true
+	}
+	for _, account := range g.accounts.Identities() {
+		for _, kind := range []pla.Kind{pla.KindSubscription, pla.KindAdvertisement} {
+			if id := account.State; !reviewSet(&id.claimsMu, id.claimsOf(kind), kind) {
+				return
+			}
+		}
+	}
+	for _, found := range g.origins.byKey.Range {
+		if o := found.(*origin); !reviewSet(&o.mu, &o.ads, pla.KindAdvertisement) {
+			return
 		}
 	}
 }
 
-func (g *Gate) reviewType(id *identityState, kind pla.Kind, name string) {
+func (s *claimSet) hasUnjudged(g *Gate, eventType string) bool {
+	for c := range s.judged.Keys(eventType) {
+		if c.unjudged(g) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Claim) unjudged(g *Gate) bool {
+	return !c.exempt && !c.passed && !g.claimOn(c.Kind, c.Type).Free(c.Type)
+}
+
+// Judge judges a client's claim at once if it has yet to pass, and may so cut it. It reports
+// whether there is still too little traffic to go by.
+func (g *Gate) Judge(c *Claim) (unjudged bool) {
+	id := c.peer.identity
 	id.claimsMu.Lock()
 	defer id.claimsMu.Unlock()
-	set := id.claimsOf(kind)
-	mode, r := set.checkBlackHole(g, kind, name)
-	if r == nil {
-		delete(set.reported, name)
+	if c.unjudged(g) {
+		id.claimsOf(c.Kind).review(g, c.Kind, c.Type)
+	}
+	return c.unjudged(g)
+}
+
+// review judges the claims on one type.
+func (s *claimSet) review(g *Gate, kind pla.Kind, name string) {
+	if len(s.reads) > 0 {
+		s.dropReads(g.setup.Reads.Ended(s.reader)) // some may have run out
+	}
+	claims := slices.Collect(s.judged.Keys(name))
+	if len(claims) == 0 {
 		return
 	}
-	// In an incident a fair filter can match nearly everything, so cutting is a choice.
-	cut := mode == policies.Enforce && g.Policy().For(name).BlackHole.Standing == policies.Cut
-	for c := range set.judged.Keys(name) {
-		if cut {
-			c.peer.cut(c, r)
-		} else if !set.reported[name] {
-			if set.reported == nil {
-				set.reported = map[string]bool{}
+	b := s.check(g, claims[0], func(where string) bool {
+		return !slices.ContainsFunc(claims, func(c *Claim) bool { return !s.hasPassed(c, where) })
+	})
+	for _, c := range claims {
+		s.noteStandingPass(g, c, b)
+	}
+	switch {
+	case b.Refusal == nil:
+		delete(s.reported, name)
+	case b.Mode == policies.Enforce:
+		if g.cutsStanding(b.Type) {
+			for _, c := range slices.DeleteFunc(claims, (*Claim).ended) {
+				s.cut(g, c, b.Refusal)
 			}
-			set.reported[name] = true
-			c.peer.report(policies.Observe, r, name, 0)
+		}
+		s.retry(g, b.Type)
+	case !s.reported[name]:
+		if i := slices.IndexFunc(claims, func(c *Claim) bool { return !c.ended() }); i >= 0 {
+			if s.reported == nil {
+				s.reported = map[string]bool{}
+			}
+			s.reported[name] = true
+			claims[i].report(policies.Observe, b.Refusal)
 		}
 	}
 }
 
-// cut ends a claim from another goroutine than the connection's.
+// In an incident a fair filter can match nearly everything, so cutting it is a choice.
+func (g *Gate) cutsStanding(eventType string) bool {
+	return g.Policy().For(eventType).BlackHole.Standing == policies.Cut
+}
+
+func (s *claimSet) noteStandingPass(g *Gate, c *Claim, b floodwatch.Breadth) {
+	before := c.passed
+	s.notePass(c, b)
+	if c.passed && !before && c.read != (Read{}) {
+		g.setup.Reads.Pass(c.read)
+	}
+}
+
+// retry judges a family's claims that have not passed on a type as if they came now, in the order
+// in which they did. So a fair filter is not cut for a broad one beside it.
+func (s *claimSet) retry(g *Gate, where string) {
+	var doubtful []*Claim
+	for _, name := range s.judged.Types() {
+		for c := range s.judged.Keys(name) {
+			if sameFamily(name, where) && !s.hasPassed(c, where) {
+				doubtful = append(doubtful, c)
+			}
+		}
+	}
+	slices.SortFunc(doubtful, func(a, b *Claim) int { return cmp.Compare(a.serial, b.serial) })
+	for _, c := range doubtful {
+		s.judged.Remove(c.Type, c)
+	}
+	var (
+		b   floodwatch.Breadth
+		cut int
+	)
+	for _, c := range doubtful {
+		s.judged.Add(c.Type, c, c.Filter)
+		if cut < maxRetried {
+			b = s.check(g, c, func(where string) bool { return s.hasPassed(c, where) })
+		}
+		s.noteStandingPass(g, c, b)
+		if b.Mode == policies.Enforce {
+			s.cut(g, c, b.Refusal)
+			cut++
+		}
+	}
+}
+
+// cut ends a claim, maybe from another goroutine than its connection's.
+func (s *claimSet) cut(g *Gate, c *Claim, why *wire.Refusal) {
+	switch {
+	case c.ended():
+		s.leave(c)
+	case c.remote != nil:
+		c.remote.cut.Store(true)
+		s.remove(c)
+		c.report(policies.Enforce, why)
+	default:
+		c.peer.cut(c, why)
+	}
+	if c.read != (Read{}) && !c.passed {
+		g.setup.Reads.Forget(c.read)
+	}
+}
+
 func (p *Peer) cut(c *Claim, why *wire.Refusal) {
 	p.publishing.Lock()
 	defer p.publishing.Unlock()
 	p.release(c)
-	p.out.Result(wire.Result{Subject: c.Subject, Seq: c.seq, Refusal: p.judge(policies.Enforce, why, c.Type, 0)})
+	if c.Kind == pla.KindAdvertisement {
+		p.claims.ads.cutType, p.claims.ads.cutFor = c.Type, why
+	}
+	c.report(policies.Enforce, why)
+	p.out.Result(wire.Result{Subject: c.Subject, Seq: c.seq, Refusal: why})
+}
+
+func (c *Claim) report(mode policies.Mode, r *wire.Refusal) {
+	if c.remote != nil {
+		c.remote.judge(mode, r)
+	} else {
+		c.peer.report(mode, r, c.Type, 0)
+	}
 }

@@ -31,6 +31,7 @@ type message struct {
 	Reset    bool      `json:"reset,omitzero"`  // all of the sender's claims follow
 	Claim    *claim    `json:"claim,omitzero"`  // an advertisement's packet follows
 	Datagram *datagram `json:"letter,omitzero"` // its body follows
+	Digest   *digest   `json:"digest,omitzero"` // its JSON follows
 	Ask      *question `json:"ask,omitzero"`
 	Answer   *answer   `json:"answer,omitzero"`
 }
@@ -72,6 +73,12 @@ type WriteNotice struct {
 type gap struct {
 	Family string        `json:"family"`
 	Cause  *wire.Refusal `json:"cause"`
+}
+
+// A digest is another relay's, of its traffic.
+type digest struct {
+	Ingress identity.ID `json:"ingress"`
+	Family  string      `json:"family"`
 }
 
 type claimKey struct {

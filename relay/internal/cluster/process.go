@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/broker"
@@ -76,5 +77,12 @@ func (p *Process) Gap(family string, cause *wire.Refusal) {
 	p.subscriptions.Gap(family, cause)
 	if p.sender != nil {
 		p.sender.send(&message{Gap: &gap{family, cause}}, nil)
+	}
+}
+
+// ShareDigest gives the other processes another relay's digest of its traffic in a family.
+func (p *Process) ShareDigest(ingress identity.ID, family string, text []byte) {
+	if p.sender != nil {
+		p.sender.send(&message{Digest: &digest{ingress, family}}, text)
 	}
 }

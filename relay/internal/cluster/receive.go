@@ -22,7 +22,7 @@ const (
 	// maxSilence is how long a process can go unheard before it counts as gone.
 	maxSilence = 6 * heartbeatEvery
 	// sampleEvery is how often a packet that nobody here wants is opened all the same, so that
-	// black holes are measured against the traffic of the whole cluster.
+	// black holes are measured against the traffic of the whole cluster. All of a young family's are.
 	sampleEvery = 10 * time.Millisecond
 	cachedKeys  = 1024
 )
@@ -143,6 +143,8 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 		p.subscriptions.Gap(m.Gap.Family, m.Gap.Cause)
 	case m.Datagram != nil:
 		r.handleDatagram(now, m.Datagram, tail)
+	case m.Digest != nil:
+		_ = r.setup.Gate.SampleRemote(now, m.Digest.Ingress, m.Digest.Family, tail) // the leader has read it
 	case m.Answer != nil:
 		if answered, ok := p.questions.LoadAndDelete(m.Answer.Ref); ok {
 			answered.(chan *answer) <- m.Answer
@@ -183,7 +185,7 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 	} else if (fromClient || e.Review) && r.process.leads() {
 		source = r.node.NewSource() // a client's claims are on their way, and the review queue has none
 	}
-	sample := honest && now.Sub(r.sampled) >= sampleEvery
+	sample := honest && (now.Sub(r.sampled) >= sampleEvery || r.setup.Gate.Traffic().Young(event.Family(e.Type)))
 	if source == nil && !sample && !r.process.subscriptions.Wants(e.Type) || len(packet) > wire.MaxBody {
 		return
 	}

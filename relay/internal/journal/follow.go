@@ -50,6 +50,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.
 		wanted: func(e event.Event, by *filter.Signer) bool { return c.Scope.Allows(e, by) && c.Filter.Match(e, by) },
 	}
 	f, started := &subscription{claim: c, sink: sink}, map[wire.LogID]bool{}
+	unjudged := j.setup.Gate.Judge(c)
 	group, ctx := errgroup.WithContext(ctx)
 	placed := map[wire.LogID]bool{} // in the subscriber's cursor, now or once they are read
 	for _, p := range from.Positions {
@@ -86,7 +87,7 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.
 			}
 			for _, remote := range j.setup.Mesh.RemoteLogs() {
 				if event.Related(remote.Type, c.Type) {
-					start(cursorLogID(remote.Relay, remote.Log), &remoteSource{journal: j, log: remote, claim: c})
+					start(cursorLogID(remote.Relay, remote.Log), j.newRemoteSource(remote, c, unjudged))
 				}
 			}
 			if first && !j.setup.Mesh.Linked() && slices.ContainsFunc(from.Positions, func(p wire.Position) bool { return !started[p.Log] }) {

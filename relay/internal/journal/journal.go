@@ -41,6 +41,7 @@ type Setup struct {
 	Records   *records.DB
 	Authority *authority.Authority
 	Policy    *atomic.Pointer[policies.Policy]
+	Gate      *admission.Gate
 	Cluster   *cluster.Process
 	Mesh      Mesh
 	Log       *slog.Logger
@@ -137,6 +138,7 @@ func (j *Journal) loadLogs(now time.Time, logs []*typeLog, limits map[*store.Log
 			return err
 		}
 		l.loaded = true
+		l.loadedTo.Store(l.tail.Load().seq)
 	}
 	return nil
 }

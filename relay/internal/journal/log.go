@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,9 @@ type typeLog struct {
 
 	stale           atomic.Bool // it may have batches past its end
 	needsCheckpoint atomic.Bool // this process has written since its record
+
+	loadedTo atomic.Uint64 // its last batch when it was loaded
+	sampled  sync.Once
 }
 
 // A tail is a log's last batch.

@@ -72,6 +72,15 @@ type remoteSource struct {
 	page    []byte // the batches that have yet to be read
 	seq     uint64
 	avoid   []identity.ID
+	sample  *remoteSample // nil once the claim has been judged
+}
+
+func (j *Journal) newRemoteSource(log mesh.RemoteLog, c *admission.Claim, unjudged bool) *remoteSource {
+	r := &remoteSource{journal: j, log: log, claim: c}
+	if unjudged {
+		r.sample = new(remoteSample)
+	}
+	return r
 }
 
 func (r *remoteSource) holds(h *pla.Header) bool { return h.Ingress == r.log.Relay }
@@ -103,7 +112,9 @@ func (r *remoteSource) fetch(ctx context.Context, after int64) {
 		async.Sleep(ctx, discoverEvery)
 		return
 	}
-	if r.filters == nil {
+	if r.sample != nil {
+		r.filters = []string{""} // a filter cannot be measured by what it has selected
+	} else if r.filters == nil {
 		r.filters = coverFilters(j.setup.Policy.Load(), r.claim)
 	}
 	body, _ := json.Marshal(fetchRequest{r.log.Log, after, r.seq, r.filters}) // filters are valid UTF-8
@@ -117,6 +128,9 @@ func (r *remoteSource) fetch(ctx context.Context, after int64) {
 	p, news, ok := parsePage(awaitPage(ctx, parts), after)
 	if ok {
 		r.seq, r.page = p.next, p.batches
+	}
+	if ok && r.sample != nil {
+		r.samplePage(eventType)
 	}
 	if between := path[1 : len(path)-1]; !ok && len(between) > 0 {
 		r.avoid = append(r.avoid, between[mathrand.IntN(len(between))])

@@ -49,6 +49,7 @@ func (j *Journal) Receive(d *mesh.Datagram) {
 func (j *Journal) Serve(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	running.Go(func() { j.SampleLogs(event.AnyType) })
 	answering, perRelay := map[fetchKey]bool{}, map[identity.ID]int{}
 	answered := make(chan fetchKey, maxFetches)
 	for {

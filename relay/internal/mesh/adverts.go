@@ -38,7 +38,7 @@ type advert struct {
 	offer               *admission.RemoteAd
 	trust               uint64
 	suspended, reported bool
-	// invalid says that it has expired, is no longer trusted, or was renewed by one that is refused.
+	// invalid says that it has expired, is no longer trusted, was found too broad, or was renewed by one that is refused.
 	invalid     bool
 	faultySince time.Time // when it was found to have lapsed, or its publisher to be refused
 }
@@ -177,7 +177,7 @@ func (n *Node) reviewAds(now time.Time, f *family) {
 // reviewReceived lets an advertisement that has gone bad keep its subscriptions for a moment.
 // Those that it covered need them, and have yet to come.
 func (n *Node) reviewReceived(now time.Time, f *family, e *edge, ad *advert) {
-	ad.invalid = ad.invalid || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
+	ad.invalid = ad.invalid || ad.offer.Cut() || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
 	r := n.setup.Lists.Refuse(ad.publisher)
 	if r == nil && !ad.invalid {
 		ad.faultySince = time.Time{}

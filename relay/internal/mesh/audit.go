@@ -88,19 +88,23 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 		return l.malformed("an audit")
 	}
 
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if !isNew() {
-		return nil
+	if locked(n, func() bool { return isNew() && l.takeAudit(now, signed, &a) }) && a.Digest != nil && l.carriesWhole(signed.Type) {
+		n.takeDigest(now, ingress, signed.Type, a.Digest)
 	}
+	return nil
+}
+
+// takeAudit reports whether the audit is from an ingress on its family's tree. It needs the node's lock.
+func (l *Link) takeAudit(now time.Time, signed *wire.Notice, a *audit) bool {
+	n, ingress := l.node, signed.SignerID()
 	// A dropper may have kept back the family's advertisements too.
 	f := n.obtainFamily(now, signed.Type, l.id, maxAudited)
 	if f == nil {
-		return nil
+		return false
 	}
 	route, onTree := f.tree().Route(ingress)
 	if !onTree {
-		return nil
+		return false
 	}
 	if f.audits[ingress] == nil {
 		f.audits[ingress] = new(auditRecord)
@@ -109,9 +113,9 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 	f.floodAudit(signed, l)
 	n.wake()
 	if route.Hops > 1 {
-		n.checkSamples(now, f, ingress, route, &a)
+		n.checkSamples(now, f, ingress, route, a)
 	}
-	return nil
+	return true
 }
 
 // checkSamples notes the samples that have not come, though they were asked for in good time.

@@ -166,6 +166,8 @@ func (r *relay) deliver(w *world, b *admission.Burst) {
 	}
 }
 
+func (*relay) ShareDigest(identity.ID, string, []byte) {}
+
 func (r *relay) Gap(family string, _ *wire.Refusal) {
 	for _, s := range r.readers {
 		if event.Includes(family, s.claim.Type) || s.claim.Type == event.AnyType {

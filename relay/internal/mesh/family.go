@@ -45,6 +45,7 @@ type family struct {
 	own     map[adKey]*advert
 	barrier barrier
 	audits  map[identity.ID]*auditRecord // by ingress
+	digests map[string]sentDigest        // by type
 	loss    loss
 }
 

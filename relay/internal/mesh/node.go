@@ -51,6 +51,8 @@ type Setup struct {
 type Subscribers interface {
 	// Gap tells those of a family that they may have missed events.
 	Gap(family string, cause *wire.Refusal)
+	// ShareDigest gives the other processes an ingress's digest of its traffic in a family.
+	ShareDigest(ingress identity.ID, family string, digest []byte)
 }
 
 // A Node is one relay's part in the mesh. It is safe for concurrent use.

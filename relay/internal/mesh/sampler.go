@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -22,8 +23,9 @@ const (
 
 // An audit's body has packets of one event each, and the chains that they name.
 type audit struct {
-	Credentials []string `json:"credentials"`
-	Samples     []sample `json:"samples"`
+	Credentials []string       `json:"credentials"`
+	Samples     []sample       `json:"samples"`
+	Digest      jsontext.Value `json:"digest,omitzero"`
 }
 
 type sample struct {
@@ -61,10 +63,9 @@ func (s *sampler) offer(b *admission.Burst, size int) {
 	}
 }
 
-func (s *sampler) take() (a audit) {
+func (s *sampler) take(room int) (a audit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	room := auditRoom
 	for _, d := range s.drawn {
 		at, size := slices.Index(a.Credentials, d.chain), len(d.packet)
 		if at < 0 {
@@ -84,8 +85,10 @@ func (s *sampler) take() (a audit) {
 }
 
 func (n *Node) sendAudit(now time.Time, f *family) {
-	a := f.sampler.take()
-	if len(a.Samples) == 0 {
+	digest := n.dueDigest(now, f)
+	a := f.sampler.take(auditRoom - len(digest))
+	a.Digest = digest
+	if len(a.Samples) == 0 && digest == nil {
 		return
 	}
 	body, _ := json.Marshal(a) // chains are ASCII

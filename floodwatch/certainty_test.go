@@ -1,0 +1,84 @@
+package floodwatch
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/policies"
+)
+
+func observeLevel(traffic *Traffic, level float64) (changed bool) {
+	e, _ := event.New(map[string]event.Value{"level": event.Float(level)})
+	return traffic.Observe(start, "river", &filter.Signer{ID: "gauge"}, []event.Event{e})
+}
+
+// refusedAt returns after how many of one gauge's readings a filter is refused, or 0.
+func refusedAt(t *testing.T, text string, readings int, next func() float64) int {
+	var (
+		traffic Traffic
+		u       Union[int]
+		policy  = policies.Default()
+	)
+	u.Add("river", 0, parseFilter(t, text))
+	for n := 1; n <= readings; n++ {
+		if observeLevel(&traffic, next()) && finding(&u, policy, &traffic, "river") != "" {
+			return n
+		}
+	}
+	return 0
+}
+
+func TestAYoungFeedCondemnsNoFilterByChance(t *testing.T) {
+	for seed := range uint64(30) {
+		chance := rand.New(rand.NewPCG(seed, 0))
+		if n := refusedAt(t, "level < 0.88", 999, chance.Float64); n != 0 {
+			t.Errorf("a filter for 88%% was refused after %d events", n)
+		}
+		if n := refusedAt(t, "level > -99", 999, chance.Float64); n < 100 || n > 200 {
+			t.Errorf("a filter for all was refused after %d events", n)
+		}
+	}
+}
+
+func TestASlowSeriesIsJudgedOnlyWhenMature(t *testing.T) {
+	chance, level := rand.New(rand.NewPCG(1, 0)), 5.0
+	if n := refusedAt(t, "level > 4", 2000, func() float64 { level += 0.01 * chance.NormFloat64(); return level }); n != matureEvents {
+		t.Errorf("refused after %d events", n)
+	}
+}
+
+func TestADigestStandsForTheTraffic(t *testing.T) {
+	var ingress, here Traffic
+	for n := range 1024 {
+		observeLevel(&ingress, float64(n%4))
+	}
+	if err := here.Merge(start, "a", "river", ingress.Digest("river")); err != nil {
+		t.Fatal(err)
+	}
+	wantShare(t, &here, "river", "level >= 1", 0.75)
+	if here.Digest("river") != nil {
+		t.Error("a digest is passed on")
+	}
+
+	// Whatever a relay claims, it weighs as one publisher.
+	const lie = `{"type":"river","seen":9000000000000000000,"publishers":[["x","","",""]],"events":[{"by":0,"weight":1e30,"event":{"level":9}}]}`
+	if err := here.Merge(start, "liar", "river", []byte(lie)); err != nil {
+		t.Fatal(err)
+	}
+	wantShare(t, &here, "river", "level = 9", 0.5)
+	for _, change := range [][2]string{{`"river"`, `"tide"`}, {`"by":0`, `"by":1`}, {`"by"`, `"type":"tide","by"`}, {"1e30", "0"}, {"1e30", "1e300"}, {":9000", ":-9000"}, {"}]}", ""}} {
+		if here.Merge(start, "liar", "river", []byte(strings.Replace(lie, change[0], change[1], 1))) == nil {
+			t.Errorf("took a digest with %s", change[1])
+		}
+	}
+	for n := range 100 {
+		_ = here.Merge(start, fmt.Sprint(n), "river", []byte(lie))
+	}
+	if s := here.recent("river"); len(s.points) != maxSources || s.seen < 0 {
+		t.Errorf("kept %d events for %d", len(s.points), s.seen)
+	}
+}

@@ -1,0 +1,174 @@
+package floodwatch
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+)
+
+// A relay gets only the wanted part of the traffic that enters elsewhere, in which any filter
+// would look broad. So it measures that traffic by digests of the ingresses' own samples.
+
+const (
+	// MaxDigest is the most bytes of a digest.
+	MaxDigest    = 48 << 10
+	digestPoints = 256
+	// maxSources bounds the relays whose digests of one type are kept.
+	maxSources = 16
+	// A digest is kept until there is traffic or another digest this much later.
+	digestLife = 24 * time.Hour
+)
+
+var errDigest = errors.New("the digest of a type's traffic cannot be read")
+
+type digest struct {
+	Type       string        `json:"type"`
+	Seen       int64         `json:"seen"`
+	Publishers [][4]string   `json:"publishers"` // the members of a [filter.Signer], in order
+	Events     []digestEvent `json:"events"`
+}
+
+type digestEvent struct {
+	Subtype   string      `json:"type,omitempty"`
+	Publisher int         `json:"by"`
+	Weight    float32     `json:"weight"`
+	Event     event.Event `json:"event"`
+}
+
+// A remotePart is another relay's latest digest of a type.
+type remotePart struct {
+	source string
+	came   time.Time
+	seen   int64
+	points []weighedPoint
+}
+
+// Seen returns how many events of a type have been observed, if there are enough for a digest.
+func (t *Traffic) Seen(eventType string) int64 {
+	if s := t.samples.find(eventType); s != nil && s.seen.Load() >= clearEvents {
+		return s.seen.Load()
+	}
+	return 0
+}
+
+// Digest returns JSON for [Traffic.Merge] that stands for the observed events of a type, or nil.
+func (t *Traffic) Digest(eventType string) []byte {
+	s := t.recent(eventType).ownPart()
+	if s == nil {
+		return nil
+	}
+	for n := digestPoints; n > 0; n = n * 3 / 4 {
+		if text, err := json.Marshal(s.digest(eventType, n)); err == nil && len(text) <= MaxDigest {
+			return text
+		}
+	}
+	return nil
+}
+
+func (s *snapshot) digest(eventType string, n int) *digest {
+	d := &digest{Type: eventType, Seen: s.seen}
+	for _, p := range s.draw(n) {
+		by := [4]string{p.by.ID, p.by.Name, p.by.IssuerID, p.by.IssuerName}
+		at := slices.Index(d.Publishers, by)
+		if at < 0 {
+			at, d.Publishers = len(d.Publishers), append(d.Publishers, by)
+		}
+		e := digestEvent{Publisher: at, Weight: float32(p.weight), Event: slim(p.event)}
+		if p.eventType != eventType {
+			e.Subtype = p.eventType
+		}
+		d.Events = append(d.Events, e)
+	}
+	return d
+}
+
+// draw returns up to n points that stand for all, oldest first: one from each nth of the weight.
+func (s *snapshot) draw(n int) []weighedPoint {
+	drawn := slices.Clone(s.points)
+	if len(drawn) > n {
+		drawn = drawn[:0]
+		chance, step := rand.New(rand.NewPCG(uint64(s.seen), 0)), totalWeight(s.points)/float64(n)
+		passed, taken, next := 0.0, 0, step*chance.Float64()
+		for _, p := range s.points {
+			before := taken
+			for passed += p.weight; next < passed && taken < n; next = step * (float64(taken) + chance.Float64()) {
+				taken++
+			}
+			if taken > before {
+				drawn = append(drawn, weighedPoint{p.point, float64(taken - before)})
+			}
+		}
+	}
+	slices.SortFunc(drawn, func(a, b weighedPoint) int { return cmp.Compare(a.serial, b.serial) })
+	return drawn
+}
+
+// Merge takes another relay's digest of a type within parent, in place of that relay's last one.
+func (t *Traffic) Merge(now time.Time, source, parent string, text []byte) error {
+	var d digest
+	if len(text) > MaxDigest || json.Unmarshal(text, &d) != nil || !isWithin(parent, d.Type) || len(d.Events) == 0 || len(d.Events) > digestPoints || d.Seen < 1 {
+		return errDigest
+	}
+	part := &remotePart{source: source, came: now, seen: min(d.Seen, math.MaxInt64/(2*maxSources))}
+	for _, e := range d.Events {
+		eventType := cmp.Or(e.Subtype, d.Type)
+		if !isWithin(d.Type, eventType) || e.Publisher < 0 || e.Publisher >= len(d.Publishers) || e.Weight <= 0 {
+			return errDigest
+		}
+		by := d.Publishers[e.Publisher]
+		p := &point{eventType: eventType, event: e.Event, by: filter.Signer{ID: by[0], Name: by[1], IssuerID: by[2], IssuerName: by[3]}}
+		part.points = append(part.points, weighedPoint{p, float64(e.Weight)})
+	}
+	s := t.samples.useFor(now, d.Type, source, len(d.Events), func() *sample { return newSample(now, t.samples.chance(d.Type)) })
+	if s != nil {
+		s.merge(part)
+	}
+	return nil
+}
+
+func isWithin(parent, name string) bool {
+	return event.CheckType(name) == nil && event.Includes(parent, name)
+}
+
+func (s *sample) merge(part *remotePart) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// One page of a log must not take the place of a fresh digest of far more.
+	if slices.ContainsFunc(s.remote, func(r *remotePart) bool {
+		return r.source == part.source && r.seen > part.seen && part.came.Sub(r.came) < time.Minute
+	}) {
+		return
+	}
+	s.dropRemote(func(r *remotePart) bool { return r.source == part.source || part.came.Sub(r.came) > digestLife })
+	if len(s.remote) == maxSources {
+		oldest := s.remote[0]
+		s.dropRemote(func(r *remotePart) bool { return r == oldest })
+	}
+	for _, p := range part.points {
+		s.kept++
+		p.serial, p.slot = s.kept, s.takeSlot()
+	}
+	s.remote = append(s.remote, part)
+	s.merges.Add(1)
+}
+
+// dropRemote needs s.mu.
+func (s *sample) dropRemote(test func(*remotePart) bool) {
+	s.remote = slices.DeleteFunc(s.remote, func(r *remotePart) bool {
+		if !test(r) {
+			return false
+		}
+		for _, p := range r.points {
+			s.freeSlots = append(s.freeSlots, p.slot)
+		}
+		return true
+	})
+}
