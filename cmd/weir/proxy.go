@@ -17,6 +17,7 @@ const proxyTokenVariable = "WEIR_PROXY_TOKEN"
 type proxyRun struct {
 	*globals
 	listen, tokenFile string
+	advertise         []string
 	timeout           duration
 }
 
@@ -37,11 +38,13 @@ Each request needs the header "Authorization: Bearer TOKEN". The token is in
 --token-file, else in $WEIR_PROXY_TOKEN, else in proxy.token in the home, which
 is made on first use. A line starting "ready" says that the proxy serves.`,
 		Example: `  weir proxy
-  weir proxy --listen unix:weir.sock --token-file token.txt`,
+  weir proxy --listen unix:weir.sock --token-file token.txt
+  weir proxy --advertise "quake: net = 'ak'"`,
 		RunE: func(*cobra.Command, []string) error { return s.run(untilSignal()) },
 	}
 	cmd.Flags().StringVar(&s.listen, "listen", "127.0.0.1:7462", "the `ADDRESS` to serve: a loopback HOST:PORT, or unix:PATH")
 	cmd.Flags().StringVar(&s.tokenFile, "token-file", "", "the `FILE` with the token that callers must show")
+	cmd.Flags().StringArrayVar(&s.advertise, "advertise", nil, "promise that the events match this `FILTER`, or 'TYPE: FILTER' for one type; may be repeated (default the credential's grant)")
 	cmd.Flags().Var(&s.timeout, "timeout", "give up on the relay after this long without progress, at the start and in each request")
 	return cmd
 }
@@ -55,6 +58,9 @@ func (s *proxyRun) run(ctx context.Context) error {
 		return badInputf("a request cannot wait for ever; give a --timeout such as 10s")
 	}
 	cfg := proxy.Config{Timeout: time.Duration(s.timeout)}
+	if cfg.Advertise, err = proxy.ParseAdvertisements(s.advertise); err != nil {
+		return badInputf("--advertise: %w", err)
+	}
 	if cfg.Client, err = s.clientConfig(); err != nil {
 		return err
 	}

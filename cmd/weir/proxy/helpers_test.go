@@ -38,6 +38,7 @@ type rig struct {
 	*testbed.Bed
 	t    *testing.T
 	id   *identity.Identity
+	ads  Advertisements
 	http *http.Client
 	url  string
 	stop func()
@@ -65,7 +66,7 @@ func newRig(t *testing.T, bed *testbed.Bed, network testbed.Network, options ...
 func (r *rig) start(network testbed.Network) {
 	token, err := ParseToken(secret)
 	check(r.t, err)
-	p, err := Dial(testbed.Context(r.t), Config{Client: r.Config(r.id, ""), Token: token, Timeout: 10 * time.Second})
+	p, err := Dial(testbed.Context(r.t), Config{Client: r.Config(r.id, ""), Token: token, Advertise: r.ads, Timeout: 10 * time.Second})
 	check(r.t, err)
 	ln := network.Listen(r.t)
 	ctx, cancel := context.WithCancel(context.Background())

@@ -35,9 +35,10 @@ const (
 
 // Config is what a proxy needs.
 type Config struct {
-	Client  client.Config
-	Token   Token
-	Timeout time.Duration // how long a request waits for the relay without progress
+	Client    client.Config
+	Token     Token
+	Advertise Advertisements
+	Timeout   time.Duration // how long a request waits for the relay without progress
 }
 
 // A Proxy serves HTTP for one identity.
@@ -54,6 +55,7 @@ func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
 		return nil, err
 	}
 	relay := &upstream{cfg: cfg.Client, timeout: cfg.Timeout, client: c, stalls: map[string]stall{}}
+	relay.ads, relay.advertising = cfg.Advertise, make(chan struct{}, 1)
 	relay.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
 	return &Proxy{token: cfg.Token, relay: relay, posts: make(slots, maxPosts), streams: make(slots, maxStreams)}, nil
 }

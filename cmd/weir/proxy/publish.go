@@ -84,6 +84,9 @@ func (p *publication) send(ctx context.Context, n entry) (client.Receipt, error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.relay.timeout)
 	defer cancel()
+	if err := p.relay.advertise(ctx, p.client, n.eventType); err != nil {
+		return client.Receipt{}, err
+	}
 	return p.client.Send(ctx, n.eventType, n.event)
 }
 
@@ -131,6 +134,7 @@ func (p *publication) count(ctx context.Context, f pendingEvent) {
 		p.Unconfirmed++
 	default:
 		p.Refused++
+		p.relay.noteRefusal(f.eventType, err)
 	}
 	if len(p.Errors) < maxListed {
 		p.Errors = append(p.Errors, f.failed(err))

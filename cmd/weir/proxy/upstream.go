@@ -27,6 +27,10 @@ type upstream struct {
 	timeout time.Duration
 	live    *lru.Cache[string, time.Time] // when each type was found not to be retained
 
+	ads         Advertisements
+	advertised  sync.Map      // from a type to the *client.Client that holds its advertisement; the relay bounds them
+	advertising chan struct{} // is full while one is being made
+
 	mu      sync.Mutex
 	client  *client.Client
 	dialled time.Time
