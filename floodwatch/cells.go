@@ -2,9 +2,8 @@ package floodwatch
 
 import (
 	"math"
+	"slices"
 	"strings"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-relay/weir/event"
 )
@@ -12,7 +11,15 @@ import (
 // cells divide the content space as a model has it. Without a model, every value is a place of its own.
 type cells struct{ model *model }
 
-// Cell leaves out times, prose, and what the model has found to be an id or a counter.
+// cellsOf takes no model that a spammer could have taught alone to see one cell everywhere.
+func cellsOf(m *model) cells {
+	if m == nil || m.authors < minAuthors {
+		return cells{}
+	}
+	return cells{m}
+}
+
+// Cell leaves out times. With a model, it also leaves out prose, ids and counters.
 func (c cells) Cell(e event.Event) uint32 {
 	var cell uint64
 	for f := range e.All() {
@@ -21,14 +28,17 @@ func (c cells) Cell(e event.Event) uint32 {
 		if x == missing || isTime(v.Text()) {
 			continue
 		}
-		if i, ok := c.model.slot(f.Name); ok {
-			x = c.model.axes[i].coarse(x)
-		} else if strings.Contains(v.Text(), " ") && c.model != nil || c.model.ignores(f.Name) {
-			continue
+		if m := c.model; m != nil {
+			if i, ok := m.slots[f.Name]; ok {
+				x = m.axes[i].coarse(x)
+			} else if strings.Contains(v.Text(), " ") || slices.Contains(m.ignored, f.Name) {
+				continue
+			}
 		}
-		cell += xxhash.Sum64String(f.Name) * (math.Float64bits(x)>>32 ^ math.Float64bits(x)*0x9e3779b97f4a7c15 | 1)
+		// A sum is the same in any order of the attributes.
+		cell += seeded(math.Float64bits(x), f.Name).Uint64()
 	}
-	return uint32(cell>>32 ^ cell)
+	return uint32(cell)
 }
 
 // coarse rounds a value on a range to between an eighth and a sixteenth of it. The steps are

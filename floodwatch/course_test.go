@@ -121,3 +121,19 @@ func TestSpeedHidesNoAdvert(t *testing.T) {
 		t.Errorf("%d of 29 adverts were marked, want all but three", marked)
 	}
 }
+
+func TestASpammerCannotTeachItsTypeToHaveOneCell(t *testing.T) {
+	for name, room := range map[string]func(i int) int{
+		"an id":        func(i int) int { return i * i * 7919 % 100003 },
+		"a counter":    func(i int) int { return i },
+		"a vast range": func(i int) int { return i * i % 37 * 1e9 },
+	} {
+		c := newCourt().observe(lines("spammer", 1000, func(i int) string { return fmt.Sprintf(`{"room": %d, "floor": 1}`, room(i)) }))
+		found := c.fromStranger(lines("spammer", 50, func(i int) string {
+			return fmt.Sprintf(`{"room": %d, "floor": 1, "text": "cheap watches at shop.example"}`, 2000+i)
+		}))
+		if len(found) != 48 {
+			t.Errorf("after it made its rooms look like %s, %d of 50 adverts were suspect", name, len(found))
+		}
+	}
+}

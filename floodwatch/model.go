@@ -51,16 +51,6 @@ func newModel(axes []axis) *model {
 	return m
 }
 
-// slot and ignores take a nil model, which has no axes and ignores nothing.
-func (m *model) slot(name string) (i int, ok bool) {
-	if m != nil {
-		i, ok = m.slots[name]
-	}
-	return i, ok
-}
-
-func (m *model) ignores(name string) bool { return m != nil && slices.Contains(m.ignored, name) }
-
 // fit learns a model from a window's rows, which it reorders.
 func fit(rows []row) *model {
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.author, b.author) })
