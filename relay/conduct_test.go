@@ -2,7 +2,7 @@ package relay_test
 
 import (
 	"bytes"
-	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/blacklist/evidence"
+	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -61,6 +62,30 @@ func offer(t *testing.T, b *tb.Bed, id *identity.Identity, events []event.Event)
 	}
 }
 
+// asGuest makes a stranger.
+func asGuest(c *identity.Claims) { c.Invite = "guests" }
+
+// beforeHold publishes one packet, all of which must be admitted, and returns how many events came before the first that is held.
+func beforeHold(t *testing.T, b *tb.Bed, id *identity.Identity, events []event.Event) int {
+	t.Helper()
+	conn := b.Raw(id, parcel)
+	defer conn.NetConn().Close()
+	ack := conn.Publish(conn.Header(parcel), events...)
+	if ack.Stop != nil || len(ack.Refused) > 0 || int(ack.Next) != len(events) {
+		t.Fatalf("the ack of %d events is %+v", len(events), ack)
+	}
+	if len(ack.Held) == 0 {
+		return len(events)
+	}
+	return int(ack.Held[0].Seq)
+}
+
+func casesOf(b *tb.Bed) []admin.SpamCase { return tb.Call(b, admin.SpamList, admin.None{}) }
+
+func confirmSpam(b *tb.Bed, target string) {
+	tb.Call(b, admin.SpamConfirm, admin.SpamQuery{Target: target})
+}
+
 func teach(t *testing.T, b *tb.Bed) {
 	_, err := offer(t, b, b.Issue("depots", tb.Publish(parcel)), eventsOf(parcels[:2500]))
 	tb.Check(t, err)
@@ -70,7 +95,7 @@ func whenTaught(t *testing.T, policy string, test func(t *testing.T, b *tb.Bed, 
 	onVirtualClock(t, policy, func(t *testing.T, b *tb.Bed) {
 		teach(t, b)
 		synctest.Wait()
-		test(t, b, b.Issue("spammer", tb.Publish(parcel), tb.Lasting(100*day)))
+		test(t, b, b.Issue("spammer", tb.Publish(parcel), tb.Lasting(100*day), asGuest))
 	})
 }
 
@@ -78,41 +103,77 @@ func why(b *tb.Bed, target string) admin.Explanation {
 	return tb.Call(b, admin.Why, admin.Target{Target: target})[0]
 }
 
-func TestASweeperIsStoppedAndExplained(t *testing.T) {
+func TestAStrangersSweepIsHeldAndExplained(t *testing.T) {
 	whenTaught(t, "", func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
 		campaign := sweeps.Plan(parcels, sweeps.Grid, 1, 1)[0]
 		sub, c := b.Watch(parcel), b.Dial(spammer)
-		for _, l := range campaign.Lines {
-			_, err := c.Send(t.Context(), parcel, l.Event)
-			tb.Check(t, err)
+		send := func(events []event.Event) (passed, held []string) {
+			for _, e := range events {
+				r, err := c.Send(t.Context(), parcel, e)
+				tb.Check(t, err)
+				tb.Check(t, r.Wait(tb.Context(t)))
+				if _, isHeld := r.Held(); isHeld {
+					held = append(held, e.String())
+				} else {
+					passed = append(passed, e.String())
+				}
+			}
+			return passed, held
 		}
+		leaked, held := send(eventsOf(campaign.Lines))
 		time.Sleep(time.Minute)
 
-		// However often the SDK sends the event again, it is one offence.
-		d := why(b, "spammer")
-		if d.Standing != "throttled" || d.Verdict.Rule != admin.RuleSweep || !strings.Contains(d.Verdict.Why, campaign.Axes[len(campaign.Axes)-1]) {
-			t.Fatalf("after a sweep of %q: %+v, %+v", campaign.Axes, d, d.Verdict)
+		cases := casesOf(b)
+		if len(cases) != 1 || int(cases[0].Held) != len(held) || !strings.Contains(cases[0].Why, campaign.Axes[len(campaign.Axes)-1]) {
+			t.Fatalf("after a sweep of %q, with %d held: %+v", campaign.Axes, len(held), cases)
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		leaked := 0
-		for _, err := sub.Next(ctx); err == nil; _, err = sub.Next(ctx) {
-			leaked++
+		if d := why(b, "spammer"); d.Standing != "clean" || d.Verdict != nil || d.Spam.Held != cases[0].Held {
+			t.Errorf("on suspicion alone: %+v, %+v", d, d.Verdict)
 		}
-		if leaked < 2 || leaked > 15 || b.Metric(`weir_verdicts_total{mode="enforce",rule="sweep",step="throttled"}`) != 1 || !strings.Contains(b.Log(), "msg=verdict") {
-			t.Errorf("%d events leaked, and the log is %s", leaked, b.Log())
+		if len(leaked) < 2 || len(leaked) > 15 || b.Metric(`weir_suspect_events_total{outcome="held"}`) != len(held) || !strings.Contains(b.Log(), "msg=advice") {
+			t.Errorf("%d events leaked, and the log is %s", len(leaked), b.Log())
+		}
+		tb.Expect(t, sub, leaked...)
+		for told := 0; told < len(held); {
+			_, err := sub.Next(tb.Context(t))
+			gap, ok := errors.AsType[*client.Gap](err)
+			if !ok || !errors.Is(gap, client.ErrHeld) || told+gap.Events > len(held) {
+				t.Fatalf("after notice of %d of %d held events: %v", told, len(held), err)
+			}
+			told += gap.Events
 		}
 
-		// An exemption reaches the connection, and nothing that was held back is lost.
+		// An exemption reaches the connection, and nothing that was held is lost.
 		tb.Call(b, admin.Allow, admin.ListRequest{Target: "spammer"})
-		tb.Check(t, c.Flush(tb.Context(t)))
-		for _, l := range campaign.Lines[leaked:] {
-			tb.Expect(t, sub, l.Event.String())
+		passed, heldAgain := send(aSweep(1))
+		if len(heldAgain) > 0 {
+			t.Errorf("%d events were held after an allow", len(heldAgain))
+		}
+		tb.Expect(t, sub, passed...)
+		tb.Call(b, admin.SpamRelease, admin.SpamQuery{Target: "spammer"})
+		tb.Expect(t, sub, held...)
+	})
+}
+
+func TestANamedPublishersSweepArrivesMarked(t *testing.T) {
+	whenTaught(t, "", func(t *testing.T, b *tb.Bed, _ *identity.Identity) {
+		sub, sweep := b.Watch(parcel), aSweep(1)
+		beforeHold(t, b, b.Issue("survey", tb.Publish(parcel)), sweep)
+		unmarked := 0
+		for range sweep {
+			m, err := sub.Next(tb.Context(t))
+			tb.Check(t, err)
+			if m.Suspect() != "sweep" {
+				unmarked++
+			}
+		}
+		if d := why(b, "survey"); unmarked > 15 || d.Standing != "clean" || d.Spam.Held > 0 || int(d.Spam.Marked) != len(sweep)-unmarked {
+			t.Errorf("%d events have no mark: %+v", unmarked, d)
 		}
 	})
 }
 
-func TestRepeatsClimbTheLadderAndEachStepEnds(t *testing.T) {
+func TestConfirmationsClimbTheLadderAndEachStepEnds(t *testing.T) {
 	tb.Long(t)
 	whenTaught(t, "", func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
 		sweep, honest := aSweep(1), eventsOf(parcels[3000:3010])
@@ -121,24 +182,31 @@ func TestRepeatsClimbTheLadderAndEachStepEnds(t *testing.T) {
 			reason wire.Reason
 			lasts  time.Duration
 		}{{"throttled", wire.Sweep, 10 * time.Minute}, {"quarantined", wire.Sweep, time.Hour}, {"listed", wire.Listed, day}} {
-			n, err := offer(t, b, spammer, sweep)
-			wantRefusal(t, err, step.reason, step.name)
+			n := beforeHold(t, b, spammer, sweep[:20])
+			if d := why(b, "spammer"); n > 12 || d.Standing != "clean" {
+				t.Fatalf("held after %d events: %+v, %+v", n, d, d.Verdict)
+			}
+			sweep = sweep[20:]
+			confirmSpam(b, "spammer")
 			d := why(b, "spammer")
-			if sweep = sweep[n:]; n > 12 || d.Standing != step.name || d.Verdict.Until.Sub(d.Verdict.Time) != step.lasts {
-				t.Fatalf("after %d events: %+v, %+v", n, d, d.Verdict)
+			counted := b.Metric(fmt.Sprintf(`weir_verdicts_total{mode="enforce",rule="sweep",step=%q}`, step.name))
+			if d.Standing != step.name || d.Verdict.Until.Sub(d.Verdict.Time) != step.lasts || counted != 1 || !strings.Contains(b.Log(), "msg=verdict") {
+				t.Fatalf("counted %d times: %+v, %+v", counted, d, d.Verdict)
 			}
 			switch began := time.Now(); step.name {
 			case "throttled":
 				if _, err := offer(t, b, spammer, honest[:3]); err != nil || time.Since(began) < 2*time.Second {
 					t.Errorf("three honest events took %v: %v", time.Since(began), err)
 				}
+				_, err := offer(t, b, spammer, sweep[60:])
+				wantRefusal(t, err, step.reason, step.name)
 			case "quarantined":
-				if n, _ := offer(t, b, spammer, honest); n > 0 {
+				n, err := offer(t, b, spammer, honest)
+				if wantRefusal(t, err, step.reason, step.name); n > 0 {
 					t.Errorf("%d events passed a quarantine", n)
 				}
 			case "listed":
-				synctest.Wait() // a verdict is stored and listed off the packet path
-				wantRefusal(t, greet(b, spammer, ""), wire.Listed, "swept")
+				wantRefusal(t, greet(b, spammer, ""), step.reason, "spam")
 			}
 			time.Sleep(time.Until(d.Verdict.Until) + time.Second)
 		}
@@ -146,64 +214,101 @@ func TestRepeatsClimbTheLadderAndEachStepEnds(t *testing.T) {
 		tb.Check(t, err)
 
 		time.Sleep(8 * day)
-		_, err = offer(t, b, spammer, aSweep(2))
-		wantRefusal(t, err, wire.Sweep, "throttled")
+		beforeHold(t, b, spammer, aSweep(2))
+		confirmSpam(b, "spammer")
+		if d := why(b, "spammer"); d.Standing != "throttled" {
+			t.Errorf("once the verdicts are forgotten: %+v", d)
+		}
 	})
 }
 
 func TestUnbanResetsTheLadderAndTheEvidence(t *testing.T) {
 	whenTaught(t, "", func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
-		first, _ := offer(t, b, spammer, aSweep(1))
+		first := beforeHold(t, b, spammer, aSweep(1))
+		confirmSpam(b, "spammer")
 		tb.Call(b, admin.Unban, admin.ListRequest{Target: "spammer"})
 		if d := why(b, "spammer"); d.Standing != "clean" || d.Verdict != nil {
 			t.Errorf("after unban: %+v", d)
 		}
-		_, err := offer(t, b, spammer, eventsOf(parcels[3000:3100]))
-		tb.Check(t, err)
-		n, err := offer(t, b, spammer, aSweep(1))
-		if wantRefusal(t, err, wire.Sweep, "throttled"); n < first-2 {
-			t.Errorf("the first verdict took %d events, and the one after a pardon %d", first, n)
+		if n := beforeHold(t, b, spammer, aSweep(1)); n < first-2 || n > 15 {
+			t.Errorf("the first hold took %d events, and the one after a pardon %d", first, n)
+		}
+		confirmSpam(b, "spammer")
+		if d := why(b, "spammer"); d.Standing != "throttled" {
+			t.Errorf("the verdict after a pardon is %+v", d.Verdict)
+		}
+		tb.Call(b, admin.Unban, admin.ListRequest{Target: "spammer"})
+		if n := beforeHold(t, b, spammer, eventsOf(parcels[3000:3100])); n < 100 {
+			t.Errorf("after a pardon, honest event %d was held", n)
 		}
 	})
 }
 
 func TestObservedSweepsAreOnlyCounted(t *testing.T) {
 	whenTaught(t, "[floodwatch]\nmode = \"observe\"", func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
-		_, err := offer(t, b, spammer, aSweep(1))
-		tb.Check(t, err)
-		counts := tb.Call(b, admin.Status, admin.None{})[0].Refusals
-		if d := why(b, "spammer"); d.Standing != "clean" || !d.Verdict.Observed || len(counts) != 1 || !counts[0].Observed || counts[0].Events < 180 {
-			t.Errorf("it is %s after %+v, and status counts %+v", d.Standing, d.Verdict, counts)
+		wantUntouched := func(sweep []event.Event) {
+			t.Helper()
+			if n, cases := beforeHold(t, b, spammer, sweep), casesOf(b); n < len(sweep) || len(cases) > 0 {
+				t.Errorf("%d events passed, and the cases are %+v", n, cases)
+			}
 		}
-
-		// What was observed neither counts as a step nor shields from one.
-		b.Reload("")
-		_, err = offer(t, b, spammer, aSweep(2))
-		wantRefusal(t, err, wire.Sweep, "throttled")
+		wantUntouched(aSweep(1))
+		counts := tb.Call(b, admin.Status, admin.None{})[0].Refusals
+		if d := why(b, "spammer"); d.Standing != "clean" || d.Verdict != nil || d.Advice == "" || len(counts) != 1 || !counts[0].Observed || counts[0].Events < 180 {
+			t.Errorf("it is %+v, and status counts %+v", d, counts)
+		}
 		b.Reload("[[type]]\nname = \"parcel\"\nfloodwatch.mode = \"off\"")
-		_, err = offer(t, b, spammer, aSweep(3))
-		tb.Check(t, err)
+		wantUntouched(aSweep(3))
+
+		// What was observed neither counts as a step nor shields from a hold.
+		b.Reload("")
+		n := beforeHold(t, b, spammer, aSweep(2))
+		confirmSpam(b, "spammer")
+		if d := why(b, "spammer"); n > 15 || d.Standing != "throttled" {
+			t.Errorf("held after %d events, and then %+v", n, d.Verdict)
+		}
 	})
 }
 
 func TestAnAdminIsNotJudged(t *testing.T) {
 	whenTaught(t, "", func(t *testing.T, b *tb.Bed, _ *identity.Identity) {
 		_, err := offer(t, b, b.Issue("admin", tb.Role(identity.RoleAdmin), tb.Publish(parcel)), aSweep(1))
-		tb.Check(t, err)
+		if cases := casesOf(b); err != nil || len(cases) > 0 {
+			t.Errorf("%v, and the cases are %+v", err, cases)
+		}
 	})
 }
 
-// The events after the one that is held back stay undecided, bad ones too.
-func TestAVerdictInMidPacketKeepsTheAnswersInOrder(t *testing.T) {
-	const policy = "[[type]]\nname = \"parcel\"\nattributes.bad = { type = \"bool\" }"
-	whenTaught(t, policy, func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
-		events := aSweep(1)[:40]
-		events[1], events[30] = tb.Event(`{"bad": 1}`), tb.Event(`{"bad": 2}`)
+const badParcels = "[[type]]\nname = \"parcel\"\nattributes.bad = { type = \"bool\" }"
+
+// sweepWithBad returns 40 events of a sweep, of which 1 and 30 break the schema of badParcels.
+func sweepWithBad() []event.Event {
+	events := aSweep(1)[:40]
+	events[1], events[30] = tb.Event(`{"bad": 1}`), tb.Event(`{"bad": 2}`)
+	return events
+}
+
+func TestAHoldInMidPacketKeepsTheAnswersInOrder(t *testing.T) {
+	whenTaught(t, badParcels, func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
+		conn := b.Raw(spammer, parcel)
+		ack := conn.Publish(conn.Header(parcel), sweepWithBad()...)
+		if ack.Next != 40 || len(ack.Refused) != 2 || ack.Refused[0].Seq != 1 || ack.Refused[1].Seq != 30 || len(ack.Held) != 2 {
+			t.Fatalf("the ack is %+v", ack)
+		}
+		if before, after := ack.Held[0], ack.Held[1]; before.Seq < 4 || before.Seq > 16 || before.Seq+before.Count != 30 || after.Seq != 31 || after.Count != 9 {
+			t.Errorf("the holds are %+v", ack.Held)
+		}
+	})
+}
+
+// The events after the one that there is no room to hold stay undecided, bad ones too.
+func TestAFullHoldInMidPacketKeepsTheAnswersInOrder(t *testing.T) {
+	whenTaught(t, "floodwatch.hold_size = \"1KiB\"\n"+badParcels, func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
 		conn := b.Raw(spammer, parcel)
 		h := conn.Header(parcel)
 		for range 2 {
-			ack := conn.Publish(h, events...)
-			if wantRefusal(t, ack.Stop, wire.Sweep, ""); ack.Next < 8 || ack.Next > 16 || len(ack.Refused) != 1 || ack.Refused[0].Seq != 1 {
+			ack := conn.Publish(h, sweepWithBad()...)
+			if wantRefusal(t, ack.Stop, wire.Sweep, "no more room"); ack.Next < 8 || ack.Next > 16 || len(ack.Refused) != 1 || ack.Refused[0].Seq != 1 {
 				t.Fatalf("the ack is %+v", ack)
 			}
 		}
@@ -214,13 +319,13 @@ func TestModelsAndVerdictsOutlastARestart(t *testing.T) {
 	tb.Long(t)
 	b := tb.StartAtHome(t, tb.Loopback(), "", relay.New)
 	teach(t, b)
-	spammer := b.Issue("spammer", tb.Publish(parcel))
-	for _, want := range []string{"spammer", "other"} {
+	for _, name := range []string{"spammer", "other"} {
 		b.Stop()
 		b.Run("")
-		conn := b.Raw(map[string]*identity.Identity{"spammer": spammer, "other": b.Issue("other", tb.Publish(parcel))}[want], parcel)
-		if ack := conn.Publish(conn.Header(parcel), aSweep(1)...); ack.Next > 15 || why(b, "spammer").Standing != "throttled" {
-			t.Fatalf("%s got %+v", want, ack)
+		n := beforeHold(t, b, b.Issue(name, tb.Publish(parcel), asGuest), aSweep(1))
+		confirmSpam(b, name)
+		if d := why(b, "spammer"); n > 15 || d.Standing != "throttled" {
+			t.Fatalf("%s was held after %d events, and the spammer is %s", name, n, d.Standing)
 		}
 	}
 }
@@ -281,7 +386,7 @@ func TestNewIDsInEachEventAndABackfillOfSensorsAreNotFlagged(t *testing.T) {
 	}
 	// The model that spares them is not blind.
 	for i := range 50 {
-		trace = append(trace, sweeps.Line{Time: trace[len(trace)-1].Time, Publisher: "sweeper", Type: "reading", Event: tb.Event(`{"sensor": "s-00007", "temp": %.1f}`, 13+float64(i)/4)})
+		trace = append(trace, sweeps.Line{Time: trace[len(trace)-1].Time, Publisher: "sweeper", Type: "reading", Event: tb.Event(`{"sensor": "s-%05d", "temp": %.1f}`, i/10*100, 13+float64(i%10)*1.5)})
 	}
 	var text bytes.Buffer
 	tb.Check(t, sweeps.Write(&text, trace))
@@ -289,7 +394,7 @@ func TestNewIDsInEachEventAndABackfillOfSensorsAreNotFlagged(t *testing.T) {
 	tb.Check(t, err)
 	flagged := map[string]bool{}
 	for _, o := range replayed.Outcomes {
-		if o.FlaggedAt != nil || o.Accepted != o.Events {
+		if o.FlaggedAt != nil || o.Marked+o.Held > 0 || o.Accepted != o.Events {
 			flagged[o.Publisher] = true
 		}
 	}

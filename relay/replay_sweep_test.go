@@ -1,12 +1,12 @@
 package relay_test
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
 
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/relay"
 )
 
 const gridSchema = "[[type]]\nname = 'quake'\nattributes.x = { type = 'int', min = 0, max = 99 }\nattributes.y = { type = 'int', min = 0, max = 99 }\n"
@@ -14,37 +14,40 @@ const gridSchema = "[[type]]\nname = 'quake'\nattributes.x = { type = 'int', min
 func gridPoint(n int) string { return fmt.Sprintf(`{"x":%d,"y":%d}`, n%10*11, n/10*11) }
 
 func TestReplayFlagsASweepAtTheSameEventInEveryForm(t *testing.T) {
-	var trace plainTrace
+	var named, stranger plainTrace
 	for n := range 100 {
-		trace.add(time.Duration(n)*time.Millisecond, "sweeper", gridPoint(n), "")
+		named.add(time.Duration(n)*time.Millisecond, "sweeper", gridPoint(n), "")
+		stranger.add(time.Duration(n)*time.Millisecond, "sweeper", gridPoint(n), `"invite":"guests",`)
 	}
-	enforced := trace.replay(t, gridSchema)["sweeper"]
-	if enforced.FlaggedAt == nil || enforced.Verdict == "" {
-		t.Fatalf("got %+v, want a verdict", enforced)
+	marked := named.replay(t, gridSchema)["sweeper"]
+	if marked.FlaggedAt == nil || *marked.FlaggedAt > 30 || marked.Verdict == "" {
+		t.Fatalf("got %+v, want the sweep found by its third row", marked)
 	}
-	at := *enforced.FlaggedAt
-	expectOutcome(t, enforced, at-1, counts{"sweep": 101 - at})
-	o := trace.replay(t, "floodwatch.mode = 'observe'\n"+gridSchema)["sweeper"]
-	if expectOutcome(t, o, 100, nil); o.FlaggedAt == nil || *o.FlaggedAt != at || o.Observed["sweep"] != 101-at {
-		t.Errorf("under observation got %+v, want it flagged at event %d", o, at)
+	at := *marked.FlaggedAt
+	rest := 101 - at
+	expect := func(form string, o relay.Outcome, marked, held, observed int) {
+		t.Helper()
+		expectOutcome(t, o, 100, nil)
+		if o.FlaggedAt == nil || *o.FlaggedAt != at || o.Marked != marked || o.Held != held || o.Observed["sweep"] != observed || o.Step != "" {
+			t.Errorf("%s: got %+v, want it flagged at event %d, with %d marked, %d held and %d observed", form, o, at, marked, held, observed)
+		}
 	}
+	expect("named", marked, rest, 0, 0)
+	expect("stranger", stranger.replay(t, gridSchema)["sweeper"], 0, rest, 0)
+	expect("observed", stranger.replay(t, "floodwatch.mode = 'observe'\n"+gridSchema)["sweeper"], 0, 0, rest)
 
-	// The SDK sends many events a packet, and sends again what the ladder stops.
+	// The SDK sends many events a packet.
 	whileRecording(t, gridSchema, 0, func(t *testing.T, b *tb.Bed, dir string) {
-		c := b.Dial(b.Issue("sweeper", tb.Publish("quake")))
-		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-		defer cancel()
+		c := b.Dial(b.Issue("sweeper", tb.Publish("quake"), asGuest))
 		for n := range 100 {
-			_, err := c.Send(ctx, "quake", tb.Event("%s", gridPoint(n)))
+			_, err := c.Send(t.Context(), "quake", tb.Event("%s", gridPoint(n)))
 			tb.Check(t, err)
 		}
-		if c.Flush(ctx) == nil {
-			t.Fatal("the sweep got through")
+		tb.Check(t, c.Flush(tb.Context(t)))
+		if live := b.Metric(`weir_suspect_events_total{outcome="held"}`); live != rest {
+			t.Errorf("the relay held %d events, want %d", live, rest)
 		}
 		b.Stop()
-		o := replayWhole(t, dir, gridSchema)["sweeper"]
-		if live := b.Metric("weir_admitted_events_total"); o.FlaggedAt == nil || *o.FlaggedAt != at || o.Accepted != live || o.Events > 100 {
-			t.Errorf("got %+v, want it flagged at event %d, and %d accepted", o, at, live)
-		}
+		expect("recorded", replayWhole(t, dir, gridSchema)["sweeper"], 0, rest, 0)
 	})
 }

@@ -3,6 +3,7 @@ package admission_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,21 @@ const gridType = `
 name = "grid"
 attributes.n = { type = "int", min = 0, max = 99 }
 `
+
+const squareType = `
+[[type]]
+name = "square"
+attributes.x = { type = "int", min = 0, max = 99 }
+attributes.y = { type = "int", min = 0, max = 99 }
+`
+
+// square returns a sweep of squareType, row by row.
+func square() (events []event.Event) {
+	for n := range 100 {
+		events = append(events, tb.Event(`{"x":%d,"y":%d}`, n%10*11, n/10*11))
+	}
+	return events
+}
 
 func (f *fixture) convict(id *identity.Identity, times int, mode policies.Mode) {
 	for range times {
@@ -64,7 +80,7 @@ func TestEveryGateFollowsItsMode(t *testing.T) {
 		{"listing", "blacklist", "", wire.Listed, func(f *fixture) *wire.Refusal {
 			return f.connect(f.anyone()).CheckListing(f.now, blacklist.Verdict{Status: blacklist.Listed}, false)
 		}},
-		{"budget", "ratelimit", "", wire.Rate, publishing("quake", tb.Count(0, 6), tb.Rate(5, 5))},
+		{"budget", "ratelimit", "ratelimit.identity.events = 5", wire.Rate, publishing("quake", tb.Count(0, 6))},
 		{"type's budget", "ratelimit", "[[type]]\nname = \"quake\"\nratelimit.events = 2", wire.Rate, publishing("quake", tb.Count(0, 3))},
 		{"penalty", "ratelimit", "floodwatch.mode = 'off'", wire.Rate, func(f *fixture) *wire.Refusal {
 			c := f.connect(f.anyone(), "quake")
@@ -72,7 +88,7 @@ func TestEveryGateFollowsItsMode(t *testing.T) {
 			return c.publish(c.header("quake"), tb.Count(0, 1)...)
 		}},
 		{"schema", "schema", gridType, wire.Schema, publishing("grid", tb.Count(100, 101))},
-		{"sweep", "floodwatch", gridType, wire.Sweep, publishing("grid", tb.Count(0, 60))},
+		{"sweep with no room to hold it", "floodwatch", squareType, wire.Sweep, publishing("square", square(), func(c *identity.Claims) { c.Invite = "guests" })},
 		{"rate of changes", "ratelimit", "ratelimit.changes_burst = 1", wire.Rate, claiming(pla.KindSubscription, "quake", "n = 1", "n = 2")},
 		{"filter's schema", "schema", gridType, wire.Schema, claiming(pla.KindSubscription, "grid", "n = 'text'")},
 		{"black hole", "blackhole", "", wire.BlackHole, claiming(pla.KindSubscription, "quake", "n < 0", "n >= 0")},
@@ -91,6 +107,17 @@ func TestEveryGateFollowsItsMode(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestAnObservedFloodIsReportedAsAThrottleAndAsOverBudget(t *testing.T) {
+	f := newFixture(t, "ratelimit.mode = 'observe'")
+	c := f.connect(f.anyone(tb.Rate(5, 5)), "quake")
+	wantReason(t, c.publish(c.header("quake"), tb.Count(0, 6)...), "")
+	if !slices.EqualFunc(f.reports, []string{"throttled", "budget"}, func(r admission.Report, text string) bool {
+		return r.Observed && r.Refusal.Reason == wire.Rate && strings.Contains(r.Refusal.Message, text)
+	}) {
+		t.Errorf("the reports are %+v", f.reports)
 	}
 }
 

@@ -44,7 +44,7 @@ func newFixture(t *testing.T, policy string) *fixture {
 	tb.Check(t, err)
 	held := async.NewPointer(parsed)
 	f := &fixture{Organisation: tb.NewOrganisation(t), t: t, now: time.Now(), ladder: ladder.New(held)}
-	f.Gate = admission.NewGate(admission.Setup{Policy: held, Reporter: f, Ladder: f.ladder, Lists: f})
+	f.Gate = admission.NewGate(admission.Setup{Policy: held, Reporter: f, Ladder: f.ladder, Lists: f, Cases: f})
 	return f
 }
 
@@ -57,6 +57,10 @@ func (f *fixture) Report(r admission.Report) {
 func (*fixture) Refuse(*identity.Credential) *wire.Refusal   { return nil }
 func (*fixture) Advise(*identity.Credential, string, string) {}
 func (*fixture) ReportVerdict(admin.Verdict)                 {}
+
+// The fixture's review queue knows nobody, and is full.
+func (*fixture) Standing(identity.ID, string) admission.Standing { return admission.Standing{} }
+func (*fixture) Room(*identity.Credential, wire.Mark) int64      { return 0 }
 
 // A client is both ends of a connection.
 type client struct {
