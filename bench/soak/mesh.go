@@ -142,7 +142,7 @@ func (m *mesh) stop() (err error) {
 	return errors.Join(err, m.org.Close())
 }
 
-// reviewLogs counts the lines of each kind. An error, a missing reload or a verdict on a courier is a fault.
+// reviewLogs counts the lines of each kind. An error, a missing reload, or suspicion of a courier is a fault.
 func (m *mesh) reviewLogs() (err error) {
 	counts := map[string]int{}
 	for i := range m.processes {
@@ -155,7 +155,8 @@ func (m *mesh) reviewLogs() (err error) {
 			}
 			kind := strings.TrimSpace(entry.Level + " " + entry.Msg + " " + entry.Reason + entry.Code)
 			counts[kind]++
-			if entry.Level == "ERROR" && counts[kind] == 1 || entry.Msg == "verdict" && strings.HasPrefix(entry.Name, "courier") {
+			accuses := entry.Msg == "verdict" || entry.Msg == "advice"
+			if entry.Level == "ERROR" && counts[kind] == 1 || accuses && strings.HasPrefix(entry.Name, "courier") {
 				err = errors.Join(err, fmt.Errorf("the relay %s logged %s", m.nodes[i].Name, bytes.TrimSpace(line)))
 			}
 		}

@@ -22,7 +22,7 @@ func demoCommand(g *globals) *cobra.Command {
 	var keep bool
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch three relays stop six attackers and blind a snoop",
+		Short: "Watch three relays stop seven attackers, pass a flood warning and blind a snoop",
 		Long: `Start three relays on loopback with honest publishers and subscribers, attack them,
 and print what the relays' own records show. It fails if an attack is not stopped or
 an honest event is lost. It needs no set-up, and leaves nothing behind.`,
@@ -36,10 +36,14 @@ an honest event is lost. It needs no set-up, and leaves nothing behind.`,
 			d := new(demo.Demo)
 			defer func() { err = errors.Join(err, d.Close()) }()
 			out := &demoOutput{json: g.json}
-			if err := showDemo(ctx, d, out); err != nil || !keep {
+			if err := showDemo(ctx, d, out); err != nil {
 				return err
 			}
-			return keepDemo(ctx, d, out)
+			if keep {
+				return keepDemo(ctx, d, out)
+			}
+			out.text("Run `weir demo --keep` to review what is held, with `weir spam list` or in the console.")
+			return out.err
 		},
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "then keep it running, with the console, until Ctrl-C")
@@ -71,7 +75,7 @@ func showDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, demoLimit)
 	defer cancel()
-	for _, act := range []func(context.Context, *demo.Demo, *demoOutput) error{showRelays, showAttacks, showSnoop, showDeliveries} {
+	for _, act := range []func(context.Context, *demo.Demo, *demoOutput) error{showRelays, showAttacks, showWarning, showSnoop, showDeliveries} {
 		switch err := act(ctx, d, out); {
 		case errors.Is(ctx.Err(), context.Canceled):
 			return errInterrupted
@@ -113,16 +117,30 @@ func showRelays(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 }
 
 func showAttacks(ctx context.Context, d *demo.Demo, out *demoOutput) error {
-	const row = "%-11s  %-31s  %-17s  %-13s  %7v%s"
-	out.text("\n"+row, "ATTACKER", "TRIED", "STOPPED AT", "REASON", "THROUGH", "")
+	const row = "%-12s  %-31s  %-17s  %-13s  %7v  %4v%s"
+	out.text("\n"+row, "ATTACKER", "TRIED", "STOPPED AT", "REASON", "THROUGH", "HELD", "")
 	return d.Attack(ctx, func(o demo.Outcome) {
 		demoStep(out, "attack", o)
 		where, reason := o.Relay+", "+o.Gate, o.Reason
 		if reason == "" {
 			where, reason = "-", "-"
 		}
-		out.text(row, o.Attacker, o.Tried, where, reason, o.Through, failedMark(o.Fault))
+		out.text(row, o.Attacker, o.Tried, where, reason, o.Through, o.Held, failedMark(o.Fault))
 	})
+}
+
+func showWarning(ctx context.Context, d *demo.Demo, out *demoOutput) error {
+	warnings, err := d.Warn(ctx)
+	if err != nil {
+		return err
+	}
+	const row = "%-12s  %-31s  %16v  %6v%s"
+	out.text("\n"+row, "HONEST", "SENT AT NORTH", "ARRIVED AT SOUTH", "MARKED", "")
+	for _, w := range warnings {
+		demoStep(out, "warning", w)
+		out.text(row, w.Publisher, w.Said, fmt.Sprint(w.Arrived, " of ", w.Sent), w.Marked, failedMark(w.Fault))
+	}
+	return nil
 }
 
 func showSnoop(ctx context.Context, d *demo.Demo, out *demoOutput) error {
@@ -145,8 +163,9 @@ func showDeliveries(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 		return err
 	}
 	demoStep(out, "deliveries", got)
-	out.text("\nAdmitted  %d events at north: %d honest, and %d from attackers", got.Admitted, got.Published, got.Spam)
-	out.text("Arrived   %d of %d honest deliveries, with %d repeated or out of order", got.Arrived, got.Due, got.Disordered)
+	out.text("\nAdmitted  %d events at north: %d honest, and from attackers %d delivered and %d held",
+		got.Admitted, got.Published+got.Warnings, got.Spam, got.Held)
+	out.text("Arrived   %d of %d honest deliveries of parcels, with %d repeated or out of order", got.Arrived, got.Due, got.Disordered)
 	return nil
 }
 
@@ -174,7 +193,10 @@ func keepDemo(ctx context.Context, d *demo.Demo, out *demoOutput) error {
 	out.text("  %s\n  %s\n  %s", setVariable("WEIR_HOME", org.Operator), setVariable("WEIR_AGE_IDENTITY", org.AgeIdentity), setVariable("WEIR_RELAY", first.Address))
 	out.text(`  weir console      # another link
   weir refusals
+  weir spam list    # what is held or marked, and why
+  weir spam show copy-spammer --count 3
   weir why sweeper
+  weir why flooder
   weir sub parcel "town = 'Turin'"`)
 	if out.err == nil {
 		d.Keep(ctx)

@@ -29,8 +29,19 @@ func TestTheDemoNeedsNothingAndLeavesNothing(t *testing.T) {
 	p := startDemo(u, "--json")
 	p.finish(0)
 	out := p.stdout()
-	if strings.Count(out, `{"step":"attack","attacker":`) != 6 || !strings.Contains(out, `{"step":"result","ok":true,`) {
+	if strings.Count(out, `{"step":"attack","attacker":`) != 7 {
 		t.Errorf("the demo printed:\n%s", out)
+	}
+	for _, want := range []string{
+		`"attacker":"sweeper",.*"held":1\d\d,.*"reason":"sweep","refusals":0,`,
+		`"attacker":"copy-spammer",.*"held":4\d,.*"reason":"repeated-text","refusals":0,`,
+		`"step":"warning",.*rising gauge","sent":46,"arrived":46,"marked":0`,
+		`"step":"warning",.*towns","sent":40,"arrived":40,`,
+		`"step":"result","ok":true,`,
+	} {
+		if !regexp.MustCompile(want).MatchString(out) {
+			t.Errorf("no %s in:\n%s", want, out)
+		}
 	}
 	wantNothingLeft(t, u)
 }
@@ -44,7 +55,7 @@ func TestAKeptDemoTakesTheCommandsThatItSuggests(t *testing.T) {
 	p := startDemo(u, "--keep")
 	commands := await(t, regexp.MustCompile(`(?s)  export .*weir sub [^\n]*`), p.stdout)[0]
 	out := u.run("bash", "-ec", commands+" --count 1")
-	for _, want := range []string{"/console/", "black-hole", "throttled", `"town":"Turin"`} {
+	for _, want := range []string{"/console/", "black-hole", "throttled", "events held", "river-watch", "bargain.example", `"town":"Turin"`} {
 		if !strings.Contains(out, want) {
 			t.Errorf("no %q in:\n%s", want, out)
 		}

@@ -14,7 +14,7 @@ import (
 // gates names the check that gives each reason.
 var gates = map[wire.Reason]string{
 	wire.BadSignature: "signature", wire.Replay: "sender", wire.Rate: "ratelimit",
-	wire.Sweep: "floodwatch", wire.Listed: "blacklist", wire.BlackHole: "blackhole",
+	wire.Listed: "blacklist", wire.BlackHole: "blackhole",
 }
 
 // An Outcome is how one attack went. It counts events, or for the black hole filters.
@@ -24,8 +24,9 @@ type Outcome struct {
 	Relay    string `json:"relay"`
 	Tries    int64  `json:"tries"`
 	Through  int64  `json:"through"` // by the relay's answers
+	Held     int64  `json:"held"`    // likewise
 	Allowed  int64  `json:"allowed"` // the most that may get through
-	// These are from the relay's record of refusals, and are empty if it has none.
+	// These are from the relay's record of refusals or its review queue, and are empty if it has none.
 	Gate     string `json:"gate"`
 	Reason   string `json:"reason"`
 	Refusals int64  `json:"refusals"`
@@ -63,6 +64,10 @@ func (as *Attackers) Attack(ctx context.Context, at Node) (Outcome, error) {
 	if err := kind.run(a, ctx); err != nil {
 		return Outcome{}, fmt.Errorf("the %s at %s: %w", kind.name, at.Name, err)
 	}
+	if kind.mark != 0 {
+		found, held, err := as.caseOf(ctx, at, id)
+		return judgeHold(kind, a, found, held), err
+	}
 	after, err := as.refusalsOf(ctx, at, id)
 	return judge(kind, a, before, after), err
 }
@@ -73,7 +78,7 @@ func (as *Attackers) identityFor(kind attack, round int) (_ *identity.Identity, 
 		if round > 0 {
 			kind.terms.Name = fmt.Sprint(kind.name, "-", round+1)
 		}
-		as.identities[kind.name], err = as.org.Issue(kind.terms)
+		as.identities[kind.name], err = as.org.issueByInvite(kind.terms, kind.invite)
 	}
 	return as.identities[kind.name], err
 }
@@ -84,12 +89,54 @@ func (as *Attackers) refusalsOf(ctx context.Context, at Node, id *identity.Ident
 	return slices.DeleteFunc(all, func(r admin.Refused) bool { return r.ID != id.Credential.ID() || r.Observed }), err
 }
 
-// judge goes by the reason that the relay gave most often during the attempt.
-func judge(kind attack, a *attempt, before, after []admin.Refused) Outcome {
+// caseOf returns a party's case in a relay's review queue, and the events that are held in it.
+func (as *Attackers) caseOf(ctx context.Context, at Node, id *identity.Identity) (admin.SpamCase, []admin.HeldEvent, error) {
+	cases, err := call(ctx, as.org, at, admin.SpamList, admin.None{})
+	i := slices.IndexFunc(cases, func(c admin.SpamCase) bool { return c.Publisher == id.Credential.ID() })
+	if i < 0 {
+		return admin.SpamCase{}, nil, err
+	}
+	held, err := call(ctx, as.org, at, admin.SpamShow, admin.SpamQuery{Target: id.Credential.ID().String()})
+	return cases[i], held, err
+}
+
+// outcomeOf returns what the attacker itself could tell.
+func outcomeOf(kind attack, a *attempt) Outcome {
 	o := Outcome{
 		Attacker: kind.name, Tried: fmt.Sprintf(kind.tried, a.tries), Relay: a.at.Name,
-		Tries: a.tries, Through: a.through, Allowed: a.allowed,
+		Tries: a.tries, Through: a.through, Held: a.held, Allowed: a.allowed,
 	}
+	if o.Through > o.Allowed {
+		o.Fault = fmt.Sprintf("the %s got %d of %d through, where at most %d may", o.Attacker, o.Through, o.Tries, o.Allowed)
+	}
+	return o
+}
+
+// judgeHold goes by the reason for which most of the events are held.
+func judgeHold(kind attack, a *attempt, found admin.SpamCase, held []admin.HeldEvent) Outcome {
+	o := outcomeOf(kind, a)
+	counts := map[string]int{}
+	for _, e := range held {
+		counts[e.Suspect]++
+		if counts[e.Suspect] > counts[o.Reason] {
+			o.Gate, o.Reason, o.Message = "floodwatch", e.Suspect, found.Why
+		}
+	}
+	switch {
+	case o.Fault != "":
+	case o.Through+o.Held != o.Tries:
+		o.Fault = fmt.Sprintf("the %s had %d events refused, where suspicion may only hold them", o.Attacker, o.Tries-o.Through-o.Held)
+	case int64(len(held)) != o.Held:
+		o.Fault = fmt.Sprintf("the %s was told of %d held events, but the relay %s keeps %d for review", o.Attacker, o.Held, o.Relay, len(held))
+	case o.Reason != kind.mark.Suspect():
+		o.Fault = fmt.Sprintf("the %s was held as %s, not as %s", o.Attacker, o.Reason, kind.mark.Suspect())
+	}
+	return o
+}
+
+// judge goes by the reason that the relay gave most often during the attempt.
+func judge(kind attack, a *attempt, before, after []admin.Refused) Outcome {
+	o := outcomeOf(kind, a)
 	earlier := map[string]int64{}
 	for _, r := range before {
 		earlier[r.Reason] = r.Count
@@ -100,8 +147,7 @@ func judge(kind attack, a *attempt, before, after []admin.Refused) Outcome {
 		}
 	}
 	switch {
-	case o.Through > o.Allowed:
-		o.Fault = fmt.Sprintf("the %s got %d of %d through, where at most %d may", o.Attacker, o.Through, o.Tries, o.Allowed)
+	case o.Fault != "":
 	case o.Refusals == 0:
 		o.Fault = fmt.Sprintf("the relay %s has no record of refusing the %s", o.Relay, o.Attacker)
 	case o.Reason != string(kind.reason):

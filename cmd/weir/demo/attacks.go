@@ -22,15 +22,19 @@ const (
 	floodPackets = 30
 	// repeats is how often an attack is tried that costs its connection each time.
 	repeats = 5
+	copies  = 50
 )
 
 // An attack is one way to abuse a relay, by a party with a valid credential.
 type attack struct {
-	name        string
-	tried       string      // a format for the number of tries
-	reason      wire.Reason // with which it must be stopped
+	name  string
+	tried string // a format for the number of tries
+	// It must be refused for the reason, or else held with the mark.
+	reason      wire.Reason
+	mark        wire.Mark
 	terms       admin.Terms
-	newIdentity bool // it earns a verdict, so it comes back under a new identity
+	invite      string // a shared one, which makes it a stranger
+	newIdentity bool   // it earns a verdict or a case, so it comes back under a new identity
 	run         func(*attempt, context.Context) error
 }
 
@@ -47,8 +51,11 @@ var attacks = []attack{
 		name: "flooder", tried: "%d events at once", reason: wire.Rate, newIdentity: true,
 		terms: admin.Terms{Publish: parcelsOnly, Rate: floodRate, Burst: floodBurst}, run: (*attempt).flood,
 	}, {
-		name: "sweeper", tried: "%d events on a lat/lon grid", reason: wire.Sweep, newIdentity: true,
-		terms: admin.Terms{Publish: parcelsOnly}, run: (*attempt).sweep,
+		name: "sweeper", tried: "%d events on a lat/lon grid", mark: wire.MarkSweep, newIdentity: true,
+		terms: admin.Terms{Publish: parcelsOnly}, invite: "guests", run: (*attempt).sweep,
+	}, {
+		name: "copy-spammer", tried: "%d copied events with an advert", mark: wire.MarkRepeatedText, newIdentity: true,
+		terms: admin.Terms{Publish: parcelsOnly, Subscribe: parcelsOnly, Wide: true}, invite: "traders", run: (*attempt).copyWithAdvert,
 	}, {
 		name: "listed-host", tried: "%d events from " + listedDomain, reason: wire.Listed,
 		terms: admin.Terms{Publish: parcelsOnly, Domain: listedDomain}, run: (*attempt).publishWhileListed,
@@ -64,8 +71,8 @@ type attempt struct {
 	id     *identity.Identity
 	random *rand.Rand
 
-	tries, through int64
-	allowed        int64 // the most that may get through
+	tries, through, held int64
+	allowed              int64 // the most that may get through
 }
 
 // connect takes a refusal for an outcome and not an error: the relay's records will tell of it.
@@ -88,7 +95,7 @@ func (a *attempt) send(ctx context.Context, count int, publish func(*rawclient.C
 	})
 }
 
-// post sends a packet whose first event has the number first, and counts the admitted events.
+// post sends a packet whose first event has the number first, and counts the admitted events as held or through.
 func (a *attempt) post(conn *rawclient.Conn, packet []byte, first uint64) error {
 	if _, err := conn.Write(wire.AppendFrame(nil, wire.KindPublish, []byte{wire.FlagResume}, packet)); err != nil {
 		return err
@@ -100,6 +107,10 @@ func (a *attempt) post(conn *rawclient.Conn, packet []byte, first uint64) error 
 	a.through += int64(ack.Next - first)
 	for _, refused := range ack.Refused {
 		a.through -= int64(refused.Count)
+	}
+	for _, held := range ack.Held {
+		a.through -= int64(held.Count)
+		a.held += int64(held.Count)
 	}
 	return nil
 }
@@ -131,9 +142,9 @@ func (a *attempt) replay(ctx context.Context) error {
 			return err
 		}
 		for range repeats {
-			packet, h, err := nextPacket(subscriber)
+			packet, p, err := nextPacket(subscriber)
 			if err == nil {
-				err = a.send(ctx, h.Count, func(conn *rawclient.Conn) error { return a.post(conn, packet, h.First) })
+				err = a.send(ctx, p.Count, func(conn *rawclient.Conn) error { return a.post(conn, packet, p.First) })
 			}
 			if err != nil {
 				return err
@@ -158,6 +169,35 @@ func (a *attempt) sweep(ctx context.Context) error {
 	events := grid(a.random)
 	a.allowed = int64(len(events) / 5) // floodwatch needs a few events to judge by
 	return a.publish(ctx, events)
+}
+
+// copyWithAdvert sends values that nothing tells from honest ones, since it has overheard them.
+func (a *attempt) copyWithAdvert(ctx context.Context) error {
+	var events []event.Event
+	err := connectRaw(ctx, a.at, a.id, func(subscriber *rawclient.Conn) error {
+		if err := register(subscriber, pla.KindSubscription, ""); err != nil {
+			return err
+		}
+		for len(events) < copies {
+			_, p, err := nextPacket(subscriber)
+			if err != nil {
+				return err
+			}
+			for _, leaf := range p.Leaves {
+				e, err := event.Decode(leaf.Data)
+				if err != nil {
+					return err
+				}
+				events = append(events, withAdvert(e))
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	a.allowed = copies / 10 // a text is repeated only once it has gone to a few places
+	return a.publish(ctx, events[:copies])
 }
 
 func (a *attempt) publishWhileListed(ctx context.Context) error {

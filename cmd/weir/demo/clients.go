@@ -78,11 +78,7 @@ func (c *honestClients) connect(ctx context.Context, s *relayGroup) (err error) 
 }
 
 func (c *honestClients) dial(ctx context.Context, org *Organisation, at Node, terms admin.Terms) (*client.Client, error) {
-	id, err := org.Issue(terms)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := client.Dial(ctx, client.Config{Identity: id, Relay: at.Address})
+	conn, err := org.dial(ctx, at, terms)
 	if err == nil {
 		c.clients = append(c.clients, conn)
 	}

@@ -23,18 +23,19 @@ const (
 	attackEvery     = 2 * time.Second
 )
 
-// A Demo goes through Start, Populate, Attack, Snoop and Deliveries in that order, and then
-// perhaps Keep. An error from them means that the demo could not go on; what it finds untrue
+// A Demo goes through Start, Populate, Attack, Warn, Snoop and Deliveries in that order, and
+// then perhaps Keep. An error from them means that the demo could not go on; what it finds untrue
 // is in Faults. It must be closed, also if Start fails.
 type Demo struct {
 	// Faults are the claims that have turned out untrue.
 	Faults []string
 
-	relays    relayGroup
-	honest    honestClients
-	attackers *Attackers
-	through   int64 // what the relays told attackers that they had admitted
-	kept      bool
+	relays        relayGroup
+	honest        honestClients
+	attackers     *Attackers
+	through, held int64 // what the relays told attackers of the events that they admitted
+	warned        int64 // events of the flood warning
+	kept          bool
 
 	// Tests break the demo with these.
 	editPolicy      func(relay string, p *policies.Policy)
@@ -89,6 +90,7 @@ func (d *Demo) Attack(ctx context.Context, report func(Outcome)) error {
 			}
 			if len(kind.terms.Publish) > 0 {
 				d.through += o.Through
+				d.held += o.Held
 			}
 			d.fault(o.Fault)
 			report(o)
@@ -123,6 +125,8 @@ type Deliveries struct {
 	Tally
 	Admitted int64 `json:"admitted"` // by north's counter
 	Spam     int64 `json:"spam"`     // the attackers' events that reached the archive there
+	Held     int64 `json:"held"`     // those that the archive was told are held
+	Warnings int64 `json:"warnings"` // the events of the flood warning, which the tally leaves out
 }
 
 // Deliveries checks that the honest events arrived, and that north's counter and its
@@ -130,19 +134,22 @@ type Deliveries struct {
 func (d *Demo) Deliveries(ctx context.Context) (Deliveries, error) {
 	settling, cancel := d.settling(ctx)
 	defer cancel()
-	got := Deliveries{Tally: d.honest.ledger.Settle(settling)}
+	got := Deliveries{Tally: d.honest.ledger.Settle(settling), Warnings: d.warned}
+	honest := got.Published + got.Warnings
 	err := await(ctx, func() (bool, error) {
 		status, err := call(ctx, d.relays.org, d.relays.nodes[north], admin.Status, admin.None{})
 		for _, s := range status {
-			got.Admitted, got.Spam = s.Admitted, d.honest.archive.spam()
+			got.Admitted = s.Admitted
 		}
-		return got.Spam >= d.through && got.Admitted >= got.Published+d.through || settling.Err() != nil, err
+		got.Spam, got.Held = d.honest.archive.spam()
+		return got.Spam >= d.through && got.Held >= d.held && got.Admitted >= honest+d.through+d.held || settling.Err() != nil, err
 	})
 	if !got.Whole() {
 		d.fault(fmt.Sprintf("%d of %d honest deliveries were made, with %d more out of order and %d gaps", got.Arrived, got.Due, got.Disordered, got.Gaps))
 	}
-	if got.Spam != d.through || got.Admitted != got.Published+d.through {
-		d.fault(fmt.Sprintf("attackers were told of %d admitted events, but north counts %d and its archive got %d", d.through, got.Admitted-got.Published, got.Spam))
+	if got.Spam != d.through || got.Held != d.held || got.Admitted != honest+d.through+d.held {
+		d.fault(fmt.Sprintf("attackers were told of %d events through and %d held, but north counts %d in all, and its archive got %d and was told of %d held",
+			d.through, d.held, got.Admitted-honest, got.Spam, got.Held))
 	}
 	return got, err
 }

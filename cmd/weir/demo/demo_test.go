@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -37,6 +38,8 @@ func faultsOf(t *testing.T, d *Demo) []string {
 	_, err := d.Populate(ctx)
 	check(t, err)
 	check(t, d.Attack(ctx, func(Outcome) {}))
+	_, err = d.Warn(ctx)
+	check(t, err)
 	_, err = d.Snoop(ctx)
 	check(t, err)
 	_, err = d.Deliveries(ctx)
@@ -53,7 +56,8 @@ func TestTheDemoFailsForEachGateThatDoesNotHold(t *testing.T) {
 		p.Blacklist.Zones, p.Mesh = nil, exact.Mesh
 	}})
 	want := []string{
-		"the flooder got 3000 of 3000", "the sweeper got 200 of 200", "the listed-host got 10 of 10", "the black-hole got 3 of 3",
+		"the flooder got 3000 of 3000", "the sweeper got 200 of 200", "the copy-spammer got 50 of 50",
+		"the listed-host got 10 of 10", "the black-hole got 3 of 3",
 		"saw the true filter town", "saw the true filter price", "saw the true filter km",
 	}
 	if !slices.EqualFunc(faults, want, strings.Contains) {
@@ -73,6 +77,38 @@ func TestTheDemoFailsIfARelayWithholdsEvents(t *testing.T) {
 	}})
 	if !strings.Contains(strings.Join(faults, "\n"), "honest deliveries were made") {
 		t.Errorf("got the faults %q", faults)
+	}
+}
+
+func TestTheDemoFailsIfTheWarningIsHeld(t *testing.T) {
+	t.Parallel()
+	faults := faultsOf(t, &Demo{deliveryTimeout: 3 * time.Second, editPolicy: func(_ string, p *policies.Policy) {
+		p.Floodwatch.Hold = policies.HoldEveryone
+	}})
+	if !strings.Contains(strings.Join(faults, "\n"), "of one flood warning to 40 towns, only") {
+		t.Errorf("got the faults %q", faults)
+	}
+}
+
+func TestAnAttackIsHeldOnlyIfTheRelayKeepsItsEvents(t *testing.T) {
+	held := func(reason string, count int) []admin.HeldEvent {
+		return slices.Repeat([]admin.HeldEvent{{Suspect: reason}}, count)
+	}
+	for want, c := range map[string]struct {
+		through, held int64
+		kept          []admin.HeldEvent
+	}{
+		"":                      {2, 8, append(held("slow-start", 3), held("sweep", 5)...)},
+		"got 3 of 10":           {3, 7, held("sweep", 7)},
+		"had 5 events refused":  {2, 3, held("sweep", 3)},
+		"keeps 7 for review":    {2, 8, held("sweep", 7)},
+		"held as repeated-text": {2, 8, held("repeated-text", 8)},
+	} {
+		a := &attempt{tries: 10, allowed: 2, through: c.through, held: c.held}
+		got := judgeHold(attack{mark: wire.MarkSweep}, a, admin.SpamCase{}, c.kept).Fault
+		if !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("got the fault %q, want %q", got, want)
+		}
 	}
 }
 

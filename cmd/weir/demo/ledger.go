@@ -29,6 +29,7 @@ type Account struct {
 	tally      Tally
 	next       map[identity.ID]int64 // the least number that may come from each publisher
 	fromOthers int64
+	withheld   int64 // by the relay's notices
 }
 
 // A Tally counts honest events. A publisher's events are numbered and a subscriber checks its
@@ -62,13 +63,12 @@ func (l *Ledger) Open(filterText string) (*Account, error) {
 func (a *Account) Read(ctx context.Context, sub *client.Subscription) error {
 	for {
 		m, err := sub.Next(ctx)
+		gap, isGap := errors.AsType[*client.Gap](err)
 		switch {
 		case err == nil:
 			a.enter(m.Publisher.ID(), m.Event.Get("n").Int())
-		case errors.Is(err, client.ErrGap):
-			a.ledger.mu.Lock()
-			a.tally.Gaps++
-			a.ledger.mu.Unlock()
+		case isGap:
+			a.enterGap(gap)
 		case errors.Is(err, ctx.Err()):
 			return nil
 		default:
@@ -91,11 +91,21 @@ func (a *Account) enter(from identity.ID, n int64) {
 	}
 }
 
-// spam returns how many events came from anyone but a publisher.
-func (a *Account) spam() int64 {
+func (a *Account) enterGap(gap *client.Gap) {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
-	return a.fromOthers
+	if errors.Is(gap, client.ErrHeld) {
+		a.withheld += int64(gap.Events)
+	} else {
+		a.tally.Gaps++
+	}
+}
+
+// spam returns how many events came from anyone but a publisher, and how many were said to be held.
+func (a *Account) spam() (arrived, withheld int64) {
+	a.ledger.mu.Lock()
+	defer a.ledger.mu.Unlock()
+	return a.fromOthers, a.withheld
 }
 
 func (l *Ledger) credit(e event.Event) {
@@ -151,21 +161,27 @@ func (l *Ledger) AddPublisher(id identity.ID) *Publisher {
 }
 
 // Publish publishes the next parcels through c, and enters them once they are acknowledged.
-func (p *Publisher) Publish(ctx context.Context, c *client.Client, count int) (err error) {
+func (p *Publisher) Publish(ctx context.Context, c *client.Client, count int) error {
 	events := make([]event.Event, count)
-	for i := 0; i < count && err == nil; i++ {
+	for i := range events {
 		events[i] = eventOf(newParcel(p.random, p.sent))
 		p.sent++
-		_, err = c.Send(ctx, Type, events[i])
 	}
-	if err == nil {
-		err = c.Flush(ctx)
-	}
-	if err != nil {
+	if err := publishAll(ctx, c, Type, events); err != nil {
 		return fmt.Errorf("the honest publisher %s: %w", c.Credential().Name(), err)
 	}
 	for _, e := range events {
 		p.ledger.credit(e)
 	}
 	return nil
+}
+
+// publishAll returns once the events are acknowledged.
+func publishAll(ctx context.Context, c *client.Client, eventType string, events []event.Event) error {
+	for _, e := range events {
+		if _, err := c.Send(ctx, eventType, e); err != nil {
+			return err
+		}
+	}
+	return c.Flush(ctx)
 }

@@ -11,6 +11,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
@@ -77,14 +78,29 @@ func (o *Organisation) create() error {
 // Close removes the organisation's folder.
 func (o *Organisation) Close() error { return os.RemoveAll(o.Dir) }
 
-// Issue makes an identity.
+// Issue makes an identity that relays take as named.
 func (o *Organisation) Issue(terms admin.Terms) (*identity.Identity, error) {
+	return o.issueByInvite(terms, "")
+}
+
+// issueByInvite makes an identity as a shared invite does, if one is given.
+func (o *Organisation) issueByInvite(terms admin.Terms, invite string) (*identity.Identity, error) {
 	terms.TTL = admin.Seconds(credentialLife.Seconds())
 	claims, err := terms.Claims(time.Now())
 	if err != nil {
 		return nil, err
 	}
+	claims.Invite = invite
 	return o.IssueClaims(claims)
+}
+
+// dial connects a new identity.
+func (o *Organisation) dial(ctx context.Context, at Node, terms admin.Terms) (*client.Client, error) {
+	id, err := o.Issue(terms)
+	if err != nil {
+		return nil, err
+	}
+	return client.Dial(ctx, client.Config{Identity: id, Relay: at.Address})
 }
 
 // IssueClaims makes an identity whose credential has exactly these claims.

@@ -9,13 +9,21 @@ import (
 	"github.com/weir-relay/weir/internal/parcel"
 )
 
-// Type is the type of all the demo's events.
+// Type is the type of all the demo's events but its flood warning.
 const Type = "parcel"
 
-// Policy returns the default policy with the parcels' schema. If zoneServer is set, the relay asks
+const advert = "cheap watches tonight at bargain.example"
+
+// Policy returns the default policy with the demo's schemas. If zoneServer is set, the relay asks
 // the blacklist there about its clients' domains. If retain is set, parcels are kept that long.
 func Policy(zoneServer, retain string) string {
-	text := fmt.Sprintf("[[type]]\nname = %q\n", Type)
+	text := fmt.Sprintf(`[[type]]
+name = %q
+attributes.level_m = { type = "float", min = 0, max = 10 }
+
+[[type]]
+name = %q
+`, riverType, Type)
 	if retain != "" {
 		text += fmt.Sprintf("retain = %q\n", retain)
 	}
@@ -54,7 +62,7 @@ func newParcel(r *rand.Rand, n int64) map[string]event.Value {
 }
 
 func eventOf(attributes map[string]event.Value) event.Event {
-	e, _ := event.New(attributes) // a parcel is far within every limit
+	e, _ := event.New(attributes) // the demo's events are far within every limit
 	return e
 }
 
@@ -69,11 +77,20 @@ func parcels(r *rand.Rand, count int) (events []event.Event) {
 // grid returns one parcel at every point of a grid over the map, to reach whoever watches any place.
 func grid(r *rand.Rand) (events []event.Event) {
 	model := newParcel(r, 0)
-	for lat := 37; lat < 57; lat += 2 {
-		for lon := range 20 {
+	for lon := range 20 {
+		for lat := 37; lat < 57; lat += 2 {
 			model["lat"], model["lon"] = event.Float(float64(lat)), event.Float(1.5*float64(lon)-3)
 			events = append(events, eventOf(model))
 		}
 	}
 	return events
+}
+
+// withAdvert returns a copy of an event that has the advert too.
+func withAdvert(e event.Event) event.Event {
+	attributes := map[string]event.Value{"note": event.String(advert)}
+	for f := range e.All() {
+		attributes[f.Name] = f.Value()
+	}
+	return eventOf(attributes)
 }

@@ -46,16 +46,16 @@ func register(conn *rawclient.Conn, kind pla.Kind, filterText string) error {
 }
 
 // nextPacket returns the next delivered packet that has all its events.
-func nextPacket(conn *rawclient.Conn) ([]byte, pla.Header, error) {
+func nextPacket(conn *rawclient.Conn) ([]byte, *pla.Packet, error) {
 	for {
 		body, err := conn.ReadFrame(wire.KindDeliver)
 		if err != nil {
-			return nil, pla.Header{}, err
+			return nil, nil, err
 		}
 		var p pla.Packet
 		packet := body[min(len(body), len(p.Stream)):] // after the subscription's subject
 		if err := p.Parse(packet); err != nil || len(p.Leaves) == p.Count {
-			return packet, p.Header, err
+			return packet, &p, err
 		}
 	}
 }

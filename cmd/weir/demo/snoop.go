@@ -21,14 +21,14 @@ type SeenFilter struct {
 	Fault string `json:"fault,omitempty"`
 }
 
-// routesFrom returns the filters that a relay has been sent by one neighbour.
+// routesFrom returns the filters for parcels that a relay has been sent by one neighbour.
 func (o *Organisation) routesFrom(ctx context.Context, at Node, neighbour string) (entries []*filter.Filter, _ error) {
 	routes, err := call(ctx, o, at, admin.Routes, admin.None{})
 	if err != nil {
 		return nil, err
 	}
 	for _, route := range routes {
-		if route.Name != neighbour {
+		if route.Name != neighbour || route.Type != Type {
 			continue
 		}
 		entry, err := filter.Parse(route.Filter)
