@@ -209,11 +209,27 @@ func TestASecondRelayFollowsTheFirstOnesZone(t *testing.T) {
 			}
 		}
 	}
-	tb.Call(first, admin.Ban, admin.ListRequest{Target: id.Credential.ID().String(), Reason: "sends adverts"})
+	tb.Call(first, admin.Ban, admin.ListRequest{Target: id.Credential.ID().String(), Reason: "ticket 4711", PublicReason: "sends adverts"})
 	eventually(func(err error) bool { return err != nil && strings.Contains(err.Error(), "sends adverts") })
 	tb.Check(t, greet(second, second.Issue("other"), ""))
 	tb.Call(first, admin.Unban, admin.ListRequest{Target: id.Credential.ID().String()})
 	eventually(func(err error) bool { return err == nil })
+}
+
+func TestATXTRecordHasOnlyThePublicReason(t *testing.T) {
+	var server string
+	b := tb.StartAtHome(t, tb.Loopback(), "", withDNS(&server))
+	tb.Call(b, admin.Ban, admin.ListRequest{Target: "192.0.2.1", Reason: "ticket 4711"})
+	tb.Call(b, admin.Ban, admin.ListRequest{Target: "192.0.2.2", Reason: "ticket 4712", PublicReason: "port scans"})
+	for range 2 {
+		for name, want := range map[string]string{"1.2.0.192.ip4": "no reason given", "2.2.0.192.ip4": "port scans"} {
+			if got := lookUp(t, server, name, dns.TypeTXT)[0].(*dns.TXT).Txt; !slices.Equal(got, []string{want}) {
+				t.Errorf("%s has %q, want %q", name, got, want)
+			}
+		}
+		b.Stop()
+		b.Run("")
+	}
 }
 
 func TestListsAndTheSerialOutlastARestart(t *testing.T) {

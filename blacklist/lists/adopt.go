@@ -102,7 +102,7 @@ func (m *Manager) updateMeshList(now time.Time) {
 			if listed {
 				remove = append(remove, key)
 			}
-		} else if best := slices.MinFunc(live, longestFirst); old.Reason != best.Reason || !old.Until.Equal(best.Until) {
+		} else if best := slices.MinFunc(live, longestFirst); old.Reasons() != best.Reasons() || !old.Until.Equal(best.Until) {
 			add = append(add, best.Listing)
 		}
 	}
@@ -143,7 +143,7 @@ func (m *Manager) listingFor(now time.Time, r *keptReport, e ReportEntry) (l Lis
 		}
 		ends = append(ends, r.To.Add(min(maxEvidenceAge, time.Duration(m.setup.Policy.Load().Ladder.List))))
 	}
-	l = Listing{Key: key, Reason: e.Reason, Until: slices.MinFunc(ends, time.Time.Compare).UTC()}
+	l = Listing{Key: key, Reason: e.Public, Note: e.Reason, Until: slices.MinFunc(ends, time.Time.Compare).UTC()}
 	return l, now.Before(l.Until)
 }
 

@@ -49,7 +49,7 @@ func TestAKeyStaysListedWhileAnyReportListsIt(t *testing.T) {
 		for range 2 {
 			var got []string
 			for _, l := range o.entries(admin.MeshList) {
-				got = append(got, l.Reason)
+				got = append(got, l.Reason+l.Note)
 			}
 			if !slices.Equal(got, reasons) {
 				t.Fatalf("the mesh list has %q, want %q", got, reasons)

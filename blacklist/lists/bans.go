@@ -59,7 +59,7 @@ func (m *Manager) carryOut(c admin.Caller, given admin.ListRequest, action strin
 	if r != nil {
 		return nil, r
 	}
-	given.Reason = admin.ClipReason(given.Reason)
+	given.Reason, given.PublicReason = admin.ClipReason(given.Reason), admin.ClipReason(given.PublicReason)
 	o := order{Caller: c, ListRequest: given, target: t}
 	end, err := m.beginChange(c.Now)
 	// An order that writes nothing must also know what the other processes have stored.
@@ -68,7 +68,7 @@ func (m *Manager) carryOut(c admin.Caller, given admin.ListRequest, action strin
 		r = do(&o)
 	}
 	if o.added || o.outcome.Pardoned || len(o.outcome.Removed) > 0 {
-		m.setup.Records.Audit(c.Entry(action, auditDetail(Listing{Key: t.key, Reason: o.Reason, Until: o.outcome.Until}, t.party.Name)))
+		m.setup.Records.Audit(c.Entry(action, auditDetail(Listing{Key: t.key, Reason: o.PublicReason, Note: o.Reason, Until: o.outcome.Until}, t.party.Name)))
 	}
 	end()
 	if r != nil {
@@ -87,8 +87,11 @@ func auditDetail(l Listing, name string) string {
 	if !l.Until.IsZero() {
 		text += " until " + l.Until.Format(time.RFC3339)
 	}
+	if l.Note != "" {
+		text += fmt.Sprintf(" (%.200s)", l.Note)
+	}
 	if l.Reason != "" {
-		text += fmt.Sprintf(" (%.200s)", l.Reason)
+		text += fmt.Sprintf(" (in public: %.200s)", l.Reason)
 	}
 	return text
 }
@@ -99,7 +102,7 @@ func (m *Manager) addTarget(o *order, name string) *wire.Refusal {
 	}
 	var add []Listing
 	for _, key := range o.target.keys(o.target.party.Live) {
-		add = append(add, Listing{Key: key, Reason: o.Reason, Until: o.outcome.Until})
+		add = append(add, Listing{Key: key, Reason: o.PublicReason, Note: o.Reason, Until: o.outcome.Until})
 	}
 	r := m.edit(o.Now, o.Credential.Name(), name, add, nil)
 	o.added = r == nil
@@ -122,11 +125,14 @@ func (m *Manager) removeTarget(o *order, name string) *wire.Refusal {
 	return r
 }
 
+// blamedReason stands in public for the details, which may name publishers and types.
+const blamedReason = "it forwarded what it should have refused"
+
 // Blame lists a neighbouring relay until a time, whatever its roles.
 func (m *Manager) Blame(now time.Time, relay *identity.Credential, why string, until time.Time) {
 	end, _ := m.beginChange(now)
 	defer end()
-	l := Listing{Key: idKey(relay.ID()), Reason: why, Until: until.UTC()}
+	l := Listing{Key: idKey(relay.ID()), Reason: blamedReason, Note: why, Until: until.UTC()}
 	// Under observe, or when it is exempt, a neighbour can be blamed over and over.
 	if old, ok := m.table.Get(admin.BlamedList, l.Key); ok && until.Sub(old.Until) < time.Minute && now.Before(old.Until) {
 		return
@@ -186,7 +192,7 @@ func (m *Manager) edit(now time.Time, by, name string, add []Listing, remove []K
 	}
 	add = slices.Clone(add)
 	for i := range add {
-		add[i].Reason = admin.ClipReason(add[i].Reason)
+		add[i].Reason, add[i].Note = admin.ClipReason(add[i].Reason), admin.ClipReason(add[i].Note)
 	}
 	if err := m.storage.edit(now.UTC(), by, name, add, remove); err != nil {
 		return m.setup.Records.Refusal(err)

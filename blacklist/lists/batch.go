@@ -12,7 +12,7 @@ const (
 	// call and a record of the store.
 	BatchSize = 250 << 10
 
-	runOverhead = 100 // a run's JSON without its reason and keys, at most
+	runOverhead = 110 // a run's JSON without its texts and keys, at most
 )
 
 // Pack cuts listings into batches, keeping their order.
@@ -27,15 +27,15 @@ func Pack(listings iter.Seq[Listing]) iter.Seq[admin.Batch] {
 			key := l.String()
 			l.Key = Key{}
 			if len(batch) == 0 || l != last {
-				reason := admin.ClipReason(l.Reason)
-				batch = append(batch, admin.Run{Except: l.Except, Code: l.Code, Reason: reason, Until: l.Until.UTC()})
-				size, last = size+runOverhead+quotedSize(reason), l
+				reason, note := admin.ClipReason(l.Reason), admin.ClipReason(l.Note)
+				batch = append(batch, admin.Run{Except: l.Except, Code: l.Code, Reason: reason, Note: note, Until: l.Until.UTC()})
+				size, last = size+runOverhead+quotedSize(reason)+quotedSize(note), l
 			}
 			run := &batch[len(batch)-1]
 			run.Keys = append(run.Keys, key)
 			size += len(key) + len(`"",`)
 			// There must be room for one more listing of the greatest size.
-			if size > BatchSize-8*admin.MaxReason {
+			if size > BatchSize-14*admin.MaxReason {
 				if !yield(batch) {
 					return
 				}
@@ -64,7 +64,7 @@ func Unpack(batches []admin.Batch) ([]Listing, error) {
 	listings := make([]Listing, 0, admin.Len(batches...))
 	for _, batch := range batches {
 		for _, run := range batch {
-			l := Listing{Except: run.Except, Code: run.Code, Reason: admin.ClipReason(run.Reason), Until: run.Until}
+			l := Listing{Except: run.Except, Code: run.Code, Reason: admin.ClipReason(run.Reason), Note: admin.ClipReason(run.Note), Until: run.Until}
 			for _, text := range run.Keys {
 				var err error
 				if l.Key, err = ParseKey(text); err != nil {

@@ -15,15 +15,16 @@ type terms struct {
 	except bool
 	code   uint8
 	reason string
+	note   string
 	until  time.Time
 }
 
-func termsOf(l Listing) terms { return terms{l.Except, l.Code, l.Reason, l.Until} }
+func termsOf(l Listing) terms { return terms{l.Except, l.Code, l.Reason, l.Note, l.Until} }
 
 func (t *terms) live(now time.Time) bool { return t.until.IsZero() || now.Before(t.until) }
 
 func (t *terms) listing(k Key) Listing {
-	return Listing{Key: k, Except: t.except, Code: t.code, Reason: t.reason, Until: t.until}
+	return Listing{Key: k, Except: t.except, Code: t.code, Reason: t.reason, Note: t.note, Until: t.until}
 }
 
 type entry struct {

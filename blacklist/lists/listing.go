@@ -5,8 +5,11 @@
 package lists
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
+
+	"github.com/weir-relay/weir/internal/admin"
 )
 
 // A Key names what a listing is about. One of Prefix, ID and Domain is set.
@@ -32,9 +35,15 @@ type Listing struct {
 	Key
 	Except bool      // an exception, or hole: its list's wider entries do not cover the key
 	Code   uint8     // the last octet of its DNS answer; 0 means 2
-	Reason string    // any text; it goes in the TXT record
+	Reason string    // public: it goes in the TXT record and in exports, to the party, and to other relays
+	Note   string    // private: only admins see it
 	Until  time.Time // zero if it does not expire
 }
 
 // Live reports whether the listing has yet to expire.
 func (l Listing) Live(now time.Time) bool { return l.Until.IsZero() || now.Before(l.Until) }
+
+// Reasons returns why there is a listing, as an admin is told, and what everyone else is told.
+func (l Listing) Reasons() admin.Reasons {
+	return admin.Reasons{Reason: cmp.Or(l.Note, l.Reason), PublicReason: l.Reason}
+}

@@ -43,6 +43,7 @@ func (t *Table) served(now time.Time, k Key) (Listing, bool) {
 		return Listing{Key: k, Reason: "test entry"}, listed
 	}
 	found, _ := t.find(now, k)
+	found.Note = ""
 	return found.Listing, found.Lists()
 }
 

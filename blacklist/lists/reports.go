@@ -37,12 +37,13 @@ type Report struct {
 // A ReportEntry is one listing in a report.
 type ReportEntry struct {
 	Key    string    `json:"key"`
-	Reason string    `json:"reason,omitempty"`
+	Public string    `json:"public,omitempty"` // the listing's public reason
+	Reason string    `json:"reason,omitempty"` // for this relay's admins only
 	Until  time.Time `json:"until,omitzero"`
 }
 
 func (e ReportEntry) equal(other ReportEntry) bool {
-	return e.Key == other.Key && e.Reason == other.Reason && e.Until.Equal(other.Until)
+	return e.Key == other.Key && e.Public == other.Public && e.Until.Equal(other.Until)
 }
 
 // A keptReport stays for as long as it, or a report that it replaced, could be replayed.
@@ -65,7 +66,7 @@ func (m *Manager) charges(r *keptReport) []quota.Charge {
 	}
 	size := 512 + len(r.Chain)
 	for _, e := range r.Entries {
-		size += 64 + len(e.Key) + len(e.Reason)
+		size += 64 + len(e.Key) + len(e.Public) + len(e.Reason)
 	}
 	root := quota.Charge{Account: quota.Account{Root: r.Root, Quota: "opinions"}, Amount: size, Limit: rootQuota}
 	if r.proven() {

@@ -38,6 +38,21 @@ func (x manifest) all() []int { return slices.Concat(x.Parts, x.Edits) }
 type storedPart struct {
 	Remove []string    `json:"remove,omitempty"`
 	Add    admin.Batch `json:"add,omitempty"`
+	// Notes says that the part keeps private notes apart from public reasons.
+	Notes bool `json:"notes,omitzero"`
+}
+
+// separateNotes makes private each reason that an admin or the relay may have written. Those that
+// came with an import or a DNS update stay public; only the latter give a ban a code.
+func (p *storedPart) separateNotes(list string) {
+	if p.Notes || list != Manual && list != Allowed && list != admin.BlamedList {
+		return
+	}
+	for i := range p.Add {
+		if run := &p.Add[i]; run.Code == 0 {
+			run.Reason, run.Note = "", run.Reason
+		}
+	}
 }
 
 func newListStorage(db *records.DB, table *Table) listStorage {
@@ -63,7 +78,7 @@ func (s *listStorage) readManifest(name string, stored *manifest) (changed bool,
 	if s.continues(*x, old) {
 		edits = edits[len(old.Edits):]
 	} else {
-		listings, _, err := s.takeParts(x.Parts...)
+		listings, _, err := s.takeParts(name, x.Parts...)
 		if err != nil {
 			return true, err
 		}
@@ -81,7 +96,7 @@ func (s *listStorage) readManifest(name string, stored *manifest) (changed bool,
 		}
 	}
 	for _, number := range edits {
-		add, remove, err := s.takeParts(number)
+		add, remove, err := s.takeParts(name, number)
 		if err != nil {
 			return true, err
 		}
@@ -97,7 +112,7 @@ func (s *listStorage) continues(x, old manifest) bool {
 }
 
 // takeParts returns the contents of some parts. A part that is not pending is one that this process wrote.
-func (s *listStorage) takeParts(numbers ...int) (add []Listing, remove []Key, err error) {
+func (s *listStorage) takeParts(list string, numbers ...int) (add []Listing, remove []Key, err error) {
 	var batches []admin.Batch
 	for _, number := range numbers {
 		name := strconv.Itoa(number)
@@ -109,6 +124,7 @@ func (s *listStorage) takeParts(numbers ...int) (add []Listing, remove []Key, er
 			return nil, nil, fmt.Errorf("its part %d cannot be read: %w", number, cmp.Or(err, errors.New("it is missing")))
 		}
 		delete(s.pending, name)
+		p.separateNotes(list)
 		batches = append(batches, p.Add)
 		for _, text := range p.Remove {
 			key, err := ParseKey(text)
@@ -206,7 +222,7 @@ func cutParts(add iter.Seq[Listing], remove []Key) iter.Seq[storedPart] {
 			}
 		}
 		for batch := range Pack(add) {
-			if !yield(storedPart{Add: batch}) {
+			if !yield(storedPart{Add: batch, Notes: true}) {
 				return
 			}
 		}

@@ -104,7 +104,7 @@ func withoutEvidence(verdicts []admin.Verdict) []admin.Verdict {
 func (m *Manager) keepVerdicts(now time.Time, all []admin.Verdict) (listed bool) {
 	v := all[0]
 	m.verdicts[v.ID] = withoutEvidence(all)
-	l := Listing{Key: idKey(v.ID), Reason: v.Rule + ": " + v.Why, Until: v.Until}
+	l := Listing{Key: idKey(v.ID), Reason: v.Rule, Note: v.Rule + ": " + v.Why, Until: v.Until}
 	if old, _ := m.table.Get(admin.LadderList, l.Key); v.Step != admin.Listed || v.Observed || !now.Before(v.Until) || old.Until.Equal(l.Until) {
 		return false
 	}

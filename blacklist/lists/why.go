@@ -72,7 +72,7 @@ func (m *Manager) explain(t target) admin.Explanation {
 	found.Findings = m.attribute(now, m.findings(now, keys))
 	if !m.policyEntries().Check(subject).ByEntry {
 		if v := m.setup.Zones.Check(context.Background(), subject); len(v.Zones) > 0 {
-			found.Findings = append(found.Findings, admin.Finding{Source: admin.FromZone, List: strings.Join(v.Zones, ", "), Effect: v.Status.String(), Reason: v.Reason})
+			found.Findings = append(found.Findings, admin.Finding{Source: admin.FromZone, List: strings.Join(v.Zones, ", "), Effect: v.Status.String(), Reasons: admin.Reasons{Reason: v.Reason}})
 		}
 	}
 	found.Standing = standing(now, &found)
@@ -137,7 +137,7 @@ func (t *Table) appendFindings(all []admin.Finding, now time.Time, source string
 }
 
 func (f Found) finding(source string) admin.Finding {
-	found := admin.Finding{Source: source, List: f.List, Effect: admin.EffectListed, Entry: f.String(), Reason: f.Reason, Until: f.Until}
+	found := admin.Finding{Source: source, List: f.List, Effect: admin.EffectListed, Entry: f.String(), Reasons: f.Reasons(), Until: f.Until}
 	if f.List == Allowed {
 		found.Effect = admin.EffectAllowed
 		if source == admin.FromPolicy {

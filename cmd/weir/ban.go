@@ -14,12 +14,12 @@ const targetHelp = `TARGET is an id, a name that only one identity has, an addre
 A domain includes those below it; write .spam.example if a party has the same name.`
 
 type banFlags struct {
-	reason string
-	lasts  duration
+	reason, public string
+	lasts          duration
 }
 
 func (o *banFlags) register(cmd *cobra.Command, timed bool) {
-	cmd.Flags().StringVar(&o.reason, "reason", "", "why, for the audit log")
+	cmd.Flags().StringVar(&o.reason, "reason", "", "why, for the audit log; only admins see it")
 	if timed {
 		cmd.Flags().Var(&o.lasts, "for", "end it after this long (default never)")
 	}
@@ -32,7 +32,9 @@ func (o *banFlags) register(cmd *cobra.Command, timed bool) {
 }
 
 func (o *banFlags) send(s *session, method admin.Method[admin.ListRequest, admin.ListResult], target string) (admin.ListResult, error) {
-	return callOne(s, method, admin.ListRequest{Target: target, Reason: admin.ClipReason(o.reason), For: o.lasts.seconds()})
+	return callOne(s, method, admin.ListRequest{
+		Target: target, Reason: admin.ClipReason(o.reason), PublicReason: admin.ClipReason(o.public), For: o.lasts.seconds(),
+	})
 }
 
 func banCommand(g *globals) *cobra.Command {
@@ -44,7 +46,7 @@ func banCommand(g *globals) *cobra.Command {
 binds an admin.
 
 ` + targetHelp,
-		Example: "  weir ban sensor --reason 'sends adverts' --for 1h\n  weir ban 203.0.113.0/24",
+		Example: "  weir ban sensor --reason 'sends adverts' --for 1h\n  weir ban 203.0.113.0/24 --reason 'ticket 4711' --public-reason 'port scans'",
 	}, func(s *session, args []string) error {
 		out, err := flags.send(s, admin.Ban, args[0])
 		if err != nil {
@@ -59,7 +61,7 @@ binds an admin.
 		return err
 	})
 	flags.register(cmd, true)
-	cmd.Flags().Lookup("reason").Usage = "why; the party is told, and the DNS zones show it"
+	cmd.Flags().StringVar(&flags.public, "public-reason", "", "the `TEXT` that the party, the DNS zones and linked relays are told")
 	return cmd
 }
 
@@ -210,6 +212,9 @@ func describeFinding(f admin.Finding) string {
 	}
 	if f.Reason != "" {
 		text += " (" + f.Reason + ")"
+	}
+	if f.PublicReason != "" && f.PublicReason != f.Reason {
+		text += " (in public: " + f.PublicReason + ")"
 	}
 	return text
 }

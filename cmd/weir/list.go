@@ -54,7 +54,7 @@ func listExportCommand(g *globals) *cobra.Command {
 		Use:   "export [LIST]",
 		Short: "Print one list, or all that the relay lists",
 		Long: `Print one list. With no LIST, print all that the relay lists as one, less what is
-allowed. It warns of whatever the format cannot hold.`,
+allowed. It warns of whatever the format cannot hold. Only --json has private reasons.`,
 		Example: "  weir list export > all.txt\n  weir list export manual --format rbldnsd",
 	}, func(s *session, args []string) error {
 		listings, err := fetchList(s, admin.Target{Target: strings.Join(args, "")})
@@ -66,6 +66,9 @@ allowed. It warns of whatever the format cannot hold.`,
 		}
 		lost, err := listfile.Write(os.Stdout, format, listings)
 		noteWarnings(lost)
+		if slices.ContainsFunc(listings, func(l lists.Listing) bool { return l.Note != "" }) {
+			note("Private reasons are left out; --json has them.")
+		}
 		return err
 	})
 	formatFlag(cmd, &format, "")
@@ -85,12 +88,12 @@ func fetchList(s *session, list admin.Target) ([]lists.Listing, error) {
 func printListings(listings []lists.Listing) error {
 	for _, l := range listings {
 		err := printJSON(struct {
-			Entry  string    `json:"entry"`
-			Except bool      `json:"except,omitzero"`
-			Code   uint8     `json:"code,omitzero"`
-			Reason string    `json:"reason,omitempty"`
-			Until  time.Time `json:"until,omitzero"`
-		}{l.String(), l.Except, l.Code, l.Reason, l.Until})
+			Entry  string `json:"entry"`
+			Except bool   `json:"except,omitzero"`
+			Code   uint8  `json:"code,omitzero"`
+			admin.Reasons
+			Until time.Time `json:"until,omitzero"`
+		}{l.String(), l.Except, l.Code, l.Reasons(), l.Until})
 		if err != nil {
 			return err
 		}

@@ -126,12 +126,12 @@ type Usage struct {
 
 // A Listing is one entry of a list.
 type Listing struct {
-	Key    string    `json:"key"`
-	Domain bool      `json:"domain,omitzero"` // the key is one
-	Name   string    `json:"name,omitempty"`  // of a known identity
-	Except bool      `json:"except,omitzero"`
-	Reason string    `json:"reason,omitempty"`
-	Until  time.Time `json:"until,omitzero"`
+	Key    string `json:"key"`
+	Domain bool   `json:"domain,omitzero"` // the key is one
+	Name   string `json:"name,omitempty"`  // of a known identity
+	Except bool   `json:"except,omitzero"`
+	Reasons
+	Until time.Time `json:"until,omitzero"`
 }
 
 // A Zone is an outside DNS blacklist.

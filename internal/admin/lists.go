@@ -31,9 +31,11 @@ const (
 
 // A ListRequest bans or allows a target, or undoes that.
 type ListRequest struct {
-	Target string  `json:"target"`
-	Reason string  `json:"reason,omitempty"`
-	For    Seconds `json:"for,omitzero"` // 0 means until it is undone
+	Target string `json:"target"`
+	Reason string `json:"reason,omitempty"` // for admins only
+	// PublicReason is what the party, the DNS zones and other relays are told of a ban.
+	PublicReason string  `json:"public_reason,omitempty"`
+	For          Seconds `json:"for,omitzero"` // 0 means until it is undone
 }
 
 // A ListResult is what a request did, and where its target stands after it.
@@ -87,16 +89,22 @@ const (
 	EffectAllowed = "allowed"
 )
 
+// Reasons are why something is listed, as admins are told and as everyone else is.
+type Reasons struct {
+	Reason       string `json:"reason,omitempty"`
+	PublicReason string `json:"public_reason,omitempty"`
+}
+
 // A Finding is an entry, or a DNS zone's answer, that covers a target.
 type Finding struct {
 	Source string `json:"source"`
 	// List is a list's name, the policy's "allow" or "deny", or the names of zones.
-	List   string    `json:"list"`
-	Effect string    `json:"effect"`
-	Entry  string    `json:"entry,omitempty"`
-	Reason string    `json:"reason,omitempty"`
-	Until  time.Time `json:"until,omitzero"`
-	Undo   string    `json:"undo,omitempty"` // a command
+	List   string `json:"list"`
+	Effect string `json:"effect"`
+	Entry  string `json:"entry,omitempty"`
+	Reasons
+	Until time.Time `json:"until,omitzero"`
+	Undo  string    `json:"undo,omitempty"` // a command
 	// From and FromName are the relay whose listing was adopted. Proven says that it was
 	// for its evidence, and not because the policy trusts that relay.
 	From     identity.ID `json:"from,omitzero"`
@@ -192,7 +200,8 @@ type Run struct {
 	Keys   []string  `json:"keys"`
 	Except bool      `json:"except,omitzero"`
 	Code   uint8     `json:"code,omitzero"`
-	Reason string    `json:"reason,omitempty"`
+	Reason string    `json:"reason,omitempty"` // public
+	Note   string    `json:"note,omitempty"`   // private
 	Until  time.Time `json:"until,omitzero"`
 }
 

@@ -68,11 +68,11 @@ func (rt *Router) findListed(caller admin.Caller, q admin.Search) ([]admin.Page[
 	var page admin.Page[admin.Listing]
 	table, text := rt.Lists.Table(), strings.ToLower(q.Text)
 	for l := range table.Entries(q.In) {
-		row := admin.Listing{Key: l.String(), Domain: l.Domain != "", Except: l.Except, Reason: l.Reason, Until: l.Until}
+		row := admin.Listing{Key: l.String(), Domain: l.Domain != "", Except: l.Except, Reasons: l.Reasons(), Until: l.Until}
 		if id, err := identity.ParseID(l.ID); l.ID != "" && err == nil {
 			row.Name = rt.Authority.Party(caller.Now, id).Name
 		}
-		if !contains(text, row.Key, row.Name, row.Reason) {
+		if !contains(text, row.Key, row.Name, row.Reason, row.PublicReason) {
 			continue
 		}
 		if len(page.Rows) == admin.PageSize {

@@ -60,7 +60,7 @@ func (g *Gossip) opinions(now time.Time) (announcements []announcement) {
 	)
 	opinions, more := g.setup.Lists.Opinions(now, maxOpinions)
 	for _, l := range opinions {
-		c := lists.ReportEntry{Key: l.String(), Reason: lists.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
+		c := lists.ReportEntry{Key: l.String(), Public: lists.Printable(l.Reason, maxReason), Until: l.Until.UTC()}
 		i := crc32.ChecksumIEEE([]byte(c.Key)) % opinionPages
 		if _, err := lists.ParseKey(c.Key); err != nil {
 			continue
@@ -111,7 +111,7 @@ func (g *Gossip) applyListing(now time.Time, n *wire.Notice, by *identity.Creden
 	}
 	filed := lists.Report{Signer: by.ID(), Name: by.Name(), Root: by.Root(), Subject: n.Stream, Seq: n.First, Expiry: n.Expiry.UTC()}
 	for _, c := range body.Opinions {
-		c.Reason = lists.Printable(c.Reason, maxReason)
+		c.Public, c.Reason = lists.Printable(c.Public, maxReason), lists.Printable(c.Reason, maxReason)
 		filed.Entries, filed.Chain = append(filed.Entries, c), n.Chain
 	}
 	if body.Flood != nil {
@@ -121,7 +121,9 @@ func (g *Gossip) applyListing(now time.Time, n *wire.Notice, by *identity.Creden
 		}
 		filed.From, filed.To = found.From.UTC(), found.To.UTC()
 		if !found.Publisher.Has(identity.RoleAdmin) {
-			filed.Entries = []lists.ReportEntry{{Key: found.Publisher.ID().String(), Reason: fmt.Sprintf("%s: %s", admin.RuleFlood, found), Until: cmp.Or(body.Flood.Until, n.Expiry)}}
+			filed.Entries = []lists.ReportEntry{{
+				Key: found.Publisher.ID().String(), Public: admin.RuleFlood, Reason: fmt.Sprintf("%s: %s", admin.RuleFlood, found), Until: cmp.Or(body.Flood.Until, n.Expiry),
+			}}
 		}
 	}
 	if by.ID() == g.setup.Authority.Trust().Self.ID() {
@@ -134,7 +136,7 @@ func (g *Gossip) applyListing(now time.Time, n *wire.Notice, by *identity.Creden
 
 func badEntry(c lists.ReportEntry) bool {
 	_, err := lists.ParseKey(c.Key)
-	return err != nil || len(c.Reason) > maxReason
+	return err != nil || max(len(c.Public), len(c.Reason)) > maxReason
 }
 
 // checkFlood returns what a proof shows, or why it is false. It returns neither for one

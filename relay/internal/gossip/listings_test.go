@@ -146,7 +146,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 		banned, imported := ours.Issue("banned"), ours.Issue("imported")
 		neighbour := ours.Issue("neighbour", tb.Role(identity.RoleRelay), tb.Role(identity.RoleAdmin))
 		for _, target := range []string{idOf(banned), "203.0.113.0/24", idOf(far.self())} {
-			call(ours, admin.Ban, admin.ListRequest{Target: target, Reason: "adverts\x1b[2J"})
+			call(ours, admin.Ban, admin.ListRequest{Target: target, Reason: "ticket 4711", PublicReason: "adverts\x1b[2J"})
 		}
 		for batch := range lists.Pack(slices.Values([]lists.Listing{{Key: lists.Key{ID: idOf(imported)}}})) {
 			call(ours, admin.ListStage, admin.Part{Upload: "u", Batch: batch})
@@ -162,7 +162,7 @@ func TestOpinionsCountOnlyFromTrustedRelays(t *testing.T) {
 		far.want("listed", banned, neighbour)
 		far.want("clean", imported, far.self())
 		between.want("clean", banned)
-		if f := call(far, admin.Why, admin.Target{Target: "203.0.113.9"})[0].Findings; len(f) != 1 || f[0].FromName != "relay" || f[0].Proven || f[0].Reason != "adverts [2J" {
+		if f := call(far, admin.Why, admin.Target{Target: "203.0.113.9"})[0].Findings; len(f) != 1 || f[0].FromName != "relay" || f[0].Proven || f[0].Reason != "adverts [2J" || f[0].PublicReason != f[0].Reason {
 			t.Errorf("got %+v", f)
 		}
 		far.reload("")

@@ -117,7 +117,7 @@ func TestALinkEndsOnARevocationOrABan(t *testing.T) {
 					judge, judged := row[by], row[1-by]
 					reader, p := judge.subscribe("quake", ""), judged.publisher()
 					p.pace(0, 1, time.Second)
-					ban := admin.ListRequest{Target: judged.id().String(), Reason: "it misbehaves"}
+					ban := admin.ListRequest{Target: judged.id().String(), PublicReason: "it misbehaves"}
 					if order == "revoked" {
 						ask(judge, admin.Revoke, targetOf(judged.Identity))
 					} else {

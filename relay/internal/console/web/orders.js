@@ -6,7 +6,7 @@ import {reload} from './route.js';
 import {button, notice} from './widgets.js';
 
 const orders = {
-  'ban': {verb: 'Ban', done: 'Banned', aim: 'listed', lasts: 3600, about: 'Cuts its connections, refuses it, and lists it in the relay’s DNS zones. It is told the reason, and the zones show it.'},
+  'ban': {verb: 'Ban', done: 'Banned', aim: 'listed', lasts: 3600, about: 'Cuts its connections, refuses it, and lists it in the relay’s DNS zones. Only admins see the reason. The party, the zones and linked relays get the public one.'},
   'unban': {verb: 'Unban', done: 'Unbanned', aim: 'clean', about: 'Lifts a ban, and takes an identity off the ladder.'},
   'allow': {verb: 'Allow', done: 'Allowed', aim: 'allowed', lasts: 86400, about: 'Exempts it from every listing and from floodwatch. Its credential, grants and rate still hold.'},
   'allow.remove': {verb: 'Stop allowing', done: 'No longer allowing', aim: 'clean', about: 'Listings and floodwatch apply to it again.'},
@@ -26,7 +26,7 @@ export function order(method, target, name) {
     busy = true;
     const form = new FormData(e.target);
     try {
-      const outcome = await one(method, {target: target ?? form.get('target').trim(), reason: form.get('reason'), for: Number(form.get('for'))});
+      const outcome = await one(method, {target: target ?? form.get('target').trim(), reason: form.get('reason'), public_reason: form.get('public') ?? '', for: Number(form.get('for'))});
       dialog.close();
       tell(describe(method, outcome));
     } catch (failure) {
@@ -41,6 +41,7 @@ export function order(method, target, name) {
     target ? target !== name && h('p', h('code.muted', target)) : h('label', 'Name, id, address, prefix or domain',
       h('input', {name: 'target', required: true, maxlength: 300, autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false'})),
     h('label', 'Reason, for the audit log', h('input', {name: 'reason', maxlength: 200, autocomplete: 'off'})),
+    method === 'ban' && h('label', 'Public reason, if any', h('input', {name: 'public', maxlength: 200, autocomplete: 'off'})),
     lasts && h('label', 'For', h('select', {name: 'for', value: lasts}, lengths.map(([value, text]) => h('option', {value}, text)))),
     h('div.fault', {role: 'alert'}, fault && notice('bad', fault)),
     h('div.tools', button('Cancel', () => dialog.close()), h('button', {type: 'submit', class: method === 'ban' ? 'danger' : 'primary'}, verb))));

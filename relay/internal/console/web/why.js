@@ -47,6 +47,7 @@ export function draw({dossier: d, picture, account: a}, params) {
       ['Source', f => [`${f.source} `, h('code', f.list), f.from && [' from ', h('bdi', f.from_name ?? f.from), f.proven && ', with evidence']]],
       ['Entry', f => f.entry === d.target ? `this ${d.kind}` : f.entry ?? none()],
       ['Reason', f => f.reason || none(), 'prose'],
+      ['In public', f => f.public_reason || none(), 'prose'],
       ['Ends', f => until(f.until), 'num'],
     ], d.findings) : empty('No list or zone covers it')),
     card('Recent refusals', {}, d.refusals.length ? refusalTable(d.refusals, {who: d.kind !== 'identity'}) : empty('It has not been refused lately')),
