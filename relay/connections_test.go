@@ -219,7 +219,7 @@ func TestStalledSubscribersHarmNobodyAndLearnOfTheirGap(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "[subscribers]\nqueue = \"1MiB\"")
 		var stalled []*tb.Raw
 		for range 2 {
-			r := b.Raw(b.Issue("stalled", tb.Subscribe("quake")))
+			r := b.Raw(b.Issue("stalled", tb.Subscribe("quake"), tb.Wide))
 			wantHeld(t, r, pla.KindSubscription, "quake", "n >= 0")
 			stalled = append(stalled, r)
 		}
@@ -271,7 +271,7 @@ func TestManyStalledQueuesStayUnderTheRelaysCap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "[subscribers]\nqueue = \"2MiB\"\ntotal_queue = \"4MiB\"")
 		for range 20 {
-			wantHeld(t, b.Raw(b.Issue("stalled", tb.Subscribe("quake"))), pla.KindSubscription, "quake", "n >= 0")
+			wantHeld(t, b.Raw(b.Issue("stalled", tb.Subscribe("quake"), tb.Wide)), pla.KindSubscription, "quake", "n >= 0")
 		}
 		sub, pub := b.Watch("quake"), b.Dial(b.Issue("net", tb.Publish("quake")))
 		for n := range 300 {
@@ -286,7 +286,7 @@ func TestManyStalledQueuesStayUnderTheRelaysCap(t *testing.T) {
 
 func TestDrainDeliversWhatWasAcknowledged(t *testing.T) {
 	b := tb.Start(t, tb.Loopback(), "")
-	r := b.Raw(b.Issue("reader", tb.Subscribe("quake")))
+	r := b.Raw(b.Issue("reader", tb.Subscribe("quake"), tb.Wide))
 	wantHeld(t, r, pla.KindSubscription, "quake", "n >= 0")
 	pub := b.Dial(b.Issue("net", tb.Publish("quake")))
 	const events = 2000 // 20 MB, which no socket buffer holds

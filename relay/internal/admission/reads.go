@@ -64,7 +64,7 @@ func (s *claimSet) recallReads(g *Gate, id identity.ID, c *Claim) {
 	// One that would have been cut must not bar the identity from every other filter.
 	for name, review := range doubtful {
 		if review {
-			s.review(g, c.Kind, name)
+			s.review(g, name)
 		}
 	}
 }

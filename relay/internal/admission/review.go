@@ -65,7 +65,7 @@ func (g *Gate) Review() bool {
 
 // reviewAll calls rest after each type of each identity, and stops if that returns false.
 func (g *Gate) reviewAll(onlyUnjudged bool, rest func() bool) {
-	reviewSet := func(mu *sync.Mutex, s *claimSet, kind pla.Kind) bool {
+	reviewSet := func(mu *sync.Mutex, s *claimSet) bool {
 		mu.Lock()
 		names := s.judged.Types()
 		if onlyUnjudged {
@@ -74,7 +74,7 @@ func (g *Gate) reviewAll(onlyUnjudged bool, rest func() bool) {
 		mu.Unlock()
 		for _, name := range names {
 			mu.Lock()
-			s.review(g, kind, name)
+			s.review(g, name)
 			mu.Unlock()
 			if !rest() {
 				return false
@@ -84,13 +84,13 @@ func (g *Gate) reviewAll(onlyUnjudged bool, rest func() bool) {
 	}
 	for _, account := range g.accounts.Identities() {
 		for _, kind := range []pla.Kind{pla.KindSubscription, pla.KindAdvertisement} {
-			if id := account.State; !reviewSet(&id.claimsMu, id.claimsOf(kind), kind) {
+			if id := account.State; !reviewSet(&id.claimsMu, id.claimsOf(kind)) {
 				return
 			}
 		}
 	}
 	for _, found := range g.origins.byKey.Range {
-		if o := found.(*origin); !reviewSet(&o.mu, &o.ads, pla.KindAdvertisement) {
+		if o := found.(*origin); !reviewSet(&o.mu, &o.ads) {
 			return
 		}
 	}
@@ -116,13 +116,13 @@ func (g *Gate) Judge(c *Claim) (unjudged bool) {
 	id.claimsMu.Lock()
 	defer id.claimsMu.Unlock()
 	if c.unjudged(g) {
-		id.claimsOf(c.Kind).review(g, c.Kind, c.Type)
+		id.claimsOf(c.Kind).review(g, c.Type)
 	}
 	return c.unjudged(g)
 }
 
 // review judges the claims on one type.
-func (s *claimSet) review(g *Gate, kind pla.Kind, name string) {
+func (s *claimSet) review(g *Gate, name string) {
 	if len(s.reads) > 0 {
 		s.dropReads(g.setup.Reads.Ended(s.reader)) // some may have run out
 	}
