@@ -18,13 +18,14 @@ const (
 	// Console makes a link that signs one browser in as the caller.
 	Console Method[ConsoleRequest, Ticket] = "console"
 
-	Traffic     Method[TrafficQuery, History] = "traffic"
-	Graph       Method[None, Vertex]          = "graph"
-	FindParties Method[Search, Page[Account]] = "ids.find"
-	FindListed  Method[Search, Page[Listing]] = "list.find"
-	Zones       Method[None, Zone]            = "zones"
-	// Portrait takes an id, and has no item unless that has a verdict and floodwatch has its events.
-	Portrait Method[Target, EventSamples] = "portrait"
+	Traffic     Method[TrafficQuery, History]      = "traffic"
+	Graph       Method[None, Vertex]               = "graph"
+	FindParties Method[Search, Page[Account]]      = "ids.find"
+	FindListed  Method[Search, Page[Listing]]      = "list.find"
+	FindCases   Method[CaseSearch, Page[SpamCase]] = "spam.find"
+	Zones       Method[None, Zone]                 = "zones"
+	// Portrait has no item unless floodwatch has the publisher's events.
+	Portrait Method[PortraitQuery, EventSamples] = "portrait"
 )
 
 // A ConsoleRequest says where the browser will reach the relay's HTTP port, if not where that listens.
@@ -99,6 +100,15 @@ type Search struct {
 	Offset int    `json:"offset,omitzero"`
 }
 
+// A CaseSearch asks for a page of the cases that contain Text. First comes the one that Publisher
+// and Type name, then those with events that only an admin can release, then those with reports.
+type CaseSearch struct {
+	Publisher identity.ID `json:"publisher,omitzero"` // with its other keys
+	Type      string      `json:"type,omitempty"`     // with those below it
+	Text      string      `json:"text,omitempty"`
+	Offset    int         `json:"offset,omitzero"`
+}
+
 // PageSize is the most rows of a Page.
 const PageSize = 50
 
@@ -140,6 +150,12 @@ type Zone struct {
 	Healthy bool   `json:"healthy"`
 	Cause   string `json:"cause,omitempty"`
 	Note    string `json:"note,omitempty"`
+}
+
+// A PortraitQuery names a publisher by its id. Without a Type, that of its verdict is meant.
+type PortraitQuery struct {
+	Target string `json:"target"`
+	Type   string `json:"type,omitempty"`
 }
 
 // EventSamples has a publisher's latest events, oldest first, and a sample of honest ones. Each is

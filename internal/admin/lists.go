@@ -69,7 +69,7 @@ type Explanation struct {
 	// Spam is what awaits an admin's decision, and Released the types on which an admin has trusted the target.
 	Spam     SpamTotal `json:"spam,omitzero"`
 	Released []string  `json:"released,omitempty"`
-	// Advice is the last thing that floodwatch found suspicious but did not act on.
+	// Advice is the latest reason for which its events were suspect.
 	Advice   string       `json:"advice,omitempty"`
 	Findings []Finding    `json:"findings"`
 	Refusals []Refused    `json:"refusals"`

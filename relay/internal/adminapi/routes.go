@@ -110,6 +110,7 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.Zones, list(rt.zones))
 	add(rt, admins, admin.FindParties, rt.findParties)
 	add(rt, admins, admin.FindListed, rt.findListed)
+	add(rt, admins, admin.FindCases, rt.findCases)
 	add(rt, admins, admin.Portrait, rt.portrait)
 	add(rt, admins, admin.Console, p.Logins.Link)
 

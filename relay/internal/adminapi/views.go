@@ -95,16 +95,21 @@ func contains(text string, fields ...string) bool {
 	return text == "" || slices.ContainsFunc(fields, func(f string) bool { return strings.Contains(strings.ToLower(f), text) })
 }
 
-func (rt *Router) portrait(caller admin.Caller, t admin.Target) ([]admin.EventSamples, *wire.Refusal) {
-	id, err := identity.ParseID(t.Target)
+func (rt *Router) portrait(caller admin.Caller, q admin.PortraitQuery) ([]admin.EventSamples, *wire.Refusal) {
+	id, err := identity.ParseID(q.Target)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	v, ok := rt.Ladder.Verdict(caller.Now, id)
-	if !ok {
-		return nil, nil
+	if q.Type == "" {
+		v, ok := rt.Ladder.Verdict(caller.Now, id)
+		if !ok {
+			return nil, nil
+		}
+		q.Type = v.Type
+	} else if err := event.CheckType(q.Type); err != nil {
+		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	own, usual := rt.Gate.Compare(v.Type, id)
+	own, usual := rt.Gate.Compare(q.Type, id)
 	if len(own) == 0 {
 		return nil, nil
 	}

@@ -23,6 +23,7 @@ var offered = []string{
 	string(admin.Peers), string(admin.Graph), string(admin.FindParties), string(admin.Why), string(admin.Portrait),
 	string(admin.Lists), string(admin.FindListed), string(admin.Zones),
 	string(admin.Ban), string(admin.Unban), string(admin.Allow), string(admin.Disallow),
+	string(admin.FindCases), string(admin.SpamShow), string(admin.SpamRelease), string(admin.SpamConfirm),
 }
 
 // A welcome answers a ticket.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/testing/sweeps"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -80,6 +81,44 @@ func TestListingsAreSearchedAndPaged(t *testing.T) {
 	})
 }
 
+func TestCasesAreSearchedAndPaged(t *testing.T) {
+	onRelay(t, func(t *testing.T, s *fixture) {
+		advertise(t, s.Bed, s.Issue("shop", tb.Publish("chat")), "chat", "")
+		var guest *identity.Identity
+		for i := range 55 {
+			time.Sleep(time.Second)
+			guest = s.Issue(fmt.Sprintf("Guest-%02d", i), tb.Publish("chat"), invited(fmt.Sprint("fair-", i)))
+			advertise(t, s.Bed, guest, "chat.lobby", "")
+		}
+		time.Sleep(time.Second)
+		advertise(t, s.Bed, guest, "chat", "")
+		id := guest.Credential.ID()
+		for _, c := range []struct {
+			search      admin.CaseSearch
+			rows, total int
+			first       string
+		}{
+			{admin.CaseSearch{}, 50, 57, "Guest-00 chat.lobby"},
+			{admin.CaseSearch{Offset: -1}, 50, 57, "Guest-00 chat.lobby"},
+			{admin.CaseSearch{Offset: 56}, 1, 57, "shop chat"}, // the oldest, but only marked
+			{admin.CaseSearch{Offset: 500}, 0, 57, ""},
+			{admin.CaseSearch{Text: "gUEST-1"}, 10, 10, "Guest-10 chat.lobby"},
+			{admin.CaseSearch{Text: "fair-17"}, 1, 1, "Guest-17 chat.lobby"},
+			{admin.CaseSearch{Publisher: id}, 2, 2, "Guest-54 chat.lobby"},
+			{admin.CaseSearch{Publisher: id, Type: "chat"}, 2, 2, "Guest-54 chat"},
+			{admin.CaseSearch{Publisher: id, Type: "chat.lobby"}, 1, 1, "Guest-54 chat.lobby"},
+		} {
+			p, first := callOne(s, admin.FindCases, c.search), ""
+			if len(p.Rows) > 0 {
+				first = p.Rows[0].Name + " " + p.Rows[0].Type
+			}
+			if len(p.Rows) != c.rows || p.Total != c.total || first != c.first {
+				t.Errorf("%+v finds %d rows of %d, the first %q", c, len(p.Rows), p.Total, first)
+			}
+		}
+	})
+}
+
 func eventsOf(lines []sweeps.Line) (events []event.Event) {
 	for _, l := range lines {
 		events = append(events, l.Event)
@@ -113,9 +152,10 @@ func TestAPortraitHasWhatWasSent(t *testing.T) {
 			}
 			id := s.Issue("sweeper", tb.Publish("parcel"))
 			sweeper := s.Raw(id, "parcel")
-			sent := c.sweep[:sweeper.Publish(sweeper.Header("parcel"), c.sweep...).Next+1]
+			sent := c.sweep
+			sweeper.Publish(sweeper.Header("parcel"), sent...)
 
-			picture := callOne(s, admin.Portrait, admin.Target{Target: id.Credential.ID().String()})
+			picture := callOne(s, admin.Portrait, admin.PortraitQuery{Target: id.Credential.ID().String(), Type: "parcel"})
 			if len(picture.Own) != min(16, len(sent)) || len(picture.Usual) != min(400, len(c.honest)) {
 				t.Fatalf("%s: %d of its %d events, and %d others", name, len(picture.Own), len(sent), len(picture.Usual))
 			}

@@ -127,9 +127,11 @@ func (b *browser) inspect(name string) {
 		b.t.Errorf("%s has a bidirectional control or a missing value: %s", name, b.eval("document.body.outerHTML"))
 	}
 	b.picture(name + "-light")
-	b.look(360, "dark")
-	if b.eval("document.documentElement.scrollWidth > innerWidth") != "false" {
-		b.t.Errorf("%s is too wide for a phone", name)
+	for _, width := range []int64{870, 360} { // the narrowest window with tables, and a phone
+		b.look(width, "dark")
+		if b.eval("document.documentElement.scrollWidth > innerWidth") != "false" {
+			b.t.Errorf("%s is wider than %d pixels", name, width)
+		}
 	}
 	b.picture(name + "-phone")
 	b.look(1280, "dark")

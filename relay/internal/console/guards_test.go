@@ -93,7 +93,7 @@ func TestARevokedAdminLosesTheConsoleAtOnce(t *testing.T) {
 func TestASessionMakesOnlyThePagesCalls(t *testing.T) {
 	onRelay(t, func(_ *testing.T, s *fixture) {
 		token := s.signIn(s.ticket(s.admin, ""))
-		for _, method := range []string{"console", "backup", "invite", "revoke", "renew", "rotate", "routes"} {
+		for _, method := range []string{"console", "backup", "invite", "revoke", "renew", "rotate", "routes", "spam.report"} {
 			s.want(http.StatusNotFound, s.post("call/"+method, token, "{}"))
 		}
 		for _, body := range []string{"", "{", `{"target": 7}`, `{"target": "192.0.2.1", "reason": "` + strings.Repeat("x", 20_000) + `"}`} {

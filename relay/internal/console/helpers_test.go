@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -90,4 +91,19 @@ func callOne[Request, Item any](s *fixture, method admin.Method[Request, Item], 
 		s.t.Fatalf("%s gave %d items", method, len(items))
 	}
 	return items[0]
+}
+
+// invited makes a stranger.
+func invited(invite string) tb.Option { return func(c *identity.Claims) { c.Invite = invite } }
+
+// advertise sends one advert to many rooms, with more text after it and as the payload.
+func advertise(t *testing.T, b *tb.Bed, id *identity.Identity, eventType, more string) {
+	var events []event.Event
+	for n := range 30 {
+		e, err := tb.Event(`{"room": %d, "serial": 9007199254740993, "text": "cheap watches tonight at https://bargain.example %s"}`, n*n*7919%1009, more).WithPayload([]byte(more))
+		tb.Check(t, err)
+		events = append(events, e)
+	}
+	raw := b.Raw(id, eventType)
+	raw.Publish(raw.Header(eventType), events...)
 }

@@ -30,6 +30,8 @@ const (
 	markup = `<img src=x onerror=alert(1)><b>`
 	// reversed would read "invoice-exe.pdf".
 	reversed, reversedShown = "invoice-\u202efdp.exe", "invoice-‹U+202E›fdp.exe"
+
+	hasPortrait = "document.querySelectorAll('.scatter .own').length >= 5 && document.querySelectorAll('.scatter .usual').length > 300"
 )
 
 // A scene is a relay with a console on loopback, in a mesh.
@@ -105,10 +107,14 @@ func (s *scene) fill() (island *tb.Bed) {
 	}
 	// Until the model has been learned, a sweep gets through.
 	sweep := eventsOf(sweeps.Plan(parcels, sweeps.Grid, 1, 1)[0].Lines)
-	sweeper := s.Raw(s.Issue(markup+"sweeper", tb.Publish("parcel"), tb.Rate(5000, 5000)), "parcel")
-	for ctx := tb.Context(t); sweeper.Publish(sweeper.Header("parcel"), sweep[:40]...).Stop == nil; time.Sleep(50 * time.Millisecond) {
+	sweeper := s.Raw(s.Issue(markup+"sweeper", tb.Publish("parcel"), tb.Rate(5000, 5000), invited("depots")), "parcel")
+	for ctx := tb.Context(t); len(sweeper.Publish(sweeper.Header("parcel"), sweep[:40]...).Held) == 0; time.Sleep(50 * time.Millisecond) {
 		tb.Check(t, ctx.Err())
 	}
+	guest := s.Issue("guest", tb.Publish("chat"), invited("fair"))
+	advertise(t, s.Bed, guest, "chat", markup+reversed+strings.Repeat("w", 300))
+	advertise(t, s.Bed, guest, "chat.lobby", "")
+	advertise(t, s.Bed, s.Issue("shop", tb.Publish("chat")), "chat", "")
 
 	greedy := s.Raw(s.Issue("greedy", tb.Subscribe("parcel")))
 	if greedy.Claim(pla.KindSubscription, "parcel", "") == nil {
@@ -130,6 +136,73 @@ func (s *scene) fill() (island *tb.Bed) {
 	return island
 }
 
+// review decides the cases that fill has brought, by keyboard alone.
+func (s *scene) review(b *browser) {
+	t := s.t
+	awaitCount := func(tab string) {
+		t.Helper()
+		b.await("document.querySelector('.tabs a[href=\"#/spam\"]').textContent === %q", tab)
+	}
+	// A publisher's text is in no link, and a link leads only to a view.
+	inspect := func(name string) {
+		t.Helper()
+		b.await("[...document.links].every(a => a.getAttribute('href').startsWith('#/') && !a.textContent.includes('bargain'))")
+		b.inspect(name)
+	}
+	decide := func(button, verb string, told ...string) {
+		t.Helper()
+		b.tabTo(button)
+		b.press(kb.Enter)
+		b.shows(told...)
+		b.inspect(strings.Fields(strings.ToLower(verb))[0])
+		b.tabTo(verb)
+		b.press(kb.Enter)
+	}
+
+	awaitCount("Spam 4")
+	b.tabTo("Spam cases")
+	b.press(kb.Enter)
+	b.shows("4 cases", "stranger, by invite:fair", "named", "in 7 days", markup+reversedShown)
+	inspect("spam")
+
+	b.tabTo("Open the case of guest")
+	b.press(kb.Enter)
+	b.shows("guest on chat", "The first 20", "repeated-text", "9007199254740993", markup+reversedShown+strings.Repeat("w", 300))
+	b.shows("bytes"+markup+reversedShown, "also covers 1 case", "chat.lobby")
+	inspect("case")
+	held := tb.Call(s.Bed, admin.Why, admin.Target{Target: "guest"})[0].Spam.Held
+	decide("Release guest", "Release events", "Delivers what is held")
+	b.shows(fmt.Sprintf("Released %d events of guest, in 2 cases.", held), "This case is closed")
+	awaitCount("Spam 2")
+	b.tabTo("the publisher’s standing")
+	b.press(kb.Enter)
+	b.shows("nothing of it is held on chat")
+
+	// Another admin decides while the dialog is open.
+	b.eval("location.hash = '#/why?target=shop'")
+	b.shows("1 case to decide", "cheap watches")
+	inspect("suspect")
+	b.tabTo("Confirm shop")
+	b.press(kb.Enter)
+	tb.Call(s.Bed, admin.SpamConfirm, admin.SpamQuery{Target: "shop"})
+	b.tabTo("Confirm spam")
+	b.press(kb.Enter)
+	b.shows("the case was already closed")
+
+	b.eval("location.hash = '#/spam'")
+	b.shows("1 case.")
+	b.tabTo("Open the case of " + markup)
+	b.press(kb.Enter)
+	b.await(hasPortrait)
+	inspect("case-sweep")
+	decide("Confirm "+markup, "Confirm spam", "Discards what is held, for good", "up the ladder")
+	b.shows("events of "+markup+"sweeper. It is throttled", "This case is closed")
+	awaitCount("Spam")
+	if d := tb.Call(s.Bed, admin.Why, admin.Target{Target: markup + "sweeper"})[0]; d.Standing != "throttled" || d.Spam.Cases != 0 {
+		t.Errorf("after the confirmation: %+v", d)
+	}
+}
+
 func TestThePageInChromium(t *testing.T) {
 	tb.Long(t)
 	b, s := newBrowser(t), newScene(t)
@@ -147,6 +220,7 @@ func TestThePageInChromium(t *testing.T) {
 	b.shows("Nothing was refused", "ada")
 	b.await("location.hash === '#/' && document.cookie === '' && localStorage.length === 0")
 	b.inspect("overview-empty")
+	open("spam", "Nothing awaits a decision", "0 cases")
 	open("mesh", "This relay stands alone")
 	open("listings", "Nothing is listed", "No outside blocklist")
 	b.inspect("listings-empty")
@@ -157,12 +231,14 @@ func TestThePageInChromium(t *testing.T) {
 	b.shows("2 of 3 links up", "out of reach")
 	b.inspect("mesh")
 
-	open("", "Sweeps the content space", "Forged or damaged", "Asks for too much", markup+"sweeper")
+	open("", "Spam cases to decide4", "Forged or damaged", "Asks for too much")
 	b.await(`/Accepted2,[4-9]\d\d in the last 5 min/.test(document.body.textContent)`)
 	b.tabTo("Accepted events")
 	b.press(kb.ArrowLeft)
 	b.shows(" a second at ")
 	b.inspect("overview")
+
+	s.review(b)
 
 	open("identities", "1–50 of ", "depot-0")
 	b.inspect("identities")
@@ -172,8 +248,8 @@ func TestThePageInChromium(t *testing.T) {
 	b.await("document.activeElement.value === 'sweep'")
 	b.tabTo(markup)
 	b.press(kb.Enter)
-	b.shows("Flagged because it", "events of other publishers")
-	b.await("document.querySelectorAll('.scatter .own').length >= 5 && document.querySelectorAll('.scatter .usual').length > 300")
+	b.shows("Flagged because an admin confirmed", "Its events were last suspect on the type parcel", "events of other publishers")
+	b.await(hasPortrait)
 	b.inspect("flagged")
 
 	// Orders, by keyboard alone. The focus comes back, and stays through the refresh.
@@ -203,7 +279,7 @@ func TestThePageInChromium(t *testing.T) {
 	b.tabTo("Unban 203.0.113.0/24")
 	b.press(kb.Enter + kb.Enter)
 	b.shows("Unbanned 203.0.113.0/24.", "1 entry")
-	open("activity", "signed in", "unban")
+	open("activity", "signed in", "unban", "spam-release", "spam-confirm")
 	b.inspect("activity")
 
 	s.cut.Store(true)

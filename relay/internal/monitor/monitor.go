@@ -128,7 +128,7 @@ func (m *Monitor) ReportVerdict(v admin.Verdict) {
 	m.Log.Warn("verdict", "reason", v.Rule, "step", v.Step, "mode", modeOf(v.Observed), "name", v.Name, "id", v.ID, "type", v.Type, "until", v.Until, "why", v.Why)
 }
 
-// Advise logs and remembers what floodwatch finds suspicious but does not act on.
+// Advise logs and remembers why a publisher's events are suspect.
 func (m *Monitor) Advise(cred *identity.Credential, eventType, advice string) {
 	m.advice.Add(cred.ID(), "on the type "+eventType+", "+advice)
 	m.Log.Info("advice", "name", cred.Name(), "id", cred.Signer().ID, "type", eventType, "why", advice)

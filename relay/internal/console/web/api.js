@@ -14,6 +14,9 @@ export class Failure extends Error {
 export const session = () => JSON.parse(sessionStorage.getItem('weir'));
 export const forget = () => sessionStorage.removeItem('weir');
 
+// A suspect event's large integers are shown as they were sent, where the browser can do that.
+const keepDigits = (_, value, context) => typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER && context ? JSON.rawJSON(context.source) : value;
+
 async function post(path, secret, request = {}) {
   let response, body;
   try {
@@ -21,7 +24,7 @@ async function post(path, secret, request = {}) {
       method: 'POST', credentials: 'same-origin', body: JSON.stringify(request), signal: AbortSignal.timeout(patience),
       headers: {'Authorization': `Bearer ${secret}`, 'Content-Type': 'application/json'},
     });
-    body = await response.json();
+    body = JSON.parse(await response.text(), path.startsWith('call/spam.') ? keepDigits : undefined);
   } catch {
     // Behind a proxy, the relay forgets its host name with the last session.
     if (response?.status === 421) throw new Failure(401, 'the session has ended');

@@ -1,20 +1,22 @@
 // Signs in, and keeps the chosen view fresh.
 
 import * as activity from './activity.js';
-import {Failure, forget, session, signIn, signOut} from './api.js';
+import {Failure, forget, one, session, signIn, signOut} from './api.js';
+import * as spamCase from './case.js';
 import {h, render} from './dom.js';
-import {clock} from './format.js';
+import {clock, count} from './format.js';
 import * as identities from './identities.js';
 import * as listings from './listings.js';
 import * as mesh from './mesh.js';
 import {dismiss} from './orders.js';
 import * as overview from './overview.js';
 import {href, route} from './route.js';
+import * as spam from './spam.js';
 import * as why from './why.js';
 import {button, empty, mark, notice} from './widgets.js';
 
-const tabs = new Map([['', overview], ['mesh', mesh], ['identities', identities], ['listings', listings], ['activity', activity]]);
-const views = new Map([...tabs, ['why', why]]);
+const tabs = new Map([['', overview], ['spam', spam], ['mesh', mesh], ['identities', identities], ['listings', listings], ['activity', activity]]);
+const views = new Map([...tabs, ['why', why], ['case', spamCase]]);
 const [top, trouble, main] = ['top', 'trouble', 'view'].map(id => document.getElementById(id));
 
 // A view that is slow to load rests this many times as long, so that it cannot keep a relay busy.
@@ -23,6 +25,7 @@ const rest = 10;
 const state = {
   shown: null, // the view, data and time of the last load that worked
   fault: null, // of the latest load
+  cases: 0, // that await a decision
   ended: '', // why there is no session
   paused: false,
 };
@@ -34,15 +37,17 @@ async function refresh() {
   clearTimeout(timer);
   if (!session()) return draw();
   const view = current(), turn = ++loads, began = Date.now();
-  let data, fault = null;
+  let data, status, fault = null;
   try {
-    data = await view.load(route().params);
+    // Every view shows the count of cases, which is in the status.
+    const asked = one('status');
+    [status, data] = await Promise.all([asked, view.load(route().params, asked)]);
   } catch (e) {
     fault = e;
   }
   if (turn !== loads) return;
   if (fault?.status === 401) return end(`You are signed out: ${fault.message}.`);
-  if (!(state.fault = fault)) state.shown = {view, data, time: Date.now()};
+  if (!(state.fault = fault)) Object.assign(state, {shown: {view, data, time: Date.now()}, cases: status.spam.cases});
   timer = setTimeout(() => state.paused || document.hidden || refresh(), Math.max(view.every ?? 2000, fault ? 0 : rest * (Date.now() - began)));
   draw();
   if (fault && !(fault instanceof Failure)) throw fault;
@@ -52,7 +57,7 @@ function end(why) {
   forget();
   dismiss();
   loads++;
-  Object.assign(state, {shown: null, fault: null, ended: why});
+  Object.assign(state, {shown: null, fault: null, cases: 0, ended: why});
   draw();
 }
 
@@ -86,7 +91,8 @@ function header(view, down) {
   return h('div.bar',
     h('div.brand', h('img', {src: 'icon.svg', alt: '', width: 24, height: 24}), h('strong', 'weir'), who && h('bdi.muted', who.relay)),
     who && h('nav.tabs', {'aria-label': 'Views'}, [...tabs].map(([name, tab]) =>
-      h('a', {href: href(name), 'aria-current': tab === view || name === view.under ? 'page' : null}, tab.title))),
+      h('a', {href: href(name), 'aria-current': tab === view || name === view.under ? 'page' : null}, tab.title,
+        tab === spam && state.cases > 0 && [' ', h('span.count', {title: 'Cases that await a decision'}, count(state.cases))]))),
     who && h('div.who',
       button([mark(tone), word], pause, {id: 'pause', class: `small bare ${tone}`, title: state.paused ? 'Resume updates' : 'Pause updates'}),
       h('bdi.muted', {title: `Signed in until ${new Date(who.ends).toLocaleString()}`}, who.admin),

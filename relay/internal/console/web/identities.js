@@ -22,7 +22,7 @@ export function budget(a) {
 export const credential = a => a.state === 'valid' ? ['ends ', when(a.expires)] : a.state;
 
 export const draw = (page, params) => [
-  heading(title, 'Everyone that this relay has issued or seen, with the flagged first'),
+  heading(title, 'Everyone that this relay has issued or seen, with those that have a verdict first'),
   card('Directory', {
     about: plural(page.total, 'identity', 'identities'),
     tools: [search('Name, domain or id', params.text), select('Show', groups, params.in ?? '', group => amend({in: group, offset: ''}))],

@@ -13,7 +13,7 @@ const meanings = new Map(Object.entries({
   'listed': 'Banned, or on a blocklist', 'not-granted': 'Outside what it was granted', 'black-hole': 'Asks for too much of a feed',
   'schema': 'Does not fit the type', 'too-large': 'Past a limit of size', 'bad-signature': 'Forged or damaged',
   'stale': 'Signed too long ago', 'replay': 'Sent before', 'malformed': 'Breaks the protocol', 'invalid': 'A request that cannot be met',
-  'rate': 'Over its budget', 'greylisted': 'A newcomer, told to wait', 'sweep': 'Sweeps the content space',
+  'rate': 'Over its budget', 'greylisted': 'A newcomer, told to wait', 'sweep': 'Suspected or confirmed spam',
   'slow-consumer': 'Reads too slowly', 'unavailable': 'The relay had no room',
 }));
 
@@ -24,8 +24,8 @@ let cursor = null;
 
 export const title = 'Overview';
 
-export async function load(params) {
-  const [status, history, refusals] = await Promise.all([one('status'), one('traffic', {span: spanOf(params)[2]}), call('refusals', {last: 8})]);
+export async function load(params, asked) {
+  const [status, history, refusals] = await Promise.all([asked, one('traffic', {span: spanOf(params)[2]}), call('refusals', {last: 8})]);
   return {status, slots: slotsOf(history, status.started), refusals};
 }
 
@@ -52,9 +52,10 @@ export function draw({status, slots, refusals}, params) {
       choice('Period', spans, name, span => amend({span}))),
     status.warnings.map(text => notice('warn', text)),
     h('div.tiles',
+      tile('Spam cases to decide', status.spam.cases, waiting(status.spam), href('spam'), status.spam.cases > 0 && 'warn'),
       tile('Connections', status.connections, plural(status.subscriptions, 'subscription'), href('identities', {in: 'connected'})),
       tile('Identities', status.identities, plural(status.revocations, 'revocation'), href('identities')),
-      tile('Under a verdict', flagged, status.ladder.map(r => `${count(r.identities)} ${r.observed ? 'would be ' : ''}${r.step}`).join(', ') || 'Nobody is held back',
+      tile('Under a verdict', flagged, status.ladder.map(r => `${count(r.identities)} ${r.observed ? 'would be ' : ''}${r.step}`).join(', ') || 'Nobody is penalised',
         href('identities', {in: 'flagged'})),
       tile('Listings', status.listings, `${count(status.allowed)} allowed`, href('listings'))),
     h('div.pair', chart('Accepted', 'accepted', s => s.accepted), chart('Refused', 'refused', s => s.allRefused)),
@@ -64,7 +65,9 @@ export function draw({status, slots, refusals}, params) {
   ];
 }
 
-const tile = (label, n, detail, link) => h('a.tile', {href: link}, h('span', label), h('strong', count(n)), h('small', detail));
+const tile = (label, n, detail, link, tone) => h('a.tile', {href: link, class: tone}, h('span', label), h('strong', count(n)), h('small', detail));
+
+const waiting = ({cases, held, marked}) => cases ? `${compact(held)} held, ${compact(marked)} marked` : 'Nothing waits';
 
 function trafficCard(label, kind, slots, of, words, tick) {
   const rates = slots.map(s => of(s) / s.seconds), at = Math.min(cursor ?? Infinity, slots.length - 1);

@@ -1,4 +1,4 @@
-// A flagged publisher's events against normal traffic: two attributes as a map, and each by itself.
+// A suspect publisher's events against normal traffic: two attributes as a map, and each by itself.
 
 import {percent, roundUp} from './charts.js';
 import {h} from './dom.js';
@@ -36,11 +36,11 @@ function company({mine, theirs, place}) {
   return sum(mine.map(place), at => places.filter(p => Math.abs(p - at) < 0.05).length) / (mine.length * places.length || 1);
 }
 
-export function portrait(picture, verdict, params) {
+export function portrait(picture, why, params) {
   const [own, usual] = [picture.own, picture.usual].map(events => events.map(e => new Map(flatten(e))));
   const axes = [...new Set(own.flatMap(e => [...e.keys()]))].map(name => axisOf(name, own, usual));
-  // First come the attributes that move and that the verdict names, then those where it is most alone.
-  for (const a of axes) a.interest = (a.distinct > 1 ? 2 + verdict.why.includes(JSON.stringify(a.name)) : 0) - company(a);
+  // First come the attributes that move and that the reason names, then those where it is most alone.
+  for (const a of axes) a.interest = (a.distinct > 1 ? 2 + why.includes(JSON.stringify(a.name)) : 0) - company(a);
   axes.sort((a, b) => b.interest - a.interest);
   if (!axes.length) return null;
   const x = axes.find(a => a.name === params.x) ?? axes[0], y = axes.find(a => a.name === params.y) ?? axes[1] ?? axes[0];

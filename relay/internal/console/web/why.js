@@ -2,11 +2,13 @@
 
 import {one} from './api.js';
 import {h} from './dom.js';
-import {count} from './format.js';
+import {count, plural} from './format.js';
 import {budget, credential} from './identities.js';
 import {order} from './orders.js';
 import {portrait} from './portrait.js';
-import {asDomain, auditTable, badge, button, card, empty, facts, heading, none, notice, refusalTable, table, until, when} from './widgets.js';
+import {href} from './route.js';
+import {caseTable} from './spam.js';
+import {asDomain, auditTable, badge, button, card, empty, facts, heading, none, notice, origin, quoting, refusalTable, table, until, when} from './widgets.js';
 
 export const title = 'Standing';
 export const every = 5000;
@@ -14,14 +16,15 @@ export const under = 'identities';
 
 export async function load({target}) {
   const dossier = await one('why', {target});
-  const [page, picture] = await Promise.all([
+  const [page, picture, cases] = await Promise.all([
     dossier.kind === 'identity' && one('ids.find', {text: dossier.target}),
     dossier.verdict && one('portrait', {target: dossier.verdict.id}),
+    dossier.spam && one('spam.find', {publisher: dossier.target}),
   ]);
-  return {dossier, picture, account: page?.rows?.find(a => a.id === dossier.target)};
+  return {dossier, picture, cases, account: page?.rows?.find(a => a.id === dossier.target)};
 }
 
-export function draw({dossier: d, picture, account: a}, params) {
+export function draw({dossier: d, picture, cases, account: a}, params) {
   const act = (label, method, style) =>
     button(label, () => order(method, d.kind === 'domain' ? asDomain(d.target) : d.target, d.name ?? d.target), {class: style});
   const allowed = d.findings.some(f => f.source === 'list' && f.effect === 'allowed');
@@ -30,16 +33,21 @@ export function draw({dossier: d, picture, account: a}, params) {
       allowed ? act('Stop allowing…', 'allow.remove') : act('Allow…', 'allow'), act('Unban…', 'unban'), act('Ban…', 'ban', 'primary')),
     d.admin && notice('info', 'This is an admin. No listing or verdict binds it.'),
     d.mode !== 'enforce' && notice('info', `The policy’s blacklist.mode is ${d.mode}, so listings refuse nobody.`),
-    d.advice && notice('warn', `Floodwatch noticed, but did not act: ${d.advice}`),
+    d.advice && !cases && notice('plain', 'Its events were last suspect ', quoting(d.advice), '.'),
+    d.released && notice('info', `An admin has released it, so nothing of it is held on ${d.released.join(', ')}.`),
     a && h('section.card', {key: 'account', 'aria-label': 'Credential and budget'}, facts(
       ['Burst spent', budget(a)], ['Connections', count(a.connections)], ['Credential', credential(a)], ['Issuer', h('bdi', a.issuer_name)],
-      a.roles && ['Roles', a.roles.join(', ')], a.domain && ['Domain', a.domain], ['First seen', when(a.first_seen)])),
+      ['Origin', origin(a)], a.roles && ['Roles', a.roles.join(', ')], a.domain && ['Domain', a.domain], ['First seen', when(a.first_seen)])),
+    cases?.total > 0 && card('Spam cases', {
+      about: `${plural(cases.total, 'case')} to decide`,
+      tools: cases.total > cases.rows.length && h('a', {href: href('spam', {text: d.target})}, 'All its cases'),
+    }, caseTable(cases.rows, {who: false})),
     d.verdict && verdict(d.verdict, picture, params),
     d.other_verdicts && card('Other verdicts', {}, table([
       ['Step', v => [v.step, v.observed && ' (only observed)'], 'tight'],
       ['Rule', v => h('code.reason', v.rule)],
       ['Type', v => h('code', v.type)],
-      ['Because', v => v.why, 'prose'],
+      ['Because', v => quoting(v.why), 'prose'],
       ['Until', v => when(v.until), 'num'],
     ], d.other_verdicts)),
     card('Listings', {}, d.findings.length ? table([
@@ -56,8 +64,8 @@ export function draw({dossier: d, picture, account: a}, params) {
 }
 
 const verdict = (v, picture, params) => card('Verdict', {},
-  h('p.because', `Flagged because ${v.why}.`),
+  h('p.because', 'Flagged because ', quoting(v.why), '.'),
   facts(['Rule', h('code.reason', v.rule)], ['Type', h('code', v.type)], ['Step', [v.step, v.observed && ' (only observed)']],
     ['Passed', when(v.time)], [Date.parse(v.until) > Date.now() ? 'Ends' : 'Ended', when(v.until)], ['Forgotten', when(v.forgotten)]),
-  picture ? portrait(picture, v, params) : empty('No picture of its events',
+  picture ? portrait(picture, v.why, params) : empty('No picture of its events',
     'Floodwatch has no model of this type, or has not seen this publisher since the relay started.'));

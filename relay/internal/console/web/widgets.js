@@ -1,7 +1,7 @@
 // The pieces that several views share.
 
 import {h} from './dom.js';
-import {count, relative, shortID} from './format.js';
+import {count, relative, shortID, shortIDs} from './format.js';
 import {amend, href} from './route.js';
 
 const pageSize = 50;
@@ -36,6 +36,13 @@ export const facts = (...pairs) => h('dl.facts', pairs.filter(Boolean).map(([ter
 // A name is isolated, so that one written right to left cannot reorder what is around it.
 export const party = (name, id) =>
   h('span.party', h('a', {href: href('why', {target: id})}, h('bdi', name || 'unnamed')), ' ', h('code.muted', shortID(id)));
+
+// So is each quotation in a reason, and each string in an event.
+export const quoting = text => text.split(/("(?:[^"\\]|\\.)*"?)/).map((part, i) => i % 2 ? h('bdi', {dir: 'ltr'}, part) : part);
+
+// A named publisher is mostly its own sponsor, which is then a bare id.
+export const origin = ({stranger, sponsor = ''}) =>
+  [stranger ? 'stranger' : 'named', sponsor.includes(':') && [', by ', h('code', {title: sponsor}, shortIDs(sponsor))]];
 
 // A leading dot keeps a party that is named like a domain from being taken for it.
 export const asDomain = domain => /^[.*=]/.test(domain) ? domain : `.${domain}`;
@@ -77,7 +84,7 @@ export const reasonCode = r => [h('code.reason', r.reason), r.observed && h('spa
 export const refusalTable = (refusals, {who = true} = {}) => table([
   who && ['Party', r => r.id ? party(r.name, r.id) : h('a', {href: href('why', {target: r.address})}, r.address), 'lead'],
   ['Reason', reasonCode, 'tight'],
-  ['What it was told', r => r.message, 'prose'],
+  ['What it was told', r => quoting(r.message), 'prose'],
   ['Times', r => count(r.count), 'num'],
   ['Latest', r => when(r.time), 'num'],
 ].filter(Boolean), refusals.toReversed(), r => `${r.reason} ${r.observed} ${r.id ?? r.address}`);
@@ -85,6 +92,6 @@ export const refusalTable = (refusals, {who = true} = {}) => table([
 export const auditTable = entries => table([
   ['Action', e => h('code.reason', e.action), 'tight'],
   ['By', e => h('bdi', e.name), 'tight'],
-  ['Detail', e => e.detail.replace(/\b([a-z2-7]{8})[a-z2-7]{40,}\b/g, '$1…'), 'prose'],
+  ['Detail', e => quoting(shortIDs(e.detail)), 'prose'],
   ['When', e => when(e.time), 'num'],
 ], entries.toReversed());
