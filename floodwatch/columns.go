@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch/text"
 )
 
 // minValues is how often an attribute must appear to be modelled.
@@ -32,7 +33,7 @@ type run struct {
 }
 
 // pickColumns picks the attributes that can serve as addresses, and names the ids and counters. Rows come author by author.
-func pickColumns(rows []row) (columns []*column, ignored []string) {
+func pickColumns(rows []row) (columns []*column, unique []string) {
 	byName := map[string]*column{}
 	for _, r := range rows {
 		for f := range r.event.All() {
@@ -49,18 +50,18 @@ func pickColumns(rows []row) (columns []*column, ignored []string) {
 	})
 	for _, c := range columns {
 		c.close()
-		if c.isCounter() || c.isID() {
-			ignored = append(ignored, c.name)
+		if c.isID() || c.isCounter() && c.variety() > 0.5 {
+			unique = append(unique, c.name)
 		}
 	}
-	columns = slices.DeleteFunc(columns, func(c *column) bool { return slices.Contains(ignored, c.name) })
+	columns = slices.DeleteFunc(columns, func(c *column) bool { return c.isCounter() || c.isID() })
 	// Those that vary come first, then those that are most often there.
 	slices.SortFunc(columns, func(a, b *column) int {
 		return cmp.Or(min(len(b.runs), 3)-min(len(a.runs), 3), len(b.codes)/minValues-len(a.codes)/minValues, cmp.Compare(a.name, b.name))
 	})
 	columns = columns[:min(len(columns), maxAxes)]
 	slices.SortFunc(columns, func(a, b *column) int { return cmp.Compare(a.name, b.name) })
-	return columns, ignored
+	return columns, unique
 }
 
 func (c *column) add(author uint64, v event.Value) {
@@ -72,7 +73,7 @@ func (c *column) add(author uint64, v event.Value) {
 		c.numbers, c.ints = c.numbers+1, c.ints+1
 	case v.Kind() == event.KindFloat:
 		c.numbers++
-	case isTime(v.Text()):
+	case text.IsTime(v.Text()):
 		c.times++
 		fallthrough
 	default:
@@ -124,11 +125,6 @@ func (c *column) isEven() bool {
 		}
 	}
 	return true
-}
-
-// isTime holds for a string that starts with a date, year first.
-func isTime(s string) bool {
-	return len(s) >= len("2006-01-02") && (s[0] == '1' || s[0] == '2') && (s[4] == '-' || s[4] == '/') && s[7] == s[4]
 }
 
 func (c *column) axis() axis {

@@ -99,7 +99,7 @@ func (d *Detector) family(h *batchCheck) *window {
 // judgeText reads every event, however fast they come.
 func (d *Detector) judgeText(h *batchCheck) {
 	from := text.Sender{Sponsor: xxhash.Sum64String(h.Sponsor), Named: h.Named, Released: h.Released, Paced: h.Holdable || !h.Named, Memo: h.track.memoAt(h.now)}
-	for _, f := range d.family(h).text.Judge(h.now, from, h.Events, cellsOf(h.model)) {
+	for _, f := range d.family(h).text.Judge(h.now, from, h.Events, h.model.uniqueNames()) {
 		switch {
 		case h.Trusted:
 		case f.Repeated:

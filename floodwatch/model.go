@@ -33,7 +33,7 @@ type model struct {
 	// has coincidences that the short ones of short-lived publishers do not show.
 	habits, crowd habits
 
-	ignored  []string // attributes that behave like ids or counters
+	unique   []string // ids and counters, whose values hardly ever come twice
 	declared bool     // it comes from a schema
 	authors  int
 	// doubt is taken off the evidence of a model that has seen little.
@@ -51,16 +51,24 @@ func newModel(axes []axis) *model {
 	return m
 }
 
+// uniqueNames takes no model that a spammer could have taught alone, and a nil one.
+func (m *model) uniqueNames() []string {
+	if m == nil || m.authors < minAuthors {
+		return nil
+	}
+	return m.unique
+}
+
 // fit learns a model from a window's rows, which it reorders.
 func fit(rows []row) *model {
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.author, b.author) })
 	var axes []axis
-	columns, ignored := pickColumns(rows)
+	columns, unique := pickColumns(rows)
 	for _, c := range columns {
 		axes = append(axes, c.axis())
 	}
 	m := newModel(axes)
-	m.ignored = ignored
+	m.unique = unique
 	var (
 		own, all trail
 		seen     = make([]observation, len(rows))

@@ -1,8 +1,11 @@
 package text
 
 import (
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-relay/weir/event"
 )
@@ -16,7 +19,7 @@ type check struct {
 	Sender
 	watcher *Watcher
 	sponsor *sponsor
-	cells   Cells
+	ids     []string
 	now     time.Time
 
 	// These are about the event in hand.
@@ -48,7 +51,7 @@ func (c *check) judge(e event.Event) (_ Finding, suspect bool) {
 		c.noteSuspect()
 		return Finding{Repeated: true, Why: "it sent one unfamiliar text with many different values: " + repeated.quote()}, true
 	case fresh != nil && c.Paced:
-		if due := c.due(); due.After(c.now) {
+		if due := c.due(fresh); due.After(c.now) {
 			// Events that are due in the same second are held together.
 			return Finding{Due: due.Truncate(time.Second).Add(time.Second), Why: "its sponsor sends unfamiliar text faster than slow start allows: " + fresh.quote()}, true
 		}
@@ -108,7 +111,7 @@ func (c *check) measure(p *passage) (m measure, _ norms) {
 	for _, t := range c.sighted[start:] {
 		// Where a name has been says nothing of an advert that has the same word.
 		if t.sighting != nil && (n.unusual || all >= usualText) {
-			t.sendTo(c.ownCell())
+			t.sendTo(c.cellOf(p))
 		}
 		m.add(t, n)
 	}
@@ -129,10 +132,21 @@ func (m *measure) add(t sighted, n norms) {
 	}
 }
 
-func (c *check) ownCell() uint32 {
-	if c.cell == 0 {
-		c.cell = c.cells.Cell(c.event) | 1
+// cellOf returns the event's cell: its values, but for times, ids and the first passage that it is
+// asked about, since rewording that reaches nobody new. Numbers count exactly, since a narrow
+// filter can lie between any two.
+func (c *check) cellOf(p *passage) uint32 {
+	if c.cell != 0 {
+		return c.cell
 	}
+	var sum uint64 // is the same in any order of the attributes
+	for f := range c.event.All() {
+		v := f.Value()
+		if v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(c.ids, f.Name) {
+			sum += xxhash.Sum64String(f.Name + "=" + v.String())
+		}
+	}
+	c.cell = uint32(sum) | 1
 	return c.cell
 }
 
@@ -146,9 +160,14 @@ func (c *check) noteSuspect() {
 	}
 }
 
-func (c *check) due() time.Time {
-	cell := c.ownCell()
+func (c *check) due(p *passage) time.Time {
+	cell := c.cellOf(p)
 	c.watcher.mu.Lock()
 	defer c.watcher.mu.Unlock()
 	return c.sponsor.pace.due(c.now, cell)
+}
+
+// IsTime holds for a string that starts with a date, year first.
+func IsTime(s string) bool {
+	return len(s) >= len("2006-01-02") && (s[0] == '1' || s[0] == '2') && (s[4] == '-' || s[4] == '/') && s[7] == s[4]
 }

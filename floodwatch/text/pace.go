@@ -7,7 +7,7 @@ import (
 
 const (
 	// A sponsor's unfamiliar text enters freeCells at once, and twice as many after each doubling.
-	freeCells = 4
+	freeCells = 3
 	doubling  = 10 * time.Minute
 	maxOpened = 64
 )

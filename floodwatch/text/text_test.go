@@ -16,11 +16,6 @@ import (
 
 const advert = "cheap watches tonight bargain savings"
 
-// byPlace makes a cell of each value of the attribute "at".
-type byPlace struct{}
-
-func (byPlace) Cell(e event.Event) uint32 { return uint32(e.Get("at").Float()) * 2 }
-
 // A feed is a family in which three sponsors have sent readings for an hour.
 type feed struct {
 	*text.Watcher
@@ -56,7 +51,7 @@ func (f *feed) event(members string) event.Event {
 }
 
 func (f *feed) judge(from text.Sender, e event.Event) *text.Finding {
-	if found := f.Judge(f.now, from, []event.Event{e}, byPlace{}); found != nil {
+	if found := f.Judge(f.now, from, []event.Event{e}, nil); found != nil {
 		return &found[0]
 	}
 	return nil
@@ -302,7 +297,7 @@ func TestSlowStartDoublesWithUseAndNotWithTime(t *testing.T) {
 			}
 		}
 	}
-	if got := fmt.Sprint(within[0], within[10], within[20], within[30]); got != "3 7 15 31" {
+	if got := fmt.Sprint(within[0], within[10], within[20], within[30]); got != "2 5 11 23" {
 		t.Errorf("after one early event, %s went at once and within 10, 20 and 30 minutes", got)
 	}
 	if found := f.send(named, `"note": "`+nonsense(6)+`"`); found != nil {

@@ -37,12 +37,6 @@ func NewWatcher() *Watcher {
 	return w
 }
 
-// Cells divide a type's content space.
-type Cells interface {
-	// Cell is the same for events that would reach about the same subscribers.
-	Cell(event.Event) uint32
-}
-
 // A Sender is who some events are from.
 type Sender struct {
 	Sponsor uint64 // a hash of its name
@@ -65,11 +59,12 @@ type Finding struct {
 	Why string // a clause that quotes the text
 }
 
-// Judge reads every event, and returns a finding for each that is suspect.
-func (w *Watcher) Judge(now time.Time, from Sender, events []event.Event, cells Cells) (found []Finding) {
+// Judge reads every event, and returns a finding for each that is suspect. ids names the attributes
+// that differ in every event, and so say nothing of whom one reaches.
+func (w *Watcher) Judge(now time.Time, from Sender, events []event.Event, ids []string) (found []Finding) {
 	c := checks.Get().(*check)
 	defer checks.Put(c)
-	c.Sender, c.watcher, c.cells, c.now = from, w, cells, now
+	c.Sender, c.watcher, c.ids, c.now = from, w, ids, now
 	c.sponsor = w.sponsorOf(now, from.Sponsor)
 	for i, e := range events {
 		c.read(e, c.Memo)
