@@ -127,7 +127,7 @@ func (t *Traffic) Merge(now time.Time, source, parent string, text []byte) error
 		p := &point{eventType: eventType, event: e.Event, by: filter.Signer{ID: by[0], Name: by[1], IssuerID: by[2], IssuerName: by[3]}}
 		part.points = append(part.points, weighedPoint{p, float64(e.Weight)})
 	}
-	s := t.samples.useFor(now, d.Type, source, len(d.Events), func() *sample { return newSample(now, t.samples.chance(d.Type)) })
+	s := t.samples.use(now, d.Type, source, len(d.Events), func() *sample { return newSample(now, t.samples.chance(d.Type)) })
 	if s != nil {
 		s.merge(part)
 	}

@@ -74,7 +74,7 @@ func (d *Detector) Judge(now time.Time, b *Batch) []Finding {
 
 func (d *Detector) findModel(h *batchCheck) {
 	for name := range event.Lineage(h.Type) {
-		w := d.windows.useFor(h.now, name, h.Publisher, len(h.Events), newWindow)
+		w := d.windows.use(h.now, name, h.Publisher, len(h.Events), newWindow)
 		if w == nil {
 			break
 		}

@@ -106,7 +106,7 @@ func (d *Detector) Load(now time.Time, eventType string, data []byte) error {
 	if s.Version != savedVersion {
 		return fmt.Errorf("the saved model has format %d, and this version of weir reads format %d; use a newer one", s.Version, savedVersion)
 	}
-	w := d.windows.useFor(now, eventType, eventType, max(1, len(s.Rows)), newWindow)
+	w := d.windows.use(now, eventType, eventType, max(1, len(s.Rows)), newWindow)
 	if w == nil {
 		return errors.New("there is no room for another type's model")
 	}

@@ -23,7 +23,7 @@ func (t *Traffic) Seed(seed uint64) { t.samples.seed = &seed }
 // shares may have changed enough to be worth measuring again.
 func (t *Traffic) Observe(now time.Time, eventType string, by *filter.Signer, events []event.Event) (changed bool) {
 	for name := range event.Lineage(eventType) {
-		s := t.samples.useFor(now, name, by.ID, len(events), func() *sample { return newSample(now, t.samples.chance(name)) })
+		s := t.samples.use(now, name, by.ID, len(events), func() *sample { return newSample(now, t.samples.chance(name)) })
 		if s == nil {
 			break
 		}

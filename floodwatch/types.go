@@ -44,14 +44,9 @@ func (t *typeTable[T]) find(name string) *T {
 	return nil
 }
 
-// use is useFor with one event.
-func (t *typeTable[T]) use(now time.Time, name, publisher string, start func() *T) *T {
-	return t.useFor(now, name, publisher, 1, start)
-}
-
-// useFor counts some events of a type, and returns its value, which it makes if need be.
+// use counts some events of a type, and returns its value, which it makes if need be.
 // It returns nil if there is no room.
-func (t *typeTable[T]) useFor(now time.Time, name, publisher string, events int, start func() *T) *T {
+func (t *typeTable[T]) use(now time.Time, name, publisher string, events int, start func() *T) *T {
 	e := t.entry(name)
 	if e == nil {
 		e = t.add(now, name)
