@@ -64,3 +64,19 @@ func TestARoundOfEventsInStepWithItsPacketsIsNotFlagged(t *testing.T) {
 		d.Learn()
 	}
 }
+
+// BenchmarkAFastPublisher judges the events of `weir bench`, a packet at a time.
+func BenchmarkAFastPublisher(b *testing.B) {
+	events, err := load.Events(0, 128)
+	if err != nil {
+		b.Fatal(err)
+	}
+	d, now := floodwatch.NewDetector(), honest[0].Time
+	batch := floodwatch.Batch{Type: "reading", Publisher: "fast", Sponsor: "fast", Named: true, Events: events}
+	for b.Loop() {
+		now = now.Add(200 * time.Microsecond)
+		d.Judge(now, &batch)
+		d.Learn()
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(events)), "ns/event")
+}

@@ -177,7 +177,7 @@ func (r *reader) readPayload(payload string) {
 }
 
 // A Memo has passages of one publisher that need not be read again for a while. A nil Memo has none.
-type Memo [1024]uint32
+type Memo [256][4]uint32
 
 // memoSeed keeps a publisher from making one passage pass for another.
 var memoSeed = maphash.MakeSeed()
@@ -185,11 +185,16 @@ var memoSeed = maphash.MakeSeed()
 func idOf(text string) uint32 { return uint32(maphash.String(memoSeed, text)) }
 
 func (m *Memo) has(id uint32) bool {
-	return m != nil && (m[id%1024] == id || m[id%1024^1] == id)
+	if m == nil {
+		return false
+	}
+	set := &m[uint8(id)]
+	return set[0] == id || set[1] == id || set[2] == id || set[3] == id
 }
 
 func (m *Memo) add(id uint32) {
 	if m != nil {
-		m[id%1024], m[id%1024^1] = id, m[id%1024]
+		set := &m[uint8(id)]
+		*set = [4]uint32{id, set[0], set[1], set[2]}
 	}
 }
