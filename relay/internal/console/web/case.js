@@ -42,7 +42,7 @@ export function draw({found: c, others, total, events, picture}, params) {
 
 const eventTable = (events, mixed) => table([
   ['Event', e => [excerpt(JSON.stringify(e.event)), e.payload && payload(e.payload)], 'wide'],
-  mixed && ['Type', e => h('code', e.type)],
+  mixed && ['Type', e => h('code', e.type), 'type'],
   ['Suspect', e => h('code.reason', e.suspect), 'tight'],
   ['Signed', e => when(e.time), 'num'],
 ].filter(Boolean), events);
