@@ -206,7 +206,7 @@ func TestConfirmationsClimbTheLadderAndEachStepEnds(t *testing.T) {
 					t.Errorf("%d events passed a quarantine", n)
 				}
 			case "listed":
-				wantRefusal(t, greet(b, spammer, ""), step.reason, "spam")
+				wantRefusal(t, greet(b, spammer, ""), step.reason, "blocklist (sweep)")
 			}
 			time.Sleep(time.Until(d.Verdict.Until) + time.Second)
 		}

@@ -71,12 +71,10 @@ func (d *Demo) Warn(ctx context.Context) (warnings []Warning, _ error) {
 
 // receive counts the events that come as they were sent, until all have or ctx ends.
 func (w *Warning) receive(ctx context.Context, sub *client.Subscription, sent []event.Event) error {
-	for w.Arrived < len(sent) {
+	for w.Arrived < len(sent) && ctx.Err() == nil {
 		m, err := sub.Next(ctx)
 		switch {
-		case errors.Is(err, client.ErrGap): // the count tells
-		case err != nil && ctx.Err() != nil:
-			return nil
+		case errors.Is(err, client.ErrGap), err != nil && ctx.Err() != nil: // the count tells
 		case err != nil:
 			return err
 		case bytes.Equal(m.Event.Bytes(), sent[w.Arrived].Bytes()):
