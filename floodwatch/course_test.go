@@ -137,3 +137,12 @@ func TestASpammerCannotTeachItsTypeToHaveOneCell(t *testing.T) {
 		}
 	}
 }
+
+func TestHonestEventsBuyASweeperNoTrust(t *testing.T) {
+	c, sweep := newCourt().observe(honest[:3000]), sweeps.Plan(honest, sweeps.Uniform, 1, 1)[0].Lines
+	first := 100 - len(c.fromStranger(sweep[:100]))
+	c.fromStranger(lines(sweep[0].Publisher, 100, func(i int) string { return honest[3000+i].Event.String() }))
+	if again := 100 - len(c.fromStranger(sweep[100:200])); again > first*3/2 {
+		t.Errorf("%d of 100 events passed at first, and %d after some honest ones", first, again)
+	}
+}

@@ -126,6 +126,9 @@ func (k *track) memoAt(now time.Time) *text.Memo {
 // trust doubles the evidence that it takes to convict a publisher with a clean past. It
 // has had many more chances to look odd by accident.
 func (k *track) trust() float64 {
+	if k.convicted {
+		return 0
+	}
 	return max(0, float64(k.scored-pooledEvents/3)) / (pooledEvents - pooledEvents/3)
 }
 
