@@ -48,27 +48,31 @@ func (s *Subscription) open(a *arrival) {
 		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
 		return
 	}
-	s.history.open(&p.Header, a.mark)
+	own, other := s.history.open(&p.Header, a.mark)
+	takes, withheld := s.registration.spam.Takes(a.mark), 0
 	cred := a.signer.cred
-	s.source = newSource(p, cred)
+	s.source, s.mark = newSource(p, cred), a.mark
 	s.source.filter = s.filter
 	for i := range p.Leaves {
 		seq := p.First + uint64(p.Leaves[i].Index)
-		if stream != nil && !take(stream, a.position, seq) || s.history.has(seq) {
+		if stream != nil && !take(stream, a.position, seq) || own.Has(seq) || other.Has(seq) {
 			continue
 		}
 		e, faulty := proof.CheckEvent(p.Leaves[i].Data, cred, scope)
 		switch {
 		case faulty != nil:
 			s.gap = &Gap{Cause: refusalOf(faulty)}
-		case s.filter.Match(e, cred.Signer()):
+		case !s.filter.Match(e, cred.Signer()):
+		case takes:
+			own.Add(seq)
 			s.ready = append(s.ready, readyEvent{e, i})
+		default:
+			withheld++
 		}
 	}
 	// An honest relay sends only the count of what the subscription does not take.
-	if len(s.ready) > 0 && !s.registration.spam.Takes(a.mark) {
-		s.gap = cmp.Or(s.gap, &Gap{len(s.ready), refusalOf(wire.Withheld(a.mark))})
-		s.ready = s.ready[:0]
+	if withheld > 0 && s.gap == nil {
+		s.gap = &Gap{withheld, refusalOf(wire.Withheld(a.mark))}
 	}
 }
 

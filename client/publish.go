@@ -74,10 +74,10 @@ func (r Receipt) Wait(ctx context.Context) error {
 	if !r.await(ctx) {
 		return r.client.interrupted(ctx)
 	}
-	if _, held := r.Held(); held {
-		return nil
+	if err := r.outcome(); err != nil && !isHold(err) {
+		return err
 	}
-	return r.outcome()
+	return nil
 }
 
 // outcome returns the event's failure or its hold, or nil if it has neither so far.

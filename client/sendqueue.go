@@ -1,7 +1,6 @@
 package client
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -217,7 +216,7 @@ func (q *sendQueue) record(b *batch, from, to int, err error) {
 	for i := from; i < to; i++ {
 		b.errs.Load()[i] = err
 	}
-	if _, held := errors.AsType[*hold](err); !held && q.failure == nil {
+	if q.failure == nil && !isHold(err) {
 		q.failure = err
 	}
 }

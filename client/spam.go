@@ -64,12 +64,17 @@ type hold struct{ why string }
 
 func (h *hold) Error() string { return h.why }
 
+func isHold(outcome error) bool {
+	_, held := errors.AsType[*hold](outcome)
+	return held
+}
+
 // Held reports whether the relay has admitted the event but keeps it from most subscribers until
 // it is released. If so, why gives the reason and who can release it. A held event is no failure,
 // and must not be sent again. Call Held after [Receipt.Wait]; it does not wait itself.
 func (r Receipt) Held() (why string, held bool) {
-	if h, ok := errors.AsType[*hold](r.outcome()); ok {
-		return h.why, true
+	if err := r.outcome(); isHold(err) {
+		return err.Error(), true
 	}
 	return "", false
 }

@@ -219,6 +219,17 @@ func TestAReleaseBringsAHeldEventThatWasLost(t *testing.T) {
 	})
 }
 
+// A publisher that fails over can leave a stream's first and last events in one log, and those between in another.
+func TestAReleaseBringsWhatLiesBetweenHeldEvents(t *testing.T) {
+	withMarker(t, func(_ *testing.T, m *marker) {
+		sub := m.follow(client.From{Spam: client.SpamAll})
+		m.store(1, held, 0, 1)
+		m.store(1, held, 3, 4)
+		m.store(2, released, 1, 3)
+		m.expect(sub, "0h 3h 1r 2r")
+	})
+}
+
 func TestALossNeverHidesInACountOfWithheldEvents(t *testing.T) {
 	withMarker(t, func(_ *testing.T, m *marker) {
 		sub := m.live(client.SpamMark)

@@ -38,6 +38,7 @@ type Subscription struct {
 	verifiedAhead []error // the results for the arrivals from next on
 	packet        pla.Packet
 	source        *source        // of the events that are ready
+	mark          wire.Mark      // theirs
 	origin        *wire.Position // of its leaf 0, if it is from a log
 	ready         []readyEvent   // those from cursor on are unread
 	cursor        int
@@ -155,9 +156,6 @@ func (s *Subscription) advance(ctx context.Context) error {
 		s.origin = nil // there is no batch to finish
 		s.progress.pass(*a.position)
 	}
-	if s.gap != nil {
-		s.history.gaps++
-	}
 	return nil
 }
 
@@ -165,16 +163,14 @@ func (s *Subscription) advance(ctx context.Context) error {
 func (s *Subscription) pop() Message {
 	next := &s.ready[s.cursor]
 	s.cursor++
-	index := s.packet.Leaves[next.leaf].Index
-	s.history.add(s.packet.First + uint64(index))
 	if s.origin != nil {
 		past := *s.origin
-		past.Event += uint32(index) + 1
+		past.Event += uint32(s.packet.Leaves[next.leaf].Index) + 1
 		s.progress.cursor.Advance(past)
 		s.progress.unacked = true
 	}
 	m := s.source.message(next.event, next.leaf)
-	m.mark = s.history.mark
+	m.mark = s.mark
 	return m
 }
 

@@ -4,8 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
+	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -13,8 +12,8 @@ import (
 const (
 	// maxStreams is more than the gate lets live at once.
 	maxStreams = 1 << 22
-	// maxWords bounds an eventSet.
-	maxWords = 1 << 17
+	// setSize bounds each memory of held or released events, in bytes.
+	setSize = 16 << 20
 )
 
 // storedStreams is how far each stream that can still be sent again is in the logs, and which
@@ -22,13 +21,13 @@ const (
 type storedStreams struct {
 	mu       sync.Mutex
 	streams  *pla.Window[int64] // with the heldAt of the last entry that is held
-	held     eventSet
-	released eventSet
+	held     eventset.Set
+	released eventset.Set
 	packet   pla.Packet
 }
 
 func newStoredStreams() *storedStreams {
-	return &storedStreams{streams: pla.NewWindow[int64](maxStreams)}
+	return &storedStreams{streams: pla.NewWindow[int64](maxStreams), held: eventset.Set{Limit: setSize}, released: eventset.Set{Limit: setSize}}
 }
 
 // add passes over a stream that it has no room for: twice is better than never, and
@@ -42,7 +41,7 @@ func (s *storedStreams) add(now time.Time, b *batch, old bool) {
 			continue
 		}
 		if e.mark.Released() {
-			s.released.addAll(p)
+			addAll(&s.released, p)
 			continue
 		}
 		stream, err := s.streams.Open(&p.Header, now)
@@ -52,7 +51,7 @@ func (s *storedStreams) add(now time.Time, b *batch, old bool) {
 		stream.Take(seqOf(p, len(p.Leaves)-1))
 		if e.mark.Held() {
 			stream.State = e.heldAt
-			s.held.addAll(p)
+			addAll(&s.held, p)
 		}
 	}
 }
@@ -60,7 +59,7 @@ func (s *storedStreams) add(now time.Time, b *batch, old bool) {
 // unstored appends the entries that store what no log has of e: none, e itself, or parts of it.
 // The gate does not know of what was stored before a restart, or by another process. staged has
 // the releases that share this write.
-func (s *storedStreams) unstored(dst []entry, e entry, staged *eventSet) []entry {
+func (s *storedStreams) unstored(dst []entry, e entry, staged *eventset.Set) []entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &s.packet
@@ -75,19 +74,20 @@ func (s *storedStreams) unstored(dst []entry, e entry, staged *eventSet) []entry
 		return append(dst, e)
 	}
 	var released, fresh []int
+	wasHeld, wasReleased, isStaged := s.held.Find(&p.Header), s.released.Open(&p.Header), staged.Open(&p.Header)
 	for i := range p.Leaves {
 		switch seq := seqOf(p, i); {
 		case !e.mark.Released() && seq >= next:
 			fresh = append(fresh, i)
-		case s.released.has(p, seq) || staged.has(p, seq):
+		case wasReleased.Has(seq) || isStaged.Has(seq):
 		case e.mark.Held():
-			if !s.held.has(p, seq) {
-				s.released.add(p, seq) // every reader has it from its first coming
+			if !wasHeld.Has(seq) {
+				wasReleased.Add(seq) // every reader has it from its first coming
 			}
 		// An event that was held at first may pass when it is sent again, and then no other release follows.
-		case e.mark.Released() || s.held.has(p, seq):
+		case e.mark.Released() || wasHeld.Has(seq):
 			released = append(released, i)
-			staged.add(p, seq)
+			isStaged.Add(seq)
 		}
 	}
 	return appendCut(appendCut(dst, release, p, released), e, p, fresh)
@@ -109,42 +109,9 @@ func appendCut(dst []entry, e entry, p *pla.Packet, positions []int) []entry {
 
 func seqOf(p *pla.Packet, position int) uint64 { return p.First + uint64(p.Leaves[position].Index) }
 
-// An eventSet has a bit for each event, in words of 64 neighbours in a stream. When it is full it
-// forgets the word that was added to longest ago. Its zero value is empty.
-type eventSet struct {
-	words *simplelru.LRU[wordKey, uint64]
-}
-
-type wordKey struct {
-	signer [32]byte
-	stream pla.StreamID
-	expiry int64 // after which the signer may use the stream's id again
-	word   uint64
-}
-
-func wordOf(p *pla.Packet, seq uint64) wordKey {
-	return wordKey{p.Signer, p.Stream, p.Expiry.UnixNano(), seq / 64}
-}
-
-func (s *eventSet) has(p *pla.Packet, seq uint64) bool {
-	if s.words == nil {
-		return false
-	}
-	word, _ := s.words.Peek(wordOf(p, seq))
-	return word&(1<<(seq%64)) != 0
-}
-
-func (s *eventSet) add(p *pla.Packet, seq uint64) {
-	if s.words == nil {
-		s.words, _ = simplelru.NewLRU[wordKey, uint64](maxWords, nil) // fails only on a size below 1
-	}
-	key := wordOf(p, seq)
-	word, _ := s.words.Peek(key)
-	s.words.Add(key, word|1<<(seq%64))
-}
-
-func (s *eventSet) addAll(p *pla.Packet) {
+func addAll(to *eventset.Set, p *pla.Packet) {
+	stream := to.Open(&p.Header)
 	for i := range p.Leaves {
-		s.add(p, seqOf(p, i))
+		stream.Add(seqOf(p, i))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -19,6 +20,7 @@ type writer struct {
 	*Journal
 	unwritten []job
 	staged    []stagedBatch
+	released  eventset.Set // the releases among them
 	buffer    []byte
 	contention
 }
@@ -89,13 +91,13 @@ func (w *writer) work(ctx context.Context) bool {
 func (w *writer) stage() (covered int) {
 	clear(w.staged)
 	w.staged = w.staged[:0]
-	var released eventSet
+	w.released = eventset.Set{Limit: setSize}
 	var room [2]entry
 	for i, work := range w.unwritten {
 		if work.log == nil {
 			continue
 		}
-		for _, e := range w.stored.unstored(room[:0], work.entry, &released) {
+		for _, e := range w.stored.unstored(room[:0], work.entry, &w.released) {
 			if !w.batchFor(work.log).add(e) {
 				return i // any part that did fit is a duplicate next time
 			}
