@@ -122,6 +122,14 @@ func (b *markBed) follow(marks bool, choice wire.Spam, cursor *wire.Cursor) *mar
 	return r
 }
 
+// run is one run of a durable subscriber.
+func (b *markBed) run(choice wire.Spam, cursor *wire.Cursor, want string) {
+	b.t.Helper()
+	r := b.follow(true, choice, cursor)
+	r.expect(want)
+	r.NetConn().Close()
+}
+
 func wholeLog() *wire.Cursor { return &wire.Cursor{Since: 1} }
 
 // next describes the next events or gap, as in "1,2:sweep" or "held×2".

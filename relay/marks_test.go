@@ -81,33 +81,51 @@ func TestMarksOfManyHeldEventsAreOneGap(t *testing.T) {
 
 func TestMarksLetACursorHaveEachEventOnce(t *testing.T) {
 	inMarkBed(t, retainingChat, func(b *markBed) {
-		run := func(choice wire.Spam, cursor *wire.Cursor, want string) {
-			b.t.Helper()
-			r := b.follow(true, choice, cursor)
-			r.expect(want)
-			r.NetConn().Close()
-		}
 		var always, atFirst, atLast, late wire.Cursor
 		for _, cursor := range []*wire.Cursor{&always, &atFirst, &atLast} {
-			run(wire.SpamMark, cursor, "")
+			b.run(wire.SpamMark, cursor, "")
 		}
 		first := b.send(heldSweep, 0, 1)
 		b.send(0, 1, 2)
-		run(wire.SpamAll, &always, "0:held 1")
-		run(wire.SpamAll, &atFirst, "0:held 1")
-		run(wire.SpamMark, &atLast, "held×1 1")
-		run(wire.SpamAll, &late, "")
+		b.run(wire.SpamAll, &always, "0:held 1")
+		b.run(wire.SpamAll, &atFirst, "0:held 1")
+		b.run(wire.SpamMark, &atLast, "held×1 1")
+		b.run(wire.SpamAll, &late, "")
 
 		second := b.send(heldSweep, 2, 3)
 		b.send(0, 3, 4)
-		run(wire.SpamMark, &atFirst, "held×1 3")
+		b.run(wire.SpamMark, &atFirst, "held×1 3")
 		b.release(first)
 		b.release(second)
 		b.send(0, 4, 5)
-		run(wire.SpamAll, &always, "2:held 3 4")
-		run(wire.SpamMark, &atFirst, "2:released 4")
-		run(wire.SpamAll, &atLast, "2:held 3 0:released 4")
-		run(wire.SpamAll, &late, "2:held 3 0:released 4")
+		b.run(wire.SpamAll, &always, "2:held 3 4")
+		b.run(wire.SpamMark, &atFirst, "2:released 4")
+		b.run(wire.SpamAll, &atLast, "2:held 3 0:released 4")
+		b.run(wire.SpamAll, &late, "2:held 3 0:released 4")
+	})
+}
+
+func TestMarksOfTakenEventsOutlastARunThatMeetsNoHold(t *testing.T) {
+	inMarkBed(t, retainingChat, func(b *markBed) {
+		cursor, held := wholeLog(), b.send(heldSweep, 0, 1)
+		b.run(wire.SpamAll, cursor, "0:held")
+		b.send(0, 1, 2)
+		b.run(wire.SpamMark, cursor, "1")
+		b.release(held)
+		b.send(0, 2, 3)
+		b.run(wire.SpamAll, cursor, "2")
+	})
+}
+
+func TestMarksOfTakenEventsOutlastALoss(t *testing.T) {
+	inMarkBed(t, `type = [{name = "chat", retain = "1m"}]`, func(b *markBed) {
+		cursor, taken := wholeLog(), b.send(heldSweep, 0, 1)
+		b.run(wire.SpamAll, cursor, "0:held")
+		removed := b.send(heldSweep, 1, 2)
+		time.Sleep(2 * time.Minute)
+		b.release(taken)
+		b.release(removed)
+		b.run(wire.SpamAll, cursor, "expired×0 1:released")
 	})
 }
 

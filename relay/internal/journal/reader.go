@@ -40,12 +40,14 @@ type reader struct {
 	at         wire.Position
 	reported   wire.Position
 	reportedAt time.Time
+	readAfter  int64 // the stamp after which it has read every batch
 	taken      takenSpan
 	withheld   map[wire.Mark]int // events that have been passed, and whose gap has yet to be sent
 }
 
 func (r *reader) run(ctx context.Context) error {
-	for r.reported = r.at; ctx.Err() == nil; {
+	r.reported, r.readAfter = r.at, r.at.Stamp
+	for ctx.Err() == nil {
 		var patience time.Duration
 		if r.reported != r.at {
 			patience = progressEvery
@@ -75,11 +77,11 @@ func (r *reader) after() int64 {
 func (r *reader) deliver(ctx context.Context, b *batch) {
 	var news bool
 	if b != nil {
-		r.turn()
 		news = b.previous > r.after()
 		if news {
+			r.missHeld(r.at.Stamp + 1)
 			r.gap(errRemoved)
-			r.missed(b.previous)
+			r.readAfter = b.previous
 		}
 		news = r.send(ctx, b) || news
 		if ctx.Err() != nil {
@@ -138,7 +140,7 @@ func (r *reader) send(ctx context.Context, b *batch) (sent bool) {
 		case packet == nil:
 		case !r.claim.Options.Spam.Takes(e.mark):
 			r.withheld[e.mark] += len(s.positions)
-			r.missed(e.heldAt)
+			r.missHeld(e.heldAt)
 		default:
 			r.sendPacket(wire.Position{Log: r.at.Log, Stamp: b.stamp, Event: first}, packet, e.mark)
 			sent = true
@@ -151,6 +153,9 @@ func (r *reader) sendPacket(at wire.Position, packet []byte, mark wire.Mark) {
 	stored := wire.Stored{Subject: r.claim.Subject, Position: at, Packet: packet}
 	if r.sink.ReadsMarks() {
 		stored.Mark = mark
+	}
+	if mark.Held() {
+		r.takeHeld()
 	}
 	r.sendWithheld()
 	r.sink.Send(stored.Append(nil), r.filter.cred, wire.StoredOverhead+len(packet))

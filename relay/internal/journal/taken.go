@@ -7,12 +7,12 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// A takenSpan is the latest stretch of a log that a cursor has read with [wire.SpamAll]. The
-// subscriber has had the events that were held in it, and so is not sent their release.
+// A takenSpan is the latest stretch of a log in which a cursor has taken all the held events that
+// it matched. The subscriber is not sent their release. Where that is in doubt, twice is better than never.
 //
 // Its ends are two more positions in the cursor, under ids that no log has, so it lasts from run
 // to run with no state here and no work for a client. Each has the first stamp after that end.
-// Their Event counts the changes of choice, which tells which end came last.
+// Their Event counts the openings and closings, which tells which end came last.
 type takenSpan struct{ from, to wire.Position }
 
 func takenSpanOf(c *wire.Cursor, log wire.LogID) takenSpan {
@@ -33,34 +33,26 @@ func (t *takenSpan) has(heldAt int64) bool {
 	return t.from.Event > 0 && heldAt >= t.from.Stamp && (t.open() || heldAt < t.to.Stamp)
 }
 
-// turning returns the end that a run must move, if it chooses otherwise than the last.
-func (t *takenSpan) turning(choice wire.Spam) *wire.Position {
-	switch all := choice == wire.SpamAll; {
-	case all == t.open():
-		return nil
-	case all:
-		return &t.from
-	default:
-		return &t.to
+// takeHeld comes before held events are sent. It starts a new span, unless one is open.
+func (r *reader) takeHeld() {
+	if t := &r.taken; !t.open() {
+		r.moveEnd(&t.from, r.readAfter+1, t.to.Event+1)
 	}
 }
 
-// turn starts or ends the span at the reader's place, if its choice asks for that.
-func (r *reader) turn() {
+// missHeld leaves a stamp out of the span, since the subscriber does not get what was held then.
+func (r *reader) missHeld(stamp int64) {
 	t := &r.taken
-	end := t.turning(r.claim.Options.Spam)
-	if end == nil {
-		return
+	if t.open() && t.has(stamp) {
+		r.moveEnd(&t.to, stamp, t.from.Event+1)
 	}
-	// Inside a batch, some of its events were read by each choice. Twice is better than never.
-	end.Stamp, end.Event = max(end.Stamp, r.at.Stamp+1), max(t.from.Event, t.to.Event)+1
-	r.sendPosition(*end)
+	if t.has(stamp) { // holds enter a log not quite in the order of their stamps
+		r.moveEnd(&t.from, stamp+1, t.from.Event)
+	}
 }
 
-// missed has the span start after a stamp at which the subscriber may not have got held events.
-func (r *reader) missed(stamp int64) {
-	if t := &r.taken; t.has(stamp) {
-		t.from.Stamp = stamp + 1
-		r.sendPosition(t.from)
-	}
+// moveEnd moves an end only forward, as a cursor does.
+func (r *reader) moveEnd(end *wire.Position, stamp int64, count uint32) {
+	end.Stamp, end.Event = max(end.Stamp, stamp), count
+	r.sendPosition(*end)
 }
