@@ -2,6 +2,7 @@ package admission
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
@@ -26,6 +27,10 @@ type Burst struct {
 	// Opinion is that of all the admitted events. It is zero in a client's burst, whose [Burst.Parts] have their own.
 	Opinion
 	runs []opinionRun // of the admitted events that are suspect, in order
+
+	// A packet can have as many parts as events, so their clones share one copy of its leaves and hashes.
+	copyPacket func() pla.Packet // nil unless it is a part
+	laterPart  bool
 }
 
 // An Opinion is what the publisher's relay thinks of some events. Only the mark leaves that relay.
@@ -37,6 +42,9 @@ type opinionRun struct {
 	Opinion
 }
 
+// SetOpinions gives each admitted event its own opinion.
+func (b *Burst) SetOpinions(each []Opinion) { b.runs = runsOf(b.runs[:0], each) }
+
 // Parts yields the admitted events in order, as bursts that each have one opinion. A part shares
 // b's memory, and lasts until the next is yielded.
 func (b *Burst) Parts(yield func(*Burst) bool) {
@@ -45,10 +53,10 @@ func (b *Burst) Parts(yield func(*Burst) bool) {
 		return
 	}
 	part, next := *b, 0
-	part.runs = nil
+	part.runs, part.copyPacket = nil, sync.OnceValue(b.Packet.Clone)
 	yieldTo := func(end int, o Opinion) bool {
 		part.Admitted, part.Positions, part.Opinion = b.Admitted[next:end], b.Positions[next:end], o
-		next = end
+		part.laterPart, next = next > 0, end
 		return len(part.Admitted) == 0 || yield(&part)
 	}
 	for _, r := range b.runs {
@@ -77,8 +85,23 @@ func (b *Burst) ParseAdmitted(packet []byte, publisher *identity.Credential, key
 // read. It shares the bytes that b was parsed from.
 func (b *Burst) Clone() Burst {
 	clone := *b
-	clone.Packet, clone.Admitted, clone.Positions = b.Packet.Clone(), slices.Clone(b.Admitted), slices.Clone(b.Positions)
+	clone.Admitted, clone.Positions = slices.Clone(b.Admitted), slices.Clone(b.Positions)
+	if b.copyPacket != nil {
+		clone.Packet = b.copyPacket()
+	} else {
+		clone.Packet = b.Packet.Clone()
+	}
 	return clone
+}
+
+// CloneSize is about how much memory a clone keeps, with the frame that b was parsed from. What
+// the parts of a packet share counts for the first.
+func (b *Burst) CloneSize(frame []byte) int64 {
+	const burstSize, leafSize = 640, 192
+	if b.laterPart {
+		return int64(burstSize + leafSize*len(b.Admitted))
+	}
+	return int64(burstSize + leafSize*b.Count + cap(frame))
 }
 
 // aheadOf reports whether b would skip some numbers of its stream, and may not.

@@ -134,7 +134,7 @@ func (c *packetCheck) holdReported(found []Opinion, holdable bool) {
 // record puts the opinions in the burst, and in the ack the holds that the publisher may know of.
 func (c *packetCheck) record(found []Opinion) {
 	b := c.burst
-	b.runs = runsOf(b.runs, found)
+	b.SetOpinions(found)
 	for _, run := range b.runs {
 		if !run.Mark.Held() || run.Mark.Suspicion() == wire.MarkReported {
 			continue

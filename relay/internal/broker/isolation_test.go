@@ -13,6 +13,7 @@ import (
 
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
@@ -242,5 +243,23 @@ func TestEndingAStoredSubscriptionEscapesNoDebt(t *testing.T) {
 		if took := time.Since(began); took < 2*rounds*work {
 			t.Errorf("%v of work took only %v", rounds*work, took)
 		}
+	})
+}
+
+func TestThePartsOfOnePacketDoNotFillACostlyTenantsQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		s := f.connect()
+		s.blocked = make(chan struct{})
+		c := s.subscribe("q", costly("n IN (0, 1022, 1023)"))
+		b, frame := f.burst("q", tb.Count(0, pla.MaxLeaves)...)
+		defer frame.Release()
+		b.SetOpinions(slices.Repeat([]admission.Opinion{{}, {Mark: wire.MarkSweep}}, pla.MaxLeaves/2))
+		for part := range b.Parts {
+			f.feed.Publish(part, frame)
+		}
+		close(s.blocked)
+		time.Sleep(time.Second)
+		s.expect(c, 0, 1022, 1023)
 	})
 }

@@ -69,8 +69,7 @@ type packet struct {
 }
 
 func newPacket(b *admission.Burst, frame *outbox.Buffer) *packet {
-	const leafOverhead = 192
-	return &packet{b.Clone(), frame, int64(cap(frame.B) + leafOverhead*b.Count), time.Now().Add(maxLag)}
+	return &packet{b.Clone(), frame, b.CloneSize(frame.B), time.Now().Add(maxLag)}
 }
 
 // add starts subscriptions from the next packet.

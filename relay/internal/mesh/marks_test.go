@@ -8,6 +8,7 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
 const held = wire.MarkRepeatedText | wire.MarkHeld
@@ -16,10 +17,13 @@ const held = wire.MarkRepeatedText | wire.MarkHeld
 func (w *world) publishParts(p *writer, marks ...wire.Mark) []*posted {
 	b, frame := w.burst(p, len(marks))
 	defer frame.Release()
-	part := *b
+	opinions := make([]admission.Opinion, len(marks))
 	for i, mark := range marks {
-		part.Admitted, part.Positions, part.Mark = b.Admitted[i:i+1], b.Positions[i:i+1], mark
-		p.source.Publish(&part, frame)
+		opinions[i].Mark = mark
+	}
+	b.SetOpinions(opinions)
+	for part := range b.Parts {
+		p.source.Publish(part, frame)
 	}
 	w.tend(p.relay)
 	return w.posted[len(w.posted)-len(marks):]

@@ -79,7 +79,7 @@ func (n *Node) queueRelease(b *admission.Burst, frame *outbox.Buffer) {
 		count, part := countThatFit(rest.Admitted), rest
 		part.Admitted, part.Positions = rest.Admitted[:count], rest.Positions[:count]
 		rest.Admitted, rest.Positions = rest.Admitted[count:], rest.Positions[count:]
-		r := &queuedRelease{family: family, burst: &part, frame: frame, size: partOverhead + sizeOf(b, frame)}
+		r := &queuedRelease{family: family, burst: &part, frame: frame, size: b.CloneSize(frame.B)}
 		frame.Retain()
 		q.size.Add(r.size)
 		q.inbox.Push(r)

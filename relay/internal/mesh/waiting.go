@@ -16,13 +16,6 @@ const (
 	maxHeld     = 128 << 20
 )
 
-const (
-	// These are about what each event of a parsed packet takes beside its bytes, and each burst.
-	leafOverhead, partOverhead = 192, 640
-	// partsApart is how far back in a queue the last part of a packet is looked for.
-	partsApart = 256
-)
-
 // waitingPackets are those of new advertisements, which wait until their subscriptions have come.
 // So a publisher that sends one event and leaves still reaches other relays' subscribers.
 type waitingPackets struct {
@@ -49,7 +42,6 @@ type waitingPacket struct {
 	source *Source
 	burst  *admission.Burst
 	frame  *outbox.Buffer
-	size   int64 // of the memory that it does not share with an earlier part of its packet
 }
 
 // queueWithTicket makes a source's packets wait, or all if s is nil, until a change has taken effect.
@@ -78,18 +70,12 @@ func (w *waitingPackets) hold(family string, s *Source, b *admission.Burst, fram
 	}
 	q := found.(*waitQueue)
 	q.mu.RLock()
-	waits, earlier := q.awaited(s) > 0, q.earlierPart(s, b, frame)
+	waits := q.awaited(s) > 0
 	q.mu.RUnlock()
 	if !waits {
 		return false
 	}
-	p := waitingPacket{source: s, frame: frame}
-	if earlier == nil {
-		p.burst, p.size = new(b.Clone()), sizeOf(b, frame)
-	} else {
-		p.burst, p.size = new(*earlier), int64(partOverhead+leafOverhead*len(b.Admitted))
-		p.burst.Admitted, p.burst.Positions, p.burst.Mark = slices.Clone(b.Admitted), slices.Clone(b.Positions), b.Mark
-	}
+	p := waitingPacket{source: s, burst: new(b.Clone()), frame: frame}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	p.ticket = q.awaited(s)
@@ -101,28 +87,10 @@ func (w *waitingPackets) hold(family string, s *Source, b *admission.Burst, fram
 	return p.ticket > 0
 }
 
-// earlierPart returns a waiting part of b's packet, or nil. A packet can have as many parts as
-// events, so they share one copy of its leaves and hashes.
-func (q *waitQueue) earlierPart(s *Source, b *admission.Burst, frame *outbox.Buffer) *admission.Burst {
-	if b.Positions[0] == 0 || q.awaited(s) == 0 {
-		return nil
-	}
-	for _, p := range slices.Backward(q.packets[max(0, len(q.packets)-partsApart):]) {
-		if p.frame == frame {
-			return p.burst
-		}
-	}
-	return nil
-}
-
-// sizeOf is about what a copy of b keeps in memory.
-func sizeOf(b *admission.Burst, frame *outbox.Buffer) int64 {
-	return int64(cap(frame.B) + leafOverhead*b.Count)
-}
-
 func (w *waitingPackets) charge(p waitingPacket, sign int64) {
-	w.size.Add(sign * p.size)
-	p.source.held.Add(sign * p.size)
+	size := sign * p.burst.CloneSize(p.frame.B)
+	w.size.Add(size)
+	p.source.held.Add(size)
 }
 
 // HasWaiting reports whether any packet is held back from other relays.
