@@ -26,6 +26,8 @@ type Claim struct {
 	Publisher string
 	// Local leaves out other relays' digests, so that no neighbour can silence a publisher here.
 	Local bool
+	// Standing says that the filters were in force before the latest traffic came.
+	Standing bool
 	// Spared, if not nil, says of a type that a finding there is only to be reported.
 	Spared func(eventType string) bool
 }
@@ -36,7 +38,7 @@ type Breadth struct {
 	Refusal *wire.Refusal
 	Type    string
 	Mode    policies.Mode
-	// Fair are the types whose traffic has shown the filters to be within the limit.
+	// Fair are the types on which the filters have passed.
 	Fair []string
 }
 
@@ -57,11 +59,12 @@ func (u *Union[K]) CheckBlackHole(c Claim) (b Breadth) {
 	subtypes = subtypes[:min(len(subtypes), maxSubtypeSearches)]
 	for _, name := range c.judgedTypes(subtypes) {
 		r, fair := u.measure(&c, name, subtypes)
-		switch {
-		case fair:
+		if fair {
 			b.Fair = append(b.Fair, name)
+		}
+		switch {
 		case r == nil:
-		case c.Policy.For(name).BlackHole.Mode == policies.Enforce && (c.Spared == nil || !c.Spared(name)):
+		case !fair && c.Policy.For(name).BlackHole.Mode == policies.Enforce && (c.Spared == nil || !c.Spared(name)):
 			return Breadth{Refusal: r, Type: name, Mode: policies.Enforce}
 		case b.Refusal == nil:
 			b.Refusal, b.Type, b.Mode = r, name, policies.Observe
@@ -89,7 +92,7 @@ func (c *Claim) Free(name string) bool {
 }
 
 // measure judges the filters as they bear on one type. With too little to go by, it neither
-// refuses them nor finds them fair.
+// refuses them nor finds them fair. It does both if they may only have met an incident.
 func (u *Union[K]) measure(c *Claim, name string, subtypes []string) (_ *wire.Refusal, fair bool) {
 	limit := c.Policy.For(name).BlackHole.MaxShare
 	if c.Kind == pla.KindAdvertisement {
@@ -123,24 +126,37 @@ func (u *Union[K]) measure(c *Claim, name string, subtypes []string) (_ *wire.Re
 	if sample == nil || !ample && c.invented(name) {
 		return nil, false
 	}
-	if own := c.ownEvents(sample); len(own) > 0 {
+	if c.Publisher != "" {
+		own := sample.where(func(p *point) bool { return p.by.ID == c.Publisher })
+		known := own
+		if len(own) == 0 && !sample.varied() {
+			known = sample.where(func(*point) bool { return true })
+		}
 		switch {
-		case sample.seen < condemnEvents:
+		case len(known) == 0:
+		case sample.seen < CondemnEvents:
 			return nil, false
-		case within && u.vague(own):
-			return c.refuse(u.count(name, nil), name, "values of "+name+" far beyond all that its publisher sends"), false
-		case !sample.varied(): // else one rival could crowd a publisher out
-			return nil, true
+		case within && u.vague(known):
+			return c.refuse(u.count(name, nil), name, "values of "+name+" far beyond all that is sent"), false
+		case !sample.varied(): // else one rival could crowd a publisher out, or keep it out
+			return nil, len(own) > 0
 		}
 	}
 	share := u.share(name, sample, limit, c)
+	young := sample.seen < matureEvents
+	// An operator who has chosen to cut in an incident does so once the sample is ample.
+	lenient := young || c.Standing && (!ample || c.Policy.For(name).BlackHole.Standing != policies.Cut)
 	switch {
-	case !sample.settles(share, limit, func() []string { return u.attributes(name) }):
+	case !sample.settles(share, limit):
 		return nil, false
-	case share > limit:
-		return tooMuch(share, "recent traffic"), false
-	default:
+	case share <= limit:
 		return nil, true
+	case lenient && u.isAlarm(sample):
+		return tooMuch(share, "recent traffic"), true
+	case young && u.watchesZero(sample):
+		return nil, false
+	default:
+		return tooMuch(share, "recent traffic"), false
 	}
 }
 
@@ -148,13 +164,6 @@ func (u *Union[K]) measure(c *Claim, name string, subtypes []string) (_ *wire.Re
 // A fair filter may well match all of one station's subtype, or all of a spammer's.
 func (c *Claim) invented(name string) bool {
 	return name != c.Type && name != event.Family(name) && event.Includes(c.Type, name) && !slices.Contains(c.Policy.TypeNames(), name)
-}
-
-func (c *Claim) ownEvents(s *snapshot) []*point {
-	if c.Publisher == "" {
-		return nil
-	}
-	return s.from(c.Publisher)
 }
 
 func (c *Claim) refuse(filters int, eventType, what string) *wire.Refusal {

@@ -8,15 +8,16 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 )
 
 func observeLevel(traffic *Traffic, level float64) (changed bool) {
 	e, _ := event.New(map[string]event.Value{"level": event.Float(level)})
-	return traffic.Observe(start, "river", &filter.Signer{ID: "gauge"}, []event.Event{e})
+	return traffic.Observe(start, "river", &filter.Signer{ID: "gauge", Name: "gauge"}, []event.Event{e})
 }
 
-// refusedAt returns after how many of one gauge's readings a filter is refused, or 0.
+// refusedAt returns after how many of one gauge's readings a new filter is refused, or 0.
 func refusedAt(t *testing.T, text string, readings int, next func() float64) int {
 	var (
 		traffic Traffic
@@ -25,7 +26,8 @@ func refusedAt(t *testing.T, text string, readings int, next func() float64) int
 	)
 	u.Add("river", 0, parseFilter(t, text))
 	for n := 1; n <= readings; n++ {
-		if observeLevel(&traffic, next()) && finding(&u, policy, &traffic, "river") != "" {
+		claim := Claim{Kind: pla.KindSubscription, Type: "river", Policy: policy, Traffic: &traffic, Schemas: noSchemas{}}
+		if observeLevel(&traffic, next()) && u.CheckBlackHole(claim).Mode == policies.Enforce {
 			return n
 		}
 	}
@@ -44,10 +46,15 @@ func TestAYoungFeedCondemnsNoFilterByChance(t *testing.T) {
 	}
 }
 
-func TestASlowSeriesIsJudgedOnlyWhenMature(t *testing.T) {
-	chance, level := rand.New(rand.NewPCG(1, 0)), 5.0
-	if n := refusedAt(t, "level > 4", 2000, func() float64 { level += 0.01 * chance.NormFloat64(); return level }); n != matureEvents {
-		t.Errorf("refused after %d events", n)
+func TestAYoungFeedCondemnsOnlyFiltersThatWaitForNothing(t *testing.T) {
+	for text, want := range map[string]int{
+		"level > -99": CondemnEvents, "level <> 7": CondemnEvents, "level BETWEEN -5 AND 20": CondemnEvents,
+		"level >= 0": matureEvents, "level > 4": matureEvents, "level < 7": matureEvents, "$publisher = 'gauge'": matureEvents,
+	} {
+		level := 5.0
+		if n := refusedAt(t, text, 2000, func() float64 { level += 0.0001; return level }); n != want {
+			t.Errorf("%s was refused after %d events, want %d", text, n, want)
+		}
 	}
 }
 

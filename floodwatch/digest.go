@@ -160,6 +160,20 @@ func (s *sample) merge(part *remotePart) {
 	s.merges.Add(1)
 }
 
+// total counts the events of a sample, which may be nil, and of its digests.
+func (s *sample) total() int64 {
+	if s == nil {
+		return 0
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	total := s.seen.Load()
+	for _, r := range s.remote {
+		total += r.seen
+	}
+	return total
+}
+
 // dropRemote needs s.mu.
 func (s *sample) dropRemote(test func(*remotePart) bool) {
 	s.remote = slices.DeleteFunc(s.remote, func(r *remotePart) bool {

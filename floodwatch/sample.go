@@ -96,7 +96,7 @@ func (s *sample) observe(now time.Time, eventType string, by *filter.Signer, eve
 	changed = changed || c.seen == 0 && len(open.cells) <= minPublishers
 	s.offer(open, c, eventType, by, events)
 	seen := s.seen.Add(int64(len(events)))
-	changed = changed || s.reported < condemnEvents && seen >= condemnEvents || s.reported < matureEvents && seen >= matureEvents
+	changed = changed || s.reported < CondemnEvents && seen >= CondemnEvents || s.reported < matureEvents && seen >= matureEvents
 	if seen < clearEvents || !changed && seen < s.reported+s.reported/4 {
 		return false
 	}

@@ -3,6 +3,7 @@
 package floodwatch
 
 import (
+	"math"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -37,6 +38,19 @@ func (t *Traffic) Forget(eventType string, since time.Time) { t.samples.forget(e
 
 // Types returns the sampled types that parent includes, in order.
 func (t *Traffic) Types(parent string) []string { return t.samples.names(parent) }
+
+// Sampled returns how many events the sample of a type stands for, with those in digests.
+func (t *Traffic) Sampled(eventType string) (events int64) {
+	if eventType != event.AnyType {
+		return t.samples.find(eventType).total()
+	}
+	for name, s := range t.samples.all() {
+		if name == event.Family(name) {
+			events += min(s.total(), math.MaxInt32)
+		}
+	}
+	return events
+}
 
 // Young reports whether so few events of a type have been observed that each may matter.
 func (t *Traffic) Young(eventType string) bool { return t.Seen(eventType) < 2*matureEvents }

@@ -195,22 +195,6 @@ func (u *Union[K]) stillHolds(m *gapMemo, eventType string) bool {
 	return ok
 }
 
-// attributes returns some of those that the filters for a type, and for its subtypes, test.
-func (u *Union[K]) attributes(eventType string) []string {
-	names := map[string]bool{}
-	for name, filters := range u.byType {
-		if !event.Related(name, eventType) {
-			continue
-		}
-		for _, f := range filters {
-			for _, c := range f.Conditions() {
-				names[c.Attribute] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(names))[:min(len(names), maxDrifting)]
-}
-
 // share returns the part of a type's sample that the filters take in, less the events of free types
 // and the claimant's own.
 // A result that is within limit may be too high.

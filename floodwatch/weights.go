@@ -71,10 +71,10 @@ func (s *snapshot) varied() bool {
 	return false
 }
 
-// from returns one publisher's events.
-func (s *snapshot) from(publisher string) (points []*point) {
+// where returns the events that pass a test.
+func (s *snapshot) where(test func(*point) bool) (points []*point) {
 	for _, p := range s.points {
-		if p.by.ID == publisher {
+		if test(p.point) {
 			points = append(points, p.point)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -179,7 +180,72 @@ func TestAnEarlyFilterIsCutOnceItCanBeJudged(t *testing.T) {
 		broad = b.subscribe(b.Dial(b.reader()), wholeFeed)
 		b.post(usualQuakes(150))
 		b.post(usualQuakes(150))
-		b.want(true, 0, 150)(drain(broad))
+		b.want(true, 0, 125)(drain(broad))
+	})
+}
+
+func TestAnEarlyFilterGetsLittleOfAFeedThatComesAtOnce(t *testing.T) {
+	onFeedBed(t, quakesKept, func(b feedBed) {
+		far := b.linked("")
+		stored, err := b.Dial(b.reader()).Follow(tb.Context(b.t), "quake", wholeFeed, client.From{Since: time.Hour})
+		tb.Check(b.t, err)
+		var broad, fair []*client.Subscription
+		for _, at := range []feedBed{b, far} {
+			broad = append(broad, at.subscribe(at.Dial(b.reader()), wholeFeed))
+			fair = append(fair, at.subscribe(at.Dial(b.reader()), "mag >= 2.5"))
+		}
+		time.Sleep(5 * time.Second)
+		b.post(slices.Concat(quakes(1000, 0, 2), quakes(1000, 3, 5))[500:])
+		for _, sub := range append(broad, stored) {
+			b.want(true, 0, 125)(drain(sub))
+		}
+		for _, sub := range fair {
+			b.want(false, 1000, 1000)(drain(sub))
+		}
+		far.Stop()
+	})
+}
+
+func TestAnAlarmOutlastsAnIncidentThatIsTheFirstTraffic(t *testing.T) {
+	var flood []event.Event
+	for i := range 1500 {
+		flood = append(flood, tb.Event(`{"level_m":%.3f,"air":-3,"state":"flood","place":"%d km from Elk Ridge"}`, 4.1+float64(i)/500, i))
+	}
+	incidents := map[string][]event.Event{
+		"mag >= 2.5": quakes(1500, 2.5, 6), "level_m > 4": flood, "air < 0": flood, "state = 'flood'": flood, "place LIKE '%Ridge'": flood,
+	}
+	for _, policy := range []string{quakesKept, "blackhole.standing = 'cut'\n" + quakesKept} {
+		onFeedBed(t, policy, func(b feedBed) {
+			far := b.linked("")
+			for alarm, events := range incidents {
+				name := fmt.Sprint("quake.t", len(alarm), alarm[:1])
+				var subs []*client.Subscription
+				for _, at := range []feedBed{b, far} {
+					sub, err := at.Dial(b.reader()).Subscribe(tb.Context(b.t), name, alarm)
+					tb.Check(b.t, err)
+					subs = append(subs, sub)
+				}
+				time.Sleep(5 * time.Second)
+				tb.Check(b.t, b.send(b.station(), name, events))
+				for _, sub := range subs {
+					b.want(false, 1500, 1500)(drain(sub))
+				}
+			}
+			far.Stop()
+		})
+	}
+}
+
+func TestAReaderOfAnIncidentCanResumeAndNarrowItsFilter(t *testing.T) {
+	onFeedBed(t, quakesKept, func(b feedBed) {
+		id := b.reader()
+		b.post(quakes(300, 5, 7))
+		b.want(false, 300, 300)(b.readLog(id, strongQuakes))
+		b.post(quakes(1200, 5, 7))
+		b.Stop()
+		b.Run(quakesKept)
+		b.want(false, 1500, 1500)(b.readLog(id, strongQuakes))
+		b.want(false, 600, 900)(b.readLog(id, "mag >= 6"))
 	})
 }
 
@@ -341,8 +407,12 @@ func TestAnAdvertisementIsJudgedOnceItCanBe(t *testing.T) {
 	})
 	t.Run("beside another's traffic", func(t *testing.T) {
 		onFeedBed(t, strict, func(b feedBed) {
-			squatter, narrow := advertiser(b, "mag > -1"), advertiser(b, strongQuakes)
+			vague, squatter, narrow := advertiser(b, "mag > -100"), advertiser(b, "mag > -2"), advertiser(b, strongQuakes)
+			tb.Check(b.t, b.send(advertiser(b, "mag >= 0"), "quake", usualQuakes(1500)))
+			wantCut(b, vague, "far beyond")
+			// The first publisher does not keep out a second like itself.
 			tb.Check(b.t, b.send(advertiser(b, "mag >= 0"), "quake", usualQuakes(150)))
+			tb.Check(b.t, b.send(b.Dial(b.Issue("third", tb.Publish("quake"), tb.Wide)), "quake", usualQuakes(150)))
 			wantCut(b, squatter, "recent traffic")
 			tb.Check(b.t, b.send(narrow, "quake", quakes(1, 5, 6)))
 		})

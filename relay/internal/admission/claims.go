@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -61,7 +62,12 @@ type Claim struct {
 	exempt, passed bool
 	serial         uint64           // its place among its identity's claims
 	policy         *policies.Policy // in force when it came
+	cut            atomic.Bool
+	probation      probation
 }
+
+// Cut reports whether a review has found the claim to be a black hole.
+func (c *Claim) Cut() bool { return c.cut.Load() }
 
 func (c *Claim) ended() bool { return c.peer == nil && c.remote == nil }
 
@@ -231,6 +237,8 @@ func (p *Peer) hold(c *Claim, packet *pla.Packet) {
 	p.extend(c, packet)
 	if c.Kind == pla.KindAdvertisement {
 		p.claims.ads.setOf(c).Add(c.Type, c, c.Filter)
+	} else {
+		c.startProbation(p.gate)
 	}
 	p.out.Route(c)
 }
@@ -246,6 +254,7 @@ func (p *Peer) release(c *Claim) {
 		p.claims.ads.setOf(c).Remove(c.Type, c)
 	}
 	p.out.Unroute(c)
+	c.EndProbation()
 }
 
 func (p *Peer) dropClaims() {

@@ -22,7 +22,8 @@ type claimSet struct {
 	lapsed              map[uint64]lapse
 	// passedBelow has the serial up to which claims have passed on a type. It is for claims whose
 	// own type has no sample to pass on, such as "*".
-	passedBelow map[string]uint64
+	passedBelow   map[string]uint64
+	lastJudgement judgement
 }
 
 // add returns the finding, if the claim makes the set a black hole.
@@ -34,10 +35,10 @@ func (s *claimSet) add(g *Gate, c *Claim) (policies.Mode, *wire.Refusal) {
 	c.passed = c.passed || s.hasLapsed(c)
 	s.enter(g, c)
 	spared := func(string) bool { return c.passed }
-	b := s.check(g, c, spared)
-	if b.Mode == policies.Enforce && !c.passed && s.hasTwin(c) {
+	b := s.check(g, c, false, spared)
+	if b.Mode == policies.Enforce && !c.passed && s.isCovered(c) {
 		c.passed = true
-		b = s.check(g, c, spared)
+		b = s.check(g, c, false, spared)
 	}
 	if b.Mode != policies.Enforce && !c.passed {
 		s.endGrace(c)
@@ -80,8 +81,9 @@ func (s *claimSet) tally(c *Claim, sign int) {
 
 // check judges the set's claims on the type of c. Unless the policy says otherwise, a finding on a
 // type where they have passed is only observed.
-func (s *claimSet) check(g *Gate, c *Claim, passed func(eventType string) bool) floodwatch.Breadth {
+func (s *claimSet) check(g *Gate, c *Claim, standing bool, passed func(eventType string) bool) floodwatch.Breadth {
 	claim := g.claimOn(c.Kind, c.Type)
+	claim.Standing = standing
 	claim.Spared = func(name string) bool { return !g.cutsStanding(name) && passed(name) }
 	switch {
 	case c.remote != nil:

@@ -20,6 +20,8 @@ const (
 	maxLapsed = 4096
 	// maxPassedBelow bounds the types on which one identity's claims have passed one by one.
 	maxPassedBelow = 1024
+	// maxCoverWork bounds the search for a filter that covers a new one.
+	maxCoverWork = 1 << 16
 )
 
 // A lapse is a claim that had passed when it ended.
@@ -74,11 +76,12 @@ func (id *identityState) pruneLapses(now time.Time) (left bool) {
 	return left
 }
 
-// hasTwin reports whether the same filter has passed and is in the set, as on a connection that
-// is not yet known to be dead.
-func (s *claimSet) hasTwin(c *Claim) bool {
+// isCovered reports whether a claim adds nothing to one in the set that has passed: the same filter on
+// a connection that is not yet known to be dead, or a wider one with which the log was read before.
+func (s *claimSet) isCovered(c *Claim) bool {
+	work := maxCoverWork
 	for other := range s.judged.Keys(c.Type) {
-		if other.passed && other.text == c.text {
+		if other.passed && (other.text == c.text || other.Filter.CoversWithin(c.Filter, &work)) {
 			return true
 		}
 	}

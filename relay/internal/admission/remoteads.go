@@ -2,7 +2,6 @@ package admission
 
 import (
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -19,7 +18,6 @@ type RemoteAd struct {
 	origin    *origin
 	from      *Neighbour
 	publisher *filter.Signer
-	cut       atomic.Bool // by a review; changes under the origin's lock
 }
 
 // AdmitAd judges an advertisement from the neighbour, whose signature has been verified.
@@ -76,7 +74,7 @@ func (a *RemoteAd) judge(mode policies.Mode, r *wire.Refusal) bool {
 }
 
 // Cut reports whether a review has found the advertisement, which may be nil, to be a black hole.
-func (a *RemoteAd) Cut() bool { return a != nil && a.cut.Load() }
+func (a *RemoteAd) Cut() bool { return a != nil && a.claim.Cut() }
 
 // Filter returns the advertisement's own filter, or nil if it has none.
 func (a *RemoteAd) Filter() *filter.Filter { return a.claim.Filter }
@@ -88,7 +86,7 @@ func (a *RemoteAd) Release() {
 	}
 	a.origin.mu.Lock()
 	defer a.origin.mu.Unlock()
-	if !a.cut.Load() {
+	if !a.Cut() {
 		a.origin.ads.remove(&a.claim)
 	}
 }

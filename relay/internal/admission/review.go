@@ -109,18 +109,6 @@ func (c *Claim) unjudged(g *Gate) bool {
 	return !c.exempt && !c.passed && !g.claimOn(c.Kind, c.Type).Free(c.Type)
 }
 
-// Judge judges a client's claim at once if it has yet to pass, and may so cut it. It reports
-// whether there is still too little traffic to go by.
-func (g *Gate) Judge(c *Claim) (unjudged bool) {
-	id := c.peer.identity
-	id.claimsMu.Lock()
-	defer id.claimsMu.Unlock()
-	if c.unjudged(g) {
-		id.claimsOf(c.Kind).review(g, c.Type)
-	}
-	return c.unjudged(g)
-}
-
 // review judges the claims on one type.
 func (s *claimSet) review(g *Gate, name string) {
 	if len(s.reads) > 0 {
@@ -130,7 +118,7 @@ func (s *claimSet) review(g *Gate, name string) {
 	if len(claims) == 0 {
 		return
 	}
-	b := s.check(g, claims[0], func(where string) bool {
+	b := s.check(g, claims[0], true, func(where string) bool {
 		return !slices.ContainsFunc(claims, func(c *Claim) bool { return !s.hasPassed(c, where) })
 	})
 	for _, c := range claims {
@@ -165,7 +153,11 @@ func (g *Gate) cutsStanding(eventType string) bool {
 func (s *claimSet) noteStandingPass(g *Gate, c *Claim, b floodwatch.Breadth) {
 	before := c.passed
 	s.notePass(c, b)
-	if c.passed && !before && c.read != (Read{}) {
+	if !c.passed || before {
+		return
+	}
+	c.EndProbation()
+	if c.read != (Read{}) {
 		g.setup.Reads.Pass(c.read)
 	}
 }
@@ -192,7 +184,7 @@ func (s *claimSet) retry(g *Gate, where string) {
 	for _, c := range doubtful {
 		s.judged.Add(c.Type, c, c.Filter)
 		if cut < maxRetried {
-			b = s.check(g, c, func(where string) bool { return s.hasPassed(c, where) })
+			b = s.check(g, c, true, func(where string) bool { return s.hasPassed(c, where) })
 		}
 		s.noteStandingPass(g, c, b)
 		if b.Mode == policies.Enforce {
@@ -204,11 +196,11 @@ func (s *claimSet) retry(g *Gate, where string) {
 
 // cut ends a claim, maybe from another goroutine than its connection's.
 func (s *claimSet) cut(g *Gate, c *Claim, why *wire.Refusal) {
+	c.cut.Store(true)
 	switch {
 	case c.ended():
 		s.leave(c)
 	case c.remote != nil:
-		c.remote.cut.Store(true)
 		s.remove(c)
 		c.report(policies.Enforce, why)
 	default:

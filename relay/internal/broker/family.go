@@ -159,11 +159,8 @@ func (f *family) publish(b *admission.Burst, frame *outbox.Buffer) {
 			m.costly = nil
 		}
 	}
-	if isolated := f.isolatedFor(m, b.Type); len(isolated) > 0 {
-		p := newPacket(b, frame)
-		for _, t := range isolated {
-			t.worker.push(t, p)
-		}
+	for _, t := range f.isolatedFor(m, b.Type) {
+		t.worker.push(t, m.keep(b, frame))
 	}
 	m.deliver(b, frame)
 }

@@ -71,6 +71,7 @@ type matcher struct {
 	charged    []int   // the slots that have work
 	costly     []*tenant
 
+	kept      *packet
 	match     Match
 	positions []int
 	packet    []byte
@@ -124,14 +125,27 @@ func (m *matcher) add(s *subscription, position int) {
 func (m *matcher) deliver(b *admission.Burst, frame *outbox.Buffer) {
 	for i := range m.found {
 		if f := &m.found[i]; f.events > 0 {
-			m.match = Match{Subscription: f.to.Claim, Burst: b, Events: f.events, leaves: &f.leaves, frame: frame, matcher: m}
-			f.to.deliver(&m.match)
+			f.to.deliver(m.matchOf(f, b, frame))
 		}
 	}
 	m.reset()
 }
 
+func (m *matcher) matchOf(f *found, b *admission.Burst, frame *outbox.Buffer) *Match {
+	m.match = Match{Subscription: f.to.Claim, Burst: b, Events: f.events, leaves: &f.leaves, frame: frame, matcher: m}
+	return &m.match
+}
+
+// keep returns the one copy of the packet that all who need it later share.
+func (m *matcher) keep(b *admission.Burst, frame *outbox.Buffer) *packet {
+	if m.kept == nil {
+		m.kept = newPacket(b, frame)
+	}
+	return m.kept
+}
+
 func (m *matcher) reset() {
+	m.kept = nil
 	for _, buffer := range m.encoded {
 		buffer.Release()
 	}

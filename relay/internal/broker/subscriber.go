@@ -53,6 +53,9 @@ type subscription struct {
 
 	mu    sync.Mutex // is held to deliver, so that nothing follows the end
 	ended atomic.Bool
+	// These wait for the subscription to be judged, and belong to mu.
+	waiting      []waitingMatch
+	waitingBytes int64
 }
 
 // lengthCost is what the length of an event adds to the cost of matching it.
@@ -68,6 +71,14 @@ func (s *subscription) takes(e event.Event, by *filter.Signer) bool {
 func (s *subscription) deliver(m *Match) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	waits := s.MustWait(m.Burst.Mark, m.Events) || len(s.waiting) > 0
+	if !waits || s.ended.Load() || !s.wait(m) {
+		s.handOver(m)
+	}
+}
+
+// handOver needs s.mu.
+func (s *subscription) handOver(m *Match) {
 	switch mark := m.Burst.Mark; {
 	case s.ended.Load():
 	case !s.Options.Spam.Takes(mark):
@@ -88,6 +99,9 @@ func (s *subscription) gap(cause *wire.Refusal) {
 func (s *subscription) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.waiting) > 0 && !s.Cut() {
+		s.feed.to.Gap(s.Subject, errUnjudged)
+	}
 	s.ended.Store(true)
 }
 

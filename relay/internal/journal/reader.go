@@ -128,6 +128,9 @@ func (r *reader) send(ctx context.Context, b *batch) (sent bool) {
 			continue
 		}
 		packet, sound := s.apply(ctx, e, int(from)-int(first))
+		if packet != nil && r.claim.MustWait(e.mark, len(s.positions)) {
+			r.claim.AwaitJudgement(ctx)
+		}
 		if ctx.Err() != nil {
 			break
 		}
