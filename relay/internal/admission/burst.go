@@ -30,7 +30,7 @@ type Burst struct {
 
 	// A packet can have as many parts as events, so their clones share one copy of its leaves and hashes.
 	copyPacket func() pla.Packet // nil unless it is a part
-	laterPart  bool
+	copied     bool              // for an earlier part
 }
 
 // An Opinion is what the publisher's relay thinks of some events. Only the mark leaves that relay.
@@ -52,11 +52,15 @@ func (b *Burst) Parts(yield func(*Burst) bool) {
 		_ = len(b.Admitted) > 0 && yield(b)
 		return
 	}
-	part, next := *b, 0
-	part.runs, part.copyPacket = nil, sync.OnceValue(b.Packet.Clone)
+	part, next, copied := *b, 0, false
+	part.runs = nil
+	part.copyPacket = sync.OnceValue(func() pla.Packet {
+		copied = true
+		return b.Packet.Clone()
+	})
 	yieldTo := func(end int, o Opinion) bool {
 		part.Admitted, part.Positions, part.Opinion = b.Admitted[next:end], b.Positions[next:end], o
-		part.laterPart, next = next > 0, end
+		part.copied, next = copied, end
 		return len(part.Admitted) == 0 || yield(&part)
 	}
 	for _, r := range b.runs {
@@ -95,10 +99,10 @@ func (b *Burst) Clone() Burst {
 }
 
 // CloneSize is about how much memory a clone keeps, with the frame that b was parsed from. What
-// the parts of a packet share counts for the first.
+// the parts of a packet share counts for the first of them that is cloned.
 func (b *Burst) CloneSize(frame []byte) int64 {
 	const burstSize, leafSize = 640, 192
-	if b.laterPart {
+	if b.copied {
 		return int64(burstSize + leafSize*len(b.Admitted))
 	}
 	return int64(burstSize + leafSize*b.Count + cap(frame))

@@ -263,3 +263,19 @@ func TestThePartsOfOnePacketDoNotFillACostlyTenantsQueue(t *testing.T) {
 		s.expect(c, 0, 1022, 1023)
 	})
 }
+
+func TestAPartPaysForItsPacketUnlessAnEarlierOneWasKept(t *testing.T) {
+	b, frame := newFixture(t).burst("q", tb.Count(0, 100)...)
+	defer frame.Release()
+	b.SetOpinions([]admission.Opinion{{}, {Mark: wire.MarkSweep}})
+	var pays []bool
+	for part := range b.Parts {
+		if part.Positions[0] > 0 {
+			kept := part.Clone()
+			pays = append(pays, kept.CloneSize(frame.B) == b.CloneSize(frame.B))
+		}
+	}
+	if !slices.Equal(pays, []bool{true, false}) {
+		t.Errorf("got %v", pays)
+	}
+}
