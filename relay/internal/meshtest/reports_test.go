@@ -136,7 +136,6 @@ func TestWhatARelayRefusesToCount(t *testing.T) {
 				{w.Issue("other", tb.Subscribe("quake")), good, wire.NotGranted, "may not subscribe"},
 				{w.Issue("narrow", tb.Subscribe("chat: n > 1")), good, wire.NotGranted, "may not subscribe"},
 				{publisher, good, wire.Invalid, "itself"},
-				{w.reporter(byInvite("theirs")), good, wire.Invalid, "same sponsor"},
 			} {
 				w.wantRefused(at.complain(c.by, c.complaint), c.reason, c.text)
 			}

@@ -130,8 +130,6 @@ func (in *Intake) count(now time.Time, r *report) *wire.Refusal {
 	switch life := table.setup.Policy.Load().Floodwatch.HoldFor; {
 	case r.reporter.ID() == r.publisher.ID():
 		return wire.Refuse(wire.Invalid, "%q published this event itself; report from a subscriber's home", r.reporter.Name())
-	case r.reporter.Sponsor() == r.publisher.Sponsor():
-		return wire.Refuse(wire.Invalid, "%q and the publisher %q have the same sponsor, so its report cannot count; tell the relay's operator", r.reporter.Name(), r.publisher.Name())
 	case now.Sub(r.Time) > time.Duration(life):
 		return wire.Refuse(wire.Stale, "the event is older than the %v for which the publisher's relay takes reports; report a later one", life)
 	}
