@@ -154,7 +154,7 @@ func (r *Relay) buildRouting(cfg Config) {
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)
-	r.releaser = review.NewReleaser(review.ReleaserSetup{Queue: r.review, Store: r.store, Broker: r.broker, Log: r.journal})
+	r.releaser = review.NewReleaser(review.ReleaserSetup{Queue: r.review, Store: r.store, Cluster: r.cluster, Broker: r.broker, Log: r.journal})
 
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),

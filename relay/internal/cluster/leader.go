@@ -14,6 +14,8 @@ const (
 	linksLease = "links"
 	// maxIdleLead is how long a leader with no use for links keeps the lease.
 	maxIdleLead = 2 * heartbeatEvery
+	// relinkTime is how long the next leader needs to take the lease and have its links up.
+	relinkTime = 5 * time.Second
 )
 
 var (
@@ -24,7 +26,8 @@ var (
 // leadership is this process's hold on the links. The mesh knows a cluster as one relay, so only
 // one process has links at a time: the leader, which holds a lease.
 type leadership struct {
-	term atomic.Int64 // 0 unless this process leads
+	term   atomic.Int64 // 0 unless this process leads
+	vacant atomic.Int64 // when another process last stopped leading, in Unix nanoseconds
 
 	mu     sync.Mutex   // is held while NATS is asked
 	lease  *store.Lease // nil unless this process leads
@@ -36,6 +39,12 @@ func (p *Process) leads() bool { return p.leadership.term.Load() != 0 }
 
 // Follows reports whether another process keeps the links.
 func (p *Process) Follows() bool { return p.leader() != nil }
+
+// MayRelease reports whether held events that this process releases would reach other relays.
+// They are deleted once sent, so they must not be left with a leader that may have died.
+func (p *Process) MayRelease() bool {
+	return !p.Follows() && time.Since(time.Unix(0, p.leadership.vacant.Load())) >= relinkTime
+}
 
 // Lead refuses unless this process may have links, which from then on no other may.
 func (p *Process) Lead() *wire.Refusal {

@@ -44,6 +44,9 @@ func (r *receiver) shareMembers() {
 			next.others = append(next.others, remote.member)
 		}
 	}
+	if r.process.Follows() && !slices.ContainsFunc(next.others, func(m member) bool { return m.Leads != 0 }) {
+		r.process.leadership.vacant.Store(time.Now().UnixNano())
+	}
 	r.process.members.Store(next)
 }
 

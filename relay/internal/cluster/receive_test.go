@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,6 +26,10 @@ func (c *lossCounter) Refresh() { c.losses++ }
 
 // The silence is long if this process was paused meanwhile.
 func TestASilentLeaderIsForgottenHoweverLongItsSilence(t *testing.T) {
+	synctest.Test(t, testASilentLeader)
+}
+
+func testASilentLeader(t *testing.T) {
 	for _, silence := range []time.Duration{maxSilence + time.Second, time.Hour} {
 		table := broker.NewTable(async.NewPointer(policies.Default()), new(outbox.Quota), prometheus.NewCounter(prometheus.CounterOpts{Name: "admitted"}))
 		p, logs := NewProcess(&store.Store{Bus: new(store.Bus)}, nil, table, slog.New(slog.DiscardHandler)), new(lossCounter)
@@ -34,9 +39,18 @@ func TestASilentLeaderIsForgottenHoweverLongItsSilence(t *testing.T) {
 		if r.expire(now); !p.Follows() {
 			t.Fatal("the leader was not heard")
 		}
+		if p.MayRelease() {
+			t.Error("a follower may release")
+		}
 		r.expire(now.Add(silence))
 		if p.Follows() || len(p.Processes()) != 1 || logs.losses != 1 {
 			t.Errorf("after %v, the processes are %v, and %d losses were reported", silence, p.Processes(), logs.losses)
+		}
+		if p.MayRelease() {
+			t.Error("events may be released before the links are back")
+		}
+		if time.Sleep(relinkTime); !p.MayRelease() {
+			t.Error("nobody releases after the leader has gone")
 		}
 	}
 }

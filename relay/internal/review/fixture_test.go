@@ -64,7 +64,7 @@ func (d *disk) Delete(key string) error { return d.write(func() error { return d
 type sink struct {
 	broker.Log
 	broker.Feed
-	congested atomic.Bool
+	congested, follows atomic.Bool
 
 	mu           sync.Mutex
 	live, logged []int
@@ -83,6 +83,7 @@ func (s *sink) note(to *[]int, b *admission.Burst) {
 func (s *sink) Open(broker.Source) broker.Feed               { return s }
 func (s *sink) Publish(b *admission.Burst, _ *outbox.Buffer) { s.note(&s.live, b) }
 func (s *sink) Congested() bool                              { return s.congested.Load() }
+func (s *sink) MayRelease() bool                             { return !s.follows.Load() }
 func (s *sink) Room() *wire.Refusal                          { return nil }
 func (s *sink) Absent() *wire.Refusal                        { return nil }
 func (s *sink) Spend(admission.Payer, int, int)              {}
@@ -138,7 +139,7 @@ func (f *fixture) start() {
 	f.setup, f.db, f.Queue = s, s.Records, review.New(s)
 	s.Records.Started()
 
-	releaser := review.NewReleaser(review.ReleaserSetup{Queue: f.Queue, Broker: broker.New(f.sink, f.Queue, f.sink, f.sink), Log: f.sink})
+	releaser := review.NewReleaser(review.ReleaserSetup{Queue: f.Queue, Cluster: f.sink, Broker: broker.New(f.sink, f.Queue, f.sink, f.sink), Log: f.sink})
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { f.Run(ctx) })

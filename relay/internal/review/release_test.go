@@ -88,6 +88,18 @@ func TestAReleaseWaitsForCongestion(t *testing.T) {
 	})
 }
 
+func TestAReleaseWaitsUntilThisProcessMayDeliver(t *testing.T) {
+	run(t, "", func(t *testing.T, f *fixture) {
+		f.publisher("ann", "guests").hold(5)
+		f.sink.follows.Store(true)
+		f.release("ann")
+		f.wantReleased(0, 0)
+		f.sink.follows.Store(false)
+		f.pass(2 * time.Second)
+		f.wantReleased(0, 5)
+	})
+}
+
 func TestAConfirmationDiscardsAndClimbsOneStep(t *testing.T) {
 	run(t, "", func(t *testing.T, f *fixture) {
 		p := f.publisher("ann", "guests")

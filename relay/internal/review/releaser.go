@@ -55,12 +55,18 @@ func (q *Queue) fateOf(c *chunk) (fate, time.Time) {
 	}
 }
 
+// A Cluster says whether this process is the one to release.
+type Cluster interface {
+	MayRelease() bool
+}
+
 // ReleaserSetup is what a Releaser works with.
 type ReleaserSetup struct {
-	Queue  *Queue
-	Store  *store.Store // nil without a home
-	Broker *broker.Broker
-	Log    broker.Log
+	Queue   *Queue
+	Store   *store.Store // nil without a home
+	Cluster Cluster
+	Broker  *broker.Broker
+	Log     broker.Log
 }
 
 // A Releaser carries out the fates of a queue's chunks.
@@ -130,8 +136,11 @@ func (q *Queue) ready(now time.Time) (chunks []*chunk, next time.Time) {
 	return chunks[:min(len(chunks), chunksPerRound)], next
 }
 
-// work returns once no chunk is ready. Its error wraps [records.ErrBusy] if another process is at it.
+// work returns once no chunk is ready. Its error wraps [records.ErrBusy] if the work is another process's.
 func (r *Releaser) work(ctx context.Context) error {
+	if !r.setup.Cluster.MayRelease() {
+		return records.ErrBusy
+	}
 	var lease *store.Lease
 	if s := r.setup.Store; s != nil && s.Bus != nil {
 		var err error
@@ -142,7 +151,7 @@ func (r *Releaser) work(ctx context.Context) error {
 	}
 	expiries := map[subject]int64{}
 	defer r.auditExpiries(expiries)
-	for lease == nil || !lease.Lost() {
+	for r.setup.Cluster.MayRelease() && (lease == nil || !lease.Lost()) {
 		if err := r.queue.setup.Records.Sync(); err != nil {
 			return err
 		}
