@@ -34,7 +34,7 @@ func (r *Relay) addGauges() {
 }
 
 func (r *Relay) addSpamGauges() {
-	r.monitor.Gauge("weir_held_events", "Events that are held, other than for reports.", func() float64 { return float64(r.review.Figures().Held) })
+	r.monitor.Gauge("weir_held_events", "Events that are held.", func() float64 { return float64(r.review.Figures().Held) })
 	r.monitor.Gauge("weir_held_oldest_age_seconds", "How long the oldest held event has waited for a decision.", func() float64 {
 		return r.review.Figures().Waited.Seconds()
 	})

@@ -143,7 +143,7 @@ func (q *Queue) Confirm(c admin.Caller, query admin.SpamQuery) ([]admin.SpamDeci
 		return true, q.distrust(shown.Publisher, shown.Type)
 	})
 	for i, d := range done {
-		if q.setup.Authority.IsAdmin(d.Publisher) {
+		if q.setup.Authority.IsAdmin(d.Publisher) || q.allowed(d.Publisher) { // no verdict would bind them
 			continue
 		}
 		// A listing's reason is public, so the verdict has none of the case's grounds.

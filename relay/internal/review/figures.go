@@ -7,10 +7,9 @@ import (
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
 
-// Figures are what anyone may know of the queue. No publisher can move one by sending events
-// that are held for reports, or it could learn that it was reported.
+// Figures sum up the queue for the metrics.
 type Figures struct {
-	// Held counts the events that their publishers know to be held.
+	// Held counts events.
 	Held int64
 	// Waited is the age of the oldest event that only an admin can release.
 	Waited time.Duration
@@ -18,13 +17,15 @@ type Figures struct {
 	// but time since slow start has them all, a look at marked events, or a look at reports.
 	Holding, Delaying, Marking, Reported int
 	// Named and Strangers count the publishers that the subscribers of enough sponsors have reported.
+	// One that is named on any of those types counts as named.
 	Named, Strangers int
 }
 
 // Figures looks at every chunk.
 func (q *Queue) Figures() (f Figures) {
-	reported := map[identity.ID]bool{}
+	named := map[identity.ID]bool{} // has each reported publisher
 	for _, c := range q.unsorted() {
+		f.Held += c.Held
 		switch {
 		case c.Held > c.Delayed:
 			f.Holding++
@@ -36,23 +37,15 @@ func (q *Queue) Figures() (f Figures) {
 		default:
 			f.Reported++
 		}
-		if c.Reports < reports.Quorum || reported[c.Publisher] {
-			continue
-		}
-		reported[c.Publisher] = true
-		if c.Stranger && !q.trusts(c.Publisher, c.Type) {
-			f.Strangers++
-		} else {
-			f.Named++
+		if c.Reports >= reports.Quorum && !named[c.Publisher] {
+			named[c.Publisher] = !c.Stranger || q.trusts(c.Publisher, c.Type) || q.allowed(c.Publisher)
 		}
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, k := range q.cases {
-		for c := range q.undecided(k) {
-			if !c.reported {
-				f.Held += c.events
-			}
+	for _, isNamed := range named {
+		if isNamed {
+			f.Named++
+		} else {
+			f.Strangers++
 		}
 	}
 	return f

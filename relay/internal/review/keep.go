@@ -51,17 +51,10 @@ func (q *Queue) keepPart(now time.Time, b *admission.Burst) {
 	}
 	q.tidy(k)
 	q.mu.Unlock()
-	q.count(outcome, int64(events), forReports(b.Mark))
+	q.setup.Monitor.CountSuspect(outcome, int64(events))
 	if isNew {
 		q.setup.Monitor.Log.Warn("suspect events; see weir spam list", "reason", b.Mark.Suspect(), "outcome", outcome,
 			"name", s.Name, "id", s.Publisher, "type", s.Type, "why", g.Why)
-	}
-}
-
-// count leaves out what is due to reports, or a publisher could watch the counters to learn of those.
-func (q *Queue) count(outcome string, events int64, reported bool) {
-	if !reported {
-		q.setup.Monitor.CountSuspect(outcome, events)
 	}
 }
 

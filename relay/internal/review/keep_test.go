@@ -129,7 +129,7 @@ func TestAHoldForReportsDoesNotShowToItsPublisher(t *testing.T) {
 			t.Error("the ack waits for the store")
 		}
 		f.pass(time.Minute)
-		if p.room(held) != room || p.room(heldReported) >= room || f.Figures().Held != 0 {
+		if p.room(held) != room || p.room(heldReported) >= room || f.Figures().Held != 100 {
 			t.Errorf("of %d bytes, %d are left, and %d for reports; the figures are %+v", room, p.room(held), p.room(heldReported), f.Figures())
 		}
 		f.wantCases("ann chat 0 100 0")

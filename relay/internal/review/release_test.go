@@ -234,6 +234,21 @@ func TestReportsEndWhatSlowStartPostponed(t *testing.T) {
 	}
 }
 
+func TestAnAllowedStrangerCountsAsNamed(t *testing.T) {
+	run(t, "", func(t *testing.T, f *fixture) {
+		p := f.publisher("ann", "guests")
+		_, r := f.setup.Lists.Allow(f.admin(), admin.ListRequest{Target: p.id()})
+		f.check(r)
+		p.beReported(3)
+		if got := f.Figures(); got.Named != 1 || got.Strangers != 0 {
+			t.Errorf("no alert would fire on %+v", got)
+		}
+		if done := f.confirm("ann"); len(done) != 1 || done[0].Verdict != nil {
+			t.Errorf("the admin is told of a verdict that does not bind: %+v", done)
+		}
+	})
+}
+
 func TestNothingOfABannedOrRevokedPublisherIsReleased(t *testing.T) {
 	run(t, "", func(t *testing.T, f *fixture) {
 		banned, revoked := f.publisher("banned", "guests"), f.publisher("revoked", "guests")

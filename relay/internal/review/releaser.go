@@ -214,7 +214,7 @@ func (q *Queue) end(endings []ending, expiries map[subject]int64) error {
 			return err
 		}
 		if e.stays == nil {
-			q.count(e.outcome, e.events, e.reported)
+			q.setup.Monitor.CountSuspect(e.outcome, e.events)
 		}
 		if e.outcome == monitor.Expired {
 			expiries[e.of.subject] += e.events

@@ -116,6 +116,12 @@ func (q *Queue) listing(party *authority.Party) blacklist.Verdict {
 	return q.setup.Lists.Check(lists.WithoutWaiting(context.Background()), blacklist.Subject{ID: party.ID.String(), Domain: party.Domain})
 }
 
+// allowed reports whether an admin has exempted an identity from floodwatch.
+func (q *Queue) allowed(id identity.ID) bool {
+	party := q.setup.Authority.Party(time.Now(), id)
+	return q.listing(&party).Allowed
+}
+
 // banned reports whether a listing is in force against an identity.
 func (q *Queue) banned(party *authority.Party) bool {
 	enforced := q.setup.Policy.Load().Blacklist.Mode == policies.Enforce && !slices.Contains(party.Roles, identity.RoleAdmin)
