@@ -4,16 +4,13 @@
 package reports
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
@@ -105,34 +102,20 @@ func (t *Table) about(s subject) []*vote {
 	return votes
 }
 
-// A Case is what has been reported of one publisher on one type.
-type Case struct {
-	Publisher identity.ID
-	Name      string
-	Stranger  bool
-	Sponsor   string // the publisher's own
-	Type      string
-	Reports   int            // as [Table.Count]
-	Since     time.Time      // of the oldest report that counts
-	Sample    jsontext.Value // the event that was last reported, unless that is large
-}
-
-// Cases returns every case, the oldest first. It takes no lock.
-func (t *Table) Cases() (cases []Case) {
+// Cases returns what has been reported of each publisher on each type, in no order. It takes no lock.
+func (t *Table) Cases() (cases []admin.SpamCase) {
 	for key, value := range t.subjects.Range {
 		s, votes := key.(subject), value.([]*vote)
 		last := slices.MaxFunc(votes, byTime)
 		if last.Publisher != s.publisher {
 			continue // the case is under the publisher's new key
 		}
-		cases = append(cases, Case{
+		cases = append(cases, admin.SpamCase{
 			Publisher: s.publisher, Name: last.Name, Stranger: last.Stranger, Sponsor: last.Sponsor, Type: s.eventType,
-			Reports: t.Count(s.publisher, s.eventType), Since: slices.MinFunc(votes, byTime).Time, Sample: last.Sample,
+			Why: "subscribers reported its events as spam", Sample: last.Sample,
+			Reports: t.Count(s.publisher, s.eventType), Since: slices.MinFunc(votes, byTime).Time,
 		})
 	}
-	slices.SortFunc(cases, func(a, b Case) int {
-		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Type, b.Type), slices.Compare(a.Publisher[:], b.Publisher[:]))
-	})
 	return cases
 }
 

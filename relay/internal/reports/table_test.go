@@ -5,12 +5,14 @@ import (
 	"encoding/binary"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
@@ -68,7 +70,8 @@ func TestASponsorCountsOnceOnATypeAndThoseBelow(t *testing.T) {
 			wantCount(t, table, 1, eventType, want)
 		}
 		wantCount(t, table, 2, "chat.room", 0)
-		if cases := table.Cases(); len(cases) != 3 || cases[1].Type != "chat.room" || cases[1].Reports != 3 {
+		inRoom := func(c admin.SpamCase) bool { return c.Type == "chat.room" && c.Reports == 3 }
+		if cases := table.Cases(); len(cases) != 3 || !slices.ContainsFunc(cases, inRoom) {
 			t.Errorf("the cases are %+v", cases)
 		}
 	}

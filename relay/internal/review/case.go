@@ -154,11 +154,8 @@ func (q *Queue) Cases() []admin.SpamCase {
 
 func (q *Queue) unsorted() map[caseKey]admin.SpamCase {
 	all := map[caseKey]admin.SpamCase{}
-	for _, r := range q.setup.Reports.Cases() {
-		all[caseKey{r.Publisher, r.Type}] = admin.SpamCase{
-			Publisher: r.Publisher, Name: r.Name, Type: r.Type, Stranger: r.Stranger, Sponsor: r.Sponsor,
-			Why: "subscribers reported its events as spam", Sample: r.Sample, Reports: r.Reports, Since: r.Since,
-		}
+	for _, reported := range q.setup.Reports.Cases() {
+		all[keyOf(&reported)] = reported
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
