@@ -16,7 +16,8 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 )
 
-const spamTargetHelp = `TARGET is a publisher's id, a name that only one has, or an invite for all who came by it.`
+const spamTargetHelp = `TARGET is a publisher's id, or a name that only one has. The name of an invite, a delegate
+or another organisation stands for all who came by it.`
 
 func spamCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
@@ -96,7 +97,7 @@ func spamShowCommand(g *globals) *cobra.Command {
 		query.Most = count
 		held, err := callAboutHeld(s, admin.SpamShow, query)
 		if err == nil && len(held) == 0 {
-			note("None of its events is held. Those that are only marked have been delivered.")
+			note("None of its events is held. `weir spam list --json` has a sample of those that were marked or reported.")
 		}
 		if err != nil {
 			return err

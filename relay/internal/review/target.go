@@ -78,7 +78,8 @@ func byID(text string, cases []admin.SpamCase, invites []admin.Invited) (ids []i
 	return ids, sponsors
 }
 
-// byName takes the name of an identity or of an invite.
+// byName takes the name of an identity, an invite or another organisation. A delegate's name
+// stands for its holders too.
 func (q *Queue) byName(now time.Time, name string, cases []admin.SpamCase, invites []admin.Invited) (ids []identity.ID, sponsors []string, _ *wire.Refusal) {
 	id, found, r := q.setup.Authority.Find(name)
 	if r != nil {
@@ -92,20 +93,30 @@ func (q *Queue) byName(now time.Time, name string, cases []admin.SpamCase, invit
 			ids = appendNew(ids, c.Publisher)
 		}
 	}
-	// Of the invites with the name, those count that have cases.
-	var idle []string
+	party, called := q.setup.Authority.Party(now, id), map[string]bool{} // whether each sponsor is that party itself
 	for _, i := range invites {
-		if i.Name != name {
-			continue
+		if i.Name == name {
+			called[inviteSponsor(i.ID)] = found && party.Invite == i.ID // a single-use invite's holder has its name
 		}
-		sponsor := inviteSponsor(i.ID)
+	}
+	for _, key := range party.Keys {
+		called["issuer:"+key.String()] = true
+	}
+	for _, other := range q.setup.Authority.Trust().Trusted() {
+		if other.Name == name && name != "" {
+			called["root:"+other.Root.String()] = false
+		}
+	}
+	// Of the sponsors with the name, those count that have cases.
+	var idle []string
+	for sponsor, itself := range called {
 		if !slices.ContainsFunc(cases, func(c admin.SpamCase) bool { return c.Sponsor == sponsor }) {
 			idle = []string{sponsor}
 			continue
 		}
 		sponsors = append(sponsors, sponsor)
-		if found && q.setup.Authority.Party(now, id).Invite == i.ID {
-			ids = nil // a single-use invite's holder has its name
+		if itself {
+			ids = nil
 		}
 	}
 	if len(ids)+len(sponsors) == 0 {
