@@ -58,8 +58,9 @@ func sampleOf(e event.Event) jsontext.Value {
 type spamCase struct {
 	subject
 	grounds
-	chunks   []*chunk // those in the store, in order
-	unstored []*chunk // and those that follow them
+	chunks   []*chunk  // those in the store, in order
+	unstored []*chunk  // and those that follow them
+	served   time.Time // when the Releaser last took one
 
 	note       *note // nil if the store has none
 	marks      int64 // that this process has yet to add to the note

@@ -132,6 +132,8 @@ func (q *Queue) ready(now time.Time) (chunks []*chunk, next time.Time) {
 		}
 	}
 	q.nextRelease = next
+	// A round can end after one large chunk, so whoever has waited longest goes first.
+	slices.SortFunc(turns[0], func(a, b *chunk) int { return a.of.served.Compare(b.of.served) })
 	chunks = slices.Concat(turns[:]...)
 	return chunks[:min(len(chunks), chunksPerRound)], next
 }
@@ -184,6 +186,7 @@ func (r *Releaser) round(ctx context.Context, ready []*chunk, expiries map[subje
 	for _, c := range ready {
 		q.mu.Lock()
 		fate, at := q.fateOf(c)
+		c.of.served = time.Now()
 		q.mu.Unlock()
 		if at.After(time.Now()) {
 			continue
