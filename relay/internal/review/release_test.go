@@ -89,7 +89,7 @@ func TestAReleaseWaitsForCongestion(t *testing.T) {
 }
 
 func TestAReleaseWaitsUntilThisProcessMayDeliver(t *testing.T) {
-	run(t, "", func(t *testing.T, f *fixture) {
+	run(t, "", func(_ *testing.T, f *fixture) {
 		f.publisher("ann", "guests").hold(5)
 		f.sink.follows.Store(true)
 		f.release("ann")
