@@ -12,11 +12,16 @@ import (
 // alteredEvents bounds the events of a sample that are tried with other values.
 const alteredEvents = 64
 
-// isAlarm reports whether the filters would miss most of a sample if its numbers were a tenth of
-// what they are, or higher by their own size, and its texts, truth values and signers were others.
+// isAlarm reports whether the filters would miss most of a sample if its numbers were somewhere from a tenth
+// of what they are to twice that, and its texts, truth values and signers were others.
 func (u *Union[K]) isAlarm(s *snapshot) bool {
-	return u.missesMost(s, func(x float64) float64 { return x / 10 }) ||
-		u.missesMost(s, func(x float64) float64 { return x + math.Abs(x) })
+	// The steps between are for a filter on both sides of a usual range.
+	for _, factor := range []float64{0.1, 0.5, 0.7, 0.9, 1.1, 1.4} {
+		if u.missesMost(s, func(x float64) float64 { return x * factor }) {
+			return true
+		}
+	}
+	return u.missesMost(s, func(x float64) float64 { return x + math.Abs(x) }) // which also ends a frost
 }
 
 // watchesZero reports whether the filters would miss most of a sample if its numbers were -1, as `rain > 0`

@@ -49,7 +49,8 @@ func TestAYoungFeedCondemnsNoFilterByChance(t *testing.T) {
 func TestAYoungFeedCondemnsOnlyFiltersThatWaitForNothing(t *testing.T) {
 	for text, want := range map[string]int{
 		"level > -99": CondemnEvents, "level <> 7": CondemnEvents, "level BETWEEN -5 AND 20": CondemnEvents,
-		"level >= 0": matureEvents, "level > 4": matureEvents, "level < 7": matureEvents, "$publisher = 'gauge'": matureEvents,
+		"level >= 0": matureEvents, "level > 4": matureEvents, "level < 7": matureEvents,
+		"level NOT BETWEEN 4 AND 4.8": matureEvents, "$publisher = 'gauge'": matureEvents,
 	} {
 		level := 5.0
 		if n := refusedAt(t, text, 2000, func() float64 { level += 0.0001; return level }); n != want {

@@ -206,6 +206,17 @@ func TestAnEarlyFilterGetsLittleOfAFeedThatComesAtOnce(t *testing.T) {
 	})
 }
 
+func TestEventsWithNoRoomToWaitAreDelivered(t *testing.T) {
+	onFeedBed(t, quakesLive, func(b feedBed) {
+		far := b.linked("subscribers.queue = '1MiB'")
+		sub := far.subscribe(far.Dial(b.reader()), "mag >= 2.5")
+		time.Sleep(5 * time.Second)
+		b.post(quakes(8000, 3, 5))
+		b.want(false, 8000, 8000)(drain(sub))
+		far.Stop()
+	})
+}
+
 func TestAnAlarmOutlastsAnIncidentThatIsTheFirstTraffic(t *testing.T) {
 	var flood []event.Event
 	for i := range 1500 {
