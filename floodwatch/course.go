@@ -38,12 +38,16 @@ func (c course) after(m *model, from, to *address) (_ course, steady axisSet) {
 	return c, rose | fell
 }
 
-// jumps returns the axes on which an observation is not close to an address.
-func (m *model) jumps(from *address, to *observation) (far axisSet) {
+// jumps returns the axes on which an observation is close neither to the trail's latest visit nor
+// to where its latest step leads.
+func (t *trail) jumps(m *model, s *observation) (far axisSet) {
+	last, before := t.back(0), t.back(min(1, len(t.visits)-1))
 	for i := range m.axes {
-		far |= axisSet(bit(math.Abs(to.address[i]-from[i]) >= m.axes[i].reach(to.address[i]))) << i
+		stride, reach := s.address[i]-last.address[i], m.axes[i].reach(s.address[i])
+		turn := stride - (last.address[i] - before.address[i])
+		far |= axisSet(bit(min(math.Abs(stride), math.Abs(turn)) >= reach)) << i
 	}
-	return far & to.present
+	return far & s.present
 }
 
 // without returns an observation that says nothing of some axes.
@@ -65,23 +69,42 @@ type raster struct {
 	rows   uint8
 	stride float32 // along the latest row
 	shift  float32 // from one row to the next
+	// These are the values that the model cannot place.
+	names, rest label
+}
+
+// A label is a value that may name a whole row.
+type label struct {
+	value uint64
+	kept  bool // by the latest two events
+}
+
+// set reports whether a value that had been kept has changed, which a clock's never has.
+func (l *label) set(value uint64) bool {
+	changed := l.kept && value != l.value
+	l.value, l.kept = value, value == l.value
+	return changed
 }
 
 // add takes an event that is on a walk, and returns how many rows the raster has. Two rows differ in one
-// more axis, and each further row lies about as far on.
+// more axis, and each further row lies about as far on. A walk under a name or a number of its own,
+// such as the progress of the next job, is no further row.
 func (r *raster) add(m *model, s *observation, w walk) uint8 {
 	var (
 		at      [maxAxes]float32
 		changed []uint8
+		beyond  bool // a value has crept on beyond the honest ones
 	)
 	for i := range m.axes {
 		at[i] = float32(m.axes[i].place(s.address[i]))
 		if i != int(w.axis) && s.present.has(i) && at[i] != r.at[i] {
 			changed = append(changed, uint8(i))
+			beyond = beyond || at[i] > 1 && at[i] > r.at[i] && at[i]-r.at[i] < closeBy
 		}
 	}
+	renamed, renumbered := r.names.set(s.names), r.rest.set(math.Float64bits(s.rest))
 	switch {
-	case r.rows == 0 || r.along != w.axis || len(changed) > 2:
+	case r.rows == 0 || r.along != w.axis || len(changed) > 2 || beyond || renamed || renumbered:
 		r.rows = 1
 	case len(changed) > 0 && w.stride*r.stride > 0 && (at[w.axis]-r.at[w.axis])*r.stride > 0: // it goes on, and not over the same ground
 		r.rows = 1

@@ -62,6 +62,71 @@ func TestATrajectoryIsNeverHeld(t *testing.T) {
 	}
 }
 
+// inTurn has some publishers send one event each, round after round.
+func inTurn(name string, publishers, rounds int, members func(publisher, round int) string) (trace []sweeps.Line) {
+	for round := range rounds {
+		for p := range publishers {
+			trace = append(trace, lines(fmt.Sprint(name, p), 1, func(int) string { return "{" + members(p, round) + "}" })...)
+		}
+	}
+	return trace
+}
+
+func TestTrajectoriesThatLookLikeGridsAreLeftAlone(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	gauge := func(g int, level float64) string {
+		return fmt.Sprintf(`"lat": %d, "lon": %d, "datum": %d, "width": %d, "station": "s%d", "level": %.2f`, g*7%40, g*11%40, g*13%40, g*17%40, g, level)
+	}
+	vehicle := func(lat, lon float64, speed, heading int) string {
+		return fmt.Sprintf(`"lat": %.3f, "lon": %.3f, "speed": %d, "heading": %d`, lat, lon, speed, heading)
+	}
+	device := func(n, celsius, signal int) string {
+		return fmt.Sprintf(`"floor": %d, "room": %d, "celsius": %d, "signal": %d`, n/10, n%10, celsius, signal)
+	}
+	job := func(id any, kind, percent int) string {
+		return fmt.Sprintf(`"job": %#v, "kind": "k%d", "percent": %d`, id, kind, percent)
+	}
+	for name, c := range map[string]struct {
+		publishers        int
+		usual, trajectory func(publisher, round int) string
+	}{
+		"gauges that say where they are": {
+			8,
+			func(g, _ int) string { return gauge(g, 1+float64(g)/40+r.NormFloat64()/100) },
+			func(g, i int) string { return gauge(g, 1+float64(i)/10) },
+		},
+		"lorries that set out together and turn": {
+			8,
+			func(v, _ int) string {
+				return vehicle(float64(v%7)+r.Float64()/10, float64(v%5)+r.Float64()/10, r.IntN(60), r.IntN(360))
+			},
+			func(v, i int) string {
+				return vehicle(float64(v*5%8)/2+float64(min(i, 20))/10, float64(v*3%8)/2+float64(max(0, i-20))/10, 80, i/21*90)
+			},
+		},
+		"devices that start floor by floor": {
+			100,
+			func(d, _ int) string { return device(d*37%200, 10+r.IntN(25), r.IntN(50)) },
+			func(d, _ int) string { return device(d, 20, 40) },
+		},
+		"named jobs, one after another": {
+			1,
+			func(w, i int) string { return job(fmt.Sprint("j", w+40*(i/4)), r.IntN(3), r.IntN(100)) },
+			func(_, i int) string { return job(fmt.Sprint("long", i/10), i/10%3, i%10*10) },
+		},
+		"numbered jobs, one after another": {
+			1,
+			func(w, i int) string { return job(w+40*i, r.IntN(3), r.IntN(100)) },
+			func(_, i int) string { return job(4000+i/10, i/10%3, i%10*10) },
+		},
+	} {
+		found := newCourt().observe(inTurn("old", 40, 60, c.usual)).fromStranger(inTurn("new", c.publishers, 600/c.publishers, c.trajectory), "the invite fleet")
+		if len(found) > 0 {
+			t.Errorf("%s: %d events were suspect, first %+v", name, len(found), found[0])
+		}
+	}
+}
+
 func TestAStrangersSweepIsHeldUnlessItsHistoryIsLongAndClean(t *testing.T) {
 	sweep := sweeps.Plan(honest, sweeps.Uniform, 1, 1)[0].Lines
 	for name, c := range map[string]struct {

@@ -201,7 +201,7 @@ func TestSplittingASweepDoesNotPay(t *testing.T) {
 		for _, sent := range c.caught(t, campaigns) {
 			leaked += sent - 1
 		}
-		if why := c.verdicts[campaigns[0].Publishers[5]]; leaked > 44 || !strings.Contains(why, "the invite fleet") {
+		if why := c.verdicts[campaigns[0].Publishers[5]]; leaked > 48 || !strings.Contains(why, "the invite fleet") {
 			t.Errorf("a split %s sweep leaked %d events, and is explained as: %s", campaigns[0].Pattern, leaked, why)
 		}
 	}

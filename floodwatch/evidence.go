@@ -17,9 +17,9 @@ func (e evidence) least() float64            { return min(e.others, e.own) }
 // sweep could hide between them.
 func (e evidence) clip() evidence {
 	if e.others < -4 {
-		return evidence{-2, max(-1, e.own)}.atMost(3)
+		return evidence{-2, max(-1, e.own)}.atMost(mostEvidence)
 	}
-	return evidence{max(-2, e.others), max(-3, e.own)}.atMost(3)
+	return evidence{max(-2, e.others), max(-3, e.own)}.atMost(mostEvidence)
 }
 
 const (
@@ -28,6 +28,8 @@ const (
 	discount = 0.3
 	// stale is the most that an event counts for which reaches nobody new.
 	stale = -0.25
+	// mostEvidence is the most that one event counts for, unless it is part of a walk.
+	mostEvidence = 3
 	// walkEvidence is for a step of a walk that counts at all, which has already been asked for much.
 	walkEvidence = 4.5
 	// plainMovers is how many attributes a plain grid moves.
@@ -102,13 +104,15 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 	if mv.movers == 0 || mv.movers.size() > 2*plainMovers {
 		return both(-1)
 	}
-	body, bulk, lattice := mv.body, 0.0, 0.0
+	body := mv.body
+	var bulk, lively, lattice float64 // lively is the bulk of what honest publishers move
 	for i := range m.axes {
 		switch {
 		case s.spots[i].share > 0.3: // anyone may sit on a usual value, such as zero
 			body &^= 1 << i
 		case body.has(i):
 			bulk += m.axes[i].bulk
+			lively += m.axes[i].bulk * float64(bit(2*m.habits.moved[i] > m.habits.moves))
 		case (mv.movers & mv.revisit & s.present).has(i):
 			lattice += min(m.habits.revisiting(i), m.crowd.revisiting(i))
 		}
@@ -116,7 +120,7 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 	still := min(m.habits.stillness(body), m.crowd.stillness(body), bulk, 2.5) - float64(max(0, mv.movers.size()-plainMovers))
 	if longest := float64(m.habits.longest[mv.axis]); mv.walking() && float64(mv.steps) > longest {
 		// Numbered devices that start one after another have factory values, which are a rich body.
-		rich := !pooled && bulk >= richBody && (mv.rows > 1 || math.Abs(float64(mv.stride)) >= 1.0/briskSteps)
+		rich := !pooled && lively >= richBody && (mv.rows > 1 || math.Abs(float64(mv.stride)) >= 1.0/briskSteps)
 		if rich || mv.rows >= 3 {
 			return both(still + min(1.5*float64(mv.steps)/(longest+2), 3))
 		}
@@ -125,7 +129,7 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 		return both(-1) // all that is left is the spread, which has its own sign
 	}
 	covering := mv.jumps
-	if bulk >= richBody && mv.jumps != 0 {
+	if lively >= richBody && mv.jumps != 0 {
 		covering = mv.movers // beside such a body, a value that keeps its course does so by chance
 	}
 	found := m.spread(s, mv, covering|mv.movers&^mv.steady).plus(still + min(lattice, 1.5))

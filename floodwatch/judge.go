@@ -98,7 +98,10 @@ func (d *Detector) family(h *batchCheck) *window {
 
 // judgeText reads every event, however fast they come.
 func (d *Detector) judgeText(h *batchCheck) {
-	from := text.Sender{Sponsor: xxhash.Sum64String(h.Sponsor), Named: h.Named, Released: h.Released, Paced: h.Holdable || !h.Named, Memo: h.track.memoAt(h.now)}
+	from := text.Sender{
+		Type: h.Type, Sponsor: xxhash.Sum64String(h.Sponsor),
+		Named: h.Named, Released: h.Released, Paced: h.Holdable || !h.Named, Memo: h.track.memoAt(h.now),
+	}
 	for _, f := range d.family(h).text.Judge(h.now, from, h.Events, h.model.uniqueNames()) {
 		switch {
 		case h.Trusted:

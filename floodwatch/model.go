@@ -2,12 +2,14 @@ package floodwatch
 
 import (
 	"cmp"
+	"math"
 	"math/bits"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch/text"
 )
 
 const maxAxes = 24
@@ -102,6 +104,7 @@ type observation struct {
 	spots   [maxAxes]spot
 	present axisSet // the values that the model can place
 	rest    float64 // the sum of the numbers that are on no axis
+	names   uint64  // a hash of the strings, other than times, that the model cannot place
 }
 
 func (m *model) observe(s *observation, e event.Event) {
@@ -112,8 +115,10 @@ func (m *model) observe(s *observation, e event.Event) {
 		v := f.Value()
 		if i, ok := m.slots[f.Name]; ok {
 			s.address[i] = code(v)
-		} else {
+		} else if v.Kind() != event.KindString {
 			s.rest += v.Float()
+		} else if !text.IsTime(v.Text()) {
+			s.names += xxhash.Sum64String(v.Text())
 		}
 	}
 	m.locate(s)
@@ -128,6 +133,7 @@ func (m *model) locate(s *observation) {
 			s.present |= 1 << i
 		} else {
 			// Nobody is known to listen there, so a new name is no new address.
+			s.names += math.Float64bits(s.address[i])
 			s.address[i] = missing
 		}
 	}

@@ -40,7 +40,7 @@ func (d *Detector) judgeSweeps(h *batchCheck) {
 
 // sweepMark holds only a wide sweep, and none from a publisher with a long clean history.
 func (d *Detector) sweepMark(h *batchCheck) wire.Mark {
-	if h.track.swept.size() < 2 || d.family(h).isVeteran(h.author) {
+	if !h.track.wide || d.family(h).isVeteran(h.author) {
 		return wire.MarkSweep
 	}
 	return wire.MarkSweep | h.held()
@@ -63,7 +63,6 @@ func (d *Detector) examine(h *batchCheck, e event.Event, own *step) bool {
 	part, why := own.found[k.charged].least(), ""
 	if own.level >= 1 {
 		why, k.charged = "it "+m.explain(&k.trail, own.sign), own.sign
-		k.swept |= own.swept(own.sign)
 	} else if k.scored < pooledEvents {
 		var pooled float64
 		why, pooled = k.share(m, &s, own, h.author, d.poolsOf(h))
@@ -79,7 +78,7 @@ func (d *Detector) examine(h *batchCheck, e event.Event, own *step) bool {
 			d.signal(w.forget(h.author))
 		}
 	}
-	k.convict(h.now, why)
+	k.convict(h.now, own, why)
 	return true
 }
 

@@ -54,17 +54,8 @@ func (st *step) odd() bool {
 	return max(st.found[frozen].least(), st.found[scattered].least(), st.found[unlinked].least()) > 1.5
 }
 
-// swept returns the axes that an event covers anew, if it is part of a sweep with a sign.
-func (st *step) swept(how sign) axisSet {
-	switch {
-	case how != frozen || st.rows > 1:
-		return allAxes
-	case st.walking():
-		return 1 << st.axis
-	default:
-		return st.movers
-	}
-}
+// wide reports whether the event covers new ground in two attributes, which a trajectory's does not.
+func (st *step) wide() bool { return st.rows > 1 || !st.walking() && st.jumps.size() >= 2 }
 
 // A track is all that is known of one publisher under one model. The tally's lock guards it.
 type track struct {
@@ -82,14 +73,15 @@ type track struct {
 	convicted bool // it has had one
 	why       string
 	charged   sign
-	swept     axisSet
+	wide      bool // it has covered ground in two attributes
 	watched   int  // events left in which to follow it
 	suspect   bool // its latest event was part of it
 }
 
 // convict notes that a sweep has been found. Half as much evidence finds it again.
-func (k *track) convict(now time.Time, why string) {
+func (k *track) convict(now time.Time, own *step, why string) {
 	k.score.ease()
+	k.wide = k.wide || own.wide()
 	k.convicted, k.why, k.watched, k.suspect = true, why, watchedEvents, true
 	k.since, k.clean = now, 0
 }
@@ -99,9 +91,7 @@ func (k *track) follow(own *step, part float64) {
 	k.watched = max(0, k.watched-1)
 	// An event that goes back to where the sweep has just been fares as the one before it.
 	k.suspect = k.watched > 0 && (part > doubtful || own.known && k.suspect)
-	if k.watched == 0 {
-		k.swept = 0
-	}
+	k.wide = k.watched > 0 && (k.wide || k.suspect && own.wide())
 }
 
 // becomesVeteran counts a clean event, and reports once that the history is long.
@@ -137,7 +127,6 @@ func (k *track) share(m *model, s *observation, own *step, author uint64, pools 
 	var (
 		sweeping *pool
 		how      sign
-		swept    axisSet
 	)
 	part = -memberFloor
 	for _, p := range pools {
@@ -149,7 +138,7 @@ func (k *track) share(m *model, s *observation, own *step, author uint64, pools 
 		here := k.partIn(&st, own)
 		part = max(part, here)
 		if underWay && here > doubtful && sweeping == nil {
-			sweeping, how, swept = p, sign, st.swept(sign)
+			sweeping, how = p, sign
 		}
 	}
 	// The members of a sweep are found within a few events. One that has come further is
@@ -162,7 +151,7 @@ func (k *track) share(m *model, s *observation, own *step, author uint64, pools 
 	if sweeping == nil || k.memberScore < memberLimit || sweeping.group == newcomers && k.memberScore < 2*memberLimit {
 		return "", part
 	}
-	k.charged, k.swept = how, k.swept|swept
+	k.charged = how
 	return sweeping.explain(m, how, author), part
 }
 
@@ -174,10 +163,12 @@ func (k *track) partIn(pooled, own *step) float64 {
 		return max(body, spread+0.95)
 	case own.known:
 		return doubtful
+	case k.scored > 0 && (own.jumps == 0 || own.walking()): // it keeps to a course of its own
+		return doubtful
 	case own.fixed&pooled.movers&pooled.steady != 0: // it is one of a row of numbered devices
 		return doubtful
 	default: // a member that keeps to its own corner has no part, however odd the corner
-		return max(body, min(spread, own.found[scattered].own+2.5))
+		return min(max(body, min(spread, own.found[scattered].own+2.5)), mostEvidence)
 	}
 }
 

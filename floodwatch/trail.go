@@ -57,7 +57,7 @@ type move struct {
 	body     axisSet      // values that have stood still for four events
 	movers   axisSet      // those that have not
 	crossed  axisSet      // those that the visit most like it does not have
-	jumps    axisSet      // of the movers that do not, those that are far from the last event
+	jumps    axisSet      // of the movers that do not, those that are far from where the trail leads
 	fixed    axisSet      // values that all of the trail has had
 	steady   axisSet      // values that keep to their course
 	rows     uint8        // of the raster that its walk is part of
@@ -91,7 +91,7 @@ func (t *trail) extend(m *model, s *observation) (mv move) {
 		mv.crossed = ^shared
 		added.course, mv.steady = nearest.course.after(m, &nearest.address, &s.address)
 		t.varied |= mv.crossed
-		mv.jumps, mv.fixed = m.jumps(&t.back(0).address, s)&mv.movers&^mv.steady, s.present&^t.varied
+		mv.jumps, mv.fixed = t.jumps(m, s)&mv.movers&^mv.steady, s.present&^t.varied
 		if mv.crossed.size() == 1 {
 			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(mv.crossed)), &s.address)
 		}
