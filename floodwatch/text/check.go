@@ -26,7 +26,6 @@ type check struct {
 	event   event.Event
 	cell    uint32 // 0 until it is needed
 	sighted []sighted
-	lost    bool // a term found no room
 }
 
 // A sighted term is one that is not familiar. Its sighting is nil if that found no room.
@@ -36,7 +35,10 @@ type sighted struct {
 }
 
 // A measure is how much of some text is unfamiliar, and how much of that has gone to other cells too.
-type measure struct{ words, contacts, repeatedWords, repeatedContacts weight }
+type measure struct {
+	words, contacts, repeatedWords, repeatedContacts weight
+	lost                                             weight // it found no room, so nothing is known of where it has gone
+}
 
 func (m measure) unfamiliar() weight { return m.words + m.contacts }
 func (m measure) repeated() weight   { return m.repeatedWords + m.repeatedContacts }
@@ -44,18 +46,20 @@ func (m measure) repeated() weight   { return m.repeatedWords + m.repeatedContac
 var checks = sync.Pool{New: func() any { return new(check) }}
 
 func (c *check) judge(e event.Event) (_ Finding, suspect bool) {
-	c.event, c.cell, c.sighted, c.lost = e, 0, c.sighted[:0], false
+	c.event, c.cell, c.sighted = e, 0, c.sighted[:0]
 	repeated, fresh := c.weigh()
 	switch {
 	case repeated != nil:
 		c.noteSuspect()
+		c.unlearn(repeated)
 		return Finding{Repeated: true, Why: "it sent one unfamiliar text with many different values: " + repeated.quote()}, true
 	case fresh != nil && c.Paced:
 		if due := c.due(fresh); due.After(c.now) {
+			c.unlearn(fresh)
 			// Events that are due in the same second are held together.
 			return Finding{Due: due.Truncate(time.Second).Add(time.Second), Why: "its sponsor sends unfamiliar text faster than slow start allows: " + fresh.quote()}, true
 		}
-	case fresh != nil && c.lost:
+	case fresh != nil && slices.ContainsFunc(c.sighted, func(t sighted) bool { return t.sighting == nil }):
 		return Finding{Why: "it sends more unfamiliar words than floodwatch can remember: " + fresh.quote()}, true
 	}
 	return Finding{}, false
@@ -84,7 +88,7 @@ func (c *check) weigh() (repeated, fresh *passage) {
 		if isRepeated && repeated == nil {
 			repeated = p
 		}
-		if isFresh && fresh == nil {
+		if (isFresh || m.lost >= usualText) && fresh == nil {
 			fresh = p
 		}
 	}
@@ -96,15 +100,18 @@ func (c *check) measure(p *passage) (m measure, _ norms) {
 	w, start := c.watcher, len(c.sighted)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	f := w.fieldOf(p.field)
+	f := c.fieldOf(p)
 	n := f.norms(c, p)
 	var all weight
 	for i, t := range c.terms[p.from:p.to] {
 		if (i+1)%termsPerLock == 0 {
 			w.mu.Unlock()
-			w.mu.Lock() //nolint:staticcheck // another publisher has had its turn
+			w.mu.Lock() // another publisher has had its turn
 		}
 		if s, familiar := c.use(t, p); !familiar {
+			if t.contact && !n.hosts {
+				t.weight = linkWeight
+			}
 			c.sighted, all = append(c.sighted, sighted{t, s}), all+t.weight
 		}
 	}
@@ -121,25 +128,28 @@ func (c *check) measure(p *passage) (m measure, _ norms) {
 
 func (m *measure) add(t sighted, n norms) {
 	unfamiliar, repeated := &m.words, &m.repeatedWords
-	if t.contact && n.links {
+	spread := t.sighting != nil && t.isSpread()
+	if t.contact && (n.repeatedLinks || n.links && !spread) {
 		t.weight = word
 	} else if t.contact {
 		unfamiliar, repeated = &m.contacts, &m.repeatedContacts
 	}
 	*unfamiliar += t.weight
-	if t.sighting != nil && t.isSpread() {
+	if t.sighting == nil {
+		m.lost += t.weight
+	} else if spread {
 		*repeated += t.weight
 	}
 }
 
-// cellOf returns the event's cell: its values, but for times, ids and the first passage that it is
+// cellOf returns the event's cell: its type and values, but for times, ids and the first passage that it is
 // asked about, since rewording that reaches nobody new. Numbers count exactly, since a narrow
 // filter can lie between any two.
 func (c *check) cellOf(p *passage) uint32 {
 	if c.cell != 0 {
 		return c.cell
 	}
-	var sum uint64 // is the same in any order of the attributes
+	sum := xxhash.Sum64String(c.Type) // is the same in any order of the attributes
 	for f := range c.event.All() {
 		v := f.Value()
 		if v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(c.ids, f.Name) {

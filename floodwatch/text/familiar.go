@@ -16,6 +16,8 @@ const (
 	// maxAdded is how many unfamiliar terms one sponsor can add in the time ripe, so that it
 	// cannot push out what is known of its advert.
 	maxAdded = maxUnfamiliar / 4
+	// maxAddedFields likewise keeps it from pushing out what is known of others' ways.
+	maxAddedFields = maxFields / 4
 	// spreadCells is how many cells a term goes to before it counts as repeated. A link or a phone
 	// number amid words takes one less.
 	spreadCells = 4
@@ -28,8 +30,9 @@ type sponsor struct {
 	clean   int  // events
 	pace    pace
 
-	added      int // unfamiliar terms
-	addedSince time.Time
+	added       int // unfamiliar terms
+	addedFields int
+	addedSince  time.Time
 }
 
 func (w *Watcher) sponsorOf(now time.Time, id uint64) *sponsor {
@@ -40,6 +43,9 @@ func (w *Watcher) sponsorOf(now time.Time, id uint64) *sponsor {
 		s = &sponsor{since: now, founder: w.events < foundingEvents}
 		w.sponsors.put(id, s)
 	}
+	if now.Sub(s.addedSince) >= ripe {
+		s.added, s.addedFields, s.addedSince = 0, 0, now
+	}
 	return s
 }
 
@@ -49,10 +55,7 @@ func (s *sponsor) senior(now time.Time) bool {
 }
 
 // mayAdd keeps half of the room for text that is long enough to be an advert.
-func (s *sponsor) mayAdd(now time.Time, p *passage) bool {
-	if now.Sub(s.addedSince) >= ripe {
-		s.added, s.addedSince = 0, now
-	}
+func (s *sponsor) mayAdd(p *passage) bool {
 	if s.added >= maxAdded || s.added >= maxAdded/2 && p.to-p.from < 3 && !strings.Contains(p.text, ".") {
 		return false
 	}
@@ -84,8 +87,7 @@ func (c *check) use(t term, p *passage) (_ *sighting, familiar bool) {
 	}
 	s, ok := w.unfamiliar.get(t.hash)
 	if !ok {
-		if !c.sponsor.mayAdd(c.now, p) {
-			c.lost = true
+		if !c.sponsor.mayAdd(p) {
 			return nil, false
 		}
 		s = &sighting{born: c.now.Unix(), first: c.Sponsor, pitch: t.contact && p.isProse()}

@@ -12,7 +12,7 @@ import (
 )
 
 // appendFolded appends s as a reader would take it: in one case, without accents or invisible
-// characters, and with Latin letters in place of those that only look like them.
+// characters, with plain digits and dashes, and with Latin letters in place of those that only look like them.
 func appendFolded(dst []byte, s string) []byte {
 	start := len(dst)
 	for i := range len(s) {
@@ -42,21 +42,37 @@ func appendFoldedUnicode(dst []byte, s string) []byte {
 			dst = append(dst, latin[r])
 		case r == '。': // browsers take it for the dot in a name
 			dst = append(dst, '.')
-		case !unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf, unicode.Cc, unicode.Other_Default_Ignorable_Code_Point):
+		case unicode.Is(unicode.Dash, r):
+			dst = append(dst, '-')
+		case unicode.IsDigit(r):
+			dst = append(dst, plainDigit(r))
+		case !unicode.In(r, unicode.Lm, unicode.Mn, unicode.Me, unicode.Cf, unicode.Cc, unicode.Other_Default_Ignorable_Code_Point):
 			dst = utf8.AppendRune(dst, r)
 		}
 	}
 	return dst
 }
 
-// latinLookalikes has the Latin letter that each letter up to the end of Armenian passes for, or 0.
+// plainDigit relies on Unicode having each script's ten digits in a row, from zero.
+func plainDigit(r rune) byte {
+	zero := r
+	for unicode.IsDigit(zero - 1) {
+		zero--
+	}
+	return '0' + byte(r-zero)%10
+}
+
+// latinLookalikes has the Latin letter that each letter with a case passes for, or 0.
 // Both cases of a letter give the same one, so that its own language still folds.
 var latinLookalikes = sync.OnceValue(func() []byte {
-	table := make([]byte, 0x590)
+	table := make([]byte, 1<<16)
 	for r := rune(utf8.RuneSelf); int(r) < len(table); r++ {
+		if !unicode.IsUpper(r) && !unicode.IsLower(r) {
+			continue
+		}
 		for _, form := range []rune{unicode.ToUpper(r), r} {
 			like := strings.ToLower(confusables.Skeleton(string(form)))
-			if unicode.IsLetter(r) && len(like) == 1 && isLatin(like[0]) {
+			if len(like) == 1 && isLatin(like[0]) {
 				table[r] = like[0]
 			}
 		}

@@ -164,7 +164,7 @@ func (r *reader) readPayload(payload string) {
 			payload = layout.AsString(rest)
 		}
 	}
-	if strings.HasPrefix(payload, "{") && r.readJSON(payload) {
+	if (strings.HasPrefix(payload, "{") || strings.HasPrefix(payload, "[")) && r.readJSON(payload) {
 		return
 	}
 	// A NUL ends no run, since UTF-16 has one beside each Latin letter.

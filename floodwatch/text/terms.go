@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,10 +25,8 @@ type term struct {
 
 const (
 	shortestWord = 3
-	// A run of more letters than longestWord is words without their spaces, and one of more than
-	// longestRun is encoded data.
+	// A run of more letters than longestWord is words without their spaces.
 	longestWord = 18
-	longestRun  = 256
 	// shortestSpelled is how many single letters in a row make a word, as in "c h e a p".
 	shortestSpelled = 5
 )
@@ -43,7 +42,7 @@ type splitter struct {
 
 // split appends the terms of s.
 func (sp *splitter) split(s string) {
-	sp.folded = appendFolded(sp.folded[:0], s)
+	sp.folded = restoreDots(appendFolded(sp.folded[:0], s))
 	sp.findPhones(sp.folded)
 	for chunk := range bytes.SplitSeq(sp.folded, []byte{' '}) {
 		sp.cutLinks(chunk, len(chunk) < len(sp.folded))
@@ -96,7 +95,27 @@ func isCode(chunk []byte) bool {
 			changes++
 		}
 	}
-	return changes >= 3 && len(chunk) > 12
+	return changes >= 3 && len(chunk) > 12 && !isSpeakable(chunk)
+}
+
+// isSpeakable tells words that have been glued with digits from random letters: most of
+// the chunk is in three or more runs whose vowels are well spread.
+func isSpeakable(chunk []byte) bool {
+	var words, letters int
+	for run := range bytes.FieldsFuncSeq(chunk, func(r rune) bool { return !isLatin(byte(r)) }) {
+		var vowels, gap, longestGap int
+		for _, c := range run {
+			gap++
+			if strings.IndexByte("aeiouy", c) >= 0 {
+				vowels, gap = vowels+1, 0
+			}
+			longestGap = max(longestGap, gap)
+		}
+		if len(run) > shortestWord && 5*vowels >= len(run) && longestGap <= 3 && !isHex(run) {
+			words, letters = words+1, letters+len(run)
+		}
+	}
+	return words >= 3 && 5*letters >= 3*len(chunk)
 }
 
 // addWord takes a run of letters and digits.
@@ -121,9 +140,13 @@ func (sp *splitter) endSpelled() {
 func (sp *splitter) addLetters(run []byte, letters int) {
 	sp.piece = sp.piece[:0]
 	switch {
-	case letters < shortestWord || letters > longestRun || isHex(run):
+	case letters < shortestWord || isHex(run):
 	case letters <= longestWord:
-		sp.add(run, word, false)
+		sp.add(withoutDigits(run), word, false)
+	case bytes.ContainsFunc(run, unicode.IsDigit):
+		for part := range bytes.FieldsFuncSeq(run, unicode.IsDigit) {
+			sp.addLetters(part, utf8.RuneCount(part))
+		}
 	default:
 		for _, r := range string(run) {
 			sp.addUnspaced(r, 1)
@@ -132,12 +155,22 @@ func (sp *splitter) addLetters(run []byte, letters int) {
 	}
 }
 
+// withoutDigits puts letters in place of the digits in a word, as its reader does.
+func withoutDigits(run []byte) []byte {
+	for i, c := range run {
+		if isDigit(c) {
+			run[i] = "oizeasgtbg"[c-'0']
+		}
+	}
+	return run
+}
+
 func isHex(run []byte) bool { return len(bytes.Trim(run, "0123456789abcdef")) == 0 }
 
 // unspacedWeight is 0 for a letter of a script that has spaces between its words.
 func unspacedWeight(r rune) weight {
 	switch {
-	case r < 0xe00 || !unicode.IsLetter(r):
+	case r < 0xe00 || !unicode.IsLetter(r) && !unicode.IsMark(r):
 		return 0
 	case unicode.Is(unicode.Han, r):
 		return word / 2
@@ -149,10 +182,13 @@ func unspacedWeight(r rune) weight {
 }
 
 // addUnspaced adds the piece that ends with a letter. Pieces overlap, since nothing says where words
-// start, and so each weighs only as much as that letter. Spaces and punctuation end no piece.
+// start, and so each but the first weighs only as much as that letter. Spaces and punctuation end no piece.
 func (sp *splitter) addUnspaced(r rune, w weight) {
 	sp.piece = append(sp.piece, r)
 	if extra := len(sp.piece) - int(word/w); extra >= 0 {
+		if extra == 0 {
+			w = word
+		}
 		sp.piece = slices.Delete(sp.piece, 0, extra)
 		var room [4 * word]byte
 		spelled := room[:0]

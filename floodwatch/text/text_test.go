@@ -135,7 +135,29 @@ func TestAnAdvertIsFoundInAnyForm(t *testing.T) {
 		"phone": func(i int) string {
 			return `"site": "` + []string{"+1 202 555 0147", "(202) 555-0147", "+12025550147", "202.555.0147", "２０２－５５５－０１４７"}[i%5] + `"`
 		},
-		"padded": func(int) string { return `"note": "` + nonsense(40) + " " + advert + nonsense(40) + `"` },
+		"glued with digits": func(i int) string {
+			return fmt.Sprintf(`"site": "cheap%dwatches%dtonight%dbargain%dsavings"`, i, i+1, i+2, i+3)
+		},
+		"glued to an id": same(`"site": "cheap-watches-tonight-bargain-savings-a1b2c3"`),
+		"digits for letters": func(i int) string {
+			return `"note": "` + []string{"cheap watches tonight", "ch3ap w4tches ton1ght", "che4p watch3s t0night"}[i%3] + `"`
+		},
+		"one long run": same(`"site": "` + strings.Repeat("cheapwatchestonightbargainsavings", 10) + `"`),
+		"Cherokee": disguised("CHEAP WATCHES BARGAIN", func(r rune) string {
+			return strings.NewReplacer("A", "Ꭺ", "C", "Ꮯ", "E", "Ꭼ", "H", "Ꮋ").Replace(string(r))
+		}),
+		"stretched Arabic":  disguised("ساعات رخيصة اليوم فقط", func(r rune) string { return string(r) + "ـ" }),
+		"Burmese":           same(`"note": "စျေးပေါသောနာရီများ"`),
+		"ten Han as a name": same(`"site": "便宜手表限时优惠包邮"`),
+		"domain as a name":  same(`"site": "shop.example"`),
+		"hidden dot": func(i int) string {
+			return `"site": "` + nonsense(4) + " shop" + []string{"[.]", " dot ", "(dot)"}[i%3] + `example"`
+		},
+		"phone in spun": func(i int) string {
+			return `"site": "` + nonsense(3) + []string{" 01632 960147", " +44–1632–960147", " +٤٤١٦٣٢٩٦٠١٤٧"}[i%3] + `"`
+		},
+		"short phone": same(`"site": "+1 555 0147"`),
+		"padded":      func(int) string { return `"note": "` + nonsense(40) + " " + advert + nonsense(40) + `"` },
 	} {
 		t.Run(name, func(t *testing.T) {
 			if n := newFeed(t).passed(named, members); n > 3 || n < 2 {
@@ -150,7 +172,7 @@ func TestAnAdvertIsFoundInAPayload(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune(advert)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	for _, payload := range []string{advert, "\xff\x01\x02" + advert + "\x03\xfe", `{"a": "\u0063heap watches tonight"}`, string(wide), "weir-sealed/1\n\x01k" + advert} {
+	for _, payload := range []string{advert, "\xff\x01\x02" + advert + "\x03\xfe", `{"a": "\u0063heap watches tonight"}`, `["\u4fbf\u5b9c\u624b\u8868\u4f18\u60e0"]`, string(wide), "weir-sealed/1\n\x01k" + advert} {
 		f := newFeed(t)
 		var found *text.Finding
 		for range 4 {
@@ -179,6 +201,8 @@ func TestWhatIsNoTextIsLeftAlone(t *testing.T) {
 			return fmt.Sprintf(`"a": "2024-05-01 12:%02d:00", "b": "52.123456 13.123456", "c": "192.168.100.200", "d": "2024-05-01T12:00:00+02:00"`, i)
 		},
 		"attributes of its own": same(`"soil_moisture_percent": 1, "leafWetnessIndex": 2, "readings": [{"sensor_name": 1, "quality_flag": 2, "upper_bound": 3}]`),
+		"its own numbers":       same(`"a": "499-9315256-44", "b": "orPATPI0YbseojFyLdIC"`),
+		"years":                 same(`"a": "season 1990-1995"`),
 		"a long name":           same(`"site": "Upper Thames at Kingston Bridge"`),
 		"familiar text":         same(`"note": "north weir working as it should"`),
 	} {
@@ -198,6 +222,17 @@ func TestTextThatStaysInItsCellIsNotRepeated(t *testing.T) {
 	for range 100 {
 		if found := f.judge(stranger, e); found != nil {
 			t.Fatalf("%+v", found)
+		}
+	}
+}
+
+func TestEachSubtypeIsACell(t *testing.T) {
+	f, from := newFeed(t), named
+	e := f.event(`"note": "` + advert + `"`)
+	for room := range 10 {
+		from.Type = fmt.Sprint("chat.room", room)
+		if found := f.judge(from, e); (found != nil) != (room >= 3) {
+			t.Fatalf("in room %d: %+v", room, found)
 		}
 	}
 }
@@ -238,12 +273,42 @@ func TestNewIdentitiesCannotVouchForTheirOwnAdvert(t *testing.T) {
 }
 
 func TestAnAdvertThatFindsNoRoomIsSuspect(t *testing.T) {
-	f := newFeed(t)
-	for range 100 {
-		f.send(named, `"note": "`+nonsense(100)+`"`)
+	for _, attribute := range []string{"note", "story"} {
+		f := newFeed(t).withStories()
+		for range 100 {
+			f.send(named, `"note": "`+nonsense(100)+`"`)
+		}
+		if found := f.send(named, `"`+attribute+`": "`+advert+`"`); found == nil {
+			t.Errorf("an advert in %q passed behind 10,000 new words", attribute)
+		}
 	}
-	if found := f.send(named, `"note": "`+advert+`"`); found == nil {
-		t.Error("an advert passed behind 10,000 new words")
+}
+
+// withStories has each of the feed's sponsors send new prose.
+func (f *feed) withStories() *feed {
+	for sponsor := range uint64(3) {
+		f.send(text.Sender{Sponsor: 1 + sponsor}, `"story": "`+nonsense(20)+`"`)
+	}
+	return f
+}
+
+func TestASpammerCannotPushOutWhatOthersDo(t *testing.T) {
+	f := newFeed(t).withStories()
+	for i := range 2000 {
+		f.send(named, fmt.Sprintf(`"a%d": "cheapest"`, i))
+	}
+	for range 20 {
+		if found := f.send(stranger, `"story": "`+nonsense(20)+`"`); found != nil {
+			t.Fatalf("%+v", found)
+		}
+	}
+}
+
+func TestAHostsNameIsNoLinkWhereOthersHaveHosts(t *testing.T) {
+	f := newFeed(t)
+	f.send(text.Sender{Sponsor: 1}, `"host": "node1.first.org"`)
+	if n := f.passed(stranger, same(`"host": "node1.second.org"`)); n != 50 {
+		t.Errorf("%d of 50 passed", n)
 	}
 }
 
@@ -323,6 +388,42 @@ func TestWhatOthersDoInAFieldIsNoSign(t *testing.T) {
 	}
 }
 
+func TestStationsMayEachHaveATextAndALinkOfTheirOwn(t *testing.T) {
+	for _, own := range []func() string{func() string { return nonsense(7) }, func() string { return "https://" + nonsense(1)[1:] + ".org/" }} {
+		f, about := emptyFeed(t), []string{own(), own(), own(), own(), own()}
+		for i := range 100 {
+			if found := f.send(text.Sender{Sponsor: uint64(1 + i%5), Paced: true}, `"about": "`+about[i%5]+`"`); found != nil {
+				t.Fatalf("%+v", found)
+			}
+		}
+	}
+}
+
+func TestOneCampaignDoesNotExcuseTheNext(t *testing.T) {
+	young, old := emptyFeed(t), newFeed(t)
+	for sponsor := range uint64(5) {
+		from := text.Sender{Sponsor: 10 + sponsor}
+		old.passed(from, same(`"site": "north weir"`))
+		old.now = old.now.Add(time.Hour)
+		if n := old.passed(from, same(`"note": "`+nonsense(6)+nonsense(1)+`.example"`)); n > 3 {
+			t.Errorf("%d of 50 of senior %d passed", n, sponsor)
+		}
+		if n := young.passed(from, same(`"note": "`+nonsense(6)+`"`)); n > 3 {
+			t.Errorf("%d of 50 of founder %d passed", n, sponsor)
+		}
+	}
+}
+
+func TestALinkIsRepeatedWhereOthersSendEachOfTheirsOnce(t *testing.T) {
+	f := newFeed(t)
+	for i := range uint64(30) {
+		f.send(text.Sender{Sponsor: 1 + i%3}, `"story": "`+nonsense(8)+`.org"`)
+	}
+	if n := f.passed(named, same(`"story": "north weir shop.example"`)); n != 2 {
+		t.Errorf("%d of 50 passed", n)
+	}
+}
+
 func TestAMemoHidesNoAdvert(t *testing.T) {
 	f, fast := newFeed(t), named
 	fast.Memo = new(text.Memo)
@@ -353,4 +454,36 @@ func TestMemoryIsBounded(t *testing.T) {
 		t.Errorf("200,000 words from 10,000 sponsors take %d bytes", grown)
 	}
 	runtime.KeepAlive(f)
+}
+
+func FuzzJudge(f *testing.F) {
+	for _, seed := range []string{advert, "http://..a/ +1 (202) 555-0147.", "a1b2c3d4e5f6g7 dot com", "便ー宜1a\xff", `[{"a.b.c": "\ud800"}]`, "weir-sealed/1\n\x7f"} {
+		f.Add(seed)
+	}
+	w := text.NewWatcher()
+	f.Fuzz(func(_ *testing.T, s string) {
+		// Not every string can be a name or a value, but each can be a payload.
+		e, _ := event.New(map[string]event.Value{s: event.String(s)})
+		e, _ = e.WithPayload([]byte(s))
+		w.Judge(time.Unix(0, 0), stranger, []event.Event{e}, nil)
+	})
+}
+
+// BenchmarkLongText shows whether some shape of text takes more than linear time.
+func BenchmarkLongText(b *testing.B) {
+	for _, unit := range []string{"123456789,", "+1 202 555 0147; ", "a.", "a.com ", "a ", "xyz1", "word ", "便宜", "\u0301", "\ufdfa", "[", `{"a":`, " dot "} {
+		for _, size := range []int{16 << 10, 250 << 10} {
+			b.Run(fmt.Sprintf("%+q/%d", unit, size), func(b *testing.B) {
+				e, err := event.Event{}.WithPayload([]byte(strings.Repeat(unit, size/len(unit))))
+				if err != nil {
+					b.Fatal(err)
+				}
+				w := text.NewWatcher()
+				b.SetBytes(int64(size))
+				for b.Loop() {
+					w.Judge(time.Unix(0, 0), named, []event.Event{e}, nil)
+				}
+			})
+		}
+	}
 }

@@ -37,8 +37,9 @@ func NewWatcher() *Watcher {
 	return w
 }
 
-// A Sender is who some events are from.
+// A Sender is who some events are from, and as what.
 type Sender struct {
+	Type    string
 	Sponsor uint64 // a hash of its name
 	Named   bool
 	// Released says that an admin has found no fault with the text that it sent under another sponsor.
