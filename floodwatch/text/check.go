@@ -149,10 +149,15 @@ func (c *check) cellOf(p *passage) uint32 {
 	if c.cell != 0 {
 		return c.cell
 	}
+	// Subscribers may filter on an id too, so ids count where a link or a phone number is amid words.
+	ids := c.ids
+	if slices.ContainsFunc(c.terms[p.from:p.to], func(t term) bool { return t.contact }) && p.isProse() {
+		ids = nil
+	}
 	sum := xxhash.Sum64String(c.Type) // is the same in any order of the attributes
 	for f := range c.event.All() {
 		v := f.Value()
-		if v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(c.ids, f.Name) {
+		if v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(ids, f.Name) {
 			sum += xxhash.Sum64String(f.Name + "=" + v.String())
 		}
 	}

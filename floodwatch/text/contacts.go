@@ -24,7 +24,7 @@ var reservedSuffixes = []string{"example", "test", "invalid"}
 var hiddenDots = [][]byte{[]byte("[.]"), []byte("(.)"), []byte("[dot]"), []byte("(dot)"), []byte(" dot ")}
 
 func restoreDots(text []byte) []byte {
-	if !bytes.ContainsAny(text, "[( ") {
+	if !bytes.Contains(text, []byte("dot")) && bytes.IndexByte(text, '.') < 0 {
 		return text
 	}
 	for _, dot := range hiddenDots {
@@ -38,13 +38,16 @@ func restoreDots(text []byte) []byte {
 // cutLinks adds the domains in a chunk of folded text, and puts spaces in their place. A link is
 // known by the domain that someone had to register, so that made-up subdomains change nothing.
 func (sp *splitter) cutLinks(chunk []byte, inProse bool) {
+	if bytes.IndexByte(chunk, '.') < 0 {
+		return
+	}
 	inHost := func(c byte) bool { return isLatin(c) || isDigit(c) || c == '-' || c == '.' }
 	var end int
 	for start := 0; start < len(chunk); start = end + 1 {
 		for end = start; end < len(chunk) && inHost(chunk[end]); {
 			end++
 		}
-		host := bytes.Trim(chunk[start:end], ".-")
+		host := bytes.TrimFunc(chunk[start:end], func(r rune) bool { return r == '.' || r == '-' })
 		if bytes.IndexByte(host, '.') < 0 {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -83,13 +84,28 @@ func (r *reader) read(e event.Event, memo *Memo) {
 				r.end(passage{text: name, field: keysField, id: id}, memo)
 			}
 		}
-		if form := tag.Form(); len(text) >= shortestPassage && form != layout.Number {
+		if form := tag.Form(); len(text) >= shortestPassage && form != layout.Number && !isStamp(text) {
 			if id := idOf(enc[member:i]); !memo.has(id) {
 				r.readValue(form, text)
 				r.end(passage{name: name, text: text, field: xxhash.Sum64String(name), id: id}, memo)
 			}
 		}
 	}
+}
+
+// isStamp reports whether s is only a time or a serial number. Most events have some, always new, and they have no terms.
+func isStamp(s string) bool {
+	letters, isTime := 0, IsTime(s) && len(s) <= len(time.RFC3339Nano)
+	for i := range len(s) {
+		switch c := s[i]; {
+		case isDigit(c):
+		case isLatin(c|0x20) && letters < shortestWord-1:
+			letters++
+		case !isTime || (c < '+' || c > ':') && (c != ' ' || i != len(time.DateOnly)):
+			return false
+		}
+	}
+	return true
 }
 
 // end makes a passage of the terms that have been added since the last one.

@@ -165,7 +165,9 @@ func withoutDigits(run []byte) []byte {
 	return run
 }
 
-func isHex(run []byte) bool { return len(bytes.Trim(run, "0123456789abcdef")) == 0 }
+func isHex(run []byte) bool {
+	return !slices.ContainsFunc(run, func(c byte) bool { return !isDigit(c) && (c < 'a' || c > 'f') })
+}
 
 // unspacedWeight is 0 for a letter of a script that has spaces between its words.
 func unspacedWeight(r rune) weight {

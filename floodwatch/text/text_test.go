@@ -487,3 +487,16 @@ func BenchmarkLongText(b *testing.B) {
 		}
 	}
 }
+
+func TestAnIDMakesNoNewCellExceptForALink(t *testing.T) {
+	for note, want := range map[string]int{advert: 0, advert + " shop.example": 8} {
+		f := newFeed(t)
+		var events []event.Event
+		for range 10 {
+			events = append(events, f.event(`"note": "`+note+`"`))
+		}
+		if found := f.Judge(f.now, named, events, []string{"at"}); len(found) != want {
+			t.Errorf("%d of 10 with %q are suspect, want %d", len(found), note, want)
+		}
+	}
+}
