@@ -50,6 +50,17 @@ func (t *trail) jumps(m *model, s *observation) (far axisSet) {
 	return far & s.present
 }
 
+// roaming returns the axes that have jumped in three of the last six visits. If one of those
+// keeps its course or stays close for a step, that is chance.
+func (t *trail) roaming() axisSet {
+	var once, twice, thrice axisSet
+	for age := range min(len(t.visits), 6) {
+		jumps := t.back(age).jumps
+		once, twice, thrice = once|jumps, twice|once&jumps, thrice|twice&jumps
+	}
+	return thrice
+}
+
 // without returns an observation that says nothing of some axes.
 func (s observation) without(axes axisSet) *observation {
 	s.present &^= axes

@@ -118,10 +118,13 @@ func (m *model) weighFrozen(s *observation, mv *move, pooled bool) evidence {
 		}
 	}
 	still := min(m.habits.stillness(body), m.crowd.stillness(body), bulk, 2.5) - float64(max(0, mv.movers.size()-plainMovers))
-	if longest := float64(m.habits.longest[mv.axis]); mv.walking() && float64(mv.steps) > longest {
-		// Numbered devices that start one after another have factory values, which are a rich body.
-		rich := !pooled && lively >= richBody && (mv.rows > 1 || math.Abs(float64(mv.stride)) >= 1.0/briskSteps)
-		if rich || mv.rows >= 3 {
+	if mv.rows >= 3 && mv.rows > m.habits.rows {
+		return both(mostEvidence)
+	}
+	// A pool is left out, since numbered devices that start one after another have factory values.
+	if longest := float64(m.habits.longest[mv.axis]); !pooled && mv.walking() && float64(mv.steps) > longest {
+		brisk := math.Abs(float64(mv.stride)) >= 1.0/briskSteps
+		if lively >= richBody && (mv.rows > 1 || brisk) || lively >= maxBulk && mv.rows > 1 && brisk {
 			return both(still + min(1.5*float64(mv.steps)/(longest+2), 3))
 		}
 	}

@@ -9,6 +9,7 @@ type habits struct {
 	moved    [maxAxes]int
 	revisits [maxAxes]int
 	longest  [maxAxes]uint8 // walk
+	rows     uint8          // of the largest raster
 }
 
 func (h *habits) count(mv *move) {
@@ -30,6 +31,7 @@ func (h *habits) count(mv *move) {
 			}
 		}
 	}
+	h.rows = max(h.rows, mv.rows)
 	h.longest[mv.axis] = max(h.longest[mv.axis], mv.steps)
 }
 

@@ -44,7 +44,12 @@ type step struct {
 
 func (t *tally) add(m *model, s *observation, trust float64, pooled bool) (st step) {
 	st.move = t.trail.extend(m, s)
-	st.found = m.weigh(s, &st.move, pooled)
+	weighed := st.move
+	if !pooled { // a pool's trail jumps from one member to the next
+		weighed.jumps |= t.trail.roaming() & st.movers & s.present
+		weighed.steady &^= weighed.jumps
+	}
+	st.found = m.weigh(s, &weighed, pooled)
 	st.sign, st.level = t.score.add(&st.found, trust)
 	return st
 }
@@ -165,7 +170,7 @@ func (k *track) partIn(pooled, own *step) float64 {
 		return doubtful
 	case k.scored > 0 && (own.jumps == 0 || own.walking()): // it keeps to a course of its own
 		return doubtful
-	case own.fixed&pooled.movers&pooled.steady != 0: // it is one of a row of numbered devices
+	case own.fixed&pooled.steady != 0 || k.scored >= 3 && own.fixed&pooled.movers != 0: // it is one of a row of numbered devices
 		return doubtful
 	default: // a member that keeps to its own corner has no part, however odd the corner
 		return min(max(body, min(spread, own.found[scattered].own+2.5)), mostEvidence)

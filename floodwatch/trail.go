@@ -36,6 +36,7 @@ type visit struct {
 	// ones that go back one visit further.
 	held   [2]axisSet
 	course course
+	jumps  axisSet
 	walk
 }
 
@@ -92,6 +93,7 @@ func (t *trail) extend(m *model, s *observation) (mv move) {
 		added.course, mv.steady = nearest.course.after(m, &nearest.address, &s.address)
 		t.varied |= mv.crossed
 		mv.jumps, mv.fixed = t.jumps(m, s)&mv.movers&^mv.steady, s.present&^t.varied
+		added.jumps = mv.jumps
 		if mv.crossed.size() == 1 {
 			added.walk = nearest.stepTo(m, bits.TrailingZeros32(uint32(mv.crossed)), &s.address)
 		}
