@@ -12,9 +12,10 @@ import (
 // are sampled too, before anyone reads them.
 
 const (
-	// A log is sampled at samplePlaces even steps, for placeEvents events at each.
-	samplePlaces = 16
-	placeEvents  = 128
+	// A log is sampled at samplePlaces even steps, for placeEvents events at each. More places would
+	// cost memory, since the store loads some megabytes around each.
+	samplePlaces = 4
+	placeEvents  = 512
 	// remoteEvents is how many events of another relay's log are fetched unfiltered, at most.
 	remoteEvents = 2000
 )
