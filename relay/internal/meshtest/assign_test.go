@@ -16,9 +16,9 @@ import (
 
 const junk = `{"type":"object","required":["junk"]}`
 
-func (n *node) reassign(by *identity.Identity, name string, to *identity.Identity) error {
+func (n *node) reassignQuake(by, to *identity.Identity) error {
 	_, err := as(n, by, func(ctx context.Context, c *adminclient.Conn) (*typerecord.Type, error) {
-		return adminclient.ReassignType(ctx, c, name, to.Credential.ID().String())
+		return adminclient.ReassignType(ctx, c, "quake", to.Credential.ID().String())
 	})
 	return err
 }
@@ -67,7 +67,7 @@ func TestAClaimAtARelayThatKnewNoPublisherShutsNobodyOut(t *testing.T) {
 		settle()
 		tb.Check(t, a.offer("quake", `{"mag":5}`))
 		wantTally(t, a.peer("late").WeRefused, wire.NotGranted, "needs an admin")
-		tb.Check(t, a.reassign(w.operator, "quake", w.operator))
+		tb.Check(t, a.reassignQuake(w.operator, w.operator))
 		settle()
 		tb.Check(t, late.offer("quake", `{"mag":5}`))
 	})
@@ -98,7 +98,7 @@ func TestAnOwnerCannotUndoAnAdminsOrder(t *testing.T) {
 			w.wantRefused(n.tryCreate(squatter, definitionOf("quake", junk)), wire.NotGranted, "not available")
 		}
 
-		tb.Check(t, hub.reassign(w.operator, "quake", heir))
+		tb.Check(t, hub.reassignQuake(w.operator, heir))
 		settle()
 		edge.create(heir, definitionOf("quake", magnitudes))
 		settle()
@@ -131,7 +131,7 @@ func TestAReassignedTypeKeepsItsSchemaAndSubtypes(t *testing.T) {
 		other := w.Issue("another admin", tb.Role(identity.RoleAdmin))
 		hub.create(owner, definitionOf("quake", magnitudes))
 		hub.create(owner, definitionOf("quake.deep", depths))
-		tb.Check(t, hub.reassign(other, "quake", heir))
+		tb.Check(t, hub.reassignQuake(other, heir))
 		settle()
 		wantOwner(heir, "quake", hub, edge)
 		w.wantRefused(edge.change(owner, "quake", func(*typerecord.Definition) {}), wire.NotGranted, "belongs to")
