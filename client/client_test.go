@@ -187,6 +187,7 @@ func TestAcksAreHeldBackOnlyWhileNobodyWaits(t *testing.T) {
 			func(client.Receipt) time.Duration { tb.Check(t, pub.Flush(t.Context())); return 0 },
 			func(client.Receipt) time.Duration { pub.Close(); return 0 },
 		} {
+			synctest.Wait() // a writer that is still busy with the last ack would take the next along
 			began := time.Now()
 			r, err := pub.Send(t.Context(), "quake", tb.Count(n, n+1)[0])
 			tb.Check(t, err)
