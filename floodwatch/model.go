@@ -53,7 +53,7 @@ func newModel(axes []axis) *model {
 	return m
 }
 
-// uniqueNames takes no model that a spammer could have taught alone, and a nil one.
+// uniqueNames returns none for a nil model, or for one that a spammer could have taught alone.
 func (m *model) uniqueNames() []string {
 	if m == nil || m.authors < minAuthors {
 		return nil

@@ -58,7 +58,7 @@ type move struct {
 	body     axisSet      // values that have stood still for four events
 	movers   axisSet      // those that have not
 	crossed  axisSet      // those that the visit most like it does not have
-	jumps    axisSet      // of the movers that do not, those that are far from where the trail leads
+	jumps    axisSet      // movers that are not steady, and are far from where the trail leads
 	fixed    axisSet      // values that all of the trail has had
 	steady   axisSet      // values that keep to their course
 	rows     uint8        // of the raster that its walk is part of

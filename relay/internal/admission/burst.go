@@ -49,7 +49,9 @@ func (b *Burst) SetOpinions(each []Opinion) { b.runs = runsOf(b.runs[:0], each) 
 // b's memory, and lasts until the next is yielded.
 func (b *Burst) Parts(yield func(*Burst) bool) {
 	if len(b.runs) == 0 {
-		_ = len(b.Admitted) > 0 && yield(b)
+		if len(b.Admitted) > 0 {
+			yield(b)
+		}
 		return
 	}
 	part, next, copied := *b, 0, false
