@@ -51,6 +51,10 @@ var cases = []struct {
 	{"chain", (*bench).chain},
 	{"durable", (*bench).durable},
 	{"catch-up", (*bench).catchUp},
+	{"readers", (*bench).readers},
+	{"disk", (*bench).disk},
+	{"start-types", (*bench).startTypes},
+	{"start-backlog", (*bench).startBacklog},
 	{"find", (*bench).find},
 	{"cli", (*bench).cli},
 	{"tenants", (*bench).tenants},
@@ -64,6 +68,8 @@ type bench struct {
 	org      *organisation
 	rounds   int
 	backlog  int
+	audience int
+	retained int
 	types    int
 	duration time.Duration
 	trace    string
@@ -78,7 +84,9 @@ func main() {
 	serve := flag.String("serve", "", "run as the `server` nats, weir, or a relay of the chain; the benchmark does this itself")
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each side, of which the median counts")
 	flag.DurationVar(&b.duration, "duration", time.Second, "length of a run")
-	flag.IntVar(&b.backlog, "backlog", 1e6, "stored `events` for the catch-up case")
+	flag.IntVar(&b.backlog, "backlog", 1e6, "stored `events` for the catch-up case; start-backlog has these and ten times as many")
+	flag.IntVar(&b.audience, "readers", 1000, "`subscribers` for the readers case")
+	flag.IntVar(&b.retained, "retained", 300, "retained `types` for the start-types case, which also has a tenth of them")
 	flag.IntVar(&b.types, "types", 10_000, "owned `types` for the find case, at least 100")
 	flag.StringVar(&b.trace, "trace", "", "a `file` for the cli case: JSON Lines, gzipped or not, with each event under \"event\" (default made-up flights)")
 	flag.StringVar(&b.profiles, "profiles", "", "write CPU and mutex profiles of the clients and servers to this `folder`")

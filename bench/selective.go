@@ -57,17 +57,9 @@ func (b *bench) runSelective(s *server) ([]float64, error) {
 		if err != nil {
 			return nil, err
 		}
-		sub, err := c.Subscribe(ctx, eventType, fmt.Sprint("unit = ", n%100))
+		sub, err := c.Subscribe(ctx, eventType, fmt.Sprint("unit = ", n%units))
 		if err == nil {
-			reading.Go(func() {
-				for _, err := range sub.All(ctx) {
-					if err != nil {
-						fail(err)
-						return
-					}
-					delivered <- struct{}{}
-				}
-			})
+			reading.Go(func() { fail(count(ctx, sub, delivered)) })
 		}
 		return func() { c.Close() }, err
 	})
@@ -83,8 +75,6 @@ func (b *bench) runSelective(s *server) ([]float64, error) {
 
 // publishWindows sends a window of events at a time, and awaits its deliveries.
 func (b *bench) publishWindows(ctx context.Context, s *server, delivered <-chan struct{}) (deliveries int, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, b.duration+time.Minute)
-	defer cancel()
 	pub, err := b.org.dial(ctx, client.Config{Relay: s.address}, false)
 	if err != nil {
 		return 0, err
@@ -100,14 +90,11 @@ func (b *bench) publishWindows(ctx context.Context, s *server, delivered <-chan 
 				return 0, err
 			}
 		}
-		for range inFlight * selectiveSubscribers / 100 {
-			select {
-			case <-delivered:
-				deliveries++
-			case <-ctx.Done():
-				return 0, fmt.Errorf("an event did not arrive: %w", context.Cause(ctx))
-			}
+		const due = inFlight * selectiveSubscribers / units
+		if err := await(ctx, delivered, due); err != nil {
+			return 0, err
 		}
+		deliveries += due
 	}
 	return deliveries, nil
 }

@@ -34,12 +34,12 @@ type server struct {
 	out     *bufio.Reader
 }
 
-func (b *bench) start(kind string, peers ...string) (s *server, err error) {
+func (b *bench) start(kind string, args ...string) (s *server, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	s = &server{cmd: exec.Command(self, append([]string{"--serve", kind, "--profiles", b.profiles, b.org.Dir}, peers...)...)}
+	s = &server{cmd: exec.Command(self, append([]string{"--serve", kind, "--profiles", b.profiles, b.org.Dir}, args...)...)}
 	s.cmd.Stderr = os.Stderr
 	if s.in, err = s.cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -84,6 +84,13 @@ func (s *server) stop() error {
 	return s.cmd.Wait()
 }
 
+// kill ends the server with no chance to tidy up.
+func (s *server) kill() error {
+	err := s.cmd.Process.Kill()
+	_ = s.cmd.Wait() // which reports the signal
+	return err
+}
+
 // against makes a trial that has a new server to itself.
 func (b *bench) against(kind string, run func(*server) ([]float64, error)) trial {
 	return func() ([]float64, error) {
@@ -119,7 +126,7 @@ func profile(dir, name string, work func() error) error {
 	return errors.Join(err, os.WriteFile(filepath.Join(dir, name+".mutex"), waits.Bytes(), 0o600))
 }
 
-// runServer takes the organisation's folder, and then a relay's peers.
+// runServer takes the organisation's folder, and then a relay's peers or retained types.
 func runServer(kind string, args []string, profiles string) error {
 	return profile(profiles, kind+"-server", func() error {
 		switch kind {
@@ -129,6 +136,8 @@ func runServer(kind string, args []string, profiles string) error {
 			return serveNATS(args[0], filepath.Join(args[0], jetStream))
 		case retaining:
 			return serveWeir(filepath.Join(args[0], "operator"), retainingPolicy, nil)
+		case retainingNamed:
+			return serveWeir(filepath.Join(args[0], "operator"), policyRetaining(args[1:]), nil)
 		case typeRegistry:
 			return serveWeir(filepath.Join(args[0], kind), registryPolicy, nil)
 		case "weir":
