@@ -19,6 +19,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
@@ -148,9 +149,8 @@ func (r *Relay) buildRouting(cfg Config) {
 	rand.Read(meshSetup.Seed[:])
 	r.mesh = mesh.New(meshSetup, trust.Key(), trust.Self)
 	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)
-	r.journal = journal.New(journal.Setup{
-		Store: r.store, Records: r.db, Authority: r.authority, Policy: r.policy, Gate: r.gate, Cluster: r.cluster, Mesh: r.meshView, Log: log,
-	})
+	r.journal = journal.New(journal.Setup{Store: r.store, Records: r.db, Cluster: r.cluster, Log: log})
+	r.durable = durable.New(durable.Setup{Journal: r.journal, Authority: r.authority, Policy: r.policy, Gate: r.gate, Mesh: r.meshView, Log: log})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)
@@ -158,10 +158,10 @@ func (r *Relay) buildRouting(cfg Config) {
 
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),
-		Cluster: r.cluster, Journal: r.journal, Reports: r.intake, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
+		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
 	})
 	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
-		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Reports: r.intake,
+		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Durable: r.durable, Reports: r.intake,
 		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists,
 	})
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/console"
+	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
@@ -68,6 +69,7 @@ type Relay struct {
 	mesh            *mesh.Node
 	meshView        *cluster.MeshView
 	journal         *journal.Journal
+	durable         *durable.Service
 	intake          *reports.Intake
 	broker          *broker.Broker
 	releaser        *review.Releaser
@@ -143,7 +145,7 @@ func (r *Relay) applyPolicy(p *policies.Policy, keys zone.Keys) {
 	r.quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
-	r.mesh.SetLogs(r.journal.Logs())
+	r.mesh.SetLogs(r.durable.Listed())
 	r.types.Recheck()
 	r.reports.Recheck()
 	r.review.Recheck()

@@ -57,6 +57,10 @@ const (
 // without owned types can still link.
 const KindType Kind = 0x81
 
+// KindCaughtUp goes to a client, behind the stored frames of all that was in the logs when its
+// subscription began on this connection. Its body is the subject.
+const KindCaughtUp Kind = 0x82
+
 // Optional reports whether a receiver that does not know k skips the frame.
 func (k Kind) Optional() bool { return k >= 0x80 }
 

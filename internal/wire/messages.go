@@ -91,8 +91,10 @@ type Result struct {
 	Subject pla.StreamID `json:"subject"`
 	Seq     uint64       `json:"seq"`
 	// Stamp, for a stored subscription, is the present in the relay's logs.
-	Stamp   int64    `json:"stamp,string,omitzero"`
-	Refusal *Refusal `json:"refusal,omitzero"`
+	Stamp int64 `json:"stamp,string,omitzero"`
+	// CatchingUp says that a frame of [KindCaughtUp] is to come.
+	CatchingUp bool     `json:"catching_up,omitzero"`
+	Refusal    *Refusal `json:"refusal,omitzero"`
 }
 
 // Gap tells a subscriber that events were dropped at this point.

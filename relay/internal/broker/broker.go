@@ -55,8 +55,6 @@ type Log interface {
 	// Append calls done, in the order of the calls, once the admitted events of b and all
 	// before them are stored, or with the reason why they are not.
 	Append(b *admission.Burst, done func(*wire.Refusal))
-	// RetainedElsewhere reports whether another relay retains a type, or says why that is not known yet.
-	RetainedElsewhere(eventType string) (bool, *wire.Refusal)
 }
 
 // Holds keeps the events that are held, and counts those that are marked. Acks wait for it too.
@@ -95,11 +93,6 @@ func (b *Broker) Room(retained bool) *wire.Refusal {
 		return absent
 	}
 	return b.log.Room()
-}
-
-// RetainedElsewhere is as in [Log].
-func (b *Broker) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
-	return b.log.RetainedElsewhere(eventType)
 }
 
 // Spent is told of each charge to a publisher's budgets.

@@ -31,6 +31,7 @@ type ListenerSetup struct {
 	Authority *authority.Authority
 	Gate      *admission.Gate
 	Journal   Journal
+	Durable   Durable
 	Reports   *reports.Intake
 	Links     Links
 	Clients   *conn.Clients
@@ -38,11 +39,15 @@ type ListenerSetup struct {
 	Lists     admission.Lists
 }
 
-// Journal is this process's reader and writer of the logs.
+// Journal is this process's writer of the logs.
 type Journal interface {
 	HandleWrite(WriteNotice)
 	// Refresh has every log looked at, for when write notices may have been lost.
 	Refresh()
+}
+
+// Durable serves this process's stored subscriptions.
+type Durable interface {
 	Receive(*mesh.Datagram)
 }
 

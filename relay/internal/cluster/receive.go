@@ -230,7 +230,7 @@ func (r *receiver) handleDatagram(now time.Time, head *datagram, body []byte) {
 	switch {
 	case len(d.Path) < 2:
 	case d.Path[0] != r.node.ID():
-		r.setup.Journal.Receive(d)
+		r.setup.Durable.Receive(d)
 		r.setup.Reports.Receive(d)
 	case r.process.leads():
 		r.node.Send(now, d)

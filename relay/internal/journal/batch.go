@@ -21,55 +21,55 @@ const (
 
 var errDamaged = errors.New("a stored batch cannot be read")
 
-// A batch is the packets that one write made durable. It names the stamp of the batch
+// A Batch is the packets that one write made durable. It names the stamp of the batch
 // before it, so that a reader notices any that is missing, for whatever cause.
-type batch struct {
-	stamp, previous int64
-	entries         []entry
+type Batch struct {
+	Stamp, Previous int64
+	Entries         []Entry
 }
 
-// An entry is a packet with its admitted events, and its signer's credential.
-type entry struct {
-	chain  string
-	packet []byte
-	mark   wire.Mark
-	heldAt int64 // a stamp, which events that are held and their release share; 0 if there is none
+// An Entry is a packet with its admitted events, and its signer's credential.
+type Entry struct {
+	Chain  string
+	Packet []byte
+	Mark   wire.Mark
+	HeldAt int64 // a stamp, which events that are held and their release share; 0 if there is none
 }
 
 // hasHeldAt reports whether entries with a mark are written with that stamp.
 func hasHeldAt(m wire.Mark) bool { return m.Held() || m.Released() }
 
-func (e *entry) size() int { return len(e.chain) + len(e.packet) + 3*binary.MaxVarintLen32 + 1 + 8 }
+func (e *Entry) size() int { return len(e.Chain) + len(e.Packet) + 3*binary.MaxVarintLen32 + 1 + 8 }
 
-// append writes each chain once. An entry has the chain's number, then the chain if it is new.
-func (b *batch) append(dst []byte) []byte {
-	dst = binary.BigEndian.AppendUint64(append(dst, batchVersion), uint64(b.stamp))
-	dst = binary.BigEndian.AppendUint64(dst, uint64(b.previous))
+// Append writes each chain once. An entry has the chain's number, then the chain if it is new.
+func (b *Batch) Append(dst []byte) []byte {
+	dst = binary.BigEndian.AppendUint64(append(dst, batchVersion), uint64(b.Stamp))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(b.Previous))
 	numbers := map[string]int{}
-	for _, e := range b.entries {
-		n, known := numbers[e.chain]
+	for _, e := range b.Entries {
+		n, known := numbers[e.Chain]
 		if !known {
 			n = len(numbers)
-			numbers[e.chain] = n
+			numbers[e.Chain] = n
 		}
 		dst = binary.AppendUvarint(dst, uint64(n))
 		if !known {
-			dst = varint.AppendString(dst, e.chain)
+			dst = varint.AppendString(dst, e.Chain)
 		}
-		dst = append(varint.AppendString(dst, e.packet), byte(e.mark))
-		if hasHeldAt(e.mark) {
-			dst = binary.BigEndian.AppendUint64(dst, uint64(e.heldAt))
+		dst = append(varint.AppendString(dst, e.Packet), byte(e.Mark))
+		if hasHeldAt(e.Mark) {
+			dst = binary.BigEndian.AppendUint64(dst, uint64(e.HeldAt))
 		}
 	}
 	return dst
 }
 
-// parseBatch returns a batch that shares data.
-func parseBatch(data []byte) (*batch, error) {
+// ParseBatch returns a batch that shares data.
+func ParseBatch(data []byte) (*Batch, error) {
 	if len(data) < batchHeader || data[0] < 1 || data[0] > batchVersion {
 		return nil, errDamaged
 	}
-	b := &batch{stamp: int64(binary.BigEndian.Uint64(data[1:])), previous: int64(binary.BigEndian.Uint64(data[9:]))}
+	b := &Batch{Stamp: int64(binary.BigEndian.Uint64(data[1:])), Previous: int64(binary.BigEndian.Uint64(data[9:]))}
 	marked := data[0] > 1
 	var chains []string
 	for data = data[batchHeader:]; len(data) > 0; {
@@ -80,33 +80,33 @@ func parseBatch(data []byte) (*batch, error) {
 			chains = append(chains, string(chain))
 		}
 		packet, rest, ok := varint.CutString(rest)
-		e := entry{packet: packet}
+		e := Entry{Packet: packet}
 		if ok && marked {
 			rest, ok = e.cutMark(rest)
 		}
-		if !ok || n >= uint64(len(chains)) || len(b.entries) == maxEntries {
+		if !ok || n >= uint64(len(chains)) || len(b.Entries) == maxEntries {
 			return nil, errDamaged
 		}
-		e.chain = chains[n]
-		b.entries = append(b.entries, e)
+		e.Chain = chains[n]
+		b.Entries = append(b.Entries, e)
 		data = rest
 	}
 	return b, nil
 }
 
 // cutMark reads what follows an entry's packet.
-func (e *entry) cutMark(data []byte) (rest []byte, ok bool) {
+func (e *Entry) cutMark(data []byte) (rest []byte, ok bool) {
 	if len(data) == 0 {
 		return nil, false
 	}
-	e.mark, rest = wire.Mark(data[0]), data[1:]
+	e.Mark, rest = wire.Mark(data[0]), data[1:]
 	switch {
-	case !hasHeldAt(e.mark):
+	case !hasHeldAt(e.Mark):
 		return rest, true
 	case len(rest) < 8:
 		return nil, false
 	default:
-		e.heldAt = int64(binary.BigEndian.Uint64(rest))
+		e.HeldAt = int64(binary.BigEndian.Uint64(rest))
 		return rest[8:], true
 	}
 }

@@ -50,7 +50,7 @@ type contention struct {
 
 func (w *writer) notify(wrote []stagedBatch, waits bool) {
 	for _, b := range wrote {
-		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: b.log.name, Waits: waits, Stamp: b.stamp})
+		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: b.log.Type, Waits: waits, Stamp: b.Stamp})
 	}
 	if len(wrote) == 0 && (waits || w.waits) {
 		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Waits: waits})
@@ -94,7 +94,7 @@ func (w *writer) catchUp() error {
 		known := l.tail.Load().seq
 		span, err := l.stream.Span()
 		if err == nil && span.Last < known {
-			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the cluster, and set sync_interval to always on its servers", l.name)
+			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the cluster, and set sync_interval to always on its servers", l.Type)
 		} else if err == nil && span.Last > known {
 			_, err = w.readRange(time.Now(), l, max(known+1, span.First), span.Last, 0)
 		}

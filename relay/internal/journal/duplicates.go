@@ -32,15 +32,15 @@ func newStoredStreams() *storedStreams {
 
 // add passes over a stream that it has no room for: twice is better than never, and
 // subscribers drop duplicates. Of a batch that is old, it notes only the releases.
-func (s *storedStreams) add(now time.Time, b *batch, old bool) {
+func (s *storedStreams) add(now time.Time, b *Batch, old bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &s.packet
-	for _, e := range b.entries {
-		if old && !e.mark.Released() || p.Parse(e.packet) != nil {
+	for _, e := range b.Entries {
+		if old && !e.Mark.Released() || p.Parse(e.Packet) != nil {
 			continue
 		}
-		if e.mark.Released() {
+		if e.Mark.Released() {
 			addAll(&s.released, p)
 			continue
 		}
@@ -49,8 +49,8 @@ func (s *storedStreams) add(now time.Time, b *batch, old bool) {
 			continue
 		}
 		stream.Take(seqOf(p, len(p.Leaves)-1))
-		if e.mark.Held() {
-			stream.State = e.heldAt
+		if e.Mark.Held() {
+			stream.State = e.HeldAt
 			addAll(&s.held, p)
 		}
 	}
@@ -59,33 +59,33 @@ func (s *storedStreams) add(now time.Time, b *batch, old bool) {
 // unstored appends the entries that store what no log has of e: none, e itself, or parts of it.
 // The gate does not know of what was stored before a restart, or by another process. staged has
 // the releases that share this write.
-func (s *storedStreams) unstored(dst []entry, e entry, staged *eventset.Set) []entry {
+func (s *storedStreams) unstored(dst []Entry, e Entry, staged *eventset.Set) []Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &s.packet
-	if p.Parse(e.packet) != nil {
+	if p.Parse(e.Packet) != nil {
 		return append(dst, e)
 	}
 	release, next := e, uint64(0)
-	if stream := s.streams.Find(&p.Header); stream != nil && !e.mark.Released() {
-		release.mark, release.heldAt, next = wire.MarkReleased, stream.State, stream.Next()
+	if stream := s.streams.Find(&p.Header); stream != nil && !e.Mark.Released() {
+		release.Mark, release.HeldAt, next = wire.MarkReleased, stream.State, stream.Next()
 	}
-	if !e.mark.Released() && seqOf(p, 0) >= next {
+	if !e.Mark.Released() && seqOf(p, 0) >= next {
 		return append(dst, e)
 	}
 	var released, fresh []int
 	wasHeld, wasReleased, isStaged := s.held.Find(&p.Header), s.released.Open(&p.Header), staged.Open(&p.Header)
 	for i := range p.Leaves {
 		switch seq := seqOf(p, i); {
-		case !e.mark.Released() && seq >= next:
+		case !e.Mark.Released() && seq >= next:
 			fresh = append(fresh, i)
 		case wasReleased.Has(seq) || isStaged.Has(seq):
-		case e.mark.Held():
+		case e.Mark.Held():
 			if !wasHeld.Has(seq) {
 				wasReleased.Add(seq) // every reader has it from its first coming
 			}
 		// An event that was held at first may pass when it is sent again, and then no other release follows.
-		case e.mark.Released() || wasHeld.Has(seq):
+		case e.Mark.Released() || wasHeld.Has(seq):
 			released = append(released, i)
 			isStaged.Add(seq)
 		}
@@ -94,14 +94,14 @@ func (s *storedStreams) unstored(dst []entry, e entry, staged *eventset.Set) []e
 }
 
 // appendCut appends e with only some leaves of its packet p, unless that is none.
-func appendCut(dst []entry, e entry, p *pla.Packet, positions []int) []entry {
+func appendCut(dst []Entry, e Entry, p *pla.Packet, positions []int) []Entry {
 	if len(positions) == 0 {
 		return dst
 	}
 	if len(positions) < len(p.Leaves) {
 		// Verifying builds the tree that a proof is cut from.
 		if key, err := pla.NewPublicKey(p.Signer[:]); err == nil && p.Verify(key) == nil {
-			e.packet = p.AppendSubset(nil, positions)
+			e.Packet = p.AppendSubset(nil, positions)
 		}
 	}
 	return append(dst, e)

@@ -1,27 +1,20 @@
-// Package journal makes the events of retained types durable, and reads them back for
-// subscribers. docs/durability.md says what that promises.
+// Package journal makes the events of retained types durable, in one log for each.
+// docs/durability.md says what that promises.
 package journal
 
 import (
 	"log/slog"
 	"maps"
-	"runtime"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/cluster"
-	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/store"
-	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -37,14 +30,10 @@ var (
 
 // Setup is what a Journal works with.
 type Setup struct {
-	Store     *store.Store // nil for a relay without a home
-	Records   *records.DB
-	Authority *authority.Authority
-	Policy    *atomic.Pointer[policies.Policy]
-	Gate      *admission.Gate
-	Cluster   *cluster.Process
-	Mesh      Mesh
-	Log       *slog.Logger
+	Store   *store.Store // nil for a relay without a home
+	Records *records.DB
+	Cluster *cluster.Process
+	Log     *slog.Logger
 }
 
 // A Journal is safe for concurrent use.
@@ -52,31 +41,27 @@ type Journal struct {
 	setup      Setup
 	records    records.Table[logRecord]
 	logs       atomic.Pointer[logSet]
-	readSlots  chan struct{} // readers share half the processors, and leave the rest to live traffic
 	wake       chan struct{}
 	otherWrote chan struct{} // another process has written, or no longer waits to
 	otherWaits atomic.Bool   // another process waits to write
 	stored     *storedStreams
+	changed    async.Signal
 	broken     atomic.Bool
 	clock      clock
-	requests   chan *mesh.Datagram // other relays' fetches
-	pageSlots  chan struct{}
-	fetches    sync.Map // from a fetchKey to the chan *mesh.Datagram that awaits the parts of its page
 	jobs       async.Queue[job]
 	waiting    atomic.Int64 // bytes of the jobs that have yet to be written
 }
 
 // logSet is immutable.
 type logSet struct {
-	byName  map[string]*typeLog // all that were opened
-	current []*typeLog          // those of the policy in force
-	changed chan struct{}       // closed when it is replaced
+	byName  map[string]*Log // all that were opened
+	current []*Log          // those of the policy in force
 }
 
 // A job is a packet to store, or only a place in the order of answers.
 type job struct {
-	log   *typeLog // nil if there is no packet
-	entry entry
+	log   *Log // nil if there is no packet
+	entry Entry
 	done  func(*wire.Refusal) // nil once it has been called, and in all but the last of a burst
 }
 
@@ -84,11 +69,10 @@ type job struct {
 func New(setup Setup) *Journal {
 	j := &Journal{
 		setup: setup, wake: make(chan struct{}, 1), otherWrote: make(chan struct{}, 1),
-		readSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), stored: newStoredStreams(),
-		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
+		stored:  newStoredStreams(),
 		records: records.NewTable[logRecord](setup.Records, "log."),
 	}
-	j.logs.Store(&logSet{byName: map[string]*typeLog{}, changed: make(chan struct{})})
+	j.logs.Store(&logSet{byName: map[string]*Log{}})
 	return j
 }
 
@@ -96,7 +80,7 @@ func New(setup Setup) *Journal {
 // every log keeps its retention. One goroutine at a time may call it.
 func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
 	old := j.logs.Load()
-	next, limits := &logSet{byName: maps.Clone(old.byName), changed: make(chan struct{})}, map[*store.Log]store.Limits{}
+	next, limits := &logSet{byName: maps.Clone(old.byName)}, map[*store.Log]store.Limits{}
 	for _, name := range policy.TypeNames() {
 		keep := policy.For(name).Retention
 		if keep.Type != name {
@@ -119,17 +103,17 @@ func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
 		return err
 	}
 	j.logs.Store(next)
-	close(old.changed)
+	j.changed.Notify()
 	for _, l := range next.current {
 		if err := l.stream.Trim(limits[l.stream]); err != nil {
-			j.setup.Log.Error("a log keeps more than the policy says; reload the policy again", "type", l.name, "error", err)
+			j.setup.Log.Error("a log keeps more than the policy says; reload the policy again", "type", l.Type, "error", err)
 		}
 	}
 	return nil
 }
 
 // loadLogs loads the logs that exist and have not been loaded.
-func (j *Journal) loadLogs(now time.Time, logs []*typeLog, limits map[*store.Log]store.Limits) error {
+func (j *Journal) loadLogs(now time.Time, logs []*Log, limits map[*store.Log]store.Limits) error {
 	for _, l := range logs {
 		if l.loaded || !l.stream.Exists() {
 			continue
@@ -143,20 +127,12 @@ func (j *Journal) loadLogs(now time.Time, logs []*typeLog, limits map[*store.Log
 	return nil
 }
 
-// Logs returns those of the policy in force, for other relays to fetch from.
-func (j *Journal) Logs() (logs []topology.Log) {
-	for _, l := range j.logs.Load().current {
-		logs = append(logs, topology.Log{Type: l.name, ID: l.id})
-	}
-	return logs
-}
+// Logs returns every log that a reader may have yet to finish. The caller must not change the slice.
+func (j *Journal) Logs() []*Log { return j.logs.Load().current }
 
-// of returns the logs that can hold events of a type, or of those below it.
-func (ls *logSet) of(eventType string) []*typeLog {
-	return slices.DeleteFunc(slices.Clone(ls.current), func(l *typeLog) bool {
-		return !event.Related(l.name, eventType)
-	})
-}
+// Watch returns a channel that has a value once the logs are others, or any has a new end.
+// It is for a watcher that lasts as long as the Journal.
+func (j *Journal) Watch() <-chan struct{} { return j.changed.Watch() }
 
 // Broken reports whether the last write has failed.
 func (j *Journal) Broken() bool { return j.broken.Load() }
@@ -194,7 +170,7 @@ func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 			if last.log != nil {
 				j.queue(last)
 			}
-			last = job{log: l, entry: entry{b.Publisher.String(), b.AppendSubset(nil, part.Positions), part.Mark, b.HeldAt}}
+			last = job{log: l, entry: Entry{b.Publisher.String(), b.AppendSubset(nil, part.Positions), part.Mark, b.HeldAt}}
 		}
 	}
 	last.done = done
@@ -209,7 +185,7 @@ func (j *Journal) queue(work job) {
 
 func (j *Journal) wakeWriter() { async.Wake(j.wake) }
 
-func (w *job) size() int64 { return jobOverhead + int64(len(w.entry.packet)) }
+func (w *job) size() int64 { return jobOverhead + int64(len(w.entry.Packet)) }
 
 // Stamp returns one that every event acknowledged so far is at or before, and that every
 // event admitted from now on is after.

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,27 +22,26 @@ const (
 	fewBatches = 64
 )
 
-// A typeLog holds the events of one retained type, and of those below it that are not
+// A Log holds the events of one retained type, and of those below it that are not
 // retained on terms of their own.
-type typeLog struct {
-	name   string
-	id     wire.LogID
+type Log struct {
+	Type   string
+	ID     wire.LogID
 	stream *store.Log
 	loaded bool // is for [Journal.Configure]
-	tail   atomic.Pointer[tail]
+	tail   atomic.Pointer[End]
 
 	stale           atomic.Bool // it may have batches past its end
 	needsCheckpoint atomic.Bool // this process has written since its record
 
 	loadedTo atomic.Uint64 // its last batch when it was loaded
-	sampled  sync.Once
 }
 
-// A tail is a log's last batch.
-type tail struct {
+// An End is a log's last batch.
+type End struct {
 	seq      uint64
-	stamp    int64
-	advanced chan struct{} // closed once there is a later one
+	Stamp    int64
+	Advanced chan struct{} // closed once there is a later one
 }
 
 // A logRecord outlives a log's batches. With it, a log that has lost its end can tell.
@@ -57,7 +55,7 @@ type logRecord struct {
 func logName(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
 
 // findLog returns a type's log. A log that is not among those known ends where its record says until [Journal.loadLog].
-func (j *Journal) findLog(known *logSet, name string) (*typeLog, error) {
+func (j *Journal) findLog(known *logSet, name string) (*Log, error) {
 	if l := known.byName[name]; l != nil {
 		return l, nil
 	}
@@ -68,15 +66,15 @@ func (j *Journal) findLog(known *logSet, name string) (*typeLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &typeLog{name: name, id: r.ID}
-	l.tail.Store(&tail{stamp: r.Stamp, advanced: make(chan struct{})})
+	l := &Log{Type: name, ID: r.ID}
+	l.tail.Store(&End{Stamp: r.Stamp, Advanced: make(chan struct{})})
 	l.stream, err = j.setup.Store.FindLog(logName(name))
 	return l, err
 }
 
 // loadLog finds where a log ends, and which events it has that may yet be sent again.
-func (j *Journal) loadLog(now time.Time, l *typeLog, age time.Duration) error {
-	recorded := l.tail.Load().stamp
+func (j *Journal) loadLog(now time.Time, l *Log, age time.Duration) error {
+	recorded := l.tail.Load().Stamp
 	l.advance(0, max(recorded, l.stream.HighWater()))
 	span, err := l.stream.Span()
 	if err != nil {
@@ -92,9 +90,9 @@ func (j *Journal) loadLog(now time.Time, l *typeLog, age time.Duration) error {
 	if err != nil {
 		return err
 	}
-	last := l.tail.Load().stamp
+	last := l.tail.Load().Stamp
 	if found < last && now.Sub(time.Unix(0, last)) < age {
-		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", l.name)
+		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", l.Type)
 	}
 	l.needsCheckpoint.Store(last > recorded)
 	return nil
@@ -123,16 +121,16 @@ func (j *Journal) recordOf(name string) (*logRecord, error) {
 
 // readRange takes in the batches from first to last, and moves the log's end past them. It returns
 // the stamp of the last one that is there. The events of those stamped before recent cannot be sent again.
-func (j *Journal) readRange(now time.Time, l *typeLog, first, last uint64, recent int64) (found int64, _ error) {
-	stamp := l.tail.Load().stamp
-	take := func(b *batch) {
-		found, stamp = b.stamp, max(stamp, b.stamp)
-		j.stored.add(now, b, b.stamp < recent)
+func (j *Journal) readRange(now time.Time, l *Log, first, last uint64, recent int64) (found int64, _ error) {
+	stamp := l.tail.Load().Stamp
+	take := func(b *Batch) {
+		found, stamp = b.Stamp, max(stamp, b.Stamp)
+		j.stored.add(now, b, b.Stamp < recent)
 	}
 	if first+fewBatches < last {
 		var err error
 		if first, err = l.stream.Scan(first, last, func(data []byte) {
-			if b, _ := parseBatch(data); b != nil {
+			if b, _ := ParseBatch(data); b != nil {
 				take(b)
 			}
 		}); err != nil {
@@ -151,13 +149,14 @@ func (j *Journal) readRange(now time.Time, l *typeLog, first, last uint64, recen
 	}
 	j.clock.observe(stamp)
 	l.advance(last, stamp)
+	j.changed.Notify()
 	return found, nil
 }
 
 // advance comes before any ack, so that a log which loses its end can tell.
-func (l *typeLog) advance(seq uint64, stamp int64) {
+func (l *Log) advance(seq uint64, stamp int64) {
 	l.stream.SetHighWater(stamp)
-	close(l.tail.Swap(&tail{seq, stamp, make(chan struct{})}).advanced)
+	close(l.tail.Swap(&End{seq, stamp, make(chan struct{})}).Advanced)
 }
 
 // keepCheckpoints brings the logs' records up to date after writes. It is apart from the writer,
@@ -180,34 +179,34 @@ func (j *Journal) checkpointAll() {
 		if j.broken.Load() || !l.needsCheckpoint.Swap(false) {
 			continue
 		}
-		if err := j.records.Put(logName(l.name), logRecord{l.name, l.id, l.tail.Load().stamp}); err != nil {
+		if err := j.records.Put(logName(l.Type), logRecord{l.Type, l.ID, l.tail.Load().Stamp}); err != nil {
 			l.needsCheckpoint.Store(true)
-			j.setup.Log.Warn("cannot note where a log ends", "type", l.name, "error", err)
+			j.setup.Log.Warn("cannot note where a log ends", "type", l.Type, "error", err)
 		}
 	}
 }
 
 // read returns nil for a batch that has been removed or is damaged.
-func (l *typeLog) read(seq uint64) (*batch, error) {
+func (l *Log) read(seq uint64) (*Batch, error) {
 	data, err := l.stream.Get(seq)
 	if errors.Is(err, store.ErrMissing) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	b, _ := parseBatch(data)
+	b, _ := ParseBatch(data)
 	return b, nil
 }
 
 // seek returns a number below which no batch has a later stamp than the given one.
-func (l *typeLog) seek(stamp int64) (uint64, error) {
+func (l *Log) seek(stamp int64) (uint64, error) {
 	span, err := l.stream.Span()
 	low, high := span.First, span.Last+1
 	for err == nil && low < high {
 		middle := low + (high-low)/2
-		var b *batch
+		var b *Batch
 		b, err = l.read(middle)
-		if b != nil && b.stamp <= stamp {
+		if b != nil && b.Stamp <= stamp {
 			low = middle + 1
 		} else {
 			high = middle

@@ -26,8 +26,8 @@ type writer struct {
 }
 
 type stagedBatch struct {
-	batch
-	log       *typeLog
+	Batch
+	log       *Log
 	size      int
 	lastChain string
 }
@@ -92,7 +92,7 @@ func (w *writer) stage() (covered int) {
 	clear(w.staged)
 	w.staged = w.staged[:0]
 	w.released = eventset.Set{Limit: setSize}
-	var room [2]entry
+	var room [2]Entry
 	for i, work := range w.unwritten {
 		if work.log == nil {
 			continue
@@ -106,25 +106,25 @@ func (w *writer) stage() (covered int) {
 	return len(w.unwritten)
 }
 
-func (w *writer) batchFor(l *typeLog) *stagedBatch {
+func (w *writer) batchFor(l *Log) *stagedBatch {
 	i := slices.IndexFunc(w.staged, func(b stagedBatch) bool { return b.log == l })
 	if i < 0 {
 		i, w.staged = len(w.staged), append(w.staged, stagedBatch{log: l, size: batchHeader})
-		w.staged[i].stamp, w.staged[i].previous = w.clock.next(time.Now()), l.tail.Load().stamp
+		w.staged[i].Stamp, w.staged[i].Previous = w.clock.next(time.Now()), l.tail.Load().Stamp
 	}
 	return &w.staged[i]
 }
 
 // add reports false if the batch is full.
-func (b *stagedBatch) add(e entry) bool {
+func (b *stagedBatch) add(e Entry) bool {
 	size := e.size()
-	if e.chain == b.lastChain {
-		size -= len(e.chain)
+	if e.Chain == b.lastChain {
+		size -= len(e.Chain)
 	}
-	if len(b.entries) > 0 && b.size+size > store.MaxEntry {
+	if len(b.Entries) > 0 && b.size+size > store.MaxEntry {
 		return false
 	}
-	b.entries, b.size, b.lastChain = append(b.entries, e), b.size+size, e.chain
+	b.Entries, b.size, b.lastChain = append(b.Entries, e), b.size+size, e.Chain
 	return true
 }
 
@@ -135,16 +135,17 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 	for i := range w.staged {
 		b := &w.staged[i]
 		seq := b.log.tail.Load().seq + 1
-		w.buffer = b.append(w.buffer[:0])
+		w.buffer = b.Append(w.buffer[:0])
 		if err := b.log.stream.Append(seq, w.buffer); err != nil {
 			if errors.Is(err, store.ErrConflict) {
 				b.log.stale.Store(true)
 			}
 			return w.staged[:i], err
 		}
-		w.stored.add(time.Now(), &b.batch, false)
-		b.log.advance(seq, b.stamp)
+		w.stored.add(time.Now(), &b.Batch, false)
+		b.log.advance(seq, b.Stamp)
 		b.log.needsCheckpoint.Store(true)
+		w.changed.Notify()
 	}
 	for i := range w.unwritten[:covered] {
 		w.waiting.Add(-w.unwritten[i].size())

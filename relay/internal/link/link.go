@@ -164,7 +164,7 @@ type port struct {
 func (p port) Publish(b *admission.Burst, frame *outbox.Buffer) { p.feed.Publish(b, frame) }
 
 func (p port) Receive(d *mesh.Datagram) {
-	p.setup.Journal.Receive(d)
+	p.setup.Durable.Receive(d)
 	p.setup.Reports.Receive(d)
 	p.setup.Cluster.ShareAnswer(d)
 }

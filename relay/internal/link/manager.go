@@ -29,7 +29,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
@@ -58,7 +58,7 @@ type Setup struct {
 	Lists     *lists.Manager
 	Reporter  admission.Reporter
 	Cluster   *cluster.Process
-	Journal   *journal.Journal
+	Durable   *durable.Service
 	Reports   *reports.Intake
 	Broker    *broker.Broker
 	Log       *slog.Logger

@@ -136,7 +136,7 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 	if kind == wire.KindState {
 		s.tap.Claim(now, &b.Packet)
 		if b.Kind == pla.KindSubscription {
-			s.relay.Journal.SampleLogs(b.Type)
+			s.relay.Durable.SampleLogs(b.Type)
 		}
 		return false, s.peer.Change(now, &b.Packet)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
-	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -36,7 +36,7 @@ type Setup struct {
 	// These take what is admitted.
 	Broker        *broker.Broker
 	Subscriptions *broker.Table
-	Journal       *journal.Journal
+	Durable       *durable.Service
 	Links         *link.Manager
 	Calls         *adminapi.Router
 

@@ -23,7 +23,7 @@ func (s *session) Result(r wire.Result) {
 	if r.Refusal != nil {
 		s.tap.Ended(r.Subject)
 	} else if s.stored.follows(r.Subject) {
-		r.Stamp = s.relay.Journal.Stamp(time.Now())
+		r.Stamp = s.relay.Durable.Stamp(time.Now())
 	}
 	s.Out.Control(wire.AppendMessage(nil, wire.KindResult, &r))
 }
@@ -82,4 +82,8 @@ func (s *session) Gap(subject pla.StreamID, cause *wire.Refusal) { s.Out.Gap(sub
 
 func (s *session) ReportLoss(cause *wire.Refusal, events int) {
 	s.relay.Monitor.Report(admission.Report{Refusal: cause, Addr: s.peer.Addr(), Credential: s.peer.Credential(), Events: events})
+}
+
+func (s *session) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
+	return s.relay.Durable.RetainedElsewhere(eventType)
 }

@@ -79,7 +79,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
 		ss.running.Go(func() {
 			defer release()
-			if err := s.relay.Journal.Follow(ctx, f.claim, share, *m.From, f); err != nil {
+			if err := s.relay.Durable.Follow(ctx, f.claim, share, *m.From, f); err != nil {
 				s.relay.Monitor.Log.Error("cannot read stored events", "error", err)
 				s.End(errUnreadable)
 			}

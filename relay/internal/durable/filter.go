@@ -1,4 +1,4 @@
-package journal
+package durable
 
 import (
 	"context"
@@ -8,11 +8,12 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
 // An entryFilter verifies stored packets, and cuts them down to the events that someone may and wants to have.
 type entryFilter struct {
-	journal      *Journal
+	service      *Service
 	eventType    string
 	wanted       func(event.Event, *filter.Signer) bool
 	cost, search int // of wanted, as [broker.Costly] takes them
@@ -30,28 +31,28 @@ type entryFilter struct {
 func (s *entryFilter) forgetSigner() { s.chain, s.key = "", nil }
 
 // verify reports whether an entry is sound, and leaves it in s.packet.
-func (s *entryFilter) verify(e entry) bool {
+func (s *entryFilter) verify(e journal.Entry) bool {
 	p := &s.packet
-	if s.chain != e.chain {
-		s.chain, s.cred, s.key = e.chain, s.journal.setup.Authority.Verify(e.chain), nil
+	if s.chain != e.Chain {
+		s.chain, s.cred, s.key = e.Chain, s.service.setup.Authority.Verify(e.Chain), nil
 		if s.cred != nil {
 			s.key, _ = pla.NewPublicKey(s.cred.Key()) // a credential's key is a sound one
 		}
 	}
-	return p.Parse(e.packet) == nil && s.key != nil && p.Kind == pla.KindEvents && p.Credential == s.cred.Hash() && s.cred.ValidAt(p.Time) == nil && p.Verify(s.key) == nil
+	return p.Parse(e.Packet) == nil && s.key != nil && p.Kind == pla.KindEvents && p.Credential == s.cred.Hash() && s.cred.ValidAt(p.Time) == nil && p.Verify(s.key) == nil
 }
 
 // apply returns a packet with an entry's wanted events from a leaf's index on, or nil if there are none.
 // Given a share, it leaves their places in s.positions. A credential counts as of the signed time.
 // Its results mean nothing once ctx has ended.
-func (s *entryFilter) apply(ctx context.Context, e entry, from int) (packet []byte, sound bool) {
-	s.journal.withReadSlot(ctx, func() { sound = s.verify(e) })
+func (s *entryFilter) apply(ctx context.Context, e journal.Entry, from int) (packet []byte, sound bool) {
+	s.service.withReadSlot(ctx, func() { sound = s.verify(e) })
 	if !sound {
 		return nil, false
 	}
 	p := &s.packet
 	scope, granted := s.cred.PublishScope(p.Type)
-	if !granted || !event.Includes(s.eventType, p.Type) || s.journal.setup.Authority.Trust().Revoked(s.cred) {
+	if !granted || !event.Includes(s.eventType, p.Type) || s.service.setup.Authority.Trust().Revoked(s.cred) {
 		return nil, true
 	}
 	s.positions = s.positions[:0]
@@ -64,7 +65,7 @@ func (s *entryFilter) apply(ctx context.Context, e entry, from int) (packet []by
 	}
 	switch {
 	case !broker.Costly(s.cost, s.search, p):
-		s.journal.withReadSlot(ctx, func() {
+		s.service.withReadSlot(ctx, func() {
 			for i := range p.Leaves {
 				match(i)
 			}
@@ -72,13 +73,13 @@ func (s *entryFilter) apply(ctx context.Context, e entry, from int) (packet []by
 	case s.share != nil:
 		s.share.Each(ctx, len(p.Leaves), match)
 	default:
-		return e.packet, true
+		return e.Packet, true
 	}
 	switch len(s.positions) {
 	case 0:
 		return nil, true
 	case len(p.Leaves):
-		return e.packet, true
+		return e.Packet, true
 	default:
 		return p.AppendSubset(nil, s.positions), true
 	}

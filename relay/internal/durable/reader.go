@@ -1,4 +1,4 @@
-package journal
+package durable
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
 // progressEvery is how often a subscriber that matches nothing is told how far a log has been read.
@@ -23,7 +24,7 @@ var (
 type source interface {
 	// next returns the first batch that is stamped after a stamp, or nil if there is none
 	// for now. If patience is above 0, it waits for one no longer than about that.
-	next(ctx context.Context, after int64, patience time.Duration) (*batch, error)
+	next(ctx context.Context, after int64, patience time.Duration) (*journal.Batch, error)
 	// behind reports whether a batch after a stamp is at hand.
 	behind(after int64) bool
 	// holds reports whether a packet can be from this log.
@@ -74,20 +75,20 @@ func (r *reader) after() int64 {
 }
 
 // deliver sends what the subscriber is to have of a batch, which may be nil, and how far that is.
-func (r *reader) deliver(ctx context.Context, b *batch) {
+func (r *reader) deliver(ctx context.Context, b *journal.Batch) {
 	var news bool
 	if b != nil {
-		news = b.previous > r.after()
+		news = b.Previous > r.after()
 		if news {
 			r.missHeld(r.at.Stamp + 1)
 			r.gap(errRemoved)
-			r.readAfter = b.previous
+			r.readAfter = b.Previous
 		}
 		news = r.send(ctx, b) || news
 		if ctx.Err() != nil {
 			return // the position must not pass what was left unmatched
 		}
-		r.at.Stamp, r.at.Event = b.stamp, wire.WholeBatch
+		r.at.Stamp, r.at.Event = b.Stamp, wire.WholeBatch
 	}
 	// A reader that catches up joins the counts of many batches.
 	news = news || len(r.withheld) > 0 && !r.source.behind(r.at.Stamp)
@@ -115,20 +116,20 @@ func (r *reader) sendWithheld() {
 }
 
 // send reports whether a batch had anything for the subscriber.
-func (r *reader) send(ctx context.Context, b *batch) (sent bool) {
+func (r *reader) send(ctx context.Context, b *journal.Batch) (sent bool) {
 	s, faulty := &r.filter, false
 	var from uint32
-	if r.at.Stamp == b.stamp {
+	if r.at.Stamp == b.Stamp {
 		from = r.at.Event
 	}
 	s.forgetSigner()
-	for i, e := range b.entries {
+	for i, e := range b.Entries {
 		first := wire.Ordinal(i, 0)
-		if len(e.packet) == 0 || first+pla.MaxLeaves <= from || e.mark.Released() && r.taken.has(e.heldAt) {
+		if len(e.Packet) == 0 || first+pla.MaxLeaves <= from || e.Mark.Released() && r.taken.has(e.HeldAt) {
 			continue
 		}
 		packet, sound := s.apply(ctx, e, int(from)-int(first))
-		if packet != nil && r.claim.MustWait(e.mark, len(s.positions)) {
+		if packet != nil && r.claim.MustWait(e.Mark, len(s.positions)) {
 			r.claim.AwaitJudgement(ctx)
 		}
 		if ctx.Err() != nil {
@@ -141,11 +142,11 @@ func (r *reader) send(ctx context.Context, b *batch) (sent bool) {
 			}
 			faulty = true
 		case packet == nil:
-		case !r.claim.Options.Spam.Takes(e.mark):
-			r.withheld[e.mark] += len(s.positions)
-			r.missHeld(e.heldAt)
+		case !r.claim.Options.Spam.Takes(e.Mark):
+			r.withheld[e.Mark] += len(s.positions)
+			r.missHeld(e.HeldAt)
 		default:
-			r.sendPacket(wire.Position{Log: r.at.Log, Stamp: b.stamp, Event: first}, packet, e.mark)
+			r.sendPacket(wire.Position{Log: r.at.Log, Stamp: b.Stamp, Event: first}, packet, e.Mark)
 			sent = true
 		}
 	}
@@ -166,7 +167,7 @@ func (r *reader) sendPacket(at wire.Position, packet []byte, mark wire.Mark) {
 
 // withReadSlot does a reader's work on the processors that readers share, unless ctx ends first.
 // The work is one packet's at most, so that no reader waits long for another.
-func (j *Journal) withReadSlot(ctx context.Context, work func()) {
+func (j *Service) withReadSlot(ctx context.Context, work func()) {
 	select {
 	case j.readSlots <- struct{}{}:
 		defer func() { <-j.readSlots }()

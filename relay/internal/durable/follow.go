@@ -1,4 +1,4 @@
-package journal
+package durable
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
 // discoverEvery is how often a subscription looks for new logs at other relays.
@@ -44,9 +45,9 @@ type subscription struct {
 
 // Follow sends a stored subscription its events from a cursor on, out of this relay's logs
 // and those of the mesh, until ctx ends or the store fails. Costly matching is charged to share.
-func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.Share, from wire.Cursor, sink Sink) error {
+func (j *Service) Follow(ctx context.Context, c *admission.Claim, share *broker.Share, from wire.Cursor, sink Sink) error {
 	wanted := entryFilter{
-		journal: j, eventType: c.Type, cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(), share: share,
+		service: j, eventType: c.Type, cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(), share: share,
 		wanted: func(e event.Event, by *filter.Signer) bool { return c.Scope.Allows(e, by) && c.Filter.Match(e, by) },
 	}
 	f, started := &subscription{claim: c, sink: sink}, map[wire.LogID]bool{}
@@ -78,12 +79,11 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.
 	}
 	group.Go(func() error {
 		for first := true; ; first = false {
-			own := j.logs.Load()
-			if !own.retains(c.Type) && !j.setup.Mesh.Linked() {
+			if !j.retains(c.Type) && !j.setup.Mesh.Linked() {
 				return fmt.Errorf("the policy no longer retains %s", c.Type)
 			}
-			for _, l := range own.of(c.Type) {
-				start(cursorLogID(j.setup.Mesh.ID(), l.id), &localSource{log: l})
+			for _, l := range j.logsOf(c.Type) {
+				start(cursorLogID(j.setup.Mesh.ID(), l.ID), &localSource{journal.Reader{Log: l}})
 			}
 			for _, remote := range j.setup.Mesh.RemoteLogs() {
 				if event.Related(remote.Type, c.Type) {
@@ -96,7 +96,6 @@ func (j *Journal) Follow(ctx context.Context, c *admission.Claim, share *broker.
 			select {
 			case <-ctx.Done():
 				return nil
-			case <-own.changed:
 			case <-time.After(discoverEvery):
 			}
 		}
@@ -115,6 +114,6 @@ func (f *subscription) gap(cause *wire.Refusal) {
 	f.sink.Send(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.claim.Subject, Cause: *cause}), nil, 0)
 }
 
-func (ls *logSet) retains(eventType string) bool {
-	return slices.ContainsFunc(ls.current, func(l *typeLog) bool { return event.Includes(l.name, eventType) })
+func (j *Service) retains(eventType string) bool {
+	return slices.ContainsFunc(j.setup.Journal.Logs(), func(l *journal.Log) bool { return event.Includes(l.Type, eventType) })
 }

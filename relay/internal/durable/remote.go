@@ -1,4 +1,4 @@
-package journal
+package durable
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/secretfilters"
 )
@@ -42,7 +43,7 @@ type Mesh interface {
 }
 
 // RetainedElsewhere reports whether another relay retains a type, or says why that is not known yet.
-func (j *Journal) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
+func (j *Service) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	return j.setup.Mesh.RetainedElsewhere(eventType)
 }
 
@@ -64,7 +65,7 @@ func cursorLogID(relay identity.ID, log wire.LogID) wire.LogID {
 // A remoteSource is a reader's place in another relay's log. Its origin signs each page, and
 // each batch names the one before, so a relay between can delay events but not hide them.
 type remoteSource struct {
-	journal *Journal
+	service *Service
 	log     mesh.RemoteLog
 	claim   *admission.Claim
 
@@ -75,8 +76,8 @@ type remoteSource struct {
 	sample  *remoteSample // nil once the claim has been judged
 }
 
-func (j *Journal) newRemoteSource(log mesh.RemoteLog, c *admission.Claim, unjudged bool) *remoteSource {
-	r := &remoteSource{journal: j, log: log, claim: c}
+func (j *Service) newRemoteSource(log mesh.RemoteLog, c *admission.Claim, unjudged bool) *remoteSource {
+	r := &remoteSource{service: j, log: log, claim: c}
 	if unjudged {
 		r.sample = new(remoteSample)
 	}
@@ -87,14 +88,14 @@ func (r *remoteSource) holds(h *pla.Header) bool { return h.Ingress == r.log.Rel
 
 func (r *remoteSource) behind(int64) bool { return len(r.page) > 0 }
 
-func (r *remoteSource) next(ctx context.Context, after int64, _ time.Duration) (*batch, error) {
+func (r *remoteSource) next(ctx context.Context, after int64, _ time.Duration) (*journal.Batch, error) {
 	if len(r.page) == 0 {
 		r.fetch(ctx, after)
 	}
 	for len(r.page) > 0 {
 		b, rest, err := cutBatch(r.page)
 		r.page = rest
-		if err == nil && b.stamp > after {
+		if err == nil && b.Stamp > after {
 			return b, nil
 		}
 	}
@@ -102,7 +103,7 @@ func (r *remoteSource) next(ctx context.Context, after int64, _ time.Duration) (
 }
 
 func (r *remoteSource) fetch(ctx context.Context, after int64) {
-	j, eventType := r.journal, max(r.claim.Type, r.log.Type) // the one below the other
+	j, eventType := r.service, max(r.claim.Type, r.log.Type) // the one below the other
 	path := j.setup.Mesh.PathTo(r.log.Relay, eventType, r.avoid)
 	if path == nil && len(r.avoid) > 0 {
 		r.avoid = nil
@@ -161,11 +162,13 @@ func coverFilters(policy *policies.Policy, c *admission.Claim) []string {
 	return texts
 }
 
-func appendBatch(page []byte, b *batch) []byte { return varint.AppendString(page, b.append(nil)) }
+func appendBatch(page []byte, b *journal.Batch) []byte {
+	return varint.AppendString(page, b.Append(nil))
+}
 
-func cutBatch(page []byte) (b *batch, rest []byte, err error) {
+func cutBatch(page []byte) (b *journal.Batch, rest []byte, err error) {
 	data, rest, _ := varint.CutString(page)
-	b, err = parseBatch(data)
+	b, err = journal.ParseBatch(data)
 	return b, rest, err
 }
 
@@ -184,7 +187,7 @@ func parsePage(data []byte, after int64) (p page, news, ok bool) {
 		if err != nil {
 			return page{}, false, false
 		}
-		news, data = news || b.stamp > after, rest
+		news, data = news || b.Stamp > after, rest
 	}
 	return p, news, ok
 }

@@ -1,4 +1,4 @@
-package journal
+package durable
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
@@ -30,7 +31,7 @@ const (
 
 // Receive takes a fetch or a page from a relay that is granted all of its type, and ignores
 // other datagrams. It is quick.
-func (j *Journal) Receive(d *mesh.Datagram) {
+func (j *Service) Receive(d *mesh.Datagram) {
 	var to chan *mesh.Datagram
 	switch d.Kind {
 	case pla.KindFetch:
@@ -46,7 +47,7 @@ func (j *Journal) Receive(d *mesh.Datagram) {
 }
 
 // Serve answers the fetches of other relays until ctx ends.
-func (j *Journal) Serve(ctx context.Context) {
+func (j *Service) Serve(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { j.SampleLogs(event.AnyType) })
@@ -77,17 +78,17 @@ func (j *Journal) Serve(ctx context.Context) {
 	}
 }
 
-func (j *Journal) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
+func (j *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 	var r fetchRequest
 	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > maxFilters {
 		return
 	}
-	logs := j.logs.Load().current
-	i := slices.IndexFunc(logs, func(l *typeLog) bool { return l.id == r.Log && event.Includes(l.name, fetch.Type) })
+	logs := j.setup.Journal.Logs()
+	i := slices.IndexFunc(logs, func(l *journal.Log) bool { return l.ID == r.Log && event.Includes(l.Type, fetch.Type) })
 	if i < 0 {
 		return
 	}
-	if logs[i].await(ctx, r.After, pollTime) == nil {
+	if !await(ctx, logs[i], r.After, pollTime) {
 		j.sendPage(ctx, fetch, binary.AppendUvarint(nil, r.Next))
 		return
 	}
@@ -97,7 +98,7 @@ func (j *Journal) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 	case <-ctx.Done():
 		return
 	}
-	page, err := j.makePage(ctx, &localSource{log: logs[i]}, fetch.Type, &r)
+	page, err := j.makePage(ctx, &localSource{journal.Reader{Log: logs[i], Seq: r.Next}}, fetch.Type, &r)
 	if err != nil {
 		j.setup.Log.Warn("cannot answer another relay's fetch of stored events", "id", fetch.Path[0], "error", err)
 		return
@@ -105,7 +106,7 @@ func (j *Journal) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 	j.sendPage(ctx, fetch, page)
 }
 
-func (j *Journal) sendPage(ctx context.Context, fetch *mesh.Datagram, page []byte) {
+func (j *Service) sendPage(ctx context.Context, fetch *mesh.Datagram, page []byte) {
 	back := slices.Clone(fetch.Path)
 	slices.Reverse(back)
 	for n, more := uint64(0), ctx.Err() == nil; more; n++ {
@@ -115,7 +116,7 @@ func (j *Journal) sendPage(ctx context.Context, fetch *mesh.Datagram, page []byt
 	}
 }
 
-func (j *Journal) makePage(ctx context.Context, l *localSource, eventType string, r *fetchRequest) (_ []byte, err error) {
+func (j *Service) makePage(ctx context.Context, l *localSource, eventType string, r *fetchRequest) (_ []byte, err error) {
 	filters := make([]*filter.Filter, len(r.Filters))
 	j.withReadSlot(ctx, func() {
 		for i := 0; i < len(filters) && err == nil; i++ {
@@ -126,7 +127,7 @@ func (j *Journal) makePage(ctx context.Context, l *localSource, eventType string
 		return nil, err
 	}
 	// The other relay matches again, so what would be costly here is left to it.
-	s := entryFilter{journal: j, eventType: eventType, wanted: func(e event.Event, by *filter.Signer) bool {
+	s := entryFilter{service: j, eventType: eventType, wanted: func(e event.Event, by *filter.Signer) bool {
 		return slices.ContainsFunc(filters, func(f *filter.Filter) bool { return f.Match(e, by) })
 	}}
 	for _, f := range filters {
@@ -136,50 +137,35 @@ func (j *Journal) makePage(ctx context.Context, l *localSource, eventType string
 		batches []byte
 		began   time.Time
 	)
-	for after := r.After; len(batches) < pageSize && (began.IsZero() || after < l.log.tail.Load().stamp && time.Since(began) < pageTime); {
-		b, err := l.resume(ctx, after, r.Next)
+	for after := r.After; len(batches) < pageSize && (began.IsZero() || after < l.Log.End().Stamp && time.Since(began) < pageTime); {
+		b, err := l.Next(after)
 		if err != nil {
 			return nil, err
 		} else if b == nil {
-			l.seq = max(l.seq, r.Next)
 			break
 		}
 		if began.IsZero() {
 			began = time.Now()
 		}
 		s.trim(ctx, b)
-		batches, after = appendBatch(batches, b), b.stamp
+		batches, after = appendBatch(batches, b), b.Stamp
 	}
-	return append(binary.AppendUvarint(nil, l.seq), batches...), nil
-}
-
-// resume is next, where the first batch is likely to have the number seq.
-func (l *localSource) resume(ctx context.Context, after int64, seq uint64) (*batch, error) {
-	if l.seq > 0 || seq == 0 {
-		return l.next(ctx, after, pollTime)
-	}
-	l.seq = seq
-	b, err := l.next(ctx, after, pollTime)
-	if b != nil && b.previous != after {
-		l.seq = 0
-		return l.next(ctx, after, pollTime)
-	}
-	return b, err
+	return append(binary.AppendUvarint(nil, l.Seq), batches...), nil
 }
 
 // trim empties the entries of a batch that have nothing wanted. They keep their places, which
 // cursors count by. One that does not verify here is left for its reader to report.
-func (s *entryFilter) trim(ctx context.Context, b *batch) {
+func (s *entryFilter) trim(ctx context.Context, b *journal.Batch) {
 	s.forgetSigner()
 	last := -1
-	for i, e := range b.entries {
+	for i, e := range b.Entries {
 		if packet, sound := s.apply(ctx, e, 0); sound && packet == nil {
-			b.entries[i] = entry{}
+			b.Entries[i] = journal.Entry{}
 			continue
 		} else if sound {
-			b.entries[i].packet = packet
+			b.Entries[i].Packet = packet
 		}
 		last = i
 	}
-	b.entries = b.entries[:last+1]
+	b.Entries = b.Entries[:last+1]
 }
