@@ -28,6 +28,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/reports"
+	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
@@ -128,6 +129,7 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 	}
 	r.zones = zone.New(zone.Setup{Lists: r.lists, Policy: r.policy, Log: log})
 	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
+	r.retention = retention.New(retention.Setup{Policy: r.policy})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
 	r.reports = reports.New(reports.Setup{Records: r.db, Policy: r.policy})
 	r.review = review.New(review.Setup{

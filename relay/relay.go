@@ -33,6 +33,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/reports"
+	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
@@ -56,6 +57,7 @@ type Relay struct {
 	lists     *lists.Manager
 	zones     *zone.Server
 	gossip    *gossip.Gossip
+	retention *retention.Table
 	types     *typeregistry.Registry
 	review    *review.Queue
 	reports   *reports.Table
