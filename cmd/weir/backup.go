@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 func backupCommand(g *globals) *cobra.Command {
@@ -67,7 +67,7 @@ func backup(s *session, lock home.Lock, out string, withEvents bool) (err error)
 	if toStdout {
 		opensWith, err = s.home.Backup(os.Stdout, opts)
 	} else {
-		err = writeWhole(out, func(w io.Writer) (err error) { opensWith, err = s.home.Backup(w, opts); return err })
+		err = safefile.ReplaceWith(out, func(w io.Writer) (err error) { opensWith, err = s.home.Backup(w, opts); return err })
 	}
 	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("cannot write the backup: %w; check the path, its permissions and the free space", err)
@@ -90,19 +90,6 @@ func backup(s *session, lock home.Lock, out string, withEvents bool) (err error)
 		Records int    `json:"records"`
 		Root    bool   `json:"root_key"`
 	}{out, records, s.home.HasRoot()})
-}
-
-// writeWhole replaces a file only once the new one is on disk.
-func writeWhole(path string, write func(io.Writer) error) error {
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	if err := cmp.Or(write(f), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }
 
 // outsidePolicy returns the relay's policy, unless the home's files alone lead to it.

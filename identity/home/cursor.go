@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 
 	"github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
 
+	"github.com/weir-relay/weir/internal/safefile"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -47,11 +47,14 @@ func (h *Home) OpenCursor(name, eventType string) (*CursorFile, *wire.Cursor, er
 		return nil, nil, err
 	}
 	dir := filepath.Join(h.Dir(), cursorDir)
-	if err := os.MkdirAll(dir, dirMode); err != nil {
+	if err := safefile.MkdirAll(dir); err != nil {
 		return nil, nil, cannotWrite(dir, err)
 	}
-	syncDir(h.Dir())
-	f := &CursorFile{filepath.Join(dir, name+".json"), eventType, flock.New(filepath.Join(dir, name+".lock"), flock.SetPermissions(fileMode))}
+	lock, err := safefile.NewLock(filepath.Join(dir, name+".lock"))
+	if err != nil {
+		return nil, nil, cannotWrite(dir, err)
+	}
+	f := &CursorFile{filepath.Join(dir, name+".json"), eventType, lock}
 	if locked, err := f.lock.TryLock(); err != nil {
 		return nil, nil, cannotWrite(dir, err)
 	} else if !locked {

@@ -1,17 +1,14 @@
 package home
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2/maybe"
-
+	"github.com/weir-relay/weir/internal/safefile"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -52,57 +49,22 @@ func damaged(path string, cause error) error {
 
 // writeFile replaces a file so that readers see the old one or the new.
 func writeFile(path string, data []byte) error {
-	if err := maybe.WriteFile(path, data, fileMode); err != nil {
+	if err := safefile.Replace(path, data); err != nil {
 		return cannotWrite(path, err)
 	}
-	syncDir(filepath.Dir(path))
-	return nil
-}
-
-// writeNew writes and syncs a file that must not exist, making its folder.
-func writeNew(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), dirMode); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		os.Remove(path)
-		return err
-	}
-	syncDir(filepath.Dir(path))
 	return nil
 }
 
 // writeOnce writes a file whole, unless it exists.
 func writeOnce(path string, data []byte) error {
-	temporary := path + "." + rand.Text()
-	if err := writeNew(temporary, data); err != nil {
+	// Of two racing processes, the loser goes on to read the winner's whole file.
+	if err := safefile.WriteNew(path, data); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	defer os.Remove(temporary)
-	// A link, unlike a rename, never replaces: of two racing processes, the
-	// loser goes on to read the winner's whole file.
-	if err := os.Link(temporary, path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	syncDir(filepath.Dir(path))
 	return nil
 }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// syncDir makes new names in dir outlast a power cut. It reports nothing,
-// because Windows and some network file systems cannot sync a folder.
-func syncDir(dir string) {
-	if f, err := os.Open(dir); err == nil {
-		_ = f.Sync()
-		f.Close()
-	}
 }

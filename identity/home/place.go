@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 // ErrExists is wrapped by the error of making a home, or writing a root's key,
@@ -89,7 +91,7 @@ func newFolder(dir string, write func(staging string) error) error {
 	} else if err != nil {
 		return err
 	}
-	syncDir(parent)
+	safefile.SyncDir(parent)
 	return nil
 }
 
@@ -128,24 +130,24 @@ func fillFolder(dir string, write func(staging string) error) error {
 			}
 			return err
 		}
-		syncDir(dir)
+		safefile.SyncDir(dir)
 	}
 	return nil
 }
 
 func (d *draft) write(dir string) error {
 	for name, data := range d.files {
-		if err := writeNew(filepath.Join(dir, name), data); err != nil {
+		if err := safefile.WriteNew(filepath.Join(dir, name), data); err != nil {
 			return err
 		}
 	}
-	syncDir(dir)
+	safefile.SyncDir(dir)
 	return nil
 }
 
 // writeRoot writes a root's key into a folder that may hold other things.
 func writeRoot(path string, key []byte) error {
-	if err := writeNew(path, key); errors.Is(err, fs.ErrExist) {
+	if err := safefile.WriteNew(path, key); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w the key in %s; choose another folder for the root", ErrExists, path)
 	} else if err != nil {
 		return cannotWrite(path, err)

@@ -14,6 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 // This file is what a relay needs of its home, beside its own identity.
@@ -97,7 +98,7 @@ func (h *Home) SaveCredential(c *identity.Credential) error {
 // RecordIssued notes a credential that this home's issuer made without a relay, so
 // that the relay can list it, find it by name, and tell it from a thief's.
 func (h *Home) RecordIssued(c *identity.Credential) error {
-	return writeNew(h.path(issuedDir, c.ID().String()+".jwt"), []byte(c.String()+"\n"))
+	return safefile.WriteNew(h.path(issuedDir, c.ID().String()+".jwt"), []byte(c.String()+"\n"))
 }
 
 // Issued returns the credentials that RecordIssued noted, other than those that known

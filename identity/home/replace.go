@@ -6,9 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gofrs/flock"
-
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 const (
@@ -18,8 +17,11 @@ const (
 
 // change runs do while no other process changes the home, on the home as it then is.
 func (h *Home) change(do func(*Home) error) error {
-	lock := flock.New(h.path(changeLock), flock.SetPermissions(fileMode))
-	if err := lock.Lock(); err != nil {
+	lock, err := safefile.NewLock(h.path(changeLock))
+	if err == nil {
+		err = lock.Lock()
+	}
+	if err != nil {
 		return cannotWrite(lock.Path(), err)
 	}
 	defer lock.Close()
@@ -83,7 +85,7 @@ func (h *Home) settleKey(sub string, id identity.ID) error {
 			os.Remove(h.path(sub, entry.Name()))
 		}
 	}
-	syncDir(filepath.Clean(h.path(sub)))
+	safefile.SyncDir(filepath.Clean(h.path(sub)))
 	return nil
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 const (
@@ -34,7 +36,10 @@ func (h *Home) RecordRun(run Run) error {
 // MarkRunning makes [Home.Running] true until release is called or the process dies. Of the
 // processes of a cluster that share one folder, only the first counts.
 func (h *Home) MarkRunning() (release func(), _ error) {
-	lock := flock.New(h.path(runLock), flock.SetPermissions(fileMode))
+	lock, err := safefile.NewLock(h.path(runLock))
+	if err != nil {
+		return nil, cannotWrite(lock.Path(), err)
+	}
 	// Running holds the lock for a moment.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second/4)
 	defer cancel()

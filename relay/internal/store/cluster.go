@@ -15,12 +15,12 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/google/renameio/v2/maybe"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 const (
@@ -255,7 +255,7 @@ func hasJoined(dir string) bool {
 func markJoined(dir string) error {
 	err := os.MkdirAll(dir, 0o700)
 	if err == nil {
-		err = maybe.WriteFile(filepath.Join(dir, joinedFile), []byte("This home's store is on a NATS cluster.\n"), 0o600)
+		err = safefile.Replace(filepath.Join(dir, joinedFile), []byte("This home's store is on a NATS cluster.\n"))
 	}
 	if err != nil {
 		return explain("mark", dir, err)

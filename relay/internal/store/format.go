@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/google/renameio/v2/maybe"
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 const (
@@ -40,10 +40,9 @@ func checkFormat(dir string) (version int, _ error) {
 
 func writeFormat(dir string) error {
 	syncFolders(dir)
-	if err := maybe.WriteFile(filepath.Join(dir, formatFile), fmt.Appendln(nil, formatVersion), 0o600); err != nil {
+	if err := safefile.Replace(filepath.Join(dir, formatFile), fmt.Appendln(nil, formatVersion)); err != nil {
 		return err
 	}
-	syncDir(dir)
 	syncDir(filepath.Dir(dir))
 	return nil
 }

@@ -13,8 +13,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2/maybe"
 	"github.com/minio/highwayhash"
+
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 // This file is all that knows how NATS lays out its blocks of messages. Left to itself, NATS
@@ -59,7 +60,7 @@ func repair(dir string) (damage []string, _ error) {
 			return nil, err
 		}
 		if within {
-			err = maybe.WriteFile(file, sound, 0o600)
+			err = safefile.Replace(file, sound)
 		} else {
 			err = os.Truncate(file, int64(len(sound))) // needs no room on a full disk
 		}

@@ -1,0 +1,16 @@
+//go:build !unix
+
+package safefile
+
+import "os"
+
+// On Windows a new file takes its permissions from its folder, so there is nothing to hand over.
+
+func openFolder(path string) (*os.Root, error) { return os.OpenRoot(path) }
+
+func give(*os.Root, *os.File) error { return nil }
+
+func giveByName(*os.Root, string) error { return nil }
+
+// Give does nothing on this system.
+func Give(string) error { return nil }

@@ -1,0 +1,120 @@
+//go:build unix
+
+package safefile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+func ownerOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
+
+// openFolder opens a folder to write in. For root it follows a user's symbolic link only to a folder of
+// that user, who could otherwise have root write anywhere.
+func openFolder(path string) (*os.Root, error) {
+	if os.Geteuid() != 0 || path == filepath.Dir(path) || filepath.Base(path) == ".." {
+		return os.OpenRoot(path)
+	}
+	parent, err := openFolder(filepath.Dir(path))
+	if errors.Is(err, fs.ErrPermission) {
+		return os.OpenRoot(path) // on a network share, root may have no more rights than anyone
+	} else if err != nil {
+		return nil, err
+	}
+	defer parent.Close()
+	link, err := parent.Lstat(filepath.Base(path))
+	if err != nil || link.Mode()&fs.ModeSymlink == 0 {
+		dir, err := parent.OpenRoot(filepath.Base(path))
+		return dir, about(path, err)
+	}
+	dir, err := os.OpenRoot(path)
+	if err != nil || ownerOf(link).Uid == 0 {
+		return dir, err
+	}
+	if target, err := dir.Stat("."); err != nil || ownerOf(target).Uid != ownerOf(link).Uid {
+		dir.Close()
+		return nil, fmt.Errorf("root does not write through %s, which is a user's link to a folder of another; run this as that user, or name the folder itself", path)
+	}
+	return dir, nil
+}
+
+// give hands a file of root's to the owner of dir, unless that is a shared folder like /tmp.
+// A file with a second name may be one from elsewhere, which the owner has linked in.
+func give(dir *os.Root, f *os.File) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	folder, folderErr := dir.Stat(".")
+	file, fileErr := f.Stat()
+	if err := errors.Join(folderErr, fileErr); err != nil {
+		return err
+	}
+	to, from := ownerOf(folder), ownerOf(file)
+	if to.Uid == 0 || from.Uid != 0 || folder.Mode()&fs.ModeSticky != 0 || !file.IsDir() && from.Nlink > 1 {
+		return nil
+	}
+	return f.Chown(int(to.Uid), int(to.Gid))
+}
+
+// giveByName passes over all but plain files and folders, and follows no link.
+func giveByName(dir *os.Root, name string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	named, err := dir.Lstat(name)
+	if err != nil || ownerOf(named).Uid != 0 || !named.IsDir() && !named.Mode().IsRegular() {
+		return err
+	}
+	f, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if opened, err := f.Stat(); err != nil || !os.SameFile(named, opened) {
+		return err
+	}
+	return give(dir, f)
+}
+
+// Give hands what root has at path, and below it, to the owner of the folder that it lies in.
+// It does nothing for another user, or if there is nothing at path.
+func Give(path string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	dir, err := openFolder(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if folder, err := dir.Stat("."); err != nil || ownerOf(folder).Uid == 0 {
+		return err
+	}
+	return about(path, giveTree(dir, filepath.Base(path)))
+}
+
+func giveTree(dir *os.Root, name string) error {
+	info, err := dir.Lstat(name)
+	if err == nil {
+		err = giveByName(dir, name)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil || !info.IsDir() {
+		return err
+	}
+	below, err := dir.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer below.Close()
+	entries, err := fs.ReadDir(below.FS(), ".")
+	for _, entry := range entries {
+		err = errors.Join(err, giveTree(below, entry.Name()))
+	}
+	return err
+}
