@@ -96,3 +96,17 @@ func TestEntryCannotPoseAsMessages(t *testing.T) {
 	edit(t, firstBlock(dir, logPrefix+"a"), func(b []byte) []byte { return b[:len(b)-50] })
 	wantLast(t, openLog(t, open(t, dir)), 1)
 }
+
+func TestEntryCostsLittleOnDisk(t *testing.T) {
+	dir := t.TempDir()
+	l := openLog(t, open(t, dir))
+	size := func(seq uint64) int64 {
+		check(t, l.Append(seq, make([]byte, 100)))
+		info, err := os.Stat(firstBlock(dir, logPrefix+"a"))
+		check(t, err)
+		return info.Size()
+	}
+	if first, second := size(1), size(2); second-first != 100+31 {
+		t.Errorf("an entry of 100 bytes takes %d", second-first)
+	}
+}

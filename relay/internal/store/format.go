@@ -57,6 +57,13 @@ func syncFolders(dir string) {
 	})
 }
 
+// syncStream makes the folders of a new stream durable.
+func syncStream(dir, name string) {
+	streams := filepath.Join(dir, streamsFolder)
+	syncFolders(filepath.Join(streams, name))
+	syncDir(streams)
+}
+
 // syncDir does its best, since not every system can sync a folder.
 func syncDir(path string) {
 	if f, err := os.Open(path); err == nil {

@@ -48,9 +48,6 @@ func (s *Store) Reserve(wanted map[*Log]Limits, finish func() error) (err error)
 			return err
 		}
 	}
-	if s.dir != "" {
-		syncFolders(s.dir)
-	}
 	return finish()
 }
 
@@ -84,13 +81,21 @@ func (l *Log) readLimits() error {
 }
 
 func (l *Log) setLimits(limits Limits) error {
-	s := l.store
-	return s.do(context.Background(), "open a log in", func(ctx context.Context) error {
-		return l.note(s.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-			Name: l.name, Subjects: []string{l.subject}, MaxAge: limits.Age, MaxBytes: limits.Size, Replicas: s.replicas,
-			AllowDirect: s.dir != "", // a replica that is behind would say that an entry is missing
-		}))
+	s, isNew := l.store, l.limits == Limits{}
+	config := jetstream.StreamConfig{Name: l.name, Subjects: []string{l.subject}, MaxAge: limits.Age, MaxBytes: limits.Size, Replicas: s.replicas}
+	if s.dir != "" {
+		if limits == l.limits && l.tuned {
+			return nil // so a start writes nothing
+		}
+		tuneLog(&config)
+	}
+	err := s.do(context.Background(), "open a log in", func(ctx context.Context) error {
+		return l.note(s.js.CreateOrUpdateStream(ctx, config))
 	})
+	if err == nil && isNew && s.dir != "" {
+		syncStream(s.dir, l.name)
+	}
+	return err
 }
 
 // note keeps the first handle of the stream, which readers may be using.
@@ -100,6 +105,7 @@ func (l *Log) note(stream jetstream.Stream, err error) error {
 	}
 	config := stream.CachedInfo().Config
 	l.limits = Limits{config.MaxAge, config.MaxBytes}
+	l.tuned = config.SubjectTransform != nil
 	if l.stream == nil {
 		l.stream = stream
 	}

@@ -20,6 +20,7 @@ type Log struct {
 	name      string           // of the stream
 	stream    jetstream.Stream // nil until the log is made
 	limits    Limits           // as this process last read or set them
+	tuned     bool             // it has the settings of [tuneLog]
 	subject   string
 	highWater highWater
 }
@@ -40,6 +41,9 @@ func (l *Log) Exists() bool { return l.stream != nil }
 // wraps [ErrConflict]. A call that fails in another way may yet take effect.
 func (l *Log) Append(seq uint64, entry []byte) error {
 	m := &nats.Msg{Subject: l.subject, Data: l.store.sealer.seal(entry, associatedData(l.subject, seq))}
+	if l.store.dir != "" {
+		return l.store.embeddedLog(l.name).append(l.store, seq, m)
+	}
 	_, err := l.store.publish(m, jetstream.WithExpectLastSequence(seq-1))
 	return err
 }

@@ -22,7 +22,8 @@ import (
 // silently drops the rest of a block after one bad byte, and runs out of memory over a
 // bad byte in a sequence number.
 const (
-	blockPattern  = "jetstream/$G/streams/*/msgs/*.blk"
+	streamsFolder = "jetstream/$G/streams"
+	blockPattern  = streamsFolder + "/*/msgs/*.blk"
 	indexFile     = "index.db"
 	messageHeader = 22 // length, sequence number, time, length of the subject
 	messageSum    = highwayhash.Size64
@@ -121,7 +122,7 @@ func validSize(b []byte, sum hash.Hash) int {
 		body += 4 // the length of the headers, which the sum leaves out
 	}
 	// Only a tombstone has no subject, and it has nothing else either.
-	plausible := bytes.HasPrefix(b[messageHeader:], []byte("weir.")) || size == messageHeader+messageSum
+	plausible := bytes.HasPrefix(b[messageHeader:], []byte(storedSubject)) || size == messageHeader+messageSum
 	if !plausible || size > len(b) || body+messageSum > size {
 		return 0
 	}

@@ -43,6 +43,7 @@ type Store struct {
 
 	dir      string   // of an embedded store
 	damage   []string // what could not be read there at the start, and was cut out
+	logs     sync.Map // from a stream's name to its *embeddedLog
 	js       jetstream.JetStream
 	records  jetstream.Stream
 	leases   jetstream.KeyValue
