@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir-relay/weir/event"
 )
@@ -24,16 +23,6 @@ type Rules struct {
 	RateType   string // the [[type]] whose events share that budget
 	Retention  Retention
 }
-
-// Retention says how long and how much of a type is stored. It is zero if nothing is.
-type Retention struct {
-	Type string // the [[type]] whose log the events go to
-	Age  time.Duration
-	Size int64
-}
-
-// defaultRetainSize bounds a log whose [[type]] states no size.
-const defaultRetainSize = 4 << 30
 
 // For returns the top-level settings overlaid by each [[type]] that includes
 // eventType, the most specific last. It does not allocate.
@@ -79,15 +68,7 @@ type typeTable struct {
 func (t *typeTable) apply(r *Rules) {
 	override(&r.Open, t.Open)
 	override(&r.Owner, t.Owner)
-	if t.Retain != nil || t.RetainSize != nil {
-		keep := Retention{t.Name, r.Retention.Age, cmp.Or(r.Retention.Size, defaultRetainSize)}
-		override(&keep.Age, (*time.Duration)(t.Retain))
-		override(&keep.Size, (*int64)(t.RetainSize))
-		if keep.Age == 0 {
-			keep = Retention{}
-		}
-		r.Retention = keep
-	}
+	r.Retention = t.retention(r.Retention)
 	override(&r.SchemaMode, t.Schema.Mode)
 	override(&r.Floodwatch, t.Floodwatch.Mode)
 	override(&r.Hold, t.Floodwatch.Hold)

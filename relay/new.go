@@ -56,7 +56,7 @@ func newRelay(cfg Config, openStore storeOpener) (*Relay, error) {
 		return nil, err
 	}
 	if err = r.build(cfg, h); err == nil {
-		err = store.RetryStart(cfg.Logger, func() error { return r.journal.Configure(time.Now(), cfg.Policy) })
+		err = store.RetryStart(cfg.Logger, func() error { return r.journal.Configure(time.Now(), cfg.Policy.Retentions()) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.db.Close())

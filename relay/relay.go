@@ -125,7 +125,7 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 	defer r.reload.Unlock()
 	keys, err := checkPolicy(p)
 	if err == nil {
-		err = r.journal.Configure(time.Now(), p)
+		err = r.journal.Configure(time.Now(), p.Retentions())
 	}
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ package journal
 import (
 	"log/slog"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -76,13 +77,13 @@ func New(setup Setup) *Journal {
 	return j
 }
 
-// Configure opens the logs of a policy, which must not be in force before that. If it fails,
+// Configure opens the logs of some rules, which must not be in force before that. If it fails,
 // every log keeps its retention. One goroutine at a time may call it.
-func (j *Journal) Configure(now time.Time, policy *policies.Policy) error {
+func (j *Journal) Configure(now time.Time, rules policies.Retentions) error {
 	old := j.logs.Load()
 	next, limits := &logSet{byName: maps.Clone(old.byName)}, map[*store.Log]store.Limits{}
-	for _, name := range policy.TypeNames() {
-		keep := policy.For(name).Retention
+	for _, name := range slices.Sorted(maps.Keys(rules)) {
+		keep := rules[name]
 		if keep.Type != name {
 			continue
 		}
