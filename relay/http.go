@@ -9,7 +9,7 @@ import (
 )
 
 // Handler serves /metrics for Prometheus, /healthz, and /readyz, which succeeds
-// only while the relay takes connections. These have no authentication. It also serves
+// only while the relay takes connections and can write to its store. These have no authentication. It also serves
 // the console at /console/, which is only for admins; see [Relay.EnableConsole].
 func (r *Relay) Handler() http.Handler {
 	mux := http.NewServeMux()
@@ -30,7 +30,7 @@ func (r *Relay) Handler() http.Handler {
 	return mux
 }
 
-// unready says why the relay takes no connections, or is "".
+// unready says why the relay should get no clients, or is "".
 func (r *Relay) unready() string {
 	if !r.ready.Load() {
 		return "not serving"
@@ -38,7 +38,14 @@ func (r *Relay) unready() string {
 	if absent := r.cluster.Absent(); absent != nil {
 		return absent.Message
 	}
+	if r.storeFailing() {
+		return "the store cannot be written; see `weir status` and the relay's log"
+	}
 	return ""
+}
+
+func (r *Relay) storeFailing() bool {
+	return r.journal.Broken() || r.review.Broken() || r.store != nil && r.store.Failure() != nil
 }
 
 // EnableConsole lets admins sign in to the console, with `weir console`. address is where

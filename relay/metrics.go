@@ -14,8 +14,8 @@ func (r *Relay) addGauges() {
 	whether := func(name, help string, read func() bool) {
 		count(name, help, func() int { return map[bool]int{true: 1}[read()] })
 	}
-	whether("weir_ready", "1 while the relay takes connections.", func() bool { return r.unready() == "" })
-	whether("weir_store_failing", "1 while retained or held events cannot be stored.", func() bool { return r.journal.Broken() || r.review.Broken() })
+	whether("weir_ready", "1 while the relay takes connections and can write to its store.", func() bool { return r.unready() == "" })
+	whether("weir_store_failing", "1 while the store cannot be written.", r.storeFailing)
 	count("weir_connections", "Open connections.", r.clients.Len)
 	count("weir_subscriptions", "Live subscriptions in force.", r.subscriptions.Len)
 	count("weir_queued_bytes", "Bytes queued for subscribers.", func() int { return int(r.quota.Used()) })

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"errors"
@@ -55,7 +54,7 @@ type clusterRecord struct {
 // Join opens the store of the relay with the given key on a cluster. dir is where an embedded one
 // would be. The first process to join loads the file backup, or else the store in dir, if it has either.
 func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Logger) (_ *Store, err error) {
-	s := &Store{writable: context.Background(), replicas: c.Replicas}
+	s := &Store{replicas: c.Replicas}
 	if s.sealer, err = newSealer(relay); err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 
 // writeUntilKilled prints the number of each round once its writes are confirmed.
 func writeUntilKilled(dir, run string) error {
-	s, err := Open(dir)
+	s, err := Open(dir, quiet)
 	for i := 0; err == nil; i++ {
 		name := fmt.Sprint(run, ".", i)
 		err = errors.Join(
@@ -59,7 +59,7 @@ func runAndKill(t *testing.T, dir string, run int) (rounds int) {
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		if rounds++; rounds == killAt {
 			// Besides its purpose, this takes a varying time while the writer goes on.
-			if _, err := Open(dir); !errors.Is(err, ErrInUse) {
+			if _, err := Open(dir, quiet); !errors.Is(err, ErrInUse) {
 				t.Errorf("opening another process's store gives %v", err)
 			}
 			cancel()

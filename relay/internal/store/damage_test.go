@@ -3,9 +3,15 @@ package store
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -36,8 +42,7 @@ func TestDamagedRecordsAreNotForgotten(t *testing.T) {
 			check(t, s.Close())
 			edit(t, firstBlock(dir, recordStream), damage)
 			for range 2 { // the first refusal must not hide the damage
-				_, err := Open(dir)
-				wantError(t, err, "restore the home from a backup")
+				wantRefusal(t, dir, "restore the home from a backup")
 			}
 		})
 	}
@@ -49,8 +54,8 @@ func TestUnconfirmedWriteMayBeCutShort(t *testing.T) {
 	check(t, s.Put("a", make([]byte, 100)))
 	check(t, s.Close())
 	edit(t, firstBlock(dir, recordStream), func(b []byte) []byte { return append(b, b[:50]...) })
-	if s = open(t, dir); len(contents(t, s)) != 1 || len(s.damage) != 1 {
-		t.Errorf("records %v, damage %q", contents(t, s), s.damage)
+	if s = open(t, dir); len(contents(t, s)) != 1 || len(setAside(t, dir)) != 50 {
+		t.Errorf("records %v, set aside %q", contents(t, s), setAside(t, dir))
 	}
 }
 
@@ -108,5 +113,97 @@ func TestEntryCostsLittleOnDisk(t *testing.T) {
 	}
 	if first, second := size(1), size(2); second-first != 100+31 {
 		t.Errorf("an entry of 100 bytes takes %d", second-first)
+	}
+}
+
+// files returns the contents of every file under dir.
+func files(t *testing.T, dir string) map[string]string {
+	all := map[string]string{}
+	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var b []byte
+			b, err = os.ReadFile(path)
+			all[path] = string(b)
+		}
+		return err
+	}))
+	return all
+}
+
+func setAside(t *testing.T, dir string) string {
+	return strings.Join(slices.Collect(maps.Values(files(t, filepath.Join(dir, asideFolder)))), "")
+}
+
+func wantRefusal(t *testing.T, dir, part string) {
+	t.Helper()
+	before := files(t, dir)
+	_, err := Open(dir, quiet)
+	wantError(t, err, part)
+	if !maps.Equal(before, files(t, dir)) {
+		t.Error("the refusal changed a file")
+	}
+}
+
+func TestAnotherFormatIsLeftAlone(t *testing.T) {
+	for _, streams := range [][]string{{recordStream, auditStream, logPrefix + "a"}, {logPrefix + "a"}} {
+		dir := t.TempDir()
+		s := open(t, dir)
+		l := openLog(t, s)
+		for seq := range uint64(3) {
+			check(t, errors.Join(s.Put(fmt.Sprint("k", seq), nil), s.Append([]byte("x")), l.Append(seq+1, []byte("x"))))
+		}
+		check(t, s.Close())
+		for _, stream := range streams {
+			edit(t, firstBlock(dir, stream), func(b []byte) []byte {
+				for at := 0; at < len(b); b[at-1] ^= 1 {
+					at += parseHeader(b[at:]).size
+				}
+				return b
+			})
+		}
+		// This alone would be mended.
+		edit(t, firstBlock(dir, auditStream), func(b []byte) []byte { return append(b, 1, 2, 3) })
+		wantRefusal(t, dir, "run the version that wrote it")
+	}
+}
+
+func TestLostFileOfRecordsIsNoticed(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir)
+	for i := range 10 {
+		check(t, s.Put(fmt.Sprint("k", i), make([]byte, 500_000)))
+	}
+	check(t, s.Close())
+	check(t, os.Remove(firstBlock(dir, recordStream)))
+	wantRefusal(t, dir, "records are missing")
+}
+
+func TestLogOutlivesItsSettings(t *testing.T) {
+	for _, file := range []string{settingsFile, settingsSum} {
+		dir := t.TempDir()
+		s := open(t, dir)
+		check(t, openLog(t, s).Append(1, []byte("kept")))
+		check(t, s.Close())
+		check(t, os.Remove(filepath.Join(dir, streamsFolder, logPrefix+"a", file)))
+		l, err := open(t, dir).FindLog("a")
+		check(t, err)
+		if !l.Exists() {
+			t.Fatalf("without %s the log is gone", file)
+		}
+		if entry, err := l.Get(1); string(entry) != "kept" {
+			t.Errorf("got %q, %v", entry, err)
+		}
+		check(t, openLog(t, l.store).Append(2, []byte("more")))
+	}
+}
+
+func TestClockFarAheadDestroysNothing(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) { // whose clock is in the year 2000
+		check(t, openLog(t, open(t, dir)).Append(1, []byte("precious")))
+		t.Cleanup(func() { time.Sleep(time.Second) })
+	})
+	if _, err := openLog(t, open(t, dir)).Get(1); !errors.Is(err, ErrMissing) || !strings.Contains(setAside(t, dir), "precious") {
+		t.Errorf("got %v, and set aside %q", err, setAside(t, dir))
 	}
 }

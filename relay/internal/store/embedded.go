@@ -4,23 +4,48 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
+
+// embedded is a NATS server that only this process can reach. The connections, and so all handles
+// of streams, outlast a restart of the server.
+type embedded struct {
+	dir  string
+	log  *slog.Logger
+	lock *flock.Flock
+
+	run     atomic.Pointer[serverRun]
+	writing atomic.Pointer[serverRun] // the last that was given writes; an earlier one while there is no room
+	conns   []*nats.Conn
+	reads   jetstream.JetStream // for entries of logs, so that no write queues behind them
+	logs    sync.Map            // from a stream's name to its *embeddedLog
+
+	refused atomic.Int64 // the size of the largest write that has failed since the last recovery
+	probing sync.Mutex
+
+	stopWatching context.CancelFunc
+	watching     sync.WaitGroup
+}
 
 // Open opens the store in dir, or makes one, with a NATS server inside this process.
 // If the store is already open, here or in another process, the error wraps [ErrInUse].
-func Open(dir string) (*Store, error) {
+func Open(dir string, log *slog.Logger) (*Store, error) { return openEmbedded(dir, log, false) }
+
+// openEmbedded notes a loss if a store is expected and there is none.
+func openEmbedded(dir string, log *slog.Logger, expected bool) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, explain("open", dir, err)
 	}
-	e := &embedded{lock: flock.New(filepath.Join(dir, "lock"), flock.SetPermissions(0o600))}
+	e := &embedded{dir: dir, log: log, lock: flock.New(filepath.Join(dir, "lock"), flock.SetPermissions(0o600))}
 	if locked, err := e.lock.TryLock(); err != nil {
 		return nil, explain("lock", dir, err)
 	} else if !locked {
@@ -33,107 +58,92 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.stop())
 	}
-	damage, err := repair(dir)
-	if err != nil {
+	s := &Store{dir: dir, embedded: e, release: e.stop}
+	if err := e.start(s, version == 0); err != nil {
 		return nil, errors.Join(explain("open", dir, err), e.stop())
 	}
-	s, err := e.start(dir, version)
-	if err != nil {
-		return nil, errors.Join(explain("open", dir, e.log.annotate(err)), e.stop())
+	if expected && version == 0 && e.run.Load().isEmpty {
+		if err := s.noteLoss(log); err != nil {
+			return nil, errors.Join(err, e.stop())
+		}
 	}
-	s.release, s.damage = e.stop, damage
+	if version < formatVersion {
+		if err := writeFormat(dir); err != nil {
+			return nil, errors.Join(explain("open", dir, err), e.stop())
+		}
+	}
+	s.countKeys()
+	var ctx context.Context
+	ctx, e.stopWatching = context.WithCancel(context.Background())
+	e.watching.Go(func() { e.watch(ctx, s) })
 	return s, nil
 }
 
-// embedded is a NATS server that only this process can reach.
-type embedded struct {
-	lock   *flock.Flock
-	log    quietLog
-	server *server.Server
-	conn   *nats.Conn
+func (e *embedded) start(s *Store, isNew bool) error {
+	run, err := startServer(repairer{e.dir, e.log}, isNew)
+	if err != nil {
+		return err
+	}
+	e.run.Store(run)
+	e.writing.Store(run)
+	conn, err := e.connect()
+	if err != nil {
+		return err
+	}
+	if err := s.attach(conn, isNew); err != nil {
+		return run.log.annotate(err)
+	}
+	if conn, err = e.connect(); err != nil {
+		return err
+	}
+	e.reads, err = jetstream.New(conn)
+	return err
 }
 
-func (e *embedded) start(dir string, version int) (_ *Store, err error) {
-	e.server, err = server.NewServer(&server.Options{
-		ServerName: "weir",
-		DontListen: true,
-		NoSigs:     true,
-		JetStream:  true,
-		StoreDir:   dir,
-		// A stream of one replica in the default persist mode then syncs before each ack.
-		SyncAlways: true,
-		// The default is a share of the space that was free at the start.
-		JetStreamMaxStore: 1 << 60,
-	})
-	if err != nil {
-		return nil, err
-	}
-	writable, stopWrites := context.WithCancelCause(context.Background())
-	e.log.stopWrites = stopWrites
-	e.server.SetLogger(&e.log, false, false)
-	e.server.Start() // with nothing to listen on, it returns once it is ready or has failed
-	if e.log.fatal.Load() {
-		return nil, errors.New("NATS did not start")
-	}
-	e.conn, err = nats.Connect("", nats.InProcessServer(e.server), nats.NoReconnect(), nats.Timeout(timeout),
+func (e *embedded) connect() (*nats.Conn, error) {
+	conn, err := nats.Connect("", nats.InProcessServer(e), nats.Timeout(timeout), nats.NoCallbacksAfterClientClose(),
+		nats.MaxReconnects(-1), nats.ReconnectWait(reconnectEvery), nats.ReconnectJitter(0, 0),
+		nats.ReconnectBufSize(-1), // what cannot be sent now fails now
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { e.run.Load().notice() }),
 		// The default handler prints. A call that is affected fails by itself.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
-	if err != nil {
-		return nil, err
+	if err == nil {
+		e.conns = append(e.conns, conn)
 	}
-	s := &Store{dir: dir, writable: writable}
-	err = s.attach(e.conn, version == 0)
-	if err == nil && version < formatVersion {
-		err = writeFormat(dir)
-	}
-	return s, err
+	return conn, err
+}
+
+// InProcessConn connects to the server that runs now.
+func (e *embedded) InProcessConn() (net.Conn, error) { return e.run.Load().server.InProcessConn() }
+
+// beforeClose must be called without the store's lock, which a restart takes.
+func (e *embedded) beforeClose(s *Store) {
+	e.stopWatching()
+	e.watching.Wait()
+	s.countKeys()
 }
 
 // stop undoes as much as was started.
 func (e *embedded) stop() error {
-	if e.conn != nil {
-		e.conn.Close()
+	for _, conn := range e.conns {
+		conn.Close()
 	}
-	if e.server != nil {
-		e.server.Shutdown()
-		e.server.WaitForShutdown()
+	if run := e.run.Load(); run != nil {
+		run.stop()
 	}
 	return e.lock.Unlock()
 }
 
-// A quietLog prints nothing. It keeps the server's first complaint, since the log
-// is the only place where the server says why it cannot start or load a stream.
-type quietLog struct {
-	first      atomic.Pointer[string]
-	fatal      atomic.Bool
-	stopWrites context.CancelCauseFunc
-}
-
-func (l *quietLog) annotate(err error) error {
-	if complaint := l.first.Load(); complaint != nil {
-		return fmt.Errorf("%w (%s)", err, *complaint)
+// countKeys lets a later start tell that a file of records is gone.
+func (s *Store) countKeys() {
+	if s.embedded.run.Load().healthy.Err() != nil {
+		return // the server may count a write that failed
 	}
-	return err
+	_ = s.do(context.Background(), "read", func(ctx context.Context) error {
+		stream, err := s.js.Stream(ctx, recordStream)
+		if err == nil {
+			highWaterIn(s.dir, recordKeys).set(stream.CachedInfo().State.NumSubjects)
+		}
+		return err
+	})
 }
-
-func (l *quietLog) Warnf(format string, v ...any) {
-	l.first.CompareAndSwap(nil, new(fmt.Sprintf(format, v...)))
-}
-
-func (l *quietLog) Fatalf(format string, v ...any) {
-	l.first.Store(new(fmt.Sprintf(format, v...)))
-	l.fatal.Store(true)
-}
-
-// Errorf passes on a failure of the disk. The server does not answer such a write,
-// which would otherwise wait out its timeout and never learn why.
-func (l *quietLog) Errorf(format string, v ...any) {
-	l.Warnf(format, v...)
-	if _, cause, ok := strings.Cut(fmt.Sprintf(format, v...), "critical write error: "); ok {
-		l.stopWrites(errors.New(cause))
-	}
-}
-
-func (*quietLog) Noticef(string, ...any) {}
-func (*quietLog) Debugf(string, ...any)  {}
-func (*quietLog) Tracef(string, ...any)  {}

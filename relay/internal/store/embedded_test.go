@@ -14,7 +14,7 @@ func TestSecondOpenerIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	first := open(t, dir)
 	for range 2 { // a refusal must leave the lock as it was
-		if _, err := Open(dir); !errors.Is(err, ErrInUse) {
+		if _, err := Open(dir, quiet); !errors.Is(err, ErrInUse) {
 			t.Fatalf("got %v", err)
 		}
 	}
@@ -27,7 +27,7 @@ func TestUnknownFormatIsLeftAlone(t *testing.T) {
 	dir := t.TempDir()
 	for text, want := range map[string]string{"3\n": "upgrade weir", "": "is damaged", "0": "is damaged"} {
 		check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o600))
-		_, err := Open(dir)
+		_, err := Open(dir, quiet)
 		wantError(t, err, want)
 		if entries, _ := os.ReadDir(dir); len(entries) != 2 {
 			t.Errorf("more than the format and the lock: %v", entries)
@@ -52,14 +52,14 @@ func TestLostStreamIsNotReplaced(t *testing.T) {
 	dir := t.TempDir()
 	check(t, open(t, dir).Close())
 	check(t, os.WriteFile(filepath.Join(dir, "jetstream", "$G", "streams", recordStream, "meta.inf"), nil, 0o600))
-	_, err := Open(dir)
+	_, err := Open(dir, quiet)
 	wantError(t, err, "restore the home from a backup")
 }
 
 func TestFailedStartGivesItsCause(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, "jetstream"), nil, 0o600))
-	_, err := Open(dir)
+	_, err := Open(dir, quiet)
 	wantError(t, err, "not a directory")
 }
 

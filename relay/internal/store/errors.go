@@ -21,10 +21,12 @@ const errCodeNoPeers, errCodeUnavailable, errCodeNoStorage, errCodeLoneServer je
 const permissions = "publish and subscribe to weir.>, $JS.> and _INBOX.>, and publish to " + leaseSubjects + ">"
 
 var (
-	errSkipped     = errors.New("a message was lost on its way from NATS")
-	errBadRecord   = errors.New("a record does not match its checksum")
-	errLostRecords = errors.New("its latest records are missing")
-	errReplaced    = errors.New("it has been removed or made anew since this process started")
+	errSkipped      = errors.New("a message was lost on its way from NATS")
+	errBadRecord    = errors.New("a record does not match its checksum")
+	errLostRecords  = errors.New("some of its records are missing")
+	errLostSettings = errors.New("the settings of a stream are missing or damaged")
+	errForeign      = errors.New("is not in a form that this weir reads")
+	errReplaced     = errors.New("it has been removed or made anew since this process started")
 )
 
 // explain adds the next step to a failure.
@@ -70,14 +72,15 @@ func isOutage(err error) bool {
 func explain(verb, place string, err error) error {
 	// The server's errors arrive as text.
 	says := func(cause error) bool { return errors.Is(err, cause) || strings.Contains(err.Error(), cause.Error()) }
-	next := "check its disk, then restart the relay"
+	next := "check its disk"
 	switch {
 	case says(syscall.ENOSPC), says(syscall.EDQUOT):
-		// After one failed write, a stream refuses all others until it is reopened.
-		next = "the disk is full, so free some space, then restart the relay"
+		next = "the disk is full, so free some space"
+	case errors.Is(err, errForeign):
+		next = "nothing was changed, so run the version that wrote it, or restore the home from a backup"
 	case says(fs.ErrPermission), says(syscall.EROFS):
 		next = "run the relay as the user who owns that folder, on a disk that can be written"
-	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, errBadRecord), errors.Is(err, errLostRecords):
+	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, errBadRecord), errors.Is(err, errLostRecords), errors.Is(err, errLostSettings):
 		next = "it is damaged, so restore the home from a backup"
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout), errors.Is(err, errSkipped):
 		next = "its disk or this machine may be overloaded, so try again"

@@ -43,7 +43,7 @@ func writeFormat(dir string) error {
 	if err := safefile.Replace(filepath.Join(dir, formatFile), fmt.Appendln(nil, formatVersion)); err != nil {
 		return err
 	}
-	syncDir(filepath.Dir(dir))
+	safefile.SyncDir(filepath.Dir(dir))
 	return nil
 }
 
@@ -51,7 +51,7 @@ func writeFormat(dir string) error {
 func syncFolders(dir string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
-			syncDir(path)
+			safefile.SyncDir(path)
 		}
 		return nil
 	})
@@ -61,13 +61,5 @@ func syncFolders(dir string) {
 func syncStream(dir, name string) {
 	streams := filepath.Join(dir, streamsFolder)
 	syncFolders(filepath.Join(streams, name))
-	syncDir(streams)
-}
-
-// syncDir does its best, since not every system can sync a folder.
-func syncDir(path string) {
-	if f, err := os.Open(path); err == nil {
-		_ = f.Sync()
-		f.Close()
-	}
+	safefile.SyncDir(streams)
 }

@@ -15,8 +15,13 @@ func (s *Store) highWaterOf(stream string) highWater {
 	if s.dir == "" {
 		return ""
 	}
-	return highWater(filepath.Join(s.dir, stream+".mark"))
+	return highWaterIn(s.dir, stream)
 }
+
+// recordKeys names the mark with the count of the records' keys.
+const recordKeys = recordStream + ".keys"
+
+func highWaterIn(dir, name string) highWater { return highWater(filepath.Join(dir, name+".mark")) }
 
 // set does its best, since an earlier number does no harm.
 func (m highWater) set(n uint64) {

@@ -87,6 +87,11 @@ func (l *Log) setLimits(limits Limits) error {
 		if limits == l.limits && l.tuned {
 			return nil // so a start writes nothing
 		}
+		if limits.Age < l.limits.Age || limits.Size < l.limits.Size {
+			if err := s.embedded.beforeTrim(l.name); err != nil {
+				return err
+			}
+		}
 		tuneLog(&config)
 	}
 	err := s.do(context.Background(), "open a log in", func(ctx context.Context) error {

@@ -30,7 +30,7 @@ type Span struct{ First, Last uint64 }
 
 // FindLog returns a log, which cannot be used unless it exists. The name is one word of a key.
 func (s *Store) FindLog(name string) (*Log, error) {
-	l := &Log{store: s, name: logPrefix + name, subject: "weir.log." + name, highWater: s.highWaterOf(logPrefix + name)}
+	l := &Log{store: s, name: logPrefix + name, subject: logSubjects + name, highWater: s.highWaterOf(logPrefix + name)}
 	return l, l.readLimits()
 }
 
@@ -41,8 +41,8 @@ func (l *Log) Exists() bool { return l.stream != nil }
 // wraps [ErrConflict]. A call that fails in another way may yet take effect.
 func (l *Log) Append(seq uint64, entry []byte) error {
 	m := &nats.Msg{Subject: l.subject, Data: l.store.sealer.seal(entry, associatedData(l.subject, seq))}
-	if l.store.dir != "" {
-		return l.store.embeddedLog(l.name).append(l.store, seq, m)
+	if e := l.store.embedded; e != nil {
+		return e.append(l, seq, m)
 	}
 	_, err := l.store.publish(m, jetstream.WithExpectLastSequence(seq-1))
 	return err
@@ -56,7 +56,12 @@ func (l *Log) HighWater() int64 { return int64(l.highWater.get()) }
 
 // Get returns an entry, or [ErrMissing].
 func (l *Log) Get(seq uint64) ([]byte, error) {
-	m, err := l.store.fetch(func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return l.stream.GetMsg(ctx, seq) })
+	m, err := l.store.fetchIn(l.store.logReads, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		if e := l.store.embedded; e != nil {
+			return e.get(ctx, l.name, seq)
+		}
+		return l.stream.GetMsg(ctx, seq)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +78,7 @@ func (l *Log) Get(seq uint64) ([]byte, error) {
 func (l *Log) Scan(first, end uint64, visit func(entry []byte)) (next uint64, _ error) {
 	s := l.store
 	if s.dir != "" {
-		return first, nil // an embedded server is as quick without, and would hold twice the memory
+		return first, nil // an embedded log is read only through Get, which is as quick
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -115,6 +115,8 @@ func (s *Store) Append(entry []byte) error {
 
 // Last returns up to n of the audit log's latest entries, the oldest first.
 func (s *Store) Last(n int) ([][]byte, error) {
+	s.recordReads <- struct{}{}
+	defer func() { <-s.recordReads }()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var entries [][]byte

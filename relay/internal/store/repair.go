@@ -1,137 +1,159 @@
 package store
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash"
 	"io/fs"
+	"log/slog"
 	"os"
-	"path"
 	"path/filepath"
-	"strings"
-
-	"github.com/minio/highwayhash"
+	"slices"
+	"time"
 
 	"github.com/weir-relay/weir/internal/safefile"
 )
 
-// This file is all that knows how NATS lays out its blocks of messages. Left to itself, NATS
-// silently drops the rest of a block after one bad byte, and runs out of memory over a
-// bad byte in a sequence number.
 const (
-	streamsFolder = "jetstream/$G/streams"
-	blockPattern  = streamsFolder + "/*/msgs/*.blk"
-	indexFile     = "index.db"
-	messageHeader = 22 // length, sequence number, time, length of the subject
-	messageSum    = highwayhash.Size64
-	hasHeaders    = 1 << 31 // in the length
-	maxMessage    = 1 << 20
+	asideFolder = "set-aside"
+	// suspectAge is how far past its retention a block must be for the clock to be doubted.
+	suspectAge = 30 * 24 * time.Hour
 )
 
-// repair cuts the damaged messages out of a store that is not running, and describes them.
-func repair(dir string) (damage []string, _ error) {
-	blocks, err := fs.Glob(os.DirFS(dir), blockPattern)
-	if err != nil {
-		return nil, err
-	}
-	var buffer bytes.Buffer
-	for _, name := range blocks {
-		file, stream := filepath.Join(dir, name), path.Base(path.Dir(path.Dir(name)))
-		if err := readSynced(&buffer, file); err != nil {
-			return nil, err
-		}
-		key := sha256.Sum256([]byte(stream + "-" + strings.TrimSuffix(path.Base(name), ".blk")))
-		sum, err := highwayhash.New64(key[:])
-		if err != nil {
-			return nil, err
-		}
-		sound, within := keepValid(buffer.Bytes(), sum, stream != recordStream)
-		if len(sound) == buffer.Len() {
-			continue
-		}
-		// A bad end may be a write that a crash cut short. Any other record may be a revocation.
-		if within && stream == recordStream {
-			return nil, fmt.Errorf("%w in %s", errBadRecord, name)
-		}
-		// Without its index, NATS looks at what is there.
-		if err := os.Remove(filepath.Join(filepath.Dir(file), indexFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		if within {
-			err = safefile.Replace(file, sound)
-		} else {
-			err = os.Truncate(file, int64(len(sound))) // needs no room on a full disk
-		}
-		if err != nil {
-			return nil, err
-		}
-		damage = append(damage, fmt.Sprintf("%d bytes of %s", buffer.Len()-len(sound), file))
-	}
-	return damage, nil
+// A repairer makes streams fit for NATS to load, and destroys nothing.
+type repairer struct {
+	dir string
+	log *slog.Logger
 }
 
-// readSynced also makes durable what a killed process wrote, whose resend is acknowledged as stored.
-func readSynced(dst *bytes.Buffer, file string) error {
-	f, err := os.OpenFile(file, os.O_RDWR, 0)
+// repair is for a stream of a store that [inspect] has passed.
+func (r repairer) repair(f *streamFolder, now time.Time) error {
+	if f.settings == nil && f.isEmpty() {
+		return os.RemoveAll(f.path) // a crash came while it was being made or removed
+	}
+	if f.settings == nil {
+		if err := r.replaceSettings(f); err != nil {
+			return err
+		}
+	}
+	if err := r.keepOverdue(f, now); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(f.blocks, func(b *block) bool { return !b.checked }) {
+		if err := r.mendAll(f); err != nil || f.writeIndex() == nil {
+			return err
+		}
+		// With no index, NATS loads every block.
+		return errors.Join(f.removeIndex(), f.checkAll(nil), r.mendAll(f))
+	}
+	if slices.ContainsFunc(f.blocks, func(b *block) bool { return len(b.damage) > 0 }) {
+		if err := f.removeIndex(); err != nil {
+			return err
+		}
+	}
+	return r.mendAll(f)
+}
+
+// mendAll also makes durable what a killed process wrote, whose resend is acknowledged as stored.
+func (r repairer) mendAll(f *streamFolder) error {
+	for _, b := range f.blocks {
+		if len(b.damage) == 0 && !b.newest {
+			continue
+		}
+		if err := r.mend(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mend takes the damage out of a block that NATS has not loaded, and syncs it.
+func (r repairer) mend(b *block) error {
+	f, err := os.OpenFile(b.path, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	dst.Reset()
-	_, err = dst.ReadFrom(f)
-	return errors.Join(err, f.Sync())
-}
-
-// keepValid moves a block's sound messages to its start, and reports whether any followed damage.
-// Among events it does not search a write that was cut short, since a payload can look like a message.
-func keepValid(block []byte, sum hash.Hash, ofEvents bool) (sound []byte, within bool) {
-	kept := 0
-	for at := 0; at < len(block); {
-		size := validSize(block[at:], sum)
-		if size == 0 && kept == at && ofEvents && isCutShort(block[at:]) {
-			break
+	for _, bad := range b.damage {
+		if err := r.cut(b, f, bad); err != nil {
+			return err
 		}
-		if size > 0 && kept < at {
-			copy(block[kept:], block[at:at+size])
-			within = true
+	}
+	b.damage = nil
+	return f.Sync()
+}
+
+// cut sets a stretch aside before it changes it. If the disk has no room for a copy, it sets aside
+// a link to the whole block, whose name has the few bytes that change.
+func (r repairer) cut(b *block, f *os.File, bad stretch) error {
+	data := make([]byte, bad.to-bad.from)
+	if _, err := f.ReadAt(data, int64(bad.from)); err != nil {
+		return err
+	}
+	kept := r.asidePath(b.stream, fmt.Sprintf("%d.blk.at-%d", b.number, bad.from))
+	copied := safefile.WriteNew(kept, data) == nil
+	if !copied {
+		changed := data
+		if len(data) > minMessage {
+			changed = slices.Concat(data[:messageHeader], data[len(data)-messageSum:])
 		}
-		kept, at = kept+size, at+max(1, size)
+		kept += fmt.Sprintf(".was-%x", changed)
+		if err := keepLink(b.path, kept); err != nil {
+			return err
+		}
 	}
-	return block[:kept], within
+	r.log.Warn("set aside what a crash cut short or the disk damaged; subscribers are told of any gap", "bytes", len(data), "from", b.path, "to", kept)
+	if int64(bad.to) == b.size && (copied || len(data) < minMessage) {
+		b.size = int64(bad.from)
+		return f.Truncate(b.size)
+	}
+	return b.cover(f, bad, data)
 }
 
-func isCutShort(b []byte) bool {
-	if len(b) < messageHeader {
-		return true
+// replaceSettings gives a log no limits, until its policy does. NATS would pass over it otherwise.
+func (r repairer) replaceSettings(f *streamFolder) error {
+	path := filepath.Join(f.path, settingsFile)
+	if err := keepLink(path, r.asidePath(f.name, settingsFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	size := int(binary.LittleEndian.Uint32(b) &^ hasHeaders)
-	return size > len(b) && size <= maxMessage
+	r.log.Warn("a log's settings were missing or damaged, and are made anew; its events are kept", "file", path)
+	return f.writeSettings()
 }
 
-// validSize returns the size of the message that b starts with, or 0 if there is none.
-func validSize(b []byte, sum hash.Hash) int {
-	if len(b) < messageHeader+messageSum {
-		return 0
+// keepOverdue keeps the blocks that NATS is about to remove for their age, if the clock may be wrong.
+func (r repairer) keepOverdue(f *streamFolder, now time.Time) error {
+	var kept int
+	for _, b := range f.blocks {
+		if age := f.settings.MaxAge; age == 0 || b.last.seq == 0 || now.Sub(time.Unix(0, b.last.time))-suspectAge < age {
+			continue
+		}
+		if err := keepLink(b.path, r.asidePath(f.name, filepath.Base(b.path))); err != nil {
+			return err
+		}
+		kept++
 	}
-	length, subjectEnd := binary.LittleEndian.Uint32(b), messageHeader+int(binary.LittleEndian.Uint16(b[20:]))
-	size, body := int(length&^hasHeaders), subjectEnd
-	if length&hasHeaders != 0 {
-		body += 4 // the length of the headers, which the sum leaves out
+	if kept > 0 {
+		r.log.Warn("set aside events that are over 30 days past their retention, in case this machine's clock is wrong; if it is right, delete them",
+			"log", f.name, "files", kept, "in", filepath.Join(r.dir, asideFolder))
 	}
-	// Only a tombstone has no subject, and it has nothing else either.
-	plausible := bytes.HasPrefix(b[messageHeader:], []byte(storedSubject)) || size == messageHeader+messageSum
-	if !plausible || size > len(b) || body+messageSum > size {
-		return 0
+	return nil
+}
+
+func (r repairer) asidePath(stream, what string) string {
+	return filepath.Join(r.dir, asideFolder, fmt.Sprint(time.Now().UTC().Format("20060102T150405.000000000"), ".", stream, ".", what))
+}
+
+// keepLink gives a file a second name, which takes no room and outlasts its removal by NATS.
+func keepLink(path, name string) error {
+	if err := safefile.MkdirAll(filepath.Dir(name)); err != nil {
+		return err
 	}
-	sum.Reset()
-	sum.Write(b[4:20])
-	sum.Write(b[messageHeader:subjectEnd])
-	sum.Write(b[body : size-messageSum])
-	if !bytes.Equal(sum.Sum(nil), b[size-messageSum:size]) {
-		return 0
+	if os.Link(path, name) == nil {
+		safefile.SyncDir(filepath.Dir(name))
+		return nil
 	}
-	return size
+	data, err := os.ReadFile(path) // not every file system has links
+	if err != nil {
+		return err
+	}
+	return safefile.WriteNew(name, data)
 }

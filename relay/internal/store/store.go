@@ -19,12 +19,15 @@ import (
 
 const (
 	timeout = 5 * time.Second
+	// maxReads of the largest answer are well within the 64 MiB that NATS queues for a connection.
+	maxReads = 12
 
 	recordStream = "weir-records"
 	recordPrefix = "weir.record."
 	auditStream  = "weir-audit"
 	auditSubject = "weir.audit"
 	logPrefix    = "weir-log-"
+	logSubjects  = "weir.log."
 )
 
 var (
@@ -41,18 +44,19 @@ type Store struct {
 	// Bus reaches the other processes on an outside cluster. It is nil for an embedded store.
 	Bus *Bus
 
-	dir      string   // of an embedded store
-	damage   []string // what could not be read there at the start, and was cut out
-	logs     sync.Map // from a stream's name to its *embeddedLog
+	dir      string    // of an embedded store
+	embedded *embedded // nil on a cluster
 	js       jetstream.JetStream
 	records  jetstream.Stream
 	leases   jetstream.KeyValue
-	writable context.Context // ends, with the cause, when the server can write no more
 	replicas int
 	sealer   sealer
 	forged   atomic.Int64
 	lock     *clusterLock // nil for an embedded store, which has one writer
 	created  time.Time    // when the cluster's record was written, once Join has read it
+
+	// These bound the answers under way, which would overflow a connection. They are taken before mu.
+	logReads, recordReads chan struct{}
 
 	mu      sync.RWMutex // shared by calls under way; All and Close hold it alone
 	release func() error // nil once closed
@@ -61,6 +65,7 @@ type Store struct {
 // attach finds the streams behind conn, making them only if the store is new: to
 // replace a lost stream with an empty one would forget every revocation.
 func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
+	s.logReads, s.recordReads = make(chan struct{}, maxReads), make(chan struct{}, maxReads)
 	if s.js, err = jetstream.New(conn); err != nil {
 		return err
 	}
@@ -77,21 +82,7 @@ func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
 	if s.records, err = find(jetstream.StreamConfig{Name: recordStream, Subjects: []string{recordPrefix + ">"}, MaxMsgsPerSubject: 1}); err != nil {
 		return err
 	}
-	if _, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: records.MaxAudit}); err != nil {
-		return err
-	}
-	return checkEnd(ctx, s.records, s.highWaterOf(recordStream).get())
-}
-
-// checkEnd refuses records that end before one which was confirmed.
-func checkEnd(ctx context.Context, records jetstream.Stream, confirmed uint64) error {
-	if confirmed == 0 {
-		return nil
-	}
-	last, err := records.GetLastMsgForSubject(ctx, recordPrefix+">")
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && last.Sequence < confirmed {
-		return errLostRecords
-	}
+	_, err = find(jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditSubject}, MaxMsgs: records.MaxAudit})
 	return err
 }
 
@@ -101,6 +92,9 @@ func (s *Store) Forged() int64 { return s.forged.Load() }
 // Close waits for the calls under way, then lets go of the store. Closing it again
 // does nothing.
 func (s *Store) Close() error {
+	if s.embedded != nil {
+		s.embedded.beforeClose(s)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	release := s.release
@@ -113,12 +107,16 @@ func (s *Store) Close() error {
 
 // publish returns the number that a message got.
 func (s *Store) publish(m *nats.Msg, options ...jetstream.PublishOpt) (seq uint64, _ error) {
-	err := s.do(s.writable, "write to", func(ctx context.Context) error {
+	writable := s.writable()
+	err := s.do(writable, "write to", func(ctx context.Context) error {
 		ack, err := s.js.PublishMsg(ctx, m, options...)
 		if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 			return ErrConflict
 		} else if err != nil {
-			return cmp.Or(context.Cause(s.writable), err)
+			if s.embedded != nil {
+				s.embedded.noteFailedWrite(len(m.Data))
+			}
+			return cmp.Or(context.Cause(writable), err)
 		}
 		seq = ack.Sequence
 		return nil
@@ -127,7 +125,15 @@ func (s *Store) publish(m *nats.Msg, options ...jetstream.PublishOpt) (seq uint6
 }
 
 // fetch returns nil if there is no such message.
-func (s *Store) fetch(get func(context.Context) (*jetstream.RawStreamMsg, error)) (m *jetstream.RawStreamMsg, _ error) {
+func (s *Store) fetch(get getter) (*jetstream.RawStreamMsg, error) {
+	return s.fetchIn(s.recordReads, get)
+}
+
+type getter func(context.Context) (*jetstream.RawStreamMsg, error)
+
+func (s *Store) fetchIn(slots chan struct{}, get getter) (m *jetstream.RawStreamMsg, _ error) {
+	slots <- struct{}{}
+	defer func() { <-slots }()
 	err := s.do(context.Background(), "read", func(ctx context.Context) (err error) {
 		m, err = get(ctx)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"strconv"
 	"strings"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/weir-relay/weir/internal/records"
 )
+
+var quiet = slog.New(slog.DiscardHandler)
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -22,7 +25,7 @@ func check(t testing.TB, err error) {
 
 func open(t testing.TB, dir string) *Store {
 	t.Helper()
-	s, err := Open(dir)
+	s, err := Open(dir, quiet)
 	check(t, err)
 	t.Cleanup(func() { check(t, s.Close()) })
 	return s

@@ -5,10 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestNoSocketAndOwnerOnlyFiles(t *testing.T) {
@@ -72,20 +74,44 @@ func TestFullDisk(t *testing.T) {
 	wantError(t, os.WriteFile(ballast, make([]byte, 2<<20), 0o600), "no space")
 	check(t, s.Close())
 
-	_, err := Open(filepath.Join(disk, "new"))
+	_, err := Open(filepath.Join(disk, "new"), quiet)
 	wantError(t, err, "the disk is full")
-	if s, err := Open(dir); err != nil { // a restart before space is freed must do no harm
-		wantError(t, err, "the disk is full")
-	} else {
-		wantAll(s)
-		check(t, s.Close())
-	}
+	fillDisk(t, ballast)
+	s = open(t, dir)
+	wantAll(s)
+	wantError(t, s.Failure(), "the disk is full")
+	wantError(t, s.Put("more", make([]byte, 10_000)), "the disk is full")
 
 	check(t, os.Remove(ballast))
-	s = open(t, dir)
+	awaitHealth(t, s)
 	wantAll(s)
 	check(t, s.Put("more", nil))
 	check(t, open(t, filepath.Join(disk, "new")).Put("a", nil))
+}
+
+func fillDisk(t *testing.T, ballast string) {
+	wantError(t, os.WriteFile(ballast, make([]byte, 2<<20), 0o600), "no space")
+}
+
+func TestDamageIsSetAsideOnAFullDisk(t *testing.T) {
+	disk := smallDisk(t, "2m")
+	dir, ballast := filepath.Join(disk, "store"), filepath.Join(disk, "ballast")
+	check(t, os.CopyFS(dir, os.DirFS(killedWithBacklog(t))))
+	edit(t, blockOf(dir, 6), func(b []byte) []byte { b[4000] = '!'; return b })
+	edit(t, blockOf(dir, 12), func(b []byte) []byte { return b[:len(b)-100] })
+	fillDisk(t, ballast)
+	s := open(t, dir)
+	l, err := s.OpenLog("a", roomy)
+	check(t, err)
+	if got := missing(t, l, backlogEntries); !slices.Equal(got, []uint64{52, 120}) {
+		t.Errorf("%v are missing", got)
+	}
+	check(t, os.Remove(ballast))
+	check(t, l.Append(120, backlogEntry(120)))
+	check(t, l.Trim(Limits{time.Hour, 4000}))
+	if aside := setAside(t, dir); !strings.Contains(aside, " ! ") || !strings.Contains(aside, "120  ") {
+		t.Error("the damaged bytes are gone")
+	}
 }
 
 func TestAuditLogIsBounded(t *testing.T) {

@@ -22,12 +22,16 @@ import (
 
 const restoredKey = "restored"
 
-// Restored returns the time of the last restore in Unix nanoseconds, or 0. What the logs took
-// between the backup and then is lost.
+// Restored returns the time of the last restore, or of the last start that found the store gone, in
+// Unix nanoseconds, or 0. What the logs took before then may be lost.
 func (s *Store) Restored() (int64, error) {
 	text, err := s.Get(restoredKey)
 	at, _ := strconv.ParseInt(string(text), 10, 64)
 	return at, err
+}
+
+func (s *Store) setRestored() error {
+	return s.Put(restoredKey, strconv.AppendInt(nil, time.Now().UnixNano(), 10))
 }
 
 // Logs describes every log, in the order of their names.
@@ -82,7 +86,7 @@ func (s *Store) restore(path string) error {
 		var item admin.Record
 		err := json.UnmarshalDecode(dec, &item)
 		if errors.Is(err, io.EOF) {
-			return s.Put(restoredKey, strconv.AppendInt(nil, time.Now().UnixNano(), 10))
+			return s.setRestored()
 		} else if err == nil {
 			err = into.load(item)
 		}
@@ -94,7 +98,7 @@ func (s *Store) restore(path string) error {
 
 // copyEmbedded loads all of the embedded store in dir.
 func (s *Store) copyEmbedded(dir string, log *slog.Logger) (err error) {
-	old, err := Open(dir)
+	old, err := Open(dir, log)
 	if err != nil {
 		return err
 	}
