@@ -11,7 +11,12 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-var errNoCredential = errors.New("the relay forwarded events without a credential that this home's roots vouch for")
+var (
+	errNoCredential = errors.New("the relay forwarded events without a credential that this home's roots vouch for")
+	// The history forgets, so such an event cannot be told from a replay.
+	errOvertaken = refuse(wire.Replay, "events came behind later ones of their publisher, as they can when it changes relay, and were left out; "+
+		"a subscription to the stored events of a retained type gets them")
+)
 
 // verifyAhead verifies the next arrivals, up to the first that is not a packet with
 // a known signer.
@@ -45,17 +50,18 @@ func (s *Subscription) open(a *arrival) {
 	}
 	stream, err := s.openStream(a)
 	if err != nil {
-		s.gap = &Gap{len(p.Leaves), refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
+		s.gap = &Gap{Events: len(p.Leaves), Cause: refusalOf(wire.Defer(wire.SlowConsumer, 0, "%v to tell duplicates; narrow the subscription", err))}
 		return
 	}
-	own, other := s.history.open(&p.Header, a.mark)
+	s.history.open(&p.Header, a.mark)
 	takes, withheld := s.registration.spam.Takes(a.mark), 0
 	cred := a.signer.cred
 	s.source, s.mark = newSource(p, cred), a.mark
 	s.source.filter = s.filter
 	for i := range p.Leaves {
 		seq := p.First + uint64(p.Leaves[i].Index)
-		if stream != nil && !take(stream, a.position, seq) || own.Has(seq) || other.Has(seq) {
+		overtaken := stream != nil && !stream.Take(seq)
+		if s.history.has(seq) {
 			continue
 		}
 		e, faulty := proof.CheckEvent(p.Leaves[i].Data, cred, scope)
@@ -63,38 +69,27 @@ func (s *Subscription) open(a *arrival) {
 		case faulty != nil:
 			s.gap = &Gap{Cause: refusalOf(faulty)}
 		case !s.filter.Match(e, cred.Signer()):
-		case takes:
-			own.Add(seq)
-			s.ready = append(s.ready, readyEvent{e, i})
-		default:
+		case !takes:
 			withheld++
+		case overtaken:
+			s.gap = &Gap{Cause: errOvertaken}
+		default:
+			s.ready = append(s.ready, readyEvent{e, i})
 		}
 	}
 	// An honest relay sends only the count of what the subscription does not take.
 	if withheld > 0 && s.gap == nil {
-		s.gap = &Gap{withheld, refusalOf(wire.Withheld(a.mark))}
+		s.gap = &Gap{Events: withheld, Cause: refusalOf(wire.Withheld(a.mark))}
 	}
 }
 
-// openStream returns the packet's place in the duplicate window. Released events have none,
-// since they come out of order; the history alone tells their duplicates.
-func (s *Subscription) openStream(a *arrival) (*pla.Stream[logRanges], error) {
-	switch p := &s.packet; {
-	case a.mark.Released():
+// openStream returns a live packet's place in the duplicate window. Released and stored events have
+// none, since they come out of order; the history alone tells their duplicates.
+func (s *Subscription) openStream(a *arrival) (*pla.Stream[struct{}], error) {
+	if a.mark.Released() || a.position != nil {
 		return nil, nil
-	case a.position != nil:
-		return s.seen.Open(&p.Header, p.Time) // a stored event has any age, and its duplicates lie near it in the log
-	default:
-		return s.seen.Open(&p.Header, a.at)
 	}
-}
-
-// take reports whether an event is new to the duplicate window. A live one has no position.
-func take(stream *pla.Stream[logRanges], at *wire.Position, seq uint64) bool {
-	if at == nil {
-		return stream.Take(seq)
-	}
-	return stream.State.take(at.Log, seq)
+	return s.seen.Open(&s.packet.Header, a.at)
 }
 
 func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {

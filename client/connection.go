@@ -131,9 +131,14 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 	case wire.KindGap:
 		gap, err := wire.ParseMessage[wire.Gap](body)
 		if err == nil {
-			c.registrations.inbox(gap.Subject).addGap(max(0, gap.Events), refusalOf(&gap.Cause))
+			c.registrations.reportGap(gap)
 		}
 		return err
+	case wire.KindCaughtUp:
+		if len(body) == len(pla.StreamID{}) {
+			c.registrations.inbox(pla.StreamID(body)).endBacklog()
+		}
+		return nil
 	case wire.KindCredential:
 		c.signers.learn(string(body))
 		return nil

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -16,8 +15,6 @@ import (
 const (
 	// fetchWindow is how many bytes of stored events are asked for ahead of the reader.
 	fetchWindow = 8 << 20
-	// progressEvery is how often a cursor is saved that has only passed events which do not match.
-	progressEvery = time.Second
 	// batchEndWait is for what follows a packet in its batch, which the relay sends at once.
 	batchEndWait = 250 * time.Millisecond
 )
@@ -38,7 +35,7 @@ type From struct {
 
 // Follow is [Client.Subscribe] for a type that the relay retains. The subscription reads the
 // relay's log, so it loses nothing to an outage or by being slow. A gap means that events
-// were no longer there.
+// were no longer there or are withheld, or else is [Gap.Delayed].
 func (c *Client) Follow(ctx context.Context, eventType, filterText string, from From) (*Subscription, error) {
 	s, err := c.newSubscription(eventType, filterText, from.Spam)
 	if err != nil {
@@ -51,14 +48,16 @@ func (c *Client) Follow(ctx context.Context, eventType, filterText string, from 
 }
 
 func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err error) {
-	s.progress, s.registration.fetcher = new(progress), &fetcher{since: max(0, from.Since)}
+	s.history.latest = &eventset.Set{Limit: latestSize}
+	s.progress = &progress{history: &s.history, inbox: s.registration.inbox}
+	s.registration.fetcher = &fetcher{since: max(0, from.Since)}
 	if from.Durable != "" {
-		if s.progress.file, s.registration.fetcher.received, err = c.self.OpenCursor(from.Durable, s.registration.eventType); err != nil {
+		if s.registration.fetcher.received, err = s.progress.open(c.self, from.Durable, s.registration.eventType); err != nil {
 			return err
 		}
 	}
 	if from.Position != "" && s.registration.fetcher.received == nil {
-		if s.registration.fetcher.received, err = parsePosition(from.Position); err != nil {
+		if s.registration.fetcher.received, err = parsePosition(from.Position, &s.history); err != nil {
 			return err
 		}
 	}
@@ -66,7 +65,7 @@ func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err er
 		return err
 	}
 	s.progress.cursor = c.registrations.start(s.registration)
-	return s.Ack()
+	return s.progress.save()
 }
 
 // Ack saves a durable subscription's cursor past all that [Subscription.Next] has returned,
@@ -77,88 +76,31 @@ func (s *Subscription) Ack() error {
 	if s.progress == nil {
 		return nil
 	}
-	s.passGap()
-	s.passBatchEnd()
+	s.passPositions()
 	return s.progress.save()
 }
 
-// passGap moves the cursor up to what follows a gap that has just been returned, so that the
-// next run does not report it again.
-func (s *Subscription) passGap() {
-	if !s.afterGap {
+// passPositions moves the cursor up to the next event or gap. It waits briefly for the position
+// behind a gap, or the next run would report that again, and for the end of a batch: a cursor that
+// stayed inside would report a gap once retention removed the batch.
+func (s *Subscription) passPositions() {
+	if s.Buffered() > 0 || s.gap != nil {
 		return
+	}
+	if s.afterGap || s.origin != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), batchEndWait)
+		defer cancel()
+		_, _ = s.awaitArrival(ctx) // Next reports the end of the subscription
 	}
 	s.afterGap = false
-	if a := s.following(); a != nil && a.position != nil {
-		s.progress.cursor.Advance(*a.position)
-	}
-}
-
-// following returns the next arrival without taking it, or nil if none comes at once.
-func (s *Subscription) following() *arrival {
-	ctx, cancel := context.WithTimeout(context.Background(), batchEndWait)
-	defer cancel()
-	a, _ := s.awaitArrival(ctx) // Next reports the end of the subscription
-	return a
-}
-
-// passBatchEnd moves the cursor out of a batch whose last event has been read. A cursor
-// that stayed inside would report a gap once retention removed the batch.
-func (s *Subscription) passBatchEnd() {
-	if s.origin == nil || s.origin.Event == wire.WholeBatch || s.Buffered() > 0 || s.gap != nil {
-		return
-	}
-	if a := s.following(); a != nil && a.packet == nil && a.position != nil {
-		s.next, s.origin = s.next+1, a.position
-		s.registrations.consumed(s.registration, a.cost())
-		s.progress.cursor.Advance(*a.position)
-	}
-}
-
-// progress is how far a subscription's reader has come in the logs.
-type progress struct {
-	cursor  wire.Cursor
-	unacked bool // Next has returned something since it was saved
-	saved   time.Time
-
-	mu     sync.Mutex
-	file   *home.CursorFile // nil if it has no name
-	closed bool
-}
-
-func (p *progress) save() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		return ErrClosed
-	}
-	if p.file != nil {
-		if err := p.file.Save(p.cursor); err != nil {
-			return err
+	for a, _ := s.peek(); a != nil && a.position != nil; a, _ = s.peek() {
+		s.progress.pass(*a.position)
+		if a.packet != nil {
+			return
 		}
+		s.next, s.origin = s.next+1, nil
+		s.registrations.consumed(s.registration, a.cost())
 	}
-	p.unacked, p.saved = false, time.Now()
-	return nil
-}
-
-// pass moves over events that do not match, so that their removal is later no gap.
-func (p *progress) pass(to wire.Position) {
-	if p.cursor.Advance(to) && !p.unacked && time.Since(p.saved) >= progressEvery {
-		_ = p.save() // nothing is lost by a cursor that is behind
-	}
-}
-
-func (p *progress) close() error {
-	if p == nil {
-		return nil
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.closed = true
-	if p.file == nil {
-		return nil
-	}
-	return p.file.Close()
 }
 
 // A fetcher asks for a stored subscription's events. It belongs to registrations.mu.
@@ -241,7 +183,11 @@ func (c *Client) deliverStored(now time.Time, mark wire.Mark, body []byte) error
 func (rs *registrations) received(subject pla.StreamID, upTo wire.Position) *inbox {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if reg := rs.bySubject[subject]; reg != nil && reg.fetcher != nil && reg.fetcher.begun && reg.fetcher.received.Advance(upTo) {
+	reg := rs.bySubject[subject]
+	if reg == nil || reg.fetcher == nil || !reg.fetcher.begun {
+		return nil
+	}
+	if cursor := reg.fetcher.received; cursor.Advance(upTo) || place(cursor, upTo.Log) {
 		return reg.inbox
 	}
 	return nil

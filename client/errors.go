@@ -78,11 +78,17 @@ var (
 type Gap struct {
 	Events int // how many, or 0 if that is not known
 	Cause  error
+	// Delayed says that nothing is lost so far: a log is out of the relay's reach, and its
+	// events follow once it is back, in this run or a later one of the same name.
+	Delayed bool
 }
 
 func (g *Gap) Error() string {
 	if r, ok := errors.AsType[*Refusal](g.Cause); ok && r.held() {
 		return fmt.Sprintf("held: %s withheld (%s)", g.subject(), r.Message)
+	}
+	if g.Delayed {
+		return fmt.Sprintf("gap: any events in a log that is out of reach are missing until it is back (%v)", g.Cause)
 	}
 	if g.Events == 0 {
 		return fmt.Sprintf("gap: events may have been missed (%v)", g.Cause)

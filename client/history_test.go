@@ -4,22 +4,32 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
 
-func TestOtherTrafficDoesNotPushOutHeldEvents(t *testing.T) {
-	h, first := newHistory(), new(pla.Header)
-	held, _ := h.open(first, wire.MarkSweep|wire.MarkHeld)
+func TestOtherTrafficDoesNotPushOutHeldEventsOrAResumedStream(t *testing.T) {
+	h := history{all: *newEventSets(), latest: &eventset.Set{Limit: latestSize}}
+	held, resumed := new(pla.Header), &pla.Header{First: 7, Stream: pla.StreamID{1}}
+	h.open(held, wire.MarkSweep|wire.MarkHeld)
 	const events = 200000
 	for seq := range uint64(events) {
-		held.Add(2 * seq) // as through a filter
+		h.add(2 * seq) // as through a filter
 	}
-	for n := range int64(100000) {
-		other, _ := h.open(&pla.Header{Expiry: time.Unix(n, 0)}, wire.MarkSweep)
-		other.Add(0)
+	h.open(resumed, 0)
+	h.add(7)
+	for n := range int64(60000) {
+		h.open(&pla.Header{Expiry: time.Unix(n, 0)}, wire.MarkSweep)
+		h.add(0)
 	}
-	if held, _ = h.open(first, wire.MarkReleased); !held.Has(0) || held.Has(1) || !held.Has(2*events-2) {
+	if h.open(held, wire.MarkReleased); !h.has(0) || h.has(1) || !h.has(2*events-2) {
 		t.Error("the held events are not known as they came")
+	}
+	if h.open(resumed, 0); !h.has(7) {
+		t.Error("the resumed stream is forgotten")
+	}
+	if h.open(&pla.Header{Expiry: time.Unix(0, 0)}, 0); h.has(0) {
+		t.Error("the first of the others is still there")
 	}
 }

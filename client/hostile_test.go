@@ -36,6 +36,9 @@ type hostile struct {
 	subject   pla.StreamID
 	operation byte // of the last state packet
 	marks     bool // its welcome says that it knows them
+
+	home       string // the client's, if the relay knows marks
+	catchingUp bool   // its results say so
 }
 
 func newHostile(t *testing.T, options ...tb.Option) *hostile {
@@ -50,7 +53,12 @@ func startHostile(t *testing.T, marks bool, options ...tb.Option) *hostile {
 	var accepting sync.WaitGroup
 	accepting.Go(h.accept)
 	h.self = h.Issue("victim", options...)
-	h.client = tb.Dial(t, tb.ConfigFor(network, h.self, ""))
+	cfg := tb.ConfigFor(network, h.self, "")
+	if marks {
+		h.home = tb.MakeHome(t, h.self)
+		cfg.Home = h.home
+	}
+	h.client = tb.Dial(t, cfg)
 	accepting.Wait()
 	return h
 }
@@ -65,7 +73,7 @@ func (h *hostile) approve(body []byte) {
 	var p pla.Packet
 	tb.Check(h.t, p.Parse(body))
 	h.subject, h.operation = p.Stream, p.Leaves[0].Data[0]
-	h.Send(wire.AppendMessage(nil, wire.KindResult, &wire.Result{Subject: p.Stream, Seq: p.First}))
+	h.Send(wire.AppendMessage(nil, wire.KindResult, &wire.Result{Subject: p.Stream, Seq: p.First, CatchingUp: h.catchingUp}))
 }
 
 func (h *hostile) subscribe(filterText string) *client.Subscription {

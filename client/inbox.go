@@ -41,6 +41,14 @@ type inbox struct {
 	size        int
 	overflowing bool
 	err         error // why nothing more will come
+
+	// These are about the connection in use.
+	told       bool // the relay has sent all that it had
+	backlog    int  // how many arrivals in the queue came before that
+	caughtUp   bool // the reader is through with those
+	outOfReach bool // a log has been
+
+	readUpTo time.Time // when the reader last had nothing to read in any log
 }
 
 // add drops packets from when the inbox is full until it has halved, so that a gap
@@ -50,41 +58,70 @@ func (in *inbox) add(a arrival, events int) {
 	defer in.mu.Unlock()
 	in.overflowing = in.size+a.cost() > maxInbox || in.overflowing && in.size > maxInbox/2
 	if in.overflowing {
-		in.pushGap(events, errUnread)
+		in.pushGap(Gap{Events: events, Cause: errUnread})
 	} else {
 		in.push(a)
 	}
 }
 
-func (in *inbox) addGap(events int, cause *Refusal) {
-	if in != nil {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		in.pushGap(events, cause)
+func (in *inbox) addGap(gap Gap) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.outOfReach = in.outOfReach || gap.Delayed
+	in.pushGap(gap)
+}
+
+// endBacklog notes that all which the relay had has arrived.
+func (in *inbox) endBacklog() {
+	if in == nil {
+		return
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.told {
+		in.told, in.backlog = true, len(in.queue)
+		async.Wake(in.wake)
 	}
 }
 
-// pushGap joins a gap to one of the same cause, unless events lie between them. The total is
-// known only if both counts are. However long the run, a loss never joins a count of withheld events.
-func (in *inbox) pushGap(events int, cause *Refusal) {
+// fallBehind notes that the relay no longer holds the subscription.
+func (in *inbox) fallBehind() {
+	if in != nil {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.told, in.caughtUp, in.outOfReach = false, false, false
+	}
+}
+
+func (in *inbox) isCaughtUp() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.caughtUp && in.err == nil
+}
+
+func (in *inbox) reach() (readUpTo time.Time, outOfReach bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.readUpTo, in.outOfReach
+}
+
+// pushGap joins a gap to one of the same cause, unless events lie between them. The total is known
+// only if both counts are. However long the run, a loss never joins a count of held events or a delay.
+func (in *inbox) pushGap(next Gap) {
 	for back := 1; back <= len(in.queue) && in.queue[len(in.queue)-back].gap != nil; back++ {
 		gap := in.queue[len(in.queue)-back].gap
-		if back < maxGapRun && !sameCause(gap.Cause, cause) || errors.Is(gap.Cause, ErrHeld) != cause.held() {
+		sameKind := gap.Delayed == next.Delayed && errors.Is(gap.Cause, ErrHeld) == errors.Is(next.Cause, ErrHeld)
+		if !sameKind || back < maxGapRun && gap.Cause.Error() != next.Cause.Error() {
 			continue
 		}
-		if gap.Events > 0 && events > 0 {
-			gap.Events += events
+		if gap.Events > 0 && next.Events > 0 {
+			gap.Events += next.Events
 		} else {
 			gap.Events = 0
 		}
 		return
 	}
-	in.push(arrival{gap: &Gap{events, cause}})
-}
-
-func sameCause(a error, b *Refusal) bool {
-	r, ok := errors.AsType[*Refusal](a)
-	return ok && r.Reason == b.Reason && r.Message == b.Message
+	in.push(arrival{gap: &next})
 }
 
 func (in *inbox) push(a arrival) {
@@ -93,12 +130,18 @@ func (in *inbox) push(a arrival) {
 	async.Wake(in.wake)
 }
 
-// take appends up to most arrivals. The error comes once there are none left.
+// take appends up to most arrivals, for a reader that is through with those before. The error comes
+// once there are none left.
 func (in *inbox) take(dst []arrival, most int) ([]arrival, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	n := min(most, len(in.queue))
+	in.caughtUp = in.told && in.backlog == 0
+	in.backlog = max(0, in.backlog-n)
 	if n == 0 {
+		if in.caughtUp && !in.outOfReach {
+			in.readUpTo = time.Now()
+		}
 		return dst, in.err
 	}
 	dst = append(dst, in.queue[:n]...)

@@ -8,33 +8,58 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// A position is, in base64url: this byte, a cursor's Since, its positions, and a checksum.
+// A position is, in base64url: one of these bytes, a cursor's Since, its positions, and a checksum.
 // Without that, a damaged one could lie in the future and skip events unnoticed.
-const positionFormat = 1
+const (
+	positionPlain = 1
+	// positionWithEvents has the set of the latest events before the cursor.
+	positionWithEvents = 2
+)
 
 // Position returns the place after all that [Subscription.Next] has returned, as opaque
 // URL-safe text for [From]. It is "" unless the subscription is from [Client.Follow].
 // Call it on the goroutine that reads.
+//
+// Where there are several logs, it also tells the events of about the last 35 streams, so that
+// their copies in another log do not come again. A durable name remembers far more.
 func (s *Subscription) Position() string {
 	if s.progress == nil {
 		return ""
 	}
+	b := []byte{positionPlain}
+	if !s.progress.oneLog() {
+		s.history.flush()
+		if with := s.history.latest.Append([]byte{positionWithEvents}, s.progress.horizon()); with[1] != 0 {
+			b = with
+		}
+	}
 	cursor := &s.progress.cursor
-	b := binary.BigEndian.AppendUint64([]byte{positionFormat}, uint64(cursor.Since))
+	b = binary.BigEndian.AppendUint64(b, uint64(cursor.Since))
 	b, _ = binary.Append(b, binary.BigEndian, cursor.Positions) // fails only on a type of no fixed size
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
 }
 
-func parsePosition(text string) (*wire.Cursor, error) {
-	const head = 1 + 8
+// parsePosition returns a position's cursor, and adds its events to h.
+func parsePosition(text string, h *history) (*wire.Cursor, error) {
+	const head = 8
 	bad := refuse(wire.Malformed, "%.40q is not a position; give one exactly as it was received", text)
 	b, err := base64.RawURLEncoding.DecodeString(text)
-	end, each := len(b)-crc32.Size, binary.Size(wire.Position{})
-	if err != nil || end < head || (end-head)%each != 0 || (end-head)/each > wire.MaxPositions ||
-		b[0] != positionFormat || binary.BigEndian.Uint32(b[end:]) != crc32.ChecksumIEEE(b[:end]) {
+	end := len(b) - crc32.Size
+	if err != nil || end < 1 || binary.BigEndian.Uint32(b[end:]) != crc32.ChecksumIEEE(b[:end]) {
 		return nil, bad
 	}
-	cursor := &wire.Cursor{Since: int64(binary.BigEndian.Uint64(b[1:])), Positions: make([]wire.Position, (end-head)/each)}
-	_, err = binary.Decode(b[head:end], binary.BigEndian, cursor.Positions)
+	format, b := b[0], b[1:end]
+	if format == positionWithEvents {
+		_, _ = h.latest.Load(b) // the next line reads the same
+		b, err = h.all[classResumed].Load(b)
+	} else if format != positionPlain {
+		return nil, bad
+	}
+	size, each := len(b)-head, binary.Size(wire.Position{})
+	if err != nil || size < 0 || size%each != 0 || size/each > wire.MaxPositions {
+		return nil, bad
+	}
+	cursor := &wire.Cursor{Since: int64(binary.BigEndian.Uint64(b)), Positions: make([]wire.Position, size/each)}
+	_, err = binary.Decode(b[head:], binary.BigEndian, cursor.Positions)
 	return cursor, err
 }

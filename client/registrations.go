@@ -187,9 +187,13 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 		if reg.fetcher != nil {
 			rs.held(reg, result.Stamp)
 		}
+		if !result.CatchingUp {
+			reg.inbox.endBacklog()
+		}
 		rs.changed.raise()
 		return
 	}
+	reg.inbox.fallBehind()
 	r := refusalOf(result.Refusal)
 	if reg.settled && r.Reason == string(wire.TooLarge) {
 		// The relay may not yet have noticed the end of the connection that held it.
@@ -225,6 +229,15 @@ func (rs *registrations) inbox(subject pla.StreamID) *inbox {
 	return nil
 }
 
+func (rs *registrations) reportGap(gap *wire.Gap) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if reg := rs.bySubject[gap.Subject]; reg != nil && reg.inbox != nil {
+		comesLater := reg.fetcher != nil && gap.Cause.Reason == wire.Unavailable && gap.Cause.Temporary
+		reg.inbox.addGap(Gap{Events: max(0, gap.Events), Cause: refusalOf(&gap.Cause), Delayed: comesLater})
+	}
+}
+
 func (rs *registrations) connected() {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -248,8 +261,9 @@ func (rs *registrations) disconnected(cause *Refusal) {
 	for _, reg := range rs.bySubject {
 		if !reg.held.IsZero() {
 			reg.held = time.Time{}
-			if reg.fetcher == nil {
-				reg.inbox.addGap(0, cause)
+			reg.inbox.fallBehind()
+			if reg.inbox != nil && reg.fetcher == nil {
+				reg.inbox.addGap(Gap{Cause: cause})
 			}
 		}
 	}

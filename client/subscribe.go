@@ -22,13 +22,14 @@ const (
 )
 
 // A Subscription yields events at most once each, and in order for each publisher
-// and type, but for [Message.Released] ones. One goroutine at a time may read it; any may close it.
+// and type, but for [Message.Released] ones and those of different logs. One goroutine at a time
+// may read it; any may close it.
 type Subscription struct {
 	self          *home.Client
 	registrations *registrations
 	registration  *registration
 	filter        *filter.Filter
-	seen          *pla.Window[logRanges]
+	seen          *pla.Window[struct{}]
 	history       history
 	progress      *progress // nil unless it reads the logs
 
@@ -42,7 +43,7 @@ type Subscription struct {
 	origin        *wire.Position // of its leaf 0, if it is from a log
 	ready         []readyEvent   // those from cursor on are unread
 	cursor        int
-	gap           *Gap // to be reported after them
+	gap           *Gap // to be reported before them, so that no cursor passes it unreported
 	afterGap      bool // the last arrival was a gap
 }
 
@@ -86,7 +87,7 @@ func (c *Client) newSubscription(eventType, filterText string, spam Spam) (*Subs
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{self: c.self, registrations: c.registrations, filter: f, seen: pla.NewWindow[logRanges](maxStreams), history: newHistory()}
+	s := &Subscription{self: c.self, registrations: c.registrations, filter: f, seen: pla.NewWindow[struct{}](maxStreams), history: history{all: *newEventSets()}}
 	s.registration = &registration{kind: pla.KindSubscription, eventType: eventType, text: f.String(), spam: choice, inbox: &inbox{wake: make(chan struct{}, 1)}}
 	return s, nil
 }
@@ -120,20 +121,25 @@ func (s *Subscription) All(ctx context.Context) iter.Seq2[Message, error] {
 // of events can flush its output when that is 0.
 func (s *Subscription) Buffered() int { return len(s.ready) - s.cursor }
 
+// CaughtUp reports whether the subscription is in force at a relay, and Next has returned all that
+// the logs held when it came into force there, except for what is [Gap.Delayed]. It turns true during
+// a call of Next, and false when the connection is lost. Any goroutine may call it.
+func (s *Subscription) CaughtUp() bool { return s.registration.inbox.isCaughtUp() }
+
 // Next waits for the next event. After a [*Gap] or the end of ctx it can be called
 // again; any other error is why the subscription is over.
 func (s *Subscription) Next(ctx context.Context) (Message, error) {
-	for s.cursor == len(s.ready) {
-		if gap := s.gap; gap != nil {
-			s.gap = nil
-			if s.progress != nil {
-				s.progress.unacked = true
-			}
-			return Message{}, gap
-		}
+	for s.Buffered() == 0 && s.gap == nil {
 		if err := s.advance(ctx); err != nil {
 			return Message{}, err
 		}
+	}
+	if s.progress != nil {
+		s.progress.unacked = true
+	}
+	if gap := s.gap; gap != nil {
+		s.gap = nil
+		return Message{}, gap
 	}
 	return s.pop(), nil
 }
@@ -163,11 +169,12 @@ func (s *Subscription) advance(ctx context.Context) error {
 func (s *Subscription) pop() Message {
 	next := &s.ready[s.cursor]
 	s.cursor++
+	index := s.packet.Leaves[next.leaf].Index
+	s.history.add(s.packet.First + uint64(index))
 	if s.origin != nil {
 		past := *s.origin
-		past.Event += uint32(s.packet.Leaves[next.leaf].Index) + 1
+		past.Event += uint32(index) + 1
 		s.progress.cursor.Advance(past)
-		s.progress.unacked = true
 	}
 	m := s.source.message(next.event, next.leaf)
 	m.mark = s.mark
@@ -194,6 +201,7 @@ func (s *Subscription) awaitArrival(ctx context.Context) (*arrival, error) {
 		}
 		select {
 		case <-s.registration.inbox.wake:
+		case <-s.progress.saveIfDue():
 		case <-ctx.Done():
 		}
 	}

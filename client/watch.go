@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -119,6 +120,11 @@ func (w *Watch) Close() (err error) {
 	return err
 }
 
+// CaughtUp is [Subscription.CaughtUp] for the events of every step, which [Watch.All] takes in.
+func (w *Watch) CaughtUp() bool {
+	return !slices.ContainsFunc(w.subs, func(s *Subscription) bool { return !s.CaughtUp() })
+}
+
 // All yields each match, with its events in order, and a [*Gap] wherever matches may have
 // been missed. When ctx or the subscription ends, it evaluates the events that still wait,
 // and then yields the reason, unless that is [ErrClosed]. Leaving the loop closes w.
@@ -151,7 +157,7 @@ func (w *Watch) reportLosses(yield func([]Message, error) bool) bool {
 	}
 	w.lossDue = time.Now().Add(lossEvery)
 	for _, loss := range w.matcher.Losses() {
-		if !yield(nil, &Gap{loss.Events, loss.Cause}) {
+		if !yield(nil, &Gap{Events: loss.Events, Cause: loss.Cause}) {
 			return false
 		}
 	}
@@ -189,6 +195,9 @@ func (w *Watch) receive(ctx context.Context) (now int64, _ error) {
 	}
 	if gap := first.gap; gap != nil {
 		first.gap = nil
+		if gap.Delayed {
+			gap.Cause = fmt.Errorf("%w; by then they may be too late for the pattern", gap.Cause)
+		}
 		return 0, gap // which has no time of its own
 	}
 	return at.UnixNano(), nil
@@ -221,7 +230,7 @@ func (w *Watch) add(from *Subscription, m Message, arrived time.Time) {
 	if w.options.Opener != nil {
 		var err error
 		if m.Event, err = w.options.Opener.Open(m); err != nil {
-			w.unopened = Gap{w.unopened.Events + 1, err}
+			w.unopened = Gap{Events: w.unopened.Events + 1, Cause: err}
 			return
 		}
 	}

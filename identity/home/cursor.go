@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 
@@ -25,12 +26,17 @@ var cursorName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
 type CursorFile struct {
 	path, eventType string
 	lock            *flock.Flock
+
+	history   *os.File // nil until this process has written one
+	sum       historySum
+	rewriteAt int64
 }
 
 type savedCursor struct {
-	Format int         `json:"format"`
-	Type   string      `json:"type"`
-	Cursor wire.Cursor `json:"cursor"`
+	Format  int         `json:"format"`
+	Type    string      `json:"type"`
+	Cursor  wire.Cursor `json:"cursor"`
+	History historySum  `json:"history,omitzero"`
 }
 
 // CheckCursorName reports whether a durable subscription can have a name.
@@ -54,7 +60,7 @@ func (h *Home) OpenCursor(name, eventType string) (*CursorFile, *wire.Cursor, er
 	if err != nil {
 		return nil, nil, cannotWrite(dir, err)
 	}
-	f := &CursorFile{filepath.Join(dir, name+".json"), eventType, lock}
+	f := &CursorFile{path: filepath.Join(dir, name+".json"), eventType: eventType, lock: lock}
 	if locked, err := f.lock.TryLock(); err != nil {
 		return nil, nil, cannotWrite(dir, err)
 	} else if !locked {
@@ -83,12 +89,13 @@ func (f *CursorFile) read() (*wire.Cursor, error) {
 	case saved.Type != f.eventType:
 		return nil, fmt.Errorf("this durable subscription reads the type %s; choose another name, or delete %s to start anew", saved.Type, f.path)
 	}
+	f.sum = saved.History
 	return &saved.Cursor, nil
 }
 
 // Save returns once the cursor is on disk.
 func (f *CursorFile) Save(cursor wire.Cursor) error {
-	text, err := json.Marshal(savedCursor{cursorFormat, f.eventType, cursor})
+	text, err := json.Marshal(savedCursor{cursorFormat, f.eventType, cursor, f.sum})
 	if err != nil {
 		return err
 	}
@@ -96,4 +103,7 @@ func (f *CursorFile) Save(cursor wire.Cursor) error {
 }
 
 // Close lets another process open the file.
-func (f *CursorFile) Close() error { return f.lock.Unlock() }
+func (f *CursorFile) Close() error {
+	f.closeHistory()
+	return f.lock.Unlock()
+}

@@ -1,6 +1,7 @@
 package eventset
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -17,9 +18,13 @@ func TestAStreamHasExactlyWhatWasAdded(t *testing.T) {
 		s := set.Open(streamNumber(0))
 		var want [101]bool
 		for range 100 {
-			seq := random.Uint64N(100)
+			seq := random.Uint64N(90)
 			s.Add(seq)
 			want[seq] = true
+			if random.IntN(10) == 0 {
+				s.Merge([]Span{{seq + 2, seq + 3}, {seq + 7, seq + 9}})
+				want[seq+2], want[seq+7], want[seq+8] = true, true, true
+			}
 		}
 		runs := 0
 		for seq, added := range want {
@@ -48,7 +53,7 @@ func TestAFloodMakesASetForgetTheOldest(t *testing.T) {
 			for seq := range events {
 				s.Add(2 * seq)
 			}
-			if s.Has(1) || !s.Has(2*events-2) || set.size > set.Limit*3/2 {
+			if s.Has(1) || !s.Has(0) || !s.Has(2*events-2) || set.size > set.Limit*3/2 {
 				t.Fatalf("stream %d has %d spans, and the set takes %d bytes", n, len(s.spans), set.size)
 			}
 		}
@@ -66,4 +71,21 @@ func TestAKnownStreamTakesNoAllocation(t *testing.T) {
 	}); n > 0 {
 		t.Errorf("a packet takes %v allocations", n)
 	}
+}
+
+func FuzzLoad(f *testing.F) {
+	set := Set{Limit: 1 << 20}
+	set.Open(streamNumber(5)).Merge([]Span{{0, 3}, {300, 301}})
+	set.Open(streamNumber(9)).Add(1 << 40)
+	f.Add(set.Append(nil, time.Time{}))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		first, second := Set{Limit: 1 << 30}, Set{Limit: 1 << 30}
+		if _, err := first.Load(b); err != nil {
+			return
+		}
+		written := first.Append(nil, time.Time{})
+		if rest, err := second.Load(written); err != nil || len(rest) > 0 || !bytes.Equal(second.Append(nil, time.Time{}), written) {
+			t.Fatalf("%x does not come back: %v", written, err)
+		}
+	})
 }

@@ -48,6 +48,16 @@ type gapNotice struct {
 	Events  int    `json:"events,omitzero"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	Delayed bool   `json:"delayed,omitzero"`
+}
+
+func noticeOf(gap *client.Gap) gapNotice {
+	cause := explain(gap.Cause)
+	message := asParameters.Replace(cause.Message)
+	if gap.Delayed {
+		message = "any events in a log that is out of reach are missing until it is back: " + message
+	}
+	return gapNotice{gap.Events, cause.Reason, message, gap.Delayed}
 }
 
 type readyNotice struct {
@@ -143,8 +153,7 @@ func forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) er
 	for out.err == nil {
 		m, err := sub.Next(ctx)
 		if gap, ok := errors.AsType[*client.Gap](err); ok {
-			cause := explain(gap.Cause)
-			out.send("gap", idOf(sub), gapNotice{gap.Events, cause.Reason, asParameters.Replace(cause.Message)})
+			out.send("gap", idOf(sub), noticeOf(gap))
 		} else if err != nil {
 			return err
 		} else {
