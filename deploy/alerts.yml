@@ -21,6 +21,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} refuses retained types. Check its disk or NATS cluster; its log has the cause."
+      - alert: WeirNATSMayNotSync
+        expr: sum without (sync) (weir_nats_servers{sync!="always"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A power cut at the NATS servers of {{ $labels.instance }} may lose acknowledged events. weir status says what to set."
       - alert: WeirIssuerExpiring
         expr: weir_credential_expiry_timestamp_seconds{role="issuer"} - time() < 30 * 86400
         labels: {severity: warning}

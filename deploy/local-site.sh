@@ -41,12 +41,24 @@ for n in 0 1 2; do
 	urls+=${urls:+,}nats://weir:$secret@$host:$((port + 20 + n))
 	routes+=${routes:+, }\"nats://route:$secret@$host:$((port + 30 + n))\"
 done
+# The import lets the relay confirm that the nodes sync. A store in the default account has to stay there.
+stats='"$SYS.REQ.SERVER.PING.STATSZ"'
+users="system_account: SYS
+accounts {
+  SYS { exports: [{service: $stats, response_type: stream, accounts: [WEIR]}] }
+  WEIR {
+    jetstream: enabled
+    users: [{user: weir, password: \"$secret\"}]
+    imports: [{service: {account: SYS, subject: $stats}, to: weir.servers}]
+  }
+}"
+if compgen -G "$dir"'/nats?/jetstream/$G' >/dev/null; then users="authorization { user: weir, password: \"$secret\" }"; fi
 for n in 0 1 2; do
 	node=nats$((n + 1))
 	cat >"$dir/$node.conf" <<-EOF
 		server_name: $node
 		listen: "$host:$((port + 20 + n))"
-		authorization { user: weir, password: "$secret" }
+		$users
 		# Without sync_interval, a power cut on all nodes loses what they have confirmed.
 		jetstream { store_dir: "$dir/$node", sync_interval: always }
 		cluster {

@@ -71,6 +71,7 @@ type NATS struct {
 	Credentials, NKey string
 	// CA is a PEM file of the roots to trust for TLS. Cert and Key are those of a client certificate.
 	CA, Cert, Key string
-	// Replicas is for new streams. Zero means 3 on a cluster, and 1 on a lone server.
+	// Replicas is how many copies each stream is to have. Zero keeps the number that the store has,
+	// and gives a new one 3, or 1 on a lone server.
 	Replicas int
 }

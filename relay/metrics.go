@@ -30,6 +30,7 @@ func (r *Relay) addGauges() {
 	r.monitor.Gauges("weir_peers", "Neighbours and addresses to link to, by the state of the link.", "state", r.peersByState)
 	r.monitor.Gauges("weir_restrained_identities", "Identities on each step of the ladder.", "step", r.identitiesByStep)
 	r.monitor.Gauges("weir_credential_expiry_timestamp_seconds", "When the relay's and the issuer's credentials end.", "role", r.expiries)
+	r.monitor.Gauges("weir_nats_servers", "Outside servers that hold the store, by when they sync a write to disk.", "sync", r.store.ServersBySync)
 	r.addSpamGauges()
 }
 

@@ -303,6 +303,9 @@ func TestTheDeployScriptRunsACluster(t *testing.T) {
 	u.write("one.json", orders(0, 0, 1))
 	u.run("weir", "pub", "tick", "one.json", "--home", "a cluster/home", "--relay", addresses[1])
 	sub.finish(0)
+	if status := u.run("weir", "status", "--home", "a cluster/home", "--relay", addresses[1]); strings.Contains(status, "sync") {
+		t.Errorf("the relay cannot confirm that the nodes sync:\n%s", status)
+	}
 }
 
 func TestOneOwnerWinsANameAcrossACluster(t *testing.T) {

@@ -36,7 +36,7 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.StringVar(&r.NATSCA, "nats-ca", "", "a PEM `FILE` of the roots to trust for NATS ($NATS_CA)")
 	f.StringVar(&r.NATSCert, "nats-cert", "", "a client certificate `FILE` for NATS ($NATS_CERT)")
 	f.StringVar(&r.NATSKey, "nats-key", "", "that certificate's key `FILE` ($NATS_KEY)")
-	f.IntVar(&r.NATSReplicas, "nats-replicas", 0, "keep `N` copies of each stream (default 3, or 1 on a lone server)")
+	f.IntVar(&r.NATSReplicas, "nats-replicas", 0, "keep `N` copies of each stream (default as many as there are: at first 3, or 1 on a lone server)")
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
 }
 

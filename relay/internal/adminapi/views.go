@@ -29,6 +29,9 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	if rt.Store != nil && rt.Store.Forged() > 0 {
 		s.Warnings = append(s.Warnings, "records on the NATS cluster were not written by this relay, and were passed over; find who else can write there, and repeat any recent revocation")
 	}
+	if rt.Store != nil && rt.Store.Bus != nil {
+		s.Warnings = append(s.Warnings, rt.Store.Bus.Warnings()...)
+	}
 	for _, z := range rt.Zones.Health() {
 		if !z.Healthy {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))

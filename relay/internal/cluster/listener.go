@@ -88,6 +88,7 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	work.Go(func() { l.keepHeartbeat(ctx) })
 	work.Go(func() { l.watchPresence(ctx) })
 	work.Go(func() { p.followStore(ctx) })
+	work.Go(func() { p.store.WatchServers(ctx) })
 	for async.Sleep(ctx, refreshEvery) {
 		l.setup.Journal.Refresh()
 	}

@@ -129,7 +129,7 @@ func TestAFailedReloadChangesNoRetention(t *testing.T) {
 
 func TestAReloadThatCannotReadALogChangesNoRetention(t *testing.T) {
 	logName := func(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
-	b := startOnNATS(t, retain("a", "1h", "4MiB"), "$JS.API.STREAM.MSG.GET.weir-log-"+logName("b"))
+	b := startOnNATS(t, retain("a", "1h", "4MiB"), "$JS.API.STREAM.MSG.GET.weir-log-"+logName("b"), "$JS.API.DIRECT.GET.weir-log-"+logName("b"))
 	// The other process has a policy that keeps a for longer, and that retains b.
 	_, err := b.other.OpenLog(logName("a"), store.Limits{Age: 24 * time.Hour, Size: 8 << 20})
 	check(t, err)

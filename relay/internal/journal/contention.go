@@ -2,7 +2,6 @@ package journal
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
@@ -91,17 +90,55 @@ func (w *writer) catchUp() error {
 		if !l.stale.Swap(false) {
 			continue
 		}
-		known := l.tail.Load().seq
-		span, err := l.stream.Span()
-		if err == nil && span.Last < known {
-			err = fmt.Errorf("the log of %s has lost batches that NATS had confirmed; restart every process of the cluster, and set sync_interval to always on its servers", l.Type)
-		} else if err == nil && span.Last > known {
-			_, err = w.readRange(time.Now(), l, max(known+1, span.First), span.Last, 0)
-		}
-		if err != nil {
+		if err := w.catchUpWith(l); err != nil {
 			l.stale.Store(true)
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *writer) catchUpWith(l *Log) error {
+	known := l.tail.Load()
+	span, changed, err := l.stream.Recheck()
+	switch {
+	case err != nil:
+	case span.Last > known.seq:
+		_, err = w.readRange(time.Now(), l, max(known.seq+1, span.First), span.Last, 0)
+	case span.Last < known.seq:
+		err = w.resumeAfterLoss(l, span.Last)
+	case changed && span.Last > 0: // another process may have written just as many batches as were lost
+		var last *Batch
+		if last, err = l.read(span.Last); last != nil && last.Stamp > known.Stamp {
+			err = w.resumeAfterLoss(l, span.Last)
+		}
+	}
+	return err
+}
+
+// resumeAfterLoss goes on with a log that has lost batches which the store had confirmed. Unless
+// another process has done so, it adds an empty batch that follows none, so that every reader gets a gap.
+func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
+	known := l.tail.Load().Stamp
+	first, err := l.seek(known)
+	if err != nil {
+		return err
+	}
+	next, err := l.read(first)
+	if err != nil {
+		return err
+	}
+	if next == nil || next.Previous <= known {
+		marker := Batch{Previous: w.clock.next(time.Now())}
+		marker.Stamp = w.clock.next(time.Now())
+		last++
+		if err := l.stream.Append(last, marker.Append(nil)); err != nil {
+			return err
+		}
+		l.needsCheckpoint.Store(true)
+		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: l.Type, Stamp: marker.Stamp})
+	}
+	w.setup.Log.Error("NATS has lost events that it had confirmed, and subscribers are told of a gap; set sync_interval: always on its servers", "type", l.Type)
+	_, err = w.readRange(time.Now(), l, min(first, last), last, 0)
+	return err
 }

@@ -69,6 +69,7 @@ func (j *Journal) findLog(known *logSet, name string) (*Log, error) {
 	l := &Log{Type: name, ID: r.ID}
 	l.tail.Store(&End{Stamp: r.Stamp, Advanced: make(chan struct{})})
 	l.stream, err = j.setup.Store.FindLog(logName(name))
+	l.stream.Type = name
 	return l, err
 }
 

@@ -1,10 +1,19 @@
 package journal
 
+import (
+	"errors"
+
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
 // A Reader reads one log in order. One goroutine at a time may use it.
 type Reader struct {
 	Log *Log
 	// Seq is the number of the batch to read, or 0 to have it looked up. A wrong one only costs time.
 	Seq uint64
+
+	ahead     [][]byte // batches that came with an earlier one
+	aheadFrom uint64   // the number of the first of those
 }
 
 // End returns where a log ends.
@@ -18,7 +27,7 @@ func (r *Reader) Next(after int64) (*Batch, error) {
 		return nil, nil
 	}
 	if r.Seq > 0 && r.Seq <= end.seq {
-		b, err := r.Log.read(r.Seq)
+		b, err := r.readAhead(end.seq)
 		if err != nil || b != nil && b.Previous <= after && after < b.Stamp {
 			r.Seq++
 			return b, err
@@ -27,7 +36,23 @@ func (r *Reader) Next(after int64) (*Batch, error) {
 	return r.search(after, end)
 }
 
+// readAhead is [Log.read] of r.Seq, with one round trip for many small batches.
+func (r *Reader) readAhead(last uint64) (_ *Batch, err error) {
+	if len(r.ahead) == 0 || r.aheadFrom != r.Seq {
+		if r.ahead, err = r.Log.stream.Range(r.Seq, last); errors.Is(err, store.ErrMissing) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	b, _ := ParseBatch(r.ahead[0])
+	r.ahead[0] = nil
+	r.ahead, r.aheadFrom = r.ahead[1:], r.Seq+1
+	return b, nil
+}
+
 func (r *Reader) search(after int64, end *End) (_ *Batch, err error) {
+	r.ahead = nil
 	if r.Seq, err = r.Log.seek(after); err != nil {
 		return nil, err
 	}

@@ -121,7 +121,7 @@ func (b *stagedBatch) add(e Entry) bool {
 	if e.Chain == b.lastChain {
 		size -= len(e.Chain)
 	}
-	if len(b.Entries) > 0 && b.size+size > store.MaxEntry {
+	if len(b.Entries) > 0 && b.size+size > store.MaxBatch {
 		return false
 	}
 	b.Entries, b.size, b.lastChain = append(b.Entries, e), b.size+size, e.Chain

@@ -15,14 +15,14 @@ import (
 // A backlog is a log of twelve blocks. NATS makes them small for a small limit, and keeps that size until it restarts.
 const perBlock, backlogEntries = 10, 12 * perBlock
 
-var roomy = Limits{time.Hour, 1 << 30}
+var roomy = Limits{Age: time.Hour, Size: 1 << 30}
 
 func backlogEntry(seq uint64) []byte { return fmt.Appendf(nil, "%-3100d", seq) }
 
 // killedWithBacklog returns a store as a kill leaves it.
 func killedWithBacklog(t *testing.T) string {
 	s := open(t, t.TempDir())
-	_, err := s.OpenLog("a", Limits{time.Hour, 100_000})
+	_, err := s.OpenLog("a", Limits{Age: time.Hour, Size: 100_000})
 	check(t, err)
 	l, err := s.OpenLog("a", roomy)
 	check(t, err)
@@ -116,7 +116,7 @@ func TestDamageInABacklogIsOnlyAGap(t *testing.T) {
 				t.Errorf("set aside %.60q", aside)
 			}
 			// Retention passes over the damage.
-			l, err := open(t, dir).OpenLog("a", Limits{time.Hour, 3 * 3200})
+			l, err := open(t, dir).OpenLog("a", Limits{Age: time.Hour, Size: 3 * 3200})
 			check(t, err)
 			if span, err := l.Span(); span.First < backlogEntries || span.First > span.Last {
 				t.Errorf("the log has %v: %v", span, err)

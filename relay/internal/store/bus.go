@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +28,9 @@ type Bus struct {
 	messages  *nats.Subscription
 	changed   chan *nats.Msg
 	connected atomic.Bool
+	log       *slog.Logger
+	warnings  sync.Map                          // from a topic to its text
+	servers   atomic.Pointer[map[string]string] // when each server that holds the store syncs
 }
 
 func (b *Bus) listen() (err error) {
@@ -53,6 +58,28 @@ func (b *Bus) checkPermissions() error {
 		return err
 	}
 	return nil
+}
+
+// ask sends a request that may have several answers. The caller unsubscribes.
+func (b *Bus) ask(subject string, request []byte) (*nats.Subscription, error) {
+	answers, err := b.conn.SubscribeSync(b.conn.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	if err := b.conn.PublishRequest(subject, answers.Subject, request); err != nil {
+		return nil, errors.Join(err, answers.Unsubscribe())
+	}
+	return answers, nil
+}
+
+// hearsOthers reports whether another process has sent anything, or does so within d. It is for
+// before the first [Bus.Next].
+func (b *Bus) hearsOthers(d time.Duration) bool {
+	for end := time.Now().Add(d); ; time.Sleep(d / 50) {
+		if _, size, _ := b.messages.Pending(); size > 0 || time.Now().After(end) {
+			return size > 0
+		}
+	}
 }
 
 // Name returns that of this process, which is new at each start.

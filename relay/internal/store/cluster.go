@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,8 +26,8 @@ import (
 const (
 	// clusterKey is the last record that a new cluster writes, and is not sealed.
 	clusterKey = "site"
-	// retiredKey is an unsealed record that a store of format 1 may have. It means nothing.
-	retiredKey = "turn"
+	// fillerKey is a record that only takes up a number. A store of format 1 may have it unsealed.
+	fillerKey = "turn"
 	// joinedFile marks a home whose store is on a cluster, so that it never starts an empty one.
 	joinedFile = "joined"
 	// electionTime is how long a start waits for a cluster to find its leaders.
@@ -58,11 +59,11 @@ func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Log
 	if s.sealer, err = newSealer(relay); err != nil {
 		return nil, err
 	}
-	bus := &Bus{name: rand.Text(), sealer: s.sealer, changed: make(chan *nats.Msg, 1)}
+	bus := &Bus{name: rand.Text(), sealer: s.sealer, changed: make(chan *nats.Msg, 1), log: log}
 	if bus.conn, err = c.connect(bus, log); err != nil {
 		return nil, err
 	}
-	s.Bus, s.lock = bus, &clusterLock{store: s}
+	s.Bus, s.lock = bus, &clusterLock{store: s, history: history{records: map[uint64]records.Record{}}}
 	s.release = func() error { bus.conn.Close(); return nil }
 	defer func() {
 		if err != nil {
@@ -71,12 +72,6 @@ func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Log
 	}()
 	if size := bus.conn.MaxPayload(); size < minPayload {
 		return nil, fmt.Errorf("the NATS cluster takes messages of at most %d bytes; set max_payload to 1MB, its default, or more", size)
-	}
-	if s.replicas == 0 {
-		s.replicas = 1
-		if bus.conn.ConnectedClusterName() != "" {
-			s.replicas = 3
-		}
 	}
 	if err := bus.listen(); err != nil {
 		return nil, s.explain("open", err)
@@ -109,9 +104,19 @@ func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Log
 		log.Warn("the NATS cluster already has this relay's store, so the backup's was not loaded")
 	}
 	if isNew {
-		err = markJoined(dir)
+		if err := markJoined(dir); err != nil {
+			return nil, err
+		}
 	}
-	return s, err
+	// The marks of an embedded store, or of one that this has replaced, count other numbers.
+	s.marks = filepath.Join(dir, strconv.FormatInt(s.created.UnixNano(), 10)+"-")
+	s.lock.history.resume(s.highWaterOf(recordStream))
+	if err := RetryStart(log, s.settleCopies); err != nil && s.replicas != 0 {
+		return nil, err
+	} else if err != nil {
+		log.Warn("the streams on NATS keep the copies that they have", "why", err)
+	}
+	return s, RetryStart(log, s.survey)
 }
 
 // RetryStart repeats a step of a start while another process is busy, or a cluster is electing.
@@ -204,7 +209,7 @@ func (s *Store) initialise(relay identity.ID, dir, backup string, log *slog.Logg
 		return false, err
 	}
 	text, _ := json.Marshal(clusterRecord{formatVersion, relay}) // a number and an id always encode
-	if err := s.lock.write(&nats.Msg{Subject: recordPrefix + clusterKey, Data: text}, sealer{}); err != nil {
+	if err := s.lock.write(records.Record{Key: clusterKey, Value: text}, sealer{}); err != nil {
 		return filled, err
 	}
 	_, err = s.checkOwner(relay)

@@ -79,7 +79,7 @@ func TestAnOlderClusterIsClosedToItsOldVersion(t *testing.T) {
 	record, err := old.lastOf(recordPrefix + clusterKey)
 	check(t, err)
 	formatOne := strings.Replace(string(record.Data), `"format":2`, `"format":1`, 1)
-	check(t, old.lock.write(&nats.Msg{Subject: record.Subject, Data: []byte(formatOne)}, sealer{}))
+	check(t, old.lock.write(records.Record{Key: clusterKey, Value: []byte(formatOne)}, sealer{}))
 
 	var joining sync.WaitGroup
 	for range 2 {
@@ -302,7 +302,7 @@ func TestAReservationThatIsNotFinishedIsUndone(t *testing.T) {
 	check(t, err)
 	before, err := s.Logs()
 	check(t, err)
-	larger, failure := Limits{48 * time.Hour, 8 << 20}, errors.New("a log cannot be read")
+	larger, failure := Limits{Age: 48 * time.Hour, Size: 8 << 20}, errors.New("a log cannot be read")
 	if err := s.Reserve(map[*Log]Limits{existing: larger, missing: larger}, func() error { return failure }); !errors.Is(err, failure) {
 		t.Errorf("got %v", err)
 	}

@@ -61,7 +61,7 @@ func TestUnconfirmedWriteMayBeCutShort(t *testing.T) {
 
 func openLog(t *testing.T, s *Store) *Log {
 	t.Helper()
-	l, err := s.OpenLog("a", Limits{time.Hour, 4 << 20})
+	l, err := s.OpenLog("a", Limits{Age: time.Hour, Size: 4 << 20})
 	check(t, err)
 	return l
 }

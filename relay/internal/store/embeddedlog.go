@@ -23,7 +23,6 @@ const (
 func tuneLog(config *jetstream.StreamConfig) {
 	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: storedSubject}
 	config.Duplicates = duplicateWindow
-	config.AllowDirect = true // on a cluster, a replica that is behind would say that an entry is missing
 }
 
 // An embeddedLog is what all handles of one log share.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +12,39 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/weir-relay/weir/internal/records"
 )
 
 // The client library has no names for these.
-const errCodeNoPeers, errCodeUnavailable, errCodeNoStorage, errCodeLoneServer jetstream.ErrorCode = 10005, 10008, 10047, 10074
+const (
+	errCodeAccountFull    jetstream.ErrorCode = 10002
+	errCodeNoPeers        jetstream.ErrorCode = 10005
+	errCodeUnavailable    jetstream.ErrorCode = 10008
+	errCodeServerFull     jetstream.ErrorCode = 10023
+	errCodeMaxConsumers   jetstream.ErrorCode = 10026
+	errCodeMaxStreams     jetstream.ErrorCode = 10027
+	errCodeNoStorage      jetstream.ErrorCode = 10047
+	errCodeSubjectsTaken  jetstream.ErrorCode = 10065
+	errCodeLoneServer     jetstream.ErrorCode = 10074
+	errCodeStoreFailed    jetstream.ErrorCode = 10077
+	errCodeNeedsSize      jetstream.ErrorCode = 10113
+	errCodeOffline        jetstream.ErrorCode = 10118
+	errCodeNoTier         jetstream.ErrorCode = 10120
+	errCodeStreamTooLarge jetstream.ErrorCode = 10122
+)
+
+// nextSteps are for the refusals of an outside cluster.
+var nextSteps = map[jetstream.ErrorCode]string{
+	errCodeAccountFull:    "the account's storage is full, so give it more, or lower retain_size",
+	errCodeServerFull:     "a server's storage is full, so free its disk, raise its max_file_store, or lower retain_size",
+	errCodeMaxConsumers:   "raise the account's max_consumers, since each start and each reading of the audit log briefly takes one",
+	errCodeMaxStreams:     "raise the account's max_streams, since a relay needs three, and one more for each retained type",
+	errCodeSubjectsTaken:  "another stream has subjects under weir.>, so give the relay an account of its own",
+	errCodeStoreFailed:    "check the disks of the servers, and if " + recordStream + " has reached its max_bytes, raise that",
+	errCodeNeedsSize:      "the account has come to require max_bytes, so set one on each of the streams weir-* and " + leaseStream + ", well above what it holds",
+	errCodeOffline:        "start the servers that hold the stream",
+	errCodeNoTier:         "the account has no limits for that many copies, so add them, or change --nats-replicas",
+	errCodeStreamTooLarge: "lower retain_size, or raise the account's disk_max_stream_bytes",
+}
 
 const permissions = "publish and subscribe to weir.>, $JS.> and _INBOX.>, and publish to " + leaseSubjects + ">"
 
@@ -34,24 +62,29 @@ func (s *Store) explain(verb string, err error) error {
 	if s.Bus == nil {
 		return explain(verb, s.dir, err)
 	}
-	next := "see the logs of its servers"
+	next := "try again"
+	refusal, isRefusal := errors.AsType[*jetstream.APIError](err)
 	switch {
-	case errors.Is(err, records.ErrBusy), errors.Is(err, ErrConflict), errors.Is(err, ErrClosed):
-		next = "try again"
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		next = "check that --nats and its credentials name this relay's cluster and account, or restore a backup as a new home"
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		next = "turn JetStream on for its servers and this account"
+		next = "turn JetStream on for its servers and this account, or on a leaf node give the account a default_js_domain"
 	case errors.Is(err, errReplaced):
 		next = "restart this process, with a copy of the home that the others have"
 	case errors.Is(err, nats.ErrPermissionViolation):
 		next = "let this user " + permissions
+	case lacksRoom(err):
+		next = "lower retain_size, leave it out to have a size chosen, or raise max_file_store on the servers and the account's storage"
 	case hasCode(err, errCodeNoPeers, errCodeLoneServer):
-		next = fmt.Sprintf("each stream is to have %d copies, so run that many servers with room for it, or lower --nats-replicas", s.replicas)
-	case hasCode(err, errCodeNoStorage):
-		next = "give the account more storage, or lower retain_size; to move room from one log to another, first lower one and then raise the other"
+		next = "run a server for each copy of a stream, or lower --nats-replicas"
+	case errors.Is(err, nats.ErrNoResponders):
+		next = "check that most of its servers run, with JetStream on, and that a leaf node has a default_js_domain for this account"
 	case isOutage(err):
 		next = "check that most of its servers run, with JetStream on, and that this user may " + permissions
+	case errors.Is(err, nats.ErrMaxPayload):
+		next = "set max_payload to 1MB or more, on every server and for this user"
+	case isRefusal:
+		next = cmp.Or(nextSteps[refusal.ErrorCode], "correct that on the servers, or in the account's limits")
 	}
 	return fmt.Errorf("cannot %s the store on the NATS cluster: %w; %s", verb, err, next)
 }
@@ -61,9 +94,14 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	return ok && slices.Contains(codes, refusal.ErrorCode)
 }
 
+// lacksRoom reports whether the account or the servers cannot reserve a stream's size.
+func lacksRoom(err error) bool {
+	return hasCode(err, errCodeNoStorage) || hasCode(err, errCodeNoPeers) && strings.Contains(err.Error(), "insufficient storage")
+}
+
 // isOutage reports whether a cluster has no leader, or is out of reach.
 func isOutage(err error) bool {
-	return hasCode(err, errCodeUnavailable, errCodeNoPeers) || slices.ContainsFunc([]error{
+	return hasCode(err, errCodeUnavailable, errCodeNoPeers, errCodeOffline) && !lacksRoom(err) || slices.ContainsFunc([]error{
 		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
 	}, func(cause error) bool { return errors.Is(err, cause) })
 }

@@ -19,6 +19,10 @@ func (s *Store) Sync(apply func([]records.Record)) error {
 	if err := s.checkNotReplaced(); err != nil {
 		return err
 	}
+	if err := s.lock.noticeLoss(); err != nil {
+		return err
+	}
+	defer s.lock.history.save()
 	return s.lock.catchUp(apply)
 }
 

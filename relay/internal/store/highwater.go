@@ -10,9 +10,11 @@ import (
 // synced, so it costs little and outlasts a crash of the process, if not one of the machine.
 type highWater string
 
-// highWaterOf returns "", which keeps nothing, for an outside cluster.
+// highWaterOf returns "", which keeps nothing, until an outside cluster has been joined.
 func (s *Store) highWaterOf(stream string) highWater {
-	if s.dir == "" {
+	if s.marks != "" {
+		return highWater(s.marks + stream + ".mark")
+	} else if s.dir == "" {
 		return ""
 	}
 	return highWaterIn(s.dir, stream)
@@ -38,4 +40,11 @@ func (m highWater) get() uint64 {
 		return 0
 	}
 	return binary.BigEndian.Uint64(b)
+}
+
+func (m highWater) sync() {
+	if f, err := os.OpenFile(string(m), os.O_WRONLY, 0); err == nil {
+		_ = f.Sync()
+		f.Close()
+	}
 }

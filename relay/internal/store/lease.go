@@ -16,10 +16,12 @@ import (
 const (
 	// leaseBucket has a key for each lease. The value is the holder's name, or empty.
 	leaseBucket   = "weir-leases"
+	leaseStream   = "KV_" + leaseBucket
 	leaseSubjects = "$KV." + leaseBucket + "."
 	// leaseTTL is how long NATS keeps a key that is not written again.
-	leaseTTL   = 2 * time.Second
-	renewEvery = leaseTTL / 4
+	leaseTTL      = 2 * time.Second
+	renewEvery    = leaseTTL / 4
+	maxLeaseBytes = 64 << 10
 )
 
 // A Lease is held by one process of a cluster, until that releases it or cannot renew it. A frozen
@@ -38,8 +40,10 @@ func (s *Store) openLeases() error {
 	return s.do(context.Background(), "open", func(ctx context.Context) (err error) {
 		s.leases, err = s.js.KeyValue(ctx, leaseBucket)
 		if errors.Is(err, jetstream.ErrBucketNotFound) {
-			replicas := s.records.CachedInfo().Config.Replicas
-			s.leases, err = s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Replicas: replicas})
+			like := s.records.CachedInfo().Config // which has a size only if the account needs one
+			s.leases, err = s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{
+				Bucket: leaseBucket, TTL: leaseTTL, Replicas: like.Replicas, MaxBytes: min(like.MaxBytes, maxLeaseBytes),
+			})
 		}
 		return err
 	})

@@ -12,6 +12,15 @@ import (
 type Limits struct {
 	Age  time.Duration
 	Size int64
+	// Flexible lets a log have less than Size, if that is all that an outside cluster has room for.
+	Flexible bool
+}
+
+// flexibleNote is the description of a stream whose limits are flexible.
+const flexibleNote = "weir fits this log's size to the room that there is"
+
+func limitsOf(config jetstream.StreamConfig) Limits {
+	return Limits{config.MaxAge, config.MaxBytes, config.Description == flexibleNote}
 }
 
 // OpenLog makes a log, or sets its limits at once.
@@ -20,19 +29,18 @@ func (s *Store) OpenLog(name string, limits Limits) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l, s.Reserve(map[*Log]Limits{l: limits}, func() error { return l.Trim(limits) })
+	if err := s.Reserve(map[*Log]Limits{l: limits}, func() error { return nil }); err != nil {
+		return nil, err
+	}
+	return l, l.Trim(limits)
 }
 
 // Reserve makes the logs, raises their limits to at least those wanted, and calls finish. If any of that
-// fails, all is undone. It lowers no limit, since what that removes cannot be put back; [Log.Trim] does so
+// fails, all is undone. It removes no entry, since that cannot be put back; [Log.Trim] does so
 // afterwards. finish must be quick, since it runs under the cluster lock.
 func (s *Store) Reserve(wanted map[*Log]Limits, finish func() error) (err error) {
-	if s.lock != nil { // no other process is to count on what may be undone
-		_, err = s.lock.enter()
-		defer s.lock.leave()
-		if err != nil {
-			return err
-		}
+	if s.Bus != nil {
+		return s.reserveOutside(wanted, finish)
 	}
 	for l, limits := range wanted {
 		if err := l.readLimits(); err != nil {
@@ -44,7 +52,7 @@ func (s *Store) Reserve(wanted map[*Log]Limits, finish func() error) (err error)
 				l.undo(before)
 			}
 		}()
-		if err := l.setLimits(Limits{max(before.Age, limits.Age), max(before.Size, limits.Size)}); err != nil {
+		if err := l.setLimits(Limits{max(before.Age, limits.Age), max(before.Size, limits.Size), limits.Flexible}); err != nil {
 			return err
 		}
 	}
@@ -53,6 +61,13 @@ func (s *Store) Reserve(wanted map[*Log]Limits, finish func() error) (err error)
 
 // Trim lowers the limits of a log to those that were reserved for it.
 func (l *Log) Trim(limits Limits) error {
+	if lock := l.store.lock; lock != nil {
+		lock.fitting.Lock()
+		defer lock.fitting.Unlock()
+	}
+	if limits.Flexible {
+		limits.Size = min(limits.Size, l.limits.Size)
+	}
 	if l.limits == limits {
 		return nil
 	}
@@ -80,21 +95,27 @@ func (l *Log) readLimits() error {
 	})
 }
 
-func (l *Log) setLimits(limits Limits) error {
+func (l *Log) setLimits(limits Limits) (err error) {
 	s, isNew := l.store, l.limits == Limits{}
-	config := jetstream.StreamConfig{Name: l.name, Subjects: []string{l.subject}, MaxAge: limits.Age, MaxBytes: limits.Size, Replicas: s.replicas}
-	if s.dir != "" {
-		if limits == l.limits && l.tuned {
-			return nil // so a start writes nothing
-		}
-		if limits.Age < l.limits.Age || limits.Size < l.limits.Size {
-			if err := s.embedded.beforeTrim(l.name); err != nil {
-				return err
-			}
-		}
-		tuneLog(&config)
+	if limits == l.limits && (l.tuned || s.Bus != nil && l.Exists()) {
+		return nil // so a start writes nothing
 	}
-	err := s.do(context.Background(), "open a log in", func(ctx context.Context) error {
+	config := jetstream.StreamConfig{Name: l.name, Subjects: []string{l.subject}, MaxAge: limits.Age, MaxBytes: limits.Size, AllowDirect: true}
+	if limits.Flexible {
+		config.Description = flexibleNote
+	}
+	if s.Bus != nil {
+		config.Replicas, err = s.copies()
+	} else {
+		tuneLog(&config)
+		if limits.Age < l.limits.Age || limits.Size < l.limits.Size {
+			err = s.embedded.beforeTrim(l.name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	err = s.do(context.Background(), "open a log in", func(ctx context.Context) error {
 		return l.note(s.js.CreateOrUpdateStream(ctx, config))
 	})
 	if err == nil && isNew && s.dir != "" {
@@ -109,7 +130,7 @@ func (l *Log) note(stream jetstream.Stream, err error) error {
 		return err
 	}
 	config := stream.CachedInfo().Config
-	l.limits = Limits{config.MaxAge, config.MaxBytes}
+	l.limits = limitsOf(config)
 	l.tuned = config.SubjectTransform != nil
 	if l.stream == nil {
 		l.stream = stream

@@ -7,9 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/weir-relay/weir/internal/records"
 )
 
@@ -40,6 +37,10 @@ type clusterLock struct {
 
 	reading sync.Mutex
 	applied atomic.Uint64 // the number of the last record that was read
+	history history
+
+	fitting sync.Mutex // is held to change the limits of logs
+	share   int64      // the most that the servers have been found to allow a flexible log, or 0
 }
 
 // Lock is described at [records.Store].
@@ -106,8 +107,12 @@ func (l *clusterLock) acquire() (err error) {
 	if err := s.checkNotReplaced(); err != nil {
 		return err
 	}
+	end := l.history.end()
 	span, err := s.span(recordStream)
 	l.found, l.last = span.Last, span.Last
+	if err == nil && span.Last < end {
+		return l.writeBack(end)
+	}
 	return err
 }
 
@@ -122,6 +127,7 @@ func (l *clusterLock) leave() {
 		l.store.Bus.notifyChanged()
 	}
 	l.lease.Release()
+	l.history.save()
 	l.resting = time.Now().Add(min(time.Since(l.began), 2*lockPoll))
 }
 
@@ -132,7 +138,7 @@ func (l *clusterLock) fail(err error) {
 }
 
 // write takes the lock if its caller has not, but applies nothing.
-func (l *clusterLock) write(m *nats.Msg, with sealer) error {
+func (l *clusterLock) write(r records.Record, with sealer) error {
 	_, _ = l.enter()
 	defer l.leave()
 	l.writing.Lock()
@@ -140,12 +146,9 @@ func (l *clusterLock) write(m *nats.Msg, with sealer) error {
 	if l.failure != nil {
 		return l.failure
 	}
-	m.Data = with.seal(m.Data, recordAssociatedData(m.Subject, m.Header, l.last+1))
-	_, l.failure = l.store.publish(m, jetstream.WithExpectLastSequence(l.last))
-	if l.failure != nil {
+	if l.failure = l.append(r, with); l.failure != nil {
 		return l.failure
 	}
-	l.last++
 	if n := len(l.own); n > 0 && l.own[n-1].Last == l.last-1 {
 		l.own[n-1].Last = l.last
 	} else {

@@ -1,21 +1,31 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// MaxEntry is the size in bytes of a log's largest entry, within what NATS takes by default.
-const MaxEntry = 1000 << 10
+const (
+	// MaxEntry is the size in bytes of a log's largest entry, within what NATS takes by default.
+	MaxEntry = 1000 << 10
+	// MaxBatch is the size to keep a new entry to, so that it is also within that in base64.
+	MaxBatch = 720 << 10
+)
 
 // ErrMissing says that a log has no such entry: it has been removed, or is damaged.
 var ErrMissing = errors.New("no such entry")
 
 // A Log is numbered entries, of which the oldest go once they are too old or too many.
 type Log struct {
+	// Type names the log in errors and warnings, if it is set.
+	Type string
+
 	store     *Store
 	name      string           // of the stream
 	stream    jetstream.Stream // nil until the log is made
@@ -23,15 +33,24 @@ type Log struct {
 	tuned     bool             // it has the settings of [tuneLog]
 	subject   string
 	highWater highWater
+	lastTime  time.Time // of the last entry at [Log.Recheck]
 }
+
+func (l *Log) String() string { return "the log of " + cmp.Or(l.Type, "the stream "+l.name) }
+
+func isLog(stream string) bool { return strings.HasPrefix(stream, logPrefix) }
 
 // A Span is the numbers of a log's entries. It has none if First is above Last.
 type Span struct{ First, Last uint64 }
 
 // FindLog returns a log, which cannot be used unless it exists. The name is one word of a key.
 func (s *Store) FindLog(name string) (*Log, error) {
-	l := &Log{store: s, name: logPrefix + name, subject: logSubjects + name, highWater: s.highWaterOf(logPrefix + name)}
+	l := s.newLog(name)
 	return l, l.readLimits()
+}
+
+func (s *Store) newLog(name string) *Log {
+	return &Log{store: s, name: logPrefix + name, subject: logSubjects + name, highWater: s.highWaterOf(logPrefix + name)}
 }
 
 // Exists reports whether the log was found, or [Store.Reserve] has made it since.
@@ -48,7 +67,7 @@ func (l *Log) Append(seq uint64, entry []byte) error {
 	return err
 }
 
-// SetHighWater keeps a number apart from an embedded log's entries, without waiting for the disk.
+// SetHighWater keeps a number in the home, apart from the log's entries, without waiting for the disk.
 func (l *Log) SetHighWater(n int64) { l.highWater.set(uint64(n)) }
 
 // HighWater returns the number of the last [Log.SetHighWater], or of an earlier one, or 0.
@@ -56,21 +75,23 @@ func (l *Log) HighWater() int64 { return int64(l.highWater.get()) }
 
 // Get returns an entry, or [ErrMissing].
 func (l *Log) Get(seq uint64) ([]byte, error) {
-	m, err := l.store.fetchIn(l.store.logReads, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		if e := l.store.embedded; e != nil {
-			return e.get(ctx, l.name, seq)
+	if l.store.Bus != nil {
+		entries, err := l.Range(seq, seq)
+		if err != nil {
+			return nil, err
 		}
-		return l.stream.GetMsg(ctx, seq)
+		return entries[0], nil
+	}
+	m, err := l.store.fetchIn(l.store.logReads, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return l.store.embedded.get(ctx, l.name, seq)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if m != nil {
-		if entry, err := l.store.sealer.open(m.Data, associatedData(l.subject, seq)); err == nil {
-			return entry, nil
-		}
+	if m == nil {
+		return nil, ErrMissing
 	}
-	return nil, ErrMissing
+	return m.Data, nil
 }
 
 // Scan visits the entries that the log has from first up to end, with no round trip for each. It may

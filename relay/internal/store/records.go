@@ -39,7 +39,11 @@ func (s *Store) set(key string, m *nats.Msg) error {
 		return err
 	}
 	if s.lock != nil {
-		return s.lock.write(m, s.sealer)
+		r := records.Record{Key: key}
+		if m.Header == nil {
+			r.Value = append([]byte{}, m.Data...)
+		}
+		return s.lock.write(r, s.sealer)
 	}
 	seq, err := s.publish(m)
 	if err == nil {
@@ -58,7 +62,7 @@ func recordAssociatedData(subject string, header nats.Header, seq uint64) []byte
 // record reports false for a message that is no record of this relay's.
 func (s *Store) record(subject string, header nats.Header, seq uint64, data []byte) (r records.Record, ok bool) {
 	r.Key = strings.TrimPrefix(subject, recordPrefix)
-	if s.lock != nil && (r.Key == clusterKey || r.Key == retiredKey) {
+	if s.lock != nil && (r.Key == clusterKey || r.Key == fillerKey) {
 		return r, false
 	}
 	value, err := s.sealer.open(data, recordAssociatedData(subject, header, seq))
@@ -66,6 +70,9 @@ func (s *Store) record(subject string, header nats.Header, seq uint64, data []by
 		s.forged.Add(1)
 	} else if header.Get(deletedHeader) == "" {
 		r.Value = append([]byte{}, value...)
+	}
+	if err == nil && s.lock != nil {
+		s.lock.history.add(seq, r)
 	}
 	return r, err == nil
 }

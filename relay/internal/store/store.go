@@ -49,7 +49,8 @@ type Store struct {
 	js       jetstream.JetStream
 	records  jetstream.Stream
 	leases   jetstream.KeyValue
-	replicas int
+	replicas int    // as --nats-replicas says, or 0
+	marks    string // how the paths of an outside store's marks begin
 	sealer   sealer
 	forged   atomic.Int64
 	lock     *clusterLock // nil for an embedded store, which has one writer
@@ -74,8 +75,7 @@ func (s *Store) attach(conn *nats.Conn, isNew bool) (err error) {
 	find := func(cfg jetstream.StreamConfig) (jetstream.Stream, error) {
 		stream, err := s.js.Stream(ctx, cfg.Name)
 		if isNew && errors.Is(err, jetstream.ErrStreamNotFound) {
-			cfg.Replicas = s.replicas
-			return s.js.CreateStream(ctx, cfg)
+			return s.create(ctx, cfg)
 		}
 		return stream, err
 	}
@@ -145,17 +145,28 @@ func (s *Store) fetchIn(slots chan struct{}, get getter) (m *jetstream.RawStream
 }
 
 // span returns the numbers that a stream now has.
-func (s *Store) span(name string) (span Span, _ error) {
+func (s *Store) span(name string) (Span, error) {
+	info, err := s.describe(name)
+	if err != nil {
+		return Span{}, err
+	}
+	return spanOf(info), nil
+}
+
+func spanOf(info *jetstream.StreamInfo) Span {
+	return Span{max(1, info.State.FirstSeq), info.State.LastSeq}
+}
+
+func (s *Store) describe(name string) (info *jetstream.StreamInfo, _ error) {
 	err := s.do(context.Background(), "read", func(ctx context.Context) error {
 		// Info would change a handle, which other calls share.
 		stream, err := s.js.Stream(ctx, name)
 		if err == nil {
-			state := stream.CachedInfo().State
-			span = Span{max(1, state.FirstSeq), state.LastSeq}
+			info = stream.CachedInfo()
 		}
 		return err
 	})
-	return span, err
+	return info, err
 }
 
 func (s *Store) do(ctx context.Context, verb string, f func(context.Context) error) error {

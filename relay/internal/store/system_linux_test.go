@@ -108,7 +108,7 @@ func TestDamageIsSetAsideOnAFullDisk(t *testing.T) {
 	}
 	check(t, os.Remove(ballast))
 	check(t, l.Append(120, backlogEntry(120)))
-	check(t, l.Trim(Limits{time.Hour, 4000}))
+	check(t, l.Trim(Limits{Age: time.Hour, Size: 4000}))
 	if aside := setAside(t, dir); !strings.Contains(aside, " ! ") || !strings.Contains(aside, "120  ") {
 		t.Error("the damaged bytes are gone")
 	}

@@ -146,7 +146,7 @@ func (l *loader) load(item admin.Record) error {
 
 // startLog empties the log, which an earlier attempt may have begun to fill.
 func (l *loader) startLog(of admin.Log) (err error) {
-	l.log, err = l.store.OpenLog(of.Name, Limits{of.Age.Duration(), of.Size})
+	l.log, err = l.store.OpenLog(of.Name, Limits{of.Age.Duration(), of.Size, true})
 	if err == nil {
 		err = l.store.do(context.Background(), "write to", func(ctx context.Context) error { return l.log.stream.Purge(ctx) })
 	}
