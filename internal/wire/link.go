@@ -41,4 +41,6 @@ const (
 	// OpUncover says that one which it was sent does not get everywhere, so that it
 	// must not stand in for those that it covers.
 	OpUncover = 3
+	// OpPublished says that events were published under an advertisement which some relay refuses.
+	OpPublished = 4
 )

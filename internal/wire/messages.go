@@ -102,6 +102,9 @@ type Gap struct {
 	Subject pla.StreamID `json:"subject"`
 	Events  int          `json:"events"`
 	Cause   Refusal      `json:"cause"`
+	// On a link, these say which events were dropped, and where.
+	Type  string      `json:"type,omitempty"`
+	Relay identity.ID `json:"relay,omitzero"`
 }
 
 // The first byte of a state packet's one leaf. A filter's text follows all but OpWithdraw.

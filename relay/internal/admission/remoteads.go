@@ -22,12 +22,16 @@ type RemoteAd struct {
 
 // AdmitAd judges an advertisement from the neighbour, whose signature has been verified.
 // publisher is nil if its credential is not trusted. renews says that it replaces one
-// that the caller holds and will release. The RemoteAd is nil if it is refused.
+// that the caller holds and will release. The RemoteAd is nil if it is ignored or rejected.
 // Which side it may come from is for the caller to say.
-func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.Credential, renews bool) (_ *RemoteAd, reject *wire.Refusal) {
-	ignore := func(r *wire.Refusal) (*RemoteAd, *wire.Refusal) { n.Ignore(r, ad.Type, 0); return nil, nil } //nolint:unparam // so that it can be returned
+func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.Credential, renews bool) (_ *RemoteAd, ignored, reject *wire.Refusal) {
+	//nolint:unparam // so that it can be returned
+	ignore := func(r *wire.Refusal) (_ *RemoteAd, ignored, reject *wire.Refusal) {
+		n.Ignore(r, ad.Type, 0)
+		return nil, r, nil
+	}
 	if len(ad.Body) == 0 || ad.Body[0] != wire.OpSet {
-		return nil, n.Reject(wire.Refuse(wire.Malformed, "it forwarded an advertisement that sets nothing"))
+		return nil, nil, n.Reject(wire.Refuse(wire.Malformed, "it forwarded an advertisement that sets nothing"))
 	}
 	switch {
 	case publisher == nil:
@@ -50,23 +54,23 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 	c.Scope, c.exempt = scope, granted && scope.Exempt()
 	if !granted {
 		if r := n.ungranted(publisher, c.Type, 0); r != nil {
-			return nil, n.Reject(r)
+			return nil, nil, n.Reject(r)
 		}
-		return nil, nil
+		return nil, NotCarried(c.Type), nil
 	}
 	if r := c.readFilter(); r != nil || c.Filter != nil && !c.Scope.Covers(c.Filter) {
-		return nil, n.Reject(wire.Refuse(wire.NotGranted, "it forwarded an advertisement that cannot be read, or leaves the grant of %q", publisher.Name()))
+		return nil, nil, n.Reject(wire.Refuse(wire.NotGranted, "it forwarded an advertisement that cannot be read, or leaves the grant of %q", publisher.Name()))
 	}
-	if n.judge(n.gate.Policy().BlackHole.Mode, c.checkEveryType(), c.Type, 0) {
-		return nil, nil
+	if r := c.checkEveryType(); n.judge(n.gate.Policy().BlackHole.Mode, r, c.Type, 0) {
+		return nil, r, nil
 	}
 	mode, r := o.ads.add(n.gate, c)
 	if r != nil && admitted.judge(mode, r) {
 		o.ads.remove(c)
-		return nil, nil
+		return nil, r, nil
 	}
 	n.gate.notePublisher(now, publisher, c.Type)
-	return admitted, nil
+	return admitted, nil, nil
 }
 
 func (a *RemoteAd) judge(mode policies.Mode, r *wire.Refusal) bool {

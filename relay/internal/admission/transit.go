@@ -113,7 +113,7 @@ func (n *Neighbour) screen(now time.Time, t *transit, link Link) (reject *wire.R
 		return nil
 	}
 	if o.firstNew(b) == len(b.Leaves) {
-		return n.ignorePacket(errForwardedBefore, b)
+		return n.ignorePacket(ErrForwardedBefore, b)
 	}
 	key, err := o.keyOf(b)
 	if err != nil {
@@ -137,7 +137,7 @@ func (n *Neighbour) admit(now time.Time, t *transit, link Link) (reject *wire.Re
 	defer o.mu.Unlock()
 	start := o.firstNew(b)
 	if start == len(b.Leaves) {
-		return n.ignorePacket(errForwardedBefore, b)
+		return n.ignorePacket(ErrForwardedBefore, b)
 	}
 	// Otherwise a relay off the path could send a stream's last event ahead, and so make
 	// duplicates of the rest.
@@ -267,10 +267,12 @@ func (o *origin) firstNew(b *Burst) int {
 var (
 	errUnknownPublisher = wire.Refuse(wire.Untrusted, "the publisher's credential is unknown, or under a root that this relay does not trust; add that with `weir trust add`")
 	errImpostor         = wire.Refuse(wire.BadSignature, "it forwarded a packet that names another party's credential")
-	errForwardedBefore  = wire.Refuse(wire.Replay, "the events came before, and were not forwarded again")
 	errWrongSide        = wire.Refuse(wire.Replay, "the packet came from a side of the mesh where its ingress is not; this passes once routes have settled")
 	errLinkBudget       = wire.Defer(wire.Rate, 0, "the link is over its budget, so events were dropped; raise mesh.budget at the receiving relay")
 )
+
+// ErrForwardedBefore refuses duplicates, which no subscriber misses.
+var ErrForwardedBefore = wire.Refuse(wire.Replay, "the events came before, and were not forwarded again")
 
 // NotCarried refuses what one end of a link has no grant for.
 func NotCarried(eventType string) *wire.Refusal {

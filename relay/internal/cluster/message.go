@@ -71,8 +71,8 @@ type WriteNotice struct {
 }
 
 type gap struct {
-	Family string        `json:"family"`
-	Cause  *wire.Refusal `json:"cause"`
+	Type  string        `json:"family"`
+	Cause *wire.Refusal `json:"cause"`
 }
 
 // A digest is another relay's, of its traffic.

@@ -72,11 +72,11 @@ func (p *Process) NotifyWrite(n WriteNotice) {
 	}
 }
 
-// Gap tells the subscribers of every process that they may have missed events of a family.
-func (p *Process) Gap(family string, cause *wire.Refusal) {
-	p.subscriptions.Gap(family, cause)
+// Gap tells the subscribers of every process that they may have missed events of a type.
+func (p *Process) Gap(eventType string, cause *wire.Refusal) {
+	p.subscriptions.Gap(eventType, cause)
 	if p.sender != nil {
-		p.sender.send(&message{Gap: &gap{family, cause}}, nil)
+		p.sender.send(&message{Gap: &gap{eventType, cause}}, nil)
 	}
 }
 

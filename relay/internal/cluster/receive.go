@@ -28,8 +28,9 @@ const (
 )
 
 var (
-	errMissed = wire.Defer(wire.Unavailable, 0, "events were lost between the relay's processes, since NATS was out of reach or this one was too slow")
-	errDied   = wire.Defer(wire.Unavailable, 0, "one of the relay's processes has gone, and its last events may be lost")
+	errMissed   = wire.Defer(wire.Unavailable, 0, "events were lost between the relay's processes, since NATS was out of reach or this one was too slow")
+	errDied     = wire.Defer(wire.Unavailable, 0, "one of the relay's processes has gone, and its last events may be lost")
+	errUnlinked = wire.Defer(wire.Unavailable, 0, "the process that kept the relay's links has left, and other relays' events are missed until another has linked")
 )
 
 // A receiver takes the other processes' messages, on one goroutine.
@@ -92,6 +93,10 @@ func (r *receiver) remove(from *remoteProcess) {
 
 func (r *receiver) reportLoss(cause *wire.Refusal) {
 	r.process.subscriptions.Gap(event.AnyType, cause)
+	// The leader carries the other processes' events and subscriptions to other relays.
+	if r.process.leads() && r.node.Linked() {
+		r.node.NoteLoss(event.AnyType, wire.Unavailable)
+	}
 	r.setup.Journal.Refresh()
 }
 
@@ -101,20 +106,24 @@ func (r *receiver) accept(now time.Time, data []byte) {
 	if !ok {
 		return
 	}
+	from := r.remotes[m.From]
+	if from != nil && m.Seq <= from.seq {
+		return
+	}
 	if skew := now.Sub(time.UnixMilli(m.Time)); skew.Abs() > pla.TransitTolerance {
+		if m.Events != nil {
+			r.node.NoteLoss(m.Events.Type, wire.Stale)
+		}
 		if now.Sub(r.warned) > time.Minute {
 			r.warned = now
 			r.process.log.Error("dropped a message from another process of this cluster; check the clocks", "age", skew.Round(time.Second))
 		}
 		return
 	}
-	from := r.remotes[m.From]
 	switch {
 	case from == nil:
 		from = &remoteProcess{member: member{name: m.From}, sources: remoteSources{}}
 		r.remotes[m.From] = from
-	case m.Seq <= from.seq:
-		return
 	case m.Seq > from.seq+1:
 		from.claimsTerm = 0
 		r.shareMembers()
@@ -138,9 +147,12 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 	case m.Heartbeat != nil:
 		r.handleHeartbeat(now, from, m.Heartbeat)
 	case m.Leaves:
+		if from.Relays > 0 {
+			p.subscriptions.Gap(event.AnyType, errUnlinked)
+		}
 		r.remove(from)
 	case m.Gap != nil:
-		p.subscriptions.Gap(m.Gap.Family, m.Gap.Cause)
+		p.subscriptions.Gap(m.Gap.Type, m.Gap.Cause)
 	case m.Datagram != nil:
 		r.handleDatagram(now, m.Datagram, tail)
 	case m.Digest != nil:
@@ -192,7 +204,8 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 	frame, b := outbox.BufferOf(packet), &r.burst
 	defer frame.Release()
 	cred := r.setup.Authority.Verify(e.Chain)
-	if cred == nil || r.bars(cred, e.Mark) || !b.ParseAdmitted(frame.B, cred, r.keyOf(cred)) {
+	if reason := r.check(cred, e.Mark, frame.B); reason != "" {
+		r.node.NoteLoss(e.Type, reason)
 		return
 	}
 	b.Mark = e.Mark
@@ -206,13 +219,23 @@ func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, p
 	}
 }
 
-// bars reports whether a publisher has been shut out since another process took its events. A key
-// that was replaced while its events were held is no reason to drop their release.
-func (r *receiver) bars(cred *identity.Credential, mark wire.Mark) bool {
-	if mark.Released() {
-		return r.setup.Authority.Trust().Revoked(cred)
+// check parses a packet into r.burst, or says why it is dropped, as when its publisher has been shut out
+// since another process took it. A key that was replaced while its events were held is no reason to drop their release.
+func (r *receiver) check(cred *identity.Credential, mark wire.Mark, packet []byte) wire.Reason {
+	if cred == nil {
+		return wire.Untrusted
 	}
-	return r.setup.Lists.Refuse(cred) != nil
+	if !mark.Released() {
+		if refusal := r.setup.Lists.Refuse(cred); refusal != nil {
+			return refusal.Reason
+		}
+	} else if r.setup.Authority.Trust().Revoked(cred) {
+		return wire.Revoked
+	}
+	if !r.burst.ParseAdmitted(packet, cred, r.keyOf(cred)) {
+		return wire.Unavailable
+	}
+	return ""
 }
 
 func (r *receiver) keyOf(cred *identity.Credential) *pla.PublicKey {

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,8 +39,8 @@ type advert struct {
 	offer               *admission.RemoteAd
 	trust               uint64
 	suspended, reported bool
-	// invalid says that it has expired, is no longer trusted, was found too broad, or was renewed by one that is refused.
-	invalid     bool
+	// invalid says why, if it has expired, is no longer trusted, was found too broad, or was renewed by one that is refused.
+	invalid     wire.Reason
 	faultySince time.Time // when it was found to have lapsed, or its publisher to be refused
 }
 
@@ -78,14 +79,15 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 	}
 	renews := locked(n, func() bool { return n.families[family].receivedFrom(l, key) != nil })
 	var (
-		offer *admission.RemoteAd
-		scope *filter.Filter
+		offer   *admission.RemoteAd
+		scope   *filter.Filter
+		refusal *wire.Refusal
 	)
 	eventType := typeIn(family, signed.Type)
 	if !l.touches(eventType) {
 		l.Ignore(admission.NotCarried(eventType), eventType, 0)
 	} else {
-		offer, reject = l.AdmitAd(now, signed, publisher, renews)
+		offer, refusal, reject = l.AdmitAd(now, signed, publisher, renews)
 	}
 	if offer != nil {
 		scope = admission.EffectiveFilter(publisher, eventType, offer.Filter())
@@ -99,12 +101,17 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 			ad := n.newAdvert(f, signed, publisher, scope, old)
 			ad.offer, ad.trust, f.edgeOf(l).receivedAds[key] = offer, trust, ad
 			l.receivedAds++
+			delete(l.refusedAds, refusedKey{family, key})
 			return nil
 		}
 		offer.Release()
-		l.Ignore(errAdvertisements, signed.Type, 0)
+		refusal = errAdvertisements
+		l.Ignore(refusal, signed.Type, 0)
 	} else if old := n.families[family].receivedFrom(l, key); old != nil {
-		old.invalid = true
+		old.invalid = cmp.Or(refusal, admission.NotCarried(eventType)).Reason
+	}
+	if refusal != nil {
+		l.noteRefused(family, key, eventType, refusal.Reason, publisher)
 	}
 	l.sendRoutes(now, family, [][]byte{key.leaf(wire.OpUncover)})
 	return reject
@@ -149,7 +156,9 @@ func (f *family) uncover(now time.Time, key adKey) {
 		f.barrier.restart()
 		return true
 	}
-	markRefused(f.own[key])
+	if ad := f.own[key]; markRefused(ad) {
+		f.activity.watch(ad.Signer)
+	}
 	for _, e := range f.edges {
 		if markRefused(e.receivedAds[key]) {
 			e.link.sendRoutes(now, f.name, [][]byte{key.leaf(wire.OpUncover)})
@@ -177,21 +186,26 @@ func (n *Node) reviewAds(now time.Time, f *family) {
 // reviewReceived lets an advertisement that has gone bad keep its subscriptions for a moment.
 // Those that it covered need them, and have yet to come.
 func (n *Node) reviewReceived(now time.Time, f *family, e *edge, ad *advert) {
-	ad.invalid = ad.invalid || ad.offer.Cut() || !now.Before(admission.ExpiryOf(&ad.Header)) || !n.stillTrusts(ad)
+	ad.invalid = cmp.Or(ad.invalid, n.faultOf(now, ad))
 	r := n.setup.Lists.Refuse(ad.publisher)
-	if r == nil && !ad.invalid {
+	if r == nil && ad.invalid == "" {
 		ad.faultySince = time.Time{}
 	} else if ad.faultySince.IsZero() {
 		ad.faultySince = now
 		f.uncover(now, ad.key)
 	}
 	suspended := !ad.faultySince.IsZero() && now.Sub(ad.faultySince) >= convergence
-	if suspended && ad.invalid {
+	if suspended && ad.invalid != "" {
 		f.withdraw(e.link, ad.key)
+		e.link.noteRefused(f.name, ad.key, ad.eventType, ad.invalid, ad.publisher)
 		return
 	}
 	if suspended != ad.suspended {
 		ad.suspended = suspended
+		delete(e.link.refusedAds, refusedKey{f.name, ad.key})
+		if suspended {
+			e.link.noteRefused(f.name, ad.key, ad.eventType, r.Reason, nil) // it is still held, so there is nothing to ask for again
+		}
 		f.outdate()
 	}
 	if r == nil && !f.attracts(e, ad) && now.Sub(f.trees.Load().changed) >= convergence {
@@ -202,6 +216,20 @@ func (n *Node) reviewReceived(now time.Time, f *family, e *edge, ad *advert) {
 		f.uncover(now, ad.key)
 	}
 	ad.reported = r != nil
+}
+
+// faultOf returns "" unless an advertisement has gone bad for good.
+func (n *Node) faultOf(now time.Time, ad *advert) wire.Reason {
+	switch {
+	case ad.offer.Cut():
+		return wire.BlackHole
+	case !now.Before(admission.ExpiryOf(&ad.Header)):
+		return wire.Stale
+	case !n.stillTrusts(ad):
+		return wire.Untrusted
+	default:
+		return ""
+	}
 }
 
 func (n *Node) stillTrusts(ad *advert) bool {

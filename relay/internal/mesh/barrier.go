@@ -31,8 +31,8 @@ type waiter struct {
 	began time.Time
 }
 
-// rounds are the latest that a neighbour was sent, and that it has answered.
-type rounds struct{ asked, answered uint64 }
+// rounds are the latest that a neighbour was sent, that it has answered, and that it took too long over.
+type rounds struct{ asked, answered, abandoned uint64 }
 
 func (b *barrier) wait(now time.Time, from *edge, token uint64) {
 	b.round++
@@ -103,6 +103,11 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 		}
 		if silent >= 0 && w.from == nil {
 			n.setup.Log.Warn("a side of the mesh is slow to send its subscriptions, and may miss events", "family", f.name, "name", f.edges[silent].link.Credential().Name())
+		}
+		for _, e := range f.edges {
+			if w.needs(e) && e.rounds.answered < w.round {
+				e.rounds.abandoned = e.rounds.asked
+			}
 		}
 		answers[w.from] = max(answers[w.from], w.token)
 		return true

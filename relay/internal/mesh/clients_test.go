@@ -168,9 +168,9 @@ func (r *relay) deliver(w *world, b *admission.Burst) {
 
 func (*relay) ShareDigest(identity.ID, string, []byte) {}
 
-func (r *relay) Gap(family string, _ *wire.Refusal) {
+func (r *relay) Gap(eventType string, _ *wire.Refusal) {
 	for _, s := range r.readers {
-		if event.Includes(family, s.claim.Type) || s.claim.Type == event.AnyType {
+		if event.Related(eventType, s.claim.Type) {
 			s.gaps++
 		}
 	}

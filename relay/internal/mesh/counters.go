@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
 const (
@@ -26,7 +26,7 @@ type counters struct {
 	weRefused          map[wire.Reason]wire.Tally
 	theyRefused        []wire.Tally
 	unreported         bool
-	shed               map[string]bool // families that lost events to a budget
+	shed               bool // events were lost to a budget
 	unknownCredentials map[[32]byte]bool
 }
 
@@ -38,15 +38,19 @@ func (c *counters) countSent(events int, queued bool) {
 	}
 }
 
-// CountRefusal notes what this relay has refused, to tell the neighbour.
-func (c *counters) CountRefusal(r *wire.Refusal, eventType string, events int) {
+// CountRefusal notes what this relay has refused, to tell the neighbour and the subscribers who miss it.
+func (l *Link) CountRefusal(r *wire.Refusal, eventType string, events int) {
+	// A release that seems to be a replay, and is none, is missed from its stream's count.
+	duplicate := r == admission.ErrForwardedBefore || r == errReleasedBefore || r == errReleaseStale
+	if events > 0 && !duplicate {
+		l.noteDrop(eventType, r.Reason)
+	}
+	c := &l.counters
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := c.weRefused[r.Reason]
 	c.weRefused[r.Reason], c.unreported = wire.Tally{Reason: r.Reason, Count: old.Count + 1, Events: old.Events + int64(events), Type: eventType, Message: r.Message}, true
-	if r.Temporary && events > 0 && len(c.shed) < maxFamilies {
-		c.shed[event.Family(eventType)] = true
-	}
+	c.shed = c.shed || r.Temporary && events > 0
 }
 
 // requestCredential notes a credential to ask for again.
@@ -62,8 +66,8 @@ func (c *counters) refused() []wire.Tally {
 	return slices.SortedFunc(maps.Values(c.weRefused), func(x, y wire.Tally) int { return cmp.Compare(x.Reason, y.Reason) })
 }
 
-// report tells the neighbour of new refusals, and returns the families that have been shed.
-func (l *Link) report() (shed []string) {
+// report tells the neighbour of new refusals, and reports whether any were for a budget.
+func (l *Link) report() (shed bool) {
 	c := &l.counters
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -75,8 +79,7 @@ func (l *Link) report() (shed []string) {
 		c.unreported = false
 		clear(c.unknownCredentials)
 	}
-	shed = sortedKeys(c.shed)
-	clear(c.shed)
+	shed, c.shed = c.shed, false
 	return shed
 }
 

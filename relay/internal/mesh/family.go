@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/topology"
 	"github.com/weir-relay/weir/secretfilters"
@@ -23,21 +22,15 @@ const (
 	familyLife = 30 * time.Second
 	// handover is how long events are still taken from where the last tree led.
 	handover = 2 * time.Second
-	gapEvery = time.Second
-)
-
-var (
-	errMoved    = wire.Defer(wire.Unavailable, 0, "routes between relays have changed, and events that were on their way may be lost")
-	errShed     = wire.Defer(wire.Rate, 0, "events from another relay were over a budget and were dropped; `weir peers` shows which")
-	errOverflow = wire.Defer(wire.SlowConsumer, 0, "a link between relays was too slow or over a budget, and lost events; `weir peers` at its ends shows which")
 )
 
 // A family is the types with one first label, which share a tree.
 type family struct {
-	name    string
-	subject pla.StreamID
-	trees   atomic.Pointer[trees]
-	sampler sampler
+	name     string
+	subject  pla.StreamID
+	trees    atomic.Pointer[trees]
+	sampler  sampler
+	activity activity
 
 	creator identity.ID // a neighbour, or zero for this relay's own publishers
 	used    time.Time
@@ -46,7 +39,6 @@ type family struct {
 	barrier barrier
 	audits  map[identity.ID]*auditRecord // by ingress
 	digests map[string]sentDigest        // by type
-	loss    loss
 }
 
 type trees struct {
@@ -71,13 +63,6 @@ func (e *edge) mayBringEvents() bool { return len(e.receivedAds)+e.recentAds > 0
 
 // noteRecent has the edge count as bringing events for a moment, with or without advertisements.
 func (e *edge) noteRecent() { e.recentAds = int(convergence / maintainEvery) }
-
-// A loss waits to be told as a gap.
-type loss struct {
-	cause    *wire.Refusal
-	from     []*Link // none if relays further on can see it for themselves
-	reported time.Time
-}
 
 func subjectOf(family string) pla.StreamID {
 	sum := sha256.Sum256([]byte(family))
@@ -140,7 +125,7 @@ func (f *family) addEdge(l *Link) {
 	if l.touches(f.name) {
 		f.edges = append(f.edges, &edge{
 			link: l, receivedAds: map[adKey]*advert{}, sentFilters: sentFilters{byType: map[string]*filterSet{}},
-			sentAds: sentAds{forests: map[string]*secretfilters.Forest[*advert]{}, inForest: map[*advert]bool{}, byKey: map[adKey]*sentAd{}},
+			sentAds: sentAds{forests: map[string]*secretfilters.Forest[*advert]{}, inForest: map[*advert]bool{}, byKey: map[adKey]*sentAd{}, published: map[adKey]bool{}},
 		})
 	}
 }
@@ -166,7 +151,7 @@ func (f *family) edgeTo(id identity.ID) *edge {
 
 func (f *family) removeEdge(e *edge) {
 	if e.onTree && e.mayBringEvents() {
-		f.noteLoss(errMoved, nil)
+		e.link.node.noteLocalLoss(f.name, e.link.self, moved)
 	}
 	for _, ad := range e.receivedAds {
 		ad.offer.Release()
@@ -195,7 +180,7 @@ func (n *Node) updateTree(now time.Time, f *family) {
 	differs := change.Grown || len(change.Broken) > 0
 	for _, e := range f.edges {
 		if e.mayBringEvents() && slices.Contains(change.Broken, e.link.id) {
-			f.noteLoss(errMoved, nil)
+			n.noteLocalLoss(f.name, n.ID(), moved)
 		}
 		onTree := slices.Contains(next.current.Neighbours, e.link.id)
 		change.Moved = change.Moved || onTree && !e.onTree
@@ -213,39 +198,4 @@ func (n *Node) updateTree(now time.Time, f *family) {
 	if change.Moved {
 		n.holdAll(f)
 	}
-}
-
-// noteLoss notes that events of a family, which may be nil, may have been lost.
-func (f *family) noteLoss(cause *wire.Refusal, from *Link) {
-	if f == nil {
-		return
-	}
-	f.loss.cause = cause
-	if from != nil && !slices.Contains(f.loss.from, from) {
-		f.loss.from = append(f.loss.from, from)
-	}
-}
-
-func (l *Link) receiveGap(gap *wire.Gap) {
-	for _, f := range l.node.families {
-		if f.subject == gap.Subject {
-			if e := f.edgeOf(l); e != nil && e.onTree && e.mayBringEvents() {
-				f.noteLoss(errOverflow, l)
-			}
-		}
-	}
-}
-
-func (n *Node) reportLoss(now time.Time, f *family) {
-	if f.loss.cause == nil || now.Sub(f.loss.reported) < gapEvery {
-		return
-	}
-	n.setup.Subscribers.Gap(f.name, f.loss.cause)
-	for _, e := range f.edges {
-		elsewhere := slices.ContainsFunc(f.loss.from, func(from *Link) bool { return from != e.link })
-		if elsewhere && e.onTree && e.link.flush() {
-			e.link.port.Control(wire.AppendMessage(nil, wire.KindGap, &wire.Gap{Subject: f.subject, Cause: *f.loss.cause}))
-		}
-	}
-	f.loss = loss{reported: now}
 }

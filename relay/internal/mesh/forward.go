@@ -32,8 +32,14 @@ var matchers = sync.Pool{New: func() any { return new(matcher) }}
 // forwardOwn forwards a packet from one of this relay's publishers.
 func (n *Node) forwardOwn(b *admission.Burst, frame *outbox.Buffer) {
 	n.forward(b, frame, nil)
+	f := n.lookUp(event.Family(b.Type))
+	if f == nil {
+		n.NoteLoss(b.Type, wire.TooLarge) // there was no room for its family
+		return
+	}
+	f.activity.note(b)
 	// With every relay a neighbour, there is none between that could drop.
-	if f := n.lookUp(event.Family(b.Type)); f != nil && f.tree().Depth > 1 {
+	if f.tree().Depth > 1 {
 		f.sampler.offer(b, n.setup.Gate.Policy().Mesh.AuditEvents)
 	}
 }

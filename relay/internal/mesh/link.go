@@ -44,11 +44,14 @@ type Link struct {
 	filters  neighbourFilters
 	counters counters
 	reader   reader
+	losses   gapQueue // of events from the neighbour
+	gaps     gapQueue // that it is to be told of
 
 	// The rest belongs to the node's lock.
 	outgoing
 	level       secretfilters.Level
-	receivedAds int       // advertisements held from it
+	receivedAds int // advertisements held from it
+	refusedAds  map[refusedKey]refusedAd
 	filterSets  int       // types that it is asked for, in all families
 	shed        time.Time // when its events were last over a budget
 	resendDue   bool
@@ -61,12 +64,13 @@ func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential,
 	l := &Link{
 		node: n, port: port, id: cred.ID(), self: n.ID(), types: SharedTypes(n.self.Load().Credential, cred),
 		filters:    neighbourFilters{filterTable: newFilterTable(), overflowed: map[string]int{}},
-		counters:   counters{weRefused: map[wire.Reason]wire.Tally{}, shed: map[string]bool{}, unknownCredentials: map[[32]byte]bool{}},
+		counters:   counters{weRefused: map[wire.Reason]wire.Tally{}, unknownCredentials: map[[32]byte]bool{}},
 		reader:     reader{publishers: newPublishers()},
 		outgoing:   outgoing{noticeFeed: n.setup.Notices.Follow(cred.ID(), n.due), typeFeed: n.setup.Types.Follow(cred.ID(), n.due), typePace: rate.NewLimiter(typeRate, typeBurst)},
+		refusedAds: map[refusedKey]refusedAd{},
 		resendPace: rate.NewLimiter(rate.Every(resendEvery), resendBurst),
 	}
-	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, &l.counters)
+	l.Neighbour = n.setup.Gate.Neighbour(addr, cred, l)
 	l.level = l.ApplyPolicy(now)
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -88,6 +92,9 @@ func (l *Link) Detach() {
 	n.links.Store(new(slices.DeleteFunc(slices.Clone(n.allLinks()), func(other *Link) bool { return other == l })))
 	l.noticeFeed.Close()
 	l.typeFeed.Close()
+	for _, lost := range l.losses.drain() {
+		n.reportFrom(n.nextTick, l, lost)
+	}
 	for _, f := range n.families {
 		if e := f.edgeOf(l); e != nil {
 			if e.onTree {

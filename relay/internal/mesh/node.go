@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
@@ -49,8 +51,8 @@ type Setup struct {
 
 // Subscribers are the relay's own, in all its processes.
 type Subscribers interface {
-	// Gap tells those of a family that they may have missed events.
-	Gap(family string, cause *wire.Refusal)
+	// Gap tells those of a type that they may have missed events.
+	Gap(eventType string, cause *wire.Refusal)
 	// ShareDigest gives the other processes an ingress's digest of its traffic in a family.
 	ShareDigest(ingress identity.ID, family string, digest []byte)
 }
@@ -68,6 +70,7 @@ type Node struct {
 	waiting    waitingPackets
 	arrivals   arrivals
 	releases   releaseQueue
+	losses     gapQueue // those that came by no link
 	links      atomic.Pointer[[]*Link]
 	familiesMu sync.RWMutex // is also held to change families
 
@@ -75,6 +78,8 @@ type Node struct {
 	families                  map[string]*family
 	familiesBy                map[identity.ID]int // how many of them each creator has, also over former links
 	states                    linkStates
+	reached                   map[identity.ID][]string // trusted relays, with the types of the link toward each
+	cutOff                    *simplelru.LRU[identity.ID, struct{}]
 	own                       ownState
 	subscriptions             subscriptions
 	auditor                   auditor
@@ -94,6 +99,7 @@ func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 		states:        linkStates{byRelay: map[identity.ID]*gossip.Notice{}, lastVia: map[identity.ID]identity.ID{}, graph: topology.NewGraph(nil)},
 		subscriptions: subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}},
 	}
+	n.cutOff, _ = simplelru.NewLRU[identity.ID, struct{}](maxCutOff, nil) // fails only on a size below 1
 	n.self.Store(&identity.Identity{Key: key, Credential: cred})
 	n.links.Store(new([]*Link))
 	return n
@@ -163,7 +169,11 @@ func (n *Node) step(now time.Time) (next time.Time) {
 		n.maintain(now)
 	}
 	n.announceLinkState(now)
+	reach := n.states.reach
 	n.updateGraph(now, tick)
+	if n.states.reach != reach {
+		n.reviewReach()
+	}
 	settled := !n.own.outdated && !n.states.changed
 	// The order matters: whoever reads a sync has the link state and advertisements
 	// that came before it, and whoever reads its answer has the subscriptions.
@@ -173,12 +183,13 @@ func (n *Node) step(now time.Time) (next time.Time) {
 		postponed = f.sendAds(now) || postponed
 		if tick {
 			n.sendFilters(now, f)
+			f.sendPublished(now)
 		}
-		n.reportLoss(now, f)
 		if settled {
 			n.synchronise(now, f, tick)
 		}
 	}
+	n.reportLosses(now)
 	releasing := n.sendReleases(now)
 	stalled := n.flush()
 	for _, l := range n.allLinks() {
@@ -187,7 +198,7 @@ func (n *Node) step(now time.Time) (next time.Time) {
 	switch {
 	case stalled || postponed || releasing || !settled:
 		return now.Add(retryAfter)
-	case len(n.allLinks()) > 0:
+	case n.Linked() || !n.losses.empty():
 		return n.nextTick
 	default:
 		return time.Time{}
@@ -210,10 +221,10 @@ func (n *Node) maintain(now time.Time) {
 	n.setup.Notices.Maintain(now)
 	n.reviewReleases(now)
 	for _, l := range n.allLinks() {
-		for _, name := range l.report() {
+		if shed := l.report(); shed {
 			l.shed = now
-			n.families[name].noteLoss(errShed, l)
 		}
+		l.reviewRefused()
 		l.requestResend(now)
 		l.filters.costly.Clear()
 	}
@@ -224,6 +235,7 @@ func (n *Node) maintain(now time.Time) {
 		}
 	}
 	for _, f := range n.sortedFamilies() {
+		f.reviewActivity()
 		n.reviewAds(now, f)
 		n.sendAudit(now, f)
 		f.forgetAudits(now)

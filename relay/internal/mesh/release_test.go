@@ -104,7 +104,7 @@ func TestAReleaseIsJudgedAsOfItsSignedTime(t *testing.T) {
 			s.now, s.barred[p.Credential.ID()], b.Mark = now, c.refusal, wire.MarkReleased
 			s.queue.Publish(b, frame)
 			s.tend(s.first)
-			s.want(s.far, false, s.posted[:c.events]...)
+			s.want(s.far, c.events == 0, s.posted[:c.events]...)
 		})
 	}
 }
@@ -158,7 +158,8 @@ func TestALostReleaseIsAGap(t *testing.T) {
 		s.cables[0].cut = true
 		s.rewire()
 		s.release(0, 1)
-		s.want(s.far, false)
+		s.want(s.far, true) // for the partition
+		s.far.gaps = 0
 		s.cables[0].cut = false
 		s.rewire()
 		s.want(s.far, true)

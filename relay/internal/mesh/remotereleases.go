@@ -23,7 +23,6 @@ const (
 )
 
 var (
-	errReleaseLost    = wire.Defer(wire.Unavailable, 0, "another relay released held events, and some have not arrived; `weir peers` shows which links are down or drop events")
 	errReleaser       = wire.Refuse(wire.Untrusted, "held events were released by a relay that is not trusted here, or is revoked or listed; `weir trust add` adds its root")
 	errReleaseStale   = wire.Refuse(wire.Stale, "a release was signed more than %v from this relay's time; check the clocks", pla.TransitTolerance)
 	errReleasedBefore = wire.Refuse(wire.Replay, "a release came before, or from a side of the mesh where its ingress is not")
@@ -113,7 +112,7 @@ func (l *Link) takeRelease(now time.Time, signed *wire.Notice, by *identity.Cred
 		return nil, errReleaseRate
 	}
 	if signed.First > s.State.settled {
-		f.noteLoss(errReleaseLost, nil)
+		n.noteLocalLoss(f.name, signed.SignerID(), releaseLost)
 	}
 	s.Take(signed.First)
 	s.State.settled, s.State.since = max(s.State.settled, s.Next()), now
@@ -171,18 +170,15 @@ func (l *Link) receiveCount(now time.Time, signed *wire.Notice) (reject *wire.Re
 
 // reviewReleases tells subscribers of releases that were announced and have not come.
 func (n *Node) reviewReleases(now time.Time) {
-	lost := map[string]bool{}
 	for id, from := range n.releasers {
 		for s := range from.streams.All() {
 			if p := &s.State; p.count > p.settled && now.Sub(p.since) >= releaseGrace {
-				p.settled, lost[p.family] = p.count, true
+				p.settled = p.count
+				n.noteLocalLoss(p.family, id, releaseLost)
 			}
 		}
 		if from.streams.Live(now) == 0 {
 			delete(n.releasers, id)
 		}
-	}
-	for _, family := range sortedKeys(lost) {
-		n.setup.Subscribers.Gap(family, errReleaseLost)
 	}
 }

@@ -35,7 +35,7 @@ func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) 
 			filters[i], err = filter.Parse(string(leaf.Data[1:]))
 			ok = err == nil
 		} else if ok && leaf.Data[0] != wire.OpWithdraw {
-			ok = leaf.Data[0] <= wire.OpUncover && len(leaf.Data) == 1+len(adKey{})
+			ok = leaf.Data[0] <= wire.OpPublished && len(leaf.Data) == 1+len(adKey{})
 		}
 		if !ok {
 			return l.malformed("a change of routes")
@@ -46,11 +46,18 @@ func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l.changeFilters(now, p, filters)
-	f := n.families[event.Family(p.Type)]
+	family := event.Family(p.Type)
+	f := n.families[family]
 	for _, leaf := range p.Leaves {
 		switch e := f.edgeOf(l); {
 		case leaf.Data[0] == wire.OpRetract:
 			f.withdraw(l, adKey(leaf.Data[1:]))
+			delete(l.refusedAds, refusedKey{family, adKey(leaf.Data[1:])})
+		case leaf.Data[0] == wire.OpPublished:
+			l.receivePublished(family, adKey(leaf.Data[1:]))
+		case leaf.Data[0] == wire.OpSet && e != nil && e.rounds.answered < e.rounds.abandoned:
+			// The events that waited for this filter have gone without it.
+			l.passOn(loss{eventType: p.Type, reason: wire.SlowConsumer, relay: l.self})
 		case leaf.Data[0] == wire.OpUncover && e != nil && e.sentAds.byKey[adKey(leaf.Data[1:])] != nil:
 			f.uncover(now, adKey(leaf.Data[1:]))
 		}

@@ -22,12 +22,13 @@ const (
 
 // sentAds is the advertisements that one neighbour has been sent: those that no other covers.
 type sentAds struct {
-	outdated bool
-	recheck  time.Time // when a spare one is due to go
-	pauseEnd time.Time
-	forests  map[string]*secretfilters.Forest[*advert]
-	inForest map[*advert]bool
-	byKey    map[adKey]*sentAd
+	outdated  bool
+	recheck   time.Time // when a spare one is due to go
+	pauseEnd  time.Time
+	forests   map[string]*secretfilters.Forest[*advert]
+	inForest  map[*advert]bool
+	byKey     map[adKey]*sentAd
+	published map[adKey]bool // the refused ones whose events it has yet to hear of
 }
 
 type sentAd struct {
@@ -100,7 +101,7 @@ func (f *family) sendAdsTo(now time.Time, e *edge) {
 		if sent.covered.IsZero() {
 			sent.covered = now
 		}
-		if ad != nil && now.Sub(sent.covered) < coveredLinger {
+		if ad != nil && now.Sub(sent.covered) < coveredLinger || t.published[key] {
 			t.recheck = now.Add(maintainEvery)
 			continue
 		}

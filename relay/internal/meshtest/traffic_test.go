@@ -21,6 +21,7 @@ type reader struct {
 	mu      sync.Mutex
 	numbers []int
 	gaps    int
+	causes  []error
 }
 
 func (n *node) subscribe(eventType, filterText string) *reader {
@@ -37,7 +38,7 @@ func (w *world) read(c *client.Client, eventType, filterText string) *reader {
 		for m, err := range sub.All(context.Background()) {
 			r.mu.Lock()
 			if errors.Is(err, client.ErrGap) {
-				r.gaps++
+				r.gaps, r.causes = r.gaps+1, append(r.causes, err)
 			} else if err == nil {
 				r.numbers = append(r.numbers, int(m.Event.Get("n").Int()))
 			}
