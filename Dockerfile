@@ -1,5 +1,5 @@
 # docker build -t weir .
-# docker run -p 7460:7460 -v weir:/var/lib/weir --name weir weir
+# docker run --restart unless-stopped -p 7460:7460 -v weir:/var/lib/weir --name weir weir
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

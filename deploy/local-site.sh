@@ -21,7 +21,7 @@ need nats-server "go install github.com/nats-io/nats-server/v2@latest"
 umask 077
 mkdir -p "$dir"
 dir=$(cd "$dir" && pwd)
-[[ -e $dir/home ]] || weir init --home "$dir/home"
+[[ -e $dir/home/settings.toml ]] || weir init --home "$dir/home"
 [[ -s $dir/secret ]] || od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$dir/secret"
 secret=$(<"$dir/secret")
 

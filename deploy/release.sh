@@ -50,6 +50,7 @@ deb() {
 		Maintainer: ${MAINTAINER:-The weir project <weir@localhost>}
 		Installed-Size: $(du -sk "$root" | cut -f1)
 		Depends: passwd
+		Recommends: ca-certificates
 		Section: net
 		Priority: optional
 		Description: anti-spam publish/subscribe relay
