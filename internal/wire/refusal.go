@@ -23,6 +23,8 @@ const (
 	Replay       Reason = "replay"
 	Malformed    Reason = "malformed"
 	Invalid      Reason = "invalid"
+	// Handshake is only for the operator, since the peer cannot be told.
+	Handshake Reason = "handshake"
 )
 
 // Reasons that pass.
@@ -39,7 +41,7 @@ const (
 // Reasons are all that this version has.
 var Reasons = []Reason{
 	Untrusted, Expired, Revoked, Listed, NotGranted, BlackHole, Schema, TooLarge, BadSignature, Stale, Replay, Malformed, Invalid,
-	Rate, Greylisted, Sweep, SlowConsumer, Unavailable,
+	Rate, Greylisted, Sweep, SlowConsumer, Unavailable, Handshake,
 }
 
 // A Refusal says no, why, and what to do. Temporary travels with it, so that a

@@ -210,7 +210,9 @@ func (m *Manager) join(l *link) *wire.Refusal {
 	case old != nil && old.winsRace(l):
 		return errTwice
 	case old == nil && len(m.links) >= most && !l.dialled:
-		return wire.Defer(wire.Unavailable, time.Second, "the relay has its limit of %d links; raise mesh.links", most)
+		r := wire.Defer(wire.Unavailable, time.Second, "the relay has its limit of %d links; raise mesh.links", most)
+		m.setup.Reporter.Report(admission.Report{Refusal: r, Addr: conn.AddrOf(l.Raw())})
+		return r
 	case !m.historyOf(l.id).pace.Allow():
 		return errFlapping
 	}

@@ -40,16 +40,22 @@ func (h *handshakes) begin(s *session, now time.Time, most int) bool {
 			return false
 		}
 		h.pending.Remove(oldest.session.place)
+		oldest.session.place = nil
 		oldest.session.Raw().Close()
 	}
 	s.place = h.pending.PushBack(&handshake{s, now})
 	return true
 }
 
-func (h *handshakes) finish(s *session) {
+// finish reports whether s still had its place.
+func (h *handshakes) finish(s *session) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if s.place == nil {
+		return false
+	}
 	h.pending.Remove(s.place)
+	return true
 }
 
 // errEnrolled ends a connection that came only for a credential.
@@ -60,7 +66,11 @@ var errEnrolled = wire.Defer(wire.Unavailable, 0, "enrolled; connect again with 
 func (s *session) greet(ctx context.Context) error {
 	trust := s.relay.Authority.Refresh(time.Now())
 	key, hello, err := s.exchangeHellos(trust)
+	if !s.relay.handshakes.finish(s) {
+		err = errDisplaced
+	}
 	if err != nil {
+		s.reportFailure(err)
 		return err
 	}
 	if r := s.Room(false); r != nil {
@@ -117,7 +127,6 @@ func (s *session) handOver(shown *identity.Credential, offer *wire.LinkOffer) er
 }
 
 func (s *session) exchangeHellos(trust *authority.Trust) (ed25519.PublicKey, *wire.Hello, error) {
-	defer s.relay.handshakes.finish(s)
 	timeout := time.Duration(s.relay.Gate.Policy().Connections.HandshakeTimeout)
 	s.StartTLS(trust.TLS, tls.Server)
 	s.SetTimeouts(timeout, timeout)
@@ -135,9 +144,6 @@ func (s *session) exchangeHellos(trust *authority.Trust) (ed25519.PublicKey, *wi
 		return nil, nil, err
 	}
 	hello, err := wire.Expect[wire.Hello](s.TLS, wire.KindHello)
-	if r, ok := errors.AsType[*wire.Refusal](err); ok {
-		s.peer.Report(r)
-	}
 	return key, hello, err
 }
 

@@ -14,7 +14,7 @@ const meanings = new Map(Object.entries({
   'schema': 'Does not fit the type', 'too-large': 'Past a limit of size', 'bad-signature': 'Forged or damaged',
   'stale': 'Signed too long ago', 'replay': 'Sent before', 'malformed': 'Breaks the protocol', 'invalid': 'A request that cannot be met',
   'rate': 'Over its budget', 'greylisted': 'A newcomer, told to wait', 'sweep': 'Suspected or confirmed spam',
-  'slow-consumer': 'Reads too slowly', 'unavailable': 'The relay had no room',
+  'slow-consumer': 'Reads too slowly', 'unavailable': 'The relay had no room', 'handshake': 'The handshake failed',
 }));
 
 // A young relay's charts begin when it did, but are not stretched past this.
