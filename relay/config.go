@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -17,6 +18,8 @@ type Config struct {
 	Home string
 	// Unlock opens the home's keys.
 	Unlock Unlock
+	// Opened takes the place of Home and Unlock. It is for the weir command, and may change in any release.
+	Opened *home.Home
 	// Identity, if set, is used in place of a home, and needs the relay role. The relay
 	// then has no issuer, and forgets revocations and listings when it stops.
 	Identity *identity.Identity
@@ -37,7 +40,8 @@ type Config struct {
 	// RecordSize is the most bytes to keep there; 0 means 1 GiB.
 	Record     string
 	RecordSize int64
-	// Logger gets refusals and troubles, at a limited rate. Nil discards them.
+	// Logger gets refusals and troubles, at a limited rate. Nil discards them. The relay never
+	// waits for it: up to 1,024 lines queue, and more are dropped and counted.
 	Logger *slog.Logger
 }
 
@@ -52,6 +56,13 @@ func (c Config) withDefaults() Config {
 		c.Dial = new(net.Dialer).DialContext
 	}
 	return c
+}
+
+func (c Config) openHome() (*home.Home, error) {
+	if c.Opened != nil {
+		return c.Opened.Reopen()
+	}
+	return home.Open(c.Home, home.Lock{AgeIdentity: c.Unlock.AgeIdentity, Passphrase: c.Unlock.Passphrase})
 }
 
 // Unlock says how a home's keys open. The zero Unlock does as the weir command does.

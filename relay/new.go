@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/logqueue"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -41,13 +42,20 @@ func New(cfg Config) (*Relay, error) { return newRelay(cfg, store.OpenHome) }
 type storeOpener func(*home.Home, store.Servers, *slog.Logger) (*store.Store, error)
 
 // newRelay builds the parts bottom-up: each is given only parts that were built before it.
-func newRelay(cfg Config, openStore storeOpener) (*Relay, error) {
+func newRelay(cfg Config, openStore storeOpener) (_ *Relay, err error) {
 	cfg = cfg.withDefaults()
+	logLines := logqueue.For(cfg.Logger)
+	cfg.Logger = logLines.Logger()
+	defer func() {
+		if err != nil {
+			logLines.Flush()
+		}
+	}()
 	keys, err := checkPolicy(cfg.Policy)
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{policy: async.NewPointer(cfg.Policy), monitor: monitor.New(cfg.Logger), recheck: make(chan struct{}, 1)}
+	r := &Relay{policy: async.NewPointer(cfg.Policy), logLines: logLines, monitor: monitor.New(cfg.Logger), recheck: make(chan struct{}, 1)}
 	if r.recorder, err = recording.NewRecorder(cfg.Record, cfg.RecordSize, r.monitor.Log); err != nil {
 		return nil, err
 	}
@@ -69,7 +77,7 @@ func newRelay(cfg Config, openStore storeOpener) (*Relay, error) {
 // openRecords returns the relay's home, or nil if it runs without one.
 func (r *Relay) openRecords(cfg Config, openStore storeOpener) (h *home.Home, err error) {
 	if cfg.Identity == nil {
-		if h, err = home.Open(cfg.Home, home.Lock{AgeIdentity: cfg.Unlock.AgeIdentity, Passphrase: cfg.Unlock.Passphrase}); err != nil {
+		if h, err = cfg.openHome(); err != nil {
 			return nil, err
 		}
 		if r.store, err = openStore(h, store.Servers(cfg.NATS), cfg.Logger); err != nil {

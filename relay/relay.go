@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch/models"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/logqueue"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/adminapi"
@@ -42,6 +43,7 @@ import (
 // A Relay serves one listener. Its methods are safe for concurrent use.
 type Relay struct {
 	policy   *atomic.Pointer[policies.Policy]
+	logLines *logqueue.Queue
 	monitor  *monitor.Monitor
 	recorder *recording.Recorder
 	store    *store.Store // nil without a home
@@ -113,6 +115,7 @@ func (r *Relay) Close() error {
 	if r.started.Swap(true) {
 		return nil
 	}
+	defer r.logLines.Flush()
 	r.authority.Flush()
 	return errors.Join(r.closeDNS(), r.db.Close())
 }

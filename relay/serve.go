@@ -16,6 +16,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	if r.started.Swap(true) {
 		return errors.New("this relay has already served; make another with New")
 	}
+	defer r.logLines.Flush()
 	defer func() { err = errors.Join(err, r.db.Close()) }()
 	defer r.authority.Flush()
 	defer r.lists.Flush()

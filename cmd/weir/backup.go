@@ -2,23 +2,21 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"iter"
 	"os"
+	"os/signal"
 	"path/filepath"
-	"slices"
+	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-relay/weir/client/adminclient"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/safefile"
+	"github.com/weir-relay/weir/policies"
 )
 
 func backupCommand(g *globals) *cobra.Command {
@@ -31,8 +29,9 @@ func backupCommand(g *globals) *cobra.Command {
 		Use:   "backup",
 		Short: "Write this home and its relay's store to one encrypted file",
 		Long: `Write one age file with this home's keys, credentials and settings, and its relay's
-policy, store, audit log and retained events. A relay's home is backed up while the relay
-runs. The file opens as the home does, unless --recipient or --passphrase says otherwise.`,
+policy, store, audit log and retained events. The relay may be running or stopped, unless
+its store is on NATS. The file opens as the home does, unless --recipient or --passphrase
+says otherwise.`,
 		Example: "  weir backup --out weir.age\n  weir backup --passphrase > weir.age",
 		PreRunE: func(*cobra.Command, []string) error {
 			if (out == "" || out == "-") && isTerminal(os.Stdout) {
@@ -50,13 +49,24 @@ runs. The file opens as the home does, unless --recipient or --passphrase says o
 }
 
 func backup(s *session, lock home.Lock, out string, withEvents bool) (err error) {
+	// A prompt may end the program, and a closed pipe must not, while there is a snapshot to remove.
+	if lock.Passphrase = sync.OnceValues(lock.Passphrase); lock.UsePassphrase {
+		if _, err := lock.Passphrase(); err != nil {
+			return err
+		}
+	}
+	ctx := untilSignal()
+	signal.Ignore(syscall.SIGPIPE)
+
 	opts := home.BackupOptions{Lock: lock}
 	if s.home.HasStore() {
-		if opts.Records, err = fetchRecords(s); err != nil {
-			return fmt.Errorf("reading the store, for which this home's relay must be running: %w", err)
+		store := &storeReader{session: s, withEvents: withEvents}
+		defer store.close()
+		if opts.Records, err = store.readRecords(ctx); err != nil {
+			return err
 		}
 		if withEvents {
-			opts.Events = fetchEvents(s)
+			opts.Events = store.events(ctx)
 		}
 	}
 	if opts.Policy, err = outsidePolicy(s.home); err != nil {
@@ -65,7 +75,7 @@ func backup(s *session, lock home.Lock, out string, withEvents bool) (err error)
 	var opensWith string
 	toStdout := out == "" || out == "-"
 	if toStdout {
-		opensWith, err = s.home.Backup(os.Stdout, opts)
+		opensWith, err = s.home.Backup(stdout, opts)
 	} else {
 		err = safefile.ReplaceWith(out, func(w io.Writer) (err error) { opensWith, err = s.home.Backup(w, opts); return err })
 	}
@@ -95,6 +105,9 @@ func backup(s *session, lock home.Lock, out string, withEvents bool) (err error)
 // outsidePolicy returns the relay's policy, unless the home's files alone lead to it.
 func outsidePolicy(h *home.Home) ([]byte, error) {
 	inForce, err := homePolicy(h)
+	if last := h.LastRun().Policy; last != "" && h.Settings().Serve.Policy == "" {
+		inForce, err = policies.Parse("the relay's last policy", []byte(last)) // it may have stopped, and had --policy
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +145,7 @@ is "-". It never overwrites. The relay loads the store when it first starts.`,
 				return err
 			}
 			note("Restored the home of %q in %s, under the root %s.", h.Credential().Name(), h.Dir(), h.Credential().Root())
-			note("%s", h.ProtectedBy())
+			noteLock(g, h)
 			if _, err := os.Stat(h.RestorePath()); err == nil {
 				note("Start its relay with `%s`, then repeat any revocation made since the backup.", invocation(g, "relay"))
 			}
@@ -141,58 +154,4 @@ is "-". It never overwrites. The relay loads the store when it first starts.`,
 	}
 	lock.register(cmd)
 	return cmd
-}
-
-// fetchRecords reads a running relay's store, as the lines that a restored relay loads.
-func fetchRecords(s *session) ([]byte, error) {
-	ours, err := s.home.Credentials()
-	if err != nil {
-		return nil, err
-	}
-	records, err := longExchange(s, func(ctx context.Context, conn *adminclient.Conn) ([]admin.Record, error) {
-		status, err := doOne(ctx, conn, admin.Status, admin.None{})
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(ours, func(c *identity.Credential) bool { return c.ID() == status.Relay }) {
-			return nil, badInputf("the relay at %s belongs to another home; name this one's with --relay", s.address)
-		}
-		return adminclient.Do(ctx, conn, admin.Backup, admin.None{})
-	})
-	if err != nil {
-		return nil, err
-	}
-	return jsonLines(records...)
-}
-
-// fetchEvents yields each log up to where it ended at the start, a few megabytes at a time.
-func fetchEvents(s *session) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		logs, err := call(s, admin.Logs, admin.None{})
-		for _, l := range logs {
-			records := []admin.Record{{Log: &l}}
-			for len(records) > 0 && err == nil {
-				if !yield(jsonLines(records...)) {
-					return
-				}
-				records, err = fetchEntries(s, &l)
-			}
-		}
-		if err != nil {
-			yield(nil, fmt.Errorf("reading the retained events: %w", err))
-		}
-	}
-}
-
-// fetchEntries returns a log's first entries, and moves its First past them.
-func fetchEntries(s *session, l *admin.Log) (records []admin.Record, _ error) {
-	pieces, err := call(s, admin.ReadLog, *l)
-	for _, p := range pieces {
-		if p.Seq >= l.First || len(records) == 0 {
-			records, l.First = append(records, admin.Record{}), p.Seq+1
-		}
-		last := &records[len(records)-1]
-		last.Entry = append(last.Entry, p.Data...)
-	}
-	return records, err
 }

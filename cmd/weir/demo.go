@@ -58,7 +58,7 @@ type demoOutput struct {
 
 func (o *demoOutput) text(format string, args ...any) {
 	if !o.json && o.err == nil {
-		_, o.err = fmt.Printf(format+"\n", args...)
+		_, o.err = fmt.Fprintf(stdout, format+"\n", args...)
 	}
 }
 

@@ -99,6 +99,6 @@ func enroll(g *globals, token admin.Token, lock home.Lock, timeout duration) (er
 	c := h.Credential()
 	note("Enrolled as %q, id %s, in %s.", c.Name(), c.ID(), h.Dir())
 	note("%s", lifeOf(c))
-	note("%s", h.ProtectedBy())
+	noteLock(g, h)
 	return printMade(g, h)
 }

@@ -55,8 +55,16 @@ func initHome(g *globals, flags *initFlags) (*home.Home, error) {
 		return nil, err
 	}
 	note("Made a home in %s, under the root %s.", h.Dir(), h.Credential().Root())
-	note("%s", h.ProtectedBy())
+	noteLock(g, h)
 	return h, nil
+}
+
+// noteLock says what opens a new home.
+func noteLock(g *globals, h *home.Home) {
+	note("%s", h.ProtectedBy())
+	if owner := otherOwner(h.Dir()); owner != nil && g.ageIdentity == "" {
+		note("The home belongs to the user %s, as its folder does, who needs that secret too.", owner.name)
+	}
 }
 
 func printMade(g *globals, h *home.Home) error {
@@ -76,7 +84,7 @@ func upCommand(g *globals) *cobra.Command {
 		Short: "Make a home if there is none, and run its relay",
 		Example: `  weir up
   weir up --home ./trial --listen 127.0.0.1:7470 --http off --dns off`,
-		PreRunE: relayOptions.check,
+		PreRunE: relayOptions.prepare,
 		RunE: func(*cobra.Command, []string) error {
 			h, err := g.openHome()
 			if errors.Is(err, home.ErrNoHome) {
@@ -85,7 +93,7 @@ func upCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return runRelay(g, h, relayOptions, func() {
+			return runRelay(h, relayOptions, func() {
 				note("\nTry these, each in another terminal:\n  %s\n  echo '{\"mag\": 5.1}' | %s\n",
 					invocation(g, "sub quake 'mag >= 4.5'"), invocation(g, "pub quake"))
 			})

@@ -71,7 +71,7 @@ func issue(g *globals, terms admin.Terms, out string, lock *lockFlags) error {
 		return badInput{err}
 	}
 	id := &identity.Identity{Key: key, Credential: cred, Roots: issuer.Roots}
-	if err := home.Create(out, id, lock.lock(g), home.Settings{Relay: relay}, h.Statements()...); err != nil {
+	if err := h.Issue(out, id, lock.lock(g), home.Settings{Relay: relay}); err != nil {
 		return err
 	}
 	if err := h.RecordIssued(cred); err != nil {
@@ -85,7 +85,7 @@ func issue(g *globals, terms admin.Terms, out string, lock *lockFlags) error {
 	if cred.Expires().Before(claims.Expires.Truncate(time.Second)) {
 		note("That is sooner than --ttl asks, because a credential cannot outlast its issuer's.")
 	}
-	note("%s", made.ProtectedBy())
+	noteLock(g, made)
 	if len(lock.recipients) == 0 && !lock.passphrase {
 		note("To hand a home to someone else, issue it with --recipient and their age key.")
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -27,8 +26,8 @@ func askPassphrase(confirm bool) (string, error) {
 	}
 	defer stop()
 	ask := func(prompt string) (string, error) {
-		fmt.Fprint(os.Stderr, prompt)
-		defer fmt.Fprintln(os.Stderr)
+		stderr.print(prompt)
+		defer stderr.print("\n")
 		typed, err := term.ReadPassword(stdin)
 		return string(typed), err
 	}
@@ -55,7 +54,7 @@ func restoreOnSignal(terminal int) (stop func(), _ error) {
 		if _, ok := <-signals; ok {
 			_ = term.Restore(terminal, state) // nothing more can be done
 			note("weir: %v", errInterrupted)
-			os.Exit(exitFailed)
+			exit(exitFailed)
 		}
 	}()
 	return func() {

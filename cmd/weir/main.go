@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -43,7 +44,7 @@ func main() {
 	root, started := newRoot()
 	cmd, err := root.ExecuteC()
 	if err == nil {
-		return
+		exit(0)
 	}
 	if _, ok := errors.AsType[*wire.Refusal](err); ok {
 		note("weir: %s", printable(err.Error()))
@@ -61,9 +62,9 @@ func main() {
 			note("Usage: %s", cmd.UseLine())
 		}
 		note("Run `%s --help` for examples.", cmd.CommandPath())
-		os.Exit(exitUsage)
+		exit(exitUsage)
 	}
-	os.Exit(exitStatus(err))
+	exit(exitStatus(err))
 }
 
 func exitStatus(err error) int {
@@ -133,8 +134,11 @@ var (
 
 // untilSignal is for the commands that have something to finish when they are told
 // to stop. A second signal ends the program at once, as the first does elsewhere.
+// From here on no reader of stderr holds the command up, nor one of stdout after the signal.
 func untilSignal() context.Context {
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	context.AfterFunc(ctx, stop)
+	stderr.detach(false, slog.LevelInfo)
+	stdout = &gracedWriter{ctx: ctx, out: os.Stdout}
 	return ctx
 }

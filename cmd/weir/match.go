@@ -59,7 +59,9 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 			if p == nil {
 				err = match(f, event.NewReader(flushFirst{in, out}), out)
 			} else {
-				err = newPatternSearch(&flags, p, out).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(untilSignal(), in), out})))
+				ctx := untilSignal()
+				out.Reset(stdout)
+				err = newPatternSearch(&flags, p, out).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(ctx, in), out})))
 			}
 			return cmp.Or(out.Flush(), err)
 		},

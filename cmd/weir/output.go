@@ -28,7 +28,7 @@ func note(format string, args ...any) {
 	if stderrIsTerminal {
 		format = clearLine + format
 	}
-	fmt.Fprintf(os.Stderr, format+"\n", args...)
+	stderr.print(fmt.Sprintf(format+"\n", args...))
 }
 
 func plural[N int | int64](n N, one, many string) string {
@@ -55,7 +55,7 @@ func jsonLines[Value any](values ...Value) (lines []byte, _ error) {
 func printJSON[Value any](values ...Value) error {
 	lines, err := jsonLines(values...)
 	if len(lines) > 0 {
-		_, err = os.Stdout.Write(lines)
+		_, err = stdout.Write(lines)
 	}
 	return err
 }
@@ -65,7 +65,7 @@ func printResult[Result any](g *globals, result Result, text string) error {
 	if g.json {
 		return printJSON(result)
 	}
-	_, err := fmt.Println(text)
+	_, err := fmt.Fprintln(stdout, text)
 	return err
 }
 
@@ -86,7 +86,7 @@ func printTable[Item any](g *globals, items []Item, heading string, row func(Ite
 }
 
 func printRows(rows [][]string) error {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	w := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = cmp.Or(printable(cell), "-")
@@ -143,12 +143,12 @@ func showProgress(count *atomic.Int64, what string) (stop func()) {
 			}
 			if n := count.Load(); n != shown {
 				shown = n
-				fmt.Fprintf(os.Stderr, "%s%s %s", clearLine, events(n), what)
+				stderr.print(clearLine + events(n) + " " + what)
 			}
 		}
 	}()
 	return func() {
 		done <- struct{}{}
-		fmt.Fprint(os.Stderr, clearLine)
+		stderr.print(clearLine)
 	}
 }

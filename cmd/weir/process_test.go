@@ -84,6 +84,10 @@ type process struct {
 }
 
 func (u user) start(name string, args ...string) *process {
+	return u.startWith(func(*exec.Cmd) {}, name, args...)
+}
+
+func (u user) startWith(adjust func(*exec.Cmd), name string, args ...string) *process {
 	p := &process{t: u.t, path: filepath.Join(u.dir, name), cmd: exec.Command(args[0], args[1:]...), exited: make(chan struct{})}
 	stdout, err := os.Create(p.path + ".out")
 	must(u.t, err)
@@ -92,6 +96,7 @@ func (u user) start(name string, args ...string) *process {
 	must(u.t, err)
 	defer stderr.Close()
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = u.dir, u.env(), stdout, stderr
+	adjust(p.cmd)
 	p.stdin, err = p.cmd.StdinPipe()
 	must(u.t, err)
 	must(u.t, p.cmd.Start())

@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -30,15 +28,16 @@ Flags can be kept under [serve] in the home's settings.toml.`,
   weir relay --listen :7460 --public relay.example:7460 --policy hardened
   weir relay --peer relay.partner.example:7460
   weir relay --nats tls://n1.example:4222,tls://n2.example:4222 --nats-creds weir.creds`,
-		PreRunE: flags.check,
+		PreRunE: flags.prepare,
 	}, func(h *home.Home, _ []string) error {
-		return runRelay(g, h, flags, func() {})
+		return runRelay(h, flags, func() {})
 	})
 	flags.register(cmd)
 	return cmd
 }
 
-func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
+func runRelay(h *home.Home, flags relayFlags, ready func()) error {
+	log := flags.log
 	flags.complete(h)
 	policy, err := loadPolicy(flags.Policy)
 	if err != nil {
@@ -52,10 +51,8 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 	if err != nil {
 		return err
 	}
-	log := newLogger(g.json, flags.verbose)
-	r, err := relay.New(relay.Config{
-		Home: h.Dir(), Unlock: relay.Unlock{AgeIdentity: g.ageIdentity, Passphrase: h.Passphrase},
-		NATS: nats, Public: flags.Public, Peers: flags.Peer, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
+	r, leaveRoot, err := newRelay(relay.Config{
+		Opened: h, NATS: nats, Public: flags.Public, Peers: flags.Peer, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
 	})
 	if err != nil {
 		return err
@@ -84,25 +81,54 @@ func runRelay(g *globals, h *home.Home, flags relayFlags, ready func()) error {
 			return fmt.Errorf("%w; choose another --dns, or --dns off", err)
 		}
 	}
+	if err := leaveRoot(); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(untilSignal())
 	run := running{h, log, home.Run{Address: dialable(ports.Clients.Addr().(*net.TCPAddr)), Public: flags.Public}}
 	run.adopt(policy)
-	defer run.record("")
 
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
 	ports.Start(ctx, group, r)
 	note("ready: relay %s listens on %s", r.ID(), where)
 	ready()
 	for {
 		select {
-		case <-hangups:
+		case <-flags.hangups:
 			run.reload(r, flags.Policy)
 		case <-ctx.Done():
 			log.Info("draining")
 			return group.Wait()
 		}
 	}
+}
+
+// newRelay is relay.New. If root starts it in another user's home, the relay runs as that user, because
+// the store makes files all the time. Call leaveRoot once the ports, which may need root, are open.
+func newRelay(cfg relay.Config) (r *relay.Relay, leaveRoot func() error, err error) {
+	h, stay := cfg.Opened, func() error { return nil }
+	owner := otherOwner(h.Dir())
+	if owner == nil {
+		r, err = relay.New(cfg)
+		return r, stay, err
+	}
+	// The age identity may be one that only root can read, and is remembered.
+	if _, err := h.RelayIdentity(); err != nil {
+		return nil, nil, err
+	}
+	if err := h.GiveBack(); err != nil {
+		return nil, nil, err
+	}
+	if err := owner.during(func() error { _, err := os.Stat(h.Dir()); return err }); err != nil {
+		cfg.Logger.Warn("cannot run as the home's owner, who gets the store's new files when this relay stops", "user", owner.name, "error", err)
+		r, err = relay.New(cfg)
+		return r, stay, err
+	}
+	cfg.Logger.Info("running as the home's owner", "user", owner.name)
+	err = owner.during(func() (err error) {
+		r, err = relay.New(cfg)
+		return err
+	})
+	return r, owner.become, err
 }
 
 // running is what a relay's process tells the other commands of its home.
@@ -116,11 +142,7 @@ func (run *running) adopt(policy *policies.Policy) {
 	for _, warning := range policy.Warnings() {
 		run.log.Warn(warning)
 	}
-	run.record(string(policy.TOML()))
-}
-
-func (run *running) record(policy string) {
-	run.Policy = policy
+	run.Policy = string(policy.TOML())
 	if err := run.home.RecordRun(run.Run); err != nil {
 		run.log.Warn("other commands in this home will need --relay and --policy", "error", err)
 	}
@@ -145,15 +167,4 @@ func dialable(addr *net.TCPAddr) string {
 		return fmt.Sprintf("127.0.0.1:%d", addr.Port)
 	}
 	return addr.String()
-}
-
-func newLogger(asJSON, verbose bool) *slog.Logger {
-	options := &slog.HandlerOptions{Level: slog.LevelInfo}
-	if verbose {
-		options.Level = slog.LevelDebug
-	}
-	if asJSON {
-		return slog.New(slog.NewJSONHandler(os.Stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }

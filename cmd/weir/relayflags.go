@@ -2,8 +2,11 @@ package main
 
 import (
 	"cmp"
+	"log/slog"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +21,9 @@ const defaultDNS = "127.0.0.1:7453"
 type relayFlags struct {
 	home.Serve
 	verbose bool
+
+	hangups chan os.Signal
+	log     *slog.Logger
 }
 
 func (r *relayFlags) register(cmd *cobra.Command) {
@@ -40,8 +46,16 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
 }
 
-// check runs before anything is made or asked for.
-func (r *relayFlags) check(*cobra.Command, []string) (err error) {
+// prepare runs before anything is made or asked for. A SIGHUP from then on waits until the relay serves.
+func (r *relayFlags) prepare(cmd *cobra.Command, _ []string) (err error) {
+	r.hangups = make(chan os.Signal, 1)
+	signal.Notify(r.hangups, syscall.SIGHUP)
+	level := slog.LevelInfo
+	if r.verbose {
+		level = slog.LevelDebug
+	}
+	asJSON, _ := cmd.Flags().GetBool("json") // fails only on an unknown flag
+	r.log = stderr.detach(asJSON, level)
 	for _, f := range []struct {
 		name, address string
 		mayBeOff      bool

@@ -17,9 +17,7 @@ import (
 )
 
 const (
-	// flushGrace is how long a signal waits for whoever reads the output.
-	flushGrace = 5 * time.Second
-	ackEvery   = 100 * time.Millisecond
+	ackEvery = 100 * time.Millisecond
 )
 
 // A subRun is one run of `weir sub`.

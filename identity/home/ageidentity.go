@@ -68,7 +68,7 @@ func (s identitySource) read() ([]age.Identity, error) {
 // create makes the identity unless it exists.
 func (s identitySource) create() error {
 	if _, err := os.Stat(s.path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return nil // reading it shows any other fault
 	}
 	id, err := age.GenerateX25519Identity()
 	if err != nil {

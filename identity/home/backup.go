@@ -17,6 +17,8 @@ import (
 	"strings"
 
 	"filippo.io/age"
+
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 // A backup is a tar file inside an age file. It starts with formatEntry, and has the
@@ -53,7 +55,7 @@ func (h *Home) Backup(w io.Writer, opts BackupOptions) (opensWith string, _ erro
 	if err := h.change(func(h *Home) error { return errors.Join(h.collectFiles(entries), h.collectKeys(entries)) }); err != nil {
 		return "", err
 	}
-	if len(opts.Records) > 0 {
+	if len(opts.Records) > 0 || opts.Events != nil {
 		entries[filesPrefix+restoreFile] = opts.Records
 	}
 	if len(opts.Policy) > 0 {
@@ -120,21 +122,29 @@ func (h *Home) backupLock(lock Lock) (recipients []age.Recipient, opensWith stri
 }
 
 func (h *Home) collectFiles(entries map[string][]byte) error {
+	folder, err := os.Stat(h.dir)
+	if err != nil {
+		return err
+	}
 	return fs.WalkDir(os.DirFS(h.dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
-		case name == storeDir || name == "lost+found":
+		case name == storeDir || name == stagingDir || name == "lost+found":
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
 			return nil
 		case err != nil:
 			return damaged(h.path(name), err)
-		case entry.Name() == keyFile || isStagedKey(entry.Name()), isRecorded(entry.Name()),
+		case entry.Name() == keyFile || isStagedKey(entry.Name()), isRecorded(entry.Name()), safefile.IsTemporary(entry.Name()),
 			slices.Contains([]string{runFile, runLock, changeLock, pendingFile, recipientsFile}, name):
 			return nil
 		}
-		if info, err := os.Stat(h.path(name)); err != nil || !info.Mode().IsRegular() {
+		info, err := os.Stat(h.path(name))
+		if err != nil || !info.Mode().IsRegular() {
 			return nil //nolint:nilerr // a dangling link, or a file that has just gone, holds nothing
+		}
+		if entry.Type() == fs.ModeSymlink && !safefile.OwnerMayRead(folder, info) {
+			return fmt.Errorf("%s links to a file that the home's owner cannot read; remove the link, or give that user the file", h.path(name))
 		}
 		entries[filesPrefix+name], err = os.ReadFile(h.path(name))
 		return err

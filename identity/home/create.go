@@ -4,7 +4,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"path/filepath"
 	"time"
 
@@ -45,7 +45,7 @@ func create(dir string, id *identity.Identity, keys *keyring, s Settings, statem
 	if len(statements) > 0 {
 		d.files[statementsFile] = encodeWords(statements)
 	}
-	return place(dir, d.write)
+	return d.place(dir)
 }
 
 // Init makes a home in dir, which must be new or empty, with a new root, an
@@ -83,18 +83,10 @@ func Init(dir string, opts InitOptions) (*Home, error) {
 
 	if opts.RootOut == "" {
 		d.files[filepath.Join(rootDir, keyFile)] = rootKey
-		err = place(dir, d.write)
 	} else {
-		// The root goes first: a home without it could never replace its issuer.
-		path := filepath.Join(opts.RootOut, keyFile)
-		if err := writeRoot(path, rootKey); err != nil {
-			return nil, err
-		}
-		if err = place(dir, d.write); err != nil {
-			os.Remove(path)
-		}
+		d.rootPath, d.rootKey = filepath.Join(opts.RootOut, keyFile), rootKey
 	}
-	if err != nil {
+	if err := d.place(dir); err != nil {
 		return nil, err
 	}
 	return open(dir, keys)
@@ -150,11 +142,15 @@ func publicOf(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(e
 type draft struct {
 	files      map[string][]byte
 	recipients []age.Recipient
+
+	store    func(io.Writer) error // if set, writes a backup's store, which may be too much to hold
+	rootPath string                // if set, is where rootKey goes, outside the home
+	rootKey  []byte
 }
 
 func newDraft(dir string, keys *keyring, roots identity.Roots, s Settings) (*draft, error) {
 	// Looking now spares the user a passphrase prompt that would lead nowhere.
-	if _, err := checkVacant(dir, ""); err != nil {
+	if err := checkVacant(dir); err != nil {
 		return nil, err
 	}
 	settings, err := s.encode()
@@ -178,7 +174,7 @@ func emptyDraft(keys *keyring) (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &draft{map[string][]byte{}, recipients}
+	d := &draft{files: map[string][]byte{}, recipients: recipients}
 	if len(keys.lock.Recipients) > 0 {
 		var named []string
 		for _, recipient := range recipients {

@@ -14,7 +14,6 @@ import (
 
 const (
 	fileMode    = 0o600
-	dirMode     = 0o700
 	maxTextSize = 8 << 20
 )
 
@@ -67,4 +66,16 @@ func writeOnce(path string, data []byte) error {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// GiveBack hands to the home's owner those of weir's files in it that belong to root.
+// It does nothing unless this is root.
+func (h *Home) GiveBack() (err error) {
+	for _, name := range []string{
+		keyFile, credentialFile, relayDir, issuerDir, issuedDir, storeDir, cursorDir, statementsFile, revokedFile, retiredFile,
+		pendingFile, proxyTokenFile, restoreFile, runFile, runLock, changeLock,
+	} {
+		err = errors.Join(err, safefile.Give(h.path(name)))
+	}
+	return err
 }

@@ -178,9 +178,6 @@ func (h *Home) RelayAddress() string {
 	return cmp.Or(h.settings.Relay, h.LastRun().Address, DefaultAddress)
 }
 
-// Passphrase returns the passphrase of the home's lock, asking for it at most once.
-func (h *Home) Passphrase() (string, error) { return h.keys.passphrase() }
-
 // ProtectedBy says in one sentence what opens the home's keys, and how far
 // that protects them.
 func (h *Home) ProtectedBy() string { return h.keys.describe(h.path(keyFile)) }

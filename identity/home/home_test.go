@@ -128,8 +128,7 @@ func TestNothingIsOverwritten(t *testing.T) {
 	must(Init("home", InitOptions{}))
 	key := read("home/key.age")
 	write("full/notes.txt", "")
-	write("cut/.weir-new/key.age", "")
-	for dir, cause := range map[string]string{"home": "the home in", "full": "notes.txt", "cut": "interrupted"} {
+	for dir, cause := range map[string]string{"home": "the home in", "full": "notes.txt"} {
 		_, err := Init(dir, InitOptions{RootOut: "usb"})
 		wantError(t, err, cause)
 		if !errors.Is(err, ErrExists) || !errors.Is(Create(dir, newParty(), Lock{}, Settings{}), ErrExists) {
@@ -139,7 +138,7 @@ func TestNothingIsOverwritten(t *testing.T) {
 	if _, err := Init("new", InitOptions{RootOut: "home"}); !errors.Is(err, ErrExists) {
 		t.Errorf("a root over another key: %v", err)
 	}
-	if read("home/key.age") != key || names(".") != "cut full home" {
+	if read("home/key.age") != key || names(".") != "full home" {
 		t.Errorf("something changed: %s", names("."))
 	}
 }
@@ -162,7 +161,7 @@ func TestFailureLeavesNothing(t *testing.T) {
 	newUser(t)
 	check(os.Mkdir("empty", 0o700))
 	for _, dir := range []string{"new", "empty"} {
-		wantError(t, place(dir, (&draft{files: map[string][]byte{settingsFile: nil, "clash": nil, "clash/file": nil}}).write), "cannot write")
+		wantError(t, (&draft{files: map[string][]byte{settingsFile: nil, "clash": nil, "clash/file": nil}}).place(dir), "cannot write")
 		wantError(t, Create(dir, newParty(), Lock{}, Settings{Relay: "nowhere"}), "HOST:PORT")
 		wantError(t, Create(dir, &identity.Identity{}, Lock{}, Settings{}), "without a key")
 	}
@@ -175,8 +174,8 @@ func TestFailureLeavesNothing(t *testing.T) {
 		write("empty/notes.txt", "")
 		return "secret", nil
 	}}})
-	if !errors.Is(err, ErrExists) || names("usb") != "" || names("empty") != "notes.txt" {
-		t.Errorf("%v; left %q and %q", err, names("usb"), names("empty"))
+	if !errors.Is(err, ErrExists) || exists("usb") || names("empty") != "notes.txt" {
+		t.Errorf("%v; left %q and %q", err, names("."), names("empty"))
 	}
 }
 

@@ -31,8 +31,8 @@ func readEach[T any](h *Home, read func(sub string) (T, error)) (all []T, _ erro
 // HasRoot reports whether the root's key is in the home.
 func (h *Home) HasRoot() bool { return exists(h.path(rootDir, keyFile)) }
 
-// HasStore reports whether a relay has run in the home.
-func (h *Home) HasStore() bool { return exists(h.StoreDir()) }
+// HasStore reports whether a relay has run in the home, and loaded any backup that was restored there.
+func (h *Home) HasStore() bool { return exists(h.StoreDir()) && !exists(h.RestorePath()) }
 
 // Exposed returns the home's files that others than their owner may read or write.
 func (h *Home) Exposed() (paths []string) {

@@ -1,12 +1,17 @@
 package home
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/internal/safefile"
 )
@@ -15,140 +20,206 @@ import (
 // where that would overwrite or mix with what is already there.
 var ErrExists = errors.New("refusing to overwrite")
 
-// stagingDir is where a home is built inside a folder that already exists.
-// Only one process can make it, so it also serves as a lock.
-const stagingDir = ".weir-new"
+// A home is built in a folder within its own, which may be a mount point, and then moved up.
+// The settings mark a folder as a home, so they move last. Until they have, nothing uses the
+// home or its root, and the next attempt may undo what a killed one did.
+const (
+	stagingDir  = ".weir-new"
+	stagingLock = stagingDir + "/lock"
+	stagedHome  = stagingDir + "/home"
+	planFile    = stagingDir + "/plan.json"
+)
 
-// checkVacant fails unless dir is missing or has nothing in it but ours.
-func checkVacant(dir, ours string) (exists bool, err error) {
-	if dir == "" {
-		return false, errors.New("the new home's folder has no name; give one")
-	}
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, cannotWrite(dir, err)
-	}
-	var names []string
-	for _, entry := range entries {
-		// A freshly formatted volume comes with lost+found.
-		if name := entry.Name(); name != ours && name != "lost+found" {
-			names = append(names, name)
-		}
-	}
-	switch {
-	case len(names) == 0:
-		return true, nil
-	case slices.Contains(names, settingsFile):
-		return true, fmt.Errorf("%w the home in %s; use it as it is, or choose another folder", ErrExists, dir)
-	case slices.Contains(names, stagingDir):
-		return true, errBusy(dir)
-	}
-	return true, fmt.Errorf("%w %s, which holds %q; choose a new or empty folder", ErrExists, dir, names[0])
+// A plan is what an attempt is about to put outside the staging folder.
+type plan struct {
+	Names   []string `json:"names"`
+	RootSum []byte   `json:"root_sha256"`
 }
 
-func errBusy(dir string) error {
-	return fmt.Errorf("%w %s, where a home is being made; if that was interrupted, remove %s and whatever lies beside it", ErrExists, dir, filepath.Join(dir, stagingDir))
+// unfinished returns the plan of an attempt that has not made its home, or an empty one.
+func unfinished(dir string) (p plan) {
+	text, err := readText(filepath.Join(dir, planFile))
+	if err != nil || json.Unmarshal([]byte(text), &p) != nil || !exists(filepath.Join(dir, stagedHome, settingsFile)) {
+		return plan{}
+	}
+	return p
+}
+
+// checkVacant fails unless dir is missing, or has only what an unfinished attempt left.
+func checkVacant(dir string) error {
+	if dir == "" {
+		return errors.New("the new home's folder has no name; give one")
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return cannotWrite(dir, err)
+	}
+	// A freshly formatted volume comes with lost+found.
+	harmless := append(unfinished(dir).Names, "lost+found")
+	if exists(filepath.Join(dir, settingsFile)) {
+		return fmt.Errorf("%w the home in %s; use it as it is, or choose another folder", ErrExists, dir)
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); !strings.HasPrefix(name, stagingDir) && !slices.Contains(harmless, name) {
+			return fmt.Errorf("%w %s, which holds %q; choose a new or empty folder", ErrExists, dir, name)
+		}
+	}
+	return nil
 }
 
 func cannotWrite(path string, err error) error {
 	return fmt.Errorf("cannot write %s: %w; check the path, its permissions and the free space", path, err)
 }
 
-// place makes dir a folder with what write puts in a staging folder, or else leaves dir as it was.
-func place(dir string, write func(staging string) error) error {
-	exists, err := checkVacant(dir, "")
-	if err != nil {
+// place makes dir the home that d describes, or else leaves it as it was.
+func (d *draft) place(dir string) error {
+	if err := checkVacant(dir); err != nil {
 		return err
 	}
-	if exists {
-		err = fillFolder(dir, write)
-	} else {
-		err = newFolder(filepath.Clean(dir), write)
-	}
-	if err != nil && !errors.Is(err, ErrExists) && !errors.Is(err, ErrNotBackup) {
+	isNew := !exists(dir)
+	if err := safefile.MkdirAll(dir); err != nil {
 		return cannotWrite(dir, err)
+	}
+	folder, err := safefile.OpenFolder(dir)
+	if err != nil {
+		return cannotWrite(dir, err)
+	}
+	unlock, err := lockStaging(folder)
+	if err != nil {
+		return errors.Join(err, folder.Close())
+	}
+	if err = checkVacant(dir); err == nil {
+		err = d.fill(folder)
+	}
+	unlock()
+	folder.Close()
+	if err != nil && isNew {
+		os.Remove(dir)
 	}
 	return err
 }
 
-func newFolder(dir string, write func(staging string) error) error {
-	parent := filepath.Dir(dir)
-	if err := os.MkdirAll(parent, dirMode); err != nil {
-		return err
+// lockStaging keeps other processes from making a home in folder. A killed one holds no lock.
+func lockStaging(folder *os.Root) (unlock func(), _ error) {
+	dir := folder.Name()
+	made := safefile.MkdirAll(filepath.Join(dir, stagingDir))
+	lock, err := safefile.NewLock(filepath.Join(dir, stagingLock))
+	if err = cmp.Or(made, err); err == nil {
+		_, err = lock.TryLock()
 	}
-	staging, err := os.MkdirTemp(parent, stagingDir)
-	if err != nil {
-		return err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, cannotWrite(dir, err)
 	}
-	defer os.RemoveAll(staging)
-	if err := write(staging); err != nil {
-		return err
+	// Whoever had the lock removes its file, maybe after this process has opened it.
+	held, _ := lock.Stat()
+	named, _ := folder.Stat(stagingLock)
+	if !lock.Locked() || !os.SameFile(held, named) {
+		lock.Close()
+		return nil, fmt.Errorf("%w %s, where another process is making a home; wait for it, or choose another folder", ErrExists, dir)
 	}
-	if err := os.Rename(staging, dir); errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%w %s, which another process has just made; use it as it is, or choose another folder", ErrExists, dir)
+	return func() {
+		open := folder.Remove(stagingLock) != nil // Windows removes no open file
+		lock.Close()
+		if open {
+			_ = folder.Remove(stagingLock)
+		}
+		_ = folder.Remove(stagingDir)
+	}, nil
+}
+
+// fill needs the staging lock.
+func (d *draft) fill(folder *os.Root) error {
+	if err := d.undo(folder); err != nil {
+		return cannotWrite(folder.Name(), err)
+	}
+	defer d.undo(folder) //nolint:errcheck // what it leaves, the next attempt takes away
+	p, err := d.stage(folder.Name())
+	if errors.Is(err, ErrNotBackup) {
+		return err
 	} else if err != nil {
-		return err
+		return cannotWrite(folder.Name(), err)
 	}
-	safefile.SyncDir(parent)
+	// The root goes first: a home without it could never replace its issuer.
+	if d.rootPath != "" {
+		if err := writeRoot(d.rootPath, d.rootKey); err != nil {
+			return err
+		}
+	}
+	for _, name := range append(p.Names, settingsFile) {
+		if err := folder.Rename(filepath.Join(stagedHome, name), name); err != nil {
+			return cannotWrite(folder.Name(), err)
+		}
+		safefile.SyncDir(folder.Name())
+	}
 	return nil
 }
 
-// fillFolder moves the files in rather than replacing dir, which may be a
-// mount point or someone's working folder.
-func fillFolder(dir string, write func(staging string) error) error {
-	staging := filepath.Join(dir, stagingDir)
-	if err := os.Mkdir(staging, dirMode); errors.Is(err, fs.ErrExist) {
-		return errBusy(dir)
-	} else if err != nil {
-		return err
+// stage writes the whole home in the staging folder, and then its plan.
+func (d *draft) stage(dir string) (p plan, _ error) {
+	staged := filepath.Join(dir, stagedHome)
+	for name, data := range d.files {
+		if err := safefile.WriteNew(filepath.Join(staged, name), data); err != nil {
+			return p, err
+		}
 	}
-	defer os.RemoveAll(staging)
-	if _, err := checkVacant(dir, stagingDir); err != nil {
-		return err
+	if d.store != nil {
+		if err := safefile.ReplaceWith(filepath.Join(staged, restoreFile), d.store); err != nil {
+			return p, err
+		}
 	}
-	if err := write(staging); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(staging)
+	entries, err := os.ReadDir(staged)
 	if err != nil {
-		return err
+		return p, err
 	}
-	// The settings mark a folder as a home, so they go last.
-	var names []string
 	for _, entry := range entries {
 		if entry.Name() != settingsFile {
-			names = append(names, entry.Name())
+			p.Names = append(p.Names, entry.Name())
 		}
 	}
-	names = append(names, settingsFile)
-	for i, name := range names {
-		if err := os.Rename(filepath.Join(staging, name), filepath.Join(dir, name)); err != nil {
-			for _, moved := range names[:i] {
-				os.RemoveAll(filepath.Join(dir, moved))
-			}
-			return err
-		}
-		safefile.SyncDir(dir)
+	if d.rootPath != "" {
+		p.RootSum = digest(d.rootKey)
 	}
-	return nil
+	text, err := json.Marshal(p)
+	if err != nil {
+		return p, err
+	}
+	return p, safefile.Replace(filepath.Join(dir, planFile), text)
 }
 
-func (d *draft) write(dir string) error {
-	for name, data := range d.files {
-		if err := safefile.WriteNew(filepath.Join(dir, name), data); err != nil {
+// undo takes away what an unfinished attempt has placed, and empties the staging folder but for
+// its lock. The plan goes after what it names, so undoing can itself be cut short.
+func (d *draft) undo(folder *os.Root) error {
+	p := unfinished(folder.Name())
+	if key, err := os.ReadFile(d.rootPath); err == nil && slices.Equal(digest(key), p.RootSum) {
+		if err := os.Remove(d.rootPath); err != nil {
 			return err
 		}
+		safefile.SyncDir(filepath.Dir(d.rootPath))
 	}
-	safefile.SyncDir(dir)
-	return nil
+	names := append(p.Names, planFile)
+	entries, err := fs.ReadDir(folder.FS(), stagingDir)
+	for _, entry := range entries {
+		if name := stagingDir + "/" + entry.Name(); name != stagingLock {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		if err == nil {
+			err = folder.RemoveAll(name)
+		}
+	}
+	return err
+}
+
+func digest(data []byte) []byte {
+	sum := sha256.Sum256(data)
+	return sum[:]
 }
 
 // writeRoot writes a root's key into a folder that may hold other things.
 func writeRoot(path string, key []byte) error {
 	if err := safefile.WriteNew(path, key); errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%w the key in %s; choose another folder for the root", ErrExists, path)
+		return fmt.Errorf("%w the key in %s, which a home may rest on; choose another folder for the root", ErrExists, path)
 	} else if err != nil {
 		return cannotWrite(path, err)
 	}

@@ -24,6 +24,8 @@ const (
 	storeDir    = "store"
 	retiredFile = "retired.toml"
 	restoreFile = "restore.jsonl"
+
+	issuingSuffix = ".issuing" // marks a credential whose home is being made
 )
 
 // ErrNoRoot is wrapped by the error of looking for a root's key where there is none.
@@ -72,10 +74,14 @@ func (h *Home) RootKey(dir string) (ed25519.PrivateKey, error) {
 		return nil, fmt.Errorf("%w in %s; name the folder that holds it with --root", ErrNoRoot, filepath.Dir(path))
 	}
 	key, err := h.keys.decrypt(path)
-	if err == nil && !slices.ContainsFunc(h.roots.Keys(), func(root ed25519.PublicKey) bool { return root.Equal(key.Public()) }) {
+	if err == nil && !h.hasRootOf(key) {
 		return nil, fmt.Errorf("%s is not the key of this home's root; name the right folder with --root", path)
 	}
 	return key, err
+}
+
+func (h *Home) hasRootOf(key ed25519.PrivateKey) bool {
+	return slices.ContainsFunc(h.roots.Keys(), func(root ed25519.PublicKey) bool { return root.Equal(key.Public()) })
 }
 
 // SaveCredential puts a renewed credential beside its key. It does nothing if the
@@ -98,8 +104,30 @@ func (h *Home) SaveCredential(c *identity.Credential) error {
 // RecordIssued notes a credential that this home's issuer made without a relay, so
 // that the relay can list it, find it by name, and tell it from a thief's.
 func (h *Home) RecordIssued(c *identity.Credential) error {
-	return safefile.WriteNew(h.path(issuedDir, c.ID().String()+".jwt"), []byte(c.String()+"\n"))
+	path := h.issuedPath(c.ID())
+	if err := safefile.WriteNew(path, []byte(c.String()+"\n")); err != nil {
+		return err
+	}
+	os.Remove(path + issuingSuffix)
+	return nil
 }
+
+// Issue is [Create] for an identity that this home's issuer has signed; call [Home.RecordIssued] next.
+// If a kill comes between the two, the next Issue into dir makes up for it.
+func (h *Home) Issue(dir string, id *identity.Identity, lock Lock, s Settings) error {
+	if made, err := open(dir, h.keys); err == nil && exists(h.issuedPath(made.credential.ID())+issuingSuffix) {
+		_ = h.RecordIssued(made.credential) // the kill may have come just after it
+	}
+	mark := h.issuedPath(id.Credential.ID()) + issuingSuffix
+	_ = safefile.WriteNew(mark, nil) // a home that is read-only can still issue
+	err := Create(dir, id, lock, s, h.statements...)
+	if err != nil {
+		os.Remove(mark)
+	}
+	return err
+}
+
+func (h *Home) issuedPath(id identity.ID) string { return h.path(issuedDir, id.String()+".jwt") }
 
 // Issued returns the credentials that RecordIssued noted, other than those that known
 // reports. It passes over any that are damaged.
@@ -117,7 +145,7 @@ func (h *Home) Issued(known func(identity.ID) bool) (issued []*identity.Credenti
 
 // IssuedTo returns the credential that RecordIssued noted for id, or nil.
 func (h *Home) IssuedTo(id identity.ID) *identity.Credential {
-	text, _ := readText(h.path(issuedDir, id.String()+".jwt"))
+	text, _ := readText(h.issuedPath(id))
 	if c, err := h.roots.Verify(strings.TrimSpace(text)); err == nil && c.ID() == id {
 		return c
 	}

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -30,7 +29,7 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := checkVacant(dir, ""); err != nil {
+	if err := checkVacant(dir); err != nil {
 		return nil, err
 	}
 	keys := newKeyring(lock)
@@ -61,12 +60,18 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 	if _, err := parseSettings(string(settings)); err != nil {
 		return nil, fmt.Errorf("the backup's %s: %w", settingsFile, err)
 	}
-	if err := place(dir, func(staging string) error {
-		if err := d.write(staging); err != nil {
-			return err
+	if records, ok := d.files[restoreFile]; ok {
+		delete(d.files, restoreFile)
+		d.store = func(w io.Writer) error {
+			if _, err := w.Write(records); err != nil {
+				return err
+			}
+			return restoreEvents(w, archive, plain)
 		}
-		return restoreEvents(filepath.Join(staging, restoreFile), archive, plain)
-	}); err != nil {
+	} else if err := restoreEvents(io.Discard, archive, plain); err != nil {
+		return nil, err
+	}
+	if err := d.place(dir); err != nil {
 		return nil, err
 	}
 	return open(dir, keys)
@@ -126,16 +131,14 @@ func readBackup(archive *tar.Reader) (map[string][]byte, error) {
 }
 
 // restoreEvents adds the rest of a backup to the file of records.
-func restoreEvents(path string, archive *tar.Reader, plain io.Reader) error {
+func restoreEvents(w io.Writer, archive *tar.Reader, plain io.Reader) error {
 	for {
 		part, err := io.ReadAll(archive)
 		if err != nil {
 			return notBackup(err)
 		}
-		if len(part) > 0 {
-			if err := appendTo(path, part); err != nil {
-				return err
-			}
+		if _, err := w.Write(part); err != nil {
+			return err
 		}
 		if _, err := archive.Next(); errors.Is(err, io.EOF) {
 			break
@@ -148,15 +151,6 @@ func restoreEvents(path string, archive *tar.Reader, plain io.Reader) error {
 		return notBackup(err)
 	}
 	return nil
-}
-
-func appendTo(path string, data []byte) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, fileMode)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	return errors.Join(err, f.Sync(), f.Close())
 }
 
 // restore adds one entry of a backup to the draft.

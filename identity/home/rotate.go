@@ -27,7 +27,11 @@ type Rotation struct {
 // If it is cut short, the home still opens, and running it again finishes the job.
 func (h *Home) RotateIssuer(r Rotation) (next *identity.Credential, err error) {
 	err = h.change(func(h *Home) error {
-		root, claims, keys, err := h.openAll(r.Root)
+		claims, keys, err := h.openAll()
+		if err != nil {
+			return err
+		}
+		root, err := h.currentRoot(r.Root)
 		if err != nil {
 			return err
 		}
@@ -58,18 +62,22 @@ func (h *Home) RotateIssuer(r Rotation) (next *identity.Credential, err error) {
 	return next, err
 }
 
+// nextRootFile has the id of a root whose key is being written outside the home, until the
+// rotation is done. It tells that key from any other in the same place.
+const nextRootFile = "next-root.txt"
+
 // RotateRoot replaces the home's root, and returns the issuer's credential under the new one.
+// If it is cut short, the home still opens, and running it again finishes the job.
 func (h *Home) RotateRoot(r Rotation) (next *identity.Credential, err error) {
 	if r.RootOut != "" && within(h.dir, r.RootOut) {
 		return nil, fmt.Errorf("the folder for the root, %s, is inside the home; choose one elsewhere", r.RootOut)
 	}
 	err = h.change(func(h *Home) error {
-		oldRoot, claims, keys, err := h.openAll(r.Root)
+		claims, keys, err := h.openAll()
 		if err != nil {
 			return err
 		}
-		root := newKey()
-		succession, err := identity.Succeed(oldRoot, publicOf(root), r.Now.Add(r.Overlap))
+		root, err := h.handOver(r)
 		if err != nil {
 			return err
 		}
@@ -77,58 +85,98 @@ func (h *Home) RotateRoot(r Rotation) (next *identity.Credential, err error) {
 		if err != nil {
 			return err
 		}
-		if err := h.handOver(root, succession, r.RootOut); err != nil {
+		next = parties[issuerDir].Credential
+		if err := h.install(parties); err != nil {
 			return err
 		}
-		next = parties[issuerDir].Credential
-		return h.install(parties)
+		return os.RemoveAll(h.path(nextRootFile))
 	})
 	return next, err
 }
 
 // handOver saves a new root's key, then the succession, and only then drops the old key.
-func (h *Home) handOver(root ed25519.PrivateKey, succession, out string) error {
-	id := idOf(root)
-	path := filepath.Join(out, keyFile)
-	if out == "" {
-		path = h.stagedKey(rootDir, id)
+// It leaves out the steps that an interrupted run has taken.
+func (h *Home) handOver(r Rotation) (root ed25519.PrivateKey, err error) {
+	root = h.unfinishedRoot(r.RootOut)
+	if root == nil || !h.hasRootOf(root) {
+		old, err := h.currentRoot(r.Root)
+		if err == nil && root == nil {
+			root, err = h.saveNewRoot(r.RootOut)
+		}
+		if err != nil {
+			return nil, err
+		}
+		succession, err := identity.Succeed(old, publicOf(root), r.Now.Add(r.Overlap))
+		if err != nil {
+			return nil, err
+		}
+		if err := writeFile(h.path(statementsFile), encodeWords(append(slices.Clone(h.statements), succession))); err != nil {
+			return nil, err
+		}
 	}
-	file, err := h.encrypt(root)
-	if err != nil {
-		return err
+	if r.RootOut == "" {
+		return root, h.settleKey(rootDir, idOf(root))
 	}
-	if err := writeRoot(path, file); err != nil {
-		return err
-	}
-	if err := writeFile(h.path(statementsFile), encodeWords(append(slices.Clone(h.statements), succession))); err != nil {
-		return err
-	}
-	if out == "" {
-		return h.settleKey(rootDir, id)
-	}
-	return os.RemoveAll(h.path(rootDir))
+	return root, os.RemoveAll(h.path(rootDir))
 }
 
-// openAll opens the current root's key, and the claims and keys that [Init] put below it, by folder.
-func (h *Home) openAll(rootFolder string) (root ed25519.PrivateKey, claims map[string]identity.Claims, keys map[string]ed25519.PrivateKey, err error) {
-	if !exists(h.path(issuerDir)) {
-		return nil, nil, nil, fmt.Errorf("the home %s has no root and issuer of its own; use the one that `weir init` made", h.dir)
+// unfinishedRoot returns the key that an interrupted rotation has left in out, or nil.
+func (h *Home) unfinishedRoot(out string) ed25519.PrivateKey {
+	ids, _ := h.readWords(nextRootFile)
+	if out == "" || len(ids) == 0 {
+		return nil
 	}
-	if root, err = h.RootKey(rootFolder); err != nil {
-		return nil, nil, nil, err
+	key, err := h.keys.decrypt(filepath.Join(out, keyFile))
+	if err != nil || idOf(key).String() != ids[0] {
+		return nil
+	}
+	if _, replaced := h.roots.Ends(idOf(key)); replaced {
+		return nil
+	}
+	return key
+}
+
+func (h *Home) saveNewRoot(out string) (ed25519.PrivateKey, error) {
+	root := newKey()
+	file, err := h.encrypt(root)
+	if err != nil {
+		return nil, err
+	}
+	if out == "" {
+		return root, writeRoot(h.stagedKey(rootDir, idOf(root)), file)
+	}
+	if err := writeFile(h.path(nextRootFile), encodeWords([]string{idOf(root).String()})); err != nil {
+		return nil, err
+	}
+	return root, writeRoot(filepath.Join(out, keyFile), file)
+}
+
+// currentRoot is [Home.RootKey] for a root that has no successor.
+func (h *Home) currentRoot(folder string) (ed25519.PrivateKey, error) {
+	root, err := h.RootKey(folder)
+	if err != nil {
+		return nil, err
 	}
 	if _, replaced := h.roots.Ends(idOf(root)); replaced {
-		return nil, nil, nil, fmt.Errorf("the root %s has been replaced; name the folder with its successor's key with --root", idOf(root))
+		return nil, fmt.Errorf("the root %s has been replaced; name the folder with its successor's key with --root", idOf(root))
 	}
-	claims, keys = map[string]identity.Claims{}, map[string]ed25519.PrivateKey{}
+	return root, nil
+}
+
+// openAll opens the claims and keys that [Init] put below the root, by folder.
+func (h *Home) openAll() (map[string]identity.Claims, map[string]ed25519.PrivateKey, error) {
+	if !exists(h.path(issuerDir)) {
+		return nil, nil, fmt.Errorf("the home %s has no root and issuer of its own; use the one that `weir init` made", h.dir)
+	}
+	claims, keys := map[string]identity.Claims{}, map[string]ed25519.PrivateKey{}
 	for _, sub := range identityDirs {
 		id, err := h.load(sub)
 		if err != nil {
-			return nil, nil, nil, err
+			return nil, nil, err
 		}
 		claims[sub], keys[sub] = id.Credential.Claims(), id.Key
 	}
-	return root, claims, keys, nil
+	return claims, keys, nil
 }
 
 func idOf(key ed25519.PrivateKey) identity.ID { return identity.IDOf(publicOf(key)) }

@@ -21,7 +21,7 @@ const (
 type Run struct {
 	Address string `toml:"address"`                    // where this machine dials it
 	Public  string `toml:"public,omitempty"`           // where others do
-	Policy  string `toml:"policy,omitempty,multiline"` // in force; empty once it has stopped
+	Policy  string `toml:"policy,omitempty,multiline"` // in force, or last so
 }
 
 // RecordRun replaces the record of the home's relay.

@@ -2,11 +2,15 @@
 
 package safefile
 
-import "os"
+import (
+	"io/fs"
+	"os"
+)
 
 // On Windows a new file takes its permissions from its folder, so there is nothing to hand over.
 
-func openFolder(path string) (*os.Root, error) { return os.OpenRoot(path) }
+// OpenFolder opens a folder to write in.
+func OpenFolder(path string) (*os.Root, error) { return os.OpenRoot(path) }
 
 func give(*os.Root, *os.File) error { return nil }
 
@@ -14,3 +18,6 @@ func giveByName(*os.Root, string) error { return nil }
 
 // Give does nothing on this system.
 func Give(string) error { return nil }
+
+// OwnerMayRead is always true on this system.
+func OwnerMayRead(_, _ fs.FileInfo) bool { return true }

@@ -13,13 +13,14 @@ import (
 
 func ownerOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
 
-// openFolder opens a folder to write in. For root it follows a user's symbolic link only to a folder of
+// OpenFolder opens a folder to write in. For root it follows a user's symbolic link only to a folder of
 // that user, who could otherwise have root write anywhere.
-func openFolder(path string) (*os.Root, error) {
+func OpenFolder(path string) (*os.Root, error) {
+	path = filepath.Clean(path)
 	if os.Geteuid() != 0 || path == filepath.Dir(path) || filepath.Base(path) == ".." {
 		return os.OpenRoot(path)
 	}
-	parent, err := openFolder(filepath.Dir(path))
+	parent, err := OpenFolder(filepath.Dir(path))
 	if errors.Is(err, fs.ErrPermission) {
 		return os.OpenRoot(path) // on a network share, root may have no more rights than anyone
 	} else if err != nil {
@@ -42,32 +43,42 @@ func openFolder(path string) (*os.Root, error) {
 	return dir, nil
 }
 
-// give hands a file of root's to the owner of dir, unless that is a shared folder like /tmp.
-// A file with a second name may be one from elsewhere, which the owner has linked in.
 func give(dir *os.Root, f *os.File) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	folder, folderErr := dir.Stat(".")
-	file, fileErr := f.Stat()
-	if err := errors.Join(folderErr, fileErr); err != nil {
+	file, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	return chownTo(dir, file, f.Chown)
+}
+
+// chownTo hands a file of root's to the owner of dir, unless that is a shared folder like /tmp.
+// A file with a second name may be one from elsewhere, which the owner has linked in.
+func chownTo(dir *os.Root, file fs.FileInfo, chown func(uid, gid int) error) error {
+	folder, err := dir.Stat(".")
+	if err != nil {
 		return err
 	}
 	to, from := ownerOf(folder), ownerOf(file)
 	if to.Uid == 0 || from.Uid != 0 || folder.Mode()&fs.ModeSticky != 0 || !file.IsDir() && from.Nlink > 1 {
 		return nil
 	}
-	return f.Chown(int(to.Uid), int(to.Gid))
+	return chown(int(to.Uid), int(to.Gid))
 }
 
-// giveByName passes over all but plain files and folders, and follows no link.
+// giveByName passes over all but plain files, folders and sockets, and follows no link.
 func giveByName(dir *os.Root, name string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
 	named, err := dir.Lstat(name)
-	if err != nil || ownerOf(named).Uid != 0 || !named.IsDir() && !named.Mode().IsRegular() {
+	if err != nil || ownerOf(named).Uid != 0 || named.Mode().Type()&^(fs.ModeDir|fs.ModeSocket) != 0 {
 		return err
+	}
+	if named.Mode().Type() == fs.ModeSocket { // which cannot be opened
+		return chownTo(dir, named, func(uid, gid int) error { return dir.Lchown(name, uid, gid) })
 	}
 	f, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -86,7 +97,7 @@ func Give(path string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	dir, err := openFolder(filepath.Dir(path))
+	dir, err := OpenFolder(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
@@ -117,4 +128,11 @@ func giveTree(dir *os.Root, name string) error {
 		err = errors.Join(err, giveTree(below, entry.Name()))
 	}
 	return err
+}
+
+// OwnerMayRead reports false if this is root, and the owner of folder may have linked to file
+// only to have root read it.
+func OwnerMayRead(folder, file fs.FileInfo) bool {
+	user, of := ownerOf(folder), ownerOf(file)
+	return os.Geteuid() != 0 || user.Uid == 0 || of.Uid == user.Uid || of.Gid == user.Gid && file.Mode()&0o040 != 0 || file.Mode()&0o004 != 0
 }

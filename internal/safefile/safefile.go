@@ -67,7 +67,7 @@ func WriteNew(path string, data []byte) error {
 
 // writeBeside writes and syncs a temporary file in the folder of path, for move to put in its place.
 func writeBeside(path string, write func(io.Writer) error, move func(dir *os.Root, temporary, name string) error) error {
-	dir, err := openFolder(filepath.Dir(path))
+	dir, err := OpenFolder(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func IsTemporary(name string) bool { return strings.HasPrefix(name, temporaryPre
 
 // Create opens a file for writing that must not exist.
 func Create(path string) (*os.File, error) {
-	dir, err := openFolder(filepath.Dir(path))
+	dir, err := OpenFolder(filepath.Dir(path))
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +125,7 @@ func MkdirAll(path string) error {
 	if err := MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	dir, err := openFolder(filepath.Dir(path))
+	dir, err := OpenFolder(filepath.Dir(path))
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 // An Address is a loopback port or a Unix socket.
@@ -49,7 +51,7 @@ func (a Address) Listen() (net.Listener, error) {
 	}
 	if a.network == "unix" {
 		// Whoever connects before this still needs the token.
-		if err := os.Chmod(a.address, 0o600); err != nil {
+		if err := cmp.Or(os.Chmod(a.address, 0o600), safefile.Give(a.address)); err != nil {
 			return nil, errors.Join(err, ln.Close())
 		}
 	}

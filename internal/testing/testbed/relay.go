@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/logqueue"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
 )
@@ -34,6 +35,7 @@ type Bed struct {
 	relay *relay.Relay
 	stop  func()
 	log   logBuffer
+	lines *logqueue.Queue // which writes to log
 }
 
 // Start runs a relay under a policy, given as TOML.
@@ -55,7 +57,8 @@ func (s *Organisation) Start(id *identity.Identity, network Network, policy stri
 // Run starts the relay again after Stop, with no memory.
 func (b *Bed) Run(policy string) {
 	b.t.Helper()
-	cfg := relay.Config{Home: b.Home, Policy: b.parse(policy), Logger: slog.New(slog.NewTextHandler(&b.log, nil))}
+	b.lines = logqueue.For(slog.New(slog.NewTextHandler(&b.log, nil)))
+	cfg := relay.Config{Home: b.Home, Policy: b.parse(policy), Logger: b.lines.Logger()}
 	if b.Home == "" {
 		cfg.Identity = b.Identity
 	}
@@ -116,6 +119,7 @@ func (b *Bed) Refusals(mode policies.Mode, reason string) int {
 
 // Log returns what the relay has logged.
 func (b *Bed) Log() string {
+	b.lines.Flush()
 	b.log.mu.Lock()
 	defer b.log.mu.Unlock()
 	return b.log.text.String()

@@ -16,3 +16,8 @@ func (m *Monitor) Gauges(name, help, label string, read func() map[string]float6
 		}
 	}))
 }
+
+// Counter adds a total that is read at each scrape.
+func (m *Monitor) Counter(name, help string, read func() int64) {
+	m.gauges.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(read()) }))
+}

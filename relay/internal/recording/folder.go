@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 const (
@@ -54,9 +57,10 @@ func listSegments(dir string) (found []segment, _ error) {
 }
 
 func openFolder(dir string, limit int64) (*folder, error) {
-	f := &folder{dir: dir, limit: limit, lock: flock.New(filepath.Join(dir, ".lock"))}
+	made := safefile.MkdirAll(dir)
+	lock, err := safefile.NewLock(filepath.Join(dir, ".lock"))
+	f, err := &folder{dir: dir, limit: limit, lock: lock}, cmp.Or(made, err)
 	var locked bool
-	err := os.MkdirAll(dir, 0o700)
 	if err == nil {
 		locked, err = f.lock.TryLock()
 	}
@@ -93,7 +97,7 @@ func (f *folder) begin() (_ uint64, err error) {
 	f.finish()
 	f.latest++
 	s := segment{number: f.latest}
-	if f.file, err = os.OpenFile(s.path(f.dir), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+	if f.file, err = safefile.Create(s.path(f.dir)); err != nil {
 		return 0, err
 	}
 	f.segments = append(f.segments, s)

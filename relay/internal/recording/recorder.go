@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +24,9 @@ const (
 	queueRoom = 24 << 20
 	// recordCost is about what a record takes besides its packet or credential.
 	recordCost = 512
+
+	// lastWrite is how long a shutdown waits for the disk. A write cannot be cancelled.
+	lastWrite = 5 * time.Second
 )
 
 // A Recorder writes a recording, and never makes its callers wait for the disk. It is safe
@@ -70,13 +72,19 @@ func (r *Recorder) During(serve func() error) error {
 	if err != nil {
 		return err
 	}
-	defer f.close()
 	w := &writer{folder: f, log: r.log, total: &r.lost, conns: map[uint64]*written{}}
-	done := make(chan struct{})
-	var writing sync.WaitGroup
-	defer writing.Wait()
-	defer close(done)
-	writing.Go(func() {
+	done, written := make(chan struct{}), make(chan struct{})
+	defer func() {
+		close(done)
+		select {
+		case <-written:
+		case <-time.After(lastWrite):
+			r.log.Warn("the recording's disk does not answer, so its last records are lost", "folder", r.dir)
+		}
+	}()
+	go func() {
+		defer close(written)
+		defer f.close()
 		for {
 			w.write(r.take())
 			select {
@@ -86,7 +94,7 @@ func (r *Recorder) During(serve func() error) error {
 				return
 			}
 		}
-	})
+	}()
 	return serve()
 }
 

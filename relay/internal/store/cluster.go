@@ -257,7 +257,7 @@ func hasJoined(dir string) bool {
 }
 
 func markJoined(dir string) error {
-	err := os.MkdirAll(dir, 0o700)
+	err := safefile.MkdirAll(dir)
 	if err == nil {
 		err = safefile.Replace(filepath.Join(dir, joinedFile), []byte("This home's store is on a NATS cluster.\n"))
 	}

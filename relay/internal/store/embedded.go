@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -14,6 +13,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 // embedded is a NATS server that only this process can reach. The connections, and so all handles
@@ -42,7 +43,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) { return openEmbedded(di
 
 // openEmbedded notes a loss if a store is expected and there is none.
 func openEmbedded(dir string, log *slog.Logger, expected bool) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := safefile.MkdirAll(dir); err != nil {
 		return nil, explain("open", dir, err)
 	}
 	e := &embedded{dir: dir, log: log, lock: flock.New(filepath.Join(dir, "lock"), flock.SetPermissions(0o600))}

@@ -1,10 +1,13 @@
 package store
 
 import (
+	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -93,3 +96,37 @@ func BenchmarkOpenAndRead250000(b *testing.B) {
 		check(b, s.Close())
 	}
 }
+
+func TestASnapshotLeavesTheStoreToARelay(t *testing.T) {
+	dir, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
+	put := func(value string) {
+		s, err := Open(dir, quiet)
+		if err == nil {
+			err = errors.Join(s.Put("key", []byte(value)), s.Close())
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	put("before")
+	snapshot, err := Snapshot(t.Context(), dir, true, quiet)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer snapshot.Close()
+	put("after")
+	if value, err := snapshot.Get("key"); string(value) != "before" {
+		t.Errorf("the snapshot has %q, %v", value, err)
+	}
+	if _, err := Snapshot(meanwhile{t.Context(), sync.OnceFunc(func() { put("during") })}, dir, true, quiet); !errors.Is(err, ErrChanging) {
+		t.Errorf("while a relay wrote: %v", err)
+	}
+}
+
+// meanwhile does something whenever it is asked whether it has ended.
+type meanwhile struct {
+	context.Context
+	do func()
+}
+
+func (m meanwhile) Err() error { m.do(); return nil }

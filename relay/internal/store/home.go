@@ -21,6 +21,8 @@ func OpenHome(h *home.Home, servers Servers, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	marker := h.StoreDir() + markerSuffix
+	// NATS makes its files as whoever runs it.
+	defer h.GiveBack() //nolint:errcheck // closing tries again, and reports it
 	var s *Store
 	if servers.URL != "" {
 		s, err = Join(servers, self.Key, h.StoreDir(), h.RestorePath(), log)
@@ -30,6 +32,8 @@ func OpenHome(h *home.Home, servers Servers, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	release := s.release
+	s.release = func() error { return errors.Join(release(), h.GiveBack()) }
 	if !exists(marker) {
 		if err := safefile.Replace(marker, []byte("This home has had a store. If that is gone, the relay tells its readers of a gap.\n")); err != nil {
 			log.Warn("cannot note that this home has a store, and will try at the next start", "error", err)
