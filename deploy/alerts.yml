@@ -14,7 +14,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} takes no connections. Check its NATS cluster."
+          summary: "{{ $labels.instance }} is not ready. Check its disk or NATS cluster."
       - alert: WeirStoreFailing
         expr: weir_store_failing == 1
         for: 1m
@@ -27,6 +27,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A power cut at the NATS servers of {{ $labels.instance }} may lose acknowledged events. weir status says what to set."
+      - alert: WeirDiskFilling
+        expr: >-
+          weir_disk_free_bytes / weir_disk_size_bytes < 0.05
+          or (weir_disk_free_bytes / weir_disk_size_bytes < 0.4 and predict_linear(weir_disk_free_bytes[1h], 4 * 3600) < 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has little disk left, or will fill it within four hours. Free some, or lower retain_size; weir status shows the largest logs."
       - alert: WeirIssuerExpiring
         expr: weir_credential_expiry_timestamp_seconds{role="issuer"} - time() < 30 * 86400
         labels: {severity: warning}

@@ -7,6 +7,8 @@ tests:
       - {series: 'weir_ready{instance="well", job="weir"}', values: 1x30}
       - {series: 'weir_store_failing{instance="well", job="weir"}', values: 0x30}
       - {series: 'weir_nats_servers{instance="well", job="weir", sync="always"}', values: 3x30}
+      - {series: 'weir_disk_free_bytes{instance="well", job="weir"}', values: 900x30}
+      - {series: 'weir_disk_size_bytes{instance="well", job="weir"}', values: 1000x30}
       - {series: 'weir_credential_expiry_timestamp_seconds{instance="well", job="weir", role="issuer"}', values: 9000000x30}
       - {series: 'weir_credential_expiry_timestamp_seconds{instance="well", job="weir", role="relay"}', values: 30000x30}
       - {series: 'weir_peers{instance="well", job="weir", state="down"}', values: 0x30}
@@ -29,6 +31,8 @@ tests:
       - {series: 'weir_ready{instance="sick", job="weir"}', values: 0x30}
       - {series: 'weir_store_failing{instance="sick", job="weir"}', values: 1x30}
       - {series: 'weir_nats_servers{instance="sick", job="weir", sync="unknown"}', values: 3x30}
+      - {series: 'weir_disk_free_bytes{instance="sick", job="weir"}', values: 300-5x30}
+      - {series: 'weir_disk_size_bytes{instance="sick", job="weir"}', values: 1000x30}
       - {series: 'weir_credential_expiry_timestamp_seconds{instance="sick", job="weir", role="issuer"}', values: 900000x30}
       - {series: 'weir_credential_expiry_timestamp_seconds{instance="sick", job="weir", role="relay"}', values: 9000x30}
       - {series: 'weir_peers{instance="sick", job="weir", state="down"}', values: 1x30}
@@ -50,4 +54,4 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (count by (instance, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25m
-        exp_samples: [{labels: '{instance="sick"}', value: 17}]
+        exp_samples: [{labels: '{instance="sick"}', value: 18}]

@@ -33,6 +33,28 @@ func (r *Relay) addGauges() {
 	r.monitor.Gauges("weir_credential_expiry_timestamp_seconds", "When the relay's and the issuer's credentials end.", "role", r.expiries)
 	r.monitor.Gauges("weir_nats_servers", "Outside servers that hold the store, by when they sync a write to disk.", "sync", r.store.ServersBySync)
 	r.addSpamGauges()
+	if r.store != nil && r.store.Bus == nil {
+		r.addDiskGauges()
+	}
+}
+
+func (r *Relay) addDiskGauges() {
+	r.monitor.Gauge("weir_store_bytes", "Bytes that the store takes on disk.", func() float64 { return float64(r.journal.DiskUse().Store) })
+	r.monitor.Gauge("weir_disk_free_bytes", "Bytes that are free on the store's disk.", func() float64 {
+		free, _ := r.store.DiskSpace()
+		return float64(free)
+	})
+	r.monitor.Gauge("weir_disk_size_bytes", "The size of the store's disk.", func() float64 {
+		_, total := r.store.DiskSpace()
+		return float64(total)
+	})
+	r.monitor.Gauges("weir_log_bytes", "Bytes that each of the largest logs takes on disk.", "type", func() map[string]float64 {
+		logs := map[string]float64{}
+		for _, l := range r.journal.DiskUse().Logs {
+			logs[l.Type] = float64(l.Bytes)
+		}
+		return logs
+	})
 }
 
 func (r *Relay) addSpamGauges() {

@@ -18,7 +18,7 @@ import (
 
 func TestPromtoolPassesTheMetricsRulesAndDashboard(t *testing.T) {
 	promtool := external.Program(t, "promtool", "prometheus")
-	metrics := tb.StartAtHome(t, tb.Loopback(), "", relay.New).Metrics()
+	metrics := tb.StartAtHome(t, tb.Loopback(), "[[type]]\nname = 'quake'\nretain = '1h'", relay.New).Metrics()
 
 	text, err := os.ReadFile("../deploy/grafana.json")
 	tb.Check(t, err)

@@ -41,6 +41,7 @@ func statusCommand(g *globals) *cobra.Command {
 			{"allowed", strconv.Itoa(st.Allowed)},
 			{"zone serial", strconv.FormatUint(uint64(st.Serial), 10)},
 		}
+		rows = append(rows, diskRows(st.Disk)...)
 		for i, p := range st.Processes {
 			text := p.Address
 			if i == 0 {
@@ -80,6 +81,28 @@ func statusCommand(g *globals) *cobra.Command {
 		}
 		return printRows(rows)
 	})
+}
+
+func diskRows(disk *admin.DiskUse) [][]string {
+	if disk == nil {
+		return nil
+	}
+	rows := [][]string{{"store on disk", aboutSize(disk.Store)}}
+	for _, l := range disk.Logs {
+		rows = append(rows, []string{"log of " + l.Type, aboutSize(l.Bytes)})
+	}
+	if disk.Total > 0 {
+		rows = append(rows, []string{"disk free", aboutSize(disk.Free) + " of " + aboutSize(disk.Total)})
+	}
+	return rows
+}
+
+func aboutSize(bytes int64) string {
+	size, unit := float64(bytes)/1024, 0
+	for ; size >= 1024 && unit < 3; unit++ {
+		size /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", size, "KMGT"[unit])
 }
 
 func auditCommand(g *globals) *cobra.Command {

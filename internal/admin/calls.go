@@ -110,9 +110,25 @@ type RelayStatus struct {
 	Spam          SpamTotal      `json:"spam"`
 	Serial        uint32         `json:"serial"` // of its DNS zones
 	OpenEnrolment bool           `json:"open_enrolment"`
+	Disk          *DiskUse       `json:"disk,omitempty"` // of an embedded store
 	Warnings      []string       `json:"warnings"`
 	// Processes are those that run the relay on a NATS cluster. The counts above are of the first.
 	Processes []Process `json:"processes,omitempty"`
+}
+
+// DiskUse is the bytes that a store takes, and that its disk has.
+type DiskUse struct {
+	Store    int64    `json:"store_bytes"`
+	SetAside int64    `json:"set_aside_bytes"` // of the store's, those that could not be read
+	Free     int64    `json:"free_bytes"`
+	Total    int64    `json:"total_bytes"` // 0 if the system does not tell
+	Logs     []LogUse `json:"logs"`        // the largest
+}
+
+// A LogUse is the bytes that the log of a type takes.
+type LogUse struct {
+	Type  string `json:"type"`
+	Bytes int64  `json:"bytes"`
 }
 
 // A Process is one of those that run a relay together.

@@ -16,6 +16,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/reports"
@@ -29,6 +30,7 @@ type Parts struct {
 	Monitor       *monitor.Monitor
 	Store         *store.Store // nil without a home
 	Records       *records.DB
+	Journal       *journal.Journal
 	Clients       *conn.Clients
 	Authority     *authority.Authority
 	Ladder        *ladder.Ladder

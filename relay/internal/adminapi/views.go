@@ -32,6 +32,14 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	if rt.Store != nil && rt.Store.Bus != nil {
 		s.Warnings = append(s.Warnings, rt.Store.Bus.Warnings()...)
 	}
+	if s.Disk = rt.Journal.DiskUse(); s.Disk != nil {
+		if err := rt.Store.Failure(); err != nil {
+			s.Warnings = append(s.Warnings, err.Error())
+		}
+		if s.Disk.SetAside > 0 {
+			s.Warnings = append(s.Warnings, "the store has set aside bytes that it could not keep, and the relay's log said why; once you do not need them, empty store/set-aside in the home")
+		}
+	}
 	for _, z := range rt.Zones.Health() {
 		if !z.Healthy {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))

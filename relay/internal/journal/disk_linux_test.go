@@ -62,13 +62,23 @@ func TestFullDiskGivesNoFalseAck(t *testing.T) {
 	check(t, other.Publish(testbed.Context(t), "chat", padded(0)))
 	other.Close()
 
-	s.Stop()
+	if s.Metric("weir_ready") != 0 {
+		t.Error("a relay that cannot write is ready")
+	}
+
 	check(t, os.Remove(ballast))
-	s.Run(retaining)
 	check(t, pub.Flush(testbed.Context(t)))
 	s.publish("order", acknowledged+1, acknowledged+2)
 	r.expect(acknowledged, acknowledged+1)
 	s.expectLog(acknowledged + 2)
+	if s.Metric("weir_ready") != 1 || s.Metric(`weir_log_bytes{type="order"}`) < 100_000*acknowledged {
+		t.Errorf("with room again:\n%s", s.Metrics())
+	}
+
+	// It knows before any write fails.
+	if os.WriteFile(ballast, make([]byte, 2<<20), 0o600) == nil || s.Metric("weir_ready") != 0 || s.Metric("weir_disk_free_bytes") != 0 {
+		t.Errorf("on a full disk:\n%s", s.Metrics())
+	}
 }
 
 // unsynced returns how many pages of a file a power cut would lose.

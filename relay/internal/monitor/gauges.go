@@ -7,7 +7,7 @@ func (m *Monitor) Gauge(name, help string, read func() float64) {
 	m.gauges.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read))
 }
 
-// Gauges adds one for each value of a label, which must come from a small set of constants.
+// Gauges adds one for each value of a label, which must come from a small set.
 func (m *Monitor) Gauges(name, help, label string, read func() map[string]float64) {
 	desc := prometheus.NewDesc(name, help, []string{label}, nil)
 	m.gauges.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {

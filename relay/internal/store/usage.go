@@ -6,13 +6,15 @@ import (
 	"strings"
 )
 
-// Usage is the bytes that an embedded store takes, and that its disk has.
+// Usage is the bytes that an embedded store takes.
 type Usage struct {
-	Bytes       int64
-	Aside       int64            // of Bytes, what could not be read and awaits the operator
-	Logs        map[string]int64 // of Bytes, each log's, by its name
-	Free, Total int64            // both 0 if the system does not tell
+	Bytes int64
+	Aside int64            // of Bytes, what could not be read and awaits the operator
+	Logs  map[string]int64 // of Bytes, each log's, by its name
 }
+
+// DiskSpace returns the bytes of an embedded store's disk, or zeros if the system does not tell.
+func (s *Store) DiskSpace() (free, total int64) { return diskSpace(s.dir) }
 
 // Usage reports false for a store on a cluster. It passes over files that it cannot see.
 func (s *Store) Usage() (u Usage, ok bool) {
@@ -20,7 +22,6 @@ func (s *Store) Usage() (u Usage, ok bool) {
 		return u, false
 	}
 	u.Logs = map[string]int64{}
-	u.Free, u.Total = diskSpace(s.dir)
 	_ = fs.WalkDir(os.DirFS(s.dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			if info, err := entry.Info(); err == nil {

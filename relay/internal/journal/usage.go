@@ -1,0 +1,30 @@
+package journal
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weir-relay/weir/internal/admin"
+)
+
+// maxUsageRows bounds the logs that are shown by name.
+const maxUsageRows = 20
+
+// DiskUse returns nil unless the store is embedded.
+func (j *Journal) DiskUse() *admin.DiskUse {
+	if j.setup.Store == nil {
+		return nil
+	}
+	usage, ok := j.setup.Store.Usage()
+	if !ok {
+		return nil
+	}
+	use := &admin.DiskUse{Store: usage.Bytes, SetAside: usage.Aside}
+	use.Free, use.Total = j.setup.Store.DiskSpace()
+	for _, l := range j.Logs() {
+		use.Logs = append(use.Logs, admin.LogUse{Type: l.Type, Bytes: usage.Logs[logName(l.Type)]})
+	}
+	slices.SortFunc(use.Logs, func(a, b admin.LogUse) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Type, b.Type)) })
+	use.Logs = use.Logs[:min(len(use.Logs), maxUsageRows)]
+	return use
+}
