@@ -55,6 +55,7 @@ var cases = []struct {
 	{"disk", (*bench).disk},
 	{"start-types", (*bench).startTypes},
 	{"start-backlog", (*bench).startBacklog},
+	{"cluster", (*bench).cluster},
 	{"find", (*bench).find},
 	{"cli", (*bench).cli},
 	{"tenants", (*bench).tenants},

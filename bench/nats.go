@@ -43,17 +43,16 @@ func writeCertificate(dir string) error {
 }
 
 // serveNATS has JetStream if it is given a folder for that.
-func serveNATS(dir, storeDir string) error {
+func serveNATS(dir string, options natsserver.Options) error {
 	path := filepath.Join(dir, certificateFile)
 	cert, err := tls.LoadX509KeyPair(path, path)
 	if err != nil {
 		return err
 	}
-	s, err := natsserver.NewServer(&natsserver.Options{
-		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoLog: true, NoSigs: true, TLSTimeout: 10,
-		JetStream: storeDir != "", StoreDir: storeDir, SyncAlways: true,
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13},
-	})
+	options.Host, options.Port, options.TLSTimeout = "127.0.0.1", natsserver.RANDOM_PORT, 10
+	options.NoLog, options.NoSigs, options.SyncAlways = true, true, true
+	options.TLSConfig = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13}
+	s, err := natsserver.NewServer(&options)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/bench/internal/usage"
@@ -131,9 +132,13 @@ func runServer(kind string, args []string, profiles string) error {
 	return profile(profiles, kind+"-server", func() error {
 		switch kind {
 		case "nats":
-			return serveNATS(args[0], "")
+			return serveNATS(args[0], natsserver.Options{})
 		case jetStream:
-			return serveNATS(args[0], filepath.Join(args[0], jetStream))
+			return serveNATS(args[0], natsserver.Options{JetStream: true, StoreDir: filepath.Join(args[0], jetStream)})
+		case clusterNode:
+			return serveNode(args[0], args[1], args[2])
+		case clusterProcess:
+			return serveProcess(args[0], args[1])
 		case retaining:
 			return serveWeir(filepath.Join(args[0], "operator"), retainingPolicy, nil)
 		case retainingNamed:
@@ -155,12 +160,15 @@ const (
 )
 
 func serveWeir(home, policyText string, peers []string) error {
-	policy, err := policies.Parse("bench", []byte(policyText))
-	if err != nil {
+	return serveRelay(relay.Config{Home: home, Peers: peers}, policyText)
+}
+
+func serveRelay(cfg relay.Config, policyText string) (err error) {
+	if cfg.Policy, err = policies.Parse("bench", []byte(policyText)); err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(io.Discard, nil))
-	r, err := relay.New(relay.Config{Home: home, Peers: peers, Policy: policy, Logger: log})
+	cfg.Logger = slog.New(slog.NewTextHandler(io.Discard, nil))
+	r, err := relay.New(cfg)
 	if err != nil {
 		return err
 	}
