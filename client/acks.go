@@ -115,13 +115,20 @@ func (q *sendQueue) expire(now time.Time) {
 	}
 }
 
-// quiesce stops the sending. The channel closes when nothing is in flight.
-func (q *sendQueue) quiesce() <-chan struct{} {
+func (q *sendQueue) refuseMore() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.err == nil {
 		q.err = ErrClosed
 	}
+	q.room.raise()
+}
+
+// quiesce stops the sending. The channel closes when nothing is in flight.
+func (q *sendQueue) quiesce() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.stopped = true
 	q.expectAcks()
 	drained := q.drained.next()
 	q.noteDrained()

@@ -10,23 +10,22 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 const (
 	firstBackoff = 125 * time.Millisecond
 	maxBackoff   = 3750 * time.Millisecond
-	// closeGrace is how long Close waits for the answers to packets already sent.
-	closeGrace = 2 * time.Second
 )
 
 // Config says who a client is and where its relay is.
@@ -39,7 +38,7 @@ type Config struct {
 	// is saved and Relay is required.
 	Identity *identity.Identity
 	// Relay is a host and port. Empty means $WEIR_RELAY, or else the home's. Several,
-	// joined by commas, are tried in turn whenever the one in use cannot be reached.
+	// joined by commas, are tried in turn whenever the one in use cannot be reached or has frozen.
 	Relay string
 
 	// Dial, if set, opens the connection under TLS, as [net.Dialer.DialContext] does.
@@ -54,13 +53,20 @@ type Config struct {
 // A Client is safe for concurrent use.
 type Client struct {
 	cfg           Config
-	relays        []string // the one in use first; it belongs to whoever connects
-	tls           *tls.Config
+	dialer        wire.Dialer
 	self          *home.Client
 	wake          chan struct{} // tells the sender that there may be work
 	registrations *registrations
 	sendQueue     *sendQueue
 	signers       *signers
+
+	// These belong to whoever connects, and then to keepAlive.
+	relays     []string // the one in use first
+	leftSilent bool     // the last connection was given up for its silence
+
+	pingDue   atomic.Bool
+	mu        sync.Mutex
+	pingEnded broadcast // by a pong, or the loss of the connection
 
 	lastRefusal atomic.Pointer[Refusal] // what has been waited out since the last progress
 	offline     atomic.Pointer[Refusal] // why there is no connection
@@ -76,9 +82,10 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{cfg: cfg, relays: home.SplitAddresses(cfg.Relay), self: self, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	if c.tls, err = cfg.Identity.TLSConfig(); err != nil {
+	if c.dialer.TLS, err = cfg.Identity.TLSConfig(); err != nil {
 		return nil, err
 	}
+	c.dialer.Dial = cfg.Dial
 	c.registrations = newRegistrations(c.wake, c.notify)
 	c.sendQueue = newSendQueue(c.registrations, c.wake, c.notify)
 	c.signers = newSigners(self, c.wake)
@@ -132,20 +139,6 @@ func (c *Client) Err() error {
 	return nil
 }
 
-// Close ends the client and its subscriptions. Events that were not yet sent fail
-// with [ErrClosed], so call [Client.Flush] first. Close waits up to two seconds
-// for the answers to those that were.
-func (c *Client) Close() error {
-	select {
-	case <-c.sendQueue.quiesce():
-	case <-c.done:
-	case <-time.After(closeGrace):
-	}
-	c.stop()
-	<-c.done
-	return nil
-}
-
 // run keeps a connection up until the client is closed or refused for good.
 func (c *Client) run(ctx context.Context, l *connection) {
 	defer close(c.done)
@@ -154,6 +147,7 @@ func (c *Client) run(ctx context.Context, l *connection) {
 		began := time.Now()
 		cause := c.serve(ctx, l)
 		c.offline.Store(cause)
+		c.endPings()
 		err = cause
 		if !cause.Temporary {
 			break

@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"net"
 	"slices"
 	"time"
@@ -17,52 +15,13 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-const handshakeTimeout = 15 * time.Second
-
 // A connection has passed the opening exchange with a relay.
 type connection struct {
-	raw  net.Conn
-	conn *wire.Conn
+	address string
+	raw     net.Conn
+	conn    *wire.Conn
+	expired time.Time // when the receiver last gave up on old events
 	*home.Greeting
-}
-
-// connect tries each relay once. It moves on only from one that is unavailable, since
-// any other refusal is about this client.
-func (c *Client) connect(ctx context.Context) (l *connection, refusal *Refusal) {
-	for range c.relays {
-		l, refusal = c.connectTo(ctx, c.relays[0])
-		if refusal == nil || refusal.Reason != string(wire.Unavailable) {
-			break
-		}
-		c.relays = append(c.relays[1:], c.relays[0])
-	}
-	return l, refusal
-}
-
-func (c *Client) connectTo(ctx context.Context, address string) (*connection, *Refusal) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	raw, err := c.cfg.Dial(ctx, "tcp", address)
-	if err != nil {
-		return nil, c.failure("cannot reach", err)
-	}
-	l := &connection{raw: raw, conn: wire.NewConn(raw, c.tls, tls.Client)}
-	stop := context.AfterFunc(ctx, func() { raw.Close() })
-	l.Greeting, err = c.self.Greet(l.conn)
-	if !stop() {
-		err = errors.New("it did not answer in time")
-	}
-	if err != nil {
-		raw.Close()
-		return nil, c.failure("got no welcome from", err)
-	}
-	return l, nil
-}
-
-// failure makes an outage of any error that is not a refusal.
-func (c *Client) failure(what string, err error) *Refusal {
-	// Once the relay has been reached, garbage may be a passing fault on the way.
-	return refusalOf(wire.Failure(what, c.relays[0], err, c.stop != nil))
 }
 
 // serve uses a connection until it fails or ctx ends, and returns why.
@@ -72,6 +31,7 @@ func (c *Client) serve(ctx context.Context, l *connection) *Refusal {
 	c.signers.forget() // the relay sends them again, and the roots may have changed
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.receive(l) })
+	group.Go(func() error { return c.keepAlive(ctx, l) })
 	group.Go(func() error {
 		// The receiver has the last word: it may yet read why the relay stopped listening.
 		if c.send(ctx, l) != nil {
@@ -85,16 +45,12 @@ func (c *Client) serve(ctx context.Context, l *connection) *Refusal {
 	})
 	<-ctx.Done()
 	l.raw.Close()
-	return c.failure("lost", group.Wait())
+	return c.failure("lost", l.address, group.Wait())
 }
 
 // receive never waits for the application, so that acks and keepalives get through.
 func (c *Client) receive(l *connection) error {
-	var deadline wire.Deadline
 	for {
-		if err := deadline.Extend(l.raw.SetReadDeadline, wire.SilentPeriods*l.Keepalive); err != nil {
-			return err
-		}
 		kind, body, err := wire.ReadFrame(l.conn, wire.MaxBody)
 		if err == nil {
 			err = c.handle(time.Now(), l, kind, body)
@@ -153,10 +109,19 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 			c.signers.forget()
 		}
 		return err
+	case wire.KindPong:
+		// Expiry waits for the relay's word, since acks may lie unread after a pause. It looks
+		// at every type, so not each of the pongs that only fetch acks is worth it.
+		if now.Sub(l.expired) >= l.Keepalive/2 {
+			l.expired = now
+			c.sendQueue.expire(now)
+		}
+		c.endPings()
+		return nil
 	case wire.KindClose:
 		return wire.ParseClose(body)
 	default:
-		if kind == wire.KindPong || kind.Optional() {
+		if kind.Optional() {
 			return nil
 		}
 		return wire.Unexpected(kind)
@@ -185,23 +150,21 @@ func (c *Client) send(ctx context.Context, l *connection) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var armed time.Time // when the timer fires
-	nextPing := time.Now().Add(l.Keepalive)
 	for {
 		now := time.Now()
 		s.credential = c.self.Credential()
 		s.out = c.signers.appendWants(s.out[:0])
-		if !now.Before(nextPing) {
-			s.out, nextPing = wire.AppendFrame(s.out, wire.KindPing), now.Add(l.Keepalive)
-			c.sendQueue.expire(now)
+		if c.pingDue.Swap(false) {
+			s.out = wire.AppendFrame(s.out, wire.KindPing)
 		}
-		due := earlier(nextPing, earlier(c.registrations.send(now, &s), c.sendQueue.send(now, &s)))
+		due := earlier(c.registrations.send(now, &s), c.sendQueue.send(now, &s))
 		if len(s.out) > 0 {
 			if _, err := l.conn.Write(s.out); err != nil {
 				return err
 			}
 			continue
 		}
-		if !due.Equal(armed) {
+		if !due.IsZero() && !due.Equal(armed) {
 			timer.Reset(due.Sub(now))
 			armed = due
 		}

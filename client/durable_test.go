@@ -22,6 +22,7 @@ import (
 // followFrom also returns the cursor that the subscription sends.
 func (m *marker) followFrom(filterText string, from client.From) (*client.Subscription, *wire.Cursor) {
 	sub := approving(m, func() (*client.Subscription, error) { return m.client.Follow(m.t.Context(), "quake", filterText, from) })
+	m.SkipOthers = true // pings
 	fetch, err := wire.ParseMessage[wire.Fetch](m.Next(wire.KindFetch))
 	tb.Check(m.t, err)
 	return sub, fetch.From

@@ -22,7 +22,7 @@ func (c *Client) Publish(ctx context.Context, eventType string, e event.Event) e
 // Send queues a copy of e and returns without waiting for the relay, unless 32,768
 // events or 16 MiB are already unanswered. Events of one type are delivered in the
 // order sent, and those that queue together share a signature, so Send is the way
-// to publish quickly.
+// to publish quickly. Its receipt, [Client.Flush] or [Client.Close] tells if the event fails.
 func (c *Client) Send(ctx context.Context, eventType string, e event.Event) (Receipt, error) {
 	return c.queue(ctx, eventType, e, false)
 }
@@ -45,13 +45,21 @@ func (c *Client) queue(ctx context.Context, eventType string, e event.Event, awa
 // Flush waits until every event sent before it has an answer. It returns the error
 // of the first event that failed since the last Flush, if any did.
 func (c *Client) Flush(ctx context.Context) error {
+	if !c.awaitAnswers(ctx) {
+		return c.interrupted(ctx)
+	}
+	return c.sendQueue.takeFailure()
+}
+
+// awaitAnswers reports false if ctx ends first.
+func (c *Client) awaitAnswers(ctx context.Context) bool {
 	for _, r := range c.sendQueue.lastReceipts() {
 		r.client = c
 		if !r.await(ctx) {
-			return c.interrupted(ctx)
+			return false
 		}
 	}
-	return c.sendQueue.takeFailure()
+	return true
 }
 
 // A Receipt follows one event. It need not be used.
@@ -75,6 +83,7 @@ func (r Receipt) Wait(ctx context.Context) error {
 		return r.client.interrupted(ctx)
 	}
 	if err := r.outcome(); err != nil && !isHold(err) {
+		r.client.sendQueue.told(&r.batch.errs.Load()[r.index])
 		return err
 	}
 	return nil
@@ -86,7 +95,7 @@ func (r Receipt) outcome() error {
 		return nil
 	}
 	if errs := r.batch.errs.Load(); errs != nil {
-		return errs[r.index]
+		return errs[r.index].err
 	}
 	return nil
 }
@@ -125,7 +134,7 @@ type batch struct {
 	count   int
 	events  *eventBuffer
 	decided atomic.Int32
-	errs    atomic.Pointer[[batchEvents]error] // failures and holds; an entry is written before it is decided
+	errs    atomic.Pointer[[batchEvents]outcome] // failures and holds; an entry is written before it is decided
 	changed broadcast
 }
 

@@ -36,9 +36,10 @@ type sendQueue struct {
 	toRecycle   []*eventBuffer // the sender recycles these, since it may be reading them
 	ackAwaited  bool           // somebody waits for an ack, so none is to be held back
 	ackDeferred bool           // the relay may be holding back the last packet's ack
-	failure     error          // the first since the last Flush
-	drained     broadcast      // nothing is in flight
-	err         error          // why no more events are taken
+	failures    failures
+	drained     broadcast // nothing is in flight
+	err         error     // why no more events are taken
+	stopped     bool      // nor are any sent
 }
 
 // A sentPacket is a packet that awaits its ack.
@@ -153,7 +154,7 @@ func (q *sendQueue) expectAcks() {
 // nextFlow brings a flow that can send to the front of q.active, and returns it
 // with the position that it can send up to. If none can, it returns when one might.
 func (q *sendQueue) nextFlow(now time.Time) (_ *flow, end uint64, due time.Time) {
-	for turns := len(q.active); turns > 0 && q.err == nil; turns-- {
+	for turns := len(q.active); turns > 0 && !q.stopped; turns-- {
 		f := q.active[0]
 		if f.sent < f.total {
 			ready, err := q.registrations.advertised(now, f.eventType)
@@ -211,13 +212,14 @@ func (q *sendQueue) decide(f *flow, end uint64, err error) {
 
 func (q *sendQueue) record(b *batch, from, to int, err error) {
 	if b.errs.Load() == nil {
-		b.errs.Store(new([batchEvents]error))
+		b.errs.Store(new([batchEvents]outcome))
 	}
 	for i := from; i < to; i++ {
-		b.errs.Load()[i] = err
-	}
-	if q.failure == nil && !isHold(err) {
-		q.failure = err
+		if isHold(err) {
+			b.errs.Load()[i].err = err
+		} else {
+			b.errs.Load()[i] = q.failures.add(err)
+		}
 	}
 }
 
@@ -244,11 +246,4 @@ func (q *sendQueue) lastReceipts() (last []Receipt) {
 		}
 	}
 	return last
-}
-
-func (q *sendQueue) takeFailure() (err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	err, q.failure = q.failure, nil
-	return err
 }

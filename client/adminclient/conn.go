@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -20,6 +19,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -44,24 +44,30 @@ func WithDialer(ctx context.Context, dial func(ctx context.Context, network, add
 	return context.WithValue(ctx, dialerKey{}, dial)
 }
 
-func (c *Conn) connect(ctx context.Context, address string, id *identity.Identity, bypass ...string) error {
+// connect also reports whether the other end hung up without a handshake.
+func (c *Conn) connect(ctx context.Context, address string, id *identity.Identity, bypass ...string) (hungUp bool, _ error) {
 	config, err := id.TLSConfig()
 	if err != nil {
-		return wire.Refuse(wire.Invalid, "%v", err)
+		return false, wire.Refuse(wire.Invalid, "%v", err)
 	}
 	config.NextProtos = append(config.NextProtos, bypass...)
 	dial, ok := ctx.Value(dialerKey{}).(func(context.Context, string, string) (net.Conn, error))
 	if !ok {
 		dial = new(net.Dialer).DialContext
 	}
-	for _, one := range home.SplitAddresses(address) {
-		var raw net.Conn
-		if raw, err = dial(ctx, "tcp", one); err == nil {
-			c.address, c.conn = one, wire.NewConn(raw, config, tls.Client)
-			return nil
-		}
+	ctx, cancel := async.Timeout(ctx, silenceTimeout)
+	defer cancel()
+	addresses := home.SplitAddresses(address)
+	a := wire.Dialer{Dial: dial, TLS: config}.First(ctx, addresses)
+	switch {
+	case !a.Reached:
+		return false, wire.Failure("cannot reach", address, a.Err, false)
+	case a.Err != nil:
+		hungUp = errors.Is(a.Err, io.EOF) || errors.Is(a.Err, syscall.ECONNRESET)
+		return hungUp, wire.Failure("got no answer from", addresses[a.Index], a.Err, false)
 	}
-	return wire.Failure("cannot reach", address, err, false)
+	c.address, c.conn = addresses[a.Index], a.Conn
+	return false, nil
 }
 
 // exchange runs talk until ctx ends, or the relay is silent for too long.
@@ -99,20 +105,19 @@ func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identi
 	return c, nil
 }
 
-// open also reports whether the other end hung up without a handshake.
+// open is connect with the opening exchange.
 func (c *Conn) open(ctx context.Context, address string, id *identity.Identity, bypass ...string) (hungUp bool, err error) {
-	if err := c.connect(ctx, address, id, bypass...); err != nil {
-		return false, err
+	if hungUp, err := c.connect(ctx, address, id, bypass...); err != nil {
+		return hungUp, err
 	}
 	err = c.exchange(ctx, func() (err error) {
 		c.greeting, err = c.self.Greet(c.conn)
-		hungUp = errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 		return err
 	})
 	if err != nil {
 		c.Close()
 	}
-	return hungUp && !c.conn.ConnectionState().HandshakeComplete, err
+	return false, err
 }
 
 // Skew returns how far the relay's clock is ahead.

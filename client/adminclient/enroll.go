@@ -38,7 +38,7 @@ func Enroll(ctx context.Context, token admin.Token, key ed25519.PrivateKey, noti
 func enrol(ctx context.Context, token admin.Token, key ed25519.PrivateKey, request *wire.Enrolment) (*identity.Identity, []string, error) {
 	id := &identity.Identity{Key: key}
 	var c Conn
-	if err := c.connect(ctx, token.Address, id); err != nil {
+	if _, err := c.connect(ctx, token.Address, id); err != nil {
 		return nil, nil, err
 	}
 	defer c.Close()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/units"
 )
 
@@ -37,12 +38,12 @@ func timeoutFlag(cmd *cobra.Command, d *duration) {
 	cmd.Flags().Var(d, "timeout", "give up after this long without progress; 0 waits for ever")
 }
 
-// bound ends ctx after d, unless d is 0.
+// bound ends ctx once this process has run for d, unless d is 0.
 func (d duration) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	if d == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, time.Duration(d))
+	return async.Timeout(ctx, time.Duration(d))
 }
 
 // explain puts the end of a wait that was bound by d in the user's terms.

@@ -77,7 +77,7 @@ func (s *subRun) checkPattern(cmd *cobra.Command, eventType string, common *filt
 }
 
 // watch is to --pattern what subscribe is to a filter.
-func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (printer, error) {
+func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, _ error) {
 	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
 		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
 		Since: time.Duration(s.since), Spam: s.spam, Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
@@ -102,5 +102,5 @@ func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterT
 			w.setWaiting(true)
 		}
 		return nil
-	}, err
+	}, watch.CaughtUp, err
 }

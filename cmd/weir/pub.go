@@ -97,10 +97,12 @@ func (p *pubRun) run(ctx context.Context, in *os.File) error {
 	entries := make(chan entry, 32768)
 	go p.read(reading, c, event.NewReader(interruptible(reading, in)), entries)
 	// Closing settles every receipt, so an answer that is on its way at a signal counts.
-	closeClient := sync.OnceFunc(func() { c.Close() })
+	closeClient := sync.OnceFunc(func() {
+		stopReading()
+		_ = c.Shutdown(reading) // it sends no more, and the receipts tell what failed
+	})
 	context.AfterFunc(ctx, closeClient)
 	err = p.follow(context.WithoutCancel(ctx), entries)
-	stopReading()
 	closeClient()
 	// What was already on its way when something failed still counts.
 	for e := range entries {

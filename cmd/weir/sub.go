@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -95,7 +96,7 @@ With a pattern, FILTER applies to every step.`,
 		},
 	}
 	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events, or matches of a pattern")
-	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event")
+	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event, while connected and caught up")
 	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
 	cmd.Flags().BoolVar(&s.meta, "meta", false, "print each event with its type, publisher and time, and why it is suspect if it is")
 	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "which suspect events to take, as a `CHOICE` of mark, drop or all")
@@ -113,7 +114,7 @@ func (s *subRun) runUntilSignal(eventType, filterText string) error {
 	done := make(chan error, 2)
 	go func() {
 		err := s.run(ctx, eventType, filterText)
-		if ctx.Err() != nil {
+		if errors.Is(err, errInterrupted) {
 			err = nil // a signal is the usual way to stop
 		}
 		done <- err
@@ -126,9 +127,7 @@ func (s *subRun) runUntilSignal(eventType, filterText string) error {
 }
 
 func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	w := &watchdog{idle: s.idle, timeout: s.timeout, cancel: cancel}
+	w := &watchdog{idle: s.idle, timeout: s.timeout}
 	c, err := s.dial(ctx, s.timeout, w.notify)
 	if err != nil {
 		return err
@@ -140,7 +139,7 @@ func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 	if s.pattern.given {
 		begin = s.watch
 	}
-	printAll, err := begin(subscribing, c, eventType, filterText, w)
+	printAll, caughtUp, err := begin(subscribing, c, eventType, filterText, w)
 	if err != nil {
 		return s.timeout.explain(err)
 	}
@@ -148,7 +147,11 @@ func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 	if s.decrypt.wanted && (filterText != "" || s.pattern.given) {
 		note("Filters see only clear fields: one that needs a sealed field never matches.")
 	}
-	w.start()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watching.Go(func() { cancel(w.run(ctx, c, caughtUp)) })
 	// Output to a terminal or a pipe may end up on the line that progress uses.
 	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
 		defer showProgress(&s.printed, "received")()
@@ -159,7 +162,7 @@ func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 // A printer writes out a subscription until it ends, and closes it.
 type printer func(context.Context, *bufio.Writer) error
 
-func (s *subRun) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, err error) {
+func (s *subRun) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, err error) {
 	var sub *client.Subscription
 	if s.durable != "" || s.since != 0 {
 		sub, err = c.Follow(ctx, eventType, filterText, client.From{Durable: s.durable, Since: time.Duration(s.since), Spam: s.spam})
@@ -173,19 +176,23 @@ func (s *subRun) subscribe(ctx context.Context, c *client.Client, eventType, fil
 		if flushErr := out.Flush(); flushErr != nil {
 			return flushErr
 		}
-		return cmp.Or(err, sub.Ack(), s.decrypt.conclude())
-	}, err
+		return cmp.Or(sub.Ack(), err, s.decrypt.conclude())
+	}, sub.CaughtUp, err
 }
 
 // whyEnded puts the watchdog's reason in place of a cancellation. Idleness is no error.
 func whyEnded(ctx context.Context, err error) error {
-	if errors.Is(err, context.Canceled) {
-		err = context.Cause(ctx)
+	if !errors.Is(err, context.Canceled) {
+		return err
 	}
-	if errors.Is(err, errIdle) {
+	cause := context.Cause(ctx)
+	if _, timedOut := errors.AsType[*client.Refusal](cause); timedOut {
+		return cause
+	}
+	if errors.Is(cause, errIdle) {
 		return nil
 	}
-	return err
+	return errInterrupted
 }
 
 // next is sub.Next, where all that came before has been written out. It saves a durable

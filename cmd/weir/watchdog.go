@@ -8,68 +8,83 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 var errIdle = errors.New("idle")
 
-// A watchdog ends a subscription after --idle without an event or --timeout without
-// a relay. Neither an outage nor a slow reader of the output counts as idle.
+// A watchdog ends a subscription after --idle without an event or --timeout without a relay.
+// Neither an outage, a backlog nor a slow reader of the output counts as idle. It counts time
+// in steps, so that a pause of this process counts for neither.
 type watchdog struct {
 	retryNotes
 	idle, timeout duration
-	cancel        context.CancelCauseFunc
 
-	mu      sync.Mutex
-	timer   *time.Timer // nil until the subscription begins
-	outage  error
-	waiting bool
+	mu                  sync.Mutex
+	outage              error
+	waiting             bool
+	quietFor, outageFor duration
 }
 
-func (w *watchdog) start() {
+// run returns why the subscription is to end, or nil once ctx has.
+func (w *watchdog) run(ctx context.Context, c *client.Client, caughtUp func() bool) error {
+	step := duration(time.Second)
+	for _, limit := range []duration{w.idle, w.timeout} {
+		if limit > 0 {
+			step = max(duration(time.Millisecond), min(step, limit/20))
+		}
+	}
+	for async.Sleep(ctx, time.Duration(step)) {
+		if err := w.count(step, caughtUp()); err != nil {
+			return err
+		}
+		// A relay that has frozen is quiet too.
+		if w.isIdle() && c.Ping(ctx) == nil && w.isIdle() {
+			return errIdle
+		}
+	}
+	return nil
+}
+
+// count adds a step, and returns an error if the relay has been away for too long.
+func (w *watchdog) count(step duration, caughtUp bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(time.Hour, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.outage != nil {
-			w.cancel(w.timeout.explain(fmt.Errorf("%w: %w", w.outage, context.DeadlineExceeded)))
-		} else if w.waiting && w.idle > 0 {
-			w.cancel(errIdle)
-		}
-	})
-	w.outage = nil
-	w.rearm()
+	w.quietFor += step
+	if !caughtUp || !w.waiting {
+		w.quietFor = 0
+	}
+	if w.outage == nil {
+		return nil
+	}
+	w.quietFor = 0
+	w.outageFor += step
+	if w.timeout > 0 && w.outageFor > w.timeout {
+		return w.timeout.explain(fmt.Errorf("%w: %w", w.outage, context.DeadlineExceeded))
+	}
+	return nil
+}
+
+func (w *watchdog) isIdle() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.idle > 0 && w.quietFor > w.idle
 }
 
 func (w *watchdog) notify(err error) {
 	w.retryNotes.notify(err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	changed := (err == nil) != (w.outage == nil)
-	w.outage = err
-	if changed && w.timer != nil {
-		w.rearm()
+	w.outage, w.quietFor = err, 0
+	if err == nil {
+		w.outageFor = 0
 	}
 }
 
 func (w *watchdog) setWaiting(waiting bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.waiting = waiting
-	if w.outage == nil && w.idle > 0 {
-		w.rearm()
-	}
-}
-
-func (w *watchdog) rearm() {
-	switch {
-	case w.outage != nil && w.timeout > 0:
-		w.timer.Reset(time.Duration(w.timeout))
-	case w.outage == nil && w.waiting && w.idle > 0:
-		w.timer.Reset(time.Duration(w.idle))
-	default:
-		w.timer.Stop()
-	}
+	w.waiting, w.quietFor = waiting, 0
 }
 
 // retryNotes tells the user what is being waited out, without repeating itself.

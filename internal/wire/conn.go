@@ -14,8 +14,13 @@ const recordSize = 16 << 10
 // crypto/tls would make one for each record. One goroutine at a time may write.
 type Conn struct {
 	*tls.Conn
-	cork *cork
+	cork  *cork
+	heard chan struct{} // nil unless a [Dialer] made it
 }
+
+// Heard returns a channel that has a value once any byte has been read since it was last emptied.
+// It is only for the connections of a [Dialer].
+func (c *Conn) Heard() <-chan struct{} { return c.heard }
 
 // NewConn starts TLS on raw; side is [tls.Client] or [tls.Server].
 func NewConn(raw net.Conn, config *tls.Config, side func(net.Conn, *tls.Config) *tls.Conn) *Conn {

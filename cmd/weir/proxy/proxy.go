@@ -7,6 +7,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -61,9 +62,9 @@ func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
 }
 
 // Serve answers requests until ctx ends. It then ends the streams, tells each publisher
-// how far it came, and closes ln and the connection to the relay.
+// how far it came, and closes ln and the connection to the relay. It returns an error if
+// events that it had taken on as unconfirmed were never acknowledged.
 func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
-	defer func() { p.relay.client.Close() }() // by then no request is left to replace it
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	acks, giveUp := context.WithCancel(context.WithoutCancel(ctx))
@@ -101,7 +102,11 @@ func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
 	err := <-served
 	connections.Wait()
 	if errors.Is(err, http.ErrServerClosed) {
-		return nil
+		err = nil
+	}
+	// No request is left to replace the client.
+	if lost := errors.Join(p.relay.lost, p.relay.client.Shutdown(acks)); lost != nil {
+		err = errors.Join(err, fmt.Errorf("events that were answered as unconfirmed may be lost, since %w", lost))
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -82,7 +83,7 @@ func (p *publication) send(ctx context.Context, n entry) (client.Receipt, error)
 	if err := p.relay.stallCause(n.eventType); err != nil {
 		return client.Receipt{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.relay.timeout)
+	ctx, cancel := async.Timeout(ctx, p.relay.timeout)
 	defer cancel()
 	if err := p.relay.advertise(ctx, p.client, n.eventType); err != nil {
 		return client.Receipt{}, err
@@ -94,7 +95,7 @@ func (p *publication) send(ctx context.Context, n entry) (client.Receipt, error)
 func (p *publication) settle(ctx context.Context) {
 	oldest := p.pending[0]
 	if !oldest.receipt.Done() {
-		waiting, cancel := context.WithTimeout(ctx, p.relay.timeout)
+		waiting, cancel := async.Timeout(ctx, p.relay.timeout)
 		defer cancel()
 		if err := oldest.receipt.Wait(waiting); err != nil && !oldest.receipt.Done() {
 			p.giveUp(ctx, err)

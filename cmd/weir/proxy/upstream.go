@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const (
@@ -34,6 +36,7 @@ type upstream struct {
 	mu      sync.Mutex
 	client  *client.Client
 	dialled time.Time
+	lost    error            // what a client that was replaced did not deliver
 	stalls  map[string]stall // by type; bounded by the events that a client lets wait
 }
 
@@ -49,10 +52,10 @@ func (u *upstream) connected(ctx context.Context) (*client.Client, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if r, ok := errors.AsType[*client.Refusal](u.client.Err()); ok && !r.Temporary && time.Since(u.dialled) >= redialEvery {
-		ctx, cancel := context.WithTimeout(ctx, fallbackTimeout)
+		ctx, cancel := async.Timeout(ctx, fallbackTimeout)
 		defer cancel()
 		if fresh, err := client.Dial(ctx, u.cfg); err == nil {
-			u.client.Close()
+			u.lost = cmp.Or(u.client.Close(), u.lost)
 			u.client = fresh
 		}
 		u.dialled = time.Now()
@@ -90,7 +93,7 @@ func (u *upstream) subscribe(ctx context.Context, eventType, filterText string, 
 		if !wantsPast {
 			timeout = min(timeout, fallbackTimeout) // a relay that is cut off from its mesh cannot say what is retained
 		}
-		following, cancel := context.WithTimeout(ctx, timeout)
+		following, cancel := async.Timeout(ctx, timeout)
 		defer cancel()
 		sub, err := c.Follow(following, eventType, filterText, from)
 		switch {
@@ -101,7 +104,7 @@ func (u *upstream) subscribe(ctx context.Context, eventType, filterText string, 
 			return sub, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, u.timeout)
+	ctx, cancel := async.Timeout(ctx, u.timeout)
 	defer cancel()
 	sub, err := c.SubscribeWith(ctx, eventType, filterText, client.SubscribeOptions{Spam: from.Spam})
 	if err != nil {
