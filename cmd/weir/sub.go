@@ -50,6 +50,7 @@ A filter is an SQL WHERE clause. Leaving it out needs a wide grant.
 
 For a type that the relay retains, --durable goes on from where the last run with
 that name stopped, and --since starts in the past. Neither misses events in an outage.
+--idle starts to count once the past has been read.
 
 A relay marks the events that look like spam, or holds them until they are released.
 --spam mark takes marked events, drop leaves them out, and all also takes held ones.
