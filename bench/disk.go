@@ -17,6 +17,11 @@ const (
 
 func (b *bench) storeDir() string { return filepath.Join(b.org.Dir, "operator", "store") }
 
+// removeStore leaves a home whose relay has never run, so that no reader is told of a loss.
+func (b *bench) removeStore() error {
+	return errors.Join(os.RemoveAll(b.storeDir()), os.RemoveAll(b.storeDir()+".made"))
+}
+
 // disk measures what a lone event adds to the files of the store, beyond its own bytes.
 func (b *bench) disk() ([]row, error) {
 	one, err := b.loneOverhead(1)
@@ -28,7 +33,7 @@ func (b *bench) disk() ([]row, error) {
 }
 
 func (b *bench) loneOverhead(publishers int) (_ float64, err error) {
-	defer func() { err = errors.Join(err, os.RemoveAll(b.storeDir())) }()
+	defer func() { err = errors.Join(err, b.removeStore()) }()
 	if _, err := b.against(retaining, func(*server) ([]float64, error) { return nil, nil })(); err != nil {
 		return 0, err
 	}

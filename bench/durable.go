@@ -25,7 +25,7 @@ const (
 func (b *bench) onNewDisk(kind string, run func(*server) ([]float64, error)) trial {
 	return func() ([]float64, error) {
 		figures, err := b.against(kind, run)()
-		return figures, errors.Join(err, os.RemoveAll(b.storeDir()), os.RemoveAll(filepath.Join(b.org.Dir, jetStream)))
+		return figures, errors.Join(err, b.removeStore(), os.RemoveAll(filepath.Join(b.org.Dir, jetStream)))
 	}
 }
 

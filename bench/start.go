@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -37,7 +36,7 @@ func (b *bench) startTypes() (rows []row, _ error) {
 }
 
 func (b *bench) startTwice(retained int) (_ []float64, err error) {
-	defer func() { err = errors.Join(err, os.RemoveAll(b.storeDir())) }()
+	defer func() { err = errors.Join(err, b.removeStore()) }()
 	types := []string{eventType}
 	for n := 1; n < retained; n++ {
 		types = append(types, fmt.Sprintf("%s.site%d", eventType, n))
@@ -58,7 +57,7 @@ func (b *bench) startTwice(retained int) (_ []float64, err error) {
 
 // startBacklog measures a start after a kill and after a clean stop, with a backlog and with ten times that.
 func (b *bench) startBacklog() (rows []row, err error) {
-	defer func() { err = errors.Join(err, os.RemoveAll(b.storeDir())) }()
+	defer func() { err = errors.Join(err, b.removeStore()) }()
 	stored := 0
 	for _, backlog := range []int{b.backlog, 10 * b.backlog} {
 		if err := b.storeAndKill(backlog - stored); err != nil {

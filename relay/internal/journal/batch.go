@@ -64,6 +64,14 @@ func (b *Batch) Append(dst []byte) []byte {
 	return dst
 }
 
+// stampOf returns the stamp of a batch, or 0 if data is too short for one.
+func stampOf(data []byte) int64 {
+	if len(data) < batchHeader {
+		return 0
+	}
+	return int64(binary.BigEndian.Uint64(data[1:]))
+}
+
 // ParseBatch returns a batch that shares data.
 func ParseBatch(data []byte) (*Batch, error) {
 	if len(data) < batchHeader || data[0] < 1 || data[0] > batchVersion {

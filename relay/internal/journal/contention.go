@@ -23,7 +23,7 @@ const (
 func (j *Journal) HandleWrite(n cluster.WriteNotice) {
 	j.clock.observe(n.Stamp)
 	j.otherWaits.Store(n.Waits)
-	if l := j.logs.Load().byName[n.Type]; l != nil {
+	if l := j.logs.Load().byType[n.Type]; l != nil {
 		l.stale.Store(true)
 		j.wakeWriter()
 	}
@@ -34,7 +34,7 @@ func (j *Journal) HandleWrite(n cluster.WriteNotice) {
 
 // Refresh has every log looked at, for when write notices may have been lost.
 func (j *Journal) Refresh() {
-	for _, l := range j.logs.Load().byName {
+	for _, l := range j.Logs() {
 		l.stale.Store(true)
 	}
 	j.wakeWriter()
@@ -86,45 +86,77 @@ func (w *writer) yield(ctx context.Context, wrote []stagedBatch) {
 
 // catchUp reads the batches that this process has not written, or does not know that it has.
 func (w *writer) catchUp() error {
-	for _, l := range w.logs.Load().byName {
+	for _, l := range w.Logs() {
 		if !l.stale.Swap(false) {
 			continue
 		}
+		// A log without a rule keeps no event from being stored, and is looked at again next time.
 		if err := w.catchUpWith(l); err != nil {
 			l.stale.Store(true)
-			return err
+			if l.inForce.Load() {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 func (w *writer) catchUpWith(l *Log) error {
-	known := l.tail.Load()
-	span, changed, err := l.stream.Recheck()
+	if !l.stream.Load().Exists() {
+		stream, err := w.findStream(l.Type)
+		if err != nil || !stream.Exists() {
+			return err
+		}
+		l.stream.Store(stream)
+	}
+	known := l.End()
+	span, changed, err := l.stream.Load().Recheck()
 	switch {
 	case err != nil:
 	case span.Last > known.seq:
-		_, err = w.readRange(time.Now(), l, max(known.seq+1, span.First), span.Last, 0)
+		err = w.takeIn(l, max(known.seq+1, span.First), span.Last)
 	case span.Last < known.seq:
 		err = w.resumeAfterLoss(l, span.Last)
 	case changed && span.Last > 0: // another process may have written just as many batches as were lost
-		var last *Batch
-		if last, err = l.read(span.Last); last != nil && last.Stamp > known.Stamp {
+		var last []byte
+		if _, last, err = l.stream.Load().FirstIn(span.Last, span.Last); stampOf(last) > known.Stamp {
 			err = w.resumeAfterLoss(l, span.Last)
 		}
 	}
 	return err
 }
 
-// resumeAfterLoss goes on with a log that has lost batches which the store had confirmed. Unless
-// another process has done so, it adds an empty batch that follows none, so that every reader gets a gap.
-func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
-	known := l.tail.Load().Stamp
-	first, err := l.seek(known)
+// takeIn reads the batches from first to last, and moves the log's end past them.
+func (w *writer) takeIn(l *Log, first, last uint64) error {
+	now, stamp := time.Now(), int64(0)
+	err := l.each(first, last, func(seq uint64, b *Batch) {
+		w.stored.add(now, b, false)
+		w.clock.observe(b.Stamp)
+		if seq == last {
+			stamp = b.Stamp
+		}
+	})
 	if err != nil {
 		return err
 	}
-	next, err := l.read(first)
+	if stamp == 0 { // the last batch is gone, so no reader may pass here unwarned
+		stamp = w.clock.next(now)
+		l.needsCheckpoint.Store(true)
+	}
+	l.advance(last, max(stamp, l.End().Stamp))
+	w.changed.Notify()
+	return nil
+}
+
+// resumeAfterLoss goes on with a log that has lost batches which the store had confirmed. Unless
+// another process has done so, it adds an empty batch that follows none, so that every reader gets a gap.
+func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
+	known := l.End().Stamp
+	first, err := seek(l.stream.Load(), known)
+	if err != nil {
+		return err
+	}
+	_, next, err := l.readFirst(first, last)
 	if err != nil {
 		return err
 	}
@@ -132,13 +164,12 @@ func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
 		marker := Batch{Previous: w.clock.next(time.Now())}
 		marker.Stamp = w.clock.next(time.Now())
 		last++
-		if err := l.stream.Append(last, marker.Append(nil)); err != nil {
+		if err := l.stream.Load().Append(last, marker.Append(nil)); err != nil {
 			return err
 		}
 		l.needsCheckpoint.Store(true)
 		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: l.Type, Stamp: marker.Stamp})
 	}
 	w.setup.Log.Error("NATS has lost events that it had confirmed, and subscribers are told of a gap; set sync_interval: always on its servers", "type", l.Type)
-	_, err = w.readRange(time.Now(), l, min(first, last), last, 0)
-	return err
+	return w.takeIn(l, min(first, last), last)
 }

@@ -1,6 +1,7 @@
 package journal_test
 
 import (
+	"encoding/binary"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,12 +33,18 @@ func (s *bed) logFile(name string) string {
 
 func TestDamageIsAGap(t *testing.T) {
 	const events, block = 5, "msgs/1.blk"
-	// The events' batches are of one size, and each starts with its length and its number.
+	// Each batch starts with its length, of which the top bit is a flag, and its number.
+	start := func(b []byte, batch int) (at int) {
+		for range batch {
+			at += int(binary.LittleEndian.Uint32(b[at:]) &^ (1 << 31))
+		}
+		return at
+	}
 	flip := func(batch, offset int) func([]byte) []byte {
-		return func(b []byte) []byte { b[len(b)/events*batch+offset] ^= 0x81; return b }
+		return func(b []byte) []byte { b[start(b, batch)+offset] ^= 0x81; return b }
 	}
 	cut := func(batch, offset int) func([]byte) []byte {
-		return func(b []byte) []byte { return b[:len(b)/events*batch+offset] }
+		return func(b []byte) []byte { return b[:start(b, batch)+offset] }
 	}
 	cases := []struct {
 		name, file string
@@ -53,7 +60,7 @@ func TestDamageIsAGap(t *testing.T) {
 		{"last byte cut", block, cut(5, -1), []int{0, 1, 2, 3, gap}},
 		{"cut in the middle", block, cut(2, 100), []int{0, 1, gap}},
 		{"cut at the start", block, cut(0, 0), []int{gap}},
-		{"settings flipped", "meta.inf", flip(2, 0), []int{0, 1, 2, 3, 4}},
+		{"settings flipped", "meta.inf", flip(0, 100), []int{0, 1, 2, 3, 4}},
 	}
 	if testing.Short() {
 		cases = cases[:1]

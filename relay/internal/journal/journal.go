@@ -4,15 +4,13 @@ package journal
 
 import (
 	"log/slog"
-	"maps"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -41,22 +39,27 @@ type Setup struct {
 type Journal struct {
 	setup      Setup
 	records    records.Table[logRecord]
+	stamps     records.Table[int64]
 	logs       atomic.Pointer[logSet]
+	noticed    async.Queue[string] // the names of logs that the store may know more of
 	wake       chan struct{}
+	upkeep     chan struct{}
 	otherWrote chan struct{} // another process has written, or no longer waits to
 	otherWaits atomic.Bool   // another process waits to write
 	stored     *storedStreams
 	changed    async.Signal
 	broken     atomic.Bool
 	clock      clock
+	stamping   sync.Mutex  // keeps the stamps that the store is told in order
+	stampGiven atomic.Bool // since the clock's record was written
 	jobs       async.Queue[job]
 	waiting    atomic.Int64 // bytes of the jobs that have yet to be written
-}
 
-// logSet is immutable.
-type logSet struct {
-	byName  map[string]*Log // all that were opened
-	current []*Log          // those of the policy in force
+	mu          sync.Mutex // is held to change the logs or their limits, and comes before the cluster lock
+	byName      map[string]*Log
+	unpublished bool // logs is behind byName
+	surveyed    bool
+	restored    int64 // the stamp up to which any log may have lost events, or 0
 }
 
 // A job is a packet to store, or only a place in the order of answers.
@@ -66,70 +69,19 @@ type job struct {
 	done  func(*wire.Refusal) // nil once it has been called, and in all but the last of a burst
 }
 
-// New returns a Journal with no logs.
+// New returns a Journal that has no logs until [Journal.Configure].
 func New(setup Setup) *Journal {
 	j := &Journal{
-		setup: setup, wake: make(chan struct{}, 1), otherWrote: make(chan struct{}, 1),
-		stored:  newStoredStreams(),
-		records: records.NewTable[logRecord](setup.Records, "log."),
+		setup: setup, wake: make(chan struct{}, 1), upkeep: make(chan struct{}, 1), otherWrote: make(chan struct{}, 1),
+		stored: newStoredStreams(), byName: map[string]*Log{},
+		records: records.NewTable[logRecord](setup.Records, "log."), stamps: records.NewTable[int64](setup.Records, "stamp."),
 	}
-	j.logs.Store(&logSet{byName: map[string]*Log{}})
+	j.logs.Store(new(logSet))
+	logs := j.records.Reader(j.notice)
+	setup.Records.LoadOrSkip("a log's record is damaged", logs)
+	setup.Records.Follow(nil, logs)
 	return j
 }
-
-// Configure opens the logs of some rules, which must not be in force before that. If it fails,
-// every log keeps its retention. One goroutine at a time may call it.
-func (j *Journal) Configure(now time.Time, rules policies.Retentions) error {
-	old := j.logs.Load()
-	next, limits := &logSet{byName: maps.Clone(old.byName)}, map[*store.Log]store.Limits{}
-	for _, name := range slices.Sorted(maps.Keys(rules)) {
-		keep := rules[name]
-		if keep.Type != name {
-			continue
-		}
-		l, err := j.findLog(old, name)
-		if err != nil {
-			return err
-		}
-		next.byName[name], next.current = l, append(next.current, l)
-		limits[l.stream] = store.Limits{Age: keep.Age, Size: keep.Size}
-	}
-	// Loading a log can take long, so only those that Reserve makes are loaded under its lock.
-	load := func() error { return j.loadLogs(now, next.current, limits) }
-	err := load()
-	if err == nil && len(limits) > 0 {
-		err = j.setup.Store.Reserve(limits, load)
-	}
-	if err != nil {
-		return err
-	}
-	j.logs.Store(next)
-	j.changed.Notify()
-	for _, l := range next.current {
-		if err := l.stream.Trim(limits[l.stream]); err != nil {
-			j.setup.Log.Error("a log keeps more than the policy says; reload the policy again", "type", l.Type, "error", err)
-		}
-	}
-	return nil
-}
-
-// loadLogs loads the logs that exist and have not been loaded.
-func (j *Journal) loadLogs(now time.Time, logs []*Log, limits map[*store.Log]store.Limits) error {
-	for _, l := range logs {
-		if l.loaded || !l.stream.Exists() {
-			continue
-		}
-		if err := j.loadLog(now, l, limits[l.stream].Age); err != nil {
-			return err
-		}
-		l.loaded = true
-		l.loadedTo.Store(l.tail.Load().seq)
-	}
-	return nil
-}
-
-// Logs returns every log that a reader may have yet to finish. The caller must not change the slice.
-func (j *Journal) Logs() []*Log { return j.logs.Load().current }
 
 // Watch returns a channel that has a value once the logs are others, or any has a new end.
 // It is for a watcher that lasts as long as the Journal.
@@ -166,7 +118,7 @@ func (j *Journal) StampHeld(b *admission.Burst) {
 // A release is stored once, however often it is appended.
 func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	var last job
-	if l := j.logs.Load().byName[b.Log]; l != nil {
+	if l := j.logs.Load().byType[b.Log]; l != nil {
 		for part := range b.Parts {
 			if last.log != nil {
 				j.queue(last)
@@ -189,9 +141,16 @@ func (j *Journal) wakeWriter() { async.Wake(j.wake) }
 func (w *job) size() int64 { return jobOverhead + int64(len(w.entry.Packet)) }
 
 // Stamp returns one that every event acknowledged so far is at or before, and that every
-// event admitted from now on is after.
+// event admitted from now on is after, also if the relay restarts with its clock set back.
 func (j *Journal) Stamp(now time.Time) int64 {
+	j.stamping.Lock()
 	stamp := j.clock.next(now)
+	if j.setup.Store != nil {
+		j.setup.Store.SetClock(stamp)
+		j.stampGiven.Store(true)
+		async.Wake(j.upkeep)
+	}
+	j.stamping.Unlock()
 	j.setup.Cluster.NotifyWrite(cluster.WriteNotice{Stamp: stamp})
 	return stamp
 }

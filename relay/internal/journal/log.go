@@ -1,40 +1,41 @@
 package journal
 
 import (
-	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
-const (
-	checkpointEvery = time.Second
-	// resendable is how long after it was stored an event can still be sent again and be fresh.
-	resendable = 12 * time.Minute
-	// fewBatches are quicker to ask for one by one.
-	fewBatches = 64
-)
+// resendable is how long after it was stored an event can still be sent again and be fresh.
+const resendable = 12 * time.Minute
 
 // A Log holds the events of one retained type, and of those below it that are not
 // retained on terms of their own.
 type Log struct {
-	Type   string
-	ID     wire.LogID
-	stream *store.Log
-	loaded bool // is for [Journal.Configure]
-	tail   atomic.Pointer[End]
+	Type string
+	ID   wire.LogID
+
+	stream   atomic.Pointer[store.Log] // which exists if the end has a number
+	limits   atomic.Pointer[store.Limits]
+	inForce  atomic.Bool // a rule sends events to it
+	tail     atomic.Pointer[End]
+	loadedTo uint64 // its last batch when it was loaded
 
 	stale           atomic.Bool // it may have batches past its end
-	needsCheckpoint atomic.Bool // this process has written since its record
+	needsCheckpoint atomic.Bool // its record is behind
 
-	loadedTo atomic.Uint64 // its last batch when it was loaded
+	// These are the writer's.
+	recalled bool // it knows which of the log's events may be sent again
+	prepared bool // it knows that of every related log too, and the stream exists
+
+	// These need the Journal's mutex.
+	tidyAt   time.Time // zero if nothing is due
+	finished bool      // it has no rule and no events
 }
 
 // An End is a log's last batch.
@@ -48,170 +49,101 @@ type End struct {
 type logRecord struct {
 	Type  string     `json:"type"`
 	ID    wire.LogID `json:"id"`
-	Stamp int64      `json:"stamp,string"` // of its last batch, or of one a little before
+	Stamp int64      `json:"stamp,string"`  // of its last batch, or of one a little before
+	Next  uint64     `json:"next,omitzero"` // the number after that batch's; 0 in a store of format 1
 }
 
 // logName is a hash, since a type's name need not fit a key.
 func logName(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(eventType))) }
 
-// findLog returns a type's log. A log that is not among those known ends where its record says until [Journal.loadLog].
-func (j *Journal) findLog(known *logSet, name string) (*Log, error) {
-	if l := known.byName[name]; l != nil {
-		return l, nil
-	}
-	if j.setup.Store == nil {
-		return nil, errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
-	}
-	r, err := j.recordOf(name)
-	if err != nil {
-		return nil, err
-	}
-	l := &Log{Type: name, ID: r.ID}
-	l.tail.Store(&End{Stamp: r.Stamp, Advanced: make(chan struct{})})
-	l.stream, err = j.setup.Store.FindLog(logName(name))
-	l.stream.Type = name
-	return l, err
+// findStream returns a handle of its own, whose limits the caller may set.
+func (j *Journal) findStream(eventType string) (*store.Log, error) {
+	stream, err := j.setup.Store.FindLog(logName(eventType))
+	stream.Type = eventType
+	return stream, err
 }
 
-// loadLog finds where a log ends, and which events it has that may yet be sent again.
-func (j *Journal) loadLog(now time.Time, l *Log, age time.Duration) error {
-	recorded := l.tail.Load().Stamp
-	l.advance(0, max(recorded, l.stream.HighWater()))
-	span, err := l.stream.Span()
+// load finds where a log ends, and adds it to j.byName. It reads only the last batch.
+func (j *Journal) load(now time.Time, r logRecord) error {
+	stream, err := j.findStream(r.Type)
 	if err != nil {
 		return err
 	}
-	// A release can be repeated however long the relay was down, so the log's own end counts too.
-	seq, err := l.seek(min(now.UnixNano(), recorded) - int64(resendable))
+	l := &Log{Type: r.Type, ID: r.ID, tidyAt: now}
+	l.stream.Store(stream)
+	l.limits.Store(new(stream.Limits()))
+	span, found, err := l.findLast()
 	if err != nil {
 		return err
 	}
-	// The last batch is read however old it is.
-	found, err := j.readRange(now, l, max(span.First, min(seq, span.Last)), span.Last, now.Add(-resendable).UnixNano())
-	if err != nil {
-		return err
+	written := max(r.Stamp, stream.HighWater())
+	stamp := max(written, found, j.restored)
+	j.clock.observe(stamp)
+	if j.endInDoubt(r, stream, span, found) {
+		stamp = j.clock.next(now) // so no reader passes here unwarned
+		written = stamp
 	}
-	last := l.tail.Load().Stamp
-	if found < last && now.Sub(time.Unix(0, last)) < age {
+	if found < written && written > j.restored && now.Sub(time.Unix(0, written)) < stream.Limits().Age {
 		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", l.Type)
 	}
-	l.needsCheckpoint.Store(last > recorded)
+	l.loadedTo = span.Last
+	l.tail.Store(&End{span.Last, stamp, make(chan struct{})})
+	if stamp != r.Stamp || span.Last+1 != r.Next {
+		l.needsCheckpoint.Store(true)
+		stream.SetHighWater(stamp)
+	}
+	j.byName[logName(l.Type)], j.unpublished = l, true
 	return nil
 }
 
-// recordOf makes a log's record if it has none, under the cluster lock, so that all processes agree on its id.
-func (j *Journal) recordOf(name string) (*logRecord, error) {
-	unlock, err := j.setup.Records.Lock()
-	defer unlock()
-	if err != nil {
-		return nil, err
+// findLast returns the numbers that a log has, and the stamp of the last of them, or 0 if that is gone.
+func (l *Log) findLast() (span store.Span, found int64, err error) {
+	stream := l.stream.Load()
+	if !stream.Exists() {
+		return store.Span{First: 1}, 0, nil
 	}
-	r, err := j.records.Get(logName(name))
-	if err != nil {
-		return nil, err
+	if span, err = stream.Span(); err != nil || span.First > span.Last {
+		return span, 0, err
 	}
-	if r == nil {
-		r = &logRecord{Type: name}
-		rand.Read(r.ID[:])
-		return r, j.records.Put(logName(name), *r)
+	data, err := stream.Get(span.Last)
+	if errors.Is(err, store.ErrMissing) {
+		return span, 0, nil
 	}
-	restored, err := j.setup.Store.Restored()
-	r.Stamp = max(r.Stamp, restored)
-	return r, err
+	return span, stampOf(data), err
 }
 
-// readRange takes in the batches from first to last, and moves the log's end past them. It returns
-// the stamp of the last one that is there. The events of those stamped before recent cannot be sent again.
-func (j *Journal) readRange(now time.Time, l *Log, first, last uint64, recent int64) (found int64, _ error) {
-	stamp := l.tail.Load().Stamp
-	take := func(b *Batch) {
-		found, stamp = b.Stamp, max(stamp, b.Stamp)
-		j.stored.add(now, b, b.Stamp < recent)
+// endInDoubt reports whether a log may have had batches that are later than all that is known of it.
+func (j *Journal) endInDoubt(r logRecord, stream *store.Log, span store.Span, found int64) bool {
+	switch next := span.Last + 1; {
+	case r.Next == 0:
+		return found == 0 && span.First <= span.Last
+	case next >= r.Next:
+		return found == 0 && next > r.Next
+	case stream.HighWater() > 0 && j.setup.Store.Bus == nil: // no other process has written since
+		return false
+	default:
+		// The numbers also go back when a log is copied to a cluster, with its last batch or empty.
+		return found < r.Stamp && (span.Last > 0 || !stream.Exists())
 	}
-	if first+fewBatches < last {
-		var err error
-		if first, err = l.stream.Scan(first, last, func(data []byte) {
-			if b, _ := ParseBatch(data); b != nil {
-				take(b)
-			}
-		}); err != nil {
-			return 0, err
-		}
+}
+
+// recall finds which of a log's events may yet be sent again.
+func (j *Journal) recall(now time.Time, l *Log) error {
+	end := l.End()
+	if end.seq == 0 {
+		return nil
 	}
-	for seq := first; seq <= last; seq++ {
-		switch b, err := l.read(seq); {
-		case err != nil:
-			return 0, err
-		case b != nil:
-			take(b)
-		case seq == last: // it is lost, so no later reader may pass here unwarned
-			stamp = max(stamp+1, now.UnixNano())
-		}
+	// A release can be repeated however long the relay was down, so the log's own end counts too.
+	first, err := seek(l.stream.Load(), min(now.UnixNano(), end.Stamp)-int64(resendable))
+	if err != nil {
+		return err
 	}
-	j.clock.observe(stamp)
-	l.advance(last, stamp)
-	j.changed.Notify()
-	return found, nil
+	recent := now.Add(-resendable).UnixNano()
+	return l.each(first, end.seq, func(_ uint64, b *Batch) { j.stored.add(now, b, b.Stamp < recent) })
 }
 
 // advance comes before any ack, so that a log which loses its end can tell.
 func (l *Log) advance(seq uint64, stamp int64) {
-	l.stream.SetHighWater(stamp)
+	l.stream.Load().SetHighWater(stamp)
 	close(l.tail.Swap(&End{seq, stamp, make(chan struct{})}).Advanced)
-}
-
-// keepCheckpoints brings the logs' records up to date after writes. It is apart from the writer,
-// since a record waits for the cluster lock, and no ack is to wait for that.
-func (j *Journal) keepCheckpoints(ctx context.Context, wrote <-chan struct{}) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-wrote:
-		}
-		if async.Sleep(ctx, checkpointEvery) {
-			j.checkpointAll()
-		}
-	}
-}
-
-func (j *Journal) checkpointAll() {
-	for _, l := range j.logs.Load().byName {
-		if j.broken.Load() || !l.needsCheckpoint.Swap(false) {
-			continue
-		}
-		if err := j.records.Put(logName(l.Type), logRecord{l.Type, l.ID, l.tail.Load().Stamp}); err != nil {
-			l.needsCheckpoint.Store(true)
-			j.setup.Log.Warn("cannot note where a log ends", "type", l.Type, "error", err)
-		}
-	}
-}
-
-// read returns nil for a batch that has been removed or is damaged.
-func (l *Log) read(seq uint64) (*Batch, error) {
-	data, err := l.stream.Get(seq)
-	if errors.Is(err, store.ErrMissing) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	b, _ := ParseBatch(data)
-	return b, nil
-}
-
-// seek returns a number below which no batch has a later stamp than the given one.
-func (l *Log) seek(stamp int64) (uint64, error) {
-	span, err := l.stream.Span()
-	low, high := span.First, span.Last+1
-	for err == nil && low < high {
-		middle := low + (high-low)/2
-		var b *Batch
-		b, err = l.read(middle)
-		if b != nil && b.Stamp <= stamp {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low, err
 }

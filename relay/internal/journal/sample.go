@@ -7,11 +7,11 @@ const samplePlaces, placeEvents = 4, 512
 // Sample visits some of the batches that a log held when it was opened. visit returns how many
 // events it has taken.
 func (l *Log) Sample(visit func(*Batch) (events int)) error {
-	last := l.loadedTo.Load()
+	last := l.loadedTo
 	if last == 0 {
 		return nil
 	}
-	span, err := l.stream.Span()
+	span, err := l.stream.Load().Span()
 	if err != nil || span.First > last {
 		return err
 	}
@@ -19,13 +19,11 @@ func (l *Log) Sample(visit func(*Batch) (events int)) error {
 	for place := span.First; place <= last; place += step {
 		left := placeEvents
 		for seq := place; seq < min(place+step, place+placeEvents, last+1) && left > 0; seq++ {
-			b, err := l.read(seq)
-			if err != nil {
+			var b *Batch
+			if seq, b, err = l.readFirst(seq, last); b == nil {
 				return err
 			}
-			if b != nil {
-				left -= visit(b)
-			}
+			left -= visit(b)
 		}
 	}
 	return nil

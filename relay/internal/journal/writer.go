@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
@@ -35,13 +36,11 @@ type stagedBatch struct {
 // Run writes what is appended, until ctx ends. All that queues during one write shares the next.
 func (j *Journal) Run(ctx context.Context) {
 	var (
-		retry        <-chan time.Time
-		checkpointer sync.WaitGroup
+		retry  <-chan time.Time
+		keeper sync.WaitGroup
 	)
-	w, wrote := writer{Journal: j}, make(chan struct{}, 1)
-	defer j.checkpointAll()
-	defer checkpointer.Wait()
-	checkpointer.Go(func() { j.keepCheckpoints(ctx, wrote) })
+	w := writer{Journal: j}
+	keeper.Go(func() { j.keep(ctx) })
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -56,7 +55,11 @@ func (j *Journal) Run(ctx context.Context) {
 		if retry != nil {
 			w.refuse()
 		}
-		async.Wake(wrote)
+		async.Wake(j.upkeep)
+	}
+	keeper.Wait()
+	if !j.broken.Load() {
+		j.checkpoint()
 	}
 }
 
@@ -68,6 +71,9 @@ func (w *writer) work(ctx context.Context) bool {
 	}
 	var wrote []stagedBatch
 	err := w.catchUp()
+	if err == nil {
+		err = w.prepare()
+	}
 	if err == nil {
 		wrote, err = w.write()
 	}
@@ -85,6 +91,32 @@ func (w *writer) work(ctx context.Context) bool {
 		w.wakeWriter()
 	}
 	return err == nil
+}
+
+// prepare does what a log needs before this process first writes to it, so that a start need not.
+func (w *writer) prepare() error {
+	for _, work := range w.unwritten {
+		if work.log == nil || work.log.prepared {
+			continue
+		}
+		if !work.log.stream.Load().Exists() {
+			if err := w.makeStream(work.log); err != nil {
+				return err
+			}
+		}
+		// An event may have gone to another log under an earlier rule.
+		for _, l := range w.Logs() {
+			if l.recalled || !event.Related(l.Type, work.log.Type) {
+				continue
+			}
+			if err := w.recall(time.Now(), l); err != nil {
+				return err
+			}
+			l.recalled = true
+		}
+		work.log.prepared = true
+	}
+	return nil
 }
 
 // stage puts the first jobs in batches, as many as fit one for each log, and returns how many.
@@ -136,7 +168,7 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 		b := &w.staged[i]
 		seq := b.log.tail.Load().seq + 1
 		w.buffer = b.Append(w.buffer[:0])
-		if err := b.log.stream.Append(seq, w.buffer); err != nil {
+		if err := b.log.stream.Load().Append(seq, w.buffer); err != nil {
 			if errors.Is(err, store.ErrConflict) {
 				b.log.stale.Store(true)
 			}

@@ -171,23 +171,6 @@ func TestChangesThatOverlapLetAnotherProcessHaveTheLock(t *testing.T) {
 	check(t, other.Put("ban", []byte("{}")))
 }
 
-func TestScanGivesALogsEntriesInOrder(t *testing.T) {
-	s, err := join(t, Servers{URL: outside(t)})
-	check(t, err)
-	l := openLog(t, s)
-	var want, got []int
-	for seq := range uint64(9) {
-		size := int(seq%2)*(MaxEntry-9) + int(seq)
-		if check(t, l.Append(seq+1, make([]byte, size))); seq+1 >= 3 && seq+1 < 8 {
-			want = append(want, size)
-		}
-	}
-	next, err := l.Scan(3, 8, func(entry []byte) { got = append(got, len(entry)) })
-	if err != nil || next != 8 || !slices.Equal(got, want) {
-		t.Errorf("got entries of %v bytes, up to %d (error %v); want %v", got, next, err, want)
-	}
-}
-
 // awaitRenewals returns once NATS has taken so many writes of a lease.
 func awaitRenewals(t *testing.T, s *Store, key string, n int) {
 	watcher, err := s.leases.Watch(t.Context(), key, jetstream.UpdatesOnly())

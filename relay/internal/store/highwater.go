@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 )
 
+const clockMark = "weir-clock"
+
 // A highWater is a file with one number, by which a stream that has lost its end can tell. It is not
 // synced, so it costs little and outlasts a crash of the process, if not one of the machine.
 type highWater string
@@ -48,3 +50,9 @@ func (m highWater) sync() {
 		f.Close()
 	}
 }
+
+// SetClock keeps a time in the home, without waiting for the disk.
+func (s *Store) SetClock(stamp int64) { s.highWaterOf(clockMark).set(uint64(stamp)) }
+
+// Clock returns the time of the last [Store.SetClock], or of an earlier one, or 0.
+func (s *Store) Clock() int64 { return int64(s.highWaterOf(clockMark).get()) }

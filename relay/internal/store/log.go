@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"os"
+
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -56,6 +58,22 @@ func (s *Store) newLog(name string) *Log {
 // Exists reports whether the log was found, or [Store.Reserve] has made it since.
 func (l *Log) Exists() bool { return l.stream != nil }
 
+// Limits returns those that the log had when it was found, or that were set through l since.
+func (l *Log) Limits() Limits { return l.limits }
+
+// DeleteLog removes a log, which need not exist.
+func (s *Store) DeleteLog(name string) error {
+	err := s.do(context.Background(), "change", func(ctx context.Context) error { return s.js.DeleteStream(ctx, logPrefix+name) })
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	if s.embedded != nil {
+		s.embedded.logs.Delete(logPrefix + name)
+	}
+	_ = os.Remove(string(s.highWaterOf(logPrefix + name))) // one that stays can only cause a gap
+	return nil
+}
+
 // Append returns once an entry is stored as number seq. If that is not the next, the error
 // wraps [ErrConflict]. A call that fails in another way may yet take effect.
 func (l *Log) Append(seq uint64, entry []byte) error {
@@ -94,31 +112,22 @@ func (l *Log) Get(seq uint64) ([]byte, error) {
 	return m.Data, nil
 }
 
-// Scan visits the entries that the log has from first up to end, with no round trip for each. It may
-// stop sooner, and returns the number to go on from.
-func (l *Log) Scan(first, end uint64, visit func(entry []byte)) (next uint64, _ error) {
-	s := l.store
-	if s.dir != "" {
-		return first, nil // an embedded log is read only through Get, which is as quick
-	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	next = first
-	err := s.read(l.name, func(uint64) uint64 { return first }, func(m jetstream.Msg, at *jetstream.MsgMetadata) bool {
-		seq := at.Sequence.Stream
-		if seq >= end {
-			return false
+// FirstIn returns the first sound entry from first to last, with its number, or nil if there is none.
+func (l *Log) FirstIn(first, last uint64) (uint64, []byte, error) {
+	for seq := first; seq <= last; seq++ {
+		if entry, err := l.Get(seq); !errors.Is(err, ErrMissing) {
+			return seq, entry, err
 		}
-		if entry, err := s.sealer.open(m.Data(), associatedData(l.subject, seq)); err == nil {
-			visit(entry)
+		if (seq-first)%64 == 0 { // retention may have overtaken the caller by far
+			span, err := l.Span()
+			if err != nil {
+				return 0, nil, err
+			}
+			first, last = max(seq+1, span.First)-1, min(last, span.Last)
+			seq = first
 		}
-		next = seq + 1
-		return at.NumPending > 0
-	})
-	if err != nil {
-		return next, s.explain("read", err)
 	}
-	return next, nil
+	return 0, nil, nil
 }
 
 // Span returns the numbers that the log now has.
