@@ -136,16 +136,25 @@ func (m *Manager) readVerdicts(name string, r *verdictRecord) (changed bool, _ e
 // liftVerdicts takes each of the target's keys off the ladder.
 func (m *Manager) liftVerdicts(o *order) error {
 	for _, id := range o.target.party.Keys {
-		if _, stored := m.verdicts[id]; stored {
-			if err := m.storedVerdicts.Delete(id.String()); err != nil {
-				return err
-			}
+		had, err := m.liftVerdict(o.Now, id)
+		if err != nil {
+			return err
 		}
-		if had := m.dropVerdict(o.Now, id); had {
-			o.outcome.Pardoned, m.changed = true, true
-		}
+		o.outcome.Pardoned = o.outcome.Pardoned || had
 	}
 	return nil
+}
+
+// liftVerdict takes one key off the ladder. It needs m.mu.
+func (m *Manager) liftVerdict(now time.Time, id identity.ID) (had bool, _ error) {
+	if _, stored := m.verdicts[id]; stored {
+		if err := m.storedVerdicts.Delete(id.String()); err != nil {
+			return false, err
+		}
+	}
+	had = m.dropVerdict(now, id)
+	m.changed = m.changed || had
+	return had, nil
 }
 
 // dropVerdict takes a key off the ladder, in memory only.

@@ -125,7 +125,8 @@ func restoreCommand(g *globals) *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Make a home from a backup",
 		Long: `Make a new home from a file that "weir backup" wrote, or from standard input if FILE
-is "-". It never overwrites. The relay loads the store when it first starts.`,
+is "-". It never overwrites. The relay loads the store when it first starts, and
+cancels the invites that were open, since their tokens may have been spent.`,
 		Example: "  weir restore weir.age --home /var/lib/weir --age-identity backup-key.txt",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := lock.check(); err != nil {
@@ -147,7 +148,8 @@ is "-". It never overwrites. The relay loads the store when it first starts.`,
 			note("Restored the home of %q in %s, under the root %s.", h.Credential().Name(), h.Dir(), h.Credential().Root())
 			noteLock(g, h)
 			if _, err := os.Stat(h.RestorePath()); err == nil {
-				note("Start its relay with `%s`, then repeat any revocation made since the backup.", invocation(g, "relay"))
+				note("Every invite that is open in the backup is cancelled, since its token may have been spent since. Make new ones with `%s`.", invocation(g, "invite"))
+				note("Start its relay with `%s`. It relearns later revocations, trusted roots and bans from a linked relay; if it has none, repeat them.", invocation(g, "relay"))
 			}
 			return printMade(g, h)
 		},

@@ -69,9 +69,16 @@ func TestBackupAndRestoreSteps(t *testing.T) {
 		old.run("weir", "enroll", old.run("weir", "invite", name, "--publish", "quake"), "--home", name)
 	}
 	old.run("weir", "revoke", "revoked")
-	token := old.run("weir", "invite", "late", "--publish", "quake")
+	tokens := map[string]string{}
+	for name, uses := range map[string]string{"spent": "1", "shared": "2", "cancelled": "1"} {
+		tokens[name] = old.run("weir", "invite", name, "--publish", "quake", "--uses", uses)
+	}
 	must(t, os.Mkdir(filepath.Join(old.dir, "usb"), 0o700))
 	old.follow(t, "Backup")
+	for _, name := range []string{"spent", "shared"} {
+		old.run("weir", "enroll", tokens[name], "--home", name)
+	}
+	old.run("weir", "invites", "cancel", "cancelled")
 	lost := old.run("weir", "invite", "lost")
 	must(t, relay.cmd.Process.Kill())
 
@@ -79,7 +86,11 @@ func TestBackupAndRestoreSteps(t *testing.T) {
 	address := fresh.follow(t, "Restore")
 	old.publish("kept", address, "")
 	old.publish("revoked", address, "revoked")
-	old.run("weir", "enroll", token, "--home", "late", "--relay", address)
+	old.publish("spent", address, "")
+	for name, token := range tokens {
+		old.start(name, "weir", "enroll", token, "--home", name+"-again", "--relay", address).expect(exitRefused, "restored from a backup")
+	}
+	old.run("weir", "enroll", fresh.run("weir", "invite", "new"), "--home", "new", "--relay", address)
 	old.start("lost", "weir", "enroll", lost, "--home", "lost", "--relay", address).finish(exitRefused)
 	if audit := fresh.run("weir", "audit"); !strings.Contains(audit, "revoke") {
 		t.Errorf("the audit log lost the revocation:\n%s", audit)

@@ -7,6 +7,7 @@ package authority
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -75,6 +76,9 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 	}
 	a.useStoredRenewal(now)
 	a.fillInviteUses()
+	if err := a.cancelRestoredInvites(now); err != nil {
+		return nil, fmt.Errorf("cancelling the invites of a restored backup: %w", err)
+	}
 	self := a.Trust().Self
 	if !self.Has(identity.RoleRelay) {
 		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")

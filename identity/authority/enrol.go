@@ -64,6 +64,9 @@ func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key e
 	case "spent":
 		return nil, wire.Refuse(wire.Expired, "the token is spent: it has already been used; ask the relay's operator for a new one, and tell them if it was not you who used it")
 	case "cancelled":
+		if i.Restored {
+			return nil, wire.Refuse(wire.Revoked, "the token was cancelled when the relay was restored from a backup, since it may have been spent after that backup; ask the relay's operator for a new one, from `weir invite`")
+		}
 		return nil, wire.Refuse(wire.Revoked, "the token was cancelled; ask the relay's operator for a new one")
 	case "expired":
 		return nil, wire.Refuse(wire.Expired, "the token expired at %s; ask the relay's operator for a new one", i.Expires.Format(time.RFC3339))

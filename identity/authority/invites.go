@@ -25,6 +25,8 @@ type invite struct {
 	admin.Invited
 	SecretHash []byte `json:"secret_hash"`
 	Cancelled  bool   `json:"cancelled,omitzero"`
+	// Restored says that it was cancelled by the restore of a backup.
+	Restored bool `json:"restored,omitzero"`
 	// Ours says that its maker is an admin on record, so that its holders are too.
 	Ours bool `json:"ours,omitzero"`
 }

@@ -65,20 +65,26 @@ func (a *Authority) ownBundle(now time.Time) (c TrustBundle) {
 	for _, id := range slices.SortedFunc(maps.Keys(a.keys.retired), compareIDs) {
 		c.Retired = append(c.Retired, a.keys.retired[id])
 	}
-	c.Retired = append(c.Retired, a.register.replacedRoleKeys(now)...)
+	// What this relay has learned are keys that were replaced before its store went back in time.
+	c.Retired = append(c.Retired, latestRetired(slices.Concat(a.register.replacedRoleKeys(now), a.learned.Retired))...)
 	return c
 }
 
 // maxReplacedRoleKeys keeps a trust bundle within a notice.
 const maxReplacedRoleKeys = 200
 
-// replacedRoleKeys returns the old keys of the issuer's own admins, relays and delegates, the
-// latest first. Other relays would obey them for as long as their credentials last.
+// replacedRoleKeys returns the old keys of the issuer's own admins, relays and delegates.
+// Other relays would obey them for as long as their credentials last.
 func (r *register) replacedRoleKeys(now time.Time) (old []home.Retired) {
 	hasRole := func(h *holder) bool { return len(h.Roles) > 0 && h.Share == "" }
 	for _, h := range r.where(func(h *holder) bool { return hasRole(h) && h.replaced() && now.Before(h.Expires) }) {
 		old = append(old, home.Retired{ID: h.ID, Until: h.Until.UTC()})
 	}
+	return old
+}
+
+// latestRetired returns as many keys as a bundle has room for, the latest first.
+func latestRetired(old []home.Retired) []home.Retired {
 	slices.SortFunc(old, func(x, y home.Retired) int { return cmp.Or(y.Until.Compare(x.Until), compareIDs(x.ID, y.ID)) })
 	return old[:min(len(old), maxReplacedRoleKeys)]
 }

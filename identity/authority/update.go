@@ -40,12 +40,14 @@ func (a *Authority) buildTrust(now time.Time) (err error) {
 		t.revoked = old.revoked.With(t.Log[len(old.Log):]...)
 		t.Digest = wire.Digest(t.revoked)
 	}
-	if t.Voucher() == nil {
-		t.bundle, t.replaced = a.learned.TrustBundle, map[identity.ID]time.Time{}
-		for _, retired := range t.bundle.Retired {
+	t.bundle, t.replaced = a.learned.TrustBundle, map[identity.ID]time.Time{}
+	for _, retired := range t.bundle.Retired {
+		// The issuer's relay must stay usable with the keys of its backup, or nobody could replace them.
+		if t.Voucher() == nil || !t.holds(retired.ID) {
 			t.replaced[retired.ID] = retired.Until
 		}
-	} else {
+	}
+	if t.Voucher() != nil {
 		t.bundle = a.ownBundle(now)
 	}
 	t.basis = fmt.Sprint(t.bundle.Statements, a.learned.Successions)

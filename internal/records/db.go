@@ -12,6 +12,9 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
+// RestoreMark is the key of a record that a restore leaves in the store, until the relay has cancelled its invites.
+const RestoreMark = "unvouched"
+
 // A DB is the tables and the audit log of one store. It is safe for concurrent use once
 // [DB.Started] has been called.
 type DB struct {

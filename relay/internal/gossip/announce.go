@@ -31,6 +31,7 @@ type announcement struct {
 	version string             // changes with the body, which is made only then
 	body    func() []byte      // nil from it means that there is nothing to say after all
 	until   time.Time          // if it is of no use after that
+	entries entries            // what it says, if the relay is to relearn that
 }
 
 // A sentNotice is what has been announced about a subject. It outlasts a restart, so that the next
@@ -42,6 +43,9 @@ type sentNotice struct {
 	Expiry  time.Time    `json:"expiry"` // the latest of any
 	// Signed is an admin's notice, which the relay can only repeat.
 	Signed *admin.Announcement `json:"signed,omitzero"`
+	// Entries say when each was last changed. No notice up to the number Floor has anything to add.
+	Entries entries `json:"entries,omitzero"`
+	Floor   uint64  `json:"floor,omitzero"`
 
 	version    string
 	credential [32]byte
@@ -71,7 +75,7 @@ func (g *Gossip) announceAll(now time.Time, trust *authority.Trust, kind pla.Kin
 		case n.Signed != nil:
 			g.repeat(n)
 		case kind == pla.KindListing:
-			g.announce(now, trust, kind, announcement{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry})
+			g.announce(now, trust, kind, announcement{subject: n.Subject, version: "withdrawn", body: func() []byte { return []byte("{}") }, until: n.Expiry, entries: entries{}})
 		}
 	}
 }
@@ -96,6 +100,9 @@ func (g *Gossip) announce(now time.Time, trust *authority.Trust, kind pla.Kind, 
 		return
 	}
 	h := pla.Header{Kind: kind, Type: event.AnyType, Stream: s.subject, First: max(n.Seq+1, uint64(now.UnixNano())), Time: now, Expiry: now.Add(lifetimes[kind])}
+	if s.entries != nil && !n.noteEntries(now, s.entries, h.First) {
+		h.First = n.Seq + 1
+	}
 	if !s.until.IsZero() && s.until.Before(h.Expiry) {
 		h.Expiry = s.until
 	}

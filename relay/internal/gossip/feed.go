@@ -11,8 +11,8 @@ import (
 // maxChanged bounds the changes that a feed remembers. Past it, the whole table is sent again.
 const maxChanged = 10_000
 
-// A Feed is the values of a table that one neighbour has yet to be sent. It holds only keys, so
-// a slow neighbour gets just the latest value of each. It is safe for concurrent use.
+// A Feed is the values of a table that one neighbour has yet to be sent. Of changes it holds only keys,
+// so a slow neighbour gets just the latest value of each. It is safe for concurrent use.
 type Feed[K, V comparable] struct {
 	table     *Table[K, V]
 	neighbour identity.ID
@@ -20,16 +20,17 @@ type Feed[K, V comparable] struct {
 
 	mu        sync.Mutex
 	changed   Queue[K, struct{}]
-	backlog   []K  // what is left of the whole table
+	backlog   []V  // what is left of the whole table
 	resend    bool // the whole table is due once the backlog has gone
 	inBacklog bool // the last key came from there
 }
 
-// Follow returns the feed of a new neighbour, which starts with every value. wake is nudged at
-// each change.
+// Follow returns the feed of a new neighbour, which starts with every value as it is now: the neighbour
+// may replace one of its own that it has forgotten. wake is nudged at each change.
 func (t *Table[K, V]) Follow(neighbour identity.ID, wake chan<- struct{}) *Feed[K, V] {
-	f := &Feed[K, V]{table: t, neighbour: neighbour, wake: wake, resend: true}
+	f := &Feed[K, V]{table: t, neighbour: neighbour, wake: wake}
 	t.feeds.Store(f, nil)
+	f.backlog = slices.SortedFunc(t.All, t.kind.Compare)
 	return f
 }
 
@@ -58,32 +59,29 @@ func (f *Feed[K, V]) Resend() {
 func (f *Feed[K, V]) Next() (none V, _ bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for key, ok := f.nextKey(); ok; key, ok = f.nextKey() {
-		if value := f.table.Get(key); value != none {
+	for value, ok := f.next(); ok; value, ok = f.next() {
+		if value != none && f.table.Get(f.table.kind.Key(value)) != none {
 			return value, true
 		}
 	}
 	return none, false
 }
 
-// nextKey takes from the backlog and the changes by turns, so that neither can starve the other.
-func (f *Feed[K, V]) nextKey() (key K, ok bool) {
+// next takes from the backlog and the changes by turns, so that neither can starve the other.
+func (f *Feed[K, V]) next() (value V, ok bool) {
 	if f.resend && len(f.backlog) == 0 {
-		for _, value := range slices.SortedFunc(f.table.All, f.table.kind.Compare) {
-			f.backlog = append(f.backlog, f.table.kind.Key(value))
-		}
-		f.resend = false
+		f.backlog, f.resend = slices.SortedFunc(f.table.All, f.table.kind.Compare), false
 	}
 	f.inBacklog = len(f.backlog) > 0 && (!f.inBacklog || len(f.changed.keys) == 0)
 	if f.inBacklog {
-		key, f.backlog = f.backlog[0], f.backlog[1:]
-		return key, true
+		value, f.backlog = f.backlog[0], f.backlog[1:]
+		return value, true
 	}
 	if len(f.backlog) == 0 {
 		f.backlog = nil // which frees its array
 	}
-	key, _, ok = f.changed.Pop()
-	return key, ok
+	key, _, ok := f.changed.Pop()
+	return f.table.Get(key), ok
 }
 
 // A Queue is first in, first out, and has only the latest value of each key. The zero Queue is empty.

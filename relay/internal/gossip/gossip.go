@@ -36,7 +36,13 @@ type Gossip struct {
 	Notices   *Notices
 	setup     Setup
 	stored    records.Table[sentNotice]
-	recovered chan struct{} // nudged by restore
+	recovered chan struct{} // nudged when a notice of the relay's own has come back
+	kept      keptNotices
+	restored  uint64 // when the store last went back in time
+
+	// deciding is held from reading what the relay has decided until that is announced, and comes before mu.
+	deciding  sync.Mutex
+	announced bool // in this run
 
 	mu   sync.Mutex
 	sent map[string]*sentNotice
@@ -50,6 +56,11 @@ func New(setup Setup) *Gossip {
 		g.sent[name] = n
 		return false, nil
 	}))
+	setup.Records.LoadOrSkip("the time of the last restore is damaged", records.NewTable[uint64](setup.Records, "restored").Reader(func(_ string, at *uint64) (bool, error) {
+		g.restored = *at
+		return false, nil
+	}))
+	g.loadKept(time.Now())
 	// An admin may have given its notice to another process of the cluster.
 	setup.Records.Follow(nil, g.stored.Reader(func(_ string, n *sentNotice) (bool, error) {
 		if n != nil && n.Signed != nil {
@@ -66,27 +77,37 @@ func (g *Gossip) Run(ctx context.Context) {
 	review := time.NewTicker(reviewEvery)
 	defer review.Stop()
 	listsChanged, authorityChanged := g.setup.Lists.Watch(), g.setup.Authority.Watch()
+	g.applyKept(time.Now())
 	for trustChanged := true; ; {
-		now, trust := time.Now(), g.setup.Authority.Trust()
-		if trustChanged {
-			g.announceAll(now, trust, pla.KindTrust, trustBundles(now, trust))
-			g.announceAll(now, trust, pla.KindRevocation, revocations(trust))
-			g.setup.Lists.ReviewReports(now)
-		}
-		g.announceAll(now, trust, pla.KindListing, g.listings(now))
+		g.deciding.Lock()
+		g.announceDue(time.Now(), trustChanged)
+		g.deciding.Unlock()
 		select {
 		case <-ctx.Done():
 			return
 		case <-listsChanged:
 			trustChanged = false
 		case <-g.recovered:
-			trustChanged = false
+			trustChanged = true
 		case <-authorityChanged:
 			trustChanged = true
 		case <-review.C:
+			g.pruneKept(time.Now())
 			trustChanged = true
 		}
 	}
+}
+
+// announceDue needs g.deciding.
+func (g *Gossip) announceDue(now time.Time, trustChanged bool) {
+	trust := g.setup.Authority.Trust()
+	if trustChanged {
+		g.announceAll(now, trust, pla.KindTrust, trustBundles(now, trust))
+		g.announceAll(now, trust, pla.KindRevocation, g.revocations(trust))
+		g.setup.Lists.ReviewReports(now)
+	}
+	g.announceAll(now, trust, pla.KindListing, g.listings(now))
+	g.announced = true
 }
 
 // Verify is as in [Checker].
@@ -94,6 +115,14 @@ func (g *Gossip) Verify(chain string) *identity.Credential { return g.setup.Auth
 
 // Apply is as in [Checker]. What one relay rejects, no relay keeps, whatever its roots, policy and clock.
 func (g *Gossip) Apply(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, reject *wire.Refusal) {
+	keep, reject = g.apply(now, n, by)
+	if keep {
+		g.store(n, by)
+	}
+	return keep, reject
+}
+
+func (g *Gossip) apply(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, reject *wire.Refusal) {
 	if g.setup.Lists.Refuse(by) != nil {
 		return false, nil //nolint:nilerr // our own lists are no reason to blame the neighbour
 	}

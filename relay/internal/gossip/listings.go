@@ -35,6 +35,8 @@ const (
 type report struct {
 	Opinions []lists.ReportEntry `json:"opinions,omitempty"`
 	Flood    *flood              `json:"flood,omitzero"`
+	// Partial says that the signer has more opinions than it has room for.
+	Partial bool `json:"partial,omitzero"`
 }
 
 type flood struct {
@@ -48,7 +50,9 @@ func (g *Gossip) listings(now time.Time) []announcement {
 		if i == maxFloods || size > maxFloodBytes {
 			break
 		}
-		announcements = append(announcements, announcement{subject: pla.StreamID(v.ID[:]), version: v.Time.String(), until: v.Until, body: func() []byte { return g.floodBody(v) }})
+		announcements = append(announcements, announcement{
+			subject: pla.StreamID(v.ID[:]), version: v.Time.String(), until: v.Until, body: func() []byte { return g.floodBody(v) }, entries: floodEntries(v),
+		})
 	}
 	return announcements
 }
@@ -77,10 +81,27 @@ func (g *Gossip) opinions(now time.Time) (announcements []announcement) {
 	}
 	for i, p := range pages {
 		if len(p.Opinions) > 0 {
-			announcements = append(announcements, fixed(page(i), nil, encode(p)))
+			p.Partial = more
+			s := fixed(page(i), nil, encode(p))
+			s.entries = opinionEntries(p.Opinions)
+			announcements = append(announcements, s)
 		}
 	}
 	return announcements
+}
+
+func isOpinionPage(subject pla.StreamID) bool { return subject == page(int(subject[15]%opinionPages)) }
+
+func opinionEntries(opinions []lists.ReportEntry) entries {
+	all := entries{}
+	for _, c := range opinions {
+		all[c.Key] = entryOf(c, c.Until)
+	}
+	return all
+}
+
+func floodEntries(v admin.Verdict) entries {
+	return entries{v.ID.String(): entryOf(v.Until.UTC(), v.Until.UTC())}
 }
 
 // floodBody returns nil if the proof is lost, or too long for a notice. What has been
@@ -114,10 +135,14 @@ func (g *Gossip) applyListing(now time.Time, n *wire.Notice, by *identity.Creden
 		c.Public, c.Reason = lists.Printable(c.Public, maxReason), lists.Printable(c.Reason, maxReason)
 		filed.Entries, filed.Chain = append(filed.Entries, c), n.Chain
 	}
+	var verdict *admin.Verdict
 	if body.Flood != nil {
-		found, r := g.checkFlood(now, packed)
+		found, proof, r := g.checkFlood(now, packed)
 		if found == nil {
 			return false, r
+		}
+		verdict = &admin.Verdict{
+			ID: found.Publisher.ID(), Name: found.Publisher.Name(), Type: found.Type, Rule: admin.RuleFlood, Why: found.String(), Time: found.To, Until: body.Flood.Until, Evidence: proof,
 		}
 		filed.From, filed.To = found.From.UTC(), found.To.UTC()
 		if !found.Publisher.Has(identity.RoleAdmin) {
@@ -126,12 +151,44 @@ func (g *Gossip) applyListing(now time.Time, n *wire.Notice, by *identity.Creden
 			}}
 		}
 	}
-	if by.ID() == g.setup.Authority.Trust().Self.ID() {
-		g.restore(n)
-	} else {
+	switch {
+	case by.ID() != g.setup.Authority.Trust().Self.ID():
 		g.setup.Lists.AddReport(now, filed)
+	case isOpinionPage(n.Stream):
+		g.relearnOpinions(now, n, body)
+	default:
+		g.relearnFlood(now, n, verdict)
 	}
 	return true, nil
+}
+
+func (g *Gossip) relearnOpinions(now time.Time, own *wire.Notice, body report) {
+	g.relearn(now, own, opinionEntries(body.Opinions), body.Partial, func(l lesson) error {
+		var added []lists.Listing
+		for _, c := range body.Opinions {
+			if key, err := lists.ParseKey(c.Key); err == nil && slices.Contains(l.set, c.Key) {
+				added = append(added, lists.Listing{Key: key, Reason: c.Public, Until: c.Until})
+			}
+		}
+		return g.setup.Lists.RelearnOpinions(now, added, parseAll(l.removed, lists.ParseKey))
+	})
+}
+
+// relearnFlood takes nil for a withdrawal.
+func (g *Gossip) relearnFlood(now time.Time, own *wire.Notice, v *admin.Verdict) {
+	heard := entries{}
+	if v != nil {
+		heard = floodEntries(*v)
+	}
+	g.relearn(now, own, heard, false, func(l lesson) (err error) {
+		if len(l.set) > 0 {
+			err = g.setup.Lists.RelearnFlood(now, *v)
+		}
+		for _, id := range parseAll(l.removed, identity.ParseID) {
+			err = errors.Join(err, g.setup.Lists.RelearnPardon(now, id))
+		}
+		return err
+	})
 }
 
 func badEntry(c lists.ReportEntry) bool {
@@ -139,22 +196,22 @@ func badEntry(c lists.ReportEntry) bool {
 	return err != nil || max(len(c.Public), len(c.Reason)) > maxReason
 }
 
-// checkFlood returns what a proof shows, or why it is false. It returns neither for one
+// checkFlood returns a proof and what it shows, or why it is false. It returns none of those for one
 // that this relay cannot judge, which must then go no further: the next relay might find
 // it false, and blame this one.
-func (g *Gossip) checkFlood(now time.Time, packed []byte) (*evidence.Flood, *wire.Refusal) {
+func (g *Gossip) checkFlood(now time.Time, packed []byte) (_ *evidence.Flood, proof []byte, _ *wire.Refusal) {
 	proof, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(packed)), maxProof+1))
 	if err != nil || len(proof) > maxProof {
-		return nil, unreadable("evidence")
+		return nil, nil, unreadable("evidence")
 	}
 	trust := g.setup.Authority.Trust()
 	found, err := evidence.Check(proof, trust.Roots, identity.Revocations{})
 	r, refused := errors.AsType[*wire.Refusal](err)
 	switch {
 	case err == nil && !found.To.After(now.Add(pla.TransitTolerance)):
-		return &found, nil
+		return &found, proof, nil
 	case !refused || r.Reason == wire.Untrusted || r.Reason == wire.Expired:
-		return nil, nil
+		return nil, nil, nil
 	}
-	return nil, wire.Refuse(r.Reason, "a listing's evidence is false: %s", r.Message)
+	return nil, nil, wire.Refuse(r.Reason, "a listing's evidence is false: %s", r.Message)
 }

@@ -197,12 +197,13 @@ func TestAnOpinionEndsByAnUnbanAtEitherEndOrWithItsRelay(t *testing.T) {
 		step(origin, admin.Unban, "clean")
 		step(origin, admin.Ban, "listed")
 
-		// A relay that has lost its store withdraws the listings of its own that a neighbour brings back.
+		// A relay that has lost its store relearns the listings of its own that a neighbour brings back.
 		spread(origin, ours)
 		origin.disk = new(records.Memory)
 		origin.restart()
 		spread(origin, ours)
-		ours.want("clean", party)
+		origin.want("listed", party)
+		step(origin, admin.Unban, "clean")
 
 		step(origin, admin.Ban, "listed")
 		call(ours, admin.Revoke, admin.Target{Target: idOf(origin.self())})

@@ -24,7 +24,7 @@ const (
 	maxNoticeText = 16 << 20
 	noticeRate    = 50
 	rootShares    = 8
-	// Outranked revocations are merged at this rate, since any neighbour can replay them.
+	// Outranked notices are merged at this rate, since any neighbour can replay them.
 	outrankedRate, outrankedBurst = 1, 100
 )
 
@@ -67,7 +67,7 @@ func NewNotices(checker Checker) *Notices {
 	return &Notices{Checker: checker, Table: NewTable(noticeKind{}), outranked: rate.NewLimiter(outrankedRate, outrankedBurst), deferred: map[identity.ID]*Notice{}}
 }
 
-// Announce keeps and spreads one of the relay's own notices, whatever the quotas.
+// Announce keeps and spreads one of the relay's own notices, or one from its store, whatever the quotas.
 func (g *Notices) Announce(n *Notice) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -108,11 +108,20 @@ func (g *Notices) Receive(now time.Time, signed *wire.Notice, from identity.ID) 
 	return nil, reject
 }
 
-// mayBeNews is true also of a revocation that is not the newest. Revocations merge by union,
-// and a signer that was restored from a backup leaves some out of its newer notice.
+// mayBeNews is true also of some notices that are not the newest. Revocations merge by union, and
+// this relay may have forgotten what it has said.
 func (g *Notices) mayBeNews(now time.Time, n *Notice) bool {
 	held := g.heldFor(n)
-	return outranks(n, held) || n.Kind == pla.KindRevocation && !bytes.Equal(held.Body, n.Body) && g.outranked.AllowN(now, 1)
+	if outranks(n, held) {
+		return true
+	}
+	differs := !bytes.Equal(held.Body, n.Body)
+	if own := held.Root == (identity.ID{}); own && (n.Kind == pla.KindTrust || n.Kind == pla.KindListing) {
+		differs = differs || n.First == held.First && !bytes.Equal(held.Packet, n.Packet)
+	} else if n.Kind != pla.KindRevocation {
+		return false
+	}
+	return differs && g.outranked.AllowN(now, 1)
 }
 
 func (g *Notices) heldFor(n *Notice) *Notice { return g.Get(noticeKind{}.Key(n)) }

@@ -22,14 +22,17 @@ func page(number int) (subject pla.StreamID) {
 }
 
 // revocations returns the organisation's in pages, of which a new one changes only the
-// last. Those that admins have signed elsewhere are among them, and so come to last.
-func revocations(trust *authority.Trust) (pages []announcement) {
+// last. Those that admins have signed elsewhere are among them, and so come to last. After a restore
+// the pages have new subjects, so that they replace none that the relay has yet to hear again.
+func (g *Gossip) revocations(trust *authority.Trust) (pages []announcement) {
 	signer := trust.Revoker()
 	if signer == nil {
 		return nil
 	}
 	for entries := range slices.Chunk(trust.Revocations(), admin.MaxRevocations) {
-		pages = append(pages, announcement{subject: page(len(pages)), signer: signer, version: strconv.Itoa(len(entries)), body: func() []byte {
+		subject := page(len(pages))
+		binary.BigEndian.PutUint64(subject[:], g.restored)
+		pages = append(pages, announcement{subject: subject, signer: signer, version: strconv.Itoa(len(entries)), body: func() []byte {
 			return encode(admin.Revocation{Revoked: slices.DeleteFunc(slices.Clone(entries), notRevocation)})
 		}})
 	}

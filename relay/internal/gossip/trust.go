@@ -1,10 +1,12 @@
 package gossip
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -27,7 +29,17 @@ func trustBundles(now time.Time, trust *authority.Trust) (announcements []announ
 		s.until = former.Credential.Expires()
 		announcements = append(announcements, s)
 	}
-	return append(announcements, fixed(bundleSubject, trust.Voucher(), encode(trust.Bundle())))
+	whole := fixed(bundleSubject, trust.Voucher(), encode(trust.Bundle()))
+	whole.entries = rootEntries(trust.Trusted())
+	return append(announcements, whole)
+}
+
+func rootEntries(roots []admin.Trusted) entries {
+	all := entries{}
+	for _, r := range roots {
+		all[r.Root.String()] = entryOf(r, time.Time{})
+	}
+	return all
 }
 
 func (g *Gossip) applyTrust(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, _ *wire.Refusal) {
@@ -45,7 +57,21 @@ func (g *Gossip) applyTrust(now time.Time, n *wire.Notice, by *identity.Credenti
 		g.setup.Authority.LearnSuccessions(now, bundle.Statements) // a root signs each, so anyone may bring them
 		if whole {
 			g.setup.Authority.LearnBundle(now, by, n.First, bundle)
+			g.relearnTrust(now, n, by, bundle)
 		}
 	}
 	return true, nil
+}
+
+// relearnTrust takes a bundle of this relay's own issuer, or of one that has replaced it since the home was backed up.
+func (g *Gossip) relearnTrust(now time.Time, n *wire.Notice, by *identity.Credential, bundle authority.TrustBundle) {
+	issuer := g.setup.Authority.Trust().Voucher()
+	if issuer == nil || by.ID() != issuer.Credential.ID() && !by.Claims().IssuedAt.After(issuer.Credential.Claims().IssuedAt) {
+		return
+	}
+	g.setup.Authority.RelearnRetired(now, bundle.Retired)
+	g.relearn(now, n, rootEntries(bundle.Trusted), false, func(l lesson) error {
+		added := slices.DeleteFunc(slices.Clone(bundle.Trusted), func(r admin.Trusted) bool { return !slices.Contains(l.set, r.Root.String()) })
+		return g.setup.Authority.RelearnRoots(now, added, parseAll(l.removed, identity.ParseID))
+	})
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (s *Store) restore(path string) error {
 		var item admin.Record
 		err := json.UnmarshalDecode(dec, &item)
 		if errors.Is(err, io.EOF) {
-			return s.setRestored()
+			return cmp.Or(s.Put(records.RestoreMark, []byte("true")), s.setRestored())
 		} else if err == nil {
 			err = into.load(item)
 		}
