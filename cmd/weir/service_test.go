@@ -31,7 +31,10 @@ func TestTheLogsReaderCannotStopARelay(t *testing.T) {
 	for _, stalls := range []bool{false, true} {
 		u := newUser(t)
 		relay, r, w := u.startOn(true, slices.Concat([]string{"weir", "up"}, onFreePort)...)
-		for lines := bufio.NewScanner(r); lines.Scan() && !listensOn.Match(lines.Bytes()); {
+		for lines := bufio.NewScanner(r); lines.Scan(); {
+			if listensOn.Match(lines.Bytes()) {
+				break
+			}
 		}
 		if stalls {
 			go w.Write(make([]byte, 1<<20)) //nolint:errcheck // it fills the pipe, until that is closed

@@ -55,7 +55,7 @@ func checkVacant(dir string) error {
 		return cannotWrite(dir, err)
 	}
 	// A freshly formatted volume comes with lost+found.
-	harmless := append(unfinished(dir).Names, "lost+found")
+	harmless := append([]string{"lost+found"}, unfinished(dir).Names...)
 	if exists(filepath.Join(dir, settingsFile)) {
 		return fmt.Errorf("%w the home in %s; use it as it is, or choose another folder", ErrExists, dir)
 	}
@@ -196,7 +196,7 @@ func (d *draft) undo(folder *os.Root) error {
 		}
 		safefile.SyncDir(filepath.Dir(d.rootPath))
 	}
-	names := append(p.Names, planFile)
+	names := slices.Concat(p.Names, []string{planFile})
 	entries, err := fs.ReadDir(folder.FS(), stagingDir)
 	for _, entry := range entries {
 		if name := stagingDir + "/" + entry.Name(); name != stagingLock {

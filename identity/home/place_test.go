@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +19,7 @@ func killedInit(dir, rootOut string, steps int) (finished bool) {
 		files:    map[string][]byte{settingsFile: nil, keyFile: nil, "issuer/key.age": nil},
 		rootPath: filepath.Join(rootOut, keyFile), rootKey: []byte("the root of " + dir),
 	}
-	moves := append(must(d.stage(dir)).Names, settingsFile)
+	moves := slices.Concat(must(d.stage(dir)).Names, []string{settingsFile})
 	write(filepath.Join(dir, stagingLock), "")
 	if steps > 0 {
 		check(writeRoot(d.rootPath, d.rootKey))

@@ -16,7 +16,10 @@ var errDisplaced = errors.New("the handshake lost its place")
 // reportFailure shows the operator why a connection never got as far as its hello. That is
 // no judgement of the peer, so admission does not hear of it.
 func (s *session) reportFailure(err error) {
-	if r, ok := errors.AsType[*wire.Refusal](err); ok && s.Cause() == nil {
+	if s.Cause() != nil {
+		return // the relay has ended it, as at a shutdown
+	}
+	if r, ok := errors.AsType[*wire.Refusal](err); ok {
 		s.peer.Report(r)
 	} else if r := s.explainFailure(err); r != nil {
 		s.relay.Monitor.Report(admission.Report{Refusal: r, Addr: s.peer.Addr()})
@@ -30,8 +33,6 @@ func (s *session) explainFailure(err error) *wire.Refusal {
 	_, broken := errors.AsType[*os.SyscallError](err)
 	left := broken || errors.Is(err, io.EOF)
 	switch {
-	case s.Cause() != nil: // the relay has ended it, as at a shutdown
-		return nil
 	case errors.Is(err, errDisplaced):
 		return wire.Refuse(wire.Handshake, "a slow handshake lost its place, as %d were under way; raise connections.handshakes if they are honest", limits.Handshakes)
 	case errors.Is(err, os.ErrDeadlineExceeded):
