@@ -45,6 +45,7 @@ const (
 	KindReceipt
 	KindRelease
 	KindReleaseCount
+	KindRetention
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -70,6 +71,7 @@ var contexts = [...]string{
 	KindReceipt:      "weir/1 receipt\x00",
 	KindRelease:      "weir/1 release\x00",
 	KindReleaseCount: "weir/1 release count\x00",
+	KindRetention:    "weir/1 retention\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

@@ -15,19 +15,20 @@ import (
 // [Load] or [Parse], and call [Policy.Validate] after changing it. It is
 // read-only once a relay has it.
 type Policy struct {
-	Connections Connections `toml:"connections"`
-	Subscribers Subscribers `toml:"subscribers"`
-	RateLimit   RateLimit   `toml:"ratelimit"`
-	Schema      Gate        `toml:"schema"`
-	BlackHole   BlackHole   `toml:"blackhole"`
-	Floodwatch  Floodwatch  `toml:"floodwatch"`
-	Ladder      Ladder      `toml:"ladder"`
-	Blacklist   Blacklist   `toml:"blacklist"`
-	DNS         DNS         `toml:"dns"`
-	Greylist    Greylist    `toml:"greylist"`
-	Enrolment   Enrolment   `toml:"enrolment"`
-	Mesh        Mesh        `toml:"mesh"`
-	Catalog     Catalog     `toml:"catalog"`
+	Connections Connections    `toml:"connections"`
+	Subscribers Subscribers    `toml:"subscribers"`
+	RateLimit   RateLimit      `toml:"ratelimit"`
+	Schema      Gate           `toml:"schema"`
+	BlackHole   BlackHole      `toml:"blackhole"`
+	Floodwatch  Floodwatch     `toml:"floodwatch"`
+	Ladder      Ladder         `toml:"ladder"`
+	Blacklist   Blacklist      `toml:"blacklist"`
+	DNS         DNS            `toml:"dns"`
+	Greylist    Greylist       `toml:"greylist"`
+	Enrolment   Enrolment      `toml:"enrolment"`
+	Mesh        Mesh           `toml:"mesh"`
+	Catalog     Catalog        `toml:"catalog"`
+	Retention   LocalRetention `toml:"retention"`
 
 	types    []typeTable          // as the file states them
 	resolved map[string]*resolved // by name, with what each inherits

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/units"
 )
 
 // Retention says how long and how much of a type is stored. It is zero if nothing is.
@@ -12,10 +13,29 @@ type Retention struct {
 	Type string // the [[type]] whose log the events go to
 	Age  time.Duration
 	Size int64
+	// Flexible says that no retain_size was given, so a store that lacks the room may keep less.
+	Flexible bool
 }
 
-// defaultRetainSize bounds a log whose [[type]] states no size.
-const defaultRetainSize = 4 << 30
+const (
+	// defaultRetainSize bounds a log whose [[type]] states no size.
+	defaultRetainSize = 4 << 30
+	minRetainSize     = 4 << 20
+)
+
+// Valid reports whether a policy could state a rule that keeps so long and so much.
+func (r Retention) Valid() bool {
+	return r.Age >= time.Second && r.Age <= time.Duration(maxAge) && r.Size >= minRetainSize && r.Size <= units.MaxSize
+}
+
+// LocalRetention bounds what this relay stores, whatever its organisation retains.
+type LocalRetention struct {
+	MaxSize Size `toml:"max_size"` // of each log, or 0
+}
+
+func (r LocalRetention) check(k key) *fault {
+	return between(k.child("max_size"), cmp.Or(r.MaxSize, minRetainSize), minRetainSize, units.MaxSize)
+}
 
 // Retentions are rules by the name of their type. A zero rule takes a type out of the one above it.
 type Retentions map[string]Retention
@@ -55,7 +75,8 @@ func (t *typeTable) retention(inherited Retention) Retention {
 	if t.Retain == nil && t.RetainSize == nil {
 		return inherited
 	}
-	rule := Retention{t.Name, inherited.Age, cmp.Or(inherited.Size, defaultRetainSize)}
+	rule := cmp.Or(inherited, Retention{Size: defaultRetainSize, Flexible: true})
+	rule.Type, rule.Flexible = t.Name, rule.Flexible && t.RetainSize == nil
 	override(&rule.Age, (*time.Duration)(t.Retain))
 	override(&rule.Size, (*int64)(t.RetainSize))
 	if rule.Age == 0 {

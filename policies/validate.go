@@ -61,6 +61,7 @@ func (p *Policy) check() *fault {
 		p.Enrolment.check("enrolment"),
 		p.Mesh.check("mesh"),
 		p.Catalog.check("catalog"),
+		p.Retention.check("retention"),
 		p.checkTypes("type"),
 	)
 }
@@ -283,7 +284,7 @@ func (t *typeTable) check(k key) *fault {
 	f := cmp.Or(
 		require(k.child("owner"), r.Owner == "" || notID == nil, "the owner is not an id; give that of a party, an issuer or a root"),
 		between(k.child("retain"), cmp.Or(age, maxAge), Duration(time.Second), maxAge),
-		between(k.child("retain_size"), size, 4<<20, units.MaxSize),
+		between(k.child("retain_size"), size, minRetainSize, units.MaxSize),
 		r.SchemaMode.check(k.child("schema")),
 		r.Floodwatch.check(k.child("floodwatch")),
 		r.Hold.check(k.child("floodwatch")),

@@ -64,7 +64,7 @@ func newRelay(cfg Config, openStore storeOpener) (_ *Relay, err error) {
 		return nil, err
 	}
 	if err = r.build(cfg, h); err == nil {
-		err = store.RetryStart(cfg.Logger, func() error { return r.journal.Configure(time.Now(), cfg.Policy.Retentions()) })
+		err = store.RetryStart(cfg.Logger, func() error { return r.retainer.SetPolicy(time.Now(), cfg.Policy) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.db.Close())
@@ -110,7 +110,7 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
-		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake,
+		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Retention: r.retention,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
@@ -136,15 +136,17 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 		return err
 	}
 	r.zones = zone.New(zone.Setup{Lists: r.lists, Policy: r.policy, Log: log})
-	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Records: r.db, Log: log})
-	r.retention = retention.New(retention.Setup{Policy: r.policy})
+	r.retention = retention.New(time.Now(), retention.Setup{Authority: r.authority, Records: r.db, Log: log, HasDisk: r.store != nil, HasPeers: len(cfg.Peers) > 0})
+	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Retention: r.retention, Records: r.db, Log: log})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
 	r.reports = reports.New(reports.Setup{Records: r.db, Policy: r.policy})
 	r.review = review.New(review.Setup{
 		Records: r.db, Policy: r.policy, Authority: r.authority, Ladder: r.ladder, Lists: r.lists, Reports: r.reports, Monitor: r.monitor,
 	})
 	r.reads = reads.New(r.db)
-	r.gate = admission.NewGate(admission.Setup{Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Reads: r.reads, Log: log, Cases: r.review})
+	r.gate = admission.NewGate(admission.Setup{
+		Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Reads: r.reads, Retention: r.retention, Log: log, Cases: r.review,
+	})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
 	return nil
 }
@@ -160,11 +162,12 @@ func (r *Relay) buildRouting(cfg Config) {
 	r.mesh = mesh.New(meshSetup, trust.Key(), trust.Self)
 	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)
 	r.journal = journal.New(journal.Setup{Store: r.store, Records: r.db, Cluster: r.cluster, Log: log})
+	r.retainer = retention.NewKeeper(r.retention, r.journal)
 	r.durable = durable.New(durable.Setup{Journal: r.journal, Authority: r.authority, Policy: r.policy, Gate: r.gate, Mesh: r.meshView, Log: log})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)
-	r.releaser = review.NewReleaser(review.ReleaserSetup{Queue: r.review, Store: r.store, Cluster: r.cluster, Broker: r.broker, Log: r.journal})
+	r.releaser = review.NewReleaser(review.ReleaserSetup{Queue: r.review, Store: r.store, Cluster: r.cluster, Broker: r.broker, Log: r.journal, Retention: r.retention})
 
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),

@@ -73,6 +73,7 @@ type Relay struct {
 	mesh            *mesh.Node
 	meshView        *cluster.MeshView
 	journal         *journal.Journal
+	retainer        *retention.Keeper
 	durable         *durable.Service
 	intake          *reports.Intake
 	broker          *broker.Broker
@@ -128,7 +129,7 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 	defer r.reload.Unlock()
 	keys, err := checkPolicy(p)
 	if err == nil {
-		err = r.journal.Configure(time.Now(), p.Retentions())
+		err = r.retainer.SetPolicy(time.Now(), p)
 	}
 	if err != nil {
 		return err

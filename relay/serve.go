@@ -22,6 +22,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	defer r.lists.Flush()
 	defer r.types.Flush()
 	defer r.models.Flush()
+	defer r.retention.Flush()
 	defer r.subscriptions.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	var (
@@ -39,7 +40,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	})
 	for _, run := range []func(context.Context){
 		r.monitor.KeepHistory, r.authority.Run, r.dnsbl.Run, r.lists.Run, r.gossip.Run, r.types.Run, r.reports.Run,
-		r.gate.RunReviews, r.reads.Run, r.models.Run, r.durable.Serve, r.releaser.Run, r.intake.Run, r.recheckListings, r.prune,
+		r.gate.RunReviews, r.reads.Run, r.models.Run, r.retainer.Run, r.listLogs, r.durable.Serve, r.releaser.Run, r.intake.Run, r.recheckListings, r.prune,
 	} {
 		running.Go(func() { run(ctx) })
 	}
@@ -54,6 +55,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	sharing, leave := context.WithCancel(context.WithoutCancel(ctx))
 	running.Go(func() { defer leave(); r.links.Run(linking) })
 	running.Go(func() { r.journal.Run(linking) })
+	running.Go(func() { r.retention.KeepUnstored(linking) })
 	running.Go(func() { r.review.Run(linking) })
 	running.Go(func() { r.clusterListener.Run(sharing, ln.Addr().String()) })
 	return r.recorder.During(func() error {

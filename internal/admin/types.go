@@ -15,6 +15,8 @@ const (
 	TypeFind  Method[TypeQuery, TypeSummary]               = "type.find"
 	// TypeShow answers with the type, and then those that it inherits from.
 	TypeShow Method[TypeName, typerecord.Record] = "type.show"
+	// Retention lists the organisation's rules.
+	Retention Method[None, Retained] = "type.retention"
 )
 
 // MaxFound is the most types in one answer.
@@ -87,4 +89,16 @@ func Summarise(t *typerecord.Type) TypeSummary {
 func NotOwner(t *typerecord.Type) *wire.Refusal {
 	return wire.Refuse(wire.NotGranted, "%s belongs to %q (%s); choose another name, or have an admin run `weir type reassign`. "+
 		"If that is an earlier key of yours, change the type once at the relay that has the issuer", t.Name, t.OwnerName(), t.OwnerID())
+}
+
+// Retained is a rule of retention that is in force. With no Age, it takes its type out of the one above.
+type Retained struct {
+	Type string  `json:"type"`
+	Age  Seconds `json:"age"`
+	Size int64   `json:"size"`
+	// AgeHere and SizeHere are those of the answering relay's log, or 0 if it has none.
+	AgeHere  Seconds `json:"age_here"`
+	SizeHere int64   `json:"size_here"`
+	// StatedBy names the relays whose policies say so. With none, the rule is remembered.
+	StatedBy []string `json:"stated_by"`
 }

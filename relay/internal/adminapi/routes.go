@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/reports"
+	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/review"
 	"github.com/weir-relay/weir/relay/internal/store"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
@@ -48,6 +49,7 @@ type Parts struct {
 	Logins        Logins
 	Reports       *reports.Table
 	Intake        *reports.Intake
+	Retention     *retention.Table
 }
 
 // Logins make the links that sign a browser in to the console.
@@ -107,6 +109,7 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.Graph, list(func(time.Time) []admin.Vertex { return p.Mesh.Graph() }))
 
 	add(rt, admins, admin.Status, list(rt.status))
+	add(rt, admins, admin.Retention, list(func(time.Time) []admin.Retained { return p.Retention.List() }))
 	add(rt, admins, admin.Refusals, rt.refusals)
 	add(rt, admins, admin.Traffic, rt.traffic)
 	add(rt, admins, admin.Zones, list(rt.zones))

@@ -16,7 +16,7 @@ type Burst struct {
 	Resume bool // see wire.FlagResume
 
 	Publisher *identity.Credential // the one that the packet names
-	Log       string               // the retained type that it falls under, if any
+	Log       string               // the retained type whose log takes it here, if any
 	// HeldAt is the log's stamp for its held events, or 0. Their release must have the same.
 	HeldAt int64
 

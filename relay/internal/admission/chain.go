@@ -112,6 +112,9 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 		c.passes(c.rules.Floodwatch, c.checkSpam)
 		c.decide()
 	}
+	if b.Log == "" && len(b.Admitted) > 0 {
+		p.gate.setup.Retention.NoteUnstored(b.Type)
+	}
 	// The ack leaves first, so that its timing says nothing about subscribers.
 	c.acknowledge()
 	if len(b.Admitted) > 0 {

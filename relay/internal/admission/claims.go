@@ -109,7 +109,7 @@ func parseChange(packet *pla.Packet) (change, *wire.Refusal) {
 
 // checkStored judges a subscription that reads the logs.
 func (p *Peer) checkStored(c *Claim) *wire.Refusal {
-	retained := p.gate.Policy().For(c.Type).Retention.Type != ""
+	retained := p.gate.setup.Retention.Rules().For(c.Type).Type != ""
 	var unknown *wire.Refusal
 	if !retained {
 		retained, unknown = p.out.RetainedElsewhere(c.Type)

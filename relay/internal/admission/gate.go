@@ -54,14 +54,15 @@ type Standing struct {
 // Setup is what a Gate works with.
 type Setup struct {
 	// Policy is the one in force, which other parts read too. Only [Gate.SetPolicy] changes it.
-	Policy   *atomic.Pointer[policies.Policy]
-	Reporter Reporter
-	Ladder   *ladder.Ladder
-	Lists    Lists
-	Owned    Owned // nil in a replay
-	Cases    Cases
-	Reads    Reads        // nil in a replay
-	Log      *slog.Logger // may be nil
+	Policy    *atomic.Pointer[policies.Policy]
+	Reporter  Reporter
+	Ladder    *ladder.Ladder
+	Lists     Lists
+	Owned     Owned // nil in a replay
+	Cases     Cases
+	Reads     Reads        // nil in a replay
+	Retention Retention    // that of the policy if nil, as in a replay
+	Log       *slog.Logger // may be nil
 	// Recorded says that packets come from a recording, and so have no signatures. The
 	// gate's random choices are then the same on every run.
 	Recorded bool
@@ -84,6 +85,9 @@ type Gate struct {
 
 // NewGate returns a Gate that knows nobody.
 func NewGate(setup Setup) *Gate {
+	if setup.Retention == nil {
+		setup.Retention = PolicyRetention{setup.Policy}
+	}
 	g := &Gate{setup: setup, detector: setup.Ladder.Detector(), accounts: accounts.NewTable(setup.Policy, newIdentityState), reviewDue: make(chan struct{}, 1)}
 	g.neighbours, _ = lru.New[identity.ID, *linkBudgets](rememberedNeighbours) // fails only on a size below 1
 	g.firstReviewDue = make(chan struct{}, 1)

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -14,13 +15,14 @@ import (
 
 // A packetCheck is one burst's passage through the chain, and the ack that it earns.
 type packetCheck struct {
-	peer    *Peer
-	burst   *Burst
-	now     time.Time
-	signer  *filter.Signer
-	rules   policies.Rules
-	checker *schema.Checker // of rules.Schema
-	opens   time.Time       // when the type starts, if its owner has said
+	peer       *Peer
+	burst      *Burst
+	now        time.Time
+	signer     *filter.Signer
+	rules      policies.Rules
+	checker    *schema.Checker // of rules.Schema
+	opens      time.Time       // when the type starts, if its owner has said
+	logUnknown *wire.Refusal   // why the relay cannot say yet whether the events are to be stored
 
 	start, end int           // the leaves that are new and may be decided now
 	cut        *wire.Refusal // why end was brought forward, unless it was to fit the budget
@@ -47,7 +49,7 @@ func (p *Peer) newPacketCheck(now time.Time, b *Burst) packetCheck {
 	b.Opinion, b.runs, b.HeldAt = Opinion{}, b.runs[:0], 0
 	c := packetCheck{peer: p, burst: b, now: now, signer: b.Publisher.Signer(), end: b.Count}
 	c.rules, c.checker, c.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
-	b.Log = c.rules.Retention.Type
+	b.Log, c.logUnknown = p.gate.setup.Retention.LogOf(b.Type)
 	c.payment = p.account.Receive(now, p.Credential(), &c.rules, b.Leaves)
 	c.ack = wire.Ack{Stream: b.Stream, Next: b.First}
 	return c
@@ -98,7 +100,9 @@ func (c *packetCheck) checkGrant() objection {
 }
 
 // checkRoom refuses for now, while the events could not be stored or passed on.
-func (c *packetCheck) checkRoom() objection { return c.objectToAll(c.peer.out.Room(c.burst.Log != "")) }
+func (c *packetCheck) checkRoom() objection {
+	return c.objectToAll(cmp.Or(c.logUnknown, c.peer.out.Room(c.burst.Log != "")))
+}
 
 // checkBudget cuts the burst down to what can be paid for soon, and objects if that is nothing.
 func (c *packetCheck) checkBudget() objection {

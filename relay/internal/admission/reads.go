@@ -13,7 +13,7 @@ import (
 // A log can be read again with another filter. So a stored subscription that has ended stays among
 // its identity's judged claims, as a claim with no connection, while the log may hold what it read.
 
-// remoteLife stands in for the retention of a log at another relay.
+// remoteLife stands in for the retention of a log of another organisation.
 const remoteLife = 7 * 24 * time.Hour
 
 // A Read is a filter with which an identity reads the logs of a type.
@@ -83,10 +83,9 @@ func (p *Peer) beginRead(c *Claim) *wire.Refusal {
 	if c.read == (Read{}) {
 		return nil
 	}
-	policy := p.gate.Policy()
-	if full := p.gate.setup.Reads.Begin(c.read, logLife(policy, c.Type)); full != nil {
+	if full := p.gate.setup.Reads.Begin(c.read, logLife(p.gate.setup.Retention.Rules(), c.Type)); full != nil {
 		c.read = Read{}
-		return p.judge(policy.For(c.Type).BlackHole.Mode, full, c.Type, 0)
+		return p.judge(p.gate.Policy().For(c.Type).BlackHole.Mode, full, c.Type, 0)
 	}
 	if c.passed {
 		p.gate.setup.Reads.Pass(c.read)
@@ -95,14 +94,14 @@ func (p *Peer) beginRead(c *Claim) *wire.Refusal {
 }
 
 // logLife returns the longest that events of a type, or of those below it, are stored.
-func logLife(policy *policies.Policy, eventType string) time.Duration {
-	life := policy.For(eventType).Retention.Age
+func logLife(rules policies.Retentions, eventType string) time.Duration {
+	life := rules.For(eventType).Age
 	if life == 0 {
 		life = remoteLife
 	}
-	for _, name := range policy.TypeNames() {
+	for name, rule := range rules {
 		if event.Includes(eventType, name) {
-			life = max(life, policy.For(name).Retention.Age)
+			life = max(life, rule.Age)
 		}
 	}
 	return life

@@ -21,7 +21,7 @@ const day = 24 * time.Hour
 var (
 	lenient = jsontext.AllowInvalidUTF8(true)
 	// lifetimes are how long notices last. Each is signed anew after a third of that.
-	lifetimes = map[pla.Kind]time.Duration{pla.KindTrust: 90 * day, pla.KindRevocation: admin.RevocationLife, pla.KindListing: 7 * day}
+	lifetimes = map[pla.Kind]time.Duration{pla.KindTrust: 90 * day, pla.KindRevocation: admin.RevocationLife, pla.KindListing: 7 * day, pla.KindRetention: 30 * day}
 )
 
 // An announcement is something that the relay wants known.
@@ -132,7 +132,7 @@ func (g *Gossip) repeat(n *sentNotice) {
 	}
 }
 
-// restore takes note of a listing of our own that a neighbour has and the store has not, as
+// restore takes note of a notice of our own that a neighbour has and the store has not, as
 // after a restore, so that it is replaced or withdrawn.
 func (g *Gossip) restore(own *wire.Notice) {
 	g.mu.Lock()

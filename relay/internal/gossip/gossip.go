@@ -1,6 +1,6 @@
 // Package gossip is the one way in which relays spread signed state. A [Table] holds the values of
-// one [Kind]. [Notices] are the table of link state, revocations, trusted roots and listings, and
-// [Gossip] is what a relay announces and believes of the last three, as docs/shared-defence.md specifies.
+// one [Kind]. [Notices] are the table of link state, revocations, trusted roots, listings and retention, and
+// [Gossip] is what a relay announces and believes of the last four, as docs/shared-defence.md specifies.
 package gossip
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/retention"
 )
 
 // reviewEvery is how often Run looks for notices to sign anew.
@@ -26,6 +27,7 @@ const reviewEvery = time.Hour
 type Setup struct {
 	Authority *authority.Authority
 	Lists     *lists.Manager
+	Retention *retention.Table
 	Records   *records.DB
 	Log       *slog.Logger
 }
@@ -77,6 +79,7 @@ func (g *Gossip) Run(ctx context.Context) {
 	review := time.NewTicker(reviewEvery)
 	defer review.Stop()
 	listsChanged, authorityChanged := g.setup.Lists.Watch(), g.setup.Authority.Watch()
+	retentionChanged := g.setup.Retention.Watch()
 	g.applyKept(time.Now())
 	for trustChanged := true; ; {
 		g.deciding.Lock()
@@ -86,6 +89,8 @@ func (g *Gossip) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-listsChanged:
+			trustChanged = false
+		case <-retentionChanged:
 			trustChanged = false
 		case <-g.recovered:
 			trustChanged = true
@@ -106,6 +111,7 @@ func (g *Gossip) announceDue(now time.Time, trustChanged bool) {
 		g.announceAll(now, trust, pla.KindRevocation, g.revocations(trust))
 		g.setup.Lists.ReviewReports(now)
 	}
+	g.announceAll(now, trust, pla.KindRetention, g.retentionPages())
 	g.announceAll(now, trust, pla.KindListing, g.listings(now))
 	g.announced = true
 }
@@ -133,6 +139,8 @@ func (g *Gossip) apply(now time.Time, n *wire.Notice, by *identity.Credential) (
 		return g.applyTrust(now, n, by)
 	case pla.KindListing:
 		return g.applyListing(now, n, by)
+	case pla.KindRetention:
+		return g.applyRetention(n, by)
 	case pla.KindReleaseCount:
 		return by.Has(identity.RoleRelay), nil
 	}

@@ -33,6 +33,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/reports"
+	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/review"
 )
 
@@ -112,7 +113,8 @@ func (n *node) restart() {
 	n.review = review.New(review.Setup{
 		Records: db, Policy: policy, Authority: n.authority, Ladder: n.ladder, Lists: n.lists, Reports: n.reports,
 	})
-	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Lists: n.lists, Records: db, Log: log})
+	retained := retention.New(time.Now(), retention.Setup{Authority: n.authority, Records: db, Log: log})
+	n.Gossip = gossip.New(gossip.Setup{Authority: n.authority, Lists: n.lists, Retention: retained, Records: db, Log: log})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { n.Run(ctx) })

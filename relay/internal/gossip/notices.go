@@ -190,7 +190,7 @@ func (noticeKind) Charges(n *Notice) (charges []quota.Charge) {
 func (noticeKind) Expiry(n *Notice) time.Time { return n.Expiry }
 
 // sendOrder puts first what the other kinds are judged by.
-var sendOrder = []pla.Kind{pla.KindTrust, pla.KindRevocation, pla.KindListing, pla.KindLinkState, pla.KindReleaseCount}
+var sendOrder = []pla.Kind{pla.KindTrust, pla.KindRevocation, pla.KindRetention, pla.KindListing, pla.KindLinkState, pla.KindReleaseCount}
 
 func (noticeKind) Compare(a, b *Notice) int {
 	return cmp.Or(slices.Index(sendOrder, a.Kind)-slices.Index(sendOrder, b.Kind), a.Time.Compare(b.Time), bytes.Compare(a.Signer[:], b.Signer[:]))

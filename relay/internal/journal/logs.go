@@ -58,7 +58,7 @@ func (j *Journal) Configure(now time.Time, rules policies.Retentions) error {
 		if j.setup.Store == nil {
 			return errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
 		}
-		wanted[name] = store.Limits{Age: keep.Age, Size: keep.Size}
+		wanted[name] = store.Limits{Age: keep.Age, Size: keep.Size, Flexible: keep.Flexible}
 	}
 	if j.setup.Store == nil {
 		return nil
@@ -67,13 +67,37 @@ func (j *Journal) Configure(now time.Time, rules policies.Retentions) error {
 	defer j.mu.Unlock()
 	defer async.Wake(j.upkeep)
 	defer j.publish()
-	if err := j.survey(); err != nil {
-		return err
-	}
-	if err := j.followRecords(now); err != nil {
+	if err := j.findLogs(now); err != nil {
 		return err
 	}
 	return j.applyLimits(now, wanted)
+}
+
+// Limits returns how long and how much each stream in the store keeps, by the type of its log.
+func (j *Journal) Limits(now time.Time) (policies.Retentions, error) {
+	if j.setup.Store == nil {
+		return nil, nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.findLogs(now); err != nil {
+		return nil, err
+	}
+	streams, err := j.setup.Store.Logs()
+	limits := policies.Retentions{}
+	for _, stream := range streams {
+		if l := j.byName[stream.Name]; l != nil {
+			limits[l.Type] = policies.Retention{Type: l.Type, Age: stream.Age.Duration(), Size: stream.Size}
+		}
+	}
+	return limits, err
+}
+
+func (j *Journal) findLogs(now time.Time) error {
+	if err := j.survey(); err != nil {
+		return err
+	}
+	return j.followRecords(now)
 }
 
 func (j *Journal) applyLimits(now time.Time, wanted map[string]store.Limits) error {

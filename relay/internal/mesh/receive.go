@@ -111,7 +111,7 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 		return l.receiveAudit(now, n)
 	case pla.KindReleaseCount:
 		return l.receiveCount(now, n)
-	case pla.KindLinkState, pla.KindRevocation, pla.KindTrust, pla.KindListing:
+	case pla.KindLinkState, pla.KindRevocation, pla.KindTrust, pla.KindListing, pla.KindRetention:
 		defer l.node.wake() // for the graph
 		return l.refuse(l.node.setup.Notices.Receive(now, n, l.id))
 	default:

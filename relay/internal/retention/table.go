@@ -1,44 +1,146 @@
 // Package retention holds how long the organisation keeps the events of each type, and the types
 // whose events this relay has acknowledged without storing them. docs/durability.md has the rules.
+//
+// A [Table] is what the other parts ask, and is built early. A [Keeper] changes it, and is built
+// after the logs, since a rule comes into force only once its log exists.
 package retention
 
 import (
+	"log/slog"
+	"maps"
+	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
 
+var errUninformed = wire.Defer(wire.Unavailable, 100*time.Millisecond, "this new relay has yet to hear from its peers which types it must store; try again shortly")
+
 // Setup is what a Table works with.
 type Setup struct {
-	Policy *atomic.Pointer[policies.Policy]
+	Authority *authority.Authority
+	Records   *records.DB
+	Log       *slog.Logger
+	HasDisk   bool // false for a relay without a home
+	HasPeers  bool // it has addresses to dial
 }
 
 // A Table is safe for concurrent use.
 type Table struct {
-	setup   Setup
-	changed async.Signal
+	setup    Setup
+	records  records.Table[record]
+	mayWait  bool // for its organisation's rules: it is not the first relay, and could store
+	view     atomic.Pointer[view]
+	unstored *marks
+	changed  async.Signal
+	due      chan struct{} // wakes the Keeper
+
+	mu    sync.Mutex
+	book  book
+	inbox map[noticeKey]notice
 }
 
-// Unstored says that the relay has acknowledged events of a type, or of those below it, without
-// storing them. Its times are Unix nanoseconds.
-type Unstored struct {
-	Type  string
-	Until int64 // the last such event was no later
-	// ExcludedSince is when retain = "0" took the type out of a retained one, or 0.
-	ExcludedSince int64
+// New returns a Table that has loaded what the relay remembers. It has no logs until [Keeper.SetPolicy].
+func New(now time.Time, setup Setup) *Table {
+	t := &Table{
+		setup: setup, records: records.NewTable[record](setup.Records, "retention."),
+		mayWait: setup.HasDisk && setup.HasPeers && setup.Authority.Trust().Voucher() == nil,
+		due:     make(chan struct{}, 1), book: book{}, inbox: map[noticeKey]notice{},
+	}
+	take := t.records.Reader(t.take)
+	setup.Records.LoadOrSkip("a record of retention is damaged; its rules are taken from the logs, the policy and other relays", take)
+	setup.Records.Follow(nil, take)
+	t.view.Store(newView(now, t.book, setup.Authority, t.mayWait))
+	t.unstored = loadMarks(now, t)
+	return t
 }
 
-// New returns a Table that has loaded what the relay remembers.
-func New(setup Setup) *Table { return &Table{setup: setup} }
+func (t *Table) take(name string, r *record) (changed bool, _ error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r == nil {
+		delete(t.book, name)
+	} else {
+		t.book[name] = *r
+	}
+	async.Wake(t.due)
+	return false, nil
+}
 
 // For returns the rule in force for a type. It takes no lock, and does not allocate.
-func (t *Table) For(eventType string) policies.Retention {
-	return t.setup.Policy.Load().For(eventType).Retention
-}
+func (t *Table) For(eventType string) policies.Retention { return t.Rules().For(eventType) }
 
-// Unstored returns the entries that are related to a type that this relay or a trusted one retains.
-func (t *Table) Unstored() []Unstored { return nil }
+// Rules returns those in force, which the caller must not change.
+func (t *Table) Rules() policies.Retentions { return t.view.Load().inForce }
+
+// LogOf returns the log that takes a type's events at this relay, or "" if none does, or else why
+// that is not known yet. It takes no lock, and does not allocate.
+func (t *Table) LogOf(eventType string) (string, *wire.Refusal) {
+	v := t.view.Load()
+	log := v.logs[v.inForce.For(eventType).Type].Type
+	if log == "" && v.waits {
+		return "", errUninformed
+	}
+	return log, nil
+}
 
 // Watch returns a channel that has a value after the rules or [Table.Unstored] have changed.
 func (t *Table) Watch() <-chan struct{} { return t.changed.Watch() }
+
+// copyBook returns the book, for the caller to change.
+func (t *Table) copyBook() book {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return maps.Clone(t.book)
+}
+
+// update stores what a change makes of the book. It may call change twice.
+func (t *Table) update(change func(book)) error {
+	draft := func() (old, next book) {
+		old = t.copyBook()
+		next = maps.Clone(old)
+		change(next)
+		return old, next
+	}
+	if old, next := draft(); maps.EqualFunc(old, next, record.equal) {
+		return nil
+	}
+	unlock, err := t.setup.Records.Lock()
+	defer unlock()
+	if err != nil {
+		return err
+	}
+	old, next := draft()
+	for name, r := range next {
+		if r.equal(old[name]) {
+			continue
+		}
+		if err := t.records.Put(name, r); err != nil {
+			return err
+		}
+		_, _ = t.take(name, &r)
+	}
+	for name := range old {
+		if _, stays := next[name]; stays {
+			continue
+		}
+		if err := t.records.Delete(name); err != nil {
+			return err
+		}
+		_, _ = t.take(name, nil)
+	}
+	return nil
+}
+
+// publish puts a view in force.
+func (t *Table) publish(v *view) {
+	old := t.view.Swap(v)
+	t.unstored.review(old, v)
+	t.logChanges(old, v)
+	t.changed.Notify()
+}

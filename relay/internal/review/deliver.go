@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -66,9 +67,12 @@ func (q *Queue) holdsForReports(c *chunk, party *authority.Party) bool {
 // deliver returns once the events are in their log, and subscribers have had time to read them.
 func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *identity.Credential) error {
 	policy := r.queue.setup.Policy.Load()
-	log := policy.For(record.Type).Retention.Type
-	if refusal := r.setup.Broker.Room(log != ""); refusal != nil {
+	log, unknown := r.setup.Retention.LogOf(record.Type)
+	if refusal := cmp.Or(unknown, r.setup.Broker.Room(log != "")); refusal != nil {
 		return refusal
+	}
+	if log == "" {
+		r.setup.Retention.NoteUnstored(record.Type)
 	}
 	key, err := pla.NewPublicKey(cred.Key())
 	if err != nil {

@@ -139,7 +139,9 @@ func (f *fixture) start() {
 	f.setup, f.db, f.Queue = s, s.Records, review.New(s)
 	s.Records.Started()
 
-	releaser := review.NewReleaser(review.ReleaserSetup{Queue: f.Queue, Cluster: f.sink, Broker: broker.New(f.sink, f.Queue, f.sink, f.sink), Log: f.sink})
+	releaser := review.NewReleaser(review.ReleaserSetup{
+		Queue: f.Queue, Cluster: f.sink, Broker: broker.New(f.sink, f.Queue, f.sink, f.sink), Log: f.sink, Retention: admission.PolicyRetention{Policy: s.Policy},
+	})
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { f.Run(ctx) })

@@ -62,11 +62,12 @@ type Cluster interface {
 
 // ReleaserSetup is what a Releaser works with.
 type ReleaserSetup struct {
-	Queue   *Queue
-	Store   *store.Store // nil without a home
-	Cluster Cluster
-	Broker  *broker.Broker
-	Log     broker.Log
+	Queue     *Queue
+	Store     *store.Store // nil without a home
+	Cluster   Cluster
+	Broker    *broker.Broker
+	Log       broker.Log
+	Retention admission.Retention
 }
 
 // A Releaser carries out the fates of a queue's chunks.

@@ -1,0 +1,35 @@
+package admission
+
+import (
+	"sync/atomic"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+)
+
+// Retention is what the organisation stores. Its methods must be safe for concurrent use.
+type Retention interface {
+	// Rules returns those in force.
+	Rules() policies.Retentions
+	// LogOf returns the log that takes a type's events here, if any, or why that is not known yet. It must be quick.
+	LogOf(eventType string) (string, *wire.Refusal)
+	// NoteUnstored is told of admitted events that go to no log, before their ack. It may wait for
+	// the store, but only at the first of a run of them.
+	NoteUnstored(eventType string)
+}
+
+// PolicyRetention is the Retention of a policy alone, as in a replay.
+type PolicyRetention struct {
+	Policy *atomic.Pointer[policies.Policy]
+}
+
+// Rules is as in [Retention].
+func (p PolicyRetention) Rules() policies.Retentions { return p.Policy.Load().Retentions() }
+
+// LogOf is as in [Retention].
+func (p PolicyRetention) LogOf(eventType string) (string, *wire.Refusal) {
+	return p.Policy.Load().For(eventType).Retention.Type, nil
+}
+
+// NoteUnstored has no reader to tell.
+func (PolicyRetention) NoteUnstored(string) {}

@@ -1,0 +1,124 @@
+package retention
+
+import (
+	"hash/crc32"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+)
+
+const (
+	// Pages is how many notices a relay's rules are spread over, by a hash of their types.
+	Pages = 16
+	// maxPerPage keeps a page of the longest names within a notice.
+	maxPerPage = 300
+)
+
+// A page is the body of a notice of retention.
+type page struct {
+	Types rules `json:"types,omitempty"`
+	// Announced has a bit for each of the signer's pages, so that a listener knows when it has all.
+	Announced uint16 `json:"announced"`
+	// Waits says that the signer has itself yet to hear its organisation.
+	Waits bool `json:"waits,omitzero"`
+}
+
+// A notice is a page as it was heard.
+type notice struct {
+	page
+	by     *identity.Credential
+	number int
+	seq    uint64
+	expiry time.Time
+}
+
+type noticeKey struct {
+	by     identity.ID
+	number int
+}
+
+func pageOf(eventType string) int { return int(crc32.ChecksumIEEE([]byte(eventType)) % Pages) }
+
+func paged(all rules) (pages [Pages]rules) {
+	for name, r := range all {
+		number := pageOf(name)
+		if pages[number] == nil {
+			pages[number] = rules{}
+		}
+		pages[number][name] = r
+	}
+	return pages
+}
+
+// encodePages leaves out the empty ones but the first, which tells a new relay that there are no
+// rules. No rule is ever deleted, so no page has to be withdrawn.
+func encodePages(own rules, waits bool) (bodies [Pages][]byte) {
+	pages, announced := paged(own), uint16(1)
+	for number, types := range pages {
+		if len(types) > 0 {
+			announced |= 1 << number
+		}
+	}
+	for number, types := range pages {
+		for _, name := range slices.Sorted(maps.Keys(types))[min(len(types), maxPerPage):] {
+			delete(types, name)
+		}
+		if announced&(1<<number) != 0 {
+			bodies[number], _ = json.Marshal(page{types, announced, waits}, json.Deterministic(true)) // no value can fail
+		}
+	}
+	return bodies
+}
+
+// Announced returns the bodies of the relay's notices. A page that it does not announce is nil.
+func (t *Table) Announced() [Pages][]byte { return t.view.Load().pages }
+
+// Hear takes an authentic notice of a trusted relay, and reports whether it can be read. It never waits for the store.
+func (t *Table) Hear(by *identity.Credential, number int, signed *wire.Notice) bool {
+	n := notice{by: by, number: number, seq: signed.First, expiry: signed.Expiry}
+	if json.Unmarshal(signed.Body, &n.page) != nil || len(n.Types) > maxPerPage {
+		return false
+	}
+	for name, r := range n.Types {
+		if name == event.AnyType || event.CheckType(name) != nil || pageOf(name) != number || !r.valid() {
+			return false
+		}
+	}
+	t.queue(n)
+	async.Wake(t.due)
+	return true
+}
+
+func (r rule) valid() bool {
+	// The last version leaves room for those that follow it.
+	return r.Keep.valid() && r.Stated.valid() && r.Version > 0 && r.Version < 1<<53
+}
+
+func (l limits) valid() bool {
+	return l == limits{} || policies.Retention{Age: time.Duration(l.Age), Size: l.Size}.Valid()
+}
+
+// queue keeps the latest notice of each page of each relay.
+func (t *Table) queue(n notice) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if key := (noticeKey{n.by.ID(), n.number}); n.seq >= t.inbox[key].seq {
+		t.inbox[key] = n
+	}
+}
+
+func (t *Table) drain() []notice {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	heard := slices.Collect(maps.Values(t.inbox))
+	t.inbox = map[noticeKey]notice{}
+	return heard
+}

@@ -1,0 +1,143 @@
+package retention
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/policies"
+)
+
+// limits are how long, in nanoseconds, and how many bytes of a type are kept. Zero keeps nothing.
+type limits struct {
+	Age  int64 `json:"age,omitzero,string"`
+	Size int64 `json:"size,omitzero,string"`
+}
+
+func limitsOf(r policies.Retention) limits { return limits{int64(r.Age), r.Size} }
+
+func (l limits) retention(name string) policies.Retention {
+	if l.Age == 0 {
+		return policies.Retention{}
+	}
+	return policies.Retention{Type: name, Age: time.Duration(l.Age), Size: l.Size}
+}
+
+func (l limits) atLeast(o limits) limits { return limits{max(l.Age, o.Age), max(l.Size, o.Size)} }
+func (l limits) atMost(o limits) limits  { return limits{min(l.Age, o.Age), min(l.Size, o.Size)} }
+func (l limits) covers(o limits) bool    { return l.atLeast(o) == l }
+
+// A rule is the last word on a type that a relay knows of, whoever said it.
+type rule struct {
+	Keep limits `json:"keep,omitzero"`
+	// Inherit says that the type has been handed back to the one above it.
+	Inherit bool `json:"inherit,omitzero"`
+	// Version is one more than that of the rule which its author knew. It is no time, so a new
+	// or restored relay, which knows little, cannot outrank the others.
+	Version uint64 `json:"version"`
+	// Since is when retain = "0" was stated, in Unix nanoseconds.
+	Since int64 `json:"since,omitzero,string"`
+	// States says that this relay's own policy has a table for the type, with the limits in Stated.
+	States bool   `json:"states,omitzero"`
+	Stated limits `json:"stated,omitzero"`
+}
+
+// merge takes in another relay's rule. Of two that were made unaware of each other, it keeps the more.
+func (r rule) merge(heard rule) rule {
+	switch {
+	case heard.Version > r.Version:
+		r.Keep, r.Inherit, r.Version, r.Since = heard.Keep, heard.Inherit, heard.Version, heard.Since
+	case heard.Version == r.Version:
+		r.Keep, r.Inherit, r.Since = r.Keep.atLeast(heard.Keep), r.Inherit || heard.Inherit, max(r.Since, heard.Since)
+	}
+	r.Keep = r.Keep.atLeast(r.Stated)
+	r.Inherit = r.Inherit && r.Keep.Age == 0
+	return r
+}
+
+// rules are by the name of their type.
+type rules map[string]rule
+
+// stated returns the statements of the policy of the relay that has the rules.
+func (rs rules) stated() policies.Retentions {
+	stated := policies.Retentions{}
+	for name, r := range rs {
+		if r.States {
+			stated[name] = r.Stated.retention(name)
+		}
+	}
+	return stated
+}
+
+// adopt gives a rule to each log that has none, as if the policy had stated its limits until now.
+func (rs rules) adopt(logs policies.Retentions) {
+	for name, log := range logs {
+		if _, known := rs[name]; !known {
+			rs[name] = rule{Keep: limitsOf(log), Version: 1, States: true, Stated: limitsOf(log)}
+		}
+	}
+}
+
+// state takes in the relay's policy. Only what differs from its last one is a new statement.
+func (rs rules) state(since int64, policy policies.Retentions) {
+	before := rs.stated()
+	for name, r := range rs {
+		if _, states := policy[name]; !states {
+			rs[name] = r.withdraw(name, before, policy)
+		}
+	}
+	for name, retention := range policy {
+		r, stated := rs[name], limitsOf(retention)
+		if r.States && r.Stated == stated {
+			continue
+		}
+		r = rule{Keep: stated, Version: r.Version + 1, States: true, Stated: stated}
+		if stated.Age == 0 {
+			r.Since = since
+		}
+		rs[name] = r
+	}
+}
+
+// withdraw returns the rule for a type that has no table in the policy. What the policy before
+// said of it, also through a type above, is remembered, and outranks what that overruled.
+func (r rule) withdraw(name string, before, policy policies.Retentions) rule {
+	was, wasCovered := before.Nearest(name)
+	above, covered := policy.Nearest(name)
+	if !r.States && (r.Inherit || covered || !wasCovered) {
+		return r
+	}
+	keep := r.Keep.atLeast(limitsOf(was))
+	parentKeepsAll := above.Age > 0 && limitsOf(above).covers(keep)
+	wasInParentsLog := !r.States && r.Keep.Age == 0 && was.Age > 0
+	if parentKeepsAll || wasInParentsLog {
+		return rule{Inherit: true, Version: r.Version + 1}
+	}
+	return rule{Keep: keep, Version: r.Version + 1, Since: r.Since}
+}
+
+// inForce returns the rules, each raised to the most that any policy says of its type at present.
+func (rs rules) inForce(standing []statement) policies.Retentions {
+	inForce := policies.Retentions{}
+	for _, name := range slices.Sorted(maps.Keys(rs)) { // parents come first
+		r, above := rs[name], limitsOf(inForce.For(name))
+		keep := r.Keep
+		if r.Inherit {
+			keep = above
+		}
+		for _, s := range standing {
+			keep = keep.atLeast(limitsOf(s.rules.For(name)))
+		}
+		sharesLog := r.Keep.Age == 0 && above.covers(keep) && (r.Inherit || keep.Age > 0)
+		if !sharesLog {
+			inForce[name] = keep.retention(name)
+		}
+	}
+	return inForce
+}
+
+// A statement is what one relay's policy says at present.
+type statement struct {
+	relay string // its name
+	rules policies.Retentions
+}

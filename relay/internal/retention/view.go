@@ -1,0 +1,73 @@
+package retention
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/policies"
+)
+
+// A view is what follows from a book at one time. It does not change once it is in force.
+type view struct {
+	own      rules
+	standing []statement // this relay's first
+	inForce  policies.Retentions
+	partners []policies.Retentions
+	waits    bool // publishers do, since the relay has yet to hear its organisation
+	pages    [Pages][]byte
+
+	wanted  policies.Retentions // the logs that this relay should have
+	logs    policies.Retentions // those that it has
+	trouble error               // why it lacks some, or has them smaller
+}
+
+func newView(now time.Time, b book, a *authority.Authority, mayWait bool) *view {
+	v := &view{own: b.own(), standing: b.standing(now, a), partners: b.partners(), waits: mayWait && !b.informed()}
+	v.inForce, v.pages = v.own.inForce(v.standing), encodePages(v.own, v.waits)
+	return v
+}
+
+// awaited reports whether durable readers anywhere may count on the events of a type.
+// excludedSince is as in [Unstored].
+func (v *view) awaited(eventType string) (awaited bool, excludedSince int64) {
+	retains := func(rs policies.Retentions) bool { return rs.For(eventType).Age > 0 }
+	if eventType == event.AnyType || retains(v.inForce) || slices.ContainsFunc(v.partners, retains) {
+		return true, 0
+	}
+	for name := range event.Lineage(eventType) {
+		switch r, found := v.inForce[name]; {
+		case r.Age > 0:
+			awaited, excludedSince = true, 0
+		case found && awaited && excludedSince == 0:
+			excludedSince = max(1, v.own[name].Since)
+		}
+	}
+	return awaited, excludedSince
+}
+
+// nearestRule returns the most specific type that includes one and that any organisation has a rule for, or "".
+func (v *view) nearestRule(eventType string) (nearest string) {
+	for name := range event.Lineage(eventType) {
+		has := func(rs policies.Retentions) bool {
+			_, found := rs[name]
+			return found
+		}
+		if has(v.inForce) || slices.ContainsFunc(v.partners, has) {
+			nearest = name
+		}
+	}
+	return nearest
+}
+
+// retainedAnywhere yields the type of each rule that keeps events, in any organisation.
+func (v *view) retainedAnywhere(yield func(string) bool) {
+	for _, rs := range append([]policies.Retentions{v.inForce}, v.partners...) {
+		for name, r := range rs {
+			if r.Age > 0 && !yield(name) {
+				return
+			}
+		}
+	}
+}
