@@ -32,6 +32,7 @@ func (r *Relay) addGauges() {
 	r.monitor.Gauges("weir_restrained_identities", "Identities on each step of the ladder.", "step", r.identitiesByStep)
 	r.monitor.Gauges("weir_credential_expiry_timestamp_seconds", "When the relay's and the issuer's credentials end.", "role", r.expiries)
 	r.monitor.Gauges("weir_nats_servers", "Outside servers that hold the store, by when they sync a write to disk.", "sync", r.store.ServersBySync)
+	r.addStoredGauges()
 	r.addSpamGauges()
 	if r.store != nil && r.store.Bus == nil {
 		r.addDiskGauges()
@@ -55,6 +56,17 @@ func (r *Relay) addDiskGauges() {
 		}
 		return logs
 	})
+}
+
+func (r *Relay) addStoredGauges() {
+	r.monitor.Gauges("weir_stored_subscriptions", "Subscriptions that read the logs.", "state", func() map[string]float64 {
+		s := r.durable.Status()
+		return map[string]float64{"behind": float64(s.Behind), "caught-up": float64(max(0, s.Subscriptions-s.Behind))}
+	})
+	r.monitor.Gauge("weir_stored_lag_seconds", "How far the slowest stored subscription is behind the end of its log.", func() float64 {
+		return r.durable.Status().Lag.Duration().Seconds()
+	})
+	r.monitor.Gauge("weir_logs_out_of_reach", "Other relays whose logs cannot be read.", func() float64 { return float64(len(r.durable.Status().OutOfReach)) })
 }
 
 func (r *Relay) addSpamGauges() {

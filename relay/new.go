@@ -70,6 +70,7 @@ func newRelay(cfg Config, openStore storeOpener) (_ *Relay, err error) {
 		return nil, errors.Join(err, r.db.Close())
 	}
 	r.applyPolicy(cfg.Policy, keys)
+	r.durable.Announce()
 	r.addGauges()
 	return r, nil
 }
@@ -110,7 +111,7 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
-		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Retention: r.retention,
+		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Retention: r.retention, Durable: r.durable,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
@@ -163,7 +164,9 @@ func (r *Relay) buildRouting(cfg Config) {
 	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)
 	r.journal = journal.New(journal.Setup{Store: r.store, Records: r.db, Cluster: r.cluster, Log: log})
 	r.retainer = retention.NewKeeper(r.retention, r.journal)
-	r.durable = durable.New(durable.Setup{Journal: r.journal, Authority: r.authority, Policy: r.policy, Gate: r.gate, Mesh: r.meshView, Log: log})
+	r.durable = durable.New(durable.Setup{
+		Journal: r.journal, Retention: r.retention, Records: r.db, Authority: r.authority, Policy: r.policy, Gate: r.gate, Mesh: r.meshView, Log: log, OnCluster: cfg.NATS.URL != "",
+	})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)

@@ -54,14 +54,3 @@ func (r *Relay) prune(ctx context.Context) {
 		}
 	}
 }
-
-// listLogs tells the mesh of the logs that learned rules make.
-func (r *Relay) listLogs(ctx context.Context) {
-	for changed := r.retention.Watch(); ctx.Err() == nil; {
-		r.mesh.SetLogs(r.durable.Listed())
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		}
-	}
-}

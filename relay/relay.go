@@ -151,7 +151,6 @@ func (r *Relay) applyPolicy(p *policies.Policy, keys zone.Keys) {
 	r.quota.Set(int64(p.Subscribers.Queue), int64(p.Subscribers.TotalQueue))
 	r.gate.SetPolicy(time.Now(), p)
 	r.zones.SetKeys(keys)
-	r.mesh.SetLogs(r.durable.Listed())
 	r.types.Recheck()
 	r.reports.Recheck()
 	r.review.Recheck()

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,6 +32,7 @@ func statusCommand(g *globals) *cobra.Command {
 			{"issuer expires", timestamp(st.IssuerExpires)},
 			{"connections", strconv.Itoa(st.Connections)},
 			{"subscriptions", strconv.Itoa(st.Subscriptions)},
+			{"stored subscriptions", describeStored(st.Stored)},
 			{"events admitted", strconv.FormatInt(st.Admitted, 10)},
 			{"identities", strconv.Itoa(st.Holders)},
 			{"open invites", strconv.Itoa(st.Invites)},
@@ -124,4 +126,15 @@ func auditCommand(g *globals) *cobra.Command {
 	})
 	cmd.Flags().IntVar(&query.Last, "last", 100, "how many entries")
 	return cmd
+}
+
+func describeStored(s admin.StoredStatus) string {
+	text := strconv.Itoa(s.Subscriptions)
+	if s.Lag > 0 {
+		text += fmt.Sprintf(", of which %d behind; the slowest is %q, by %v", s.Behind, s.Slowest, s.Lag.Duration().Round(time.Millisecond))
+	}
+	if len(s.OutOfReach) > 0 {
+		text += fmt.Sprintf("; the logs at %q are out of reach", s.OutOfReach)
+	}
+	return text
 }

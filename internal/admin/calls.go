@@ -98,6 +98,7 @@ type RelayStatus struct {
 	IssuerExpires time.Time      `json:"issuer_expires,omitzero"` // zero if it has no issuer
 	Connections   int            `json:"connections"`
 	Subscriptions int            `json:"subscriptions"`
+	Stored        StoredStatus   `json:"stored"`
 	Admitted      int64          `json:"admitted"` // events, since it started
 	Refusals      []RefusalCount `json:"refusals"`
 	Holders       int            `json:"identities"`
@@ -215,4 +216,15 @@ type Trusted struct {
 	Root  identity.ID `json:"root,omitzero"` // set by the relay
 	Types []string    `json:"types"`
 	Wide  bool        `json:"wide,omitzero"` // its wide grants count here too
+}
+
+// StoredStatus describes the subscriptions that read the logs.
+type StoredStatus struct {
+	Subscriptions int `json:"subscriptions"`
+	Behind        int `json:"behind"` // those that have yet to catch up
+	// Lag is how much older the events at which the slowest reads are than the last in their log.
+	Lag     Seconds `json:"lag"`
+	Slowest string  `json:"slowest,omitzero"` // its subscriber's name
+	// OutOfReach are the relays whose logs cannot be read.
+	OutOfReach []string `json:"out_of_reach,omitempty"`
 }

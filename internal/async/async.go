@@ -57,3 +57,23 @@ func (s *Signal) Notify() {
 		Wake(c)
 	}
 }
+
+// A Broadcast wakes whoever waits at the time, however many come and go. The zero Broadcast is ready for use.
+type Broadcast struct{ next atomic.Pointer[chan struct{}] }
+
+// Next returns a channel that the next [Broadcast.Notify] closes.
+func (b *Broadcast) Next() <-chan struct{} {
+	for {
+		if c := b.next.Load(); c != nil {
+			return *c
+		}
+		b.next.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+}
+
+// Notify never waits.
+func (b *Broadcast) Notify() {
+	if c := b.next.Swap(nil); c != nil {
+		close(*c)
+	}
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
+	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -50,6 +51,7 @@ type Parts struct {
 	Reports       *reports.Table
 	Intake        *reports.Intake
 	Retention     *retention.Table
+	Durable       *durable.Service
 }
 
 // Logins make the links that sign a browser in to the console.

@@ -22,7 +22,7 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	s := rt.Authority.Status(now)
 	s.Started, s.Connections, s.Subscriptions = rt.started, rt.Clients.Len(), rt.Subscriptions.Len()
 	s.Admitted, s.Refusals = rt.Monitor.Totals()
-	s.Processes = rt.Cluster.Processes()
+	s.Processes, s.Stored = rt.Cluster.Processes(), rt.Durable.Status()
 	s.Listings, s.Allowed, s.Serial = rt.Lists.Listings(), rt.Lists.Table().Len(lists.Allowed), rt.Lists.Serial()
 	s.Ladder = rt.Lists.StepCounts(time.Now())
 	s.Spam = admin.TotalOf(rt.Review.Cases())

@@ -78,13 +78,19 @@ func (b *Burst) ParseAdmitted(packet []byte, publisher *identity.Credential, key
 	if b.Parse(packet) != nil || b.Kind != pla.KindEvents || b.Credential != publisher.Hash() || b.Verify(key) != nil {
 		return false
 	}
-	b.Publisher, b.Admitted, b.Positions = publisher, b.Admitted[:0], b.Positions[:0]
+	b.Publisher = publisher
+	b.DecodeAll()
+	return true
+}
+
+// DecodeAll makes every leaf that is an event an admitted one.
+func (b *Burst) DecodeAll() {
+	b.Admitted, b.Positions = slices.Grow(b.Admitted[:0], len(b.Leaves)), slices.Grow(b.Positions[:0], len(b.Leaves))
 	for i, leaf := range b.Leaves {
 		if e, err := event.Decode(leaf.Data); err == nil {
 			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
 		}
 	}
-	return true
 }
 
 // Clone returns an admitted burst that outlasts the reuse of b, and that several goroutines may

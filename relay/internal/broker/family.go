@@ -16,12 +16,13 @@ import (
 const (
 	eventAllowance  = 64
 	packetAllowance = 256
-	// connectionAllowance makes one plain filter on each connection free, so that an identity
+	// ConnectionAllowance makes one plain filter on each connection free, so that an identity
 	// with many connections fares as many identities do.
-	connectionAllowance = 4
+	ConnectionAllowance = 4
 )
 
-func allowanceFor(events int) int { return packetAllowance + eventAllowance*events }
+// Allowance returns the work that one identity's filters may cause for a packet, uncharged.
+func Allowance(events int) int { return packetAllowance + eventAllowance*events }
 
 const (
 	// maxSharedSize bounds the [filter.Filter.Size] of one identity's filters in a family's index,
@@ -174,7 +175,7 @@ func (f *family) match(m *matcher, b *admission.Burst, next int) int {
 	if len(m.indexes) == 0 {
 		return len(b.Admitted)
 	}
-	by, allowance := b.Publisher.Signer(), allowanceFor(len(b.Admitted))
+	by, allowance := b.Publisher.Signer(), Allowance(len(b.Admitted))
 	for end := min(next+eventsPerLock, len(b.Admitted)); next < end && len(m.costly) == 0; next++ {
 		e := b.Admitted[next]
 		m.candidates = m.indexes.Candidates(m.candidates[:0], e, by)

@@ -35,7 +35,7 @@ type Share struct {
 // [filter.Filter.Cost] and [filter.Filter.SearchCost].
 func Costly(cost, search int, p *pla.Packet) bool {
 	events := len(p.Leaves)
-	return cost*events+search*(len(p.Bytes())/filter.SearchLength) > allowanceFor(events)
+	return cost*events+search*(len(p.Bytes())/filter.SearchLength) > Allowance(events)
 }
 
 // Share returns an identity's share, which is kept until release is called.

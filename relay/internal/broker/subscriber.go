@@ -127,7 +127,7 @@ func (f *tableFeed) Route(c *admission.Claim) {
 	s := &subscription{Claim: c, feed: f, size: c.Filter.Size(), cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost()}
 	s.charge, s.wholeType = s.cost, c.Scope.Cost() == 0 && c.Scope.Covers(nil)
 	if len(f.subs) == 0 {
-		s.charge = max(0, s.cost-connectionAllowance)
+		s.charge = max(0, s.cost-ConnectionAllowance)
 		f.subs = map[*admission.Claim]*subscription{}
 	}
 	f.subs[c] = s

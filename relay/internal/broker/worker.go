@@ -219,7 +219,7 @@ func (w *worker) match(m *matcher, j job) bool {
 
 func allowedTime(events int) time.Duration {
 	const comparison = 25 * time.Nanosecond
-	return time.Duration(allowanceFor(events)) * comparison
+	return time.Duration(Allowance(events)) * comparison
 }
 
 // pace ends the slice if that is due, and returns the time.

@@ -21,8 +21,6 @@ const (
 	heartbeatEvery = 500 * time.Millisecond
 	// refreshEvery is how often the logs are looked at although nothing seems to have been missed.
 	refreshEvery = 10 * heartbeatEvery
-	// maxRemoteLogs keeps a heartbeat within a message.
-	maxRemoteLogs = 2048
 )
 
 // ListenerSetup is what a Listener calls.
@@ -117,8 +115,7 @@ func (l *Listener) sendHeartbeat() {
 				h.Lacks = append(h.Lacks, other.name)
 			}
 		}
-		h.Relays, h.RemoteLogs = l.node.Relays(), l.node.RemoteLogs()
-		h.RemoteLogs = h.RemoteLogs[:min(len(h.RemoteLogs), maxRemoteLogs)]
+		h.Relays = l.node.Relays()
 	}
 	p.sender.send(&message{Heartbeat: h}, nil)
 }

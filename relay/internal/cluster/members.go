@@ -6,17 +6,11 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/relay/internal/mesh"
 )
-
-// remoteLogLife is how long other relays' logs are kept in mind when no process has links, as link state is.
-const remoteLogLife = 15 * time.Minute
 
 // members are the other processes, as the receiver has last heard of them. They are immutable.
 type members struct {
-	others       []member
-	remoteLogs   []mesh.RemoteLog // as a leader last gave them
-	remoteLogsAt time.Time
+	others []member
 }
 
 type member struct {
@@ -38,7 +32,7 @@ func (p *Process) leader() *heartbeat {
 
 // shareMembers shows the other goroutines what has changed in r.remotes.
 func (r *receiver) shareMembers() {
-	next := &members{remoteLogs: r.remoteLogs, remoteLogsAt: r.remoteLogsAt}
+	next := new(members)
 	for _, remote := range r.remotes {
 		if remote.listed {
 			next.others = append(next.others, remote.member)

@@ -2,14 +2,13 @@ package cluster
 
 import (
 	"crypto/rand"
-	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 // answerTimeout is how long the leader has to answer a question.
@@ -33,10 +32,11 @@ func (v *MeshView) ID() identity.ID { return v.node.ID() }
 // wantsLinks reports whether this process has links, or is looking for some.
 func (v *MeshView) wantsLinks() bool { return v.hasPeers || v.node.Linked() }
 
-// Linked reports whether the relay has links, is looking for some, or knows of other relays' logs.
-func (v *MeshView) Linked() bool {
-	return v.process.Follows() || v.wantsLinks() || len(v.RemoteLogs()) > 0
-}
+// Follows reports whether another process has the links.
+func (v *MeshView) Follows() bool { return v.process.Follows() }
+
+// Unlinked reports whether the relay has links or is looking for some, and reaches no other relay.
+func (v *MeshView) Unlinked() bool { return (v.Follows() || v.wantsLinks()) && v.Relays() == 0 }
 
 // Relays returns how many other relays can be reached.
 func (v *MeshView) Relays() int {
@@ -46,25 +46,14 @@ func (v *MeshView) Relays() int {
 	return v.node.Relays()
 }
 
-// RemoteLogs returns the logs of other relays, also of those now out of reach. A log may come twice.
-func (v *MeshView) RemoteLogs() []mesh.RemoteLog {
-	logs := v.node.RemoteLogs()
-	if m := v.process.members.Load(); time.Since(m.remoteLogsAt) < remoteLogLife {
-		logs = append(logs, m.remoteLogs...)
-	}
-	return logs
-}
+// SetLogs is as in [mesh.Node].
+func (v *MeshView) SetLogs(logs topology.Logs) { v.node.SetLogs(logs) }
 
-// RetainedElsewhere reports whether another relay retains a type, or says why that is not known yet.
-func (v *MeshView) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
-	if slices.ContainsFunc(v.RemoteLogs(), func(l mesh.RemoteLog) bool { return event.Includes(l.Type, eventType) }) {
-		return true, nil
-	}
-	if (v.process.Follows() || v.wantsLinks()) && v.Relays() == 0 {
-		return false, wire.Defer(wire.Unavailable, time.Second, "this relay does not retain %s, and has yet to reach the relays that may", eventType)
-	}
-	return false, nil
-}
+// RemoteLogs is as in [mesh.Node], and means nothing in a process that follows.
+func (v *MeshView) RemoteLogs() []mesh.RemoteLogs { return v.node.RemoteLogs() }
+
+// WatchLinks is as in [mesh.Node].
+func (v *MeshView) WatchLinks() <-chan struct{} { return v.node.WatchLinks() }
 
 // PathTo returns the relays that a datagram about a type passes, or nil if there is no such path.
 func (v *MeshView) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {

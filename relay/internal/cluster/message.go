@@ -10,7 +10,6 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
 // A message goes to every other process, as a line of JSON and then any bytes. It has one of
@@ -39,10 +38,9 @@ type message struct {
 type heartbeat struct {
 	Address string `json:"address"`
 	// Leads is 0 unless the sender keeps the links. Only then does the rest come.
-	Leads      int64            `json:"leads,omitzero,string"`
-	Lacks      []string         `json:"lacks,omitempty"` // the processes whose claims it needs
-	Relays     int              `json:"relays,omitzero"`
-	RemoteLogs []mesh.RemoteLog `json:"archives,omitempty"`
+	Leads  int64    `json:"leads,omitzero,string"`
+	Lacks  []string `json:"lacks,omitempty"` // the processes whose claims it needs
+	Relays int      `json:"relays,omitzero"`
 }
 
 type events struct {

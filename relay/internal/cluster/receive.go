@@ -42,9 +42,6 @@ type receiver struct {
 	keys    *simplelru.LRU[identity.ID, *pla.PublicKey]
 	sampled time.Time
 	warned  time.Time
-
-	remoteLogs   []mesh.RemoteLog
-	remoteLogsAt time.Time
 }
 
 // A remoteProcess is remembered for as long as its messages could be replayed.
@@ -145,7 +142,7 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 	case m.Write != nil:
 		r.setup.Journal.HandleWrite(*m.Write)
 	case m.Heartbeat != nil:
-		r.handleHeartbeat(now, from, m.Heartbeat)
+		r.handleHeartbeat(from, m.Heartbeat)
 	case m.Leaves:
 		if from.Relays > 0 {
 			p.subscriptions.Gap(event.AnyType, errUnlinked)
@@ -173,12 +170,9 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 	}
 }
 
-func (r *receiver) handleHeartbeat(now time.Time, from *remoteProcess, h *heartbeat) {
+func (r *receiver) handleHeartbeat(from *remoteProcess, h *heartbeat) {
 	isNew := !from.listed
 	from.heartbeat, from.listed = *h, true
-	if h.Leads != 0 {
-		r.remoteLogs, r.remoteLogsAt = h.RemoteLogs, now
-	}
 	r.shareMembers()
 	if isNew {
 		async.Wake(r.process.heartbeatDue) // so that it soon knows of this process

@@ -1,69 +1,44 @@
 package durable
 
 import (
-	"context"
+	"cmp"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
 // progressEvery is how often a subscriber that matches nothing is told how far a log has been read.
 const progressEvery = time.Second
 
-var (
-	errRemoved = wire.Refuse(wire.Expired, "stored events are gone, since they were older or more than the relay retains, or its store was damaged or restored from a backup; "+
-		"read more often, or ask the operator for a longer retain or a larger retain_size")
-	errUnverified = wire.Refuse(wire.BadSignature, "stored events were left out, since they are damaged or their publisher's root is not trusted here")
-)
-
-// A source is one log, here or at another relay.
-type source interface {
-	// next returns the first batch that is stamped after a stamp, or nil if there is none
-	// for now. If patience is above 0, it waits for one no longer than about that.
-	next(ctx context.Context, after int64, patience time.Duration) (*journal.Batch, error)
-	// behind reports whether a batch after a stamp is at hand.
-	behind(after int64) bool
-	// holds reports whether a packet can be from this log.
-	holds(h *pla.Header) bool
-}
-
-// A reader follows one log for one subscription. It reads the log also once it has caught
-// up, so there is no switch to live events at which one could be lost or come twice.
+// A reader follows one log for one subscription. It belongs to the log's head, or else to its own
+// goroutine. Its methods that send need the subscription's lock.
 type reader struct {
 	*subscription
-	source source
-	filter entryFilter
+	source  source
+	head    *head
+	fetches chan struct{} // bounds the pages that the subscription holds of the log's relay; nil for a local log
 
 	at         wire.Position
 	reported   wire.Position
 	reportedAt time.Time
+	begun      int64 // the stamp of the batch whose gaps it has been told of
 	readAfter  int64 // the stamp after which it has read every batch
 	taken      takenSpan
-	withheld   map[wire.Mark]int // events that have been passed, and whose gap has yet to be sent
-}
+	withheld   map[cause]int // events that have been passed, and whose gap has yet to be sent
+	mustWait   bool          // for its filter to be judged, before the next match is sent
 
-func (r *reader) run(ctx context.Context) error {
-	r.reported, r.readAfter = r.at, r.at.Stamp
-	for ctx.Err() == nil {
-		var patience time.Duration
-		if r.reported != r.at {
-			patience = progressEvery
-		}
-		b, err := r.source.next(ctx, r.after(), patience)
-		if err != nil {
-			return err
-		}
-		r.mu.Lock()
-		if (b != nil || patience > 0) && r.sink.Await(ctx) {
-			r.deliver(ctx, b)
-		}
-		r.mu.Unlock()
-	}
-	return nil
+	matched []int // places in the packet at hand
+	costly  bool  // its head does not match for it
+
+	goal    int64 // where the log ended when the reader began
+	done    atomic.Bool
+	reading atomic.Int64 // the stamp of the batch at which it catches up, or 0
 }
 
 // after returns the stamp up to which the log has been read in whole batches.
@@ -74,33 +49,86 @@ func (r *reader) after() int64 {
 	return r.at.Stamp - 1
 }
 
-// deliver sends what the subscriber is to have of a batch, which may be nil, and how far that is.
-func (r *reader) deliver(ctx context.Context, b *journal.Batch) {
-	var news bool
-	if b != nil {
-		news = b.Previous > r.after()
-		if news {
-			r.missHeld(r.at.Stamp + 1)
-			r.gap(errRemoved)
-			r.readAfter = b.Previous
-		}
-		news = r.send(ctx, b) || news
-		if ctx.Err() != nil {
-			return // the position must not pass what was left unmatched
-		}
-		r.at.Stamp, r.at.Event = b.Stamp, wire.WholeBatch
-	}
-	// A reader that catches up joins the counts of many batches.
-	news = news || len(r.withheld) > 0 && !r.source.behind(r.at.Stamp)
-	if news || time.Since(r.reportedAt) >= progressEvery {
-		r.reported, r.reportedAt = r.at, time.Now()
-		r.sendWithheld()
-		r.sendPosition(r.at)
+func (r *reader) behind() bool { return r.after() < r.source.End().Stamp }
+
+// lag is how much older the batch that it catches up at is than the log's last.
+func (r *reader) lag() time.Duration {
+	end := r.source.End().Stamp
+	return time.Duration(end - cmp.Or(r.reading.Load(), end))
+}
+
+// firstUnread returns the lowest index that a leaf of a packet can have, and be still to read.
+func (r *reader) firstUnread(b *batch, p *packet) int {
+	switch {
+	case r.at.Stamp > b.stamp, !event.Includes(r.claim.Type, p.Type), p.Mark.Released() && r.taken.has(p.HeldAt):
+		return pla.MaxLeaves
+	case r.at.Stamp < b.stamp:
+		return 0
+	default:
+		return int(min(pla.MaxLeaves, int64(r.at.Event)-int64(wire.Ordinal(p.place, 0))))
 	}
 }
 
-func (r *reader) sendPosition(p wire.Position) {
-	r.sink.Send((&wire.Stored{Subject: r.claim.Subject, Position: p}).Append(nil), nil, wire.StoredOverhead)
+// match tries the grant first, so that the filter's time says nothing of events outside it.
+func (r *reader) match(p *packet, i, firstUnread int) {
+	e, by := p.Admitted[i], p.Publisher.Signer()
+	if p.Leaves[i].Index >= firstUnread && r.claim.Scope.Allows(e, by) && r.claim.Filter.Match(e, by) {
+		r.matched = append(r.matched, i)
+	}
+}
+
+// begin tells of what is missing before a batch, or in it. It reports whether there was any.
+func (r *reader) begin(b *batch) (told bool) {
+	if r.begun == b.stamp {
+		return false
+	}
+	r.begun = b.stamp
+	if b.previous > r.after() {
+		r.missHeld(r.at.Stamp + 1)
+		r.sink.Gap(errRemoved, 0)
+		r.readAfter, told = b.previous, true
+	}
+	if len(b.unverified) > 0 {
+		r.sink.Gap(errUnverified, 0)
+	}
+	for _, reason := range b.withheld {
+		r.sink.Gap(cause{reason: reason}.refusal(), 0)
+	}
+	return told || len(b.unverified)+len(b.withheld) > 0
+}
+
+// send delivers the events that it has matched, or counts them as withheld. It reports whether any are delivered.
+func (r *reader) send(b *batch, d *delivery) bool {
+	p, passed := d.packet, r.matched[:0]
+	for _, i := range r.matched {
+		if reason := d.refused(i); reason != "" {
+			r.withhold(cause{reason: reason}, 1, p)
+		} else {
+			passed = append(passed, i)
+		}
+	}
+	r.matched = r.matched[:0]
+	if len(passed) == 0 {
+		return false
+	}
+	if !r.claim.Options.Spam.Takes(p.Mark) {
+		r.withhold(cause{mark: p.Mark}, len(passed), p)
+		return false
+	}
+	if p.Mark.Held() {
+		r.takeHeld()
+	}
+	r.sendWithheld()
+	r.sink.Deliver(wire.Position{Log: r.at.Log, Stamp: b.stamp, Event: wire.Ordinal(p.place, 0)}, p.Publisher, d.cut(passed), p.Mark)
+	return true
+}
+
+func (r *reader) withhold(why cause, events int, p *packet) {
+	if r.withheld == nil {
+		r.withheld = map[cause]int{}
+	}
+	r.withheld[why] += events
+	r.missHeld(p.HeldAt)
 }
 
 // sendWithheld must come before any frame that moves the cursor past the events.
@@ -108,70 +136,60 @@ func (r *reader) sendWithheld() {
 	if len(r.withheld) == 0 {
 		return
 	}
-	for _, mark := range slices.Sorted(maps.Keys(r.withheld)) {
-		gap := wire.Gap{Subject: r.claim.Subject, Events: r.withheld[mark], Cause: *wire.Withheld(mark)}
-		r.sink.Send(wire.AppendMessage(nil, wire.KindGap, &gap), nil, 0)
+	for _, why := range slices.SortedFunc(maps.Keys(r.withheld), cause.compare) {
+		r.sink.Gap(why.refusal(), r.withheld[why])
 	}
 	clear(r.withheld)
 }
 
-// send reports whether a batch had anything for the subscriber.
-func (r *reader) send(ctx context.Context, b *journal.Batch) (sent bool) {
-	s, faulty := &r.filter, false
-	var from uint32
-	if r.at.Stamp == b.Stamp {
-		from = r.at.Event
+// moveTo never moves back.
+func (r *reader) moveTo(stamp int64, event uint32) {
+	if to := (wire.Position{Log: r.at.Log, Stamp: stamp, Event: event}); r.at.Before(to) {
+		r.at = to
 	}
-	s.forgetSigner()
-	for i, e := range b.Entries {
-		first := wire.Ordinal(i, 0)
-		if len(e.Packet) == 0 || first+pla.MaxLeaves <= from || e.Mark.Released() && r.taken.has(e.HeldAt) {
-			continue
-		}
-		packet, sound := s.apply(ctx, e, int(from)-int(first))
-		if packet != nil && r.claim.MustWait(e.Mark, len(s.positions)) {
-			r.claim.AwaitJudgement(ctx)
-		}
-		if ctx.Err() != nil {
-			break
-		}
-		switch {
-		case !sound || !r.source.holds(&s.packet.Header):
-			if !faulty {
-				r.gap(errUnverified)
-			}
-			faulty = true
-		case packet == nil:
-		case !r.claim.Options.Spam.Takes(e.Mark):
-			r.withheld[e.Mark] += len(s.positions)
-			r.missHeld(e.HeldAt)
-		default:
-			r.sendPacket(wire.Position{Log: r.at.Log, Stamp: b.Stamp, Event: first}, packet, e.Mark)
-			sent = true
-		}
-	}
-	return sent || faulty
 }
 
-func (r *reader) sendPacket(at wire.Position, packet []byte, mark wire.Mark) {
-	stored := wire.Stored{Subject: r.claim.Subject, Position: at, Packet: packet}
-	if r.sink.ReadsMarks() {
-		stored.Mark = mark
-	}
-	if mark.Held() {
-		r.takeHeld()
-	}
+// report tells the subscriber how far it is.
+func (r *reader) report(now time.Time) {
 	r.sendWithheld()
-	r.sink.Send(stored.Append(nil), r.filter.cred, wire.StoredOverhead+len(packet))
+	r.sink.Pass(r.at)
+	r.reported, r.reportedAt = r.at, now
 }
 
-// withReadSlot does a reader's work on the processors that readers share, unless ctx ends first.
-// The work is one packet's at most, so that no reader waits long for another.
-func (j *Service) withReadSlot(ctx context.Context, work func()) {
-	select {
-	case j.readSlots <- struct{}{}:
-		defer func() { <-j.readSlots }()
-		work()
-	case <-ctx.Done():
+// A delivery is one packet on its way to some readers, who share the work for it.
+type delivery struct {
+	gate    *admission.Gate
+	packet  *packet
+	judged  bool
+	reasons []wire.Reason // for each event, or nil if all pass
+	subsets map[[pla.MaxLeaves / 64]uint64][]byte
+}
+
+// refused returns why this relay would not pass an event on now, or "".
+func (d *delivery) refused(i int) wire.Reason {
+	if !d.judged {
+		d.judged, d.reasons = true, d.gate.CheckStored(&d.packet.Burst)
 	}
+	if d.reasons == nil {
+		return ""
+	}
+	return d.reasons[i]
+}
+
+// cut returns the packet with only the events at some places.
+func (d *delivery) cut(places []int) []byte {
+	if len(places) == len(d.packet.Leaves) {
+		return d.packet.Bytes()
+	}
+	var key [pla.MaxLeaves / 64]uint64
+	for _, i := range places {
+		key[i/64] |= 1 << (i % 64)
+	}
+	if d.subsets == nil {
+		d.subsets = map[[pla.MaxLeaves / 64]uint64][]byte{}
+	}
+	if d.subsets[key] == nil {
+		d.subsets[key] = d.packet.AppendSubset(nil, places)
+	}
+	return d.subsets[key]
 }

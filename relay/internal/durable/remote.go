@@ -3,142 +3,124 @@ package durable
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	mathrand "math/rand/v2"
+	"iter"
+	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
-	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/async"
-	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/journal"
-	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
 const (
-	// An origin with nothing new answers after pollTime. A fetch that has had nothing for
-	// fetchTimeout is sent again, by another path if there is one.
-	pollTime     = 2 * time.Second
-	fetchTimeout = 4 * time.Second
-	// A page ends with the batch that takes it past pageSize.
-	pageSize = 512 << 10
-	maxPage  = 4 << 20
+	// maxCover is how many filters stand for one subscription's.
+	maxCover = 16
+	// A fetch with more filters than these, or longer ones, asks for everything.
+	maxFilters, maxFilterText = 64, 64 << 10
 )
 
-// Mesh is the journal's way to the logs of other relays. A [cluster.MeshView] is one.
-type Mesh interface {
-	ID() identity.ID
-	Linked() bool
-	RetainedElsewhere(eventType string) (bool, *wire.Refusal)
-	RemoteLogs() []mesh.RemoteLog
-	PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
-	Send(now time.Time, d *mesh.Datagram)
+// everything is the filters of a fetch that leaves nothing out.
+var everything = []string{""}
+
+// A remoteLog is one at another relay. That relay signs each page, and each batch names the one
+// before, so a relay between can delay events but not hide them.
+type remoteLog struct {
+	origin    *origin
+	id        wire.LogID
+	eventType string
+	end       atomic.Pointer[journal.End]
+	gone      atomic.Bool // its relay no longer has it
+	sample    remoteSample
 }
 
-// RetainedElsewhere reports whether another relay retains a type, or says why that is not known yet.
-func (j *Service) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
-	return j.setup.Mesh.RetainedElsewhere(eventType)
+func newRemoteLog(o *origin, l indexedLog) *remoteLog {
+	log := &remoteLog{origin: o, id: l.ID, eventType: l.Type}
+	log.end.Store(&journal.End{Advanced: make(chan struct{})})
+	return log
 }
 
-// A fetchRequest is the body of a fetch.
-type fetchRequest struct {
-	Log   wire.LogID `json:"log"`
-	After int64      `json:"after,string"`
-	// Next is from the last page, and spares the origin a search.
-	Next    uint64   `json:"next,omitzero"`
-	Filters []string `json:"filters"`
-}
+func (l *remoteLog) End() *journal.End { return l.end.Load() }
 
-// cursorLogID returns the id that cursors know a log by. No relay can choose another's.
-func cursorLogID(relay identity.ID, log wire.LogID) wire.LogID {
-	sum := sha256.Sum256(slices.Concat(relay[:], log[:]))
-	return wire.LogID(sum[:])
-}
-
-// A remoteSource is a reader's place in another relay's log. Its origin signs each page, and
-// each batch names the one before, so a relay between can delay events but not hide them.
-type remoteSource struct {
-	service *Service
-	log     mesh.RemoteLog
-	claim   *admission.Claim
-
-	filters []string
-	page    []byte // the batches that have yet to be read
-	seq     uint64
-	avoid   []identity.ID
-	sample  *remoteSample // nil once the claim has been judged
-}
-
-func (j *Service) newRemoteSource(log mesh.RemoteLog, c *admission.Claim, unjudged bool) *remoteSource {
-	r := &remoteSource{service: j, log: log, claim: c}
-	if unjudged {
-		r.sample = new(remoteSample)
+// advance never moves the end back, so that what a relay has lost is missed.
+func (l *remoteLog) advance(stamp int64) {
+	for old := l.End(); stamp > old.Stamp; old = l.End() {
+		if l.end.CompareAndSwap(old, &journal.End{Stamp: stamp, Advanced: make(chan struct{})}) {
+			close(old.Advanced)
+		}
 	}
-	return r
 }
 
-func (r *remoteSource) holds(h *pla.Header) bool { return h.Ingress == r.log.Relay }
+func (l *remoteLog) open() scanner { return &remoteScanner{log: l} }
 
-func (r *remoteSource) behind(int64) bool { return len(r.page) > 0 }
+type remoteScanner struct {
+	log  *remoteLog
+	page page
+}
 
-func (r *remoteSource) next(ctx context.Context, after int64, _ time.Duration) (*journal.Batch, error) {
-	if len(r.page) == 0 {
-		r.fetch(ctx, after)
+func (r *remoteScanner) holding() bool { return len(r.page.batches) > 0 }
+
+func (r *remoteScanner) fetch(ctx context.Context, after int64, readers iter.Seq[*reader]) {
+	l, o, began := r.log, r.log.origin, time.Now()
+	if end := l.End().Stamp; l.gone.Load() {
+		r.page.add(pageBatch{Batch: &journal.Batch{Stamp: end, Previous: end}}) // a batch that follows itself is a gap
+		return
 	}
-	for len(r.page) > 0 {
-		b, rest, err := cutBatch(r.page)
-		r.page = rest
-		if err == nil && b.Stamp > after {
+	filters, sampling := l.filtersFor(readers)
+	p, last := parsePage(o.ask(ctx, &fetchRequest{Log: l.id, After: after, Next: r.page.next, Filters: filters}))
+	if ctx.Err() != nil {
+		return
+	}
+	o.note(began, &o.pageSince, last > after)
+	if last <= after {
+		o.awaitRetry(ctx, began)
+		return
+	}
+	r.page = p
+	l.advance(last)
+	if sampling {
+		l.samplePage(ctx, p)
+	}
+}
+
+func (r *remoteScanner) next(ctx context.Context, t *turn, after int64) (*batch, error) {
+	o := r.log.origin
+	for r.holding() {
+		if stored, _ := r.page.cut(); stored.Stamp > after { // it has parsed before
+			b := o.service.verify(ctx, t, stored.Batch, o.view.Load().ids)
+			if b != nil {
+				b.withheld = stored.withheld
+			}
 			return b, nil
 		}
 	}
 	return nil, nil
 }
 
-func (r *remoteSource) fetch(ctx context.Context, after int64) {
-	j, eventType := r.service, max(r.claim.Type, r.log.Type) // the one below the other
-	path := j.setup.Mesh.PathTo(r.log.Relay, eventType, r.avoid)
-	if path == nil && len(r.avoid) > 0 {
-		r.avoid = nil
-		return
+// filtersFor returns filters that cover those of some readers. It reports true if the gate wants
+// a sample for one of them, since a filter cannot be measured by what it has selected.
+func (l *remoteLog) filtersFor(readers iter.Seq[*reader]) (_ []string, sampling bool) {
+	filters, size, wanted := map[string]bool{}, 0, l.sample.wanted()
+	for r := range readers {
+		if wanted && r.unjudged.Load() {
+			return everything, true
+		}
+		for _, text := range r.coverFilters() {
+			if !filters[text] {
+				filters[text], size = true, size+len(text)
+			}
+		}
+		if !wanted && len(filters) > maxFilters {
+			break
+		}
 	}
-	if path == nil {
-		async.Sleep(ctx, discoverEvery)
-		return
+	if len(filters) > maxFilters || size > maxFilterText/2 || filters[""] { // JSON can double the text
+		return everything, false
 	}
-	if r.sample != nil {
-		r.filters = []string{""} // a filter cannot be measured by what it has selected
-	} else if r.filters == nil {
-		r.filters = coverFilters(j.setup.Policy.Load(), r.claim)
-	}
-	body, _ := json.Marshal(fetchRequest{r.log.Log, after, r.seq, r.filters}) // filters are valid UTF-8
-	request, began := &mesh.Datagram{Kind: pla.KindFetch, Path: path, Type: eventType, Body: body}, time.Now()
-	rand.Read(request.Subject[:])
-	key, parts := fetchKey{r.log.Relay, request.Subject}, make(chan *mesh.Datagram, maxPage/mesh.MaxDatagram+1)
-	j.fetches.Store(key, parts)
-	defer j.fetches.Delete(key)
-	j.setup.Mesh.Send(began, request)
-
-	p, news, ok := parsePage(awaitPage(ctx, parts), after)
-	if ok {
-		r.seq, r.page = p.next, p.batches
-	}
-	if ok && r.sample != nil {
-		r.samplePage(eventType)
-	}
-	if between := path[1 : len(path)-1]; !ok && len(between) > 0 {
-		r.avoid = append(r.avoid, between[mathrand.IntN(len(between))])
-	}
-	if !news {
-		async.Sleep(ctx, pollTime/4-time.Since(began)) // an origin must not make its readers spin
-	}
+	return slices.Sorted(maps.Keys(filters)), false
 }
 
 // coverFilters returns filters that cover a subscription's and show little of it. It never uses
@@ -149,7 +131,7 @@ func coverFilters(policy *policies.Policy, c *admission.Claim) []string {
 		level = secretfilters.Hidden
 	}
 	privacy := policy.Privacy(level, c.Type)
-	privacy.Entries = maxFilters
+	privacy.Entries = maxCover
 	var seed [32]byte
 	rand.Read(seed[:])
 	veil := secretfilters.NewVeil[int](privacy, seed)
@@ -160,64 +142,4 @@ func coverFilters(policy *policies.Policy, c *admission.Claim) []string {
 		texts = append(texts, f.String())
 	}
 	return texts
-}
-
-func appendBatch(page []byte, b *journal.Batch) []byte {
-	return varint.AppendString(page, b.Append(nil))
-}
-
-func cutBatch(page []byte) (b *journal.Batch, rest []byte, err error) {
-	data, rest, _ := varint.CutString(page)
-	b, err = journal.ParseBatch(data)
-	return b, rest, err
-}
-
-// A page is the number to go on from, and then batches. They stay as they came until they are
-// wanted, since an origin can make them far larger to hold.
-type page struct {
-	next    uint64
-	batches []byte
-}
-
-// parsePage also reports whether a batch is stamped after a stamp.
-func parsePage(data []byte, after int64) (p page, news, ok bool) {
-	p.next, p.batches, ok = varint.Cut(data)
-	for data = p.batches; len(data) > 0; {
-		b, rest, err := cutBatch(data)
-		if err != nil {
-			return page{}, false, false
-		}
-		news, data = news || b.Stamp > after, rest
-	}
-	return p, news, ok
-}
-
-// A fetchKey names a fetch by its subject, and by the relay at its other end.
-type fetchKey struct {
-	relay   identity.ID
-	subject pla.StreamID
-}
-
-// keyOf is for a fetch or a page that has come from another relay.
-func keyOf(d *mesh.Datagram) fetchKey { return fetchKey{d.Path[0], d.Subject} }
-
-// awaitPage joins a page's parts, which are numbered from 0 and end with a short one. It returns nil if they do not.
-func awaitPage(ctx context.Context, parts <-chan *mesh.Datagram) (page []byte) {
-	for n := uint64(0); len(page) <= maxPage; n++ {
-		select {
-		case part := <-parts:
-			if part.Seq != n {
-				return nil
-			}
-			page = append(page, part.Body...)
-			if len(part.Body) < mesh.MaxDatagram {
-				return page
-			}
-		case <-time.After(fetchTimeout):
-			return nil
-		case <-ctx.Done():
-			return nil
-		}
-	}
-	return nil
 }

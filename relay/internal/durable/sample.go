@@ -1,7 +1,10 @@
 package durable
 
 import (
+	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -13,71 +16,82 @@ import (
 // The gate's samples are in memory, and have only what came while this process ran. So the logs
 // are sampled too, before anyone reads them.
 
-const (
-	// remoteEvents is how many events of another relay's log are fetched unfiltered, at most.
-	remoteEvents = 2000
-)
+// sampleEvents is how many events are taken of one batch, or unfiltered of another relay's log, at most.
+const sampleEvents = 2000
 
 // SampleLogs returns once the gate has a sample of what a type's logs held when they were opened.
-func (j *Service) SampleLogs(eventType string) {
-	for _, l := range j.logsOf(eventType) {
-		once, _ := j.sampled.LoadOrStore(l, new(sync.Once))
-		once.(*sync.Once).Do(func() {
-			now := time.Now()
-			if err := l.Sample(func(b *journal.Batch) int {
-				return j.eachBurst(b, remoteEvents, func(burst *admission.Burst) { j.setup.Gate.Sample(now, burst) })
-			}); err != nil {
-				j.setup.Log.Warn("cannot sample a log, so filters on it are judged by new events only", "type", l.Type, "error", err)
-			}
-		})
+func (s *Service) SampleLogs(eventType string) {
+	for _, l := range s.setup.Journal.Logs() {
+		if event.Related(l.Type, eventType) {
+			once, _ := s.sampled.LoadOrStore(l, new(sync.Once))
+			once.(*sync.Once).Do(func() { s.sampleLog(l) })
+		}
 	}
 }
 
-// eachBurst visits the sound and unmarked packets of a batch, which may be nil, until it has had
-// most events. It returns how many it has had.
-func (j *Service) eachBurst(b *journal.Batch, most int, visit func(*admission.Burst)) (events int) {
-	s := entryFilter{service: j}
-	for i := 0; b != nil && i < len(b.Entries) && events < most; i++ {
-		if e := b.Entries[i]; e.Mark != 0 || len(e.Packet) == 0 || !s.verify(e) {
-			continue
+func (s *Service) sampleLog(l *journal.Log) {
+	now := time.Now()
+	err := l.Sample(func(b *journal.Batch) int {
+		return s.eachBurst(context.Background(), b, sampleEvents, func(burst *admission.Burst) { s.setup.Gate.Sample(now, burst) })
+	})
+	if err != nil {
+		s.setup.Log.Warn("cannot sample a log, so filters on it are judged by new events only", "type", l.Type, "error", err)
+	}
+}
+
+// eachBurst visits the sound and unmarked packets of a batch, until it has had most events. It
+// returns how many it has had.
+func (s *Service) eachBurst(ctx context.Context, stored *journal.Batch, most int, visit func(*admission.Burst)) (events int) {
+	for entries := range slices.Chunk(stored.Entries, 1) {
+		if events >= most {
+			break
 		}
-		burst := admission.Burst{Packet: s.packet, Publisher: s.cred}
-		for _, leaf := range s.packet.Leaves {
-			if e, err := event.Decode(leaf.Data); err == nil {
-				burst.Admitted = append(burst.Admitted, e)
-			}
+		if b := s.verify(ctx, nil, &journal.Batch{Entries: entries}, nil); b != nil && len(b.packets) > 0 && entries[0].Mark == 0 {
+			events += len(b.packets[0].Admitted)
+			visit(&b.packets[0].Burst)
 		}
-		events += len(burst.Admitted)
-		visit(&burst)
 	}
 	return events
 }
 
-// A remoteSample is what a subscription that has yet to be judged has fetched of another relay's log.
+// A remoteSample is what subscriptions that have yet to be judged have fetched of another relay's log.
 type remoteSample struct {
+	mu      sync.Mutex
 	traffic floodwatch.Traffic
-	events  int
+	batches map[int64]bool // by their stamps, since several readers may fetch one
+	events  atomic.Int64
 }
 
-// samplePage has the subscription judged by an unfiltered page, before any of that is delivered.
-func (r *remoteSource) samplePage(eventType string) {
-	j, s, now, before := r.service, r.sample, time.Now(), r.sample.events
-	for page := r.page; len(page) > 0 && s.events < remoteEvents; {
-		var b *journal.Batch
-		b, page, _ = cutBatch(page) // it has parsed before
-		s.events += j.eachBurst(b, remoteEvents-s.events, func(burst *admission.Burst) {
-			if event.Includes(eventType, burst.Type) {
-				s.traffic.Observe(now, burst.Type, burst.Publisher.Signer(), burst.Admitted)
+func (s *remoteSample) wanted() bool { return s.events.Load() < sampleEvents }
+
+// samplePage gives the gate an unfiltered page to judge by, before any of that is delivered.
+func (l *remoteLog) samplePage(ctx context.Context, p page) {
+	o, sample, now := l.origin, &l.sample, time.Now()
+	sample.mu.Lock()
+	defer sample.mu.Unlock()
+	if sample.batches == nil {
+		sample.batches = map[int64]bool{}
+	}
+	before := sample.events.Load()
+	for len(p.batches) > 0 && sample.wanted() {
+		b, _ := p.cut() // it has parsed before
+		if sample.batches[b.Stamp] {
+			continue
+		}
+		events := o.service.eachBurst(ctx, b.Batch, sampleEvents, func(burst *admission.Burst) {
+			if event.Includes(o.eventType, burst.Type) {
+				sample.traffic.Observe(now, burst.Type, burst.Publisher.Signer(), burst.Admitted)
 			}
 		})
+		if events > 0 {
+			sample.batches[b.Stamp] = true
+			sample.events.Add(int64(events))
+		}
 	}
-	if s.events == before {
+	if sample.events.Load() == before {
 		return
 	}
-	for _, name := range s.traffic.Types(eventType) {
-		_ = j.setup.Gate.SampleRemote(now, r.log.Relay, eventType, s.traffic.Digest(name)) // fails if there are too few events for one
-	}
-	if !j.setup.Gate.Judge(r.claim) || s.events >= remoteEvents {
-		r.sample, r.filters = nil, nil
+	for _, name := range sample.traffic.Types(o.eventType) {
+		_ = o.service.setup.Gate.SampleRemote(now, o.relay, o.eventType, sample.traffic.Digest(name)) // fails if there are too few events for one
 	}
 }

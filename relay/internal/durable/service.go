@@ -1,93 +1,147 @@
 // Package durable serves stored subscriptions from the logs of this relay and of the mesh.
 // docs/durability.md says what they are promised.
+//
+// A subscription has a reader for each log. The readers that have caught up share the log's head,
+// which reads, verifies and matches each batch once. Any other reader catches up by itself, in
+// turns. Both read only the log, so there is no switch to live events at which one could be lost.
 package durable
 
 import (
 	"context"
 	"log/slog"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/internal/admin"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 // Setup is what a Service works with.
 type Setup struct {
 	Journal   *journal.Journal
+	Retention *retention.Table
+	Records   *records.DB
 	Authority *authority.Authority
 	Policy    *atomic.Pointer[policies.Policy]
 	Gate      *admission.Gate
 	Mesh      Mesh
 	Log       *slog.Logger
+	// OnCluster says that the store is outside the process, so that reading it waits for the network.
+	OnCluster bool
+}
+
+// Mesh is the way to other relays. A [cluster.MeshView] is one.
+type Mesh interface {
+	ID() identity.ID
+	// Follows reports whether another process of the cluster has the links.
+	Follows() bool
+	// Unlinked reports whether the relay is to have links, and reaches no other.
+	Unlinked() bool
+	SetLogs(topology.Logs)
+	RemoteLogs() []mesh.RemoteLogs
+	// WatchLinks returns a channel that has a value after any change to the link states.
+	WatchLinks() <-chan struct{}
+	PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
+	Send(now time.Time, d *mesh.Datagram)
 }
 
 // A Service is safe for concurrent use.
 type Service struct {
-	setup     Setup
-	readSlots chan struct{}
-	requests  chan *mesh.Datagram
+	setup   Setup
+	started time.Time
+	own     *catalogue
+	roster  *roster
+	changed async.Broadcast // what subscriptions are to read, or to be told
+
+	heads   shared[source, *head]
+	origins shared[originKey, *origin]
+	turns   shared[identity.ID, chan struct{}]
+	slots   chan struct{} // readers that catch up share half the processors
+	cache   batchCache
+	keys    *lru.Cache[[32]byte, *pla.PublicKey]
+	sampled sync.Map // from a *journal.Log to a *sync.Once
+
+	subscriptions atomic.Int64
+	catchingUp    sync.Map // has each *reader that is not at its head
+
+	requests  chan *mesh.Datagram // other relays' fetches
 	pageSlots chan struct{}
-	fetches   sync.Map
-	sampled   sync.Map
+	fetches   sync.Map // from a fetchKey to the chan *mesh.Datagram that awaits the parts of its answer
 }
 
-// New returns a Service with no subscriptions.
+// maxKeys is how many publishers' keys are kept ready, at 1.5 kB each.
+const maxKeys = 1024
+
+// New returns a Service that has loaded what it remembers of this relay and of others.
 func New(setup Setup) *Service {
-	return &Service{
-		setup: setup, readSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
+	s := &Service{
+		setup: setup, started: time.Now(), slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
 		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
 	}
+	s.keys, _ = lru.New[[32]byte, *pla.PublicKey](maxKeys) // fails only on a size below 1
+	s.own, s.roster = newCatalogue(&s.setup, &s.changed), newRoster(&s.setup, &s.changed)
+	return s
 }
 
-func (j *Service) logsOf(eventType string) []*journal.Log {
-	return slices.DeleteFunc(slices.Clone(j.setup.Journal.Logs()), func(l *journal.Log) bool { return !event.Related(l.Type, eventType) })
-}
+// Announce tells the mesh of the logs. Call it once they are open, and before there are links.
+func (s *Service) Announce() { s.own.update(true) }
 
-// Listed returns the logs, for other relays to fetch from.
-func (j *Service) Listed() (logs []topology.Log) {
-	for _, l := range j.setup.Journal.Logs() {
-		logs = append(logs, topology.Log{Type: l.Type, ID: l.ID})
-	}
-	return logs
-}
-
-type localSource struct{ journal.Reader }
-
-func (*localSource) holds(*pla.Header) bool { return true }
-
-func (l *localSource) behind(after int64) bool { return l.Log.End().Stamp > after }
-
-func (l *localSource) next(ctx context.Context, after int64, patience time.Duration) (*journal.Batch, error) {
-	await(ctx, l.Log, after, patience)
-	return l.Next(after)
-}
-
-func await(ctx context.Context, l *journal.Log, after int64, patience time.Duration) bool {
-	for last := l.End(); last.Stamp <= after; last = l.End() {
-		var timeout <-chan time.Time
-		if patience > 0 {
-			timeout = time.After(patience)
-		}
-		select {
-		case <-last.Advanced:
-		case <-timeout:
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
+// Run keeps track of this relay's logs and of others', and answers their fetches until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { s.SampleLogs(event.AnyType) })
+	running.Go(func() { s.own.keep(ctx) })
+	running.Go(func() { s.roster.keep(ctx) })
+	s.serve(ctx)
 }
 
 // Stamp returns one that every event acknowledged here so far is at or before, and every later one after.
-func (j *Service) Stamp(now time.Time) int64 { return j.setup.Journal.Stamp(now) }
+func (s *Service) Stamp(now time.Time) int64 { return s.setup.Journal.Stamp(now) }
+
+// RetainedElsewhere reports whether another organisation retains a type, or says why that is not known yet.
+func (s *Service) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
+	if s.roster.retains(eventType) {
+		return true, nil
+	}
+	if s.setup.Mesh.Unlinked() {
+		return false, wire.Defer(wire.Unavailable, time.Second, "this relay does not retain %s, and has yet to reach the relays that may", eventType)
+	}
+	return false, nil
+}
+
+// Status describes the stored subscriptions of this process.
+func (s *Service) Status() admin.StoredStatus {
+	status, behind := admin.StoredStatus{Subscriptions: int(s.subscriptions.Load())}, map[*subscription]bool{}
+	for key := range s.catchingUp.Range {
+		r := key.(*reader)
+		behind[r.subscription] = true
+		if lag := admin.Seconds(r.lag().Seconds()); lag > status.Lag {
+			status.Lag, status.Slowest = lag, r.subscriber.Name()
+		}
+	}
+	status.Behind = len(behind)
+	for _, r := range s.roster.all() {
+		if len(r.Logs) > 0 && !r.AwaySince.IsZero() {
+			status.OutOfReach = append(status.OutOfReach, r.Name)
+		}
+	}
+	return status
+}

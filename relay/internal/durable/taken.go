@@ -1,9 +1,6 @@
 package durable
 
 import (
-	"crypto/sha256"
-	"slices"
-
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -15,13 +12,12 @@ import (
 // Their Event counts the openings and closings, which tells which end came last.
 type takenSpan struct{ from, to wire.Position }
 
-func takenSpanOf(c *wire.Cursor, log wire.LogID) takenSpan {
+// takenSpan returns the span that the cursor has for the log with one id, to be kept under another or the same.
+func (c *cursor) takenSpan(had, log wire.LogID) takenSpan {
 	end := func(name string) wire.Position {
-		sum := sha256.Sum256(slices.Concat(log[:], []byte(name)))
-		p := c.In(wire.LogID(sum[:]))
-		if p.Event == wire.WholeBatch { // the cursor does not have it
-			p.Event = 0
-		}
+		p := c.positions[derivedID(had[:], name)]
+		p.Log = derivedID(log[:], name)
+		p.Stamp = max(p.Stamp, c.since)
 		return p
 	}
 	return takenSpan{end("from"), end("to")}
@@ -54,5 +50,5 @@ func (r *reader) missHeld(stamp int64) {
 // moveEnd moves an end only forward, as a cursor does.
 func (r *reader) moveEnd(end *wire.Position, stamp int64, count uint32) {
 	end.Stamp, end.Event = max(end.Stamp, stamp), count
-	r.sendPosition(*end)
+	r.sink.Pass(*end)
 }

@@ -12,12 +12,24 @@ var someBatch = &Batch{Stamp: 7, Previous: 5, Entries: []Entry{
 }}
 
 func TestABatchOfEmptyEntriesIsBounded(t *testing.T) {
-	for _, entries := range []int{maxEntries, maxEntries + 1} {
-		_, err := ParseBatch((&Batch{Stamp: 1, Entries: make([]Entry, entries)}).Append(nil))
-		if (err == nil) != (entries <= maxEntries) {
-			t.Errorf("%d entries: %v", entries, err)
-		}
+	b := Batch{Entries: make([]Entry, maxEntries+1)}
+	if _, err := ParseBatch(b.Append(nil)); err == nil {
+		t.Error("it was read")
 	}
+}
+
+func FuzzBatch(f *testing.F) {
+	f.Add(someBatch.Append(nil))
+	f.Add(new(Batch).Append(nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		b, err := ParseBatch(data)
+		if err != nil {
+			return
+		}
+		if again, err := ParseBatch(b.Append(nil)); err != nil || !reflect.DeepEqual(b, again) {
+			t.Fatalf("%+v came back as %+v, %v", b, again, err)
+		}
+	})
 }
 
 func TestABatchKeepsItsBytes(t *testing.T) {

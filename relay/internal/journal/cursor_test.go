@@ -12,6 +12,7 @@ import (
 
 func TestALogThatACursorHasNoRoomForIsAGap(t *testing.T) {
 	s := newBed(t, retaining)
+	s.publish("order", 0, 1)
 	var full wire.Cursor
 	for i := range wire.MaxPositions {
 		full.Positions = append(full.Positions, wire.Position{Log: wire.LogID{byte(i), byte(i >> 8)}})

@@ -82,8 +82,7 @@ func TestRevokedPublisherIsWithheld(t *testing.T) {
 	s.publish("order", 2, 4)
 	s.readAll("order").expect(0, 1, 50, 51, 2, 3)
 	testbed.Call(s.Bed, admin.Revoke, admin.Target{Target: spammer.Credential.ID().String()})
-	s.expectLog(4)
-	s.readAll("order").expect(0, 1, 2, 3)
+	s.readAll("order").expect(0, 1, gap, 2, 3)
 }
 
 // The fault of CVE-2021-34434.

@@ -34,38 +34,6 @@ type Datagram struct {
 	Body    []byte
 }
 
-// A RemoteLog is a log of stored events at another relay.
-type RemoteLog struct {
-	Relay identity.ID `json:"relay"`
-	Type  string      `json:"type"`
-	Log   wire.LogID  `json:"log"`
-}
-
-// SetLogs tells the mesh which logs this relay has.
-func (n *Node) SetLogs(logs []topology.Log) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	logs = logs[:min(len(logs), topology.MaxLogs)]
-	if !slices.Equal(logs, n.own.logs) {
-		n.own.logs, n.own.outdated = logs, true
-		n.wake()
-	}
-}
-
-// RemoteLogs returns the logs of the other trusted relays, also of those now out of reach.
-func (n *Node) RemoteLogs() (logs []RemoteLog) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for id, r := range n.states.byRelay {
-		for _, l := range r.State.Logs {
-			if id != n.ID() && r.Root != (identity.ID{}) && event.CheckType(l.Type) == nil {
-				logs = append(logs, RemoteLog{id, l.Type, l.ID})
-			}
-		}
-	}
-	return logs
-}
-
 // PathTo returns a path for a datagram about a type, or nil if there is none.
 func (n *Node) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
 	path := locked(n, func() *topology.Graph { return n.states.graph }).Path(n.ID(), to, event.Family(eventType), avoid)

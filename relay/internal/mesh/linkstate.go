@@ -2,9 +2,11 @@ package mesh
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/gossip"
@@ -25,11 +27,13 @@ type linkStates struct {
 	reach   *topology.Tree
 	built   time.Time
 	changed bool // since then
+
+	watchers async.Signal
 }
 
 // ownState is the link state that this relay signs.
 type ownState struct {
-	logs     []topology.Log
+	logs     topology.Logs
 	outdated bool
 	signed   time.Time
 	seq      uint64
@@ -80,9 +84,43 @@ func (n *Node) updateGraph(now time.Time, tick bool) {
 	for _, f := range n.families {
 		n.updateTree(now, f)
 	}
+	t.watchers.Notify()
 }
 
 func (t *linkStates) reaches(id identity.ID) bool {
 	_, ok := t.reach.Route(id)
 	return ok
 }
+
+// RemoteLogs are what another trusted relay has said of its logs.
+type RemoteLogs struct {
+	topology.Logs
+	Relay, Root identity.ID
+	Name, Chain string
+	Reachable   bool
+}
+
+// SetLogs tells the mesh which logs this relay has.
+func (n *Node) SetLogs(logs topology.Logs) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if old := n.own.logs; logs.Store != old.Store || !slices.Equal(logs.Types, old.Types) {
+		n.own.logs, n.own.outdated = logs, n.own.outdated || n.Linked()
+		n.wake()
+	}
+}
+
+// RemoteLogs returns those of each relay whose link state is in force.
+func (n *Node) RemoteLogs() (logs []RemoteLogs) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for id, r := range n.states.byRelay {
+		if id != n.ID() && r.Root != (identity.ID{}) {
+			logs = append(logs, RemoteLogs{r.State.Logs, id, r.Root, r.Name, r.Chain, n.states.reaches(id)})
+		}
+	}
+	return logs
+}
+
+// WatchLinks returns a channel that has a value after any change to the link states.
+func (n *Node) WatchLinks() <-chan struct{} { return n.states.watchers.Watch() }

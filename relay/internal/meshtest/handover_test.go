@@ -47,7 +47,7 @@ func newHandover(w *world) *handover {
 func (h *handover) keepLog(peers ...identity.ID) {
 	state, err := topology.ParseState(linkState(h.origin, peers...).Body)
 	tb.Check(h.w.t, err)
-	state.Logs = []topology.Log{{Type: "quake"}}
+	state.Logs.Types = []topology.Log{{Type: "quake", Retained: true}}
 	h.notify("", sign(h.origin, stateHeader(h.origin, pla.KindLinkState, "*", 10*time.Minute), state.Encode()))
 	settle()
 }

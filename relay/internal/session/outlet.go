@@ -23,7 +23,7 @@ func (s *session) Result(r wire.Result) {
 	if r.Refusal != nil {
 		s.tap.Ended(r.Subject)
 	} else if s.stored.follows(r.Subject) {
-		r.Stamp = s.relay.Durable.Stamp(time.Now())
+		r.Stamp, r.CatchingUp = s.relay.Durable.Stamp(time.Now()), true
 	}
 	s.Out.Control(wire.AppendMessage(nil, wire.KindResult, &r))
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,12 +12,16 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/durable"
 )
 
 // maxCredit bounds what a subscriber can have asked for and not yet been sent.
 const maxCredit = 64 << 20
 
-var errUnreadable = wire.Defer(wire.Unavailable, time.Second, "the relay cannot read its stored events; its log says why")
+var (
+	errUnreadable  = wire.Defer(wire.Unavailable, time.Second, "the relay cannot read its stored events; its log says why")
+	errNotRetained = wire.Defer(wire.Unavailable, 0, "a type that this client follows is no longer retained")
+)
 
 // storedSubscriptions are those of a session that read the logs.
 type storedSubscriptions struct {
@@ -33,6 +38,10 @@ type follower struct {
 	stop    context.CancelFunc // nil until the first fetch
 	credit  atomic.Int64
 	granted chan struct{}
+
+	// A delivery waits for the frame after it, so that a batch's last one shares a write with its end.
+	waiting   []byte
+	publisher *identity.Credential
 }
 
 func (ss *storedSubscriptions) add(s *session, c *admission.Claim) {
@@ -79,7 +88,10 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
 		ss.running.Go(func() {
 			defer release()
-			if err := s.relay.Durable.Follow(ctx, f.claim, share, *m.From, f); err != nil {
+			err := s.relay.Durable.Follow(ctx, durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Sink: f})
+			if errors.Is(err, durable.ErrNotRetained) {
+				s.End(errNotRetained) // the client connects again, and is then refused this subscription alone
+			} else if err != nil {
 				s.relay.Monitor.Log.Error("cannot read stored events", "error", err)
 				s.End(errUnreadable)
 			}
@@ -88,27 +100,58 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 	return nil
 }
 
-func (f *follower) Send(frame []byte, publisher *identity.Credential, size int) {
-	f.credit.Add(-int64(size))
-	f.session.Out.Queue(frame, publisher)
+// These make a follower a durable.Sink.
+
+func (f *follower) Deliver(at wire.Position, publisher *identity.Credential, packet []byte, mark wire.Mark) {
+	f.flush()
+	if !f.session.readsMarks {
+		mark = 0
+	}
+	f.waiting, f.publisher = make([]byte, 0, len(packet)+wire.StoredOverhead), publisher
+	f.add(wire.Stored{Position: at, Packet: packet, Mark: mark})
 }
 
-func (f *follower) ReadsMarks() bool { return f.session.readsMarks }
+func (f *follower) Pass(at wire.Position) {
+	f.add(wire.Stored{Position: at})
+	f.flush()
+}
+
+func (f *follower) Gap(cause *wire.Refusal, events int) {
+	f.waiting = wire.AppendMessage(f.waiting, wire.KindGap, &wire.Gap{Subject: f.claim.Subject, Events: events, Cause: *cause})
+	f.flush()
+}
+
+func (f *follower) CaughtUp() {
+	f.waiting = wire.AppendFrame(f.waiting, wire.KindCaughtUp, f.claim.Subject[:])
+	f.flush()
+}
+
+func (f *follower) add(frame wire.Stored) {
+	frame.Subject = f.claim.Subject
+	f.waiting = frame.Append(f.waiting)
+	f.credit.Add(-int64(wire.StoredOverhead + len(frame.Packet)))
+}
+
+func (f *follower) flush() {
+	if f.waiting != nil {
+		f.session.Out.Queue(f.waiting, f.publisher)
+		f.waiting, f.publisher = nil, nil
+	}
+}
+
+func (f *follower) Ready() bool { return f.credit.Load() > 0 && f.session.Out.HasRoom() }
 
 func (f *follower) Await(ctx context.Context) bool {
-	for {
+	for ctx.Err() == nil && !f.Ready() {
 		var retry <-chan time.Time
 		if f.credit.Load() > 0 {
-			if f.session.Out.HasRoom() {
-				return ctx.Err() == nil
-			}
 			retry = time.After(2 * time.Millisecond)
 		}
 		select {
 		case <-ctx.Done():
-			return false
 		case <-f.granted:
 		case <-retry:
 		}
 	}
+	return ctx.Err() == nil
 }

@@ -17,7 +17,6 @@ import (
 const (
 	MaxLinks    = 1024
 	MaxFamilies = 32 // in each list of one link
-	MaxLogs     = 256
 	MaxCost     = 1000
 )
 
@@ -27,13 +26,7 @@ const partCost = 100 * MaxCost
 // A State is what one relay says of its links.
 type State struct {
 	Links []Link `json:"links"`
-	Logs  []Log  `json:"logs,omitempty"`
-}
-
-// A Log holds the events of a type that have entered the mesh at a relay.
-type Log struct {
-	Type string  `json:"type"`
-	ID   [8]byte `json:"id"`
+	Logs  Logs   `json:"logs,omitzero"`
 }
 
 // A Link is one end's account of a link.
@@ -56,10 +49,10 @@ func ParseState(body []byte) (s State, err error) {
 	if err := json.Unmarshal(body, &s); err != nil {
 		return s, fmt.Errorf("the link state cannot be read: %w", err)
 	}
-	if len(s.Links) > MaxLinks || len(s.Logs) > MaxLogs || slices.ContainsFunc(s.Links, func(l Link) bool {
+	if len(s.Links) > MaxLinks || !s.Logs.sound() || slices.ContainsFunc(s.Links, func(l Link) bool {
 		return l.Cost < 1 || l.Cost > MaxCost || max(len(l.Whole), len(l.Partly)) > MaxFamilies
 	}) {
-		return s, errors.New("the link state has too many links, logs or families, or a cost out of range")
+		return s, errors.New("the link state has too many links or families, logs that are too many or out of order, or a cost out of range")
 	}
 	return s, nil
 }

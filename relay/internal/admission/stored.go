@@ -1,0 +1,36 @@
+package admission
+
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+)
+
+// CheckStored judges a verified packet from a log by the checks that this relay would now make of
+// it in transit, but as of its signed time. It returns the reason to withhold each of b.Admitted,
+// which is "" for one that passes, or nil if all do.
+func (g *Gate) CheckStored(b *Burst) (reasons []wire.Reason) {
+	if r := g.setup.Lists.RefuseSigned(b.Publisher, b.Time); r != nil {
+		return slices.Repeat([]wire.Reason{r.Reason}, len(b.Admitted))
+	}
+	rules, by := g.Policy().For(b.Type), b.Publisher.Signer()
+	scope, granted := b.Publisher.PublishScope(b.Type)
+	checker := g.checkerOf(rules.Schema)
+	for i, e := range b.Admitted {
+		var reason wire.Reason
+		switch {
+		case !granted || !scope.Allows(e, by):
+			reason = wire.NotGranted
+		case checker != nil && rules.SchemaMode == policies.Enforce && checker.Check(e) != nil:
+			reason = wire.Schema
+		default:
+			continue
+		}
+		if reasons == nil {
+			reasons = make([]wire.Reason, len(b.Admitted))
+		}
+		reasons[i] = reason
+	}
+	return reasons
+}

@@ -1,0 +1,57 @@
+package durable
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+// This file has the cause of every gap that a stored subscription can get.
+
+var (
+	errRemoved = wire.Refuse(wire.Expired, "stored events are gone, since they were older or more than the relay retains, or its store was damaged, lost or restored from a backup; "+
+		"read more often, or ask the operator for a longer retain or a larger retain_size")
+	errUnverified = wire.Refuse(wire.BadSignature, "stored events were left out, since they are damaged or their publisher's root is not trusted here")
+	errElsewhere  = wire.Refuse(wire.NotGranted, "the cursor has read a log that this relay neither keeps nor is linked to; that log is lost, or what has entered it since does not come from here")
+	errCursorFull = wire.Refuse(wire.TooLarge, "a cursor has room for %d logs, and further ones are not read; start anew with another name and --since, or subscribe to a narrower type", wire.MaxPositions)
+	errUnlinked   = wire.Defer(wire.Unavailable, 0, "this relay has yet to reach the relays that it links to, so their logs are out of reach; their events come once it has")
+)
+
+func errOutOfReach(relay string) *wire.Refusal {
+	return wire.Defer(wire.Unavailable, 0, "the log at the relay %q is out of reach, and its events come once it is back; "+
+		"the operator can see why with `weir peers`, and should `weir revoke` a relay that is gone for good", relay)
+}
+
+func errRelayLost(relay string) *wire.Refusal {
+	return wire.Refuse(wire.Expired, "stored events may be gone, since the relay %q has lost its store, is no longer trusted, or has been out of reach for %d days", relay, maxAway/(24*time.Hour))
+}
+
+func errUnstored(relay, eventType string) *wire.Refusal {
+	return wire.Refuse(wire.Expired, "the relay %q has taken events of %s without storing them; it did not retain the type then, has no home, or is another organisation's, whose operator must set retain too", relay, eventType)
+}
+
+// A cause is why events that a subscription has matched are withheld: for their mark, or else for a reason.
+type cause struct {
+	mark   wire.Mark
+	reason wire.Reason
+}
+
+// withheldFor has the reasons of [admission.Gate.CheckStored].
+var withheldFor = map[wire.Reason]string{
+	wire.Listed:     "their publisher is banned; once the ban is lifted, --since reads them",
+	wire.Revoked:    "their publisher is revoked",
+	wire.NotGranted: "their publisher is not trusted to publish them",
+	wire.Schema:     "they do not fit the schema in a relay's policy; once they do, --since reads them",
+}
+
+func (c cause) refusal() *wire.Refusal {
+	if c.reason == "" {
+		return wire.Withheld(c.mark)
+	}
+	return wire.Refuse(c.reason, "stored events are withheld, since %s", withheldFor[c.reason])
+}
+
+func (c cause) compare(d cause) int {
+	return cmp.Or(cmp.Compare(c.reason, d.reason), cmp.Compare(c.mark, d.mark))
+}

@@ -1,0 +1,78 @@
+package durable
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/weir-relay/weir/relay/internal/journal"
+)
+
+// A source is one log, here or at another relay. Equal sources are the same log.
+type source interface {
+	End() *journal.End
+	open() scanner
+}
+
+// A scanner reads a source in order. One goroutine at a time may use it.
+type scanner interface {
+	// fetch gets what follows a stamp, with all that some readers want, unless that is at hand.
+	// It may wait for seconds, and may come back with nothing.
+	fetch(ctx context.Context, after int64, readers iter.Seq[*reader])
+	// next returns the first batch that is stamped after a stamp, or nil if none is at hand.
+	next(ctx context.Context, t *turn, after int64) (*batch, error)
+	// holding reports whether it has fetched batches that have yet to be read.
+	holding() bool
+}
+
+// A localLog is one of this relay's.
+type localLog struct {
+	*journal.Log
+	service *Service
+}
+
+func (l localLog) open() scanner { return &localScanner{journal.Reader{Log: l.Log}, l.service} }
+
+type localScanner struct {
+	journal.Reader
+	service *Service
+}
+
+func (*localScanner) fetch(context.Context, int64, iter.Seq[*reader]) {}
+
+func (*localScanner) holding() bool { return false }
+
+func (l *localScanner) next(ctx context.Context, t *turn, after int64) (*batch, error) {
+	s := l.service
+	if b := l.cached(after); b != nil {
+		return b, nil
+	}
+	stored, err := s.read(ctx, t, &l.Reader, after)
+	if stored == nil {
+		return nil, err
+	}
+	if b := l.cached(stored.Previous); b != nil && b.stamp == stored.Stamp {
+		return b, nil
+	}
+	b := s.verify(ctx, t, stored, nil)
+	if b != nil && b.stamp > b.previous && s.subscriptions.Load() > 1 {
+		s.cache.put(l.Log, cachedBatch{b, l.Seq})
+	}
+	return b, nil
+}
+
+func (l *localScanner) cached(previous int64) *batch {
+	b := l.service.cache.get(cacheKey{l.Log, previous}, l.service.setup.Authority.Trust())
+	l.Seq = cmp.Or(b.next, l.Seq)
+	return b.batch
+}
+
+// read is [journal.Reader.Next] within a turn. Reading an embedded store is work, and an outside one a wait.
+func (s *Service) read(ctx context.Context, t *turn, log *journal.Reader, after int64) (*journal.Batch, error) {
+	if s.setup.OnCluster {
+		t.pause()
+	} else if !t.work(ctx) {
+		return nil, nil
+	}
+	return log.Next(after)
+}

@@ -1,0 +1,197 @@
+package durable
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/topology"
+)
+
+const (
+	// patience is how long another relay may be out of reach before a subscriber is told.
+	patience = 5 * time.Second
+	// linkPoll is how often a subscription looks whether its relay has made its first link.
+	linkPoll = 100 * time.Millisecond
+	// maxPagesEach bounds the pages that one subscription holds of one other relay.
+	maxPagesEach = 8
+)
+
+// A logSet finds the logs that a subscription is to read, and accounts for those that it cannot.
+// It belongs to the goroutine of [Service.Follow].
+type logSet struct {
+	*subscription
+	cursor   *cursor
+	readers  map[wire.LogID]*reader
+	relays   map[identity.ID]*followedRelay
+	releases []func()
+
+	caughtUp, toldUnlinked, accounted bool
+	// These are of the review under way.
+	due     time.Time
+	waiting bool // for something that is within reach
+	absent  bool // something is out of reach
+}
+
+// A followedRelay is another relay, as one subscription reads it.
+type followedRelay struct {
+	origins map[string]*origin // by the type that is asked for
+	readers []*reader
+	fetches chan struct{}
+	told    bool // that it is out of reach
+}
+
+func newLogSet(sub *subscription, from wire.Cursor) *logSet {
+	return &logSet{subscription: sub, cursor: newCursor(sub, from), readers: map[wire.LogID]*reader{}, relays: map[identity.ID]*followedRelay{}}
+}
+
+func (ls *logSet) close() {
+	ls.end()
+	for _, r := range ls.readers {
+		r.head.change(r, false)
+	}
+	for _, release := range slices.Backward(ls.releases) {
+		release()
+	}
+}
+
+// review starts readers for new logs, and tells of what is missing. It returns when it is due again, if time alone can change anything.
+func (ls *logSet) review(now time.Time) time.Time {
+	s := ls.service
+	ls.due, ls.waiting, ls.absent = time.Time{}, false, false
+	ls.reviewOwn()
+	for _, relay := range s.roster.all() {
+		ls.reviewRelay(now, relay)
+	}
+	if !s.roster.hasLinked() {
+		ls.outOfReach(now, s.started, &ls.toldUnlinked, errUnlinked)
+		ls.dueAt(now.Add(linkPoll))
+	}
+	if ls.waiting {
+		return ls.due
+	}
+	if !ls.absent && !ls.accounted {
+		ls.accounted = true
+		ls.cursor.tellUnknown()
+	}
+	if !ls.caughtUp {
+		ls.caughtUp = true
+		ls.locked(ls.sink.CaughtUp)
+	}
+	if s.setup.Retention.For(ls.claim.Type).Type == "" && !s.roster.retains(ls.claim.Type) {
+		ls.fail(ErrNotRetained)
+	}
+	return ls.due
+}
+
+func (ls *logSet) reviewOwn() {
+	s := ls.service
+	self := s.own.ids()
+	for _, l := range s.setup.Journal.Logs() {
+		if !event.Related(l.Type, ls.claim.Type) || l.End().Stamp == 0 {
+			continue
+		}
+		id := cursorLogID(self[0], l.ID)
+		if ls.readers[id] == nil {
+			ls.start(localLog{l, s}, self, l.ID, 0, nil)
+		}
+		ls.awaitReader(ls.readers[id])
+	}
+	ls.cursor.tellUnstored(self[0], s.setup.Authority.Trust().Self.Name(), s.setup.Retention.Unstored(), 0)
+}
+
+func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
+	ls.cursor.tellLost(relay)
+	if !slices.ContainsFunc(relay.Logs, func(l topology.Log) bool { return event.Related(l.Type, ls.claim.Type) }) {
+		return
+	}
+	f := ls.relays[relay.ID]
+	if f == nil {
+		f = &followedRelay{origins: map[string]*origin{}, fetches: make(chan struct{}, maxPagesEach)}
+		ls.relays[relay.ID] = f
+	}
+	for _, eventType := range relay.typesToAsk(ls.claim.Type) {
+		if f.origins[eventType] == nil {
+			o, release := ls.service.originOf(originKey{relay.ID, eventType})
+			f.origins[eventType], ls.releases = o, append(ls.releases, release)
+		}
+	}
+	since, heard := relay.AwaySince, true
+	for _, o := range f.origins {
+		view := o.view.Load()
+		ls.reviewOrigin(relay, f, o, view)
+		heard = heard && view.ids != nil
+		if since.IsZero() || !view.silentSince.IsZero() && view.silentSince.Before(since) {
+			since = view.silentSince
+		}
+	}
+	if since.IsZero() {
+		f.told = false
+	} else if ls.outOfReach(now, since, &f.told, errOutOfReach(relay.Name)) {
+		return
+	}
+	ls.waiting = ls.waiting || !heard
+	for _, r := range f.readers {
+		ls.awaitReader(r)
+	}
+}
+
+func (ls *logSet) reviewOrigin(relay *knownRelay, f *followedRelay, o *origin, view *originView) {
+	for _, l := range view.logs {
+		// An origin that is asked for a subtype would leave the rest of a wider log out.
+		if ls.readers[cursorLogID(relay.ID, l.id)] != nil || !event.Includes(o.eventType, narrower(l.eventType, ls.claim.Type)) {
+			continue
+		}
+		if r := ls.start(l, view.ids, l.id, view.clockBehind, f.fetches); r != nil {
+			f.readers = append(f.readers, r)
+		}
+	}
+	ls.cursor.tellUnstored(relay.ID, relay.Name, view.unstored, view.clockBehind)
+}
+
+// narrower returns whichever of two related types the other includes.
+func narrower(a, b string) string {
+	if event.Includes(a, b) {
+		return b
+	}
+	return a
+}
+
+// start returns nil if the cursor has no room for the log. ids are its relay's, the present one first.
+func (ls *logSet) start(log source, ids []identity.ID, id wire.LogID, clockBehind int64, fetches chan struct{}) *reader {
+	r := &reader{subscription: ls.subscription, source: log, fetches: fetches, goal: log.End().Stamp, costly: ls.claim.Filter.Size() > maxHeadSize}
+	if !ls.cursor.place(r, ids, id, clockBehind) {
+		return nil
+	}
+	head, release := ls.service.headOf(log)
+	r.head, ls.readers[r.at.Log], ls.releases = head, r, append(ls.releases, release)
+	r.locked(r.resume)
+	return r
+}
+
+func (ls *logSet) awaitReader(r *reader) { ls.waiting = ls.waiting || r != nil && !r.done.Load() }
+
+// outOfReach tells the subscriber once of something that has been silent for too long, and reports whether it has been.
+func (ls *logSet) outOfReach(now, since time.Time, told *bool, cause *wire.Refusal) bool {
+	if since.Before(ls.service.started) {
+		since = ls.service.started
+	}
+	if due := since.Add(patience); now.Before(due) && !*told {
+		ls.waiting = true
+		ls.dueAt(due)
+		return false
+	}
+	if !*told {
+		ls.locked(func() { ls.sink.Gap(cause, 0) })
+	}
+	*told, ls.absent = true, true
+	return true
+}
+
+func (ls *logSet) dueAt(t time.Time) {
+	if ls.due.IsZero() || t.Before(ls.due) {
+		ls.due = t
+	}
+}

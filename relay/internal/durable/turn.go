@@ -1,0 +1,74 @@
+package durable
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+)
+
+// slice is how long one identity keeps a processor while it catches up.
+const slice = time.Millisecond
+
+// A turn is an identity's right to read logs. An identity has one however many subscriptions it
+// has, and waits with it for a processor, so identities get equal time. A nil turn never waits.
+type turn struct {
+	slots chan struct{}
+	own   chan struct{}
+	began time.Time
+	since time.Time // when it got its processor; zero while it has none
+}
+
+// turnOf returns the turn of a subscriber, or of a relay that fetches.
+func (s *Service) turnOf(id identity.ID) (own chan struct{}, release func()) {
+	return s.turns.use(id, func() (chan struct{}, func(context.Context)) { return make(chan struct{}, 1), nil })
+}
+
+// takeTurn returns nil if ctx ends first.
+func (s *Service) takeTurn(ctx context.Context, own chan struct{}) *turn {
+	if !acquire(ctx, own) {
+		return nil
+	}
+	return &turn{slots: s.slots, own: own}
+}
+
+// work comes before each step that takes time. It reports false once ctx has ended.
+func (t *turn) work(ctx context.Context) bool {
+	if t == nil || !t.since.IsZero() && time.Since(t.since) < slice {
+		return ctx.Err() == nil
+	}
+	t.pause()
+	if !acquire(ctx, t.slots) {
+		return false
+	}
+	t.since = time.Now()
+	t.began = cmp.Or(t.began, t.since)
+	return true
+}
+
+// pause gives up the processor, before a wait.
+func (t *turn) pause() {
+	if t != nil && !t.since.IsZero() {
+		t.since = time.Time{}
+		<-t.slots
+	}
+}
+
+// over reports whether the identity's other readers should have the turn.
+func (t *turn) over() bool { return !t.began.IsZero() && time.Since(t.began) >= slice }
+
+func (t *turn) end() {
+	t.pause()
+	<-t.own
+}
+
+// acquire takes a place in a semaphore, unless ctx ends first.
+func acquire(ctx context.Context, places chan<- struct{}) bool {
+	select {
+	case places <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
