@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +41,8 @@ func newHandover(w *world) *handover {
 	h.sub, err = h.at.Dial(w.party("reader", tb.Subscribe("*"), tb.Wide)).Follow(tb.Context(w.t), "quake", "", client.From{Since: time.Hour})
 	tb.Check(w.t, err)
 	time.Sleep(time.Second)
+	h.post(h.answer(h.origin, h.origin, false, 0, fmt.Appendf(nil, `{"run":"a","asked":"%d","logs":[{"type":"quake","id":"AQAAAAAAAAA=","end":"%d"}]}`, time.Now().UnixNano(), h.base+1000)))
+	time.Sleep(time.Second)
 	return h
 }
 
@@ -54,22 +57,24 @@ func (h *handover) keepLog(peers ...identity.ID) {
 
 func prefixed(b []byte) []byte { return append(binary.AppendUvarint(nil, uint64(len(b))), b...) }
 
-// lastFetch returns its subject, and the stamp that it asks to go on from.
-func (r *rogue) lastFetch() (pla.StreamID, int64) {
+// lastFetch returns the subject of the last one for a page or else an index, and the stamp that it asks to go on from.
+func (r *rogue) lastFetch(ofPage bool) (pla.StreamID, int64) {
 	r.w.t.Helper()
-	fetches := r.got(wire.KindDatagram)
-	if len(fetches) == 0 {
-		r.w.t.Fatal("it has been sent no fetch")
+	for _, frame := range slices.Backward(r.got(wire.KindDatagram)) {
+		size, n := binary.Uvarint(frame.body)
+		fetch, err := wire.ParseNotice("", frame.body[n+int(size):])
+		tb.Check(r.w.t, err)
+		var request struct {
+			Log   string `json:"log"`
+			After int64  `json:"after,string"`
+		}
+		tb.Check(r.w.t, json.Unmarshal(fetch.Body[1+int(fetch.Body[0])*len(identity.ID{}):], &request))
+		if (request.Log != "") == ofPage {
+			return fetch.Stream, request.After
+		}
 	}
-	body := fetches[len(fetches)-1].body
-	size, n := binary.Uvarint(body)
-	fetch, err := wire.ParseNotice("", body[n+int(size):])
-	tb.Check(r.w.t, err)
-	var request struct {
-		After int64 `json:"after,string"`
-	}
-	tb.Check(r.w.t, json.Unmarshal(fetch.Body[1+int(fetch.Body[0])*len(identity.ID{}):], &request))
-	return fetch.Stream, request.After
+	r.w.t.Fatal("it has been sent no fetch")
+	return pla.StreamID{}, 0
 }
 
 func (h *handover) packet(n int) []byte {
@@ -81,7 +86,7 @@ func (h *handover) packet(n int) []byte {
 func (h *handover) batch(n int, packet []byte) []byte {
 	b := binary.BigEndian.AppendUint64([]byte{1}, uint64(h.base)+uint64(n)+1)
 	b = binary.BigEndian.AppendUint64(b, uint64(h.base+int64(n))*uint64(min(n, 1)))
-	return prefixed(slices.Concat(b, []byte{0}, prefixed([]byte(h.publisher.Credential.String())), prefixed(packet)))
+	return append(prefixed(slices.Concat(b, []byte{0}, prefixed([]byte(h.publisher.Credential.String())), prefixed(packet))), 0)
 }
 
 func (h *handover) page(first, end int) []byte {
@@ -92,15 +97,19 @@ func (h *handover) page(first, end int) []byte {
 	return page
 }
 
-// part returns one of an answer to the last fetch, which is to pass from a relay through r.
+// part returns one of an answer to the last fetch of a page, which is to pass from a relay through r.
 func (r *rogue) part(signer, from *identity.Identity, seq uint64, text []byte) *wire.Notice {
+	return r.answer(signer, from, true, seq, text)
+}
+
+func (r *rogue) answer(signer, from *identity.Identity, ofPage bool, seq uint64, text []byte) *wire.Notice {
 	way := slices.Compact([]identity.ID{from.Credential.ID(), r.self(), r.at.id()})
 	body := []byte{byte(len(way))}
 	for _, id := range way {
 		body = append(body, id[:]...)
 	}
 	header := stateHeader(signer, pla.KindPage, "quake", time.Minute)
-	header.Stream, _ = r.lastFetch()
+	header.Stream, _ = r.lastFetch(ofPage)
 	header.Ingress, header.First = r.at.id(), seq
 	return sign(signer, header, append(body, text...))
 }
@@ -113,14 +122,14 @@ func (r *rogue) post(datagrams ...*wire.Notice) {
 
 func (h *handover) honest(page []byte) *wire.Notice { return h.part(h.origin, h.origin, 0, page) }
 
-// want fails unless just these events come within a second. It returns the text of any gaps.
+// want fails unless just these events come within a second. It returns the text of any gaps that last.
 func (h *handover) want(want ...int) (gaps string) {
 	h.w.t.Helper()
 	ctx, cancel := context.WithTimeout(h.w.t.Context(), time.Second)
 	defer cancel()
 	var got []int
 	for m, err := range h.sub.All(ctx) {
-		if errors.Is(err, client.ErrGap) {
+		if gap, ok := errors.AsType[*client.Gap](err); ok && !gap.Cause.Temporary {
 			gaps += err.Error()
 		} else if err == nil {
 			got = append(got, int(m.Event.Get("n").Int()))
@@ -153,7 +162,7 @@ func TestARelayBetweenCanOnlyDelayStoredEvents(t *testing.T) {
 			n := 2 + i
 			trick(n)
 			gaps += h.want()
-			if _, after := h.lastFetch(); after != h.base+int64(n) {
+			if _, after := h.lastFetch(true); after != h.base+int64(n) {
 				t.Fatalf("after trick %d, it asks for what follows batch %d", i, after-h.base-1)
 			}
 			h.post(h.honest(h.page(n, n+1)))
