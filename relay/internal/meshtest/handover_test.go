@@ -129,7 +129,7 @@ func (h *handover) want(want ...int) (gaps string) {
 	defer cancel()
 	var got []int
 	for m, err := range h.sub.All(ctx) {
-		if gap, ok := errors.AsType[*client.Gap](err); ok && !gap.Cause.Temporary {
+		if gap, ok := errors.AsType[*client.Gap](err); ok && !gap.Delayed {
 			gaps += err.Error()
 		} else if err == nil {
 			got = append(got, int(m.Event.Get("n").Int()))
