@@ -22,6 +22,8 @@ import (
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
+const retainQuakes = `type = [{name = "quake", retain = "24h"}]`
+
 // A handover is a stored subscription at a relay, and a log that lies behind a rogue. The
 // test signs for the log's relay. Its batch n has the stamp base+n+1 and the event n.
 type handover struct {
@@ -33,7 +35,7 @@ type handover struct {
 }
 
 func newHandover(w *world) *handover {
-	h := &handover{rogue: w.relay("a", "").intrude(), origin: w.relayID("origin"), publisher: w.party("publisher", tb.Publish("quake"))}
+	h := &handover{rogue: w.relay("a", retainQuakes).intrude(), origin: w.relayID("origin"), publisher: w.party("publisher", tb.Publish("quake"))}
 	h.stream, h.base = rawclient.Header(h.publisher, h.origin.Credential.ID(), "quake"), time.Now().Add(-time.Minute).UnixNano()
 	h.notify("", linkState(h.id, h.at.id(), h.origin.Credential.ID()))
 	h.keepLog(h.self())
