@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -42,6 +43,8 @@ type rig struct {
 	http *http.Client
 	url  string
 	stop func()
+
+	wantFailure string // in the error of Serve
 }
 
 // onSockets starts a rig on loopback, with a store.
@@ -72,8 +75,8 @@ func (r *rig) start(network testbed.Network) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := p.Serve(ctx, ln); err != nil {
-			r.t.Error(err)
+		if err := p.Serve(ctx, ln); (err != nil) != (r.wantFailure != "") || !strings.Contains(fmt.Sprint(err), r.wantFailure) {
+			r.t.Errorf("serving ended with %v", err)
 		}
 	})
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return network.Dial(ctx, "") }}

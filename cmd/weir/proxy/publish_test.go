@@ -123,3 +123,12 @@ func TestTheProxyComesBackAfterABan(t *testing.T) {
 	testbed.Call(r.Bed, admin.Unban, order)
 	r.post("/events/quake", "{}").want(t, 200)
 }
+
+func TestAProxyThatStopsWithUnconfirmedEventsFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := inMemory(t, testbed.Rate(0.02, 1))
+		r.post("/events/quake", numbered(0, 3)).want(t, 429, `"unconfirmed":2`)
+		r.wantFailure = "has not acknowledged 2 of"
+		r.stop()
+	})
+}
