@@ -111,7 +111,7 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.Graph, list(func(time.Time) []admin.Vertex { return p.Mesh.Graph() }))
 
 	add(rt, admins, admin.Status, list(rt.status))
-	add(rt, admins, admin.Retention, list(func(time.Time) []admin.Retained { return p.Retention.List() }))
+	add(rt, admins, admin.Retention, list(rt.retained))
 	add(rt, admins, admin.Refusals, rt.refusals)
 	add(rt, admins, admin.Traffic, rt.traffic)
 	add(rt, admins, admin.Zones, list(rt.zones))

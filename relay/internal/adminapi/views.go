@@ -49,6 +49,18 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	return []admin.RelayStatus{s}
 }
 
+// retained gives the size that each log has, since an outside cluster may allow less than its rule wants.
+func (rt *Router) retained(now time.Time) []admin.Retained {
+	rules := rt.Retention.List()
+	logs, _ := rt.Journal.Limits(now) // the rules are worth seeing also while the store is out of reach
+	for i, r := range rules {
+		if l, exists := logs[r.Type]; exists && l.Size > 0 {
+			rules[i].SizeHere = min(r.SizeHere, l.Size)
+		}
+	}
+	return rules
+}
+
 func (rt *Router) why(caller admin.Caller, t admin.Target) ([]admin.Explanation, *wire.Refusal) {
 	found, r := rt.Lists.Why(caller, t)
 	for i := range found {

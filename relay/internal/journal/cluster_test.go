@@ -94,6 +94,17 @@ func TestAcksDoNotWaitForTheClusterLock(t *testing.T) {
 	}
 }
 
+func TestTheDefaultSizeFitsTheServer(t *testing.T) {
+	b := startOnNATS(t, retaining+"[[type]]\nname = \"quake\"\nretain = \"1h\"\n")
+	check(t, b.Dial(b.Issue("writer", testbed.Publish("order"))).Publish(testbed.Context(t), "order", testbed.Event(`{"n":0}`)))
+	if rules := testbed.Call(b.Bed, admin.Retention, admin.None{}); len(rules) != 2 || rules[0].SizeHere != 28<<20 {
+		t.Errorf("the rules are %+v", rules)
+	}
+	if !strings.Contains(b.Log(), "order keeps 28MiB of 4GiB, quake keeps 28MiB") {
+		t.Errorf("the relay does not say what it chose:\n%s", b.Log())
+	}
+}
+
 func TestAFailedReloadChangesNoRetention(t *testing.T) {
 	const events = 50 // of 100 kB, which is more than 4 MiB
 	b := startOnNATS(t, `floodwatch.mode = "off"`+"\n"+retain("a", "24h", "8MiB")+retain("b", "24h", "8MiB"))

@@ -169,7 +169,7 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 		seq := b.log.tail.Load().seq + 1
 		w.buffer = b.Append(w.buffer[:0])
 		if err := b.log.stream.Load().Append(seq, w.buffer); err != nil {
-			if errors.Is(err, store.ErrConflict) {
+			if errors.Is(err, store.ErrConflict) || w.setup.Store.Bus != nil { // whose servers may have lost the log
 				b.log.stale.Store(true)
 			}
 			return w.staged[:i], err

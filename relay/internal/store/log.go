@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -38,7 +37,12 @@ type Log struct {
 	lastTime  time.Time // of the last entry at [Log.Recheck]
 }
 
-func (l *Log) String() string { return "the log of " + cmp.Or(l.Type, "the stream "+l.name) }
+func (l *Log) String() string {
+	if l.Type == "" {
+		return "the log " + l.name
+	}
+	return "the log of " + l.Type
+}
 
 func isLog(stream string) bool { return strings.HasPrefix(stream, logPrefix) }
 

@@ -121,7 +121,7 @@ func (l *clusterLock) writeBack(end uint64) error {
 	if whole {
 		s.warn("rewritten", "at "+when+" NATS had lost records that it had confirmed, and this process wrote them again; set sync_interval: always on its servers")
 	} else {
-		s.warn("lost", "at "+when+" NATS had lost records that it had confirmed; repeat the revocations, bans and other changes of the minutes before it stopped, and set sync_interval: always on its servers")
+		s.warn("lost", "at "+when+" NATS had lost records that it had confirmed; repeat the revocations, bans and other changes of the minutes before it stopped, cancel any invite that was spent then, and set sync_interval: always on its servers")
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ func TestLogsFitTheRoomThatThereIs(t *testing.T) {
 			s := mustJoin(t, Servers{URL: natstest.Start(t, config).ClientURL()})
 			logs, err := reserve(s, map[string]int64{"a": 0})
 			check(t, err)
-			wantWarning(t, s, "the log of a keeps at most "+roughly(logs["a"].limits.Size))
+			wantWarning(t, s, "a keeps "+roughly(logs["a"].limits.Size))
 			const entries = 20
 			for seq := range uint64(entries) {
 				check(t, logs["a"].Append(seq+1, make([]byte, MaxBatch)))
@@ -313,5 +313,30 @@ func TestRecordsThatWereLostWhileNoProcessRanAreReported(t *testing.T) {
 	wantWarning(t, s, "repeat the revocations")
 	if at, err := s.Restored(); err != nil || at == 0 {
 		t.Errorf("the logs are not told of the loss (error %v)", err)
+	}
+}
+
+func TestAStoreMovesOnlyWhereAllOfItFits(t *testing.T) {
+	t.Parallel()
+	const entries = 10
+	dir := t.TempDir()
+	embedded := open(t, dir)
+	l, err := embedded.OpenLog("a", Limits{Age: time.Hour, Size: 4 << 30})
+	check(t, err)
+	for seq := range uint64(entries) {
+		check(t, l.Append(seq+1, make([]byte, MaxEntry)))
+	}
+	check(t, embedded.Close())
+	move := func(limits string) (*Store, error) {
+		servers := Servers{URL: natstest.Start(t, "jetstream {}\n"+account(limits)).ClientURL()}
+		return Join(servers, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), dir, "", slog.New(slog.DiscardHandler))
+	}
+	_, err = move("max_file: 8MB")
+	wantError(t, err, "room for only 7MiB")
+	s, err := move("max_file: 32MB")
+	check(t, err)
+	defer s.Close()
+	if span, err := s.newLog("a").Span(); err != nil || span != (Span{1, entries}) {
+		t.Errorf("the log has %v (error %v)", span, err)
 	}
 }

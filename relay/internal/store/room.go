@@ -21,7 +21,9 @@ const (
 	// the brim, where it would refuse every write.
 	firstShare = 7 << 50
 	// maxSpare is the most that is left free for the records and the audit log, unless they reserve their own.
-	maxSpare  = 256 << 20
+	maxSpare = 256 << 20
+	// maxNamed bounds the types in one warning.
+	maxNamed  = 10
 	unlimited = math.MaxInt64
 )
 
@@ -239,22 +241,29 @@ func (s *Store) reserveOutside(wanted map[*Log]Limits, finish func() error) erro
 		p.undo()
 		return err
 	}
-	for l, want := range wanted {
-		s.noteSize(l, want)
-	}
+	s.noteSizes(wanted)
 	return nil
 }
 
-// noteSize tells the operator of a log that has less than was wanted.
-func (s *Store) noteSize(l *Log, want Limits) {
-	if l.Type == "" {
-		return
-	} else if l.limits.Size >= want.Size {
-		s.warn(l.name, "")
-		return
+// noteSizes tells the operator of the types that have less than was wanted.
+func (s *Store) noteSizes(wanted map[*Log]Limits) {
+	var fitted []string
+	for l, want := range wanted {
+		if l.Type == "" { // these are not the logs of the rules
+			return
+		} else if l.limits.Size < want.Size {
+			fitted = append(fitted, fmt.Sprintf("%s keeps %s of %s", l.Type, roughly(l.limits.Size), units.FormatSize(want.Size)))
+		}
 	}
-	s.warn(l.name, fmt.Sprintf("%s keeps at most %s, since NATS has no room for %s; give NATS more storage, or set retain_size",
-		l, roughly(l.limits.Size), units.FormatSize(want.Size)))
+	slices.Sort(fitted)
+	if len(fitted) > maxNamed {
+		fitted = append(fitted[:maxNamed], "weir type retention lists the rest")
+	}
+	text := ""
+	if len(fitted) > 0 {
+		text = "NATS has no room for the full retain_size, so " + strings.Join(fitted, ", ") + "; give NATS more storage, or set retain_size"
+	}
+	s.warn("sizes", text)
 }
 
 // roughly writes a size in whole mebibytes.

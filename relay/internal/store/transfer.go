@@ -21,7 +21,11 @@ import (
 	"github.com/weir-relay/weir/internal/records"
 )
 
-const restoredKey = "restored"
+const (
+	restoredKey = "restored"
+	// entryOverhead is at least what an outside cluster stores beside each entry of a log.
+	entryOverhead = 192
+)
 
 // Restored returns the time of the last restore, or of the last start that found the store gone, in
 // Unix nanoseconds, or 0. What the logs took before then may be lost.
@@ -129,6 +133,7 @@ type loader struct {
 	store *Store
 	log   *Log   // that entries go to
 	last  uint64 // the number of its last entry
+	room  int64  // the bytes that it can yet take before it drops one that it had
 }
 
 func (l *loader) load(item admin.Record) error {
@@ -136,6 +141,10 @@ func (l *loader) load(item admin.Record) error {
 	case item.Log != nil:
 		return l.startLog(*item.Log)
 	case item.Entry != nil && l.log != nil:
+		if l.room -= int64(len(item.Entry)) + entryOverhead; l.room < 0 {
+			return fmt.Errorf("NATS has room for only %s of %s, which holds more; give NATS more storage, or first lower retain_size where the store comes from",
+				roughly(l.log.limits.Size), l.log)
+		}
 		l.last++
 		return l.log.Append(l.last, item.Entry)
 	case item.Key != "":
@@ -153,6 +162,10 @@ func (l *loader) startLog(of admin.Log) (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	l.room = unlimited
+	if l.log.limits.Size < of.Size {
+		l.room = l.log.limits.Size
 	}
 	span, err := l.log.Span()
 	l.last = span.Last
