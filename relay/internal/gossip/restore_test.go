@@ -76,7 +76,10 @@ func TestARestoredRelayRelearnsWhatItDecidedAfterTheBackup(t *testing.T) {
 				call(ours, admin.Revoke, admin.Target{Target: idOf(late)})
 				call(ours, admin.TrustRemove, admin.Target{Target: "removed"})
 				added, key := ours.trustNew("added"), tb.NewKey(t)
-				try(ours, rotated, admin.Rotate, admin.Rotation{Key: key.Public().(ed25519.PublicKey), Proof: ed25519.Sign(key, admin.RotationMessage(rotated.Credential.ID()))})
+				rotation := admin.Rotation{Key: key.Public().(ed25519.PublicKey), Proof: ed25519.Sign(key, admin.RotationMessage(rotated.Credential.ID()))}
+				if _, r := try(ours, rotated, admin.Rotate, rotation); r != nil {
+					t.Fatal(r)
+				}
 				ours.order(admin.Unban, unbanned)
 				ours.order(admin.Ban, banned)
 				spread(ours, branch)

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -165,5 +167,24 @@ func TestANeighboursGapsAreBoundedAndCarryNoneOfItsText(t *testing.T) {
 		if passed := len(row[0].cableTo(row[1]).carried("a", wire.KindGap)); passed > 100 || all.want() == 0 {
 			t.Errorf("%d gaps were passed on", passed)
 		}
+	})
+}
+
+func TestAnUntrustedOrRevokedPublisherAtAnotherRelayIsAGap(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		row := w.row("", "")
+		far, r := row[1].subscribe("quake", ""), row[0].intrude()
+		revoked := w.Issue("secret", tb.Publish("quake"))
+		row[0].revoke(revoked)
+		for reason, publisher := range map[wire.Reason]*identity.Identity{
+			wire.Revoked: revoked, wire.Untrusted: tb.NewOrganisation(t).Issue("secret", tb.Publish("quake")),
+		} {
+			h := r.host(publisher)
+			far.wantGaps("")
+			r.deliver(publisher, rawclient.Sign(publisher.Key, h, tb.Count(0, 1)...))
+			settle()
+			far.wantGaps(`the relay "a"`, reason)
+		}
+		r.wantSpared()
 	})
 }

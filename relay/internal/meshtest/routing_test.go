@@ -111,6 +111,7 @@ func TestALinkOverItsBudgetLosesEventsWithAGapNotice(t *testing.T) {
 		p.pace(0, 1, time.Second)
 		p.pace(1, 100, 10*time.Millisecond)
 		settle()
+		reader.wantGaps(`the relay "b"`, "rate")
 		got, gaps := reader.take()
 		if tally := wantTally(t, row[0].peer("b").TheyRefused, "rate", "raise mesh.budget"); len(got) > 22 || int(tally.Events)+len(got) != 100 || gaps == 0 {
 			t.Errorf("%d events and %d gaps came, and %d were refused", len(got), gaps, tally.Events)
