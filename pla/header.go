@@ -109,6 +109,9 @@ const (
 	maxMessage = 32 + atType + 255
 )
 
+// SenderSize is how many bytes at the start of a packet name its kind, signer, credential and ingress.
+const SenderSize = atStream
+
 // append writes the header with a root of zeros.
 func (h *Header) append(b []byte) []byte {
 	b = append(b, version, byte(h.Kind))

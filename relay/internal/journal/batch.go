@@ -4,16 +4,24 @@ import (
 	"crypto/ed25519"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
+// A batch's first byte is its form. docs/durability.md has the layouts.
 const (
-	// batchVersion is what is written. The entries of version 1 have no marks.
-	batchVersion = 2
-	batchHeader  = 17
+	formUnmarked = 1 // is only read
+	formWhole    = 2 // needs nothing beside it
+	formStored   = 3 // may refer to the log's chains
+	formChains   = 4 // is no batch, but an entry of those chains
+)
+
+const (
+	batchHeader = 17
 	// maxEntries is more than a batch has room for packets. An empty entry takes three bytes
 	// of a page, and twenty times that once it is read.
 	maxEntries = store.MaxEntry / ed25519.SignatureSize
@@ -26,9 +34,14 @@ var errDamaged = errors.New("a stored batch cannot be read")
 type Batch struct {
 	Stamp, Previous int64
 	Entries         []Entry
+
+	// These are only in the stored form.
+	sinceSummary uint64 // how many batches back the log's last whole summary starts, or 0
+	summary      []byte // a part of one
 }
 
-// An Entry is a packet with its admitted events, and its signer's credential.
+// An Entry is a packet with its admitted events, and its signer's credential. If that is lost,
+// Chain is empty, and the packet cannot be parsed.
 type Entry struct {
 	Chain  string
 	Packet []byte
@@ -41,20 +54,42 @@ func hasHeldAt(m wire.Mark) bool { return m.Held() || m.Released() }
 
 func (e *Entry) size() int { return len(e.Chain) + len(e.Packet) + 3*binary.MaxVarintLen32 + 1 + 8 }
 
-// Append writes each chain once. An entry has the chain's number, then the chain if it is new.
+// Append writes the form that needs nothing beside it.
 func (b *Batch) Append(dst []byte) []byte {
-	dst = binary.BigEndian.AppendUint64(append(dst, batchVersion), uint64(b.Stamp))
-	dst = binary.BigEndian.AppendUint64(dst, uint64(b.Previous))
-	numbers := map[string]int{}
-	for _, e := range b.Entries {
-		n, known := numbers[e.Chain]
+	return b.appendEntries(appendHeader(dst, formWhole, b.Stamp, b.Previous), make([]place, len(b.Entries)))
+}
+
+// appendStored takes the place of each entry's sender, which is zero if it has none.
+func (b *Batch) appendStored(dst []byte, places []place) []byte {
+	dst = binary.AppendUvarint(appendHeader(dst, formStored, b.Stamp, b.Previous), b.sinceSummary)
+	return b.appendEntries(varint.AppendString(dst, b.summary), places)
+}
+
+func appendHeader(dst []byte, form byte, stamp, other int64) []byte {
+	dst = binary.BigEndian.AppendUint64(append(dst, form), uint64(stamp))
+	return binary.BigEndian.AppendUint64(dst, uint64(other))
+}
+
+// appendEntries writes each sender once. An entry has the sender's number, then the sender if it is new.
+func (b *Batch) appendEntries(dst []byte, places []place) []byte {
+	type source struct {
+		chain string
+		at    place
+	}
+	numbers := map[source]int{}
+	for i, e := range b.Entries {
+		from := source{chain: e.Chain}
+		if places[i] != (place{}) {
+			from, e.Packet = source{at: places[i]}, e.Packet[pla.SenderSize:]
+		}
+		n, known := numbers[from]
 		if !known {
 			n = len(numbers)
-			numbers[e.Chain] = n
+			numbers[from] = n
 		}
 		dst = binary.AppendUvarint(dst, uint64(n))
 		if !known {
-			dst = varint.AppendString(dst, e.Chain)
+			dst = from.at.append(varint.AppendString(dst, from.chain))
 		}
 		dst = append(varint.AppendString(dst, e.Packet), byte(e.Mark))
 		if hasHeldAt(e.Mark) {
@@ -64,7 +99,7 @@ func (b *Batch) Append(dst []byte) []byte {
 	return dst
 }
 
-// stampOf returns the stamp of a batch, or 0 if data is too short for one.
+// stampOf returns the stamp that follows the form, or 0 if data is too short.
 func stampOf(data []byte) int64 {
 	if len(data) < batchHeader {
 		return 0
@@ -72,34 +107,69 @@ func stampOf(data []byte) int64 {
 	return int64(binary.BigEndian.Uint64(data[1:]))
 }
 
-// ParseBatch returns a batch that shares data.
+// secondStampOf is for data that has a stamp.
+func secondStampOf(data []byte) int64 { return int64(binary.BigEndian.Uint64(data[9:])) }
+
+// ParseBatch reads what [Batch.Append] wrote. The batch shares data.
 func ParseBatch(data []byte) (*Batch, error) {
-	if len(data) < batchHeader || data[0] < 1 || data[0] > batchVersion {
+	if len(data) > 0 && data[0] == formStored {
 		return nil, errDamaged
 	}
-	b := &Batch{Stamp: int64(binary.BigEndian.Uint64(data[1:])), Previous: int64(binary.BigEndian.Uint64(data[9:]))}
-	marked := data[0] > 1
-	var chains []string
-	for data = data[batchHeader:]; len(data) > 0; {
+	return parseBatch(data, nil)
+}
+
+// parseBatch reads any form. It passes on the errors of find.
+func parseBatch(data []byte, find func(place) (sender, error)) (*Batch, error) {
+	if len(data) < batchHeader || data[0] < formUnmarked || data[0] > formStored {
+		return nil, errDamaged
+	}
+	form, b := data[0], &Batch{Stamp: stampOf(data), Previous: secondStampOf(data)}
+	data = data[batchHeader:]
+	if form == formStored {
+		var ok bool
+		b.sinceSummary, data, _ = varint.Cut(data)
+		if b.summary, data, ok = varint.CutString(data); !ok {
+			return nil, errDamaged
+		}
+	}
+	var senders []sender
+	for len(data) > 0 {
 		n, rest, _ := varint.Cut(data)
-		if n == uint64(len(chains)) {
-			var chain []byte
-			chain, rest, _ = varint.CutString(rest)
-			chains = append(chains, string(chain))
+		if n == uint64(len(senders)) {
+			from, after, err := cutSender(rest, form, find)
+			if err != nil {
+				return nil, err
+			}
+			senders, rest = append(senders, from), after
 		}
 		packet, rest, ok := varint.CutString(rest)
 		e := Entry{Packet: packet}
-		if ok && marked {
+		if ok && form != formUnmarked {
 			rest, ok = e.cutMark(rest)
 		}
-		if !ok || n >= uint64(len(chains)) || len(b.Entries) == maxEntries {
+		if !ok || n >= uint64(len(senders)) || len(b.Entries) == maxEntries {
 			return nil, errDamaged
 		}
-		e.Chain = chains[n]
+		if e.Chain = senders[n].chain; senders[n].start != nil {
+			e.Packet = slices.Concat(senders[n].start, packet)
+		}
 		b.Entries = append(b.Entries, e)
 		data = rest
 	}
 	return b, nil
+}
+
+func cutSender(data []byte, form byte, find func(place) (sender, error)) (_ sender, rest []byte, _ error) {
+	chain, rest, _ := varint.CutString(data)
+	if len(chain) > 0 || form != formStored {
+		return sender{chain: string(chain)}, rest, nil
+	}
+	at, rest, ok := cutPlace(rest)
+	if !ok {
+		return sender{}, nil, errDamaged
+	}
+	from, err := find(at)
+	return from, rest, err
 }
 
 // cutMark reads what follows an entry's packet.

@@ -34,6 +34,7 @@ func (j *Journal) HandleWrite(n cluster.WriteNotice) {
 
 // Refresh has every log looked at, for when write notices may have been lost.
 func (j *Journal) Refresh() {
+	j.chains.forget()
 	for _, l := range j.Logs() {
 		l.stale.Store(true)
 	}
@@ -130,7 +131,7 @@ func (w *writer) catchUpWith(l *Log) error {
 func (w *writer) takeIn(l *Log, first, last uint64) error {
 	now, stamp := time.Now(), int64(0)
 	err := l.each(first, last, func(seq uint64, b *Batch) {
-		w.stored.add(now, b, false)
+		w.note(now, l, seq, b)
 		w.clock.observe(b.Stamp)
 		if seq == last {
 			stamp = b.Stamp
@@ -151,6 +152,8 @@ func (w *writer) takeIn(l *Log, first, last uint64) error {
 // resumeAfterLoss goes on with a log that has lost batches which the store had confirmed. Unless
 // another process has done so, it adds an empty batch that follows none, so that every reader gets a gap.
 func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
+	w.chains.forget()
+	l.summary.startsAt(0)
 	known := l.End().Stamp
 	first, err := seek(l.stream.Load(), known)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
 // image copies the store. That of a running relay is what SIGKILL would leave.
@@ -27,7 +28,7 @@ func (s *bed) putBack(image string) {
 
 // logFile returns the path of a file of the relay's only log.
 func (s *bed) logFile(name string) string {
-	logs, _ := filepath.Glob(filepath.Join(s.Home, "store", "jetstream", "*", "streams", "weir-log-*"))
+	logs, _ := filepath.Glob(filepath.Join(s.Home, "store", "jetstream", "*", "streams", "weir-log-"+journal.LogName("order")))
 	return filepath.Join(logs[0], name)
 }
 

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/internal/eventset"
@@ -19,7 +18,6 @@ const (
 // storedStreams is how far each stream that can still be sent again is in the logs, and which
 // events are there as held or as released.
 type storedStreams struct {
-	mu       sync.Mutex
 	streams  *pla.Window[int64] // with the heldAt of the last entry that is held
 	held     eventset.Set
 	released eventset.Set
@@ -31,28 +29,24 @@ func newStoredStreams() *storedStreams {
 }
 
 // add passes over a stream that it has no room for: twice is better than never, and
-// subscribers drop duplicates. Of a batch that is old, it notes only the releases.
-func (s *storedStreams) add(now time.Time, b *Batch, old bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p := &s.packet
-	for _, e := range b.Entries {
-		if old && !e.Mark.Released() || p.Parse(e.Packet) != nil {
-			continue
-		}
-		if e.Mark.Released() {
-			addAll(&s.released, p)
-			continue
-		}
-		stream, err := s.streams.Open(&p.Header, now)
-		if err != nil {
-			continue
-		}
-		stream.Take(seqOf(p, len(p.Leaves)-1))
-		if e.Mark.Held() {
-			stream.State = e.HeldAt
-			addAll(&s.held, p)
-		}
+// subscribers drop duplicates.
+func (s *storedStreams) add(now time.Time, r run) {
+	h := pla.Header{Signer: r.Key.Signer, Stream: r.Key.Stream, Expiry: time.Unix(0, r.Key.Expiry)}
+	if r.Key.Mark.Released() {
+		s.released.Open(&h).Merge([]eventset.Span{{From: r.Key.First, To: r.End}})
+		return
+	}
+	if !r.matters(now.UnixNano()) {
+		return
+	}
+	stream, err := s.streams.Open(&h, now)
+	if err != nil {
+		return
+	}
+	stream.Take(r.End - 1)
+	if r.Key.Mark.Held() {
+		stream.State = max(stream.State, r.HeldAt)
+		s.held.Open(&h).Merge([]eventset.Span{{From: r.Key.First, To: r.End}})
 	}
 }
 
@@ -60,8 +54,6 @@ func (s *storedStreams) add(now time.Time, b *Batch, old bool) {
 // The gate does not know of what was stored before a restart, or by another process. staged has
 // the releases that share this write.
 func (s *storedStreams) unstored(dst []Entry, e Entry, staged *eventset.Set) []Entry {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	p := &s.packet
 	if p.Parse(e.Packet) != nil {
 		return append(dst, e)
@@ -108,10 +100,3 @@ func appendCut(dst []Entry, e Entry, p *pla.Packet, positions []int) []Entry {
 }
 
 func seqOf(p *pla.Packet, position int) uint64 { return p.First + uint64(p.Leaves[position].Index) }
-
-func addAll(to *eventset.Set, p *pla.Packet) {
-	stream := to.Open(&p.Header)
-	for i := range p.Leaves {
-		stream.Add(seqOf(p, i))
-	}
-}

@@ -46,7 +46,7 @@ type Journal struct {
 	upkeep     chan struct{}
 	otherWrote chan struct{} // another process has written, or no longer waits to
 	otherWaits atomic.Bool   // another process waits to write
-	stored     *storedStreams
+	chains     *chainCache
 	changed    async.Signal
 	broken     atomic.Bool
 	clock      clock
@@ -73,7 +73,7 @@ type job struct {
 func New(setup Setup) *Journal {
 	j := &Journal{
 		setup: setup, wake: make(chan struct{}, 1), upkeep: make(chan struct{}, 1), otherWrote: make(chan struct{}, 1),
-		stored: newStoredStreams(), byName: map[string]*Log{},
+		chains: newChainCache(setup.Store), byName: map[string]*Log{},
 		records: records.NewTable[logRecord](setup.Records, "log."), stamps: records.NewTable[int64](setup.Records, "stamp."),
 	}
 	j.logs.Store(new(logSet))

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,27 +12,32 @@ import (
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
-// resendable is how long after it was stored an event can still be sent again and be fresh.
-const resendable = 12 * time.Minute
-
 // A Log holds the events of one retained type, and of those below it that are not
 // retained on terms of their own.
 type Log struct {
 	Type string
 	ID   wire.LogID
 
-	stream   atomic.Pointer[store.Log] // which exists if the end has a number
-	limits   atomic.Pointer[store.Limits]
-	inForce  atomic.Bool // a rule sends events to it
-	tail     atomic.Pointer[End]
-	loadedTo uint64 // its last batch when it was loaded
+	name    string // in the store
+	chains  *chainCache
+	stream  atomic.Pointer[store.Log] // which exists if the end has a number
+	limits  atomic.Pointer[store.Limits]
+	inForce atomic.Bool // a rule sends events to it
+	tail    atomic.Pointer[End]
+
+	// These are of its last batch when it was loaded.
+	loadedTo    uint64
+	loadedStamp int64
 
 	stale           atomic.Bool // it may have batches past its end
 	needsCheckpoint atomic.Bool // its record is behind
+	newChains       atomic.Bool // some were stored since it was last tidied
 
 	// These are the writer's.
-	recalled bool // it knows which of the log's events may be sent again
-	prepared bool // it knows that of every related log too, and the stream exists
+	recalled     bool // it knows which of the log's events may be sent again
+	prepared     bool // it knows that of every related log too, and the stream exists
+	summary      summary
+	chainsFailed time.Time // zero if the last ones were stored
 
 	// These need the Journal's mutex.
 	tidyAt   time.Time // zero if nothing is due
@@ -69,7 +75,7 @@ func (j *Journal) load(now time.Time, r logRecord) error {
 	if err != nil {
 		return err
 	}
-	l := &Log{Type: r.Type, ID: r.ID, tidyAt: now}
+	l := &Log{Type: r.Type, ID: r.ID, name: logName(r.Type), chains: j.chains, tidyAt: now}
 	l.stream.Store(stream)
 	l.limits.Store(new(stream.Limits()))
 	span, found, err := l.findLast()
@@ -86,13 +92,13 @@ func (j *Journal) load(now time.Time, r logRecord) error {
 	if found < written && written > j.restored && now.Sub(time.Unix(0, written)) < stream.Limits().Age {
 		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", l.Type)
 	}
-	l.loadedTo = span.Last
+	l.loadedTo, l.loadedStamp = span.Last, cmp.Or(found, r.Stamp)
 	l.tail.Store(&End{span.Last, stamp, make(chan struct{})})
 	if stamp != r.Stamp || span.Last+1 != r.Next {
 		l.needsCheckpoint.Store(true)
 		stream.SetHighWater(stamp)
 	}
-	j.byName[logName(l.Type)], j.unpublished = l, true
+	j.byName[l.name], j.unpublished = l, true
 	return nil
 }
 
@@ -125,21 +131,6 @@ func (j *Journal) endInDoubt(r logRecord, stream *store.Log, span store.Span, fo
 		// The numbers also go back when a log is copied to a cluster, with its last batch or empty.
 		return found < r.Stamp && (span.Last > 0 || !stream.Exists())
 	}
-}
-
-// recall finds which of a log's events may yet be sent again.
-func (j *Journal) recall(now time.Time, l *Log) error {
-	end := l.End()
-	if end.seq == 0 {
-		return nil
-	}
-	// A release can be repeated however long the relay was down, so the log's own end counts too.
-	first, err := seek(l.stream.Load(), min(now.UnixNano(), end.Stamp)-int64(resendable))
-	if err != nil {
-		return err
-	}
-	recent := now.Add(-resendable).UnixNano()
-	return l.each(first, end.seq, func(_ uint64, b *Batch) { j.stored.add(now, b, b.Stamp < recent) })
 }
 
 // advance comes before any ack, so that a log which loses its end can tell.

@@ -157,7 +157,7 @@ func (j *Journal) openLogs(now time.Time, types []string) error {
 func (j *Journal) makeStream(l *Log) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	stream, err := j.setup.Store.OpenLog(logName(l.Type), *l.limits.Load())
+	stream, err := j.setup.Store.OpenLog(l.name, *l.limits.Load())
 	if err == nil {
 		l.stream.Store(stream)
 	}
@@ -198,7 +198,7 @@ func (j *Journal) survey() error {
 	}
 	j.clock.observe(max(restored, given, j.setup.Store.Clock()))
 	for _, stream := range streams {
-		j.noticed.Push(stream.Name)
+		j.noticed.Push(strings.TrimSuffix(stream.Name, chainsSuffix))
 	}
 	j.surveyed = true
 	return nil
@@ -257,14 +257,17 @@ func (j *Journal) adopt(now time.Time, name string) error {
 	if err != nil || !stream.Exists() {
 		return err
 	}
-	_, data, err := stream.FirstIn(1, math.MaxInt64)
-	if err != nil {
-		return err
-	}
+	orphan := &Log{name: name, chains: j.chains}
+	orphan.stream.Store(stream)
 	var p pla.Packet
-	b, _ := ParseBatch(data)
-	if b == nil || len(b.Entries) == 0 || p.Parse(b.Entries[0].Packet) != nil {
-		return nil
+	for seq := uint64(1); ; seq++ {
+		var b *Batch
+		if seq, b, err = orphan.readFirst(seq, math.MaxInt64); b == nil {
+			return err
+		}
+		if len(b.Entries) > 0 && p.Parse(b.Entries[0].Packet) == nil {
+			break
+		}
 	}
 	for eventType := range event.Lineage(p.Type) {
 		if logName(eventType) == name {

@@ -3,7 +3,6 @@ package journal_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -169,14 +168,7 @@ func TestAReaderFindsItsPlaceAmongMissingBatches(t *testing.T) {
 			stamps = append(stamps, r.log("q").End().Stamp)
 		}
 		r.stop()
-		blocks, _ := filepath.Glob(filepath.Join(r.home.StoreDir(), "jetstream/*/streams/weir-log-"+journal.LogName("q"), "msgs/1.blk"))
-		data, err := os.ReadFile(blocks[0])
-		check(r.t, err)
-		size := len(data) / len(stamps)
-		for _, n := range []int{16, 17, 18, 19, 25} {
-			data[n*size+size/2]++
-		}
-		check(r.t, os.WriteFile(blocks[0], data, 0o600))
+		r.damage("q", func(place int, _ []byte) bool { return place >= 16 && place < 20 || place == 25 })
 		r.start(nil)
 		r.expect("q", stamps[14], 15, gap, 20, 21, 22, 23, 24, gap, 26, 27, 28, 29, 30, 31, 32, 33, 34)
 		r.expect("q", stamps[25], 26, 27, 28, 29, 30, 31, 32, 33, 34)

@@ -94,8 +94,11 @@ func (l *Log) readFirst(first, last uint64) (uint64, *Batch, error) {
 
 // decode returns nil for a batch that is damaged.
 func (l *Log) decode(data []byte) (*Batch, error) {
-	b, _ := ParseBatch(data)
-	return b, nil
+	b, err := parseBatch(data, func(at place) (sender, error) { return l.chains.find(l, at) })
+	if errors.Is(err, errDamaged) {
+		return nil, nil
+	}
+	return b, err
 }
 
 // each visits the batches that a log has from first to last.

@@ -2,6 +2,7 @@ package journal_test
 
 import (
 	"context"
+	"encoding/binary"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -33,6 +34,7 @@ type rig struct {
 	t      *testing.T
 	home   *home.Home
 	store  *store.Store
+	org    *testbed.Organisation
 	writer *identity.Identity
 	stop   func()
 }
@@ -48,7 +50,8 @@ func inRig(t *testing.T, test func(*rig)) {
 		defer time.Sleep(time.Hour) // for the timers that NATS leaves behind
 		h, err := home.Init(filepath.Join(t.TempDir(), "home"), home.InitOptions{})
 		check(t, err)
-		r := &rig{t: t, home: h, writer: testbed.NewOrganisation(t).Issue("writer", testbed.Publish("*")), stop: func() {}}
+		r := &rig{t: t, home: h, org: testbed.NewOrganisation(t), stop: func() {}}
+		r.writer = r.org.Issue("writer", testbed.Publish("*"))
 		defer func() { r.stop() }()
 		test(r)
 	})
@@ -181,6 +184,9 @@ func (r *rig) numbers(e journal.Entry) (all []int) {
 	key, err := pla.NewPublicKey(p.Signer[:])
 	check(r.t, err)
 	check(r.t, p.Verify(key))
+	if cred, err := r.writer.Roots.Verify(e.Chain); err != nil || cred.Hash() != p.Credential {
+		r.t.Fatalf("a packet came with another's chain (%v)", err)
+	}
 	for _, leaf := range p.Leaves {
 		decoded, err := event.Decode(leaf.Data)
 		check(r.t, err)
@@ -198,3 +204,23 @@ func (r *rig) expect(eventType string, after int64, want ...int) {
 
 // now returns the stamp from which a new reader would begin.
 func (r *rig) now() int64 { return r.Stamp(time.Now()) }
+
+// damage changes a byte in the chosen messages of a type's log, which count from 0. It returns how many.
+func (r *rig) damage(eventType string, chosen func(place int, message []byte) bool) (damaged int) {
+	blocks, _ := filepath.Glob(filepath.Join(r.home.StoreDir(), "jetstream/*/streams/weir-log-"+journal.LogName(eventType), "msgs/*.blk"))
+	place := 0
+	for _, block := range blocks {
+		data, err := os.ReadFile(block)
+		check(r.t, err)
+		for rest := data; len(rest) > 0; place++ {
+			size := binary.LittleEndian.Uint32(rest) &^ (1 << 31)
+			if chosen(place, rest[:size]) {
+				rest[size/2]++
+				damaged++
+			}
+			rest = rest[size:]
+		}
+		check(r.t, os.WriteFile(block, data, 0o600))
+	}
+	return damaged
+}

@@ -64,7 +64,7 @@ func (j *Journal) checkpoint() bool {
 			continue
 		}
 		end := l.End()
-		if err := j.records.Put(logName(l.Type), logRecord{l.Type, l.ID, end.Stamp, end.seq + 1}); err != nil {
+		if err := j.records.Put(l.name, logRecord{l.Type, l.ID, end.Stamp, end.seq + 1}); err != nil {
 			l.needsCheckpoint.Store(true)
 			j.setup.Log.Warn("cannot note where a log ends", "type", l.Type, "error", err)
 			return false
@@ -97,15 +97,16 @@ func (j *Journal) tidy(now time.Time) (next time.Time, err error) {
 	err = j.followRecords(now)
 	var finished []*Log
 	for _, l := range j.byName {
+		if l.newChains.Swap(false) {
+			l.tidyAt = earliest(l.tidyAt, now.Add(minChainUse))
+		}
 		if !l.tidyAt.IsZero() && !l.tidyAt.After(now) {
 			err = cmp.Or(err, j.tidyLog(now, l))
 		}
 		if l.finished {
 			finished = append(finished, l)
 		}
-		if !l.tidyAt.IsZero() && (next.IsZero() || l.tidyAt.Before(next)) {
-			next = l.tidyAt
-		}
+		next = earliest(next, l.tidyAt)
 	}
 	if len(finished) > maxFinished && err == nil {
 		slices.SortFunc(finished, func(a, b *Log) int { return cmp.Compare(a.End().Stamp, b.End().Stamp) })
@@ -117,15 +118,24 @@ func (j *Journal) tidy(now time.Time) (next time.Time, err error) {
 	return next, err
 }
 
-func (j *Journal) tidyLog(now time.Time, l *Log) (err error) {
-	var next time.Time
-	if !l.inForce.Load() {
-		if next, err = j.finish(now, l); err != nil {
-			return err
-		}
+// earliest takes the zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
-	l.tidyAt = next
-	return nil
+	return a
+}
+
+func (j *Journal) tidyLog(now time.Time, l *Log) error {
+	var finishAt time.Time
+	chainsAt, err := j.removeChains(now, l)
+	if err == nil && !l.inForce.Load() {
+		finishAt, err = j.finish(now, l)
+	}
+	if err == nil {
+		l.tidyAt = earliest(chainsAt, finishAt)
+	}
+	return err
 }
 
 // finish gives back the room of a log without a rule, or returns when its events should be gone.
@@ -172,14 +182,13 @@ func (j *Journal) forget(logs []*Log) error {
 		return err
 	}
 	for _, l := range logs {
-		name := logName(l.Type)
-		if err := j.setup.Store.DeleteLog(name); err != nil {
+		if err := errors.Join(j.setup.Store.DeleteLog(l.name), j.setup.Store.DeleteLog(l.name+chainsSuffix)); err != nil {
 			return err
 		}
-		if err := j.records.Delete(name); err != nil {
+		if err := j.records.Delete(l.name); err != nil {
 			return err
 		}
-		delete(j.byName, name)
+		delete(j.byName, l.name)
 		j.unpublished = true
 	}
 	return nil

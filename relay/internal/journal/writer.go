@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"compress/flate"
 	"context"
 	"errors"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -19,10 +21,13 @@ const retryEvery = time.Second
 // A writer is the state of [Journal.Run].
 type writer struct {
 	*Journal
+	stored    *storedStreams
 	unwritten []job
 	staged    []stagedBatch
 	released  eventset.Set // the releases among them
 	buffer    []byte
+	packet    pla.Packet
+	deflate   *flate.Writer // nil until it is needed
 	contention
 }
 
@@ -39,7 +44,7 @@ func (j *Journal) Run(ctx context.Context) {
 		retry  <-chan time.Time
 		keeper sync.WaitGroup
 	)
-	w := writer{Journal: j}
+	w := writer{Journal: j, stored: newStoredStreams()}
 	keeper.Go(func() { j.keep(ctx) })
 	for ctx.Err() == nil {
 		select {
@@ -142,7 +147,6 @@ func (w *writer) batchFor(l *Log) *stagedBatch {
 	i := slices.IndexFunc(w.staged, func(b stagedBatch) bool { return b.log == l })
 	if i < 0 {
 		i, w.staged = len(w.staged), append(w.staged, stagedBatch{log: l, size: batchHeader})
-		w.staged[i].Stamp, w.staged[i].Previous = w.clock.next(time.Now()), l.tail.Load().Stamp
 	}
 	return &w.staged[i]
 }
@@ -166,18 +170,13 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 	covered := w.stage()
 	for i := range w.staged {
 		b := &w.staged[i]
-		seq := b.log.tail.Load().seq + 1
-		w.buffer = b.Append(w.buffer[:0])
-		if err := b.log.stream.Load().Append(seq, w.buffer); err != nil {
-			if errors.Is(err, store.ErrConflict) || w.setup.Store.Bus != nil { // whose servers may have lost the log
-				b.log.stale.Store(true)
-			}
+		err := w.summarise(b.log)
+		if err == nil {
+			err = w.put(b.log, &b.Batch)
+		}
+		if err != nil {
 			return w.staged[:i], err
 		}
-		w.stored.add(time.Now(), &b.Batch, false)
-		b.log.advance(seq, b.Stamp)
-		b.log.needsCheckpoint.Store(true)
-		w.changed.Notify()
 	}
 	for i := range w.unwritten[:covered] {
 		w.waiting.Add(-w.unwritten[i].size())
@@ -185,6 +184,28 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 	}
 	w.unwritten = slices.Delete(w.unwritten, 0, covered)
 	return w.staged, nil
+}
+
+// put stamps a batch, and adds it to a log.
+func (w *writer) put(l *Log, b *Batch) error {
+	now, end := time.Now(), l.End()
+	seq := end.seq + 1
+	b.Stamp, b.Previous = w.clock.next(now), end.Stamp
+	if at := l.summary.lastAt; at > 0 {
+		b.sinceSummary = seq - at
+	}
+	w.buffer = b.appendStored(w.buffer[:0], w.placeSenders(l, b))
+	if err := l.stream.Load().Append(seq, w.buffer); err != nil {
+		if errors.Is(err, store.ErrConflict) || w.setup.Store.Bus != nil { // whose servers may have lost the log
+			l.stale.Store(true)
+		}
+		return err
+	}
+	w.note(now, l, seq, b)
+	l.advance(seq, b.Stamp)
+	l.needsCheckpoint.Store(true)
+	w.changed.Notify()
+	return nil
 }
 
 // refuse answers the jobs that could not be written. Their packets stay: the gate has

@@ -12,18 +12,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	// storedSubject replaces the subject that each message of an embedded log would carry on disk.
-	storedSubject = "w"
-	// duplicateWindow is the least that NATS takes. At a start it reads every message within it.
-	duplicateWindow = 100 * time.Millisecond
-)
-
-// tuneLog adds what only a log on an embedded server has.
-func tuneLog(config *jetstream.StreamConfig) {
-	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: storedSubject}
-	config.Duplicates = duplicateWindow
-}
+// duplicateWindow is the least that NATS takes. At a start it reads every message within it.
+const duplicateWindow = 100 * time.Millisecond
 
 // An embeddedLog is what all handles of one log share.
 type embeddedLog struct {

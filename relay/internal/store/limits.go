@@ -16,6 +16,9 @@ type Limits struct {
 	Flexible bool
 }
 
+// storedSubject replaces the subject that each message of a log would carry on disk.
+const storedSubject = "w"
+
 // flexibleNote is the description of a stream whose limits are flexible.
 const flexibleNote = "weir fits this log's size to the room that there is"
 
@@ -74,6 +77,10 @@ func (l *Log) Trim(limits Limits) error {
 	return l.setLimits(limits)
 }
 
+// Resize makes a log that has no age, or sets its size. It does not wait for the cluster lock, and so
+// takes only room that no other log has.
+func (l *Log) Resize(size int64) error { return l.setLimits(Limits{Size: size}) }
+
 // undo does its best, since a log with limits that are too high loses nothing. A log that
 // seemed new can have entries, which NATS finds again if only its settings were damaged.
 func (l *Log) undo(before Limits) {
@@ -97,17 +104,18 @@ func (l *Log) readLimits() error {
 
 func (l *Log) setLimits(limits Limits) (err error) {
 	s, isNew := l.store, l.limits == Limits{}
-	if limits == l.limits && (l.tuned || s.Bus != nil && l.Exists()) {
+	if limits == l.limits && l.tuned {
 		return nil // so a start writes nothing
 	}
 	config := jetstream.StreamConfig{Name: l.name, Subjects: []string{l.subject}, MaxAge: limits.Age, MaxBytes: limits.Size, AllowDirect: true}
+	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: l.subject, Destination: storedSubject}
 	if limits.Flexible {
 		config.Description = flexibleNote
 	}
 	if s.Bus != nil {
 		config.Replicas, err = s.copies()
 	} else {
-		tuneLog(&config)
+		config.Duplicates = duplicateWindow
 		if limits.Age < l.limits.Age || limits.Size < l.limits.Size {
 			err = s.embedded.beforeTrim(l.name)
 		}

@@ -31,7 +31,7 @@ type Log struct {
 	name      string           // of the stream
 	stream    jetstream.Stream // nil until the log is made
 	limits    Limits           // as this process last read or set them
-	tuned     bool             // it has the settings of [tuneLog]
+	tuned     bool             // it has all the settings of this version
 	subject   string
 	highWater highWater
 	lastTime  time.Time // of the last entry at [Log.Recheck]
@@ -136,3 +136,24 @@ func (l *Log) FirstIn(first, last uint64) (uint64, []byte, error) {
 
 // Span returns the numbers that the log now has.
 func (l *Log) Span() (Span, error) { return l.store.span(l.name) }
+
+// Contents is [Log.Span] with the bytes that count against the log's size.
+func (l *Log) Contents() (_ Span, bytes int64, _ error) {
+	info, err := l.store.describe(l.name)
+	if err != nil {
+		return Span{}, 0, err
+	}
+	return spanOf(info), int64(info.State.Bytes), nil
+}
+
+// RemoveBefore removes the entries with lower numbers than seq.
+func (l *Log) RemoveBefore(seq uint64) error {
+	if e := l.store.embedded; e != nil {
+		if err := e.beforeTrim(l.name); err != nil {
+			return err
+		}
+	}
+	return l.store.do(context.Background(), "change", func(ctx context.Context) error {
+		return l.stream.Purge(ctx, jetstream.WithPurgeSequence(seq))
+	})
+}
