@@ -226,3 +226,30 @@ func TestChainsTravelInABackup(t *testing.T) {
 		r.expect("q", began, gap, 4)
 	})
 }
+
+func TestChainsMoveOntoAClusterAndServeAllItsProcesses(t *testing.T) {
+	testbed.Long(t)
+	useAgeKey(t)
+	url, one := natstest.Start(t, "jetstream {}").ClientURL(), newRig(t)
+	one.start(rules(time.Hour, "q"))
+	one.publish("q", 0, 1)
+	one.nats = url
+	two := *one
+	one.start(rules(time.Hour, "q"))
+	defer one.stop()
+	two.start(rules(time.Hour, "q"))
+	defer two.stop()
+
+	// The second process has no rule for q.a, and learns of that log from its record.
+	one.configure(rules(time.Hour, "q", "q.a"))
+	one.publish("q.a", 5, 6)
+	one.publish("q", 1, 2)
+	two.publish("q", 2, 3)
+	two.expect("q", 0, 0, 1, 2)
+	if n := two.chainEntries("q"); n != 1 {
+		t.Errorf("one chain is stored %d times", n)
+	}
+	check(t, two.db.Sync())
+	natstest.Await(t, func() bool { return two.log("q.a") != nil })
+	two.expect("q.a", 0, 5)
+}

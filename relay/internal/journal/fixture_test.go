@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -102,21 +103,32 @@ func TestFixturesOpen(t *testing.T) {
 		t.Fatal("there is no fixture")
 	}
 	for _, original := range kept {
-		dir := t.TempDir()
-		check(t, os.CopyFS(dir, os.DirFS(original)))
-		check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-			if err != nil {
-				return err
-			}
-			return os.Chmod(path, 0o700) // git keeps no owner-only modes
-		}))
-		inFixture(t, dir, func(f fixture) {
+		inFixture(t, copyOf(t, original), func(f fixture) {
 			time.Sleep(time.Hour)
-			f.visit(func(c *client.Client) {
-				f.publish(c, 6, 7)
-				check(f.t, f.follow(c, client.From{Since: 2 * time.Hour}).expect(0, 1, 2, 3, 4, 5, 6).Close())
-				f.follow(c, client.From{Durable: "pager"}).expect(2, 3, 4, 5, 6).leave()
-			})
+			f.expectWhole()
 		})
 	}
+}
+
+func copyOf(t *testing.T, original string) string {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS(original)))
+	check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Chmod(path, 0o700) // git keeps no owner-only modes
+	}))
+	return dir
+}
+
+// expectWhole publishes one more event, and reads all from the start and from the fixture's cursor.
+// Between the fixture's events and that one it expects any others given.
+func (f fixture) expectWhole(others ...int) {
+	f.visit(func(c *client.Client) {
+		f.publish(c, 6, 7)
+		all := slices.Concat([]int{0, 1, 2, 3, 4, 5}, others, []int{6})
+		check(f.t, f.follow(c, client.From{Since: 2 * time.Hour}).expect(all...).Close())
+		f.follow(c, client.From{Durable: "pager"}).expect(all[2:]...).leave()
+	})
 }

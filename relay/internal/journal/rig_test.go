@@ -33,25 +33,37 @@ type rig struct {
 	*journal.Journal
 	t      *testing.T
 	home   *home.Home
+	nats   string // the URL of any outside server
 	store  *store.Store
+	db     *records.DB
 	org    *testbed.Organisation
 	writer *identity.Identity
 	stop   func()
 }
 
-// inRig runs a test on synctest's clock, with a rig that has yet to start.
-func inRig(t *testing.T, test func(*rig)) {
+func useAgeKey(t *testing.T) {
 	key, err := age.GenerateX25519Identity()
 	check(t, err)
 	path := filepath.Join(t.TempDir(), "age-identity")
 	check(t, os.WriteFile(path, []byte(key.String()), 0o600))
 	t.Setenv("WEIR_AGE_IDENTITY", path)
+}
+
+// newRig returns one that has yet to start.
+func newRig(t *testing.T) *rig {
+	h, err := home.Init(filepath.Join(t.TempDir(), "home"), home.InitOptions{})
+	check(t, err)
+	r := &rig{t: t, home: h, org: testbed.NewOrganisation(t), stop: func() {}}
+	r.writer = r.org.Issue("writer", testbed.Publish("*"))
+	return r
+}
+
+// inRig runs a test on synctest's clock.
+func inRig(t *testing.T, test func(*rig)) {
+	useAgeKey(t)
 	synctest.Test(t, func(t *testing.T) {
 		defer time.Sleep(time.Hour) // for the timers that NATS leaves behind
-		h, err := home.Init(filepath.Join(t.TempDir(), "home"), home.InitOptions{})
-		check(t, err)
-		r := &rig{t: t, home: h, org: testbed.NewOrganisation(t), stop: func() {}}
-		r.writer = r.org.Issue("writer", testbed.Publish("*"))
+		r := newRig(t)
 		defer func() { r.stop() }()
 		test(r)
 	})
@@ -70,7 +82,7 @@ func (r *rig) start(rules policies.Retentions) {
 	r.t.Helper()
 	r.stop()
 	log := slog.New(slog.DiscardHandler)
-	s, err := store.OpenHome(r.home, store.Servers{}, log)
+	s, err := store.OpenHome(r.home, store.Servers{URL: r.nats}, log)
 	check(r.t, err)
 	db, err := records.Open(s, log)
 	check(r.t, err)
@@ -78,7 +90,7 @@ func (r *rig) start(rules policies.Retentions) {
 	db.Started()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	r.Journal, r.store = j, s
+	r.Journal, r.store, r.db = j, s, db
 	r.stop = sync.OnceFunc(func() { cancel(); running.Wait(); check(r.t, db.Close()) })
 	r.configure(rules)
 	running.Go(func() { j.Run(ctx) })

@@ -77,10 +77,6 @@ func (l *Log) Trim(limits Limits) error {
 	return l.setLimits(limits)
 }
 
-// Resize makes a log that has no age, or sets its size. It does not wait for the cluster lock, and so
-// takes only room that no other log has.
-func (l *Log) Resize(size int64) error { return l.setLimits(Limits{Size: size}) }
-
 // undo does its best, since a log with limits that are too high loses nothing. A log that
 // seemed new can have entries, which NATS finds again if only its settings were damaged.
 func (l *Log) undo(before Limits) {

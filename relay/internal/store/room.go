@@ -33,6 +33,18 @@ type room struct {
 	needsSizes     bool // every stream must reserve its size
 }
 
+// spare returns how much the logs are to leave free.
+func (r room) spare() int64 {
+	switch {
+	case r.all == unlimited:
+		return 0
+	case r.needsSizes:
+		return 2 * MaxEntry // a full log takes an entry before it drops one
+	default:
+		return min(r.all/8, maxSpare)
+	}
+}
+
 // roomFor returns what the account has for streams with so many copies.
 func (s *Store) roomFor(ctx context.Context, copies int) (room, error) {
 	account, err := s.js.AccountInfo(ctx)
@@ -77,7 +89,7 @@ type plan struct {
 	scaling bool  // some stream is to get more copies
 }
 
-// newPlan needs the cluster lock. The logs that are not wanted keep their limits, or less if they are flexible.
+// newPlan needs the cluster lock if the plan is to be applied. The logs that are not wanted keep their limits, or less if they are flexible.
 func (s *Store) newPlan(wanted map[*Log]Limits, copies int) (*plan, error) {
 	streams, err := s.streams()
 	if err != nil {
@@ -167,11 +179,9 @@ func (p *plan) check(share int64, isLast bool) error {
 			growing = i
 		}
 	}
-	spare := min(p.room.all/8, maxSpare)
-	if isLast || p.room.all == unlimited {
+	spare := p.room.spare()
+	if isLast {
 		spare = 0
-	} else if p.room.needsSizes {
-		spare = 2 * MaxEntry // a full log takes an entry before it drops one
 	}
 	switch {
 	case total <= p.room.all-spare || growing < 0 && !p.scaling:
@@ -243,6 +253,29 @@ func (s *Store) reserveOutside(wanted map[*Log]Limits, finish func() error) erro
 	}
 	s.noteSizes(wanted)
 	return nil
+}
+
+// Resize makes a log that has no age, or sets its size. It does not wait for the cluster lock, and so
+// takes only room that no other stream has, and leaves some of that.
+func (l *Log) Resize(size int64) error {
+	if s := l.store; s.Bus != nil && size > l.limits.Size {
+		copies, err := s.copies()
+		if err != nil {
+			return err
+		}
+		p, err := s.newPlan(nil, copies)
+		if err != nil {
+			return err
+		}
+		free := p.room.all - p.taken - max(p.room.spare()/2, 2*MaxEntry)
+		for _, c := range p.claims {
+			free -= max(c.before.Size, 0)
+		}
+		if size-l.limits.Size > free {
+			return fmt.Errorf("the NATS account has no room left for %s; give it more storage", l)
+		}
+	}
+	return l.setLimits(Limits{Size: size})
 }
 
 // noteSizes tells the operator of the types that have less than was wanted.
