@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -123,4 +124,20 @@ func TestDamageInABacklogIsOnlyAGap(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBacklogStillExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(time.Second) }) // for the goroutines of NATS to end
+		dir := killedWithBacklog(t)
+		edit(t, blockOf(dir, 6), func(b []byte) []byte { b[4000] ^= 1; return b })
+		l, err := open(t, dir).OpenLog("a", roomy)
+		check(t, err)
+		time.Sleep(roomy.Age / 2)
+		check(t, l.Append(backlogEntries+1, backlogEntry(backlogEntries+1)))
+		time.Sleep(roomy.Age * 3 / 4)
+		if usage, _ := l.store.Usage(); len(missing(t, l, backlogEntries+1)) != backlogEntries || usage.Logs["a"] > 40_000 {
+			t.Errorf("%d entries are gone, and the log takes %d bytes", len(missing(t, l, backlogEntries+1)), usage.Logs["a"])
+		}
+	})
 }
