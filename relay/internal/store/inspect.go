@@ -60,7 +60,7 @@ func inspect(dir string, isNew bool, now time.Time) ([]*streamFolder, error) {
 			return nil, err
 		}
 		// To replace a lost stream with an empty one would forget every revocation.
-		if f.settings == nil && !f.isLog() && !(isNew && f.isEmpty()) {
+		if f.settings == nil && !f.isLog() && (!isNew || !f.isEmpty()) {
 			return nil, fmt.Errorf("%w: %s", errLostSettings, filepath.Join(f.path, settingsFile))
 		}
 		streams = append(streams, f)
