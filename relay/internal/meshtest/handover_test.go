@@ -35,7 +35,7 @@ type handover struct {
 }
 
 func newHandover(w *world) *handover {
-	h := &handover{rogue: w.relay("a", retainQuakes).intrude(), origin: w.relayID("origin"), publisher: w.party("publisher", tb.Publish("quake"))}
+	h := &handover{rogue: w.storing("a", retainQuakes).intrude(), origin: w.relayID("origin"), publisher: w.party("publisher", tb.Publish("quake"))}
 	h.stream, h.base = rawclient.Header(h.publisher, h.origin.Credential.ID(), "quake"), time.Now().Add(-time.Minute).UnixNano()
 	h.notify("", linkState(h.id, h.at.id(), h.origin.Credential.ID()))
 	h.keepLog(h.self())
@@ -144,7 +144,7 @@ func (h *handover) want(want ...int) (gaps string) {
 }
 
 func TestARelayBetweenCanOnlyDelayStoredEvents(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(t *testing.T, w *world) {
 		h := newHandover(w)
 		old := h.honest(h.page(0, 2))
 		h.post(old, old)
@@ -186,7 +186,7 @@ func TestAForgedPageIsBlamedAndAnotherWayIsTaken(t *testing.T) {
 		},
 	} {
 		t.Run(string(reason), func(t *testing.T) {
-			simulate(t, func(t *testing.T, w *world) {
+			simulateAlone(t, func(t *testing.T, w *world) {
 				h := newHandover(w)
 				h.post(forge(h))
 				h.wantBlamed(reason, "")
@@ -207,7 +207,7 @@ func TestAForgedPageIsBlamedAndAnotherWayIsTaken(t *testing.T) {
 }
 
 func TestWhatALogsRelayMakesUpIsAGap(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(t *testing.T, w *world) {
 		h := newHandover(w)
 		for i, spoil := range []func(n int) []byte{
 			func(n int) []byte { return altered(h.packet(n), tb.Count(n, n+1)[0].Bytes()) },

@@ -43,6 +43,11 @@ type node struct {
 // simulate runs a test beside the others, on a virtual clock.
 func simulate(t *testing.T, test func(*testing.T, *world)) {
 	t.Parallel()
+	simulateAlone(t, test)
+}
+
+// simulateAlone is for relays with stores, since all NATS servers of a process share one goroutine.
+func simulateAlone(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newWorld(t)) })
 }
 
