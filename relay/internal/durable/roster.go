@@ -32,6 +32,7 @@ const (
 type roster struct {
 	setup   *Setup
 	changed *async.Broadcast // the service's
+	store   int64            // this relay's
 	table   records.Table[knownRelay]
 	links   <-chan struct{}
 	trust   <-chan struct{}
@@ -57,9 +58,9 @@ type knownRelay struct {
 	LostAt time.Time      `json:"lost_at,omitzero"`
 }
 
-func newRoster(setup *Setup, changed *async.Broadcast) *roster {
+func newRoster(setup *Setup, changed *async.Broadcast, store int64) *roster {
 	r := &roster{
-		setup: setup, changed: changed, table: records.NewTable[knownRelay](setup.Records, "relay."),
+		setup: setup, changed: changed, store: store, table: records.NewTable[knownRelay](setup.Records, "relay."),
 		links: setup.Mesh.WatchLinks(), trust: setup.Authority.Watch(), written: make(chan struct{}, 1),
 	}
 	byID := map[string]*knownRelay{}
@@ -200,7 +201,7 @@ func (r *roster) giveUp(now time.Time, relays map[identity.ID]knownRelay) {
 		name string
 		id   int64
 	}
-	present, byRoot := map[store]bool{}, map[identity.ID][]knownRelay{}
+	present, byRoot := map[store]bool{{r.setup.Authority.Trust().Self.Name(), r.store}: true}, map[identity.ID][]knownRelay{}
 	for _, k := range relays {
 		if k.AwaySince.IsZero() {
 			present[store{k.Name, k.Store}] = true

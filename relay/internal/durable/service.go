@@ -96,7 +96,8 @@ func New(setup Setup) *Service {
 		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
 	}
 	s.keys, _ = lru.New[[32]byte, *pla.PublicKey](maxKeys) // fails only on a size below 1
-	s.own, s.roster = newCatalogue(&s.setup, &s.changed), newRoster(&s.setup, &s.changed)
+	s.own = newCatalogue(&s.setup, &s.changed)
+	s.roster = newRoster(&s.setup, &s.changed, s.own.store.ID)
 	return s
 }
 
