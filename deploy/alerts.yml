@@ -35,6 +35,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has little disk left, or will fill it within four hours. Free some, or lower retain_size; weir status shows the largest logs."
+      - alert: WeirLogsOutOfReach
+        expr: weir_logs_out_of_reach > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Durable subscribers at {{ $labels.instance }} cannot read another relay's logs. weir status names it; bring it back, or revoke it if it is retired."
       - alert: WeirIssuerExpiring
         expr: weir_credential_expiry_timestamp_seconds{role="issuer"} - time() < 30 * 86400
         labels: {severity: warning}
