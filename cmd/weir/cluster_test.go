@@ -271,7 +271,11 @@ func TestAnEmbeddedRelayMovesOntoACluster(t *testing.T) {
 				t.Errorf("only the second is to say that its store is unread: %v%v", a, b)
 			}
 			s.eventually(b, `"listings":2`, "status", "--json")
-			s.as("sensor", b, "enroll", token).finish(0)
+			if enrolling := s.as("sensor", b, "enroll", token); way == "backup" {
+				enrolling.expect(exitRefused, "restored from a backup")
+			} else {
+				enrolling.finish(0)
+			}
 			s.write("later.json", orders(0, 60, 61))
 			s.manage(a, "pub", "order", "later.json")
 			rest := s.as("reader", b, "sub", "order", "--durable", "d", "--count", "36")
