@@ -113,6 +113,17 @@ func TestAnotherFilterGetsTheCopiesThatTheFirstLeftOut(t *testing.T) {
 	})
 }
 
+func TestAPositionOutlastsAFailoverThatStartsASecondLog(t *testing.T) {
+	withMarker(t, func(_ *testing.T, m *marker) {
+		sub, _ := m.followFrom("", client.From{})
+		m.store(1, 0, 0, 3)
+		m.expect(sub, "0 1 2")
+		sub, _ = m.followFrom("", client.From{Position: sub.Position()})
+		m.store(2, 0, 1, 4)
+		m.expect(sub, "3")
+	})
+}
+
 func TestAHistoryCountsOnlyWithItsOwnCursor(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(m *marker, cursorPath string, earlier []byte) error

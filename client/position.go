@@ -16,22 +16,24 @@ const (
 	positionWithEvents = 2
 )
 
+// maxOneLogEvents bounds the bytes of that set while there is one log. A failover can start a
+// second at any time, but most never see one, and the proxy sends a position with every event.
+const maxOneLogEvents = 128
+
 // Position returns the place after all that [Subscription.Next] has returned, as opaque
 // URL-safe text for [From]. It is "" unless the subscription is from [Client.Follow].
 // Call it on the goroutine that reads.
 //
-// Where there are several logs, it also tells the events of about the last 35 streams, so that
-// their copies in another log do not come again. A durable name remembers far more.
+// It also tells the events of up to about 35 recent streams, so that their copies in another log
+// do not come again. A durable name remembers far more.
 func (s *Subscription) Position() string {
 	if s.progress == nil {
 		return ""
 	}
-	b := []byte{positionPlain}
-	if !s.progress.oneLog() {
-		s.history.flush()
-		if with := s.history.latest.Append([]byte{positionWithEvents}, s.progress.horizon()); with[1] != 0 {
-			b = with
-		}
+	s.history.flush()
+	b := s.history.latest.Append([]byte{positionWithEvents}, s.progress.horizon())
+	if empty := b[1] == 0; empty || len(b) > maxOneLogEvents && s.progress.oneLog() {
+		b = append(b[:0], positionPlain)
 	}
 	cursor := &s.progress.cursor
 	b = binary.BigEndian.AppendUint64(b, uint64(cursor.Since))
