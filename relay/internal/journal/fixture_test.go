@@ -34,8 +34,8 @@ func (f fixture) home() string { return filepath.Join(f.dir, "home") }
 func (f fixture) key() string  { return filepath.Join(f.dir, "test-age-identity.txt") }
 
 // visit runs the home's relay, and connects to it as the home's operator.
-func (f fixture) visit(do func(*client.Client)) {
-	policy, err := policies.Parse("fixture", []byte(retaining))
+func (f fixture) visit(policyText string, do func(*client.Client)) {
+	policy, err := policies.Parse("fixture", []byte(policyText))
 	check(f.t, err)
 	r, err := relay.New(relay.Config{Home: f.home(), Policy: policy})
 	check(f.t, err)
@@ -78,7 +78,7 @@ func (f fixture) create() {
 	check(f.t, os.WriteFile(f.key(), []byte("# For tests only. It opens nothing but the home beside it.\n"+key.String()+"\n"), 0o600))
 	_, err = home.Init(f.home(), home.InitOptions{})
 	check(f.t, err)
-	f.visit(func(c *client.Client) {
+	f.visit(retaining, func(c *client.Client) {
 		r := f.follow(c, client.From{Durable: "pager"})
 		f.publish(c, 0, 4)
 		f.publish(c, 4, 6)
@@ -125,7 +125,7 @@ func copyOf(t *testing.T, original string) string {
 // expectWhole publishes one more event, and reads all from the start and from the fixture's cursor.
 // Between the fixture's events and that one it expects any others given.
 func (f fixture) expectWhole(others ...int) {
-	f.visit(func(c *client.Client) {
+	f.visit("", func(c *client.Client) { // with no policy, the log's limits say what is retained
 		f.publish(c, 6, 7)
 		all := slices.Concat([]int{0, 1, 2, 3, 4, 5}, others, []int{6})
 		check(f.t, f.follow(c, client.From{Since: 2 * time.Hour}).expect(all...).Close())

@@ -79,7 +79,7 @@ func TestAMigrationThatIsKilledLosesNothing(t *testing.T) {
 	inFixture(t, copyOf(t, formatOne), func(f fixture) { records = f.records() })
 	inFixture(t, copyOf(t, formatOne), func(f fixture) {
 		time.Sleep(time.Hour)
-		f.visit(func(c *client.Client) {
+		f.visit(retaining, func(c *client.Client) {
 			f.publish(c, 50, 51)
 			synctest.Wait()
 			after = filesOf(t, f.home())

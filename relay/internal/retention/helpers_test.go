@@ -68,6 +68,12 @@ func (d *disk) copy() *disk {
 	return c
 }
 
+func (d *disk) writes() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.written)
+}
+
 func (d *disk) Limits(time.Time) (policies.Retentions, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -39,9 +39,9 @@ func TestTheFirstUnstoredEventShowsAtOnceAndTheRestAtAPace(t *testing.T) {
 		b.wantUnstored(last)
 
 		time.Sleep(time.Minute)
-		writes := len(b.disk.written)
+		writes := b.disk.writes()
 		time.Sleep(time.Hour)
-		if len(b.disk.written) != writes {
+		if b.disk.writes() != writes {
 			t.Error("an idle relay has written")
 		}
 		b.wantUnstored(b.note("q"))
