@@ -80,7 +80,7 @@ func (s *Server) start() {
 	var err error
 	s.Server, err = server.NewServer(s.options.Clone())
 	check(s.t, err)
-	s.Server.Start()
+	s.Start()
 	if !s.ReadyForConnections(time.Minute) {
 		s.t.Fatal("the server did not start")
 	}

@@ -225,59 +225,6 @@ func (p *plan) undo() {
 	}
 }
 
-// reserveOutside is [Store.Reserve] on an outside cluster.
-func (s *Store) reserveOutside(wanted map[*Log]Limits, finish func() error) error {
-	_, err := s.lock.enter() // no other process is to count on what may be undone
-	defer s.lock.leave()
-	if err != nil {
-		return err
-	}
-	s.lock.fitting.Lock()
-	defer s.lock.fitting.Unlock()
-	copies, err := s.copies()
-	if err != nil {
-		return err
-	}
-	p, err := s.newPlan(wanted, copies)
-	if err != nil {
-		return err
-	}
-	if err = s.fit(p); err == nil {
-		s.lock.fitting.Unlock()
-		err = finish()
-		s.lock.fitting.Lock()
-	}
-	if err != nil {
-		p.undo()
-		return err
-	}
-	s.noteSizes(wanted)
-	return nil
-}
-
-// Resize makes a log that has no age, or sets its size. It does not wait for the cluster lock, and so
-// takes only room that no other stream has, and leaves some of that.
-func (l *Log) Resize(size int64) error {
-	if s := l.store; s.Bus != nil && size > l.limits.Size {
-		copies, err := s.copies()
-		if err != nil {
-			return err
-		}
-		p, err := s.newPlan(nil, copies)
-		if err != nil {
-			return err
-		}
-		free := p.room.all - p.taken - max(p.room.spare()/2, 2*MaxEntry)
-		for _, c := range p.claims {
-			free -= max(c.before.Size, 0)
-		}
-		if size-l.limits.Size > free {
-			return fmt.Errorf("the NATS account has no room left for %s; give it more storage", l)
-		}
-	}
-	return l.setLimits(Limits{Size: size})
-}
-
 // noteSizes tells the operator of the types that have less than was wanted.
 func (s *Store) noteSizes(wanted map[*Log]Limits) {
 	var fitted []string
