@@ -152,8 +152,8 @@ func (c *cursor) tellLost(relay *knownRelay) {
 	}
 }
 
-// tellUnknown gives a gap if the cursor has a log that no relay has offered, unless an earlier run was told of it.
-func (c *cursor) tellUnknown() {
+// unknown returns the positions in logs that no relay has offered, unless an earlier run was told of them.
+func (c *cursor) unknown() (unknown []wire.Position) {
 	for id := range c.positions {
 		c.known[derivedID(id[:], "from")], c.known[derivedID(id[:], "to")] = true, true
 	}
@@ -163,15 +163,20 @@ func (c *cursor) tellUnknown() {
 	for _, relay := range c.service.roster.all() {
 		c.known[derivedID(relay.ID[:], "unstored")], c.known[derivedID(relay.ID[:], "lost")] = true, true
 	}
-	told := false
 	for id, p := range c.positions {
-		if c.known[id] || p.Event == toldUnknown {
-			continue
+		if !c.known[id] && p.Event != toldUnknown {
+			unknown = append(unknown, p)
 		}
-		if !told {
-			c.locked(func() { c.sink.Gap(errElsewhere, 0) })
-			told = true
-		}
+	}
+	return unknown
+}
+
+// tellUnknown gives one gap for what [cursor.unknown] has returned.
+func (c *cursor) tellUnknown(unknown []wire.Position) {
+	if len(unknown) > 0 {
+		c.locked(func() { c.sink.Gap(errElsewhere, 0) })
+	}
+	for _, p := range unknown {
 		// One within a batch stays, since the rest of that batch may yet be read at another relay.
 		if p = justAfter(p); p.Event == 0 {
 			p.Event = toldUnknown

@@ -29,6 +29,8 @@ type logSet struct {
 	releases []func()
 
 	caughtUp, toldUnlinked, accounted bool
+	// asksAll is set before a log is given up, since the link state that calls it empty may be out of date.
+	asksAll bool
 	// These are of the review under way.
 	due     time.Time
 	waiting bool // for something that is within reach
@@ -73,8 +75,13 @@ func (ls *logSet) review(now time.Time) time.Time {
 		return ls.due
 	}
 	if !ls.absent && !ls.accounted {
+		unknown := ls.cursor.unknown()
+		if len(unknown) > 0 && !ls.asksAll {
+			ls.asksAll = true
+			return ls.review(now)
+		}
 		ls.accounted = true
-		ls.cursor.tellUnknown()
+		ls.cursor.tellUnknown(unknown)
 	}
 	if !ls.caughtUp {
 		ls.caughtUp = true
@@ -112,7 +119,7 @@ func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 		f = &followedRelay{origins: map[string]*origin{}, fetches: make(chan struct{}, maxPagesEach)}
 		ls.relays[relay.ID] = f
 	}
-	for _, eventType := range relay.typesToAsk(ls.claim.Type) {
+	for _, eventType := range relay.typesToAsk(ls.claim.Type, ls.asksAll) {
 		if f.origins[eventType] == nil {
 			o, release := ls.service.originOf(originKey{relay.ID, eventType})
 			f.origins[eventType], ls.releases = o, append(ls.releases, release)

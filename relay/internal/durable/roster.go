@@ -231,10 +231,10 @@ func (r *roster) giveUp(now time.Time, relays map[identity.ID]knownRelay) {
 
 // typesToAsk returns types that cover all that the relay has of a type. They are narrow if they
 // are few, since a fetch crosses only links that carry all of its type.
-func (k *knownRelay) typesToAsk(eventType string) (types []string) {
+func (k *knownRelay) typesToAsk(eventType string, alsoEmpty bool) (types []string) {
 	for _, l := range k.Logs { // parents come first
 		name := narrower(l.Type, eventType)
-		if !l.Empty && event.Related(l.Type, eventType) && !slices.ContainsFunc(types, func(t string) bool { return event.Includes(t, name) }) {
+		if (alsoEmpty || !l.Empty) && event.Related(l.Type, eventType) && !slices.ContainsFunc(types, func(t string) bool { return event.Includes(t, name) }) {
 			types = append(types, name)
 		}
 		if len(types) > maxAsked {

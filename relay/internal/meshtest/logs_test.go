@@ -181,6 +181,18 @@ func TestAReaderAtARelayThatNeverKnewALogIsTold(t *testing.T) {
 	})
 }
 
+func TestALogThatWasLastHeardOfAsEmptyIsNotTakenForLost(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		a := w.storing("a", retainQuakes)
+		b := w.storing("b", "", "a")
+		d := b.newName("quake")
+		a.cableTo(b).mute()
+		b.store("quake", 0, 3)
+		d.run(b, span(0, 3))
+		d.run(a, nil, `"b" is out of reach`)
+	})
+}
+
 func TestStoredEventsTakeTheChecksOfLiveOnes(t *testing.T) {
 	simulateAlone(t, func(t *testing.T, w *world) {
 		a := w.storing("a", retainQuakes)
