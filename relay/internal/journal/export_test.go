@@ -1,13 +1,18 @@
 package journal
 
-import "github.com/weir-relay/weir/internal/wire"
+import (
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+)
 
 const MaxFinished = maxFinished
 
 var LogName = logName
 
 // AppendEntry is [Journal.Append] without a gate.
-func (j *Journal) AppendEntry(eventType string, e Entry, done func(*wire.Refusal)) {
-	j.queue(job{j.logs.Load().byType[eventType], e, done})
+func (j *Journal) AppendEntry(logType string, e Entry, done func(*wire.Refusal)) {
+	var p pla.Packet
+	_ = p.Parse(e.Packet)
+	j.queue(job{j.logs.Load().byType[logType], p.Type, e, done})
 	j.wakeWriter()
 }

@@ -64,9 +64,10 @@ type Journal struct {
 
 // A job is a packet to store, or only a place in the order of answers.
 type job struct {
-	log   *Log // nil if there is no packet
-	entry Entry
-	done  func(*wire.Refusal) // nil once it has been called, and in all but the last of a burst
+	log       *Log // nil if there is no packet
+	eventType string
+	entry     Entry
+	done      func(*wire.Refusal) // nil once it has been called, and in all but the last of a burst
 }
 
 // New returns a Journal that has no logs until [Journal.Configure].
@@ -123,7 +124,7 @@ func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 			if last.log != nil {
 				j.queue(last)
 			}
-			last = job{log: l, entry: Entry{b.Publisher.String(), b.AppendSubset(nil, part.Positions), part.Mark, b.HeldAt}}
+			last = job{log: l, eventType: b.Type, entry: Entry{b.Publisher.String(), b.AppendSubset(nil, part.Positions), part.Mark, b.HeldAt}}
 		}
 	}
 	last.done = done

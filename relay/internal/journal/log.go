@@ -35,7 +35,6 @@ type Log struct {
 
 	// These are the writer's.
 	recalled     bool // it knows which of the log's events may be sent again
-	prepared     bool // it knows that of every related log too, and the stream exists
 	summary      summary
 	chainsFailed time.Time // zero if the last ones were stored
 

@@ -100,26 +100,26 @@ func (w *writer) work(ctx context.Context) bool {
 
 // prepare does what a log needs before this process first writes to it, so that a start need not.
 func (w *writer) prepare() error {
+	var last job
 	for _, work := range w.unwritten {
-		if work.log == nil || work.log.prepared {
+		if work.log == nil || work.log == last.log && work.eventType == last.eventType {
 			continue
 		}
+		last = work
 		if !work.log.stream.Load().Exists() {
 			if err := w.makeStream(work.log); err != nil {
 				return err
 			}
 		}
-		// An event may have gone to another log under an earlier rule.
-		for _, l := range w.Logs() {
-			if l.recalled || !event.Related(l.Type, work.log.Type) {
-				continue
+		// The event may have gone to another log under an earlier rule.
+		for name := range event.Lineage(work.eventType) {
+			if l := w.logs.Load().byType[name]; l != nil && !l.recalled {
+				if err := w.recall(time.Now(), l); err != nil {
+					return err
+				}
+				l.recalled = true
 			}
-			if err := w.recall(time.Now(), l); err != nil {
-				return err
-			}
-			l.recalled = true
 		}
-		work.log.prepared = true
 	}
 	return nil
 }
