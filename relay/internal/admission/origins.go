@@ -2,6 +2,7 @@ package admission
 
 import (
 	"cmp"
+	"crypto/subtle"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -166,9 +167,18 @@ func (o *origin) checkPublisher(now time.Time, lists Lists, cred *identity.Crede
 	return o.refusal
 }
 
+// atIngress returns a header whose stream stands for the packet's at its ingress alone. After a
+// failover, the later part of a stream can overtake the earlier, which is then no duplicate.
+func atIngress(b *Burst) pla.Header {
+	h := b.Header
+	subtle.XORBytes(h.Stream[:], h.Stream[:], h.Ingress[:])
+	return h
+}
+
 // take makes duplicates of a verified packet's events, and of all before them.
 func (o *origin) take(now time.Time, b *Burst) *wire.Refusal {
-	s, r := openStream(now, o.streams, &b.Header, &o.root.streams, maxOriginStreams, errOriginStreams)
+	h := atIngress(b)
+	s, r := openStream(now, o.streams, &h, &o.root.streams, maxOriginStreams, errOriginStreams)
 	if r == nil {
 		s.Take(b.First + uint64(b.Leaves[len(b.Leaves)-1].Index))
 	}

@@ -256,7 +256,8 @@ func (n *Neighbour) outsideGrant(publisher *identity.Credential, scope identity.
 
 // firstNew returns the position of the first leaf that is no duplicate.
 func (o *origin) firstNew(b *Burst) int {
-	s := o.streams.Find(&b.Header)
+	h := atIngress(b)
+	s := o.streams.Find(&h)
 	if s == nil {
 		return 0
 	}

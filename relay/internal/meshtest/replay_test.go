@@ -131,3 +131,25 @@ func TestALaterHopHoldsAPublisherToItsAllowanceAndBlamesNobody(t *testing.T) {
 		w.wantNobodyPunished()
 	})
 }
+
+func TestEventsThatAFailoverHasOvertakenAreNotDroppedSilently(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		at := w.relay("a", "")
+		r, publisher := at.subscribe("quake", ""), w.party("publisher", tb.Publish("quake"))
+		first := at.intrude()
+		second, err := at.link(w.relayID("second"))
+		tb.Check(t, err)
+		second.notify("", linkState(second.id, at.id()))
+		settle()
+		earlier, later := first.host(publisher), second.host(publisher)
+		later.Stream, later.Expiry, later.First = earlier.Stream, earlier.Expiry, 3
+		r.take()
+		second.deliver(publisher, rawclient.Sign(publisher.Key, later, tb.Count(3, 6)...))
+		settle()
+		first.deliver(publisher, rawclient.Sign(publisher.Key, earlier, tb.Count(0, 3)...))
+		settle()
+		if gaps := r.want(3, 4, 5); gaps != 1 {
+			t.Errorf("%d gaps", gaps)
+		}
+	})
+}
