@@ -37,7 +37,7 @@ var nextSteps = map[jetstream.ErrorCode]string{
 	errCodeAccountFull:    "the account's storage is full, so give it more, or lower retain_size",
 	errCodeServerFull:     "a server's storage is full, so free its disk, raise its max_file_store, or lower retain_size",
 	errCodeMaxConsumers:   "raise the account's max_consumers, since each start and each reading of the audit log briefly takes one",
-	errCodeMaxStreams:     "raise the account's max_streams, since a relay needs three, and one more for each retained type",
+	errCodeMaxStreams:     "raise the account's max_streams, since a relay needs three, and two more for each retained type",
 	errCodeSubjectsTaken:  "another stream has subjects under weir.>, so give the relay an account of its own",
 	errCodeStoreFailed:    "check the disks of the servers, and if " + recordStream + " has reached its max_bytes, raise that",
 	errCodeNeedsSize:      "the account has come to require max_bytes, so set one on each of the streams weir-* and " + leaseStream + ", well above what it holds",
