@@ -132,7 +132,7 @@ func (c *cursor) tellUnstored(relay identity.ID, name string, unstored []retenti
 	latest := retention.Unstored{Until: told}
 	for _, u := range unstored {
 		// A subtype that is left out on purpose is news only to a reader that began before that.
-		excluded := u.ExcludedSince != 0 && u.ExcludedSince <= told
+		excluded := u.ExcludedSince != 0 && u.ExcludedSince <= c.since-clockBehind
 		if u.Until > latest.Until && !excluded && event.Related(u.Type, c.claim.Type) {
 			latest = u
 		}

@@ -193,6 +193,23 @@ func TestALogThatWasLastHeardOfAsEmptyIsNotTakenForLost(t *testing.T) {
 	})
 }
 
+func TestASubtypeThatIsLeftOutStaysAGapForTheNamesThatBeganBefore(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		a := w.storing("a", retainQuakes)
+		before := a.newName("quake")
+		settle()
+		a.Reload(`type = [{name = "quake", retain = "24h"}, {name = "quake.deep", retain = "0"}, {name = "quake.far", retain = "0"}]`)
+		settle()
+		after := a.newName("quake")
+		for _, eventType := range []string{"quake.deep", "quake.far"} {
+			a.store(eventType, 0, 1)
+			before.run(a, nil, eventType+" without storing them")
+			before.run(a, nil)
+			after.run(a, nil)
+		}
+	})
+}
+
 func TestStoredEventsTakeTheChecksOfLiveOnes(t *testing.T) {
 	simulateAlone(t, func(t *testing.T, w *world) {
 		a := w.storing("a", retainQuakes)
