@@ -35,9 +35,9 @@ func sizeOf(t *testing.T, dir string) (size int) {
 	return size
 }
 
-// chainEntries returns how many the chains of a type's log have.
-func (r *rig) chainEntries(eventType string) int {
-	stream, err := r.store.FindLog(journal.LogName(eventType) + "-chains")
+// chainEntries returns how many the chains of the log q have.
+func (r *rig) chainEntries() int {
+	stream, err := r.store.FindLog(journal.LogName("q") + "-chains")
 	check(r.t, err)
 	span, err := stream.Span()
 	check(r.t, err)
@@ -92,7 +92,7 @@ func TestAChainLastsAsLongAsItsEvents(t *testing.T) {
 		time.Sleep(119 * time.Minute)
 		began := r.now()
 		r.publish("q", 1, 2)
-		if n := r.chainEntries("q"); n != 1 {
+		if n := r.chainEntries(); n != 1 {
 			t.Errorf("one chain is stored %d times", n)
 		}
 		// A restart leaves no chain in memory.
@@ -106,13 +106,13 @@ func TestAChainLastsAsLongAsItsEvents(t *testing.T) {
 		began = r.now()
 		r.publish("q", 2, 3)
 		time.Sleep(2 * time.Hour)
-		if n := r.chainEntries("q"); n != 1 {
+		if n := r.chainEntries(); n != 1 {
 			t.Errorf("%d chains are kept for one event", n)
 		}
 		r.start(nil)
 		r.expect("q", began, 2)
 		time.Sleep(3 * time.Hour)
-		if n := r.chainEntries("q"); n != 0 {
+		if n := r.chainEntries(); n != 0 {
 			t.Errorf("%d chains outlast their events", n)
 		}
 	})
@@ -168,7 +168,7 @@ func TestChainsAreBounded(t *testing.T) {
 		r.start(nil)
 		r.expect("q", 0, want...)
 		chains, _ := filepath.Glob(filepath.Join(r.home.StoreDir(), logStreams+"-chains"))
-		if size, entries := sizeOf(t, chains[0]), r.chainEntries("q"); size > 1<<20 || entries == len(want) {
+		if size, entries := sizeOf(t, chains[0]), r.chainEntries(); size > 1<<20 || entries == len(want) {
 			t.Errorf("%d chains take %d bytes", entries, size)
 		}
 	})
@@ -210,7 +210,7 @@ func TestChainsTravelInABackup(t *testing.T) {
 		for n, by := range []*identity.Identity{r.org.Issue("a"), r.org.Issue("b"), r.writer} {
 			r.put("q", entryOf(by, newStream(by, "q"), testbed.Count(n, n+1)...))
 		}
-		if n := r.chainEntries("q"); n != 3 {
+		if n := r.chainEntries(); n != 3 {
 			t.Fatalf("the log has %d chains", n)
 		}
 		time.Sleep(time.Minute)
@@ -246,7 +246,7 @@ func TestChainsMoveOntoAClusterAndServeAllItsProcesses(t *testing.T) {
 	one.publish("q", 1, 2)
 	two.publish("q", 2, 3)
 	two.expect("q", 0, 0, 1, 2)
-	if n := two.chainEntries("q"); n != 1 {
+	if n := two.chainEntries(); n != 1 {
 		t.Errorf("one chain is stored %d times", n)
 	}
 	check(t, two.db.Sync())

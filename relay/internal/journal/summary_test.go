@@ -1,9 +1,13 @@
 package journal_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/weir-relay/weir/internal/testing/natstest"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/journal"
@@ -58,6 +62,41 @@ func TestWhatCameBeforeASummaryIsStoredOnce(t *testing.T) {
 		r.put("q", released)
 		r.expect("q", began)
 	})
+}
+
+func TestAStartReadsNoBacklog(t *testing.T) {
+	testbed.Long(t)
+	useAgeKey(t)
+	r := newRig(t)
+	defer func() { r.stop() }()
+	r.nats = natstest.Start(t, "jetstream {}").ClientURL()
+	passed, _, _, restart := r.startBacklog()
+	r.stop()
+	tap, err := nats.Connect(r.nats)
+	check(t, err)
+	defer tap.Close()
+	reads, err := tap.SubscribeSync("$JS.API.DIRECT.GET.weir-log-" + journal.LogName("q"))
+	check(t, err)
+	check(t, tap.Flush())
+
+	restart()
+	end := r.log("q").End().Stamp
+	r.put("q", passed)
+	r.expect("q", end)
+	check(t, tap.Flush())
+	count, _, _ := reads.Pending()
+	if count == 0 {
+		t.Fatal("nothing was read")
+	}
+	for range count {
+		m, err := reads.NextMsg(testbed.Timeout)
+		check(t, err)
+		var seq int
+		// The first batch tells which chains can go, and the second summary is past the eightieth.
+		if _, err := fmt.Sscanf(string(m.Data), `{"seq":%d`, &seq); err != nil || seq > 1 && seq < 80 {
+			t.Fatalf("the start asked for %s", m.Data)
+		}
+	}
 }
 
 func TestALogWhoseSummaryIsLostIsReadFurtherBack(t *testing.T) {
