@@ -20,11 +20,11 @@ import (
 )
 
 var (
-	firstSeed   = flag.Uint64("first", 1, "the first `seed` of the model test")
-	seeds       = flag.Uint64("seeds", 12, "how many seeds to run")
-	length      = flag.Int("steps", 40, "the steps of each seed")
-	onlyTrouble = flag.Int("trouble", -1, "have only the trouble with this `index`")
-	relayLogs   = flag.Bool("logs", false, "print the relays' logs too when a seed fails")
+	firstSeed    = flag.Uint64("first", 1, "the first `seed` of the model test")
+	seeds        = flag.Uint64("seeds", 12, "how many seeds to run")
+	length       = flag.Int("steps", 40, "the usual number of steps; some seeds take half or twice as many")
+	onlyTroubles = flag.String("troubles", "", "have just these `troubles`, separated by commas, in every seed")
+	relayLogs    = flag.Bool("logs", false, "print the relays' logs too when a seed fails")
 )
 
 // healing is how long the relays have to link again, and then the readers to catch up.
@@ -137,7 +137,8 @@ func (w *world) newEvents(by *publisher, eventType string, count int) []*publish
 func (w *world) run() {
 	w.readers[0].come(w.running(), eager)
 	steps := w.chooseSteps()
-	for range *length {
+	// In a short run, few other gaps can hide one that is missing.
+	for range pick(w, *length/2, *length/2, *length, 2**length) {
 		pick(w, steps...)(w, w.running())
 		w.pause(pick(w, pauses...))
 	}
@@ -267,7 +268,7 @@ func (w *world) report(seed uint64) {
 	if !w.t.Failed() {
 		return
 	}
-	w.t.Logf("repeat with -first %d -seeds 1; the steps, by their second:\n%s", seed, strings.Join(w.notes, "\n"))
+	w.t.Logf("repeat with -first %d -seeds 1 and the other flags of this run; the steps, by their second:\n%s", seed, strings.Join(w.notes, "\n"))
 	for _, n := range w.nodes {
 		if *relayLogs && n.Bed != nil {
 			w.t.Logf("the log of %s:\n%s", n.name, n.Log())

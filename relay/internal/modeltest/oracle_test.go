@@ -153,6 +153,12 @@ func (g gap) cause() cause {
 	return 0
 }
 
+// namesOtherThan reports whether a gap is about some other relay.
+func (g gap) namesOtherThan(n *node) bool {
+	text := g.Error()
+	return strings.Contains(text, `the relay "`) && !strings.Contains(text, fmt.Sprintf("the relay %q", n.credentialName))
+}
+
 // befell returns what can have happened to an event by some time.
 func (w *world) befell(e *published, by time.Time) (c cause) {
 	if e.sent.IsZero() || e.sent.After(by) {
@@ -244,7 +250,7 @@ func (r *reader) holes() (holes []string) {
 		}
 		best := -1
 		for i, g := range r.gaps {
-			fits := g.cause()&r.w.befell(e, g.at) != 0
+			fits := g.cause()&r.w.befell(e, g.at) != 0 && !g.namesOtherThan(e.ingress)
 			if fits && (g.Events == 0 || best < 0 && excused[i] < g.Events) {
 				best = i
 			}

@@ -27,6 +27,8 @@ type node struct {
 	policy  policy
 	stopped bool
 	backup  *backup // the latest
+
+	credentialName string // by which gaps name it
 }
 
 // A backup is the file, and the state of the model that a restore brings back.
@@ -196,10 +198,13 @@ func (n *node) toggleBan(p *publisher) {
 func (w *world) makeHomes() {
 	dir := w.t.TempDir()
 	for _, n := range w.nodes {
-		n.home = filepath.Join(dir, n.name)
+		n.home, n.credentialName = filepath.Join(dir, n.name), n.name
 	}
 	first, err := home.Init(w.nodes[0].home, home.InitOptions{Now: time.Now().Add(-48 * time.Hour)})
 	w.check(err)
+	self, err := first.RelayIdentity()
+	w.check(err)
+	w.nodes[0].credentialName = self.Credential.Name()
 	issuer, err := first.Issuer()
 	w.check(err)
 	w.operator, err = first.Identity()

@@ -1,6 +1,11 @@
 package modeltest
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
 
 // A step does something at a relay that is running.
 type step func(w *world, n *node)
@@ -10,29 +15,29 @@ var everyday = []step{
 	(*world).publish, (*world).publish, (*world).publish, (*world).publish, (*world).publish,
 	(*world).comeOrGo, (*world).comeOrGo, (*world).comeOrGo,
 	(*world).repair, (*world).repair,
-	func(w *world, n *node) { n.reload(n.policy.with(family, long)) },
+	func(_ *world, n *node) { n.reload(n.policy.with(family, long)) },
 }
 
 // Each run has only some of the troubles. One that had them all would have an excuse for every gap.
-var troubles = [][]step{
-	{
+var troubles = map[string][]step{
+	"tables": {
 		func(w *world, n *node) { n.reload(n.policy.with(pick(w, types[1:]...), long)) },
 		func(w *world, n *node) { n.reload(n.policy.with(pick(w, types...), "")) },
 	},
-	{
-		func(w *world, n *node) { n.reload(policy{}) },
-		func(w *world, n *node) { n.stop(); n.start(policy{}) },
+	"no-policy": {
+		func(_ *world, n *node) { n.reload(policy{}) },
+		func(_ *world, n *node) { n.stop(); n.start(policy{}) },
 	},
-	{func(w *world, n *node) { n.reload(n.policy.with(pick(w, types...), short)) }},
-	{func(w *world, n *node) { n.reload(n.policy.with(pick(w, types...), ended)) }},
-	{func(w *world, n *node) { n.reload(policy{retain: n.policy.retain, strict: !n.policy.strict}) }},
-	{func(w *world, n *node) { n.toggleBan(pick(w, w.publishers...)) }},
-	{func(w *world, n *node) { w.halt(n); w.maybeStart(n) }},
-	{func(w *world, n *node) { w.halt(n); n.loseStore(); w.maybeStart(n) }},
-	{(*world).backUpOrRestore, (*world).backUpOrRestore},
-	{(*world).partition},
-	{(*world).loseAcks},
-	{(*world).moveReader},
+	"lowered":   {func(w *world, n *node) { n.reload(n.policy.with(pick(w, types...), short)) }},
+	"ended":     {func(w *world, n *node) { n.reload(n.policy.with(pick(w, types...), ended)) }},
+	"schema":    {func(_ *world, n *node) { n.reload(policy{retain: n.policy.retain, strict: !n.policy.strict}) }},
+	"ban":       {func(w *world, n *node) { n.toggleBan(pick(w, w.publishers...)) }},
+	"restart":   {func(w *world, n *node) { w.halt(n); w.maybeStart(n) }},
+	"loss":      {func(w *world, n *node) { w.halt(n); n.loseStore(); w.maybeStart(n) }},
+	"restore":   {(*world).backUpOrRestore, (*world).backUpOrRestore},
+	"partition": {(*world).partition},
+	"lost-acks": {(*world).loseAcks},
+	"failover":  {(*world).moveReader},
 }
 
 // pauses follow the steps. The short ones let a step meet the effects of the one before.
@@ -43,12 +48,23 @@ func pick[T any](w *world, from ...T) T { return from[w.random.IntN(len(from))] 
 func (w *world) chance(in int) bool { return w.random.IntN(in) == 0 }
 
 func (w *world) chooseSteps() []step {
-	steps := everyday[:len(everyday):len(everyday)]
+	var names []string
 	in := pick(w, 2, 3, 5)
-	for i, trouble := range troubles {
-		if w.chance(in) && *onlyTrouble < 0 || i == *onlyTrouble {
-			steps = append(steps, trouble...)
+	for _, name := range slices.Sorted(maps.Keys(troubles)) {
+		if w.chance(in) {
+			names = append(names, name)
 		}
+	}
+	if *onlyTroubles != "" {
+		names = strings.Split(*onlyTroubles, ",")
+	}
+	w.note("the troubles are %v", names)
+	steps := slices.Clone(everyday)
+	for _, name := range names {
+		if troubles[name] == nil {
+			w.t.Fatalf("no trouble is called %q; give some of %v", name, slices.Sorted(maps.Keys(troubles)))
+		}
+		steps = append(steps, troubles[name]...)
 	}
 	return steps
 }
