@@ -36,7 +36,7 @@ func saturate(t *testing.T, cfg client.Config, d, life time.Duration, text strin
 		}
 		<-ctx.Done()
 		cancel()
-		c.Close()
+		_ = c.Shutdown(ctx) // what is still queued fails
 		for _, r := range receipts {
 			if r.Wait(ctx) == nil {
 				acknowledged++
