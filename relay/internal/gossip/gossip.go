@@ -140,15 +140,15 @@ func (g *Gossip) apply(now time.Time, n *wire.Notice, by *identity.Credential) (
 	case pla.KindListing:
 		return g.applyListing(now, n, by)
 	case pla.KindRetention:
-		return g.applyRetention(n, by)
+		return g.applyRetention(now, n, by)
 	case pla.KindReleaseCount:
 		return by.Has(identity.RoleRelay), nil
 	}
 	return false, nil
 }
 
-// validNow is asked of whoever revokes or names roots. By the signed time alone, a former
-// admin could do that by backdating.
+// validNow is asked of whoever revokes, names roots or states retention. By the signed time alone, a former
+// admin or relay could do that by backdating.
 func validNow(now time.Time, by *identity.Credential) bool { return by.ValidAt(now) == nil }
 
 // parse reads a body. The refusal leaves out the parser's error, which quotes the peer.

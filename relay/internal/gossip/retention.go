@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"encoding/binary"
+	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
@@ -17,10 +18,10 @@ func (g *Gossip) retentionPages() (announcements []announcement) {
 	return announcements
 }
 
-func (g *Gossip) applyRetention(n *wire.Notice, by *identity.Credential) (keep bool, _ *wire.Refusal) {
+func (g *Gossip) applyRetention(now time.Time, n *wire.Notice, by *identity.Credential) (keep bool, _ *wire.Refusal) {
 	number := int(binary.BigEndian.Uint32(n.Stream[12:]) % retention.Pages)
 	switch {
-	case !by.Has(identity.RoleRelay):
+	case !by.Has(identity.RoleRelay) || !validNow(now, by):
 		return false, nil
 	case n.Stream != page(number) || !g.setup.Retention.Hear(by, number, n):
 		return false, unreadable("retention")

@@ -54,13 +54,10 @@ func (b book) own() rules {
 }
 
 // state takes in the relay's policy, and the logs that its store has.
-func (b book) state(now time.Time, policy, logs policies.Retentions) {
-	own, since := b.own(), now.UnixNano()
-	if len(own) == 0 {
-		since = 1 // no reader can have counted on a type that the first policy leaves out
-	}
+func (b book) state(now time.Time, policy, logs, inForce policies.Retentions) {
+	own := b.own()
 	own.adopt(logs)
-	own.state(since, policy)
+	own.state(now, policy, inForce)
 	for number, types := range paged(own) {
 		if len(types) > 0 {
 			b[ownPage(number)] = record{Types: types, Informed: b[ownPage(number)].Informed}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,6 +49,7 @@ type disk struct {
 	least   map[string]time.Duration // the shortest age that each log has had
 	room    int64                    // for all logs, if not 0
 	hang    chan struct{}            // if set, writes wait for it
+	full    atomic.Bool
 }
 
 type write struct {
@@ -88,7 +90,7 @@ func (d *disk) Configure(_ time.Time, rules policies.Retentions) error {
 	for _, r := range next {
 		size += r.Size
 	}
-	if d.room > 0 && size > d.room {
+	if d.full.Load() || d.room > 0 && size > d.room {
 		return errors.New("the account is full")
 	}
 	d.logs = next
@@ -109,6 +111,9 @@ type handle struct {
 func (h *handle) Put(key string, value []byte) error {
 	if h.hang != nil {
 		<-h.hang
+	}
+	if h.full.Load() {
+		return errors.New("the disk is full")
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -66,7 +66,8 @@ func (k *Keeper) SetPolicy(now time.Time, policy *policies.Policy) error {
 	}
 	before := k.local
 	k.local = local{policy.Retentions(), int64(policy.Retention.MaxSize), found}
-	state := func(b book) { b.state(now, k.stated, found) }
+	inForce := k.table.Rules()
+	state := func(b book) { b.state(now, k.stated, found, inForce) }
 	draft := k.table.copyBook()
 	state(draft)
 	if err = k.grow(now, k.viewOf(now, draft).wanted, k.stated); err == nil {
@@ -95,9 +96,11 @@ func (k *Keeper) viewOf(now time.Time, b book) *view {
 	return v
 }
 
-// refresh puts the book in force. It removes no events.
+// refresh puts the book in force, and with it what has been heard but could not be stored. It removes no events.
 func (k *Keeper) refresh(now time.Time, retry bool) {
-	v := k.viewOf(now, k.table.copyBook())
+	b := k.table.copyBook()
+	k.hear(b, k.table.heard())
+	v := k.viewOf(now, b)
 	changed := !maps.Equal(v.wanted, k.table.view.Load().wanted)
 	if changed {
 		k.wantedAt = now
@@ -144,8 +147,12 @@ func (k *Keeper) Run(ctx context.Context) {
 func (k *Keeper) round(now, waitsUntil time.Time, retry bool) (next time.Time, done bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	err := k.learn(now, !now.Before(waitsUntil))
+	heard := k.table.heard()
+	err := k.store(now, heard, !now.Before(waitsUntil))
 	k.refresh(now, retry)
+	if err == nil {
+		k.table.forget(heard)
+	}
 	done = err == nil && k.trouble == nil
 	if settled := k.wantedAt.Add(settleTime); now.Before(settled) {
 		next = settled
@@ -161,14 +168,12 @@ func (k *Keeper) round(now, waitsUntil time.Time, retry bool) (next time.Time, d
 	return next, done
 }
 
-// learn stores what has been heard, or leaves that for the next time.
-func (k *Keeper) learn(now time.Time, waitIsOver bool) error {
-	t, heard := k.table, k.table.drain()
+// store writes what has been heard to the book.
+func (k *Keeper) store(now time.Time, heard []notice, waitIsOver bool) error {
+	t := k.table
 	informed := t.view.Load().waits && (k.hasHeardAll(heard) || waitIsOver)
 	err := t.update(func(b book) {
-		for _, n := range heard {
-			b.hear(n, t.setup.Authority.Trust().Self.ID())
-		}
+		k.hear(b, heard)
 		if informed {
 			b.setInformed()
 		}
@@ -179,11 +184,14 @@ func (k *Keeper) learn(now time.Time, waitIsOver bool) error {
 	}
 	if err != nil {
 		t.setup.Log.Error("cannot store what other relays say of retention, and will try again", "error", err)
-		for _, n := range heard {
-			t.queue(n)
-		}
 	}
 	return err
+}
+
+func (k *Keeper) hear(b book, heard []notice) {
+	for _, n := range heard {
+		b.hear(n, k.table.setup.Authority.Trust().Self.ID())
+	}
 }
 
 // hasHeardAll reports whether every page has come of some relay that knows the organisation's rules.

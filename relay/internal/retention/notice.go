@@ -45,6 +45,8 @@ type noticeKey struct {
 	number int
 }
 
+func (n notice) key() noticeKey { return noticeKey{n.by.ID(), n.number} }
+
 func pageOf(eventType string) int { return int(crc32.ChecksumIEEE([]byte(eventType)) % Pages) }
 
 func paged(all rules) (pages [Pages]rules) {
@@ -92,33 +94,41 @@ func (t *Table) Hear(by *identity.Credential, number int, signed *wire.Notice) b
 			return false
 		}
 	}
-	t.queue(n)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n.seq >= t.inbox[n.key()].seq {
+		t.inbox[n.key()] = n
+	}
 	async.Wake(t.due)
 	return true
 }
 
 func (r rule) valid() bool {
-	// The last version leaves room for those that follow it.
-	return r.Keep.valid() && r.Stated.valid() && r.Version > 0 && r.Version < 1<<53
+	return r.Keep.valid() && r.Stated.valid() && r.Version > 0 && r.Version <= maxVersion
 }
 
 func (l limits) valid() bool {
 	return l == limits{} || policies.Retention{Age: time.Duration(l.Age), Size: l.Size}.Valid()
 }
 
-// queue keeps the latest notice of each page of each relay.
-func (t *Table) queue(n notice) {
+// Learning reports whether rules may be about to come into force: the relay has yet to hear its
+// organisation, or to act on what it has heard.
+func (t *Table) Learning() bool { return len(t.heard()) > 0 || t.view.Load().waits }
+
+// heard returns the notices that have yet to be stored and in force.
+func (t *Table) heard() []notice {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if key := (noticeKey{n.by.ID(), n.number}); n.seq >= t.inbox[key].seq {
-		t.inbox[key] = n
-	}
+	return slices.Collect(maps.Values(t.inbox))
 }
 
-func (t *Table) drain() []notice {
+// forget takes notices out of the inbox, unless later ones have replaced them.
+func (t *Table) forget(heard []notice) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	heard := slices.Collect(maps.Values(t.inbox))
-	t.inbox = map[noticeKey]notice{}
-	return heard
+	for _, n := range heard {
+		if t.inbox[n.key()].seq == n.seq {
+			delete(t.inbox, n.key())
+		}
+	}
 }

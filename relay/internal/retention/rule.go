@@ -27,6 +27,13 @@ func (l limits) atLeast(o limits) limits { return limits{max(l.Age, o.Age), max(
 func (l limits) atMost(o limits) limits  { return limits{min(l.Age, o.Age), min(l.Size, o.Size)} }
 func (l limits) covers(o limits) bool    { return l.atLeast(o) == l }
 
+const (
+	// always is the Since of a type that was left out before it had any rule, so that no reader has counted on it.
+	always = 1
+	// maxVersion is the last that JSON carries exactly.
+	maxVersion = 1<<53 - 1
+)
+
 // A rule is the last word on a type that a relay knows of, whoever said it.
 type rule struct {
 	Keep limits `json:"keep,omitzero"`
@@ -35,7 +42,7 @@ type rule struct {
 	// Version is one more than that of the rule which its author knew. It is no time, so a new
 	// or restored relay, which knows little, cannot outrank the others.
 	Version uint64 `json:"version"`
-	// Since is when retain = "0" was stated, in Unix nanoseconds.
+	// Since is when retain = "0" was stated, in Unix nanoseconds, or [always].
 	Since int64 `json:"since,omitzero,string"`
 	// States says that this relay's own policy has a table for the type, with the limits in Stated.
 	States bool   `json:"states,omitzero"`
@@ -54,6 +61,8 @@ func (r rule) merge(heard rule) rule {
 	r.Inherit = r.Inherit && r.Keep.Age == 0
 	return r
 }
+
+func (r rule) nextVersion() uint64 { return min(r.Version+1, maxVersion) }
 
 // rules are by the name of their type.
 type rules map[string]rule
@@ -79,7 +88,8 @@ func (rs rules) adopt(logs policies.Retentions) {
 }
 
 // state takes in the relay's policy. Only what differs from its last one is a new statement.
-func (rs rules) state(since int64, policy policies.Retentions) {
+// inForce are the rules until now.
+func (rs rules) state(now time.Time, policy, inForce policies.Retentions) {
 	before := rs.stated()
 	for name, r := range rs {
 		if _, states := policy[name]; !states {
@@ -91,11 +101,23 @@ func (rs rules) state(since int64, policy policies.Retentions) {
 		if r.States && r.Stated == stated {
 			continue
 		}
-		r = rule{Keep: stated, Version: r.Version + 1, States: true, Stated: stated}
+		next := rule{Keep: stated, Version: r.nextVersion(), States: true, Stated: stated}
 		if stated.Age == 0 {
-			r.Since = since
+			next.Since = r.leftOutSince(now, name, inForce)
 		}
-		rs[name] = r
+		rs[name] = next
+	}
+}
+
+// leftOutSince returns the Since for a new statement of retain = "0".
+func (r rule) leftOutSince(now time.Time, name string, inForce policies.Retentions) int64 {
+	switch was, hadRule := inForce.Nearest(name); {
+	case !hadRule && r.Keep.Age == 0:
+		return always
+	case was.Age == 0 && r.Since != 0: // another relay has said it first
+		return r.Since
+	default:
+		return now.UnixNano()
 	}
 }
 
@@ -111,9 +133,9 @@ func (r rule) withdraw(name string, before, policy policies.Retentions) rule {
 	parentKeepsAll := above.Age > 0 && limitsOf(above).covers(keep)
 	wasInParentsLog := !r.States && r.Keep.Age == 0 && was.Age > 0
 	if parentKeepsAll || wasInParentsLog {
-		return rule{Inherit: true, Version: r.Version + 1}
+		return rule{Inherit: true, Version: r.nextVersion()}
 	}
-	return rule{Keep: keep, Version: r.Version + 1, Since: r.Since}
+	return rule{Keep: keep, Version: r.nextVersion(), Since: r.Since}
 }
 
 // inForce returns the rules, each raised to the most that any policy says of its type at present.

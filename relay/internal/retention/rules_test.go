@@ -260,3 +260,20 @@ func TestANoticeThatNoPolicyCouldGiveIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestARelayIsLearningUntilWhatItHasHeardIsInForce(t *testing.T) {
+	simulate(t, func(t *testing.T, org *tb.Organisation) {
+		a, b := start(t, org, "a", retain("q=1h")), start(t, org, "b", "")
+		b.disk.hang = make(chan struct{})
+		a.tell(b, a.id.Credential)
+		if !b.Learning() {
+			t.Error("a subscription would be refused for good")
+		}
+		close(b.disk.hang)
+		time.Sleep(time.Second)
+		b.wantLog("q", "q=1h")
+		if b.Learning() {
+			t.Error("it is still learning")
+		}
+	})
+}

@@ -123,16 +123,12 @@ func (u *marks) needSave() {
 	u.unsaved = true
 }
 
-// closeForKilled raises the marks that a silent process has left open. It returns when to look again, or zero.
+// closeForKilled raises the marks that a silent process has left open, and takes over its record. It returns when to look again, or zero.
 func (u *marks) closeForKilled(now time.Time) (next time.Time) {
 	v, killed := u.table.view.Load(), map[string]int64{}
-	awaited := func(name string) bool {
-		is, _ := v.awaited(name)
-		return is
-	}
 	u.mu.Lock()
-	for _, p := range u.others {
-		if !slices.ContainsFunc(p.open, awaited) {
+	for run, p := range u.others {
+		if !slices.ContainsFunc(p.open, v.missed) {
 			continue
 		}
 		if p.awaited.IsZero() {
@@ -145,7 +141,8 @@ func (u *marks) closeForKilled(now time.Time) (next time.Time) {
 		for _, name := range p.open {
 			killed[name] = max(killed[name], p.awaited.Add(2*showEvery).UnixNano())
 		}
-		p.open = nil
+		delete(u.others, run)
+		u.replaces, u.unsaved = append(u.replaces, run), true
 	}
 	u.mu.Unlock()
 	for name, until := range killed {
@@ -159,17 +156,17 @@ func (u *marks) show(now time.Time) (next time.Time) {
 	var entries []Unstored
 	v, all := u.table.view.Load(), *u.byType.Load()
 	for name, m := range all {
-		awaited, excludedSince := v.awaited(name)
-		if !awaited {
+		if !v.missed(name) {
 			continue
 		}
 		if m.shownAt.IsZero() || !now.Before(m.shownAt.Add(showEvery)) {
-			u.advance(now, m)
+			u.advance(now, m, v.logOf(name) != "")
 		}
 		if m.open.Load() || m.opening.Load() || m.last.Load() > m.shown {
 			next = earlier(next, m.shownAt.Add(showEvery))
 		}
 		if m.shown > 0 {
+			_, excludedSince := v.awaited(name)
 			entries = append(entries, Unstored{name, m.shown, excludedSince})
 		}
 	}
@@ -180,10 +177,11 @@ func (u *marks) show(now time.Time) (next time.Time) {
 	return next
 }
 
-// advance shows a mark's last event, and closes it if there has been none since it last did.
-func (u *marks) advance(now time.Time, m *mark) {
+// advance shows a mark's last event. It closes the mark if there has been none since it last did,
+// or if the type has come to be stored.
+func (u *marks) advance(now time.Time, m *mark, stored bool) {
 	if m.open.Load() {
-		m.open.Store(m.last.Load() > m.shown) // an event after this is either seen below, or opens it again
+		m.open.Store(!stored && m.last.Load() > m.shown) // an event after this is either seen below, or opens it again
 		u.needSave()
 	}
 	if last := m.last.Load(); last > m.shown {

@@ -42,7 +42,7 @@ type Table struct {
 
 	mu    sync.Mutex
 	book  book
-	inbox map[noticeKey]notice
+	inbox map[noticeKey]notice // the latest of each page of each relay
 }
 
 // New returns a Table that has loaded what the relay remembers. It has no logs until [Keeper.SetPolicy].
@@ -82,7 +82,7 @@ func (t *Table) Rules() policies.Retentions { return t.view.Load().inForce }
 // that is not known yet. It takes no lock, and does not allocate.
 func (t *Table) LogOf(eventType string) (string, *wire.Refusal) {
 	v := t.view.Load()
-	log := v.logs[v.inForce.For(eventType).Type].Type
+	log := v.logOf(eventType)
 	if log == "" && v.waits {
 		return "", errUninformed
 	}

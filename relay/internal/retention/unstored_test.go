@@ -94,20 +94,23 @@ func TestManyUnstoredTypesLoseNoGapAndMakeNoNewOnes(t *testing.T) {
 
 func TestAClusterKnowsWhatAKilledProcessHasNotStored(t *testing.T) {
 	simulate(t, func(t *testing.T, org *tb.Organisation) {
-		a := start(t, org, "a", retain("q=1h", "q.off=0"))
-		other := run(t, a.id, a.disk, a.setup, retain("q=1h", "q.off=0"))
-		first := other.note("q.off")
-		first.ExcludedSince = 1
+		a := run(t, relayOf(org, "a", "*"), newDisk(), retention.Setup{}, "")
+		meet(a, start(t, org, "b", retain("q=1h")))
+		other := run(t, a.id, a.disk, a.setup, "")
+		first := other.note("q")
 		a.sync()
 		a.wantUnstored(first)
 		time.Sleep(4 * time.Second)
-		last := other.note("q.off")
+		last := other.note("q")
 		other.kill()
 		a.sync()
 		time.Sleep(15 * time.Second)
-		if until := a.Unstored()[0].Until; until < last.Until || until > time.Now().UnixNano() {
-			t.Errorf("the entry ends %v after the last event", time.Duration(until-last.Until))
+		told := a.Unstored()[0]
+		if told.Until < last.Until || told.Until > time.Now().UnixNano() {
+			t.Errorf("the entry ends %v after the last event", time.Duration(told.Until-last.Until))
 		}
+		time.Sleep(time.Hour)
+		run(t, a.id, a.disk, a.setup, "").wantUnstored(told)
 	})
 }
 
@@ -151,5 +154,53 @@ func TestAnotherOrganisationsRulesAreHeardButNotObeyed(t *testing.T) {
 		ours.wantLog("q", "")
 		ours.note("r")
 		ours.wantUnstored(ours.note("q.a"))
+	})
+}
+
+func TestAKillAddsNothingToTheNoteOfATypeThatIsStored(t *testing.T) {
+	simulate(t, func(t *testing.T, org *tb.Organisation) {
+		a := start(t, org, "a", "")
+		last := a.note("q")
+		a.reload("q=1h")
+		time.Sleep(time.Second)
+		a.restart(a.disk.copy(), "q=1h").wantUnstored(last)
+	})
+}
+
+func TestASubtypeThatWasAlwaysLeftOutIsNoGapAndCostsOneWrite(t *testing.T) {
+	simulate(t, func(t *testing.T, org *tb.Organisation) {
+		a, b := start(t, org, "a", retain("older=1h")), start(t, org, "b", "")
+		a.reload("q=1h", "q.off=0")
+		meet(a, b)
+		b.reload("q=1h", "q.off=0")
+		meet(a, b)
+		last, writes := a.note("q.off.x"), a.disk.writes()
+		for range 3 {
+			time.Sleep(time.Minute)
+			last = a.note("q.off.x")
+		}
+		a.wantUnstored()
+		if more := a.disk.writes() - writes; more > 0 {
+			t.Errorf("%d more writes", more)
+		}
+		b.reload("q=1h")
+		a.reload("q=1h")
+		meet(a, b)
+		a.wantUnstored(last)
+	})
+}
+
+func TestARelayThatCannotWriteLearnsARuleAndTellsOfItsEvents(t *testing.T) {
+	simulate(t, func(t *testing.T, org *tb.Organisation) {
+		a, b := start(t, org, "a", retain("q=1h")), start(t, org, "b", "")
+		b.disk.full.Store(true)
+		meet(a, b)
+		last := b.note("q")
+		b.wantUnstored(last)
+		b.disk.full.Store(false)
+		time.Sleep(time.Minute)
+		b = b.restart(b.disk.copy())
+		b.wantLog("q", "q=1h")
+		b.wantUnstored(last)
 	})
 }

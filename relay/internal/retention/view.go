@@ -29,8 +29,16 @@ func newView(now time.Time, b book, a *authority.Authority, mayWait bool) *view 
 	return v
 }
 
-// awaited reports whether durable readers anywhere may count on the events of a type.
-// excludedSince is as in [Unstored].
+// logOf returns the log that takes a type's events here, or "".
+func (v *view) logOf(eventType string) string { return v.logs[v.inForce.For(eventType).Type].Type }
+
+// missed reports whether a durable reader anywhere may have to be told of a type's unstored events.
+func (v *view) missed(eventType string) bool {
+	awaited, excludedSince := v.awaited(eventType)
+	return awaited && excludedSince != always
+}
+
+// awaited reports whether any organisation retains a type, or one above it. excludedSince is as in [Unstored].
 func (v *view) awaited(eventType string) (awaited bool, excludedSince int64) {
 	retains := func(rs policies.Retentions) bool { return rs.For(eventType).Age > 0 }
 	if eventType == event.AnyType || retains(v.inForce) || slices.ContainsFunc(v.partners, retains) {
@@ -41,7 +49,7 @@ func (v *view) awaited(eventType string) (awaited bool, excludedSince int64) {
 		case r.Age > 0:
 			awaited, excludedSince = true, 0
 		case found && awaited && excludedSince == 0:
-			excludedSince = max(1, v.own[name].Since)
+			excludedSince = max(always, v.own[name].Since)
 		}
 	}
 	return awaited, excludedSince
