@@ -117,7 +117,7 @@ func (s *Service) Run(ctx context.Context) {
 // Stamp returns one that every event acknowledged here so far is at or before, and every later one after.
 func (s *Service) Stamp(now time.Time) int64 { return s.setup.Journal.Stamp(now) }
 
-// RetainedElsewhere reports whether another organisation retains a type, or says why that is not known yet.
+// RetainedElsewhere reports whether another relay retains a type that had no rule here, or says why that is not known yet.
 func (s *Service) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	if s.roster.retains(eventType) {
 		return true, nil
@@ -125,7 +125,11 @@ func (s *Service) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	if s.setup.Mesh.Unlinked() {
 		return false, wire.Defer(wire.Unavailable, time.Second, "this relay does not retain %s, and has yet to reach the relays that may", eventType)
 	}
-	return false, nil
+	// Rules come before the link state that ends the case above, but take a write to come into force.
+	if s.setup.Retention.Learning() {
+		return false, wire.Defer(wire.Unavailable, 100*time.Millisecond, "this relay is still learning from the others whether %s is retained", eventType)
+	}
+	return s.setup.Retention.For(eventType).Type != "", nil
 }
 
 // Status describes the stored subscriptions of this process.

@@ -93,8 +93,10 @@ func TestOnlyAnAdminRevokes(t *testing.T) {
 		ours.wantRejected(sign(t, ours.operator, pla.KindRevocation, pla.StreamID{}, []byte("[")), wire.Malformed)
 
 		backdated := revocation(t, ours.Issue("temp", tb.Role(identity.RoleAdmin), tb.Lasting(time.Hour)), 1, idOf(victim))
+		rules := sign(t, ours.Issue("former", tb.Role(identity.RoleRelay), tb.Lasting(time.Hour)), pla.KindRetention, pla.StreamID{}, []byte("{}"))
 		time.Sleep(2 * time.Hour)
 		ours.wantIgnored(backdated)
+		ours.wantIgnored(rules)
 
 		// No admin takes the organisation down with one notice.
 		self := ours.self().Credential

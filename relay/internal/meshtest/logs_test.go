@@ -281,3 +281,19 @@ func TestAPartnersIngressThatKeepsNoLogIsAGap(t *testing.T) {
 		d.run(hub, span(1, 2))
 	})
 }
+
+func TestWhatARelayWithoutAHomeTookIsAGapAlsoAfterItsRestart(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		a, b := w.storing("a", retainQuakes), w.relay("b", "", "a")
+		settle()
+		d := a.newName("quake")
+		b.restart()
+		settle()
+		d.run(a, nil)
+		b.store("quake", 0, 1)
+		b.restart()
+		settle()
+		d.run(a, nil, `"b"`)
+		d.run(a, nil)
+	})
+}
