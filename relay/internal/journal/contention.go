@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
@@ -18,6 +19,8 @@ const (
 	// For contentionMemory after a conflict, a writer asks in advance to write next.
 	contentionMemory = time.Second
 )
+
+var errEndLost = errors.New("the store has lost batches that it had confirmed")
 
 // HandleWrite takes another process's notice. It is quick.
 func (j *Journal) HandleWrite(n cluster.WriteNotice) {
@@ -117,26 +120,44 @@ func (w *writer) catchUpWith(l *Log) error {
 	case span.Last > known.seq:
 		err = w.takeIn(l, max(known.seq+1, span.First), span.Last)
 	case span.Last < known.seq:
-		err = w.resumeAfterLoss(l, span.Last)
-	case changed && span.Last > 0: // another process may have written just as many batches as were lost
-		var last []byte
-		if _, last, err = l.stream.Load().FirstIn(span.Last, span.Last); stampOf(last) > known.Stamp {
-			err = w.resumeAfterLoss(l, span.Last)
-		}
+		err = errEndLost
+	case changed && span.Last > 0:
+		err = l.checkEnd()
+	}
+	if errors.Is(err, errEndLost) {
+		return w.resumeAfterLoss(l, span.Last)
+	}
+	return err
+}
+
+// checkEnd returns errEndLost if a later batch has the number of the last one that this process
+// knows. A process that starts after a loss may not know of it, and then writes there.
+func (l *Log) checkEnd() error {
+	end := l.End()
+	_, data, err := l.stream.Load().FirstIn(end.seq, end.seq)
+	if stampOf(data) > end.Stamp {
+		return errEndLost
 	}
 	return err
 }
 
 // takeIn reads the batches from first to last, and moves the log's end past them.
 func (w *writer) takeIn(l *Log, first, last uint64) error {
-	now, stamp := time.Now(), int64(0)
+	now, known := time.Now(), l.End()
+	stamp, follows := int64(0), true
 	err := l.each(first, last, func(seq uint64, b *Batch) {
 		w.note(now, l, seq, b)
 		w.clock.observe(b.Stamp)
+		if seq == known.seq+1 {
+			follows = b.Previous <= known.Stamp
+		}
 		if seq == last {
 			stamp = b.Stamp
 		}
 	})
+	if err == nil && !follows && first > known.seq && known.seq > 0 {
+		err = l.checkEnd()
+	}
 	if err != nil {
 		return err
 	}
@@ -144,7 +165,7 @@ func (w *writer) takeIn(l *Log, first, last uint64) error {
 		stamp = w.clock.next(now)
 		l.needsCheckpoint.Store(true)
 	}
-	l.advance(last, max(stamp, l.End().Stamp))
+	l.advance(last, max(stamp, known.Stamp))
 	w.changed.Notify()
 	return nil
 }

@@ -1,8 +1,10 @@
 package journal_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/testing/natstest"
@@ -59,5 +61,35 @@ func TestEventsThatNATSLosesAreAGap(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestALossIsNoticedAlthoughAnotherProcessWritesPastIt(t *testing.T) {
+	testbed.Long(t)
+	useAgeKey(t)
+	server, one := natstest.Start(t, "jetstream {}"), newRig(t)
+	one.nats = server.ClientURL()
+	two := *one
+	awaitServer := func() {
+		natstest.Await(t, func() bool { _, err := one.store.Logs(); return err == nil })
+	}
+	one.start(rules(time.Hour, "q"))
+	defer one.stop()
+	one.publish("q", 0, 1)
+	server.Sync()
+	awaitServer()
+	one.publish("q", 1, 2)
+	server.CutPower()
+	awaitServer()
+
+	one.remove("*.mark") // as on a new machine
+	two.start(rules(time.Hour, "q"))
+	defer two.stop()
+	two.publish("q", 2, 4)
+	one.Refresh()
+	one.publish("q", 4, 5)
+	got := one.read("q", 0)
+	if !slices.Contains(got, gap) || !slices.Equal(slices.DeleteFunc(slices.Clone(got), func(n int) bool { return n == gap }), []int{0, 2, 3, 4}) {
+		t.Errorf("the log has %v (%d is a gap)", got, gap)
 	}
 }
