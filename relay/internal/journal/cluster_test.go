@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/testing/natstest"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
@@ -159,5 +160,27 @@ func TestAReloadThatCannotReadALogChangesNoRetention(t *testing.T) {
 	check(t, err)
 	if !slices.Equal(before, after) {
 		t.Errorf("the logs were %+v, and are %+v", before, after)
+	}
+}
+
+func TestANewLogKeepsItsSizeUntilItsRuleHasSpread(t *testing.T) {
+	testbed.Long(t)
+	useAgeKey(t)
+	one := newRig(t)
+	one.nats = natstest.Start(t, "jetstream {}").ClientURL()
+	two := *one
+	one.start(nil)
+	defer one.stop()
+	two.start(nil)
+	defer two.stop()
+
+	wanted := rules(time.Hour, "q")
+	one.configure(wanted)
+	check(t, two.db.Sync())
+	natstest.Await(t, func() bool { return two.log("q") != nil })
+	limits, err := one.Limits(time.Now())
+	check(t, err)
+	if limits["q"].Size != wanted["q"].Size {
+		t.Errorf("a process without the rule has left the log %d bytes", limits["q"].Size)
 	}
 }

@@ -74,7 +74,8 @@ func (j *Journal) load(now time.Time, r logRecord) error {
 	if err != nil {
 		return err
 	}
-	l := &Log{Type: r.Type, ID: r.ID, name: logName(r.Type), chains: j.chains, tidyAt: now}
+	l := &Log{Type: r.Type, ID: r.ID, name: logName(r.Type), chains: j.chains}
+	l.tidyAt = now.Add(tidyPause) // another process may have made it for a rule that has yet to come here
 	l.stream.Store(stream)
 	l.limits.Store(new(stream.Limits()))
 	span, found, err := l.findLast()
