@@ -53,7 +53,7 @@ func (v *view) warnings() (warnings []string) {
 	}
 	if len(overruled) > 0 {
 		warnings = append(warnings, "this relay's policy is overruled, since the organisation retains more: "+some(overruled)+
-			"; `weir type retention` says whose policies to lower. If none states it, change this one's value and reload")
+			"; `weir type retention` says whose policies to lower. If none states it, reload without the type's table and then with it")
 	}
 	for _, r := range shortOf(v.logs, v.wanted) {
 		short = append(short, describe(r.Type, r))

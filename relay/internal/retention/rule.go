@@ -150,6 +150,7 @@ func (rs rules) inForce(standing []statement) policies.Retentions {
 		for _, s := range standing {
 			keep = keep.atLeast(limitsOf(s.rules.For(name)))
 		}
+		// A type with no limits of its own needs no entry if it was handed back, or if its "0" is overruled by its parent.
 		sharesLog := r.Keep.Age == 0 && above.covers(keep) && (r.Inherit || keep.Age > 0)
 		if !sharesLog {
 			inForce[name] = keep.retention(name)

@@ -12,6 +12,9 @@ import (
 	"github.com/weir-relay/weir/internal/records"
 )
 
+// This file is the goroutine that stores the marks and shows them to readers, and how it takes over
+// those of earlier runs and of the cluster's other processes.
+
 const (
 	// showEvery is the least time between two changes of an entry, each of which is a gap for its readers.
 	showEvery = 5 * time.Second

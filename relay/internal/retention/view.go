@@ -48,7 +48,7 @@ func (v *view) awaited(eventType string) (awaited bool, excludedSince int64) {
 		switch r, found := v.inForce[name]; {
 		case r.Age > 0:
 			awaited, excludedSince = true, 0
-		case found && awaited && excludedSince == 0:
+		case found && awaited && excludedSince == 0: // the first "0" below a retained type
 			excludedSince = max(always, v.own[name].Since)
 		}
 	}
