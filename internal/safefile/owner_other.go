@@ -9,6 +9,9 @@ import (
 
 // On Windows a new file takes its permissions from its folder, so there is nothing to hand over.
 
+// IsOwn is always true on this system.
+func IsOwn(string) bool { return true }
+
 // OpenFolder opens a folder to write in.
 func OpenFolder(path string) (*os.Root, error) { return os.OpenRoot(path) }
 

@@ -13,6 +13,12 @@ import (
 
 func ownerOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
 
+// IsOwn reports whether what is at path belongs to the user of this process.
+func IsOwn(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && int(ownerOf(info).Uid) == os.Geteuid()
+}
+
 // OpenFolder opens a folder to write in. For root it follows a user's symbolic link only to a folder of
 // that user, who could otherwise have root write anywhere.
 func OpenFolder(path string) (*os.Root, error) {
@@ -65,7 +71,12 @@ func chownTo(dir *os.Root, file fs.FileInfo, chown func(uid, gid int) error) err
 	if to.Uid == 0 || from.Uid != 0 || folder.Mode()&fs.ModeSticky != 0 || !file.IsDir() && from.Nlink > 1 {
 		return nil
 	}
-	return chown(int(to.Uid), int(to.Gid))
+	err = chown(int(to.Uid), int(to.Gid))
+	// A container's root may lack the right, or not know the user, and some file systems have no owners.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }
 
 // giveByName passes over all but plain files, folders and sockets, and follows no link.

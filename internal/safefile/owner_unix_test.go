@@ -5,6 +5,7 @@ package safefile
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 )
 
@@ -41,6 +42,20 @@ func TestWhatRootMakesBelongsToTheFoldersOwner(t *testing.T) {
 	must(t, os.MkdirAll(filepath.Join(dir, "left/behind"), 0o700))
 	must(t, Give(filepath.Join(dir, "left")))
 	belongsTo(t, user, dir, "a", "a/b", "a/b/new", "replaced", "lock", "left", "left/behind")
+}
+
+func TestARootThatMayNotGiveFilesAwayKeepsThem(t *testing.T) {
+	users, roots := folders(t)
+	dir, err := OpenFolder(users)
+	must(t, err)
+	defer dir.Close()
+	file, err := os.Stat(filepath.Join(roots, "secret"))
+	must(t, err)
+	for refusal, fails := range map[syscall.Errno]bool{syscall.EPERM: false, syscall.EINVAL: false, syscall.EIO: true} {
+		if err := chownTo(dir, file, func(int, int) error { return refusal }); (err != nil) != fails {
+			t.Errorf("after %q: %v", refusal, err)
+		}
+	}
 }
 
 func TestAUsersLinksLeadRootNowhereElse(t *testing.T) {

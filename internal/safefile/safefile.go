@@ -26,10 +26,14 @@ const (
 
 // Replace returns once path holds data on disk. Readers see the old file or the new, also after a crash.
 func Replace(path string, data []byte) error {
-	return ReplaceWith(path, func(w io.Writer) error {
+	return ReplaceWith(path, writing(data))
+}
+
+func writing(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
-	})
+	}
 }
 
 // ReplaceWith is [Replace] for contents that are too large to hold.
@@ -51,11 +55,7 @@ func WriteNew(path string, data []byte) error {
 	if err := MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	write := func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	}
-	return writeBeside(path, write, func(dir *os.Root, temporary, name string) error {
+	return writeBeside(path, writing(data), func(dir *os.Root, temporary, name string) error {
 		// A link, unlike a rename, never replaces.
 		err := dir.Link(temporary, name)
 		if _, absent := dir.Lstat(name); err != nil && errors.Is(absent, fs.ErrNotExist) {
