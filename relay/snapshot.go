@@ -20,7 +20,7 @@ var (
 // and may change in any release.
 type Snapshot struct{ store *store.Store }
 
-// TakeSnapshot leaves the home as it is, and keeps no relay from starting there. It logs any damage.
+// TakeSnapshot leaves the store as it is, and keeps no relay from starting there. It logs any damage.
 func TakeSnapshot(ctx context.Context, h *home.Home, withLogs bool, log *slog.Logger) (*Snapshot, error) {
 	s, err := store.Snapshot(ctx, h.StoreDir(), withLogs, log)
 	if err != nil {

@@ -20,6 +20,7 @@ func OpenHome(h *home.Home, servers Servers, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	removeAbandonedSnapshots(h.StoreDir())
 	marker := h.StoreDir() + markerSuffix
 	// NATS makes its files as whoever runs it.
 	defer h.GiveBack() //nolint:errcheck // closing tries again, and reports it
