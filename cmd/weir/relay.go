@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -53,7 +52,7 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 	}
 	r, leaveRoot, err := newRelay(relay.Config{
 		Opened: h, NATS: nats, Public: flags.Public, Peers: flags.Peer, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
-	})
+	}, flags.Policy)
 	if err != nil {
 		return err
 	}
@@ -100,35 +99,6 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 			return group.Wait()
 		}
 	}
-}
-
-// newRelay is relay.New. If root starts it in another user's home, the relay runs as that user, because
-// the store makes files all the time. Call leaveRoot once the ports, which may need root, are open.
-func newRelay(cfg relay.Config) (r *relay.Relay, leaveRoot func() error, err error) {
-	h, stay := cfg.Opened, func() error { return nil }
-	owner := otherOwner(h.Dir())
-	if owner == nil {
-		r, err = relay.New(cfg)
-		return r, stay, err
-	}
-	// The age identity may be one that only root can read, and is remembered.
-	if _, err := h.RelayIdentity(); err != nil {
-		return nil, nil, err
-	}
-	if err := h.GiveBack(); err != nil {
-		return nil, nil, err
-	}
-	if err := owner.during(func() error { _, err := os.Stat(h.Dir()); return err }); err != nil {
-		cfg.Logger.Warn("cannot run as the home's owner, who gets the store's new files when this relay stops", "user", owner.name, "error", err)
-		r, err = relay.New(cfg)
-		return r, stay, err
-	}
-	cfg.Logger.Info("running as the home's owner", "user", owner.name)
-	err = owner.during(func() (err error) {
-		r, err = relay.New(cfg)
-		return err
-	})
-	return r, owner.become, err
 }
 
 // running is what a relay's process tells the other commands of its home.

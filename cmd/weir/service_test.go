@@ -76,6 +76,25 @@ func TestAHangupDuringStartUpReloadsLater(t *testing.T) {
 	relay.await(regexp.MustCompile(`(?s)ready.*reloaded the policy`))
 }
 
+func TestRootStaysRootForWhatTheOwnerCannotReach(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give files away")
+	}
+	t.Parallel()
+	for _, private := range []string{"site.toml", "recording", ".weir/settings.toml"} {
+		u := newUser(t)
+		u.run("weir", "init")
+		must(t, os.Chmod(filepath.Dir(u.dir), 0o711))
+		must(t, os.WriteFile(filepath.Join(u.dir, "site.toml"), nil, 0o600))
+		must(t, os.Mkdir(filepath.Join(u.dir, "recording"), 0o700))
+		u.run("chown", "-R", "7460:7460", ".weir", "site.toml", "recording")
+		u.run("chown", "0:0", private)
+		relay, _ := u.up("--policy", "site.toml", "--record", "recording")
+		must(t, relay.cmd.Process.Signal(syscall.SIGHUP))
+		relay.await(regexp.MustCompile(`(?s)running as root.*` + private + `.*reloaded the policy`))
+	}
+}
+
 func TestRootLeavesAHomeToItsOwner(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can give files away")
@@ -89,7 +108,7 @@ func TestRootLeavesAHomeToItsOwner(t *testing.T) {
 		must(t, os.Chmod(filepath.Dir(u.dir), mode))
 		must(t, os.Mkdir(home, 0o700))
 		must(t, os.Chown(home, owner, owner))
-		must(t, os.WriteFile(filepath.Join(u.dir, "site.toml"), []byte("[[type]]\nname = 'quake'\nretain = '1h'"), 0o600))
+		must(t, os.WriteFile(filepath.Join(u.dir, "site.toml"), []byte("[[type]]\nname = 'quake'\nretain = '1h'"), 0o644))
 		must(t, os.WriteFile(filepath.Join(u.dir, "event"), []byte(`{"mag":5}`), 0o600))
 		relay, _ := u.up("--policy", "site.toml", "--record", filepath.Join(home, "recording"))
 		u.run("weir", "pub", "quake", "event")

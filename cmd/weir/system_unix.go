@@ -61,11 +61,15 @@ func otherOwner(dir string) *account {
 // during makes the whole process act as the account while do runs.
 func (a *account) during(do func() error) error {
 	gid := os.Getegid()
-	err := cmp.Or(syscall.Setgroups(a.groups), syscall.Setegid(a.gid), syscall.Seteuid(a.uid))
+	groups, err := os.Getgroups()
+	if err != nil {
+		return err
+	}
+	err = cmp.Or(syscall.Setgroups(a.groups), syscall.Setegid(a.gid), syscall.Seteuid(a.uid))
 	if err == nil {
 		err = do()
 	}
-	return cmp.Or(err, syscall.Seteuid(0), syscall.Setegid(gid))
+	return cmp.Or(err, syscall.Seteuid(0), syscall.Setegid(gid), syscall.Setgroups(groups))
 }
 
 // become gives up being root for good.
