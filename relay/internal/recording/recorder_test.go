@@ -2,6 +2,7 @@ package recording
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -64,6 +65,37 @@ func TestAStalledWriterCostsRecordsAndNoTime(t *testing.T) {
 		t.Errorf("%d records are lost, and the log has %q", r.Lost(), &log)
 	}
 	wantLosses(t, dir, 107)
+}
+
+// A trap holds up whoever first logs to it, until it is opened.
+type trap struct {
+	slog.Handler
+	sprung atomic.Bool
+	opened chan struct{}
+}
+
+func (h *trap) Handle(ctx context.Context, r slog.Record) error {
+	if !h.sprung.Swap(true) {
+		<-h.opened
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func TestAStalledWriterDelaysAShutdownOnlyBriefly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		stall := &trap{Handler: slog.NewTextHandler(&log, nil), opened: make(chan struct{})}
+		r, err := NewRecorder(t.TempDir(), 0, slog.New(stall))
+		check(t, err)
+		r.dropped.Add(1) // which the writer logs
+		began := time.Now()
+		check(t, r.During(func() error { return nil }))
+		if time.Since(began) != lastWrite || !strings.Contains(log.String(), "last records are lost") {
+			t.Errorf("after %v, the log has %q", time.Since(began), &log)
+		}
+		close(stall.opened)
+		synctest.Wait()
+	})
 }
 
 func TestRecordingOutlastsAFailingDisk(t *testing.T) {
