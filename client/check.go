@@ -54,6 +54,9 @@ func (s *Subscription) open(a *arrival) {
 		return
 	}
 	s.history.open(&p.Header, a.mark)
+	if s.history.isNewStream() {
+		s.trimHistory(a)
+	}
 	takes, withheld := s.registration.spam.Takes(a.mark), 0
 	cred := a.signer.cred
 	s.source, s.mark = newSource(p, cred), a.mark
@@ -80,6 +83,16 @@ func (s *Subscription) open(a *arrival) {
 	// An honest relay sends only the count of what the subscription does not take.
 	if withheld > 0 && s.gap == nil {
 		s.gap = &Gap{Events: withheld, Cause: refusalOf(wire.Withheld(a.mark))}
+	}
+}
+
+// trimHistory spares a reader of several logs, since it may be behind in one of them.
+func (s *Subscription) trimHistory(a *arrival) {
+	if s.progress == nil {
+		s.history.trim(a.at)
+	} else if s.progress.oneLog() {
+		readUpTo, _ := s.registration.inbox.reach()
+		s.history.trim(readUpTo)
 	}
 }
 

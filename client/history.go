@@ -22,11 +22,13 @@ const (
 const (
 	// classSize bounds each class, in bytes.
 	classSize = 16 << 20
+	// expiredSize is how much of a class is kept of streams that can come again only in a release.
+	expiredSize = 1 << 20
 	// latestSize bounds what goes into a position, which the proxy sends with every event.
 	latestSize = 12 << 10
 )
 
-// A history is exactly the events that a subscription has returned, less those that it has
+// A history is the events that a subscription has returned, less those that it has
 // forgotten. It tells the second copy of an event that was released, or that its publisher sent
 // again to another relay.
 type history struct {
@@ -63,6 +65,17 @@ func (h *history) open(p *pla.Header, mark wire.Mark) {
 	default:
 		h.class = classPassed
 	}
+}
+
+// isNewStream reports whether nothing has been returned of the open packet's stream.
+func (h *history) isNewStream() bool { return h.known == [classes]*eventset.Stream{} }
+
+// trim keeps a subscription that runs for long from growing to its bounds. Every copy that
+// was sent before a time must have been read.
+func (h *history) trim(readUpTo time.Time) {
+	expired := readUpTo.Add(-pla.TransitTolerance)
+	h.all[classPassed].Trim(expiredSize, expired)
+	h.all[classResumed].Trim(expiredSize, expired)
 }
 
 // has reports whether an event of the open packet has been returned from another.

@@ -33,3 +33,23 @@ func TestOtherTrafficDoesNotPushOutHeldEventsOrAResumedStream(t *testing.T) {
 		t.Error("the first of the others is still there")
 	}
 }
+
+func TestALiveSubscriptionKeepsOnlyAFewExpiredStreams(t *testing.T) {
+	const streams = 10000
+	s := Subscription{history: history{all: *newEventSets()}}
+	start := time.Now()
+	open := func(n int) bool {
+		s.history.open(&pla.Header{Expiry: start.Add(time.Duration(n))}, 0)
+		return s.history.has(0)
+	}
+	for n := range streams {
+		open(n)
+		s.history.add(0)
+	}
+	if s.trimHistory(&arrival{at: start.Add(pla.TransitTolerance - time.Second)}); !open(0) {
+		t.Error("a stream that can still come is forgotten")
+	}
+	if s.trimHistory(&arrival{at: start.Add(time.Hour)}); open(streams-4000) || !open(streams-3000) {
+		t.Error("it does not keep just the last 3,000 or so")
+	}
+}

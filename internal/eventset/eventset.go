@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -82,10 +83,24 @@ func (s *Set) OpenKey(key Key) *Stream {
 		s.size += streamCost
 	}
 	for s.size > s.Limit && s.streams.Len() > 1 {
-		_, oldest, _ := s.streams.RemoveOldest()
-		s.size -= streamCost + spanCost*cap(oldest.spans)
+		s.forgetOldest()
 	}
 	return stream
+}
+
+// Trim forgets the oldest streams while the set is over a size, up to the first that had not expired at a time.
+func (s *Set) Trim(size int, expired time.Time) {
+	for s.size > size {
+		if oldest, _, _ := s.streams.GetOldest(); oldest.expiry >= expired.Unix() {
+			return
+		}
+		s.forgetOldest()
+	}
+}
+
+func (s *Set) forgetOldest() {
+	_, oldest, _ := s.streams.RemoveOldest()
+	s.size -= streamCost + spanCost*cap(oldest.spans)
 }
 
 // Has reports whether a number has been added, and not forgotten.
