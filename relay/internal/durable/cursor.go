@@ -154,7 +154,12 @@ func (c *cursor) tellLost(relay *knownRelay) {
 
 // unknown returns the positions in logs that no relay has offered, unless an earlier run was told of them.
 func (c *cursor) unknown() (unknown []wire.Position) {
-	for id := range c.positions {
+	for id, p := range c.positions {
+		note := unknownNote(p)
+		c.known[note.Log] = true
+		if c.positions[note.Log] == note {
+			c.known[id] = true
+		}
 		c.known[derivedID(id[:], "from")], c.known[derivedID(id[:], "to")] = true, true
 	}
 	for _, relay := range c.service.own.ids() {
@@ -181,6 +186,14 @@ func (c *cursor) tellUnknown(unknown []wire.Position) {
 		if p = justAfter(p); p.Event == 0 {
 			p.Event = toldUnknown
 			c.pass(p)
+		} else if note := unknownNote(p); c.reserve(note.Log) {
+			c.pass(note)
 		}
 	}
+}
+
+// unknownNote returns the position which notes that the subscriber was told of an unknown log while it was at p.
+func unknownNote(p wire.Position) wire.Position {
+	p.Log = derivedID(p.Log[:], "unknown")
+	return p
 }
