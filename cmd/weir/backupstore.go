@@ -33,6 +33,9 @@ type storeReader struct {
 
 // readRecords returns the lines that a restored relay loads. A relay may start or stop meanwhile.
 func (r *storeReader) readRecords(ctx context.Context) ([]byte, error) {
+	if r.home.Running() && !r.home.Credential().Has(identity.RoleAdmin) {
+		return r.readBesideRelay(ctx)
+	}
 	var (
 		records []admin.Record
 		onDisk  error // why the last try for a snapshot failed
@@ -56,6 +59,8 @@ func (r *storeReader) readRecords(ctx context.Context) ([]byte, error) {
 			return unanswered
 		case errors.Is(onDisk, relay.ErrStoreChanging):
 			return wire.Defer(wire.Unavailable, 0, "%v, and does not answer at %s", onDisk, r.address)
+		case onDisk == nil:
+			note("The relay is not running, so its store is read from the disk.")
 		}
 		return nil
 	})
@@ -72,8 +77,22 @@ func (r *storeReader) readSnapshot(ctx context.Context) (_ []admin.Record, err e
 	if r.snapshot, err = relay.TakeSnapshot(ctx, r.home, r.withEvents, stderr.detach(false, slog.LevelWarn)); err != nil {
 		return nil, err
 	}
-	note("The relay is not running, so its store is read from the disk.")
 	return r.snapshot.Records()
+}
+
+// readBesideRelay is for the home of a relay that has no admin, which its relay would refuse. It waits for a pause in the writes.
+func (r *storeReader) readBesideRelay(ctx context.Context) ([]byte, error) {
+	var records []admin.Record
+	err := retry(r.timeout, func(context.Context) (err error) {
+		if records, err = r.readSnapshot(ctx); errors.Is(err, relay.ErrStoreChanging) {
+			return wire.Defer(wire.Unavailable, 0, "%v, and this home is no admin that could ask it; try at a quieter time, or stop the relay", err)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the store: %w", err)
+	}
+	return jsonLines(records...)
 }
 
 // askRelay limits only the connecting by dialling, since the answer takes as long as the store is.
