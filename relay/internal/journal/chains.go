@@ -18,7 +18,6 @@ import (
 // and removes them.
 
 const (
-	chainsSuffix = "-chains"
 	// A cache that reaches either bound starts anew.
 	maxSenderBytes, maxPlaces = 64 << 20, 1 << 18
 	senderOverhead            = 256
@@ -163,7 +162,7 @@ func (c *chainCache) fetch(l *Log, at place) ([]sender, error) {
 
 // read returns the entry of a place, or else another or none.
 func (c *chainCache) read(l *Log, at place) (seq uint64, data []byte, _ error) {
-	stream, err := c.store.FindLog(l.name + chainsSuffix)
+	stream, err := c.store.FindLog(l.name + store.ChainsSuffix)
 	if err != nil || !stream.Exists() {
 		return 0, nil, err
 	}

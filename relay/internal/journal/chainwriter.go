@@ -62,7 +62,7 @@ func (w *writer) placeSenders(l *Log, b *Batch) []place {
 }
 
 func (w *writer) storeSenders(l *Log, senders []sender) error {
-	stream, err := w.setup.Store.FindLog(l.name + chainsSuffix)
+	stream, err := w.setup.Store.FindLog(l.name + store.ChainsSuffix)
 	if err == nil && !stream.Exists() {
 		err = stream.Resize(minChainsSize)
 	}
@@ -117,7 +117,7 @@ func (w *writer) storeChainEntry(l *Log, stream *store.Log, senders []sender) er
 
 // removeChains removes those that no batch refers to, and returns when to look again, if ever.
 func (j *Journal) removeChains(now time.Time, l *Log) (again time.Time, _ error) {
-	stream, err := j.setup.Store.FindLog(l.name + chainsSuffix)
+	stream, err := j.setup.Store.FindLog(l.name + store.ChainsSuffix)
 	if err != nil || !stream.Exists() {
 		return again, err
 	}

@@ -198,7 +198,7 @@ func (j *Journal) survey() error {
 	}
 	j.clock.observe(max(restored, given, j.setup.Store.Clock()))
 	for _, stream := range streams {
-		j.noticed.Push(strings.TrimSuffix(stream.Name, chainsSuffix))
+		j.noticed.Push(strings.TrimSuffix(stream.Name, store.ChainsSuffix))
 	}
 	j.surveyed = true
 	return nil

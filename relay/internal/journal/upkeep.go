@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
@@ -182,7 +183,7 @@ func (j *Journal) forget(logs []*Log) error {
 		return err
 	}
 	for _, l := range logs {
-		if err := errors.Join(j.setup.Store.DeleteLog(l.name), j.setup.Store.DeleteLog(l.name+chainsSuffix)); err != nil {
+		if err := errors.Join(j.setup.Store.DeleteLog(l.name), j.setup.Store.DeleteLog(l.name+store.ChainsSuffix)); err != nil {
 			return err
 		}
 		if err := j.records.Delete(l.name); err != nil {

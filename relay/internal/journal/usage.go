@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 // maxUsageRows bounds the logs that are shown by name.
@@ -22,7 +23,7 @@ func (j *Journal) DiskUse() *admin.DiskUse {
 	use := &admin.DiskUse{Store: usage.Bytes, SetAside: usage.Aside}
 	use.Free, use.Total = j.setup.Store.DiskSpace()
 	for _, l := range j.Logs() {
-		use.Logs = append(use.Logs, admin.LogUse{Type: l.Type, Bytes: usage.Logs[l.name] + usage.Logs[l.name+chainsSuffix]})
+		use.Logs = append(use.Logs, admin.LogUse{Type: l.Type, Bytes: usage.Logs[l.name] + usage.Logs[l.name+store.ChainsSuffix]})
 	}
 	slices.SortFunc(use.Logs, func(a, b admin.LogUse) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Type, b.Type)) })
 	use.Logs = use.Logs[:min(len(use.Logs), maxUsageRows)]

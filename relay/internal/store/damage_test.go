@@ -200,10 +200,14 @@ func TestLogOutlivesItsSettings(t *testing.T) {
 func TestClockFarAheadDestroysNothing(t *testing.T) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) { // whose clock is in the year 2000
-		check(t, openLog(t, open(t, dir)).Append(1, []byte("precious")))
+		s := open(t, dir)
+		chains, err := s.OpenLog("a"+ChainsSuffix, Limits{Size: 1 << 20})
+		check(t, err)
+		check(t, errors.Join(chains.Append(1, []byte("sender")), openLog(t, s).Append(1, []byte("precious"))))
 		t.Cleanup(func() { time.Sleep(time.Second) })
 	})
-	if _, err := openLog(t, open(t, dir)).Get(1); !errors.Is(err, ErrMissing) || !strings.Contains(setAside(t, dir), "precious") {
-		t.Errorf("got %v, and set aside %q", err, setAside(t, dir))
+	_, err := openLog(t, open(t, dir)).Get(1)
+	if aside := setAside(t, dir); !errors.Is(err, ErrMissing) || !strings.Contains(aside, "precious") || !strings.Contains(aside, "sender") {
+		t.Errorf("got %v, and set aside %q", err, aside)
 	}
 }

@@ -17,6 +17,8 @@ const (
 	MaxEntry = 1000 << 10
 	// MaxBatch is the size to keep a new entry to, so that it is also within that in base64.
 	MaxBatch = 720 << 10
+	// ChainsSuffix after a log's name gives that of the log with the credentials of its senders.
+	ChainsSuffix = "-chains"
 )
 
 // ErrMissing says that a log has no such entry: it has been removed, or is damaged.

@@ -121,20 +121,28 @@ func (r repairer) replaceSettings(f *streamFolder) error {
 
 // keepOverdue keeps the blocks that NATS is about to remove for their age, if the clock may be wrong.
 func (r repairer) keepOverdue(f *streamFolder, now time.Time) error {
-	var kept int
+	var overdue []*block
 	for _, b := range f.blocks {
-		if age := f.settings.MaxAge; age == 0 || b.last.seq == 0 || now.Sub(time.Unix(0, b.last.time))-suspectAge < age {
-			continue
+		if age := f.settings.MaxAge; age > 0 && b.last.seq > 0 && now.Sub(time.Unix(0, b.last.time))-suspectAge >= age {
+			overdue = append(overdue, b)
 		}
-		if err := keepLink(b.path, r.asidePath(f.name, filepath.Base(b.path))); err != nil {
+	}
+	if len(overdue) == 0 {
+		return nil
+	}
+	// The events cannot be verified without their chains, which are removed after them.
+	chains := streamFolder{name: f.name + ChainsSuffix, path: f.path + ChainsSuffix}
+	if err := chains.listBlocks(); err != nil {
+		return err
+	}
+	overdue = append(overdue, chains.blocks...)
+	for _, b := range overdue {
+		if err := keepLink(b.path, r.asidePath(b.stream, filepath.Base(b.path))); err != nil {
 			return err
 		}
-		kept++
 	}
-	if kept > 0 {
-		r.log.Warn("set aside events that are over 30 days past their retention, in case this machine's clock is wrong; if it is right, delete them",
-			"log", f.name, "files", kept, "in", filepath.Join(r.dir, asideFolder))
-	}
+	r.log.Warn("set aside events that are over 30 days past their retention, in case this machine's clock is wrong; if it is right, delete them",
+		"log", f.name, "files", len(overdue), "in", filepath.Join(r.dir, asideFolder))
 	return nil
 }
 
