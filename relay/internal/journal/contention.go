@@ -188,7 +188,7 @@ func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
 		marker := Batch{Previous: w.clock.next(time.Now())}
 		marker.Stamp = w.clock.next(time.Now())
 		last++
-		if err := l.stream.Load().Append(last, marker.Append(nil)); err != nil {
+		if err := l.stream.Load().Append(last, marker.appendStored(nil, nil)); err != nil {
 			return err
 		}
 		l.needsCheckpoint.Store(true)

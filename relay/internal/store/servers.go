@@ -134,8 +134,12 @@ func (b *Bus) askServers(servers map[string]string) {
 			}
 		}
 		err = json.Unmarshal(m.Data, &answer, json.MatchCaseInsensitiveNames(true))
-		if config := answer.Statsz.JetStream.Config; err == nil && config != nil && servers[answer.Server.Name] != "" {
-			servers[answer.Server.Name] = map[bool]string{true: syncAlways, false: syncPeriodic}[config.SyncAlways]
+		switch name, config := answer.Server.Name, answer.Statsz.JetStream.Config; {
+		case err != nil || config == nil || servers[name] == "":
+		case config.SyncAlways:
+			servers[name] = syncAlways
+		default:
+			servers[name] = syncPeriodic
 		}
 	}
 }
