@@ -26,6 +26,7 @@ const (
 // A batch is one of a log, with the packets that have been verified. It is immutable.
 type batch struct {
 	stamp, previous int64
+	entries         []journal.Entry // as they were stored
 	packets         []*packet
 	unverified      []int         // the places of the entries that are not sound
 	withheld        []wire.Reason // why the log's relay has left events out
@@ -42,7 +43,7 @@ type packet struct {
 // verify checks signatures, and credentials as of the signed time. If there are ingresses, a packet
 // must have entered at one of them. It returns nil if ctx ends first.
 func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, ingresses []identity.ID) *batch {
-	b := &batch{stamp: stored.Stamp, previous: stored.Previous, trust: s.setup.Authority.Trust(), size: 256}
+	b := &batch{stamp: stored.Stamp, previous: stored.Previous, entries: stored.Entries, trust: s.setup.Authority.Trust(), size: 256}
 	var (
 		signatures pla.Batch
 		pending    []*packet
@@ -53,6 +54,7 @@ func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, in
 			return nil
 		}
 		if len(e.Packet) > 0 {
+			b.size += int64(len(e.Packet) + len(e.Chain))
 			if publishers[e.Chain] == nil {
 				publishers[e.Chain] = s.setup.Authority.Verify(e.Chain)
 			}
@@ -93,7 +95,7 @@ func (b *batch) add(packets []*packet, results []error) {
 			continue
 		}
 		b.packets = append(b.packets, p)
-		b.size += p.CloneSize(nil) + int64(len(p.Bytes()))
+		b.size += p.CloneSize(nil)
 	}
 }
 

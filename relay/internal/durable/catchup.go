@@ -44,7 +44,7 @@ func (r *reader) reachGoal() {
 
 // catchUp reads up to the log's end, as fast as the subscriber takes it and its identity's turn comes.
 func (r *reader) catchUp(ctx context.Context) (err error) {
-	log := r.source.open()
+	log := r.source.open(false)
 	for err == nil && r.behind() && r.awaitRoom(ctx) {
 		err = r.readPage(ctx, log)
 	}

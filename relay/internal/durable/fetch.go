@@ -36,6 +36,8 @@ type fetchRequest struct {
 	// Next is from the last page, and spares the log's relay a search.
 	Next    uint64   `json:"next,omitzero"`
 	Filters []string `json:"filters,omitempty"`
+	// Head says that it is for readers that have caught up, who must not wait behind the others.
+	Head bool `json:"head,omitzero"`
 }
 
 // A fetchKey names a fetch by its subject, and by the relay at its other end.

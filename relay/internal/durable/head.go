@@ -59,7 +59,7 @@ func (h *head) change(r *reader, join bool) {
 
 func (h *head) run(ctx context.Context) {
 	var progress <-chan time.Time
-	log := h.source.open()
+	log := h.source.open(true)
 	for unreported := false; ; {
 		unreported = h.applyChanges() || unreported
 		end := h.source.End()
@@ -240,6 +240,7 @@ func (h *head) sendOff(r *reader, b *batch, p *packet) {
 	if !h.readers[r] {
 		return
 	}
+	touched := h.touched[r]
 	h.remove(r)
 	r.matched = r.matched[:0]
 	r.moveTo(h.at, wire.WholeBatch)
@@ -250,7 +251,12 @@ func (h *head) sendOff(r *reader, b *batch, p *packet) {
 	if b != nil {
 		r.reading.Store(b.stamp)
 	}
-	r.locked(r.resume)
+	r.locked(func() {
+		if touched { // its last delivery waits for a position
+			r.report(time.Now())
+		}
+		r.resume()
+	})
 }
 
 // reportProgress reports whether every reader has had room to be told.

@@ -1,9 +1,9 @@
 package durable
 
 import (
-	"cmp"
 	"context"
 	"iter"
+	"time"
 
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
@@ -11,7 +11,7 @@ import (
 // A source is one log, here or at another relay. Equal sources are the same log.
 type source interface {
 	End() *journal.End
-	open() scanner
+	open(forHead bool) scanner
 }
 
 // A scanner reads a source in order. One goroutine at a time may use it.
@@ -31,11 +31,14 @@ type localLog struct {
 	service *Service
 }
 
-func (l localLog) open() scanner { return &localScanner{journal.Reader{Log: l.Log}, l.service} }
+func (l localLog) open(bool) scanner {
+	return &localScanner{Reader: journal.Reader{Log: l.Log}, service: l.service}
+}
 
 type localScanner struct {
 	journal.Reader
 	service *Service
+	shares  bool // others will read the same batches, even if this relay has no subscribers
 }
 
 func (*localScanner) fetch(context.Context, int64, iter.Seq[*reader]) {}
@@ -47,7 +50,7 @@ func (l *localScanner) next(ctx context.Context, t *turn, after int64) (*batch, 
 	if b := l.cached(after); b != nil {
 		return b, nil
 	}
-	stored, err := s.read(ctx, t, &l.Reader, after)
+	stored, err := l.read(ctx, t, after)
 	if stored == nil {
 		return nil, err
 	}
@@ -55,24 +58,29 @@ func (l *localScanner) next(ctx context.Context, t *turn, after int64) (*batch, 
 		return b, nil
 	}
 	b := s.verify(ctx, t, stored, nil)
-	if b != nil && b.stamp > b.previous && s.subscriptions.Load() > 1 {
+	if b != nil && b.stamp > b.previous && (l.shares || s.subscriptions.Load() > 1) {
 		s.cache.put(l.Log, cachedBatch{b, l.Seq})
 	}
 	return b, nil
 }
 
+// cached returns no batch that has aged out of the log.
 func (l *localScanner) cached(previous int64) *batch {
-	b := l.service.cache.get(cacheKey{l.Log, previous}, l.service.setup.Authority.Trust())
-	l.Seq = cmp.Or(b.next, l.Seq)
+	setup := &l.service.setup
+	b := l.service.cache.get(cacheKey{l.Log, previous}, setup.Authority.Trust())
+	if b.batch == nil || time.Since(time.Unix(0, b.stamp)) > setup.Retention.For(l.Log.Type).Age {
+		return nil
+	}
+	l.Seq = b.next
 	return b.batch
 }
 
 // read is [journal.Reader.Next] within a turn. Reading an embedded store is work, and an outside one a wait.
-func (s *Service) read(ctx context.Context, t *turn, log *journal.Reader, after int64) (*journal.Batch, error) {
-	if s.setup.OnCluster {
+func (l *localScanner) read(ctx context.Context, t *turn, after int64) (*journal.Batch, error) {
+	if l.service.setup.OnCluster {
 		t.pause()
 	} else if !t.work(ctx) {
 		return nil, nil
 	}
-	return log.Next(after)
+	return l.Next(after)
 }

@@ -23,7 +23,7 @@ const (
 	indexSpacing = 5 * time.Millisecond
 	// retryEvery is how often a relay is asked that has no path, or answers with nothing of use.
 	retryEvery = 500 * time.Millisecond
-	// These bound the pages that are on their way to readers who catch up: in all, and to one identity.
+	// These bound the pages that are on their way from one relay to readers who catch up: in all, and to one identity.
 	maxCatchingUp, maxCatchingUpEach = 8, 2
 	// maxOriginLogs is more than a cursor has room for, so a subscriber is told if there are more.
 	maxOriginLogs = 2 * wire.MaxPositions
@@ -40,8 +40,6 @@ type origin struct {
 	service *Service
 	view    atomic.Pointer[originView]
 	logs    map[wire.LogID]*remoteLog // belongs to its goroutine
-	pages   chan struct{}
-	turns   shared[identity.ID, chan struct{}]
 
 	mu         sync.Mutex
 	avoid      []identity.ID // relays that may have dropped a fetch
@@ -61,7 +59,7 @@ type originView struct {
 
 func (s *Service) originOf(key originKey) (_ *origin, release func()) {
 	return s.origins.use(key, func() (*origin, func(context.Context)) {
-		o := &origin{originKey: key, service: s, logs: map[wire.LogID]*remoteLog{}, pages: make(chan struct{}, maxCatchingUp)}
+		o := &origin{originKey: key, service: s, logs: map[wire.LogID]*remoteLog{}}
 		o.view.Store(new(originView))
 		return o, o.run
 	})
@@ -159,12 +157,14 @@ func (o *origin) show(view *originView) {
 	o.service.changed.Notify()
 }
 
-// inTurn fetches for an identity that catches up. The other relay answers one fetch at a time, so
-// more would only make those of the heads and of other identities wait.
+// inTurn fetches for an identity that catches up. The other relay answers one such fetch at a time,
+// whatever its type, so more would only make those of other identities wait.
 func (o *origin) inTurn(ctx context.Context, id identity.ID, fetch func()) {
-	own, release := o.turns.use(id, func() (chan struct{}, func(context.Context)) { return make(chan struct{}, maxCatchingUpEach), nil })
-	defer release()
-	for _, places := range []chan struct{}{own, o.pages} {
+	own, releaseOwn := o.service.queue(queueKey{holder: id, from: o.relay}, maxCatchingUpEach)
+	defer releaseOwn()
+	all, releaseAll := o.service.queue(queueKey{from: o.relay}, maxCatchingUp)
+	defer releaseAll()
+	for _, places := range []chan struct{}{own, all} {
 		if !acquire(ctx, places) {
 			return
 		}

@@ -1,6 +1,8 @@
 package durable_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -11,7 +13,10 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay"
 )
 
@@ -112,6 +117,56 @@ func TestAStalledReadersLagShows(t *testing.T) {
 		synctest.Wait()
 		if s := tb.Call(b, admin.Status, admin.None{})[0].Stored; s.Behind != 0 || s.Lag != 0 || s.Subscriptions != 1 {
 			t.Errorf("once it has read all: %+v", s)
+		}
+	})
+}
+
+// A subscriber may ask for more only once it has had what it asked for.
+func TestAReaderThatRunsOutOfCreditWithinABatchHasWhatItPaidFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const credit = 10_000
+		b := tb.StartAtHome(t, tb.Memory(), retaining, relay.New)
+		p := b.Raw(b.Issue("writer", tb.Publish("order")), "order")
+		p.Publish(p.Header("order"), padded(0, 0))
+		r := b.Raw(b.Issue("reader", tb.Subscribe("order"), tb.Wide))
+		h := r.Header("order")
+		h.Kind, r.SkipOthers = pla.KindSubscription, true
+		if refusal := r.Change(h, wire.OpFollow, ""); refusal != nil {
+			t.Fatal(refusal)
+		}
+		r.Send(wire.AppendMessage(nil, wire.KindFetch, &wire.Fetch{Subject: h.Stream, From: new(wire.Cursor), Bytes: credit}))
+		time.Sleep(time.Second)
+		var frames []byte
+		for n := range 20 {
+			frames = wire.AppendFrame(frames, wire.KindPublish, []byte{0}, rawclient.Sign(p.Identity.Key, p.Header("order"), padded(n, 2000)))
+		}
+		p.Send(frames)
+		for spent := 0; spent < credit; {
+			stored, err := wire.ParseStored(r.Next(wire.KindStored))
+			tb.Check(t, err)
+			spent += wire.StoredOverhead + len(stored.Packet)
+		}
+	})
+}
+
+func TestEventsThatHaveAgedOutAreAGapAlthoughOthersHaveJustReadThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := tb.StartAtHome(t, tb.Memory(), strings.Replace(retaining, "24h", "1m", 1), relay.New)
+		c, p := b.Dial(b.Issue("reader", tb.Subscribe("order"), tb.Wide)), b.Dial(b.Issue("writer", tb.Publish("order")))
+		first, second := follow(t, c, "", 0), follow(t, c, "", 0)
+		tb.Check(t, p.Publish(tb.Context(t), "order", padded(0, 0)))
+		tb.ExpectCount(t, first, 0, 1)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, _ = first.Next(ctx) // takes the position after the batch
+		from := client.From{Position: first.Position()}
+		tb.Check(t, p.Publish(tb.Context(t), "order", padded(1, 0)))
+		tb.ExpectCount(t, second, 0, 2)
+		time.Sleep(3 * time.Minute)
+		late, err := c.Follow(tb.Context(t), "order", "", from)
+		tb.Check(t, err)
+		if m, err := late.Next(tb.Context(t)); !errors.Is(err, client.ErrGap) {
+			t.Errorf("got %s, %v", m.Event.AppendJSON(nil), err)
 		}
 	})
 }

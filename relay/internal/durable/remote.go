@@ -54,11 +54,12 @@ func (l *remoteLog) advance(stamp int64) {
 	}
 }
 
-func (l *remoteLog) open() scanner { return &remoteScanner{log: l} }
+func (l *remoteLog) open(forHead bool) scanner { return &remoteScanner{log: l, forHead: forHead} }
 
 type remoteScanner struct {
-	log  *remoteLog
-	page page
+	log     *remoteLog
+	page    page
+	forHead bool
 }
 
 func (r *remoteScanner) holding() bool { return len(r.page.batches) > 0 }
@@ -70,7 +71,7 @@ func (r *remoteScanner) fetch(ctx context.Context, after int64, readers iter.Seq
 		return
 	}
 	filters, sampling := l.filtersFor(readers)
-	p, last := parsePage(o.ask(ctx, &fetchRequest{Log: l.id, After: after, Next: r.page.next, Filters: filters}))
+	p, last := parsePage(o.ask(ctx, &fetchRequest{Log: l.id, After: after, Next: r.page.next, Filters: filters, Head: r.forHead}))
 	if ctx.Err() != nil {
 		return
 	}

@@ -27,11 +27,11 @@ func (s *selection) add(text string) error {
 	return err
 }
 
-// trim cuts a stored batch, of which b is verified, down to what is wanted and may be passed on.
+// trim cuts a batch down to what is wanted and may be passed on.
 // Entries keep their places, which cursors count by. One that does not verify here is left for
 // its reader to report.
-func (s *selection) trim(ctx context.Context, t *turn, stored *journal.Batch, b *batch) pageBatch {
-	trimmed := pageBatch{Batch: &journal.Batch{Stamp: stored.Stamp, Previous: stored.Previous, Entries: slices.Clone(stored.Entries)}}
+func (s *selection) trim(ctx context.Context, t *turn, b *batch) pageBatch {
+	trimmed := pageBatch{Batch: &journal.Batch{Stamp: b.stamp, Previous: b.previous, Entries: slices.Clone(b.entries)}}
 	for _, p := range b.packets {
 		t.work(ctx)
 		d := delivery{gate: s.gate, packet: p}

@@ -73,15 +73,17 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 	if i < 0 {
 		return
 	}
-	// The turn comes first, so that one relay's fetches take one of the places.
-	own, release := s.turnOf(fetch.Path[0])
+	// The turn comes first, so that one relay's fetches take two of the places at most.
+	own, release := s.queue(queueKey{holder: fetch.Path[0], heads: r.Head}, 1)
 	defer release()
-	t := s.takeTurn(ctx, own)
+	awaited, cancel := context.WithTimeout(ctx, fetchTimeout) // its sender has given up by then
+	defer cancel()
+	t := s.takeTurn(awaited, own)
 	if t == nil {
 		return
 	}
 	defer t.end()
-	if !acquire(ctx, s.pageSlots) {
+	if !acquire(awaited, s.pageSlots) {
 		return
 	}
 	defer func() { <-s.pageSlots }()
@@ -102,20 +104,16 @@ func (s *Service) makePage(ctx context.Context, t *turn, l *journal.Log, eventTy
 			return p, err
 		}
 	}
-	log, after := journal.Reader{Log: l, Seq: r.Next}, r.After
+	log, after := localScanner{journal.Reader{Log: l, Seq: r.Next}, s, r.Head}, r.After
 	for began := time.Now(); len(p.batches) < pageSize && (after == r.After || time.Since(began) < pageTime); {
-		stored, err := s.read(ctx, t, &log, after)
+		b, err := log.next(ctx, t, after)
 		if err != nil {
 			return p, err
-		} else if stored == nil {
+		} else if b == nil {
 			break
 		}
-		b := s.verify(ctx, t, stored, nil)
-		if b == nil {
-			break
-		}
-		p.add(wanted.trim(ctx, t, stored, b))
-		after = stored.Stamp
+		p.add(wanted.trim(ctx, t, b))
+		after = b.stamp
 	}
 	p.next = log.Seq
 	return p, nil

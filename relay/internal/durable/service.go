@@ -14,13 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-relay/weir/internal/admin"
-
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
@@ -72,7 +71,7 @@ type Service struct {
 
 	heads   shared[source, *head]
 	origins shared[originKey, *origin]
-	turns   shared[identity.ID, chan struct{}]
+	queues  shared[queueKey, chan struct{}]
 	slots   chan struct{} // readers that catch up share half the processors
 	cache   batchCache
 	keys    *lru.Cache[[32]byte, *pla.PublicKey]

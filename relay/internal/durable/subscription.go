@@ -78,7 +78,7 @@ func (s *Service) Follow(ctx context.Context, r Request) error {
 	}
 	sub.unjudged.Store(s.setup.Gate.Judge(c))
 	sub.ctx, sub.fail = context.WithCancelCause(ctx)
-	turn, releaseTurn := s.turnOf(r.Subscriber.ID())
+	turn, releaseTurn := s.queue(queueKey{holder: r.Subscriber.ID()}, 1)
 	defer releaseTurn()
 	sub.turn = turn
 	s.subscriptions.Add(1)

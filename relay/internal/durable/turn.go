@@ -20,9 +20,16 @@ type turn struct {
 	since time.Time // when it got its processor; zero while it has none
 }
 
-// turnOf returns the turn of a subscriber, or of a relay that fetches.
-func (s *Service) turnOf(id identity.ID) (own chan struct{}, release func()) {
-	return s.turns.use(id, func() (chan struct{}, func(context.Context)) { return make(chan struct{}, 1), nil })
+// A queueKey names a semaphore.
+type queueKey struct {
+	holder identity.ID // a subscriber, or a relay that fetches; zero for all subscribers together
+	from   identity.ID // the relay from which pages are fetched; zero for a turn
+	heads  bool        // a relay has a second turn, for its heads
+}
+
+// queue returns a semaphore with some places, which lasts until its last user has released it.
+func (s *Service) queue(key queueKey, places int) (_ chan struct{}, release func()) {
+	return s.queues.use(key, func() (chan struct{}, func(context.Context)) { return make(chan struct{}, places), nil })
 }
 
 // takeTurn returns nil if ctx ends first.

@@ -21,7 +21,7 @@ func TestIdentitiesGetEqualTimeHoweverManyReadersTheyHave(t *testing.T) {
 			running sync.WaitGroup
 		)
 		for i, readers := range []int{1, 64} {
-			own, release := s.turnOf(identity.ID{byte(i)})
+			own, release := s.queue(queueKey{holder: identity.ID{byte(i)}}, 1)
 			defer release()
 			for range readers {
 				running.Go(func() {
