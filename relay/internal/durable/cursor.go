@@ -9,12 +9,11 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/retention"
-	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
-// toldUnknown is the Event of a position in a log that is not known, once the subscriber has been
-// told so. No batch has that many events.
-const toldUnknown = wire.WholeBatch - 1
+// noteEvent is the Event of a position that only notes what the subscriber has been told: of a
+// loss at a relay, or that its log is not known. No batch has that many events.
+const noteEvent = wire.WholeBatch - 1
 
 // A cursor is the subscriber's, as far as this relay can tell. A subscriber only moves positions
 // forward and keeps them, so the relay also notes in them what it has told: under ids that no log
@@ -106,7 +105,6 @@ func (c *cursor) reserve(ids ...wire.LogID) bool {
 
 // toldUntil returns the time up to which the subscriber has been told of one kind of loss at a relay.
 func (c *cursor) toldUntil(id wire.LogID, clockBehind int64) int64 {
-	c.known[id] = true
 	if p, ok := c.positions[id]; ok {
 		return p.Stamp
 	}
@@ -118,10 +116,10 @@ func (c *cursor) tell(id wire.LogID, until int64, cause *wire.Refusal) {
 	if !c.reserve(id) {
 		return
 	}
-	c.positions[id] = wire.Position{Log: id, Stamp: until, Event: wire.WholeBatch}
+	c.positions[id] = wire.Position{Log: id, Stamp: until, Event: noteEvent}
 	c.locked(func() {
 		c.sink.Gap(cause, 0)
-		c.sink.Pass(c.positions[id])
+		c.sink.Pass(wire.Position{Log: id, Stamp: max(until, c.since+1), Event: noteEvent}) // a cursor takes none before its start
 	})
 }
 
@@ -144,7 +142,7 @@ func (c *cursor) tellUnstored(relay identity.ID, name string, unstored []retenti
 
 // tellLost gives a gap if another relay's logs have been given up since the last one.
 func (c *cursor) tellLost(relay *knownRelay) {
-	if !slices.ContainsFunc(relay.Lost, func(l topology.Log) bool { return event.Related(l.Type, c.claim.Type) }) {
+	if !relay.anyOf(relay.Lost, c.claim.Type) {
 		return
 	}
 	if id := derivedID(relay.ID[:], "lost"); relay.LostAt.UnixNano() > c.toldUntil(id, 0) {
@@ -162,14 +160,8 @@ func (c *cursor) unknown() (unknown []wire.Position) {
 		}
 		c.known[derivedID(id[:], "from")], c.known[derivedID(id[:], "to")] = true, true
 	}
-	for _, relay := range c.service.own.ids() {
-		c.known[derivedID(relay[:], "unstored")] = true
-	}
-	for _, relay := range c.service.roster.all() {
-		c.known[derivedID(relay.ID[:], "unstored")], c.known[derivedID(relay.ID[:], "lost")] = true, true
-	}
 	for id, p := range c.positions {
-		if !c.known[id] && p.Event != toldUnknown {
+		if !c.known[id] && p.Event != noteEvent {
 			unknown = append(unknown, p)
 		}
 	}
@@ -184,7 +176,7 @@ func (c *cursor) tellUnknown(unknown []wire.Position) {
 	for _, p := range unknown {
 		// One within a batch stays, since the rest of that batch may yet be read at another relay.
 		if p = justAfter(p); p.Event == 0 {
-			p.Event = toldUnknown
+			p.Event = noteEvent
 			c.pass(p)
 		} else if note := unknownNote(p); c.reserve(note.Log) {
 			c.pass(note)

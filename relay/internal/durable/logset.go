@@ -7,7 +7,6 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -111,7 +110,7 @@ func (ls *logSet) reviewOwn() {
 
 func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 	ls.cursor.tellLost(relay)
-	if !slices.ContainsFunc(relay.Logs, func(l topology.Log) bool { return event.Related(l.Type, ls.claim.Type) }) {
+	if !relay.anyOf(relay.Logs, ls.claim.Type) {
 		return
 	}
 	f := ls.relays[relay.ID]

@@ -75,6 +75,7 @@ func (o *origin) run(ctx context.Context) {
 		}
 		answered := json.Unmarshal(answer, &x) == nil && x.Run != "" && len(x.Former) <= maxFormerIDs && len(x.Unstored) <= maxUnstored
 		if answered {
+			x.Former = o.service.roster.formerIDs(o.relay, x.Former)
 			o.take(began, &x, x.Run != request.Run)
 			request.Run, request.Version = x.Run, x.Version
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
-	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
@@ -23,8 +22,6 @@ const (
 	maxAway = 7 * 24 * time.Hour
 	// maxKnown bounds the relays that are remembered under one root. Those longest away go first.
 	maxKnown = 2048
-	// maxAsked is how many subtypes of one subscription's type a relay is asked for one by one.
-	maxAsked = 8
 )
 
 // A roster remembers which other relays have logs, also once their link state has expired or this
@@ -41,21 +38,6 @@ type roster struct {
 
 	mu     sync.Mutex // is held to replace relays
 	relays atomic.Pointer[[]*knownRelay]
-}
-
-// A knownRelay is immutable.
-type knownRelay struct {
-	ID    identity.ID    `json:"id"`
-	Root  identity.ID    `json:"root"`
-	Name  string         `json:"name"`
-	Chain string         `json:"chain"`
-	Store int64          `json:"store,string"`
-	Logs  []topology.Log `json:"logs,omitempty"`
-	// AwaySince is zero while the links lead to it.
-	AwaySince time.Time `json:"away_since,omitzero"`
-	// Lost are types of which it may have had events that will never come. They were given up at LostAt.
-	Lost   []topology.Log `json:"lost,omitempty"`
-	LostAt time.Time      `json:"lost_at,omitzero"`
 }
 
 func newRoster(setup *Setup, changed *async.Broadcast, store int64) *roster {
@@ -93,23 +75,37 @@ func (r *roster) set(changes map[string]*knownRelay) {
 	r.changed.Notify()
 }
 
+// find returns nil for a relay that is not known.
+func (r *roster) find(id identity.ID) *knownRelay {
+	for _, relay := range r.all() {
+		if relay.ID == id {
+			return relay
+		}
+	}
+	return nil
+}
+
 // reaches reports whether the links lead to a relay.
 func (r *roster) reaches(id identity.ID) bool {
-	return slices.ContainsFunc(r.all(), func(relay *knownRelay) bool { return relay.ID == id && relay.AwaySince.IsZero() })
+	relay := r.find(id)
+	return relay != nil && relay.AwaySince.IsZero()
 }
 
 // retains reports whether a relay of another organisation retains a type. Our own relays retain what this one does.
 func (r *roster) retains(eventType string) bool {
 	return slices.ContainsFunc(r.all(), func(relay *knownRelay) bool {
-		if !slices.ContainsFunc(relay.Logs, func(l topology.Log) bool { return l.Retained && event.Includes(l.Type, eventType) }) {
-			return false
-		}
-		cred := r.setup.Authority.Verify(relay.Chain)
-		if cred == nil {
-			return false
-		}
-		_, foreign := cred.Voucher()
-		return foreign
+		return relay.Foreign && slices.ContainsFunc(relay.Logs, func(l topology.Log) bool {
+			return l.Retained && event.Includes(l.Type, eventType) && relay.offers(l, eventType)
+		})
+	})
+}
+
+// formerIDs returns the ids that a relay says it has had, without those known to be another's.
+// It could otherwise pass on what entered there as its own, and without the marks.
+func (r *roster) formerIDs(id identity.ID, claimed []identity.ID) []identity.ID {
+	return slices.DeleteFunc(claimed, func(former identity.ID) bool {
+		relay, owner := r.find(id), r.find(former)
+		return former == r.setup.Mesh.ID() || relay != nil && owner != nil && (owner.Name != relay.Name || owner.Foreign != relay.Foreign)
 	})
 }
 
@@ -149,7 +145,12 @@ func (r *roster) update(now time.Time) {
 	}
 	for _, heard := range r.setup.Mesh.RemoteLogs() {
 		r.linked.Store(true)
-		next[heard.Relay] = next[heard.Relay].with(now, &heard)
+		relay := next[heard.Relay].with(now, &heard)
+		if cred := r.setup.Authority.Verify(relay.Chain); cred != nil {
+			relay.Granted = cred.Types()
+			_, relay.Foreign = cred.Voucher()
+		}
+		next[heard.Relay] = relay
 	}
 	r.giveUp(now, next)
 	changes := map[string]*knownRelay{}
@@ -174,43 +175,23 @@ func (r *roster) update(now time.Time) {
 	}
 }
 
-// with returns the relay as its link state has it.
-func (k knownRelay) with(now time.Time, heard *mesh.RemoteLogs) knownRelay {
-	if !heard.Reachable && k.Store == heard.Store && len(k.Logs) == 0 {
-		return k // it has been given up
-	}
-	if k.Store != heard.Store {
-		k.lose(now)
-	}
-	k.ID, k.Root, k.Name, k.Chain, k.Store, k.Logs = heard.Relay, heard.Root, heard.Name, heard.Chain, heard.Store, heard.Types
-	if k.AwaySince = cmp.Or(k.AwaySince, now); heard.Reachable {
-		k.AwaySince = time.Time{}
-	}
-	return k
-}
-
-func (k *knownRelay) lose(now time.Time) {
-	if len(k.Logs) > 0 {
-		k.Lost, k.LostAt, k.Logs = topology.CoverLogs(slices.Concat(k.Lost, k.Logs)), now, nil
-	}
-}
-
 // giveUp has the logs count as lost that will not be within reach again, and forgets the relays that no longer matter.
 func (r *roster) giveUp(now time.Time, relays map[identity.ID]knownRelay) {
 	type store struct {
-		name string
-		id   int64
+		foreign bool // or a partner could pass for the successor of one of ours
+		name    string
+		id      int64
 	}
-	present, byRoot := map[store]bool{{r.setup.Authority.Trust().Self.Name(), r.store}: true}, map[identity.ID][]knownRelay{}
+	present, byRoot := map[store]bool{{false, r.setup.Authority.Trust().Self.Name(), r.store}: true}, map[identity.ID][]knownRelay{}
 	for _, k := range relays {
 		if k.AwaySince.IsZero() {
-			present[store{k.Name, k.Store}] = true
+			present[store{k.Foreign, k.Name, k.Store}] = true
 		}
 	}
 	for id, k := range relays {
 		away := !k.AwaySince.IsZero()
 		switch cred := r.setup.Authority.Verify(k.Chain); {
-		case away && present[store{k.Name, k.Store}]: // its key has been rotated, and its logs have moved with it
+		case away && present[store{k.Foreign, k.Name, k.Store}]: // its key has been rotated, and its logs have moved with it
 			k.Logs = nil
 		case away && (cred == nil || r.setup.Authority.Trust().Revoked(cred) || now.Sub(k.AwaySince) > maxAway):
 			k.lose(now)
@@ -227,19 +208,4 @@ func (r *roster) giveUp(now time.Time, relays map[identity.ID]knownRelay) {
 			delete(relays, k.ID)
 		}
 	}
-}
-
-// typesToAsk returns types that cover all that the relay has of a type. They are narrow if they
-// are few, since a fetch crosses only links that carry all of its type.
-func (k *knownRelay) typesToAsk(eventType string, alsoEmpty bool) (types []string) {
-	for _, l := range k.Logs { // parents come first
-		name := narrower(l.Type, eventType)
-		if (alsoEmpty || !l.Empty) && event.Related(l.Type, eventType) && !slices.ContainsFunc(types, func(t string) bool { return event.Includes(t, name) }) {
-			types = append(types, name)
-		}
-		if len(types) > maxAsked {
-			return []string{eventType}
-		}
-	}
-	return types
 }

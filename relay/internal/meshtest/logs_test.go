@@ -163,6 +163,7 @@ func TestALostStoreIsOneGap(t *testing.T) {
 				b.store("quake", 100, 102)
 				d.run(a, span(100, 102), "lost")
 				d.run(a, nil)
+				d.run(b, nil)
 				a.newName("quake").run(b, nil)
 			})
 		})
