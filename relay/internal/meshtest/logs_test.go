@@ -85,7 +85,7 @@ func (n *node) store(eventType string, first, end int) *writer {
 }
 
 func TestALogIsReadToItsEndAfterItsTableIsRemoved(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a := w.storing("a", `type = [{name = "quake", retain = "24h"}, {name = "quake.deep", retain = "1h"}]`)
 		b := w.storing("b", "", "a")
 		here, there := a.newName("quake"), b.newName("quake.deep")
@@ -101,7 +101,7 @@ func TestALogIsReadToItsEndAfterItsTableIsRemoved(t *testing.T) {
 
 func TestEveryLogOfManyIsReadAcrossALink(t *testing.T) {
 	tb.Long(t)
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		policy := "[[type]]\nname = \"quake\"\nretain = \"1h\"\n"
 		for n := range 300 {
 			policy += fmt.Sprintf("[[type]]\nname = \"quake.n%d\"\nretain = \"1h\"\n", n)

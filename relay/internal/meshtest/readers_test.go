@@ -60,7 +60,7 @@ func TestAPartnersLogOfATypeThatItIsNotTrustedForIsNoGap(t *testing.T) {
 }
 
 func TestARelayThatOnlyConsumesRestartsWithNoGap(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a := w.storing("a", retainQuakes)
 		w.relay("b", "", "a")
 		c := w.relay("c", "", "b")
