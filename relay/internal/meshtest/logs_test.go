@@ -171,7 +171,7 @@ func TestALostStoreIsOneGap(t *testing.T) {
 }
 
 func TestAReaderAtARelayThatNeverKnewALogIsTold(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a, b := w.storing("a", retainQuakes), w.storing("b", retainQuakes)
 		a.store("quake", 0, 1)
 		d := a.newName("quake")
@@ -183,7 +183,7 @@ func TestAReaderAtARelayThatNeverKnewALogIsTold(t *testing.T) {
 }
 
 func TestALogThatWasLastHeardOfAsEmptyIsNotTakenForLost(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a := w.storing("a", retainQuakes)
 		b := w.storing("b", "", "a")
 		d := b.newName("quake")
@@ -195,7 +195,7 @@ func TestALogThatWasLastHeardOfAsEmptyIsNotTakenForLost(t *testing.T) {
 }
 
 func TestASubtypeThatIsLeftOutStaysAGapForTheNamesThatBeganBefore(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a := w.storing("a", retainQuakes)
 		before := a.newName("quake")
 		settle()
