@@ -212,7 +212,7 @@ func TestASubtypeThatIsLeftOutStaysAGapForTheNamesThatBeganBefore(t *testing.T) 
 }
 
 func TestStoredEventsTakeTheChecksOfLiveOnes(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a := w.storing("a", retainQuakes)
 		b := w.storing("b", "[[type]]\nname = \"quake\"\n[type.attributes]\nn = { type = \"int\", min = 0, max = 24 }", "a")
 		atA, atB := a.newName("quake"), b.newName("quake")
@@ -248,7 +248,7 @@ func TestAReaderGoesOnAfterARelaysKeyIsRotated(t *testing.T) {
 }
 
 func TestWhatARelayCannotStoreIsAGap(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a := w.storing("a", retainQuakes)
 		b := w.relay("b", "", "a") // it has no home
 		settle()
@@ -284,7 +284,7 @@ func TestAPartnersIngressThatKeepsNoLogIsAGap(t *testing.T) {
 }
 
 func TestWhatARelayWithoutAHomeTookIsAGapAlsoAfterItsRestart(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		a, b := w.storing("a", retainQuakes), w.relay("b", "", "a")
 		settle()
 		d := a.newName("quake")
