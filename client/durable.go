@@ -187,7 +187,7 @@ func (rs *registrations) received(subject pla.StreamID, upTo wire.Position) *inb
 	if reg == nil || reg.fetcher == nil || !reg.fetcher.begun {
 		return nil
 	}
-	if cursor := reg.fetcher.received; cursor.Advance(upTo) || place(cursor, upTo.Log) {
+	if reg.fetcher.received.Advance(upTo) {
 		return reg.inbox
 	}
 	return nil

@@ -31,7 +31,7 @@ func (m *marker) followFrom(filterText string, from client.From) (*client.Subscr
 // placeLogs tells where logs start, for a cursor that has only Since.
 func (m *marker) placeLogs(cursor *wire.Cursor, logs ...byte) {
 	for _, log := range logs {
-		m.Send((&wire.Stored{Subject: m.subject, Position: cursor.In(wire.LogID{log})}).Append(nil))
+		m.Send((&wire.Stored{Subject: m.subject, Position: wire.Position{Log: wire.LogID{log}, Stamp: cursor.Since, Event: wire.WholeBatch}}).Append(nil))
 	}
 }
 

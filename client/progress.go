@@ -1,7 +1,6 @@
 package client
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -92,21 +91,13 @@ func (p *progress) saveHistory() (err error) {
 // pass moves over events that do not match, so that their removal is later no gap. A log that is
 // new to the cursor is saved without delay, so that the next run can miss it.
 func (p *progress) pass(to wire.Position) {
-	if place(&p.cursor, to.Log) {
+	logs := len(p.cursor.Positions)
+	moved := p.cursor.Advance(to)
+	if len(p.cursor.Positions) > logs {
 		p.due = p.saved
-	}
-	if p.cursor.Advance(to) && p.due.IsZero() {
+	} else if moved && p.due.IsZero() {
 		p.due = p.saved.Add(progressEvery)
 	}
-}
-
-// place gives a log a position in a cursor, and reports whether it had none.
-func place(c *wire.Cursor, log wire.LogID) bool {
-	if len(c.Positions) >= wire.MaxPositions || slices.ContainsFunc(c.Positions, func(p wire.Position) bool { return p.Log == log }) {
-		return false
-	}
-	c.Positions = append(c.Positions, c.In(log))
-	return true
 }
 
 // saveIfDue saves what was only passed, which needs no Ack. It returns a channel that tells

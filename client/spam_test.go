@@ -270,7 +270,7 @@ func TestAnAckPassesWithheldEvents(t *testing.T) {
 		m.follow(client.From{Position: sub.Position()})
 		fetch, err := wire.ParseMessage[wire.Fetch](m.Next(wire.KindFetch))
 		tb.Check(t, err)
-		if at := fetch.From.In(wire.LogID{1}); at.Stamp != m.stamp || at.Event != wire.WholeBatch {
+		if at := fetch.From.Positions[0]; at.Stamp != m.stamp || at.Event != wire.WholeBatch {
 			t.Errorf("the next run starts at %+v", at)
 		}
 	})

@@ -39,26 +39,17 @@ type Cursor struct {
 // MaxPositions bounds a cursor.
 const MaxPositions = 1024
 
-// In returns the cursor's position in a log.
-func (c *Cursor) In(log LogID) Position {
-	for _, p := range c.Positions {
-		if p.Log == log {
-			return p
-		}
-	}
-	return Position{log, c.Since, WholeBatch}
-}
-
-// Advance moves the cursor to a position, and reports false if that is no further.
+// Advance moves the cursor to a position, and reports false if that is no further. A log's first
+// position may lie before Since, if its relay's clock is behind.
 func (c *Cursor) Advance(to Position) bool {
-	if !c.In(to.Log).Before(to) {
-		return false
-	}
-	for i := range c.Positions {
-		if c.Positions[i].Log == to.Log {
-			c.Positions[i] = to
-			return true
+	for i, at := range c.Positions {
+		if at.Log != to.Log {
+			continue
 		}
+		if at.Before(to) {
+			c.Positions[i] = to
+		}
+		return at.Before(to)
 	}
 	if len(c.Positions) >= MaxPositions {
 		return false

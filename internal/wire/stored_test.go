@@ -2,6 +2,7 @@ package wire_test
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/weir-relay/weir/internal/wire"
@@ -26,10 +27,15 @@ func FuzzFetch(f *testing.F) {
 		}
 		// A cursor only moves forward, whatever it is shown.
 		c := wire.Cursor{Since: m.From.Since}
+		furthest := map[wire.LogID]wire.Position{}
 		for _, to := range m.From.Positions {
-			was := c.In(to.Log)
-			if moved, now := c.Advance(to), c.In(to.Log); moved != was.Before(to) || moved && now != to || !moved && now != was {
-				t.Fatalf("from %+v to %+v, it is at %+v", was, to, now)
+			was, had := furthest[to.Log]
+			further := !had || was.Before(to)
+			if further {
+				furthest[to.Log] = to
+			}
+			if moved := c.Advance(to); moved != further || !slices.Contains(c.Positions, furthest[to.Log]) {
+				t.Fatalf("from %+v to %+v, it is at %+v", was, to, c.Positions)
 			}
 		}
 	})

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -58,7 +59,10 @@ func (h *head) change(r *reader, join bool) {
 }
 
 func (h *head) run(ctx context.Context) {
-	var progress <-chan time.Time
+	var (
+		progress <-chan time.Time
+		since    time.Time // when there was first progress to report
+	)
 	log := h.source.open(true)
 	for unreported := false; ; {
 		unreported = h.applyChanges() || unreported
@@ -72,7 +76,8 @@ func (h *head) run(ctx context.Context) {
 			async.Wake(h.wake)
 		}
 		if unreported && progress == nil {
-			progress = time.After(min(max(progressEvery, time.Duration(len(h.readers))*progressEach), maxProgressEvery))
+			since = cmp.Or(since, time.Now())
+			progress = time.After(time.Until(since.Add(h.progressEvery())))
 		}
 		select {
 		case <-ctx.Done():
@@ -80,9 +85,16 @@ func (h *head) run(ctx context.Context) {
 		case <-h.wake:
 		case <-advanced:
 		case now := <-progress:
-			unreported, progress = !h.reportProgress(now), nil
+			progress = nil
+			if now.Sub(since) >= h.progressEvery() { // more readers may have joined
+				unreported, since = !h.reportProgress(now), time.Time{}
+			}
 		}
 	}
+}
+
+func (h *head) progressEvery() time.Duration {
+	return min(max(progressEvery, time.Duration(len(h.readers))*progressEach), maxProgressEvery)
 }
 
 // applyChanges reports whether any reader has joined.

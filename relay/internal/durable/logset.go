@@ -22,6 +22,7 @@ const (
 // It belongs to the goroutine of [Service.Follow].
 type logSet struct {
 	*subscription
+	began    time.Time
 	cursor   *cursor
 	readers  map[wire.LogID]*reader
 	relays   map[identity.ID]*followedRelay
@@ -45,7 +46,7 @@ type followedRelay struct {
 }
 
 func newLogSet(sub *subscription, from wire.Cursor) *logSet {
-	return &logSet{subscription: sub, cursor: newCursor(sub, from), readers: map[wire.LogID]*reader{}, relays: map[identity.ID]*followedRelay{}}
+	return &logSet{subscription: sub, began: time.Now(), cursor: newCursor(sub, from), readers: map[wire.LogID]*reader{}, relays: map[identity.ID]*followedRelay{}}
 }
 
 func (ls *logSet) close() {
@@ -145,16 +146,18 @@ func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 }
 
 func (ls *logSet) reviewOrigin(relay *knownRelay, f *followedRelay, o *origin, view *originView) {
+	// Stamps never go back, so ours stay ahead for a while after our clock was set back.
+	behind := view.clockBehind + max(0, ls.cursor.since-ls.began.UnixNano()-int64(time.Millisecond))
 	for _, l := range view.logs {
 		// An origin that is asked for a subtype would leave the rest of a wider log out.
 		if ls.readers[cursorLogID(relay.ID, l.id)] != nil || !event.Includes(o.eventType, narrower(l.eventType, ls.claim.Type)) {
 			continue
 		}
-		if r := ls.start(l, view.ids, l.id, view.clockBehind, f.fetches); r != nil {
+		if r := ls.start(l, view.ids, l.id, behind, f.fetches); r != nil {
 			f.readers = append(f.readers, r)
 		}
 	}
-	ls.cursor.tellUnstored(relay.ID, relay.Name, view.unstored, view.clockBehind)
+	ls.cursor.tellUnstored(relay.ID, relay.Name, view.unstored, behind)
 }
 
 // narrower returns whichever of two related types the other includes.

@@ -2,6 +2,7 @@ package meshtest
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -296,5 +297,22 @@ func TestWhatARelayWithoutAHomeTookIsAGapAlsoAfterItsRestart(t *testing.T) {
 		settle()
 		d.run(a, nil, `"b"`)
 		d.run(a, nil)
+	})
+}
+
+func TestANameThatBeginsAfterTheClockWasSetBackReadsOtherRelaysFromThen(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		a := w.storing("a", retainQuakes)
+		b := w.storing("b", "", "a")
+		b.store("quake", 0, 1)
+		a.Stop()
+		ahead := uint64(time.Now().Add(time.Hour).UnixNano())
+		mark := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, ahead), ^ahead)
+		tb.Check(t, os.WriteFile(filepath.Join(a.Home, "store", "weir-clock.mark"), mark, 0o600))
+		a.restart()
+		time.Sleep(time.Minute)
+		d := a.newName("quake")
+		b.store("quake", 1, 3)
+		d.run(a, span(1, 3))
 	})
 }
