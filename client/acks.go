@@ -121,7 +121,7 @@ func (q *sendQueue) refuseMore() {
 	if q.err == nil {
 		q.err = ErrClosed
 	}
-	q.room.raise()
+	q.room.Notify()
 }
 
 // quiesce stops the sending. The channel closes when nothing is in flight.
@@ -130,7 +130,7 @@ func (q *sendQueue) quiesce() <-chan struct{} {
 	defer q.mu.Unlock()
 	q.stopped = true
 	q.expectAcks()
-	drained := q.drained.next()
+	drained := q.drained.Next()
 	q.noteDrained()
 	return drained
 }
@@ -138,7 +138,7 @@ func (q *sendQueue) quiesce() <-chan struct{} {
 func (q *sendQueue) noteDrained() {
 	if len(q.inFlight) == 0 {
 		q.ackDeferred = false
-		q.drained.raise()
+		q.drained.Notify()
 	}
 }
 
@@ -149,5 +149,5 @@ func (q *sendQueue) end(why error) {
 	for _, f := range q.flows {
 		q.abandon(f, why)
 	}
-	q.room.raise()
+	q.room.Notify()
 }

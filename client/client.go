@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -65,8 +64,7 @@ type Client struct {
 	leftSilent bool     // the last connection was given up for its silence
 
 	pingDue   atomic.Bool
-	mu        sync.Mutex
-	pingEnded broadcast // by a pong, or the loss of the connection
+	pingEnded async.Broadcast // by a pong, or the loss of the connection
 
 	lastRefusal atomic.Pointer[Refusal] // what has been waited out since the last progress
 	offline     atomic.Pointer[Refusal] // why there is no connection
@@ -147,7 +145,7 @@ func (c *Client) run(ctx context.Context, l *connection) {
 		began := time.Now()
 		cause := c.serve(ctx, l)
 		c.offline.Store(cause)
-		c.endPings()
+		c.pingEnded.Notify()
 		err = cause
 		if !cause.Temporary {
 			break
@@ -211,21 +209,4 @@ func (c *Client) interrupted(ctx context.Context) error {
 		return fmt.Errorf("%w (%w)", r, ctx.Err())
 	}
 	return ctx.Err()
-}
-
-// A broadcast wakes all who wait for a change. Its owner's lock guards it.
-type broadcast struct{ ch chan struct{} }
-
-func (b *broadcast) next() <-chan struct{} {
-	if b.ch == nil {
-		b.ch = make(chan struct{})
-	}
-	return b.ch
-}
-
-func (b *broadcast) raise() {
-	if b.ch != nil {
-		close(b.ch)
-		b.ch = nil
-	}
 }

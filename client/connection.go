@@ -116,7 +116,7 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 			l.expired = now
 			c.sendQueue.expire(now)
 		}
-		c.endPings()
+		c.pingEnded.Notify()
 		return nil
 	case wire.KindClose:
 		return wire.ParseClose(body)
@@ -157,7 +157,7 @@ func (c *Client) send(ctx context.Context, l *connection) error {
 		if c.pingDue.Swap(false) {
 			s.out = wire.AppendFrame(s.out, wire.KindPing)
 		}
-		due := earlier(c.registrations.send(now, &s), c.sendQueue.send(now, &s))
+		due := async.Earlier(c.registrations.send(now, &s), c.sendQueue.send(now, &s))
 		if len(s.out) > 0 {
 			if _, err := l.conn.Write(s.out); err != nil {
 				return err
@@ -176,14 +176,6 @@ func (c *Client) send(ctx context.Context, l *connection) error {
 			armed = time.Time{}
 		}
 	}
-}
-
-// earlier takes the zero time for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // A sender collects the frames of one write.

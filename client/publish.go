@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // Publish sends one event and waits until the relay has admitted it. If ctx ends
@@ -104,7 +105,7 @@ func (r Receipt) await(ctx context.Context) bool {
 	for !r.Done() {
 		q := r.client.sendQueue
 		q.mu.Lock()
-		changed := r.batch.changed.next()
+		changed := r.batch.changed.Next()
 		done := r.Done()
 		if !done {
 			q.expectAcks()
@@ -135,7 +136,7 @@ type batch struct {
 	events  *eventBuffer
 	decided atomic.Int32
 	errs    atomic.Pointer[[batchEvents]outcome] // failures and holds; an entry is written before it is decided
-	changed broadcast
+	changed async.Broadcast
 }
 
 type eventBuffer struct {

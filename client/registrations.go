@@ -55,7 +55,7 @@ type registrations struct {
 	unanswered int
 	notBefore  time.Time
 	catchingUp bool // after a reconnection or a temporary refusal
-	changed    broadcast
+	changed    async.Broadcast
 	err        error // why the client is over
 }
 
@@ -75,7 +75,7 @@ func (rs *registrations) open(ctx context.Context, reg *registration, interrupte
 	}
 	rs.add(reg)
 	for !reg.settled && ctx.Err() == nil {
-		changed := rs.changed.next()
+		changed := rs.changed.Next()
 		rs.mu.Unlock()
 		select {
 		case <-changed:
@@ -131,7 +131,7 @@ func (rs *registrations) finish(reg *registration, why error) {
 	reg.err, reg.settled = why, true
 	delete(rs.bySubject, reg.subject)
 	reg.inbox.end(why)
-	rs.changed.raise()
+	rs.changed.Notify()
 }
 
 // send signs the registrations that are due, and returns when to call it again.
@@ -190,7 +190,7 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 		if !result.CatchingUp {
 			reg.inbox.endBacklog()
 		}
-		rs.changed.raise()
+		rs.changed.Notify()
 		return
 	}
 	reg.inbox.fallBehind()

@@ -166,9 +166,7 @@ func (c *Client) ping() {
 // Ping returns nil once the relay has answered, or else why the client has no connection. It tells
 // a quiet relay from one whose failure has yet to be noticed.
 func (c *Client) Ping(ctx context.Context) error {
-	c.mu.Lock()
-	ended := c.pingEnded.next()
-	c.mu.Unlock()
+	ended := c.pingEnded.Next()
 	if err := c.Err(); err != nil {
 		return err
 	}
@@ -179,10 +177,4 @@ func (c *Client) Ping(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-func (c *Client) endPings() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pingEnded.raise()
 }

@@ -32,14 +32,14 @@ type sendQueue struct {
 	inFlight    []sentPacket // oldest first; each gets one ack
 	pacer       pacer
 	pending     struct{ events, bytes int }
-	room        broadcast
+	room        async.Broadcast
 	toRecycle   []*eventBuffer // the sender recycles these, since it may be reading them
 	ackAwaited  bool           // somebody waits for an ack, so none is to be held back
 	ackDeferred bool           // the relay may be holding back the last packet's ack
 	failures    failures
-	drained     broadcast // nothing is in flight
-	err         error     // why no more events are taken
-	stopped     bool      // nor are any sent
+	drained     async.Broadcast // nothing is in flight
+	err         error           // why no more events are taken
+	stopped     bool            // nor are any sent
 }
 
 // A sentPacket is a packet that awaits its ack.
@@ -63,7 +63,7 @@ func (q *sendQueue) add(eventType string, data []byte, awaited bool) (_ Receipt,
 	}
 	if q.pending.events >= maxPending || q.pending.bytes >= maxPendingBytes {
 		q.expectAcks()
-		return Receipt{}, q.room.next(), nil
+		return Receipt{}, q.room.Next(), nil
 	}
 	f := q.flows[eventType]
 	if f == nil {
@@ -162,7 +162,7 @@ func (q *sendQueue) nextFlow(now time.Time) (_ *flow, end uint64, due time.Time)
 				return f, end, time.Time{}
 			}
 			if now.Before(f.notBefore) {
-				due = earlier(due, f.notBefore)
+				due = async.Earlier(due, f.notBefore)
 			}
 			if err != nil {
 				q.abandon(f, err)
@@ -196,13 +196,13 @@ func (q *sendQueue) decide(f *flow, end uint64, err error) {
 			q.record(b, from, to, err)
 		}
 		b.decided.Store(int32(to))
-		b.changed.raise()
+		b.changed.Notify()
 		f.decided += uint64(to - from)
 		if to == b.count {
 			q.pending.events -= b.count
 			q.pending.bytes -= len(b.events.data)
 			q.ackAwaited = q.ackAwaited && q.pending.events > 0
-			q.room.raise()
+			q.room.Notify()
 			q.toRecycle, b.events = append(q.toRecycle, b.events), nil
 			f.batches = append(f.batches[:0], f.batches[1:]...)
 		}

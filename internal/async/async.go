@@ -77,3 +77,29 @@ func (b *Broadcast) Notify() {
 		close(*c)
 	}
 }
+
+// Earlier takes the zero time for never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// At returns a channel that has a value at a time, or never if that is zero.
+func At(t time.Time) <-chan time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(t))
+}
+
+// Acquire takes a place in a semaphore, and reports false if ctx ends first.
+func Acquire(ctx context.Context, places chan<- struct{}) bool {
+	select {
+	case places <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -58,9 +58,7 @@ func (s *Share) Each(ctx context.Context, n int, match func(int)) {
 
 // startSlice reports false if ctx ends before the turn comes.
 func (s *Share) startSlice(ctx context.Context) bool {
-	select {
-	case s.turn <- struct{}{}:
-	case <-ctx.Done():
+	if !async.Acquire(ctx, s.turn) {
 		return false
 	}
 	s.table.cores <- struct{}{}

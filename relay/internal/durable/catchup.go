@@ -57,7 +57,7 @@ func (r *reader) catchUp(ctx context.Context) (err error) {
 // readPage reads for one turn, or to the end of what it has had to fetch.
 func (r *reader) readPage(ctx context.Context, log scanner) error {
 	if remote, ok := r.source.(*remoteLog); ok {
-		if !acquire(ctx, r.fetches) {
+		if !async.Acquire(ctx, r.fetches) {
 			return nil
 		}
 		defer func() { <-r.fetches }()

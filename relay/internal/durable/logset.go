@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -69,7 +70,7 @@ func (ls *logSet) review(now time.Time) time.Time {
 	}
 	if !s.roster.hasLinked() {
 		ls.outOfReach(now, s.started, &ls.toldUnlinked, errUnlinked)
-		ls.dueAt(now.Add(linkPoll))
+		ls.due = async.Earlier(ls.due, now.Add(linkPoll))
 	}
 	if ls.waiting {
 		return ls.due
@@ -189,7 +190,7 @@ func (ls *logSet) outOfReach(now, since time.Time, told *bool, cause *wire.Refus
 	}
 	if due := since.Add(patience); now.Before(due) && !*told {
 		ls.waiting = true
-		ls.dueAt(due)
+		ls.due = async.Earlier(ls.due, due)
 		return false
 	}
 	if !*told {
@@ -197,10 +198,4 @@ func (ls *logSet) outOfReach(now, since time.Time, told *bool, cause *wire.Refus
 	}
 	*told, ls.absent = true, true
 	return true
-}
-
-func (ls *logSet) dueAt(t time.Time) {
-	if ls.due.IsZero() || t.Before(ls.due) {
-		ls.due = t
-	}
 }

@@ -166,7 +166,7 @@ func (o *origin) inTurn(ctx context.Context, id identity.ID, fetch func()) {
 	all, releaseAll := o.service.queue(queueKey{from: o.relay}, maxCatchingUp)
 	defer releaseAll()
 	for _, places := range []chan struct{}{own, all} {
-		if !acquire(ctx, places) {
+		if !async.Acquire(ctx, places) {
 			return
 		}
 		defer func() { <-places }()

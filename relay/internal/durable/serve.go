@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -83,7 +84,7 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 		return
 	}
 	defer t.end()
-	if !acquire(awaited, s.pageSlots) {
+	if !async.Acquire(awaited, s.pageSlots) {
 		return
 	}
 	defer func() { <-s.pageSlots }()

@@ -91,10 +91,7 @@ func (s *Service) Follow(ctx context.Context, r Request) error {
 	defer logs.close()
 	for again := true; again; again = async.Sleep(sub.ctx, reviewSpacing) {
 		changed := s.changed.Next()
-		var due <-chan time.Time
-		if at := logs.review(time.Now()); !at.IsZero() {
-			due = time.After(time.Until(at))
-		}
+		due := async.At(logs.review(time.Now()))
 		select {
 		case <-sub.ctx.Done():
 		case <-changed:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 // slice is how long one identity keeps a processor while it catches up.
@@ -34,7 +35,7 @@ func (s *Service) queue(key queueKey, places int) (_ chan struct{}, release func
 
 // takeTurn returns nil if ctx ends first.
 func (s *Service) takeTurn(ctx context.Context, own chan struct{}) *turn {
-	if !acquire(ctx, own) {
+	if !async.Acquire(ctx, own) {
 		return nil
 	}
 	return &turn{slots: s.slots, own: own}
@@ -46,7 +47,7 @@ func (t *turn) work(ctx context.Context) bool {
 		return ctx.Err() == nil
 	}
 	t.pause()
-	if !acquire(ctx, t.slots) {
+	if !async.Acquire(ctx, t.slots) {
 		return false
 	}
 	t.since = time.Now()
@@ -68,14 +69,4 @@ func (t *turn) over() bool { return !t.began.IsZero() && time.Since(t.began) >= 
 func (t *turn) end() {
 	t.pause()
 	<-t.own
-}
-
-// acquire takes a place in a semaphore, unless ctx ends first.
-func acquire(ctx context.Context, places chan<- struct{}) bool {
-	select {
-	case places <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -52,9 +52,7 @@ func (j *Journal) keep(ctx context.Context) {
 		if !checkpointed {
 			async.Wake(j.upkeep)
 		}
-		if due = nil; !next.IsZero() {
-			due = time.After(time.Until(next))
-		}
+		due = async.At(next)
 	}
 }
 

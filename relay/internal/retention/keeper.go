@@ -138,7 +138,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-k.table.due:
 		case <-trustChanged:
-		case <-alarm(earlier(next, retryAt)):
+		case <-async.At(async.Earlier(next, retryAt)):
 		}
 	}
 }
@@ -160,10 +160,10 @@ func (k *Keeper) round(now, waitsUntil time.Time, retry bool) (next time.Time, d
 		done = k.trim(now) && done
 	}
 	if k.table.view.Load().waits {
-		next = earlier(next, waitsUntil)
+		next = async.Earlier(next, waitsUntil)
 	}
 	if expiry := k.table.copyBook().nextExpiry(); expiry > now.UnixNano() {
-		next = earlier(next, time.Unix(0, expiry))
+		next = async.Earlier(next, time.Unix(0, expiry))
 	}
 	return next, done
 }
@@ -203,20 +203,4 @@ func (k *Keeper) hasHeardAll(heard []notice) (all bool) {
 		}
 	}
 	return all
-}
-
-// earlier takes zero for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// alarm never rings for a zero time.
-func alarm(at time.Time) <-chan time.Time {
-	if at.IsZero() {
-		return nil
-	}
-	return time.After(time.Until(at))
 }

@@ -97,14 +97,14 @@ func (t *Table) KeepUnstored(ctx context.Context) {
 	for ctx.Err() == nil {
 		now := time.Now()
 		next := u.closeForKilled(now)
-		next = earlier(next, u.show(now))
+		next = async.Earlier(next, u.show(now))
 		if !u.save() {
-			next = earlier(next, time.Now().Add(showEvery))
+			next = async.Earlier(next, time.Now().Add(showEvery))
 		}
 		select {
 		case <-ctx.Done():
 		case <-u.due:
-		case <-alarm(next):
+		case <-async.At(next):
 		}
 	}
 }
@@ -138,7 +138,7 @@ func (u *marks) closeForKilled(now time.Time) (next time.Time) {
 			p.awaited = now
 		}
 		if due := p.awaited.Add(silence); now.Before(due) {
-			next = earlier(next, due)
+			next = async.Earlier(next, due)
 			continue
 		}
 		for _, name := range p.open {
@@ -166,7 +166,7 @@ func (u *marks) show(now time.Time) (next time.Time) {
 			u.advance(now, m, v.logOf(name) != "")
 		}
 		if m.open.Load() || m.opening.Load() || m.last.Load() > m.shown {
-			next = earlier(next, m.shownAt.Add(showEvery))
+			next = async.Earlier(next, m.shownAt.Add(showEvery))
 		}
 		if m.shown > 0 {
 			_, excludedSince := v.awaited(name)

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
@@ -132,13 +133,13 @@ func (q *Queue) describe(k *spamCase) admin.SpamCase {
 	}
 	if k.note != nil {
 		shown.Marked += k.note.Marked
-		shown.Since = earlier(shown.Since, k.note.Since)
+		shown.Since = async.Earlier(shown.Since, k.note.Since)
 	}
 	for c := range q.undecided(k) {
 		shown.Held += c.events
-		shown.Since = earlier(shown.Since, c.time)
+		shown.Since = async.Earlier(shown.Since, c.time)
 		if c.due.IsZero() {
-			shown.Expires = earlier(shown.Expires, c.time.Add(q.holdFor()))
+			shown.Expires = async.Earlier(shown.Expires, c.time.Add(q.holdFor()))
 		} else {
 			shown.Delayed += c.events
 		}
@@ -162,7 +163,7 @@ func (q *Queue) unsorted() map[caseKey]admin.SpamCase {
 	defer q.mu.Unlock()
 	for key, k := range q.cases {
 		if shown := q.describe(k); shown.Marked+shown.Held > 0 {
-			shown.Since = earlier(shown.Since, all[key].Since)
+			shown.Since = async.Earlier(shown.Since, all[key].Since)
 			all[key] = shown
 		}
 	}

@@ -95,7 +95,7 @@ func (q *Queue) editNote(key caseKey, edit func(*spamCase, *note)) error {
 		*n = *k.note
 	}
 	if marks > 0 {
-		n.grounds, n.Marked, n.Since = k.grounds, n.Marked+marks, earlier(n.Since, k.marksSince)
+		n.grounds, n.Marked, n.Since = k.grounds, n.Marked+marks, async.Earlier(n.Since, k.marksSince)
 	}
 	edit(k, n)
 	slot := n.slot
@@ -157,7 +157,7 @@ func (q *Queue) dueNotes(now time.Time, most int) (keys []caseKey, next time.Tim
 	var due []*spamCase
 	for _, k := range q.cases {
 		if at := q.noteDue(k); at.IsZero() || at.After(now) {
-			next = earlier(next, at)
+			next = async.Earlier(next, at)
 		} else {
 			due = append(due, k)
 		}

@@ -170,24 +170,12 @@ func (q *Queue) change(edit func() error) error {
 
 // await returns at a time, unless that is zero, or when it is woken. It reports false if ctx ends first.
 func await(ctx context.Context, woken <-chan struct{}, at time.Time) bool {
-	var due <-chan time.Time
-	if !at.IsZero() {
-		due = time.After(time.Until(at))
-	}
 	select {
 	case <-ctx.Done():
 	case <-woken:
-	case <-due:
+	case <-async.At(at):
 	}
 	return ctx.Err() == nil
-}
-
-// earlier takes the zero time for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 func later(a, b time.Time) time.Time {

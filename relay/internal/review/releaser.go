@@ -125,7 +125,7 @@ func (q *Queue) ready(now time.Time) (chunks []*chunk, next time.Time) {
 				break
 			}
 			if _, at := q.fateOf(c); at.After(now) {
-				next = earlier(next, at)
+				next = async.Earlier(next, at)
 			} else {
 				turns[taken] = append(turns[taken], c)
 				taken++
