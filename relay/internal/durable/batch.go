@@ -149,7 +149,8 @@ func (c *batchCache) put(log *journal.Log, b cachedBatch) {
 	key := cacheKey{log, b.previous}
 	c.batches.Remove(key)
 	c.batches.Add(key, b)
-	for c.size += b.size; c.size > cacheSize; {
+	c.size += b.size
+	for c.size > cacheSize {
 		c.batches.RemoveOldest()
 	}
 }

@@ -125,9 +125,9 @@ func (c *catalogue) scan(rulesChanged bool) (reshaped bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.version++
-	if unstored := c.unstored; rulesChanged {
-		if c.unstored = c.setup.Retention.Unstored(); !slices.Equal(unstored, c.unstored) {
-			c.noted = c.version
+	if rulesChanged {
+		if unstored := c.setup.Retention.Unstored(); !slices.Equal(unstored, c.unstored) {
+			c.unstored, c.noted = unstored, c.version
 		}
 	}
 	logs := c.setup.Journal.Logs()

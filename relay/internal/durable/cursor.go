@@ -175,7 +175,8 @@ func (c *cursor) tellUnknown(unknown []wire.Position) {
 	}
 	for _, p := range unknown {
 		// One within a batch stays, since the rest of that batch may yet be read at another relay.
-		if p = justAfter(p); p.Event == 0 {
+		p = justAfter(p)
+		if p.Event == 0 {
 			p.Event = noteEvent
 			c.pass(p)
 		} else if note := unknownNote(p); c.reserve(note.Log) {

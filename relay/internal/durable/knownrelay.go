@@ -41,7 +41,8 @@ func (k knownRelay) with(now time.Time, heard *mesh.RemoteLogs) knownRelay {
 		k.lose(now)
 	}
 	k.ID, k.Root, k.Name, k.Chain, k.Store, k.Logs = heard.Relay, heard.Root, heard.Name, heard.Chain, heard.Store, heard.Types
-	if k.AwaySince = cmp.Or(k.AwaySince, now); heard.Reachable {
+	k.AwaySince = cmp.Or(k.AwaySince, now)
+	if heard.Reachable {
 		k.AwaySince = time.Time{}
 	}
 	return k

@@ -138,7 +138,8 @@ func (o *origin) take(asked time.Time, x *index, whole bool) {
 func (o *origin) note(began time.Time, since *time.Time, answered bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if *since = cmp.Or(*since, began); answered {
+	*since = cmp.Or(*since, began)
+	if answered {
 		*since = time.Time{}
 	}
 	if since == &o.pageSince {

@@ -158,7 +158,8 @@ func (r *roster) update(now time.Time) {
 		changes[id.String()] = nil
 	}
 	for id, relay := range next {
-		if changes[id.String()] = &relay; reflect.DeepEqual(old[id], relay) {
+		changes[id.String()] = &relay
+		if reflect.DeepEqual(old[id], relay) {
 			delete(changes, id.String())
 		}
 	}
@@ -196,7 +197,8 @@ func (r *roster) giveUp(now time.Time, relays map[identity.ID]knownRelay) {
 		case away && (cred == nil || r.setup.Authority.Trust().Revoked(cred) || now.Sub(k.AwaySince) > maxAway):
 			k.lose(now)
 		}
-		if relays[id] = k; len(k.Logs)+len(k.Lost) == 0 {
+		relays[id] = k
+		if len(k.Logs)+len(k.Lost) == 0 {
 			delete(relays, id)
 		} else {
 			byRoot[k.Root] = append(byRoot[k.Root], k)

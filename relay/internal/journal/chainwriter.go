@@ -39,7 +39,8 @@ func (w *writer) placeSenders(l *Log, b *Batch) []place {
 	)
 	for i, e := range b.Entries {
 		start := [pla.SenderSize]byte(e.Packet)
-		if places[i] = w.chains.placeOf(l, e.Packet, b.Stamp); places[i] == (place{}) && !seen[start] {
+		places[i] = w.chains.placeOf(l, e.Packet, b.Stamp)
+		if places[i] == (place{}) && !seen[start] {
 			seen[start], unplaced = true, append(unplaced, sender{e.Packet[:pla.SenderSize], e.Chain})
 		}
 	}

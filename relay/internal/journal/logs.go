@@ -188,7 +188,8 @@ func (j *Journal) recordOf(eventType string) (*logRecord, error) {
 // survey reads what the store has beside the logs' records.
 func (j *Journal) survey() error {
 	restored, err := j.setup.Store.Restored()
-	if j.restored = max(j.restored, restored); err != nil || j.surveyed {
+	j.restored = max(j.restored, restored)
+	if err != nil || j.surveyed {
 		return err
 	}
 	given, givenErr := j.stampRecord(clockRecord)

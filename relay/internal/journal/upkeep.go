@@ -153,7 +153,8 @@ func (j *Journal) finish(now time.Time, l *Log) (again time.Time, _ error) {
 	if age == 0 { // its settings were damaged, so it keeps its events
 		return time.Time{}, nil
 	}
-	if l.finished = span.First > span.Last; l.finished {
+	l.finished = span.First > span.Last
+	if l.finished {
 		limits := stream.Limits()
 		limits.Size = min(limits.Size, finishedSize)
 		return time.Time{}, stream.Trim(limits)

@@ -157,7 +157,8 @@ func trueSize(b []byte, sum hash.Hash) int {
 		if i < 0 {
 			break
 		}
-		if size += i; isSound(b, size, sum) {
+		size += i
+		if isSound(b, size, sum) {
 			return size
 		}
 	}
