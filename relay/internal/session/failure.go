@@ -31,7 +31,7 @@ func (s *session) explainFailure(err error) *wire.Refusal {
 	limits := &s.relay.Gate.Policy().Connections
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	_, broken := errors.AsType[*os.SyscallError](err)
-	left := broken || errors.Is(err, io.EOF)
+	left := broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)
 	switch {
 	case errors.Is(err, errDisplaced):
 		return wire.Refuse(wire.Handshake, "a slow handshake lost its place, as %d were under way; raise connections.handshakes if they are honest", limits.Handshakes)
