@@ -13,6 +13,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/internal/varint"
@@ -73,9 +74,13 @@ func (e Event) WithPayload(payload []byte) (Event, error) {
 	return Event{layout.AsString(enc)}, nil
 }
 
-// Get returns the attribute with the given dotted path. Its kind is [KindNone]
-// if the attribute is missing or is something that filters never match.
+// Get returns the attribute with the given path, such as geo.depth or tags[0]. Its
+// kind is [KindNone] if it is missing, null, an array or an object.
 func (e Event) Get(name string) Value {
+	if strings.IndexByte(name, '[') >= 0 {
+		f, _ := e.Field(name)
+		return f.Value()
+	}
 	_, members := e.split()
 	for i := 0; i < len(members); {
 		tag := layout.Tag(members[i])
@@ -111,7 +116,7 @@ func (e Event) split() (payload, members string) {
 	return payload, e.enc[end:]
 }
 
-// A Field is one member of an event. Its strings share the event's memory.
+// A Field is one member of an event, or a part of an array. Its strings share the event's memory.
 type Field struct {
 	// Name is the member's dotted path.
 	Name string
@@ -119,6 +124,9 @@ type Field struct {
 	text string
 	tag  layout.Tag
 }
+
+// Form returns the member's JSON type.
+func (f Field) Form() layout.Form { return f.tag.Form() }
 
 // Value decodes the member.
 func (f Field) Value() Value { return valueOf(f.tag, f.text) }
