@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -194,7 +195,19 @@ func sameJSON(a, b jsontext.Value) bool {
 	}
 }
 
+// sameNumber lets a number be spelt anew, but not changed in digits that a float64 lacks.
 func sameNumber(a, b string) bool {
-	order, ok := event.Compare(event.ParseNumber(a), event.ParseNumber(b))
-	return ok && order == 0
+	digits := func(text string) string {
+		mantissa, _, _ := strings.Cut(strings.ToLower(text), "e")
+		return strings.Trim(strings.Replace(mantissa, ".", "", 1), "-0")
+	}
+	const floatDigits = 17
+	x, errX := strconv.ParseFloat(a, 64)
+	y, errY := strconv.ParseFloat(b, 64)
+	order, _ := event.Compare(event.ParseNumber(a), event.ParseNumber(b))
+	a, b = digits(a), digits(b)
+	if errX != nil || errY != nil || x != y || x == 0 && a+b != "" {
+		return false
+	}
+	return a == b || order == 0 && max(len(a), len(b)) <= floatDigits
 }

@@ -10,7 +10,7 @@ import (
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 )
 
-const signedEvent = `{"mag":4.50,"id":9007199254740993,"at":{"x":1e2,"y":"é"},"tags":["a",1.0],"huge":1e999}`
+const signedEvent = `{"mag":4.50,"id":9007199254740993,"at":{"x":1e2,"y":"é"},"tags":["a",1.0],"huge":1e999,"u":18446744073709551615,"lon":-122.123456789012345,"tiny":1e-999}`
 
 // signedLine returns the line of one event from the middle of a burst.
 func signedLine(t testing.TB) (string, identity.Roots) {
@@ -42,6 +42,11 @@ func TestASignedLineSurvivesRespellingButNoChange(t *testing.T) {
 		{`4.50`, `"4.50"`, client.ErrBadSignature},
 		{`740993`, `740992`, client.ErrBadSignature},
 		{`1e999`, `2e999`, client.ErrBadSignature},
+		{`1e999`, `1e998`, client.ErrBadSignature},
+		{`1e-999`, `0`, client.ErrBadSignature},
+		{`551615`, `551614`, client.ErrBadSignature},
+		{`789012345`, `789012346`, client.ErrBadSignature},
+		{`-122.123456789012345`, `-1.221234567890123450e2`, nil},
 		{`"a",1.0`, `1.0,"a"`, client.ErrBadSignature},
 		{`"mag":4.50,`, ``, client.ErrBadSignature},
 		{`"mag"`, `"more":null,"mag"`, client.ErrBadSignature},

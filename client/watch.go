@@ -31,7 +31,7 @@ var (
 type WatchOptions struct {
 	// Filter, if set, must hold for every step as well.
 	Filter string
-	// Time is the attribute that has an event's time, as RFC 3339 or a number since 1970.
+	// Time is the attribute that has an event's time, as ISO 8601 with a zone or a number since 1970.
 	// Empty means the signed time.
 	Time string
 	// Tolerance is how long each event waits for others that belong before it, and so

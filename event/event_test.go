@@ -235,6 +235,7 @@ func TestGetAndAll(t *testing.T) {
 	e := parse(t, `{"s":"x\n","o":{"i":-3,"e":{},"f":2.5},"d.t":true,"no":false,"n":null,"l":[1],"big":1e999}`)
 	want := map[string]event.Value{
 		"s": event.String("x\n"), "o.i": event.Int(-3), "o.f": event.Float(2.5), "d.t": event.Bool(true), "no": event.Bool(false),
+		"big": event.ParseNumber("1.7976931348623157e308"),
 	}
 	var names []string
 	for f := range e.All() {

@@ -8,18 +8,13 @@ import (
 	"github.com/weir-relay/weir/event/layout"
 )
 
-// floatDigits is how many significant digits it takes to name any float64. A
-// number with more says something that a float64 cannot hold.
-const floatDigits = 17
+// decisiveDigits is more than the 768 digits of any number that lies halfway between two
+// floats. Of later digits it matters only whether all are zero.
+const decisiveDigits = 780
 
-// maxNumberText has room for any float64 written out in full. On far longer
-// runs of zeros, strconv loses track of the exponent and gives a wrong value.
-const maxNumberText = 512
-
-// ParseNumber reads a JSON number as an event would: as an integer if it is
-// written as one and fits an int64, else as a float. Text that is no number, is
-// out of range, or has more than 17 significant digits or 512 characters gives
-// the zero Value.
+// ParseNumber reads a JSON number as an event would: exactly if it is written as an integer
+// that fits an int64 or a uint64, and else as the nearest finite float64. Text that is no
+// number gives the zero Value.
 func ParseNumber(text string) Value {
 	if layout.NumberEnd(text, 0) != len(text) {
 		return Value{}
@@ -58,26 +53,51 @@ func numberValue(text string) Value {
 }
 
 func longNumberValue(text string) Value {
-	if len(text) > maxNumberText {
-		return Value{}
-	}
-	mantissa := text
-	if e := strings.IndexAny(text, "eE"); e >= 0 {
-		mantissa = text[:e]
-	} else if !strings.Contains(text, ".") {
-		if i, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return Int(i)
+	if len(text) > decisiveDigits {
+		text = shortNumber(text)
+	} else if !strings.ContainsAny(text, ".eE") {
+		digits, negative := strings.CutPrefix(text, "-")
+		switch size, err := strconv.ParseUint(digits, 10, 64); {
+		case err == nil && !negative:
+			return Uint(size)
+		case err == nil && size <= 1<<63:
+			return Int(int64(-size))
 		}
 	}
-	significant := strings.Trim(mantissa, "-0.")
-	if len(significant)-strings.Count(significant, ".") > floatDigits {
-		return Value{}
+	f, _ := strconv.ParseFloat(text, 64) // out of range, it gives an infinity
+	return Float(max(-math.MaxFloat64, min(f, math.MaxFloat64)))
+}
+
+// shortNumber returns a number that rounds as text does. On thousands of digits, strconv
+// loses track of the exponent, and is too slow for what each filter may ask again.
+func shortNumber(text string) string {
+	mantissa, exponent := text, ""
+	if e := max(strings.IndexByte(text, 'e'), strings.IndexByte(text, 'E')); e >= 0 {
+		mantissa, exponent = text[:e], text[e+1:]
 	}
-	f, err := strconv.ParseFloat(text, 64)
-	if err != nil || f == 0 && significant != "" {
-		return Value{}
+	size := trimZeros(strings.TrimLeft(exponent, "+-"))
+	power, _ := strconv.ParseInt(size[:min(len(size), 12)], 10, 64) // twelve digits are out of range already
+	if strings.HasPrefix(exponent, "-") {
+		power = -power
 	}
-	return Float(f)
+	unsigned := strings.TrimPrefix(mantissa, "-")
+	whole, fraction, _ := strings.Cut(unsigned, ".")
+	digits := trimZeros(whole + fraction)
+	power += int64(len(digits) - len(fraction))
+	if len(digits) > decisiveDigits && trimZeros(digits[decisiveDigits:]) != "" {
+		digits = digits[:decisiveDigits-1] + "1"
+	}
+	sign := mantissa[:len(mantissa)-len(unsigned)]
+	return sign + "0." + digits[:min(len(digits), decisiveDigits)] + "e" + strconv.FormatInt(power, 10)
+}
+
+// trimZeros removes leading zeros, many at a time.
+func trimZeros(s string) string {
+	const run = "00000000000000000000000000000000"
+	for strings.HasPrefix(s, run) {
+		s = s[len(run):]
+	}
+	return strings.TrimLeft(s, "0")
 }
 
 // formatFloat writes f so that it reads back as the same float, not an integer.

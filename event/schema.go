@@ -4,7 +4,7 @@ package event
 type AttrType string
 
 // The declarable types. A whole number is an int however it is written, any
-// number is a float, and a time is an RFC 3339 string.
+// number is a float, and a time is a string that [ParseTime] reads.
 const (
 	TypeInt    AttrType = "int"
 	TypeFloat  AttrType = "float"

@@ -14,7 +14,7 @@ import (
 type Kind uint8
 
 // The kinds of value. KindNone stands for a missing attribute, and for what
-// travels but never matches: null, an array, an object or an unfit number.
+// travels but never matches: null, an array or an object.
 const (
 	KindNone Kind = iota
 	KindBool
@@ -28,6 +28,7 @@ type Value struct {
 	text string
 	bits uint64
 	kind Kind
+	high bool // an integer above the range of int64
 }
 
 // Bool returns a boolean value.
@@ -40,6 +41,9 @@ func Bool(b bool) Value {
 
 // Int returns an integer value.
 func Int(i int64) Value { return Value{kind: KindInt, bits: uint64(i)} }
+
+// Uint returns an integer value. It is of [KindInt], like any other.
+func Uint(u uint64) Value { return Value{kind: KindInt, bits: u, high: u > math.MaxInt64} }
 
 // Float returns a floating-point value. JSON has no NaN or infinity, so those
 // give the zero Value, which [New] writes as null.
@@ -59,43 +63,44 @@ func (v Value) Kind() Kind { return v.kind }
 // Bool reports whether v is the boolean true.
 func (v Value) Bool() bool { return v.kind == KindBool && v.bits == 1 }
 
-// Int returns v's integer, or 0 if it is of another kind.
+// Int returns v's integer, or 0 if it is of another kind. One above the range of int64
+// gives math.MaxInt64, and [Value.Uint] has it whole.
 func (v Value) Int() int64 {
-	if v.kind != KindInt {
+	switch {
+	case v.kind != KindInt:
+		return 0
+	case v.high:
+		return math.MaxInt64
+	default:
+		return int64(v.bits)
+	}
+}
+
+// Uint returns v's integer, or 0 if it is negative or of another kind.
+func (v Value) Uint() uint64 {
+	if v.Int() <= 0 {
 		return 0
 	}
-	return int64(v.bits)
+	return v.bits
 }
 
 // Float returns v's number, or 0 if it is not one. A large integer is rounded.
 func (v Value) Float() float64 {
-	if v.kind != KindFloat {
+	switch {
+	case v.kind == KindFloat:
+		return math.Float64frombits(v.bits)
+	case v.high:
+		return float64(v.bits)
+	default:
 		return float64(v.Int())
 	}
-	return math.Float64frombits(v.bits)
 }
 
 // Text returns v's string, or "" if it is of another kind.
 func (v Value) Text() string { return v.text }
 
-// Time returns the instant that v names, if it is an RFC 3339 string.
-func (v Value) Time() (time.Time, bool) {
-	// Most strings are not times, and a failed parse allocates.
-	s := v.text
-	if len(s) < len("2006-01-02T15:04:05Z") || s[4] != '-' || s[13] != ':' || s[19] == ',' {
-		return time.Time{}, false
-	}
-	// Package time would let an offset have 24 hours or 60 minutes.
-	if zone := s[len(s)-len("+07:00"):]; (zone[0] == '+' || zone[0] == '-') && (zone[1:3] > "23" || zone[4] > '5') {
-		return time.Time{}, false
-	}
-	// RFC 3339 also allows a space, "t" and "z".
-	if s[10] == ' ' || s[10] == 't' || s[len(s)-1] == 'z' {
-		s = strings.ToUpper(strings.Replace(s, " ", "T", 1))
-	}
-	t, err := time.Parse(time.RFC3339, s)
-	return t, err == nil
-}
+// Time returns the instant that v names, if it is a string that [ParseTime] reads.
+func (v Value) Time() (time.Time, bool) { return ParseTime(v.text) }
 
 // String returns v as JSON.
 func (v Value) String() string {
@@ -108,6 +113,9 @@ func (v Value) encode() (layout.Form, string) {
 	case KindBool:
 		return layout.False + layout.Form(v.bits), ""
 	case KindInt:
+		if v.high {
+			return layout.Number, strconv.FormatUint(v.bits, 10)
+		}
 		return layout.Number, strconv.FormatInt(v.Int(), 10)
 	case KindFloat:
 		return layout.Number, formatFloat(v.Float())
@@ -122,6 +130,8 @@ func (v Value) encode() (layout.Form, string) {
 // before true. It reports false if they cannot be compared.
 func Compare(a, b Value) (order int, ok bool) {
 	switch {
+	case a.kind == KindInt && b.kind == KindInt && (a.high || b.high):
+		return cmp.Compare(a.Uint(), b.Uint()), true
 	case a.kind == KindInt && b.kind == KindInt, a.kind == KindBool && b.kind == KindBool:
 		return cmp.Compare(int64(a.bits), int64(b.bits)), true
 	case a.kind == KindString && b.kind == KindString:
@@ -129,21 +139,24 @@ func Compare(a, b Value) (order int, ok bool) {
 	case a.kind == KindFloat && b.kind == KindFloat:
 		return cmp.Compare(a.Float(), b.Float()), true
 	case a.kind == KindInt && b.kind == KindFloat:
-		return compareMixed(a.Int(), b.Float()), true
+		return compareMixed(a, b.Float()), true
 	case a.kind == KindFloat && b.kind == KindInt:
-		return -compareMixed(b.Int(), a.Float()), true
+		return -compareMixed(b, a.Float()), true
 	default:
 		return 0, false
 	}
 }
 
-func compareMixed(i int64, f float64) int {
+func compareMixed(i Value, f float64) int {
 	// Rounding keeps order, so only a tie needs a second look.
-	if order := cmp.Compare(float64(i), f); order != 0 {
+	switch order := cmp.Compare(i.Float(), f); {
+	case order != 0:
 		return order
-	}
-	if f >= 1<<63 {
+	case f < 0:
+		return cmp.Compare(i.Int(), int64(f))
+	case f >= 1<<64:
 		return -1
+	default:
+		return cmp.Compare(i.bits, uint64(f))
 	}
-	return cmp.Compare(i, int64(f))
 }

@@ -1,40 +1,52 @@
 package event_test
 
 import (
+	"fmt"
 	"math"
 	"math/big"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir-relay/weir/event"
 )
 
 func TestParseNumber(t *testing.T) {
 	for text, want := range map[string]event.Value{
-		"-0":                            event.Int(0),
-		"-0.0":                          event.Float(math.Copysign(0, -1)),
-		"1.0":                           event.Float(1),
-		"1E2":                           event.Float(100),
-		"9223372036854775807":           event.Int(math.MaxInt64),
-		"-9223372036854775808":          event.Int(math.MinInt64),
-		"10000000000000000000":          event.Float(1e19),
-		"0.30000000000000004":           event.Float(0.30000000000000004),
-		"1.500000000000000000000":       event.Float(1.5),
-		"1.7976931348623157e308":        event.Float(math.MaxFloat64),
-		"5e-324":                        event.Float(math.SmallestNonzeroFloat64),
-		"0e999":                         event.Float(0),
-		"1." + strings.Repeat("0", 510): event.Float(1),
+		"-0":                   event.Int(0),
+		"-0.0":                 event.Float(math.Copysign(0, -1)),
+		"1.0":                  event.Float(1),
+		"1E2":                  event.Float(100),
+		"9223372036854775807":  event.Int(math.MaxInt64),
+		"-9223372036854775808": event.Int(math.MinInt64),
+		"10000000000000000000": event.Uint(1e19),
+		"9223372036854775808":  event.Uint(1 << 63),
+		"18446744073709551615": event.Uint(math.MaxUint64),
+		"18446744073709551616": event.Float(1 << 64),
+		"-9223372036854775809": event.Float(-1 << 63),
+		"-122.123456789012345": event.Float(-122.123456789012345),
+		"0.300000000000000041": event.Float(0.30000000000000004),
+		"1e-400":               event.Float(0),
+		"1.8e308":              event.Float(math.MaxFloat64),
+		"-1e999":               event.Float(-math.MaxFloat64),
+		"1" + strings.Repeat("0", 10000) + "e-100000":    event.Float(0),
+		"0." + strings.Repeat("0", 200000) + "25e200001": event.Float(2.5),
+		"-1e" + strings.Repeat("9", 1000):                event.Float(-math.MaxFloat64),
+		"1E-" + strings.Repeat("0", 1000) + "2":          event.Float(0.01),
+		"0." + strings.Repeat("0", 1000):                 event.Float(0),
+		"0.30000000000000004":                            event.Float(0.30000000000000004),
+		"1.500000000000000000000":                        event.Float(1.5),
+		"1.7976931348623157e308":                         event.Float(math.MaxFloat64),
+		"5e-324":                                         event.Float(math.SmallestNonzeroFloat64),
+		"0e999":                                          event.Float(0),
+		"1." + strings.Repeat("0", 510):                  event.Float(1),
 	} {
 		if got := event.ParseNumber(text); got != want {
 			t.Errorf("%.40s: got %v, want %v", text, got, want)
 		}
 	}
 	for _, text := range []string{
-		"9223372036854775808", "0.300000000000000041", "1.8e308", "1e-400",
-		"1." + strings.Repeat("0", 511), "1" + strings.Repeat("0", 10000) + "e-100000",
 		"", "-", "+1", "01", "1.", ".5", "1e", "1e+", "0x10", "1_0", " 1", "1 ", "Inf",
 	} {
 		if got := event.ParseNumber(text); got.Kind() != event.KindNone {
@@ -65,6 +77,34 @@ func TestNumbersAgreeWithStrconv(t *testing.T) {
 	}
 }
 
+// The hardest numbers lie halfway between two floats, or all but.
+func TestLongNumbersRoundToTheNearestFloat(t *testing.T) {
+	rng := rand.New(rand.NewPCG(4, 4))
+	for range 500 {
+		low := math.Float64frombits(rng.Uint64N(math.Float64bits(math.MaxFloat64)) >> (rng.IntN(2) * 11))
+		half := new(big.Rat).Add(new(big.Rat).SetFloat64(low), new(big.Rat).SetFloat64(math.Nextafter(low, math.MaxFloat64)))
+		half.Mul(half, big.NewRat(1, 2))
+		places := 1100 + rng.IntN(1000)
+		nudge, _ := new(big.Rat).SetString(fmt.Sprint(rng.IntN(3)-1, "e-", places))
+		half.Add(half, nudge)
+		want, _ := half.Float64()
+		plain := half.FloatString(places)
+		scaled := fmt.Sprint(strings.TrimLeft(strings.Replace(plain, ".", "", 1), "0"), "e-", places)
+		if a, b := event.ParseNumber(plain), event.ParseNumber("-"+scaled); a != event.Float(want) || b != event.Float(-want) {
+			t.Fatalf("%s: got %v and %v, want %v", plain, a, b, want)
+		}
+	}
+}
+
+func TestUnsignedIntegers(t *testing.T) {
+	if v := event.Uint(math.MaxUint64); v.String() != "18446744073709551615" || v.Uint() != math.MaxUint64 || v.Int() != math.MaxInt64 || v.Float() != 1<<64 {
+		t.Errorf("got %v: %d, %d, %g", v, v.Uint(), v.Int(), v.Float())
+	}
+	if event.Uint(7) != event.Int(7) || event.Int(7).Uint() != 7 || event.Int(-7).Uint() != 0 || event.Float(7).Uint() != 0 {
+		t.Error("small integers differ by their constructor")
+	}
+}
+
 func TestFloatsReadBack(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	for range 10_000 {
@@ -87,9 +127,10 @@ func TestCompareIsExact(t *testing.T) {
 	for _, i := range ints {
 		for _, near := range []int64{i - 1, i, i + 1} {
 			exact[event.Int(near)] = new(big.Float).SetInt64(near)
+			exact[event.Uint(uint64(near))] = new(big.Float).SetUint64(uint64(near))
 		}
 		f := float64(i)
-		for _, near := range []float64{f, -f, f + 0.5, math.Nextafter(f, 1e300), math.Nextafter(f, -1e300)} {
+		for _, near := range []float64{f, -f, float64(uint64(i)), 1 << 64, f + 0.5, math.Nextafter(f, 1e300), math.Nextafter(f, -1e300)} {
 			exact[event.Float(near)] = big.NewFloat(near)
 		}
 	}
@@ -120,31 +161,6 @@ func TestCompareKinds(t *testing.T) {
 					}
 				}
 			}
-		}
-	}
-}
-
-func TestTime(t *testing.T) {
-	noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
-	for text, want := range map[string]time.Time{
-		"2026-03-01T12:00:00Z":           noon,
-		"2026-03-01t12:00:00z":           noon,
-		"2026-03-01 12:00:00Z":           noon,
-		"2026-03-01T17:30:00+05:30":      noon,
-		"2026-02-28T12:01:00-23:59":      noon,
-		"2026-03-01T12:00:00.000000001Z": noon.Add(1),
-	} {
-		if got, ok := event.String(text).Time(); !ok || !got.Equal(want) {
-			t.Errorf("%s: got %v, %v", text, got, ok)
-		}
-	}
-	for _, text := range []string{
-		"", "2026-03-01", "2026-03-01T12:00:00", "2026-03-01T12:00:00.000", "2026-02-30T12:00:00Z", "2026-03-01T24:00:00Z",
-		"2026-03-01T1:00:00.0Z", "2026-03-01T12:00:00,5Z", "2026-03-01T12:00:00+0530",
-		"2026-03-01T12:00:00+24:00", "2026-03-01T12:00:00-00:60", "2026-03-01T12:00:00Z ",
-	} {
-		if got, ok := event.String(text).Time(); ok {
-			t.Errorf("%q: got %v", text, got)
 		}
 	}
 }

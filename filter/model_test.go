@@ -3,6 +3,7 @@ package filter
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -104,7 +105,8 @@ func (l literal) String() string {
 func exactly(v event.Value) *big.Float {
 	switch v.Kind() {
 	case event.KindInt:
-		return new(big.Float).SetInt64(v.Int())
+		i, _ := new(big.Int).SetString(v.String(), 10)
+		return new(big.Float).SetInt(i)
 	case event.KindFloat:
 		return big.NewFloat(v.Float())
 	default:
@@ -112,11 +114,20 @@ func exactly(v event.Value) *big.Float {
 	}
 }
 
+// instants has all the times of the vocabularies.
+var instants = map[string]time.Time{
+	"2026-01-01T00:00:00Z":           time.Unix(1767225600, 0),
+	"2026-01-01T01:00:00+01:00":      time.Unix(1767225600, 0),
+	"2026-01-01T00:00:00.000000001Z": time.Unix(1767225600, 1),
+	"20260101T080000,5+0800":         time.Unix(1767225600, 5e8),
+	"2025-12-31 23:59:60Z":           time.Unix(1767225600, -1),
+	"1969-12-31T23:59:59.5Z":         time.Unix(0, -5e8),
+}
+
 func (l literal) order(v event.Value) (int, bool) {
 	if l.instant {
-		got, err := time.Parse(time.RFC3339, v.Text())
-		want, _ := time.Parse(time.RFC3339, l.value.Text())
-		return got.Compare(want), err == nil
+		got, ok := instants[v.Text()]
+		return got.Compare(instants[l.value.Text()]), ok
 	}
 	if a, b := exactly(v), exactly(l.value); a != nil && b != nil {
 		return a.Cmp(b), true
@@ -186,10 +197,11 @@ func texts(texts ...string) []event.Value {
 
 // rich has every feature, and the awkward values.
 func rich(names ...string) vocabulary {
-	times := texts("2026-01-01T00:00:00Z", "2026-01-01T01:00:00+01:00", "2026-01-01T00:00:00.000000001Z", "1969-12-31T23:59:59.5Z")
+	times := texts(slices.Sorted(maps.Keys(instants))...)
 	values := slices.Concat(times, texts("", "a", "ab", "abc", "b", "ba", "é", "aéb", "it's", idA, idB), []event.Value{
 		event.Bool(true), event.Bool(false), event.Int(0), event.Int(1), event.Float(1), event.Float(-1.5), event.Int(2),
 		event.Int(1 << 53), event.Int(1<<53 + 1), event.Float(1<<53 + 2), event.Int(math.MaxInt64), event.Float(1 << 63),
+		event.Uint(1<<63 + 1), event.Uint(math.MaxUint64 - 1), event.Uint(math.MaxUint64), event.Float(1 << 64), event.ParseNumber("-122.123456789012345"),
 		event.Int(math.MinInt64 + 1), event.Float(math.MaxFloat64), event.Float(math.Copysign(0, -1)),
 	})
 	v := vocabulary{

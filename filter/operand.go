@@ -2,6 +2,8 @@ package filter
 
 import (
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 
 	"github.com/weir-relay/weir/event"
@@ -97,9 +99,8 @@ func (p *parser) signedNumber() event.Value {
 		whole += "e" + exponent
 	}
 	v := event.ParseNumber(sign + whole)
-	if v.Kind() == event.KindNone {
-		p.fail(at, fmt.Sprintf("%s fits neither a 64-bit integer nor a float", t),
-			"round it to 17 digits and keep it within 1e308, or put a string in single quotes")
+	if _, err := strconv.ParseFloat(whole, 64); err != nil && math.Abs(v.Float()) == math.MaxFloat64 {
+		p.fail(at, fmt.Sprintf("%s is too large a number", t), "keep it within 1e308, or put a string in single quotes")
 	}
 	p.next()
 	return v
@@ -109,12 +110,12 @@ func (p *parser) timestamp() event.Value {
 	v := event.String(p.tok.value)
 	if _, ok := v.Time(); !ok {
 		example := "2026-01-31T09:30:00Z"
-		for _, rest := range []string{"Z", ":00Z", "T00:00:00Z"} {
+		for _, rest := range []string{"Z", "T00:00:00Z"} {
 			if _, ok := event.String(v.Text() + rest).Time(); ok {
 				example = v.Text() + rest
 			}
 		}
-		p.fail(p.tok.at, fmt.Sprintf("%s is not an RFC 3339 time", p.tok),
+		p.fail(p.tok.at, fmt.Sprintf("%s is not an ISO 8601 time with a zone", p.tok),
 			fmt.Sprintf("give the date, time and zone, as in '%s'", shorten(example)))
 	}
 	p.next()

@@ -23,7 +23,7 @@ var (
 	names    = []string{"a", "b", "where", `it"s and`}
 	times    = []string{
 		"2026-01-01T00:00:00Z", "2026-01-01T01:00:00+01:00", "2026-01-01T00:00:00.000000001Z", "2026-01-01T13:00:00Z",
-		"1969-12-31T23:59:59.5Z", "0000-01-01T00:00:00+01:00", "9999-12-31T23:59:59-01:00",
+		"1969-12-31T23:59:59.5Z", "0000-01-01T00:00:00+01:00", "9999-12-31T23:59:59-01:00", "20260101T0800+08", "2025-12-31T23:59:60Z",
 	}
 	texts = append([]string{
 		"", "a", "a\x00", "ab", "abc", "b", "é", "ÿ", "ÿz", "Ā", "\x7f", "\ud7ffx", "\ue000", "\U0010ffff", "\U0010ffffa",
@@ -34,6 +34,7 @@ var (
 		event.Int(0), event.Int(1), event.Int(2), event.Int(3), event.Int(4), event.Int(-4), event.Int(-7), event.Int(60), event.Int(64),
 		event.Float(4.5), event.Float(-1.5), event.Float(0.03), event.Float(-0.001), event.Float(5e-324), event.Float(-5e-324),
 		event.Int(1 << 53), event.Int(1<<53 + 1), event.Int(-1<<53 - 1), event.Int(math.MaxInt64), event.Int(math.MinInt64 + 1),
+		event.Uint(1<<63 + 1), event.Uint(math.MaxUint64 - 1), event.Uint(math.MaxUint64), event.Float(1 << 64), event.ParseNumber("-122.123456789012345"),
 		event.Float(1 << 63), event.Float(math.MaxFloat64), event.Float(-math.MaxFloat64), event.Float(math.Copysign(0, -1)),
 	}
 	signers = []*filter.Signer{nil, {ID: idA, Name: "a", IssuerID: idB, IssuerName: "ab"}, {ID: idB, Name: "b", IssuerID: idB, IssuerName: "a"}}

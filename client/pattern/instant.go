@@ -11,12 +11,9 @@ import (
 
 var earliest, latest = time.Unix(0, math.MinInt64), time.Unix(0, math.MaxInt64)
 
-// Instant reads an RFC 3339 time, or a number since 1970, as Unix nanoseconds. The zone may
-// lack its colon, as strftime writes it, and the number may be in a string, as in journald.
+// Instant reads an ISO 8601 time with a zone, or a number since 1970, as Unix nanoseconds.
+// The number may be in a string, as in journald.
 func Instant(v event.Value) (int64, bool) {
-	if s, cut := v.Text(), len(v.Text())-2; cut > 3 && (s[cut-3] == '+' || s[cut-3] == '-') {
-		v = event.String(s[:cut] + ":" + s[cut:])
-	}
 	if t, ok := v.Time(); ok {
 		return t.UnixNano(), t.After(earliest) && t.Before(latest)
 	}

@@ -57,7 +57,7 @@ func (l *losses) untimed(attribute string, v event.Value) {
 	case v.Kind() == event.KindNone:
 		l.noTime.Cause = fmt.Errorf("%w: no attribute %q to take the time from; check its spelling", ErrIncomplete, attribute)
 	default:
-		l.noTime.Cause = fmt.Errorf("%w: %q is %s, which is not a time; use RFC 3339 with a zone, as in 2026-01-31T09:30:00Z, or a number since 1970",
+		l.noTime.Cause = fmt.Errorf("%w: %q is %s, which is not a time; use ISO 8601 with a zone, as in 2026-01-31T09:30:00Z, or a number since 1970",
 			ErrIncomplete, attribute, textfile.Printable(fmt.Sprintf("%.40s", v)))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -97,8 +98,8 @@ func (p *Pattern) stepsOf(in *Input) (set stepSet) {
 func (p *Pattern) appendKey(dst []byte, in *Input) (_ []byte, missing string, ok bool) {
 	for _, part := range p.by {
 		v := part.value(in)
-		if f := v.Float(); v.Kind() == event.KindFloat && f == math.Trunc(f) && -1<<63 <= f && f < 1<<63 {
-			v = event.Int(int64(f))
+		if f := v.Float(); v.Kind() == event.KindFloat && f == math.Trunc(f) && -1<<63 <= f && f < 1<<64 {
+			v = event.ParseNumber(strconv.FormatFloat(f, 'f', 0, 64)) // the same number as an integer
 		}
 		dst = append(dst, byte(v.Kind()))
 		switch v.Kind() {
@@ -107,7 +108,7 @@ func (p *Pattern) appendKey(dst []byte, in *Input) (_ []byte, missing string, ok
 		case event.KindString:
 			dst = varint.AppendString(dst, v.Text())
 		case event.KindInt:
-			dst = binary.AppendVarint(dst, v.Int())
+			dst = binary.AppendUvarint(binary.AppendVarint(dst, min(v.Int(), 0)), v.Uint())
 		case event.KindFloat:
 			dst = binary.AppendUvarint(dst, math.Float64bits(v.Float()))
 		case event.KindBool:

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/units"
@@ -90,11 +91,14 @@ func (m *timeFlag) String() string { return timestamp(m.Time) }
 func (m *timeFlag) Type() string { return "time" }
 
 func (m *timeFlag) Set(text string) error {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil {
-			m.Time = t.UTC()
+	for _, full := range []string{text, text + "T00Z"} {
+		if t, ok := event.ParseTime(full); ok {
+			m.Time = t
 			return nil
 		}
+	}
+	if _, ok := event.ParseTime(text + "Z"); ok {
+		return fmt.Errorf("this time has no zone; write %sZ for UTC, or add an offset such as +01:00", text)
 	}
 	if text == "now" {
 		text = "0s"

@@ -31,7 +31,7 @@ type patternFlags struct {
 func (f *patternFlags) register(cmd *cobra.Command) {
 	f.tolerance, f.memory = duration(pattern.DefaultTolerance), pattern.DefaultMemory
 	cmd.Flags().StringVar(&f.text, "pattern", "", "print the matches of this `PATTERN` across events")
-	cmd.Flags().StringVar(&f.time, "time", "", "for --pattern, take each event's time from this `ATTR`: RFC 3339, or a number since 1970 (default the signed time)")
+	cmd.Flags().StringVar(&f.time, "time", "", "for --pattern, take each event's time from this `ATTR`: ISO 8601 with a zone, or a number since 1970 (default the signed time)")
 	cmd.Flags().Var(&f.tolerance, "tolerance", "for --pattern, how far out of order events may come")
 	cmd.Flags().Var(&f.memory, "memory", "for --pattern, the most to hold of events and partial matches")
 }

@@ -72,7 +72,7 @@ func (p *Point) SetValue(v event.Value) {
 	case event.KindString:
 		p.setString(v.Text())
 	case event.KindInt:
-		p.setInt(v.Int())
+		p.setInt(v)
 	case event.KindFloat:
 		p.setFloat(v.Float())
 	case event.KindBool:
@@ -104,14 +104,20 @@ func (p *Point) setFloat(f float64) {
 	}
 }
 
-// setInt stores the nearest float that is not above i, and the difference.
-func (p *Point) setInt(i int64) {
-	f := float64(i)
-	if f >= 1<<63 || int64(f) > i {
-		f = math.Nextafter(f, math.Inf(-1))
+// setInt stores the nearest float that is not above v, and the difference.
+func (p *Point) setInt(v event.Value) {
+	f := v.Float()
+	if math.Abs(f) >= 1<<53 {
+		if order, _ := event.Compare(event.Float(f), v); order > 0 {
+			f = math.Nextafter(f, math.Inf(-1))
+		}
+		if f < 0 {
+			p.Minor = uint32(v.Int() - int64(f))
+		} else {
+			p.Minor = uint32(v.Uint() - uint64(f))
+		}
 	}
 	p.setFloat(f)
-	p.Minor = uint32(i - int64(f))
 }
 
 // SetInstant sets the zero point p to t.

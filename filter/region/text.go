@@ -103,6 +103,8 @@ func (a Axis) literal(c Bound) string {
 		return "TIMESTAMP '" + c.Time().Format(time.RFC3339Nano) + "'"
 	case f == math.Trunc(f) && f >= math.MinInt64 && f < 1<<63:
 		return strconv.FormatInt(int64(f)+int64(c.Minor), 10)
+	case f >= 1<<63 && f < 1<<64:
+		return strconv.FormatUint(uint64(f)+uint64(c.Minor), 10)
 	default:
 		return strconv.FormatFloat(f, 'g', -1, 64)
 	}

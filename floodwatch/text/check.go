@@ -182,7 +182,11 @@ func (c *check) due(p *passage) time.Time {
 	return c.sponsor.pace.due(c.now, cell)
 }
 
-// IsTime holds for a string that starts with a date, year first.
+// IsTime holds for what filters read as a time, and for any string that starts with a date, year first.
 func IsTime(s string) bool {
-	return len(s) >= len("2006-01-02") && (s[0] == '1' || s[0] == '2') && (s[4] == '-' || s[4] == '/') && s[7] == s[4]
+	if len(s) >= len("2006-01-02") && (s[0] == '1' || s[0] == '2') && (s[4] == '-' || s[4] == '/') && s[7] == s[4] {
+		return true
+	}
+	_, ok := event.ParseTime(s)
+	return ok
 }

@@ -26,7 +26,7 @@ func TestSchemaCheck(t *testing.T) {
 		`{"mag":"4"}`:                  `"mag" is "4", which is not of type float`,
 		`{"mag":[4]}`:                  "not of type float",
 		`{"mag":{"x":4}}`:              "not of type float",
-		`{"mag":1e999}`:                "not of type float",
+		`{"mag":1e999}`:                "above the maximum",
 		`{"mag":-1.01}`:                "below the minimum of -1",
 		`{"mag":10}`:                   "above the maximum of 9.5",
 		`{"mag":1,"geo":{"zone":2.5}}`: "not of type int",

@@ -77,7 +77,6 @@ func TestFaultsAreNamed(t *testing.T) {
 		withX(`{"required":true}`):                 "a list of names",
 		withX(`{"minimum":"1"}`):                   "give it a number",
 		withX(`{"exclusiveMinimum":true}`):         "no minimum beside it",
-		withX(`{"maximum":18446744073709551615}`):  "round it",
 		withX(`{"minLength":-1}`):                  "not a count",
 		withX(`{"maxItems":1.5}`):                  "not a count",
 		withX(`{"items":[{}]}`):                    "tuples",

@@ -101,12 +101,14 @@ func (s *shape) numberFault(text string) string {
 	whole := v.Kind() == event.KindInt || v.Float() == math.Trunc(v.Float())
 	low, _ := event.Compare(v, s.Min)
 	high, _ := event.Compare(v, s.Max)
-	if v.Kind() == event.KindNone {
+	if size := math.Abs(v.Float()); s.declared == "" && v.Kind() == event.KindFloat && (len(text) > 17 || size == 0 || size == math.MaxFloat64) {
 		d := parseDecimal(text)
-		whole, low, high = len(d.digits) <= d.point, d.compare(s.Min), d.compare(s.Max)
+		if len(d.digits) > 17 || size == math.MaxFloat64 || size == 0 && d.digits != "" {
+			v, whole, low, high = event.Value{}, len(d.digits) <= d.point, d.compare(s.Min), d.compare(s.Max)
+		}
 	}
 	switch {
-	case whole && s.Not&integers != 0, !whole && s.Not&fractions != 0, v.Kind() == event.KindNone && s.declared != "":
+	case whole && s.Not&integers != 0, !whole && s.Not&fractions != 0:
 		return s.wrongType()
 	case s.AboveMin && low <= 0:
 		return "not above " + s.Min.String()

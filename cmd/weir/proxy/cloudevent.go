@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -42,7 +43,8 @@ func (n *entry) asCloudEvent() (err error) {
 		}
 	}
 	if t := e.Get("time"); t.Kind() != event.KindNone {
-		if _, ok := t.Time(); !ok {
+		_, err := time.Parse(time.RFC3339, t.Text()) // which also takes a comma
+		if _, ok := t.Time(); !ok || err != nil || strings.Contains(t.Text(), ",") {
 			return fmt.Errorf("the CloudEvent's time is %.40s; write it like 2026-01-31T12:00:00Z", t.String())
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -47,9 +46,11 @@ func (l *plainLine) parse(text []byte) (err error) {
 			return fmt.Errorf("it has no %q; write each line as %s", field.name, lineForm)
 		}
 	}
-	if l.at, err = parseTime(l.Time); err != nil {
-		return fmt.Errorf("%.40q is not an RFC 3339 time; write it with seconds and a zone, as in 2024-05-01T12:00:00Z", l.Time)
+	at, ok := event.ParseTime(l.Time)
+	if !ok {
+		return fmt.Errorf("%.40q is not an ISO 8601 time with a zone; write it as in 2024-05-01T12:00:00Z", l.Time)
 	}
+	l.at = at
 	if l.Address != "" {
 		if l.addr, err = netip.ParseAddr(l.Address); err != nil {
 			return fmt.Errorf("%.60q is not an IP address; write one such as 192.0.2.7, with no port", l.Address)
@@ -66,19 +67,6 @@ func (l *plainLine) parse(text []byte) (err error) {
 		err = fmt.Errorf(`in "event": %w`, err)
 	}
 	return cmp.Or(event.CheckType(l.Type), err)
-}
-
-// parseTime also takes what databases and strftime write: a space for the T, and a zone
-// with no colon or no minutes.
-func parseTime(text string) (t time.Time, err error) {
-	text = strings.Replace(text, " ", "T", 1)
-	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
-		t, err = time.Parse(layout, text)
-		if err == nil {
-			break
-		}
-	}
-	return t, err
 }
 
 func explainJSON(text []byte, err error) error {
