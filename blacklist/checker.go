@@ -34,6 +34,17 @@ type settings struct {
 type zone struct {
 	Zone
 	client *zoneClient
+	minTTL time.Duration // 0 if its settings show that it is not public
+}
+
+// ask puts one question to the zone.
+func (z *zone) ask(kind Kind, q question) zoneAnswer {
+	floor := z.minTTL
+	if z.client.ofRelay.Load() {
+		floor = 0
+	}
+	a, l := z.client.ask(q, floor)
+	return zoneAnswer{zone: z, kind: kind, answer: a, lookup: l}
 }
 
 // New returns a Checker that reports the zones' troubles to log, if not nil.
@@ -50,7 +61,7 @@ func New(cfg Config, log *slog.Logger) *Checker {
 }
 
 // Configure replaces the configuration in one step. A zone that is unchanged,
-// or changed only in Weight, Label or Private, keeps its cache and health.
+// or changed only in Weight, Label, Private or Own, keeps its cache and health.
 func (c *Checker) Configure(cfg Config) {
 	c.configuring.Lock()
 	defer c.configuring.Unlock()
@@ -62,6 +73,9 @@ func (c *Checker) Configure(cfg Config) {
 	}
 	for _, given := range cfg.Zones {
 		z := zone{Zone: given.normalized()}
+		if z.mayBePublic() {
+			z.minTTL = cfg.MinTTL
+		}
 		if i := slices.IndexFunc(old, func(o zone) bool { return o.sameAnswers(z.Zone) }); i >= 0 {
 			z.client = old[i].client
 		} else {
@@ -117,13 +131,23 @@ func (c *Checker) Check(ctx context.Context, s Subject) Verdict {
 		z := &set.zones[i]
 		for _, kind := range z.Checks {
 			if q, ok := z.question(s, kind); ok {
-				a, l := z.client.ask(q)
-				answers = append(answers, zoneAnswer{zone: z, kind: kind, answer: a, lookup: l})
+				answers = append(answers, z.ask(kind, q))
+			}
+			// A relay's zone answers for subdomains itself, and may exempt them.
+			if kind != Domain || z.client.ofRelay.Load() {
+				continue
+			}
+			if q, ok := z.question(Subject{Domain: registeredAbove(s.Domain)}, kind); ok {
+				a := z.ask(kind, q)
+				a.registered = q.name
+				answers = append(answers, a)
 			}
 		}
 	}
 	if slices.ContainsFunc(answers, func(f zoneAnswer) bool { return f.lookup != nil }) {
 		await(ctx, answers, set.timeout)
+		// The wait may have included a zone's first probe.
+		answers = slices.DeleteFunc(answers, func(f zoneAnswer) bool { return f.registered != "" && f.zone.client.ofRelay.Load() })
 	}
 	return weigh(s, answers, set.threshold)
 }

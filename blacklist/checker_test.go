@@ -86,7 +86,7 @@ func TestWeights(t *testing.T) {
 func TestWhatIsNeverAsked(t *testing.T) {
 	// Nothing runs this Checker, so any lookup would come back unknown.
 	c := New(Config{Zones: []Zone{{Name: "bl.test", Server: newMock(t).addr, Checks: allKinds}}, Timeout: time.Millisecond}, nil)
-	subjects := []Subject{{Domain: "a..b"}, {Domain: `a\.b c`}, {Domain: strings.Repeat("a.", 124) + "b"}, {ID: strings.Repeat("a", 64)}}
+	subjects := []Subject{{Domain: "a..b"}, {Domain: `a\.b c`}, {Domain: strings.Repeat("a.", 124) + "b c"}, {ID: strings.Repeat("a", 64)}}
 	for _, addr := range []string{"127.0.0.2", "::1", "10.0.0.1", "::ffff:192.168.0.1", "100.64.0.1", "169.254.0.1", "fd00::1", "fe80::1%eth0"} {
 		subjects = append(subjects, from(addr))
 	}

@@ -8,7 +8,10 @@ package blacklist
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/net/publicsuffix"
 
 	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
@@ -20,6 +23,7 @@ type Config struct {
 	Threshold int           // the total weight that lists a subject; at least 1
 	Timeout   time.Duration // the longest that Check waits; 0 means two seconds
 	Probe     time.Duration // between probes of a healthy zone; 0 means five minutes
+	MinTTL    time.Duration // the least time for which a public zone's clean answer is kept
 }
 
 // A Kind is a part of a [Subject] that a zone can be asked about.
@@ -45,6 +49,8 @@ type Zone struct {
 	Weight int `toml:"weight"`
 	// Private also looks up private and loopback addresses.
 	Private bool `toml:"private"`
+	// Own says that the zone is not public, where nothing else shows that.
+	Own bool `toml:"own,omitempty"`
 	// Answers, if not empty, are the only answers that count as a listing.
 	Answers []Pattern `toml:"answers,omitempty"`
 	// Mask, if not 0, counts only answers whose last octet has one of its bits.
@@ -65,6 +71,14 @@ func (z Zone) normalized() Zone {
 	}
 	z.Answers, z.Errors = slices.Clone(z.Answers), slices.Clone(z.Errors)
 	return z
+}
+
+// mayBePublic reports whether z could be a list that anyone can ask, and that counts queries.
+// None of those lists ids, or lies under a top-level domain such as .internal.
+func (z Zone) mayBePublic() bool {
+	// Some top-level domains are known only by the names below them.
+	_, delegated := publicsuffix.PublicSuffix("-." + z.Name[strings.LastIndexByte(z.Name, '.')+1:])
+	return !z.Own && !slices.Contains(z.Checks, Identity) && delegated && !strings.HasSuffix(z.Name, ".home.arpa")
 }
 
 // sameAnswers reports whether what was learnt from z also holds for other.

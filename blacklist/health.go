@@ -124,29 +124,31 @@ func (z Zone) testPoints() []testPoints {
 	return points
 }
 
-func (s *zoneClient) testAbsent(ctx context.Context, r *resolver, q question) error {
-	codes, _, err := s.codes(ctx, r, q)
+func (s *zoneClient) testAbsent(ctx context.Context, r *resolver, q question) (resolution, error) {
+	codes, found, err := s.codes(ctx, r, q)
 	if len(codes) > 0 {
-		return fmt.Errorf("the zone lists %v, which no zone may list, so %w", q, errListsEveryone)
+		return found, fmt.Errorf("the zone lists %v, which no zone may list, so %w", q, errListsEveryone)
 	}
-	return err
+	return found, err
 }
 
 // test asks for all test points at once. It returns the ones that should be
-// listed and are not, and an error if the zone cannot be believed.
-func (s *zoneClient) test(ctx context.Context, r *resolver) (missing []string, err error) {
+// listed and are not, whether the zone is a relay's, and an error if the zone cannot be believed.
+func (s *zoneClient) test(ctx context.Context, r *resolver) (missing []string, ofRelay bool, err error) {
 	points := s.zone.testPoints()
 	results := make([]struct {
 		codes           [][4]byte
+		denial          resolution
 		present, absent error
 	}, len(points))
 	var wg sync.WaitGroup
 	for i, p := range points {
 		wg.Go(func() { results[i].codes, _, results[i].present = s.codes(ctx, r, p.present) })
-		wg.Go(func() { results[i].absent = s.testAbsent(ctx, r, p.absent) })
+		wg.Go(func() { results[i].denial, results[i].absent = s.testAbsent(ctx, r, p.absent) })
 	}
 	wg.Wait()
 	for i, result := range results {
+		ofRelay = ofRelay || result.denial.byRelay
 		if len(result.codes) == 0 {
 			missing = append(missing, points[i].present.String())
 		}
@@ -155,15 +157,16 @@ func (s *zoneClient) test(ctx context.Context, r *resolver) (missing []string, e
 			err = cmp.Or(err, result.absent, result.present)
 		}
 	}
-	return missing, err
+	return missing, ofRelay, err
 }
 
 // probe tests the zone, and suspends or restores it.
 func (s *zoneClient) probe(ctx context.Context) {
 	var missing []string
+	var ofRelay bool
 	r, err := s.refreshResolver()
 	if err == nil {
-		missing, err = s.test(ctx, r)
+		missing, ofRelay, err = s.test(ctx, r)
 	}
 	if ctx.Err() != nil {
 		return
@@ -177,6 +180,7 @@ func (s *zoneClient) probe(ctx context.Context) {
 		s.suspend(err)
 		return
 	}
+	s.ofRelay.Store(ofRelay)
 	if h.suspended != nil {
 		log.Info("blacklist zone recovered", "zone", s.zone.Name)
 		h.suspended, h.failure = nil, nil

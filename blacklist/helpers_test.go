@@ -204,11 +204,7 @@ func (m *mock) set(name string, b behaviour) *mock {
 	return m
 }
 
-func (m *mock) spammerQueries() int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.asked[spammerName]
-}
+func (m *mock) spammerQueries() int { return m.queries(spammerName) }
 
 func (m *mock) zone() Zone { return Zone{Name: "bl.test", Server: m.addr} }
 

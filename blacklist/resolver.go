@@ -48,16 +48,21 @@ func findServers(server, resolvConf string) ([]string, error) {
 	return system.Servers, nil
 }
 
-// resolve returns the records of one type at a name, none if the server says
-// that there are none, and how long that answer may be kept.
-func (r *resolver) resolve(ctx context.Context, name string, qtype uint16, timeout time.Duration) ([]dns.RR, time.Duration, error) {
+// A resolution is what a server says of one name and type.
+type resolution struct {
+	records []dns.RR      // none if it says that there are none
+	ttl     time.Duration // how long that may be kept
+	byRelay bool          // there are none, says a relay's zone
+}
+
+func (r *resolver) resolve(ctx context.Context, name string, qtype uint16, timeout time.Duration) (resolution, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	ttl := maxTTL
 	for range maxAliases {
 		reply, err := r.query(ctx, name, qtype, timeout)
 		if err != nil {
-			return nil, 0, err
+			return resolution{}, err
 		}
 		asked := name
 		for range maxAliases {
@@ -67,32 +72,32 @@ func (r *resolver) resolve(ctx context.Context, name string, qtype uint16, timeo
 			}
 			name, ttl = aliases[0].(*dns.CNAME).Target, shortest(ttl, aliases)
 			if _, ok := dns.IsDomainName(name); !ok {
-				return nil, 0, errors.New("the server sent a malformed CNAME")
+				return resolution{}, errors.New("the server sent a malformed CNAME")
 			}
 		}
 		if len(recordsAt(reply, name, dns.TypeCNAME)) > 0 {
 			break
 		}
 		if records := recordsAt(reply, name, qtype); len(records) > 0 && reply.Rcode == dns.RcodeSuccess {
-			return records, shortest(ttl, records), nil
+			return resolution{records: records, ttl: shortest(ttl, records)}, nil
 		}
 		// RFC 2308: a denial lasts as its SOA says, and without one is not kept.
 		for _, rr := range reply.Ns {
 			if soa, ok := rr.(*dns.SOA); ok {
-				return nil, min(ttl, seconds(soa.Hdr.Ttl), seconds(soa.Minttl)), nil
+				return resolution{ttl: min(ttl, seconds(soa.Hdr.Ttl), seconds(soa.Minttl)), byRelay: dnstext.IsRelaySOA(soa)}, nil
 			}
 		}
 		switch {
 		case reply.Rcode == dns.RcodeNameError:
-			return nil, 0, nil
+			return resolution{}, nil
 		case name != asked:
 			continue // the server left the alias for us to follow
 		case len(reply.Ns) > 0 && !reply.Authoritative:
-			return nil, 0, errors.New("the server only refers to other servers; name a resolver or the zone's own server")
+			return resolution{}, errors.New("the server only refers to other servers; name a resolver or the zone's own server")
 		}
-		return nil, 0, nil
+		return resolution{}, nil
 	}
-	return nil, 0, errors.New("the answer is an endless chain of CNAMEs")
+	return resolution{}, errors.New("the answer is an endless chain of CNAMEs")
 }
 
 func recordsAt(reply *dns.Msg, name string, qtype uint16) []dns.RR {

@@ -70,7 +70,7 @@ func TestNextServerIsTried(t *testing.T) {
 	bad, good := newMock(t).set("*", rcode(dns.RcodeServerFailure)), newMock(t).set(spammerName, listed)
 	r := &resolver{servers: []string{bad.addr, good.addr}}
 	for range 2 {
-		if got, _, err := r.resolve(t.Context(), spammerName, dns.TypeA, patient); err != nil || len(got) != 1 {
+		if got, err := r.resolve(t.Context(), spammerName, dns.TypeA, patient); err != nil || len(got.records) != 1 {
 			t.Fatalf("got %v, %v", got, err)
 		}
 	}

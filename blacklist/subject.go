@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/miekg/dns"
+	"golang.org/x/net/publicsuffix"
 
 	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
@@ -29,6 +30,15 @@ func (s Subject) describe(kind Kind) string {
 	default:
 		return "the domain " + s.Domain
 	}
+}
+
+// registeredAbove returns the registered domain of a name that is below one, or else "". Each
+// user of a host such as github.io has a registered domain of its own.
+func registeredAbove(name string) string {
+	if registered, err := publicsuffix.EffectiveTLDPlusOne(name); err == nil && registered != name {
+		return registered
+	}
+	return ""
 }
 
 // unmap undoes the spellings of an address that a prefix would not contain.

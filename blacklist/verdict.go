@@ -50,10 +50,11 @@ type Verdict struct {
 
 // A zoneAnswer is one zone's answer about one part of a subject.
 type zoneAnswer struct {
-	zone   *zone
-	kind   Kind
-	answer answer
-	lookup *lookup // if the answer is still to come
+	zone       *zone
+	kind       Kind
+	registered string // the domain above the subject's, if that was asked about
+	answer     answer
+	lookup     *lookup // if the answer is still to come
 }
 
 // weigh turns answers, grouped by zone, into a verdict.
@@ -108,9 +109,13 @@ func strongest(answers []zoneAnswer) (best *zoneAnswer, rest []zoneAnswer) {
 }
 
 func (f *zoneAnswer) reason(s Subject) string {
-	reason := s.describe(f.kind) + " is on a blocklist"
+	part := s.describe(f.kind)
+	if f.registered != "" {
+		part += " is under " + f.registered + ", which"
+	}
+	reason := part + " is on a blocklist"
 	if f.zone.Label != "" {
-		reason = s.describe(f.kind) + " is listed by " + f.zone.Label
+		reason = part + " is listed by " + f.zone.Label
 	}
 	if f.answer.text != "" {
 		reason += " (" + f.answer.text + ")"

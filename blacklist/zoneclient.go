@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -30,7 +31,8 @@ const failureTTL = 5 * time.Second
 type answer struct {
 	status  Status
 	text    string // from the TXT record of a listing, safe to show
-	expires time.Time
+	fetched time.Time
+	ttl     time.Duration
 }
 
 // A lookup is a question on its way, shared by everyone who asks it.
@@ -41,13 +43,14 @@ type lookup struct {
 }
 
 // A zoneClient is a zone in use: its cache, its lookups and its health. It outlives
-// a reload that changes only the zone's Weight, Label or Private, so it must
+// a reload that changes only the zone's Weight, Label, Private or Own, so it must
 // not read those.
 type zoneClient struct {
 	zone    Zone
 	checker *Checker
 	queue   chan *lookup
 	wake    chan struct{} // asks for an early probe
+	ofRelay atomic.Bool   // the last good probe found a relay's zone
 
 	mu       sync.Mutex
 	resolver *resolver // nil until the first probe
@@ -69,15 +72,18 @@ func newZoneClient(c *Checker, zone Zone) *zoneClient {
 	}
 }
 
-// ask returns an answer at once, or else a lookup to wait for.
-func (s *zoneClient) ask(q question) (answer, *lookup) {
+// ask returns an answer at once, or else a lookup to wait for. A clean answer lasts
+// at least for floor. A listing never outlasts its TTL, so that no floor slows an unban.
+func (s *zoneClient) ask(q question, floor time.Duration) (answer, *lookup) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped || s.health.suspended != nil {
 		return answer{status: Unknown}, nil
 	}
-	if a, ok := s.cache.Get(q); ok && s.checker.now().Before(a.expires) {
-		return a, nil
+	if a, ok := s.cache.Get(q); ok {
+		if age := s.checker.now().Sub(a.fetched); age < a.ttl || a.status == Clean && age < floor {
+			return a, nil
+		}
 	}
 	l := s.pending[q]
 	if l == nil {
@@ -149,7 +155,7 @@ func (s *zoneClient) serve(ctx context.Context, l *lookup) {
 		async.Wake(s.wake)
 	case err != nil:
 		s.noteFailure(err)
-		s.cache.Add(l.question, answer{status: Unknown, expires: s.checker.now().Add(failureTTL)})
+		s.cache.Add(l.question, answer{status: Unknown, fetched: s.checker.now(), ttl: failureTTL})
 	default:
 		s.health.failure = nil
 		l.answer = a
@@ -159,8 +165,8 @@ func (s *zoneClient) serve(ctx context.Context, l *lookup) {
 
 // fetch asks the zone's server one question.
 func (s *zoneClient) fetch(ctx context.Context, r *resolver, q question) (answer, error) {
-	codes, ttl, err := s.codes(ctx, r, q)
-	a := answer{status: Clean, expires: s.checker.now().Add(ttl)}
+	codes, found, err := s.codes(ctx, r, q)
+	a := answer{status: Clean, fetched: s.checker.now(), ttl: found.ttl}
 	if err != nil || !slices.ContainsFunc(codes, s.zone.counts) {
 		return a, err
 	}
@@ -169,26 +175,26 @@ func (s *zoneClient) fetch(ctx context.Context, r *resolver, q question) (answer
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		// The text is optional, so it gets little time and cannot fail.
-		records, _, _ := r.resolve(ctx, q.in(s.zone.Name), dns.TypeTXT, s.checker.settings.Load().timeout/4)
-		a.text = safeText(records, s.zone.Name)
+		txt, _ := r.resolve(ctx, q.in(s.zone.Name), dns.TypeTXT, s.checker.settings.Load().timeout/4)
+		a.text = safeText(txt.records, s.zone.Name)
 	})
 	// A zone can start to list everybody between two probes, and would cut
 	// every live connection. So each listing is believed only after a test.
-	err = s.testAbsent(ctx, r, testPointsFor(q).absent)
+	_, err = s.testAbsent(ctx, r, testPointsFor(q).absent)
 	wg.Wait()
 	return a, err
 }
 
 // codes returns the zone's A records for q, or an error if one is a refusal.
-func (s *zoneClient) codes(ctx context.Context, r *resolver, q question) ([][4]byte, time.Duration, error) {
-	records, ttl, err := r.resolve(ctx, q.in(s.zone.Name), dns.TypeA, s.checker.settings.Load().timeout)
+func (s *zoneClient) codes(ctx context.Context, r *resolver, q question) ([][4]byte, resolution, error) {
+	found, err := r.resolve(ctx, q.in(s.zone.Name), dns.TypeA, s.checker.settings.Load().timeout)
 	var codes [][4]byte
-	for _, rr := range records {
+	for _, rr := range found.records {
 		addr, _ := netip.AddrFromSlice(rr.(*dns.A).A.To4())
 		if !addr.Is4() || s.zone.refuses(addr.As4()) {
-			return nil, 0, fmt.Errorf("the zone answered %v, which is an error code and not a listing; see its operator's terms of use", addr)
+			return nil, found, fmt.Errorf("the zone answered %v, which is an error code and not a listing; see its operator's terms of use", addr)
 		}
 		codes = append(codes, addr.As4())
 	}
-	return codes, ttl, err
+	return codes, found, err
 }

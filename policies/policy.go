@@ -120,6 +120,7 @@ type Blacklist struct {
 	Timeout   Duration          `toml:"timeout"`
 	Recheck   Duration          `toml:"recheck"` // between checks of a live connection
 	Probe     Duration          `toml:"probe"`
+	MinTTL    Duration          `toml:"min_ttl"` // of a public zone's clean answer
 	Allow     []blacklist.Entry `toml:"allow"`
 	Deny      []blacklist.Entry `toml:"deny"`
 	Serve     string            `toml:"serve"` // the name above the relay's own zones
@@ -129,7 +130,7 @@ type Blacklist struct {
 // Config returns the settings for a [blacklist.Checker]. In mode [Off] it has
 // no zones, so that not even probes are sent.
 func (b Blacklist) Config() blacklist.Config {
-	cfg := blacklist.Config{Threshold: b.Threshold, Timeout: time.Duration(b.Timeout), Probe: time.Duration(b.Probe)}
+	cfg := blacklist.Config{Threshold: b.Threshold, Timeout: time.Duration(b.Timeout), Probe: time.Duration(b.Probe), MinTTL: time.Duration(b.MinTTL)}
 	if b.Mode != Off {
 		cfg.Zones = b.Zones
 	}

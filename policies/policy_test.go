@@ -109,7 +109,7 @@ func TestFileOverlaysPreset(t *testing.T) {
 	}
 	cfg := p.Blacklist.Config()
 	zone := blacklist.Zone{Name: "bl.example", Checks: []blacklist.Kind{blacklist.Address}, Weight: 1}
-	if cfg.Probe != 24*time.Hour || len(p.Blacklist.Deny) != 2 || !reflect.DeepEqual(cfg.Zones[0], zone) || cfg.Zones[1].Weight != -2 {
+	if cfg.Probe != 24*time.Hour || cfg.MinTTL != 5*time.Minute || len(p.Blacklist.Deny) != 2 || !reflect.DeepEqual(cfg.Zones[0], zone) || cfg.Zones[1].Weight != -2 {
 		t.Errorf("blacklist is %+v", cfg)
 	}
 	p.Blacklist.Mode = Off

@@ -171,6 +171,7 @@ func (b Blacklist) check(k key) *fault {
 		between(k.child("timeout"), b.Timeout, Duration(time.Millisecond), Duration(time.Minute)),
 		between(k.child("recheck"), b.Recheck, Duration(time.Millisecond), maxPeriod),
 		between(k.child("probe"), b.Probe, Duration(time.Millisecond), maxPeriod),
+		between(k.child("min_ttl"), b.MinTTL, 0, Duration(time.Hour)),
 		each(k.child("allow"), b.Allow, parsed),
 		each(k.child("deny"), b.Deny, parsed),
 		checkZoneName(k.child("serve"), b.Serve),

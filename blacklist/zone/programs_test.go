@@ -65,6 +65,8 @@ func TestDig(t *testing.T) {
 		"ip4 AXFR":                                  "Transfer failed",
 		"ip4 AXFR -y " + key:                        "XFR size: 7 records",
 		"ip4 IXFR=0 -y " + key:                      "*.2.0.192.ip4." + parent,
+		"ip4 IXFR=999 -y " + key:                    "XFR size: 1 records",
+		"ip4 IXFR=999 +notcp -y " + key:             "SOA\tlocalhost.",
 		"ip4 SOA -y hmac-sha256:stranger:" + secret: "BADKEY",
 	} {
 		name, rest, _ := strings.Cut(args, " ")

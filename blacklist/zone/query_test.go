@@ -146,6 +146,25 @@ func checkAsARelay(t *testing.T, server string) {
 	}
 }
 
+func TestAnotherRelayKeepsOurExceptionsAndTTLs(t *testing.T) {
+	s := start(t, "[blacklist]\nserve = 'bl.example.org'\n[dns]\nnegative_ttl = '1s'")
+	s.list("feed", "", "spam.example", "=one.example")
+	s.list(lists.Allowed, "", "ok.spam.example")
+	zone := blacklist.Zone{Name: "domain.bl.example.org", Server: s.addr, Checks: []blacklist.Kind{blacklist.Domain}}
+	checker := blacklist.New(blacklist.Config{Zones: []blacklist.Zone{zone}, Timeout: 20 * time.Second, MinTTL: time.Hour}, nil)
+	var wg sync.WaitGroup
+	t.Cleanup(wg.Wait)
+	wg.Go(func() { checker.Run(t.Context()) })
+	listed := func(domain string) bool {
+		return checker.Check(t.Context(), blacklist.Subject{Domain: domain}).Status == blacklist.Listed
+	}
+	if listed("ok.spam.example") || listed("a.one.example") || !listed("mail.spam.example") {
+		t.Error("the zone's own answer about a subdomain must stand")
+	}
+	s.list("more", "", "one.example")
+	await(t, "the new ban", func() bool { return listed("a.one.example") })
+}
+
 func TestAnotherRelayCanUseTheZones(t *testing.T) {
 	s := start(t, "")
 	s.list("feed", "trap", trapLists...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/miekg/dns"
@@ -12,14 +11,6 @@ import (
 	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 	"github.com/weir-relay/weir/blacklist/lists"
 	"github.com/weir-relay/weir/policies"
-)
-
-// The timers of secondaries, in seconds. One that has lost touch for a day
-// stops answering, since its listings may all have been lifted.
-const (
-	refresh = 60
-	retry   = 15
-	expire  = 24 * 60 * 60
 )
 
 const (
@@ -46,12 +37,10 @@ func header(name string, rrtype uint16, ttl policies.Duration) dns.RR_Header {
 func seconds(d policies.Duration) uint32 { return uint32(time.Duration(d) / time.Second) }
 
 func (z zone) soa(name string, serial uint32) dns.RR {
-	_, parent, _ := strings.Cut(z.origin, ".")
-	return &dns.SOA{
-		Hdr: header(name, dns.TypeSOA, z.settings.NegativeTTL),
-		Ns:  dns.Fqdn(z.settings.Nameservers[0]), Mbox: "hostmaster." + parent,
-		Serial: serial, Refresh: refresh, Retry: retry, Expire: expire, Minttl: seconds(z.settings.NegativeTTL),
-	}
+	soa := dnstext.RelaySOA(z.origin)
+	soa.Hdr, soa.Ns = header(name, dns.TypeSOA, z.settings.NegativeTTL), dns.Fqdn(z.settings.Nameservers[0])
+	soa.Serial, soa.Minttl = serial, seconds(z.settings.NegativeTTL)
+	return &soa
 }
 
 // apex returns the records at the zone's own name, the SOA first.

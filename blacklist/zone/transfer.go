@@ -20,7 +20,7 @@ const (
 	envelope = 24 << 10
 )
 
-// transfer sends the whole zone, also for IXFR unless the secondary is up to date.
+// transfer sends the whole zone, also for IXFR unless the secondary has this serial or a newer one.
 func (s *Server) transfer(r *request) *refusal {
 	incremental := r.Question[0].Qtype == dns.TypeIXFR
 	switch {
@@ -34,7 +34,12 @@ func (s *Server) transfer(r *request) *refusal {
 	// Read before the listings, a serial can be too old for them but never too
 	// new, and a secondary that is behind asks again.
 	serial := s.setup.Lists.Serial()
-	if incremental && (r.overUDP() || hasSerial(r.Ns, serial)) {
+	ahead := lead(r.Ns, serial)
+	if incremental && (r.overUDP() || ahead >= 0) {
+		if ahead > 0 {
+			s.setup.Log.Warn("DNS secondary has a newer serial, as after a restore, and misses changes; make it copy the zone anew",
+				"zone", r.zone.origin, "key", r.key.Name, "from", r.from(), "ahead", ahead)
+		}
 		m := r.reply()
 		m.Authoritative, m.Answer = true, []dns.RR{r.zone.soa(r.zone.origin, serial)}
 		_ = r.send(m) // the sender asks again
@@ -62,13 +67,15 @@ func (s *Server) transfer(r *request) *refusal {
 	return nil
 }
 
-// hasSerial reports whether the authority section of an IXFR request has this serial.
-func hasSerial(authority []dns.RR, serial uint32) bool {
-	if len(authority) == 0 {
-		return false
+// lead returns by how much the serial in an IXFR request is newer than this one, as in RFC 1982.
+// It is negative if that is older, half the range away, or absent.
+func lead(authority []dns.RR, serial uint32) int32 {
+	for _, rr := range authority {
+		if soa, ok := rr.(*dns.SOA); ok {
+			return int32(soa.Serial - serial)
+		}
 	}
-	soa, ok := authority[0].(*dns.SOA)
-	return ok && soa.Serial == serial
+	return -1
 }
 
 // contents yields the records of a transfer, a name at a time.

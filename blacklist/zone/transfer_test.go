@@ -35,10 +35,19 @@ func TestATransferSpansManySignedMessages(t *testing.T) {
 	if len(records) != 3+2+4*n || records[0].String() != records[len(records)-1].String() {
 		t.Errorf("%d records, from %v to %v", len(records), records[0], records[len(records)-1])
 	}
+}
 
-	for network, serial := range map[string]uint32{"tcp": s.serial.Load(), "udp": 0} {
-		if got := s.ask(network, signed(new(dns.Msg).SetIxfr(origin, serial, ".", "."), "reader")).Answer; len(got) != 1 {
-			t.Errorf("IXFR by %s gives %v, want the SOA alone", network, got)
+func TestOnlyAnOlderSerialGetsTheZone(t *testing.T) {
+	s := start(t, testKeys)
+	for _, ours := range []uint32{1, 1_800_000_000, 1<<32 - 1} {
+		s.serial.Store(ours)
+		for ahead, newer := range map[uint32]bool{0: true, 1: true, 1<<31 - 1: true, 1 << 31: false, 1<<31 + 1: false, 1<<32 - 1: false} {
+			for _, network := range []string{"tcp", "udp"} {
+				got := s.ask(network, signed(new(dns.Msg).SetIxfr("id."+parent, ours+ahead, ".", "."), "reader")).Answer
+				if (len(got) == 1) != (newer || network == "udp") || got[0].(*dns.SOA).Serial != ours {
+					t.Errorf("at %d, IXFR from %d by %s gives %v", ours, ours+ahead, network, got)
+				}
+			}
 		}
 	}
 }
