@@ -26,6 +26,16 @@ func (b Budget) Available(now time.Time) (events, bytes int) {
 	return available.events, available.bytes
 }
 
+// Within returns how many events every bucket can have paid for after d.
+func (b Budget) Within(now time.Time, d time.Duration) int {
+	events := float64(math.MaxInt32)
+	for _, bucket := range b {
+		l, _ := bucket.at(now)
+		events = min(events, l.left(l.spent.Load())+slack+l.rate*d.Seconds())
+	}
+	return int(max(0, events))
+}
+
 // Wait returns how long it takes until every bucket can pay, and the position
 // of the bucket that takes longest. It spends nothing. An amount above a burst
 // can be paid once that bucket is full.

@@ -1,6 +1,9 @@
 package ratelimit
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // window is the most credit that a connection holds, whatever its budget.
 var window = amount{events: 16384, bytes: 8 << 20}
@@ -23,7 +26,17 @@ type Meter struct {
 	events, bytes uint64 // sent
 	limit         Credit
 	notBefore     time.Time
+	extra         float64 // what an event has lately cost beyond itself
 }
+
+// NoteCost tells what the latest events cost together. Credit shrinks at once to what the budget
+// can pay for at that price, and recovers by halves, since costly events may come between cheap ones.
+func (m *Meter) NoteCost(events, cost int) {
+	m.extra = max(m.extra/2, float64(cost-events)/float64(events))
+}
+
+// Costly reports whether events have lately counted as two or more.
+func (m *Meter) Costly() bool { return m.extra >= 1 }
 
 // Spend counts a packet whose last event has lastBytes of its bytes, and reports
 // whether the credit covered it.
@@ -37,11 +50,13 @@ func (m *Meter) Spend(now time.Time, events, bytes, lastBytes int) bool {
 // Credit once granted is never taken back.
 func (m *Meter) Grant(now time.Time, b Budget, sharers int) Credit {
 	sharers = max(1, sharers)
-	more, least := b.holdings(now, quantum, amount{window.events * sharers, window.bytes * sharers})
-	more = amount{more.events / sharers, more.bytes / sharers}
+	price := 1 + m.extra
+	share := func(events int) int { return min(window.events, int(math.Round(float64(events/sharers)/price))) }
+	more, least := b.holdings(now, quantum, amount{math.MaxInt32, window.bytes * sharers})
+	more = amount{share(more.events), more.bytes / sharers}
 	// Only a sender with no credit left has nothing on its way that a wait would condemn.
 	if m.events >= m.limit.Events || m.bytes >= m.limit.Bytes {
-		more = amount{max(more.events, least.events/sharers, 1), max(more.bytes, least.bytes/sharers, 1)}
+		more = amount{max(more.events, share(least.events), 1), max(more.bytes, least.bytes/sharers, 1)}
 		wait, _ := b.Wait(now, more.events, more.bytes)
 		m.notBefore = now.Add(wait)
 	}

@@ -145,3 +145,18 @@ func TestASenderAtExactlyTheRateNeverWaits(t *testing.T) {
 		}
 	}
 }
+
+func TestCreditShrinksWithTheCostOfEventsAndRecovers(t *testing.T) {
+	budget := Budget{newBucket(Limit{Events: 10, Burst: 100})}
+	var m Meter
+	m.NoteCost(2, 20)
+	if got := m.Grant(start, budget, 1).Events; got != 10 {
+		t.Errorf("the credit is %d events at ten times the cost, want 10", got)
+	}
+	for range 12 {
+		m.NoteCost(1, 1)
+	}
+	if got := m.Grant(start, budget, 1).Events; got != 100 {
+		t.Errorf("the credit is %d events after cheap ones, want 100", got)
+	}
+}

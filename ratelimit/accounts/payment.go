@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"math"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -13,6 +14,10 @@ import (
 // maxHold is the longest that a packet waits for a budget which others drained after
 // its credit was granted. It is below the shortest silence that ends a connection.
 const maxHold = 2 * time.Second
+
+// maxDebt is the longest that one costly event makes its publisher wait. It is well below the
+// time after which a client gives up.
+const maxDebt = 10 * time.Second
 
 // Credit extends the connection's credit. Only budgets that are enforced limit it.
 func (c *Conn) Credit(now time.Time, mode policies.Mode) wire.Credit {
@@ -63,6 +68,8 @@ func (p *Payment) Check(now time.Time, leaves []pla.Leaf) (affordable int, _ *wi
 		return 0, wire.Defer(wire.Rate, wait, "the packet goes beyond this connection's credit; send only what the last ack allows")
 	case p.paced && wait <= maxHold && affordable > 0, wait == 0 && affordable == len(leaves):
 		return affordable, nil
+	case p.paced && wait > maxHold && p.conn.meter.Costly():
+		return 0, p.Slowed(now)
 	default:
 		return 0, p.overBudget(now, wait, slowest)
 	}
@@ -87,6 +94,42 @@ func (p *Payment) Charge(now time.Time, events, bytes int) (hold time.Duration) 
 	}
 	return hold
 }
+
+// Spare returns how much extra cost, in events, the budgets can bear without stopping the next packet.
+func (p *Payment) Spare(now time.Time) int {
+	if !p.paced {
+		return math.MaxInt32
+	}
+	return p.within(now, maxHold/2)
+}
+
+func (p *Payment) within(now time.Time, d time.Duration) int {
+	return min(p.conn.budget.Within(now, d), p.typeBudget.Within(now, d))
+}
+
+// Settle charges the rest of what some events turned out to cost, of which paid has been
+// charged, and returns how much that was.
+func (p *Payment) Settle(now time.Time, events, cost, paid int) (charged int) {
+	p.conn.meter.NoteCost(events, cost)
+	if cost <= paid {
+		return 0
+	}
+	charged = min(cost-paid, p.within(now, maxDebt))
+	p.Charge(now, charged, 0)
+	return charged
+}
+
+// Slowed tells a sender whose events were costly when to go on.
+func (p *Payment) Slowed(now time.Time) *wire.Refusal {
+	own, _ := p.conn.budget.Wait(now, 1, 0)
+	ofType, _ := p.typeBudget.Wait(now, 1, 0)
+	return wire.Defer(wire.Rate, max(own, ofType), slowed)
+}
+
+const slowed = "an event with many tags, or with a costly schema check, counts as several; the rest follow as the budget allows, and the operator can raise that"
+
+// IsSlowed reports whether r is from [Payment.Slowed]. Its sender has kept within its credit.
+func IsSlowed(r *wire.Refusal) bool { return r != nil && r.Message == slowed }
 
 // RefuseRest refuses the leaves that were not affordable, once the others have been charged.
 func (p *Payment) RefuseRest(now time.Time) *wire.Refusal { return p.overBudget(now, 0, 0) }

@@ -10,7 +10,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 )
 
-// checkEvents sorts the new leaves into admitted and refused. It needs the connection's lock.
+// checkEvents sorts the new leaves into admitted and refused, as far as the budgets bear their cost. It needs the connection's lock.
 func (c *packetCheck) checkEvents() {
 	b, ads := c.burst, &c.peer.claims.ads
 	c.refuseAll = c.peer.binding(c.rules.SchemaMode, c.checkStart(), b.Type, c.end-c.start)
@@ -22,7 +22,8 @@ func (c *packetCheck) checkEvents() {
 		}
 	}
 	c.answered = len(c.ack.Refused)
-	for i := c.start; i < c.end; i++ {
+	i := c.start
+	for ; i < c.end && !c.overspent(i); i++ {
 		e, r := c.checkEvent(b.Leaves[i].Data)
 		if r == nil {
 			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
@@ -30,6 +31,7 @@ func (c *packetCheck) checkEvents() {
 			c.ack.Refused = extend(c.ack.Refused, c.answered, b.First+uint64(i), r)
 		}
 	}
+	c.settle(i)
 }
 
 // extend adds an event to some runs, in the last if that is not among the first kept and has the same refusal.

@@ -32,6 +32,7 @@ type packetCheck struct {
 
 	payment    accounts.Payment
 	affordable bool          // false if the budget is off, or is exceeded but only observed
+	extra      int           // what the events checked so far cost beyond one each, in events
 	penalised  bool          // the publisher is on the ladder
 	refuseAll  *wire.Refusal // what every event gets, if anything
 	wholeType  bool          // an advertisement has no filter
@@ -128,6 +129,30 @@ func (c *packetCheck) charge() {
 	}
 }
 
+// addCost makes the event that is being checked cost its publisher as much as some more events would.
+func (c *packetCheck) addCost(events int) { c.extra += events }
+
+// settle charges what the leaves before end cost beyond the charge for the packet, and leaves the others for later.
+func (c *packetCheck) settle(end int) {
+	if !c.affordable {
+		return
+	}
+	b, events := c.burst, end-c.start
+	charged := c.payment.Settle(c.now, events, events+c.extra, c.end-c.start)
+	if charged > 0 {
+		c.peer.out.Spent(Payer{b.Publisher, c.peer.addr, b.Type}, charged, 0)
+	}
+	if end < c.end {
+		c.stopAt(end, c.payment.Slowed(c.now))
+	}
+}
+
+// overspent reports whether the leaves before end cost more than the budgets can bear.
+func (c *packetCheck) overspent(end int) bool {
+	unpaid := c.extra - (c.end - end)
+	return c.affordable && unpaid > 0 && unpaid > c.payment.Spare(c.now)
+}
+
 // checkOrder stops a packet that has nothing new, or that is ahead of its stream,
 // before any hashing. It changes no stream, since the packet is not yet verified.
 func (c *packetCheck) checkOrder() bool {
@@ -190,6 +215,8 @@ func (c *packetCheck) acknowledge() {
 	case left == 0:
 	case c.cut == errOutOfOrder:
 		c.ack.Stop = c.cut // a consequence of an earlier refusal, which was reported
+	case accounts.IsSlowed(c.cut):
+		c.ack.Stop = c.cut // it only takes back credit that was granted for cheaper events
 	case c.cut != nil:
 		c.ack.Stop = c.peer.judge(policies.Enforce, c.cut, b.Type, left)
 	default:
