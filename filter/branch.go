@@ -46,8 +46,8 @@ func (b *branch[T]) someKey() T {
 	}
 }
 
+// match follows the edges that hold p.
 func (b *branch[T]) match(dst []T, p *region.Point, e event.Event, by *Signer, w *walk[T]) []T {
-	before := len(dst)
 	if s := b.value(p); !s.isEmpty() {
 		dst = s.match(dst, e, by, w)
 	}
@@ -64,6 +64,23 @@ func (b *branch[T]) match(dst []T, p *region.Point, e event.Event, by *Signer, w
 	if p.Kind == region.Text && b.textSpans != nil {
 		dst = b.textSpans.match(dst, min(p.Text, lastText), e, by, w)
 	}
+	return dst
+}
+
+// matchEach follows the edges that hold any element of b's array.
+func (b *branch[T]) matchEach(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
+	array, _ := e.Field(b.dim.Value().Name)
+	w.mayRepeat = true
+	for element := range array.Elements() {
+		var p region.Point
+		b.dim.Project(&p, element.Value())
+		dst = b.match(dst, &p, e, by, w)
+	}
+	return dst
+}
+
+// blame appends a key from under b if dst has not grown from its length before, and the walk asks for that.
+func (b *branch[T]) blame(dst []T, before int, w *walk[T]) []T {
 	if len(dst) == before && w.blames() {
 		return append(dst, b.someKey())
 	}

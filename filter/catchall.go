@@ -8,8 +8,8 @@ import (
 )
 
 // CatchAll reports whether the union holds for every value of its attributes:
-// whether each attribute can be given one type (number, string, instant or
-// boolean) such that the union matches whenever all are present with those types.
+// whether each attribute can be given one type (number, string, instant, boolean
+// or array) such that the union matches whenever all are present with those types.
 // So "mag >= 0 OR mag < 0" is a catch-all, though it misses events with no mag.
 //
 // It never says a wrong yes. It says no if a search of some tens of milliseconds
@@ -48,7 +48,10 @@ func dropLists(work *bounded.Work, cover form) form {
 
 // types are the choices for an attribute. Strings need not be tried apart from
 // instants: what holds of every string holds of every instant.
-var types = [...]region.Kinds{region.Number, region.AnyString, region.AnyBool}
+var types = [...]region.Kinds{region.Number, region.AnyString, region.AnyBool, array}
+
+// array is the last of the types. As a value, an array counts as missing.
+const array = region.Missing
 
 // chooseTypes tries the types of the attributes that are not yet in chosen.
 func chooseTypes(work *bounded.Work, cover form, chosen map[region.Attribute]region.Kinds) bool {
@@ -117,12 +120,18 @@ func viableTypes(work *bounded.Work, cover form, chosen map[region.Attribute]reg
 
 // fillsType reports whether u's sets may hold every value of type k.
 func fillsType(work *bounded.Work, u *usage, k region.Kinds, hasDerived bool) bool {
+	mayFail := slices.ContainsFunc(u.sets, func(t region.Set) bool { return t.Base&region.False != 0 })
 	switch u.dim.Value().View {
-	case region.Like:
+	case region.Like, region.Signer:
 		// What a NOT LIKE leaves out, a wider pattern or a range may catch.
-		return k == region.AnyString && slices.ContainsFunc(u.sets, func(t region.Set) bool { return t.Base&region.False != 0 })
+		return k == region.AnyString && mayFail
+	case region.Has:
+		return k == array && mayFail
 	case region.Instant, region.Hashed:
 		return k == region.AnyString && fills(work, region.Set{Base: region.Number}, u.sets)
+	}
+	if k == array {
+		return false
 	}
 	if k != region.AnyString || !hasDerived {
 		return fills(work, region.Set{Base: k}, u.sets)
@@ -139,8 +148,8 @@ func typedBox(work *bounded.Work, uses usages, viable map[region.Attribute]regio
 		a := u.dim.Value()
 		k := types[slices.IndexFunc(types[:], func(k region.Kinds) bool { return viable[a.Attribute]&k != 0 })]
 		terms = append(terms, newTerm(region.Axis{Attribute: a.Attribute}.Dimension(), region.Set{Base: k}))
-		if k == region.AnyString && a.View == region.Instant {
-			terms = append(terms, newTerm(u.dim, region.Set{Base: region.Number}))
+		if k == region.AnyString && (a.View == region.Instant || a.View == region.Signer) || k == array && a.View == region.Has {
+			terms = append(terms, newTerm(u.dim, region.Set{Base: a.Possible() &^ region.Missing}))
 		}
 	}
 	work.Spend(sortCost * len(terms))

@@ -10,7 +10,8 @@ type Condition struct {
 	Attribute string
 	Value     event.Value // what it is compared with; the zero Value for IS NULL
 	Equality  bool        // the test is =, <> or IN, on the value as it is written
-	Textual   bool        // the test is LIKE, IN BUCKET or against a TIMESTAMP
+	Textual   bool        // the test is LIKE, ILIKE, IN BUCKET, or against a TIMESTAMP or the signer
+	Element   bool        // the test is of the elements of Attribute, an array; with no Value, of their buckets
 }
 
 // Conditions returns the tests in f's text, in order, one for each value of an IN or a

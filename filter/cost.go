@@ -1,6 +1,10 @@
 package filter
 
-import "github.com/weir-relay/weir/filter/region"
+import (
+	"strings"
+
+	"github.com/weir-relay/weir/filter/region"
+)
 
 // SearchLength is the length in bytes of the events that [Filter.Cost] is for.
 const SearchLength = 256
@@ -8,10 +12,12 @@ const SearchLength = 256
 const (
 	// costPerSearch is that of searching a text for one piece of a pattern, or of hashing it.
 	costPerSearch = 4
+	// costPerElements is that of comparing each element of an array. Hashing each costs twice as much.
+	costPerElements = 8
 	// valuesPerCost is how many values of a list an index files in the time of one comparison.
 	valuesPerCost = 16
-	// sizePerBucket is high because a search may hash a long text for each such condition.
-	sizePerBucket = 64
+	// sizePerPass is high because a search may hash or fold a long text, or read a long array, for each such condition.
+	sizePerPass = 64
 )
 
 // Cost estimates the most work that matching an event against f takes, in comparisons. Long
@@ -29,9 +35,14 @@ func (f *Filter) Cost() int {
 func (f *Filter) SearchCost() (cost int) {
 	for _, c := range f.conjunctions() {
 		for _, t := range c {
-			if a := t.dim.Value(); a.View != region.Value {
+			switch a := t.dim.Value(); a.View {
+			case region.Value, region.Signer:
+			case region.Has:
+				cost += costPerElements << oneIf(a.Element.IsBucket())
+			default:
 				cost += costPerSearch * a.Pattern.Pieces()
 			}
+			cost += costPerSearch * oneIf(strings.Contains(t.dim.Value().Name, "["))
 		}
 	}
 	return cost
@@ -44,7 +55,8 @@ func (f *Filter) Size() int {
 	size := 1 + storedCuts(form)
 	for _, c := range form {
 		for _, t := range c {
-			size += max(1, sizePerBucket*oneIf(t.dim.Value().View == region.Hashed))
+			_, folded := t.dim.Value().Pattern.Folded()
+			size += max(1, sizePerPass*oneIf(t.dim.Value().View == region.Hashed || folded || t.dim.MayReadArray()))
 		}
 	}
 	return size

@@ -46,14 +46,32 @@ func (by *Signer) field(s region.Source) event.Value {
 	}
 }
 
+// is tells whether v is the name or the id of the publisher, or of the issuer.
+func (by *Signer) is(party region.Source, v event.Value) region.Kinds {
+	switch {
+	case by == nil || v.Kind() != event.KindString:
+		return region.Missing
+	case v == by.field(party) || v == by.field(party+1):
+		return region.True
+	default:
+		return region.False
+	}
+}
+
 // locate sets the zero point p to the event's place in d.
 func locate(d region.Dimension, p *region.Point, e event.Event, by *Signer) {
-	if from := d.Value().Source; from != region.Event {
-		d.Project(p, by.field(from))
-	} else if v := e.Get(d.Value().Name); d.Value().View == region.Value {
-		p.SetValue(v)
-	} else {
-		d.Project(p, v)
+	switch view := d.Value().View; {
+	case d.Value().Source != region.Event:
+		d.Project(p, by.field(d.Value().Source))
+	case view == region.Value:
+		p.SetValue(e.Get(d.Value().Name))
+	case view == region.Has:
+		array, _ := e.Field(d.Value().Name)
+		p.Kind = d.Value().Element.In(array)
+	case view == region.Signer:
+		p.Kind = by.is(d.Value().Party, e.Get(d.Value().Name))
+	default:
+		d.Project(p, e.Get(d.Value().Name))
 	}
 }
 
@@ -67,7 +85,7 @@ func (f *Filter) String() string {
 }
 
 // Match reports whether f is true of e, which was signed by by. If by is nil,
-// $publisher and $issuer are missing. Match does not allocate.
+// $publisher and $issuer are missing. Match allocates only for escaped strings inside arrays.
 func (f *Filter) Match(e event.Event, by *Signer) bool {
 	if f == nil {
 		return true
@@ -113,21 +131,21 @@ next:
 }
 
 // A matchCache saves work that conjunctions repeat: it holds the outcome of every
-// pattern, and the points of the first few other dimensions.
+// test, and the points of the first few other dimensions.
 type matchCache struct {
-	patterns [maxPatterns]region.Kinds
-	points   [6]region.Point
+	tests  [maxTests]region.Kinds
+	points [6]region.Point
 }
 
 func (m *matchCache) holds(t *term, e event.Event, by *Signer) bool {
 	var fresh region.Point
 	p := &fresh
-	if t.dim.Value().View == region.Like {
-		if m.patterns[t.slot] == 0 {
+	if t.dim.Value().View.IsTest() {
+		if m.tests[t.slot] == 0 {
 			locate(t.dim, p, e, by)
-			m.patterns[t.slot] = p.Kind
+			m.tests[t.slot] = p.Kind
 		}
-		return t.base&m.patterns[t.slot] != 0
+		return t.base&m.tests[t.slot] != 0
 	}
 	if int(t.slot) < len(m.points) {
 		p = &m.points[t.slot]

@@ -72,9 +72,15 @@ func (g *Gap) exclude(c conjunction) bool {
 	var lists, ranges []term
 	missed := false
 	for _, t := range c {
-		wider := t.indexed()
-		if wider.dim != t.dim && t.base&region.Missing != 0 {
-			wider = term{dim: wider.dim, base: region.AnyKind} // a pattern sees all but strings as missing
+		wider := t
+		switch a := t.dim.Value(); {
+		case a.View == region.Has && t.base != region.True:
+			return false
+		case a.View == region.Has:
+			missed = true // the gap's arrays are empty
+			continue
+		case a.View.IsTest():
+			wider = newTerm(region.Axis{Attribute: a.Attribute}.Dimension(), t.values())
 		}
 		switch left := g.along(wider.dim); {
 		case left.dim != wider.dim:
@@ -111,7 +117,7 @@ func (g *Gap) subtract(t term) bool {
 	left := g.along(t.dim)
 	g.work.Spend(len(left.cuts) + len(t.cuts))
 	rest := region.Intersect(left.set(), t.set().Not())
-	needed := types[:]
+	needed := types[:len(types)-1]
 	if a.View != region.Value {
 		needed = []region.Kinds{region.Number, region.Missing}
 	}

@@ -55,7 +55,8 @@ func (x *Index[T]) Remove(key T) {
 
 // Match appends to dst the key of each filter that matches e, once and in no
 // particular order. See [Filter.Match] for by. Given a dst that is reused, it
-// allocates nothing but, now and then, scratch space that it keeps.
+// allocates little beyond what Filter.Match does: a string for each ILIKE prefix that it
+// looks up and, now and then, scratch space that it keeps.
 func (x *Index[T]) Match(dst []T, e event.Event, by *Signer) []T {
 	return x.search(dst, e, by, &walk[T]{spare: &x.spare})
 }
@@ -75,7 +76,11 @@ func (x *Index[T]) search(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 			delete(w.more.seen, key)
 		}
 		clear(w.more.keys)
-		w.more.keys = w.more.keys[:0]
+		for _, n := range w.more.nodes {
+			delete(w.more.entered, n)
+		}
+		clear(w.more.nodes)
+		w.more.keys, w.more.nodes = w.more.keys[:0], w.more.nodes[:0]
 		x.spare.Put(w.more)
 	}
 	return dst
@@ -85,6 +90,7 @@ func (x *Index[T]) search(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 // reached, so it remembers the keys of such filters.
 type walk[T comparable] struct {
 	unchecked bool  // every filter that is reached counts as a match
+	mayRepeat bool  // several elements of an array may lead to one node
 	depth     uint8 // edges followed
 	used      uint8 // of few
 	deadEnds  int   // branches that have led to no filter
@@ -96,6 +102,9 @@ type walk[T comparable] struct {
 type overflow[T comparable] struct {
 	seen map[T]bool
 	keys []T
+
+	entered map[*node[T]]bool
+	nodes   []*node[T]
 }
 
 // first reports whether key is new to the walk.
@@ -108,16 +117,32 @@ func (w *walk[T]) first(key T) bool {
 		w.used++
 		return true
 	}
-	if w.more == nil {
-		if w.more, _ = w.spare.Get().(*overflow[T]); w.more == nil {
-			w.more = &overflow[T]{seen: map[T]bool{}}
-		}
-	}
-	if w.more.seen[key] {
+	more := w.overflow()
+	if more.seen[key] {
 		return false
 	}
-	w.more.seen[key], w.more.keys = true, append(w.more.keys, key)
+	more.seen[key], more.keys = true, append(more.keys, key)
 	return true
+}
+
+// enters reports whether n is new to the walk.
+func (w *walk[T]) enters(n *node[T]) bool {
+	more := w.overflow()
+	if more.entered[n] {
+		return false
+	}
+	more.entered[n], more.nodes = true, append(more.nodes, n)
+	return true
+}
+
+func (w *walk[T]) overflow() *overflow[T] {
+	if w.more == nil {
+		w.more, _ = w.spare.Get().(*overflow[T])
+	}
+	if w.more == nil {
+		w.more = &overflow[T]{seen: map[T]bool{}, entered: map[*node[T]]bool{}}
+	}
+	return w.more
 }
 
 // freeDeadEnds is how many a walk meets before it blames filters for them.

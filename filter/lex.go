@@ -2,6 +2,7 @@ package filter
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -102,6 +103,13 @@ func (l *lexer) next() token {
 	return passed
 }
 
+// ahead returns the token after the next.
+func (l *lexer) ahead() token {
+	other := *l
+	other.next()
+	return other.tok
+}
+
 // accept passes the given symbol or keyword, if it is next.
 func (l *lexer) accept(text string) bool {
 	found := l.tok.is(text)
@@ -141,21 +149,41 @@ func (l *lexer) quoted(what string) string {
 	return strings.ReplaceAll(l.text[start+1:l.at-1], quote+quote, quote)
 }
 
-// name reads a dotted path, each part of which is a word or is in double quotes.
+// name reads a dotted path, each part of which is a word or is in double quotes, and may have indexes.
 func (l *lexer) name() (tokenKind, string) {
 	kind, parts := tokenWord, make([]string, 0, 4)
 	for {
-		if start := l.at; l.peek(0) == '"' {
-			kind, parts = tokenQuoted, append(parts, l.quoted("quoted name"))
+		start, part := l.at, ""
+		if l.peek(0) == '"' {
+			kind, part = tokenQuoted, l.quoted("quoted name")
 		} else {
 			l.skip(inWord)
-			parts = append(parts, l.text[start:l.at])
+			part = l.text[start:l.at]
 		}
+		if first := (token{raw: l.text[start:l.at]}); l.peek(0) == '[' && (len(parts) > 0 || !first.isReserved()) {
+			part += l.indexes()
+		}
+		parts = append(parts, part)
 		if l.peek(0) != '.' || l.peek(1) != '"' && !inWord(l.peek(1)) {
 			return kind, strings.Join(parts, ".")
 		}
 		l.at++
 	}
+}
+
+// indexes reads a run such as [0][1].
+func (l *lexer) indexes() string {
+	var out []byte
+	for l.peek(0) == '[' {
+		inside, _, closed := strings.Cut(l.text[l.at+1:], "]")
+		n, err := strconv.ParseUint(strings.TrimSpace(inside), 10, 31)
+		if err != nil || !closed {
+			l.fail(l.at, "an index is a whole number from 0, in brackets", "write tags[0] for the first element, or 'rain' IN tags for any")
+			break
+		}
+		out, l.at = fmt.Appendf(out, "[%d]", n), l.at+len(inside)+2
+	}
+	return string(out)
 }
 
 // number reads whatever looks like one; the parser judges it.
@@ -180,7 +208,7 @@ var foreignOperators = map[string]string{
 	"≠": "<>", "≤": "<=", "≥": ">=", ":": "=",
 }
 
-const operatorList = "use =, <>, <, <=, >, >=, BETWEEN, IN, LIKE or IS NULL"
+const operatorList = "use =, <>, <, <=, >, >=, BETWEEN, IN, LIKE, ILIKE or IS NULL"
 
 func (l *lexer) symbol() {
 	start, r := l.at, l.peek(0)
@@ -196,7 +224,7 @@ func (l *lexer) symbol() {
 	case r == '`':
 		l.fail(start, "backticks do not quote", `write ' around a string, or " around a name`)
 	case r == '[':
-		l.fail(start, `"[" is not allowed`, "write a list as IN (1, 2); arrays in events cannot be matched")
+		l.fail(start, `"[" is not allowed`, "write a list as IN (1, 2), an element as tags[0], or any element as 'rain' IN tags")
 	case strings.ContainsRune("=<>!&|~^", r):
 		l.fail(start, fmt.Sprintf("%q is not an operator", shorten(s)), operatorList)
 	default:

@@ -27,7 +27,7 @@ type node[T comparable] struct {
 	places   map[*entry[T]]int // in finished, once that is long
 
 	branches []branch[T]
-	byAttr   map[region.Attribute][]branch[T] // in place of branches, once they are many
+	byAttr   map[region.Attribute][]branch[T] // once they are many, those that read no array
 }
 
 func (s slot[T]) isEmpty() bool { return s.one == nil && s.node == nil }
@@ -69,7 +69,7 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 		return s.one.match(dst, e, by, w)
 	}
 	n := s.node
-	if n == nil {
+	if n == nil || w.mayRepeat && !w.enters(n) {
 		return dst
 	}
 	for _, entry := range n.waiting {
@@ -80,10 +80,15 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	}
 	w.depth++
 	for i := range n.branches {
-		b := &n.branches[i]
-		var p region.Point
-		locate(b.dim, &p, e, by)
-		dst = b.match(dst, &p, e, by, w)
+		b, before := &n.branches[i], len(dst)
+		if b.dim.Value().View >= region.Each {
+			dst = b.matchEach(dst, e, by, w)
+		} else {
+			var p region.Point
+			locate(b.dim, &p, e, by)
+			dst = b.match(dst, &p, e, by, w)
+		}
+		dst = b.blame(dst, before, w)
 	}
 	if n.byAttr != nil {
 		dst = n.matchByAttribute(dst, e, by, w)
@@ -131,7 +136,7 @@ func matchBranches[T comparable](dst []T, list []branch[T], v event.Value, e eve
 	for i := range list {
 		var p region.Point
 		list[i].dim.Project(&p, v)
-		dst = list[i].match(dst, &p, e, by, w)
+		dst = list[i].blame(list[i].match(dst, &p, e, by, w), len(dst), w)
 	}
 	return dst
 }
@@ -250,7 +255,7 @@ func (n *node[T]) hasBranches() bool { return len(n.branches) > 0 || n.byAttr !=
 // branch returns nil if there is none. The pointer lasts until the next attach or detach.
 func (n *node[T]) branch(dim region.Dimension) *branch[T] {
 	list := n.branches
-	if n.byAttr != nil {
+	if n.byAttr != nil && !dim.MayReadArray() {
 		list = n.byAttr[dim.Value().Attribute]
 	}
 	for i := range list {
@@ -263,22 +268,26 @@ func (n *node[T]) branch(dim region.Dimension) *branch[T] {
 
 func (n *node[T]) attach(dim region.Dimension) {
 	n.branches = append(n.branches, branch[T]{dim: dim})
+	if dim.MayReadArray() || n.byAttr == nil && len(n.branches) <= maxBranches {
+		return
+	}
 	if n.byAttr == nil {
-		if len(n.branches) <= maxBranches {
-			return
-		}
 		n.byAttr = map[region.Attribute][]branch[T]{}
 	}
-	for _, b := range n.branches {
-		a := b.dim.Value().Attribute
-		n.byAttr[a] = append(n.byAttr[a], b)
-	}
+	all := n.branches
 	n.branches = nil
+	for _, b := range all {
+		if a := b.dim.Value().Attribute; b.dim.MayReadArray() {
+			n.branches = append(n.branches, b)
+		} else {
+			n.byAttr[a] = append(n.byAttr[a], b)
+		}
+	}
 }
 
 func (n *node[T]) detach(dim region.Dimension) {
 	gone := func(b branch[T]) bool { return b.dim == dim }
-	if n.byAttr == nil {
+	if n.byAttr == nil || dim.MayReadArray() {
 		n.branches = slices.DeleteFunc(n.branches, gone)
 		return
 	}

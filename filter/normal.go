@@ -13,14 +13,14 @@ import (
 const (
 	maxConjunctions = 256
 	maxTerms        = 8192
-	maxPatterns     = 256
+	maxTests        = 256
 	maxCuts         = 1 << 16
 	maxNormalWork   = 1 << 17 // terms and cuts handled on the way
 )
 
 var (
 	errConjunctions = errors.New("the filter has over 256 alternatives once its ANDs and ORs are multiplied out")
-	errPatterns     = errors.New("the filter has over 256 LIKE patterns that are not plain prefixes")
+	errTests        = errors.New("the filter has over 256 tests of membership and patterns that are not plain prefixes")
 	errExpansion    = errors.New("the filter is too large once its ANDs and ORs are multiplied out")
 )
 
@@ -191,15 +191,15 @@ func allOf(forms []form, work *bounded.Work) (form, error) {
 // newFilter checks the size of a finished form, and gives its terms their slots.
 func newFilter(text string, f form) (*Filter, error) {
 	slots := map[region.Dimension]uint8{}
-	terms, patterns, others := 0, 0, 0
+	terms, tests, others := 0, 0, 0
 	own := make(form, len(f))
 	for i, c := range f {
 		terms += len(c)
 		own[i] = slices.Clone(c)
 		for j, t := range c {
 			slot, ok := slots[t.dim]
-			if !ok && t.dim.Value().View == region.Like {
-				slot, patterns = uint8(patterns), patterns+1
+			if !ok && t.dim.Value().View.IsTest() {
+				slot, tests = uint8(tests), tests+1
 			} else if !ok {
 				slot, others = uint8(min(others, 255)), others+1
 			}
@@ -207,8 +207,8 @@ func newFilter(text string, f form) (*Filter, error) {
 		}
 	}
 	switch {
-	case patterns > maxPatterns:
-		return nil, errPatterns
+	case tests > maxTests:
+		return nil, errTests
 	case terms > maxTerms || storedCuts(own) > maxCuts:
 		return nil, errExpansion
 	case len(own) == 1:
@@ -241,7 +241,7 @@ func oneIf(b bool) int {
 
 // Regions returns the terms of each of f's alternatives, in the order of their axes. To
 // keep to about the given number of spans in all, it gives a long list as one span from
-// end to end.
+// end to end. Of the tests on an array it keeps one that asks for an element, as a bucket.
 //
 // It is part of weir's implementation, and may change in any release.
 func (f *Filter) Regions(spans int) (alternatives [][]region.Term) {
@@ -250,11 +250,17 @@ func (f *Filter) Regions(spans int) (alternatives [][]region.Term) {
 		terms += len(c)
 	}
 	for _, c := range form {
-		out := make([]region.Term, len(c))
-		for i, t := range c {
-			out[i] = region.Term{Dim: t.dim, Spans: t.set().Spans(t.dim.Value().View, spans/terms)}
+		out := make([]region.Term, 0, len(c))
+		for _, t := range c {
+			if a := t.dim.Value(); a.View != region.Has {
+				out = append(out, region.Term{Dim: t.dim, Spans: t.set().Spans(a.View, spans/terms)})
+			} else if t.base == region.True {
+				each := region.Axis{Attribute: a.Attribute, View: region.EachHashed}
+				out = append(out, region.Term{Dim: each.Dimension(), Spans: []region.Span{a.Element.Span()}})
+			}
 		}
-		slices.SortFunc(out, func(a, b region.Term) int { return a.Dim.CompareByName(b.Dim) })
+		slices.SortStableFunc(out, func(a, b region.Term) int { return a.Dim.CompareByName(b.Dim) })
+		out = slices.CompactFunc(out, func(a, b region.Term) bool { return a.Dim == b.Dim })
 		if !slices.ContainsFunc(out, func(t region.Term) bool { return len(t.Spans) == 0 }) {
 			alternatives = append(alternatives, out)
 		}

@@ -66,7 +66,8 @@ func (p *parser) filter() form {
 // startsCondition tells a leading WHERE from an attribute of that name.
 func (l *lexer) startsCondition() bool {
 	l.accept("NOT")
-	return operators[l.tok.raw] == 0 && l.tok.kind != tokenEnd && !l.tok.isAny("AND", "OR", "BETWEEN", "IN", "LIKE", "IS")
+	return operators[l.tok.raw] == 0 && l.tok.kind != tokenEnd && !l.tok.isAny("AND", "OR", "BETWEEN", "IN", "LIKE", "IS") &&
+		(!l.tok.is("ILIKE") || l.ahead().kind != tokenString)
 }
 
 func (p *parser) or(negated bool) form {

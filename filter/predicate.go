@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -13,9 +11,10 @@ import (
 	"github.com/weir-relay/weir/filter/region"
 )
 
-const maxBuckets = 1 << 32
-
 func (p *parser) predicate(negated bool) form {
+	if p.atBucket() {
+		return p.bucketInArray(negated)
+	}
 	subject := p.operand("a condition")
 	if op := operators[p.tok.raw]; op != 0 {
 		p.next()
@@ -30,8 +29,8 @@ func (p *parser) predicate(negated bool) form {
 		return p.between(subject, negated != not)
 	case p.accept("IN"):
 		return p.in(subject, negated != not)
-	case p.accept("LIKE"):
-		return p.like(subject, negated != not)
+	case p.tok.isAny("LIKE", "ILIKE"):
+		return p.like(subject, p.next().is("ILIKE"), negated != not)
 	case not:
 		p.failExpected("BETWEEN, IN or LIKE after NOT", `write "<>", "IS NOT NULL", or NOT before the whole condition`)
 	case p.tok.kind == tokenWord && !p.tok.isReserved():
@@ -60,7 +59,7 @@ func test(subject operand, a region.Axis, s region.Set) form {
 
 func (p *parser) comparison(left operand, op region.Ordering, right operand, negated bool) form {
 	if !left.isLiteral() && !right.isLiteral() {
-		p.failTwoAttributes(left, right)
+		return p.namesSigner(left, op, right, negated)
 	}
 	if p.err != nil {
 		return nil
@@ -104,12 +103,33 @@ func clampToFinite(op region.Ordering, f float64) region.Ordering {
 	return op &^ beyond
 }
 
-func (p *parser) failTwoAttributes(left, right operand) {
-	if right.Source != region.Event {
-		right = left
+// namesSigner reads the one comparison with no literal: of an attribute with $publisher or $issuer.
+func (p *parser) namesSigner(left operand, op region.Ordering, right operand, negated bool) form {
+	attribute, signer := left, right
+	if left.Source != region.Event {
+		attribute, signer = right, left
 	}
+	switch {
+	case signer.Source == region.Event || attribute.Source != region.Event:
+		p.failTwoAttributes(left, right)
+	case op != region.Equal && op != region.Less|region.Greater:
+		p.fail(signer.at, "an attribute can only equal "+signer.raw+", or differ from it", `write "=" or "<>"`)
+	case p.listing:
+		return p.list(attribute, Condition{Value: event.String(signer.raw), Textual: true})
+	}
+	return test(attribute, region.Axis{View: region.Signer, Party: signer.Source}, outcome(negated == (op == region.Equal)))
+}
+
+// outcome returns the set that says that a test passes or, if negated, that it fails.
+func outcome(negated bool) region.Set {
+	return complementIf(negated, region.Set{Base: region.True}, region.AnyBool)
+}
+
+func (p *parser) failTwoAttributes(left, right operand) {
 	asString := "'" + strings.ReplaceAll(shorten(right.value), "'", "''") + "'"
 	switch {
+	case right.Source != region.Event:
+		p.fail(right.at, "$publisher and $issuer cannot be compared with each other", "compare one with an attribute or a string")
 	case right.kind == tokenQuoted:
 		p.fail(right.at, "double quotes make a name, and two attributes cannot be compared",
 			"for a string, write "+asString)
@@ -145,8 +165,11 @@ func (p *parser) between(subject operand, negated bool) form {
 }
 
 func (p *parser) in(subject operand, negated bool) form {
-	if p.accept("BUCKET") {
+	if p.tok.is("BUCKET") && (!subject.isLiteral() || p.atBucket()) {
 		return p.inBucket(subject, negated)
+	}
+	if p.atName() {
+		return p.valueInArray(subject, negated)
 	}
 	open := p.tok
 	if !p.accept("(") {
@@ -166,38 +189,7 @@ func (p *parser) in(subject operand, negated bool) form {
 	return p.join(subject.at, negated, forms...)
 }
 
-func (p *parser) inBucket(subject operand, negated bool) form {
-	const usage = "write x IN BUCKET 5 OF 64"
-	whole := func() (uint64, int) {
-		n, err := strconv.ParseUint(p.tok.raw, 10, 64)
-		if err != nil {
-			p.failExpected("a whole number", usage)
-		}
-		return n, p.next().at
-	}
-	k, kAt := whole()
-	if !p.accept("OF") {
-		p.failExpected("OF", usage)
-	}
-	n, nAt := whole()
-	if bits.OnesCount64(n) != 1 || n > maxBuckets {
-		p.fail(nAt, "the number of buckets must be a power of two", "use one of 1, 2, 4 and so on up to 4294967296")
-	} else if k >= n {
-		p.fail(kAt, fmt.Sprintf("there is no bucket %d of %d", k, n), fmt.Sprintf("use one from 0 to %d", n-1))
-	}
-	if p.err != nil {
-		return nil
-	}
-	if p.listing {
-		return p.list(subject, Condition{Value: event.String(fmt.Sprint("BUCKET ", k)), Textual: true})
-	}
-	if n == 1 {
-		return test(subject, region.Axis{}, complementIf(negated, region.Set{Base: region.AnyString}, region.AnyString))
-	}
-	return test(subject, region.Axis{View: region.Hashed}, complementIf(negated, region.Bucket(k, bits.TrailingZeros64(n)), region.Number))
-}
-
-func (p *parser) like(subject operand, negated bool) form {
+func (p *parser) like(subject operand, anyCase, negated bool) form {
 	text, escape := p.stringLiteral("a pattern"), token{}
 	if p.accept("ESCAPE") {
 		if escape = p.stringLiteral("an escape character"); utf8.RuneCountInString(escape.value) != 1 {
@@ -213,10 +205,13 @@ func (p *parser) like(subject operand, negated bool) form {
 	} else if err != nil {
 		p.fail(text.at, err.Error(), "shorten that part")
 	}
+	if anyCase {
+		pat = pat.InAnyCase()
+	}
 	if s, exact := pat.Bounds(); exact {
 		return test(subject, region.Axis{}, complementIf(negated, s, region.AnyString))
 	}
-	return test(subject, region.Axis{View: region.Like, Pattern: pat}, complementIf(negated, region.Set{Base: region.True}, region.AnyBool))
+	return test(subject, region.Axis{View: region.Like, Pattern: pat}, outcome(negated))
 }
 
 func (p *parser) stringLiteral(what string) token {

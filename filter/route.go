@@ -23,18 +23,32 @@ type route struct {
 	lists, size uint8            // how many steps are lists, and how many there are
 	conjunction uint8            // its place in the filter
 	exact       bool             // the lists are all of its terms
-	shared      bool             // the filter has other routes
+	shared      bool             // an event may reach the filter more than once
 }
 
 // A path is the dimensions that lead from the root of an index to a slot.
 type path []region.Dimension
 
-// indexed returns t, or for a pattern the range that its prefix implies.
+// indexed returns t, or for a test the values that it implies. If those are of no use
+// to an index, they include a missing one.
 func (t term) indexed() term {
-	if a := t.dim.Value(); a.View == region.Like {
-		return newTerm(region.Axis{Attribute: a.Attribute}.Dimension(), t.strings())
+	a := t.dim.Value()
+	if !a.View.IsTest() {
+		return t
 	}
-	return t
+	by, s := region.Axis{Attribute: a.Attribute}, region.Set{Base: region.AnyKind}
+	if t.base == region.True && a.View == region.Has {
+		by.View, s = a.Element.Set()
+	} else if t.base == region.True && a.View == region.Like {
+		pattern, folded := a.Pattern.Folded()
+		if folded {
+			by.View = region.Folded
+		}
+		if bounds, _ := pattern.Bounds(); bounds.Base == 0 {
+			s = bounds
+		}
+	}
+	return newTerm(by.Dimension(), s)
 }
 
 type candidate struct {
@@ -63,6 +77,7 @@ func planRoutes(f form) []route {
 		for j, s := range steps {
 			r.steps[j] = uint16(s.place)
 			r.lists += uint8(oneIf(s.list))
+			r.shared = r.shared || s.dim.Value().View >= region.Each
 		}
 		r.size, r.exact = uint8(len(steps)), int(r.lists) == len(c)
 		routes = append(routes, r)
@@ -82,9 +97,9 @@ func candidates(c conjunction, allowance int) []candidate {
 		}
 		step := candidate{dim: by.dim, place: i, list: s.IsFinite()}
 		if by.dim != t.dim {
-			// A pattern needs a prefix, and displaces a range on the same attribute.
+			// A test displaces a range in the same dimension.
 			j := slices.IndexFunc(out, func(o candidate) bool { return o.dim == by.dim })
-			if s.Base != 0 || j >= 0 && out[j].list {
+			if j >= 0 && out[j].list {
 				continue
 			}
 			if j >= 0 {

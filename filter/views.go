@@ -20,9 +20,9 @@ func (c conjunction) tighten(work *bounded.Work) (conjunction, bool) {
 			break
 		}
 		if t.base&region.Missing == 0 {
-			s = region.Intersect(s, t.strings())
+			s = region.Intersect(s, t.values())
 		}
-		if s.IsFinite() {
+		if s.IsFinite() && followsFromValue(a.View) {
 			var kept []region.Set
 			for p := range s.Members {
 				if at := projectPoint(t.dim, p, work); t.set().Has(&at) {
@@ -39,13 +39,20 @@ func (c conjunction) tighten(work *bounded.Work) (conjunction, bool) {
 	return c, true
 }
 
-// strings returns a set that holds every value of which the derived term t is true.
-func (t *term) strings() region.Set {
-	if a := t.dim.Value(); a.View == region.Like && t.base == region.True {
+// followsFromValue reports whether an attribute's value decides its point in v.
+func followsFromValue(v region.View) bool { return v != region.Signer && v != region.Has }
+
+// values returns a set that holds every value of which the derived term t is true. An array has none.
+func (t *term) values() region.Set {
+	switch a := t.dim.Value(); {
+	case a.View == region.Has:
+		return region.Set{Base: region.Missing}
+	case a.View == region.Like && t.base == region.True:
 		s, _ := a.Pattern.Bounds()
 		return s
+	default:
+		return region.Set{Base: region.AnyString}
 	}
-	return region.Set{Base: region.AnyString}
 }
 
 // derived returns the terms on views other than the value.
@@ -80,45 +87,62 @@ func (c conjunction) extent(dim region.Dimension, work *bounded.Work) region.Set
 	}
 	values := c.stated(region.Axis{Attribute: a.Attribute})
 	work.Spend(16 + len(c) + len(s.Cuts) + len(values.Cuts))
-	if values.IsFinite() {
+	if values.IsFinite() && followsFromValue(a.View) {
 		var images []region.Set
 		for p := range values.Members {
 			images = append(images, only(projectPoint(dim, p, work)))
 		}
 		return region.Intersect(s, region.Unite(images...))
 	}
-	allowed := a.Possible()
-	if a.View != region.Instant && values.Within(region.Set{Base: region.AnyString}) {
-		allowed &^= region.Missing
-	}
-	if a.View == region.Like {
-		allowed &^= c.ruledOut(a, values, work)
-	}
-	return region.Intersect(s, region.Set{Base: allowed})
+	return region.Intersect(s, region.Set{Base: a.Possible() &^ c.ruledOut(a, values, work)})
 }
 
-// ruledOut returns the outcomes that a's pattern cannot have in c.
-func (c conjunction) ruledOut(a region.Axis, values region.Set, work *bounded.Work) region.Kinds {
-	var out region.Kinds
-	if bounds, _ := a.Pattern.Bounds(); !bounds.Overlaps(values) {
-		out |= region.True
+// ruledOut returns the kinds that a point on the derived axis a cannot have in c.
+func (c conjunction) ruledOut(a region.Axis, values region.Set, work *bounded.Work) (out region.Kinds) {
+	strings := region.Set{Base: region.AnyString}
+	switch {
+	case a.View == region.Has && !values.Overlaps(region.Set{Base: region.Missing}), a.View == region.Signer && !values.Overlaps(strings):
+		return region.AnyBool
+	case (a.View == region.Hashed || a.View == region.Like) && values.Within(strings):
+		out = region.Missing
 	}
-	// The strings that start a certain way are a range, not a pattern.
-	if len(values.Cuts) == 2 && values.Base == 0 && region.IsPrefix(values.Cuts[0].Text, &values.Cuts[1]) &&
-		region.PrefixPattern(values.Cuts[0].Text).Implies(a.Pattern) {
-		out |= region.False
+	if a.View == region.Like {
+		if bounds, _ := a.Pattern.Bounds(); !bounds.Overlaps(values) {
+			out |= region.True
+		}
+		// The strings that start a certain way are a range, not a pattern.
+		if len(values.Cuts) == 2 && values.Base == 0 && region.IsPrefix(values.Cuts[0].Text, &values.Cuts[1]) {
+			out |= ruledOutBy(region.Axis{View: region.Like, Pattern: region.PrefixPattern(values.Cuts[0].Text)}, region.True, a)
+		}
+	} else if a.View != region.Has {
+		return out
 	}
 	for _, t := range c.derived() {
 		other := t.dim.Value()
-		if other.View != region.Like || other.Attribute != a.Attribute ||
-			!work.Spend(4+(len(a.Pattern)+len(other.Pattern))/16) {
-			continue
+		if other.View == a.View && other.Attribute == a.Attribute && work.Spend(4+(len(a.Pattern)+len(other.Pattern))/16) {
+			out |= ruledOutBy(other, t.base, a)
 		}
-		if t.base == region.True && other.Pattern.Implies(a.Pattern) {
-			out |= region.False
-		} else if t.base == region.False && a.Pattern.Implies(other.Pattern) {
-			out |= region.True
+	}
+	return out
+}
+
+// ruledOutBy returns the outcomes that the test a cannot have, given those of another
+// test in the same view of the same attribute.
+func ruledOutBy(other region.Axis, outcomes region.Kinds, a region.Axis) (out region.Kinds) {
+	implies := func(a, b region.Axis) bool {
+		if a.View == region.Has {
+			return a.Element.Implies(b.Element)
 		}
+		return a.Pattern.Implies(b.Pattern)
+	}
+	if outcomes&region.Missing == 0 {
+		out = region.Missing
+	}
+	switch {
+	case outcomes == region.True && implies(other, a):
+		out |= region.False
+	case outcomes == region.True && other.Pattern.Excludes(a.Pattern), outcomes == region.False && implies(a, other):
+		out |= region.True
 	}
 	return out
 }

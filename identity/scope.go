@@ -130,6 +130,12 @@ func (s Scope) Covers(f *filter.Filter) bool {
 	return s.granted
 }
 
+// CoversFrom is [Scope.Covers] for the events of one signer.
+func (s Scope) CoversFrom(by *filter.Signer, f *filter.Filter) bool {
+	leaves := func(union []*filter.Filter) bool { return !filter.CoveredFrom(by, f, union...) }
+	return s.granted && !slices.ContainsFunc(s.unions, leaves)
+}
+
 // Wide reports whether every step has a wide grant for the type.
 func (s Scope) Wide() bool { return s.wide }
 

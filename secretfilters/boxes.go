@@ -2,6 +2,7 @@ package secretfilters
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/filter/region"
@@ -22,7 +23,7 @@ func widen(f *filter.Filter, g grid, attributes map[string]Attribute) []region.B
 		kept := terms[:0]
 		for _, t := range terms {
 			axis := t.Dim.Value()
-			if len(kept) == region.MaxSides || len(axis.Name)+len(axis.Pattern.String()) > maxLabel || axis.Source == region.Event && attributes[axis.Name].Secret {
+			if len(kept) == region.MaxSides || len(axis.Name)+len(axis.Pattern.String()) > maxLabel || axis.Source == region.Event && isSecret(axis.Name, attributes) {
 				continue
 			}
 			for i, s := range t.Spans {
@@ -37,6 +38,18 @@ func widen(f *filter.Filter, g grid, attributes map[string]Attribute) []region.B
 		boxes = multiply(boxes, kept, make(region.Box, 0, region.MaxSides))
 	}
 	return boxes
+}
+
+// isSecret reports whether the attribute is secret, or lies within an array or object that is.
+func isSecret(name string, attributes map[string]Attribute) bool {
+	for !attributes[name].Secret {
+		end := strings.LastIndexAny(name, ".[")
+		if end < 0 {
+			return false
+		}
+		name = name[:end]
+	}
+	return true
 }
 
 // thin joins neighbours in the longest lists until the terms multiply out to at
@@ -101,12 +114,13 @@ func boundingBox(f *filter.Filter) region.Box {
 }
 
 // alternativeBox leaves patterns out and gives a lone string its hash too, so that a box
-// is within that of a pattern or a bucket that covers it.
+// is within that of a pattern or a bucket that covers it. It leaves arrays out too,
+// since one event can have elements in two boxes that lie apart.
 func alternativeBox(terms []region.Term) region.Box {
 	b := make(region.Box, 0, 2*region.MaxSides)
 	for _, t := range terms {
 		axis, s := t.Dim.Value(), t.Spans[0].Hull(t.Spans[len(t.Spans)-1])
-		if axis.View == region.Like || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Dim == t.Dim {
+		if axis.View.IsTest() || axis.View == region.EachHashed || len(b) >= region.MaxSides || len(b) > 0 && b[len(b)-1].Dim == t.Dim {
 			continue
 		}
 		b = append(b, region.Side{Dim: t.Dim, Span: s})

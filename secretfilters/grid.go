@@ -64,7 +64,7 @@ func (g grid) box(b region.Box) (region.Box, bool) {
 // axis returns the axis that spans on d are widened onto.
 func (g grid) axis(d region.Dimension) region.Dimension {
 	axis := d.Value()
-	if g.exact || axis.View == region.Hashed || axis.View == region.Instant {
+	if g.exact || axis.View != region.Value && axis.View != region.Like {
 		return d
 	}
 	axis.View, axis.Pattern = region.Hashed, ""
@@ -77,7 +77,7 @@ func (g grid) span(axis region.Axis, s region.Span) region.Span {
 		return region.WholeAxis // an id has no buckets and no order
 	case axis.View == region.Instant:
 		return g.instants(s)
-	case g.exact:
+	case g.exact || axis.View == region.Signer:
 		return shortened(s)
 	case axis.View == region.Like:
 		return region.All(region.Text)
@@ -116,7 +116,7 @@ func (g grid) hashes(v region.View, s region.Span, a Attribute) region.Span {
 	}
 	bits = max(bits-g.halvings, 0)
 	switch {
-	case v == region.Hashed:
+	case v.IsHash():
 		return region.Buckets(s.Lo.Major, s.Hi.Major-1, bits)
 	case s.IsPoint():
 		h := region.Hash(s.Lo.Text)

@@ -32,24 +32,39 @@ const (
 // IsID reports whether s is an id, which filters can only compare for equality.
 func (s Source) IsID() bool { return s == PublisherID || s == IssuerID }
 
-// A View is a way to look at a value, the cheapest first. All but the first are
-// derived from a string, and see anything else as missing.
+// A View is a way to look at an attribute, the cheapest first.
 type View uint8
 
-// The views.
+// The views. Instant to Like are derived from a string, and see anything else as missing.
+// Signer to Has are tests, whose outcome is a boolean.
 const (
 	Value   View = iota
 	Instant      // the time that it names, as a number
 	Hashed       // its bucket hash, as a number
-	Like         // whether it fits a pattern, as a boolean
+	Signer       // whether it names a part of the signer
+	Like         // whether it fits a pattern
+	Has          // whether it is an array with some element
+
+	// No filter has a term on these. They stand in for tests in an index or a box.
+	Folded     // the string in one case
+	Each       // each of an array's elements, so that an event has many points
+	EachHashed // the hash of each
 )
+
+// IsTest reports whether the points in v are booleans that say how a test came out.
+func (v View) IsTest() bool { return Signer <= v && v <= Has }
+
+// IsHash reports whether the points in v are hashes.
+func (v View) IsHash() bool { return v == Hashed || v == EachHashed }
 
 // An Axis is one view of one attribute. Every predicate of the language says
 // that an event's point on some axis is in some set.
 type Axis struct {
 	Attribute
 	View    View
-	Pattern Pattern
+	Party   Source  // for Signer: PublisherName or IssuerName
+	Pattern Pattern // for Like
+	Element Element // for Has
 }
 
 // A Dimension is an interned axis, which is small and compares in one step.
@@ -66,12 +81,12 @@ func (a Axis) Compare(b Axis) int {
 	if a.Name != b.Name {
 		return strings.Compare(a.Name, b.Name)
 	}
-	return cmp.Compare(a.Pattern, b.Pattern)
+	return cmp.Or(cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Party, b.Party), a.Element.compare(b.Element))
 }
 
 // viewOrder is that of an attribute's sides in a box. The views that a grid widens
 // onto Hashed come together.
-var viewOrder = [...]byte{Value: 0, Hashed: 1, Like: 2, Instant: 3}
+var viewOrder = [...]byte{Value: 0, Hashed: 1, Like: 2, Instant: 3, Signer: 4, EachHashed: 5}
 
 // CompareByName orders dimensions as a box has them, those of one attribute together.
 func (d Dimension) CompareByName(e Dimension) int {
@@ -80,13 +95,19 @@ func (d Dimension) CompareByName(e Dimension) int {
 	}
 	a, b := d.Value(), e.Value()
 	return cmp.Or(cmp.Compare(a.Source, b.Source), strings.Compare(a.Name, b.Name),
-		cmp.Compare(viewOrder[a.View], viewOrder[b.View]), cmp.Compare(a.Pattern, b.Pattern))
+		cmp.Compare(viewOrder[a.View], viewOrder[b.View]), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Party, b.Party))
+}
+
+// MayReadArray reports whether d looks into an array, as far as its name and view tell.
+func (d Dimension) MayReadArray() bool {
+	a := d.Value()
+	return a.View == Has || a.View >= Each || strings.Contains(a.Name, "[")
 }
 
 // Possible returns the kinds that a point on a can have.
 func (a Axis) Possible() Kinds {
 	switch {
-	case a.View == Like:
+	case a.View.IsTest():
 		return Missing | AnyBool
 	case a.View != Value:
 		return Missing | Number
@@ -97,15 +118,19 @@ func (a Axis) Possible() Kinds {
 	}
 }
 
-// Project sets the zero point p to the place of v in d.
+// Project sets the zero point p to the place of v in d, whose view is not Signer or Has.
 func (d Dimension) Project(p *Point, v event.Value) {
 	switch view := d.Value().View; {
-	case view == Value:
+	case view == Value || view == Each:
 		p.SetValue(v)
+	case view == EachHashed && v.Kind() != event.KindNone:
+		p.Kind, p.Major = Number, hashElement(v)
 	case v.Kind() != event.KindString:
 		p.Kind = Missing
 	case view == Like:
 		p.setBool(d.Value().Pattern.match(v.Text()))
+	case view == Folded:
+		p.setString(fold(v.Text()))
 	case view == Hashed:
 		p.Kind, p.Major = Number, Hash(v.Text())
 	default:

@@ -82,7 +82,7 @@ func (b Box) ID() ID {
 	buf := make([]byte, 0, 512)
 	for i := range b {
 		a := b[i].Dim.Value()
-		buf = append(varint.AppendString(varint.AppendString(buf, a.Name), string(a.Pattern)), byte(a.Source), viewOrder[a.View])
+		buf = append(varint.AppendString(varint.AppendString(buf, a.Name), string(a.Pattern)), byte(a.Source|a.Party<<4), viewOrder[a.View])
 		for _, c := range [...]*Bound{&b[i].Lo, &b[i].Hi} {
 			flags := uint64(c.Minor)<<4 | uint64(bits.TrailingZeros8(uint8(c.Kind/Missing)))<<1
 			if c.Above {

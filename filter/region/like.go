@@ -3,17 +3,19 @@ package region
 import (
 	"errors"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
 // A Pattern is a LIKE pattern with its escapes resolved. Its wildcards are two
 // bytes that UTF-8 never uses. In each run of wildcards, the anyOnes come first
-// and at most one anyRun follows.
+// and at most one anyRun follows. That of an ILIKE is anyCase and then a folded pattern.
 type Pattern string
 
 const (
-	anyOne = "\xfe" // _
-	anyRun = "\xff" // %
+	anyCase = "\xfd"
+	anyOne  = "\xfe" // _
+	anyRun  = "\xff" // %
 
 	// maxFloating bounds a piece that has an anyOne and lies between two anyRuns,
 	// so that the search for it fits in a machine word.
@@ -63,6 +65,20 @@ func CompilePattern(text, escape string) (Pattern, error) {
 	return Pattern(out.String()), nil
 }
 
+// InAnyCase returns the pattern of the strings that fit p if case is ignored.
+func (p Pattern) InAnyCase() Pattern {
+	if !strings.ContainsFunc(string(p), func(r rune) bool { return unicode.SimpleFold(r) != r }) {
+		return p
+	}
+	return Pattern(anyCase + fold(string(p)))
+}
+
+// Folded returns the pattern that a folded string must fit, and true, if p ignores case. Otherwise it returns p.
+func (p Pattern) Folded() (Pattern, bool) {
+	rest, ok := strings.CutPrefix(string(p), anyCase)
+	return Pattern(rest), ok
+}
+
 // prefix returns the text before the first wildcard, and the rest.
 func (p Pattern) prefix() (string, Pattern) {
 	i := 0
@@ -75,6 +91,9 @@ func (p Pattern) prefix() (string, Pattern) {
 // Bounds returns a range that holds every string that fits p, and reports
 // whether it holds no others.
 func (p Pattern) Bounds() (s Set, exact bool) {
+	if _, folded := p.Folded(); folded {
+		return Set{Base: Text}, false
+	}
 	prefix, rest := p.prefix()
 	var first Point
 	first.setString(prefix)
@@ -103,10 +122,12 @@ func IsPrefix(lo string, hi *Point) bool {
 // PrefixPattern returns the pattern of the strings that start with prefix.
 func PrefixPattern(prefix string) Pattern { return Pattern(prefix + anyRun) }
 
-// Pieces returns how many parts of p must be searched for, and at least 1.
-func (p Pattern) Pieces() int { return max(1, strings.Count(string(p), anyRun)) }
+// Pieces returns how many parts of p must be searched for, and at least 1. Folding counts as one.
+func (p Pattern) Pieces() int {
+	return max(1, strings.Count(string(p), anyRun)) + strings.Count(string(p), anyCase)
+}
 
-var patternToText = strings.NewReplacer(anyOne, "_", anyRun, "%", "_", `\_`, "%", `\%`, `\`, `\\`)
+var patternToText = strings.NewReplacer(anyCase, "", anyOne, "_", anyRun, "%", "_", `\_`, "%", `\%`, `\`, `\\`)
 
 // String returns p as LIKE takes it, with a backslash as the escape.
 func (p Pattern) String() string { return patternToText.Replace(string(p)) }
@@ -114,12 +135,28 @@ func (p Pattern) String() string { return patternToText.Replace(string(p)) }
 // Implies reports whether every string that fits p is sure to fit q. It is so
 // if q's literal pieces are found among p's.
 func (p Pattern) Implies(q Pattern) bool {
-	return !strings.Contains(string(q), anyOne) && q.match(string(p))
+	p, pFolded := p.Folded()
+	_, qFolded := q.Folded()
+	return (qFolded || !pFolded) && !strings.Contains(string(q), anyOne) && q.match(string(p))
+}
+
+// Excludes reports whether no string can fit both p and q, to judge by how they start.
+func (p Pattern) Excludes(q Pattern) bool {
+	start := func(p Pattern) string {
+		p, _ = p.Folded()
+		prefix, _ := p.prefix()
+		return fold(prefix)
+	}
+	a, b := start(p), start(q)
+	return !strings.HasPrefix(a, b) && !strings.HasPrefix(b, a)
 }
 
 // match never backtracks: the two ends are fixed, and for each piece between
 // them the leftmost place is as good as any.
 func (p Pattern) match(s string) bool {
+	if plain, folded := p.Folded(); folded {
+		return plain.matchFolded(s)
+	}
 	piece, rest, floating := strings.Cut(string(p), anyRun)
 	s, ok := cutHead(s, piece)
 	if !ok || !floating {

@@ -42,8 +42,8 @@ func (s Side) text() string {
 }
 
 var (
-	plainName = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
-	keyword   = regexp.MustCompile(`(?i)^(and|or|not|between|in|like|is|null|true|false|where)$`)
+	plainName = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+|\[(0|[1-9]\d{0,5})\])*$`)
+	keyword   = regexp.MustCompile(`(?i)^(and|or|not|between|in|like|is|null|true|false|where|bucket)($|\[)`)
 )
 
 func (a Axis) subject() string {
@@ -65,13 +65,18 @@ func quote(s, mark string) string { return mark + strings.ReplaceAll(s, mark, ma
 func (a Axis) conditions(name string, s Span) []string {
 	const idLength = 52 // such a string after "=" may be compared with an id
 	switch k := s.Lo.Kind; {
+	case a.View == Signer:
+		return []string{name + choose(k == True, " = ", " <> ") + Axis{Attribute: Attribute{Source: a.Party}}.subject()}
+	case a.View == EachHashed:
+		return buckets(s, "", " IN "+name)
 	case a.View == Like:
-		return []string{name + choose(k == True, " LIKE ", " NOT LIKE ") + quote(a.Pattern.String(), "'") +
+		_, folded := a.Pattern.Folded()
+		return []string{name + choose(k == True, " ", " NOT ") + choose(folded, "ILIKE ", "LIKE ") + quote(a.Pattern.String(), "'") +
 			choose(strings.Contains(a.Pattern.String(), `\`), ` ESCAPE '\'`, "")}
 	case k < Number:
 		return []string{name + [...]string{Missing: " IS NULL", False: " = FALSE", True: " = TRUE"}[k]}
 	case k == Text && (a.View == Hashed || s == All(Text)):
-		return buckets(name, s)
+		return buckets(s, name+" IN ", "")
 	case s == All(Number):
 		zero := a.literal(Below(0)) // also the epoch
 		return []string{name + " < " + zero, name + " >= " + zero}
@@ -110,14 +115,14 @@ func (a Axis) literal(c Bound) string {
 	}
 }
 
-// buckets returns the fewest buckets that make up a span of hashes.
-func buckets(name string, s Span) []string {
+// buckets returns the fewest buckets that make up a span of hashes, each between two texts.
+func buckets(s Span, before, after string) []string {
 	const finest = 32
 	from, to := s.Lo.Major>>finest, (s.Hi.Major-1)>>finest+1
 	var either []string
 	for from < to {
 		size := min(bits.TrailingZeros64(from), bits.Len64(to-from)-1)
-		either = append(either, fmt.Sprintf("%s IN BUCKET %d OF %d", name, from>>size, uint64(1)<<(finest-size)))
+		either = append(either, fmt.Sprintf("%sBUCKET %d OF %d%s", before, from>>size, uint64(1)<<(finest-size), after))
 		from += 1 << size
 	}
 	return either

@@ -214,7 +214,7 @@ func (p *Peer) checkClaimGrant(c *Claim) *wire.Refusal {
 	switch {
 	case c.Kind == pla.KindSubscription && !c.Scope.Overlaps(c.Filter):
 		return wire.Refuse(wire.NotGranted, "the filter can match nothing within this credential's grant (%.300v); change it, or ask the operator for a wider grant", c.Scope)
-	case c.Kind == pla.KindAdvertisement && c.Filter != nil && !c.Scope.Covers(c.Filter):
+	case c.Kind == pla.KindAdvertisement && c.Filter != nil && !c.Scope.CoversFrom(p.Credential().Signer(), c.Filter):
 		return wire.Refuse(wire.NotGranted, "the advertisement leaves this credential's grant (%.300v); add the grant's filter to it with AND", c.Scope)
 	default:
 		return nil

@@ -58,7 +58,7 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 		}
 		return nil, NotCarried(c.Type), nil
 	}
-	if r := c.readFilter(); r != nil || c.Filter != nil && !c.Scope.Covers(c.Filter) {
+	if r := c.readFilter(); r != nil || c.Filter != nil && !c.Scope.CoversFrom(publisher.Signer(), c.Filter) {
 		return nil, nil, n.Reject(wire.Refuse(wire.NotGranted, "it forwarded an advertisement that cannot be read, or leaves the grant of %q", publisher.Name()))
 	}
 	if r := c.checkEveryType(); n.judge(n.gate.Policy().BlackHole.Mode, r, c.Type, 0) {
