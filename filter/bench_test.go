@@ -23,6 +23,10 @@ func sample(i, n int) string {
 		site, kind, unit, i, i, i)
 }
 
+func feature(i, _ int) string {
+	return fmt.Sprintf(`{"name": "Station-%d north", "tags": ["gauge", "t%[1]d", "river"], "geometry": {"coordinates": [%[1]d.5, 40]}}`, i)
+}
+
 func coordinates(i, n int) (int, int, int) {
 	side := int(math.Ceil(math.Cbrt(float64(n))))
 	return i % side, i / side % side, i / side / side
@@ -54,6 +58,9 @@ var workloads = []workload{
 	{"broad-prefix", func(i, _ int) string {
 		return fmt.Sprintf("id LIKE 'dev%%' AND level > %d AND path LIKE 'plant/line/%d/%%'", -i, i)
 	}, sample},
+	{"tags", func(i, _ int) string { return fmt.Sprintf("'t%d' IN tags", i) }, feature},
+	{"elements", func(i, _ int) string { return fmt.Sprintf("geometry.coordinates[0] BETWEEN %d AND %d", i, i+1) }, feature},
+	{"any-case", func(i, _ int) string { return fmt.Sprintf("name ILIKE 'station-%d %%'", i) }, feature},
 }
 
 func heapInUse() float64 {

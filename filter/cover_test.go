@@ -40,6 +40,19 @@ func TestCovers(t *testing.T) {
 		{"t > TIMESTAMP '2026-01-01T00:00:00Z'", "t > 5", false, false},
 		{"$publisher = 'a'", `"$publisher" = 'a'`, false, true},
 		{"$publisher = 'a'", "$publisher = '" + idA + "'", false, true},
+		{"s ILIKE 'ab%'", "s IN ('AB', 'aBc')", true, true},
+		{"s ILIKE 'ab%'", "s LIKE 'Abd%' OR s ILIKE 'ABE%x'", true, true},
+		{"s LIKE 'ab%'", "s ILIKE 'ab%'", false, true},
+		{"s ILIKE 'ab%'", "s ILIKE 'ac%' OR s LIKE 'b%'", false, false},
+		{"c[0] BETWEEN 0 AND 9", "c[0] = 5 AND c[1] = 20", true, true},
+		{"'a' IN t", "'a' IN t AND 'b' IN t", true, true},
+		{"'a' IN t", "'b' IN t", false, true},
+		{"'a' IN t", "'a' NOT IN t OR t = 'a'", false, false},
+		{"'a' IN t OR 'a' NOT IN t", "'b' IN t", true, true},
+		{"BUCKET 54 OF 64 IN t", "'JFK' IN t OR BUCKET 877 OF 1024 IN t", true, true},
+		{"s = $publisher", "$publisher = s AND x > 1", true, true},
+		{"s = $publisher", "s = 'a'", false, true},
+		{"s = $publisher", "s <> $publisher OR s = 5", false, false},
 	} {
 		f, g := parse(t, c.f), parse(t, c.g)
 		if f.Covers(g) != c.covers || f.Overlaps(g) != c.overlaps || g.Overlaps(f) != c.overlaps {
@@ -54,16 +67,16 @@ func TestCovers(t *testing.T) {
 // Over the plain vocabulary the answers must be exact. Over the rich one they
 // must be safe, and seldom cautious where no event of ours shows a reason.
 func TestCoveringAgainstBruteForce(t *testing.T) {
-	for seed, v := range []vocabulary{plain("a", "b", "c"), rich("a"), rich("a", "b")} {
+	for seed, v := range []vocabulary{plain("a", "b", "c"), rich("a"), rich("a", "b"), listed("a")} {
 		r, worlds := rand.New(rand.NewPCG(7, uint64(seed))), v.worlds(t)
 		covered, seen, apart, seenApart := 0, 0, 0, 0
 		for range 2500 {
 			g, union := parse(t, v.expr(r, r.IntN(3)).text), many(t, 1+r.IntN(4), func(int) string { return v.expr(r, r.IntN(3)).text })
 			covers, overlaps := true, false
 			for _, w := range worlds {
-				if g.Match(w.event, nil) {
+				if g.Match(w.event, w.by) {
 					covers = covers && matchesAny(union, w)
-					overlaps = overlaps || union[0].Match(w.event, nil)
+					overlaps = overlaps || union[0].Match(w.event, w.by)
 				}
 			}
 			gotCovers, gotOverlaps := CoveredBy(g, union...), g.Overlaps(union[0])
@@ -73,9 +86,35 @@ func TestCoveringAgainstBruteForce(t *testing.T) {
 			covered, seen = covered+oneIf(covers), seen+oneIf(gotCovers)
 			apart, seenApart = apart+oneIf(!overlaps), seenApart+oneIf(!gotOverlaps)
 		}
-		if covered < 250 || seen < covered*8/10 || seenApart < apart*8/10 {
+		tenths := 8 - oneIf(v.arrays != nil) // a[0] and a are taken as unrelated
+		if covered < 250 || seen < covered*tenths/10 || seenApart < apart*tenths/10 {
 			t.Errorf("saw %d of %d coverings and %d of %d disjoint pairs", seen, covered, seenApart, apart)
 		}
+	}
+}
+
+func TestCoveringForOneSigner(t *testing.T) {
+	by, grant := signers[1], parse(t, "s = $publisher")
+	if !CoveredFrom(by, parse(t, "s = 'a' AND x > 1"), grant) || CoveredFrom(by, parse(t, "s IN ('a', 'b')"), grant) {
+		t.Error("want the signer's own name covered, and no other")
+	}
+	v := listed("a")
+	r, worlds, covered := rand.New(rand.NewPCG(7, 7)), v.worlds(t), 0
+	v.names = append(v.names, "a", "$publisher")
+	for range 2500 {
+		f, g := parse(t, v.expr(r, 2).text), parse(t, v.expr(r, 1).text)
+		if !CoveredFrom(by, g, f) {
+			continue
+		}
+		covered++
+		for _, w := range worlds {
+			if g.Match(w.event, by) && !f.Match(w.event, by) {
+				t.Fatalf("%s does not cover %s on %v", f, g, w.event)
+			}
+		}
+	}
+	if covered < 250 {
+		t.Errorf("only %d coverings were found", covered)
 	}
 }
 
@@ -90,7 +129,7 @@ func TestCatchAllAgainstBruteForce(t *testing.T) {
 		}
 		return v.Kind()
 	}
-	for seed, v := range []vocabulary{plain("a", "b", "c"), rich("a", "b")} {
+	for seed, v := range []vocabulary{plain("a", "b", "c"), rich("a", "b"), listed("a")} {
 		r, found := rand.New(rand.NewPCG(8, uint64(seed))), 0
 		byTypes := map[string][]world{}
 		for _, w := range v.worlds(t) {
@@ -98,16 +137,17 @@ func TestCatchAllAgainstBruteForce(t *testing.T) {
 			for _, name := range v.names {
 				value := w.attrs[name]
 				_, instant := value.Time()
-				key += fmt.Sprint(typeOf(value), instant)
-				fit = fit && value.Kind() != event.KindNone
+				key += fmt.Sprint(typeOf(value), instant, w.by)
+				fit = fit && (value.Kind() != event.KindNone || w.arrays[name] != nil)
 			}
-			if fit {
+			if fit && (w.by != nil || v.arrays == nil) {
 				byTypes[key] = append(byTypes[key], w)
 			}
 		}
 		for range 3000 {
 			union := many(t, 1+r.IntN(8), func(int) string { return v.expr(r, r.IntN(3)).text })
-			want := false
+			// No array has elements of every type at once.
+			want := slices.ContainsFunc(union, func(f *Filter) bool { return strings.Contains(f.String(), "[") })
 			for _, worlds := range byTypes {
 				want = want || !slices.ContainsFunc(worlds, func(w world) bool { return !matchesAny(union, w) })
 			}
@@ -195,6 +235,8 @@ func TestCatchAll(t *testing.T) {
 		"s <> 'abc' OR s LIKE '%b%'", "s LIKE 'a%' OR s NOT LIKE 'a%x'", "s LIKE '%x%' OR s NOT LIKE '%xy%'", "x <= 1.7976931348623157e308",
 		"t < TIMESTAMP '2026-01-01T00:00:00Z' OR t >= TIMESTAMP '2026-01-01T01:00:00+01:00'",
 		"$publisher IS NOT NULL", "$issuer = '" + idA + "' OR $issuer <> '" + idA + "'", series(500, "v# IS NOT NULL", " AND "),
+		"'a' IN l OR 'a' NOT IN l", "'a' NOT IN l OR BUCKET 0 OF 1 IN l", "c[0] < 0 OR c[0] >= 0", "s ILIKE '%'", "s ILIKE 'a%' OR s NOT LIKE 'A%x'",
+		"s = $publisher OR s <> $publisher",
 		"x >= 0 AND y = 1 OR x < 0 AND y = 1 OR x LIKE '%' AND y < 1 OR x LIKE '%' AND y >= 1",
 	} {
 		check(shorten(text), []*Filter{parse(t, text)}, true)
@@ -202,6 +244,7 @@ func TestCatchAll(t *testing.T) {
 	for _, text := range []string{
 		"FALSE", "mag >= 4.5", "x <> 5", "x IS NULL", "x < 0 OR x > 0", "s LIKE '_%'", "s LIKE '%x%'", "b",
 		series(63, "s IN BUCKET # OF 64", " OR "), "x >= 0 OR x < 'a'", "$publisher > 0 OR $publisher <= 0",
+		"'a' IN l OR 'b' NOT IN l", "s = $publisher", "s LIKE 'a%' OR s NOT ILIKE 'a%'", "('a' IN l OR 'a' NOT IN l) AND l IS NOT NULL",
 		"y > 0 AND x LIKE '%' OR y <= 0 AND (x > 0 OR x <= 0)",
 	} {
 		check(shorten(text), []*Filter{parse(t, text)}, false)

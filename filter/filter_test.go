@@ -12,7 +12,8 @@ func TestSemantics(t *testing.T) {
 	e := jsonEvent(t, `{"n": 5, "f": 2.5, "big": 9007199254740993, "s": "Alaska", "empty": "", "yes": true, "no": false,
 		"null": null, "list": [1], "geo": {"lat": -3, "in": 1, "a b": 2, "0": 3}, "größe": 1, "odd \"name": 1, "pct": "5%_\\",
 		"t": "2026-01-01T01:00:00+01:00", "timestamp": 1, "time": 1, "bucket": 1, "escape": 1, "of": 1, "where": 1,
-		"$publisher": "mallory", "q": "it's"}`)
+		"$publisher": "mallory", "q": "it's", "own": "usgs", "ilike": "Straße Σ", "none": [], "tags": ["rain", 2, null, ["hail"]],
+		"geometry": {"coordinates": [-122.123456789012345, 37.5]}, "links": [{"rel": "self", "of": ["a"]}], "a b": [1]}`)
 	by := &Signer{ID: idA, Name: "usgs", IssuerID: idB, IssuerName: "root"}
 	for want, cases := range map[truth][]string{
 		yes: {
@@ -29,15 +30,21 @@ func TestSemantics(t *testing.T) {
 			"timestamp = 1 AND time = 1 AND bucket IN (1) AND escape = 1 AND of = 1", "where = 1", "where NOT IN (2)",
 			"$publisher = 'usgs'", "$publisher = '" + idA + "'", "$issuer IN ('x', '" + idB + "')", "$issuer LIKE 'r%'",
 			`"$publisher" = 'mallory'`, "gone = 1 OR yes", "yes OR no AND no",
+			"geometry.coordinates[0] BETWEEN -123 AND -122 AND geometry.coordinates[1] = 37.5", "links[0].rel = 'self'", `"a b"[ 00 ] = 1`,
+			"tags[3][0] = 'hail'", "tags[2] IS NULL", "tags[9] IS NULL", "'rain' IN tags", "2.0 IN tags", "'a' IN links[0].of", "'hail' NOT IN tags",
+			"BUCKET 0 OF 1 IN tags", "s ILIKE 'aLASK_'", "ilike ILIKE '%STRAẞE ς'", `pct ILIKE '5a%%' ESCAPE 'a'`, "'Ab' ILIKE 'aB'", "$publisher ILIKE 'US%'",
+			"own = $publisher", "$publisher = own", "own <> $issuer", "own IN ('x', $publisher)",
 		},
 		no: {
 			"FALSE", "1 = 2", "n = 4", "n BETWEEN 6 AND 4", "big = 9007199254740992", "s LIKE 'alaska'", "s LIKE 'Alask'",
 			"empty LIKE '_%'", "no", "gone IS NOT NULL", "gone = 1 AND no", "NOT yes AND no", "t = '2026-01-01T00:00:00Z'",
 			"$publisher = 'mallory'", "$publisher = '" + idB + "'", "$publisher LIKE 'a2%'", "$publisher IS NULL",
+			"'RAIN' IN tags", "'2' IN tags", "1 IN none", "BUCKET 0 OF 1 IN none", "s NOT ILIKE 'a%'", "ilike ILIKE 'strasse%'", `"$publisher" = $publisher`,
 		},
 		unknown: {
 			"gone = 1", "gone", "n", "N = 5", "n = '5'", "s > 1", "yes = 1", "1 = 'a'", "list = 1", "n LIKE '%'", "n IN (1, 'a')",
 			"n IN BUCKET 0 OF 1", "n IN BUCKET 0 OF 2", "s < TIMESTAMP '2026-01-01T00:00:00Z'", "gone = 1 OR no", "$issuer = 1",
+			"'Alaska' IN s", "1 IN gone", "1 IN bucket", "1 IN geo", "s[0] = 'A'", "n ILIKE 'a%'", "n = $publisher", "tags = $publisher",
 		},
 	} {
 		for _, text := range cases {
@@ -82,6 +89,7 @@ func TestBucketVectors(t *testing.T) {
 func TestMatchAgainstModel(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	v := rich("a", "b", "c", "$publisher", "$issuer")
+	v.arrays = listed().arrays
 	var worlds []world
 	for range 1000 {
 		worlds = append(worlds, v.world(t, r))
@@ -110,12 +118,12 @@ func TestLikeAgainstRegexp(t *testing.T) {
 		return b.String()
 	}
 	for range 3000 {
-		text := word("aaé😀%%%__")
-		f, re := parse(t, "s LIKE '"+text+"'"), likeRegexp(text)
+		text, op := word("aAék😀%%%__"), pick(r, []string{"LIKE", "ILIKE"})
+		f, re := parse(t, "s "+op+" '"+text+"'"), likeRegexp(op, text)
 		for range 30 {
-			s := word("aaaéè😀\n")
+			s := word("aaAéÉè\u212a😀\n")
 			if w := newWorld(t, map[string]event.Value{"s": event.String(s)}, nil); f.Match(w.event, nil) != re.MatchString(s) {
-				t.Fatalf("%q LIKE %q: want %v", s, text, re.MatchString(s))
+				t.Fatalf("%q %s %q: want %v", s, op, text, re.MatchString(s))
 			}
 		}
 	}
@@ -132,11 +140,12 @@ func TestLikeOnHardInput(t *testing.T) {
 }
 
 func TestMatchDoesNotAllocate(t *testing.T) {
-	e := jsonEvent(t, `{"n": 5.5, "s": "`+strings.Repeat("long ", 200)+`", "t": "2026-01-01T00:00:00Z"}`)
+	e := jsonEvent(t, `{"n": 5.5, "s": "`+strings.Repeat("long ", 200)+`", "t": "2026-01-01T00:00:00Z", "l": [{"a": 1}, "x"]}`)
 	index := NewIndex[int]()
 	for i, text := range []string{
 		"n > 5 AND s LIKE '%l_ng%' AND t > TIMESTAMP '2020-01-01T00:00:00Z'", "s LIKE 'lo%'", "n = 5.5 OR s > 'a'",
 		"s IN BUCKET 0 OF 2 OR s IN BUCKET 2 OF 4 OR $publisher = 'a'", "n IN (1, 5.5)", "$issuer LIKE '%t'",
+		"l[0].a = 1 AND 'x' IN l AND s <> $publisher AND BUCKET 0 OF 1 IN l",
 	} {
 		f := parse(t, text)
 		index.Add(i, f)

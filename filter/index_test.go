@@ -35,6 +35,7 @@ func TestIndexAgainstMatch(t *testing.T) {
 	for seed, v := range []vocabulary{
 		rich("a"), rich("a", "b"), plain("a", "b", "c"),
 		rich("a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "$publisher", "$issuer"),
+		listed("a"), listed("a", "b", "c", "d", "e", "f"),
 	} {
 		r := rand.New(rand.NewPCG(3, uint64(seed)))
 		for _, size := range []int{3, 12, 100, 1500} {
@@ -149,6 +150,20 @@ func TestCandidatesNameTheFiltersBehindDeadEnds(t *testing.T) {
 	}
 }
 
+// The elements that lead nowhere are no dead ends, and those that repeat are followed once.
+func TestIndexOfALongArray(t *testing.T) {
+	index := NewIndex[int]()
+	for i := range 200 {
+		index.Add(i, parse(t, fmt.Sprintf("'t%d' IN tags", i%2)))
+	}
+	e := jsonEvent(t, `{"tags": [`+series(5000, `"t0", #`, ",")+`]}`)
+	for _, got := range [][]int{index.Match(nil, e, nil), index.Candidates(nil, e, nil)} {
+		if len(got) != 100 || slices.ContainsFunc(got, func(key int) bool { return key%2 != 0 }) {
+			t.Errorf("got the keys %v, want the even ones", got)
+		}
+	}
+}
+
 func TestIndexMatchesConcurrently(t *testing.T) {
 	index := NewIndex[int]()
 	for i := range 50 {
@@ -171,6 +186,7 @@ func TestIndexMatchesConcurrently(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	r := rand.New(rand.NewPCG(6, 6))
 	v := rich("a", "b", "$publisher")
+	v.arrays = listed().arrays
 	var worlds []world
 	for range 30 {
 		f.Add(v.expr(r, 2).text)

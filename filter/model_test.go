@@ -2,6 +2,7 @@ package filter
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"math"
@@ -39,6 +40,8 @@ type world struct {
 	attrs map[string]event.Value
 	event event.Event
 	by    *Signer
+
+	arrays map[string][]event.Value
 }
 
 func newWorld(t testing.TB, attrs map[string]event.Value, by *Signer) world {
@@ -47,10 +50,31 @@ func newWorld(t testing.TB, attrs map[string]event.Value, by *Signer) world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return world{attrs, e, by}
+	return world{attrs: attrs, event: e, by: by}
 }
 
-func (w world) String() string { return fmt.Sprint(w.attrs, w.by) }
+// withArrays returns w with the arrays in place of the attributes of their names.
+func (w world) withArrays(t testing.TB, arrays map[string][]event.Value) world {
+	var members []string
+	for name, v := range w.attrs {
+		if arrays[name] == nil {
+			members = append(members, fmt.Sprintf("%q:%s", name, v))
+		}
+	}
+	w.attrs, w.arrays = maps.Clone(w.attrs), arrays
+	for name, array := range arrays {
+		delete(w.attrs, name)
+		var elements []string
+		for i, v := range array {
+			w.attrs[fmt.Sprintf("%s[%d]", name, i)], elements = v, append(elements, v.String())
+		}
+		members = append(members, fmt.Sprintf("%q:[%s]", name, strings.Join(elements, ",")))
+	}
+	w.event = jsonEvent(t, "{"+strings.Join(members, ",")+"}")
+	return w
+}
+
+func (w world) String() string { return fmt.Sprint(w.event, w.by) }
 
 func (w world) get(name string, id bool) event.Value {
 	switch {
@@ -159,8 +183,29 @@ func ofString(name, text string, holds func(string) bool) expr {
 	}}
 }
 
-func likeRegexp(pattern string) *regexp.Regexp {
-	return regexp.MustCompile("(?s)^" + strings.NewReplacer("%", ".*", "_", ".").Replace(pattern) + "$")
+func inBucket(s string, k, bits int) bool {
+	return int(sha256.Sum256([]byte("weir bucket v1\x00" + s))[0])>>(8-bits) == k
+}
+
+func ofArray(name, text string, holds func(event.Value) bool) expr {
+	return expr{text + " IN " + name, func(w world) truth {
+		if w.arrays[name] == nil {
+			return unknown
+		}
+		return truthOf(slices.ContainsFunc(w.arrays[name], holds))
+	}}
+}
+
+// bucketText returns what is hashed of an element.
+func bucketText(v event.Value) string {
+	if v.Kind() == event.KindString {
+		return v.Text()
+	}
+	return string(binary.BigEndian.AppendUint64(nil, math.Float64bits(v.Float()+float64(oneIf(v.Bool())))))
+}
+
+func likeRegexp(op, pattern string) *regexp.Regexp {
+	return regexp.MustCompile(map[string]string{"LIKE": "(?s)^", "ILIKE": "(?is)^"}[op] + strings.NewReplacer("%", ".*", "_", ".").Replace(pattern) + "$")
 }
 
 // A vocabulary is what random filters and events are made of. It is small, so
@@ -168,8 +213,9 @@ func likeRegexp(pattern string) *regexp.Regexp {
 type vocabulary struct {
 	names    []string
 	literals []literal
-	patterns []string      // none means no LIKE and no buckets
-	values   []event.Value // for events
+	patterns []string        // none means no LIKE and no buckets
+	values   []event.Value   // for events
+	arrays   [][]event.Value // likewise; none means no elements, no ILIKE and no attribute against the signer
 }
 
 var (
@@ -216,6 +262,20 @@ func rich(names ...string) vocabulary {
 	return v
 }
 
+// listed has arrays, letters in both cases, and the signers' names.
+func listed(names ...string) vocabulary {
+	values := append(texts("", "a", "A", "ab", "aB", "b", "é", "É", idA), event.Bool(true), event.Int(0), event.Int(1), event.Float(1), event.Int(1<<53+1))
+	v := vocabulary{
+		names: names, literals: literals(values...), values: append(values, event.Value{}, event.String("Abc"), event.Int(2)),
+		patterns: []string{"%", "a%", "A%", "aB%", "%b", "%B%", "ab", "b%", "é%", "_b"},
+		arrays:   [][]event.Value{{}, {{}}, values, slices.Concat(values[1:4], values[1:4]), {event.Int(1 << 53), event.Bool(false)}},
+	}
+	for i := range values {
+		v.arrays = append(v.arrays, values[i:i+1], []event.Value{values[i], values[(5*i+1)%len(values)]})
+	}
+	return v
+}
+
 // plain has a value in every region that its literals mark out, so that trying
 // all its events gives the exact answer to a question about filters.
 func plain(names ...string) vocabulary {
@@ -244,6 +304,22 @@ func (v vocabulary) expr(r *rand.Rand, depth int) expr {
 
 func (v vocabulary) atom(r *rand.Rand) expr {
 	name, l := pick(r, v.names), pick(r, v.literals)
+	if v.arrays != nil && name[0] != '$' {
+		switch r.IntN(8) {
+		case 0:
+			name += pick(r, []string{"[0]", "[1]"})
+		case 1, 2, 3:
+			return v.arrayAtom(r, name)
+		case 4:
+			party := pick(r, []string{"$publisher", "$issuer"})
+			return expr{name + " = " + party, func(w world) truth {
+				if w.by == nil || w.attrs[name].Kind() != event.KindString {
+					return unknown
+				}
+				return truthOf(w.attrs[name] == w.get(party, false) || w.attrs[name] == w.get(party, true))
+			}}
+		}
+	}
 	var e expr
 	switch n := r.IntN(12); {
 	case n == 0:
@@ -265,14 +341,15 @@ func (v vocabulary) atom(r *rand.Rand) expr {
 		}
 		e.text = name + " IN (" + list + ")"
 	case n < 6 && v.patterns != nil:
-		p := pick(r, v.patterns)
-		e = ofString(name, "LIKE '"+p+"'", likeRegexp(p).MatchString)
+		p, op := pick(r, v.patterns), "LIKE"
+		if v.arrays != nil && r.IntN(3) > 0 {
+			op = "ILIKE"
+		}
+		e = ofString(name, op+" '"+p+"'", likeRegexp(op, p).MatchString)
 	case n == 6 && v.patterns != nil:
 		bits := r.IntN(3)
 		k := r.IntN(1 << bits)
-		e = ofString(name, fmt.Sprintf("IN BUCKET %d OF %d", k, 1<<bits), func(s string) bool {
-			return int(sha256.Sum256([]byte("weir bucket v1\x00" + s))[0])>>(8-bits) == k
-		})
+		e = ofString(name, fmt.Sprintf("IN BUCKET %d OF %d", k, 1<<bits), func(s string) bool { return inBucket(s, k, bits) })
 	default:
 		op := pick(r, []string{"=", "=", "<>", "<", "<=", ">", ">="})
 		if e = compare(name, op, l); r.IntN(4) == 0 {
@@ -286,25 +363,53 @@ func (v vocabulary) atom(r *rand.Rand) expr {
 	return e
 }
 
+func (v vocabulary) arrayAtom(r *rand.Rand, name string) expr {
+	l, bits := literal{value: pick(r, pick(r, v.arrays[2:]))}, r.IntN(3)
+	e := ofArray(name, l.String(), func(v event.Value) bool {
+		order, ok := l.order(v)
+		return ok && order == 0
+	})
+	if k := r.IntN(1 << bits); r.IntN(4) == 0 {
+		e = ofArray(name, fmt.Sprintf("BUCKET %d OF %d", k, 1<<bits), func(v event.Value) bool {
+			return v.Kind() != event.KindNone && inBucket(bucketText(v), k, bits)
+		})
+	}
+	if r.IntN(3) == 0 {
+		return expr{strings.Replace(e.text, " IN ", " NOT IN ", 1), negate(e).eval}
+	}
+	return e
+}
+
 func (v vocabulary) world(t testing.TB, r *rand.Rand) world {
-	attrs := map[string]event.Value{}
+	attrs, arrays := map[string]event.Value{}, map[string][]event.Value{}
 	for _, name := range v.names {
-		if r.IntN(10) > 0 {
+		if v.arrays != nil && r.IntN(2) == 0 {
+			arrays[name] = pick(r, v.arrays)
+		} else if r.IntN(10) > 0 {
 			attrs[name] = pick(r, v.values) // "$publisher" too, which must not count
 		}
 	}
-	return newWorld(t, attrs, pick(r, signers))
+	return newWorld(t, attrs, pick(r, signers)).withArrays(t, arrays)
 }
 
-// worlds returns every event of the vocabulary.
+// worlds returns every event of the vocabulary and, if it has arrays, from every signer.
 func (v vocabulary) worlds(t testing.TB) []world {
 	var out []world
-	for n := range int(math.Pow(float64(len(v.values)), float64(len(v.names)))) {
-		attrs := map[string]event.Value{}
+	choices := len(v.values) + len(v.arrays)
+	for n := range int(math.Pow(float64(choices), float64(len(v.names)))) {
+		attrs, arrays := map[string]event.Value{}, map[string][]event.Value{}
 		for _, name := range v.names {
-			attrs[name], n = v.values[n%len(v.values)], n/len(v.values)
+			if i := n % choices; i < len(v.values) {
+				attrs[name] = v.values[i]
+			} else {
+				arrays[name] = v.arrays[i-len(v.values)]
+			}
+			n /= choices
 		}
-		out = append(out, newWorld(t, attrs, nil))
+		w := newWorld(t, attrs, nil).withArrays(t, arrays)
+		for _, w.by = range signers[:1+2*oneIf(v.arrays != nil)] {
+			out = append(out, w)
+		}
 	}
 	return out
 }

@@ -20,7 +20,7 @@ const (
 
 var (
 	errConjunctions = errors.New("the filter has over 256 alternatives once its ANDs and ORs are multiplied out")
-	errTests        = errors.New("the filter has over 256 tests of membership and patterns that are not plain prefixes")
+	errTests        = errors.New("the filter has over 256 LIKE patterns that are not plain prefixes, or tests of membership")
 	errExpansion    = errors.New("the filter is too large once its ANDs and ORs are multiplied out")
 )
 

@@ -32,7 +32,7 @@ func (p *parser) predicate(negated bool) form {
 	case p.tok.isAny("LIKE", "ILIKE"):
 		return p.like(subject, p.next().is("ILIKE"), negated != not)
 	case not:
-		p.failExpected("BETWEEN, IN or LIKE after NOT", `write "<>", "IS NOT NULL", or NOT before the whole condition`)
+		p.failExpected("BETWEEN, IN, LIKE or ILIKE after NOT", `write "<>", "IS NOT NULL", or NOT before the whole condition`)
 	case p.tok.kind == tokenWord && !p.tok.isReserved():
 		p.fail(p.tok.at, fmt.Sprintf("%s is not an operator", p.tok), operatorList)
 	case p.tok.kind != tokenEnd && !p.tok.isAny("AND", "OR", ")"):

@@ -26,7 +26,7 @@ var (
 		"1969-12-31T23:59:59.5Z", "0000-01-01T00:00:00+01:00", "9999-12-31T23:59:59-01:00", "20260101T0800+08", "2025-12-31T23:59:60Z",
 	}
 	texts = append([]string{
-		"", "a", "a\x00", "ab", "abc", "b", "é", "ÿ", "ÿz", "Ā", "\x7f", "\ud7ffx", "\ue000", "\U0010ffff", "\U0010ffffa",
+		"", "a", "a\x00", "ab", "abc", "aBc", "b", "é", "ÿ", "ÿz", "Ā", "\x7f", "\ud7ffx", "\ue000", "\U0010ffff", "\U0010ffffa",
 		"it's", `a%\`, idA, idB, long, long + "a", long + "b",
 	}, times...)
 	patterns = []string{"%", "_", "_%", "a%", "%b", "%b%", "a%c", "ab", "", "ÿ%", "\x7f%", "\ud7ff%", "\U0010ffff%", "%'%", `_!%\`, idA, long + "%", "%" + long + "_"}
@@ -68,6 +68,18 @@ func randomCondition(r *rand.Rand) string {
 			return name + " " + not + pick(r, "IN ('"+idA+"')", "IN ('"+idA+"', '"+idB+"', 'a')")
 		}
 	}
+	n := 1 << pick(r, 0, 1, 2, 3, 7, 32)
+	if name[0] != '$' {
+		switch r.IntN(14) {
+		case 0:
+			name += "[0]"
+		case 1:
+			return name + pick(r, " = ", " <> ") + pick(r, "$publisher", "$issuer")
+		case 2, 3:
+			wanted := strings.TrimPrefix(randomLiteral(r), "TIMESTAMP ")
+			return fmt.Sprintf("%s %sIN %s", pick(r, wanted, wanted, fmt.Sprintf("BUCKET %d OF %d", r.IntN(n), n)), not, name)
+		}
+	}
 	switch r.IntN(12) {
 	case 0:
 		return name + " IS " + not + "NULL"
@@ -76,9 +88,8 @@ func randomCondition(r *rand.Rand) string {
 	case 3, 4:
 		return fmt.Sprintf("%s %sIN (%s, %s)", name, not, randomLiteral(r), randomLiteral(r))
 	case 5, 6:
-		return fmt.Sprintf("%s %sLIKE %s ESCAPE '!'", name, not, quoted(pick(r, patterns...), "'"))
+		return fmt.Sprintf("%s %s %s ESCAPE '!'", name, not+pick(r, "LIKE", "LIKE", "ILIKE"), quoted(pick(r, patterns...), "'"))
 	case 7:
-		n := 1 << pick(r, 0, 1, 2, 3, 7, 32)
 		return fmt.Sprintf("%s %sIN BUCKET %d OF %d", name, not, r.IntN(n), n)
 	default:
 		return name + pick(r, " = ", " = ", " <> ", " < ", " <= ", " > ", " >= ") + randomLiteral(r)
@@ -125,13 +136,20 @@ func (s signed) matches(filters ...*filter.Filter) bool {
 func randomEvents(t testing.TB, r *rand.Rand, n int) []signed {
 	events := make([]signed, n)
 	for i := range events {
-		attrs := map[string]event.Value{}
+		var members []string
 		for _, name := range names {
+			text := randomValue(r).String()
+			if r.IntN(4) == 0 {
+				for range r.IntN(16) {
+					text += "," + randomValue(r).String()
+				}
+				text = pick(r, "["+text+"]", "["+text+"]", "[]")
+			}
 			if r.IntN(10) > 0 {
-				attrs[name] = randomValue(r)
+				members = append(members, fmt.Sprintf("%q:%s", name, text))
 			}
 		}
-		e, err := event.New(attrs)
+		e, err := event.ParseJSON([]byte("{" + strings.Join(members, ",") + "}"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -152,7 +152,8 @@ func TestExactAddsNothing(t *testing.T) {
 		filters := []*filter.Filter{randomFilter(t, r), randomFilter(t, r), randomFilter(t, r)}
 		// These are the literals that an entry does not repeat.
 		text := strings.Join(textsOf(filters), "")
-		if strings.Contains(text, long) || strings.Contains(text, idA) || strings.Contains(text, idB) || strings.Contains(text, "01:00'") {
+		if strings.Contains(text, long) || strings.Contains(text, idA) || strings.Contains(text, idB) || strings.Contains(text, "01:00'") ||
+			strings.Contains(text, `IN "`) {
 			return
 		}
 		entries := veiled(Exact.Privacy(), filters...)

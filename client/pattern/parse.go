@@ -23,7 +23,7 @@ var (
 	// No filter has these words side by side, so brackets around them are a group.
 	groupWords = regexp.MustCompile(`(?i)\b(FOLLOWED\s+BY|ALL\s+OF|ANY\s+OF|\d+\s+TIMES)\b`)
 	// Names are written as in filters.
-	nameSyntax = regexp.MustCompile(`^(("[^"]*")+|[\pL_][\pL\pN\pM_$]*)(\.(("[^"]*")+|[\pL\pN\pM_$]+))*$`)
+	nameSyntax = regexp.MustCompile(`^(("[^"]*")+|[\pL_][\pL\pN\pM_$]*)(\.(("[^"]*")+|[\pL\pN\pM_$]+)|\[(0|[1-9]\d*)\])*$`)
 	quotedPart = regexp.MustCompile(`("[^"]*")+`)
 )
 

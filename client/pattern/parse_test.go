@@ -36,6 +36,7 @@ var faults = map[string]string{
 	"((a) FOLLOWED BY (b) ‸WITHIN 1s)":                                "at its end",
 	"(a) WITHIN 1s BY host,‸":                                         "an attribute",
 	"(a) WITHIN 1s BY ‸user-agent":                                    "double quotes",
+	"(a) WITHIN 1s BY links[0].rel, ‸tags[]":                          "an attribute",
 	"(a) WITHIN 1s BY ‸$host":                                         "an attribute",
 	"‸" + strings.Repeat(" ", 1<<16) + "(a)":                          "64 KiB",
 	strings.Repeat("ANY OF (", 32) + "‸(a)" + strings.Repeat(")", 32): "nest",

@@ -62,7 +62,7 @@ func (s *scanner) pass(n int) {
 }
 
 func inWord(r rune) bool {
-	return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || strings.ContainsRune(`_$.-*"`, r)
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || strings.ContainsRune(`_$.-*"[]`, r)
 }
 
 // peek returns the next word, which may have dots and quoted parts, or else one character.
