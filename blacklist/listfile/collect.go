@@ -1,29 +1,74 @@
 package listfile
 
 import (
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/weir-relay/weir/blacklist/lists"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
-// A collector gathers what a reader finds.
+// A collector gathers what a reader finds. One with no index is on a trial, and only counts.
 type collector struct {
+	format string
+	lines  *textfile.Lines
 	number int    // of the line being read
 	line   string // its text
 
 	listings []lists.Listing
 	index    map[uint64]int32 // by the key's hash, which takes a fifth of the room
+	hashes   []uint64         // of the keys, on a trial
 	full     bool
 	bad      BadLines
 	warnings warnings
 }
 
-func newCollector(text string) *collector {
-	room := min(strings.Count(text, "\n")+1, len(text)/8, maxListings)
-	return &collector{listings: make([]lists.Listing, 0, room), index: make(map[uint64]int32, room)}
+func (c *collector) read(lines *textfile.Lines) error {
+	c.lines, c.bad.Format = lines, c.format
+	switch c.format {
+	case "rbldnsd", "dnset":
+		readRbldnsd(c)
+	case "zone", "rpz":
+		readZone(c)
+	case "hosts":
+		readHosts(c)
+	case "drop-json":
+		readDropJSON(c)
+	default:
+		readPlain(c, kindsOf(c.format))
+	}
+	c.countHashes()
+	switch {
+	case c.full:
+		return fmt.Errorf("it has more than %d entries; split the list", maxListings)
+	case c.bad.Count > 0:
+		return &c.bad
+	case len(c.listings)+len(c.hashes) == 0:
+		return errors.New(strings.Join(append([]string{"the file lists nothing; check that it was downloaded whole"}, c.warnings.sentences()...), "\n"))
+	}
+	return nil
+}
+
+// countHashes drops the hashes that repeat.
+func (c *collector) countHashes() {
+	slices.Sort(c.hashes)
+	c.hashes = slices.Compact(c.hashes)
+	c.full = c.full || len(c.hashes) > maxListings
+}
+
+func (c *collector) addHash(k lists.Key) {
+	const few, most = 1 << 16, maxListings * 3 / 2
+	c.hashes = append(c.hashes, maphash.Comparable(seed, k))
+	switch len(c.hashes) {
+	case few: // growing by steps would leave as much again to collect
+		c.hashes = slices.Grow(c.hashes, most-few)
+	case most:
+		c.countHashes()
+	}
 }
 
 var seed = maphash.MakeSeed()
@@ -40,16 +85,22 @@ func (c *collector) find(k lists.Key) (_ *lists.Listing, place uint64) {
 	}
 }
 
+// next moves to the next line that is not blank, and reports whether there is one to read.
+func (c *collector) next() bool {
+	if c.full || !c.lines.Next() {
+		return false
+	}
+	c.number, c.line = c.lines.Number, string(c.lines.Text)
+	return true
+}
+
 // each calls read for every line that is not blank, and notes its errors.
-func (c *collector) each(text string, read func(line string) error) {
-	for c.number, c.line = range lines(text) {
-		switch {
-		case c.full:
-			return
-		case len(c.line) <= maxLine:
+func (c *collector) each(longest int, read func(line string) error) {
+	for c.next() {
+		if len(c.line) <= longest {
 			c.fail(read(c.line))
-		case !isComment(c.line):
-			c.fail(fmt.Errorf("the line is longer than %d bytes; put each entry on its own line", maxLine))
+		} else if !isComment(c.line) {
+			c.fail(fmt.Errorf("the line is longer than %d bytes; put each entry on its own line", longest))
 		}
 	}
 }
@@ -69,9 +120,18 @@ func (c *collector) warn(sentence string, k lists.Key) {
 	c.warnings.add(sentence, func() string { return fmt.Sprintf("%v (line %d)", k, c.number) })
 }
 
+// skip warns that a part of the current line is left out.
+func (c *collector) skip(sentence, what string) {
+	c.warnings.add(sentence, func() string { return fmt.Sprintf("%s (line %d)", cleanLine(what), c.number) })
+}
+
 // add takes a listing. Of two with one key the first stands, unless the second is
 // an exception.
 func (c *collector) add(l lists.Listing) {
+	if c.index == nil {
+		c.addHash(l.Key)
+		return
+	}
 	old, place := c.find(l.Key)
 	if old != nil {
 		if l.Except {
@@ -79,8 +139,8 @@ func (c *collector) add(l lists.Listing) {
 		}
 		return
 	}
-	if len(c.listings) == maxListings {
-		c.overflow()
+	if len(c.listings) == maxListings { // the file has grown since its trial
+		c.full = true
 		return
 	}
 	if l.Prefix.IsValid() && !l.Except {
@@ -88,13 +148,6 @@ func (c *collector) add(l lists.Listing) {
 	}
 	c.index[place] = int32(len(c.listings))
 	c.listings = append(c.listings, l)
-}
-
-func (c *collector) overflow() {
-	if !c.full {
-		c.full = true
-		c.fail(fmt.Errorf("the file has more than %d entries; split it", maxListings))
-	}
 }
 
 var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
@@ -154,6 +207,9 @@ func (c *collector) refineFormat(format string) string {
 			reaches[l.Reach]++
 		}
 	}
+	if format == "dnset" {
+		format = "rbldnsd"
+	}
 	switch {
 	case format == "rbldnsd" && reaches[lists.Exact] > 0:
 		c.warnings.add("read as an rbldnsd file, where a bare name does not cover the names below it",
@@ -175,7 +231,7 @@ func (c *collector) refineFormat(format string) string {
 // cleanLine makes text one printable line, of at most maxReason bytes.
 func cleanLine(text string) string { return clip(lists.Printable(strings.TrimSpace(text), maxReason)) }
 
-// clip also copies, so that the result does not keep the whole file in memory.
+// clip also copies, so that the result does not keep its line in memory.
 func clip(text string) string {
 	if len(text) > maxReason {
 		text = strings.ToValidUTF8(text[:maxReason], "")

@@ -20,10 +20,10 @@ type dropLine struct {
 	Records *int   `json:"records,omitempty"`
 }
 
-func readDropJSON(c *collector, text string) {
+func readDropJSON(c *collector) {
 	var prefixes []netip.Prefix
 	records := 0 // since the last metadata, as files may have been joined
-	c.each(text, func(line string) (err error) {
+	c.each(maxLine, func(line string) (err error) {
 		var l dropLine
 		malformed := json.Unmarshal([]byte(line), &l) != nil
 		if !malformed && l.Type == "metadata" {

@@ -18,12 +18,16 @@ import (
 const (
 	maxText     = 512 << 20 // bytes, once unpacked
 	maxListings = 4 << 20
-	maxLine     = 4096 // bytes
-	maxReason   = 255  // bytes; a longer one is cut
+	maxLine     = 4096    // bytes, where a line holds one entry
+	maxRecord   = 1 << 20 // bytes of any line, or of the lines of a zone's record
+	maxReason   = 255     // bytes; a longer one is cut
 )
 
-// Formats names what [Read] and [Write] take.
+// Formats names what [Write] takes.
 var Formats = []string{"plain", "netset", "domains", "ids", "drop", "drop-json", "rbldnsd", "zone"}
+
+// ReadFormats names what [Read] takes.
+var ReadFormats = slices.Concat(Formats, []string{"dnset", "rpz", "hosts"})
 
 // A List is what a file holds.
 type List struct {
@@ -37,78 +41,53 @@ type List struct {
 // the error is a [*BadLines].
 func Read(r io.Reader, format string) (List, error) {
 	if format != "" {
-		if err := checkFormat(format); err != nil {
+		if err := checkFormat(format, ReadFormats); err != nil {
 			return List{}, err
 		}
 	}
-	text, err := readText(r)
-	if err == nil {
-		err = checkText(text)
+	list, err := readAll(r, format)
+	if errors.Is(err, textfile.ErrTooLarge) {
+		err = fmt.Errorf("%w; split the list", err)
 	}
+	return list, err
+}
+
+// readAll keeps no listing until it has found the whole file good, so that a refusal takes little memory.
+func readAll(r io.Reader, given string) (List, error) {
+	var (
+		src source
+		s   = survey{format: given}
+	)
+	defer src.close()
+	if err := src.open(r); err != nil {
+		return List{}, err
+	}
+	if err := src.pass(s.read); err != nil {
+		return List{}, err
+	}
+	format, err := s.decide(given)
 	if err != nil {
 		return List{}, err
 	}
-	guessed := format == ""
-	if guessed {
-		format = detect(text)
+	trial := &collector{format: format}
+	if err := src.pass(trial.read); err != nil {
+		return List{Format: format}, err
 	}
-	c := newCollector(text)
-	switch format {
-	case "rbldnsd":
-		readRbldnsd(c, text)
-	case "zone":
-		readZone(c, text)
-	case "drop-json":
-		readDropJSON(c, text)
-	default:
-		readPlain(c, text, kindsOf(format))
+	room := len(trial.hashes)
+	c := &collector{format: format, listings: make([]lists.Listing, 0, room), index: make(map[uint64]int32, room)}
+	if err := src.pass(c.read); err != nil {
+		return List{Format: format}, err
 	}
-	if c.bad.Count > 0 {
-		c.bad.Format = format
-		return List{Format: format}, &c.bad
+	name := given
+	if given == "" {
+		name = c.refineFormat(format)
 	}
-	if len(c.listings) == 0 {
-		return List{Format: format}, errors.New("the file lists nothing; check that it was downloaded whole")
-	}
-	if guessed {
-		format = c.refineFormat(format)
-	}
-	return List{Format: format, Listings: c.listings, Warnings: c.warnings.sentences()}, nil
+	return List{Format: name, Listings: c.listings, Warnings: append(s.warnings(given, format), c.warnings.sentences()...)}, nil
 }
 
-func checkFormat(format string) error {
-	if !slices.Contains(Formats, format) {
-		return fmt.Errorf("%.40q is not a list format; use one of %s", format, strings.Join(Formats, ", "))
+func checkFormat(format string, among []string) error {
+	if !slices.Contains(among, format) {
+		return fmt.Errorf("%.40q is not a list format; use one of %s", format, strings.Join(among, ", "))
 	}
 	return nil
-}
-
-func readText(r io.Reader) (string, error) {
-	var text strings.Builder
-	if _, err := io.Copy(&text, io.LimitReader(textfile.Unpack(r), maxText+1)); err != nil {
-		return "", fmt.Errorf("the list cannot be read to its end: %w; check that the file is whole", err)
-	}
-	if text.Len() > maxText {
-		return "", fmt.Errorf("the list is larger than %d MiB; split it", maxText>>20)
-	}
-	if s := text.String(); !strings.Contains(s, "\n") {
-		return strings.ReplaceAll(s, "\r", "\n"), nil // or a first comment would hide the rest
-	}
-	return text.String(), nil
-}
-
-// checkText names what is often saved in place of a list.
-func checkText(text string) error {
-	switch start := strings.TrimSpace(text); {
-	case start == "":
-		return errors.New("the file is empty; check that it was downloaded whole")
-	case start[0] == '<':
-		return errors.New("this is HTML or XML, not a list; the download probably gave an error page, so fetch the raw file")
-	case start[0] == '[' && strings.IndexAny(strings.TrimSpace(start[1:]), `{"`) == 0:
-		return errors.New("this is a JSON array; give one entry a line, as `jq -rc '.[]'` writes them")
-	case strings.Contains(text, "\x00"):
-		return errors.New("this is not text, or is UTF-16 with no byte order mark; unpack it or save it as UTF-8")
-	default:
-		return nil
-	}
 }

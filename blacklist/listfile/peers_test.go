@@ -100,6 +100,34 @@ A.example
 	same(t, served(t, server.Addr, func(lists.Key) string { return "bl.test." }, probes), answers(read(t, text, "").Listings, probes))
 }
 
+func TestReadsAMixedDnsetAsRbldnsdDoes(t *testing.T) {
+	const text = `:3:Listed
+spam.example
+7.2.0.192 :4:one
+*.100.51.198
+!9.100.51.198
+.113.0.203
+.8.0.0.45
+*.1.45
+!*.2.1.45
+5.2.1.45
+0.0.46
+*.7.0.0.47
+07.0.0.48
+*.8.B.D.0.1.0.0.2
+!1.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.8.b.d.0.1.0.0.2
+.0.0.d.f
+2.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.6.2
+`
+	probes := keys(t, `spam.example a.spam.example 192.0.2.7 7.2.0.192 198.51.100.8 198.51.100.9 203.0.113.200 45.0.0.8 45.0.0.9 45.1.1.1 45.1.2.1 45.1.2.5
+		46.0.0.0 46.0.0.1 47.0.0.7 48.0.0.7 2001:db8::1 2001:db8::2 2001:db9::2 fd00::5 2600::2 2600::3`)
+	server := dnsbltest.Start(t, dnsbltest.Zone{Name: "bl.test", NoTestPoints: true, Names: []string{text}})
+	want := served(t, server.Addr, func(lists.Key) string { return "bl.test." }, probes)
+	for _, format := range []string{"", "rbldnsd", "dnset"} {
+		same(t, want, answers(read(t, text, format).Listings, probes))
+	}
+}
+
 func TestRbldnsdServesExports(t *testing.T) {
 	zone := dnsbltest.Zone{Name: "bl.test", NoTestPoints: true}
 	server := dnsbltest.Start(t, zone)

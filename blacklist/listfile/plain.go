@@ -11,9 +11,9 @@ import (
 
 // readPlain reads an entry a line. After it may come a count, a comment after "#",
 // or a reason after ";", as DROP has; an address needs no ";" before its reason.
-func readPlain(c *collector, text string, holds kinds) {
+func readPlain(c *collector, holds kinds) {
 	var prefixes []netip.Prefix
-	c.each(text, func(line string) (err error) {
+	c.each(maxLine, func(line string) (err error) {
 		if isComment(line) {
 			return nil
 		}
@@ -70,10 +70,8 @@ func checkRemark(addr netip.Addr, rest string) error {
 		return nil
 	case isValue(rest):
 		return errors.New("a value after a colon is rbldnsd's; use --format rbldnsd")
-	case addr.IsUnspecified() || addr.IsLoopback():
-		if name, _ := cutWord(rest); name == "localhost" || strings.Contains(name, ".") {
-			return errors.New("this is a line of a hosts file; keep only the names")
-		}
+	case isHostsLine(addr.String(), rest):
+		return errors.New("this is a line of a hosts file; use --format hosts")
 	}
 	for word, rest := cutWord(rest); word != ""; word, rest = cutWord(rest) {
 		if _, err := notation(inFull).appendRange(nil, strings.Trim(word, ",")); err == nil || word[0] == '/' {

@@ -32,9 +32,12 @@ var datasetKinds = map[string]kinds{
 	"ip4set": addresses, "ip4trie": addresses, "ip4tset": addresses, "ip6trie": addresses, "ip6tset": addresses,
 }
 
-func readRbldnsd(c *collector, text string) {
+func readRbldnsd(c *collector) {
 	r := rbldnsd{collector: c, dataset: scope{variables: map[byte]string{}}}
-	c.each(text, r.read)
+	if c.format == "dnset" {
+		r.dataset.kind = "dnset"
+	}
+	c.each(maxLine, r.read)
 	r.endDataset()
 }
 
@@ -89,7 +92,7 @@ func (r *rbldnsd) directive(name, rest string) error {
 		if !known || kind == "" {
 			return errors.New("the dataset's type is unknown; use ip4set, ip4trie, ip4tset, ip6trie, ip6tset or dnset")
 		} else if holds == 0 {
-			r.warnings.add("datasets that hold no listings are skipped", func() string { return fmt.Sprintf("%s (line %d)", kind, r.number) })
+			r.skip("datasets that hold no listings are skipped", kind)
 		}
 		r.endDataset()
 		if d.kind == "" {
@@ -141,7 +144,9 @@ func (r *rbldnsd) entry(line string) (err error) {
 		}
 	}
 	holds := datasetKinds[r.dataset.kind]
-	if holds != addresses && !isAddress(word) {
+	if r.dataset.kind == "dnset" && endsInAddressLabel(word) {
+		return r.reversed(word, l)
+	} else if holds != addresses && !isAddress(word) {
 		if word != "test" {
 			if l.Key, err = parseName(word, lists.Exact); err == nil {
 				r.add(l)
@@ -149,7 +154,7 @@ func (r *rbldnsd) entry(line string) (err error) {
 		}
 		return err
 	} else if holds&addresses == 0 {
-		return errors.New("a dnset holds names; put addresses in a dataset of their own")
+		return errors.New("a dnset holds names, and addresses backwards like 7.2.0.192; put ranges in a dataset of their own")
 	}
 	if next, _ := cutWord(rest); next == "-" {
 		return errors.New("write the range with no spaces around its dash")
@@ -165,6 +170,22 @@ func (r *rbldnsd) entry(line string) (err error) {
 		if !isTestPoint(l.Key) {
 			r.add(l)
 		}
+	}
+	return nil
+}
+
+// reversed takes an entry of a dnset that is the name by which an address is looked up.
+func (r *rbldnsd) reversed(word string, l lists.Listing) (err error) {
+	name, both := strings.CutPrefix(strings.TrimSuffix(word, "."), ".")
+	l.Key, err = addressKey(name)
+	if both && err != nil {
+		l.Key, err = addressKey("*." + name)
+	}
+	switch {
+	case err != nil:
+		r.skip("these are neither a domain nor a whole address backwards, so rbldnsd lists nobody by them", word)
+	case !isTestPoint(l.Key):
+		r.add(l)
 	}
 	return nil
 }

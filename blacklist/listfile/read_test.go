@@ -5,6 +5,8 @@ import (
 	"compress/gzip"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/weir-relay/weir/blacklist/lists"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const someID = "aaaqeayeaudaocajbifqydiob4ibceqtcqkrmfyydenbwha5dypq"
@@ -85,6 +88,53 @@ $GENERATE 1-2 $.113.0.203 A 127.0.0.2
 		`192.0.2.7 :4 (café "x" y), 198.51.100.0/24, 2001:db8::/32, spam.co.id, *.below.example, 203.0.113.1, 203.0.113.2, ` + someID, "A (line 6)"},
 	{"transfer", "; <<>> DiG <<>> axfr\nip6.bl.example. 60 IN SOA a. b. 1 1 1 1 1\n*.1.0.2.ip6.bl.example. 60 IN A 127.0.0.2\n" +
 		"key. 0 ANY TSIG hmac-sha256. 1700000000 300 32 AAAA 1 NOERROR 0\n*.2.0.2.ip6.bl.example. 60 IN A 127.0.0.2\n", "zone", "2010::/12, 2020::/12", "very wide"},
+	{"names and addresses", "spam.example\n192.0.2.7\n", "plain", "spam.example, 192.0.2.7", "--format dnset"},
+	{"mixed dnset", ":2:Listed\nspam.example\n7.2.0.192\n2.0.0.127\n", "rbldnsd", "=spam.example (Listed), 192.0.2.7 (Listed)", "7.2.0.192 means 192.0.2.7"},
+	{"mixed dnset with a TTL", "$TTL 60\n4.3.2.45\nspam.example\n", "rbldnsd", "45.2.3.4, =spam.example", "backwards"},
+	{"declared dnset", "$DATASET dnset @\n7.2.0.192\n2.0.192\n", "rbldnsd", "192.0.2.7", "lists nobody by them: 2.0.192 (line 3)"},
+	{"hosts", `# Title: a list
+127.0.0.1 localhost localhost.localdomain local
+127.0.1.1 me.corp.example
+255.255.255.255	broadcasthost
+::1 ip6-localhost localhost6.localdomain6
+fe80::1%lo0 localhost
+ff00::0 ip6-localnet
+0.0.0.0 0.0.0.0
+0.0.0.0 A.example b.example#c.example
+127.0.0.1	d_1.example  # e.example
+:: a.example
+0 f.example 192.0.2.7
+192.0.2.9 good.example
+`, "hosts", "=a.example, =b.example, =d_1.example, =f.example", "skipped: me.corp.example (line 3), good.example (line 13)"},
+	{"rpz", `$TTL 30
+@ SOA localhost. root.localhost. (
+	1 ; serial
+	300 1800 604800 30 )
+  NS localhost.
+;
+a.example CNAME . ; Malware (2020), "quoted
+*.a.example CNAME .
+ok.a.example CNAME rpz-passthru.
+old.a.example CNAME old.a.example.
+B.example 60 IN CNAME *.
+*.zip CNAME rpz-drop.
+sunk.example A 0.0.0.0
+	AAAA ::
+32.7.2.0.192.rpz-ip CNAME .
+24.0.100.51.198.rpz-client-ip CNAME rpz-drop.
+32.9.100.51.198.rpz-client-ip CNAME rpz-passthru.
+48.zz.1.db8.2001.rpz-ip CNAME .
+128.57.zz.db8.2001.rpz-ip CNAME .
+128.8.7.6.5.4.3.db8.2001.rpz-ip CNAME .
+search.example CNAME safe.search.example.
+slow.example CNAME rpz-tcp-only.
+ns.example.rpz-nsdname CNAME .
+32.1.2.0.192.rpz-nsip CNAME .
+* CNAME .
+`, "rpz", "a.example, !=ok.a.example, !=old.a.example, =b.example, *.zip, =sunk.example, 192.0.2.7, 198.51.100.0/24, !198.51.100.9, 2001:db8:1::/48, 2001:db8::57, 2001:db8:3:4:5:6:7:8",
+		"search.example (line 21), slow.example (line 22)\nrules about name servers are skipped: ns.example.rpz-nsdname (line 23), 32.1.2.0.192.rpz-nsip (line 24)\nrules about names"},
+	{"rpz as BIND saves it", "$ORIGIN .\nrpz.example IN SOA a. b. 1 1 1 1 1\n$ORIGIN example.rpz.example.\na CNAME .\n$ORIGIN rpz-ip.rpz.example.\n32.7.2.0.192 CNAME .\nb.example.rpz.example. CNAME .\n", "rpz", "=a.example, 192.0.2.7, =b.example", ""},
+	{"rules alone", "a.example CNAME .\n", "rpz", "=a.example", ""},
 	{"records alone", "7.2.0.192 IN A 127.0.0.2\n", "zone", "192.0.2.7", ""},
 }
 
@@ -147,7 +197,22 @@ func TestRefusals(t *testing.T) {
 		{"192.0.2.9-2001:db8::", "", "same family"},
 		{"192.0.2.0 255.255.255.0", "", "more of an address"},
 		{"192.0.2.1 to 192.0.2.9", "", "more of an address"},
-		{"0.0.0.0 ads.example", "", "hosts file"},
+		{"0.0.0.0 ads.example", "plain", "--format hosts"},
+		{"0.0.0.0 ads.example\n192.0.2.7", "", "an address and then names"},
+		{"0.0.0.0 ads.example/x", "", "not a domain"},
+		{"127.0.0.1 localhost\n10.0.0.5 printer.corp.example", "", "real address"},
+		{"24.7.2.0.192.rpz-ip CNAME .", "", "network's address backwards"},
+		{"64.zz.1.zz.2001.rpz-ip CNAME .", "", "network's address backwards"},
+		{"a.example CNAME .\n$INCLUDE other.rpz", "", "not allowed"},
+		{"@ SOA a b 1 1 1 1 1\na.example CNAME garden.example.", "", "--format rpz"},
+		{"spam.example\n7.2.0.192", "", "--format dnset"},
+		{"spam.example\n2.0.0.127\n4.3.2.1", "", "--format dnset"},
+		{"spam.example\n240.3.2.45\n4.3.2.1", "", "--format dnset"},
+		{".spam.example\n45.3.2.1", "", "--format dnset"},
+		{":2:x\n2.0.0.127\n4.3.2.1", "", "--format dnset"},
+		{"spam.example\n45.3.2.1\n46.0.0.0/8", "rbldnsd", "--format dnset"},
+		{"spam.example\n127.0.0.2\n45.3.2.1", "rbldnsd", "--format dnset"},
+		{"stray.example\n" + strings.Repeat("45.3.2.1\n", 11), "rbldnsd", "--format dnset"},
 		{"a.example b.example", "", "one entry a line"},
 		{"https://spam.example/x", "", "only its domain"},
 		{"b\xfccher.example", "", "UTF-8"},
@@ -158,7 +223,7 @@ func TestRefusals(t *testing.T) {
 		{`{"asn":64500}`, "", "cidr"},
 		{"192.0.2.7 :x:y", "", "after the colon"},
 		{"$FOO 1\n192.0.2.7", "rbldnsd", "no such directive"},
-		{"$DATASET dnset @\n192.0.2.7", "", "holds names"},
+		{"$DATASET dnset @\n192.0.2.0/24", "", "holds names"},
 		{"$INCLUDE other.zone\n", "", "not allowed"},
 		{"7.2.0.192.bl.example. A 127.0.0.2\n", "", "outside the zone"},
 		{"2.0.192 A 127.0.0.2\n", "", "names no address"},
@@ -183,6 +248,61 @@ func TestEachBadLineIsNamed(t *testing.T) {
 	_, err := Read(strings.NewReader(strings.Repeat("bad\n", 1000)), "")
 	if text := err.Error(); strings.Count(text, "\n") != maxNamed+1 || !strings.HasSuffix(text, "and 900 more") {
 		t.Error(text)
+	}
+}
+
+// repeated is a file of one line, again and again. It counts what is read.
+type repeated struct {
+	first, line string
+	read        int
+}
+
+func (r *repeated) Seek(int64, int) (int64, error) { r.read = 0; return 0, nil }
+
+func (r *repeated) Read(b []byte) (n int, _ error) {
+	if r.read > 2*maxRecord {
+		return 0, io.EOF
+	}
+	if n = copy(b, r.first[min(r.read, len(r.first)):]); n == 0 {
+		n = copy(b, r.line[(r.read-len(r.first))%len(r.line):])
+	}
+	r.read += n
+	return n, nil
+}
+
+func TestLongLinesAndRecordsAreRefusedEarly(t *testing.T) {
+	for want, r := range map[string]*repeated{
+		"line 2 is longer than 1 MiB": {first: "192.0.2.7\n# ", line: strings.Repeat("a", 1000)},
+		"record is longer than 1 MiB": {first: "$ORIGIN bl.example.\na.example TXT (\n", line: strings.Repeat("a ", 500) + "\n"},
+	} {
+		if _, err := Read(r, ""); err == nil || !strings.Contains(err.Error(), want) || r.read > maxRecord*5/4 {
+			t.Errorf("after %d bytes: %.200v", r.read, err)
+		}
+	}
+}
+
+func TestARefusedFileKeepsNoListings(t *testing.T) {
+	lines := textfile.NewLines(strings.NewReader("a.example\nb.example\na.example\n"), 1)
+	trial := collector{format: "plain"}
+	if err := trial.read(lines); err != nil || trial.listings != nil || len(trial.hashes) != 2 {
+		t.Errorf("%v: %+v", err, trial)
+	}
+	trial = collector{format: "plain", hashes: make([]uint64, maxListings)}
+	for i := range trial.hashes {
+		trial.hashes[i] = uint64(i)
+	}
+	if err := trial.read(textfile.NewLines(strings.NewReader("a.example"), 1)); err == nil || !strings.Contains(err.Error(), "more than 4194304 entries") {
+		t.Error(err)
+	}
+}
+
+func TestALongPipeIsReadWhole(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	text := "a.example\n" + strings.Repeat("#"+strings.Repeat("x", maxHeld/100)+"\n", 101) + "b.example"
+	list, err := Read(struct{ io.Reader }{strings.NewReader(text)}, "")
+	if left, _ := os.ReadDir(dir); err != nil || show(list.Listings) != "a.example, b.example" || len(left) > 0 {
+		t.Error(list, err, left)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 // hold. It never lists more than the listings do: where a format has no exceptions,
 // ranges are split around them, and an exception among domains is an error.
 func Write(w io.Writer, format string, listings []lists.Listing) (lost []string, err error) {
-	if err := checkFormat(format); err != nil {
+	if err := checkFormat(format, Formats); err != nil {
 		return nil, err
 	}
 	var notes warnings

@@ -27,30 +27,31 @@ type zoneFile struct {
 	apex    string
 	records int
 	early   map[lists.Key]string // TXT records that have no A record yet
+
+	rest     []byte // of the line, for the parser
+	unparsed int    // bytes since the last record
 }
 
-func readZone(c *collector, text string) {
+func readZone(c *collector) {
 	z := zoneFile{collector: c, apex: noOrigin, early: map[lists.Key]string{}}
-	for _, line := range lines(text) {
-		if word, rest := cutWord(line); strings.EqualFold(word, "$ORIGIN") && dns.IsFqdn(firstWord(rest)) {
-			z.apex = strings.ToLower(firstWord(rest))
-			break
-		}
-	}
-	in := &lineReader{text: text, c: c}
 	// The parser stops at an error, so a new one takes over on the next line.
-	for origin := noOrigin; in.at < len(text) && !c.full; origin = z.apex {
-		parser := dns.NewZoneParser(in, origin, "")
+	for z.nextLine() {
+		parser := dns.NewZoneParser(&z, z.apex, "")
 		parser.SetDefaultTTL(1)
 		for rr, ok := parser.Next(); ok && !c.full; rr, ok = parser.Next() {
+			z.unparsed = 0
 			c.fail(z.record(rr))
+		}
+		if z.unparsed > maxRecord {
+			c.fail(fmt.Errorf("the record is longer than %d MiB; close its bracket or quote", maxRecord>>20))
+			return
 		}
 		// dig prints the signatures of a transfer among its records.
 		if err := parser.Err(); err != nil && !slices.Contains(strings.Fields(c.line), "TSIG") {
 			cause, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "dns: "), " at line: ")
 			c.fail(errors.New(cause))
 		}
-		in.at = in.lineEnd
+		z.unparsed = 0
 	}
 	if len(z.early) > 0 {
 		c.warnings.add("TXT records list nothing without an A record", func() string { return count(len(z.early), "name") + " skipped" })
@@ -65,18 +66,21 @@ func firstWord(s string) string {
 
 func (z *zoneFile) record(rr dns.RR) error {
 	z.records++
-	if z.records > 3*maxListings { // $GENERATE makes many of one line
-		z.overflow()
-	}
+	z.full = z.full || z.records > 3*maxListings // $GENERATE makes many of one line
 	h := rr.Header()
 	owner := strings.ToLower(h.Name)
 	if h.Rrtype == dns.TypeSOA {
 		z.apex = owner
 	}
-	var l lists.Listing
-	switch rr := rr.(type) {
+	switch rr.(type) {
 	case *dns.SOA, *dns.NS, *dns.RRSIG, *dns.NSEC, *dns.NSEC3, *dns.NSEC3PARAM, *dns.DNSKEY:
 		return nil
+	}
+	if z.format == "rpz" {
+		return z.rule(owner, rr)
+	}
+	var l lists.Listing
+	switch rr := rr.(type) {
 	case *dns.TXT:
 		if k, err := z.key(owner); err == nil && !isTestPoint(k) {
 			z.setReason(k, cleanLine(dnstext.Unescape(rr.Txt)))
@@ -87,16 +91,16 @@ func (z *zoneFile) record(rr dns.RR) error {
 		if !answer.IsValid() {
 			return errors.New("the A record has no address")
 		} else if !answer.IsLoopback() || owner == z.apex {
-			return z.skip(h)
+			return z.skipRecord(h)
 		}
 		l.Code = z.code(answer)
 	case *dns.HINFO:
 		if rr.Cpu != exceptionCPU || rr.Os != exceptionOS {
-			return z.skip(h)
+			return z.skipRecord(h)
 		}
 		l.Except = true
 	default:
-		return z.skip(h)
+		return z.skipRecord(h)
 	}
 	var err error
 	if l.Key, err = z.key(owner); err == nil && !isTestPoint(l.Key) {
@@ -107,28 +111,35 @@ func (z *zoneFile) record(rr dns.RR) error {
 	return err
 }
 
-func (z *zoneFile) skip(h *dns.RR_Header) error {
-	z.warnings.add("only A records in 127.0.0.0/8 list a name, so other records are skipped",
-		func() string { return fmt.Sprintf("%v (line %d)", dns.Type(h.Rrtype), z.number) })
+func (z *zoneFile) skipRecord(h *dns.RR_Header) error {
+	z.skip("only A records in 127.0.0.0/8 list a name without --format rpz, so other records are skipped", dns.Type(h.Rrtype).String())
 	return nil
 }
 
 func (z *zoneFile) setReason(k lists.Key, reason string) {
 	if l, _ := z.find(k); l != nil && l.Reason == "" {
 		l.Reason = reason
-	} else if l == nil && z.early[k] == "" && len(z.early) < maxListings {
+	} else if l == nil && z.index != nil && z.early[k] == "" && len(z.early) < maxListings {
 		z.early[k] = reason
 	}
+}
+
+// relative returns an owner name without the zone's.
+func (z *zoneFile) relative(owner string) (string, error) {
+	for _, origin := range [...]string{z.apex, noOrigin} {
+		if name, inside := strings.CutSuffix(owner, "."+strings.TrimPrefix(origin, ".")); inside {
+			return name, nil
+		}
+	}
+	return "", errors.New("the name is outside the zone; start the file with the zone's SOA record or $ORIGIN")
 }
 
 // key reads an owner name. A label of weir's own zones, next to the apex or as its
 // first, tells the kind; failing that, the name's shape does.
 func (z *zoneFile) key(owner string) (lists.Key, error) {
-	name, inside := strings.CutSuffix(owner, "."+z.apex)
-	if !inside {
-		if name, inside = strings.CutSuffix(owner, "."+noOrigin); !inside {
-			return lists.Key{}, errors.New("the name is outside the zone; start the file with the zone's SOA record or $ORIGIN")
-		}
+	name, err := z.relative(owner)
+	if err != nil {
+		return lists.Key{}, err
 	}
 	first, _, _ := strings.Cut(z.apex, ".")
 	dot := strings.LastIndexByte(name, '.')
@@ -141,16 +152,32 @@ func (z *zoneFile) key(owner string) (lists.Key, error) {
 		zone, name = lists.Zone(last), name[:dot]
 	case isID(name) || name == "test":
 		zone = lists.IDs
-	case len(last) == 1 || isNumber(last):
-		if k, err := lists.ParseOwner(lists.IP4, name); err == nil || strings.Count(name, ".") < 4 && isNumber(last) {
-			return k, err
-		}
-		zone = lists.IP6
+	case endsInAddressLabel(name):
+		return addressKey(name)
 	}
 	if name == "test" || name == testOwner6 {
 		return testAddress, nil
 	}
 	return lists.ParseOwner(zone, name)
+}
+
+// endsInAddressLabel reports whether a name ends in an octet or a hex digit, as no domain does.
+func endsInAddressLabel(name string) bool {
+	name = strings.TrimSuffix(name, ".")
+	last := name[strings.LastIndexByte(name, '.')+1:]
+	return (len(last) == 1 || isNumber(last)) && !strings.ContainsAny(name, "/:-")
+}
+
+// addressKey reads a reversed address or its wildcard. What could be of either family is IPv4.
+func addressKey(name string) (lists.Key, error) {
+	k, err := lists.ParseOwner(lists.IP4, name)
+	switch {
+	case err == nil || strings.Count(name, ".") < 4 && isDigit(name[len(name)-1]) && !strings.ContainsAny(name, "abcdefABCDEF"):
+		return k, err
+	case strings.EqualFold(name, testOwner6):
+		return testAddress, nil
+	}
+	return lists.ParseOwner(lists.IP6, name)
 }
 
 const testOwner6 = "2.0.0.0.0.0.f.7.f.f.f.f.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0"
@@ -179,32 +206,39 @@ func (z *zoneFile) joinDomains() {
 	z.listings = slices.DeleteFunc(z.listings, func(l lists.Listing) bool { return l.Key == lists.Key{} })
 }
 
-// A lineReader tells a collector which line the zone parser is on. The parser takes
-// a byte at a time from a reader that offers that.
-type lineReader struct {
-	text        string
-	at, lineEnd int
-	c           *collector
+// nextLine readies the next line that is not a comment for the parser, and reports whether there is one.
+func (z *zoneFile) nextLine() bool {
+	for z.next() {
+		if z.line[0] == ';' {
+			continue
+		}
+		if word, rest := cutWord(z.line); z.records == 0 && z.apex == noOrigin && strings.EqualFold(word, "$ORIGIN") && dns.IsFqdn(firstWord(rest)) {
+			z.apex = strings.ToLower(firstWord(rest))
+		}
+		z.rest = []byte(" " + z.line + "\n")
+		if !z.lines.Indented {
+			z.rest = z.rest[1:]
+		}
+		z.unparsed += len(z.rest)
+		return true
+	}
+	return false
 }
 
-func (r *lineReader) ReadByte() (byte, error) {
-	if r.at == len(r.text) {
+// ReadByte keeps the collector on the parser's line. The parser takes a byte at a time from a reader that offers that.
+func (z *zoneFile) ReadByte() (byte, error) {
+	if z.unparsed > maxRecord || len(z.rest) == 0 && !z.nextLine() {
 		return 0, io.EOF
 	}
-	if r.at == r.lineEnd {
-		line, _, _ := strings.Cut(r.text[r.at:], "\n")
-		r.lineEnd = min(r.at+len(line)+1, len(r.text))
-		r.c.number++
-		r.c.line = strings.TrimSpace(line)
-	}
-	r.at++
-	return r.text[r.at-1], nil
+	b := z.rest[0]
+	z.rest = z.rest[1:]
+	return b, nil
 }
 
-func (r *lineReader) Read(b []byte) (n int, err error) {
+func (z *zoneFile) Read(b []byte) (n int, err error) {
 	if len(b) == 0 {
 		return 0, nil
-	} else if b[0], err = r.ReadByte(); err != nil {
+	} else if b[0], err = z.ReadByte(); err != nil {
 		return 0, err
 	}
 	return 1, nil

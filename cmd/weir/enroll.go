@@ -55,9 +55,9 @@ func readToken(args []string) (admin.Token, error) {
 		if isTerminal(os.Stdin) {
 			note("Paste the token, then press Enter and Ctrl-D.")
 		}
-		read, err := io.ReadAll(io.LimitReader(textfile.Decode(os.Stdin), maxTokenInput))
+		read, err := io.ReadAll(textfile.Decode(textfile.Limit(os.Stdin, maxTokenInput)))
 		if err != nil {
-			return admin.Token{}, fmt.Errorf("reading the token: %w", err)
+			return admin.Token{}, badInputf("cannot read the token: %w; give only what `weir invite` printed", err)
 		}
 		text = string(read)
 	}

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/textfile"
 )
 
 // openInput opens a file, or standard input for "-". The hint says what to name instead.
@@ -52,17 +51,6 @@ func readEvent(in *event.Reader) (event.Event, error) {
 		err = badInput{err}
 	}
 	return e, err
-}
-
-// readText returns the start of a text file, as UTF-8.
-func readText(path string, limit int64) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(textfile.Decode(f), limit))
-	return string(text), err
 }
 
 // interruptible returns a reader of f that fails once ctx ends. A read of standard

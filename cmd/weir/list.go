@@ -37,11 +37,11 @@ the exemptions, and "ladder" the identities that verdicts have listed.`,
 	return cmd
 }
 
-func formatFlag(cmd *cobra.Command, format *string, usage string) {
-	names := strings.Join(listfile.Formats, ", ")
+func formatFlag(cmd *cobra.Command, format *string, formats []string, usage string) {
+	names := strings.Join(formats, ", ")
 	cmd.Flags().StringVar(format, "format", *format, "the file's `FORMAT`: "+names+usage)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if cmd.Flags().Changed("format") && !slices.Contains(listfile.Formats, *format) {
+		if cmd.Flags().Changed("format") && !slices.Contains(formats, *format) {
 			return badInputf("%.40q is not a list format; use one of %s", *format, names)
 		}
 		return nil
@@ -71,7 +71,7 @@ allowed. It warns of whatever the format cannot hold. Only --json has private re
 		}
 		return err
 	})
-	formatFlag(cmd, &format, "")
+	formatFlag(cmd, &format, listfile.Formats, "")
 	return cmd
 }
 
@@ -155,7 +155,7 @@ import of that name, unless --replace puts them in their place.`,
 	})
 	cmd.Flags().StringVar(&request.List, "name", "", "the list's `NAME` (default the file's, or \""+unnamedList+"\")")
 	cmd.Flags().BoolVar(&request.Replace, "replace", false, "drop what the list had before")
-	formatFlag(cmd, &format, " (default by its content)")
+	formatFlag(cmd, &format, listfile.ReadFormats, " (default by its content)")
 	return cmd
 }
 
@@ -185,6 +185,9 @@ func readList(path, format string) (file listfile.List, err error) {
 	}
 	defer in.Close()
 	prompt(in, "a list")
+	if format == "" && strings.Contains(filepath.Base(path), ".dnset") {
+		format = "dnset"
+	}
 	file, err = listfile.Read(in, format)
 	if _, ok := errors.AsType[*listfile.BadLines](err); ok {
 		return file, badInputf("%s: %w\nnothing was imported; mend those lines, or name the right --format", in.Name(), err)

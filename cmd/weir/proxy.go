@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/cmd/weir/proxy"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const proxyTokenVariable = "WEIR_PROXY_TOKEN"
@@ -101,7 +102,7 @@ func (s *proxyRun) readToken() (text, origin string, _ error) {
 			return "", "", err
 		}
 	}
-	text, err := readText(path, 4096)
+	text, err := textfile.ReadFile(path, 4096)
 	if err != nil {
 		return "", "", badInputf("cannot read the token: %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const maxKeysFile = 1 << 20
@@ -78,7 +79,7 @@ func readRecipients(keyOrFile string) ([]age.Recipient, error) {
 
 // readKeys returns a file's lines without the space around them, which age would refuse.
 func readKeys(path string) (string, error) {
-	text, err := readText(path, maxKeysFile)
+	text, err := textfile.ReadFile(path, maxKeysFile)
 	lines := strings.Split(text, "\n")
 	for i := range lines {
 		lines[i] = strings.TrimSpace(lines[i])

@@ -9,11 +9,15 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/internal/textfile"
 )
+
+// maxSigned bounds one object or match, with the space before it.
+const maxSigned = 16 << 20
+
+var errSignedTooLong = errors.New("no JSON object ends within 16 MiB")
 
 // A signedObject is an object in what `weir sub --signed` printed. Its text lasts until the next is read.
 type signedObject struct {
@@ -29,13 +33,14 @@ func signedObjects(in io.Reader) iter.Seq2[signedObject, error] {
 		dec := jsontext.NewDecoder(lines)
 		for dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0 {
 			line := lines.at(unread(dec))
-			objects, err := readObjects(dec)
-			for _, text := range objects {
-				if !yield(signedObject{line, text}, nil) {
-					return
+			value, err := dec.ReadValue()
+			lines.taken = 0
+			if err == nil && holdsOnlyObjects(value) {
+				for text := range elements(value) {
+					if !yield(signedObject{line, text}, nil) {
+						return
+					}
 				}
-			}
-			if len(objects) > 0 {
 				continue
 			}
 			err = unreadable(line, err)
@@ -46,7 +51,7 @@ func signedObjects(in io.Reader) iter.Seq2[signedObject, error] {
 			dec.Reset(lines)
 		}
 		if _, err := dec.ReadValue(); !errors.Is(err, io.EOF) {
-			yield(signedObject{}, err)
+			yield(signedObject{}, unreadable(lines.at(dec.UnreadBuffer()), err))
 		}
 	}
 }
@@ -58,14 +63,20 @@ type lineReader struct {
 	returned []byte // is read first
 	rest     *bufio.Reader
 	breaks   int
+	taken    int // bytes since the last value
 }
 
 func (r *lineReader) Read(b []byte) (n int, err error) {
+	if r.taken > maxSigned {
+		return 0, errSignedTooLong
+	}
+	b = b[:min(len(b), bufferSize)] // what is read ahead counts towards the bound
 	if n = copy(b, r.returned); n > 0 {
 		r.returned = r.returned[n:]
 	} else {
 		n, err = r.rest.Read(b)
 	}
+	r.taken += n
 	r.breaks += bytes.Count(b[:n], []byte{'\n'})
 	return n, err
 }
@@ -77,31 +88,44 @@ func (r *lineReader) at(unread []byte) int { return 1 + r.breaks - bytes.Count(u
 func (r *lineReader) resumeAfter(line int, unread []byte) {
 	r.breaks = r.at(unread) - 1
 	r.returned = slices.Concat(unread, r.returned)
-	for one := make([]byte, 1); r.breaks < line; {
+	for one := make([]byte, 1); r.breaks < line; r.taken = 0 {
 		if _, err := r.Read(one); err != nil {
 			return
 		}
 	}
 }
 
-// readObjects returns the next object, or those of a pattern's match, or none for anything else.
-func readObjects(dec *jsontext.Decoder) (objects []jsontext.Value, _ error) {
-	text, err := dec.ReadValue()
-	objects = []jsontext.Value{text}
-	if err == nil && text.Kind() == '[' {
-		objects = nil
-		err = json.Unmarshal(text, &objects)
+// elements yields those of a valid array, such as a pattern's match, or else the value itself.
+func elements(value jsontext.Value) iter.Seq[jsontext.Value] {
+	return func(yield func(jsontext.Value) bool) {
+		if value.Kind() != '[' {
+			yield(value)
+			return
+		}
+		dec := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true)) // it has been checked
+		_, _ = dec.ReadToken()
+		for text, err := dec.ReadValue(); err == nil && yield(text); {
+			text, err = dec.ReadValue()
+		}
 	}
-	if err != nil || slices.ContainsFunc(objects, func(v jsontext.Value) bool { return v.Kind() != '{' }) {
-		return nil, err
+}
+
+func holdsOnlyObjects(value jsontext.Value) (some bool) {
+	for text := range elements(value) {
+		if text.Kind() != '{' {
+			return false
+		}
+		some = true
 	}
-	return objects, nil
+	return some
 }
 
 // unreadable explains why no object could be read on a line.
 func unreadable(line int, err error) error {
 	cause := "not a JSON object"
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+	if errors.Is(err, errSignedTooLong) {
+		cause = errSignedTooLong.Error()
+	} else if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		cause = fmt.Sprintf("invalid JSON: %v", syntax.Err)
 	} else if err != nil {
 		return err

@@ -34,3 +34,19 @@ func TestSignedObjectsGoOnAfterAFaultyLine(t *testing.T) {
 		}
 	}
 }
+
+func TestSignedObjectsAreBounded(t *testing.T) {
+	t.Parallel()
+	for _, start := range []string{`{"a":"`, ""} {
+		in := strings.NewReader("{}\n" + start + strings.Repeat(" ", maxSigned+1<<20))
+		var last error
+		for _, last = range signedObjects(in) {
+			if last != nil {
+				break
+			}
+		}
+		if last == nil || !strings.HasPrefix(last.Error(), "line 2: no JSON object ends within 16 MiB") || in.Len() == 0 {
+			t.Errorf("%q: with %d bytes unread: %v", start, in.Len(), last)
+		}
+	}
+}

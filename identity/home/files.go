@@ -3,7 +3,6 @@ package home
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -20,19 +19,8 @@ const (
 // readText reads a small file that an editor or a mail program may have given
 // a byte order mark or CRLF line ends.
 func readText(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(textfile.Decode(f), maxTextSize+1))
-	if err != nil {
-		return "", err
-	}
-	if len(text) > maxTextSize {
-		return "", fmt.Errorf("%s is larger than 8 MiB", path)
-	}
-	return strings.ReplaceAll(string(text), "\r\n", "\n"), nil
+	text, err := textfile.ReadFile(path, maxTextSize)
+	return strings.ReplaceAll(text, "\r\n", "\n"), err
 }
 
 // damaged explains why a file that a home must have is of no use.

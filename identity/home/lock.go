@@ -166,7 +166,11 @@ func (k *keyring) secrets(byPassphrase bool) ([]age.Identity, error) {
 		return nil, err
 	}
 	id, err := age.NewScryptIdentity(passphrase)
-	return []age.Identity{id}, err
+	if err != nil {
+		return nil, err
+	}
+	id.SetMaxWorkFactor(20) // as for keys; age would let a backup ask for 4 GiB
+	return []age.Identity{id}, nil
 }
 
 func (k *keyring) decrypt(path string) (ed25519.PrivateKey, error) {

@@ -132,13 +132,17 @@ func readBackup(archive *tar.Reader) (map[string][]byte, error) {
 
 // restoreEvents adds the rest of a backup to the file of records.
 func restoreEvents(w io.Writer, archive *tar.Reader, plain io.Reader) error {
+	const copyStep = 1 << 20
 	for {
-		part, err := io.ReadAll(archive)
+		part, err := io.ReadAll(io.LimitReader(archive, copyStep))
 		if err != nil {
 			return notBackup(err)
 		}
 		if _, err := w.Write(part); err != nil {
 			return err
+		}
+		if len(part) == copyStep {
+			continue
 		}
 		if _, err := archive.Next(); errors.Is(err, io.EOF) {
 			break

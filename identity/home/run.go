@@ -59,8 +59,8 @@ func (h *Home) Running() bool {
 
 // LastRun returns the record, which is zero if no relay has run or it is unreadable.
 func (h *Home) LastRun() (run Run) {
-	text, err := os.ReadFile(h.path(runFile))
-	if err != nil || toml.Unmarshal(text, &run) != nil || CheckAddress(run.Address) != nil {
+	text, err := readText(h.path(runFile))
+	if err != nil || toml.Unmarshal([]byte(text), &run) != nil || CheckAddress(run.Address) != nil {
 		return Run{}
 	}
 	return run

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -30,27 +31,27 @@ type recordingReplay struct {
 
 func isHeader(line []byte) bool { return bytes.HasPrefix(line, []byte(headerStart)) }
 
-func playRecording(in *lines, policy *policies.Policy) (*replay, error) {
+func playRecording(in *textfile.Lines, policy *policies.Policy) (*replay, error) {
 	rr := &recordingReplay{replay: newReplay(policy), asksZones: len(policy.Blacklist.Config().Zones) > 0, conns: map[uint64]*recordedConn{}, streams: map[streamKey]*stream{}}
 	if rr.asksZones {
 		rr.warnings = append(rr.warnings, "a replay asks no DNS blacklist, so the policy's zones answer as the recording relay's did")
 	}
 	var before int    // lines of earlier segments
 	var damaged error // forgiven if it is the last line of its segment
-	for more := true; more; more = in.next() {
+	for more := true; more; more = in.Next() {
 		var err error
 		switch {
-		case isHeader(in.text):
-			before, damaged, err = in.number-1, nil, rr.begin(in.text)
+		case isHeader(in.Text):
+			before, damaged, err = in.Number-1, nil, rr.begin(in.Text)
 		case damaged != nil:
 			return nil, damaged
 		default:
-			err = rr.line(in.text)
+			err = rr.line(in.Text)
 		}
 		if err == nil {
 			continue
 		}
-		damaged = fmt.Errorf("segment %d, line %d: %w", rr.segment, in.number-before, err)
+		damaged = fmt.Errorf("segment %d, line %d: %w", rr.segment, in.Number-before, err)
 		rr.torn++
 		if !errors.Is(err, errDamaged) {
 			return nil, damaged
@@ -58,7 +59,7 @@ func playRecording(in *lines, policy *policies.Policy) (*replay, error) {
 	}
 	rr.finishStreams(true)
 	rr.warn()
-	return rr.replay, in.err()
+	return rr.replay, in.Err()
 }
 
 var errDamaged = errors.New("the record is damaged; delete that line, or replay the other segments")

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -27,6 +28,9 @@ const (
 	pruneLines = 256
 )
 
+// maxLine is far more than the largest event or packet takes as JSON.
+const maxLine = 16 << 20
+
 // A Result is what a replay found.
 type Result struct {
 	Outcomes []Outcome // in order of name
@@ -37,13 +41,13 @@ type Result struct {
 // Replay runs a plain trace or a recording through a gate. With fates, it takes only a plain
 // trace, and also says what became of each line.
 func Replay(trace io.Reader, policy *policies.Policy, fates bool) (*Result, error) {
-	in := newLines(trace)
+	in := textfile.NewLines(textfile.Unpack(trace), maxLine>>20)
 	var re *replay
 	var err error
 	switch {
-	case !in.next():
-		err = cmp.Or(in.err(), errors.New("the trace is empty; name one that has a JSON object a line"))
-	case !isHeader(in.text):
+	case !in.Next():
+		err = cmp.Or(in.Err(), errors.New("the trace is empty; name one that has a JSON object a line"))
+	case !isHeader(in.Text):
 		re, err = playPlain(in, policy, fates)
 	case fates:
 		err = errors.New("it is a recording, whose lines are not events; leave out --events, or name a plain trace")

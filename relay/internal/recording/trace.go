@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -57,7 +58,7 @@ type flow struct {
 	advertiseDue time.Time
 }
 
-func playPlain(in *lines, policy *policies.Policy, fates bool) (*replay, error) {
+func playPlain(in *textfile.Lines, policy *policies.Policy, fates bool) (*replay, error) {
 	// A plain trace does not say how its publishers connect, so that is not judged.
 	lenient := *policy
 	lenient.Connections.Max, lenient.Connections.PerPrefix, lenient.Connections.Rate = math.MaxInt, math.MaxInt, 0
@@ -67,13 +68,13 @@ func playPlain(in *lines, policy *policies.Policy, fates bool) (*replay, error) 
 		re.warnings = append(re.warnings, "a replay asks no DNS blacklist, so the policy's zones list nobody in a plain trace")
 	}
 	var line plainLine
-	for more := true; more; more = in.next() {
-		err := line.parse(in.text)
+	for more := true; more; more = in.Next() {
+		err := line.parse(in.Text)
 		if err == nil {
 			err = re.play(&line)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", in.number, err)
+			return nil, fmt.Errorf("line %d: %w", in.Number, err)
 		}
 		if fates {
 			re.decisions = append(re.decisions, re.latest)
@@ -82,7 +83,7 @@ func playPlain(in *lines, policy *policies.Policy, fates bool) (*replay, error) 
 	for _, p := range re.clients {
 		p.RefusedRequests = nil // each has been counted as the event that it held up
 	}
-	return re.replay, in.err()
+	return re.replay, in.Err()
 }
 
 func (re *traceReplay) play(line *plainLine) error {
