@@ -47,6 +47,10 @@ type Config struct {
 	// in force. It must be quick and safe for concurrent use, and must not call the
 	// client.
 	Notify func(error)
+	// Hint, if set, is called at most once for each subscription, with the relay's sentence on why
+	// it has matched nothing, if that is an attribute which is absent or of another type. Closing such
+	// a subscription then waits up to a second for it. The rules for Notify apply.
+	Hint func(message string)
 }
 
 // A Client is safe for concurrent use.
@@ -83,7 +87,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	if c.dialer.TLS, err = cfg.Identity.TLSConfig(); err != nil {
 		return nil, err
 	}
-	c.dialer.Dial = cfg.Dial
+	c.dialer.Dial, self.Hints = cfg.Dial, cfg.Hint != nil
 	c.registrations = newRegistrations(c.wake, c.notify)
 	c.sendQueue = newSendQueue(c.registrations, c.wake, c.notify)
 	c.signers = newSigners(self, c.wake)

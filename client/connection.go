@@ -95,6 +95,8 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 			c.registrations.inbox(pla.StreamID(body)).endBacklog()
 		}
 		return nil
+	case wire.KindHint:
+		return c.takeHint(body)
 	case wire.KindCredential:
 		c.signers.learn(string(body))
 		return nil
@@ -155,7 +157,7 @@ func (c *Client) send(ctx context.Context, l *connection) error {
 		s.credential = c.self.Credential()
 		s.out = c.signers.appendWants(s.out[:0])
 		if c.pingDue.Swap(false) {
-			s.out = wire.AppendFrame(s.out, wire.KindPing)
+			s.out = wire.AppendFrame(c.registrations.appendHintWants(s.out), wire.KindPing)
 		}
 		due := async.Earlier(c.registrations.send(now, &s), c.sendQueue.send(now, &s))
 		if len(s.out) > 0 {

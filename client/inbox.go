@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
@@ -34,7 +35,8 @@ func (a *arrival) cost() int { return arrivalOverhead + len(a.packet) }
 
 // An inbox queues arrivals for one subscription. A nil inbox discards them.
 type inbox struct {
-	wake chan struct{}
+	wake     chan struct{}
+	hintless atomic.Bool // it has had an event or a hint
 
 	mu          sync.Mutex
 	queue       []arrival
@@ -56,6 +58,9 @@ type inbox struct {
 func (in *inbox) add(a arrival, events int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if a.packet != nil {
+		in.hintless.Store(true)
+	}
 	in.overflowing = in.size+a.cost() > maxInbox || in.overflowing && in.size > maxInbox/2
 	if in.overflowing {
 		in.pushGap(Gap{Events: events, Cause: errUnread})

@@ -52,6 +52,7 @@ type registrations struct {
 	ads        map[string][]*registration // by type
 	queue      []*registration            // to be set, or withdrawn if they are over
 	fetching   []*registration            // that have a fetch to send
+	hintWants  []byte                     // frames that go before the next ping
 	unanswered int
 	notBefore  time.Time
 	catchingUp bool // after a reconnection or a temporary refusal

@@ -28,6 +28,7 @@ type Subscription struct {
 	self          *home.Client
 	registrations *registrations
 	registration  *registration
+	fetchHint     func(*registration)
 	filter        *filter.Filter
 	seen          *pla.Window[struct{}]
 	history       history
@@ -87,13 +88,14 @@ func (c *Client) newSubscription(eventType, filterText string, spam Spam) (*Subs
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{self: c.self, registrations: c.registrations, filter: f, seen: pla.NewWindow[struct{}](maxStreams), history: history{all: *newEventSets()}}
+	s := &Subscription{self: c.self, registrations: c.registrations, fetchHint: c.fetchHint, filter: f, seen: pla.NewWindow[struct{}](maxStreams), history: history{all: *newEventSets()}}
 	s.registration = &registration{kind: pla.KindSubscription, eventType: eventType, text: f.String(), spam: choice, inbox: &inbox{wake: make(chan struct{}, 1)}}
 	return s, nil
 }
 
 // Close ends the subscription, and frees a durable one's name. It acknowledges nothing.
 func (s *Subscription) Close() error {
+	s.fetchHint(s.registration)
 	s.registrations.close(s.registration)
 	return s.progress.close()
 }

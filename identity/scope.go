@@ -104,6 +104,19 @@ func (s Scope) SearchCost() (cost int) {
 	return cost
 }
 
+// Cover returns one filter that matches all of the scope, and perhaps more.
+func (s Scope) Cover() *filter.Filter {
+	if len(s.unions) == 0 {
+		return nil
+	}
+	var texts []string
+	for _, f := range s.unions[len(s.unions)-1] {
+		texts = append(texts, "("+f.String()+")")
+	}
+	f, _ := filter.Parse(strings.Join(texts, " OR ")) // if that is too large, nil matches everything
+	return f
+}
+
 // Overlaps reports whether some event that matches f may be in the scope. It
 // can answer a wrong yes, never a wrong no.
 func (s Scope) Overlaps(f *filter.Filter) bool {

@@ -55,6 +55,14 @@ type Route struct {
 	Filter *filter.Filter
 }
 
+// Filters returns that of each step.
+func (p *Pattern) Filters() (filters []*filter.Filter) {
+	for _, s := range p.steps {
+		filters = append(filters, s.filter)
+	}
+	return filters
+}
+
 // Routes returns a route for each type, narrowed by the filter common. Subtypes come
 // before their parents.
 func (p *Pattern) Routes(common *filter.Filter) ([]Route, error) {

@@ -74,7 +74,7 @@ func (g *globals) dial(ctx context.Context, timeout duration, notify func(error)
 	if err != nil {
 		return nil, err
 	}
-	cfg.Notify = notify
+	cfg.Notify, cfg.Hint = notify, noteHint
 	return dial(ctx, cfg, timeout)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/hint"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
@@ -57,11 +58,11 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 			defer in.Close()
 			out := bufio.NewWriterSize(os.Stdout, bufferSize)
 			if p == nil {
-				err = match(f, event.NewReader(flushFirst{in, out}), out)
+				err = match(f, event.NewReader(flushFirst{in, out}), out, newSurvey(f, args))
 			} else {
 				ctx := untilSignal()
 				out.Reset(stdout)
-				err = newPatternSearch(&flags, p, out).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(ctx, in), out})))
+				err = newPatternSearch(&flags, p, out, args).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(ctx, in), out})))
 			}
 			return cmp.Or(out.Flush(), err)
 		},
@@ -78,11 +79,16 @@ func parseFilter(text string) (*filter.Filter, error) {
 	return f, nil
 }
 
-func match(f *filter.Filter, in *event.Reader, out *bufio.Writer) error {
+func match(f *filter.Filter, in *event.Reader, out *bufio.Writer, survey *hint.Survey) error {
+	defer survey.Stop()
 	for {
 		e, err := readEvent(in)
 		if errors.Is(err, io.EOF) {
+			survey.Conclude()
 			return nil
+		}
+		if err == nil {
+			survey.Add(e)
 		}
 		if err == nil && f.Match(e, nil) {
 			_, err = out.Write(append(e.AppendJSON(out.AvailableBuffer()), '\n'))
@@ -99,15 +105,16 @@ type patternSearch struct {
 	pattern *pattern.Pattern
 	matcher *pattern.Matcher[event.Event]
 	out     *bufio.Writer
+	surveys []*hint.Survey
 
 	read    uint64
 	used    bool // some event was fit to be part of a match
 	lossDue time.Time
 }
 
-func newPatternSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer) *patternSearch {
+func newPatternSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer, args []string) *patternSearch {
 	options := pattern.Options{Time: flags.time, Tolerance: time.Duration(flags.tolerance), Memory: int(flags.memory)}
-	return &patternSearch{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, lossDue: time.Now().Add(time.Second)}
+	return &patternSearch{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, surveys: surveySteps(p, args), lossDue: time.Now().Add(time.Second)}
 }
 
 // run evaluates all that it has read, whatever ends the input.
@@ -132,6 +139,9 @@ func (s *patternSearch) run(in *event.Reader) error {
 	for _, step := range s.matcher.Unseen() {
 		note("no event is the step %s", printable(step))
 	}
+	for _, survey := range s.surveys {
+		survey.Conclude()
+	}
 	if unfit {
 		return badInputf("no event has the attributes that the pattern needs")
 	}
@@ -154,6 +164,9 @@ func (s *patternSearch) add(in *event.Reader) error {
 		return badInputf("line %d: this event has no signed time; name the attribute that has its time, as in --time time", in.Line())
 	case !enveloped && s.pattern.Typed():
 		return badInputf("line %d: the pattern names types, and this event has none; leave them out, or read lines from `weir sub --signed`", in.Line())
+	}
+	for _, survey := range s.surveys {
+		survey.Add(input.Event)
 	}
 	input.Tie = [3]uint64{uint64(input.Time), s.read}
 	s.matcher.Add(&input, func() (event.Event, int) {

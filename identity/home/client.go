@@ -21,6 +21,8 @@ const maxRevoked = 1 << 17
 // Failing to save is not an error: a home may be
 // read-only, and the relay says the same again at the next connection.
 type Client struct {
+	Hints bool // its hello asks for them; set it before the first greeting
+
 	home *Home // nil if nothing is saved
 
 	credential atomic.Pointer[identity.Credential]
@@ -150,7 +152,7 @@ func (c *Client) Greet(conn *wire.Conn) (*Greeting, error) {
 	if g.Relay, err = c.checkRelay(hello, key); err != nil {
 		return nil, err
 	}
-	welcome, err := wire.SendHello(conn, &wire.Hello{Credential: c.Credential().String(), Revoked: wire.Digest(c.Revoked()), Marks: true})
+	welcome, err := wire.SendHello(conn, &wire.Hello{Credential: c.Credential().String(), Revoked: wire.Digest(c.Revoked()), Marks: true, Hints: c.Hints})
 	if err == nil && welcome.Credential != "" {
 		err = c.adoptCredential(welcome.Credential)
 	}

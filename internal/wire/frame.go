@@ -61,6 +61,12 @@ const KindType Kind = 0x81
 // subscription began on this connection. Its body is the subject.
 const KindCaughtUp Kind = 0x82
 
+// KindHint goes to a client whose hello has Hints: a [Hint].
+const KindHint Kind = 0x83
+
+// KindWantHint asks the relay for a subscription's hint now. Its body is the subject.
+const KindWantHint Kind = 0x84
+
 // Optional reports whether a receiver that does not know k skips the frame.
 func (k Kind) Optional() bool { return k >= 0x80 }
 

@@ -29,6 +29,8 @@ type Hello struct {
 
 	// Marks says that a client reads [KindMarked] and [KindStoredMarked].
 	Marks bool `json:"marks,omitzero"`
+	// Hints asks for a [Hint] about each subscription that calls for one.
+	Hints bool `json:"hints,omitzero"`
 
 	// From a relay that dials another.
 	Link *LinkOffer `json:"link,omitzero"`
@@ -97,6 +99,12 @@ type Result struct {
 	Refusal    *Refusal `json:"refusal,omitzero"`
 }
 
+// A Hint says why a subscription has matched nothing.
+type Hint struct {
+	Subject pla.StreamID `json:"subject"`
+	Message string       `json:"message"`
+}
+
 // Gap tells a subscriber that events were dropped at this point.
 type Gap struct {
 	Subject pla.StreamID `json:"subject"`
@@ -118,7 +126,7 @@ const (
 // A message is the body of a frame in JSON. These are off the packet path, and
 // a reader ignores members that it does not know.
 type message interface {
-	Hello | Welcome | Refusal | Result | Gap | Trust | Reply | Sync | Report | Fetch | ackDetail
+	Hello | Welcome | Refusal | Result | Gap | Hint | Trust | Reply | Sync | Report | Fetch | ackDetail
 }
 
 // AppendMessage appends a frame that holds m.

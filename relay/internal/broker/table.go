@@ -63,7 +63,7 @@ func (t *Table) add(s *subscription) {
 		f = &family{tenants: map[*worker]*tenant{}}
 		t.families.Store(name, f)
 	}
-	t.subs++
+	t.subs += s.count()
 	f.users++
 	t.mu.Unlock()
 	f.add(s, w)
@@ -78,7 +78,7 @@ func (t *Table) remove(s *subscription) {
 	f.remove(s)
 
 	t.mu.Lock()
-	t.subs--
+	t.subs -= s.count()
 	f.users--
 	if f.users == 0 {
 		t.families.Delete(event.Family(s.Type))

@@ -127,14 +127,23 @@ func (r *reader) read(ctx context.Context, t *turn, b *batch) bool {
 // matchAll charges costly matching to the identity's share.
 func (r *reader) matchAll(ctx context.Context, t *turn, b *batch, p *packet) {
 	first := r.firstUnread(b, p)
+	match := func(i int) { r.match(p, i, first) }
+	if !r.survey.Over() && b.stamp <= r.goal && !p.Mark.Held() && r.claim.Options.Spam.Takes(p.Mark) {
+		d := delivery{gate: r.service.setup.Gate, packet: p}
+		match = func(i int) {
+			if r.match(p, i, first) && d.refused(i) == "" {
+				r.survey.Add(p.Admitted[i])
+			}
+		}
+	}
 	switch {
 	case first == pla.MaxLeaves:
 	case broker.Costly(r.cost, r.search, &p.Packet):
 		t.pause()
-		r.share.Each(ctx, len(p.Admitted), func(i int) { r.match(p, i, first) })
+		r.share.Each(ctx, len(p.Admitted), match)
 	default:
 		for i := range p.Admitted {
-			r.match(p, i, first)
+			match(i)
 		}
 	}
 }

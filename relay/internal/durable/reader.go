@@ -70,11 +70,14 @@ func (r *reader) firstUnread(b *batch, p *packet) int {
 }
 
 // match tries the grant first, so that the filter's time says nothing of events outside it.
-func (r *reader) match(p *packet, i, firstUnread int) {
+// It reports whether the event is unread and within the grant.
+func (r *reader) match(p *packet, i, firstUnread int) (allowed bool) {
 	e, by := p.Admitted[i], p.Publisher.Signer()
-	if p.Leaves[i].Index >= firstUnread && r.claim.Scope.Allows(e, by) && r.claim.Filter.Match(e, by) {
+	allowed = p.Leaves[i].Index >= firstUnread && r.claim.Scope.Allows(e, by)
+	if allowed && r.claim.Filter.Match(e, by) {
 		r.matched = append(r.matched, i)
 	}
+	return allowed
 }
 
 // begin tells of what is missing before a batch, or in it. It reports whether there was any.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/hint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
@@ -43,6 +44,7 @@ type Request struct {
 	Share      *broker.Share // pays for costly matching
 	From       wire.Cursor
 	Sink       Sink
+	Survey     *hint.Survey // if set, is shown the events that the logs have at the start
 }
 
 // A subscription is what the readers of one request share.
@@ -51,6 +53,7 @@ type subscription struct {
 	subscriber   *identity.Credential
 	claim        *admission.Claim
 	share        *broker.Share
+	survey       *hint.Survey
 	cost, search int // of matching, as [broker.Costly] takes them
 	turn         chan struct{}
 	coverFilters func() []string
@@ -72,7 +75,7 @@ type subscription struct {
 func (s *Service) Follow(ctx context.Context, r Request) error {
 	c := r.Claim
 	sub := &subscription{
-		service: s, subscriber: r.Subscriber, claim: c, share: r.Share, sink: r.Sink, wake: make(chan struct{}, 1),
+		service: s, subscriber: r.Subscriber, claim: c, share: r.Share, survey: r.Survey, sink: r.Sink, wake: make(chan struct{}, 1),
 		cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(),
 		coverFilters: sync.OnceValue(func() []string { return coverFilters(s.setup.Policy.Load(), c) }),
 	}

@@ -118,6 +118,10 @@ func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool,
 		if cred := s.relay.Subscriptions.Publisher([32]byte(body)); cred != nil {
 			s.Out.Control(wire.AppendFrame(nil, wire.KindCredential, []byte(cred.String())))
 		}
+	case kind == wire.KindWantHint && len(body) == len(pla.StreamID{}):
+		if p := s.probe(pla.StreamID(body)); p != nil {
+			p.Conclude()
+		}
 	case !kind.Optional():
 		reject = wire.Unexpected(kind)
 		s.peer.Report(reject)

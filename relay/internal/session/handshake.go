@@ -98,6 +98,9 @@ func (s *session) greet(ctx context.Context) error {
 	keepalive := time.Duration(s.relay.Gate.Policy().Connections.Keepalive)
 	s.SetTimeouts(wire.SilentPeriods*keepalive, wire.SilentPeriods*keepalive)
 	s.readsMarks = hello.Marks
+	if hello.Hints {
+		s.probesLeft = maxProbes
+	}
 	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now()), Marks: true}
 	if cred := s.peer.Credential(); cred != shown {
 		welcome.Credential = cred.String()

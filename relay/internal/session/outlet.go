@@ -31,6 +31,7 @@ func (s *session) Result(r wire.Result) {
 func (s *session) Forward(b *admission.Burst) { s.Publish(b, s.reader.frame) }
 
 func (s *session) Route(c *admission.Claim) {
+	s.startProbe(c)
 	if c.Options.Stored {
 		s.stored.add(s, c)
 	} else {
@@ -39,6 +40,10 @@ func (s *session) Route(c *admission.Claim) {
 }
 
 func (s *session) Unroute(c *admission.Claim) {
+	if p := s.probe(c.Subject); p != nil {
+		p.Stop()
+		s.probes.Delete(c.Subject)
+	}
 	if c.Options.Stored {
 		s.stored.remove(c)
 		return

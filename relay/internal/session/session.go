@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,9 @@ type session struct {
 	reader reader
 	trust  trustState
 	stored storedSubscriptions
+
+	probes     sync.Map // from a subject to its *broker.Probe
+	probesLeft int
 }
 
 func (s *session) run(ctx context.Context) {

@@ -86,9 +86,13 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(context.Background())
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
+		request := durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Sink: f}
+		if p := s.probe(m.Subject); p != nil {
+			request.Survey = p.Survey
+		}
 		ss.running.Go(func() {
 			defer release()
-			err := s.relay.Durable.Follow(ctx, durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Sink: f})
+			err := s.relay.Durable.Follow(ctx, request)
 			if errors.Is(err, durable.ErrNotRetained) {
 				s.End(errNotRetained) // the client connects again, and is then refused this subscription alone
 			} else if err != nil {

@@ -1,0 +1,111 @@
+package hint
+
+import (
+	"strings"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/filter/region"
+)
+
+// A need is the type that a condition asks of an attribute, whatever it asks of its value.
+type need struct {
+	name     string
+	kinds    region.Kinds
+	time     bool // the text must be one
+	elements bool // it is an array's elements that must have the type
+}
+
+// needOf reports false for a term on the signer, and for IS NULL.
+func needOf(term region.Term) (need, bool) {
+	axis := term.Dim.Value()
+	n := need{name: axis.Name, kinds: region.Text, time: axis.View == region.Instant}
+	if axis.View == region.Value {
+		n.kinds = 0
+		for _, s := range term.Spans {
+			for k := s.Lo.Kind; k < s.Hi.Kind || k == s.Hi.Kind && !s.Hi.IsStart(); k <<= 1 {
+				n.kinds |= k
+			}
+		}
+	}
+	return n, axis.Source == region.Event && n.kinds != region.Missing
+}
+
+func (n *need) takes(f event.Field) bool {
+	switch f.Form() {
+	case layout.Number:
+		return n.kinds&region.Number != 0
+	case layout.False, layout.True:
+		return n.kinds&region.AnyBool != 0
+	case layout.String:
+		return n.kinds&region.Text != 0 && (!n.time || isTime(f.Value().Text()))
+	default:
+		return n.kinds&region.Missing != 0
+	}
+}
+
+func isTime(text string) bool {
+	_, ok := event.String(text).Time()
+	return ok
+}
+
+// A sign is what an event has in place of a need, the most telling last.
+type sign uint8
+
+const (
+	absent sign = iota
+	null
+	emptyArray // says nothing of its elements' type, and so calls for no hint
+	wrongPath  // a part of the path is an array and has no index, or the reverse
+	wrongType
+)
+
+// A finding is the most telling sign that events have had in place of a need.
+type finding struct {
+	sign   sign
+	advice string
+}
+
+// look reports whether e meets n. Only if it is thorough does it ask why a path leads nowhere.
+func (found *finding) look(n *need, e event.Event, thorough bool) (met bool) {
+	f, present := e.Field(n.name)
+	switch {
+	case present && n.elements && f.Form() == layout.Array:
+		found.sign = max(found.sign, emptyArray)
+		for element := range f.Elements() {
+			if n.takes(element) {
+				return true
+			}
+			if found.sign < wrongType {
+				*found = finding{wrongType, n.adviseOnType("an element of "+show(n.name), element)}
+			}
+		}
+	case !n.elements && n.takes(f): // one that is absent has the form of null
+		return true
+	case found.sign == wrongType:
+	case present && f.Form() == layout.Null:
+		found.sign = max(found.sign, null)
+	case present && n.elements:
+		*found = finding{wrongType, adviseNoArray(n.name, f)}
+	case present:
+		*found = finding{wrongType, n.adviseOnType(show(n.name), f)}
+	case thorough && found.sign < wrongPath:
+		found.follow(n.name, e)
+	}
+	return false
+}
+
+// follow looks for the step at which a path takes an array for something else, or the reverse.
+func (found *finding) follow(path string, e event.Event) {
+	for i := range min(len(path), maxNameLength) {
+		if !strings.ContainsRune(".[", rune(path[i])) {
+			continue
+		}
+		switch f, _ := e.Field(path[:i]); {
+		case path[i] == '.' && f.Form() == layout.Array:
+			*found = finding{wrongPath, show(f.Name) + " is an array; name an element, as in " + show(path[:i]+"[0]"+path[i:])}
+		case path[i] == '[' && f.Form() != layout.Array && f.Form() != layout.Null:
+			*found = finding{wrongPath, adviseNoArray(f.Name, f)}
+		}
+	}
+}
