@@ -26,6 +26,7 @@ func matchCommand() *cobra.Command {
 		Use:   "match FILTER [FILE]",
 		Short: "Print the events that match a filter, with no relay and no home",
 		Long: `Print the events that match a filter, with no relay and no home.
+If none does because an attribute is absent or of another type, a hint says so.
 
 --pattern takes the place of FILTER. It reads events, whose time --time names, or
 lines with a "time", "publisher", "type" and "event", as "weir sub --signed" prints.

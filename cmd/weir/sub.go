@@ -47,6 +47,8 @@ func subCommand(g *globals) *cobra.Command {
 that starts with "subscribed" on standard error says when that begins. sub
 reconnects by itself, and reports a gap wherever it may have missed events.
 A filter is an SQL WHERE clause. Leaving it out needs a wide grant.
+If nothing matches because an attribute is absent or of another type, a line that
+starts with "hint" says so.
 
 For a type that the relay retains, --durable goes on from where the last run with
 that name stopped, and --since starts in the past. Neither misses events in an outage.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/filter/region"
 )
 
@@ -16,17 +17,12 @@ type need struct {
 	elements bool // it is an array's elements that must have the type
 }
 
-// needOf reports false for a term on the signer, and for IS NULL.
-func needOf(term region.Term) (need, bool) {
-	axis := term.Dim.Value()
+// needOf reports false for a condition on the signer, and for IS NULL.
+func needOf(d filter.Demand) (need, bool) {
+	axis := d.Value()
 	n := need{name: axis.Name, kinds: region.Text, time: axis.View == region.Instant}
 	if axis.View == region.Value {
-		n.kinds = 0
-		for _, s := range term.Spans {
-			for k := s.Lo.Kind; k < s.Hi.Kind || k == s.Hi.Kind && !s.Hi.IsStart(); k <<= 1 {
-				n.kinds |= k
-			}
-		}
+		n.kinds = d.Kinds
 	}
 	return n, axis.Source == region.Event && n.kinds != region.Missing
 }
@@ -38,7 +34,7 @@ func (n *need) takes(f event.Field) bool {
 	case layout.False, layout.True:
 		return n.kinds&region.AnyBool != 0
 	case layout.String:
-		return n.kinds&region.Text != 0 && (!n.time || isTime(f.Value().Text()))
+		return n.kinds&region.AnyString != 0 && (!n.time || isTime(f.Value().Text()))
 	default:
 		return n.kinds&region.Missing != 0
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/filter"
-	"github.com/weir-relay/weir/filter/region"
 )
 
 const (
@@ -49,10 +48,10 @@ type Survey struct {
 // prompt, it concludes by itself soon after it has seen enough events.
 func New(f *filter.Filter, prompt bool, say func(hint string)) *Survey {
 	s := &Survey{say: say, prompt: prompt, names: map[string]bool{}}
-	for _, terms := range f.Regions(0) {
+	for _, demands := range f.Demands() {
 		var needs uint64
-		for _, term := range terms {
-			needs |= s.require(term)
+		for _, d := range demands {
+			needs |= s.require(d)
 		}
 		s.alternatives = append(s.alternatives, needs)
 	}
@@ -61,9 +60,9 @@ func New(f *filter.Filter, prompt bool, say func(hint string)) *Survey {
 	return s
 }
 
-// require returns the bit of a term's need, or 0 if it has none.
-func (s *Survey) require(term region.Term) uint64 {
-	n, ok := needOf(term)
+// require returns the bit of a demand's need, or 0 if it has none.
+func (s *Survey) require(d filter.Demand) uint64 {
+	n, ok := needOf(d)
 	i := slices.Index(s.needs, n)
 	switch {
 	case !ok || i < 0 && len(s.needs) == maxNeeds:

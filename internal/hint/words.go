@@ -65,7 +65,7 @@ func (n *need) adviseOnType(subject string, f event.Field) string {
 		fix = "compare it with a time, as in TIMESTAMP '2026-01-31T09:30:00Z'"
 	case form == layout.String:
 		fix = "have the publisher send it without quotes, or put the filter's value in single quotes to compare it as text"
-	case n.kinds&region.Text != 0:
+	case n.kinds&region.AnyString != 0:
 		fix = "compare it with a value that has no quotes, or have the publisher send text"
 	}
 	return fmt.Sprintf("%s is %s, not %s; %s", subject, is, n.wanted(), fix)
@@ -75,11 +75,11 @@ func (n *need) wanted() string {
 	switch {
 	case n.time:
 		return "an ISO 8601 time"
-	case n.kinds&region.AnyPresent == region.AnyPresent&^region.Empty:
+	case n.kinds&region.AnyPresent == region.AnyPresent:
 		return "a single value"
 	case n.kinds&region.Number != 0:
 		return "a number"
-	case n.kinds&region.Text != 0:
+	case n.kinds&region.AnyString != 0:
 		return "text"
 	default:
 		return "a boolean"
