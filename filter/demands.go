@@ -15,10 +15,7 @@ func (f *Filter) Demands() [][]Demand {
 	alternatives := make([][]Demand, len(f.conjunctions()))
 	for i, c := range f.conjunctions() {
 		for _, t := range c {
-			if last := len(t.cuts) - 1; last >= 0 {
-				t.base |= t.cuts[0].Kind | t.cuts[last].Kind
-			}
-			alternatives[i] = append(alternatives[i], Demand{t.dim, t.base})
+			alternatives[i] = append(alternatives[i], Demand{t.dim, t.set().Kinds()})
 		}
 	}
 	return alternatives

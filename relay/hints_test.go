@@ -148,7 +148,12 @@ func TestHintsAreTheSameWhateverPassesOutsideTheGrant(t *testing.T) {
 		return said
 	}
 	alone, among := run(0), run(300)
-	if !slices.Equal(alone, among) || slices.ContainsFunc(alone, func(hint string) bool { return !strings.Contains(hint, "1s none of the 60 events") }) {
+	for i, hint := range alone {
+		if want := []string{"11s", "11s", "1s"}[i/3] + " none of the 60 events"; !strings.HasPrefix(hint, want) {
+			t.Errorf("got %q, want %q", hint, want)
+		}
+	}
+	if !slices.Equal(alone, among) {
 		t.Errorf("alone:\n%s\namong others:\n%s", strings.Join(alone, "\n"), strings.Join(among, "\n"))
 	}
 }

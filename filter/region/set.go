@@ -54,6 +54,14 @@ func Compared(op Ordering, p Point) Set {
 // IsEmpty reports whether s has no values.
 func (s Set) IsEmpty() bool { return s.Base == 0 && len(s.Cuts) == 0 }
 
+// Kinds returns those of which s has some value.
+func (s Set) Kinds() Kinds {
+	if len(s.Cuts) == 0 {
+		return s.Base
+	}
+	return s.Base | s.Cuts[0].Kind | s.Cuts[len(s.Cuts)-1].Kind
+}
+
 // IsFinite reports whether s is a list of values, with no range among them.
 func (s Set) IsFinite() bool {
 	for i := range s.Cuts {

@@ -15,14 +15,19 @@ type need struct {
 	kinds    region.Kinds
 	time     bool // the text must be one
 	elements bool // it is an array's elements that must have the type
+	anyArray bool // their type does not matter after all
 }
 
 // needOf reports false for a condition on the signer, and for IS NULL.
 func needOf(d filter.Demand) (need, bool) {
 	axis := d.Value()
 	n := need{name: axis.Name, kinds: region.Text, time: axis.View == region.Instant}
-	if axis.View == region.Value {
+	switch axis.View {
+	case region.Value:
 		n.kinds = d.Kinds
+	case region.Has:
+		_, wanted := axis.Element.Set()
+		n.elements, n.anyArray, n.kinds = true, d.Kinds&region.False != 0 || axis.Element.IsBucket(), wanted.Kinds()
 	}
 	return n, axis.Source == region.Event && n.kinds != region.Missing
 }
@@ -66,7 +71,9 @@ type finding struct {
 func (found *finding) look(n *need, e event.Event, thorough bool) (met bool) {
 	f, present := e.Field(n.name)
 	switch {
-	case present && n.elements && f.Form() == layout.Array:
+	case n.anyArray && f.Form() == layout.Array:
+		return true
+	case n.elements && f.Form() == layout.Array:
 		found.sign = max(found.sign, emptyArray)
 		for element := range f.Elements() {
 			if n.takes(element) {

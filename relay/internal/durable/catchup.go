@@ -128,7 +128,7 @@ func (r *reader) read(ctx context.Context, t *turn, b *batch) bool {
 func (r *reader) matchAll(ctx context.Context, t *turn, b *batch, p *packet) {
 	first := r.firstUnread(b, p)
 	match := func(i int) { r.match(p, i, first) }
-	if !r.survey.Over() && b.stamp <= r.goal && !p.Mark.Held() && r.claim.Options.Spam.Takes(p.Mark) {
+	if !r.survey.Over() && b.stamp <= r.surveyUntil && !p.Mark.Held() && r.claim.Options.Spam.Takes(p.Mark) {
 		d := delivery{gate: r.service.setup.Gate, packet: p}
 		match = func(i int) {
 			if r.match(p, i, first) && d.refused(i) == "" {

@@ -44,7 +44,9 @@ type Request struct {
 	Share      *broker.Share // pays for costly matching
 	From       wire.Cursor
 	Sink       Sink
-	Survey     *hint.Survey // if set, is shown the events that the logs have at the start
+	// Survey, if set, is shown the events within the grant that are stamped up to SurveyUntil.
+	Survey      *hint.Survey
+	SurveyUntil int64
 }
 
 // A subscription is what the readers of one request share.
@@ -54,6 +56,7 @@ type subscription struct {
 	claim        *admission.Claim
 	share        *broker.Share
 	survey       *hint.Survey
+	surveyUntil  int64
 	cost, search int // of matching, as [broker.Costly] takes them
 	turn         chan struct{}
 	coverFilters func() []string
@@ -75,7 +78,7 @@ type subscription struct {
 func (s *Service) Follow(ctx context.Context, r Request) error {
 	c := r.Claim
 	sub := &subscription{
-		service: s, subscriber: r.Subscriber, claim: c, share: r.Share, survey: r.Survey, sink: r.Sink, wake: make(chan struct{}, 1),
+		service: s, subscriber: r.Subscriber, claim: c, share: r.Share, survey: r.Survey, surveyUntil: r.SurveyUntil, sink: r.Sink, wake: make(chan struct{}, 1),
 		cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(),
 		coverFilters: sync.OnceValue(func() []string { return coverFilters(s.setup.Policy.Load(), c) }),
 	}

@@ -22,8 +22,9 @@ func (s *session) Ack(a wire.Ack) {
 func (s *session) Result(r wire.Result) {
 	if r.Refusal != nil {
 		s.tap.Ended(r.Subject)
-	} else if s.stored.follows(r.Subject) {
+	} else if f := s.stored.find(r.Subject); f != nil {
 		r.Stamp, r.CatchingUp = s.relay.Durable.Stamp(time.Now()), true
+		f.began = r.Stamp
 	}
 	s.Out.Control(wire.AppendMessage(nil, wire.KindResult, &r))
 }

@@ -35,6 +35,7 @@ type storedSubscriptions struct {
 type follower struct {
 	session *session
 	claim   *admission.Claim
+	began   int64              // the stamp in its result
 	stop    context.CancelFunc // nil until the first fetch
 	credit  atomic.Int64
 	granted chan struct{}
@@ -62,10 +63,10 @@ func (ss *storedSubscriptions) remove(c *admission.Claim) {
 	delete(ss.followers, c.Subject)
 }
 
-func (ss *storedSubscriptions) follows(subject pla.StreamID) bool {
+func (ss *storedSubscriptions) find(subject pla.StreamID) *follower {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	return ss.followers[subject] != nil
+	return ss.followers[subject]
 }
 
 func (s *session) fetch(body []byte) (reject *wire.Refusal) {
@@ -88,7 +89,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
 		request := durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Sink: f}
 		if p := s.probe(m.Subject); p != nil {
-			request.Survey = p.Survey
+			request.Survey, request.SurveyUntil = p.Survey, f.began
 		}
 		ss.running.Go(func() {
 			defer release()
