@@ -41,6 +41,12 @@ type failure struct {
 
 func (f *failure) Error() string { return f.Message }
 
+func (f *failure) temporary() bool {
+	return f.status == http.StatusTooManyRequests || f.status == http.StatusServiceUnavailable
+}
+
+func (f *failure) retrySeconds() int { return int(max(1, (f.retry+time.Second-1)/time.Second)) }
+
 func failf(status int, reason wire.Reason, format string, args ...any) *failure {
 	return &failure{Reason: string(reason), Message: fmt.Sprintf(format, args...), status: status}
 }
@@ -93,10 +99,9 @@ func (a *answer) write(w http.ResponseWriter) {
 	status := http.StatusOK
 	if len(a.Errors) > 0 {
 		status = a.Errors[0].status
-	}
-	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-		seconds := max(1, (a.Errors[0].retry+time.Second-1)/time.Second)
-		w.Header().Set("Retry-After", strconv.Itoa(int(seconds)))
+		if a.Errors[0].temporary() {
+			w.Header().Set("Retry-After", strconv.Itoa(a.Errors[0].retrySeconds()))
+		}
 	}
 	w.Header().Set("Content-Type", "application/json")
 	// These fail only if the caller has gone.

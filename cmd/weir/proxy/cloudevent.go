@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -26,71 +25,42 @@ import (
 // maxData bounds the body in binary mode. Indented JSON can be far larger than its event.
 const maxData = 4 * event.MaxSize
 
-var (
-	attributeName = regexp.MustCompile(`^[a-z0-9]+$`)
-	quotedPair    = regexp.MustCompile(`\\(.)`)
-)
+var quotedPair = regexp.MustCompile(`\\(.)`)
 
 // asCloudEvent checks that the entry is a CloudEvent, whose type it takes if it has none.
 func (n *entry) asCloudEvent() (err error) {
-	e := n.event
-	if e.Get("specversion").Text() != "1.0" {
+	if !hasSpecVersion(n.event) {
 		return errors.New(`a CloudEvent needs the specversion "1.0"; other JSON goes to /events/TYPE as application/json`)
 	}
-	for _, name := range []string{"id", "source", "type"} {
-		if e.Get(name).Text() == "" {
-			return fmt.Errorf("the CloudEvent has no %[1]s; give it as a string, or in binary mode as the header ce-%[1]s", name)
-		}
-	}
-	if t := e.Get("time"); t.Kind() != event.KindNone {
-		_, err := time.Parse(time.RFC3339, t.Text()) // which also takes a comma
-		if _, ok := t.Time(); !ok || err != nil || strings.Contains(t.Text(), ",") {
-			return fmt.Errorf("the CloudEvent's time is %.40s; write it like 2026-01-31T12:00:00Z", t.String())
-		}
-	}
-	encoded := e.Get("data_base64")
-	for field := range e.All() {
-		switch name := field.Name; {
-		case name == "data", strings.HasPrefix(name, "data."):
-			if encoded.Kind() != event.KindNone {
-				return errors.New("the CloudEvent has both data and data_base64; leave one out")
-			}
-		case name != "data_base64" && !attributeName.MatchString(name):
-			return badAttribute(name)
-		}
+	if n.event, err = conform(n.event); err != nil {
+		return err
 	}
 	if n.eventType == "" {
-		n.eventType = strings.Clone(e.Get("type").Text()) // it is kept for longer than the event
+		n.eventType = strings.Clone(n.event.Get("type").Text()) // it is kept for longer than the event
 		if err := event.CheckType(n.eventType); err != nil {
 			return fmt.Errorf("%w; or post to /events/TYPE, which takes any CloudEvents type", err)
 		}
 	}
-	if encoded.Kind() != event.KindNone {
-		n.event, err = unwrapJSON(e, encoded)
-	}
+	n.event, err = unwrapJSON(n.event)
 	return err
 }
 
-func badAttribute(name string) error {
-	return fmt.Errorf("%.40q cannot be a CloudEvents attribute; use a-z and 0-9 in its name, and put objects in data", name)
-}
-
 // unwrapJSON lets filters see JSON data that an SDK was given as bytes, and so sent in base64.
-func unwrapJSON(e event.Event, encoded event.Value) (event.Event, error) {
-	data, err := base64.StdEncoding.DecodeString(encoded.Text())
-	if err != nil || encoded.Kind() != event.KindString {
-		return e, errors.New("the CloudEvent's data_base64 is not base64; use the standard alphabet, with padding")
-	}
+func unwrapJSON(e event.Event) (event.Event, error) {
+	data, _ := base64.StdEncoding.DecodeString(e.Get("data_base64").Text()) // conform has checked it
 	if media, _, _ := mime.ParseMediaType(e.Get("datacontenttype").Text()); !isJSON(media) || !jsontext.Value(data).IsValid() {
 		return e, nil
 	}
-	var m members
-	if err := json.Unmarshal(e.AppendJSON(nil), &m); err != nil {
+	m, err := membersOf(e)
+	if err != nil {
 		return e, err
 	}
 	delete(m, "data_base64")
 	m["data"] = data
-	return m.event()
+	if e, err = m.event(); err != nil {
+		return e, err
+	}
+	return conform(e)
 }
 
 func isJSON(media string) bool {
@@ -99,6 +69,11 @@ func isJSON(media string) bool {
 
 // members are those of a CloudEvent's JSON object.
 type members map[string]jsontext.Value
+
+func membersOf(e event.Event) (m members, _ error) {
+	err := json.Unmarshal(e.AppendJSON(nil), &m)
+	return m, err
+}
 
 func (m members) setText(name, text string) (err error) {
 	if m[name], err = jsontext.AppendQuote(nil, text); err != nil {

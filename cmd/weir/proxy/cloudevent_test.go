@@ -108,7 +108,7 @@ func TestCloudEventsByHand(t *testing.T) {
 	const head = `{"specversion":"1.0","id":"1","source":"/s","type":`
 	r.post("/events", "["+head+`"quake","time":null},`+head+`"urn:quake"}]`).want(t, 400, `"accepted":1`, `"event":2`, "/events/TYPE")
 	r.post("/events", head+`"quake","data":{"a":1},"data_base64":""}`).want(t, 400, "both")
-	r.post("/events", head+`"quake","data_base64":"?"}`).want(t, 400, "not base64")
+	r.post("/events", head+`"quake","data_base64":"?"}`).want(t, 400, "data_base64", "standard alphabet")
 	r.post("/events", `{"mag":5}`).want(t, 400, "/events/TYPE")
 	r.post("/events", "x", "Content-Type: application/cloudevents+avro").want(t, 415)
 }

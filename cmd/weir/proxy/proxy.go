@@ -143,7 +143,7 @@ func (s slots) limit(what string, next http.HandlerFunc) http.HandlerFunc {
 			defer func() { <-s }()
 			next(w, r)
 		default:
-			refuse(w, failf(http.StatusTooManyRequests, "busy", "the proxy is serving %d %s already; end some, or try again", cap(s), what))
+			turnAway(w, r, failf(http.StatusTooManyRequests, "busy", "the proxy is serving %d %s already; end some, or try again", cap(s), what))
 		}
 	}
 }

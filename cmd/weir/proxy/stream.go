@@ -30,6 +30,26 @@ func openStream(running context.Context, w http.ResponseWriter) *stream {
 	return s
 }
 
+func isEventSource(r *http.Request) bool {
+	return r.Method == http.MethodGet && strings.EqualFold(r.Header.Get("Accept"), "text/event-stream")
+}
+
+// turnAway refuses a request. An EventSource stops for good at any status but 200, so it is
+// told of a temporary failure in a stream that ends at once, and then asks again.
+func turnAway(w http.ResponseWriter, r *http.Request, f *failure) {
+	if !f.temporary() || !isEventSource(r) {
+		refuse(w, f)
+		return
+	}
+	out := openStream(r.Context(), w)
+	defer out.close()
+	out.retry(f.retrySeconds())
+	out.send("error", r.Header.Get("Last-Event-ID"), f) // some readers forget an id that is not repeated
+}
+
+// retry starts a frame with how long an EventSource waits before each new connection from now on.
+func (s *stream) retry(seconds int) { s.printf("retry: %d\n", seconds*1000) }
+
 // extend gives the reader time for the next write: little, if the proxy is stopping.
 func (s *stream) extend() {
 	timeout := stallTimeout

@@ -35,13 +35,24 @@ type delivery struct {
 	Suspect   string      `json:"suspect,omitempty"`
 	Held      bool        `json:"held,omitzero"`
 	Released  bool        `json:"released,omitzero"`
+	// NotCloudEvent says why an event that has a CloudEvent's specversion is none.
+	NotCloudEvent string `json:"not_cloudevent,omitempty"`
 }
 
 func deliveryOf(m *client.Message) *delivery {
-	return &delivery{
+	d := &delivery{
 		Type: m.Type, Publisher: m.Publisher.Signer().ID, Name: m.Publisher.Name(), Time: m.Time.UTC(),
 		Event: m.Event, Payload: m.Event.Payload(), Suspect: m.Suspect(), Held: m.Held(), Released: m.Released(),
 	}
+	// It may have been published in another way than through a proxy.
+	if hasSpecVersion(m.Event) {
+		if e, err := conform(m.Event); err != nil {
+			d.NotCloudEvent = err.Error()
+		} else {
+			d.Event = e
+		}
+	}
+	return d
 }
 
 type gapNotice struct {
@@ -86,13 +97,16 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 			f.status = http.StatusTooManyRequests
 		}
 		f.Message = asParameters.Replace(f.Message)
-		refuse(w, f)
+		turnAway(w, r, f)
 		return
 	}
 	defer sub.Close()
 
 	out := openStream(running, w)
 	defer out.close()
+	if isEventSource(r) {
+		out.retry(1) // in place of any longer wait that it was told before
+	}
 	retained := sub.Position() != ""
 	// The gap goes first: were the stream cut after an id, nothing would tell of it again.
 	if lastID == liveID || lastID != "" && !retained {
