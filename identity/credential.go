@@ -137,6 +137,9 @@ func (c *Credential) Voucher() (ID, bool) {
 	return c.root.voucher.ID(), true
 }
 
+// OfOwnOrganisation reports whether c's root is our own, or was so by our issuer's word.
+func (c *Credential) OfOwnOrganisation() bool { return c.root.voucher == nil || c.root.former }
+
 // Signer returns the holder and its issuer as filters see them, which the
 // caller must not change. A root has an id but no name.
 func (c *Credential) Signer() *filter.Signer { return &c.signer }

@@ -41,6 +41,7 @@ type anchor struct {
 
 	limit   []Grant // what another's root is trusted for
 	voucher *Credential
+	former  bool // the voucher says that it was our own
 }
 
 func (r Roots) find(id ID) int {

@@ -26,6 +26,8 @@ type statement struct {
 	Root  jwk      `json:"root"`
 	Types []string `json:"types,omitempty"`
 	Wide  bool     `json:"wide,omitempty"`
+	// Former marks a vouch for a root that our own has replaced.
+	Former bool `json:"former,omitzero"`
 }
 
 func (s *statement) UnmarshalJSON(text []byte) error {
@@ -54,7 +56,16 @@ func (s *statement) sign(typ string, key ed25519.PrivateKey, root ed25519.Public
 // end or id's own expiry, for the given types. Its parties are never admins here, and their wide grants
 // count only if wide is set. id must be an issuer and an admin, directly below a root.
 func (id *Identity) Vouch(root ed25519.PublicKey, types []string, wide bool, end time.Time) (string, error) {
-	s := &statement{Types: types, Wide: wide}
+	return id.vouch(&statement{Types: types, Wide: wide}, root, end)
+}
+
+// VouchFormer is [Identity.Vouch] for a root that the organisation has replaced, and whose credentials
+// expire at end. It is believed after that too, so that what they signed in their time still verifies.
+func (id *Identity) VouchFormer(root ed25519.PublicKey, end time.Time) (string, error) {
+	return id.vouch(&statement{Types: []string{event.AnyType}, Wide: true, Former: true}, root, end)
+}
+
+func (id *Identity) vouch(s *statement, root ed25519.PublicKey, end time.Time) (string, error) {
 	if _, err := s.limit(id.Credential); err != nil {
 		return "", err
 	}
@@ -137,7 +148,7 @@ func (r *Roots) addVouched(now time.Time, text string) bool {
 		return false
 	}
 	s, _, root, err := openStatement(token, vouchType, []publicKey{issuer.steps[0].publicKey})
-	if err != nil || !now.Before(s.ExpiresAt.Time) || r.find(root.id) >= 0 {
+	if err != nil || !s.Former && !now.Before(s.ExpiresAt.Time) || r.find(root.id) >= 0 {
 		return false
 	}
 	limit, err := s.limit(issuer)
@@ -148,7 +159,7 @@ func (r *Roots) addVouched(now time.Time, text string) bool {
 	if issuer.expires.Before(end) {
 		end = issuer.expires
 	}
-	r.anchors = append(r.anchors, anchor{publicKey: root, end: end, limit: limit, voucher: issuer})
+	r.anchors = append(r.anchors, anchor{publicKey: root, end: end, limit: limit, voucher: issuer, former: s.Former})
 	return true
 }
 

@@ -73,9 +73,9 @@ func CreateType(ctx context.Context, c *Conn, d typerecord.Definition, unique bo
 	if err != nil {
 		return nil, err
 	}
-	d.Name, d.Version, d.Since, d.Parents, d.Assign = draft.Name, draft.Version, draft.Since, draft.Parents, draft.Assign
+	d.Name, d.Version, d.Since, d.Parents, d.Assign, d.Kept = draft.Name, draft.Version, draft.Since, draft.Parents, draft.Assign, draft.Kept
 	switch {
-	case !draft.Reserved.After(d.End):
+	case draft.Kept, !draft.Reserved.After(d.End):
 	case draft.Assigned || draft.Assign != nil:
 		d.End = draft.Reserved // the end was another owner's choice
 	default:
@@ -174,7 +174,7 @@ func reservation() typerecord.Definition {
 }
 
 func (c *Conn) putOrder(ctx context.Context, draft admin.Draft, d typerecord.Definition) (*typerecord.Type, error) {
-	d.Name, d.Version, d.Since, d.End, d.Assign = draft.Name, draft.Version, draft.Since, draft.Reserved, draft.Assign
+	d.Name, d.Version, d.Since, d.End, d.Assign, d.Kept = draft.Name, draft.Version, draft.Since, draft.Reserved, draft.Assign, draft.Kept
 	if d.End.IsZero() {
 		d.End = time.Now().Add(reservationLife)
 	}

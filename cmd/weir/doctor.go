@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/typerecord"
 )
 
 const (
@@ -39,7 +40,7 @@ func found(check, result, format string, args ...any) finding {
 func doctorCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "doctor",
-		Short:   "Check this home's keys, credentials, relay, clock and links",
+		Short:   "Check this home's keys, credentials, relay, clock, links and types",
 		Long:    "Check this home, and say how to fix each fault. The exit status is 1 if a check fails.",
 		Example: "  weir doctor\n  weir doctor --home ./sensor --json",
 	}
@@ -103,6 +104,7 @@ func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 	var (
 		skew  time.Duration
 		peers []admin.Peer
+		types []finding
 	)
 	s, err := newSession(g, h, timeout)
 	if err == nil {
@@ -112,6 +114,7 @@ func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 			if s.id.Credential.Has(identity.RoleAdmin) {
 				peers, _ = adminclient.Do(ctx, conn, admin.Peers, admin.None{})
 			}
+			types = checkTypes(ctx, conn)
 			return nil
 		})
 	}
@@ -121,6 +124,33 @@ func checkRelay(g *globals, h *home.Home, timeout duration) []finding {
 	findings := []finding{found("relay", checkPassed, "%s answers, and accepts this home", s.address), checkClock(skew)}
 	if len(peers) > 0 {
 		findings = append(findings, checkLinks(peers))
+	}
+	return append(findings, types...)
+}
+
+// checkTypes warns of the types that end soon: the home's own, or for an admin all at the relay.
+func checkTypes(ctx context.Context, conn *adminclient.Conn) (findings []finding) {
+	const maxNamed = 10
+	self, q := conn.Credential(), admin.TypeQuery{Ending: time.Now().Add(typerecord.Warning)}
+	list := "weir type find --ending 30d"
+	if !self.Has(identity.RoleAdmin) {
+		q.Owner, list = self.ID().String(), list+" --mine"
+	}
+	ending, err := adminclient.FindTypes(ctx, conn, q)
+	if err != nil {
+		return []finding{found("types", checkWarned, "cannot ask which end soon: %v; try `%s`", err, list)}
+	}
+	ending = slices.DeleteFunc(ending, func(t admin.TypeSummary) bool { return t.End == nil || t.End.After(q.Ending) })
+	slices.SortStableFunc(ending, func(a, b admin.TypeSummary) int { return a.End.Compare(*b.End) })
+	for _, t := range ending[:min(len(ending), maxNamed)] {
+		who := "run"
+		if q.Owner == "" && t.Owner != self.ID() {
+			who = "ask its owner " + partyOf(t.OwnerName, t.Owner) + " to run"
+		}
+		findings = append(findings, found("type "+t.Name, checkWarned, "it ends at %s, and its schema with it; to keep it, %s `weir type extend %s --end never`", endOf(t), who, t.Name))
+	}
+	if len(ending) > maxNamed {
+		findings = append(findings, found("types", checkWarned, "%d more end within 30 days; list them with `%s`", len(ending)-maxNamed, list))
 	}
 	return findings
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -35,16 +36,36 @@ func typeCommand(g *globals) *cobra.Command {
 }
 
 const (
-	defaultTypeLife = 365 * 24 * time.Hour
-	discoverUsage   = "`WHO` may discover it: granted (those with a grant for it), site, anyone, owner, ids or names"
-	endUsage        = "the `TIME` at which it ends, or a duration from now"
+	discoverUsage = "`WHO` may discover it: granted (those with a grant for it), site, anyone, owner, ids or names"
+	endUsage      = "the `TIME` at which it ends, a duration from now, or never"
 )
+
+// An endFlag is a timeFlag that also takes "never".
+type endFlag struct{ timeFlag }
+
+func (f *endFlag) Set(text string) error {
+	if text == "never" {
+		f.Time = typerecord.Never
+	} else if err := f.timeFlag.Set(text); err != nil {
+		return fmt.Errorf("%w; or never", err)
+	}
+	return nil
+}
+
+// lasting says how long something lasts.
+func lasting(end time.Time) string {
+	if end.Equal(typerecord.Never) {
+		return "with no end"
+	}
+	return "until " + timestamp(end)
+}
 
 func typeCreateCommand(g *globals) *cobra.Command {
 	var (
-		d          typerecord.Definition
-		start, end timeFlag
-		unique     bool
+		d      typerecord.Definition
+		start  timeFlag
+		end    endFlag
+		unique bool
 	)
 	cmd := withSession(g, &cobra.Command{
 		Use:   "create FILE",
@@ -52,8 +73,8 @@ func typeCreateCommand(g *globals) *cobra.Command {
 		Long: `Claim the type whose name is the title of the JSON Schema in FILE. It needs a publish
 grant for that name, without a filter. The relay countersigns the claim and spreads it.
 A name that others publish needs an admin, who can create it or reassign it to you.`,
-		Example: `  weir type create quake.json --description 'Earthquakes worldwide' --end 90d
-  weir type create probe.json --unique --discover owner,alice`,
+		Example: `  weir type create quake.json --description 'Earthquakes worldwide'
+  weir type create probe.json --unique --discover owner,alice --end 90d`,
 	}, func(s *session, args []string) error {
 		document, err := readSchema(args[0])
 		if err != nil {
@@ -66,10 +87,7 @@ A name that others publish needs an admin, who can create it or reassign it to y
 		} else if event.CheckType(d.Name) != nil {
 			return badInputf("%s; the schema's title, or else --name, is the type's name", printable(event.CheckType(d.Name).Error()))
 		}
-		d.Schema, d.Description, d.Start, d.End = document.JSON, cmp.Or(d.Description, document.Description), start.Time, end.Time
-		if d.End.IsZero() {
-			d.End = time.Now().Add(max(0, time.Until(d.Start)) + defaultTypeLife)
-		}
+		d.Schema, d.Description, d.Start, d.End = document.JSON, cmp.Or(d.Description, document.Description), start.Time, cmp.Or(end.Time, typerecord.Never)
 		if err := d.Check(time.Now()); err != nil {
 			return badInput{err}
 		}
@@ -88,7 +106,7 @@ A name that others publish needs an admin, who can create it or reassign it to y
 	f.StringVar(&d.Name, "name", "", "the type's `NAME` (default the schema's title)")
 	f.StringVar(&d.Description, "description", "", "the `TEXT` that searches find (default the schema's description)")
 	f.Var(&start, "start", "the `TIME` before which its events are refused, or a duration from now")
-	f.Var(&end, "end", endUsage+" (default 365d after its start)")
+	f.Var(&end, "end", endUsage+" (default never)")
 	f.StringSliceVar(&d.Discover, "discover", []string{typerecord.Granted}, discoverUsage)
 	f.BoolVar(&unique, "unique", false, "have the relay add a random label to the name")
 	return cmd
@@ -142,13 +160,19 @@ A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 }
 
 func typeExtendCommand(g *globals) *cobra.Command {
-	var end timeFlag
+	var end endFlag
 	cmd := withSession(g, &cobra.Command{
 		Use:     "extend NAME --end TIME",
-		Short:   "Put off the end of a type of yours",
-		Example: "  weir type extend quake --end 730d",
+		Short:   "Put off the end of a type of yours, or make it stay",
+		Example: "  weir type extend quake --end 730d\n  weir type extend quake --end never",
 	}, func(s *session, args []string) error {
-		return s.changeType("Extended", args[0], func(d *typerecord.Definition) { d.End = end.Time })
+		return s.changeType("Extended", args[0], func(d *typerecord.Definition) {
+			if d.Ends() {
+				d.End = end.Time
+			} else if !end.Equal(d.End) {
+				note("%s has no end, so it lasts past that time already. `weir type retire` ends it.", d.Name)
+			}
+		})
 	})
 	cmd.Flags().Var(&end, "end", endUsage)
 	_ = cmd.MarkFlagRequired("end") // fails only on an unknown flag
@@ -160,8 +184,8 @@ func typeRetireCommand(g *globals) *cobra.Command {
 		Use:   "retire NAME",
 		Short: "End a type of yours now; as an admin, any of the organisation's",
 		Long: `Stop a type from being found, and its schema from being enforced. Until the end that it
-had, only you or an admin can create the name again. The owner of a type that an admin
-retires loses the name.`,
+had, or for good if it had none, only you or an admin can create the name again. The
+owner of a type that an admin retires loses the name.`,
 		Example: "  weir type retire quake",
 	}, func(s *session, args []string) error {
 		_, err := s.signType("Retired", func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
@@ -188,7 +212,7 @@ owner, OWNER may create it with any schema, even though others publish it.`,
 		}
 		owner := printable(partyOf(t.OwnerName(), t.OwnerID()))
 		if t.Retired {
-			return report(g, admin.Summarise(t), "Reserved %s for %s, who can run `weir type create` until %s.", t.Name, owner, timestamp(t.End))
+			return report(g, admin.Summarise(t), "Reserved %s for %s, %s. The name is theirs to take with `weir type create`.", t.Name, owner, lasting(t.KeptUntil()))
 		}
 		return report(g, admin.Summarise(t), "Reassigned %s to %s. Its schema stays in force.", t.Name, owner)
 	})
@@ -207,7 +231,7 @@ func (s *session) signType(did string, sign func(context.Context, *adminclient.C
 		return nil, err
 	}
 	if t.Retired {
-		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours until %s.", did, t.Name, timestamp(t.End))
+		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours, %s.", did, t.Name, lasting(t.KeptUntil()))
 	}
 	for _, who := range t.Discover {
 		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{typerecord.Granted, typerecord.Organisation, typerecord.Anyone, typerecord.OwnerOnly}, who) {
@@ -218,7 +242,7 @@ func (s *session) signType(did string, sign func(context.Context, *adminclient.C
 	if t.Issuer == nil {
 		caveat = " Until your issuer's relay hears of it, a claim made elsewhere can still win; `weir type show` tells."
 	}
-	return t, report(s.globals, admin.Summarise(t), "%s %s, version %d, until %s.%s", did, t.Name, t.Version, timestamp(t.End), caveat)
+	return t, report(s.globals, admin.Summarise(t), "%s %s, version %d, %s.%s", did, t.Name, t.Version, lasting(t.End), caveat)
 }
 
 func readSchema(path string) (*schema.Document, error) {

@@ -20,10 +20,10 @@ import (
 
 func typeFindCommand(g *globals) *cobra.Command {
 	var (
-		q               admin.TypeQuery
-		mine            bool
-		at, from, until timeFlag
-		created         = timeFlag{past: true}
+		q                       admin.TypeQuery
+		mine                    bool
+		at, from, until, ending timeFlag
+		created                 = timeFlag{past: true}
 	)
 	cmd := withSession(g, &cobra.Command{
 		Use:   "find [QUERY]",
@@ -39,7 +39,7 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 		if mine {
 			q.Owner = s.id.Credential.ID().String()
 		}
-		q.From, q.Until, q.Created = from.Time, until.Time, created.Time
+		q.From, q.Until, q.Created, q.Ending = from.Time, until.Time, created.Time, ending.Time
 		if !at.IsZero() {
 			q.From, q.Until = at.Time, at.Time
 		}
@@ -50,7 +50,7 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 			return err
 		}
 		return printTable(g, found, "NAME OWNER START END DESCRIPTION", func(t admin.TypeSummary) []string {
-			return []string{t.Name, partyOf(t.OwnerName, t.Owner), timestamp(t.Start), timestamp(t.End), fmt.Sprintf("%.100s", strings.Join(strings.Fields(t.Description), " "))}
+			return []string{t.Name, partyOf(t.OwnerName, t.Owner), timestamp(t.Start), endOf(t), fmt.Sprintf("%.100s", strings.Join(strings.Fields(t.Description), " "))}
 		})
 	})
 	cmd.Args, cmd.Aliases = cobra.ArbitraryArgs, []string{"list"} // the words need no quotes
@@ -60,9 +60,17 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 	f.Var(&at, "at", "only those in force at this `TIME`")
 	f.Var(&from, "from", "only those that end after this `TIME`")
 	f.Var(&until, "until", "only those that start by this `TIME`")
+	f.Var(&ending, "ending", "only those that end by this `TIME`")
 	f.Var(&created, "created", "only those created since this `TIME`, or this long ago")
 	f.IntVar(&q.Limit, "limit", 0, "stop after `N` types")
 	return cmd
+}
+
+func endOf(t admin.TypeSummary) string {
+	if t.End == nil {
+		return "never"
+	}
+	return timestamp(*t.End)
 }
 
 // A shownType is a type whose signatures this client has verified.
@@ -134,7 +142,7 @@ home's own trust anchors, and nothing is printed unless they hold.`,
 func (t *shownType) print() error {
 	rows := [][]string{
 		{"name", t.Name}, {"description", strings.Join(strings.Fields(t.Description), " ")}, {"version", strconv.FormatUint(t.Version, 10)},
-		{"created", timestamp(t.Created)}, {"start", timestamp(t.Start)}, {"end", timestamp(t.End)}, {"discover", strings.Join(t.Discover, ", ")},
+		{"created", timestamp(t.Created)}, {"start", timestamp(t.Start)}, {"end", endOf(t.TypeSummary)}, {"discover", strings.Join(t.Discover, ", ")},
 	}
 	if t.Signatures[0].Role != "owner" {
 		rows = append(rows, []string{"owner", fmt.Sprintf("%s (%s), assigned by the admin", t.OwnerName, t.Owner)})

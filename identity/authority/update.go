@@ -10,7 +10,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -110,22 +109,21 @@ func (a *Authority) statements(now time.Time) (statements []string) {
 	if k.Voucher() == nil {
 		return append(statements, a.learned.Statements...)
 	}
-	vouch := func(root []byte, types []string, wide bool, end time.Time) {
-		s, err := k.issuer.Vouch(root, types, wide, end)
+	add := func(s string, err error) {
 		if err != nil {
-			a.setup.Log.Warn("cannot vouch for a root", "root", identity.IDOf(root), "error", err)
+			a.setup.Log.Warn("cannot vouch for a root", "error", err)
 			return
 		}
 		statements = append(statements, s)
 	}
-	// Those who enrolled under a new root learn of the old one in this way.
+	// Those who enrolled under a new root learn of the old one in this way, and need it for as long as its types last.
 	for _, root := range k.home.Roots().Keys() {
-		if end, replaced := k.home.Roots().Ends(identity.IDOf(root)); replaced && now.Before(end) {
-			vouch(root, []string{event.AnyType}, true, end)
+		if end, replaced := k.home.Roots().Ends(identity.IDOf(root)); replaced {
+			add(k.issuer.VouchFormer(root, end))
 		}
 	}
 	for _, id := range a.trustedIDs() {
-		vouch(a.trusted[id].Key, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife))
+		add(k.issuer.Vouch(a.trusted[id].Key, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife)))
 	}
 	return statements
 }

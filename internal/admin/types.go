@@ -36,8 +36,10 @@ type Draft struct {
 	Version uint64              `json:"version"`
 	Since   time.Time           `json:"since"`
 	Parents []typerecord.Parent `json:"parents,omitempty"`
-	// Reserved is when the earlier type of that name ends. The new one may not end sooner.
+	// Reserved is when the earlier type of that name ends. The new one may not end sooner, unless
+	// Kept is set, which it must then state too.
 	Reserved time.Time `json:"reserved,omitzero"`
+	Kept     bool      `json:"kept,omitzero"`
 	// Live says that the earlier type is not retired, and Assigned that an admin has retired or assigned it.
 	Live     bool `json:"live,omitzero"`
 	Assigned bool `json:"assigned,omitzero"`
@@ -55,6 +57,7 @@ type TypeQuery struct {
 	Until time.Time `json:"until,omitzero"`
 	// Created is the earliest time of its claim.
 	Created time.Time `json:"created,omitzero"`
+	Ending  time.Time `json:"ending,omitzero"` // the latest time of its end
 	After   string    `json:"after,omitempty"` // a name, to go on from
 	Limit   int       `json:"limit,omitzero"`
 }
@@ -68,7 +71,7 @@ type TypeSummary struct {
 	Version     uint64      `json:"version"`
 	Created     time.Time   `json:"created"`
 	Start       time.Time   `json:"start"`
-	End         time.Time   `json:"end"`
+	End         *time.Time  `json:"end"` // nil if it has none
 	Confirmed   bool        `json:"confirmed"`
 	Retired     bool        `json:"retired,omitzero"`
 }
@@ -77,10 +80,13 @@ type TypeSummary struct {
 func Summarise(t *typerecord.Type) TypeSummary {
 	s := TypeSummary{
 		Name: t.Name, Description: t.Description, Owner: t.OwnerID(), OwnerName: t.OwnerName(), Version: t.Version,
-		Created: t.Since.UTC(), Start: t.Start.UTC(), End: t.End, Confirmed: t.Issuer != nil, Retired: t.Retired,
+		Created: t.Since.UTC(), Start: t.Start.UTC(), Confirmed: t.Issuer != nil, Retired: t.Retired,
 	}
 	if s.Start.IsZero() {
 		s.Start = s.Created
+	}
+	if t.Ends() {
+		s.End = new(t.End)
 	}
 	return s
 }

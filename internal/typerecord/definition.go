@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -19,13 +20,18 @@ import (
 )
 
 const (
-	// MaxLife is how far after its signing a definition may end.
+	// MaxLife is how far after its signing a definition may end, if it has an end.
 	MaxLife = 3650 * 24 * time.Hour
+	// Warning is how long before a type's end its owner and the operators are warned.
+	Warning = 30 * 24 * time.Hour
 
 	maxTerms       = 80 << 10
 	maxDescription = 1 << 10
 	maxDiscover    = 64
 )
+
+// Never is the End of a type that has none, and the last time that a packet can state.
+var Never = time.Unix(0, math.MaxInt64).UTC()
 
 // The audiences that a definition can name, besides ids and names.
 const (
@@ -51,6 +57,27 @@ type Definition struct {
 	Schema      jsontext.Value `json:"schema"`
 	// Assign makes the definition an admin's order.
 	Assign *Assignment `json:"assign,omitzero"`
+	// Kept says that this version or an earlier one has no end. That one never expires, so the
+	// record that outranks it is kept for good, and counts as retired after its own end.
+	Kept bool `json:"kept,omitzero"`
+}
+
+// terms are a definition as its packet's leaf has it.
+type terms struct {
+	Definition
+	// Endless overrides the packet's expiry, which is at most MaxLife away.
+	Endless bool `json:"endless,omitzero"`
+}
+
+// Ends reports whether the type has an end.
+func (d *Definition) Ends() bool { return !d.End.Equal(Never) }
+
+// KeptUntil returns when relays delete the record.
+func (d *Definition) KeptUntil() time.Time {
+	if d.Kept {
+		return Never
+	}
+	return d.End
 }
 
 // A Parent is a type whose schema a definition builds on. Since the definition names it, no type that
@@ -82,8 +109,8 @@ func (d *Definition) Check(at time.Time) error {
 	switch {
 	case !d.End.After(at) || !d.End.After(d.Start):
 		return errors.New("the type would end before now, or before its start; give a later end")
-	case d.End.Sub(at) > MaxLife:
-		return errors.New("a type can last 3650 days from now; give an earlier end, and extend it later")
+	case d.Ends() && d.End.Sub(at) > MaxLife:
+		return errors.New("an end can be at most 3650 days from now; give an earlier one, or `--end never`")
 	case d.Since.After(at.Add(pla.TransitTolerance)):
 		return errors.New("the claim to the name is dated ahead; check the clocks")
 	case len(d.Description) > maxDescription || !utf8.ValidString(d.Description):
@@ -110,14 +137,18 @@ func (d *Definition) Sign(now time.Time, owner *identity.Identity, relay identit
 	if err := d.Check(now); err != nil {
 		return Signed{}, err
 	}
-	terms, err := json.Marshal(d)
+	expiry := d.End
+	if !d.Ends() {
+		expiry = now.Add(MaxLife)
+	}
+	text, err := json.Marshal(terms{*d, !d.Ends()})
 	if err != nil {
 		return Signed{}, err
 	}
-	if len(terms) > maxTerms {
-		return Signed{}, fmt.Errorf("the schema and the rest take %d bytes, and the limit is %d; list fewer attributes or values", len(terms), maxTerms)
+	if len(text) > maxTerms {
+		return Signed{}, fmt.Errorf("the schema and the rest take %d bytes, and the limit is %d; list fewer attributes or values", len(text), maxTerms)
 	}
-	return sign(owner, pla.Header{Kind: pla.KindDefinition, Ingress: relay, Type: d.Name, First: d.Version, Time: now, Expiry: d.End}, terms)
+	return sign(owner, pla.Header{Kind: pla.KindDefinition, Ingress: relay, Type: d.Name, First: d.Version, Time: now, Expiry: expiry}, text)
 }
 
 // MayOwn reports why a party cannot own a name. A schema binds all who publish the type,
@@ -134,10 +165,8 @@ func MayOwn(c *identity.Credential, name string) error {
 	return nil
 }
 
-// SameOrganisation reports whether two credentials are of one organisation, which has two roots
-// while it replaces one.
+// SameOrganisation reports whether two credentials are of one organisation, which has several roots
+// once it has replaced one.
 func SameOrganisation(a, b *identity.Credential) bool {
-	_, foreignA := a.Voucher()
-	_, foreignB := b.Voucher()
-	return a.Root() == b.Root() || !foreignA && !foreignB
+	return a.Root() == b.Root() || a.OfOwnOrganisation() && b.OfOwnOrganisation()
 }

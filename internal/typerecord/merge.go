@@ -72,9 +72,9 @@ func (t *Type) withConfirmationOf(other *Type) *Type {
 }
 
 // Confirm returns t with an issuer's confirmation, which outranks that of held, if there is one.
-// It ends with the type, so that it cannot win back a name that has since gone to another.
+// It ends with the record, so that it cannot win back a name that has since gone to another.
 func (v Verifier) Confirm(now time.Time, issuer *identity.Identity, t, held *Type) (*Type, error) {
-	h := pla.Header{Kind: pla.KindConfirmation, Ingress: t.OwnerID(), Type: t.Name, First: uint64(now.UnixNano()), Time: now, Expiry: t.End}
+	h := pla.Header{Kind: pla.KindConfirmation, Ingress: t.OwnerID(), Type: t.Name, First: uint64(now.UnixNano()), Time: now, Expiry: t.KeptUntil()}
 	for _, earlier := range []*Type{t, held} {
 		if earlier != nil && earlier.Issuer != nil {
 			h.First = max(h.First, earlier.Issuer.First+1)

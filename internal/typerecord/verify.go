@@ -91,13 +91,17 @@ func (v Verifier) Open(now time.Time, r Record) (_ *Type, err error) {
 	return v.Review(now, t)
 }
 
-func termsOf(s *Signature) (d Definition, _ error) {
+func termsOf(s *Signature) (Definition, error) {
+	var d terms
 	// Terms that this version cannot take may be those of a later one, so they are no forgery.
 	if len(s.Body) > maxTerms || json.Unmarshal(s.Body, &d) != nil {
-		return d, errors.New("the type's terms cannot be read; upgrade weir")
+		return Definition{}, errors.New("the type's terms cannot be read; upgrade weir")
 	}
 	d.Name, d.Version, d.End = s.Type, s.First, s.Expiry.UTC()
-	return d, nil
+	if d.Endless {
+		d.End, d.Kept = Never, true
+	}
+	return d.Definition, nil
 }
 
 func (t *Type) checkSize() error {
@@ -163,8 +167,13 @@ func (v Verifier) Review(now time.Time, t *Type) (*Type, error) {
 	if t.Issuer != nil && (!now.Before(t.Issuer.Expiry) || v.Revoked(t.Issuer.By)) {
 		t = t.withConfirmationOf(new(Type))
 	}
+	if t.Kept && !t.Retired && !now.Before(t.End) {
+		ended := *t
+		ended.Retired = true
+		t = &ended
+	}
 	switch {
-	case !now.Before(t.End):
+	case !now.Before(t.KeptUntil()):
 		return nil, ErrEnded
 	case v.Revoked(t.Owner.By):
 		return nil, fmt.Errorf("the type's owner %q is revoked", t.Owner.By.Name())

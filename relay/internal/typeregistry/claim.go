@@ -38,6 +38,10 @@ func (reg *Registry) Draft(caller admin.Caller, asked admin.TypeName) ([]admin.D
 	held, to := reg.current(caller.Now, d.Name), asked.To
 	if held != nil {
 		d.Version, d.Since, d.Reserved, d.Live, d.Assigned = held.Version+1, held.Since, held.End, !held.Retired, held.Assign != nil
+		d.Kept = held.Kept
+		if held.Retired {
+			d.Reserved = held.KeptUntil()
+		}
 		if held.Retired && v.admin && !v.owns(held) {
 			to = cmp.Or(to, v.ID().String()) // no reservation keeps an admin out
 		}
@@ -192,6 +196,8 @@ func (reg *Registry) countersign(v *viewer, request typerecord.Signed) (*typerec
 // checkDefinition holds a definition to the one before it, if there is one, and to its parents.
 func (reg *Registry) checkDefinition(v *viewer, t, held *typerecord.Type) (r *wire.Refusal) {
 	switch {
+	case held != nil && held.Kept && !t.Kept && (v.admin || v.owns(held)):
+		r = wire.Refuse(wire.Invalid, "%s has had no end, and the new version does not say so; upgrade weir, and try again", t.Name)
 	case t.Assign != nil:
 		r = v.checkAssignment(t, held)
 	case held != nil:
@@ -225,7 +231,9 @@ func checkFollows(now time.Time, t, held *typerecord.Type) *wire.Refusal {
 	switch {
 	case t.Version != held.Version+1 || !t.Since.Equal(held.Since):
 		return errMeanwhile
-	case t.End.Before(held.End):
+	case !held.Retired && !held.Ends() && t.Ends():
+		return wire.Refuse(wire.Invalid, "%s has no end; end it with `weir type retire`", t.Name)
+	case t.End.Before(held.End) && (!held.Kept || !held.Retired):
 		// Once the shorter one had been collected, anyone could bring back the longer.
 		return wire.Refuse(wire.Invalid, "%s lasts until %s, which cannot be brought forward; end it with `weir type retire`", t.Name, held.End.Format(time.RFC3339))
 	case !held.Retired && !t.Start.Equal(held.Start) && !now.Before(held.Start):

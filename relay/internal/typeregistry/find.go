@@ -43,7 +43,10 @@ func chainOf(cred *identity.Credential) []string {
 	return ids
 }
 
-func (v *viewer) owns(t *typerecord.Type) bool { return slices.Contains(v.keys, t.OwnerID()) }
+// owns also knows a named party by its credential, since a type outlasts the record of earlier keys.
+func (v *viewer) owns(t *typerecord.Type) bool {
+	return slices.Contains(v.keys, t.OwnerID()) || t.Assign == nil && partyKey(t.Owner.By) == partyKey(v.Credential)
+}
 
 // checkOwns names the owner only to those who may know of the type.
 func (v *viewer) checkOwns(t *typerecord.Type) *wire.Refusal {
@@ -89,10 +92,14 @@ func (reg *Registry) Find(caller admin.Caller, q admin.TypeQuery) ([]admin.TypeS
 		return nil, wire.Refuse(wire.TooLarge, "a search takes up to %d words; use fewer", maxWords)
 	}
 	v, wanted := reg.viewerOf(caller.Now, caller.Credential), sketchOf(words...)
+	mine := q.Owner == v.ID().String() // under any of its keys
+	if mine {
+		q.Owner = ""
+	}
 	var found []*Entry
 	reg.mu.RLock()
 	for i := range reg.index.slots {
-		if s := &reg.index.slots[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && v.sees(s.Type) {
+		if s := &reg.index.slots[i]; s.sketch.mayHave(&wanted) && s.says(words) && s.meets(&q) && (!mine || v.owns(s.Type)) && v.sees(s.Type) {
 			found = append(found, s.Entry)
 		}
 	}
@@ -123,7 +130,8 @@ func (e *Entry) meets(q *admin.TypeQuery) bool {
 		start = e.Since
 	}
 	return e.Name > q.After && (q.Owner == "" || q.Owner == e.ownerID || q.Owner == e.OwnerName()) &&
-		e.End.After(q.From) && (q.Until.IsZero() || !start.After(q.Until)) && !e.Since.Before(q.Created)
+		(e.End.After(q.From) || !e.Ends()) && (q.Ending.IsZero() || e.Ends() && !e.End.After(q.Ending)) &&
+		(q.Until.IsZero() || !start.After(q.Until)) && !e.Since.Before(q.Created)
 }
 
 // Show returns a type, and then those that it inherits from.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/schema"
@@ -16,8 +17,9 @@ type Entry struct {
 	*typerecord.Type
 	key      string
 	ownerID  string
-	text     string // the name and the description, in lower case
-	place    int    // in the index's slots
+	text     string    // the name and the description, in lower case
+	place    int       // in the index's slots
+	warned   time.Time // when the log last named its end; belongs to Run
 	compiled atomic.Pointer[compiled]
 	alone    atomic.Pointer[schema.Checker] // without its parents
 }

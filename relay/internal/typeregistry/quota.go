@@ -1,6 +1,7 @@
 package typeregistry
 
 import (
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -21,12 +22,25 @@ const (
 	rememberedOwners = 4096
 )
 
+// keptRoom is how many more records than each quota may be kept for good. A retired one counts only
+// towards that, so it leaves its place in the quota free. It has paid since it was created.
+var keptRoom = map[string]int{"per_identity": 4_000, "per_sponsor": 20_000, "per_relay": 80_000, "max": 100_000}
+
+// keptGroup marks the accounts of the records that are kept for good.
+const keptGroup = "kept/"
+
 // Charges names the root beside an id, since another organisation can put any key in its chains.
 // Each quota is a key of the policy's catalog table.
 func (k kind) Charges(e *Entry) (charges []quota.Charge) {
 	limits, owner, weight := k.setup.Policy.Load().Catalog, e.Owner.By, 1+e.Record().Size()/unit
 	charge := func(limit int, account quota.Account) {
-		charges = append(charges, quota.Charge{Account: account, Amount: weight, Limit: limit})
+		if !e.Kept || !e.Retired {
+			charges = append(charges, quota.Charge{Account: account, Amount: weight, Limit: limit})
+		}
+		if e.Kept {
+			account.Group = keptGroup + account.Group
+			charges = append(charges, quota.Charge{Account: account, Amount: weight, Limit: limit + keptRoom[account.Quota]})
+		}
 	}
 	root, sponsors := owner.Root(), owner.Sponsors()
 	if !owner.Has(identity.RoleAdmin) {
@@ -47,8 +61,12 @@ func (k kind) Charges(e *Entry) (charges []quota.Charge) {
 }
 
 func errNoRoom(name string, over *quota.Charge) *wire.Refusal {
+	if strings.HasPrefix(over.Group, keptGroup) {
+		return wire.Refuse(wire.TooLarge, "there is no room for %s among the %d names that are kept for good, since they have had no end; "+
+			"give it an --end, create a retired name again, or ask the operator to raise catalog.%s", name, over.Limit, over.Quota)
+	}
 	return wire.Refuse(wire.TooLarge, "there is no room for %s within catalog.%s, which is %d here; "+
-		"wait for other types to end, or ask the operator to raise it", name, over.Quota, over.Limit)
+		"retire a type that has no end, wait for others to end, or ask the operator to raise it", name, over.Quota, over.Limit)
 }
 
 // checkRate counts refused changes too, since all others wait while one is judged.

@@ -73,9 +73,15 @@ func (reg *Registry) open(now time.Time, r typerecord.Record) (*typerecord.Type,
 // kind is a Registry as its table sees it.
 type kind struct{ *Registry }
 
-func (kind) Key(e *Entry) string       { return e.Name }
-func (kind) Expiry(e *Entry) time.Time { return e.End }
-func (kind) Compare(a, b *Entry) int   { return a.Since.Compare(b.Since) }
+func (kind) Key(e *Entry) string     { return e.Name }
+func (kind) Compare(a, b *Entry) int { return a.Since.Compare(b.Since) }
+
+func (kind) Expiry(e *Entry) time.Time {
+	if e.Retired {
+		return e.KeptUntil()
+	}
+	return e.End
+}
 
 func (k kind) Merge(now time.Time, held, heard *Entry) *Entry {
 	// A revocation since heard was opened may have been applied to all the others by now.
@@ -122,5 +128,8 @@ func (reg *Registry) noteChange(now time.Time, old, e *Entry) {
 			"loser", old.OwnerName(), "loser_id", old.OwnerID(), "owner", e.OwnerName(), "owner_id", e.OwnerID())
 	}
 	reg.index.put(e)
+	if endsSoon(now, e) {
+		reg.warnings.news.Store(true)
+	}
 	reg.Recheck()
 }

@@ -47,6 +47,7 @@ type Registry struct {
 	due        chan struct{}
 	ended      chan *typerecord.Type
 	publishers publishers
+	warnings   *warnings
 
 	// saving makes writes to the store take turns, and comes between the cluster lock and mu.
 	saving sync.Mutex
@@ -70,7 +71,7 @@ func New(setup Setup) *Registry {
 		setup: setup, stored: records.NewTable[jsontext.Value](setup.Records, "type."),
 		due: make(chan struct{}, 1), ended: make(chan *typerecord.Type), unsaved: map[string]bool{}, unverified: map[string][]byte{},
 		index: index{byKey: map[string]*Entry{}, below: map[string]map[string]bool{}},
-		trust: setup.Authority.Trust(), policy: setup.Policy.Load(),
+		trust: setup.Authority.Trust(), policy: setup.Policy.Load(), warnings: newWarnings(setup.Log),
 		publishers: publishers{stored: records.NewTable[usage](setup.Records, "published."), due: make(chan struct{}, 1), unsaved: map[string]bool{}},
 	}
 	reg.table = gossip.NewTable(kind{reg})
@@ -96,8 +97,12 @@ func (reg *Registry) Run(ctx context.Context) {
 		reg.reviewAll(time.Now())
 		ended, due := reg.collect(time.Now())
 		for _, t := range ended {
+			if !t.Retired {
+				reg.warnings.ended(t.Name, "owner", t.OwnerName(), "end", t.End)
+			}
 			reg.ended <- t
 		}
+		reg.warnings.look(time.Now(), reg.table.All)
 		wait := min(max(time.Until(due), collectSpacing), time.Hour) // timers miss a step of the clock
 		if !reg.save(ctx) {
 			wait = min(wait, retryAfter)
@@ -121,6 +126,11 @@ func (reg *Registry) collect(now time.Time) (ended []*typerecord.Type, due time.
 	for _, e := range expired {
 		reg.index.remove(e)
 		reg.unsaved[e.key], ended = true, append(ended, e.Type)
+		if t, err := reg.review(now, e.Type); err == nil { // it is kept, as retired
+			kept := reg.newEntry(t)
+			reg.table.Put(kept)
+			reg.index.put(kept)
+		}
 	}
 	return ended, due
 }
@@ -135,7 +145,7 @@ func (reg *Registry) reviewAll(now time.Time) {
 	rootsChanged := !slices.Equal(trust.Statements, reg.trust.Statements)
 	reg.trust, reg.policy = trust, policy
 	for e := range reg.table.All {
-		if !now.Before(e.End) {
+		if !now.Before(kind{}.Expiry(e)) {
 			continue
 		}
 		t, err := reg.review(now, e.Type)
@@ -159,7 +169,7 @@ func (reg *Registry) replace(e *Entry, t *typerecord.Type, why error) {
 	switch {
 	case reg.table.Get(e.Name) != e:
 	case why != nil:
-		reg.setup.Log.Info("an owned type no longer counts", "type", e.Name, "why", why)
+		reg.warnings.lost("an owned type no longer counts", "type", e.Name, "why", why)
 		reg.drop(e)
 		reg.unsaved[e.key] = true
 	default:

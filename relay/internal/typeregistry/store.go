@@ -50,8 +50,11 @@ func (reg *Registry) load(now time.Time, key string, text []byte) {
 		return
 	}
 	reg.unsaved[key] = true
-	if !errors.Is(err, typerecord.ErrEnded) {
-		reg.setup.Log.Warn("a stored type no longer counts, and is dropped", "key", "type."+key, "why", err)
+	r, _ := typerecord.Decode(text) // err says if that fails
+	if errors.Is(err, typerecord.ErrEnded) {
+		reg.warnings.ended(r.Name())
+	} else {
+		reg.warnings.lost("a stored type no longer counts, and is dropped", "type", r.Name(), "key", "type."+key, "why", err)
 	}
 }
 

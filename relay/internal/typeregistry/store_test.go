@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -27,6 +28,7 @@ type process struct {
 	db    *records.DB
 	t     testing.TB
 	relay *identity.Identity
+	log   strings.Builder
 }
 
 type disk struct {
@@ -41,7 +43,8 @@ type disk struct {
 }
 
 func start(t testing.TB, relay *identity.Identity, stored ...records.Record) *process {
-	p, log, policy := &process{disk: &disk{stored: stored}, t: t, relay: relay}, slog.New(slog.DiscardHandler), policies.Default()
+	p, policy := &process{disk: &disk{stored: stored}, t: t, relay: relay}, policies.Default()
+	log := slog.New(slog.NewTextHandler(&p.log, nil))
 	policy.Catalog.PerIdentity = policy.Catalog.Max
 	current := async.NewPointer(policy)
 	db, err := records.Open(p.disk, log)
@@ -91,8 +94,13 @@ func (p *process) wantWrites(n int) (written []records.Record) {
 
 func (p *process) hear(owner *identity.Identity, name string, age time.Duration) {
 	p.t.Helper()
+	p.hearOf(owner, typerecord.Definition{Name: name, Version: 1, Since: time.Now().Add(-age), End: time.Now().Add(time.Hour)})
+}
+
+func (p *process) hearOf(owner *identity.Identity, d typerecord.Definition) {
+	p.t.Helper()
 	now := time.Now()
-	d := typerecord.Definition{Name: name, Version: 1, Since: now.Add(-age), End: now.Add(time.Hour), Discover: []string{typerecord.Anyone}, Schema: []byte(`{"required":["n"]}`)}
+	d.Discover, d.Schema = []string{typerecord.Anyone}, []byte(`{"required":["n"]}`)
 	request, err := d.Sign(now, owner, p.relay.Credential.ID())
 	tb.Check(p.t, err)
 	record, err := typerecord.Countersign(now, p.relay, request)
