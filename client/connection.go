@@ -97,6 +97,11 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 		return nil
 	case wire.KindHint:
 		return c.takeHint(body)
+	case wire.KindEnded:
+		if len(body) == len(pla.StreamID{}) {
+			c.registrations.complete(pla.StreamID(body))
+		}
+		return nil
 	case wire.KindCredential:
 		c.signers.learn(string(body))
 		return nil

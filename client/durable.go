@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,6 +27,13 @@ type From struct {
 	Durable string
 	// Since is how far back to start, unless there is a cursor. Zero is now.
 	Since time.Duration
+	// Start, if set, is the time to start from, in place of Since.
+	Start time.Time
+	// Until, if set, ends the subscription with [io.EOF] once it has returned all that the logs
+	// took in up to then. Later events are left for the next run.
+	Until time.Time
+	// Pace, if above 0, spaces events as the logs took them in, but this many times faster.
+	Pace float64
 	// Position, if set, is from [Subscription.Position], for a program that keeps its own place.
 	// It overrides Since, and a saved cursor overrides it.
 	Position string
@@ -50,7 +58,8 @@ func (c *Client) Follow(ctx context.Context, eventType, filterText string, from 
 func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err error) {
 	s.history.latest = &eventset.Set{Limit: latestSize}
 	s.progress = &progress{history: &s.history, inbox: s.registration.inbox}
-	s.registration.fetcher = &fetcher{since: max(0, from.Since)}
+	s.registration.fetcher = &fetcher{since: max(0, from.Since), start: stampOf(from.Start), until: stampOf(from.Until)}
+	s.pace.Speed, s.registration.inbox.until = from.Pace, from.Until
 	if from.Durable != "" {
 		if s.registration.fetcher.received, err = s.progress.open(c.self, from.Durable, s.registration.eventType); err != nil {
 			return err
@@ -66,6 +75,14 @@ func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err er
 	}
 	s.progress.cursor = c.registrations.start(s.registration)
 	return s.progress.save()
+}
+
+// stampOf returns the nearest stamp that a log can have, or 0 for the zero time.
+func stampOf(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(1, int64(t.Sub(time.Unix(0, 0)))) // Sub saturates
 }
 
 // Ack saves a durable subscription's cursor past all that [Subscription.Next] has returned,
@@ -105,19 +122,20 @@ func (s *Subscription) passPositions() {
 
 // A fetcher asks for a stored subscription's events. It belongs to registrations.mu.
 type fetcher struct {
-	since     time.Duration
-	received  *wire.Cursor // nil until it is known where to start
-	first     wire.Cursor  // where that was
-	begun     bool
-	starting  bool // the relay holds the subscription, and has yet to hear from where
-	toRequest int  // bytes to ask for
+	since        time.Duration
+	start, until int64        // stamps, or 0
+	received     *wire.Cursor // nil until it is known where to start
+	first        wire.Cursor  // where that was
+	begun        bool
+	starting     bool // the relay holds the subscription, and has yet to hear from where
+	toRequest    int  // bytes to ask for
 }
 
 // held starts a stored subscription's fetching on a connection. stamp is the relay's present.
 func (rs *registrations) held(reg *registration, stamp int64) {
 	f := reg.fetcher
 	if f.received == nil {
-		f.received = &wire.Cursor{Since: max(0, stamp-int64(f.since))}
+		f.received = &wire.Cursor{Since: cmp.Or(min(f.start, stamp), max(0, stamp-int64(f.since)))}
 	}
 	if !f.begun {
 		f.begun, f.first = true, wire.Cursor{Since: f.received.Since, Positions: slices.Clone(f.received.Positions)}
@@ -151,7 +169,7 @@ func (rs *registrations) appendFetches(dst []byte) []byte {
 		f := reg.fetcher
 		fetch := wire.Fetch{Subject: reg.subject, Bytes: max(0, f.toRequest)}
 		if f.starting {
-			fetch.From = f.received
+			fetch.From, fetch.Until = f.received, f.until
 		}
 		f.starting, f.toRequest = false, min(0, f.toRequest)
 		dst = wire.AppendMessage(dst, wire.KindFetch, &fetch)

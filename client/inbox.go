@@ -51,6 +51,7 @@ type inbox struct {
 	outOfReach bool // a log has been
 
 	readUpTo time.Time // when the reader last had nothing to read in any log
+	until    time.Time // beyond which it reads none; may be zero
 }
 
 // add drops packets from when the inbox is full until it has halved, so that a gap
@@ -145,7 +146,7 @@ func (in *inbox) take(dst []arrival, most int) ([]arrival, error) {
 	in.backlog = max(0, in.backlog-n)
 	if n == 0 {
 		if in.caughtUp && !in.outOfReach {
-			in.readUpTo = time.Now()
+			in.readUpTo = async.Earlier(time.Now(), in.until)
 		}
 		return dst, in.err
 	}

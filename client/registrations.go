@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	crand "crypto/rand"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -116,6 +117,15 @@ func (rs *registrations) close(reg *registration) {
 	rs.withdraw(reg, ErrClosed)
 }
 
+// complete ends a subscription behind what has arrived for it.
+func (rs *registrations) complete(subject pla.StreamID) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if reg := rs.bySubject[subject]; reg != nil && reg.inbox != nil {
+		rs.withdraw(reg, io.EOF)
+	}
+}
+
 func (rs *registrations) withdraw(reg *registration, why error) {
 	if reg.err != nil {
 		return
@@ -183,6 +193,10 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 		return
 	}
 	reg.pending = false
+	if result.Refusal == nil && !result.CatchingUp && reg.fetcher != nil && reg.fetcher.until != 0 {
+		rs.withdraw(reg, refuse(wire.Invalid, "this relay is too old to end a read at a time; upgrade it, or leave the end out"))
+		return
+	}
 	if result.Refusal == nil {
 		reg.held, reg.settled = reg.asked, true
 		if reg.fetcher != nil {

@@ -3,12 +3,14 @@ package client
 import (
 	"context"
 	"errors"
+	"io"
 	"iter"
 	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -32,7 +34,9 @@ type Subscription struct {
 	filter        *filter.Filter
 	seen          *pla.Window[struct{}]
 	history       history
-	progress      *progress // nil unless it reads the logs
+	pace          async.Pace
+	ending        *time.Timer // of a live one that has a limit
+	progress      *progress   // nil unless it reads the logs
 
 	arrivals      []arrival // taken from the inbox; those from next on are unread
 	next          int
@@ -65,18 +69,29 @@ func (c *Client) Subscribe(ctx context.Context, eventType, filterText string) (*
 type SubscribeOptions struct {
 	// Spam says which suspect events to take.
 	Spam Spam
+	// Until, if set, ends the subscription with [io.EOF], behind the events that have come by then.
+	Until time.Time
 }
 
 // SubscribeWith is [Client.Subscribe] with options.
 func (c *Client) SubscribeWith(ctx context.Context, eventType, filterText string, options SubscribeOptions) (*Subscription, error) {
 	s, err := c.newSubscription(eventType, filterText, options.Spam)
 	if err == nil {
-		err = c.registrations.open(ctx, s.registration, c.interrupted)
+		err = c.listen(ctx, s, options.Until)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// listen starts a live subscription.
+func (c *Client) listen(ctx context.Context, s *Subscription, until time.Time) error {
+	err := c.registrations.open(ctx, s.registration, c.interrupted)
+	if subject := s.registration.subject; err == nil && !until.IsZero() {
+		s.ending = time.AfterFunc(time.Until(until), func() { c.registrations.complete(subject) })
+	}
+	return err
 }
 
 func (c *Client) newSubscription(eventType, filterText string, spam Spam) (*Subscription, error) {
@@ -96,18 +111,21 @@ func (c *Client) newSubscription(eventType, filterText string, spam Spam) (*Subs
 // Close ends the subscription, and frees a durable one's name. It acknowledges nothing.
 func (s *Subscription) Close() error {
 	s.fetchHint(s.registration)
+	if s.ending != nil {
+		s.ending.Stop()
+	}
 	s.registrations.close(s.registration)
 	return s.progress.close()
 }
 
 // All yields what [Subscription.Next] returns, until the first error that is not a
-// gap. That error is yielded too, unless it is [ErrClosed].
+// gap. That error is yielded too, unless it is [ErrClosed] or [io.EOF].
 func (s *Subscription) All(ctx context.Context) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		for {
 			m, err := s.Next(ctx)
 			if err != nil && !errors.Is(err, ErrGap) {
-				if !errors.Is(err, ErrClosed) {
+				if !isEnd(err) {
 					yield(m, err)
 				}
 				return
@@ -118,6 +136,9 @@ func (s *Subscription) All(ctx context.Context) iter.Seq2[Message, error] {
 		}
 	}
 }
+
+// isEnd reports whether a subscription is over because its reader wanted that.
+func isEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, ErrClosed) }
 
 // Buffered returns how many events Next can return without any waiting. A writer
 // of events can flush its output when that is 0.
@@ -218,6 +239,9 @@ func (s *Subscription) nextArrival(ctx context.Context) (arrival, error) {
 		return arrival{}, err
 	}
 	a := *next
+	if a.packet != nil && a.position != nil && !s.pace.Wait(ctx, time.Unix(0, a.position.Stamp)) {
+		return arrival{}, ctx.Err()
+	}
 	if a.signer != nil && !a.signer.isKnown() {
 		select {
 		case <-a.signer.known:

@@ -41,6 +41,8 @@ type WatchOptions struct {
 	Memory int
 	// Since starts this far back in the logs of retained types, as with [Client.Follow].
 	Since time.Duration
+	// Start and Until are as in [From]. Without Since or Start, Until is as in [SubscribeOptions].
+	Start, Until time.Time
 	// Spam says which suspect events to take. A held event that is released after later
 	// events have been evaluated is late.
 	Spam Spam
@@ -106,10 +108,10 @@ func (w *Watch) subscribe(ctx context.Context, c *Client, route pattern.Route) e
 		return err
 	}
 	s.registration.inbox.wake, w.subs = w.wake, append(w.subs, s)
-	if w.options.Since > 0 {
-		return c.follow(ctx, s, From{Since: w.options.Since})
+	if o := &w.options; o.Since > 0 || !o.Start.IsZero() {
+		return c.follow(ctx, s, From{Since: o.Since, Start: o.Start, Until: o.Until})
 	}
-	return c.registrations.open(ctx, s.registration, c.interrupted)
+	return c.listen(ctx, s, w.options.Until)
 }
 
 // Close ends the subscription. Any goroutine may call it.
@@ -127,7 +129,7 @@ func (w *Watch) CaughtUp() bool {
 
 // All yields each match, with its events in order, and a [*Gap] wherever matches may have
 // been missed. When ctx or the subscription ends, it evaluates the events that still wait,
-// and then yields the reason, unless that is [ErrClosed]. Leaving the loop closes w.
+// and then yields the reason, unless that is [ErrClosed] or [io.EOF]. Leaving the loop closes w.
 func (w *Watch) All(ctx context.Context) iter.Seq2[[]Message, error] {
 	return func(yield func([]Message, error) bool) {
 		defer w.Close()
@@ -142,7 +144,7 @@ func (w *Watch) All(ctx context.Context) iter.Seq2[[]Message, error] {
 					return
 				}
 			}
-			if !w.reportLosses(yield) || errors.Is(err, ErrClosed) || err != nil && !yield(nil, err) || over {
+			if !w.reportLosses(yield) || isEnd(err) || err != nil && !yield(nil, err) || over {
 				return
 			}
 		}
@@ -171,10 +173,13 @@ func (w *Watch) reportLosses(yield func([]Message, error) bool) bool {
 // a reader that falls behind gets the same matches as one that keeps up.
 func (w *Watch) receive(ctx context.Context) (now int64, _ error) {
 	var first *Subscription
-	at := time.Now()
+	at, open := time.Now(), len(w.subs)
 	for _, s := range w.subs {
 		a, err := s.peek()
-		if err != nil {
+		if isEnd(err) {
+			open--
+		}
+		if err != nil && (!isEnd(err) || open == 0) {
 			return 0, err
 		}
 		if a != nil && (first == nil || a.at.Before(at)) {

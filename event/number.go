@@ -22,6 +22,14 @@ func ParseNumber(text string) Value {
 	return numberValue(text)
 }
 
+// Number returns the field's number as it was written, or "" if it is none.
+func (f Field) Number() string {
+	if f.Form() != layout.Number {
+		return ""
+	}
+	return f.text
+}
+
 // numberValue decodes a valid JSON number.
 func numberValue(text string) Value {
 	if len(text) > 15 {

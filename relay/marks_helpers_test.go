@@ -65,9 +65,14 @@ type markedPacket struct {
 // send admits the events of one stream whose numbers, and "n", are from first up to end.
 func (b *markBed) send(mark wire.Mark, first, end int) *markedPacket {
 	b.t.Helper()
+	return b.sendEvents(mark, first, tb.Count(first, end)...)
+}
+
+func (b *markBed) sendEvents(mark wire.Mark, first int, events ...event.Event) *markedPacket {
+	b.t.Helper()
 	h := b.stream
 	h.First = uint64(first)
-	p := &markedPacket{frame: outbox.BufferOf(rawclient.Sign(b.writer.Key, h, tb.Count(first, end)...))}
+	p := &markedPacket{frame: outbox.BufferOf(rawclient.Sign(b.writer.Key, h, events...))}
 	key, err := pla.NewPublicKey(b.writer.Credential.Key())
 	tb.Check(b.t, err)
 	p.ParseAdmitted(p.frame.B, b.writer.Credential, key)

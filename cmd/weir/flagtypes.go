@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/units"
@@ -83,7 +82,9 @@ func (b *byteSize) Set(text string) error {
 // A timeFlag is a flag's value: a time, a date, or a duration from now.
 type timeFlag struct {
 	time.Time
-	past bool // a duration counts back
+	past  bool          // a duration counts back
+	fixed bool          // it was given as no duration
+	ago   time.Duration // when it was given
 }
 
 func (m *timeFlag) String() string { return timestamp(m.Time) }
@@ -91,25 +92,8 @@ func (m *timeFlag) String() string { return timestamp(m.Time) }
 func (m *timeFlag) Type() string { return "time" }
 
 func (m *timeFlag) Set(text string) error {
-	for _, full := range []string{text, text + "T00Z"} {
-		if t, ok := event.ParseTime(full); ok {
-			m.Time = t
-			return nil
-		}
-	}
-	if _, ok := event.ParseTime(text + "Z"); ok {
-		return fmt.Errorf("this time has no zone; write %sZ for UTC, or add an offset such as +01:00", text)
-	}
-	if text == "now" {
-		text = "0s"
-	}
-	d, err := units.ParseDuration(text)
-	if err != nil {
-		return errors.New("give a time such as 2031-05-01T12:00:00Z, a date, a duration such as 30d, or now")
-	}
-	if m.past {
-		d = -d
-	}
-	m.Time = time.Now().Add(d).UTC()
-	return nil
+	now := time.Now()
+	t, fixed, err := units.ParseTime(text, now, m.past)
+	m.Time, m.fixed, m.ago = t.UTC(), fixed, now.Sub(t)
+	return err
 }

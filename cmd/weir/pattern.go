@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/client/pattern"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/async"
 )
 
 const patternHelp = `A pattern is steps, each a filter in brackets, and the time that they may take:
@@ -78,9 +79,12 @@ func (s *subRun) checkPattern(cmd *cobra.Command, eventType string, common *filt
 
 // watch is to --pattern what subscribe is to a filter.
 func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, _ error) {
+	from, _ := s.times.from("")
+	pace := async.Pace{Speed: from.Pace}
 	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
 		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
-		Since: time.Duration(s.since), Spam: s.spam, Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
+		Since: from.Since, Start: from.Start, Until: from.Until,
+		Spam: s.spam, Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
 	})
 	return func(ctx context.Context, out *bufio.Writer) error {
 		w.setWaiting(true)
@@ -93,6 +97,9 @@ func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterT
 				continue
 			}
 			w.setWaiting(false)
+			if err == nil && !pace.Wait(ctx, match[len(match)-1].Time) {
+				err = ctx.Err()
+			}
 			if err == nil {
 				err = cmp.Or(writeArray(out, match, s.appendMessage), out.Flush())
 			}

@@ -33,7 +33,7 @@ func proxyCommand(g *globals) *cobra.Command {
   POST /events                 CloudEvents, each under its own type
   GET  /events/TYPE?filter=F   Server-Sent Events; resumes by Last-Event-ID
 
-A GET also takes since=DURATION, and spam=mark, drop or all, as weir sub does.
+A GET also takes since=TIME, and spam=mark, drop or all, as weir sub does.
 
 Each request needs the header "Authorization: Bearer TOKEN". The token is in
 --token-file, else in $WEIR_PROXY_TOKEN, else in proxy.token in the home, which

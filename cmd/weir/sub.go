@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -26,7 +27,7 @@ type subRun struct {
 	*globals
 	count         int64
 	idle, timeout duration
-	since         duration
+	times         subTimes
 	durable       string
 	signed, meta  bool
 	spam          client.Spam
@@ -54,6 +55,7 @@ For a type that the relay retains, --durable goes on from where the last run wit
 that name stopped, and --since starts in the past. Neither misses events in an outage.
 --idle starts to count once the past has been read.
 
+` + timesHelp + `
 A relay marks the events that look like spam, or holds them until they are released.
 --spam mark takes marked events, drop leaves them out, and all also takes held ones.
 What is left out is counted on standard error, in lines that start with "held", and
@@ -67,6 +69,7 @@ With a pattern, FILTER applies to every step.`,
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
   weir sub quake 'mag >= 4.5' --durable pager
+  weir sub quake 'mag >= 4.5' --since 2026-03-01 --until 2026-03-02 --pace 60
   weir sub quake 'mag >= 4.5' --spam all --meta
   weir sub visit "ward = 'north'" --decrypt -i key.txt
   weir sub audit --pattern "(alarm = 'failed login') FOLLOWED BY (operation = 'file change') WITHIN 10s BY host"`,
@@ -89,6 +92,9 @@ With a pattern, FILTER applies to every step.`,
 			if s.meta && s.signed {
 				return badInputf("a signed line has the type, publisher and time already, and nothing that the publisher did not sign; choose --signed or --meta")
 			}
+			if err := s.times.check(cmd, s.durable); err != nil {
+				return err
+			}
 			if s.count < 0 {
 				return badInputf("--count cannot be negative")
 			}
@@ -104,7 +110,7 @@ With a pattern, FILTER applies to every step.`,
 	cmd.Flags().BoolVar(&s.meta, "meta", false, "print each event with its type, publisher and time, and why it is suspect if it is")
 	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "which suspect events to take, as a `CHOICE` of mark, drop or all")
 	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
-	cmd.Flags().Var(&s.since, "since", "start with the events of this long ago, unless --durable has a place")
+	s.times.register(cmd)
 	s.pattern.register(cmd)
 	s.decrypt.register(cmd)
 	timeoutFlag(cmd, &s.timeout)
@@ -167,10 +173,11 @@ type printer func(context.Context, *bufio.Writer) error
 
 func (s *subRun) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, err error) {
 	var sub *client.Subscription
-	if s.durable != "" || s.since != 0 {
-		sub, err = c.Follow(ctx, eventType, filterText, client.From{Durable: s.durable, Since: time.Duration(s.since), Spam: s.spam})
+	if from, stored := s.times.from(s.durable); stored {
+		from.Spam = s.spam
+		sub, err = c.Follow(ctx, eventType, filterText, from)
 	} else {
-		sub, err = c.SubscribeWith(ctx, eventType, filterText, client.SubscribeOptions{Spam: s.spam})
+		sub, err = c.SubscribeWith(ctx, eventType, filterText, client.SubscribeOptions{Until: from.Until, Spam: s.spam})
 	}
 	return func(ctx context.Context, out *bufio.Writer) error {
 		defer sub.Close()
@@ -238,6 +245,9 @@ func (s *subRun) print(ctx context.Context, sub *client.Subscription, out *bufio
 		if errors.Is(err, client.ErrGap) {
 			s.noteGap(err)
 			continue
+		}
+		if errors.Is(err, io.EOF) {
+			break
 		}
 		if err == nil && !s.decrypt.open(&m) {
 			continue

@@ -67,6 +67,10 @@ const KindHint Kind = 0x83
 // KindWantHint asks the relay for a subscription's hint now. Its body is the subject.
 const KindWantHint Kind = 0x84
 
+// KindEnded goes to a client, behind all the stored frames of a subscription whose [Fetch] had
+// Until. Its body is the subject.
+const KindEnded Kind = 0x85
+
 // Optional reports whether a receiver that does not know k skips the frame.
 func (k Kind) Optional() bool { return k >= 0x80 }
 

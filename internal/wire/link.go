@@ -2,7 +2,7 @@ package wire
 
 // LinkVersion is the one version of the protocol between relays that this weir speaks. Of two
 // relays with different versions, the newer refuses the link.
-const LinkVersion = 2
+const LinkVersion = 3
 
 // A LinkOffer in a hello and in the welcome makes the connection a link between relays.
 type LinkOffer struct {

@@ -62,6 +62,7 @@ func (c *Cursor) Advance(to Position) bool {
 type Fetch struct {
 	Subject pla.StreamID `json:"subject"`
 	From    *Cursor      `json:"from,omitzero"`
+	Until   int64        `json:"until,string,omitzero"` // with From: the last stamp to read
 	Bytes   int          `json:"bytes"`
 }
 

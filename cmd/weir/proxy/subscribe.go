@@ -86,7 +86,7 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 	}
 	lastID := r.Header.Get("Last-Event-ID")
 	if lastID == liveID {
-		from.Since = 0 // it would repeat events
+		from.Since, from.Start = 0, time.Time{} // it would repeat events
 	} else {
 		from.Position = lastID
 	}
@@ -132,8 +132,16 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 		case name == "filter":
 			filterText = values[0]
 		case name == "since":
-			if from.Since, err = units.ParseDuration(values[0]); err != nil {
-				return "", from, fmt.Errorf("since: %w", err)
+			now := time.Now()
+			start, fixed, err := units.ParseTime(values[0], now, true)
+			if err != nil {
+				return "", from, fmt.Errorf("since: %w; in a URL, write + as %%2B", err)
+			}
+			if from.Since = now.Sub(start); from.Since < 0 {
+				return "", from, errors.New("since: that time has yet to come; give one in the past")
+			}
+			if fixed {
+				from.Start = start
 			}
 		case name == "spam":
 			if err := from.Spam.UnmarshalText([]byte(values[0])); err != nil {

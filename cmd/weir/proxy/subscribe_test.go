@@ -58,9 +58,11 @@ func TestARetainedTypeResumesExactlyAcrossARestart(t *testing.T) {
 		}
 		l.Close()
 	}
-	l = r.listen("/events/order?since=1h")
-	l.next("ready")
-	l.next("message", `{"n":0}`)
+	for _, since := range []string{"1h", "1999-12-31", "1999-12-31T10:00%2B0800"} {
+		l = r.listen("/events/order?since=" + since)
+		l.next("ready")
+		l.next("message", `{"n":0}`)
+	}
 
 	damaged := []byte(ids[5])
 	damaged[20] = map[bool]byte{true: 'B', false: 'A'}[damaged[20] == 'A']

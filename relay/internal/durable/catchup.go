@@ -13,6 +13,10 @@ import (
 
 // resume hands a reader to its head if it has caught up, and else gives it a goroutine. It needs r.mu.
 func (r *reader) resume() {
+	if r.until != endless {
+		r.running.Go(r.readToLimit)
+		return
+	}
 	if !r.behind() {
 		r.reachGoal()
 		r.head.change(r, true)
@@ -67,7 +71,7 @@ func (r *reader) readPage(ctx context.Context, log scanner) error {
 		}
 	}
 	for {
-		if err := r.readForTurn(ctx, log); err != nil || !log.holding() || !r.awaitRoom(ctx) {
+		if err := r.readForTurn(ctx, log); err != nil || !log.holding() || !r.behind() || !r.awaitRoom(ctx) {
 			return err
 		}
 	}
@@ -79,10 +83,13 @@ func (r *reader) readForTurn(ctx context.Context, log scanner) error {
 		return nil
 	}
 	defer t.end()
-	for !t.over() && r.sink.Ready() {
+	for !t.over() && r.sink.Ready() && r.after() < r.until {
 		b, err := log.next(ctx, t, r.after())
 		if b == nil {
 			return err
+		}
+		if b.stamp > r.until { // all that it has to tell is whether earlier ones are gone
+			b = &batch{stamp: r.until, previous: b.previous}
 		}
 		r.reading.Store(b.stamp)
 		if !r.read(ctx, t, b) {

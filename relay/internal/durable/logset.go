@@ -29,12 +29,13 @@ type logSet struct {
 	relays   map[identity.ID]*followedRelay
 	releases []func()
 
-	caughtUp, toldUnlinked, accounted bool
+	caughtUp, toldEnd, toldUnlinked, accounted bool
 	// asksAll is set before a log is given up, since the link state that calls it empty may be out of date.
 	asksAll bool
 	// These are of the review under way.
 	due     time.Time
 	waiting bool // for something that is within reach
+	unread  bool // something within reach may have more before the limit
 	absent  bool // something is out of reach
 }
 
@@ -63,7 +64,7 @@ func (ls *logSet) close() {
 // review starts readers for new logs, and tells of what is missing. It returns when it is due again, if time alone can change anything.
 func (ls *logSet) review(now time.Time) time.Time {
 	s := ls.service
-	ls.due, ls.waiting, ls.absent = time.Time{}, false, false
+	ls.due, ls.waiting, ls.unread, ls.absent = time.Time{}, false, false, false
 	ls.reviewOwn()
 	for _, relay := range s.roster.all() {
 		ls.reviewRelay(now, relay)
@@ -88,7 +89,8 @@ func (ls *logSet) review(now time.Time) time.Time {
 		ls.caughtUp = true
 		ls.locked(ls.sink.CaughtUp)
 	}
-	if s.setup.Retention.For(ls.claim.Type).Type == "" && !s.roster.retains(ls.claim.Type) {
+	ls.reviewLimit(now)
+	if !ls.toldEnd && s.setup.Retention.For(ls.claim.Type).Type == "" && !s.roster.retains(ls.claim.Type) {
 		ls.fail(ErrNotRetained)
 	}
 	return ls.due
@@ -126,8 +128,9 @@ func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 			f.origins[eventType], ls.releases = o, append(ls.releases, release)
 		}
 	}
-	since, heard := relay.AwaySince, true
+	since, heard, fresh := relay.AwaySince, true, true
 	for _, o := range f.origins {
+		fresh = fresh && time.Unix(0, o.heardAt.Load()).After(ls.settled())
 		view := o.view.Load()
 		ls.reviewOrigin(relay, f, o, view)
 		heard = heard && view.ids != nil
@@ -140,7 +143,7 @@ func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 	} else if ls.outOfReach(now, since, &f.told, errOutOfReach(relay.Name)) {
 		return
 	}
-	ls.waiting = ls.waiting || !heard
+	ls.waiting, ls.unread = ls.waiting || !heard, ls.unread || !fresh
 	for _, r := range f.readers {
 		ls.awaitReader(r)
 	}
@@ -171,7 +174,7 @@ func narrower(a, b string) string {
 
 // start returns nil if the cursor has no room for the log. ids are its relay's, the present one first.
 func (ls *logSet) start(log source, ids []identity.ID, id wire.LogID, clockBehind int64, fetches chan struct{}) *reader {
-	r := &reader{subscription: ls.subscription, source: log, fetches: fetches, goal: log.End().Stamp, costly: ls.claim.Filter.Size() > maxHeadSize}
+	r := &reader{subscription: ls.subscription, source: log, fetches: fetches, goal: min(log.End().Stamp, ls.until), costly: ls.claim.Filter.Size() > maxHeadSize}
 	if !ls.cursor.place(r, ids, id, clockBehind) {
 		return nil
 	}
@@ -181,7 +184,11 @@ func (ls *logSet) start(log source, ids []identity.ID, id wire.LogID, clockBehin
 	return r
 }
 
-func (ls *logSet) awaitReader(r *reader) { ls.waiting = ls.waiting || r != nil && !r.done.Load() }
+func (ls *logSet) awaitReader(r *reader) {
+	if r != nil {
+		ls.waiting, ls.unread = ls.waiting || !r.done.Load(), ls.unread || r.through.Load() < r.lastStamp()
+	}
+}
 
 // outOfReach tells the subscriber once of something that has been silent for too long, and reports whether it has been.
 func (ls *logSet) outOfReach(now, since time.Time, told *bool, cause *wire.Refusal) bool {

@@ -39,6 +39,7 @@ type origin struct {
 	originKey
 	service *Service
 	view    atomic.Pointer[originView]
+	heardAt atomic.Int64              // when the last index was taken
 	logs    map[wire.LogID]*remoteLog // belongs to its goroutine
 
 	mu         sync.Mutex
@@ -77,6 +78,7 @@ func (o *origin) run(ctx context.Context) {
 		if answered {
 			x.Former = o.service.roster.formerIDs(o.relay, x.Former)
 			o.take(began, &x, x.Run != request.Run)
+			o.heardAt.Store(time.Now().UnixNano())
 			request.Run, request.Version = x.Run, x.Version
 		}
 		o.note(began, &o.indexSince, answered)

@@ -38,6 +38,7 @@ type reader struct {
 
 	goal    int64 // where the log ended when the reader began
 	done    atomic.Bool
+	through atomic.Int64 // the stamp up to which a reader with a limit has sent all
 	reading atomic.Int64 // the stamp of the batch at which it catches up, or 0
 }
 
@@ -49,7 +50,10 @@ func (r *reader) after() int64 {
 	return r.at.Stamp - 1
 }
 
-func (r *reader) behind() bool { return r.after() < r.source.End().Stamp }
+func (r *reader) behind() bool { return r.after() < r.lastStamp() }
+
+// lastStamp returns the stamp up to which there is something to read.
+func (r *reader) lastStamp() int64 { return min(r.source.End().Stamp, r.until) }
 
 // lag is how much older the batch that it catches up at is than the log's last.
 func (r *reader) lag() time.Duration {

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -31,6 +32,8 @@ type Sink interface {
 	Gap(cause *wire.Refusal, events int)
 	// CaughtUp says that all has been sent that was within reach when the subscription began.
 	CaughtUp()
+	// Ended says that all has been sent that is within reach, up to the request's Until.
+	Ended()
 	// Ready reports whether the subscriber has asked for more, and can take it.
 	Ready() bool
 	// Await returns once it is ready, or false when ctx ends.
@@ -43,6 +46,7 @@ type Request struct {
 	Claim      *admission.Claim
 	Share      *broker.Share // pays for costly matching
 	From       wire.Cursor
+	Until      int64 // the last stamp to read, or 0
 	Sink       Sink
 	// Survey, if set, is shown the events within the grant that are stamped up to SurveyUntil.
 	Survey      *hint.Survey
@@ -57,7 +61,8 @@ type subscription struct {
 	share        *broker.Share
 	survey       *hint.Survey
 	surveyUntil  int64
-	cost, search int // of matching, as [broker.Costly] takes them
+	cost, search int   // of matching, as [broker.Costly] takes them
+	until        int64 // the last stamp to read, or endless
 	turn         chan struct{}
 	coverFilters func() []string
 	unjudged     atomic.Bool // the gate has had too little traffic to go by
@@ -79,7 +84,7 @@ func (s *Service) Follow(ctx context.Context, r Request) error {
 	c := r.Claim
 	sub := &subscription{
 		service: s, subscriber: r.Subscriber, claim: c, share: r.Share, survey: r.Survey, surveyUntil: r.SurveyUntil, sink: r.Sink, wake: make(chan struct{}, 1),
-		cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(),
+		until: cmp.Or(r.Until, endless), cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(),
 		coverFilters: sync.OnceValue(func() []string { return coverFilters(s.setup.Policy.Load(), c) }),
 	}
 	sub.unjudged.Store(s.setup.Gate.Judge(c))

@@ -14,7 +14,7 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-const upgradeStep = "needs version 2; upgrade weir at the first"
+const upgradeStep = "needs version 3; upgrade weir at the first"
 
 func TestAnOlderRelayThatDialsIsToldToUpgrade(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
@@ -57,7 +57,7 @@ func TestAnOlderRelayThatIsDialledIsToldToUpgrade(t *testing.T) {
 			last = time.Now()
 			c.Send(wire.AppendMessage(nil, wire.KindHello, &wire.Hello{Credential: old.Credential.String(), Time: last}))
 			c.Next(wire.KindHello)
-			c.Send(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{Link: &wire.LinkOffer{Version: 1}}))
+			c.Send(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{Link: &wire.LinkOffer{Version: 2}}))
 			if r := c.Closed(); !strings.Contains(r.Message, upgradeStep) {
 				t.Fatalf("got %v", r)
 			}

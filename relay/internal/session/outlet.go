@@ -32,6 +32,9 @@ func (s *session) Result(r wire.Result) {
 func (s *session) Forward(b *admission.Burst) { s.Publish(b, s.reader.frame) }
 
 func (s *session) Route(c *admission.Claim) {
+	if !s.readsMarks && c.Kind == pla.KindSubscription {
+		s.misread.add(c)
+	}
 	s.startProbe(c)
 	if c.Options.Stored {
 		s.stored.add(s, c)
@@ -41,6 +44,7 @@ func (s *session) Route(c *admission.Claim) {
 }
 
 func (s *session) Unroute(c *admission.Claim) {
+	s.misread.compared.Delete(c)
 	if p := s.probe(c.Subject); p != nil {
 		p.Stop()
 		s.probes.Delete(c.Subject)
@@ -76,6 +80,9 @@ func (s *session) Deliver(m *broker.Match) bool {
 	d := m.Signed()
 	if !s.readsMarks {
 		d.Mark = 0
+		if s.misread.has(m.Subscription, d.Packet) {
+			s.Out.Gap(d.Subject, errMisread)
+		}
 	}
 	return s.Out.Deliver(&d)
 }

@@ -27,9 +27,10 @@ type session struct {
 	welcomed   atomic.Bool
 	readsMarks bool // as its hello has said
 
-	reader reader
-	trust  trustState
-	stored storedSubscriptions
+	reader  reader
+	trust   trustState
+	stored  storedSubscriptions
+	misread misreadings
 
 	probes     sync.Map // from a subject to its *broker.Probe
 	probesLeft int

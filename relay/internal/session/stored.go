@@ -87,7 +87,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(context.Background())
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
-		request := durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Sink: f}
+		request := durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Until: m.Until, Sink: f}
 		if p := s.probe(m.Subject); p != nil {
 			request.Survey, request.SurveyUntil = p.Survey, f.began
 		}
@@ -111,6 +111,9 @@ func (f *follower) Deliver(at wire.Position, publisher *identity.Credential, pac
 	f.flush()
 	if !f.session.readsMarks {
 		mark = 0
+		if f.session.misread.has(f.claim, packet) {
+			f.Gap(errMisread, 0)
+		}
 	}
 	f.waiting, f.publisher = make([]byte, 0, len(packet)+wire.StoredOverhead), publisher
 	f.add(wire.Stored{Position: at, Packet: packet, Mark: mark})
@@ -126,8 +129,12 @@ func (f *follower) Gap(cause *wire.Refusal, events int) {
 	f.flush()
 }
 
-func (f *follower) CaughtUp() {
-	f.waiting = wire.AppendFrame(f.waiting, wire.KindCaughtUp, f.claim.Subject[:])
+func (f *follower) CaughtUp() { f.signal(wire.KindCaughtUp) }
+
+func (f *follower) Ended() { f.signal(wire.KindEnded) }
+
+func (f *follower) signal(kind wire.Kind) {
+	f.waiting = wire.AppendFrame(f.waiting, kind, f.claim.Subject[:])
 	f.flush()
 }
 
