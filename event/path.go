@@ -81,6 +81,14 @@ func cutIndex(s string) (n int, rest string, ok bool) {
 	return n, rest, err == nil && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
+// JSON returns an array, or an object inside one, as JSON without white space. For any other field it is "".
+func (f Field) JSON() string {
+	if f.Form() < layout.Array {
+		return ""
+	}
+	return f.text
+}
+
 // Elements yields the elements of an array, with no names, and nothing for any other field.
 func (f Field) Elements() iter.Seq[Field] {
 	return func(yield func(Field) bool) {

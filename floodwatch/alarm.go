@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
 )
 
 // A flood that is the first traffic of its type matches `level_m > 4` as fully as any feed matches
@@ -34,25 +35,34 @@ func (u *Union[K]) missesMost(s *snapshot, alter func(float64) float64) bool {
 	var missed, total float64
 	for _, p := range s.draw(alteredEvents) {
 		total += p.weight
-		e, err := altered(p.event, alter)
-		if err == nil && len(u.indexed().For(nil, p.eventType).Match(nil, e, &someone)) == 0 {
+		e, by, err := altered(p.point, alter)
+		if err == nil && len(u.indexed().For(nil, p.eventType).Match(nil, e, &by)) == 0 {
 			missed += p.weight
 		}
 	}
 	return missed > total/2
 }
 
-func altered(e event.Event, alter func(float64) float64) (event.Event, error) {
-	attributes := map[string]event.Value{}
-	for f := range e.All() {
-		switch v := f.Value(); v.Kind() {
-		case event.KindInt, event.KindFloat:
-			attributes[f.Name] = event.Float(alter(v.Float()))
-		case event.KindString:
-			attributes[f.Name] = event.String("another")
-		case event.KindBool:
-			attributes[f.Name] = event.Bool(!v.Bool())
+// altered lets an event that names its signer name the new one, since no incident would change that.
+func altered(p *point, alter func(float64) float64) (_ event.Event, by filter.Signer, _ error) {
+	by = someone
+	e, err := rewritten(p.event, func(_ string, v event.Value) event.Value {
+		switch s := v.Text(); {
+		case isNumber(v):
+			return event.Float(alter(v.Float()))
+		case v.Kind() == event.KindBool:
+			return event.Bool(!v.Bool())
+		case v.Kind() != event.KindString:
+			return v
+		case s == p.by.Name || s == p.by.ID:
+			by.Name = "another publisher"
+			return event.String(by.Name)
+		case s == p.by.IssuerName || s == p.by.IssuerID:
+			by.IssuerName = "another issuer"
+			return event.String(by.IssuerName)
+		default:
+			return event.String("another")
 		}
-	}
-	return event.New(attributes)
+	})
+	return e, by, err
 }

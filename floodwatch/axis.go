@@ -44,7 +44,8 @@ func code(v event.Value) float64 {
 
 // An axis is one attribute of a model: a list of values, or a range of numbers.
 type axis struct {
-	name string
+	name  string
+	whole bool // honest events have whole numbers there
 
 	listed map[float64]spot // nil for a range
 

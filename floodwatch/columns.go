@@ -36,13 +36,13 @@ type run struct {
 func pickColumns(rows []row) (columns []*column, unique []string) {
 	byName := map[string]*column{}
 	for _, r := range rows {
-		for f := range r.event.All() {
-			c := byName[f.Name]
+		for name, v := range attributes(r.event) {
+			c := byName[name]
 			if c == nil {
-				c = &column{name: f.Name}
-				byName[f.Name] = c
+				c = &column{name: name}
+				byName[name] = c
 			}
-			c.add(r.author, f.Value())
+			c.add(r.author, v)
 		}
 	}
 	columns = slices.DeleteFunc(slices.Collect(maps.Values(byName)), func(c *column) bool {

@@ -90,8 +90,8 @@ func (m *model) legend(rows []row, schema *event.Schema) legend {
 		}
 	}
 	for _, r := range rows {
-		for f := range r.event.All() {
-			add(f.Name, f.Value())
+		for name, v := range attributes(r.event) {
+			add(name, v)
 		}
 	}
 	return l

@@ -1,10 +1,15 @@
 package floodwatch
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/filter"
 )
 
@@ -27,17 +32,52 @@ func newDomain(s *event.Schema) *snapshot {
 		orders[i] = shuffle.Perm(domainPoints)
 	}
 	d := &snapshot{series: rand.Uint64()}
-	values := map[string]event.Value{}
+	values := make([]event.Value, len(attrs))
 	for n, size := 0, 0; n < domainPoints && size < domainBytes; n++ {
 		for i := range attrs {
-			values[attrs[i].Name] = valueAt(&attrs[i], (float64(orders[i][n])+0.5)/domainPoints)
+			values[i] = valueAt(&attrs[i], (float64(orders[i][n])+0.5)/domainPoints)
 		}
-		if e, err := event.New(values); err == nil { // else no such event can be published
+		if e, err := eventOf(attrs, values); err == nil { // else no such event can be published
 			d.points = append(d.points, weighedPoint{&point{event: e, by: someone, serial: uint64(n + 1), slot: n}, 1})
 			size += len(e.Bytes())
 		}
 	}
 	return d
+}
+
+// eventOf puts the attributes that are named as elements into arrays, where IN can find them. It
+// leaves out of those what has an endless domain, or NOT IN would be refused on a guess.
+func eventOf(attrs []event.Attribute, values []event.Value) (event.Event, error) {
+	json, arrays := []byte{'{'}, map[string][]string{}
+	for i := range attrs {
+		name := attrs[i].Name
+		array, index, ok := cutLastIndex(name)
+		if !ok || isEndless(&attrs[i]) {
+			json = fmt.Appendf(layout.AppendQuoted(json, name), ":%v,", values[i])
+			continue
+		}
+		for len(arrays[array]) <= index {
+			arrays[array] = append(arrays[array], "null")
+		}
+		arrays[array][index] = values[i].String()
+	}
+	for array, elements := range arrays {
+		if !slices.ContainsFunc(attrs, func(a event.Attribute) bool { return a.Name == array }) { // it may be a scalar too
+			json = fmt.Appendf(layout.AppendQuoted(json, array), ":[%s],", strings.Join(elements, ","))
+		}
+	}
+	return event.ParseJSON(closed(json, '}'))
+}
+
+// cutLastIndex splits a name such as tags[0].
+func cutLastIndex(name string) (array string, index int, ok bool) {
+	at := strings.LastIndexByte(name, '[')
+	n, err := strconv.ParseUint(strings.TrimSuffix(name[at+1:], "]"), 10, 8)
+	return name[:max(at, 0)], int(n), at > 0 && err == nil && strings.HasSuffix(name, "]")
+}
+
+func isEndless(a *event.Attribute) bool {
+	return len(a.Values) == 0 && a.Type != event.TypeBool && (a.Min.Kind() == event.KindNone || a.Max.Kind() == event.KindNone)
 }
 
 // valueAt returns the value that lies the fraction at through a's domain.
@@ -48,7 +88,7 @@ func valueAt(a *event.Attribute, at float64) event.Value {
 		return a.Values[int(at*float64(len(a.Values)))]
 	case a.Type == event.TypeBool:
 		return event.Bool(at >= 0.5)
-	case a.Min.Kind() == event.KindNone || a.Max.Kind() == event.KindNone:
+	case isEndless(a):
 		// An endless domain has no shares. A value of another kind is present, yet
 		// satisfies no comparison, so nobody is refused on a guess.
 		return event.Bool(true)

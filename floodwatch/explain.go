@@ -88,14 +88,18 @@ func leading(scores []float64) []int {
 
 func (m *model) list(axes []int) string {
 	var names []string
-	for _, i := range axes[:min(len(axes), named+1)] {
-		names = append(names, m.quote(i))
+	for _, i := range axes {
+		if name := m.quote(i); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
-	if len(axes) > named+1 {
-		names[named] = strconv.Itoa(len(axes)-named) + " others"
+	if len(names) > named+1 {
+		names = append(names[:named], strconv.Itoa(len(names)-named)+" others")
 	}
 	return spelling.List(names, "and")
 }
 
 // quote keeps a name, which a publisher chose, from passing as anything but text.
-func (m *model) quote(axis int) string { return fmt.Sprintf("%.40q", m.axes[axis].name) }
+func (m *model) quote(axis int) string {
+	return fmt.Sprintf("%.40q", strings.TrimSuffix(strings.TrimSuffix(m.axes[axis].name, otherTag), oneTag))
+}

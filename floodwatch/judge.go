@@ -24,6 +24,8 @@ type Batch struct {
 	// Evidence of a sweep is pooled within each, and findings quote them.
 	Groups []string
 
+	// MaxTags is how many tags an event can have and be no sweep; 0 is any number.
+	MaxTags int
 	// Holdable says that suspect events may be held, and not only marked.
 	Holdable bool
 	// Released says that an admin has passed its held events, whose text is therefore no advert.
@@ -68,6 +70,7 @@ func (d *Detector) Judge(now time.Time, b *Batch) []Finding {
 	defer h.track.mu.Unlock()
 	h.track.arrive(now, len(b.Events))
 	d.judgeText(&h)
+	d.judgeTags(&h)
 	d.judgeSweeps(&h)
 	return h.found
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -31,6 +32,8 @@ type model struct {
 	slots  map[string]int // of each axis, by name
 	layout uint64         // the same for models whose addresses can be compared
 	links  []link
+	// elements are the axes that lie in arrays.
+	elements []int
 	// habits are those of single publishers, and of all as if they were one. A full trail
 	// has coincidences that the short ones of short-lived publishers do not show.
 	habits, crowd habits
@@ -47,6 +50,9 @@ func newModel(axes []axis) *model {
 	names := xxhash.New()
 	for i, a := range axes {
 		m.slots[a.name] = i
+		if strings.Contains(a.name, "[") {
+			m.elements = append(m.elements, i)
+		}
 		_, _ = names.WriteString(a.name + "\x00") // never fails
 	}
 	m.layout = names.Sum64()
@@ -67,7 +73,9 @@ func fit(rows []row) *model {
 	var axes []axis
 	columns, unique := pickColumns(rows)
 	for _, c := range columns {
-		axes = append(axes, c.axis())
+		a := c.axis()
+		a.whole = c.mostly(c.ints)
+		axes = append(axes, a)
 	}
 	m := newModel(axes)
 	m.unique = unique
@@ -121,6 +129,7 @@ func (m *model) observe(s *observation, e event.Event) {
 			s.names += xxhash.Sum64String(v.Text())
 		}
 	}
+	m.observeElements(s, e)
 	m.locate(s)
 }
 

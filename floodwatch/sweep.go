@@ -20,6 +20,9 @@ func (d *Detector) judgeSweeps(h *batchCheck) {
 				break
 			}
 		}
+		if h.found != nil && h.found[i].Sweep { // by its tags
+			continue
+		}
 		var own step
 		if h.model != nil && d.examine(h, h.Events[i], &own) {
 			h.note(i, Finding{Mark: d.sweepMark(h), Why: k.why, Sweep: true})
@@ -38,12 +41,20 @@ func (d *Detector) judgeSweeps(h *batchCheck) {
 	}
 }
 
-// sweepMark holds only a wide sweep, and none from a publisher with a long clean history.
+// sweepMark holds only a wide sweep.
 func (d *Detector) sweepMark(h *batchCheck) wire.Mark {
-	if !h.track.wide || d.family(h).isVeteran(h.author) {
+	if !h.track.wide {
 		return wire.MarkSweep
 	}
-	return wire.MarkSweep | h.held()
+	return wire.MarkSweep | d.heldUnlessVeteran(h)
+}
+
+// heldUnlessVeteran holds no sweep of a publisher with a long clean history.
+func (d *Detector) heldUnlessVeteran(h *batchCheck) wire.Mark {
+	if d.family(h).isVeteran(h.author) {
+		return 0
+	}
+	return h.held()
 }
 
 // examine scores one event, and reports whether it is part of a sweep that has been found.

@@ -21,30 +21,36 @@ func (u *Union[K]) vague(sent []*point) bool {
 	type span struct{ low, high float64 }
 	spans := map[string]span{}
 	for i := 0; i < len(sent); i += 1 + len(sent)/rangeEvents {
-		for f := range sent[i].event.All() {
-			x := f.Value().Float()
-			if s, known := spans[f.Name]; known {
-				spans[f.Name] = span{min(s.low, x), max(s.high, x)}
+		_, _ = rewritten(sent[i].event, func(path string, v event.Value) event.Value { // only to visit each value
+			x := v.Float()
+			if s, known := spans[path]; known {
+				spans[path] = span{min(s.low, x), max(s.high, x)}
 			} else {
-				spans[f.Name] = span{x, x}
+				spans[path] = span{x, x}
 			}
-		}
+			return event.Value{}
+		})
 	}
-	below, above := map[string]event.Value{}, map[string]event.Value{}
-	for f := range sent[0].event.All() {
-		switch v, s := f.Value(), spans[f.Name]; v.Kind() {
-		case event.KindInt, event.KindFloat:
-			far := farOut * max(1, s.high-s.low, math.Abs(s.low), math.Abs(s.high))
-			below[f.Name], above[f.Name] = event.Float(s.low-far), event.Float(s.high+far)
-		case event.KindString:
-			below[f.Name], above[f.Name] = event.String("\x01"), event.String("\U0010FFFF")
-		case event.KindBool:
-			below[f.Name], above[f.Name] = event.Bool(false), event.Bool(true)
-		}
+	beyond := func(above bool, text string) (event.Event, error) {
+		return rewritten(sent[0].event, func(path string, v event.Value) event.Value {
+			s := spans[path]
+			switch far := farOut * max(1, s.high-s.low, math.Abs(s.low), math.Abs(s.high)); {
+			case isNumber(v) && above:
+				return event.Float(s.high + far)
+			case isNumber(v):
+				return event.Float(s.low - far)
+			case v.Kind() == event.KindString:
+				return event.String(text)
+			case v.Kind() == event.KindBool:
+				return event.Bool(above)
+			default:
+				return v
+			}
+		})
 	}
 	indexes := u.indexed().For(nil, sent[0].eventType)
 	matches := func(e event.Event, by *filter.Signer) bool { return len(indexes.Match(nil, e, by)) > 0 }
-	low, lowErr := event.New(below)
-	high, highErr := event.New(above)
+	low, lowErr := beyond(false, "\x01")
+	high, highErr := beyond(true, "\U0010FFFF")
 	return lowErr == nil && highErr == nil && matches(sent[0].event, &sent[0].by) && matches(low, &someone) && matches(high, &someone)
 }

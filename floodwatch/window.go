@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/floodwatch/text"
 )
 
@@ -153,13 +154,23 @@ func slim(e event.Event) event.Event {
 	if len(e.Bytes())-len(e.Payload()) <= maxRowSize {
 		return detach(e)
 	}
-	attrs, room := map[string]event.Value{}, maxRowSize
-	for f := range e.All() {
-		v := f.Value()
-		if size := len(f.Name) + max(len(v.Text()), 24) + 4; code(v) != missing && size <= room {
-			attrs[f.Name], room = v, room-size
+	r := rewrite{short: true, value: func(_ string, v event.Value) event.Value {
+		if code(v) == missing {
+			return event.Value{}
+		}
+		return v
+	}}
+	json := []byte{'{'}
+	for _, arrays := range []bool{false, true} { // arrays get the room that is left
+		for f := range e.All() {
+			if arrays != (f.Form() == layout.Array) || !arrays && code(f.Value()) == missing {
+				continue
+			}
+			if longer := r.appendMember(json, "", f); len(longer) <= maxRowSize {
+				json = longer
+			}
 		}
 	}
-	slimmed, _ := event.New(attrs) // a part of a valid event
+	slimmed, _ := event.ParseJSON(closed(json, '}')) // a part of a valid event
 	return slimmed
 }

@@ -98,6 +98,7 @@ type BlackHole struct {
 type Floodwatch struct {
 	Mode      Mode     `toml:"mode"`
 	Hold      Hold     `toml:"hold"`
+	MaxTags   int      `toml:"max_tags"`
 	HoldFor   Duration `toml:"hold_for"`
 	HoldSize  Size     `toml:"hold_size"` // for each sponsor
 	HoldTotal Size     `toml:"hold_total"`

@@ -46,6 +46,7 @@ closed = false
 attributes.size = { type = "float", min = 0, max = 1.5, values = [1, 1.5] }
 blackhole.standing = "report"
 floodwatch.hold = "nobody"
+floodwatch.max_tags = 200
 ratelimit.burst = 5
 
 [[type]]
@@ -121,9 +122,9 @@ func TestFileOverlaysPreset(t *testing.T) {
 func TestHoldKeys(t *testing.T) {
 	const day = Duration(24 * time.Hour)
 	for text, want := range map[string]Floodwatch{
-		"":                     {Enforce, HoldStrangers, 7 * day, 32 << 20, 256 << 20},
-		"extends = 'hardened'": {Enforce, HoldEveryone, 7 * day, 32 << 20, 256 << 20},
-		"[floodwatch]\nhold = 'nobody'\nhold_for = '30d'\nhold_size = '1KiB'\nhold_total = '1KiB'": {Enforce, HoldNobody, 30 * day, 1 << 10, 1 << 10},
+		"":                     {Enforce, HoldStrangers, 64, 7 * day, 32 << 20, 256 << 20},
+		"extends = 'hardened'": {Enforce, HoldEveryone, 64, 7 * day, 32 << 20, 256 << 20},
+		"[floodwatch]\nhold = 'nobody'\nhold_for = '30d'\nhold_size = '1KiB'\nhold_total = '1KiB'": {Enforce, HoldNobody, 64, 30 * day, 1 << 10, 1 << 10},
 	} {
 		if got := mustParse(t, text).Floodwatch; got != want {
 			t.Errorf("%q gives %+v, want %+v", text, got, want)
@@ -172,13 +173,13 @@ func TestFor(t *testing.T) {
 	p := mustParse(t, sample)
 	p.BlackHole.Mode = Observe // as an embedding program might
 
-	top := Rules{SchemaMode: Enforce, Floodwatch: Enforce, Hold: HoldEveryone, RateMode: Enforce, BlackHole: BlackHole{Observe, 1, 0.5, Cut}}
+	top := Rules{SchemaMode: Enforce, Floodwatch: Enforce, Hold: HoldEveryone, MaxTags: 64, RateMode: Enforce, BlackHole: BlackHole{Observe, 1, 0.5, Cut}}
 	alert := top
 	alert.Open, alert.SchemaMode, alert.BlackHole.MaxShare = true, Observe, 0.5
 	alert.Rate, alert.RateType = Limit{Events: 10, Burst: 20}, "alert"
 	fire, flood, test := alert, alert, alert
 	fire.Open, fire.BlackHole.Standing, fire.Rate.Burst, fire.RateType = false, Report, 5, "alert.fire"
-	fire.Hold = HoldNobody
+	fire.Hold, fire.MaxTags = HoldNobody, 200
 	flood.RateMode = Off
 	test.Rate, test.RateType = Limit{}, ""
 

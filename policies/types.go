@@ -18,6 +18,7 @@ type Rules struct {
 	BlackHole  BlackHole
 	Floodwatch Mode
 	Hold       Hold
+	MaxTags    int
 	RateMode   Mode
 	Rate       Limit  // the type's extra budget for each identity; zero if none
 	RateType   string // the [[type]] whose events share that budget
@@ -28,7 +29,7 @@ type Rules struct {
 // eventType, the most specific last. It does not allocate.
 func (p *Policy) For(eventType string) Rules {
 	// The top level is read here and not at load, since Go code can change it.
-	r := Rules{SchemaMode: p.Schema.Mode, BlackHole: p.BlackHole, Floodwatch: p.Floodwatch.Mode, Hold: p.Floodwatch.Hold, RateMode: p.RateLimit.Mode}
+	r := Rules{SchemaMode: p.Schema.Mode, BlackHole: p.BlackHole, Floodwatch: p.Floodwatch.Mode, Hold: p.Floodwatch.Hold, MaxTags: p.Floodwatch.MaxTags, RateMode: p.RateLimit.Mode}
 	t := p.nearest(eventType)
 	if t == nil {
 		return r
@@ -72,6 +73,7 @@ func (t *typeTable) apply(r *Rules) {
 	override(&r.SchemaMode, t.Schema.Mode)
 	override(&r.Floodwatch, t.Floodwatch.Mode)
 	override(&r.Hold, t.Floodwatch.Hold)
+	override(&r.MaxTags, t.Floodwatch.MaxTags)
 	override(&r.RateMode, t.RateLimit.Mode)
 	override(&r.BlackHole.Mode, t.BlackHole.Mode)
 	override(&r.BlackHole.MaxShare, t.BlackHole.MaxShare)
@@ -84,8 +86,9 @@ type gateOverride struct {
 }
 
 type floodwatchOverride struct {
-	Mode *Mode `toml:"mode"`
-	Hold *Hold `toml:"hold"`
+	Mode    *Mode `toml:"mode"`
+	Hold    *Hold `toml:"hold"`
+	MaxTags *int  `toml:"max_tags"`
 }
 
 type blackHoleOverride struct {

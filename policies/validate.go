@@ -140,6 +140,7 @@ func (f Floodwatch) check(k key) *fault {
 	return cmp.Or(
 		f.Mode.check(k),
 		f.Hold.check(k),
+		between(k.child("max_tags"), f.MaxTags, 0, event.MaxSize),
 		between(k.child("hold_for"), f.HoldFor, Duration(time.Second), Duration(wire.MaxHold)),
 		between(k.child("hold_size"), f.HoldSize, 1<<10, units.MaxSize),
 		between(k.child("hold_total"), f.HoldTotal, 1<<10, units.MaxSize),
@@ -289,6 +290,7 @@ func (t *typeTable) check(k key) *fault {
 		r.SchemaMode.check(k.child("schema")),
 		r.Floodwatch.check(k.child("floodwatch")),
 		r.Hold.check(k.child("floodwatch")),
+		between(k.child("floodwatch").child("max_tags"), r.MaxTags, 0, event.MaxSize),
 		r.BlackHole.check(k.child("blackhole")),
 		r.RateMode.check(k.child("ratelimit")),
 		t.RateLimit.over(Limit{}).check(k.child("ratelimit")),

@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/weir-relay/weir/event"
 )
 
@@ -140,29 +138,6 @@ func (m *measure) add(t sighted, n norms) {
 	} else if spread {
 		*repeated += t.weight
 	}
-}
-
-// cellOf returns the event's cell: its type and values, but for times, ids and the first passage that it is
-// asked about, since rewording that reaches nobody new. Numbers count exactly, since a narrow
-// filter can lie between any two.
-func (c *check) cellOf(p *passage) uint32 {
-	if c.cell != 0 {
-		return c.cell
-	}
-	// Subscribers may filter on an id too, so ids count where a link or a phone number is amid words.
-	ids := c.ids
-	if slices.ContainsFunc(c.terms[p.from:p.to], func(t term) bool { return t.contact }) && p.isProse() {
-		ids = nil
-	}
-	sum := xxhash.Sum64String(c.Type) // is the same in any order of the attributes
-	for f := range c.event.All() {
-		v := f.Value()
-		if v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(ids, f.Name) {
-			sum += xxhash.Sum64String(f.Name + "=" + v.String())
-		}
-	}
-	c.cell = uint32(sum) | 1
-	return c.cell
 }
 
 func (c *check) noteSuspect() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 )
@@ -27,6 +28,7 @@ func (c *packetCheck) checkEvents() {
 		e, r := c.checkEvent(b.Leaves[i].Data)
 		if r == nil {
 			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
+			c.addCost(floodwatch.TagCost(e))
 		} else {
 			c.ack.Refused = extend(c.ack.Refused, c.answered, b.First+uint64(i), r)
 		}

@@ -59,7 +59,7 @@ func (c *packetCheck) batch(standing Standing) floodwatch.Batch {
 		p.groups = groupsOf(p.Credential(), p.account.Network())
 	}
 	batch := floodwatch.Batch{
-		Type: b.Type, Schema: c.rules.Schema, Events: b.Admitted, Publisher: c.signer.ID, Sponsor: b.Publisher.Sponsor(),
+		Type: b.Type, Schema: c.rules.Schema, Events: b.Admitted, MaxTags: c.rules.MaxTags, Publisher: c.signer.ID, Sponsor: b.Publisher.Sponsor(),
 		Named: !b.Publisher.Stranger(), Groups: p.groups, Trusted: p.exempt(), Restrained: c.penalised,
 	}
 	if batch.Trusted || standing.Released {

@@ -1,0 +1,76 @@
+package text
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
+)
+
+// seriesLength is the most numbers or objects in an array that a filter may well pick one from.
+const seriesLength = 64
+
+// cellOf returns the event's cell: its type and values, but for times, ids and the first passage that it is
+// asked about, since rewording that reaches nobody new. Numbers count exactly, since a narrow
+// filter can lie between any two.
+func (c *check) cellOf(p *passage) uint32 {
+	if c.cell != 0 {
+		return c.cell
+	}
+	// Subscribers may filter on an id too, so ids count where a link or a phone number is amid words.
+	ids := c.ids
+	if slices.ContainsFunc(c.terms[p.from:p.to], func(t term) bool { return t.contact }) && p.isProse() {
+		ids = nil
+	}
+	sum := xxhash.Sum64String(c.Type) // is the same in any order of the attributes
+	for f := range c.event.All() {
+		v := f.Value()
+		if f.Form() == layout.Array {
+			sum += joined(f.Name, partOfCell(f, f.Name == p.name))
+		} else if v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(ids, f.Name) {
+			sum += xxhash.Sum64String(f.Name + "=" + v.String())
+		}
+	}
+	c.cell = uint32(sum) | 1
+	return c.cell
+}
+
+// partOfCell sums up an array, or something in one. Nobody subscribes to a point of a series or of a
+// shape, so those add nothing. In the array that has the passage, only names count, and not the text.
+func partOfCell(f event.Field, hasPassage bool) (sum uint64) {
+	if f.Form() < layout.Array {
+		v := f.Value()
+		if IsTime(v.Text()) || hasPassage && !isName(v.Text()) {
+			return 0
+		}
+		return xxhash.Sum64String(v.String())
+	}
+	for member := range f.Members() {
+		sum += joined(member.Name, partOfCell(member, hasPassage))
+	}
+	var length, placed uint64
+	for element := range f.Elements() {
+		length++
+		switch {
+		case element.Form() == layout.String:
+			sum += partOfCell(element, hasPassage)
+		case element.Form() == layout.Array && !strings.Contains(element.JSON(), `"`):
+		case length <= seriesLength:
+			placed += (2*length - 1) * partOfCell(element, hasPassage)
+		}
+	}
+	if length > seriesLength {
+		return sum
+	}
+	return sum + placed
+}
+
+func joined(name string, part uint64) uint64 { return (xxhash.Sum64String(name) | 1) * part }
+
+// isName holds for a string that is too short to be an advert, and is no link.
+func isName(s string) bool {
+	return len(s) <= 2*longestWord && strings.Count(s, " ") < 2 && !strings.Contains(s, "://")
+}
