@@ -40,7 +40,10 @@ type Reader struct {
 	arena  []byte // events are cut from this, to spare an allocation each
 	line   int    // of buf[at]
 	start  int    // the line of the last event
+	column int    // of buf[at], or -1 once its line has had an event
+	margin int    // the column of the last event that began a line
 	place  place
+	lost   bool // a fault has left it in doubt whether the array goes on
 	broken bool // the last event was faulty, and is still to be skipped
 }
 
@@ -62,8 +65,8 @@ func NewReader(r io.Reader) *Reader {
 // Line returns the line on which the last event started.
 func (r *Reader) Line() int { return r.start }
 
-// Read returns the next event, or [io.EOF]. After a [*LineError], it goes on at
-// the next line that starts with "{".
+// Read returns the next event, or [io.EOF]. After a [*LineError], it goes on with
+// what follows the faulty event, and never with an object inside it.
 func (r *Reader) Read() (Event, error) {
 	if r.broken {
 		r.skipBroken()
@@ -107,23 +110,35 @@ func (r *Reader) seekObject() error {
 	for r.need(1) {
 		r.start = r.line
 		switch c := r.buf[r.at]; {
+		case c == '\n':
+			r.at, r.line, r.column = r.at+1, r.line+1, 0
+			continue
 		case isSpace(c):
-		case c == '{' && r.place != afterElement:
+		case c == '{':
+			if r.column >= 0 {
+				r.margin, r.column = r.column, -1
+			}
+			if r.place == afterElement && !r.lost {
+				return r.fault(r.notAnObject())
+			}
 			return nil
-		case c == '[' && r.place == outside:
-			r.place = afterBracket
+		case c == '[' && (r.place == outside || r.lost && r.column == 0):
+			r.place, r.lost = afterBracket, false
 		case c == ',' && r.place == afterElement:
-			r.place = afterComma
-		case c == ']' && (r.place == afterElement || r.place == afterBracket):
-			r.place = outside
+			r.place, r.lost = afterComma, false
+		case c == ']' && (r.place == afterElement || r.place == afterBracket || r.lost):
+			r.place, r.lost = outside, false
 		case c == bom[0] && r.need(len(bom)) && bytes.HasPrefix(r.buf[r.at:], []byte(bom)):
 			r.at += len(bom) - 1 // files joined by cat keep their marks
 		default:
 			return r.fault(r.notAnObject())
 		}
-		r.advance(1)
+		r.at++
+		if r.column >= 0 {
+			r.column++
+		}
 	}
-	if errors.Is(r.srcErr, io.EOF) && r.place != outside {
+	if errors.Is(r.srcErr, io.EOF) && r.place != outside && !r.lost {
 		return r.fault(errors.New(`the array has no closing "]"; the input may be cut short`))
 	}
 	return r.srcErr
@@ -133,12 +148,12 @@ func (r *Reader) notAnObject() error {
 	line, _, _ := strings.Cut(string(r.buf[r.at:min(len(r.buf), r.at+200)]), "\n")
 	line = strings.TrimSpace(line)
 	switch {
-	case r.place == afterElement:
+	case r.place == afterElement && !r.lost:
 		return fmt.Errorf(`invalid JSON: expected "," or "]" after an event, found %.24q`, line)
 	case strings.HasPrefix(line, "\x1f\x8b"):
 		return errors.New("this is gzip data, not JSON; pipe it through zcat")
 	case r.place == outside && strings.IndexAny(line, ",;\t") > 0 && !strings.Contains(line, "{"):
-		return fmt.Errorf("%.40q looks like CSV, not JSON; convert each row to a JSON object first", line)
+		return fmt.Errorf("%.40q looks like CSV, not JSON; if it is, say so with --format csv", line)
 	default:
 		return fmt.Errorf(`an event is a JSON object such as {"mag": 4.5}, but found %.24q`, line)
 	}
@@ -147,14 +162,6 @@ func (r *Reader) notAnObject() error {
 func (r *Reader) fault(err error) error {
 	r.broken = true
 	return &LineError{r.start, err}
-}
-
-func (r *Reader) skipBroken() {
-	r.broken, r.place = false, outside
-	for r.need(2) && (r.buf[r.at] != '\n' || r.buf[r.at+1] != '{') {
-		r.advance(1)
-	}
-	r.advance(min(1, len(r.buf)-r.at))
 }
 
 func (r *Reader) advance(n int) {

@@ -67,7 +67,7 @@ var readerCases = map[string]struct {
 	"UTF-16LE":        {in: inUTF16(binary.LittleEndian, first+"\r\n"+second), want: []string{"1 " + first, "2 " + second}},
 	"UTF-16BE":        {in: inUTF16(binary.BigEndian, first+"\n"+second), want: []string{"1 " + first, "2 " + second}},
 
-	"CSV":            {"mag,place\n4.5,Nome\n", []string{"1 fault"}, "CSV"},
+	"CSV":            {"mag,place\n4.5,Nome\n", []string{"1 fault", "2 fault"}, "CSV"},
 	"gzip":           {"\x1f\x8b\x08\x00\x00", []string{"1 fault"}, "zcat"},
 	"scalar":         {first + "\n42\n" + second, []string{"1 " + first, "2 fault", "3 " + second}, "a JSON object"},
 	"broken line":    {first + "\n{\"x\":oops}\n" + second, []string{"1 " + first, "2 fault", "3 " + second}, "line 2: invalid JSON"},
