@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/cmd/weir/eventfile"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/schema"
 )
@@ -17,6 +18,7 @@ import (
 func inferCommand(g *globals) *cobra.Command {
 	var name string
 	var strict bool
+	var input inputFlags
 	cmd := &cobra.Command{
 		Use:   "infer [FILE]",
 		Short: "Draft a JSON Schema from sample events, with no relay and no home",
@@ -30,7 +32,7 @@ showed, so that you can add those yourself.`,
 			if err != nil {
 				return err
 			}
-			samples, err := surveyInput(args)
+			samples, err := surveyInput(&input, args)
 			if err != nil {
 				return err
 			}
@@ -53,6 +55,7 @@ showed, so that you can add those yourself.`,
 	}
 	cmd.Flags().StringVar(&name, "name", "", "the type's `NAME`, for the schema's title (default: the file's name)")
 	cmd.Flags().BoolVar(&strict, "strict", false, "require what every sample has, and refuse attributes and types that none has")
+	input.register(cmd)
 	return cmd
 }
 
@@ -67,15 +70,19 @@ func draftTitle(name string, args []string) (string, error) {
 		return "", nil
 	}
 	if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() {
-		if stem := strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0])); event.CheckType(stem) == nil {
+		base := filepath.Base(args[0])
+		if strings.EqualFold(filepath.Ext(base), ".gz") {
+			base = base[:len(base)-len(".gz")]
+		}
+		if stem := strings.TrimSuffix(base, filepath.Ext(base)); event.CheckType(stem) == nil {
 			name = stem
 		}
 	}
 	return name, nil
 }
 
-func surveyInput(args []string) (*schema.Survey, error) {
-	in, err := openEvents(args)
+func surveyInput(input *inputFlags, args []string) (*schema.Survey, error) {
+	in, err := input.open(args)
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +90,11 @@ func surveyInput(args []string) (*schema.Survey, error) {
 	var count atomic.Int64
 	defer showProgress(&count, "read")()
 	samples := new(schema.Survey)
-	for r := event.NewReader(in); ; count.Add(1) {
+	for r := eventfile.Open(in, input.Options); ; count.Add(1) {
 		e, err := readEvent(r)
 		switch {
 		case errors.Is(err, io.EOF) && samples.Events() == 0:
-			return nil, badInputf("there are no events to draft a schema from; give some JSON objects, one a line")
+			return nil, badInputf("there are no events to draft a schema from; give some JSON objects, or rows below a header")
 		case errors.Is(err, io.EOF):
 			return samples, nil
 		case err != nil:

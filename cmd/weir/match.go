@@ -14,14 +14,15 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/client/pattern"
+	"github.com/weir-relay/weir/cmd/weir/eventfile"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/hint"
-	"github.com/weir-relay/weir/internal/textfile"
 )
 
 func matchCommand() *cobra.Command {
 	var flags patternFlags
+	var input inputFlags
 	cmd := &cobra.Command{
 		Use:   "match FILTER [FILE]",
 		Short: "Print the events that match a filter, with no relay and no home",
@@ -52,23 +53,25 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 			if err != nil {
 				return err
 			}
-			in, err := openEvents(args)
+			in, err := input.open(args)
 			if err != nil {
 				return err
 			}
 			defer in.Close()
 			out := bufio.NewWriterSize(os.Stdout, bufferSize)
+			input.Wait = out.Flush // what has matched is not kept waiting for more input
 			if p == nil {
-				err = match(f, event.NewReader(flushFirst{in, out}), out, newSurvey(f, args))
+				err = match(f, eventfile.Open(in, input.Options), out, newSurvey(f, args))
 			} else {
 				ctx := untilSignal()
 				out.Reset(stdout)
-				err = newPatternSearch(&flags, p, out, args).run(event.NewReader(textfile.Gunzip(flushFirst{interruptible(ctx, in), out})))
+				err = newPatternSearch(&flags, p, out, args).run(input.readUntil(ctx, in))
 			}
 			return cmp.Or(out.Flush(), err)
 		},
 	}
 	flags.register(cmd)
+	input.register(cmd)
 	return cmd
 }
 
@@ -80,7 +83,7 @@ func parseFilter(text string) (*filter.Filter, error) {
 	return f, nil
 }
 
-func match(f *filter.Filter, in *event.Reader, out *bufio.Writer, survey *hint.Survey) error {
+func match(f *filter.Filter, in eventfile.Reader, out *bufio.Writer, survey *hint.Survey) error {
 	defer survey.Stop()
 	for {
 		e, err := readEvent(in)
@@ -119,7 +122,7 @@ func newPatternSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer
 }
 
 // run evaluates all that it has read, whatever ends the input.
-func (s *patternSearch) run(in *event.Reader) error {
+func (s *patternSearch) run(in eventfile.Reader) error {
 	var err error
 	for err == nil {
 		if err = s.add(in); err == nil {
@@ -149,7 +152,7 @@ func (s *patternSearch) run(in *event.Reader) error {
 	return nil
 }
 
-func (s *patternSearch) add(in *event.Reader) error {
+func (s *patternSearch) add(in eventfile.Reader) error {
 	e, err := readEvent(in)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/cmd/weir/eventfile"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/schema"
 )
 
 // A pubRun is one run of `weir pub`.
@@ -22,13 +25,23 @@ type pubRun struct {
 	advertise string
 	keepGoing bool
 	timeout   duration
+	input     inputFlags
 	sealing   sealFlags
 	sealer    *client.Sealer // nil unless fields are sealed
 
-	acknowledged        atomic.Int64
-	refused, unreadable int
-	firstLine           int // of the first event that was not acknowledged
-	held                heldNotes
+	acknowledged atomic.Int64
+	counts       pubCounts
+	firstLine    int // of the first event that was not acknowledged
+	held         heldNotes
+}
+
+// pubCounts are the last line of --json. Each event that was read is in one count, and if held also in Held.
+type pubCounts struct {
+	Acknowledged int64 `json:"acknowledged"`
+	Held         int   `json:"held"`
+	Refused      int   `json:"refused"`
+	Unreadable   int   `json:"unreadable"`
+	Unconfirmed  int   `json:"unconfirmed"`
 }
 
 // An entry is one event of the input: on its way, or with why it never left.
@@ -42,11 +55,12 @@ func pubCommand(g *globals) *cobra.Command {
 	p := &pubRun{globals: g, held: heldNotes{once: true}}
 	cmd := &cobra.Command{
 		Use:   "pub TYPE [FILE]",
-		Short: "Publish JSON objects as signed events",
+		Short: "Publish JSON objects, or a table's rows, as signed events",
 		Long: `Publish JSON objects as they arrive: one a line, concatenated, or in one array.
 Temporary refusals and outages are waited out. The exit status is 0 only if the
 relay acknowledged every event. Events travel in bursts, so some that follow a
 refused one may be acknowledged before pub stops; the count includes them.
+With --json, pub prints each event that failed, and last a line of counts.
 
 A relay may hold events that look like spam. They are acknowledged and stored, and
 are delivered if they are released, so do not send them again. A line that starts
@@ -56,6 +70,7 @@ with "held" on standard error says how many, why, and who can release them.
 lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 		Example: `  echo '{"mag": 5.1, "place": "Test Ridge"}' | weir pub quake
   weir pub quake quakes.jsonl --advertise 'mag >= 2' --keep-going --json
+  weir pub quake quakes.csv.gz
   weir pub visit visits.jsonl --encrypt-to recipients.txt --seal patient.name,notes`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.eventType = args[0]
@@ -68,23 +83,33 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 			if err := p.sealing.parse(cmd); err != nil {
 				return err
 			}
-			in, err := openEvents(args[1:])
+			in, err := p.input.open(args[1:])
 			if err != nil {
 				return err
 			}
 			defer in.Close()
-			return p.run(untilSignal(), in)
+			err = p.run(untilSignal(), in)
+			if p.json {
+				p.counts.Acknowledged = p.acknowledged.Load()
+				err = cmp.Or(err, printJSON(p.counts))
+			}
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&p.advertise, "advertise", "", "promise that the events match this `FILTER` (default the credential's grant)")
 	cmd.Flags().BoolVar(&p.keepGoing, "keep-going", false, "go on past refused events and unreadable lines")
+	p.input.register(cmd)
 	p.sealing.register(cmd)
 	timeoutFlag(cmd, &p.timeout)
 	return cmd
 }
 
 func (p *pubRun) run(ctx context.Context, in *os.File) error {
-	c, err := p.connect(ctx)
+	cfg, err := p.clientConfig()
+	var c *client.Client
+	if err == nil {
+		c, err = p.connect(ctx, cfg)
+	}
 	if err != nil {
 		p.printRefusal(0, err)
 		return fmt.Errorf("%w\n0 events acknowledged", err)
@@ -95,7 +120,10 @@ func (p *pubRun) run(ctx context.Context, in *os.File) error {
 	}
 	reading, stopReading := context.WithCancel(ctx)
 	entries := make(chan entry, 32768)
-	go p.read(reading, c, event.NewReader(interruptible(reading, in)), entries)
+	if p.input.Schema == nil {
+		p.input.Schema = func(names []string) ([]schema.Column, error) { return p.askSchema(reading, c, cfg, names) }
+	}
+	go p.read(reading, c, p.input.readUntil(reading, in), entries)
 	// Closing settles every receipt, so an answer that is on its way at a signal counts.
 	closeClient := sync.OnceFunc(func() {
 		stopReading()
@@ -106,16 +134,18 @@ func (p *pubRun) run(ctx context.Context, in *os.File) error {
 	closeClient()
 	// What was already on its way when something failed still counts.
 	for e := range entries {
-		if e.err == nil && e.receipt.Wait(context.WithoutCancel(ctx)) == nil {
-			p.count(e.receipt)
+		if e.err == nil {
+			e.err = e.receipt.Wait(context.WithoutCancel(ctx))
 		}
+		p.count(e)
 	}
 	p.held.flush()
 	return p.conclude(err)
 }
 
-func (p *pubRun) connect(ctx context.Context) (*client.Client, error) {
-	c, err := p.dial(ctx, p.timeout, new(retryNotes).notify)
+func (p *pubRun) connect(ctx context.Context, cfg client.Config) (*client.Client, error) {
+	cfg.Notify = new(retryNotes).notify
+	c, err := dial(ctx, cfg, p.timeout)
 	if err != nil || p.advertise == "" {
 		return c, err
 	}
@@ -128,11 +158,23 @@ func (p *pubRun) connect(ctx context.Context) (*client.Client, error) {
 	return c, nil
 }
 
+// askSchema asks the relay about a table's columns.
+func (p *pubRun) askSchema(ctx context.Context, c *client.Client, cfg client.Config, names []string) (columns []schema.Column, _ error) {
+	err := retry(p.timeout, func(attempt context.Context) (err error) {
+		if ctx.Err() != nil {
+			return errInterrupted
+		}
+		columns, err = eventfile.AskRelay(attempt, c, cfg, p.eventType, names)
+		return err
+	})
+	return columns, err
+}
+
 // read sends the input, and closes entries at its end or at a fault that ends it.
-func (p *pubRun) read(ctx context.Context, c *client.Client, in *event.Reader, entries chan<- entry) {
+func (p *pubRun) read(ctx context.Context, c *client.Client, in eventfile.Reader, entries chan<- entry) {
 	defer close(entries)
 	for {
-		e, err := in.Read()
+		e, err := readEvent(in)
 		next := entry{line: in.Line(), err: err}
 		switch fault, isFault := errors.AsType[*event.LineError](err); {
 		case err == nil:
@@ -142,7 +184,8 @@ func (p *pubRun) read(ctx context.Context, c *client.Client, in *event.Reader, e
 		case errors.Is(err, io.EOF):
 			return
 		default:
-			next.line = 0 // no event is at fault
+			entries <- entry{err: err} // no event is at fault
+			return
 		}
 		entries <- next
 		if next.err != nil && !p.passes(next.err) {
@@ -173,8 +216,8 @@ func (p *pubRun) follow(ctx context.Context, entries <-chan entry) error {
 		if e.err == nil {
 			e.err = p.await(ctx, e.receipt)
 		}
+		p.count(e)
 		if e.err == nil {
-			p.count(e.receipt)
 			continue
 		}
 		e.err = p.timeout.explain(e.err)
@@ -191,20 +234,29 @@ func (p *pubRun) follow(ctx context.Context, entries <-chan entry) error {
 		if !p.json {
 			note("line %d: %v", e.line, e.err)
 		}
-		if exitStatus(e.err) == exitUsage {
-			p.unreadable++
-		} else {
-			p.refused++
-		}
 	}
 	return nil
 }
 
-// count notes an event that the relay has admitted.
-func (p *pubRun) count(r client.Receipt) {
-	p.acknowledged.Add(1)
-	if why, held := r.Held(); held {
-		p.held.add(1, why)
+// count notes an entry's outcome.
+func (p *pubRun) count(e entry) {
+	if e.err == nil {
+		p.acknowledged.Add(1)
+		if why, held := e.receipt.Held(); held {
+			p.counts.Held++
+			p.held.add(1, why)
+		}
+		return
+	}
+	switch refusal, ok := errors.AsType[*client.Refusal](e.err); {
+	case e.line == 0:
+		return
+	case exitStatus(e.err) == exitUsage:
+		p.counts.Unreadable++
+	case ok && !refusal.Temporary && !errors.Is(e.err, client.ErrOutcomeUnknown):
+		p.counts.Refused++
+	default:
+		p.counts.Unconfirmed++
 	}
 }
 
@@ -246,9 +298,9 @@ func (p *pubRun) conclude(err error) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w\n%s", err, tally)
-	case p.refused > 0:
-		return summaryError{exitRefused, fmt.Sprintf("%d refused, %d unreadable, %s", p.refused, p.unreadable, tally)}
+	case p.counts.Refused > 0:
+		return summaryError{exitRefused, fmt.Sprintf("%d refused, %d unreadable, %s", p.counts.Refused, p.counts.Unreadable, tally)}
 	default:
-		return summaryError{exitUsage, fmt.Sprintf("%d unreadable, %s", p.unreadable, tally)}
+		return summaryError{exitUsage, fmt.Sprintf("%d unreadable, %s", p.counts.Unreadable, tally)}
 	}
 }

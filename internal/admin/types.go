@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -15,6 +16,8 @@ const (
 	TypeFind  Method[TypeQuery, TypeSummary]               = "type.find"
 	// TypeShow answers with the type, and then those that it inherits from.
 	TypeShow Method[TypeName, typerecord.Record] = "type.show"
+	// TypeColumns answers with what the schema in force says of each column of a table.
+	TypeColumns Method[Header, schema.Column] = "type.columns"
 	// Retention lists the organisation's rules.
 	Retention Method[None, Retained] = "type.retention"
 )
@@ -28,6 +31,12 @@ type TypeName struct {
 	Name   string `json:"name"`
 	Unique bool   `json:"unique,omitzero"`
 	To     string `json:"to,omitempty"` // a name or an id
+}
+
+// A Header names the columns of a table of events.
+type Header struct {
+	Type  string   `json:"type"`
+	Names []string `json:"names"`
 }
 
 // A Draft is the part of a new type record that only the relay knows.

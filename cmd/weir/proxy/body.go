@@ -10,12 +10,15 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/weir-relay/weir/cmd/weir/eventfile"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/schema"
 )
 
 // A body reads a request for as long as it makes progress and the proxy runs.
@@ -24,6 +27,7 @@ type body struct {
 	request *http.Request
 	control *http.ResponseController
 	src     io.Reader
+	reading sync.Mutex // a table's look-ahead may still be reading at the drain
 	begun   bool
 	err     error
 }
@@ -33,6 +37,8 @@ func newBody(running context.Context, w http.ResponseWriter, r *http.Request) *b
 }
 
 func (b *body) Read(p []byte) (n int, _ error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
 	if b.err != nil {
 		return 0, b.err
 	}
@@ -57,6 +63,8 @@ func (b *body) allow(d time.Duration) {
 
 // drain discards what is left, for a while. Many clients read no answer until they have sent it all.
 func (b *body) drain() {
+	b.reading.Lock()
+	defer b.reading.Unlock()
 	if b.err == nil && b.running.Err() == nil && (b.begun || b.request.Header.Get("Expect") == "") {
 		b.allow(fallbackTimeout)
 		_, _ = io.Copy(io.Discard, b.src) // the server closes a connection with a body left over
@@ -73,9 +81,11 @@ type entry struct {
 // A source yields a body's events, and then io.EOF. An error may come with a line.
 type source func() (entry, error)
 
+var tableFormats = map[string]eventfile.Format{"text/csv": eventfile.CSV, "application/csv": eventfile.CSV, "text/tab-separated-values": eventfile.TSV}
+
 // openSource chooses how to read a request. Media types are often wrong, so one that
-// says nothing of CloudEvents is taken for JSON.
-func openSource(r *http.Request, in io.Reader) (source, error) {
+// says nothing of tables or CloudEvents is taken for JSON.
+func openSource(r *http.Request, in io.Reader, relay *upstream) (source, error) {
 	eventType := r.PathValue("type")
 	if eventType != "" {
 		if err := event.CheckType(eventType); err != nil {
@@ -107,7 +117,13 @@ func openSource(r *http.Request, in io.Reader) (source, error) {
 	if in, err = toUTF8(params["charset"], in); err != nil {
 		return nil, err
 	}
-	events := event.NewReader(in)
+	format := tableFormats[media]
+	if format != "" && eventType == "" {
+		return nil, errors.New("a table's rows have no type; put it in the path, as in /events/quake")
+	}
+	events := eventfile.Open(in, eventfile.Options{Format: format, Schema: func(names []string) ([]schema.Column, error) {
+		return relay.columns(r.Context(), eventType, names)
+	}})
 	return func() (entry, error) {
 		e, err := events.Read()
 		if fault, ok := errors.AsType[*event.LineError](err); ok {

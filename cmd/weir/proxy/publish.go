@@ -39,7 +39,7 @@ func (p *Proxy) publish(running, acks context.Context, w http.ResponseWriter, r 
 	in := newBody(running, w, r)
 	defer context.AfterFunc(running, func() { in.allow(0) })()
 	pub := &publication{relay: p.relay}
-	next, err := openSource(r, in)
+	next, err := openSource(r, in, p.relay)
 	if err == nil {
 		pub.client, err = p.relay.connected(running)
 	}

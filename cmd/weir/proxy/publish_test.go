@@ -39,6 +39,14 @@ func TestBodiesAsPeopleSendThem(t *testing.T) {
 	r.post("/events/quake", "[]").want(t, 200, `"accepted":0`)
 }
 
+func TestTablesArePosted(t *testing.T) {
+	r := onSockets(t)
+	sub := r.Watch("typed")
+	r.post("/events/typed", "n;zip\r\n007;12345\r\n8;01234\r\n", "Content-Type: text/csv").want(t, 200, `"accepted":2`)
+	testbed.Expect(t, sub, `{"n":7,"zip":"12345"}`, `{"n":8,"zip":"01234"}`)
+	r.post("/events/typed", "n\tzip\n1\tx\n2\n", "Content-Type: text/tab-separated-values").want(t, 400, `"accepted":1`, `"line":3`, "the header 2")
+}
+
 func TestRefusalsSayWhereAndWhy(t *testing.T) {
 	r := onSockets(t)
 	r.post("/events/typed", "{\"n\":1}\n\n{\"n\":10}\n{\"n\":2}").want(t, 400, `"accepted":2,"refused":1`, `"event":2,"line":3,"reason":"schema"`)

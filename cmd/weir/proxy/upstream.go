@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/http"
 	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/cmd/weir/eventfile"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 const (
@@ -61,6 +65,21 @@ func (u *upstream) connected(ctx context.Context) (*client.Client, error) {
 		u.dialled = time.Now()
 	}
 	return u.client, u.client.Err()
+}
+
+// columns asks the relay about a table's columns.
+func (u *upstream) columns(ctx context.Context, eventType string, names []string) ([]schema.Column, error) {
+	ctx, cancel := async.Timeout(ctx, u.timeout)
+	defer cancel()
+	c, err := u.connected(ctx)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := eventfile.AskRelay(ctx, c, u.cfg, eventType, names)
+	if err != nil {
+		return nil, failf(http.StatusServiceUnavailable, wire.Unavailable, "the relay did not give the type's schema (%v); try again later", err)
+	}
+	return columns, nil
 }
 
 // stalled notes that events of a type are held up, until the one with this receipt is through.

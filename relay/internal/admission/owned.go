@@ -57,6 +57,11 @@ func (g *Gate) checkerOf(s *event.Schema) *schema.Checker {
 	return made.(*schema.Checker)
 }
 
+// PolicySchema returns the schema that the policy declares for a type, or nil.
+func (g *Gate) PolicySchema(eventType string) *schema.Checker {
+	return g.checkerOf(g.Policy().For(eventType).Schema)
+}
+
 // ForgetType drops what floodwatch has learned of a type that has ended. What it began to learn
 // before the type was claimed stays, or a claim for a second would wipe any name's memory.
 func (g *Gate) ForgetType(eventType string, claimed time.Time) {

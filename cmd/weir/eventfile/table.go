@@ -1,0 +1,257 @@
+package eventfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/schema"
+	"github.com/weir-relay/weir/internal/textfile"
+)
+
+var totalsRow = regexp.MustCompile(`(?i)^[,;\t| ]*((grand )?totals?|sum|summe|gesamt):? *[,;\t|]`)
+
+// A table makes an event of each row.
+type table struct {
+	Options
+	in   io.Reader
+	rows *rows // nil before the first Read
+	err  error // that ended the start
+
+	header     []string
+	headerLine int
+	columns    []*column // those that have names, with each object's together
+	width      int       // the most cells that a row may have, or 0 before the first
+	totals     int       // the line of a last row that sums the others, or 0
+	plainPoint bool      // nothing suggests decimal commas
+	json       []byte
+}
+
+func (t *table) Line() int { return t.rows.line }
+
+func (t *table) Read() (event.Event, error) {
+	if t.rows == nil {
+		t.err = t.start()
+	}
+	if t.err != nil {
+		return event.Event{}, t.err
+	}
+	cells, err := t.next()
+	if err != nil {
+		return event.Event{}, err
+	}
+	if t.Line() == t.totals {
+		return event.Event{}, &event.LineError{Line: t.totals, Err: errors.New("the last row looks like totals, not an event; delete it, or put its first cell in quotes")}
+	}
+	e, err := t.event(cells)
+	if err != nil {
+		return e, &event.LineError{Line: t.Line(), Err: err}
+	}
+	return e, nil
+}
+
+// start settles the columns from a first pass, and leaves t.rows at the first row.
+func (t *table) start() error {
+	ahead := &preview{in: t.in}
+	first, second := io.Reader(ahead), io.Reader(replay{ahead})
+	if t.Copy != nil {
+		first, second = textfile.Unpack(t.Copy), t.in
+	}
+	t.rows = newRows(waiting{first, t.Wait}, t.Format)
+	if err := t.readHeader(); err != nil {
+		return err
+	}
+	if err := t.declare(); err != nil {
+		return err
+	}
+	if err := t.survey(ahead); err != nil {
+		return err
+	}
+	t.settle()
+	t.rows = newRows(waiting{second, t.Wait}, t.Format)
+	_, err := t.rows.next()
+	return err
+}
+
+func (t *table) readHeader() error {
+	cells, err := t.rows.next()
+	if fault, ok := errors.AsType[*event.LineError](err); ok {
+		return headerError{errors.New(fault.Error())}
+	} else if err != nil {
+		return err
+	}
+	t.header, t.headerLine = slices.Clone(cells), t.Line()
+	for i, name := range t.header {
+		if name = strings.TrimSpace(name); name == "" {
+			continue
+		}
+		point, comma := readings(name)
+		isYear := i > 0 && len(name) == 4 && point == comma
+		switch {
+		case i == 0 && strings.HasPrefix(strings.TrimLeft(t.rows.lines[0], "[ "), "{"):
+			return t.headerFault("this is JSON, not a table; say so with --format json")
+		case point+comma != "" && !isYear && !strings.Contains(t.rows.lines[0], `"`+name+`"`):
+			return t.headerFault("the header has the number %.40s where a name belongs; put a line of names first, or the name in quotes", name)
+		case len(t.columns) == layout.MaxAttributes:
+			return t.headerFault("the header has more than 1,024 columns, which is the limit of an event; remove some")
+		case slices.ContainsFunc(t.columns, func(c *column) bool { return c.name == name }):
+			return t.headerFault("the header has two columns named %.80q; rename or remove one", name)
+		}
+		t.columns = append(t.columns, &column{name: name, place: i})
+	}
+	return nil
+}
+
+func (t *table) headerFault(format string, args ...any) error {
+	return headerError{fmt.Errorf("line %d: %s", t.headerLine, fmt.Sprintf(format, args...))}
+}
+
+// declare applies the schema, and brings the columns of each of its objects together.
+func (t *table) declare() (err error) {
+	var names []string
+	var declared []schema.Column
+	for _, c := range t.columns {
+		names = append(names, c.name)
+	}
+	if t.Schema != nil {
+		declared, err = t.Schema(names)
+	}
+	firsts := map[string]int{}
+	for n, c := range t.columns {
+		c.keys = []string{c.name}
+		if n < len(declared) {
+			c.kind, c.declared = declared[n].Type, declared[n].Type != ""
+			if strings.Join(declared[n].Keys, ".") == c.name {
+				c.keys = declared[n].Keys
+			}
+		}
+		for i := range c.keys {
+			path := strings.Join(c.keys[:i+1], "\x00")
+			firsts[path] = cmp.Or(firsts[path], c.place+1)
+			c.order = append(c.order, firsts[path])
+		}
+	}
+	slices.SortFunc(t.columns, func(a, b *column) int { return slices.Compare(a.order, b.order) })
+	return err
+}
+
+// survey shows the columns their cells. If most rows do not fit the header, it is the header that is wrong.
+func (t *table) survey(ahead *preview) error {
+	var misfit error
+	var fits, misfits, totals int
+	for {
+		cells, err := t.next()
+		ahead.timed = true
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		t.totals = 0
+		if err == nil && len(t.columns) > 1 && totalsRow.MatchString(t.rows.lines[0]) {
+			if totals++; totals == 1 && fits > 1 {
+				t.totals = t.Line()
+				continue
+			}
+		}
+		if _, ok := errors.AsType[*event.LineError](err); err != nil && (!ok || errors.Is(err, errLongRow)) {
+			break // the second pass meets it in its turn
+		}
+		if _, ok := errors.AsType[raggedError](err); ok {
+			misfit, misfits = cmp.Or(misfit, err), misfits+1
+		} else if err == nil && len(t.header) == 1 && separatorOf(t.rows.lines[0]) != 0 {
+			misfit, misfits = cmp.Or(misfit, fmt.Errorf("line %d: the row seems to have more cells than the header; if it has one, put it in quotes", t.Line())), misfits+1
+		} else if err == nil {
+			fits++
+		}
+		for _, c := range t.columns {
+			if err == nil && c.kind != event.TypeString {
+				c.observe(cells[c.place])
+			}
+		}
+	}
+	if misfits > max(fits, 1) {
+		return headerError{fmt.Errorf("%s. If line %d is a title, delete the lines above the header", misfit.Error(), t.headerLine)}
+	}
+	return nil
+}
+
+// settle types the columns. One that does not show its decimal mark takes that of the others, if they agree.
+func (t *table) settle() {
+	marks := map[byte]bool{}
+	for _, c := range t.columns {
+		c.settle()
+		marks[c.decimal] = true
+		if c.surprises() && t.Note != nil {
+			t.Note("The column %.80q is read as text, since not all of its cells are plain numbers.", c.name)
+		}
+	}
+	separator := t.rows.parser.Comma
+	t.plainPoint = separator != ';' && !marks[',']
+	for _, c := range t.columns {
+		if marks['.'] && (c.decimal == 0 && !marks[','] || separator == ',') {
+			c.decimal = '.'
+		} else if marks[','] && c.decimal == 0 && !marks['.'] && separator != ',' {
+			c.decimal = ','
+		}
+	}
+}
+
+// A raggedError is about a row whose cells do not line up with the header's.
+type raggedError struct{ error }
+
+// next returns the next row, which has a cell for each column.
+func (t *table) next() ([]string, error) {
+	cells, err := t.rows.next()
+	for err == nil && len(t.columns) > 1 && slices.Equal(cells, t.header) { // as in files joined by cat
+		cells, err = t.rows.next()
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.width = cmp.Or(t.width, max(len(cells), len(t.header)))
+	for i, cell := range cells {
+		if cell != "" && i < len(t.header) && strings.TrimSpace(t.header[i]) == "" {
+			err = fmt.Errorf("%.40q is in column %d, which has no name in the header; name the column, or remove it", cell, i+1)
+			break
+		}
+	}
+	n := len(t.header)
+	if len(cells) > t.width || slices.ContainsFunc(cells[min(n, len(cells)):], isFilled) || slices.ContainsFunc(t.header[min(n, len(cells)):], isFilled) {
+		err = fmt.Errorf("the row has %d cells, and the header %d; give it one for each column, with quotes around any that has a %q in it", len(cells), n, string(t.rows.parser.Comma))
+	}
+	if err != nil {
+		return nil, &event.LineError{Line: t.Line(), Err: raggedError{err}}
+	}
+	return cells, nil
+}
+
+func (t *table) event(cells []string) (event.Event, error) {
+	text, open := append(t.json[:0], '{'), []string(nil)
+	for _, c := range t.columns {
+		form, value, err := c.value(cells[c.place], t.plainPoint)
+		if err != nil {
+			return event.Event{}, err
+		} else if form == layout.Null {
+			continue
+		}
+		objects := c.keys[:len(c.keys)-1]
+		for len(open) > len(objects) || !slices.Equal(open, objects[:len(open)]) {
+			text, open = append(text, '}'), open[:len(open)-1]
+		}
+		if len(text) > 1 {
+			text = append(text, ',')
+		}
+		for _, key := range objects[len(open):] {
+			text = append(layout.AppendQuoted(text, key), ":{"...)
+		}
+		open = objects
+		text = layout.AppendValue(append(layout.AppendQuoted(text, c.keys[len(open)]), ':'), form, value)
+	}
+	t.json = append(text, strings.Repeat("}", len(open)+1)...)
+	return event.ParseJSON(t.json)
+}
