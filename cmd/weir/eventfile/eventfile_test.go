@@ -74,7 +74,7 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 	for _, file := range [][2]string{
 		{"a.csv", clean}, {"A.CSV.GZ", gzipped(clean)}, {"a.csv", "\ufeff" + strings.TrimSpace(clean)},
 		{"a.csv", strings.ReplaceAll(clean, "\n", "\r\n")}, {"a.csv", strings.ReplaceAll(clean, "\n", "\r")},
-		{"a.csv", strings.ReplaceAll(clean, "\n", ",,\n\n,,,,,\n")}, {"a.csv", "\n,,,\nsep=,\n" + clean},
+		{"a.csv", strings.ReplaceAll(clean, "\n", ",,\n\n,,,,,\n")}, {"a.csv", "\nsep=,\n,,,\n" + clean},
 		{"a.tsv", tabs}, {"a.csv", tabs}, {"a.txt", utf16}, {"a.tsv.gz", gzipped(utf16)},
 		{"a.csv", "zip;mag;at;felt\n01234;1.234,5;Île, AK;True\n12345;−2;;False\n"},
 		{"a.csv", "sep=|\nzip|mag|at|felt\n01234|1\u00a0234,5|Île, AK|true\n12345|-2||false\n"},

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,8 +13,6 @@ import (
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/textfile"
 )
-
-var totalsRow = regexp.MustCompile(`(?i)^[,;\t| ]*((grand )?totals?|sum|summe|gesamt):? *[,;\t|]`)
 
 // A table makes an event of each row.
 type table struct {
@@ -141,7 +138,8 @@ func (t *table) declare() (err error) {
 	return err
 }
 
-// survey shows the columns their cells. If most rows do not fit the header, it is the header that is wrong.
+// survey shows the columns their cells. If most rows do not fit the header, or the first has
+// another separator, it is the header that is wrong.
 func (t *table) survey(ahead *preview) error {
 	var misfit error
 	var fits, misfits, totals int
@@ -152,32 +150,48 @@ func (t *table) survey(ahead *preview) error {
 			break
 		}
 		t.totals = 0
-		if err == nil && len(t.columns) > 1 && totalsRow.MatchString(t.rows.lines[0]) {
-			if totals++; totals == 1 && fits > 1 {
+		if _, inLine := errors.AsType[*event.LineError](err); err != nil && !inLine || errors.Is(err, errLongRow) {
+			break // the second pass meets it in its turn
+		}
+		line := t.rows.lines[0]
+		switch _, ragged := errors.AsType[raggedError](err); {
+		case ragged:
+			if misfit == nil && fits == 0 && separatorOf(line) != 0 && !strings.ContainsRune(line, t.rows.parser.Comma) {
+				return t.titleFault(err)
+			}
+			misfit, misfits = cmp.Or(misfit, err), misfits+1
+			continue
+		case err != nil:
+			continue
+		case len(t.header) == 1 && separatorOf(line) != 0:
+			misfit, misfits = cmp.Or(misfit, fmt.Errorf("line %d: the row seems to have more cells than the header; if it has one, put it in quotes", t.Line())), misfits+1
+		case len(t.columns) > 1 && isTotals(cells):
+			if totals++; totals == 1 && fits > 1 && !strings.HasPrefix(line, `"`) {
 				t.totals = t.Line()
 				continue
 			}
-		}
-		if _, ok := errors.AsType[*event.LineError](err); err != nil && (!ok || errors.Is(err, errLongRow)) {
-			break // the second pass meets it in its turn
-		}
-		if _, ok := errors.AsType[raggedError](err); ok {
-			misfit, misfits = cmp.Or(misfit, err), misfits+1
-		} else if err == nil && len(t.header) == 1 && separatorOf(t.rows.lines[0]) != 0 {
-			misfit, misfits = cmp.Or(misfit, fmt.Errorf("line %d: the row seems to have more cells than the header; if it has one, put it in quotes", t.Line())), misfits+1
-		} else if err == nil {
+		default:
 			fits++
 		}
 		for _, c := range t.columns {
-			if err == nil && c.kind != event.TypeString {
+			if c.kind != event.TypeString {
 				c.observe(cells[c.place])
 			}
 		}
 	}
 	if misfits > max(fits, 1) {
-		return headerError{fmt.Errorf("%s. If line %d is a title, delete the lines above the header", misfit.Error(), t.headerLine)}
+		return t.titleFault(misfit)
 	}
 	return nil
+}
+
+func (t *table) titleFault(misfit error) error {
+	return headerError{fmt.Errorf("%s. If line %d is a title, delete the lines above the header", misfit.Error(), t.headerLine)}
+}
+
+func isTotals(cells []string) bool {
+	label := strings.TrimSuffix(cells[slices.IndexFunc(cells, isFilled)], ":")
+	return slices.ContainsFunc([]string{"total", "totals", "grand total", "sum", "summe", "gesamt"}, func(word string) bool { return strings.EqualFold(word, label) })
 }
 
 // settle types the columns. One that does not show its decimal mark takes that of the others, if they agree.

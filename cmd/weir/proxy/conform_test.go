@@ -121,7 +121,7 @@ func TestWhatIsAcceptedIsWhatTheSDKReads(t *testing.T) {
 		mode := []string{"structured", "batch", "binary"}[i%3]
 		r := requestFor(random, mode, m)
 		var got entry
-		next, err := openSource(r, r.Body)
+		next, err := openSource(r, r.Body, nil)
 		if err == nil {
 			got, err = next()
 		}
