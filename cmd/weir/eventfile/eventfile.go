@@ -3,7 +3,6 @@ package eventfile
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"path"
@@ -81,18 +80,32 @@ func IsFault(err error) bool {
 func Open(in io.Reader, o Options) Reader {
 	in = textfile.Unpack(in)
 	if o.Format == text {
-		start := bufio.NewReader(in)
-		_, _ = start.Peek(1) // the error comes again
-		line, _ := start.Peek(start.Buffered())
-		line, _, _ = bytes.Cut(bytes.TrimSpace(line), []byte{'\n'})
-		if in = start; bytes.IndexByte(line, '\t') > 0 && line[0] != '{' && line[0] != '[' {
-			o.Format = TSV
-		}
+		start := bufio.NewReaderSize(in, 64<<10)
+		in, o.Format = start, guess(start)
 	}
 	if o.Format == CSV || o.Format == TSV {
 		return &table{Options: o, in: in}
 	}
 	return event.NewReader(waiting{in, o.Wait})
+}
+
+// guess takes text for TSV if its first line has a tab after some name, and does not start as JSON does.
+func guess(in *bufio.Reader) Format {
+	named := false
+	for n := 1; ; n++ {
+		start, err := in.Peek(n)
+		if err != nil {
+			return JSON // its reader meets the error again
+		}
+		switch c := start[n-1]; {
+		case named && c == '\t':
+			return TSV
+		case named && c == '\n', c == '{', !named && c == '[':
+			return JSON
+		case c > ' ':
+			named = true
+		}
+	}
 }
 
 // waiting calls wait before each read.
