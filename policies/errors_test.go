@@ -59,7 +59,7 @@ var badFiles = []struct{ text, want string }{
 	{"[schema]\nmode = 'off'\nmode = 'off' #!", "once"},
 	{"[schema]\n\n[schema] #!", "once"},
 	{"\n{\"schema\": 1} #!", "not valid TOML"},
-	{"\nx = " + strings.Repeat("[", 100000) + " #!", "not valid TOML"},
+	{"\nx = " + strings.Repeat("[", 20_000) + " #!", "not valid TOML"},
 	{"\n" + strings.Repeat("x.", 5000) + "x = 1 #!", "unknown key"},
 
 	{"[connections]\nmax = '10' #!", `found the string "10"; write a whole number`},

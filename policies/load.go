@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,7 +20,24 @@ import (
 )
 
 // maxFile stops a wrong path, such as a device or a log, from filling memory.
-const maxFile = 8 << 20
+// Bounds on a policy file. The TOML parser takes hundreds of bytes for each table or value.
+const (
+	maxFile   = 8 << 20
+	maxTables = 50_000 // and arrays
+	maxValues = 600_000
+)
+
+var stringOrComment = regexp.MustCompile(`(?s:"""(\\.|[^\\])*?"{3,5}|'''.*?'{3,5})|"(\\.|[^"\\\n])*"|'[^'\n]*'|#.*`)
+
+// hasTooManyParts counts the marks that start a table or a value.
+func hasTooManyParts(text []byte) bool {
+	if len(text) <= maxTables {
+		return false
+	}
+	marks := stringOrComment.ReplaceAll(text, nil)
+	count := func(mark string) int { return bytes.Count(marks, []byte(mark)) }
+	return count("[")+count("{")+count(".") > maxTables || count(",")+count("=") > maxValues
+}
 
 //go:embed *.toml
 var presetFiles embed.FS
@@ -92,6 +110,9 @@ func Parse(name string, text []byte) (*Policy, error) {
 	text, err := io.ReadAll(textfile.Decode(bytes.NewReader(text)))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; save the file as UTF-8", name, err)
+	}
+	if hasTooManyParts(text) {
+		return nil, fmt.Errorf("%s: a policy can have at most %d tables and arrays, and %d values; load long lists with `weir list import`", name, maxTables, maxValues)
 	}
 	return parse(name, text, preset)
 }

@@ -159,7 +159,8 @@ func TestLoad(t *testing.T) {
 	if _, err := Load(dir); err == nil {
 		t.Error("a folder was loaded")
 	}
-	for text, want := range map[string]string{"x = 1": path + ": line 1: ", strings.Repeat("\n", maxFile+1): "at most 8MiB"} {
+	for text, want := range map[string]string{"x = 1": path + ": line 1: ", strings.Repeat("\n", maxFile+1): "at most 8MiB",
+		"b = '''\n#'''\na" + strings.Repeat(".a", maxTables+1) + " = 1": "at most 50000 tables", "x = '" + strings.Repeat("[.", maxTables) + "'": "unknown key"} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

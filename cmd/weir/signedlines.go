@@ -14,10 +14,18 @@ import (
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
-// maxSigned bounds one object or match, with the space before it.
-const maxSigned = 16 << 20
+const (
+	maxSigned = 16 << 20 // bytes of a match, with the space before it
+	maxObject = 4 << 20  // checking one can take twenty times as much
+)
 
-var errSignedTooLong = errors.New("no JSON object ends within 16 MiB")
+var (
+	errSignedTooLong = errors.New("it is longer than 4 MiB for an object, or 16 MiB for a match")
+	errNoObject      = errors.New("not a JSON object")
+)
+
+// uncheckedNames leaves repeated names to whoever checks an object, since finding them takes memory.
+var uncheckedNames = jsontext.AllowDuplicateNames(true)
 
 // A signedObject is an object in what `weir sub --signed` printed. Its text lasts until the next is read.
 type signedObject struct {
@@ -30,12 +38,15 @@ type signedObject struct {
 func signedObjects(in io.Reader) iter.Seq2[signedObject, error] {
 	return func(yield func(signedObject, error) bool) {
 		lines := &lineReader{rest: bufio.NewReader(textfile.Decode(in))}
-		dec := jsontext.NewDecoder(lines)
+		dec := jsontext.NewDecoder(lines, uncheckedNames)
 		for dec.PeekKind() != 0 || len(bytes.TrimSpace(dec.UnreadBuffer())) > 0 {
 			line := lines.at(unread(dec))
 			value, err := dec.ReadValue()
 			lines.taken = 0
-			if err == nil && holdsOnlyObjects(value) {
+			if err == nil {
+				err = checkObjects(value)
+			}
+			if err == nil {
 				for text := range elements(value) {
 					if !yield(signedObject{line, text}, nil) {
 						return
@@ -48,10 +59,10 @@ func signedObjects(in io.Reader) iter.Seq2[signedObject, error] {
 				return
 			}
 			lines.resumeAfter(line, dec.UnreadBuffer())
-			dec.Reset(lines)
+			dec.Reset(lines, uncheckedNames)
 		}
 		if _, err := dec.ReadValue(); !errors.Is(err, io.EOF) {
-			yield(signedObject{}, unreadable(lines.at(dec.UnreadBuffer()), err))
+			yield(signedObject{}, unreadable(lines.at(nil), err))
 		}
 	}
 }
@@ -102,7 +113,7 @@ func elements(value jsontext.Value) iter.Seq[jsontext.Value] {
 			yield(value)
 			return
 		}
-		dec := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true)) // it has been checked
+		dec := jsontext.NewDecoder(bytes.NewBuffer(value), uncheckedNames)
 		_, _ = dec.ReadToken()
 		for text, err := dec.ReadValue(); err == nil && yield(text); {
 			text, err = dec.ReadValue()
@@ -110,24 +121,28 @@ func elements(value jsontext.Value) iter.Seq[jsontext.Value] {
 	}
 }
 
-func holdsOnlyObjects(value jsontext.Value) (some bool) {
+func checkObjects(value jsontext.Value) error {
+	err := errNoObject
 	for text := range elements(value) {
-		if text.Kind() != '{' {
-			return false
+		switch {
+		case text.Kind() != '{':
+			return errNoObject
+		case len(text) > maxObject:
+			return errSignedTooLong
 		}
-		some = true
+		err = nil
 	}
-	return some
+	return err
 }
 
 // unreadable explains why no object could be read on a line.
 func unreadable(line int, err error) error {
-	cause := "not a JSON object"
+	cause := errNoObject.Error()
 	if errors.Is(err, errSignedTooLong) {
 		cause = errSignedTooLong.Error()
 	} else if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		cause = fmt.Sprintf("invalid JSON: %v", syntax.Err)
-	} else if err != nil {
+	} else if !errors.Is(err, errNoObject) {
 		return err
 	}
 	return badInputf("line %d: %s; give the lines as `weir sub --signed` printed them", line, cause)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -18,6 +19,7 @@ func TestSignedObjectsGoOnAfterAFaultyLine(t *testing.T) {
 		"{\"a\":\n{}\n{}\n":                   "1! 2 3",
 		"{\"a\":\"cut\n{}\n{\"a\":[\n{}":      "1! 2 3! 4",
 		"7\n[1]\n[\n1\n]\n{}":                 "1! 2! 3! 6",
+		"[]\n{}":                              "1! 2",
 		"{} }\n{}\n{":                         "1 1! 2 3!",
 		strings.Repeat("x", 100_000) + "\n{}": "1! 2",
 	} {
@@ -37,6 +39,9 @@ func TestSignedObjectsGoOnAfterAFaultyLine(t *testing.T) {
 
 func TestSignedObjectsAreBounded(t *testing.T) {
 	t.Parallel()
+	if err := checkObjects([]byte("[{},{" + strings.Repeat(" ", maxObject) + "}]")); !errors.Is(err, errSignedTooLong) {
+		t.Error(err)
+	}
 	for _, start := range []string{`{"a":"`, ""} {
 		in := strings.NewReader("{}\n" + start + strings.Repeat(" ", maxSigned+1<<20))
 		var last error
@@ -45,7 +50,7 @@ func TestSignedObjectsAreBounded(t *testing.T) {
 				break
 			}
 		}
-		if last == nil || !strings.HasPrefix(last.Error(), "line 2: no JSON object ends within 16 MiB") || in.Len() == 0 {
+		if last == nil || !strings.HasPrefix(last.Error(), "line 2: it is longer than") || in.Len() == 0 {
 			t.Errorf("%q: with %d bytes unread: %v", start, in.Len(), last)
 		}
 	}

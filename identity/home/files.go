@@ -14,6 +14,7 @@ import (
 const (
 	fileMode    = 0o600
 	maxTextSize = 8 << 20
+	maxSettings = 256 << 10 // parsing TOML can take 300 times its size
 )
 
 // readText reads a small file that an editor or a mail program may have given

@@ -9,6 +9,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/weir-relay/weir/internal/safefile"
+	"github.com/weir-relay/weir/internal/textfile"
 )
 
 const (
@@ -59,7 +60,7 @@ func (h *Home) Running() bool {
 
 // LastRun returns the record, which is zero if no relay has run or it is unreadable.
 func (h *Home) LastRun() (run Run) {
-	text, err := readText(h.path(runFile))
+	text, err := textfile.ReadFile(h.path(runFile), maxSettings)
 	if err != nil || toml.Unmarshal([]byte(text), &run) != nil || CheckAddress(run.Address) != nil {
 		return Run{}
 	}

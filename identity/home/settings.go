@@ -100,6 +100,9 @@ func SplitAddresses(list string) []string {
 }
 
 func parseSettings(text string) (Settings, error) {
+	if len(text) > maxSettings {
+		return Settings{}, fmt.Errorf("it is larger than the limit of %d KiB", maxSettings>>10)
+	}
 	// The format comes first, since a newer one may have keys that we do not know.
 	var version struct {
 		Format int `toml:"format"`

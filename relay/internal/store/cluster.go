@@ -142,6 +142,11 @@ func (c Servers) connect(bus *Bus, log *slog.Logger) (*nats.Conn, error) {
 			return nil, errURL
 		}
 	}
+	for _, path := range []string{c.Credentials, c.NKey, c.CA, c.Cert, c.Key} { // the library reads each whole
+		if info, err := os.Stat(path); err == nil && info.Size() > 8<<20 {
+			return nil, fmt.Errorf("%s is larger than 8 MiB; give the --nats flags files of keys and certificates", path)
+		}
+	}
 	options := []nats.Option{
 		nats.Name("weir"), nats.NoEcho(), nats.Timeout(answerTime), nats.FlusherTimeout(answerTime),
 		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
