@@ -45,9 +45,9 @@ func TestNoEndAndItsRetirementOutlastDecades(t *testing.T) {
 		}
 		for _, p := range []*process{start(t, relay, retired), start(t, relay, ended), p} {
 			p.run()()
-			p.Receive(time.Now(), first.Value, identity.ID{}, func(string) bool { return true })
-			if p.enforces("quake") {
-				t.Error("the first version came back")
+			ignore, reject := p.Receive(time.Now(), first.Value, identity.ID{}, func(string) bool { return true })
+			if p.enforces("quake") || ignore != nil || reject != nil {
+				t.Error("the first version came back, or was not judged:", ignore, reject)
 			}
 		}
 	})
