@@ -121,9 +121,9 @@ func typeUpdateCommand(g *globals) *cobra.Command {
 	)
 	cmd = withSession(g, &cobra.Command{
 		Use:   "update NAME [FILE]",
-		Short: "Add optional attributes to a type of yours, or change who finds it and how",
-		Long: `Sign the next version of a type. FILE is its whole schema, which may differ from the last
-only by new optional attributes and by annotations. What is not given stays as it is.
+		Short: "Loosen or add to the schema of a type of yours, or change who finds it and how",
+		Long: `Sign the next version of a type. FILE is its whole schema, which may loosen limits and add
+optional attributes, but not shut out events that fit today. What is not given stays as it is.
 A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 		Example: "  weir type update quake quake.json\n  weir type update quake --discover anyone",
 	}, func(s *session, args []string) (err error) {
@@ -256,15 +256,18 @@ func readSchema(path string) (*schema.Document, error) {
 	if err != nil {
 		return nil, badInputf("%w; %s", err, hint)
 	}
-	document, err := schema.Parse(text)
+	document, bundled, err := schema.Bundle(text, path)
 	if err == nil {
 		err = document.Contradiction()
 	}
 	if err != nil {
 		return nil, badInputf("%s: %w", path, err)
 	}
-	for _, unchecked := range document.Unchecked {
-		note("%s: %s", path, unchecked)
+	for _, warning := range document.Warnings {
+		note("%s: %s", path, warning)
+	}
+	for _, file := range bundled {
+		note("Bundled %s, which is published with the schema.", printable(file))
 	}
 	return document, nil
 }

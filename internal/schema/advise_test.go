@@ -35,7 +35,7 @@ func TestAdvise(t *testing.T) {
 		"geo.zone = 1":           `no attribute "geo.zone"; use "alert", "felt"`,
 		"geo = 1":                `an object, which filters take as missing; did you mean "geo.depth"?`,
 		"picks IS NULL":          "of type array",
-		"picks.depth = 1":        "inside an array",
+		"picks.depth = 1":        `inside an array; did you mean "picks[0].depth"?`,
 		"'4.5' < mag":            "did you mean 4.5, without quotes?",
 		"place = 12":             "did you mean '12', in quotes?",
 		"felt = 'Yes'":           "did you mean TRUE?",
@@ -63,6 +63,38 @@ func TestAdvise(t *testing.T) {
 	wantError(t, "no schema", advise(nil, parseFilter(t, "a")), "")
 }
 
+func TestAdviseOnArraysAndChoices(t *testing.T) {
+	s := compile(t, `{"unevaluatedProperties":false,"allOf":[{"properties":{
+		"tags":{"type":"array","items":{"enum":["rain","wind"]}},"station":{"type":"string"},"mag":{"type":"number"},
+		"at":{"type":"array","prefixItems":[{"type":"number"},{"type":"string"}],"items":false},
+		"links":{"type":"array","items":{"type":"object","properties":{"rel":{"type":"string"}}}},
+		"labels":{"additionalProperties":false,"properties":{"x_a":{}},"patternProperties":{"^x-":{}}},
+		"tree":{"$ref":"#/$defs/tree"}}}],
+		"oneOf":[{"properties":{"kind":{"const":"a"},"temp":{"type":"number"}}},{"properties":{"kind":{"const":1},"temps":{}}}],
+		"if":{"required":["mag"]},"then":{"properties":{"depth":{"type":"number"}}},
+		"$defs":{"tree":{"additionalProperties":false,"properties":{"leaf":{},"next":{"$ref":"#/$defs/tree"}}}}}`)
+	for text, want := range map[string]string{
+		"tags[0] = 'rain' AND 'wind' IN tags AND links[3].rel ILIKE 'C%' AND station = $publisher AND at[0] > 1 AND 'a' IN at": "",
+		`kind IN ('a', 1) AND temp > 1 AND temps = 'b' AND depth > 1 AND "labels.x-a" = 1 AND tree.next.next.leaf = 1`:         "",
+
+		"tags = 'rain'":      `"tags" is an array; did you mean 'rain' IN tags?`,
+		"'rian' IN tags":     `did you mean 'rain'?`,
+		"tags[2] = 'snow'":   `"tags[2]" is never 'snow'`,
+		"'rain' IN tgas":     `did you mean "tags"?`,
+		"'a' IN station":     "has no elements",
+		"station[0] = 'a'":   "has no elements",
+		"links[3].rle = 'a'": `did you mean "links[3].rel"?`,
+		"at[1] > 1":          "of type string",
+		"at[2] > 1":          "never has an element [2]",
+		"mag ILIKE 'a'":      "only to strings",
+		"mag = $publisher":   "only to strings",
+		"kind = 'b'":         "only 'a'",
+		"tsunami":            `no attribute "tsunami"; use`,
+	} {
+		wantError(t, text, advise(s, parseFilter(t, text)), want)
+	}
+}
+
 func advise(s *schema.Checker, f *filter.Filter) error {
 	return schema.Advise(f, slices.Values([]*schema.Checker{s}))
 }
@@ -76,7 +108,7 @@ func TestSubtypesShareTheWorkOfAdvice(t *testing.T) {
 	}{
 		{narrow, "mag > 1", "", 1},
 		{narrow, "mga > 1", `did you mean "mag"`, 256},
-		{wide, "mag > '1'", "", 70},
+		{wide, "mga > 1", "", 70},
 		{narrow, "mag IN (" + strings.Repeat("1,", 32000) + "'1')", "", 10},
 	} {
 		s, asked := compile(t, c.schema), 0

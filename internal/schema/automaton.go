@@ -15,8 +15,6 @@ import (
 // pattern. Package regexp can take thousands, and a type's owner is not trusted with
 // the relay's time.
 type automaton struct {
-	text string
-
 	// Characters that the pattern cannot tell apart share a column.
 	starts  []rune // of the runs of such characters
 	columns []uint16
@@ -69,6 +67,9 @@ func (p subset) key() string {
 
 // determinize is the subset construction. It returns nil if work runs out.
 func determinize(work *bounded.Work, program *syntax.Prog) *automaton {
+	if *work < 0 {
+		return nil
+	}
 	a := new(automaton)
 	examples := partition(work, a, program)
 	positions, states := []subset{matched: {}, initial: {last: -1}}, map[string]uint16{}
@@ -97,6 +98,21 @@ func determinize(work *bounded.Work, program *syntax.Prog) *automaton {
 		return nil
 	}
 	return a
+}
+
+// simulate matches without a table, spending for each instruction that it tries.
+func simulate(work *bounded.Work, program *syntax.Prog, s string) bool {
+	if !work.Spend(1 + len(program.Inst)/16) {
+		return false
+	}
+	c, at := closure{program: program, visited: make([]int, len(program.Inst)), work: work}, subset{last: -1}
+	for _, r := range s {
+		if *work < 0 || c.follow(at, r) {
+			return true
+		}
+		at = c.step(r)
+	}
+	return c.follow(at, -1)
 }
 
 // partition sets a's columns, and returns a character of each.

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,18 +10,21 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/bounded"
 	"github.com/weir-relay/weir/internal/varint"
 )
 
 // A violation is a place where an event departs from its schema.
 type violation struct{ path, what string }
 
-func (m *violation) Error() string { return fmt.Sprintf("%.80q %s", m.path, m.what) }
+func (m *violation) Error() string { return place(m.path) + " " + m.what }
 
 // under puts the path of what encloses the place before it.
 func (m *violation) under(path string) *violation {
-	m.path = path + m.path
-	return m
+	if m == nil || m == unproved {
+		return m
+	}
+	return &violation{path + m.path, m.what}
 }
 
 const (
@@ -28,211 +32,217 @@ const (
 	missing    = "is required but missing"
 )
 
-// Check reports the first way in which e departs from the schema. It reads e in
-// place, in time that is linear in its size.
-func (c *Checker) Check(e event.Event) error {
-	var m *violation
+// A scan holds an event to a shape, in place and in time that is linear in the event's size.
+type scan struct {
+	*Checker
+	work   bounded.Work
+	unsure bool // the shape cannot tell whether some value fits
+}
+
+func (s *scan) checkEvent(e event.Event) *violation {
 	enc := layout.AsString(e.Bytes())
 	_, afterPayload := varint.StringAt(enc, 0)
-	if members := enc[afterPayload:]; c.parents != nil {
-		m = c.checkPaths(e, members)
-	} else {
-		_, m = c.checkObject(c.root, members, 0, "")
+	bad := s.check(s.root, layout.Object, "")
+	if bad == nil {
+		_, bad = s.checkObject(s.root, enc[afterPayload:], 0, "")
 	}
-	if m != nil {
-		return m
+	if bad != nil {
+		return bad
+	}
+	for _, path := range s.required {
+		if f, _ := e.Field(path); f.Form() == layout.Null {
+			return &violation{path, missing}
+		}
+	}
+	for _, d := range s.inArrays {
+		if !s.work.Spend(1 + len(enc)/32) {
+			break
+		}
+		if v := e.Get(d.path); v.Kind() != event.KindNone && d.valueFault(v) != "" {
+			return &violation{d.path, fmt.Sprintf("is %.60s, which is %s", v, d.valueFault(v))}
+		}
 	}
 	return nil
 }
 
-// checkPaths finds each member's rule by its path. A null counts as missing.
-func (c *Checker) checkPaths(e event.Event, members string) *violation {
-	required := 0
-	for i := 0; i < len(members); {
-		tag := layout.Tag(members[i])
-		name, at := varint.StringAt(members, i+1)
-		var text string
-		text, i = varint.StringAt(members, at)
-		m, declared := c.root.members[name]
-		if !declared && c.root.Others != nil && !c.mayEnclose(tag, name, members[i:]) {
-			return &violation{name, undeclared}
-		}
-		if !declared || tag.Form() == layout.Null {
-			continue
-		}
-		if bad := m.check(tag.Form(), text); bad != nil {
-			return bad.under(name)
-		}
-		if m.required {
-			required++
-		}
-	}
-	if required == len(c.root.Required) {
-		return nil
-	}
-	absent := slices.IndexFunc(c.root.Required, func(name string) bool { return e.Get(name).Kind() == event.KindNone })
-	return &violation{c.root.Required[absent], missing}
-}
-
-// mayEnclose reports whether a member is an object that a closed schema can let pass.
-// One with members is judged by those; an empty one could carry data in its name.
-func (c *Checker) mayEnclose(tag layout.Tag, name, following string) bool {
-	if tag.Form() != layout.Object {
-		return false
-	}
-	return following != "" && layout.Tag(following[0]).Depth() > tag.Depth() || c.parents[name]
-}
-
 // checkObject takes the members at the given depth from the start of members, and
 // returns what follows them. path is the object's own.
-func (c *Checker) checkObject(r *rule, members string, depth int, path string) (rest string, bad *violation) {
-	keyAt := len(path) + min(depth, 1)
-	var seen requiredKeys
+func (s *scan) checkObject(object *shape, members string, depth int, path string) (rest string, bad *violation) {
+	keyAt, required := len(path)+min(depth, 1), 0
 	for rest = members; rest != "" && layout.Tag(rest[0]).Depth() == depth; {
 		form := layout.Tag(rest[0]).Form()
 		name, at := varint.StringAt(rest, 1)
 		text, end := varint.StringAt(rest, at)
 		rest = rest[end:]
-		m, declared := r.member(name[keyAt:], &seen)
-		if !declared && m.Not == allForms {
-			return "", &violation{name, undeclared}
+		required += object.counts(name[keyAt:])
+		m, twin := object.Members[name[keyAt:]], (*shape)(nil)
+		if m == nil {
+			m, twin, bad = s.twinOf(object, s.root, name)
 		}
-		bad = m.checkWhole(form, text)
-		// Filters cannot tell {"a.b": 1} from {"a": {"b": 1}}, so neither may slip past
-		// what is declared for the other.
-		if twin := c.samePath(name, declared); bad == nil && twin != nil {
-			bad = twin.check(form, text)
+		if bad == nil {
+			bad = s.checkWhole(m, form, text)
+		}
+		if bad == nil && twin != nil && form == layout.Object { // its members have twins of their own
+			bad = s.check(twin, form, text)
+		} else if bad == nil && twin != nil {
+			bad = s.checkTwin(twin, layout.AsString(layout.AppendValue(nil, form, text)))
 		}
 		if bad != nil {
 			return "", bad.under(name)
 		}
 		if form == layout.Object {
-			if rest, bad = c.checkObject(m, rest, depth+1, name); bad != nil {
+			if rest, bad = s.checkObject(m, rest, depth+1, name); bad != nil {
 				return "", bad
 			}
 		}
 	}
-	if key, ok := seen.absent(r); ok {
-		return "", &violation{(path + ".")[:keyAt] + key, missing}
+	if required == len(object.Required) {
+		return rest, nil
 	}
-	return rest, nil
+	present := map[string]bool{}
+	for own := members[:len(members)-len(rest)]; own != ""; {
+		name, at := varint.StringAt(own, 1)
+		_, end := varint.StringAt(own, at)
+		present[name[keyAt:]] = present[name[keyAt:]] || layout.Tag(own[0]).Depth() == depth
+		own = own[end:]
+	}
+	return "", object.absent(present).under((path + ".")[:keyAt])
 }
 
-func (c *Checker) samePath(path string, declared bool) *rule {
-	if declared || !strings.Contains(path, ".") {
+// counts returns 1 for a key that s requires. Keys never repeat, so their count tells whether all came.
+func (s *shape) counts(key string) int {
+	if few := len(s.Required) <= 16; few && slices.Contains(s.Required, key) || !few && s.requires(key) {
+		return 1
+	}
+	return 0
+}
+
+func (s *shape) absent(present map[string]bool) *violation {
+	i := 0
+	for present[s.Required[i]] {
+		i++
+	}
+	return &violation{s.Required[i], missing}
+}
+
+// twinOf returns the shape of a member that its object does not declare. Filters cannot tell
+// {"a.b": 1} from {"a": {"b": 1}}, or {"a[0]": 1} from {"a": [1]}, so the member must also
+// fit its twin: whatever from declares at its path.
+func (s *scan) twinOf(object, from *shape, path string) (m, twin *shape, bad *violation) {
+	if m = cmp.Or(object.Others, anyValue); len(from.Members) > 0 {
+		twin = from.find(&s.work, path)
+	}
+	switch {
+	case twin != nil && s.byPath:
+		return twin, nil, nil
+	case m.Not == allForms:
+		return nil, nil, &violation{what: undeclared}
+	default:
+		return m, twin, nil
+	}
+}
+
+// checkTwin takes a value's JSON. It refuses what the twin is unsure of, since the library
+// would not hold the value to it.
+func (s *scan) checkTwin(twin *shape, json string) *violation {
+	if s.work < 0 {
 		return nil
 	}
-	return c.byPath[path]
+	second := scan{Checker: s.Checker, work: s.work}
+	rest, bad := second.checkJSON(twin, json)
+	s.work = second.work - bounded.Work(len(json)-len(rest))/4
+	if bad == nil && second.unsure {
+		return &violation{what: "has the path of a declared attribute; nest it as the schema does"}
+	}
+	return bad
 }
 
-// requiredKeys notes which of an object's required keys have come. Keys never repeat,
-// so the count decides, and the bits serve only to name one that is absent.
-type requiredKeys struct {
-	count int
-	bits  [layout.MaxAttributes / 64]uint64
-}
-
-func (r *rule) member(key string, seen *requiredKeys) (_ *rule, declared bool) {
-	m, ok := r.members[key]
-	if !ok {
-		return r.others, false
-	}
-	if m.required {
-		seen.count++
-		seen.bits[m.place/64%len(seen.bits)] |= 1 << (m.place % 64)
-	}
-	return m.rule, !m.onlyRequired
-}
-
-func (k *requiredKeys) absent(r *rule) (key string, ok bool) {
-	if k.count == len(r.Required) {
-		return "", false
-	}
-	for i, key := range r.Required {
-		if k.bits[i/64%len(k.bits)]>>(i%64)&1 == 0 {
-			return key, true
-		}
-	}
-	return r.Required[len(r.Required)-1], true
-}
-
-func (r *rule) check(f layout.Form, text string) *violation {
-	if fault := r.fault(f, text); fault != "" {
+func (s *scan) check(m *shape, f layout.Form, text string) *violation {
+	if fault := m.fault(f, text); fault != "" {
 		return &violation{what: fmt.Sprintf("is %.60s, which is %s", layout.AppendValue(nil, f, text[:min(len(text), 256)]), fault)}
 	}
+	s.unsure = s.unsure || m.Unsure&formsOf[f] != 0
 	return nil
 }
 
 // checkWhole also looks into an array.
-func (r *rule) checkWhole(f layout.Form, text string) *violation {
-	if bad := r.check(f, text); bad != nil || f != layout.Array || r.items == anyRule && r.Size == (lengths{}) {
-		return bad
+func (s *scan) checkWhole(m *shape, f layout.Form, text string) *violation {
+	bad := s.check(m, f, text)
+	if bad == nil && f == layout.Array && (m.Items != nil || len(m.Prefix) > 0 || m.Size != lengths{}) {
+		_, bad = s.checkItems(m, text)
 	}
-	_, bad := r.checkItems(text)
 	return bad
 }
 
-// checkJSON takes one value from s, which is compact and valid, and returns what follows.
-func (r *rule) checkJSON(s string) (rest string, bad *violation) {
-	switch s[0] {
-	case '[':
-		if r.Not&arrays != 0 {
-			return "", r.check(layout.Array, "[…]")
+// checkJSON takes one value from json, which is compact and valid, and returns what follows.
+func (s *scan) checkJSON(m *shape, json string) (rest string, bad *violation) {
+	switch f := formOf(json[0]); f {
+	case layout.Array:
+		if bad = s.check(m, f, "[…]"); bad != nil {
+			return "", bad
 		}
-		return r.checkItems(s)
-	case '{':
-		if r.Not&objects != 0 {
-			return "", r.check(layout.Object, "")
+		return s.checkItems(m, json)
+	case layout.Object:
+		if bad = s.check(m, f, ""); bad != nil {
+			return "", bad
 		}
-		return r.checkPairs(s)
-	case '"':
-		text, rest := cutString(s)
-		return rest, r.check(layout.String, text)
-	case 'n':
-		return s[len("null"):], r.check(layout.Null, "")
-	case 't':
-		return s[len("true"):], r.check(layout.True, "")
-	case 'f':
-		return s[len("false"):], r.check(layout.False, "")
+		return s.checkPairs(m, json)
+	case layout.String:
+		text, rest := cutString(json)
+		return rest, s.check(m, f, text)
+	case layout.Number:
+		end := layout.NumberEnd(json, 0)
+		return json[end:], s.check(m, f, json[:end])
 	default:
-		end := layout.NumberEnd(s, 0)
-		return s[end:], r.check(layout.Number, s[:end])
+		return json[len(layout.Literals[f]):], s.check(m, f, "")
 	}
 }
 
-func (r *rule) checkItems(s string) (rest string, bad *violation) {
+func (s *scan) checkItems(array *shape, json string) (rest string, bad *violation) {
 	n := 0
-	for s = s[1:]; s[0] != ']'; n++ {
-		if s, bad = r.items.checkJSON(strings.TrimPrefix(s, ",")); bad != nil {
+	for json = json[1:]; json[0] != ']'; n++ {
+		if json, bad = s.checkJSON(array.element(n), strings.TrimPrefix(json, ",")); bad != nil {
 			return "", bad.under(fmt.Sprintf("[%d]", n))
 		}
 	}
 	switch {
-	case n < r.Size.Least:
-		return "", &violation{what: fmt.Sprintf("has too few items: %d, and the least is %d", n, r.Size.Least)}
-	case r.Size.Under > 0 && n >= r.Size.Under:
-		return "", &violation{what: fmt.Sprintf("has too many items: %d, and the most is %d", n, r.Size.Under-1)}
+	case n < array.Size.Least:
+		return "", &violation{what: fmt.Sprintf("has too few items: %d, and the least is %d", n, array.Size.Least)}
+	case !array.Size.holds(n):
+		return "", &violation{what: fmt.Sprintf("has too many items: %d, and the most is %d", n, array.Size.Under-1)}
 	}
-	return s[1:], nil
+	return json[1:], nil
 }
 
-func (r *rule) checkPairs(s string) (rest string, bad *violation) {
-	var seen requiredKeys
-	for s = s[1:]; s[0] != '}'; {
+// checkPairs takes an object that lies inside an array.
+func (s *scan) checkPairs(object *shape, pairs string) (rest string, bad *violation) {
+	required := 0
+	for rest = pairs[1:]; rest[0] != '}'; {
 		var key string
-		key, s = cutString(strings.TrimPrefix(s, ","))
-		m, declared := r.member(key, &seen)
-		if !declared && m.Not == allForms {
-			return "", &violation{"." + key, undeclared}
+		key, rest = cutString(strings.TrimPrefix(rest, ","))
+		rest, required = rest[len(":"):], required+object.counts(key)
+		m, twin := object.Members[key], (*shape)(nil)
+		if m == nil {
+			m, twin, bad = s.twinOf(object, object, key)
 		}
-		if s, bad = m.checkJSON(s[len(":"):]); bad != nil {
+		if twin != nil {
+			bad = s.checkTwin(twin, rest)
+		}
+		if bad == nil {
+			rest, bad = s.checkJSON(m, rest)
+		}
+		if bad != nil {
 			return "", bad.under("." + key)
 		}
 	}
-	if key, ok := seen.absent(r); ok {
-		return "", &violation{"." + key, missing}
+	if required == len(object.Required) {
+		return rest[1:], nil
 	}
-	return s[1:], nil
+	present := map[string]bool{}
+	for key := range decode(layout.AsBytes(pairs[:len(pairs)-len(rest)+1])).(map[string]any) {
+		present[key] = true
+	}
+	return "", object.absent(present).under(".")
 }
 
 // cutString takes a valid JSON string from the start of s.

@@ -2,100 +2,61 @@ package schema
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
-var formsOfType = map[event.AttrType]formSet{
-	event.TypeInt: integers, event.TypeFloat: numbers, event.TypeString: texts, event.TypeBool: booleans, event.TypeTime: texts,
+// Checking is counted in steps, each of which takes about 50 ns and 16 bytes. An event may take
+// some of them, and more for each of its bytes.
+const (
+	baseSteps    = 1 << 17
+	stepsPerByte = 64
+	maxCheckWork = 1 << 22
+	// stepsPerEvent is about what it costs a relay to admit an event that is signed alone.
+	stepsPerEvent = 1 << 10
+)
+
+var errCostly = errors.New("the event takes too many steps to check; send fewer items at a time, or have the type's owner simplify its schema")
+
+// A Checker says which events a type may have. It is safe for concurrent use.
+type Checker struct {
+	root     *shape
+	deciders []*decider // of the schemas that root comes from
+	declared event.Schema
+	names    []string      // the paths that root declares, in order
+	inArrays []declaration // those whose paths an event could fill from inside an array
+
+	// A policy declares its attributes by path, however an event nests them.
+	byPath   bool
+	required []string
 }
 
-// ValidateAttribute reports a declaration that contradicts itself.
-func ValidateAttribute(a event.Attribute) error {
-	if formsOfType[a.Type] == 0 {
-		return fmt.Errorf(`the type %q is unknown; use "int", "float", "string", "bool" or "time"`, a.Type)
+// Compile returns the checker of the events that satisfy all of lineage.
+func Compile(lineage ...*Document) *Checker {
+	c := newChecker(shapeOfAll(lineage))
+	for _, d := range lineage {
+		c.deciders = append(c.deciders, &decider{text: d.JSON})
 	}
-	for _, bound := range []event.Value{a.Min, a.Max} {
-		switch {
-		case bound.Kind() == event.KindNone:
-		case a.Type != event.TypeInt && a.Type != event.TypeFloat:
-			return errors.New("min and max apply only to numbers; remove them or change the type")
-		case shapeOf(event.Attribute{Type: a.Type}).valueFault(bound) != "":
-			return fmt.Errorf("the bound %v is not of type %s; change it or the type", bound, a.Type)
-		}
-	}
-	if order, _ := event.Compare(a.Min, a.Max); order > 0 {
-		return fmt.Errorf("min %v is above max %v; swap them", a.Min, a.Max)
-	}
-	if a.MaxLength < 0 || a.MaxLength > 0 && a.Type != event.TypeString {
-		return errors.New("max_length takes a positive number and applies only to strings; remove it")
-	}
-	listed := a.Values
-	a.Values = nil
-	for _, v := range listed {
-		if fault := shapeOf(a).valueFault(v); fault != "" {
-			return fmt.Errorf("the listed value %v is %s; change it or the declaration", v, fault)
-		}
-	}
-	return nil
+	return c
 }
 
-// shapeOf needs a's Values to be in order.
-func shapeOf(a event.Attribute) *shape {
-	s := &shape{Not: ^formsOfType[a.Type], Min: a.Min, Max: a.Max, Time: a.Type == event.TypeTime, declared: a.Type}
-	if a.MaxLength > 0 {
-		s.Length.Under = a.MaxLength + 1
-	}
-	switch {
-	case len(a.Values) == 0:
-	case a.Type == event.TypeInt || a.Type == event.TypeFloat:
-		s.Numbers = a.Values
-	case a.Type != event.TypeBool:
-		s.Strings = a.Values
-	case a.Values[0].Bool():
-		s.Not |= falses
-		s.declared = "bool, with the value true"
-	case !a.Values[len(a.Values)-1].Bool():
-		s.Not |= trues
-		s.declared = "bool, with the value false"
+func shapeOfAll(lineage []*Document) *shape {
+	s := anyValue
+	for _, d := range lineage {
+		s = intersect(new(bounded.Work(maxShapeWork)), s, d.shape)
 	}
 	return s
 }
 
-// A Checker says which events a type may have. It is immutable.
-type Checker struct {
-	root     *rule
-	declared event.Schema     // with sorted Values
-	byPath   map[string]*rule // of a shape's members
-
-	// Attributes are declared by path, however an event nests them. Then they are all
-	// members of root, and parents has the paths of the objects that may hold them.
-	parents map[string]bool
-}
-
-// NewChecker returns the checker of a schema whose attributes have passed [ValidateAttribute].
-func NewChecker(s *event.Schema) *Checker {
-	root := &shape{Members: map[string]*shape{}}
-	if s.Closed {
-		root.Others = noValue
+func newChecker(root *shape) *Checker {
+	all := declarations(root)
+	c := &Checker{root: root, declared: event.Schema{Attributes: domains(all)}}
+	for _, d := range all {
+		c.names = append(c.names, d.path)
 	}
-	c := &Checker{declared: event.Schema{Closed: s.Closed}, parents: map[string]bool{}}
-	for _, a := range s.Attributes {
-		a.Values = slices.SortedFunc(slices.Values(a.Values), order)
-		c.declared.Attributes = append(c.declared.Attributes, a)
-		root.Members[a.Name] = shapeOf(a)
-		for end, char := range a.Name {
-			if char == '.' {
-				c.parents[a.Name[:end]] = true
-			}
-		}
-		if a.Required {
-			root.Required = append(root.Required, a.Name)
-		}
-	}
-	c.root = newRule(root)
+	c.inArrays = slices.Clone(slices.DeleteFunc(all, func(d declaration) bool { return !d.posing }))
 	return c
 }
 
@@ -106,4 +67,29 @@ func (c *Checker) Declared() *event.Schema {
 		return nil
 	}
 	return &c.declared
+}
+
+// Check reports the first way in which e departs from the schema.
+func (c *Checker) Check(e event.Event) error {
+	_, err := c.CheckCost(e)
+	return err
+}
+
+// CheckCost is Check, and also returns how many more events would have cost a relay as much.
+func (c *Checker) CheckCost(e event.Event) (events int, _ error) {
+	allowed := bounded.Work(min(baseSteps+stepsPerByte*len(e.Bytes()), maxCheckWork))
+	s := scan{Checker: c, work: allowed}
+	bad := s.checkEvent(e)
+	if bad == nil && s.unsure {
+		bad, s.work = c.decide(e, s.work)
+	}
+	events = int(allowed-max(s.work, 0)) / stepsPerEvent
+	switch {
+	case s.work < 0:
+		return events, errCostly
+	case bad != nil:
+		return events, bad
+	default:
+		return events, nil
+	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-// What counts as evidence. A type's schema can never be loosened, so a draft errs on
-// the wide side.
+// What counts as evidence. A schema that is too narrow refuses events until its owner
+// loosens it, so a draft errs on the wide side.
 const (
 	integerEvidence = 200  // numbers, all written as integers, and over maxDistinct different ones
 	enumEvidence    = 1000 // strings

@@ -3,7 +3,6 @@ package schema
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,11 +13,21 @@ import (
 )
 
 // fits reports whether c makes sense for an attribute of shape s.
-func fits(c filter.Condition, s *shape) bool {
+func fits(work *bounded.Work, c filter.Condition, s *shape) bool {
+	if c.Element {
+		c.Element = false
+		found := !work.Spend(len(s.Prefix)) || fits(work, c, s.element(-1))
+		for _, element := range s.Prefix {
+			if found = found || fits(work, c, element); found {
+				break
+			}
+		}
+		return found && s.Not&arrays == 0
+	}
 	if c.Value.Kind() == event.KindNone {
 		return !isOpaque(s)
 	}
-	list := choices(s, c.Value)
+	list := s.list(typeOf(c.Value))
 	return typeOf(c.Value)&^s.Not != 0 && (!c.Equality || len(list) == 0 || listed(list, c.Value))
 }
 
@@ -28,31 +37,28 @@ func isOpaque(s *shape) bool {
 	return forms != 0 && forms&^(arrays|objects) == 0
 }
 
-// choices returns the enum that s has for v's type, if any.
-func choices(s *shape, v event.Value) []event.Value {
-	switch typeOf(v) {
-	case texts:
-		return s.Strings
-	case numbers:
-		return s.Numbers
-	default:
-		return nil
-	}
-}
-
 // mismatch says why c does not fit s.
 func mismatch(c filter.Condition, s *shape) string {
 	name, forms, v := fmt.Sprintf("%.80q", c.Attribute), cmp.Or(^s.Not&^nulls, nulls), c.Value
 	switch {
+	case c.Element && forms&arrays == 0:
+		return fmt.Sprintf("%s is of type %v, so it has no elements; compare it with =", name, forms)
+	case c.Element:
+		c.Attribute, c.Element = c.Attribute+"[0]", false
+		return mismatch(c, s.element(0))
+	case forms == arrays && c.Equality && !isOpaque(s.element(0)):
+		return fmt.Sprintf("%s is an array; did you mean %s IN %.80s?", name, literal(v), c.Attribute)
+	case forms == arrays:
+		return fmt.Sprintf("%s is of type array, which filters take as missing; name an element, such as %.80s[0]", name, c.Attribute)
 	case forms == objects && len(s.Members) > 0:
-		first := slices.Min(slices.Collect(maps.Keys(s.Members)))
+		first := sortedKeys(s.Members)[0]
 		return fmt.Sprintf("%s is an object, which filters take as missing; did you mean %.80q?", name, below(c.Attribute, first))
 	case isOpaque(s):
 		return fmt.Sprintf("%s is of type %v, which filters take as missing; filter on another attribute", name, forms)
 	case forms&typeOf(v) == 0:
 		return fmt.Sprintf("%s is of type %v, so it cannot be compared with %s; %s", name, forms, literal(v), retype(c, s))
 	default:
-		list := choices(s, v)
+		list := s.list(typeOf(v))
 		return fmt.Sprintf("%s is never %s, only %s; did you mean %s?", name, literal(v), listFew(list, literal), literal(nearestValue(list, v)))
 	}
 }
@@ -74,7 +80,7 @@ func retype(c filter.Condition, s *shape) string {
 	text := strings.ToLower(strings.TrimSpace(cmp.Or(v.Text(), v.String())))
 	switch number := event.ParseNumber(text); {
 	case c.Textual:
-		return "LIKE, BUCKET and TIMESTAMP apply only to strings, so use =, < or >"
+		return "LIKE, ILIKE, BUCKET, TIMESTAMP and $publisher apply only to strings, so use =, < or >"
 	case forms&numbers != 0 && number.Kind() != event.KindNone:
 		return fmt.Sprintf("did you mean %v, without quotes?", number)
 	case forms&booleans != 0 && slices.Contains([]string{"true", "yes", "1"}, text):

@@ -27,11 +27,7 @@ func parse(t testing.TB, text string) *schema.Document {
 
 func compile(t testing.TB, text string) *schema.Checker {
 	t.Helper()
-	s, err := schema.Compile(parse(t, text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s
+	return schema.Compile(parse(t, text))
 }
 
 // wantError wants no error if want is empty.
@@ -57,74 +53,58 @@ const draft7 = `"$schema":"http://json-schema.org/draft-07/schema#"`
 
 func TestFaultsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                     "is empty",
-		"{\n\"type\": \"object\",\n}":          "not valid JSON: line 3",
-		`{"type":`:                             "not valid JSON",
-		`{"type":"object","type":"null"}`:      "duplicate",
-		"{\"mag\":1}\n{\"mag\":2}":             "weir type infer",
-		`[]`:                                   "not a JSON object",
-		`{"type":"array"}`:                     "accepts no object",
-		`{"mag":{"type":"number"}}`:            `"mag" at /mag is not a keyword; put an attribute under "properties"`,
-		`{"title":4}`:                          "give it a string",
-		`{"$schema":"https://x.test"}`:         "name one draft",
-		`{"properties":{"a/b~":{"if":{}}}}`:    `"if" at /properties/a~1b~0/if is not supported`,
-		`{"$defs":{"unused":{"not":{"a":1}}}}`: "/$defs/unused/not is not supported",
+		"":                                "is empty",
+		"{\n\"type\": \"object\",\n}":     "not valid JSON: line 3",
+		`{"type":`:                        "not valid JSON",
+		`{"type":"object","type":"null"}`: "duplicate",
+		"{\"mag\":1}\n{\"mag\":2}":        "weir type infer",
+		`[]`:                              "not a JSON object",
+		`{"title":4}`:                     `"title" at /title is not valid`,
+		`{"$schema":"https://x.test"}`:    "name one draft",
+		`{"$ref":"#"}`:                    "loop of references",
 
-		withX(`"string"`):                          "is not a schema",
-		withX(`{"maxlength":1}`):                   `did you mean "maxLength"?`,
-		withX(`{"type":"float"}`):                  `unknown value "float"`,
-		withX(`{"type":["string",null]}`):          "in quotes",
-		withX(`{"required":true}`):                 "a list of names",
-		withX(`{"minimum":"1"}`):                   "give it a number",
-		withX(`{"exclusiveMinimum":true}`):         "no minimum beside it",
-		withX(`{"minLength":-1}`):                  "not a count",
-		withX(`{"maxItems":1.5}`):                  "not a count",
-		withX(`{"items":[{}]}`):                    "tuples",
-		withX(`{"enum":[[1]]}`):                    "an array or an object",
-		withX(`{"uniqueItems":true}`):              "is not supported",
-		withX(`{"propertyNames":{"maxLength":1}}`): "is not supported",
-		withX(`{"nullable":true}`):                 `without "type"`,
-		withX(`{"anyOf":[]}`):                      "one or more",
-		withX(`{"$ref":"other.json#/a"}`):          "not a pointer into this file",
-		withX(`{"$ref":"#/$defs/a"}`):              "does not exist",
-		withX(`{"$ref":"#"}`):                      "recursive",
-		withX(`{"$id":"a.json","$ref":"#/a"}`):     "changes where a $ref",
-
-		withX(`{"oneOf":[{"type":"object","required":["a"]},{"type":"object","required":["b"]}]}`): "several branches for values of type object",
-		`{` + draft7 + `,"definitions":{"a":{}},"$ref":"#/definitions/a","required":["x"]}`:        "this draft ignores it",
+		withX(`"string"`):                                   `"x" at /properties/x is not valid`,
+		withX(`{"type":"float"}`):                           "must be one of 'array'",
+		withX(`{"required":true}`):                          "want array",
+		withX(`{"exclusiveMinimum":true}`):                  "want number",
+		withX(`{"minLength":-1}`):                           "/properties/x/minLength",
+		withX(`{"multipleOf":1e-999999}`):                   "/properties/x/multipleOf",
+		withX(`{"$ref":"parse_test.go"}`):                   "not in the schema",
+		withX(`{"$ref":"#/$defs/a"}`):                       "does not exist",
+		withX(`{"$ref":"#a"}`):                              "not found",
+		`{"properties":{"\u001b[2J":{"pattern":"(?<=a)"}}}`: "/properties/\ufffd[2J/pattern has the lookaround",
 	} {
 		_, err := schema.Parse([]byte(text))
 		wantError(t, text, err, want)
 	}
 }
 
-func TestEveryFaultIsNamedAtOnce(t *testing.T) {
-	_, err := schema.Parse([]byte(`{"if":{},"properties":{` + repeat(5, `"a@":{"multipleOf":2}`) + `,"\u001b[2J":{"pattern":"(?=a)"}}}`))
-	for _, want := range []string{`"if" at /if`, "/properties/a2/multipleOf and 2 more places", "/properties/\ufffd[2J/pattern has the lookaround"} {
-		wantError(t, "Parse", err, want)
-	}
+func chain(n int, link string) string {
+	return fmt.Sprintf(`{"$ref":"#/$defs/0","$defs":{%s,"%d":{"type":"object"}}}`, repeat(n, `"@":`+link), n)
 }
 
 func TestSchemasAreBounded(t *testing.T) {
-	chain := func(n int, link string) string {
-		return fmt.Sprintf(`{"$ref":"#/$defs/0","$defs":{%s,"%d":{"type":"object"}}}`, repeat(n, `"@":`+link), n)
-	}
+	t.Parallel()
 	const next = `{"$ref":"#/$defs/@+"}`
 	for text, want := range map[string]string{
-		`{"title":"` + strings.Repeat("a", schema.MaxSize) + `"}`:          "over 64 KiB",
-		"{" + strings.Repeat(" ", schema.MaxText) + "}":                    "over 64 KiB",
-		"{" + strings.Repeat(" ", 2*schema.MaxSize) + "}":                  "",
-		strings.Repeat(`{"items":`, 200) + "{}" + strings.Repeat("}", 200): "nests over",
-		`{"properties":{` + repeat(1024, `"a@":{"type":"integer"}`) + `}}`: "",
-		withX(`{"allOf":[` + repeat(5, `{"pattern":"@"}`) + `]}`):          "over 4 patterns",
-		chain(500, next): "in a chain",
-		chain(40, `{"properties":{"a":`+next+`,"b":`+next+`}}`):                                "too large once",
-		chain(8, `{"properties":{"a":`+next+`,"b":`+next+`}}`):                                 "",
-		chain(30, `{"allOf":[{"items":`+next+`},{"additionalProperties":`+next+`},`+next+`]}`): "too large once",
-		chain(9, `{"properties":{"a":`+next+`,"`+strings.Repeat("b", 999)+`":`+next+`}}`):      "too large once",
+		`{"title":"` + strings.Repeat("a", schema.MaxSize) + `"}`:                                "over 64 KiB",
+		"{" + strings.Repeat(" ", schema.MaxText) + "}":                                          "over 64 KiB",
+		"{" + strings.Repeat(" ", 2*schema.MaxSize) + "}":                                        "",
+		strings.Repeat(`{"items":`, 200) + "{}" + strings.Repeat("}", 200):                       "nests over",
+		`{"properties":{` + repeat(1024, `"a@":{"type":"integer"}`) + `}}`:                       "",
+		`{"allOf":[` + repeat(20000, `{}`) + `]}`:                                                "too many parts",
+		`{"$defs":{"` + strings.Repeat("a", 30000) + `":{"allOf":[` + repeat(500, `{}`) + `]}}}`: "too many parts",
+		`{` + draft7 + `,"enum":[` + repeat(300, `[@]`) + `]}`:                                   "over 256 arrays",
+		`{"required":[[1],[2]]}`:                                                                 "arrays or objects",
+		chain(500, next):                                                                         "a chain of over 100",
+		chain(40, `{"properties":{"a":`+next+`,"b":`+next+`}}`):                                  "",
+		chain(30, `{"anyOf":[{"items":`+next+`},{"additionalProperties":`+next+`},`+next+`]}`):   "",
+		chain(9, `{"properties":{"a":`+next+`,"`+strings.Repeat("b", 999)+`":`+next+`}}`):        "",
 	} {
-		_, err := schema.Parse([]byte(text))
-		wantError(t, text, err, want)
+		d, err := schema.Parse([]byte(text))
+		if wantError(t, text, err, want); err == nil {
+			wantError(t, text, schema.Compile(d).Check(parseEvent(t, `{"a":{"a":{}}}`)), "")
+		}
 	}
 }
 
@@ -139,19 +119,33 @@ func TestSavedFormsReadTheSame(t *testing.T) {
 }
 
 func TestWhatIsNotCheckedIsNamed(t *testing.T) {
-	text := `{"x-owner":{"if":1},"properties":{"x":{"format":"email"},"y":{"format":"date-time","default":1},"z":{"format":"uuid","pattern":"-"}}}`
-	got := parse(t, text).Unchecked
-	if len(got) != 2 || !strings.Contains(got[0], "/x-owner") || !strings.Contains(got[1], `/properties/x/format is "email"`) {
-		t.Errorf("got %q", got)
+	for text, want := range map[string]string{
+		`{"x-owner":{"if":1}}`:              `"x-owner" at /x-owner is kept as an annotation`,
+		withX(`{"format":"email"}`):         `/properties/x/format is "email"`,
+		withX(`{"maxlength":1}`):            `did you mean "maxLength"?`,
+		withX(`{"nullable":true}`):          `without "type"`,
+		`{"x":{"type":"number"}}`:           `put an attribute under "properties"`,
+		`{` + draft7 + `,"prefixItems":[]}`: "not checked in this draft",
+		`{` + draft7 + `,"properties":{"y":{},"x":{"$ref":"#/properties/y","const":1}}}`:  "this draft ignores it",
+		`{` + draft7 + `,"properties":{"x":{"format":"uuid","pattern":"o","default":1}}}`: "",
+	} {
+		if got := parse(t, text).Warnings; len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
+			t.Errorf("%s gives %q", text, got)
+		}
+		wantError(t, text, compile(t, text).Check(parseEvent(t, `{"x":"no"}`)), "")
 	}
-	wantError(t, "no email", compile(t, text).Check(parseEvent(t, `{"x":"no"}`)), "")
+	for _, text := range []string{`{"type":"array"}`, "false"} {
+		if got := parse(t, text).Warnings; len(got) != 1 || !strings.Contains(got[0], "accepts no object") {
+			t.Errorf("%s gives %q", text, got)
+		}
+	}
 }
 
 func TestContradictionsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		quake: "",
 		withX(`{"minimum":1,"maximum":1,"minLength":2,"maxLength":2,"required":["y"],"properties":{"z":false}}`): "",
-		withX(`{"items":{"minimum":5,"maximum":1}}`):                                                             `"x[]" has a minimum of 5`,
+		withX(`{"items":{"minimum":5,"maximum":1}}`):                                                             `"x[0]" has a minimum of 5`,
 		withX(`{"minLength":3,"maxLength":2}`):                                                                   `"x" has a least length of 3`,
 		withX(`{"required":["totl"],"properties":{"total":{}},"additionalProperties":false}`):                    `"x.totl" is required, but not allowed`,
 	} {
@@ -169,6 +163,13 @@ func TestGeneratorsIdioms(t *testing.T) {
 		{withX(`{"type":"object","propertyNames":{"type":"string"},"additionalProperties":{"type":"number"}}`), `{"a":1}`, `{"a":"1"}`},
 		{withX(`{"type":"array","nullable":true,"uniqueItems":false,"example":[1]}`), "null", "1"},
 		{withX(`{"type":"string","nullable":true,"enum":["a"]}`), `"a"`, "null"},
+		{withX(`{"minimum":1,"exclusiveMinimum":true,"maxLength":1e30,"examples":{},"deprecated":"soon"}`), `2`, "1"},
+		{withX(`{"type":["array","array"],"items":[{"const":1}],"additionalItems":false}`), `[1]`, "[1,1]"},
+		{`{"$schema":"http://json-schema.org/draft-04/schema","required":[],"properties":{"y":true,"z":{"enum":[]},"x":{"id":"%","exclusiveMaximum":2,"const":1}}}`, "1", "0"},
+		{`{"$schema":"https://spec.openapis.org/oas/3.1/dialect/base","required":["x","x"],"properties":{"y":{"$id":"a"},"x":{"$id":"a","enum":[1,1.0]}}}`, "1", "0"},
+		{`{"components":{"n":{"type":"integer","nullable":true}},"properties":{"x":{"$ref":"#/components/n"}}}`, "null", "0.5"},
+		{`{"$id":"urn:strict","$ref":"urn:list","$defs":{"item":{"$dynamicAnchor":"item","type":"integer"},"list":{"$id":"urn:list",` +
+			`"properties":{"x":{"$dynamicRef":"#item"}},"$defs":{"item":{"$dynamicAnchor":"item"}}}}}`, "1", "0.5"},
 	} {
 		s := compile(t, c.schema)
 		if yes, no := s.Check(parseEvent(t, `{"x":`+c.yes+`}`)), s.Check(parseEvent(t, `{"x":`+c.no+`}`)); yes != nil || no == nil {
@@ -219,10 +220,10 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		again := parse(t, string(d.JSON))
-		wantError(t, "Extends itself", again.Extends(d), "")
+		printable(again.Extends(d))
 		printable(again.Refines(d))
 		s := compile(t, text)
-		if twice, err := schema.Compile(d, again); err == nil && (twice.Check(e) == nil) != (s.Check(e) == nil) {
+		if twice := schema.Compile(d, again); (twice.Check(e) == nil) != (s.Check(e) == nil) {
 			t.Errorf("inheriting from itself changes the verdict %v", s.Check(e))
 		}
 		if f, err := filter.Parse(condition); err == nil {

@@ -12,20 +12,113 @@ import (
 )
 
 const (
-	maxPatternText = 2 << 10
+	maxPatternText = 8 << 10
 	maxProgram     = 8 << 10
 	maxPatternWork = 1 << 19 // for all the patterns of a document
 	propertyCost   = 2 << 10 // of reading a class such as \p{L}
 )
 
-var errIntricate = errors.New("is too intricate to check in one pass, or the schema has too many patterns; " +
-	"anchor it with ^ and $, and use maxLength in place of large {n,m} counts")
+var errIntricate = errors.New("is too large, or the schema has too many patterns; use maxLength in place of large {n,m} counts")
 
-// compilePattern's errors complete a sentence about the keyword.
-func compilePattern(work *bounded.Work, text string) (*automaton, error) {
-	if len(text) > maxPatternText {
-		return nil, errors.New("is over 2 KiB long; shorten it")
+// A pattern is a regular expression. The zero pattern matches every string.
+type pattern struct {
+	text    string
+	table   *automaton
+	program *syntax.Prog // if the table would be too large
+	ahead   []lookahead
+	meter   *bounded.Work // that the library's matching spends
+}
+
+// A lookahead at the start of the string is a pattern of its own.
+type lookahead struct {
+	*pattern
+	wanted bool
+}
+
+func (p *pattern) String() string { return p.text }
+
+// MatchString is for the library.
+func (p *pattern) MatchString(s string) bool { return p.matches(p.meter, s) }
+
+// matches reports whether p occurs anywhere in s. If work runs out, the answer is void.
+func (p *pattern) matches(work *bounded.Work, s string) bool {
+	for _, a := range p.ahead {
+		if a.matches(work, s) != a.wanted {
+			return false
+		}
 	}
+	if p.program != nil {
+		return simulate(work, p.program, s)
+	}
+	return p.table == nil || work.Spend(1+len(s)/8) && p.table.matches(s)
+}
+
+// patterns holds those of one document.
+type patterns struct {
+	byText             map[string]*pattern
+	reading, tableWork bounded.Work
+}
+
+func newPatterns() *patterns {
+	return &patterns{map[string]*pattern{"": {}}, maxPatternWork, maxPatternWork}
+}
+
+// compile's errors complete a sentence about the keyword.
+func (all *patterns) compile(text string) (*pattern, error) {
+	if p := all.byText[text]; p != nil {
+		return p, nil
+	}
+	if len(text) > maxPatternText {
+		return nil, errors.New("is over 8 KiB long; shorten it")
+	}
+	p, rest := &pattern{text: text}, text
+	for {
+		inner, after, ok := cutLookahead(rest)
+		if !ok || !all.reading.Spend(len(rest)) {
+			break
+		}
+		first, err := all.compile("^(?:" + inner[len("(?="):])
+		if err != nil {
+			return nil, err
+		}
+		p.ahead, rest = append(p.ahead, lookahead{first, inner[2] == '='}), "^"+after
+	}
+	program, err := compileProgram(&all.reading, rest)
+	if err != nil {
+		return nil, err
+	}
+	if p.table = determinize(&all.tableWork, program); p.table == nil {
+		p.program = program
+		all.reading.Spend(8 * len(program.Inst)) // for its memory
+	}
+	all.byText[text] = p
+	return p, nil
+}
+
+// cutLookahead splits ^(?=a)b or ^(?!a)b, unless b has alternatives to which a does not apply.
+func cutLookahead(text string) (group, rest string, ok bool) {
+	if !strings.HasPrefix(text, "^(?=") && !strings.HasPrefix(text, "^(?!") {
+		return "", "", false
+	}
+	depth, end, inClass := 0, 0, false
+	for _, at := range patternToken.FindAllStringIndex(text, -1) {
+		switch token := text[at[0]:at[1]]; {
+		case inClass || token == "[":
+			inClass = token != "]"
+		case token == "(":
+			depth++
+		case token == ")":
+			if depth--; depth == 0 && end == 0 {
+				end = at[1]
+			}
+		case token == "|" && depth == 0:
+			return "", "", false
+		}
+	}
+	return text[1:max(end, 1)], text[end:], end > 0 && strings.IndexAny(text[end:], "*+?{") != 0
+}
+
+func compileProgram(work *bounded.Work, text string) (*syntax.Prog, error) {
 	if !work.Spend(len(text) + propertyCost*strings.Count(strings.ToLower(text), `\p`)) {
 		return nil, errIntricate
 	}
@@ -46,15 +139,7 @@ func compilePattern(work *bounded.Work, text string) (*automaton, error) {
 	if size := programSize(tree); size > maxProgram || !work.Spend(size) {
 		return nil, errIntricate
 	}
-	program, err := syntax.Compile(tree.Simplify())
-	if err != nil {
-		return nil, err
-	}
-	if a := determinize(work, program); a != nil {
-		a.text = text
-		return a, nil
-	}
-	return nil, errIntricate
+	return syntax.Compile(tree.Simplify())
 }
 
 // programSize estimates the instructions that re takes once its counts are written out.
@@ -82,6 +167,7 @@ var patternToken = regexp.MustCompile(`(?s)\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD]
 
 var (
 	lookaround = regexp.MustCompile(`^\(\?<?[=!]`)
+	posixClass = regexp.MustCompile(`^\[:\^?[a-z]+:\]`)
 	flags      = regexp.MustCompile(`^\(\?-?[imsU]`) // not in the dialect, and folding a range is slow
 )
 
@@ -92,16 +178,16 @@ func toRE2(text string) (string, error) {
 	for _, at := range patternToken.FindAllStringIndex(text, -1) {
 		token, rest := text[at[0]:at[1]], text[at[0]:]
 		switch {
-		case token == `\Q` || inClass && strings.HasPrefix(rest, "[:"):
+		case token == `\Q` || inClass && posixClass.MatchString(rest):
 			return "", fmt.Errorf("has %.2s, which dialects read differently; list or escape the characters themselves", rest)
 		case token == `\k` || len(token) == 2 && token[0] == '\\' && '1' <= token[1] && token[1] <= '9':
 			return "", fmt.Errorf("has the backreference %s, which RE2 cannot do; write out the alternatives", token)
 		case token[0] == '\\':
 			token = respellEscape(token, inClass)
 		case inClass:
-			inClass = token != "]"
+			inClass, token = token != "]", strings.Replace(token, "[", `\[`, 1)
 		case lookaround.MatchString(rest):
-			return "", fmt.Errorf("has the lookaround %s…), which RE2 cannot do; remove that part, or say what is allowed instead", lookaround.FindString(rest))
+			return "", fmt.Errorf("has the lookaround %s…), and only lookahead straight after a leading ^ is supported; remove that part, or use not", lookaround.FindString(rest))
 		case flags.MatchString(rest):
 			return "", fmt.Errorf(`has the flag in %s…), and flags are not supported; write [Aa] for either case, or [\s\S] for any character`, flags.FindString(rest))
 		case token == ".":

@@ -2,8 +2,6 @@ package schema
 
 import (
 	"cmp"
-	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -23,7 +21,19 @@ const (
 	texts
 	arrays
 	objects
+
+	booleans = falses | trues
+	numbers  = integers | fractions
+	allForms = ^formSet(0)
 )
+
+var eachForm = []formSet{nulls, falses, trues, numbers, texts, arrays, objects}
+
+// formsOfType has the types of JSON Schema, and those of a policy.
+var formsOfType = map[string]formSet{
+	"null": nulls, "boolean": booleans, "integer": integers, "number": numbers, "string": texts, "array": arrays, "object": objects,
+	"bool": booleans, "int": integers, "float": numbers, "time": texts,
+}
 
 // String names the forms as JSON Schema does, as in "integer or null".
 func (f formSet) String() string {
@@ -42,10 +52,12 @@ func (f formSet) String() string {
 	return strings.Join(names, " or ")
 }
 
-// A shape is a set of JSON values. Each limit bears only on values of its own
-// form. The zero shape holds every value, and so does a nil one.
+// A shape is a set of JSON values that holds all those that a schema accepts, and unless it is
+// unsure, no others. Each limit bears only on values of its own form. The zero shape holds
+// every value, and so does a nil one.
 type shape struct {
-	Not formSet // the forms that are refused
+	Not    formSet // the forms that are refused
+	Unsure formSet // those of which the schema asks more than the shape can say
 
 	Numbers            []event.Value // if not empty, the only numbers allowed, in order
 	Min, Max           event.Value   // the zero Value is no bound
@@ -53,21 +65,25 @@ type shape struct {
 
 	Strings  []event.Value // if not empty, the only strings allowed, in order
 	Length   lengths       // in characters
-	Patterns []*automaton
-	Time     bool // an RFC 3339 date-time
+	Patterns []*pattern    // each has a table
+	Time     bool
 
-	Items *shape
-	Size  lengths // of an array
+	Prefix map[int]*shape // of an array's elements, by index
+	Items  *shape         // of the other elements
+	Size   lengths
 
 	Members  map[string]*shape // by key
 	Others   *shape            // of the members with other keys
-	Required []string          // distinct keys
+	Keys     []*pattern        // the other keys that are declared
+	Required []string          // in order
 
 	declared event.AttrType // if the shape comes from an event.Attribute
 }
 
-// keys returns the keys that s declares or requires, in order.
-func (s *shape) keys() []string { return union(slices.Collect(maps.Keys(s.Members)), s.Required) }
+var (
+	anyValue, noValue = &shape{}, &shape{Not: allForms}
+	unknown           = &shape{Unsure: allForms, Keys: []*pattern{{}}}
+)
 
 // lengths is a range of lengths. Its zero value holds them all.
 type lengths struct {
@@ -75,95 +91,58 @@ type lengths struct {
 	Under int // one more than the most, or 0 for no bound
 }
 
-// compileShape returns the checker of the events that have the given shape, which must
-// not change afterwards. Its cost grows with the shape written out as a tree.
-func compileShape(s *shape) *Checker {
-	c := &Checker{root: newRule(cmp.Or(s, anyValue)), byPath: map[string]*rule{}}
-	c.index(c.root, "")
-	c.declared.Attributes = domains(c.byPath)
-	return c
+func (l lengths) holds(n int) bool { return n >= l.Least && (l.Under == 0 || n < l.Under) }
+
+func refusesAll(s *shape) bool { return s != nil && s.Not == allForms }
+
+// isVague reports whether s may declare any key, as it does where its schema could not be followed.
+func (s *shape) isVague() bool { return len(s.Keys) > 0 && s.Keys[0].text == "" }
+
+// keys returns the keys that s declares or requires, in order.
+func (s *shape) keys() []string { return union(sortedKeys(s.Members), s.Required) }
+
+func (s *shape) member(key string) *shape { return cmp.Or(s.Members[key], s.Others, anyValue) }
+
+func (s *shape) element(i int) *shape { return cmp.Or(s.Prefix[i], s.Items, anyValue) }
+
+func (s *shape) requires(key string) bool {
+	_, ok := slices.BinarySearch(s.Required, key)
+	return ok
 }
 
-func (c *Checker) index(object *rule, prefix string) {
-	for _, key := range slices.Sorted(maps.Keys(object.Members)) {
-		r := object.members[key].rule
-		if c.byPath[prefix+key] == nil {
-			c.byPath[prefix+key] = r
-		}
-		c.index(r, prefix+key+".")
-	}
-}
-
-const (
-	// maxDomainBytes bounds an event made up from a shape's attributes, since those
-	// who measure domains make thousands.
-	maxDomainBytes = 2 << 10
-	// Generators write the limits of machine integers as bounds. Those say nothing
-	// about where values lie.
-	machineLimit = math.MaxInt32
-)
-
-// domains describes the scalar members, preferring those that have a finite domain.
-func domains(byPath map[string]*rule) []event.Attribute {
-	var finite, endless, kept []event.Attribute
-	for _, path := range slices.Sorted(maps.Keys(byPath)) {
-		switch a, ok := byPath[path].attribute(path); {
-		case !ok:
-		case len(a.Values) > 0 || a.Type == event.TypeBool || a.Min.Kind() != event.KindNone && a.Max.Kind() != event.KindNone:
-			finite = append(finite, a)
-		default:
-			endless = append(endless, a)
-		}
-	}
-	room := maxDomainBytes
-	for _, a := range append(finite, endless...) {
-		longest := 16
-		for _, v := range a.Values {
-			longest = max(longest, len(v.Text()))
-		}
-		if size := len(a.Name) + longest; size <= room {
-			kept, room = append(kept, a), room-size
-		}
-	}
-	return kept
-}
-
-// attribute is false for a member that no comparison can match.
-func (s *shape) attribute(path string) (event.Attribute, bool) {
-	a := event.Attribute{Name: path, Type: event.TypeString} // also for mixed types, which have no order
-	forms := ^s.Not &^ (nulls | arrays | objects)
+// takesAll reports whether s surely holds every value of a scalar form.
+func (s *shape) takesAll(forms formSet) bool {
 	switch {
-	case forms == texts:
-		a.Values = s.Strings
-		if s.Time {
-			a.Type = event.TypeTime
-		}
-	case forms&^booleans == 0:
-		a.Type = event.TypeBool
-		if forms != booleans {
-			a.Values = []event.Value{event.Bool(forms == trues)}
-		}
-	case forms&^numbers == 0:
-		a.Type, a.Values = event.TypeFloat, s.Numbers
-		if forms == integers {
-			a.Type = event.TypeInt
-		}
-		a.Min, a.Max = edge(a.Type, s.Min, s.AboveMin, 1), edge(a.Type, s.Max, s.BelowMax, -1)
+	case (s.Not|s.Unsure)&forms != 0:
+		return false
+	case forms == numbers:
+		return len(s.Numbers) == 0 && s.Min.Kind() == event.KindNone && s.Max.Kind() == event.KindNone
+	default:
+		return forms != texts || len(s.Strings)+len(s.Patterns) == 0 && s.Length == lengths{} && !s.Time
 	}
-	return a, forms != 0
 }
 
-// edge returns the outermost value of type t inside a bound. inward is 1 or -1.
-func edge(t event.AttrType, bound event.Value, exclusive bool, inward float64) event.Value {
-	f := bound.Float()
-	if bound.Kind() == event.KindNone || math.Abs(f) >= machineLimit {
-		return event.Value{}
+// list returns the numbers or the strings that s lists.
+func (s *shape) list(forms formSet) []event.Value {
+	switch forms {
+	case texts:
+		return s.Strings
+	case numbers:
+		return s.Numbers
+	default:
+		return nil
 	}
-	if exclusive {
-		f = math.Nextafter(f, inward*math.Inf(1))
+}
+
+// choices leaves out of a list what the other limits refuse.
+func (s *shape) choices(forms formSet) []event.Value {
+	return slices.DeleteFunc(slices.Clone(s.list(forms)), func(v event.Value) bool { return s.valueFault(v) != "" })
+}
+
+// span returns bounds on the numbers of s.
+func (s *shape) span() (least, most event.Value) {
+	if len(s.Numbers) > 0 {
+		return s.Numbers[0], s.Numbers[len(s.Numbers)-1]
 	}
-	if t == event.TypeInt {
-		return event.Int(int64(inward * math.Ceil(inward*f)))
-	}
-	return event.Float(f)
+	return s.Min, s.Max
 }

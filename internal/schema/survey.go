@@ -9,8 +9,7 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-// Bounds on a survey's memory. A draft of all that it holds stays within a schema's
-// bounds on expansion.
+// Bounds on a survey's memory. All that a draft declares fits in a list of declarations.
 const (
 	maxStats      = maxShapes / 2
 	maxDistinct   = 16
@@ -106,7 +105,7 @@ func (t *stats) number(v event.Value) {
 func (t *stats) text(v event.Value) {
 	t.forms |= texts
 	t.strings++
-	t.notTimes = t.notTimes || !anyValue.isTime(v.Text())
+	t.notTimes = t.notTimes || !isTime(v.Text())
 	t.note(v)
 }
 

@@ -79,7 +79,8 @@ func (c *packetCheck) checkSchema(e event.Event) *wire.Refusal {
 	if c.checker == nil {
 		return nil
 	}
-	err := c.checker.Check(e)
+	cost, err := c.checker.CheckCost(e)
+	c.addCost(cost)
 	if err == nil {
 		return nil
 	}

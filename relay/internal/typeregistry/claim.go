@@ -245,7 +245,7 @@ func checkFollows(now time.Time, t, held *typerecord.Type) *wire.Refusal {
 
 var errMeanwhile = wire.Defer(wire.Unavailable, 0, "the type, or one above it, has changed meanwhile; try again")
 
-// checkSchema lets a subtype only add to its parents, and a version only add optional attributes.
+// checkSchema lets a subtype only add to its parents, and a version only loosen, or add optional attributes.
 func (reg *Registry) checkSchema(v *viewer, t, before *typerecord.Type) error {
 	if before != nil && string(before.Schema) == string(t.Schema) {
 		return nil

@@ -67,15 +67,9 @@ func (reg *Registry) schemaOf(e *Entry) *schema.Checker {
 	return made.schema
 }
 
-// compile leaves out the parents that have since grown too large to be joined with the rest.
 func compile(lineage []*typerecord.Type) *schema.Checker {
 	documents, _ := documentsOf(lineage) // each was read before it was held
-	for ; len(documents) > 0; documents = documents[1:] {
-		if s, err := schema.Compile(documents...); err == nil {
-			return s
-		}
-	}
-	return nil
+	return schema.Compile(documents...)
 }
 
 func documentsOf(lineage []*typerecord.Type) (documents []*schema.Document, _ error) {
