@@ -72,10 +72,7 @@ func (f *inputFlags) open(args []string) (*os.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		checker, err := schema.Compile(document)
-		if err != nil {
-			return nil, badInputf("%s: %w", f.schemaFile, err)
-		}
+		checker := schema.Compile(document)
 		f.Schema = func(names []string) ([]schema.Column, error) { return checker.Columns(names), nil }
 	}
 	in, err := openEvents(args)

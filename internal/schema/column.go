@@ -1,9 +1,8 @@
 package schema
 
 import (
-	"strings"
-
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/bounded"
 )
 
 // A Column is what a schema says of a column of a table.
@@ -15,16 +14,29 @@ type Column struct {
 
 // Columns returns a Column for each name. A nil Checker says nothing of any.
 func (c *Checker) Columns(names []string) []Column {
-	columns := make([]Column, len(names))
-	for i, name := range names {
-		if c == nil {
-			break
-		}
-		for _, a := range c.Declared().Attributes {
-			if a.Name == name {
-				columns[i] = Column{a.Type, strings.Split(name, ".")}
+	columns, work := make([]Column, len(names)), bounded.Work(maxShapeWork)
+	for i := 0; c != nil && i < len(names); i++ {
+		if s := c.root.find(&work, names[i]); s != nil {
+			columns[i].Keys = c.root.keysTo(&work, names[i])
+			if a, scalar := s.attribute(""); scalar && s.Not|nulls|arrays|objects|formsOfType[string(a.Type)] == allForms {
+				columns[i].Type = a.Type
 			}
 		}
 	}
 	return columns
+}
+
+// keysTo returns nil for a path that leads into an array.
+func (s *shape) keysTo(work *bounded.Work, path string) []string {
+	if s.Members[path] != nil {
+		return []string{path}
+	}
+	for end := 0; end < len(path) && work.Spend(1+end/256); end++ {
+		if path[end] == '.' && s.Members[path[:end]] != nil {
+			if rest := s.Members[path[:end]].keysTo(work, path[end+1:]); rest != nil {
+				return append([]string{path[:end]}, rest...)
+			}
+		}
+	}
+	return nil
 }

@@ -142,10 +142,7 @@ func TestSchemaTypesColumns(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	checker, err := schema.Compile(document)
-	if err != nil {
-		t.Fatal(err)
-	}
+	checker := schema.Compile(document)
 	o := Options{Format: CSV, Schema: func(names []string) ([]schema.Column, error) { return checker.Columns(names), nil }}
 	check(t, o, "at.lat,zip,n,at.name,ok,x.y\n1.5,12345,007,66,1,2\n,NA,NA,,FALSE,\n,,many,,,\n",
 		`{"at":{"lat":1.5,"name":"66"},"zip":"12345","n":7,"ok":true,"x.y":2} {"zip":"NA","ok":false} !4`, "as the schema has it")
