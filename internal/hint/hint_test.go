@@ -108,6 +108,15 @@ func TestHints(t *testing.T) {
 	}
 }
 
+func TestALateEventCounts(t *testing.T) {
+	for last, want := range map[string]string{`{"at":[{"mag":1}]}`: "", `{"at":[{"mag":"1"}]}`: "is text", `{"at":[{"mag":null}]}`: "is null"} {
+		got := hintFor("at[0].mag > 3", append(make([]event.Event, 10*namedEvents), parse(last))...)
+		if !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("ending with %s: got %q, want %q", last, got, want)
+		}
+	}
+}
+
 func TestAnAbsentAttributeMayBeSealed(t *testing.T) {
 	e := must(parse(`{"ward":"north"}`).WithPayload([]byte(layout.SealedPrefix + "1")))
 	if got := hintFor("age > 80", e); !strings.Contains(got, "age is absent or sealed") {

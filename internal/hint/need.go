@@ -32,16 +32,16 @@ func needOf(d filter.Demand) (need, bool) {
 	return n, axis.Source == region.Event && n.kinds != region.Missing
 }
 
-func (n *need) takes(f event.Field) bool {
-	switch f.Form() {
-	case layout.Number:
-		return n.kinds&region.Number != 0
-	case layout.False, layout.True:
-		return n.kinds&region.AnyBool != 0
-	case layout.String:
-		return n.kinds&region.AnyString != 0 && (!n.time || isTime(f.Value().Text()))
-	default:
+func (n *need) takes(v event.Value) bool {
+	switch v.Kind() {
+	case event.KindNone:
 		return n.kinds&region.Missing != 0
+	case event.KindBool:
+		return n.kinds&region.AnyBool != 0
+	case event.KindString:
+		return n.kinds&region.AnyString != 0 && (!n.time || isTime(v.Text()))
+	default:
+		return n.kinds&region.Number != 0
 	}
 }
 
@@ -69,6 +69,15 @@ type finding struct {
 
 // look reports whether e meets n. Only if it is thorough does it ask why a path leads nowhere.
 func (found *finding) look(n *need, e event.Event, thorough bool) (met bool) {
+	// Most events of a long input end at one of these quick tests.
+	switch stem, _, _ := strings.Cut(n.name, "["); {
+	case !thorough && n.kinds&region.Missing == 0 && found.sign == absent && !strings.Contains(layout.AsString(e.Bytes()), stem):
+		return false
+	case !n.elements && n.takes(e.Get(n.name)):
+		return true
+	case !n.elements && found.sign == wrongType:
+		return false
+	}
 	f, present := e.Field(n.name)
 	switch {
 	case n.anyArray && f.Form() == layout.Array:
@@ -76,15 +85,13 @@ func (found *finding) look(n *need, e event.Event, thorough bool) (met bool) {
 	case n.elements && f.Form() == layout.Array:
 		found.sign = max(found.sign, emptyArray)
 		for element := range f.Elements() {
-			if n.takes(element) {
+			if n.takes(element.Value()) {
 				return true
 			}
 			if found.sign < wrongType {
 				*found = finding{wrongType, n.adviseOnType("an element of "+show(n.name), element)}
 			}
 		}
-	case !n.elements && n.takes(f): // one that is absent has the form of null
-		return true
 	case found.sign == wrongType:
 	case present && f.Form() == layout.Null:
 		found.sign = max(found.sign, null)
