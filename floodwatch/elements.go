@@ -42,7 +42,7 @@ func yieldWithin(path string, f event.Field, yield func(string, event.Value) boo
 			return false
 		}
 	}
-	if one, other := drawTags(f); one.Kind() != event.KindNone {
+	if one, other := drawTags(f, nil); one.Kind() != event.KindNone {
 		return yield(path+oneTag, one) && yield(path+otherTag, other)
 	}
 	var tuple []event.Field
@@ -62,18 +62,19 @@ func yieldWithin(path string, f event.Field, yield func(string, event.Value) boo
 }
 
 // drawTags returns two different strings of an array, or as many as it has. Each is as likely to
-// be drawn as any other, and the same array always gives the same.
-func drawTags(f event.Field) (one, other event.Value) {
+// be drawn as any other, and the same array always gives the same. With an axis, it draws only
+// from those that the axis knows, so that made-up tags hide nothing.
+func drawTags(f event.Field, a *axis) (one, other event.Value) {
 	if f.Form() != layout.Array || !strings.Contains(f.JSON(), `"`) {
 		return one, other
 	}
 	var first, second uint64
 	salt := xxhash.Sum64String(f.JSON())
 	for element := range f.Elements() {
-		if element.Form() != layout.String {
+		v := element.Value()
+		if v.Kind() != event.KindString || a != nil && a.listed[code(v)].share == 0 {
 			continue
 		}
-		v := element.Value()
 		switch lot := (xxhash.Sum64String(v.Text()) ^ salt) * (salt | 1); {
 		case lot > first:
 			one, other, first, second = v, one, lot, first
@@ -92,10 +93,10 @@ func (m *model) observeElements(s *observation, e event.Event) {
 		name := m.axes[i].name
 		if array, isOther := strings.CutSuffix(name, otherTag); isOther {
 			f, _ := e.Field(array)
-			_, v = drawTags(f)
+			_, v = drawTags(f, &m.axes[i])
 		} else if array, isOne := strings.CutSuffix(name, oneTag); isOne {
 			f, _ := e.Field(array)
-			v, _ = drawTags(f)
+			v, _ = drawTags(f, &m.axes[i])
 		} else {
 			v = e.Get(name)
 		}

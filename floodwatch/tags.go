@@ -75,13 +75,13 @@ func countTags(e event.Event, m *model) (n tagCount) {
 	c := tagCounters.Get().(*tagCounter)
 	defer tagCounters.Put(c)
 	c.tags = c.tags[:0]
-	var lengths map[int]int // of the long arrays of numbers
+	var series map[int]bool // by length
 	for f := range e.All() {
-		if size := numbersIn(f); size >= leastIDs {
-			if lengths == nil {
-				lengths = map[int]int{}
+		if size := numbersIn(f); size >= leastIDs && !c.areIDs(f) {
+			if series == nil {
+				series = map[int]bool{}
 			}
-			lengths[size]++
+			series[size] = true
 		}
 	}
 	for f := range e.All() {
@@ -91,8 +91,8 @@ func countTags(e event.Event, m *model) (n tagCount) {
 		start := len(c.tags)
 		switch size := numbersIn(f); {
 		case size > tupleSize && m.isListOfIDs(f.Name):
-			c.addNumbers(f, func([]float64) bool { return true })
-		case lengths[size] > 1: // the columns of a table, such as a spectrum's channels and counts
+			c.addNumbers(f)
+		case series[size]: // or its axis, such as a spectrum's channels
 		default:
 			c.add(f)
 		}
@@ -126,8 +126,8 @@ func (c *tagCounter) add(f event.Field) {
 	if !strings.Contains(json, `"`) && 2*strings.Count(json, ".") > commas { // coordinates or readings
 		return
 	}
-	if commas+1 >= leastIDs {
-		c.addNumbers(f, areIDs)
+	if commas+1 >= leastIDs && c.areIDs(f) {
+		c.addNumbers(f)
 	}
 	if numbersIn(f) > 0 {
 		return
@@ -151,38 +151,55 @@ func isTag(s string) bool {
 	return (len(s) <= longestWord || !strings.Contains(s, " ")) && !text.IsTime(s) && event.ParseNumber(s).Kind() != event.KindFloat
 }
 
-// addNumbers adds the numbers of an array, if they pass a test.
-func (c *tagCounter) addNumbers(f event.Field, test func([]float64) bool) {
+func (c *tagCounter) addNumbers(f event.Field) {
+	for _, x := range c.readNumbers(f, math.MaxInt) {
+		c.tags = append(c.tags, math.Float64bits(x))
+	}
+}
+
+// readNumbers returns the first numbers of an array, which last until the next call.
+func (c *tagCounter) readNumbers(f event.Field, most int) []float64 {
 	c.numbers = c.numbers[:0]
 	for element := range f.Elements() {
+		if len(c.numbers) == most {
+			break
+		}
 		if element.Form() == layout.Number {
 			c.numbers = append(c.numbers, element.Value().Float())
 		}
 	}
-	if test(c.numbers) {
-		for _, x := range c.numbers {
-			c.tags = append(c.tags, math.Float64bits(x))
-		}
-	}
+	return c.numbers
 }
 
-// areIDs tells a set from a series of counts, and reorders the numbers. Ids lie close together
-// and do not repeat. Counts that lie as close repeat often.
-func areIDs(numbers []float64) bool {
-	negative := 0
-	for _, x := range numbers {
-		negative += bit(x < 0)
+// areIDs tells a set from a series of readings. Ids are sorted or in no order, lie close together and do not
+// repeat. Readings that lie as close repeat often, or follow a curve, which mostly shows in the first few.
+func (c *tagCounter) areIDs(f event.Field) bool {
+	first := c.readNumbers(f, 256)
+	var negative, falls, turns int
+	for i := 2; i < len(first); i++ {
+		fell := first[i] < first[i-1]
+		negative, falls, turns = negative+bit(first[i] < 0), falls+bit(fell), turns+bit(fell != (first[i-1] < first[i-2]))
 	}
-	if len(numbers) < leastIDs || 10*negative > len(numbers) {
+	n := len(first)
+	if curve := 10*min(falls, n-falls) > n && 3*turns < n; curve || n < leastIDs || 10*negative > n {
 		return false
 	}
+	if _, same := gaps(first); 32*same > n {
+		return false
+	}
+	all := c.readNumbers(f, math.MaxInt)
+	near, same := gaps(all)
+	return 2*near >= len(all) && 16*same < near
+}
+
+// gaps sorts some numbers, and counts those that are 1 or 2 above the one before, and those that equal it.
+func gaps(numbers []float64) (near, same int) {
 	slices.Sort(numbers)
-	var near, same int
 	for i := 1; i < len(numbers); i++ {
 		gap := numbers[i] - numbers[i-1]
 		near, same = near+bit(gap == 1 || gap == 2), same+bit(gap == 0)
 	}
-	return 2*near >= len(numbers) && 16*same < near
+	return near, same
 }
 
 // isListOfIDs reports whether honest events have just a few whole numbers in an array. The model may be nil.

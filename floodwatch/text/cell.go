@@ -69,8 +69,3 @@ func partOfCell(f event.Field, hasPassage bool) (sum uint64) {
 }
 
 func joined(name string, part uint64) uint64 { return (xxhash.Sum64String(name) | 1) * part }
-
-// isName holds for a string that is too short to be an advert, and is no link.
-func isName(s string) bool {
-	return len(s) <= 2*longestWord && strings.Count(s, " ") < 2 && !strings.Contains(s, "://")
-}

@@ -24,6 +24,7 @@ type check struct {
 	event   event.Event
 	cell    uint32 // 0 until it is needed
 	sighted []sighted
+	listing bool // it has been counted among its sponsor's lists
 }
 
 // A sighted term is one that is not familiar. Its sighting is nil if that found no room.
@@ -36,6 +37,7 @@ type sighted struct {
 type measure struct {
 	words, contacts, repeatedWords, repeatedContacts weight
 	lost                                             weight // it found no room, so nothing is known of where it has gone
+	listed                                           weight // it is tags or links so far, and no part of the above
 }
 
 func (m measure) unfamiliar() weight { return m.words + m.contacts }
@@ -44,7 +46,7 @@ func (m measure) repeated() weight   { return m.repeatedWords + m.repeatedContac
 var checks = sync.Pool{New: func() any { return new(check) }}
 
 func (c *check) judge(e event.Event) (_ Finding, suspect bool) {
-	c.event, c.cell, c.sighted = e, 0, c.sighted[:0]
+	c.event, c.cell, c.sighted, c.listing = e, 0, c.sighted[:0], false
 	repeated, fresh := c.weigh()
 	switch {
 	case repeated != nil:
@@ -71,8 +73,9 @@ func (c *check) weigh() (repeated, fresh *passage) {
 		m, n := c.measure(p)
 		var isRepeated, isFresh bool
 		switch {
-		case m.unfamiliar() == 0 || !n.unusual && m.unfamiliar() < usualText:
+		case m.unfamiliar()+m.listed == 0 || !n.unusual && m.unfamiliar()+m.listed < usualText:
 			c.Memo.add(p.id)
+		case !n.unusual && m.unfamiliar() < usualText: // the same list may yet prove to be a text
 		case n.unusual:
 			unusual, unusualRepeated = unusual+m.unfamiliar(), unusualRepeated+m.repeated()
 			isRepeated, isFresh = unusualRepeated >= repeatedText, unusual >= unusualText
@@ -118,7 +121,11 @@ func (c *check) measure(p *passage) (m measure, _ norms) {
 		if t.sighting != nil && (n.unusual || all >= usualText) {
 			t.sendTo(c.cellOf(p))
 		}
-		m.add(t, n)
+		if c.isListed(t, p, n) {
+			m.listed += t.weight
+		} else {
+			m.add(t, n)
+		}
 	}
 	f.learn(c, p, c.sighted[start:])
 	return m, n

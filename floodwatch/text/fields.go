@@ -74,6 +74,7 @@ type norms struct {
 	bulletins     bool // prose that is repeated
 	links         bool
 	repeatedLinks bool
+	lists         bool // no other has text there, or it is a founder and another has links of its own
 	hosts         bool // a domain that stands alone may be the name of a host
 }
 
@@ -99,6 +100,7 @@ func (f *field) norms(c *check, p *passage) norms {
 		prose:         f.authors.others(c.Sponsor, lately) >= 2,
 		bulletins:     f.repeaters.others(c.Sponsor, lately) >= 2,
 		hosts:         f.hosters.others(c.Sponsor, 0) > 0 || f.writers.others(c.Sponsor, 0) == 0,
+		lists:         c.sponsor.founder && links.senders.others(c.Sponsor, f.passages-life) > 0 || f.writers.others(c.Sponsor, 0) == 0,
 		links:         links.senders.others(c.Sponsor, f.passages-life) >= 2,
 		repeatedLinks: links.repeaters.others(c.Sponsor, f.passages-life) >= 2,
 	}

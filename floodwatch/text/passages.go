@@ -127,7 +127,7 @@ func (r *reader) readValue(form layout.Form, text string) {
 	case form == layout.String:
 		r.split(text)
 	case strings.IndexByte(text, '"') >= 0:
-		r.readJSON(text)
+		r.readJSON(text, true)
 	}
 }
 
@@ -151,7 +151,7 @@ func (r *reader) readKey(path string, depth int) {
 }
 
 // readJSON reports whether text is JSON, all of which it has then read.
-func (r *reader) readJSON(text string) bool {
+func (r *reader) readJSON(text string, isAttribute bool) bool {
 	r.source.Reset(text)
 	r.json.Reset(&r.source, jsontext.AllowDuplicateNames(true))
 	for {
@@ -164,7 +164,11 @@ func (r *reader) readJSON(text string) bool {
 		case within == '{' && n%2 == 1:
 			r.readKey(token.String(), 0)
 		default:
-			r.split(token.String())
+			s, start := token.String(), len(r.terms)
+			r.split(s)
+			if isAttribute {
+				assignRoles(r.terms[start:], s, within == '{')
+			}
 		}
 		if r.json.StackDepth() == 0 {
 			return strings.TrimSpace(text[r.json.InputOffset():]) == ""
@@ -180,7 +184,7 @@ func (r *reader) readPayload(payload string) {
 			payload = layout.AsString(rest)
 		}
 	}
-	if (strings.HasPrefix(payload, "{") || strings.HasPrefix(payload, "[")) && r.readJSON(payload) {
+	if (strings.HasPrefix(payload, "{") || strings.HasPrefix(payload, "[")) && r.readJSON(payload, false) {
 		return
 	}
 	// A NUL ends no run, since UTF-16 has one beside each Latin letter.

@@ -21,6 +21,7 @@ type term struct {
 	hash    uint64
 	weight  weight
 	contact bool // it is a link or a phone number
+	role    role
 }
 
 const (
@@ -57,12 +58,14 @@ func (sp *splitter) split(s string) {
 // distinct leaves one of each of the terms from start on.
 func (sp *splitter) distinct(start int) {
 	added := sp.terms[start:]
-	slices.SortFunc(added, func(a, b term) int { return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(b.weight, a.weight)) })
+	slices.SortFunc(added, func(a, b term) int {
+		return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(b.weight, a.weight), cmp.Compare(a.role, b.role))
+	})
 	sp.terms = sp.terms[:start+len(slices.CompactFunc(added, func(a, b term) bool { return a.hash == b.hash }))]
 }
 
 func (sp *splitter) add(text []byte, w weight, contact bool) {
-	sp.terms = append(sp.terms, term{xxhash.Sum64(text), w, contact})
+	sp.terms = append(sp.terms, term{xxhash.Sum64(text), w, contact, inText})
 }
 
 // splitChunk takes text without spaces.
