@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"io"
 	"net"
 	"slices"
 	"time"
@@ -99,7 +100,7 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 		return c.takeHint(body)
 	case wire.KindEnded:
 		if len(body) == len(pla.StreamID{}) {
-			c.registrations.complete(pla.StreamID(body))
+			c.registrations.inbox(pla.StreamID(body)).end(io.EOF)
 		}
 		return nil
 	case wire.KindCredential:

@@ -114,6 +114,9 @@ func (in *inbox) reach() (readUpTo time.Time, outOfReach bool) {
 // pushGap joins a gap to one of the same cause, unless events lie between them. The total is known
 // only if both counts are. However long the run, a loss never joins a count of held events or a delay.
 func (in *inbox) pushGap(next Gap) {
+	if in.err != nil {
+		return
+	}
 	for back := 1; back <= len(in.queue) && in.queue[len(in.queue)-back].gap != nil; back++ {
 		gap := in.queue[len(in.queue)-back].gap
 		sameKind := gap.Delayed == next.Delayed && errors.Is(gap.Cause, ErrHeld) == errors.Is(next.Cause, ErrHeld)
@@ -131,6 +134,9 @@ func (in *inbox) pushGap(next Gap) {
 }
 
 func (in *inbox) push(a arrival) {
+	if in.err != nil {
+		return
+	}
 	in.queue = append(in.queue, a)
 	in.size += a.cost()
 	async.Wake(in.wake)
@@ -176,8 +182,9 @@ func (in *inbox) end(why error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if errors.Is(why, ErrClosed) {
-		in.queue, in.size = nil, 0
+		in.queue, in.size, in.err = nil, 0, why
+	} else if in.err == nil {
+		in.err = why
 	}
-	in.err = why
 	async.Wake(in.wake)
 }

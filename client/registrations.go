@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	crand "crypto/rand"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -115,15 +114,6 @@ func (rs *registrations) close(reg *registration) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.withdraw(reg, ErrClosed)
-}
-
-// complete ends a subscription behind what has arrived for it.
-func (rs *registrations) complete(subject pla.StreamID) {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	if reg := rs.bySubject[subject]; reg != nil && reg.inbox != nil {
-		rs.withdraw(reg, io.EOF)
-	}
 }
 
 func (rs *registrations) withdraw(reg *registration, why error) {

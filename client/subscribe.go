@@ -88,8 +88,8 @@ func (c *Client) SubscribeWith(ctx context.Context, eventType, filterText string
 // listen starts a live subscription.
 func (c *Client) listen(ctx context.Context, s *Subscription, until time.Time) error {
 	err := c.registrations.open(ctx, s.registration, c.interrupted)
-	if subject := s.registration.subject; err == nil && !until.IsZero() {
-		s.ending = time.AfterFunc(time.Until(until), func() { c.registrations.complete(subject) })
+	if err == nil && !until.IsZero() {
+		s.ending = time.AfterFunc(time.Until(until), func() { s.registration.inbox.end(io.EOF) })
 	}
 	return err
 }
