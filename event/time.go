@@ -24,7 +24,7 @@ func ParseTime(text string) (time.Time, bool) {
 	if r.failed || r.rest != "" {
 		return time.Time{}, false
 	}
-	t := day.Add(clock - offset)
+	t := time.Unix(day.Unix(), int64(clock-offset)).UTC()
 	if leap {
 		t = t.Truncate(time.Second)
 		if t.Unix()%(24*60*60) != 0 {
@@ -42,49 +42,66 @@ type timeReader struct {
 	failed bool
 }
 
-func (r *timeReader) require(ok bool) { r.failed = r.failed || !ok }
+func (r *timeReader) require(ok bool) {
+	if !ok {
+		r.failed = true
+	}
+}
 
-// take consumes prefix, if it comes next.
-func (r *timeReader) take(prefix string) (found bool) {
-	r.rest, found = strings.CutPrefix(r.rest, prefix)
-	return found
+// take consumes c, if it comes next.
+func (r *timeReader) take(c byte) bool {
+	if r.rest == "" || r.rest[0] != c {
+		return false
+	}
+	r.rest = r.rest[1:]
+	return true
 }
 
 func (r *timeReader) hasDigitAt(i int) bool { return i < len(r.rest) && isDigit(r.rest[i]) }
 
-func (r *timeReader) number(digits, least, most int) (n int) {
-	for i := range digits {
-		if !r.hasDigitAt(i) {
-			r.failed = true
-			return 0
-		}
-		n = n*10 + int(r.rest[i]-'0')
+func (r *timeReader) digit() int {
+	if !r.hasDigitAt(0) {
+		r.failed = true
+		return 0
 	}
-	r.rest = r.rest[digits:]
-	r.require(least <= n && n <= most)
+	n := int(r.rest[0] - '0')
+	r.rest = r.rest[1:]
 	return n
 }
 
+// pair reads two digits.
+func (r *timeReader) pair(least, most int) int {
+	if s := r.rest; len(s) >= 2 && s[1]-'0' <= 9 {
+		if n := int(s[0]-'0')*10 + int(s[1]-'0'); least <= n && n <= most {
+			r.rest = s[2:]
+			return n
+		}
+	}
+	r.failed = true
+	return 0
+}
+
 func (r *timeReader) date() time.Time {
-	year := r.number(4, 0, 9999)
-	dashed := r.take("-")
-	switch weekly := r.take("W"); {
+	year := 100*r.pair(0, 99) + r.pair(0, 99)
+	dashed := r.take('-')
+	switch weekly := r.take('W'); {
 	case weekly:
-		week := r.number(2, 1, 53)
-		r.require(r.take("-") == dashed)
+		week := r.pair(1, 53)
+		r.require(r.take('-') == dashed)
+		weekday := r.digit()
 		first := time.Date(year, 1, 4, 0, 0, 0, 0, time.UTC) // always in week 1
-		day := first.AddDate(0, 0, 7*(week-1)+r.number(1, 1, 7)-1-int(first.Weekday()+6)%7)
+		day := first.AddDate(0, 0, 7*(week-1)+weekday-1-int(first.Weekday()+6)%7)
 		inYear, _ := day.ISOWeek()
-		r.require(inYear == year)
+		r.require(inYear == year && 1 <= weekday && weekday <= 7)
 		return day
 	case r.hasDigitAt(2) && !r.hasDigitAt(3):
-		day := time.Date(year, 1, r.number(3, 1, 366), 0, 0, 0, 0, time.UTC)
+		day := time.Date(year, 1, 100*r.digit()+r.pair(0, 99), 0, 0, 0, 0, time.UTC)
 		r.require(day.Year() == year)
 		return day
 	default:
-		month := r.number(2, 1, 12)
-		r.require(r.take("-") == dashed)
-		n := r.number(2, 1, 31)
+		month := r.pair(1, 12)
+		r.require(r.take('-') == dashed)
+		n := r.pair(1, 31)
 		day := time.Date(year, time.Month(month), n, 0, 0, 0, 0, time.UTC)
 		r.require(n <= 28 || day.Day() == n)
 		return day
@@ -93,16 +110,16 @@ func (r *timeReader) date() time.Time {
 
 // clock reads from the T to the zone.
 func (r *timeReader) clock() (sinceMidnight time.Duration, leap bool) {
-	marked := r.take("T") || r.take("t")
-	r.require(marked || r.take(" "))
-	hour, minute, second, unit := r.number(2, 0, 24), 0, 0, time.Hour
-	colons := r.take(":")
+	marked := r.take('T') || r.take('t')
+	r.require(marked || r.take(' '))
+	hour, minute, second, unit := r.pair(0, 24), 0, 0, time.Hour
+	colons := r.take(':')
 	// After a space, "10-11" is more likely two hours than an hour and its zone.
 	if colons || !marked || r.hasDigitAt(0) {
-		minute, unit = r.number(2, 0, 59), time.Minute
-		more := colons && r.take(":") || !colons && r.hasDigitAt(0)
+		minute, unit = r.pair(0, 59), time.Minute
+		more := colons && r.take(':') || !colons && r.hasDigitAt(0)
 		if more {
-			second, unit = r.number(2, 0, 60), time.Second
+			second, unit = r.pair(0, 60), time.Second
 		}
 	}
 	sinceMidnight = time.Duration((hour*60+minute)*60+second)*time.Second + r.fraction(unit)
@@ -111,7 +128,7 @@ func (r *timeReader) clock() (sinceMidnight time.Duration, leap bool) {
 }
 
 func (r *timeReader) fraction(unit time.Duration) (part time.Duration) {
-	present := r.take(".") || r.take(",")
+	present := r.take('.') || r.take(',')
 	if !present {
 		return 0
 	}
@@ -129,17 +146,19 @@ func (r *timeReader) fraction(unit time.Duration) (part time.Duration) {
 }
 
 func (r *timeReader) zone() time.Duration {
-	utc := r.take("Z") || r.take("z")
+	utc := r.take('Z') || r.take('z')
 	if utc {
 		return 0
 	}
-	r.take(" ")
-	behind := r.take("-") || r.take("\u2212") // the minus sign, which the standard prefers
-	r.require(behind || r.take("+"))
-	minutes := 60 * r.number(2, 0, 23)
+	r.take(' ')
+	var behind bool
+	r.rest, behind = strings.CutPrefix(r.rest, "\u2212") // the minus sign, which the standard prefers
+	behind = behind || r.take('-')
+	r.require(behind || r.take('+'))
+	minutes := 60 * r.pair(0, 23)
 	if r.rest != "" {
-		r.take(":")
-		minutes += r.number(2, 0, 59)
+		r.take(':')
+		minutes += r.pair(0, 59)
 	}
 	if behind {
 		minutes = -minutes

@@ -106,18 +106,20 @@ func (p *Point) setFloat(f float64) {
 
 // setInt stores the nearest float that is not above v, and the difference.
 func (p *Point) setInt(v event.Value) {
+	if i := v.Int(); -1<<53 < i && i < 1<<53 {
+		p.setFloat(float64(i))
+		return
+	}
 	f := v.Float()
-	if math.Abs(f) >= 1<<53 {
-		if order, _ := event.Compare(event.Float(f), v); order > 0 {
-			f = math.Nextafter(f, math.Inf(-1))
-		}
-		if f < 0 {
-			p.Minor = uint32(v.Int() - int64(f))
-		} else {
-			p.Minor = uint32(v.Uint() - uint64(f))
-		}
+	if order, _ := event.Compare(event.Float(f), v); order > 0 {
+		f = math.Nextafter(f, math.Inf(-1))
 	}
 	p.setFloat(f)
+	if f < 0 {
+		p.Minor = uint32(v.Int() - int64(f))
+	} else {
+		p.Minor = uint32(v.Uint() - uint64(f))
+	}
 }
 
 // SetInstant sets the zero point p to t.
