@@ -178,6 +178,7 @@ func TestFiltersOnArraysAndSignersAreJudgedLikeOthers(t *testing.T) {
 		{Name: "geometry.coordinates[0]", Type: event.TypeFloat, Min: event.Int(-180), Max: event.Int(180)},
 		{Name: "geometry.coordinates[1]", Type: event.TypeFloat, Min: event.Int(-90), Max: event.Int(90)},
 		{Name: "tags[0]", Type: event.TypeString, Values: []event.Value{event.String("t0"), event.String("t1"), event.String("t2")}},
+		{Name: "tags", Type: event.TypeString}, // as when a schema does not say that it is an array
 		{Name: "labels[0]", Type: event.TypeString},
 	}}
 	// Each filter has the evidence that refuses it: Meaning, Declared values, or a Young, Old or Far sample.

@@ -1,10 +1,8 @@
 package floodwatch
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -48,12 +46,11 @@ func newDomain(s *event.Schema) *snapshot {
 // eventOf puts the attributes that are named as elements into arrays, where IN can find them. It
 // leaves out of those what has an endless domain, or NOT IN would be refused on a guess.
 func eventOf(attrs []event.Attribute, values []event.Value) (event.Event, error) {
-	json, arrays := []byte{'{'}, map[string][]string{}
+	members, arrays := map[string]string{}, map[string][]string{}
 	for i := range attrs {
-		name := attrs[i].Name
-		array, index, ok := cutLastIndex(name)
+		array, index, ok := cutLastIndex(attrs[i].Name)
 		if !ok || isEndless(&attrs[i]) {
-			json = fmt.Appendf(layout.AppendQuoted(json, name), ":%v,", values[i])
+			members[attrs[i].Name] = values[i].String()
 			continue
 		}
 		for len(arrays[array]) <= index {
@@ -61,10 +58,12 @@ func eventOf(attrs []event.Attribute, values []event.Value) (event.Event, error)
 		}
 		arrays[array][index] = values[i].String()
 	}
-	for array, elements := range arrays {
-		if !slices.ContainsFunc(attrs, func(a event.Attribute) bool { return a.Name == array }) { // it may be a scalar too
-			json = fmt.Appendf(layout.AppendQuoted(json, array), ":[%s],", strings.Join(elements, ","))
-		}
+	for name, elements := range arrays {
+		members[name] = "[" + strings.Join(elements, ",") + "]"
+	}
+	json := []byte{'{'}
+	for name, value := range members {
+		json = append(append(append(layout.AppendQuoted(json, name), ':'), value...), ',')
 	}
 	return event.ParseJSON(closed(json, '}'))
 }

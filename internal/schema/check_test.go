@@ -147,10 +147,11 @@ func TestDomainsComeThroughReferencesAndTuples(t *testing.T) {
 	var got []string
 	for _, a := range compile(t, `{"allOf":[{"$ref":"#/$defs/a"},{"properties":{"n":{"maximum":5}}}],"$defs":{"a":{"properties":{
 		"n":{"type":"integer","minimum":1},"either":{"oneOf":[{"const":-1},{"type":"number","minimum":0,"maximum":1}]},
+		"tags":{"type":"array","items":{"enum":["a","b"]}},
 		"at":{"prefixItems":[{"type":"number","minimum":-180,"maximum":180}],"items":{"type":"boolean"}}}}}}`).Declared().Attributes {
 		got = append(got, fmt.Sprint(a.Name, " ", a.Min, " ", a.Max))
 	}
-	if want := "at[0] -180.0 180.0; either -1.0 1.0; n 1 5; at null null"; strings.Join(got, "; ") != want {
+	if want := "at[0] -180.0 180.0; either -1.0 1.0; n 1 5; tags[0] null null; at null null"; strings.Join(got, "; ") != want {
 		t.Errorf("got %s", strings.Join(got, "; "))
 	}
 }

@@ -122,7 +122,7 @@ func domains(declared []declaration) []event.Attribute {
 	var finite, endless, kept []event.Attribute
 	for _, d := range declared {
 		switch a, ok := d.attribute(d.path); {
-		case !ok || d.repeated:
+		case !ok || d.repeated && len(a.Values) == 0: // one tag stands for a list of them
 		case len(a.Values) > 0 || a.Type == event.TypeBool || a.Min.Kind() != event.KindNone && a.Max.Kind() != event.KindNone:
 			finite = append(finite, a)
 		default:
