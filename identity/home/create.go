@@ -4,7 +4,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"time"
 
@@ -143,8 +142,8 @@ type draft struct {
 	files      map[string][]byte
 	recipients []age.Recipient
 
-	store    func(io.Writer) error // if set, writes a backup's store, which may be too much to hold
-	rootPath string                // if set, is where rootKey goes, outside the home
+	unpack   func(dir string) error // if set, adds a backup's files, which may be too much to hold
+	rootPath string                 // if set, is where rootKey goes, outside the home
 	rootKey  []byte
 }
 

@@ -162,8 +162,8 @@ func (d *draft) stage(dir string) (p plan, _ error) {
 			return p, err
 		}
 	}
-	if d.store != nil {
-		if err := safefile.ReplaceWith(filepath.Join(staged, restoreFile), d.store); err != nil {
+	if d.unpack != nil {
+		if err := d.unpack(staged); err != nil {
 			return p, err
 		}
 	}

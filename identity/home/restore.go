@@ -3,20 +3,20 @@ package home
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"filippo.io/age"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/textfile"
+	"github.com/weir-relay/weir/internal/safefile"
 )
 
 // ErrNotBackup is wrapped by the error of restoring from a file that is of no use.
@@ -38,38 +38,22 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 		return nil, err
 	}
 	archive := tar.NewReader(plain)
-	entries, err := readBackup(archive)
-	if err != nil {
+	if err := checkBackupFormat(archive); err != nil {
 		return nil, err
 	}
 	d, err := emptyDraft(keys)
 	if err != nil {
 		return nil, err
 	}
-	for name, data := range entries {
-		if err := d.restore(name, data); err != nil {
-			return nil, err
+	d.unpack = func(staged string) error {
+		if err := d.unpackBackup(staged, archive); err != nil {
+			return err
 		}
-	}
-	for _, name := range []string{settingsFile, rootsFile, keyFile, credentialFile} {
-		if d.files[name] == nil {
-			return nil, notBackup("it lacks " + name)
+		// Only its last chunk shows that an age file is whole.
+		if _, err := io.Copy(io.Discard, backupReader{plain}); err != nil {
+			return err
 		}
-	}
-	settings, _ := io.ReadAll(textfile.Decode(bytes.NewReader(d.files[settingsFile]))) // decoding memory cannot fail
-	if _, err := parseSettings(string(settings)); err != nil {
-		return nil, fmt.Errorf("the backup's %s: %w", settingsFile, err)
-	}
-	if records, ok := d.files[restoreFile]; ok {
-		delete(d.files, restoreFile)
-		d.store = func(w io.Writer) error {
-			if _, err := w.Write(records); err != nil {
-				return err
-			}
-			return restoreEvents(w, archive, plain)
-		}
-	} else if err := restoreEvents(io.Discard, archive, plain); err != nil {
-		return nil, err
+		return checkUnpacked(staged)
 	}
 	if err := d.place(dir); err != nil {
 		return nil, err
@@ -104,75 +88,111 @@ func (k *keyring) unseal(backup io.Reader) (io.Reader, error) {
 	return plain, nil
 }
 
-// readBackup reads up to the first part of the events, if there are any.
-func readBackup(archive *tar.Reader) (map[string][]byte, error) {
-	entries := map[string][]byte{}
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) || err == nil && strings.HasPrefix(header.Name, eventsPrefix) {
-			break
-		}
-		if err == nil {
-			entries[header.Name], err = io.ReadAll(archive)
-		}
-		if err != nil {
-			return nil, notBackup(err)
-		}
+// A backupReader tells a backup that cannot be read from a disk that cannot be written.
+type backupReader struct{ r io.Reader }
+
+func (b backupReader) Read(p []byte) (int, error) {
+	n, err := b.r.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = notBackup(err)
 	}
-	switch version, ok := entries[formatEntry]; {
-	case !ok:
-		return nil, notBackup("it has no format version")
-	case string(version) != backupFormat && string(version) != "1\n":
-		return nil, fmt.Errorf("the backup has format %.8q, and this weir reads formats up to %s; upgrade weir",
-			strings.TrimSpace(string(version)), strings.TrimSpace(backupFormat))
-	}
-	delete(entries, formatEntry)
-	return entries, nil
+	return n, err
 }
 
-// restoreEvents adds the rest of a backup to the file of records.
-func restoreEvents(w io.Writer, archive *tar.Reader, plain io.Reader) error {
-	const copyStep = 1 << 20
-	for {
-		part, err := io.ReadAll(io.LimitReader(archive, copyStep))
-		if err != nil {
-			return notBackup(err)
-		}
-		if _, err := w.Write(part); err != nil {
-			return err
-		}
-		if len(part) == copyStep {
-			continue
-		}
-		if _, err := archive.Next(); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return notBackup(err)
-		}
-	}
-	// Only its last chunk shows that an age file is whole.
-	if _, err := io.Copy(io.Discard, plain); err != nil {
+// checkBackupFormat reads the first entry.
+func checkBackupFormat(archive *tar.Reader) error {
+	header, err := archive.Next()
+	if err != nil {
 		return notBackup(err)
+	}
+	switch version, err := io.ReadAll(io.LimitReader(archive, 16)); {
+	case err != nil:
+		return notBackup(err)
+	case header.Name != formatEntry:
+		return notBackup("it has no format version")
+	case string(version) != backupFormat && string(version) != "1\n":
+		return fmt.Errorf("the backup has format %.8q, and this weir reads formats up to %s; upgrade weir",
+			strings.TrimSpace(string(version)), strings.TrimSpace(backupFormat))
 	}
 	return nil
 }
 
-// restore adds one entry of a backup to the draft.
-func (d *draft) restore(entry string, data []byte) error {
+// unpackBackup writes each entry as it is read, since any may be too much to hold.
+func (d *draft) unpackBackup(staged string, archive *tar.Reader) error {
+	var records *os.File // stays open for the events, which continue it
+	defer func() { records.Close() }()
+	for contents := (backupReader{archive}); ; {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF) && records != nil:
+			return records.Sync()
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return notBackup(err)
+		case header.Name == filesPrefix+restoreFile && records == nil:
+			path := filepath.Join(staged, restoreFile)
+			if err := safefile.MkdirAll(filepath.Dir(path)); err != nil {
+				return err
+			}
+			if records, err = safefile.Create(path); err == nil {
+				_, err = io.Copy(records, contents)
+			}
+		case strings.HasPrefix(header.Name, eventsPrefix) && records != nil:
+			_, err = io.Copy(records, contents)
+		default:
+			err = d.unpackEntry(staged, header.Name, contents)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (d *draft) unpackEntry(staged, entry string, contents io.Reader) error {
 	kind, name, _ := strings.Cut(entry, "/")
 	name, err := filepath.Localize(name)
-	switch {
+	switch path := filepath.Join(staged, name); {
+	case name == ".":
 	case err == nil && kind+"/" == filesPrefix:
-		d.files[name] = data
-		return nil
+		if err := safefile.MkdirAll(filepath.Dir(path)); err != nil {
+			return err
+		}
+		return safefile.ReplaceWith(path, func(w io.Writer) error {
+			_, err := io.Copy(w, contents)
+			return err
+		})
 	case err == nil && kind+"/" == keysPrefix:
+		data, err := io.ReadAll(io.LimitReader(contents, maxTextSize))
+		if err != nil {
+			return err
+		}
 		if block, _ := pem.Decode(data); block != nil {
 			parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
 			if key, ok := parsed.(ed25519.PrivateKey); ok {
-				d.files[filepath.Join(filepath.Dir(name), keyFile)], err = identity.EncryptKey(key, d.recipients...)
-				return err
+				sealed, err := identity.EncryptKey(key, d.recipients...)
+				if err != nil {
+					return err
+				}
+				return safefile.WriteNew(filepath.Join(filepath.Dir(path), keyFile), sealed)
 			}
 		}
 	}
 	return notBackup(fmt.Sprintf("its entry %.80q does not belong in a home", entry))
+}
+
+func checkUnpacked(staged string) error {
+	for _, name := range []string{settingsFile, rootsFile, keyFile, credentialFile} {
+		if !exists(filepath.Join(staged, name)) {
+			return notBackup("it lacks " + name)
+		}
+	}
+	settings, err := readText(filepath.Join(staged, settingsFile))
+	if err == nil {
+		_, err = parseSettings(settings)
+	}
+	if err != nil {
+		return notBackup(fmt.Errorf("its %s: %w", settingsFile, err))
+	}
+	return nil
 }
