@@ -51,12 +51,13 @@ func (h *Home) Backup(w io.Writer, opts BackupOptions) (opensWith string, _ erro
 	if err != nil {
 		return "", err
 	}
-	entries := map[string][]byte{}
-	if err := h.change(func(h *Home) error { return errors.Join(h.collectFiles(entries), h.collectKeys(entries)) }); err != nil {
+	entries, large := map[string][]byte{}, map[string]bool{}
+	if err := h.change(func(h *Home) error { return errors.Join(h.collectFiles(entries, large), h.collectKeys(entries)) }); err != nil {
 		return "", err
 	}
 	if len(opts.Records) > 0 || opts.Events != nil {
 		entries[filesPrefix+restoreFile] = opts.Records
+		delete(large, restoreFile)
 	}
 	if len(opts.Policy) > 0 {
 		settings := h.settings
@@ -84,6 +85,11 @@ func (h *Home) Backup(w io.Writer, opts BackupOptions) (opensWith string, _ erro
 	for _, name := range names {
 		if err := write(name, entries[name]); err != nil {
 			return "", err
+		}
+	}
+	for name := range large {
+		if err := copyFile(archive, filesPrefix+name, h.path(name)); err != nil {
+			return "", fmt.Errorf("copying %s: %w", h.path(name), err)
 		}
 	}
 	if opts.Events != nil {
@@ -121,7 +127,24 @@ func (h *Home) backupLock(lock Lock) (recipients []age.Recipient, opensWith stri
 	return recipients, opensWith, err
 }
 
-func (h *Home) collectFiles(entries map[string][]byte) error {
+func copyFile(archive *tar.Writer, entry, path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err == nil {
+		err = archive.WriteHeader(&tar.Header{Name: entry, Mode: fileMode, Size: info.Size()})
+	}
+	if err == nil {
+		_, err = io.CopyN(archive, f, info.Size())
+	}
+	return err
+}
+
+// collectFiles reads the home's files, and only names those that are too large to hold.
+func (h *Home) collectFiles(entries map[string][]byte, large map[string]bool) error {
 	folder, err := os.Stat(h.dir)
 	if err != nil {
 		return err
@@ -145,6 +168,10 @@ func (h *Home) collectFiles(entries map[string][]byte) error {
 		}
 		if entry.Type() == fs.ModeSymlink && !safefile.OwnerMayRead(folder, info) {
 			return fmt.Errorf("%s links to a file that the home's owner cannot read; remove the link, or give that user the file", h.path(name))
+		}
+		if info.Size() > maxTextSize && entry.Type().IsRegular() {
+			large[name] = true
+			return nil
 		}
 		entries[filesPrefix+name], err = os.ReadFile(h.path(name))
 		return err

@@ -159,6 +159,19 @@ func TestRestoreRefusesADamagedBackup(t *testing.T) {
 	must(must(Restore("new", &file, Lock{})).RootKey(""))
 }
 
+func TestALargeFileIsBackedUpWhole(t *testing.T) {
+	newUser(t)
+	h, large := must(Init("home", InitOptions{})), strings.Repeat("x", maxTextSize+1)
+	write("home/large", large)
+	var file bytes.Buffer
+	events := func(yield func([]byte, error) bool) { yield([]byte("event\n"), nil) }
+	must(h.Backup(&file, BackupOptions{Records: []byte("record\n"), Events: events}))
+	restored := must(Restore("new", &file, Lock{}))
+	if string(must(os.ReadFile("new/large"))) != large || string(must(os.ReadFile(restored.RestorePath()))) != "record\nevent\n" {
+		t.Error("a file came back changed")
+	}
+}
+
 func TestRestoreTakesOnlyKnownFormats(t *testing.T) {
 	newUser(t)
 	key := must(age.GenerateX25519Identity())
