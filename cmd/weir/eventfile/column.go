@@ -62,9 +62,9 @@ func readings(cell string) (point, comma string) {
 	switch plain := layout.NumberEnd(cell, 0) == len(cell); {
 	case plain && dot < 0:
 		return cell, cell
-	case plain && dot != len(cell)-4:
+	case plain && (dot != len(cell)-4 || dot > 4):
 		return cell, ""
-	case cell[0] > '9' && !strings.HasPrefix(cell, "−") || strings.Contains(cell, ":"):
+	case len(cell) > 64 || cell[0] > '9' && !strings.HasPrefix(cell, "−") || strings.Contains(cell, ":"):
 		return "", ""
 	}
 	return spell(withPoint, cell), spell(withComma, cell)
@@ -99,6 +99,8 @@ func (c *column) observe(cell string) {
 	switch number := cmp.Or(point, comma); {
 	case isAbsent(cell):
 		c.ambiguous = c.ambiguous || cell == "NA" || cell == "None"
+	case number == "" && len(cell) > 64: // spares long texts the patterns below
+		c.words++
 	case isBool(cell):
 		c.bools++
 	case number != "" && isIdentifier(cell):
@@ -140,7 +142,8 @@ func (c *column) isNumeric() bool { return c.kind == event.TypeFloat || c.kind =
 
 // surprises reports whether the column is text, though much of it looks like numbers.
 func (c *column) surprises() bool {
-	return c.kind == event.TypeString && !c.declared && c.identifiers == 0 && 10*(c.numbers+c.doubtful) > c.words
+	plainIDs := c.identifiers > 0 && c.points+c.commas == 0
+	return c.kind == event.TypeString && !c.declared && !plainIDs && 10*(c.numbers+c.doubtful+c.identifiers) > c.words
 }
 
 // value returns a cell's form and text, or Null if it is missing. With plainPoint, 1.234 is taken as it would be in JSON.
@@ -174,8 +177,10 @@ func (c *column) value(cell string, plainPoint bool) (layout.Form, string, error
 func (c *column) number(cell string, plainPoint bool) (string, error) {
 	point, comma := readings(cell)
 	switch {
-	case point+comma == "" || !c.declared && isIdentifier(cell):
+	case point+comma == "":
 		return "", c.mismatch(cell, "a number")
+	case !c.declared && isIdentifier(cell):
+		return "", fmt.Errorf("%.40q in column %.80q is a code that must stay text, but other rows have made the column numbers; give its type in a schema (--schema FILE)", cell, c.name)
 	case c.decimal != 0 || point == comma:
 	case comma == "" || plainPoint && point == cell:
 		c.decimal = '.'

@@ -52,9 +52,10 @@ func (f *Format) Set(name string) error {
 	return nil
 }
 
-// Options say how to read. Only tables use those after Format.
+// Options say how to read. Only tables use those from Copy on.
 type Options struct {
 	Format Format // JSON if empty
+	Plain  bool   // the caller has undone any gzip, within its own limit
 	// Wait, if set, is called before each read of the input, which may block.
 	Wait func() error
 	// Copy, if set, has the same bytes as the input, from which the columns' types are learnt first.
@@ -78,7 +79,10 @@ func IsFault(err error) bool {
 // Open returns a Reader of in, which it may read far enough to tell the format.
 // A read of in may still be under way when a table's Reader has failed.
 func Open(in io.Reader, o Options) Reader {
-	in = textfile.Unpack(in)
+	if !o.Plain {
+		in = textfile.Gunzip(in)
+	}
+	in = textfile.Decode(in)
 	if o.Format == text {
 		start := bufio.NewReaderSize(in, 64<<10)
 		in, o.Format = start, guess(start)

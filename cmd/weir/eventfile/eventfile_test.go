@@ -110,6 +110,15 @@ func TestAColumnHasOneType(t *testing.T) {
 	}
 }
 
+func TestNumbersThatBecomeTextGetANote(t *testing.T) {
+	var noted []string
+	text := "zip,name,lon,price,id,dial\n01234,Emma,007.5,$5,12,+44\n12345,Dune,012.25,$6.50,A12,+1\n"
+	transcript(t, Open(strings.NewReader(text), Options{Format: CSV, Note: func(_ string, args ...any) { noted = append(noted, fmt.Sprint(args...)) }}))
+	if got := strings.Join(noted, " "); got != "lon price id dial" {
+		t.Errorf("the notes are about %s", got)
+	}
+}
+
 func TestFaultsNameTheirLineAndCause(t *testing.T) {
 	for _, c := range [][3]string{
 		{"a,b\n1,2,3\n4,5\n6\n7,8\n", `!2 {"a":4,"b":5} !4 {"a":7,"b":8}`, "line 2: the row has 3 cells, and the header 2"},

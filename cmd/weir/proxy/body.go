@@ -121,7 +121,7 @@ func openSource(r *http.Request, in io.Reader, relay *upstream) (source, error) 
 	if format != "" && eventType == "" {
 		return nil, errors.New("a table's rows have no type; put it in the path, as in /events/quake")
 	}
-	events := eventfile.Open(in, eventfile.Options{Format: format, Schema: func(names []string) ([]schema.Column, error) {
+	events := eventfile.Open(in, eventfile.Options{Format: format, Plain: true, Schema: func(names []string) ([]schema.Column, error) {
 		return relay.columns(r.Context(), eventType, names)
 	}})
 	return func() (entry, error) {

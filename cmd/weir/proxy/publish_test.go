@@ -56,6 +56,7 @@ func TestRefusalsSayWhereAndWhy(t *testing.T) {
 	r.post("/events/quake", "mag=5").want(t, 400, "JSON object")
 	r.post("/events/no%20type", "{}").want(t, 400, "not an event type")
 	r.post("/events/quake", "{}", "Content-Encoding: gzip").want(t, 400, "not gzip")
+	r.post("/events/quake", gzipped(gzipped("{}")), "Content-Encoding: gzip").want(t, 400, `"accepted":0`, "gzip data")
 	r.post("/events/quake", "{}", "Content-Encoding: br").want(t, 415, "gzip")
 	r.post("/events/quake", "{}", "Content-Type: text/plain; charset=koi8-r").want(t, 415, "UTF-8")
 	r.post("/events/quake", "{}", "Content-Type: multipart/form-data; boundary=x").want(t, 415, "--data-binary")
