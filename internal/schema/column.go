@@ -16,8 +16,8 @@ type Column struct {
 func (c *Checker) Columns(names []string) []Column {
 	columns, work := make([]Column, len(names)), bounded.Work(maxShapeWork)
 	for i := 0; c != nil && i < len(names); i++ {
+		columns[i].Keys = c.root.keysTo(&work, names[i])
 		if s := c.root.find(&work, names[i]); s != nil {
-			columns[i].Keys = c.root.keysTo(&work, names[i])
 			if a, scalar := s.attribute(""); scalar && s.Not|nulls|arrays|objects|formsOfType[string(a.Type)] == allForms {
 				columns[i].Type = a.Type
 			}
@@ -26,8 +26,8 @@ func (c *Checker) Columns(names []string) []Column {
 	return columns
 }
 
-// keysTo returns nil for a path that leads into an array.
-func (s *shape) keysTo(work *bounded.Work, path string) []string {
+// keysTo follows a path as far as s declares objects along it, and returns nil if it declares none.
+func (s *shape) keysTo(work *bounded.Work, path string) (keys []string) {
 	if s.Members[path] != nil {
 		return []string{path}
 	}
@@ -36,7 +36,10 @@ func (s *shape) keysTo(work *bounded.Work, path string) []string {
 			if rest := s.Members[path[:end]].keysTo(work, path[end+1:]); rest != nil {
 				return append([]string{path[:end]}, rest...)
 			}
+			if at := s.Members[path[:end]]; len(at.Members) > 0 || ^at.Not&^nulls == objects {
+				keys = []string{path[:end], path[end+1:]}
+			}
 		}
 	}
-	return nil
+	return keys
 }

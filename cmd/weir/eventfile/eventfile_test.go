@@ -131,6 +131,7 @@ func TestFaultsNameTheirLineAndCause(t *testing.T) {
 		{"a,b\n1," + strings.Repeat("x", 2*maxRow) + "\n2,y\n", `!2 {"a":2,"b":"y"}`, "too large"},
 		{"a,b\nx,1\ny,2\nTotal,3\n", `{"a":"x","b":1} {"a":"y","b":2} !4`, "looks like totals"},
 		{"a,b\nx,1\ny,2\nTotal,3\nz,4\n", `{"a":"x","b":1} {"a":"y","b":2} {"a":"Total","b":3} {"a":"z","b":4}`},
+		{"a,b\n1,x" + strings.Repeat(",", maxSeparators) + "\n2,y\n", `!2 {"a":2,"b":"y"}`, "too large"},
 		{"a,a\n1,2\n", "stop", `two columns named "a"`},
 		{",a\n0,2\n1,3\n", "stop", "column 1, which has no name"},
 		{"4.5,Nome\n3.1,Kiana\n", "stop", "put a line of names first"},
@@ -155,6 +156,7 @@ func TestSchemaTypesColumns(t *testing.T) {
 	o := Options{Format: CSV, Schema: func(names []string) ([]schema.Column, error) { return checker.Columns(names), nil }}
 	check(t, o, "at.lat,zip,n,at.name,ok,x.y\n1.5,12345,007,66,1,2\n,NA,NA,,FALSE,\n,,many,,,\n",
 		`{"at":{"lat":1.5,"name":"66"},"zip":"12345","n":7,"ok":true,"x.y":2} {"zip":"NA","ok":false} !4`, "as the schema has it")
+	check(t, o, "at.alt,at.lat\n7,1\n", `{"at":{"alt":7,"lat":1}}`, "")
 }
 
 func TestALateRowTypesAFileAndStopsAFeed(t *testing.T) {

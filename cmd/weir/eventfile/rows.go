@@ -19,12 +19,14 @@ import (
 
 const (
 	// maxRow has room for the largest event, with every character a doubled quote.
-	maxRow     = 2 * event.MaxSize
-	separators = ";,\t|"
+	maxRow = 2 * event.MaxSize
+	// maxSeparators bounds a row's cells, each of which takes the parser far more than its one byte.
+	maxSeparators = 1 << 17
+	separators    = ";,\t|"
 )
 
 var (
-	errLongRow  = fmt.Errorf("%w: the row is longer than 512 KiB; split it, or close its open quote", event.ErrTooLarge)
+	errLongRow  = fmt.Errorf("%w: the row has over 512 KiB or 131,072 separators; split it, or close its open quote", event.ErrTooLarge)
 	errQuote    = errors.New(`a quoted cell does not end in a quote; close it, and write each quote inside it as ""`)
 	errEncoding = errors.New("this is not UTF-8 text; save the file as CSV UTF-8, or convert it, as with iconv -f windows-1252 -t utf-8")
 
@@ -47,6 +49,7 @@ type rows struct {
 	lines  []string    // from that one on, each with its "\n"
 	used   int         // of those lines, by the latest row
 	size   int         // of the latest row
+	cells  int         // at most, in the latest row
 	unread string      // of the latest line, by the parser
 }
 
@@ -96,7 +99,8 @@ func (r *rows) takeLine() error {
 	}
 	line := r.lines[r.used]
 	r.used, r.size = r.used+1, r.size+len(line)
-	if r.size > maxRow {
+	r.cells += strings.Count(line, string(cmp.Or(r.parser.Comma, ',')))
+	if r.size > maxRow || r.cells > maxSeparators {
 		return errLongRow
 	}
 	r.unread = line
@@ -116,7 +120,7 @@ func (r *rows) Read(p []byte) (_ int, err error) {
 // next returns the cells of the next row that has any. A fault in a row is a LineError.
 func (r *rows) next() (cells []string, err error) {
 	for err == nil && !slices.ContainsFunc(cells, isFilled) {
-		r.line, r.lines, r.used, r.size = r.line+r.used, r.lines[r.used:], 0, 0
+		r.line, r.lines, r.used, r.size, r.cells = r.line+r.used, r.lines[r.used:], 0, 0, 0
 		switch err = r.takeLine(); {
 		case err != nil || strings.TrimSpace(r.unread) == "":
 		case r.parser.Comma == 0 && separatorLine.MatchString(r.unread):
