@@ -78,6 +78,7 @@ func TestHintsComeOnceAndPromptly(t *testing.T) {
 			fromNow := subscribeHinted(t, b.Bed, plain("now"), "mag > 3", 0, &client.From{})
 			since := subscribeHinted(t, b.Bed, plain("since"), "mag > 3", 0, &client.From{Since: time.Hour})
 			short := subscribeHinted(t, b.Bed, plain("short"), "mag > 3", 0, &client.From{Since: time.Hour})
+			past := subscribeHinted(t, b.Bed, plain("past"), "mag > 3", 0, &client.From{Since: time.Hour, Until: time.Now().Add(-time.Second)})
 			selective := subscribeHinted(t, b.Bed, plain("selective"), "mag = '9'", 0, nil)
 			old := b.subscribe(true, wire.OpSet, wire.SpamMark, "mag > 3")
 			short.Close()
@@ -95,6 +96,8 @@ func TestHintsComeOnceAndPromptly(t *testing.T) {
 				h.expect(t, "1s none of the 60 events looked at can match: mag is text")
 			}
 			since.expect(t, "1s none of the 67 events")
+			past.Close()
+			past.expect(t, "4s none of the 7 events")
 			selective.Close()
 			selective.expect(t, "")
 			old.Send(wire.AppendFrame(nil, wire.KindPing))

@@ -27,9 +27,13 @@ type Probe struct {
 	finished chan struct{}
 }
 
-// Probe starts one for a subscription. Call [Probe.Stop] when that ends.
-func (t *Table) Probe(of Subscriber, c *admission.Claim, survey *hint.Survey) *Probe {
-	p := &Probe{Subscriber: of, Survey: survey, table: t, waiting: make(chan *waitingMatch, probePackets), left: probeEvents, finished: make(chan struct{})}
+// Probe starts one for a subscription. Call [Probe.Stop] when that ends. One that is not live
+// takes no events, for a subscription that reads only the past.
+func (t *Table) Probe(of Subscriber, c *admission.Claim, survey *hint.Survey, live bool) *Probe {
+	p := &Probe{Subscriber: of, Survey: survey, table: t, waiting: make(chan *waitingMatch, probePackets), finished: make(chan struct{})}
+	if live {
+		p.left = probeEvents
+	}
 	feed, claim := t.Open(Source{FromClient, p}), &admission.Claim{Kind: c.Kind, Type: c.Type, Filter: c.Scope.Cover(), Scope: c.Scope, Options: c.Options}
 	feed.Route(claim)
 	p.leave = sync.OnceFunc(func() {
@@ -37,6 +41,9 @@ func (t *Table) Probe(of Subscriber, c *admission.Claim, survey *hint.Survey) *P
 		close(p.waiting)
 	})
 	t.running.Go(p.run)
+	if !live {
+		p.leave()
+	}
 	return p
 }
 

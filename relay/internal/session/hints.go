@@ -12,16 +12,26 @@ import (
 const maxProbes = 8
 
 // startProbe has the client told if a subscription matches nothing for want of an attribute's type.
-func (s *session) startProbe(c *admission.Claim) {
+// It returns nil if there is to be no hint.
+func (s *session) startProbe(c *admission.Claim, live bool) *hint.Survey {
 	if s.probesLeft == 0 || c.Kind != pla.KindSubscription {
-		return
+		return nil
 	}
 	s.probesLeft--
 	survey := hint.New(c.Filter, true, func(text string) {
 		s.Out.Control(wire.AppendMessage(nil, wire.KindHint, &wire.Hint{Subject: c.Subject, Message: text}))
 	})
-	if !survey.Over() {
-		s.probes.Store(c.Subject, s.relay.Subscriptions.Probe(s, c, survey))
+	if survey.Over() {
+		return nil
+	}
+	s.probes.Store(c.Subject, s.relay.Subscriptions.Probe(s, c, survey, live))
+	return survey
+}
+
+func (s *session) stopProbe(subject pla.StreamID) {
+	if p := s.probe(subject); p != nil {
+		p.Stop()
+		s.probes.Delete(subject)
 	}
 }
 

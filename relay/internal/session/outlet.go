@@ -22,9 +22,8 @@ func (s *session) Ack(a wire.Ack) {
 func (s *session) Result(r wire.Result) {
 	if r.Refusal != nil {
 		s.tap.Ended(r.Subject)
-	} else if f := s.stored.find(r.Subject); f != nil {
+	} else if s.stored.follows(r.Subject) {
 		r.Stamp, r.CatchingUp = s.relay.Durable.Stamp(time.Now()), true
-		f.began = r.Stamp
 	}
 	s.Out.Control(wire.AppendMessage(nil, wire.KindResult, &r))
 }
@@ -35,20 +34,17 @@ func (s *session) Route(c *admission.Claim) {
 	if !s.readsMarks && c.Kind == pla.KindSubscription {
 		s.misread.add(c)
 	}
-	s.startProbe(c)
 	if c.Options.Stored {
 		s.stored.add(s, c)
 	} else {
+		s.startProbe(c, true)
 		s.Client.Route(c)
 	}
 }
 
 func (s *session) Unroute(c *admission.Claim) {
 	s.misread.compared.Delete(c)
-	if p := s.probe(c.Subject); p != nil {
-		p.Stop()
-		s.probes.Delete(c.Subject)
-	}
+	defer s.stopProbe(c.Subject) // once no fetch can start one
 	if c.Options.Stored {
 		s.stored.remove(c)
 		return

@@ -35,7 +35,6 @@ type storedSubscriptions struct {
 type follower struct {
 	session *session
 	claim   *admission.Claim
-	began   int64              // the stamp in its result
 	stop    context.CancelFunc // nil until the first fetch
 	credit  atomic.Int64
 	granted chan struct{}
@@ -63,10 +62,10 @@ func (ss *storedSubscriptions) remove(c *admission.Claim) {
 	delete(ss.followers, c.Subject)
 }
 
-func (ss *storedSubscriptions) find(subject pla.StreamID) *follower {
+func (ss *storedSubscriptions) follows(subject pla.StreamID) bool {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	return ss.followers[subject]
+	return ss.followers[subject] != nil
 }
 
 func (s *session) fetch(body []byte) (reject *wire.Refusal) {
@@ -88,8 +87,9 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		ctx, f.stop = context.WithCancel(context.Background())
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
 		request := durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Until: m.Until, Sink: f}
-		if p := s.probe(m.Subject); p != nil {
-			request.Survey, request.SurveyUntil = p.Survey, f.began
+		request.Survey = s.startProbe(f.claim, m.Until == 0 || m.Until > time.Now().UnixNano())
+		if request.Survey != nil {
+			request.SurveyUntil = s.relay.Durable.Stamp(time.Now()) // later events come to the probe
 		}
 		ss.running.Go(func() {
 			defer release()
