@@ -153,7 +153,7 @@ func (r *Reader) notAnObject() error {
 	case strings.HasPrefix(line, "\x1f\x8b"):
 		return errors.New("this is gzip data, not JSON; pipe it through zcat")
 	case r.place == outside && strings.IndexAny(line, ",;\t") > 0 && !strings.Contains(line, "{"):
-		return fmt.Errorf("%.40q looks like CSV, not JSON; if it is, say so with --format csv", line)
+		return fmt.Errorf("%.40q looks like CSV, not JSON; if it is, say so with --format csv, or in a POST with the type text/csv", line)
 	default:
 		return fmt.Errorf(`an event is a JSON object such as {"mag": 4.5}, but found %.24q`, line)
 	}

@@ -22,13 +22,14 @@ func outcomes(t *testing.T, src io.Reader) string {
 	var all []string
 	for r := event.NewReader(src); ; {
 		e, err := r.Read()
-		if _, faulty := errors.AsType[*event.LineError](err); faulty {
+		switch _, faulty := errors.AsType[*event.LineError](err); {
+		case faulty:
 			all = append(all, "!")
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return strings.Join(all, " ")
-		} else if err != nil {
+		case err != nil:
 			t.Fatal(err)
-		} else {
+		default:
 			all = append(all, e.Get("id").String())
 		}
 	}

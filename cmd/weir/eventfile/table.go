@@ -245,7 +245,8 @@ func (t *table) next() ([]string, error) {
 }
 
 func (t *table) event(cells []string) (event.Event, error) {
-	text, open := append(t.json[:0], '{'), []string(nil)
+	t.json = append(t.json[:0], '{')
+	text, open := t.json, []string(nil)
 	for _, c := range t.columns {
 		form, value, err := c.value(cells[c.place], t.plainPoint)
 		if err != nil {
@@ -266,6 +267,7 @@ func (t *table) event(cells []string) (event.Event, error) {
 		open = objects
 		text = layout.AppendValue(append(layout.AppendQuoted(text, c.keys[len(open)]), ':'), form, value)
 	}
-	t.json = append(text, strings.Repeat("}", len(open)+1)...)
-	return event.ParseJSON(t.json)
+	text = append(text, strings.Repeat("}", len(open)+1)...)
+	t.json = text
+	return event.ParseJSON(text)
 }
