@@ -146,7 +146,8 @@ func (r *rbldnsd) entry(line string) (err error) {
 	holds := datasetKinds[r.dataset.kind]
 	if r.dataset.kind == "dnset" && endsInAddressLabel(word) {
 		return r.reversed(word, l)
-	} else if holds != addresses && !isAddress(word) {
+	}
+	if holds != addresses && !isAddress(word) {
 		if word != "test" {
 			if l.Key, err = parseName(word, lists.Exact); err == nil {
 				r.add(l)

@@ -44,7 +44,7 @@ func (z *zoneFile) rule(owner string, rr dns.RR) (err error) {
 		}
 		if l.Key, err = parseName(name, lists.Exact); err != nil {
 			z.skip("rules about names that no credential can have are skipped", trigger)
-			return nil
+			return nil //nolint:nilerr // a resolver would load the rule, so the file is not bad
 		}
 	}
 	z.add(l)
