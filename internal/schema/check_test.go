@@ -267,3 +267,9 @@ func BenchmarkCheck(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkParse(b *testing.B) {
+	for b.Loop() {
+		parse(b, quake)
+	}
+}

@@ -167,6 +167,7 @@ func TestGeneratorsIdioms(t *testing.T) {
 		{withX(`{"type":["array","array"],"items":[{"const":1}],"additionalItems":false}`), `[1]`, "[1,1]"},
 		{`{"$schema":"http://json-schema.org/draft-04/schema","required":[],"properties":{"y":true,"z":{"enum":[]},"x":{"id":"%","exclusiveMaximum":2,"const":1}}}`, "1", "0"},
 		{`{"$schema":"https://spec.openapis.org/oas/3.1/dialect/base","required":["x","x"],"properties":{"y":{"$id":"a"},"x":{"$id":"a","enum":[1,1.0]}}}`, "1", "0"},
+		{`{"$defs":{"a\\é <b>":{"const":1,"contentEncoding":64}},"properties":{"x":{"$ref":"#/$defs/a\\é <b>"}}}`, "1", "0"},
 		{`{"components":{"n":{"type":"integer","nullable":true}},"properties":{"x":{"$ref":"#/components/n"}}}`, "null", "0.5"},
 		{`{"$id":"urn:strict","$ref":"urn:list","$defs":{"item":{"$dynamicAnchor":"item","type":"integer"},"list":{"$id":"urn:list",` +
 			`"properties":{"x":{"$dynamicRef":"#item"}},"$defs":{"item":{"$dynamicAnchor":"item"}}}}}`, "1", "0.5"},

@@ -95,13 +95,16 @@ var annotations = strings.Fields("$schema $id id $comment title description defa
 
 func (p part) respellNames(usesIDs bool) {
 	s := p.object
-	for _, unread := range []string{"examples", "deprecated", "readOnly", "writeOnly"} {
+	for _, unread := range []string{"examples", "deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType"} {
 		delete(s, unread)
 	}
 	if id := s["id"]; p.draft == 4 && id != nil {
 		s["$id"] = id
-	} else if p.draft == 4 && !p.resource {
+	} else if p.draft == 4 {
 		delete(s, "$id")
+	}
+	if ref := p.text("$ref"); ref != "" {
+		s["$ref"] = strings.ReplaceAll(ref, `\`, "%5C")
 	}
 	if !usesIDs {
 		delete(s, "$id")
