@@ -51,7 +51,9 @@ func (c *comparison) byKeywords(n, o node, around *shape) (bad *violation) {
 	own, outer := *c.old.shapeOf(o), *around
 	own.Members, own.Others, own.Prefix, own.Items, outer.Members, outer.Prefix = nil, nil, nil, nil, nil, nil
 	was := intersect(c.work, &own, &outer)
-	isNew := func(key string) bool { return c.isNew(key, around) && c.isNew(key, c.old.shapeOf(o)) }
+	isNew := func(key string) bool {
+		return !c.strict && around.Members[key] == nil && !was.requires(key) && cmp.Or(c.old.shapeOf(c.applied(o, key)), anyValue) == anyValue && o.Properties[key] == nil
+	}
 	if !c.work.Spend(sizeOf(n) + sizeOf(o) + len(n.PatternProperties)*len(o.PatternProperties)) {
 		return unproved
 	}
@@ -77,7 +79,7 @@ func (c *comparison) byKeywords(n, o node, around *shape) (bad *violation) {
 	check(n.Else, o.Else, around, "")
 	if was.Not&objects == 0 {
 		for _, key := range union(sortedKeys(n.Properties), sortedKeys(o.Properties)) {
-			if !isNew(key) && *c.work >= 0 {
+			if *c.work >= 0 && !isNew(key) {
 				c.member(key, n, o, func(n, o node) { check(n, o, cmp.Or(around.Members[key], around.Others), "."+key) })
 			}
 		}
@@ -90,7 +92,7 @@ func (c *comparison) byKeywords(n, o node, around *shape) (bad *violation) {
 		check(n.PropertyNames, o.PropertyNames, anyText, ".*")
 		dependentsNow, dependentsThen := dependents(n), dependents(o)
 		for _, key := range sortedKeys(dependentsNow) {
-			if !isNew(key) {
+			if *c.work >= 0 && !isNew(key) {
 				check(dependentsNow[key], dependentsThen[key], around, "")
 			}
 		}
@@ -127,27 +129,29 @@ func at(nodes []node, i int, otherwise node) node {
 	return otherwise
 }
 
-var anyText = &shape{Not: ^texts}
+var anyText, anyObject, noObject = &shape{Not: ^texts}, &shape{Not: ^objects}, &shape{Not: objects}
 
-// member pairs the nodes that n and o apply to a member that either names. Those of a pattern are compared apart.
-func (c *comparison) member(key string, n, o node, check func(n, o node)) {
-	applied := func(n node) node {
-		byText := byPattern(n)
-		for p := range n.PatternProperties {
-			if !p.(*pattern).matches(c.work, key) {
-				delete(byText, p.String())
-			}
+// applied returns the first node that n applies to a member.
+func (c *comparison) applied(n node, key string) node {
+	byText := byPattern(n)
+	for p := range n.PatternProperties {
+		if !p.(*pattern).matches(c.work, key) {
+			delete(byText, p.String())
 		}
-		if texts := sortedKeys(byText); len(texts) > 0 {
-			return cmp.Or(n.Properties[key], byText[texts[0]])
-		}
-		return cmp.Or(n.Properties[key], asNode(n.AdditionalProperties))
 	}
-	check(applied(n), applied(o))
+	if texts := sortedKeys(byText); len(texts) > 0 {
+		return cmp.Or(n.Properties[key], byText[texts[0]])
+	}
+	return cmp.Or(n.Properties[key], asNode(n.AdditionalProperties))
+}
+
+// member pairs the nodes that n and o apply to a member that either names. Those of a pattern that both have are compared apart.
+func (c *comparison) member(key string, n, o node, check func(n, o node)) {
+	check(c.applied(n, key), c.applied(o, key))
 	old := byPattern(o)
 	for p, matching := range n.PatternProperties {
 		if old[p.String()] == nil && p.(*pattern).matches(c.work, key) {
-			check(matching, applied(o))
+			check(matching, c.applied(o, key))
 		}
 	}
 }
@@ -238,8 +242,7 @@ func (c *comparison) choice(branches []node, exactlyOne bool, o node, around *sh
 			j := (i + step) % len(branches) // the old branch's place comes first
 			bad := c.covers(branches[j], old, around)
 			for k := 0; k < len(branches) && bad == nil && exactlyOne && c.work.Spend(1); k++ {
-				unchanged := k != i && k < len(o.OneOf) && c.within(branches[k], o.OneOf[k])
-				if k != j && !unchanged && !intersect(c.work, c.old.shapeOf(old), intersect(c.work, around, c.now.shapeOf(branches[k]))).isEmpty(c.work) {
+				if k != j && !c.keepsOut(branches[k], old, at(o.OneOf, k, old), around) {
 					bad = &violation{what: "may now fit several choices of a oneOf"}
 				}
 			}
@@ -253,6 +256,16 @@ func (c *comparison) choice(branches []node, exactlyOne bool, o node, around *sh
 		}
 	}
 	return nil
+}
+
+// keepsOut reports whether a branch accepts no value that only old accepted. before is the branch that had its place.
+func (c *comparison) keepsOut(branch, old, before node, around *shape) bool {
+	if before != old && c.within(branch, before) {
+		return true
+	}
+	both := intersect(c.work, c.old.shapeOf(old), intersect(c.work, around, c.now.shapeOf(branch)))
+	// Branches often describe only objects, and let all else pass as they did.
+	return both.isEmpty(c.work) || before != old && intersect(c.work, both, anyObject).isEmpty(c.work) && c.reverse.covers(before, branch, noObject) == nil
 }
 
 // isEmpty reports whether s surely holds no value.

@@ -193,6 +193,9 @@ func (g *graph) shapeOf(n node) *shape {
 	} else if n.UnevaluatedProperties != nil {
 		s = doubt(s, objects)
 	}
+	if s.isBlank() {
+		s = anyValue
+	}
 	g.shapes[n] = s
 	return s
 }

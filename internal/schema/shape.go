@@ -122,6 +122,12 @@ func (s *shape) takesAll(forms formSet) bool {
 	}
 }
 
+// isBlank reports whether s neither limits nor declares anything.
+func (s *shape) isBlank() bool {
+	return s.Not|s.Unsure == 0 && s.takesAll(numbers) && s.takesAll(texts) && s.Items == nil && s.Others == nil &&
+		len(s.Prefix)+len(s.Members)+len(s.Keys)+len(s.Required) == 0 && s.Size == lengths{}
+}
+
 // list returns the numbers or the strings that s lists.
 func (s *shape) list(forms formSet) []event.Value {
 	switch forms {

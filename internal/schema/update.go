@@ -129,7 +129,7 @@ func (c *comparison) includes(now, was *shape) *violation {
 }
 
 func (c *comparison) isNew(key string, was *shape) bool {
-	return !c.strict && was.Members[key] == nil && cmp.Or(was.Others, anyValue) == anyValue && !was.knows(c.work, "."+key)
+	return !c.strict && was.Members[key] == nil && (was.Others == nil || was.Others.isBlank()) && !was.knows(c.work, "."+key)
 }
 
 // narrowed names a limit of now that leaves out a value of was. It does not look into arrays and objects.

@@ -82,7 +82,7 @@ func TestExtends(t *testing.T) {
 // Each schema takes two values for its @. Only an update from the first to the second is a loosening.
 func TestLooseningDeepInside(t *testing.T) {
 	for _, c := range [][4]string{
-		{`{"oneOf":[{"required":["k"],"type":"object","properties":{"k":{"const":1},"n":{"maximum":@}}},{"required":["k"],"properties":{"k":{"const":2}}}]}`, "20", "25", `"x.n" has a new or lower`},
+		{`{"oneOf":[{"required":["k"],"properties":{"k":{"const":1},"n":{"maximum":@}}},{"required":["k"],"properties":{"k":{"const":2}}}]}`, "20", "25", `"x.n" has a new or lower`},
 		{`{"oneOf":[{"type":"number","minimum":0,"maximum":@},{"type":"number","minimum":30}]}`, "20", "25", `"x"`},
 		{`{"oneOf":[{"type":"number","maximum":20},{"type":"number","minimum":30}@]}`, "", `,{"type":"string"}`, `"x"`},
 		{`{"anyOf":[{"required":["a"]},@{"required":["b"]}]}`, "", `{"required":["c"]},`, `"x`},
