@@ -3,7 +3,6 @@ package schema
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -36,7 +35,7 @@ const (
 type scan struct {
 	*Checker
 	work   bounded.Work
-	unsure bool // the shape cannot tell whether some value fits
+	unsure formSet // those of the values of which the shape cannot tell whether they fit
 }
 
 func (s *scan) checkEvent(e event.Event) *violation {
@@ -74,13 +73,18 @@ func (s *scan) checkObject(object *shape, members string, depth int, path string
 		name, at := varint.StringAt(rest, 1)
 		text, end := varint.StringAt(rest, at)
 		rest = rest[end:]
-		required += object.counts(name[keyAt:])
+		if required < len(object.Required) && object.requires(name[keyAt:]) { // keys never repeat
+			required++
+		}
 		m, twin := object.Members[name[keyAt:]], (*shape)(nil)
 		if m == nil {
 			m, twin, bad = s.twinOf(object, s.root, name)
 		}
 		if bad == nil {
-			bad = s.checkWhole(m, form, text)
+			bad = s.check(m, form, text)
+		}
+		if bad == nil && form == layout.Array && (m.Items != nil || len(m.Prefix) > 0 || m.Size != lengths{}) {
+			_, bad = s.checkItems(m, text)
 		}
 		if bad == nil && twin != nil && form == layout.Object { // its members have twins of their own
 			bad = s.check(twin, form, text)
@@ -107,14 +111,6 @@ func (s *scan) checkObject(object *shape, members string, depth int, path string
 		own = own[end:]
 	}
 	return "", object.absent(present).under((path + ".")[:keyAt])
-}
-
-// counts returns 1 for a key that s requires. Keys never repeat, so their count tells whether all came.
-func (s *shape) counts(key string) int {
-	if few := len(s.Required) <= 16; few && slices.Contains(s.Required, key) || !few && s.requires(key) {
-		return 1
-	}
-	return 0
 }
 
 func (s *shape) absent(present map[string]bool) *violation {
@@ -151,57 +147,60 @@ func (s *scan) checkTwin(twin *shape, json string) *violation {
 	second := scan{Checker: s.Checker, work: s.work}
 	rest, bad := second.checkJSON(twin, json)
 	s.work = second.work - bounded.Work(len(json)-len(rest))/4
-	if bad == nil && second.unsure {
+	if bad == nil && second.unsure != 0 {
 		return &violation{what: "has the path of a declared attribute; nest it as the schema does"}
 	}
 	return bad
 }
 
+// check does not look into arrays and objects.
 func (s *scan) check(m *shape, f layout.Form, text string) *violation {
-	if fault := m.fault(f, text); fault != "" {
-		return &violation{what: fmt.Sprintf("is %.60s, which is %s", layout.AppendValue(nil, f, text[:min(len(text), 256)]), fault)}
+	s.unsure |= m.Unsure & formsOf[f]
+	var fault string
+	switch {
+	case formsOf[f]&^m.Not == 0:
+		fault = m.wrongType()
+	case f == layout.Number:
+		fault = m.numberFault(text)
+	case f == layout.String:
+		fault = m.stringFault(text)
 	}
-	s.unsure = s.unsure || m.Unsure&formsOf[f] != 0
-	return nil
-}
-
-// checkWhole also looks into an array.
-func (s *scan) checkWhole(m *shape, f layout.Form, text string) *violation {
-	bad := s.check(m, f, text)
-	if bad == nil && f == layout.Array && (m.Items != nil || len(m.Prefix) > 0 || m.Size != lengths{}) {
-		_, bad = s.checkItems(m, text)
+	if fault == "" {
+		return nil
 	}
-	return bad
+	return &violation{what: fmt.Sprintf("is %.60s, which is %s", layout.AppendValue(nil, f, text[:min(len(text), 256)]), fault)}
 }
 
 // checkJSON takes one value from json, which is compact and valid, and returns what follows.
 func (s *scan) checkJSON(m *shape, json string) (rest string, bad *violation) {
-	switch f := formOf(json[0]); f {
-	case layout.Array:
-		if bad = s.check(m, f, "[…]"); bad != nil {
-			return "", bad
-		}
-		return s.checkItems(m, json)
-	case layout.Object:
-		if bad = s.check(m, f, ""); bad != nil {
-			return "", bad
-		}
-		return s.checkPairs(m, json)
-	case layout.String:
-		text, rest := cutString(json)
-		return rest, s.check(m, f, text)
-	case layout.Number:
+	switch f := formOf[json[0]]; {
+	case f == layout.Number:
 		end := layout.NumberEnd(json, 0)
 		return json[end:], s.check(m, f, json[:end])
-	default:
+	case f == layout.String:
+		text, rest := cutString(json)
+		return rest, s.check(m, f, text)
+	case f < layout.Number:
 		return json[len(layout.Literals[f]):], s.check(m, f, "")
+	case m.Not&formsOf[f] != 0:
+		return "", s.check(m, f, "[…]")
+	case f == layout.Array:
+		s.unsure |= m.Unsure & arrays
+		return s.checkItems(m, json)
+	default:
+		s.unsure |= m.Unsure & objects
+		return s.checkPairs(m, json)
 	}
 }
 
 func (s *scan) checkItems(array *shape, json string) (rest string, bad *violation) {
-	n := 0
+	n, items := 0, cmp.Or(array.Items, anyValue)
 	for json = json[1:]; json[0] != ']'; n++ {
-		if json, bad = s.checkJSON(array.element(n), strings.TrimPrefix(json, ",")); bad != nil {
+		m := items
+		if len(array.Prefix) > 0 {
+			m = array.element(n)
+		}
+		if json, bad = s.checkJSON(m, strings.TrimPrefix(json, ",")); bad != nil {
 			return "", bad.under(fmt.Sprintf("[%d]", n))
 		}
 	}
@@ -220,7 +219,9 @@ func (s *scan) checkPairs(object *shape, pairs string) (rest string, bad *violat
 	for rest = pairs[1:]; rest[0] != '}'; {
 		var key string
 		key, rest = cutString(strings.TrimPrefix(rest, ","))
-		rest, required = rest[len(":"):], required+object.counts(key)
+		if rest = rest[len(":"):]; required < len(object.Required) && object.requires(key) {
+			required++
+		}
 		m, twin := object.Members[key], (*shape)(nil)
 		if m == nil {
 			m, twin, bad = s.twinOf(object, object, key)

@@ -80,7 +80,7 @@ func (c *Checker) CheckCost(e event.Event) (events int, _ error) {
 	allowed := bounded.Work(min(baseSteps+stepsPerByte*len(e.Bytes()), maxCheckWork))
 	s := scan{Checker: c, work: allowed}
 	bad := s.checkEvent(e)
-	if bad == nil && s.unsure {
+	if bad == nil && s.unsure != 0 {
 		bad, s.work = c.decide(e, s.work)
 	}
 	events = int(allowed-max(s.work, 0)) / stepsPerEvent

@@ -16,51 +16,24 @@ var formsOf = [8]formSet{
 	layout.String: texts, layout.Array: arrays, layout.Object: objects,
 }
 
-// formOf takes the first byte of a value's JSON.
-func formOf(first byte) layout.Form {
-	switch first {
-	case 'n':
-		return layout.Null
-	case 'f':
-		return layout.False
-	case 't':
-		return layout.True
-	case '"':
-		return layout.String
-	case '[':
-		return layout.Array
-	case '{':
-		return layout.Object
-	default:
-		return layout.Number
+// formOf gives a value's form by the first byte of its JSON.
+var formOf = func() (forms [256]layout.Form) {
+	for _, first := range []byte("-" + digits) {
+		forms[first] = layout.Number
 	}
-}
+	forms['f'], forms['t'], forms['"'], forms['['], forms['{'] = layout.False, layout.True, layout.String, layout.Array, layout.Object
+	return forms
+}()
 
-// valueFault is fault for a value that is not in an event.
+// valueFault says how a scalar falls outside s, or is "".
 func (s *shape) valueFault(v event.Value) string {
-	switch {
-	case v.Kind() == event.KindString:
-		return s.fault(layout.String, v.Text())
-	case v.Kind() == event.KindNone:
-		return s.fault(layout.Null, "")
-	case v.Kind() != event.KindBool:
-		return s.fault(layout.Number, v.String())
-	case v.Bool():
-		return s.fault(layout.True, "")
-	default:
-		return s.fault(layout.False, "")
-	}
-}
-
-// fault says how a value falls outside s, or is "". It does not look into arrays and objects.
-func (s *shape) fault(f layout.Form, text string) string {
-	switch {
-	case formsOf[f]&^s.Not == 0:
+	switch form := typeOf(v); {
+	case form&^s.Not == 0, form == booleans && s.Not&formsOf[formOf[v.String()[0]]] != 0:
 		return s.wrongType()
-	case f == layout.Number:
-		return s.numberFault(text)
-	case f == layout.String:
-		return s.stringFault(text)
+	case form == texts:
+		return s.stringFault(v.Text())
+	case form == numbers:
+		return s.numberFault(v.String())
 	default:
 		return ""
 	}

@@ -292,7 +292,7 @@ func listsOf(n node) (lists [][]any) {
 func listShape(values []any) *shape {
 	s := &shape{Not: allForms, Unsure: arrays | objects}
 	for _, v := range values {
-		s.Not &^= formsOf[formOf(encode(v)[0])]
+		s.Not &^= formsOf[formOf[encode(v)[0]]]
 		switch v := v.(type) {
 		case string:
 			s.Strings = append(s.Strings, event.String(v))

@@ -69,6 +69,8 @@ func typeOf(v event.Value) formSet {
 		return booleans
 	case event.KindString:
 		return texts
+	case event.KindNone:
+		return nulls
 	default:
 		return numbers
 	}

@@ -28,7 +28,7 @@ func withoutRoot(s string) string { return strings.NewReplacer(rootURL, "", root
 // parts, their pointers and their ids. So those are counted first.
 const (
 	maxOutlineWork = 3 << 20
-	partCost       = 256
+	partCost       = 384
 	maxNesting     = 100
 )
 
@@ -138,7 +138,7 @@ func outlineOf(root object) (*outline, error) {
 				return nil, fmt.Errorf("%v does not exist; correct it", r)
 			}
 			seen[pointer], in.pointer = true, pointer
-			o.work.Spend(len(o.parts) / 4)
+			o.work.Spend(len(o.parts))
 			err = o.walk(target, in)
 		}
 	}

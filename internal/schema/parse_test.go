@@ -87,19 +87,20 @@ func TestSchemasAreBounded(t *testing.T) {
 	t.Parallel()
 	const next = `{"$ref":"#/$defs/@+"}`
 	for text, want := range map[string]string{
-		`{"title":"` + strings.Repeat("a", schema.MaxSize) + `"}`:                                "over 64 KiB",
-		"{" + strings.Repeat(" ", schema.MaxText) + "}":                                          "over 64 KiB",
-		"{" + strings.Repeat(" ", 2*schema.MaxSize) + "}":                                        "",
-		strings.Repeat(`{"items":`, 200) + "{}" + strings.Repeat("}", 200):                       "nests over",
-		`{"properties":{` + repeat(1024, `"a@":{"type":"integer"}`) + `}}`:                       "",
-		`{"allOf":[` + repeat(20000, `{}`) + `]}`:                                                "too many parts",
-		`{"$defs":{"` + strings.Repeat("a", 30000) + `":{"allOf":[` + repeat(500, `{}`) + `]}}}`: "too many parts",
-		`{` + draft7 + `,"enum":[` + repeat(300, `[@]`) + `]}`:                                   "over 256 arrays",
-		`{"required":[[1],[2]]}`:                                                                 "arrays or objects",
-		chain(500, next):                                                                         "a chain of over 100",
-		chain(40, `{"properties":{"a":`+next+`,"b":`+next+`}}`):                                  "",
-		chain(30, `{"anyOf":[{"items":`+next+`},{"additionalProperties":`+next+`},`+next+`]}`):   "",
-		chain(9, `{"properties":{"a":`+next+`,"`+strings.Repeat("b", 999)+`":`+next+`}}`):        "",
+		`{"title":"` + strings.Repeat("a", schema.MaxSize) + `"}`:                                                                  "over 64 KiB",
+		"{" + strings.Repeat(" ", schema.MaxText) + "}":                                                                            "over 64 KiB",
+		"{" + strings.Repeat(" ", 2*schema.MaxSize) + "}":                                                                          "",
+		strings.Repeat(`{"items":`, 200) + "{}" + strings.Repeat("}", 200):                                                         "nests over",
+		`{"properties":{` + repeat(1024, `"a@":{"type":"integer"}`) + `}}`:                                                         "",
+		`{` + draft7 + `,"$defs":{` + repeat(500, `"@":{}`) + `},"properties":{` + repeat(500, `"a@":{"$ref":"#/$defs/@"}`) + `}}`: "",
+		`{"allOf":[` + repeat(20000, `{}`) + `]}`:                                                                                  "too many parts",
+		`{"$defs":{"` + strings.Repeat("a", 30000) + `":{"allOf":[` + repeat(500, `{}`) + `]}}}`:                                   "too many parts",
+		`{` + draft7 + `,"enum":[` + repeat(300, `[@]`) + `]}`:                                                                     "over 256 arrays",
+		`{"required":[[1],[2]]}`: "arrays or objects",
+		chain(500, next):         "a chain of over 100",
+		chain(40, `{"properties":{"a":`+next+`,"b":`+next+`}}`):                                "",
+		chain(30, `{"anyOf":[{"items":`+next+`},{"additionalProperties":`+next+`},`+next+`]}`): "",
+		chain(9, `{"properties":{"a":`+next+`,"`+strings.Repeat("b", 999)+`":`+next+`}}`):      "",
 	} {
 		d, err := schema.Parse([]byte(text))
 		if wantError(t, text, err, want); err == nil {

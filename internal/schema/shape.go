@@ -106,6 +106,9 @@ func (s *shape) member(key string) *shape { return cmp.Or(s.Members[key], s.Othe
 func (s *shape) element(i int) *shape { return cmp.Or(s.Prefix[i], s.Items, anyValue) }
 
 func (s *shape) requires(key string) bool {
+	if len(s.Required) <= 16 { // mostly a matter of their lengths
+		return slices.Contains(s.Required, key)
+	}
 	_, ok := slices.BinarySearch(s.Required, key)
 	return ok
 }
