@@ -68,7 +68,10 @@ func (reg *Registry) schemaOf(e *Entry) *schema.Checker {
 }
 
 func compile(lineage []*typerecord.Type) *schema.Checker {
-	documents, _ := documentsOf(lineage) // each was read before it was held
+	documents, err := documentsOf(lineage)
+	if err != nil { // though each was read before it was stored
+		return nil
+	}
 	return schema.Compile(documents...)
 }
 

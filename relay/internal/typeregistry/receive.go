@@ -27,6 +27,9 @@ func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carri
 		return nil, nil
 	}
 	t, err := reg.open(now, r)
+	if err == nil {
+		_, err = schema.Parse(t.Schema) // so what is stored need not be compiled until it is used
+	}
 	switch {
 	case errors.Is(err, typerecord.ErrForged):
 		return nil, wire.Refuse(wire.BadSignature, "it forwarded a forged type: %v", err)
@@ -58,13 +61,10 @@ func (reg *Registry) holdsClaim(now time.Time, t *typerecord.Type) bool {
 	return held != nil && held.Since.Equal(t.Since) && typerecord.SameOrganisation(held.Owner.By, t.Owner.By)
 }
 
-// open verifies a record, and that this relay can enforce it.
+// open verifies a record.
 func (reg *Registry) open(now time.Time, r typerecord.Record) (*typerecord.Type, error) {
 	t, err := reg.verifier.Open(now, r)
 	if err != nil {
-		return nil, err
-	}
-	if _, err := schema.Parse(t.Schema); err != nil {
 		return nil, err
 	}
 	return reg.review(now, t)
