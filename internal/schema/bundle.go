@@ -77,7 +77,7 @@ func (b *bundler) add(r reference, root part) error {
 	if err != nil {
 		return fmt.Errorf("%v cannot be read from %s: %w", r, file, err)
 	}
-	id := relativeID(r.url)
+	id := relativeID(r.url, root.base)
 	added := part{object: s, draft: root.draft}
 	if added.draft = cmp.Or(added.namedDraft(), root.draft); added.hidesSiblings() { // which would hide the id too
 		added.object = object{"allOf": []any{object{"$ref": s["$ref"]}}}
@@ -98,16 +98,15 @@ func (b *bundler) add(r reference, root part) error {
 	return nil
 }
 
-// relativeID spells a URL that comes from the root's own as it does from there.
-func relativeID(address string) string {
-	for up, folder := "", rootFolder; strings.HasSuffix(folder, "/"); up, folder = up+"../", strings.TrimSuffix(folder, "_/") {
-		if rest, ok := strings.CutPrefix(address, folder); ok {
-			return up + rest
-		} else if !strings.HasSuffix(folder, "_/") {
-			break
-		}
+// relativeID spells a URL as it is from the root, if the root has no URL of its own.
+func relativeID(address, root string) string {
+	to, _ := url.Parse(address)
+	from, _ := url.Parse(root)
+	steps, err := filepath.Rel(path.Dir(from.EscapedPath()), to.EscapedPath())
+	if err != nil || !strings.HasPrefix(rootURL, to.Scheme+"://"+to.Host+"/") {
+		return address
 	}
-	return address
+	return filepath.ToSlash(steps)
 }
 
 // locate tries the place that a reference has from its file's folder, then a file named as the
@@ -128,7 +127,7 @@ func (b *bundler) locate(r reference, from string) (string, error) {
 		return near, nil
 	}
 	for _, file := range []string{near, near + ".json"} {
-		if s, _ := readSchemaFile(file); s != nil && (siteAndName(idOf(s)) == siteAndName(r.url) || idOf(s) == "" && file != from && file != b.file) {
+		if s, _ := readSchemaFile(file); s != nil && (idOf(s) != "" && siteAndName(resolve(r.from.base, idOf(s))) == siteAndName(r.url) || idOf(s) == "" && file != from && file != b.file) {
 			return file, nil
 		}
 	}
@@ -140,10 +139,7 @@ func (b *bundler) locate(r reference, from string) (string, error) {
 
 // siteAndName leaves out what varies among the URLs of one schema, such as www. and a branch's folder.
 func siteAndName(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return ""
-	}
+	u, _ := url.Parse(address)
 	labels := strings.Split(u.Host, ".")
 	return fmt.Sprint(labels[max(0, len(labels)-2):], strings.TrimSuffix(path.Base(u.Path+u.Opaque), ".json"))
 }

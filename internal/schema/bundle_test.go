@@ -23,6 +23,7 @@ func TestBundle(t *testing.T) {
 		"types/v2/saved.json": `{"$id":"https://example.test/schemas/digit",` + small,
 		"types/wide.json":     wide,
 		"types/plain.json":    `{` + small,
+		"types/local.json":    `{"$id":"/v1/types/local",` + small,
 		"types/package.json":  `{"name":"private","token":"hunter2"}`,
 		"types/broken.json":   `{`,
 	} {
@@ -41,6 +42,7 @@ func TestBundle(t *testing.T) {
 		{ref: "https://example.test/schemas/digit#", files: "saved.json"},
 		{ref: "urn:example:wide", files: "wide.json"},
 		{ref: "https://example.test/any/plain.json", files: "plain.json"},
+		{ref: "/v1/types/local", files: "local.json"},
 		{ref: "https://example.test/absent.json", fault: "loads no URL; save that schema as " + filepath.Join(dir, "types", "absent.json")},
 		{ref: "https://example.test/package.json", fault: "loads no URL"},
 		{ref: "file://" + filepath.ToSlash(dir) + "/core/small.json", fault: "loads no URL"},
@@ -48,7 +50,7 @@ func TestBundle(t *testing.T) {
 		{ref: "package.json", fault: "does not look like a schema"},
 		{ref: "broken.json", fault: "broken.json: the schema is not valid JSON"},
 	} {
-		for _, head := range []string{"", `"$id":"https://example.test/main/types/root.json",`, draft7 + ","} {
+		for _, head := range []string{"", `"$id":"https://example.test/main/types/root.json",`, `"$id":"/v1/types/root",`, draft7 + ","} {
 			file, text := filepath.Join(dir, "types", "root.json"), "{"+head+`"properties":{"x":{"$ref":"`+c.ref+`"}}}`
 			if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 				t.Fatal(err)

@@ -28,6 +28,7 @@ func (m *violation) under(path string) *violation {
 
 const (
 	undeclared = "is not a declared attribute"
+	unnested   = "has the path of a declared attribute; nest it as the schema does"
 	missing    = "is required but missing"
 )
 
@@ -86,10 +87,14 @@ func (s *scan) checkObject(object *shape, members string, depth int, path string
 		if bad == nil && form == layout.Array && (m.Items != nil || len(m.Prefix) > 0 || m.Size != lengths{}) {
 			_, bad = s.checkItems(m, text)
 		}
-		if bad == nil && twin != nil && form == layout.Object { // its members have twins of their own
+		switch {
+		case bad != nil || twin == nil:
+		case form == layout.Array:
+			bad = s.checkTwin(twin, text)
+		case form != layout.Object && twin.Unsure&formsOf[form] != 0:
+			bad = &violation{what: unnested}
+		default: // an object's members have twins of their own
 			bad = s.check(twin, form, text)
-		} else if bad == nil && twin != nil {
-			bad = s.checkTwin(twin, layout.AsString(layout.AppendValue(nil, form, text)))
 		}
 		if bad != nil {
 			return "", bad.under(name)
@@ -125,7 +130,7 @@ func (s *shape) absent(present map[string]bool) *violation {
 // {"a.b": 1} from {"a": {"b": 1}}, or {"a[0]": 1} from {"a": [1]}, so the member must also
 // fit its twin: whatever from declares at its path.
 func (s *scan) twinOf(object, from *shape, path string) (m, twin *shape, bad *violation) {
-	if m = cmp.Or(object.Others, anyValue); len(from.Members) > 0 {
+	if m = cmp.Or(object.Others, anyValue); strings.Contains(path, ".") || strings.Contains(path, "[") {
 		twin = from.find(&s.work, path)
 	}
 	switch {
@@ -148,7 +153,7 @@ func (s *scan) checkTwin(twin *shape, json string) *violation {
 	rest, bad := second.checkJSON(twin, json)
 	s.work = second.work - bounded.Work(len(json)-len(rest))/4
 	if bad == nil && second.unsure != 0 {
-		return &violation{what: "has the path of a declared attribute; nest it as the schema does"}
+		return &violation{what: unnested}
 	}
 	return bad
 }

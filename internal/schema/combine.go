@@ -132,9 +132,10 @@ func (s *shape) uniteScalars(x, y *shape, forms formSet, exactlyOne bool) (exact
 		s.copyLimits(&shape{Numbers: all, Strings: all}, forms)
 		return (x.Unsure|y.Unsure)&forms == 0 && (!exactlyOne || len(all) == len(xs)+len(ys))
 	}
-	if forms == texts {
+	switch forms {
+	case texts:
 		s.Time = x.Time && y.Time
-	} else if forms == numbers {
+	case numbers:
 		xMin, xMax := x.span()
 		yMin, yMax := y.span()
 		if s.Min, s.Max = xMin, xMax; tighter(xMin, false, yMin, false, 1) {

@@ -27,14 +27,16 @@ func (c *comparison) covers(n, o node, around *shape) *violation {
 		bad := c.byKeywords(n, o, around)
 		// The old schema may have said it in one of its parts, or in each of its choices.
 		holds := func(part node) bool { return part != nil && c.covers(n, part, around) == nil }
-		if bad == nil || slices.ContainsFunc(append([]node{o.Ref}, o.AllOf...), holds) || all(o.AnyOf, holds) || all(o.OneOf, holds) {
+		switch {
+		case bad == nil || slices.ContainsFunc(append([]node{o.Ref}, o.AllOf...), holds) || all(o.AnyOf, holds) || all(o.OneOf, holds):
 			return nil
-		} else if byShape != unproved {
+		case byShape != unproved:
 			return byShape
-		} else if o.Ref != nil && n.Ref == nil {
+		case o.Ref != nil && n.Ref == nil:
 			return c.covers(n, o.Ref, around)
+		default:
+			return bad
 		}
-		return bad
 	})
 }
 

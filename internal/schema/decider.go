@@ -21,6 +21,9 @@ func (c *Checker) decide(e event.Event, work bounded.Work) (*violation, bounded.
 	work.Spend(len(text))
 	for _, d := range c.deciders {
 		m := d.lock()
+		if m.root == nil {
+			m.compile(d.text)
+		}
 		m.work, m.visit = work, visitSteps+depthOf(tree)
 		bad := m.explain(m.root.Validate(tree), tree)
 		work = m.work
@@ -39,18 +42,15 @@ type decider struct {
 	copies [4]meter
 }
 
+// lock returns a free copy, or else waits for the first.
 func (d *decider) lock() *meter {
-	i := 0
-	for ; i < len(d.copies) && !d.copies[i].mu.TryLock(); i++ {
+	for i := range d.copies {
+		if d.copies[i].mu.TryLock() {
+			return &d.copies[i]
+		}
 	}
-	m := &d.copies[i%len(d.copies)]
-	if i == len(d.copies) {
-		m.mu.Lock()
-	}
-	if m.root == nil {
-		m.compile(d.text)
-	}
-	return m
+	d.copies[0].mu.Lock()
+	return &d.copies[0]
 }
 
 // visitSteps is the cost of applying a node to a value. An error also copies the value's path.
