@@ -2,7 +2,6 @@ package event
 
 import (
 	"iter"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -56,7 +55,7 @@ func (f Field) descend(rest string) (_ Field, found, decides bool) {
 		}
 		return c.field, c.found, c.decided
 	}
-	n, rest, ok := cutIndex(rest)
+	n, rest, ok := layout.CutIndex(rest)
 	if !ok || f.Form() != layout.Array {
 		return Field{}, false, false
 	}
@@ -69,16 +68,6 @@ func (f Field) descend(rest string) (_ Field, found, decides bool) {
 		i = end + 1
 	}
 	return Field{}, false, true
-}
-
-// cutIndex reads the "[7]" that starts s. Each index has one spelling.
-func cutIndex(s string) (n int, rest string, ok bool) {
-	digits, rest, ok := strings.Cut(s[1:], "]")
-	if !ok || s[0] != '[' || digits == "" || !isDigit(digits[0]) || digits[0] == '0' && digits != "0" {
-		return 0, "", false
-	}
-	n, err := strconv.Atoi(digits)
-	return n, rest, err == nil && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
 // JSON returns an array, or an object inside one, as JSON without white space. For any other field it is "".

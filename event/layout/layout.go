@@ -7,6 +7,7 @@ package layout
 import (
 	"encoding/binary"
 	"math/bits"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -81,6 +82,20 @@ func digitsEnd(s string, start int) int {
 		return -1
 	}
 	return i
+}
+
+// CutIndex reads the "[7]" that starts a part of a path. Each index has one spelling.
+func CutIndex(s string) (n int, rest string, ok bool) {
+	if !strings.HasPrefix(s, "[") {
+		return 0, "", false
+	}
+	end := digitsEnd(s, 1)
+	if end < 0 || !strings.HasPrefix(s[end:], "]") || s[1] == '0' && end > 2 {
+		return 0, "", false
+	}
+	n, err := strconv.Atoi(s[1:end])
+	rest = s[end+1:]
+	return n, rest, err == nil && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
 // Literals are the JSON of the forms that have no text.

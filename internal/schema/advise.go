@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/bounded"
 	"github.com/weir-relay/weir/internal/textfile"
@@ -88,7 +89,7 @@ func (a *adviser) lookUp(name string) string {
 		return ""
 	}
 	outer := name[:max(0, len(name)-len(rest))]
-	n, _, indexed := cutIndex(rest)
+	n, _, indexed := layout.CutIndex(rest)
 	switch {
 	case indexed && enclosing.Not&arrays != 0:
 		return fmt.Sprintf("%.80q is of type %v, so it has no elements; leave out the [%d]", outer, ^enclosing.Not, n)

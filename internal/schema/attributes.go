@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 )
 
 // ValidateAttribute reports a declaration that contradicts itself.
@@ -94,7 +95,7 @@ func declare(s *shape, path string, leaf *shape, enclosing func(formSet) *shape)
 		leaf.Members, leaf.Prefix = s.Members, s.Prefix
 		return leaf
 	}
-	if n, rest, ok := cutIndex(path); ok {
+	if n, rest, ok := layout.CutIndex(path); ok {
 		s = cmp.Or(s, enclosing(arrays))
 		s.Prefix = with(s.Prefix, n, declare(s.Prefix[n], rest, leaf, enclosing))
 		return s

@@ -5,10 +5,10 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/internal/bounded"
 )
 
@@ -75,27 +75,13 @@ func (s *shape) descend(work *bounded.Work, path string, visit func(at *shape, r
 			if strings.HasPrefix(rest, ".") {
 				at.descend(work, rest[1:], visit)
 			}
-			n, after, ok := cutIndex(rest)
+			n, after, ok := layout.CutIndex(rest)
 			if !ok || at.Not&arrays != 0 || at.Prefix[n] == nil && at.Items == nil {
 				break
 			}
 			at, rest = at.element(n), after
 		}
 	}
-}
-
-// cutIndex reads the "[7]" that starts s.
-func cutIndex(s string) (n int, rest string, ok bool) {
-	if !strings.HasPrefix(s, "[") {
-		return 0, "", false
-	}
-	end := 1 + len(s[1:]) - len(strings.TrimLeft(s[1:], digits))
-	if end == 1 || end > 10 || !strings.HasPrefix(s[end:], "]") || s[1] == '0' && end > 2 {
-		return 0, "", false
-	}
-	n, err := strconv.Atoi(s[1:end])
-	rest = s[end+1:]
-	return n, rest, err == nil && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
 // find returns what s declares at a path, or nil.
