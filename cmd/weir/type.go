@@ -72,7 +72,8 @@ func typeCreateCommand(g *globals) *cobra.Command {
 		Short: "Own a type, and have every relay check its events against a schema",
 		Long: `Claim the type whose name is the title of the JSON Schema in FILE. It needs a publish
 grant for that name, without a filter. The relay countersigns the claim and spreads it.
-A name that others publish needs an admin, who can create it or reassign it to you.`,
+A name that others publish needs an admin, who can create it or reassign it to you.
+The local files that its $refs name are bundled and published with it; no URL is loaded.`,
 		Example: `  weir type create quake.json --description 'Earthquakes worldwide'
   weir type create probe.json --unique --discover owner,alice --end 90d`,
 	}, func(s *session, args []string) error {

@@ -116,7 +116,7 @@ func TestARelayAloneMakesNoType(t *testing.T) {
 			w.recordOf(now.Add(-30*time.Hour), owner, r.id, d), // before its credential
 			w.recordOf(now.Add(10*time.Minute), owner, r.id, d),
 			w.recordOf(now, owner, owner, d),
-			w.recordOf(now, owner, r.id, definitionOf("quake", `{"newKeyword":1}`)),
+			w.recordOf(now, owner, r.id, definitionOf("quake", `{"$ref":"other.json"}`)),
 		} {
 			r.send(wire.KindType, record.Encode())
 		}
