@@ -71,16 +71,8 @@ func (x *Index[T]) Candidates(dst []T, e event.Event, by *Signer) []T {
 func (x *Index[T]) search(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 	dst = x.root.match(dst, e, by, w)
 	if w.more != nil {
-		// Clearing the map would cost as much as its largest use ever did.
-		for _, key := range w.more.keys {
-			delete(w.more.seen, key)
-		}
-		clear(w.more.keys)
-		for _, n := range w.more.nodes {
-			delete(w.more.entered, n)
-		}
-		clear(w.more.nodes)
-		w.more.keys, w.more.nodes = w.more.keys[:0], w.more.nodes[:0]
+		w.more.keys.reset()
+		w.more.nodes.reset()
 		x.spare.Put(w.more)
 	}
 	return dst
@@ -100,11 +92,30 @@ type walk[T comparable] struct {
 }
 
 type overflow[T comparable] struct {
-	seen map[T]bool
-	keys []T
+	keys  seen[T]
+	nodes seen[*node[T]]
+}
 
-	entered map[*node[T]]bool
-	nodes   []*node[T]
+// seen is a set that also lists its members, since clearing the map would cost as much as its largest use ever did.
+type seen[T comparable] struct {
+	has  map[T]bool
+	list []T
+}
+
+// first adds x, and reports whether it is new.
+func (s *seen[T]) first(x T) bool {
+	if s.has[x] {
+		return false
+	}
+	s.has[x], s.list = true, append(s.list, x)
+	return true
+}
+
+func (s *seen[T]) reset() {
+	for _, x := range s.list {
+		delete(s.has, x)
+	}
+	s.list = slices.Delete(s.list, 0, len(s.list))
 }
 
 // first reports whether key is new to the walk.
@@ -117,22 +128,7 @@ func (w *walk[T]) first(key T) bool {
 		w.used++
 		return true
 	}
-	more := w.overflow()
-	if more.seen[key] {
-		return false
-	}
-	more.seen[key], more.keys = true, append(more.keys, key)
-	return true
-}
-
-// enters reports whether n is new to the walk.
-func (w *walk[T]) enters(n *node[T]) bool {
-	more := w.overflow()
-	if more.entered[n] {
-		return false
-	}
-	more.entered[n], more.nodes = true, append(more.nodes, n)
-	return true
+	return w.overflow().keys.first(key)
 }
 
 func (w *walk[T]) overflow() *overflow[T] {
@@ -140,7 +136,7 @@ func (w *walk[T]) overflow() *overflow[T] {
 		w.more, _ = w.spare.Get().(*overflow[T])
 	}
 	if w.more == nil {
-		w.more = &overflow[T]{seen: map[T]bool{}, entered: map[*node[T]]bool{}}
+		w.more = &overflow[T]{seen[T]{has: map[T]bool{}}, seen[*node[T]]{has: map[*node[T]]bool{}}}
 	}
 	return w.more
 }

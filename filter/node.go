@@ -69,7 +69,7 @@ func (s slot[T]) match(dst []T, e event.Event, by *Signer, w *walk[T]) []T {
 		return s.one.match(dst, e, by, w)
 	}
 	n := s.node
-	if n == nil || w.mayRepeat && !w.enters(n) {
+	if n == nil || w.mayRepeat && !w.overflow().nodes.first(n) {
 		return dst
 	}
 	for _, entry := range n.waiting {

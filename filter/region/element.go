@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"strings"
 	"unique"
 
 	"github.com/weir-relay/weir/event"
@@ -15,6 +16,7 @@ type Element struct{ unique.Handle[element] }
 
 type element struct {
 	value Point  // zero for a bucket
+	json  string // the one spelling that a string has in an array; "" for any other
 	first uint64 // the least hash in the bucket, or the value's own
 	bits  int    // of the bucket's number; 64 for a value
 }
@@ -23,6 +25,9 @@ type element struct {
 func ElementEqual(v event.Value) Element {
 	e := element{first: hashElement(v), bits: 64}
 	e.value.SetValue(v)
+	if v.Kind() == event.KindString {
+		e.json = v.String()
+	}
 	return Element{unique.Make(e)}
 }
 
@@ -68,6 +73,9 @@ func (e Element) In(f event.Field) Kinds {
 		return Missing
 	}
 	want := e.Value()
+	if !strings.Contains(f.JSON(), want.json) { // far quicker than reading each element
+		return False
+	}
 	for item := range f.Elements() {
 		var p Point
 		v := item.Value()

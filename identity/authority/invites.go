@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -27,6 +29,8 @@ type invite struct {
 	Cancelled  bool   `json:"cancelled,omitzero"`
 	// Restored says that it was cancelled by the restore of a backup.
 	Restored bool `json:"restored,omitzero"`
+	// Before is the number after which its holders' are counted, so that no two have one name.
+	Before int `json:"before,omitzero"`
 	// Ours says that its maker is an admin on record, so that its holders are too.
 	Ours bool `json:"ours,omitzero"`
 }
@@ -59,6 +63,9 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	}
 	i := &invite{SecretHash: request.SecretHash, Ours: a.onRecord(c)}
 	i.Invited = admin.Invited{Terms: request.Terms, ID: id, Uses: request.Uses, Expires: c.Now.Add(request.Lasts.Duration()).UTC()}
+	if i.Uses > 1 {
+		i.Before = a.lastNumber(c.Now, i.Name)
+	}
 	// A trial finds now what would otherwise fail for the invited.
 	trial, _, _ := ed25519.GenerateKey(nil)
 	if _, err := i.issue(c.Now, t, trial, i.Uses); err != nil {
@@ -72,6 +79,21 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	return a.describeInvites(c.Now, i), nil
 }
 
+// lastNumber returns the highest N for which name-N is one of our holders, or an open invite may yet give it.
+func (a *Authority) lastNumber(now time.Time, name string) (last int) {
+	for _, h := range a.register.where(func(h *holder) bool { return h.Share == "" && strings.HasPrefix(h.Name, name+"-") }) {
+		if n, err := strconv.ParseUint(h.Name[len(name)+1:], 10, 30); err == nil {
+			last = max(last, int(n))
+		}
+	}
+	for _, i := range a.invites {
+		if i.Name == name && i.Uses > 1 && i.state(now, a.Trust()) == "open" {
+			last = max(last, i.Before+i.Uses)
+		}
+	}
+	return last
+}
+
 // issue makes the credential of the nth holder.
 func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, n int) (*identity.Credential, error) {
 	claims, err := i.Claims(now)
@@ -80,7 +102,7 @@ func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, n int) (*
 	}
 	claims.Invite, claims.SingleUse = i.ID, i.Uses == 1
 	if i.Uses > 1 {
-		claims.Name = fmt.Sprintf("%s-%d", claims.Name, n)
+		claims.Name = fmt.Sprintf("%s-%d", claims.Name, i.Before+n)
 	}
 	return t.issuer.Issue(key, claims)
 }

@@ -74,7 +74,9 @@ func TestHints(t *testing.T) {
 		{"'x' IN links", `{"links":[{"rel":"777"}]}`, "an element of links is an object, not text; name what is inside"},
 		{"'rain' IN tag", `{"tags":["777"]}`, "try tags,"},
 		{"s ILIKE 'a%'", `{"s":777}`, "s is a number, not text"},
+		{"mag > 9", `{"mag":1} {"mag":"7.77"} {} {"mag":"7.77"}`, "2 of the 4 events looked at have the wrong type: mag is text"},
 
+		{"mag > 9", `{"mag":"7.77"} {"mag":"7.77"} {"mag":10}`, ""},
 		{"mag > 9", `{"mag":1}`, ""},
 		{"mag > 9", `{"mag":"10"} {} {"mag":1}`, ""},
 		{"mag > 9 AND net = 'ak'", `{"mag":1} {"net":"ci"}`, ""},
@@ -90,6 +92,7 @@ func TestHints(t *testing.T) {
 		{"5 NOT IN ids", `{"ids":["5"]}`, ""},
 		{"BUCKET 1 OF 64 IN ids", `{"ids":[5]}`, ""},
 		{"mag > 9", ``, ""},
+		{"mag > 9 OR TRUE", `{}`, ""},
 		{"FALSE", `{}`, ""},
 		{"", `{}`, ""},
 	} {
@@ -110,7 +113,7 @@ func TestHints(t *testing.T) {
 
 func TestALateEventCounts(t *testing.T) {
 	for last, want := range map[string]string{`{"at":[{"mag":1}]}`: "", `{"at":[{"mag":"1"}]}`: "is text", `{"at":[{"mag":null}]}`: "is null"} {
-		got := hintFor("at[0].mag > 3", append(make([]event.Event, 10*namedEvents), parse(last))...)
+		got := hintFor("at[0].mag > 3", append(make([]event.Event, 10*firstEvents), parse(last))...)
 		if !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("ending with %s: got %q, want %q", last, got, want)
 		}
@@ -170,7 +173,7 @@ func TestNeedsPastTheBoundCountAsMet(t *testing.T) {
 
 func TestAPromptSurveyWaitsForTheRestOfABurst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for last, want := range map[string]int{`{"mag":"1"}`: 1, `{"mag":1}`: 0} {
+		for last, want := range map[string]int{`{"mag":"1"}`: 1, `{"mag":4}`: 0} {
 			said := make(chan string, 2)
 			s := New(must(filter.Parse("mag > 3")), true, func(text string) { said <- text })
 			for range enough {

@@ -61,48 +61,49 @@ const (
 	wrongType
 )
 
-// A finding is the most telling sign that events have had in place of a need.
+// A finding is what events have had for a need.
 type finding struct {
-	sign   sign
-	advice string
+	need
+	right, wrong int // events, by the attribute's type
+	sign         sign
+	advice       string
 }
 
-// look reports whether e meets n. Only if it is thorough does it ask why a path leads nowhere.
-func (found *finding) look(n *need, e event.Event, thorough bool) (met bool) {
-	// Most events of a long input end at one of these quick tests.
-	switch stem, _, _ := strings.Cut(n.name, "["); {
-	case !thorough && n.kinds&region.Missing == 0 && found.sign == absent && !strings.Contains(layout.AsString(e.Bytes()), stem):
-		return false
-	case !n.elements && n.takes(e.Get(n.name)):
-		return true
-	case !n.elements && found.sign == wrongType:
-		return false
+// met reports whether the attribute has come with the right type, and no less often than with another.
+func (found *finding) met() bool { return found.right >= max(1, found.wrong) }
+
+// look reports whether e has the right type. Only if it is thorough does it ask why a path leads nowhere.
+func (found *finding) look(e event.Event, thorough bool) (right bool) {
+	n := &found.need
+	if stem, _, _ := strings.Cut(n.name, "["); !thorough && n.kinds&region.Missing == 0 && !strings.Contains(layout.AsString(e.Bytes()), stem) {
+		return false // as most events of a long input do
 	}
 	f, present := e.Field(n.name)
-	switch {
-	case n.anyArray && f.Form() == layout.Array:
-		return true
-	case n.elements && f.Form() == layout.Array:
-		found.sign = max(found.sign, emptyArray)
+	inArray := n.elements && f.Form() == layout.Array
+	right = n.anyArray && inArray || !n.elements && n.takes(f.Value())
+	if inArray && !right {
+		found.sign, present = max(found.sign, emptyArray), false
 		for element := range f.Elements() {
-			if n.takes(element.Value()) {
-				return true
-			}
-			if found.sign < wrongType {
-				*found = finding{wrongType, n.adviseOnType("an element of "+show(n.name), element)}
+			f, present, right = element, true, n.takes(element.Value())
+			if right {
+				break
 			}
 		}
-	case found.sign == wrongType:
-	case present && f.Form() == layout.Null:
+	}
+	switch {
+	case right:
+		found.right++
+	case present && f.Form() == layout.Null && !inArray:
 		found.sign = max(found.sign, null)
-	case present && n.elements:
-		*found = finding{wrongType, adviseNoArray(n.name, f)}
 	case present:
-		*found = finding{wrongType, n.adviseOnType(show(n.name), f)}
+		found.wrong++
+		if found.sign < wrongType {
+			found.sign, found.advice = wrongType, n.advise(f, inArray)
+		}
 	case thorough && found.sign < wrongPath:
 		found.follow(n.name, e)
 	}
-	return false
+	return right
 }
 
 // follow looks for the step at which a path takes an array for something else, or the reverse.
@@ -113,9 +114,9 @@ func (found *finding) follow(path string, e event.Event) {
 		}
 		switch f, _ := e.Field(path[:i]); {
 		case path[i] == '.' && f.Form() == layout.Array:
-			*found = finding{wrongPath, show(f.Name) + " is an array; name an element, as in " + show(path[:i]+"[0]"+path[i:])}
+			found.sign, found.advice = wrongPath, show(f.Name)+" is an array; name an element, as in "+show(path[:i]+"[0]"+path[i:])
 		case path[i] == '[' && f.Form() != layout.Array && f.Form() != layout.Null:
-			*found = finding{wrongPath, adviseNoArray(f.Name, f)}
+			found.sign, found.advice = wrongPath, adviseNoArray(f)
 		}
 	}
 }

@@ -1,10 +1,9 @@
 // Package hint tells why a filter has matched nothing, where the cause is an attribute that is
-// absent or of another type. It goes by types alone, so a hint is the same whichever values the
-// filter asks for, and it repeats no value of an event.
+// absent or of another type. A hint repeats no value of an event.
 package hint
 
 import (
-	"math/bits"
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,22 +21,21 @@ const (
 	patience = time.Second
 	// maxNeeds is how many of a filter's needs are checked. The others count as met.
 	maxNeeds = 64
-	// The names that a hint may suggest are those of the first events.
-	namedEvents, maxNames, maxNameLength = 100, 1024, 128
+	// The first events are looked at in full, and lend the names that a hint may suggest.
+	firstEvents, maxNames, maxNameLength = 100, 1024, 128
 )
 
-// A Survey looks at the events that are offered to a filter, until each attribute of some
-// alternative has come with the right type. It is safe for concurrent use.
+// A Survey looks at the events that are offered to a filter, until one matches or the needs
+// of some alternative are met. It is safe for concurrent use.
 type Survey struct {
+	filter *filter.Filter
 	say    func(string)
 	prompt bool
 	over   atomic.Bool
 
 	mu           sync.Mutex
-	needs        []need
-	found        []finding // for each need
-	alternatives []uint64  // each has a bit for each of its needs
-	met          uint64
+	found        []*finding // one for each need
+	alternatives map[int][]*finding
 	events       int
 	names        map[string]bool
 	sealed       bool
@@ -47,61 +45,63 @@ type Survey struct {
 // New returns a Survey that calls say at most once, and never after it has ended. If it is
 // prompt, it concludes by itself soon after it has seen enough events.
 func New(f *filter.Filter, prompt bool, say func(hint string)) *Survey {
-	s := &Survey{say: say, prompt: prompt, names: map[string]bool{}}
-	for _, demands := range f.Demands() {
-		var needs uint64
-		for _, d := range demands {
-			needs |= s.require(d)
-		}
-		s.alternatives = append(s.alternatives, needs)
+	s := &Survey{filter: f, say: say, prompt: prompt, alternatives: map[int][]*finding{}, names: map[string]bool{}}
+	for i, d := range f.Demands() {
+		s.alternatives[i] = s.require(s.alternatives[i], d)
 	}
-	s.found = make([]finding, len(s.needs))
-	s.over.Store(len(s.needs) == 0 || slices.Contains(s.alternatives, 0))
+	s.over.Store(len(s.found) == 0 || s.mayMatch())
 	return s
 }
 
-// require returns the bit of a demand's need, or 0 if it has none.
-func (s *Survey) require(d filter.Demand) uint64 {
+// require appends the finding for a demand's need, if it has one.
+func (s *Survey) require(dst []*finding, d filter.Demand) []*finding {
 	n, ok := needOf(d)
-	i := slices.Index(s.needs, n)
+	i := slices.IndexFunc(s.found, func(found *finding) bool { return found.need == n })
 	switch {
-	case !ok || i < 0 && len(s.needs) == maxNeeds:
-		return 0
+	case !ok || i < 0 && len(s.found) == maxNeeds:
+		return dst
 	case i < 0:
-		i, s.needs = len(s.needs), append(s.needs, n)
+		i, s.found = len(s.found), append(s.found, &finding{need: n})
 	}
-	return 1 << i
+	return append(dst, s.found[i])
 }
 
 // Over reports whether the survey has ended, or has nothing to find. A nil Survey has.
 func (s *Survey) Over() bool { return s == nil || s.over.Load() }
 
-// Add looks at an event, whether or not the filter has matched it, and does not keep it.
+// Add looks at an event, and does not keep it.
 func (s *Survey) Add(e event.Event) {
-	if !s.Over() {
-		s.add(e)
+	if s.Over() {
+		return
 	}
-}
-
-func (s *Survey) add(e event.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.events++
-	before, early := s.met, s.events <= namedEvents
-	for i := range s.needs {
-		if s.met&(1<<i) == 0 && s.found[i].look(&s.needs[i], e, early) {
-			s.met |= 1 << i
+	early, fits := s.events <= firstEvents, s.events == firstEvents
+	for _, found := range s.found {
+		if early || !found.met() {
+			fits = found.look(e, early) || fits
 		}
 	}
-	if s.met != before && slices.ContainsFunc(s.alternatives, func(needs uint64) bool { return needs&^s.met == 0 }) {
+	if fits && (s.events >= firstEvents && s.mayMatch() || s.filter.Match(e, nil)) {
 		s.end()
 	}
-	if early && !s.Over() {
+	if early {
 		s.noteNames(e)
 	}
 	if s.events == enough && s.prompt && !s.Over() {
 		s.timer = time.AfterFunc(patience, s.Conclude)
 	}
+}
+
+// mayMatch reports whether all the needs of some alternative are met.
+func (s *Survey) mayMatch() bool {
+	for _, needs := range s.alternatives {
+		if !slices.ContainsFunc(needs, func(found *finding) bool { return !found.met() }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Survey) noteNames(e event.Event) {
@@ -117,16 +117,10 @@ func (s *Survey) noteNames(e event.Event) {
 func (s *Survey) Conclude() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.Over() && s.events > 0 {
-		// Of the needs that were never met, a wrong type is more telling than an absence.
-		worst := bits.TrailingZeros64(^s.met)
-		for i := range s.needs {
-			if s.met&(1<<i) == 0 && s.found[i].sign > s.found[worst].sign {
-				worst = i
-			}
-		}
-		if s.found[worst].sign != emptyArray {
-			s.say(s.sentence(s.needs[worst], s.found[worst]))
+	if !s.Over() && s.events > 0 && !s.mayMatch() {
+		unmet := slices.DeleteFunc(slices.Clone(s.found), (*finding).met)
+		if worst := slices.MaxFunc(unmet, func(a, b *finding) int { return cmp.Compare(a.sign, b.sign) }); worst.sign != emptyArray {
+			s.say(s.sentence(worst))
 		}
 	}
 	s.end()

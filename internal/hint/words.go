@@ -18,34 +18,42 @@ var forms = [...]string{
 	layout.String: "text", layout.Array: "an array", layout.Object: "an object",
 }
 
-func (s *Survey) sentence(n need, found finding) string {
+func (s *Survey) sentence(found *finding) string {
 	start := fmt.Sprintf("none of the %d events looked at can match: ", s.events)
-	if s.events == 1 {
+	if found.right > 0 {
+		start = fmt.Sprintf("%d of the %d events looked at have the wrong type: ", found.wrong, s.events)
+	} else if s.events == 1 {
 		start = "the one event looked at cannot match: "
 	}
-	switch name := show(n.name); {
+	switch name, near := show(found.name), nearName(found.name, slices.Sorted(maps.Keys(s.names))); {
 	case found.sign >= wrongPath:
 		return start + found.advice
 	case found.sign == null:
 		return start + name + " is null wherever it occurs; unless only rare events set it, test it with IS NULL or use another attribute"
 	case s.sealed:
 		return start + name + " is absent or sealed; filters see only clear fields, so use one of those, or have the publisher leave it clear"
+	case near != "":
+		return start + name + " is absent; unless only rare events have it, try " + show(near) + ", which is there"
 	default:
-		if near := nearName(n.name, slices.Sorted(maps.Keys(s.names))); near != "" {
-			return start + name + " is absent; unless only rare events have it, try " + show(near) + ", which is there"
-		}
 		return start + name + " is absent; unless only rare events have it, check its name"
 	}
 }
 
-func adviseNoArray(name string, f event.Field) string {
+func adviseNoArray(f event.Field) string {
 	if f.Form() == layout.Object {
-		return show(name) + " is an object, not an array; name one of its members, after a dot"
+		return show(f.Name) + " is an object, not an array; name one of its members, after a dot"
 	}
-	return fmt.Sprintf("%s is %s, not an array; compare it directly, with no index or IN", show(name), forms[f.Form()])
+	return fmt.Sprintf("%s is %s, not an array; compare it directly, with no index or IN", show(f.Name), forms[f.Form()])
 }
 
-func (n *need) adviseOnType(subject string, f event.Field) string {
+// advise says what to do about f, which is the attribute or else one of its elements.
+func (n *need) advise(f event.Field, isElement bool) string {
+	subject := show(n.name)
+	if isElement {
+		subject = "an element of " + subject
+	} else if n.elements {
+		return adviseNoArray(f)
+	}
 	form, text := f.Form(), f.Value().Text()
 	is, fix := forms[form], "use a value of that type, or have the publisher change it"
 	switch {
@@ -57,7 +65,7 @@ func (n *need) adviseOnType(subject string, f event.Field) string {
 		fix = "name one of its members, after a dot"
 	case n.time && form == layout.Number:
 		fix = "if it counts from 1970, compare it with a number in its unit, with no TIMESTAMP"
-	case n.time && (isTime(text+"Z") || isTime(text+":00Z") || isTime(text+"T00:00:00Z")):
+	case n.time && (isTime(text+"Z") || isTime(text+"T00:00:00Z")):
 		return subject + " is a date or time without a zone; have the publisher write it like 2026-01-31T09:30:00Z, or compare it as text, with no TIMESTAMP"
 	case n.time:
 		fix = "have the publisher write it like 2026-01-31T09:30:00Z"

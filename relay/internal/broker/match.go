@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -34,6 +35,16 @@ func (m *Match) Positions() []int {
 	return positions
 }
 
+// Any reports whether test holds of the subscription's filter and one of the events.
+func (m *Match) Any(test func(*filter.Filter, event.Event) bool) bool {
+	for i, e := range m.Burst.Admitted {
+		if m.leaves.has(m.Burst.Positions[i]) && test(m.Subscription.Filter, e) {
+			return true
+		}
+	}
+	return false
+}
+
 // Signed returns the events as a packet, with the proof that their publisher has signed them.
 // Subscriptions that get the same events share its bytes.
 func (m *Match) Signed() outbox.Delivery {
@@ -53,6 +64,8 @@ func (m *Match) Signed() outbox.Delivery {
 
 // A subset has a bit for each leaf of a packet.
 type subset [pla.MaxLeaves / 64]uint64
+
+func (s *subset) has(position int) bool { return s[position/64]&(1<<(position%64)) != 0 }
 
 // found is what one subscription has matched so far.
 type found struct {

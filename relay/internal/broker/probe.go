@@ -22,7 +22,6 @@ type Probe struct {
 
 	table    *Table
 	waiting  chan *waitingMatch
-	left     int    // events to take; belongs to its subscription's lock
 	leave    func() // the table
 	finished chan struct{}
 }
@@ -31,19 +30,15 @@ type Probe struct {
 // takes no events, for a subscription that reads only the past.
 func (t *Table) Probe(of Subscriber, c *admission.Claim, survey *hint.Survey, live bool) *Probe {
 	p := &Probe{Subscriber: of, Survey: survey, table: t, waiting: make(chan *waitingMatch, probePackets), finished: make(chan struct{})}
-	if live {
-		p.left = probeEvents
-	}
 	feed, claim := t.Open(Source{FromClient, p}), &admission.Claim{Kind: c.Kind, Type: c.Type, Filter: c.Scope.Cover(), Scope: c.Scope, Options: c.Options}
-	feed.Route(claim)
+	if live {
+		feed.Route(claim)
+	}
 	p.leave = sync.OnceFunc(func() {
 		feed.Unroute(claim)
 		close(p.waiting)
 	})
 	t.running.Go(p.run)
-	if !live {
-		p.leave()
-	}
 	return p
 }
 
@@ -54,7 +49,7 @@ func (p *Probe) run() {
 	seen := 0
 	for w := range p.waiting {
 		share.Each(context.Background(), len(w.Admitted), func(i int) {
-			if at := w.Positions[i]; seen < probeEvents && w.leaves[at/64]&(1<<(at%64)) != 0 {
+			if seen < probeEvents && w.leaves.has(w.Positions[i]) {
 				seen++
 				p.Survey.Add(w.Admitted[i])
 			}
@@ -82,13 +77,12 @@ func (p *Probe) Stop() {
 
 // Deliver passes over held events, and those for which there is no room.
 func (p *Probe) Deliver(m *Match) bool {
-	if p.left <= 0 || m.Burst.Mark.Held() || len(p.waiting) == probePackets {
+	if m.Burst.Mark.Held() || len(p.waiting) == probePackets {
 		return true
 	}
 	if kept := m.matcher.keep(m.Burst, m.frame); p.table.quota.Allows(kept.size) {
 		kept.frame.Retain()
 		p.table.quota.Charge(kept.size)
-		p.left -= m.Events
 		p.waiting <- &waitingMatch{kept, found{leaves: *m.leaves}}
 	}
 	return true

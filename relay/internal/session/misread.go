@@ -3,14 +3,15 @@ package session
 import (
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/filter/region"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
 var (
@@ -18,43 +19,28 @@ var (
 	rfc3339    = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt ]([01]\d|2[0-3]):\d\d:[0-5]\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$`)
 )
 
-// misreadings finds the deliveries that an older client, whose hello lacks marks, may drop in
-// silence. It checks each event against its own filter, and takes some values for missing.
-type misreadings struct {
-	// compared has, for each *admission.Claim of such a client, the attributes that its filter
-	// tests, and whether as times.
-	compared sync.Map
-}
-
-func (m *misreadings) add(c *admission.Claim) {
-	attributes := map[string]bool{}
-	for _, test := range c.Filter.Conditions() {
-		_, isTime := test.Value.Time()
-		attributes[test.Attribute] = attributes[test.Attribute] || isTime && test.Textual
-	}
-	if len(attributes) > 0 {
-		m.compared.Store(c, attributes)
-	}
-}
-
-// has reports whether a packet that has matched c has such a value.
-func (m *misreadings) has(c *admission.Claim, packet []byte) bool {
-	found, ok := m.compared.Load(c)
-	if !ok {
-		return false
-	}
-	attributes, _ := found.(map[string]bool)
-	var p pla.Packet
-	_ = p.Parse(packet) // it has been admitted
-	for _, leaf := range p.Leaves {
-		e, _ := event.Decode(leaf.Data)
-		for f := range e.All() {
-			if asTime, tested := attributes[f.Name]; tested && (isLongNumber(f.Number()) || asTime && isOtherTime(f.Value())) {
+// mayMisread reports whether an older client, whose hello lacks marks, may drop e in silence.
+// It checks each event against its own filter, and takes some values for missing.
+func mayMisread(f *filter.Filter, e event.Event) bool {
+	for _, d := range f.Demands() {
+		if axis := d.Value(); axis.Source == region.Event {
+			field, _ := e.Field(axis.Name)
+			if isLongNumber(field.Number()) || axis.View == region.Instant && isOtherTime(field.Value()) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// mayMisreadStored is [mayMisread] for the events of a packet that has been admitted.
+func mayMisreadStored(f *filter.Filter, packet []byte) bool {
+	var p pla.Packet
+	_ = p.Parse(packet)
+	return slices.ContainsFunc(p.Leaves, func(leaf pla.Leaf) bool {
+		e, _ := event.Decode(leaf.Data)
+		return mayMisread(f, e)
+	})
 }
 
 // isLongNumber holds for a number that is no int64, and that 17 digits of a float64 do not spell.

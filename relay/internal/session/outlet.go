@@ -31,9 +31,6 @@ func (s *session) Result(r wire.Result) {
 func (s *session) Forward(b *admission.Burst) { s.Publish(b, s.reader.frame) }
 
 func (s *session) Route(c *admission.Claim) {
-	if !s.readsMarks && c.Kind == pla.KindSubscription {
-		s.misread.add(c)
-	}
 	if c.Options.Stored {
 		s.stored.add(s, c)
 	} else {
@@ -43,7 +40,6 @@ func (s *session) Route(c *admission.Claim) {
 }
 
 func (s *session) Unroute(c *admission.Claim) {
-	s.misread.compared.Delete(c)
 	defer s.stopProbe(c.Subject) // once no fetch can start one
 	if c.Options.Stored {
 		s.stored.remove(c)
@@ -76,7 +72,7 @@ func (s *session) Deliver(m *broker.Match) bool {
 	d := m.Signed()
 	if !s.readsMarks {
 		d.Mark = 0
-		if s.misread.has(m.Subscription, d.Packet) {
+		if m.Any(mayMisread) {
 			s.Out.Gap(d.Subject, errMisread)
 		}
 	}

@@ -27,10 +27,9 @@ type session struct {
 	welcomed   atomic.Bool
 	readsMarks bool // as its hello has said
 
-	reader  reader
-	trust   trustState
-	stored  storedSubscriptions
-	misread misreadings
+	reader reader
+	trust  trustState
+	stored storedSubscriptions
 
 	probes     sync.Map // from a subject to its *broker.Probe
 	probesLeft int

@@ -111,7 +111,7 @@ func (f *follower) Deliver(at wire.Position, publisher *identity.Credential, pac
 	f.flush()
 	if !f.session.readsMarks {
 		mark = 0
-		if f.session.misread.has(f.claim, packet) {
+		if mayMisreadStored(f.claim.Filter, packet) {
 			f.Gap(errMisread, 0)
 		}
 	}
