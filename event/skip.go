@@ -16,6 +16,7 @@ type skipper struct {
 	depth  int    // of brackets
 	arrays uint64 // a bit for each open bracket, the innermost lowest: is it "["?
 	last   byte   // the latest that is not space
+	begun  bool   // there has been one
 	lines  int    // line breaks so far
 	pretty bool   // the first line has only "{"
 	flat   bool   // the event's own lines are not indented, so a line's start says little
@@ -32,9 +33,12 @@ func (r *Reader) skipBroken() {
 
 func (s *skipper) end() int {
 	indent := -1 // while on a line that has had more than space
-	if first := s.peek(0); first == '#' || first == '/' {
+	switch first := s.peek(0); first {
+	case ',':
+		return 1
+	case '#', '/':
 		s.passLine('\n')
-		s.last = first
+		s.last, s.begun = first, true
 	}
 	for s.need(s.i + 1) {
 		c := s.buf[s.at+s.i]
@@ -52,7 +56,7 @@ func (s *skipper) end() int {
 			if s.cut == 0 {
 				s.column = indent
 			}
-			if s.depth == 0 && s.last != 0 && s.follows(c, indent) {
+			if s.depth == 0 && s.begun && s.follows(c, indent) {
 				return s.i
 			}
 			if s.depth > 0 {
@@ -125,7 +129,7 @@ func (s *skipper) opensObject() bool {
 
 // take moves past the token that starts with c.
 func (s *skipper) take(c byte) {
-	s.last = c
+	s.last, s.begun = c, true
 	switch {
 	case c == '{':
 		s.depth, s.arrays = s.depth+1, s.arrays<<1

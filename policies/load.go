@@ -19,11 +19,10 @@ import (
 	"github.com/weir-relay/weir/internal/textfile"
 )
 
-// maxFile stops a wrong path, such as a device or a log, from filling memory.
-// Bounds on a policy file. The TOML parser takes hundreds of bytes for each table or value.
+// Bounds on a policy file. The TOML parser takes hundreds of bytes for each table or value, and compares each key with the others of its table.
 const (
 	maxFile   = 8 << 20
-	maxTables = 50_000 // and arrays
+	maxTables = 50_000 // and arrays, and keys
 	maxValues = 600_000
 )
 
@@ -36,7 +35,7 @@ func hasTooManyParts(text []byte) bool {
 	}
 	marks := stringOrComment.ReplaceAll(text, nil)
 	count := func(mark string) int { return bytes.Count(marks, []byte(mark)) }
-	return count("[")+count("{")+count(".") > maxTables || count(",")+count("=") > maxValues
+	return count("[")+count("{")+count(".")+count("=") > maxTables || count(",") > maxValues
 }
 
 //go:embed *.toml
@@ -112,7 +111,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 		return nil, fmt.Errorf("%s: %w; save the file as UTF-8", name, err)
 	}
 	if hasTooManyParts(text) {
-		return nil, fmt.Errorf("%s: a policy can have at most %d tables and arrays, and %d values; load long lists with `weir list import`", name, maxTables, maxValues)
+		return nil, fmt.Errorf("%s: a policy can have at most %d tables, arrays and keys, and %d values; load long lists with `weir list import`", name, maxTables, maxValues)
 	}
 	return parse(name, text, preset)
 }

@@ -160,7 +160,8 @@ func TestLoad(t *testing.T) {
 		t.Error("a folder was loaded")
 	}
 	for text, want := range map[string]string{"x = 1": path + ": line 1: ", strings.Repeat("\n", maxFile+1): "at most 8MiB",
-		"b = '''\n#'''\na" + strings.Repeat(".a", maxTables+1) + " = 1": "at most 50000 tables", "x = '" + strings.Repeat("[.", maxTables) + "'": "unknown key"} {
+		"b = '''\n#'''\na" + strings.Repeat(".a", maxTables+1) + " = 1": "at most 50000 tables", strings.Repeat("k = 1\n", maxTables+1): "arrays and keys",
+		"x = '" + strings.Repeat("[.", maxTables) + "'": "unknown key"} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"io"
+	"iter"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/policies"
@@ -16,7 +17,7 @@ type Replayed struct {
 	// Outcomes are in order of name.
 	Outcomes []Outcome
 	// Fates are those of the lines that are not blank, in order. Only [ReplayEvents] gives them.
-	Fates []Fate
+	Fates iter.Seq[Fate]
 	// Warnings say what the replay could not see, such as gaps in a recording.
 	Warnings []string
 }
@@ -96,8 +97,8 @@ func replay(r io.Reader, policy *policies.Policy, fates bool) (*Replayed, error)
 	for i, o := range found.Outcomes {
 		result.Outcomes[i] = Outcome(o)
 	}
-	for _, f := range found.Fates {
-		result.Fates = append(result.Fates, Fate(f))
+	result.Fates = func(yield func(Fate) bool) {
+		found.Fates(func(f recording.Fate) bool { return yield(Fate(f)) })
 	}
 	return result, nil
 }

@@ -178,7 +178,7 @@ func TestReplayHoldsAStrangersAdvertAndMarksANamedOne(t *testing.T) {
 		result, err := relay.ReplayEvents(bytes.NewReader(trace.Bytes()), nil)
 		tb.Check(t, err)
 		fates := counts{}
-		for _, f := range result.Fates {
+		for f := range result.Fates {
 			fates[f.Outcome]++
 		}
 		o := byName(t, result)["seller"]

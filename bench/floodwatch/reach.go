@@ -68,7 +68,7 @@ func (v venue) run(kind sweeps.Spam) reach {
 
 func (v venue) reach(lines []sweeps.Line, taken ...string) float64 {
 	var arrived []sweeps.Line
-	for i, fate := range replay(lines).Fates {
+	for i, fate := range slices.Collect(replay(lines).Fates) {
 		if lines[i].Advert && slices.Contains(taken, fate.Outcome) && fate.Delay <= sweeps.Patience.Seconds() {
 			arrived = append(arrived, lines[i])
 		}

@@ -160,11 +160,13 @@ func (p *pubRun) connect(ctx context.Context, cfg client.Config) (*client.Client
 
 // askSchema asks the relay about a table's columns.
 func (p *pubRun) askSchema(ctx context.Context, c *client.Client, cfg client.Config, names []string) (columns []schema.Column, _ error) {
+	relay := eventfile.Relay{Config: cfg}
+	defer relay.Close()
 	err := retry(p.timeout, func(attempt context.Context) (err error) {
 		attempt, cancel := context.WithCancel(attempt)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
-		columns, err = eventfile.AskRelay(attempt, c, cfg, p.eventType, names)
+		columns, err = relay.Columns(attempt, c, p.eventType, names)
 		if ctx.Err() != nil {
 			return errInterrupted
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -82,7 +83,12 @@ func replay(g *globals, name string, policy, old *policies.Policy, eachEvent boo
 	noteWarnings(after.Warnings)
 	if eachEvent {
 		defer note("%s", summary(after.Outcomes))
-		return printJSON(after.Fates...)
+		out := bufio.NewWriterSize(stdout, bufferSize)
+		for fate := range after.Fates {
+			line, _ := jsonLines(fate) // it has only words and a finite number
+			_, _ = out.Write(line)     // Flush has the error
+		}
+		return out.Flush()
 	}
 	if old != nil {
 		return printChanges(g, before.Outcomes, after.Outcomes)

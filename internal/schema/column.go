@@ -17,7 +17,11 @@ func (c *Checker) Columns(names []string) []Column {
 	columns, work := make([]Column, len(names)), bounded.Work(maxShapeWork)
 	for i := 0; c != nil && i < len(names); i++ {
 		columns[i].Keys = c.root.keysTo(&work, names[i])
-		if s := c.root.find(&work, names[i]); s != nil {
+		s := c.root.find(&work, names[i])
+		if s == nil && columns[i].Keys == nil && !refusesAll(c.root.Others) {
+			s = c.root.Others
+		}
+		if s != nil {
 			if a, scalar := s.attribute(""); scalar && s.Not|nulls|arrays|objects|formsOfType[string(a.Type)] == allForms {
 				columns[i].Type = a.Type
 			}

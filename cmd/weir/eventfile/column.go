@@ -20,11 +20,8 @@ var (
 	withPoint = regexp.MustCompile(`^([-+−]?)(\d*|[1-9]\d{0,2}(?:[,'’\p{Zs}]\d{2,3})*[,'’\p{Zs}]\d{3})(?:\.(\d*))?([eE][-+]?\d+)?$`)
 	withComma = regexp.MustCompile(`^([-+−]?)(\d*|[1-9]\d{0,2}(?:[.'’\p{Zs}]\d{3})+)(?:,(\d+))?([eE][-+]?\d+)?$`)
 	padded    = regexp.MustCompile(`^(0\d|\+\d[\d ]{6,}$)`)
-	// code is a name among whole numbers: A12, 1E5, 12345-6789.
-	code = regexp.MustCompile(`^([A-Za-z][-\w]*\d|\d+(-\d|[A-Z]))[-\w ]*$`)
-	// doubtful is a number only beside plainer ones: +44, 123 456, 1.234.567.
-	doubtful = regexp.MustCompile(`^(\+\d+|\d+( \d+)+|\d+(\.\d+){2,})$`)
-	amount   = regexp.MustCompile(`^[-(]?(\p{Sc} ?-?[\d.,]+\)?|[\d., ]+\p{Zs}?[%)\p{Sc}])$`)
+	// doubtful is a number only beside plainer ones: +44, 123 456, 1.234.567, $5, 12%.
+	doubtful = regexp.MustCompile(`^(\+\d+|\d+( \d+)+|\d{1,3}(\.\d{3}){2,}|[-(]?(\p{Sc} ?-?[\d.,]+\)?|[\d., ]+\p{Zs}?[%)\p{Sc}]))$`)
 )
 
 // A column has one type, and counts what its cells look like until that is settled.
@@ -32,15 +29,15 @@ type column struct {
 	name     string
 	place    int            // in the header
 	keys     []string       // of the objects that it lies in, and then its own
-	order    []int          // for each key, the place of the first column to have it
 	kind     event.AttrType // "" until it is settled
 	declared bool
 	decimal  byte // the decimal mark, or 0 while no number has shown it
 
-	numbers, doubtful, bools, words, codes, identifiers int
-	points, commas                                      int  // numbers that can have only that decimal mark
-	measured                                            bool // some number has a fraction or a minus sign, so they are not ids
-	ambiguous                                           bool // some cell is NA or None, which is text unless the others are not
+	numbers, doubtful, bools, words, identifiers int
+	points, commas                               int  // numbers that can have only that decimal mark
+	coded                                        bool // some cell has a digit and is no plain number: A12, 12a, 1E5, 10:00
+	measured                                     bool // some number has a fraction or a minus sign, so they are not ids
+	ambiguous                                    bool // some cell is NA or None, which is text unless the others are not
 }
 
 // spell returns a cell as a JSON number, if it is a number of that form.
@@ -99,23 +96,19 @@ func (c *column) observe(cell string) {
 	switch number := cmp.Or(point, comma); {
 	case isAbsent(cell):
 		c.ambiguous = c.ambiguous || cell == "NA" || cell == "None"
-	case number == "" && len(cell) > 64: // spares long texts the patterns below
-		c.words++
 	case isBool(cell):
 		c.bools++
 	case number != "" && isIdentifier(cell):
 		c.identifiers++
-	case (number == "" && c.codes == 0 || strings.Contains(number, "E")) && code.MatchString(cell):
-		c.codes++
-	case number != "" && number != cell && doubtful.MatchString(cell):
+	case number != cell && len(cell) <= 64 && doubtful.MatchString(cell):
 		c.doubtful++
 	case number != "":
 		c.numbers++
-		c.measured = c.measured || strings.ContainsAny(number, ".-e")
-	case c.words == 0 && amount.MatchString(cell):
-		c.doubtful++
+		c.measured = c.measured || strings.ContainsAny(number, ".-")
+		c.coded = c.coded || strings.Contains(number, "E") && !strings.Contains(number, "+")
 	default:
 		c.words++
+		c.coded = c.coded || strings.ContainsAny(cell, "123456789") // not 0, which #DIV/0! has
 	}
 }
 
@@ -124,11 +117,11 @@ func (c *column) settle() {
 	others := c.words + c.identifiers + c.bools
 	switch {
 	case c.kind != "":
-	case c.numbers > 0 && others <= c.numbers && (c.measured || c.codes+c.identifiers == 0):
+	case c.numbers > 0 && others <= c.numbers && (c.measured || !c.coded && c.identifiers == 0):
 		c.kind = event.TypeFloat
-	case c.bools > c.words && c.numbers+c.doubtful+c.codes+c.identifiers == 0:
+	case c.bools > c.words && c.numbers+c.doubtful+c.identifiers == 0:
 		c.kind = event.TypeBool
-	case c.numbers+c.doubtful+c.codes+others > 0 || c.ambiguous:
+	case c.numbers+c.doubtful+others > 0 || c.ambiguous:
 		c.kind = event.TypeString
 	}
 	if c.isNumeric() && c.commas > c.points {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/weir-relay/weir/event"
@@ -85,7 +86,11 @@ func Open(in io.Reader, o Options) Reader {
 	in = textfile.Decode(in)
 	if o.Format == text {
 		start := bufio.NewReaderSize(in, 64<<10)
-		in, o.Format = start, guess(start)
+		_, _ = start.Peek(1) // the reader meets an error again
+		if text, _ := start.Peek(start.Buffered()); tabbedHeader.Match(text) {
+			o.Format = TSV
+		}
+		in = start
 	}
 	if o.Format == CSV || o.Format == TSV {
 		return &table{Options: o, in: in}
@@ -93,24 +98,7 @@ func Open(in io.Reader, o Options) Reader {
 	return event.NewReader(waiting{in, o.Wait})
 }
 
-// guess takes text for TSV if its first line has a tab after some name, and does not start as JSON does.
-func guess(in *bufio.Reader) Format {
-	named := false
-	for n := 1; ; n++ {
-		start, err := in.Peek(n)
-		if err != nil {
-			return JSON // its reader meets the error again
-		}
-		switch c := start[n-1]; {
-		case named && c == '\t':
-			return TSV
-		case named && c == '\n', c == '{', !named && c == '[':
-			return JSON
-		case c > ' ':
-			named = true
-		}
-	}
-}
+var tabbedHeader = regexp.MustCompile(`^\s*[^\s[{][^\n{]*\t`)
 
 // waiting calls wait before each read.
 type waiting struct {

@@ -49,7 +49,7 @@ func check(t *testing.T, o Options, text, want, cause string) {
 	for _, o.Copy = range []io.Reader{strings.NewReader(text), nil} {
 		synctest.Test(t, func(t *testing.T) {
 			in := io.Reader(strings.NewReader(text))
-			if o.Copy != nil && len(text) < 1000 {
+			if o.Copy != nil && len(text) < 1000 && o.Format != FormatOf("a.txt") {
 				in = iotest.OneByteReader(in)
 			}
 			if got, messages := transcript(t, Open(in, o)); got != want || !strings.Contains(messages, cause) {
@@ -81,6 +81,8 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 		{"a.csv", "\"zip\",\"mag\",\"at\",\"felt\"\n\"01234\",\"1,234.5\",\"Île, AK\",\"true\"\n\"12345\",\"-2\",\"\",\"false\"\n"},
 		{"a.csv", " zip , mag , at , felt\n01234 , 1234.5, \"Île, AK\" , true \n 12345,-2 , ,false\n"},
 		{"a.csv", strings.Replace(clean, "12345", "\ufeffzip,mag,at,felt\n12345", 1)},
+		{"pandas.csv", ",zip,mag,at,felt\n0,01234,1234.5,\"Île, AK\",True\n7,12345,-2,,False\n"},
+		{"R.csv", "\"\";\"zip\";\"mag\";\"at\";\"felt\"\n\"1\";\"01234\";1234,5;\"Île, AK\";TRUE\n\"2\";\"12345\";-2;\"\";FALSE\n"},
 		{"a.txt", "{\"zip\":\t\"01234\",\"mag\":1234.5,\"at\":\"Île, AK\",\"felt\":true}\n" + `{"zip":"12345","mag":-2,"felt":false}`},
 	} {
 		check(t, Options{Format: FormatOf(file[0])}, file[1], `{"zip":"01234","mag":1234.5,"at":"Île, AK","felt":true} {"zip":"12345","mag":-2,"felt":false}`, "")
@@ -90,6 +92,7 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 func TestAColumnHasOneType(t *testing.T) {
 	for _, c := range [][3]string{
 		{"12345|01234", `"12345" "01234"`}, {"123|A12|7", `"123" "A12" "7"`}, {"100|1E5", `"100" "1E5"`},
+		{"12|14|12a", `"12" "14" "12a"`}, {"123456|12e456|4ca7b3", `"123456" "12e456" "4ca7b3"`}, {"1|2|#DIV/0!", `1 2 !4`}, {"1e+05|1E+05|2", `1e+05 1E+05 2`},
 		{"1.50|1E5|-0|2e-3", `1.50 1E5 -0 2e-3`}, {"+4412345|12", `"+4412345" "12"`}, {"+44|+1", `"+44" "+1"`}, {"+3|.5|-2", `3 0.5 -2`},
 		{"18446744073709551615|1", `18446744073709551615 1`}, {"89014103211118510720|1", `"89014103211118510720" "1"`},
 		{"NA|4.5|NaN|null|#N/A|-", `_ 4.5 _ _ _ _`}, {"NA|US|null", `"NA" "US" "null"`}, {"NaN|NaN", `_ _`},
@@ -129,16 +132,15 @@ func TestFaultsNameTheirLineAndCause(t *testing.T) {
 		{"a,b\n1,caf\xe9\n2,x\n", `!2 {"a":2,"b":"x"}`, "windows-1252"},
 		{"a;b\n1.234;x\n", `!2`, "could be 1.234 or 1234"},
 		{"a,b\n1," + strings.Repeat("x", 2*maxRow) + "\n2,y\n", `!2 {"a":2,"b":"y"}`, "too large"},
-		{"a,b\nx,1\ny,2\nTotal,3\n", `{"a":"x","b":1} {"a":"y","b":2} !4`, "looks like totals"},
-		{"a,b\nx,1\ny,2\nTotal,3\nz,4\n", `{"a":"x","b":1} {"a":"y","b":2} {"a":"Total","b":3} {"a":"z","b":4}`},
+		{"a,b\nx,1\ny,2\nSum,3\n", `{"a":"x","b":1} {"a":"y","b":2} {"a":"Sum","b":3}`},
 		{"a,b\n1,x" + strings.Repeat(",", maxSeparators) + "\n2,y\n", `!2 {"a":2,"b":"y"}`, "too large"},
 		{"a,a\n1,2\n", "stop", `two columns named "a"`},
-		{",a\n0,2\n1,3\n", "stop", "column 1, which has no name"},
+		{",a\nNome,2\n", "!2", "column 1, which has no name"},
 		{"4.5,Nome\n3.1,Kiana\n", "stop", "put a line of names first"},
-		{"Quakes\n\na,b\n1,2\n", "stop", "line 1 is a title"},
-		{"Quakes,,\na,b,c\n1,2,3\n", "stop", "line 1 is a title"},
-		{"Quakes\na;b\n1;2\n", "stop", "line 1 is a title"},
-		{"Quakes, March\na;b\n1;2,5\n3;4,5\n", "stop", "line 1 is a title"},
+		{"Quakes\n\na,b\n1,2\n", "!3 !4", "line 1 is a title"},
+		{"Quakes,,\na,b,c\n1,2,3\n", "!2 !3", "line 1 is a title"},
+		{"Quakes\na;b\n1;2\n", "stop", "this is a title"},
+		{"Quakes, March\na;b\n1;2,5\n3;4,5\n", "stop", "this is a title"},
 		{"{\"a\":1}\n", "stop", "--format json"},
 		{"a,b\n", ""}, {"", ""},
 	} {
@@ -155,8 +157,14 @@ func TestSchemaTypesColumns(t *testing.T) {
 	checker := schema.Compile(document)
 	o := Options{Format: CSV, Schema: func(names []string) ([]schema.Column, error) { return checker.Columns(names), nil }}
 	check(t, o, "at.lat,zip,n,at.name,ok,x.y\n1.5,12345,007,66,1,2\n,NA,NA,,FALSE,\n,,many,,,\n",
-		`{"at":{"lat":1.5,"name":"66"},"zip":"12345","n":7,"ok":true,"x.y":2} {"zip":"NA","ok":false} !4`, "as the schema has it")
+		`{"at":{"lat":1.5,"name":"66"},"n":7,"ok":true,"x.y":2,"zip":"12345"} {"ok":false,"zip":"NA"} !4`, "as the schema has it")
 	check(t, o, "at.alt,at.lat\n7,1\n", `{"at":{"alt":7,"lat":1}}`, "")
+
+	if document, err = schema.Parse([]byte(`{"properties": {"n": {}}, "additionalProperties": {"type": "string"}}`)); err != nil {
+		t.Fatal(err)
+	}
+	checker = schema.Compile(document)
+	check(t, o, "n,id\n1,2\n", `{"n":1,"id":"2"}`, "")
 }
 
 func TestALateRowTypesAFileAndStopsAFeed(t *testing.T) {

@@ -3,6 +3,7 @@ package eventfile
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/client/adminclient"
@@ -12,27 +13,56 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// AskRelay returns what a type's schema says of some columns, to a client made from cfg. If the relay will never say, it returns none.
-func AskRelay(ctx context.Context, c *client.Client, cfg client.Config, eventType string, names []string) (_ []schema.Column, err error) {
+// A Relay tells what types' schemas say of columns. It keeps its connection for the next question.
+type Relay struct {
+	Config client.Config
+
+	mu   sync.Mutex
+	conn *adminclient.Conn
+}
+
+// Columns asks as c, which was made from r.Config. If the relay will never say, it returns none.
+func (r *Relay) Columns(ctx context.Context, c *client.Client, eventType string, names []string) (columns []schema.Column, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for fresh := false; !fresh; { // a connection that was kept may have ended since
+		if fresh = r.conn == nil; fresh {
+			if r.conn, err = r.dial(ctx, c); err != nil {
+				return nil, err
+			}
+		}
+		if columns, err = adminclient.Do(ctx, r.conn, admin.TypeColumns, admin.Header{Type: eventType, Names: names}); err == nil {
+			return columns, nil
+		}
+		r.conn.Close()
+		r.conn = nil
+	}
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok && !refusal.Temporary {
+		return nil, nil
+	}
+	return nil, err
+}
+
+func (r *Relay) dial(ctx context.Context, c *client.Client) (_ *adminclient.Conn, err error) {
 	var h *home.Home // it has the latest roots
-	if cfg.Home != "" {
-		if h, err = home.Open(cfg.Home, home.Lock{}); err != nil {
+	if r.Config.Home != "" {
+		if h, err = home.Open(r.Config.Home, home.Lock{}); err != nil {
 			return nil, err
 		}
 	}
-	id := *cfg.Identity
+	id := *r.Config.Identity
 	id.Credential = c.Credential() // it may have been renewed
-	if cfg.Dial != nil {
-		ctx = adminclient.WithDialer(ctx, cfg.Dial)
+	if r.Config.Dial != nil {
+		ctx = adminclient.WithDialer(ctx, r.Config.Dial)
 	}
-	conn, err := adminclient.Dial(ctx, cfg.Relay, h, &id)
-	if err != nil {
-		return nil, err
+	return adminclient.Dial(ctx, r.Config.Relay, h, &id)
+}
+
+// Close ends the connection, if there is one.
+func (r *Relay) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.conn != nil {
+		r.conn.Close()
 	}
-	defer conn.Close()
-	columns, err := adminclient.Do(ctx, conn, admin.TypeColumns, admin.Header{Type: eventType, Names: names})
-	if r, ok := errors.AsType[*wire.Refusal](err); ok && !r.Temporary {
-		return nil, nil
-	}
-	return columns, err
 }

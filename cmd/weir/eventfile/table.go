@@ -23,9 +23,9 @@ type table struct {
 
 	header     []string
 	headerLine int
+	firstLine  int       // of the first row
 	columns    []*column // those that have names, with each object's together
 	width      int       // the most cells that a row may have, or 0 before the first
-	totals     int       // the line of a last row that sums the others, or 0
 	plainPoint bool      // nothing suggests decimal commas
 	json       []byte
 }
@@ -42,9 +42,6 @@ func (t *table) Read() (event.Event, error) {
 	cells, err := t.next()
 	if err != nil {
 		return event.Event{}, err
-	}
-	if t.Line() == t.totals {
-		return event.Event{}, &event.LineError{Line: t.totals, Err: errors.New("the last row looks like totals, not an event; delete it, or put its first cell in quotes")}
 	}
 	e, err := t.event(cells)
 	if err != nil {
@@ -119,79 +116,39 @@ func (t *table) declare() (err error) {
 	if t.Schema != nil {
 		declared, err = t.Schema(names)
 	}
-	firsts := map[string]int{}
+	nested := false
 	for n, c := range t.columns {
 		c.keys = []string{c.name}
 		if n < len(declared) {
 			c.kind, c.declared = declared[n].Type, declared[n].Type != ""
-			if strings.Join(declared[n].Keys, ".") == c.name {
-				c.keys = declared[n].Keys
+			if len(declared[n].Keys) > 1 && strings.Join(declared[n].Keys, ".") == c.name {
+				c.keys, nested = declared[n].Keys, true
 			}
 		}
-		for i := range c.keys {
-			path := strings.Join(c.keys[:i+1], "\x00")
-			firsts[path] = cmp.Or(firsts[path], c.place+1)
-			c.order = append(c.order, firsts[path])
-		}
 	}
-	slices.SortFunc(t.columns, func(a, b *column) int { return slices.Compare(a.order, b.order) })
+	if nested {
+		slices.SortFunc(t.columns, func(a, b *column) int { return slices.Compare(a.keys, b.keys) })
+	}
 	return err
 }
 
-// survey shows the columns their cells. If most rows do not fit the header, or the first has
-// another separator, it is the header that is wrong.
+// survey shows the columns their cells. The second pass meets each fault in its turn.
 func (t *table) survey(ahead *preview) error {
-	var misfit error
-	var fits, misfits, totals int
 	for {
 		cells, err := t.next()
 		ahead.timed = true
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		t.totals = 0
 		if _, inLine := errors.AsType[*event.LineError](err); err != nil && !inLine || errors.Is(err, errLongRow) {
-			break // the second pass meets it in its turn
+			return nil
 		}
-		line := t.rows.lines[0]
-		switch _, ragged := errors.AsType[raggedError](err); {
-		case ragged:
-			if misfit == nil && fits == 0 && separatorOf(line) != 0 && !strings.ContainsRune(line, t.rows.parser.Comma) {
-				return t.titleFault(err)
-			}
-			misfit, misfits = cmp.Or(misfit, err), misfits+1
-			continue
-		case err != nil:
-			continue
-		case len(t.header) == 1 && separatorOf(line) != 0:
-			misfit, misfits = cmp.Or(misfit, fmt.Errorf("line %d: the row seems to have more cells than the header; if it has one, put it in quotes", t.Line())), misfits+1
-		case len(t.columns) > 1 && isTotals(cells):
-			if totals++; totals == 1 && fits > 1 && !strings.HasPrefix(line, `"`) {
-				t.totals = t.Line()
-				continue
-			}
-		default:
-			fits++
+		if line, separator := t.rows.lines[0], t.rows.parser.Comma; t.Line() == t.firstLine && separator != '\t' && separatorOf(line) != 0 && !strings.ContainsRune(line, separator) {
+			return t.headerFault("the row below has another separator; if this is a title, delete the lines above the header, and else put that row's cell in quotes")
 		}
 		for _, c := range t.columns {
-			if c.kind != event.TypeString {
+			if err == nil && c.kind != event.TypeString {
 				c.observe(cells[c.place])
 			}
 		}
 	}
-	if misfits > max(fits, 1) {
-		return t.titleFault(misfit)
-	}
-	return nil
-}
-
-func (t *table) titleFault(misfit error) error {
-	return headerError{fmt.Errorf("%s. If line %d is a title, delete the lines above the header", misfit.Error(), t.headerLine)}
-}
-
-func isTotals(cells []string) bool {
-	label := strings.TrimSuffix(cells[slices.IndexFunc(cells, isFilled)], ":")
-	return slices.ContainsFunc([]string{"total", "totals", "grand total", "sum", "summe", "gesamt"}, func(word string) bool { return strings.EqualFold(word, label) })
 }
 
 // settle types the columns. One that does not show its decimal mark takes that of the others, if they agree.
@@ -204,6 +161,9 @@ func (t *table) settle() {
 			t.Note("The column %.80q is read as text, since not all of its cells are plain numbers.", c.name)
 		}
 	}
+	if t.header[0] == "" && t.Note != nil {
+		t.Note("The first column has no name, and is left out; name it to keep it.")
+	}
 	separator := t.rows.parser.Comma
 	t.plainPoint = separator != ';' && !marks[',']
 	for _, c := range t.columns {
@@ -215,9 +175,6 @@ func (t *table) settle() {
 	}
 }
 
-// A raggedError is about a row whose cells do not line up with the header's.
-type raggedError struct{ error }
-
 // next returns the next row, which has a cell for each column.
 func (t *table) next() ([]string, error) {
 	cells, err := t.rows.next()
@@ -227,21 +184,30 @@ func (t *table) next() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.width = cmp.Or(t.width, max(len(cells), len(t.header)))
-	for i, cell := range cells {
-		if cell != "" && i < len(t.header) && strings.TrimSpace(t.header[i]) == "" {
-			err = fmt.Errorf("%.40q is in column %d, which has no name in the header; name the column, or remove it", cell, i+1)
-			break
-		}
-	}
-	n := len(t.header)
-	if len(cells) > t.width || slices.ContainsFunc(cells[min(n, len(cells)):], isFilled) || slices.ContainsFunc(t.header[min(n, len(cells)):], isFilled) {
-		err = fmt.Errorf("the row has %d cells, and the header %d; give it one for each column, with quotes around any that has a %q in it", len(cells), n, string(t.rows.parser.Comma))
+	t.firstLine = cmp.Or(t.firstLine, t.Line())
+	if err = t.fit(cells); err != nil && t.Line() == t.firstLine {
+		err = fmt.Errorf("%w. If line %d is a title, delete the lines above the header", err, t.headerLine)
 	}
 	if err != nil {
-		return nil, &event.LineError{Line: t.Line(), Err: raggedError{err}}
+		return nil, &event.LineError{Line: t.Line(), Err: err}
 	}
 	return cells, nil
+}
+
+// fit checks that a row's cells line up with the header's.
+func (t *table) fit(cells []string) error {
+	n := min(len(t.header), len(cells))
+	t.width = cmp.Or(t.width, max(len(cells), len(t.header)))
+	if len(cells) > t.width || slices.ContainsFunc(cells[n:], isFilled) || slices.ContainsFunc(t.header[n:], isFilled) {
+		return fmt.Errorf("the row has %d cells, and the header %d; give it one for each column, with quotes around any that has a %q in it", len(cells), len(t.header), string(t.rows.parser.Comma))
+	}
+	for i, cell := range cells[:n] {
+		// R and pandas number the rows in a first column with no name.
+		if cell != "" && strings.TrimSpace(t.header[i]) == "" && (i > 0 || strings.Trim(cell, "0123456789") != "") {
+			return fmt.Errorf("%.40q is in column %d, which has no name in the header; name the column, or remove it", cell, i+1)
+		}
+	}
+	return nil
 }
 
 func (t *table) event(cells []string) (event.Event, error) {

@@ -56,6 +56,7 @@ func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
 		return nil, err
 	}
 	relay := &upstream{cfg: cfg.Client, timeout: cfg.Timeout, client: c, stalls: map[string]stall{}}
+	relay.schemas.Config = cfg.Client
 	relay.ads, relay.advertising = cfg.Advertise, make(chan struct{}, 1)
 	relay.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
 	return &Proxy{token: cfg.Token, relay: relay, posts: make(slots, maxPosts), streams: make(slots, maxStreams)}, nil
@@ -65,6 +66,7 @@ func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
 // how far it came, and closes ln and the connection to the relay. It returns an error if
 // events that it had taken on as unconfirmed were never acknowledged.
 func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
+	defer p.relay.schemas.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	acks, giveUp := context.WithCancel(context.WithoutCancel(ctx))

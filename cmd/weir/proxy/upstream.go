@@ -31,6 +31,7 @@ const (
 type upstream struct {
 	cfg     client.Config
 	timeout time.Duration
+	schemas eventfile.Relay
 	live    *lru.Cache[string, time.Time] // when each type was found not to be retained
 
 	ads         Advertisements
@@ -75,7 +76,7 @@ func (u *upstream) columns(ctx context.Context, eventType string, names []string
 	if err != nil {
 		return nil, err
 	}
-	columns, err := eventfile.AskRelay(ctx, c, u.cfg, eventType, names)
+	columns, err := u.schemas.Columns(ctx, c, eventType, names)
 	if err != nil {
 		return nil, failf(http.StatusServiceUnavailable, wire.Unavailable, "the relay did not give the type's schema (%v); try again later", err)
 	}

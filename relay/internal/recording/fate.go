@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"iter"
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
@@ -20,6 +21,26 @@ type decision struct {
 	refused wire.Reason
 	mark    wire.Mark
 	hold    *hold
+}
+
+var delivered decision
+
+// kept shares one decision among the many lines that are simply delivered.
+func (d decision) kept() *decision {
+	if d.refused == "" && d.mark == 0 && d.hold == nil {
+		return &delivered
+	}
+	return new(d)
+}
+
+func fatesOf(decisions []*decision, end time.Time) iter.Seq[Fate] {
+	return func(yield func(Fate) bool) {
+		for _, d := range decisions {
+			if !yield(d.fate(end)) {
+				return
+			}
+		}
+	}
 }
 
 func (d decision) fate(end time.Time) Fate {

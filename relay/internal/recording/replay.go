@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -33,9 +34,9 @@ const maxLine = 16 << 20
 
 // A Result is what a replay found.
 type Result struct {
-	Outcomes []Outcome // in order of name
-	Fates    []Fate    // in order of line
-	Warnings []string  // a sentence for each thing that makes the rest less than the whole truth
+	Outcomes []Outcome      // in order of name
+	Fates    iter.Seq[Fate] // in order of line
+	Warnings []string       // a sentence for each thing that makes the rest less than the whole truth
 }
 
 // Replay runs a plain trace or a recording through a gate. With fates, it takes only a plain
@@ -58,11 +59,7 @@ func Replay(trace io.Reader, policy *policies.Policy, fates bool) (*Result, erro
 		return nil, err
 	}
 	re.holds.advance(re.now)
-	result := &Result{Outcomes: re.outcomes(), Warnings: re.warnings}
-	for _, d := range re.decisions {
-		result.Fates = append(result.Fates, d.fate(re.now))
-	}
-	return result, nil
+	return &Result{Outcomes: re.outcomes(), Fates: fatesOf(re.decisions, re.now), Warnings: re.warnings}, nil
 }
 
 // A replay is a gate on the clock of its input, and the count of what it decides.
@@ -82,8 +79,8 @@ type replay struct {
 	sender      *client
 	first, last int
 
-	latest    decision   // on the latest events
-	decisions []decision // on each line of a plain trace, if they are wanted
+	latest    decision    // on the latest events
+	decisions []*decision // on each line of a plain trace, if they are wanted
 }
 
 func newReplay(policy *policies.Policy) *replay {

@@ -77,7 +77,7 @@ func playPlain(in *textfile.Lines, policy *policies.Policy, fates bool) (*replay
 			return nil, fmt.Errorf("line %d: %w", in.Number, err)
 		}
 		if fates {
-			re.decisions = append(re.decisions, re.latest)
+			re.decisions = append(re.decisions, re.latest.kept())
 		}
 	}
 	for _, p := range re.clients {
