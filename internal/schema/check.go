@@ -20,8 +20,8 @@ func (m *violation) Error() string { return place(m.path) + " " + m.what }
 
 // under puts the path of what encloses the place before it.
 func (m *violation) under(path string) *violation {
-	if m == nil || m == unproved {
-		return m
+	if m == nil {
+		return nil
 	}
 	return &violation{path + m.path, m.what}
 }

@@ -57,7 +57,7 @@ func intersect(work *bounded.Work, x, y *shape) *shape {
 // combine joins the members, or the elements, of two shapes one by one.
 func combine[K cmp.Ordered](x map[K]*shape, xRest *shape, y map[K]*shape, yRest *shape, join func(a, b *shape) *shape) (map[K]*shape, *shape) {
 	joined := map[K]*shape{}
-	for _, key := range union(sortedKeys(x), sortedKeys(y)) {
+	for _, key := range keysOfBoth(x, y) {
 		joined[key] = join(cmp.Or(x[key], xRest), cmp.Or(y[key], yRest))
 	}
 	return joined, join(xRest, yRest)
@@ -221,6 +221,8 @@ func ordered(list []event.Value) []event.Value {
 	slices.SortFunc(list, order)
 	return slices.CompactFunc(list, func(a, b event.Value) bool { return order(a, b) == 0 })
 }
+
+func keysOfBoth[K cmp.Ordered, V any](x, y map[K]V) []K { return union(sortedKeys(x), sortedKeys(y)) }
 
 func union[K cmp.Ordered](x, y []K) []K {
 	both := slices.Concat(x, y)

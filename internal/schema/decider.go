@@ -144,10 +144,7 @@ func costOf(n node, tracks bool) func(v any, visit int) int {
 		return len(slices.DeleteFunc(present, func(p bool) bool { return !p }))
 	}
 	prefix, rest := elementsOf(n)
-	own, names := len(inPlace(n)), weight(&shape{Required: n.Required})
-	for key, dependent := range dependents(n) {
-		names += weight(&shape{Required: append(dependent.Required, key)})
-	}
+	own, names := len(inPlace(n)), namesOf(n)
 	perItem := count(rest != nil, n.Contains != nil, n.UnevaluatedItems != nil)
 	perMember := count(n.AdditionalProperties != nil, n.PropertyNames != nil, n.UnevaluatedProperties != nil) + len(n.PatternProperties)
 	limited := count(n.Minimum != nil, n.Maximum != nil, n.ExclusiveMinimum != nil, n.ExclusiveMaximum != nil, n.MultipleOf != nil)
@@ -170,6 +167,15 @@ func costOf(n node, tracks bool) func(v any, visit int) int {
 		}
 		return steps
 	}
+}
+
+// namesOf is the work of looking for the members that n requires or depends on.
+func namesOf(n node) int {
+	work := weight(&shape{Required: n.Required})
+	for key, dependent := range dependents(n) {
+		work += weight(&shape{Required: append(dependent.Required, key)})
+	}
+	return work
 }
 
 func depthOf(v any) (depth int) {

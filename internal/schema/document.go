@@ -39,7 +39,7 @@ type Document struct {
 	// though the author may expect it to be enforced.
 	Warnings []string
 
-	*graph
+	root  node
 	shape *shape
 }
 
@@ -57,7 +57,7 @@ func Parse(text []byte) (*Document, error) {
 	if err != nil {
 		return nil, printable(err)
 	}
-	d := &Document{compact, g.root.Title, g.root.Description, warnings, g, g.shapeOf(g.root)}
+	d := &Document{compact, g.root.Title, g.root.Description, warnings, g.root, g.shapeOf(g.root)}
 	if d.shape.Not&objects != 0 {
 		d.Warnings = append(d.Warnings, `the schema accepts no object, and so no event; describe a single event, with "type": "object" at the top`)
 	}

@@ -58,8 +58,11 @@ func (g *graph) add(n node) {
 
 // asNode takes a field that may also hold a bool.
 func asNode(v any) node {
-	if allowed, ok := v.(bool); ok {
-		return map[bool]node{true: trueNode, false: falseNode}[allowed]
+	switch v {
+	case true:
+		return trueNode
+	case false:
+		return falseNode
 	}
 	n, _ := v.(node)
 	return n
@@ -112,7 +115,11 @@ func inPlace(n node) []node {
 	for _, key := range sortedKeys(n.DependentSchemas) {
 		all = append(all, n.DependentSchemas[key])
 	}
-	return slices.DeleteFunc(all, func(n node) bool { return n == nil })
+	return withoutNil(all)
+}
+
+func withoutNil(nodes []node) []node {
+	return slices.DeleteFunc(nodes, func(n node) bool { return n == nil })
 }
 
 // checkChains refuses a loop or a long chain of nodes that apply to one value, since the
@@ -157,8 +164,8 @@ func (g *graph) shapeOf(n node) *shape {
 	if s := g.shapes[n]; s != nil {
 		return s
 	}
-	if n.Bool != nil {
-		return map[bool]*shape{true: anyValue, false: noValue}[*n.Bool]
+	if n.Bool != nil && !*n.Bool {
+		return noValue
 	}
 	g.shapes[n] = unknown // for a schema that leads back to itself
 	s := g.ownShape(n)

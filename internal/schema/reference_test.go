@@ -41,11 +41,14 @@ func reference(t testing.TB, text string) func(instance string) error {
 type generator struct {
 	*rand.Rand
 	draft   string
-	defs    int  // that a $ref may name
+	defs    int // that a $ref may name
+	choices []string
 	noNames bool // declare no attribute
 }
 
-func newGenerator(seed uint64) *generator { return &generator{Rand: rand.New(rand.NewPCG(seed, 2))} }
+func newGenerator(seed uint64) *generator {
+	return &generator{Rand: rand.New(rand.NewPCG(seed, 2)), choices: []string{"allOf", "anyOf", "oneOf"}}
+}
 
 type (
 	object = map[string]any
@@ -163,7 +166,7 @@ func (g *generator) keyword(s object, depth int) {
 			g.keyword(b, depth-1)
 			branches = append(branches, pick(g, []any{b, b, object{"enum": several(g, scalars)}, g.schema(depth - 1)}))
 		}
-		s[pick(g, []string{"allOf", "anyOf", "oneOf"})] = branches
+		s[pick(g, g.choices)] = branches
 	}
 }
 

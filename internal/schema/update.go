@@ -10,126 +10,74 @@ import (
 	"github.com/weir-relay/weir/internal/bounded"
 )
 
-// Extends reports where d may refuse an event that old accepts, unless that is for an optional
-// attribute that d adds, and where d drops an attribute.
+// Extends reports where d limits more than old does, unless that is for an optional attribute
+// that d adds, and where d drops an attribute. It guards publishers against an owner's
+// mistakes and is no proof: it does not ask whether the branches of a oneOf come to overlap.
 func (d *Document) Extends(old *Document) error {
-	work := new(bounded.Work(4 * maxShapeWork))
-	compare := func(now, old *Document, strict bool) *comparison {
-		return &comparison{now: now.graph, old: old.graph, strict: strict, work: work, results: map[pair]*violation{}}
-	}
-	c, back, forth := compare(d, old, false), compare(old, d, true), compare(d, old, true)
-	c.reverse, back.reverse, forth.reverse = back, forth, back
-	bad := c.covers(d.root, old.root, nil)
-	anchors := map[string]node{}
-	for _, o := range old.nodes {
-		anchors[o.Location] = o
-	}
-	for _, n := range d.nodes {
-		if n.DynamicAnchor != "" && bad == nil { // a dynamic reference may lead here
-			bad = c.covers(n, anchors[n.Location], nil)
-		}
+	g := newGraph()
+	g.work = 8 * maxShapeWork
+	c := newComparison(g)
+	c.exact = newComparison(g)
+	c.exact.exact = c.exact
+	bad := cmp.Or(c.covers(d.root, old.root, nil), removed(new(bounded.Work(maxShapeWork)), d.shape, old.shape))
+	if g.work < 0 {
+		return errors.New("the schemas are too intricate to compare; make the change in smaller steps, or create a new type")
 	}
 	if bad == nil {
-		bad = removed(work, d.shape, old.shape)
-	}
-	if *work < 0 {
-		return errors.New("the schemas are too intricate to compare; make the change in smaller steps, or create a new type")
-	} else if bad != nil {
-		return printable(fmt.Errorf("%w; an update can loosen limits and add optional attributes, so undo that, or create a new type", &violation{strings.TrimPrefix(bad.path, "."), bad.what}))
-	}
-	return nil
-}
-
-func removed(work *bounded.Work, now, old *shape) *violation {
-	for _, key := range sortedKeys(old.Members) {
-		if now.Members[key] == nil && !now.isVague() && old.Members[key].Not != 0 && !refusesAll(old.Members[key]) {
-			return &violation{"." + key, "has been removed, though filters may rely on it ({} would keep it without limits)"}
-		} else if *work > maxShapeWork && work.Spend(4) {
-			if bad := removed(work, now.member(key), old.Members[key]); bad != nil && now.Members[key] != nil {
-				return bad.under("." + key)
-			}
-		}
-	}
-	return nil
-}
-
-// A comparison proves that one schema accepts all that another does. It goes by their shapes
-// where the new one is sure, and else keyword by keyword.
-type comparison struct {
-	now, old *graph
-	strict   bool // a new attribute counts as a limit
-	reverse  *comparison
-	results  map[pair]*violation
-	assumed  []pair
-	work     *bounded.Work
-}
-
-type pair struct {
-	n, o     node
-	now, was *shape
-}
-
-var unproved = &violation{what: "may have changed in a way that cannot be compared"}
-
-// once takes a pair to hold while it is being proved, as it must in a schema that refers to itself.
-func (c *comparison) once(p pair, prove func() *violation) *violation {
-	if !c.work.Spend(2) {
-		return unproved
-	}
-	if _, known := c.results[p]; !known {
-		before := len(c.assumed)
-		c.results[p], c.assumed = nil, append(c.assumed, p)
-		if bad := prove(); bad != nil {
-			for _, void := range c.assumed[before:] {
-				if void.n != nil && c.results[void] == nil {
-					delete(c.results, void)
-				}
-			}
-			c.results[p], c.assumed = bad, c.assumed[:before]
-		}
-	}
-	return c.results[p]
-}
-
-// includes compares shapes, and gives unproved if only their doubts stand in the way.
-func (c *comparison) includes(now, was *shape) *violation {
-	if now == nil || now == anyValue || refusesAll(was) {
 		return nil
 	}
-	was = cmp.Or(was, anyValue)
-	return c.once(pair{now: now, was: was}, func() (bad *violation) {
-		if !c.work.Spend(weight(now) + weight(was)) {
-			return unproved
-		}
-		bad = narrowed(now, was)
-		inside := func(now, was *shape, step string) {
-			if found := c.includes(now, was); found != nil && (bad == nil || bad == unproved) {
-				bad = found.under(step)
-			}
-		}
-		if was.Not&objects == 0 {
-			for _, key := range union(sortedKeys(now.Members), sortedKeys(was.Members)) {
-				if !c.isNew(key, was) {
-					inside(now.member(key), was.member(key), "."+key)
-				}
-			}
-			inside(now.Others, was.Others, ".*")
-		}
-		if was.Not&arrays == 0 {
-			for _, i := range union(sortedKeys(now.Prefix), sortedKeys(was.Prefix)) {
-				inside(now.element(i), was.element(i), fmt.Sprintf("[%d]", i))
-			}
-			inside(now.Items, was.Items, "[]")
-		}
-		if bad != nil && was.Unsure&^was.Not != 0 || bad == nil && now.Unsure&^was.Not != 0 {
-			return unproved
-		}
-		return bad
-	})
+	bad.path = strings.TrimPrefix(bad.path, ".")
+	return printable(fmt.Errorf("%w; an update can loosen limits and add optional attributes, so undo that, or create a new type", bad))
 }
 
+// removed names an attribute that had a type, and is no longer declared.
+func removed(work *bounded.Work, now, old *shape) *violation {
+	if now.isVague() || *work < 0 || !work.Spend(weight(old)) {
+		return nil
+	}
+	for _, key := range sortedKeys(old.Members) {
+		was := old.Members[key]
+		if now.Members[key] != nil {
+			if bad := removed(work, now.Members[key], was); bad != nil {
+				return bad.under("." + key)
+			}
+		} else if was.Not != 0 && !refusesAll(was) {
+			return &violation{"." + key, "has been removed, though filters may rely on it ({} would keep it without limits)"}
+		}
+	}
+	return nil
+}
+
+// includes reports whether now surely holds every value of was, but for new attributes.
+func (c *comparison) includes(now, was *shape) bool {
+	if now == nil || now == anyValue || refusesAll(was) {
+		return true
+	}
+	was = cmp.Or(was, anyValue)
+	if known, ok := c.included[[2]*shape{now, was}]; ok {
+		return known
+	}
+	ok := now.Unsure&^was.Not == 0 && c.work.Spend(weight(now)+weight(was)) && narrowed(now, was) == nil
+	if ok && was.Not&objects == 0 {
+		ok = c.includes(now.Others, was.Others)
+		for _, key := range keysOfBoth(now.Members, was.Members) {
+			ok = ok && (c.isNew(key, was) || c.includes(now.member(key), was.member(key)))
+		}
+	}
+	if ok && was.Not&arrays == 0 {
+		ok = c.includes(now.Items, was.Items)
+		for _, i := range keysOfBoth(now.Prefix, was.Prefix) {
+			ok = ok && c.includes(now.element(i), was.element(i))
+		}
+	}
+	c.included[[2]*shape{now, was}] = ok
+	return ok
+}
+
+// isNew reports whether an update may declare a key as it likes, since was says nothing of it.
 func (c *comparison) isNew(key string, was *shape) bool {
-	return !c.strict && was.Members[key] == nil && (was.Others == nil || was.Others.isBlank()) && !was.knows(c.work, "."+key)
+	open := was.Members[key] == nil && was.member(key).Not == 0 && !was.requires(key)
+	return open && c != c.exact && (was.isVague() || !was.knows(&c.work, "."+key))
 }
 
 // narrowed names a limit of now that leaves out a value of was. It does not look into arrays and objects.

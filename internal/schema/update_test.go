@@ -90,6 +90,9 @@ func TestLooseningDeepInside(t *testing.T) {
 		{`{"uniqueItems":true,"items":{"multipleOf":@}}`, "4", "2", `"x[]" has a new or changed multipleOf`},
 		{`{"properties":{"n":{}},"if":{"required":["a"]},"then":{"properties":{"n":{"maximum":@}}}}`, "20", "25", `"x.n"`},
 		{`{"properties":{"n":{}},"if":{"required":["a"]},"then":{"properties":{@}}}`, `"n":{"maximum":1}`, "", `"x.n"`},
+		{`{"@Of":[{"required":["a"]},{"required":["b"]}]}`, "one", "any", `"x`},
+		{`{"allOf":[@{"multipleOf":2}]}`, `{"multipleOf":3},`, "", "multipleOf"},
+		{`{"allOf":[{"minProperties":1}@],"unevaluatedProperties":false}`, "", `,{"properties":{"a":{}}}`, "unevaluatedProperties"},
 		{`{"not":{"enum":[1@]}}`, ",2", "", "not"},
 		{`{"contains":{"maximum":@}}`, "20", "25", "contains"},
 		{`{"patternProperties":{"^a":{"maximum":@}}}`, "20", "25", `"x./^a/"`},
@@ -100,13 +103,12 @@ func TestLooseningDeepInside(t *testing.T) {
 		wantError(t, c[0], wide.Extends(narrow), "")
 		wantError(t, c[0], narrow.Extends(wide), c[3])
 	}
-	const overlapping = `{"oneOf":[{"type":"number","maximum":@},{"type":"number","minimum":30}]}`
-	wantError(t, "an overlap", parse(t, withX(strings.Replace(overlapping, "@", "35", 1))).Extends(parse(t, withX(strings.Replace(overlapping, "@", "20", 1)))), "several choices")
 }
 
 func TestNoUpdateShutsOutAnEvent(t *testing.T) {
 	t.Parallel()
 	g, taken := newGenerator(5), 0
+	g.choices = []string{"allOf", "anyOf"} // an update may make the branches of a oneOf overlap
 	for range rounds(600) {
 		before := g.document()
 		var tree object
