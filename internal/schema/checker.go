@@ -37,7 +37,7 @@ type Checker struct {
 func Compile(lineage ...*Document) *Checker {
 	c := newChecker(shapeOfAll(lineage))
 	for _, d := range lineage {
-		c.deciders = append(c.deciders, &decider{text: d.JSON})
+		c.deciders = append(c.deciders, d.decider)
 	}
 	return c
 }

@@ -66,7 +66,7 @@ type meter struct {
 }
 
 func (m *meter) compile(text []byte) {
-	g, _, _ := compileGraph(text) // as it was for its Document
+	g := recompile(text)
 	m.root, m.limits = g.root, map[string]*shape{}
 	for _, p := range g.patterns.byText {
 		p.meter = &m.work

@@ -39,8 +39,8 @@ type Document struct {
 	// though the author may expect it to be enforced.
 	Warnings []string
 
-	root  node
-	shape *shape
+	shape   *shape
+	decider *decider // which all its checkers share
 }
 
 // Parse reads a schema, in UTF-8 or with a byte order mark. It opens no file and no URL.
@@ -57,7 +57,7 @@ func Parse(text []byte) (*Document, error) {
 	if err != nil {
 		return nil, printable(err)
 	}
-	d := &Document{compact, g.root.Title, g.root.Description, warnings, g.root, g.shapeOf(g.root)}
+	d := &Document{compact, g.root.Title, g.root.Description, warnings, g.shapeOf(g.root), &decider{text: compact}}
 	if d.shape.Not&objects != 0 {
 		d.Warnings = append(d.Warnings, `the schema accepts no object, and so no event; describe a single event, with "type": "object" at the top`)
 	}
@@ -136,6 +136,12 @@ func compileGraph(text []byte) (_ *graph, warnings []string, _ error) {
 	}
 	g.root.Title, g.root.Description = title, description // old drafts drop them beside a $ref
 	return g, warnings, g.checkChains()
+}
+
+// recompile takes the JSON of a Document, which does not keep its graph since that is large.
+func recompile(text []byte) *graph {
+	g, _, _ := compileGraph(text)
+	return g
 }
 
 // invalid says where a schema breaks the rules of its draft.

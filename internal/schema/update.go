@@ -19,7 +19,7 @@ func (d *Document) Extends(old *Document) error {
 	c := newComparison(g)
 	c.exact = newComparison(g)
 	c.exact.exact = c.exact
-	bad := cmp.Or(c.covers(d.root, old.root, nil), removed(new(bounded.Work(maxShapeWork)), d.shape, old.shape))
+	bad := cmp.Or(c.covers(recompile(d.JSON).root, recompile(old.JSON).root, nil), removed(new(bounded.Work(maxShapeWork)), d.shape, old.shape))
 	if g.work < 0 {
 		return errors.New("the schemas are too intricate to compare; make the change in smaller steps, or create a new type")
 	}

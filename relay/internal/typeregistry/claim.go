@@ -112,7 +112,7 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 	now, v := caller.Now, reg.viewerOf(caller.Now, caller.Credential)
 	t, r := reg.countersign(v, request)
 	if r == nil {
-		r = reg.checkRate(v)
+		r = reg.judge(v, t)
 	}
 	if r != nil {
 		return nil, r
@@ -123,7 +123,7 @@ func (reg *Registry) Put(caller admin.Caller, request typerecord.Signed) ([]type
 		return nil, reg.setup.Records.Refusal(err)
 	}
 	held := reg.current(now, t.Name)
-	if r := reg.checkDefinition(v, t, held); r != nil {
+	if r := reg.checkDefinition(v, t, held); r != nil { // again, since it may have changed
 		return nil, r
 	}
 	if held != nil && t.Assign == nil {
@@ -216,13 +216,9 @@ func (reg *Registry) checkDefinition(v *viewer, t, held *typerecord.Type) (r *wi
 		if r = cmp.Or(r, reg.checkUncontested(v, t.Name, held)); r != nil {
 			return r
 		}
-		held = nil // after a retirement, an owner starts afresh
 	}
 	if !slices.EqualFunc(t.Parents, parents, typerecord.Parent.Equal) {
 		return errMeanwhile
-	}
-	if err := reg.checkSchema(v, t, held); err != nil {
-		return wire.Refuse(wire.Schema, "%v", err)
 	}
 	return nil
 }
@@ -245,24 +241,40 @@ func checkFollows(now time.Time, t, held *typerecord.Type) *wire.Refusal {
 
 var errMeanwhile = wire.Defer(wire.Unavailable, 0, "the type, or one above it, has changed meanwhile; try again")
 
-// checkSchema lets a subtype only add to its parents, and a version only loosen, or add optional attributes.
-func (reg *Registry) checkSchema(v *viewer, t, before *typerecord.Type) error {
-	if before != nil && string(before.Schema) == string(t.Schema) {
+// judge does the costly part of a change before any shared lock is taken, and charges the owner for it.
+func (reg *Registry) judge(v *viewer, t *typerecord.Type) *wire.Refusal {
+	if !v.admin {
+		done, r := reg.paceOf(v.ID()).begin()
+		if r != nil {
+			return r
+		}
+		defer done()
+	}
+	held := reg.current(v.now, t.Name)
+	if r := reg.checkDefinition(v, t, held); r != nil || t.Assign != nil && t.Retired {
+		return r
+	}
+	if err := reg.checkSchema(v, t, held); err != nil {
+		return wire.Refuse(wire.Schema, "%v", err)
+	}
+	return nil
+}
+
+// checkSchema lets a subtype only add to its parents, and a version only loosen, or add optional
+// attributes. After a retirement, an owner starts afresh.
+func (reg *Registry) checkSchema(v *viewer, t, held *typerecord.Type) error {
+	isUpdate := held != nil && !held.Retired
+	if isUpdate && string(held.Schema) == string(t.Schema) {
 		return nil
 	}
-	lineage, err := documentsOf(append(slices.DeleteFunc(reg.appendParents(nil, t), v.cannotSee), t))
+	own, err := schema.Parse(t.Schema)
 	if err != nil {
 		return err
 	}
-	own := lineage[len(lineage)-1]
-	if before != nil {
-		old, err := schema.Parse(before.Schema)
-		if err == nil {
-			err = own.Extends(old)
-		}
-		if err != nil {
+	if e := reg.table.Get(t.Name); isUpdate && e != nil && e.document() != nil {
+		if err := own.Extends(e.document()); err != nil {
 			return err
 		}
 	}
-	return own.Refines(lineage[:len(lineage)-1]...)
+	return own.Refines(appendDocuments(nil, slices.DeleteFunc(reg.appendParents(nil, t), v.cannotSee)...)...)
 }

@@ -13,10 +13,10 @@ import (
 // maxAdvised is how many subtypes a filter is tried against before it is called misspelt.
 const maxAdvised = 256
 
-// compiled is a schema with the definitions that it was made of. It is made when first needed, so a
-// change to a parent costs nothing for each type below it.
+// compiled is a schema with what it inherits. It is made when first needed, so a change to a
+// parent costs nothing for each type below it.
 type compiled struct {
-	parents []*typerecord.Signature
+	parents []*schema.Document
 	schema  *schema.Checker
 }
 
@@ -44,46 +44,34 @@ func (reg *Registry) nearest(name string, passes func(*typerecord.Type) bool) *E
 }
 
 // appendParents appends those of a type's parents that still stand, the highest first.
-func (reg *Registry) appendParents(dst []*typerecord.Type, t *typerecord.Type) []*typerecord.Type {
+func (reg *Registry) appendParents(dst []*Entry, t *typerecord.Type) []*Entry {
 	for _, p := range t.Parents {
 		if e := reg.table.Get(p.Name); e != nil && !e.Retired && p.Equal(e.AsParent()) {
-			dst = append(dst, e.Type)
+			dst = append(dst, e)
+		}
+	}
+	return dst
+}
+
+// appendDocuments leaves out a schema that cannot be read, as one from a later release might be.
+func appendDocuments(dst []*schema.Document, entries ...*Entry) []*schema.Document {
+	for _, e := range entries {
+		if d := e.document(); d != nil {
+			dst = append(dst, d)
 		}
 	}
 	return dst
 }
 
 func (reg *Registry) schemaOf(e *Entry) *schema.Checker {
-	var room [16]*typerecord.Type
-	parents := reg.appendParents(room[:0], e.Type)
-	if made := e.compiled.Load(); made != nil && slices.EqualFunc(made.parents, parents, func(s *typerecord.Signature, t *typerecord.Type) bool { return s == t.Owner }) {
-		return made.schema
+	parents := appendDocuments(make([]*schema.Document, 0, 16), reg.appendParents(make([]*Entry, 0, 16), e.Type)...)
+	made := e.compiled.Load()
+	if made == nil || !slices.Equal(made.parents, parents) {
+		kept := append([]*schema.Document(nil), parents...)
+		made = &compiled{kept, schema.Compile(appendDocuments(kept, e)...)}
+		e.compiled.Store(made)
 	}
-	made := &compiled{schema: compile(append(slices.Clone(parents), e.Type))}
-	for _, t := range parents {
-		made.parents = append(made.parents, t.Owner)
-	}
-	e.compiled.Store(made)
 	return made.schema
-}
-
-func compile(lineage []*typerecord.Type) *schema.Checker {
-	documents, err := documentsOf(lineage)
-	if err != nil { // though each was read before it was stored
-		return nil
-	}
-	return schema.Compile(documents...)
-}
-
-func documentsOf(lineage []*typerecord.Type) (documents []*schema.Document, _ error) {
-	for _, t := range lineage {
-		document, err := schema.Parse(t.Schema)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, document)
-	}
-	return documents, nil
 }
 
 // Visible yields the schema of a type and then of those below it, as far as a party may discover
@@ -132,9 +120,9 @@ func (reg *Registry) schemaFor(v *viewer, e *Entry) *schema.Checker {
 		return reg.schemaOf(e)
 	}
 	if e.alone.Load() == nil {
-		e.alone.Store(compile([]*typerecord.Type{e.Type}))
+		e.alone.Store(schema.Compile(appendDocuments(nil, e)...))
 	}
 	return e.alone.Load()
 }
 
-func (v *viewer) cannotSee(t *typerecord.Type) bool { return !v.sees(t) }
+func (v *viewer) cannotSee(e *Entry) bool { return !v.sees(e.Type) }

@@ -142,7 +142,7 @@ func (reg *Registry) Show(caller admin.Caller, asked admin.TypeName) ([]typereco
 	}
 	records := []typerecord.Record{t.Record()}
 	for _, parent := range reg.appendParents(nil, t) {
-		if v.sees(parent) {
+		if v.sees(parent.Type) {
 			records = append(records, parent.Record())
 		}
 	}

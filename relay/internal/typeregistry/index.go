@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,18 +18,26 @@ type Entry struct {
 	*typerecord.Type
 	key      string
 	ownerID  string
-	text     string    // the name and the description, in lower case
-	place    int       // in the index's slots
-	warned   time.Time // when the log last named its end; belongs to Run
+	text     string                  // the name and the description, in lower case
+	place    int                     // in the index's slots
+	warned   time.Time               // when the log last named its end; belongs to Run
+	document func() *schema.Document // nil if the schema cannot be read
 	compiled atomic.Pointer[compiled]
 	alone    atomic.Pointer[schema.Checker] // without its parents
 }
 
 func (reg *Registry) newEntry(t *typerecord.Type) *Entry {
 	e := &Entry{Type: t, key: keyOf(t.Name), ownerID: t.OwnerID().String(), text: strings.ToLower(t.Name + "\n" + t.Description)}
-	if old := reg.table.Get(t.Name); old != nil && bytes.Equal(old.Owner.Packet, t.Owner.Packet) {
+	if old := reg.table.Get(t.Name); old != nil && bytes.Equal(old.Schema, t.Schema) {
+		e.document = old.document
 		e.compiled.Store(old.compiled.Load())
+		return e
 	}
+	// Reading can take most of a second, so it waits for the first use, and holds up no start and no lock.
+	e.document = sync.OnceValue(func() *schema.Document {
+		d, _ := schema.Parse(t.Schema)
+		return d
+	})
 	return e
 }
 

@@ -2,6 +2,7 @@ package typeregistry
 
 import (
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -20,6 +21,8 @@ const (
 	changesPerSecond = 1
 	spareChanges     = 100
 	rememberedOwners = 4096
+	// Each such time that a schema takes to judge counts as one more change.
+	changeTime = 25 * time.Millisecond
 )
 
 // keptRoom is how many more records than each quota may be kept for good. A retired one counts only
@@ -69,17 +72,34 @@ func errNoRoom(name string, over *quota.Charge) *wire.Refusal {
 		"retire a type that has no end, wait for others to end, or ask the operator to raise it", name, over.Quota, over.Limit)
 }
 
-// checkRate counts refused changes too, since all others wait while one is judged.
-func (reg *Registry) checkRate(v *viewer) *wire.Refusal {
+// A pace is one owner's allowance of changes.
+type pace struct {
+	*rate.Limiter
+	turn sync.Mutex // so that a change is paid for before the next starts
+}
+
+// begin waits for the owner's other changes. It counts refused ones too, and done charges for the time taken.
+func (p *pace) begin() (done func(), _ *wire.Refusal) {
+	p.turn.Lock()
+	start := time.Now()
+	if !p.AllowN(start, 1) {
+		wait := time.Duration((1 - p.TokensAt(start)) * float64(time.Second) / changesPerSecond)
+		p.turn.Unlock()
+		return nil, wire.Defer(wire.Rate, wait, "this identity changes types too often; try again shortly")
+	}
+	return func() {
+		p.ReserveN(time.Now(), min(int(time.Since(start)/changeTime), p.Burst()))
+		p.turn.Unlock()
+	}, nil
+}
+
+func (reg *Registry) paceOf(owner identity.ID) *pace {
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
-	pace, known := reg.rates.Get(v.ID())
+	p, known := reg.rates.Get(owner)
 	if !known {
-		pace = rate.NewLimiter(changesPerSecond, reg.setup.Policy.Load().Catalog.PerIdentity+spareChanges)
-		reg.rates.Add(v.ID(), pace)
+		p = &pace{Limiter: rate.NewLimiter(changesPerSecond, reg.setup.Policy.Load().Catalog.PerIdentity+spareChanges)}
+		reg.rates.Add(owner, p)
 	}
-	if !v.admin && !pace.AllowN(v.now, 1) {
-		return wire.Defer(wire.Rate, time.Second/changesPerSecond, "this identity changes types too often; try again shortly")
-	}
-	return nil
+	return p
 }

@@ -28,7 +28,7 @@ func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carri
 	}
 	t, err := reg.open(now, r)
 	if err == nil {
-		_, err = schema.Parse(t.Schema) // so what is stored need not be compiled until it is used
+		_, err = schema.Parse(t.Schema) // so what is stored need not be read until it is used
 	}
 	switch {
 	case errors.Is(err, typerecord.ErrForged):

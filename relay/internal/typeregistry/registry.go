@@ -13,7 +13,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
-	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
@@ -55,10 +54,10 @@ type Registry struct {
 	mu         sync.RWMutex // is held to change the table
 	table      *gossip.Table[string, *Entry]
 	index      index
-	rates      *simplelru.LRU[identity.ID, *rate.Limiter] // of owners
-	unsaved    map[string]bool                            // keys
-	unverified map[string][]byte                          // by key: what another process stored, and this one cannot verify yet
-	ending     []*typerecord.Type                         // on their way to ended
+	rates      *simplelru.LRU[identity.ID, *pace] // of owners
+	unsaved    map[string]bool                    // keys
+	unverified map[string][]byte                  // by key: what another process stored, and this one cannot verify yet
+	ending     []*typerecord.Type                 // on their way to ended
 
 	// What the records were last judged by. These belong to Run.
 	trust  *authority.Trust
@@ -75,7 +74,7 @@ func New(setup Setup) *Registry {
 		publishers: publishers{stored: records.NewTable[usage](setup.Records, "published."), due: make(chan struct{}, 1), unsaved: map[string]bool{}},
 	}
 	reg.table = gossip.NewTable(kind{reg})
-	reg.rates, _ = simplelru.NewLRU[identity.ID, *rate.Limiter](rememberedOwners, nil) // fails only on a size below 1
+	reg.rates, _ = simplelru.NewLRU[identity.ID, *pace](rememberedOwners, nil) // fails only on a size below 1
 	reg.verifier = typerecord.Verifier{Verify: setup.Authority.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
 	return reg
 }
