@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/floodwatch/tags"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -34,9 +37,15 @@ func listOf[T any](n int, format string, item func(i int) T) string {
 
 func itself(i int) int { return i }
 
+func costOf(e event.Event) int {
+	cost, _ := TagCost(e, 160)
+	return cost
+}
+
 func TestWhatCountsAsATag(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
-	shuffled := r.Perm(1000)
+	shuffled, codes := r.Perm(1000), r.Perm(40000)[:1000]
+	sorted := slices.Sorted(slices.Values(codes))
 	wave := func(size float64) func(int) int {
 		return func(i int) int { return int(size * (1.2 + math.Sin(float64(i)/9) + r.NormFloat64()/20)) }
 	}
@@ -48,9 +57,14 @@ func TestWhatCountsAsATag(t *testing.T) {
 		"repeats":      {`"a":[` + listOf(1000, `"t%d"`, func(i int) int { return i % 20 }) + `]`, 20},
 		"spread":       {listOf(500, `"a%[1]d":["t%[1]d"]`, itself), 500},
 		"nested":       {`"a":[` + listOf(500, `{"b":[["t%[1]d"],"u%[1]d"]}`, itself) + `]`, 1000},
-		"ids":          {`"a":["x",0.5,` + listOf(1000, `%d`, func(i int) int { return shuffled[i] }) + `]`, 1002},
+		"ids":          {`"a":["x",0.5,` + listOf(1000, `%d`, func(i int) int { return shuffled[i] }) + `]`, 1001},
 		"two id lists": {`"a":[` + listOf(50, `%d`, itself) + `],"b":[` + listOf(50, `%d`, func(i int) int { return 50 + i }) + `]`, 100},
 		"odd codes":    {`"a":[` + listOf(150, `%d`, func(i int) int { return 48001 + 2*i }) + `]`, 150},
+		"postal codes": {`"a":[` + listOf(1000, `%d`, func(i int) int { return codes[i] }) + `]`, 1000},
+		"sorted codes": {`"a":[` + listOf(1000, `%d`, func(i int) int { return sorted[i] }) + `]`, 1000},
+		"ids as 1.0":   {`"a":[` + listOf(1000, `%d.0`, itself) + `]`, 1000},
+		"noisy ramp":   {`"a":[` + listOf(500, `%d`, func(i int) int { return int(2.4*float64(i) + r.Float64()) }) + `]`, 0},
+		"local times":  {`"a":[` + listOf(60, `"2026-03-01 10:%02d"`, itself) + `]`, 0},
 		"times":        {`"a":[` + listOf(60, `"2026-03-01T10:%02d:00Z"`, itself) + `]`, 0},
 		"amounts":      {`"a":[` + listOf(500, `["%d.5","1.25"]`, itself) + `]`, 0},
 		"objects":      {`"a":[` + listOf(500, `{"name":"t%d"}`, itself) + `]`, 0},
@@ -64,20 +78,63 @@ func TestWhatCountsAsATag(t *testing.T) {
 		"spectrum":     {`"channel":[` + listOf(512, `%d`, itself) + `],"counts":[` + listOf(512, `%d`, wave(300)) + `]`, 0},
 	} {
 		e := eventf(t, "{%s}", c.members)
-		if got, cost := countTags(e, nil).all, TagCost(e); got != c.want || cost != max(0, c.want-1)/tagsPerEvent {
+		if got, cost := tags.Count(e, 0, false), costOf(e); got != c.want || cost != max(0, c.want-1)/160 {
 			t.Errorf("%s: %d tags that cost %d more events, want %d tags", name, got, cost, c.want)
 		}
 	}
 }
 
+func TestSlowWaveformsHaveNoTags(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for range 600 {
+		n, size, phase, arc := 200+r.IntN(800), 100+2000*r.Float64(), 7*r.Float64(), 0.2+5*r.Float64()
+		e := eventf(t, `{"a":[%s]}`, listOf(n, "%d", func(i int) int { return int(size * (1 + math.Sin(phase+arc*float64(i)/float64(n)))) }))
+		if got := tags.Count(e, 0, false); got > 0 {
+			t.Errorf("%d tags in %.200s", got, e.Bytes())
+		}
+	}
+}
+
+func TestLongListsOfNewTagsHaveASlowStart(t *testing.T) {
+	const advert = `"note":"cheap watches at https://bargain.example",`
+	for name, c := range map[string]struct {
+		named         bool
+		text          string
+		size, stride  int
+		atOnce, later int
+	}{
+		"ever new tags":      {size: 60, stride: 60, atOnce: 2, later: 15},
+		"a named publisher":  {size: 60, stride: 60, atOnce: 17, named: true},
+		"the same tags":      {size: 150, atOnce: 17},
+		"short lists":        {size: 50, stride: 50, atOnce: 17},
+		"an advert":          {size: 60, stride: 60, atOnce: 1, later: 1, text: advert},
+		"an advert for many": {size: 150, stride: 150, text: advert},
+	} {
+		d, atOnce, later := NewDetector(), 0, 0
+		for i := range 17 {
+			e := eventf(t, `{%s"tags":[%s]}`, c.text, listOf(c.size, `"t%d"`, func(j int) int { return i*c.stride + j }))
+			b := Batch{Type: "new", Publisher: fmt.Sprint(i), Sponsor: "one", Named: c.named, Holdable: !c.named, MaxTags: 160, Events: []event.Event{e}}
+			f := append(d.Judge(start, &b), Finding{})[0]
+			atOnce, later = atOnce+bit(f.Mark == 0), later+bit(f.Mark.Held() && f.Due.After(start) && f.Due.Before(start.Add(time.Hour)))
+		}
+		if atOnce != c.atOnce || later != c.later {
+			t.Errorf("%s: %d events passed and %d follow, want %d and %d", name, atOnce, later, c.atOnce, c.later)
+		}
+	}
+	padded := eventf(t, `{%s"zones":[%s]}`, advert, listOf(2000, "%d", func(i int) int { return i / 2 }))
+	if NewDetector().Judge(start, &Batch{Type: "new", Holdable: true, MaxTags: 160, Events: []event.Event{padded}}) == nil {
+		t.Error("an advert passed with ids that look like readings")
+	}
+}
+
 func TestManyTagsAreASweepFromTheFirstEvent(t *testing.T) {
-	tags := func(n int) event.Event {
+	with := func(n int) event.Event {
 		return eventf(t, `{"few":["a"],"geo":{"tags":[%s]}}`, listOf(n-1, `"%d"`, itself))
 	}
 	for want, b := range map[wire.Mark]Batch{
 		wire.MarkSweep | wire.MarkHeld: {Holdable: true}, wire.MarkSweep: {Named: true}, 0: {Named: true, Trusted: true},
 	} {
-		b.Type, b.MaxTags, b.Events = "new", 64, []event.Event{tags(64), tags(65)}
+		b.Type, b.MaxTags, b.Events = "new", 64, []event.Event{with(64), with(65)}
 		found := append(NewDetector().Judge(start, &b), Finding{}, Finding{})
 		if found[0].Mark != 0 || found[1].Mark != want || want != 0 && !strings.Contains(found[1].Why, `65 different tags in one event, 64 of them in "geo.tags"`) {
 			t.Errorf("found %+v, want the second to be %v", found[:2], want)
@@ -98,11 +155,11 @@ func (f tagFeed) usual() string {
 }
 
 func (f tagFeed) honest(i int) event.Event {
-	tags := listOf(3, `"t%d"`, func(int) int { return int(math.Pow(100, f.r.Float64()*f.r.Float64())) })
+	few := listOf(3, `"t%d"`, func(int) int { return int(math.Pow(100, f.r.Float64()*f.r.Float64())) })
 	lon, lat := float64(i%10%3)*50+f.r.NormFloat64(), float64(i%10%4)*20+f.r.NormFloat64()
 	// The waveform makes the event too large for a window to keep it whole.
 	return eventf(f.t, `{%s,"tags":[%s],"geometry":{"coordinates":[%.3f,%.3f]},"wave":[%s]}`,
-		f.usual(), tags, lon, lat, listOf(300, "%d", func(int) int { return 1000 + f.r.IntN(50) }))
+		f.usual(), few, lon, lat, listOf(300, "%d", func(int) int { return 1000 + f.r.IntN(50) }))
 }
 
 func (f tagFeed) judge(publisher string, e event.Event) Finding {
@@ -224,7 +281,7 @@ func BenchmarkTags(b *testing.B) {
 			e, _ := event.ParseJSON(fmt.Appendf(nil, `{"mag":4.5,"place":"somewhere in the north","a":[%s]}`, listOf(n, format, func(i int) int { return i * 7919 % 30011 })))
 			b.Run(fmt.Sprint(name, n), func(b *testing.B) {
 				for b.Loop() {
-					TagCost(e)
+					costOf(e)
 				}
 			})
 		}

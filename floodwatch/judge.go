@@ -26,6 +26,8 @@ type Batch struct {
 
 	// MaxTags is how many tags an event can have and be no sweep; 0 is any number.
 	MaxTags int
+	// ShortLists says that [TagCost] has found no event long.
+	ShortLists bool
 	// Holdable says that suspect events may be held, and not only marked.
 	Holdable bool
 	// Released says that an admin has passed its held events, whose text is therefore no advert.
@@ -125,14 +127,14 @@ func (h *batchCheck) held() wire.Mark {
 	return 0
 }
 
-// note adds a finding to any that the event has. A hold outranks a mark.
+// note adds a finding to any that the event has. A hold outranks a mark, and a shorter hold.
 func (h *batchCheck) note(i int, f Finding) {
 	if h.found == nil {
 		h.found = make([]Finding, len(h.Events))
 	}
 	if earlier := h.found[i]; earlier.Mark != 0 {
 		f.Why += "; and " + earlier.Why
-		if earlier.Mark.Held() && !f.Mark.Held() {
+		if earlier.Mark.Held() && (!f.Mark.Held() || !f.Due.IsZero() && (earlier.Due.IsZero() || earlier.Due.After(f.Due))) {
 			f.Mark, f.Due = earlier.Mark, earlier.Due
 		}
 	}

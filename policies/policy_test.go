@@ -122,9 +122,9 @@ func TestFileOverlaysPreset(t *testing.T) {
 func TestHoldKeys(t *testing.T) {
 	const day = Duration(24 * time.Hour)
 	for text, want := range map[string]Floodwatch{
-		"":                     {Enforce, HoldStrangers, 64, 7 * day, 32 << 20, 256 << 20},
-		"extends = 'hardened'": {Enforce, HoldEveryone, 64, 7 * day, 32 << 20, 256 << 20},
-		"[floodwatch]\nhold = 'nobody'\nhold_for = '30d'\nhold_size = '1KiB'\nhold_total = '1KiB'": {Enforce, HoldNobody, 64, 30 * day, 1 << 10, 1 << 10},
+		"":                     {Enforce, HoldStrangers, 160, 7 * day, 32 << 20, 256 << 20},
+		"extends = 'hardened'": {Enforce, HoldEveryone, 160, 7 * day, 32 << 20, 256 << 20},
+		"[floodwatch]\nhold = 'nobody'\nhold_for = '30d'\nhold_size = '1KiB'\nhold_total = '1KiB'": {Enforce, HoldNobody, 160, 30 * day, 1 << 10, 1 << 10},
 	} {
 		if got := mustParse(t, text).Floodwatch; got != want {
 			t.Errorf("%q gives %+v, want %+v", text, got, want)
@@ -175,7 +175,7 @@ func TestFor(t *testing.T) {
 	p := mustParse(t, sample)
 	p.BlackHole.Mode = Observe // as an embedding program might
 
-	top := Rules{SchemaMode: Enforce, Floodwatch: Enforce, Hold: HoldEveryone, MaxTags: 64, RateMode: Enforce, BlackHole: BlackHole{Observe, 1, 0.5, Cut}}
+	top := Rules{SchemaMode: Enforce, Floodwatch: Enforce, Hold: HoldEveryone, MaxTags: 160, RateMode: Enforce, BlackHole: BlackHole{Observe, 1, 0.5, Cut}}
 	alert := top
 	alert.Open, alert.SchemaMode, alert.BlackHole.MaxShare = true, Observe, 0.5
 	alert.Rate, alert.RateType = Limit{Events: 10, Burst: 20}, "alert"

@@ -54,11 +54,11 @@ func TestTagsAreChargedAndOnlySlowTheirPublisher(t *testing.T) {
 		rate, tags, events int
 		seconds            float64
 	}{
-		{"", 100, 16, 300, 2},
-		{"", 100, 32, 300, 5},
-		{"", 100, 1000, 40, 24},
-		{"", 1, 1000, 4, 33}, // none waits so long that its client would give up
-		{"[[type]]\nname = 'alert'\nratelimit.events = 100", 5000, 1000, 40, 24},
+		{"", 100, 160, 300, 2},
+		{"", 100, 161, 300, 5},
+		{"", 10, 1000, 40, 27},
+		{"", 1, 3000, 4, 33}, // none waits so long that its client would give up
+		{"[[type]]\nname = 'alert'\nratelimit.events = 10", 5000, 1000, 40, 27},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := tb.Start(t, tb.Memory(), unwatched+c.policy)

@@ -8,7 +8,11 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/floodwatch/tags"
 )
+
+// LongList is how many tags count as one cell. Slow start applies to an event with more, also if it has no text.
+const LongList = 50
 
 // seriesLength is the most numbers or objects in an array that a filter may well pick one from.
 const seriesLength = 64
@@ -22,7 +26,7 @@ func (c *check) cellOf(p *passage) uint32 {
 	}
 	// Subscribers may filter on an id too, so ids count where a link or a phone number is amid words.
 	ids := c.ids
-	if slices.ContainsFunc(c.terms[p.from:p.to], func(t term) bool { return t.contact }) && p.isProse() {
+	if c.isPitch(p) {
 		ids = nil
 	}
 	sum := xxhash.Sum64String(c.Type) // is the same in any order of the attributes
@@ -36,6 +40,16 @@ func (c *check) cellOf(p *passage) uint32 {
 	}
 	c.cell = uint32(sum) | 1
 	return c.cell
+}
+
+// isPitch holds for a passage with a link or a phone number amid words.
+func (c *check) isPitch(p *passage) bool {
+	return slices.ContainsFunc(c.terms[p.from:p.to], func(t term) bool { return t.contact }) && p.isProse()
+}
+
+// width returns how many cells the event counts as, for its tags.
+func (c *check) width(anyNumbers bool) int {
+	return 1 + max(0, tags.Count(c.event, LongList, anyNumbers)-1)/LongList
 }
 
 // partOfCell sums up an array, or something in one. Nobody subscribes to a point of a series or of a

@@ -24,7 +24,7 @@ type check struct {
 	event   event.Event
 	cell    uint32 // 0 until it is needed
 	sighted []sighted
-	listing bool // it has been counted among its sponsor's lists
+	names   weight // unfamiliar, in its arrays so far
 }
 
 // A sighted term is one that is not familiar. Its sighting is nil if that found no room.
@@ -37,7 +37,6 @@ type sighted struct {
 type measure struct {
 	words, contacts, repeatedWords, repeatedContacts weight
 	lost                                             weight // it found no room, so nothing is known of where it has gone
-	listed                                           weight // it is tags or links so far, and no part of the above
 }
 
 func (m measure) unfamiliar() weight { return m.words + m.contacts }
@@ -46,8 +45,11 @@ func (m measure) repeated() weight   { return m.repeatedWords + m.repeatedContac
 var checks = sync.Pool{New: func() any { return new(check) }}
 
 func (c *check) judge(e event.Event) (_ Finding, suspect bool) {
-	c.event, c.cell, c.sighted, c.listing = e, 0, c.sighted[:0], false
+	c.event, c.cell, c.sighted, c.names = e, 0, c.sighted[:0], 0
 	repeated, fresh := c.weigh()
+	if repeated == nil && fresh != nil && c.isPitch(fresh) && c.width(true) >= spreadCells-1 {
+		repeated = fresh
+	}
 	switch {
 	case repeated != nil:
 		c.noteSuspect()
@@ -70,12 +72,17 @@ func (c *check) weigh() (repeated, fresh *passage) {
 	var unusual, unusualRepeated weight
 	for i := range c.passages {
 		p := &c.passages[i]
+		start := len(c.sighted)
 		m, n := c.measure(p)
+		areNames := !slices.ContainsFunc(c.sighted[start:], func(t sighted) bool { return !t.name })
+		if areNames {
+			c.names += m.unfamiliar()
+		}
 		var isRepeated, isFresh bool
 		switch {
-		case m.unfamiliar()+m.listed == 0 || !n.unusual && m.unfamiliar()+m.listed < usualText:
+		case m.unfamiliar() == 0 || !n.unusual && m.unfamiliar() < usualText:
 			c.Memo.add(p.id)
-		case !n.unusual && m.unfamiliar() < usualText: // the same list may yet prove to be a text
+		case areNames && c.names <= fewTags && n.tags && !n.unusual:
 		case n.unusual:
 			unusual, unusualRepeated = unusual+m.unfamiliar(), unusualRepeated+m.repeated()
 			isRepeated, isFresh = unusualRepeated >= repeatedText, unusual >= unusualText
@@ -121,11 +128,7 @@ func (c *check) measure(p *passage) (m measure, _ norms) {
 		if t.sighting != nil && (n.unusual || all >= usualText) {
 			t.sendTo(c.cellOf(p))
 		}
-		if c.isListed(t, p, n) {
-			m.listed += t.weight
-		} else {
-			m.add(t, n)
-		}
+		m.add(t, n)
 	}
 	f.learn(c, p, c.sighted[start:])
 	return m, n
@@ -158,10 +161,10 @@ func (c *check) noteSuspect() {
 }
 
 func (c *check) due(p *passage) time.Time {
-	cell := c.cellOf(p)
+	cell, width := c.cellOf(p), c.width(false)
 	c.watcher.mu.Lock()
 	defer c.watcher.mu.Unlock()
-	return c.sponsor.pace.due(c.now, cell)
+	return c.sponsor.pace.due(c.now, cell, width)
 }
 
 // IsTime holds for what filters read as a time, and for any string that starts with a date, year first.

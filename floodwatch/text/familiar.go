@@ -29,7 +29,7 @@ type sponsor struct {
 	founder bool // it came while the family was new
 	clean   int  // events
 	pace    pace
-	lists   uint32 // events with unfamiliar tags
+	tags    *tagPace // nil until it sends a long list
 
 	added       int // unfamiliar terms
 	addedFields int
@@ -70,9 +70,7 @@ type sighting struct {
 	first  uint64 // sponsor
 	senior uint64 // the first such sponsor to use it, or 0
 	cells  [spreadCells]uint32
-	list   uint32 // its first sponsor's count of lists, when it was last a tag
-	streak uint8  // lists in a row that it has been in
-	spread uint8  // cells so far
+	spread uint8 // cells so far
 
 	pitch    bool // it is a link or a phone number amid words, as in most adverts
 	founding bool // it came while the family was new, and needs no age

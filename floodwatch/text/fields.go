@@ -10,6 +10,8 @@ const (
 	unusualText = 3 * word
 	// repeatedText is how much of it must have gone to other cells.
 	repeatedText = 3 * word
+	// fewTags is how many unfamiliar names an event's arrays can have and be no text.
+	fewTags = 12 * word
 	// habitLife is after how many of a field's passages a sponsor no longer has a habit there.
 	habitLife = 4096
 	// pitchLife is the same for links amid words, which are what most adverts have.
@@ -20,8 +22,8 @@ const (
 // others do there is no sign of an advert. It belongs to the watcher's lock.
 type field struct {
 	passages int // that it has learned from
-	// These sponsors have put any text there, and any domain that stands alone.
-	writers, hosters habit
+	// These sponsors have put any text there, any domain that stands alone, and any names in an array.
+	writers, hosters, taggers habit
 	// These sponsors have put unfamiliar text there: prose, and the same prose in several cells.
 	authors, repeaters habit
 	bare, pitches      linkHabits
@@ -74,7 +76,7 @@ type norms struct {
 	bulletins     bool // prose that is repeated
 	links         bool
 	repeatedLinks bool
-	lists         bool // no other has text there, or it is a founder and another has links of its own
+	tags          bool // a few names in an array are no text
 	hosts         bool // a domain that stands alone may be the name of a host
 }
 
@@ -100,7 +102,7 @@ func (f *field) norms(c *check, p *passage) norms {
 		prose:         f.authors.others(c.Sponsor, lately) >= 2,
 		bulletins:     f.repeaters.others(c.Sponsor, lately) >= 2,
 		hosts:         f.hosters.others(c.Sponsor, 0) > 0 || f.writers.others(c.Sponsor, 0) == 0,
-		lists:         c.sponsor.founder && links.senders.others(c.Sponsor, f.passages-life) > 0 || f.writers.others(c.Sponsor, 0) == 0,
+		tags:          f.taggers.others(c.Sponsor, 0) > 0 || f.writers.others(c.Sponsor, 0) == 0,
 		links:         links.senders.others(c.Sponsor, f.passages-life) >= 2,
 		repeatedLinks: links.repeaters.others(c.Sponsor, f.passages-life) >= 2,
 	}
@@ -123,6 +125,9 @@ func (f *field) learn(c *check, p *passage, terms []sighted) {
 	f.writers.add(c.Sponsor, f.passages)
 	if slices.ContainsFunc(c.terms[p.from:p.to], func(t term) bool { return t.contact && t.weight == hostWeight }) {
 		f.hosters.add(c.Sponsor, f.passages)
+	}
+	if slices.ContainsFunc(c.terms[p.from:p.to], func(t term) bool { return t.name }) {
+		f.taggers.add(c.Sponsor, f.passages)
 	}
 	var own, repeated weight
 	for _, t := range terms {

@@ -166,14 +166,19 @@ func (r *reader) readJSON(text string, isAttribute bool) bool {
 		default:
 			s, start := token.String(), len(r.terms)
 			r.split(s)
-			if isAttribute {
-				assignRoles(r.terms[start:], s, within == '{')
+			for i := start; i < len(r.terms) && isAttribute && isName(s); i++ {
+				r.terms[i].name = !r.terms[i].contact
 			}
 		}
 		if r.json.StackDepth() == 0 {
 			return strings.TrimSpace(text[r.json.InputOffset():]) == ""
 		}
 	}
+}
+
+// isName holds for a string that is too short to be an advert, and is no link.
+func isName(s string) bool {
+	return len(s) <= 2*longestWord && strings.Count(s, " ") < 2 && !strings.Contains(s, "://")
 }
 
 func (r *reader) readPayload(payload string) {

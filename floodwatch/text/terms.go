@@ -21,7 +21,7 @@ type term struct {
 	hash    uint64
 	weight  weight
 	contact bool // it is a link or a phone number
-	role    role
+	name    bool // it is from a short string in an array, such as a tag
 }
 
 const (
@@ -58,14 +58,12 @@ func (sp *splitter) split(s string) {
 // distinct leaves one of each of the terms from start on.
 func (sp *splitter) distinct(start int) {
 	added := sp.terms[start:]
-	slices.SortFunc(added, func(a, b term) int {
-		return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(b.weight, a.weight), cmp.Compare(a.role, b.role))
-	})
+	slices.SortFunc(added, func(a, b term) int { return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(b.weight, a.weight)) })
 	sp.terms = sp.terms[:start+len(slices.CompactFunc(added, func(a, b term) bool { return a.hash == b.hash }))]
 }
 
 func (sp *splitter) add(text []byte, w weight, contact bool) {
-	sp.terms = append(sp.terms, term{xxhash.Sum64(text), w, contact, inText})
+	sp.terms = append(sp.terms, term{xxhash.Sum64(text), w, contact, false})
 }
 
 // splitChunk takes text without spaces.

@@ -501,29 +501,25 @@ func TestAnIDMakesNoNewCellExceptForALink(t *testing.T) {
 	}
 }
 
-func TestAHandfulOfTagsOrLinksIsNoText(t *testing.T) {
-	words := strings.Fields(nonsense(20))
-	quoted := func(words []string) string { return `"` + strings.Join(words, `","`) + `"` }
-	f := emptyFeed(t)
+func TestAFewTagsAreNoText(t *testing.T) {
+	tags := func(words string) string { return `["` + strings.Join(strings.Fields(words), `","`) + `"]` }
+	own, f := `"tags": `+tags(nonsense(12)), emptyFeed(t)
 	for i := range 400 {
-		random.Shuffle(len(words), func(a, b int) { words[a], words[b] = words[b], words[a] })
-		members := fmt.Sprintf(`"tags": [%s], "links": [{"rel": "canonical", "type": "application/grib", "href": "https://data.agency.example/%d"},
-			{"rel": "license", "type": "text/html", "href": "https://agency.example/terms"}]`, quoted(words[:6]), i)
-		if found := f.send(stranger, members); found != nil {
-			t.Fatalf("event %d of the first publisher: %+v", i, found)
-		}
-		if found := f.send(text.Sender{Sponsor: 2, Paced: true}, `"tags": ["others"], "links": ["https://other.example/a"]`); found != nil {
-			t.Fatalf("event %d of the second publisher: %+v", i, found)
+		for sponsor, members := range []string{own, `"tags": ["others"]`} {
+			if found := f.send(text.Sender{Sponsor: uint64(sponsor + 1), Paced: true}, members); found != nil {
+				t.Fatalf("event %d of publisher %d: %+v", i, sponsor, found)
+			}
 		}
 	}
 	for _, members := range []string{
-		`"tags": [` + quoted(strings.Fields(advert)) + `]`, `"tags": ["watches.example"], "more": ["` + advert + `"]`, `"links": [{"title": "see https://watches.example"}]`,
+		`"tags": ` + tags(nonsense(13)), `"a": ` + tags(nonsense(8)) + `, "b": ` + tags(nonsense(8)), `"tags": ` + tags("cheap watches at watches.example"),
+		`"tags": ["` + advert + `"]`, `"links": ["https://watches.example"]`, `"links": [{"rel": "item", "href": "https://watches.example"}]`,
 	} {
 		if n := emptyFeed(t).passed(text.Sender{Sponsor: 1, Memo: new(text.Memo)}, same(members)); n > 3 {
 			t.Errorf("%s passed %d times", members, n)
 		}
 	}
-	if n := newFeed(t).passed(stranger, same(`"links": ["https://watches.example"]`)); n > 3 {
-		t.Errorf("a link where others have none passed %d times", n)
+	if n := newFeed(t).passed(stranger, same(`"site": `+tags(advert))); n > 3 {
+		t.Errorf("tags where others have a string passed %d times", n)
 	}
 }

@@ -28,7 +28,9 @@ func (c *packetCheck) checkEvents() {
 		e, r := c.checkEvent(b.Leaves[i].Data)
 		if r == nil {
 			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
-			c.addCost(floodwatch.TagCost(e))
+			cost, long := floodwatch.TagCost(e, c.rules.MaxTags)
+			c.addCost(cost)
+			c.longLists = c.longLists || long
 		} else {
 			c.ack.Refused = extend(c.ack.Refused, c.answered, b.First+uint64(i), r)
 		}

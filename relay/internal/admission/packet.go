@@ -33,6 +33,7 @@ type packetCheck struct {
 	payment    accounts.Payment
 	affordable bool          // false if the budget is off, or is exceeded but only observed
 	extra      int           // what the events checked so far cost beyond one each, in events
+	longLists  bool          // one of them may have enough tags to be judged for them
 	penalised  bool          // the publisher is on the ladder
 	refuseAll  *wire.Refusal // what every event gets, if anything
 	wholeType  bool          // an advertisement has no filter

@@ -59,7 +59,8 @@ func (c *packetCheck) batch(standing Standing) floodwatch.Batch {
 		p.groups = groupsOf(p.Credential(), p.account.Network())
 	}
 	batch := floodwatch.Batch{
-		Type: b.Type, Schema: c.rules.Schema, Events: b.Admitted, MaxTags: c.rules.MaxTags, Publisher: c.signer.ID, Sponsor: b.Publisher.Sponsor(),
+		Type: b.Type, Schema: c.rules.Schema, Events: b.Admitted, MaxTags: c.rules.MaxTags, ShortLists: !c.longLists,
+		Publisher: c.signer.ID, Sponsor: b.Publisher.Sponsor(),
 		Named: !b.Publisher.Stranger(), Groups: p.groups, Trusted: p.exempt(), Restrained: c.penalised,
 	}
 	if batch.Trusted || standing.Released {
@@ -166,7 +167,7 @@ const whoReleases = "an admin of the relay can release them with `weir spam rele
 var heldBecause = map[wire.Mark]*wire.Refusal{
 	wire.MarkSweep:        wire.Defer(wire.Held, 0, "the events sweep the content space (sweep); %s", whoReleases),
 	wire.MarkRepeatedText: wire.Defer(wire.Held, 0, "the events carry one unfamiliar text with many different values (repeated-text); %s", whoReleases),
-	wire.MarkSlowStart: wire.Defer(wire.Held, 0, "the events carry more unfamiliar text than is let through at once (slow-start); "+
+	wire.MarkSlowStart: wire.Defer(wire.Held, 0, "the events carry more unfamiliar text, or more new tags, than is let through at once (slow-start); "+
 		"they follow by themselves at a pace that doubles, and %s", whoReleases),
 }
 
