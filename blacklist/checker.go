@@ -69,7 +69,7 @@ func (c *Checker) Configure(cfg Config) {
 	next := &settings{
 		threshold: max(cfg.Threshold, 1),
 		timeout:   cmp.Or(max(cfg.Timeout, 0), 2*time.Second),
-		probe:     cmp.Or(max(cfg.Probe, 0), 5*time.Minute),
+		probe:     cmp.Or(max(cfg.Probe, 0), time.Hour),
 	}
 	for _, given := range cfg.Zones {
 		z := zone{Zone: given.normalized()}

@@ -8,10 +8,7 @@ package blacklist
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/net/publicsuffix"
 
 	"github.com/weir-relay/weir/blacklist/internal/dnstext"
 )
@@ -22,7 +19,7 @@ type Config struct {
 	Zones     []Zone
 	Threshold int           // the total weight that lists a subject; at least 1
 	Timeout   time.Duration // the longest that Check waits; 0 means two seconds
-	Probe     time.Duration // between probes of a healthy zone; 0 means five minutes
+	Probe     time.Duration // between probes of a healthy zone; 0 means an hour
 	MinTTL    time.Duration // the least time for which a public zone's clean answer is kept
 }
 
@@ -73,13 +70,8 @@ func (z Zone) normalized() Zone {
 	return z
 }
 
-// mayBePublic reports whether z could be a list that anyone can ask, and that counts queries.
-// None of those lists ids, or lies under a top-level domain such as .internal.
-func (z Zone) mayBePublic() bool {
-	// Some top-level domains are known only by the names below them.
-	_, delegated := publicsuffix.PublicSuffix("-." + z.Name[strings.LastIndexByte(z.Name, '.')+1:])
-	return !z.Own && !slices.Contains(z.Checks, Identity) && delegated && !strings.HasSuffix(z.Name, ".home.arpa")
-}
+// mayBePublic reports whether z could be a list that anyone can ask, and that counts queries. None of those lists ids.
+func (z Zone) mayBePublic() bool { return !z.Own && !slices.Contains(z.Checks, Identity) }
 
 // sameAnswers reports whether what was learnt from z also holds for other.
 func (z Zone) sameAnswers(other Zone) bool {

@@ -59,12 +59,11 @@ func TestCleanAnswersOfPublicZonesHaveAFloor(t *testing.T) {
 		{Zone{Name: "zen.example.org"}, common, floor},
 		{Zone{Name: "ip4.bl.example.org", Private: true}, common, floor},
 		{Zone{Name: "bl.example.co.za"}, "", floor},
-		{Zone{Name: "bl.dyndns.org"}, common, floor},
+		{Zone{Name: "bl.test"}, common, floor},
+		{Zone{Name: "dnsbl.example"}, common, floor},
 		{Zone{Name: "ip4.bl.example.org"}, ofRelay, 10 * time.Second},
 		{Zone{Name: "bl.example.org", Own: true}, common, 10 * time.Second},
 		{Zone{Name: "bl.example.org", Checks: []Kind{Address, Identity}}, common, 10 * time.Second},
-		{Zone{Name: "bl.corp.internal"}, common, 10 * time.Second},
-		{Zone{Name: "bl.home.arpa"}, common, 10 * time.Second},
 	} {
 		t.Run(c.zone.Name, func(t *testing.T) {
 			denial := rcode(dns.RcodeNameError)

@@ -94,6 +94,26 @@ func TestVouchEnds(t *testing.T) {
 	}
 }
 
+func TestAFormerRootCountsOnlyForWhatItSignedInItsTime(t *testing.T) {
+	top := newIssuer(adminClaims("top", "wide *"))
+	old := &Identity{Key: keyFor("pat"), Credential: under("partner", "pat")}
+	statements := []string{
+		must(top.VouchFormer(public(keyFor("partner")), halfPast)),
+		must(old.VouchFormer(public(keyFor("thief")), halfPast)),
+		succession("partner", "thief", halfPast),
+	}
+	r, believed := roots.With(halfPast.Add(time.Minute), statements)
+	c := must(r.Verify(old.Credential.String()))
+	if c.ValidAt(epoch) != nil || !errors.Is(c.ValidAt(halfPast), ErrExpired) || c.Has(RoleAdmin) || trusts(r, "thief") || len(believed) != 1 {
+		t.Errorf("expiry %v, roles %v, %d statements believed", c.Expires(), c.roles, len(believed))
+	}
+	for _, stolen := range []string{"pat", "partner", "top"} {
+		if (Revocations{}).With(idFor(stolen).String()).Check(c) == nil {
+			t.Errorf("it counts with %s revoked", stolen)
+		}
+	}
+}
+
 func TestWhoMayVouch(t *testing.T) {
 	top := adminClaims("top", "wide *")
 	for name, chain := range map[string]string{

@@ -3,7 +3,6 @@ package listfile
 import (
 	"cmp"
 	"errors"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -24,14 +23,10 @@ func cutWord(s string) (word, rest string) {
 
 // A survey is what a first look at every line has found.
 type survey struct {
-	format string // as given, or by the first line that only one format could have
-	likely string // by lines that two could have
-	lines  int
-	// Entries outside any $DATASET, by their shape:
-	names   int  // which only a dnset holds
-	dotted  int  // numbers and dots, which a dnset reads backwards and all else forwards
-	ranges  int  // other addresses, which a dnset cannot hold
-	turned  int  // of the dotted, those that make sense only backwards
+	format  string // as given, or by the first line that only one format could have
+	likely  string // by lines that two could have
+	lines   int
+	shapes       // of the entries outside any $DATASET
 	dataset bool // a $DATASET line has come
 	policy  bool // a record is a rule of a response policy zone
 }
@@ -79,7 +74,9 @@ func checkText(line string, number int) error {
 func (s *survey) detect(line string) {
 	name, _, directive := cutDirective(line)
 	word, rest := cutWord(line)
-	switch first := s.names+s.dotted+s.ranges == 0; {
+	switch first := s.shapes == (shapes{}); {
+	case first && line == plainMark:
+		s.format = "plain"
 	case line[0] == '$' && (name == "ORIGIN" || name == "INCLUDE" || name == "GENERATE"):
 		s.format = "zone"
 	case name == "TTL": // zones have it too
@@ -102,63 +99,19 @@ func (s *survey) detect(line string) {
 	}
 }
 
-// examples are the test point of every list, and the ranges that samples use.
-var examples = []netip.Prefix{
-	testAddress.Prefix, netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("198.51.100.0/24"), netip.MustParsePrefix("203.0.113.0/24"),
-}
-
-func (s *survey) count(entry string) {
-	switch {
-	case !isAddress(entry) || strings.HasPrefix(entry, "*.") || entry[0] == '.' || strings.Count(entry, ".") > 4 && !strings.Contains(entry, "-"):
-		s.names++
-	case strings.ContainsAny(entry, "/-:") || entry == "127.0.0.2":
-		s.ranges++
-	default:
-		s.dotted++
-		if addr, _ := netip.ParseAddr(entry); addr.Is4() {
-			b := addr.As4()
-			turned := netip.AddrFrom4([4]byte{b[3], b[2], b[1], b[0]})
-			// No client has an address from 224.0.0.0 up.
-			if b[0] >= 224 && b[3] < 224 || slices.ContainsFunc(examples, func(p netip.Prefix) bool { return p.Contains(turned) }) {
-				s.turned++
-			}
-		}
-	}
-}
-
-var errDirection = errors.New("it could be an rbldnsd dnset, where 7.2.0.192 means 192.0.2.7, or hold its addresses as they are written; " +
-	"give --format dnset for the first. For the second give --format plain, or put `$DATASET ip4set @` before the addresses and `$DATASET dnset @` before the names")
-
 // decide returns the format to read. What no line marks is plain, whose reader refuses a line
-// that could mean two things. A file does not say which of rbldnsd's types it has, but only a
-// dnset holds names. A few names among many addresses may be strays, which rbldnsd would skip.
+// that could mean two things.
 func (s *survey) decide(given string) (string, error) {
-	format, mixed := cmp.Or(s.format, s.likely, "plain"), s.names > 0 && s.dotted > 0
-	backwards := s.ranges == 0 && s.turned*20 > s.dotted // by chance, about one in nine of a dnset's is turned
-	switch {
+	switch format := cmp.Or(s.format, s.likely, "plain"); {
 	case format == "zone" && given == "" && s.policy:
 		return "rpz", nil
-	case format == "plain" && given == "" && mixed && backwards:
+	case s.format == "" && format == "plain" && s.mayBeDnset():
 		return "", errDirection
-	case format != "rbldnsd" || s.dataset:
-	case mixed && (s.ranges > 0 || !backwards && (s.dotted > 10*s.names || s.format == "")), s.names == 0 && backwards && given == "":
-		return "", errDirection
-	case s.names > 0 && s.ranges == 0:
-		return "dnset", nil
+	case format == "rbldnsd" && !s.dataset:
+		return s.rbldnsdType(s.format != "", given != "")
+	default:
+		return format, nil
 	}
-	return format, nil
-}
-
-// warnings says which way addresses were read, if the file left that to a guess.
-func (s *survey) warnings(given, format string) []string {
-	switch {
-	case s.names == 0 || s.dotted == 0 || format == given:
-	case format == "dnset":
-		return []string{"read as an rbldnsd dnset, whose addresses are backwards, so that 7.2.0.192 means 192.0.2.7"}
-	case format == "plain" && s.ranges == 0:
-		return []string{"addresses are read as they are written; if this is an rbldnsd dnset, which has them backwards, import it with --format dnset --replace"}
-	}
-	return nil
 }
 
 // isHostsLine reports whether a line's first word and its rest block a name, or define localhost.

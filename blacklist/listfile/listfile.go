@@ -82,7 +82,11 @@ func readAll(r io.Reader, given string) (List, error) {
 	if given == "" {
 		name = c.refineFormat(format)
 	}
-	return List{Format: name, Listings: c.listings, Warnings: append(s.warnings(given, format), c.warnings.sentences()...)}, nil
+	warnings := c.warnings.sentences()
+	if format == "dnset" && given != format && s.mixed() {
+		warnings = slices.Insert(warnings, 0, "read as an rbldnsd dnset, whose addresses are backwards, so that 7.2.0.192 means 192.0.2.7")
+	}
+	return List{Format: name, Listings: c.listings, Warnings: warnings}, nil
 }
 
 func checkFormat(format string, among []string) error {

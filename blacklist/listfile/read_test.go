@@ -88,7 +88,12 @@ $GENERATE 1-2 $.113.0.203 A 127.0.0.2
 		`192.0.2.7 :4 (café "x" y), 198.51.100.0/24, 2001:db8::/32, spam.co.id, *.below.example, 203.0.113.1, 203.0.113.2, ` + someID, "A (line 6)"},
 	{"transfer", "; <<>> DiG <<>> axfr\nip6.bl.example. 60 IN SOA a. b. 1 1 1 1 1\n*.1.0.2.ip6.bl.example. 60 IN A 127.0.0.2\n" +
 		"key. 0 ANY TSIG hmac-sha256. 1700000000 300 32 AAAA 1 NOERROR 0\n*.2.0.2.ip6.bl.example. 60 IN A 127.0.0.2\n", "zone", "2010::/12, 2020::/12", "very wide"},
-	{"names and addresses", "spam.example\n192.0.2.7\n", "plain", "spam.example, 192.0.2.7", "--format dnset"},
+	{"names and addresses", "spam.example\n192.0.2.7\n", "plain", "spam.example, 192.0.2.7", ""},
+	{"an address that no dnset has", "spam.example\n4.3.2.81\n81.2.3.240\n", "plain", "spam.example, 4.3.2.81, 81.2.3.240", ""},
+	{"names and private addresses", "spam.example\n10.0.0.5\n", "plain", "spam.example, 10.0.0.5", "private"},
+	{"names and ranges", "spam.example\n4.3.2.81\n81.2.3.0/24\n", "plain", "spam.example, 4.3.2.81, 81.2.3.0/24", ""},
+	{"marked as plain", "# format: plain\nspam.example\n4.3.2.81\n", "plain", "spam.example, 4.3.2.81", ""},
+	{"rbldnsd's syntax, forwards", ":2:Listed\nspam.example\n192.0.2.7\n", "rbldnsd", "=spam.example (Listed), 192.0.2.7 (Listed)", "bare name"},
 	{"mixed dnset", ":2:Listed\nspam.example\n7.2.0.192\n2.0.0.127\n", "rbldnsd", "=spam.example (Listed), 192.0.2.7 (Listed)", "7.2.0.192 means 192.0.2.7"},
 	{"mixed dnset with a TTL", "$TTL 60\n4.3.2.45\nspam.example\n", "rbldnsd", "45.2.3.4, =spam.example", "backwards"},
 	{"declared dnset", "$DATASET dnset @\n7.2.0.192\n2.0.192\n", "rbldnsd", "192.0.2.7", "lists nobody by them: 2.0.192 (line 3)"},
@@ -206,6 +211,11 @@ func TestRefusals(t *testing.T) {
 		{"a.example CNAME .\n$INCLUDE other.rpz", "", "not allowed"},
 		{"@ SOA a b 1 1 1 1 1\na.example CNAME garden.example.", "", "--format rpz"},
 		{"spam.example\n7.2.0.192", "", "--format dnset"},
+		{"spam.example\n4.3.2.81", "", "--format dnset"},
+		{"spam.example\n4.3.2.81\n10.3.2.81", "", "--format dnset"},
+		{"spam.example\n7.2.0.192\n192.0.2.8", "", "--format dnset"},
+		{"spam.example\n7.2.0.192\n46.0.0.0/8", "", "--format dnset"},
+		{":2:x\nspam.example\n7.2.0.192\n192.0.2.8", "", "--format dnset"},
 		{"spam.example\n2.0.0.127\n4.3.2.1", "", "--format dnset"},
 		{"spam.example\n240.3.2.45\n4.3.2.1", "", "--format dnset"},
 		{".spam.example\n45.3.2.1", "", "--format dnset"},
@@ -248,6 +258,16 @@ func TestEachBadLineIsNamed(t *testing.T) {
 	_, err := Read(strings.NewReader(strings.Repeat("bad\n", 1000)), "")
 	if text := err.Error(); strings.Count(text, "\n") != maxNamed+1 || !strings.HasSuffix(text, "and 900 more") {
 		t.Error(text)
+	}
+}
+
+func TestAPlainExportIsNotTakenForADnset(t *testing.T) {
+	for text, mark := range map[string]string{"spam.example\n4.3.2.81\n": plainMark + "\n", "spam.example\n192.0.2.7\n": ""} {
+		var out strings.Builder
+		listings := read(t, text, "plain").Listings
+		if _, err := Write(&out, "plain", listings); err != nil || out.String() != mark+text || !slices.Equal(read(t, out.String(), "").Listings, listings) {
+			t.Errorf("%q, %v", out.String(), err)
+		}
 	}
 }
 

@@ -112,6 +112,13 @@ func writeFlat(w *bufio.Writer, format string, listings []lists.Listing) error {
 	if format == "drop-json" {
 		return writeDropJSON(w, listings)
 	}
+	var written shapes
+	for i := 0; format == "plain" && i < len(listings); i++ {
+		written.count(listings[i].String())
+	}
+	if written.mayBeDnset() {
+		fmt.Fprintln(w, plainMark)
+	}
 	for _, l := range listings {
 		switch {
 		case format != "drop":

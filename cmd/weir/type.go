@@ -138,7 +138,7 @@ A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 				name = document.Title
 			}
 		}
-		return s.changeType("Updated", name, func(d *typerecord.Definition) {
+		t, err := s.changeType(name, func(d *typerecord.Definition) {
 			if document != nil {
 				d.Schema = document.JSON
 			}
@@ -152,6 +152,10 @@ A FILE that ends in .json can stand alone, and its title is then the NAME.`,
 				d.Start = start.Time
 			}
 		})
+		if err != nil {
+			return err
+		}
+		return s.reportType("Updated", t)
 	})
 	f := cmd.Flags()
 	f.StringVar(&description, "description", "", "the `TEXT` that searches find")
@@ -167,13 +171,18 @@ func typeExtendCommand(g *globals) *cobra.Command {
 		Short:   "Put off the end of a type of yours, or make it stay",
 		Example: "  weir type extend quake --end 730d\n  weir type extend quake --end never",
 	}, func(s *session, args []string) error {
-		return s.changeType("Extended", args[0], func(d *typerecord.Definition) {
-			if d.Ends() {
+		endless := false
+		t, err := s.changeType(args[0], func(d *typerecord.Definition) {
+			if endless = !d.Ends(); !endless {
 				d.End = end.Time
-			} else if !end.Equal(d.End) {
-				note("%s has no end, so it lasts past that time already. `weir type retire` ends it.", d.Name)
 			}
 		})
+		if err != nil {
+			return err
+		} else if endless {
+			return report(g, admin.Summarise(t), "%s has no end, so there is none to put off, and it stays as it was. To give it one, retire it and create it again with --end.", t.Name)
+		}
+		return s.reportType("Extended", t)
 	})
 	cmd.Flags().Var(&end, "end", endUsage)
 	_ = cmd.MarkFlagRequired("end") // fails only on an unknown flag
@@ -219,11 +228,10 @@ owner, OWNER may create it with any schema, even though others publish it.`,
 	})
 }
 
-func (s *session) changeType(did, name string, change func(*typerecord.Definition)) error {
-	_, err := s.signType(did, func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
+func (s *session) changeType(name string, change func(*typerecord.Definition)) (*typerecord.Type, error) {
+	return exchange(s, func(ctx context.Context, conn *adminclient.Conn) (*typerecord.Type, error) {
 		return adminclient.ChangeType(ctx, conn, name, change)
 	})
-	return err
 }
 
 func (s *session) signType(did string, sign func(context.Context, *adminclient.Conn) (*typerecord.Type, error)) (*typerecord.Type, error) {
@@ -231,8 +239,12 @@ func (s *session) signType(did string, sign func(context.Context, *adminclient.C
 	if err != nil {
 		return nil, err
 	}
+	return t, s.reportType(did, t)
+}
+
+func (s *session) reportType(did string, t *typerecord.Type) error {
 	if t.Retired {
-		return t, report(s.globals, admin.Summarise(t), "%s %s. The name stays yours, %s.", did, t.Name, lasting(t.KeptUntil()))
+		return report(s.globals, admin.Summarise(t), "%s %s. The name stays yours, %s.", did, t.Name, lasting(t.KeptUntil()))
 	}
 	for _, who := range t.Discover {
 		if _, notID := identity.ParseID(who); notID != nil && !slices.Contains([]string{typerecord.Granted, typerecord.Organisation, typerecord.Anyone, typerecord.OwnerOnly}, who) {
@@ -243,7 +255,7 @@ func (s *session) signType(did string, sign func(context.Context, *adminclient.C
 	if t.Issuer == nil {
 		caveat = " Until your issuer's relay hears of it, a claim made elsewhere can still win; `weir type show` tells."
 	}
-	return t, report(s.globals, admin.Summarise(t), "%s %s, version %d, %s.%s", did, t.Name, t.Version, lasting(t.End), caveat)
+	return report(s.globals, admin.Summarise(t), "%s %s, version %d, %s.%s", did, t.Name, t.Version, lasting(t.End), caveat)
 }
 
 func readSchema(path string) (*schema.Document, error) {

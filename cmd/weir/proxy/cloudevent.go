@@ -57,10 +57,10 @@ func unwrapJSON(e event.Event) (event.Event, error) {
 	}
 	delete(m, "data_base64")
 	m["data"] = data
-	if e, err = m.event(); err != nil {
+	if err := checkNumbers(data); err != nil {
 		return e, err
 	}
-	return conform(e)
+	return m.event()
 }
 
 func isJSON(media string) bool {

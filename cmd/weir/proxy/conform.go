@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/event"
@@ -60,8 +61,8 @@ func badAttribute(name string) error {
 	return fmt.Errorf("%.40q cannot be a CloudEvents attribute; use a-z and 0-9 in its name, and put objects in data", name)
 }
 
-// conform says why e breaks the rules of CloudEvents. It returns a valid event as it is, unless
-// the Go SDK cannot read it so: then it has the same meaning in a form that the SDK reads.
+// conform says why e breaks the rules of CloudEvents. It returns a valid event as it is, but for
+// two members that the Go SDK cannot read when they are null.
 func conform(e event.Event) (event.Event, error) {
 	m, err := membersOf(e)
 	if err != nil {
@@ -82,23 +83,36 @@ func conform(e event.Event) (event.Event, error) {
 		}
 	}
 	contentType := e.Get("datacontenttype").Text()
-	media, _, _ := mime.ParseMediaType(contentType)
-	written, _, _ := strings.Cut(contentType, ";")
-	switch data := m["data"]; {
-	case data != nil && m["data_base64"] != nil:
+	switch media, _, _ := mime.ParseMediaType(contentType); {
+	case m["data"] != nil && m["data_base64"] != nil:
 		return e, errors.New("the CloudEvent has both data and data_base64; leave one out")
-	case data == nil, data.Kind() == '"', data.Kind() == 'n', written == "", written == "application/json", written == "text/json":
-	case !isJSON(media):
+	case m.hasStructuredData() && contentType != "" && !isJSON(media):
 		return e, fmt.Errorf("the CloudEvent's data must be a string, since its datacontenttype %.60q is not JSON; mend either", media)
-	default:
-		// The SDK takes JSON under few names, and not under such as application/geo+json.
-		err = m.setText("datacontenttype", mime.FormatMediaType("application/json", map[string]string{"original": contentType}))
-		changed = true
+	case changed:
+		return m.event()
 	}
-	if err != nil || !changed {
-		return e, err
+	return e, nil
+}
+
+func (m members) hasStructuredData() bool {
+	return m["data"] != nil && m["data"].Kind() != '"' && m["data"].Kind() != 'n'
+}
+
+// forGoSDK returns a CloudEvent with its data in base64, if that is JSON under a type such as
+// application/geo+json. The Go SDK takes such data for a string, and fails. Otherwise it returns nil.
+func forGoSDK(e event.Event) jsontext.Value {
+	written, _, _ := strings.Cut(e.Get("datacontenttype").Text(), ";")
+	if written == "application/json" || written == "text/json" || !isJSON(strings.ToLower(strings.TrimSpace(written))) || !hasSpecVersion(e) {
+		return nil
 	}
-	return m.event()
+	m, err := membersOf(e)
+	if err != nil || !m.hasStructuredData() {
+		return nil
+	}
+	m["data_base64"], _ = json.Marshal([]byte(m["data"])) // bytes always have a form
+	delete(m, "data")
+	text, _ := json.Marshal(m, json.Deterministic(true)) // they were read from JSON
+	return text
 }
 
 // checkMember takes a member's value, and its text if that is a string.
@@ -113,7 +127,7 @@ func checkMember(name string, value jsontext.Value, text string) error {
 	case defined && (kind != '"' || !rule.holds(text)):
 		return fmt.Errorf("the CloudEvent's %s is %.40s; write %s", name, value, rule.want)
 	case kind != '"' && kind != 't' && kind != 'f':
-		if _, err := strconv.ParseInt(string(value), 10, 32); err != nil {
+		if n, err := strconv.ParseFloat(string(value), 64); err != nil || n != float64(int32(n)) {
 			return fmt.Errorf("the CloudEvent's extension %.40s is %.40s; write a string, a boolean or an integer of 32 bits, or put it in data", name, value)
 		}
 	}

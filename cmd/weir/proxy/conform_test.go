@@ -1,11 +1,11 @@
 package proxy
 
 import (
-	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -14,13 +14,16 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
-// sdkFault is why the Go SDK cannot read an event.
+// sdkFault is why the Go SDK cannot read an event, in the form that is delivered for it.
 func sdkFault(e event.Event) error {
+	text := forGoSDK(e)
+	if text == nil {
+		text = e.AppendJSON(nil)
+	}
 	var got ce.Event
-	if err := got.UnmarshalJSON(e.AppendJSON(nil)); err != nil {
+	if err := got.UnmarshalJSON(text); err != nil {
 		return err
 	}
 	return got.Validate()
@@ -35,7 +38,7 @@ var allowed = map[string][]string{
 	"subject":             {"", `null`, `"5"`},
 	"time":                {"", `null`, `"2026-01-31T12:00:00Z"`, `"2026-01-31T12:00:00.123456789+05:30"`},
 	"dataschema":          {"", `null`, `"urn:a"`, `"https://example.com/s#/a"`},
-	"ext":                 {"", `null`, `""`, `"x"`, `true`, `false`, `0`, `2147483647`, `-2147483648`},
+	"ext":                 {"", `null`, `""`, `"x"`, `true`, `false`, `0`, `5.0`, `2147483647`, `-2147483648`},
 	"schemaurl":           {"", `"x"`, `5`, `null`},
 	"datacontentencoding": {"", `"x"`, `5`, `null`},
 }
@@ -137,9 +140,6 @@ func TestWhatIsAcceptedIsWhatTheSDKReads(t *testing.T) {
 		if err := sdkFault(got.event); err != nil {
 			t.Fatalf("%s: the SDK cannot read %s: %v", mode, got.event.AppendJSON(nil), err)
 		}
-		if again, err := conform(got.event); err != nil || !bytes.Equal(again.Bytes(), got.event.Bytes()) {
-			t.Fatalf("%s changes on its delivery: %v", got.event.AppendJSON(nil), err)
-		}
 	}
 	if refused < 2000 {
 		t.Errorf("only %d were refused", refused)
@@ -155,20 +155,27 @@ func TestCloudEventsThatTheSDKCouldNotRead(t *testing.T) {
 	r.post("/events", head+`"ext":[1]}`).want(t, 400, "ext is [1]")
 	r.post("/events", head+`"ext":1.5}`).want(t, 400, "ext is 1.5") // the SDK would read 1
 
-	native := r.Dial(r.Issue("native", testbed.Publish("quake")))
-	for rest, want := range map[string]string{
-		`"datacontenttype":"application/geo+json"}`: `application/json; original=\"application/geo+json\"`,
-		`"datacontenttype":null}`:                   `"data":{"mag":5},"id"`,
-		`"subject":null}`:                           head + `"subject":null}`,
-	} {
+	for rest, want := range map[string]string{`"datacontenttype":null}`: `"data":{"mag":5},"id"`, `"subject":null}`: head + `"subject":null}}`} {
 		r.post("/events", head+rest).want(t, 200)
-		check(t, native.Publish(t.Context(), "quake", testbed.Event("%s", head+rest)))
-		for range 2 {
-			var d delivery
-			check(t, json.Unmarshal([]byte(l.next("message", want)), &d))
-			check(t, sdkFault(d.Event))
-		}
+		var d delivery
+		check(t, json.Unmarshal([]byte(l.next("message", want)), &d))
+		check(t, sdkFault(d.Event))
 	}
-	check(t, native.Publish(t.Context(), "quake", testbed.Event("%s", head+`"subject":5}`)))
-	l.next("message", `"subject":5`, `"not_cloudevent":"the CloudEvent's subject is 5`)
+}
+
+func TestJSONDataKeepsItsOwnMediaType(t *testing.T) {
+	r := onSockets(t)
+	l := r.listen("/events/quake?filter=" + url.QueryEscape("data.mag = 5 AND datacontenttype = 'application/geo+json'"))
+	l.next("ready")
+	const text = `{"specversion":"1.0","id":"1","source":"/s","type":"quake","datacontenttype":"application/geo+json","data":{"mag":5}}`
+	r.post("/events", text).want(t, 200)
+	var d struct {
+		Event ce.Event `json:"for_go_sdk"`
+	}
+	check(t, json.Unmarshal([]byte(l.next("message", `"event":`+text)), &d))
+	var data struct{ Mag int }
+	check(t, d.Event.DataAs(&data))
+	if data.Mag != 5 || d.Event.DataContentType() != "application/geo+json" {
+		t.Errorf("the SDK read %v", d.Event)
+	}
 }

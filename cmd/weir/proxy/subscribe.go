@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/units"
@@ -35,24 +37,16 @@ type delivery struct {
 	Suspect   string      `json:"suspect,omitempty"`
 	Held      bool        `json:"held,omitzero"`
 	Released  bool        `json:"released,omitzero"`
-	// NotCloudEvent says why an event that has a CloudEvent's specversion is none.
-	NotCloudEvent string `json:"not_cloudevent,omitempty"`
+	// ForGoSDK is the same CloudEvent in another form, if that SDK cannot read Event.
+	ForGoSDK jsontext.Value `json:"for_go_sdk,omitzero"`
 }
 
 func deliveryOf(m *client.Message) *delivery {
-	d := &delivery{
+	return &delivery{
 		Type: m.Type, Publisher: m.Publisher.Signer().ID, Name: m.Publisher.Name(), Time: m.Time.UTC(),
 		Event: m.Event, Payload: m.Event.Payload(), Suspect: m.Suspect(), Held: m.Held(), Released: m.Released(),
+		ForGoSDK: forGoSDK(m.Event),
 	}
-	// It may have been published in another way than through a proxy.
-	if hasSpecVersion(m.Event) {
-		if e, err := conform(m.Event); err != nil {
-			d.NotCloudEvent = err.Error()
-		} else {
-			d.Event = e
-		}
-	}
-	return d
 }
 
 type gapNotice struct {
