@@ -26,6 +26,7 @@ type table struct {
 	firstLine  int       // of the first row
 	columns    []*column // those that have names, with each object's together
 	width      int       // the most cells that a row may have, or 0 before the first
+	totals     int       // the line of the only row that is labelled as totals, if that is the last
 	plainPoint bool      // nothing suggests decimal commas
 	json       []byte
 }
@@ -42,6 +43,9 @@ func (t *table) Read() (event.Event, error) {
 	cells, err := t.next()
 	if err != nil {
 		return event.Event{}, err
+	}
+	if t.Line() == t.totals {
+		return event.Event{}, &event.LineError{Line: t.totals, Err: errors.New("the last row looks like totals, not an event; delete it, or move it up")}
 	}
 	e, err := t.event(cells)
 	if err != nil {
@@ -134,7 +138,7 @@ func (t *table) declare() (err error) {
 
 // survey shows the columns their cells. The second pass meets each fault in its turn.
 func (t *table) survey(ahead *preview) error {
-	for {
+	for labelled := false; ; {
 		cells, err := t.next()
 		ahead.timed = true
 		if _, inLine := errors.AsType[*event.LineError](err); err != nil && !inLine || errors.Is(err, errLongRow) {
@@ -143,12 +147,27 @@ func (t *table) survey(ahead *preview) error {
 		if line, separator := t.rows.lines[0], t.rows.parser.Comma; t.Line() == t.firstLine && separator != '\t' && separatorOf(line) != 0 && !strings.ContainsRune(line, separator) {
 			return t.headerFault("the row below has another separator; if this is a title, delete the lines above the header, and else put that row's cell in quotes")
 		}
+		t.totals = 0
+		if err != nil {
+			continue
+		}
+		if !labelled && len(t.columns) > 1 && isTotals(cells) {
+			if labelled = true; t.Line() > t.firstLine {
+				t.totals = t.Line()
+				continue
+			}
+		}
 		for _, c := range t.columns {
-			if err == nil && c.kind != event.TypeString {
+			if c.kind != event.TypeString {
 				c.observe(cells[c.place])
 			}
 		}
 	}
+}
+
+func isTotals(cells []string) bool {
+	label := strings.TrimSuffix(cells[slices.IndexFunc(cells, isFilled)], ":")
+	return slices.ContainsFunc([]string{"total", "totals", "grand total", "sum", "summe", "gesamt"}, func(word string) bool { return strings.EqualFold(word, label) })
 }
 
 // settle types the columns. One that does not show its decimal mark takes that of the others, if they agree.
