@@ -77,6 +77,7 @@ func (b *bundler) add(r reference, root part) error {
 	if err != nil {
 		return fmt.Errorf("%v cannot be read from %s: %w", r, file, err)
 	}
+	spellOutInnerURLs(s)
 	id := relativeID(r.url, root.base)
 	added := part{object: s, draft: root.draft}
 	if added.draft = cmp.Or(added.namedDraft(), root.draft); added.hidesSiblings() { // which would hide the id too
@@ -96,6 +97,21 @@ func (b *bundler) add(r reference, root part) error {
 	}
 	definitions[id], b.root[b.keyword], b.files[id] = added.object, definitions, file
 	return nil
+}
+
+// spellOutInnerURLs makes a file's references to its own parts absolute where those parts' ids are, so
+// that they still lead there once the file has another id.
+func spellOutInnerURLs(s object) {
+	o, err := outlineOf(s)
+	if err != nil { // which the whole will have too
+		return
+	}
+	for _, r := range o.references {
+		address, _, _ := strings.Cut(r.from.text(r.keyword), "#")
+		if to := o.resources[r.url]; address != "" && to.pointer != "" && idOf(to.object) == r.url {
+			r.from.object[r.keyword] = r.url + r.from.text(r.keyword)[len(address):]
+		}
+	}
 }
 
 // relativeID spells a URL as it is from the root, if the root has no URL of its own.
