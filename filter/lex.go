@@ -153,7 +153,8 @@ func (l *lexer) quoted(what string) string {
 func (l *lexer) name() (tokenKind, string) {
 	kind, parts := tokenWord, make([]string, 0, 4)
 	for {
-		start, part := l.at, ""
+		var part string
+		start := l.at
 		if l.peek(0) == '"' {
 			kind, part = tokenQuoted, l.quoted("quoted name")
 		} else {

@@ -111,7 +111,7 @@ func (p *parser) namesSigner(left operand, op region.Ordering, right operand, ne
 	}
 	switch {
 	case signer.Source == region.Event || attribute.Source != region.Event:
-		p.failTwoAttributes(left, right)
+		p.failTwoAttributes(right)
 	case op != region.Equal && op != region.Less|region.Greater:
 		p.fail(signer.at, "an attribute can only equal "+signer.raw+", or differ from it", `write "=" or "<>"`)
 	case p.listing:
@@ -125,7 +125,7 @@ func outcome(negated bool) region.Set {
 	return complementIf(negated, region.Set{Base: region.True}, region.AnyBool)
 }
 
-func (p *parser) failTwoAttributes(left, right operand) {
+func (p *parser) failTwoAttributes(right operand) {
 	asString := "'" + strings.ReplaceAll(shorten(right.value), "'", "''") + "'"
 	switch {
 	case right.Source != region.Event:
