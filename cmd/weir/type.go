@@ -88,7 +88,10 @@ The local files that its $refs name are bundled and published with it; no URL is
 		} else if event.CheckType(d.Name) != nil {
 			return badInputf("%s; the schema's title, or else --name, is the type's name", printable(event.CheckType(d.Name).Error()))
 		}
-		d.Schema, d.Description, d.Start, d.End = document.JSON, cmp.Or(d.Description, document.Description), start.Time, cmp.Or(end.Time, typerecord.Never)
+		d.Schema, d.Start, d.End = document.JSON, start.Time, cmp.Or(end.Time, typerecord.Never)
+		if text := document.Description; d.Description == "" {
+			d.Description = strings.ToValidUTF8(text[:min(len(text), typerecord.MaxDescription)], "")
+		}
 		if err := d.Check(time.Now()); err != nil {
 			return badInput{err}
 		}

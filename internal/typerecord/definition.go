@@ -24,10 +24,11 @@ const (
 	MaxLife = 3650 * 24 * time.Hour
 	// Warning is how long before a type's end its owner and the operators are warned.
 	Warning = 30 * 24 * time.Hour
+	// MaxDescription is in bytes.
+	MaxDescription = 1 << 10
 
-	maxTerms       = 80 << 10
-	maxDescription = 1 << 10
-	maxDiscover    = 64
+	maxTerms    = 80 << 10
+	maxDiscover = 64
 )
 
 // Never is the End of a type that has none, and the last time that a packet can state.
@@ -113,8 +114,8 @@ func (d *Definition) Check(at time.Time) error {
 		return errors.New("an end can be at most 3650 days from now; give an earlier one, or `--end never`")
 	case d.Since.After(at.Add(pla.TransitTolerance)):
 		return errors.New("the claim to the name is dated ahead; check the clocks")
-	case len(d.Description) > maxDescription || !utf8.ValidString(d.Description):
-		return fmt.Errorf("a description is up to %d bytes of UTF-8; give a shorter one", maxDescription)
+	case len(d.Description) > MaxDescription || !utf8.ValidString(d.Description):
+		return fmt.Errorf("a description is up to %d bytes of UTF-8; give a shorter one", MaxDescription)
 	case len(d.Discover) == 0 || len(d.Discover) > maxDiscover || slices.ContainsFunc(d.Discover, badAudience):
 		return fmt.Errorf("say who may discover the type with 1 to %d of granted, site, anyone, owner, ids and names", maxDiscover)
 	case d.Schema.Kind() != '{':
