@@ -176,7 +176,8 @@ func typeExtendCommand(g *globals) *cobra.Command {
 	}, func(s *session, args []string) error {
 		endless := false
 		t, err := s.changeType(args[0], func(d *typerecord.Definition) {
-			if endless = !d.Ends(); !endless {
+			endless = !d.Ends()
+			if !endless {
 				d.End = end.Time
 			}
 		})

@@ -32,7 +32,10 @@ func Bundle(text []byte, file string) (_ *Document, bundled []string, err error)
 		if o, err = outlineOf(b.root); err != nil || len(o.missing) == 0 {
 			break
 		}
-		b.keyword = map[bool]string{true: "definitions", false: "$defs"}[o.parts[0].draft < 2019]
+		b.keyword = "$defs"
+		if o.parts[0].draft < 2019 {
+			b.keyword = "definitions"
+		}
 		err = b.add(o.missing[0], o.parts[0])
 	}
 	for _, key := range sortedKeys(b.files) {
@@ -80,7 +83,8 @@ func (b *bundler) add(r reference, root part) error {
 	spellOutInnerURLs(s)
 	id := relativeID(r.url, root.base)
 	added := part{object: s, draft: root.draft}
-	if added.draft = cmp.Or(added.namedDraft(), root.draft); added.hidesSiblings() { // which would hide the id too
+	added.draft = cmp.Or(added.namedDraft(), root.draft)
+	if added.hidesSiblings() { // which would hide the id too
 		added.object = object{"allOf": []any{object{"$ref": s["$ref"]}}}
 		for keyword, v := range s {
 			if keywords[keyword] == 0 || keyword == "$defs" || slices.Contains(annotations, keyword) {

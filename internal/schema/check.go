@@ -130,7 +130,8 @@ func (s *shape) absent(present map[string]bool) *violation {
 // {"a.b": 1} from {"a": {"b": 1}}, or {"a[0]": 1} from {"a": [1]}, so the member must also
 // fit its twin: whatever from declares at its path.
 func (s *scan) twinOf(object, from *shape, path string) (m, twin *shape, bad *violation) {
-	if m = cmp.Or(object.Others, anyValue); strings.Contains(path, ".") || strings.Contains(path, "[") {
+	m = cmp.Or(object.Others, anyValue)
+	if strings.Contains(path, ".") || strings.Contains(path, "[") {
 		twin = from.find(&s.work, path)
 	}
 	switch {
@@ -224,7 +225,8 @@ func (s *scan) checkPairs(object *shape, pairs string) (rest string, bad *violat
 	for rest = pairs[1:]; rest[0] != '}'; {
 		var key string
 		key, rest = cutString(strings.TrimPrefix(rest, ","))
-		if rest = rest[len(":"):]; required < len(object.Required) && object.requires(key) {
+		rest = rest[len(":"):]
+		if required < len(object.Required) && object.requires(key) {
 			required++
 		}
 		m, twin := object.Members[key], (*shape)(nil)

@@ -34,7 +34,8 @@ func (m *meter) explain(verdict error, v any) *violation {
 		}
 	}
 	bad := m.describe(e, encode(v))
-	if bad.path = strings.TrimPrefix(path+bad.path, "."); guessed {
+	bad.path = strings.TrimPrefix(path+bad.path, ".")
+	if guessed {
 		bad.what += ", and no other choice fits"
 	}
 	return bad
@@ -49,7 +50,8 @@ func cause(e failure) (_ failure, guessed bool) {
 	case *kind.AnyOf, *kind.OneOf:
 		// A branch that is about another kind of value says nothing about this one.
 		meant := slices.DeleteFunc(slices.Clone(causes), func(branch failure) bool { return isOtherKind(branch, len(e.InstanceLocation)) })
-		if guessed = len(meant) != 1 && len(causes) > 1; len(meant) > 0 {
+		guessed = len(meant) != 1 && len(causes) > 1
+		if len(meant) > 0 {
 			causes = meant
 		}
 		causes = causes[:min(len(causes), 1)]

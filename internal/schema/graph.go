@@ -80,7 +80,8 @@ func dependents(n node) map[string]node {
 	all := map[string]node{}
 	add := func(key string, names []string, dependent node) {
 		both := cmp.Or(all[key], new(jsonschema.Schema))
-		if both.Required = append(both.Required, names...); dependent != nil {
+		both.Required = append(both.Required, names...)
+		if dependent != nil {
 			both.AllOf = append(both.AllOf, dependent)
 		}
 		all[key] = both

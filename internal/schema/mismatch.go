@@ -18,7 +18,8 @@ func fits(work *bounded.Work, c filter.Condition, s *shape) bool {
 		c.Element = false
 		found := !work.Spend(len(s.Prefix)) || fits(work, c, s.element(-1))
 		for _, element := range s.Prefix {
-			if found = found || fits(work, c, element); found {
+			found = found || fits(work, c, element)
+			if found {
 				break
 			}
 		}

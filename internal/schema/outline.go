@@ -200,7 +200,8 @@ func (o *outline) add(p *part) error {
 	if own.hidesSiblings() {
 		id = ""
 	}
-	if p.resource = id != "" || p.pointer == ""; p.resource {
+	p.resource = id != "" || p.pointer == ""
+	if p.resource {
 		if p.namedDraft() == 0 && p.object["$schema"] != nil {
 			return fmt.Errorf("%s is %.100q; name one draft from 4 to 2020-12, such as %s", p.at("$schema"), p.text("$schema"), latestDraft)
 		}

@@ -87,7 +87,8 @@ func (all *patterns) compile(text string) (*pattern, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.table = determinize(&all.tableWork, program); p.table == nil {
+	p.table = determinize(&all.tableWork, program)
+	if p.table == nil {
 		p.program = program
 		all.reading.Spend(8 * len(program.Inst)) // for its memory
 	}

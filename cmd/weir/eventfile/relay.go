@@ -26,7 +26,8 @@ func (r *Relay) Columns(ctx context.Context, c *client.Client, eventType string,
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for fresh := false; !fresh; { // a connection that was kept may have ended since
-		if fresh = r.conn == nil; fresh {
+		fresh = r.conn == nil
+		if fresh {
 			if r.conn, err = r.dial(ctx, c); err != nil {
 				return nil, err
 			}

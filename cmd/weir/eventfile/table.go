@@ -152,7 +152,8 @@ func (t *table) survey(ahead *preview) error {
 			continue
 		}
 		if !labelled && len(t.columns) > 1 && isTotals(cells) {
-			if labelled = true; t.Line() > t.firstLine {
+			labelled = true
+			if t.Line() > t.firstLine {
 				t.totals = t.Line()
 				continue
 			}

@@ -131,7 +131,8 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 			if err != nil {
 				return "", from, fmt.Errorf("since: %w; in a URL, write + as %%2B", err)
 			}
-			if from.Since = now.Sub(start); from.Since < 0 {
+			from.Since = now.Sub(start)
+			if from.Since < 0 {
 				return "", from, errors.New("since: that time has yet to come; give one in the past")
 			}
 			if fixed {
