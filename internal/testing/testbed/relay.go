@@ -34,7 +34,7 @@ type Bed struct {
 	open  func(relay.Config) (*relay.Relay, error)
 	relay *relay.Relay
 	stop  func()
-	log   logBuffer
+	log   LogBuffer
 	lines *logqueue.Queue // which writes to log
 }
 
@@ -120,20 +120,25 @@ func (b *Bed) Refusals(mode policies.Mode, reason string) int {
 // Log returns what the relay has logged.
 func (b *Bed) Log() string {
 	b.lines.Flush()
-	b.log.mu.Lock()
-	defer b.log.mu.Unlock()
-	return b.log.text.String()
+	return b.log.String()
 }
 
-type logBuffer struct {
+// A LogBuffer can be read while it is written.
+type LogBuffer struct {
 	mu   sync.Mutex
 	text strings.Builder
 }
 
-func (l *logBuffer) Write(p []byte) (int, error) {
+func (l *LogBuffer) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.text.Write(p)
+}
+
+func (l *LogBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
 }
 
 // Config returns what a client needs to reach the relay from the given address.

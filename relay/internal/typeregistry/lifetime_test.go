@@ -63,12 +63,15 @@ func TestTheLogWarnsOfEndsInFewLines(t *testing.T) {
 		p.Flush()
 		stored := p.wantWrites(150)[0]
 		stop := p.run()
+		synctest.Wait()
+		read := len(p.log.String())
 		want := func(after time.Duration, lines int, parts ...string) {
 			t.Helper()
 			time.Sleep(after)
 			synctest.Wait()
-			log := p.log.String()
-			if p.log.Reset(); strings.Count(log, "\n") > lines {
+			log := p.log.String()[read:]
+			read += len(log)
+			if strings.Count(log, "\n") > lines {
 				t.Errorf("want at most %d lines, got:\n%s", lines, log)
 			}
 			for _, part := range parts {
@@ -77,8 +80,6 @@ func TestTheLogWarnsOfEndsInFewLines(t *testing.T) {
 				}
 			}
 		}
-		synctest.Wait()
-		p.log.Reset()
 		want(day+30*time.Minute, 0)
 		want(day+2*time.Hour, 22, "weir type extend t0 --end never", "weir type find --ending 30d")
 		want(28*day, 28*22, "weir type extend")

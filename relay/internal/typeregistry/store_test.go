@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -28,7 +27,7 @@ type process struct {
 	db    *records.DB
 	t     testing.TB
 	relay *identity.Identity
-	log   strings.Builder
+	log   tb.LogBuffer
 }
 
 type disk struct {
