@@ -57,8 +57,12 @@ func (b *body) Read(p []byte) (n int, _ error) {
 	return n, b.err
 }
 
+// allow lets reads take d, but never undoes a stop: the server reads the rest of a body before it answers.
 func (b *body) allow(d time.Duration) {
 	_ = b.control.SetReadDeadline(time.Now().Add(d)) // the read reports a closed connection
+	if b.running.Err() != nil {
+		_ = b.control.SetReadDeadline(time.Now())
+	}
 }
 
 // drain discards what is left, for a while. Many clients read no answer until they have sent it all.

@@ -3,6 +3,7 @@ package proxy
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"io"
 	"net/http"
 	"strings"
@@ -82,6 +83,26 @@ func TestLinesLeaveBeforeTheBodyEndsAndStoppingCountsThem(t *testing.T) {
 	testbed.ExpectCount(t, sub, 0, 3*window)
 	r.stop()
 	(<-replies).want(t, 503, `"accepted":3072,"refused":0,"unconfirmed":0`, "stopping")
+}
+
+type deadlineRecorder struct {
+	http.ResponseWriter
+	deadline time.Time
+}
+
+func (d *deadlineRecorder) SetReadDeadline(at time.Time) error {
+	d.deadline = at
+	return nil
+}
+
+func TestAReadAfterTheStopDoesNotDelayTheAnswer(t *testing.T) {
+	running, stop := context.WithCancel(t.Context())
+	stop()
+	var w deadlineRecorder
+	_, err := newBody(running, &w, &http.Request{Body: http.NoBody}).Read(make([]byte, 1))
+	if err == nil || w.deadline.IsZero() || w.deadline.After(time.Now()) {
+		t.Errorf("got %v, and the body may be read until %v", err, w.deadline)
+	}
 }
 
 func TestABodyThatStallsIsAnswered(t *testing.T) {
