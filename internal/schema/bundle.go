@@ -66,7 +66,7 @@ type bundler struct {
 	files   map[string]string // by their keys there
 }
 
-// add defines the file that r refers to, with r's URL as its id, so that no reference has to change.
+// add defines the file that r refers to, with r's URL as its id unless it needs its own.
 func (b *bundler) add(r reference, root part) error {
 	from := b.file
 	if tokens := slices.Collect(r.from.pointer.Tokens()); len(tokens) > 1 && tokens[0] == b.keyword {
@@ -80,8 +80,14 @@ func (b *bundler) add(r reference, root part) error {
 	if err != nil {
 		return fmt.Errorf("%v cannot be read from %s: %w", r, file, err)
 	}
-	spellOutInnerURLs(s)
 	id := relativeID(r.url, root.base)
+	if own := neededID(s); own != "" && own != r.url {
+		_, fragment, _ := strings.Cut(r.from.text(r.keyword), "#")
+		id, r.from.object[r.keyword] = own, own+"#"+fragment
+		if b.files[own] == file || file == b.file {
+			return nil
+		}
+	}
 	added := part{object: s, draft: root.draft}
 	added.draft = cmp.Or(added.namedDraft(), root.draft)
 	if added.hidesSiblings() { // which would hide the id too
@@ -103,19 +109,13 @@ func (b *bundler) add(r reference, root part) error {
 	return nil
 }
 
-// spellOutInnerURLs makes a file's references to its own parts absolute where those parts' ids are, so
-// that they still lead there once the file has another id.
-func spellOutInnerURLs(s object) {
+// neededID returns a file's absolute id if parts of it have ids too, since they find each other by it.
+func neededID(s object) string {
 	o, err := outlineOf(s)
-	if err != nil { // which the whole will have too
-		return
+	if err != nil || len(o.resources) < 2 || strings.HasPrefix(o.parts[0].base, "weir:") {
+		return ""
 	}
-	for _, r := range o.references {
-		address, _, _ := strings.Cut(r.from.text(r.keyword), "#")
-		if to := o.resources[r.url]; address != "" && to.pointer != "" && idOf(to.object) == r.url {
-			r.from.object[r.keyword] = r.url + r.from.text(r.keyword)[len(address):]
-		}
-	}
+	return o.parts[0].base
 }
 
 // relativeID spells a URL as it is from the root, if the root has no URL of its own.
