@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/weir-relay/weir/blacklist/lists"
 )
 
 // rbldnsd's dnset holds addresses backwards, and a file does not say that it is one.
@@ -70,6 +72,14 @@ func (s *shapes) asWritten() bool { return !s.reversed() && (s.forwards > 0 || s
 // mayBeDnset reports whether nothing tells a file with no mark of its format from a dnset.
 func (s *shapes) mayBeDnset() bool {
 	return s.mixed() && (s.reversed() || s.others == 0 && !s.asWritten())
+}
+
+func needsPlainMark(listings []lists.Listing) bool {
+	var written shapes
+	for _, l := range listings {
+		written.count(l.String())
+	}
+	return written.mayBeDnset()
 }
 
 // rbldnsdType returns the format for a file that has no $DATASET line, and is surely or only likely rbldnsd's.

@@ -112,11 +112,7 @@ func writeFlat(w *bufio.Writer, format string, listings []lists.Listing) error {
 	if format == "drop-json" {
 		return writeDropJSON(w, listings)
 	}
-	var written shapes
-	for i := 0; format == "plain" && i < len(listings); i++ {
-		written.count(listings[i].String())
-	}
-	if written.mayBeDnset() {
+	if format == "plain" && needsPlainMark(listings) {
 		fmt.Fprintln(w, plainMark)
 	}
 	for _, l := range listings {

@@ -166,8 +166,10 @@ func (r *reader) readJSON(text string, isAttribute bool) bool {
 		default:
 			s, start := token.String(), len(r.terms)
 			r.split(s)
-			for i := start; i < len(r.terms) && isAttribute && isName(s); i++ {
-				r.terms[i].name = !r.terms[i].contact
+			if isAttribute && isName(s) {
+				for i := start; i < len(r.terms); i++ {
+					r.terms[i].name = !r.terms[i].contact
+				}
 			}
 		}
 		if r.json.StackDepth() == 0 {

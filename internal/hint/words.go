@@ -25,18 +25,19 @@ func (s *Survey) sentence(found *finding) string {
 	} else if s.events == 1 {
 		start = "the one event looked at cannot match: "
 	}
-	switch name, near := show(found.name), nearName(found.name, slices.Sorted(maps.Keys(s.names))); {
+	name := show(found.name)
+	switch {
 	case found.sign >= wrongPath:
 		return start + found.advice
 	case found.sign == null:
 		return start + name + " is null wherever it occurs; unless only rare events set it, test it with IS NULL or use another attribute"
 	case s.sealed:
 		return start + name + " is absent or sealed; filters see only clear fields, so use one of those, or have the publisher leave it clear"
-	case near != "":
-		return start + name + " is absent; unless only rare events have it, try " + show(near) + ", which is there"
-	default:
-		return start + name + " is absent; unless only rare events have it, check its name"
 	}
+	if near := nearName(found.name, slices.Sorted(maps.Keys(s.names))); near != "" {
+		return start + name + " is absent; unless only rare events have it, try " + show(near) + ", which is there"
+	}
+	return start + name + " is absent; unless only rare events have it, check its name"
 }
 
 func adviseNoArray(f event.Field) string {

@@ -88,7 +88,7 @@ func (b *bundler) add(r reference, root part) error {
 			return nil
 		}
 	}
-	added := part{object: s, draft: root.draft}
+	added := part{object: s}
 	added.draft = cmp.Or(added.namedDraft(), root.draft)
 	if added.hidesSiblings() { // which would hide the id too
 		added.object = object{"allOf": []any{object{"$ref": s["$ref"]}}}

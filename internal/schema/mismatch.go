@@ -19,9 +19,6 @@ func fits(work *bounded.Work, c filter.Condition, s *shape) bool {
 		found := !work.Spend(len(s.Prefix)) || fits(work, c, s.element(-1))
 		for _, element := range s.Prefix {
 			found = found || fits(work, c, element)
-			if found {
-				break
-			}
 		}
 		return found && s.Not&arrays == 0
 	}

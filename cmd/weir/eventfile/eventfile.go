@@ -87,7 +87,7 @@ func Open(in io.Reader, o Options) Reader {
 	if o.Format == text {
 		start := bufio.NewReaderSize(in, 64<<10)
 		_, _ = start.Peek(1) // the reader meets an error again
-		if text, _ := start.Peek(start.Buffered()); tabbedHeader.Match(text) {
+		if head, _ := start.Peek(start.Buffered()); tabbedHeader.Match(head) {
 			o.Format = TSV
 		}
 		in = start
