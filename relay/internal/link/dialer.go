@@ -1,0 +1,110 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// The wait before dialling again doubles from the first to the last, with jitter.
+	firstRedial, lastRedial = 100 * time.Millisecond, 2 * time.Second
+	// stableAfter is how long a link must have lasted for the waits to start over.
+	stableAfter = 5 * time.Second
+)
+
+// A dialer keeps a link to one address.
+type dialer struct {
+	address string
+
+	mu      sync.Mutex
+	relay   *identity.Credential // last found there
+	failure *wire.Refusal        // of the latest try, if it made no link
+	since   time.Time
+}
+
+func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
+	backoff := async.Backoff{First: firstRedial, Max: lastRedial}
+	for {
+		for m.setup.Cluster.Lead() != nil {
+			if !async.Sleep(ctx, firstRedial) {
+				return
+			}
+		}
+		began := time.Now()
+		l, r := m.dial(ctx, d)
+		if ctx.Err() != nil {
+			return
+		}
+		if d.note(r) {
+			m.setup.Log.Warn("cannot link to a relay, and will keep trying", "address", d.address, "code", r.Reason, "why", r.Message)
+		}
+		if r != nil && r.Reason == wire.Invalid {
+			// An older relay counts each try as a link, and would refuse quicker ones as flapping.
+			if !async.Sleep(ctx, lastRedial) {
+				return
+			}
+			continue
+		}
+		var retryAfter time.Duration
+		if r != nil {
+			retryAfter = min(r.Retry(), lastRedial/5) // with the jitter, at most lastRedial
+		} else {
+			select {
+			case <-ctx.Done():
+				return
+			case <-l.detached:
+			}
+			if time.Since(began) > stableAfter {
+				backoff.Reset()
+			}
+		}
+		if !backoff.Wait(ctx, retryAfter) {
+			return
+		}
+	}
+}
+
+// note reports whether a try has failed in a new way.
+func (d *dialer) note(failure *wire.Refusal) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	news := failure != nil && (d.failure == nil || d.failure.Reason != failure.Reason)
+	d.failure = failure
+	if news {
+		d.since = time.Now()
+	}
+	return news && failure.Message != errTwice.Message
+}
+
+// dial returns the link to the relay at a dialer's address, which may be one that that relay made.
+func (m *Manager) dial(ctx context.Context, d *dialer) (*link, *wire.Refusal) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(m.setup.Policy.Load().Connections.HandshakeTimeout))
+	defer cancel()
+	raw, err := m.setup.Dial(ctx, "tcp", d.address)
+	if err != nil {
+		return nil, wire.Failure("cannot reach", d.address, err, false)
+	}
+	keep := context.AfterFunc(ctx, func() { raw.Close() })
+	l, err := m.greet(ctx, d, raw)
+	if !keep() {
+		err = errors.New("it did not answer in time")
+	}
+	if err == nil && l.Raw() == raw {
+		if r := m.join(l); r != nil {
+			err = r
+		}
+	}
+	if err != nil || l.Raw() != raw {
+		raw.Close()
+	}
+	if err != nil {
+		return nil, wire.Failure("had no greeting from", d.address, err, false)
+	}
+	return l, nil
+}
