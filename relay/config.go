@@ -32,7 +32,10 @@ type Config struct {
 	// Peers are the hosts and ports of the relays to keep links to. It is enough that
 	// one end of a link names the other.
 	Peers []string
-	// Dial, if set, connects to them in place of a [net.Dialer].
+	// Join has the hosts and ports of relays through which to find a mesh. One is enough. The relay
+	// then chooses its own links, and remembers whom to dial after a restart.
+	Join []string
+	// Dial, if set, connects to relays in place of a [net.Dialer].
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Policy is the default policy if nil.
 	Policy *policies.Policy

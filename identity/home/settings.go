@@ -29,6 +29,7 @@ type Serve struct {
 	Public string   `toml:"public"`
 	Policy string   `toml:"policy"`
 	Peer   []string `toml:"peer"`
+	Join   []string `toml:"join"`
 
 	Record     string `toml:"record"`
 	RecordSize string `toml:"record_size"`
@@ -49,7 +50,7 @@ type addressChecks struct {
 	Serve struct {
 		Listen, Public address
 		HTTP, DNS      addressOrOff
-		Peer           []address
+		Peer, Join     []address
 	}
 }
 
@@ -129,7 +130,7 @@ func parseSettings(text string) (Settings, error) {
 func withLine(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, peer, record, record_size, nats, "+
+		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, peer, join, record, record_size, nats, "+
 			"nats_creds, nats_nkey, nats_ca, nats_cert, nats_key and nats_replicas",
 			line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
@@ -175,15 +176,24 @@ func (s Settings) encode() ([]byte, error) {
 	if s.Serve.NATSReplicas != 0 { // the default depends on the cluster, so there is no example
 		text = fmt.Appendf(text, "nats_replicas = %d\n", s.Serve.NATSReplicas)
 	}
-	prefix, peers := "", s.Serve.Peer
-	if len(peers) == 0 {
-		prefix, peers = "# ", []string{"relay.partner.example:7460"}
+	for _, e := range []struct {
+		before, key string
+		value       []string
+		example     string
+	}{
+		{"# The relays to link to.", "peer", s.Serve.Peer, "relay.partner.example:7460"},
+		{"# Relays through which to find a mesh. This relay then chooses its own links.", "join", s.Serve.Join, "relay.example.org:7460"},
+	} {
+		prefix := ""
+		if len(e.value) == 0 {
+			prefix, e.value = "# ", []string{e.example}
+		}
+		line, err := toml.Marshal(map[string][]string{e.key: e.value})
+		if err != nil {
+			return nil, err
+		}
+		text = fmt.Appendf(text, "\n%s\n%s%s", e.before, prefix, line)
 	}
-	line, err := toml.Marshal(map[string][]string{"peer": peers})
-	if err != nil {
-		return nil, err
-	}
-	text = fmt.Appendf(text, "\n# The relays to link to.\n%s%s", prefix, line)
 	if _, err := parseSettings(string(text)); err != nil {
 		return nil, fmt.Errorf("the new home's settings: %w", err)
 	}
