@@ -40,6 +40,7 @@ type anchor struct {
 	end       time.Time // when its successor has wholly taken over, or its vouch is over
 
 	limit   []Grant // what another's root is trusted for
+	name    string  // and what the voucher calls it
 	voucher *Credential
 	former  bool // the voucher says that it was our own
 }

@@ -24,6 +24,7 @@ const (
 type statement struct {
 	jwt.RegisteredClaims
 	Root  jwk      `json:"root"`
+	Name  string   `json:"name,omitempty"` // what we call the other organisation
 	Types []string `json:"types,omitempty"`
 	Wide  bool     `json:"wide,omitempty"`
 	// Former marks a vouch for a root that our own has replaced.
@@ -54,9 +55,10 @@ func (s *statement) sign(typ string, key ed25519.PrivateKey, root ed25519.Public
 
 // Vouch returns a statement that makes another organisation's root trusted, until
 // end or id's own expiry, for the given types. Its parties are never admins here, and their wide grants
-// count only if wide is set. id must be an issuer and an admin, directly below a root.
-func (id *Identity) Vouch(root ed25519.PublicKey, types []string, wide bool, end time.Time) (string, error) {
-	return id.vouch(&statement{Types: types, Wide: wide}, root, end)
+// count only if wide is set. Their names start with name, which may be empty.
+// id must be an issuer and an admin, directly below a root.
+func (id *Identity) Vouch(root ed25519.PublicKey, name string, types []string, wide bool, end time.Time) (string, error) {
+	return id.vouch(&statement{Name: name, Types: types, Wide: wide}, root, end)
 }
 
 // VouchFormer is [Identity.Vouch] for a root that the organisation has replaced, and whose credentials
@@ -159,7 +161,7 @@ func (r *Roots) addVouched(now time.Time, text string) bool {
 	if issuer.expires.Before(end) {
 		end = issuer.expires
 	}
-	r.anchors = append(r.anchors, anchor{publicKey: root, end: end, limit: limit, voucher: issuer, former: s.Former})
+	r.anchors = append(r.anchors, anchor{publicKey: root, end: end, limit: limit, name: s.Name, voucher: issuer, former: s.Former})
 	return true
 }
 

@@ -26,7 +26,7 @@ func under(root, name string) *Credential {
 }
 
 func vouchForPartner(wide bool, types ...string) string {
-	return must(ourIssuer().Vouch(public(keyFor("partner")), types, wide, halfPast))
+	return must(ourIssuer().Vouch(public(keyFor("partner")), "", types, wide, halfPast))
 }
 
 // forceVouch vouches for the partner with none of Vouch's scruples.
@@ -69,7 +69,7 @@ func TestVouchNarrows(t *testing.T) {
 func TestVouchGivesNoMoreThanItsIssuerHas(t *testing.T) {
 	top := adminClaims("top", "wide *")
 	top.Roles, top.Allowance = []Role{RoleIssuer, RoleAdmin}, Allowance{Events: 5, Burst: 5}
-	vouch := must(newIssuer(top).Vouch(public(keyFor("partner")), []string{"*"}, true, epoch.Add(48*time.Hour)))
+	vouch := must(newIssuer(top).Vouch(public(keyFor("partner")), "", []string{"*"}, true, epoch.Add(48*time.Hour)))
 	c := must(rootsWith(vouch).Verify(under("partner", "pat").String()))
 	if c.Has(RoleRelay) || c.Allowance() != top.Allowance || !c.Expires().Equal(top.Expires) {
 		t.Errorf("roles %v, allowance %v, expiry %v", c.roles, c.Allowance(), c.Expires())
@@ -124,7 +124,7 @@ func TestWhoMayVouch(t *testing.T) {
 		"flights":  signChain(adminClaims("flights", "wide flight")),
 	} {
 		id := &Identity{Key: keyFor(name), Credential: must(roots.Verify(chain))}
-		if _, err := id.Vouch(public(keyFor("partner")), []string{"alert"}, false, halfPast); err == nil {
+		if _, err := id.Vouch(public(keyFor("partner")), "", []string{"alert"}, false, halfPast); err == nil {
 			t.Errorf("%s can sign a vouch", name)
 		}
 		if trusts(rootsWith(forceVouch(vouchType, name, chain, "alert")), "partner") {
@@ -143,7 +143,7 @@ func TestTrustIsNotTransitive(t *testing.T) {
 	theirs := &Identity{Key: keyFor("pat"), Credential: under("partner", "pat")}
 	statements := []string{
 		vouchForPartner(true, "*"),
-		must(theirs.Vouch(public(keyFor("third")), []string{"*"}, true, halfPast)),
+		must(theirs.Vouch(public(keyFor("third")), "", []string{"*"}, true, halfPast)),
 		succession("partner", "third", halfPast),
 	}
 	r, believed := rootsWith(statements...).With(epoch, statements)

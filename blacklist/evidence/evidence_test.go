@@ -224,7 +224,7 @@ func TestOnlyTheChainsOwnAllowanceCounts(t *testing.T) {
 		t.Error("the issuer's allowance does not count")
 	}
 	voucher, foreign := issue(nil, 1, 1), issue(nil, 100, 200)
-	roots, _ := voucher.Roots.With(start, []string{must(voucher.Vouch(foreign.Roots.Keys()[0], []string{"quake"}, false, start.Add(time.Hour)))})
+	roots, _ := voucher.Roots.With(start, []string{must(voucher.Vouch(foreign.Roots.Keys()[0], "", []string{"quake"}, false, start.Add(time.Hour)))})
 	foreign.Roots, foreign.Credential = roots, must(roots.Verify(foreign.Credential.String()))
 	within := flood(foreign, 1, 1, 200, 0)
 	if _, err := check(foreign, forge(foreign, within...)); err == nil || witness(foreign, within) != nil {

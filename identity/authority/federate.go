@@ -31,7 +31,7 @@ func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trust
 	}
 	other.Root = identity.IDOf(other.Key)
 	_, known := a.trusted[other.Root]
-	vouch, err := t.issuer.Vouch(other.Key, other.Types, other.Wide, c.Now)
+	vouch, err := t.issuer.Vouch(other.Key, other.Name, other.Types, other.Wide, c.Now)
 	switch {
 	case err != nil:
 		return nil, wire.Refuse(wire.Invalid, "%v", err)

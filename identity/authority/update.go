@@ -123,7 +123,7 @@ func (a *Authority) statements(now time.Time) (statements []string) {
 		}
 	}
 	for _, id := range a.trustedIDs() {
-		add(k.issuer.Vouch(a.trusted[id].Key, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife)))
+		add(k.issuer.Vouch(a.trusted[id].Key, a.trusted[id].Name, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife)))
 	}
 	return statements
 }

@@ -64,7 +64,7 @@ func TestOnlyTheCurrentIssuerNamesRoots(t *testing.T) {
 	onVirtualClock(t, func(t *testing.T) {
 		ours, elsewhere := found(t), tb.NewOrganisation(t).Issue("elsewhere")
 		branch, old, holder := ours.branch("branch"), ours.issuer(), ours.Issue("holder")
-		vouch := must(old.Vouch(elsewhere.Roots.Keys()[0], []string{"*"}, true, time.Now().Add(90*day)))
+		vouch := must(old.Vouch(elsewhere.Roots.Keys()[0], "", []string{"*"}, true, time.Now().Add(90*day)))
 		body := marshal(t, authority.TrustBundle{Statements: []string{vouch}})
 		for _, by := range []*identity.Identity{ours.self(), ours.operator} {
 			branch.wantRejected(sign(t, by, pla.KindTrust, pla.StreamID{}, body), wire.NotGranted)

@@ -144,7 +144,7 @@ func TestThePacketPathDoesNotAllocate(t *testing.T) {
 func TestAnotherOrganisationsRulesAreHeardButNotObeyed(t *testing.T) {
 	simulate(t, func(t *testing.T, org *tb.Organisation) {
 		theirs := start(t, tb.NewOrganisation(t), "theirs", retain("q=1h", "r=1h"))
-		vouch, err := org.Issuer().Vouch(theirs.id.Roots.Keys()[0], []string{"q"}, false, time.Now().Add(noticeLife))
+		vouch, err := org.Issuer().Vouch(theirs.id.Roots.Keys()[0], "", []string{"q"}, false, time.Now().Add(noticeLife))
 		tb.Check(t, err)
 		id := relayOf(org, "ours", "*")
 		id.Roots, _ = id.Roots.With(time.Now(), []string{vouch})
