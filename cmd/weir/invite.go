@@ -2,13 +2,15 @@ package main
 
 import (
 	"cmp"
-	"crypto/rand"
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -82,13 +84,14 @@ func (f *inviteFlags) invitation(cmd *cobra.Command, args []string) (i admin.Inv
 }
 
 func invite(s *session, invitation admin.Invitation, address string) error {
-	var token admin.Token
-	rand.Read(token.Secret[:])
-	invitation.SecretHash = token.SecretHash()
-	invited, err := callOne(s, admin.Invite, invitation)
-	if err != nil {
-		return err
+	var inviter adminclient.Inviter
+	made, err := exchange(s, func(ctx context.Context, conn *adminclient.Conn) ([]admin.Invited, error) {
+		return inviter.Invite(ctx, conn, invitation)
+	})
+	if len(made) == 0 {
+		return cmp.Or(err, errors.New("the relay made no invite; check that it runs this version of weir"))
 	}
+	token, invited := inviter.Token, made[0]
 	note("Invite %s for %q can be used %s until %s. Send the token privately; it goes to `weir enroll`.",
 		printable(invited.ID), invited.Name, times(invited.Uses), timestamp(invited.Expires))
 	warnOfNoGrants(invitation.Terms)

@@ -14,7 +14,7 @@ import (
 
 var errFull = wire.Defer(wire.Unavailable, time.Minute, "the relay knows its limit of identities; ask its operator")
 
-// Enrol gives a credential to a key that has been proved, for a token's secret or for
+// Enrol gives a credential to a key that has been proved, for a token or for
 // work. A key that asks again gets the same credential, and spends nothing more.
 func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
 	unlock, r := a.lock()
@@ -26,14 +26,12 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 	if t.issuer == nil {
 		return nil, errNoIssuer
 	}
-	var i *invite
-	if request.Secret != nil {
-		hash := sha256.Sum256(request.Secret)
-		label = inviteID(hash[:])
-		i = a.invites[label]
-		if i == nil || subtle.ConstantTimeCompare(i.SecretHash, hash[:]) != 1 {
-			return nil, wire.Refuse(wire.Untrusted, "the relay does not know this token, or it ended long ago; ask its operator for a new one")
-		}
+	i, r := a.provenInvite(key, request)
+	if r != nil {
+		return nil, r
+	}
+	if i != nil {
+		label = i.ID
 	}
 	if h := a.register.get(identity.IDOf(key)); h.Name != "" {
 		return a.enrolAgain(now, t, &h, label)
@@ -48,6 +46,24 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 		return a.enrolOpenly(now, t, addr, key, request.Work)
 	}
 	return a.enrolInvited(now, t, addr, key, i)
+}
+
+// provenInvite returns the invite whose token the request's maker has, or nil if it claims none.
+func (a *Authority) provenInvite(key ed25519.PublicKey, request *wire.Enrolment) (*invite, *wire.Refusal) {
+	switch {
+	case request.Secret != nil:
+		hash := sha256.Sum256(request.Secret)
+		if i := a.invites[admin.InviteID(hash[:])]; i != nil && subtle.ConstantTimeCompare(i.SecretHash, hash[:]) == 1 {
+			return i, nil
+		}
+	case request.Invite != "" || request.Proof != nil:
+		if i := a.invites[request.Invite]; i != nil && admin.Proves(request.Proof, i.SecretHash, key, request.Name) {
+			return i, nil
+		}
+	default:
+		return nil, nil
+	}
+	return nil, wire.Refuse(wire.Untrusted, "the relay does not know this token, or it ended long ago; ask its operator for a new one")
 }
 
 func (a *Authority) enrolAgain(now time.Time, t *Trust, h *holder, label string) (*identity.Credential, *wire.Refusal) {

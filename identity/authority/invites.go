@@ -3,7 +3,6 @@ package authority
 import (
 	"crypto/ed25519"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,12 +34,6 @@ type invite struct {
 	Ours bool `json:"ours,omitzero"`
 }
 
-// inviteID gives nothing away, and lets a repeated call find its first result.
-func inviteID(secretHash []byte) string {
-	sum := sha256.Sum256(secretHash)
-	return hex.EncodeToString(sum[:6])
-}
-
 var errNoIssuer = wire.Refuse(wire.NotGranted, "this relay's home has no issuer; ask the relay of the home that `weir init` made")
 
 // Invite makes an invite. A repeated request gets the same one.
@@ -50,7 +43,7 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	if r != nil {
 		return nil, r
 	}
-	t, id := a.Trust(), inviteID(request.SecretHash)
+	t, id := a.Trust(), admin.InviteID(request.SecretHash)
 	switch {
 	case t.issuer == nil:
 		return nil, errNoIssuer

@@ -36,9 +36,14 @@ type Hello struct {
 	Link *LinkOffer `json:"link,omitzero"`
 }
 
-// An Enrolment shows a token's secret, or else work for open enrolment.
+// An Enrolment asks for a credential, by an invite, an OIDC token or work. Any relay may
+// see it, unless it has a Secret.
 type Enrolment struct {
-	Secret []byte `json:"secret,omitempty"`
+	Invite string `json:"invite,omitempty"`
+	Proof  []byte `json:"proof,omitempty"`  // of the invite's secret, for this key and Name
+	Secret []byte `json:"secret,omitempty"` // in place of those two
+	Name   string `json:"name,omitempty"`
+	OIDC   []byte `json:"oidc,omitempty"` // a token, sealed to the issuer
 	Work   *Work  `json:"work,omitzero"`
 }
 
