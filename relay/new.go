@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/blacklist/zone"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/floodwatch/models"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/async"
@@ -159,6 +160,7 @@ func (r *Relay) buildRouting(cfg Config) {
 	r.cluster = cluster.NewProcess(r.store, r.db, r.subscriptions, log)
 
 	meshSetup := mesh.Setup{Gate: r.gate, Lists: r.lists, Notices: r.gossip.Notices, Types: r.types, Subscribers: r.cluster, Log: log}
+	meshSetup.Trusted = func() map[identity.ID][]string { return r.authority.Trust().Roots.Types() }
 	rand.Read(meshSetup.Seed[:])
 	r.mesh = mesh.New(meshSetup, trust.Key(), trust.Self)
 	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)

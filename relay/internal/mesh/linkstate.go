@@ -50,7 +50,7 @@ func (n *Node) announceLinkState(now time.Time) {
 	if !due || now.Sub(own.signed) < stateSpacing {
 		return
 	}
-	state := topology.State{Logs: own.logs}
+	state := topology.State{Trusts: n.trusted.list, Logs: own.logs}
 	for _, l := range n.allLinks() {
 		state.Links = append(state.Links, l.describe())
 	}

@@ -45,6 +45,8 @@ type Setup struct {
 	Types       Types
 	Subscribers Subscribers
 	Log         *slog.Logger
+	// Trusted returns the types for which each root is now trusted. It may not block.
+	Trusted func() map[identity.ID][]string
 	// Seed must be secret, and decides every random choice.
 	Seed [32]byte
 }
@@ -81,6 +83,7 @@ type Node struct {
 	reached                   map[identity.ID][]string // trusted relays, with the types of the link toward each
 	cutOff                    *simplelru.LRU[identity.ID, struct{}]
 	own                       ownState
+	trusted                   trustedRoots
 	subscriptions             subscriptions
 	auditor                   auditor
 	releasers                 map[identity.ID]*releaser
@@ -102,6 +105,7 @@ func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n.cutOff, _ = simplelru.NewLRU[identity.ID, struct{}](maxCutOff, nil) // fails only on a size below 1
 	n.self.Store(&identity.Identity{Key: key, Credential: cred})
 	n.links.Store(new([]*Link))
+	n.trusted = trustedRoots{list: topology.TrustsOf(setup.Trusted()), added: map[topology.RootTag]time.Time{}}
 	return n
 }
 
@@ -121,6 +125,7 @@ func (n *Node) Reload(now time.Time) {
 	n.trust.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.readTrust(now)
 	for _, l := range n.allLinks() {
 		l.level, l.resendDue = l.ApplyPolicy(now), true
 	}

@@ -152,7 +152,7 @@ func (w *world) start(r *relay) {
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Lists: w, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
 		Notices: gossip.NewNotices(w), Types: noTypes{},
-		Subscribers: r,
+		Subscribers: r, Trusted: identity.NewRoots(w.root.Public().(ed25519.PublicKey)).Types,
 	}, r.Key, r.Credential)
 	r.stepAt = time.Time{}
 	w.reconnect(r)

@@ -27,7 +27,7 @@ func stateHeader(by *identity.Identity, kind pla.Kind, eventType string, life ti
 }
 
 func linkState(by *identity.Identity, peers ...identity.ID) *wire.Notice {
-	var state topology.State
+	state := topology.State{Trusts: topology.TrustsOf(by.Roots.Types())}
 	for _, id := range peers {
 		state.Links = append(state.Links, topology.Link{Peer: id, Cost: 1, Whole: []string{"*"}})
 	}

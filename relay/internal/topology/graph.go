@@ -10,9 +10,10 @@ import (
 
 // A Graph is the links that both their ends name. It is immutable.
 type Graph struct {
-	ids   []identity.ID // in order
-	index map[identity.ID]int32
-	edges [][]edge
+	ids    []identity.ID // in order
+	index  map[identity.ID]int32
+	edges  [][]edge
+	trusts []Trusts
 }
 
 type edge struct {
@@ -31,10 +32,10 @@ func (e *edge) costFor(family string) int {
 
 // NewGraph joins the states of relays, which must not change afterwards.
 func NewGraph(states map[identity.ID]State) *Graph {
-	g := &Graph{index: make(map[identity.ID]int32, len(states)), edges: make([][]edge, len(states))}
+	g := &Graph{index: make(map[identity.ID]int32, len(states)), edges: make([][]edge, len(states)), trusts: make([]Trusts, len(states))}
 	g.ids = slices.SortedFunc(maps.Keys(states), func(a, b identity.ID) int { return bytes.Compare(a[:], b[:]) })
 	for i, id := range g.ids {
-		g.index[id] = int32(i)
+		g.index[id], g.trusts[i] = int32(i), states[id].Trusts
 	}
 	named := make(map[[2]int32]*Link, 4*len(states))
 	for i, id := range g.ids {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 )
 
@@ -25,8 +24,9 @@ const partCost = 100 * MaxCost
 
 // A State is what one relay says of its links.
 type State struct {
-	Links []Link `json:"links"`
-	Logs  Logs   `json:"logs,omitzero"`
+	Links  []Link `json:"links"`
+	Logs   Logs   `json:"logs,omitzero"`
+	Trusts Trusts `json:"trusts,omitempty"`
 }
 
 // A Link is one end's account of a link.
@@ -49,21 +49,20 @@ func ParseState(body []byte) (s State, err error) {
 	if err := json.Unmarshal(body, &s); err != nil {
 		return s, fmt.Errorf("the link state cannot be read: %w", err)
 	}
-	if len(s.Links) > MaxLinks || !s.Logs.sound() || slices.ContainsFunc(s.Links, func(l Link) bool {
+	if len(s.Links) > MaxLinks || !s.Logs.sound() || !s.Trusts.sound() || slices.ContainsFunc(s.Links, func(l Link) bool {
 		return l.Cost < 1 || l.Cost > MaxCost || max(len(l.Whole), len(l.Partly)) > MaxFamilies
 	}) {
-		return s, errors.New("the link state has too many links or families, logs that are too many or out of order, or a cost out of range")
+		return s, errors.New("the link state has too many links, roots or families, logs that are too many or out of order, or a cost out of range")
 	}
 	return s, nil
 }
 
 // costFor returns 0 if the link does not carry the family. Every link carries [Control].
 func (l *Link) costFor(family string) int {
-	has := func(list []string) bool { return slices.Contains(list, family) || slices.Contains(list, event.AnyType) }
 	switch {
-	case family == Control || has(l.Whole):
+	case family == Control || listed(l.Whole, family):
 		return l.Cost
-	case has(l.Partly):
+	case listed(l.Partly, family):
 		return l.Cost + partCost
 	default:
 		return 0

@@ -16,7 +16,7 @@ import (
 // Control stands for a family that every link carries. Its tree tells who can be reached.
 const Control = ""
 
-// A Tree is one family's tree, as one relay sees it. It is immutable.
+// A Tree is that of one family and one root's publishers, as one relay sees it. It is immutable.
 type Tree struct {
 	Root identity.ID
 	// Neighbours are the relay's neighbours on the tree.
@@ -31,7 +31,7 @@ type Tree struct {
 type route struct {
 	nextHop int32
 	hops    int32  // 0 if it is not on the tree
-	path    uint64 // a hash of the relays on the way
+	path    uint64 // a hash of the relays on the way, and of their ranks
 	since   int64  // in Unix nanoseconds
 }
 
@@ -43,17 +43,26 @@ type Route struct {
 	Since time.Time
 }
 
-// Tree returns the shortest paths, among the relays that self can reach for a family, from
-// the one that the family's name hashes highest with. before is its last tree, or nil.
+// Tree is [Graph.TreeUnder] for any root, so it takes no account of trust.
 func (g *Graph) Tree(now time.Time, self identity.ID, family string, before *Tree) *Tree {
+	return g.TreeUnder(now, self, family, RootTag{}, before)
+}
+
+// TreeUnder returns the shortest paths, among the relays that self can reach for a family and that trust a
+// root for it, from the one that the family's name hashes highest with. Other relays are on it only between
+// those that nothing else joins, so that gaps have a way. before is its last tree, or nil.
+func (g *Graph) TreeUnder(now time.Time, self identity.ID, family string, under RootTag, before *Tree) *Tree {
 	t := &Tree{Root: self, graph: g, routes: make([]route, len(g.ids))}
 	start, known := g.index[self]
 	if !known {
 		return t
 	}
-	root := g.rendezvous(start, family)
+	ranks := g.ranks(family, under)
+	root := g.rendezvous(start, family, ranks)
 	t.Root = g.ids[root]
-	t.walk(start, g.branches(root, family, make([]bool, len(g.ids))))
+	branches := g.branches(root, family, ranks, make([]bool, len(g.ids)))
+	prune(branches, ranks)
+	t.walk(start, branches, ranks)
 	for i := range t.routes {
 		r := &t.routes[i]
 		if old := before.find(g.ids[i]); old != nil && old.path == r.path {
@@ -65,14 +74,14 @@ func (g *Graph) Tree(now time.Time, self identity.ID, family string, before *Tre
 	return t
 }
 
-func (g *Graph) rendezvous(start int32, family string) (best int32) {
-	var highest [sha256.Size]byte
+func (g *Graph) rendezvous(start int32, family string, ranks []rank) int32 {
+	best, highest := start, [sha256.Size]byte{}
 	seen := make([]bool, len(g.ids))
 	seen[start] = true
 	message := []byte("weir/1 rendezvous\x00" + family + "\x00")
 	for queue := []int32{start}; len(queue) > 0; queue = queue[1:] {
 		at := queue[0]
-		if weight := sha256.Sum256(append(message, g.ids[at][:]...)); bytes.Compare(weight[:], highest[:]) > 0 {
+		if weight := sha256.Sum256(append(message, g.ids[at][:]...)); ranks[at] != untrusting && bytes.Compare(weight[:], highest[:]) > 0 {
 			best, highest = at, weight
 		}
 		for _, e := range g.edges[at] {
@@ -85,10 +94,10 @@ func (g *Graph) rendezvous(start int32, family string) (best int32) {
 }
 
 // branches returns each relay's neighbours on the tree. Of equally good parents, a relay
-// takes the one with the lowest id. A link that carries only part of the family is taken
-// last, so that it never comes between relays that others connect, even at the root.
+// takes the one with the lowest id. Links are taken in the order of their ranks, which are those of
+// their worse ends, so that none comes between relays that better ones connect, even at the root.
 // Those that are set in joined are left out.
-func (g *Graph) branches(root int32, family string, joined []bool) [][]int32 {
+func (g *Graph) branches(root int32, family string, ranks []rank, joined []bool) [][]int32 {
 	branches := make([][]int32, len(g.ids))
 	for next := (&frontier{{from: root, to: root}}); next.Len() > 0; {
 		s := heap.Pop(next).(step)
@@ -101,14 +110,29 @@ func (g *Graph) branches(root int32, family string, joined []bool) [][]int32 {
 		}
 		for _, e := range g.edges[s.to] {
 			if cost := e.costFor(family); cost > 0 && !joined[e.to] {
-				heap.Push(next, step{cost > partCost, s.distance + cost, s.to, e.to})
+				r := max(ranks[s.to], ranks[e.to])
+				if cost > partCost {
+					r = max(r, partial)
+				}
+				heap.Push(next, step{r, s.distance + cost, s.to, e.to})
 			}
 		}
 	}
 	return branches
 }
 
-func (t *Tree) walk(start int32, branches [][]int32) {
+// prune takes off the relays that do not trust the root, and lead to none that does.
+func prune(branches [][]int32, ranks []rank) {
+	for i := range branches {
+		for leaf := int32(i); ranks[leaf] == untrusting && len(branches[leaf]) == 1; {
+			next := branches[leaf][0]
+			branches[leaf], branches[next] = nil, slices.DeleteFunc(branches[next], func(to int32) bool { return to == leaf })
+			leaf = next
+		}
+	}
+}
+
+func (t *Tree) walk(start int32, branches [][]int32, ranks []rank) {
 	for queue := []int32{start}; len(queue) > 0; queue = queue[1:] {
 		from := t.routes[queue[0]]
 		for _, to := range branches[queue[0]] {
@@ -119,7 +143,7 @@ func (t *Tree) walk(start int32, branches [][]int32) {
 			if queue[0] == start {
 				from.nextHop, t.Neighbours = to, append(t.Neighbours, id)
 			}
-			t.routes[to] = route{nextHop: from.nextHop, hops: from.hops + 1, path: from.path*31 + binary.BigEndian.Uint64(id[:])}
+			t.routes[to] = route{nextHop: from.nextHop, hops: from.hops + 1, path: from.path*31 + binary.BigEndian.Uint64(id[:]) + uint64(ranks[to])}
 			t.Depth, queue = int(from.hops+1), append(queue, to)
 		}
 	}
@@ -189,7 +213,7 @@ func (t *Tree) Since(before *Tree) (c Change) {
 }
 
 type step struct {
-	partly   bool
+	rank     rank
 	distance int
 	from, to int32
 }
@@ -202,8 +226,8 @@ func (f *frontier) Push(s any)   { *f = append(*f, s.(step)) }
 
 func (f frontier) Less(i, j int) bool {
 	a, b := &f[i], &f[j]
-	if a.partly != b.partly {
-		return b.partly
+	if a.rank != b.rank {
+		return a.rank < b.rank
 	}
 	return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(a.from, b.from), cmp.Compare(a.to, b.to)) < 0
 }
