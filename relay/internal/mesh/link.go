@@ -143,8 +143,5 @@ func (l *Link) describe() topology.Link {
 			d.Partly = append(d.Partly, family)
 		}
 	}
-	if max(len(d.Whole), len(d.Partly)) > topology.MaxFamilies {
-		d.Whole, d.Partly = d.Whole[:min(len(d.Whole), topology.MaxFamilies)], []string{event.AnyType}
-	}
 	return d
 }

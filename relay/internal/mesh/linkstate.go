@@ -33,6 +33,7 @@ type linkStates struct {
 
 // ownState is the link state that this relay signs.
 type ownState struct {
+	choice   ownChoice
 	logs     topology.Logs
 	outdated bool
 	signed   time.Time
@@ -54,6 +55,8 @@ func (n *Node) announceLinkState(now time.Time) {
 	for _, l := range n.allLinks() {
 		state.Links = append(state.Links, l.describe())
 	}
+	own.choice.addTo(&state)
+	state.Shorten()
 	own.outdated, own.signed, own.seq = false, now, max(own.seq+1, uint64(now.UnixNano()))
 	if signed := n.sign(pla.Header{Kind: pla.KindLinkState, First: own.seq, Time: now, Expiry: now.Add(gossip.LinkStateLife)}, state.Encode()); signed != nil {
 		n.setup.Notices.Announce(&gossip.Notice{Notice: signed, Root: me.Root(), Name: me.Name(), State: state})

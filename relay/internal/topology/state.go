@@ -15,7 +15,7 @@ import (
 // Bounds on one relay's link state.
 const (
 	MaxLinks    = 1024
-	MaxFamilies = 32 // in each list of one link
+	MaxFamilies = 512 // in each list of one link
 	MaxCost     = 1000
 )
 
@@ -24,9 +24,10 @@ const partCost = 100 * MaxCost
 
 // A State is what one relay says of its links.
 type State struct {
-	Links  []Link `json:"links"`
-	Logs   Logs   `json:"logs,omitzero"`
-	Trusts Trusts `json:"trusts,omitempty"`
+	Member *Member `json:"member,omitempty"`
+	Links  []Link  `json:"links"`
+	Logs   Logs    `json:"logs,omitzero"`
+	Trusts Trusts  `json:"trusts,omitempty"`
 }
 
 // A Link is one end's account of a link.
@@ -36,6 +37,8 @@ type Link struct {
 	// The families that it carries, wholly or in part. Either list may have [event.AnyType].
 	Whole  []string `json:"whole,omitempty"`
 	Partly []string `json:"partly,omitempty"`
+	// Spare says that it is to be used only where nothing else connects, since it is about to go.
+	Spare bool `json:"spare,omitzero"`
 }
 
 // Encode returns the body of a link-state packet.
@@ -61,9 +64,9 @@ func ParseState(body []byte) (s State, err error) {
 func (l *Link) costFor(family string) int {
 	switch {
 	case family == Control || listed(l.Whole, family):
-		return l.Cost
+		return l.ownCost()
 	case listed(l.Partly, family):
-		return l.Cost + partCost
+		return l.ownCost() + partCost
 	default:
 		return 0
 	}
