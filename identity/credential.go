@@ -189,7 +189,7 @@ func (c *Credential) ValidAt(t time.Time) error {
 
 func (c *Credential) expiredError() error {
 	when := c.expires.Format(time.RFC3339)
-	if c.root.end.Equal(c.expires) && c.root.limit != nil {
+	if c.root.until.Equal(c.expires) {
 		return fmt.Errorf("%w: that of %q ended at %s with the trust in its root; ask the relay's operator to renew that", ErrExpired, c.Name(), when)
 	}
 	if c.root.end.Equal(c.expires) {

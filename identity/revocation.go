@@ -16,7 +16,7 @@ type Revocations struct {
 }
 
 // RevokedUnder returns the entry for another organisation's own revocation, which covers
-// only chains that end at its root. Half of the root's id, 130 bits, keeps the entry short.
+// only chains with that [Credential.FirstRoot]. Half of the root's id, 130 bits, keeps the entry short.
 func RevokedUnder(root ID, entry string) string { return root.String()[:idLength/2] + "/" + entry }
 
 // With returns r with more entries.
@@ -56,7 +56,7 @@ func (r Revocations) Check(c *Credential) error {
 	if r.Check(c.root.voucher) != nil {
 		return errRootRevoked(c)
 	}
-	return r.check(c, RevokedUnder(c.root.id, ""))
+	return r.check(c, RevokedUnder(c.FirstRoot(), ""))
 }
 
 // check looks for the entries that start with scope.

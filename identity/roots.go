@@ -42,7 +42,9 @@ type anchor struct {
 	limit   []Grant // what another's root is trusted for
 	name    string  // and what the voucher calls it
 	voucher *Credential
-	former  bool // the voucher says that it was our own
+	former  bool      // the voucher says that it was our own
+	first   ID        // of the organisation's roots, the one that we trusted first
+	until   time.Time // the end of the vouch, which holds for its successors too
 }
 
 func (r Roots) find(id ID) int {

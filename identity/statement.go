@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type statement struct {
 	Wide  bool     `json:"wide,omitempty"`
 	// Former marks a vouch for a root that our own has replaced.
 	Former bool `json:"former,omitzero"`
+	// First is the root that was trusted first, in a vouch for one of its successors.
+	First ID `json:"first,omitzero"`
 }
 
 func (s *statement) UnmarshalJSON(text []byte) error {
@@ -59,6 +62,11 @@ func (s *statement) sign(typ string, key ed25519.PrivateKey, root ed25519.Public
 // id must be an issuer and an admin, directly below a root.
 func (id *Identity) Vouch(root ed25519.PublicKey, name string, types []string, wide bool, end time.Time) (string, error) {
 	return id.vouch(&statement{Name: name, Types: types, Wide: wide}, root, end)
+}
+
+// VouchSuccessor is [Identity.Vouch] for a root that has succeeded the trusted root first.
+func (id *Identity) VouchSuccessor(first ID, root ed25519.PublicKey, name string, types []string, wide bool, end time.Time) (string, error) {
+	return id.vouch(&statement{First: first, Name: name, Types: types, Wide: wide}, root, end)
 }
 
 // VouchFormer is [Identity.Vouch] for a root that the organisation has replaced, and whose credentials
@@ -106,21 +114,19 @@ func Succeed(old ed25519.PrivateKey, next ed25519.PublicKey, end time.Time) (str
 	return new(statement).sign(successorType, old, next, end)
 }
 
-// With returns r's own roots with what the statements add to them: successors, and
-// other roots that are vouched for at the time now. It also returns the statements
+// With returns r's own roots with what the statements add to them: successors, other
+// roots that are vouched for at the time now, and their successors. It also returns the statements
 // that it believed, and ignores the rest. Order counts: a root's first successor is
 // its only one, and its first vouch likewise.
 func (r Roots) With(now time.Time, statements []string) (_ Roots, believed []string) {
 	r.anchors = slices.DeleteFunc(slices.Clone(r.anchors), func(a anchor) bool { return a.limit != nil })
 	statements = statements[:min(len(statements), maxStatements)]
-	for _, text := range statements {
-		if !slices.Contains(believed, text) && r.addSuccessor(text) {
-			believed = append(believed, text)
-		}
-	}
-	for _, text := range statements {
-		if r.addVouched(now, text) {
-			believed = append(believed, text)
+	// Another organisation's successors come last, so that it cannot claim a root that we know better.
+	for _, add := range []func(string) bool{r.addSuccessor, func(text string) bool { return r.addVouched(now, text) }, r.addSuccessor} {
+		for _, text := range statements {
+			if !slices.Contains(believed, text) && add(text) {
+				believed = append(believed, text)
+			}
 		}
 	}
 	return r, believed
@@ -133,12 +139,17 @@ func (r *Roots) addSuccessor(text string) bool {
 	}
 	// Whoever holds a retired key can neither choose again nor put off its end.
 	old, end := &r.anchors[r.find(signer.id)], s.ExpiresAt.UTC()
-	if old.successor != (ID{}) && (old.successor != next.id || end.After(old.end)) {
+	if old.limit != nil && old.until.Before(end) {
+		end = old.until
+	}
+	if old.former || old.successor != (ID{}) && (old.successor != next.id || end.After(old.end)) {
 		return false
 	}
+	heir := *old
+	heir.publicKey, heir.successor, heir.end = next, ID{}, old.until
 	old.successor, old.end = next.id, end
 	if r.find(next.id) < 0 {
-		r.anchors = append(r.anchors, anchor{publicKey: next})
+		r.anchors = append(r.anchors, heir)
 	}
 	return true
 }
@@ -161,7 +172,9 @@ func (r *Roots) addVouched(now time.Time, text string) bool {
 	if issuer.expires.Before(end) {
 		end = issuer.expires
 	}
-	r.anchors = append(r.anchors, anchor{publicKey: root, end: end, limit: limit, name: s.Name, voucher: issuer, former: s.Former})
+	r.anchors = append(r.anchors, anchor{
+		publicKey: root, end: end, until: end, first: cmp.Or(s.First, root.id), limit: limit, name: s.Name, voucher: issuer, former: s.Former,
+	})
 	return true
 }
 
@@ -192,6 +205,24 @@ func (r Roots) Ends(root ID) (time.Time, bool) {
 	}
 	return r.anchors[i].end, !r.anchors[i].end.IsZero()
 }
+
+// Successors returns the roots that have followed another organisation's root, in order. It stops
+// before one that is trusted in its own right.
+func (r Roots) Successors(root ID) (keys []ed25519.PublicKey) {
+	seen := []ID{root}
+	for i := r.find(root); i >= 0; {
+		next := r.find(r.anchors[i].successor)
+		if next < 0 || r.anchors[next].first != r.anchors[i].first || slices.Contains(seen, r.anchors[next].id) {
+			break
+		}
+		i, seen, keys = next, append(seen, r.anchors[next].id), append(keys, slices.Clone(r.anchors[next].key))
+	}
+	return keys
+}
+
+// FirstRoot is [Credential.Root], but for another organisation it stays the root that was trusted
+// first, however often that has been replaced.
+func (c *Credential) FirstRoot() ID { return cmp.Or(c.root.first, c.root.id) }
 
 // IsVouch reports whether a statement has the form of a vouch, and not of a succession.
 func IsVouch(statement string) bool { return strings.Contains(statement, tokenSeparator) }

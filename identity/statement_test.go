@@ -144,7 +144,6 @@ func TestTrustIsNotTransitive(t *testing.T) {
 	statements := []string{
 		vouchForPartner(true, "*"),
 		must(theirs.Vouch(public(keyFor("third")), "", []string{"*"}, true, halfPast)),
-		succession("partner", "third", halfPast),
 	}
 	r, believed := rootsWith(statements...).With(epoch, statements)
 	if trusts(r, "third") || !slices.Equal(believed, statements[:1]) {
@@ -173,6 +172,38 @@ func TestSuccession(t *testing.T) {
 	}
 	sooner := rootsWith(first, succession("root", "second", epoch))
 	wantError(t, must(sooner.Verify(under("root", "alice").String())).ValidAt(epoch), "was replaced")
+}
+
+func TestAPartnersSuccessorIsTrustedAsThePartnerWas(t *testing.T) {
+	overlap := epoch.Add(10 * time.Minute)
+	r := rootsWith(succession("partner", "heir", overlap), succession("heir", "third", epoch.Add(time.Hour)), vouchForPartner(false, "alert"))
+	for root, end := range map[string]time.Time{"partner": overlap, "heir": halfPast, "third": halfPast} {
+		c := must(r.Verify(under(root, "pat").String()))
+		_, alerts := c.PublishScope("alert")
+		_, flights := c.PublishScope("flight")
+		if !alerts || flights || c.Has(RoleAdmin) || !c.Expires().Equal(end) || c.Sponsor() != "root:"+idFor("partner").String() {
+			t.Errorf("under %s: alerts %v, flights %v, roles %v, ends %v, sponsor %s", root, alerts, flights, c.roles, c.Expires(), c.Sponsor())
+		}
+		if (Revocations{}).With(RevokedUnder(idFor("partner"), idFor("pat").String())).Check(c) == nil {
+			t.Errorf("the partner's revocation misses its party under %s", root)
+		}
+	}
+	if len(r.Keys()) != 1 || trusts(rootsWith(succession("partner", "heir", overlap)), "heir") {
+		t.Error("the successor counts as our own, or with no vouch")
+	}
+}
+
+func TestAPartnerCannotClaimAnotherRootAsItsSuccessor(t *testing.T) {
+	other := must(ourIssuer().Vouch(public(keyFor("other")), "", []string{"flight"}, false, halfPast))
+	r := rootsWith(vouchForPartner(false, "alert"), succession("partner", "other", halfPast), other)
+	c := must(r.Verify(under("other", "olly").String()))
+	if _, alerts := c.PublishScope("alert"); alerts || c.FirstRoot() != idFor("other") || r.Successors(idFor("partner")) != nil {
+		t.Errorf("it is granted alerts: %v; its first root is %v", alerts, c.FirstRoot())
+	}
+	former := must(ourIssuer().VouchFormer(public(keyFor("old")), halfPast))
+	if trusts(rootsWith(former, succession("old", "thief", halfPast)), "thief") {
+		t.Error("a root that we have replaced has named another successor")
+	}
 }
 
 func TestRetiredRootGainsNothing(t *testing.T) {

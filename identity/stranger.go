@@ -18,7 +18,7 @@ func (c *Credential) Sponsor() string { return c.sponsor }
 // steps below that one say what a delegate chose, even when our issuer has renewed them.
 func (c *Credential) findSponsor() (sponsor string, stranger bool) {
 	if c.root.voucher != nil {
-		return "root:" + c.root.id.String(), true
+		return "root:" + c.FirstRoot().String(), true
 	}
 	delegated := max(0, len(c.steps)-2)
 	s := &c.steps[delegated]

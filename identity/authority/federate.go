@@ -29,7 +29,15 @@ func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trust
 	if t.Voucher() == nil {
 		return nil, errNoVoucher
 	}
-	other.Root = identity.IDOf(other.Key)
+	other.Root, other.Former = identity.IDOf(other.Key), nil
+	shown := other
+	// A successor that is followed already changes the terms of its organisation. The name must
+	// agree, since a root can name any key as its successor.
+	for _, known := range t.Trusted() {
+		if first := a.trusted[known.FirstRoot()]; known.HasRoot(other.Root.String()) && known.Name == other.Name && !t.revoked.Has(first.Root.String()) {
+			other.Root, other.Key = first.Root, first.Key
+		}
+	}
 	_, known := a.trusted[other.Root]
 	vouch, err := t.issuer.Vouch(other.Key, other.Name, other.Types, other.Wide, c.Now)
 	switch {
@@ -50,13 +58,10 @@ func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trust
 	}
 	a.trusted[other.Root] = record
 	a.db.Audit(c.Entry("trust", fmt.Sprintf("the root %s %q for %q, wide %t", other.Root, other.Name, other.Types, other.Wide)))
-	return []admin.Trusted{other}, a.db.Refusal(a.updateTrust(c.Now))
+	return []admin.Trusted{shown}, a.db.Refusal(a.updateTrust(c.Now))
 }
 
-// Trusted returns the other organisations' roots that are vouched for.
-func (t *Trust) Trusted() []admin.Trusted { return t.bundle.Trusted }
-
-// RemoveTrust stops vouching for a root.
+// RemoveTrust stops vouching for a root, with those that it has succeeded or that succeed it.
 func (a *Authority) RemoveTrust(c admin.Caller, target admin.Target) ([]admin.Trusted, *wire.Refusal) {
 	unlock, r := a.lockFor(c)
 	defer unlock()
@@ -66,14 +71,14 @@ func (a *Authority) RemoveTrust(c admin.Caller, target admin.Target) ([]admin.Tr
 	if a.Trust().Voucher() == nil {
 		return nil, errNoVoucher
 	}
-	ids := slices.DeleteFunc(a.trustedIDs(), func(id identity.ID) bool {
-		return target.Target == "" || id.String() != target.Target && a.trusted[id].Name != target.Target
+	named := slices.DeleteFunc(a.Trust().Trusted(), func(other admin.Trusted) bool {
+		return target.Target == "" || !other.HasRoot(target.Target) && other.Name != target.Target
 	})
-	if len(ids) != 1 {
+	if len(named) != 1 {
 		return nil, wire.Refuse(wire.Invalid, "no one trusted root is called %.80q; give an id from `weir trust list`", target.Target)
 	}
-	other := a.trusted[ids[0]].Trusted
-	if r := a.distrust(other.Root); r != nil {
+	other := named[0]
+	if r := a.distrust(other.FirstRoot()); r != nil {
 		return nil, r
 	}
 	a.db.Audit(c.Entry("distrust", fmt.Sprintf("the root %s %q", other.Root, other.Name)))

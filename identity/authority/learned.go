@@ -89,36 +89,6 @@ func latestRetired(old []home.Retired) []home.Retired {
 	return old[:min(len(old), maxReplacedRoleKeys)]
 }
 
-// Successions returns the statements by which our roots have named their successors.
-func (t *Trust) Successions() []string {
-	return slices.DeleteFunc(slices.Clone(t.Statements), identity.IsVouch)
-}
-
-// LearnSuccessions takes, from anyone's statements, those by which our own roots name their
-// successors. A link must show it a neighbour's before it judges that one's credential.
-func (a *Authority) LearnSuccessions(now time.Time, statements []string) {
-	unknown := func() []string {
-		t := a.Trust()
-		some := slices.DeleteFunc(slices.Clone(statements), func(s string) bool { return identity.IsVouch(s) || slices.Contains(t.Statements, s) })
-		roots, believed := t.Roots.With(now, some)
-		if len(roots.Keys()) == len(t.Roots.Keys()) || len(roots.Keys()) > maxRoots {
-			return nil
-		}
-		return believed
-	}
-	if unknown() == nil {
-		return
-	}
-	a.learn(now, func(h *learnedTrust) bool {
-		more := unknown()
-		h.Successions = slices.Concat(h.Successions, more)
-		return more != nil
-	})
-}
-
-// maxRoots keeps successions from filling a hello.
-const maxRoots = 32
-
 // LearnBundle takes a trust bundle whose signer by is our own root's issuer, unless a later
 // one is held or the relay writes its own.
 func (a *Authority) LearnBundle(now time.Time, by *identity.Credential, seq uint64, c TrustBundle) {

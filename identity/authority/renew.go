@@ -86,7 +86,7 @@ func (a *Authority) noteSeen(now time.Time, t *Trust, shown, cred *identity.Cred
 // or is "" if our issuer made it itself.
 func (k *keys) sponsorOf(cred *identity.Credential) string {
 	if _, foreign := cred.Voucher(); foreign {
-		return cred.Root().String()
+		return cred.FirstRoot().String()
 	}
 	if sponsors := cred.Sponsors(); len(sponsors) > len(k.self.Credential.Sponsors()) && len(sponsors) > 1 {
 		return sponsors[len(sponsors)-2].ID.String()

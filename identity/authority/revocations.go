@@ -185,7 +185,7 @@ func (a *Authority) newOwn(by *identity.Credential, entries []string) (_ revocat
 }
 
 func (a *Authority) newPartners(by *identity.Credential, entries []string) (_ revocation, room int) {
-	r, root := &a.revocations, by.Root()
+	r, root := &a.revocations, by.FirstRoot()
 	p := r.partner(root)
 	fresh := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(entries))), func(entry string) bool {
 		return p.revoked.Has(identity.RevokedUnder(root, entry))

@@ -125,5 +125,12 @@ func (a *Authority) statements(now time.Time) (statements []string) {
 	for _, id := range a.trustedIDs() {
 		add(k.issuer.Vouch(a.trusted[id].Key, a.trusted[id].Name, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife)))
 	}
+	// A successor gets a vouch too, for readers that follow only their own root's successions.
+	roots, _ := k.self.Roots.With(now, statements)
+	for _, id := range a.trustedIDs() {
+		for _, key := range roots.Successors(id) {
+			add(k.issuer.VouchSuccessor(id, key, a.trusted[id].Name, a.trusted[id].Types, a.trusted[id].Wide, now.Add(vouchLife)))
+		}
+	}
 	return statements
 }

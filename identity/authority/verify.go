@@ -13,7 +13,7 @@ import (
 func (t *Trust) Revoked(c *identity.Credential) bool { return t.revocation(c) != nil }
 
 func (t *Trust) revocation(c *identity.Credential) error {
-	return cmp.Or(t.revoked.Check(c), t.partners[c.Root()].Check(c))
+	return cmp.Or(t.revoked.Check(c), t.partners[c.FirstRoot()].Check(c))
 }
 
 // Refuse refuses a verified credential that is revoked, or has a key whose replacement

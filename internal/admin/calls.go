@@ -4,6 +4,7 @@ package admin
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -216,6 +217,16 @@ type Trusted struct {
 	Root  identity.ID `json:"root,omitzero"` // set by the relay
 	Types []string    `json:"types"`
 	Wide  bool        `json:"wide,omitzero"` // its wide grants count here too
+	// Former are the organisation's trusted roots that Root has succeeded, the first one first.
+	Former []identity.ID `json:"former,omitempty"`
+}
+
+// FirstRoot returns the root that was trusted first, as [identity.Credential.FirstRoot] does.
+func (t *Trusted) FirstRoot() identity.ID { return append(slices.Clip(t.Former), t.Root)[0] }
+
+// HasRoot reports whether an id is that of its root, or of a former one.
+func (t *Trusted) HasRoot(id string) bool {
+	return t.Root.String() == id || slices.ContainsFunc(t.Former, func(former identity.ID) bool { return former.String() == id })
 }
 
 // StoredStatus describes the subscriptions that read the logs.

@@ -169,5 +169,5 @@ func MayOwn(c *identity.Credential, name string) error {
 // SameOrganisation reports whether two credentials are of one organisation, which has several roots
 // once it has replaced one.
 func SameOrganisation(a, b *identity.Credential) bool {
-	return a.Root() == b.Root() || a.OfOwnOrganisation() && b.OfOwnOrganisation()
+	return a.FirstRoot() == b.FirstRoot() || a.OfOwnOrganisation() && b.OfOwnOrganisation()
 }

@@ -30,7 +30,7 @@ func trustBundles(now time.Time, trust *authority.Trust) (announcements []announ
 		announcements = append(announcements, s)
 	}
 	whole := fixed(bundleSubject, trust.Voucher(), encode(trust.Bundle()))
-	whole.entries = rootEntries(trust.Trusted())
+	whole.entries = rootEntries(trust.Bundle().Trusted)
 	return append(announcements, whole)
 }
 
@@ -53,13 +53,11 @@ func (g *Gossip) applyTrust(now time.Time, n *wire.Notice, by *identity.Credenti
 	case !validNow(now, by) || !whole && !by.Has(identity.RoleRelay):
 		return false, nil
 	}
-	if _, foreign := by.Voucher(); !foreign {
-		g.setup.Authority.LearnSuccessions(now, bundle.Statements) // a root signs each, so anyone may bring them
-		if whole {
-			g.setup.Authority.LearnBundle(now, by, n.First, bundle)
-			g.relearnTrust(now, n, by, bundle)
-		}
+	if _, foreign := by.Voucher(); whole && !foreign {
+		g.setup.Authority.LearnBundle(now, by, n.First, bundle)
+		g.relearnTrust(now, n, by, bundle)
 	}
+	g.setup.Authority.LearnSuccessions(now, bundle.Statements) // a root signs each, so anyone may bring them
 	return true, nil
 }
 

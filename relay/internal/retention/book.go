@@ -73,7 +73,7 @@ func (b book) setInformed() { b[ownPage(0)] = record{Types: b[ownPage(0)].Types,
 func (b book) hear(n notice, self identity.ID) {
 	if _, foreign := n.by.Voucher(); foreign {
 		granted := n.by.Types()
-		name := fmt.Sprint(partnerRules, n.by.Root(), ".", n.number)
+		name := fmt.Sprint(partnerRules, n.by.FirstRoot(), ".", n.number)
 		if merged := b[name].Types.merged(n.Types, func(t string) bool { return touches(granted, t) }); !maps.Equal(merged, b[name].Types) {
 			b[name] = record{Types: merged, Chain: n.by.String()}
 		}

@@ -104,7 +104,7 @@ func (q *Queue) byName(now time.Time, name string, cases []admin.SpamCase, invit
 	}
 	for _, other := range q.setup.Authority.Trust().Trusted() {
 		if other.Name == name && name != "" {
-			called["root:"+other.Root.String()] = false
+			called["root:"+other.FirstRoot().String()] = false
 		}
 	}
 	// Of the sponsors with the name, those count that have cases.

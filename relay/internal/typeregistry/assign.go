@@ -32,7 +32,7 @@ func (reg *Registry) shutsOut(now time.Time, t *typerecord.Type) bool {
 	}
 	_, foreign := owner.Voucher()
 	return u.has(now, func(p party) bool {
-		spokenFor := t.ByAdmin() && (!foreign || p.Root == owner.Root())
+		spokenFor := t.ByAdmin() && (!foreign || p.Root == owner.FirstRoot())
 		return p.First.Before(t.Since) && p.Key != partyKey(owner) && !spokenFor
 	})
 }

@@ -97,7 +97,7 @@ func (ps *publishers) paidBy(payer string) int {
 
 // NotePublisher notes that a party has advertised or published a type. It takes a lock only for news.
 func (reg *Registry) NotePublisher(now time.Time, by *identity.Credential, eventType string) {
-	ps, p := &reg.publishers, party{partyKey(by), by.Root(), now, now}
+	ps, p := &reg.publishers, party{partyKey(by), by.FirstRoot(), now, now}
 	if _, news := ps.next(eventType, by.Sponsor(), p); !news && ps.get(eventType) != nil {
 		return
 	}

@@ -45,7 +45,7 @@ func (k kind) Charges(e *Entry) (charges []quota.Charge) {
 			charges = append(charges, quota.Charge{Account: account, Amount: weight, Limit: limit + keptRoom[account.Quota]})
 		}
 	}
-	root, sponsors := owner.Root(), owner.Sponsors()
+	root, sponsors := owner.FirstRoot(), owner.Sponsors()
 	if !owner.Has(identity.RoleAdmin) {
 		charge(limits.PerIdentity, quota.Account{Quota: "per_identity", Root: root, ID: owner.ID()})
 	}
