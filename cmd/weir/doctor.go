@@ -78,8 +78,11 @@ func examine(g *globals, timeout duration) []finding {
 	for _, c := range credentials {
 		findings = append(findings, checkCredential(c, revoked, time.Now()))
 	}
+	if h.HasIssuer() && findings[0].Result == checkPassed {
+		findings = append(findings, checkNames(h))
+	}
 	if h.HasRoot() {
-		return append(findings, found("root", checkWarned, "its key is in the home, where a thief would get it with the issuer's; move the folder root offline"))
+		return append(findings, found("root", checkWarned, "its key is in the home, where a thief would get it with the issuer's; move it offline with `weir root move DIR`"))
 	}
 	return append(findings, found("root", checkPassed, "its key is not in the home"))
 }

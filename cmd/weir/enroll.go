@@ -23,6 +23,7 @@ func enrollCommand(g *globals) *cobra.Command {
 	var (
 		lock    lockFlags
 		timeout duration
+		name    string
 	)
 	cmd := &cobra.Command{
 		Use:     "enroll [TOKEN]",
@@ -33,17 +34,23 @@ names. Without TOKEN, or with "-", the token is read from standard input, which 
 it out of the shell's history. If this is cut short, run it again: it asks for the
 same key, so the token still works.`,
 		Example: `  weir enroll weir1…
+  weir enroll weir1… --name north-pier
+  weir invite edge --role relay | weir enroll --home ./edge
   weir enroll - --home ./sensor --relay 10.0.0.5:7460`,
 		// A pasted token may have been broken into several words.
 		Args: cobra.ArbitraryArgs,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("name") && name == "" {
+				return badInputf("--name is empty; give a name, or leave it out for a numbered one")
+			}
 			token, err := readToken(args)
 			if err := cmp.Or(err, lock.check()); err != nil {
 				return err
 			}
-			return enroll(g, token, lock.lock(g), timeout)
+			return enroll(g, token, name, lock.lock(g), timeout)
 		},
 	}
+	cmd.Flags().StringVar(&name, "name", "", "under a shared invite, ask for this `NAME` (default the invite's, with a number)")
 	lock.register(cmd)
 	timeoutFlag(cmd, &timeout)
 	return cmd
@@ -68,7 +75,7 @@ func readToken(args []string) (admin.Token, error) {
 	return token, nil
 }
 
-func enroll(g *globals, token admin.Token, lock home.Lock, timeout duration) (err error) {
+func enroll(g *globals, token admin.Token, name string, lock home.Lock, timeout duration) (err error) {
 	// The key goes by the token as given, so that it outlasts a change of --relay.
 	given := token.Encode()
 	if token.Address, err = g.relayAddress(token.Address); err != nil {
@@ -83,7 +90,7 @@ func enroll(g *globals, token admin.Token, lock home.Lock, timeout duration) (er
 		statements []string
 	)
 	err = retry(timeout, func(ctx context.Context) (err error) {
-		id, statements, err = adminclient.Enroll(ctx, token, newcomer.Key, func(news string) { note("%s", printable(news)) })
+		id, statements, err = adminclient.EnrollAs(ctx, token, name, newcomer.Key, func(news string) { note("%s", printable(news)) })
 		return err
 	})
 	if isPermanent(err) {
@@ -92,13 +99,28 @@ func enroll(g *globals, token admin.Token, lock home.Lock, timeout duration) (er
 	if err != nil {
 		return err
 	}
-	h, err := newcomer.Create(id, home.Settings{Relay: token.Address}, statements)
+	h, err := newcomer.Create(id, settingsFor(id.Credential, token.Address), statements)
 	if err != nil {
 		return fmt.Errorf("%w; then run the same command again, which the token still allows", err)
 	}
+	return reportEnrolled(g, h)
+}
+
+// settingsFor leaves a relay's home without a relay to dial, so that its commands find its own.
+func settingsFor(c *identity.Credential, address string) home.Settings {
+	if c.Has(identity.RoleRelay) {
+		return home.Settings{Serve: home.Serve{Join: home.SplitAddresses(address)}}
+	}
+	return home.Settings{Relay: address}
+}
+
+func reportEnrolled(g *globals, h *home.Home) error {
 	c := h.Credential()
 	note("Enrolled as %q, id %s, in %s.", c.Name(), c.ID(), h.Dir())
 	note("%s", lifeOf(c))
 	noteLock(g, h)
+	if c.Has(identity.RoleRelay) {
+		note("Start the relay with `%s`. It joins the mesh through %s.", invocation(g, "relay"), printable(strings.Join(h.Settings().Serve.Join, ", ")))
+	}
 	return printMade(g, h)
 }

@@ -3,12 +3,14 @@ package main
 import (
 	"cmp"
 	"crypto/ed25519"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/identity/names"
 	"github.com/weir-relay/weir/internal/admin"
 )
 
@@ -23,7 +25,7 @@ func issueCommand(g *globals) *cobra.Command {
 		Short: "Make a ready home for another party",
 		Long: `Make a home with a new key and a credential signed by this home's issuer. No relay
 needs to run. To hand the home to someone else, encrypt it to their age key with
---recipient.`,
+--recipient. NAME must be one that no live identity of this issuer has.`,
 		Example: `  weir issue sensor --out ./sensor --publish quake --rate 100
   weir issue desk --out ./desk --subscribe "quake: place LIKE '%Alaska'"
   weir issue archive --out ./archive --subscribe '*' --wide --ttl 90d`,
@@ -71,11 +73,14 @@ func issue(g *globals, terms admin.Terms, out string, lock *lockFlags) error {
 		return badInput{err}
 	}
 	id := &identity.Identity{Key: key, Credential: cred, Roots: issuer.Roots}
-	if err := h.Issue(out, id, lock.lock(g), home.Settings{Relay: relay}); err != nil {
+	if err := issueUnique(h, issuer, id, out, lock.lock(g), home.Settings{Relay: relay}); err != nil {
 		return err
 	}
-	if err := h.RecordIssued(cred); err != nil {
-		note("warning: this home has no record of it (%v), so `weir ids` may not list it, and it would not outlast a stolen issuer", err)
+	if h.Running() && h.LastRun().Cluster && h.Credential().Has(identity.RoleAdmin) {
+		// The cluster's other processes may have other copies of the home.
+		if err := notifyRelay(&globals{relay: h.LastRun().Address}, h); err != nil {
+			note("warning: the relay has not noted the name: %v; run `weir ids` before anyone else enrols", err)
+		}
 	}
 	made, err := home.Open(out, lock.lock(g))
 	if err != nil {
@@ -91,4 +96,27 @@ func issue(g *globals, terms admin.Terms, out string, lock *lockFlags) error {
 	}
 	warnOfNoGrants(terms)
 	return printMade(g, made)
+}
+
+// issueUnique makes the home for id, unless another party has its name.
+func issueUnique(h *home.Home, issuer, id *identity.Identity, out string, lock home.Lock, settings home.Settings) error {
+	book, standing, err := readNames(h, issuer)
+	if err != nil {
+		return err
+	}
+	release, err := book.Reserve(id.Credential.Name(), out, standing)
+	if _, taken := errors.AsType[names.TakenError](err); taken {
+		// After a kill, the holder may be the very home that is asked for.
+		return cmp.Or(home.CheckVacant(out), error(badInput{err}))
+	} else if err != nil {
+		return err
+	}
+	if err := h.Issue(out, id, lock, settings); err != nil {
+		_ = book.Add(release) // or else it ends by itself
+		return err
+	}
+	if err := cmp.Or(h.RecordIssued(id.Credential), book.Add(names.EntryOf(id.Credential), release)); err != nil {
+		note("warning: this home has no record of it (%v), so `weir ids` may not list it, its name could be given again, and it would not outlast a stolen issuer", err)
+	}
+	return nil
 }

@@ -84,9 +84,10 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(untilSignal())
-	run := running{h, log, home.Run{Address: dialable(ports.Clients.Addr().(*net.TCPAddr)), Public: flags.Public}}
+	run := running{h, log, home.Run{Address: dialable(ports.Clients.Addr().(*net.TCPAddr)), Public: flags.Public, Cluster: nats.URL != ""}}
 	run.adopt(policy)
 
+	warnOfRoot(h, log, ports.Clients.Addr(), flags.Public)
 	ports.Start(ctx, group, r)
 	note("ready: relay %s listens on %s", r.ID(), where)
 	ready()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/identity/names"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/records"
@@ -53,8 +54,9 @@ type Authority struct {
 	revocations revocations
 	learned     learnedTrust
 	open        openEnrolments
-	changed     bool   // Setup.Changed is to be called once a.writing is released
-	renewal     string // of the relay's credential, as the store has it
+	names       *names.Book // nil without an issuer
+	changed     bool        // Setup.Changed is to be called once a.writing is released
+	renewal     string      // of the relay's credential, as the store has it
 
 	register *register
 }
@@ -76,6 +78,7 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 	}
 	a.useStoredRenewal(now)
 	a.fillInviteUses()
+	a.openNames()
 	if err := a.cancelRestoredInvites(now); err != nil {
 		return nil, fmt.Errorf("cancelling the invites of a restored backup: %w", err)
 	}
@@ -142,6 +145,7 @@ func (a *Authority) Maintain(now time.Time) {
 	unlock, _ := a.lock()
 	defer unlock()
 	a.prune(now)
+	a.pruneNames(now)
 }
 
 // Watch returns a channel that gets a value after each new Trust.

@@ -42,10 +42,15 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 	if a.register.size() >= maxHolders {
 		return nil, errFull
 	}
-	if i == nil {
-		return a.enrolOpenly(now, t, addr, key, request.Work)
+	unlockNames, r := a.lockNames()
+	defer unlockNames()
+	if r != nil {
+		return nil, r
 	}
-	return a.enrolInvited(now, t, addr, key, i)
+	if i == nil {
+		return a.enrolOpenly(now, t, addr, key, request)
+	}
+	return a.enrolInvited(now, t, addr, key, i, request.Name)
 }
 
 // provenInvite returns the invite whose token the request's maker has, or nil if it claims none.
@@ -75,7 +80,7 @@ func (a *Authority) enrolAgain(now time.Time, t *Trust, h *holder, label string)
 	return known.Credential, r
 }
 
-func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, i *invite) (*identity.Credential, *wire.Refusal) {
+func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, i *invite, asked string) (*identity.Credential, *wire.Refusal) {
 	switch i.state(now, t) {
 	case "spent":
 		return nil, wire.Refuse(wire.Expired, "the token is spent: it has already been used; ask the relay's operator for a new one, and tell them if it was not you who used it")
@@ -87,8 +92,15 @@ func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key e
 	case "expired":
 		return nil, wire.Refuse(wire.Expired, "the token expired at %s; ask the relay's operator for a new one", i.Expires.Format(time.RFC3339))
 	}
-	cred, err := i.issue(now, t, key, i.Used+1)
+	name, r := a.nameFor(now, t, i, asked)
+	if r != nil {
+		return nil, r
+	}
+	cred, err := i.issue(now, t, key, name)
 	if err != nil {
+		if asked != "" {
+			return nil, wire.Refuse(wire.Invalid, "%v", err)
+		}
 		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what the token promises: %v", err)
 	}
 	if r := a.addHolder(now, addr, cred, i, ""); r != nil {

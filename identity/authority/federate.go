@@ -52,6 +52,9 @@ func (a *Authority) AddTrust(c admin.Caller, other admin.Trusted) ([]admin.Trust
 	case len(strings.Join(t.Statements, ""))+len(vouch) > maxStatementBytes && (!known || len(vouch) > 4<<10):
 		return nil, wire.Refuse(wire.TooLarge, "the relay vouches for as many roots and types as its greeting can hold; remove one first")
 	}
+	if r := a.checkPartnerName(c.Now, other); r != nil {
+		return nil, r
+	}
 	record := trustedRoot{other, a.onRecord(c)}
 	if r := a.db.Refusal(a.tables.trusted.Put(other.Root.String(), record)); r != nil {
 		return nil, r

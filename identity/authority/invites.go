@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/names"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -32,6 +33,9 @@ type invite struct {
 	Before int `json:"before,omitzero"`
 	// Ours says that its maker is an admin on record, so that its holders are too.
 	Ours bool `json:"ours,omitzero"`
+
+	number int         // below which no name of its own is free
+	looks  names.Looks // of its name, once they are needed
 }
 
 var errNoIssuer = wire.Refuse(wire.NotGranted, "this relay's home has no issuer; ask the relay of the home that `weir init` made")
@@ -56,12 +60,17 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	}
 	i := &invite{SecretHash: request.SecretHash, Ours: a.onRecord(c)}
 	i.Invited = admin.Invited{Terms: request.Terms, ID: id, Uses: request.Uses, Expires: c.Now.Add(request.Lasts.Duration()).UTC()}
+	last := i.Name
 	if i.Uses > 1 {
 		i.Before = a.lastNumber(c.Now, i.Name)
+		last = i.numbered(i.Before + i.Uses)
+	}
+	if r := a.checkChosenName(c.Now, last, identity.ID{}); r != nil {
+		return nil, r
 	}
 	// A trial finds now what would otherwise fail for the invited.
 	trial, _, _ := ed25519.GenerateKey(nil)
-	if _, err := i.issue(c.Now, t, trial, i.Uses); err != nil {
+	if _, err := i.issue(c.Now, t, trial, last); err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
 	if r := a.db.Refusal(a.tables.invites.Put(id, *i)); r != nil {
@@ -87,16 +96,13 @@ func (a *Authority) lastNumber(now time.Time, name string) (last int) {
 	return last
 }
 
-// issue makes the credential of the nth holder.
-func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, n int) (*identity.Credential, error) {
+// issue makes the credential of a holder.
+func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, name string) (*identity.Credential, error) {
 	claims, err := i.Claims(now)
 	if err != nil {
 		return nil, err
 	}
-	claims.Invite, claims.SingleUse = i.ID, i.Uses == 1
-	if i.Uses > 1 {
-		claims.Name = fmt.Sprintf("%s-%d", claims.Name, i.Before+n)
-	}
+	claims.Name, claims.Invite, claims.SingleUse = name, i.ID, i.Uses == 1
 	return t.issuer.Issue(key, claims)
 }
 

@@ -72,18 +72,21 @@ func (o *openEnrolments) accepts(now time.Time, w *wire.Work, difficulty int, ke
 	return now.Unix() < end && hmac.Equal(w.Challenge, o.challenge(end, w.Bits, key)) && pow.Check(w.Challenge, w.Bits, w.Nonce)
 }
 
-func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, work *wire.Work) (*identity.Credential, *wire.Refusal) {
+func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
 	policy := a.setup.Policy.Load()
 	rules, network := &policy.Enrolment, policy.RateLimit.Network(addr).String()
 	if !rules.Open {
 		return nil, wire.Refuse(wire.NotGranted, "this relay does not enrol strangers; ask its operator for a token of your own")
+	}
+	if request.Name != "" {
+		return nil, wire.Refuse(wire.Invalid, "open enrolment gives a name of its own; leave out --name")
 	}
 	lastHour, fromNetwork := a.open.demand(now, network)
 	if fromNetwork >= rules.PerPrefix {
 		return nil, wire.Defer(wire.Rate, time.Hour, "this network has enrolled its %d identities for the day; try again tomorrow", rules.PerPrefix)
 	}
 	difficulty := min(rules.MaxDifficulty, rules.Difficulty+bits.Len(uint(lastHour/freeEnrolments)))
-	if !a.open.accepts(now, work, difficulty, key) {
+	if !a.open.accepts(now, request.Work, difficulty, key) {
 		r := wire.Defer(wire.Rate, 0, "open enrolment takes a proof of work of %d bits; solve it and ask again", difficulty)
 		r.Work = &wire.Work{Challenge: a.open.challenge(now.Add(challengeLife).Unix(), difficulty, key), Bits: difficulty}
 		return nil, r
@@ -91,6 +94,9 @@ func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed
 	terms := admin.Terms{
 		Name: "guest-" + identity.IDOf(key).String()[:10], Publish: rules.Publish, Subscribe: rules.Subscribe,
 		TTL: admin.Seconds(time.Duration(rules.TTL).Seconds()), Renewable: admin.Seconds(time.Duration(rules.Renewable).Seconds()),
+	}
+	if !a.freeForStranger(now, t, terms.Name, openInvite) {
+		return nil, wire.Refuse(wire.NotGranted, "the name %q, which goes with this key, is taken; enrol again, with a new key", terms.Name)
 	}
 	claims, err := terms.Claims(now)
 	claims.Invite, claims.Allowance = openInvite, a.probation(now, now)

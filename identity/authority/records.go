@@ -74,6 +74,7 @@ func (a *Authority) takeHolder(name string, h *holder) (bool, error) {
 		return false, nil
 	}
 	stored := *h // h passes to the register, and is then under its lock
+	a.noteName(&stored)
 	if a.register.take(h) {
 		if i := a.invites[stored.EnrolledBy]; i != nil {
 			i.Used++

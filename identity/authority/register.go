@@ -214,6 +214,7 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	if refusal := a.db.Refusal(a.tables.holders.Put(id.String(), h)); refusal != nil {
 		return refusal
 	}
+	a.noteName(&h)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.holders[id] == nil {
@@ -264,9 +265,14 @@ func (a *Authority) saveSome(ids []identity.ID) int {
 	unlock, _ := a.lock()
 	defer unlock()
 	for i, id := range ids {
-		if h := a.register.get(id); h.ID == id && a.db.Refusal(a.tables.holders.Put(id.String(), h)) != nil {
+		h := a.register.get(id)
+		if h.ID != id {
+			continue
+		}
+		if a.db.Refusal(a.tables.holders.Put(id.String(), h)) != nil {
 			return i
 		}
+		a.noteName(&h)
 	}
 	return len(ids)
 }

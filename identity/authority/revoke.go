@@ -178,6 +178,9 @@ func (a *Authority) Extend(c admin.Caller, e admin.Extension) ([]admin.Holder, *
 	if r == nil && !a.register.has(id) {
 		r = wire.Refuse(wire.Invalid, "the relay has not seen %s; `weir ids` lists those that it has", id)
 	}
+	if r == nil {
+		r = a.checkRevival(c.Now, id)
+	}
 	until := c.Now.Add(e.Renewable.Duration()).UTC().Truncate(time.Second)
 	if r == nil {
 		r = a.save(id, func(h *holder) { h.Extended, h.RenewUntil = true, until })

@@ -159,7 +159,7 @@ func (h *Home) collectFiles(entries map[string][]byte, large map[string]bool) er
 		case err != nil:
 			return damaged(h.path(name), err)
 		case entry.Name() == keyFile || isStagedKey(entry.Name()), isRecorded(entry.Name()), safefile.IsTemporary(entry.Name()),
-			slices.Contains([]string{runFile, runLock, changeLock, pendingFile, recipientsFile}, name):
+			slices.Contains([]string{runFile, runLock, changeLock, namesLock, pendingFile, recipientsFile}, name):
 			return nil
 		}
 		info, err := os.Stat(h.path(name))

@@ -149,7 +149,7 @@ type draft struct {
 
 func newDraft(dir string, keys *keyring, roots identity.Roots, s Settings) (*draft, error) {
 	// Looking now spares the user a passphrase prompt that would lead nowhere.
-	if err := checkVacant(dir); err != nil {
+	if err := CheckVacant(dir); err != nil {
 		return nil, err
 	}
 	settings, err := s.encode()

@@ -62,7 +62,7 @@ func exists(path string) bool {
 func (h *Home) GiveBack() (err error) {
 	for _, name := range []string{
 		keyFile, credentialFile, relayDir, issuerDir, issuedDir, storeDir, cursorDir, statementsFile, revokedFile, retiredFile,
-		pendingFile, proxyTokenFile, restoreFile, runFile, runLock, changeLock,
+		pendingFile, proxyTokenFile, restoreFile, runFile, runLock, changeLock, namesFile, namesLock,
 	} {
 		err = errors.Join(err, safefile.Give(h.path(name)))
 	}

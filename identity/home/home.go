@@ -172,9 +172,12 @@ func (h *Home) readCredential(sub string) (*identity.Credential, error) {
 	return credential, nil
 }
 
-// RelayAddress returns the relay to dial: the one in the settings, or else the
-// one last recorded, or else the default on loopback.
+// RelayAddress returns the relay to dial: the one in the settings, or else the one last recorded,
+// or else the default on loopback. While a relay that has enrolled is down, it is those that it joins.
 func (h *Home) RelayAddress() string {
+	if join := h.settings.Serve.Join; h.settings.Relay == "" && len(join) > 0 && !exists(h.path(relayDir)) && !h.Running() {
+		return strings.Join(join, ",")
+	}
 	return cmp.Or(h.settings.Relay, h.LastRun().Address, DefaultAddress)
 }
 

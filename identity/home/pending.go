@@ -70,7 +70,7 @@ func Prepare(dir string, lock Lock, token string) (*PendingHome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkVacant(dir); err != nil {
+	if err := CheckVacant(dir); err != nil {
 		return nil, err
 	}
 	absolute, err := filepath.Abs(dir)

@@ -45,8 +45,8 @@ func unfinished(dir string) (p plan) {
 	return p
 }
 
-// checkVacant fails unless dir is missing, or has only what an unfinished attempt left.
-func checkVacant(dir string) error {
+// CheckVacant fails unless dir is missing, or has only what an unfinished attempt left.
+func CheckVacant(dir string) error {
 	if dir == "" {
 		return errors.New("the new home's folder has no name; give one")
 	}
@@ -73,7 +73,7 @@ func cannotWrite(path string, err error) error {
 
 // place makes dir the home that d describes, or else leaves it as it was.
 func (d *draft) place(dir string) error {
-	if err := checkVacant(dir); err != nil {
+	if err := CheckVacant(dir); err != nil {
 		return err
 	}
 	isNew := !exists(dir)
@@ -88,7 +88,7 @@ func (d *draft) place(dir string) error {
 	if err != nil {
 		return errors.Join(err, folder.Close())
 	}
-	if err = checkVacant(dir); err == nil {
+	if err = CheckVacant(dir); err == nil {
 		err = d.fill(folder)
 	}
 	unlock()

@@ -24,6 +24,8 @@ const (
 	storeDir    = "store"
 	retiredFile = "retired.toml"
 	restoreFile = "restore.jsonl"
+	namesFile   = "names.jsonl"
+	namesLock   = namesFile + ".lock"
 
 	issuingSuffix = ".issuing" // marks a credential whose home is being made
 )
@@ -33,6 +35,9 @@ var ErrNoRoot = errors.New("no root key")
 
 // StoreDir returns the folder of the relay's store.
 func (h *Home) StoreDir() string { return h.path(storeDir) }
+
+// NamesPath returns the file of the names that the home's issuer has given.
+func (h *Home) NamesPath() string { return h.path(namesFile) }
 
 // RestorePath returns the file of records that a restore leaves for the relay to load.
 func (h *Home) RestorePath() string { return h.path(restoreFile) }

@@ -29,7 +29,7 @@ func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkVacant(dir); err != nil {
+	if err := CheckVacant(dir); err != nil {
 		return nil, err
 	}
 	keys := newKeyring(lock)

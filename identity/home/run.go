@@ -22,6 +22,7 @@ const (
 type Run struct {
 	Address string `toml:"address"`                    // where this machine dials it
 	Public  string `toml:"public,omitempty"`           // where others do
+	Cluster bool   `toml:"cluster,omitempty"`          // its store is on NATS
 	Policy  string `toml:"policy,omitempty,multiline"` // in force, or last so
 }
 
