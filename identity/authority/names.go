@@ -119,7 +119,7 @@ func (a *Authority) lockNames() (unlock func(), _ *wire.Refusal) {
 func (t *Trust) standing(now time.Time, except identity.ID) names.Standing {
 	s := names.Standing{Now: now, Revoked: t.revoked, Issuer: t.issuer.Credential}
 	for _, other := range t.Trusted() {
-		if other.Name != "" && other.Root != except {
+		if other.Name != "" && other.FirstRoot() != except {
 			s.Partners = append(s.Partners, other.Name)
 		}
 	}
@@ -141,7 +141,7 @@ func (a *Authority) checkChosenName(now time.Time, name string, self identity.ID
 
 // checkPartnerName lets a root keep the name that it has.
 func (a *Authority) checkPartnerName(now time.Time, other admin.Trusted) *wire.Refusal {
-	keeps := func(held admin.Trusted) bool { return held.Root == other.Root && held.Name == other.Name }
+	keeps := func(held admin.Trusted) bool { return held.FirstRoot() == other.Root && held.Name == other.Name }
 	if other.Name == "" || slices.ContainsFunc(a.Trust().Trusted(), keeps) {
 		return nil
 	}
