@@ -36,6 +36,8 @@ type Config struct {
 	// Identity, if set, is used in place of the one in Home. Without a Home, nothing
 	// is saved and Relay is required.
 	Identity *identity.Identity
+	// OIDC, if set, has the client enrol with a token, in place of using a home.
+	OIDC *OIDC
 	// Relay is a host and port. Empty means $WEIR_RELAY, or else the home's. Several,
 	// joined by commas, are tried in turn whenever the one in use cannot be reached or has frozen.
 	Relay string
@@ -79,6 +81,11 @@ type Client struct {
 // Dial connects to a relay. It waits out temporary refusals and an unreachable
 // relay until ctx ends; after Dial returns, ctx no longer matters.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
+	if cfg.OIDC != nil && cfg.Identity == nil {
+		if err := cfg.enrolFirst(ctx); err != nil {
+			return nil, err
+		}
+	}
 	self, err := cfg.resolve()
 	if err != nil {
 		return nil, err
@@ -151,7 +158,7 @@ func (c *Client) run(ctx context.Context, l *connection) {
 		c.offline.Store(cause)
 		c.pingEnded.Notify()
 		err = cause
-		if !cause.Temporary {
+		if !cause.Temporary && !c.enrolmentMayHelp(cause) {
 			break
 		}
 		c.sendQueue.disconnected()

@@ -33,6 +33,7 @@ func (c *Client) serve(ctx context.Context, l *connection) *Refusal {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.receive(l) })
 	group.Go(func() error { return c.keepAlive(ctx, l) })
+	group.Go(func() error { return c.keepEnrolled(ctx) })
 	group.Go(func() error {
 		// The receiver has the last word: it may yet read why the relay stopped listening.
 		if c.send(ctx, l) != nil {

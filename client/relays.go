@@ -27,6 +27,9 @@ var (
 // connect tries each relay once. It moves on only from one that is unavailable, since
 // any other refusal is about this client.
 func (c *Client) connect(ctx context.Context) (l *connection, refusal *Refusal) {
+	if r := c.enrolIfExpired(ctx); r != nil {
+		return nil, r
+	}
 	for untried := len(c.relays); untried > 0; untried-- {
 		began := time.Now()
 		a := c.reach(ctx, c.relays[:untried], handshakeTimeout)

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weir-relay/weir/blacklist"
 )
@@ -34,6 +35,8 @@ func (s *source) decode(k key, raw any, dst reflect.Value) *fault {
 		*target = blacklist.Zone{Checks: []blacklist.Kind{blacklist.Address}, Weight: 1}
 	case *DNSKey:
 		*target = DNSKey{Algorithm: "hmac-sha256", Zones: slices.Clone(servedZones)}
+	case *OIDCRule:
+		*target = OIDCRule{Rate: 5000, TTL: Duration(time.Hour)}
 	case *attribute:
 		if f := checkAttributeShape(k, raw); f != nil {
 			return f

@@ -89,6 +89,7 @@ func (p *Policy) findSecrets(policyFile string) error {
 	if err != nil {
 		return err
 	}
+	p.findOIDCFiles(policyFile, folder)
 	for i := range p.DNS.Keys {
 		t := &p.DNS.Keys[i]
 		if !filepath.IsAbs(t.SecretFile) {

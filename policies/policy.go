@@ -146,9 +146,10 @@ type Greylist struct {
 
 // Enrolment bounds attempts to enrol, and sets the terms of open enrolment.
 type Enrolment struct {
-	Rate  float64 `toml:"rate"` // attempts a second from one address prefix, exempt or not
-	Burst int     `toml:"burst"`
-	Open  bool    `toml:"open"`
+	Rate  float64    `toml:"rate"` // attempts a second from one address prefix, exempt or not
+	Burst int        `toml:"burst"`
+	Open  bool       `toml:"open"`
+	OIDC  []OIDCRule `toml:"oidc,omitempty"`
 
 	// The rest holds for open enrolment only.
 	Publish         []string `toml:"publish"` // grants, as identity.ParseGrant reads them

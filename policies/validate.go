@@ -236,6 +236,7 @@ func (e Enrolment) check(k key) *fault {
 	return cmp.Or(
 		positive(k.child("rate"), e.Rate, maxRate),
 		between(k.child("burst"), e.Burst, 1, maxCount),
+		checkOIDC(k.child("oidc"), e.OIDC),
 		checkGrants(k.child("publish"), e.Publish),
 		checkGrants(k.child("subscribe"), e.Subscribe),
 		require(k.child("open"), !e.Open || len(e.Publish)+len(e.Subscribe) > 0, `those who enrol could do nothing; give them grants, as in publish = ["report"]`),

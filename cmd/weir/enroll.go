@@ -32,16 +32,29 @@ func enrollCommand(g *globals) *cobra.Command {
 		Long: `Make a home with a new key, and get a credential for it from the relay that the token
 names. Without TOKEN, or with "-", the token is read from standard input, which keeps
 it out of the shell's history. If this is cut short, run it again: it asks for the
-same key, so the token still works.`,
+same key, so the token still works. Any relay of the organisation will do for --relay.
+
+With --oidc-token, a rule in the relay's policy gives a CI job or a pod a short-lived
+credential. "weir pub" and "weir sub" take the same flags, and then need no home.`,
 		Example: `  weir enroll weir1…
   weir enroll weir1… --name north-pier
   weir invite edge --role relay | weir enroll --home ./edge
+  weir enroll --oidc-token token.jwt --root root.pem --relay relay.example:7460
   weir enroll - --home ./sensor --relay 10.0.0.5:7460`,
 		// A pasted token may have been broken into several words.
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("name") && name == "" {
 				return badInputf("--name is empty; give a name, or leave it out for a numbered one")
+			}
+			if g.oidc.tokenFile != "" || g.oidc.file() != "" && len(args) == 0 {
+				if len(args) > 0 || name != "" {
+					return badInputf("with an OIDC token the relay's rule gives the name and terms; leave out TOKEN and --name")
+				}
+				if err := lock.check(); err != nil {
+					return err
+				}
+				return enrollJob(g, lock.lock(g))
 			}
 			token, err := readToken(args)
 			if err := cmp.Or(err, lock.check()); err != nil {
@@ -53,6 +66,7 @@ same key, so the token still works.`,
 	cmd.Flags().StringVar(&name, "name", "", "under a shared invite, ask for this `NAME` (default the invite's, with a number)")
 	lock.register(cmd)
 	timeoutFlag(cmd, &timeout)
+	g.registerOIDC(cmd, &timeout)
 	return cmd
 }
 

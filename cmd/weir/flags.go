@@ -15,6 +15,7 @@ import (
 type globals struct {
 	home, ageIdentity, relay string
 	json                     bool
+	oidc                     oidcFlags
 }
 
 func (g *globals) register(root *cobra.Command) {
@@ -56,6 +57,9 @@ func checkAddress(what, address string) error {
 
 // clientConfig opens this home's key, and finds its relay.
 func (g *globals) clientConfig() (cfg client.Config, _ error) {
+	if g.usesOIDC() {
+		return jobConfig(g)
+	}
 	h, err := g.openHome()
 	if err != nil {
 		return cfg, err

@@ -47,6 +47,7 @@ is made on first use. A line starting "ready" says that the proxy serves.`,
 	cmd.Flags().StringVar(&s.tokenFile, "token-file", "", "the `FILE` with the token that callers must show")
 	cmd.Flags().StringArrayVar(&s.advertise, "advertise", nil, "promise that the events match this `FILTER`, or 'TYPE: FILTER' for one type; may be repeated (default the credential's grant)")
 	cmd.Flags().Var(&s.timeout, "timeout", "give up on the relay after this long without progress, at the start and in each request")
+	g.registerOIDC(cmd, &s.timeout)
 	return cmd
 }
 

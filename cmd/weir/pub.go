@@ -101,6 +101,7 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 	p.input.register(cmd)
 	p.sealing.register(cmd)
 	timeoutFlag(cmd, &p.timeout)
+	g.registerOIDC(cmd, &p.timeout)
 	return cmd
 }
 

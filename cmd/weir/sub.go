@@ -114,6 +114,7 @@ With a pattern, FILTER applies to every step.`,
 	s.pattern.register(cmd)
 	s.decrypt.register(cmd)
 	timeoutFlag(cmd, &s.timeout)
+	g.registerOIDC(cmd, &s.timeout)
 	return cmd
 }
 

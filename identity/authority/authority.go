@@ -54,6 +54,7 @@ type Authority struct {
 	revocations revocations
 	learned     learnedTrust
 	open        openEnrolments
+	jobs        jobs
 	names       *names.Book // nil without an issuer
 	changed     bool        // Setup.Changed is to be called once a.writing is released
 	renewal     string      // of the relay's credential, as the store has it
@@ -135,6 +136,7 @@ func (a *Authority) Refresh(now time.Time) *Trust {
 // Maintain does what time alone makes due. Call it at least hourly, from one goroutine.
 func (a *Authority) Maintain(now time.Time) {
 	trust := a.Refresh(now)
+	a.forgetJobs(now)
 	if now.Sub(a.warned) < 24*time.Hour {
 		return
 	}

@@ -16,7 +16,11 @@ var errFull = wire.Defer(wire.Unavailable, time.Minute, "the relay knows its lim
 
 // Enrol gives a credential to a key that has been proved, for a token or for
 // work. A key that asks again gets the same credential, and spends nothing more.
+// For an OIDC token it may wait some seconds for the provider, with no lock held.
 func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
+	if request.OIDC != nil {
+		return a.enrolJob(now, addr, key, request)
+	}
 	unlock, r := a.lock()
 	defer unlock()
 	if r != nil {

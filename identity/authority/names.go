@@ -2,6 +2,7 @@ package authority
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ func (a *Authority) openNames() {
 		return
 	}
 	a.names = names.New(t.home.NamesPath())
-	var entries []names.Entry
+	entries := slices.Collect(maps.Values(a.jobs.names))
 	for _, h := range a.register.all() {
 		if e, ours := t.nameOf(&h); ours {
 			entries = append(entries, e)

@@ -41,6 +41,7 @@ func (a *Authority) load() ([]records.Reader, error) {
 	readers := []records.Reader{
 		t.invites.Reader(a.takeInvite),
 		t.holders.Reader(a.takeHolder), // after the invites, whose uses they count
+		a.jobReader(),
 		t.trusted.Reader(a.takeTrusted),
 		t.partners.Reader(a.takeRevocation),
 		t.revocations.Reader(a.takeRevocation),

@@ -211,6 +211,9 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	r := a.register
 	h := r.get(id)
 	change(&h)
+	if h.Share == jobShare {
+		return errJob
+	}
 	if refusal := a.db.Refusal(a.tables.holders.Put(id.String(), h)); refusal != nil {
 		return refusal
 	}
@@ -266,7 +269,7 @@ func (a *Authority) saveSome(ids []identity.ID) int {
 	defer unlock()
 	for i, id := range ids {
 		h := a.register.get(id)
-		if h.ID != id {
+		if h.ID != id || h.Share == jobShare {
 			continue
 		}
 		if a.db.Refusal(a.tables.holders.Put(id.String(), h)) != nil {

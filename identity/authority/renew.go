@@ -3,6 +3,7 @@ package authority
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -83,13 +84,16 @@ func (a *Authority) noteSeen(now time.Time, t *Trust, shown, cred *identity.Cred
 }
 
 // sponsorOf names the other organisation or the topmost delegate that cred is under,
-// or is "" if our issuer made it itself.
+// or is jobShare, or is "" for any other that our issuer made itself.
 func (k *keys) sponsorOf(cred *identity.Credential) string {
 	if _, foreign := cred.Voucher(); foreign {
 		return cred.FirstRoot().String()
 	}
 	if sponsors := cred.Sponsors(); len(sponsors) > len(k.self.Credential.Sponsors()) && len(sponsors) > 1 {
 		return sponsors[len(sponsors)-2].ID.String()
+	}
+	if strings.HasPrefix(cred.Sponsor(), inviteEntry(jobPrefix)) {
+		return jobShare
 	}
 	return ""
 }

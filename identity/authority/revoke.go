@@ -64,6 +64,9 @@ func (a *Authority) resolveRevocation(target string) (admin.Revoked, []string, *
 	if i := a.invites[target]; i != nil {
 		return ofInvite(i.ID, i.Name)
 	}
+	if label, found := a.findRule(target); found {
+		return ofInvite(label, "")
+	}
 	if target != "" && len(a.register.where(func(h *holder) bool { return h.EnrolledBy == target })) > 0 {
 		return ofInvite(target, "")
 	}

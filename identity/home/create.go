@@ -50,7 +50,7 @@ func create(dir string, id *identity.Identity, keys *keyring, s Settings, statem
 // Init makes a home in dir, which must be new or empty, with a new root, an
 // issuer, a relay identity, and an operator as the home's own identity.
 func Init(dir string, opts InitOptions) (*Home, error) {
-	dir, err := locate(dir)
+	dir, err := Locate(dir)
 	if err != nil {
 		return nil, err
 	}

@@ -49,8 +49,8 @@ type Home struct {
 	credential *identity.Credential
 }
 
-// locate returns dir, or else $WEIR_HOME, or else ~/.weir.
-func locate(dir string) (string, error) {
+// Locate returns dir, or else $WEIR_HOME, or else ~/.weir.
+func Locate(dir string) (string, error) {
 	dir = cmp.Or(dir, os.Getenv("WEIR_HOME"))
 	if dir != "" {
 		return dir, nil
@@ -65,7 +65,7 @@ func locate(dir string) (string, error) {
 // Open reads the public parts of the home in dir, or of the default one if dir is
 // "". It decrypts nothing, and does not mind an expired credential.
 func Open(dir string, lock Lock) (*Home, error) {
-	dir, err := locate(dir)
+	dir, err := Locate(dir)
 	if err != nil {
 		return nil, err
 	}

@@ -216,13 +216,13 @@ func TestRolesOfAnIssuedHome(t *testing.T) {
 
 func TestNoHome(t *testing.T) {
 	newUser(t)
-	for _, dir := range []string{".", "missing", must(locate(""))} {
+	for _, dir := range []string{".", "missing", must(Locate(""))} {
 		if _, err := Open(dir, Lock{}); !errors.Is(err, ErrNoHome) {
 			t.Errorf("%s: %v", dir, err)
 		}
 	}
 	t.Setenv("WEIR_HOME", "elsewhere")
-	if got := must(locate("")); got != "elsewhere" {
+	if got := must(Locate("")); got != "elsewhere" {
 		t.Errorf("the default is %s", got)
 	}
 }

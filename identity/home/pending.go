@@ -66,7 +66,7 @@ type PendingHome struct {
 // Prepare checks that a home can be made in dir, or in the default place if dir is "",
 // and returns its key: the same for one token and folder, until it is discarded.
 func Prepare(dir string, lock Lock, token string) (*PendingHome, error) {
-	dir, err := locate(dir)
+	dir, err := Locate(dir)
 	if err != nil {
 		return nil, err
 	}

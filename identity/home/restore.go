@@ -25,7 +25,7 @@ var ErrNotBackup = errors.New("not a whole weir backup")
 // Restore makes a home in dir, which must be new or empty, from what [Home.Backup]
 // wrote. The lock both opens the backup and locks the new home.
 func Restore(dir string, backup io.Reader, lock Lock) (*Home, error) {
-	dir, err := locate(dir)
+	dir, err := Locate(dir)
 	if err != nil {
 		return nil, err
 	}
