@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/weir-relay/weir/pla"
+
 // LinkVersion is the one version of the protocol between relays that this weir speaks. Of two
 // relays with different versions, the newer refuses the link.
 const LinkVersion = 3
@@ -15,8 +17,9 @@ type LinkOffer struct {
 // A Sync asks a neighbour for all the subscriptions that the advertisements before it
 // draw. The same message, sent back, says that they have been sent.
 type Sync struct {
-	Family string `json:"family"`
-	Round  uint64 `json:"round"`
+	Family string       `json:"family"`
+	Root   pla.StreamID `json:"root"` // the tag of the publishers' root
+	Round  uint64       `json:"round"`
 }
 
 // A Report tells a neighbour what has been refused of all that it sent on this link.

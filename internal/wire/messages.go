@@ -116,8 +116,9 @@ type Gap struct {
 	Events  int          `json:"events"`
 	Cause   Refusal      `json:"cause"`
 	// On a link, these say which events were dropped, and where.
-	Type  string      `json:"type,omitempty"`
-	Relay identity.ID `json:"relay,omitzero"`
+	Type  string       `json:"type,omitempty"`
+	Root  pla.StreamID `json:"root,omitzero"` // the tag of their publishers' root
+	Relay identity.ID  `json:"relay,omitzero"`
 }
 
 // The first byte of a state packet's one leaf. A filter's text follows all but OpWithdraw.

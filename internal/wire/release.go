@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"crypto/sha256"
+	"slices"
 
 	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/pla"
@@ -31,27 +32,30 @@ func ParseRelease(body []byte) (*Release, error) {
 	signed, body, _ := varint.CutString(body)
 	publisher, packet, ok := varint.CutString(body)
 	notice, err := ParseNotice(string(ingress), signed)
-	if !ok || err != nil || notice.Kind != pla.KindRelease || max(len(ingress), len(publisher)) > MaxHello {
+	if !ok || err != nil || notice.Kind != pla.KindRelease || len(notice.Body) < len(pla.StreamID{}) || max(len(ingress), len(publisher)) > MaxHello {
 		return nil, Unexpected(KindRelease)
 	}
 	return &Release{notice, string(publisher), packet}, nil
 }
 
-// ReleaseBody names some leaves of a packet, by their positions in p.Leaves: it is a hash of the
-// signed header, and a bit for each leaf as signed.
-func ReleaseBody(p *pla.Packet, positions []int) []byte {
+// ReleaseBody names some leaves of a packet, by their positions in p.Leaves: it is the tag of the
+// publisher's root, a hash of the signed header, and a bit for each leaf as signed.
+func ReleaseBody(root pla.StreamID, p *pla.Packet, positions []int) []byte {
 	hash, bits := sha256.Sum256(p.SignedHeader()), make([]byte, (p.Count+7)/8)
 	for _, at := range positions {
 		index := p.Leaves[at].Index
 		bits[index/8] |= 1 << (index % 8)
 	}
-	return append(hash[:], bits...)
+	return slices.Concat(root[:], hash[:], bits)
 }
+
+// Root returns the tag of the root on whose tree the release travels.
+func (r *Release) Root() pla.StreamID { return pla.StreamID(r.Notice.Body) }
 
 // Names reports whether the notice is by p's own ingress, and releases every leaf that p carries.
 func (r *Release) Names(p *pla.Packet) bool {
 	hash := sha256.Sum256(p.SignedHeader())
-	bits, same := bytes.CutPrefix(r.Notice.Body, hash[:])
+	bits, same := bytes.CutPrefix(r.Notice.Body[len(pla.StreamID{}):], hash[:])
 	if !same || len(bits) != (p.Count+7)/8 || r.Notice.SignerID() != p.Ingress {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit"
 	"github.com/weir-relay/weir/ratelimit/accounts"
+	"github.com/weir-relay/weir/relay/internal/topology"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
@@ -26,7 +27,8 @@ type Neighbour struct {
 
 // A RefusalCounter counts what a relay refuses of one neighbour. It must be safe for concurrent use.
 type RefusalCounter interface {
-	CountRefusal(r *wire.Refusal, eventType string, events int)
+	// CountRefusal takes the root of the events' publisher, which is zero if it is not known.
+	CountRefusal(r *wire.Refusal, root topology.RootTag, eventType string, events int)
 }
 
 type linkBudgets struct{ events, changes ratelimit.Bucket }
@@ -76,10 +78,27 @@ func (n *Neighbour) Reject(r *wire.Refusal) *wire.Refusal {
 
 // judge reports r in the neighbour's name, never a publisher's, and says whether it binds.
 func (n *Neighbour) judge(mode policies.Mode, r *wire.Refusal, eventType string, events int) bool {
+	return n.judgeUnder(mode, r, topology.RootTag{}, eventType, events)
+}
+
+// Drop is [Neighbour.Ignore] for events whose publisher is under a root.
+func (n *Neighbour) Drop(r *wire.Refusal, root topology.RootTag, eventType string, events int) {
+	n.judgeUnder(policies.Enforce, r, root, eventType, events)
+}
+
+// rootOf takes nil for a publisher that is not known.
+func rootOf(publisher *identity.Credential) (root topology.RootTag) {
+	if publisher != nil {
+		root = topology.TagOf(publisher.Root())
+	}
+	return root
+}
+
+func (n *Neighbour) judgeUnder(mode policies.Mode, r *wire.Refusal, root topology.RootTag, eventType string, events int) bool {
 	if n.sender.judge(mode, r, eventType, events) == nil {
 		return false
 	}
-	n.refused.CountRefusal(r, eventType, events)
+	n.refused.CountRefusal(r, root, eventType, events)
 	return true
 }
 

@@ -26,7 +26,7 @@ type Link interface {
 	// Carries reports whether both relays are granted a type, and how much of it.
 	Carries(eventType string) (SharedGrant, bool)
 	// OnReversePath reports whether the way to the packet's ingress is over this link.
-	OnReversePath(now time.Time, h *pla.Header) bool
+	OnReversePath(now time.Time, b *Burst) bool
 	// Arrived is told of each authentic packet. Forward is told of those with admitted events,
 	// by their positions in the call of Transit.
 	Arrived(now time.Time, b *Burst)
@@ -126,7 +126,7 @@ func (n *Neighbour) screen(now time.Time, t *transit, link Link) (reject *wire.R
 // overBudget charges the link for a packet, or reports that it is to be dropped.
 func (n *Neighbour) overBudget(now time.Time, b *Burst) bool {
 	wait := n.budgets.events.Take(now, len(b.Leaves), accounts.Size(b.Leaves))
-	return wait > 0 && n.judge(n.gate.Policy().RateLimit.Mode, errLinkBudget, b.Type, len(b.Leaves))
+	return wait > 0 && n.judgeUnder(n.gate.Policy().RateLimit.Mode, errLinkBudget, rootOf(b.Publisher), b.Type, len(b.Leaves))
 }
 
 // admit judges an authentic packet, and forwards the events that pass.
@@ -141,12 +141,12 @@ func (n *Neighbour) admit(now time.Time, t *transit, link Link) (reject *wire.Re
 	}
 	// Otherwise a relay off the path could send a stream's last event ahead, and so make
 	// duplicates of the rest.
-	if !link.OnReversePath(now, &b.Header) {
+	if !link.OnReversePath(now, b) {
 		return n.ignorePacket(errWrongSide, b)
 	}
 	link.Arrived(now, b)
 	wait := o.allowance.Take(b.Time, len(b.Leaves)-start, accounts.Size(b.Leaves[start:]))
-	if wait > 0 && n.judge(rules.RateMode, overAllowance(b.Publisher), b.Type, len(b.Leaves)-start) {
+	if wait > 0 && n.judgeUnder(rules.RateMode, overAllowance(b.Publisher), rootOf(b.Publisher), b.Type, len(b.Leaves)-start) {
 		return nil
 	}
 	if r := o.take(now, b); r != nil {
@@ -174,7 +174,7 @@ func (n *Neighbour) admitEvents(b *Burst, start int, shared SharedGrant, rules *
 
 //nolint:unparam // so that it can be returned
 func (n *Neighbour) ignorePacket(r *wire.Refusal, b *Burst) (reject *wire.Refusal) {
-	n.Ignore(r, b.Type, len(b.Leaves))
+	n.Drop(r, rootOf(b.Publisher), b.Type, len(b.Leaves))
 	return nil
 }
 
@@ -201,7 +201,7 @@ func (n *Neighbour) checkEvents(b *Burst, start int, shared SharedGrant) (reject
 		}
 	}
 	if outside > 0 {
-		n.Ignore(NotCarried(b.Type), b.Type, outside)
+		n.Drop(NotCarried(b.Type), rootOf(b.Publisher), b.Type, outside)
 	}
 	return nil
 }
@@ -219,7 +219,7 @@ func (n *Neighbour) judgeEvents(mode policies.Mode, b *Burst, check func(event.E
 			failed, last = append(failed, i), err
 		}
 	}
-	if last != nil && n.judge(mode, wire.Refuse(reason, "an event of %q %s: %v", b.Publisher.Signer().Name, fault, last), b.Type, len(failed)) {
+	if last != nil && n.judgeUnder(mode, wire.Refuse(reason, "an event of %q %s: %v", b.Publisher.Signer().Name, fault, last), rootOf(b.Publisher), b.Type, len(failed)) {
 		b.Admitted, b.Positions = without(b.Admitted, failed), without(b.Positions, failed)
 	}
 }
@@ -238,7 +238,7 @@ func without[T any](s []T, places []int) []T {
 // ungranted returns a rejection unless it may be our own trust that narrows the grant.
 func (n *Neighbour) ungranted(publisher *identity.Credential, eventType string, events int) (reject *wire.Refusal) {
 	if _, foreign := publisher.Voucher(); foreign {
-		n.Ignore(wire.Refuse(wire.NotGranted, "%q is not trusted here to publish %s; `weir trust list` shows for what its root is", publisher.Name(), eventType), eventType, events)
+		n.Drop(wire.Refuse(wire.NotGranted, "%q is not trusted here to publish %s; `weir trust list` shows for what its root is", publisher.Name(), eventType), rootOf(publisher), eventType, events)
 		return nil
 	}
 	return wire.Refuse(wire.NotGranted, "it forwarded %s for %q, who has no grant to publish that", eventType, publisher.Name())
@@ -248,7 +248,7 @@ func (n *Neighbour) ungranted(publisher *identity.Credential, eventType string, 
 // its own organisation takes a proxied credential's word for who its issuer is.
 func (n *Neighbour) outsideGrant(publisher *identity.Credential, scope identity.Scope, eventType string, events int) (reject *wire.Refusal) {
 	if publisher.Steps()[0].Proxied && strings.Contains(scope.String(), "$issuer") {
-		n.Ignore(wire.Refuse(wire.NotGranted, "an event is outside the grant of %q, whose $issuer differs between organisations; issue it a grant without $issuer", publisher.Name()), eventType, events)
+		n.Drop(wire.Refuse(wire.NotGranted, "an event is outside the grant of %q, whose $issuer differs between organisations; issue it a grant without $issuer", publisher.Name()), rootOf(publisher), eventType, events)
 		return nil
 	}
 	return wire.Refuse(wire.NotGranted, "it forwarded an event that is outside the grant of %q", publisher.Name())

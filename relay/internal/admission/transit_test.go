@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 // An openLink carries everything of one publisher.
@@ -21,11 +22,13 @@ type openLink struct {
 	refused   int   // events
 }
 
-func (l *openLink) Publisher([32]byte) *identity.Credential            { return l.publisher }
-func (*openLink) OnReversePath(time.Time, *pla.Header) bool            { return true }
-func (*openLink) Arrived(time.Time, *admission.Burst)                  {}
-func (l *openLink) Forward(position int)                               { l.forwarded = append(l.forwarded, position) }
-func (l *openLink) CountRefusal(_ *wire.Refusal, _ string, events int) { l.refused += events }
+func (l *openLink) Publisher([32]byte) *identity.Credential { return l.publisher }
+func (*openLink) OnReversePath(time.Time, *Burst) bool      { return true }
+func (*openLink) Arrived(time.Time, *admission.Burst)       {}
+func (l *openLink) Forward(position int)                    { l.forwarded = append(l.forwarded, position) }
+func (l *openLink) CountRefusal(_ *wire.Refusal, _ topology.RootTag, _ string, events int) {
+	l.refused += events
+}
 
 func (l *openLink) Carries(eventType string) (admission.SharedGrant, bool) {
 	return admission.SharedGrantOf(l.publisher, l.publisher, eventType)

@@ -71,19 +71,22 @@ func typeIn(family, advertised string) string {
 	return advertised
 }
 
-func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.Notice) (reject *wire.Refusal) {
+func (l *Link) receiveAdvertisement(now time.Time, tree treeKey, signed *wire.Notice) (reject *wire.Refusal) {
 	n, key, trust := l.node, keyOf(signed), l.node.trust.Load()
 	publisher, reject := l.authenticate(signed)
 	if reject != nil {
 		return reject
 	}
-	renews := locked(n, func() bool { return n.families[family].receivedFrom(l, key) != nil })
+	if !locked(n, func() bool { return n.trusts(now, tree) }) {
+		publisher = nil
+	}
+	renews := locked(n, func() bool { return n.families[tree].receivedFrom(l, key) != nil })
 	var (
 		offer   *admission.RemoteAd
 		scope   *filter.Filter
 		refusal *wire.Refusal
 	)
-	eventType := typeIn(family, signed.Type)
+	eventType := typeIn(tree.family, signed.Type)
 	if !l.touches(eventType) {
 		l.Ignore(admission.NotCarried(eventType), eventType, 0)
 	} else {
@@ -96,24 +99,28 @@ func (l *Link) receiveAdvertisement(now time.Time, family string, signed *wire.N
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if offer != nil {
-		old := n.families[family].withdraw(l, key)
-		if f := n.obtainFamily(now, family, l.id, maxFamilies); f != nil && l.receivedAds < n.setup.Gate.Policy().Mesh.MaxEntries {
+		old := n.families[tree].withdraw(l, key)
+		if f := n.obtainFamily(now, tree, l.id, maxFamilies); f != nil && l.receivedAds < n.setup.Gate.Policy().Mesh.MaxEntries {
 			ad := n.newAdvert(f, signed, publisher, scope, old)
 			ad.offer, ad.trust, f.edgeOf(l).receivedAds[key] = offer, trust, ad
 			l.receivedAds++
-			delete(l.refusedAds, refusedKey{family, key})
+			// An ingress waits longer than this before it uses a new root, so the root was in use before.
+			if n.trusted.addedWithin(now, tree.root, convergence/2) {
+				n.noteLocalLoss(f.name, l.self, trustedLate)
+			}
+			delete(l.refusedAds, refusedKey{tree, key})
 			return nil
 		}
 		offer.Release()
 		refusal = errAdvertisements
 		l.Ignore(refusal, signed.Type, 0)
-	} else if old := n.families[family].receivedFrom(l, key); old != nil {
+	} else if old := n.families[tree].receivedFrom(l, key); old != nil {
 		old.invalid = cmp.Or(refusal, admission.NotCarried(eventType)).Reason
 	}
 	if refusal != nil {
-		l.noteRefused(family, key, eventType, refusal.Reason, publisher)
+		l.noteRefused(tree, key, eventType, refusal.Reason, publisher)
 	}
-	l.sendRoutes(now, family, [][]byte{key.leaf(wire.OpUncover)})
+	l.sendRoutes(now, tree.root, tree.family, [][]byte{key.leaf(wire.OpUncover)})
 	return reject
 }
 
@@ -161,7 +168,7 @@ func (f *family) uncover(now time.Time, key adKey) {
 	}
 	for _, e := range f.edges {
 		if markRefused(e.receivedAds[key]) {
-			e.link.sendRoutes(now, f.name, [][]byte{key.leaf(wire.OpUncover)})
+			e.link.sendRoutes(now, f.root, f.name, [][]byte{key.leaf(wire.OpUncover)})
 		}
 	}
 }
@@ -186,7 +193,7 @@ func (n *Node) reviewAds(now time.Time, f *family) {
 // reviewReceived lets an advertisement that has gone bad keep its subscriptions for a moment.
 // Those that it covered need them, and have yet to come.
 func (n *Node) reviewReceived(now time.Time, f *family, e *edge, ad *advert) {
-	ad.invalid = cmp.Or(ad.invalid, n.faultOf(now, ad))
+	ad.invalid = cmp.Or(ad.invalid, n.faultOf(now, f, ad))
 	r := n.setup.Lists.Refuse(ad.publisher)
 	if r == nil && ad.invalid == "" {
 		ad.faultySince = time.Time{}
@@ -197,14 +204,14 @@ func (n *Node) reviewReceived(now time.Time, f *family, e *edge, ad *advert) {
 	suspended := !ad.faultySince.IsZero() && now.Sub(ad.faultySince) >= convergence
 	if suspended && ad.invalid != "" {
 		f.withdraw(e.link, ad.key)
-		e.link.noteRefused(f.name, ad.key, ad.eventType, ad.invalid, ad.publisher)
+		e.link.noteRefused(f.key(), ad.key, ad.eventType, ad.invalid, ad.publisher)
 		return
 	}
 	if suspended != ad.suspended {
 		ad.suspended = suspended
-		delete(e.link.refusedAds, refusedKey{f.name, ad.key})
+		delete(e.link.refusedAds, refusedKey{f.key(), ad.key})
 		if suspended {
-			e.link.noteRefused(f.name, ad.key, ad.eventType, r.Reason, nil) // it is still held, so there is nothing to ask for again
+			e.link.noteRefused(f.key(), ad.key, ad.eventType, r.Reason, nil) // it is still held, so there is nothing to ask for again
 		}
 		f.outdate()
 	}
@@ -219,13 +226,13 @@ func (n *Node) reviewReceived(now time.Time, f *family, e *edge, ad *advert) {
 }
 
 // faultOf returns "" unless an advertisement has gone bad for good.
-func (n *Node) faultOf(now time.Time, ad *advert) wire.Reason {
+func (n *Node) faultOf(now time.Time, f *family, ad *advert) wire.Reason {
 	switch {
 	case ad.offer.Cut():
 		return wire.BlackHole
 	case !now.Before(admission.ExpiryOf(&ad.Header)):
 		return wire.Stale
-	case !n.stillTrusts(ad):
+	case !n.stillTrusts(ad) || !n.trusted.list.Include(f.root, f.name):
 		return wire.Untrusted
 	default:
 		return ""

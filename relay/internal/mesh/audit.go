@@ -69,12 +69,12 @@ type auditRecord struct {
 }
 
 func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Refusal) {
-	n, ingress := l.node, signed.SignerID()
+	n, ingress, tree := l.node, signed.SignerID(), treeKey{signed.Type, signed.Stream}
 	isNew := func() bool {
-		if f := n.families[signed.Type]; f != nil && f.audits[ingress] != nil {
+		if f := n.families[tree]; f != nil && f.audits[ingress] != nil {
 			return signed.First > f.audits[ingress].seq && now.Sub(f.audits[ingress].heard) >= auditSpacing
 		}
-		return n.states.reaches(ingress)
+		return n.states.reaches(ingress) && n.trusts(now, tree)
 	}
 	if !gossip.InForce(now, signed, auditLife) || !isFamily(signed.Type) || !l.touches(signed.Type) || !locked(n, isNew) {
 		return nil
@@ -98,7 +98,7 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 func (l *Link) takeAudit(now time.Time, signed *wire.Notice, a *audit) bool {
 	n, ingress := l.node, signed.SignerID()
 	// A dropper may have kept back the family's advertisements too.
-	f := n.obtainFamily(now, signed.Type, l.id, maxAudited)
+	f := n.obtainFamily(now, treeKey{signed.Type, signed.Stream}, l.id, maxAudited)
 	if f == nil {
 		return false
 	}
@@ -110,7 +110,7 @@ func (l *Link) takeAudit(now time.Time, signed *wire.Notice, a *audit) bool {
 		f.audits[ingress] = new(auditRecord)
 	}
 	f.audits[ingress].seq, f.audits[ingress].heard = signed.First, now
-	f.floodAudit(signed, l)
+	n.floodAudit(f, signed, l)
 	n.wake()
 	if route.Hops > 1 {
 		n.checkSamples(now, f, ingress, route, a)
@@ -137,7 +137,7 @@ func (n *Node) checkSamples(now time.Time, f *family, ingress identity.ID, route
 			continue
 		}
 		publisher := n.setup.Notices.Signer(&p.Header, a.Credentials[s.Credential])
-		if publisher == nil {
+		if publisher == nil || topology.TagOf(publisher.Root()) != f.root {
 			return
 		}
 		if !n.expected(now, asked, f, upstream, &p, publisher) {

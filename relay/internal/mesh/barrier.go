@@ -67,7 +67,7 @@ func (b *barrier) holdsOlderThan(t time.Time) bool {
 }
 
 func (l *Link) receiveSync(now time.Time, m *wire.Sync, answer bool) {
-	f := l.node.families[m.Family]
+	f := l.node.families[treeKey{m.Family, m.Root}]
 	switch e := f.edgeOf(l); {
 	case answer && e != nil:
 		e.rounds.answered = max(e.rounds.answered, min(m.Round, e.rounds.asked))
@@ -88,7 +88,7 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 		unasked := slices.ContainsFunc(b.waiters, func(w waiter) bool { return w.needs(e) && w.round > e.rounds.asked })
 		if unasked && !e.sentAds.outdated && e.link.flush() {
 			e.rounds.asked = b.round
-			e.link.port.Control(wire.AppendMessage(nil, wire.KindSync, &wire.Sync{Family: f.name, Round: b.round}))
+			e.link.port.Control(wire.AppendMessage(nil, wire.KindSync, &wire.Sync{Family: f.name, Root: f.root, Round: b.round}))
 		}
 	}
 	limit := min(syncTimeout+time.Duration(f.tree().Depth)*tickEvery, maxSyncTimeout)
@@ -113,11 +113,11 @@ func (n *Node) synchronise(now time.Time, f *family, tick bool) {
 		return true
 	})
 	if number, ok := answers[nil]; ok {
-		n.cleared = append(n.cleared, ticket{f.name, number})
+		n.cleared = append(n.cleared, ticket{f.key(), number})
 	}
 	for _, e := range f.edges {
 		if round, ok := answers[e]; ok {
-			e.link.port.Control(wire.AppendMessage(nil, wire.KindSynced, &wire.Sync{Family: f.name, Round: round}))
+			e.link.port.Control(wire.AppendMessage(nil, wire.KindSynced, &wire.Sync{Family: f.name, Root: f.root, Round: round}))
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -39,11 +40,11 @@ func (c *counters) countSent(events int, queued bool) {
 }
 
 // CountRefusal notes what this relay has refused, to tell the neighbour and the subscribers who miss it.
-func (l *Link) CountRefusal(r *wire.Refusal, eventType string, events int) {
+func (l *Link) CountRefusal(r *wire.Refusal, root topology.RootTag, eventType string, events int) {
 	// A release that seems to be a replay, and is none, is missed from its stream's count.
 	duplicate := r == admission.ErrForwardedBefore || r == errReleasedBefore || r == errReleaseStale
 	if events > 0 && !duplicate {
-		l.noteDrop(eventType, r.Reason)
+		l.noteDrop(root, eventType, r.Reason)
 	}
 	c := &l.counters
 	c.mu.Lock()

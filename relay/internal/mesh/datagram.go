@@ -11,7 +11,6 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
-	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -36,7 +35,7 @@ type Datagram struct {
 
 // PathTo returns a path for a datagram about a type, or nil if there is none.
 func (n *Node) PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID {
-	path := locked(n, func() *topology.Graph { return n.states.graph }).Path(n.ID(), to, event.Family(eventType), avoid)
+	path := n.trustingPath(to, event.Family(eventType), avoid)
 	if len(path) > maxPath {
 		return nil
 	}

@@ -7,14 +7,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/topology"
 	"github.com/weir-relay/weir/secretfilters"
 )
 
 const (
-	// maxFamilies bounds the families that this relay's publishers, or one neighbour, can start.
+	// maxFamilies bounds the trees that this relay's publishers, or one neighbour, can start.
 	maxFamilies = 1024
 	// maxAudited is how many of a neighbour's may be started by audits and releases, which any relay can invent.
 	maxAudited = maxFamilies / 4
@@ -24,9 +26,22 @@ const (
 	handover = 2 * time.Second
 )
 
-// A family is the types with one first label, which share a tree.
+// A treeKey names the tree that a family's events follow if their publisher is under one root. Each root
+// has its own, since no one tree can keep to the relays that trust each of them.
+type treeKey struct {
+	family string
+	root   topology.RootTag
+}
+
+// treeKeyOf takes admitted events.
+func treeKeyOf(b *admission.Burst) treeKey {
+	return treeKey{event.Family(b.Type), topology.TagOf(b.Publisher.Root())}
+}
+
+// A family is the types with one first label, as the publishers under one root use them. They share a tree.
 type family struct {
 	name     string
+	root     topology.RootTag
 	subject  pla.StreamID
 	trees    atomic.Pointer[trees]
 	sampler  sampler
@@ -69,34 +84,36 @@ func subjectOf(family string) pla.StreamID {
 	return pla.StreamID(sum[:])
 }
 
+func (f *family) key() treeKey { return treeKey{f.name, f.root} }
+
 func (f *family) tree() *topology.Tree { return f.trees.Load().current }
 
 // lookUp does not need the node's lock. It returns nil for an unknown family.
-func (n *Node) lookUp(name string) *family {
+func (n *Node) lookUp(key treeKey) *family {
 	n.familiesMu.RLock()
 	defer n.familiesMu.RUnlock()
-	return n.families[name]
+	return n.families[key]
 }
 
 // obtainFamily returns a family, which it starts if need be. It returns nil if creator has started the most that it may.
-func (n *Node) obtainFamily(now time.Time, name string, creator identity.ID, most int) *family {
-	f := n.families[name]
+func (n *Node) obtainFamily(now time.Time, key treeKey, creator identity.ID, most int) *family {
+	f := n.families[key]
 	if f == nil {
 		if n.familiesBy[creator] >= most {
 			return nil
 		}
 		n.familiesBy[creator]++
-		f = &family{name: name, subject: subjectOf(name), creator: creator, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
+		f = &family{name: key.family, root: key.root, subject: subjectOf(key.family), creator: creator, own: map[adKey]*advert{}, audits: map[identity.ID]*auditRecord{}}
 		// Rounds start above those of an earlier life, which a neighbour may yet answer.
 		f.barrier.round = uint64(now.UnixNano())
-		f.sampler.random = rand.New(rand.NewChaCha8(n.seedFor("audits", name, now.String())))
+		f.sampler.random = rand.New(rand.NewChaCha8(n.seedFor("audits", f.name, string(f.root[:]), now.String())))
 		for _, l := range n.allLinks() {
 			f.addEdge(l)
 		}
 		f.trees.Store(new(trees))
 		n.updateTree(now, f)
 		n.familiesMu.Lock()
-		n.families[name] = f
+		n.families[key] = f
 		n.familiesMu.Unlock()
 	}
 	f.used = now
@@ -117,7 +134,7 @@ func (n *Node) removeIfIdle(now time.Time, f *family) {
 		}
 		n.familiesMu.Lock()
 		defer n.familiesMu.Unlock()
-		delete(n.families, f.name)
+		delete(n.families, f.key())
 	}
 }
 
@@ -172,7 +189,7 @@ func (f *family) outdate() {
 func (n *Node) updateTree(now time.Time, f *family) {
 	old := f.trees.Load()
 	next := *old
-	next.current = n.states.graph.Tree(now, n.ID(), f.name, old.current)
+	next.current = n.states.graph.TreeUnder(now, n.ID(), f.name, f.root, old.current)
 	change := next.current.Since(old.current)
 	if len(change.Broken) > 0 {
 		next.former = old.current

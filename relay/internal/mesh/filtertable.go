@@ -11,10 +11,9 @@ import (
 // A filterTable is veiled subscriptions: a neighbour's, or this relay's own. The node's lock
 // guards it. Events read the index under mu instead, which is held for one change at a time.
 type filterTable struct {
-	mu          sync.RWMutex
-	index       filter.ByType[*entry]
-	byType      map[string]map[string]*entry // then by text
-	count, text int
+	mu     sync.RWMutex
+	index  filter.ByType[*entry]
+	byType map[string]map[string]*entry // then by text
 }
 
 type entry struct {
@@ -25,17 +24,20 @@ type entry struct {
 
 func newFilterTable() filterTable { return filterTable{byType: map[string]map[string]*entry{}} }
 
-func (t *filterTable) add(now time.Time, eventType, text string, f *filter.Filter) {
+// add reports whether the entry is new.
+func (t *filterTable) add(now time.Time, eventType, text string, f *filter.Filter) bool {
 	if t.byType[eventType] == nil {
 		t.byType[eventType] = map[string]*entry{}
 	}
-	if t.byType[eventType][text] == nil {
-		e := &entry{f, f.Cost(), f.SearchCost(), now}
-		t.byType[eventType][text], t.count, t.text = e, t.count+1, t.text+len(text)
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.index.Add(eventType, e, f)
+	if t.byType[eventType][text] != nil {
+		return false
 	}
+	e := &entry{f, f.Cost(), f.SearchCost(), now}
+	t.byType[eventType][text] = e
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.index.Add(eventType, e, f)
+	return true
 }
 
 // remove reports whether there was such an entry.
@@ -47,7 +49,6 @@ func (t *filterTable) remove(eventType, text string) bool {
 	t.mu.Lock()
 	t.index.Remove(eventType, e)
 	t.mu.Unlock()
-	t.count, t.text = t.count-1, t.text-len(text)
 	delete(t.byType[eventType], text)
 	if len(t.byType[eventType]) == 0 {
 		delete(t.byType, eventType)

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 // The work, as [filter.Filter.Cost], that one neighbour's filters may cause for a packet. Past it
@@ -32,7 +33,7 @@ var matchers = sync.Pool{New: func() any { return new(matcher) }}
 // forwardOwn forwards a packet from one of this relay's publishers.
 func (n *Node) forwardOwn(b *admission.Burst, frame *outbox.Buffer) {
 	n.forward(b, frame, nil)
-	f := n.lookUp(event.Family(b.Type))
+	f := n.lookUp(treeKeyOf(b))
 	if f == nil {
 		n.NoteLoss(b.Type, wire.TooLarge) // there was no room for its family
 		return
@@ -67,9 +68,13 @@ func (n *Node) forward(b *admission.Burst, frame *outbox.Buffer, from *Link) {
 
 // choose finds the positions of the events for a link, and reports whether there are any.
 func (m *matcher) choose(l *Link, b *admission.Burst) bool {
-	l.filters.mu.RLock()
-	defer l.filters.mu.RUnlock()
-	m.indexes = l.filters.index.For(m.indexes[:0], b.Type)
+	table := l.filters.under(topology.TagOf(b.Publisher.Root()))
+	if table == nil {
+		return false
+	}
+	table.mu.RLock()
+	defer table.mu.RUnlock()
+	m.indexes = table.index.For(m.indexes[:0], b.Type)
 	if len(m.indexes) == 0 || l.id == b.Ingress {
 		return false
 	}
@@ -144,13 +149,17 @@ func (l transitLink) Publisher(hash [32]byte) *identity.Credential {
 	return cred
 }
 
-func (l transitLink) OnReversePath(now time.Time, h *pla.Header) bool {
-	f := l.node.lookUp(event.Family(h.Type))
+func (l transitLink) OnReversePath(now time.Time, b *admission.Burst) bool {
+	return l.node.lookUp(treeKeyOf(b)).comesBy(now, l.id, b.Ingress)
+}
+
+// comesBy reports whether an ingress's events come by way of a neighbour, or did a moment ago. f may be nil.
+func (f *family) comesBy(now time.Time, neighbour, ingress identity.ID) bool {
 	if f == nil {
 		return false
 	}
 	t := f.trees.Load()
-	return t.current.RoutesVia(l.id, h.Ingress) || now.Sub(t.changed) < handover && t.former.RoutesVia(l.id, h.Ingress)
+	return t.current.RoutesVia(neighbour, ingress) || now.Sub(t.changed) < handover && t.former.RoutesVia(neighbour, ingress)
 }
 
 func (l transitLink) Arrived(now time.Time, b *admission.Burst) {

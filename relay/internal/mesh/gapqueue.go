@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -40,7 +41,7 @@ func (q *gapQueue) add(lost loss, broad []string) (fresh bool) {
 		return q.put(lost)
 	}
 	if len(q.entries) >= maxBroadLosses {
-		broad = []string{event.AnyType}
+		broad, lost.root = []string{event.AnyType}, topology.RootTag{}
 	}
 	for _, name := range broad {
 		if event.Related(name, lost.eventType) {

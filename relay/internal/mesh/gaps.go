@@ -16,6 +16,7 @@ import (
 // so each relay words the gap for itself.
 type loss struct {
 	eventType string
+	root      topology.RootTag // of their publishers, or zero if that is not known
 	reason    wire.Reason
 	relay     identity.ID // where it happened, or zero
 	// local is the wording of one that relays further on see for themselves. It is not passed on.
@@ -29,6 +30,7 @@ const (
 	moved       = "has new routes to other relays, and events that were on their way may be lost"
 	cutOff      = "is out of reach, and events that are published there are missed until it is back; `weir peers` shows which link is down"
 	back        = "is back in reach, and events that were published there meanwhile were missed"
+	trustedLate = "has only now come to trust the root of some publishers, and their events until now were missed"
 	releaseLost = "released held events, and some have not arrived; `weir peers` shows which links are down or drop events"
 )
 
@@ -64,8 +66,8 @@ func (n *Node) queueLoss(lost loss) {
 }
 
 // noteDrop notes that this relay has not taken events from the neighbour.
-func (l *Link) noteDrop(eventType string, reason wire.Reason) {
-	l.queueLoss(loss{eventType: eventType, reason: reason, relay: l.self})
+func (l *Link) noteDrop(root topology.RootTag, eventType string, reason wire.Reason) {
+	l.queueLoss(loss{eventType: eventType, root: root, reason: reason, relay: l.self})
 }
 
 // queueLoss keeps to the types of the link, so that a neighbour disturbs no other type's subscribers.
@@ -86,13 +88,13 @@ func (l *Link) queueLoss(lost loss) {
 
 func (l *Link) receiveGap(gap *wire.Gap) {
 	if gap.Type == event.AnyType || event.CheckType(gap.Type) == nil {
-		l.queueLoss(loss{eventType: gap.Type, reason: gap.Cause.Reason, relay: gap.Relay, heard: true})
+		l.queueLoss(loss{eventType: gap.Type, root: gap.Root, reason: gap.Cause.Reason, relay: gap.Relay, heard: true})
 		return
 	}
 	// A queue that has overflowed knows only the family.
 	for _, f := range l.node.families {
 		if e := f.edgeOf(l); f.subject == gap.Subject && e != nil && e.mayBringEvents() {
-			l.queueLoss(loss{eventType: f.name, reason: wire.SlowConsumer, relay: l.id, heard: true})
+			l.queueLoss(loss{eventType: f.name, root: f.root, reason: wire.SlowConsumer, relay: l.id, heard: true})
 		}
 	}
 }
@@ -118,29 +120,53 @@ func (n *Node) reportLosses(now time.Time) {
 	}
 }
 
-// reportFrom tells of a loss on the way from a neighbour, here and on the other sides of the tree.
+// reportFrom tells of a loss on the way from a neighbour, here and on the other sides of its tree.
 func (n *Node) reportFrom(now time.Time, from *Link, lost loss) {
-	neighbours := n.treeOf(now, event.Family(lost.eventType)).Neighbours
-	if lost.heard && !slices.Contains(neighbours, from.id) {
-		return
-	}
-	n.setup.Subscribers.Gap(lost.eventType, n.causeOf(lost))
-	for _, l := range n.allLinks() {
-		if l.id != from.id && slices.Contains(neighbours, l.id) {
-			l.passOn(lost)
-		}
-	}
-}
-
-// treeOf also works for a family that is not routed here, as when all its advertisements are refused.
-func (n *Node) treeOf(now time.Time, family string) *topology.Tree {
-	if f := n.families[family]; f != nil {
-		return f.tree()
-	}
+	family, missed := event.Family(lost.eventType), false
 	if family == event.AnyType {
 		family = topology.Control
 	}
-	return n.states.graph.Tree(now, n.ID(), family, nil)
+	for _, root := range n.rootsOf(from, lost) {
+		neighbours := n.treeOf(now, treeKey{family, root}).Neighbours
+		if lost.heard && !slices.Contains(neighbours, from.id) {
+			continue
+		}
+		// The subscribers here miss nothing of a root that is not trusted here.
+		missed = missed || root == topology.RootTag{} || n.trusted.list.Include(root, family)
+		lost.root = root
+		for _, l := range n.allLinks() {
+			if l.id != from.id && slices.Contains(neighbours, l.id) {
+				l.passOn(lost)
+			}
+		}
+	}
+	if missed {
+		n.setup.Subscribers.Gap(lost.eventType, n.causeOf(lost))
+	}
+}
+
+// rootsOf returns the roots whose trees a loss is told on. One that a neighbour has told of keeps
+// to its tree, or it could go round a cycle.
+func (n *Node) rootsOf(from *Link, lost loss) (roots []topology.RootTag) {
+	if lost.root == (topology.RootTag{}) && !lost.heard {
+		for key, f := range n.families {
+			if key.family == event.Family(lost.eventType) && f.edgeOf(from) != nil && f.edgeOf(from).mayBringEvents() {
+				roots = append(roots, key.root)
+			}
+		}
+	}
+	if len(roots) == 0 {
+		return []topology.RootTag{lost.root}
+	}
+	return roots
+}
+
+// treeOf also works for a family that is not routed here, as when all its advertisements are refused.
+func (n *Node) treeOf(now time.Time, key treeKey) *topology.Tree {
+	if f := n.families[key]; f != nil {
+		return f.tree()
+	}
+	return n.states.graph.TreeUnder(now, n.ID(), key.family, key.root, nil)
 }
 
 func (l *Link) passOn(lost loss) {
@@ -152,7 +178,7 @@ func (l *Link) passOn(lost loss) {
 
 func (l *Link) sendGaps(now time.Time) {
 	for _, lost := range l.gaps.take(now) {
-		gap := wire.Gap{Subject: subjectOf(event.Family(lost.eventType)), Type: lost.eventType, Relay: lost.relay, Cause: wire.Refusal{Reason: lost.reason}}
+		gap := wire.Gap{Subject: subjectOf(event.Family(lost.eventType)), Type: lost.eventType, Root: lost.root, Relay: lost.relay, Cause: wire.Refusal{Reason: lost.reason}}
 		l.port.Control(wire.AppendMessage(nil, wire.KindGap, &gap))
 	}
 }
@@ -185,7 +211,8 @@ func (n *Node) reviewReach() {
 	reached := map[identity.ID][]string{}
 	for _, l := range n.allLinks() {
 		for id, state := range n.states.byRelay {
-			if state.Root != (identity.ID{}) && n.states.reach.RoutesVia(l.id, id) {
+			// One whose root was replaced can say so before this relay has heard of the successor.
+			if (state.Root != (identity.ID{}) || n.reached[id] != nil) && n.states.reach.RoutesVia(l.id, id) {
 				reached[id] = l.types
 			}
 		}

@@ -63,7 +63,7 @@ type Link struct {
 func (n *Node) Attach(now time.Time, addr netip.Addr, cred *identity.Credential, port Port) *Link {
 	l := &Link{
 		node: n, port: port, id: cred.ID(), self: n.ID(), types: SharedTypes(n.self.Load().Credential, cred),
-		filters:    neighbourFilters{filterTable: newFilterTable(), overflowed: map[string]int{}},
+		filters:    neighbourFilters{byRoot: map[topology.RootTag]*filterTable{}, overflowed: map[rootedType]int{}},
 		counters:   counters{weRefused: map[wire.Reason]wire.Tally{}, unknownCredentials: map[[32]byte]bool{}},
 		reader:     reader{publishers: newPublishers()},
 		outgoing:   outgoing{noticeFeed: n.setup.Notices.Follow(cred.ID(), n.due), typeFeed: n.setup.Types.Follow(cred.ID(), n.due), typePace: rate.NewLimiter(typeRate, typeBurst)},

@@ -75,7 +75,7 @@ func (n *Node) updateGraph(now time.Time, tick bool) {
 	for notice := range n.setup.Notices.All {
 		if notice.Kind == pla.KindLinkState {
 			id := notice.SignerID()
-			t.byRelay[id], states[id] = notice, notice.State
+			t.byRelay[id], states[id] = n.withRoot(notice), notice.State
 		}
 	}
 	t.graph, t.built, t.changed = topology.NewGraph(states), now, false

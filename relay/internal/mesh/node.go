@@ -6,6 +6,7 @@
 package mesh
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/ed25519"
 	"log/slog"
@@ -77,13 +78,14 @@ type Node struct {
 	familiesMu sync.RWMutex // is also held to change families
 
 	mu                        sync.Mutex
-	families                  map[string]*family
+	families                  map[treeKey]*family
 	familiesBy                map[identity.ID]int // how many of them each creator has, also over former links
 	states                    linkStates
 	reached                   map[identity.ID][]string // trusted relays, with the types of the link toward each
 	cutOff                    *simplelru.LRU[identity.ID, struct{}]
 	own                       ownState
 	trusted                   trustedRoots
+	deferred                  []*change // those under a root that other relays may have yet to trust
 	subscriptions             subscriptions
 	auditor                   auditor
 	releasers                 map[identity.ID]*releaser
@@ -97,8 +99,8 @@ type Node struct {
 func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 	n := &Node{
 		setup: setup, due: make(chan struct{}, 1),
-		families: map[string]*family{}, familiesBy: map[identity.ID]int{}, penalties: map[identity.ID]penalty{},
-		releases: releaseQueue{streams: map[string]*releaseStream{}}, releasers: map[identity.ID]*releaser{},
+		families: map[treeKey]*family{}, familiesBy: map[identity.ID]int{}, penalties: map[identity.ID]penalty{},
+		releases: releaseQueue{streams: map[treeKey]*releaseStream{}}, releasers: map[identity.ID]*releaser{},
 		states:        linkStates{byRelay: map[identity.ID]*gossip.Notice{}, lastVia: map[identity.ID]identity.ID{}, graph: topology.NewGraph(nil)},
 		subscriptions: subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}},
 	}
@@ -211,7 +213,9 @@ func (n *Node) step(now time.Time) (next time.Time) {
 }
 
 func (n *Node) sortedFamilies() []*family {
-	return slices.SortedFunc(maps.Values(n.families), func(a, b *family) int { return strings.Compare(a.name, b.name) })
+	return slices.SortedFunc(maps.Values(n.families), func(a, b *family) int {
+		return cmp.Or(strings.Compare(a.name, b.name), bytes.Compare(a.root[:], b.root[:]))
+	})
 }
 
 // flush reports whether a link still has something to send.

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/topology"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
@@ -42,7 +43,7 @@ type outgoing struct {
 type queueKey struct {
 	wire.NoticeKey
 	ingress [32]byte
-	family  string
+	tree    treeKey
 }
 
 // chains are the credentials that have come with a link's notices, by the hash named.
@@ -58,9 +59,9 @@ func (c *chains) add(hash [32]byte, chain string) {
 	c.byHash[hash], c.size = chain, c.size+len(chain)
 }
 
-// enqueue takes the family of an advertisement, and "" for an audit.
-func (l *Link) enqueue(family string, n *wire.Notice) {
-	l.queue.Push(queueKey{n.Key(), n.Ingress, family}, n)
+// enqueue takes an advertisement or an audit.
+func (l *Link) enqueue(tree treeKey, n *wire.Notice) {
+	l.queue.Push(queueKey{n.Key(), n.Ingress, tree}, n)
 }
 
 // flush sends notices while the neighbour reads, and reports whether it can take more. It takes
@@ -69,11 +70,11 @@ func (l *Link) flush() bool {
 	for !l.port.Congested() {
 		notice, fed := l.noticeFeed.Next()
 		if fed && (notice.Kind != pla.KindReleaseCount || l.touches(notice.Type)) {
-			l.sendNotice("", notice.Notice)
+			l.sendNotice(treeKey{}, notice.Notice)
 		}
 		key, signed, queued := l.queue.Pop()
 		if queued {
-			l.sendNotice(key.family, signed)
+			l.sendNotice(key.tree, signed)
 		}
 		if !fed && !queued {
 			return true
@@ -82,24 +83,27 @@ func (l *Link) flush() bool {
 	return false
 }
 
-func (l *Link) sendNotice(family string, n *wire.Notice) {
-	chain := ""
+func (l *Link) sendNotice(tree treeKey, n *wire.Notice) {
+	var label, chain string
+	if n.Kind == pla.KindAdvertisement {
+		label = string(tree.root[:]) + tree.family
+	}
 	if l.chains.byHash[n.Credential] != n.Chain {
 		chain = n.Chain
 		l.chains.add(n.Credential, chain)
 	}
-	l.port.Control(wire.AppendFrame(nil, wire.KindNotice, varint.AppendString(varint.AppendString(nil, family), chain), n.Packet))
+	l.port.Control(wire.AppendFrame(nil, wire.KindNotice, varint.AppendString(varint.AppendString(nil, label), chain), n.Packet))
 }
 
-// sendRoutes signs changes to what this end asks and offers of one type.
-func (l *Link) sendRoutes(now time.Time, eventType string, leaves [][]byte) {
+// sendRoutes signs changes to what this end asks and offers of one type, on a root's tree.
+func (l *Link) sendRoutes(now time.Time, root topology.RootTag, eventType string, leaves [][]byte) {
 	me := l.node.self.Load()
 	for len(leaves) > 0 {
 		count, size := 0, 0
 		for ; count < min(len(leaves), pla.MaxLeaves) && size < routesSize; count++ {
 			size += len(leaves[count])
 		}
-		h := pla.Header{Kind: pla.KindRoutes, Credential: me.Credential.Hash(), Ingress: l.id, Type: eventType, First: l.routes, Time: now, Expiry: now.Add(routesLife)}
+		h := pla.Header{Kind: pla.KindRoutes, Credential: me.Credential.Hash(), Ingress: l.id, Type: eventType, Stream: root, First: l.routes, Time: now, Expiry: now.Add(routesLife)}
 		frame, _ := pla.NewSigner(me.Key).Sign(wire.Begin(nil, wire.KindRoutes), h, leaves[:count]) // the type is valid, and the size fits
 		l.port.Control(wire.End(frame, 0))
 		l.routes, leaves = l.routes+uint64(count), leaves[count:]

@@ -30,7 +30,7 @@ func pair(t testing.TB) (w *world, ingress, neighbour *relay) {
 // ask has the neighbour of a pair send filters on quake just as they are.
 func (w *world) ask(filters []string) {
 	ingress, neighbour := w.relays[0], w.relays[1]
-	h := pla.Header{Kind: pla.KindRoutes, Credential: neighbour.Credential.Hash(), Ingress: ingress.Credential.ID(), Type: "quake", Time: w.now, Expiry: w.now.Add(time.Minute)}
+	h := pla.Header{Kind: pla.KindRoutes, Credential: neighbour.Credential.Hash(), Ingress: ingress.Credential.ID(), Type: "quake", Stream: w.rootTag(), Time: w.now, Expiry: w.now.Add(time.Minute)}
 	for some := range slices.Chunk(filters, 64) {
 		var leaves [][]byte
 		for _, text := range some {

@@ -86,9 +86,9 @@ func (l *Link) malformed(what string) *wire.Refusal {
 }
 
 func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) {
-	rawFamily, body, _ := varint.CutString(body)
+	label, body, _ := varint.CutString(body)
 	rawChain, packet, ok := varint.CutString(body)
-	family, chain := string(rawFamily), string(rawChain)
+	chain := string(rawChain)
 	hash, _, err := pla.Peek(packet)
 	if !ok || err != nil || len(chain) > wire.MaxHello {
 		return l.malformed("a notice")
@@ -103,10 +103,12 @@ func (l *Link) receiveNotice(now time.Time, body []byte) (reject *wire.Refusal) 
 	}
 	switch n.Kind {
 	case pla.KindAdvertisement:
-		if event.CheckType(family) != nil || family != event.Family(family) || !event.Related(family, n.Type) {
+		var tree treeKey
+		tree.family = string(label[copy(tree.root[:], label):])
+		if event.CheckType(tree.family) != nil || !isFamily(tree.family) || !event.Related(tree.family, n.Type) {
 			return l.malformed("an advertisement")
 		}
-		return l.receiveAdvertisement(now, family, n)
+		return l.receiveAdvertisement(now, tree, n)
 	case pla.KindAudit:
 		return l.receiveAudit(now, n)
 	case pla.KindReleaseCount:

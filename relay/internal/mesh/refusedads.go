@@ -26,13 +26,13 @@ type refusedAd struct {
 }
 
 type refusedKey struct {
-	family string
+	tree treeKey
 	adKey
 }
 
 // noteRefused remembers why an advertisement is refused, until the neighbour retracts or replaces it.
-func (l *Link) noteRefused(family string, key adKey, eventType string, reason wire.Reason, publisher *identity.Credential) {
-	k, ad := refusedKey{family, key}, refusedAd{eventType: eventType, reason: reason}
+func (l *Link) noteRefused(tree treeKey, key adKey, eventType string, reason wire.Reason, publisher *identity.Credential) {
+	k, ad := refusedKey{tree, key}, refusedAd{eventType: eventType, reason: reason}
 	if reason == wire.Listed {
 		ad.listed = publisher
 	}
@@ -56,15 +56,15 @@ func (l *Link) reviewRefused() {
 }
 
 // receivePublished takes word that events were published under an advertisement that some relay refuses.
-func (l *Link) receivePublished(family string, key adKey) {
-	f := l.node.families[family]
-	switch ad, refused := l.refusedAds[refusedKey{family, key}]; {
+func (l *Link) receivePublished(tree treeKey, key adKey) {
+	f := l.node.families[tree]
+	switch ad, refused := l.refusedAds[refusedKey{tree, key}]; {
 	case refused:
-		l.noteDrop(ad.eventType, ad.reason)
+		l.noteDrop(tree.root, ad.eventType, ad.reason)
 	case f.receivedFrom(l, key) != nil:
 		f.passPublished(key, l)
 	case l.refusedAdsFull():
-		l.noteDrop(family, wire.TooLarge)
+		l.noteDrop(tree.root, tree.family, wire.TooLarge)
 	}
 }
 
@@ -91,7 +91,7 @@ func (f *family) sendPublished(now time.Time) {
 			leaves = append(leaves, key.leaf(wire.OpPublished))
 			delete(e.sentAds.published, key)
 		}
-		e.link.sendRoutes(now, f.name, leaves)
+		e.link.sendRoutes(now, f.root, f.name, leaves)
 	}
 }
 

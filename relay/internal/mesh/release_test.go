@@ -224,10 +224,10 @@ func TestOnlyTheIngressCanRelease(t *testing.T) {
 		body   []byte
 		forged bool
 	}{
-		"a transit relay signs":      {s.middle, wire.ReleaseBody(&b.Packet, b.Positions), false},
-		"it forges the signature":    {s.first, wire.ReleaseBody(&b.Packet, b.Positions), true},
-		"it adds an event":           {s.first, wire.ReleaseBody(&b.Packet, b.Positions[:1]), false},
-		"it swaps in another packet": {s.first, wire.ReleaseBody(&s.bursts[1].Packet, b.Positions), false},
+		"a transit relay signs":      {s.middle, wire.ReleaseBody(s.rootTag(), &b.Packet, b.Positions), false},
+		"it forges the signature":    {s.first, wire.ReleaseBody(s.rootTag(), &b.Packet, b.Positions), true},
+		"it adds an event":           {s.first, wire.ReleaseBody(s.rootTag(), &b.Packet, b.Positions[:1]), false},
+		"it swaps in another packet": {s.first, wire.ReleaseBody(s.rootTag(), &s.bursts[1].Packet, b.Positions), false},
 	} {
 		frame := s.releaseFrame(c.by, 0, c.body, b, c.forged)
 		if _, reject := s.toLast().far.receive(wire.KindRelease, frame[wire.HeaderSize:]); reject == nil {
@@ -287,7 +287,7 @@ func TestAnIngressThatReleasesTooFastIsShed(t *testing.T) {
 	b, _ := s.large(2)
 	const packets = 350 // of 400 KiB
 	for i := range uint64(packets) {
-		frame := s.releaseFrame(s.first, i, wire.ReleaseBody(&b.Packet, b.Positions), b, false)
+		frame := s.releaseFrame(s.first, i, wire.ReleaseBody(s.rootTag(), &b.Packet, b.Positions), b, false)
 		if _, reject := s.toMiddle().far.receive(wire.KindRelease, frame[wire.HeaderSize:]); reject != nil {
 			t.Fatal(reject)
 		}

@@ -45,12 +45,12 @@ type releaseQueue struct {
 
 	// The rest belongs to the node's lock.
 	queue   []*queuedRelease
-	next    time.Time                 // when the pace allows another
-	streams map[string]*releaseStream // by family
+	next    time.Time // when the pace allows another
+	streams map[treeKey]*releaseStream
 }
 
 type queuedRelease struct {
-	family string
+	tree   treeKey
 	burst  *admission.Burst // nil if the events cannot be sent
 	frame  *outbox.Buffer
 	size   int64
@@ -59,7 +59,7 @@ type queuedRelease struct {
 	number uint64
 }
 
-// A releaseStream numbers the releases of one family, so that other relays can tell a loss or a replay.
+// A releaseStream numbers the releases on one tree, so that other relays can tell a loss or a replay.
 type releaseStream struct {
 	id            pla.StreamID
 	next, counted uint64
@@ -69,17 +69,17 @@ type releaseStream struct {
 // queueRelease takes no lock.
 func (n *Node) queueRelease(b *admission.Burst, frame *outbox.Buffer) {
 	defer n.wake()
-	q, family := &n.releases, event.Family(b.Type)
+	q, tree := &n.releases, treeKeyOf(b)
 	// Only the key that the publisher named can release. It is gone if the relay has had a new one since.
 	if !n.Linked() || b.Ingress != n.ID() || q.size.Load() > maxReleasesQueued {
-		q.inbox.Push(&queuedRelease{family: family})
+		q.inbox.Push(&queuedRelease{tree: tree})
 		return
 	}
 	for rest := b.Clone(); len(rest.Admitted) > 0; {
 		count, part := countThatFit(rest.Admitted), rest
 		part.Admitted, part.Positions = rest.Admitted[:count], rest.Positions[:count]
 		rest.Admitted, rest.Positions = rest.Admitted[count:], rest.Positions[count:]
-		r := &queuedRelease{family: family, burst: &part, frame: frame, size: b.CloneSize(frame.B)}
+		r := &queuedRelease{tree: tree, burst: &part, frame: frame, size: b.CloneSize(frame.B)}
 		frame.Retain()
 		q.size.Add(r.size)
 		q.inbox.Push(r)
@@ -120,11 +120,11 @@ func (n *Node) sendReleases(now time.Time) (pending bool) {
 
 // number counts a release before it is sent. So it becomes a gap if it never is, even after a crash.
 func (n *Node) number(now time.Time, r *queuedRelease) {
-	s := n.releases.streams[r.family]
+	s := n.releases.streams[r.tree]
 	if s == nil {
-		seed := n.seedFor("releases", r.family, now.String())
+		seed := n.seedFor("releases", r.tree.family, string(r.tree.root[:]), now.String())
 		s = &releaseStream{id: pla.StreamID(seed[:])}
-		n.releases.streams[r.family] = s
+		n.releases.streams[r.tree] = s
 	}
 	r.since, r.stream, r.number = now, s.id, s.next
 	s.next++
@@ -132,15 +132,15 @@ func (n *Node) number(now time.Time, r *queuedRelease) {
 
 // sendRelease reports false if the events have to wait.
 func (n *Node) sendRelease(now time.Time, r *queuedRelease) bool {
-	f := n.obtainFamily(now, r.family, identity.ID{}, maxFamilies)
+	f := n.obtainFamily(now, r.tree, identity.ID{}, maxFamilies)
 	if f == nil {
 		return true
 	}
 	if now.Sub(r.since) < releasePatience && !n.readyFor(now, f, r.burst) {
 		return false
 	}
-	h := pla.Header{Kind: pla.KindRelease, Type: r.family, Stream: r.stream, First: r.number, Time: now, Expiry: now.Add(releaseLife)}
-	if signed := n.sign(h, wire.ReleaseBody(&r.burst.Packet, r.burst.Positions)); signed != nil {
+	h := pla.Header{Kind: pla.KindRelease, Type: f.name, Stream: r.stream, First: r.number, Time: now, Expiry: now.Add(releaseLife)}
+	if signed := n.sign(h, wire.ReleaseBody(f.root, &r.burst.Packet, r.burst.Positions)); signed != nil {
 		n.forwardRelease(f, signed, r.burst, nil)
 	}
 	n.releases.next = n.releases.next.Add(time.Duration(releaseCost(r.burst)) * time.Second / releaseRate)
@@ -204,18 +204,18 @@ func (l *Link) carriedOf(b *admission.Burst) (positions []int) {
 // announceCounts tells all relays how far each stream has come, by a way that loses nothing. It
 // reports whether a count has yet to be told.
 func (n *Node) announceCounts(now time.Time) (pending bool) {
-	for family, s := range n.releases.streams {
+	for tree, s := range n.releases.streams {
 		switch since := now.Sub(s.countedAt); {
 		case s.counted == s.next:
 			if since > releaseLife/2 {
-				delete(n.releases.streams, family)
+				delete(n.releases.streams, tree)
 			}
 		case since < countEvery:
 			pending = true
 		default:
 			s.counted, s.countedAt = s.next, now
-			h := pla.Header{Kind: pla.KindReleaseCount, Type: family, Stream: s.id, First: s.next, Time: now, Expiry: now.Add(releaseLife)}
-			if signed := n.sign(h, nil); signed != nil {
+			h := pla.Header{Kind: pla.KindReleaseCount, Type: tree.family, Stream: s.id, First: s.next, Time: now, Expiry: now.Add(releaseLife)}
+			if signed := n.sign(h, tree.root[:]); signed != nil {
 				n.setup.Notices.Announce(&gossip.Notice{Notice: signed})
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 
 var (
 	errReleaser       = wire.Refuse(wire.Untrusted, "held events were released by a relay that is not trusted here, or is revoked or listed; `weir trust add` adds its root")
+	errReleaseRoot    = wire.Refuse(wire.Untrusted, "held events were released whose publisher is under a root that is not trusted here; `weir trust add` adds it")
 	errReleaseStale   = wire.Refuse(wire.Stale, "a release was signed more than %v from this relay's time; check the clocks", pla.TransitTolerance)
 	errReleasedBefore = wire.Refuse(wire.Replay, "a release came before, or from a side of the mesh where its ingress is not")
 	errReleaseRate    = wire.Defer(wire.Rate, 0, "another relay releases held events faster, or in more families, than this one takes")
@@ -37,7 +39,7 @@ type releaser struct {
 
 // releaseProgress is what has become of one stream of releases.
 type releaseProgress struct {
-	family  string
+	tree    treeKey
 	count   uint64    // that its ingress has announced
 	settled uint64    // the numbers below have come, or subscribers have been told of a gap
 	since   time.Time // when it last moved, or fell behind its count
@@ -58,9 +60,10 @@ func (l *Link) receiveRelease(now time.Time, body []byte) (reject *wire.Refusal)
 	if reject != nil {
 		return reject
 	}
-	f, ignore := l.takeRelease(now, r.Notice, by, b)
+	tree := treeKey{r.Notice.Type, r.Root()}
+	f, ignore := l.takeRelease(now, tree, r.Notice, by, b)
 	if ignore != nil {
-		l.Ignore(ignore, r.Notice.Type, len(b.Leaves))
+		l.Drop(ignore, tree.root, tree.family, len(b.Leaves))
 		return nil
 	}
 	if len(r.Packet) > 0 {
@@ -81,7 +84,7 @@ func (l *Link) receiveRelease(now time.Time, body []byte) (reject *wire.Refusal)
 func isFamily(name string) bool { return name != event.AnyType && name == event.Family(name) }
 
 // takeRelease makes a duplicate of an authentic notice, whose signer by is nil if it is not trusted.
-func (l *Link) takeRelease(now time.Time, signed *wire.Notice, by *identity.Credential, b *admission.Burst) (_ *family, ignore *wire.Refusal) {
+func (l *Link) takeRelease(now time.Time, tree treeKey, signed *wire.Notice, by *identity.Credential, b *admission.Burst) (_ *family, ignore *wire.Refusal) {
 	n := l.node
 	switch {
 	case by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Lists.Refuse(by) != nil:
@@ -93,14 +96,17 @@ func (l *Link) takeRelease(now time.Time, signed *wire.Notice, by *identity.Cred
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	f := n.obtainFamily(now, signed.Type, l.id, maxAudited)
+	if !n.trusts(now, tree) {
+		return nil, errReleaseRoot
+	}
+	f := n.obtainFamily(now, tree, l.id, maxAudited)
 	if f == nil {
 		return nil, errReleaseRate
 	}
-	if !(transitLink{l}).OnReversePath(now, &pla.Header{Type: f.name, Ingress: signed.SignerID()}) {
+	if !f.comesBy(now, l.id, signed.SignerID()) {
 		return nil, errReleasedBefore
 	}
-	from, s := n.releaseStreamOf(now, signed)
+	from, s := n.releaseStreamOf(now, tree, signed)
 	if s != nil && signed.First < s.Next() {
 		return nil, errReleasedBefore
 	}
@@ -121,7 +127,7 @@ func (l *Link) takeRelease(now time.Time, signed *wire.Notice, by *identity.Cred
 }
 
 // releaseStreamOf returns the stream of an authentic notice, or nil if its signer has too many.
-func (n *Node) releaseStreamOf(now time.Time, signed *wire.Notice) (*releaser, *pla.Stream[releaseProgress]) {
+func (n *Node) releaseStreamOf(now time.Time, tree treeKey, signed *wire.Notice) (*releaser, *pla.Stream[releaseProgress]) {
 	from := n.releasers[signed.SignerID()]
 	if from == nil {
 		from = &releaser{pla.NewWindow[releaseProgress](maxReleaseStreams), rate.NewLimiter(releaseLimit, releaseBurst)}
@@ -133,14 +139,14 @@ func (n *Node) releaseStreamOf(now time.Time, signed *wire.Notice) (*releaser, *
 	if err != nil {
 		return from, nil
 	}
-	s.State.family = cmp.Or(s.State.family, signed.Type)
+	s.State.tree = cmp.Or(s.State.tree, tree)
 	return from, s
 }
 
 // receiveCount takes an ingress's word of how many releases it has made.
 func (l *Link) receiveCount(now time.Time, signed *wire.Notice) (reject *wire.Refusal) {
 	n := l.node
-	if !isFamily(signed.Type) || signed.Expiry.Sub(signed.Time) > releaseLife {
+	if !isFamily(signed.Type) || len(signed.Body) != len(topology.RootTag{}) || signed.Expiry.Sub(signed.Time) > releaseLife {
 		return l.malformed("a count of releases")
 	}
 	if !l.touches(signed.Type) || signed.SignerID() == l.self {
@@ -153,7 +159,7 @@ func (l *Link) receiveCount(now time.Time, signed *wire.Notice) (reject *wire.Re
 	if kept == nil || kept.Notice != signed {
 		return reject
 	}
-	_, s := n.releaseStreamOf(now, signed)
+	_, s := n.releaseStreamOf(now, treeKey{signed.Type, topology.RootTag(signed.Body)}, signed)
 	if s == nil {
 		return reject
 	}
@@ -174,7 +180,9 @@ func (n *Node) reviewReleases(now time.Time) {
 		for s := range from.streams.All() {
 			if p := &s.State; p.count > p.settled && now.Sub(p.since) >= releaseGrace {
 				p.settled = p.count
-				n.noteLocalLoss(p.family, id, releaseLost)
+				if n.trusted.list.Include(p.tree.root, p.tree.family) {
+					n.noteLocalLoss(p.tree.family, id, releaseLost)
+				}
 			}
 		}
 		if from.streams.Live(now) == 0 {

@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -46,23 +45,23 @@ func (l *Link) receiveRoutes(now time.Time, body []byte) (reject *wire.Refusal) 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l.changeFilters(now, p, filters)
-	family := event.Family(p.Type)
-	f := n.families[family]
+	tree := treeKey{event.Family(p.Type), p.Stream}
+	f := n.families[tree]
 	for _, leaf := range p.Leaves {
 		switch e := f.edgeOf(l); {
 		case leaf.Data[0] == wire.OpRetract:
 			f.withdraw(l, adKey(leaf.Data[1:]))
-			delete(l.refusedAds, refusedKey{family, adKey(leaf.Data[1:])})
+			delete(l.refusedAds, refusedKey{tree, adKey(leaf.Data[1:])})
 		case leaf.Data[0] == wire.OpPublished:
-			l.receivePublished(family, adKey(leaf.Data[1:]))
+			l.receivePublished(tree, adKey(leaf.Data[1:]))
 		case leaf.Data[0] == wire.OpSet && e != nil && e.rounds.answered < e.rounds.abandoned:
 			// The events that waited for this filter have gone without it.
-			l.passOn(loss{eventType: p.Type, reason: wire.SlowConsumer, relay: l.self})
+			l.passOn(loss{eventType: p.Type, root: tree.root, reason: wire.SlowConsumer, relay: l.self})
 		case leaf.Data[0] == wire.OpUncover && e != nil && e.sentAds.byKey[adKey(leaf.Data[1:])] != nil:
 			f.uncover(now, adKey(leaf.Data[1:]))
 		}
 	}
-	n.outdateSentFilters(p.Type)
+	f.outdateSentFilters()
 	n.wake()
 	return nil
 }
@@ -92,47 +91,23 @@ func (l *Link) changeFilters(now time.Time, p *pla.Packet, filters []*filter.Fil
 		l.Ignore(admission.NotCarried(p.Type), p.Type, 0)
 		return
 	}
-	t, most := &l.filters, l.node.setup.Gate.Policy().Mesh.MaxEntries
+	t, at, most := &l.filters, rootedType{p.Stream, p.Type}, l.node.setup.Gate.Policy().Mesh.MaxEntries
 	for i, leaf := range p.Leaves {
 		switch f := filters[i]; {
 		case leaf.Data[0] == wire.OpWithdraw:
-			if !t.remove(p.Type, string(leaf.Data[1:])) && t.overflowed[p.Type] > 0 {
-				t.countOverflow(now, p.Type, -1)
+			if !t.remove(at, string(leaf.Data[1:])) && t.overflowed[at] > 0 {
+				t.countOverflow(now, at, -1)
 			}
 		case f == nil:
 		case t.count >= most || t.text >= maxFilterText:
-			if t.overflowed[p.Type] == 0 {
+			if t.overflowed[at] == 0 {
 				l.Ignore(errFilters, p.Type, 0)
 			}
-			t.countOverflow(now, p.Type, 1)
+			t.countOverflow(now, at, 1)
 		case f.Cost() > eventAllowance:
-			t.add(now, p.Type, f.String(), nil) // it would also be slow to index and to pass on
+			t.add(now, at, f.String(), nil) // it would also be slow to index and to pass on
 		default:
-			t.add(now, p.Type, f.String(), f)
+			t.add(now, at, f.String(), f)
 		}
-	}
-}
-
-// neighbourFilters are what a neighbour asks for. While some filters of a type have found no room,
-// one that matches everything stands for them, so that none of their events is lost.
-type neighbourFilters struct {
-	filterTable
-	overflowed map[string]int
-	costly     sync.Map // the families whose filters have overrun an allowance since the last maintenance
-}
-
-// everything is spelt as no neighbour can, since a filter's text has no space around it.
-const everything = " "
-
-func (t *neighbourFilters) countOverflow(now time.Time, eventType string, change int) {
-	if t.overflowed[eventType] == 0 && len(t.overflowed) >= maxOverflowed {
-		return
-	}
-	t.overflowed[eventType] += change
-	if t.overflowed[eventType] > 0 {
-		t.add(now, eventType, everything, nil)
-	} else {
-		delete(t.overflowed, eventType)
-		t.remove(eventType, everything)
 	}
 }

@@ -100,8 +100,7 @@ func TestAuditsLeaveRoomForAdvertisements(t *testing.T) {
 	w, first, middle, last := row(t)
 	for i := range 1100 {
 		family := fmt.Sprint("invented", i)
-		subject := sha256.Sum256([]byte(family))
-		h := pla.Header{Kind: pla.KindAudit, Ingress: first.Credential.ID(), Type: family, Stream: pla.StreamID(subject[:]), First: 1, Time: w.now, Expiry: w.now.Add(time.Second)}
+		h := pla.Header{Kind: pla.KindAudit, Ingress: first.Credential.ID(), Type: family, Stream: w.rootTag(), First: 1, Time: w.now, Expiry: w.now.Add(time.Second)}
 		audit, err := wire.SignNotice(first.Key, first.Credential, h, []byte("{}"))
 		testbed.Check(t, err)
 		w.cables[0].ends[0].Control(wire.AppendFrame(nil, wire.KindNotice, []byte{0, 0}, audit.Packet))

@@ -92,17 +92,18 @@ func (n *Node) sendAudit(now time.Time, f *family) {
 		return
 	}
 	body, _ := json.Marshal(a) // chains are ASCII
-	h := pla.Header{Kind: pla.KindAudit, Type: f.name, Stream: f.subject, First: uint64(now.UnixNano()), Time: now, Expiry: now.Add(auditLife)}
+	h := pla.Header{Kind: pla.KindAudit, Type: f.name, Stream: f.root, First: uint64(now.UnixNano()), Time: now, Expiry: now.Add(auditLife)}
 	if signed := n.sign(h, body); signed != nil {
-		f.floodAudit(signed, nil)
+		n.floodAudit(f, signed, nil)
 	}
 }
 
 // floodAudit uses the links off the tree too, or a dropper could drop the audits as well.
-func (f *family) floodAudit(a *wire.Notice, from *Link) {
+// They hold events, so they keep to the relays that trust the root.
+func (n *Node) floodAudit(f *family, a *wire.Notice, from *Link) {
 	for _, e := range f.edges {
-		if e.link != from && e.link.carriesWhole(f.name) {
-			e.link.enqueue("", a)
+		if e.link != from && e.link.carriesWhole(f.name) && n.states.graph.Trusts(e.link.id, f.root, f.name) {
+			e.link.enqueue(f.key(), a)
 		}
 	}
 }

@@ -82,7 +82,7 @@ func (f *family) sendAdsTo(now time.Time, e *edge) {
 	needed := t.cover(ads)
 	for _, ad := range bySerial(slices.Collect(maps.Keys(needed))) {
 		if sent := t.byKey[ad.key]; sent == nil || sent.notice != ad.Notice {
-			e.link.enqueue(f.name, ad.Notice)
+			e.link.enqueue(f.key(), ad.Notice)
 		}
 		t.byKey[ad.key] = &sentAd{notice: ad.Notice}
 	}
@@ -109,7 +109,7 @@ func (f *family) sendAdsTo(now time.Time, e *edge) {
 		retracted = append(retracted, key.leaf(wire.OpRetract))
 	}
 	slices.SortFunc(retracted, bytes.Compare)
-	e.link.sendRoutes(now, f.name, retracted)
+	e.link.sendRoutes(now, f.root, f.name, retracted)
 }
 
 // cover returns those of ads that some relay refuses, or that no other of their type covers.

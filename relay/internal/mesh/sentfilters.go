@@ -52,7 +52,7 @@ func (n *Node) sendFilters(now time.Time, f *family) {
 		}
 		for _, eventType := range sortedKeys(sent.byType) {
 			set := sent.byType[eventType]
-			e.link.sendRoutes(now, eventType, set.changes(now))
+			e.link.sendRoutes(now, f.root, eventType, set.changes(now))
 			if len(set.ads) == 0 {
 				delete(sent.byType, eventType)
 				e.link.filterSets--
@@ -97,8 +97,8 @@ func (n *Node) updateFilterSets(now time.Time, f *family, e *edge) {
 func (n *Node) downstreamTables(now time.Time, f *family, from *edge, visit func(t *filterTable, lingers bool)) {
 	visit(n.subscriptionsAt(now, from.link.level), false)
 	for _, e := range f.edges {
-		if e != from && e.onTree {
-			visit(&e.link.filters.filterTable, e.link.level.Privacy().Linger < from.link.level.Privacy().Linger)
+		if table := e.link.filters.byRoot[f.root]; table != nil && e != from && e.onTree {
+			visit(table, e.link.level.Privacy().Linger < from.link.level.Privacy().Linger)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -29,9 +31,10 @@ const (
 // methods never wait for the node's tables, whose size depends on other clients.
 type Source struct {
 	node      *Node
-	held      atomic.Int64 // bytes
-	everyType atomic.Int32 // advertisements of every type
-	releases  atomic.Bool  // it has released events
+	held      atomic.Int64                     // bytes
+	everyType atomic.Int32                     // advertisements of every type
+	root      atomic.Pointer[topology.RootTag] // if set, every advertisement is on the trees of this root
+	releases  atomic.Bool                      // it has released events
 
 	mu  sync.Mutex
 	ads map[*admission.Claim]*sourceAd
@@ -40,7 +43,7 @@ type Source struct {
 // A sourceAd is an advertisement as it was last routed, since a renewal changes its claim.
 type sourceAd struct {
 	change
-	families map[string]bool // one of every type gains them as it is used
+	trees map[treeKey]bool // it gains them as it is used
 }
 
 // A change starts or ends a claim, or has only a ticket.
@@ -77,19 +80,26 @@ func (s *Source) Route(c *admission.Claim) {
 	defer s.mu.Unlock()
 	ad, renews := s.ads[c]
 	if !renews {
-		ad = &sourceAd{families: map[string]bool{}}
+		ad = &sourceAd{trees: map[treeKey]bool{}}
 		s.ads[c] = ad
 	}
 	ad.change = change{claim: c, signed: c.Signed, publisher: c.Publisher, scope: c.Filter}
+	root := topology.TagOf(c.Publisher.Root())
+	if !s.isUnder(root) {
+		s.root.Store(nil)
+	}
 	switch {
 	case renews:
-		for family := range ad.families {
-			s.advertise(ad, family)
+		for _, tree := range slices.Collect(maps.Keys(ad.trees)) {
+			if tree.root != root {
+				s.end(ad, tree)
+			}
+			s.advertise(ad, treeKey{tree.family, root})
 		}
 	case c.Type == event.AnyType:
 		s.everyType.Add(1)
 	default:
-		s.advertise(ad, event.Family(c.Type))
+		s.advertise(ad, treeKey{event.Family(c.Type), root})
 	}
 }
 
@@ -105,8 +115,8 @@ func (s *Source) Unroute(c *admission.Claim) {
 	if ad == nil {
 		return
 	}
-	for family := range ad.families {
-		s.node.queueChange(change{claim: c, ends: true, ticket: ticket{family: family}, signed: ad.signed})
+	for tree := range ad.trees {
+		s.end(ad, tree)
 	}
 	delete(s.ads, c)
 	if c.Type == event.AnyType {
@@ -114,42 +124,58 @@ func (s *Source) Unroute(c *admission.Claim) {
 	}
 }
 
+func (s *Source) isUnder(root topology.RootTag) bool {
+	last := s.root.Load()
+	return last != nil && *last == root
+}
+
+// end needs s.mu.
+func (s *Source) end(ad *sourceAd, tree treeKey) {
+	s.node.queueChange(change{claim: ad.claim, ends: true, ticket: ticket{treeKey: tree}, signed: ad.signed})
+	delete(ad.trees, tree)
+}
+
 // advertise needs s.mu.
-func (s *Source) advertise(ad *sourceAd, family string) {
+func (s *Source) advertise(ad *sourceAd, tree treeKey) {
 	c := ad.change
-	c.family, c.scope = family, admission.EffectiveFilter(c.publisher, typeIn(family, c.claim.Type), c.scope)
-	if !ad.families[family] && s.node.Linked() {
+	c.treeKey, c.scope = tree, admission.EffectiveFilter(c.publisher, typeIn(tree.family, c.claim.Type), c.scope)
+	if !ad.trees[tree] && s.node.Linked() {
 		s.node.queueWithTicket(c, s)
 	} else {
 		s.node.queueChange(c)
 	}
-	ad.families[family] = true
+	ad.trees[tree] = true
 }
 
 // Publish sends admitted events, parsed from frame, toward other relays' subscribers.
 func (s *Source) Publish(b *admission.Burst, frame *outbox.Buffer) {
-	n, family := s.node, event.Family(b.Type)
+	n, tree := s.node, treeKeyOf(b)
 	if b.Mark.Released() {
 		s.releases.Store(true)
 		n.queueRelease(b, frame)
 		return
 	}
-	if s.everyType.Load() > 0 {
-		s.advertiseUse(family)
+	if s.everyType.Load() > 0 || !s.isUnder(tree.root) {
+		s.advertiseUse(tree)
 	}
-	if n.Linked() && !n.waiting.hold(family, s, b, frame) {
+	if n.Linked() && !n.waiting.hold(tree, s, b, frame) {
 		n.forwardOwn(b, frame)
 	}
 }
 
-// advertiseUse extends the advertisements of every type to a family.
-func (s *Source) advertiseUse(family string) {
+// advertiseUse extends the advertisements of every type to a tree's family, and all to its root. A client
+// whose root is replaced signs its events under the new one at once, and its advertisements only when they are due.
+func (s *Source) advertiseUse(used treeKey) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c, ad := range s.ads {
-		if c.Type == event.AnyType && !ad.families[family] && len(ad.families) < maxFamilies {
-			s.advertise(ad, family)
+		tree := treeKey{typeIn(used.family, event.Family(c.Type)), used.root}
+		if !ad.trees[tree] && len(ad.trees) < maxFamilies {
+			s.advertise(ad, tree)
 		}
+	}
+	if !s.isUnder(used.root) {
+		s.root.Store(new(used.root))
 	}
 }
 
@@ -176,8 +202,13 @@ func (n *Node) takeInbox(now time.Time) {
 	for c := n.inbox.Swap(nil); c != nil; c = c.previous {
 		changes = append(changes, c)
 	}
-	for _, c := range slices.Backward(changes) {
+	slices.Reverse(changes)
+	changes, n.deferred = append(n.deferred, changes...), nil
+	for _, c := range changes {
 		switch {
+		case c.family != "" && n.Linked() && n.trusts(now, c.treeKey) && n.trusted.addedWithin(now, c.root, convergence):
+			// Other relays are learning of the root too, and its tree would leave them out.
+			n.deferred = append(n.deferred, c)
 		case c.family != "":
 			n.changeOwn(now, c)
 		case c.ends:
@@ -189,7 +220,7 @@ func (n *Node) takeInbox(now time.Time) {
 }
 
 func (n *Node) changeOwn(now time.Time, c *change) {
-	f := n.obtainFamily(now, c.family, identity.ID{}, maxFamilies)
+	f := n.obtainFamily(now, c.treeKey, identity.ID{}, maxFamilies)
 	if f == nil {
 		n.setup.Log.Warn("the publishers here use too many families of types, and other relays do not hear of this one", "family", c.family, "limit", maxFamilies)
 		n.cleared = append(n.cleared, c.ticket)
@@ -217,6 +248,6 @@ func (n *Node) changeOwn(now time.Time, c *change) {
 // subscriptions have come over its new tree.
 func (n *Node) holdAll(f *family) {
 	if len(f.own) > 0 {
-		n.queueWithTicket(change{ticket: ticket{family: f.name}}, nil)
+		n.queueWithTicket(change{ticket: ticket{treeKey: f.key()}}, nil)
 	}
 }

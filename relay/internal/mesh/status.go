@@ -76,11 +76,18 @@ func (n *Node) Routes() (routes []admin.Route) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.allLinks() {
-		for _, eventType := range sortedKeys(l.filters.byType) {
-			for _, text := range sortedKeys(l.filters.byType[eventType]) {
-				routes = append(routes, admin.Route{Peer: l.id, Name: l.Credential().Name(), Type: eventType, Filter: strings.TrimSpace(text)})
+		var asked []admin.Route
+		for _, table := range l.filters.byRoot {
+			for eventType, entries := range table.byType {
+				for text := range entries {
+					asked = append(asked, admin.Route{Peer: l.id, Name: l.Credential().Name(), Type: eventType, Filter: strings.TrimSpace(text)})
+				}
 			}
 		}
+		slices.SortFunc(asked, func(a, b admin.Route) int {
+			return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Filter, b.Filter))
+		})
+		routes = append(routes, slices.Compact(asked)...) // the trees of several roots may have one filter
 	}
 	return routes
 }

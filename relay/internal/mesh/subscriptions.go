@@ -121,16 +121,23 @@ func (n *Node) tickVeil(now time.Time, v *veiled, eventType string) {
 
 // outdateSentFilters notes that the subscriptions to a type have changed.
 func (n *Node) outdateSentFilters(eventType string) {
-	outdate := func(f *family) {
-		for _, e := range f.edges {
-			e.sentFilters.outdated = true
-		}
-	}
 	if eventType == event.AnyType {
 		for _, f := range n.families {
-			outdate(f)
+			f.outdateSentFilters()
 		}
-	} else if f := n.families[event.Family(eventType)]; f != nil {
-		outdate(f)
+		return
+	}
+	for _, trust := range n.trusted.list {
+		n.families[treeKey{event.Family(eventType), trust.Root}].outdateSentFilters()
+	}
+}
+
+// outdateSentFilters does nothing if f is nil.
+func (f *family) outdateSentFilters() {
+	if f == nil {
+		return
+	}
+	for _, e := range f.edges {
+		e.sentFilters.outdated = true
 	}
 }

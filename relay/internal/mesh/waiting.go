@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 // Past these bytes of held packets, for one connection and in all, a publisher has to wait.
@@ -24,21 +25,31 @@ type waitingPackets struct {
 	queues  sync.Map // to a *waitQueue, from each family that has a ticket out
 }
 
-// A ticket stands for one wait in a family. Clearing it clears those with lower numbers too.
+// A ticket stands for one wait on a tree. Clearing it clears the tree's with lower numbers too.
 type ticket struct {
-	family string
+	treeKey
 	number uint64
 }
 
+// A waitQueue serves all the trees of a family, since a stream must keep its order when its root is replaced.
 type waitQueue struct {
+	cleared map[topology.RootTag]uint64 // belongs to Step
+
 	mu      sync.RWMutex
-	tickets map[*Source]uint64 // under nil, the one that every source waits for
+	tickets map[ticketHolder]uint64
+	holding map[*Source]bool // those with packets that are not yet sent
 	packets []waitingPacket
 	removed bool
 }
 
+type ticketHolder struct {
+	source *Source // nil for the ticket that every source waits for
+	root   topology.RootTag
+}
+
 type waitingPacket struct {
-	ticket uint64
+	root   topology.RootTag
+	ticket uint64 // 0 if it only waits for its source's earlier packets
 	source *Source
 	burst  *admission.Burst
 	frame  *outbox.Buffer
@@ -47,44 +58,47 @@ type waitingPacket struct {
 // queueWithTicket makes a source's packets wait, or all if s is nil, until a change has taken effect.
 func (n *Node) queueWithTicket(c change, s *Source) {
 	for queued := false; !queued; {
-		found, _ := n.waiting.queues.LoadOrStore(c.family, &waitQueue{tickets: map[*Source]uint64{}})
+		found, _ := n.waiting.queues.LoadOrStore(c.family, &waitQueue{cleared: map[topology.RootTag]uint64{}, tickets: map[ticketHolder]uint64{}, holding: map[*Source]bool{}})
 		q := found.(*waitQueue)
 		q.mu.Lock() // so that tickets reach the barrier in their order
 		if !q.removed {
 			c.number = n.waiting.tickets.Add(1)
-			q.tickets[s], queued = c.number, true
+			q.tickets[ticketHolder{s, c.root}], queued = c.number, true
 			n.queueChange(c)
 		}
 		q.mu.Unlock()
 	}
 }
 
-// awaited returns the ticket that a source's packets wait for, or 0.
-func (q *waitQueue) awaited(s *Source) uint64 { return max(q.tickets[nil], q.tickets[s]) }
+// awaited returns the ticket that a source's packets under a root wait for, and whether they wait at all.
+func (q *waitQueue) awaited(s *Source, root topology.RootTag) (number uint64, waits bool) {
+	number = max(q.tickets[ticketHolder{nil, root}], q.tickets[ticketHolder{s, root}])
+	return number, number > 0 || q.holding[s]
+}
 
 // hold reports whether it has kept the burst.
-func (w *waitingPackets) hold(family string, s *Source, b *admission.Burst, frame *outbox.Buffer) bool {
-	found, ok := w.queues.Load(family)
+func (w *waitingPackets) hold(tree treeKey, s *Source, b *admission.Burst, frame *outbox.Buffer) bool {
+	found, ok := w.queues.Load(tree.family)
 	if !ok {
 		return false
 	}
 	q := found.(*waitQueue)
 	q.mu.RLock()
-	waits := q.awaited(s) > 0
+	_, waits := q.awaited(s, tree.root)
 	q.mu.RUnlock()
 	if !waits {
 		return false
 	}
-	p := waitingPacket{source: s, burst: new(b.Clone()), frame: frame}
+	p := waitingPacket{root: tree.root, source: s, burst: new(b.Clone()), frame: frame}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	p.ticket = q.awaited(s)
-	if p.ticket > 0 {
+	p.ticket, waits = q.awaited(s, tree.root)
+	if waits {
 		frame.Retain()
-		q.packets = append(q.packets, p)
+		q.packets, q.holding[s] = append(q.packets, p), true
 		w.charge(p, 1)
 	}
-	return p.ticket > 0
+	return waits
 }
 
 func (w *waitingPackets) charge(p waitingPacket, sign int64) {
@@ -108,22 +122,25 @@ func (n *Node) release(t ticket) {
 	backlog := q.packets
 	q.packets = nil
 	q.mu.Unlock()
-	backlog = n.sendCleared(backlog, t)
+	q.cleared[t.root] = max(q.cleared[t.root], t.number)
+	holding := map[*Source]bool{}
+	backlog = n.sendCleared(q, backlog, holding)
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.packets = slices.Concat(backlog, n.sendCleared(q.packets, t))
-	maps.DeleteFunc(q.tickets, func(_ *Source, number uint64) bool { return number <= t.number })
+	q.packets, q.holding = slices.Concat(backlog, n.sendCleared(q, q.packets, holding)), holding
+	maps.DeleteFunc(q.tickets, func(h ticketHolder, number uint64) bool { return number <= q.cleared[h.root] })
 	if len(q.tickets) == 0 {
 		q.removed = true
 		n.waiting.queues.Delete(t.family)
 	}
 }
 
-// sendCleared returns the packets that wait on.
-func (n *Node) sendCleared(packets []waitingPacket, t ticket) []waitingPacket {
+// sendCleared returns the packets that wait on, and adds their sources to holding.
+func (n *Node) sendCleared(q *waitQueue, packets []waitingPacket, holding map[*Source]bool) []waitingPacket {
 	return slices.DeleteFunc(packets, func(p waitingPacket) bool {
-		if p.ticket > t.number {
+		if p.ticket > q.cleared[p.root] || holding[p.source] {
+			holding[p.source] = true
 			return false
 		}
 		n.forwardOwn(p.burst, p.frame)

@@ -24,6 +24,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/topology"
 	"github.com/weir-relay/weir/relay/internal/typeregistry"
 )
 
@@ -103,6 +104,10 @@ func newWorld(t *testing.T, seed uint64, n int) *world {
 		}
 	}
 	return w
+}
+
+func (w *world) rootTag() topology.RootTag {
+	return topology.TagOf(identity.IDOf(w.root.Public().(ed25519.PublicKey)))
 }
 
 func (w *world) seed() (seed [32]byte) {

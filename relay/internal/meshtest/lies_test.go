@@ -112,7 +112,9 @@ func (r *rogue) audit(publisher *identity.Identity, packets ...[]byte) {
 	}
 	text, err := json.Marshal(body)
 	tb.Check(r.w.t, err)
-	r.notify("", sign(r.id, stateHeader(r.id, pla.KindAudit, "quake", 10*time.Second), text))
+	h := stateHeader(r.id, pla.KindAudit, "quake", 10*time.Second)
+	h.Stream = r.root()
+	r.notify("", sign(r.id, h, text))
 }
 
 func TestFalseAuditsMoveRoutesSlowlyAndPunishNobody(t *testing.T) {

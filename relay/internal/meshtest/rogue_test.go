@@ -17,6 +17,7 @@ import (
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 // A rogue has a relay's credential and speaks the link protocol. Left alone it pings and
@@ -105,6 +106,9 @@ func (r *rogue) send(kind wire.Kind, parts ...[]byte) {
 
 func (r *rogue) self() identity.ID { return r.id.Credential.ID() }
 
+// root is that of the trees which it uses.
+func (r *rogue) root() topology.RootTag { return topology.TagOf(r.id.Credential.Root()) }
+
 func (r *rogue) got(kind wire.Kind) []frame {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,6 +155,9 @@ func changesIn(w *world, frames []frame) (changes []change) {
 
 func (r *rogue) notify(family string, n *wire.Notice) {
 	text := func(s string) []byte { return append(binary.AppendUvarint(nil, uint64(len(s))), s...) }
+	if family != "" {
+		family = string(new(r.root())[:]) + family
+	}
 	r.send(wire.KindNotice, text(family), text(n.Chain), n.Packet)
 }
 
@@ -170,7 +177,7 @@ func subjectOf(family string) pla.StreamID {
 // routesHeader is that of its next change of routes.
 func (r *rogue) routesHeader() pla.Header {
 	h := rawclient.Header(r.id, r.at.id(), "quake")
-	h.Kind, h.First = pla.KindRoutes, r.sent
+	h.Kind, h.Stream, h.First = pla.KindRoutes, r.root(), r.sent
 	return h
 }
 
