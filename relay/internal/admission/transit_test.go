@@ -9,7 +9,6 @@ import (
 	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/topology"
@@ -23,7 +22,7 @@ type openLink struct {
 }
 
 func (l *openLink) Publisher([32]byte) *identity.Credential { return l.publisher }
-func (*openLink) OnReversePath(time.Time, *Burst) bool      { return true }
+func (*openLink) OnReversePath(time.Time, *admission.Burst) bool      { return true }
 func (*openLink) Arrived(time.Time, *admission.Burst)       {}
 func (l *openLink) Forward(position int)                    { l.forwarded = append(l.forwarded, position) }
 func (l *openLink) CountRefusal(_ *wire.Refusal, _ topology.RootTag, _ string, events int) {

@@ -134,6 +134,7 @@ func (w *world) burst(p *writer, n int) (*admission.Burst, *outbox.Buffer) {
 		b.Admitted, b.Positions, w.posted = append(b.Admitted, e), append(b.Positions, i), append(w.posted, &posted{p, e, w.now})
 	}
 	h := p.claim.Signed.Header
+	h.Credential = p.Credential.Hash()
 	h.Kind, h.First, h.Time, p.seq = pla.KindEvents, p.seq, w.now, p.seq+uint64(n)
 	frame := outbox.BufferOf(rawclient.Sign(p.Key, h, b.Admitted...))
 	key, err := pla.NewPublicKey(p.Credential.Key())

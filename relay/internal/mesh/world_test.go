@@ -48,7 +48,8 @@ type world struct {
 
 type relay struct {
 	*identity.Identity
-	node      *mesh.Node // nil while it is down
+	node      *mesh.Node             // nil while it is down
+	guests    map[identity.ID]string // the other roots that it trusts, each for one family
 	stepAt    time.Time
 	readers   []*reader
 	writers   []*writer
@@ -134,8 +135,6 @@ func (w *world) Refuse(c *identity.Credential) *wire.Refusal { return w.barred[c
 
 func (w *world) RefuseSigned(c *identity.Credential, _ time.Time) *wire.Refusal { return w.Refuse(c) }
 
-func (w *world) Verify(chain string) *identity.Credential { return w.chains[chain] }
-
 func (w *world) Apply(time.Time, *wire.Notice, *identity.Credential) (bool, *wire.Refusal) {
 	return true, nil
 }
@@ -156,8 +155,8 @@ func (w *world) start(r *relay) {
 	gate := admission.NewGate(admission.Setup{Policy: policy, Ladder: ladder.New(policy), Reporter: monitor.New(slog.New(slog.DiscardHandler)), Lists: w})
 	r.node = mesh.New(mesh.Setup{
 		Gate: gate, Lists: w, Log: slog.New(slog.DiscardHandler), Seed: w.seed(),
-		Notices: gossip.NewNotices(w), Types: noTypes{},
-		Subscribers: r, Trusted: identity.NewRoots(w.root.Public().(ed25519.PublicKey)).Types,
+		Notices: gossip.NewNotices(checker{w, r}), Types: noTypes{},
+		Subscribers: r, Trusted: checker{w, r}.trusted,
 	}, r.Key, r.Credential)
 	r.stepAt = time.Time{}
 	w.reconnect(r)

@@ -83,7 +83,9 @@ func TestWhatARelayCouldHaveKnownGetsItListed(t *testing.T) {
 			s.notify("", forged(linkState(s.far.Identity, s.self())))
 		}},
 		"another relay's audit": {wire.BadSignature, "forged notice", func(s *scene) {
-			s.notify("", forged(sign(s.far.Identity, stateHeader(s.far.Identity, pla.KindAudit, "quake", time.Second), []byte("{}"))))
+			h := stateHeader(s.far.Identity, pla.KindAudit, "quake", time.Second)
+			h.Stream = s.root()
+			s.notify("", forged(sign(s.far.Identity, h, []byte("{}"))))
 		}},
 		"an admin's revocation": {wire.BadSignature, "forged notice", func(s *scene) {
 			body := `{"revoked":["` + s.victim.Credential.ID().String() + `"]} `

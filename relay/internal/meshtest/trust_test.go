@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
@@ -114,5 +115,29 @@ func TestATreeFollowsChangesOfTrust(t *testing.T) {
 				t.Errorf("%d gaps by way of %s", gaps, via.name)
 			}
 		}
+	})
+}
+
+func TestAPublisherMovesToItsNewRootWithNoLossAndNoGap(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		a, b, c := w.organisation("a", ""), w.organisation("b", "", "a"), w.organisation("c", "", "b")
+		a.trust(b, c)
+		b.trust(a, c)
+		c.trust(a, b)
+		time.Sleep(10 * time.Second)
+		id := a.Issue("publisher", tb.Publish("quake"), tb.Renewing(time.Minute, time.Hour))
+		far, p := c.ownReader(), &writer{a.Dial(id), w, id}
+		p.pace(0, 10, 100*time.Millisecond)
+		h, _ := tb.OpenHome(t, a.Home)
+		_, err := h.RotateRoot(home.Rotation{Overlap: time.Hour, Now: time.Now()})
+		tb.Check(t, err)
+		p.pace(10, 100, 100*time.Millisecond)
+		p.pace(100, 160, time.Second)
+		settle()
+		if p.Credential().Root() == id.Credential.Root() {
+			t.Fatal("the publisher is still under the old root")
+		}
+		far.want(span(0, 160)...)
+		far.wantGaps("")
 	})
 }
