@@ -10,7 +10,7 @@ import (
 )
 
 func FuzzParseState(f *testing.F) {
-	f.Add(State{Links: []Link{{Peer: identity.ID{1}, Cost: 3, Whole: []string{"*"}, Partly: []string{"tide"}}}, Logs: Logs{1, []Log{{Type: "quake"}}}}.Encode())
+	f.Add(State{Links: []Link{{Peer: identity.ID{1}, Cost: 3, Whole: []string{"*"}, Partly: []string{"tide"}}}, Logs: Logs{1, []Log{{Type: "quake"}}}, Trusts: Trusts{{Root: RootTag{1}, Whole: []string{"*"}}}}.Encode())
 	f.Fuzz(func(t *testing.T, body []byte) {
 		s, err := ParseState(body)
 		if err != nil {

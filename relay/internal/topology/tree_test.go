@@ -143,3 +143,38 @@ func TestBadLinkStateIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func (s states) trust(root identity.ID, eventType string, relays ...int) states {
+	for _, n := range relays {
+		state := s[id(n)]
+		state.Trusts = append(state.Trusts, topology.TrustsOf(map[identity.ID][]string{root: {eventType}})...)
+		s[id(n)] = state
+	}
+	return s
+}
+
+func TestTreesAndPathsTakeTheRelaysThatTrustARootBest(t *testing.T) {
+	root := id(100)
+	for _, c := range []struct {
+		short, long string // for what the relays on the two ways from 0 to 2 trust the root
+		via         int
+	}{{"*", "*", 1}, {"tide", "quake", 4}, {"quake.deep", "quake", 4}, {"tide", "quake.deep", 4}} {
+		s := states{}.join(plain, 0, 1, 2).join(topology.Link{Cost: 5, Whole: []string{"*"}}, 2, 3, 4, 0)
+		g := topology.NewGraph(s.trust(root, "*", 0, 2).trust(root, c.short, 1).trust(root, c.long, 3, 4))
+		if !g.TreeUnder(epoch, id(0), "quake", topology.TagOf(root), nil).RoutesVia(id(c.via), id(2)) {
+			t.Errorf("%+v: the tree goes the other way", c)
+		}
+		if path := g.Path(id(0), id(2), "quake", nil, topology.TagOf(root)); path[1] != id(c.via) {
+			t.Errorf("%+v: the path goes the other way", c)
+		}
+	}
+}
+
+func TestARelayThatDoesNotTrustARootIsOnItsTreeOnlyBetweenOthers(t *testing.T) {
+	root := id(100)
+	g := topology.NewGraph(states{}.join(plain, 0, 1, 2, 3, 4).trust(root, "*", 0, 2))
+	tree := g.TreeUnder(epoch, id(0), "quake", topology.TagOf(root), nil)
+	if _, on := tree.Route(id(3)); on || !tree.RoutesVia(id(1), id(2)) {
+		t.Errorf("the tree has the neighbours %v and the depth %d", tree.Neighbours, tree.Depth)
+	}
+}
