@@ -24,8 +24,7 @@ var (
 	errFrozen = errors.New("it has stopped answering, and another answers")
 )
 
-// connect tries each relay once. It moves on only from one that is unavailable, since
-// any other refusal is about this client.
+// connect tries each relay once. It moves on only from one whose refusal another may not repeat.
 func (c *Client) connect(ctx context.Context) (l *connection, refusal *Refusal) {
 	if r := c.enrolIfExpired(ctx); r != nil {
 		return nil, r
@@ -45,12 +44,16 @@ func (c *Client) connect(ctx context.Context) (l *connection, refusal *Refusal) 
 		if err == nil {
 			return l, nil
 		}
+		before := refusal
 		refusal = c.failure("got no welcome from", c.relays[0], err)
 		if delayed(refusal, began, time.Now()) { // this process was paused, and the clocks may agree
 			refusal = c.failure("got no welcome from", c.relays[0], wire.ErrNoAnswer)
 		}
-		if refusal.Reason != string(wire.Unavailable) || a.Err != nil {
+		if !wire.TryAnother(wire.Reason(refusal.Reason), refusal.Temporary) || a.Err != nil {
 			break
+		}
+		if before != nil && before.Temporary && !refusal.Temporary {
+			refusal = before // that relay may yet renew
 		}
 		c.passOver(1)
 	}

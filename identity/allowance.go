@@ -26,7 +26,8 @@ const (
 	maxBurst = math.MaxInt32
 )
 
-func (a Allowance) withDefaults() Allowance {
+// WithDefaults returns a with the bursts that issuing gives it.
+func (a Allowance) WithDefaults() Allowance {
 	return Allowance{
 		Events: a.Events, Burst: defaultBurst(a.Events, a.Burst, 1),
 		Bytes: a.Bytes, ByteBurst: defaultBurst(a.Bytes, a.ByteBurst, pla.MaxSize),

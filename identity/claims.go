@@ -45,6 +45,8 @@ type Claims struct {
 	SingleUse bool
 	// FirstID is the id of the holder's first key, if it has replaced that.
 	FirstID ID
+	// Revision grows each time that the issuer changes the holder's terms.
+	Revision int64
 
 	// IssuedAt starts the step's life; when issuing, zero means now.
 	IssuedAt time.Time

@@ -81,7 +81,7 @@ func prepare(holder ed25519.PublicKey, c Claims) (Claims, error) {
 	if c.Domain != "." {
 		c.Domain = strings.ToLower(strings.TrimSuffix(c.Domain, "."))
 	}
-	c.Allowance = c.Allowance.withDefaults()
+	c.Allowance = c.Allowance.WithDefaults()
 	return c, c.check()
 }
 

@@ -93,7 +93,7 @@ func randomStep(r *rand.Rand, name string) Claims {
 	c.Roles = append(c.Roles, allRoles[r.IntN(3)])
 	c.IssuedAt = epoch.Add(-time.Duration(r.IntN(5)) * time.Hour)
 	c.Expires = epoch.Add(time.Duration(1+r.IntN(5)) * time.Hour)
-	c.Allowance = Allowance{Events: float64(r.IntN(4)), Burst: r.IntN(9), Bytes: float64(r.IntN(4)), ByteBurst: r.IntN(9)}.withDefaults()
+	c.Allowance = Allowance{Events: float64(r.IntN(4)), Burst: r.IntN(9), Bytes: float64(r.IntN(4)), ByteBurst: r.IntN(9)}.WithDefaults()
 	return c
 }
 

@@ -42,6 +42,7 @@ type payload struct {
 	Invite     string           `json:"invite,omitempty"`
 	SingleUse  bool             `json:"single_use,omitempty"`
 	FirstID    string           `json:"first_id,omitempty"`
+	Revision   int64            `json:"revision,omitzero"`
 	RenewUntil *jwt.NumericDate `json:"renew_until,omitempty"`
 }
 
@@ -91,6 +92,7 @@ func signToken(key ed25519.PrivateKey, parent ID, holder ed25519.PublicKey, c Cl
 		Allowance: allowanceClaim(c.Allowance),
 		Invite:    c.Invite,
 		SingleUse: c.SingleUse,
+		Revision:  c.Revision,
 	}
 	if c.FirstID != (ID{}) && c.FirstID != IDOf(holder) {
 		p.FirstID = c.FirstID.String()
@@ -203,6 +205,7 @@ func (p *payload) claims() (Claims, error) {
 		Allowance: Allowance(p.Allowance),
 		Invite:    p.Invite,
 		SingleUse: p.SingleUse,
+		Revision:  p.Revision,
 		IssuedAt:  p.IssuedAt.UTC(),
 		Expires:   p.ExpiresAt.UTC(),
 	}

@@ -46,6 +46,8 @@ const (
 	KindRelease
 	KindReleaseCount
 	KindRetention
+	KindApplication
+	KindIssuance
 )
 
 // contexts start the signed message, so that a signature serves one purpose.
@@ -72,6 +74,8 @@ var contexts = [...]string{
 	KindRelease:      "weir/1 release\x00",
 	KindReleaseCount: "weir/1 release count\x00",
 	KindRetention:    "weir/1 retention\x00",
+	KindApplication:  "weir/1 application\x00",
+	KindIssuance:     "weir/1 issuance\x00",
 }
 
 // A StreamID names a run of sequence numbers. In a packet that carries state,

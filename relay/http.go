@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/weir-relay/weir/relay/internal/console"
 )
@@ -37,6 +38,9 @@ func (r *Relay) unready() string {
 	}
 	if absent := r.cluster.Absent(); absent != nil {
 		return absent.Message
+	}
+	if r.authority.Trust().Self.ValidAt(time.Now()) != nil {
+		return "the relay's credential has ended, and is renewed once its links reach the relay that has the issuer"
 	}
 	if r.storeFailing() {
 		return "the store cannot be written; see `weir status` and the relay's log"

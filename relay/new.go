@@ -23,6 +23,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -112,7 +113,7 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
-		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Retention: r.retention, Durable: r.durable,
+		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Issuance: r.issuance, Retention: r.retention, Durable: r.durable,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
@@ -171,15 +172,16 @@ func (r *Relay) buildRouting(cfg Config) {
 	})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
+	r.issuance = issuance.New(issuance.Setup{Authority: r.authority, Gossip: r.gossip, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)
 	r.releaser = review.NewReleaser(review.ReleaserSetup{Queue: r.review, Store: r.store, Cluster: r.cluster, Broker: r.broker, Log: r.journal, Retention: r.retention})
 
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),
-		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
+		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Issuance: r.issuance, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
 	})
 	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
-		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Durable: r.durable, Reports: r.intake,
+		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Durable: r.durable, Reports: r.intake, Issuance: r.issuance,
 		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists,
 	})
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -76,6 +77,7 @@ type Relay struct {
 	retainer        *retention.Keeper
 	durable         *durable.Service
 	intake          *reports.Intake
+	issuance        *issuance.Service
 	broker          *broker.Broker
 	releaser        *review.Releaser
 	links           *link.Manager

@@ -40,7 +40,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	})
 	for _, run := range []func(context.Context){
 		r.monitor.KeepHistory, r.authority.Run, r.dnsbl.Run, r.lists.Run, r.gossip.Run, r.types.Run, r.reports.Run,
-		r.gate.RunReviews, r.reads.Run, r.models.Run, r.retainer.Run, r.durable.Run, r.releaser.Run, r.intake.Run, r.recheckListings, r.prune,
+		r.gate.RunReviews, r.reads.Run, r.models.Run, r.retainer.Run, r.durable.Run, r.releaser.Run, r.intake.Run, r.issuance.Run, r.recheckListings, r.prune,
 	} {
 		running.Go(func() { run(ctx) })
 	}
@@ -60,7 +60,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	running.Go(func() { r.clusterListener.Run(sharing, ln.Addr().String()) })
 	return r.recorder.During(func() error {
 		return session.Serve(ctx, ln, session.Setup{
-			Authority: r.authority, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
+			Authority: r.authority, Issuance: r.issuance, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
 			Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
 		})
 	})

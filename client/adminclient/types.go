@@ -121,7 +121,7 @@ func ChangeType(ctx context.Context, c *Conn, name string, change func(*typereco
 	}
 	// A party keeps its name when it replaces its key. Whether it did is for the relay to say.
 	t, self := lineage[0], c.Credential()
-	if t.OwnerID() != self.ID() && (t.OwnerName() != self.Name() || !typerecord.SameOrganisation(t.Owner.By, self)) {
+	if t.OwnerID() != self.ID() && (t.OwnerName() != self.Name() || !identity.SameOrganisation(t.Owner.By, self)) {
 		return nil, admin.NotOwner(t)
 	}
 	d := t.Definition

@@ -2,7 +2,6 @@ package main
 
 import (
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +9,13 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/units"
+)
+
+// A credential is renewed with about a third of its life left. That third outlasts a long weekend
+// without the issuer, and a relay's also a week's holiday. Nobody should have to extend a relay's renewals.
+const (
+	defaultTTL, relayTTL             = 14 * day, 30 * day
+	defaultRenewable, relayRenewable = 365 * day, 3650 * day
 )
 
 // claimFlags say what a new credential allows.
@@ -20,11 +26,13 @@ type claimFlags struct {
 	rate                      float64
 	burst                     int
 	ttl, renewable            duration
+	given                     func(flag string) bool
 }
 
 func (c *claimFlags) register(cmd *cobra.Command) {
 	f := cmd.Flags()
-	c.ttl, c.renewable = duration(24*time.Hour), duration(365*24*time.Hour)
+	c.ttl, c.renewable = duration(defaultTTL), duration(defaultRenewable)
+	c.given = f.Changed
 	f.StringArrayVar(&c.publish, "publish", nil, "a `GRANT` to publish: TYPE, 'TYPE: FILTER' or '*'; may be repeated")
 	f.StringArrayVar(&c.subscribe, "subscribe", nil, "a `GRANT` to subscribe; may be repeated")
 	f.BoolVar(&c.wide, "wide", false, "exempt the grants from black-hole checks, as an archiver needs")
@@ -33,13 +41,32 @@ func (c *claimFlags) register(cmd *cobra.Command) {
 	f.Float64Var(&c.rate, "rate", admin.DefaultRate, "events a second; 0 is no limit")
 	f.IntVar(&c.burst, "burst", 0, "events at once (default one second's worth)")
 	f.StringVar(&c.byteRate, "byte-rate", "", "`SIZE` a second (default 1KiB for each event of --rate, at least 1MiB)")
-	f.Var(&c.ttl, "ttl", "how long the credential lasts")
-	f.Var(&c.renewable, "renewable", "how long its holder may renew it; 0 is never")
+	f.Var(&c.ttl, "ttl", "how long the credential lasts; 30d for a relay")
+	f.Var(&c.renewable, "renewable", "how long its holder may renew it; 0 is never, and a relay gets 10 years")
 }
 
-func (c *claimFlags) terms(name string) (t admin.Terms, err error) {
+// terms returns those of a new party.
+func (c *claimFlags) terms(name string) (admin.Terms, error) {
+	if slices.Contains(c.roles, string(identity.RoleRelay)) {
+		if len(c.publish)+len(c.subscribe) == 0 {
+			c.publish, c.subscribe = []string{event.AnyType}, []string{event.AnyType}
+		}
+		if !c.given("ttl") {
+			c.ttl = duration(relayTTL)
+		}
+		if !c.given("renewable") {
+			c.renewable = duration(relayRenewable)
+		}
+	}
+	t, err := c.read()
+	t.Name = name
+	return t, err
+}
+
+// read returns the flags' values as they stand.
+func (c *claimFlags) read() (t admin.Terms, err error) {
 	t = admin.Terms{
-		Name: name, Domain: c.domain, Publish: c.publish, Subscribe: c.subscribe, Wide: c.wide,
+		Domain: c.domain, Publish: c.publish, Subscribe: c.subscribe, Wide: c.wide,
 		Rate: c.rate, Burst: c.burst, TTL: c.ttl.seconds(), Renewable: c.renewable.seconds(),
 	}
 	if c.ttl == 0 {
@@ -47,9 +74,6 @@ func (c *claimFlags) terms(name string) (t admin.Terms, err error) {
 	}
 	for _, role := range c.roles {
 		t.Roles = append(t.Roles, identity.Role(role))
-	}
-	if slices.Contains(t.Roles, identity.RoleRelay) && len(t.Publish)+len(t.Subscribe) == 0 {
-		t.Publish, t.Subscribe = []string{event.AnyType}, []string{event.AnyType}
 	}
 	if err := checkGrants("--publish", t.Publish); err != nil {
 		return t, err

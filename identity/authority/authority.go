@@ -53,6 +53,7 @@ type Authority struct {
 	trusted     map[identity.ID]trustedRoot
 	revocations revocations
 	learned     learnedTrust
+	amendments  amendments
 	open        openEnrolments
 	jobs        jobs
 	names       *names.Book // nil without an issuer
@@ -67,7 +68,7 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 	a := &Authority{
 		setup: setup, db: setup.Records, homeStale: make(chan struct{}, 1),
 		invites: map[string]*invite{}, trusted: map[identity.ID]trustedRoot{},
-		revocations: revocations{partners: map[identity.ID]*partner{}}, register: newRegister(),
+		revocations: revocations{partners: map[identity.ID]*partner{}}, register: newRegister(), amendments: amendments{},
 	}
 	rand.Read(a.open.secret[:])
 	readers, err := a.load()
@@ -87,10 +88,9 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 	if !self.Has(identity.RoleRelay) {
 		return nil, errors.New("this identity may not run a relay; make one with `weir issue NAME --role relay`")
 	}
-	if err := self.ValidAt(now); err != nil {
-		if a.Trust().issuer == nil && errors.Is(err, identity.ErrExpired) && now.Before(self.Claims().RenewUntil) {
-			err = errors.Join(err, errors.New("it can still be renewed: run `weir renew` in this home, with --relay naming the relay that has the issuer"))
-		}
+	// One that has expired is renewed by the first neighbour that it links to. Nobody else accepts it until then.
+	_, elsewhere := a.Trust().RenewalElsewhere(self)
+	if err := self.ValidAt(now); err != nil && (!elsewhere || !errors.Is(err, identity.ErrExpired) || !now.Before(self.Claims().RenewUntil)) {
 		return nil, errors.Join(errors.New("the relay cannot start with its own credential"), err)
 	}
 	a.changed = false // nobody is connected yet

@@ -18,6 +18,9 @@ type TrustBundle struct {
 	Statements []string        `json:"statements,omitempty"`
 	Trusted    []admin.Trusted `json:"trusted,omitempty"` // what the vouches say, with names, for people
 	Retired    []home.Retired  `json:"retired,omitempty"`
+	// Revised has the revision of each id and invite whose terms were changed lately. Forgotten is the latest of the rest.
+	Revised   map[string]int64 `json:"revised,omitempty"`
+	Forgotten int64            `json:"forgotten,omitzero"`
 }
 
 // learnedTrust is what a relay has been told of its own organisation's trust.
@@ -54,7 +57,9 @@ func (k *keys) Voucher() *identity.Identity {
 
 // Bundle returns what a relay with a Voucher tells the others.
 func (t *Trust) Bundle() TrustBundle {
-	return TrustBundle{Statements: t.Statements, Trusted: t.bundle.Trusted, Retired: t.bundle.Retired}
+	bundle := t.bundle
+	bundle.Statements = t.Statements
+	return bundle
 }
 
 // ownBundle leaves out the statements. It needs a.writing.
@@ -65,6 +70,7 @@ func (a *Authority) ownBundle(now time.Time) (c TrustBundle) {
 	for _, id := range slices.SortedFunc(maps.Keys(a.keys.retired), compareIDs) {
 		c.Retired = append(c.Retired, a.keys.retired[id])
 	}
+	c.Revised, c.Forgotten = a.amendments.revised()
 	// What this relay has learned are keys that were replaced before its store went back in time.
 	c.Retired = append(c.Retired, latestRetired(slices.Concat(a.register.replacedRoleKeys(now), a.learned.Retired))...)
 	return c

@@ -21,6 +21,7 @@ type tables struct {
 	revocations records.Table[revocation] // our own organisation's
 	partners    records.Table[revocation] // those of other organisations
 	learned     records.Table[learnedTrust]
+	amendments  records.Table[[]amendment]
 	former      records.Table[string] // the relay's last credential under each root
 	renewal     records.Table[string] // of the relay's credential, by a neighbour
 }
@@ -34,6 +35,7 @@ func (a *Authority) load() ([]records.Reader, error) {
 		revocations: records.NewTable[revocation](a.db, "revocation."),
 		partners:    records.NewTable[revocation](a.db, "partner."),
 		learned:     records.NewTable[learnedTrust](a.db, "hearsay."),
+		amendments:  records.NewTable[[]amendment](a.db, "terms."),
 		former:      records.NewTable[string](a.db, "former."),
 		renewal:     records.NewTable[string](a.db, "renewal."),
 	}
@@ -46,6 +48,7 @@ func (a *Authority) load() ([]records.Reader, error) {
 		t.partners.Reader(a.takeRevocation),
 		t.revocations.Reader(a.takeRevocation),
 		t.learned.Reader(overwrite(&a.learned)),
+		t.amendments.Reader(a.takeAmendments),
 		t.former.Reader(a.takeFormer),
 		t.renewal.Reader(overwrite(&a.renewal)),
 	}
@@ -169,4 +172,12 @@ func (a *Authority) prune(now time.Time) {
 			a.register.forget(h.ID)
 		}
 	}
+	known := map[string]bool{}
+	for _, h := range a.register.all() {
+		known[h.ID.String()], known[inviteEntry(h.Invite)] = true, true
+	}
+	for id := range a.invites {
+		known[inviteEntry(id)] = true
+	}
+	_ = a.dropAmendments(func(entry string, _ *amendment) bool { return !known[entry] }) // or else the next time
 }

@@ -17,23 +17,22 @@ type Authenticated struct {
 	Credential *identity.Credential // the one shown, or its renewal
 	FirstSeen  time.Time
 	Review     time.Time // when to ask again
-	// Recovered says that the one shown no longer held, and that the renewal has the
-	// grants on record, which may be others.
-	Recovered bool
+	// Regranted says that the renewal has other grants than the one shown.
+	Regranted bool
 }
 
 // Authenticate judges a verified credential whose key has been proved. It renews one that
-// is due, has expired, or hangs from a replaced issuer; with force, any that it can.
+// is due, has expired, has outdated terms or hangs from a replaced issuer; with force, any that it can.
 func (a *Authority) Authenticate(now time.Time, cred *identity.Credential, force bool) (Authenticated, *wire.Refusal) {
 	t := a.Trust()
 	ends, refusal := t.validUntil(now, cred)
-	known := Authenticated{Credential: cred, Recovered: refusal != nil}
+	known := Authenticated{Credential: cred}
 	if refusal != nil || force || !now.Before(a.renewalDue(t, cred)) {
 		renewed, why := a.renew(now, t, cred, refusal != nil)
 		if renewed != nil {
-			known.Credential = renewed
+			known.Credential, known.Regranted = renewed, !identity.SameGrants(cred, renewed)
 			ends, refusal = t.validUntil(now, renewed)
-		} else if refusal == nil && (force || cred.ValidAt(now) != nil && why.Reason == wire.Expired) {
+		} else if refusal == nil && (force || (cred.ValidAt(now) != nil || t.Outdated(cred)) && why.Reason == wire.Expired) {
 			refusal = why
 		}
 	}
@@ -141,7 +140,7 @@ func (a *Authority) renewUntil(s *identity.Step) time.Time {
 func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
 	steps, _ := t.stepsBelowIssuer(cred)
 	first := cred.Expires()
-	if steps != nil && !t.isCurrent(cred) || len(steps) == 1 && a.lacksSingleUse(&steps[0]) {
+	if steps != nil && (!t.isCurrent(cred) || t.Outdated(cred)) || len(steps) == 1 && a.lacksSingleUse(&steps[0]) {
 		return time.Time{}
 	}
 	for i := range steps {
@@ -182,6 +181,7 @@ func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, in
 }
 
 func (a *Authority) extendAll(now time.Time, steps []identity.Step) *wire.Refusal {
+	amended := a.Trust().amendments
 	for i := range steps {
 		s := &steps[i]
 		s.SingleUse = s.SingleUse || a.lacksSingleUse(s)
@@ -192,15 +192,17 @@ func (a *Authority) extendAll(now time.Time, steps []identity.Step) *wire.Refusa
 		if i > 0 {
 			s.Key = a.latestKey(s.Key)
 		}
+		ended := !now.Before(s.Expires)
 		s.RenewUntil = a.renewUntil(s)
+		amended.amend(&s.Claims, entriesOf(s), false)
 		switch {
 		case now.Before(s.RenewUntil):
 			extend(now, s)
-		case !now.Before(s.Expires):
+		case ended:
 			return wire.Refuse(wire.Expired, "the credential of %q ended at %s, and can no longer be renewed; ask the relay's operator for a new one",
 				s.Name, s.Expires.Format(time.RFC3339))
 		}
-		if s.Invite == openInvite && len(steps) == 1 {
+		if s.Invite == openInvite && len(steps) == 1 && !amended.setsRate(s) {
 			s.Allowance = a.probation(now, a.register.get(identity.IDOf(s.Key)).CleanSince)
 		}
 	}

@@ -30,10 +30,13 @@ func (t *Trust) warnings(now time.Time) (warnings []string) {
 			t.issuer.Credential.Expires().Format(time.RFC3339))}
 	}
 	if own := t.Self.Claims(); t.issuer == nil && own.Expires.Before(own.RenewUntil) {
+		if !now.Before(own.Expires) {
+			return []string{"the relay's credential has ended, so no client accepts it; it is renewed as soon as the relay links to one that reaches the issuer's"}
+		}
 		if own.Expires.Sub(now) > own.Expires.Sub(own.IssuedAt)/4 {
 			return nil
 		}
-		return []string{fmt.Sprintf("the relay's credential ends at %s, and no neighbour has renewed it; link it to the relay that has the issuer, or run `weir renew` in its home",
+		return []string{fmt.Sprintf("the relay's credential ends at %s, and has not been renewed; see with `weir peers` that the links lead to the relay that has the issuer",
 			t.Self.Expires().Format(time.RFC3339))}
 	}
 	if t.Self.Expires().Sub(now) < expiryWarning && (t.issuer == nil || !t.Self.Expires().Before(t.Self.Claims().RenewUntil)) {

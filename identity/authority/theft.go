@@ -22,7 +22,7 @@ func (a *Authority) revokeStolenIssuers(now time.Time, k *keys) error {
 }
 
 // revokeStolenIssuer ends what a thief may have made or stolen too: open invites, roots trusted
-// by an admin of its making, and the other admins. The issuer's revocation comes last,
+// and terms changed by an admin of its making, roles given since, and the other admins. The issuer's revocation comes last,
 // so that after a crash all of it is done again.
 func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.ID) *wire.Refusal {
 	for _, i := range a.invites {
@@ -37,6 +37,9 @@ func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.I
 		if r := a.distrust(root.Root); r != nil {
 			return r
 		}
+	}
+	if r := a.dropAmendments(func(_ string, old *amendment) bool { return !old.Ours || old.Names("roles") }); r != nil {
+		return r
 	}
 	operator, entries := k.home.Credential(), []string{issuer.String()}
 	for _, h := range a.register.all() {

@@ -35,14 +35,18 @@ type Trust struct {
 	Digest string
 
 	keys
-	register *register
-	verified *lru.Cache[[sha256.Size]byte, *identity.Credential] // under Roots, by the chain's hash
-	revoked  identity.Revocations
-	own      []string                             // the revocations that are not another organisation's
-	partners map[identity.ID]identity.Revocations // all of theirs, by root
-	bundle   TrustBundle
-	replaced map[identity.ID]time.Time // when the keys end that a heard trust bundle retires
-	basis    string                    // changes with what Statements are made of
+	register   *register
+	verified   *lru.Cache[[sha256.Size]byte, *identity.Credential] // under Roots, by the chain's hash
+	revoked    identity.Revocations
+	own        []string                             // the revocations that are not another organisation's
+	partners   map[identity.ID]identity.Revocations // all of theirs, by root
+	bundle     TrustBundle
+	replaced   map[identity.ID]time.Time // when the keys end that a heard trust bundle retires
+	amendments amendments
+	// These are of the issuer's credential that signed the trust bundle, if that was heard.
+	issuerID    identity.ID
+	issuerDated time.Time
+	basis       string // changes with what Statements are made of
 }
 
 // keys is what was read from the home.

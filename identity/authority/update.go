@@ -39,6 +39,7 @@ func (a *Authority) buildTrust(now time.Time) (err error) {
 		t.revoked = old.revoked.With(t.Log[len(old.Log):]...)
 		t.Digest = wire.Digest(t.revoked)
 	}
+	t.amendments, t.issuerID, t.issuerDated = a.amendments, a.learned.Signer, a.learned.Since
 	t.bundle, t.replaced = a.learned.TrustBundle, map[identity.ID]time.Time{}
 	for _, retired := range t.bundle.Retired {
 		// The issuer's relay must stay usable with the keys of its backup, or nobody could replace them.

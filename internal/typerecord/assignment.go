@@ -75,7 +75,7 @@ func (a *Assignment) check(by *Signature) error {
 func (v Verifier) addOrder(now time.Time, t *Type, order *Signature) {
 	d, err := termsOf(order)
 	if err == nil && t.Assign == nil && d.Assign != nil && d.Name == t.Name && d.Since.Equal(t.Since) &&
-		v.identify(now, order) == nil && d.Assign.check(order) == nil && SameOrganisation(order.By, t.Owner.By) {
+		v.identify(now, order) == nil && d.Assign.check(order) == nil && identity.SameOrganisation(order.By, t.Owner.By) {
 		t.order, t.Assigned = order, *d.Assign
 	}
 }

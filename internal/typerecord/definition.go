@@ -165,9 +165,3 @@ func MayOwn(c *identity.Credential, name string) error {
 	}
 	return nil
 }
-
-// SameOrganisation reports whether two credentials are of one organisation, which has several roots
-// once it has replaced one.
-func SameOrganisation(a, b *identity.Credential) bool {
-	return a.FirstRoot() == b.FirstRoot() || a.OfOwnOrganisation() && b.OfOwnOrganisation()
-}

@@ -43,7 +43,7 @@ func Merge(a, b *Type) *Type {
 // the date, since an owner and a relay together can write any date. Of one date, the later
 // confirmation wins: that is how a type passes to its owner's next key.
 func compareClaims(a, b *Type) int {
-	if later := a.Assigned.Time.Compare(b.Assigned.Time); later != 0 && SameOrganisation(a.Owner.By, b.Owner.By) {
+	if later := a.Assigned.Time.Compare(b.Assigned.Time); later != 0 && identity.SameOrganisation(a.Owner.By, b.Owner.By) {
 		return later
 	}
 	if (a.Issuer == nil) != (b.Issuer == nil) {

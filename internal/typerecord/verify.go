@@ -123,7 +123,7 @@ func (v Verifier) check(now time.Time, t *Type) error {
 	if err := t.Owner.Fresh(t.Relay.Time, pla.IngressTolerance); err != nil {
 		return err
 	}
-	if relay := t.Relay.By; !relay.Has(identity.RoleRelay) || !SameOrganisation(t.Owner.By, relay) {
+	if relay := t.Relay.By; !relay.Has(identity.RoleRelay) || !identity.SameOrganisation(t.Owner.By, relay) {
 		return fmt.Errorf("%q is no relay of the organisation of %q; create and change types at one that is", relay.Name(), t.Owner.By.Name())
 	}
 	if t.Assign != nil {
@@ -153,7 +153,7 @@ func (v Verifier) addConfirmation(now time.Time, t *Type, issuer *Signature) {
 		return
 	}
 	steps := issuer.By.Steps()
-	if len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && slices.Contains(steps[0].Roles, identity.RoleAdmin) && SameOrganisation(t.Owner.By, issuer.By) {
+	if len(steps) == 1 && slices.Contains(steps[0].Roles, identity.RoleIssuer) && slices.Contains(steps[0].Roles, identity.RoleAdmin) && identity.SameOrganisation(t.Owner.By, issuer.By) {
 		t.Issuer, t.confirmed = issuer, c.Definition
 	}
 }

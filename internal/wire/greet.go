@@ -34,6 +34,9 @@ func CheckRelay(hello *Hello, key ed25519.PublicKey, roots identity.Roots) (*ide
 		r = CheckDates(RefusedRelay, cred, time.Now())
 	}
 	switch {
+	case r != nil && r.Reason == Expired && time.Now().Before(cred.Claims().RenewUntil):
+		return nil, Defer(Expired, time.Second, "%s: its credential ended at %s, and is renewed once it reaches the relay that has its issuer; tell its operator if this lasts",
+			RefusedRelay, cred.Expires().Format(time.RFC3339))
 	case r != nil:
 		return nil, r
 	case !cred.Has(identity.RoleRelay):
@@ -67,4 +70,10 @@ func Failure(what, address string, err error, known bool) *Refusal {
 		err = errors.New("it closed the connection")
 	}
 	return Defer(Unavailable, 0, "%s the relay at %s: %v; check that it runs there", what, address, err)
+}
+
+// TryAnother reports whether another relay may welcome a client that one has not. One relay can
+// renew what another cannot, for now or at all. Other refusals are about the client.
+func TryAnother(reason Reason, temporary bool) bool {
+	return reason == Unavailable || reason == Expired || reason == Revoked && temporary
 }

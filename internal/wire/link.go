@@ -4,7 +4,7 @@ import "github.com/weir-relay/weir/pla"
 
 // LinkVersion is the one version of the protocol between relays that this weir speaks. Of two
 // relays with different versions, the newer refuses the link.
-const LinkVersion = 3
+const LinkVersion = 4
 
 // A LinkOffer in a hello and in the welcome makes the connection a link between relays.
 type LinkOffer struct {

@@ -17,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -50,6 +51,7 @@ type Parts struct {
 	Logins        Logins
 	Reports       *reports.Table
 	Intake        *reports.Intake
+	Issuance      *issuance.Service
 	Retention     *retention.Table
 	Durable       *durable.Service
 }
@@ -74,6 +76,7 @@ func New(p Parts) *Router {
 	})
 	add(rt, admins, admin.Holders, list(p.Authority.Holders))
 	add(rt, admins, admin.Extend, p.Authority.Extend)
+	add(rt, admins, admin.Grant, p.Authority.Grant)
 	add(rt, admins, admin.Invite, p.Authority.Invite)
 	add(rt, admins, admin.Invites, list(p.Authority.Invites))
 	add(rt, admins, admin.CancelInvite, p.Authority.CancelInvite)

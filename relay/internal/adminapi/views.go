@@ -40,7 +40,7 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 			s.Warnings = append(s.Warnings, "the store has set aside bytes that it could not keep, and the relay's log said why; once you do not need them, empty store/set-aside in the home")
 		}
 	}
-	s.Warnings = append(s.Warnings, rt.Retention.Warnings()...)
+	s.Warnings = slices.Concat(s.Warnings, rt.Issuance.Warnings(), rt.Retention.Warnings())
 	for _, z := range rt.Zones.Health() {
 		if !z.Healthy {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
@@ -31,6 +32,7 @@ type ListenerSetup struct {
 	Journal   Journal
 	Durable   Durable
 	Reports   *reports.Intake
+	Issuance  *issuance.Service
 	Links     Links
 	Clients   *conn.Clients
 	Broker    *broker.Broker
@@ -151,10 +153,10 @@ func (p *Process) followStore(ctx context.Context) {
 	}
 }
 
-// ShareAnswer passes a datagram from another relay to the other processes if it is a page or a
-// receipt, which may be for any.
+// ShareAnswer passes a datagram from another relay to the other processes if it is an answer,
+// which may be for any.
 func (p *Process) ShareAnswer(d *mesh.Datagram) {
-	if p.sender != nil && (d.Kind == pla.KindPage || d.Kind == pla.KindReceipt) {
+	if p.sender != nil && (d.Kind == pla.KindPage || d.Kind == pla.KindReceipt || d.Kind == pla.KindIssuance) {
 		p.sendDatagram(d)
 	}
 }

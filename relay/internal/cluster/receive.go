@@ -249,6 +249,7 @@ func (r *receiver) handleDatagram(now time.Time, head *datagram, body []byte) {
 	case d.Path[0] != r.node.ID():
 		r.setup.Durable.Receive(d)
 		r.setup.Reports.Receive(d)
+		r.setup.Issuance.Receive(d)
 	case r.process.leads():
 		r.node.Send(now, d)
 	}

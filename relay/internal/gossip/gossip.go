@@ -165,6 +165,6 @@ func unreadable(what string) *wire.Refusal {
 
 func encode[Body any](body Body) []byte {
 	// With invalid UTF-8 replaced, no body has a value that could fail.
-	text, _ := json.Marshal(body, lenient)
+	text, _ := json.Marshal(body, lenient, json.Deterministic(true))
 	return text
 }

@@ -30,6 +30,7 @@ func trustBundles(now time.Time, trust *authority.Trust) (announcements []announ
 		announcements = append(announcements, s)
 	}
 	whole := fixed(bundleSubject, trust.Voucher(), encode(trust.Bundle()))
+	whole.relay, whole.version = trust.Self.ID(), whole.version+trust.Self.ID().String()
 	whole.entries = rootEntries(trust.Bundle().Trusted)
 	return append(announcements, whole)
 }
@@ -72,4 +73,19 @@ func (g *Gossip) relearnTrust(now time.Time, n *wire.Notice, by *identity.Creden
 		added := slices.DeleteFunc(slices.Clone(bundle.Trusted), func(r admin.Trusted) bool { return !slices.Contains(l.set, r.Root.String()) })
 		return g.setup.Authority.RelearnRoots(now, added, parseAll(l.removed, identity.ParseID))
 	})
+}
+
+// IssuersRelay returns the relay that has the issuer of a party's organisation, as that issuer's trust bundle names it.
+func (g *Gossip) IssuersRelay(of *identity.Credential) (relay identity.ID, known bool) {
+	var latest time.Time
+	for n := range g.Notices.All {
+		if n.Kind != pla.KindTrust || n.Stream != bundleSubject || n.Ingress == [32]byte{} {
+			continue
+		}
+		by := g.Verify(n.Chain)
+		if by != nil && identity.SameOrganisation(by, of) && !g.setup.Authority.Trust().Revoked(by) && by.Claims().IssuedAt.After(latest) {
+			relay, latest = n.Ingress, by.Claims().IssuedAt
+		}
+	}
+	return relay, !latest.IsZero()
 }

@@ -59,6 +59,7 @@ func (l *link) watch() {
 	defer beat.Stop()
 	for {
 		l.applyPolicy()
+		l.awaitNewTerms()
 		trust := l.manager.setup.Authority.Refresh(time.Now())
 		if r := cmp.Or(l.checkCredential(trust), l.checkListing(lists.WithoutWaiting(context.Background()), false)); r != nil {
 			l.End(r)
@@ -72,6 +73,17 @@ func (l *link) watch() {
 		case <-beat.C:
 			l.Out.Control(ping)
 		}
+	}
+}
+
+// awaitNewTerms has a neighbour's outdated credential renewed, so that the link can stay. A
+// neighbour sees to its other renewals itself.
+func (l *link) awaitNewTerms() {
+	issuer, cred := l.manager.setup.Issuance, l.creds.current()
+	if v, _ := issuer.Authenticate(time.Now(), cred); v.Ask && v.Outdated {
+		ctx, cancel := context.WithTimeout(context.Background(), l.keepalive/pings)
+		defer cancel()
+		_, _ = issuer.Admit(ctx, cred) // the check that follows finds the outcome
 	}
 }
 
@@ -94,7 +106,7 @@ func (l *link) checkCredential(trust *authority.Trust) *wire.Refusal {
 		c.peer = cred
 	}
 	c.verified = trust
-	known, r := l.manager.setup.Authority.Authenticate(now, c.peer, false)
+	known, r := l.manager.setup.Issuance.Authenticate(now, c.peer)
 	switch {
 	case r != nil:
 		return r

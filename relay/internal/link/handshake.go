@@ -89,6 +89,7 @@ func (m *Manager) greet(ctx context.Context, d *dialer, raw net.Conn) (*link, er
 	if l := m.find(shown.ID()); l != nil {
 		return l, nil
 	}
+	_, _ = m.setup.Issuance.Admit(ctx, shown) // checkCredential finds any renewal
 	l := m.newLink(stream, shown)
 	l.dialled, l.address = true, d.address
 	if r := cmp.Or(m.checkPeer(l.self, shown), l.checkCredential(trust), l.checkListing(ctx, true)); r != nil {

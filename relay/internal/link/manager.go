@@ -30,6 +30,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/durable"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
@@ -60,6 +61,7 @@ type Setup struct {
 	Cluster   *cluster.Process
 	Durable   *durable.Service
 	Reports   *reports.Intake
+	Issuance  *issuance.Service
 	Broker    *broker.Broker
 	Log       *slog.Logger
 

@@ -23,7 +23,8 @@ const (
 )
 
 // A Datagram goes from one relay to another along a path that its sender has chosen and signed,
-// over links that carry its type: all of it, unless it is about spam. It may be lost.
+// over links that carry its type: all of it, unless it is about spam. Every link carries those about
+// credentials. It may be lost.
 type Datagram struct {
 	Kind    pla.Kind
 	Path    []identity.ID // from the sender to the receiver
@@ -31,6 +32,7 @@ type Datagram struct {
 	Subject pla.StreamID
 	Seq     uint64
 	Body    []byte
+	Sender  *identity.Credential // of one that a link has brought
 }
 
 // PathTo returns a path for a datagram about a type, or nil if there is none.
@@ -66,10 +68,14 @@ func aboutSpam(datagram *wire.Notice) bool {
 	return datagram.Kind == pla.KindReport || datagram.Kind == pla.KindReceipt
 }
 
+func aboutCredentials(datagram *wire.Notice) bool {
+	return datagram.Kind == pla.KindApplication || datagram.Kind == pla.KindIssuance
+}
+
 // carriesDatagram lets a spam report go back over a link that has only a part of its type, as its event came.
 func (l *Link) carriesDatagram(datagram *wire.Notice) bool {
 	grant, ok := l.Carries(datagram.Type)
-	return ok && (grant.Whole() || aboutSpam(datagram))
+	return ok && (grant.Whole() || aboutSpam(datagram)) || aboutCredentials(datagram)
 }
 
 // maySee keeps the event in a report from a relay on the way whose grant might not cover it.
@@ -83,7 +89,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	l.reader.changes = chainChanges + len(body)/datagramBytesPerChange
 	chain, packet, _ := varint.CutString(body)
 	signed, err := wire.ParseNotice(string(chain), bytes.Clone(packet))
-	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage && !aboutSpam(signed) {
+	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage && !aboutSpam(signed) && !aboutCredentials(signed) {
 		return l.malformed("a datagram")
 	}
 	datagram, ok := parseDatagram(signed)
@@ -100,7 +106,8 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	}
 	if at < len(datagram.Path)-1 {
 		n.forwardDatagram(datagram.Path[at+1], signed)
-	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && (grant.Whole() || aboutSpam(signed)) {
+	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && (grant.Whole() || aboutSpam(signed)) || aboutCredentials(signed) {
+		datagram.Sender = by
 		l.port.Receive(datagram)
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -47,11 +46,11 @@ type IntakeSetup struct {
 
 // An Intake takes reports from this relay's clients and from other relays. It is safe for concurrent use.
 type Intake struct {
-	setup    IntakeSetup
-	rates    *lru.Cache[string, *rate.Limiter] // by sponsor
-	arrivals chan *mesh.Datagram
-	awaited  sync.Map // from an exchange to a chan for the body of its receipt
-	stopped  chan struct{}
+	setup     IntakeSetup
+	rates     *lru.Cache[string, *rate.Limiter] // by sponsor
+	arrivals  chan *mesh.Datagram
+	exchanges mesh.Exchanges
+	stopped   chan struct{}
 }
 
 // NewIntake returns an Intake that is ready to [Intake.Run].

@@ -2,8 +2,6 @@ package reports
 
 import (
 	"context"
-	"crypto/rand"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -33,12 +31,6 @@ type Mesh interface {
 	ID() identity.ID
 	PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
 	Send(now time.Time, d *mesh.Datagram)
-}
-
-// An exchange names a report and its receipt by their subject, and by the relay at the other end.
-type exchange struct {
-	relay   identity.ID
-	subject pla.StreamID
 }
 
 // A receipt is the answer of the publisher's relay.
@@ -72,14 +64,12 @@ func (in *Intake) forward(c admin.Caller, r *report) *wire.Refusal {
 
 // send returns nil if no receipt comes. The parts are numbered from 0, and end with a short one.
 func (in *Intake) send(path []identity.ID, eventType string, body []byte) *receipt {
-	key, answered := exchange{relay: path[len(path)-1]}, make(chan []byte, 1)
-	rand.Read(key.subject[:])
-	in.awaited.Store(key, answered)
-	defer in.awaited.Delete(key)
+	subject, answered, end := in.exchanges.Begin(path[len(path)-1])
+	defer end()
 	for n, more := uint64(0), true; more; n++ {
 		part := body[:min(len(body), mesh.MaxDatagram)]
 		body, more = body[len(part):], len(part) == mesh.MaxDatagram
-		in.setup.Mesh.Send(time.Now(), &mesh.Datagram{Kind: pla.KindReport, Path: path, Type: eventType, Subject: key.subject, Seq: n, Body: part})
+		in.setup.Mesh.Send(time.Now(), &mesh.Datagram{Kind: pla.KindReport, Path: path, Type: eventType, Subject: subject, Seq: n, Body: part})
 	}
 	var answer receipt
 	select {
@@ -119,22 +109,20 @@ func (in *Intake) Receive(d *mesh.Datagram) {
 		default: // its sender gets no receipt
 		}
 	case pla.KindReceipt:
-		if answered, ok := in.awaited.LoadAndDelete(exchange{d.Path[0], d.Subject}); ok {
-			answered.(chan []byte) <- slices.Clone(d.Body)
-		}
+		in.exchanges.Answer(d)
 	}
 }
 
 // Run answers the reports that other relays pass on, until ctx ends.
 func (in *Intake) Run(ctx context.Context) {
 	defer close(in.stopped)
-	unfinished, _ := lru.New[exchange, []byte](maxUnfinished) // fails only on a size below 1
+	unfinished, _ := lru.New[mesh.Exchange, []byte](maxUnfinished) // fails only on a size below 1
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case d := <-in.arrivals:
-			key := exchange{d.Path[0], d.Subject}
+			key := mesh.Exchange{Relay: d.Path[0], Subject: d.Subject}
 			body, _ := unfinished.Peek(key)
 			unfinished.Remove(key)
 			switch {
@@ -149,10 +137,8 @@ func (in *Intake) Run(ctx context.Context) {
 }
 
 func (in *Intake) answer(d *mesh.Datagram, refusal *wire.Refusal) {
-	back := slices.Clone(d.Path)
-	slices.Reverse(back)
 	body, _ := json.Marshal(receipt{refusal}) // a refusal quotes what is not UTF-8
-	in.setup.Mesh.Send(time.Now(), &mesh.Datagram{Kind: pla.KindReceipt, Path: back, Type: d.Type, Subject: d.Subject, Body: body})
+	in.setup.Mesh.Send(time.Now(), d.Reply(pla.KindReceipt, body))
 }
 
 var errNoReport = wire.Refuse(wire.Malformed, "this is no report that a subscriber signed; check that both relays run the same version of weir")

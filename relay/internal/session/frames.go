@@ -180,9 +180,9 @@ func (s *session) answer(now time.Time, packet *pla.Packet) ([]jsontext.Value, *
 		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
 	}
 	items, r := s.relay.Calls.Call(admin.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now, Packet: packet}, call)
-	s.reader.waited = call.Method == string(admin.SpamReport)
+	s.reader.waited = call.Method == string(admin.SpamReport) || call.Method == string(admin.Renew)
 	if r == nil && call.Method == string(admin.Renew) {
-		r = s.review(true) // the credential belongs to this connection
+		r = s.renewNow() // the credential belongs to this connection
 	}
 	return items, r
 }

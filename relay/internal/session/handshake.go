@@ -14,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 )
 
 // slowHandshake is the age at which a handshake must give its place to a newcomer, so
@@ -84,7 +85,7 @@ func (s *session) greet(ctx context.Context) error {
 		s.relay.Authority.LearnSuccessions(time.Now(), hello.Statements)
 		trust = s.relay.Authority.Trust()
 	}
-	shown, r := s.identify(trust, key, hello)
+	shown, r := s.identify(ctx, trust, key, hello)
 	if r == nil {
 		r = s.checkListing(ctx, false)
 	}
@@ -152,16 +153,17 @@ func (s *session) exchangeHellos(trust *authority.Trust) (ed25519.PublicKey, *wi
 
 // identify returns the credential that the client showed, which may not be the one
 // that it is taken in with.
-func (s *session) identify(trust *authority.Trust, key ed25519.PublicKey, hello *wire.Hello) (*identity.Credential, *wire.Refusal) {
+func (s *session) identify(ctx context.Context, trust *authority.Trust, key ed25519.PublicKey, hello *wire.Hello) (*identity.Credential, *wire.Refusal) {
 	now := time.Now()
 	who := "the relay refused this client"
 	if hello.Link != nil {
 		who = "the other relay refused this one"
 	}
 	shown, r := hello.Check(who, key, trust.Roots, now)
-	var known authority.Authenticated
+	var known issuance.Verdict
 	if r == nil {
-		known, r = s.relay.Authority.Authenticate(now, shown, false)
+		known, r = s.relay.Issuance.Admit(ctx, shown)
+		now = time.Now()
 	}
 	if r != nil {
 		report := admission.Report{Refusal: r, Addr: s.peer.Addr(), Credential: shown}
@@ -180,14 +182,14 @@ func (s *session) enrol(ctx context.Context, key ed25519.PublicKey, request *wir
 	if r := s.checkListing(ctx, false); r != nil {
 		return r
 	}
-	cred, r := s.relay.Authority.Enrol(time.Now(), s.peer.Addr(), key, request)
+	chain, r := s.relay.Issuance.Enrol(ctx, s.peer.Addr(), key, request)
 	if r != nil {
 		if r.Work == nil {
 			s.peer.Report(r)
 		}
 		return r
 	}
-	s.Out.Control(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{Credential: cred.String()}))
+	s.Out.Control(wire.AppendMessage(nil, wire.KindWelcome, &wire.Welcome{Credential: chain}))
 	return errEnrolled
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/durable"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -30,6 +31,7 @@ import (
 type Setup struct {
 	// These say who may connect, and what they may do.
 	Authority *authority.Authority
+	Issuance  *issuance.Service
 	Lists     *lists.Manager
 	Gate      *admission.Gate
 

@@ -1,12 +1,15 @@
 package session
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 )
 
 const (
@@ -17,7 +20,7 @@ const (
 	revocationWork = 5 * time.Microsecond
 )
 
-var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts has changed; connect again")
+var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts or grants has changed; connect again")
 
 // trustState keeps a session's credential alive, and the client's trust up to date.
 type trustState struct {
@@ -25,6 +28,9 @@ type trustState struct {
 	timer   *time.Timer
 	stopped bool
 	told    *authority.Trust
+
+	asking     sync.WaitGroup     // the issuer's relay for a renewal
+	stopAsking context.CancelFunc // nil unless that is under way
 }
 
 // CheckTrust brings the session in line with what the authority now trusts.
@@ -32,6 +38,15 @@ func (s *session) CheckTrust() {
 	if s.welcomed.Load() {
 		_ = s.review(false) // it ends the session itself
 	}
+}
+
+// renewNow answers a client that asks for a renewal.
+func (s *session) renewNow() *wire.Refusal {
+	elsewhere, r := s.relay.Issuance.RenewNow(s.peer.Credential())
+	if r != nil {
+		return r
+	}
+	return s.review(!elsewhere)
 }
 
 // review renews the credential if that is due or forced, or ends the session if it no
@@ -44,13 +59,24 @@ func (s *session) review(force bool) *wire.Refusal {
 		return nil
 	}
 	now, cred, trust := time.Now(), s.peer.Credential(), s.relay.Authority.Trust()
-	known, r := s.relay.Authority.Authenticate(now, cred, force)
+	var (
+		known issuance.Verdict
+		r     *wire.Refusal
+	)
+	if force {
+		known.Authenticated, r = s.relay.Authority.Authenticate(now, cred, true)
+	} else {
+		known, r = s.relay.Issuance.Authenticate(now, cred)
+	}
 	if r != nil && force {
 		return r
 	}
 	restated := !slices.Equal(trust.Statements, st.told.Statements)
-	if _, foreign := cred.Voucher(); r == nil && (known.Recovered || foreign && restated) {
+	if _, foreign := cred.Voucher(); r == nil && (known.Regranted || foreign && restated) {
 		r = errTrustChanged // its grants or its end may be others now
+	}
+	if r != nil && known.Ask {
+		r = errTrustChanged // the next connection waits for a renewal
 	}
 	if r != nil {
 		s.peer.Report(r)
@@ -67,11 +93,33 @@ func (s *session) review(force bool) *wire.Refusal {
 		s.peer.Renew(now, known.Credential)
 		s.Out.Control(wire.AppendFrame(nil, wire.KindRenewed, []byte(known.Credential.String())))
 	}
+	if known.Ask {
+		s.askIssuer(known.Credential)
+		known.Review = known.Credential.Expires()
+	}
 	if st.timer == nil {
 		st.timer = time.AfterFunc(time.Hour, s.CheckTrust)
 	}
 	st.timer.Reset(known.Review.Sub(now))
 	return nil
+}
+
+// askIssuer reviews the session again once the issuer's relay has answered, or has failed to. It needs s.trust.mu.
+func (s *session) askIssuer(cred *identity.Credential) {
+	st := &s.trust
+	if st.stopAsking != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	st.stopAsking = cancel
+	st.asking.Go(func() {
+		defer cancel()
+		s.relay.Issuance.Renew(ctx, cred)
+		st.mu.Lock()
+		st.stopAsking = nil
+		st.mu.Unlock()
+		s.CheckTrust()
+	})
 }
 
 func (s *session) tellRevoked(entries []string) {
@@ -85,9 +133,13 @@ func (s *session) tellRevoked(entries []string) {
 
 func (s *session) stopReviews() {
 	st := &s.trust
+	defer st.asking.Wait()
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	st.stopped = true
+	if st.stopAsking != nil {
+		st.stopAsking()
+	}
 	if st.timer != nil {
 		st.timer.Stop()
 	}

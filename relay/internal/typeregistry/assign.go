@@ -65,7 +65,7 @@ func (v *viewer) checkMayAssign(held *typerecord.Type) *wire.Refusal {
 	switch {
 	case !v.admin:
 		return wire.Refuse(wire.NotGranted, "only an admin can reassign a type; ask the operator")
-	case held != nil && !typerecord.SameOrganisation(held.Owner.By, v.Credential):
+	case held != nil && !identity.SameOrganisation(held.Owner.By, v.Credential):
 		return wire.Refuse(wire.NotGranted, "%s is another organisation's; to stop it from counting here, set `owner` for that type in the policy", held.Name)
 	default:
 		return nil

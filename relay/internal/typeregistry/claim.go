@@ -84,7 +84,7 @@ func (reg *Registry) checkName(v *viewer, name string, assigning bool) *wire.Ref
 	if err := typerecord.MayOwn(v.Credential, name); err != nil {
 		return wire.Refuse(wire.NotGranted, "%v", err)
 	}
-	if !typerecord.SameOrganisation(v.Credential, reg.setup.Authority.Trust().Self) {
+	if !identity.SameOrganisation(v.Credential, reg.setup.Authority.Trust().Self) {
 		return wire.Refuse(wire.NotGranted, "this relay is another organisation's; create and change types at one of your own")
 	}
 	if !reg.allows(v.Credential, name) {

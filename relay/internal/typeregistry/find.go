@@ -73,7 +73,7 @@ func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
 	case typerecord.OwnerOnly:
 		return false
 	case typerecord.Organisation:
-		return typerecord.SameOrganisation(v.Credential, t.Owner.By)
+		return identity.SameOrganisation(v.Credential, t.Owner.By)
 	case typerecord.Granted:
 		_, granted := v.SubscribeScope(t.Name)
 		if !granted {
@@ -81,7 +81,7 @@ func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
 		}
 		return granted
 	default:
-		return slices.Contains(v.chain, audience) || audience == v.name && typerecord.SameOrganisation(v.Credential, t.Owner.By)
+		return slices.Contains(v.chain, audience) || audience == v.name && identity.SameOrganisation(v.Credential, t.Owner.By)
 	}
 }
 

@@ -58,7 +58,7 @@ func (reg *Registry) Receive(now time.Time, text []byte, from identity.ID, carri
 // holdsClaim reports whether the relay has taken a version of t before, under whichever key or order.
 func (reg *Registry) holdsClaim(now time.Time, t *typerecord.Type) bool {
 	held := reg.current(now, t.Name)
-	return held != nil && held.Since.Equal(t.Since) && typerecord.SameOrganisation(held.Owner.By, t.Owner.By)
+	return held != nil && held.Since.Equal(t.Since) && identity.SameOrganisation(held.Owner.By, t.Owner.By)
 }
 
 // open verifies a record.
@@ -106,7 +106,7 @@ func (k kind) Merge(now time.Time, held, heard *Entry) *Entry {
 // confirm has the relay's issuer, if it has one, confirm a type of its own organisation.
 func (reg *Registry) confirm(now time.Time, t, held *typerecord.Type) *typerecord.Type {
 	issuer := reg.setup.Authority.Trust().Voucher()
-	if issuer == nil || t.FullyConfirmed() || !typerecord.SameOrganisation(t.Owner.By, issuer.Credential) || issuer.Credential.ValidAt(now) != nil {
+	if issuer == nil || t.FullyConfirmed() || !identity.SameOrganisation(t.Owner.By, issuer.Credential) || issuer.Credential.ValidAt(now) != nil {
 		return t
 	}
 	confirmed, err := reg.verifier.Confirm(now, issuer, t, held)
@@ -120,7 +120,7 @@ func (reg *Registry) confirm(now time.Time, t, held *typerecord.Type) *typerecor
 // noteChange follows up the table's change from old, which may be nil, to e. It needs reg.mu.
 func (reg *Registry) noteChange(now time.Time, old, e *Entry) {
 	switch {
-	case old == nil || old.Since.Equal(e.Since) && typerecord.SameOrganisation(old.Owner.By, e.Owner.By):
+	case old == nil || old.Since.Equal(e.Since) && identity.SameOrganisation(old.Owner.By, e.Owner.By):
 	case !now.Before(old.End):
 		reg.ending = append(reg.ending, old.Type)
 	default:
