@@ -4,12 +4,15 @@
 package adminclient
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"errors"
 	"io"
 	"net"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -86,7 +89,7 @@ func (c *Conn) exchange(ctx context.Context, talk func() error) error {
 // Close ends the connection.
 func (c *Conn) Close() { c.conn.NetConn().Close() }
 
-// Dial tries once to connect as id. What the relay says of renewals, revocations and
+// Dial tries each address once to connect as id. What the relay says of renewals, revocations and
 // roots is saved in h, unless that is nil.
 func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identity) (*Conn, error) {
 	self, err := home.NewClient(id, h)
@@ -94,15 +97,39 @@ func Dial(ctx context.Context, address string, h *home.Home, id *identity.Identi
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
 	c := &Conn{self: self, key: id.Key, signer: pla.NewSigner(id.Key)}
-	hungUp, err := c.open(ctx, address, id)
-	// A bypass shows the key to the network, so it is kept for when it is needed.
-	if hungUp && id.Credential.Has(identity.RoleAdmin) {
-		_, err = c.open(ctx, address, id, admin.Bypass(id.Key, time.Now()))
+	var passing error // from a relay that may yet take the caller
+	for {
+		c.address = ""
+		hungUp, err := c.open(ctx, address, id)
+		// A bypass shows the key to the network, so it is kept for when it is needed.
+		if hungUp && id.Credential.Has(identity.RoleAdmin) {
+			_, err = c.open(ctx, address, id, admin.Bypass(id.Key, time.Now()))
+		}
+		r, refused := errors.AsType[*wire.Refusal](err)
+		if !refused {
+			return c, nil
+		}
+		if !wire.TryAnother(r.Reason, r.Temporary) {
+			return nil, err
+		}
+		if r.Temporary {
+			passing = cmp.Or(passing, err)
+		}
+		address = strings.Join(c.others(address), ",")
+		if c.address == "" || address == "" {
+			return nil, cmp.Or(passing, err)
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
+}
+
+// others returns a list's addresses but for the one that c has reached.
+func (c *Conn) others(list string) []string {
+	return slices.DeleteFunc(home.SplitAddresses(list), func(address string) bool { return address == c.address })
+}
+
+// PassOver returns a list of addresses with c's own last.
+func (c *Conn) PassOver(list string) string {
+	return strings.Join(append(c.others(list), c.address), ",")
 }
 
 // open is connect with the opening exchange.

@@ -74,7 +74,11 @@ func (s *session) attempt(ctx context.Context, do func(context.Context, *admincl
 		return err
 	}
 	defer conn.Close()
-	return do(ctx, conn)
+	err = do(ctx, conn)
+	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Unavailable {
+		s.address = conn.PassOver(s.address)
+	}
+	return err
 }
 
 // exchange runs do on a connection, and again on another after each temporary refusal.

@@ -96,9 +96,17 @@ func (a *Authority) lastNumber(now time.Time, name string) (last int) {
 	return last
 }
 
+// claims returns the invite's terms, with any that `weir grant` has changed.
+func (i *invite) claims(now time.Time, t *Trust) (identity.Claims, error) {
+	claims, err := i.Claims(now)
+	claims.Allowance = claims.Allowance.WithDefaults()
+	t.amendments.amend(&claims, []string{inviteEntry(i.ID)}, true)
+	return claims, err
+}
+
 // issue makes the credential of a holder.
 func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, name string) (*identity.Credential, error) {
-	claims, err := i.Claims(now)
+	claims, err := i.claims(now, t)
 	if err != nil {
 		return nil, err
 	}
@@ -125,6 +133,9 @@ func (a *Authority) describeInvites(now time.Time, invites ...*invite) (list []a
 	t := a.Trust()
 	for _, i := range invites {
 		shown := i.Invited
+		if claims, err := i.claims(now, t); err == nil && claims.Revision > 0 {
+			shown.Terms = admin.TermsOf(&claims)
+		}
 		shown.State, shown.Root, shown.Address = i.state(now, t), t.Self.Root(), a.setup.Public
 		list = append(list, shown)
 	}
