@@ -74,6 +74,19 @@ func (rs *registrations) renew(now time.Time, ad *registration) bool {
 	return age < advertisementLife-2*pla.IngressTolerance
 }
 
+// signAdsAgain follows a renewal. Other relays drop an advertisement once the issuer or the root that it was signed under has ended.
+func (rs *registrations) signAdsAgain(now time.Time) {
+	for _, ads := range rs.ads {
+		for _, ad := range ads {
+			unanswered := ad.pending && !slices.Contains(rs.queue, ad)
+			if ad.err == nil && (unanswered || now.Round(0).Sub(ad.held) < advertisementLife) {
+				ad.pending = ad.pending && !unanswered
+				rs.ask(ad)
+			}
+		}
+	}
+}
+
 // dropImplied withdraws the implied advertisements of a type and those below it.
 func (rs *registrations) dropImplied(parent string) {
 	for name := range rs.ads {

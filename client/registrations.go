@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -53,6 +54,7 @@ type registrations struct {
 	queue      []*registration            // to be set, or withdrawn if they are over
 	fetching   []*registration            // that have a fetch to send
 	hintWants  []byte                     // frames that go before the next ping
+	credential *identity.Credential       // under which the advertisements were signed
 	unanswered int
 	notBefore  time.Time
 	catchingUp bool // after a reconnection or a temporary refusal
@@ -140,6 +142,10 @@ func (rs *registrations) send(now time.Time, s *sender) (due time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	s.out = rs.appendFetches(s.out)
+	if rs.credential != s.credential {
+		rs.credential = s.credential
+		rs.signAdsAgain(now)
+	}
 	if len(rs.queue) > 0 && now.Before(rs.notBefore) {
 		return rs.notBefore
 	}
