@@ -77,6 +77,7 @@ func TestEventsGoRoundARingInWhichOnlyNeighboursTrustEachOther(t *testing.T) {
 }
 
 func TestATreeFollowsChangesOfTrust(t *testing.T) {
+	tb.Long(t)
 	simulateAlone(t, func(t *testing.T, w *world) {
 		// The guest has no link, and its publisher uses a. Both b and c lie between a and d.
 		guest := tb.NewOrganisation(t)
@@ -119,6 +120,7 @@ func TestATreeFollowsChangesOfTrust(t *testing.T) {
 }
 
 func TestAPublisherMovesToItsNewRootWithNoLossAndNoGap(t *testing.T) {
+	tb.Long(t)
 	simulateAlone(t, func(t *testing.T, w *world) {
 		a, b, c := w.organisation("a", ""), w.organisation("b", "", "a"), w.organisation("c", "", "b")
 		a.trust(b, c)
