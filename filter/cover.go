@@ -3,7 +3,6 @@ package filter
 import (
 	"slices"
 
-	"github.com/weir-relay/weir/filter/region"
 	"github.com/weir-relay/weir/internal/bounded"
 )
 
@@ -18,52 +17,6 @@ func (f *Filter) Covers(g *Filter) bool { return CoveredBy(g, f) }
 // of the union. It may say no where it cannot tell, but never says a wrong yes.
 func CoveredBy(g *Filter, union ...*Filter) bool {
 	return coveredBy(g, union, new(bounded.Work(maxSearchWork)))
-}
-
-// CoveredFrom is [CoveredBy] for the events of one signer.
-//
-// It is part of weir's implementation, and may change in any release.
-func CoveredFrom(by *Signer, g *Filter, union ...*Filter) bool {
-	union = slices.Clone(union)
-	for i, f := range union {
-		union[i] = f.from(by)
-	}
-	return CoveredBy(g.from(by), union...)
-}
-
-// from returns a filter, fit only to be compared, in which by's names and ids stand for the signer.
-func (f *Filter) from(by *Signer) *Filter {
-	var out form
-	for _, c := range f.conjunctions() {
-		terms, holds := make([]term, 0, len(c)), true
-		for _, t := range c {
-			switch a := t.dim.Value(); {
-			case a.Source != region.Event:
-				var p region.Point
-				t.dim.Project(&p, by.field(a.Source))
-				holds = holds && t.set().Has(&p)
-			case a.View == region.Signer:
-				terms = append(terms, newTerm(region.Axis{Attribute: a.Attribute}.Dimension(), by.strings(a.Party, t.base)))
-			default:
-				terms = append(terms, t)
-			}
-		}
-		if c, ok := conjoin(terms, new(bounded.Work)); ok && holds {
-			out = append(out, c)
-		}
-	}
-	return &Filter{many: &out}
-}
-
-// strings returns those for which [Signer.is] has one of the outcomes.
-func (by *Signer) strings(party region.Source, outcomes region.Kinds) region.Set {
-	if outcomes == region.AnyBool {
-		return region.Set{Base: region.AnyString}
-	}
-	var name, id region.Point
-	name.SetValue(by.field(party))
-	id.SetValue(by.field(party + 1))
-	return complementIf(outcomes == region.False, region.Unite(only(name), only(id)), region.AnyString)
 }
 
 // CoversWithin is [Filter.Covers] for a caller that bounds many comparisons

@@ -95,7 +95,7 @@ func TestCoveringAgainstBruteForce(t *testing.T) {
 
 func TestCoveringForOneSigner(t *testing.T) {
 	by, grant := signers[1], parse(t, "s = $publisher")
-	if !CoveredFrom(by, parse(t, "s = 'a' AND x > 1"), grant) || CoveredFrom(by, parse(t, "s IN ('a', 'b')"), grant) {
+	if !grant.For(by).Covers(parse(t, "s = 'a' AND x > 1")) || grant.For(by).Covers(parse(t, "s IN ('a', 'b')")) {
 		t.Error("want the signer's own name covered, and no other")
 	}
 	v := listed("a")
@@ -103,7 +103,7 @@ func TestCoveringForOneSigner(t *testing.T) {
 	v.names = append(v.names, "a", "$publisher")
 	for range 2500 {
 		f, g := parse(t, v.expr(r, 2).text), parse(t, v.expr(r, 1).text)
-		if !CoveredFrom(by, g, f) {
+		if !f.For(by).Covers(g.For(by)) {
 			continue
 		}
 		covered++

@@ -25,6 +25,7 @@ type Filter struct {
 }
 
 // A Signer is the verified origin of an event: what $publisher and $issuer stand for.
+// Its names are in full, as in "coastguard/usgs".
 type Signer struct {
 	ID, Name             string // of the publisher
 	IssuerID, IssuerName string // of whoever issued its credential

@@ -190,22 +190,12 @@ func allOf(forms []form, work *bounded.Work) (form, error) {
 
 // newFilter checks the size of a finished form, and gives its terms their slots.
 func newFilter(text string, f form) (*Filter, error) {
-	slots := map[region.Dimension]uint8{}
-	terms, tests, others := 0, 0, 0
-	own := make(form, len(f))
+	terms, own := 0, make(form, len(f))
 	for i, c := range f {
 		terms += len(c)
 		own[i] = slices.Clone(c)
-		for j, t := range c {
-			slot, ok := slots[t.dim]
-			if !ok && t.dim.Value().View.IsTest() {
-				slot, tests = uint8(tests), tests+1
-			} else if !ok {
-				slot, others = uint8(min(others, 255)), others+1
-			}
-			slots[t.dim], own[i][j].slot = slot, slot
-		}
 	}
+	tests := assignSlots(own)
 	switch {
 	case tests > maxTests:
 		return nil, errTests
@@ -216,6 +206,23 @@ func newFilter(text string, f form) (*Filter, error) {
 	default:
 		return &Filter{text: text, many: new(own)}, nil
 	}
+}
+
+// assignSlots returns how many tests f has.
+func assignSlots(f form) (tests int) {
+	slots, others := map[region.Dimension]uint8{}, 0
+	for _, c := range f {
+		for j, t := range c {
+			slot, ok := slots[t.dim]
+			if !ok && t.dim.Value().View.IsTest() {
+				slot, tests = uint8(tests), tests+1
+			} else if !ok {
+				slot, others = uint8(min(others, 255)), others+1
+			}
+			slots[t.dim], c[j].slot = slot, slot
+		}
+	}
+	return tests
 }
 
 // storedCuts counts the cuts in f, and shared ones only once.

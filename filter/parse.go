@@ -44,6 +44,7 @@ type parser struct {
 
 	listing    bool // collect the conditions, and build no form
 	conditions []Condition
+	rewriter   *rewriter // or nil
 }
 
 func (p *parser) filter() form {
@@ -91,7 +92,10 @@ func (p *parser) not(negated bool) form {
 		negated = !negated
 	}
 	if !p.tok.is("(") {
-		return p.predicate(negated)
+		start := p.tok.at
+		f := p.predicate(negated)
+		p.rewriter.visit(p, start, f, negated)
+		return f
 	}
 	open := p.next()
 	p.depth++

@@ -111,6 +111,29 @@ func (s *snapshot) draw(n int) []weighedPoint {
 	return drawn
 }
 
+// PrefixNames puts a digest from another organisation in our names, by what those of its parties start with here.
+// It returns nil for one that cannot be read.
+func PrefixNames(text []byte, prefix string) []byte {
+	if prefix == "" {
+		return text
+	}
+	var d digest
+	if len(text) > MaxDigest || json.Unmarshal(text, &d) != nil || len(d.Publishers) > digestPoints {
+		return nil
+	}
+	for i, by := range d.Publishers {
+		d.Publishers[i] = [4]string{by[0], prefix + by[1], by[2], prefix + by[3]}
+	}
+	for len(d.Publishers) > 0 {
+		if text, err := json.Marshal(d); err != nil || len(text) <= MaxDigest {
+			return text
+		}
+		d.Publishers = d.Publishers[:len(d.Publishers)*3/4]
+		d.Events = slices.DeleteFunc(d.Events, func(e digestEvent) bool { return e.Publisher >= len(d.Publishers) })
+	}
+	return nil
+}
+
 // Merge takes another relay's digest of a type within parent, in place of that relay's last one.
 func (t *Traffic) Merge(now time.Time, source, parent string, text []byte) error {
 	var d digest

@@ -30,7 +30,7 @@ func (r Role) unknown() bool { return !slices.Contains(allRoles, r) }
 // may really do also depends on the steps above: ask the [Credential].
 type Claims struct {
 	// Name is 1 to 64 printable characters, with no space at either end and
-	// not in the form of an id, an IP address or a prefix. It need not be unique.
+	// not in the form of an id, an IP address or a prefix. It is the last part of [Credential.Name].
 	Name string
 	// Domain is an optional DNS name, at or under the issuer's if that has one.
 	Domain string

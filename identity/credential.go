@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/filter"
@@ -24,16 +25,19 @@ type Credential struct {
 	chain string
 	root  anchor
 	steps []step // the holder's first
+	// prefixes are those of the other organisations that were trusted when it was verified.
+	prefixes []string
 
 	// The rest follows from the above, and is kept for the packet path.
-	hash           [sha256.Size]byte
-	signer         filter.Signer
-	domain         string
-	roles          []Role
-	allowance      Allowance
-	start, expires time.Time
-	sponsor        string
-	stranger       bool
+	hash                   [sha256.Size]byte
+	signer, home, portable filter.Signer
+	own, local             func() readings
+	domain                 string
+	roles                  []Role
+	allowance              Allowance
+	start, expires         time.Time
+	sponsor                string
+	stranger               bool
 }
 
 type step struct {
@@ -51,8 +55,8 @@ type Sponsor struct {
 }
 
 // newCredential narrows the steps, from the root down, into what they leave.
-func newCredential(chain string, root anchor, steps []step) (*Credential, error) {
-	c := &Credential{chain: chain, root: root, steps: steps, hash: hashChain(chain)}
+func newCredential(chain string, root anchor, steps []step, prefixes []string) (*Credential, error) {
+	c := &Credential{chain: chain, root: root, steps: steps, prefixes: prefixes, hash: hashChain(chain)}
 	c.roles, c.expires = slices.Clone(allRoles), steps[0].Expires
 	if !root.end.IsZero() && root.end.Before(c.expires) {
 		c.expires = root.end
@@ -61,7 +65,6 @@ func newCredential(chain string, root anchor, steps []step) (*Credential, error)
 		c.roles = slices.DeleteFunc(c.roles, func(r Role) bool { return r == RoleAdmin || !root.voucher.Has(r) })
 		c.allowance = root.voucher.allowance
 	}
-	c.signer.ID = root.id.String()
 	seen := []ID{root.id}
 	for _, s := range slices.Backward(steps) {
 		// Budgets and revocations go by key, so each needs one place in the chain.
@@ -84,11 +87,9 @@ func newCredential(chain string, root anchor, steps []step) (*Credential, error)
 		if s.Expires.Before(c.expires) {
 			c.expires = s.Expires
 		}
-		c.signer = filter.Signer{ID: s.id.String(), Name: s.Name, IssuerID: c.signer.ID, IssuerName: c.signer.Name}
 	}
-	if top := steps[len(steps)-1]; c.unprovenIssuer(0) {
-		c.signer.IssuerID, c.signer.IssuerName = top.id.String(), top.Name
-	}
+	c.setNames()
+	c.own, c.local = sync.OnceValue(c.ownReadings), sync.OnceValue(c.localReadings)
 	c.sponsor, c.stranger = c.findSponsor()
 	return c, nil
 }
@@ -119,9 +120,6 @@ func (c *Credential) Key() ed25519.PublicKey { return c.steps[0].key }
 // ID returns the holder's id.
 func (c *Credential) ID() ID { return c.steps[0].id }
 
-// Name returns the name that its issuer gave the holder.
-func (c *Credential) Name() string { return c.steps[0].Name }
-
 // Domain returns the holder's domain, or else the nearest issuer's, or "".
 func (c *Credential) Domain() string { return c.domain }
 
@@ -139,10 +137,6 @@ func (c *Credential) Voucher() (ID, bool) {
 
 // OfOwnOrganisation reports whether c's root is our own, or was so by our issuer's word.
 func (c *Credential) OfOwnOrganisation() bool { return c.root.voucher == nil || c.root.former }
-
-// Signer returns the holder and its issuer as filters see them, which the
-// caller must not change. A root has an id but no name.
-func (c *Credential) Signer() *filter.Signer { return &c.signer }
 
 // Claims returns a copy of the holder's own step, not narrowed by the others.
 func (c *Credential) Claims() Claims { return c.steps[0].clone() }

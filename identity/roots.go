@@ -142,7 +142,7 @@ func (r Roots) verify(chain string) (*Credential, error) {
 			return nil, err
 		}
 	}
-	return newCredential(chain, root, steps)
+	return newCredential(chain, root, steps, r.prefixes())
 }
 
 func splitChain(chain string) ([]string, error) {

@@ -17,6 +17,7 @@ type Scope struct {
 	// unions has the filters of each step that has no unfiltered grant.
 	unions                [][]*filter.Filter
 	granted, wide, exempt bool
+	partner               *partnerScope // or nil
 }
 
 // A direction is the verb that a list of grants permits.
@@ -36,11 +37,30 @@ func (c Claims) grants(d direction) []Grant {
 
 // PublishScope returns what the holder may publish of a type. It reports
 // false if some step has no grant that includes the whole type.
-func (c *Credential) PublishScope(typ string) (Scope, bool) { return c.scope(publishing, typ) }
+func (c *Credential) PublishScope(typ string) (Scope, bool) {
+	s, granted := c.scope(publishing, typ)
+	if len(s.unions) == 0 {
+		return s, granted
+	}
+	if own := c.own().apply(s.unions); own != nil {
+		s.unions = own
+	}
+	return s, granted
+}
 
 // SubscribeScope returns what the holder may receive of a type. It reports
 // false if some step has no grant that includes the whole type.
-func (c *Credential) SubscribeScope(typ string) (Scope, bool) { return c.scope(subscribing, typ) }
+func (c *Credential) SubscribeScope(typ string) (Scope, bool) {
+	return c.scopeOfOthers(subscribing, typ)
+}
+
+// CarryScope returns what a relay may carry of a type: what it may receive, or else what it may publish.
+func (c *Credential) CarryScope(typ string) (Scope, bool) {
+	if s, granted := c.SubscribeScope(typ); granted {
+		return s, true
+	}
+	return c.scopeOfOthers(publishing, typ)
+}
 
 // grants yields the grants of each step from the top down. A vouch is the first step.
 func (c *Credential) grants(d direction) iter.Seq[[]Grant] {
@@ -85,6 +105,9 @@ func (c *Credential) scope(d direction, typ string) (Scope, bool) {
 
 // Allows reports whether the event, signed by the given party, is in the scope.
 func (s Scope) Allows(e event.Event, by *filter.Signer) bool {
+	if s.partner != nil {
+		return s.allowsForPartner(e, by)
+	}
 	return s.everyStep(func(f *filter.Filter) bool { return f.Match(e, by) })
 }
 
@@ -108,6 +131,9 @@ func (s Scope) SearchCost() (cost int) {
 func (s Scope) Cover() *filter.Filter {
 	if len(s.unions) == 0 {
 		return nil
+	}
+	if s.partner != nil {
+		s.unions = s.partner.unions
 	}
 	var texts []string
 	for _, f := range s.unions[len(s.unions)-1] {
@@ -141,12 +167,6 @@ func (s Scope) Covers(f *filter.Filter) bool {
 		}
 	}
 	return s.granted
-}
-
-// CoversFrom is [Scope.Covers] for the events of one signer.
-func (s Scope) CoversFrom(by *filter.Signer, f *filter.Filter) bool {
-	leaves := func(union []*filter.Filter) bool { return !filter.CoveredFrom(by, f, union...) }
-	return s.granted && !slices.ContainsFunc(s.unions, leaves)
 }
 
 // Wide reports whether every step has a wide grant for the type.

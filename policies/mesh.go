@@ -31,17 +31,16 @@ type Mesh struct {
 
 // A MeshLink holds what differs for one neighbour. [Policy.Link] applies it.
 type MeshLink struct {
-	Peer    string               `toml:"peer"` // an id, or the name of a relay under our own root
+	Peer    string               `toml:"peer"` // an id, or a relay's name
 	Privacy *secretfilters.Level `toml:"privacy"`
 	Budget  limitOverride        `toml:"budget,omitzero"`
 }
 
-// Link returns the privacy level and the budget for a neighbour. ownName is its
-// name if it is under our own root, and else "". A table for its id is laid over
+// Link returns the privacy level and the budget for a neighbour. A table for its id is laid over
 // one for its name.
-func (p *Policy) Link(id identity.ID, ownName string) (secretfilters.Level, Limit) {
+func (p *Policy) Link(id identity.ID, name string) (secretfilters.Level, Limit) {
 	level, budget := p.Mesh.Privacy, p.Mesh.Budget
-	for _, peer := range []string{ownName, id.String()} {
+	for _, peer := range []string{name, id.String()} {
 		for _, l := range p.Mesh.Peers {
 			if l.Peer == peer {
 				override(&level, l.Privacy)
@@ -145,7 +144,7 @@ func (l MeshLink) check(k key) *fault {
 	override(&level, l.Privacy)
 	return cmp.Or(
 		require(k.child("peer"), l.Peer != "",
-			"the peer is missing; give a relay's id, or its name if it is under our own root"),
+			"the peer is missing; give a relay's id, or its name as `weir peers` shows it"),
 		checkLevel(k, level),
 		l.Budget.over(Limit{}).check(k.child("budget")),
 	)

@@ -73,6 +73,8 @@ func (g grid) axis(d region.Dimension) region.Dimension {
 
 func (g grid) span(axis region.Axis, s region.Span) region.Span {
 	switch {
+	case axis.Source == region.IssuerID:
+		return region.WholeAxis // organisations differ on who issued a credential that was renewed in a delegate's stead
 	case axis.Source.IsID() && (!g.exact || !s.IsPoint()):
 		return region.WholeAxis // an id has no buckets and no order
 	case axis.View == region.Instant:

@@ -67,6 +67,12 @@ type Axis struct {
 	Element Element // for Has
 }
 
+// ReadsSigner reports whether a point on a depends on who signed the event.
+func (a Axis) ReadsSigner() bool { return a.Source != Event || a.View == Signer }
+
+// ReadsName reports whether it depends on what the signer or its issuer is called.
+func (a Axis) ReadsName() bool { return a.ReadsSigner() && !a.Source.IsID() }
+
 // A Dimension is an interned axis, which is small and compares in one step.
 type Dimension struct{ unique.Handle[Axis] }
 

@@ -52,7 +52,7 @@ func (a *Authority) buildTrust(now time.Time) (err error) {
 	}
 	t.basis = fmt.Sprint(t.bundle.Statements, a.learned.Successions)
 	for _, other := range t.bundle.Trusted {
-		t.basis += fmt.Sprint(other.Root, other.Types, other.Wide)
+		t.basis += fmt.Sprint(other.Root, other.Name, other.Types, other.Wide)
 	}
 	if old.basis == t.basis && old.home == t.home {
 		t.Roots, t.Statements, t.verified = old.Roots, old.Statements, old.verified

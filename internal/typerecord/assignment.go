@@ -31,7 +31,7 @@ func (t *Type) OwnerID() identity.ID {
 // OwnerName returns the name of the party that the type belongs to.
 func (t *Type) OwnerName() string {
 	if t.Assign != nil {
-		return t.Assign.OwnerName
+		return t.Owner.By.Prefix() + t.Assign.OwnerName
 	}
 	return t.Owner.By.Name()
 }

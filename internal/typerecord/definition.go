@@ -91,7 +91,7 @@ type Parent struct {
 
 // AsParent returns how a definition below t names it.
 func (t *Type) AsParent() Parent {
-	return Parent{t.Name, t.Since, cmp.Or(t.Assigned.Claimant, t.Owner.By.Name())}
+	return Parent{t.Name, t.Since, cmp.Or(t.Assigned.Claimant, t.Owner.By.GivenName())}
 }
 
 // Equal reports whether both name one claim.

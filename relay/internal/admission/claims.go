@@ -42,7 +42,8 @@ type Claim struct {
 	Kind    pla.Kind
 	Subject pla.StreamID
 	Type    string
-	Filter  *filter.Filter // nil if there is none
+	// Filter is nil if there is none. A subscription's is in this organisation's names, and an advertisement's in its publisher's.
+	Filter  *filter.Filter
 	Scope   identity.Scope
 	Options Options
 	// An advertisement keeps its latest packet and that one's credential, for other relays.
@@ -55,6 +56,7 @@ type Claim struct {
 	read   Read // of a stored subscription that is to be remembered
 
 	text   string
+	own    *filter.Filter // an advertisement's, where its names differ from ours
 	seq    uint64
 	expiry time.Time
 
@@ -214,12 +216,25 @@ func (p *Peer) checkClaimGrant(c *Claim) *wire.Refusal {
 	switch {
 	case c.Kind == pla.KindSubscription && !c.Scope.Overlaps(c.Filter):
 		return wire.Refuse(wire.NotGranted, "the filter can match nothing within this credential's grant (%.300v); change it, or ask the operator for a wider grant", c.Scope)
-	case c.Kind == pla.KindAdvertisement && c.Filter != nil && !c.Scope.CoversFrom(p.Credential().Signer(), c.Filter):
+	case c.Kind == pla.KindAdvertisement && !c.readAdvertised(p.Credential()):
 		return wire.Refuse(wire.NotGranted, "the advertisement leaves this credential's grant (%.300v); add the grant's filter to it with AND", c.Scope)
-	default:
-		return nil
+	case c.Kind == pla.KindSubscription:
+		c.Filter = p.Credential().LocalFilter(c.Filter)
 	}
+	return nil
 }
+
+// readAdvertised reads an advertisement's filter as its publisher means it, and reports whether that is within the scope.
+func (c *Claim) readAdvertised(publisher *identity.Credential) bool {
+	own := publisher.OwnFilter(c.Type, c.Filter)
+	if !publisher.HasOneName() {
+		c.own = own
+	}
+	return own == nil || c.Scope.Covers(own)
+}
+
+// localFilter returns the filter to match events with here.
+func (c *Claim) localFilter() *filter.Filter { return cmp.Or(c.own, c.Filter) }
 
 func (c *Claim) checkEveryType() *wire.Refusal {
 	if c.Kind == pla.KindAdvertisement && c.Type == event.AnyType && !c.Scope.Wide() {
@@ -236,7 +251,7 @@ func (p *Peer) hold(c *Claim, packet *pla.Packet) {
 	p.claims.bySubject[c.Subject] = c
 	p.extend(c, packet)
 	if c.Kind == pla.KindAdvertisement {
-		p.claims.ads.setOf(c).Add(c.Type, c, c.Filter)
+		p.claims.ads.setOf(c).Add(c.Type, c, c.localFilter())
 	} else {
 		c.startProbation(p.gate)
 	}

@@ -58,7 +58,7 @@ func (s *claimSet) remove(c *Claim) {
 func (s *claimSet) enter(g *Gate, c *Claim) {
 	s.serial++
 	c.serial, c.policy = s.serial, g.Policy()
-	s.judged.Add(c.Type, c, c.Filter)
+	s.judged.Add(c.Type, c, c.localFilter())
 }
 
 func (s *claimSet) leave(c *Claim) {

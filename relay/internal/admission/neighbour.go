@@ -50,11 +50,7 @@ func (n *Neighbour) Renew(cred *identity.Credential) { n.cred.Store(cred) }
 // ApplyPolicy applies the policy in force, and returns the privacy that it gives the link.
 func (n *Neighbour) ApplyPolicy(now time.Time) secretfilters.Level {
 	policy, cred := n.gate.Policy(), n.Credential()
-	name := cred.Name()
-	if _, foreign := cred.Voucher(); foreign {
-		name = "" // another organisation can choose any name
-	}
-	level, budget := policy.Link(cred.ID(), name)
+	level, budget := policy.Link(cred.ID(), cred.Name())
 	n.budgets.events.SetLimit(now, accounts.LimitOf(budget))
 	n.budgets.changes.SetLimit(now, ratelimit.Limit{Events: policy.Mesh.Changes, Burst: policy.Mesh.ChangesBurst})
 	return level
@@ -109,10 +105,7 @@ type SharedGrant [2]identity.Scope
 // that includes the type.
 func SharedGrantOf(a, b *identity.Credential, eventType string) (c SharedGrant, ok bool) {
 	for i, relay := range []*identity.Credential{a, b} {
-		c[i], ok = relay.SubscribeScope(eventType)
-		if !ok {
-			c[i], ok = relay.PublishScope(eventType)
-		}
+		c[i], ok = relay.CarryScope(eventType)
 		if !ok {
 			break
 		}
@@ -123,6 +116,11 @@ func SharedGrantOf(a, b *identity.Credential, eventType string) (c SharedGrant, 
 // Allows reports whether an event may cross between the two.
 func (c *SharedGrant) Allows(e event.Event, by *filter.Signer) bool {
 	return c[0].Allows(e, by) && c[1].Allows(e, by)
+}
+
+// Assures is [SharedGrant.Allows], but says no where the other relay may read its own grant more narrowly.
+func (c *SharedGrant) Assures(e event.Event, by *filter.Signer) bool {
+	return c[0].Knows(by) && c[1].Knows(by) && c.Allows(e, by)
 }
 
 // Whole reports whether every event of the type may.

@@ -57,6 +57,7 @@ func (s *claimSet) recallReads(g *Gate, id identity.ID, c *Claim) {
 		if s.reads == nil {
 			s.reader, s.reads = id, map[Read]*Claim{}
 		}
+		past.Filter = c.peer.Credential().LocalFilter(past.Filter)
 		s.reads[read] = past
 		s.enter(g, past)
 		doubtful[read.Type] = doubtful[read.Type] || !passed

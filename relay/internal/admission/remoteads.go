@@ -58,7 +58,7 @@ func (n *Neighbour) AdmitAd(now time.Time, ad *wire.Notice, publisher *identity.
 		}
 		return nil, NotCarried(c.Type), nil
 	}
-	if r := c.readFilter(); r != nil || c.Filter != nil && !c.Scope.CoversFrom(publisher.Signer(), c.Filter) {
+	if r := c.readFilter(); r != nil || !c.readAdvertised(publisher) {
 		return nil, nil, n.Reject(wire.Refuse(wire.NotGranted, "it forwarded an advertisement that cannot be read, or leaves the grant of %q", publisher.Name()))
 	}
 	if r := c.checkEveryType(); n.judge(n.gate.Policy().BlackHole.Mode, r, c.Type, 0) {
@@ -96,10 +96,10 @@ func (a *RemoteAd) Release() {
 }
 
 // EffectiveFilter returns what an advertisement can draw subscriptions for: its filter, or else its
-// publisher's grant. A grant that is too large to spell as one filter counts for more.
+// publisher's grant. A grant that is too large to spell as one filter counts for more. It is [identity.Portable], as they are.
 func EffectiveFilter(publisher *identity.Credential, eventType string, advertised *filter.Filter) (reach *filter.Filter) {
 	if advertised != nil {
-		return advertised
+		return identity.Portable(advertised)
 	}
 	var steps []string
 	for _, step := range publisher.Steps() {
@@ -109,7 +109,7 @@ func EffectiveFilter(publisher *identity.Credential, eventType string, advertise
 			}
 		}
 	}
-	return reach
+	return identity.Portable(reach)
 }
 
 // grantText returns "" if one of the grants that bear on a type has no filter.

@@ -182,7 +182,7 @@ func (s *claimSet) retry(g *Gate, where string) {
 		cut int
 	)
 	for _, c := range doubtful {
-		s.judged.Add(c.Type, c, c.Filter)
+		s.judged.Add(c.Type, c, c.localFilter())
 		if cut < maxRetried {
 			b = s.check(g, c, true, func(where string) bool { return s.hasPassed(c, where) })
 		}

@@ -3,7 +3,6 @@ package admission
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -193,7 +192,7 @@ func (n *Neighbour) checkEvents(b *Burst, start int, shared SharedGrant) (reject
 			return wire.Refuse(wire.Schema, "it forwarded what is no event: %v", err)
 		case !scope.Allows(e, by):
 			b.Admitted, b.Positions = b.Admitted[:0], b.Positions[:0]
-			return n.outsideGrant(b.Publisher, scope, b.Type, len(b.Leaves)-start)
+			return wire.Refuse(wire.NotGranted, "it forwarded an event that is outside the grant of %q", b.Publisher.Name())
 		case !shared.Allows(e, by):
 			outside++
 		default:
@@ -242,16 +241,6 @@ func (n *Neighbour) ungranted(publisher *identity.Credential, eventType string, 
 		return nil
 	}
 	return wire.Refuse(wire.NotGranted, "it forwarded %s for %q, who has no grant to publish that", eventType, publisher.Name())
-}
-
-// outsideGrant returns a rejection unless the neighbour may read the grant another way. Only
-// its own organisation takes a proxied credential's word for who its issuer is.
-func (n *Neighbour) outsideGrant(publisher *identity.Credential, scope identity.Scope, eventType string, events int) (reject *wire.Refusal) {
-	if publisher.Steps()[0].Proxied && strings.Contains(scope.String(), "$issuer") {
-		n.Drop(wire.Refuse(wire.NotGranted, "an event is outside the grant of %q, whose $issuer differs between organisations; issue it a grant without $issuer", publisher.Name()), rootOf(publisher), eventType, events)
-		return nil
-	}
-	return wire.Refuse(wire.NotGranted, "it forwarded an event that is outside the grant of %q", publisher.Name())
 }
 
 // firstNew returns the position of the first leaf that is no duplicate.

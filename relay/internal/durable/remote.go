@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -136,7 +137,7 @@ func coverFilters(policy *policies.Policy, c *admission.Claim) []string {
 	var seed [32]byte
 	rand.Read(seed[:])
 	veil := secretfilters.NewVeil[int](privacy, seed)
-	veil.Add(0, c.Filter)
+	veil.Add(0, identity.Portable(c.Filter))
 	veil.Tick(time.Now())
 	texts := []string{}
 	for _, f := range veil.Entries() {

@@ -60,7 +60,7 @@ func (s *selection) match(p *packet) (places []int) {
 	if !event.Includes(s.eventType, p.Type) {
 		return nil
 	}
-	costly, by := broker.Costly(s.cost, s.search, &p.Packet), p.Publisher.Signer()
+	costly, by := broker.Costly(s.cost, s.search, &p.Packet), p.Publisher.PortableSigner()
 	for i, e := range p.Admitted {
 		if costly || slices.ContainsFunc(s.filters, func(f *filter.Filter) bool { return f.Match(e, by) }) {
 			places = append(places, i)

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -89,7 +90,7 @@ func (l *Link) receiveAudit(now time.Time, signed *wire.Notice) (reject *wire.Re
 	}
 
 	if locked(n, func() bool { return isNew() && l.takeAudit(now, signed, &a) }) && a.Digest != nil && l.carriesWhole(signed.Type) {
-		n.takeDigest(now, ingress, signed.Type, a.Digest)
+		n.takeDigest(now, ingress, signed.Type, floodwatch.PrefixNames(a.Digest, by.Prefix()))
 	}
 	return nil
 }
@@ -159,10 +160,12 @@ func (n *Node) expected(now, asked time.Time, f *family, upstream *edge, p *pla.
 	e, err := event.Decode(p.Leaves[0].Data)
 	grant, carried := upstream.link.Carries(p.Type)
 	refused := publisher.Has(identity.RoleRelay) || n.setup.Lists.Refuse(publisher) != nil
-	if err != nil || !carried || refused || !grant.Allows(e, publisher.Signer()) || p.Fresh(now, pla.TransitTolerance) != nil {
+	if err != nil || !carried || refused || !grant.Assures(e, publisher.Signer()) || p.Fresh(now, pla.TransitTolerance) != nil {
 		return false
 	}
-	n.downstreamTables(now, f, upstream, func(t *filterTable, _ bool) { wanted = wanted || t.wanted(asked, p.Type, e, publisher.Signer()) })
+	n.downstreamTables(now, f, upstream, func(t *filterTable, _ bool) {
+		wanted = wanted || t.wanted(asked, p.Type, e, publisher.PortableSigner())
+	})
 	return wanted
 }
 

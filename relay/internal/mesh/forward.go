@@ -86,7 +86,7 @@ func (m *matcher) choose(l *Link, b *admission.Burst) bool {
 	_, costly := l.filters.costly.Load(family)
 	m.positions, m.allowance = m.positions[:0], packetAllowance+eventAllowance*len(b.Admitted)
 	for i, e := range b.Admitted {
-		if (costly || m.allowance < 0 || m.mayWant(e, by)) && grant.Allows(e, by) {
+		if (costly || m.allowance < 0 || m.mayWant(e, b.Publisher.PortableSigner())) && grant.Allows(e, by) {
 			m.positions = append(m.positions, b.Positions[i])
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/secretfilters"
 )
@@ -37,7 +38,7 @@ func (n *Node) subscribe(c *admission.Claim) {
 	subs.byType[c.Type][c] = true
 	for level, v := range subs.levels {
 		if veil := v.veils[c.Type]; veil != nil {
-			veil.Add(c, c.Filter)
+			veil.Add(c, identity.Portable(c.Filter))
 		} else {
 			v.veils[c.Type] = n.newVeil(level, c.Type)
 		}
@@ -59,7 +60,7 @@ func (n *Node) newVeil(level secretfilters.Level, eventType string) *typeVeil {
 	privacy := n.setup.Gate.Policy().Privacy(level, eventType)
 	v := &typeVeil{secretfilters.NewVeil[*admission.Claim](privacy, n.seedFor("veil", string(level), eventType)), privacy}
 	for c := range n.subscriptions.byType[eventType] {
-		v.Add(c, c.Filter)
+		v.Add(c, identity.Portable(c.Filter))
 	}
 	return v
 }

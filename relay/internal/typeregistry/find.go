@@ -20,15 +20,10 @@ type viewer struct {
 	admin bool
 	keys  []identity.ID // that have stood for it, as far as this relay knows
 	chain []string      // the ids in its credential
-	name  string        // if its organisation's own issuer gave it; a delegate could choose any
 }
 
 func (reg *Registry) viewerOf(now time.Time, cred *identity.Credential) *viewer {
-	v := &viewer{Credential: cred, now: now, admin: cred.Has(identity.RoleAdmin), keys: reg.setup.Authority.Lineage(cred.ID()), chain: chainOf(cred)}
-	if len(cred.Steps()) <= 2 {
-		v.name = cred.Name()
-	}
-	return v
+	return &viewer{Credential: cred, now: now, admin: cred.Has(identity.RoleAdmin), keys: reg.setup.Authority.Lineage(cred.ID()), chain: chainOf(cred)}
 }
 
 // chainOf returns the ids of a party, its issuers and its root. Another organisation can put
@@ -81,7 +76,7 @@ func (v *viewer) isAmong(audience string, t *typerecord.Type) bool {
 		}
 		return granted
 	default:
-		return slices.Contains(v.chain, audience) || audience == v.name && identity.SameOrganisation(v.Credential, t.Owner.By)
+		return slices.Contains(v.chain, audience) || audience == v.HomeName() && identity.SameOrganisation(v.Credential, t.Owner.By)
 	}
 }
 
