@@ -12,8 +12,6 @@ import (
 // description proves nothing and cannot be read back: use [Credential.String].
 func (c *Credential) MarshalJSON() ([]byte, error) {
 	own := c.steps[0]
-	wide := slices.ContainsFunc(own.Publish, c.wideIn(publishing)) ||
-		slices.ContainsFunc(own.Subscribe, c.wideIn(subscribing))
 	return json.Marshal(struct {
 		ID         ID        `json:"id"`
 		Name       string    `json:"name"`
@@ -36,13 +34,19 @@ func (c *Credential) MarshalJSON() ([]byte, error) {
 		Expires    time.Time `json:"expires"`
 		RenewUntil time.Time `json:"renew_until,omitzero"`
 	}{
-		ID: own.id, Name: own.Name, Domain: c.domain,
+		ID: own.id, Name: c.Name(), Domain: c.domain,
 		Issuer: c.signer.IssuerID, IssuerName: c.signer.IssuerName, Root: c.root.id,
-		Roles: c.roles, Publish: grantTexts(own.Publish), Subscribe: grantTexts(own.Subscribe), Wide: wide,
+		Roles: c.roles, Publish: grantTexts(own.Publish), Subscribe: grantTexts(own.Subscribe), Wide: c.Wide(),
 		Rate: c.allowance.Events, Burst: c.allowance.Burst, ByteRate: c.allowance.Bytes, ByteBurst: c.allowance.ByteBurst,
 		Invite: own.Invite, Stranger: c.stranger, Sponsor: c.sponsor,
 		IssuedAt: own.IssuedAt, Expires: c.expires, RenewUntil: own.RenewUntil,
 	})
+}
+
+// Wide reports whether some grant of the holder is wide, as narrowed by the chain.
+func (c *Credential) Wide() bool {
+	own := &c.steps[0]
+	return slices.ContainsFunc(own.Publish, c.wideIn(publishing)) || slices.ContainsFunc(own.Subscribe, c.wideIn(subscribing))
 }
 
 func (c *Credential) wideIn(d direction) func(Grant) bool {

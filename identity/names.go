@@ -2,6 +2,7 @@ package identity
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -109,15 +110,32 @@ func (c *Credential) Naming() Naming {
 	return l
 }
 
-// Names returns what a party and its issuer are called here. If its root is not trusted, it reports false
-// and names them by that root's id.
-func (r Roots) Names(l Naming) (name, issuer string, trusted bool) {
-	prefix, i := l.Root.String()+NameSeparator, r.find(l.Root)
-	if i >= 0 {
-		prefix = r.anchors[i].prefix()
+// Trusts reports whether chains may end at a root.
+func (r Roots) Trusts(root ID) bool { return r.find(root) >= 0 }
+
+// Prefix is [Credential.Prefix] for the parties under a root. One that is not trusted goes by its id.
+func (r Roots) Prefix(root ID) string {
+	if i := r.find(root); i >= 0 {
+		return r.anchors[i].prefix()
 	}
-	name, issuer = l.localNames(prefix, r.prefixes())
-	return name, issuer, i >= 0
+	return root.String() + NameSeparator
+}
+
+// Names returns what a party and its issuer are called here.
+func (r Roots) Names(l Naming) (name, issuer string) {
+	var taken []string
+	if l.Delegate != (ID{}) {
+		taken = r.prefixes()
+	}
+	return l.localNames(r.Prefix(l.Root), taken)
+}
+
+// CheckPrefix says why another organisation cannot be called by a name.
+func CheckPrefix(name string) error {
+	if strings.Contains(name, NameSeparator) {
+		return fmt.Errorf("the name %.80q has a %q, which will part it from the names of its parties; choose one without", name, NameSeparator)
+	}
+	return checkName(name)
 }
 
 // localNames calls our own delegate by its id where another organisation has its name.

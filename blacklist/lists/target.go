@@ -33,10 +33,11 @@ func (m *Manager) resolve(now time.Time, text string) (target, *wire.Refusal) {
 		return target{idKey(id), m.setup.Authority.Party(now, id)}, nil
 	case err == nil && key.ID == "":
 		return target{key: key}, nil
-	case err != nil && strings.ContainsAny(text, "./:"):
+	case err != nil && strings.ContainsAny(text, ".:"):
 		return target{}, wire.Refuse(wire.Invalid, "%v", err)
 	}
-	return target{}, wire.Refuse(wire.Invalid, "the relay knows no identity called %.80q; `weir ids` lists them, or give an id, an address, a prefix or a domain", text)
+	return target{}, wire.Refuse(wire.Invalid, "the relay knows no identity called %.80q%s; `weir ids` lists them, or give an id, an address, a prefix or a domain",
+		text, m.setup.Authority.Namesake(text))
 }
 
 func (t *target) isAdmin() bool { return slices.Contains(t.party.Roles, identity.RoleAdmin) }

@@ -45,6 +45,7 @@ func (m *Manager) explain(t target) admin.Explanation {
 	found := admin.Explanation{
 		Kind: t.key.kind(), Target: t.key.String(), Name: t.party.Name, Relay: m.setup.Authority.Trust().Self.ID(), Time: now.UTC(),
 		Admin: t.isAdmin(), Mode: string(rules.Mode), Credential: t.party.State, RevokedUnder: t.party.RevokedUnder,
+		Publish: t.party.Publish, Subscribe: t.party.Subscribe, Wide: t.party.Wide, LastSeen: t.party.LastSeen, Connected: t.party.Connected,
 	}
 	found.Refusals = last(slices.DeleteFunc(m.setup.Monitor.Recent(), func(r admin.Refused) bool {
 		return !slices.Contains(t.party.Keys, r.ID) && !t.key.Prefix.Contains(r.Address)

@@ -70,7 +70,7 @@ learn of it from the relay, which must be the one that has the issuer.`,
 	})
 	f := cmd.Flags()
 	f.StringSliceVar(&trusted.Types, "types", nil, "the `TYPES` to trust it for; '*' is all")
-	f.StringVar(&trusted.Name, "name", "", "a `NAME` to know it by")
+	f.StringVar(&trusted.Name, "name", "", "a `NAME` to know it by; its parties are then NAME/PARTY")
 	f.BoolVar(&trusted.Wide, "wide", false, "honour its wide grants, which may read whole feeds")
 	_ = cmd.MarkFlagRequired("types") // fails only on an unknown flag
 	return cmd

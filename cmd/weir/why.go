@@ -59,6 +59,18 @@ func whyRows(d admin.Explanation) [][]string {
 	}
 	add("name", d.Name)
 	add("credential", d.Credential)
+	for _, grant := range d.Publish {
+		add("publish", grant)
+	}
+	for _, grant := range d.Subscribe {
+		add("subscribe", grant)
+	}
+	if d.Wide {
+		add("wide", "it may take in whole feeds")
+	}
+	if d.Name != "" {
+		add("last seen", lastSeen(d.LastSeen, d.Connected))
+	}
 	add("relay", d.Relay.String())
 	add("standing", d.Standing)
 	if d.Admin && d.Standing != admin.EffectListed {

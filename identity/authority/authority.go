@@ -61,6 +61,7 @@ type Authority struct {
 	renewal     string      // of the relay's credential, as the store has it
 
 	register *register
+	seen     sightings
 }
 
 // New loads an authority from its records and its home, and follows the cluster's other processes.
@@ -75,6 +76,7 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.loadSightings()
 	if err := a.readKeys(now); err != nil {
 		return nil, err
 	}
@@ -101,6 +103,7 @@ func New(now time.Time, setup Setup) (*Authority, error) {
 // Flush saves what is unsaved. Call it before the store is closed.
 func (a *Authority) Flush() {
 	a.saveNoted()
+	a.saveSightings()
 	if len(a.homeStale) > 0 {
 		a.copyRevocationsToHome()
 	}

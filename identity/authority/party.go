@@ -22,14 +22,14 @@ type Party struct {
 // Party returns what is known of an id.
 func (a *Authority) Party(now time.Time, id identity.ID) Party {
 	h := a.register.get(id)
+	p := Party{Holder: admin.Holder{ID: id}, Keys: a.Lineage(id)}
 	switch {
 	case h.ID == id:
-		h.State = a.state(now, &h)
+		a.fillTerms(&h)
+		p.Holder = a.shown(now, &h)
 	case a.Trust().revoked.Has(id.String()):
-		h.State = "revoked"
+		p.State = "revoked"
 	}
-	h.ID = id
-	p := Party{Holder: h.shown(), Keys: a.Lineage(id)}
 	for root, revoked := range a.Trust().partners {
 		if revoked.Has(identity.RevokedUnder(root, id.String())) {
 			p.RevokedUnder = append(p.RevokedUnder, root)

@@ -27,6 +27,10 @@ const savesPerLock = 32
 // A holder is what the relay knows of one identity.
 type holder struct {
 	admin.Holder
+	// Issued and Hash are of the credential that the name and the grants are from.
+	Issued time.Time       `json:"issued,omitzero"`
+	Hash   []byte          `json:"hash,omitempty"`
+	Naming identity.Naming `json:"naming,omitzero"`
 	// Under is each revocation that would cover it, other than its own id.
 	Under []string `json:"under,omitempty"`
 	// Origin is a credential that is known to be of our issuer's own making. Only such a
@@ -58,12 +62,13 @@ func (h holder) replaced() bool { return h.Successor != identity.ID{} }
 
 // describe takes in what a credential says, unless a later one is known.
 func (h *holder) describe(cred *identity.Credential) {
+	h.describeTerms(cred)
 	if cred.Expires().Before(h.Expires) {
 		return
 	}
 	steps := cred.Steps()
-	h.ID, h.Name, h.Roles, h.Invite, h.Expires = cred.ID(), cred.Name(), steps[0].Roles, steps[0].Invite, cred.Expires()
-	h.Issuer, h.IssuerName, h.Under = cred.Root(), cred.Signer().IssuerName, []string{cred.Root().String()}
+	h.ID, h.Invite, h.Expires = cred.ID(), steps[0].Invite, cred.Expires()
+	h.Issuer, h.Under = cred.Root(), []string{cred.Root().String()}
 	h.Stranger, h.LastSponsor = cred.Stranger(), cred.Sponsor()
 	// Another organisation could claim any domain.
 	if _, foreign := cred.Voucher(); !foreign {
@@ -87,12 +92,15 @@ func (h *holder) describe(cred *identity.Credential) {
 
 // describes reports whether describe would learn nothing from cred.
 func (h *holder) describes(cred *identity.Credential) bool {
-	return cred.Expires().Before(h.Expires) || cred.Expires().Equal(h.Expires) && h.LastSponsor != "" && (!h.Stranger || cred.Stranger())
+	return h.hasTerms(cred) &&
+		(cred.Expires().Before(h.Expires) || cred.Expires().Equal(h.Expires) && h.LastSponsor != "" && (!h.Stranger || cred.Stranger()))
 }
 
-// shown returns what an admin is told of a holder, but for its state.
-func (h *holder) shown() admin.Holder {
+// shown returns what an admin is told of a holder.
+func (a *Authority) shown(now time.Time, h *holder) admin.Holder {
 	shown := h.Holder
+	shown.State = a.state(now, h)
+	shown.LastSeen, shown.Connected = a.seen.last(now, h)
 	shown.Sponsor = h.LastSponsor
 	// A stored holder may have no sponsor until it next connects.
 	if h.LastSponsor == "" {
@@ -231,6 +239,9 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 // Run writes what handshakes have noted, and the home's copy of what other
 // relays have revoked, until ctx ends.
 func (a *Authority) Run(ctx context.Context) {
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	keeping.Go(func() { a.keepSightings(ctx) })
 	for {
 		select {
 		case <-ctx.Done():

@@ -43,6 +43,7 @@ func (a *Authority) Authenticate(now time.Time, cred *identity.Credential, force
 		return known, refusal
 	}
 	known.FirstSeen, known.Review = a.noteSeen(now, t, cred, known.Credential), ends
+	a.noteSighting(now, cred.ID(), 0)
 	if at := a.renewalDue(t, known.Credential); at.After(now) && at.Before(ends) {
 		known.Review = at
 	}

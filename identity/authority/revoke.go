@@ -93,23 +93,21 @@ func (a *Authority) resolveRevocation(target string) (admin.Revoked, []string, *
 	return done, entries, nil
 }
 
-// findHolder takes any id, or a name that one holder has. Those that are revoked or
-// have expired for good count only if no other has the name.
+// findHolder takes any id, or a name that one holder has. Those that can no longer
+// connect count only if no other has the name.
 func (a *Authority) findHolder(target string) (identity.ID, *wire.Refusal) {
 	a.noteIssued(a.Trust().home)
 	if id, err := identity.ParseID(strings.ToLower(target)); err == nil {
 		return id, nil
 	}
 	named := a.named(target)
-	live := slices.DeleteFunc(slices.Clone(named), func(h holder) bool {
-		return slices.Contains([]string{"revoked", "expired"}, a.state(time.Now(), &h))
-	})
+	live := slices.DeleteFunc(slices.Clone(named), func(h holder) bool { return !a.isLive(&h) })
 	if len(live) > 0 {
 		named = live
 	}
 	switch len(named) {
 	case 0:
-		return identity.ID{}, wire.Refuse(wire.Invalid, "the relay knows no identity or invite called %.80q; `weir ids` and `weir invites` list them", target)
+		return identity.ID{}, wire.Refuse(wire.Invalid, "the relay knows no identity or invite called %.80q%s; `weir ids` and `weir invites` list them", target, a.Namesake(target))
 	case 1:
 		return named[0].ID, nil
 	default:
@@ -117,8 +115,10 @@ func (a *Authority) findHolder(target string) (identity.ID, *wire.Refusal) {
 	}
 }
 
-func (a *Authority) named(name string) []holder {
-	return a.register.where(func(h *holder) bool { return h.Name == name && !h.replaced() })
+// isLive reports whether a holder can connect, now or by renewing.
+func (a *Authority) isLive(h *holder) bool {
+	state := a.state(time.Now(), h)
+	return state == "valid" || state == "renewable"
 }
 
 // noteIssued takes in the homes that `weir issue` has made.
@@ -142,6 +142,8 @@ func (a *Authority) state(now time.Time, h *holder) string {
 		return "revoked"
 	case h.replaced():
 		return "replaced"
+	case h.Naming.Name != "" && !t.Roots.Trusts(h.Naming.Root):
+		return "untrusted"
 	case now.Before(h.Expires):
 		return "valid"
 	case now.Before(h.RenewUntil):
@@ -160,9 +162,12 @@ func (t *Trust) revokedAtHome(h *holder) bool {
 // Holders returns every known identity, in the order in which their credentials end.
 func (a *Authority) Holders(now time.Time) (list []admin.Holder) {
 	a.noteIssued(a.Trust().home)
+	filled := 0
 	for _, h := range a.register.all() {
-		h.State = a.state(now, &h)
-		list = append(list, h.shown())
+		if filled < maxFilled && a.fillTerms(&h) {
+			filled++
+		}
+		list = append(list, a.shown(now, &h))
 	}
 	slices.SortFunc(list, func(x, y admin.Holder) int {
 		return cmp.Or(x.Expires.Compare(y.Expires), strings.Compare(x.Name, y.Name))
@@ -193,7 +198,6 @@ func (a *Authority) Extend(c admin.Caller, e admin.Extension) ([]admin.Holder, *
 	}
 	a.changed = true // its connections may have a renewal due
 	h := a.register.get(id)
-	h.State = a.state(c.Now, &h)
 	a.db.Audit(c.Entry("extend", fmt.Sprintf("%q, %s, may renew until %s", h.Name, id, until.Format(time.RFC3339))))
-	return []admin.Holder{h.shown()}, nil
+	return []admin.Holder{a.shown(c.Now, &h)}, nil
 }

@@ -61,6 +61,7 @@ func (a *Authority) buildTrust(now time.Time) (err error) {
 		if t.home != nil || len(t.Statements) > 0 {
 			t.Roots, _ = t.Roots.With(now, t.Statements)
 		}
+		a.register.rename(t.Roots)
 		t.verified, _ = lru.New[[sha256.Size]byte, *identity.Credential](maxVerified) // fails only on a size below 1
 	}
 	a.trust.Store(t)

@@ -165,11 +165,18 @@ type Holder struct {
 	Invite     string          `json:"invite,omitempty"`
 	Stranger   bool            `json:"stranger"`
 	Sponsor    string          `json:"sponsor,omitempty"`
-	FirstSeen  time.Time       `json:"first_seen,omitzero"`
-	Expires    time.Time       `json:"expires"`
-	RenewUntil time.Time       `json:"renew_until,omitzero"`
+	// Publish, Subscribe and Wide are the grants in its latest credential. Long ones are cut short.
+	Publish   []string  `json:"publish"`
+	Subscribe []string  `json:"subscribe"`
+	Wide      bool      `json:"wide,omitzero"`
+	FirstSeen time.Time `json:"first_seen,omitzero"`
+	// LastSeen is when it last connected, left or renewed, and the present while it is Connected.
+	LastSeen   time.Time `json:"last_seen,omitzero"`
+	Connected  bool      `json:"connected,omitzero"`
+	Expires    time.Time `json:"expires"`
+	RenewUntil time.Time `json:"renew_until,omitzero"`
 	// State is "valid", "renewable" (expired, but renewed when it next connects),
-	// "expired", "replaced" or "revoked".
+	// "expired", "replaced", "revoked", or "untrusted" once its root is.
 	State string `json:"state"`
 }
 

@@ -61,6 +61,12 @@ type Explanation struct {
 	Mode string `json:"mode"`
 	// Credential is a known identity's state, as in [Holder].
 	Credential string `json:"credential,omitempty"`
+	// Publish to Connected are likewise.
+	Publish   []string  `json:"publish,omitempty"`
+	Subscribe []string  `json:"subscribe,omitempty"`
+	Wide      bool      `json:"wide,omitzero"`
+	LastSeen  time.Time `json:"last_seen,omitzero"`
+	Connected bool      `json:"connected,omitzero"`
 	// RevokedUnder has the roots of other organisations that have revoked it, each for its own credentials.
 	RevokedUnder []identity.ID `json:"revoked_under,omitempty"`
 	// Verdict is the hardest one, and OtherVerdicts are those for flooding or on other types.

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -70,7 +71,11 @@ func noGrant(use, eventType string) *wire.Refusal {
 }
 
 func (c *packetCheck) outsideGrant() *wire.Refusal {
-	return wire.Refuse(wire.NotGranted, "the event is outside this credential's grant (%.300v); correct it, or ask the operator for a wider grant", c.peer.grant.scope)
+	grant, name := c.peer.grant.scope.String(), ""
+	if strings.Contains(grant, "$publisher") {
+		name = fmt.Sprintf(", where $publisher is %q", c.burst.Publisher.HomeName())
+	}
+	return wire.Refuse(wire.NotGranted, "the event is outside this credential's grant (%.300s)%s; correct it, or ask the operator for a wider grant", grant, name)
 }
 
 func (c *packetCheck) outsideAdvertisement() *wire.Refusal {

@@ -64,6 +64,7 @@ func (l *link) run() {
 	feed := setup.Broker.Open(broker.Source{Origin: broker.FromLink})
 	attached := setup.Node.Attach(time.Now(), conn.AddrOf(l.Raw()), l.creds.current(), port{l.Out, feed, setup})
 	l.attached.Store(attached)
+	defer setup.Authority.Connected(l.id)()
 	setup.Log.Info("linked", "name", attached.Credential().Name(), "id", l.id, "address", l.address)
 
 	var watching sync.WaitGroup

@@ -51,7 +51,7 @@ func (q *Queue) resolve(now time.Time, query admin.SpamQuery) (target, *wire.Ref
 	}
 	switch {
 	case len(ids)+len(sponsors) == 0:
-		return t, wire.Refuse(wire.Invalid, "the relay knows no identity or invite called %.80q; `weir spam list` shows the cases", text)
+		return t, wire.Refuse(wire.Invalid, "the relay knows no identity or invite called %.80q%s; `weir spam list` shows the cases", text, q.setup.Authority.Namesake(text))
 	case len(ids)+len(sponsors) > 1:
 		return t, wire.Refuse(wire.Invalid, "%.80q names more than one identity or invite; give an id, from `weir spam list --json` or `weir invites`", text)
 	case len(ids) == 1:
@@ -89,7 +89,7 @@ func (q *Queue) byName(now time.Time, name string, cases []admin.SpamCase, invit
 		ids = []identity.ID{id}
 	}
 	for _, c := range cases {
-		if c.Name == name && !found {
+		if c.Name == name && !found && q.setup.Authority.Party(now, c.Publisher).Name == "" {
 			ids = appendNew(ids, c.Publisher)
 		}
 	}

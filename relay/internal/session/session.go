@@ -59,6 +59,7 @@ func (s *session) run(ctx context.Context) {
 
 func (s *session) serve() error {
 	s.relay.Monitor.Log.Debug("connected", "address", s.peer.Addr(), "name", s.peer.Credential().Name())
+	defer s.relay.Authority.Connected(s.peer.Credential().ID())()
 	defer s.stopReviews()
 	s.CheckTrust() // a revocation may have come during the handshake
 	for {

@@ -50,7 +50,7 @@ func (reg *Registry) draftAssignment(v *viewer, target string, held *typerecord.
 	if owner.State == "revoked" || owner.State == "replaced" || slices.Contains(owner.Roles, identity.RoleRelay) && id != v.ID() {
 		return nil, wire.Refuse(wire.Invalid, "%.80q is a relay, or is revoked or replaced, so it cannot own a type; choose a publisher from `weir ids`", target)
 	}
-	name := cmp.Or(owner.Name, id.String()[:8])
+	name := fmt.Sprintf("%.64s", cmp.Or(owner.Name, id.String()[:8]))
 	a := &typerecord.Assignment{Time: v.now.UTC(), Owner: id, OwnerName: name, Claimant: name}
 	if held != nil {
 		a.Claimant = held.AsParent().Owner

@@ -21,6 +21,10 @@ export function budget(a) {
 
 export const credential = a => a.state === 'valid' ? ['ends ', when(a.expires)] : a.state;
 
+export const lastSeen = a => a.connected ? 'now' : when(a.last_seen);
+
+export const grants = list => list?.length ? list.map(text => h('div', h('code', h('bdi', text)))) : none();
+
 export const draw = (page, params) => [
   heading(title, 'Everyone that this relay has issued or seen, with those that have a verdict first'),
   card('Directory', {
@@ -33,6 +37,9 @@ export const draw = (page, params) => [
     ['Burst spent', budget],
     ['Connections', a => a.connections ? count(a.connections) : none(), 'num'],
     ['Roles', a => a.roles?.join(', ') || none()],
+    ['Publishes', a => grants(a.publish), 'prose'],
+    ['Subscribes', a => grants(a.subscribe), 'prose'],
+    ['Last seen', lastSeen, 'tight'],
     ['Credential', credential, 'tight'],
   ], page.rows, a => a.id) : empty('No identity matches', 'Try fewer letters, or show all.'),
   pager(page, offsetOf(params))),

@@ -3,7 +3,7 @@
 import {one} from './api.js';
 import {h} from './dom.js';
 import {count, plural} from './format.js';
-import {budget, credential} from './identities.js';
+import {budget, credential, grants, lastSeen} from './identities.js';
 import {order} from './orders.js';
 import {portrait} from './portrait.js';
 import {href} from './route.js';
@@ -37,7 +37,8 @@ export function draw({dossier: d, picture, cases, account: a}, params) {
     d.released && notice('info', `An admin has released it, so nothing of it is held on ${d.released.join(', ')}.`),
     a && h('section.card', {key: 'account', 'aria-label': 'Credential and budget'}, facts(
       ['Burst spent', budget(a)], ['Connections', count(a.connections)], ['Credential', credential(a)], ['Issuer', h('bdi', a.issuer_name)],
-      ['Origin', origin(a)], a.roles && ['Roles', a.roles.join(', ')], a.domain && ['Domain', a.domain], ['First seen', when(a.first_seen)])),
+      ['Origin', origin(a)], a.roles && ['Roles', a.roles.join(', ')], a.domain && ['Domain', a.domain], ['First seen', when(a.first_seen)],
+      ['Last seen', lastSeen(a)], ['Publishes', grants(a.publish)], ['Subscribes', grants(a.subscribe)], a.wide && ['Wide', 'may take in whole feeds'])),
     cases?.total > 0 && card('Spam cases', {
       about: `${plural(cases.total, 'case')} to decide`,
       tools: cases.total > cases.rows.length && h('a', {href: href('spam', {text: d.target})}, 'All its cases'),
