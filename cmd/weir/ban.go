@@ -10,7 +10,7 @@ import (
 	"github.com/weir-relay/weir/policies"
 )
 
-const targetHelp = `TARGET is an id, a name that only one identity has, an address, a prefix or a domain.
+const targetHelp = `TARGET is an id, a name as "weir ids" shows it (sensor, coastguard/buoy), an address, a prefix or a domain.
 A domain includes those below it; write .spam.example if a party has the same name.`
 
 type banFlags struct {

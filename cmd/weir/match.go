@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -20,7 +21,7 @@ import (
 	"github.com/weir-relay/weir/internal/hint"
 )
 
-func matchCommand() *cobra.Command {
+func matchCommand(g *globals) *cobra.Command {
 	var flags patternFlags
 	var input inputFlags
 	cmd := &cobra.Command{
@@ -65,7 +66,7 @@ lines with a "time", "publisher", "type" and "event", as "weir sub --signed" pri
 			} else {
 				ctx := untilSignal()
 				out.Reset(stdout)
-				err = newPatternSearch(&flags, p, out, args).run(input.readUntil(ctx, in))
+				err = newPatternSearch(g, &flags, p, out, args).run(input.readUntil(ctx, in))
 			}
 			return cmp.Or(out.Flush(), err)
 		},
@@ -110,15 +111,20 @@ type patternSearch struct {
 	matcher *pattern.Matcher[event.Event]
 	out     *bufio.Writer
 	surveys []*hint.Survey
+	signers *lineSigners // nil unless a step names a signer
 
 	read    uint64
 	used    bool // some event was fit to be part of a match
 	lossDue time.Time
 }
 
-func newPatternSearch(flags *patternFlags, p *pattern.Pattern, out *bufio.Writer, args []string) *patternSearch {
+func newPatternSearch(g *globals, flags *patternFlags, p *pattern.Pattern, out *bufio.Writer, args []string) *patternSearch {
 	options := pattern.Options{Time: flags.time, Tolerance: time.Duration(flags.tolerance), Memory: int(flags.memory)}
-	return &patternSearch{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, surveys: surveySteps(p, args), lossDue: time.Now().Add(time.Second)}
+	s := &patternSearch{flags: flags, pattern: p, matcher: pattern.NewMatcher[event.Event](p, options), out: out, surveys: surveySteps(p, args), lossDue: time.Now().Add(time.Second)}
+	if slices.ContainsFunc(p.Filters(), (*filter.Filter).NamesSigner) {
+		s.signers = newLineSigners(g)
+	}
+	return s
 }
 
 // run evaluates all that it has read, whatever ends the input.
@@ -158,7 +164,7 @@ func (s *patternSearch) add(in eventfile.Reader) error {
 		return err
 	}
 	s.read++
-	input, enveloped := unwrap(e)
+	input, enveloped := s.unwrap(e)
 	var timed bool
 	if enveloped {
 		input.Time, timed = pattern.Instant(e.Get("time"))
@@ -182,7 +188,7 @@ func (s *patternSearch) add(in eventfile.Reader) error {
 }
 
 // unwrap looks inside a line of a trace or of `sub --signed`. Any other is an event itself.
-func unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
+func (s *patternSearch) unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
 	publisher, eventType := line.Get("publisher").Text(), line.Get("type").Text()
 	var envelope struct {
 		Event *event.Event `json:"event"`
@@ -190,7 +196,11 @@ func unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
 	if publisher == "" || eventType == "" || json.Unmarshal(line.AppendJSON(nil), &envelope) != nil || envelope.Event == nil {
 		return pattern.Input{Event: line}, false
 	}
-	return pattern.Input{Event: *envelope.Event, Type: eventType, By: &filter.Signer{ID: publisher, Name: publisher}}, true
+	by := s.signers.find(line.Get("proof").Text())
+	if by == nil {
+		by = &filter.Signer{ID: publisher, Name: cmp.Or(line.Get("name").Text(), publisher)}
+	}
+	return pattern.Input{Event: *envelope.Event, Type: eventType, By: by}, true
 }
 
 func (s *patternSearch) print(now int64) error {

@@ -112,12 +112,12 @@ func TestAuditsLeaveRoomForAdvertisements(t *testing.T) {
 	w.expectAll("past the relay that passed the audits on", events)
 }
 
-// To an ingress of another organisation, the issuer of a proxied credential is the one that signed it.
+// A grant reads the issuer of a proxied credential as its chain says, at every relay.
 func TestGrantOnTheIssuerGetsNoRelayBlamed(t *testing.T) {
 	w, first, _, last := row(t)
 	top, p := w.issue("top", identity.RoleIssuer), w.issue("publisher")
 	steps := append(p.Credential.Steps(), w.issue("department", identity.RoleIssuer).Credential.Steps()...)
-	grant, err := filter.Parse("$issuer = 'top'")
+	grant, err := filter.Parse("$issuer = 'department'")
 	testbed.Check(t, err)
 	steps[0].Publish = []identity.Grant{{Type: "quake", Filter: grant}}
 	p.Credential, err = top.Reissue(steps)
@@ -126,8 +126,8 @@ func TestGrantOnTheIssuerGetsNoRelayBlamed(t *testing.T) {
 
 	s := w.subscribe(last, "quake", "x >= 0")
 	w.publish(w.advertiseAs(p, time.Minute, first, "quake"), 1)
-	if w.run(5 * time.Second); first.forwarded != 1 || len(s.got) > 0 {
-		t.Errorf("%d events were forwarded and %d delivered, want 1 and 0", first.forwarded, len(s.got))
+	if w.run(5 * time.Second); first.forwarded != 1 || len(s.got) != 1 {
+		t.Errorf("%d events were forwarded and %d delivered, want 1 and 1", first.forwarded, len(s.got))
 	}
 }
 
