@@ -69,7 +69,7 @@ func (c *Credential) LocalFilter(f *filter.Filter) *filter.Filter {
 	})
 }
 
-// prefix is the root's id where the vouch has no name. No given name has that form.
+// prefix is the id of the first root where the vouch has no name. No given name has that form.
 func (a *anchor) prefix() string {
 	switch {
 	case a.limit == nil || a.former:
@@ -77,7 +77,7 @@ func (a *anchor) prefix() string {
 	case isLabel(a.name):
 		return NamePart(a.name) + NameSeparator
 	default:
-		return a.id.String() + NameSeparator
+		return a.first.String() + NameSeparator
 	}
 }
 
