@@ -2,7 +2,6 @@ package identity
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,6 +16,9 @@ const NameSeparator = "/"
 
 // namePart keeps a separator in one part from making two, and so from naming another party.
 var namePart = strings.NewReplacer(NameSeparator, "%2F", "%2F", "%252F", "%25", "%2525")
+
+// givenName undoes namePart.
+var givenName = strings.NewReplacer("%2F", NameSeparator, "%25", "%")
 
 // NamePart returns how a given name is written within a party's name.
 func NamePart(given string) string { return namePart.Replace(given) }
@@ -100,14 +102,17 @@ type Naming struct {
 	Delegate ID `json:"delegate,omitzero"`
 }
 
+// Given is [Credential.GivenName].
+func (n *Naming) Given() string { return givenName.Replace(lastPart(n.Name)) }
+
 // Naming returns what [Roots.Names] needs of c.
 func (c *Credential) Naming() Naming {
-	l := Naming{Root: c.root.id, Name: c.home.Name, IssuerName: c.home.IssuerName}
+	n := Naming{Root: c.root.id, Name: c.home.Name, IssuerName: c.home.IssuerName}
 	if len(c.steps) > 2 {
 		s := &c.steps[len(c.steps)-2]
-		l.Delegate = cmp.Or(s.FirstID, s.id)
+		n.Delegate = cmp.Or(s.FirstID, s.id)
 	}
-	return l
+	return n
 }
 
 // Trusts reports whether chains may end at a root.
@@ -122,31 +127,23 @@ func (r Roots) Prefix(root ID) string {
 }
 
 // Names returns what a party and its issuer are called here.
-func (r Roots) Names(l Naming) (name, issuer string) {
+func (r Roots) Names(n Naming) (name, issuer string) {
 	var taken []string
-	if l.Delegate != (ID{}) {
+	if n.Delegate != (ID{}) {
 		taken = r.prefixes()
 	}
-	return l.localNames(r.Prefix(l.Root), taken)
-}
-
-// CheckPrefix says why another organisation cannot be called by a name.
-func CheckPrefix(name string) error {
-	if strings.Contains(name, NameSeparator) {
-		return fmt.Errorf("the name %.80q has a %q, which will part it from the names of its parties; choose one without", name, NameSeparator)
-	}
-	return checkName(name)
+	return n.localNames(r.Prefix(n.Root), taken)
 }
 
 // localNames calls our own delegate by its id where another organisation has its name.
-func (l *Naming) localNames(prefix string, taken []string) (name, issuer string) {
-	delegate, below, delegated := strings.Cut(l.Name, NameSeparator)
+func (n *Naming) localNames(prefix string, taken []string) (name, issuer string) {
+	delegate, below, delegated := strings.Cut(n.Name, NameSeparator)
 	if prefix != "" || !delegated || !slices.Contains(taken, delegate+NameSeparator) {
-		return prefix + l.Name, prefix + l.IssuerName
+		return prefix + n.Name, prefix + n.IssuerName
 	}
-	name, issuer = l.Delegate.String()+NameSeparator+below, l.IssuerName
+	name, issuer = n.Delegate.String()+NameSeparator+below, n.IssuerName
 	if _, below, deeper := strings.Cut(issuer, NameSeparator); deeper {
-		issuer = l.Delegate.String() + NameSeparator + below
+		issuer = n.Delegate.String() + NameSeparator + below
 	}
 	return name, issuer
 }

@@ -104,7 +104,7 @@ func issueUnique(h *home.Home, issuer, id *identity.Identity, out string, lock h
 	if err != nil {
 		return err
 	}
-	release, err := book.Reserve(id.Credential.Name(), out, standing)
+	release, err := book.Reserve(id.Credential.GivenName(), out, standing)
 	if _, taken := errors.AsType[names.TakenError](err); taken {
 		// After a kill, the holder may be the very home that is asked for.
 		return cmp.Or(home.CheckVacant(out), error(badInput{err}))

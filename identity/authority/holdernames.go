@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/wire"
 )
 
 // rename gives every holder the name that it has under roots. One whose root is no longer trusted keeps its last.
@@ -75,27 +73,4 @@ func (a *Authority) Namesake(name string) string {
 	}
 	first := slices.MinFunc(others, func(x, y holder) int { return strings.Compare(x.Name, y.Name) })
 	return fmt.Sprintf(" (did you mean %q?)", first.Name)
-}
-
-// checkPartnerName keeps the start of a name for one organisation or delegate. It needs a.writing.
-func (a *Authority) checkPartnerName(other admin.Trusted) *wire.Refusal {
-	if other.Name == "" || a.trusted[other.Root].Name == other.Name {
-		return nil
-	}
-	if err := identity.CheckPrefix(other.Name); err != nil {
-		return wire.Refuse(wire.Invalid, "%v", err)
-	}
-	roots := a.Trust().Roots
-	for root, known := range a.trusted {
-		if known.Name == other.Name && roots.Prefix(root) != roots.Prefix(other.Root) {
-			return wire.Refuse(wire.Invalid, "the root %s is called %q already; choose another name, or first run `weir trust remove %[1]s`", root, other.Name)
-		}
-	}
-	a.noteIssued(a.Trust().home)
-	for _, h := range a.named(other.Name) {
-		if slices.Contains(h.Roles, identity.RoleIssuer) && a.isLive(&h) {
-			return wire.Refuse(wire.Invalid, "a delegate is called %q, and the names of its holders start with that; choose another name", other.Name)
-		}
-	}
-	return nil
 }

@@ -60,7 +60,7 @@ func (a *Authority) jobReader() records.Reader {
 // keepJobName holds a name for a rule for twice the life of cred, so that most jobs write nothing.
 func (a *Authority) keepJobName(now time.Time, addr netip.Addr, rule *policies.OIDCRule, cred *identity.Credential) *wire.Refusal {
 	t, label := a.Trust(), jobLabel(rule)
-	e := names.Entry{Name: cred.Name(), Holder: inviteEntry(label), Until: cred.Expires().Add(time.Duration(rule.TTL))}
+	e := names.Entry{Name: cred.GivenName(), Holder: inviteEntry(label), Until: cred.Expires().Add(time.Duration(rule.TTL))}
 	key := fmt.Sprintf("%x", sha256.Sum256([]byte(e.Holder+"\x00"+e.Name)))
 	held, known := a.jobs.names[key]
 	if !held.Until.Before(cred.Expires()) {

@@ -55,7 +55,7 @@ func (k *keys) nameOf(h *holder) (_ names.Entry, ours bool) {
 	if h.Share != "" {
 		return names.Entry{}, false
 	}
-	e := names.Entry{Name: h.Name, Holder: h.ID.String(), Invite: h.Invite, Until: h.Expires}
+	e := names.Entry{Name: cmp.Or(h.Naming.Given(), h.Name), Holder: h.ID.String(), Invite: h.Invite, Until: h.Expires}
 	_, retired := k.retired[h.Issuer]
 	direct := (retired || h.Issuer == k.issuer.Credential.ID()) && !strings.HasPrefix(h.LastSponsor, "root:")
 	if !direct { // it may have shown a credential of someone else's since
