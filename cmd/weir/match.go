@@ -164,10 +164,11 @@ func (s *patternSearch) add(in eventfile.Reader) error {
 		return err
 	}
 	s.read++
-	input, enveloped := s.unwrap(e)
+	input, enveloped := unwrap(e)
 	var timed bool
 	if enveloped {
 		input.Time, timed = pattern.Instant(e.Get("time"))
+		input.By = cmp.Or(s.signers.find(e.Get("proof").Text()), input.By)
 	}
 	switch {
 	case !timed && s.flags.time == "":
@@ -188,7 +189,7 @@ func (s *patternSearch) add(in eventfile.Reader) error {
 }
 
 // unwrap looks inside a line of a trace or of `sub --signed`. Any other is an event itself.
-func (s *patternSearch) unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
+func unwrap(line event.Event) (_ pattern.Input, enveloped bool) {
 	publisher, eventType := line.Get("publisher").Text(), line.Get("type").Text()
 	var envelope struct {
 		Event *event.Event `json:"event"`
@@ -196,10 +197,7 @@ func (s *patternSearch) unwrap(line event.Event) (_ pattern.Input, enveloped boo
 	if publisher == "" || eventType == "" || json.Unmarshal(line.AppendJSON(nil), &envelope) != nil || envelope.Event == nil {
 		return pattern.Input{Event: line}, false
 	}
-	by := s.signers.find(line.Get("proof").Text())
-	if by == nil {
-		by = &filter.Signer{ID: publisher, Name: cmp.Or(line.Get("name").Text(), publisher)}
-	}
+	by := &filter.Signer{ID: publisher, Name: cmp.Or(line.Get("name").Text(), publisher)}
 	return pattern.Input{Event: *envelope.Event, Type: eventType, By: by}, true
 }
 
