@@ -143,6 +143,14 @@ func (s Scope) Cover() *filter.Filter {
 	return f
 }
 
+// Unions returns, in our names, the filters of each step that has any. An event in the scope matches one of each.
+func (s Scope) Unions() [][]*filter.Filter {
+	if s.partner != nil {
+		return slices.Clone(s.partner.unions)
+	}
+	return slices.Clone(s.unions)
+}
+
 // Overlaps reports whether some event that matches f may be in the scope. It
 // can answer a wrong yes, never a wrong no.
 func (s Scope) Overlaps(f *filter.Filter) bool {

@@ -30,7 +30,7 @@ func typeCommand(g *globals) *cobra.Command {
 	}
 	cmd.AddCommand(
 		inferCommand(g), typeCreateCommand(g), typeUpdateCommand(g), typeExtendCommand(g), typeRetireCommand(g),
-		typeReassignCommand(g), typeFindCommand(g), typeShowCommand(g), typeRetentionCommand(g),
+		typeReassignCommand(g), typeFindCommand(g), typeShowCommand(g), typeSourcesCommand(g), typeRetentionCommand(g),
 	)
 	return cmd
 }

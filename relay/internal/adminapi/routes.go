@@ -109,6 +109,7 @@ func New(p Parts) *Router {
 	add(rt, anyone, admin.TypeFind, p.Types.Find)
 	add(rt, anyone, admin.TypeShow, p.Types.Show)
 	add(rt, anyone, admin.TypeColumns, rt.columns)
+	add(rt, anyone, admin.TypeSources, p.Listener.Sources)
 
 	add(rt, admins, admin.Peers, func(admin.Caller, admin.None) ([]admin.Peer, *wire.Refusal) { return p.Listener.Peers() })
 	add(rt, admins, admin.Routes, func(admin.Caller, admin.None) ([]admin.Route, *wire.Refusal) { return p.MeshView.Routes() })

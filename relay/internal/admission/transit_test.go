@@ -21,10 +21,10 @@ type openLink struct {
 	refused   int   // events
 }
 
-func (l *openLink) Publisher([32]byte) *identity.Credential { return l.publisher }
-func (*openLink) OnReversePath(time.Time, *admission.Burst) bool      { return true }
-func (*openLink) Arrived(time.Time, *admission.Burst)       {}
-func (l *openLink) Forward(position int)                    { l.forwarded = append(l.forwarded, position) }
+func (l *openLink) Publisher([32]byte) *identity.Credential      { return l.publisher }
+func (*openLink) OnReversePath(time.Time, *admission.Burst) bool { return true }
+func (*openLink) Arrived(time.Time, *admission.Burst)            {}
+func (l *openLink) Forward(position int)                         { l.forwarded = append(l.forwarded, position) }
 func (l *openLink) CountRefusal(_ *wire.Refusal, _ topology.RootTag, _ string, events int) {
 	l.refused += events
 }

@@ -60,14 +60,15 @@ type Links interface {
 // A Listener acts on what the other processes send and store, and sends them this process's
 // heartbeats. It is safe for concurrent use.
 type Listener struct {
-	setup   ListenerSetup
-	process *Process
-	node    *mesh.Node
+	setup    ListenerSetup
+	process  *Process
+	node     *mesh.Node
+	searches chan *search
 }
 
 // NewListener returns a Listener, and makes its process known to the others.
 func NewListener(setup ListenerSetup) *Listener {
-	l := &Listener{setup, setup.Mesh.process, setup.Mesh.node}
+	l := &Listener{setup, setup.Mesh.process, setup.Mesh.node, make(chan *search, maxSearches)}
 	if l.process.sender != nil {
 		l.process.synced.Store(time.Now().UnixNano())
 		l.sendHeartbeat()
@@ -85,6 +86,7 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	var work sync.WaitGroup
 	work.Go(func() { p.sender.run(ctx) })
 	work.Go(func() { l.receive(ctx) })
+	work.Go(func() { l.answerSearches(ctx) })
 	work.Go(func() { l.keepHeartbeat(ctx) })
 	work.Go(func() { l.watchPresence(ctx) })
 	work.Go(func() { p.followStore(ctx) })

@@ -25,6 +25,8 @@ type message struct {
 	Spent     *spent       `json:"spent,omitzero"`
 	Gap       *gap         `json:"gap,omitzero"`
 	Write     *WriteNotice `json:"tidings,omitzero"`
+	Search    *search      `json:"search,omitzero"`
+	Found     *found       `json:"found,omitzero"`
 
 	// These are between the process that keeps the links and the rest.
 	Reset    bool      `json:"reset,omitzero"`  // all of the sender's claims follow

@@ -41,6 +41,7 @@ type Process struct {
 	leadership   leadership
 	claims       ownClaims
 	questions    sync.Map // from a question's Ref to the chan *answer that waits for the leader
+	searches     sync.Map // from a search's Ref to the chan admin.Sources that waits for the others
 }
 
 // NewProcess returns a Process that shares s with any others. s is nil for a relay without a home.

@@ -158,6 +158,10 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 		if answered, ok := p.questions.LoadAndDelete(m.Answer.Ref); ok {
 			answered.(chan *answer) <- m.Answer
 		}
+	case m.Search != nil:
+		r.takeSearch(m.Search)
+	case m.Found != nil:
+		p.takeFound(m.Found)
 	case !p.leads():
 	case m.Reset:
 		from.sources.unrouteAll()
