@@ -1,6 +1,11 @@
 package topology
 
-import "github.com/weir-relay/weir/event"
+import (
+	"slices"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/identity"
+)
 
 const (
 	// spareCost is above that of any path, and below partCost.
@@ -22,6 +27,34 @@ func (l *Link) ownCost() int {
 		return l.Cost + spareCost
 	}
 	return l.Cost
+}
+
+// Needs reports whether the link between two relays is the best way between them for some family and
+// root, or is not in the graph yet. For a spare link, that means that no other way is as good.
+func (g *Graph) Needs(a, b identity.ID) bool {
+	if !g.Linked(a, b) {
+		return true
+	}
+	from, to := g.index[a], g.index[b]
+	link := g.edges[from][slices.IndexFunc(g.edges[from], func(e edge) bool { return e.to == to })].near
+	direct := func(family string, root RootTag) bool { return len(g.Path(a, b, family, nil, root)) == 2 }
+	for _, family := range slices.Concat([]string{Control}, link.Whole, link.Partly) {
+		if direct(family, RootTag{}) {
+			return true
+		}
+		for _, t := range g.trusts[from] {
+			families := []string{family}
+			if family == event.AnyType {
+				families = slices.Concat(t.Whole, t.Partly)
+			}
+			if slices.ContainsFunc(families, func(name string) bool {
+				return g.Trusts(a, t.Root, name) && g.Trusts(b, t.Root, name) && direct(name, t.Root)
+			}) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Shorten cuts the lists of families until the state can be signed and read. A link whose lists
