@@ -16,11 +16,12 @@ import (
 // Mesh bounds the links to other relays, and says what they are shown.
 type Mesh struct {
 	Privacy       secretfilters.Level `toml:"privacy"`
-	Linger        *Duration           `toml:"linger"`      // nil leaves each level its own
-	Entries       int                 `toml:"entries"`     // sent for one type on one link
-	Links         int                 `toml:"links"`       // the most neighbours
-	MaxEntries    int                 `toml:"max_entries"` // filters taken from one neighbour, and likewise advertisements
-	Changes       float64             `toml:"changes"`     // table changes and notices a second from one neighbour
+	Linger        *Duration           `toml:"linger"`       // nil leaves each level its own
+	Entries       int                 `toml:"entries"`      // sent for one type on one link
+	Links         int                 `toml:"links"`        // the most neighbours
+	DialPrivate   bool                `toml:"dial_private"` // addresses, on the word of another organisation
+	MaxEntries    int                 `toml:"max_entries"`  // filters taken from one neighbour, and likewise advertisements
+	Changes       float64             `toml:"changes"`      // table changes and notices a second from one neighbour
 	ChangesBurst  int                 `toml:"changes_burst"`
 	Queue         Size                `toml:"queue"`        // for each link
 	AuditEvents   int                 `toml:"audit_events"` // sampled a second for each family of types

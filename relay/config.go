@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/netip"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
@@ -27,7 +28,7 @@ type Config struct {
 	// NATS, if it has a URL, keeps the store in place of the home.
 	NATS NATS
 
-	// Public is the host and port that others dial, for invitations.
+	// Public is the host and port that others dial, for invitations and for the relays of a mesh that it has joined.
 	Public string
 	// Peers are the hosts and ports of the relays to keep links to. It is enough that
 	// one end of a link names the other.
@@ -37,6 +38,9 @@ type Config struct {
 	Join []string
 	// Dial, if set, connects to relays in place of a [net.Dialer].
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// LookupIP, if set, is used in place of [net.Resolver.LookupNetIP] for the names that other
+	// organisations' relays give, whose addresses are checked before they are dialled.
+	LookupIP func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	// Policy is the default policy if nil.
 	Policy *policies.Policy
 	// Record, if set, is a folder in which to keep the latest traffic, for [Replay].
@@ -58,8 +62,13 @@ func (c Config) withDefaults() Config {
 	if c.Dial == nil {
 		c.Dial = new(net.Dialer).DialContext
 	}
+	if c.LookupIP == nil {
+		c.LookupIP = net.DefaultResolver.LookupNetIP
+	}
 	return c
 }
+
+func (c Config) dials() bool { return len(c.Peers)+len(c.Join) > 0 }
 
 func (c Config) openHome() (*home.Home, error) {
 	if c.Opened != nil {

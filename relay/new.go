@@ -139,7 +139,7 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 		return err
 	}
 	r.zones = zone.New(zone.Setup{Lists: r.lists, Policy: r.policy, Log: log})
-	r.retention = retention.New(time.Now(), retention.Setup{Authority: r.authority, Records: r.db, Log: log, HasDisk: r.store != nil, HasPeers: len(cfg.Peers) > 0})
+	r.retention = retention.New(time.Now(), retention.Setup{Authority: r.authority, Records: r.db, Log: log, HasDisk: r.store != nil, HasPeers: cfg.dials()})
 	r.gossip = gossip.New(gossip.Setup{Authority: r.authority, Lists: r.lists, Retention: r.retention, Records: r.db, Log: log})
 	r.types = typeregistry.New(typeregistry.Setup{Authority: r.authority, Records: r.db, Policy: r.policy, Log: log})
 	r.reports = reports.New(reports.Setup{Records: r.db, Policy: r.policy})
@@ -164,7 +164,7 @@ func (r *Relay) buildRouting(cfg Config) {
 	meshSetup.Trusted = func() map[identity.ID][]string { return r.authority.Trust().Roots.Types() }
 	rand.Read(meshSetup.Seed[:])
 	r.mesh = mesh.New(meshSetup, trust.Key(), trust.Self)
-	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, len(cfg.Peers) > 0)
+	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, cfg.dials())
 	r.journal = journal.New(journal.Setup{Store: r.store, Records: r.db, Cluster: r.cluster, Log: log})
 	r.retainer = retention.NewKeeper(r.retention, r.journal)
 	r.durable = durable.New(durable.Setup{
@@ -178,7 +178,8 @@ func (r *Relay) buildRouting(cfg Config) {
 
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),
-		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Issuance: r.issuance, Broker: r.broker, Log: log, Peers: cfg.Peers, Dial: cfg.Dial,
+		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Issuance: r.issuance, Broker: r.broker, Records: r.db, Log: log,
+		Peers: cfg.Peers, Join: cfg.Join, Public: cfg.Public, Dial: cfg.Dial, LookupIP: cfg.LookupIP,
 	})
 	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
 		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Durable: r.durable, Reports: r.intake, Issuance: r.issuance,

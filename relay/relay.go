@@ -141,6 +141,9 @@ func (r *Relay) SetPolicy(p *policies.Policy) error {
 	return nil
 }
 
+// SetPeers replaces [Config.Peers]. A link that this relay made to a former peer ends within seconds.
+func (r *Relay) SetPeers(peers []string) { r.links.SetPeers(peers) }
+
 func checkPolicy(p *policies.Policy) (zone.Keys, error) {
 	if err := p.Validate(); err != nil {
 		return zone.Keys{}, err

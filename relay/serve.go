@@ -53,7 +53,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	linking, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	defer unlink()
 	sharing, leave := context.WithCancel(context.WithoutCancel(ctx))
-	running.Go(func() { defer leave(); r.links.Run(linking) })
+	running.Go(func() { defer leave(); r.links.Run(linking, ln.Addr()) })
 	running.Go(func() { r.journal.Run(linking) })
 	running.Go(func() { r.retention.KeepUnstored(linking) })
 	running.Go(func() { r.review.Run(linking) })

@@ -18,7 +18,9 @@ func peersCommand(g *globals) *cobra.Command {
 		Short: "List the relay's links to other relays",
 		Long: `List the relay's links to other relays. A link is "up" once it can carry events.
 TYPES are those that both ends are granted. RELAYS counts those that are reached
-through the link, and SENT and RECEIVED count events.
+through the link, and SENT and RECEIVED count events. PURPOSE is why the link exists:
+peer and join for those flags, ring, bridge or chord for one that the relay has chosen,
+and "their" before one of those if only the other relay asks for it.
 Below the table comes what is amiss: why a link is not up, which relays are cut off,
 and what either end has refused.`,
 		Example: "  weir peers\n  weir peers --json",
@@ -27,14 +29,14 @@ and what either end has refused.`,
 		if err != nil {
 			return err
 		}
-		err = printTable(g, peers, "NAME STATE ADDRESS VERSION TYPES PRIVACY RELAYS SENT RECEIVED ID", func(p admin.Peer) []string {
+		err = printTable(g, peers, "NAME STATE ADDRESS VERSION TYPES PRIVACY RELAYS SENT RECEIVED PURPOSE ID", func(p admin.Peer) []string {
 			id := p.Peer
 			if p.Name == "" {
 				id = ""
 			}
 			return []string{
 				p.Name, p.State, p.Address, p.Version, strings.Join(p.Types, ","), p.Privacy,
-				strconv.Itoa(p.Relays), strconv.FormatInt(p.Sent, 10), strconv.FormatInt(p.Received, 10), id,
+				strconv.Itoa(p.Relays), strconv.FormatInt(p.Sent, 10), strconv.FormatInt(p.Received, 10), strings.ReplaceAll(p.Purpose, " ", ":"), id,
 			}
 		})
 		if err != nil || g.json {

@@ -21,10 +21,11 @@ func relayCommand(g *globals) *cobra.Command {
 		Use:   "relay",
 		Short: "Run a relay",
 		Long: `Run a relay. It prints a line that starts with "ready" on standard error once it
-serves. SIGHUP reloads the policy; SIGTERM lets subscribers catch up, then exits.
-Flags can be kept under [serve] in the home's settings.toml.`,
+serves. Flags can be kept under [serve] in the home's settings.toml. SIGHUP reloads the
+policy, and the peers that are kept there; SIGTERM lets subscribers catch up, then exits.`,
 		Example: `  weir relay
   weir relay --listen :7460 --public relay.example:7460 --policy hardened
+  weir relay --listen :7460 --join relay.example:7460
   weir relay --peer relay.partner.example:7460
   weir relay --nats tls://n1.example:4222,tls://n2.example:4222 --nats-creds weir.creds`,
 		PreRunE: flags.prepare,
@@ -51,7 +52,8 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 		return err
 	}
 	r, leaveRoot, err := newRelay(relay.Config{
-		Opened: h, NATS: nats, Public: flags.Public, Peers: flags.Peer, Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
+		Opened: h, NATS: nats, Public: flags.Public, Peers: flags.Peer, Join: flags.Join,
+		Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
 	}, flags.Policy)
 	if err != nil {
 		return err
@@ -94,6 +96,9 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 	for {
 		select {
 		case <-flags.hangups:
+			if flags.peersFromHome {
+				run.reloadPeers(r)
+			}
 			run.reload(r, flags.Policy)
 		case <-ctx.Done():
 			log.Info("draining")
@@ -130,6 +135,15 @@ func (run *running) reload(r *relay.Relay, source string) {
 	}
 	run.adopt(policy)
 	run.log.Info("reloaded the policy", "policy", source)
+}
+
+func (run *running) reloadPeers(r *relay.Relay) {
+	h, err := run.home.Reopen()
+	if err != nil {
+		run.log.Error("cannot read the home's settings; the peers stay as they are", "error", err)
+		return
+	}
+	r.SetPeers(h.Settings().Serve.Peer)
 }
 
 // dialable turns "every address" into loopback.

@@ -20,7 +20,8 @@ const defaultDNS = "127.0.0.1:7453"
 
 type relayFlags struct {
 	home.Serve
-	verbose bool
+	verbose       bool
+	peersFromHome bool
 
 	hangups chan os.Signal
 	log     *slog.Logger
@@ -31,9 +32,10 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.StringVar(&r.Listen, "listen", "", "`HOST:PORT` for clients (default 127.0.0.1:7460)")
 	f.StringVar(&r.HTTP, "http", "", "`HOST:PORT` for the console, /metrics, /healthz and /readyz, or off (default 127.0.0.1:7461)")
 	f.StringVar(&r.DNS, "dns", "", "`HOST:PORT` for blacklist zones, or off (default "+defaultDNS+", if it is free)")
-	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes")
+	f.StringVar(&r.Public, "public", "", "the `HOST:PORT` that others dial, which goes in their tokens and homes, and to the mesh")
 	f.StringVar(&r.Policy, "policy", "", "a policy `FILE`, or the preset default, observe or hardened")
 	f.StringSliceVar(&r.Peer, "peer", nil, "the `HOST:PORT` of a relay to link to; may be repeated")
+	f.StringSliceVar(&r.Join, "join", nil, "the `HOST:PORT` of a relay through which to find a mesh and choose links; may be repeated")
 	f.StringVar(&r.Record, "record", "", "keep the latest traffic in `DIR`, for weir policy replay")
 	f.StringVar(&r.RecordSize, "record-size", "", "the most to keep there, as a `SIZE` (default 1GiB)")
 	f.StringVar(&r.NATS, "nats", "", "keep the store on the NATS cluster at `URL`, or several with commas, and share it with other processes ($WEIR_NATS)")
@@ -67,6 +69,9 @@ func (r *relayFlags) prepare(cmd *cobra.Command, _ []string) (err error) {
 	for _, address := range r.Peer {
 		err = cmp.Or(err, checkAddress("--peer", address))
 	}
+	for _, address := range r.Join {
+		err = cmp.Or(err, checkAddress("--join", address))
+	}
 	return err
 }
 
@@ -78,8 +83,16 @@ func (r *relayFlags) complete(h *home.Home) {
 	r.DNS = cmp.Or(r.DNS, kept.DNS)
 	r.Public = cmp.Or(r.Public, kept.Public)
 	r.Policy = cmp.Or(r.Policy, keptPolicy(h))
-	if len(r.Peer) == 0 {
+	r.peersFromHome = len(r.Peer) == 0
+	if r.peersFromHome {
 		r.Peer = kept.Peer
+	}
+	switch {
+	case len(r.Join) > 0:
+	case r.peersFromHome:
+		r.Join = kept.Join
+	case len(kept.Join) > 0:
+		r.log.Info("--peer takes the place of join in the home's settings; give --join too for both")
 	}
 }
 

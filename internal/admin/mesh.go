@@ -29,7 +29,8 @@ type Peer struct {
 	Address  string    `json:"address"`
 	State    string    `json:"state"`
 	Since    time.Time `json:"since,omitzero"`
-	Why      string    `json:"why,omitempty"` // it is not up
+	Why      string    `json:"why,omitempty"`     // it is not up
+	Purpose  string    `json:"purpose,omitempty"` // why the link is kept
 	Version  string    `json:"version,omitempty"`
 	Protocol int       `json:"protocol,omitzero"`
 

@@ -12,6 +12,8 @@ type LinkOffer struct {
 	Software string `json:"software,omitempty"`
 	// Run is new each time that the relay starts.
 	Run string `json:"run"`
+	// Purpose, in a hello, is why the relay has dialled.
+	Purpose string `json:"purpose,omitempty"`
 }
 
 // A Sync asks a neighbour for all the subscriptions that the advertisements before it

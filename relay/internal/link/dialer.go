@@ -9,6 +9,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/overlay"
 )
 
 const (
@@ -18,9 +19,11 @@ const (
 	stableAfter = 5 * time.Second
 )
 
-// A dialer keeps a link to one address.
+// A dialer makes links to one address.
 type dialer struct {
-	address string
+	address  string
+	purpose  overlay.Purpose
+	expected *overlay.Relay // that has signed the address, unless it is the operator's
 
 	mu      sync.Mutex
 	relay   *identity.Credential // last found there
@@ -70,6 +73,27 @@ func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
 	}
 }
 
+// found takes the relay that has answered, before this one has shown it a credential.
+func (d *dialer) found(relay *identity.Credential) *wire.Refusal {
+	if d.expected != nil && d.expected.ID != relay.ID() {
+		return wire.Defer(wire.Unavailable, 0, "the relay at %s is not the one that has given that address; check --public at %s", d.address, d.expected.ID)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.relay = relay
+	return nil
+}
+
+// lastFound returns the zero id until a relay has answered.
+func (d *dialer) lastFound() (id identity.ID) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.relay != nil {
+		id = d.relay.ID()
+	}
+	return id
+}
+
 // note reports whether a try has failed in a new way.
 func (d *dialer) note(failure *wire.Refusal) bool {
 	d.mu.Lock()
@@ -86,7 +110,7 @@ func (d *dialer) note(failure *wire.Refusal) bool {
 func (m *Manager) dial(ctx context.Context, d *dialer) (*link, *wire.Refusal) {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(m.setup.Policy.Load().Connections.HandshakeTimeout))
 	defer cancel()
-	raw, err := m.setup.Dial(ctx, "tcp", d.address)
+	raw, err := m.connect(ctx, d)
 	if err != nil {
 		return nil, wire.Failure("cannot reach", d.address, err, false)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/overlay"
 )
 
 const refusedPeer = "this relay refused the other"
@@ -24,12 +25,13 @@ const refusedPeer = "this relay refused the other"
 func (m *Manager) Accept(stream *conn.Conn, cred, shown *identity.Credential, offer *wire.LinkOffer) *wire.Refusal {
 	l := m.newLink(stream, cred)
 	l.offer, l.keepalive = *offer, time.Duration(m.setup.Policy.Load().Connections.Keepalive)
+	l.purpose = purposeOf(offer)
 	welcome := wire.Welcome{KeepaliveMS: l.keepalive.Milliseconds(), Link: &m.offer}
 	if cred != shown {
 		welcome.Credential = cred.String()
 	}
 	l.welcome = wire.AppendMessage(nil, wire.KindWelcome, &welcome)
-	if r := m.checkPeer(l.self, cred); r != nil {
+	if r := checkPeer(l.self, cred, l.purpose); r != nil {
 		return r
 	}
 	if r := l.checkListing(lists.WithoutWaiting(context.Background()), true); r != nil {
@@ -41,13 +43,14 @@ func (m *Manager) Accept(stream *conn.Conn, cred, shown *identity.Credential, of
 	return m.join(l)
 }
 
-func (m *Manager) checkPeer(self, cred *identity.Credential) *wire.Refusal {
+// checkPeer lets an organisation's own relays choose a link that carries no type, since their mesh must hold together.
+func checkPeer(self, cred *identity.Credential, purpose overlay.Purpose) *wire.Refusal {
 	switch {
 	case !cred.Has(identity.RoleRelay):
 		return wire.Refuse(wire.NotGranted, "%q has no relay role; only a home made by `weir init`, or by `weir issue --role relay`, can link", cred.Name())
 	case cred.ID() == self.ID():
 		return errSelf
-	case len(mesh.SharedTypes(self, cred)) == 0:
+	case len(mesh.SharedTypes(self, cred)) == 0 && (purpose == overlay.Peer || !cred.OfOwnOrganisation()):
 		return wire.Refuse(wire.NotGranted, "%q and %q are granted no type in common; check their grants, and the types given to `weir trust add`", self.Name(), cred.Name())
 	default:
 		return checkGrantCost(cred)
@@ -83,19 +86,19 @@ func (m *Manager) greet(ctx context.Context, d *dialer, raw net.Conn) (*link, er
 	if r != nil {
 		return nil, r
 	}
-	d.mu.Lock()
-	d.relay = shown
-	d.mu.Unlock()
+	if r := d.found(shown); r != nil {
+		return nil, r
+	}
 	if l := m.find(shown.ID()); l != nil {
 		return l, nil
 	}
 	_, _ = m.setup.Issuance.Admit(ctx, shown) // checkCredential finds any renewal
 	l := m.newLink(stream, shown)
-	l.dialled, l.address = true, d.address
-	if r := cmp.Or(m.checkPeer(l.self, shown), l.checkCredential(trust), l.checkListing(ctx, true)); r != nil {
+	l.dialled, l.address, l.purpose = true, d.address, d.purpose
+	if r := cmp.Or(checkPeer(l.self, shown, l.purpose), l.checkCredential(trust), l.checkListing(ctx, true)); r != nil {
 		return nil, wire.Refuse(r.Reason, "%s: %s", refusedPeer, r.Message)
 	}
-	welcome, err := wire.SendHello(stream.TLS, &wire.Hello{Credential: l.self.String(), Statements: trust.Successions(), Link: &m.offer})
+	welcome, err := wire.SendHello(stream.TLS, &wire.Hello{Credential: l.self.String(), Statements: trust.Successions(), Link: m.offerFor(d.purpose)})
 	if r, ok := errors.AsType[*wire.Refusal](err); ok && r.Reason == wire.Untrusted {
 		return nil, wire.Refuse(r.Reason, "%s; if it is another organisation's, its operator must run `weir trust add` too", r.Message)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/overlay"
 )
 
 // pings are sent in each keepalive period. A silent neighbour is dropped one ping before
@@ -26,6 +27,7 @@ type link struct {
 	id        identity.ID
 	address   string
 	dialled   bool
+	purpose   overlay.Purpose // of the end that dialled
 	offer     wire.LinkOffer
 	keepalive time.Duration
 	began     time.Time

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"net/netip"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -23,6 +24,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -32,6 +34,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/overlay"
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
 
@@ -63,23 +66,37 @@ type Setup struct {
 	Reports   *reports.Intake
 	Issuance  *issuance.Service
 	Broker    *broker.Broker
+	Records   *records.DB
 	Log       *slog.Logger
 
-	Peers []string // addresses to dial
-	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
+	Peers    []string // addresses to keep links to
+	Join     []string // addresses at which to find a mesh
+	Public   string   // this relay's, if its operator has given one
+	LookupIP func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // A Manager owns a relay's links. It is safe for concurrent use.
 type Manager struct {
 	setup   Setup
 	offer   wire.LinkOffer
-	dialers []*dialer
 	history *lru.Cache[identity.ID, *neighbourHistory]
 	changed chan struct{}
 	running sync.WaitGroup // the connections
 
+	peers        atomic.Pointer[[]*dialer]
+	peersChanged chan struct{}
+	joins        []*dialer
+	contacts     *contacts
+	// hosted says that a relay has joined through this one, and hostedOwn that one of our organisation has.
+	hosted, hostedOwn atomic.Bool
+	// These tell the chooser that the relay may have become a member, that it must judge the
+	// members anew, and that those that were refused may no longer be.
+	joined, rejudged, reloaded chan struct{}
+
 	mu      sync.Mutex
 	links   map[identity.ID]*link
+	plan    overlay.Plan // the latest
 	closing bool
 }
 
@@ -91,28 +108,34 @@ type neighbourHistory struct {
 
 // New returns a Manager with no links.
 func New(setup Setup) *Manager {
-	m := &Manager{setup: setup, links: map[identity.ID]*link{}, changed: make(chan struct{}, 1)}
+	signal := func() chan struct{} { return make(chan struct{}, 1) }
+	m := &Manager{
+		setup: setup, links: map[identity.ID]*link{}, joins: dialersFor(setup.Join, overlay.Join, nil),
+		changed: signal(), peersChanged: signal(), joined: signal(), rejudged: signal(), reloaded: signal(),
+	}
+	m.peers.Store(new(dialersFor(setup.Peers, overlay.Peer, nil)))
+	m.contacts = loadContacts(setup.Records, m.joined)
 	m.history, _ = lru.New[identity.ID, *neighbourHistory](remembered) // fails only on a size below 1
 	m.offer = wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		m.offer.Software = info.Main.Version
-	}
-	for _, address := range slices.Compact(slices.Sorted(slices.Values(setup.Peers))) {
-		m.dialers = append(m.dialers, &dialer{address: address})
 	}
 	return m
 }
 
 // Run keeps the links until ctx ends. It then sends what is held and queued, within a few
 // seconds, and returns once they are closed.
-func (m *Manager) Run(ctx context.Context) {
+func (m *Manager) Run(ctx context.Context, listening net.Addr) {
 	var work sync.WaitGroup
 	defer work.Wait()
 	stepping, stop := context.WithCancel(context.Background())
 	defer stop()
 	work.Go(func() { m.step(stepping) })
-	for _, d := range m.dialers {
-		work.Go(func() { m.keepDialling(ctx, d) })
+	work.Go(func() { m.keepPeers(ctx) })
+	work.Go(func() { m.choose(ctx, listening) })
+	work.Go(func() { m.contacts.keepSaved(ctx) })
+	for _, d := range m.joins {
+		work.Go(func() { m.keepJoined(ctx, d) })
 	}
 	m.followTrust(ctx)
 
@@ -173,7 +196,9 @@ func (m *Manager) followTrust(ctx context.Context) {
 		m.setup.Node.Renew(trust.Key(), trust.Self)
 		if policy != policyBefore || !slices.Equal(trust.Statements, before.Statements) {
 			m.setup.Node.Reload(time.Now())
+			async.Wake(m.reloaded)
 		}
+		async.Wake(m.rejudged)
 		for _, l := range m.all() {
 			l.recheck()
 		}
@@ -181,7 +206,7 @@ func (m *Manager) followTrust(ctx context.Context) {
 }
 
 // Busy reports whether the relay has links, or is looking for some.
-func (m *Manager) Busy() bool { return len(m.dialers)+m.Len() > 0 }
+func (m *Manager) Busy() bool { return len(*m.peers.Load())+m.Len() > 0 || m.dials() }
 
 // Len returns the number of links.
 func (m *Manager) Len() int { return len(m.all()) }
@@ -206,12 +231,15 @@ func (m *Manager) join(l *link) *wire.Refusal {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, most := m.links[l.id], m.setup.Policy.Load().Mesh.Links
+	displaced, full := m.makeRoom(l)
 	switch {
 	case m.closing:
 		return conn.ErrShutdown
 	case old != nil && old.winsRace(l):
 		return errTwice
-	case old == nil && len(m.links) >= most && !l.dialled:
+	case full != nil:
+		return full
+	case old == nil && displaced == nil && len(m.links) >= most && !l.dialled:
 		r := wire.Defer(wire.Unavailable, time.Second, "the relay has its limit of %d links; raise mesh.links", most)
 		m.setup.Reporter.Report(admission.Report{Refusal: r, Addr: conn.AddrOf(l.Raw())})
 		return r
@@ -219,11 +247,19 @@ func (m *Manager) join(l *link) *wire.Refusal {
 		return errFlapping
 	}
 	m.links[l.id] = l
+	m.noteJoin(l)
+	if displaced != nil {
+		displaced.End(errDisplaced)
+	}
 	m.running.Go(func() {
+		if displaced != nil {
+			<-displaced.detached
+		}
 		if old != nil {
 			old.End(errReplaced)
 			<-old.detached
 		}
+		m.setSpare(l, l.dialled && l.purpose.Temporary())
 		l.run()
 	})
 	return nil
@@ -242,6 +278,10 @@ func (m *Manager) leave(l *link, last *admin.Peer) {
 	defer m.mu.Unlock()
 	if m.links[l.id] == l {
 		delete(m.links, l.id)
+		m.setup.Node.SetSpare(l.id, false)
+	}
+	if l.wasLetGo() {
+		last = nil // nothing is amiss
 	}
 	if past, known := m.history.Peek(l.id); known {
 		past.last = last

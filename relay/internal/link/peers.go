@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/overlay"
 )
 
 // shownFor is how long a neighbour that dialled us is still shown after its link has ended.
@@ -46,6 +47,16 @@ func (l *link) describeEnded() *admin.Peer {
 	return &p
 }
 
+// wasLetGo reports whether either end has ended the link on purpose.
+func (l *link) wasLetGo() bool {
+	cause := l.Cause()
+	if remote, ok := errors.AsType[remoteClose](cause); ok {
+		cause = remote.error
+	}
+	r, ok := errors.AsType[*wire.Refusal](cause)
+	return ok && (r.Message == errLetGo.Message || r.Message == errDisplaced.Message)
+}
+
 // Peers describes each neighbour, those lately lost, and each address that has none.
 func (m *Manager) Peers() (peers []admin.Peer) {
 	byID := map[identity.ID]admin.Peer{}
@@ -55,12 +66,17 @@ func (m *Manager) Peers() (peers []admin.Peer) {
 			byID[id] = *past.last
 		}
 	}
-	m.mu.Unlock()
-	for _, l := range m.all() {
-		byID[l.id] = l.describe()
+	for id, l := range m.links {
+		p := l.describe()
+		p.Purpose = l.describePurpose()
+		byID[id] = p
 	}
-	for _, d := range m.dialers {
+	m.mu.Unlock()
+	for _, d := range slices.Concat(m.joins, *m.peers.Load()) {
 		relay, p := d.describe()
+		if d.purpose == overlay.Join && p.Why == "" {
+			continue
+		}
 		if relay == nil {
 			peers = append(peers, p)
 			continue
@@ -85,7 +101,7 @@ func (m *Manager) Peers() (peers []admin.Peer) {
 func (d *dialer) describe() (*identity.Credential, admin.Peer) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	p := admin.Peer{Peer: d.address, Address: d.address, State: admin.PeerDown, Since: d.since.UTC()}
+	p := admin.Peer{Peer: d.address, Address: d.address, State: admin.PeerDown, Since: d.since.UTC(), Purpose: string(d.purpose)}
 	if d.relay != nil {
 		p.Peer, p.Name = d.relay.ID().String(), d.relay.Name()
 	}
