@@ -121,7 +121,9 @@ func simulate(t *testing.T, seed uint64, relays int) {
 	w.logControl("idle", 5*time.Minute)
 }
 
-var largest = flag.Int("relays", 60, "the size of TestSimulation's largest mesh")
+const defaultLargest = 60
+
+var largest = flag.Int("relays", defaultLargest, "the size of the largest mesh in TestSimulation, and of the only one in TestJoining")
 
 func TestSimulation(t *testing.T) {
 	seeds := map[int]uint64{20: 2, *largest: 1}

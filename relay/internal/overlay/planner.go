@@ -48,8 +48,6 @@ type heldLink struct {
 	began          time.Time
 	wanted, useful time.Time // when it last was
 	spare          bool
-	checked        *View // in which it was last found to be needed or not
-	needed         bool
 }
 
 // NewPlanner returns the Planner of a relay with no links.
@@ -139,13 +137,10 @@ func (p *Planner) release(now time.Time, self identity.ID, view *View, plan *Pla
 			continue
 		}
 		plan.Spare = append(plan.Spare, l.Peer)
-		if h.checked != view {
-			h.checked, h.needed = view, view.graph.Needs(self, l.Peer)
-		}
-		if l.InUse || h.needed {
+		switch due := !busy && now.Sub(h.useful) >= drain; {
+		case l.InUse || due && view.graph.Needs(self, l.Peer):
 			h.useful = now
-		}
-		if !busy && now.Sub(h.useful) >= drain {
+		case due:
 			plan.Close = append(plan.Close, l.Peer)
 		}
 	}

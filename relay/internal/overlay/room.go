@@ -42,7 +42,7 @@ func (r Room) share(ofMaxLinks int) int { return max(1, ofMaxLinks*r.Most/MaxLin
 func (r Room) outsider(sponsor string) bool { return sponsor != "" && sponsor != r.Sponsor }
 
 // chordLimit leaves the rest for the links that connect the mesh.
-func (r Room) chordLimit() int { return r.share(22) }
+func (r Room) chordLimit() int { return r.share(24) }
 
 // fits reports whether l may be added to links.
 func (r Room) fits(now time.Time, links []Link, l Link) bool {

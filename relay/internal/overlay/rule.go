@@ -28,7 +28,7 @@ const (
 func (p Purpose) Temporary() bool { return p == Join || p == Rejoin }
 
 const (
-	maxChords = 2
+	maxChords = 3
 	// fewLinks is the number below which a relay takes a chord that shortens nothing, so that it survives failures.
 	fewLinks = 4
 	// largeRing is the size from which a ring can afford a second bridge to each other ring.
