@@ -95,11 +95,7 @@ func (a *Authority) forgetJobs(now time.Time) {
 		return
 	}
 	a.jobs.swept = now
-	if a.register.sizeOf(jobShare) > 0 {
-		for _, h := range a.register.where(func(h *holder) bool { return h.Share == jobShare && !now.Before(h.Expires) }) {
-			a.register.forget(h.ID)
-		}
-	}
+	a.register.forgetJobs(now)
 	var ended []string
 	a.writing.Lock()
 	for key, e := range a.jobs.names {
@@ -120,10 +116,16 @@ func (a *Authority) forgetJobs(now time.Time) {
 	}
 }
 
-func (r *register) sizeOf(share string) int {
+func (r *register) forgetJobs(now time.Time) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.sponsored[share]
+	none := r.sponsored[jobShare] == 0
+	r.mu.Unlock()
+	if none {
+		return
+	}
+	for _, h := range r.where(func(h *holder) bool { return h.Share == jobShare && !now.Before(h.Expires) }) {
+		r.forget(h.ID)
+	}
 }
 
 // keptForRule reports whether a name could be taken for one that a rule gives or goes by.

@@ -163,6 +163,7 @@ func (t *Trust) revokedAtHome(h *holder) bool {
 func (a *Authority) Holders(now time.Time) (list []admin.Holder) {
 	a.noteIssued(a.Trust().home)
 	filled := 0
+	a.register.forgetJobs(now)
 	for _, h := range a.register.all() {
 		if filled < maxFilled && a.fillTerms(&h) {
 			filled++
