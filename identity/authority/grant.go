@@ -62,6 +62,8 @@ func (a *Authority) checkTarget(c admin.Caller, target admin.Revoked, request *a
 	switch {
 	case t.revoked.Has(entry):
 		return wire.Refuse(wire.Invalid, "%.80q is revoked, which cannot be undone; invite it anew", request.Target)
+	case h.Share == jobShare || target.Kind == "invite" && isJob(target.ID):
+		return errJob
 	case id == t.Self.ID() || id == t.issuer.Credential.ID():
 		return wire.Refuse(wire.Invalid, "this relay and its issuer keep the terms that they have; name another party")
 	case target.Kind != "invite" && !ours:
@@ -106,6 +108,12 @@ func (a *Authority) addAmendment(next amendment, entries []string, holders []hol
 	if next.Names("renewable") {
 		until := time.UnixMilli(next.Revision).Add(next.Terms.Renewable.Duration()).UTC().Truncate(time.Second)
 		for _, h := range holders {
+			r := a.checkRevival(time.UnixMilli(next.Revision), h.ID)
+			if r != nil && !r.Temporary && !slices.Contains(entries, h.ID.String()) {
+				continue // the others under the invite are extended
+			} else if r != nil {
+				return r
+			}
 			if r := a.save(h.ID, func(h *holder) { h.Extended, h.RenewUntil = true, until }); r != nil {
 				return r
 			}

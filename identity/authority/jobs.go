@@ -27,7 +27,7 @@ const (
 	forgetJobGap = 10 * time.Second
 )
 
-var errJob = wire.Refuse(wire.Invalid, "that identity came by an OIDC rule, and cannot be changed; change the rule in the policy, and let it enrol again")
+var errJob = wire.Refuse(wire.Invalid, "those who came by an OIDC rule cannot be changed; change the rule in the policy, which holds from their next enrolment")
 
 // jobs needs a.writing, but for the verifier.
 type jobs struct {
