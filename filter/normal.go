@@ -201,11 +201,16 @@ func newFilter(text string, f form) (*Filter, error) {
 		return nil, errTests
 	case terms > maxTerms || storedCuts(own) > maxCuts:
 		return nil, errExpansion
-	case len(own) == 1:
-		return &Filter{text: text, one: [1]conjunction{own[0]}}, nil
 	default:
-		return &Filter{text: text, many: new(own)}, nil
+		return withForm(text, own), nil
 	}
+}
+
+func withForm(text string, f form) *Filter {
+	if len(f) == 1 {
+		return &Filter{text: text, one: [1]conjunction{f[0]}}
+	}
+	return &Filter{text: text, many: new(f)}
 }
 
 // assignSlots returns how many tests f has.

@@ -42,7 +42,7 @@ func (f *Filter) For(names ...*Signer) *Filter {
 		}
 	}
 	assignSlots(out)
-	return &Filter{text: f.text, many: &out}
+	return withForm(f.text, out)
 }
 
 // holdsOf reports whether t, which is on a part of the signer, is true of by.

@@ -59,6 +59,18 @@ func TestAYoungFeedCondemnsOnlyFiltersThatWaitForNothing(t *testing.T) {
 	}
 }
 
+func TestAPartnersDigestIsMeasuredInOurNames(t *testing.T) {
+	var ingress, here Traffic
+	for n := range 1024 {
+		observeLevel(&ingress, float64(n%4))
+	}
+	if err := here.Merge(start, "a", "river", PrefixNames(ingress.Digest("river"), "coastguard/")); err != nil {
+		t.Fatal(err)
+	}
+	wantShare(t, &here, "river", "$publisher = 'gauge'", 0)
+	wantShare(t, &here, "river", "$publisher = 'coastguard/gauge'", 1)
+}
+
 func TestADigestStandsForTheTraffic(t *testing.T) {
 	var ingress, here Traffic
 	for n := range 1024 {

@@ -53,6 +53,7 @@ func TestClusterSharesWhatItKnows(t *testing.T) {
 		sub.await(subscribed)
 		fmt.Fprintln(pub.stdin, "{}")
 		sub.finish(0)
+		s.eventually(a, `tick +here +`+id(enrolled[i]), "type", "sources", "tick")
 		s.manage(a, order.command, id(enrolled[i]))
 		s.eventually(b, order.reason, "refusals")
 		s.as(enrolled[i], b, "pub", "tick", "one.json").expect(exitRefused, order.reason)
