@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"os"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
 // oidcFlags let a command enrol with the token of a CI job or a pod.
@@ -81,6 +83,9 @@ func enrolJob(g *globals) (j job, err error) {
 // jobConfig enrols a key that is only in memory.
 func jobConfig(g *globals) (client.Config, error) {
 	j, err := enrolJob(g)
+	if r, refused := errors.AsType[*wire.Refusal](err); refused { // as the client would report it
+		return client.Config{}, &client.Refusal{Reason: printable(string(r.Reason)), Message: printable(r.Message), Temporary: r.Temporary}
+	}
 	source := &client.OIDC{TokenFile: g.oidc.file()}
 	if info, statErr := os.Stat(source.TokenFile); statErr == nil && !info.Mode().IsRegular() { // a pipe cannot be read twice
 		source.Token = func(context.Context) (string, error) { return j.token, nil }
@@ -91,17 +96,17 @@ func jobConfig(g *globals) (client.Config, error) {
 // enrollJob keeps no key between attempts, since a token is not used up.
 func enrollJob(g *globals, lock home.Lock) error {
 	dir, err := home.Locate(g.home)
-	if err != nil {
-		return err
+	if err == nil {
+		err = home.CheckVacant(dir)
 	}
-	if err := home.CheckVacant(dir); err != nil {
+	if err != nil {
 		return fmt.Errorf("%w%s", err, noHomeNeeded)
 	}
 	j, err := enrolJob(g)
 	if err != nil {
 		return err
 	}
-	if err := home.Create(dir, j.id, lock, settingsFor(j.id.Credential, j.address), j.statements...); err != nil {
+	if err := home.CreateForJob(dir, j.id, lock, settingsFor(j.id.Credential, j.address), j.statements); err != nil {
 		return fmt.Errorf("%w%s", err, noHomeNeeded)
 	}
 	h, err := home.Open(dir, lock)

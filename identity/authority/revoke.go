@@ -65,7 +65,7 @@ func (a *Authority) resolveRevocation(target string) (admin.Revoked, []string, *
 		return ofInvite(i.ID, i.Name)
 	}
 	if label, found := a.findRule(target); found {
-		return ofInvite(label, "")
+		return ofInvite(label, strings.TrimPrefix(label, jobPrefix))
 	}
 	if target != "" && len(a.register.where(func(h *holder) bool { return h.EnrolledBy == target })) > 0 {
 		return ofInvite(target, "")

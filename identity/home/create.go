@@ -28,23 +28,28 @@ func Create(dir string, id *identity.Identity, lock Lock, s Settings, statements
 }
 
 func create(dir string, id *identity.Identity, keys *keyring, s Settings, statements []string) error {
-	if len(id.Key) != ed25519.PrivateKeySize || id.Credential == nil || !id.Credential.Key().Equal(id.Key.Public()) {
-		return errors.New("cannot make a home without a key and a credential for that key")
-	}
-	if _, err := id.Roots.Verify(id.Credential.String()); err != nil {
-		return fmt.Errorf("the new home would not trust itself: %w", err)
-	}
-	d, err := newDraft(dir, keys, id.Roots, s)
+	d, err := draftFor(dir, id, keys, s, statements)
 	if err != nil {
 		return err
 	}
-	if err := d.add(".", id); err != nil {
-		return err
+	return d.place(dir)
+}
+
+func draftFor(dir string, id *identity.Identity, keys *keyring, s Settings, statements []string) (*draft, error) {
+	if len(id.Key) != ed25519.PrivateKeySize || id.Credential == nil || !id.Credential.Key().Equal(id.Key.Public()) {
+		return nil, errors.New("cannot make a home without a key and a credential for that key")
+	}
+	if _, err := id.Roots.Verify(id.Credential.String()); err != nil {
+		return nil, fmt.Errorf("the new home would not trust itself: %w", err)
+	}
+	d, err := newDraft(dir, keys, id.Roots, s)
+	if err != nil {
+		return nil, err
 	}
 	if len(statements) > 0 {
 		d.files[statementsFile] = encodeWords(statements)
 	}
-	return d.place(dir)
+	return d, d.add(".", id)
 }
 
 // Init makes a home in dir, which must be new or empty, with a new root, an

@@ -69,6 +69,9 @@ func Open(dir string, lock Lock) (*Home, error) {
 	if err != nil {
 		return nil, err
 	}
+	if own := filepath.Join(dir, jobIdentityFile); exists(own) {
+		lock.AgeIdentity = own
+	}
 	return open(dir, newKeyring(lock))
 }
 
@@ -183,7 +186,12 @@ func (h *Home) RelayAddress() string {
 
 // ProtectedBy says in one sentence what opens the home's keys, and how far
 // that protects them.
-func (h *Home) ProtectedBy() string { return h.keys.describe(h.path(keyFile)) }
+func (h *Home) ProtectedBy() string {
+	if exists(h.path(jobIdentityFile)) {
+		return "There is no place for this user's age identity, so the home holds its own: whoever can read the folder can use the key until its credential ends."
+	}
+	return h.keys.describe(h.path(keyFile))
+}
 
 // ReadRoots reads a file of roots' public keys, in PEM.
 func ReadRoots(path string) (identity.Roots, error) {
