@@ -24,14 +24,18 @@ func TestClusterSharesWhatItKnows(t *testing.T) {
 	token := s.manage(a, "invite", "sensor", "--publish", "tick", "--uses", "3")
 	var racers []*process
 	for i := range 10 {
-		racers = append(racers, s.as(fmt.Sprint("racer", i), s.members[i%2], "enroll", token, "--timeout", "50s"))
+		name := fmt.Sprint("twin", i/2) // each is asked of both processes
+		racers = append(racers, s.as(fmt.Sprint("racer", i), s.members[i%2], "enroll", token, "--name", name, "--timeout", "50s"))
 	}
 	var enrolled []string
 	for i, p := range racers {
 		if p.status() == 0 {
+			if i%2 == 1 && racers[i-1].status() == 0 {
+				t.Errorf("two racers are called twin%d", i/2)
+			}
 			enrolled = append(enrolled, fmt.Sprint("racer", i))
 		} else {
-			p.expect(exitRefused, "spent")
+			p.expect(exitRefused, "spent|is taken")
 		}
 	}
 	if len(enrolled) != 3 {
