@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"bytes"
+	"strconv"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -17,7 +18,7 @@ const (
 	// A relay's link state is taken at this rate, after the first and 20 changes. The latest of the rest is deferred.
 	linkStateRate, linkStateBurst = 1, 1 + 20
 
-	maxRelays = 1024 // under one root
+	maxRelays = 1024 // under one root, and as many again that our operator has named, which no stranger can crowd out
 	// maxUntrusted bounds the relays under roots that are not trusted here. They are in the
 	// graph all the same, since their neighbours' trees must agree with ours.
 	maxUntrusted = 256
@@ -31,7 +32,7 @@ func linkStateCharges(n *Notice) []quota.Charge {
 		limit = maxUntrusted
 	}
 	return []quota.Charge{
-		{Account: quota.Account{Quota: "relays", Root: n.Root}, Amount: 1, Limit: limit},
+		{Account: quota.Account{Quota: "relays", Root: n.Root, Group: strconv.FormatBool(n.stranger)}, Amount: 1, Limit: limit},
 		{Account: quota.Account{Quota: "link states", ID: n.SignerID()}, Rate: linkStateRate, Burst: linkStateBurst},
 	}
 }
@@ -66,7 +67,7 @@ func (g *Notices) receiveLinkState(now time.Time, n *Notice, from identity.ID) (
 		return nil, wire.Refuse(wire.Malformed, "it sent link state that cannot be read")
 	}
 	if by != nil && by.Has(identity.RoleRelay) {
-		n.Root, n.Name = by.Root(), by.Name()
+		n.Root, n.Name, n.stranger = by.Root(), by.Name(), by.Stranger()
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -59,7 +59,8 @@ type Notice struct {
 	Root  identity.ID
 	Name  string         // of the signer of a link state, if Root is set
 	State topology.State // of a link state
-	admin bool
+	// These say whether the signer is an admin, and that of a link state a stranger.
+	admin, stranger bool
 }
 
 // NewNotices returns empty Notices.

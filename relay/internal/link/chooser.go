@@ -85,7 +85,7 @@ func (c *chooser) await(ctx context.Context, round <-chan time.Time, linksChange
 
 func (c *chooser) note(o outcome) {
 	result := overlay.Linked
-	if r := o.failure; r != nil && !r.Temporary {
+	if r := o.failure; r != nil && !r.Temporary && r.Reason != wire.Expired { // a renewal needs no operator
 		result = overlay.Refused
 	} else if r != nil && r.Message != errTwice.Message {
 		result = overlay.Failed
@@ -105,7 +105,7 @@ func (c *chooser) round(ctx context.Context) {
 	c.mu.Lock()
 	links, planned := maps.Clone(c.links), c.planned()
 	c.mu.Unlock()
-	plan := c.planner.Plan(time.Now(), trust.Self.ID(), c.room(), c.view, planned, c.contacts.relays(trust.Roots))
+	plan := c.planner.Plan(time.Now(), trust.Self.ID(), c.room(planned), c.view, planned, c.contacts.relays(trust.Roots))
 	for _, w := range plan.Dial {
 		c.dialling.Go(func() {
 			_, r := c.dial(ctx, &dialer{address: w.Address, purpose: w.Purpose, expected: w.Relay})

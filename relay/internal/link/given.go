@@ -94,30 +94,34 @@ func (m *Manager) setSpare(l *link, spare bool) {
 	}
 }
 
-// keepJoined dials a join address whenever the relay there is out of reach.
+// keepJoined dials a join address whenever the relay there is out of reach. The address
+// may be this relay's own, since every relay of a mesh may have the same flags.
 func (m *Manager) keepJoined(ctx context.Context, d *dialer) {
 	const lookEvery, lastRejoin = 500 * time.Millisecond, 30 * time.Second
-	alone, linked := async.Backoff{First: firstRedial, Max: lastRedial}, async.Backoff{First: lastRedial, Max: lastRejoin}
+	quick, slow := async.Backoff{First: firstRedial, Max: lastRedial}, async.Backoff{First: lastRedial, Max: lastRejoin}
+	isSelf := func() bool { return d.lastFound() == m.setup.Node.ID() }
+	urgent := func() bool { return m.Len() == 0 && !isSelf() }
 	for next := time.Now(); ctx.Err() == nil; {
 		switch id := d.lastFound(); {
-		case id == m.setup.Node.ID(): // every relay of a mesh may have the same flags
-			return
 		case m.setup.Node.Reaches(id) || m.find(id) != nil:
 			d.note(nil)
-			alone.Reset()
-			linked.Reset()
+			quick.Reset()
+			slow.Reset()
 			next = time.Time{}
-		case m.Len() > 0 && time.Now().Before(next), m.setup.Cluster.Lead() != nil:
+		case !urgent() && time.Now().Before(next), m.setup.Cluster.Lead() != nil:
 		default:
 			_, r := m.dial(ctx, d)
-			if d.lastFound() != m.setup.Node.ID() && d.note(r) && ctx.Err() == nil {
+			if isSelf() || ctx.Err() != nil {
+				r = nil
+			}
+			if d.note(r) {
 				m.setup.Log.Warn("cannot join through a relay, and will keep trying", "address", d.address, "code", r.Reason, "why", r.Message)
 			}
-			if m.Len() == 0 {
-				alone.Wait(ctx, 0)
+			if urgent() {
+				quick.Wait(ctx, 0)
 				continue
 			}
-			next = time.Now().Add(linked.Next())
+			next = time.Now().Add(slow.Next())
 		}
 		async.Sleep(ctx, lookEvery)
 	}

@@ -13,7 +13,7 @@ var (
 	errLetGo     = wire.Defer(wire.Unavailable, 0, "the link is no longer needed")
 	errDisplaced = wire.Defer(wire.Unavailable, time.Second, "the link has made room for a relay that joins")
 	errNoRoom    = wire.Defer(wire.Unavailable, time.Second, "the relay has no room for another such link at present")
-	errNoMember  = wire.Refuse(wire.NotGranted, "the relay takes no chosen links, since it has not joined a mesh and no relay has joined through it; give it --join")
+	errNoMember  = wire.Defer(wire.Unavailable, time.Second, "the relay takes no chosen links, since it has not joined a mesh and no relay has joined through it; give it --join")
 )
 
 // purposeOf takes an offer that names no purpose, or an unknown one, as an operator's.
@@ -39,8 +39,15 @@ func (m *Manager) dials() bool {
 	return len(m.setup.Join) > 0 || len(*m.peers.Load()) == 0 && (m.hostedOwn.Load() || !m.contacts.empty())
 }
 
-func (m *Manager) room() overlay.Room {
-	return overlay.Room{Sponsor: overlay.SponsorOf(m.setup.Authority.Trust().Self), Most: min(overlay.MaxLinks, m.setup.Policy.Load().Mesh.Links)}
+// room is what mesh.links leaves beside the peers among links.
+func (m *Manager) room(links []overlay.Link) overlay.Room {
+	most := m.setup.Policy.Load().Mesh.Links
+	for _, l := range links {
+		if l.Purpose == overlay.Peer {
+			most--
+		}
+	}
+	return overlay.Room{Sponsor: overlay.SponsorOf(m.setup.Authority.Trust().Self), Most: max(1, min(overlay.MaxLinks, most))}
 }
 
 // planned returns the links that have not ended. It needs m.mu.
@@ -73,7 +80,7 @@ func (m *Manager) makeRoom(l *link) (displaced *link, _ *wire.Refusal) {
 		return nil, errNoMember
 	}
 	others := slices.DeleteFunc(m.planned(), func(other overlay.Link) bool { return other.Peer == l.id })
-	switch other, ok := m.room().Admit(time.Now(), others, l.planned()); {
+	switch other, ok := m.room(others).Admit(time.Now(), others, l.planned()); {
 	case !ok:
 		return nil, errNoRoom
 	case other != nil:

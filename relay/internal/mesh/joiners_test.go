@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/weir-relay/weir/event"
@@ -39,6 +40,10 @@ type joinedMesh struct {
 	stale       bool
 	graph       *topology.Graph
 	hops        map[arrival]int
+}
+
+func newJoinedMesh(t *testing.T, seed uint64, routed bool) *joinedMesh {
+	return &joinedMesh{world: unlinked(t, seed, 0), routed: routed, byID: map[identity.ID]*joiner{}, hops: map[arrival]int{}}
 }
 
 type arrival struct {

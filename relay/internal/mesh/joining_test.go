@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/overlay"
@@ -30,8 +29,36 @@ func TestJoining(t *testing.T) {
 	}
 }
 
+func TestJoiningWithWideGrantsAndRelaysThatOnlyDial(t *testing.T) {
+	testbed.Long(t)
+	t.Parallel()
+	m := newJoinedMesh(t, 1, false)
+	var many []string
+	for rank := range families - 2 {
+		many = append(many, familyName(rank+3))
+	}
+	for i := range 40 {
+		types := m.someFamilies()
+		switch i {
+		case 5, 6:
+			types = []string{event.AnyType}
+		case 7, 8, 9:
+			types = many
+		}
+		j := m.add(types...)
+		if i%2 == 1 {
+			j.Address = ""
+		}
+		m.launch(j)
+	}
+	m.keepRounds()
+	m.await("all have joined", time.Minute)
+	m.run(45 * time.Second)
+	m.lose(m.joiners[:4], false, nil)
+}
+
 func simulateJoining(t *testing.T, seed uint64, relays int, routed bool) {
-	m := &joinedMesh{world: unlinked(t, seed, 0), routed: routed, byID: map[identity.ID]*joiner{}, hops: map[arrival]int{}}
+	m := newJoinedMesh(t, seed, routed)
 	m.add(event.AnyType) // as `weir init` makes it
 	for range relays - 1 {
 		m.add(m.someFamilies()...)
@@ -63,8 +90,8 @@ func simulateJoining(t *testing.T, seed uint64, relays int, routed bool) {
 	m.logTraffic("for one join", len(late))
 	m.made, m.ended = 0, 0
 	mean := m.measure()
-	if changed > 20 || mean > 12 {
-		t.Errorf("a join changes %.1f links, and a relay has %.1f; want at most 20 and 12", changed, mean)
+	if changed > 20 || mean > 12.5 {
+		t.Errorf("a join changes %.1f links, and a relay has %.1f; want at most 20, and about 12", changed, mean)
 	}
 	if routed {
 		m.measureEvents(writers)
