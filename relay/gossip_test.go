@@ -254,8 +254,12 @@ func TestARelayWithNoIssuerLivesThroughRenewalsAndRotations(t *testing.T) {
 			if _, saved := tb.OpenHome(t, edge.Home); saved.Credential.Signer().IssuerID != issuer.ID().String() || saved.Credential.Root() != issuer.Root() {
 				t.Fatalf("rotation %d did not reach the relay's home", n)
 			}
-			if _, err := tb.CallAs(edge.Bed, old, admin.Status, admin.None{}); err == nil {
-				t.Errorf("after rotation %d the operator's old credential still works there", n)
+			switch c, err := client.Dial(tb.Context(t), edge.Config(old, "")); {
+			case n == 3 && errors.Is(err, client.ErrRevoked): // its key lay beside the stolen one
+			case n == 3 || err != nil:
+				t.Fatalf("after rotation %d the operator's old credential gives %v", n, err)
+			case c.Close() != nil || !strings.HasSuffix(c.Credential().String(), issuer.String()):
+				t.Errorf("after rotation %d the operator's old credential works there, and is not renewed", n)
 			}
 		}
 	})

@@ -37,12 +37,20 @@ func (a *Authority) Grant(c admin.Caller, request admin.Amendment) ([]admin.Amen
 	if r := cmp.Or(a.checkTarget(c, target, &request), checkAmendment(c.Now, t, &request)); r != nil {
 		return nil, r
 	}
+	for _, h := range holders {
+		if request.Names("renewable") && r == nil {
+			r = a.checkRevival(c.Now, h.ID)
+		}
+	}
+	if r != nil {
+		return nil, r
+	}
 	request.Target = ""
 	next := amendment{request, max(c.Now.UnixMilli(), a.amendments.latest()+1), a.onRecord(c)}
 	if r := a.addAmendment(next, entries, holders); r != nil {
 		return nil, r
 	}
-	a.db.Audit(c.Entry("grant", fmt.Sprintf("the %s %q, %s: %.600s", target.Kind, target.Name, target.ID, describeAmendment(&request))))
+	a.db.Audit(c.Entry("grant", fmt.Sprintf("the %s %q, %s: %.600s", target.Kind, target.Name, target.ID, auditText(&request))))
 	done := admin.Amended{Kind: target.Kind, ID: target.ID, Name: target.Name, Holders: len(slices.DeleteFunc(holders, holder.replaced))}
 	return []admin.Amended{done}, a.db.Refusal(a.buildTrust(c.Now))
 }
@@ -60,6 +68,8 @@ func (a *Authority) checkTarget(c admin.Caller, target admin.Revoked, request *a
 	})
 	demotes := request.Names("roles") && !slices.Contains(request.Terms.Roles, identity.RoleAdmin)
 	switch {
+	case isJob(target.ID) || h.Share == jobShare:
+		return errJob
 	case t.revoked.Has(entry):
 		return wire.Refuse(wire.Invalid, "%.80q is revoked, which cannot be undone; invite it anew", request.Target)
 	case h.Share == jobShare || target.Kind == "invite" && isJob(target.ID):
@@ -92,7 +102,7 @@ func checkAmendment(now time.Time, t *Trust, request *admin.Amendment) *wire.Ref
 	return nil
 }
 
-func describeAmendment(request *admin.Amendment) string {
+func auditText(request *admin.Amendment) string {
 	var values map[string]jsontext.Value
 	text, _ := json.Marshal(request.Terms) // it was read from JSON
 	_ = json.Unmarshal(text, &values)
@@ -126,6 +136,9 @@ func (a *Authority) addAmendment(next amendment, entries []string, holders []hol
 		if r := a.setAmendments(entry, append(slices.DeleteFunc(slices.Clone(a.amendments[entry]), overwritten), next)); r != nil {
 			return r
 		}
+	}
+	for _, h := range holders {
+		a.register.note(h.ID, h.Share, func(h *holder) { h.describeAmendment(&next.Amendment) })
 	}
 	return nil
 }

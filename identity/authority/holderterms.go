@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/admin"
 )
 
 const (
@@ -22,6 +23,23 @@ func (h *holder) describeTerms(cred *identity.Credential) {
 	h.Issued, h.Hash, h.Naming = own.IssuedAt, hash[:], cred.Naming()
 	h.Name, h.IssuerName, h.Roles = cred.Name(), cred.Signer().IssuerName, own.Roles
 	h.Publish, h.Subscribe, h.Wide = shownGrants(own.Publish), shownGrants(own.Subscribe), cred.Wide()
+}
+
+// describeAmendment takes in the grants and roles that a holder's next credential will have.
+func (h *holder) describeAmendment(next *admin.Amendment) {
+	given, _ := next.Terms.Claims(h.Issued) // it has passed checkAmendment
+	if next.Names("publish") {
+		h.Publish = shownGrants(given.Publish)
+	}
+	if next.Names("subscribe") {
+		h.Subscribe = shownGrants(given.Subscribe)
+	}
+	if next.Names("wide") {
+		h.Wide = next.Terms.Wide
+	}
+	if next.Names("roles") {
+		h.Roles = given.Roles
+	}
 }
 
 // hasTerms reports whether describeTerms would learn nothing from cred.
