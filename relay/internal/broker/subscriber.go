@@ -113,8 +113,6 @@ type tableFeed struct {
 	lost  atomic.Int64 // events that the operator has yet to hear of
 
 	// The publisher that the table was last told of, and when to remind it.
-	noted   *identity.Credential
-	noteDue time.Time
 }
 
 // Open makes a Table a [Sink].
@@ -142,10 +140,6 @@ func (f *tableFeed) Unroute(c *admission.Claim) {
 }
 
 func (f *tableFeed) Publish(b *admission.Burst, frame *outbox.Buffer) {
-	if b.Publisher != f.noted || b.Time.After(f.noteDue) {
-		f.noted, f.noteDue = b.Publisher, b.Time.Add(10*time.Second)
-		f.table.publishersOf(b.Credential).Add(b.Credential, b.Publisher)
-	}
 	f.table.publish(b, frame)
 }
 

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir-relay/weir/event"
@@ -18,18 +17,13 @@ import (
 	"github.com/weir-relay/weir/relay/internal/outbox"
 )
 
-// A subscriber can ask again for the credentials of about 4,096 recent publishers. They are
-// kept in shards, so that publishers do not all take one lock.
-const publisherShards, publishersPerShard = 16, 320
-
 // A Table holds a process's live subscriptions, and is the sink that delivers to them. It is
 // safe for concurrent use.
 type Table struct {
-	policy     *atomic.Pointer[policies.Policy]
-	quota      *outbox.Quota
-	admitted   prometheus.Counter
-	publishers [publisherShards]*lru.Cache[[32]byte, *identity.Credential]
-	families   sync.Map // from a name to its *family; publishers only read it
+	policy   *atomic.Pointer[policies.Policy]
+	quota    *outbox.Quota
+	admitted prometheus.Counter
+	families sync.Map // from a name to its *family; publishers only read it
 
 	cores   chan struct{} // all workers together get half of them
 	busy    atomic.Int32  // workers
@@ -49,9 +43,6 @@ func NewTable(policy *atomic.Pointer[policies.Policy], quota *outbox.Quota, admi
 		workers: map[identity.ID]*worker{},
 	}
 	t.open, t.close = context.WithCancel(context.Background())
-	for i := range t.publishers {
-		t.publishers[i], _ = lru.New[[32]byte, *identity.Credential](publishersPerShard) // fails only on a size below 1
-	}
 	return t
 }
 
@@ -144,16 +135,6 @@ func (t *Table) Len() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.subs
-}
-
-// Publisher returns a recent publisher's credential by its hash, or nil.
-func (t *Table) Publisher(hash [32]byte) *identity.Credential {
-	cred, _ := t.publishersOf(hash).Peek(hash)
-	return cred
-}
-
-func (t *Table) publishersOf(hash [32]byte) *lru.Cache[[32]byte, *identity.Credential] {
-	return t.publishers[hash[0]%publisherShards]
 }
 
 // Drain is for a shutdown. It stops holding identities to their shares, and returns once every

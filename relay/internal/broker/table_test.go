@@ -30,9 +30,6 @@ func TestASubscriptionGetsItsTypeWithinItsFilterAndGrant(t *testing.T) {
 	s.expect(every, 2, 5)
 	s.expect(other)
 	narrow.expect(granted, 1)
-	if got := f.Publisher(f.publisher.Credential.Hash()); got != f.publisher.Credential {
-		t.Errorf("the publisher's credential is %v", got)
-	}
 }
 
 func TestAGapReachesTheTypesAboveAndBelow(t *testing.T) {

@@ -3,13 +3,16 @@ package durable
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -22,6 +25,8 @@ const (
 	maxCover = 16
 	// A fetch with more filters than these, or longer ones, asks for everything.
 	maxFilters, maxFilterText = 64, 64 << 10
+	// A log waits this long, once, for the root of each unknown issuer, of which so many are remembered.
+	rootWait, maxUnknownIssuers = 3 * time.Second, 1024
 )
 
 // everything is the filters of a fetch that leaves nothing out.
@@ -61,11 +66,15 @@ type remoteScanner struct {
 	log     *remoteLog
 	page    page
 	forHead bool
+	resume  time.Time // of fetching
 }
 
 func (r *remoteScanner) holding() bool { return len(r.page.batches) > 0 }
 
 func (r *remoteScanner) fetch(ctx context.Context, after int64, readers iter.Seq[*reader]) {
+	if wait := time.Until(r.resume); wait > 0 && !async.Sleep(ctx, wait) {
+		return
+	}
 	l, o, began := r.log, r.log.origin, time.Now()
 	if end := l.End().Stamp; l.gone.Load() {
 		r.page.add(pageBatch{Batch: &journal.Batch{Stamp: end, Previous: end}}) // a batch that follows itself is a gap
@@ -93,13 +102,37 @@ func (r *remoteScanner) next(ctx context.Context, t *turn, after int64) (*batch,
 	for r.holding() {
 		if stored, _ := r.page.cut(); stored.Stamp > after { // it has parsed before
 			b := o.service.verify(ctx, t, stored.Batch, o.view.Load().ids)
-			if b != nil {
-				b.withheld = stored.withheld
+			if b == nil {
+				return nil, nil
 			}
+			r.resume = o.service.rootsDue(b)
+			if time.Now().Before(r.resume) {
+				r.page = page{}
+				return nil, nil
+			}
+			b.withheld = stored.withheld
 			return b, nil
 		}
 	}
 	return nil, nil
+}
+
+// rootsDue returns until when word of an unknown root in a batch may be on its way, as it is just after a rotation.
+func (s *Service) rootsDue(b *batch) (due time.Time) {
+	for _, place := range b.unverified {
+		chain := b.entries[place].Chain
+		if s.setup.Authority.Verify(chain) != nil && b.trust == s.setup.Authority.Trust() {
+			continue // its fault is another
+		}
+		issuer, until := sha256.Sum256([]byte(chain[strings.LastIndexByte(chain, '~')+1:])), time.Now().Add(rootWait)
+		if first, known, _ := s.unknownIssuers.PeekOrAdd(issuer, until); known {
+			until = first
+		}
+		if until.After(due) {
+			due = until
+		}
+	}
+	return due
 }
 
 // filtersFor returns filters that cover those of some readers. It reports true if the gate wants

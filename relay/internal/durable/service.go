@@ -77,6 +77,8 @@ type Service struct {
 	keys    *lru.Cache[[32]byte, *pla.PublicKey]
 	sampled sync.Map // from a *journal.Log to a *sync.Once
 
+	unknownIssuers *lru.Cache[[32]byte, time.Time] // by the hash of their tokens: until when their roots are waited for
+
 	subscriptions atomic.Int64
 	catchingUp    sync.Map // has each *reader that is not at its head
 
@@ -95,6 +97,7 @@ func New(setup Setup) *Service {
 		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
 	}
 	s.keys, _ = lru.New[[32]byte, *pla.PublicKey](maxKeys) // fails only on a size below 1
+	s.unknownIssuers, _ = lru.New[[32]byte, time.Time](maxUnknownIssuers)
 	s.own = newCatalogue(&s.setup, &s.changed)
 	s.roster = newRoster(&s.setup, &s.changed, s.own.store.ID)
 	return s

@@ -109,17 +109,18 @@ func (s *Service) Renew(ctx context.Context, cred *identity.Credential) {
 	s.renew(ctx, s.connected, cred, false)
 }
 
-// RenewNow is [Service.Renew] for a credential that need not be due. It reports false if this relay does not ask for that one.
-func (s *Service) RenewNow(cred *identity.Credential) (elsewhere bool, _ *wire.Refusal) {
+// RenewNow is [Service.Renew] for a credential that need not be due, and that may be this relay's to renew.
+func (s *Service) RenewNow(cred *identity.Credential) *wire.Refusal {
 	if _, elsewhere := s.setup.Authority.Trust().RenewalElsewhere(cred); !elsewhere {
-		return false, nil
-	}
-	if last, _ := s.outcomes.Get(cred.Hash()); last.failure() != nil && time.Since(last.at) < shortestPause {
-		return true, last.failure()
+		known, r := s.setup.Authority.Authenticate(time.Now(), cred, true)
+		if r == nil {
+			s.outcomes.Add(cred.Hash(), outcome{at: time.Now(), answered: true, renewal: known.Credential.String()})
+		}
+		return r
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), handshakeWait)
 	defer cancel()
-	return true, s.renew(ctx, s.enrolling, cred, true).failure()
+	return s.renew(ctx, s.enrolling, cred, true).failure()
 }
 
 func (o outcome) failure() *wire.Refusal {

@@ -211,3 +211,20 @@ func TestNewTermsHoldAtOnceAtAFarRelay(t *testing.T) {
 		}
 	})
 }
+
+func TestADurableReaderGoesOnWhenTheRootsChange(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		hub := w.hub()
+		hub.Reload(retainQuakes)
+		edge := w.storing("edge", "", "relay")
+		sub, err := edge.Dial(w.party("reader", tb.Subscribe("quake"), tb.Wide)).Follow(tb.Context(t), "quake", "", client.From{})
+		tb.Check(t, err)
+		p := hub.publisher()
+		p.post("quake", tb.Count(0, 1)...)
+		tb.ExpectCount(t, sub, 0, 1)
+		ask(hub, admin.TrustAdd, admin.Trusted{Key: tb.NewOrganisation(t).Issuer().Roots.Keys()[0], Types: []string{"tide"}})
+		settle()
+		p.post("quake", tb.Count(1, 2)...)
+		tb.ExpectCount(t, sub, 1, 2)
+	})
+}

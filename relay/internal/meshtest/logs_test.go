@@ -269,7 +269,7 @@ func TestAPartnersIngressThatKeepsNoLogIsAGap(t *testing.T) {
 		hub.Reload(retainQuakes)
 		partner := w.add("partner", "", []string{"relay"}, func(open opener) *tb.Bed { return tb.StartAtHome(t, tb.Memory(), "", open) })
 		for n, other := range map[*node]*node{hub: partner, partner: hub} {
-			tb.Call(n.Bed, admin.TrustAdd, admin.Trusted{Name: other.name, Key: other.Identity.Roots.Keys()[0], Types: []string{"quake"}})
+			tb.Call(n.Bed, admin.TrustAdd, admin.Trusted{Name: other.name + "s", Key: other.Identity.Roots.Keys()[0], Types: []string{"quake"}})
 		}
 		time.Sleep(time.Minute)
 		d := hub.newName("quake")

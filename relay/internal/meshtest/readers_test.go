@@ -46,7 +46,7 @@ func TestAPartnersLogOfATypeThatItIsNotTrustedForIsNoGap(t *testing.T) {
 		hub.Reload(retainQuakes)
 		partner := w.add("partner", retainQuakes, []string{"relay"}, func(open opener) *tb.Bed { return tb.StartAtHome(t, tb.Memory(), retainQuakes, open) })
 		for n, other := range map[*node]*node{hub: partner, partner: hub} {
-			tb.Call(n.Bed, admin.TrustAdd, admin.Trusted{Name: other.name, Key: other.Identity.Roots.Keys()[0], Types: []string{"tide", "quake.far"}})
+			tb.Call(n.Bed, admin.TrustAdd, admin.Trusted{Name: other.name + "s", Key: other.Identity.Roots.Keys()[0], Types: []string{"tide", "quake.far"}})
 		}
 		p := partner.Dial(partner.Issue("theirs", tb.Publish("quake")))
 		tb.Check(t, p.Publish(tb.Context(t), "quake", tb.Count(0, 1)[0]))

@@ -74,7 +74,7 @@ type Outbox struct {
 	data       []item // data[head:] is queued
 	head       int
 	size       int64
-	introduced map[[32]byte]struct{}
+	introduced map[[32]byte]*identity.Credential
 	lost       map[pla.StreamID]int // events dropped in this overflow, by subscription; negative if not known
 	withheld   map[withheldKey]int  // the counts of the gaps that are queued
 	resumeAt   int64                // the size at which the overflow ends
@@ -227,10 +227,17 @@ func (o *Outbox) introduce(cred *identity.Credential) {
 		return
 	}
 	if o.introduced == nil || len(o.introduced) >= maxIntroduced {
-		o.introduced = map[[32]byte]struct{}{}
+		o.introduced = map[[32]byte]*identity.Credential{}
 	}
-	o.introduced[cred.Hash()] = struct{}{}
+	o.introduced[cred.Hash()] = cred
 	o.push(item{bytes: o.output.Credential(cred)})
+}
+
+// Introduced returns a credential that went before one of the latest deliveries, or nil.
+func (o *Outbox) Introduced(credential [32]byte) *identity.Credential {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.introduced[credential]
 }
 
 // Reintroduce has a credential sent again before the next delivery that names it.

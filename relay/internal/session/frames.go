@@ -115,7 +115,8 @@ func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool,
 		s.peer.Expire(now)
 		s.Out.Control(pong)
 	case kind == wire.KindWantCredential && len(body) == 32:
-		if cred := s.relay.Subscriptions.Publisher([32]byte(body)); cred != nil {
+		if cred := s.Out.Introduced([32]byte(body)); cred != nil {
+			s.CheckTrust() // it may be under a root that the client has yet to be told of
 			s.Out.Control(wire.AppendFrame(nil, wire.KindCredential, []byte(cred.String())))
 		}
 	case kind == wire.KindWantHint && len(body) == len(pla.StreamID{}):

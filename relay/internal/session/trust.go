@@ -9,7 +9,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/relay/internal/issuance"
 )
 
 const (
@@ -18,6 +17,7 @@ const (
 	// revocationWork is charged for each one sent at a handshake, which bounds how
 	// many long lists one identity can have queued.
 	revocationWork = 5 * time.Microsecond
+	rootSpread     = 5 * time.Second
 )
 
 var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts or grants has changed; connect again")
@@ -42,35 +42,24 @@ func (s *session) CheckTrust() {
 
 // renewNow answers a client that asks for a renewal.
 func (s *session) renewNow() *wire.Refusal {
-	elsewhere, r := s.relay.Issuance.RenewNow(s.peer.Credential())
-	if r != nil {
+	if r := s.relay.Issuance.RenewNow(s.peer.Credential()); r != nil {
 		return r
 	}
-	return s.review(!elsewhere)
+	return s.review(true)
 }
 
-// review renews the credential if that is due or forced, or ends the session if it no
-// longer holds. It sets a timer for the next time that either can happen.
-func (s *session) review(force bool) *wire.Refusal {
+// review gives the client any renewal, or ends the session if its credential no longer holds. It sets a
+// timer for the next time that either can happen. Unless the client has asked, a new root waits for [rootKnownAt].
+func (s *session) review(asked bool) *wire.Refusal {
 	st := &s.trust
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if st.stopped {
 		return nil
 	}
-	now, cred, trust := time.Now(), s.peer.Credential(), s.relay.Authority.Trust()
-	var (
-		known issuance.Verdict
-		r     *wire.Refusal
-	)
-	if force {
-		known.Authenticated, r = s.relay.Authority.Authenticate(now, cred, true)
-	} else {
-		known, r = s.relay.Issuance.Authenticate(now, cred)
-	}
-	if r != nil && force {
-		return r
-	}
+	now, cred := time.Now(), s.peer.Credential()
+	known, r := s.relay.Issuance.Authenticate(now, cred)
+	trust := s.relay.Authority.Trust() // which has the root of any renewal
 	restated := !slices.Equal(trust.Statements, st.told.Statements)
 	if _, foreign := cred.Voucher(); r == nil && (known.Regranted || foreign && restated) {
 		r = errTrustChanged // its grants or its end may be others now
@@ -88,6 +77,9 @@ func (s *session) review(force bool) *wire.Refusal {
 	}
 	s.tellRevoked(trust.Log[len(st.told.Log):])
 	st.told = trust
+	if moves := rootKnownAt(known.Credential); !asked && known.Credential.Root() != cred.Root() && now.Before(moves) && moves.Before(cred.Expires()) {
+		known.Credential, known.Review = cred, moves
+	}
 	if known.Credential != cred {
 		s.tap.Identify(now, known.Credential, known.FirstSeen, trust)
 		s.peer.Renew(now, known.Credential)
@@ -102,6 +94,12 @@ func (s *session) review(force bool) *wire.Refusal {
 	}
 	st.timer.Reset(known.Review.Sub(now))
 	return nil
+}
+
+// rootKnownAt returns when a new credential's root will have reached other relays. Events that are signed under it sooner could come first.
+func rootKnownAt(cred *identity.Credential) time.Time {
+	steps := cred.Steps()
+	return steps[len(steps)-1].IssuedAt.Add(rootSpread)
 }
 
 // askIssuer reviews the session again once the issuer's relay has answered, or has failed to. It needs s.trust.mu.
