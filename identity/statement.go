@@ -227,6 +227,11 @@ func (c *Credential) FirstRoot() ID { return cmp.Or(c.root.first, c.root.id) }
 // IsVouch reports whether a statement has the form of a vouch, and not of a succession.
 func IsVouch(statement string) bool { return strings.Contains(statement, tokenSeparator) }
 
+// Successions returns those of some statements that are no vouches.
+func Successions(statements []string) []string {
+	return slices.DeleteFunc(slices.Clone(statements), IsVouch)
+}
+
 // MergeStatements appends to known those of more that it lacks. It keeps the order, which counts.
 func MergeStatements(known, more []string) []string {
 	for _, s := range more {

@@ -102,7 +102,7 @@ func rotateRootCommand(g *globals) *cobra.Command {
 		Use:   "root",
 		Short: "Replace this home's root",
 		Long: `Make a new root, which the old one names as its successor. Your relays and
-clients follow by themselves, and so do linked organisations that trust the old root.`,
+clients follow by themselves, and so do the organisations that trust the old root.`,
 		Example: "  weir rotate root\n  weir rotate root --root /media/usb/weir-root --root-out /media/usb/weir-root-2",
 		RunE: func(*cobra.Command, []string) error {
 			if r.Root != "" && r.RootOut == "" {

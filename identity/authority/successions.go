@@ -15,9 +15,7 @@ import (
 const maxRoots, maxSuccessors = 32, 8
 
 // Successions returns the statements by which trusted roots have named their successors.
-func (t *Trust) Successions() []string {
-	return slices.DeleteFunc(slices.Clone(t.Statements), identity.IsVouch)
-}
+func (t *Trust) Successions() []string { return identity.Successions(t.Statements) }
 
 // LearnSuccessions takes, from anyone's statements, those by which trusted roots name their
 // successors. A link must show it a neighbour's before it judges that one's credential.

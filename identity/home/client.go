@@ -12,8 +12,8 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// maxRevoked bounds what a relay can make a client remember.
-const maxRevoked = 1 << 17
+// These bound what a relay can make a client remember.
+const maxRevoked, maxSuccessions = 1 << 17, 64
 
 // A Client is who a client is and whom it trusts. It greets a relay, and keeps what the relay
 // says of renewals, revocations and roots. It is safe for concurrent use.
@@ -74,6 +74,9 @@ func (c *Client) Learn(g *Greeting, kind wire.Kind, body []byte) error {
 	}
 	// Another organisation's relay has no say in whom this client trusts.
 	if _, foreign := g.Relay.Voucher(); foreign {
+		if trust.Statements != nil {
+			c.adoptRoots(c.rootsFollowing(*trust.Statements))
+		}
 		return nil
 	}
 	if trust.Statements != nil {
@@ -106,8 +109,17 @@ func (c *Client) adoptCredential(chain string) error {
 // and come first, so that a replaced root cannot name another successor.
 func (c *Client) rootsWith(statements []string) (identity.Roots, []string) {
 	known := c.trust.Load()
-	successions := slices.DeleteFunc(slices.Clone(known.statements), identity.IsVouch)
-	return known.roots.With(time.Now(), identity.MergeStatements(successions, statements))
+	return known.roots.With(time.Now(), identity.MergeStatements(identity.Successions(known.statements), statements))
+}
+
+// rootsFollowing takes only the successions in some statements. A root signs each, so anyone may bring them.
+func (c *Client) rootsFollowing(statements []string) (identity.Roots, []string) {
+	known := c.trust.Load()
+	all := identity.MergeStatements(slices.Clone(known.statements), identity.Successions(statements))
+	if roots, believed := known.roots.With(time.Now(), all); len(believed) > len(known.statements) && len(identity.Successions(believed)) <= maxSuccessions {
+		return roots, believed
+	}
+	return known.roots, known.statements
 }
 
 func (c *Client) adoptRoots(roots identity.Roots, statements []string) {
@@ -152,7 +164,11 @@ func (c *Client) Greet(conn *wire.Conn) (*Greeting, error) {
 	if g.Relay, err = c.checkRelay(hello, key); err != nil {
 		return nil, err
 	}
-	welcome, err := wire.SendHello(conn, &wire.Hello{Credential: c.Credential().String(), Revoked: wire.Digest(c.Revoked()), Marks: true, Hints: c.Hints})
+	own := &wire.Hello{Credential: c.Credential().String(), Revoked: wire.Digest(c.Revoked()), Marks: true, Hints: c.Hints}
+	if _, foreign := g.Relay.Voucher(); foreign {
+		own.Statements = identity.Successions(c.Statements()) // it may not have heard of the client's new root
+	}
+	welcome, err := wire.SendHello(conn, own)
 	if err == nil && welcome.Credential != "" {
 		err = c.adoptCredential(welcome.Credential)
 	}
@@ -165,7 +181,7 @@ func (c *Client) Greet(conn *wire.Conn) (*Greeting, error) {
 }
 
 // checkRelay takes the statements of a relay under the client's own roots. Another
-// organisation's relay must pass by what the client already knows.
+// organisation's relay must pass by what the client already knows, and the successors of that.
 func (c *Client) checkRelay(hello *wire.Hello, key ed25519.PublicKey) (*identity.Credential, error) {
 	roots, statements := c.rootsWith(hello.Statements)
 	relay, err := wire.CheckRelay(hello, key, roots)
@@ -175,7 +191,8 @@ func (c *Client) checkRelay(hello *wire.Hello, key ed25519.PublicKey) (*identity
 		own = !foreign
 	}
 	if r, _ := errors.AsType[*wire.Refusal](err); !own && (r == nil || r.Reason == wire.Untrusted) {
-		relay, err = wire.CheckRelay(hello, key, c.Roots())
+		roots, statements = c.rootsFollowing(hello.Statements)
+		relay, err = wire.CheckRelay(hello, key, roots)
 	}
 	if err != nil {
 		return nil, err
@@ -183,8 +200,6 @@ func (c *Client) checkRelay(hello *wire.Hello, key ed25519.PublicKey) (*identity
 	if err := c.Revoked().Check(relay); err != nil {
 		return nil, wire.Refuse(wire.Untrusted, "%s: %v", wire.RefusedRelay, err)
 	}
-	if own {
-		c.adoptRoots(roots, statements)
-	}
+	c.adoptRoots(roots, statements)
 	return relay, nil
 }

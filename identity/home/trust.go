@@ -3,7 +3,6 @@ package home
 import (
 	"errors"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"github.com/weir-relay/weir/identity"
@@ -32,8 +31,7 @@ func (h *Home) Statements() []string { return h.statements }
 // the home's own credential may rest on one that a relay has not yet heard of.
 func (h *Home) SaveStatements(statements []string) error {
 	return h.change(func(h *Home) error {
-		successions := slices.DeleteFunc(h.statements, identity.IsVouch)
-		return writeFile(h.path(statementsFile), encodeWords(identity.MergeStatements(successions, statements)))
+		return writeFile(h.path(statementsFile), encodeWords(identity.MergeStatements(identity.Successions(h.statements), statements)))
 	})
 }
 

@@ -81,7 +81,7 @@ func (s *session) greet(ctx context.Context) error {
 	if hello.Enrol != nil {
 		return s.enrol(ctx, key, hello.Enrol)
 	}
-	if hello.Link != nil {
+	if len(hello.Statements) > 0 {
 		s.relay.Authority.LearnSuccessions(time.Now(), hello.Statements)
 		trust = s.relay.Authority.Trust()
 	}
