@@ -37,14 +37,6 @@ func (a *Authority) Grant(c admin.Caller, request admin.Amendment) ([]admin.Amen
 	if r := cmp.Or(a.checkTarget(c, target, &request), checkAmendment(c.Now, t, &request)); r != nil {
 		return nil, r
 	}
-	for _, h := range holders {
-		if request.Names("renewable") && r == nil {
-			r = a.checkRevival(c.Now, h.ID)
-		}
-	}
-	if r != nil {
-		return nil, r
-	}
 	request.Target = ""
 	next := amendment{request, max(c.Now.UnixMilli(), a.amendments.latest()+1), a.onRecord(c)}
 	if r := a.addAmendment(next, entries, holders); r != nil {
@@ -72,8 +64,6 @@ func (a *Authority) checkTarget(c admin.Caller, target admin.Revoked, request *a
 		return errJob
 	case t.revoked.Has(entry):
 		return wire.Refuse(wire.Invalid, "%.80q is revoked, which cannot be undone; invite it anew", request.Target)
-	case h.Share == jobShare || target.Kind == "invite" && isJob(target.ID):
-		return errJob
 	case id == t.Self.ID() || id == t.issuer.Credential.ID():
 		return wire.Refuse(wire.Invalid, "this relay and its issuer keep the terms that they have; name another party")
 	case target.Kind != "invite" && !ours:

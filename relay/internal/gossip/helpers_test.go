@@ -211,7 +211,7 @@ func marshal[Value any](t *testing.T, value Value) []byte {
 // federate has each of two organisations trust the other's root.
 func federate(x, y *node) {
 	for _, pair := range [][2]*node{{x, y}, {y, x}} {
-		call(pair[0], admin.TrustAdd, admin.Trusted{Name: "partner", Key: pair[1].rootKey(), Types: []string{"quake"}})
+		call(pair[0], admin.TrustAdd, admin.Trusted{Key: pair[1].rootKey(), Types: []string{"quake"}})
 	}
 }
 
