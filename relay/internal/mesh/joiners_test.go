@@ -32,6 +32,7 @@ const (
 type joinedMesh struct {
 	*world
 	routed  bool
+	paused  bool
 	joiners []*joiner
 	byID    map[identity.ID]*joiner
 
@@ -116,11 +117,29 @@ func (m *joinedMesh) living() []*joiner {
 func (m *joinedMesh) launch(j *joiner) {
 	j.alive, m.stale = true, true
 	if m.routed {
-		m.start(j.relay)
-		j.node.SetMember(j.Member)
-		j.members, j.changed = j.node.Members(), j.node.WatchLinks()
+		m.startNode(j)
 		j.view, _ = j.members.View()
 	}
+}
+
+func (m *joinedMesh) startNode(j *joiner) {
+	m.start(j.relay)
+	j.node.SetMember(j.Member)
+	j.members, j.changed = j.node.Members(), j.node.WatchLinks()
+}
+
+// startRouting gives nodes to relays that have their links already. No relay plans until their link state has spread.
+func (m *joinedMesh) startRouting() {
+	m.routed, m.paused = true, true
+	for _, j := range m.joiners {
+		m.startNode(j)
+		for _, l := range j.links {
+			l.link = j.node.Attach(m.now, netip.IPv6Loopback(), l.other.at.Credential, l)
+			l.setSpare(l.spare)
+		}
+	}
+	m.run(2 * time.Second)
+	m.paused = false
 }
 
 // kill has a relay's connections reset, or else leaves its neighbours to notice its silence.
@@ -227,7 +246,7 @@ func (j *joiner) linkTo(id identity.ID) *joinedLink {
 }
 
 func (m *joinedMesh) plan(j *joiner) {
-	if !j.alive {
+	if !j.alive || m.paused {
 		return
 	}
 	if len(j.changed) > 0 {

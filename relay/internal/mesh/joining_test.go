@@ -12,14 +12,15 @@ import (
 	"github.com/weir-relay/weir/relay/internal/overlay"
 )
 
-// mostRouted is the largest mesh whose every relay has a node. The work grows with the cube of the size.
-const mostRouted = 200
+// These are the largest meshes whose relays have nodes while they join, and once they have joined. The
+// work grows with the cube of the size.
+const mostRoutedJoining, mostRouted = 50, 200
 
 func TestJoining(t *testing.T) {
 	testbed.Long(t)
 	sizes := map[int]bool{10: true, 50: false}
 	if *largest != defaultLargest {
-		sizes = map[int]bool{*largest: *largest <= mostRouted}
+		sizes = map[int]bool{*largest: *largest <= mostRoutedJoining}
 	}
 	for relays, routed := range sizes {
 		t.Run(fmt.Sprintf("%d relays", relays), func(t *testing.T) {
@@ -93,7 +94,14 @@ func simulateJoining(t *testing.T, seed uint64, relays int, routed bool) {
 	if changed > 20 || mean > 12.5 {
 		t.Errorf("a join changes %.1f links, and a relay has %.1f; want at most 20, and about 12", changed, mean)
 	}
-	if routed {
+	if !routed && relays <= mostRouted && relays == *largest {
+		m.startRouting()
+		m.logTraffic("for a start", 1)
+		writers = m.addClients(doomed[2*fifth:])
+		m.run(5 * time.Second)
+		clear(m.traffic)
+	}
+	if m.routed {
 		m.measureEvents(writers)
 	}
 	if m.made+m.ended > 0 {

@@ -17,8 +17,8 @@ import (
 func TestAThousandNamedRelaysFitBesideAllThatStrangersMake(t *testing.T) {
 	testbed.Long(t)
 	t.Parallel()
-	w := unlinked(t, 1, 0)
-	notices := gossip.NewNotices(w)
+	w := unlinked(t, 1, 1)
+	notices := gossip.NewNotices(checker{w, w.relays[0]})
 	offer := func(count int, invite string) (kept int) {
 		for range count {
 			key := ed25519.NewKeyFromSeed(new(w.seed())[:])
