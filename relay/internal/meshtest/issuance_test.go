@@ -219,6 +219,7 @@ func TestADurableReaderGoesOnWhenTheRootsChange(t *testing.T) {
 		edge := w.storing("edge", "", "relay")
 		sub, err := edge.Dial(w.party("reader", tb.Subscribe("quake"), tb.Wide)).Follow(tb.Context(t), "quake", "", client.From{})
 		tb.Check(t, err)
+		settle()
 		p := hub.publisher()
 		p.post("quake", tb.Count(0, 1)...)
 		tb.ExpectCount(t, sub, 0, 1)
