@@ -44,7 +44,7 @@ func (r Revocations) Has(entry string) bool {
 	return ok
 }
 
-// Check fails if any party or invite in c's chain is revoked, or its root, or the
+// Check fails if any party or invite in c's chain is revoked, or its root or first root, or the
 // issuer that vouches for its root.
 func (r Revocations) Check(c *Credential) error {
 	if len(r.entries) == 0 {
@@ -53,7 +53,7 @@ func (r Revocations) Check(c *Credential) error {
 	if err := r.check(c, ""); err != nil || c.root.limit == nil {
 		return err
 	}
-	if r.Check(c.root.voucher) != nil {
+	if r.Check(c.root.voucher) != nil || r.Has(c.FirstRoot().String()) {
 		return errRootRevoked(c)
 	}
 	return r.check(c, RevokedUnder(c.FirstRoot(), ""))

@@ -11,7 +11,9 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/testing/natstest"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/relay"
 )
 
 // atHome is the configuration of a client that keeps what it learns in a home.
@@ -19,6 +21,28 @@ func atHome(b *tb.Bed, dir string) client.Config {
 	cfg := b.Config(nil, "")
 	cfg.Home = dir
 	return cfg
+}
+
+func TestEveryProcessOfAFurtherRelayRenews(t *testing.T) {
+	tb.Long(t)
+	hub := tb.StartAtHome(t, tb.Loopback(), "", relay.New)
+	late, url := hub.Issue("late", tb.Publish("quake"), tb.Renewing(time.Second, day)), natstest.Start(t, "jetstream {}").ClientURL()
+	expired := time.After(2 * time.Second)
+	edge := hub.Issue("edge", tb.Role(identity.RoleRelay), tb.Subscribe("*"))
+	var processes []*tb.Bed
+	for range 2 {
+		dir := tb.MakeHome(t, edge)
+		processes = append(processes, hub.Start(edge, tb.Memory(), "", func(cfg relay.Config) (*relay.Relay, error) {
+			cfg.Home, cfg.Identity, cfg.NATS.URL, cfg.Peers, cfg.Dial = dir, nil, url, []string{"relay.test:7460"}, hub.Config(nil, "").Dial
+			return relay.New(cfg)
+		}))
+	}
+	<-expired
+	for i, b := range processes {
+		if got := b.Dial(late).Credential(); got.String() == late.Credential.String() {
+			t.Errorf("process %d took the expired credential", i)
+		}
+	}
 }
 
 func TestRenewalInMidConnectionLosesNothing(t *testing.T) {

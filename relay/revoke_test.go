@@ -131,6 +131,24 @@ func TestAHoldersKeyRotatesWithAnOverlap(t *testing.T) {
 	})
 }
 
+func TestNewTermsHoldForBothKeysOfARotation(t *testing.T) {
+	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
+		old := b.Issue("net", tb.Publish("quake"), tb.Renewing(day, 10*day))
+		wantPublish(t, b, nil, old)
+		tb.Call(b, admin.Grant, admin.Amendment{Target: "net", Terms: admin.Terms{Rate: 70}, Named: []string{"rate"}})
+		next, err := rotate(t, b, old, tb.NewKey(t))
+		tb.Check(t, err)
+		tb.Call(b, admin.Grant, admin.Amendment{Target: "net", Terms: admin.Terms{Burst: 9}, Named: []string{"burst"}})
+		for _, id := range []*identity.Identity{old, next} {
+			if got := b.Dial(id).Credential().Allowance(); got.Events != 70 || got.Burst != 9 {
+				t.Errorf("the allowance is %+v", got)
+			}
+		}
+		time.Sleep(10*time.Minute + time.Second)
+		wantPublish(t, b, client.ErrRevoked, old)
+	})
+}
+
 func TestRotationGainsNothing(t *testing.T) {
 	tb.Long(t)
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {

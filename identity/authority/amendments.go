@@ -6,13 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// maxRevised keeps a trust bundle within a notice.
-const maxRevised = 256
+// maxToldBytes keeps the amendments in a trust bundle within a notice.
+const maxToldBytes = 24 << 10
 
 // An amendment is a change of terms. A credential's step has all of those up to its own Revision.
 type amendment struct {
@@ -37,6 +39,13 @@ func (a *Authority) setAmendments(entry string, list []amendment) *wire.Refusal 
 		_, err = a.takeAmendments(name, &list)
 	}
 	return a.db.Refusal(err)
+}
+
+func (a *Authority) inheritAmendments(old, next identity.ID) *wire.Refusal {
+	if list := a.amendments[old.String()]; list != nil {
+		return a.setAmendments(next.String(), list)
+	}
+	return nil
 }
 
 func (a *Authority) takeAmendments(name string, list *[]amendment) (bool, error) {
@@ -80,16 +89,18 @@ func (all amendments) latest() (revision int64) {
 	return revision
 }
 
-// revised returns the latest revisions, for a trust bundle, and the latest of those that it leaves out.
-func (all amendments) revised() (revisions map[string]int64, forgotten int64) {
-	revisions = map[string]int64{}
-	for i, entry := range slices.SortedFunc(maps.Keys(all), func(x, y string) int { return cmp.Or(cmp.Compare(all.revision(y), all.revision(x)), cmp.Compare(x, y)) }) {
-		if i == maxRevised {
-			return revisions, all.revision(entry)
+// told returns the latest, for a trust bundle, and the revision of the latest that it leaves out.
+func (all amendments) told() (latest amendments, forgotten int64) {
+	latest, room := amendments{}, maxToldBytes
+	for _, entry := range slices.SortedFunc(maps.Keys(all), func(x, y string) int { return cmp.Or(cmp.Compare(all.revision(y), all.revision(x)), cmp.Compare(x, y)) }) {
+		text, _ := json.Marshal(all[entry]) // it was read from JSON
+		room -= len(entry) + len(text)
+		if room < 0 {
+			return latest, all.revision(entry)
 		}
-		revisions[entry] = all.revision(entry)
+		latest[entry] = all[entry]
 	}
-	return revisions, 0
+	return latest, 0
 }
 
 // pending returns the amendments of some entries that are later than a revision, oldest first.
@@ -120,12 +131,22 @@ func (all amendments) setsRate(s *identity.Step) bool {
 
 // Outdated reports whether the terms of a party in cred's chain have been changed since it was signed.
 func (t *Trust) Outdated(cred *identity.Credential) bool {
-	if len(t.amendments)+len(t.bundle.Revised) == 0 || !cred.OfOwnOrganisation() {
-		return false
-	}
-	return slices.ContainsFunc(cred.Steps(), func(s identity.Step) bool {
-		return slices.ContainsFunc(entriesOf(&s), func(entry string) bool {
-			return s.Revision < max(t.amendments.revision(entry), t.bundle.Revised[entry])
-		})
+	return t.amendments.pendingFor(cred) != nil || t.bundle.Amendments.pendingFor(cred) != nil
+}
+
+// demoted reports whether the admin role has been taken from a party in cred's chain since it was signed.
+func (t *Trust) demoted(cred *identity.Credential) bool {
+	return slices.ContainsFunc(slices.Concat(t.amendments.pendingFor(cred), t.bundle.Amendments.pendingFor(cred)), func(next amendment) bool {
+		return next.Names("roles") && !slices.Contains(next.Terms.Roles, identity.RoleAdmin)
 	})
+}
+
+func (all amendments) pendingFor(cred *identity.Credential) (list []amendment) {
+	if len(all) == 0 || !cred.OfOwnOrganisation() {
+		return nil
+	}
+	for _, s := range cred.Steps() {
+		list = append(list, all.pending(entriesOf(&s), s.Revision)...)
+	}
+	return list
 }

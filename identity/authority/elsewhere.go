@@ -30,7 +30,8 @@ func (t *Trust) RenewalElsewhere(cred *identity.Credential) (due time.Time, else
 	}
 	steps := cred.Steps()
 	below, top := steps[:len(steps)-1], steps[len(steps)-1]
-	if own, _ := t.stepsBelowIssuer(cred); own != nil || t.Voucher() != nil || len(below) == 0 || slices.ContainsFunc(below, t.revokes) {
+	// A delegate's relay renews its own holders, but not to terms that the organisation's issuer has changed.
+	if own, _ := t.stepsBelowIssuer(cred); own != nil && t.bundle.Amendments.pendingFor(cred) == nil || t.Voucher() != nil || len(below) == 0 || slices.ContainsFunc(below, t.revokes) {
 		return due, false
 	}
 	issuer := identity.IDOf(top.Key)
@@ -50,6 +51,12 @@ func (t *Trust) RenewalElsewhere(cred *identity.Credential) (due time.Time, else
 		}
 	}
 	return due, true
+}
+
+// Settled reports false while the relay has yet to hear whom its organisation trusts under a new root or issuer.
+func (t *Trust) Settled(now time.Time) bool {
+	steps := t.Self.Steps()
+	return t.Voucher() != nil || t.issuerDated.IsZero() || t.Self.ValidAt(now) == nil && !t.issuerDated.Before(steps[len(steps)-1].IssuedAt)
 }
 
 func (t *Trust) revokes(s identity.Step) bool {

@@ -31,9 +31,7 @@ func (a *Authority) Grant(c admin.Caller, request admin.Amendment) ([]admin.Amen
 	if r != nil {
 		return nil, r
 	}
-	holders := a.register.where(func(h *holder) bool {
-		return slices.Contains(entries, h.ID.String()) || h.Share == "" && slices.Contains(entries, inviteEntry(h.Invite))
-	})
+	holders := a.holdersOf(entries)
 	if r := cmp.Or(a.checkTarget(c, target, &request), checkAmendment(c.Now, t, &request)); r != nil {
 		return nil, r
 	}
@@ -45,6 +43,12 @@ func (a *Authority) Grant(c admin.Caller, request admin.Amendment) ([]admin.Amen
 	a.db.Audit(c.Entry("grant", fmt.Sprintf("the %s %q, %s: %.600s", target.Kind, target.Name, target.ID, auditText(&request))))
 	done := admin.Amended{Kind: target.Kind, ID: target.ID, Name: target.Name, Holders: len(slices.DeleteFunc(holders, holder.replaced))}
 	return []admin.Amended{done}, a.db.Refusal(a.buildTrust(c.Now))
+}
+
+func (a *Authority) holdersOf(entries []string) []holder {
+	return a.register.where(func(h *holder) bool {
+		return slices.Contains(entries, h.ID.String()) || h.Share == "" && slices.Contains(entries, inviteEntry(h.Invite))
+	})
 }
 
 func (a *Authority) checkTarget(c admin.Caller, target admin.Revoked, request *admin.Amendment) *wire.Refusal {
@@ -66,8 +70,8 @@ func (a *Authority) checkTarget(c admin.Caller, target admin.Revoked, request *a
 		return wire.Refuse(wire.Invalid, "%.80q is revoked, which cannot be undone; invite it anew", request.Target)
 	case id == t.Self.ID() || id == t.issuer.Credential.ID():
 		return wire.Refuse(wire.Invalid, "this relay and its issuer keep the terms that they have; name another party")
-	case target.Kind != "invite" && !ours:
-		return wire.Refuse(wire.Invalid, "this relay's issuer has not issued %.80q, or has not seen it yet; `weir ids` lists those that it knows", request.Target)
+	case h.Name != "" && !ours: // an id that is unknown here may be that of a delegate's holder at another relay
+		return wire.Refuse(wire.Invalid, "%.80q is not under this relay's issuer; ask its own operator", request.Target)
 	case demotes && identity.Revocations{}.With(entry).Check(c.Credential) != nil:
 		return wire.Refuse(wire.Invalid, "that would take the admin role from the admin who asks; use another admin")
 	default:
@@ -119,8 +123,9 @@ func (a *Authority) addAmendment(next amendment, entries []string, holders []hol
 			}
 		}
 	}
+	// What an admin on record has decided must outlast what a thief may have.
 	overwritten := func(old amendment) bool {
-		return !slices.ContainsFunc(old.Named, func(term string) bool { return !next.Names(term) })
+		return (next.Ours || !old.Ours) && !slices.ContainsFunc(old.Named, func(term string) bool { return !next.Names(term) })
 	}
 	for _, entry := range entries {
 		if r := a.setAmendments(entry, append(slices.DeleteFunc(slices.Clone(a.amendments[entry]), overwritten), next)); r != nil {

@@ -81,7 +81,7 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	return a.describeInvites(c.Now, i), nil
 }
 
-// lastNumber returns the highest N for which name-N is one of our holders, or an open invite may yet give it.
+// lastNumber returns the highest N for which name-N is one of our holders, or an invite may yet give it or may have since a backup.
 func (a *Authority) lastNumber(now time.Time, name string) (last int) {
 	for _, h := range a.register.where(func(h *holder) bool { return h.Share == "" && strings.HasPrefix(h.Name, name+"-") }) {
 		if n, err := strconv.ParseUint(h.Name[len(name)+1:], 10, 30); err == nil {
@@ -89,7 +89,7 @@ func (a *Authority) lastNumber(now time.Time, name string) (last int) {
 		}
 	}
 	for _, i := range a.invites {
-		if i.Name == name && i.Uses > 1 && i.state(now, a.Trust()) == "open" {
+		if i.Name == name && i.Uses > 1 && (i.Restored || i.state(now, a.Trust()) == "open") {
 			last = max(last, i.Before+i.Uses)
 		}
 	}

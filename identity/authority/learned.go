@@ -18,9 +18,10 @@ type TrustBundle struct {
 	Statements []string        `json:"statements,omitempty"`
 	Trusted    []admin.Trusted `json:"trusted,omitempty"` // what the vouches say, with names, for people
 	Retired    []home.Retired  `json:"retired,omitempty"`
-	// Revised has the revision of each id and invite whose terms were changed lately. Forgotten is the latest of the rest.
-	Revised   map[string]int64 `json:"revised,omitempty"`
-	Forgotten int64            `json:"forgotten,omitzero"`
+	// Amendments are the latest changes of terms, and Forgotten the highest revision of the rest.
+	Amendments amendments  `json:"amendments,omitempty"`
+	Forgotten  int64       `json:"forgotten,omitzero"`
+	Relay      identity.ID `json:"relay,omitzero"` // that has the issuer
 }
 
 // learnedTrust is what a relay has been told of its own organisation's trust.
@@ -70,7 +71,8 @@ func (a *Authority) ownBundle(now time.Time) (c TrustBundle) {
 	for _, id := range slices.SortedFunc(maps.Keys(a.keys.retired), compareIDs) {
 		c.Retired = append(c.Retired, a.keys.retired[id])
 	}
-	c.Revised, c.Forgotten = a.amendments.revised()
+	c.Amendments, c.Forgotten = a.amendments.told()
+	c.Relay = a.keys.self.Credential.ID()
 	// What this relay has learned are keys that were replaced before its store went back in time.
 	c.Retired = append(c.Retired, latestRetired(slices.Concat(a.register.replacedRoleKeys(now), a.learned.Retired))...)
 	return c

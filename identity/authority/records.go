@@ -179,5 +179,7 @@ func (a *Authority) prune(now time.Time) {
 	for id := range a.invites {
 		known[inviteEntry(id)] = true
 	}
-	_ = a.dropAmendments(func(entry string, _ *amendment) bool { return !known[entry] }) // or else the next time
+	_ = a.dropAmendments(func(entry string, old *amendment) bool {
+		return !known[entry] && time.UnixMilli(old.Revision).Before(now.AddDate(-1, 0, 0))
+	}) // or else the next time
 }

@@ -168,10 +168,10 @@ func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, in
 	switch own := a.register.get(cred.ID()); {
 	case steps == nil:
 		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; renew at the relay of the organisation that issued it", cred.Name())
-	case own.replaced():
+	case own.replaced() && !t.Outdated(cred): // new terms must not end its overlap
 		return nil, wire.Refuse(wire.Expired, "the key of %q has been replaced, so it is not renewed; use the new one", cred.Name())
 	}
-	if r := a.extendAll(now, steps); r != nil {
+	if r := a.extendAll(now, steps, t.amendments); r != nil {
 		return nil, r
 	}
 	renewed, err := t.issuer.Reissue(steps)
@@ -181,8 +181,7 @@ func (a *Authority) renew(now time.Time, t *Trust, cred *identity.Credential, in
 	return renewed, nil
 }
 
-func (a *Authority) extendAll(now time.Time, steps []identity.Step) *wire.Refusal {
-	amended := a.Trust().amendments
+func (a *Authority) extendAll(now time.Time, steps []identity.Step, amended amendments) *wire.Refusal {
 	for i := range steps {
 		s := &steps[i]
 		s.SingleUse = s.SingleUse || a.lacksSingleUse(s)

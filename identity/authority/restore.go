@@ -76,6 +76,27 @@ func (a *Authority) RelearnRetired(now time.Time, retired []home.Retired) {
 	})
 }
 
+// RelearnAmendments takes the changes of terms in a trust bundle of the issuer's own that the store has lost.
+func (a *Authority) RelearnAmendments(now time.Time, bundle TrustBundle) {
+	unlock, _ := a.lock()
+	defer unlock()
+	relearned := false
+	for entry, list := range bundle.Amendments {
+		for _, next := range list {
+			if next.Revision <= a.amendments.revision(entry) || !admin.IsRevocation(entry) {
+				continue
+			}
+			if a.addAmendment(next, []string{entry}, a.holdersOf([]string{entry})) == nil {
+				a.auditOwn(now, "grant", fmt.Sprintf("%s: %.600s (relearned from the mesh)", entry, auditText(&next.Amendment)))
+				relearned = true
+			}
+		}
+	}
+	if relearned {
+		a.db.LogFailure(a.buildTrust(now))
+	}
+}
+
 func hasRetired(retired []home.Retired, id identity.ID) bool {
 	return slices.ContainsFunc(retired, func(r home.Retired) bool { return r.ID == id })
 }

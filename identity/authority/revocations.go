@@ -140,7 +140,7 @@ func (a *Authority) LearnRevocations(now time.Time, by *identity.Credential, ent
 		a.setup.Log.Error("an organisation has used up its room for revocations, so some are not enforced", "root", by.Root(), "limit", maxRevocations)
 	}
 	// The change before may have revoked the signer.
-	if len(record.Entries) == 0 || a.Trust().Refuse(now, by) != nil {
+	if t := a.Trust(); len(record.Entries) == 0 || t.Refuse(now, by) != nil || t.demoted(by) {
 		return
 	}
 	record.Time = now

@@ -45,7 +45,7 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 	case a.register.size() >= maxHolders:
 		return nil, errFull
 	}
-	cred, refusal := a.reissueTo(c.Now, t, steps, request.Key)
+	cred, refusal := a.reissueTo(c.Now, t, steps, request.Key, t.amendments)
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -55,9 +55,13 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 	if refusal := inherit(c.Now, old, next); refusal != nil {
 		return nil, refusal
 	}
+	// The record has the first terms, and the new key inherits the changes, so that a thief's can be dropped.
+	if refusal := a.inheritAmendments(old, next); refusal != nil {
+		return nil, refusal
+	}
 	var proof string
 	if origin := a.proven(t, steps); origin != nil {
-		if proven, _ := a.reissueTo(c.Now, t, origin, request.Key); proven != nil {
+		if proven, _ := a.reissueTo(c.Now, t, origin, request.Key, nil); proven != nil {
 			proof = proven.String()
 		}
 	}
@@ -79,15 +83,15 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 	}
 	a.changed = true // the old key's connections end with the overlap
 	a.db.Audit(c.Entry("rotate", "replaced its key with "+next.String()))
-	if len(steps[0].Roles) > 0 {
+	if len(steps[0].Roles) > 0 || a.amendments[next.String()] != nil {
 		a.db.LogFailure(a.buildTrust(c.Now)) // for the trust bundle
 	}
 	return []admin.Issued{{Credential: cred.String()}}, nil
 }
 
-func (a *Authority) reissueTo(now time.Time, t *Trust, steps []identity.Step, key ed25519.PublicKey) (*identity.Credential, *wire.Refusal) {
+func (a *Authority) reissueTo(now time.Time, t *Trust, steps []identity.Step, key ed25519.PublicKey, amended amendments) (*identity.Credential, *wire.Refusal) {
 	steps = slices.Clone(steps)
-	if r := a.extendAll(now, steps); r != nil {
+	if r := a.extendAll(now, steps, amended); r != nil {
 		return nil, r
 	}
 	steps[0].Key = key

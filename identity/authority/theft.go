@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -22,7 +23,7 @@ func (a *Authority) revokeStolenIssuers(now time.Time, k *keys) error {
 }
 
 // revokeStolenIssuer ends what a thief may have made or stolen too: open invites, roots trusted
-// and terms changed by an admin of its making, roles given since, and the other admins. The issuer's revocation comes last,
+// and terms changed by an admin of its making, and the other admins. The issuer's revocation comes last,
 // so that after a crash all of it is done again.
 func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.ID) *wire.Refusal {
 	for _, i := range a.invites {
@@ -38,12 +39,13 @@ func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.I
 			return r
 		}
 	}
-	if r := a.dropAmendments(func(_ string, old *amendment) bool { return !old.Ours || old.Names("roles") }); r != nil {
+	if r := a.dropAmendments(func(_ string, old *amendment) bool { return !old.Ours }); r != nil {
 		return r
 	}
 	operator, entries := k.home.Credential(), []string{issuer.String()}
 	for _, h := range a.register.all() {
-		if origin, err := k.home.Roots().Verify(h.Origin); err == nil && origin.Has(identity.RoleAdmin) && !k.isCurrent(origin) && h.ID != operator.ID() {
+		origin, err := k.home.Roots().Verify(h.Origin)
+		if err == nil && (origin.Has(identity.RoleAdmin) || slices.Contains(h.Roles, identity.RoleAdmin)) && !k.isCurrent(origin) && h.ID != operator.ID() {
 			entries = append(entries, h.ID.String())
 		}
 	}

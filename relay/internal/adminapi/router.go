@@ -44,6 +44,8 @@ func (rt *Router) Call(c admin.Caller, call admin.Call) ([]jsontext.Value, *wire
 	switch {
 	case route.access == admins && !c.Credential.Has(identity.RoleAdmin):
 		return nil, wire.Refuse(wire.NotGranted, "%q is not an admin of this relay; use the operator's home, or one issued with --role admin", c.Credential.Name())
+	case route.access == admins && rt.Authority.Trust().Outdated(c.Credential):
+		return nil, wire.Defer(wire.Unavailable, 0, "the terms of %q have changed; connect again, or open the console anew with `weir console`", c.Credential.Name())
 	case !known:
 		return nil, wire.Refuse(wire.Invalid, "this relay has no call %.40q; upgrade it", call.Method)
 	}

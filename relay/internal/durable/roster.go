@@ -183,7 +183,8 @@ func (r *roster) giveUp(now time.Time, relays map[identity.ID]knownRelay) {
 		name    string
 		id      int64
 	}
-	present, byRoot := map[store]bool{{false, r.setup.Authority.Trust().Self.Name(), r.store}: true}, map[identity.ID][]knownRelay{}
+	trust := r.setup.Authority.Trust()
+	present, byRoot := map[store]bool{{false, trust.Self.Name(), r.store}: true}, map[identity.ID][]knownRelay{}
 	for _, k := range relays {
 		if k.AwaySince.IsZero() {
 			present[store{k.Foreign, k.Name, k.Store}] = true
@@ -194,7 +195,7 @@ func (r *roster) giveUp(now time.Time, relays map[identity.ID]knownRelay) {
 		switch cred := r.setup.Authority.Verify(k.Chain); {
 		case away && present[store{k.Foreign, k.Name, k.Store}]: // its key has been rotated, and its logs have moved with it
 			k.Logs = nil
-		case away && (cred == nil || r.setup.Authority.Trust().Revoked(cred) || now.Sub(k.AwaySince) > maxAway):
+		case away && (cred == nil && trust.Settled(now) || cred != nil && trust.Revoked(cred) || now.Sub(k.AwaySince) > maxAway):
 			k.lose(now)
 		}
 		relays[id] = k

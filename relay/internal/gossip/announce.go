@@ -28,7 +28,6 @@ var (
 type announcement struct {
 	subject pla.StreamID
 	signer  *identity.Identity // the relay if nil
-	relay   identity.ID        // where the signer is, if others need to know
 	version string             // changes with the body, which is made only then
 	body    func() []byte      // nil from it means that there is nothing to say after all
 	until   time.Time          // if it is of no use after that
@@ -100,7 +99,7 @@ func (g *Gossip) announce(now time.Time, trust *authority.Trust, kind pla.Kind, 
 	if body == nil {
 		return
 	}
-	h := pla.Header{Kind: kind, Ingress: s.relay, Type: event.AnyType, Stream: s.subject, First: max(n.Seq+1, uint64(now.UnixNano())), Time: now, Expiry: now.Add(lifetimes[kind])}
+	h := pla.Header{Kind: kind, Type: event.AnyType, Stream: s.subject, First: max(n.Seq+1, uint64(now.UnixNano())), Time: now, Expiry: now.Add(lifetimes[kind])}
 	if s.entries != nil && !n.noteEntries(now, s.entries, h.First) {
 		h.First = n.Seq + 1
 	}

@@ -71,6 +71,7 @@ func TestARestoredRelayRelearnsWhatItDecidedAfterTheBackup(t *testing.T) {
 				ours.order(admin.Ban, stays)
 				ours.order(admin.Ban, unbanned)
 				ours.catch(pardoned)
+				slowed := ours.Issue("slowed")
 				restore, old := ours.backUp(), ours.notices()
 
 				call(ours, admin.Revoke, admin.Target{Target: idOf(late)})
@@ -80,6 +81,7 @@ func TestARestoredRelayRelearnsWhatItDecidedAfterTheBackup(t *testing.T) {
 				if _, r := try(ours, rotated, admin.Rotate, rotation); r != nil {
 					t.Fatal(r)
 				}
+				call(ours, admin.Grant, admin.Amendment{Target: idOf(slowed), Terms: admin.Terms{Rate: 1}, Named: []string{"rate"}})
 				ours.order(admin.Unban, unbanned)
 				ours.order(admin.Ban, banned)
 				spread(ours, branch)
@@ -119,6 +121,9 @@ func TestARestoredRelayRelearnsWhatItDecidedAfterTheBackup(t *testing.T) {
 					n.want("untrusted", removed)
 					n.want("clean", kept, added, unbanned, pardoned)
 					n.want("listed", stays, banned)
+					if !n.authority.Trust().Outdated(slowed.Credential) {
+						t.Error("a change of terms is lost")
+					}
 				}
 				branch.want("listed", flooder)
 				if floods := ours.lists.Floods(time.Now()); len(floods) != 1 || floods[0].ID != flooder.Credential.ID() {

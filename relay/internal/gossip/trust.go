@@ -30,7 +30,6 @@ func trustBundles(now time.Time, trust *authority.Trust) (announcements []announ
 		announcements = append(announcements, s)
 	}
 	whole := fixed(bundleSubject, trust.Voucher(), encode(trust.Bundle()))
-	whole.relay, whole.version = trust.Self.ID(), whole.version+trust.Self.ID().String()
 	whole.entries = rootEntries(trust.Bundle().Trusted)
 	return append(announcements, whole)
 }
@@ -69,6 +68,7 @@ func (g *Gossip) relearnTrust(now time.Time, n *wire.Notice, by *identity.Creden
 		return
 	}
 	g.setup.Authority.RelearnRetired(now, bundle.Retired)
+	g.setup.Authority.RelearnAmendments(now, bundle)
 	g.relearn(now, n, rootEntries(bundle.Trusted), false, func(l lesson) error {
 		added := slices.DeleteFunc(slices.Clone(bundle.Trusted), func(r admin.Trusted) bool { return !slices.Contains(l.set, r.Root.String()) })
 		return g.setup.Authority.RelearnRoots(now, added, parseAll(l.removed, identity.ParseID))
@@ -77,15 +77,20 @@ func (g *Gossip) relearnTrust(now time.Time, n *wire.Notice, by *identity.Creden
 
 // IssuersRelay returns the relay that has the issuer of a party's organisation, as that issuer's trust bundle names it.
 func (g *Gossip) IssuersRelay(of *identity.Credential) (relay identity.ID, known bool) {
+	trust := g.setup.Authority.Trust()
+	if of.OfOwnOrganisation() { // a cluster's other processes hear no notices, but share what was learned of them
+		relay = trust.Bundle().Relay
+		return relay, relay != identity.ID{}
+	}
 	var latest time.Time
 	for n := range g.Notices.All {
-		if n.Kind != pla.KindTrust || n.Stream != bundleSubject || n.Ingress == [32]byte{} {
+		if n.Kind != pla.KindTrust || n.Stream != bundleSubject {
 			continue
 		}
-		by := g.Verify(n.Chain)
-		if by != nil && identity.SameOrganisation(by, of) && !g.setup.Authority.Trust().Revoked(by) && by.Claims().IssuedAt.After(latest) {
-			relay, latest = n.Ingress, by.Claims().IssuedAt
+		if by := g.Verify(n.Chain); by != nil && identity.SameOrganisation(by, of) && !trust.Revoked(by) && by.Claims().IssuedAt.After(latest) {
+			bundle, _ := parse[authority.TrustBundle](n.Body, "trust") // it has parsed before
+			relay, latest = bundle.Relay, by.Claims().IssuedAt
 		}
 	}
-	return relay, !latest.IsZero()
+	return relay, relay != identity.ID{}
 }

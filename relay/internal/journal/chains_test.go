@@ -22,9 +22,12 @@ import (
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
-// sizeOf returns the bytes of all files in a folder.
+// sizeOf returns the bytes of all files in a folder, but for the relay's records, which do not grow with events.
 func sizeOf(t *testing.T, dir string) (size int) {
 	check(t, filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasPrefix(entry.Name(), "KV_") {
+			return fs.SkipDir
+		}
 		if err == nil && !entry.IsDir() {
 			if info, err := entry.Info(); err == nil {
 				size += int(info.Size())

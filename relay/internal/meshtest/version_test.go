@@ -14,7 +14,7 @@ import (
 	"github.com/weir-relay/weir/relay"
 )
 
-const upgradeStep = "needs version 3; upgrade weir at the first"
+const upgradeStep = "needs version 4; upgrade weir at the first"
 
 func TestAnOlderRelayThatDialsIsToldToUpgrade(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {

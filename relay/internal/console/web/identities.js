@@ -25,6 +25,9 @@ export const lastSeen = a => a.connected ? 'now' : when(a.last_seen);
 
 export const grants = list => list?.length ? list.map(text => h('div', h('code', h('bdi', text)))) : none();
 
+const rights = a => [a.roles?.join(', '),
+  ...['publish', 'subscribe'].flatMap(right => (a[right] ?? []).map(text => h('div', `${right} `, h('code', h('bdi', text)))))];
+
 export const draw = (page, params) => [
   heading(title, 'Everyone that this relay has issued or seen, with those that have a verdict first'),
   card('Directory', {
@@ -36,11 +39,9 @@ export const draw = (page, params) => [
     ['Standing', a => [badge(a.standing), a.flagged && h('span.muted', ` flagged: ${a.flagged}`)]],
     ['Burst spent', budget],
     ['Connections', a => a.connections ? count(a.connections) : none(), 'num'],
-    ['Roles', a => a.roles?.join(', ') || none()],
-    ['Publishes', a => grants(a.publish), 'prose'],
-    ['Subscribes', a => grants(a.subscribe), 'prose'],
-    ['Last seen', lastSeen, 'tight'],
-    ['Credential', credential, 'tight'],
+    ['Roles and grants', rights, 'prose'],
+    ['Last seen', lastSeen],
+    ['Credential', credential],
   ], page.rows, a => a.id) : empty('No identity matches', 'Try fewer letters, or show all.'),
   pager(page, offsetOf(params))),
 ];
