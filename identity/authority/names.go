@@ -156,7 +156,8 @@ func (a *Authority) checkRevival(now time.Time, id identity.ID) *wire.Refusal {
 	}
 	h := a.register.get(id)
 	e, ours := a.Trust().nameOf(&h)
-	if !ours || now.Before(e.Until) || e.Replaced || names.CheckForm(e.Name) != nil || slices.Contains(names.Own, e.Name) {
+	choosable := names.CheckForm(e.Name) == nil && !slices.Contains(names.Own, e.Name)
+	if !ours || now.Before(e.Until) || e.Replaced || !choosable {
 		return nil
 	}
 	return a.checkChosenName(now, e.Name, id)

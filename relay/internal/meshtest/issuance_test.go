@@ -46,14 +46,14 @@ func (n *node) rotate(what func(*home.Home, home.Rotation) (*identity.Credential
 }
 
 // tryDial gives up on temporary refusals after a few seconds.
-func tryDial(t *testing.T, cfg client.Config) (*client.Client, error) {
+func tryDial(t *testing.T, cfg client.Config) error {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
 	c, err := client.Dial(ctx, cfg)
 	if err == nil {
 		t.Cleanup(func() { c.Close() })
 	}
-	return c, err
+	return err
 }
 
 func TestARowOutlivesItsCredentialsItsIssuerAndItsRootWithAPartner(t *testing.T) {
@@ -109,7 +109,7 @@ func TestRelaysAndClientsThatExpiredWhileTheIssuerWasDownRecover(t *testing.T) {
 		time.Sleep(briefLife + time.Second)
 		row[1].restart()
 		for _, n := range []*node{lasting, row[1]} {
-			if _, err := tryDial(t, n.Config(id, "")); !errors.Is(err, client.ErrExpired) {
+			if err := tryDial(t, n.Config(id, "")); !errors.Is(err, client.ErrExpired) {
 				t.Fatalf("at %s, with no issuer: %v", n.name, err)
 			}
 		}
@@ -128,8 +128,7 @@ func TestAClientThatOneRelayCannotRenewTriesTheNext(t *testing.T) {
 		dial := func(ctx context.Context, _, address string) (net.Conn, error) {
 			return w.nodes[strings.TrimSuffix(address, ":1")].Network.Dial(ctx, "")
 		}
-		_, err := tryDial(t, client.Config{Identity: id, Relay: "edge:1," + hub.name + ":1", Dial: dial})
-		tb.Check(t, err)
+		tb.Check(t, tryDial(t, client.Config{Identity: id, Relay: "edge:1," + hub.name + ":1", Dial: dial}))
 		conn, err := adminclient.Dial(adminclient.WithDialer(t.Context(), dial), "edge:1,relay:1", nil, id)
 		tb.Check(t, err)
 		conn.Close()
@@ -173,7 +172,7 @@ func TestAStolenIssuersHoldersMoveOverAtAnyDistanceAndItsThiefsDoNot(t *testing.
 		hub.Identity, _ = h.RelayIdentity() // for the cables
 		time.Sleep(10 * time.Second)
 		tb.Check(t, connected.Publish(tb.Context(t), "quake", tb.Count(0, 1)[0]))
-		if _, err := tryDial(t, row[1].Config(thief, "")); !errors.Is(err, client.ErrRevoked) {
+		if err := tryDial(t, row[1].Config(thief, "")); !errors.Is(err, client.ErrRevoked) {
 			t.Errorf("the thief's: %v", err)
 		}
 	})
@@ -206,7 +205,7 @@ func TestNewTermsHoldAtOnceAtAFarRelay(t *testing.T) {
 		hub.stop()
 		far.restart()
 		settle()
-		if _, err := tryDial(t, far.Config(id, "")); err == nil || !strings.Contains(err.Error(), "terms of") {
+		if err := tryDial(t, far.Config(id, "")); err == nil || !strings.Contains(err.Error(), "terms of") {
 			t.Errorf("with the old terms and no issuer: %v", err)
 		}
 	})

@@ -102,7 +102,7 @@ func (r Room) Admit(now time.Time, links []Link, l Link) (displaced *Link, ok bo
 	soon := slices.ContainsFunc(links, func(other Link) bool { return other.visiting(now) && other.Sponsor == l.Sponsor })
 	for i := range links {
 		other := &links[i]
-		yields := !other.visiting(now) && !(other.InUse && soon)
+		yields := !other.visiting(now) && (!other.InUse || !soon)
 		if r.outsider(other.Sponsor) != r.outsider(l.Sponsor) {
 			yields = r.outsider(other.Sponsor)
 		}
