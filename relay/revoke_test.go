@@ -209,11 +209,14 @@ func TestRecoveryFromAStolenIssuerKey(t *testing.T) {
 	onVirtualClock(t, "", func(t *testing.T, b *tb.Bed) {
 		fresh := tb.Renewing(day, 10*day)
 		h, oldOperator := tb.OpenHome(t, b.Home)
-		token, _ := invite(b, "fleet", 2)
+		token, _ := invite(b, "fleet", 3)
 		enrolled := mustEnrol(t, b, token)
 		issued, team := b.Issue("issued", tb.Publish("quake: n = 0"), fresh), b.Issue("team", tb.Role(identity.RoleIssuer), tb.Publish("quake"), fresh)
 		tb.Check(t, errors.Join(h.RecordIssued(issued.Credential), h.RecordIssued(team.Credential)))
 		member, live := b.Below(team).Issue("member", tb.Publish("quake"), fresh), b.Dial(enrolled)
+
+		promoted := mustEnrol(t, b, token)
+		tb.Call(b, admin.Grant, admin.Amendment{Target: promoted.Credential.ID().String(), Terms: admin.Terms{Roles: []identity.Role{identity.RoleAdmin}}, Named: []string{"roles"}})
 
 		// The thief has the issuer's key, and also the key of one honest home.
 		stolen, err := h.Issuer()
@@ -250,7 +253,7 @@ func TestRecoveryFromAStolenIssuerKey(t *testing.T) {
 		_, err = h.RotateIssuer(home.Rotation{Stolen: true, Now: time.Now()})
 		tb.Check(t, err)
 		tb.Call(b, admin.Status, admin.None{})
-		wantPublish(t, b, client.ErrRevoked, minted, planted, mole, oldOperator)
+		wantPublish(t, b, client.ErrRevoked, minted, planted, mole, oldOperator, promoted)
 		wantPublish(t, b, client.ErrUntrusted, elsewhere)
 		wantPublish(t, b, nil, enrolled, issued, member)
 		if err := tryPublish(t, b.Config(&widened, ""), 1); !errors.Is(err, client.ErrNotGranted) {

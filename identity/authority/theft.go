@@ -45,7 +45,7 @@ func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.I
 	operator, entries := k.home.Credential(), []string{issuer.String()}
 	for _, h := range a.register.all() {
 		origin, err := k.home.Roots().Verify(h.Origin)
-		if err == nil && (origin.Has(identity.RoleAdmin) || slices.Contains(h.Roles, identity.RoleAdmin)) && !k.isCurrent(origin) && h.ID != operator.ID() {
+		if err == nil && a.wasMadeAdmin(origin) && !k.isCurrent(origin) && h.ID != operator.ID() {
 			entries = append(entries, h.ID.String())
 		}
 	}
@@ -54,4 +54,11 @@ func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.I
 		a.db.Audit(admin.AuditEntry{Time: now, By: operator.ID(), Name: operator.Name(), Action: "revoke", Detail: "the stolen issuer " + issuer.String()})
 	}
 	return r
+}
+
+// wasMadeAdmin goes by the issuer's records, since a credential that a holder has shown may be the thief's.
+func (a *Authority) wasMadeAdmin(origin *identity.Credential) bool {
+	return origin.Has(identity.RoleAdmin) || slices.ContainsFunc(a.amendments.pending(entriesOf(&origin.Steps()[0]), 0), func(change amendment) bool {
+		return change.Names("roles") && slices.Contains(change.Terms.Roles, identity.RoleAdmin)
+	})
 }

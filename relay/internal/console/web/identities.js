@@ -1,7 +1,7 @@
 import {one} from './api.js';
 import {percent} from './charts.js';
 import {h} from './dom.js';
-import {compact, count, plural} from './format.js';
+import {compact, plural} from './format.js';
 import {amend} from './route.js';
 import {badge, card, empty, heading, none, offsetOf, pager, party, search, select, table, when} from './widgets.js';
 
@@ -38,10 +38,9 @@ export const draw = (page, params) => [
     ['Identity', a => party(a.name, a.id), 'lead'],
     ['Standing', a => [badge(a.standing), a.flagged && h('span.muted', ` flagged: ${a.flagged}`)]],
     ['Burst spent', budget],
-    ['Connections', a => a.connections ? count(a.connections) : none(), 'num'],
+    ['Last seen', a => a.connections ? plural(a.connections, 'connection') : lastSeen(a), 'tight'],
     ['Roles and grants', rights, 'prose'],
-    ['Last seen', lastSeen],
-    ['Credential', credential],
+    ['Credential', credential, 'tight'],
   ], page.rows, a => a.id) : empty('No identity matches', 'Try fewer letters, or show all.'),
   pager(page, offsetOf(params))),
 ];
