@@ -35,11 +35,10 @@ export const draw = (page, params) => [
     tools: [search('Name, domain or id', params.text), select('Show', groups, params.in ?? '', group => amend({in: group, offset: ''}))],
   },
   page.rows.length ? table([
-    ['Identity', a => party(a.name, a.id), 'lead'],
+    ['Identity', a => [party(a.name, a.id), h('small.muted', rights(a))], 'lead'],
     ['Standing', a => [badge(a.standing), a.flagged && h('span.muted', ` flagged: ${a.flagged}`)]],
     ['Burst spent', budget],
     ['Last seen', a => a.connections ? plural(a.connections, 'connection') : lastSeen(a), 'tight'],
-    ['Roles and grants', rights, 'prose'],
     ['Credential', credential, 'tight'],
   ], page.rows, a => a.id) : empty('No identity matches', 'Try fewer letters, or show all.'),
   pager(page, offsetOf(params))),
