@@ -90,7 +90,9 @@ func (c *cable) connect(ctx context.Context, running *sync.WaitGroup, caller, ca
 	given, near := net.Pipe()
 	call := 0
 	c.change(func() { c.calls, c.ends, call = c.calls+1, append(c.ends, near, far), c.calls+1 })
+	caller.w.mu.Lock() // a test may give a node a new key
 	toCaller, toCallee := tls.Server(near, tlsOf(callee.Identity)), tls.Client(far, tlsOf(caller.Identity))
+	caller.w.mu.Unlock()
 	c.carry(running, frame{from: caller.name, call: call}, toCaller, toCallee)
 	c.carry(running, frame{from: callee.name, call: call}, toCallee, toCaller)
 	return given, nil

@@ -169,7 +169,9 @@ func TestAStolenIssuersHoldersMoveOverAtAnyDistanceAndItsThiefsDoNot(t *testing.
 		}
 		connected := row[1].Dial(honest)
 		hub.rotate((*home.Home).RotateIssuer, true)
+		w.mu.Lock()
 		hub.Identity, _ = h.RelayIdentity() // for the cables
+		w.mu.Unlock()
 		time.Sleep(10 * time.Second)
 		tb.Check(t, connected.Publish(tb.Context(t), "quake", tb.Count(0, 1)[0]))
 		if err := tryDial(t, row[1].Config(thief, "")); !errors.Is(err, client.ErrRevoked) {
