@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -109,6 +110,8 @@ func TestFiveRelaysUnderTwoRootsInACycle(t *testing.T) {
 			}
 		}
 	}
+	// In a root's first second, a relay cannot tell whether it has missed events under it, and reports a gap.
+	time.Sleep(1500 * time.Millisecond)
 
 	all, strong := quakes(4000)
 	type subscriber struct {

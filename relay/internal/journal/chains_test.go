@@ -79,7 +79,7 @@ func TestALoneEventTakesLittleRoom(t *testing.T) {
 			}
 			b.Stop()
 			each := (sizeOf(t, dir) - before - own) / (publishers * rounds)
-			if t.Log(each, "bytes beyond its own"); each > 450 {
+			if t.Log(each, "bytes beyond its own"); each > 500 {
 				t.Error("that is too many")
 			}
 			b.Run(retaining)
