@@ -169,6 +169,9 @@ func (s *source) warnings(p *Policy) []string {
 		if p.For(t.Name).Retention.Type == "" {
 			warn(key("type").item(i).child("retain_size"), "has no effect without retain")
 		}
+		if p.For(t.Name).Values.Type == "" {
+			warn(key("type").item(i).child("key_ttl"), "has no effect without key")
+		}
 	}
 	reach := 0
 	for _, z := range p.Blacklist.Zones {

@@ -29,6 +29,7 @@ type Policy struct {
 	Mesh        Mesh           `toml:"mesh"`
 	Catalog     Catalog        `toml:"catalog"`
 	Retention   LocalRetention `toml:"retention"`
+	Current     Current        `toml:"current"`
 
 	types    []typeTable          // as the file states them
 	resolved map[string]*resolved // by name, with what each inherits

@@ -15,6 +15,8 @@ type Retention struct {
 	Size int64
 	// Flexible says that no retain_size was given, so a store that lacks the room may keep less.
 	Flexible bool
+	// Key is set in a rule of current values, whose Type is a [ValuesLog]. [Retention.KeyPaths] reads it.
+	Key string
 }
 
 const (
@@ -23,8 +25,11 @@ const (
 	minRetainSize     = 4 << 20
 )
 
-// Valid reports whether a policy could state a rule that keeps so long and so much.
+// Valid reports whether a policy could state a rule that keeps so long and so much, by that key.
 func (r Retention) Valid() bool {
+	if paths := r.KeyPaths(); checkKeyPaths("", paths) != nil || joinKey(paths) != r.Key {
+		return false
+	}
 	return r.Age >= time.Second && r.Age <= time.Duration(maxAge) && r.Size >= minRetainSize && r.Size <= units.MaxSize
 }
 
@@ -60,12 +65,15 @@ func (rs Retentions) For(eventType string) Retention {
 }
 
 // Retentions returns what the policy states: a rule for each [[type]] that sets retain, or
-// that sets retain_size below a retained one.
+// that sets retain_size below a retained one. Likewise for key and key_ttl, under the type's [ValuesLog].
 func (p *Policy) Retentions() Retentions {
 	stated := Retentions{}
 	for _, t := range p.types {
 		if rule := p.For(t.Name).Retention; t.Retain != nil || rule.Type == t.Name {
 			stated[t.Name] = rule
+		}
+		if name, rule := ValuesLog(t.Name), p.For(t.Name).Values; t.Key != nil || rule.Type == name {
+			stated[name] = rule
 		}
 	}
 	return stated

@@ -23,6 +23,7 @@ type Rules struct {
 	Rate       Limit  // the type's extra budget for each identity; zero if none
 	RateType   string // the [[type]] whose events share that budget
 	Retention  Retention
+	Values     Retention // the rule of its current values; zero if it has no key
 }
 
 // For returns the top-level settings overlaid by each [[type]] that includes
@@ -34,7 +35,7 @@ func (p *Policy) For(eventType string) Rules {
 	if t == nil {
 		return r
 	}
-	r.Schema, r.Rate, r.RateType = t.schema, t.rate, t.rateType
+	r.Schema, r.Rate, r.RateType, r.Values = t.schema, t.rate, t.rateType, t.values
 	for _, table := range t.lineage {
 		table.apply(&r)
 	}
@@ -58,6 +59,8 @@ type typeTable struct {
 	Owner      *string              `toml:"owner"`
 	Retain     *Duration            `toml:"retain"`
 	RetainSize *Size                `toml:"retain_size"`
+	Key        *[]string            `toml:"key"`
+	KeyTTL     *Duration            `toml:"key_ttl"`
 	Attributes map[string]attribute `toml:"attributes,omitempty"`
 	Schema     gateOverride         `toml:"schema,omitzero"`
 	Floodwatch floodwatchOverride   `toml:"floodwatch,omitzero"`
@@ -165,6 +168,7 @@ type resolved struct {
 	schema   *event.Schema
 	rate     Limit
 	rateType string
+	values   Retention
 }
 
 // nearest returns the most specific [[type]] that includes name, or nil.
@@ -186,6 +190,7 @@ func (p *Policy) resolve() {
 		var t resolved
 		override(&t, p.nearest(table.Name))
 		t.lineage = append(slices.Clip(t.lineage), &table)
+		t.values = table.values(t.values)
 		// A type that changes only the mode keeps sharing its parent's budget.
 		if table.RateLimit.limitOverride != (limitOverride{}) {
 			t.rate, t.rateType = table.RateLimit.over(t.rate), table.Name

@@ -62,6 +62,7 @@ func (p *Policy) check() *fault {
 		p.Mesh.check("mesh"),
 		p.Catalog.check("catalog"),
 		p.Retention.check("retention"),
+		p.Current.check("current"),
 		p.checkTypes("type"),
 	)
 }
@@ -288,6 +289,7 @@ func (t *typeTable) check(k key) *fault {
 		require(k.child("owner"), r.Owner == "" || notID == nil, "the owner is not an id; give that of a party, an issuer or a root"),
 		between(k.child("retain"), cmp.Or(age, maxAge), Duration(time.Second), maxAge),
 		between(k.child("retain_size"), size, minRetainSize, units.MaxSize),
+		t.checkKey(k),
 		r.SchemaMode.check(k.child("schema")),
 		r.Floodwatch.check(k.child("floodwatch")),
 		r.Hold.check(k.child("floodwatch")),

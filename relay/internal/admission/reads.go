@@ -101,7 +101,7 @@ func logLife(rules policies.Retentions, eventType string) time.Duration {
 		life = remoteLife
 	}
 	for name, rule := range rules {
-		if event.Includes(eventType, name) {
+		if event.Includes(eventType, name) && rule.Key == "" {
 			life = max(life, rule.Age)
 		}
 	}

@@ -109,15 +109,18 @@ func (rs rules) merged(heard rules, counts func(eventType string) bool) rules {
 	return merged
 }
 
-func speaksFor(relay *identity.Credential, eventType string) bool {
+// speaksFor reports whether a relay has a grant for the type of a rule.
+func speaksFor(relay *identity.Credential, name string) bool {
+	eventType, _ := policies.CutValuesLog(name)
 	_, receives := relay.SubscribeScope(eventType)
 	_, sends := relay.PublishScope(eventType)
 	return receives || sends
 }
 
-// touches reports whether some events of a type are among those granted.
-func touches(granted []string, eventType string) bool {
-	return slices.ContainsFunc(granted, func(name string) bool { return event.Related(name, eventType) })
+// touches reports whether some events of a rule's type are among those granted.
+func touches(granted []string, name string) bool {
+	eventType, _ := policies.CutValuesLog(name)
+	return slices.ContainsFunc(granted, func(grant string) bool { return event.Related(grant, eventType) })
 }
 
 // prune drops the statements that have expired, and all of roots that are no longer trusted.

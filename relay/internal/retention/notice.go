@@ -90,7 +90,8 @@ func (t *Table) Hear(by *identity.Credential, number int, signed *wire.Notice) b
 		return false
 	}
 	for name, r := range n.Types {
-		if name == event.AnyType || event.CheckType(name) != nil || pageOf(name) != number || !r.valid() {
+		eventType, isValues := policies.CutValuesLog(name)
+		if eventType == event.AnyType || event.CheckType(eventType) != nil || pageOf(name) != number || !r.valid(isValues) {
 			return false
 		}
 	}
@@ -103,12 +104,12 @@ func (t *Table) Hear(by *identity.Credential, number int, signed *wire.Notice) b
 	return true
 }
 
-func (r rule) valid() bool {
-	return r.Keep.valid() && r.Stated.valid() && r.Version > 0 && r.Version <= maxVersion
+func (r rule) valid(isValues bool) bool {
+	return r.Keep.valid(isValues) && r.Stated.valid(isValues) && r.Version > 0 && r.Version <= maxVersion
 }
 
-func (l limits) valid() bool {
-	return l == limits{} || policies.Retention{Age: time.Duration(l.Age), Size: l.Size}.Valid()
+func (l limits) valid(isValues bool) bool {
+	return l == limits{} || l.retention("").Valid() && isValues == (l.Key != "")
 }
 
 // Learning reports whether rules may be about to come into force: the relay has yet to hear its

@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -9,23 +10,41 @@ import (
 )
 
 // limits are how long, in nanoseconds, and how many bytes of a type are kept. Zero keeps nothing.
+// In a rule of current values they also have the key.
 type limits struct {
-	Age  int64 `json:"age,omitzero,string"`
-	Size int64 `json:"size,omitzero,string"`
+	Age  int64  `json:"age,omitzero,string"`
+	Size int64  `json:"size,omitzero,string"`
+	Key  string `json:"key,omitzero"`
 }
 
-func limitsOf(r policies.Retention) limits { return limits{int64(r.Age), r.Size} }
+func limitsOf(r policies.Retention) limits { return limits{int64(r.Age), r.Size, r.Key} }
 
 func (l limits) retention(name string) policies.Retention {
 	if l.Age == 0 {
 		return policies.Retention{}
 	}
-	return policies.Retention{Type: name, Age: time.Duration(l.Age), Size: l.Size}
+	return policies.Retention{Type: name, Age: time.Duration(l.Age), Size: l.Size, Key: l.Key}
 }
 
-func (l limits) atLeast(o limits) limits { return limits{max(l.Age, o.Age), max(l.Size, o.Size)} }
-func (l limits) atMost(o limits) limits  { return limits{min(l.Age, o.Age), min(l.Size, o.Size)} }
-func (l limits) covers(o limits) bool    { return l.atLeast(o) == l }
+// atLeast keeps l's key, if it has one.
+func (l limits) atLeast(o limits) limits {
+	return limits{max(l.Age, o.Age), max(l.Size, o.Size), cmp.Or(l.Key, o.Key)}
+}
+
+// atMost takes o's key.
+func (l limits) atMost(o limits) limits { return limits{min(l.Age, o.Age), min(l.Size, o.Size), o.Key} }
+
+func (l limits) covers(o limits) bool { return o.atLeast(l) == l }
+
+// join settles two words on the same type, alike at every relay. Of two keys it takes the one with more
+// attributes, which is the less likely to make values replace each other, and else the later in the alphabet.
+func (l limits) join(o limits) limits {
+	paths := func(l limits) int { return len(policies.Retention{Key: l.Key}.KeyPaths()) }
+	if cmp.Or(cmp.Compare(paths(l), paths(o)), cmp.Compare(l.Key, o.Key)) < 0 {
+		return o.atLeast(l)
+	}
+	return l.atLeast(o)
+}
 
 const (
 	// always is the Since of a type that was left out before it had any rule, so that no reader has counted on it.
@@ -55,9 +74,9 @@ func (r rule) merge(heard rule) rule {
 	case heard.Version > r.Version:
 		r.Keep, r.Inherit, r.Version, r.Since = heard.Keep, heard.Inherit, heard.Version, heard.Since
 	case heard.Version == r.Version:
-		r.Keep, r.Inherit, r.Since = r.Keep.atLeast(heard.Keep), r.Inherit || heard.Inherit, max(r.Since, heard.Since)
+		r.Keep, r.Inherit, r.Since = r.Keep.join(heard.Keep), r.Inherit || heard.Inherit, max(r.Since, heard.Since)
 	}
-	r.Keep = r.Keep.atLeast(r.Stated)
+	r.Keep = r.Keep.join(r.Stated)
 	r.Inherit = r.Inherit && r.Keep.Age == 0
 	return r
 }
@@ -79,9 +98,11 @@ func (rs rules) stated() policies.Retentions {
 }
 
 // adopt gives a rule to each log that has none, as if the policy had stated its limits until now.
+// A log of current values that does not tell its key gets none.
 func (rs rules) adopt(logs policies.Retentions) {
 	for name, log := range logs {
-		if _, known := rs[name]; !known {
+		_, isValues := policies.CutValuesLog(name)
+		if _, known := rs[name]; !known && isValues == (log.Key != "") {
 			rs[name] = rule{Keep: limitsOf(log), Version: 1, States: true, Stated: limitsOf(log)}
 		}
 	}
@@ -130,7 +151,8 @@ func (r rule) withdraw(name string, before, policy policies.Retentions) rule {
 		return r
 	}
 	keep := r.Keep.atLeast(limitsOf(was))
-	parentKeepsAll := above.Age > 0 && limitsOf(above).covers(keep)
+	// The parent's log lacks the current values that are in the type's own.
+	parentKeepsAll := above.Age > 0 && limitsOf(above).covers(keep) && r.Keep.Key == ""
 	wasInParentsLog := !r.States && r.Keep.Age == 0 && was.Age > 0
 	if parentKeepsAll || wasInParentsLog {
 		return rule{Inherit: true, Version: r.nextVersion()}
@@ -143,13 +165,15 @@ func (rs rules) inForce(standing []statement) policies.Retentions {
 	inForce := policies.Retentions{}
 	for _, name := range slices.Sorted(maps.Keys(rs)) { // parents come first
 		r, above := rs[name], limitsOf(inForce.For(name))
-		keep := r.Keep
+		own, keep := r.Keep, r.Keep
 		if r.Inherit {
 			keep = above
 		}
-		for _, s := range standing {
+		for _, s := range standing { // a key for the type itself comes before one for a type above
+			own = own.join(limitsOf(s.rules[name]))
 			keep = keep.atLeast(limitsOf(s.rules.For(name)))
 		}
+		keep.Key = cmp.Or(own.Key, above.Key, keep.Key)
 		// A type with no limits of its own needs no entry if it was handed back, or if its "0" is overruled by its parent.
 		sharesLog := r.Keep.Age == 0 && above.covers(keep) && (r.Inherit || keep.Age > 0)
 		if !sharesLog {

@@ -9,6 +9,8 @@
 // and the other relays' statements, as they are stored. A view is what follows from the book: each rule
 // raised to the most that any statement says, and the logs that this relay has for that.
 //
+// The key of a type's current values is such a rule too, under the name that [policies.ValuesLog] gives.
+//
 // Apart from those, a mark is the time of a type's last unstored event (unstored.go and saver.go).
 package retention
 
@@ -82,7 +84,17 @@ func (t *Table) take(name string, r *record) (changed bool, _ error) {
 // For returns the rule in force for a type. It takes no lock, and does not allocate.
 func (t *Table) For(eventType string) policies.Retention { return t.Rules().For(eventType) }
 
-// Rules returns those in force, which the caller must not change.
+// KeyOf returns the rule in force for a type's current values, or zero. It takes no lock, and does not allocate.
+func (t *Table) KeyOf(eventType string) policies.Retention { return t.view.Load().keys.For(eventType) }
+
+// ValuesOf returns the rule of the log that takes a type's current values at this relay, or zero if
+// none does. It takes no lock, and does not allocate.
+func (t *Table) ValuesOf(eventType string) policies.Retention {
+	v := t.view.Load()
+	return v.logs[v.keys.For(eventType).Type]
+}
+
+// Rules returns those in force, also of current values, which the caller must not change.
 func (t *Table) Rules() policies.Retentions { return t.view.Load().inForce }
 
 // LogOf returns the log that takes a type's events at this relay, or "" if none does, or else why

@@ -14,6 +14,7 @@ type view struct {
 	own      rules
 	standing []statement // this relay's first
 	inForce  policies.Retentions
+	keys     policies.Retentions // those of inForce that are of current values, by their event type
 	partners []policies.Retentions
 	waits    bool // publishers do, since the relay has yet to hear its organisation
 	pages    [Pages][]byte
@@ -26,6 +27,12 @@ type view struct {
 func newView(now time.Time, b book, a *authority.Authority, mayWait bool) *view {
 	v := &view{own: b.own(), standing: b.standing(now, a), partners: b.partners(), waits: mayWait && !b.informed()}
 	v.inForce, v.pages = v.own.inForce(v.standing), encodePages(v.own, v.waits)
+	v.keys = policies.Retentions{}
+	for name, r := range v.inForce {
+		if eventType, isValues := policies.CutValuesLog(name); isValues {
+			v.keys[eventType] = r
+		}
+	}
 	return v
 }
 
@@ -73,7 +80,7 @@ func (v *view) nearestRule(eventType string) (nearest string) {
 func (v *view) retainedAnywhere(yield func(string) bool) {
 	for _, rs := range append([]policies.Retentions{v.inForce}, v.partners...) {
 		for name, r := range rs {
-			if r.Age > 0 && !yield(name) {
+			if r.Age > 0 && r.Key == "" && !yield(name) {
 				return
 			}
 		}

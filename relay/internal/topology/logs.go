@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/policies"
 )
 
 // maxLogText bounds the logs in one link state, as JSON. That is about 1,000 with short names.
@@ -36,7 +37,10 @@ func textOf(logs []Log) (size int) {
 
 func (l Logs) sound() bool {
 	return textOf(l.Types) <= maxLogText && slices.IsSortedFunc(l.Types, compareLogs) &&
-		!slices.ContainsFunc(l.Types, func(l Log) bool { return l.Type != event.AnyType && event.CheckType(l.Type) != nil })
+		!slices.ContainsFunc(l.Types, func(l Log) bool {
+			eventType, _ := policies.CutValuesLog(l.Type)
+			return event.CheckType(eventType) != nil
+		})
 }
 
 // CoverLogs returns the logs in order, and each name once. If they do not fit a link state, it
