@@ -39,7 +39,7 @@ func (l Logs) sound() bool {
 	return textOf(l.Types) <= maxLogText && slices.IsSortedFunc(l.Types, compareLogs) &&
 		!slices.ContainsFunc(l.Types, func(l Log) bool {
 			eventType, _ := policies.CutValuesLog(l.Type)
-			return event.CheckType(eventType) != nil
+			return l.Type != event.AnyType && event.CheckType(eventType) != nil
 		})
 }
 
