@@ -21,6 +21,7 @@ type Message struct {
 
 	source *source
 	leaf   int
+	number eventNumber
 	mark   wire.Mark
 }
 

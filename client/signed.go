@@ -134,7 +134,9 @@ func (v *Verifier) open(text string) (Message, *Refusal) {
 	if faulty != nil {
 		return Message{}, refusalOf(faulty)
 	}
-	return newSource(&p, s.cred).message(e, 0), nil
+	m := newSource(&p, s.cred).message(e, 0)
+	m.number = numberOf(&p, 0)
+	return m, nil
 }
 
 func (v *Verifier) signer(chain string) (*signer, *Refusal) {

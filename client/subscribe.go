@@ -200,7 +200,7 @@ func (s *Subscription) pop() Message {
 		s.progress.cursor.Advance(past)
 	}
 	m := s.source.message(next.event, next.leaf)
-	m.mark = s.mark
+	m.mark, m.number = s.mark, numberOf(&s.packet, next.leaf)
 	return m
 }
 

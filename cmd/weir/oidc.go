@@ -46,15 +46,15 @@ func (g *globals) usesOIDC() bool {
 	return g.oidc.timeout != nil && (g.oidc.tokenFile != "" || g.home == "" && g.oidc.file() != "")
 }
 
-// A job is what enrolling with an OIDC token gave.
-type job struct {
+// A ciJob is what enrolling with an OIDC token gave.
+type ciJob struct {
 	id         *identity.Identity
 	statements []string
 	address    string
 	token      string
 }
 
-func enrolJob(g *globals) (j job, err error) {
+func enrolJob(g *globals) (j ciJob, err error) {
 	if j.address, err = g.relayAddress(home.DefaultAddress); err != nil {
 		return j, err
 	}

@@ -84,7 +84,7 @@ func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterT
 	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
 		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
 		Since: from.Since, Start: from.Start, Until: from.Until,
-		Spam: s.spam, Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
+		Spam: s.spam, Proofs: s.signed || s.exec.command != "" && s.durable != "", Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
 	})
 	return func(ctx context.Context, out *bufio.Writer) error {
 		w.setWaiting(true)
@@ -101,9 +101,9 @@ func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterT
 				err = ctx.Err()
 			}
 			if err == nil {
-				err = cmp.Or(writeArray(out, match, s.appendMessage), out.Flush())
+				err = s.emit(out, match)
 			}
-			if err != nil || s.printed.Add(1) == s.count {
+			if err != nil || s.counted() {
 				return whyEnded(ctx, err)
 			}
 			w.setWaiting(true)

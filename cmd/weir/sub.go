@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -16,10 +15,6 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity/home"
-)
-
-const (
-	ackEvery = 100 * time.Millisecond
 )
 
 // A subRun is one run of `weir sub`.
@@ -33,10 +28,14 @@ type subRun struct {
 	spam          client.Spam
 	pattern       patternFlags
 	decrypt       decryption
+	exec          execFlags
+	dead          deadFlags
 
 	printed atomic.Int64
 	ackDue  time.Time
 	held    heldNotes
+	worker  *worker
+	lines   sync.Mutex // for jobs that are made into lines at the same time
 }
 
 func subCommand(g *globals) *cobra.Command {
@@ -55,6 +54,7 @@ For a type that the relay retains, --durable goes on from where the last run wit
 that name stopped, and --since starts in the past. Neither misses events in an outage.
 --idle starts to count once the past has been read.
 
+` + execHelp + `
 ` + timesHelp + `
 A relay marks the events that look like spam, or holds them until they are released.
 --spam mark takes marked events, drop leaves them out, and all also takes held ones.
@@ -69,6 +69,7 @@ With a pattern, FILTER applies to every step.`,
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
   weir sub quake 'mag >= 4.5' --durable pager
+  weir sub quake 'mag >= 4.5' --durable pager --exec ./page.sh
   weir sub quake 'mag >= 4.5' --since 2026-03-01 --until 2026-03-02 --pace 60
   weir sub quake 'mag >= 4.5' --spam all --meta
   weir sub visit "ward = 'north'" --decrypt -i key.txt
@@ -101,6 +102,13 @@ With a pattern, FILTER applies to every step.`,
 			if err := home.CheckCursorName(s.durable); err != nil && cmd.Flags().Changed("durable") {
 				return badInput{err}
 			}
+			kept := s.durable != ""
+			if err := cmp.Or(s.exec.check(cmd, kept), s.dead.check(cmd, kept)); err != nil {
+				return err
+			}
+			if s.dead.given() {
+				return s.manageDurable(eventType, filterText, f)
+			}
 			return s.runUntilSignal(eventType, filterText)
 		},
 	}
@@ -110,6 +118,8 @@ With a pattern, FILTER applies to every step.`,
 	cmd.Flags().BoolVar(&s.meta, "meta", false, "print each event with its type, publisher and time, and why it is suspect if it is")
 	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "which suspect events to take, as a `CHOICE` of mark, drop or all")
 	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
+	s.exec.register(cmd)
+	s.dead.register(cmd)
 	s.times.register(cmd)
 	s.pattern.register(cmd)
 	s.decrypt.register(cmd)
@@ -129,15 +139,18 @@ func (s *subRun) runUntilSignal(eventType, filterText string) error {
 		}
 		done <- err
 	}()
-	context.AfterFunc(ctx, func() {
-		time.Sleep(flushGrace)
-		done <- errors.New("interrupted while nothing read the output, whose last events are lost")
-	})
+	if s.exec.command == "" { // a command has its own grace
+		context.AfterFunc(ctx, func() {
+			time.Sleep(flushGrace)
+			done <- errors.New("interrupted while nothing read the output, whose last events are lost")
+		})
+	}
 	return <-done
 }
 
 func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 	w := &watchdog{idle: s.idle, timeout: s.timeout}
+	s.worker = &worker{subRun: s, stop: ctx, watchdog: w, shell: shell{command: s.exec.command}}
 	c, err := s.dial(ctx, s.timeout, w.notify)
 	if err != nil {
 		return err
@@ -163,103 +176,13 @@ func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 	defer cancel(nil)
 	watching.Go(func() { cancel(w.run(ctx, c, caughtUp)) })
 	// Output to a terminal or a pipe may end up on the line that progress uses.
-	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
+	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() && s.exec.command == "" {
 		defer showProgress(&s.printed, "received")()
 	}
-	return printAll(ctx, bufio.NewWriterSize(os.Stdout, bufferSize))
-}
-
-// A printer writes out a subscription until it ends, and closes it.
-type printer func(context.Context, *bufio.Writer) error
-
-func (s *subRun) subscribe(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, err error) {
-	var sub *client.Subscription
-	if from, stored := s.times.from(s.durable); stored {
-		from.Spam = s.spam
-		sub, err = c.Follow(ctx, eventType, filterText, from)
-	} else {
-		sub, err = c.SubscribeWith(ctx, eventType, filterText, client.SubscribeOptions{Until: from.Until, Spam: s.spam})
+	end, err := s.worker.begin(ctx, cancel)
+	if err == nil {
+		err = printAll(ctx, bufio.NewWriterSize(os.Stdout, bufferSize))
 	}
-	return func(ctx context.Context, out *bufio.Writer) error {
-		defer sub.Close()
-		err := whyEnded(ctx, s.print(ctx, sub, out, w))
-		// A writer that has failed once keeps failing, so the cursor passes only what is written.
-		if flushErr := out.Flush(); flushErr != nil {
-			return flushErr
-		}
-		return cmp.Or(sub.Ack(), err, s.decrypt.conclude())
-	}, sub.CaughtUp, err
-}
-
-// whyEnded puts the watchdog's reason in place of a cancellation. Idleness is no error.
-func whyEnded(ctx context.Context, err error) error {
-	if !errors.Is(err, context.Canceled) {
-		return err
-	}
-	cause := context.Cause(ctx)
-	if _, timedOut := errors.AsType[*client.Refusal](cause); timedOut {
-		return cause
-	}
-	if errors.Is(cause, errIdle) {
-		return nil
-	}
-	return errInterrupted
-}
-
-// next is sub.Next, where all that came before has been written out. It saves a durable
-// subscription's place within ackEvery, and no more often.
-func (s *subRun) next(ctx context.Context, sub *client.Subscription) (client.Message, error) {
-	if s.durable == "" {
-		return sub.Next(ctx)
-	}
-	if !s.ackDue.IsZero() {
-		soon, cancel := context.WithDeadline(ctx, s.ackDue)
-		defer cancel()
-		if m, err := sub.Next(soon); !errors.Is(err, context.DeadlineExceeded) {
-			return m, err
-		}
-		if err := sub.Ack(); err != nil {
-			return client.Message{}, err
-		}
-	}
-	m, err := sub.Next(ctx)
-	s.ackDue = time.Now().Add(ackEvery)
-	return m, err
-}
-
-func (s *subRun) print(ctx context.Context, sub *client.Subscription, out *bufio.Writer, w *watchdog) error {
-	for s.count == 0 || s.printed.Load() < s.count {
-		var (
-			m   client.Message
-			err error
-		)
-		if sub.Buffered() > 0 {
-			m, err = sub.Next(ctx)
-		} else {
-			if err := out.Flush(); err != nil {
-				return err
-			}
-			w.setWaiting(true)
-			m, err = s.next(ctx, sub)
-			w.setWaiting(false)
-		}
-		if errors.Is(err, client.ErrGap) {
-			s.noteGap(err)
-			continue
-		}
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err == nil && !s.decrypt.open(&m) {
-			continue
-		}
-		if err == nil {
-			err = s.write(out, &m)
-		}
-		if err != nil {
-			return err
-		}
-		s.printed.Add(1)
-	}
-	return nil
+	end()
+	return s.worker.conclude(err)
 }

@@ -23,6 +23,7 @@ type watchdog struct {
 	mu                  sync.Mutex
 	outage              error
 	waiting             bool
+	working             int // jobs under way
 	quietFor, outageFor duration
 }
 
@@ -51,7 +52,7 @@ func (w *watchdog) count(step duration, caughtUp bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.quietFor += step
-	if !caughtUp || !w.waiting {
+	if !caughtUp || !w.waiting || w.working > 0 {
 		w.quietFor = 0
 	}
 	if w.outage == nil {
@@ -85,6 +86,17 @@ func (w *watchdog) setWaiting(waiting bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.waiting, w.quietFor = waiting, 0
+}
+
+// work keeps the time of one job from counting as idle.
+func (w *watchdog) work() (done func()) {
+	add := func(n int) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.working, w.quietFor = w.working+n, 0
+	}
+	add(1)
+	return func() { add(-1) }
 }
 
 // retryNotes tells the user what is being waited out, without repeating itself.
