@@ -50,6 +50,13 @@ const (
 	KindIssuance
 )
 
+// KindDeletion has events for leaves, each of which withdraws its signer's current value for the
+// same key. It is numbered in the stream of the type's events.
+const KindDeletion Kind = 31
+
+// HasEvents reports whether a packet's leaves are events, which are numbered in a stream.
+func (k Kind) HasEvents() bool { return k == KindEvents || k == KindDeletion }
+
 // contexts start the signed message, so that a signature serves one purpose.
 var contexts = [...]string{
 	KindEvents:        "weir/1 events\x00",
@@ -64,6 +71,7 @@ var contexts = [...]string{
 	KindListing:       "weir/1 listing\x00",
 	KindFetch:         "weir/1 fetch\x00",
 	KindPage:          "weir/1 page\x00",
+	KindDeletion:      "weir/1 deletion\x00",
 
 	KindDefinition:       "weir/1 deed\x00",
 	KindCountersignature: "weir/1 countersignature\x00",
@@ -159,13 +167,13 @@ func (h *Header) parse(b []byte) (int, error) {
 
 func (h *Header) check() error {
 	switch {
-	case h.Kind == 0 || int(h.Kind) >= len(contexts):
+	case int(h.Kind) >= len(contexts) || contexts[h.Kind] == "":
 		return fmt.Errorf("its kind %d is unknown", h.Kind)
 	case h.Count < 1 || h.Count > MaxLeaves:
 		return fmt.Errorf("it has %d leaves, not 1 to %d", h.Count, MaxLeaves)
 	case h.First > math.MaxInt64:
 		return errors.New("its sequence number is out of range")
-	case h.Type == event.AnyType && h.Kind != KindEvents:
+	case h.Type == event.AnyType && !h.Kind.HasEvents():
 		return nil
 	default:
 		return event.CheckType(h.Type)
@@ -186,7 +194,7 @@ func (h *Header) Fresh(now time.Time, tolerance time.Duration) error {
 		return fmt.Errorf("the packet is dated %v ahead, and %v is allowed; check the clocks", h.Time.Sub(now).Round(time.Second), tolerance)
 	case h.Expiry.Before(h.Time):
 		return errors.New("the packet was signed after its own expiry; start a new stream")
-	case h.Kind == KindEvents && h.Expiry.Sub(h.Time) > maxStreamLife:
+	case h.Kind.HasEvents() && h.Expiry.Sub(h.Time) > maxStreamLife:
 		return fmt.Errorf("the packet's stream expires more than %v after its time; use shorter streams", maxStreamLife)
 	default:
 		return nil

@@ -38,12 +38,12 @@ func (m *Meter) NoteCost(events, cost int) {
 // Costly reports whether events have lately counted as two or more.
 func (m *Meter) Costly() bool { return m.extra >= 1 }
 
-// Spend counts a packet whose last event has lastBytes of its bytes, and reports
-// whether the credit covered it.
-func (m *Meter) Spend(now time.Time, events, bytes, lastBytes int) bool {
+// Spend counts a packet, and reports whether the credit covered it. Its last part, which cannot be
+// divided and has lastEvents and lastBytes, need only start within the credit.
+func (m *Meter) Spend(now time.Time, events, bytes, lastEvents, lastBytes int) bool {
 	m.events += uint64(events)
 	m.bytes += uint64(bytes)
-	return m.events <= m.limit.Events && m.bytes-uint64(lastBytes) < m.limit.Bytes && !now.Before(m.notBefore)
+	return m.events-uint64(lastEvents) < m.limit.Events && m.bytes-uint64(lastBytes) < m.limit.Bytes && !now.Before(m.notBefore)
 }
 
 // Grant extends the credit from a budget that sharers connections draw on.

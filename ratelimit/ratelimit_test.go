@@ -89,7 +89,7 @@ func TestCreditIsHonouredAndTheBudgetHolds(t *testing.T) {
 				continue
 			}
 			n := 1 + random.IntN(int(s.credit.Events-s.sent))
-			if s.sent += uint64(n); !s.meter.Spend(now, n, n, 1) {
+			if s.sent += uint64(n); !s.meter.Spend(now, n, n, 1, 1) {
 				t.Fatalf("seed %d: a sender within its credit was refused", seed)
 			}
 			passes := now.Add(budget.Charge(now, n, n))

@@ -131,7 +131,7 @@ func verifyHeaders(headers [][]byte, cred *identity.Credential) (Flood, *wire.Re
 		switch {
 		case err != nil:
 			return Flood{}, wire.Refuse(wire.BadSignature, "header %d is not as the publisher signed it", i+1)
-		case h.Kind != pla.KindEvents || h.Credential != cred.Hash() || h.Stream != first.Stream || h.Type != first.Type:
+		case !h.Kind.HasEvents() || h.Credential != cred.Hash() || h.Stream != first.Stream || h.Type != first.Type:
 			return Flood{}, wire.Refuse(wire.Invalid, "header %d is not of the same stream of events under this credential", i+1)
 		case !all.add(&h):
 			return Flood{}, wire.Refuse(wire.Invalid, "header %d adds no events after those before it", i+1)

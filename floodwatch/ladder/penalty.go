@@ -30,14 +30,23 @@ func (p *Penalty) Binds(eventType string) bool { return p.wide() || event.Includ
 func (p *Penalty) wide() bool { return p.Rule == admin.RuleFlood || p.Step == admin.Listed }
 
 // Take returns how many of some events the penalty lets through now, and the refusal of the rest, if any.
-func (p *Penalty) Take(now time.Time, events int) (allowed int, _ *wire.Refusal) {
+// If they are atomic, that is all or none.
+func (p *Penalty) Take(now time.Time, events int, atomic bool) (allowed int, _ *wire.Refusal) {
 	wait := p.Until.Sub(now)
 	if p.Step == admin.Throttled {
 		throttle := ratelimit.Budget{&p.Throttle}
 		available, _ := throttle.Available(now)
-		allowed = min(available, events)
-		throttle.Charge(now, allowed, 0)
-		wait, _ = throttle.Wait(now, 1, 0)
+		least := 1
+		if atomic {
+			least = events
+		}
+		if available >= least {
+			allowed = min(available, events)
+			throttle.Charge(now, allowed, 0)
+		}
+		if least <= throttle.Burst() {
+			wait, _ = throttle.Wait(now, least, 0)
+		}
 	}
 	if allowed == events {
 		return allowed, nil

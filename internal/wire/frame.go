@@ -83,6 +83,10 @@ const FlagResume = 1
 // keep a plain ack for up to [AckDelay], or until it sends any other frame.
 const FlagUnhurried = 2
 
+// FlagAtomic marks a publish frame whose events are all admitted, or none. It goes only to a relay
+// whose welcome has Atomic.
+const FlagAtomic = 4
+
 // AckDelay lets the acks of lone events share a write, which costs as much as
 // checking a signature does.
 const AckDelay = 50 * time.Millisecond

@@ -62,6 +62,10 @@ type Welcome struct {
 	Credential string `json:"credential,omitempty"`
 	// Marks says that a subscription may choose its [Spam].
 	Marks bool `json:"marks,omitzero"`
+	// Atomic says that the relay keeps to [FlagAtomic].
+	Atomic bool `json:"atomic,omitzero"`
+	// Current says that it knows [OpCurrent] and packets of deletions.
+	Current bool `json:"current,omitzero"`
 	// Link answers the hello's.
 	Link *LinkOffer `json:"link,omitzero"`
 }
@@ -127,6 +131,8 @@ const (
 	OpSet      = 1
 	// OpFollow sets a subscription whose events are fetched from the relay's logs.
 	OpFollow = 4
+	// OpCurrent is OpFollow for a type's current values, and for the changes to them.
+	OpCurrent = 5
 )
 
 // A message is the body of a frame in JSON. These are off the packet path, and

@@ -23,6 +23,8 @@ const (
 	Replay       Reason = "replay"
 	Malformed    Reason = "malformed"
 	Invalid      Reason = "invalid"
+	// Aborted is for the events of an atomic batch in which another was refused.
+	Aborted Reason = "aborted"
 	// Handshake is only for the operator, since the peer cannot be told.
 	Handshake Reason = "handshake"
 )
@@ -40,7 +42,7 @@ const (
 
 // Reasons are all that this version has.
 var Reasons = []Reason{
-	Untrusted, Expired, Revoked, Listed, NotGranted, BlackHole, Schema, TooLarge, BadSignature, Stale, Replay, Malformed, Invalid,
+	Untrusted, Expired, Revoked, Listed, NotGranted, BlackHole, Schema, TooLarge, BadSignature, Stale, Replay, Malformed, Invalid, Aborted,
 	Rate, Greylisted, Sweep, SlowConsumer, Unavailable, Handshake,
 }
 

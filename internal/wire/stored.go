@@ -63,8 +63,19 @@ type Fetch struct {
 	Subject pla.StreamID `json:"subject"`
 	From    *Cursor      `json:"from,omitzero"`
 	Until   int64        `json:"until,string,omitzero"` // with From: the last stamp to read
+	Current Current      `json:"current,omitempty"`     // with From, for [OpCurrent]
 	Bytes   int          `json:"bytes"`
 }
+
+// Current asks for the current values, which come as stored frames with the zero [Position].
+// Without it, a subscription of [OpCurrent] goes on from its cursor.
+type Current string
+
+// What follows the values.
+const (
+	CurrentFirst Current = "first" // later events and deletions
+	CurrentOnly  Current = "only"  // the end
+)
 
 // Stored is the body of a stored frame. Its position is that of the packet's leaf 0. With no
 // packet, it says that all before the position has been sent.

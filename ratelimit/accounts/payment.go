@@ -36,17 +36,23 @@ type Payment struct {
 	rateType   string
 	paced      bool // by credit and holds
 	inCredit   bool
+	atomic     bool // it is paid for whole, or not at all
 }
 
-// Receive counts a packet's leaves against the credit, whatever becomes of them.
-func (c *Conn) Receive(now time.Time, cred *identity.Credential, rules *policies.Rules, leaves []pla.Leaf) Payment {
+// Receive counts a packet's leaves against the credit, whatever becomes of them. An atomic
+// batch need only start within the credit, which may never grow to its size.
+func (c *Conn) Receive(now time.Time, cred *identity.Credential, rules *policies.Rules, leaves []pla.Leaf, atomic bool) Payment {
 	if !c.publishing {
 		c.publishing = true
 		c.publishers.Add(1)
 	}
+	indivisible := leaves[len(leaves)-1:]
+	if atomic {
+		indivisible = leaves
+	}
 	return Payment{
 		conn: c, typeBudget: c.typeBudget(now, cred, rules), rateType: rules.RateType, paced: rules.RateMode == policies.Enforce,
-		inCredit: c.meter.Spend(now, len(leaves), Size(leaves), len(leaves[len(leaves)-1].Data)),
+		inCredit: c.meter.Spend(now, len(leaves), Size(leaves), len(indivisible), Size(indivisible)), atomic: atomic,
 	}
 }
 
@@ -62,18 +68,38 @@ func Size(leaves []pla.Leaf) (n int) {
 // is not paced must be able to pay for all of them at once. Check spends nothing.
 func (p *Payment) Check(now time.Time, leaves []pla.Leaf) (affordable int, _ *wire.Refusal) {
 	affordable = p.fit(now, leaves)
+	if p.atomic {
+		if r := p.checkWhole(now, leaves); r != nil {
+			return 0, r
+		}
+		affordable = len(leaves)
+	}
 	wait, slowest := p.conn.budget.Wait(now, affordable, Size(leaves[:affordable]))
 	switch {
 	case p.paced && !p.inCredit:
 		return 0, wire.Defer(wire.Rate, wait, "the packet goes beyond this connection's credit; send only what the last ack allows")
 	case p.paced && wait <= maxHold && affordable > 0, wait == 0 && affordable == len(leaves):
 		return affordable, nil
-	case p.paced && wait > maxHold && p.conn.meter.Costly():
+	case p.paced && wait > maxHold && p.conn.meter.Costly() && !p.atomic:
 		return 0, p.Slowed(now)
 	default:
 		return 0, p.overBudget(now, wait, slowest)
 	}
 }
+
+// checkWhole refuses an atomic batch that is above a burst, or that the type's budget cannot pay for now.
+func (p *Payment) checkWhole(now time.Time, leaves []pla.Leaf) *wire.Refusal {
+	if burst := p.burst(); len(leaves) > burst {
+		return wire.Refuse(wire.TooLarge, "an atomic batch of %d events can never fit a budget whose burst is %d; "+
+			"send smaller batches, or ask the operator for a larger burst", len(leaves), burst)
+	}
+	if wait, _ := p.typeBudget.Wait(now, len(leaves), Size(leaves)); wait > 0 {
+		return usedUp(wait, p.typeBudgetName())
+	}
+	return nil
+}
+
+func (p *Payment) burst() int { return min(p.conn.budget.Burst(), p.typeBudget.Burst()) }
 
 // fit counts the leaves that fit in one burst and in what the type's budget holds now. Neither credit
 // nor a hold serves a type's budget, since they would slow the connection's other types too.
@@ -96,9 +122,13 @@ func (p *Payment) Charge(now time.Time, events, bytes int) (hold time.Duration) 
 }
 
 // Spare returns how much extra cost, in events, the budgets can bear without stopping the next packet.
+// An atomic batch cannot go on where it stopped, so it may run into debt, which the next then waits out.
 func (p *Payment) Spare(now time.Time) int {
 	if !p.paced {
 		return math.MaxInt32
+	}
+	if p.atomic {
+		return max(p.burst(), p.within(now, maxDebt))
 	}
 	return p.within(now, maxHold/2)
 }
@@ -114,9 +144,22 @@ func (p *Payment) Settle(now time.Time, events, cost, paid int) (charged int) {
 	if cost <= paid {
 		return 0
 	}
-	charged = min(cost-paid, p.within(now, maxDebt))
+	most := p.within(now, maxDebt)
+	if p.atomic && p.paced {
+		most = p.Spare(now)
+	}
+	charged = min(cost-paid, most)
 	p.Charge(now, charged, 0)
 	return charged
+}
+
+// Overspent refuses the rest of a packet whose first events have cost more than [Payment.Spare].
+func (p *Payment) Overspent(now time.Time) *wire.Refusal {
+	if p.atomic {
+		return wire.Refuse(wire.TooLarge, "an event with many tags, or with a costly schema check, counts as several, and so the atomic batch "+
+			"can never fit a budget whose burst is %d; send smaller batches, or ask the operator for a larger burst", p.burst())
+	}
+	return p.Slowed(now)
 }
 
 // Slowed tells a sender whose events were costly when to go on.
@@ -140,7 +183,7 @@ func (p *Payment) overBudget(now time.Time, wait time.Duration, slowest int) *wi
 	switch {
 	case wait == 0 && p.typeBudget != nil:
 		wait, _ = p.typeBudget.Wait(now, 1, 1)
-		whose = "this identity's budget for the type " + p.rateType
+		whose = p.typeBudgetName()
 	case slowest == 0:
 		whose = "this identity's budget"
 	case slowest <= len(p.conn.sponsors):
@@ -148,5 +191,11 @@ func (p *Payment) overBudget(now time.Time, wait time.Duration, slowest int) *wi
 	default:
 		whose = "the budget of this address's network"
 	}
+	return usedUp(wait, whose)
+}
+
+func (p *Payment) typeBudgetName() string { return "this identity's budget for the type " + p.rateType }
+
+func usedUp(wait time.Duration, whose string) *wire.Refusal {
 	return wire.Defer(wire.Rate, wait, "%s is used up; send more slowly, or ask the operator for more", whose)
 }

@@ -14,9 +14,11 @@ import (
 type Burst struct {
 	pla.Packet
 	Resume bool // see wire.FlagResume
+	Atomic bool // see wire.FlagAtomic
 
 	Publisher *identity.Credential // the one that the packet names
 	Log       string               // the retained type whose log takes it here, if any
+	Values    string               // likewise the log of current values; deletions have only this
 	// HeldAt is the log's stamp for its held events, or 0. Their release must have the same.
 	HeldAt int64
 
@@ -41,6 +43,9 @@ type opinionRun struct {
 	from, to int
 	Opinion
 }
+
+// Stored reports whether the admitted events go to a log, so that their ack waits for the disk.
+func (b *Burst) Stored() bool { return b.Log != "" || b.Values != "" }
 
 // SetOpinions gives each admitted event its own opinion.
 func (b *Burst) SetOpinions(each []Opinion) { b.runs = runsOf(b.runs[:0], each) }

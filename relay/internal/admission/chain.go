@@ -81,7 +81,7 @@ func (p *Peer) CheckListing(now time.Time, v blacklist.Verdict, live bool) *wire
 // Publish judges a packet of events. It reports whether the sender's budget paid
 // for the work.
 func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal) {
-	if b.Kind != pla.KindEvents || len(b.Leaves) != b.Count {
+	if !b.Kind.HasEvents() || len(b.Leaves) != b.Count {
 		return false, p.refuse(wire.Refuse(wire.Malformed, "a publish frame must hold a whole packet of events"))
 	}
 	b.Publisher, reject = p.checkSender(&b.Header)
@@ -111,6 +111,11 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 		c.checkEvents()
 		c.passes(c.rules.Floodwatch, c.checkSpam)
 		c.decide()
+		c.cancelUnused()
+	}
+	if b.Kind == pla.KindDeletion { // the ack takes them to their log, and they go nowhere else
+		c.acknowledge()
+		return true, nil
 	}
 	if b.Log == "" && len(b.Admitted) > 0 {
 		p.gate.setup.Retention.NoteUnstored(b.Type)
@@ -176,6 +181,8 @@ func (c *packetCheck) checkEvent(data []byte) (event.Event, *wire.Refusal) {
 		return e, wire.Refuse(wire.TooLarge, "%v", err)
 	case err != nil:
 		return e, wire.Refuse(wire.Schema, "%v", err)
+	case c.burst.Kind == pla.KindDeletion: // it can withdraw only its signer's value, and needs only the key
+		return e, nil
 	case !c.peer.grant.scope.Allows(e, c.signer):
 		return e, c.outsideGrant()
 	case !c.wholeType && !c.peer.claims.ads.match(e, c.signer):

@@ -33,7 +33,9 @@ var (
 type Options struct {
 	// Stored says that it reads the logs, and gets no live events.
 	Stored bool
-	Spam   wire.Spam
+	// Current says, with Stored, that those are the logs of current values.
+	Current bool
+	Spam    wire.Spam
 }
 
 // A Claim is a subscription or an advertisement. It holds until it expires, is
@@ -101,8 +103,8 @@ func parseChange(packet *pla.Packet) (change, *wire.Refusal) {
 	switch {
 	case body[0] == wire.OpWithdraw:
 		c.withdraw = true
-	case op == wire.OpFollow && packet.Kind == pla.KindSubscription:
-		c.options.Stored = true
+	case (op == wire.OpFollow || op == wire.OpCurrent) && packet.Kind == pla.KindSubscription:
+		c.options.Stored, c.options.Current = true, op == wire.OpCurrent
 	case op != wire.OpSet:
 		return change{}, errNoChange
 	}
@@ -111,6 +113,18 @@ func parseChange(packet *pla.Packet) (change, *wire.Refusal) {
 
 // checkStored judges a subscription that reads the logs.
 func (p *Peer) checkStored(c *Claim) *wire.Refusal {
+	check := p.checkRetained
+	if c.Options.Current {
+		check = p.checkKeyed
+	}
+	r := check(c)
+	if r == nil && p.identity.claimsOf(c.Kind).stored >= maxStored {
+		return wire.Refuse(wire.TooLarge, "an identity may read %d durable subscriptions at once; end some, or join their filters with OR", maxStored)
+	}
+	return r
+}
+
+func (p *Peer) checkRetained(c *Claim) *wire.Refusal {
 	retained := p.gate.setup.Retention.Rules().For(c.Type).Type != ""
 	var unknown *wire.Refusal
 	if !retained {
@@ -122,8 +136,6 @@ func (p *Peer) checkStored(c *Claim) *wire.Refusal {
 	case !retained:
 		return wire.Refuse(wire.NotGranted, "this relay does not retain %[1]s; subscribe without --durable and --since, or have the operator put "+
 			`retain = "24h" in the policy, under a [[type]] with name = %[1]q`, c.Type)
-	case p.identity.claimsOf(c.Kind).stored >= maxStored:
-		return wire.Refuse(wire.TooLarge, "an identity may read %d durable subscriptions at once; end some, or join their filters with OR", maxStored)
 	default:
 		return nil
 	}

@@ -9,34 +9,63 @@ import (
 	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 )
 
 // checkEvents sorts the new leaves into admitted and refused, as far as the budgets bear their cost. It needs the connection's lock.
 func (c *packetCheck) checkEvents() {
-	b, ads := c.burst, &c.peer.claims.ads
-	c.refuseAll = c.peer.binding(c.rules.SchemaMode, c.checkStart(), b.Type, c.end-c.start)
-	c.wholeType = ads.load(b.Type)
-	if !c.wholeType && len(ads.current) == 0 {
-		c.refuseAll = wire.Refuse(wire.NotGranted, "the type %s is not advertised on this connection; advertise it before publishing", b.Type)
-		if ads.cutFor != nil && event.Includes(ads.cutType, b.Type) {
-			c.refuseAll = ads.cutFor
-		}
+	b := c.burst
+	if b.Kind == pla.KindDeletion {
+		c.refuseAll = c.checkDeletable()
+	} else {
+		c.refuseAll = c.checkAdvertised()
 	}
 	c.answered = len(c.ack.Refused)
-	i := c.start
-	for ; i < c.end && !c.overspent(i); i++ {
+	for i := c.start; i < c.end; i++ {
+		if c.overspent(i) {
+			c.settle(i)
+			c.stopAt(i, c.payment.Overspent(c.now))
+			return
+		}
 		e, r := c.checkEvent(b.Leaves[i].Data)
 		if r == nil {
+			r = c.reserve(e)
+		}
+		switch {
+		case r == nil:
 			b.Admitted, b.Positions = append(b.Admitted, e), append(b.Positions, i)
 			cost, long := floodwatch.TagCost(e, c.rules.MaxTags)
 			c.addCost(cost)
 			c.longLists = c.longLists || long
-		} else {
+		case r.Temporary:
+			c.settle(i + 1)
+			c.stopAt(i, r)
+			return
+		case b.Atomic:
+			c.settle(i + 1)
+			c.abort(i, r)
+			return
+		default:
 			c.ack.Refused = extend(c.ack.Refused, c.answered, b.First+uint64(i), r)
 		}
 	}
-	c.settle(i)
+	c.settle(c.end)
+}
+
+// checkAdvertised returns what refuses every event, if anything does, and loads the type's advertisements.
+func (c *packetCheck) checkAdvertised() *wire.Refusal {
+	b, ads := c.burst, &c.peer.claims.ads
+	early := c.peer.binding(c.rules.SchemaMode, c.checkStart(), b.Type, c.end-c.start)
+	c.wholeType = ads.load(b.Type)
+	switch {
+	case c.wholeType || len(ads.current) > 0:
+		return early
+	case ads.cutFor != nil && event.Includes(ads.cutType, b.Type):
+		return ads.cutFor
+	default:
+		return wire.Refuse(wire.NotGranted, "the type %s is not advertised on this connection; advertise it before publishing", b.Type)
+	}
 }
 
 // extend adds an event to some runs, in the last if that is not among the first kept and has the same refusal.

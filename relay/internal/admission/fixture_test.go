@@ -84,6 +84,7 @@ func (c *client) Result(r wire.Result)                         { c.result = r }
 func (c *client) Route(*admission.Claim)                       { c.note("route") }
 func (c *client) Unroute(*admission.Claim)                     { c.note("unroute") }
 func (c *client) Room(bool) *wire.Refusal                      { return c.noRoom }
+func (*client) KeyedElsewhere(string) (bool, *wire.Refusal)    { return false, nil }
 func (*client) RetainedElsewhere(string) (bool, *wire.Refusal) { return false, nil }
 func (*client) Spent(admission.Payer, int, int)                {}
 

@@ -62,6 +62,7 @@ type Setup struct {
 	Cases     Cases
 	Reads     Reads        // nil in a replay
 	Retention Retention    // that of the policy if nil, as in a replay
+	Values    Values       // may be nil
 	Log       *slog.Logger // may be nil
 	// Recorded says that packets come from a recording, and so have no signatures. The
 	// gate's random choices are then the same on every run.

@@ -9,6 +9,7 @@ import (
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit/accounts"
 )
@@ -37,6 +38,7 @@ type packetCheck struct {
 	penalised  bool          // the publisher is on the ladder
 	refuseAll  *wire.Refusal // what every event gets, if anything
 	wholeType  bool          // an advertisement has no filter
+	reserved   bool          // [Values.Reserve] has been called
 }
 
 var (
@@ -52,7 +54,11 @@ func (p *Peer) newPacketCheck(now time.Time, b *Burst) packetCheck {
 	c := packetCheck{peer: p, burst: b, now: now, signer: b.Publisher.Signer(), end: b.Count}
 	c.rules, c.checker, c.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
 	b.Log, c.logUnknown = p.gate.setup.Retention.LogOf(b.Type)
-	c.payment = p.account.Receive(now, p.Credential(), &c.rules, b.Leaves)
+	b.Values = p.gate.setup.Retention.ValuesOf(b.Type).Type
+	if b.Kind == pla.KindDeletion {
+		b.Log = ""
+	}
+	c.payment = p.account.Receive(now, p.Credential(), &c.rules, b.Leaves, b.Atomic)
 	c.ack = wire.Ack{Stream: b.Stream, Next: b.First}
 	return c
 }
@@ -81,9 +87,12 @@ func (c *packetCheck) passes(mode policies.Mode, check func() objection) bool {
 	return c.start < c.end
 }
 
-// stopAt leaves a leaf and all after it undecided, with their numbers unused.
+// stopAt leaves a leaf and all after it undecided, with their numbers unused. Of an atomic batch it leaves all.
 func (c *packetCheck) stopAt(leaf int, why *wire.Refusal) {
 	b := c.burst
+	if b.Atomic {
+		leaf = c.start
+	}
 	c.end, c.cut = leaf, why
 	admitted := sort.SearchInts(b.Positions, leaf)
 	b.Admitted, b.Positions = b.Admitted[:admitted], b.Positions[:admitted]
@@ -103,7 +112,7 @@ func (c *packetCheck) checkGrant() objection {
 
 // checkRoom refuses for now, while the events could not be stored or passed on.
 func (c *packetCheck) checkRoom() objection {
-	return c.objectToAll(cmp.Or(c.logUnknown, c.peer.out.Room(c.burst.Log != "")))
+	return c.objectToAll(cmp.Or(c.logUnknown, c.peer.out.Room(c.burst.Stored())))
 }
 
 // checkBudget cuts the burst down to what can be paid for soon, and objects if that is nothing.
@@ -133,18 +142,15 @@ func (c *packetCheck) charge() {
 // addCost makes the event that is being checked cost its publisher as much as some more events would.
 func (c *packetCheck) addCost(events int) { c.extra += events }
 
-// settle charges what the leaves before end cost beyond the charge for the packet, and leaves the others for later.
+// settle charges what the leaves before end cost beyond the charge for the packet.
 func (c *packetCheck) settle(end int) {
-	if !c.affordable {
+	if !c.affordable || end == c.start {
 		return
 	}
 	b, events := c.burst, end-c.start
 	charged := c.payment.Settle(c.now, events, events+c.extra, c.end-c.start)
 	if charged > 0 {
 		c.peer.out.Spent(Payer{b.Publisher, c.peer.addr, b.Type}, charged, 0)
-	}
-	if end < c.end {
-		c.stopAt(end, c.payment.Slowed(c.now))
 	}
 }
 

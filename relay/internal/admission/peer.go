@@ -33,6 +33,8 @@ type Outlet interface {
 	Room(retained bool) *wire.Refusal
 	// RetainedElsewhere says whether another relay retains a type, or why that is not known yet.
 	RetainedElsewhere(eventType string) (bool, *wire.Refusal)
+	// KeyedElsewhere is the same for its current values.
+	KeyedElsewhere(eventType string) (bool, *wire.Refusal)
 	// Spent is told of each charge to the publisher's budgets.
 	Spent(by Payer, events, bytes int)
 }
@@ -145,7 +147,7 @@ func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
 	if err == nil {
 		err = p.gate.signatures.verify(now, packet, key)
 	}
-	if packet.Kind == pla.KindEvents {
+	if packet.Kind.HasEvents() {
 		p.key = key
 	}
 	if err != nil {

@@ -54,7 +54,7 @@ func (c *packetCheck) penaltyMode() policies.Mode {
 
 // checkPenalty objects to what a verdict in force does not let through.
 func (c *packetCheck) checkPenalty() objection {
-	allowed, r := c.peer.penalty.Take(c.now, c.end-c.start)
+	allowed, r := c.peer.penalty.Take(c.now, c.end-c.start, c.burst.Atomic)
 	c.penalised = true
 	return objection{r, c.start + allowed, c.end - c.start - allowed}
 }

@@ -13,6 +13,10 @@ type Retention interface {
 	Rules() policies.Retentions
 	// LogOf returns the log that takes a type's events here, if any, or why that is not known yet. It must be quick.
 	LogOf(eventType string) (string, *wire.Refusal)
+	// KeyOf returns the rule of a type's current values, and ValuesOf that of the log which takes
+	// them here. Each is zero if there is none. They must be quick.
+	KeyOf(eventType string) policies.Retention
+	ValuesOf(eventType string) policies.Retention
 	// NoteUnstored is told of admitted events that go to no log, before their ack. It may wait for
 	// the store, but only at the first of a run of them.
 	NoteUnstored(eventType string)
@@ -30,6 +34,14 @@ func (p PolicyRetention) Rules() policies.Retentions { return p.Policy.Load().Re
 func (p PolicyRetention) LogOf(eventType string) (string, *wire.Refusal) {
 	return p.Policy.Load().For(eventType).Retention.Type, nil
 }
+
+// KeyOf is as in [Retention].
+func (p PolicyRetention) KeyOf(eventType string) policies.Retention {
+	return p.Policy.Load().For(eventType).Values
+}
+
+// ValuesOf is as in [Retention].
+func (p PolicyRetention) ValuesOf(eventType string) policies.Retention { return p.KeyOf(eventType) }
 
 // NoteUnstored has no reader to tell.
 func (PolicyRetention) NoteUnstored(string) {}

@@ -8,6 +8,7 @@ import (
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -23,7 +24,7 @@ var (
 // checkSpam gives the admitted events their marks and holds. It objects only to those that there is no room to hold.
 func (c *packetCheck) checkSpam() objection {
 	p, b := c.peer, c.burst
-	if len(b.Admitted) == 0 {
+	if len(b.Admitted) == 0 || b.Kind == pla.KindDeletion {
 		return objection{}
 	}
 	standing := p.gate.setup.Cases.Standing(b.Publisher.ID(), b.Type)
@@ -36,12 +37,21 @@ func (c *packetCheck) checkSpam() objection {
 	if found == nil {
 		found = make([]Opinion, len(b.Admitted))
 	}
+	if b.Atomic {
+		unite(found)
+	}
 	c.advise(found)
 	if c.rules.Floodwatch == policies.Observe {
 		c.observe(found)
 		return objection{}
 	}
+	if c.tooLargeToHold() && found[0].Mark.Held() {
+		return c.objectToAll(errTooLargeToHold)
+	}
 	fitting := c.fitHolds(found)
+	if b.Atomic && fitting < len(found) {
+		return c.objectToAll(errHoldFull)
+	}
 	if wasReported {
 		c.holdReported(found[:fitting], batch.Holdable)
 	}
@@ -117,7 +127,7 @@ func (c *packetCheck) fitHolds(found []Opinion) int {
 // refusal would tell the publisher of the reports.
 func (c *packetCheck) holdReported(found []Opinion, holdable bool) {
 	var room int64
-	if holdable {
+	if holdable && !c.tooLargeToHold() {
 		room = c.peer.gate.setup.Cases.Room(c.burst.Publisher, wire.MarkReported|wire.MarkHeld)
 	}
 	for i := range found {
@@ -129,6 +139,9 @@ func (c *packetCheck) holdReported(found []Opinion, holdable bool) {
 		if room >= 0 {
 			found[i].Mark |= wire.MarkHeld
 		}
+	}
+	if c.burst.Atomic && room < 0 {
+		fill(found, found[len(found)-1])
 	}
 }
 

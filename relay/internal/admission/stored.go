@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -16,6 +17,9 @@ func (g *Gate) CheckStored(b *Burst) (reasons []wire.Reason) {
 	}
 	rules, by := g.Policy().For(b.Type), b.Publisher.Signer()
 	scope, granted := b.Publisher.PublishScope(b.Type)
+	if granted && b.Kind == pla.KindDeletion {
+		return nil
+	}
 	checker := g.checkerOf(rules.Schema)
 	for i, e := range b.Admitted {
 		var reason wire.Reason

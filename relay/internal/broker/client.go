@@ -46,7 +46,7 @@ func (b *Broker) Connect(conn Connection) *Client {
 // Acknowledge answers a burst, and stores its admitted events if they are to be kept. One
 // goroutine at a time may call it.
 func (c *Client) Acknowledge(b *admission.Burst, a wire.Ack) {
-	logs := b.Log != "" && a.Next > b.First
+	logs := b.Stored() && a.Next > b.First
 	if logs {
 		c.log.StampHeld(b)
 	}

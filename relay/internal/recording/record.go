@@ -61,8 +61,9 @@ type record struct {
 	Withdraw bool             `json:"withdraw,omitzero"`
 	Packet   []byte           `json:"packet,omitempty"`
 
-	// A packet of events has its frame's flag, and the relay's answer.
+	// A packet of events has its frame's flags, and the relay's answer.
 	Resume   bool          `json:"resume,omitzero"`
+	Atomic   bool          `json:"atomic,omitzero"`
 	Next     uint64        `json:"next,omitzero"`
 	Rejected *wire.Refusal `json:"rejected,omitzero"`
 

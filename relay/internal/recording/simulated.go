@@ -127,4 +127,5 @@ func (*simulatedConn) Unroute(*admission.Claim) {}
 
 func (*simulatedConn) Room(bool) *wire.Refusal                        { return nil }
 func (*simulatedConn) RetainedElsewhere(string) (bool, *wire.Refusal) { return false, nil }
+func (*simulatedConn) KeyedElsewhere(string) (bool, *wire.Refusal)    { return false, nil }
 func (*simulatedConn) Spent(admission.Payer, int, int)                {}

@@ -99,7 +99,7 @@ func (c *recordedConn) playPacket(rec *record) error {
 	if b.Parse(rec.Packet) != nil || c.cred == nil {
 		return errDamaged
 	}
-	b.Resume = rec.Resume
+	b.Resume, b.Atomic = rec.Resume, rec.Atomic
 	s := c.stream(b)
 	inOrder := c.noteLive(s, b, rec.Next)
 	if inOrder || b.First > s.seen {
@@ -134,7 +134,10 @@ func (c *recordedConn) send(s *stream, b *admission.Burst, rec *record) {
 		}
 		b.Header, b.Leaves = signed, leaves[s.decided-signed.First:]
 		if rec.Next == end {
-			b.Leaves = b.Leaves[:c.await(c.now(), b.Leaves)]
+			inCredit := c.await(c.now(), b.Leaves)
+			if !b.Atomic {
+				b.Leaves = b.Leaves[:inCredit]
+			}
 		}
 		b.First, b.Count = s.decided, len(b.Leaves)
 		s.decided, s.stop = c.offer(b, rec, c.client.Events-int(s.seen-s.decided)+1)

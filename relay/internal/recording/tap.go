@@ -102,7 +102,7 @@ func (t *Tap) Ended(subject pla.StreamID) {
 // ack left undecided, or else its rejection.
 func (t *Tap) Publish(now time.Time, b *admission.Burst, next uint64, rejected *wire.Refusal) {
 	if t != nil && b.Kind == pla.KindEvents {
-		t.add(&record{Op: opPublish, Time: now, Packet: bytes.Clone(b.Bytes()), Resume: b.Resume, Next: next, Rejected: rejected})
+		t.add(&record{Op: opPublish, Time: now, Packet: bytes.Clone(b.Bytes()), Resume: b.Resume, Atomic: b.Atomic, Next: next, Rejected: rejected})
 	}
 }
 

@@ -68,7 +68,8 @@ func (q *Queue) holdsForReports(c *chunk, party *authority.Party) bool {
 func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *identity.Credential) error {
 	policy := r.queue.setup.Policy.Load()
 	log, unknown := r.setup.Retention.LogOf(record.Type)
-	if refusal := cmp.Or(unknown, r.setup.Broker.Room(log != "")); refusal != nil {
+	values := r.setup.Retention.ValuesOf(record.Type).Type
+	if refusal := cmp.Or(unknown, r.setup.Broker.Room(log != "" || values != "")); refusal != nil {
 		return refusal
 	}
 	if log == "" {
@@ -91,8 +92,8 @@ func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *ident
 			r.queue.setup.Monitor.Log.Error("a held packet does not verify, and is discarded; check the store", "name", record.Name, "type", record.Type)
 			continue
 		}
-		b.Log, b.Mark, b.HeldAt = log, wire.MarkReleased, held.HeldAt
-		if log != "" {
+		b.Log, b.Values, b.Mark, b.HeldAt = log, values, wire.MarkReleased, held.HeldAt
+		if b.Stored() {
 			r.setup.Log.Append(b, func(failure *wire.Refusal) { logged <- failure })
 			appends++
 		}

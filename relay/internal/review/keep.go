@@ -64,13 +64,14 @@ type piece struct {
 	events int
 }
 
-// split returns the events of a part, if they are held, in pieces that each fit a chunk.
+// split returns the events of a part, if they are held, in pieces that each fit a chunk. An atomic
+// batch is one piece, which the gate has kept to what fits a record.
 func split(b *admission.Burst) (pieces []piece) {
 	for rest := b.Positions; len(rest) > 0 && b.Mark.Held(); {
 		n, size := 0, 0
 		for ; n < len(rest); n++ {
 			size += len(b.Leaves[rest[n]].Data) + leafOverhead
-			if n > 0 && size > chunkSize {
+			if n > 0 && size > chunkSize && !b.Atomic {
 				break
 			}
 		}

@@ -150,6 +150,7 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 		return s.peer.Credential().Has(identity.RoleAdmin), s.call(now, &b.Packet)
 	}
 	b.Resume, s.reader.unhurried = flags&wire.FlagResume != 0, flags&wire.FlagUnhurried != 0
+	b.Atomic = flags&wire.FlagAtomic != 0
 	s.reader.burst, s.reader.arrived = b, now
 	if paid, reject = s.peer.Publish(now, b); reject != nil {
 		s.tap.Publish(now, b, b.First, reject)

@@ -92,3 +92,5 @@ func (s *session) ReportLoss(cause *wire.Refusal, events int) {
 func (s *session) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	return s.relay.Durable.RetainedElsewhere(eventType)
 }
+
+func (s *session) KeyedElsewhere(string) (bool, *wire.Refusal) { return false, nil }
