@@ -39,6 +39,8 @@ type WatchOptions struct {
 	Tolerance time.Duration
 	// Memory bounds the bytes of waiting events and partial matches. Zero means 512 MiB.
 	Memory int
+	// Durable is as in [From]. The name also keeps partial matches, and [Watch.Ack] saves both.
+	Durable string
 	// Since starts this far back in the logs of retained types, as with [Client.Follow].
 	Since time.Duration
 	// Start and Until are as in [From]. Without Since or Start, Until is as in [SubscribeOptions].
@@ -118,6 +120,15 @@ func (w *Watch) subscribe(ctx context.Context, c *Client, route pattern.Route) e
 func (w *Watch) Close() (err error) {
 	for _, s := range w.subs {
 		err = errors.Join(err, s.Close())
+	}
+	return err
+}
+
+// Ack saves a durable watch past all the matches that [Watch.All] has yielded, and returns once that
+// is on disk. Call it inside the loop. For other watches it does nothing.
+func (w *Watch) Ack() (err error) {
+	for _, s := range w.subs {
+		err = errors.Join(err, s.Ack())
 	}
 	return err
 }
