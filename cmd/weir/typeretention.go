@@ -7,22 +7,43 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/spelling"
 	"github.com/weir-relay/weir/policies"
 )
 
 func typeRetentionCommand(g *globals) *cobra.Command {
 	return withSession(g, &cobra.Command{
 		Use:   "retention",
-		Short: "List how long the organisation keeps each type, and whose policy says so",
+		Short: "List how long the organisation keeps each type and by what key, and whose policy says so",
 		Long: `List the rules of retention that are in force, what this relay keeps of each type, and the
 relays whose policies state the rule. One that none states is remembered. To end a rule, set
-retain = "0" in each policy that states it, or in any one if none does, and reload.`,
+retain = "0" in each policy that states it, or in any one if none does, and reload.
+
+A type that keeps current values has a row for its key, which key = [] ends in the same way.`,
 		Example: "  weir type retention",
 	}, func(s *session, _ []string) error {
 		return callTable(s, admin.Retention, admin.None{}, "TYPE RETAIN HERE STATED-BY", func(r admin.Retained) []string {
-			return []string{r.Type, describeLimits(r.Age, r.Size), describeLimits(r.AgeHere, r.SizeHere), cmp.Or(strings.Join(r.StatedBy, ", "), "(remembered)")}
+			kept, here := describeLimits(r.Age, r.Size), describeLimits(r.AgeHere, r.SizeHere)
+			if r.Values {
+				kept, here = describeKey(r)
+			}
+			return []string{r.Type, kept, here, cmp.Or(strings.Join(r.StatedBy, ", "), "(remembered)")}
 		})
 	})
+}
+
+func describeKey(r admin.Retained) (kept, here string) {
+	if len(r.Key) == 0 {
+		return "no current values", "nothing"
+	}
+	kept, here = "current values by "+spelling.List(r.Key, "and"), "nothing"
+	if r.Age > 0 {
+		kept += ", for " + policies.Duration(r.Age.Duration()).String()
+	}
+	if r.SizeHere > 0 {
+		here = policies.Size(r.SizeHere).String()
+	}
+	return kept, here
 }
 
 func describeLimits(age admin.Seconds, size int64) string {

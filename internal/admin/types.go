@@ -106,11 +106,14 @@ func NotOwner(t *typerecord.Type) *wire.Refusal {
 		"If that is an earlier key of yours, change the type once at the relay that has the issuer", t.Name, t.OwnerName(), t.OwnerID())
 }
 
-// Retained is a rule of retention that is in force. With no Age, it takes its type out of the one above.
+// Retained is a rule of retention that is in force. With no Size, it takes its type out of the one above.
 type Retained struct {
-	Type string  `json:"type"`
-	Age  Seconds `json:"age"`
-	Size int64   `json:"size"`
+	Type string `json:"type"`
+	// Values says that the rule is of the type's current values. Age is then key_ttl, or 0 for none.
+	Values bool     `json:"values,omitzero"`
+	Key    []string `json:"key,omitempty"`
+	Age    Seconds  `json:"age"`
+	Size   int64    `json:"size"`
 	// AgeHere and SizeHere are those of the answering relay's log, or 0 if it has none.
 	AgeHere  Seconds `json:"age_here"`
 	SizeHere int64   `json:"size_here"`

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
 )
 
 // maxSample is the bytes of each half of the event samples, which must fit a frame.
@@ -54,7 +55,11 @@ func (rt *Router) retained(now time.Time) []admin.Retained {
 	rules := rt.Retention.List()
 	logs, _ := rt.Journal.Limits(now) // the rules are worth seeing also while the store is out of reach
 	for i, r := range rules {
-		if l, exists := logs[r.Type]; exists && l.Size > 0 {
+		name := r.Type
+		if r.Values {
+			name = policies.ValuesLog(name)
+		}
+		if l, exists := logs[name]; exists && l.Size > 0 {
 			rules[i].SizeHere = min(r.SizeHere, l.Size)
 		}
 	}

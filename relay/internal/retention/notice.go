@@ -20,6 +20,8 @@ const (
 	Pages = 16
 	// maxPerPage keeps a page of the longest names within a notice.
 	maxPerPage = 300
+	// maxRuleText is more than a rule takes in a page, with the longest name and key.
+	maxRuleText = 2 << 10
 )
 
 // A page is the body of a notice of retention.
@@ -70,14 +72,26 @@ func encodePages(own rules, waits bool) (bodies [Pages][]byte) {
 		}
 	}
 	for number, types := range pages {
-		for _, name := range slices.Sorted(maps.Keys(types))[min(len(types), maxPerPage):] {
-			delete(types, name)
-		}
 		if announced&(1<<number) != 0 {
-			bodies[number], _ = json.Marshal(page{types, announced, waits}, json.Deterministic(true)) // no value can fail
+			bodies[number] = page{types, announced, waits}.encode()
 		}
 	}
 	return bodies
+}
+
+// encode deletes the last rules of a page that has too many, or whose keys make it too long.
+func (p page) encode() []byte {
+	names := slices.Sorted(maps.Keys(p.Types))
+	for count := min(len(names), maxPerPage); ; {
+		for _, name := range names[count:] {
+			delete(p.Types, name)
+		}
+		body, _ := json.Marshal(p, json.Deterministic(true)) // no value can fail
+		if len(body) <= wire.MaxNotice {
+			return body
+		}
+		count -= 1 + (len(body)-wire.MaxNotice)/maxRuleText
+	}
 }
 
 // Announced returns the bodies of the relay's notices. A page that it does not announce is nil.

@@ -150,9 +150,11 @@ func (r rule) withdraw(name string, before, policy policies.Retentions) rule {
 	if !r.States && (r.Inherit || covered || !wasCovered) {
 		return r
 	}
+	if r.Keep.Key != "" { // the parent's log lacks the current values that are in the type's own
+		return rule{Keep: r.Keep, Version: r.nextVersion()}
+	}
 	keep := r.Keep.atLeast(limitsOf(was))
-	// The parent's log lacks the current values that are in the type's own.
-	parentKeepsAll := above.Age > 0 && limitsOf(above).covers(keep) && r.Keep.Key == ""
+	parentKeepsAll := above.Age > 0 && limitsOf(above).covers(keep)
 	wasInParentsLog := !r.States && r.Keep.Age == 0 && was.Age > 0
 	if parentKeepsAll || wasInParentsLog {
 		return rule{Inherit: true, Version: r.nextVersion()}
@@ -169,11 +171,14 @@ func (rs rules) inForce(standing []statement) policies.Retentions {
 		if r.Inherit {
 			keep = above
 		}
-		for _, s := range standing { // a key for the type itself comes before one for a type above
+		for _, s := range standing {
 			own = own.join(limitsOf(s.rules[name]))
 			keep = keep.atLeast(limitsOf(s.rules.For(name)))
 		}
-		keep.Key = cmp.Or(own.Key, above.Key, keep.Key)
+		keep.Key = cmp.Or(above.Key, keep.Key)
+		if own.Key != "" { // what is said of a type above is about other keys
+			keep = own
+		}
 		// A type with no limits of its own needs no entry if it was handed back, or if its "0" is overruled by its parent.
 		sharesLog := r.Keep.Age == 0 && above.covers(keep) && (r.Inherit || keep.Age > 0)
 		if !sharesLog {

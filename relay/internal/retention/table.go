@@ -98,11 +98,11 @@ func (t *Table) ValuesOf(eventType string) policies.Retention {
 func (t *Table) Rules() policies.Retentions { return t.view.Load().inForce }
 
 // LogOf returns the log that takes a type's events at this relay, or "" if none does, or else why
-// that is not known yet. It takes no lock, and does not allocate.
+// that, or the type's key, is not known yet. It takes no lock, and does not allocate.
 func (t *Table) LogOf(eventType string) (string, *wire.Refusal) {
 	v := t.view.Load()
 	log := v.logOf(eventType)
-	if log == "" && v.waits {
+	if v.waits && (log == "" || v.keys.For(eventType).Type == "") {
 		return "", errUninformed
 	}
 	return log, nil
