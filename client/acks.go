@@ -44,6 +44,9 @@ func (q *sendQueue) settle(now time.Time, packet sentPacket, ack *wire.Ack) erro
 	if ack.Stream != f.stream.id || end < packet.first || end > packet.end || (end < packet.end) != (ack.Stop != nil) {
 		return wire.Unexpected(wire.KindAck)
 	}
+	if len(ack.Refused) > 0 && len(f.batches) > 0 && f.batches[0].atomic {
+		q.decide(f, end, refuseBatch(ack.Refused, packet.first-f.stream.first))
+	}
 	for refused, held := ack.Refused, ack.Held; len(refused)+len(held) > 0; {
 		var x wire.Exception
 		var outcome error

@@ -61,17 +61,22 @@ func (s *Subscription) open(a *arrival) {
 	cred := a.signer.cred
 	s.source, s.mark = newSource(p, cred), a.mark
 	s.source.filter = s.filter
+	checkLeaf, wanted := proof.CheckEvent, s.filter
+	if p.Kind == pla.KindDeletion { // it may lack all that the filter reads
+		checkLeaf, wanted = proof.CheckDeletion, nil
+	}
 	for i := range p.Leaves {
 		seq := p.First + uint64(p.Leaves[i].Index)
 		overtaken := stream != nil && !stream.Take(seq)
 		if s.history.has(seq) {
+			s.values.countRepeat(a)
 			continue
 		}
-		e, faulty := proof.CheckEvent(p.Leaves[i].Data, cred, scope)
+		e, faulty := checkLeaf(p.Leaves[i].Data, cred, scope)
 		switch {
 		case faulty != nil:
 			s.gap = &Gap{Cause: refusalOf(faulty)}
-		case !s.filter.Match(e, cred.Signer()):
+		case !wanted.Match(e, cred.Signer()):
 		case !takes:
 			withheld++
 		case overtaken:
@@ -80,6 +85,7 @@ func (s *Subscription) open(a *arrival) {
 			s.ready = append(s.ready, readyEvent{e, i})
 		}
 	}
+	s.values.countNew(a, len(s.ready))
 	// An honest relay sends only the count of what the subscription does not take.
 	if withheld > 0 && s.gap == nil {
 		s.gap = &Gap{Events: withheld, Cause: refusalOf(wire.Withheld(a.mark))}
@@ -110,7 +116,11 @@ func (s *Subscription) check(a *arrival) (identity.Scope, *Refusal) {
 	if errors.Is(a.err, errNoCredential) {
 		return identity.Scope{}, refuse(wire.Untrusted, "%v", a.err)
 	}
-	scope, refusal := proof.CheckPacket(p, cmp.Or(a.err, p.Parse(a.packet)), a.signer.cred)
+	checkPacket, err := proof.CheckPacket, cmp.Or(a.err, p.Parse(a.packet))
+	if p.Kind == pla.KindDeletion && s.values != nil && !a.isValue() {
+		checkPacket = proof.CheckDeletions
+	}
+	scope, refusal := checkPacket(p, err, a.signer.cred)
 	if refusal != nil {
 		return scope, refusalOf(refusal)
 	}

@@ -71,13 +71,15 @@ func (f *failures) add(err error) outcome {
 	return outcome{err, true, f.round}
 }
 
-// told notes that a caller has heard of one event's failure.
-func (q *sendQueue) told(o *outcome) {
+// told notes that a caller has heard of some events' failure.
+func (q *sendQueue) told(outcomes []outcome) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if o.untold && o.round == q.failures.round {
-		o.untold = false
-		q.failures.untold--
+	for i := range outcomes {
+		if o := &outcomes[i]; o.untold && o.round == q.failures.round {
+			o.untold = false
+			q.failures.untold--
+		}
 	}
 }
 

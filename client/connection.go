@@ -94,7 +94,7 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 		return err
 	case wire.KindCaughtUp:
 		if len(body) == len(pla.StreamID{}) {
-			c.registrations.inbox(pla.StreamID(body)).endBacklog()
+			c.registrations.caughtUp(pla.StreamID(body))
 		}
 		return nil
 	case wire.KindHint:
@@ -156,6 +156,7 @@ func (c *Client) deliver(now time.Time, mark wire.Mark, body []byte) error {
 // send signs and writes whatever is due, control frames first.
 func (c *Client) send(ctx context.Context, l *connection) error {
 	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID(), marks: l.Marks}
+	s.atomic, s.current = l.Atomic, l.Current
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var armed time.Time // when the timer fires
@@ -193,6 +194,8 @@ type sender struct {
 	credential *identity.Credential
 	relay      identity.ID
 	marks      bool // the relay knows marks; one that does not marks nothing
+	atomic     bool // it keeps atomic batches whole
+	current    bool // it knows current values and deletions
 	leaves     [][]byte
 	out        []byte
 }

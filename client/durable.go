@@ -39,15 +39,33 @@ type From struct {
 	Position string
 	// Spam says which suspect events to take. It may differ from one run to the next.
 	Spam Spam
+	// Current starts with the current values of a type that has a key, and goes on with later events
+	// and [Message.Deleted] ones. The type need not be retained. It goes with Until, Spam and
+	// Position, after which the values do not come again. See [Subscription.OnCaughtUp].
+	Current bool
 }
 
 // Follow is [Client.Subscribe] for a type that the relay retains. The subscription reads the
 // relay's log, so it loses nothing to an outage or by being slow. A gap means that events
 // were no longer there or are withheld, or else is [Gap.Delayed].
 func (c *Client) Follow(ctx context.Context, eventType, filterText string, from From) (*Subscription, error) {
+	if !from.Current {
+		return c.read(ctx, eventType, filterText, from, "")
+	}
+	if from.Durable != "" || from.Since != 0 || !from.Start.IsZero() || from.Pace != 0 {
+		return nil, errors.New("current values are those of now; leave out Durable, Since, Start and Pace")
+	}
+	return c.read(ctx, eventType, filterText, from, wire.CurrentFirst)
+}
+
+// read starts a stored subscription, which is to current values unless values is "".
+func (c *Client) read(ctx context.Context, eventType, filterText string, from From, values wire.Current) (*Subscription, error) {
 	s, err := c.newSubscription(eventType, filterText, from.Spam)
 	if err != nil {
 		return nil, err
+	}
+	if values != "" {
+		s.values = &valueReading{wanted: values, read: from.Position != ""}
 	}
 	if err := c.follow(ctx, s, from); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -59,6 +77,9 @@ func (c *Client) follow(ctx context.Context, s *Subscription, from From) (err er
 	s.history.latest = &eventset.Set{Limit: latestSize}
 	s.progress = &progress{history: &s.history, inbox: s.registration.inbox}
 	s.registration.fetcher = &fetcher{since: max(0, from.Since), start: stampOf(from.Start), until: stampOf(from.Until)}
+	if s.values != nil {
+		s.registration.fetcher.values, s.registration.fetcher.hasValues = s.values.wanted, s.values.read
+	}
 	s.pace.Speed, s.registration.inbox.until = from.Pace, from.Until
 	if from.Durable != "" {
 		if s.registration.fetcher.received, err = s.progress.open(c.self, from.Durable, s.registration.eventType); err != nil {
@@ -110,7 +131,7 @@ func (s *Subscription) passPositions() {
 		_, _ = s.awaitArrival(ctx) // Next reports the end of the subscription
 	}
 	s.afterGap = false
-	for a, _ := s.peek(); a != nil && a.position != nil; a, _ = s.peek() {
+	for a, _ := s.peek(); a != nil && a.position != nil && !a.isValue(); a, _ = s.peek() {
 		s.progress.pass(*a.position)
 		if a.packet != nil {
 			return
@@ -129,6 +150,9 @@ type fetcher struct {
 	begun        bool
 	starting     bool // the relay holds the subscription, and has yet to hear from where
 	toRequest    int  // bytes to ask for
+
+	values    wire.Current // "" unless it reads current values
+	hasValues bool         // all of them have arrived
 }
 
 // held starts a stored subscription's fetching on a connection. stamp is the relay's present.
@@ -139,6 +163,9 @@ func (rs *registrations) held(reg *registration, stamp int64) {
 	}
 	if !f.begun {
 		f.begun, f.first = true, wire.Cursor{Since: f.received.Since, Positions: slices.Clone(f.received.Positions)}
+	}
+	if f.awaitsValues() {
+		reg.inbox.addBoundary(valuesBegin)
 	}
 	f.starting, f.toRequest = true, fetchWindow-reg.inbox.len()
 	rs.fetching = append(rs.fetching, reg)
@@ -171,6 +198,9 @@ func (rs *registrations) appendFetches(dst []byte) []byte {
 		if f.starting {
 			fetch.From, fetch.Until = f.received, f.until
 		}
+		if f.starting && f.awaitsValues() {
+			fetch.Current = f.values
+		}
 		f.starting, f.toRequest = false, min(0, f.toRequest)
 		dst = wire.AppendMessage(dst, wire.KindFetch, &fetch)
 	}
@@ -191,21 +221,21 @@ func (c *Client) deliverStored(now time.Time, mark wire.Mark, body []byte) error
 		}
 		a.packet, a.signer, next.Event = stored.Packet, c.signers.find(now, credential), next.Event+pla.MaxLeaves
 	}
-	if in := c.registrations.received(stored.Subject, next); in != nil {
+	if in := c.registrations.received(stored.Subject, next, a.isValue()); in != nil {
 		in.add(a, 0)
 	}
 	return nil
 }
 
 // received returns the inbox of a stored subscription, unless it has had all up to a position.
-func (rs *registrations) received(subject pla.StreamID, upTo wire.Position) *inbox {
+func (rs *registrations) received(subject pla.StreamID, upTo wire.Position, isValue bool) *inbox {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	reg := rs.bySubject[subject]
 	if reg == nil || reg.fetcher == nil || !reg.fetcher.begun {
 		return nil
 	}
-	if reg.fetcher.received.Advance(upTo) {
+	if isValue && reg.fetcher.values != "" || !isValue && reg.fetcher.received.Advance(upTo) {
 		return reg.inbox
 	}
 	return nil

@@ -2,8 +2,10 @@ package client
 
 import (
 	"crypto/rand"
+	"sort"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -72,21 +74,33 @@ func (s *stream) expired(now time.Time) bool {
 	return !s.began.IsZero() && s.clock(now).After(s.expiry)
 }
 
-func (f *flow) add(data []byte) Receipt {
+// add puts the events in one batch, and returns the receipt of the last.
+func (f *flow) add(as form, events []event.Event) Receipt {
 	var b *batch
 	if n := len(f.batches); n > 0 {
 		b = f.batches[n-1]
+		b.closed = b.closed || b.form != as
 	}
-	if b == nil || b.count == batchEvents || len(b.events.data) >= batchBytes {
-		b = &batch{first: f.total, events: eventBuffers.Get().(*eventBuffer)}
+	if b == nil || b.closed {
+		b = &batch{form: as, first: f.total, events: eventBuffers.Get().(*eventBuffer)}
 		f.batches = append(f.batches, b)
 	}
-	b.events.data = append(b.events.data, data...)
-	b.events.ends = append(b.events.ends, int32(len(b.events.data)))
-	b.count++
-	f.total++
+	for _, e := range events {
+		b.events.data = append(b.events.data, e.Bytes()...)
+		b.events.ends = append(b.events.ends, int32(len(b.events.data)))
+	}
+	b.count += len(events)
+	b.closed = as.atomic || b.count == batchEvents || len(b.events.data) >= batchBytes
+	f.total += uint64(len(events))
 	return Receipt{batch: b, index: b.count - 1}
 }
+
+// unsent returns the batches from that of the first unsent event on.
+func (f *flow) unsent() []*batch {
+	return f.batches[sort.Search(len(f.batches), func(i int) bool { return f.batches[i].end() > f.sent }):]
+}
+
+func (b *batch) end() uint64 { return b.first + uint64(b.count) }
 
 // sendable returns the position up to which events may be sent now. A new stream
 // starts only when the old one is settled, or its events could overtake a resend.
@@ -110,12 +124,21 @@ func (f *flow) sendable(now time.Time) uint64 {
 	}
 }
 
-// collect appends unsent events, up to the position end, until there are most or
-// their size reaches room. It returns that size.
+// collect appends unsent events of one form, up to the position end, until there are most or
+// their size reaches room. An atomic batch it appends whole. It returns their size.
 func (f *flow) collect(leaves [][]byte, end uint64, most, room int) (_ [][]byte, size int) {
-	at := f.sent
-	for _, b := range f.batches {
-		for ; at < min(end, b.first+uint64(b.count)); at++ {
+	at, batches := f.sent, f.unsent()
+	if b := batches[0]; b.atomic {
+		for i := range b.count {
+			leaves = append(leaves, b.events.at(i))
+		}
+		return leaves, len(b.events.data)
+	}
+	for _, b := range batches {
+		if b.form != batches[0].form || at >= end {
+			break
+		}
+		for ; at < min(end, b.end()); at++ {
 			data := b.events.at(int(at - b.first))
 			if len(leaves) == most || size >= room || size > 0 && size+len(data) > batchBytes {
 				return leaves, size

@@ -20,7 +20,7 @@ const (
 
 var errUnread = refusalOf(wire.Defer(wire.SlowConsumer, 0, "this program left 64 MiB of events unread; read faster, or narrow the filter"))
 
-// An arrival is an unverified packet, a gap, or only a position.
+// An arrival is an unverified packet, a gap, a boundary, or only a position.
 type arrival struct {
 	packet   []byte
 	signer   *signer
@@ -28,6 +28,7 @@ type arrival struct {
 	at       time.Time
 	position *wire.Position // in a log, if it is from one
 	gap      *Gap
+	boundary boundary
 	err      error // from verifying the packet
 }
 

@@ -19,10 +19,11 @@ type Message struct {
 	Publisher *identity.Credential
 	Time      time.Time // when the publisher signed it
 
-	source *source
-	leaf   int
-	number eventNumber
-	mark   wire.Mark
+	source  *source
+	leaf    int
+	number  eventNumber
+	mark    wire.Mark
+	deleted bool
 }
 
 // A source is the verified packet that messages came in.

@@ -83,6 +83,28 @@ func (p *pacer) allow(now time.Time, waiting int) (events, room int, due time.Ti
 	return 0, 0, now.Add(wait)
 }
 
+// allowAll is allow for events that are signed together or not at all, and are no more than the
+// allowance's burst. They need only start within the credit.
+func (p *pacer) allowAll(now time.Time, events, bytes int) (allowed int, due time.Time) {
+	if p.sentEvents >= p.credit.Events || p.sentBytes >= p.credit.Bytes {
+		return 0, time.Time{}
+	}
+	wait := max(waitFor(p.events, now, float64(events)), waitFor(p.bytes, now, float64(bytes)), p.notBefore.Sub(now))
+	if wait > 0 {
+		return 0, now.Add(wait)
+	}
+	return events, time.Time{}
+}
+
+// waitFor returns how long it takes until the limiter has so many tokens, or is full.
+func waitFor(l *rate.Limiter, now time.Time, tokens float64) time.Duration {
+	if l == nil {
+		return 0
+	}
+	short := max(0, min(tokens, float64(l.Burst()))-l.TokensAt(now))
+	return time.Duration(math.Ceil(min(short/float64(l.Limit()), 3600) * float64(time.Second)))
+}
+
 // available returns how much of want the limiter has, or the wait for a worthwhile part.
 func available(l *rate.Limiter, now time.Time, want int) (int, time.Duration) {
 	if l == nil {
@@ -91,7 +113,7 @@ func available(l *rate.Limiter, now time.Time, want int) (int, time.Duration) {
 	perSecond, tokens := float64(l.Limit()), l.TokensAt(now)
 	least := max(1, min(float64(want), float64(l.Burst()), math.Floor(perSecond*minSaved.Seconds())))
 	if tokens < least {
-		return 0, time.Duration(math.Ceil(min((least-tokens)/perSecond, 3600) * float64(time.Second)))
+		return 0, waitFor(l, now, least)
 	}
 	return int(min(float64(want), tokens)), 0
 }

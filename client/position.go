@@ -21,13 +21,14 @@ const (
 const maxOneLogEvents = 128
 
 // Position returns the place after all that [Subscription.Next] has returned, as opaque
-// URL-safe text for [From]. It is "" unless the subscription is from [Client.Follow].
+// URL-safe text for [From]. It is "" unless the subscription is from [Client.Follow], and
+// has returned any current values.
 // Call it on the goroutine that reads.
 //
 // It also tells the events of up to about 35 recent streams, so that their copies in another log
 // do not come again. A durable name remembers far more.
 func (s *Subscription) Position() string {
-	if s.progress == nil {
+	if s.progress == nil || s.values != nil && !s.values.read {
 		return ""
 	}
 	s.history.flush()

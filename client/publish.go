@@ -13,7 +13,11 @@ import (
 // first, the event stays queued and may still be delivered. An event that the relay
 // holds is admitted too; to learn of that, use [Client.Send] and [Receipt.Held].
 func (c *Client) Publish(ctx context.Context, eventType string, e event.Event) error {
-	r, err := c.queue(ctx, eventType, e, true)
+	return c.publish(ctx, eventType, form{}, e)
+}
+
+func (c *Client) publish(ctx context.Context, eventType string, as form, events ...event.Event) error {
+	r, err := c.queue(ctx, eventType, as, events, true)
 	if err != nil {
 		return err
 	}
@@ -25,12 +29,17 @@ func (c *Client) Publish(ctx context.Context, eventType string, e event.Event) e
 // order sent, and those that queue together share a signature, so Send is the way
 // to publish quickly. Its receipt, [Client.Flush] or [Client.Close] tells if the event fails.
 func (c *Client) Send(ctx context.Context, eventType string, e event.Event) (Receipt, error) {
-	return c.queue(ctx, eventType, e, false)
+	return c.queue(ctx, eventType, form{}, []event.Event{e}, false)
 }
 
-func (c *Client) queue(ctx context.Context, eventType string, e event.Event, awaited bool) (Receipt, error) {
+func (c *Client) queue(ctx context.Context, eventType string, as form, events []event.Event, awaited bool) (Receipt, error) {
+	if as.atomic {
+		if err := CheckBatch(events); err != nil || len(events) == 0 {
+			return Receipt{client: c, batch: new(batch), index: -1}, err
+		}
+	}
 	for {
-		r, full, err := c.sendQueue.add(eventType, e.Bytes(), awaited)
+		r, full, err := c.sendQueue.add(eventType, as, events, awaited)
 		if full == nil {
 			r.client = c
 			return r, err
@@ -63,7 +72,7 @@ func (c *Client) awaitAnswers(ctx context.Context) bool {
 	return true
 }
 
-// A Receipt follows one event. It need not be used.
+// A Receipt follows one event, or one atomic batch. It need not be used.
 type Receipt struct {
 	client *Client
 	batch  *batch
@@ -84,7 +93,11 @@ func (r Receipt) Wait(ctx context.Context) error {
 		return r.client.interrupted(ctx)
 	}
 	if err := r.outcome(); err != nil && !isHold(err) {
-		r.client.sendQueue.told(&r.batch.errs.Load()[r.index])
+		told := (*r.batch.errs.Load())[:r.index+1]
+		if !r.batch.atomic {
+			told = told[r.index:]
+		}
+		r.client.sendQueue.told(told)
 		return err
 	}
 	return nil
@@ -96,7 +109,7 @@ func (r Receipt) outcome() error {
 		return nil
 	}
 	if errs := r.batch.errs.Load(); errs != nil {
-		return errs[r.index].err
+		return (*errs)[r.index].err
 	}
 	return nil
 }
@@ -128,14 +141,22 @@ const (
 	batchBytes  = 256 << 10
 )
 
-// A batch is consecutive events of one type. Receipts keep it alive, but not its
+// A form is how some events are sent. Those of two forms never share a packet.
+type form struct {
+	deletion bool
+	atomic   bool // they are a batch and a packet of their own
+}
+
+// A batch is consecutive events of one type and form. Receipts keep it alive, but not its
 // events. All but the atomics belongs to sendQueue.mu.
 type batch struct {
+	form
+	closed  bool   // to more events
 	first   uint64 // the position of its first event in the flow
 	count   int
 	events  *eventBuffer
 	decided atomic.Int32
-	errs    atomic.Pointer[[batchEvents]outcome] // failures and holds; an entry is written before it is decided
+	errs    atomic.Pointer[[]outcome] // failures and holds; an entry is written before it is decided
 	changed async.Broadcast
 }
 

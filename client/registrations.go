@@ -152,9 +152,16 @@ func (rs *registrations) send(now time.Time, s *sender) (due time.Time) {
 	for len(rs.queue) > 0 && rs.unanswered < maxUnanswered {
 		reg := rs.queue[0]
 		rs.queue[0], rs.queue = nil, rs.queue[1:]
+		if reg.err == nil && reg.readsValues() && !s.current {
+			rs.finish(reg, errNoCurrent)
+			rs.noteIfCaughtUp()
+			continue
+		}
 		body, life := append([]byte{wire.OpSet}, reg.text...), subscriptionLife
 		if reg.err != nil {
 			body = []byte{wire.OpWithdraw}
+		} else if reg.readsValues() {
+			body[0] = wire.OpCurrent
 		} else if reg.fetcher != nil {
 			body[0] = wire.OpFollow
 		}
@@ -178,12 +185,7 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 	defer rs.mu.Unlock()
 	rs.unanswered = max(0, rs.unanswered-1)
 	async.Wake(rs.wake)
-	defer func() {
-		if rs.catchingUp && len(rs.queue)+rs.unanswered == 0 {
-			rs.catchingUp = false
-			rs.notify(nil)
-		}
-	}()
+	defer rs.noteIfCaughtUp()
 	reg := rs.bySubject[result.Subject]
 	if reg == nil || reg.seq != result.Seq {
 		return
@@ -217,6 +219,13 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 	rs.notBefore, rs.catchingUp = now.Add(retryAfter(r)), true
 	rs.ask(reg)
 	rs.notify(r)
+}
+
+func (rs *registrations) noteIfCaughtUp() {
+	if rs.catchingUp && len(rs.queue)+rs.unanswered == 0 {
+		rs.catchingUp = false
+		rs.notify(nil)
+	}
 }
 
 // delayed reports whether a packet went stale on its way, not by a wrong clock.

@@ -54,8 +54,8 @@ func newSendQueue(rs *registrations, wake chan struct{}, notify func(*Refusal)) 
 	return &sendQueue{registrations: rs, wake: wake, notify: notify, flows: map[string]*flow{}}
 }
 
-// add queues an event, or returns a channel that closes when there may be room.
-func (q *sendQueue) add(eventType string, data []byte, awaited bool) (_ Receipt, full <-chan struct{}, _ error) {
+// add queues an event or an atomic batch, or returns a channel that closes when there may be room.
+func (q *sendQueue) add(eventType string, as form, events []event.Event, awaited bool) (_ Receipt, full <-chan struct{}, _ error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.err != nil {
@@ -74,10 +74,10 @@ func (q *sendQueue) add(eventType string, data []byte, awaited bool) (_ Receipt,
 		q.flows[eventType] = f
 	}
 	q.ackAwaited = q.ackAwaited || awaited
-	q.pending.events++
-	q.pending.bytes += len(data)
+	q.pending.events += len(events)
+	q.pending.bytes += sizeOf(events)
 	q.activate(f)
-	return f.add(data), nil, nil
+	return f.add(as, events), nil, nil
 }
 
 func (q *sendQueue) activate(f *flow) {
@@ -111,12 +111,18 @@ func (q *sendQueue) plan(now time.Time, s *sender) (h pla.Header, flags byte, du
 		q.toRecycle[i] = nil
 	}
 	q.toRecycle, s.leaves = q.toRecycle[:0], s.leaves[:0]
-	f, end, due := q.nextFlow(now)
+	f, end, due := q.nextFlow(now, s)
 	if f == nil {
 		return h, 0, due
 	}
 	q.pacer.follow(now, s.credential.Allowance())
-	most, room, due := q.pacer.allow(now, int(min(end-f.sent, pla.MaxLeaves)))
+	var most, room int
+	next := f.unsent()[0]
+	if next.atomic {
+		most, due = q.pacer.allowAll(now, next.count, len(next.events.data))
+	} else {
+		most, room, due = q.pacer.allow(now, int(min(end-f.sent, pla.MaxLeaves)))
+	}
 	if most == 0 {
 		if !due.IsZero() {
 			q.notify(errSlowed)
@@ -137,6 +143,12 @@ func (q *sendQueue) plan(now time.Time, s *sender) (h pla.Header, flags byte, du
 		Kind: pla.KindEvents, Type: f.eventType, Stream: f.stream.id, First: f.sent - f.stream.first,
 		Time: f.stream.clock(now), Expiry: f.stream.expiry,
 	}
+	if next.atomic {
+		flags |= wire.FlagAtomic
+	}
+	if next.deletion {
+		h.Kind = pla.KindDeletion
+	}
 	q.inFlight = append(q.inFlight, sentPacket{f, f.epoch, f.sent, f.sent + uint64(len(s.leaves)), now})
 	f.sent += uint64(len(s.leaves))
 	q.rotate()
@@ -153,10 +165,10 @@ func (q *sendQueue) expectAcks() {
 
 // nextFlow brings a flow that can send to the front of q.active, and returns it
 // with the position that it can send up to. If none can, it returns when one might.
-func (q *sendQueue) nextFlow(now time.Time) (_ *flow, end uint64, due time.Time) {
+func (q *sendQueue) nextFlow(now time.Time, s *sender) (_ *flow, end uint64, due time.Time) {
 	for turns := len(q.active); turns > 0 && !q.stopped; turns-- {
 		f := q.active[0]
-		if f.sent < f.total {
+		if q.failUnsendable(f, s) {
 			ready, err := q.registrations.advertised(now, f.eventType)
 			if end := f.sendable(now); ready && end > f.sent {
 				return f, end, time.Time{}
@@ -212,13 +224,18 @@ func (q *sendQueue) decide(f *flow, end uint64, err error) {
 
 func (q *sendQueue) record(b *batch, from, to int, err error) {
 	if b.errs.Load() == nil {
-		b.errs.Store(new([batchEvents]outcome))
+		room := batchEvents
+		if b.closed {
+			room = b.count
+		}
+		b.errs.Store(new(make([]outcome, room)))
 	}
+	errs := *b.errs.Load()
 	for i := from; i < to; i++ {
 		if isHold(err) {
-			b.errs.Load()[i].err = err
+			errs[i].err = err
 		} else {
-			b.errs.Load()[i] = q.failures.add(err)
+			errs[i] = q.failures.add(err)
 		}
 	}
 }

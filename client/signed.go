@@ -49,6 +49,9 @@ func (m Message) proof() (string, error) {
 	if m.source == nil {
 		return "", errors.New("only a message that was received has a proof, and in a match only with WatchOptions.Proofs")
 	}
+	if m.deleted {
+		return "", errors.New("a deletion is no event, and has no proof; leave out the messages that are Deleted")
+	}
 	packet, err := m.source.isolate(m.leaf)
 	return proof.Join(m.Publisher, packet), err
 }

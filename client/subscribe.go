@@ -35,8 +35,9 @@ type Subscription struct {
 	seen          *pla.Window[struct{}]
 	history       history
 	pace          async.Pace
-	ending        *time.Timer // of a live one that has a limit
-	progress      *progress   // nil unless it reads the logs
+	ending        *time.Timer   // of a live one that has a limit
+	progress      *progress     // nil unless it reads the logs
+	values        *valueReading // nil unless it reads current values
 
 	arrivals      []arrival // taken from the inbox; those from next on are unread
 	next          int
@@ -145,7 +146,7 @@ func isEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, Err
 func (s *Subscription) Buffered() int { return len(s.ready) - s.cursor }
 
 // CaughtUp reports whether the subscription is in force at a relay, and Next has returned all that
-// the logs held when it came into force there, except for what is [Gap.Delayed]. It turns true during
+// the logs held when it came into force there, or all current values, except for what is [Gap.Delayed]. It turns true during
 // a call of Next, and false when the connection is lost. Any goroutine may call it.
 func (s *Subscription) CaughtUp() bool { return s.registration.inbox.isCaughtUp() }
 
@@ -169,6 +170,7 @@ func (s *Subscription) Next(ctx context.Context) (Message, error) {
 
 // advance takes the next arrival, once all of the last has been read.
 func (s *Subscription) advance(ctx context.Context) error {
+	s.values.tellIfRead()
 	a, err := s.nextArrival(ctx)
 	if err != nil {
 		return err
@@ -179,6 +181,11 @@ func (s *Subscription) advance(ctx context.Context) error {
 		s.registrations.consumed(s.registration, a.cost())
 	}
 	switch {
+	case a.boundary != 0:
+		s.gap = s.values.pass(a.boundary)
+	case a.isValue():
+		s.origin = nil // it moves no cursor
+		s.open(&a)
 	case a.packet != nil:
 		s.open(&a)
 	case a.position != nil:
@@ -201,6 +208,7 @@ func (s *Subscription) pop() Message {
 	}
 	m := s.source.message(next.event, next.leaf)
 	m.mark, m.number = s.mark, numberOf(&s.packet, next.leaf)
+	m.deleted = s.packet.Kind == pla.KindDeletion
 	return m
 }
 

@@ -52,10 +52,19 @@ func VerifyPacket(p *pla.Packet, raw []byte, key *pla.PublicKey) error {
 // CheckPacket checks a packet that verified, or failed with err. It returns what the signer may
 // publish of the packet's type.
 func CheckPacket(p *pla.Packet, err error, cred *identity.Credential) (identity.Scope, *wire.Refusal) {
+	return checkPacket(p, pla.KindEvents, err, cred)
+}
+
+// CheckDeletions is [CheckPacket] for a packet of deletions.
+func CheckDeletions(p *pla.Packet, err error, cred *identity.Credential) (identity.Scope, *wire.Refusal) {
+	return checkPacket(p, pla.KindDeletion, err, cred)
+}
+
+func checkPacket(p *pla.Packet, kind pla.Kind, err error, cred *identity.Credential) (identity.Scope, *wire.Refusal) {
 	switch {
 	case err != nil:
 		return identity.Scope{}, wire.RefusePacket(err)
-	case p.Kind != pla.KindEvents:
+	case p.Kind != kind:
 		return identity.Scope{}, wire.Refuse(wire.Malformed, "the packet holds no events")
 	case p.Credential != cred.Hash():
 		return identity.Scope{}, wire.Refuse(wire.Untrusted, "the packet was signed under another credential")
@@ -68,6 +77,16 @@ func CheckPacket(p *pla.Packet, err error, cred *identity.Credential) (identity.
 		return scope, wire.Refuse(wire.NotGranted, "%q may not publish %s", cred.Name(), p.Type)
 	}
 	return scope, nil
+}
+
+// CheckDeletion checks one leaf of a packet that has passed [CheckDeletions]. The grant's filter does
+// not apply, since a deletion needs only the key, and can withdraw only its signer's own value.
+func CheckDeletion(data []byte, cred *identity.Credential, _ identity.Scope) (event.Event, *wire.Refusal) {
+	e, err := event.Decode(data)
+	if err != nil {
+		return e, wire.Refuse(wire.Schema, "%q signed a faulty deletion: %v", cred.Name(), err)
+	}
+	return e, nil
 }
 
 // CheckEvent checks one leaf of a packet that has passed [CheckPacket].
