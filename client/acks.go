@@ -113,7 +113,7 @@ func (q *sendQueue) expire(now time.Time) {
 		q.giveUpSent(f, errStreamExpired)
 		if f.decided == f.total {
 			delete(q.flows, name)
-			q.registrations.retire(name)
+			q.registrations.retire(f.eventType)
 		}
 	}
 }

@@ -64,6 +64,8 @@ type Client struct {
 	registrations *registrations
 	sendQueue     *sendQueue
 	signers       *signers
+	requests      *requestTable
+	replies       replyQueue
 
 	// These belong to whoever connects, and then to keepAlive.
 	relays     []string // the one in use first
@@ -97,6 +99,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c.dialer.Dial, self.Hints = cfg.Dial, cfg.Hint != nil
 	c.registrations = newRegistrations(c.wake, c.notify)
 	c.sendQueue = newSendQueue(c.registrations, c.wake, c.notify)
+	c.requests = c.sendQueue.requests
 	c.signers = newSigners(self, c.wake)
 	first, err := c.redial(ctx, &async.Backoff{First: firstBackoff, Max: maxBackoff})
 	if err != nil {
@@ -162,9 +165,11 @@ func (c *Client) run(ctx context.Context, l *connection) {
 			break
 		}
 		c.sendQueue.disconnected()
+		c.replies.disconnected()
 		if ctx.Err() != nil {
 			break
 		}
+		c.requests.disconnected()
 		c.registrations.disconnected(cause)
 		c.notify(cause)
 		backoff := async.Backoff{First: firstBackoff, Max: maxBackoff}
@@ -180,6 +185,7 @@ func (c *Client) run(ctx context.Context, l *connection) {
 		err = ErrClosed
 	}
 	c.sendQueue.end(err)
+	c.requests.end(err)
 	c.registrations.end(err)
 }
 
@@ -190,6 +196,7 @@ func (c *Client) redial(ctx context.Context, backoff *async.Backoff) (*connectio
 		c.offline.Store(refusal)
 		switch {
 		case refusal == nil:
+			c.requests.supported.Store(l.Replies)
 			return l, nil
 		case !refusal.Temporary:
 			return nil, refusal

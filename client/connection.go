@@ -79,6 +79,10 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 			c.lastRefusal.Store(nil)
 		}
 		return c.sendQueue.acknowledged(now, &ack)
+	case wire.KindReplied:
+		return c.requests.arrive(now, body)
+	case wire.KindReplyResult:
+		return c.replies.answered(body)
 	case wire.KindResult:
 		result, err := wire.ParseMessage[wire.Result](body)
 		if err == nil {
@@ -155,7 +159,7 @@ func (c *Client) deliver(now time.Time, mark wire.Mark, body []byte) error {
 
 // send signs and writes whatever is due, control frames first.
 func (c *Client) send(ctx context.Context, l *connection) error {
-	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID(), marks: l.Marks}
+	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID(), marks: l.Marks, replies: l.Replies}
 	s.atomic, s.current = l.Atomic, l.Current
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -167,8 +171,10 @@ func (c *Client) send(ctx context.Context, l *connection) error {
 		if c.pingDue.Swap(false) {
 			s.out = wire.AppendFrame(c.registrations.appendHintWants(s.out), wire.KindPing)
 		}
+		c.replies.send(now, &s)
 		due := async.Earlier(c.registrations.send(now, &s), c.sendQueue.send(now, &s))
 		if len(s.out) > 0 {
+			s.out = c.requests.appendDone(s.out)
 			if _, err := l.conn.Write(s.out); err != nil {
 				return err
 			}
@@ -196,6 +202,7 @@ type sender struct {
 	marks      bool // the relay knows marks; one that does not marks nothing
 	atomic     bool // it keeps atomic batches whole
 	current    bool // it knows current values and deletions
+	replies    bool // it passes on replies
 	leaves     [][]byte
 	out        []byte
 }

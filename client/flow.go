@@ -24,6 +24,7 @@ type flow struct {
 	eventType string
 	batches   []*batch // those with undecided events
 	stream    stream
+	requests  bool // its events are requests, which have streams of their own
 	active    bool // listed in sendQueue.active
 
 	decided       uint64 // events below have their answer
@@ -116,6 +117,9 @@ func (f *flow) sendable(now time.Time) uint64 {
 		return end
 	case settled:
 		f.stream = newStream(now, f.sent)
+		if f.requests {
+			f.stream.id = f.stream.id.ForRequests()
+		}
 		return end
 	case f.stream.expired(now):
 		return f.sent

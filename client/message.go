@@ -32,6 +32,7 @@ type source struct {
 	eventType string
 	time      time.Time
 	publisher *identity.Credential
+	request   bool           // its events are requests
 	filter    *filter.Filter // that the messages passed, if any
 
 	mu     sync.Mutex
@@ -39,7 +40,7 @@ type source struct {
 }
 
 func newSource(p *pla.Packet, publisher *identity.Credential) *source {
-	return &source{raw: p.Bytes(), eventType: p.Type, time: p.Time, publisher: publisher}
+	return &source{raw: p.Bytes(), eventType: p.Type, time: p.Time, publisher: publisher, request: p.Kind == pla.KindEvents && p.Stream.HasRequests()}
 }
 
 func (s *source) message(e event.Event, leaf int) Message {

@@ -23,6 +23,7 @@ const smallBurst = 4 << 10
 // A sendQueue holds events from Send until they have an answer.
 type sendQueue struct {
 	registrations *registrations
+	requests      *requestTable
 	wake          chan struct{}
 	notify        func(*Refusal)
 
@@ -51,13 +52,18 @@ type sentPacket struct {
 }
 
 func newSendQueue(rs *registrations, wake chan struct{}, notify func(*Refusal)) *sendQueue {
-	return &sendQueue{registrations: rs, wake: wake, notify: notify, flows: map[string]*flow{}}
+	return &sendQueue{registrations: rs, requests: newRequestTable(), wake: wake, notify: notify, flows: map[string]*flow{}}
 }
 
 // add queues an event or an atomic batch, or returns a channel that closes when there may be room.
 func (q *sendQueue) add(eventType string, as form, events []event.Event, awaited bool) (_ Receipt, full <-chan struct{}, _ error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return q.addTo(eventType, eventType, as, events, awaited)
+}
+
+// addTo is add for the flow with a name. It needs q.mu.
+func (q *sendQueue) addTo(name, eventType string, as form, events []event.Event, awaited bool) (_ Receipt, full <-chan struct{}, _ error) {
 	if q.err != nil {
 		return Receipt{}, nil, q.err
 	}
@@ -65,13 +71,13 @@ func (q *sendQueue) add(eventType string, as form, events []event.Event, awaited
 		q.expectAcks()
 		return Receipt{}, q.room.Next(), nil
 	}
-	f := q.flows[eventType]
+	f := q.flows[name]
 	if f == nil {
 		if err := event.CheckType(eventType); err != nil {
 			return Receipt{}, nil, err
 		}
-		f = &flow{eventType: eventType}
-		q.flows[eventType] = f
+		f = &flow{eventType: eventType, requests: name != eventType}
+		q.flows[name] = f
 	}
 	q.ackAwaited = q.ackAwaited || awaited
 	q.pending.events += len(events)
@@ -148,6 +154,9 @@ func (q *sendQueue) plan(now time.Time, s *sender) (h pla.Header, flags byte, du
 	}
 	if next.deletion {
 		h.Kind = pla.KindDeletion
+	}
+	if f.requests {
+		q.requests.number(now, f, &h, s)
 	}
 	q.inFlight = append(q.inFlight, sentPacket{f, f.epoch, f.sent, f.sent + uint64(len(s.leaves)), now})
 	f.sent += uint64(len(s.leaves))

@@ -50,6 +50,12 @@ const (
 	KindIssuance
 )
 
+// KindReply answers a request, and KindReplyPart brings it from one relay to another.
+const (
+	KindReply     Kind = 27
+	KindReplyPart Kind = 28
+)
+
 // KindDeletion has events for leaves, each of which withdraws its signer's current value for the
 // same key. It is numbered in the stream of the type's events.
 const KindDeletion Kind = 31
@@ -72,6 +78,9 @@ var contexts = [...]string{
 	KindFetch:         "weir/1 fetch\x00",
 	KindPage:          "weir/1 page\x00",
 	KindDeletion:      "weir/1 deletion\x00",
+
+	KindReply:     "weir/1 reply\x00",
+	KindReplyPart: "weir/1 reply part\x00",
 
 	KindDefinition:       "weir/1 deed\x00",
 	KindCountersignature: "weir/1 countersignature\x00",

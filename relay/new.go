@@ -30,6 +30,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/replies"
 	"github.com/weir-relay/weir/relay/internal/reports"
 	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/review"
@@ -172,6 +173,7 @@ func (r *Relay) buildRouting(cfg Config) {
 	})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
+	r.replies = replies.New(replies.Setup{Authority: r.authority, Lists: r.lists, Reporter: r.monitor, Mesh: r.meshView, Cluster: r.cluster, Quota: &r.quota})
 	r.issuance = issuance.New(issuance.Setup{Authority: r.authority, Gossip: r.gossip, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)
 	r.releaser = review.NewReleaser(review.ReleaserSetup{Queue: r.review, Store: r.store, Cluster: r.cluster, Broker: r.broker, Log: r.journal, Retention: r.retention})
@@ -179,10 +181,10 @@ func (r *Relay) buildRouting(cfg Config) {
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),
 		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Issuance: r.issuance, Broker: r.broker, Records: r.db, Log: log,
-		Peers: cfg.Peers, Join: cfg.Join, Public: cfg.Public, Dial: cfg.Dial, LookupIP: cfg.LookupIP,
+		Replies: r.replies, Peers: cfg.Peers, Join: cfg.Join, Public: cfg.Public, Dial: cfg.Dial, LookupIP: cfg.LookupIP,
 	})
 	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
 		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Durable: r.durable, Reports: r.intake, Issuance: r.issuance,
-		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists,
+		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists, Replies: r.replies,
 	})
 }

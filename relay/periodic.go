@@ -43,6 +43,7 @@ func (r *Relay) prune(ctx context.Context) {
 	arrival := r.clients.Watch()
 	for ok := true; ok; ok = async.Sleep(ctx, pruneEvery) {
 		r.gate.Prune(time.Now())
+		r.replies.Prune(time.Now())
 		r.authority.Maintain(time.Now())
 		if r.links.Busy() || r.clients.Len() > 0 {
 			continue

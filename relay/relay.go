@@ -34,6 +34,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/replies"
 	"github.com/weir-relay/weir/relay/internal/reports"
 	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/review"
@@ -76,6 +77,7 @@ type Relay struct {
 	journal         *journal.Journal
 	retainer        *retention.Keeper
 	durable         *durable.Service
+	replies         *replies.Service
 	intake          *reports.Intake
 	issuance        *issuance.Service
 	broker          *broker.Broker

@@ -61,7 +61,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	return r.recorder.During(func() error {
 		return session.Serve(ctx, ln, session.Setup{
 			Authority: r.authority, Issuance: r.issuance, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
-			Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
+			Replies: r.replies, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
 		})
 	})
 }

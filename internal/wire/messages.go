@@ -66,6 +66,8 @@ type Welcome struct {
 	Atomic bool `json:"atomic,omitzero"`
 	// Current says that it knows [OpCurrent] and packets of deletions.
 	Current bool `json:"current,omitzero"`
+	// Replies says that requests can be answered.
+	Replies bool `json:"replies,omitzero"`
 	// Link answers the hello's.
 	Link *LinkOffer `json:"link,omitzero"`
 }

@@ -147,7 +147,7 @@ func (p *Peer) verify(now time.Time, packet *pla.Packet) *wire.Refusal {
 	if err == nil {
 		err = p.gate.signatures.verify(now, packet, key)
 	}
-	if packet.Kind.HasEvents() {
+	if packet.Kind.HasEvents() || packet.Kind == pla.KindReply {
 		p.key = key
 	}
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/replies"
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
 
@@ -32,6 +33,7 @@ type ListenerSetup struct {
 	Journal   Journal
 	Durable   Durable
 	Reports   *reports.Intake
+	Replies   *replies.Service
 	Issuance  *issuance.Service
 	Links     Links
 	Clients   *conn.Clients

@@ -25,6 +25,7 @@ type message struct {
 	Spent     *spent       `json:"spent,omitzero"`
 	Gap       *gap         `json:"gap,omitzero"`
 	Write     *WriteNotice `json:"tidings,omitzero"`
+	Reply     bool         `json:"reply,omitzero"` // its signer's chain and its packet follow
 	Search    *search      `json:"search,omitzero"`
 	Found     *found       `json:"found,omitzero"`
 

@@ -139,6 +139,8 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 		if cred := r.setup.Authority.Verify(m.Spent.Chain); cred != nil {
 			r.setup.Gate.Charge(now, admission.Payer{Publisher: cred, Addr: m.Spent.Addr, Type: m.Spent.Type}, m.Spent.Events, m.Spent.Bytes)
 		}
+	case m.Reply:
+		r.setup.Replies.Deliver(now, tail)
 	case m.Write != nil:
 		r.setup.Journal.HandleWrite(*m.Write)
 	case m.Heartbeat != nil:

@@ -169,6 +169,7 @@ func (p port) Publish(b *admission.Burst, frame *outbox.Buffer) { p.feed.Publish
 func (p port) Receive(d *mesh.Datagram) {
 	p.setup.Durable.Receive(d)
 	p.setup.Reports.Receive(d)
+	p.setup.Replies.Receive(d)
 	p.setup.Issuance.Receive(d)
 	p.setup.Cluster.ShareAnswer(d)
 }

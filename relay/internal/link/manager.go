@@ -35,6 +35,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/overlay"
+	"github.com/weir-relay/weir/relay/internal/replies"
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
 
@@ -64,6 +65,7 @@ type Setup struct {
 	Cluster   *cluster.Process
 	Durable   *durable.Service
 	Reports   *reports.Intake
+	Replies   *replies.Service
 	Issuance  *issuance.Service
 	Broker    *broker.Broker
 	Records   *records.DB

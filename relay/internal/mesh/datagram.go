@@ -23,7 +23,7 @@ const (
 )
 
 // A Datagram goes from one relay to another along a path that its sender has chosen and signed,
-// over links that carry its type: all of it, unless it is about spam. Every link carries those about
+// over links that carry its type: all of it, unless it goes back to an event's ingress. Every link carries those about
 // credentials. It may be lost.
 type Datagram struct {
 	Kind    pla.Kind
@@ -64,18 +64,19 @@ func (n *Node) forwardDatagram(to identity.ID, datagram *wire.Notice) {
 	}
 }
 
-func aboutSpam(datagram *wire.Notice) bool {
-	return datagram.Kind == pla.KindReport || datagram.Kind == pla.KindReceipt
+// aboutEvent reports whether a datagram is a spam report, its receipt, or a reply.
+func aboutEvent(datagram *wire.Notice) bool {
+	return datagram.Kind == pla.KindReport || datagram.Kind == pla.KindReceipt || datagram.Kind == pla.KindReplyPart
 }
 
 func aboutCredentials(datagram *wire.Notice) bool {
 	return datagram.Kind == pla.KindApplication || datagram.Kind == pla.KindIssuance
 }
 
-// carriesDatagram lets a spam report go back over a link that has only a part of its type, as its event came.
+// carriesDatagram lets a spam report or a reply go back over a link that has only a part of its type, as its event came.
 func (l *Link) carriesDatagram(datagram *wire.Notice) bool {
 	grant, ok := l.Carries(datagram.Type)
-	return ok && (grant.Whole() || aboutSpam(datagram)) || aboutCredentials(datagram)
+	return ok && (grant.Whole() || aboutEvent(datagram)) || aboutCredentials(datagram)
 }
 
 // maySee keeps the event in a report from a relay on the way whose grant might not cover it.
@@ -89,7 +90,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	l.reader.changes = chainChanges + len(body)/datagramBytesPerChange
 	chain, packet, _ := varint.CutString(body)
 	signed, err := wire.ParseNotice(string(chain), bytes.Clone(packet))
-	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage && !aboutSpam(signed) && !aboutCredentials(signed) {
+	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage && !aboutEvent(signed) && !aboutCredentials(signed) {
 		return l.malformed("a datagram")
 	}
 	datagram, ok := parseDatagram(signed)
@@ -100,13 +101,20 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	if at < 1 || datagram.Path[at-1] != l.id || !fresh || !l.carriesDatagram(signed) {
 		return nil
 	}
+	// Clients choose how many replies there are, so too many must not leave the link unread.
+	if signed.Kind == pla.KindReplyPart {
+		l.reader.changes = 0
+		if !l.ChargeReply(now, signed.Type, len(body)) {
+			return nil
+		}
+	}
 	by, reject := l.authenticate(signed)
 	if by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Lists.Refuse(by) != nil {
 		return reject
 	}
 	if at < len(datagram.Path)-1 {
 		n.forwardDatagram(datagram.Path[at+1], signed)
-	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && (grant.Whole() || aboutSpam(signed)) || aboutCredentials(signed) {
+	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && (grant.Whole() || aboutEvent(signed)) || aboutCredentials(signed) {
 		datagram.Sender = by
 		l.port.Receive(datagram)
 	}

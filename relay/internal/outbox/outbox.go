@@ -39,6 +39,7 @@ type item struct {
 	mark    wire.Mark
 	bytes   []byte
 	buffer  *Buffer // nil if bytes is a whole frame
+	party   string  // whose share it counts against, if anyone's
 }
 
 func (it *item) cost() int64 {
@@ -77,6 +78,7 @@ type Outbox struct {
 	introduced map[[32]byte]*identity.Credential
 	lost       map[pla.StreamID]int // events dropped in this overflow, by subscription; negative if not known
 	withheld   map[withheldKey]int  // the counts of the gaps that are queued
+	shares     map[string]int       // bytes queued, by party
 	resumeAt   int64                // the size at which the overflow ends
 	last       []byte               // the frame to end with
 	finishing  bool
@@ -273,6 +275,9 @@ func (o *Outbox) pop() item {
 		if cap(o.data) > 1024 {
 			o.data = nil
 		}
+	}
+	if it.party != "" {
+		o.returnShare(&it)
 	}
 	o.size -= it.cost()
 	o.quota.Charge(-it.cost())

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
@@ -22,8 +21,8 @@ const (
 	receiptTimeout = 4 * time.Second
 	// These bound the datagrams that wait to be read, and the reports of which only some parts have come.
 	maxArrivals, maxUnfinished = 128, 32
-	// maxParts has room for the largest call, with its signer's credential.
-	maxParts = (pla.MaxSize+wire.MaxHello)/mesh.MaxDatagram + 1
+	// maxSize has room for the largest call, with its signer's credential.
+	maxSize = pla.MaxSize + wire.MaxHello
 )
 
 // Mesh is the way to other relays. A cluster's view of the mesh is one.
@@ -62,14 +61,13 @@ func (in *Intake) forward(c admin.Caller, r *report) *wire.Refusal {
 	return passOn(answer.Refusal)
 }
 
-// send returns nil if no receipt comes. The parts are numbered from 0, and end with a short one.
+// send returns nil if no receipt comes.
 func (in *Intake) send(path []identity.ID, eventType string, body []byte) *receipt {
 	subject, answered, end := in.exchanges.Begin(path[len(path)-1])
 	defer end()
-	for n, more := uint64(0), true; more; n++ {
-		part := body[:min(len(body), mesh.MaxDatagram)]
-		body, more = body[len(part):], len(part) == mesh.MaxDatagram
-		in.setup.Mesh.Send(time.Now(), &mesh.Datagram{Kind: pla.KindReport, Path: path, Type: eventType, Subject: subject, Seq: n, Body: part})
+	whole := mesh.Datagram{Kind: pla.KindReport, Path: path, Type: eventType, Subject: subject, Body: body}
+	for part := range whole.Parts() {
+		in.setup.Mesh.Send(time.Now(), part)
 	}
 	var answer receipt
 	select {
@@ -116,21 +114,15 @@ func (in *Intake) Receive(d *mesh.Datagram) {
 // Run answers the reports that other relays pass on, until ctx ends.
 func (in *Intake) Run(ctx context.Context) {
 	defer close(in.stopped)
-	unfinished, _ := lru.New[mesh.Exchange, []byte](maxUnfinished) // fails only on a size below 1
+	parts := mesh.NewJoiner(maxUnfinished, maxSize)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case d := <-in.arrivals:
-			key := mesh.Exchange{Relay: d.Path[0], Subject: d.Subject}
-			body, _ := unfinished.Peek(key)
-			unfinished.Remove(key)
-			switch {
-			case d.Seq >= uint64(maxParts) || len(body) != int(d.Seq)*mesh.MaxDatagram: // a part was lost
-			case len(d.Body) == mesh.MaxDatagram:
-				unfinished.Add(key, append(body, d.Body...))
-			default:
-				in.answer(d, in.countForwarded(time.Now(), d.Path[0], append(body, d.Body...)))
+			body, whole := parts.Add(d)
+			if whole {
+				in.answer(d, in.countForwarded(time.Now(), d.Path[0], body))
 			}
 		}
 	}

@@ -107,6 +107,10 @@ func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool,
 		return s.handlePacket(now, kind, body[0], body[1:])
 	case kind == wire.KindState, kind == wire.KindCall:
 		return s.handlePacket(now, kind, 0, body)
+	case kind == wire.KindSendReply:
+		return s.sendReply(now, body)
+	case kind == wire.KindDoneAsking:
+		return s.doneAsking(body), nil
 	case kind == wire.KindFetch:
 		if reject = s.fetch(body); reject != nil {
 			s.peer.Report(reject)

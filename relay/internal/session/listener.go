@@ -25,6 +25,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/monitor"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/replies"
 )
 
 // Setup is what the sessions of one listener work with.
@@ -39,6 +40,7 @@ type Setup struct {
 	Broker        *broker.Broker
 	Subscriptions *broker.Table
 	Durable       *durable.Service
+	Replies       *replies.Service
 	Links         *link.Manager
 	Calls         *adminapi.Router
 
@@ -102,7 +104,7 @@ type connector func(time.Time, netip.Addr, admission.Outlet) (*admission.Peer, *
 // start reports false for a connection that is not worth a handshake.
 func (l *listener) start(ctx context.Context, raw net.Conn, connect connector) bool {
 	s, now := &session{Conn: conn.New(raw, l.Quota), relay: l}, time.Now()
-	s.Client = l.Broker.Connect(s)
+	s.Client, s.requests = l.Broker.Connect(s), l.Replies.Connect(s)
 	var refusal *wire.Refusal
 	if s.peer, refusal = connect(now, conn.AddrOf(raw), s); refusal != nil {
 		return false

@@ -16,6 +16,7 @@ func (s *session) Hold(d time.Duration) { s.Pause(d) }
 
 func (s *session) Ack(a wire.Ack) {
 	s.tap.Publish(s.reader.arrived, s.reader.burst, a.Next, nil)
+	s.requests.Open(s.reader.arrived, s.reader.burst)
 	s.Acknowledge(s.reader.burst, a)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/recording"
+	"github.com/weir-relay/weir/relay/internal/replies"
 )
 
 // A session is one client's connection. One goroutine reads it, and its outbox writes it.
@@ -27,9 +28,10 @@ type session struct {
 	welcomed   atomic.Bool
 	readsMarks bool // as its hello has said
 
-	reader reader
-	trust  trustState
-	stored storedSubscriptions
+	reader   reader
+	trust    trustState
+	stored   storedSubscriptions
+	requests *replies.Client
 
 	probes     sync.Map // from a subject to its *broker.Probe
 	probesLeft int
@@ -73,6 +75,7 @@ func (s *session) serve() error {
 func (s *session) leave() {
 	s.tap.Close(time.Now())
 	s.peer.Close(time.Now())
+	s.requests.Close()
 	s.Wait() // for acks that await the store
 	s.stored.running.Wait()
 }
