@@ -45,7 +45,7 @@ func (q *sendQueue) settle(now time.Time, packet sentPacket, ack *wire.Ack) erro
 		return wire.Unexpected(wire.KindAck)
 	}
 	if len(ack.Refused) > 0 && len(f.batches) > 0 && f.batches[0].atomic {
-		q.decide(f, end, refuseBatch(ack.Refused, packet.first-f.stream.first))
+		q.decide(f, end, refuseBatch(ack.Refused, packet.first-f.stream.first, f.batches[0].count))
 	}
 	for refused, held := ack.Refused, ack.Held; len(refused)+len(held) > 0; {
 		var x wire.Exception

@@ -65,13 +65,13 @@ func sizeOf(events []event.Event) (bytes int) {
 	return bytes
 }
 
-// refuseBatch takes an ack's refusals of a batch whose first event has the number first.
-func refuseBatch(refused []wire.Exception, first uint64) error {
+// refuseBatch takes an ack's refusals of a batch of count events, whose first has the number first.
+func refuseBatch(refused []wire.Exception, first uint64, count int) error {
 	x := refused[max(0, slices.IndexFunc(refused, func(x wire.Exception) bool { return x.Refusal.Reason != wire.Aborted }))]
 	if x.Refusal.Reason == wire.Replay { // the relay has forgotten its first answer
 		return fmt.Errorf("%w (%w)", refusalOf(x.Refusal), ErrOutcomeUnknown)
 	}
-	return &BatchError{int(min(x.Seq-first, MaxBatchEvents)), refusalOf(x.Refusal)}
+	return &BatchError{int(min(x.Seq-first, uint64(count-1))), refusalOf(x.Refusal)}
 }
 
 // failUnsendable fails the next batches that cannot go on this connection, once all before them

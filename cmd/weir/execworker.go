@@ -73,6 +73,8 @@ func (w *worker) follow(ctx context.Context, sub *client.Subscription) error {
 			w.noteGap(err)
 		case err != nil:
 			return cmp.Or(sub.Ack(), whyEnded(ctx, err))
+		case m.Deleted():
+			noteDeletion(&m)
 		default:
 			if err := w.do(eventJob(m)); err != nil {
 				return err

@@ -113,7 +113,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 	}
 	g.register(root)
 	addGroup(root, "Start here", demoCommand(g), upCommand(g), enrollCommand(g))
-	addGroup(root, "Publish and subscribe", pubCommand(g), subCommand(g), proxyCommand(g), verifyCommand(g), matchCommand(g), typeCommand(g))
+	addGroup(root, "Publish and subscribe", pubCommand(g), subCommand(g), getCommand(g), proxyCommand(g), verifyCommand(g), matchCommand(g), typeCommand(g))
 	addGroup(root, "Look after a home", idCommand(g), doctorCommand(g), renewCommand(g), rotateCommand(g), rootKeyCommand(g), backupCommand(g), restoreCommand(g))
 	addGroup(root, "Run a relay", initCommand(g), relayCommand(g), policyCommand(g), statusCommand(g), consoleCommand(g),
 		peersCommand(g), routesCommand(g), auditCommand(g), benchCommand(g))

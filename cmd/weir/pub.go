@@ -24,6 +24,8 @@ type pubRun struct {
 	eventType string
 	advertise string
 	keepGoing bool
+	atomic    bool
+	deletes   bool
 	timeout   duration
 	input     inputFlags
 	sealing   sealFlags
@@ -49,6 +51,7 @@ type entry struct {
 	line    int
 	receipt client.Receipt
 	err     error
+	batch   []int // the lines of an atomic batch, for which it then stands
 }
 
 func pubCommand(g *globals) *cobra.Command {
@@ -66,11 +69,17 @@ A relay may hold events that look like spam. They are acknowledged and stored, a
 are delivered if they are released, so do not send them again. A line that starts
 with "held" on standard error says how many, why, and who can release them.
 
+--atomic reads all of the input first, up to 1,024 events and 480 KiB, and the relay
+admits all of it or none. For a type with a key, --delete withdraws this publisher's
+current values for the keys of the events, which need no other attributes.
+
 --encrypt-to keeps fields from the relays, which route on the rest. An event that
 lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 		Example: `  echo '{"mag": 5.1, "place": "Test Ridge"}' | weir pub quake
   weir pub quake quakes.jsonl --advertise 'mag >= 2' --keep-going --json
   weir pub quake quakes.csv.gz
+  weir pub transfer legs.jsonl --atomic
+  echo '{"station": "perth"}' | weir pub gauge --delete
   weir pub visit visits.jsonl --encrypt-to recipients.txt --seal patient.name,notes`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.eventType = args[0]
@@ -79,6 +88,9 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 			}
 			if _, err := parseFilter(p.advertise); err != nil {
 				return err
+			}
+			if p.atomic && p.keepGoing {
+				return badInputf("--atomic publishes all of the input or none, and --keep-going as much as it can; choose one")
 			}
 			if err := p.sealing.parse(cmd); err != nil {
 				return err
@@ -98,6 +110,8 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 	}
 	cmd.Flags().StringVar(&p.advertise, "advertise", "", "promise that the events match this `FILTER` (default the credential's grant)")
 	cmd.Flags().BoolVar(&p.keepGoing, "keep-going", false, "go on past refused events and unreadable lines")
+	cmd.Flags().BoolVar(&p.atomic, "atomic", false, "have all of the input admitted, or none")
+	cmd.Flags().BoolVar(&p.deletes, "delete", false, "withdraw this publisher's current values for the keys of the events")
 	p.input.register(cmd)
 	p.sealing.register(cmd)
 	timeoutFlag(cmd, &p.timeout)
@@ -124,7 +138,11 @@ func (p *pubRun) run(ctx context.Context, in *os.File) error {
 	if p.input.Schema == nil {
 		p.input.Schema = func(names []string) ([]schema.Column, error) { return p.askSchema(reading, c, cfg, names) }
 	}
-	go p.read(reading, c, p.input.readUntil(reading, in), entries)
+	read := p.read
+	if p.atomic {
+		read = p.readBatch
+	}
+	go read(reading, c, p.input.readUntil(reading, in), entries)
 	// Closing settles every receipt, so an answer that is on its way at a signal counts.
 	closeClient := sync.OnceFunc(func() {
 		stopReading()
@@ -200,13 +218,26 @@ func (p *pubRun) read(ctx context.Context, c *client.Client, in eventfile.Reader
 	}
 }
 
-func (p *pubRun) send(ctx context.Context, c *client.Client, e event.Event) (_ client.Receipt, err error) {
-	if p.sealer != nil {
-		if e, err = p.sealer.Seal(p.eventType, e); err != nil {
-			return client.Receipt{}, badInput{err}
-		}
+func (p *pubRun) send(ctx context.Context, c *client.Client, e event.Event) (client.Receipt, error) {
+	switch e, err := p.seal(e); {
+	case err != nil:
+		return client.Receipt{}, err
+	case p.deletes:
+		return c.SendDelete(ctx, p.eventType, e)
+	default:
+		return c.Send(ctx, p.eventType, e)
 	}
-	return c.Send(ctx, p.eventType, e)
+}
+
+func (p *pubRun) seal(e event.Event) (event.Event, error) {
+	if p.sealer == nil {
+		return e, nil
+	}
+	sealed, err := p.sealer.Seal(p.eventType, e)
+	if err != nil {
+		return e, badInput{err}
+	}
+	return sealed, nil
 }
 
 // passes reports whether publishing goes on after err.
@@ -227,6 +258,9 @@ func (p *pubRun) follow(ctx context.Context, entries <-chan entry) error {
 			continue
 		}
 		e.err = p.timeout.explain(e.err)
+		if e.batch != nil {
+			return p.explainBatch(e)
+		}
 		if e.line == 0 {
 			return e.err
 		}
@@ -246,23 +280,24 @@ func (p *pubRun) follow(ctx context.Context, entries <-chan entry) error {
 
 // count notes an entry's outcome.
 func (p *pubRun) count(e entry) {
+	n := max(1, len(e.batch))
 	if e.err == nil {
-		p.acknowledged.Add(1)
+		p.acknowledged.Add(int64(n))
 		if why, held := e.receipt.Held(); held {
-			p.counts.Held++
-			p.held.add(1, why)
+			p.counts.Held += n
+			p.held.add(n, why)
 		}
 		return
 	}
 	switch refusal, ok := errors.AsType[*client.Refusal](e.err); {
-	case e.line == 0:
+	case e.line == 0 && e.batch == nil:
 		return
 	case exitStatus(e.err) == exitUsage:
-		p.counts.Unreadable++
+		p.counts.Unreadable += n
 	case ok && !refusal.Temporary && !errors.Is(e.err, client.ErrOutcomeUnknown):
-		p.counts.Refused++
+		p.counts.Refused += n
 	default:
-		p.counts.Unconfirmed++
+		p.counts.Unconfirmed += n
 	}
 }
 
@@ -298,7 +333,7 @@ func (p *pubRun) conclude(err error) error {
 		return nil
 	}
 	tally := events(p.acknowledged.Load()) + " acknowledged"
-	if p.firstLine > 0 {
+	if p.firstLine > 0 && !p.atomic {
 		tally += fmt.Sprintf("; the first that was not is on line %d", p.firstLine)
 	}
 	switch {

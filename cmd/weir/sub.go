@@ -24,6 +24,7 @@ type subRun struct {
 	idle, timeout duration
 	times         subTimes
 	durable       string
+	current       currentFlags
 	signed, meta  bool
 	spam          client.Spam
 	pattern       patternFlags
@@ -54,6 +55,7 @@ For a type that the relay retains, --durable goes on from where the last run wit
 that name stopped, and --since starts in the past. Neither misses events in an outage.
 --idle starts to count once the past has been read.
 
+` + currentHelp + `
 ` + execHelp + `
 ` + timesHelp + `
 A relay marks the events that look like spam, or holds them until they are released.
@@ -68,6 +70,7 @@ cannot go with --signed.
 With a pattern, FILTER applies to every step.`,
 		Example: `  weir sub quake 'mag >= 4.5'
   weir sub quake "place LIKE '%Alaska' AND depth < 10" --count 10 --signed
+  weir sub gauge "river = 'Tay'" --current
   weir sub quake 'mag >= 4.5' --durable pager
   weir sub quake 'mag >= 4.5' --durable pager --exec ./page.sh
   weir sub quake 'mag >= 4.5' --since 2026-03-01 --until 2026-03-02 --pace 60
@@ -87,11 +90,11 @@ With a pattern, FILTER applies to every step.`,
 			if err := s.checkPattern(cmd, eventType, f); err != nil {
 				return err
 			}
-			if err := s.decrypt.parse(cmd, g, s.signed); err != nil {
+			if err := s.checkOutput(cmd); err != nil {
 				return err
 			}
-			if s.meta && s.signed {
-				return badInputf("a signed line has the type, publisher and time already, and nothing that the publisher did not sign; choose --signed or --meta")
+			if err := s.current.check(cmd); err != nil {
+				return err
 			}
 			if err := s.times.check(cmd, s.durable); err != nil {
 				return err
@@ -114,18 +117,31 @@ With a pattern, FILTER applies to every step.`,
 	}
 	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events, or matches of a pattern")
 	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event, while connected and caught up")
-	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
-	cmd.Flags().BoolVar(&s.meta, "meta", false, "print each event with its type, publisher and time, and why it is suspect if it is")
-	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "which suspect events to take, as a `CHOICE` of mark, drop or all")
 	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
+	s.registerOutput(cmd)
+	s.current.register(cmd)
 	s.exec.register(cmd)
 	s.dead.register(cmd)
 	s.times.register(cmd)
 	s.pattern.register(cmd)
-	s.decrypt.register(cmd)
 	timeoutFlag(cmd, &s.timeout)
 	g.registerOIDC(cmd, &s.timeout)
 	return cmd
+}
+
+// registerOutput adds the flags that sub shares with get.
+func (s *subRun) registerOutput(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
+	cmd.Flags().BoolVar(&s.meta, "meta", false, "print each event with its type, publisher and time, and why it is suspect if it is")
+	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "which suspect events to take, as a `CHOICE` of mark, drop or all")
+	s.decrypt.register(cmd)
+}
+
+func (s *subRun) checkOutput(cmd *cobra.Command) error {
+	if s.meta && s.signed {
+		return badInputf("a signed line has the type, publisher and time already, and nothing that the publisher did not sign; choose --signed or --meta")
+	}
+	return s.decrypt.parse(cmd, s.globals, s.signed)
 }
 
 func (s *subRun) runUntilSignal(eventType, filterText string) error {
@@ -134,7 +150,7 @@ func (s *subRun) runUntilSignal(eventType, filterText string) error {
 	done := make(chan error, 2)
 	go func() {
 		err := s.run(ctx, eventType, filterText)
-		if errors.Is(err, errInterrupted) {
+		if errors.Is(err, errInterrupted) && !s.current.only {
 			err = nil // a signal is the usual way to stop
 		}
 		done <- err
@@ -162,11 +178,16 @@ func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 	if s.pattern.given {
 		begin = s.watch
 	}
+	if s.current.first || s.current.only {
+		begin = s.readValues
+	}
 	printAll, caughtUp, err := begin(subscribing, c, eventType, filterText, w)
 	if err != nil {
 		return s.timeout.explain(err)
 	}
-	note("subscribed to %s", eventType)
+	if !s.current.only {
+		note("subscribed to %s", eventType)
+	}
 	if s.decrypt.wanted && (filterText != "" || s.pattern.given) {
 		note("Filters see only clear fields: one that needs a sealed field never matches.")
 	}

@@ -19,6 +19,7 @@ type metaLine struct {
 	Time      time.Time   `json:"time"`
 	Event     event.Event `json:"event"`
 	Suspect   string      `json:"suspect,omitempty"`
+	Deleted   bool        `json:"deleted,omitzero"`
 }
 
 func (s *subRun) write(out *bufio.Writer, m *client.Message) error {
@@ -38,7 +39,7 @@ func (s *subRun) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
 	if !s.meta {
 		return m.Event.AppendJSON(dst), nil
 	}
-	line, err := json.Marshal(&metaLine{m.Type, m.Publisher.Signer().ID, m.Publisher.Name(), m.Time.UTC(), m.Event, m.Suspect()}, jsontext.AllowInvalidUTF8(true))
+	line, err := json.Marshal(&metaLine{m.Type, m.Publisher.Signer().ID, m.Publisher.Name(), m.Time.UTC(), m.Event, m.Suspect(), m.Deleted()}, jsontext.AllowInvalidUTF8(true))
 	return append(dst, line...), err
 }
 
@@ -46,5 +47,6 @@ func (s *subRun) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
 func (s *subRun) noteGap(err error) {
 	if !s.held.addGap(err) {
 		note("%v", err)
+		s.current.incomplete = true
 	}
 }

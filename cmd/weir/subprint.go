@@ -100,7 +100,11 @@ func (s *subRun) print(ctx context.Context, sub *client.Subscription, out *bufio
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if err == nil && !s.decrypt.open(&m) {
+		if err == nil && m.Deleted() && !s.meta {
+			noteDeletion(&m)
+			continue
+		}
+		if err == nil && !m.Deleted() && !s.decrypt.open(&m) {
 			continue
 		}
 		if err == nil {

@@ -71,7 +71,7 @@ func explain(err error) *failure {
 		return failf(http.StatusServiceUnavailable, wire.Unavailable, "the relay does not answer; try again later")
 	case errors.Is(err, context.Canceled), errors.Is(err, client.ErrClosed):
 		return stopping()
-	case errors.Is(err, event.ErrTooLarge):
+	case errors.Is(err, event.ErrTooLarge), errors.Is(err, client.ErrBatchTooLarge):
 		return failf(http.StatusRequestEntityTooLarge, wire.TooLarge, "%v", err)
 	default:
 		return failf(http.StatusBadRequest, badInput, "%v", err)

@@ -96,9 +96,6 @@ func openSource(r *http.Request, in io.Reader, relay *upstream) (source, error) 
 			return nil, err
 		}
 	}
-	if r.URL.RawQuery != "" {
-		return nil, errors.New("a POST takes no parameters; put the type in the path and the attributes in the body, or use GET to subscribe")
-	}
 	if r.ContentLength > maxBody {
 		return nil, &http.MaxBytesError{Limit: maxBody}
 	}

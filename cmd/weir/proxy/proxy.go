@@ -117,7 +117,7 @@ func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
 func (p *Proxy) routes(running, acks context.Context) http.Handler {
 	post := p.posts.limit("POST requests", func(w http.ResponseWriter, r *http.Request) { p.publish(running, acks, w, r) })
 	get := p.streams.limit("streams", func(w http.ResponseWriter, r *http.Request) { p.subscribe(running, w, r) })
-	const usage = "use POST /events/TYPE, GET /events/TYPE, or POST /events for CloudEvents"
+	const usage = "use POST /events/TYPE, GET /events/TYPE, GET /current/TYPE, or POST /events for CloudEvents"
 	otherwise := func(allow string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", allow)
@@ -128,6 +128,8 @@ func (p *Proxy) routes(running, acks context.Context) http.Handler {
 	mux.Handle("POST /events", post)
 	mux.Handle("POST /events/{type}", post)
 	mux.Handle("GET /events/{type}", get)
+	mux.Handle("GET /current/{type}", p.streams.limit("streams", func(w http.ResponseWriter, r *http.Request) { p.getValues(running, w, r) }))
+	mux.Handle("/current/{type}", otherwise("GET"))
 	mux.Handle("HEAD /events/{type}", otherwise("GET, POST"))
 	mux.Handle("/events/{type}", otherwise("GET, POST"))
 	mux.Handle("/events", otherwise("POST"))

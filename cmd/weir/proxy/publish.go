@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
 )
 
@@ -22,6 +23,7 @@ const (
 type publication struct {
 	relay  *upstream
 	client *client.Client
+	postOptions
 
 	answer
 	pending []pendingEvent // oldest first
@@ -39,13 +41,20 @@ func (p *Proxy) publish(running, acks context.Context, w http.ResponseWriter, r 
 	in := newBody(running, w, r)
 	defer context.AfterFunc(running, func() { in.allow(0) })()
 	pub := &publication{relay: p.relay}
-	next, err := openSource(r, in, p.relay)
+	var next source
+	err := pub.postOptions.read(r)
+	if err == nil {
+		next, err = openSource(r, in, p.relay)
+	}
 	if err == nil {
 		pub.client, err = p.relay.connected(running)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		pub.end = explain(err)
-	} else {
+	case pub.atomic:
+		pub.runAtomic(acks, next)
+	default:
 		pub.run(acks, next)
 	}
 	if pub.end != nil {
@@ -63,7 +72,7 @@ func (p *publication) run(ctx context.Context, next source) {
 		}
 		f := pendingEvent{eventType: n.eventType, number: number, line: n.line}
 		if err == nil {
-			f.receipt, err = p.send(ctx, n)
+			f.receipt, err = p.send(ctx, n.eventType, n.event)
 		}
 		if err != nil {
 			p.end = f.failed(err)
@@ -79,16 +88,26 @@ func (p *publication) run(ctx context.Context, next source) {
 	}
 }
 
-func (p *publication) send(ctx context.Context, n entry) (client.Receipt, error) {
-	if err := p.relay.stallCause(n.eventType); err != nil {
+// send takes one event, or an atomic batch.
+func (p *publication) send(ctx context.Context, eventType string, events ...event.Event) (client.Receipt, error) {
+	if err := p.relay.stallCause(eventType); err != nil {
 		return client.Receipt{}, err
 	}
 	ctx, cancel := async.Timeout(ctx, p.relay.timeout)
 	defer cancel()
-	if err := p.relay.advertise(ctx, p.client, n.eventType); err != nil {
+	if err := p.relay.advertise(ctx, p.client, eventType); err != nil {
 		return client.Receipt{}, err
 	}
-	return p.client.Send(ctx, n.eventType, n.event)
+	switch {
+	case p.atomic && p.deletes:
+		return p.client.SendDeleteAll(ctx, eventType, events...)
+	case p.atomic:
+		return p.client.SendAll(ctx, eventType, events...)
+	case p.deletes:
+		return p.client.SendDelete(ctx, eventType, events[0])
+	default:
+		return p.client.Send(ctx, eventType, events[0])
+	}
 }
 
 // settle waits for the oldest event. If that has no answer in time, it gives up on them all.
@@ -137,7 +156,7 @@ func (p *publication) count(ctx context.Context, f pendingEvent) {
 		p.Refused++
 		p.relay.noteRefusal(f.eventType, err)
 	}
-	if len(p.Errors) < maxListed {
+	if len(p.Errors) < maxListed && (!p.atomic || f.number == blamed(err)) {
 		p.Errors = append(p.Errors, f.failed(err))
 	}
 }

@@ -61,11 +61,16 @@ func (s *stream) extend() {
 
 // send puts the id last, so that a reader who notes it at once has had the data.
 func (s *stream) send(kind, id string, data any) {
+	s.printf("event: %s\ndata: %s\nid: %s\n\n", kind, s.encode(data), id)
+}
+
+// encode returns one line of JSON.
+func (s *stream) encode(data any) string {
 	text, err := json.Marshal(data, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		s.err = err
 	}
-	s.printf("event: %s\ndata: %s\nid: %s\n\n", kind, otherLineEnds.Replace(string(text)), id)
+	return otherLineEnds.Replace(string(text))
 }
 
 func (s *stream) heartbeat(id string) { s.printf(": heartbeat\nid: %s\n\n", id) }

@@ -24,7 +24,8 @@ const heartbeat = 15 * time.Second
 const liveID = "live"
 
 // asParameters rewords the relay's advice, which names the flags of `weir sub`.
-var asParameters = strings.NewReplacer("--durable and --since", "the parameter since", "`weir sub --spam ", "the parameter `spam=")
+var asParameters = strings.NewReplacer("--durable and --since", "the parameter since", "without --current", "without the parameter current",
+	"`weir sub --spam ", "the parameter `spam=")
 
 // A delivery is an event whose signature and grant have been checked.
 type delivery struct {
@@ -86,12 +87,7 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 	}
 	sub, err := p.relay.subscribe(ctx, r.PathValue("type"), filterText, from)
 	if err != nil {
-		f := explain(err)
-		if errors.Is(err, client.ErrTooLarge) { // too many subscriptions
-			f.status = http.StatusTooManyRequests
-		}
-		f.Message = asParameters.Replace(f.Message)
-		turnAway(w, r, f)
+		turnAway(w, r, explainRead(err))
 		return
 	}
 	defer sub.Close()
@@ -101,14 +97,30 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 	if isEventSource(r) {
 		out.retry(1) // in place of any longer wait that it was told before
 	}
-	retained := sub.Position() != ""
+	retained := sub.Position() != "" || from.Current
 	// The gap goes first: were the stream cut after an id, nothing would tell of it again.
-	if lastID == liveID || lastID != "" && !retained {
+	if lastID == liveID && from.Current {
+		out.send("gap", liveID, valuesAgain)
+	} else if lastID == liveID || lastID != "" && !retained {
 		out.send("gap", idOf(sub), gapNotice{Reason: "not-retained", Message: "events may have been missed since the last stream; " +
 			"only one on a type that the relay retains can be resumed"})
 	}
 	out.send("ready", idOf(sub), readyNotice{retained})
+	sub.OnCaughtUp(func() {
+		out.send("caught-up", idOf(sub), struct{}{})
+		_ = out.flush() // forward sees it
+	})
 	forward(ctx, sub, out)
+}
+
+// explainRead is explain for a subscription that could not start.
+func explainRead(err error) *failure {
+	f := explain(err)
+	if errors.Is(err, client.ErrTooLarge) { // too many subscriptions
+		f.status = http.StatusTooManyRequests
+	}
+	f.Message = asParameters.Replace(f.Message)
+	return f
 }
 
 func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
@@ -142,9 +154,16 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 			if err := from.Spam.UnmarshalText([]byte(values[0])); err != nil {
 				return "", from, fmt.Errorf("spam: %w", err)
 			}
+		case name == "current":
+			if from.Current, err = readSwitch(name, values[0]); err != nil {
+				return "", from, err
+			}
 		default:
-			return "", from, fmt.Errorf("there is no parameter %.40q; use filter, since and spam", name)
+			return "", from, fmt.Errorf("there is no parameter %.40q; use filter, since, current and spam", name)
 		}
+	}
+	if from.Current && query.Has("since") {
+		return "", from, errors.New("current values are those of now; give current or since, not both")
 	}
 	return filterText, from, nil
 }
@@ -173,6 +192,8 @@ func forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) er
 			out.send("gap", idOf(sub), noticeOf(gap))
 		} else if err != nil {
 			return err
+		} else if m.Deleted() {
+			out.send("deleted", idOf(sub), deliveryOf(&m))
 		} else {
 			out.send("message", idOf(sub), deliveryOf(&m))
 		}

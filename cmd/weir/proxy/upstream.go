@@ -107,6 +107,11 @@ func (u *upstream) subscribe(ctx context.Context, eventType, filterText string, 
 	if err != nil {
 		return nil, err
 	}
+	if from.Current {
+		ctx, cancel := async.Timeout(ctx, u.timeout)
+		defer cancel()
+		return c.Follow(ctx, eventType, filterText, from)
+	}
 	wantsPast := from.Since != 0 || from.Position != ""
 	if found, _ := u.live.Get(eventType); wantsPast || time.Since(found) > liveCacheTime {
 		timeout := u.timeout
