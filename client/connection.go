@@ -70,6 +70,10 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 		return c.deliver(now, mark, body)
 	case wire.KindStored:
 		return c.deliverStored(now, mark, body)
+	case wire.KindJob:
+		return c.receiveJob(now, body)
+	case wire.KindNews:
+		return c.receiveNews(body)
 	case wire.KindAck:
 		ack, err := wire.ParseAck(body)
 		if err != nil {
@@ -160,7 +164,7 @@ func (c *Client) deliver(now time.Time, mark wire.Mark, body []byte) error {
 // send signs and writes whatever is due, control frames first.
 func (c *Client) send(ctx context.Context, l *connection) error {
 	s := sender{signer: pla.NewSigner(c.cfg.Identity.Key), relay: l.Relay.ID(), marks: l.Marks, replies: l.Replies}
-	s.atomic, s.current = l.Atomic, l.Current
+	s.atomic, s.current, s.groups = l.Atomic, l.Current, l.Groups
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var armed time.Time // when the timer fires
@@ -203,6 +207,7 @@ type sender struct {
 	atomic     bool // it keeps atomic batches whole
 	current    bool // it knows current values and deletions
 	replies    bool // it passes on replies
+	groups     bool // it has worker groups
 	leaves     [][]byte
 	out        []byte
 }

@@ -33,6 +33,7 @@ type registration struct {
 	spam      wire.Spam // of a subscription
 	inbox     *inbox    // of a subscription
 	fetcher   *fetcher  // of a stored subscription
+	group     *Group    // of a member of one, which has neither inbox nor fetcher
 	implied   bool      // an advertisement that publishing made
 
 	seq     uint64
@@ -53,6 +54,7 @@ type registrations struct {
 	ads        map[string][]*registration // by type
 	queue      []*registration            // to be set, or withdrawn if they are over
 	fetching   []*registration            // that have a fetch to send
+	groups     []*Group                   // that a relay has held
 	hintWants  []byte                     // frames that go before the next ping
 	credential *identity.Credential       // under which the advertisements were signed
 	unanswered int
@@ -134,6 +136,7 @@ func (rs *registrations) finish(reg *registration, why error) {
 	reg.err, reg.settled = why, true
 	delete(rs.bySubject, reg.subject)
 	reg.inbox.end(why)
+	reg.group.end(why)
 	rs.changed.Notify()
 }
 
@@ -142,6 +145,7 @@ func (rs *registrations) send(now time.Time, s *sender) (due time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	s.out = rs.appendFetches(s.out)
+	rs.appendGroupFrames(s)
 	if rs.credential != s.credential {
 		rs.credential = s.credential
 		rs.signAdsAgain(now)
@@ -162,7 +166,7 @@ func (rs *registrations) send(now time.Time, s *sender) (due time.Time) {
 			body = []byte{wire.OpWithdraw}
 		} else if reg.readsValues() {
 			body[0] = wire.OpCurrent
-		} else if reg.fetcher != nil {
+		} else if reg.fetcher != nil || reg.group != nil {
 			body[0] = wire.OpFollow
 		}
 		if reg.err == nil && s.marks {
@@ -200,6 +204,9 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 		if reg.fetcher != nil {
 			rs.held(reg, result.Stamp)
 		}
+		if reg.group != nil {
+			rs.holdGroup(reg.group)
+		}
 		if !result.CatchingUp {
 			reg.inbox.endBacklog()
 		}
@@ -207,6 +214,7 @@ func (rs *registrations) answered(now time.Time, result *wire.Result) {
 		return
 	}
 	reg.inbox.fallBehind()
+	reg.group.endRound()
 	r := refusalOf(result.Refusal)
 	if reg.settled && r.Reason == string(wire.TooLarge) {
 		// The relay may not yet have noticed the end of the connection that held it.
@@ -265,7 +273,7 @@ func (rs *registrations) connected() {
 	for _, reg := range rs.bySubject {
 		// Advertisements wait until they are needed.
 		reg.pending = false
-		if reg.inbox != nil || !reg.settled {
+		if reg.inbox != nil || reg.group != nil || !reg.settled {
 			rs.ask(reg)
 		}
 	}
@@ -282,6 +290,7 @@ func (rs *registrations) disconnected(cause *Refusal) {
 		if !reg.held.IsZero() {
 			reg.held = time.Time{}
 			reg.inbox.fallBehind()
+			reg.group.endRound()
 			if reg.inbox != nil && reg.fetcher == nil {
 				reg.inbox.addGap(Gap{Cause: cause})
 			}

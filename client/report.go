@@ -23,39 +23,44 @@ func (c *Client) Report(ctx context.Context, m Message) error {
 	if err != nil {
 		return err
 	}
+	_, err = call(ctx, c, admin.SpamReport, admin.SpamComplaint{Proof: text})
+	return err
+}
+
+// call waits out temporary refusals until ctx ends.
+func call[Request, Item any](ctx context.Context, c *Client, method admin.Method[Request, Item], request Request) ([]Item, error) {
 	var last *Refusal
 	for backoff := (async.Backoff{First: firstBackoff, Max: maxBackoff}); ctx.Err() == nil; {
 		select {
 		case <-c.done:
-			return c.Err()
+			return nil, c.Err()
 		default:
 		}
-		err := c.reportOnce(ctx, text)
+		items, err := callOnce(ctx, c, method, request)
 		refusal, refused := errors.AsType[*wire.Refusal](err)
 		switch {
 		case !refused:
-			return err
+			return items, err
 		case !refusal.Temporary:
-			return refusalOf(refusal)
+			return nil, refusalOf(refusal)
 		case ctx.Err() == nil: // an attempt that was cut short says nothing of the cause
 			last = refusalOf(refusal)
 			backoff.Wait(ctx, refusal.Retry())
 		}
 	}
 	if last == nil {
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	return fmt.Errorf("%w (%w)", last, ctx.Err())
+	return nil, fmt.Errorf("%w (%w)", last, ctx.Err())
 }
 
-// reportOnce has a connection of its own, since the relay reads nothing else from one while it waits for another relay.
-func (c *Client) reportOnce(ctx context.Context, proof string) error {
+// callOnce has a connection of its own, since the relay reads nothing else from one while it waits for another relay.
+func callOnce[Request, Item any](ctx context.Context, c *Client, method admin.Method[Request, Item], request Request) ([]Item, error) {
 	self := &identity.Identity{Key: c.cfg.Identity.Key, Credential: c.Credential(), Roots: c.self.Roots()}
 	conn, err := adminclient.Dial(adminclient.WithDialer(ctx, c.cfg.Dial), c.cfg.Relay, nil, self)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer conn.Close()
-	_, err = adminclient.Do(ctx, conn, admin.SpamReport, admin.SpamComplaint{Proof: proof})
-	return err
+	return adminclient.Do(ctx, conn, method, request)
 }

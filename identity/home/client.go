@@ -146,12 +146,12 @@ func (c *Client) addRevoked(entries []string) error {
 
 // A Greeting is what the opening exchange settled.
 type Greeting struct {
-	Relay                    *identity.Credential
-	Skew                     time.Duration // how far the relay's clock is ahead
-	Keepalive                time.Duration
-	Credit                   wire.Credit
-	Marks                    bool // a subscription may choose its [wire.Spam]
-	Atomic, Current, Replies bool // as in [wire.Welcome]
+	Relay                            *identity.Credential
+	Skew                             time.Duration // how far the relay's clock is ahead
+	Keepalive                        time.Duration
+	Credit                           wire.Credit
+	Marks                            bool // a subscription may choose its [wire.Spam]
+	Atomic, Current, Replies, Groups bool // as in [wire.Welcome]
 }
 
 // Greet runs the opening exchange. It shows the client's credential only to a relay
@@ -178,7 +178,7 @@ func (c *Client) Greet(conn *wire.Conn) (*Greeting, error) {
 	}
 	g.Credit, g.Marks = welcome.Credit, welcome.Marks
 	g.Atomic, g.Current = welcome.Atomic, welcome.Current
-	g.Replies = welcome.Replies
+	g.Replies, g.Groups = welcome.Replies, welcome.Groups
 	g.Keepalive = time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds()))) * time.Millisecond
 	return g, nil
 }

@@ -68,6 +68,8 @@ type Welcome struct {
 	Current bool `json:"current,omitzero"`
 	// Replies says that requests can be answered.
 	Replies bool `json:"replies,omitzero"`
+	// Groups says that a stored subscription may [Join] a worker group.
+	Groups bool `json:"groups,omitzero"`
 	// Link answers the hello's.
 	Link *LinkOffer `json:"link,omitzero"`
 }
@@ -140,7 +142,7 @@ const (
 // A message is the body of a frame in JSON. These are off the packet path, and
 // a reader ignores members that it does not know.
 type message interface {
-	Hello | Welcome | Refusal | Result | Gap | Hint | Trust | Reply | Sync | Report | Fetch | ackDetail
+	Hello | Welcome | Refusal | Result | Gap | Hint | Trust | Reply | Sync | Report | Fetch | Join | Progress | News | ackDetail
 }
 
 // AppendMessage appends a frame that holds m.
