@@ -2,6 +2,7 @@ package identity
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 )
 
@@ -13,6 +14,21 @@ func (c *Credential) Stranger() bool { return c.stranger }
 // invite or a delegate. A holder that is no stranger shares its sponsor with nobody but those
 // that it issues to. The name outlasts renewals and new keys, and is fit to show.
 func (c *Credential) Sponsor() string { return c.sponsor }
+
+// Holder names the holder for as long as it is one party: through renewals, and new keys of its own,
+// its issuer's and its root. No delegate or other organisation can give its own parties another's.
+func (c *Credential) Holder() ID {
+	var ids []byte
+	for _, s := range c.steps[:max(1, len(c.steps)-1)] {
+		first := cmp.Or(s.FirstID, s.id)
+		ids = append(ids, first[:]...)
+	}
+	if !c.OfOwnOrganisation() {
+		root := c.FirstRoot()
+		ids = append(append(ids, root[:]...), 0)
+	}
+	return sha256.Sum256(ids)
+}
 
 // findSponsor believes only the step that our own root or issuer wrote of its own accord. The
 // steps below that one say what a delegate chose, even when our issuer has renewed them.

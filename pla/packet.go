@@ -168,6 +168,16 @@ func (p *Packet) AppendSubset(dst []byte, keep []int) []byte {
 	return p.tree.appendProof(dst, indexes[:len(keep)])
 }
 
+// Cut returns a packet that has only some leaves of one which was verified before, or nil if that is damaged.
+// keep is as for [Packet.AppendSubset].
+func Cut(raw []byte, keep []int) []byte {
+	var p Packet
+	if p.Parse(raw) != nil || len(keep) < len(p.Leaves) && !p.leavesMatchRoot() {
+		return nil
+	}
+	return p.AppendSubset(nil, keep)
+}
+
 // Clone returns a verified packet that outlasts the reuse of p, and shares only the bytes that
 // p was parsed from. Several goroutines may cut subsets from it at once.
 func (p *Packet) Clone() Packet {

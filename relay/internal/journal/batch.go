@@ -40,6 +40,9 @@ type Batch struct {
 	summary      []byte // a part of one
 }
 
+// StampOf returns a stamp for the entry at a place, which orders it among those of all batches.
+func (b *Batch) StampOf(place int) int64 { return b.Stamp + int64(place) }
+
 // An Entry is a packet with its admitted events, and its signer's credential. If that is lost,
 // Chain is empty, and the packet cannot be parsed.
 type Entry struct {
@@ -47,12 +50,17 @@ type Entry struct {
 	Packet []byte
 	Mark   wire.Mark
 	HeldAt int64 // a stamp, which events that are held and their release share; 0 if there is none
+	// Copied is set in a copy of current values that were stored before, and is the stamp that they had there.
+	Copied int64
 }
+
+// copyFlag is no mark, since no event is both held and released.
+const copyFlag = 0xff
 
 // hasHeldAt reports whether entries with a mark are written with that stamp.
 func hasHeldAt(m wire.Mark) bool { return m.Held() || m.Released() }
 
-func (e *Entry) size() int { return len(e.Chain) + len(e.Packet) + 3*binary.MaxVarintLen32 + 1 + 8 }
+func (e *Entry) size() int { return len(e.Chain) + len(e.Packet) + 3*binary.MaxVarintLen32 + 2*(1+8) }
 
 // Append writes the form that needs nothing beside it.
 func (b *Batch) Append(dst []byte) []byte {
@@ -91,7 +99,11 @@ func (b *Batch) appendEntries(dst []byte, places []place) []byte {
 		if !known {
 			dst = from.at.append(varint.AppendString(dst, from.chain))
 		}
-		dst = append(varint.AppendString(dst, e.Packet), byte(e.Mark))
+		dst = varint.AppendString(dst, e.Packet)
+		if e.Copied != 0 {
+			dst = binary.BigEndian.AppendUint64(append(dst, copyFlag), uint64(e.Copied))
+		}
+		dst = append(dst, byte(e.Mark))
 		if hasHeldAt(e.Mark) {
 			dst = binary.BigEndian.AppendUint64(dst, uint64(e.HeldAt))
 		}
@@ -174,7 +186,10 @@ func cutSender(data []byte, form byte, find func(place) (sender, error)) (_ send
 
 // cutMark reads what follows an entry's packet.
 func (e *Entry) cutMark(data []byte) (rest []byte, ok bool) {
-	if len(data) == 0 {
+	if len(data) > 8 && data[0] == copyFlag {
+		e.Copied, data = int64(binary.BigEndian.Uint64(data[1:])), data[9:]
+	}
+	if len(data) == 0 || data[0] == copyFlag {
 		return nil, false
 	}
 	e.Mark, rest = wire.Mark(data[0]), data[1:]

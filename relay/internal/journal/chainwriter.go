@@ -37,6 +37,9 @@ func (w *writer) placeSenders(l *Log, b *Batch) []place {
 		unplaced []sender
 		seen     = map[[pla.SenderSize]byte]bool{}
 	)
+	if l.HasValues() { // which outlast any chain
+		return places
+	}
 	for i, e := range b.Entries {
 		start := [pla.SenderSize]byte(e.Packet)
 		places[i] = w.chains.placeOf(l, e.Packet, b.Stamp)
@@ -82,7 +85,7 @@ func (w *writer) storeSenders(l *Log, senders []sender) error {
 }
 
 func (w *writer) storeChainEntry(l *Log, stream *store.Log, senders []sender) error {
-	span, held, err := stream.Contents()
+	span, held, _, err := stream.Contents()
 	if err != nil {
 		return err
 	}

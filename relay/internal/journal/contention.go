@@ -147,7 +147,10 @@ func (w *writer) takeIn(l *Log, first, last uint64) error {
 	stamp, follows := int64(0), true
 	err := l.each(first, last, func(seq uint64, b *Batch) {
 		w.note(now, l, seq, b)
-		w.clock.observe(b.Stamp)
+		w.clock.observe(b.StampOf(len(b.Entries)))
+		for i := range b.Entries {
+			l.bytes.Add(int64(b.Entries[i].size()))
+		}
 		if seq == known.seq+1 {
 			follows = b.Previous <= known.Stamp
 		}

@@ -21,6 +21,7 @@ type storedStreams struct {
 	streams  *pla.Window[int64] // with the heldAt of the last entry that is held
 	held     eventset.Set
 	released eventset.Set
+	staged   eventset.Set // the releases that share the next write
 	packet   pla.Packet
 }
 
@@ -51,11 +52,10 @@ func (s *storedStreams) add(now time.Time, r run) {
 }
 
 // unstored appends the entries that store what no log has of e: none, e itself, or parts of it.
-// The gate does not know of what was stored before a restart, or by another process. staged has
-// the releases that share this write.
-func (s *storedStreams) unstored(dst []Entry, e Entry, staged *eventset.Set) []Entry {
+// The gate does not know of what was stored before a restart, or by another process.
+func (s *storedStreams) unstored(dst []Entry, e Entry) []Entry {
 	p := &s.packet
-	if p.Parse(e.Packet) != nil {
+	if e.Copied != 0 || p.Parse(e.Packet) != nil {
 		return append(dst, e)
 	}
 	release, next := e, uint64(0)
@@ -66,7 +66,7 @@ func (s *storedStreams) unstored(dst []Entry, e Entry, staged *eventset.Set) []E
 		return append(dst, e)
 	}
 	var released, fresh []int
-	wasHeld, wasReleased, isStaged := s.held.Find(&p.Header), s.released.Open(&p.Header), staged.Open(&p.Header)
+	wasHeld, wasReleased, isStaged := s.held.Find(&p.Header), s.released.Open(&p.Header), s.staged.Open(&p.Header)
 	for i := range p.Leaves {
 		switch seq := seqOf(p, i); {
 		case !e.Mark.Released() && seq >= next:
@@ -91,9 +91,8 @@ func appendCut(dst []Entry, e Entry, p *pla.Packet, positions []int) []Entry {
 		return dst
 	}
 	if len(positions) < len(p.Leaves) {
-		// Verifying builds the tree that a proof is cut from.
-		if key, err := pla.NewPublicKey(p.Signer[:]); err == nil && p.Verify(key) == nil {
-			e.Packet = p.AppendSubset(nil, positions)
+		if cut := pla.Cut(e.Packet, positions); cut != nil {
+			e.Packet = cut
 		}
 	}
 	return append(dst, e)

@@ -1,4 +1,5 @@
-// Package journal makes the events of retained types durable, in one log for each.
+// Package journal makes the events of retained types durable, in one log for each. A type with
+// a key has a log of another kind, for its current values.
 // docs/durability.md says what that promises.
 package journal
 
@@ -113,18 +114,26 @@ func (j *Journal) StampHeld(b *admission.Burst) {
 	}
 }
 
-// Append stores the admitted events of b that its log does not have, each with its mark. It calls
+// Append stores the admitted events of b that its logs do not have, each with its mark. It calls
 // done, on another goroutine and in the order of the calls, once those and all before them are on
 // disk, or with the reason why they are not. done must be quick.
 // A release is stored once, however often it is appended.
 func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 	var last job
-	if l := j.logs.Load().byType[b.Log]; l != nil {
-		for part := range b.Parts {
+	logs := j.logs.Load().byType
+	for part := range b.Parts {
+		var packet []byte
+		for _, l := range [...]*Log{logs[b.Log], logs[b.Values]} {
+			if l == nil {
+				continue
+			}
 			if last.log != nil {
 				j.queue(last)
 			}
-			last = job{log: l, eventType: b.Type, entry: Entry{b.Publisher.String(), b.AppendSubset(nil, part.Positions), part.Mark, b.HeldAt}}
+			if packet == nil {
+				packet = b.AppendSubset(nil, part.Positions)
+			}
+			last = job{log: l, eventType: b.Type, entry: Entry{Chain: b.Publisher.String(), Packet: packet, Mark: part.Mark, HeldAt: b.HeldAt}}
 		}
 	}
 	last.done = done
@@ -133,8 +142,16 @@ func (j *Journal) Append(b *admission.Burst, done func(*wire.Refusal)) {
 }
 
 func (j *Journal) queue(work job) {
-	j.waiting.Add(work.size())
+	j.count(&work, 1)
 	j.jobs.Push(work)
+}
+
+// count adds a job to those that wait, or with -1 takes it off.
+func (j *Journal) count(work *job, sign int64) {
+	j.waiting.Add(sign * work.size())
+	if work.log != nil {
+		work.log.queued.Add(sign * int64(work.entry.size()))
+	}
 }
 
 func (j *Journal) wakeWriter() { async.Wake(j.wake) }

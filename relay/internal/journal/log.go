@@ -33,6 +33,9 @@ type Log struct {
 	needsCheckpoint atomic.Bool // its record is behind
 	newChains       atomic.Bool // some were stored since it was last tidied
 
+	bytes, queued atomic.Int64 // about how much it holds, and how much waits to be written
+	size          atomic.Int64 // as it was last measured, or 0
+
 	// These are the writer's.
 	recalled     bool // it knows which of the log's events may be sent again
 	summary      summary

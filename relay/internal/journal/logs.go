@@ -58,6 +58,9 @@ func (j *Journal) Configure(now time.Time, rules policies.Retentions) error {
 		if j.setup.Store == nil {
 			return errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
 		}
+		if _, values := policies.CutValuesLog(name); values {
+			keep.Age = store.Forever
+		}
 		wanted[name] = store.Limits{Age: keep.Age, Size: keep.Size, Flexible: keep.Flexible}
 	}
 	if j.setup.Store == nil {
@@ -86,7 +89,7 @@ func (j *Journal) Limits(now time.Time) (policies.Retentions, error) {
 	streams, err := j.setup.Store.Logs()
 	limits := policies.Retentions{}
 	for _, stream := range streams {
-		if l := j.byName[stream.Name]; l != nil {
+		if l := j.byName[stream.Name]; l != nil && !l.HasValues() {
 			limits[l.Type] = policies.Retention{Type: l.Type, Age: stream.Age.Duration(), Size: stream.Size}
 		}
 	}
@@ -271,8 +274,10 @@ func (j *Journal) adopt(now time.Time, name string) error {
 		}
 	}
 	for eventType := range event.Lineage(p.Type) {
-		if logName(eventType) == name {
-			return j.openLogs(now, []string{eventType})
+		for _, of := range []string{eventType, policies.ValuesLog(eventType)} {
+			if logName(of) == name {
+				return j.openLogs(now, []string{of})
+			}
 		}
 	}
 	return nil

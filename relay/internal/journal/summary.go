@@ -131,12 +131,12 @@ func (w *writer) note(now time.Time, l *Log, seq uint64, b *Batch) {
 	}
 	take := func(r run) {
 		s.add(r, min(b.Stamp, now.UnixNano()))
-		w.stored.add(now, r)
+		w.storedIn(l).add(now, r)
 	}
 	s.batches++
 	for _, e := range b.Entries {
 		s.bytes += len(e.Packet)
-		if w.packet.Parse(e.Packet) == nil {
+		if e.Copied == 0 && w.packet.Parse(e.Packet) == nil {
 			runsOf(e, &w.packet, b.Stamp, take)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -22,8 +23,13 @@ func (j *Journal) DiskUse() *admin.DiskUse {
 	}
 	use := &admin.DiskUse{Store: usage.Bytes, SetAside: usage.Aside}
 	use.Free, use.Total = j.setup.Store.DiskSpace()
+	byType := map[string]int64{}
 	for _, l := range j.Logs() {
-		use.Logs = append(use.Logs, admin.LogUse{Type: l.Type, Bytes: usage.Logs[l.name] + usage.Logs[l.name+store.ChainsSuffix]})
+		eventType, _ := policies.CutValuesLog(l.Type)
+		byType[eventType] += usage.Logs[l.name] + usage.Logs[l.name+store.ChainsSuffix]
+	}
+	for eventType, bytes := range byType {
+		use.Logs = append(use.Logs, admin.LogUse{Type: eventType, Bytes: bytes})
 	}
 	slices.SortFunc(use.Logs, func(a, b admin.LogUse) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Type, b.Type)) })
 	use.Logs = use.Logs[:min(len(use.Logs), maxUsageRows)]

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -21,10 +22,10 @@ const retryEvery = time.Second
 // A writer is the state of [Journal.Run].
 type writer struct {
 	*Journal
-	stored    *storedStreams
+	events    *storedStreams
+	values    *storedStreams // apart, since one event can go to both kinds of log
 	unwritten []job
 	staged    []stagedBatch
-	released  eventset.Set // the releases among them
 	buffer    []byte
 	packet    pla.Packet
 	deflate   *flate.Writer // nil until it is needed
@@ -44,7 +45,7 @@ func (j *Journal) Run(ctx context.Context) {
 		retry  <-chan time.Time
 		keeper sync.WaitGroup
 	)
-	w := writer{Journal: j, stored: newStoredStreams()}
+	w := writer{Journal: j, events: newStoredStreams(), values: newStoredStreams()}
 	keeper.Go(func() { j.keep(ctx) })
 	for ctx.Err() == nil {
 		select {
@@ -112,7 +113,11 @@ func (w *writer) prepare() error {
 			}
 		}
 		// The event may have gone to another log under an earlier rule.
-		for name := range event.Lineage(work.eventType) {
+		eventType := work.eventType
+		if work.log.HasValues() {
+			eventType = policies.ValuesLog(eventType)
+		}
+		for name := range event.Lineage(eventType) {
 			if l := w.logs.Load().byType[name]; l != nil && !l.recalled {
 				if err := w.recall(time.Now(), l); err != nil {
 					return err
@@ -128,19 +133,26 @@ func (w *writer) prepare() error {
 func (w *writer) stage() (covered int) {
 	clear(w.staged)
 	w.staged = w.staged[:0]
-	w.released = eventset.Set{Limit: setSize}
+	w.events.staged, w.values.staged = eventset.Set{Limit: setSize}, eventset.Set{Limit: setSize}
 	var room [2]Entry
 	for i, work := range w.unwritten {
 		if work.log == nil {
 			continue
 		}
-		for _, e := range w.stored.unstored(room[:0], work.entry, &w.released) {
+		for _, e := range w.storedIn(work.log).unstored(room[:0], work.entry) {
 			if !w.batchFor(work.log).add(e) {
 				return i // any part that did fit is a duplicate next time
 			}
 		}
 	}
 	return len(w.unwritten)
+}
+
+func (w *writer) storedIn(l *Log) *storedStreams {
+	if l.HasValues() {
+		return w.values
+	}
+	return w.events
 }
 
 func (w *writer) batchFor(l *Log) *stagedBatch {
@@ -179,7 +191,7 @@ func (w *writer) write() (wrote []stagedBatch, _ error) {
 		}
 	}
 	for i := range w.unwritten[:covered] {
-		w.waiting.Add(-w.unwritten[i].size())
+		w.count(&w.unwritten[i], -1)
 		w.unwritten[i].answer(nil)
 	}
 	w.unwritten = slices.Delete(w.unwritten, 0, covered)
@@ -201,7 +213,9 @@ func (w *writer) put(l *Log, b *Batch) error {
 		}
 		return err
 	}
+	w.clock.observe(b.StampOf(len(b.Entries)))
 	w.note(now, l, seq, b)
+	l.bytes.Add(int64(len(w.buffer)) + messageOverhead)
 	l.advance(seq, b.Stamp)
 	l.needsCheckpoint.Store(true)
 	w.changed.Notify()

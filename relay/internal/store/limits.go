@@ -17,6 +17,17 @@ type Limits struct {
 	Flexible bool
 }
 
+// Forever is the Age of a log whose owner removes its entries. Its size is never lowered so far that the store would.
+const Forever = 101 * 365 * 24 * time.Hour
+
+// leastSize returns how far the size of a log that holds some bytes may be lowered to make room for others.
+func (l Limits) leastSize(held int64) int64 {
+	if l.Age == Forever {
+		held *= 2
+	}
+	return min(l.Size, held+minLogSize)
+}
+
 // storedSubject replaces the subject that each message of a log would carry on disk.
 const storedSubject = "w"
 
@@ -124,6 +135,13 @@ func (l *Log) Trim(limits Limits) error {
 	}
 	if limits.Flexible {
 		limits.Size = min(limits.Size, l.limits.Size)
+	}
+	if limits.Age == Forever && limits.Size < l.limits.Size {
+		_, held, _, err := l.Contents()
+		if err != nil {
+			return err
+		}
+		limits.Size = max(limits.Size, l.limits.leastSize(held))
 	}
 	if l.limits == limits {
 		return nil

@@ -139,13 +139,13 @@ func (l *Log) FirstIn(first, last uint64) (uint64, []byte, error) {
 // Span returns the numbers that the log now has.
 func (l *Log) Span() (Span, error) { return l.store.span(l.name) }
 
-// Contents is [Log.Span] with the bytes that count against the log's size.
-func (l *Log) Contents() (_ Span, bytes int64, _ error) {
+// Contents is [Log.Span] with the bytes that count against the log's size, and that size.
+func (l *Log) Contents() (_ Span, bytes, size int64, _ error) {
 	info, err := l.store.describe(l.name)
 	if err != nil {
-		return Span{}, 0, err
+		return Span{}, 0, 0, err
 	}
-	return spanOf(info), int64(info.State.Bytes), nil
+	return spanOf(info), int64(info.State.Bytes), info.Config.MaxBytes, nil
 }
 
 // RemoveBefore removes the entries with lower numbers than seq.

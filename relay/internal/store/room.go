@@ -77,7 +77,7 @@ func (c claim) size(share int64) int64 {
 	if !c.want.Flexible || c.want.Size <= share {
 		return max(c.before.Size, c.want.Size)
 	}
-	return max(share, min(c.before.Size, c.held+minLogSize))
+	return max(share, c.before.leastSize(c.held))
 }
 
 // A plan is the sizes to be found for all logs.

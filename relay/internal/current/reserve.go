@@ -1,0 +1,186 @@
+package current
+
+import (
+	"strings"
+	"time"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/admission"
+)
+
+// An event is admitted before its log, and so its table, has it. Meanwhile a reservation holds its room.
+
+const (
+	// reservationLife ends those of events that never come, such as a resend that was stored before.
+	reservationLife = time.Minute
+	// loadWait is how long a publisher's packet waits for a table that is loading.
+	loadWait = time.Second
+)
+
+var (
+	errLoading  = wire.Defer(wire.Unavailable, 200*time.Millisecond, "the relay is loading the current values of this type; try again shortly")
+	errCrowded  = wire.Defer(wire.Unavailable, 50*time.Millisecond, "the relay is making room among the stored values of this type; try again shortly")
+	errDeleting = wire.Defer(wire.Unavailable, 10*time.Millisecond, "the publisher's keys are at their quota until its deletions are stored; try again shortly")
+)
+
+type reservationKey struct {
+	index *index
+	key   string
+	slot  uint64
+}
+
+type reservation struct {
+	signer  *signer
+	paid    usage
+	units   int // that the value will have; 0 for a deletion
+	expires time.Time
+}
+
+type reservations struct {
+	byKey    map[reservationKey]reservation
+	deleting map[uint64]int // by slot, how many of them are deletions
+	signer   *signer        // the last that has made one
+}
+
+func newReservations() reservations {
+	return reservations{byKey: map[reservationKey]reservation{}, deleting: map[uint64]int{}}
+}
+
+func (rs *reservations) remove(k reservationKey) (r reservation, found bool) {
+	r, found = rs.byKey[k]
+	delete(rs.byKey, k)
+	if found && r.units == 0 {
+		rs.deleting[k.slot]--
+		if rs.deleting[k.slot] == 0 {
+			delete(rs.deleting, k.slot)
+		}
+	}
+	return r, found
+}
+
+// Reserve refuses an event of a burst that has no key, or for which its publisher has no room.
+func (ts *Tables) Reserve(b *admission.Burst, e event.Event) *wire.Refusal {
+	t, log := ts.For(b.Type), ts.setup.Journal.Log(b.Values)
+	if t == nil || log == nil || !t.awaitLoad() {
+		return errLoading
+	}
+	if log.Bytes() > log.Size()/4*3 {
+		async.Wake(ts.upkeepDue)
+		return errCrowded
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	k, s, r := t.reservationFor(b, e)
+	if r != nil {
+		return r
+	}
+	return t.reserve(k, s, usageOf(e, b.Kind == pla.KindDeletion), log.Size())
+}
+
+// Cancel gives back what was reserved for a burst that is not admitted after all.
+func (ts *Tables) Cancel(b *admission.Burst) {
+	t := ts.For(b.Type)
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, leaf := range b.Leaves {
+		e, _ := event.Decode(leaf.Data) // one that fails has no key
+		if k, _, r := t.reservationFor(b, e); r == nil {
+			t.cancel(k)
+		}
+	}
+}
+
+func (t *Table) awaitLoad() bool {
+	if isClosed(t.loaded) {
+		return true
+	}
+	select {
+	case <-t.loaded:
+		return true
+	case <-time.After(loadWait):
+		return false
+	}
+}
+
+// reservationFor returns a key that lasts as long as that of [Table.itemOf].
+func (t *Table) reservationFor(b *admission.Burst, e event.Event) (k reservationKey, _ *signer, r *wire.Refusal) {
+	k.index = t.indexOf(b.Type)
+	if k.index == nil || t.hasEnded() {
+		return k, nil, errLoading
+	}
+	if s := t.pending.signer; s == nil || s.Hash() != b.Publisher.Hash() {
+		t.pending.signer = t.signerOf(b.Publisher)
+	}
+	t.key, r = appendKey(t.key[:0], k.index.paths, e)
+	k.key, k.slot = layout.AsString(t.key), t.pending.signer.slot
+	return k, t.pending.signer, r
+}
+
+func (t *Table) reserve(k reservationKey, s *signer, wanted usage, logSize int64) *wire.Refusal {
+	was, pending := t.pending.byKey[k]
+	has, known := was.units, pending
+	if !pending {
+		var old item
+		old, known = k.index.items.Get(item{key: k.key, slot: k.slot})
+		if known && !old.packet.deletes {
+			has = unitsOf(old.event())
+		}
+	}
+	if wanted.values > 0 && wanted.values <= has {
+		return nil
+	}
+	more := usage{values: max(0, wanted.values-has)}
+	if !known || wanted.deleted > 1 {
+		more.deleted = wanted.deleted
+	}
+	checked := more
+	if !known { // a new key may come to be deleted, which is never refused
+		checked.deleted = max(1, more.deleted)
+	}
+	if full := t.overdraft(s, checked, logSize, 1); full != nil && t.pending.deleting[k.slot] > 0 {
+		return errDeleting
+	} else if full != nil {
+		return refuseKey(full)
+	}
+	if pending {
+		t.cancel(k)
+	}
+	k.key, more = strings.Clone(k.key), more.plus(was.paid)
+	t.pending.byKey[k] = reservation{s, more, wanted.values, time.Now().Add(reservationLife)}
+	if wanted.values == 0 {
+		t.pending.deleting[k.slot]++
+	}
+	t.pay(s, more)
+	return nil
+}
+
+func (t *Table) cancel(k reservationKey) {
+	if r, found := t.pending.remove(k); found {
+		t.pay(r.signer, r.paid.times(-1))
+	}
+}
+
+// settle ends the reservation for an item that has come.
+func (t *Table) settle(it item, owed *usage) {
+	if r, found := t.pending.remove(reservationKey{it.packet.index, it.key, it.packet.signer.slot}); found {
+		t.refund(r.signer, r.paid.times(-1), it.packet.signer, owed)
+	}
+}
+
+func (t *Table) expireReservations(now time.Time) {
+	for k, r := range t.pending.byKey {
+		if !now.Before(r.expires) {
+			t.cancel(k)
+		}
+	}
+	if len(t.pending.byKey) == 0 {
+		t.pending = newReservations() // a map keeps its largest size
+	}
+}

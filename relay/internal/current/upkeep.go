@@ -1,0 +1,127 @@
+package current
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/journal"
+)
+
+const (
+	upkeepEvery = time.Second
+	// sweepShare keeps a large table's sweeps to a small part of the time.
+	sweepShare = 100
+	// A deletion is remembered for as long as a value that it withdraws can be held, or be at a relay
+	// that is away. A sponsor that has many has them forgotten once the other relays have compacted their logs.
+	deletionLife, crowdedDeletionLife = wire.MaxHold, 2 * replacedLife
+)
+
+// keep removes what is no longer current from the tables and the logs, until ctx ends.
+func (ts *Tables) keep(ctx context.Context) {
+	sweepAt, logs := map[*Table]time.Time{}, map[*journal.Log]*compaction{}
+	for {
+		tables, now := ts.All(), time.Now()
+		maps.DeleteFunc(sweepAt, func(t *Table, _ time.Time) bool { return t.hasEnded() })
+		for _, t := range tables {
+			if now.After(sweepAt[t]) {
+				t.sweep(now, ts.setup.Authority.Trust())
+				sweepAt[t] = now.Add(max(upkeepEvery/2, sweepShare*time.Since(now)))
+			}
+		}
+		for _, l := range ts.setup.Journal.Logs() {
+			if !l.HasValues() {
+				continue
+			}
+			if logs[l] == nil {
+				logs[l] = &compaction{Tables: ts, log: l}
+			}
+			err := logs[l].runIfDue(ctx, now)
+			if err != nil && ctx.Err() == nil && !errors.Is(err, records.ErrBusy) && !errors.Is(err, errEnded) {
+				ts.setup.Log.Warn("cannot remove replaced values from the store, and will try again", "type", logs[l].eventType(), "error", err)
+			}
+		}
+		var tick <-chan time.Time
+		if len(tables)+len(logs) > 0 {
+			tick = time.After(upkeepEvery)
+		}
+		async.Sleep(ctx, upkeepEvery/100)
+		select {
+		case <-ctx.Done():
+			return
+		case <-ts.trust:
+			ts.reloadTrusted()
+		case <-ts.upkeepDue:
+		case <-tick:
+		}
+	}
+}
+
+// reloadTrusted has the tables read anew that have passed over values whose root is now trusted.
+func (ts *Tables) reloadTrusted() {
+	for _, t := range ts.All() {
+		t.mu.Lock()
+		chains := maps.Clone(t.untrusted)
+		t.mu.Unlock()
+		for chain := range chains {
+			if ts.setup.Authority.Verify(chain) != nil {
+				ts.replace(t)
+				break
+			}
+		}
+	}
+}
+
+// sweep frees the quota of values that have expired or are revoked. Readers do not wait for it.
+func (t *Table) sweep(now time.Time, trust *authority.Trust) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.hasEnded() {
+		return
+	}
+	t.expireReservations(now)
+	shared := false
+	for source := range t.sources {
+		shared = shared || !source.local()
+	}
+	revoked, crowded := map[*signer]bool{}, map[*signer]bool{}
+	for _, s := range t.signers {
+		if trust.Revoked(s.Credential) {
+			revoked[s] = true
+		}
+	}
+	holdFor := time.Duration(t.setup.Policy.Load().Floodwatch.HoldFor)
+	forgotten := func(p *packet) bool {
+		if _, known := crowded[p.signer]; !known {
+			crowded[p.signer] = t.hasManyDeletions(p.signer)
+		}
+		// Once it has been copied, no copy of the value can come after it in the log.
+		age := now.Sub(time.Unix(0, p.order))
+		return age > deletionLife || crowded[p.signer] && p.copied && (!shared || age > crowdedDeletionLife)
+	}
+	for p := range t.packets {
+		if p.expired(now, holdFor) || len(revoked) > 0 && revoked[p.signer] || p.deletes && forgotten(p) {
+			t.remove(p)
+		}
+	}
+}
+
+func (t *Table) remove(p *packet) {
+	var owed usage
+	for _, it := range t.itemsOf(p) {
+		p.index.items.Delete(it)
+		owed = owed.plus(t.count(it, -1))
+	}
+	t.pay(p.signer, owed)
+	t.noteReplaced(p)
+}
+
+func (t *Table) hasManyDeletions(s *signer) bool {
+	half := deletionLimit(&t.setup.Policy.Load().Current, s) / 2
+	return t.overdraft(s, usage{deleted: half}, anyRoom, 1) != nil
+}
