@@ -21,6 +21,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
+	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/issuance"
@@ -148,8 +149,12 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 		Records: r.db, Policy: r.policy, Authority: r.authority, Ladder: r.ladder, Lists: r.lists, Reports: r.reports, Monitor: r.monitor,
 	})
 	r.reads = reads.New(r.db)
+	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
+	r.cluster = cluster.NewProcess(r.store, r.db, r.subscriptions, log)
+	r.journal = journal.New(journal.Setup{Store: r.store, Records: r.db, Cluster: r.cluster, Log: log})
+	r.values = current.New(current.Setup{Journal: r.journal, Retention: r.retention, Authority: r.authority, Policy: r.policy, Store: r.store, Log: log})
 	r.gate = admission.NewGate(admission.Setup{
-		Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Reads: r.reads, Retention: r.retention, Log: log, Cases: r.review,
+		Values: r.values, Policy: r.policy, Ladder: r.ladder, Reporter: r.reporter(), Lists: r.lists, Owned: r.types, Reads: r.reads, Retention: r.retention, Log: log, Cases: r.review,
 	})
 	r.models = models.Load(time.Now(), r.db, r.gate.Detector(), log)
 	return nil
@@ -158,18 +163,14 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 // buildRouting makes the broker's sinks, the broker, and its ways in from other relays and processes.
 func (r *Relay) buildRouting(cfg Config) {
 	log, trust := r.monitor.Log, r.authority.Trust()
-	r.subscriptions = broker.NewTable(r.policy, &r.quota, r.monitor.Admitted)
-	r.cluster = cluster.NewProcess(r.store, r.db, r.subscriptions, log)
-
 	meshSetup := mesh.Setup{Gate: r.gate, Lists: r.lists, Notices: r.gossip.Notices, Types: r.types, Subscribers: r.cluster, Log: log}
 	meshSetup.Trusted = func() map[identity.ID][]string { return r.authority.Trust().Roots.Types() }
 	rand.Read(meshSetup.Seed[:])
 	r.mesh = mesh.New(meshSetup, trust.Key(), trust.Self)
 	r.meshView = cluster.NewMeshView(r.cluster, r.mesh, cfg.dials())
-	r.journal = journal.New(journal.Setup{Store: r.store, Records: r.db, Cluster: r.cluster, Log: log})
 	r.retainer = retention.NewKeeper(r.retention, r.journal)
 	r.durable = durable.New(durable.Setup{
-		Journal: r.journal, Retention: r.retention, Records: r.db, Authority: r.authority, Policy: r.policy, Gate: r.gate, Mesh: r.meshView, Log: log, OnCluster: cfg.NATS.URL != "",
+		Journal: r.journal, Retention: r.retention, Values: r.values, Records: r.db, Authority: r.authority, Policy: r.policy, Gate: r.gate, Mesh: r.meshView, Log: log, OnCluster: cfg.NATS.URL != "",
 	})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})

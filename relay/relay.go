@@ -24,6 +24,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/console"
+	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/issuance"
@@ -75,6 +76,7 @@ type Relay struct {
 	mesh            *mesh.Node
 	meshView        *cluster.MeshView
 	journal         *journal.Journal
+	values          *current.Tables
 	retainer        *retention.Keeper
 	durable         *durable.Service
 	replies         *replies.Service

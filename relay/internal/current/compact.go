@@ -65,7 +65,7 @@ func (c *compaction) runIfDue(ctx context.Context, now time.Time) error {
 	}
 	worthwhile := false
 	for _, t := range tables {
-		at, replaced := t.progress(now, Source{Log: l.ID})
+		at, replaced := t.progress(now, SourceOf(l))
 		through, worthwhile = min(through, at), worthwhile || replaced >= first
 	}
 	if !worthwhile || through < first {
@@ -100,7 +100,7 @@ func (c *compaction) run(ctx context.Context, tables []*Table, through int64) er
 	}
 	var packets []storedPacket
 	for _, t := range tables {
-		packets = t.appendStored(packets, Source{Log: c.log.ID}, through)
+		packets = t.appendStored(packets, SourceOf(c.log), through)
 	}
 	slices.SortFunc(packets, func(a, b storedPacket) int { return cmp.Compare(a.stored, b.stored) })
 	// It goes in steps, so that the log needs little room to spare.

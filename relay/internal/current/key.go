@@ -21,6 +21,8 @@ const (
 	textEnd, textZero = "\x00\x01", "\x00\x02"
 	// above, after a value, sorts past every key that starts with that value.
 	above = "\xff"
+	// memberOverhead is what a member of an event takes beside its name and its value, with room for "1.0" in place of "1".
+	memberOverhead = 8
 	// maxSpans bounds the stretches of keys that one filter is looked for in.
 	maxSpans = 1 << 16
 )
@@ -41,6 +43,19 @@ func appendKey(dst []byte, paths []string, e event.Event) ([]byte, *wire.Refusal
 		return dst, errKeySize
 	}
 	return dst, nil
+}
+
+// IsBareKey reports whether an event has nothing but the attributes of a key.
+func IsBareKey(e event.Event, paths []string) bool {
+	size := 1 // for an empty payload
+	for f := range e.All() {
+		if !slices.Contains(paths, f.Name) {
+			return false
+		}
+		size += (len(f.Name)+memberOverhead)*(1+strings.Count(f.Name, ".")) + len(f.Value().String())
+	}
+	// A payload or an empty object shows only in the size.
+	return len(e.Bytes()) <= size
 }
 
 func appendPoint(dst []byte, p *region.Point) []byte {

@@ -15,8 +15,12 @@ import (
 // A Source is a log, at this relay or another.
 type Source struct {
 	Relay identity.ID // zero for this one
+	Type  string      // the name of the log, or of the part of it that is fetched
 	Log   wire.LogID
 }
+
+// SourceOf returns that of one of this relay's logs.
+func SourceOf(l *journal.Log) Source { return Source{Type: l.Type, Log: l.ID} }
 
 func (s Source) local() bool { return s.Relay == identity.ID{} }
 
@@ -37,7 +41,7 @@ type packet struct {
 	deletes bool
 	copied  bool
 
-	size, liveSize int32 // the bytes of its events, and of those that are in the index
+	size, liveSize int32   // the bytes of its events, and of those that are in the index
 	cutTo          *packet // has its items, since it became sparse
 }
 

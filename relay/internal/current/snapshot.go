@@ -140,7 +140,9 @@ func (s *search) scan(x *index) {
 // choose takes the latest of one key's values that still counts, and only then asks whether that is wanted.
 func (s *search) choose(values []item) {
 	if len(values) > 1 {
-		slices.SortFunc(values, func(a, b item) int { return cmp.Or(cmp.Compare(b.packet.order, a.packet.order), cmp.Compare(b.slot, a.slot)) })
+		slices.SortFunc(values, func(a, b item) int {
+			return cmp.Or(cmp.Compare(b.packet.order, a.packet.order), cmp.Compare(b.slot, a.slot))
+		})
 	}
 	for i, it := range values {
 		wanted := s.wants(it)

@@ -20,16 +20,15 @@ import (
 type Table struct {
 	// Type is the outermost of its types.
 	Type string
-	// Advanced tells of each batch that it has taken.
-	Advanced async.Broadcast
 
-	setup   *Setup
-	ledger  *ledger
-	id      identity.ID
-	rules   policies.Retentions // by event type
-	indexes map[string]*index   // by the Type of their rule
-	loaded  chan struct{}       // closes once it has read this relay's logs
-	ended   chan struct{}       // closes once another table has its place
+	setup    *Setup
+	ledger   *ledger
+	id       identity.ID
+	rules    policies.Retentions // by event type
+	indexes  map[string]*index   // by the Type of their rule
+	loaded   chan struct{}       // closes once it has read this relay's logs
+	advanced async.Broadcast
+	ended    chan struct{} // closes once another table has its place
 
 	mu        sync.Mutex
 	packets   map[*packet]struct{}
@@ -75,6 +74,9 @@ func newTable(eventType string, rules policies.Retentions, setup *Setup, l *ledg
 
 // Ended returns a channel that closes once the type's key is another, or has ended.
 func (t *Table) Ended() <-chan struct{} { return t.ended }
+
+// Advanced returns a channel that closes once the table has taken another batch.
+func (t *Table) Advanced() <-chan struct{} { return t.advanced.Next() }
 
 func (t *Table) hasEnded() bool { return isClosed(t.ended) }
 
@@ -176,5 +178,4 @@ func (t *Table) end() {
 			return true
 		})
 	}
-	t.Advanced.Notify()
 }

@@ -197,7 +197,7 @@ func (ts *Tables) read(t *Table, readers map[*journal.Log]*logReader) error {
 			return err
 		}
 		if b != nil {
-			t.Take(Source{Log: l.ID}, b)
+			t.Take(SourceOf(l), b)
 			r.at = b.Stamp
 			async.Wake(ts.readDue)
 		}

@@ -23,7 +23,7 @@ const (
 
 // Take adds the next batch of a log. An entry's packet must have been verified, or be empty.
 func (t *Table) Take(from Source, b *journal.Batch) {
-	defer t.Advanced.Notify()
+	defer t.advanced.Notify()
 	now, creds := time.Now(), map[string]*identity.Credential{}
 	for _, e := range b.Entries {
 		if _, known := creds[e.Chain]; !known && e.Chain != "" {

@@ -37,7 +37,8 @@ type batch struct {
 // A packet has all of its events in Admitted. Whether they may still be delivered is judged each time.
 type packet struct {
 	admission.Burst
-	place int // in the batch
+	place  int  // in the batch
+	copied bool // it has current values that were stored before, and is no news
 }
 
 // verify checks signatures, and credentials as of the signed time. If there are ingresses, a packet
@@ -58,7 +59,7 @@ func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, in
 			if publishers[e.Chain] == nil {
 				publishers[e.Chain] = s.setup.Authority.Verify(e.Chain)
 			}
-			p := &packet{admission.Burst{Publisher: publishers[e.Chain], HeldAt: e.HeldAt}, place}
+			p := &packet{admission.Burst{Publisher: publishers[e.Chain], HeldAt: e.HeldAt}, place, e.Copied != 0}
 			p.Mark = e.Mark
 			if p.parse(e.Packet, ingresses) {
 				signatures.Add(&p.Packet, s.keyOf(p.Publisher))
@@ -78,7 +79,7 @@ func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, in
 // parse reports whether the packet is sound but for its signature.
 func (p *packet) parse(raw []byte, ingresses []identity.ID) bool {
 	by := p.Publisher
-	if by == nil || p.Parse(raw) != nil || p.Kind != pla.KindEvents || p.Credential != by.Hash() || by.ValidAt(p.Time) != nil {
+	if by == nil || p.Parse(raw) != nil || !p.Kind.HasEvents() || p.Credential != by.Hash() || by.ValidAt(p.Time) != nil {
 		return false
 	}
 	if len(ingresses) > 0 && !slices.Contains(ingresses, p.Ingress) {

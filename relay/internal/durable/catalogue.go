@@ -36,6 +36,7 @@ type catalogue struct {
 	advanced async.Broadcast  // any index may be another
 	logs     <-chan struct{}
 	rules    <-chan struct{}
+	updating sync.Mutex // keeps the link states in order
 
 	mu       sync.Mutex
 	run      string // changes with each start, and when a log has gone
@@ -67,6 +68,8 @@ type index struct {
 	// Logs are those that have changed since the fetch's version, or all if that was of another run.
 	Logs     []indexedLog    `json:"logs,omitempty"`
 	Unstored []unstoredEntry `json:"unstored,omitempty"`
+	// Lost is the last stamp at which current values are known to have been lost.
+	Lost int64 `json:"lost,string,omitzero"`
 }
 
 type indexedLog struct {
@@ -113,6 +116,8 @@ func (c *catalogue) keep(ctx context.Context) {
 }
 
 func (c *catalogue) update(rulesChanged bool) {
+	c.updating.Lock()
+	defer c.updating.Unlock()
 	if c.scan(rulesChanged) {
 		c.setup.Mesh.SetLogs(topology.Logs{Store: c.store.ID, Types: c.list()})
 		c.changed.Notify()
@@ -187,13 +192,13 @@ func (c *catalogue) index(eventType string, r *fetchRequest) (_ *index, news boo
 		known = 0
 	}
 	for l, end := range c.ends {
-		if end.version > known && end.stamp > 0 && event.Related(l.Type, eventType) {
+		if end.version > known && end.stamp > 0 && related(l.Type, eventType) {
 			x.Logs = append(x.Logs, indexedLog{l.Type, l.ID, end.stamp})
 		}
 	}
 	for _, u := range c.unstored {
 		switch last := maxUnstored - 1; {
-		case !event.Related(u.Type, eventType):
+		case r.Values || !event.Related(u.Type, eventType):
 		case len(x.Unstored) <= last:
 			x.Unstored = append(x.Unstored, unstoredEntry(u))
 		default:

@@ -142,7 +142,7 @@ func (c *cursor) tellUnstored(relay identity.ID, name string, unstored []retenti
 
 // tellLost gives a gap if another relay's logs have been given up since the last one.
 func (c *cursor) tellLost(relay *knownRelay) {
-	if !relay.anyOf(relay.Lost, c.claim.Type) {
+	if !relay.anyOf(relay.Lost, c.logType) {
 		return
 	}
 	if id := derivedID(relay.ID[:], "lost"); relay.LostAt.UnixNano() > c.toldUntil(id, 0) {

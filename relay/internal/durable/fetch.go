@@ -31,6 +31,10 @@ type fetchRequest struct {
 	Version uint64 `json:"version,omitzero"`
 	Now     bool   `json:"now,omitzero"`
 
+	// Values asks about the logs of current values, and Whole for all that one has, also what its relay would withhold.
+	Values bool `json:"values,omitzero"`
+	Whole  bool `json:"whole,omitzero"`
+
 	Log   wire.LogID `json:"log,omitzero"`
 	After int64      `json:"after,string,omitzero"`
 	// Next is from the last page, and spares the log's relay a search.

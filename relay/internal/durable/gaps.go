@@ -18,6 +18,38 @@ var (
 	errUnlinked   = wire.Defer(wire.Unavailable, 0, "this relay has yet to reach the relays that it links to, so their logs are out of reach; their events come once it has")
 )
 
+// These are for readers of current values.
+var (
+	errChangesGone = wire.Refuse(wire.Expired, "changes to current values are gone, since the subscription was too far behind, or a store was damaged, lost or restored; "+
+		"subscribe anew to get the values as they are")
+	errValuesUnlinked = wire.Defer(wire.Unavailable, 0, "this relay has yet to reach the relays that it links to, so their values are missing; ask again once it has")
+	errOverflow       = wire.Refuse(wire.TooLarge, "values from other relays are missing, since they are far past this relay's quotas; the operator can raise those under [current], and restart the relay")
+	errOffSchema      = wire.Refuse(wire.Schema, "current values are withheld, since they do not fit the schema in the relay's policy")
+	errWordyDeletion  = wire.Refuse(wire.Invalid, "a stranger has deleted values, with events that hold more than their keys and may be spam; `--spam all` takes those")
+)
+
+func errValuesOutOfReach(relay string) *wire.Refusal {
+	return wire.Defer(wire.Unavailable, 0, "the relay %q is out of reach, so its values may be missing or out of date; "+
+		"the operator can see why with `weir peers`, and should `weir revoke` a relay that is gone for good", relay)
+}
+
+func errValuesLost(relay string, at time.Time) *wire.Refusal {
+	return wire.Refuse(wire.Expired, "values that entered at the relay %q before %s may be missing or out of date until they are published again, "+
+		"since its store was damaged, lost or restored, or it was given up", relay, at.UTC().Format(time.RFC3339))
+}
+
+func errNoValues(relay, eventType string) *wire.Refusal {
+	return wire.Refuse(wire.Expired, "the relay %q takes events of %s without keeping current values; it has no home or no room, "+
+		"or is another organisation's, whose operator must set key too", relay, eventType)
+}
+
+func (sub *subscription) removed() *wire.Refusal {
+	if sub.claim.Options.Current {
+		return errChangesGone
+	}
+	return errRemoved
+}
+
 func errOutOfReach(relay string) *wire.Refusal {
 	return wire.Defer(wire.Unavailable, 0, "the log at the relay %q is out of reach, and its events come once it is back; "+
 		"the operator can see why with `weir peers`, and should `weir revoke` a relay that is gone for good", relay)
@@ -48,6 +80,9 @@ var withheldFor = map[wire.Reason]string{
 func (c cause) refusal() *wire.Refusal {
 	if c.reason == "" {
 		return wire.Withheld(c.mark)
+	}
+	if c.reason == wire.Invalid {
+		return errWordyDeletion
 	}
 	return wire.Refuse(c.reason, "stored events are withheld, since %s", withheldFor[c.reason])
 }

@@ -56,8 +56,8 @@ func (k *knownRelay) lose(now time.Time) {
 
 // offers reports whether one of the relay's logs can have events of a type that it is trusted for.
 func (k *knownRelay) offers(l topology.Log, eventType string) bool {
-	return event.Related(l.Type, eventType) &&
-		slices.ContainsFunc(k.Granted, func(granted string) bool { return event.Related(granted, narrower(l.Type, eventType)) })
+	return (l.Type == event.AnyType || related(l.Type, eventType)) &&
+		slices.ContainsFunc(k.Granted, func(granted string) bool { return event.Related(granted, typeOf(narrower(l.Type, eventType))) })
 }
 
 func (k *knownRelay) anyOf(logs []topology.Log, eventType string) bool {

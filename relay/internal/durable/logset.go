@@ -8,6 +8,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
 )
 
 const (
@@ -45,6 +46,7 @@ type followedRelay struct {
 	readers []*reader
 	fetches chan struct{}
 	told    bool // that it is out of reach
+	unkept  bool // has been told: it keeps no current values
 }
 
 func newLogSet(sub *subscription, from wire.Cursor) *logSet {
@@ -90,17 +92,25 @@ func (ls *logSet) review(now time.Time) time.Time {
 		ls.locked(ls.sink.CaughtUp)
 	}
 	ls.reviewLimit(now)
-	if !ls.toldEnd && s.setup.Retention.For(ls.claim.Type).Type == "" && !s.roster.retains(ls.claim.Type) {
+	if !ls.toldEnd && !ls.stillStored() {
 		ls.fail(ErrNotRetained)
 	}
 	return ls.due
+}
+
+func (ls *logSet) stillStored() bool {
+	s := ls.service
+	if ls.claim.Options.Current {
+		return s.setup.Values.For(ls.claim.Type) != nil
+	}
+	return s.setup.Retention.For(ls.claim.Type).Type != "" || s.roster.retains(ls.claim.Type)
 }
 
 func (ls *logSet) reviewOwn() {
 	s := ls.service
 	self := s.own.ids()
 	for _, l := range s.setup.Journal.Logs() {
-		if !event.Related(l.Type, ls.claim.Type) || l.End().Stamp == 0 {
+		if !related(l.Type, ls.logType) || l.End().Stamp == 0 {
 			continue
 		}
 		id := cursorLogID(self[0], l.ID)
@@ -109,20 +119,20 @@ func (ls *logSet) reviewOwn() {
 		}
 		ls.awaitReader(ls.readers[id])
 	}
-	ls.cursor.tellUnstored(self[0], s.setup.Authority.Trust().Self.Name(), s.setup.Retention.Unstored(), 0)
+	if ls.claim.Options.Current {
+		ls.tellUnkept()
+	} else {
+		ls.cursor.tellUnstored(self[0], s.setup.Authority.Trust().Self.Name(), s.setup.Retention.Unstored(), 0)
+	}
 }
 
 func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 	ls.cursor.tellLost(relay)
-	if !relay.anyOf(relay.Logs, ls.claim.Type) {
+	if !relay.anyOf(relay.Logs, ls.logType) {
 		return
 	}
-	f := ls.relays[relay.ID]
-	if f == nil {
-		f = &followedRelay{origins: map[string]*origin{}, fetches: make(chan struct{}, maxPagesEach)}
-		ls.relays[relay.ID] = f
-	}
-	for _, eventType := range relay.typesToAsk(ls.claim.Type, ls.asksAll) {
+	f := ls.followed(relay.ID)
+	for _, eventType := range relay.typesToAsk(ls.logType, ls.asksAll) {
 		if f.origins[eventType] == nil {
 			o, release := ls.service.originOf(originKey{relay.ID, eventType})
 			f.origins[eventType], ls.releases = o, append(ls.releases, release)
@@ -149,12 +159,19 @@ func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 	}
 }
 
+func (ls *logSet) followed(relay identity.ID) *followedRelay {
+	if ls.relays[relay] == nil {
+		ls.relays[relay] = &followedRelay{origins: map[string]*origin{}, fetches: make(chan struct{}, maxPagesEach)}
+	}
+	return ls.relays[relay]
+}
+
 func (ls *logSet) reviewOrigin(relay *knownRelay, f *followedRelay, o *origin, view *originView) {
 	// Stamps never go back, so ours stay ahead for a while after our clock was set back.
 	behind := view.clockBehind + max(0, ls.cursor.since-ls.began.UnixNano()-int64(time.Millisecond))
 	for _, l := range view.logs {
 		// An origin that is asked for a subtype would leave the rest of a wider log out.
-		if ls.readers[cursorLogID(relay.ID, l.id)] != nil || !event.Includes(o.eventType, narrower(l.eventType, ls.claim.Type)) {
+		if ls.readers[cursorLogID(relay.ID, l.id)] != nil || !event.Includes(o.eventType, narrower(l.eventType, ls.logType)) {
 			continue
 		}
 		if r := ls.start(l, view.ids, l.id, behind, f.fetches); r != nil {
@@ -162,6 +179,19 @@ func (ls *logSet) reviewOrigin(relay *knownRelay, f *followedRelay, o *origin, v
 		}
 	}
 	ls.cursor.tellUnstored(relay.ID, relay.Name, view.unstored, behind)
+}
+
+// related is [event.Related] for the names of logs. One of values is related only to others of its kind.
+func related(a, b string) bool {
+	_, aValues := policies.CutValuesLog(a)
+	_, bValues := policies.CutValuesLog(b)
+	return aValues == bValues && event.Related(a, b)
+}
+
+// typeOf returns the event type that a log is named for.
+func typeOf(log string) string {
+	eventType, _ := policies.CutValuesLog(log)
+	return eventType
 }
 
 // narrower returns whichever of two related types the other includes.

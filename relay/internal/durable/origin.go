@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/retention"
 )
 
@@ -31,7 +32,7 @@ const (
 
 type originKey struct {
 	relay     identity.ID
-	eventType string
+	eventType string // or the name of a log of values
 }
 
 // An origin follows another relay's index of one type, for all the subscriptions that read it.
@@ -115,7 +116,7 @@ func (o *origin) take(asked time.Time, x *index, whole bool) {
 	}
 	listed := map[wire.LogID]bool{}
 	for _, l := range x.Logs {
-		if o.logs[l.ID] == nil && len(o.logs) < maxOriginLogs && event.Related(l.Type, o.eventType) {
+		if o.logs[l.ID] == nil && len(o.logs) < maxOriginLogs && related(l.Type, o.eventType) {
 			o.logs[l.ID] = newRemoteLog(o, l)
 			view.logs = append(slices.Clip(view.logs), o.logs[l.ID])
 		}
@@ -183,7 +184,9 @@ func (o *origin) ask(ctx context.Context, request *fetchRequest) []byte {
 	if path == nil {
 		return nil
 	}
-	answer := o.service.exchange(ctx, path, o.eventType, request)
+	var eventType string
+	eventType, request.Values = policies.CutValuesLog(o.eventType)
+	answer := o.service.exchange(ctx, path, eventType, request)
 	if between := path[1 : len(path)-1]; answer == nil && len(between) > 0 && ctx.Err() == nil {
 		o.mu.Lock()
 		defer o.mu.Unlock()
@@ -196,12 +199,12 @@ func (o *origin) path() []identity.ID {
 	o.mu.Lock()
 	avoid := slices.Clone(o.avoid)
 	o.mu.Unlock()
-	path := o.service.setup.Mesh.PathTo(o.relay, o.eventType, avoid)
+	path := o.service.setup.Mesh.PathTo(o.relay, typeOf(o.eventType), avoid)
 	if path != nil || len(avoid) == 0 {
 		return path
 	}
 	o.mu.Lock()
 	o.avoid = nil
 	o.mu.Unlock()
-	return o.service.setup.Mesh.PathTo(o.relay, o.eventType, nil)
+	return o.service.setup.Mesh.PathTo(o.relay, typeOf(o.eventType), nil)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/current"
 )
 
 // progressEvery is how often a subscriber that matches nothing is told how far a log has been read.
@@ -64,7 +65,8 @@ func (r *reader) lag() time.Duration {
 // firstUnread returns the lowest index that a leaf of a packet can have, and be still to read.
 func (r *reader) firstUnread(b *batch, p *packet) int {
 	switch {
-	case r.at.Stamp > b.stamp, !event.Includes(r.claim.Type, p.Type), p.Mark.Released() && r.taken.has(p.HeldAt):
+	case r.at.Stamp > b.stamp, !event.Includes(r.claim.Type, p.Type), p.Mark.Released() && r.taken.has(p.HeldAt),
+		p.copied, p.Kind == pla.KindDeletion && !r.claim.Options.Current:
 		return pla.MaxLeaves
 	case r.at.Stamp < b.stamp:
 		return 0
@@ -92,7 +94,7 @@ func (r *reader) begin(b *batch) (told bool) {
 	r.begun = b.stamp
 	if b.previous > r.after() {
 		r.missHeld(r.at.Stamp + 1)
-		r.sink.Gap(errRemoved, 0)
+		r.sink.Gap(r.removed(), 0)
 		r.readAfter, told = b.previous, true
 	}
 	if len(b.unverified) > 0 {
@@ -110,6 +112,8 @@ func (r *reader) send(b *batch, d *delivery) bool {
 	for _, i := range r.matched {
 		if reason := d.refused(i); reason != "" {
 			r.withhold(cause{reason: reason}, 1, p)
+		} else if r.mayBeSpam(p, i) {
+			r.withhold(cause{reason: wire.Invalid}, 1, p)
 		} else {
 			passed = append(passed, i)
 		}
@@ -128,6 +132,14 @@ func (r *reader) send(b *batch, d *delivery) bool {
 	r.sendWithheld()
 	r.sink.Deliver(wire.Position{Log: r.at.Log, Stamp: b.stamp, Event: wire.Ordinal(p.place, 0)}, p.Publisher, d.cut(passed), p.Mark)
 	return true
+}
+
+// mayBeSpam reports whether a leaf is a stranger's deletion with more than a key in it, which no gate has judged.
+func (r *reader) mayBeSpam(p *packet, i int) bool {
+	if p.Kind != pla.KindDeletion || !p.Publisher.Stranger() || r.claim.Options.Spam == wire.SpamAll {
+		return false
+	}
+	return !current.IsBareKey(p.Admitted[i], r.service.setup.Retention.Keys().For(p.Type).KeyPaths())
 }
 
 func (r *reader) withhold(why cause, events int, p *packet) {

@@ -66,6 +66,7 @@ type remoteScanner struct {
 	log     *remoteLog
 	page    page
 	forHead bool
+	whole   bool      // it is for a table of current values
 	resume  time.Time // of fetching
 }
 
@@ -80,8 +81,11 @@ func (r *remoteScanner) fetch(ctx context.Context, after int64, readers iter.Seq
 		r.page.add(pageBatch{Batch: &journal.Batch{Stamp: end, Previous: end}}) // a batch that follows itself is a gap
 		return
 	}
-	filters, sampling := l.filtersFor(readers)
-	p, last := parsePage(o.ask(ctx, &fetchRequest{Log: l.id, After: after, Next: r.page.next, Filters: filters, Head: r.forHead}))
+	filters, sampling := everything, l.sample.wanted()
+	if !r.whole {
+		filters, sampling = l.filtersFor(readers)
+	}
+	p, last := parsePage(o.ask(ctx, &fetchRequest{Log: l.id, After: after, Next: r.page.next, Filters: filters, Head: r.forHead, Whole: r.whole}))
 	if ctx.Err() != nil {
 		return
 	}

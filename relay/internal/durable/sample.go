@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
@@ -22,7 +23,7 @@ const sampleEvents = 2000
 // SampleLogs returns once the gate has a sample of what a type's logs held when they were opened.
 func (s *Service) SampleLogs(eventType string) {
 	for _, l := range s.setup.Journal.Logs() {
-		if event.Related(l.Type, eventType) {
+		if event.Related(typeOf(l.Type), eventType) {
 			once, _ := s.sampled.LoadOrStore(l, new(sync.Once))
 			once.(*sync.Once).Do(func() { s.sampleLog(l) })
 		}
@@ -46,7 +47,7 @@ func (s *Service) eachBurst(ctx context.Context, stored *journal.Batch, most int
 		if events >= most {
 			break
 		}
-		if b := s.verify(ctx, nil, &journal.Batch{Entries: entries}, nil); b != nil && len(b.packets) > 0 && entries[0].Mark == 0 {
+		if b := s.verify(ctx, nil, &journal.Batch{Entries: entries}, nil); b != nil && len(b.packets) > 0 && entries[0].Mark == 0 && b.packets[0].Kind == pla.KindEvents {
 			events += len(b.packets[0].Admitted)
 			visit(&b.packets[0].Burst)
 		}
@@ -79,7 +80,7 @@ func (l *remoteLog) samplePage(ctx context.Context, p page) {
 			continue
 		}
 		events := o.service.eachBurst(ctx, b.Batch, sampleEvents, func(burst *admission.Burst) {
-			if event.Includes(o.eventType, burst.Type) {
+			if event.Includes(typeOf(o.eventType), burst.Type) {
 				sample.traffic.Observe(now, burst.Type, burst.Publisher.Signer(), burst.Admitted)
 			}
 		})
@@ -91,7 +92,7 @@ func (l *remoteLog) samplePage(ctx context.Context, p page) {
 	if sample.events.Load() == before {
 		return
 	}
-	for _, name := range sample.traffic.Types(o.eventType) {
-		_ = o.service.setup.Gate.SampleRemote(now, o.relay, o.eventType, sample.traffic.Digest(name)) // fails if there are too few events for one
+	for _, name := range sample.traffic.Types(typeOf(o.eventType)) {
+		_ = o.service.setup.Gate.SampleRemote(now, o.relay, typeOf(o.eventType), sample.traffic.Digest(name)) // fails if there are too few events for one
 	}
 }

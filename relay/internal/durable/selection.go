@@ -15,6 +15,7 @@ import (
 type selection struct {
 	gate         *admission.Gate
 	eventType    string
+	whole        bool // nothing is withheld, since the other relay keeps it and judges it at each read
 	filters      []*filter.Filter
 	cost, search int // of all the filters, as [broker.Costly] takes them
 }
@@ -36,6 +37,9 @@ func (s *selection) trim(ctx context.Context, t *turn, b *batch) pageBatch {
 		t.work(ctx)
 		d := delivery{gate: s.gate, packet: p}
 		places := slices.DeleteFunc(s.match(p), func(i int) bool {
+			if s.whole {
+				return false
+			}
 			reason := d.refused(i)
 			if reason != "" && !slices.Contains(trimmed.withheld, reason) {
 				trimmed.withheld = append(trimmed.withheld, reason)
@@ -57,7 +61,7 @@ func (s *selection) trim(ctx context.Context, t *turn, b *batch) pageBatch {
 // match returns the places of the events that are wanted. The other relay matches again, so what
 // would be costly here is left to it.
 func (s *selection) match(p *packet) (places []int) {
-	if !event.Includes(s.eventType, p.Type) {
+	if !event.Includes(s.eventType, p.Type) || p.copied && !s.whole {
 		return nil
 	}
 	costly, by := broker.Costly(s.cost, s.search, &p.Packet), p.Publisher.PortableSigner()

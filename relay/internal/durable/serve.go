@@ -8,10 +8,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
@@ -64,13 +64,25 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > maxFilters {
 		return
 	}
+	logType := fetch.Type
+	if r.Values {
+		logType = policies.ValuesLog(fetch.Type)
+	}
 	if r.Log == (wire.LogID{}) {
-		text, _ := json.Marshal(s.own.awaitIndex(ctx, fetch.Type, &r)) // numbers, ids and type names cannot fail
+		if r.Values && r.Now {
+			s.syncValues(ctx, logType)
+			s.own.update(false)
+		}
+		x := s.own.awaitIndex(ctx, logType, &r)
+		if t := s.setup.Values.For(fetch.Type); r.Values && t != nil {
+			x.Lost = t.LostAt()
+		}
+		text, _ := json.Marshal(x) // numbers, ids and type names cannot fail
 		s.answer(ctx, fetch, text)
 		return
 	}
 	logs := s.setup.Journal.Logs()
-	i := slices.IndexFunc(logs, func(l *journal.Log) bool { return l.ID == r.Log && event.Related(l.Type, fetch.Type) })
+	i := slices.IndexFunc(logs, func(l *journal.Log) bool { return l.ID == r.Log && related(l.Type, logType) })
 	if i < 0 {
 		return
 	}
@@ -98,7 +110,7 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 }
 
 func (s *Service) makePage(ctx context.Context, t *turn, l *journal.Log, eventType string, r *fetchRequest) (p page, _ error) {
-	wanted := selection{gate: s.setup.Gate, eventType: eventType}
+	wanted := selection{gate: s.setup.Gate, eventType: eventType, whole: r.Whole && r.Values}
 	for _, text := range r.Filters {
 		t.work(ctx)
 		if err := wanted.add(text); err != nil {

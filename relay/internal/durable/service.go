@@ -26,6 +26,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/retention"
@@ -36,6 +37,7 @@ import (
 type Setup struct {
 	Journal   *journal.Journal
 	Retention *retention.Table
+	Values    *current.Tables
 	Records   *records.DB
 	Authority *authority.Authority
 	Policy    *atomic.Pointer[policies.Policy]
@@ -79,6 +81,8 @@ type Service struct {
 
 	unknownIssuers *lru.Cache[[32]byte, time.Time] // by the hash of their tokens: until when their roots are waited for
 
+	mirrors mirrors
+
 	subscriptions atomic.Int64
 	catchingUp    sync.Map // has each *reader that is not at its head
 
@@ -98,6 +102,7 @@ func New(setup Setup) *Service {
 	}
 	s.keys, _ = lru.New[[32]byte, *pla.PublicKey](maxKeys) // fails only on a size below 1
 	s.unknownIssuers, _ = lru.New[[32]byte, time.Time](maxUnknownIssuers)
+	s.mirrors = newMirrors(setup.Values, setup.Journal)
 	s.own = newCatalogue(&s.setup, &s.changed)
 	s.roster = newRoster(&s.setup, &s.changed, s.own.store.ID)
 	return s
@@ -113,6 +118,7 @@ func (s *Service) Run(ctx context.Context) {
 	running.Go(func() { s.SampleLogs(event.AnyType) })
 	running.Go(func() { s.own.keep(ctx) })
 	running.Go(func() { s.roster.keep(ctx) })
+	running.Go(func() { s.keepMirrors(ctx) })
 	s.serve(ctx)
 }
 
@@ -124,14 +130,30 @@ func (s *Service) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	if s.roster.retains(eventType) {
 		return true, nil
 	}
+	if unknown := s.awaitsRules(eventType); unknown != nil {
+		return false, unknown
+	}
+	return s.setup.Retention.For(eventType).Type != "", nil
+}
+
+// KeyedElsewhere is the same for a type's key.
+func (s *Service) KeyedElsewhere(eventType string) (bool, *wire.Refusal) {
+	unknown := s.awaitsRules(eventType)
+	if s.setup.Values.For(eventType) != nil {
+		return true, nil
+	}
+	return false, unknown
+}
+
+func (s *Service) awaitsRules(eventType string) *wire.Refusal {
 	if s.setup.Mesh.Unlinked() {
-		return false, wire.Defer(wire.Unavailable, time.Second, "this relay does not retain %s, and has yet to reach the relays that may", eventType)
+		return wire.Defer(wire.Unavailable, time.Second, "this relay does not retain %s, and has yet to reach the relays that may", eventType)
 	}
 	// Rules come before the link state that ends the case above, but take a write to come into force.
 	if s.setup.Retention.Learning() {
-		return false, wire.Defer(wire.Unavailable, 100*time.Millisecond, "this relay is still learning from the others whether %s is retained", eventType)
+		return wire.Defer(wire.Unavailable, 100*time.Millisecond, "this relay is still learning from the others whether %s is retained", eventType)
 	}
-	return s.setup.Retention.For(eventType).Type != "", nil
+	return nil
 }
 
 // Status describes the stored subscriptions of this process.

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/hint"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
 )
@@ -46,7 +47,8 @@ type Request struct {
 	Claim      *admission.Claim
 	Share      *broker.Share // pays for costly matching
 	From       wire.Cursor
-	Until      int64 // the last stamp to read, or 0
+	Until      int64        // the last stamp to read, or 0
+	Current    wire.Current // asks for the current values first, if the claim is for those
 	Sink       Sink
 	// Survey, if set, is shown the events within the grant that are stamped up to SurveyUntil.
 	Survey      *hint.Survey
@@ -58,6 +60,7 @@ type subscription struct {
 	service      *Service
 	subscriber   *identity.Credential
 	claim        *admission.Claim
+	logType      string // that of the claim, or the name of its values' log
 	share        *broker.Share
 	survey       *hint.Survey
 	surveyUntil  int64
@@ -87,6 +90,10 @@ func (s *Service) Follow(ctx context.Context, r Request) error {
 		until: cmp.Or(r.Until, endless), cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(),
 		coverFilters: sync.OnceValue(func() []string { return coverFilters(s.setup.Policy.Load(), c) }),
 	}
+	sub.logType = c.Type
+	if c.Options.Current {
+		sub.logType = policies.ValuesLog(c.Type)
+	}
 	sub.unjudged.Store(s.setup.Gate.Judge(c))
 	sub.ctx, sub.fail = context.WithCancelCause(ctx)
 	turn, releaseTurn := s.queue(queueKey{holder: r.Subscriber.ID()}, 1)
@@ -100,6 +107,14 @@ func (s *Service) Follow(ctx context.Context, r Request) error {
 	}()
 	logs := newLogSet(sub, r.From)
 	defer logs.close()
+	if c.Options.Current && r.Current != "" {
+		err := logs.sendValues(r.Current == wire.CurrentOnly)
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil || r.Current == wire.CurrentOnly {
+			return err
+		}
+	}
 	for again := true; again; again = async.Sleep(sub.ctx, reviewSpacing) {
 		changed := s.changed.Next()
 		due := async.At(logs.review(time.Now()))

@@ -26,6 +26,7 @@ type queueKey struct {
 	holder identity.ID // a subscriber, or a relay that fetches; zero for all subscribers together
 	from   identity.ID // the relay from which pages are fetched; zero for a turn
 	heads  bool        // a relay has a second turn, for its heads
+	values bool        // for the current values that a subscriber is being sent
 }
 
 // queue returns a semaphore with some places, which lasts until its last user has released it.

@@ -87,6 +87,10 @@ func (t *Table) For(eventType string) policies.Retention { return t.Rules().For(
 // KeyOf returns the rule in force for a type's current values, or zero. It takes no lock, and does not allocate.
 func (t *Table) KeyOf(eventType string) policies.Retention { return t.view.Load().keys.For(eventType) }
 
+// Keys returns the rules of current values by their event type, also other organisations' where ours has none.
+// They are the same for as long as the pointer is.
+func (t *Table) Keys() *policies.Retentions { return &t.view.Load().anyKeys }
+
 // ValuesOf returns the rule of the log that takes a type's current values at this relay, or zero if
 // none does. It takes no lock, and does not allocate.
 func (t *Table) ValuesOf(eventType string) policies.Retention {

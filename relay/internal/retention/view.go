@@ -1,6 +1,8 @@
 package retention
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,6 +17,7 @@ type view struct {
 	standing []statement // this relay's first
 	inForce  policies.Retentions
 	keys     policies.Retentions // those of inForce that are of current values, by their event type
+	anyKeys  policies.Retentions // the same, with other organisations' for the types on which ours is silent
 	partners []policies.Retentions
 	waits    bool // publishers do, since the relay has yet to hear its organisation
 	pages    [Pages][]byte
@@ -33,14 +36,28 @@ func newView(now time.Time, b book, a *authority.Authority, mayWait bool) *view 
 			v.keys[eventType] = r
 		}
 	}
+	v.anyKeys = maps.Clone(v.keys)
+	for _, partner := range v.partners {
+		for name, r := range partner {
+			eventType, _ := policies.CutValuesLog(name)
+			_, own := v.keys.Nearest(eventType)
+			rival := v.anyKeys[eventType]
+			if r.Key != "" && !own && cmp.Or(cmp.Compare(r.Key, rival.Key), cmp.Compare(r.Age, rival.Age)) > 0 {
+				v.anyKeys[eventType] = r
+			}
+		}
+	}
 	return v
 }
 
 // logOf returns the log that takes a type's events here, or "".
 func (v *view) logOf(eventType string) string { return v.logs[v.inForce.For(eventType).Type].Type }
 
-// missed reports whether a durable reader anywhere may have to be told of a type's unstored events.
+// missed reports whether a reader of logs or of current values anywhere may have to be told of a type's unstored events.
 func (v *view) missed(eventType string) bool {
+	if key := v.anyKeys.For(eventType); key.Key != "" && v.logs[key.Type].Type == "" {
+		return true
+	}
 	awaited, excludedSince := v.awaited(eventType)
 	return awaited && excludedSince != always
 }

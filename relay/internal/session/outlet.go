@@ -94,4 +94,6 @@ func (s *session) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	return s.relay.Durable.RetainedElsewhere(eventType)
 }
 
-func (s *session) KeyedElsewhere(string) (bool, *wire.Refusal) { return false, nil }
+func (s *session) KeyedElsewhere(eventType string) (bool, *wire.Refusal) {
+	return s.relay.Durable.KeyedElsewhere(eventType)
+}

@@ -86,7 +86,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 		var ctx context.Context
 		ctx, f.stop = context.WithCancel(context.Background())
 		share, release := s.relay.Subscriptions.Share(s.Credential().ID())
-		request := durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Until: m.Until, Sink: f}
+		request := durable.Request{Subscriber: s.Credential(), Claim: f.claim, Share: share, From: *m.From, Until: m.Until, Current: m.Current, Sink: f}
 		request.Survey = s.startProbe(f.claim, m.Until == 0 || m.Until > time.Now().UnixNano())
 		if request.Survey != nil {
 			request.SurveyUntil = s.relay.Durable.Stamp(time.Now()) // later events come to the probe

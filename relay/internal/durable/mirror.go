@@ -1,0 +1,186 @@
+package durable
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/current"
+	"github.com/weir-relay/weir/relay/internal/journal"
+)
+
+// Which value of a key is the latest can be told only from all of them. So a relay copies the other
+// relays' values of a type, unfiltered, once somebody reads them here. It also does so once it has
+// values of its own, to learn which of those are replaced or deleted elsewhere.
+
+// mirrors has the tables that somebody has read.
+type mirrors struct {
+	read         sync.Map // has each *current.Table
+	due          chan struct{}
+	tables, logs <-chan struct{}
+}
+
+func newMirrors(values *current.Tables, j *journal.Journal) mirrors {
+	return mirrors{due: make(chan struct{}, 1), tables: values.Watch(), logs: j.Watch()}
+}
+
+func (m *mirrors) want(t *current.Table) {
+	if _, known := m.read.LoadOrStore(t, nil); !known {
+		async.Wake(m.due)
+	}
+}
+
+// keepMirrors gives each table that needs them the logs of other relays, until ctx ends.
+func (s *Service) keepMirrors(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	started := map[*current.Table]bool{}
+	for async.Sleep(ctx, scanSpacing) {
+		var logs <-chan struct{}
+		tables := s.setup.Values.All()
+		maps.DeleteFunc(started, func(t *current.Table, _ bool) bool { return !slices.Contains(tables, t) })
+		for _, t := range tables {
+			_, read := s.mirrors.read.Load(t)
+			switch {
+			case started[t]:
+			case read || slices.ContainsFunc(s.setup.Values.LogsOf(t), func(l *journal.Log) bool { return l.End().Stamp > 0 }):
+				started[t] = true
+				running.Go(func() { s.mirror(ctx, t) })
+			default:
+				logs = s.mirrors.logs
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-s.mirrors.tables:
+			s.changed.Notify() // a key may have ended
+		case <-s.mirrors.due:
+		case <-logs:
+		}
+	}
+}
+
+// A mirroredOrigin is one that a table follows.
+type mirroredOrigin struct {
+	*origin
+	ctx     context.Context
+	stop    func()
+	logs    int // how many of its logs are being copied
+	running sync.WaitGroup
+}
+
+// mirror follows the logs that other relays have for a table, until that ends.
+func (s *Service) mirror(ctx context.Context, t *current.Table) {
+	origins := map[originKey]*mirroredOrigin{}
+	defer func() {
+		for _, o := range origins {
+			o.stop()
+		}
+		s.mirrors.read.Delete(t)
+	}()
+	for {
+		changed, wanted := s.changed.Next(), map[originKey]bool{}
+		for _, relay := range s.roster.all() {
+			for _, key := range s.originsFor(t, relay) {
+				wanted[key] = true
+				if origins[key] == nil {
+					origins[key] = s.mirrorOrigin(ctx, key)
+				}
+			}
+		}
+		for key, o := range origins {
+			if !wanted[key] {
+				o.stop()
+				delete(origins, key)
+				continue
+			}
+			logs := o.view.Load().logs
+			for _, l := range logs[o.logs:] {
+				o.running.Go(func() { s.copyLog(o.ctx, t, l) })
+			}
+			o.logs = len(logs)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-t.Ended():
+			return
+		case <-changed:
+		}
+	}
+}
+
+func (s *Service) mirrorOrigin(ctx context.Context, key originKey) *mirroredOrigin {
+	followed, release := s.originOf(key)
+	ctx, cancel := context.WithCancel(ctx)
+	o := &mirroredOrigin{origin: followed, ctx: ctx}
+	o.stop = func() {
+		cancel()
+		o.running.Wait()
+		release()
+	}
+	return o
+}
+
+// originsFor returns what to ask a relay about, for those of a table's types that this relay carries.
+func (s *Service) originsFor(t *current.Table, relay *knownRelay) (keys []originKey) {
+	var carried []string
+	for _, granted := range slices.Sorted(slices.Values(s.setup.Authority.Trust().Self.Types())) { // parents come first
+		name := narrower(granted, t.Type)
+		if !event.Related(granted, t.Type) || slices.ContainsFunc(carried, func(c string) bool { return event.Includes(c, name) }) {
+			continue
+		}
+		carried = append(carried, name)
+		for _, ask := range relay.typesToAsk(policies.ValuesLog(name), true) {
+			keys = append(keys, originKey{relay.ID, ask})
+		}
+	}
+	return keys
+}
+
+func (l *remoteLog) source() current.Source {
+	return current.Source{Relay: l.origin.relay, Type: l.origin.eventType, Log: l.id}
+}
+
+// copyLog gives a table all that a log has, until ctx ends.
+func (s *Service) copyLog(ctx context.Context, t *current.Table, l *remoteLog) {
+	log, from := &remoteScanner{log: l, whole: true}, l.source()
+	own, release := s.queue(queueKey{holder: from.Relay, values: true}, 1)
+	defer release()
+	for at := t.At(from); ctx.Err() == nil; {
+		if end := l.End(); end.Stamp <= at {
+			log.forHead = true
+			select {
+			case <-end.Advanced:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		log.fetch(ctx, at, nil)
+		turn := s.takeTurn(ctx, own)
+		for turn != nil && log.holding() {
+			b, _ := log.next(ctx, turn, at) // another relay's log has no errors
+			if b == nil {
+				break
+			}
+			t.Take(from, b.verified())
+			at = b.stamp
+		}
+		if turn != nil {
+			turn.end()
+		}
+	}
+}
+
+// verified returns the batch as it was stored, but for the packets that are not sound.
+func (b *batch) verified() *journal.Batch {
+	stored := &journal.Batch{Stamp: b.stamp, Previous: b.previous, Entries: slices.Clone(b.entries)}
+	for _, place := range b.unverified {
+		stored.Entries[place].Packet = nil
+	}
+	return stored
+}

@@ -1,0 +1,265 @@
+package durable
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/current"
+	"github.com/weir-relay/weir/relay/internal/journal"
+	"github.com/weir-relay/weir/relay/internal/topology"
+)
+
+// A reader of current values gets a snapshot of their table, and then reads their logs from
+// the very places that the snapshot had reached.
+
+const (
+	// maxSnapshots bounds those that one identity is being sent, since each keeps its values in memory.
+	maxSnapshots = 4
+	// lossNotice is for how long readers are told that a relay has lost values.
+	lossNotice = 24 * time.Hour
+	// A reader whose filter costs less than cheapFilter looks at its turn only every cheapSteps keys.
+	cheapFilter, cheapSteps = 64, 64
+)
+
+// sendValues sends the current values, and sets the cursor to where they end.
+func (ls *logSet) sendValues(only bool) error {
+	s := ls.service
+	t := s.setup.Values.For(ls.claim.Type)
+	if t == nil {
+		return ErrNotRetained
+	}
+	places, release := s.queue(queueKey{from: ls.subscriber.ID(), values: true}, maxSnapshots)
+	defer release()
+	if !async.Acquire(ls.ctx, places) {
+		return nil
+	}
+	defer func() { <-places }()
+	s.mirrors.want(t)
+	ls.awaitValues(t)
+	select {
+	case <-t.Ended():
+		return ErrNotRetained
+	default:
+	}
+	ls.unjudged.Store(s.setup.Gate.Judge(ls.claim)) // the sample may have grown by other relays' values
+	snapshot := t.Snapshot(ls.claim.Type)
+	ls.tellUnkept()
+	if snapshot.Overflow {
+		ls.gap(errOverflow, 0)
+	}
+	if !ls.sendResult(ls.search(snapshot)) {
+		return nil
+	}
+	if !only {
+		ls.startAt(snapshot)
+	}
+	ls.caughtUp = true
+	ls.locked(ls.sink.CaughtUp)
+	if only {
+		ls.locked(ls.sink.Ended)
+	}
+	return nil
+}
+
+func (sub *subscription) gap(cause *wire.Refusal, events int) {
+	sub.locked(func() { sub.sink.Gap(cause, events) })
+}
+
+func (ls *logSet) search(snapshot *current.Snapshot) current.Result {
+	t := ls.service.takeTurn(ls.ctx, ls.turn)
+	if t == nil {
+		return current.Result{}
+	}
+	defer t.end()
+	c, steps := ls.claim, 0
+	return snapshot.Select(current.Query{Type: c.Type, Filter: c.Filter, Scope: c.Scope, Spam: c.Options.Spam, Gate: ls.service.setup.Gate, Work: func() bool {
+		steps++
+		return ls.cost < cheapFilter && ls.subscription.search == 0 && steps%cheapSteps != 1 || t.work(ls.ctx)
+	}})
+}
+
+// sendResult reports false if the subscription ends first.
+func (ls *logSet) sendResult(r current.Result) bool {
+	for _, mark := range slices.Sorted(maps.Keys(r.Suspect)) {
+		if r.Suspect[mark] > 0 {
+			ls.gap(wire.Withheld(mark), r.Suspect[mark])
+		}
+	}
+	if r.OffSchema > 0 {
+		ls.gap(errOffSchema, r.OffSchema)
+	}
+	for i, m := range r.Matches {
+		if ls.claim.MustWait(m.Mark(), m.Len()) {
+			ls.claim.AwaitJudgement(ls.ctx)
+		}
+		if !ls.awaitRoom(ls.ctx) {
+			return false
+		}
+		packet := m.Packet()
+		ls.locked(func() { ls.sink.Deliver(wire.Position{}, m.Publisher(), packet, m.Mark()) })
+		r.Matches[i] = nil
+	}
+	return ls.ctx.Err() == nil
+}
+
+// startAt has the subscription go on from the places of a snapshot.
+func (ls *logSet) startAt(snapshot *current.Snapshot) {
+	from := wire.Cursor{Since: ls.cursor.since}
+	for source, stamp := range snapshot.At {
+		relay := cmp.Or(source.Relay, ls.service.own.ids()[0])
+		known := relay != source.Relay || ls.service.roster.find(relay) != nil
+		if known && stamp > 0 && related(source.Type, ls.logType) {
+			from.Advance(wire.Position{Log: cursorLogID(relay, source.Log), Stamp: stamp, Event: wire.WholeBatch})
+		}
+	}
+	// A log that the snapshot lacks may have had its first batch on the way to the disk.
+	from.Since -= int64(patience)
+	ls.cursor = newCursor(ls.subscription, from)
+	ls.accounted = true
+	for _, p := range from.Positions {
+		ls.cursor.pass(p)
+	}
+}
+
+// awaitValues returns once a table has all that was acknowledged when the subscription began, as far as that is within reach.
+func (ls *logSet) awaitValues(t *current.Table) {
+	s := ls.service
+	logs := s.syncValues(ls.ctx, ls.logType)
+	for _, l := range logs {
+		awaitTable(ls.ctx, t, current.SourceOf(l), l.End().Stamp, func() bool { return true })
+	}
+	for !s.roster.hasLinked() && time.Since(s.started) < patience && async.Sleep(ls.ctx, linkPoll/10) {
+	}
+	if !s.roster.hasLinked() {
+		ls.gap(errValuesUnlinked, 0)
+		ls.toldUnlinked = true
+	}
+	ls.tellLoss(s.setup.Authority.Trust().Self.Name(), time.Unix(0, t.LostAt()))
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	for _, relay := range s.roster.all() {
+		if relay.anyOf(relay.Lost, ls.logType) {
+			ls.tellLoss(relay.Name, relay.LostAt)
+		}
+		keys := slices.DeleteFunc(s.originsFor(t, relay), func(key originKey) bool { return !related(key.eventType, ls.logType) })
+		if len(keys) == 0 {
+			continue
+		}
+		f := ls.followed(relay.ID)
+		asking.Go(func() {
+			f.told = slices.ContainsFunc(keys, func(key originKey) bool { return !ls.awaitOrigin(t, relay.Name, key) })
+			if f.told {
+				ls.gap(errValuesOutOfReach(relay.Name), 0)
+			}
+		})
+	}
+}
+
+// syncValues returns this relay's logs of some values, once their ends have all that it has acknowledged.
+func (s *Service) syncValues(ctx context.Context, logType string) []*journal.Log {
+	logs := slices.DeleteFunc(slices.Clone(s.setup.Journal.Logs()), func(l *journal.Log) bool { return !related(l.Type, logType) })
+	_ = s.setup.Journal.Sync(ctx, logs) // while nothing can be written, nothing is acknowledged
+	return logs
+}
+
+// awaitOrigin asks another relay where its logs end, and reports whether the table has got there.
+func (ls *logSet) awaitOrigin(t *current.Table, name string, key originKey) bool {
+	s := ls.service
+	o, release := s.originOf(key)
+	defer release()
+	began := time.Now()
+	// A relay that has been silent for long is not waited for again.
+	patient := func(since time.Time) bool {
+		if relay := s.roster.find(key.relay); relay != nil {
+			since = async.Earlier(async.Earlier(since, relay.AwaySince), o.view.Load().silentSince)
+		}
+		return min(time.Since(since), time.Since(s.started)) < patience
+	}
+	var x index
+	for json.Unmarshal(o.ask(ls.ctx, &fetchRequest{Now: true}), &x) != nil {
+		if !patient(began) || !async.Sleep(ls.ctx, retryEvery/10) {
+			return false
+		}
+	}
+	ls.tellLoss(name, time.Unix(0, min(x.Lost, time.Now().UnixNano())))
+	for _, l := range x.Logs {
+		from := current.Source{Relay: key.relay, Type: key.eventType, Log: l.ID}
+		at, movedAt := int64(0), time.Now()
+		reached := awaitTable(ls.ctx, t, from, l.End, func() bool {
+			if now := t.At(from); now > at {
+				at, movedAt = now, time.Now()
+			}
+			return time.Since(movedAt) < patience
+		})
+		if !reached {
+			return false
+		}
+	}
+	return true
+}
+
+// awaitTable reports whether a table has taken a log up to a stamp, before it or ctx ends or patient reports false.
+func awaitTable(ctx context.Context, t *current.Table, from current.Source, stamp int64, patient func() bool) bool {
+	for {
+		advanced := t.Advanced()
+		if t.At(from) >= stamp {
+			return true
+		}
+		if !patient() {
+			return false
+		}
+		select {
+		case <-advanced:
+		case <-time.After(linkPoll):
+		case <-t.Ended():
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (ls *logSet) tellLoss(relay string, at time.Time) {
+	if time.Since(at) < lossNotice {
+		ls.gap(errValuesLost(relay, at), 0)
+	}
+}
+
+// tellUnkept gives one gap for each relay that has had events of the type, and keeps no values of them.
+func (ls *logSet) tellUnkept() {
+	s, wanted := ls.service, ls.claim.Type
+	tell := func(f *followedRelay, name string, logs []topology.Log) {
+		if f.unkept {
+			return
+		}
+		for _, had := range logs {
+			eventType := narrower(had.Type, wanted)
+			keeps := func(l topology.Log) bool {
+				return l.Type == event.AnyType || l.Retained && event.Includes(l.Type, policies.ValuesLog(eventType))
+			}
+			if !had.Empty && related(had.Type, wanted) && s.setup.Values.For(eventType) != nil && !slices.ContainsFunc(logs, keeps) {
+				f.unkept = true
+				ls.gap(errNoValues(name, eventType), 0)
+				return
+			}
+		}
+	}
+	if s.setup.Retention.ValuesOf(wanted).Type == "" {
+		tell(ls.followed(s.own.ids()[0]), s.setup.Authority.Trust().Self.Name(), s.own.list())
+	}
+	for _, relay := range s.roster.all() {
+		if relay.anyOf(relay.Logs, wanted) {
+			tell(ls.followed(relay.ID), relay.Name, relay.Logs)
+		}
+	}
+}
