@@ -42,6 +42,7 @@ var cases = []struct {
 	{"lone", (*bench).lone},
 	{"lone-awaited", (*bench).loneAwaited},
 	{"latency", (*bench).latency},
+	{"request", (*bench).request},
 	{"idle", (*bench).idle},
 	{"match", (*bench).match},
 	{"index", (*bench).index},

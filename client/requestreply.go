@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -34,6 +35,7 @@ func (c *Client) Reply(ctx context.Context, m Message, e event.Event) error {
 	if err != nil {
 		return err
 	}
+	var obstacle *Refusal
 	maybeTaken := false
 	for backoff := (async.Backoff{First: 10 * time.Millisecond, Max: time.Second}); ; {
 		if time.Since(m.Time) > ReplyWindow {
@@ -41,6 +43,8 @@ func (c *Client) Reply(ctx context.Context, m Message, e event.Event) error {
 		}
 		refusal, err := c.replyOnce(ctx, r)
 		switch {
+		case err != nil && ctx.Err() != nil:
+			return c.interruptedBy(ctx, obstacle)
 		case err != nil:
 			return err
 		case refusal == nil, maybeTaken && errors.Is(refusal, ErrReplay):
@@ -48,12 +52,19 @@ func (c *Client) Reply(ctx context.Context, m Message, e event.Event) error {
 		case !refusal.Temporary:
 			return refusal
 		}
-		maybeTaken = maybeTaken || refusal == errReplyLost
-		c.notify(refusal)
-		if !backoff.Wait(ctx, refusal.retry) {
-			return c.interrupted(ctx)
+		obstacle, maybeTaken = refusal, maybeTaken || refusal == errReplyLost
+		if !backoff.Wait(ctx, min(refusal.retry, ReplyWindow-time.Since(m.Time))) {
+			return c.interruptedBy(ctx, obstacle)
 		}
 	}
+}
+
+// interruptedBy is interrupted for a wait that may have had an obstacle of its own.
+func (c *Client) interruptedBy(ctx context.Context, obstacle *Refusal) error {
+	if obstacle == nil {
+		return c.interrupted(ctx)
+	}
+	return fmt.Errorf("%w (%w)", obstacle, ctx.Err())
 }
 
 func (c *Client) replyOnce(ctx context.Context, r *outgoingReply) (*Refusal, error) {
@@ -69,7 +80,7 @@ func (c *Client) replyOnce(ctx context.Context, r *outgoingReply) (*Refusal, err
 		return nil, c.Err()
 	case <-ctx.Done():
 		c.replies.withdraw(r)
-		return nil, c.interrupted(ctx)
+		return nil, ctx.Err()
 	}
 }
 

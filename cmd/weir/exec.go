@@ -123,6 +123,9 @@ func (s *subRun) attempt(stop context.Context, sh *shell, j job, number int) err
 		_, err := stdout.Write(line)
 		return err
 	}
+	if s.reply.wanted && j.last().IsRequest() {
+		return s.answer(stop, sh, j, line, number)
+	}
 	return sh.run(stop, line, j.environment(number), os.Stdout)
 }
 

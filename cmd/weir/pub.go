@@ -28,6 +28,7 @@ type pubRun struct {
 	deletes   bool
 	timeout   duration
 	input     inputFlags
+	request   requestFlags
 	sealing   sealFlags
 	sealer    *client.Sealer // nil unless fields are sealed
 
@@ -73,6 +74,7 @@ with "held" on standard error says how many, why, and who can release them.
 admits all of it or none. For a type with a key, --delete withdraws this publisher's
 current values for the keys of the events, which need no other attributes.
 
+` + requestHelp + `
 --encrypt-to keeps fields from the relays, which route on the rest. An event that
 lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 		Example: `  echo '{"mag": 5.1, "place": "Test Ridge"}' | weir pub quake
@@ -80,6 +82,7 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
   weir pub quake quakes.csv.gz
   weir pub transfer legs.jsonl --atomic
   echo '{"station": "perth"}' | weir pub gauge --delete
+  echo '{"station": "perth"}' | weir pub gauge.check --request --timeout 5s
   weir pub visit visits.jsonl --encrypt-to recipients.txt --seal patient.name,notes`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.eventType = args[0]
@@ -92,7 +95,7 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 			if p.atomic && p.keepGoing {
 				return badInputf("--atomic publishes all of the input or none, and --keep-going as much as it can; choose one")
 			}
-			if err := p.sealing.parse(cmd); err != nil {
+			if err := cmp.Or(p.request.check(cmd, p.atomic || p.deletes), p.sealing.parse(cmd)); err != nil {
 				return err
 			}
 			in, err := p.input.open(args[1:])
@@ -100,6 +103,9 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 				return err
 			}
 			defer in.Close()
+			if p.request.wanted {
+				return p.ask(untilSignal(), in)
+			}
 			err = p.run(untilSignal(), in)
 			if p.json {
 				p.counts.Acknowledged = p.acknowledged.Load()
@@ -112,6 +118,7 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 	cmd.Flags().BoolVar(&p.keepGoing, "keep-going", false, "go on past refused events and unreadable lines")
 	cmd.Flags().BoolVar(&p.atomic, "atomic", false, "have all of the input admitted, or none")
 	cmd.Flags().BoolVar(&p.deletes, "delete", false, "withdraw this publisher's current values for the keys of the events")
+	p.request.register(cmd)
 	p.input.register(cmd)
 	p.sealing.register(cmd)
 	timeoutFlag(cmd, &p.timeout)

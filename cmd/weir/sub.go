@@ -30,6 +30,7 @@ type subRun struct {
 	pattern       patternFlags
 	decrypt       decryption
 	exec          execFlags
+	reply         replyFlags
 	dead          deadFlags
 
 	printed atomic.Int64
@@ -57,6 +58,7 @@ that name stopped, and --since starts in the past. Neither misses events in an o
 
 ` + currentHelp + `
 ` + execHelp + `
+` + replyHelp + `
 ` + timesHelp + `
 A relay marks the events that look like spam, or holds them until they are released.
 --spam mark takes marked events, drop leaves them out, and all also takes held ones.
@@ -106,7 +108,7 @@ With a pattern, FILTER applies to every step.`,
 				return badInput{err}
 			}
 			kept := s.durable != ""
-			if err := cmp.Or(s.exec.check(cmd, kept), s.dead.check(cmd, kept)); err != nil {
+			if err := cmp.Or(s.exec.check(cmd, kept), s.reply.check(cmd), s.dead.check(cmd, kept)); err != nil {
 				return err
 			}
 			if s.dead.given() {
@@ -121,6 +123,7 @@ With a pattern, FILTER applies to every step.`,
 	s.registerOutput(cmd)
 	s.current.register(cmd)
 	s.exec.register(cmd)
+	s.reply.register(cmd)
 	s.dead.register(cmd)
 	s.times.register(cmd)
 	s.pattern.register(cmd)
@@ -172,6 +175,7 @@ func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 		return err
 	}
 	defer c.Close()
+	s.reply.client = c
 	subscribing, stop := s.timeout.bound(ctx)
 	defer stop()
 	begin := s.subscribe

@@ -47,6 +47,7 @@ type Proxy struct {
 	token          Token
 	relay          *upstream
 	posts, streams slots
+	requests       *requestTable
 }
 
 // Dial connects a proxy to its relay, as [client.Dial] does.
@@ -59,7 +60,7 @@ func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
 	relay.schemas.Config = cfg.Client
 	relay.ads, relay.advertising = cfg.Advertise, make(chan struct{}, 1)
 	relay.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
-	return &Proxy{token: cfg.Token, relay: relay, posts: make(slots, maxPosts), streams: make(slots, maxStreams)}, nil
+	return &Proxy{token: cfg.Token, relay: relay, requests: newRequestTable(), posts: make(slots, maxPosts), streams: make(slots, maxStreams)}, nil
 }
 
 // Serve answers requests until ctx ends. It then ends the streams, tells each publisher
@@ -117,7 +118,7 @@ func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
 func (p *Proxy) routes(running, acks context.Context) http.Handler {
 	post := p.posts.limit("POST requests", func(w http.ResponseWriter, r *http.Request) { p.publish(running, acks, w, r) })
 	get := p.streams.limit("streams", func(w http.ResponseWriter, r *http.Request) { p.subscribe(running, w, r) })
-	const usage = "use POST /events/TYPE, GET /events/TYPE, GET /current/TYPE, or POST /events for CloudEvents"
+	const usage = "use POST /events/TYPE, GET /events/TYPE, GET /current/TYPE, POST /requests/TYPE, POST /replies/ID, or POST /events for CloudEvents"
 	otherwise := func(allow string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", allow)
@@ -133,6 +134,10 @@ func (p *Proxy) routes(running, acks context.Context) http.Handler {
 	mux.Handle("HEAD /events/{type}", otherwise("GET, POST"))
 	mux.Handle("/events/{type}", otherwise("GET, POST"))
 	mux.Handle("/events", otherwise("POST"))
+	mux.Handle("POST /requests/{type}", make(slots, maxAsking).limit("requests for replies", func(w http.ResponseWriter, r *http.Request) { p.ask(running, w, r) }))
+	mux.Handle("POST /replies/{id}", p.posts.limit("POST requests", func(w http.ResponseWriter, r *http.Request) { p.reply(running, w, r) }))
+	mux.Handle("/requests/{type}", otherwise("POST"))
+	mux.Handle("/replies/{id}", otherwise("POST"))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { refuse(w, failf(http.StatusNotFound, badInput, usage)) })
 	return mux
 }

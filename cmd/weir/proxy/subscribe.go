@@ -38,6 +38,7 @@ type delivery struct {
 	Suspect   string      `json:"suspect,omitempty"`
 	Held      bool        `json:"held,omitzero"`
 	Released  bool        `json:"released,omitzero"`
+	Request   string      `json:"request,omitempty"` // what to reply to, if it can be answered
 	// ForGoSDK is the same CloudEvent in another form, if that SDK cannot read Event.
 	ForGoSDK jsontext.Value `json:"for_go_sdk,omitzero"`
 }
@@ -110,7 +111,7 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 		out.send("caught-up", idOf(sub), struct{}{})
 		_ = out.flush() // forward sees it
 	})
-	forward(ctx, sub, out)
+	p.forward(ctx, sub, out)
 }
 
 // explainRead is explain for a subscription that could not start.
@@ -171,10 +172,10 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 func idOf(sub *client.Subscription) string { return cmp.Or(sub.Position(), liveID) }
 
 // forward writes a subscription out until either side ends.
-func forward(ctx context.Context, sub *client.Subscription, out *stream) {
+func (p *Proxy) forward(ctx context.Context, sub *client.Subscription, out *stream) {
 	for out.flush() == nil && ctx.Err() == nil {
 		beat, cancel := context.WithTimeout(ctx, heartbeat)
-		err := forwardUntil(beat, sub, out)
+		err := p.forwardUntil(beat, sub, out)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			out.send("error", idOf(sub), explain(err))
@@ -185,7 +186,7 @@ func forward(ctx context.Context, sub *client.Subscription, out *stream) {
 	}
 }
 
-func forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) error {
+func (p *Proxy) forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) error {
 	for out.err == nil {
 		m, err := sub.Next(ctx)
 		if gap, ok := errors.AsType[*client.Gap](err); ok {
@@ -195,7 +196,7 @@ func forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) er
 		} else if m.Deleted() {
 			out.send("deleted", idOf(sub), deliveryOf(&m))
 		} else {
-			out.send("message", idOf(sub), deliveryOf(&m))
+			out.send("message", idOf(sub), p.requests.deliver(&m))
 		}
 		if sub.Buffered() == 0 {
 			_ = out.flush() // the loop sees it

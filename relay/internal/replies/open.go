@@ -193,7 +193,8 @@ func (s *Service) charge(a *asker, bytes int64) {
 var (
 	errAgain   = wire.Refuse(wire.Replay, "this identity has answered the request already, and may do so only once; give each replier a home of its own")
 	errTooMany = wire.Refuse(wire.TooLarge, "the request has had all the replies that it takes, in all or from this sponsor; ask fewer repliers at once")
-	errBehind  = wire.Defer(wire.SlowConsumer, 50*time.Millisecond, "the asker has yet to read earlier replies; reply more slowly")
+	// This is for good, or an asker that stops reading could make a replier wait while others need it.
+	errBehind = wire.Refuse(wire.SlowConsumer, "the asker has left too many replies unread, so this one is dropped; it can ask again")
 )
 
 // take passes a checked reply on to its asker, within the bounds. A request that has closed drops it.

@@ -1,0 +1,64 @@
+package proxy
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/weir-relay/weir/client"
+)
+
+const (
+	// maxRequestBytes bounds the requests that are kept for a reply. Past it, the oldest are forgotten.
+	maxRequestBytes = 64 << 20
+	requestOverhead = 1 << 10
+)
+
+// A requestTable keeps the requests that streams have delivered, for as long as they can be answered.
+type requestTable struct {
+	mu    sync.Mutex
+	byID  *simplelru.LRU[string, client.Message]
+	bytes int
+}
+
+func newRequestTable() *requestTable {
+	t := new(requestTable)
+	t.byID, _ = simplelru.NewLRU(math.MaxInt, func(_ string, m client.Message) { t.bytes -= sizeOf(&m) }) // fails only on a size below 1
+	return t
+}
+
+func sizeOf(m *client.Message) int { return requestOverhead + len(m.Event.Bytes()) }
+
+func answerable(m *client.Message) bool {
+	return m.IsRequest() && time.Since(m.Time) < client.ReplyWindow
+}
+
+// deliver returns what to send of a message, and keeps it if it can be answered.
+func (t *requestTable) deliver(m *client.Message) *delivery {
+	d := deliveryOf(m)
+	if !answerable(m) {
+		return d
+	}
+	d.Request = m.ID()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.byID.Contains(d.Request) {
+		t.byID.Add(d.Request, *m)
+		t.bytes += sizeOf(m)
+	}
+	for {
+		_, oldest, ok := t.byID.GetOldest()
+		if !ok || t.bytes <= maxRequestBytes && answerable(&oldest) {
+			return d
+		}
+		t.byID.RemoveOldest()
+	}
+}
+
+func (t *requestTable) find(id string) (client.Message, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byID.Peek(id)
+}
