@@ -30,7 +30,9 @@ var (
 // healing is how long the relays have to link again, and then the readers to catch up.
 const healing = 2 * time.Minute
 
-func TestAllOrAGap(t *testing.T) {
+func TestAllOrAGap(t *testing.T) { eachSeed(t, *seeds, (*world).run) }
+
+func eachSeed(t *testing.T, count uint64, run func(*world)) {
 	tb.Long(t)
 	key, err := age.GenerateX25519Identity()
 	tb.Check(t, err)
@@ -38,9 +40,9 @@ func TestAllOrAGap(t *testing.T) {
 	tb.Check(t, os.WriteFile(path, []byte(key.String()), 0o600))
 	t.Setenv("WEIR_AGE_IDENTITY", path)
 	// Seeds take turns, since NATS has timers that all of a process shares.
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { newWorld(t, seed).run() })
+			synctest.Test(t, func(t *testing.T) { run(newWorld(t, seed)) })
 		})
 	}
 }

@@ -25,6 +25,7 @@ var types = []string{family, family + ".a", family + ".b"}
 type policy struct {
 	retain map[string]string // by type
 	strict bool
+	more   string // in TOML, before the tables
 }
 
 func (p policy) with(eventType, retain string) policy {
@@ -41,6 +42,7 @@ func (p policy) keeps(eventType string) bool {
 
 func (p policy) toml() string {
 	var text strings.Builder
+	text.WriteString(p.more)
 	for _, name := range types {
 		retain, strict := p.retain[name], p.strict && name == family
 		if retain != "" || strict {
