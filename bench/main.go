@@ -53,6 +53,8 @@ var cases = []struct {
 	{"durable", (*bench).durable},
 	{"catch-up", (*bench).catchUp},
 	{"readers", (*bench).readers},
+	{"current", (*bench).current},
+	{"current-key", (*bench).currentKey},
 	{"disk", (*bench).disk},
 	{"start-types", (*bench).startTypes},
 	{"start-backlog", (*bench).startBacklog},
@@ -72,6 +74,7 @@ type bench struct {
 	backlog  int
 	audience int
 	retained int
+	values   int
 	types    int
 	duration time.Duration
 	trace    string
@@ -89,6 +92,7 @@ func main() {
 	flag.IntVar(&b.backlog, "backlog", 1e6, "stored `events` for the catch-up case; start-backlog has these and ten times as many")
 	flag.IntVar(&b.audience, "readers", 1000, "`subscribers` for the readers case")
 	flag.IntVar(&b.retained, "retained", 300, "retained `types` for the start-types case, which also has a tenth of them")
+	flag.IntVar(&b.values, "values", 100_000, "`keys` for the current case, at least 100; current-key also has a tenth of them and ten times as many")
 	flag.IntVar(&b.types, "types", 10_000, "owned `types` for the find case, at least 100")
 	flag.StringVar(&b.trace, "trace", "", "a `file` for the cli case: JSON Lines, gzipped or not, with each event under \"event\" (default made-up flights)")
 	flag.StringVar(&b.profiles, "profiles", "", "write CPU and mutex profiles of the clients and servers to this `folder`")

@@ -141,6 +141,8 @@ func runServer(kind string, args []string, profiles string) error {
 			return serveProcess(args[0], args[1])
 		case retaining:
 			return serveWeir(filepath.Join(args[0], "operator"), retainingPolicy, nil)
+		case keeping:
+			return serveWeir(filepath.Join(args[0], "operator"), keepingPolicy, nil)
 		case retainingNamed:
 			return serveWeir(filepath.Join(args[0], "operator"), policyRetaining(args[1:]), nil)
 		case typeRegistry:
