@@ -29,9 +29,9 @@ func backupCommand(g *globals) *cobra.Command {
 		Use:   "backup",
 		Short: "Write this home and its relay's store to one encrypted file",
 		Long: `Write one age file with this home's keys, credentials and settings, and its relay's
-policy, store, audit log and retained events. The relay may be running or stopped, unless
-its store is on NATS. The file opens as the home does, unless --recipient or --passphrase
-says otherwise.`,
+policy, store, audit log, current values and retained events. The relay may be running or
+stopped, unless its store is on NATS. The file opens as the home does, unless --recipient
+or --passphrase says otherwise.`,
 		Example: "  weir backup --out weir.age\n  weir backup --passphrase > weir.age",
 		PreRunE: func(*cobra.Command, []string) error {
 			if (out == "" || out == "-") && isTerminal(os.Stdout) {
@@ -42,7 +42,7 @@ says otherwise.`,
 	}, func(s *session, _ []string) error { return backup(s, lock.lock(g), out, !noEvents) })
 	f := cmd.Flags()
 	f.StringVar(&out, "out", "", "the `FILE` to write, replaced only once the new one is whole (default standard output)")
-	f.BoolVar(&noEvents, "no-events", false, "leave out the events of retained types")
+	f.BoolVar(&noEvents, "no-events", false, "leave out current values and the events of retained types")
 	f.StringArrayVar(&lock.recipients, "recipient", nil, "encrypt the backup to this `AGE` public key; may be repeated")
 	f.BoolVar(&lock.passphrase, "passphrase", false, "encrypt the backup with a passphrase (asked for, or $WEIR_PASSPHRASE)")
 	return cmd
