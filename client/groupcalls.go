@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 )
 
 // In this file a group's name is as in [GroupOptions]. Its owner, its members and the relay's
@@ -37,7 +35,6 @@ type GroupInfo struct {
 // A DeadJob is a verified event that a group has set aside after its last attempt.
 type DeadJob struct {
 	Message
-	ID       string // as [Job.ID]
 	Attempts int
 	Why      string // the last one failed, in a member's or the relay's words
 	SetAside time.Time
@@ -91,12 +88,8 @@ func (v *Verifier) openDead(dead *admin.DeadJob) (DeadJob, error) {
 	if refusal != nil {
 		return DeadJob{}, &Gap{Events: 1, Cause: refusal}
 	}
-	var p pla.Packet
-	if err := p.Parse(m.source.raw); err != nil {
-		return DeadJob{}, &Gap{Events: 1, Cause: err}
-	}
 	m.mark = dead.Mark
-	return DeadJob{m, eventset.IDOf(&p, 0).Short(), dead.Attempts, printable(dead.Why, wire.MaxWhy), dead.Time}, nil
+	return DeadJob{m, dead.Attempts, printable(dead.Why, wire.MaxWhy), dead.Time}, nil
 }
 
 // RetryJobs makes jobs again of the events with some ids that a group has set aside, or of all of them

@@ -155,7 +155,7 @@ func (c *Client) receiveJob(now time.Time, body []byte) error {
 	}
 	if g := c.registrations.group(frame.Subject); g != nil {
 		j := &Job{Attempt: frame.Attempt, group: g, id: eventset.IDOf(&p, 0), packet: frame.Packet, signer: c.signers.find(now, p.Credential), lost: make(chan struct{})}
-		j.ID, j.mark = j.id.Short(), frame.Mark
+		j.mark = frame.Mark
 		return g.arrive(j)
 	}
 	return nil

@@ -22,8 +22,6 @@ var ErrLeaseLost = errors.New("the job's lease is lost, and another member may h
 // Its methods are safe for concurrent use.
 type Job struct {
 	Message
-	// ID is the same each time that the event is handed out, in every group.
-	ID string
 	// Attempt is 1 until the job has failed.
 	Attempt int
 
@@ -156,7 +154,7 @@ func (j *Job) verify() *Refusal {
 		return refuse(wire.NotGranted, "the relay handed out an event of %s that the group does not take", p.Type)
 	}
 	mark := j.mark
-	j.Message = newSource(&p, cred).message(e, 0)
+	j.Message = newSource(&p, cred).message(&p, e, 0)
 	j.mark, j.source.filter = mark, j.group.filter
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -21,7 +22,7 @@ type Message struct {
 
 	source  *source
 	leaf    int
-	number  eventNumber
+	id      eventset.ID
 	mark    wire.Mark
 	deleted bool
 }
@@ -29,6 +30,7 @@ type Message struct {
 // A source is the verified packet that messages came in.
 type source struct {
 	raw       []byte
+	stream    eventset.Key
 	eventType string
 	time      time.Time
 	publisher *identity.Credential
@@ -40,9 +42,11 @@ type source struct {
 }
 
 func newSource(p *pla.Packet, publisher *identity.Credential) *source {
-	return &source{raw: p.Bytes(), eventType: p.Type, time: p.Time, publisher: publisher, request: p.Kind == pla.KindEvents && p.Stream.HasRequests()}
+	return &source{raw: p.Bytes(), stream: eventset.KeyOf(&p.Header), eventType: p.Type, time: p.Time, publisher: publisher, request: p.Kind == pla.KindEvents && p.Stream.HasRequests()}
 }
 
-func (s *source) message(e event.Event, leaf int) Message {
-	return Message{Event: e, Type: s.eventType, Publisher: s.publisher, Time: s.time, source: s, leaf: leaf}
+// message returns the event of a leaf of p, which is the source's packet.
+func (s *source) message(p *pla.Packet, e event.Event, leaf int) Message {
+	id := s.stream.ID(p.First + uint64(p.Leaves[leaf].Index))
+	return Message{Event: e, Type: s.eventType, Publisher: s.publisher, Time: s.time, source: s, leaf: leaf, id: id}
 }

@@ -1,36 +1,18 @@
 package client
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 )
-
-// An eventNumber tells an event from all others of its publisher.
-type eventNumber struct {
-	stream   pla.StreamID
-	sequence uint64
-}
-
-func numberOf(p *pla.Packet, leaf int) eventNumber {
-	return eventNumber{p.Stream, p.First + uint64(p.Leaves[leaf].Index)}
-}
 
 // ID returns 32 hexadecimal digits that are the same wherever and however often the event is
 // delivered. Two events differ in it even if their content is equal, and no publisher can
 // take another's.
-func (m Message) ID() string {
-	sum := sha256.Sum256(binary.BigEndian.AppendUint64(slices.Concat(m.Publisher.Key(), m.number.stream[:]), m.number.sequence))
-	return hex.EncodeToString(sum[:16])
-}
+func (m Message) ID() string { return m.id.Short() }
 
 type savedMessage struct {
 	Proof  string    `json:"proof"`

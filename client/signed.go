@@ -137,9 +137,7 @@ func (v *Verifier) open(text string) (Message, *Refusal) {
 	if faulty != nil {
 		return Message{}, refusalOf(faulty)
 	}
-	m := newSource(&p, s.cred).message(e, 0)
-	m.number = numberOf(&p, 0)
-	return m, nil
+	return newSource(&p, s.cred).message(&p, e, 0), nil
 }
 
 func (v *Verifier) signer(chain string) (*signer, *Refusal) {

@@ -206,8 +206,8 @@ func (s *Subscription) pop() Message {
 		past.Event += uint32(index) + 1
 		s.progress.cursor.Advance(past)
 	}
-	m := s.source.message(next.event, next.leaf)
-	m.mark, m.number = s.mark, numberOf(&s.packet, next.leaf)
+	m := s.source.message(&s.packet, next.event, next.leaf)
+	m.mark = s.mark
 	m.deleted = s.packet.Kind == pla.KindDeletion
 	return m
 }
