@@ -16,16 +16,20 @@ import (
 
 const execHelp = `--exec runs CMD in the shell for each event, with the line that sub would print on its
 standard input. Its environment has WEIR_EVENT_ID, WEIR_TYPE, WEIR_PUBLISHER, WEIR_NAME,
-WEIR_TIME, WEIR_SUSPECT and WEIR_ATTEMPT. With --durable, an event is acknowledged only
-when CMD exits 0, so use this and no pipe for work that must not be lost. After
---attempts it is set aside: --dead prints those that match FILTER, --retry has them
-done again, and --discard deletes them.
+WEIR_TIME, WEIR_SUSPECT and WEIR_ATTEMPT. With --durable or --group, an event is
+acknowledged only when CMD exits 0, so use this and no pipe for work that must not be
+lost. After --attempts it is set aside: --dead prints those that match FILTER, --retry
+has them done again, and --discard deletes them.
 `
+
+const setAsideNote = "it is set aside, for --dead and --retry"
 
 // execFlags say what to run for each job, and how often.
 type execFlags struct {
 	command  string
 	attempts int
+
+	attemptsGiven bool
 }
 
 func (f *execFlags) register(cmd *cobra.Command) {
@@ -36,14 +40,15 @@ func (f *execFlags) register(cmd *cobra.Command) {
 // check is told whether anything keeps the jobs that are not done.
 func (f *execFlags) check(cmd *cobra.Command, kept bool) error {
 	given := cmd.Flags().Changed
+	f.attemptsGiven = given("attempts")
 	switch {
 	case given("exec") && strings.TrimSpace(f.command) == "":
 		return badInputf("--exec is empty, which would acknowledge every event and do nothing; give a command")
 	case f.attempts < 1:
 		return badInputf("--attempts must be 1 or more")
-	case !given("exec"):
+	case !given("exec") && !given("group"):
 		return needs(cmd, "exec", "attempts")
-	case !kept && !given("attempts"):
+	case !kept && !f.attemptsGiven:
 		f.attempts = 1
 	}
 	return nil

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
 
@@ -36,12 +34,7 @@ func (f *deadFlags) check(cmd *cobra.Command, kept bool) error {
 	case f.retry && f.discard:
 		return badInputf("choose --retry or --discard")
 	}
-	for _, name := range []string{"exec", "pattern", "since", "until", "pace"} {
-		if cmd.Flags().Changed(name) {
-			return badInputf("--%s does nothing with --dead, --retry or --discard, which exit at once; run it as a command of its own", name)
-		}
-	}
-	return nil
+	return alone(cmd, "dead, --retry or --discard", "exec", "since", "until", "pace", "members")
 }
 
 // A setAside keeps a durable name's failed jobs in its home, signed and still sealed.
@@ -86,24 +79,24 @@ func writeJob(folder home.JobFolder, key string, j job, attempts int, failure er
 }
 
 // read verifies a job by what the home trusts now.
-func (a *setAside) read(folder home.JobFolder, key string) (j job, _ error) {
+func (a *setAside) read(folder home.JobFolder, key string) (j job, _ home.SavedJob, _ error) {
 	saved, err := folder.Read(key)
 	if err != nil {
-		return j, err
+		return j, saved, err
 	}
 	verifier, err := client.OpenVerifier(a.home.Dir())
 	if err != nil {
-		return j, err
+		return j, saved, err
 	}
 	j.match = saved.Match
 	for _, text := range saved.Events {
 		m, err := verifier.Load(text)
 		if err != nil {
-			return j, err
+			return j, saved, err
 		}
 		j.messages = append(j.messages, m)
 	}
-	return j, nil
+	return j, saved, nil
 }
 
 // manageDurable lists, retries or discards what a durable name has set aside. It needs no relay.
@@ -119,13 +112,12 @@ func (s *subRun) manageDurable(eventType, filterText string, f *filter.Filter) e
 	if len(keys) == 0 && !a.home.HasCursor(s.durable) {
 		return badInputf("this home has no durable subscription %q; check the name, and --home", s.durable)
 	}
-	out := bufio.NewWriterSize(os.Stdout, bufferSize)
 	var chosen []string
 	for _, key := range keys {
 		if s.count > 0 && int64(len(chosen)) == s.count {
 			break
 		}
-		j, err := a.read(a.dead, key)
+		j, saved, err := a.read(a.dead, key)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil && s.dead.discard && filterText == "":
@@ -134,13 +126,10 @@ func (s *subRun) manageDurable(eventType, filterText string, f *filter.Filter) e
 			note("left out %s: %s", key, printable(err.Error()))
 		case j.matches(eventType, f):
 			chosen = append(chosen, key)
-			if err := s.listDead(out, j); err != nil {
+			if err := s.listDead(j, saved.Attempts, saved.Reason, saved.Time); err != nil {
 				return err
 			}
 		}
-	}
-	if err := out.Flush(); err != nil {
-		return err
 	}
 	if s.dead.retry {
 		err = a.dead.Move(a.retry, chosen...)
@@ -160,18 +149,18 @@ func (j job) matches(eventType string, f *filter.Filter) bool {
 }
 
 // listDead prints a job if --dead is given, and as it was signed if it does not open.
-func (s *subRun) listDead(out *bufio.Writer, j job) error {
+func (s *subRun) listDead(j job, attempts int, why string, at time.Time) error {
 	if !s.dead.list {
 		return nil
 	}
-	line, err := s.appendJob(out.AvailableBuffer(), j)
+	note("%s was set aside at %s, after %s: %s", j.id(), timestamp(at), plural(attempts, "attempt", "attempts"), printable(why))
+	line, err := s.appendJob(nil, j)
 	if _, sealed := errors.AsType[jobFailure](err); sealed {
-		note("%s", printable(err.Error()))
 		j.opened = true
-		line, err = s.appendJob(out.AvailableBuffer(), j)
+		line, err = s.appendJob(nil, j)
 	}
 	if err == nil {
-		_, err = out.Write(line)
+		_, err = stdout.Write(line)
 	}
 	return err
 }

@@ -50,6 +50,9 @@ func (sh *shell) run(stop context.Context, input []byte, env []string, output io
 	case <-stop.Done():
 		err = sh.end(exited)
 	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !exit.Exited() {
+		sh.group.kill() // or what it started would run beside the next attempt
+	}
 	switch {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return nil

@@ -126,7 +126,7 @@ func (w *worker) finish(j job, attempt int, failure error) {
 	switch {
 	case failure == nil:
 	case w.setAside != nil:
-		noteFailure(j, attempt, failure, "it is set aside, for --dead and --retry")
+		noteFailure(j, attempt, failure, setAsideNote)
 	default:
 		w.failed++
 		noteFailure(j, attempt, failure, "only --durable or --group would keep it")
@@ -141,7 +141,7 @@ func (w *worker) retry() error {
 		return err
 	}
 	for _, key := range keys {
-		j, failure := w.setAside.read(retry, key)
+		j, _, failure := w.setAside.read(retry, key)
 		if failure != nil {
 			note("%s is set aside again: %s", key, printable(failure.Error()))
 			err = retry.Move(dead, key)

@@ -32,6 +32,7 @@ type subRun struct {
 	exec          execFlags
 	reply         replyFlags
 	dead          deadFlags
+	group         groupFlags
 
 	printed atomic.Int64
 	ackDue  time.Time
@@ -59,6 +60,7 @@ that name stopped, and --since starts in the past. Neither misses events in an o
 ` + currentHelp + `
 ` + execHelp + `
 ` + replyHelp + `
+` + groupHelp + `
 ` + timesHelp + `
 A relay marks the events that look like spam, or holds them until they are released.
 --spam mark takes marked events, drop leaves them out, and all also takes held ones.
@@ -75,6 +77,8 @@ With a pattern, FILTER applies to every step.`,
   weir sub gauge "river = 'Tay'" --current
   weir sub quake 'mag >= 4.5' --durable pager
   weir sub quake 'mag >= 4.5' --durable pager --exec ./page.sh
+  weir sub order --group packers --exec ./pack.sh --parallel 4
+  weir sub order --group packers --dead
   weir sub quake 'mag >= 4.5' --since 2026-03-01 --until 2026-03-02 --pace 60
   weir sub quake 'mag >= 4.5' --spam all --meta
   weir sub visit "ward = 'north'" --decrypt -i key.txt
@@ -107,9 +111,12 @@ With a pattern, FILTER applies to every step.`,
 			if err := home.CheckCursorName(s.durable); err != nil && cmd.Flags().Changed("durable") {
 				return badInput{err}
 			}
-			kept := s.durable != ""
-			if err := cmp.Or(s.exec.check(cmd, kept), s.reply.check(cmd), s.dead.check(cmd, kept)); err != nil {
+			kept := s.durable != "" || s.group.name != ""
+			if err := cmp.Or(s.group.check(cmd), s.exec.check(cmd, kept), s.reply.check(cmd), s.dead.check(cmd, kept)); err != nil {
 				return err
+			}
+			if s.group.create || s.group.backlog || s.group.remove || s.group.name != "" && s.dead.given() {
+				return s.manageGroup(eventType, filterText, f)
 			}
 			if s.dead.given() {
 				return s.manageDurable(eventType, filterText, f)
@@ -124,6 +131,7 @@ With a pattern, FILTER applies to every step.`,
 	s.current.register(cmd)
 	s.exec.register(cmd)
 	s.reply.register(cmd)
+	s.group.register(cmd)
 	s.dead.register(cmd)
 	s.times.register(cmd)
 	s.pattern.register(cmd)
@@ -181,6 +189,8 @@ func (s *subRun) run(ctx context.Context, eventType, filterText string) error {
 	begin := s.subscribe
 	if s.pattern.given {
 		begin = s.watch
+	} else if s.group.name != "" {
+		begin = s.join
 	}
 	if s.current.first || s.current.only {
 		begin = s.readValues

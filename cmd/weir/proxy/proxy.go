@@ -46,6 +46,7 @@ type Config struct {
 type Proxy struct {
 	token          Token
 	relay          *upstream
+	groups         *groups
 	posts, streams slots
 	requests       *requestTable
 }
@@ -60,7 +61,9 @@ func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
 	relay.schemas.Config = cfg.Client
 	relay.ads, relay.advertising = cfg.Advertise, make(chan struct{}, 1)
 	relay.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
-	return &Proxy{token: cfg.Token, relay: relay, requests: newRequestTable(), posts: make(slots, maxPosts), streams: make(slots, maxStreams)}, nil
+	p := &Proxy{token: cfg.Token, relay: relay, requests: newRequestTable(), posts: make(slots, maxPosts), streams: make(slots, maxStreams)}
+	p.groups = newGroups(relay.connected, p.requests.deliver, cfg.Timeout)
+	return p, nil
 }
 
 // Serve answers requests until ctx ends. It then ends the streams, tells each publisher
@@ -73,6 +76,7 @@ func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
 	acks, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 
+	leaveGroups := p.groups.start()
 	var connections sync.WaitGroup
 	server := &http.Server{
 		Handler:           guard(p.token, ln.Addr(), p.routes(ctx, acks)),
@@ -104,6 +108,7 @@ func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
 	}
 	err := <-served
 	connections.Wait()
+	leaveGroups()
 	if errors.Is(err, http.ErrServerClosed) {
 		err = nil
 	}
@@ -138,6 +143,7 @@ func (p *Proxy) routes(running, acks context.Context) http.Handler {
 	mux.Handle("POST /replies/{id}", p.posts.limit("POST requests", func(w http.ResponseWriter, r *http.Request) { p.reply(running, w, r) }))
 	mux.Handle("/requests/{type}", otherwise("POST"))
 	mux.Handle("/replies/{id}", otherwise("POST"))
+	p.groups.route(running, mux)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { refuse(w, failf(http.StatusNotFound, badInput, usage)) })
 	return mux
 }

@@ -139,17 +139,8 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 		case name == "filter":
 			filterText = values[0]
 		case name == "since":
-			now := time.Now()
-			start, fixed, err := units.ParseTime(values[0], now, true)
-			if err != nil {
-				return "", from, fmt.Errorf("since: %w; in a URL, write + as %%2B", err)
-			}
-			from.Since = now.Sub(start)
-			if from.Since < 0 {
-				return "", from, errors.New("since: that time has yet to come; give one in the past")
-			}
-			if fixed {
-				from.Start = start
+			if from.Since, from.Start, err = parseSince(values[0]); err != nil {
+				return "", from, fmt.Errorf("since: %w", err)
 			}
 		case name == "spam":
 			if err := from.Spam.UnmarshalText([]byte(values[0])); err != nil {
@@ -167,6 +158,21 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 		return "", from, errors.New("current values are those of now; give current or since, not both")
 	}
 	return filterText, from, nil
+}
+
+// parseSince leaves start zero for a duration, which goes by the relay's clock.
+func parseSince(text string) (ago time.Duration, start time.Time, _ error) {
+	now := time.Now()
+	t, fixed, err := units.ParseTime(text, now, true)
+	switch {
+	case err != nil:
+		return 0, start, fmt.Errorf("%w; in a URL, write + as %%2B", err)
+	case t.After(now):
+		return 0, start, errors.New("that time has yet to come; give one in the past")
+	case fixed:
+		start = t
+	}
+	return now.Sub(t), start, nil
 }
 
 func idOf(sub *client.Subscription) string { return cmp.Or(sub.Position(), liveID) }
