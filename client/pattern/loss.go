@@ -16,11 +16,12 @@ var (
 	ErrLate       = errors.New("late")
 	ErrEvicted    = errors.New("evicted")
 	ErrIncomplete = errors.New("incomplete")
+	ErrUndecided  = errors.New("undecided")
 )
 
 // A Loss is a reason why matches may have been missed.
 type Loss struct {
-	Events int   // that were left out; 0 for an eviction
+	Events int   // that were left out; 0 if it is about partial matches
 	Cause  error // wraps its kind
 }
 
@@ -32,6 +33,9 @@ type losses struct {
 	lateReleased int
 	evictions    int
 	quiet        time.Duration
+	unkept       int           // keys whose absences had no room
+	undecided    int           // absences that a gap may have ended
+	lag          time.Duration // of the event that was furthest behind a file's time
 	noTime       Loss
 	noKey        Loss
 }
@@ -80,6 +84,15 @@ func (l *losses) list() (all []Loss) {
 	if l.evictions > 0 {
 		all = append(all, Loss{0, fmt.Errorf("%w: the partial matches of %d keys, each quiet for %s or more; allow more memory, or shorten WITHIN",
 			ErrEvicted, l.evictions, units.FormatDuration(l.quiet.Truncate(time.Millisecond)))})
+	}
+	if l.unkept > 0 {
+		all = append(all, Loss{0, fmt.Errorf("%w: %d pending absences or partial matches, whose silence will not be reported; allow more memory, or shorten WITHIN", ErrEvicted, l.unkept)})
+	}
+	if l.undecided > 0 {
+		all = append(all, Loss{0, fmt.Errorf("%w: %d absences are not reported, since what ends them may have been in a gap; --durable on a retained type misses nothing in an outage", ErrUndecided, l.undecided)})
+	}
+	if l.lag > 0 {
+		all = append(all, Loss{0, fmt.Errorf("%w: up to %s behind the lines around them, so their silence counts from there; raise the tolerance", ErrLate, roughly(l.lag))})
 	}
 	return slices.DeleteFunc(append(all, l.noTime, l.noKey), func(l Loss) bool { return l.Cause == nil })
 }

@@ -1,6 +1,7 @@
 package pattern
 
 import (
+	"cmp"
 	"math"
 	"time"
 	"unsafe"
@@ -38,6 +39,11 @@ type Input struct {
 	// Arrived is when its wait begins. If it is 0, the wait begins at the event's own
 	// time, and the clock to go by is [Matcher.Newest].
 	Arrived int64
+	// Seen is when it reached a relay or the reader, by the clock of Arrived. The silence after it
+	// counts from then, so that no publisher's clock can shorten that.
+	Seen int64
+	// Replayed says that it is from the past of a log, where [Options.Time] can put it before Seen.
+	Replayed bool
 	// Released says that a relay held it, so that no tolerance makes up for its delay.
 	Released bool
 }
@@ -48,7 +54,8 @@ type Matcher[T any] struct {
 	options Options
 	waiting queue[T]
 	table   *table[T]
-	reached int64 // the time of the last event that was evaluated
+	absence *absences[T] // nil unless the pattern has one; it then has the events that wait
+	reached int64        // the time of the last event that was evaluated
 	newest  int64
 	seen    stepSet
 	losses  losses
@@ -57,55 +64,69 @@ type Matcher[T any] struct {
 
 // NewMatcher returns a Matcher that has seen no events.
 func NewMatcher[T any](p *Pattern, options Options) *Matcher[T] {
-	return &Matcher[T]{options: options, table: newTable[T](p), reached: math.MinInt64, newest: math.MinInt64}
+	m := &Matcher[T]{options: options, table: newTable[T](p), reached: math.MinInt64, newest: math.MinInt64}
+	if p.Absence() {
+		m.absence = newAbsences(m.table, options, &m.losses)
+	}
+	return m
 }
+
+// OnDrop has f called with each T that was kept, once no match to come depends on it. A new
+// Matcher that is given the others goes on as this one would.
+func (m *Matcher[T]) OnDrop(f func(T)) { m.table.onDrop = f }
 
 // Add takes an event. If it may be part of a match, Add calls keep for its T and the bytes
 // which that refers to. The Matcher keeps nothing else of in. Call [Matcher.Next] after
 // every few events, since that is what holds memory to its bound.
 func (m *Matcher[T]) Add(in *Input, keep func() (T, int)) {
 	steps := m.table.stepsOf(in)
-	if steps == 0 {
+	tellsTime := m.absence != nil && in.Arrived == 0 // as any line of a file does
+	if steps == 0 && !tellsTime {
 		return
 	}
 	m.seen |= steps
-	var ok bool
-	when := in.Time
+	when, timed := in.Time, true
 	if m.options.Time != "" {
-		v := in.Event.Get(m.options.Time)
-		when, ok = Instant(v)
-		if !ok {
-			m.losses.untimed(m.options.Time, v)
-			return
+		when, timed = Instant(in.Event.Get(m.options.Time))
+	}
+	key, missing, keyed := m.table.appendKey(m.key[:0], in)
+	m.key = key
+	if tellsTime && timed {
+		m.absence.file.add(string(key), when)
+	}
+	switch {
+	case steps == 0:
+	case !timed:
+		m.losses.untimed(m.options.Time, in.Event.Get(m.options.Time))
+	case !keyed:
+		m.losses.unkeyed(missing)
+	case when < m.reached && in.Released:
+		m.losses.lateReleased++
+	case when < m.reached:
+		m.losses.late(when, m.newest)
+	default:
+		m.newest = max(m.newest, when)
+		it := &item[T]{key: string(key), steps: steps, time: when, tie: in.Tie, due: later(cmp.Or(in.Arrived, when), m.options.Tolerance)}
+		if m.absence != nil {
+			m.absence.add(it, in, keep)
+		} else {
+			it.fill(keep)
+			m.waiting.push(it)
 		}
 	}
-	var missing string
-	m.key, missing, ok = m.table.appendKey(m.key[:0], in)
-	if !ok {
-		m.losses.unkeyed(missing)
-		return
-	}
-	if when < m.reached && in.Released {
-		m.losses.lateReleased++
-		return
-	}
-	if when < m.reached {
-		m.losses.late(when, m.newest)
-		return
-	}
-	m.newest = max(m.newest, when)
-	it := &item[T]{key: string(m.key), steps: steps, time: when, tie: in.Tie, due: later(when, m.options.Tolerance)}
-	if in.Arrived != 0 {
-		it.due = later(in.Arrived, m.options.Tolerance)
-	}
+}
+
+func (it *item[T]) fill(keep func() (T, int)) {
 	it.value, it.size = keep()
 	it.size += int(unsafe.Sizeof(*it)) + len(it.key)
-	m.waiting.push(it)
 }
 
 // Next evaluates the events that are due by the clock now, up to the end of a match, and
 // returns that. It returns nil once no event is due.
 func (m *Matcher[T]) Next(now int64) []T {
+	if m.absence != nil {
+		return m.absence.next(now)
+	}
 	for {
 		it := m.waiting.first()
 		if it == nil || it.due > now && m.waiting.size <= m.options.Memory/2 {
@@ -125,14 +146,28 @@ func (m *Matcher[T]) Next(now int64) []T {
 
 // Due returns the clock at which Next has more to do, or [End].
 func (m *Matcher[T]) Due() int64 {
+	if m.absence != nil {
+		return m.absence.due()
+	}
 	if it := m.waiting.first(); it != nil {
 		return it.due
 	}
 	return End
 }
 
-// Newest returns the latest time of any event so far.
-func (m *Matcher[T]) Newest() int64 { return m.newest }
+// Newest returns the latest time of any event so far. For an absence in a file, it is the time
+// that most of the latest lines have reached.
+func (m *Matcher[T]) Newest() int64 {
+	if m.absence != nil {
+		return m.absence.file.now
+	}
+	return m.newest
+}
+
+// Waiting reports whether any event has yet to be evaluated.
+func (m *Matcher[T]) Waiting() bool {
+	return m.waiting.size > 0 || m.absence != nil && m.absence.waiting > 0
+}
 
 // Open returns how many keys have a partial match.
 func (m *Matcher[T]) Open() int { return m.table.keys.Len() }

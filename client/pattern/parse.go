@@ -17,6 +17,8 @@ const (
 	maxText  = 64 << 10
 	maxDepth = 32
 	maxSteps = 64
+
+	absenceGoesLast = "put the absence last and outside all brackets, as in (a = 1) NOT FOLLOWED BY (b = 2) WITHIN 5m"
 )
 
 var (
@@ -36,6 +38,9 @@ func Parse(text, eventType string) (*Pattern, error) {
 		p.fail(0, "the pattern is over 64 KiB long", "split it into several patterns")
 	}
 	p.machine = p.sequence()
+	if p.accept("NOT", "FOLLOWED", "BY") {
+		p.absence()
+	}
 	p.clauses()
 	if p.err != nil {
 		return nil, p.err
@@ -56,6 +61,25 @@ func (p *parser) sequence() machine {
 		m = p.join(at, followedBy, m, p.counted())
 	}
 	return m
+}
+
+// absence reads what must not come, which is one event.
+func (p *parser) absence() {
+	at := p.at
+	m := p.counted()
+	switch word := strings.ToUpper(p.peek()); {
+	case p.err != nil:
+	case len(m) > 2:
+		p.fail(at, "only a single event can be absent", "after NOT FOLLOWED BY write one step, or ANY OF ((a = 1), (b = 2))")
+	case word == "NOT":
+		p.fail(p.at, "a pattern has one NOT FOLLOWED BY", "for several absences write NOT FOLLOWED BY ANY OF ((a = 1), (b = 2))")
+	case word == "FOLLOWED":
+		p.fail(p.at, "no step can follow an absence", absenceGoesLast)
+	default:
+		for _, e := range m[0] {
+			p.absent |= e.step
+		}
+	}
 }
 
 func (p *parser) counted() machine {
@@ -101,7 +125,7 @@ func (p *parser) term() machine {
 		}
 		return m
 	case strings.EqualFold(word, "NOT"):
-		p.fail(at, "a pattern cannot ask for the absence of an event", "to negate a filter, put NOT inside its brackets")
+		p.fail(at, "NOT cannot start a step", "write an absence as (a = 1) NOT FOLLOWED BY (b = 2) WITHIN 5m, and negate a filter inside its brackets")
 	case word != "" && strings.HasPrefix(strings.TrimSpace(p.text[at+len(word):]), "("):
 		if err := event.CheckType(word); err != nil && word != event.AnyType {
 			p.failAs(at, err)
@@ -224,6 +248,8 @@ func (p *parser) failAfterStep(expected string) {
 		fix = "for events in any order write ALL OF ((a = 1), (b = 2)); for one event put AND inside the brackets"
 	case "OR", "|":
 		fix = "for alternatives write ANY OF ((a = 1), (b = 2))"
+	case "NOT":
+		fix = absenceGoesLast
 	case "{", "*", "+", "TIMES":
 		fix = "write a count as in (a = 1) 3 TIMES"
 	case "WITHIN", "BY":

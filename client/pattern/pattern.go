@@ -26,6 +26,7 @@ import (
 type Pattern struct {
 	steps   []step // distinct, so that a stepSet can name them
 	machine machine
+	absent  stepSet // what must not follow the machine's match; 0 unless the pattern says NOT
 	within  time.Duration
 	by      []keyPart
 }
@@ -86,6 +87,9 @@ func (p *Pattern) Routes(common *filter.Filter) ([]Route, error) {
 	slices.SortFunc(routes, func(a, b Route) int { return strings.Compare(b.Type, a.Type) })
 	return routes, nil
 }
+
+// Absence reports whether the pattern ends in NOT FOLLOWED BY.
+func (p *Pattern) Absence() bool { return p.absent != 0 }
 
 // Typed reports whether any step is confined to a type.
 func (p *Pattern) Typed() bool {

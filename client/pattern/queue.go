@@ -13,9 +13,13 @@ type item[T any] struct {
 	time  int64
 	tie   [3]uint64
 	due   int64  // when it has waited long enough
+	seen  int64  // for an absence: its time by the reader's clock
 	rank  uint64 // its place in the order of evaluation
 	size  int
 	links int // that hold it
+
+	evaluated bool
+	late      bool // it can only end an absence
 }
 
 func (a *item[T]) before(b *item[T]) bool {

@@ -131,7 +131,6 @@ func (f fact) input(t *testing.T) *pattern.Input {
 }
 
 func TestMatchesEqualTheReference(t *testing.T) {
-	const disorder = 3
 	seeds, total, longest := uint64(1500), 0, 0
 	if testing.Short() {
 		seeds = 300

@@ -41,6 +41,7 @@ type table[T any] struct {
 	keys      *simplelru.LRU[string, *keyState[T]] // by touched
 	size      int
 	evaluated uint64
+	onDrop    func(T) // may be nil
 
 	best    []run[T] // by state: the run that the present event would move there
 	reached []int    // the states that have one
@@ -53,19 +54,10 @@ func newTable[T any](p *Pattern) *table[T] {
 
 // evaluate returns the match that it completes, or nil.
 func (t *table[T]) evaluate(it *item[T]) []T {
-	t.evaluated++
-	it.rank = t.evaluated
 	t.expire(it.time)
 	k, _ := t.keys.Get(it.key)
-	if k != nil {
-		t.prune(k, func(r run[T]) bool { return later(r.first.time, t.within) < it.time })
-		for _, r := range k.runs {
-			t.offer(r, it)
-		}
-	}
-	t.offer(run[T]{first: it}, it)
-	defer t.clearOffers()
-	if done := t.best[t.machine.last()]; done.first != nil {
+	defer t.conclude(it)
+	if done := t.offerAll(k, it); done.first != nil {
 		match := done.last.values(it)
 		t.close(it.key, k)
 		return match
@@ -86,6 +78,20 @@ func (t *table[T]) evaluate(it *item[T]) []T {
 	return nil
 }
 
+// offerAll notes where it would move the runs of k, which may be nil, and returns any that it completes.
+func (t *table[T]) offerAll(k *keyState[T], it *item[T]) run[T] {
+	t.evaluated++
+	it.rank = t.evaluated
+	if k != nil {
+		t.prune(k, func(r run[T]) bool { return later(r.first.time, t.within) < it.time })
+		for _, r := range k.runs {
+			t.offer(r, it)
+		}
+	}
+	t.offer(run[T]{first: it}, it)
+	return t.best[t.machine.last()]
+}
+
 // offer notes the states to which it would move r.
 func (t *table[T]) offer(r run[T], it *item[T]) {
 	for _, e := range t.machine[r.state] {
@@ -100,11 +106,23 @@ func (t *table[T]) offer(r run[T], it *item[T]) {
 	}
 }
 
-func (t *table[T]) clearOffers() {
+func (t *table[T]) withdrawOffer(state int) {
+	t.best[state], t.reached = run[T]{}, slices.DeleteFunc(t.reached, func(s int) bool { return s == state })
+}
+
+// conclude ends the evaluation of an event.
+func (t *table[T]) conclude(it *item[T]) {
 	for _, state := range t.reached {
 		t.best[state] = run[T]{}
 	}
-	t.reached = t.reached[:0]
+	t.reached, it.evaluated = t.reached[:0], true
+	t.dropIfUnused(it)
+}
+
+func (t *table[T]) dropIfUnused(it *item[T]) {
+	if t.onDrop != nil && it.evaluated && it.links == 0 {
+		t.onDrop(it.value)
+	}
 }
 
 // laterThan compares first events, and then the others from the last back.
@@ -166,6 +184,7 @@ func (t *table[T]) release(l *link[T]) {
 		l.item.links--
 		if l.item.links == 0 {
 			t.size -= l.item.size
+			t.dropIfUnused(l.item)
 		}
 		t.size -= linkSize
 	}
