@@ -71,6 +71,7 @@ type Client struct {
 	relays     []string // the one in use first
 	leftSilent bool     // the last connection was given up for its silence
 
+	echoes    echoes
 	pingDue   atomic.Bool
 	pingEnded async.Broadcast // by a pong, or the loss of the connection
 

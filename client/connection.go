@@ -133,6 +133,7 @@ func (c *Client) handle(now time.Time, l *connection, kind wire.Kind, body []byt
 			l.expired = now
 			c.sendQueue.expire(now)
 		}
+		c.echoes.answered(l, body)
 		c.pingEnded.Notify()
 		return nil
 	case wire.KindClose:
@@ -172,6 +173,7 @@ func (c *Client) send(ctx context.Context, l *connection) error {
 		now := time.Now()
 		s.credential = c.self.Credential()
 		s.out = c.signers.appendWants(s.out[:0])
+		s.out = c.echoes.appendPing(s.out)
 		if c.pingDue.Swap(false) {
 			s.out = wire.AppendFrame(c.registrations.appendHintWants(s.out), wire.KindPing)
 		}

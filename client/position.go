@@ -36,7 +36,13 @@ func (s *Subscription) Position() string {
 	if empty := b[1] == 0; empty || len(b) > maxOneLogEvents && s.progress.oneLog() {
 		b = append(b[:0], positionPlain)
 	}
-	cursor := &s.progress.cursor
+	return encodePosition(b, &s.progress.cursor)
+}
+
+// plainPosition returns a cursor as a position that tells no events.
+func plainPosition(cursor *wire.Cursor) string { return encodePosition([]byte{positionPlain}, cursor) }
+
+func encodePosition(b []byte, cursor *wire.Cursor) string {
 	b = binary.BigEndian.AppendUint64(b, uint64(cursor.Since))
 	b, _ = binary.Append(b, binary.BigEndian, cursor.Positions) // fails only on a type of no fixed size
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))

@@ -1,19 +1,17 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
+	"io"
 	"iter"
+	"math"
 	"slices"
+	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/weir-relay/weir/client/pattern"
-	"github.com/weir-relay/weir/event"
 )
 
 // lossEvery spaces out the reports of what a pattern left out.
@@ -25,6 +23,8 @@ var (
 	ErrLate = pattern.ErrLate
 	// ErrEvicted says that partial matches were dropped for want of memory.
 	ErrEvicted = pattern.ErrEvicted
+	// ErrUndecided says that absences are not reported, since what ends them may have been missed.
+	ErrUndecided = pattern.ErrUndecided
 )
 
 // WatchOptions adjust [Client.Watch]. The zero value is ready for use.
@@ -41,6 +41,9 @@ type WatchOptions struct {
 	Memory int
 	// Durable is as in [From]. The name also keeps partial matches, and [Watch.Ack] saves both.
 	Durable string
+	// AutoAck acknowledges each match once the loop over [Watch.All] goes on from it, and saves
+	// that within 100 ms.
+	AutoAck bool
 	// Since starts this far back in the logs of retained types, as with [Client.Follow].
 	Since time.Duration
 	// Start and Until are as in [From]. Without Since or Start, Until is as in [SubscribeOptions].
@@ -48,7 +51,7 @@ type WatchOptions struct {
 	// Spam says which suspect events to take. A held event that is released after later
 	// events have been evaluated is late.
 	Spam Spam
-	// Proofs keeps what [Message.MarshalJSON] needs, which can take 1 KiB an event.
+	// Proofs keeps what [Message.MarshalJSON] needs, which can take 1 KiB an event. Durable implies it.
 	Proofs bool
 	// Opener, if set, opens sealed events before they are evaluated, so that BY and Time
 	// can name sealed fields. Those that do not open are a gap. It cannot go with Proofs.
@@ -60,10 +63,14 @@ type WatchOptions struct {
 
 // A Watch is a subscription to a pattern.
 type Watch struct {
-	options  WatchOptions
-	subs     []*Subscription // one for each type, subtypes first
-	wake     chan struct{}   // of all their inboxes
-	matcher  *pattern.Matcher[Message]
+	options WatchOptions
+	sources []*watchSource // one for each type, subtypes first
+	wake    chan struct{}  // of all their inboxes
+	matcher *pattern.Matcher[keptEvent]
+	silence *silence    // nil unless the pattern has an absence
+	saved   *savedWatch // nil unless it is durable
+	busy    atomic.Bool // a match may come with no further event
+
 	unopened Gap // since the last report
 	lossDue  time.Time
 }
@@ -71,6 +78,7 @@ type Watch struct {
 // Watch subscribes to the steps of a pattern, such as
 //
 //	(alarm = 'failed login') FOLLOWED BY (operation = 'file change') WITHIN 10s BY host
+//	() NOT FOLLOWED BY () WITHIN 5m BY station
 //
 // Steps are of eventType unless they name another. The relay learns only their filters;
 // the pattern is evaluated here, on verified events. docs/patterns.md has the language.
@@ -91,75 +99,160 @@ func (c *Client) Watch(ctx context.Context, eventType, patternText string, optio
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{options: options, wake: make(chan struct{}, 1), matcher: pattern.NewMatcher[Message](p, pattern.Options{
+	w := &Watch{options: options, wake: make(chan struct{}, 1), matcher: pattern.NewMatcher[keptEvent](p, pattern.Options{
 		Time:      options.Time,
-		Tolerance: max(0, cmp.Or(options.Tolerance, pattern.DefaultTolerance)),
+		Tolerance: options.tolerance(),
 		Memory:    cmp.Or(max(0, options.Memory), pattern.DefaultMemory),
 	})}
-	for _, route := range routes {
-		if err := w.subscribe(ctx, c, route); err != nil {
-			return nil, errors.Join(err, w.Close())
-		}
+	if p.Absence() {
+		w.silence = &silence{Watch: w, client: c}
+	}
+	if err := w.start(ctx, c, eventType, routes); err != nil {
+		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
 }
 
-func (w *Watch) subscribe(ctx context.Context, c *Client, route pattern.Route) error {
-	s, err := c.newSubscription(route.Type, route.Filter.String(), w.options.Spam)
+func (o *WatchOptions) tolerance() time.Duration {
+	return max(0, cmp.Or(o.Tolerance, pattern.DefaultTolerance))
+}
+
+func (o *WatchOptions) readsLogs() bool { return o.Durable != "" || o.Since > 0 || !o.Start.IsZero() }
+
+func (w *Watch) start(ctx context.Context, c *Client, eventType string, routes []pattern.Route) (err error) {
+	o := &w.options
+	for _, route := range routes {
+		s, err := c.newSubscription(route.Type, route.Filter.String(), o.Spam)
+		if err != nil {
+			return err
+		}
+		s.registration.inbox.wake = w.wake
+		w.sources = append(w.sources, &watchSource{Subscription: s, from: From{Since: o.Since, Start: o.Start, Until: o.Until}})
+	}
+	if o.Durable != "" {
+		err = w.restore(c, eventType)
+	}
+	for _, s := range w.sources {
+		switch {
+		case err != nil:
+		case o.readsLogs():
+			err = c.follow(ctx, s.Subscription, s.from)
+		default:
+			err = c.listen(ctx, s.Subscription, o.Until)
+		}
+	}
 	if err != nil {
 		return err
 	}
-	s.registration.inbox.wake, w.subs = w.wake, append(w.subs, s)
-	if o := &w.options; o.Since > 0 || !o.Start.IsZero() {
-		return c.follow(ctx, s, From{Since: o.Since, Start: o.Start, Until: o.Until})
-	}
-	return c.listen(ctx, s, w.options.Until)
+	w.noteBusy()
+	return w.Ack()
 }
 
-// Close ends the subscription. Any goroutine may call it.
+// Close ends the subscription, and frees a durable one's name. Any goroutine may call it.
 func (w *Watch) Close() (err error) {
-	for _, s := range w.subs {
+	for _, s := range w.sources {
 		err = errors.Join(err, s.Close())
 	}
-	return err
+	return errors.Join(err, w.saved.close())
 }
 
 // Ack saves a durable watch past all the matches that [Watch.All] has yielded, and returns once that
-// is on disk. Call it inside the loop. For other watches it does nothing.
-func (w *Watch) Ack() (err error) {
-	for _, s := range w.subs {
-		err = errors.Join(err, s.Ack())
-	}
-	return err
-}
+// is on disk. Call it inside the loop. What is not acknowledged comes again to the next watch with
+// that name. For other watches it does nothing.
+func (w *Watch) Ack() error { return w.saved.save() }
 
 // CaughtUp is [Subscription.CaughtUp] for the events of every step, which [Watch.All] takes in.
 func (w *Watch) CaughtUp() bool {
-	return !slices.ContainsFunc(w.subs, func(s *Subscription) bool { return !s.CaughtUp() })
+	return !slices.ContainsFunc(w.sources, func(s *watchSource) bool { return !s.CaughtUp() })
+}
+
+// Settled reports whether the watch has caught up, and would lose no match if it ended now: no
+// absence is pending, unless that waits for a log which is out of reach. Any goroutine may call it.
+func (w *Watch) Settled() bool { return w.CaughtUp() && !w.busy.Load() }
+
+// Pending returns how many absences have begun and are not yet decided. Call it on the goroutine that reads.
+func (w *Watch) Pending() int { return w.matcher.Pending() }
+
+func (w *Watch) noteBusy() {
+	waits := w.matcher.Waiting() && (w.silence != nil || w.saved != nil)
+	w.busy.Store((waits || w.Pending() > 0) && !w.silence.lacksLog())
 }
 
 // All yields each match, with its events in order, and a [*Gap] wherever matches may have
-// been missed. When ctx or the subscription ends, it evaluates the events that still wait,
-// and then yields the reason, unless that is [ErrClosed] or [io.EOF]. Leaving the loop closes w.
+// been missed. When ctx or the subscription ends, it evaluates the events that still wait, or saves
+// them if it is durable. It then yields the reason, unless that is [ErrClosed] or [io.EOF].
+// Leaving the loop closes w.
 func (w *Watch) All(ctx context.Context) iter.Seq2[[]Message, error] {
 	return func(yield func([]Message, error) bool) {
 		defer w.Close()
+		defer w.silence.stop()
 		for {
 			now, err := w.receive(ctx)
-			over := err != nil && !errors.Is(err, ErrGap)
-			if over {
-				now, w.lossDue = pattern.End, time.Time{}
-			}
-			for match := w.matcher.Next(now); match != nil; match = w.matcher.Next(now) {
-				if !over && !w.reportLosses(yield) || !yield(match, nil) {
-					return
-				}
-			}
-			if !w.reportLosses(yield) || isEnd(err) || err != nil && !yield(nil, err) || over {
+			if err != nil && !errors.Is(err, ErrGap) {
+				w.end(ctx, err, yield)
 				return
 			}
+			if !w.yieldMatches(now, yield) || !w.reportLosses(yield) || err != nil && !yield(nil, err) || !w.saveIfDue(yield) {
+				return
+			}
+			w.noteBusy()
+			w.silence.confirmIfNeeded(ctx)
 		}
 	}
+}
+
+func (w *Watch) end(ctx context.Context, why error, yield func([]Message, error) bool) {
+	// A durable watch can go on later, with events that belong before those which wait.
+	whole := errors.Is(why, io.EOF) && w.silence.finish(ctx)
+	if (whole || w.saved == nil) && !w.yieldMatches(pattern.End, yield) {
+		return
+	}
+	w.lossDue = time.Time{}
+	if !w.reportLosses(yield) {
+		return
+	}
+	if w.saved != nil && !w.saved.unacked && !errors.Is(why, ErrClosed) {
+		why = cmp.Or(w.Ack(), why)
+	}
+	if !isEnd(why) {
+		yield(nil, why)
+	}
+}
+
+// notYet is the clock by which nothing is due.
+const notYet = math.MinInt64
+
+func (w *Watch) yieldMatches(now int64, yield func([]Message, error) bool) bool {
+	for kept := w.matcher.Next(now); kept != nil; kept = w.matcher.Next(now) {
+		match := make([]Message, len(kept))
+		for i := range kept {
+			match[i] = kept[i].Message
+		}
+		// An Ack at a gap would pass a match that is still to be yielded.
+		if now != pattern.End && w.saved == nil && !w.reportLosses(yield) {
+			return false
+		}
+		w.saved.yielding()
+		if !yield(match, nil) {
+			return false
+		}
+		w.saved.yielded()
+		if !w.saveIfDue(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *Watch) saveIfDue(yield func([]Message, error) bool) bool {
+	if due := w.saved.due(); due.IsZero() || time.Now().Before(due) {
+		return true
+	}
+	err := w.Ack()
+	if err != nil && !isEnd(err) {
+		yield(nil, err)
+	}
+	return err == nil
 }
 
 func (w *Watch) lost() bool { return w.matcher.Lost() || w.unopened.Events > 0 }
@@ -177,97 +270,4 @@ func (w *Watch) reportLosses(yield func([]Message, error) bool) bool {
 	unopened := w.unopened
 	w.unopened = Gap{}
 	return unopened.Events == 0 || yield(nil, &unopened)
-}
-
-// receive takes in the arrival that came first, or else waits until there is work. It
-// returns the time up to which all that arrived has been taken in. Going by that clock,
-// a reader that falls behind gets the same matches as one that keeps up.
-func (w *Watch) receive(ctx context.Context) (now int64, _ error) {
-	var first *Subscription
-	at, open := time.Now(), len(w.subs)
-	for _, s := range w.subs {
-		a, err := s.peek()
-		if isEnd(err) {
-			open--
-		}
-		if err != nil && (!isEnd(err) || open == 0) {
-			return 0, err
-		}
-		if a != nil && (first == nil || a.at.Before(at)) {
-			first, at = s, a.at
-		}
-	}
-	if first == nil {
-		return w.wait(ctx, at.UnixNano())
-	}
-	if err := first.advance(ctx); err != nil {
-		return 0, err
-	}
-	if first.Buffered() > 0 && w.options.OnEvents != nil {
-		w.options.OnEvents(first.Buffered())
-	}
-	for first.Buffered() > 0 {
-		w.add(first, first.pop(), at)
-	}
-	if gap := first.gap; gap != nil {
-		first.gap = nil
-		if gap.Delayed {
-			gap.Cause = fmt.Errorf("%w; by then they may be too late for the pattern", gap.Cause)
-		}
-		return 0, gap // which has no time of its own
-	}
-	return at.UnixNano(), nil
-}
-
-// wait returns at once if something is due by now.
-func (w *Watch) wait(ctx context.Context, now int64) (int64, error) {
-	due := w.matcher.Due()
-	if w.lost() {
-		due = min(due, max(now, w.lossDue.UnixNano()))
-	}
-	if due > now {
-		select {
-		case <-w.wake:
-		case <-time.After(time.Duration(due - now)):
-		case <-ctx.Done():
-		}
-	}
-	return now, ctx.Err()
-}
-
-func (w *Watch) add(from *Subscription, m Message, arrived time.Time) {
-	by, p := m.Publisher.Signer(), &from.packet
-	// An event that two subscriptions bring counts in the first, whose grant is at least as wide.
-	if slices.ContainsFunc(w.subs[:slices.Index(w.subs, from)], func(s *Subscription) bool {
-		return event.Includes(s.registration.eventType, m.Type) && s.filter.Match(m.Event, by)
-	}) {
-		return
-	}
-	if w.options.Opener != nil {
-		var err error
-		if m.Event, err = w.options.Opener.Open(m); err != nil {
-			w.unopened = Gap{Events: w.unopened.Events + 1, Cause: err}
-			return
-		}
-	}
-	in := pattern.Input{Event: m.Event, Type: m.Type, By: by, Time: m.Time.UnixNano(), Arrived: arrived.UnixNano(), Released: m.Released()}
-	in.Tie = [3]uint64{uint64(in.Time), binary.BigEndian.Uint64(p.Stream[:]), p.First + uint64(p.Leaves[m.leaf].Index)}
-	if w.options.Time == "" {
-		// Else one publisher whose clock is fast would make the events of all others late.
-		in.Arrived = max(in.Arrived, in.Time)
-	}
-	w.matcher.Add(&in, func() (Message, int) { return m.detach(w.options.Proofs) })
-}
-
-// detach returns a copy that does not keep m's packet, and the bytes that it takes instead.
-func (m Message) detach(withProof bool) (_ Message, size int) {
-	from := m.source
-	m.Event, _ = event.Decode(bytes.Clone(m.Event.Bytes())) // it has been decoded before
-	m.source, size = nil, len(m.Event.Bytes())
-	if withProof {
-		raw, _ := from.isolate(m.leaf) // and verified
-		m.source, m.leaf = &source{raw: raw, eventType: m.Type, time: m.Time, publisher: m.Publisher}, 0
-		size += cap(raw) + int(unsafe.Sizeof(*from))
-	}
-	return m, size
 }

@@ -152,6 +152,7 @@ func (s *patternSearch) run(in eventfile.Reader) error {
 	for _, survey := range s.surveys {
 		survey.Conclude()
 	}
+	notePending(s.matcher.Pending())
 	if unfit {
 		return badInputf("no event has the attributes that the pattern needs")
 	}

@@ -18,8 +18,11 @@ import (
 const patternHelp = `A pattern is steps, each a filter in brackets, and the time that they may take:
   (a = 1) FOLLOWED BY other.type(b = 2) 3 TIMES WITHIN 10s BY host, user
   ALL OF ((a = 1), ANY OF ((b = 2), (c = 3))) WITHIN 5m
+  () NOT FOLLOWED BY () WITHIN 5m BY station
 Each match is printed as a JSON array of its events. The matches of one BY value do
-not overlap, and each takes the most recent events that will do.`
+not overlap, and each takes the most recent events that will do.
+NOT FOLLOWED BY comes last, and matches what is before it once the time has passed
+with no such event. The third pattern gives the last reading of a station gone quiet.`
 
 // patternFlags are what sub and match have in common.
 type patternFlags struct {
@@ -68,9 +71,6 @@ func (s *subRun) checkPattern(cmd *cobra.Command, eventType string, common *filt
 	if p == nil {
 		return err
 	}
-	if s.durable != "" {
-		return badInputf("--durable saves a place but no partial matches, so a restart would miss those that span it; use --pattern with --since")
-	}
 	if _, err := p.Routes(common); err != nil {
 		return badInputf("pattern: %w", err)
 	}
@@ -83,8 +83,8 @@ func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterT
 	pace := async.Pace{Speed: from.Pace}
 	watch, err := c.Watch(ctx, eventType, s.pattern.text, client.WatchOptions{
 		Filter: filterText, Time: s.pattern.time, Tolerance: cmp.Or(time.Duration(s.pattern.tolerance), -1), Memory: int(s.pattern.memory),
-		Since: from.Since, Start: from.Start, Until: from.Until,
-		Spam: s.spam, Proofs: s.signed || s.exec.command != "" && s.durable != "", Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
+		Durable: s.durable, AutoAck: true, Since: from.Since, Start: from.Start, Until: from.Until,
+		Spam: s.spam, Proofs: s.signed, Opener: s.decrypt.opener, OnEvents: func(int) { w.setWaiting(true) },
 	})
 	return func(ctx context.Context, out *bufio.Writer) error {
 		w.setWaiting(true)
@@ -103,11 +103,25 @@ func (s *subRun) watch(ctx context.Context, c *client.Client, eventType, filterT
 			if err == nil {
 				err = s.emit(out, match)
 			}
+			if err == nil && (s.exec.command != "" || s.counted()) {
+				err = watch.Ack()
+			}
+			if match == nil && errors.Is(context.Cause(ctx), errIdle) {
+				notePending(watch.Pending())
+			}
 			if err != nil || s.counted() {
 				return whyEnded(ctx, err)
 			}
 			w.setWaiting(true)
 		}
+		notePending(watch.Pending())
 		return nil
-	}, watch.CaughtUp, err
+	}, watch.Settled, err
+}
+
+// notePending tells of the absences that a run has left open.
+func notePending(n int) {
+	if n > 0 {
+		note("absences that are still open, and so no matches: %d", n)
+	}
 }

@@ -88,7 +88,7 @@ func (c *Client) Learn(g *Greeting, kind wire.Kind, body []byte) error {
 // OpenCursor opens a durable subscription in the client's home.
 func (c *Client) OpenCursor(name, eventType string) (*CursorFile, *wire.Cursor, error) {
 	if c.home == nil {
-		return nil, nil, errors.New("a durable subscription keeps its cursor in a home; set Config.Home")
+		return nil, nil, errNoHome
 	}
 	return c.home.OpenCursor(name, eventType)
 }
@@ -152,6 +152,7 @@ type Greeting struct {
 	Credit                           wire.Credit
 	Marks                            bool // a subscription may choose its [wire.Spam]
 	Atomic, Current, Replies, Groups bool // as in [wire.Welcome]
+	Echo                             bool // likewise
 }
 
 // Greet runs the opening exchange. It shows the client's credential only to a relay
@@ -176,7 +177,7 @@ func (c *Client) Greet(conn *wire.Conn) (*Greeting, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.Credit, g.Marks = welcome.Credit, welcome.Marks
+	g.Credit, g.Marks, g.Echo = welcome.Credit, welcome.Marks, welcome.Echo
 	g.Atomic, g.Current = welcome.Atomic, welcome.Current
 	g.Replies, g.Groups = welcome.Replies, welcome.Groups
 	g.Keepalive = time.Duration(max(1000, min(welcome.KeepaliveMS, time.Hour.Milliseconds()))) * time.Millisecond

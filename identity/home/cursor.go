@@ -18,7 +18,11 @@ import (
 const (
 	cursorDir    = "cursors"
 	cursorFormat = 1
+	// patternFormat says that the place is in a [PatternFile].
+	patternFormat = 2
 )
+
+var errNoHome = errors.New("a durable subscription keeps its cursor in a home; set Config.Home")
 
 var cursorName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
 
@@ -26,6 +30,8 @@ var cursorName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
 type CursorFile struct {
 	path, eventType string
 	lock            *flock.Flock
+	forPattern      bool // it is opened for one
+	hasPattern      bool // it was saved by one
 
 	history   *os.File // nil until this process has written one
 	sum       historySum
@@ -35,7 +41,7 @@ type CursorFile struct {
 type savedCursor struct {
 	Format  int         `json:"format"`
 	Type    string      `json:"type"`
-	Cursor  wire.Cursor `json:"cursor"`
+	Cursor  wire.Cursor `json:"cursor,omitzero"`
 	History historySum  `json:"history,omitzero"`
 }
 
@@ -49,6 +55,10 @@ func CheckCursorName(name string) error {
 
 // OpenCursor returns a durable subscription's file, and its cursor unless the name is new.
 func (h *Home) OpenCursor(name, eventType string) (*CursorFile, *wire.Cursor, error) {
+	return h.openCursor(name, eventType, false)
+}
+
+func (h *Home) openCursor(name, eventType string, forPattern bool) (*CursorFile, *wire.Cursor, error) {
 	if err := CheckCursorName(name); err != nil {
 		return nil, nil, err
 	}
@@ -60,7 +70,7 @@ func (h *Home) OpenCursor(name, eventType string) (*CursorFile, *wire.Cursor, er
 	if err != nil {
 		return nil, nil, cannotWrite(dir, err)
 	}
-	f := &CursorFile{path: filepath.Join(dir, name+".json"), eventType: eventType, lock: lock}
+	f := &CursorFile{path: filepath.Join(dir, name+".json"), eventType: eventType, lock: lock, forPattern: forPattern}
 	if locked, err := f.lock.TryLock(); err != nil {
 		return nil, nil, cannotWrite(dir, err)
 	} else if !locked {
@@ -82,12 +92,17 @@ func (f *CursorFile) read() (*wire.Cursor, error) {
 	}
 	var saved savedCursor
 	switch err := json.Unmarshal([]byte(text), &saved); {
-	case saved.Format > cursorFormat:
-		return nil, fmt.Errorf("%s has format %d, and this weir reads format %d; upgrade weir", f.path, saved.Format, cursorFormat)
-	case err != nil || saved.Format != cursorFormat:
+	case saved.Format > patternFormat:
+		return nil, fmt.Errorf("%s has format %d, and this weir reads format %d; upgrade weir", f.path, saved.Format, patternFormat)
+	case err != nil || saved.Format < cursorFormat:
 		return nil, fmt.Errorf("%s is damaged; delete it, and start the subscription again with --since", f.path)
 	case saved.Type != f.eventType:
 		return nil, fmt.Errorf("this durable subscription reads the type %s; choose another name, or delete %s to start anew", saved.Type, f.path)
+	case saved.Format == patternFormat && !f.forPattern:
+		return nil, fmt.Errorf("this durable subscription keeps the partial matches of a pattern; give --pattern, choose another name, or delete %s to start anew", f.path)
+	case saved.Format == patternFormat:
+		f.hasPattern = true
+		return nil, nil
 	}
 	f.sum = saved.History
 	return &saved.Cursor, nil

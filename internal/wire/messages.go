@@ -70,6 +70,8 @@ type Welcome struct {
 	Replies bool `json:"replies,omitzero"`
 	// Groups says that a stored subscription may [Join] a worker group.
 	Groups bool `json:"groups,omitzero"`
+	// Echo says that a ping of [EchoSize] bytes is answered with those, behind the deliveries that are queued.
+	Echo bool `json:"echo,omitzero"`
 	// Link answers the hello's.
 	Link *LinkOffer `json:"link,omitzero"`
 }
@@ -96,6 +98,9 @@ type Reply struct {
 	Item    jsontext.Value `json:"item,omitzero"`
 	Refusal *Refusal       `json:"refusal,omitzero"`
 }
+
+// EchoSize is that of the body of a ping which asks for an echo.
+const EchoSize = 8
 
 // SilentPeriods is how many keepalive periods may pass without a frame.
 const SilentPeriods = 3

@@ -115,6 +115,8 @@ func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool,
 		if reject = s.fetch(body); reject != nil {
 			s.peer.Report(reject)
 		}
+	case kind == wire.KindPing && len(body) == wire.EchoSize:
+		s.Out.Offer(wire.AppendFrame(nil, wire.KindPong, body)) // a client that is far behind asks again
 	case kind == wire.KindPing:
 		s.peer.Expire(now)
 		s.Out.Control(pong)

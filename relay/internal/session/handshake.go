@@ -102,7 +102,7 @@ func (s *session) greet(ctx context.Context) error {
 	if hello.Hints {
 		s.probesLeft = maxProbes
 	}
-	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now()), Marks: true, Atomic: true, Current: true}
+	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now()), Marks: true, Echo: true, Atomic: true, Current: true}
 	welcome.Replies = true
 	if cred := s.peer.Credential(); cred != shown {
 		welcome.Credential = cred.String()

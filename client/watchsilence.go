@@ -1,0 +1,250 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
+)
+
+const (
+	// logsSettle is how long after a time a relay can say that its logs have no more up to then.
+	logsSettle = time.Second
+	// lastEchoWait bounds the check at the end of a live watch.
+	lastEchoWait = 2 * time.Second
+)
+
+// These gaps tell of events that do not count, and so cannot have ended an absence.
+var notLosses = []error{ErrHeld, ErrListed, ErrRevoked, ErrNotGranted, ErrSchema, ErrBadSignature, ErrUntrusted}
+
+// silence tells a quiet source from one that a watch has not heard. Before an absence is reported,
+// it has the relay confirm that nothing from its window is still to come. It belongs to the
+// goroutine that reads, and a nil one does nothing.
+type silence struct {
+	*Watch
+	client *Client
+
+	logLost time.Time // when a log went out of reach; zero once it is known to be back
+	missed  int64     // events up to then may be lost
+	checked time.Time // when an answer was last looked at
+	resume  bool      // the matcher has been confirmed since it last ran
+
+	asking  sync.WaitGroup
+	cancel  context.CancelFunc
+	answers chan confirmation // nil unless a question is open
+	answer  *confirmation     // that waits for the arrivals before it
+}
+
+// A confirmation says that all events up to a time had arrived by another.
+type confirmation struct {
+	upTo int64
+	by   time.Time
+	err  error
+}
+
+func (q *silence) lacksLog() bool { return q != nil && !q.logLost.IsZero() }
+
+func (q *silence) inGap() bool {
+	return slices.ContainsFunc(q.sources, func(s *watchSource) bool { return s.missing })
+}
+
+// took notes an arrival, and the gap that it gave, if any.
+func (q *silence) took(s *watchSource, a *arrival, gap *Gap) {
+	if q == nil {
+		return
+	}
+	if s.missing && a.gap == nil {
+		q.endGap(s, a.seen())
+	}
+	switch {
+	case gap == nil:
+	case gap.Delayed:
+		q.logLost = time.Now()
+	case !slices.ContainsFunc(notLosses, func(reason error) bool { return errors.Is(gap, reason) }):
+		s.missing = true
+	}
+	if a.packet == nil {
+		return
+	}
+	var log wire.LogID
+	stamp := min(a.seen(), s.packet.Time.UnixNano())
+	if a.position != nil {
+		log = a.position.Log
+	}
+	if s.stamps == nil {
+		s.stamps = map[wire.LogID]int64{}
+	}
+	s.stamps[log] = stamp
+	// With no room to wait for the relay's word, the order of the events has to do.
+	if q.matcher.Full() && !q.inGap() && !q.lacksLog() {
+		q.matcher.Confirm(slices.Min(slices.Collect(maps.Values(s.stamps))))
+	}
+}
+
+// drained notes that a source has nothing to read.
+func (q *silence) drained(s *watchSource, caughtUp bool) {
+	if q != nil && s.missing && caughtUp {
+		q.endGap(s, time.Now().UnixNano())
+	}
+}
+
+func (q *silence) endGap(s *watchSource, at int64) {
+	s.missing = false
+	q.miss(at)
+}
+
+func (q *silence) miss(upTo int64) {
+	resumed := upTo
+	if !q.options.readsLogs() {
+		resumed += int64(maxBackoff) // publishers may have been cut off too, and take that long to return
+	}
+	q.missed = max(q.missed, upTo)
+	q.matcher.Missed(upTo, resumed)
+}
+
+// confirmIfNeeded asks the relay, if the matcher waits for that and no question is open.
+func (q *silence) confirmIfNeeded(ctx context.Context) {
+	if q == nil || q.answers != nil {
+		return
+	}
+	needed, blocked := q.matcher.Unconfirmed()
+	if q.lacksLog() {
+		needed = q.logLost.UnixNano()
+	} else if !blocked {
+		return
+	}
+	ctx, q.cancel = context.WithCancel(ctx)
+	answers := make(chan confirmation, 1)
+	q.answers = answers
+	q.asking.Go(func() {
+		began := time.Now()
+		upTo, err := q.ask(ctx, needed)
+		// A relay that was slow to answer may have events of its publishers still to read.
+		answers <- confirmation{upTo, time.Now().Add(min(time.Since(began), q.options.tolerance())), err}
+		async.Wake(q.wake)
+	})
+}
+
+// takeAnswer confirms the matcher once all that arrived before the relay's answer has been taken in.
+func (q *silence) takeAnswer(takenUpTo time.Time, gapIsNext bool) error {
+	if q == nil {
+		return nil
+	}
+	q.checked = time.Now()
+	select {
+	case answer := <-q.answers:
+		q.stop()
+		q.answer = &answer
+	default:
+	}
+	switch a := q.answer; {
+	case a == nil:
+	case a.err != nil:
+		return a.err
+	case !takenUpTo.Before(a.by) && !gapIsNext && !q.inGap():
+		if a.upTo >= stampOf(q.logLost) {
+			q.logLost = time.Time{}
+		}
+		q.matcher.Confirm(a.upTo)
+		q.answers, q.answer, q.resume = nil, nil, true
+	}
+	return nil
+}
+
+// mayResume reports whether the matcher can go on with no wait.
+func (q *silence) mayResume() bool {
+	if q == nil || !q.resume {
+		return false
+	}
+	q.resume = false
+	return true
+}
+
+// due returns when an answer is to be taken, or the zero time.
+func (q *silence) due() time.Time {
+	if q == nil || q.answer == nil || q.inGap() || !q.answer.by.After(q.checked) {
+		return time.Time{}
+	}
+	return q.answer.by
+}
+
+func (q *silence) stop() {
+	if q != nil && q.cancel != nil {
+		q.cancel()
+		q.asking.Wait()
+	}
+}
+
+// finish is for a watch that has reached its Until. It reports whether it has had all up to then.
+func (q *silence) finish(ctx context.Context) bool {
+	if q == nil {
+		return true
+	}
+	ctx, cancel := async.Timeout(ctx, lastEchoWait)
+	defer cancel()
+	if q.lacksLog() || !q.options.readsLogs() && q.client.awaitQueued(ctx) != nil {
+		return false
+	}
+	until := q.options.Until.UnixNano()
+	if q.inGap() {
+		q.miss(until)
+	}
+	q.matcher.Finish(until)
+	return true
+}
+
+// ask returns once every event up to a time has arrived, and says up to when that holds.
+func (q *silence) ask(ctx context.Context, needed int64) (upTo int64, _ error) {
+	if until := stampOf(q.options.Until); until != 0 && until < needed {
+		<-ctx.Done() // the watch ends first
+		return 0, ctx.Err()
+	}
+	limit := func(t time.Time) int64 { return async.Earlier(t, q.options.Until).UnixNano() }
+	if !q.options.readsLogs() {
+		upTo = limit(time.Now())
+		return upTo, q.client.awaitQueued(ctx)
+	}
+	upTo = max(needed, limit(time.Now().Add(-logsSettle)))
+	backoff := async.Backoff{First: firstBackoff, Max: maxBackoff}
+	for i := 0; i < len(q.sources); {
+		complete, err := q.hasAll(ctx, q.sources[i].registration, upTo)
+		switch {
+		case err != nil:
+			return 0, err
+		case complete:
+			i++
+		case !backoff.Wait(ctx, 0):
+			return 0, ctx.Err()
+		}
+	}
+	return upTo, nil
+}
+
+// hasAll reads the logs from where a subscription's arrivals end up to a stamp. It reports whether
+// they are all within reach, and have nothing there.
+func (q *silence) hasAll(ctx context.Context, reg *registration, upTo int64) (bool, error) {
+	rest, err := q.client.newSubscription(reg.eventType, reg.text, q.options.Spam)
+	if err != nil {
+		return false, err
+	}
+	defer rest.Close()
+	rest.registration.inbox.hintless.Store(true)
+	q.client.registrations.mu.Lock()
+	from := From{Position: plainPosition(reg.fetcher.received), Until: time.Unix(0, upTo)}
+	q.client.registrations.mu.Unlock()
+	err = q.client.follow(ctx, rest, from)
+	if err == nil {
+		_, err = rest.Next(ctx)
+	}
+	if err == nil || errors.Is(err, ErrGap) || errors.Is(err, io.EOF) {
+		return errors.Is(err, io.EOF), nil
+	}
+	return false, fmt.Errorf("cannot check the logs for an absence: %w", err)
+}
