@@ -161,7 +161,7 @@ func (w *Watch) add(m Message, how sighting, arrived time.Time) {
 		Event: m.Event, Type: m.Type, By: m.Publisher.Signer(), Time: m.Time.UnixNano(),
 		Arrived: arrived.UnixNano(), Seen: how.Seen, Replayed: how.Replayed, Released: m.Released(),
 	}
-	in.Tie = [3]uint64{uint64(in.Time), binary.BigEndian.Uint64(m.number.stream[:]), m.number.sequence}
+	in.Tie = [3]uint64{uint64(in.Time), binary.BigEndian.Uint64(m.id[:]), binary.BigEndian.Uint64(m.id[24:])} // its stream and number
 	if w.options.Time == "" {
 		// Else one publisher whose clock is fast would make the events of all others late.
 		in.Arrived = max(in.Arrived, in.Time)
