@@ -103,6 +103,6 @@ func (s *subRun) groupOptions() client.GroupOptions {
 // join is to --group what subscribe is to a filter.
 func (s *subRun) join(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, _ error) {
 	group, err := c.Join(ctx, eventType, filterText, s.groupOptions())
-	m := &member{subRun: s, stop: s.worker.stop, watchdog: w, client: c, jobs: group}
+	m := &groupMember{subRun: s, stop: s.worker.stop, watchdog: w, client: c, jobs: group}
 	return m.work, group.CaughtUp, err
 }

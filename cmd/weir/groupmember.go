@@ -19,8 +19,8 @@ import (
 // answerGrace is how long a member that is stopping waits for the group to save a job's outcome.
 const answerGrace = 2 * time.Second
 
-// A member does the jobs of a group.
-type member struct {
+// A groupMember does the jobs of a group.
+type groupMember struct {
 	*subRun
 	stop     context.Context // as a worker's
 	watchdog *watchdog
@@ -33,7 +33,7 @@ type member struct {
 }
 
 // work takes jobs until ctx ends, and then leaves the group, which gives others what is unfinished.
-func (m *member) work(ctx context.Context, _ *bufio.Writer) error {
+func (m *groupMember) work(ctx context.Context, _ *bufio.Writer) error {
 	m.watchdog.setWaiting(true)
 	var taking context.Context
 	m.running, taking = errgroup.WithContext(ctx)
@@ -45,7 +45,7 @@ func (m *member) work(ctx context.Context, _ *bufio.Writer) error {
 }
 
 // takeJobs never asks for a job that --count would leave undone.
-func (m *member) takeJobs(ctx context.Context) error {
+func (m *groupMember) takeJobs(ctx context.Context) error {
 	sh := &shell{command: m.exec.command}
 	defer sh.group.kill()
 	for m.count == 0 || m.begun.Add(1) <= m.count {
@@ -70,7 +70,7 @@ func (m *member) takeJobs(ctx context.Context) error {
 }
 
 // do makes one attempt, and reports whether the job is now done or set aside.
-func (m *member) do(ctx context.Context, sh *shell, j *client.Job) (finished bool, _ error) {
+func (m *groupMember) do(ctx context.Context, sh *shell, j *client.Job) (finished bool, _ error) {
 	defer m.watchdog.work()()
 	stopExtending := m.extend(j)
 	err := m.attempt(m.stop, sh, eventJob(j.Message), j.Attempt)
@@ -89,7 +89,7 @@ func (m *member) do(ctx context.Context, sh *shell, j *client.Job) (finished boo
 }
 
 // extend keeps a job's lease. If that is lost the command goes on, since its ack still counts.
-func (m *member) extend(j *client.Job) (stop func()) {
+func (m *groupMember) extend(j *client.Job) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var extending sync.WaitGroup
 	extending.Go(func() {
@@ -107,7 +107,7 @@ func (m *member) extend(j *client.Job) (stop func()) {
 	}
 }
 
-func (m *member) ack(ctx context.Context, j *client.Job) error {
+func (m *groupMember) ack(ctx context.Context, j *client.Job) error {
 	ctx, cancel := withGrace(ctx, answerGrace)
 	defer cancel()
 	if err := j.Ack(ctx); err != nil {
@@ -116,7 +116,7 @@ func (m *member) ack(ctx context.Context, j *client.Job) error {
 	return nil
 }
 
-func (m *member) fail(ctx context.Context, j *client.Job, failure error) (setAside bool, _ error) {
+func (m *groupMember) fail(ctx context.Context, j *client.Job, failure error) (setAside bool, _ error) {
 	ctx, cancel := withGrace(ctx, answerGrace)
 	defer cancel()
 	if err := j.Fail(ctx, failure.Error()); err != nil {
