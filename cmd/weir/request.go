@@ -80,7 +80,14 @@ func (p *pubRun) ask(ctx context.Context, in *os.File) error {
 	go p.sendRequests(ctx, c, p.input.readUntil(ctx, in), turns, requests)
 	err = p.printReplies(ctx, turns, requests)
 	stop()
-	for range requests { //nolint:revive // until the sender has ended
+	later := 0
+	for r := range requests {
+		if r.replies != nil {
+			later++
+		}
+	}
+	if later > 0 {
+		return fmt.Errorf("%w\n%s may have been sent too", err, plural(later, "later event", "later events"))
 	}
 	return err
 }
