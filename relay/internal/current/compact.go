@@ -40,11 +40,15 @@ func (c *compaction) eventType() string {
 	return name
 }
 
+// tables returns those that can have values in the log.
+func (c *compaction) tables() []*Table {
+	return slices.DeleteFunc(c.All(), func(t *Table) bool { return !event.Related(t.Type, c.eventType()) })
+}
+
 func (c *compaction) runIfDue(ctx context.Context, now time.Time) error {
 	l := c.log
-	tables := slices.DeleteFunc(c.All(), func(t *Table) bool { return !event.Related(t.Type, c.eventType()) })
-	_, stated := c.setup.Retention.Rules().Nearest(l.Type)
-	ended := len(tables) == 0 && stated // a rule that is merely missing may come back
+	rule, stated := c.setup.Retention.Rules().Nearest(l.Type)
+	ended := stated && rule.Key == "" && len(c.tables()) == 0 // a rule that is merely missing may come back
 	since, grown := now.Sub(c.measuredAt), l.End().Stamp != c.measuredTo
 	if l.Bytes() <= l.Size()/2 && since < 100*measureEvery && (!grown || since < measureEvery) && (!ended || l.Bytes() == 0) {
 		return nil
@@ -63,7 +67,7 @@ func (c *compaction) runIfDue(ctx context.Context, now time.Time) error {
 	} else if l.Bytes() < 2*c.compacted+minGrowth && now.Sub(time.Unix(0, first)) < replacedLife {
 		return nil
 	}
-	worthwhile := false
+	tables, worthwhile := c.tables(), false
 	for _, t := range tables {
 		at, replaced := t.progress(now, SourceOf(l))
 		through, worthwhile = min(through, at), worthwhile || replaced >= first
@@ -112,7 +116,7 @@ func (c *compaction) run(ctx context.Context, tables []*Table, through int64) er
 				entries, size = append(entries, e), size+int64(len(e.Packet)+len(e.Chain))
 			}
 		}
-		if slices.ContainsFunc(tables, (*Table).hasEnded) {
+		if slices.ContainsFunc(tables, (*Table).HasEnded) {
 			return errEnded
 		}
 		if err := c.setup.Journal.Copy(ctx, c.log, entries); err != nil {

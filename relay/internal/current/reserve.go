@@ -112,7 +112,7 @@ func (t *Table) awaitLoad() bool {
 // reservationFor returns a key that lasts as long as that of [Table.itemOf].
 func (t *Table) reservationFor(b *admission.Burst, e event.Event) (k reservationKey, _ *signer, r *wire.Refusal) {
 	k.index = t.indexOf(b.Type)
-	if k.index == nil || t.hasEnded() {
+	if k.index == nil || t.HasEnded() {
 		return k, nil, errLoading
 	}
 	if s := t.pending.signer; s == nil || s.Hash() != b.Publisher.Hash() {

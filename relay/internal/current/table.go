@@ -3,6 +3,7 @@ package current
 import (
 	"crypto/sha256"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -29,6 +30,7 @@ type Table struct {
 	loaded   chan struct{}       // closes once it has read this relay's logs
 	advanced async.Broadcast
 	ended    chan struct{} // closes once another table has its place
+	local    atomic.Bool
 
 	mu        sync.Mutex
 	packets   map[*packet]struct{}
@@ -38,6 +40,7 @@ type Table struct {
 	pending   reservations
 	lostAt    int64 // the stamp of the last hole in one of this relay's logs
 	overflow  bool  // another relay's values were left out for want of room
+	sweepAt   int64 // no packet ends before then, unless it is revoked
 	parsed    pla.Packet
 	key       []byte // see [Table.itemOf]
 	shrinking []*packet
@@ -75,10 +78,14 @@ func newTable(eventType string, rules policies.Retentions, setup *Setup, l *ledg
 // Ended returns a channel that closes once the type's key is another, or has ended.
 func (t *Table) Ended() <-chan struct{} { return t.ended }
 
+// HasEnded reports whether that has happened.
+func (t *Table) HasEnded() bool { return isClosed(t.ended) }
+
+// Local reports whether values of the table have entered at this relay.
+func (t *Table) Local() bool { return t.local.Load() }
+
 // Advanced returns a channel that closes once the table has taken another batch.
 func (t *Table) Advanced() <-chan struct{} { return t.advanced.Next() }
-
-func (t *Table) hasEnded() bool { return isClosed(t.ended) }
 
 func isClosed(c <-chan struct{}) bool {
 	select {
@@ -156,6 +163,7 @@ func (t *Table) count(it item, sign int) usage {
 	case !had:
 		t.packets[p], t.signers[s.Hash()] = struct{}{}, s
 		s.packets++
+		t.sweepAt = min(t.sweepAt, p.nextLook())
 	case p.liveSize == 0:
 		delete(t.packets, p)
 		s.packets--

@@ -5,13 +5,11 @@
 package current
 
 import (
-	"context"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity/authority"
@@ -22,9 +20,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/retention"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
-
-// retryEvery is how often a log is tried that cannot be read.
-const retryEvery = time.Second
 
 // Setup is what Tables work with.
 type Setup struct {
@@ -38,12 +33,12 @@ type Setup struct {
 
 // Tables has a [Table] for each outermost type with a key. It is safe for concurrent use.
 type Tables struct {
-	setup              Setup
-	ledger             ledger
-	set                atomic.Pointer[tableSet]
-	changed            async.Signal
-	readDue, upkeepDue chan struct{}
-	rules, logs, trust <-chan struct{}
+	setup                 Setup
+	ledger                ledger
+	set                   atomic.Pointer[tableSet]
+	changed               async.Signal
+	readDue, upkeepDue    chan struct{}
+	rules, written, trust <-chan struct{}
 
 	mu sync.Mutex // is held to replace set
 }
@@ -58,13 +53,13 @@ type tableSet struct {
 func New(setup Setup) *Tables {
 	ts := &Tables{
 		setup: setup, ledger: ledger{used: quota.NewLedger()}, readDue: make(chan struct{}, 1), upkeepDue: make(chan struct{}, 1),
-		rules: setup.Retention.Watch(), logs: setup.Journal.Watch(), trust: setup.Authority.Watch(),
+		rules: setup.Retention.Watch(), written: setup.Journal.Watch(), trust: setup.Authority.Watch(),
 	}
 	ts.set.Store(new(tableSet))
 	return ts
 }
 
-// Watch returns a channel that has a value once the tables are others.
+// Watch returns a channel that has a value once the tables are others, or one has first become [Table.Local].
 func (ts *Tables) Watch() <-chan struct{} { return ts.changed.Watch() }
 
 // All returns the tables in no order.
@@ -130,84 +125,4 @@ func byOutermost(keys policies.Retentions) map[string]policies.Retentions {
 		}
 	}
 	return sorted
-}
-
-// LogsOf returns this relay's logs that can have a table's values.
-func (ts *Tables) LogsOf(t *Table) (logs []*journal.Log) {
-	name := policies.ValuesLog(t.Type)
-	for _, l := range ts.setup.Journal.Logs() {
-		if event.Related(l.Type, name) {
-			logs = append(logs, l)
-		}
-	}
-	return logs
-}
-
-// Run keeps the tables up with this relay's logs, and those logs small, until ctx ends.
-func (ts *Tables) Run(ctx context.Context) {
-	var upkeep sync.WaitGroup
-	defer upkeep.Wait()
-	upkeep.Go(func() { ts.keep(ctx) })
-	readers := map[*Table]map[*journal.Log]*logReader{}
-	for ctx.Err() == nil {
-		var retry <-chan time.Time
-		tables := ts.All()
-		maps.DeleteFunc(readers, func(t *Table, _ map[*journal.Log]*logReader) bool { return t.hasEnded() })
-		for _, t := range tables {
-			if readers[t] == nil {
-				readers[t] = map[*journal.Log]*logReader{}
-			}
-			if err := ts.read(t, readers[t]); err != nil {
-				ts.setup.Log.Error("cannot read stored current values, and will try again", "type", t.Type, "error", err)
-				retry = time.After(retryEvery)
-			}
-		}
-		logs, due := ts.logs, ts.readDue
-		if retry != nil {
-			logs, due = nil, nil
-		} else if len(tables) == 0 {
-			logs = nil
-		}
-		select {
-		case <-ctx.Done():
-		case <-ts.rules:
-		case <-logs:
-		case <-due:
-		case <-retry:
-		}
-	}
-}
-
-type logReader struct {
-	journal.Reader
-	at   int64
-	goal int64 // where the log ended when it was found
-}
-
-// read takes one batch of each log, so that a large table does not hold up the others.
-func (ts *Tables) read(t *Table, readers map[*journal.Log]*logReader) error {
-	loaded := true
-	for _, l := range ts.LogsOf(t) {
-		if readers[l] == nil {
-			readers[l] = &logReader{Reader: journal.Reader{Log: l}, goal: l.End().Stamp}
-		}
-		r := readers[l]
-		b, err := r.Next(r.at)
-		if err != nil {
-			return err
-		}
-		if b != nil {
-			t.Take(SourceOf(l), b)
-			r.at = b.Stamp
-			async.Wake(ts.readDue)
-		}
-		if b != nil && l.Bytes() > l.Size()/2 {
-			async.Wake(ts.upkeepDue)
-		}
-		loaded = loaded && r.at >= r.goal
-	}
-	if loaded && !isClosed(t.loaded) {
-		close(t.loaded)
-	}
-	return nil
 }

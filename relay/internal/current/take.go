@@ -32,7 +32,7 @@ func (t *Table) Take(from Source, b *journal.Batch) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.hasEnded() {
+	if t.HasEnded() {
 		return
 	}
 	source := t.sourceOf(from)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"time"
 
 	"github.com/weir-relay/weir/identity/authority"
@@ -27,7 +28,7 @@ func (ts *Tables) keep(ctx context.Context) {
 	sweepAt, logs := map[*Table]time.Time{}, map[*journal.Log]*compaction{}
 	for {
 		tables, now := ts.All(), time.Now()
-		maps.DeleteFunc(sweepAt, func(t *Table, _ time.Time) bool { return t.hasEnded() })
+		maps.DeleteFunc(sweepAt, func(t *Table, _ time.Time) bool { return t.HasEnded() })
 		for _, t := range tables {
 			if now.After(sweepAt[t]) {
 				t.sweep(now, ts.setup.Authority.Trust())
@@ -81,7 +82,7 @@ func (ts *Tables) reloadTrusted() {
 func (t *Table) sweep(now time.Time, trust *authority.Trust) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.hasEnded() {
+	if t.HasEnded() {
 		return
 	}
 	t.expireReservations(now)
@@ -95,6 +96,9 @@ func (t *Table) sweep(now time.Time, trust *authority.Trust) {
 			revoked[s] = true
 		}
 	}
+	if len(revoked) == 0 && now.UnixNano() < t.sweepAt {
+		return
+	}
 	holdFor := time.Duration(t.setup.Policy.Load().Floodwatch.HoldFor)
 	forgotten := func(p *packet) bool {
 		if _, known := crowded[p.signer]; !known {
@@ -104,11 +108,26 @@ func (t *Table) sweep(now time.Time, trust *authority.Trust) {
 		age := now.Sub(time.Unix(0, p.order))
 		return age > deletionLife || crowded[p.signer] && p.copied && (!shared || age > crowdedDeletionLife)
 	}
+	t.sweepAt = math.MaxInt64
 	for p := range t.packets {
 		if p.expired(now, holdFor) || len(revoked) > 0 && revoked[p.signer] || p.deletes && forgotten(p) {
 			t.remove(p)
+		} else {
+			t.sweepAt = min(t.sweepAt, p.nextLook())
 		}
 	}
+}
+
+// nextLook returns when a packet should next be swept.
+func (p *packet) nextLook() int64 {
+	at := int64(math.MaxInt64)
+	if p.deletes || p.mark.Held() { // their ends depend on the policy
+		at = time.Now().Add(time.Minute).UnixNano()
+	}
+	if p.index.ttl > 0 {
+		at = min(at, p.order+int64(p.index.ttl))
+	}
+	return at
 }
 
 func (t *Table) remove(p *packet) {

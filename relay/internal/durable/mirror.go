@@ -19,13 +19,9 @@ import (
 
 // mirrors has the tables that somebody has read.
 type mirrors struct {
-	read         sync.Map // has each *current.Table
-	due          chan struct{}
-	tables, logs <-chan struct{}
-}
-
-func newMirrors(values *current.Tables, j *journal.Journal) mirrors {
-	return mirrors{due: make(chan struct{}, 1), tables: values.Watch(), logs: j.Watch()}
+	read   sync.Map // has each *current.Table
+	due    chan struct{}
+	tables <-chan struct{}
 }
 
 func (m *mirrors) want(t *current.Table) {
@@ -40,18 +36,11 @@ func (s *Service) keepMirrors(ctx context.Context) {
 	defer running.Wait()
 	started := map[*current.Table]bool{}
 	for async.Sleep(ctx, scanSpacing) {
-		var logs <-chan struct{}
-		tables := s.setup.Values.All()
-		maps.DeleteFunc(started, func(t *current.Table, _ bool) bool { return !slices.Contains(tables, t) })
-		for _, t := range tables {
-			_, read := s.mirrors.read.Load(t)
-			switch {
-			case started[t]:
-			case read || slices.ContainsFunc(s.setup.Values.LogsOf(t), func(l *journal.Log) bool { return l.End().Stamp > 0 }):
+		maps.DeleteFunc(started, func(t *current.Table, _ bool) bool { return t.HasEnded() })
+		for _, t := range s.setup.Values.All() {
+			if _, read := s.mirrors.read.Load(t); !started[t] && (read || t.Local()) {
 				started[t] = true
 				running.Go(func() { s.mirror(ctx, t) })
-			default:
-				logs = s.mirrors.logs
 			}
 		}
 		select {
@@ -59,7 +48,6 @@ func (s *Service) keepMirrors(ctx context.Context) {
 		case <-s.mirrors.tables:
 			s.changed.Notify() // a key may have ended
 		case <-s.mirrors.due:
-		case <-logs:
 		}
 	}
 }

@@ -102,7 +102,7 @@ func New(setup Setup) *Service {
 	}
 	s.keys, _ = lru.New[[32]byte, *pla.PublicKey](maxKeys) // fails only on a size below 1
 	s.unknownIssuers, _ = lru.New[[32]byte, time.Time](maxUnknownIssuers)
-	s.mirrors = newMirrors(setup.Values, setup.Journal)
+	s.mirrors.due, s.mirrors.tables = make(chan struct{}, 1), setup.Values.Watch()
 	s.own = newCatalogue(&s.setup, &s.changed)
 	s.roster = newRoster(&s.setup, &s.changed, s.own.store.ID)
 	return s

@@ -46,10 +46,8 @@ func (ls *logSet) sendValues(only bool) error {
 	defer func() { <-places }()
 	s.mirrors.want(t)
 	ls.awaitValues(t)
-	select {
-	case <-t.Ended():
+	if t.HasEnded() {
 		return ErrNotRetained
-	default:
 	}
 	ls.unjudged.Store(s.setup.Gate.Judge(ls.claim)) // the sample may have grown by other relays' values
 	snapshot := t.Snapshot(ls.claim.Type)
