@@ -25,6 +25,8 @@ func (r *Relay) addGauges() {
 	count("weir_site_processes", "Processes that share this relay's NATS cluster.", func() int { return len(r.cluster.Processes()) })
 	count("weir_recording_lost_records", "Records that are missing from the recording.", func() int { return int(r.recorder.Lost()) })
 	r.monitor.Counter("weir_log_dropped_lines_total", "Log lines that were dropped, since their reader was slow or gone.", r.logLines.Dropped)
+	count("weir_current_keys", "Current values in memory, as the quotas count them.", r.values.Keys)
+	count("weir_current_key_limit", "The most current values that the relay takes.", func() int { return r.gate.Policy().Current.MaxKeys })
 	count("weir_listings", "Entries in the relay's own blocklists.", r.lists.Listings)
 
 	r.monitor.Gauges("weir_blacklist_zones", "DNS blacklists, by whether their answers count.", "state", r.zonesByState)

@@ -33,6 +33,7 @@ func statusCommand(g *globals) *cobra.Command {
 			{"connections", strconv.Itoa(st.Connections)},
 			{"subscriptions", strconv.Itoa(st.Subscriptions)},
 			{"stored subscriptions", describeStored(st.Stored)},
+			{"current values", strconv.Itoa(st.CurrentKeys)},
 			{"events admitted", strconv.FormatInt(st.Admitted, 10)},
 			{"identities", strconv.Itoa(st.Holders)},
 			{"open invites", strconv.Itoa(st.Invites)},

@@ -100,7 +100,8 @@ type RelayStatus struct {
 	Connections   int            `json:"connections"`
 	Subscriptions int            `json:"subscriptions"`
 	Stored        StoredStatus   `json:"stored"`
-	Admitted      int64          `json:"admitted"` // events, since it started
+	CurrentKeys   int            `json:"current_keys"` // as the quotas count them
+	Admitted      int64          `json:"admitted"`     // events, since it started
 	Refusals      []RefusalCount `json:"refusals"`
 	Holders       int            `json:"identities"`
 	Invites       int            `json:"invites"` // that can still be used

@@ -54,6 +54,9 @@ func (l *Ledger) Overdraft(now time.Time, charges, refunds []Charge) *Charge {
 	return nil
 }
 
+// Used returns what an account has taken.
+func (l *Ledger) Used(a Account) int { return l.used[a] }
+
 // Pay takes the amounts of some charges, also past their limits.
 func (l *Ledger) Pay(charges []Charge) {
 	for _, c := range charges {

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
+	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/issuance"
@@ -34,6 +35,7 @@ type Parts struct {
 	Store         *store.Store // nil without a home
 	Records       *records.DB
 	Journal       *journal.Journal
+	Values        *current.Tables
 	Clients       *conn.Clients
 	Authority     *authority.Authority
 	Ladder        *ladder.Ladder

@@ -24,6 +24,7 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	s.Started, s.Connections, s.Subscriptions = rt.started, rt.Clients.Len(), rt.Subscriptions.Len()
 	s.Admitted, s.Refusals = rt.Monitor.Totals()
 	s.Processes, s.Stored = rt.Cluster.Processes(), rt.Durable.Status()
+	s.CurrentKeys = rt.Values.Keys()
 	s.Listings, s.Allowed, s.Serial = rt.Lists.Listings(), rt.Lists.Table().Len(lists.Allowed), rt.Lists.Serial()
 	s.Ladder = rt.Lists.StepCounts(time.Now())
 	s.Spam = admin.TotalOf(rt.Review.Cases())

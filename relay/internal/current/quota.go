@@ -130,6 +130,13 @@ func (t *Table) overdraft(s *signer, u usage, logSize int64, slack int) *quota.C
 	return l.used.Overdraft(time.Time{}, all, nil)
 }
 
+// Keys returns how much of current.max_keys is used.
+func (ts *Tables) Keys() int {
+	ts.ledger.mu.Lock()
+	defer ts.ledger.mu.Unlock()
+	return ts.ledger.used.Used(quota.Account{Quota: ofRelay})
+}
+
 func refuseKey(full *quota.Charge) *wire.Refusal {
 	if full.Quota == ofDeletions {
 		return wire.Defer(wire.Rate, time.Minute, "the relay remembers %d deleted keys of this publisher's sponsor, and takes new keys once it has forgotten some; "+
