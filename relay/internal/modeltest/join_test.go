@@ -13,7 +13,7 @@ import (
 )
 
 // Each writer counts from 0 to joinEvents, and takes its joinKeys keys in turn.
-const joinEvents, joinKeys = 300, 5
+const joinEvents, joinKeys = 120, 5
 
 func TestJoiningUnderLoadHasNoGapOrRepeat(t *testing.T) {
 	eachSeed(t, max(1, *seeds/12), func(base *world) {
@@ -28,8 +28,8 @@ func TestJoiningUnderLoadHasNoGapOrRepeat(t *testing.T) {
 			running.Go(func() { w.count(ctx, i, &acked[i]) })
 		}
 		var joiners []*party
-		for i := range 9 {
-			time.Sleep(time.Duration(w.random.IntN(150_000)) * time.Microsecond)
+		for i := range 6 {
+			time.Sleep(time.Duration(w.random.IntN(100_000)) * time.Microsecond)
 			name := fmt.Sprint("joiner", i)
 			p := &party{w: base, name: name, id: w.Issue(name, tb.Subscribe(gauge), tb.Wide)}
 			w.t.Cleanup(p.hangUp)

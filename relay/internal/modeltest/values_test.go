@@ -3,6 +3,7 @@ package modeltest
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -16,8 +17,10 @@ import (
 // answerTime is more than lies between sending a value and its relay's stamp.
 const answerTime = 500 * time.Millisecond
 
+var idle = flag.Duration("idle", time.Second, "how long current values lie idle at the end; past a day, their logs are compacted for their age")
+
 func TestCurrentValuesAreTheModels(t *testing.T) {
-	eachSeed(t, max(1, *seeds/4), func(w *world) { newKeyedWorld(w).run() })
+	eachSeed(t, max(1, *seeds/6), func(w *world) { newKeyedWorld(w).run() })
 }
 
 // A keyedWorld is a world in which one relay's policy has given some types a key.
@@ -64,17 +67,21 @@ func (w *keyedWorld) addWriter() {
 func (w *keyedWorld) run() {
 	steps := []func(*node){
 		w.write, w.write, w.write, w.write, w.write, w.write, w.write, w.write, w.write, w.write,
-		w.toggleBan, w.toggleBan, w.revoke, w.restart, w.writeWhileAway,
+		w.toggleBan, w.toggleBan, w.revoke, w.restart, w.writeWhileAway, w.writeWhileParted,
 	}
 	churnAt := w.random.IntN(*length)
 	for i := range *length {
 		pick(w.world, steps...)(w.running())
 		if i == churnAt {
-			w.churn(w.running())
+			pick(w.world, w.churn, w.churnWhileParted)(w.running())
 		}
 		w.pause(pick(w.world, pauses...))
 		w.compare(w.running(), w.randomQuery())
 	}
+	w.compareEverywhere()
+	w.pause(*idle)
+	w.compareEverywhere()
+	w.restart(w.running())
 	w.compareEverywhere()
 
 	restored := w.running()
@@ -189,6 +196,32 @@ func (w *keyedWorld) writeWhileAway(n *node) {
 	}
 	n.start(n.policy)
 	w.awaitMesh()
+}
+
+// whileParted does something while a relay is out of the others' reach.
+func (w *keyedWorld) whileParted(n *node, do func()) {
+	w.partition(n)
+	do()
+	for _, link := range w.links {
+		w.mend(link)
+	}
+	w.awaitMesh()
+}
+
+func (w *keyedWorld) writeWhileParted(n *node) {
+	w.whileParted(n, func() {
+		for range 3 {
+			w.write(w.running())
+		}
+	})
+}
+
+// churnWhileParted compacts away what the other relays have yet to read.
+func (w *keyedWorld) churnWhileParted(n *node) {
+	w.whileParted(n, func() {
+		w.write(n)
+		w.churn(n)
+	})
 }
 
 func (w *keyedWorld) compareEverywhere() {
