@@ -111,11 +111,11 @@ func TestCreditCannotBeExceededOrHurried(t *testing.T) {
 		m.Grant(start, budget, 1)
 		return m
 	}
-	if granted().Spend(start, 6, 6, 1) || granted().Spend(start, 2, 1001, 1) || !granted().Spend(start, 2, 5000, 4001) {
+	if granted().Spend(start, 6, 6, 1, 1) || granted().Spend(start, 2, 1001, 1, 1) || !granted().Spend(start, 2, 5000, 1, 4001) {
 		t.Error("only the last event may overdraw, and only the bytes")
 	}
 	budget.Charge(start, 5, 0)
-	if granted().Spend(start.Add(999*time.Millisecond), 1, 1, 1) || !granted().Spend(start.Add(time.Second), 1, 1, 1) {
+	if granted().Spend(start.Add(999*time.Millisecond), 1, 1, 1, 1) || !granted().Spend(start.Add(time.Second), 1, 1, 1, 1) {
 		t.Error("credit from an empty bucket must hold after one second, and no sooner")
 	}
 }

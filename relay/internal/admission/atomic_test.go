@@ -92,7 +92,7 @@ func TestDeletionsNeedOnlyTheTypesGrantAndGoOnlyToTheValues(t *testing.T) {
 }
 
 func TestAThrottleSavesUpForAnAtomicBatch(t *testing.T) {
-	f := newFixture(t, "")
+	f := newFixture(t, "ladder.throttle_events = 5")
 	id := f.anyone(tb.Rate(100, 100))
 	f.convict(id, 1, policies.Enforce)
 	pub := f.connect(id, "quake")
