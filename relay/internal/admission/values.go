@@ -34,7 +34,7 @@ func (c *packetCheck) checkDeletable() *wire.Refusal {
 	if c.burst.Values != "" {
 		return nil
 	}
-	return noKey(c.burst.Type, "so there are none to delete", "publish without --delete")
+	return noKey(c.burst.Type, "so there are none to delete")
 }
 
 // checkKeyed judges a subscription that reads current values.
@@ -42,14 +42,17 @@ func (p *Peer) checkKeyed(c *Claim) *wire.Refusal {
 	if p.gate.setup.Retention.KeyOf(c.Type).Type != "" {
 		return nil
 	}
+	if c.Type == event.AnyType {
+		return wire.Refuse(wire.NotGranted, "each type has current values of its own; name one in place of %s", c.Type)
+	}
 	keyed, unknown := p.out.KeyedElsewhere(c.Type)
 	if keyed || unknown != nil {
 		return unknown
 	}
-	return noKey(c.Type, "since the type has no key", "subscribe without --current")
+	return noKey(c.Type, "since the type has no key")
 }
 
-func noKey(eventType, clause, instead string) *wire.Refusal {
-	return wire.Refuse(wire.NotGranted, "this relay keeps no current values of %[1]s, %[2]s; %[3]s, or have the operator put "+
-		`key = ["ATTRIBUTE"] in the policy, under a [[type]] with name = %[1]q`, eventType, clause, instead)
+func noKey(eventType, clause string) *wire.Refusal {
+	return wire.Refuse(wire.NotGranted, "this relay keeps no current values of %[1]s, %[2]s; check the name, or have the operator put "+
+		`key = ["ATTRIBUTE"] in the policy, under a [[type]] with name = %[1]q`, eventType, clause)
 }
