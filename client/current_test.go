@@ -121,8 +121,8 @@ func TestGetSaysWhenValuesMayBeWrong(t *testing.T) {
 		between func(*valueServer)
 		want    error
 	}{
-		"held":                            {gap(wire.Withheld(wire.MarkSweep | wire.MarkHeld)), nil},
-		"out of reach":                    {gap(wire.Defer(wire.Unavailable, 0, "far away")), client.ErrUnavailable},
+		"held":                             {gap(wire.Withheld(wire.MarkSweep | wire.MarkHeld)), nil},
+		"out of reach":                     {gap(wire.Defer(wire.Unavailable, 0, "far away")), client.ErrUnavailable},
 		"a deletion passed off as a value": {func(v *valueServer) { v.store(wire.Position{}, pla.KindDeletion, 5, `{"n":5}`) }, client.ErrMalformed},
 		"withdrawn during an outage": {func(v *valueServer) {
 			v.reconnect()
