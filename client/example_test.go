@@ -2,65 +2,93 @@ package client_test
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log"
-	"net"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/identity"
-	"github.com/weir-relay/weir/relay"
+	"github.com/weir-relay/weir/relay/relaytest"
 )
+
+type Quake struct {
+	Mag   float64 `json:"mag"`
+	Place string  `json:"place,omitempty"`
+}
 
 func Example() {
 	ctx := context.Background()
-	site := startSite()
-	defer site.stop()
+	r := relaytest.New() // in a test, relaytest.Start(t)
+	defer r.Close()
+	// With a home made by `weir issue`, this is client.Dial(ctx, client.Config{Home: "desk"}).
+	sensor, desk := r.Client("sensor"), r.Client("desk")
 
-	// With a home made by `weir issue`, this is client.Config{Home: "desk"}.
-	desk := must(client.Dial(ctx, site.config("desk")))
-	defer desk.Close()
-	strong := must(desk.Subscribe(ctx, "quake", "mag >= 4.5"))
-
-	sensor := must(client.Dial(ctx, site.config("sensor")))
-	defer sensor.Close()
-	for _, text := range []string{`{"mag": 1.2}`, `{"mag": 5.1, "place": "Halcyon Ridge"}`} {
-		if err := sensor.Publish(ctx, "quake", must(event.ParseJSON([]byte(text)))); err != nil {
+	strong := client.Receive[Quake](ctx, desk, "quake", "mag >= 4.5")
+	for _, q := range []Quake{{Mag: 1.2}, {Mag: 5.1, Place: "Halcyon Ridge"}} {
+		if err := sensor.PublishValue(ctx, "quake", q); err != nil {
 			log.Print(err)
 		}
 	}
-
-	for m, err := range strong.All(ctx) {
+	for q, err := range strong {
 		if err != nil {
-			log.Print(err) // a gap, or the reason that the subscription is over
+			log.Print(err) // a gap, an event of another shape, or why the subscription is over
 			continue
 		}
-		fmt.Println(m.Publisher.Name(), m.Event.Get("place").Text(), m.Event.Get("mag"))
+		fmt.Println(q.Place, q.Mag)
 		break
 	}
-	// Output: sensor Halcyon Ridge 5.1
+	// Output: Halcyon Ridge 5.1
 }
 
-// Send does not wait, so events that queue together share one signature.
-func ExampleClient_Send() {
+func ExampleEnroll() {
 	ctx := context.Background()
-	site := startSite()
-	defer site.stop()
-	c := must(client.Dial(ctx, site.config("sensor")))
+	r := relaytest.New()
+	defer r.Close()
+	token := r.Token("buoy", relaytest.Publish("quake")) // as from `weir invite buoy --publish quake`
+
+	c := must(client.Enroll(ctx, token, client.Config{})) // with a Home, the identity outlasts the program
 	defer c.Close()
+	fmt.Println(c.Credential().Name(), c.PublishValue(ctx, "quake", Quake{Mag: 3}))
+	// Output: buoy <nil>
+}
+
+// A durable name goes on after what was acknowledged.
+func ExampleClient_Follow() {
+	ctx := context.Background()
+	r := relaytest.New(relaytest.Retain("quake"))
+	defer r.Close()
+	sensor, desk := r.Client("sensor"), r.Client("desk")
+	must(sensor.SendValue(ctx, "quake", Quake{5.1, "Ridge"}))
+	must(sensor.SendValue(ctx, "quake", Quake{6, "Lake"}))
+
+	for range 2 {
+		sub := must(desk.Follow(ctx, "quake", "mag >= 4.5", client.From{Durable: "pager", Since: time.Hour}))
+		m := must(sub.Next(ctx))
+		var q Quake
+		if err := errors.Join(m.Decode(&q), sub.Ack(), sub.Close()); err != nil {
+			log.Print(err)
+		}
+		fmt.Println(m.Publisher.Name(), q.Place)
+	}
+	// Output:
+	// sensor Ridge
+	// sensor Lake
+}
+
+// SendValue does not wait, so events that queue together share one signature.
+func ExampleClient_SendValue() {
+	ctx := context.Background()
+	r := relaytest.New()
+	defer r.Close()
+	c := r.Client("sensor", relaytest.Publish("quake: mag < 10"))
 
 	var receipts []client.Receipt
 	for _, mag := range []float64{2.5, 11, 3} {
-		e := must(event.New(map[string]event.Value{"mag": event.Float(mag)}))
-		receipts = append(receipts, must(c.Send(ctx, "quake", e)))
+		receipts = append(receipts, must(c.SendValue(ctx, "quake", Quake{Mag: mag})))
 	}
-	for i, r := range receipts {
-		switch err := r.Wait(ctx); {
+	for i, receipt := range receipts {
+		switch err := receipt.Wait(ctx); {
 		case err == nil:
 			fmt.Println(i, "admitted")
 		case errors.Is(err, client.ErrNotGranted):
@@ -77,14 +105,11 @@ func ExampleClient_Send() {
 
 func ExampleClient_Report() {
 	ctx := context.Background()
-	site := startSite()
-	defer site.stop()
-	desk := must(client.Dial(ctx, site.config("desk")))
-	defer desk.Close()
+	r := relaytest.New()
+	defer r.Close()
+	desk := r.Client("desk")
 	strong := must(desk.Subscribe(ctx, "quake", "mag > 6"))
-	spammer := must(client.Dial(ctx, site.config("spammer")))
-	defer spammer.Close()
-	must(spammer.Send(ctx, "quake", must(event.ParseJSON([]byte(`{"mag": 7, "place": "see bargain.example"}`)))))
+	must(r.Client("spammer").SendValue(ctx, "quake", Quake{7, "see bargain.example"}))
 
 	m := must(strong.Next(ctx))
 	if strings.Contains(m.Event.Get("place").Text(), "bargain.example") {
@@ -97,55 +122,16 @@ func ExampleClient_Report() {
 
 func ExampleVerifier() {
 	ctx := context.Background()
-	site := startSite()
-	c := must(client.Dial(ctx, site.config("sensor")))
-	sub := must(c.Subscribe(ctx, "quake", "mag > 6"))
-	must(c.Send(ctx, "quake", must(event.ParseJSON([]byte(`{"mag": 6.3}`)))))
+	r := relaytest.New()
+	defer r.Close()
+	sub := must(r.Client("desk").Subscribe(ctx, "quake", "mag > 6"))
+	must(r.Client("sensor").SendValue(ctx, "quake", Quake{Mag: 6.3}))
 	line := must(must(sub.Next(ctx)).MarshalJSON())
-	c.Close()
-	site.stop()
+	r.Stop()
 
-	m := must(client.NewVerifier(site.roots).Verify(line))
+	m := must(must(client.OpenVerifier(r.Config("desk").Home)).Verify(line))
 	fmt.Println(m.Publisher.Name(), m.Type, m.Event)
 	// Output: sensor quake {"mag":6.3}
-}
-
-// A site is a root and an embedded relay, with keys that live only in memory.
-type site struct {
-	root    ed25519.PrivateKey
-	roots   identity.Roots
-	address string
-	stop    func()
-}
-
-func startSite() *site {
-	public, root, err := ed25519.GenerateKey(nil)
-	ln := must(net.Listen("tcp", "127.0.0.1:0"))
-	s := &site{root: must(root, err), roots: identity.NewRoots(public), address: ln.Addr().String()}
-	r := must(relay.New(relay.Config{Identity: s.issue(identity.Claims{Name: "relay", Roles: []identity.Role{identity.RoleRelay}})}))
-	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := r.Serve(ctx, ln); err != nil {
-			log.Fatal(err)
-		}
-	})
-	s.stop = func() { cancel(); serving.Wait() }
-	return s
-}
-
-func (s *site) config(name string) client.Config {
-	return client.Config{Relay: s.address, Identity: s.issue(identity.Claims{
-		Name:      name,
-		Publish:   []identity.Grant{must(identity.ParseGrant("quake: mag < 10"))},
-		Subscribe: []identity.Grant{{Type: "quake"}},
-	})}
-}
-
-func (s *site) issue(claims identity.Claims) *identity.Identity {
-	public, key, err := ed25519.GenerateKey(nil)
-	claims.Expires = time.Now().Add(time.Hour)
-	return &identity.Identity{Key: must(key, err), Credential: must(identity.IssueFromRoot(s.root, public, claims)), Roots: s.roots}
 }
 
 func must[T any](value T, err error) T {

@@ -10,21 +10,19 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/relay/relaytest"
 )
 
 func ExampleClient_Watch() {
 	ctx := context.Background()
-	site := startSite()
-	defer site.stop()
-	desk := must(client.Dial(ctx, site.config("desk")))
-	defer desk.Close()
+	r := relaytest.New()
+	defer r.Close()
+	sensor, desk := r.Client("sensor"), r.Client("desk")
 	const aftershock = "(mag >= 5) FOLLOWED BY (mag BETWEEN 3 AND 5) WITHIN 1h BY place"
 	w := must(desk.Watch(ctx, "quake", aftershock, client.WatchOptions{Tolerance: 100 * time.Millisecond}))
 
-	sensor := must(client.Dial(ctx, site.config("sensor")))
-	defer sensor.Close()
-	for _, text := range []string{`{"mag": 5.1, "place": "Ridge"}`, `{"mag": 4, "place": "Lake"}`, `{"mag": 3.9, "place": "Ridge"}`} {
-		must(sensor.Send(ctx, "quake", must(event.ParseJSON([]byte(text)))))
+	for _, q := range []Quake{{5.1, "Ridge"}, {4, "Lake"}, {3.9, "Ridge"}} {
+		must(sensor.SendValue(ctx, "quake", q))
 	}
 
 	for match, err := range w.All(ctx) {
@@ -38,19 +36,36 @@ func ExampleClient_Watch() {
 	// Output: {"mag":5.1,"place":"Ridge"} {"mag":3.9,"place":"Ridge"}
 }
 
+func ExampleClient_Watch_absence() {
+	ctx := context.Background()
+	r := relaytest.New()
+	defer r.Close()
+	const quiet = "() NOT FOLLOWED BY () WITHIN 50ms BY station"
+	w := must(r.Client("desk").Watch(ctx, "gauge", quiet, client.WatchOptions{Tolerance: 10 * time.Millisecond}))
+
+	must(r.Client("gauge").SendValue(ctx, "gauge", map[string]any{"station": "mill", "level": 1.4}))
+
+	for match, err := range w.All(ctx) {
+		if err != nil {
+			log.Print(err)
+			continue
+		}
+		fmt.Println("nothing since", match[0].Event)
+		break
+	}
+	// Output: nothing since {"level":1.4,"station":"mill"}
+}
+
 func ExampleSealer() {
 	ctx := context.Background()
-	site := startSite()
-	defer site.stop()
-	key := must(age.GenerateX25519Identity())
-	desk := must(client.Dial(ctx, site.config("desk")))
-	defer desk.Close()
+	r := relaytest.New()
+	defer r.Close()
+	sensor, desk := r.Client("sensor"), r.Client("desk")
+	key := must(age.GenerateX25519Identity()) // the reader's, which no relay has
 	strong := must(desk.Subscribe(ctx, "quake", "mag >= 4.5"))
 
-	sensor := must(client.Dial(ctx, site.config("sensor")))
-	defer sensor.Close()
 	sealer := must(sensor.NewSealer(client.Sealing{Recipients: []age.Recipient{key.Recipient()}, Seal: []string{"place"}}))
-	e := must(event.ParseJSON([]byte(`{"place": "Halcyon Ridge", "mag": 5.1}`)))
+	e := must(event.Marshal(Quake{5.1, "Halcyon Ridge"}))
 	must(sensor.Send(ctx, "quake", must(sealer.Seal("quake", e))))
 
 	m := must(strong.Next(ctx))
@@ -58,5 +73,5 @@ func ExampleSealer() {
 	fmt.Println(must(client.NewOpener(key).Open(m)))
 	// Output:
 	// {"mag":5.1}
-	// {"place":"Halcyon Ridge","mag":5.1}
+	// {"mag":5.1,"place":"Halcyon Ridge"}
 }

@@ -60,19 +60,7 @@ func (cfg *Config) enrolFirst(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for backoff := (async.Backoff{First: firstBackoff, Max: maxBackoff}); ; {
-		cfg.Identity, err = cfg.enrol(ctx, root, key)
-		r, refused := errors.AsType[*wire.Refusal](err)
-		if !refused {
-			return err
-		}
-		if r.Temporary && cfg.Notify != nil {
-			cfg.Notify(refusalOf(r))
-		}
-		if !r.Temporary || !backoff.Wait(ctx, r.Retry()) {
-			return errors.Join(refusalOf(r), ctx.Err())
-		}
-	}
+	return cfg.keepEnrolling(ctx, func() (*identity.Identity, error) { return cfg.enrol(ctx, root, key) })
 }
 
 // enrolDue returns when the client should enrol again.

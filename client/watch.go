@@ -23,6 +23,8 @@ var (
 	ErrLate = pattern.ErrLate
 	// ErrEvicted says that partial matches were dropped for want of memory.
 	ErrEvicted = pattern.ErrEvicted
+	// ErrIncomplete says that events fit a step but had no time, or no value for BY.
+	ErrIncomplete = pattern.ErrIncomplete
 	// ErrUndecided says that absences are not reported, since what ends them may have been missed.
 	ErrUndecided = pattern.ErrUndecided
 )

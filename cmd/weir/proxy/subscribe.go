@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,6 +75,10 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(running, cancel)()
+	if r.URL.Query().Has("pattern") {
+		p.watch(ctx, running, w, r)
+		return
+	}
 	filterText, from, err := readQuery(r)
 	if err != nil {
 		refuse(w, explain(err))
@@ -123,7 +128,8 @@ func explainRead(err error) *failure {
 	return f
 }
 
-func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
+// readQuery passes over the parameters that its caller reads.
+func readQuery(r *http.Request, others ...string) (filterText string, from client.From, _ error) {
 	if r.ContentLength != 0 { // a filter in it would be ignored
 		return "", from, errors.New("a GET takes no body; put the filter in the URL, as curl -G does, or use POST to publish")
 	}
@@ -135,6 +141,7 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 		switch {
 		case len(values) > 1:
 			return "", from, fmt.Errorf("the parameter %.40q came %d times; give it once", name, len(values))
+		case slices.Contains(others, name):
 		case name == "filter":
 			filterText = values[0]
 		case name == "since":
@@ -150,7 +157,7 @@ func readQuery(r *http.Request) (filterText string, from client.From, _ error) {
 				return "", from, err
 			}
 		default:
-			return "", from, fmt.Errorf("there is no parameter %.40q; use filter, since, current and spam", name)
+			return "", from, fmt.Errorf("there is no parameter %.40q; use filter, pattern, since, current and spam", name)
 		}
 	}
 	if from.Current && query.Has("since") {

@@ -7,12 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"filippo.io/age"
-
 	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/testing/embedded"
 	"github.com/weir-relay/weir/relay"
 )
 
@@ -21,10 +20,8 @@ import (
 func StartAtHome(t testing.TB, network Network, policy string, open func(relay.Config) (*relay.Relay, error)) *Bed {
 	t.Helper()
 	if os.Getenv("WEIR_TESTBED") != t.Name() {
-		key, err := age.GenerateX25519Identity()
+		path, err := embedded.NewAgeIdentity(t.TempDir())
 		Check(t, err)
-		path := filepath.Join(t.TempDir(), "age-identity")
-		Check(t, os.WriteFile(path, []byte(key.String()), 0o600))
 		t.Setenv("WEIR_AGE_IDENTITY", path)
 		t.Setenv("WEIR_TESTBED", t.Name()) // a test's second organisation shares the key
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/testing/embedded"
 )
 
 // An Organisation is a root with one issuer that can give anything.
@@ -87,14 +88,13 @@ func parseGrant(text string) identity.Grant {
 // Issue makes an identity with no rate limit, valid from a day ago for 100 days.
 func (s *Organisation) Issue(name string, options ...Option) *identity.Identity {
 	s.t.Helper()
-	claims := identity.Claims{Name: name, IssuedAt: time.Now().Add(-24 * time.Hour), Expires: time.Now().Add(100 * 24 * time.Hour)}
+	claims := embedded.Claims(name)
 	for _, option := range options {
 		option(&claims)
 	}
-	key := NewKey(s.t)
-	cred, err := s.issuer.Issue(publicOf(key), claims)
+	id, err := embedded.Issue(s.issuer, claims)
 	Check(s.t, err)
-	return &identity.Identity{Key: key, Credential: cred, Roots: s.issuer.Roots}
+	return id
 }
 
 // NewKey makes a key that no credential names.

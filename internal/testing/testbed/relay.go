@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/logqueue"
+	"github.com/weir-relay/weir/internal/testing/embedded"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay"
 )
@@ -64,15 +65,7 @@ func (b *Bed) Run(policy string) {
 	}
 	r, err := b.open(cfg)
 	Check(b.t, err)
-	ln := b.Network.Listen(b.t)
-	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := r.Serve(ctx, ln); err != nil {
-			b.t.Errorf("Serve: %v", err)
-		}
-	})
-	b.relay, b.stop = r, func() { cancel(); serving.Wait() }
+	b.relay, b.stop = r, embedded.Serve(r, b.Network.Listen(b.t), func(err error) { b.t.Errorf("Serve: %v", err) })
 }
 
 // Stop drains the relay and waits for it.
