@@ -50,6 +50,18 @@ const (
 	KindIssuance
 )
 
+// These carry the messages about worker groups between relays: to a relay that keeps groups and back, over
+// links that carry the groups' type; and to the one that knows where they are and back, over any link.
+const (
+	KindGroupCall Kind = 23 + iota
+	KindGroupAnswer
+	KindRegisterCall
+	KindRegisterAnswer
+)
+
+// AboutGroups reports whether k is one of those four.
+func (k Kind) AboutGroups() bool { return k >= KindGroupCall && k <= KindRegisterAnswer }
+
 // KindReply answers a request, and KindReplyPart brings it from one relay to another.
 const (
 	KindReply     Kind = 27
@@ -78,6 +90,11 @@ var contexts = [...]string{
 	KindFetch:         "weir/1 fetch\x00",
 	KindPage:          "weir/1 page\x00",
 	KindDeletion:      "weir/1 deletion\x00",
+
+	KindGroupCall:      "weir/1 group call\x00",
+	KindGroupAnswer:    "weir/1 group answer\x00",
+	KindRegisterCall:   "weir/1 register call\x00",
+	KindRegisterAnswer: "weir/1 register answer\x00",
 
 	KindReply:     "weir/1 reply\x00",
 	KindReplyPart: "weir/1 reply part\x00",

@@ -35,6 +35,7 @@ func (r *Relay) addGauges() {
 	r.monitor.Gauges("weir_credential_expiry_timestamp_seconds", "When the relay's and the issuer's credentials end.", "role", r.expiries)
 	r.monitor.Gauges("weir_nats_servers", "Outside servers that hold the store, by when they sync a write to disk.", "sync", r.store.ServersBySync)
 	r.addStoredGauges()
+	r.addGroupGauges()
 	r.addSpamGauges()
 	if r.store != nil && r.store.Bus == nil {
 		r.addDiskGauges()
@@ -69,6 +70,18 @@ func (r *Relay) addStoredGauges() {
 		return r.durable.Status().Lag.Duration().Seconds()
 	})
 	r.monitor.Gauge("weir_logs_out_of_reach", "Other relays whose logs cannot be read.", func() float64 { return float64(len(r.durable.Status().OutOfReach)) })
+}
+
+func (r *Relay) addGroupGauges() {
+	r.monitor.GaugeTable("weir_group_jobs", "The backlog of each worker group that this relay keeps.", []string{"owner", "group", "state"}, func(add func(float64, ...string)) {
+		for _, g := range r.groups.AtHome() {
+			if !g.OutOfReach {
+				add(float64(g.Waiting), g.Owner, g.Name, "waiting")
+				add(float64(g.InFlight), g.Owner, g.Name, "in-flight")
+				add(float64(g.SetAside), g.Owner, g.Name, "set-aside")
+			}
+		}
+	})
 }
 
 func (r *Relay) addSpamGauges() {

@@ -24,6 +24,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/groups"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
@@ -111,11 +112,14 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	if err := r.buildAdmission(cfg, h); err != nil {
 		return err
 	}
-	r.buildRouting(cfg)
+	if err := r.buildRouting(cfg); err != nil {
+		return err
+	}
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
 		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Issuance: r.issuance, Retention: r.retention, Values: r.values, Durable: r.durable,
+		Groups: r.groups,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
@@ -161,7 +165,7 @@ func (r *Relay) buildAdmission(cfg Config, h *home.Home) (err error) {
 }
 
 // buildRouting makes the broker's sinks, the broker, and its ways in from other relays and processes.
-func (r *Relay) buildRouting(cfg Config) {
+func (r *Relay) buildRouting(cfg Config) (err error) {
 	log, trust := r.monitor.Log, r.authority.Trust()
 	meshSetup := mesh.Setup{Gate: r.gate, Lists: r.lists, Notices: r.gossip.Notices, Types: r.types, Subscribers: r.cluster, Log: log}
 	meshSetup.Trusted = func() map[identity.ID][]string { return r.authority.Trust().Roots.Types() }
@@ -174,6 +178,12 @@ func (r *Relay) buildRouting(cfg Config) {
 	})
 
 	r.intake = reports.NewIntake(reports.IntakeSetup{Table: r.reports, Authority: r.authority, Lists: r.lists, Mesh: r.meshView, Log: log})
+	r.groups, err = groups.New(groups.Setup{
+		Store: r.store, Records: r.db, Authority: r.authority, Gate: r.gate, Subscriptions: r.subscriptions, Durable: r.durable, Mesh: r.meshView, Log: log,
+	})
+	if err != nil {
+		return err
+	}
 	r.replies = replies.New(replies.Setup{Authority: r.authority, Lists: r.lists, Reporter: r.monitor, Mesh: r.meshView, Cluster: r.cluster, Quota: &r.quota})
 	r.issuance = issuance.New(issuance.Setup{Authority: r.authority, Gossip: r.gossip, Mesh: r.meshView, Log: log})
 	r.broker = broker.New(r.journal, r.review, r.cluster, r.subscriptions, r.mesh, r.cluster)
@@ -182,10 +192,11 @@ func (r *Relay) buildRouting(cfg Config) {
 	r.links = link.New(link.Setup{
 		Node: r.mesh, Authority: r.authority, Policy: r.policy, Lists: r.lists, Reporter: r.reporter(),
 		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Issuance: r.issuance, Broker: r.broker, Records: r.db, Log: log,
-		Replies: r.replies, Peers: cfg.Peers, Join: cfg.Join, Public: cfg.Public, Dial: cfg.Dial, LookupIP: cfg.LookupIP,
+		Replies: r.replies, Groups: r.groups, Peers: cfg.Peers, Join: cfg.Join, Public: cfg.Public, Dial: cfg.Dial, LookupIP: cfg.LookupIP,
 	})
 	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
 		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Durable: r.durable, Reports: r.intake, Issuance: r.issuance,
-		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists, Replies: r.replies,
+		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists, Replies: r.replies, Groups: r.groups,
 	})
+	return nil
 }

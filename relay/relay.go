@@ -27,6 +27,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/groups"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/link"
@@ -79,6 +80,7 @@ type Relay struct {
 	values          *current.Tables
 	retainer        *retention.Keeper
 	durable         *durable.Service
+	groups          *groups.Service
 	replies         *replies.Service
 	intake          *reports.Intake
 	issuance        *issuance.Service

@@ -40,7 +40,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	})
 	for _, run := range []func(context.Context){
 		r.monitor.KeepHistory, r.authority.Run, r.dnsbl.Run, r.lists.Run, r.gossip.Run, r.types.Run, r.reports.Run,
-		r.gate.RunReviews, r.reads.Run, r.models.Run, r.retainer.Run, r.values.Run, r.durable.Run, r.releaser.Run, r.intake.Run, r.issuance.Run, r.recheckListings, r.prune,
+		r.gate.RunReviews, r.reads.Run, r.models.Run, r.retainer.Run, r.values.Run, r.durable.Run, r.groups.Run, r.releaser.Run, r.intake.Run, r.issuance.Run, r.recheckListings, r.prune,
 	} {
 		running.Go(func() { run(ctx) })
 	}
@@ -61,7 +61,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	return r.recorder.During(func() error {
 		return session.Serve(ctx, ln, session.Setup{
 			Authority: r.authority, Issuance: r.issuance, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
-			Replies: r.replies, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
+			Replies: r.replies, Groups: r.groups, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
 		})
 	})
 }

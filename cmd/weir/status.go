@@ -44,6 +44,9 @@ func statusCommand(g *globals) *cobra.Command {
 			{"allowed", strconv.Itoa(st.Allowed)},
 			{"zone serial", strconv.FormatUint(uint64(st.Serial), 10)},
 		}
+		for _, group := range st.Groups {
+			rows = append(rows, []string{"group " + group.Owner + "/" + group.Name, describeBacklog(&group)})
+		}
 		rows = append(rows, diskRows(st.Disk)...)
 		for i, p := range st.Processes {
 			text := p.Address
@@ -84,6 +87,17 @@ func statusCommand(g *globals) *cobra.Command {
 		}
 		return printRows(rows)
 	})
+}
+
+func describeBacklog(g *admin.Group) string {
+	if g.OutOfReach {
+		return fmt.Sprintf("of %s, at the relay %s, which is out of reach", g.Type, g.Home)
+	}
+	text := fmt.Sprintf("%d waiting, %d in flight, %d set aside; of %s, at the relay %s, workers: %d", g.Waiting, g.InFlight, g.SetAside, g.Type, g.Home, g.Workers)
+	if g.Counting {
+		return "at least " + text
+	}
+	return text
 }
 
 func diskRows(disk *admin.DiskUse) [][]string {

@@ -100,6 +100,7 @@ type RelayStatus struct {
 	Connections   int            `json:"connections"`
 	Subscriptions int            `json:"subscriptions"`
 	Stored        StoredStatus   `json:"stored"`
+	Groups        []Group        `json:"groups,omitempty"`
 	CurrentKeys   int            `json:"current_keys"` // as the quotas count them
 	Admitted      int64          `json:"admitted"`     // events, since it started
 	Refusals      []RefusalCount `json:"refusals"`

@@ -65,7 +65,9 @@ func declared(t *testing.T) (methods []string) {
 func TestEveryCallHasARouteAndFewArePublic(t *testing.T) {
 	org := tb.NewOrganisation(t)
 	rt, ada, sensor := newRouter(t, org), org.Issue("ada", tb.Role(identity.RoleAdmin)), org.Issue("sensor")
-	public := []string{"renew", "rotate", "type.draft", "type.put", "type.find", "type.show", "type.columns", "type.sources", "spam.report"}
+	public := []string{"renew", "rotate", "type.draft", "type.put", "type.find", "type.show", "type.columns", "type.sources", "spam.report",
+		"groups", "group.dead", "group.retry", "group.discard", "group.delete",
+	}
 	for _, method := range declared(t) {
 		want := wire.NotGranted
 		if slices.Contains(public, method) {

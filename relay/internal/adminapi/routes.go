@@ -18,6 +18,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
+	"github.com/weir-relay/weir/relay/internal/groups"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -56,6 +57,7 @@ type Parts struct {
 	Issuance      *issuance.Service
 	Retention     *retention.Table
 	Durable       *durable.Service
+	Groups        *groups.Service
 }
 
 // Logins make the links that sign a browser in to the console.
@@ -100,6 +102,12 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.ListRemove, p.Lists.Remove)
 
 	add(rt, anyone, admin.SpamReport, p.Intake.Report)
+
+	add(rt, anyone, admin.Groups, p.Groups.Describe)
+	add(rt, anyone, admin.GroupDead, p.Groups.Dead)
+	add(rt, anyone, admin.GroupRetry, p.Groups.Retry)
+	add(rt, anyone, admin.GroupDiscard, p.Groups.Discard)
+	add(rt, anyone, admin.GroupDelete, p.Groups.Delete)
 
 	add(rt, admins, admin.SpamList, p.Review.List)
 	add(rt, admins, admin.SpamShow, p.Review.Show)

@@ -26,6 +26,7 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 	s.Processes, s.Stored = rt.Cluster.Processes(), rt.Durable.Status()
 	s.CurrentKeys = rt.Values.Keys()
 	s.Listings, s.Allowed, s.Serial = rt.Lists.Listings(), rt.Lists.Table().Len(lists.Allowed), rt.Lists.Serial()
+	s.Groups = rt.Groups.Status()
 	s.Ladder = rt.Lists.StepCounts(time.Now())
 	s.Spam = admin.TotalOf(rt.Review.Cases())
 	if rt.Store != nil && rt.Store.Forged() > 0 {

@@ -73,6 +73,9 @@ type Claim struct {
 // Cut reports whether a review has found the claim to be a black hole.
 func (c *Claim) Cut() bool { return c.cut.Load() }
 
+// Text returns the filter as the client has written it.
+func (c *Claim) Text() string { return c.text }
+
 func (c *Claim) ended() bool { return c.peer == nil && c.remote == nil }
 
 // peerClaims are the claims of one connection. They change under the identity's claimsMu.

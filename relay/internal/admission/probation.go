@@ -72,6 +72,9 @@ func (c *Claim) AwaitJudgement(ctx context.Context) {
 // Judge judges a client's claim at once if it has yet to pass, and may so cut it. It reports
 // whether there is still too little traffic to go by.
 func (g *Gate) Judge(c *Claim) (unjudged bool) {
+	if c.peer == nil { // it reads for a group, whose members are judged
+		return false
+	}
 	id := c.peer.identity
 	id.claimsMu.Lock()
 	defer id.claimsMu.Unlock()

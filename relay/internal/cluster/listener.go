@@ -34,6 +34,7 @@ type ListenerSetup struct {
 	Durable   Durable
 	Reports   *reports.Intake
 	Replies   *replies.Service
+	Groups    Groups
 	Issuance  *issuance.Service
 	Links     Links
 	Clients   *conn.Clients
@@ -50,6 +51,11 @@ type Journal interface {
 
 // Durable serves this process's stored subscriptions.
 type Durable interface {
+	Receive(*mesh.Datagram)
+}
+
+// Groups serves this process's workers, and perhaps the relay's groups.
+type Groups interface {
 	Receive(*mesh.Datagram)
 }
 
@@ -157,10 +163,10 @@ func (p *Process) followStore(ctx context.Context) {
 	}
 }
 
-// ShareAnswer passes a datagram from another relay to the other processes if it is an answer,
-// which may be for any.
+// ShareAnswer passes a datagram from another relay to the other processes if it is an answer
+// or about groups, and so may be for any.
 func (p *Process) ShareAnswer(d *mesh.Datagram) {
-	if p.sender != nil && (d.Kind == pla.KindPage || d.Kind == pla.KindReceipt || d.Kind == pla.KindIssuance) {
+	if p.sender != nil && (d.Kind == pla.KindPage || d.Kind == pla.KindReceipt || d.Kind == pla.KindIssuance || d.Kind.AboutGroups()) {
 		p.sendDatagram(d)
 	}
 }

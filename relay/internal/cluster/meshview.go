@@ -74,9 +74,9 @@ func (v *MeshView) Routes() ([]admin.Route, *wire.Refusal) {
 	return v.node.Routes(), nil
 }
 
-// Send sends a datagram on its way.
+// Send sends a datagram on its way. One from this relay to itself goes to its other processes.
 func (v *MeshView) Send(now time.Time, d *mesh.Datagram) {
-	if v.process.Follows() {
+	if v.process.Follows() || v.process.sender != nil && d.Path[len(d.Path)-1] == v.ID() {
 		v.process.sendDatagram(d)
 	} else {
 		v.node.Send(now, d)

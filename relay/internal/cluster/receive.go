@@ -252,6 +252,8 @@ func (r *receiver) handleDatagram(now time.Time, head *datagram, body []byte) {
 	d := &mesh.Datagram{Kind: head.Kind, Path: head.Path, Type: head.Type, Subject: head.Subject, Seq: head.Seq, Body: body}
 	switch {
 	case len(d.Path) < 2:
+	case d.Path[len(d.Path)-1] == r.node.ID() && d.Kind.AboutGroups():
+		r.setup.Groups.Receive(d)
 	case d.Path[0] != r.node.ID():
 		r.setup.Durable.Receive(d)
 		r.setup.Reports.Receive(d)

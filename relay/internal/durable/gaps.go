@@ -84,7 +84,12 @@ func (c cause) refusal() *wire.Refusal {
 	if c.reason == wire.Invalid {
 		return errWordyDeletion
 	}
-	return wire.Refuse(c.reason, "stored events are withheld, since %s", withheldFor[c.reason])
+	return Withheld(c.reason)
+}
+
+// Withheld returns the cause of a gap for one of the reasons of [admission.Gate.CheckStored].
+func Withheld(reason wire.Reason) *wire.Refusal {
+	return wire.Refuse(reason, "stored events are withheld, since %s", withheldFor[reason])
 }
 
 func (c cause) compare(d cause) int {

@@ -156,6 +156,16 @@ func (s *Service) awaitsRules(eventType string) *wire.Refusal {
 	return nil
 }
 
+// OwnRelays returns the organisation's other relays that have logs, whether or not they are within reach.
+func (s *Service) OwnRelays() (ids []identity.ID) {
+	for _, r := range s.roster.all() {
+		if len(r.Logs) > 0 && !r.Foreign {
+			ids = append(ids, r.ID)
+		}
+	}
+	return ids
+}
+
 // Status describes the stored subscriptions of this process.
 func (s *Service) Status() admin.StoredStatus {
 	status, behind := admin.StoredStatus{Subscriptions: int(s.subscriptions.Load())}, map[*subscription]bool{}

@@ -171,5 +171,6 @@ func (p port) Receive(d *mesh.Datagram) {
 	p.setup.Reports.Receive(d)
 	p.setup.Replies.Receive(d)
 	p.setup.Issuance.Receive(d)
+	p.setup.Groups.Receive(d)
 	p.setup.Cluster.ShareAnswer(d)
 }

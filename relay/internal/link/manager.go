@@ -32,6 +32,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/durable"
+	"github.com/weir-relay/weir/relay/internal/groups"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/overlay"
@@ -66,6 +67,7 @@ type Setup struct {
 	Durable   *durable.Service
 	Reports   *reports.Intake
 	Replies   *replies.Service
+	Groups    *groups.Service
 	Issuance  *issuance.Service
 	Broker    *broker.Broker
 	Records   *records.DB

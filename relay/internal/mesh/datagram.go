@@ -24,7 +24,7 @@ const (
 
 // A Datagram goes from one relay to another along a path that its sender has chosen and signed,
 // over links that carry its type: all of it, unless it goes back to an event's ingress. Every link carries those about
-// credentials. It may be lost.
+// credentials, and about where groups are. It may be lost.
 type Datagram struct {
 	Kind    pla.Kind
 	Path    []identity.ID // from the sender to the receiver
@@ -69,14 +69,15 @@ func aboutEvent(datagram *wire.Notice) bool {
 	return datagram.Kind == pla.KindReport || datagram.Kind == pla.KindReceipt || datagram.Kind == pla.KindReplyPart
 }
 
-func aboutCredentials(datagram *wire.Notice) bool {
-	return datagram.Kind == pla.KindApplication || datagram.Kind == pla.KindIssuance
+// forAnyLink reports whether a datagram is about credentials, or about where groups are.
+func forAnyLink(datagram *wire.Notice) bool {
+	return slices.Contains([]pla.Kind{pla.KindApplication, pla.KindIssuance, pla.KindRegisterCall, pla.KindRegisterAnswer}, datagram.Kind)
 }
 
 // carriesDatagram lets a spam report or a reply go back over a link that has only a part of its type, as its event came.
 func (l *Link) carriesDatagram(datagram *wire.Notice) bool {
 	grant, ok := l.Carries(datagram.Type)
-	return ok && (grant.Whole() || aboutEvent(datagram)) || aboutCredentials(datagram)
+	return ok && (grant.Whole() || aboutEvent(datagram)) || forAnyLink(datagram)
 }
 
 // maySee keeps the event in a report from a relay on the way whose grant might not cover it.
@@ -90,7 +91,7 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	l.reader.changes = chainChanges + len(body)/datagramBytesPerChange
 	chain, packet, _ := varint.CutString(body)
 	signed, err := wire.ParseNotice(string(chain), bytes.Clone(packet))
-	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage && !aboutEvent(signed) && !aboutCredentials(signed) {
+	if err != nil || signed.Kind != pla.KindFetch && signed.Kind != pla.KindPage && !aboutEvent(signed) && !forAnyLink(signed) && !signed.Kind.AboutGroups() {
 		return l.malformed("a datagram")
 	}
 	datagram, ok := parseDatagram(signed)
@@ -112,9 +113,12 @@ func (l *Link) receiveDatagram(now time.Time, body []byte) (reject *wire.Refusal
 	if by == nil || !by.Has(identity.RoleRelay) || by.ValidAt(signed.Time) != nil || n.setup.Lists.Refuse(by) != nil {
 		return reject
 	}
+	if at == len(datagram.Path)-1 && signed.Kind.AboutGroups() && !by.OfOwnOrganisation() {
+		return nil // only the organisation's own relays speak for its workers
+	}
 	if at < len(datagram.Path)-1 {
 		n.forwardDatagram(datagram.Path[at+1], signed)
-	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && (grant.Whole() || aboutEvent(signed)) || aboutCredentials(signed) {
+	} else if grant, granted := admission.SharedGrantOf(n.self.Load().Credential, by, datagram.Type); granted && (grant.Whole() || aboutEvent(signed)) || forAnyLink(signed) {
 		datagram.Sender = by
 		l.port.Receive(datagram)
 	}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -111,6 +112,10 @@ func (s *session) handle(now time.Time, kind wire.Kind, body []byte) (paid bool,
 		return s.sendReply(now, body)
 	case kind == wire.KindDoneAsking:
 		return s.doneAsking(body), nil
+	case kind == wire.KindJoin:
+		return false, s.join(body)
+	case kind == wire.KindProgress:
+		return s.progress(body)
 	case kind == wire.KindFetch:
 		if reject = s.fetch(body); reject != nil {
 			s.peer.Report(reject)
@@ -188,7 +193,7 @@ func (s *session) answer(now time.Time, packet *pla.Packet) ([]jsontext.Value, *
 		return nil, wire.Refuse(wire.Malformed, "the call cannot be read: %v", err)
 	}
 	items, r := s.relay.Calls.Call(admin.Caller{Credential: s.peer.Credential(), Addr: s.peer.Addr(), Now: now, Packet: packet}, call)
-	s.reader.waited = call.Method == string(admin.SpamReport) || call.Method == string(admin.Renew)
+	s.reader.waited = strings.HasPrefix(call.Method, "group") || call.Method == string(admin.SpamReport) || call.Method == string(admin.Renew)
 	if r == nil && call.Method == string(admin.Renew) {
 		r = s.renewNow() // the credential belongs to this connection
 	}

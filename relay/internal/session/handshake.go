@@ -103,7 +103,7 @@ func (s *session) greet(ctx context.Context) error {
 		s.probesLeft = maxProbes
 	}
 	welcome := wire.Welcome{KeepaliveMS: keepalive.Milliseconds(), Credit: s.peer.Credit(time.Now()), Marks: true, Echo: true, Atomic: true, Current: true}
-	welcome.Replies = true
+	welcome.Replies, welcome.Groups = true, true
 	if cred := s.peer.Credential(); cred != shown {
 		welcome.Credential = cred.String()
 	}

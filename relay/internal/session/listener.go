@@ -20,6 +20,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/durable"
+	"github.com/weir-relay/weir/relay/internal/groups"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/monitor"
@@ -41,6 +42,7 @@ type Setup struct {
 	Subscriptions *broker.Table
 	Durable       *durable.Service
 	Replies       *replies.Service
+	Groups        *groups.Service
 	Links         *link.Manager
 	Calls         *adminapi.Router
 

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/durable"
+	"github.com/weir-relay/weir/relay/internal/groups"
 )
 
 // maxCredit bounds what a subscriber can have asked for and not yet been sent.
@@ -38,6 +39,7 @@ type follower struct {
 	stop    context.CancelFunc // nil until the first fetch
 	credit  atomic.Int64
 	granted chan struct{}
+	member  *groups.Member // if it has joined a group, in place of fetching
 
 	// A delivery waits for the frame after it, so that a batch's last one shares a write with its end.
 	waiting   []byte

@@ -1,0 +1,124 @@
+// Package groups shares the events of a retained type among workers. docs/workers.md says what
+// they are promised, and docs/link-protocol.md how relays talk about them.
+//
+// A group has one home relay, which reads the logs, leases jobs and saves what has become of them.
+// The issuer's relay keeps the register of homes. One process of a relay, its server, does both.
+// Every process has a [Member] for each of its workers, with a line to that group's home. A line
+// loses nothing in silence: it breaks, and the member joins again and repeats what was not saved.
+package groups
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
+
+	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/records"
+	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/durable"
+	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/store"
+)
+
+const (
+	serverLease = "groups"
+	// electEvery is how often a process of a cluster looks whether it may serve, or still does.
+	electEvery = 500 * time.Millisecond
+)
+
+// Mesh is the way to other relays, and to this relay's other processes. A cluster's view of the mesh is one.
+type Mesh interface {
+	ID() identity.ID
+	WatchLinks() <-chan struct{}
+	Unlinked() bool
+	PathTo(to identity.ID, eventType string, avoid []identity.ID) []identity.ID
+	Send(now time.Time, d *mesh.Datagram)
+}
+
+// Setup is what a Service works with.
+type Setup struct {
+	Store         *store.Store // nil without a home
+	Records       *records.DB
+	Authority     *authority.Authority
+	Gate          *admission.Gate
+	Subscriptions *broker.Table
+	Durable       *durable.Service
+	Mesh          Mesh
+	Log           *slog.Logger
+}
+
+// A Service is safe for concurrent use.
+type Service struct {
+	setup  Setup
+	tables tables
+	server atomic.Pointer[server] // nil unless this process is the one
+	serial atomic.Uint64          // numbers lines and rounds
+	pace   *rate.Limiter          // of datagrams
+	links  <-chan struct{}
+	ended  *lru.Cache[pipeKey, struct{}]
+
+	ctx     context.Context // ends with Run
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	pipes  map[pipeKey]*pipe
+	routes map[route]*pipe // those of the pipes that this process has opened
+}
+
+// New returns a Service that has loaded its records.
+func New(setup Setup) (*Service, error) {
+	s := &Service{setup: setup, pace: rate.NewLimiter(datagramRate, datagramBurst), pipes: map[pipeKey]*pipe{}, routes: map[route]*pipe{}}
+	s.links = setup.Mesh.WatchLinks()
+	s.ended, _ = lru.New[pipeKey, struct{}](maxEndedPipes) // fails only on a size below 1
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s, s.tables.load(setup.Records, func(run string) {
+		if sv := s.server.Load(); sv != nil && sv.run != run {
+			sv.supersede()
+		}
+	})
+}
+
+// Run serves until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	if s.onCluster() {
+		for ok := true; ok; ok = async.Sleep(ctx, electEvery) {
+			s.serveIfElected(ctx)
+		}
+	} else {
+		newServer(ctx, s).serve()
+	}
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.running.Wait()
+}
+
+func (s *Service) onCluster() bool { return s.setup.Store != nil && s.setup.Store.Bus != nil }
+
+func (s *Service) serveIfElected(ctx context.Context) {
+	lease, err := s.setup.Store.Acquire(serverLease)
+	if err != nil {
+		return
+	}
+	defer lease.Release()
+	sv := newServer(ctx, s)
+	sv.spawn(func() {
+		for async.Sleep(sv.ctx, electEvery) {
+			if lease.Lost() {
+				sv.supersede()
+			}
+		}
+	})
+	sv.serve()
+}
+
+func (s *Service) self() *identity.Credential { return s.setup.Authority.Trust().Self }
