@@ -76,7 +76,7 @@ func (p *packet) entry(places []int) journal.Entry {
 }
 
 // sparse reports whether most of the memory that p takes is for events that have been replaced.
-func (p *packet) sparse() bool { return p.size > unitSize && p.liveSize < p.size/4 }
+func (p *packet) sparse() bool { return p.size > unitSize && p.liveSize < p.size/2 }
 
 // expired reports whether p has outlived its type's key_ttl, or its hold.
 func (p *packet) expired(now time.Time, holdFor time.Duration) bool {
