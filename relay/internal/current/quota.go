@@ -42,6 +42,10 @@ type signer struct {
 	slot     uint64 // is even
 	stranger bool
 	packets  int // in its table
+
+	// grantedKeys are those within its grant for the type that it last deleted from: some range of each union.
+	grantedKeys [][]keyRange
+	grantedType string
 }
 
 func newSigner(cred *identity.Credential) *signer {

@@ -1,6 +1,7 @@
 package current
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -22,9 +23,10 @@ const (
 )
 
 var (
-	errLoading  = wire.Defer(wire.Unavailable, 200*time.Millisecond, "the relay is loading the current values of this type; try again shortly")
-	errCrowded  = wire.Defer(wire.Unavailable, 50*time.Millisecond, "the relay is making room among the stored values of this type; try again shortly")
-	errDeleting = wire.Defer(wire.Unavailable, 10*time.Millisecond, "the publisher's keys are at their quota until its deletions are stored; try again shortly")
+	errLoading   = wire.Defer(wire.Unavailable, 200*time.Millisecond, "the relay is loading the current values of this type; try again shortly")
+	errCrowded   = wire.Defer(wire.Unavailable, 50*time.Millisecond, "the relay is making room among the stored values of this type; try again shortly")
+	errNotOwnKey = wire.Refuse(wire.NotGranted, "the key is outside this credential's grant, and a publisher can delete only its own values; check the key")
+	errDeleting  = wire.Defer(wire.Unavailable, 10*time.Millisecond, "the publisher's keys are at their quota until its deletions are stored; try again shortly")
 )
 
 type reservationKey struct {
@@ -78,7 +80,32 @@ func (ts *Tables) Reserve(b *admission.Burst, e event.Event) *wire.Refusal {
 	if r != nil {
 		return r
 	}
-	return t.reserve(k, s, usageOf(e, b.Kind == pla.KindDeletion), log.Size())
+	deletes := b.Kind == pla.KindDeletion
+	if deletes && !t.mayDelete(k, s, b.Type) {
+		return errNotOwnKey
+	}
+	return t.reserve(k, s, usageOf(e, deletes), log.Size())
+}
+
+// mayDelete keeps readers from being told that a key is deleted, by a publisher that could never have set it.
+func (t *Table) mayDelete(k reservationKey, s *signer, eventType string) bool {
+	if _, has := k.index.items.Get(item{key: k.key, slot: k.slot}); has {
+		return true
+	}
+	if s.grantedType != eventType {
+		scope, _ := s.PublishScope(eventType)
+		s.grantedType, s.grantedKeys = eventType, nil
+		for _, union := range scope.Unions() {
+			var ranges []keyRange
+			for _, f := range union {
+				ranges = append(ranges, rangeOf(f.For(s.Signer()), k.index.paths))
+			}
+			s.grantedKeys = append(s.grantedKeys, ranges)
+		}
+	}
+	return !slices.ContainsFunc(s.grantedKeys, func(union []keyRange) bool {
+		return !slices.ContainsFunc(union, func(r keyRange) bool { return r.skip(k.key) == "" })
+	})
 }
 
 // Cancel gives back what was reserved for a burst that is not admitted after all.

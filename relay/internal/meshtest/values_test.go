@@ -162,6 +162,28 @@ func TestKeysHaveAQuota(t *testing.T) {
 	})
 }
 
+func TestADeletionCarriesNoSpamAndNoKeyOfAnother(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		a := w.storing("a", keyedQuakes)
+		ctx := tb.Context(t)
+		sub, err := a.Dial(w.Issue("reader", tb.Subscribe("quake"), tb.Wide)).Follow(ctx, "quake", "", client.From{Current: true})
+		tb.Check(t, err)
+		settle()
+		north := a.Dial(w.Issue("north", tb.Publish("quake: k = $publisher AND n < 10")))
+		if err := north.Delete(ctx, "quake", tb.Event(`{"k": "south"}`)); !errors.Is(err, client.ErrNotGranted) {
+			t.Errorf("deleting another's key: %v", err)
+		}
+		tb.Check(t, north.Delete(ctx, "quake", tb.Event(`{"k": "north"}`)))
+		stranger := a.Dial(w.Below(w.Issue("delegate", tb.Role(identity.RoleIssuer), tb.Publish("quake"))).Issue("stranger", tb.Publish("quake")))
+		tb.Check(t, stranger.Delete(ctx, "quake", tb.Event(`{"k": 1}`)))
+		tb.Check(t, stranger.Delete(ctx, "quake", tb.Event(`{"k": 2, "text": "cheap watches"}`)))
+		tb.Expect(t, sub, `{"k":"north"}`, `{"k":1}`)
+		if m, err := sub.Next(ctx); !errors.Is(err, client.ErrGap) {
+			t.Errorf("got %v (error %v), want a gap", m.Event, err)
+		}
+	})
+}
+
 func TestAHeldValueReplacesNothingUntilItsRelease(t *testing.T) {
 	simulateAlone(t, func(t *testing.T, w *world) {
 		a := w.storing("a", keyedQuakes+holdEveryone)
