@@ -17,10 +17,6 @@ Each event goes to one of them, and again to any if that one fails or dies. With
 it names with --members join as OWNER/NAME.
 `
 
-// printAhead is how many events a member without --exec may have written out and not yet
-// acknowledged, so that they share the relay's syncs.
-const printAhead = 64
-
 // groupFlags say which group to join, or what to do to it.
 type groupFlags struct {
 	name     string
@@ -94,9 +90,6 @@ func (s *subRun) groupOptions() client.GroupOptions {
 	if s.exec.attemptsGiven {
 		options.Attempts = s.exec.attempts
 	}
-	if s.exec.command == "" {
-		options.InFlight = printAhead
-	}
 	return options
 }
 
@@ -104,5 +97,5 @@ func (s *subRun) groupOptions() client.GroupOptions {
 func (s *subRun) join(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, _ error) {
 	group, err := c.Join(ctx, eventType, filterText, s.groupOptions())
 	m := &groupMember{subRun: s, stop: s.worker.stop, watchdog: w, client: c, jobs: group}
-	return m.work, group.CaughtUp, err
+	return m.work, m.settled, err
 }

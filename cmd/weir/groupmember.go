@@ -14,10 +14,15 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/wire"
 )
 
-// answerGrace is how long a member that is stopping waits for the group to save a job's outcome.
-const answerGrace = 2 * time.Second
+const (
+	// answerGrace is how long a member that is stopping waits for the group to save a job's outcome.
+	answerGrace = 2 * time.Second
+	// printAhead is how many acks a member without --exec may wait for at once, so that they share a sync.
+	printAhead = 64
+)
 
 // A groupMember does the jobs of a group.
 type groupMember struct {
@@ -30,13 +35,18 @@ type groupMember struct {
 	running  *errgroup.Group
 	begun    atomic.Int64 // jobs that count for --count, or are going to
 	attempts atomic.Int64 // the group's, once a failure has made them matter
+	waiting  atomic.Int64 // jobs that it has failed, and that are not yet due again
 }
+
+// settled keeps --idle from ending the run between two attempts at a job.
+func (m *groupMember) settled() bool { return m.jobs.CaughtUp() && m.waiting.Load() == 0 }
 
 // work takes jobs until ctx ends, and then leaves the group, which gives others what is unfinished.
 func (m *groupMember) work(ctx context.Context, _ *bufio.Writer) error {
 	m.watchdog.setWaiting(true)
 	var taking context.Context
 	m.running, taking = errgroup.WithContext(ctx)
+	m.running.SetLimit(m.group.parallel + printAhead)
 	for range m.group.parallel {
 		m.running.Go(func() error { return m.takeJobs(taking) })
 	}
@@ -128,6 +138,8 @@ func (m *groupMember) fail(ctx context.Context, j *client.Job, failure error) (s
 	}
 	if attempts := m.attempts.Load(); attempts == 0 || int64(j.Attempt) < attempts {
 		noteFailure(eventJob(j.Message), j.Attempt, failure, "it goes back to the group")
+		m.waiting.Add(1)
+		time.AfterFunc(wire.RetryWait(j.Attempt), func() { m.waiting.Add(-1) })
 		return false, nil
 	}
 	noteFailure(eventJob(j.Message), j.Attempt, failure, setAsideNote)

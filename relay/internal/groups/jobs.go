@@ -18,8 +18,6 @@ import (
 const (
 	// These bound the open jobs: those in flight, and those that wait for another attempt or a worker with the grant.
 	maxOpen, maxOpenBytes = 1024, 32 << 20
-	// The wait after a failure doubles.
-	firstBackoff, maxBackoff = 250 * time.Millisecond, 30 * time.Second
 )
 
 // A job is an event that a group has yet to finish. All of this file needs the group's lock.
@@ -66,8 +64,6 @@ func newContent(packet []byte, publisher *identity.Credential, mark wire.Mark) *
 func (c *content) within(scope identity.Scope) bool {
 	return scope.Allows(c.event, c.publisher.Signer())
 }
-
-func backoff(failures int) time.Duration { return min(firstBackoff<<min(failures, 16), maxBackoff) }
 
 func shorten(text string, most int) string { return fmt.Sprintf("%.*s", most, text) }
 

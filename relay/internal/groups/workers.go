@@ -219,7 +219,7 @@ func (g *group) report(w *worker, p *wire.Progress) {
 			}
 		case j == nil || j.holder != w:
 		case o.Is == wire.JobFailed:
-			g.fail(j, cmp.Or(textfile.Printable(shorten(o.Why, wire.MaxWhy)), "it failed"), backoff(j.failures))
+			g.fail(j, cmp.Or(textfile.Printable(shorten(o.Why, wire.MaxWhy)), "it failed"), wire.RetryWait(j.failures+1))
 		default:
 			g.requeue(j)
 		}
