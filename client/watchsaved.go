@@ -14,12 +14,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
 const (
-	// autoAckEvery bounds how long a match that AutoAck has acknowledged stays unsaved.
+	// autoAckEvery spaces out the saves of AutoAck. A lone match is saved at once.
 	autoAckEvery = 100 * time.Millisecond
 	// quietSaveEvery is how often a watch is saved while nothing matches.
 	quietSaveEvery = 5 * time.Second
@@ -62,8 +61,9 @@ type savedWatch struct {
 	added   map[uint64]bool // those after it
 	dropped []uint64        // from the file, since it was saved
 
-	unacked bool      // a match has been yielded
-	matched bool      // one has been acknowledged, and is not yet saved
+	unacked bool // a match has been yielded
+	matched bool // one has been acknowledged, and is not yet saved
+	savedAt time.Time
 	saveBy  time.Time // zero if nothing has changed
 }
 
@@ -192,7 +192,7 @@ func (d *savedWatch) yielding() {
 
 func (d *savedWatch) yielded() {
 	if d != nil && d.unacked && d.options.AutoAck {
-		d.unacked, d.saveBy = false, async.Earlier(d.saveBy, time.Now().Add(autoAckEvery))
+		d.unacked, d.saveBy = false, d.savedAt.Add(autoAckEvery)
 		d.matched = true
 	}
 }
@@ -220,7 +220,7 @@ func (d *savedWatch) save() error {
 		s.history.unsaved = newEventSets()
 	}
 	d.savedID, d.added, d.dropped = d.lastID, map[uint64]bool{}, nil
-	d.unacked, d.matched, d.saveBy = false, false, time.Time{}
+	d.unacked, d.matched, d.savedAt, d.saveBy = false, false, time.Now(), time.Time{}
 	return nil
 }
 
