@@ -51,6 +51,7 @@ var cases = []struct {
 	{"refusal", (*bench).refusal},
 	{"chain", (*bench).chain},
 	{"durable", (*bench).durable},
+	{"group", (*bench).group},
 	{"catch-up", (*bench).catchUp},
 	{"readers", (*bench).readers},
 	{"current", (*bench).current},
