@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -56,9 +55,10 @@ func (s *subRun) answer(stop context.Context, sh *shell, j job, input []byte, at
 		return jobFailure{fmt.Errorf("its output cannot be a reply: %w", err)}
 	}
 	// A command that has finished at a signal still gets a moment for its reply.
-	ctx, cancel := s.timeout.bound(context.WithoutCancel(stop))
+	graced, end := withGrace(stop, answerGrace)
+	defer end()
+	ctx, cancel := s.timeout.bound(graced)
 	defer cancel()
-	defer context.AfterFunc(stop, func() { time.AfterFunc(killGrace, cancel) })()
 	if err := s.reply.client.Reply(ctx, *j.last(), e); err != nil {
 		note("no reply to %s was sent: %v", j.id(), s.timeout.explain(err))
 	}
