@@ -42,7 +42,8 @@ type member struct {
 var batches = sync.Pool{New: func() any { return new(pla.Batch) }}
 
 func (s *signatures) verify(now time.Time, p *pla.Packet, key *pla.PublicKey) error {
-	if len(p.Bytes()) > smallPacket {
+	// A reply comes right behind its request, which is no sign that others are waiting.
+	if len(p.Bytes()) > smallPacket || p.Kind == pla.KindReply {
 		return p.Verify(key)
 	}
 	if now.UnixNano() > s.busyUntil.Load() {
