@@ -57,6 +57,7 @@ func TestStructsComeBackAsTheyWerePublished(t *testing.T) {
 }
 
 func TestEnrollingAgainUsesTheHomeThatTheTokenMade(t *testing.T) {
+	tb.Long(t)
 	lock, err := embedded.NewAgeIdentity(t.TempDir())
 	tb.Check(t, err)
 	t.Setenv("WEIR_AGE_IDENTITY", lock)
@@ -80,6 +81,7 @@ func TestEnrollingAgainUsesTheHomeThatTheTokenMade(t *testing.T) {
 }
 
 func TestATestRelayKeepsItsPolicyAndEventsAndLeavesNothing(t *testing.T) {
+	tb.Long(t)
 	var dir string
 	t.Run("relay", func(t *testing.T) {
 		ctx := tb.Context(t)

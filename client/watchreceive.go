@@ -103,8 +103,9 @@ func (w *Watch) take(ctx context.Context, s *watchSource, a *arrival) error {
 		w.options.OnEvents(s.Buffered())
 	}
 	for earlier := w.sources[:slices.Index(w.sources, s)]; s.Buffered() > 0; {
+		m := s.pop()
 		// An event that two subscriptions bring counts in the first, whose grant is at least as wide.
-		if m := s.pop(); !slices.ContainsFunc(earlier, func(e *watchSource) bool { return e.brings(&m) }) {
+		if !slices.ContainsFunc(earlier, func(e *watchSource) bool { return e.brings(&m) }) {
 			w.add(m, how, a.at)
 		}
 	}
@@ -152,7 +153,8 @@ func (w *Watch) wait(ctx context.Context, now int64) (int64, error) {
 func (w *Watch) add(m Message, how sighting, arrived time.Time) {
 	if w.options.Opener != nil {
 		var err error
-		if m.Event, err = w.options.Opener.Open(m); err != nil {
+		m.Event, err = w.options.Opener.Open(m)
+		if err != nil {
 			w.leaveOut(err)
 			return
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/identity/home"
-	"github.com/weir-relay/weir/internal/wire"
 )
 
 const (
@@ -23,31 +22,6 @@ const (
 	// quietSaveEvery is how often a watch is saved while nothing matches.
 	quietSaveEvery = 5 * time.Second
 )
-
-// A watchRecord is a line of a durable watch's file. Events count from the next place on, so a
-// save that is cut short changes nothing.
-type watchRecord struct {
-	Event *savedEvent `json:"event,omitzero"`
-	Place *watchPlace `json:"place,omitzero"`
-}
-
-type savedEvent struct {
-	ID       uint64         `json:"id"`
-	Sighting sighting       `json:"sighting"`
-	Message  jsontext.Value `json:"message"`
-}
-
-type watchPlace struct {
-	Sources map[string]sourcePlace `json:"sources"` // by type
-	Dropped []uint64               `json:"dropped,omitempty"`
-	Missed  int64                  `json:"missed,string,omitzero"`
-}
-
-type sourcePlace struct {
-	Filter  string      `json:"filter"`
-	Cursor  wire.Cursor `json:"cursor"`
-	History []byte      `json:"history,omitempty"` // adds to that of earlier lines
-}
 
 // savedWatch keeps a durable watch's cursors together with the events that its matcher holds, which
 // are enough to build the matcher again. A nil one does nothing.
@@ -116,47 +90,6 @@ func (w *Watch) restore(c *Client, eventType string) error {
 		w.silence.miss(state.Missed)
 	}
 	return nil
-}
-
-// A watchState is what the lines of a file add up to.
-type watchState struct {
-	watchPlace
-	events map[uint64]*savedEvent
-}
-
-// read stops at the first line that is not whole, which a crash can leave.
-func (s *watchState) read(r io.Reader) error {
-	var news []*savedEvent
-	for lines := jsontext.NewDecoder(r); ; {
-		var record watchRecord
-		err := json.UnmarshalDecode(lines, &record)
-		_, unreadable := errors.AsType[*os.PathError](err)
-		switch {
-		case err != nil && (unreadable || s.Sources == nil):
-			return err
-		case err != nil:
-			return nil
-		case record.Event != nil:
-			news = append(news, record.Event)
-		case record.Place != nil:
-			s.apply(record.Place, news)
-			news = nil
-		}
-	}
-}
-
-func (s *watchState) apply(place *watchPlace, news []*savedEvent) {
-	for _, e := range news {
-		s.events[e.ID] = e
-	}
-	for _, id := range place.Dropped {
-		delete(s.events, id)
-	}
-	for eventType, source := range place.Sources {
-		source.History = append(s.Sources[eventType].History, source.History...)
-		place.Sources[eventType] = source
-	}
-	s.watchPlace = *place
 }
 
 // keep notes an event that the matcher holds, and returns its id and what that costs in bytes.

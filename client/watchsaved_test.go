@@ -21,6 +21,7 @@ import (
 
 // Each run ends as by a kill: it has been given a match that it does not acknowledge, and its last save is cut short.
 func TestADurableWatchGivesEachMatchUntilItIsAcknowledged(t *testing.T) {
+	tb.Long(t)
 	const rounds, hosts = 12, 3
 	ctx, random := tb.Context(t), rand.New(rand.NewPCG(1, 2))
 	r := relaytest.Start(t, relaytest.Retain("audit", "disk"))

@@ -43,7 +43,8 @@ func policyOf(options []Option) (*policies.Policy, error) {
 	if err != nil || len(retained) == 0 {
 		return p, err
 	}
-	if text, err = withRetention(text, retained); err != nil {
+	text, err = withRetention(text, retained)
+	if err != nil {
 		return nil, err
 	}
 	return policies.Parse(policyName, text)

@@ -63,13 +63,16 @@ func New(options ...Option) *Relay {
 }
 
 func (r *Relay) start(options []Option) (err error) {
-	if r.policy, err = policyOf(options); err != nil {
+	r.policy, err = policyOf(options)
+	if err != nil {
 		return err
 	}
-	if r.dir, err = os.MkdirTemp("", "relaytest"); err != nil {
+	r.dir, err = os.MkdirTemp("", "relaytest")
+	if err != nil {
 		return err
 	}
-	if r.lock.AgeIdentity, err = embedded.NewAgeIdentity(r.dir); err != nil {
+	r.lock.AgeIdentity, err = embedded.NewAgeIdentity(r.dir)
+	if err != nil {
 		return err
 	}
 	// An issuer gives no credential that starts before its own.
