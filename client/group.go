@@ -189,7 +189,7 @@ func (g *Group) Close() error {
 	ctx, cancel := async.Timeout(context.Background(), closeGrace)
 	defer cancel()
 	g.mu.Lock()
-	for g.err == nil && len(g.held)+len(g.outcomes) > 0 && ctx.Err() == nil {
+	for g.err == nil && (len(g.held)+len(g.outcomes) > 0 || g.round.seenDue) && ctx.Err() == nil {
 		for _, j := range g.held {
 			g.report(j, wire.JobReleased, "")
 			j.lose()

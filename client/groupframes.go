@@ -26,6 +26,7 @@ type groupRound struct {
 	want, received uint64
 	seen           uint64
 	due            bool // want or seen has yet to be sent
+	seenDue        bool // seen has
 	caughtUp       bool
 }
 
@@ -47,7 +48,7 @@ func (g *Group) popGap() *Gap {
 	next := g.gaps[0]
 	g.gaps = g.gaps[1:]
 	if next.number != 0 {
-		g.round.seen, g.round.due = next.number, true
+		g.round.seen, g.round.due, g.round.seenDue = next.number, true, true
 		async.Wake(g.client.wake)
 	}
 	return &next.Gap
@@ -95,6 +96,10 @@ func (g *Group) appendFrames(dst []byte) []byte {
 		}
 		dst = wire.AppendMessage(dst, wire.KindProgress, &w)
 	}
+	if r.seenDue {
+		r.seenDue = false
+		g.changed.Notify()
+	}
 	return dst
 }
 
@@ -114,6 +119,7 @@ func (g *Group) endRound() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.joinDue, g.round = false, groupRound{}
+		g.changed.Notify()
 	}
 }
 

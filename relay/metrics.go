@@ -6,7 +6,7 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 )
 
-// addGauges adds no figure that a party could move to learn what subscribers want.
+// addGauges adds no figure that a party could move to learn what subscribers want, but for the backlogs of groups.
 func (r *Relay) addGauges() {
 	count := func(name, help string, read func() int) {
 		r.monitor.Gauge(name, help, func() float64 { return float64(read()) })

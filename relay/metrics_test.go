@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/internal/testing/external"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/relay"
@@ -18,7 +19,10 @@ import (
 
 func TestPromtoolPassesTheMetricsRulesAndDashboard(t *testing.T) {
 	promtool := external.Program(t, "promtool", "prometheus")
-	metrics := tb.StartAtHome(t, tb.Loopback(), "[[type]]\nname = 'quake'\nretain = '1h'", relay.New).Metrics()
+	b := tb.StartAtHome(t, tb.Loopback(), "[[type]]\nname = 'quake'\nretain = '1h'", relay.New)
+	_, err := b.Dial(b.Issue("worker", tb.Subscribe("quake"), tb.Wide)).Join(tb.Context(t), "quake", "", client.GroupOptions{Name: "g"})
+	tb.Check(t, err)
+	metrics := b.Metrics()
 
 	text, err := os.ReadFile("../deploy/grafana.json")
 	tb.Check(t, err)

@@ -24,7 +24,7 @@ var (
 
 func TestMain(m *testing.M) {
 	os.Setenv("GORACE", "atexit_sleep_ms=0") // or each of many short runs lingers for a second
-	testscript.Main(m, map[string]func(){"weir": main, "nats-server": runNATS})
+	testscript.Main(m, map[string]func(){"weir": main, "nats-server": runNATS, "group-worker": runWorker})
 }
 
 // A failer is a test or a script.

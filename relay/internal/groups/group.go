@@ -54,6 +54,7 @@ type group struct {
 
 	gaps             []wire.GroupGap
 	lastGap, toldGap uint64
+	withheld         map[wire.Reason]int // jobs, until the end of a dispatch
 
 	dead deadJobs
 	unsaved

@@ -86,6 +86,10 @@ func (g *group) dispatch() {
 			g.wanting = append(g.wanting, w)
 		}
 	}
+	for reason, events := range g.withheld {
+		g.addGap(durable.Withheld(reason), events)
+		delete(g.withheld, reason)
+	}
 	if g.caughtUp && g.drained < len(g.workers) && len(g.ready)+len(g.fresh) == 0 {
 		for w := range g.workers {
 			if !w.caughtUp {
@@ -164,7 +168,7 @@ func (g *group) withhold(j *job) bool {
 	} else {
 		g.finish(j)
 	}
-	g.addGap(durable.Withheld(reasons[0]), 1)
+	g.withheld[reasons[0]]++
 	return true
 }
 

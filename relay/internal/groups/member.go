@@ -72,7 +72,7 @@ func (m *Member) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if joined {
+		if joined && r != errUnknownPublisher {
 			backoff.Reset()
 			since, told = time.Now(), false
 		}

@@ -176,6 +176,7 @@ func (g *group) giveUp(gone func(*job) bool) {
 	if g.missing == 0 {
 		return
 	}
+	before := g.missing
 	for j, missing := range g.open {
 		if missing && gone(j) {
 			g.closeJob(j)
@@ -183,10 +184,12 @@ func (g *group) giveUp(gone func(*job) bool) {
 			if j.holder == nil {
 				g.requeue(j)
 			}
-			g.addGap(errUnfinished, 1)
 		}
 	}
-	g.dispatch()
+	if g.missing < before {
+		g.addGap(errUnfinished, before-g.missing)
+		g.dispatch()
+	}
 }
 
 func (g reader) Gap(cause *wire.Refusal, events int) {

@@ -43,7 +43,7 @@ func loadGroup(sv *server, d *definition) *group {
 		server: sv, entry: d.Entry, definition: d, owner: sv.setup.Authority.Verify(d.Chain), stopped: make(chan struct{}), wake: make(chan struct{}, 1), stopRead: func() {},
 		cursor: positions{}, jobs: map[eventset.ID]*job{}, freshIn: map[wire.LogID]int{}, open: map[*job]bool{}, timed: map[*job]bool{}, workers: map[*worker]bool{},
 		finished: eventset.Set{Limit: finishedSize}, recent: eventset.Set{Limit: finishedSize},
-		dead: deadJobs{byID: map[eventset.ID]*deadJob{}}, unsaved: unsaved{unconfirmed: map[*worker]bool{}},
+		withheld: map[wire.Reason]int{}, dead: deadJobs{byID: map[eventset.ID]*deadJob{}}, unsaved: unsaved{unconfirmed: map[*worker]bool{}},
 	}
 	g.ctx, g.stop = context.WithCancelCause(sv.ctx)
 	token := d.Entry.Token

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -88,68 +86,13 @@ func (t *tables) load(db *records.DB, newServer func(run string)) error {
 		t.finished.open(db, "groupdone."), t.dead.open(db, "groupdead."), t.server.open(db, "groupserver."),
 	}
 	db.Follow(nil, readers...)
-	db.Follow(nil, t.server.stored.Reader(func(_ string, run *string) (bool, error) {
-		newServer(*cmp.Or(run, new(string)))
+	db.Follow(nil, t.server.stored.Reader(func(_ string, r *row[string]) (bool, error) {
+		if r != nil && r.Value != nil {
+			newServer(*r.Value)
+		}
 		return false, nil
 	}))
 	return db.Load(readers...)
-}
-
-// A table is one of the store, with all of it in memory. Its values are immutable.
-type table[V any] struct {
-	stored records.Table[V]
-
-	mu   sync.Mutex
-	rows map[string]*V
-}
-
-func (t *table[V]) open(db *records.DB, prefix string) records.Reader {
-	t.stored, t.rows = records.NewTable[V](db, prefix), map[string]*V{}
-	return t.stored.Reader(func(name string, value *V) (bool, error) {
-		t.set(name, value)
-		return false, nil
-	})
-}
-
-func (t *table[V]) set(name string, value *V) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if value == nil {
-		delete(t.rows, name)
-	} else {
-		t.rows[name] = value
-	}
-}
-
-func (t *table[V]) get(name string) *V {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.rows[name]
-}
-
-func (t *table[V]) all() map[string]*V {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return maps.Clone(t.rows)
-}
-
-func (t *table[V]) put(name string, value *V) error {
-	err := t.stored.Put(name, *value)
-	if err == nil {
-		t.set(name, value)
-	}
-	return err
-}
-
-func (t *table[V]) delete(name string) error {
-	if t.get(name) == nil {
-		return nil
-	}
-	err := t.stored.Delete(name)
-	if err == nil {
-		t.set(name, nil)
-	}
-	return err
 }
 
 // ownerKey outlasts renewals and new keys. It has the sponsor, since a delegate can write any first id.
