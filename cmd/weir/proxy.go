@@ -32,6 +32,8 @@ func proxyCommand(g *globals) *cobra.Command {
   POST /events/TYPE            JSON objects: one, an array, or one a line
   POST /events                 CloudEvents, each under its own type
   GET  /events/TYPE?filter=F   Server-Sent Events; resumes by Last-Event-ID
+  POST /groups/NAME/take       a job of a worker group, with ?type=TYPE
+  POST /jobs/JOB/ack           ends that job; also fail, release and extend
 
 A GET also takes since=TIME, and spam=mark, drop or all, as weir sub does.
 

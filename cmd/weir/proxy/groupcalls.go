@@ -43,9 +43,10 @@ func describeGroup(ctx context.Context, w http.ResponseWriter, call groupCall) e
 	return err
 }
 
-func deleteGroup(ctx context.Context, w http.ResponseWriter, call groupCall) error {
+func (g *groups) deleteGroup(ctx context.Context, w http.ResponseWriter, call groupCall) error {
 	err := call.client.DeleteGroup(ctx, call.name)
 	if err == nil {
+		g.leaveAll(call.name)
 		w.WriteHeader(http.StatusNoContent)
 	}
 	return err

@@ -51,7 +51,7 @@ func (g *groups) route(running context.Context, mux *http.ServeMux) {
 		"POST /jobs/{job}/release":    g.onJob(false, func(ctx context.Context, j *client.Job, _ string) error { return j.Release(ctx) }),
 		"POST /jobs/{job}/extend":     g.onJob(true, func(ctx context.Context, j *client.Job, _ string) error { return j.Extend(ctx) }),
 		"GET /groups/{name}":          g.onGroup(describeGroup),
-		"DELETE /groups/{name}":       g.onGroup(deleteGroup),
+		"DELETE /groups/{name}":       g.onGroup(g.deleteGroup),
 		"GET /groups/{name}/dead":     g.onGroup(listDead),
 		"POST /groups/{name}/retry":   g.onGroup(changeDead((*client.Client).RetryJobs), "id"),
 		"POST /groups/{name}/discard": g.onGroup(changeDead((*client.Client).DiscardJobs), "id"),
@@ -148,7 +148,9 @@ func (g *groups) take(running context.Context, w http.ResponseWriter, r *http.Re
 	}
 	m, err := g.use(running, t)
 	if err != nil {
-		return err
+		f := *explain(err) // a copy, since all who waited for the join have this error
+		f.Message = asParameters.Replace(f.Message)
+		return &f
 	}
 	defer g.unuse(m)
 	ctx, cancel := context.WithTimeout(r.Context(), wait)

@@ -64,4 +64,6 @@ func TestJobsOfAGroup(t *testing.T) {
 	r.expect(http.StatusBadRequest, "POST /groups/w/take", "", "type is missing")
 	r.expect(http.StatusNotFound, "GET /groups/w/take?type=order", "", "use POST")
 	r.expect(http.StatusNoContent, "DELETE /groups/w", "")
+	r.takeJob("&since=1h", `"event":{"n":0}`) // which makes it anew
+	r.expect(http.StatusForbidden, "POST /groups/x/take?type=quake", "", "without the parameter since or a group")
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"maps"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -130,6 +131,13 @@ func (g *groups) leave(m *membership) {
 	}
 	g.mu.Unlock()
 	_ = m.Close() // Next has given the error
+}
+
+// leaveAll forgets the memberships of a group that has been deleted, which has ended them.
+func (g *groups) leaveAll(name string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.joined, func(key string, m *membership) bool { return m != nil && strings.HasPrefix(key, name+"?") })
 }
 
 // hold returns the name by which a job is found.

@@ -25,7 +25,7 @@ const heartbeat = 15 * time.Second
 const liveID = "live"
 
 // asParameters rewords the relay's advice, which names the flags of `weir sub`.
-var asParameters = strings.NewReplacer("--durable and --since", "the parameter since", "`weir sub --spam ", "the parameter `spam=")
+var asParameters = strings.NewReplacer("--durable, --since or --group", "the parameter since or a group", "`weir sub --spam ", "the parameter `spam=")
 
 // A delivery is an event whose signature and grant have been checked.
 type delivery struct {

@@ -137,7 +137,7 @@ func (p *Peer) checkRetained(c *Claim) *wire.Refusal {
 	case unknown != nil:
 		return unknown
 	case !retained:
-		return wire.Refuse(wire.NotGranted, "this relay does not retain %[1]s; subscribe without --durable and --since, or have the operator put "+
+		return wire.Refuse(wire.NotGranted, "this relay does not retain %[1]s; subscribe without --durable, --since or --group, or have the operator put "+
 			`retain = "24h" in the policy, under a [[type]] with name = %[1]q`, c.Type)
 	default:
 		return nil
