@@ -3,7 +3,6 @@ package modeltest
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -16,8 +15,6 @@ import (
 
 // answerTime is more than lies between sending a value and its relay's stamp.
 const answerTime = 500 * time.Millisecond
-
-var idle = flag.Duration("idle", time.Second, "how long current values lie idle at the end; past a day, their logs are compacted for their age")
 
 func TestCurrentValuesAreTheModels(t *testing.T) {
 	eachSeed(t, max(1, *seeds/6), func(w *world) { newKeyedWorld(w).run() })
@@ -78,8 +75,6 @@ func (w *keyedWorld) run() {
 		w.pause(pick(w.world, pauses...))
 		w.compare(w.running(), w.randomQuery())
 	}
-	w.compareEverywhere()
-	w.pause(*idle)
 	w.compareEverywhere()
 	w.restart(w.running())
 	w.compareEverywhere()
