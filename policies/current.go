@@ -46,6 +46,14 @@ func CutValuesLog(name string) (eventType string, isValues bool) {
 	return strings.CutPrefix(name, valuesPrefix)
 }
 
+// DescribeLog returns the name of a log as users may see it.
+func DescribeLog(name string) string {
+	if eventType, isValues := CutValuesLog(name); isValues {
+		return eventType + " (current values)"
+	}
+	return name
+}
+
 // KeyPaths returns the attributes of the key, sorted, or nil if the rule is not one of current values.
 func (r Retention) KeyPaths() []string {
 	if r.Key == "" {
