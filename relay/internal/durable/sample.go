@@ -10,6 +10,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
@@ -36,7 +37,7 @@ func (s *Service) sampleLog(l *journal.Log) {
 		return s.eachBurst(context.Background(), b, sampleEvents, func(burst *admission.Burst) { s.setup.Gate.Sample(now, burst) })
 	})
 	if err != nil {
-		s.setup.Log.Warn("cannot sample a log, so filters on it are judged by new events only", "type", l.Type, "error", err)
+		s.setup.Log.Warn("cannot sample a log, so filters on it are judged by new events only", "type", policies.DescribeLog(l.Type), "error", err)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -55,7 +56,7 @@ func (w *writer) placeSenders(l *Log, b *Batch) []place {
 		l.chainsFailed = time.Time{}
 	} else if !errors.Is(err, store.ErrConflict) {
 		if l.chainsFailed.IsZero() {
-			w.setup.Log.Warn("cannot store credentials apart from a log's events, which take more room meanwhile", "type", l.Type, "error", err)
+			w.setup.Log.Warn("cannot store credentials apart from a log's events, which take more room meanwhile", "type", policies.DescribeLog(l.Type), "error", err)
 		}
 		l.chainsFailed = time.Now()
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 )
 
@@ -197,6 +198,6 @@ func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
 		l.needsCheckpoint.Store(true)
 		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: l.Type, Stamp: marker.Stamp})
 	}
-	w.setup.Log.Error("NATS has lost events that it had confirmed, and subscribers are told of a gap; set sync_interval: always on its servers", "type", l.Type)
+	w.setup.Log.Error("NATS has lost events that it had confirmed, and subscribers are told of a gap; set sync_interval: always on its servers", "type", policies.DescribeLog(l.Type))
 	return w.takeIn(l, min(first, last), last)
 }

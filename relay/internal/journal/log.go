@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -67,7 +68,7 @@ func logName(eventType string) string { return fmt.Sprintf("%.16x", sha256.Sum25
 // findStream returns a handle of its own, whose limits the caller may set.
 func (j *Journal) findStream(eventType string) (*store.Log, error) {
 	stream, err := j.setup.Store.FindLog(logName(eventType))
-	stream.Type = eventType
+	stream.Type = policies.DescribeLog(eventType)
 	return stream, err
 }
 
@@ -93,7 +94,7 @@ func (j *Journal) load(now time.Time, r logRecord) error {
 		written = stamp
 	}
 	if found < written && written > j.restored && now.Sub(time.Unix(0, written)) < stream.Limits().Age {
-		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", l.Type)
+		j.setup.Log.Warn("a log may have lost its latest events; subscribers who have not read past them are told of a gap", "type", policies.DescribeLog(l.Type))
 	}
 	l.loadedTo, l.loadedStamp = span.Last, cmp.Or(found, r.Stamp)
 	l.tail.Store(&End{span.Last, stamp, make(chan struct{})})

@@ -56,7 +56,7 @@ func (j *Journal) Configure(now time.Time, rules policies.Retentions) error {
 			continue
 		}
 		if j.setup.Store == nil {
-			return errors.New("a relay without a home has no disk to retain " + name + " on; give it a home, or take retain out of the policy")
+			return errors.New("a relay without a home has no disk to retain " + policies.DescribeLog(name) + " on; give it a home, or take retain and key out of the policy")
 		}
 		if _, values := policies.CutValuesLog(name); values {
 			keep.Age = store.Forever
@@ -132,7 +132,7 @@ func (j *Journal) applyLimits(now time.Time, wanted map[string]store.Limits) err
 		if stream := streams[l.Type]; stream.Exists() {
 			l.stream.Store(stream)
 			if err := stream.Trim(limits); err != nil {
-				j.setup.Log.Error("a log keeps more than the policy says; reload the policy again", "type", l.Type, "error", err)
+				j.setup.Log.Error("a log keeps more than the policy says; reload the policy again", "type", policies.DescribeLog(l.Type), "error", err)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
@@ -65,7 +66,7 @@ func (j *Journal) checkpoint() bool {
 		end := l.End()
 		if err := j.records.Put(l.name, logRecord{l.Type, l.ID, end.Stamp, end.seq + 1}); err != nil {
 			l.needsCheckpoint.Store(true)
-			j.setup.Log.Warn("cannot note where a log ends", "type", l.Type, "error", err)
+			j.setup.Log.Warn("cannot note where a log ends", "type", policies.DescribeLog(l.Type), "error", err)
 			return false
 		}
 	}
