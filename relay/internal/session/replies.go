@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"runtime"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
@@ -33,6 +34,7 @@ func (s *session) sendReply(now time.Time, body []byte) (paid bool, reject *wire
 	case refusal != nil:
 		s.Out.Control(wire.AppendMessage(nil, wire.KindReplyResult, refusal))
 	default:
+		runtime.Gosched() // so that the write to the asker goes first
 		s.Out.Control(replyTaken)
 	}
 	return refusal == nil, nil
