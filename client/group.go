@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/filter"
@@ -49,6 +51,7 @@ type Group struct {
 	lease        time.Duration
 	inFlight     int
 	changed      async.Broadcast
+	verified     atomic.Pointer[[]byte] // the last signed header that was, which the next job often has too
 
 	mu       sync.Mutex // comes after registrations.mu
 	round    groupRound
@@ -71,7 +74,7 @@ func (c *Client) Join(ctx context.Context, eventType, filterText string, options
 		return nil, err
 	}
 	if err := c.registrations.open(ctx, g.registration, c.interrupted); err != nil {
-		return nil, err
+		return nil, forGroups(err)
 	}
 	g.mu.Lock()
 	for !g.joined && g.err == nil && ctx.Err() == nil {
@@ -84,6 +87,15 @@ func (c *Client) Join(ctx context.Context, eventType, filterText string, options
 		return nil, cmp.Or(err, c.interrupted(ctx))
 	}
 	return g, nil
+}
+
+// forGroups rewords advice that a relay gives before it knows that a subscription is for a group.
+func forGroups(err error) error {
+	const advice = "subscribe without --durable and --since, or have"
+	if r, refused := errors.AsType[*Refusal](err); refused && strings.Contains(r.Message, advice) {
+		return refuse(wire.Reason(r.Reason), "%s", strings.Replace(r.Message, advice, "a group needs that, so have", 1))
+	}
+	return err
 }
 
 func (c *Client) newGroup(eventType, filterText string, o GroupOptions) (*Group, error) {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -132,6 +133,21 @@ func (j *Job) await(ctx context.Context, o *jobOutcome) error {
 	}
 }
 
+// verifyPacket checks a signature once for the jobs that come in a row from one packet, and each one's proof.
+func (j *Job) verifyPacket(p *pla.Packet) error {
+	if err := p.Parse(j.packet); err != nil {
+		return err
+	}
+	if last := j.group.verified.Load(); last != nil && bytes.Equal(*last, p.SignedHeader()) {
+		return p.VerifyLeaves()
+	}
+	if err := p.Verify(j.signer.key); err != nil {
+		return err
+	}
+	j.group.verified.Store(new(bytes.Clone(p.SignedHeader())))
+	return nil
+}
+
 // verify makes the checks of a stored event, and sets the message.
 func (j *Job) verify() *Refusal {
 	if !j.signer.isKnown() {
@@ -143,7 +159,14 @@ func (j *Job) verify() *Refusal {
 	}
 	var p pla.Packet
 	cred, reg := j.signer.cred, j.group.registration
-	e, faulty := proof.Open(&p, j.packet, cred, j.signer.key)
+	scope, faulty := proof.CheckPacket(&p, j.verifyPacket(&p), cred)
+	if faulty != nil {
+		return refusalOf(faulty)
+	}
+	if len(p.Leaves) != 1 {
+		return refusalOf(wire.Unexpected(wire.KindJob))
+	}
+	e, faulty := proof.CheckEvent(p.Leaves[0].Data, cred, scope)
 	if faulty != nil {
 		return refusalOf(faulty)
 	}

@@ -115,6 +115,14 @@ func (p *Packet) Verify(key *PublicKey) error {
 	return nil
 }
 
+// VerifyLeaves is [Packet.Verify] for a packet whose [Packet.SignedHeader] has been verified before.
+func (p *Packet) VerifyLeaves() error {
+	if !p.leavesMatchRoot() {
+		return ErrSignature
+	}
+	return nil
+}
+
 // SignedHeader returns the start of [Packet.Bytes]: the header and its signature.
 // It shows how much was signed and when, but nothing of the leaves.
 func (p *Packet) SignedHeader() []byte {

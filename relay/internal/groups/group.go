@@ -79,6 +79,7 @@ func (g *group) run() {
 			timer.Reset(time.Until(due))
 			armed = due
 		}
+		g.gather()
 		if !g.save() && async.Sleep(g.ctx, saveRetry) {
 			async.Wake(g.wake)
 		}

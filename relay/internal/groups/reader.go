@@ -44,9 +44,8 @@ func (p *readPacket) cut(leaf int) *content {
 	if len(p.Leaves) == 1 {
 		return newContent(p.Bytes(), p.publisher, p.mark)
 	}
-	if !p.verified { // which builds the tree for the proofs
-		key, err := pla.NewPublicKey(p.publisher.Key())
-		if err != nil || p.Verify(key) != nil {
+	if !p.verified { // durable has verified it, but the proofs need its tree
+		if p.VerifyLeaves() != nil {
 			return nil
 		}
 		p.verified = true

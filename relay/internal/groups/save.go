@@ -17,6 +17,7 @@ import (
 const (
 	// progressEvery is how often a cursor is saved that has passed no job.
 	progressEvery = 5 * time.Second
+	maxGather     = 5 * time.Millisecond
 	saveRetry     = time.Second
 	// finishedSize bounds the memory of finished events, in bytes. It holds about 1,500 streams.
 	finishedSize = 512 << 10
@@ -34,6 +35,10 @@ type unsaved struct {
 	// These wait for the write.
 	unconfirmed map[*worker]bool
 	flushes     []chan struct{}
+	joined      chan struct{} // another worker waits
+	// busy is how many workers the last write has confirmed or kept waiting, and writeTime how long it took.
+	busy      int
+	writeTime time.Duration
 	// wholeDue says that the record of finished events may lack more than recent.
 	wholeDue bool
 }
@@ -43,7 +48,7 @@ func loadGroup(sv *server, d *definition) *group {
 		server: sv, entry: d.Entry, definition: d, owner: sv.setup.Authority.Verify(d.Chain), stopped: make(chan struct{}), wake: make(chan struct{}, 1), stopRead: func() {},
 		cursor: positions{}, jobs: map[eventset.ID]*job{}, freshIn: map[wire.LogID]int{}, open: map[*job]bool{}, timed: map[*job]bool{}, workers: map[*worker]bool{},
 		finished: eventset.Set{Limit: finishedSize}, recent: eventset.Set{Limit: finishedSize},
-		withheld: map[wire.Reason]int{}, dead: deadJobs{byID: map[eventset.ID]*deadJob{}}, unsaved: unsaved{unconfirmed: map[*worker]bool{}},
+		withheld: map[wire.Reason]int{}, dead: deadJobs{byID: map[eventset.ID]*deadJob{}}, unsaved: unsaved{unconfirmed: map[*worker]bool{}, joined: make(chan struct{}, 1)},
 	}
 	g.ctx, g.stop = context.WithCancelCause(sv.ctx)
 	token := d.Entry.Token
@@ -96,6 +101,7 @@ func (g *group) confirm(w *worker) {
 	if g.dirty || g.saving {
 		g.unconfirmed[w] = true
 		async.Wake(g.wake)
+		async.Wake(g.joined)
 	} else {
 		w.tell(&wire.News{Saved: w.serial})
 	}
@@ -123,14 +129,42 @@ type write struct {
 	flushes        []chan struct{}
 }
 
+// gather lets the workers that the last write has confirmed join the next one, for no longer than a write
+// takes. Workers that each wait for their ack would otherwise take turns, and need twice as many writes.
+func (g *group) gather() {
+	var timeout <-chan time.Time
+	for {
+		g.mu.Lock()
+		waiting, busy, patience := len(g.unconfirmed), g.busy, min(g.writeTime, maxGather)
+		g.mu.Unlock()
+		if waiting == 0 || waiting >= busy {
+			return
+		}
+		if timeout == nil {
+			timeout = time.After(patience)
+		}
+		select {
+		case <-g.joined:
+		case <-timeout:
+			return
+		}
+	}
+}
+
 // save reports false if the store has failed. The next one then tries all of it again.
 func (g *group) save() bool {
-	w := g.beginWrite()
+	w, began := g.beginWrite(), time.Now()
 	saved := w.state == nil || g.server.write(func() error { return g.store(w) }) == nil
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.saving = false
+	if w.state != nil {
+		g.busy, g.writeTime = len(g.unconfirmed), time.Since(began)
+	}
 	for worker, serial := range w.serials {
+		if w.state != nil && !g.unconfirmed[worker] {
+			g.busy++
+		}
 		if saved {
 			worker.tell(&wire.News{Saved: serial})
 		} else {

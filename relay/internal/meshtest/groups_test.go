@@ -13,6 +13,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
+	"github.com/weir-relay/weir/pla"
 )
 
 const retainJobs = `floodwatch.mode = "off"
@@ -334,5 +335,39 @@ func TestAGroupTellsOfWhatExpiredWhileItHadNoMember(t *testing.T) {
 		k.drain([]int{3}, "stored events are gone")
 		k.leave()
 		a.join(id, options).drain(nil)
+	})
+}
+
+func TestAGroupTakesAnEventInTwoLogsOnceAndIsBounded(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		hub := w.retainingHub()
+		far := w.storing("far", "", "relay")
+		id, publisher := w.workerID("ada"), w.party("publisher", tb.Publish("quake"))
+		k := hub.join(id, client.GroupOptions{Name: "g"})
+		var first pla.Header
+		for i, at := range []*node{hub, far} {
+			raw := at.Raw(publisher, "quake")
+			h := raw.Header("quake")
+			if i == 0 {
+				first = h
+			}
+			h.Stream, h.Expiry = first.Stream, first.Expiry
+			raw.Publish(h, tb.Count(0, 2+i)...)
+			raw.NetConn().Close()
+			k.drain([][]int{{0, 1}, {2}}[i])
+			hub.restart()
+		}
+
+		var err error
+		for i := 1; i <= 64; i++ {
+			var g *client.Group
+			if g, err = k.client.Join(tb.Context(t), "quake", "", client.GroupOptions{Name: fmt.Sprint("g", i)}); i < 64 {
+				tb.Check(t, err)
+				tb.Check(t, g.Close())
+			}
+		}
+		wantText(t, err, "an identity may own 64 groups")
+		_, err = hub.Dial(w.party("bob", tb.Subscribe("alert"), tb.Wide)).Join(tb.Context(t), "alert", "", client.GroupOptions{Name: "g"})
+		wantText(t, err, "does not retain alert; a group needs that")
 	})
 }
