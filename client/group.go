@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -74,7 +73,7 @@ func (c *Client) Join(ctx context.Context, eventType, filterText string, options
 		return nil, err
 	}
 	if err := c.registrations.open(ctx, g.registration, c.interrupted); err != nil {
-		return nil, forGroups(err)
+		return nil, err
 	}
 	g.mu.Lock()
 	for !g.joined && g.err == nil && ctx.Err() == nil {
@@ -87,15 +86,6 @@ func (c *Client) Join(ctx context.Context, eventType, filterText string, options
 		return nil, cmp.Or(err, c.interrupted(ctx))
 	}
 	return g, nil
-}
-
-// forGroups rewords advice that a relay gives before it knows that a subscription is for a group.
-func forGroups(err error) error {
-	const advice = "subscribe without --durable and --since, or have"
-	if r, refused := errors.AsType[*Refusal](err); refused && strings.Contains(r.Message, advice) {
-		return refuse(wire.Reason(r.Reason), "%s", strings.Replace(r.Message, advice, "a group needs that, so have", 1))
-	}
-	return err
 }
 
 func (c *Client) newGroup(eventType, filterText string, o GroupOptions) (*Group, error) {

@@ -156,13 +156,18 @@ func (s *Service) openPipe(to route, path []identity.ID) *pipe {
 
 // ask returns a server's reply, or nil if none comes.
 func (s *Service) ask(ctx context.Context, to route, q *request) *reply {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	select {
+	case <-s.begun:
+	case <-ctx.Done():
+		return nil
+	}
 	l := s.dial(to)
 	if l == nil {
 		return nil
 	}
 	defer l.close(false)
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
-	defer cancel()
 	l.send(&message{Request: q})
 	if m := l.next(ctx); m != nil {
 		return m.Reply

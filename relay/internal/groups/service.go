@@ -60,6 +60,7 @@ type Service struct {
 	setup  Setup
 	tables tables
 	server atomic.Pointer[server] // nil unless this process is the one
+	begun  chan struct{}          // closed once an embedded store has its server, and at once on a cluster
 	serial atomic.Uint64          // numbers lines and rounds
 	pace   *rate.Limiter          // of datagrams
 	links  <-chan struct{}
@@ -77,7 +78,7 @@ type Service struct {
 // New returns a Service that has loaded its records.
 func New(setup Setup) (*Service, error) {
 	s := &Service{setup: setup, pace: rate.NewLimiter(datagramRate, datagramBurst), pipes: map[pipeKey]*pipe{}, routes: map[route]*pipe{}}
-	s.links = setup.Mesh.WatchLinks()
+	s.links, s.begun = setup.Mesh.WatchLinks(), make(chan struct{})
 	s.ended, _ = lru.New[pipeKey, struct{}](maxEndedPipes) // fails only on a size below 1
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, s.tables.load(setup.Records, func(run string) {
@@ -90,11 +91,15 @@ func New(setup Setup) (*Service, error) {
 // Run serves until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	if s.onCluster() {
+		close(s.begun)
 		for ok := true; ok; ok = async.Sleep(ctx, electEvery) {
 			s.serveIfElected(ctx)
 		}
 	} else {
-		newServer(ctx, s).serve()
+		sv := newServer(ctx, s)
+		s.server.Store(sv)
+		close(s.begun)
+		sv.serve()
 	}
 	s.mu.Lock()
 	s.stop()

@@ -368,6 +368,6 @@ func TestAGroupTakesAnEventInTwoLogsOnceAndIsBounded(t *testing.T) {
 		}
 		wantText(t, err, "an identity may own 64 groups")
 		_, err = hub.Dial(w.party("bob", tb.Subscribe("alert"), tb.Wide)).Join(tb.Context(t), "alert", "", client.GroupOptions{Name: "g"})
-		wantText(t, err, "does not retain alert; a group needs that")
+		wantText(t, err, "does not retain alert")
 	})
 }
