@@ -83,9 +83,12 @@ func (m *Match) Mark() wire.Mark { return m.packet.mark }
 // Len returns how many values there are.
 func (m *Match) Len() int { return len(m.places) }
 
+// Whole reports whether they are all of their packet.
+func (m *Match) Whole() bool { return len(m.places) == len(m.packet.leaves) }
+
 // Packet returns one with only those values, which the caller must not change.
 func (m *Match) Packet() []byte {
-	if len(m.places) == len(m.packet.leaves) {
+	if m.Whole() {
 		return m.packet.raw
 	}
 	slices.Sort(m.places)

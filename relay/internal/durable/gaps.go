@@ -35,7 +35,7 @@ func errValuesOutOfReach(relay string) *wire.Refusal {
 
 func errValuesLost(relay string, at time.Time) *wire.Refusal {
 	return wire.Refuse(wire.Expired, "values that entered at the relay %q before %s may be missing or out of date until they are published again, "+
-		"since its store was damaged, lost or restored, or it was given up", relay, at.UTC().Format(time.RFC3339))
+		"since its store was damaged, lost or restored, it was given up, or the type had no key for a time", relay, at.UTC().Format(time.RFC3339))
 }
 
 func errNoValues(relay, eventType string) *wire.Refusal {

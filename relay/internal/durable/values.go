@@ -100,14 +100,28 @@ func (ls *logSet) sendResult(r current.Result) bool {
 		if ls.claim.MustWait(m.Mark(), m.Len()) {
 			ls.claim.AwaitJudgement(ls.ctx)
 		}
-		if !ls.awaitRoom(ls.ctx) {
+		packet := ls.cut(m)
+		if packet == nil || !ls.awaitRoom(ls.ctx) {
 			return false
 		}
-		packet := m.Packet()
 		ls.locked(func() { ls.sink.Deliver(wire.Position{}, m.Publisher(), packet, m.Mark()) })
 		r.Matches[i] = nil
 	}
 	return ls.ctx.Err() == nil
+}
+
+// cut returns nil if the subscription ends first. Cutting a proof is work, and so takes a turn.
+func (ls *logSet) cut(m *current.Match) []byte {
+	if m.Whole() {
+		return m.Packet()
+	}
+	t := ls.service.takeTurn(ls.ctx, ls.turn)
+	if t == nil {
+		return nil
+	}
+	defer t.end()
+	t.work(ls.ctx)
+	return m.Packet()
 }
 
 // startAt has the subscription go on from the places of a snapshot.
