@@ -192,7 +192,8 @@ func (g *group) discard(ids []string) *reply {
 	for _, d := range chosen {
 		var still bool
 		g.locked(func() {
-			if still = a.Refusal == nil && g.dead.byID[d.ID] == d && g.isAside(d); still {
+			still = a.Refusal == nil && g.dead.byID[d.ID] == d && g.isAside(d)
+			if still {
 				g.forgetDead(d)
 			}
 		})

@@ -38,7 +38,7 @@ type group struct {
 	freshIn      map[wire.LogID]int
 	freshBytes   int
 	everRead     int           // how many events have come that the cursor had not passed
-	open         map[*job]bool // true until the reader has found it again, after a start
+	open         map[*job]bool // true after a start, until the reader has found it again
 	openBytes    int
 	missing      int // how many of open are true
 	ready        []*job

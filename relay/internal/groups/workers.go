@@ -44,18 +44,15 @@ const (
 	outsider role = iota
 	observer      // one of the organisation's relays, which may see the backlog
 	named
-	operator
-	owner
+	manager // its owner, or an admin
 )
 
 func (g *group) roleOf(c *identity.Credential) role {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
-	case ownerKey(c) == g.entry.OwnerKey:
-		return owner
-	case c.Has(identity.RoleAdmin):
-		return operator
+	case ownerKey(c) == g.entry.OwnerKey, c.Has(identity.RoleAdmin):
+		return manager
 	case g.mayJoin(c):
 		return named
 	case c.Has(identity.RoleRelay) && c.OfOwnOrganisation():
