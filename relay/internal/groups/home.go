@@ -69,6 +69,8 @@ func (sv *server) create(owner *identity.Credential, q *request) *reply {
 	first := &state{Cursor: wire.Cursor{Since: cmp.Or(min(max(0, q.Join.Start), stamp), stamp-since)}}
 	if a.Lost {
 		first.Gaps = []wire.GroupGap{{Number: 1, Cause: *errLost}}
+	} else if a.Restored {
+		first.Gaps = []wire.GroupGap{{Number: 1, Cause: *errForgotten}}
 	}
 	d := &definition{Entry: *e, Chain: owner.String(), Filter: q.Filter, Spam: q.Spam, Attempts: cmp.Or(q.Join.Attempts, wire.DefaultAttempts), Members: q.Join.Members}
 	a.Refusal = sv.write(func() error {

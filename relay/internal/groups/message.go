@@ -27,6 +27,7 @@ type message struct {
 const (
 	methodLocate = "locate" // at the caller's own relay, which makes a new group
 	methodJoin   = "join"   // at the home
+	methodRecall = "recall" // at any relay, from a register that was restored
 
 	// These are for the register.
 	methodFind    = "find"
@@ -51,6 +52,7 @@ type request struct {
 
 	Entry   *entry `json:"entry,omitzero"`
 	Deleted bool   `json:"deleted,omitzero"` // and not lost
+	Kept    bool   `json:"kept,omitzero"`    // the claim is of a group that exists
 }
 
 // A reference names a group by its key, or else as another identity's.
@@ -80,10 +82,12 @@ type reply struct {
 	Refusal *wire.Refusal `json:"refusal,omitzero"`
 	Entries []entry       `json:"entries,omitempty"`
 	// Lost says that a claim takes the place of a group whose home has lost it or was revoked.
-	Lost  bool            `json:"lost,omitzero"`
-	Group *admin.Group    `json:"group,omitzero"`
-	Dead  []admin.DeadJob `json:"dead,omitempty"`
-	Count int             `json:"count,omitzero"`
+	Lost bool `json:"lost,omitzero"`
+	// Restored says that the register may have forgotten an earlier group of that name.
+	Restored bool            `json:"restored,omitzero"`
+	Group    *admin.Group    `json:"group,omitzero"`
+	Dead     []admin.DeadJob `json:"dead,omitempty"`
+	Count    int             `json:"count,omitzero"`
 }
 
 type leave struct {

@@ -87,21 +87,27 @@ func (sv *server) answerAsRegister(from identity.ID, q *request) *reply {
 		if e := sv.lookUp(q.Group); sv.standing(e) {
 			return &reply{Entries: []entry{*e}}
 		}
+		if sv.recalling() {
+			return &reply{Refusal: errRecalling}
+		}
 		return new(reply)
 	case q.Entry == nil || q.Entry.Home != from || q.Method == methodClaim && q.Entry.Key != groupKey(q.Entry.OwnerKey, q.Entry.Name):
 		return &reply{Refusal: wire.Refuse(wire.Invalid, "a relay may register only the groups that it keeps; check that both run the same version of weir")}
 	case q.Method == methodClaim:
-		return sv.claim(q.Entry)
+		return sv.claim(q.Entry, q.Kept)
 	default:
 		return &reply{Refusal: sv.release(q.Entry, q.Deleted)}
 	}
 }
 
 // claim makes a relay a group's home, unless another is. The reply has the entry that holds.
-func (sv *server) claim(e *entry) *reply {
+func (sv *server) claim(e *entry, kept bool) *reply {
 	old := sv.tables.entries.get(e.Key)
 	if sv.standing(old) && old.Home != e.Home && old.Token != e.Token {
 		return &reply{Entries: []entry{*old}}
+	}
+	if !kept && sv.recalling() {
+		return &reply{Refusal: errRecalling}
 	}
 	if old == nil {
 		if r := sv.makeRoom(e, false); r != nil {
@@ -110,7 +116,7 @@ func (sv *server) claim(e *entry) *reply {
 	}
 	// A server that claims twice has only missed the first reply.
 	lost := old != nil && old.Token != e.Token && old.Run != e.Run
-	return &reply{Entries: []entry{*e}, Lost: lost, Refusal: sv.putEntry(e)}
+	return &reply{Entries: []entry{*e}, Lost: lost, Restored: time.Since(sv.restored) < forgottenFor, Refusal: sv.putEntry(e)}
 }
 
 // release notes that a relay does not have a group. Unless it has deleted it or never made it, the
@@ -184,24 +190,22 @@ func (sv *server) here(e entry) *entry {
 // keepRegistered repairs a register that was lost, restored from a backup or moved, and tells it of this relay's new key.
 func (sv *server) keepRegistered() {
 	var (
-		told identity.ID
-		due  time.Time
+		told   identity.ID
+		due    time.Time
+		failed bool
 	)
 	for sv.ctx.Err() == nil {
 		if relay, _ := sv.registrar(); relay != told || !time.Now().Before(due) {
 			told, due = relay, time.Now().Add(registerEvery)
-			for key := range sv.tables.definitions.all() {
-				if !sv.registerAgain(key) {
-					due = time.Now().Add(registerRetry)
-					break
-				}
+			if failed = !sv.registerAll(); failed {
+				due = time.Now().Add(registerRetry)
 			}
 		}
 		select {
 		case <-sv.ctx.Done():
 		case <-sv.links:
 			async.Sleep(sv.ctx, time.Second) // for what comes with a link
-			if !sv.reachesRegister() {
+			if failed || !sv.reachesRegister() {
 				due = time.Time{} // it may come back without its store
 			}
 		case <-time.After(time.Until(due)):
@@ -212,6 +216,16 @@ func (sv *server) keepRegistered() {
 func (sv *server) reachesRegister() bool {
 	relay, _ := sv.registrar()
 	return relay == sv.setup.Mesh.ID() || sv.pathTo(sv.controlRoute(relay), nil) != nil
+}
+
+// registerAll reports false if it should be tried again.
+func (sv *server) registerAll() bool {
+	for key := range sv.tables.definitions.all() {
+		if !sv.registerAgain(key) {
+			return false
+		}
+	}
+	return true
 }
 
 func (sv *server) registerAgain(key string) bool {
@@ -228,7 +242,7 @@ func (sv *server) registerAgain(key string) bool {
 	if sv.remember(reference{Key: key}, e) != nil {
 		return false
 	}
-	a := sv.askRegister(sv.ctx, &request{Method: methodClaim, Entry: e})
+	a := sv.askRegister(sv.ctx, &request{Method: methodClaim, Entry: e, Kept: true})
 	if len(a.Entries) == 1 && a.Entries[0].Home != e.Home {
 		sv.setup.Log.Error("two relays keep a group of one name, and each hands out all its events; delete it at one of them",
 			"group", e.Owner+"/"+e.Name, "other", a.Entries[0].HomeName)

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
@@ -28,6 +29,8 @@ type server struct {
 	seed        maphash.Seed
 	loaded      chan struct{}
 	tasks       sync.WaitGroup
+	restored    time.Time // when its store last was, or was lost
+	recalled    sync.Map  // the ids of the relays that have registered their groups since
 
 	groupsMu sync.Mutex
 	groups   map[string]*group // by key
@@ -49,7 +52,9 @@ func (sv *server) serve() {
 			sv.start(d)
 		}
 		leftovers := sv.leftovers()
+		sv.restored = sv.restoredAt()
 		close(sv.loaded)
+		sv.spawn(sv.recall)
 		sv.spawn(sv.keepRegistered)
 		sv.spawn(func() { sv.sweep(leftovers...) })
 		<-sv.ctx.Done()

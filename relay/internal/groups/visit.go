@@ -87,6 +87,8 @@ func (v *visit) respond(q *request) *reply {
 	switch q.Method {
 	case methodFind, methodList, methodClaim, methodRelease:
 		return sv.answerAsRegister(v.from, q)
+	case methodRecall:
+		return sv.answerRecall(v.from)
 	}
 	caller := sv.setup.Authority.Verify(q.Caller)
 	if caller == nil || sv.setup.Authority.Trust().Revoked(caller) {

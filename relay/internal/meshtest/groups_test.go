@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +17,7 @@ import (
 	"github.com/weir-relay/weir/internal/admin"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const retainJobs = `floodwatch.mode = "off"
@@ -314,6 +318,34 @@ func TestAGroupHasOneHomeAndOutlivesItsLoss(t *testing.T) {
 		other.store("quake", 4, 5)
 		far.ack(far.want(4, 1))
 		hub.wantBacklog("ada/g at " + other.name + ": 0 0 0")
+	})
+}
+
+func TestARestoredRegisterMakesNoSecondGroupAndTellsOfALostOne(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		hub := w.retainingHub()
+		b := w.storing("b", "", "relay")
+		id, far, near := w.workerID("ada"), client.GroupOptions{Name: "far"}, client.GroupOptions{Name: "near"}
+		dir, backup := filepath.Join(hub.Home, "store"), filepath.Join(t.TempDir(), "store")
+		hub.stop()
+		tb.Check(t, os.CopyFS(backup, os.DirFS(dir)))
+		hub.restart()
+		b.join(id, far).leave()
+		hub.join(id, near).leave()
+
+		b.stop()
+		hub.stop()
+		tb.Check(t, errors.Join(os.RemoveAll(dir), os.Rename(backup, dir)))
+		s, err := store.Open(dir, slog.New(slog.DiscardHandler))
+		tb.Check(t, err)
+		tb.Check(t, errors.Join(s.Put("restored", fmt.Append(nil, time.Now().UnixNano())), s.Close()))
+		hub.restart()
+		_, err = hub.tryJoin(id, "", far)
+		wantText(t, err, "which groups they keep")
+		b.restart()
+		hub.join(id, far).leave()
+		hub.join(id, near).drain(nil, "if that lost a group of this name")
+		hub.wantBacklog("ada/far at b: 0 0 0; ada/near at relay: 0 0 0")
 	})
 }
 
