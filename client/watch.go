@@ -19,8 +19,8 @@ var (
 	ErrEvicted = pattern.ErrEvicted
 	// ErrIncomplete says that events fit a step but had no time, or no value for BY.
 	ErrIncomplete = pattern.ErrIncomplete
-	// ErrUndecided says that absences are not reported, since what ends them may have been missed.
-	ErrUndecided = pattern.ErrUndecided
+	// ErrDoubtful says that the next match is an absence which a missing event may have ended.
+	ErrDoubtful = errors.New("doubtful")
 )
 
 // WatchOptions adjust [Client.Watch]. The zero value is ready for use.
@@ -67,7 +67,8 @@ type Watch struct {
 	saved   *savedWatch // nil unless it is durable
 	busy    atomic.Bool // a match may come with no further event
 
-	unopened Gap // since the last report
+	warning  bool // a match has left the matcher, and the gap before it is being yielded
+	unopened Gap  // since the last report
 	lossDue  time.Time
 }
 
@@ -101,7 +102,7 @@ func (c *Client) Watch(ctx context.Context, eventType, patternText string, optio
 		Memory:    cmp.Or(max(0, options.Memory), pattern.DefaultMemory),
 	})}
 	if p.Absence() {
-		w.silence = &silence{Watch: w, client: c}
+		w.silence = &silence{Watch: w, client: c, window: p.Within()}
 	}
 	if err := w.start(ctx, c, eventType, routes); err != nil {
 		return nil, errors.Join(err, w.Close())
@@ -155,7 +156,12 @@ func (w *Watch) Close() (err error) {
 // Ack saves a durable watch past all the matches that [Watch.All] has yielded, and returns once that
 // is on disk. Call it inside the loop. What is not acknowledged comes again to the next watch with
 // that name. For other watches it does nothing.
-func (w *Watch) Ack() error { return w.saved.save() }
+func (w *Watch) Ack() error {
+	if w.warning {
+		return nil // it would pass a match that is still to be yielded
+	}
+	return w.saved.save()
+}
 
 // CaughtUp is [Subscription.CaughtUp] for the events of every step, which [Watch.All] takes in.
 func (w *Watch) CaughtUp() bool {
@@ -171,5 +177,5 @@ func (w *Watch) Pending() int { return w.matcher.Pending() }
 
 func (w *Watch) noteBusy() {
 	waits := w.matcher.Waiting() && (w.silence != nil || w.saved != nil)
-	w.busy.Store((waits || w.Pending() > 0) && !w.silence.lacksLog())
+	w.busy.Store((waits || w.Pending() > 0) && (!w.silence.lacksLog() || w.silence.hasOverdue()))
 }

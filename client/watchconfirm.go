@@ -13,39 +13,55 @@ import (
 // logsSettle is how long after a time a relay can say that its logs have no more up to then.
 const logsSettle = time.Second
 
-// ask returns once every event up to a time has arrived, and says up to when that holds.
-func (q *silence) ask(ctx context.Context, needed int64) (upTo int64, _ error) {
+// A remainder is what the logs have that a watch has not had, from best to worst.
+type remainder int
+
+const (
+	nothingRemains remainder = iota
+	gapRemains
+	logRemains // one is out of reach
+	eventsRemain
+)
+
+// ask returns once every event up to a time has arrived, and says up to when that holds. Gaps
+// keep it waiting for one window at most. The answer is then doubtful.
+func (q *silence) ask(ctx context.Context, needed int64) confirmation {
 	if until := stampOf(q.options.Until); until != 0 && until < needed {
 		<-ctx.Done() // the watch ends first
-		return 0, ctx.Err()
+		return confirmation{err: ctx.Err()}
 	}
 	limit := func(t time.Time) int64 { return async.Earlier(t, q.options.Until).UnixNano() }
 	if !q.options.readsLogs() {
-		upTo = limit(time.Now())
-		return upTo, q.client.awaitQueued(ctx)
+		upTo := limit(time.Now())
+		return confirmation{upTo: upTo, err: q.client.awaitQueued(ctx)}
 	}
-	upTo = max(needed, limit(time.Now().Add(-logsSettle)))
+	upTo := max(needed, limit(time.Now().Add(-logsSettle)))
 	backoff := async.Backoff{First: firstBackoff, Max: maxBackoff}
-	for i := 0; i < len(q.sources); {
-		complete, err := q.hasAll(ctx, q.sources[i].registration, upTo)
-		switch {
-		case err != nil:
-			return 0, err
-		case complete:
-			i++
+	for {
+		worst := nothingRemains
+		for _, s := range q.sources {
+			rest, err := q.remains(ctx, s.registration, upTo)
+			if err != nil {
+				return confirmation{err: err}
+			}
+			worst = max(worst, rest)
+		}
+		switch overdue := time.Now().Add(-q.window).UnixNano(); {
+		case worst == nothingRemains:
+			return confirmation{upTo: upTo}
+		case worst == logRemains || worst == gapRemains && needed <= overdue:
+			return confirmation{upTo: min(upTo, overdue), doubtful: true}
 		case !backoff.Wait(ctx, 0):
-			return 0, ctx.Err()
+			return confirmation{err: ctx.Err()}
 		}
 	}
-	return upTo, nil
 }
 
-// hasAll reads the logs from where a subscription's arrivals end up to a stamp. It reports whether
-// they are all within reach, and have nothing there.
-func (q *silence) hasAll(ctx context.Context, reg *registration, upTo int64) (bool, error) {
+// remains reads the logs from where a subscription's arrivals end up to a stamp.
+func (q *silence) remains(ctx context.Context, reg *registration, upTo int64) (remainder, error) {
 	rest, err := q.client.newSubscription(reg.eventType, reg.text, q.options.Spam)
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	defer rest.Close()
 	rest.registration.inbox.hintless.Store(true)
@@ -56,8 +72,34 @@ func (q *silence) hasAll(ctx context.Context, reg *registration, upTo int64) (bo
 	if err == nil {
 		_, err = rest.Next(ctx)
 	}
-	if err == nil || errors.Is(err, ErrGap) || errors.Is(err, io.EOF) {
-		return errors.Is(err, io.EOF), nil
+	switch {
+	case err == nil:
+		return eventsRemain, nil
+	case errors.Is(err, io.EOF):
+		return nothingRemains, nil
+	case errors.Is(err, ErrGap):
+		return remainsAfter(ctx, rest, err), nil
+	default:
+		return 0, fmt.Errorf("cannot check the logs for an absence: %w", err)
 	}
-	return false, fmt.Errorf("cannot check the logs for an absence: %w", err)
+}
+
+// remainsAfter looks for events behind a gap. No end comes while a log is out of reach, so it
+// gives the others a moment, which also spaces out the questions.
+func remainsAfter(ctx context.Context, rest *Subscription, err error) remainder {
+	ctx, cancel := async.Timeout(ctx, logsSettle)
+	defer cancel()
+	found := gapRemains
+	for ; errors.Is(err, ErrGap); _, err = rest.Next(ctx) {
+		if gap, ok := errors.AsType[*Gap](err); ok && gap.Delayed {
+			found = logRemains
+		}
+	}
+	if err == nil {
+		return eventsRemain
+	}
+	if found == logRemains {
+		<-ctx.Done()
+	}
+	return found
 }

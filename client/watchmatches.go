@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"math"
@@ -69,6 +70,9 @@ func (w *Watch) yieldMatches(now int64, yield func([]Message, error) bool) bool 
 		if now != pattern.End && w.saved == nil && !w.reportLosses(yield) {
 			return false
 		}
+		if w.matcher.Doubtful() && !w.warn(yield) {
+			return false
+		}
 		w.saved.yielding()
 		if !yield(match, nil) {
 			return false
@@ -79,6 +83,13 @@ func (w *Watch) yieldMatches(now int64, yield func([]Message, error) bool) bool 
 		}
 	}
 	return true
+}
+
+func (w *Watch) warn(yield func([]Message, error) bool) bool {
+	w.warning = true
+	goOn := yield(nil, &Gap{Cause: fmt.Errorf("%w: the next match may be a false alarm, since what ends its absence may be among them", ErrDoubtful)})
+	w.warning = !goOn
+	return goOn
 }
 
 func (w *Watch) saveIfDue(yield func([]Message, error) bool) bool {

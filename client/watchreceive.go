@@ -77,11 +77,11 @@ func (w *Watch) receive(ctx context.Context) (now int64, _ error) {
 			first, next = s, *a
 		}
 	}
-	now = at.UnixNano()
 	if err := w.silence.takeAnswer(at, next.gap != nil); err != nil {
 		return notYet, err
 	}
-	if behind || w.silence.lacksLog() {
+	now = at.UnixNano()
+	if behind {
 		now = notYet
 	}
 	if first == nil || starved && next.packet != nil {
@@ -117,7 +117,7 @@ func (w *Watch) take(ctx context.Context, s *watchSource, a *arrival) error {
 	case gap == nil:
 		return nil
 	case gap.Delayed && w.silence != nil:
-		gap.Cause = fmt.Errorf("%w; no absence is reported until then", gap.Cause)
+		gap.Cause = fmt.Errorf("%w; until then, absences are reported a window late, and as doubtful", gap.Cause)
 	case gap.Delayed:
 		gap.Cause = fmt.Errorf("%w; by then they may be too late for the pattern", gap.Cause)
 	}

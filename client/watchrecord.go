@@ -28,6 +28,7 @@ type watchPlace struct {
 	Sources map[string]sourcePlace `json:"sources"` // by type
 	Dropped []uint64               `json:"dropped,omitempty"`
 	Missed  int64                  `json:"missed,string,omitzero"`
+	PutOff  int64                  `json:"put_off,string,omitzero"`
 }
 
 type sourcePlace struct {

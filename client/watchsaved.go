@@ -88,6 +88,7 @@ func (w *Watch) restore(c *Client, eventType string) error {
 	}
 	if w.silence != nil && state.Missed != 0 {
 		w.silence.miss(state.Missed)
+		w.matcher.WasPutOff(state.PutOff)
 	}
 	return nil
 }
@@ -181,7 +182,7 @@ func (d *savedWatch) write(w io.Writer, whole bool) error {
 		place.Sources[s.registration.eventType] = sourcePlace{s.registration.text, s.progress.cursor, events.encode(s.progress.horizon())}
 	}
 	if d.silence != nil {
-		place.Missed = d.silence.missed
+		place.Missed, place.PutOff = d.silence.missed, d.matcher.PutOff()
 	}
 	return json.MarshalEncode(lines, watchRecord{Place: &place})
 }

@@ -24,6 +24,7 @@ var notLosses = []error{ErrHeld, ErrListed, ErrRevoked, ErrNotGranted, ErrSchema
 type silence struct {
 	*Watch
 	client *Client
+	window time.Duration
 
 	logLost time.Time // when a log went out of reach; zero once it is known to be back
 	missed  int64     // events up to then may be lost
@@ -38,12 +39,18 @@ type silence struct {
 
 // A confirmation says that all events up to a time had arrived by another.
 type confirmation struct {
-	upTo int64
-	by   time.Time
-	err  error
+	upTo     int64
+	doubtful bool // except for those of a gap, which are overdue
+	by       time.Time
+	err      error
 }
 
 func (q *silence) lacksLog() bool { return q != nil && !q.logLost.IsZero() }
+
+// hasOverdue reports whether the matcher has work that waits no longer for a log.
+func (q *silence) hasOverdue() bool {
+	return q.options.Until.IsZero() && q.matcher.Behind(time.Now().UnixNano())
+}
 
 func (q *silence) inGap() bool {
 	return slices.ContainsFunc(q.sources, func(s *watchSource) bool { return s.missing })
@@ -61,6 +68,7 @@ func (q *silence) took(s *watchSource, a *arrival, gap *Gap) {
 	case gap == nil:
 	case gap.Delayed:
 		q.logLost = time.Now()
+		q.matcher.Hold(q.window)
 	case !slices.ContainsFunc(notLosses, func(reason error) bool { return errors.Is(gap, reason) }):
 		s.missing = true
 	}
@@ -119,9 +127,10 @@ func (q *silence) confirmIfNeeded(ctx context.Context) {
 	q.answers = answers
 	q.asking.Go(func() {
 		began := time.Now()
-		upTo, err := q.ask(ctx, needed)
+		answer := q.ask(ctx, needed)
 		// A relay that was slow to answer may have events of its publishers still to read.
-		answers <- confirmation{upTo, time.Now().Add(min(time.Since(began), q.options.tolerance())), err}
+		answer.by = time.Now().Add(min(time.Since(began), q.options.tolerance()))
+		answers <- answer
 		async.Wake(q.wake)
 	})
 }
@@ -142,9 +151,14 @@ func (q *silence) takeAnswer(takenUpTo time.Time, gapIsNext bool) error {
 	case a == nil:
 	case a.err != nil:
 		return a.err
-	case !takenUpTo.Before(a.by) && !gapIsNext && !q.inGap():
+	case takenUpTo.Before(a.by) || gapIsNext || q.inGap():
+	case a.doubtful:
+		q.matcher.Overdue(a.upTo)
+		q.answers, q.answer, q.resume = nil, nil, true
+	default:
 		if a.upTo >= stampOf(q.logLost) {
 			q.logLost = time.Time{}
+			q.matcher.Hold(0)
 		}
 		q.matcher.Confirm(a.upTo)
 		q.answers, q.answer, q.resume = nil, nil, true

@@ -112,7 +112,7 @@ func TestWrongClocksRaiseAndHideNoAlarm(t *testing.T) {
 	})
 }
 
-func TestAnOutageStartsASilenceAnewOrLeavesItUndecided(t *testing.T) {
+func TestAnOutageStartsASilenceAnewOrMakesItDoubtful(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := tb.Start(t, tb.Memory(), "")
 		c, cfg := b.Dial(b.Issue("gauge", tb.Publish("audit"))), analyst(b)
@@ -124,9 +124,10 @@ func TestAnOutageStartsASilenceAnewOrLeavesItUndecided(t *testing.T) {
 		time.Sleep(55 * time.Second)
 		b.Run("")
 		readings(t, c, "mill", 60, 120)
-		unanswered.expect()
-		if !errors.Is(errors.Join(unanswered.gaps...), client.ErrUndecided) {
-			t.Errorf("the gaps are %v", unanswered.gaps)
+		unanswered.end()
+		unanswered.reading.Wait()
+		if len(unanswered.alarms) != 1 || !errors.Is(errors.Join(unanswered.gaps...), client.ErrDoubtful) {
+			t.Errorf("got %v; the gaps are %v", unanswered.alarms, unanswered.gaps)
 		}
 		quiet.end()
 		quiet.reading.Wait()

@@ -18,17 +18,21 @@ type absences[T any] struct {
 	waiting int // bytes of the events that wait, and of the keys that have nothing else
 	pending int
 	file    fileClock
+	hold    time.Duration // see [Matcher.Hold]
 
 	confirmed       int64 // no event that was seen up to then is still to come
 	blocked         bool  // the first turn waits for that to rise
 	missed, resumed int64 // see [Matcher.Missed]
+	overdue         int64 // see [Matcher.Overdue]
+	putOff, spent   int64 // see [Matcher.PutOff] and [Matcher.WasPutOff]
+	doubtful        bool  // of the last match
 	end             int64 // no window runs out after it
 }
 
 func newAbsences[T any](t *table[T], options Options, l *losses) *absences[T] {
 	return &absences[T]{
 		table: t, options: options, losses: l, keys: map[string]*absenceKey[T]{}, file: fileClock{now: math.MinInt64},
-		confirmed: math.MinInt64, missed: math.MinInt64, end: End,
+		confirmed: math.MinInt64, missed: math.MinInt64, overdue: math.MinInt64, spent: math.MinInt64, end: End,
 	}
 }
 
@@ -99,7 +103,7 @@ func (a *absences[T]) due() int64 {
 		return End
 	}
 	k := a.turns[0]
-	due := later(k.turn, a.options.Tolerance)
+	due := later(later(k.turn, a.options.Tolerance), a.hold)
 	if first := k.waiting.first(); first != nil && first.seen <= k.turn {
 		return max(due, first.due)
 	}
@@ -120,9 +124,10 @@ func (a *absences[T]) next(now int64) []T {
 			a.restart(k)
 		case !k.silent:
 			a.evaluate(k)
-		case k.since < a.missed:
-			a.doubt(k)
-		case k.turn <= a.confirmed:
+		case k.since < a.missed && a.mayStartOver(k):
+			a.startOver(k)
+		case k.turn <= max(a.confirmed, a.overdue):
+			a.doubtful = k.since < a.missed || k.turn > a.confirmed
 			match := k.pending.prev.values(k.pending.item)
 			a.restart(k)
 			return match
@@ -173,20 +178,21 @@ func (a *absences[T]) extendRuns(k *absenceKey[T], it *item[T]) {
 	done := t.offerAll(&k.keyState, it)
 	if done.first != nil && k.pending == nil {
 		a.setPending(k, t.extend(done.last, it))
-		k.since, k.deadline = k.seen, later(it.time, t.within)
+		k.since, k.deadline, k.startedOver = k.seen, later(it.time, t.within), k.seen <= a.spent
 	}
 	t.withdrawOffer(t.machine.last())
 	t.advance(&k.keyState, it)
 }
 
-// doubt deals with an absence whose window has a gap. Where its own event would end one, the
-// question is whether the key is quiet, which a whole window after the gap can still answer.
-func (a *absences[T]) doubt(k *absenceKey[T]) {
-	if k.pending.item.steps&a.table.absent == 0 {
-		a.losses.undecided++
-		a.restart(k)
-		return
-	}
+// mayStartOver is for an absence whose window has a gap. Where its own event would end one, the
+// question is whether the key is quiet, which a whole window after the gap can still answer. It
+// gets one such window, or whoever can cause gaps could put it off for ever.
+func (a *absences[T]) mayStartOver(k *absenceKey[T]) bool {
+	return !k.startedOver && k.pending.item.steps&a.table.absent != 0
+}
+
+func (a *absences[T]) startOver(k *absenceKey[T]) {
+	k.startedOver, a.putOff = true, max(a.putOff, k.since)
 	k.since, k.deadline = a.resumed, later(k.deadline, time.Unix(0, a.resumed).Sub(time.Unix(0, k.since)))
 	a.plan(k)
 }

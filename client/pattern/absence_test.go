@@ -213,3 +213,38 @@ func TestAnAbsenceWithNoRoomIsALoss(t *testing.T) {
 		t.Errorf("got %s, with losses %v; want %s", got, losses, want)
 	}
 }
+
+// The model: with a gap each second, an absence is reported once, as doubtful, and at most a window late.
+func TestGapsPutAnAbsenceOffOnlyOnce(t *testing.T) {
+	for text, want := range map[string]int{"(a) NOT FOLLOWED BY (a)": 9, "(a) NOT FOLLOWED BY (b)": 5} {
+		for _, restarts := range []bool{false, true} {
+			p, err := pattern.Parse(text+" WITHIN 3s", event.AnyType)
+			if err != nil {
+				t.Fatal(err)
+			}
+			e, err := event.ParseJSON([]byte(`{"a":true}`))
+			if err != nil {
+				t.Fatal(err)
+			}
+			var m *pattern.Matcher[int]
+			var putOff int64
+			now := 1
+			for ; now < 30; now++ {
+				if m == nil || restarts {
+					m = pattern.NewMatcher[int](p, pattern.Options{Memory: 1 << 20})
+					m.Add(&pattern.Input{Event: e, Time: seconds(1), Arrived: seconds(1), Seen: seconds(1)}, func() (int, int) { return 0, 0 })
+					m.WasPutOff(putOff)
+				}
+				m.Missed(seconds(now), seconds(now))
+				m.Confirm(seconds(now))
+				if m.Next(seconds(now)) != nil {
+					break
+				}
+				putOff = m.PutOff()
+			}
+			if now < 5 || now > want || !restarts && now != want || !m.Doubtful() || m.Pending() != 0 {
+				t.Errorf("%s, restarts %t: reported at %d, doubtful %t; want %d", text, restarts, now, m.Doubtful(), want)
+			}
+		}
+	}
+}

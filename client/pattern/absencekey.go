@@ -17,6 +17,8 @@ type absenceKey[T any] struct {
 	pending  *link[T] // the match of the sequence that nothing has followed so far
 	deadline int64    // the end of its window, by the events' own times
 	since    int64    // the start of its window, by the reader's clock
+	// startedOver says that a gap has moved that window.
+	startedOver bool
 	// ended is the last event that must not follow. Without it, the events of the runs
 	// could start an absence anew when they are restored.
 	ended *link[T]

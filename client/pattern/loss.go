@@ -16,7 +16,6 @@ var (
 	ErrLate       = errors.New("late")
 	ErrEvicted    = errors.New("evicted")
 	ErrIncomplete = errors.New("incomplete")
-	ErrUndecided  = errors.New("undecided")
 )
 
 // A Loss is a reason why matches may have been missed.
@@ -34,7 +33,6 @@ type losses struct {
 	evictions    int
 	quiet        time.Duration
 	unkept       int           // keys whose absences had no room
-	undecided    int           // absences that a gap may have ended
 	lag          time.Duration // of the event that was furthest behind a file's time
 	noTime       Loss
 	noKey        Loss
@@ -87,9 +85,6 @@ func (l *losses) list() (all []Loss) {
 	}
 	if l.unkept > 0 {
 		all = append(all, Loss{0, fmt.Errorf("%w: %d pending absences or partial matches, whose silence will not be reported; allow more memory, or shorten WITHIN", ErrEvicted, l.unkept)})
-	}
-	if l.undecided > 0 {
-		all = append(all, Loss{0, fmt.Errorf("%w: %d absences are not reported, since what ends them may have been in a gap; --durable on a retained type misses nothing in an outage", ErrUndecided, l.undecided)})
 	}
 	if l.lag > 0 {
 		all = append(all, Loss{0, fmt.Errorf("%w: up to %s behind the lines around them, so their silence counts from there; raise the tolerance", ErrLate, roughly(l.lag))})

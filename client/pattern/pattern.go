@@ -91,6 +91,9 @@ func (p *Pattern) Routes(common *filter.Filter) ([]Route, error) {
 // Absence reports whether the pattern ends in NOT FOLLOWED BY.
 func (p *Pattern) Absence() bool { return p.absent != 0 }
 
+// Within returns the length of its window.
+func (p *Pattern) Within() time.Duration { return p.within }
+
 // Typed reports whether any step is confined to a type.
 func (p *Pattern) Typed() bool {
 	return slices.ContainsFunc(p.steps, func(s step) bool { return s.eventType != event.AnyType })

@@ -127,7 +127,7 @@ func sendMatch(out *stream, match []client.Message, err error) {
 
 func patternNotice(gap *client.Gap) gapNotice {
 	notice := noticeOf(gap)
-	for _, kind := range []error{client.ErrLate, client.ErrEvicted, client.ErrIncomplete, client.ErrUndecided} {
+	for _, kind := range []error{client.ErrLate, client.ErrEvicted, client.ErrIncomplete, client.ErrDoubtful} {
 		if errors.Is(gap, kind) {
 			notice.Reason = kind.Error()
 		}
