@@ -99,6 +99,9 @@ func (f *follower) read(t *Table, readers []*logReader) error {
 }
 
 func (f *follower) take(t *Table, r *logReader, b *journal.Batch) {
+	if r.findsLoss(b) {
+		t.noteLoss(b.Previous)
+	}
 	t.Take(SourceOf(r.Log), b)
 	r.at = b.Stamp
 	async.Wake(f.readDue)
@@ -108,4 +111,16 @@ func (f *follower) take(t *Table, r *logReader, b *journal.Batch) {
 	if len(b.Entries) > 0 && !t.local.Swap(true) {
 		f.changed.Notify()
 	}
+}
+
+// findsLoss reports whether batches are missing before b. Those at a log's start are no loss, since their values were copied first.
+func (r *logReader) findsLoss(b *journal.Batch) bool {
+	if b.Previous >= b.Stamp {
+		return true
+	}
+	if r.at == 0 || b.Previous <= r.at {
+		return false
+	}
+	first, _, err := r.Log.Measure()
+	return err != nil || first <= r.at
 }

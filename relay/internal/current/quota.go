@@ -1,7 +1,9 @@
 package current
 
 import (
+	"cmp"
 	"hash/maphash"
+	"math"
 	"sync"
 	"time"
 
@@ -9,7 +11,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/policies"
 )
 
 const (
@@ -17,8 +18,8 @@ const (
 	unitSize = 512
 	// logShare is how much larger a log is than the values that it may have, so that it has room for changes.
 	logShare = 3
-	// minDeleted is the fewest deletions that a sponsor may have remembered.
-	minDeleted = 10_000
+	// minDeleted is the fewest deletions that an identity may have remembered.
+	minDeleted = 1000
 )
 
 // The quotas, as a refusal names them.
@@ -58,20 +59,38 @@ func newSigner(cred *identity.Credential) *signer {
 	return s
 }
 
-func unitsOf(e event.Event) int { return (len(e.Bytes()) + unitSize - 1) / unitSize }
+// A usage is some keys: with values, deleted, and with values in this relay's log.
+type usage struct{ values, deleted, stored int }
 
-// A usage is some keys: with values, and deleted.
-type usage struct{ values, deleted int }
-
-func usageOf(e event.Event, deletes bool) usage {
-	if deletes {
-		return usage{deleted: unitsOf(e)}
+func usageOf(e event.Event, deletes, local bool) usage {
+	switch units := (len(e.Bytes()) + unitSize - 1) / unitSize; {
+	case deletes:
+		return usage{deleted: units}
+	case local:
+		return usage{values: units, stored: units}
+	default:
+		return usage{values: units}
 	}
-	return usage{values: unitsOf(e)}
 }
 
-func (u usage) plus(v usage) usage { return usage{u.values + v.values, u.deleted + v.deleted} }
-func (u usage) times(n int) usage  { return usage{u.values * n, u.deleted * n} }
+// usage is zero for the zero item.
+func (a item) usage() usage {
+	if a.packet == nil {
+		return usage{}
+	}
+	return usageOf(a.event(), a.packet.deletes, a.packet.source.local())
+}
+
+func (u usage) plus(v usage) usage {
+	return usage{u.values + v.values, u.deleted + v.deleted, u.stored + v.stored}
+}
+
+func (u usage) times(n int) usage { return usage{u.values * n, u.deleted * n, u.stored * n} }
+
+// beyond returns what u takes that v does not.
+func (u usage) beyond(v usage) usage {
+	return usage{max(0, u.values-v.values), max(0, u.deleted-v.deleted), max(0, u.stored-v.stored)}
+}
 
 // A ledger counts the keys of all types.
 type ledger struct {
@@ -79,35 +98,36 @@ type ledger struct {
 	used *quota.Ledger
 }
 
-// charges appends what some keys take. room is that of the type's log, in keys.
-func charges(dst []quota.Charge, limits *policies.Current, s *signer, in *Table, room int, u usage) []quota.Charge {
+// maxCharges is how many accounts pay for a stranger's key.
+const maxCharges = 11
+
+// charges appends what some keys take.
+func (t *Table) charges(dst []quota.Charge, s *signer, u usage) []quota.Charge {
 	add := func(name string, id identity.ID, group string, amount, limit int) {
-		dst = append(dst, quota.Charge{Account: quota.Account{Quota: name, ID: id, Group: group}, Amount: amount, Limit: limit})
+		if amount != 0 {
+			dst = append(dst, quota.Charge{Account: quota.Account{Quota: name, ID: id, Group: group}, Amount: amount, Limit: limit})
+		}
 	}
 	var all identity.ID
+	limits, room := &t.setup.Policy.Load().Current, int(cmp.Or(t.logSize, math.MaxInt64)/logShare/unitSize)
 	own, shared, ownKeys, sharedKeys := ofIdentity, ofSponsor, limits.IdentityKeys, limits.SponsorKeys
 	if s.stranger {
 		own, shared, ownKeys, sharedKeys = ofStranger, ofStrangerSponsor, limits.StrangerKeys, limits.StrangerSponsorKeys
 	}
 	add(own, s.holder, "", u.values, ownKeys)
 	add(shared, all, s.Sponsor(), u.values, sharedKeys)
-	add(ofLog, in.id, s.Sponsor(), u.values, room/2)
-	add(ofLog, in.id, "", u.values, room)
+	add(ofLog, t.id, s.Sponsor(), u.stored, room/2)
+	add(ofLog, t.id, "", u.stored, room)
 	if s.stranger {
-		add(ofLog, in.id, "strangers", u.values, room/4)
+		add(ofLog, t.id, "strangers", u.stored, room/4)
 		add(ofRelay, all, "strangers", u.values, (limits.MaxKeys+3)/4)
 	}
 	add(ofRelay, all, s.Sponsor(), u.values, (limits.MaxKeys+1)/2)
 	add(ofRelay, all, "", u.values, limits.MaxKeys)
-	add(ofDeletions, all, s.Sponsor(), u.deleted, deletionLimit(limits, s))
+	add(ofDeletions, s.holder, "", u.deleted, max(minDeleted, ownKeys/2))
+	add(ofDeletions, all, s.Sponsor(), u.deleted, max(10*minDeleted, sharedKeys/2))
+	add(ofDeletions, t.id, s.Sponsor(), u.deleted, room/4)
 	return dst
-}
-
-func deletionLimit(limits *policies.Current, s *signer) int {
-	if s.stranger {
-		return max(minDeleted, limits.StrangerSponsorKeys/2)
-	}
-	return max(minDeleted, limits.SponsorKeys/2)
 }
 
 // pay takes any usage, also past the limits or below zero.
@@ -115,19 +135,19 @@ func (t *Table) pay(s *signer, u usage) {
 	if u == (usage{}) {
 		return
 	}
-	var room [9]quota.Charge
-	all, l := charges(room[:0], new(policies.Current), s, t, 0, u.times(-1)), t.ledger
+	var room [maxCharges]quota.Charge
+	all, l := t.charges(room[:0], s, u.times(-1)), t.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.used.Refund(all) // which also forgets the accounts that come to zero
 }
 
-// overdraft returns the quota that has no room for a usage, with every limit times slack, or nil.
-func (t *Table) overdraft(s *signer, u usage, logSize int64, slack int) *quota.Charge {
-	var room [9]quota.Charge
-	all, l := charges(room[:0], &t.setup.Policy.Load().Current, s, t, int(logSize/logShare/unitSize), u), t.ledger
-	for i := range all {
-		all[i].Limit *= slack
+// overdraft returns the quota that has no room for a usage, or nil. limit may change each quota's limit.
+func (t *Table) overdraft(s *signer, u usage, limit func(quota.Charge) int) *quota.Charge {
+	var room [maxCharges]quota.Charge
+	all, l := t.charges(room[:0], s, u), t.ledger
+	for i := 0; i < len(all) && limit != nil; i++ {
+		all[i].Limit = limit(all[i])
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -143,7 +163,7 @@ func (ts *Tables) Keys() int {
 
 func refuseKey(full *quota.Charge) *wire.Refusal {
 	if full.Quota == ofDeletions {
-		return wire.Defer(wire.Rate, time.Minute, "the relay remembers %d deleted keys of this publisher's sponsor, and takes new keys once it has forgotten some; "+
+		return wire.Defer(wire.Rate, time.Minute, "the relay remembers %d deleted keys of this publisher or its sponsor, and takes new keys once it has forgotten some; "+
 			"use key_ttl for keys that come and go", full.Limit)
 	}
 	return wire.Refuse(wire.TooLarge, "the quota of %d keys is used up, where each started %d bytes of a value count as one; "+

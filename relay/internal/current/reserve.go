@@ -38,7 +38,7 @@ type reservationKey struct {
 type reservation struct {
 	signer  *signer
 	paid    usage
-	units   int // that the value will have; 0 for a deletion
+	wanted  usage // what the item will take
 	expires time.Time
 }
 
@@ -55,7 +55,7 @@ func newReservations() reservations {
 func (rs *reservations) remove(k reservationKey) (r reservation, found bool) {
 	r, found = rs.byKey[k]
 	delete(rs.byKey, k)
-	if found && r.units == 0 {
+	if found && r.wanted.values == 0 {
 		rs.deleting[k.slot]--
 		if rs.deleting[k.slot] == 0 {
 			delete(rs.deleting, k.slot)
@@ -84,7 +84,8 @@ func (ts *Tables) Reserve(b *admission.Burst, e event.Event) *wire.Refusal {
 	if deletes && !t.mayDelete(k, s, b.Type) {
 		return errNotOwnKey
 	}
-	return t.reserve(k, s, usageOf(e, deletes), log.Size())
+	t.logSize = log.Size()
+	return t.reserve(k, s, usageOf(e, deletes, true))
 }
 
 // mayDelete keeps readers from being told that a key is deleted, by a publisher that could never have set it.
@@ -150,28 +151,24 @@ func (t *Table) reservationFor(b *admission.Burst, e event.Event) (k reservation
 	return k, t.pending.signer, r
 }
 
-func (t *Table) reserve(k reservationKey, s *signer, wanted usage, logSize int64) *wire.Refusal {
+func (t *Table) reserve(k reservationKey, s *signer, wanted usage) *wire.Refusal {
 	was, pending := t.pending.byKey[k]
-	has, known := was.units, pending
+	has := was.wanted
 	if !pending {
-		var old item
-		old, known = k.index.items.Get(item{key: k.key, slot: k.slot})
-		if known && !old.packet.deletes {
-			has = unitsOf(old.event())
-		}
+		old, _ := k.index.items.Get(item{key: k.key, slot: k.slot})
+		has = old.usage()
 	}
-	if wanted.values > 0 && wanted.values <= has {
-		return nil
-	}
-	more := usage{values: max(0, wanted.values-has)}
-	if !known || wanted.deleted > 1 {
-		more.deleted = wanted.deleted
-	}
+	more := wanted.beyond(has)
 	checked := more
-	if !known { // a new key may come to be deleted, which is never refused
+	switch {
+	case more == usage{}:
+		return nil
+	case has == usage{}: // a new key may come to be deleted
 		checked.deleted = max(1, more.deleted)
+	case more == usage{deleted: 1}: // which is never refused
+		checked = usage{}
 	}
-	if full := t.overdraft(s, checked, logSize, 1); full != nil && t.pending.deleting[k.slot] > 0 {
+	if full := t.overdraft(s, checked, nil); full != nil && t.pending.deleting[k.slot] > 0 {
 		return errDeleting
 	} else if full != nil {
 		return refuseKey(full)
@@ -180,7 +177,7 @@ func (t *Table) reserve(k reservationKey, s *signer, wanted usage, logSize int64
 		t.cancel(k)
 	}
 	k.key, more = strings.Clone(k.key), more.plus(was.paid)
-	t.pending.byKey[k] = reservation{s, more, wanted.values, time.Now().Add(reservationLife)}
+	t.pending.byKey[k] = reservation{s, more, wanted, time.Now().Add(reservationLife)}
 	if wanted.values == 0 {
 		t.pending.deleting[k.slot]++
 	}

@@ -20,6 +20,7 @@ type Snapshot struct {
 	At map[Source]int64
 	// Overflow says that values of other relays were left out for want of room.
 	Overflow bool
+	Skips    int // as of [Table.Skips]
 
 	setup   *Setup
 	indexes []index
@@ -29,7 +30,7 @@ type Snapshot struct {
 func (t *Table) Snapshot(eventType string) *Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := &Snapshot{At: map[Source]int64{}, Overflow: t.overflow, setup: t.setup}
+	s := &Snapshot{At: map[Source]int64{}, Overflow: t.overflow, Skips: t.skips, setup: t.setup}
 	for from, state := range t.sources {
 		s.At[from] = state.at
 	}
@@ -46,6 +47,12 @@ func (t *Table) LostAt() int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.lostAt
+}
+
+func (t *Table) noteLoss(stamp int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lostAt = max(t.lostAt, stamp)
 }
 
 // A Query is what one reader wants.

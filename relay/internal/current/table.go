@@ -38,9 +38,13 @@ type Table struct {
 	sources   map[Source]*sourceState
 	untrusted map[string]bool
 	pending   reservations
-	lostAt    int64 // the stamp of the last hole in one of this relay's logs
-	overflow  bool  // another relay's values were left out for want of room
-	sweepAt   int64 // no packet ends before then, unless it is revoked
+	lostAt    int64                // the stamp of the last hole in one of this relay's logs
+	overflow  bool                 // another relay's values were left out for want of room
+	sweepAt   int64                // no packet ends before then, unless it is revoked
+	logSize   int64                // of this relay's log, when it last took a value; or 0
+	relays    map[identity.ID]bool // those of its sources
+	shared    bool                 // another relay has asked for its values
+	skips     int                  // how often a log's start was removed before it was read
 	parsed    pla.Packet
 	key       []byte // see [Table.itemOf]
 	shrinking []*packet
@@ -64,7 +68,7 @@ type sourceState struct {
 func newTable(eventType string, rules policies.Retentions, setup *Setup, l *ledger) *Table {
 	t := &Table{
 		Type: eventType, setup: setup, ledger: l, id: sha256.Sum256([]byte(eventType)), rules: rules, indexes: map[string]*index{},
-		loaded: make(chan struct{}), ended: make(chan struct{}), pending: newReservations(),
+		loaded: make(chan struct{}), ended: make(chan struct{}), pending: newReservations(), relays: map[identity.ID]bool{},
 		packets: map[*packet]struct{}{}, signers: map[[32]byte]*signer{}, sources: map[Source]*sourceState{}, untrusted: map[string]bool{},
 	}
 	for _, rule := range rules {
@@ -103,12 +107,29 @@ func (t *Table) indexOf(eventType string) *index { return t.indexes[t.rules.For(
 func (t *Table) At(from Source) int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.sourceOf(from).at
+	if s := t.sources[from]; s != nil {
+		return s.at
+	}
+	return 0
+}
+
+// Skips counts the times that a log was compacted ahead of the table. It then lacks values until it has read their copies.
+func (t *Table) Skips() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.skips
+}
+
+// Share notes that another relay may keep the table's values, and so needs time to learn of deletions.
+func (t *Table) Share() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.shared = true
 }
 
 func (t *Table) sourceOf(from Source) *sourceState {
 	if t.sources[from] == nil {
-		t.sources[from] = &sourceState{Source: from}
+		t.sources[from], t.relays[from.Relay] = &sourceState{Source: from}, true
 	}
 	return t.sources[from]
 }
@@ -171,7 +192,7 @@ func (t *Table) count(it item, sign int) usage {
 			delete(t.signers, s.Hash())
 		}
 	}
-	return usageOf(it.event(), p.deletes).times(sign)
+	return it.usage().times(sign)
 }
 
 // end gives back all that the table's values have taken of the quotas.
@@ -182,7 +203,7 @@ func (t *Table) end() {
 	t.expireReservations(time.Now().Add(reservationLife))
 	for _, x := range t.indexes {
 		x.items.Scan(func(it item) bool {
-			t.pay(it.packet.signer, usageOf(it.event(), it.packet.deletes).times(-1))
+			t.pay(it.packet.signer, it.usage().times(-1))
 			return true
 		})
 	}

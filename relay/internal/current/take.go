@@ -2,21 +2,19 @@ package current
 
 import (
 	"cmp"
-	"math"
 	"strings"
 	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
 const (
-	// remoteSlack is how far past the quotas other relays' values are taken, since each relay admits by itself.
+	// remoteSlack is how far past its own limit a relay takes other relays' values.
 	remoteSlack = 2
-	// anyRoom stands for the size of another relay's log.
-	anyRoom = math.MaxInt32 * unitSize
 	// maxUntrusted bounds the credentials that are remembered in case their root comes to be trusted.
 	maxUntrusted = 64
 )
@@ -36,9 +34,8 @@ func (t *Table) Take(from Source, b *journal.Batch) {
 		return
 	}
 	source := t.sourceOf(from)
-	// Batches before the first are no loss, since their values were copied before they were removed.
-	if from.local() && (b.Previous >= b.Stamp || source.at > 0 && b.Previous > source.at) {
-		t.lostAt = max(t.lostAt, b.Previous)
+	if b.Previous > source.at {
+		t.skips++
 	}
 	for i := range b.Entries {
 		e := &b.Entries[i]
@@ -109,10 +106,16 @@ func (t *Table) takeItem(next item, owed *usage) {
 
 // hasRoom judges another relay's item. If it is left out, readers are told from then on.
 func (t *Table) hasRoom(next, old item, owed usage) bool {
-	if old.packet != nil && (next.packet.deletes || !old.packet.deletes) && unitsOf(next.event()) <= unitsOf(old.event()) {
+	more := next.usage().beyond(old.usage())
+	if more == (usage{}) || old.packet != nil && more == (usage{deleted: 1}) {
 		return true
 	}
-	fits := t.overdraft(next.packet.signer, owed.plus(usageOf(next.event(), next.packet.deletes)), anyRoom, remoteSlack) == nil
+	fits := t.overdraft(next.packet.signer, owed.plus(more), func(c quota.Charge) int {
+		if c.Quota == ofRelay {
+			return c.Limit * remoteSlack
+		}
+		return c.Limit * (1 + len(t.relays)) // each of them may have admitted a whole quota before it learned of the others'
+	}) == nil
 	t.overflow = t.overflow || !fits
 	return fits
 }

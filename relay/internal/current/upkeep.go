@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/journal"
@@ -86,10 +87,7 @@ func (t *Table) sweep(now time.Time, trust *authority.Trust) {
 		return
 	}
 	t.expireReservations(now)
-	shared := false
-	for source := range t.sources {
-		shared = shared || !source.local()
-	}
+	shared := t.shared || len(t.relays) > 1
 	revoked, crowded := map[*signer]bool{}, map[*signer]bool{}
 	for _, s := range t.signers {
 		if trust.Revoked(s.Credential) {
@@ -141,6 +139,5 @@ func (t *Table) remove(p *packet) {
 }
 
 func (t *Table) hasManyDeletions(s *signer) bool {
-	half := deletionLimit(&t.setup.Policy.Load().Current, s) / 2
-	return t.overdraft(s, usage{deleted: half}, anyRoom, 1) != nil
+	return t.overdraft(s, usage{deleted: 1}, func(c quota.Charge) int { return c.Limit / 2 }) != nil
 }

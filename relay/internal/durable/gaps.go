@@ -23,6 +23,7 @@ var (
 	errChangesGone = wire.Refuse(wire.Expired, "changes to current values are gone, since the subscription was too far behind, or a store was damaged, lost or restored; "+
 		"subscribe anew to get the values as they are")
 	errValuesUnlinked = wire.Defer(wire.Unavailable, 0, "this relay has yet to reach the relays that it links to, so their values are missing; ask again once it has")
+	errChanging       = wire.Defer(wire.Unavailable, 0, "values may be missing, since they change faster than this relay reads them; ask again")
 	errOverflow       = wire.Refuse(wire.TooLarge, "values from other relays are missing, since they are far past this relay's quotas; the operator can raise those under [current], and restart the relay")
 	errOffSchema      = wire.Refuse(wire.Schema, "current values are withheld, since they do not fit the schema in the relay's policy")
 	errWordyDeletion  = wire.Refuse(wire.Invalid, "a stranger has deleted values, with events that hold more than their keys and may be spam; `--spam all` takes those")

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
@@ -19,15 +20,18 @@ import (
 
 // mirrors has the tables that somebody has read.
 type mirrors struct {
-	read   sync.Map // has each *current.Table
+	read   sync.Map // from each *current.Table to the time.Time of its first reading
 	due    chan struct{}
 	tables <-chan struct{}
 }
 
-func (m *mirrors) want(t *current.Table) {
-	if _, known := m.read.LoadOrStore(t, nil); !known {
+// want returns when the table was first read.
+func (m *mirrors) want(t *current.Table) time.Time {
+	first, known := m.read.LoadOrStore(t, time.Now())
+	if !known {
 		async.Wake(m.due)
 	}
+	return first.(time.Time)
 }
 
 // keepMirrors gives each table that needs them the logs of other relays, until ctx ends.

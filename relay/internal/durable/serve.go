@@ -76,6 +76,7 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 		x := s.own.awaitIndex(ctx, logType, &r)
 		if t := s.setup.Values.For(fetch.Type); r.Values && t != nil {
 			x.Lost = t.LostAt()
+			t.Share()
 		}
 		text, _ := json.Marshal(x) // numbers, ids and type names cannot fail
 		s.answer(ctx, fetch, text)

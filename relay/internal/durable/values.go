@@ -2,20 +2,14 @@ package durable
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
-	"sync"
-	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/current"
-	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
@@ -25,8 +19,6 @@ import (
 const (
 	// maxSnapshots bounds those that one identity is being sent, since each keeps its values in memory.
 	maxSnapshots = 4
-	// lossNotice is for how long readers are told that a relay has lost values.
-	lossNotice = 24 * time.Hour
 	// A reader whose filter costs less than cheapFilter looks at its turn only every cheapSteps keys.
 	cheapFilter, cheapSteps = 64, 64
 )
@@ -44,13 +36,11 @@ func (ls *logSet) sendValues(only bool) error {
 		return nil
 	}
 	defer func() { <-places }()
-	s.mirrors.want(t)
-	ls.awaitValues(t)
+	snapshot := ls.snapshot(t)
 	if t.HasEnded() {
 		return ErrNotRetained
 	}
 	ls.unjudged.Store(s.setup.Gate.Judge(ls.claim)) // the sample may have grown by other relays' values
-	snapshot := t.Snapshot(ls.claim.Type)
 	ls.tellUnkept()
 	if snapshot.Overflow {
 		ls.gap(errOverflow, 0)
@@ -140,110 +130,6 @@ func (ls *logSet) startAt(snapshot *current.Snapshot) {
 	ls.accounted = true
 	for _, p := range from.Positions {
 		ls.cursor.pass(p)
-	}
-}
-
-// awaitValues returns once a table has all that was acknowledged when the subscription began, as far as that is within reach.
-func (ls *logSet) awaitValues(t *current.Table) {
-	s := ls.service
-	logs := s.syncValues(ls.ctx, ls.logType)
-	for _, l := range logs {
-		awaitTable(ls.ctx, t, current.SourceOf(l), l.End().Stamp, func() bool { return true })
-	}
-	for !s.roster.hasLinked() && time.Since(s.started) < patience && async.Sleep(ls.ctx, linkPoll/10) {
-	}
-	if !s.roster.hasLinked() {
-		ls.gap(errValuesUnlinked, 0)
-		ls.toldUnlinked = true
-	}
-	ls.tellLoss(s.setup.Authority.Trust().Self.Name(), time.Unix(0, t.LostAt()))
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	for _, relay := range s.roster.all() {
-		if relay.anyOf(relay.Lost, ls.logType) {
-			ls.tellLoss(relay.Name, relay.LostAt)
-		}
-		keys := slices.DeleteFunc(s.originsFor(t, relay), func(key originKey) bool { return !related(key.eventType, ls.logType) })
-		if len(keys) == 0 {
-			continue
-		}
-		f := ls.followed(relay.ID)
-		asking.Go(func() {
-			f.told = slices.ContainsFunc(keys, func(key originKey) bool { return !ls.awaitOrigin(t, relay.Name, key) })
-			if f.told {
-				ls.gap(errValuesOutOfReach(relay.Name), 0)
-			}
-		})
-	}
-}
-
-// syncValues returns this relay's logs of some values, once their ends have all that it has acknowledged.
-func (s *Service) syncValues(ctx context.Context, logType string) []*journal.Log {
-	logs := slices.DeleteFunc(slices.Clone(s.setup.Journal.Logs()), func(l *journal.Log) bool { return !related(l.Type, logType) })
-	_ = s.setup.Journal.Sync(ctx, logs) // while nothing can be written, nothing is acknowledged
-	return logs
-}
-
-// awaitOrigin asks another relay where its logs end, and reports whether the table has got there.
-func (ls *logSet) awaitOrigin(t *current.Table, name string, key originKey) bool {
-	s := ls.service
-	o, release := s.originOf(key)
-	defer release()
-	began := time.Now()
-	// A relay that has been silent for long is not waited for again.
-	patient := func(since time.Time) bool {
-		if relay := s.roster.find(key.relay); relay != nil {
-			since = async.Earlier(async.Earlier(since, relay.AwaySince), o.view.Load().silentSince)
-		}
-		return min(time.Since(since), time.Since(s.started)) < patience
-	}
-	var x index
-	for json.Unmarshal(o.ask(ls.ctx, &fetchRequest{Now: true}), &x) != nil {
-		if !patient(began) || !async.Sleep(ls.ctx, retryEvery/10) {
-			return false
-		}
-	}
-	ls.tellLoss(name, time.Unix(0, min(x.Lost, time.Now().UnixNano())))
-	for _, l := range x.Logs {
-		from := current.Source{Relay: key.relay, Type: key.eventType, Log: l.ID}
-		at, movedAt := int64(0), time.Now()
-		reached := awaitTable(ls.ctx, t, from, l.End, func() bool {
-			if now := t.At(from); now > at {
-				at, movedAt = now, time.Now()
-			}
-			return time.Since(movedAt) < patience
-		})
-		if !reached {
-			return false
-		}
-	}
-	return true
-}
-
-// awaitTable reports whether a table has taken a log up to a stamp, before it or ctx ends or patient reports false.
-func awaitTable(ctx context.Context, t *current.Table, from current.Source, stamp int64, patient func() bool) bool {
-	for {
-		advanced := t.Advanced()
-		if t.At(from) >= stamp {
-			return true
-		}
-		if !patient() {
-			return false
-		}
-		select {
-		case <-advanced:
-		case <-time.After(linkPoll):
-		case <-t.Ended():
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
-
-func (ls *logSet) tellLoss(relay string, at time.Time) {
-	if time.Since(at) < lossNotice {
-		ls.gap(errValuesLost(relay, at), 0)
 	}
 }
 

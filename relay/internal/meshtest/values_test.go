@@ -162,6 +162,41 @@ func TestKeysHaveAQuota(t *testing.T) {
 	})
 }
 
+func TestOtherRelaysValuesTakeNoRoomInTheLog(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		const policy = keyedQuakes + "[floodwatch]\nmode = 'off'\n"
+		a := w.storing("a", policy)
+		small := w.storing("small", policy+"[retention]\nmax_size = '4MiB'\n", "a")
+		var many []event.Event
+		want := map[int]int{-1: 1}
+		for k := range 3000 { // the small log has room for 2,730
+			many, want[k] = append(many, value(k, 0)), 0
+		}
+		a.publisher(tb.Publish("quake")).post("quake", many...)
+		small.values(client.SpamMark)
+		tb.Check(t, small.publisher(tb.Publish("quake")).set(-1, 1))
+		small.wantValues(want)
+	})
+}
+
+func TestAWholeQuotaAtEachRelayHidesNoValue(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		const policy = keyedQuakes + "[current]\nidentity_keys = 2\n"
+		id, want := w.Issue("roamer", tb.Publish("quake")), map[int]int{}
+		var last *node
+		for i, name := range []string{"a", "b", "c"} {
+			if last == nil {
+				last = w.storing(name, policy)
+			} else {
+				last = w.storing(name, policy, last.name)
+			}
+			tb.Check(t, last.Dial(id).PublishAll(tb.Context(t), "quake", value(2*i, 0), value(2*i+1, 0)))
+			want[2*i], want[2*i+1] = 0, 0
+		}
+		last.wantValues(want)
+	})
+}
+
 func TestADeletionCarriesNoSpamAndNoKeyOfAnother(t *testing.T) {
 	simulateAlone(t, func(t *testing.T, w *world) {
 		a := w.storing("a", keyedQuakes)
