@@ -59,13 +59,14 @@ type WatchOptions struct {
 
 // A Watch is a subscription to a pattern.
 type Watch struct {
-	options WatchOptions
-	sources []*watchSource // one for each type, subtypes first
-	wake    chan struct{}  // of all their inboxes
-	matcher *pattern.Matcher[keptEvent]
-	silence *silence    // nil unless the pattern has an absence
-	saved   *savedWatch // nil unless it is durable
-	busy    atomic.Bool // a match may come with no further event
+	options     WatchOptions
+	byPublisher bool
+	sources     []*watchSource // one for each type, subtypes first
+	wake        chan struct{}  // of all their inboxes
+	matcher     *pattern.Matcher[keptEvent]
+	silence     *silence    // nil unless the pattern has an absence
+	saved       *savedWatch // nil unless it is durable
+	busy        atomic.Bool // a match may come with no further event
 
 	warning  bool // a match has left the matcher, and the gap before it is being yielded
 	unopened Gap  // since the last report
@@ -96,7 +97,7 @@ func (c *Client) Watch(ctx context.Context, eventType, patternText string, optio
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{options: options, wake: make(chan struct{}, 1), matcher: pattern.NewMatcher[keptEvent](p, pattern.Options{
+	w := &Watch{options: options, byPublisher: p.ByPublisher(), wake: make(chan struct{}, 1), matcher: pattern.NewMatcher[keptEvent](p, pattern.Options{
 		Time:      options.Time,
 		Tolerance: options.tolerance(),
 		Memory:    cmp.Or(max(0, options.Memory), pattern.DefaultMemory),

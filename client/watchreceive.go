@@ -163,6 +163,10 @@ func (w *Watch) add(m Message, how sighting, arrived time.Time) {
 		Event: m.Event, Type: m.Type, By: m.Publisher.Signer(), Time: m.Time.UnixNano(),
 		Arrived: arrived.UnixNano(), Seen: how.Seen, Replayed: how.Replayed, Released: m.Released(),
 	}
+	if w.byPublisher {
+		holder := m.Publisher.Holder() // a publisher with a new key has not gone quiet
+		in.Holder = string(holder[:])
+	}
 	in.Tie = [3]uint64{uint64(in.Time), binary.BigEndian.Uint64(m.id[:]), binary.BigEndian.Uint64(m.id[24:])} // its stream and number
 	if w.options.Time == "" {
 		// Else one publisher whose clock is fast would make the events of all others late.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/identity"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/pla"
 )
@@ -85,6 +86,19 @@ func TestEachSilenceIsReportedOnceOnTheClock(t *testing.T) {
 		slow.expect("25@37", "105@137")
 		early.expect("25@37")
 		late.expect("25@37", "105@116")
+	})
+}
+
+func TestAPublisherWithANewKeyHasNotGoneQuiet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := tb.Start(t, tb.Memory(), "")
+		first := b.Issue("gauge", tb.Publish("audit"))
+		rotated := b.Issue("gauge", tb.Publish("audit"), func(c *identity.Claims) { c.FirstID = first.Credential.ID() })
+		l := logAlarms(t, analyst(b), "() NOT FOLLOWED BY () WITHIN 10s BY $publisher", client.WatchOptions{}, 0)
+		readings(t, b.Dial(first), "mill", 0, 10)
+		readings(t, b.Dial(rotated), "mill", 10, 30)
+		readings(t, b.Dial(b.Issue("gauge", tb.Publish("audit"))), "namesake", 30, 60)
+		l.expect("25@37")
 	})
 }
 

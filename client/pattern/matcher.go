@@ -34,8 +34,10 @@ type Input struct {
 	Event event.Event
 	Type  string
 	By    *filter.Signer // may be nil
-	Time  int64
-	Tie   [3]uint64 // orders the events of one time
+	// Holder, if set, is the key of BY $publisher in place of the id in By.
+	Holder string
+	Time   int64
+	Tie    [3]uint64 // orders the events of one time
 	// Arrived is when its wait begins. If it is 0, the wait begins at the event's own
 	// time, and the clock to go by is [Matcher.Newest].
 	Arrived int64

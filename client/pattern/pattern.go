@@ -94,6 +94,11 @@ func (p *Pattern) Absence() bool { return p.absent != 0 }
 // Within returns the length of its window.
 func (p *Pattern) Within() time.Duration { return p.within }
 
+// ByPublisher reports whether it has a use for [Input.Holder].
+func (p *Pattern) ByPublisher() bool {
+	return slices.Contains(p.by, keyPart{name: "$publisher", signer: true})
+}
+
 // Typed reports whether any step is confined to a type.
 func (p *Pattern) Typed() bool {
 	return slices.ContainsFunc(p.steps, func(s step) bool { return s.eventType != event.AnyType })
@@ -140,7 +145,7 @@ func (k keyPart) value(in *Input) event.Value {
 	case in.By == nil:
 		return event.Value{}
 	case k.name == "$publisher":
-		return event.String(in.By.ID)
+		return event.String(cmp.Or(in.Holder, in.By.ID))
 	case in.By.IssuerID == "":
 		return event.Value{}
 	default:
