@@ -93,8 +93,21 @@ func (s *subRun) groupOptions() client.GroupOptions {
 	return options
 }
 
+// noteIgnoredSince says nothing if it cannot tell soon, and leaves any refusal to the join.
+func (s *subRun) noteIgnoredSince(ctx context.Context, c *client.Client) {
+	if options := s.groupOptions(); options.Since == 0 && options.Start.IsZero() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerGrace)
+	defer cancel()
+	if _, err := c.DescribeGroup(ctx, s.group.name); err == nil {
+		note("the group %s exists and keeps its place, so --since is ignored; to read from then, make a group of another name", s.group.name)
+	}
+}
+
 // join is to --group what subscribe is to a filter.
 func (s *subRun) join(ctx context.Context, c *client.Client, eventType, filterText string, w *watchdog) (_ printer, caughtUp func() bool, _ error) {
+	s.noteIgnoredSince(ctx, c)
 	group, err := c.Join(ctx, eventType, filterText, s.groupOptions())
 	m := &groupMember{subRun: s, stop: s.worker.stop, watchdog: w, client: c, jobs: group}
 	return m.work, m.settled, err

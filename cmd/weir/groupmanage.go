@@ -26,6 +26,7 @@ func (s *subRun) manageGroup(eventType, filterText string, f *filter.Filter) err
 	ctx, cancel := s.timeout.bound(context.Background())
 	defer cancel()
 	if s.group.create {
+		s.noteIgnoredSince(ctx, c)
 		group, err := c.Join(ctx, eventType, filterText, s.groupOptions())
 		if err != nil {
 			return s.timeout.explain(err)

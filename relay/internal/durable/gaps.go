@@ -72,10 +72,10 @@ type cause struct {
 
 // withheldFor has the reasons of [admission.Gate.CheckStored].
 var withheldFor = map[wire.Reason]string{
-	wire.Listed:     "their publisher is banned; once the ban is lifted, --since reads them",
+	wire.Listed:     "their publisher is banned; once the ban is lifted, --since reads them, though for a group only in a new one",
 	wire.Revoked:    "their publisher is revoked",
 	wire.NotGranted: "their publisher is not trusted to publish them",
-	wire.Schema:     "they do not fit the schema in a relay's policy; once they do, --since reads them",
+	wire.Schema:     "they do not fit the schema in a relay's policy; once they do, --since reads them, though for a group only in a new one",
 }
 
 func (c cause) refusal() *wire.Refusal {

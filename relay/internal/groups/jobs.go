@@ -89,14 +89,14 @@ func (g *group) dispatch() {
 		g.addGap(durable.Withheld(reason), events)
 		delete(g.withheld, reason)
 	}
-	if g.caughtUp && g.drained < len(g.workers) && len(g.ready)+len(g.fresh) == 0 {
+	if g.caughtUp && g.drained < len(g.workers) && len(g.fresh) == 0 {
 		for w := range g.workers {
-			if !w.caughtUp {
+			if !w.caughtUp && !slices.ContainsFunc(g.ready, func(j *job) bool { return j.within(w.scope) }) {
 				w.caughtUp = true
+				g.drained++
 				w.tell(&wire.News{CaughtUp: true})
 			}
 		}
-		g.drained = len(g.workers)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
@@ -40,6 +41,7 @@ type Member struct {
 	worker  Worker
 	claim   *admission.Claim
 	join    wire.Join
+	filter  string                // the worker's, or the group's words for the same
 	round   atomic.Pointer[round] // nil between rounds
 	free    atomic.Int64
 }
@@ -51,7 +53,7 @@ type round struct {
 
 // NewMember is for a stored subscription that has been admitted.
 func (s *Service) NewMember(w Worker, claim *admission.Claim, join *wire.Join) *Member {
-	return &Member{service: s, worker: w, claim: claim, join: *join}
+	return &Member{service: s, worker: w, claim: claim, join: *join, filter: claim.Text()}
 }
 
 // Report passes on what the worker says, unless that is of an earlier round. It never waits, and
@@ -95,7 +97,7 @@ func (m *Member) serveRound(ctx context.Context, doubt bool) (joined bool, _ *wi
 	}
 	ref, _ := refer(caller, m.join.Name) // the name has been checked
 	join := m.join
-	q := request{Caller: caller.String(), Group: ref, Join: &join, Type: m.claim.Type, Filter: m.claim.Text(), Spam: m.claim.Options.Spam, Doubt: doubt}
+	q := request{Caller: caller.String(), Group: ref, Join: &join, Type: m.claim.Type, Filter: m.filter, Spam: m.claim.Options.Spam, Doubt: doubt}
 	e, r := s.locate(ctx, q)
 	if r != nil {
 		return false, r
@@ -112,6 +114,9 @@ func (m *Member) serveRound(ctx context.Context, doubt bool) (joined bool, _ *wi
 	l.send(&message{Request: &q})
 	for next := l.next(ctx); next != nil && m.worker.Await(ctx); next = l.next(ctx) {
 		switch {
+		case next.Reply != nil && next.Reply.Filter != m.filter && sameFilter(next.Reply.Filter, m.claim.Text()):
+			m.filter = next.Reply.Filter
+			return joined, errReworded
 		case next.Reply != nil && next.Reply.Refusal != nil:
 			return joined, next.Reply.Refusal
 		case next.Reply != nil:
@@ -127,6 +132,17 @@ func (m *Member) serveRound(ctx context.Context, doubt bool) (joined bool, _ *wi
 		}
 	}
 	return joined, errHomeAway(e)
+}
+
+var errReworded = wire.Defer(wire.Unavailable, 0, "the group has the same filter in other words, and the relay is joining it with those")
+
+func sameFilter(a, b string) bool {
+	if a == "" || b == "" {
+		return false
+	}
+	f, errA := filter.Parse(a)
+	g, errB := filter.Parse(b)
+	return errA == nil && errB == nil && f.Covers(g) && g.Covers(f)
 }
 
 var errUnknownPublisher = wire.Defer(wire.Unavailable, time.Second, "this relay does not trust the publisher of a job that the group's home does; see `weir trust list` at both")

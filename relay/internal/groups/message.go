@@ -87,7 +87,9 @@ type reply struct {
 	Restored bool            `json:"restored,omitzero"`
 	Group    *admin.Group    `json:"group,omitzero"`
 	Dead     []admin.DeadJob `json:"dead,omitempty"`
-	Count    int             `json:"count,omitzero"`
+	// Filter is the group's, when it refuses a join with the digest of another.
+	Filter string `json:"filter,omitempty"`
+	Count  int    `json:"count,omitzero"`
 }
 
 type leave struct {

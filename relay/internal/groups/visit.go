@@ -107,7 +107,7 @@ func (v *visit) respond(q *request) *reply {
 		return &reply{Refusal: q.Group.unknown()}
 	case q.Method == methodJoin && q.Join != nil:
 		if r := v.join(g, caller, q); r != nil {
-			return &reply{Refusal: r}
+			return &reply{Refusal: r, Filter: g.filterUnless(q.Filter)}
 		}
 		return nil
 	case q.Method == string(admin.Groups):

@@ -101,6 +101,16 @@ func (g *group) admit(c *identity.Credential, q *request) (*worker, *wire.Refusa
 	return w, nil
 }
 
+// filterUnless returns the group's filter, or nothing if that has the digest.
+func (g *group) filterUnless(sum string) string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if digest(g.definition.Filter) == sum {
+		return ""
+	}
+	return g.definition.Filter
+}
+
 var spamWords = map[wire.Spam]string{wire.SpamMark: "mark", wire.SpamDrop: "drop", wire.SpamAll: "all"}
 
 func filterWords(text string) string {

@@ -251,6 +251,10 @@ func TestAGroupBelongsToWhoeverMadeIt(t *testing.T) {
 		hub.store("quake", 0, 4)
 		squatter.drain(span(0, 4))
 		member.drain([]int{2, 3})
+		late := far.join(bob, client.GroupOptions{Name: "ada/g"})
+		if late.drain(nil); !late.CaughtUp() {
+			t.Error("jobs outside a member's grant keep it from catching up")
+		}
 		tb.Check(t, owner.want(0, 1).Fail(tb.Context(t), "no"))
 		for d, err := range member.client.DeadJobs(tb.Context(t), "ada/g") {
 			t.Errorf("outside its grant, the member saw %v, %v", d.Event, err)
@@ -269,6 +273,24 @@ func TestAGroupBelongsToWhoeverMadeIt(t *testing.T) {
 		wantText(t, err, "has been deleted")
 		far.join(ada, client.GroupOptions{Name: "g", Since: time.Hour}).drain(span(0, 4))
 		hub.wantBacklog("ada/g at far: 0 0 0; eve/g at far: 0 0 0")
+	})
+}
+
+func TestAGroupTakesItsFilterInOtherWords(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		hub := w.retainingHub()
+		far := w.storing("far", "", "relay")
+		id, options := w.workerID("ada"), client.GroupOptions{Name: "g"}
+		_, err := hub.tryJoin(id, "n>0 AND n<3", options)
+		tb.Check(t, err)
+		for _, other := range []string{"n > 0", "n > 1 AND n < 3", ""} {
+			_, err = far.tryJoin(id, other, options)
+			wantText(t, err, "and the filter")
+		}
+		k, err := far.tryJoin(id, "n < 3 AND n > 0", options)
+		tb.Check(t, err)
+		hub.store("quake", 0, 4)
+		k.drain([]int{1, 2})
 	})
 }
 
