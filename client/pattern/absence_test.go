@@ -248,3 +248,16 @@ func TestGapsPutAnAbsenceOffOnlyOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAbsenceThatIsNeverConfirmedIsDoubtfulOnceOverdue(t *testing.T) {
+	m := newMatcher(t, "(a) NOT FOLLOWED BY (b) WITHIN 3s", 1<<20)
+	m.Add(&pattern.Input{Event: parseEvent(t, `{"a":true,"t":1}`), Arrived: seconds(1), Seen: seconds(1)}, func() (int, int) { return 0, 0 })
+	m.Hold(3 * time.Second)
+	if m.Next(seconds(100)) != nil || !m.Behind(seconds(8)) || m.Behind(seconds(7)) {
+		t.Fatal("it is not held for just one window")
+	}
+	m.Overdue(seconds(5))
+	if m.Next(seconds(100)) == nil || !m.Doubtful() {
+		t.Error("it is not reported as doubtful")
+	}
+}
