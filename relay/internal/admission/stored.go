@@ -2,7 +2,9 @@ package admission
 
 import (
 	"slices"
+	"time"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
@@ -37,4 +39,10 @@ func (g *Gate) CheckStored(b *Burst) (reasons []wire.Reason) {
 		reasons[i] = reason
 	}
 	return reasons
+}
+
+// Bans reports whether [Gate.CheckStored] would withhold all that a publisher has signed, for a listing.
+func (g *Gate) Bans(publisher *identity.Credential) bool {
+	r := g.setup.Lists.RefuseSigned(publisher, time.Time{})
+	return r != nil && r.Reason == wire.Listed
 }

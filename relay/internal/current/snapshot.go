@@ -22,15 +22,16 @@ type Snapshot struct {
 	Overflow bool
 	Skips    int // as of [Table.Skips]
 
-	setup   *Setup
-	indexes []index
+	setup    *Setup
+	indexes  []index
+	bannedAt map[identity.ID]map[identity.ID]bool
 }
 
 // Snapshot takes the same short time for any size.
 func (t *Table) Snapshot(eventType string) *Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := &Snapshot{At: map[Source]int64{}, Overflow: t.overflow, Skips: t.skips, setup: t.setup}
+	s := &Snapshot{At: map[Source]int64{}, Overflow: t.overflow, Skips: t.skips, setup: t.setup, bannedAt: maps.Clone(t.bannedAt)}
 	for from, state := range t.sources {
 		s.At[from] = state.at
 	}
@@ -106,18 +107,19 @@ func (m *Match) Packet() []byte {
 type search struct {
 	Query
 	Result
-	now     time.Time
-	holdFor time.Duration
-	roots   identity.Roots
-	judged  map[*packet]*Match
-	burst   admission.Burst
+	now      time.Time
+	holdFor  time.Duration
+	roots    identity.Roots
+	bannedAt map[identity.ID]map[identity.ID]bool
+	judged   map[*packet]*Match
+	burst    admission.Burst
 }
 
 // Select returns the current value of each key, if it matches. It looks only at the keys that the filter allows.
 func (s *Snapshot) Select(q Query) Result {
 	found := search{
 		Query: q, Result: Result{Suspect: map[wire.Mark]int{}}, now: time.Now(), judged: map[*packet]*Match{},
-		holdFor: time.Duration(s.setup.Policy.Load().Floodwatch.HoldFor), roots: s.setup.Authority.Trust().Roots,
+		holdFor: time.Duration(s.setup.Policy.Load().Floodwatch.HoldFor), roots: s.setup.Authority.Trust().Roots, bannedAt: s.bannedAt,
 	}
 	for _, x := range s.indexes {
 		found.scan(&x)
@@ -191,8 +193,8 @@ func (s *search) judge(p *packet) *Match {
 	}
 	m, b := &Match{packet: p}, &s.burst
 	s.judged[p] = m
-	if !s.roots.Trusts(p.signer.Root()) {
-		m.reasons = slices.Repeat([]wire.Reason{wire.Revoked}, len(p.leaves))
+	if !s.roots.Trusts(p.signer.Root()) || s.bannedAt[p.source.Relay][p.signer.holder] {
+		m.reasons = slices.Repeat([]wire.Reason{wire.Listed}, len(p.leaves))
 		return m
 	}
 	b.Kind, b.Type, b.Time, b.Publisher, b.Admitted = pla.KindEvents, p.typ, time.Unix(0, p.signed), p.signer.Credential, b.Admitted[:0]

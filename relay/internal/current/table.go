@@ -30,6 +30,7 @@ type Table struct {
 	loaded   chan struct{}       // closes once it has read this relay's logs
 	advanced async.Broadcast
 	ended    chan struct{} // closes once another table has its place
+	ownBans  ownBans
 	local    atomic.Bool
 
 	mu        sync.Mutex
@@ -38,13 +39,14 @@ type Table struct {
 	sources   map[Source]*sourceState
 	untrusted map[string]bool
 	pending   reservations
-	lostAt    int64                // the stamp of the last hole in one of this relay's logs
-	overflow  bool                 // another relay's values were left out for want of room
-	sweepAt   int64                // no packet ends before then, unless it is revoked
-	logSize   int64                // of this relay's log, when it last took a value; or 0
-	relays    map[identity.ID]bool // those of its sources
-	shared    bool                 // another relay has asked for its values
-	skips     int                  // how often a log's start was removed before it was read
+	lostAt    int64                                // the stamp of the last hole in one of this relay's logs
+	overflow  bool                                 // another relay's values were left out for want of room
+	sweepAt   int64                                // no packet ends before then, unless it is revoked
+	logSize   int64                                // of this relay's log, when it last took a value; or 0
+	relays    map[identity.ID]bool                 // those of its sources
+	shared    bool                                 // another relay has asked for its values
+	skips     int                                  // how often a log's start was removed before it was read
+	bannedAt  map[identity.ID]map[identity.ID]bool // by relay; each set is immutable
 	parsed    pla.Packet
 	key       []byte // see [Table.itemOf]
 	shrinking []*packet
@@ -68,7 +70,7 @@ type sourceState struct {
 func newTable(eventType string, rules policies.Retentions, setup *Setup, l *ledger) *Table {
 	t := &Table{
 		Type: eventType, setup: setup, ledger: l, id: sha256.Sum256([]byte(eventType)), rules: rules, indexes: map[string]*index{},
-		loaded: make(chan struct{}), ended: make(chan struct{}), pending: newReservations(), relays: map[identity.ID]bool{},
+		loaded: make(chan struct{}), ended: make(chan struct{}), pending: newReservations(), bannedAt: map[identity.ID]map[identity.ID]bool{}, relays: map[identity.ID]bool{},
 		packets: map[*packet]struct{}{}, signers: map[[32]byte]*signer{}, sources: map[Source]*sourceState{}, untrusted: map[string]bool{},
 	}
 	for _, rule := range rules {

@@ -70,6 +70,8 @@ type index struct {
 	Unstored []unstoredEntry `json:"unstored,omitempty"`
 	// Lost is the last stamp at which current values are known to have been lost.
 	Lost int64 `json:"lost,string,omitzero"`
+	// Banned has the holders whose current values are withheld, if the fetch had Now.
+	Banned []identity.ID `json:"banned,omitempty"`
 }
 
 type indexedLog struct {

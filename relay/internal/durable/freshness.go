@@ -39,7 +39,8 @@ func (ls *logSet) snapshot(t *current.Table) *current.Snapshot {
 	w := tableWait{logSet: ls, table: t, deadline: ls.service.mirrors.want(t).Add(firstCopyTime)}
 	for try := 1; ; try++ {
 		skips := t.Skips()
-		w.awaitOwn()
+		ls.service.awaitOwnValues(ls.ctx, ls.logType)
+		w.noteLoss(ls.service.setup.Authority.Trust().Self.Name(), time.Unix(0, t.LostAt()))
 		w.awaitOthers()
 		snapshot, gaps := t.Snapshot(ls.claim.Type), w.gaps.Drain(nil)
 		if snapshot.Skips != skips && try < maxSkipped {
@@ -55,19 +56,15 @@ func (ls *logSet) snapshot(t *current.Table) *current.Snapshot {
 	}
 }
 
-func (w *tableWait) awaitOwn() {
-	s := w.service
-	for _, l := range s.syncValues(w.ctx, w.logType) {
-		w.awaitLog(current.SourceOf(l), l.End().Stamp, func() bool { return true })
-	}
-	w.noteLoss(s.setup.Authority.Trust().Self.Name(), time.Unix(0, w.table.LostAt()))
-}
-
-// syncValues returns this relay's logs of some values, once their ends have all that it has acknowledged.
-func (s *Service) syncValues(ctx context.Context, logType string) []*journal.Log {
+// awaitOwnValues returns once a table has all that this relay has acknowledged.
+func (s *Service) awaitOwnValues(ctx context.Context, logType string) {
 	logs := slices.DeleteFunc(slices.Clone(s.setup.Journal.Logs()), func(l *journal.Log) bool { return !related(l.Type, logType) })
 	_ = s.setup.Journal.Sync(ctx, logs) // while nothing can be written, nothing is acknowledged
-	return logs
+	if t := s.setup.Values.For(typeOf(logType)); t != nil {
+		for _, l := range logs {
+			awaitLog(ctx, t, current.SourceOf(l), l.End().Stamp, func() bool { return true })
+		}
+	}
 }
 
 func (w *tableWait) awaitOthers() {
@@ -121,10 +118,11 @@ func (w *tableWait) awaitOrigin(name string, key originKey) bool {
 		}
 	}
 	w.noteLoss(name, time.Unix(0, min(x.Lost, time.Now().UnixNano())))
+	w.table.SetBanned(key.relay, x.Banned)
 	movedAt := time.Now()
 	for _, l := range x.Logs {
 		from, at := current.Source{Relay: key.relay, Type: key.eventType, Log: l.ID}, int64(0)
-		reached := w.awaitLog(from, l.End, func() bool {
+		reached := awaitLog(w.ctx, w.table, from, l.End, func() bool {
 			if now := w.table.At(from); now > at && time.Now().Before(w.deadline) {
 				at, movedAt = now, time.Now()
 			}
@@ -138,10 +136,10 @@ func (w *tableWait) awaitOrigin(name string, key originKey) bool {
 }
 
 // awaitLog reports whether the table has taken a log up to a stamp, before anything ends or patient reports false.
-func (w *tableWait) awaitLog(from current.Source, stamp int64, patient func() bool) bool {
+func awaitLog(ctx context.Context, t *current.Table, from current.Source, stamp int64, patient func() bool) bool {
 	for {
-		advanced := w.table.Advanced()
-		if w.table.At(from) >= stamp {
+		advanced := t.Advanced()
+		if t.At(from) >= stamp {
 			return true
 		}
 		if !patient() {
@@ -150,9 +148,9 @@ func (w *tableWait) awaitLog(from current.Source, stamp int64, patient func() bo
 		select {
 		case <-advanced:
 		case <-time.After(linkPoll):
-		case <-w.table.Ended():
+		case <-t.Ended():
 			return false
-		case <-w.ctx.Done():
+		case <-ctx.Done():
 			return false
 		}
 	}

@@ -70,13 +70,18 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 	}
 	if r.Log == (wire.LogID{}) {
 		if r.Values && r.Now {
-			s.syncValues(ctx, logType)
+			awaited, cancel := context.WithTimeout(ctx, fetchTimeout) // its sender has given up by then
+			defer cancel()
+			s.awaitOwnValues(awaited, logType)
 			s.own.update(false)
 		}
 		x := s.own.awaitIndex(ctx, logType, &r)
 		if t := s.setup.Values.For(fetch.Type); r.Values && t != nil {
 			x.Lost = t.LostAt()
 			t.Share()
+			if r.Now {
+				x.Banned = t.Banned(s.setup.Gate)
+			}
 		}
 		text, _ := json.Marshal(x) // numbers, ids and type names cannot fail
 		s.answer(ctx, fetch, text)

@@ -197,6 +197,22 @@ func TestAWholeQuotaAtEachRelayHidesNoValue(t *testing.T) {
 	})
 }
 
+func TestABanWhereAValueEnteredCountsAtEveryRelay(t *testing.T) {
+	simulateAlone(t, func(t *testing.T, w *world) {
+		a := w.storing("a", keyedQuakes)
+		b := w.relay("b", "", "a")
+		settle()
+		honest, spammer := a.publisher(tb.Publish("quake")), a.publisher(tb.Publish("quake"))
+		tb.Check(t, errors.Join(honest.set(1, 1), spammer.set(1, 2), spammer.set(2, 2)))
+		b.wantValues(map[int]int{1: 2, 2: 2})
+		ban := admin.ListRequest{Target: spammer.id.Credential.ID().String()}
+		ask(a, admin.Ban, ban)
+		b.wantValues(map[int]int{1: 1})
+		ask(a, admin.Unban, ban)
+		b.wantValues(map[int]int{1: 2, 2: 2})
+	})
+}
+
 func TestADeletionCarriesNoSpamAndNoKeyOfAnother(t *testing.T) {
 	simulateAlone(t, func(t *testing.T, w *world) {
 		a := w.storing("a", keyedQuakes)
