@@ -162,11 +162,12 @@ func (rs *registrations) send(now time.Time, s *sender) (due time.Time) {
 			continue
 		}
 		body, life := append([]byte{wire.OpSet}, reg.text...), subscriptionLife
-		if reg.err != nil {
+		switch {
+		case reg.err != nil:
 			body = []byte{wire.OpWithdraw}
-		} else if reg.readsValues() {
+		case reg.readsValues():
 			body[0] = wire.OpCurrent
-		} else if reg.fetcher != nil || reg.group != nil {
+		case reg.fetcher != nil || reg.group != nil:
 			body[0] = wire.OpFollow
 		}
 		if reg.err == nil && s.marks {

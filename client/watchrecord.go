@@ -54,7 +54,7 @@ func (s *watchState) read(r io.Reader) error {
 		case err != nil && (unreadable || s.Sources == nil):
 			return err
 		case err != nil:
-			return nil
+			return nil //nolint:nilerr // the file ends here
 		case record.Event != nil:
 			news = append(news, record.Event)
 		case record.Place != nil:

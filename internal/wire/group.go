@@ -20,8 +20,11 @@ const (
 
 // The defaults and limits of groups.
 const (
-	DefaultAttempts, MaxAttempts     = 5, 1000
-	DefaultLease, MinLease, MaxLease = 30 * time.Second, 100 * time.Millisecond, 24 * time.Hour
+	DefaultAttempts = 5
+	MaxAttempts     = 1000
+	DefaultLease    = 30 * time.Second
+	MinLease        = 100 * time.Millisecond
+	MaxLease        = 24 * time.Hour
 	// MaxInFlight bounds the jobs that one member holds.
 	MaxInFlight = 256
 	// MaxMembers bounds the other identities that a group's owner names.

@@ -42,7 +42,7 @@ func (p *Proxy) publish(running, acks context.Context, w http.ResponseWriter, r 
 	defer context.AfterFunc(running, func() { in.allow(0) })()
 	pub := &publication{relay: p.relay}
 	var next source
-	err := pub.postOptions.read(r)
+	err := pub.read(r)
 	if err == nil {
 		next, err = openSource(r, in, p.relay)
 	}

@@ -201,13 +201,14 @@ func (p *Proxy) forward(ctx context.Context, sub *client.Subscription, out *stre
 func (p *Proxy) forwardUntil(ctx context.Context, sub *client.Subscription, out *stream) error {
 	for out.err == nil {
 		m, err := sub.Next(ctx)
-		if gap, ok := errors.AsType[*client.Gap](err); ok {
+		switch gap, isGap := errors.AsType[*client.Gap](err); {
+		case isGap:
 			out.send("gap", idOf(sub), noticeOf(gap))
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if m.Deleted() {
+		case m.Deleted():
 			out.send("deleted", idOf(sub), deliveryOf(&m))
-		} else {
+		default:
 			out.send("message", idOf(sub), p.requests.deliver(&m))
 		}
 		if sub.Buffered() == 0 {
