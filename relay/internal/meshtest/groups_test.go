@@ -372,7 +372,7 @@ func TestARestoredRegisterMakesNoSecondGroupAndTellsOfALostOne(t *testing.T) {
 }
 
 func TestAGroupTellsOfWhatExpiredWhileItHadNoMember(t *testing.T) {
-	simulateAlone(t, func(t *testing.T, w *world) {
+	simulateAlone(t, func(_ *testing.T, w *world) {
 		const policy = `type = [{name = "quake", retain = "1m"}]`
 		a := w.storing("a", policy) // a mesh with no issuer's relay
 		b := w.storing("b", policy, "a")
