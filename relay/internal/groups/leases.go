@@ -58,6 +58,10 @@ func (g *group) requeue(j *job) {
 }
 
 func (g *group) fail(j *job, why string, wait time.Duration) {
+	if j.unread() && !j.holder.mayHaveAll { // it may be outside the holder's grant
+		g.requeue(j)
+		return
+	}
 	j.failures++
 	j.why = why
 	g.change()
@@ -102,16 +106,24 @@ func (g *group) acknowledge(w *worker, id eventset.ID) {
 	j, dead := g.jobs[id], g.dead.byID[id]
 	switch {
 	case j != nil && j.holder != w && !g.mayHave(w, j), j == nil && dead != nil && !g.deadWithin(dead, w.scope):
-		return
-	case j != nil:
-		if j.holder != nil && j.holder != w {
+	case j.unread() && dead == nil && !w.mayHaveAll:
+		g.ackUnchecked(w, id, j)
+	default:
+		g.complete(w, id)
+	}
+}
+
+// complete acts on an ack that counts. by is nil if that came earlier.
+func (g *group) complete(by *worker, id eventset.ID) {
+	if j := g.jobs[id]; j == nil {
+		g.noteFinished(id)
+	} else {
+		if j.holder != nil && j.holder != by {
 			j.holder.tell(&wire.News{Lost: []eventset.ID{id}})
 		}
 		g.finish(j)
-	default:
-		g.noteFinished(id)
 	}
-	if dead != nil {
+	if dead := g.dead.byID[id]; dead != nil {
 		g.dropDead(dead)
 	}
 }

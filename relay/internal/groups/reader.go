@@ -130,6 +130,7 @@ func (g reader) Deliver(at wire.Position, publisher *identity.Credential, packet
 
 // take makes a job of an event, unless it is finished, or is a second copy.
 func (g *group) take(id eventset.ID, at wire.Position, from *readPacket, leaf int) {
+	g.checkUnread(id, from, leaf)
 	j, passed := g.jobs[id], g.cursor.passed(at)
 	if !passed {
 		g.everRead++

@@ -22,6 +22,7 @@ type worker struct {
 	group      *group
 	credential *identity.Credential
 	scope      identity.Scope
+	mayHaveAll bool // it is the owner, or its grant has no filter
 	lease      time.Duration
 	send       func(*message)
 
@@ -92,7 +93,9 @@ func (g *group) admit(c *identity.Credential, q *request) (*worker, *wire.Refusa
 		return nil, wire.Refuse(wire.Invalid, "the group %q takes suspect events as --spam %s does; join it with that, or choose another name", g.entry.Name, spamWords[d.Spam])
 	}
 	w := &worker{group: g, credential: c, scope: scope, held: map[*job]bool{}, lease: cmp.Or(time.Duration(q.Join.LeaseMS)*time.Millisecond, wire.DefaultLease)}
-	if ownerKey(c) == g.entry.OwnerKey {
+	isOwner := ownerKey(c) == g.entry.OwnerKey
+	w.mayHaveAll = isOwner || len(scope.Unions()) == 0
+	if isOwner {
 		return w, g.amend(d, before, c, q.Join)
 	}
 	if q.Join.Members != nil || q.Join.Attempts != 0 && q.Join.Attempts != d.Attempts {
@@ -201,8 +204,9 @@ func (g *group) remove(w *worker, died bool) {
 	g.wanting = slices.DeleteFunc(g.wanting, func(other *worker) bool { return other == w })
 	for j := range w.held {
 		if died {
+			before := j.failures
 			g.fail(j, "its worker died, or lost its connection", 0)
-			j.abandoned = true
+			j.abandoned = j.failures > before
 		} else {
 			g.requeue(j)
 		}
