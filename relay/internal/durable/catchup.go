@@ -66,7 +66,7 @@ func (r *reader) readPage(ctx context.Context, log scanner) error {
 		}
 		defer func() { <-r.fetches }()
 		remote.origin.inTurn(ctx, r.subscriber.ID(), func() { log.fetch(ctx, r.after(), slices.Values([]*reader{r})) })
-		if r.unjudged.Load() {
+		if r.unjudged.Load() && !r.samples {
 			r.unjudged.Store(r.service.setup.Gate.Judge(r.claim))
 		}
 	}

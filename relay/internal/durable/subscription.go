@@ -50,6 +50,8 @@ type Request struct {
 	Until      int64        // the last stamp to read, or 0
 	Current    wire.Current // asks for the current values first, if the claim is for those
 	Sink       Sink
+	// Sample has other relays' logs sampled for the gate, although this claim does not wait to be judged.
+	Sample bool
 	// Survey, if set, is shown the events within the grant that are stamped up to SurveyUntil.
 	Survey      *hint.Survey
 	SurveyUntil int64
@@ -69,6 +71,7 @@ type subscription struct {
 	turn         chan struct{}
 	coverFilters func() []string
 	unjudged     atomic.Bool // the gate has had too little traffic to go by
+	samples      bool        // it stays unjudged, for the sake of another claim
 
 	ctx      context.Context
 	fail     context.CancelCauseFunc
@@ -94,7 +97,8 @@ func (s *Service) Follow(ctx context.Context, r Request) error {
 	if c.Options.Current {
 		sub.logType = policies.ValuesLog(c.Type)
 	}
-	sub.unjudged.Store(s.setup.Gate.Judge(c))
+	sub.samples = r.Sample
+	sub.unjudged.Store(r.Sample || s.setup.Gate.Judge(c))
 	sub.ctx, sub.fail = context.WithCancelCause(ctx)
 	turn, releaseTurn := s.queue(queueKey{holder: r.Subscriber.ID()}, 1)
 	defer releaseTurn()

@@ -106,7 +106,9 @@ func (m *Member) serveRound(ctx context.Context, doubt bool) (joined bool, _ *wi
 	if l == nil {
 		return false, errHomeAway(e)
 	}
+	stopSampling := func() {}
 	defer func() {
+		stopSampling()
 		m.round.Store(nil)
 		l.close(errors.Is(context.Cause(ctx), ErrDied))
 	}()
@@ -119,8 +121,13 @@ func (m *Member) serveRound(ctx context.Context, doubt bool) (joined bool, _ *wi
 			return joined, errReworded
 		case next.Reply != nil && next.Reply.Refusal != nil:
 			return joined, next.Reply.Refusal
-		case next.Reply != nil:
+		case next.Reply != nil && !joined:
 			joined = true
+			stopSampling = m.sample(ctx, *cmp.Or(next.Reply.From, new(wire.Cursor)))
+			if m.claim.Cut() {
+				<-ctx.Done() // its connection ends the subscription, and says why
+				return joined, errMoved
+			}
 			m.beginRound(l)
 		case next.Job != nil:
 			if !m.passOn(ctx, next.Job) {

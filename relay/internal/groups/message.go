@@ -90,6 +90,8 @@ type reply struct {
 	// Filter is the group's, when it refuses a join with the digest of another.
 	Filter string `json:"filter,omitempty"`
 	Count  int    `json:"count,omitzero"`
+	// From answers a join, and is before all of the group's jobs.
+	From *wire.Cursor `json:"from,omitzero"`
 }
 
 type leave struct {

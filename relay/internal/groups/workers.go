@@ -172,7 +172,7 @@ func (g *group) enter(w *worker) *wire.Refusal {
 		return wire.Refuse(wire.TooLarge, "a group may have %d workers at once; let each hold more jobs", maxWorkers)
 	}
 	g.workers[w] = true
-	w.send(&message{Reply: new(reply)})
+	w.send(&message{Reply: &reply{From: g.unfinished()}})
 	for _, gap := range g.gaps {
 		g.toldGap = gap.Number
 		w.tell(&wire.News{Gap: &gap})
