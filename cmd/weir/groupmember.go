@@ -142,6 +142,10 @@ func (m *groupMember) fail(ctx context.Context, j *client.Job, failure error) (s
 		time.AfterFunc(wire.RetryWait(j.Attempt), func() { m.waiting.Add(-1) })
 		return false, nil
 	}
+	if info, err := m.client.DescribeGroup(ctx, m.group.name); err == nil && info.NoRoom > 0 {
+		noteFailure(eventJob(j.Message), j.Attempt, failure, "it goes back to the group, which has no room to set it aside; see --dead, and make room with --retry or --discard")
+		return false, nil
+	}
 	noteFailure(eventJob(j.Message), j.Attempt, failure, setAsideNote)
 	return true, nil
 }

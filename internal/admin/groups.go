@@ -41,6 +41,8 @@ type Group struct {
 	Waiting  int `json:"waiting"`
 	InFlight int `json:"in_flight"`
 	SetAside int `json:"set_aside"`
+	// NoRoom is how many jobs have had their attempts, but are still tried, for want of room to set them aside.
+	NoRoom int `json:"no_room,omitzero"`
 	// Counting says that more may be waiting than have been counted.
 	Counting bool `json:"counting,omitzero"`
 }

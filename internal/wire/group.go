@@ -39,8 +39,11 @@ const (
 
 // RetryWait returns how long a job waits after one of its attempts has failed. The first is 1.
 func RetryWait(attempt int) time.Duration {
-	return min(125*time.Millisecond<<min(max(attempt, 1), 16), 30*time.Second)
+	return min(125*time.Millisecond<<min(max(attempt, 1), 16), MaxRetryWait)
 }
+
+// MaxRetryWait is the longest [RetryWait].
+const MaxRetryWait = 30 * time.Second
 
 // A Join makes a stored subscription a member of a group. It takes the place of the first [Fetch].
 type Join struct {

@@ -44,6 +44,12 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 		}
 	}
 	s.Warnings = slices.Concat(s.Warnings, rt.Issuance.Warnings(), rt.Retention.Warnings())
+	for _, g := range s.Groups {
+		if g.NoRoom > 0 {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the group %[1]s/%[2]s has no room to set failed jobs aside, so it keeps trying %[3]d of them; "+
+				"see those set aside with `weir sub %[4]s --group %[1]s/%[2]s --dead`, and make room with --retry or --discard, in this group or others at its relay", g.Owner, g.Name, g.NoRoom, g.Type))
+		}
+	}
 	for _, z := range rt.Zones.Health() {
 		if !z.Healthy {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the blacklist %s does not count: %s", z.Name, z.Cause))

@@ -60,6 +60,11 @@ func (g *group) describe(full bool) *admin.Group {
 			info.SetAside++
 		}
 	}
+	for j := range g.open {
+		if g.spent(j) {
+			info.NoRoom++
+		}
+	}
 	return info
 }
 

@@ -4,35 +4,30 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/proof"
-	"github.com/weir-relay/weir/internal/wire"
 )
 
-const (
-	// These bound the events that a group has set aside. Past that the oldest go, with a gap.
-	maxDead, maxDeadBytes = 10_000, 32 << 20
-	// deadPage is about how many bytes of them one call lists.
-	deadPage = 1 << 20
-)
-
-var errDeadDropped = wire.Refuse(wire.TooLarge, "the oldest events that the group had set aside were dropped, since it keeps %d of them, or %d MiB; retry or discard them sooner", maxDead, maxDeadBytes>>20)
+// deadPage is about how many bytes of set-aside events one call lists.
+const deadPage = 1 << 20
 
 // deadJobs are those that a group has set aside. One that is retried is also a job again, and keeps
 // its record until that is finished.
 type deadJobs struct {
 	all     []*deadJob // by number
 	byID    map[eventset.ID]*deadJob
-	bytes   int
+	bytes   atomic.Int64 // other groups read it
+	warned  time.Time    // that there is no room
 	last    uint64
 	retried [][2]uint64 // immutable
 }
 
-func (d *deadJob) size() int { return len(d.Packet) + len(d.Chain) }
+func (d *deadJob) size() int { return len(d.Packet) + len(d.Chain) + len(d.Why) }
 
 func (g *group) deadName(d *deadJob) string {
 	return g.entry.Token + "." + strconv.FormatUint(d.Number, 10)
@@ -69,14 +64,14 @@ func (g *group) addDead(d *deadJob) {
 		g.dropDead(old)
 	}
 	g.dead.all, g.dead.byID[d.ID], g.dead.last = append(g.dead.all, d), d, d.Number
-	g.dead.bytes += d.size()
+	g.dead.bytes.Add(int64(d.size()))
 }
 
 // forgetDead leaves its record to the caller.
 func (g *group) forgetDead(d *deadJob) {
 	g.dead.all = slices.DeleteFunc(g.dead.all, func(other *deadJob) bool { return other == d })
 	delete(g.dead.byID, d.ID)
-	g.dead.bytes -= d.size()
+	g.dead.bytes.Add(-int64(d.size()))
 	if len(g.dead.all) == 0 {
 		g.dead.retried = nil
 	}
@@ -93,15 +88,6 @@ func (g *group) setAside(j *job, why string) {
 	d := &deadJob{g.dead.last + 1, j.id, j.publisher.String(), j.packet, j.mark, j.failures, why, time.Now().UTC()}
 	g.addDead(d)
 	g.added = append(g.added, d)
-	for len(g.dead.all) > maxDead || g.dead.bytes > maxDeadBytes {
-		oldest := g.dead.all[slices.IndexFunc(g.dead.all, g.isAside)] // d is, at least
-		g.dropDead(oldest)
-		g.addGap(errDeadDropped, 1)
-		g.server.setup.Log.Warn("dropped an event that a group had set aside, for want of room", "group", g.entry.Owner+"/"+g.entry.Name, "job", oldest.ID.Short())
-		if oldest == d {
-			return
-		}
-	}
 }
 
 // isAside is false while it is being retried.
@@ -155,7 +141,10 @@ func (g *group) choose(ids []string, may func(*deadJob) bool) (chosen []*deadJob
 }
 
 func (g *group) retry(caller *identity.Credential, ids []string) *reply {
-	a := new(reply)
+	a := &reply{Refusal: g.flush()} // or retries could queue records faster than they are written
+	if a.Refusal != nil {
+		return a
+	}
 	g.locked(func() {
 		for _, d := range g.choose(ids, g.visibleTo(caller)) {
 			if g.revive(d) {

@@ -2,6 +2,7 @@ package groups
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -31,6 +32,7 @@ type job struct {
 	failures  int
 	why       string
 	abandoned bool // the last failure was its worker's going, which may yet come back
+	extra     bool // it has been given one more attempt, for want of room to set it aside
 	holder    *worker
 	heldBytes int
 	due       time.Time
@@ -79,7 +81,7 @@ func (g *group) dispatch() {
 		g.hold(j, w)
 		j.abandoned = false
 		w.sent++
-		w.send(&message{Job: &handout{wire.Job{Mark: j.mark, Attempt: j.failures + 1, Packet: j.packet}, j.publisher.String(), j.publisher}})
+		w.send(&message{Job: &handout{wire.Job{Mark: j.mark, Attempt: min(j.failures+1, math.MaxUint16), Packet: j.packet}, j.publisher.String(), j.publisher}})
 		w.wanting = w.sent < w.want
 		if w.wanting {
 			g.wanting = append(g.wanting, w)
@@ -119,7 +121,7 @@ func (g *group) nextFor(w *worker) *job {
 
 // openFresh moves the cursor past the first fresh job, and reports false if it cannot.
 func (g *group) openFresh() bool {
-	if len(g.fresh) == 0 || len(g.open) >= maxOpen || g.openBytes >= maxOpenBytes {
+	if len(g.fresh) == 0 || len(g.open) >= maxOpen || g.openBytes >= maxOpenBytes || g.writesLag() {
 		return false
 	}
 	j := g.fresh[0]

@@ -48,8 +48,10 @@ func (g *group) unqueue(j *job) {
 func (g *group) requeue(j *job) {
 	g.unqueue(j)
 	switch {
-	case j.content != nil && j.failures >= g.definition.Attempts:
+	case g.spent(j) && g.hasRoomAside(j):
 		g.setAside(j, j.why)
+	case g.spent(j) && !j.extra:
+		g.keepOpen(j)
 	case j.content != nil:
 		j.isReady, g.ready = true, append(g.ready, j)
 	case j.at == wire.Position{}:
@@ -63,7 +65,7 @@ func (g *group) fail(j *job, why string, wait time.Duration) {
 		return
 	}
 	j.failures++
-	j.why = why
+	j.why, j.extra = why, false
 	g.change()
 	if wait == 0 || j.failures >= g.definition.Attempts {
 		g.requeue(j)

@@ -35,6 +35,7 @@ type unsaved struct {
 	saving  bool
 	added   []*deadJob
 	dropped []*deadJob
+	writing int // how many more of those the write under way has
 	// These wait for the write.
 	unconfirmed map[*worker]bool
 	flushes     []chan struct{}
@@ -161,7 +162,8 @@ func (g *group) save() bool {
 	saved := w.state == nil || g.server.write(func() error { return g.store(w) }) == nil
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.saving = false
+	lagged := g.writesLag()
+	g.saving, g.writing = false, 0
 	if w.state != nil {
 		g.busy, g.writeTime = len(g.unconfirmed), time.Since(began)
 	}
@@ -183,6 +185,9 @@ func (g *group) save() bool {
 	for _, flushed := range w.flushes {
 		close(flushed)
 	}
+	if lagged {
+		g.dispatch()
+	}
 	return true
 }
 
@@ -194,7 +199,7 @@ func (g *group) beginWrite() *write {
 		w.serials[worker] = worker.serial
 	}
 	clear(g.unconfirmed)
-	g.added, g.dropped, g.flushes = nil, nil, nil
+	g.added, g.dropped, g.flushes, g.writing = nil, nil, nil, len(w.added)+len(w.dropped)
 	if !g.dirty {
 		return w
 	}

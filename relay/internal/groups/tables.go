@@ -1,7 +1,6 @@
 package groups
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"time"
@@ -95,10 +94,8 @@ func (t *tables) load(db *records.DB, newServer func(run string)) error {
 	return db.Load(readers...)
 }
 
-// ownerKey outlasts renewals and new keys. It has the sponsor, since a delegate can write any first id.
-func ownerKey(c *identity.Credential) string {
-	return digest(c.Sponsor() + "\x00" + cmp.Or(c.Claims().FirstID, c.ID()).String())
-}
+// ownerKey outlasts renewals and new keys.
+func ownerKey(c *identity.Credential) string { return digest(c.Holder().String()) }
 
 func groupKey(ownerKey, name string) string { return digest(ownerKey + "\x00" + name) }
 

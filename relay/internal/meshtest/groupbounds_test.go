@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/rawclient"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -87,5 +88,36 @@ func TestAGroupIsNoWayRoundTheBlackHoleCheck(t *testing.T) {
 		fair, err := w.storing("new", "", "relay").tryJoin(w.party("fair", tb.Subscribe("quake")), "n < 3", client.GroupOptions{Name: "g", Since: time.Hour})
 		tb.Check(t, err)
 		fair.drain(span(0, 3))
+	})
+}
+
+func TestAGroupWithNoRoomToSetJobsAsideLosesNone(t *testing.T) {
+	tb.Long(t)
+	simulateAlone(t, func(t *testing.T, w *world) {
+		const jobs = 134 // 132 fit
+		hub := w.retainingHub()
+		k := hub.join(w.workerID("ada"), client.GroupOptions{Name: "g", Attempts: 1})
+		p, padding := hub.publisher(), strings.Repeat("x", 251_000)
+		for n := range jobs {
+			p.post("quake", tb.Event(`{"n":%d,"padding":%q}`, n, padding))
+			tb.Check(t, k.want(n, 1).Fail(tb.Context(t), "no"))
+		}
+		hub.wantBacklog("ada/g at relay: 2 0 132")
+		if warnings := strings.Join(ask(hub, admin.Status, admin.None{})[0].Warnings, "\n"); !strings.Contains(warnings, "--discard") {
+			t.Errorf("the warnings are %q", warnings)
+		}
+		if job := k.next(25 * time.Second); job != nil {
+			t.Fatalf("job %d came before its pause was over", numberOf(job))
+		}
+		again := k.next(10 * time.Second)
+		if again == nil || again.Attempt != 2 {
+			t.Fatalf("no second attempt came; the gaps were %q", k.gaps)
+		}
+		if n, err := k.client.DiscardJobs(tb.Context(t), "g"); n != 132 || err != nil {
+			t.Fatalf("discarded %d: %v", n, err)
+		}
+		tb.Check(t, again.Fail(tb.Context(t), "no"))
+		k.drain([]int{132 + 133 - numberOf(again)})
+		hub.wantBacklog("ada/g at relay: 0 0 1")
 	})
 }
