@@ -69,6 +69,7 @@ func (b *bench) work(workers []jobTaker, inFlight int) ([]float64, error) {
 }
 
 func (b *bench) workInGroup(s *server, inFlight int) ([]float64, error) {
+	began := time.Now() // an earlier case may have left events that were not stored
 	if _, err := b.store(s, func(sent int) bool { return sent < groupBacklog }); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (b *bench) workInGroup(s *server, inFlight int) ([]float64, error) {
 			return nil, err
 		}
 		defer c.Close()
-		group, err := c.Join(b.ctx, eventType, load.Filter, client.GroupOptions{Name: "w", Since: time.Hour, InFlight: inFlight})
+		group, err := c.Join(b.ctx, eventType, load.Filter, client.GroupOptions{Name: "w", Start: began, InFlight: inFlight})
 		if err != nil {
 			return nil, err
 		}
