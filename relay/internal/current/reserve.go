@@ -39,6 +39,7 @@ type reservation struct {
 	signer  *signer
 	paid    usage
 	wanted  usage // what the item will take
+	deletes bool  // a deletion is among the events that it stands for
 	expires time.Time
 }
 
@@ -55,7 +56,7 @@ func newReservations() reservations {
 func (rs *reservations) remove(k reservationKey) (r reservation, found bool) {
 	r, found = rs.byKey[k]
 	delete(rs.byKey, k)
-	if found && r.wanted.values == 0 {
+	if found && r.deletes {
 		rs.deleting[k.slot]--
 		if rs.deleting[k.slot] == 0 {
 			delete(rs.deleting, k.slot)
@@ -177,8 +178,9 @@ func (t *Table) reserve(k reservationKey, s *signer, wanted usage) *wire.Refusal
 		t.cancel(k)
 	}
 	k.key, more = strings.Clone(k.key), more.plus(was.paid)
-	t.pending.byKey[k] = reservation{s, more, wanted, time.Now().Add(reservationLife)}
-	if wanted.values == 0 {
+	deletes := wanted.deleted > 0 || was.deletes
+	t.pending.byKey[k] = reservation{s, more, wanted, deletes, time.Now().Add(reservationLife)}
+	if deletes {
 		t.pending.deleting[k.slot]++
 	}
 	t.pay(s, more)
@@ -191,9 +193,11 @@ func (t *Table) cancel(k reservationKey) {
 	}
 }
 
-// settle ends the reservation for an item that has come.
+// settle ends the reservation for an item that has come, unless a later event of the key has taken that over.
 func (t *Table) settle(it item, owed *usage) {
-	if r, found := t.pending.remove(reservationKey{it.packet.index, it.key, it.packet.signer.slot}); found {
+	k := reservationKey{it.packet.index, it.key, it.packet.signer.slot}
+	if r, found := t.pending.byKey[k]; found && it.packet.deletes == (r.wanted.deleted > 0) {
+		t.pending.remove(k)
 		t.refund(r.signer, r.paid.times(-1), it.packet.signer, owed)
 	}
 }
