@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/eventfile"
 	"github.com/weir-relay/weir/client/pattern"
-	"github.com/weir-relay/weir/cmd/weir/eventfile"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/hint"

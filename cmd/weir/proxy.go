@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-relay/weir/cmd/weir/proxy"
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/textfile"
 )
 

@@ -8,7 +8,7 @@ import (
 	"io"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/cmd/weir/eventfile"
+	"github.com/weir-relay/weir/client/eventfile"
 	"github.com/weir-relay/weir/event"
 )
 

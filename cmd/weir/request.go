@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/cmd/weir/eventfile"
+	"github.com/weir-relay/weir/client/eventfile"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/schema"
 )

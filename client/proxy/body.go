@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/weir-relay/weir/cmd/weir/eventfile"
+	"github.com/weir-relay/weir/client/eventfile"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/schema"
 )

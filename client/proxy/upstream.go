@@ -12,7 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/client"
-	"github.com/weir-relay/weir/cmd/weir/eventfile"
+	"github.com/weir-relay/weir/client/eventfile"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
