@@ -26,8 +26,8 @@ const (
 // A Delivery is a packet for one subscription.
 type Delivery struct {
 	Subject   pla.StreamID
-	Publisher *identity.Credential
-	Packet    []byte // within Buffer
+	Publisher *identity.Credential // nil if the protocol sends no credentials
+	Packet    []byte               // within Buffer
 	Buffer    *Buffer
 	Events    int
 	Mark      wire.Mark
@@ -190,9 +190,7 @@ func (o *Outbox) Queue(frame []byte, publisher *identity.Credential) {
 	if o.finishing {
 		return
 	}
-	if publisher != nil {
-		o.introduce(publisher)
-	}
+	o.introduce(publisher)
 	o.push(item{bytes: frame})
 }
 
@@ -225,7 +223,7 @@ func (o *Outbox) HasRoom() bool {
 }
 
 func (o *Outbox) introduce(cred *identity.Credential) {
-	if _, ok := o.introduced[cred.Hash()]; ok {
+	if cred == nil || o.introduced[cred.Hash()] != nil {
 		return
 	}
 	if o.introduced == nil || len(o.introduced) >= maxIntroduced {

@@ -3,15 +3,11 @@ package session
 import (
 	"crypto/tls"
 	"errors"
-	"io"
-	"os"
-	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/conn"
 )
-
-var errDisplaced = errors.New("the handshake lost its place")
 
 // reportFailure shows the operator why a connection never got as far as its hello. That is
 // no judgement of the peer, so admission does not hear of it.
@@ -28,15 +24,11 @@ func (s *session) reportFailure(err error) {
 
 // explainFailure returns nil for what is no failure.
 func (s *session) explainFailure(err error) *wire.Refusal {
-	limits := &s.relay.Gate.Policy().Connections
+	slow, left := conn.SlowHandshake(err, &s.relay.Gate.Policy().Connections), conn.Left(err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	_, broken := errors.AsType[*os.SyscallError](err)
-	left := broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)
 	switch {
-	case errors.Is(err, errDisplaced):
-		return wire.Refuse(wire.Handshake, "a slow handshake lost its place, as %d were under way; raise connections.handshakes if they are honest", limits.Handshakes)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return wire.Refuse(wire.Handshake, "the handshake timed out after %v; raise connections.handshake_timeout if the peer's network is that slow", time.Duration(limits.HandshakeTimeout))
+	case slow != nil:
+		return slow
 	case notTLS:
 		return wire.Refuse(wire.Handshake, "the peer does not speak TLS; this port is for weir's own protocol, and HTTP is at the relay's --http")
 	case left && s.TLS.ConnectionState().Version == 0: // it said nothing, like a load balancer's health check

@@ -2,62 +2,19 @@ package session
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 )
-
-// slowHandshake is the age at which a handshake must give its place to a newcomer, so
-// that silent connections cannot hold every place until they time out.
-const slowHandshake = time.Second
-
-// handshakes caps the connections that have not yet shown a credential.
-type handshakes struct {
-	mu      sync.Mutex
-	pending list.List // of *handshake, oldest first
-}
-
-type handshake struct {
-	session *session
-	began   time.Time
-}
-
-func (h *handshakes) begin(s *session, now time.Time, most int) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.pending.Len() >= most {
-		oldest := h.pending.Front().Value.(*handshake)
-		if now.Sub(oldest.began) < slowHandshake {
-			return false
-		}
-		h.pending.Remove(oldest.session.place)
-		oldest.session.place = nil
-		oldest.session.Raw().Close()
-	}
-	s.place = h.pending.PushBack(&handshake{s, now})
-	return true
-}
-
-// finish reports whether s still had its place.
-func (h *handshakes) finish(s *session) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if s.place == nil {
-		return false
-	}
-	h.pending.Remove(s.place)
-	return true
-}
 
 // errEnrolled ends a connection that came only for a credential.
 var errEnrolled = wire.Defer(wire.Unavailable, 0, "enrolled; connect again with the credential")
@@ -67,9 +24,7 @@ var errEnrolled = wire.Defer(wire.Unavailable, 0, "enrolled; connect again with 
 func (s *session) greet(ctx context.Context) error {
 	trust := s.relay.Authority.Refresh(time.Now())
 	key, hello, err := s.exchangeHellos(trust)
-	if !s.relay.handshakes.finish(s) {
-		err = errDisplaced
-	}
+	err = cmp.Or(s.relay.handshakes.Finish(s.handshake), err)
 	if err != nil {
 		s.reportFailure(err)
 		return err
@@ -208,14 +163,5 @@ func (s *session) CheckListing(ctx context.Context) {
 }
 
 func (s *session) checkListing(ctx context.Context, live bool) *wire.Refusal {
-	subject := s.peer.Subject()
-	verdict := s.relay.Lists.Check(ctx, subject)
-	now := time.Now()
-	s.tap.Listing(now, verdict)
-	r := s.peer.CheckListing(now, verdict, live)
-	if r != nil && len(verdict.Zones) > 0 {
-		// The client's refusal leaves out the zones' names, which can hold secrets.
-		s.relay.Monitor.Log.Info("blacklist verdict", "address", s.peer.Addr(), "id", subject.ID, "status", verdict.Status, "zones", verdict.Zones)
-	}
-	return r
+	return conn.CheckListing(ctx, s.relay.Lists, s.peer, s.tap, s.relay.Monitor.Log, live)
 }

@@ -4,8 +4,6 @@ package session
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"sync"
@@ -55,7 +53,7 @@ type Setup struct {
 // A listener owns the sessions of one socket.
 type listener struct {
 	Setup
-	handshakes handshakes
+	handshakes conn.Handshakes
 	bypass     bypass
 	reading    sync.WaitGroup // sessions that may still admit events
 	running    sync.WaitGroup
@@ -66,10 +64,14 @@ type listener struct {
 // and waits for them.
 func Serve(ctx context.Context, ln net.Listener, setup Setup) error {
 	l := &listener{Setup: setup, queued: make(chan struct{})}
-	stop := context.AfterFunc(ctx, func() { ln.Close() })
-	defer stop()
-	err := l.accept(ctx, ln)
-	ln.Close()
+	startAdmin := func(record []byte, raw net.Conn) bool {
+		return admin.HasBypass(record, time.Now(), l.Authority.IsAdmin) && l.start(ctx, raw, l.Gate.ConnectAdmin)
+	}
+	err := conn.Accept(ctx, ln, l.Monitor.Log, func(raw net.Conn) {
+		if !l.start(ctx, raw, l.Gate.Connect) {
+			l.bypass.offer(raw, startAdmin)
+		}
+	})
 	l.bypass.close()
 	l.Clients.End(conn.ErrShutdown)
 	l.reading.Wait()
@@ -77,28 +79,6 @@ func Serve(ctx context.Context, ln net.Listener, setup Setup) error {
 	close(l.queued)
 	l.running.Wait()
 	return err
-}
-
-func (l *listener) accept(ctx context.Context, ln net.Listener) error {
-	startAdmin := func(record []byte, raw net.Conn) bool {
-		return admin.HasBypass(record, time.Now(), l.Authority.IsAdmin) && l.start(ctx, raw, l.Gate.ConnectAdmin)
-	}
-	for {
-		raw, err := ln.Accept()
-		switch {
-		case err == nil:
-			if !l.start(ctx, raw, l.Gate.Connect) {
-				l.bypass.offer(raw, startAdmin)
-			}
-		case ctx.Err() != nil:
-			return nil //nolint:nilerr // the end of ctx closed the listener
-		case errors.Is(err, net.ErrClosed):
-			return fmt.Errorf("the relay's listener was closed: %w", err)
-		default:
-			l.Monitor.Log.Error("cannot accept a connection; if files have run out, raise the limit (ulimit -n)", "error", err)
-			time.Sleep(50 * time.Millisecond)
-		}
-	}
 }
 
 type connector func(time.Time, netip.Addr, admission.Outlet) (*admission.Peer, *wire.Refusal)
@@ -111,8 +91,8 @@ func (l *listener) start(ctx context.Context, raw net.Conn, connect connector) b
 	if s.peer, refusal = connect(now, conn.AddrOf(raw), s); refusal != nil {
 		return false
 	}
-	if most := l.Gate.Policy().Connections.Handshakes; !l.handshakes.begin(s, now, most) {
-		s.peer.Report(wire.Defer(wire.Unavailable, 0, "%d handshakes are under way; raise connections.handshakes if they are honest", most))
+	if s.handshake, refusal = l.handshakes.Begin(raw, now, l.Gate.Policy().Connections.Handshakes); refusal != nil {
+		s.peer.Report(refusal)
 		s.peer.Close(now)
 		return false
 	}

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"sync"
@@ -24,7 +23,7 @@ type session struct {
 	peer  *admission.Peer
 	tap   *recording.Tap
 
-	place      *list.Element // among the handshakes
+	handshake  *conn.Handshake
 	welcomed   atomic.Bool
 	readsMarks bool // as its hello has said
 
