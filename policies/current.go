@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// valuesPrefix is in no type's name, so a log of values is related only to other such logs.
-	valuesPrefix = "="
 	keySeparator = "\n"
 	maxKeyPaths  = 4
 	// maxKeyText bounds a key's paths together, since every relay repeats them in its notices.
@@ -36,22 +34,6 @@ func (c Current) check(k key) *fault {
 		between(k.child("stranger_keys"), c.StrangerKeys, 1, maxCount),
 		between(k.child("stranger_sponsor_keys"), c.StrangerSponsorKeys, 1, maxCount),
 	)
-}
-
-// ValuesLog returns the name of the log of a type's current values, and of its rule. Users never see it.
-func ValuesLog(eventType string) string { return valuesPrefix + eventType }
-
-// CutValuesLog returns the type that a log or a rule is about, and whether it is one of current values.
-func CutValuesLog(name string) (eventType string, isValues bool) {
-	return strings.CutPrefix(name, valuesPrefix)
-}
-
-// DescribeLog returns the name of a log as users may see it.
-func DescribeLog(name string) string {
-	if eventType, isValues := CutValuesLog(name); isValues {
-		return eventType + " (current values)"
-	}
-	return name
 }
 
 // KeyPaths returns the attributes of the key, sorted, or nil if the rule is not one of current values.

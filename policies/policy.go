@@ -30,6 +30,7 @@ type Policy struct {
 	Catalog     Catalog        `toml:"catalog"`
 	Retention   LocalRetention `toml:"retention"`
 	Current     Current        `toml:"current"`
+	MQTT        MQTT           `toml:"mqtt"`
 
 	types    []typeTable          // as the file states them
 	resolved map[string]*resolved // by name, with what each inherits

@@ -63,6 +63,7 @@ func (p *Policy) check() *fault {
 		p.Catalog.check("catalog"),
 		p.Retention.check("retention"),
 		p.Current.check("current"),
+		p.MQTT.check("mqtt"),
 		p.checkTypes("type"),
 	)
 }

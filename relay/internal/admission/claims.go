@@ -35,7 +35,9 @@ type Options struct {
 	Stored bool
 	// Current says, with Stored, that those are the logs of current values.
 	Current bool
-	Spam    wire.Spam
+	// MQTT says, with Stored, that it also reads the QoS logs. No client can ask for that.
+	MQTT bool
+	Spam wire.Spam
 }
 
 // A Claim is a subscription or an advertisement. It holds until it expires, is
