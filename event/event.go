@@ -22,7 +22,7 @@ import (
 // MaxSize is the most bytes that an encoded event may take, payload included.
 const MaxSize = 256 << 10
 
-const maxDepth = 32
+const maxDepth = layout.MaxDepth
 
 // ErrTooLarge is wrapped by errors about an event's size, attribute count or depth.
 var ErrTooLarge = errors.New("event too large")

@@ -30,6 +30,16 @@ func ParseJSON(text []byte) (Event, error) {
 	return e, nil
 }
 
+// AppendParsed appends the binary form of the JSON object that starts text, and returns how
+// much of text that object takes.
+//
+// It is part of weir's implementation, and may change in any release.
+func AppendParsed(dst, text []byte) (_ []byte, n int, _ error) {
+	p := parser{in: layout.AsString(text)}
+	e, err := p.event(dst)
+	return append(dst, e.enc...), p.at, err
+}
+
 // A parser turns JSON into the binary form in one pass. Escapes and arrays,
 // which attributes seldom hold, are left to a general JSON library.
 type parser struct {

@@ -13,7 +13,11 @@ import (
 // whatever its form. A name can hold dots and brackets too, so a path may fit several
 // members. Then the one with the shortest name counts: a[0] is the first element of
 // an array a, and only without such an array is it a member named "a[0]".
+// $topic[1] is always a level of the string $topic.
 func (e Event) Field(path string) (Field, bool) {
+	if n, ok := layout.TopicLevel(path); ok {
+		return e.topicLevel(path, n)
+	}
 	c := choice{path: path}
 	_, members := e.split()
 	for i := 0; i < len(members); {
@@ -23,6 +27,15 @@ func (e Event) Field(path string) (Field, bool) {
 	}
 	c.field.Name = path
 	return c.field, c.found
+}
+
+func (e Event) topicLevel(path string, n int) (Field, bool) {
+	topic := e.Get(layout.Topic)
+	level, found := layout.Level(topic.text, n)
+	if !found || topic.kind != KindString {
+		return Field{Name: path}, false
+	}
+	return Field{Name: path, text: level, tag: layout.Tag(layout.String)}, true
 }
 
 // A choice finds what a path means among the members of one object.

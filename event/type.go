@@ -17,18 +17,30 @@ const (
 // CheckType reports whether name can be an event's type: up to 16 labels of
 // ASCII letters, digits, "_" and "-", joined by dots, in at most 255 bytes.
 func CheckType(name string) error {
-	if len(name) > maxTypeLength || strings.Count(name, ".") >= maxTypeLabels {
+	switch {
+	case IsType(name):
+		return nil
+	case len(name) > maxTypeLength || strings.Count(name, ".") >= maxTypeLabels:
 		return fmt.Errorf("the type %.40q is too long; use at most 16 labels and 255 characters", name)
+	case name != AnyType && strings.Contains("."+name+".", ".*."):
+		return fmt.Errorf("the type %q has a wildcard; leave it out, since a type such as alert includes alert.fire", name)
+	default:
+		return fmt.Errorf("%q is not an event type; use letters, digits, _ and - between dots, as in alert.fire", name)
 	}
-	for label := range strings.SplitSeq(name, ".") {
-		if label == "*" && name != AnyType {
-			return fmt.Errorf("the type %q has a wildcard; leave it out, since a type such as alert includes alert.fire", name)
+}
+
+// IsType reports whether [CheckType] accepts name. It does not allocate.
+func IsType(name string) bool {
+	labels, last := 1, '.'
+	for _, r := range name {
+		if r == '.' && last != '.' {
+			labels++
+		} else if notInLabel(r) {
+			return false
 		}
-		if label == "" || strings.ContainsFunc(label, notInLabel) {
-			return fmt.Errorf("%q is not an event type; use letters, digits, _ and - between dots, as in alert.fire", name)
-		}
+		last = r
 	}
-	return nil
+	return last != '.' && labels <= maxTypeLabels && len(name) <= maxTypeLength
 }
 
 func notInLabel(r rune) bool {

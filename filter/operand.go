@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/filter/region"
 )
 
@@ -60,7 +61,7 @@ func (p *parser) attribute(t token) region.Attribute {
 		return region.Attribute{Source: region.PublisherName}
 	case t.raw == "$issuer":
 		return region.Attribute{Source: region.IssuerName}
-	case t.raw[0] == '$':
+	case t.raw[0] == '$' && !layout.IsMQTT(t.value):
 		p.fail(t.at, fmt.Sprintf("%s is not known", t),
 			"write $publisher or $issuer, or put an attribute's name in double quotes")
 	case p.tok.is("("):

@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weir-relay/weir/event/layout"
 )
 
 const (
@@ -96,7 +98,7 @@ func checkKeyPaths(k key, paths []string) *fault {
 			return cmp.Or(
 				require(k, path != "" && utf8.ValidString(path) && !strings.ContainsFunc(path, unicode.IsControl),
 					`this is not an attribute; write a path such as "station" or "geo.cell"`),
-				require(k, !strings.HasPrefix(path, "$"), "a key is made of the event's own attributes; name one, and tie it to the signer with a grant such as \"station = $publisher\""),
+				require(k, !strings.HasPrefix(path, "$") || layout.IsTopic(path), "a key is made of the event's own attributes or its $topic; name one, and tie it to the signer with a grant such as \"station = $publisher\""),
 				require(k, seen.add(path), fmt.Sprintf("%q is in the key twice; remove one", path)),
 			)
 		}),

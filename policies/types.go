@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/topic"
 )
 
 // Rules are the settings in force for one event type.
@@ -23,7 +24,8 @@ type Rules struct {
 	Rate       Limit  // the type's extra budget for each identity; zero if none
 	RateType   string // the [[type]] whose events share that budget
 	Retention  Retention
-	Values     Retention // the rule of its current values; zero if it has no key
+	Values     Retention       // the rule of its current values; zero if it has no key
+	Topic      *topic.Template // nil if no level of its topics is bound
 }
 
 // For returns the top-level settings overlaid by each [[type]] that includes
@@ -35,7 +37,7 @@ func (p *Policy) For(eventType string) Rules {
 	if t == nil {
 		return r
 	}
-	r.Schema, r.Rate, r.RateType, r.Values = t.schema, t.rate, t.rateType, t.values
+	r.Schema, r.Rate, r.RateType, r.Values, r.Topic = t.schema, t.rate, t.rateType, t.values, t.topic
 	for _, table := range t.lineage {
 		table.apply(&r)
 	}
@@ -61,6 +63,7 @@ type typeTable struct {
 	RetainSize *Size                `toml:"retain_size"`
 	Key        *[]string            `toml:"key"`
 	KeyTTL     *Duration            `toml:"key_ttl"`
+	Topic      *string              `toml:"topic"`
 	Attributes map[string]attribute `toml:"attributes,omitempty"`
 	Schema     gateOverride         `toml:"schema,omitzero"`
 	Floodwatch floodwatchOverride   `toml:"floodwatch,omitzero"`
@@ -169,6 +172,7 @@ type resolved struct {
 	rate     Limit
 	rateType string
 	values   Retention
+	topic    *topic.Template
 }
 
 // nearest returns the most specific [[type]] that includes name, or nil.
@@ -191,6 +195,9 @@ func (p *Policy) resolve() {
 		override(&t, p.nearest(table.Name))
 		t.lineage = append(slices.Clip(t.lineage), &table)
 		t.values = table.values(t.values)
+		if table.Topic != nil {
+			t.topic, _ = topic.ParseTemplate(*table.Topic) // it has been checked
+		}
 		// A type that changes only the mode keeps sharing its parent's budget.
 		if table.RateLimit.limitOverride != (limitOverride{}) {
 			t.rate, t.rateType = table.RateLimit.over(t.rate), table.Name

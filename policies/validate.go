@@ -291,6 +291,7 @@ func (t *typeTable) check(k key) *fault {
 		between(k.child("retain"), cmp.Or(age, maxAge), Duration(time.Second), maxAge),
 		between(k.child("retain_size"), size, minRetainSize, units.MaxSize),
 		t.checkKey(k),
+		t.checkTopic(k.child("topic")),
 		r.SchemaMode.check(k.child("schema")),
 		r.Floodwatch.check(k.child("floodwatch")),
 		r.Hold.check(k.child("floodwatch")),
