@@ -41,6 +41,17 @@ type Config struct {
 	// LookupIP, if set, is used in place of [net.Resolver.LookupNetIP] for the names that other
 	// organisations' relays give, whose addresses are checked before they are dialled.
 	LookupIP func(ctx context.Context, network, host string) ([]netip.Addr, error)
+
+	// MQTT, MQTTPlain and Web, if set, are plain TCP listeners: for MQTT over TLS, for MQTT without it, and for
+	// HTTPS with MQTT over WebSocket. Once [New] has succeeded, the relay closes them.
+	MQTT, MQTTPlain, Web net.Listener
+	// TLSCert and TLSKey are the files of the certificate for MQTT and Web; see [Relay.ReloadCertificate]. Without them
+	// the relay makes one under its own CA, for Public, those listeners' addresses, and the names and addresses in TLSHosts.
+	TLSCert, TLSKey string
+	TLSHosts        []string
+	// ProxyFrom has the addresses of load balancers, which must send the PROXY protocol on every port for clients.
+	ProxyFrom []netip.Prefix
+
 	// Policy is the default policy if nil.
 	Policy *policies.Policy
 	// Record, if set, is a folder in which to keep the latest traffic, for [Replay].

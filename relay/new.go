@@ -68,6 +68,9 @@ func newRelay(cfg Config, openStore storeOpener) (_ *Relay, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.ports, err = newPorts(cfg, h, r.monitor.Log); err != nil {
+		return nil, errors.Join(err, r.db.Close())
+	}
 	if err = r.build(cfg, h); err == nil {
 		err = store.RetryStart(cfg.Logger, func() error { return r.retainer.SetPolicy(time.Now(), cfg.Policy) })
 	}
@@ -118,7 +121,7 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
-		Listener: r.clusterListener, Logins: &r.logins, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Issuance: r.issuance, Retention: r.retention, Values: r.values, Durable: r.durable,
+		Listener: r.clusterListener, Logins: &r.logins, Ports: &r.ports, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Issuance: r.issuance, Retention: r.retention, Values: r.values, Durable: r.durable,
 		Groups: r.groups,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.

@@ -55,6 +55,7 @@ type Relay struct {
 	clients  conn.Clients
 	quota    outbox.Quota
 	logins   console.Logins
+	ports    ports
 
 	// These decide what is admitted.
 	authority *authority.Authority
@@ -126,6 +127,7 @@ func (r *Relay) Close() error {
 	}
 	defer r.logLines.Flush()
 	r.authority.Flush()
+	r.ports.close()
 	return errors.Join(r.closeDNS(), r.db.Close())
 }
 

@@ -30,6 +30,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 		dnsErr  error
 	)
 	defer func() { running.Wait(); err = errors.Join(err, dnsErr) }()
+	defer r.ports.close()
 	defer cancel()
 	r.ready.Store(true)
 	running.Go(func() { <-ctx.Done(); r.ready.Store(false) })
@@ -59,7 +60,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	running.Go(func() { r.review.Run(linking) })
 	running.Go(func() { r.clusterListener.Run(sharing, ln.Addr().String()) })
 	return r.recorder.During(func() error {
-		return session.Serve(ctx, ln, session.Setup{
+		return session.Serve(ctx, r.ports.native(ln), session.Setup{
 			Authority: r.authority, Issuance: r.issuance, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
 			Replies: r.replies, Groups: r.groups, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
 		})

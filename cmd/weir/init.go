@@ -83,6 +83,7 @@ func upCommand(g *globals) *cobra.Command {
 		Use:   "up",
 		Short: "Make a home if there is none, and run its relay",
 		Example: `  weir up
+  weir up --mqtt 127.0.0.1:8883
   weir up --home ./trial --listen 127.0.0.1:7470 --http off --dns off`,
 		PreRunE: relayOptions.prepare,
 		RunE: func(*cobra.Command, []string) error {
@@ -93,9 +94,13 @@ func upCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return runRelay(h, relayOptions, func() {
+			return runRelay(h, relayOptions, func(mosquitto string) {
 				note("\nTry these, each in another terminal:\n  %s\n  echo '{\"mag\": 5.1}' | %s\n",
 					invocation(g, "sub quake 'mag >= 4.5'"), invocation(g, "pub quake"))
+				if mosquitto != "" {
+					note("Or as a device, by MQTT:\n  PASSWORD=$(%s)\n  mosquitto_pub %s -u sensor -P \"$PASSWORD\" -t quake -m '{\"mag\": 5.1}'\n",
+						invocation(g, "device add sensor --publish quake"), mosquitto)
+				}
 			})
 		},
 	}

@@ -22,21 +22,23 @@ func relayCommand(g *globals) *cobra.Command {
 		Short: "Run a relay",
 		Long: `Run a relay. It prints a line that starts with "ready" on standard error once it
 serves. Flags can be kept under [serve] in the home's settings.toml. SIGHUP reloads the
-policy, and the peers that are kept there; SIGTERM lets subscribers catch up, then exits.`,
+policy, --tls-cert, and the peers in the settings; SIGTERM lets subscribers catch up, then exits.`,
 		Example: `  weir relay
   weir relay --listen :7460 --public relay.example:7460 --policy hardened
   weir relay --listen :7460 --join relay.example:7460
+  weir relay --mqtt :8883 --web :8443 --public relay.example:7460
   weir relay --peer relay.partner.example:7460
   weir relay --nats tls://n1.example:4222,tls://n2.example:4222 --nats-creds weir.creds`,
 		PreRunE: flags.prepare,
 	}, func(h *home.Home, _ []string) error {
-		return runRelay(h, flags, func() {})
+		return runRelay(h, flags, func(string) {})
 	})
 	flags.register(cmd)
 	return cmd
 }
 
-func runRelay(h *home.Home, flags relayFlags, ready func()) error {
+// runRelay calls ready with the options by which mosquitto_pub reaches the relay, if it can.
+func runRelay(h *home.Home, flags relayFlags, ready func(mosquitto string)) error {
 	log := flags.log
 	flags.complete(h)
 	policy, err := loadPolicy(flags.Policy)
@@ -51,10 +53,15 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 	if err != nil {
 		return err
 	}
-	r, leaveRoot, err := newRelay(relay.Config{
+	cfg := relay.Config{
 		Opened: h, NATS: nats, Public: flags.Public, Peers: flags.Peer, Join: flags.Join,
 		Policy: policy, Record: record, RecordSize: recordSize, Logger: log,
-	}, flags.Policy)
+	}
+	defer closePorts(&cfg)
+	if err := flags.openPorts(&cfg); err != nil {
+		return err
+	}
+	r, leaveRoot, err := newRelay(cfg, flags.Policy)
 	if err != nil {
 		return err
 	}
@@ -68,7 +75,7 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 	if err != nil {
 		return err
 	}
-	where := ports.Clients.Addr().String()
+	where := ports.Clients.Addr().String() + describePorts(cfg)
 	if ports.HTTP != nil {
 		where += ", metrics on http://" + ports.HTTP.Addr().String() + "/metrics"
 	}
@@ -90,15 +97,17 @@ func runRelay(h *home.Home, flags relayFlags, ready func()) error {
 	run.adopt(policy)
 
 	warnOfRoot(h, log, ports.Clients.Addr(), flags.Public)
+	caPath := run.offerCA(cfg)
 	ports.Start(ctx, group, r)
 	note("ready: relay %s listens on %s", r.ID(), where)
-	ready()
+	ready(mosquittoOptions(cfg, caPath))
 	for {
 		select {
 		case <-flags.hangups:
 			if flags.peersFromHome {
 				run.reloadPeers(r)
 			}
+			run.reloadCertificate(r, cfg.TLSCert)
 			run.reload(r, flags.Policy)
 		case <-ctx.Done():
 			log.Info("draining")
@@ -135,6 +144,28 @@ func (run *running) reload(r *relay.Relay, source string) {
 	}
 	run.adopt(policy)
 	run.log.Info("reloaded the policy", "policy", source)
+}
+
+// offerCA returns the file in which it has left the relay's own CA, or "".
+func (run *running) offerCA(cfg relay.Config) string {
+	if cfg.TLSCert != "" || cfg.MQTT == nil && cfg.Web == nil {
+		return ""
+	}
+	path, err := saveCA(run.home)
+	if err != nil {
+		run.log.Warn("cannot leave the CA in the home; get it with `weir trust export --tls`", "error", err)
+		return ""
+	}
+	note("The CA for devices and browsers to trust is in %s", path)
+	return path
+}
+
+func (run *running) reloadCertificate(r *relay.Relay, source string) {
+	if err := r.ReloadCertificate(); err != nil {
+		run.log.Error("reload failed; the last good TLS certificate stays in use", "error", err)
+	} else if source != "" {
+		run.log.Info("reloaded the TLS certificate", "file", source)
+	}
 }
 
 func (run *running) reloadPeers(r *relay.Relay) {

@@ -45,6 +45,7 @@ func (r *relayFlags) register(cmd *cobra.Command) {
 	f.StringVar(&r.NATSCert, "nats-cert", "", "a client certificate `FILE` for NATS ($NATS_CERT)")
 	f.StringVar(&r.NATSKey, "nats-key", "", "that certificate's key `FILE` ($NATS_KEY)")
 	f.IntVar(&r.NATSReplicas, "nats-replicas", 0, "keep `N` copies of each stream (default as many as there are: at first 3, or 1 on a lone server)")
+	r.registerPorts(cmd)
 	f.BoolVarP(&r.verbose, "verbose", "v", false, "also log each connection")
 }
 
@@ -72,7 +73,7 @@ func (r *relayFlags) prepare(cmd *cobra.Command, _ []string) (err error) {
 	for _, address := range r.Join {
 		err = cmp.Or(err, checkAddress("--join", address))
 	}
-	return err
+	return cmp.Or(err, r.checkPorts())
 }
 
 // complete fills in what the command line left out, from the home and the defaults.

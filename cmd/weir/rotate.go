@@ -86,7 +86,8 @@ keys too. Holders that the relay has a record of move over; any other is refused
 				return err
 			}
 			if r.Stolen {
-				return report(g, c, "The issuer is now %s, and the old one is revoked. Look through `weir ids` and `weir audit`, and revoke whatever you do not know.", c.ID())
+				return report(g, c, "The issuer is now %s, and the old one is revoked. Look through `weir ids` and `weir audit`, and revoke whatever you do not know. "+
+					"The relay has a new CA too: if it runs --mqtt or --web without --tls-cert, restart it, and give devices `weir trust export --tls`.", c.ID())
 			}
 			return report(g, c, "The issuer is now %s. The old one's credentials count until %s, and are renewed under the new.", c.ID(), timestamp(r.Now.Add(r.Overlap)))
 		},

@@ -22,11 +22,15 @@ func trustCommand(g *globals) *cobra.Command {
 }
 
 func trustExportCommand(g *globals) *cobra.Command {
-	return withHome(g, &cobra.Command{
+	var forTLS bool
+	cmd := withHome(g, &cobra.Command{
 		Use:     "export",
-		Short:   "Print the public key of this home's root, as PEM",
-		Example: "  weir trust export > ours.pem",
+		Short:   "Print the public key of this home's root, or its relay's CA, as PEM",
+		Example: "  weir trust export > ours.pem\n  weir trust export --tls > ca.pem",
 	}, func(h *home.Home, _ []string) error {
+		if forTLS {
+			return exportCA(g, h)
+		}
 		text, err := h.RootPEM()
 		if err != nil {
 			return err
@@ -42,6 +46,8 @@ func trustExportCommand(g *globals) *cobra.Command {
 		_, err = os.Stdout.Write(text)
 		return err
 	})
+	cmd.Flags().BoolVar(&forTLS, "tls", false, "print the CA that devices and browsers trust for --mqtt and --web, if the relay has no --tls-cert")
+	return cmd
 }
 
 func trustAddCommand(g *globals) *cobra.Command {

@@ -31,6 +31,14 @@ type Serve struct {
 	Peer   []string `toml:"peer"`
 	Join   []string `toml:"join"`
 
+	MQTT           string   `toml:"mqtt"`
+	MQTTPlain      string   `toml:"mqtt_plain"`
+	AllowPlaintext bool     `toml:"allow_plaintext"`
+	Web            string   `toml:"web"`
+	TLSCert        string   `toml:"tls_cert"`
+	TLSKey         string   `toml:"tls_key"`
+	ProxyFrom      []string `toml:"proxy_from"`
+
 	Record     string `toml:"record"`
 	RecordSize string `toml:"record_size"`
 
@@ -51,6 +59,8 @@ type addressChecks struct {
 		Listen, Public address
 		HTTP, DNS      addressOrOff
 		Peer, Join     []address
+		MQTT, Web      addressOrOff
+		MQTTPlain      addressOrOff `toml:"mqtt_plain"`
 	}
 }
 
@@ -131,7 +141,7 @@ func withLine(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		return fmt.Errorf("line %d: unknown key %q; the keys are format and relay, and under [serve] listen, http, dns, public, policy, peer, join, record, record_size, nats, "+
-			"nats_creds, nats_nkey, nats_ca, nats_cert, nats_key and nats_replicas",
+			"nats_creds, nats_nkey, nats_ca, nats_cert, nats_key, nats_replicas, mqtt, mqtt_plain, allow_plaintext, web, tls_cert, tls_key and proxy_from",
 			line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -151,6 +161,11 @@ func (s Settings) encode() ([]byte, error) {
 		{`# Where DNS is served, or "off".`, "dns", s.Serve.DNS, "127.0.0.1:7453"},
 		{"# The address that others dial, if it is not the one above.", "public", s.Serve.Public, "relay.example.org:7460"},
 		{"# A preset's name, or a policy file.", "policy", s.Serve.Policy, "default"},
+		{"# Where devices and browsers connect: by MQTT over TLS, by MQTT without it, and by HTTPS.", "mqtt", s.Serve.MQTT, ":8883"},
+		{"", "mqtt_plain", s.Serve.MQTTPlain, "127.0.0.1:1883"},
+		{"", "web", s.Serve.Web, ":8443"},
+		{"# A certificate for those ports, in place of the relay's own.", "tls_cert", s.Serve.TLSCert, "fullchain.pem"},
+		{"", "tls_key", s.Serve.TLSKey, "privkey.pem"},
 		{"# A folder in which to keep the latest traffic, for `weir policy replay`.", "record", s.Serve.Record, "recording"},
 		{"# The most to keep there.", "record_size", s.Serve.RecordSize, "1GiB"},
 		{"# A NATS cluster to keep the store on, with its credentials and TLS files.", "nats", s.Serve.NATS, "tls://nats.example.org:4222"},
@@ -176,6 +191,9 @@ func (s Settings) encode() ([]byte, error) {
 	if s.Serve.NATSReplicas != 0 { // the default depends on the cluster, so there is no example
 		text = fmt.Appendf(text, "nats_replicas = %d\n", s.Serve.NATSReplicas)
 	}
+	if s.Serve.AllowPlaintext {
+		text = append(text, "allow_plaintext = true\n"...)
+	}
 	for _, e := range []struct {
 		before, key string
 		value       []string
@@ -183,6 +201,7 @@ func (s Settings) encode() ([]byte, error) {
 	}{
 		{"# The relays to link to.", "peer", s.Serve.Peer, "relay.partner.example:7460"},
 		{"# Relays through which to find a mesh. This relay then chooses its own links.", "join", s.Serve.Join, "relay.example.org:7460"},
+		{"# The load balancers, which must send the PROXY protocol.", "proxy_from", s.Serve.ProxyFrom, "10.0.0.0/24"},
 	} {
 		prefix := ""
 		if len(e.value) == 0 {

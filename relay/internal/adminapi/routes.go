@@ -52,12 +52,18 @@ type Parts struct {
 	MeshView      *cluster.MeshView
 	Listener      *cluster.Listener
 	Logins        Logins
+	Ports         Ports
 	Reports       *reports.Table
 	Intake        *reports.Intake
 	Issuance      *issuance.Service
 	Retention     *retention.Table
 	Durable       *durable.Service
 	Groups        *groups.Service
+}
+
+// Ports say what is wrong with the certificate for devices and browsers.
+type Ports interface {
+	Warnings(now time.Time) []string
 }
 
 // Logins make the links that sign a browser in to the console.

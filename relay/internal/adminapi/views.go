@@ -43,7 +43,7 @@ func (rt *Router) status(now time.Time) []admin.RelayStatus {
 			s.Warnings = append(s.Warnings, "the store has set aside bytes that it could not keep, and the relay's log said why; once you do not need them, empty store/set-aside in the home")
 		}
 	}
-	s.Warnings = slices.Concat(s.Warnings, rt.Issuance.Warnings(), rt.Retention.Warnings())
+	s.Warnings = slices.Concat(s.Warnings, rt.Issuance.Warnings(), rt.Retention.Warnings(), rt.Ports.Warnings(now))
 	for _, g := range s.Groups {
 		if g.NoRoom > 0 {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the group %[1]s/%[2]s has no room to set failed jobs aside, so it keeps trying %[3]d of them; "+

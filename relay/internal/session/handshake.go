@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/balancer"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 )
@@ -33,6 +34,10 @@ func (s *session) greet(ctx context.Context) error {
 		s.peer.Report(r)
 		return r
 	}
+	direct := balancer.IsDirect(s.Raw())
+	if hello.Enrol != nil && direct {
+		return s.refuseDirect()
+	}
 	if hello.Enrol != nil {
 		return s.enrol(ctx, key, hello.Enrol)
 	}
@@ -49,6 +54,9 @@ func (s *session) greet(ctx context.Context) error {
 	}
 	if hello.Link != nil {
 		return s.handOver(shown, hello.Link)
+	}
+	if direct && !s.peer.Credential().Has(identity.RoleAdmin) {
+		return s.refuseDirect()
 	}
 	// A reload leaves this period alone, since the client has been told it.
 	keepalive := time.Duration(s.relay.Gate.Policy().Connections.Keepalive)
@@ -69,6 +77,14 @@ func (s *session) greet(ctx context.Context) error {
 	}
 	s.welcomed.Store(true)
 	return nil
+}
+
+// refuseDirect is for a client that comes from a balancer's address with no PROXY header.
+func (s *session) refuseDirect() *wire.Refusal {
+	r := wire.Refuse(wire.NotGranted, "the relay's --proxy-from names %s as a load balancer, and this connection has no PROXY header; "+
+		"connect through the balancer, and have it send the header. Only admins and relays may connect directly from there", s.peer.Addr())
+	s.peer.Report(r)
+	return r
 }
 
 // errLinked says that the connection has become a link, and is no longer the session's.
