@@ -53,6 +53,19 @@ type Config struct {
 	// it has matched nothing, if that is an attribute which is absent or of another type. Closing such
 	// a subscription then waits up to a second for it. The rules for Notify apply.
 	Hint func(message string)
+	// Quota, if set, is for a program with many clients. It bounds the unread live events of all
+	// of them together, and has each read less far ahead in a log.
+	Quota Quota
+}
+
+// A Quota is memory that clients share. It must be safe for concurrent use.
+//
+// It is part of weir's implementation, and may change in any release.
+type Quota interface {
+	// Allows reports whether one subscription may hold this many bytes.
+	Allows(size int64) bool
+	// Charge counts bytes as held, or takes them off if they are negative.
+	Charge(bytes int64)
 }
 
 // A Client is safe for concurrent use.

@@ -157,7 +157,7 @@ func (c *Client) deliver(now time.Time, mark wire.Mark, body []byte) error {
 		return wire.RefusePacket(err)
 	}
 	if in := c.registrations.inbox(subject); in != nil {
-		in.add(arrival{packet: packet, signer: c.signers.find(now, credential), mark: mark, at: now}, events)
+		in.add(arrival{packet: packet, signer: c.signers.find(now, credential), mark: mark, at: now, live: true}, events)
 	}
 	return nil
 }

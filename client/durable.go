@@ -16,6 +16,8 @@ import (
 const (
 	// fetchWindow is how many bytes of stored events are asked for ahead of the reader.
 	fetchWindow = 8 << 20
+	// sharedFetchWindow takes its place under a [Quota].
+	sharedFetchWindow = 1 << 20
 	// batchEndWait is for what follows a packet in its batch, which the relay sends at once.
 	batchEndWait = 250 * time.Millisecond
 )
@@ -167,7 +169,7 @@ func (rs *registrations) held(reg *registration, stamp int64) {
 	if f.awaitsValues() {
 		reg.inbox.addBoundary(valuesBegin)
 	}
-	f.starting, f.toRequest = true, fetchWindow-reg.inbox.len()
+	f.starting, f.toRequest = true, reg.inbox.window()-reg.inbox.len()
 	rs.fetching = append(rs.fetching, reg)
 }
 
@@ -182,7 +184,7 @@ func (rs *registrations) consumed(reg *registration, bytes int) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	reg.fetcher.toRequest += bytes
-	if reg.fetcher.toRequest >= fetchWindow/4 && !slices.Contains(rs.fetching, reg) {
+	if reg.fetcher.toRequest >= reg.inbox.window()/4 && !slices.Contains(rs.fetching, reg) {
 		rs.fetching = append(rs.fetching, reg)
 		async.Wake(rs.wake)
 	}

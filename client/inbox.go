@@ -18,7 +18,10 @@ const (
 	maxGapRun = 8
 )
 
-var errUnread = refusalOf(wire.Defer(wire.SlowConsumer, 0, "this program left 64 MiB of events unread; read faster, or narrow the filter"))
+var (
+	errUnread    = refusalOf(wire.Defer(wire.SlowConsumer, 0, "this program left 64 MiB of events unread; read faster, or narrow the filter"))
+	errOverQuota = refusalOf(wire.Defer(wire.SlowConsumer, 0, "more events were left unread than there is room for; read faster, or narrow the filter"))
+)
 
 // An arrival is an unverified packet, a gap, a boundary, or only a position.
 type arrival struct {
@@ -26,6 +29,7 @@ type arrival struct {
 	signer   *signer
 	mark     wire.Mark
 	at       time.Time
+	live     bool           // it came unasked, so only dropping it bounds the inbox
 	position *wire.Position // in a log, if it is from one
 	gap      *Gap
 	boundary boundary
@@ -38,10 +42,12 @@ func (a *arrival) cost() int { return arrivalOverhead + len(a.packet) }
 type inbox struct {
 	wake     chan struct{}
 	hintless atomic.Bool // it has had an event or a hint
+	quota    Quota       // may be nil
 
 	mu          sync.Mutex
 	queue       []arrival
 	size        int
+	charged     int // to the quota, for live arrivals, until the inbox ends
 	overflowing bool
 	err         error // why nothing more will come
 
@@ -63,12 +69,35 @@ func (in *inbox) add(a arrival, events int) {
 	if a.packet != nil {
 		in.hintless.Store(true)
 	}
-	in.overflowing = in.size+a.cost() > maxInbox || in.overflowing && in.size > maxInbox/2
+	size, cause := in.size+a.cost(), errUnread
 	if in.overflowing {
-		in.pushGap(Gap{Events: events, Cause: errUnread})
+		size = max(size, 2*in.size)
+	}
+	in.overflowing = size > maxInbox
+	if a.live && in.quota != nil {
+		in.overflowing, cause = in.overflowing || !in.quota.Allows(int64(size)), errOverQuota
+	}
+	if in.overflowing {
+		in.pushGap(Gap{Events: events, Cause: cause})
 	} else {
 		in.push(a)
 	}
+}
+
+// charge counts a live arrival against the quota as it comes, with sign 1, and as it goes, with -1.
+func (in *inbox) charge(a *arrival, sign int) {
+	if a.live && in.quota != nil && in.err == nil {
+		in.charged += sign * a.cost()
+		in.quota.Charge(int64(sign * a.cost()))
+	}
+}
+
+// window returns how many bytes of stored events to ask for ahead of the reader.
+func (in *inbox) window() int {
+	if in.quota != nil {
+		return sharedFetchWindow
+	}
+	return fetchWindow
 }
 
 func (in *inbox) addGap(gap Gap) {
@@ -140,6 +169,7 @@ func (in *inbox) push(a arrival) {
 	}
 	in.queue = append(in.queue, a)
 	in.size += a.cost()
+	in.charge(&a, 1)
 	async.Wake(in.wake)
 }
 
@@ -160,6 +190,7 @@ func (in *inbox) take(dst []arrival, most int) ([]arrival, error) {
 	dst = append(dst, in.queue[:n]...)
 	for i := range n {
 		in.size -= in.queue[i].cost()
+		in.charge(&in.queue[i], -1)
 	}
 	clear(in.queue[:n])
 	if n == len(in.queue) {
@@ -182,6 +213,10 @@ func (in *inbox) end(why error) {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if in.charged > 0 {
+		in.quota.Charge(-int64(in.charged))
+		in.charged = 0
+	}
 	if errors.Is(why, ErrClosed) {
 		in.queue, in.size, in.err = nil, 0, why
 	} else if in.err == nil {

@@ -105,7 +105,7 @@ func (c *Client) newSubscription(eventType, filterText string, spam Spam) (*Subs
 		return nil, err
 	}
 	s := &Subscription{self: c.self, registrations: c.registrations, fetchHint: c.fetchHint, filter: f, seen: pla.NewWindow[struct{}](maxStreams), history: history{all: *newEventSets()}}
-	s.registration = &registration{kind: pla.KindSubscription, eventType: eventType, text: f.String(), spam: choice, inbox: &inbox{wake: make(chan struct{}, 1)}}
+	s.registration = &registration{kind: pla.KindSubscription, eventType: eventType, text: f.String(), spam: choice, inbox: &inbox{wake: make(chan struct{}, 1), quota: c.cfg.Quota}}
 	return s, nil
 }
 

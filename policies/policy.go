@@ -31,6 +31,7 @@ type Policy struct {
 	Retention   LocalRetention `toml:"retention"`
 	Current     Current        `toml:"current"`
 	MQTT        MQTT           `toml:"mqtt"`
+	Web         Web            `toml:"web"`
 
 	types    []typeTable          // as the file states them
 	resolved map[string]*resolved // by name, with what each inherits

@@ -64,6 +64,7 @@ func (p *Policy) check() *fault {
 		p.Retention.check("retention"),
 		p.Current.check("current"),
 		p.MQTT.check("mqtt"),
+		p.Web.check("web"),
 		p.checkTypes("type"),
 	)
 }

@@ -55,6 +55,21 @@ func stopping() *failure {
 	return failf(http.StatusServiceUnavailable, wire.Unavailable, "the proxy is stopping; try again once it is back")
 }
 
+// during returns a context that also ends with running, and for its cause.
+func during(running, parent context.Context) (_ context.Context, end func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	unwatch := context.AfterFunc(running, func() { cancel(context.Cause(running)) })
+	return ctx, func() { unwatch(); cancel(nil) }
+}
+
+// causeOf returns err, or why ctx has ended if err says only that it has.
+func causeOf(ctx context.Context, err error) error {
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
 // explain puts an error in HTTP's terms. What is not the relay's doing is the caller's.
 func explain(err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
@@ -62,6 +77,11 @@ func explain(err error) *failure {
 	}
 	if r, ok := errors.AsType[*client.Refusal](err); ok {
 		return &failure{Reason: r.Reason, Message: r.Message, status: statusOf(r), retry: r.RetryAfter()}
+	}
+	if r, ok := errors.AsType[*wire.Refusal](err); ok {
+		f := explain(&client.Refusal{Reason: string(r.Reason), Message: r.Message, Temporary: r.Temporary})
+		f.retry = r.Retry()
+		return f
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return failf(http.StatusRequestEntityTooLarge, wire.TooLarge, "a body may be %d MiB; split it into several requests", maxBody>>20)

@@ -50,7 +50,7 @@ func (b *body) Read(p []byte) (n int, _ error) {
 	switch {
 	case errors.Is(b.err, io.EOF):
 	case b.running.Err() != nil:
-		b.err = stopping()
+		b.err = explain(context.Cause(b.running))
 	case errors.Is(b.err, os.ErrDeadlineExceeded):
 		b.err = failf(http.StatusRequestTimeout, badInput, "no more of the body came for %v; end the request, or send blank lines while idle", stallTimeout)
 	}

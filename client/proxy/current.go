@@ -23,9 +23,8 @@ type valuesEnd struct {
 
 // getValues writes the values as they come, so its status cannot tell whether all did.
 func (p *Proxy) getValues(running context.Context, w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := during(running, r.Context())
 	defer cancel()
-	defer context.AfterFunc(running, cancel)()
 	sub, err := p.readValues(ctx, r)
 	if err != nil {
 		refuse(w, explainRead(err))
@@ -68,7 +67,7 @@ func (p *Proxy) writeValues(ctx context.Context, sub *client.Subscription, out *
 		case errors.Is(err, io.EOF):
 			return end
 		case !isGap:
-			end.addGap(&client.Gap{Cause: err})
+			end.addGap(&client.Gap{Cause: causeOf(ctx, err)})
 			return end
 		case errors.Is(gap, client.ErrHeld):
 			end.held += gap.Events

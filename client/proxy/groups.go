@@ -221,5 +221,5 @@ func (g *groups) onJob(keeps bool, say func(context.Context, *client.Job, string
 }
 
 func leaseLost() *failure {
-	return failf(http.StatusGone, "lease-lost", "this job is not held here: it has been ended, its lease has run out, or the proxy has restarted; unless it was acknowledged, it comes again")
+	return failf(http.StatusGone, "lease-lost", "this job is not held here: it has been ended, its lease has run out, or the server has restarted; unless it was acknowledged, it comes again")
 }

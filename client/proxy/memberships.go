@@ -81,7 +81,7 @@ func (g *groups) enter(key string) (*membership, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.held)+g.waiting >= maxHeld {
-		return nil, failf(http.StatusTooManyRequests, "busy", "the proxy holds %d jobs already; acknowledge or fail some, or try again", maxHeld)
+		return nil, failf(http.StatusTooManyRequests, "busy", "this identity holds %d jobs already; acknowledge or fail some, or try again", maxHeld)
 	}
 	m := g.joined[key]
 	if m != nil {
@@ -101,7 +101,7 @@ func (g *groups) join(ctx context.Context, c *client.Client, t terms) error {
 	if exists {
 		return nil
 	} else if full {
-		return failf(http.StatusTooManyRequests, "busy", "the proxy is in %d groups already, counting each set of parameters; use fewer, or try again later", maxMemberships)
+		return failf(http.StatusTooManyRequests, "busy", "this identity is in %d groups already, counting each set of parameters; use fewer, or try again later", maxMemberships)
 	}
 	t.options.InFlight = wire.MaxInFlight
 	group, err := c.Join(ctx, t.eventType, t.filter, t.options)
@@ -160,6 +160,18 @@ func (g *groups) find(name string) *client.Job {
 	j.until = time.Now().Add(j.of.Lease() + linger)
 	j.of.until = j.until
 	return j.Job
+}
+
+func (g *groups) holds(name string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.held[name] != nil
+}
+
+func (g *groups) inAny() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.joined) > 0
 }
 
 func (g *groups) forget(name string) {

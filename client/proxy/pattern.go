@@ -14,9 +14,6 @@ import (
 	"github.com/weir-relay/weir/internal/units"
 )
 
-// patternMemory is what one stream may hold of events and partial matches.
-const patternMemory = 32 << 20
-
 var matchesLost = gapNotice{Reason: "not-retained", Message: "matches may have been missed since the last stream, and its partial matches " +
 	"and pending absences are gone; a pattern is resumed only by `weir sub --durable`"}
 
@@ -27,6 +24,7 @@ func (p *Proxy) watch(ctx, running context.Context, w http.ResponseWriter, r *ht
 		refuse(w, explain(err))
 		return
 	}
+	options.Memory = p.memory.pattern
 	resumed := r.Header.Get("Last-Event-ID") != ""
 	if resumed {
 		options.Since, options.Start = 0, time.Time{} // it would repeat matches
@@ -70,7 +68,7 @@ func readPatternQuery(r *http.Request) (text string, options client.WatchOptions
 		return "", options, errors.New("a pattern is over events as they come; leave out current")
 	}
 	query := r.URL.Query()
-	options = client.WatchOptions{Filter: filterText, Time: query.Get("time"), Memory: patternMemory, Since: from.Since, Start: from.Start, Spam: from.Spam}
+	options = client.WatchOptions{Filter: filterText, Time: query.Get("time"), Since: from.Since, Start: from.Start, Spam: from.Spam}
 	if query.Has("tolerance") {
 		tolerance, err := units.ParseDuration(query.Get("tolerance"))
 		if err != nil {
@@ -105,7 +103,7 @@ func forwardMatches(ctx context.Context, watch *client.Watch, out *stream) {
 		}
 	})
 	for match, err := range watch.All(ctx) {
-		flush(func() { sendMatch(out, match, err) })
+		flush(func() { sendMatch(out, match, causeOf(ctx, err)) })
 	}
 }
 

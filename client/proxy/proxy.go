@@ -1,4 +1,5 @@
-// Package proxy lets local programs publish and subscribe over HTTP, under one identity.
+// Package proxy lets programs publish and subscribe over HTTP: local ones under one identity,
+// and devices at a relay's web port, with a [Hosted] proxy for each.
 // docs/proxy.md specifies the routes and the answers.
 //
 // It is part of weir's implementation, and its API may change in any release.
@@ -22,8 +23,7 @@ import (
 const (
 	maxConnections = 1024
 	maxPosts       = 256
-	maxStreams     = 64        // as many as a relay lets one identity have on its logs
-	maxHeader      = 256 << 10 // a filter may be 64 KiB before it is escaped
+	maxStreams     = 64 // as many as a relay lets one identity have on its logs
 	maxBody        = 256 << 20
 
 	headerTimeout = 5 * time.Second
@@ -33,6 +33,9 @@ const (
 	// stopGrace is how long a proxy that is stopping waits for acks.
 	stopGrace = 5 * time.Second
 )
+
+// MaxHeader bounds the bytes of a request's headers. A filter may be 64 KiB before it is escaped.
+const MaxHeader = 256 << 10
 
 // Config is what a proxy needs.
 type Config struct {
@@ -49,10 +52,21 @@ type Proxy struct {
 	groups         *groups
 	posts, streams slots
 	requests       *requestTable
+	memory         memory
+}
+
+// memory bounds, in bytes, what a proxy holds for its streams.
+type memory struct {
+	pattern  int // the events and partial matches of one stream
+	requests int // those that are kept for a reply
 }
 
 // Dial connects a proxy to its relay, as [client.Dial] does.
 func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
+	return dial(ctx, cfg, memory{pattern: 32 << 20, requests: 64 << 20})
+}
+
+func dial(ctx context.Context, cfg Config, most memory) (*Proxy, error) {
 	c, err := client.Dial(ctx, cfg.Client)
 	if err != nil {
 		return nil, err
@@ -61,7 +75,7 @@ func Dial(ctx context.Context, cfg Config) (*Proxy, error) {
 	relay.schemas.Config = cfg.Client
 	relay.ads, relay.advertising = cfg.Advertise, make(chan struct{}, 1)
 	relay.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
-	p := &Proxy{token: cfg.Token, relay: relay, requests: newRequestTable(), posts: make(slots, maxPosts), streams: make(slots, maxStreams)}
+	p := &Proxy{token: cfg.Token, relay: relay, memory: most, requests: newRequestTable(most.requests), posts: make(slots, maxPosts), streams: make(slots, maxStreams)}
 	p.groups = newGroups(relay.connected, p.requests.deliver, cfg.Timeout)
 	return p, nil
 }
@@ -80,7 +94,7 @@ func (p *Proxy) Serve(ctx context.Context, ln net.Listener) error {
 	var connections sync.WaitGroup
 	server := &http.Server{
 		Handler:           guard(p.token, ln.Addr(), p.routes(ctx, acks)),
-		MaxHeaderBytes:    maxHeader,
+		MaxHeaderBytes:    MaxHeader,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       stallTimeout,
 		IdleTimeout:       idleTimeout,
@@ -158,7 +172,7 @@ func (s slots) limit(what string, next http.HandlerFunc) http.HandlerFunc {
 			defer func() { <-s }()
 			next(w, r)
 		default:
-			turnAway(w, r, failf(http.StatusTooManyRequests, "busy", "the proxy is serving %d %s already; end some, or try again", cap(s), what))
+			turnAway(w, r, failf(http.StatusTooManyRequests, "busy", "this identity has %d %s under way already; end some, or try again", cap(s), what))
 		}
 	}
 }

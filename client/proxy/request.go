@@ -160,7 +160,7 @@ func writeJSON[Value *delivery | []*delivery](w http.ResponseWriter, value Value
 func (p *Proxy) reply(running context.Context, w http.ResponseWriter, r *http.Request) {
 	request, ok := p.requests.find(r.PathValue("id"))
 	if !ok {
-		refuse(w, failf(http.StatusGone, wire.Stale, "the proxy has no such request; use the member request of a message that it delivered, within %v", client.ReplyWindow))
+		refuse(w, failf(http.StatusGone, wire.Stale, "no such request is known here; use the member request of a message that was delivered here, within %v", client.ReplyWindow))
 		return
 	}
 	if r.URL.RawQuery != "" {

@@ -10,21 +10,20 @@ import (
 	"github.com/weir-relay/weir/client"
 )
 
-const (
-	// maxRequestBytes bounds the requests that are kept for a reply. Past it, the oldest are forgotten.
-	maxRequestBytes = 64 << 20
-	requestOverhead = 1 << 10
-)
+const requestOverhead = 1 << 10
 
 // A requestTable keeps the requests that streams have delivered, for as long as they can be answered.
 type requestTable struct {
-	mu    sync.Mutex
-	byID  *simplelru.LRU[string, client.Message]
-	bytes int
+	maxBytes int // past it, the oldest are forgotten
+
+	mu     sync.Mutex
+	byID   *simplelru.LRU[string, client.Message]
+	bytes  int
+	latest time.Time // when a request was last delivered
 }
 
-func newRequestTable() *requestTable {
-	t := new(requestTable)
+func newRequestTable(maxBytes int) *requestTable {
+	t := &requestTable{maxBytes: maxBytes}
 	t.byID, _ = simplelru.NewLRU(math.MaxInt, func(_ string, m client.Message) { t.bytes -= sizeOf(&m) }) // fails only on a size below 1
 	return t
 }
@@ -44,13 +43,14 @@ func (t *requestTable) deliver(m *client.Message) *delivery {
 	d.Request = m.ID()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.latest = time.Now()
 	if !t.byID.Contains(d.Request) {
 		t.byID.Add(d.Request, *m)
 		t.bytes += sizeOf(m)
 	}
 	for {
 		_, oldest, ok := t.byID.GetOldest()
-		if !ok || t.bytes <= maxRequestBytes && answerable(&oldest) {
+		if !ok || t.bytes <= t.maxBytes && answerable(&oldest) {
 			return d
 		}
 		t.byID.RemoveOldest()
@@ -61,4 +61,11 @@ func (t *requestTable) find(id string) (client.Message, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.byID.Peek(id)
+}
+
+// awaitsReply reports whether the latest request can still be answered.
+func (t *requestTable) awaitsReply() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.latest) < client.ReplyWindow
 }

@@ -72,9 +72,8 @@ type readyNotice struct {
 }
 
 func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := during(running, r.Context())
 	defer cancel()
-	defer context.AfterFunc(running, cancel)()
 	if r.URL.Query().Has("pattern") {
 		p.watch(ctx, running, w, r)
 		return
@@ -92,7 +91,7 @@ func (p *Proxy) subscribe(running context.Context, w http.ResponseWriter, r *htt
 	}
 	sub, err := p.relay.subscribe(ctx, r.PathValue("type"), filterText, from)
 	if err != nil {
-		turnAway(w, r, explainRead(err))
+		turnAway(w, r, explainRead(causeOf(ctx, err)))
 		return
 	}
 	defer sub.Close()
@@ -185,10 +184,11 @@ func idOf(sub *client.Subscription) string { return cmp.Or(sub.Position(), liveI
 
 // forward writes a subscription out until either side ends.
 func (p *Proxy) forward(ctx context.Context, sub *client.Subscription, out *stream) {
-	for out.flush() == nil && ctx.Err() == nil {
+	for out.flush() == nil {
 		beat, cancel := context.WithTimeout(ctx, heartbeat)
 		err := p.forwardUntil(beat, sub, out)
 		cancel()
+		err = cmp.Or(context.Cause(ctx), err)
 		if !errors.Is(err, context.DeadlineExceeded) {
 			out.send("error", idOf(sub), explain(err))
 			return

@@ -31,6 +31,7 @@ const (
 type upstream struct {
 	cfg     client.Config
 	timeout time.Duration
+	hosted  bool // its host replaces it once it has been refused, so client never changes
 	schemas eventfile.Relay
 	live    *lru.Cache[string, time.Time] // when each type was found not to be retained
 
@@ -56,7 +57,7 @@ type stall struct {
 func (u *upstream) connected(ctx context.Context) (*client.Client, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if r, ok := errors.AsType[*client.Refusal](u.client.Err()); ok && !r.Temporary && time.Since(u.dialled) >= redialEvery {
+	if r, ok := errors.AsType[*client.Refusal](u.client.Err()); ok && !r.Temporary && !u.hosted && time.Since(u.dialled) >= redialEvery {
 		ctx, cancel := async.Timeout(ctx, fallbackTimeout)
 		defer cancel()
 		if fresh, err := client.Dial(ctx, u.cfg); err == nil {
@@ -99,6 +100,13 @@ func (u *upstream) stallCause(eventType string) error {
 		return &s.cause
 	}
 	return nil
+}
+
+func (u *upstream) anyStalled() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	maps.DeleteFunc(u.stalls, func(_ string, s stall) bool { return s.receipt.Done() })
+	return len(u.stalls) > 0
 }
 
 // subscribe reads a type's log if it has one, and else its live events.
