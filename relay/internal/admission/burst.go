@@ -17,7 +17,7 @@ type Burst struct {
 	Atomic bool // see wire.FlagAtomic
 
 	Publisher *identity.Credential // the one that the packet names
-	Log       string               // the retained type whose log takes it here, if any
+	Log       string               // the name of the log that takes it here, if any
 	Values    string               // likewise the log of current values; deletions have only this
 	// HeldAt is the log's stamp for its held events, or 0. Their release must have the same.
 	HeldAt int64

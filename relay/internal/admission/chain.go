@@ -117,7 +117,7 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 		c.acknowledge()
 		return true, nil
 	}
-	if b.Log == "" && len(b.Admitted) > 0 {
+	if !b.InOwnLog() && len(b.Admitted) > 0 {
 		p.gate.setup.Retention.NoteUnstored(b.Type)
 	}
 	// The ack leaves first, so that its timing says nothing about subscribers.

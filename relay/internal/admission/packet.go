@@ -9,7 +9,6 @@ import (
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit/accounts"
 )
@@ -53,11 +52,7 @@ func (p *Peer) newPacketCheck(now time.Time, b *Burst) packetCheck {
 	b.Opinion, b.runs, b.HeldAt = Opinion{}, b.runs[:0], 0
 	c := packetCheck{peer: p, burst: b, now: now, signer: b.Publisher.Signer(), end: b.Count}
 	c.rules, c.checker, c.opens = p.gate.rulesFor(p.gate.Policy(), b.Type)
-	b.Log, c.logUnknown = p.gate.setup.Retention.LogOf(b.Type)
-	b.Values = p.gate.setup.Retention.ValuesOf(b.Type).Type
-	if b.Kind == pla.KindDeletion {
-		b.Log = ""
-	}
+	c.logUnknown = b.ChooseLogs(p.gate.setup.Retention)
 	c.payment = p.account.Receive(now, p.Credential(), &c.rules, b.Leaves, b.Atomic)
 	c.ack = wire.Ack{Stream: b.Stream, Next: b.First}
 	return c
@@ -112,7 +107,10 @@ func (c *packetCheck) checkGrant() objection {
 
 // checkRoom refuses for now, while the events could not be stored or passed on.
 func (c *packetCheck) checkRoom() objection {
-	return c.objectToAll(cmp.Or(c.logUnknown, c.peer.out.Room(c.burst.Stored())))
+	if r := cmp.Or(c.logUnknown, c.peer.out.Room(c.burst.Stored())); r != nil {
+		return c.objectToAll(r)
+	}
+	return c.objectToAll(c.burst.OpenLogs(c.peer.gate.setup.Retention))
 }
 
 // checkBudget cuts the burst down to what can be paid for soon, and objects if that is nothing.

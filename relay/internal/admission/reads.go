@@ -7,7 +7,6 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/policies"
 )
 
 // A log can be read again with another filter. So a stored subscription that has ended stays among
@@ -79,12 +78,29 @@ func (s *claimSet) dropReads(kept map[Read]bool) {
 	}
 }
 
-// beginRead has a stored subscription remembered, if it needs to be.
+// Remember counts an admitted live subscription among its identity's reads, since its MQTT session
+// reads the logs with it, also of the time when it was away.
+func (p *Peer) Remember(c *Claim) *wire.Refusal {
+	g := p.gate
+	p.identity.claimsMu.Lock()
+	defer p.identity.claimsMu.Unlock()
+	if g.setup.Reads == nil || p.claims.bySubject[c.Subject] != c || c.read != (Read{}) || c.exempt || g.claimOn(c.Kind, c.Type).Free(c.Type) {
+		return nil
+	}
+	set := p.identity.claimsOf(c.Kind)
+	c.read = Read{p.Credential().ID(), c.Type, c.text}
+	if past := set.reads[c.read]; past != nil {
+		set.leave(past)
+	}
+	return p.beginRead(c)
+}
+
+// beginRead has a subscription remembered, if it needs to be.
 func (p *Peer) beginRead(c *Claim) *wire.Refusal {
 	if c.read == (Read{}) {
 		return nil
 	}
-	if full := p.gate.setup.Reads.Begin(c.read, logLife(p.gate.setup.Retention.Rules(), c.Type)); full != nil {
+	if full := p.gate.setup.Reads.Begin(c.read, p.logLife(c)); full != nil {
 		c.read = Read{}
 		return p.judge(p.gate.Policy().For(c.Type).BlackHole.Mode, full, c.Type, 0)
 	}
@@ -94,14 +110,21 @@ func (p *Peer) beginRead(c *Claim) *wire.Refusal {
 	return nil
 }
 
-// logLife returns the longest that events of a type, or of those below it, are stored.
-func logLife(rules policies.Retentions, eventType string) time.Duration {
-	life := rules.For(eventType).Age
-	if life == 0 {
+// logLife returns the longest that the events which a claim reads are stored.
+func (p *Peer) logLife(c *Claim) time.Duration {
+	rules := p.gate.setup.Retention.Rules()
+	life, remote := rules.For(c.Type).Age, true
+	if life == 0 && !c.Options.Stored {
+		remote, _ = p.out.RetainedElsewhere(c.Type)
+	}
+	if life == 0 && remote {
 		life = remoteLife
 	}
+	if !c.Options.Stored {
+		life = max(life, time.Duration(p.gate.Policy().MQTT.Retain))
+	}
 	for name, rule := range rules {
-		if event.Includes(eventType, name) && rule.Key == "" {
+		if event.Includes(c.Type, name) && rule.Key == "" {
 			life = max(life, rule.Age)
 		}
 	}

@@ -17,7 +17,9 @@ type Retention interface {
 	// them here. Each is zero if there is none. They must be quick.
 	KeyOf(eventType string) policies.Retention
 	ValuesOf(eventType string) policies.Retention
-	// NoteUnstored is told of admitted events that go to no log, before their ack. It may wait for
+	// Open makes one of MQTT's logs, or says why it cannot. It may wait for the store, but only until that log is made.
+	Open(log string) *wire.Refusal
+	// NoteUnstored is told of admitted events that go to no log of their type, before their ack. It may wait for
 	// the store, but only at the first of a run of them.
 	NoteUnstored(eventType string)
 }
@@ -42,6 +44,9 @@ func (p PolicyRetention) KeyOf(eventType string) policies.Retention {
 
 // ValuesOf is as in [Retention].
 func (p PolicyRetention) ValuesOf(eventType string) policies.Retention { return p.KeyOf(eventType) }
+
+// Open has no log to make.
+func (PolicyRetention) Open(string) *wire.Refusal { return nil }
 
 // NoteUnstored has no reader to tell.
 func (PolicyRetention) NoteUnstored(string) {}

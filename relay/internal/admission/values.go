@@ -3,6 +3,7 @@ package admission
 import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 )
 
 // Values gives out the room for current values. Its methods must be quick, and safe for concurrent use.
@@ -35,6 +36,12 @@ func (c *packetCheck) checkDeletable() *wire.Refusal {
 		return nil
 	}
 	return noKey(c.burst.Type, "so there are none to delete")
+}
+
+// AsksForValues reports whether a state packet is a subscription to current values.
+func AsksForValues(packet *pla.Packet) bool {
+	ch, _ := parseChange(packet)
+	return ch.options.Current
 }
 
 // checkKeyed judges a subscription that reads current values.

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
@@ -35,14 +33,9 @@ type compaction struct {
 	compacted  int64 // its bytes after the last run
 }
 
-func (c *compaction) eventType() string {
-	name, _ := policies.CutValuesLog(c.log.Type)
-	return name
-}
-
 // tables returns those that can have values in the log.
 func (c *compaction) tables() []*Table {
-	return slices.DeleteFunc(c.All(), func(t *Table) bool { return !event.Related(t.Type, c.eventType()) })
+	return slices.DeleteFunc(c.All(), func(t *Table) bool { return !t.reads(c.log.Type) })
 }
 
 func (c *compaction) runIfDue(ctx context.Context, now time.Time) error {

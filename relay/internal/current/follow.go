@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/journal"
@@ -60,18 +59,21 @@ func (ts *Tables) Run(ctx context.Context) {
 
 // findLogs gives each table a reader of every log that can have its values.
 func (f *follower) findLogs() {
+	if f.setup.Journal.Log(policies.RetainedLog) != nil {
+		f.Retained()
+	}
 	set, logs := f.inForce(), f.setup.Journal.Logs()
 	if set == f.set && slices.Equal(logs, f.logs) {
 		return
 	}
 	readers := map[*Table][]*logReader{}
 	for _, t := range set.byType {
-		name, had := policies.ValuesLog(t.Type), f.readers[t]
+		had := f.readers[t]
 		readers[t] = nil
 		for _, l := range logs {
 			if i := slices.IndexFunc(had, func(r *logReader) bool { return r.Log == l }); i >= 0 {
 				readers[t] = append(readers[t], had[i])
-			} else if event.Related(l.Type, name) {
+			} else if t.reads(l.Type) {
 				readers[t] = append(readers[t], &logReader{Reader: journal.Reader{Log: l}, goal: l.End().Stamp})
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
@@ -67,7 +68,7 @@ func (rs *reservations) remove(k reservationKey) (r reservation, found bool) {
 
 // Reserve refuses an event of a burst that has no key, or for which its publisher has no room.
 func (ts *Tables) Reserve(b *admission.Burst, e event.Event) *wire.Refusal {
-	t, log := ts.For(b.Type), ts.setup.Journal.Log(b.Values)
+	t, log := ts.tableOf(b), ts.setup.Journal.Log(b.Values)
 	if t == nil || log == nil || !t.awaitLoad() {
 		return errLoading
 	}
@@ -89,6 +90,13 @@ func (ts *Tables) Reserve(b *admission.Burst, e event.Event) *wire.Refusal {
 	return t.reserve(k, s, usageOf(e, deletes, true))
 }
 
+func (ts *Tables) tableOf(b *admission.Burst) *Table {
+	if b.Values == policies.RetainedLog {
+		return ts.Retained()
+	}
+	return ts.For(b.Type)
+}
+
 // mayDelete keeps readers from being told that a key is deleted, by a publisher that could never have set it.
 func (t *Table) mayDelete(k reservationKey, s *signer, eventType string) bool {
 	if _, has := k.index.items.Get(item{key: k.key, slot: k.slot}); has {
@@ -100,7 +108,7 @@ func (t *Table) mayDelete(k reservationKey, s *signer, eventType string) bool {
 		for _, union := range scope.Unions() {
 			var ranges []keyRange
 			for _, f := range union {
-				ranges = append(ranges, rangeOf(f.For(s.Signer()), k.index.paths))
+				ranges = append(ranges, k.index.rangeOf(eventType, f.For(s.Signer())))
 			}
 			s.grantedKeys = append(s.grantedKeys, ranges)
 		}
@@ -112,7 +120,7 @@ func (t *Table) mayDelete(k reservationKey, s *signer, eventType string) bool {
 
 // Cancel gives back what was reserved for a burst that is not admitted after all.
 func (ts *Tables) Cancel(b *admission.Burst) {
-	t := ts.For(b.Type)
+	t := ts.tableOf(b)
 	if t == nil {
 		return
 	}
@@ -147,7 +155,7 @@ func (t *Table) reservationFor(b *admission.Burst, e event.Event) (k reservation
 	if s := t.pending.signer; s == nil || s.Hash() != b.Publisher.Hash() {
 		t.pending.signer = t.signerOf(b.Publisher)
 	}
-	t.key, r = appendKey(t.key[:0], k.index.paths, e)
+	t.key, r = appendKey(k.index.appendType(t.key[:0], b.Type), k.index.paths, e)
 	k.key, k.slot = layout.AsString(t.key), t.pending.signer.slot
 	return k, t.pending.signer, r
 }

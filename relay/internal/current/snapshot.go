@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
@@ -37,7 +38,7 @@ func (t *Table) Snapshot(eventType string) *Snapshot {
 	}
 	for name, rule := range t.rules {
 		if x := t.indexes[rule.Type]; x != nil && (event.Includes(eventType, name) || x == t.indexOf(eventType)) {
-			s.indexes = append(s.indexes, index{paths: x.paths, items: x.items.Copy()})
+			s.indexes = append(s.indexes, index{paths: x.paths, typed: x.typed, items: x.items.Copy()})
 		}
 	}
 	return s
@@ -113,6 +114,7 @@ type search struct {
 	bannedAt map[identity.ID]map[identity.ID]bool
 	judged   map[*packet]*Match
 	burst    admission.Burst
+	keys     *policies.Retentions
 }
 
 // Select returns the current value of each key, if it matches. It looks only at the keys that the filter allows.
@@ -120,6 +122,7 @@ func (s *Snapshot) Select(q Query) Result {
 	found := search{
 		Query: q, Result: Result{Suspect: map[wire.Mark]int{}}, now: time.Now(), judged: map[*packet]*Match{},
 		holdFor: time.Duration(s.setup.Policy.Load().Floodwatch.HoldFor), roots: s.setup.Authority.Trust().Roots, bannedAt: s.bannedAt,
+		keys: s.setup.Retention.Keys(),
 	}
 	for _, x := range s.indexes {
 		found.scan(&x)
@@ -130,7 +133,7 @@ func (s *Snapshot) Select(q Query) Result {
 }
 
 func (s *search) scan(x *index) {
-	keys, at := rangeOf(s.Filter, x.paths), x.items.Iter()
+	keys, at := x.rangeOf(s.Type, s.Filter), x.items.Iter()
 	defer at.Release()
 	var values []item
 	for more := at.First(); more && s.Work(); {
@@ -141,13 +144,16 @@ func (s *search) scan(x *index) {
 			continue
 		}
 		for values = values[:0]; more && at.Item().key == key; more = at.Next() {
-			if it := at.Item(); !it.packet.deletes && !it.packet.expired(s.now, s.holdFor) {
+			if it := at.Item(); !it.packet.deletes && !it.packet.expired(s.now, s.holdFor) && (!x.typed || !s.hasKey(it.packet.typ)) {
 				values = append(values, it)
 			}
 		}
 		s.choose(values)
 	}
 }
+
+// hasKey reports whether a type has got a key, which leaves its earlier retained messages out.
+func (s *search) hasKey(eventType string) bool { return s.keys.For(eventType).Key != "" }
 
 // choose takes the latest of one key's values that still counts, and only then asks whether that is wanted.
 func (s *search) choose(values []item) {

@@ -19,7 +19,7 @@ import (
 // A Table has the current values of a keyed type and of those below it, out of every log that it
 // is given. It is safe for concurrent use.
 type Table struct {
-	// Type is the outermost of its types.
+	// Type is the outermost of its types, or [event.AnyType] in the table of retained messages.
 	Type string
 
 	setup    *Setup
@@ -55,6 +55,7 @@ type Table struct {
 // An index has the values of the types that share one rule.
 type index struct {
 	paths []string
+	typed bool // each key starts with its event's type
 	ttl   time.Duration
 	items *btree.BTreeG[item]
 	held  int // of those
@@ -75,7 +76,9 @@ func newTable(eventType string, rules policies.Retentions, setup *Setup, l *ledg
 	}
 	for _, rule := range rules {
 		if rule.Key != "" {
-			t.indexes[rule.Type] = &index{paths: rule.KeyPaths(), ttl: rule.TTL(), items: btree.NewBTreeGOptions(item.less, btree.Options{NoLocks: true})}
+			t.indexes[rule.Type] = &index{
+				paths: rule.KeyPaths(), typed: rule.Type == policies.RetainedLog, ttl: rule.TTL(), items: btree.NewBTreeGOptions(item.less, btree.Options{NoLocks: true}),
+			}
 		}
 	}
 	return t
@@ -103,7 +106,12 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // indexOf returns nil for a type that has no key.
-func (t *Table) indexOf(eventType string) *index { return t.indexes[t.rules.For(eventType).Type] }
+func (t *Table) indexOf(eventType string) *index {
+	if t.Kind() == policies.OfRetained {
+		return t.indexes[policies.RetainedLog]
+	}
+	return t.indexes[t.rules.For(eventType).Type]
+}
 
 // At returns the stamp up to which the table has taken a log.
 func (t *Table) At(from Source) int64 {
@@ -147,7 +155,7 @@ func (t *Table) signerOf(cred *identity.Credential) *signer {
 // itemOf returns the item for a leaf, or false if that has no key. The item's key lasts until the next call.
 func (t *Table) itemOf(p *packet, place int) (item, bool) {
 	var noKey *wire.Refusal
-	t.key, noKey = appendKey(t.key[:0], p.index.paths, p.leaves[place].event)
+	t.key, noKey = appendKey(p.index.appendType(t.key[:0], p.typ), p.index.paths, p.leaves[place].event)
 	it := item{layout.AsString(t.key), p.signer.slot, p, uint16(place)}
 	if p.mark.Held() {
 		it.slot++

@@ -36,6 +36,7 @@ type Tables struct {
 	setup                 Setup
 	ledger                ledger
 	set                   atomic.Pointer[tableSet]
+	hasRetained           atomic.Bool // the table of retained messages is wanted
 	changed               async.Signal
 	readDue, upkeepDue    chan struct{}
 	rules, written, trust <-chan struct{}
@@ -88,7 +89,11 @@ func (ts *Tables) replace(stale *Table) *tableSet {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	old, next := ts.set.Load(), &tableSet{ts.setup.Retention.Keys(), map[string]*Table{}}
-	for name, rules := range byOutermost(*next.keys) {
+	wanted := byOutermost(*next.keys)
+	if ts.hasRetained.Load() {
+		wanted[event.AnyType] = policies.Retentions{event.AnyType: retainedRule}
+	}
+	for name, rules := range wanted {
 		t := old.byType[name]
 		if t == nil || t == stale || !maps.Equal(t.rules, rules) {
 			t = newTable(name, rules, &ts.setup, &ts.ledger)

@@ -57,7 +57,9 @@ func (t *Table) takeEntry(now time.Time, p *packet, e *journal.Entry) {
 	if !p.source.local() { // or another relay could keep its publishers' values before all later ones
 		p.order = min(p.order, min(p.signed, now.UnixNano())+int64(pla.TransitTolerance))
 	}
-	p.index = t.indexOf(p.typ)
+	if x := t.indexOf(p.typ); x != nil && x.takes(&t.parsed.Header) {
+		p.index = x
+	}
 	var owed usage
 	for place := len(p.leaves) - 1; place >= 0 && p.index != nil; place-- { // the last of a key wins, so the others change nothing
 		if it, ok := t.itemOf(p, place); ok {

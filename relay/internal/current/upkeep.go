@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/internal/quota"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
@@ -45,7 +46,7 @@ func (ts *Tables) keep(ctx context.Context) {
 			}
 			err := logs[l].runIfDue(ctx, now)
 			if err != nil && ctx.Err() == nil && !errors.Is(err, records.ErrBusy) && !errors.Is(err, errEnded) {
-				ts.setup.Log.Warn("cannot remove replaced values from the store, and will try again", "type", logs[l].eventType(), "error", err)
+				ts.setup.Log.Warn("cannot remove replaced values from the store, and will try again", "type", policies.DescribeLog(l.Type), "error", err)
 			}
 		}
 		var tick <-chan time.Time

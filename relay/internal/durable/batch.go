@@ -39,11 +39,16 @@ type packet struct {
 	admission.Burst
 	place  int  // in the batch
 	copied bool // it has current values that were stored before, and is no news
+	// sound checks the signature, once. It is nil if that has been done.
+	sound func() bool
 }
 
+func (p *packet) isSound() bool { return p.sound == nil || p.sound() }
+
 // verify checks signatures, and credentials as of the signed time. If there are ingresses, a packet
-// must have entered at one of them. It returns nil if ctx ends first.
-func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, ingresses []identity.ID) *batch {
+// must have entered at one of them. lazy leaves each signature until a reader wants its packet, since
+// most of a log of all types is for none. It returns nil if ctx ends first.
+func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, ingresses []identity.ID, lazy bool) *batch {
 	b := &batch{stamp: stored.Stamp, previous: stored.Previous, entries: stored.Entries, trust: s.setup.Authority.Trust(), size: 256}
 	var (
 		signatures pla.Batch
@@ -59,13 +64,17 @@ func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, in
 			if publishers[e.Chain] == nil {
 				publishers[e.Chain] = s.setup.Authority.Verify(e.Chain)
 			}
-			p := &packet{admission.Burst{Publisher: publishers[e.Chain], HeldAt: e.HeldAt}, place, e.Copied != 0}
+			p := &packet{Burst: admission.Burst{Publisher: publishers[e.Chain], HeldAt: e.HeldAt}, place: place, copied: e.Copied != 0}
 			p.Mark = e.Mark
-			if p.parse(e.Packet, ingresses) {
+			switch {
+			case !p.parse(e.Packet, ingresses):
+				b.unverified = append(b.unverified, place)
+			case lazy:
+				p.sound = sync.OnceValue(func() bool { return p.Verify(s.keyOf(p.Publisher)) == nil })
+				b.packets, b.size = append(b.packets, p), b.size+p.CloneSize(nil)
+			default:
 				signatures.Add(&p.Packet, s.keyOf(p.Publisher))
 				pending = append(pending, p)
-			} else {
-				b.unverified = append(b.unverified, place)
 			}
 		}
 		if len(pending) == verifyTogether || place == len(stored.Entries)-1 {

@@ -200,7 +200,7 @@ func (c *catalogue) index(eventType string, r *fetchRequest) (_ *index, news boo
 	}
 	for _, u := range c.unstored {
 		switch last := maxUnstored - 1; {
-		case r.Values || !event.Related(u.Type, eventType):
+		case r.Values || r.MQTT || !event.Related(u.Type, eventType):
 		case len(x.Unstored) <= last:
 			x.Unstored = append(x.Unstored, unstoredEntry(u))
 		default:

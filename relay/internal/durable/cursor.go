@@ -125,6 +125,9 @@ func (c *cursor) tell(id wire.LogID, until int64, cause *wire.Refusal) {
 
 // tellUnstored gives a gap if a relay has acknowledged events without storing them since the last one.
 func (c *cursor) tellUnstored(relay identity.ID, name string, unstored []retention.Unstored, clockBehind int64) {
+	if len(unstored) == 0 || c.claim.Options.MQTT { // to which those are QoS 0
+		return
+	}
 	id := derivedID(relay[:], "unstored")
 	told := c.toldUntil(id, clockBehind)
 	latest := retention.Unstored{Until: told}
@@ -142,7 +145,7 @@ func (c *cursor) tellUnstored(relay identity.ID, name string, unstored []retenti
 
 // tellLost gives a gap if another relay's logs have been given up since the last one.
 func (c *cursor) tellLost(relay *knownRelay) {
-	if !relay.anyOf(relay.Lost, c.logType) {
+	if !c.offered(relay, relay.Lost) {
 		return
 	}
 	if id := derivedID(relay.ID[:], "lost"); relay.LostAt.UnixNano() > c.toldUntil(id, 0) {

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
 
@@ -35,6 +36,9 @@ type fetchRequest struct {
 	Values bool `json:"values,omitzero"`
 	Whole  bool `json:"whole,omitzero"`
 
+	// MQTT asks about the QoS log, or with Values about that of retained messages.
+	MQTT bool `json:"mqtt,omitzero"`
+
 	Log   wire.LogID `json:"log,omitzero"`
 	After int64      `json:"after,string,omitzero"`
 	// Next is from the last page, and spares the log's relay a search.
@@ -42,6 +46,19 @@ type fetchRequest struct {
 	Filters []string `json:"filters,omitempty"`
 	// Head says that it is for readers that have caught up, who must not wait behind the others.
 	Head bool `json:"head,omitzero"`
+}
+
+func (r *fetchRequest) kind() policies.LogKind {
+	switch {
+	case r.MQTT && r.Values:
+		return policies.OfRetained
+	case r.MQTT:
+		return policies.OfQoS
+	case r.Values:
+		return policies.OfValues
+	default:
+		return policies.OfEvents
+	}
 }
 
 // A fetchKey names a fetch by its subject, and by the relay at its other end.

@@ -69,7 +69,7 @@ func (k *knownRelay) anyOf(logs []topology.Log, eventType string) bool {
 func (k *knownRelay) typesToAsk(eventType string, alsoEmpty bool) (types []string) {
 	for _, l := range k.Logs { // parents come first
 		name := narrower(l.Type, eventType)
-		if (alsoEmpty || !l.Empty) && k.offers(l, eventType) && !slices.ContainsFunc(types, func(t string) bool { return event.Includes(t, name) }) {
+		if (alsoEmpty || !l.Empty) && k.offers(l, eventType) && !slices.ContainsFunc(types, func(t string) bool { return includes(t, name) }) {
 			types = append(types, name)
 		}
 		if len(types) > maxAsked {

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
 
@@ -57,7 +58,7 @@ func (l *localScanner) next(ctx context.Context, t *turn, after int64) (*batch, 
 	if b := l.cached(stored.Previous); b != nil && b.stamp == stored.Stamp {
 		return b, nil
 	}
-	b := s.verify(ctx, t, stored, nil)
+	b := s.verify(ctx, t, stored, nil, l.Log.Type == policies.QoSLog)
 	if b != nil && b.stamp > b.previous && (l.shares || s.subscriptions.Load() > 1) {
 		s.cache.put(l.Log, cachedBatch{b, l.Seq})
 	}
@@ -68,11 +69,18 @@ func (l *localScanner) next(ctx context.Context, t *turn, after int64) (*batch, 
 func (l *localScanner) cached(previous int64) *batch {
 	setup := &l.service.setup
 	b := l.service.cache.get(cacheKey{l.Log, previous}, setup.Authority.Trust())
-	if b.batch == nil || time.Since(time.Unix(0, b.stamp)) > setup.Retention.For(l.Log.Type).Age {
+	if b.batch == nil || time.Since(time.Unix(0, b.stamp)) > l.age() {
 		return nil
 	}
 	l.Seq = b.next
 	return b.batch
+}
+
+func (l *localScanner) age() time.Duration {
+	if l.Log.Kind().IsMQTT() {
+		return l.Log.Age()
+	}
+	return l.service.setup.Retention.For(l.Log.Type).Age
 }
 
 // read is [journal.Reader.Next] within a turn. Reading an embedded store is work, and an outside one a wait.

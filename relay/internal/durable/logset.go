@@ -9,6 +9,7 @@ import (
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/topology"
 )
 
 const (
@@ -50,7 +51,7 @@ type followedRelay struct {
 }
 
 func newLogSet(sub *subscription, from wire.Cursor) *logSet {
-	return &logSet{subscription: sub, began: time.Now(), cursor: newCursor(sub, from), readers: map[wire.LogID]*reader{}, relays: map[identity.ID]*followedRelay{}}
+	return &logSet{subscription: sub, began: time.Now(), cursor: newCursor(sub, from), readers: map[wire.LogID]*reader{}}
 }
 
 func (ls *logSet) close() {
@@ -73,12 +74,17 @@ func (ls *logSet) review(now time.Time) time.Time {
 	}
 	if !s.roster.hasLinked() {
 		ls.outOfReach(now, s.started, &ls.toldUnlinked, errUnlinked)
-		ls.due = async.Earlier(ls.due, now.Add(linkPoll))
+		poll := linkPoll
+		if ls.claim.Options.MQTT { // there may be very many
+			poll = patience
+		}
+		ls.due = async.Earlier(ls.due, now.Add(poll))
 	}
 	if ls.waiting {
 		return ls.due
 	}
-	if !ls.absent && !ls.accounted {
+	// A session's cursor stays at its relay, and also has the logs of types that it no longer reads.
+	if !ls.absent && !ls.accounted && !ls.claim.Options.MQTT {
 		unknown := ls.cursor.unknown()
 		if len(unknown) > 0 && !ls.asksAll {
 			ls.asksAll = true
@@ -101,16 +107,26 @@ func (ls *logSet) review(now time.Time) time.Time {
 func (ls *logSet) stillStored() bool {
 	s := ls.service
 	if ls.claim.Options.Current {
-		return s.setup.Values.For(ls.claim.Type) != nil
+		return (s.setup.Values.For(ls.claim.Type) == nil) == related(ls.logType, policies.RetainedLog)
 	}
-	return s.setup.Retention.For(ls.claim.Type).Type != "" || s.roster.retains(ls.claim.Type)
+	return ls.claim.Options.MQTT || s.Logged(ls.claim.Type)
+}
+
+// reads reports whether one of this relay's logs is among the subscription's.
+func (sub *subscription) reads(log string) bool {
+	return slices.ContainsFunc(sub.logTypes, func(logType string) bool { return related(log, logType) })
+}
+
+// offered reports whether any of another relay's logs is.
+func (sub *subscription) offered(relay *knownRelay, logs []topology.Log) bool {
+	return slices.ContainsFunc(sub.logTypes, func(logType string) bool { return relay.anyOf(logs, logType) })
 }
 
 func (ls *logSet) reviewOwn() {
 	s := ls.service
 	self := s.own.ids()
 	for _, l := range s.setup.Journal.Logs() {
-		if !related(l.Type, ls.logType) || l.End().Stamp == 0 {
+		if !ls.reads(l.Type) || l.End().Stamp == 0 {
 			continue
 		}
 		id := cursorLogID(self[0], l.ID)
@@ -128,11 +144,15 @@ func (ls *logSet) reviewOwn() {
 
 func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 	ls.cursor.tellLost(relay)
-	if !relay.anyOf(relay.Logs, ls.logType) {
+	if !ls.offered(relay, relay.Logs) {
 		return
 	}
 	f := ls.followed(relay.ID)
-	for _, eventType := range relay.typesToAsk(ls.logType, ls.asksAll) {
+	asked := ls.service.partsToAsk(relay, ls.logType, ls.asksAll)
+	if ls.claim.Options.MQTT {
+		asked = append(asked, ls.qosPartsToAsk(relay, f, ls.logTypes[1])...)
+	}
+	for _, eventType := range asked {
 		if f.origins[eventType] == nil {
 			o, release := ls.service.originOf(originKey{relay.ID, eventType})
 			f.origins[eventType], ls.releases = o, append(ls.releases, release)
@@ -160,6 +180,9 @@ func (ls *logSet) reviewRelay(now time.Time, relay *knownRelay) {
 }
 
 func (ls *logSet) followed(relay identity.ID) *followedRelay {
+	if ls.relays == nil {
+		ls.relays = map[identity.ID]*followedRelay{}
+	}
 	if ls.relays[relay] == nil {
 		ls.relays[relay] = &followedRelay{origins: map[string]*origin{}, fetches: make(chan struct{}, maxPagesEach)}
 	}
@@ -169,34 +192,40 @@ func (ls *logSet) followed(relay identity.ID) *followedRelay {
 func (ls *logSet) reviewOrigin(relay *knownRelay, f *followedRelay, o *origin, view *originView) {
 	// Stamps never go back, so ours stay ahead for a while after our clock was set back.
 	behind := view.clockBehind + max(0, ls.cursor.since-ls.began.UnixNano()-int64(time.Millisecond))
+	kind, _ := policies.CutLog(o.eventType)
+	wanted := kind.Log(ls.claim.Type)
 	for _, l := range view.logs {
+		id := partID(l.id, o.eventType, wanted)
 		// An origin that is asked for a subtype would leave the rest of a wider log out.
-		if ls.readers[cursorLogID(relay.ID, l.id)] != nil || !event.Includes(o.eventType, narrower(l.eventType, ls.logType)) {
+		if ls.readers[cursorLogID(relay.ID, id)] != nil || !kind.IsMQTT() && !includes(o.eventType, narrower(l.eventType, wanted)) {
 			continue
 		}
-		if r := ls.start(l, view.ids, l.id, behind, f.fetches); r != nil {
+		if r := ls.start(l, view.ids, id, behind, f.fetches); r != nil {
 			f.readers = append(f.readers, r)
 		}
 	}
 	ls.cursor.tellUnstored(relay.ID, relay.Name, view.unstored, behind)
 }
 
-// related is [event.Related] for the names of logs. One of values is related only to others of its kind.
-func related(a, b string) bool {
-	_, aValues := policies.CutValuesLog(a)
-	_, bValues := policies.CutValuesLog(b)
-	return aValues == bValues && event.Related(a, b)
+// related is [event.Related] for the names of logs. Each is related only to others of its kind.
+func related(a, b string) bool { return includes(a, b) || includes(b, a) }
+
+// includes is likewise [event.Includes].
+func includes(parent, name string) bool {
+	parentKind, parentType := policies.CutLog(parent)
+	kind, eventType := policies.CutLog(name)
+	return kind == parentKind && event.Includes(parentType, eventType)
 }
 
 // typeOf returns the event type that a log is named for.
 func typeOf(log string) string {
-	eventType, _ := policies.CutValuesLog(log)
+	_, eventType := policies.CutLog(log)
 	return eventType
 }
 
 // narrower returns whichever of two related types the other includes.
 func narrower(a, b string) string {
-	if event.Includes(a, b) {
+	if a == event.AnyType || includes(a, b) {
 		return b
 	}
 	return a
@@ -208,6 +237,7 @@ func (ls *logSet) start(log source, ids []identity.ID, id wire.LogID, clockBehin
 	if !ls.cursor.place(r, ids, id, clockBehind) {
 		return nil
 	}
+	r.skipQuiet()
 	head, release := ls.service.headOf(log)
 	r.head, ls.readers[r.at.Log], ls.releases = head, r, append(ls.releases, release)
 	r.locked(r.resume)

@@ -7,9 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
-	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/journal"
 )
@@ -120,14 +118,8 @@ func (s *Service) mirrorOrigin(ctx context.Context, key originKey) *mirroredOrig
 
 // originsFor returns what to ask a relay about, for those of a table's types that this relay carries.
 func (s *Service) originsFor(t *current.Table, relay *knownRelay) (keys []originKey) {
-	var carried []string
-	for _, granted := range slices.Sorted(slices.Values(s.setup.Authority.Trust().Self.Types())) { // parents come first
-		name := narrower(granted, t.Type)
-		if !event.Related(granted, t.Type) || slices.ContainsFunc(carried, func(c string) bool { return event.Includes(c, name) }) {
-			continue
-		}
-		carried = append(carried, name)
-		for _, ask := range relay.typesToAsk(policies.ValuesLog(name), true) {
+	for _, name := range within([]string{t.Type}, s.setup.Authority.Trust().Self.Types()) {
+		for _, ask := range s.partsToAsk(relay, t.Kind().Log(name), true) {
 			keys = append(keys, originKey{relay.ID, ask})
 		}
 	}

@@ -43,6 +43,10 @@ type origin struct {
 	heardAt atomic.Int64              // when the last index was taken
 	logs    map[wire.LogID]*remoteLog // belongs to its goroutine
 
+	asking   chan struct{} // is held to ask where its logs end now
+	recent   *index        // the last answer to that
+	recentAt time.Time     // when that came
+
 	mu         sync.Mutex
 	avoid      []identity.ID // relays that may have dropped a fetch
 	indexSince time.Time     // when the first of the fetches was sent that have all failed
@@ -61,7 +65,7 @@ type originView struct {
 
 func (s *Service) originOf(key originKey) (_ *origin, release func()) {
 	return s.origins.use(key, func() (*origin, func(context.Context)) {
-		o := &origin{originKey: key, service: s, logs: map[wire.LogID]*remoteLog{}}
+		o := &origin{originKey: key, service: s, logs: map[wire.LogID]*remoteLog{}, asking: make(chan struct{}, 1)}
 		o.view.Store(new(originView))
 		return o, o.run
 	})
@@ -180,12 +184,17 @@ func (o *origin) inTurn(ctx context.Context, id identity.ID, fetch func()) {
 
 // ask returns the answer to a fetch, or nil. The next one then takes another path, if there is one.
 func (o *origin) ask(ctx context.Context, request *fetchRequest) []byte {
+	return o.askAbout(ctx, typeOf(o.eventType), request)
+}
+
+// askAbout takes the origin's type, or one below it.
+func (o *origin) askAbout(ctx context.Context, eventType string, request *fetchRequest) []byte {
 	path := o.path()
 	if path == nil {
 		return nil
 	}
-	var eventType string
-	eventType, request.Values = policies.CutValuesLog(o.eventType)
+	kind, _ := policies.CutLog(o.eventType)
+	request.Values, request.MQTT = kind.HasValues(), kind.IsMQTT()
 	answer := o.service.exchange(ctx, path, eventType, request)
 	if between := path[1 : len(path)-1]; answer == nil && len(between) > 0 && ctx.Err() == nil {
 		o.mu.Lock()

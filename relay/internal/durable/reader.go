@@ -109,6 +109,11 @@ func (r *reader) begin(b *batch) (told bool) {
 // send delivers the events that it has matched, or counts them as withheld. It reports whether any are delivered.
 func (r *reader) send(b *batch, d *delivery) bool {
 	p, passed := d.packet, r.matched[:0]
+	if !p.isSound() {
+		r.matched = passed
+		r.sink.Gap(errUnverified, 0)
+		return true
+	}
 	for _, i := range r.matched {
 		if reason := d.refused(i); reason != "" {
 			r.withhold(cause{reason: reason}, 1, p)
@@ -139,7 +144,11 @@ func (r *reader) mayBeSpam(p *packet, i int) bool {
 	if p.Kind != pla.KindDeletion || !p.Publisher.Stranger() || r.claim.Options.Spam == wire.SpamAll {
 		return false
 	}
-	return !current.IsBareKey(p.Admitted[i], r.service.setup.Retention.Keys().For(p.Type).KeyPaths())
+	paths := r.service.setup.Retention.Keys().For(p.Type).KeyPaths()
+	if paths == nil {
+		paths = current.RetainedKey
+	}
+	return !current.IsBareKey(p.Admitted[i], paths)
 }
 
 func (r *reader) withhold(why cause, events int, p *packet) {
@@ -197,7 +206,8 @@ func (d *delivery) refused(i int) wire.Reason {
 
 // cut returns the packet with only the events at some places.
 func (d *delivery) cut(places []int) []byte {
-	if len(places) == len(d.packet.Leaves) {
+	// One that is not sound cannot be cut, and is left for its reader to report.
+	if len(places) == len(d.packet.Leaves) || !d.packet.isSound() {
 		return d.packet.Bytes()
 	}
 	var key [pla.MaxLeaves / 64]uint64

@@ -82,10 +82,14 @@ func (r *remoteScanner) fetch(ctx context.Context, after int64, readers iter.Seq
 		return
 	}
 	filters, sampling := everything, l.sample.wanted()
+	eventType := typeOf(o.eventType)
 	if !r.whole {
 		filters, sampling = l.filtersFor(readers)
 	}
-	p, last := parsePage(o.ask(ctx, &fetchRequest{Log: l.id, After: after, Next: r.page.next, Filters: filters, Head: r.forHead, Whole: r.whole}))
+	if o.eventType == policies.QoSLog && !sampling {
+		eventType = o.typeToFetch(readers)
+	}
+	p, last := parsePage(o.askAbout(ctx, eventType, &fetchRequest{Log: l.id, After: after, Next: r.page.next, Filters: filters, Head: r.forHead, Whole: r.whole}))
 	if ctx.Err() != nil {
 		return
 	}
@@ -105,7 +109,7 @@ func (r *remoteScanner) next(ctx context.Context, t *turn, after int64) (*batch,
 	o := r.log.origin
 	for r.holding() {
 		if stored, _ := r.page.cut(); stored.Stamp > after { // it has parsed before
-			b := o.service.verify(ctx, t, stored.Batch, o.view.Load().ids)
+			b := o.service.verify(ctx, t, stored.Batch, o.view.Load().ids, r.log.eventType == policies.QoSLog)
 			if b == nil {
 				return nil, nil
 			}

@@ -48,7 +48,7 @@ func (s *Service) eachBurst(ctx context.Context, stored *journal.Batch, most int
 		if events >= most {
 			break
 		}
-		if b := s.verify(ctx, nil, &journal.Batch{Entries: entries}, nil); b != nil && len(b.packets) > 0 && entries[0].Mark == 0 && b.packets[0].Kind == pla.KindEvents {
+		if b := s.verify(ctx, nil, &journal.Batch{Entries: entries}, nil, false); b != nil && len(b.packets) > 0 && entries[0].Mark == 0 && b.packets[0].Kind == pla.KindEvents {
 			events += len(b.packets[0].Admitted)
 			visit(&b.packets[0].Burst)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
+	"github.com/weir-relay/weir/relay/internal/current"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 )
@@ -64,19 +65,16 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 	if json.Unmarshal(fetch.Body, &r) != nil || len(r.Filters) > maxFilters {
 		return
 	}
-	logType := fetch.Type
-	if r.Values {
-		logType = policies.ValuesLog(fetch.Type)
-	}
+	logType := r.kind().Log(fetch.Type)
 	if r.Log == (wire.LogID{}) {
 		if r.Values && r.Now {
 			awaited, cancel := context.WithTimeout(ctx, fetchTimeout) // its sender has given up by then
 			defer cancel()
-			s.awaitOwnValues(awaited, logType)
+			s.awaitOwnValues(awaited, s.ownTable(logType), logType, s.setup.Journal.Sync)
 			s.own.update(false)
 		}
 		x := s.own.awaitIndex(ctx, logType, &r)
-		if t := s.setup.Values.For(fetch.Type); r.Values && t != nil {
+		if t := s.ownTable(logType); t != nil {
 			x.Lost = t.LostAt()
 			t.Share()
 			if r.Now {
@@ -113,6 +111,15 @@ func (s *Service) serveFetch(ctx context.Context, fetch *mesh.Datagram) {
 		return
 	}
 	s.answer(ctx, fetch, p.bytes())
+}
+
+// ownTable returns the one that has this relay's values for a fetch, or nil.
+func (s *Service) ownTable(logType string) *current.Table {
+	kind, _ := policies.CutLog(logType)
+	if !kind.HasValues() || kind.IsMQTT() && s.setup.Journal.Find(policies.RetainedLog) == nil {
+		return nil
+	}
+	return s.setup.Values.Of(logType)
 }
 
 func (s *Service) makePage(ctx context.Context, t *turn, l *journal.Log, eventType string, r *fetchRequest) (p page, _ error) {

@@ -82,6 +82,7 @@ type Service struct {
 	unknownIssuers *lru.Cache[[32]byte, time.Time] // by the hash of their tokens: until when their roots are waited for
 
 	mirrors mirrors
+	paths   *lru.Cache[identity.ID, *knownPath]
 
 	subscriptions atomic.Int64
 	catchingUp    sync.Map // has each *reader that is not at its head
@@ -102,6 +103,7 @@ func New(setup Setup) *Service {
 	}
 	s.keys, _ = lru.New[[32]byte, *pla.PublicKey](maxKeys) // fails only on a size below 1
 	s.unknownIssuers, _ = lru.New[[32]byte, time.Time](maxUnknownIssuers)
+	s.paths, _ = lru.New[identity.ID, *knownPath](maxKnown)
 	s.mirrors.due, s.mirrors.tables = make(chan struct{}, 1), setup.Values.Watch()
 	s.own = newCatalogue(&s.setup, &s.changed)
 	s.roster = newRoster(&s.setup, &s.changed, s.own.store.ID)
@@ -136,10 +138,10 @@ func (s *Service) RetainedElsewhere(eventType string) (bool, *wire.Refusal) {
 	return s.setup.Retention.For(eventType).Type != "", nil
 }
 
-// KeyedElsewhere is the same for a type's key.
+// KeyedElsewhere is the same for a type's key. Retained messages count as one.
 func (s *Service) KeyedElsewhere(eventType string) (bool, *wire.Refusal) {
 	unknown := s.awaitsRules(eventType)
-	if s.setup.Values.For(eventType) != nil {
+	if s.setup.Values.For(eventType) != nil || s.hasRetained(eventType) {
 		return true, nil
 	}
 	return false, unknown

@@ -62,7 +62,8 @@ type subscription struct {
 	service      *Service
 	subscriber   *identity.Credential
 	claim        *admission.Claim
-	logType      string // that of the claim, or the name of its values' log
+	logType      string   // that of the claim, or the name of its values' log
+	logTypes     []string // the same, and for MQTT the claim's part of the QoS logs
 	share        *broker.Share
 	survey       *hint.Survey
 	surveyUntil  int64
@@ -84,25 +85,42 @@ type subscription struct {
 	ended bool
 }
 
-// Follow sends a stored subscription its events, out of this relay's logs and those of the mesh,
-// until ctx ends. It fails if the store does, or with [ErrNotRetained].
-func (s *Service) Follow(ctx context.Context, r Request) error {
+func (s *Service) newSubscription(ctx context.Context, r Request) (_ *subscription, release func()) {
 	c := r.Claim
 	sub := &subscription{
 		service: s, subscriber: r.Subscriber, claim: c, share: r.Share, survey: r.Survey, surveyUntil: r.SurveyUntil, sink: r.Sink, wake: make(chan struct{}, 1),
 		until: cmp.Or(r.Until, endless), cost: c.Filter.Cost() + c.Scope.Cost(), search: c.Filter.SearchCost() + c.Scope.SearchCost(),
 		coverFilters: sync.OnceValue(func() []string { return coverFilters(s.setup.Policy.Load(), c) }),
 	}
-	sub.logType = c.Type
-	if c.Options.Current {
+	sub.ctx, sub.fail = context.WithCancelCause(ctx)
+	sub.turn, release = s.queue(queueKey{holder: r.Subscriber.ID()}, 1)
+	return sub, release
+}
+
+func (sub *subscription) chooseLogs() {
+	switch c := sub.claim; {
+	case !c.Options.Current:
+		sub.logType = c.Type
+	case sub.service.setup.Values.For(c.Type) == nil && sub.service.retainedTable(c.Type) != nil:
+		sub.logType = policies.OfRetained.Log(c.Type)
+	default:
 		sub.logType = policies.ValuesLog(c.Type)
 	}
+	sub.logTypes = []string{sub.logType}
+	if sub.claim.Options.MQTT {
+		sub.logTypes = append(sub.logTypes, policies.OfQoS.Log(sub.claim.Type))
+	}
+}
+
+// Follow sends a stored subscription its events, out of this relay's logs and those of the mesh,
+// until ctx ends. It fails if the store does, or with [ErrNotRetained] unless it is for MQTT.
+func (s *Service) Follow(ctx context.Context, r Request) error {
+	c := r.Claim
+	sub, release := s.newSubscription(ctx, r)
+	defer release()
+	sub.chooseLogs()
 	sub.samples = r.Sample
 	sub.unjudged.Store(r.Sample || s.setup.Gate.Judge(c))
-	sub.ctx, sub.fail = context.WithCancelCause(ctx)
-	turn, releaseTurn := s.queue(queueKey{holder: r.Subscriber.ID()}, 1)
-	defer releaseTurn()
-	sub.turn = turn
 	s.subscriptions.Add(1)
 	defer func() {
 		if s.subscriptions.Add(-1) <= 1 {

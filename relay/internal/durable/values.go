@@ -26,17 +26,16 @@ const (
 // sendValues sends the current values, and sets the cursor to where they end.
 func (ls *logSet) sendValues(only bool) error {
 	s := ls.service
-	t := s.setup.Values.For(ls.claim.Type)
+	t := s.setup.Values.Of(ls.logType)
 	if t == nil {
 		return ErrNotRetained
 	}
-	places, release := s.queue(queueKey{from: ls.subscriber.ID(), values: true}, maxSnapshots)
-	defer release()
-	if !async.Acquire(ls.ctx, places) {
+	release, ok := ls.awaitPlace()
+	if !ok {
 		return nil
 	}
-	defer func() { <-places }()
-	snapshot := ls.snapshot(t)
+	defer release()
+	snapshot := ls.snapshot(t, false)
 	if t.HasEnded() {
 		return ErrNotRetained
 	}
@@ -59,6 +58,19 @@ func (ls *logSet) sendValues(only bool) error {
 	return nil
 }
 
+// awaitPlace takes one of the identity's places for a snapshot, unless the subscription ends first.
+func (ls *logSet) awaitPlace() (release func(), ok bool) {
+	places, leave := ls.service.queue(queueKey{from: ls.subscriber.ID(), values: true}, maxSnapshots)
+	if !async.Acquire(ls.ctx, places) {
+		leave()
+		return nil, false
+	}
+	return func() {
+		<-places
+		leave()
+	}, true
+}
+
 func (sub *subscription) gap(cause *wire.Refusal, events int) {
 	sub.locked(func() { sub.sink.Gap(cause, events) })
 }
@@ -69,11 +81,16 @@ func (ls *logSet) search(snapshot *current.Snapshot) current.Result {
 		return current.Result{}
 	}
 	defer t.end()
-	c, steps := ls.claim, 0
-	return snapshot.Select(current.Query{Type: c.Type, Filter: c.Filter, Scope: c.Scope, Spam: c.Options.Spam, Gate: ls.service.setup.Gate, Work: func() bool {
+	steps := 0
+	return snapshot.Select(ls.query(func() bool {
 		steps++
 		return ls.cost < cheapFilter && ls.subscription.search == 0 && steps%cheapSteps != 1 || t.work(ls.ctx)
-	}})
+	}))
+}
+
+func (ls *logSet) query(work func() bool) current.Query {
+	c := ls.claim
+	return current.Query{Type: c.Type, Filter: c.Filter, Scope: c.Scope, Spam: c.Options.Spam, Gate: ls.service.setup.Gate, Work: work}
 }
 
 // sendResult reports false if the subscription ends first.
@@ -91,7 +108,7 @@ func (ls *logSet) sendResult(r current.Result) bool {
 			ls.claim.AwaitJudgement(ls.ctx)
 		}
 		packet := ls.cut(m)
-		if packet == nil || !ls.awaitRoom(ls.ctx) {
+		if packet == nil || ls.claim.Cut() || !ls.awaitRoom(ls.ctx) {
 			return false
 		}
 		ls.locked(func() { ls.sink.Deliver(wire.Position{}, m.Publisher(), packet, m.Mark()) })
@@ -121,7 +138,7 @@ func (ls *logSet) startAt(snapshot *current.Snapshot) {
 		relay := cmp.Or(source.Relay, ls.service.own.ids()[0])
 		known := relay != source.Relay || ls.service.roster.find(relay) != nil
 		if known && stamp > 0 && related(source.Type, ls.logType) {
-			from.Advance(wire.Position{Log: cursorLogID(relay, source.Log), Stamp: stamp, Event: wire.WholeBatch})
+			from.Advance(wire.Position{Log: cursorLogID(relay, partID(source.Log, source.Type, ls.logType)), Stamp: stamp, Event: wire.WholeBatch})
 		}
 	}
 	// A log that the snapshot lacks may have had its first batch on the way to the disk.

@@ -25,6 +25,7 @@ type Log struct {
 	limits  atomic.Pointer[store.Limits]
 	inForce atomic.Bool // a rule sends events to it
 	tail    atomic.Pointer[End]
+	seen    *lastSeen // nil unless it is the QoS log
 
 	// These are of its last batch when it was loaded.
 	loadedTo    uint64
@@ -98,6 +99,9 @@ func (j *Journal) load(now time.Time, r logRecord) error {
 	}
 	l.loadedTo, l.loadedStamp = span.Last, cmp.Or(found, r.Stamp)
 	l.tail.Store(&End{span.Last, stamp, make(chan struct{})})
+	if l.Type == policies.QoSLog {
+		l.seen = &lastSeen{from: stamp, to: stamp}
+	}
 	if stamp != r.Stamp || span.Last+1 != r.Next {
 		l.needsCheckpoint.Store(true)
 		stream.SetHighWater(stamp)

@@ -58,7 +58,7 @@ func (j *Journal) Configure(now time.Time, rules policies.Retentions) error {
 		if j.setup.Store == nil {
 			return errors.New("a relay without a home has no disk to retain " + policies.DescribeLog(name) + " on; give it a home, or take retain and key out of the policy")
 		}
-		if _, values := policies.CutValuesLog(name); values {
+		if kind, _ := policies.CutLog(name); kind.HasValues() {
 			keep.Age = store.Forever
 		}
 		wanted[name] = store.Limits{Age: keep.Age, Size: keep.Size, Flexible: keep.Flexible}
@@ -94,6 +94,13 @@ func (j *Journal) Limits(now time.Time) (policies.Retentions, error) {
 		}
 	}
 	return limits, err
+}
+
+// Has reports whether the store is known to have a log.
+func (j *Journal) Has(name string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.byName[logName(name)] != nil
 }
 
 func (j *Journal) findLogs(now time.Time) error {
@@ -274,7 +281,7 @@ func (j *Journal) adopt(now time.Time, name string) error {
 		}
 	}
 	for eventType := range event.Lineage(p.Type) {
-		for _, of := range []string{eventType, policies.ValuesLog(eventType)} {
+		for _, of := range []string{eventType, policies.ValuesLog(eventType), policies.QoSLog, policies.RetainedLog} {
 			if logName(of) == name {
 				return j.openLogs(now, []string{of})
 			}

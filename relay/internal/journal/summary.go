@@ -134,12 +134,16 @@ func (w *writer) note(now time.Time, l *Log, seq uint64, b *Batch) {
 		w.storedIn(l).add(now, r)
 	}
 	s.batches++
+	noted := 0
 	for _, e := range b.Entries {
 		s.bytes += len(e.Packet)
 		if e.Copied == 0 && w.packet.Parse(e.Packet) == nil {
 			runsOf(e, &w.packet, b.Stamp, take)
+			l.seen.note(b, w.packet.Type)
+			noted++
 		}
 	}
+	l.seen.pass(b, noted == len(b.Entries))
 	for part := b.summary; len(part) >= runSize && !l.recalled; part = part[runSize:] {
 		var r run
 		_, _ = binary.Decode(part, binary.BigEndian, &r) // fails only if part is too short

@@ -129,7 +129,7 @@ func earliest(a, b time.Time) time.Time {
 func (j *Journal) tidyLog(now time.Time, l *Log) error {
 	var finishAt time.Time
 	chainsAt, err := j.removeChains(now, l)
-	if err == nil && !l.inForce.Load() {
+	if err == nil && !l.inForce.Load() && !l.Kind().IsMQTT() { // which only another process may have needed
 		finishAt, err = j.finish(now, l)
 	}
 	if err == nil {

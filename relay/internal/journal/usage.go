@@ -26,6 +26,9 @@ func (j *Journal) DiskUse() *admin.DiskUse {
 	byType := map[string]int64{}
 	for _, l := range j.Logs() {
 		eventType, _ := policies.CutValuesLog(l.Type)
+		if l.Kind().IsMQTT() {
+			eventType = policies.DescribeLog(l.Type)
+		}
 		byType[eventType] += usage.Logs[l.name] + usage.Logs[l.name+store.ChainsSuffix]
 	}
 	for eventType, bytes := range byType {

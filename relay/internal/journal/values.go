@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
+	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -15,14 +17,32 @@ import (
 // messageOverhead is about what the store adds to a batch.
 const messageOverhead = 128
 
-// HasValues reports whether the log is for current values. Its Type is then a [policies.ValuesLog].
-func (l *Log) HasValues() bool {
-	_, values := policies.CutValuesLog(l.Type)
-	return values
+// Kind returns what the log is for.
+func (l *Log) Kind() policies.LogKind {
+	kind, _ := policies.CutLog(l.Type)
+	return kind
 }
+
+// HasValues reports whether the log is for current values.
+func (l *Log) HasValues() bool { return l.Kind().HasValues() }
+
+// Age returns how long the log keeps its batches.
+func (l *Log) Age() time.Duration { return l.limits.Load().Age }
 
 // Log returns nil if there is none of that name.
 func (j *Journal) Log(name string) *Log { return j.logs.Load().byType[name] }
+
+// Find is [Journal.Log], but at once takes in a log that another process has made.
+func (j *Journal) Find(name string) *Log {
+	if j.Log(name) == nil && j.setup.Store != nil && j.setup.Store.Bus != nil {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		if j.followRecords(time.Now()) == nil && j.unpublished { // the upkeep reports a failure
+			j.publish()
+		}
+	}
+	return j.Log(name)
+}
 
 // Size returns the most bytes that the log can hold.
 func (l *Log) Size() int64 { return cmp.Or(l.size.Load(), l.limits.Load().Size) }
@@ -56,7 +76,7 @@ func (l *Log) Measure() (first, middle int64, _ error) {
 
 // Copy adds entries to a log again, and returns once they are on disk.
 func (j *Journal) Copy(ctx context.Context, l *Log, entries []Entry) error {
-	eventType, _ := policies.CutValuesLog(l.Type)
+	_, eventType := policies.CutLog(l.Type)
 	for _, e := range entries {
 		j.queue(job{log: l, eventType: eventType, entry: e})
 	}
@@ -65,13 +85,23 @@ func (j *Journal) Copy(ctx context.Context, l *Log, entries []Entry) error {
 
 // Sync returns once the ends of some logs have all that the cluster's other processes have acknowledged.
 func (j *Journal) Sync(ctx context.Context, logs []*Log) error {
-	if j.setup.Store == nil || j.setup.Store.Bus == nil {
+	if len(logs) == 0 || j.setup.Store.Bus == nil {
 		return nil
 	}
 	for _, l := range logs {
 		l.stale.Store(true)
 	}
 	return j.await(ctx)
+}
+
+// Flush is [Journal.Sync], and also waits for what is on its way to those logs in this process.
+func (j *Journal) Flush(ctx context.Context, logs []*Log) error {
+	if slices.ContainsFunc(logs, func(l *Log) bool { return l.queued.Load() > 0 }) {
+		if err := j.await(ctx); err != nil {
+			return err
+		}
+	}
+	return j.Sync(ctx, logs)
 }
 
 // await returns once all jobs so far are written.

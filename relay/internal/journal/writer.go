@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"compress/flate"
 	"context"
 	"errors"
@@ -113,20 +114,29 @@ func (w *writer) prepare() error {
 			}
 		}
 		// The event may have gone to another log under an earlier rule.
-		eventType := work.eventType
+		eventType, forAll := work.eventType, policies.QoSLog
 		if work.log.HasValues() {
-			eventType = policies.ValuesLog(eventType)
+			eventType, forAll = policies.ValuesLog(eventType), policies.RetainedLog
 		}
+		err := w.recallOnce(forAll)
 		for name := range event.Lineage(eventType) {
-			if l := w.logs.Load().byType[name]; l != nil && !l.recalled {
-				if err := w.recall(time.Now(), l); err != nil {
-					return err
-				}
-				l.recalled = true
-			}
+			err = cmp.Or(err, w.recallOnce(name))
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (w *writer) recallOnce(name string) error {
+	l := w.Log(name)
+	if l == nil || l.recalled {
+		return nil
+	}
+	err := w.recall(time.Now(), l)
+	l.recalled = err == nil
+	return err
 }
 
 // stage puts the first jobs in batches, as many as fit one for each log, and returns how many.

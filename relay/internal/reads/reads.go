@@ -60,6 +60,7 @@ type entry struct {
 	life    time.Duration // of the log's events
 	running int           // subscriptions of this process
 	unsaved bool
+	saved   time.Time // the Until that the store has
 }
 
 func (r *record) cost() int { return readCost + len(r.Type) + len(r.Filter) }
@@ -97,9 +98,9 @@ func (t *Table) take(name string, r *record) (changed bool, _ error) {
 	case r == nil:
 		t.remove(name)
 	case e == nil:
-		t.add(name, &entry{record: *r})
+		t.add(name, &entry{record: *r, saved: r.Until})
 	default:
-		e.Passed = e.Passed || r.Passed
+		e.Passed, e.saved = e.Passed || r.Passed, r.Until
 		if r.Until.After(e.Until) {
 			e.Until = r.Until
 		}
@@ -164,7 +165,11 @@ func (t *Table) begin(name string, r record, life time.Duration) (isNew bool, fu
 	}
 	e.life = life
 	e.running++
-	e.extend(time.Now())
+	if now := time.Now(); e.saved.After(now.Add(life)) { // so clients that all come back at once cause no writes
+		e.Until = e.saved
+	} else {
+		e.extend(now)
+	}
 	return isNew, nil
 }
 
@@ -263,7 +268,7 @@ func (t *Table) save(name string) {
 	var kept *record
 	t.mu.Lock()
 	if e := t.find(name); e != nil && (e.running > 0 || time.Now().Before(e.Until)) {
-		kept, e.unsaved = new(e.record), false
+		kept, e.unsaved, e.saved = new(e.record), false, e.Until
 	} else {
 		t.remove(name)
 	}

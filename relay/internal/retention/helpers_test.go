@@ -82,6 +82,8 @@ func (d *disk) Limits(time.Time) (policies.Retentions, error) {
 	return maps.Clone(d.logs), nil
 }
 
+func (*disk) Has(string) bool { return false }
+
 func (d *disk) Configure(_ time.Time, rules policies.Retentions) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -25,6 +25,8 @@ const (
 type Logs interface {
 	// Limits returns those of each log in the store.
 	Limits(time.Time) (policies.Retentions, error)
+	// Has reports whether the store had a log at the last call of Limits, or has got it since.
+	Has(name string) bool
 	// Configure makes logs and sets their limits. If it fails, it has changed none.
 	Configure(time.Time, policies.Retentions) error
 }
@@ -46,6 +48,7 @@ type Keeper struct {
 // local is what this process found at its last start or reload.
 type local struct {
 	stated  policies.Retentions
+	mqtt    policies.Retentions // the limits of MQTT's logs
 	maxSize int64               // of a log here, or 0
 	found   policies.Retentions // the logs that the store had
 }
@@ -65,7 +68,7 @@ func (k *Keeper) SetPolicy(now time.Time, policy *policies.Policy) error {
 		return err
 	}
 	before := k.local
-	k.local = local{policy.Retentions(), int64(policy.Retention.MaxSize), found}
+	k.local = local{policy.Retentions(), policy.MQTT.Logs(), int64(policy.Retention.MaxSize), found}
 	inForce := k.table.Rules()
 	state := func(b book) { b.state(now, k.stated, found, inForce) }
 	draft := k.table.copyBook()
@@ -93,6 +96,7 @@ func (k *Keeper) viewOf(now time.Time, b book) *view {
 			v.wanted[name] = r
 		}
 	}
+	k.wantMQTT(v.wanted)
 	return v
 }
 

@@ -134,9 +134,11 @@ func (t *Table) logChanges(old, v *view) {
 }
 
 func describe(name string, r policies.Retention) string {
-	eventType, isValues := policies.CutValuesLog(name)
+	kind, eventType := policies.CutLog(name)
 	switch key := spelling.List(r.KeyPaths(), "and"); {
-	case !isValues:
+	case kind.IsMQTT():
+		return policies.DescribeLog(name)
+	case !kind.HasValues():
 		return fmt.Sprintf("%s (%s, %s)", eventType, policies.Duration(r.Age), policies.Size(r.Size))
 	case r.TTL() > 0:
 		return fmt.Sprintf("%s (by %s, for %s)", eventType, key, policies.Duration(r.TTL()))

@@ -101,8 +101,8 @@ func (rs rules) stated() policies.Retentions {
 // A log of current values that does not tell its key gets none.
 func (rs rules) adopt(logs policies.Retentions) {
 	for name, log := range logs {
-		_, isValues := policies.CutValuesLog(name)
-		if _, known := rs[name]; !known && isValues == (log.Key != "") {
+		kind, _ := policies.CutLog(name)
+		if _, known := rs[name]; !known && !kind.IsMQTT() && kind.HasValues() == (log.Key != "") {
 			rs[name] = rule{Keep: limitsOf(log), Version: 1, States: true, Stated: limitsOf(log)}
 		}
 	}

@@ -41,13 +41,15 @@ type Setup struct {
 
 // A Table is safe for concurrent use.
 type Table struct {
-	setup    Setup
-	records  records.Table[record]
-	mayWait  bool // for its organisation's rules: it is not the first relay, and could store
-	view     atomic.Pointer[view]
-	unstored *marks
-	changed  async.Signal
-	due      chan struct{} // wakes the Keeper
+	setup     Setup
+	records   records.Table[record]
+	mayWait   bool // for its organisation's rules: it is not the first relay, and could store
+	view      atomic.Pointer[view]
+	unstored  *marks
+	changed   async.Signal
+	published async.Broadcast
+	needed    sync.Map      // has the names of MQTT's logs that packets have asked for
+	due       chan struct{} // wakes the Keeper
 
 	mu    sync.Mutex
 	book  book
@@ -166,4 +168,5 @@ func (t *Table) publish(v *view) {
 	t.unstored.review(old, v)
 	t.logChanges(old, v)
 	t.changed.Notify()
+	t.published.Notify()
 }

@@ -67,20 +67,16 @@ func (q *Queue) holdsForReports(c *chunk, party *authority.Party) bool {
 // deliver returns once the events are in their log, and subscribers have had time to read them.
 func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *identity.Credential) error {
 	policy := r.queue.setup.Policy.Load()
-	log, unknown := r.setup.Retention.LogOf(record.Type)
-	values := r.setup.Retention.ValuesOf(record.Type).Type
-	if refusal := cmp.Or(unknown, r.setup.Broker.Room(log != "" || values != "")); refusal != nil {
+	logs, refusal := r.chooseLogs(record)
+	if refusal != nil {
 		return refusal
-	}
-	if log == "" {
-		r.setup.Retention.NoteUnstored(record.Type)
 	}
 	key, err := pla.NewPublicKey(cred.Key())
 	if err != nil {
 		return err
 	}
 	logged, appends, bytes := make(chan *wire.Refusal, len(record.Packets)), 0, 0
-	for _, held := range record.Packets {
+	for i, held := range record.Packets {
 		for r.feed.Congested() {
 			if !async.Sleep(ctx, congestionPoll) {
 				return ctx.Err()
@@ -92,7 +88,7 @@ func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *ident
 			r.queue.setup.Monitor.Log.Error("a held packet does not verify, and is discarded; check the store", "name", record.Name, "type", record.Type)
 			continue
 		}
-		b.Log, b.Values, b.Mark, b.HeldAt = log, values, wire.MarkReleased, held.HeldAt
+		b.Log, b.Values, b.Mark, b.HeldAt = logs[i].events, logs[i].values, wire.MarkReleased, held.HeldAt
 		if b.Stored() {
 			r.setup.Log.Append(b, func(failure *wire.Refusal) { logged <- failure })
 			appends++
@@ -105,6 +101,27 @@ func (r *Releaser) deliver(ctx context.Context, record *chunkRecord, cred *ident
 	pace := min(maxPace, int64(policy.Subscribers.Queue)/4)
 	async.Sleep(ctx, max(time.Duration(bytes)*time.Second/time.Duration(pace), time.Duration(len(record.Packets))*time.Second/maxPackets))
 	return awaitAll(ctx, logged, appends)
+}
+
+type packetLogs struct{ events, values string }
+
+// chooseLogs returns those of each packet, once all can be stored.
+func (r *Releaser) chooseLogs(record *chunkRecord) ([]packetLogs, *wire.Refusal) {
+	logs, b, retention := make([]packetLogs, len(record.Packets)), &r.burst, r.setup.Retention
+	for i, held := range record.Packets {
+		if b.Parse(held.Packet) != nil {
+			continue // it is discarded
+		}
+		unknown := b.ChooseLogs(retention)
+		if refusal := cmp.Or(unknown, r.setup.Broker.Room(b.Stored()), b.OpenLogs(retention)); refusal != nil {
+			return nil, refusal
+		}
+		if !b.InOwnLog() {
+			retention.NoteUnstored(record.Type)
+		}
+		logs[i] = packetLogs{b.Log, b.Values}
+	}
+	return logs, nil
 }
 
 func awaitAll(ctx context.Context, answers <-chan *wire.Refusal, n int) error {

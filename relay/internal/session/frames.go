@@ -153,6 +153,9 @@ func (s *session) handlePacket(now time.Time, kind wire.Kind, flags byte, raw []
 		s.tap.Claim(now, &b.Packet)
 		if b.Kind == pla.KindSubscription {
 			s.relay.Durable.SampleLogs(b.Type)
+			if admission.AsksForValues(&b.Packet) {
+				s.relay.Durable.AwaitRetained(b.Type)
+			}
 		}
 		return false, s.peer.Change(now, &b.Packet)
 	}

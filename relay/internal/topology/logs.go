@@ -38,7 +38,7 @@ func textOf(logs []Log) (size int) {
 func (l Logs) sound() bool {
 	return textOf(l.Types) <= maxLogText && slices.IsSortedFunc(l.Types, compareLogs) &&
 		!slices.ContainsFunc(l.Types, func(l Log) bool {
-			eventType, _ := policies.CutValuesLog(l.Type)
+			_, eventType := policies.CutLog(l.Type)
 			return l.Type != event.AnyType && event.CheckType(eventType) != nil
 		})
 }
