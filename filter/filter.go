@@ -24,11 +24,13 @@ type Filter struct {
 	many *[]conjunction
 }
 
-// A Signer is the verified origin of an event: what $publisher and $issuer stand for.
+// A Signer is the verified origin of an event: what $publisher, $issuer and $custodian stand for.
 // Its names are in full, as in "coastguard/usgs".
 type Signer struct {
 	ID, Name             string // of the publisher
 	IssuerID, IssuerName string // of whoever issued its credential
+	// These are of the relay that holds its key, and empty if it holds that itself.
+	CustodianID, CustodianName string
 }
 
 // field returns a part of the signer, which may be nil.
@@ -42,15 +44,21 @@ func (by *Signer) field(s region.Source) event.Value {
 		return event.String(by.ID)
 	case s == region.IssuerName:
 		return event.String(by.IssuerName)
-	default:
+	case s == region.IssuerID:
 		return event.String(by.IssuerID)
+	case by.CustodianID == "":
+		return event.Value{}
+	case s == region.CustodianName:
+		return event.String(by.CustodianName)
+	default:
+		return event.String(by.CustodianID)
 	}
 }
 
-// is tells whether v is the name or the id of the publisher, or of the issuer.
+// is tells whether v is the name or the id of the publisher, the issuer or the custodian.
 func (by *Signer) is(party region.Source, v event.Value) region.Kinds {
 	switch {
-	case by == nil || v.Kind() != event.KindString:
+	case v.Kind() != event.KindString || by.field(party).Kind() == event.KindNone:
 		return region.Missing
 	case v == by.field(party) || v == by.field(party+1):
 		return region.True
@@ -86,7 +94,7 @@ func (f *Filter) String() string {
 }
 
 // Match reports whether f is true of e, which was signed by by. If by is nil,
-// $publisher and $issuer are missing. Match allocates only for escaped strings inside arrays.
+// $publisher, $issuer and $custodian are missing. Match allocates only for escaped strings inside arrays.
 func (f *Filter) Match(e event.Event, by *Signer) bool {
 	if f == nil {
 		return true

@@ -123,7 +123,7 @@ func (n *node[T]) matchByAttribute(dst []T, e event.Event, by *Signer, w *walk[T
 			dst = matchBranches(dst, list, f.Value(), e, by, w)
 		}
 	}
-	for from := region.PublisherName; by != nil && from <= region.IssuerID; from++ {
+	for from := region.PublisherName; by != nil && from <= region.CustodianID; from++ {
 		dst = matchBranches(dst, n.byAttr[region.Attribute{Source: from}], by.field(from), e, by, w)
 	}
 	if len(dst) == before && w.blames() {

@@ -61,9 +61,11 @@ func (p *parser) attribute(t token) region.Attribute {
 		return region.Attribute{Source: region.PublisherName}
 	case t.raw == "$issuer":
 		return region.Attribute{Source: region.IssuerName}
+	case t.raw == "$custodian":
+		return region.Attribute{Source: region.CustodianName}
 	case t.raw[0] == '$' && !layout.IsMQTT(t.value):
 		p.fail(t.at, fmt.Sprintf("%s is not known", t),
-			"write $publisher or $issuer, or put an attribute's name in double quotes")
+			"write $publisher, $issuer or $custodian, or put an attribute's name in double quotes")
 	case p.tok.is("("):
 		p.fail(t.at, fmt.Sprintf("%s is used as a function, and filters have none", t), operatorList)
 	}

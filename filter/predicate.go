@@ -103,7 +103,7 @@ func clampToFinite(op region.Ordering, f float64) region.Ordering {
 	return op &^ beyond
 }
 
-// namesSigner reads the one comparison with no literal: of an attribute with $publisher or $issuer.
+// namesSigner reads the one comparison with no literal: of an attribute with $publisher, $issuer or $custodian.
 func (p *parser) namesSigner(left operand, op region.Ordering, right operand, negated bool) form {
 	attribute, signer := left, right
 	if left.Source != region.Event {
@@ -129,7 +129,7 @@ func (p *parser) failTwoAttributes(right operand) {
 	asString := "'" + strings.ReplaceAll(shorten(right.value), "'", "''") + "'"
 	switch {
 	case right.Source != region.Event:
-		p.fail(right.at, "$publisher and $issuer cannot be compared with each other", "compare one with an attribute or a string")
+		p.fail(right.at, "$publisher, $issuer and $custodian cannot be compared with each other", "compare one with an attribute or a string")
 	case right.kind == tokenQuoted:
 		p.fail(right.at, "double quotes make a name, and two attributes cannot be compared",
 			"for a string, write "+asString)

@@ -71,11 +71,7 @@ func (r *rewriter) condition(helps form, negated bool) string {
 		return always
 	}
 	slices.Sort(literals)
-	subject := "$publisher"
-	if helps[0][0].dim.Value().Source >= region.IssuerName {
-		subject = "$issuer"
-	}
-	return subject + in + strings.Join(slices.Compact(literals), ", ") + ")"
+	return helps[0][0].dim.Value().Source.Word() + in + strings.Join(slices.Compact(literals), ", ") + ")"
 }
 
 // listsSigners reports whether t is a list of names or of ids.

@@ -3,11 +3,12 @@ package filter
 import (
 	"slices"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter/region"
 	"github.com/weir-relay/weir/internal/bounded"
 )
 
-// NamesSigner reports whether f depends on $publisher or $issuer.
+// NamesSigner reports whether f depends on $publisher, $issuer or $custodian.
 func (f *Filter) NamesSigner() bool { return hasTerm(f.conjunctions(), region.Axis.ReadsSigner) }
 
 func hasTerm(f form, on func(region.Axis) bool) bool {
@@ -31,6 +32,8 @@ func (f *Filter) For(names ...*Signer) *Filter {
 			switch a := t.dim.Value(); {
 			case a.Source != region.Event:
 				holds = holds && slices.ContainsFunc(names, t.holdsOf)
+			case a.View == region.Signer && names[0].field(a.Party).Kind() == event.KindNone:
+				holds = false // nothing equals a missing custodian, or differs from it
 			case a.View == region.Signer:
 				terms = append(terms, newTerm(region.Axis{Attribute: a.Attribute}.Dimension(), stringsOf(names, a.Party, t.base)))
 			default:

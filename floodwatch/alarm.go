@@ -45,7 +45,7 @@ func (u *Union[K]) missesMost(s *snapshot, alter func(float64) float64) bool {
 
 // altered lets an event that names its signer name the new one, since no incident would change that.
 func altered(p *point, alter func(float64) float64) (_ event.Event, by filter.Signer, _ error) {
-	by = someone
+	by = someoneLike(&p.by)
 	e, err := rewritten(p.event, func(_ string, v event.Value) event.Value {
 		switch s := v.Text(); {
 		case isNumber(v):
@@ -60,6 +60,9 @@ func altered(p *point, alter func(float64) float64) (_ event.Event, by filter.Si
 		case s == p.by.IssuerName || s == p.by.IssuerID:
 			by.IssuerName = "another issuer"
 			return event.String(by.IssuerName)
+		case p.by.CustodianID != "" && (s == p.by.CustodianName || s == p.by.CustodianID):
+			by.CustodianName = "another custodian"
+			return event.String(by.CustodianName)
 		default:
 			return event.String("another")
 		}

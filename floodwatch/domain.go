@@ -100,3 +100,12 @@ func valueAt(a *event.Attribute, at float64) event.Value {
 
 // someone signs the domain's events: present, but nobody whom a filter could name.
 var someone = filter.Signer{ID: "\xff", Name: "\xff", IssuerID: "\xff", IssuerName: "\xff"}
+
+// someoneLike is someone with a custodian if by has one, since no incident would give it its own key.
+func someoneLike(by *filter.Signer) filter.Signer {
+	other := someone
+	if by.CustodianID != "" {
+		other.CustodianID, other.CustodianName = someone.ID, someone.Name
+	}
+	return other
+}

@@ -52,5 +52,6 @@ func (u *Union[K]) vague(sent []*point) bool {
 	matches := func(e event.Event, by *filter.Signer) bool { return len(indexes.Match(nil, e, by)) > 0 }
 	low, lowErr := beyond(false, "\x01")
 	high, highErr := beyond(true, "\U0010FFFF")
-	return lowErr == nil && highErr == nil && matches(sent[0].event, &sent[0].by) && matches(low, &someone) && matches(high, &someone)
+	other := someoneLike(&sent[0].by)
+	return lowErr == nil && highErr == nil && matches(sent[0].event, &sent[0].by) && matches(low, &other) && matches(high, &other)
 }

@@ -47,6 +47,8 @@ type Claims struct {
 	FirstID ID
 	// Revision grows each time that the issuer changes the holder's terms.
 	Revision int64
+	// Custodian is the relay that holds the key, and zero if the holder does.
+	Custodian Custodian
 
 	// IssuedAt starts the step's life; when issuing, zero means now.
 	IssuedAt time.Time
@@ -79,6 +81,9 @@ func (c Claims) check() error {
 	}
 	if c.Invite != "" && !isLabel(c.Invite) {
 		return fmt.Errorf("%.80q cannot name an invite; use 1 to %d printable characters", c.Invite, maxLabel)
+	}
+	if err := c.checkCustodian(); err != nil {
+		return err
 	}
 	if !inRange(c.IssuedAt) || !inRange(c.Expires) || !c.RenewUntil.IsZero() && !inRange(c.RenewUntil) {
 		return errors.New("a time is missing or out of range; give a start and an expiry between 1970 and 9999")

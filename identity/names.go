@@ -165,4 +165,5 @@ func (c *Credential) setNames() {
 	if c.unprovenIssuer(0) {
 		c.signer.IssuerID = c.steps[len(c.steps)-1].id.String()
 	}
+	c.setCustodian()
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/weir-relay/weir/filter"
 )
 
-// This file is how a grant reads $publisher and $issuer. The names in a chain are those of its own
+// This file is how a grant reads $publisher, $issuer and $custodian. The names in a chain are those of its own
 // organisation, whichever relay or subscriber judges it.
 
 // readings has another reading of each filter in a chain that names a signer.
@@ -102,6 +102,7 @@ func (s Scope) allowsForPartner(e event.Event, by *filter.Signer) bool {
 	}
 	home := *by
 	home.Name, home.IssuerName = by.Name[len(s.partner.prefix):], strings.TrimPrefix(by.IssuerName, s.partner.prefix)
+	home.CustodianName = strings.TrimPrefix(by.CustodianName, s.partner.prefix)
 	return s.everyStep(func(f *filter.Filter) bool { return f.Match(e, &home) })
 }
 

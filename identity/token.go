@@ -43,6 +43,7 @@ type payload struct {
 	SingleUse  bool             `json:"single_use,omitempty"`
 	FirstID    string           `json:"first_id,omitempty"`
 	Revision   int64            `json:"revision,omitzero"`
+	Custodian  Custodian        `json:"custodian,omitzero"`
 	RenewUntil *jwt.NumericDate `json:"renew_until,omitempty"`
 }
 
@@ -93,6 +94,7 @@ func signToken(key ed25519.PrivateKey, parent ID, holder ed25519.PublicKey, c Cl
 		Invite:    c.Invite,
 		SingleUse: c.SingleUse,
 		Revision:  c.Revision,
+		Custodian: c.Custodian,
 	}
 	if c.FirstID != (ID{}) && c.FirstID != IDOf(holder) {
 		p.FirstID = c.FirstID.String()
@@ -206,6 +208,7 @@ func (p *payload) claims() (Claims, error) {
 		Invite:    p.Invite,
 		SingleUse: p.SingleUse,
 		Revision:  p.Revision,
+		Custodian: p.Custodian,
 		IssuedAt:  p.IssuedAt.UTC(),
 		Expires:   p.ExpiresAt.UTC(),
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/broker"
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/current"
+	"github.com/weir-relay/weir/relay/internal/devices"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/groups"
@@ -118,11 +119,14 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	if err := r.buildRouting(cfg); err != nil {
 		return err
 	}
+	if err := r.buildDevices(h); err != nil {
+		return err
+	}
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
 		Listener: r.clusterListener, Logins: &r.logins, Ports: &r.ports, Journal: r.journal, Review: r.review, Reports: r.reports, Intake: r.intake, Issuance: r.issuance, Retention: r.retention, Values: r.values, Durable: r.durable,
-		Groups: r.groups,
+		Groups: r.groups, Devices: r.devices,
 	})
 	// Verifying many types takes seconds, for which the other processes need not wait.
 	r.db.UnlockEarly()
@@ -202,4 +206,11 @@ func (r *Relay) buildRouting(cfg Config) (err error) {
 		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists, Replies: r.replies, Groups: r.groups,
 	})
 	return nil
+}
+
+func (r *Relay) buildDevices(h *home.Home) (err error) {
+	r.devices, err = devices.New(devices.Setup{
+		Home: h, Authority: r.authority, Issuance: r.issuance, Records: r.db, Policy: r.policy, Gate: r.gate, Lists: r.lists, Monitor: r.monitor, Changed: r.clients.CheckTrust,
+	})
+	return err
 }

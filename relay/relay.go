@@ -25,6 +25,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/console"
 	"github.com/weir-relay/weir/relay/internal/current"
+	"github.com/weir-relay/weir/relay/internal/devices"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/groups"
@@ -85,6 +86,7 @@ type Relay struct {
 	replies         *replies.Service
 	intake          *reports.Intake
 	issuance        *issuance.Service
+	devices         *devices.Table
 	broker          *broker.Broker
 	releaser        *review.Releaser
 	links           *link.Manager

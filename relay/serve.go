@@ -41,7 +41,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	})
 	for _, run := range []func(context.Context){
 		r.monitor.KeepHistory, r.authority.Run, r.dnsbl.Run, r.lists.Run, r.gossip.Run, r.types.Run, r.reports.Run,
-		r.gate.RunReviews, r.reads.Run, r.models.Run, r.retainer.Run, r.values.Run, r.durable.Run, r.groups.Run, r.releaser.Run, r.intake.Run, r.issuance.Run, r.recheckListings, r.prune,
+		r.gate.RunReviews, r.reads.Run, r.models.Run, r.retainer.Run, r.values.Run, r.durable.Run, r.groups.Run, r.releaser.Run, r.intake.Run, r.issuance.Run, r.devices.Run, r.recheckListings, r.prune,
 	} {
 		running.Go(func() { run(ctx) })
 	}

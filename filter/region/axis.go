@@ -27,10 +27,24 @@ const (
 	PublisherID
 	IssuerName
 	IssuerID
+	CustodianName
+	CustodianID
 )
 
 // IsID reports whether s is an id, which filters can only compare for equality.
-func (s Source) IsID() bool { return s == PublisherID || s == IssuerID }
+func (s Source) IsID() bool { return s == PublisherID || s == IssuerID || s == CustodianID }
+
+// Word returns how a filter names s, which is a part of the signer.
+func (s Source) Word() string {
+	switch s {
+	case PublisherName, PublisherID:
+		return "$publisher"
+	case IssuerName, IssuerID:
+		return "$issuer"
+	default:
+		return "$custodian"
+	}
+}
 
 // A View is a way to look at an attribute, the cheapest first.
 type View uint8
@@ -62,7 +76,7 @@ func (v View) IsHash() bool { return v == Hashed || v == EachHashed }
 type Axis struct {
 	Attribute
 	View    View
-	Party   Source  // for Signer: PublisherName or IssuerName
+	Party   Source  // for Signer: PublisherName, IssuerName or CustodianName
 	Pattern Pattern // for Like
 	Element Element // for Has
 }
@@ -70,7 +84,7 @@ type Axis struct {
 // ReadsSigner reports whether a point on a depends on who signed the event.
 func (a Axis) ReadsSigner() bool { return a.Source != Event || a.View == Signer }
 
-// ReadsName reports whether it depends on what the signer or its issuer is called.
+// ReadsName reports whether it depends on what the signer, its issuer or its custodian is called.
 func (a Axis) ReadsName() bool { return a.ReadsSigner() && !a.Source.IsID() }
 
 // A Dimension is an interned axis, which is small and compares in one step.

@@ -48,10 +48,8 @@ var (
 
 func (a Axis) subject() string {
 	switch {
-	case a.Source == PublisherName || a.Source == PublisherID:
-		return "$publisher"
 	case a.Source != Event:
-		return "$issuer"
+		return a.Source.Word()
 	case plainName.MatchString(a.Name) && !keyword.MatchString(a.Name):
 		return a.Name
 	default:

@@ -36,7 +36,7 @@ func (t *Trust) RenewalElsewhere(cred *identity.Credential) (due time.Time, else
 	}
 	issuer := identity.IDOf(top.Key)
 	_, rootReplaced := t.Roots.Ends(cred.Root())
-	if rootReplaced || t.revoked.Has(issuer.String()) || issuer == t.issuerID && top.IssuedAt.Before(t.issuerDated) || t.Outdated(cred) ||
+	if rootReplaced || t.revoked.Has(issuer.String()) || issuer == t.issuerID && top.IssuedAt.Before(t.issuerDated) || t.Outdated(cred) || t.namesFormerKey(cred) ||
 		slices.ContainsFunc(steps[1:], func(s identity.Step) bool { return !t.replaced[identity.IDOf(s.Key)].IsZero() }) {
 		return due, true
 	}

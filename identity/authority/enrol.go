@@ -21,6 +21,16 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 	if request.OIDC != nil {
 		return a.enrolJob(now, addr, key, request)
 	}
+	return a.enrol(now, addr, newcomer{key: key}, request)
+}
+
+// A newcomer is the key to enrol, and the relay that holds it if it is a device's.
+type newcomer struct {
+	key       ed25519.PublicKey
+	custodian identity.Custodian
+}
+
+func (a *Authority) enrol(now time.Time, addr netip.Addr, n newcomer, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
 	unlock, r := a.lock()
 	defer unlock()
 	if r != nil {
@@ -30,17 +40,17 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 	if t.issuer == nil {
 		return nil, errNoIssuer
 	}
-	i, r := a.provenInvite(key, request)
+	i, r := a.provenInvite(n.key, request)
 	if r != nil {
 		return nil, r
 	}
 	if i != nil {
 		label = i.ID
 	}
-	if h := a.register.get(identity.IDOf(key)); h.Name != "" {
+	if h := a.register.get(identity.IDOf(n.key)); h.Name != "" {
 		return a.enrolAgain(now, t, &h, label)
 	}
-	if t.revoked.Has(inviteEntry(label)) || t.revoked.Has(identity.IDOf(key).String()) {
+	if t.revoked.Has(inviteEntry(label)) || t.revoked.Has(identity.IDOf(n.key).String()) {
 		return nil, wire.Refuse(wire.Revoked, "the token was revoked; ask the relay's operator for a new one")
 	}
 	if a.register.size() >= maxHolders {
@@ -52,9 +62,9 @@ func (a *Authority) Enrol(now time.Time, addr netip.Addr, key ed25519.PublicKey,
 		return nil, r
 	}
 	if i == nil {
-		return a.enrolOpenly(now, t, addr, key, request)
+		return a.enrolOpenly(now, t, addr, n, request)
 	}
-	return a.enrolInvited(now, t, addr, key, i, request.Name)
+	return a.enrolInvited(now, t, addr, n, i, request.Name)
 }
 
 // provenInvite returns the invite whose token the request's maker has, or nil if it claims none.
@@ -84,7 +94,7 @@ func (a *Authority) enrolAgain(now time.Time, t *Trust, h *holder, label string)
 	return known.Credential, r
 }
 
-func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, i *invite, asked string) (*identity.Credential, *wire.Refusal) {
+func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, n newcomer, i *invite, asked string) (*identity.Credential, *wire.Refusal) {
 	switch i.state(now, t) {
 	case "spent":
 		return nil, wire.Refuse(wire.Expired, "the token is spent: it has already been used; ask the relay's operator for a new one, and tell them if it was not you who used it")
@@ -100,7 +110,7 @@ func (a *Authority) enrolInvited(now time.Time, t *Trust, addr netip.Addr, key e
 	if r != nil {
 		return nil, r
 	}
-	cred, err := i.issue(now, t, key, name)
+	cred, err := i.issue(now, t, n, name)
 	if err != nil {
 		if asked != "" {
 			return nil, wire.Refuse(wire.Invalid, "%v", err)

@@ -66,6 +66,8 @@ func (a *Authority) checkTarget(c admin.Caller, target admin.Revoked, request *a
 	switch {
 	case isJob(target.ID) || h.Share == jobShare:
 		return errJob
+	case h.Custodian != "" && len(request.Terms.Roles) > 0:
+		return wire.Refuse(wire.Invalid, "%.80q is a device, and a device can have no role; leave out --role", request.Target)
 	case t.revoked.Has(entry):
 		return wire.Refuse(wire.Invalid, "%.80q is revoked, which cannot be undone; invite it anew", request.Target)
 	case id == t.Self.ID() || id == t.issuer.Credential.ID():

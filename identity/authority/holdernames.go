@@ -54,11 +54,11 @@ func (a *Authority) named(name string) []holder {
 	if found := called(name); len(found) > 0 {
 		return found
 	}
-	return called(a.Trust().issuedName(name))
+	return called(a.Trust().IssuedName(name))
 }
 
-// issuedName returns the full name of a party to which the relay's issuer gives a name.
-func (k *keys) issuedName(given string) string {
+// IssuedName returns the full name of a party to which the relay's issuer gives a name.
+func (k *keys) IssuedName(given string) string {
 	if k.issuer == nil || len(k.issuer.Credential.Sponsors()) == 0 {
 		return identity.NamePart(given)
 	}

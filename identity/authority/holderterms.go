@@ -22,6 +22,7 @@ func (h *holder) describeTerms(cred *identity.Credential) {
 	}
 	h.Issued, h.Hash, h.Naming = own.IssuedAt, hash[:], cred.Naming()
 	h.Name, h.IssuerName, h.Roles = cred.Name(), cred.Signer().IssuerName, own.Roles
+	h.Custodian, h.CustodianName = cred.Signer().CustodianID, cred.Signer().CustodianName
 	h.Publish, h.Subscribe, h.Wide = shownGrants(own.Publish), shownGrants(own.Subscribe), cred.Wide()
 }
 
@@ -37,7 +38,7 @@ func (h *holder) describeAmendment(next *admin.Amendment) {
 	if next.Names("wide") {
 		h.Wide = next.Terms.Wide
 	}
-	if next.Names("roles") {
+	if next.Names("roles") && h.Custodian == "" {
 		h.Roles = given.Roles
 	}
 }

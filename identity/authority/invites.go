@@ -70,7 +70,7 @@ func (a *Authority) Invite(c admin.Caller, request admin.Invitation) ([]admin.In
 	}
 	// A trial finds now what would otherwise fail for the invited.
 	trial, _, _ := ed25519.GenerateKey(nil)
-	if _, err := i.issue(c.Now, t, trial, last); err != nil {
+	if _, err := i.issue(c.Now, t, newcomer{key: trial}, last); err != nil {
 		return nil, wire.Refuse(wire.Invalid, "%v", err)
 	}
 	if r := a.db.Refusal(a.tables.invites.Put(id, *i)); r != nil {
@@ -105,13 +105,13 @@ func (i *invite) claims(now time.Time, t *Trust) (identity.Claims, error) {
 }
 
 // issue makes the credential of a holder.
-func (i *invite) issue(now time.Time, t *Trust, key ed25519.PublicKey, name string) (*identity.Credential, error) {
+func (i *invite) issue(now time.Time, t *Trust, n newcomer, name string) (*identity.Credential, error) {
 	claims, err := i.claims(now, t)
 	if err != nil {
 		return nil, err
 	}
-	claims.Name, claims.Invite, claims.SingleUse = name, i.ID, i.Uses == 1
-	return t.issuer.Issue(key, claims)
+	claims.Name, claims.Invite, claims.SingleUse, claims.Custodian = name, i.ID, i.Uses == 1, n.custodian
+	return t.issuer.Issue(n.key, claims)
 }
 
 func (i *invite) state(now time.Time, t *Trust) string {

@@ -72,7 +72,7 @@ func (o *openEnrolments) accepts(now time.Time, w *wire.Work, difficulty int, ke
 	return now.Unix() < end && hmac.Equal(w.Challenge, o.challenge(end, w.Bits, key)) && pow.Check(w.Challenge, w.Bits, w.Nonce)
 }
 
-func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed25519.PublicKey, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
+func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, n newcomer, request *wire.Enrolment) (*identity.Credential, *wire.Refusal) {
 	policy := a.setup.Policy.Load()
 	rules, network := &policy.Enrolment, policy.RateLimit.Network(addr).String()
 	if !rules.Open {
@@ -86,23 +86,23 @@ func (a *Authority) enrolOpenly(now time.Time, t *Trust, addr netip.Addr, key ed
 		return nil, wire.Defer(wire.Rate, time.Hour, "this network has enrolled its %d identities for the day; try again tomorrow", rules.PerPrefix)
 	}
 	difficulty := min(rules.MaxDifficulty, rules.Difficulty+bits.Len(uint(lastHour/freeEnrolments)))
-	if !a.open.accepts(now, request.Work, difficulty, key) {
+	if !a.open.accepts(now, request.Work, difficulty, n.key) {
 		r := wire.Defer(wire.Rate, 0, "open enrolment takes a proof of work of %d bits; solve it and ask again", difficulty)
-		r.Work = &wire.Work{Challenge: a.open.challenge(now.Add(challengeLife).Unix(), difficulty, key), Bits: difficulty}
+		r.Work = &wire.Work{Challenge: a.open.challenge(now.Add(challengeLife).Unix(), difficulty, n.key), Bits: difficulty}
 		return nil, r
 	}
 	terms := admin.Terms{
-		Name: "guest-" + identity.IDOf(key).String()[:10], Publish: rules.Publish, Subscribe: rules.Subscribe,
+		Name: "guest-" + identity.IDOf(n.key).String()[:10], Publish: rules.Publish, Subscribe: rules.Subscribe,
 		TTL: admin.Seconds(time.Duration(rules.TTL).Seconds()), Renewable: admin.Seconds(time.Duration(rules.Renewable).Seconds()),
 	}
 	if !a.freeForStranger(now, t, terms.Name, openInvite) {
 		return nil, wire.Refuse(wire.NotGranted, "the name %q, which goes with this key, is taken; enrol again, with a new key", terms.Name)
 	}
 	claims, err := terms.Claims(now)
-	claims.Invite, claims.Allowance = openInvite, a.probation(now, now)
+	claims.Invite, claims.Allowance, claims.Custodian = openInvite, a.probation(now, now), n.custodian
 	var cred *identity.Credential
 	if err == nil {
-		cred, err = t.issuer.Issue(key, claims)
+		cred, err = t.issuer.Issue(n.key, claims)
 	}
 	if err != nil {
 		return nil, wire.Refuse(wire.NotGranted, "the relay cannot issue what its policy promises: %v", err)

@@ -216,6 +216,16 @@ func (r *register) noteOrigin(cred *identity.Credential) {
 
 // save changes a holder in the store, then in memory. It needs a.writing.
 func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
+	refusal := a.saveWithoutName(id, change)
+	if refusal == nil {
+		h := a.register.get(id)
+		a.noteName(&h)
+	}
+	return refusal
+}
+
+// saveWithoutName leaves the book of names to the caller.
+func (a *Authority) saveWithoutName(id identity.ID, change func(*holder)) *wire.Refusal {
 	r := a.register
 	h := r.get(id)
 	change(&h)
@@ -225,7 +235,6 @@ func (a *Authority) save(id identity.ID, change func(*holder)) *wire.Refusal {
 	if refusal := a.db.Refusal(a.tables.holders.Put(id.String(), h)); refusal != nil {
 		return refusal
 	}
-	a.noteName(&h)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.holders[id] == nil {

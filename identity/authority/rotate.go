@@ -34,6 +34,8 @@ func (a *Authority) Rotate(c admin.Caller, request admin.Rotation, inherit Inher
 	before := a.register.get(was.Previous)
 	wait := max(was.Rotated.Add(rotationGap).Sub(c.Now), min(before.Until.Sub(c.Now), before.Expires.Sub(c.Now)))
 	switch {
+	case c.Credential.Signer().CustodianID != "":
+		return nil, wire.Refuse(wire.NotGranted, "%q is a device, whose key stays with its relay; for a key of its own, ask the operator for an invite", c.Credential.Name())
 	case steps == nil:
 		return nil, wire.Refuse(wire.NotGranted, "this relay does not hold the issuer of %q; rotate at the relay of the organisation that issued it", c.Credential.Name())
 	case was.replaced() && was.Successor != next:

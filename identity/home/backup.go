@@ -200,6 +200,13 @@ func (h *Home) collectKeys(entries map[string][]byte) error {
 	} else if !errors.Is(err, ErrNoRoot) {
 		return err
 	}
+	if exists(h.path(devicesDir, keyFile)) {
+		secret, err := h.keys.decrypt(h.path(devicesDir, keyFile))
+		if err != nil {
+			return err
+		}
+		keys[devicesDir] = secret
+	}
 	for sub, key := range keys {
 		der, err := x509.MarshalPKCS8PrivateKey(key)
 		if err != nil {

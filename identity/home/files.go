@@ -61,7 +61,7 @@ func exists(path string) bool {
 // It does nothing unless this is root.
 func (h *Home) GiveBack() (err error) {
 	for _, name := range []string{
-		keyFile, credentialFile, relayDir, issuerDir, issuedDir, storeDir, cursorDir, statementsFile, revokedFile, retiredFile,
+		keyFile, credentialFile, relayDir, issuerDir, devicesDir, issuedDir, storeDir, cursorDir, statementsFile, revokedFile, retiredFile,
 		pendingFile, proxyTokenFile, restoreFile, runFile, runLock, changeLock, namesFile, namesLock,
 	} {
 		err = errors.Join(err, safefile.Give(h.path(name)))

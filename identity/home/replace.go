@@ -48,6 +48,9 @@ func (h *Home) Replace(id *identity.Identity) error {
 // replace swaps a key and its credential. Two files cannot change at once, so the
 // key first goes beside the old one, under a name that its credential leads to.
 func (h *Home) replace(sub string, id *identity.Identity) error {
+	if err := h.keepDeviceSecret(sub, id.Credential.ID()); err != nil {
+		return err
+	}
 	if err := h.writeKey(h.stagedKey(sub, id.Credential.ID()), id.Key); err != nil {
 		return err
 	}

@@ -167,6 +167,9 @@ type Holder struct {
 	Invite     string          `json:"invite,omitempty"`
 	Stranger   bool            `json:"stranger"`
 	Sponsor    string          `json:"sponsor,omitempty"`
+	// Custodian is the id of the relay that holds its key, if it is a device.
+	Custodian     string `json:"custodian,omitempty"`
+	CustodianName string `json:"custodian_name,omitempty"`
 	// Publish, Subscribe and Wide are the grants in its latest credential. Long ones are cut short.
 	Publish   []string  `json:"publish"`
 	Subscribe []string  `json:"subscribe"`

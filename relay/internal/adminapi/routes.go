@@ -16,6 +16,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/cluster"
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/current"
+	"github.com/weir-relay/weir/relay/internal/devices"
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/groups"
@@ -59,6 +60,7 @@ type Parts struct {
 	Retention     *retention.Table
 	Durable       *durable.Service
 	Groups        *groups.Service
+	Devices       *devices.Table
 }
 
 // Ports say what is wrong with the certificate for devices and browsers.
@@ -95,6 +97,10 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.TrustAdd, p.Authority.AddTrust)
 	add(rt, admins, admin.TrustList, list(func(time.Time) []admin.Trusted { return p.Authority.Trust().Trusted() }))
 	add(rt, admins, admin.TrustRemove, p.Authority.RemoveTrust)
+
+	add(rt, admins, admin.DeviceAdd, p.Devices.Add)
+	add(rt, admins, admin.DeviceReset, p.Devices.Reset)
+	add(rt, admins, admin.Devices, list(p.Devices.List))
 
 	add(rt, admins, admin.Ban, p.Lists.Ban)
 	add(rt, admins, admin.Unban, p.Lists.Unban)

@@ -35,6 +35,7 @@ type request struct {
 	Enrol   *wire.Enrolment   `json:"enrol,omitzero"`
 	Key     ed25519.PublicKey `json:"key,omitempty"`
 	Address netip.Addr        `json:"address,omitzero"`
+	Device  bool              `json:"device,omitzero"` // the relay that asks holds the key
 }
 
 type answer struct {
@@ -131,7 +132,7 @@ func (s *Service) answerEnrolment(d *mesh.Datagram, q request) {
 		s.reply(d, "", wire.Refuse(wire.NotGranted, "only the organisation's own relays pass on enrolments; enrol at one of those"))
 		return
 	}
-	chain, r := s.enrolHere(q.Address, q.Key, q.Enrol)
+	chain, r := s.enrolHere(q, d.Sender)
 	s.reply(d, chain, r)
 }
 

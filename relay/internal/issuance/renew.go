@@ -18,6 +18,7 @@ const (
 	// The issuer is asked about one credential again after an eighth of the life that it has left. That is
 	// at least shortestPause, and at most a minute if it did not answer or an hour if it did.
 	shortestPause = time.Second
+	rootSpread    = 5 * time.Second
 )
 
 // An outcome is how the last request to renew a credential ended.
@@ -79,6 +80,12 @@ func (s *Service) Authenticate(now time.Time, shown *identity.Credential) (v Ver
 	default:
 		return v, r
 	}
+}
+
+// RootKnownAt returns when a new credential's root will have reached other relays. Events that are signed under it sooner could come first.
+func RootKnownAt(cred *identity.Credential) time.Time {
+	steps := cred.Steps()
+	return steps[len(steps)-1].IssuedAt.Add(rootSpread)
 }
 
 // renewalOf returns nil unless chain is another credential for the same key and organisation.

@@ -73,23 +73,39 @@ var errSecretShown = wire.Refuse(wire.NotGranted, "this relay has no issuer, and
 
 // Enrol is [authority.Authority.Enrol] at this relay, or at the issuer's if it is no matter for this one.
 func (s *Service) Enrol(ctx context.Context, addr netip.Addr, key ed25519.PublicKey, e *wire.Enrolment) (chain string, _ *wire.Refusal) {
-	if s.setup.Authority.Enrols(e) {
-		return s.enrolHere(addr, key, e)
+	return s.enrol(ctx, request{Enrol: e, Key: key, Address: addr})
+}
+
+// EnrolDevice is [Service.Enrol] for a key that this relay holds.
+func (s *Service) EnrolDevice(ctx context.Context, addr netip.Addr, key ed25519.PublicKey, e *wire.Enrolment) (chain string, _ *wire.Refusal) {
+	return s.enrol(ctx, request{Enrol: e, Key: key, Address: addr, Device: true})
+}
+
+func (s *Service) enrol(ctx context.Context, q request) (chain string, _ *wire.Refusal) {
+	self := s.setup.Authority.Trust().Self
+	if s.setup.Authority.Enrols(q.Enrol) {
+		return s.enrolHere(q, self)
 	}
-	if e.Secret != nil {
+	if q.Enrol.Secret != nil {
 		return "", errSecretShown
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeWait)
 	defer cancel()
-	a := s.ask(ctx, s.enrolling, s.setup.Authority.Trust().Self, request{Enrol: e, Key: key, Address: addr})
+	a := s.ask(ctx, s.enrolling, self, q)
 	if a == nil {
 		return "", wire.Defer(wire.Unavailable, time.Second, "this relay has no issuer, and %s", outOfReach)
 	}
 	return a.Credential, a.Refusal
 }
 
-func (s *Service) enrolHere(addr netip.Addr, key ed25519.PublicKey, e *wire.Enrolment) (chain string, _ *wire.Refusal) {
-	cred, r := s.setup.Authority.Enrol(time.Now(), addr, key, e)
+// enrolHere answers a request that came through a relay, which may be this one.
+func (s *Service) enrolHere(q request, through *identity.Credential) (chain string, r *wire.Refusal) {
+	var cred *identity.Credential
+	if q.Device {
+		cred, r = s.setup.Authority.EnrolDevice(time.Now(), q.Address, q.Key, q.Enrol, through)
+	} else {
+		cred, r = s.setup.Authority.Enrol(time.Now(), q.Address, q.Key, q.Enrol)
+	}
 	if r != nil {
 		return "", r
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/issuance"
 )
 
 const (
@@ -17,7 +18,6 @@ const (
 	// revocationWork is charged for each one sent at a handshake, which bounds how
 	// many long lists one identity can have queued.
 	revocationWork = 5 * time.Microsecond
-	rootSpread     = 5 * time.Second
 )
 
 var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts or grants has changed; connect again")
@@ -49,7 +49,7 @@ func (s *session) renewNow() *wire.Refusal {
 }
 
 // review gives the client any renewal, or ends the session if its credential no longer holds. It sets a
-// timer for the next time that either can happen. Unless the client has asked, a new root waits for [rootKnownAt].
+// timer for the next time that either can happen. Unless the client has asked, a new root waits for [issuance.RootKnownAt].
 func (s *session) review(asked bool) *wire.Refusal {
 	st := &s.trust
 	st.mu.Lock()
@@ -77,7 +77,7 @@ func (s *session) review(asked bool) *wire.Refusal {
 	}
 	s.tellRevoked(trust.Log[len(st.told.Log):])
 	st.told = trust
-	if moves := rootKnownAt(known.Credential); !asked && known.Credential.Root() != cred.Root() && now.Before(moves) && moves.Before(cred.Expires()) {
+	if moves := issuance.RootKnownAt(known.Credential); !asked && known.Credential.Root() != cred.Root() && now.Before(moves) && moves.Before(cred.Expires()) {
 		known.Credential, known.Review = cred, moves
 	}
 	if known.Credential != cred {
@@ -94,12 +94,6 @@ func (s *session) review(asked bool) *wire.Refusal {
 	}
 	st.timer.Reset(known.Review.Sub(now))
 	return nil
-}
-
-// rootKnownAt returns when a new credential's root will have reached other relays. Events that are signed under it sooner could come first.
-func rootKnownAt(cred *identity.Credential) time.Time {
-	steps := cred.Steps()
-	return steps[len(steps)-1].IssuedAt.Add(rootSpread)
 }
 
 // askIssuer reviews the session again once the issuer's relay has answered, or has failed to. It needs s.trust.mu.

@@ -1,0 +1,70 @@
+package devices
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/ratelimit"
+	"github.com/weir-relay/weir/relay/internal/admission"
+)
+
+// maxFailing is how many networks' failures are remembered.
+const maxFailing = 1 << 14
+
+var (
+	failureLimit = ratelimit.Limit{Events: 1, Burst: 10}
+	errWrong     = wire.Refuse(wire.Untrusted, "the user name or the password is wrong; use those from `weir device add`, or get a new password with `weir device reset`")
+	// secretForm is that of a password or a token, which a user may give as the name by mistake.
+	secretForm = regexp.MustCompile(`[A-Z2-7]{26}|(?i:weir1)`)
+)
+
+// failures has each network's budget for wrong logins. A right one is never charged or held up,
+// so a guesser cannot lock out a device.
+type failures struct {
+	budgets *lru.Cache[netip.Prefix, *ratelimit.Bucket]
+}
+
+func newFailures() *failures {
+	budgets, _ := lru.New[netip.Prefix, *ratelimit.Bucket](maxFailing) // fails only on a size below 1
+	return &failures{budgets}
+}
+
+// charge returns how long a network is to wait, if it has failed too often.
+func (f *failures) charge(now time.Time, network netip.Prefix) (wait time.Duration) {
+	budget, known := f.budgets.Get(network)
+	if !known {
+		budget = new(ratelimit.Bucket)
+		budget.SetLimit(now, failureLimit)
+		f.budgets.Add(network, budget)
+	}
+	return budget.Take(now, 1, 0)
+}
+
+// fail returns the same refusal for a wrong name as for a wrong password, and tells only the operator which
+// it was. d is nil for a wrong name.
+func (t *Table) fail(addr netip.Addr, name string, d *device) *wire.Refusal {
+	r := errWrong
+	if wait := t.failures.charge(time.Now(), t.setup.Policy.Load().RateLimit.Network(addr)); wait > 0 {
+		r = wire.Defer(wire.Rate, wait, "too many logins from this network have had a wrong user name or password; check both, and try again shortly")
+	}
+	detailed := *r
+	report := admission.Report{Refusal: &detailed, Addr: addr.Unmap()}
+	switch {
+	case d != nil:
+		report.Credential = t.credential(d)
+		detailed.Message = fmt.Sprintf("a login as %q had a wrong password; if the right one is lost, run `weir device reset`", name)
+	case name == "":
+		detailed.Message = "a login had no user name; give the device the name and the password from `weir device add`"
+	case secretForm.MatchString(name):
+		detailed.Message = "a login had a password or a token as its user name; give the device's name there"
+	default:
+		detailed.Message = fmt.Sprintf("a login had the user name %.64q, which no device here has; `weir device list` shows them", name)
+	}
+	t.setup.Monitor.Report(report)
+	return r
+}
