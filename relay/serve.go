@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/session"
 )
 
@@ -26,16 +27,22 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	defer r.subscriptions.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	var (
-		running sync.WaitGroup
-		dnsErr  error
+		running        sync.WaitGroup
+		dnsErr, webErr error
 	)
-	defer func() { running.Wait(); err = errors.Join(err, dnsErr) }()
+	defer func() { running.Wait(); err = errors.Join(err, dnsErr, webErr) }()
 	defer r.ports.close()
 	defer cancel()
 	r.ready.Store(true)
 	running.Go(func() { <-ctx.Done(); r.ready.Store(false) })
 	running.Go(func() {
 		if dnsErr = r.serveDNS(ctx); dnsErr != nil {
+			cancel()
+		}
+	})
+	local := make(chan *conn.Local)
+	running.Go(func() {
+		if webErr = r.serveWeb(ctx, local); webErr != nil {
 			cancel()
 		}
 	})
@@ -62,7 +69,7 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	return r.recorder.During(func() error {
 		return session.Serve(ctx, r.ports.native(ln), session.Setup{
 			Authority: r.authority, Issuance: r.issuance, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
-			Replies: r.replies, Groups: r.groups, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
+			Replies: r.replies, Groups: r.groups, Local: local, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
 		})
 	})
 }

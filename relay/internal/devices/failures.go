@@ -20,7 +20,7 @@ var (
 	failureLimit = ratelimit.Limit{Events: 1, Burst: 10}
 	errWrong     = wire.Refuse(wire.Untrusted, "the user name or the password is wrong; use those from `weir device add`, or get a new password with `weir device reset`")
 	// secretForm is that of a password or a token, which a user may give as the name by mistake.
-	secretForm = regexp.MustCompile(`[A-Z2-7]{26}|(?i:weir1)`)
+	secretForm = regexp.MustCompile(`[A-Z2-7]{26}|(?i:weir1)|^eyJ`)
 )
 
 // failures has each network's budget for wrong logins. A right one is never charged or held up,
@@ -45,13 +45,18 @@ func (f *failures) charge(now time.Time, network netip.Prefix) (wait time.Durati
 	return budget.Take(now, 1, 0)
 }
 
+// slowFailure returns r, unless the network has failed too often.
+func (t *Table) slowFailure(addr netip.Addr, r *wire.Refusal) *wire.Refusal {
+	if wait := t.failures.charge(time.Now(), t.setup.Policy.Load().RateLimit.Network(addr)); wait > 0 {
+		return wire.Defer(wire.Rate, wait, "too many logins from this network have had a wrong user name or password; check both, and try again shortly")
+	}
+	return r
+}
+
 // fail returns the same refusal for a wrong name as for a wrong password, and tells only the operator which
 // it was. d is nil for a wrong name.
 func (t *Table) fail(addr netip.Addr, name string, d *device) *wire.Refusal {
-	r := errWrong
-	if wait := t.failures.charge(time.Now(), t.setup.Policy.Load().RateLimit.Network(addr)); wait > 0 {
-		r = wire.Defer(wire.Rate, wait, "too many logins from this network have had a wrong user name or password; check both, and try again shortly")
-	}
+	r := t.slowFailure(addr, errWrong)
 	detailed := *r
 	report := admission.Report{Refusal: &detailed, Addr: addr.Unmap()}
 	switch {

@@ -53,6 +53,27 @@ func (t *Table) Login(ctx context.Context, addr netip.Addr, name string, passwor
 	if subtle.ConstantTimeCompare(shown[:], wanted[:]) != 1 || d == nil {
 		return nil, t.fail(addr, name, d)
 	}
+	return t.logIn(ctx, addr, d, shown)
+}
+
+var errUnknownPassword = wire.Refuse(wire.Untrusted, "no device here has that password; use the one from `weir device add`, or get a new one with `weir device reset`")
+
+// LoginByPassword is [Table.Login] without a name. The time of a lookup by hash tells nothing of a password.
+func (t *Table) LoginByPassword(ctx context.Context, addr netip.Addr, password []byte) (*Login, *wire.Refusal) {
+	hash := admin.PasswordHash(password)
+	t.mu.RLock()
+	d := t.byPassword[hash]
+	t.mu.RUnlock()
+	if d == nil {
+		r := t.slowFailure(addr, errUnknownPassword)
+		t.setup.Monitor.Report(admission.Report{Refusal: r, Addr: addr.Unmap()})
+		return nil, r
+	}
+	return t.logIn(ctx, addr, d, hash)
+}
+
+// logIn admits a device whose password has been shown.
+func (t *Table) logIn(ctx context.Context, addr netip.Addr, d *device, shown [sha256.Size]byte) (*Login, *wire.Refusal) {
 	l, r := t.admit(ctx, d)
 	if r == nil && l.password != shown {
 		r = errReset

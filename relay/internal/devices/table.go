@@ -54,9 +54,10 @@ type Table struct {
 	// writing serialises changes. It comes after the cluster lock, and before the authority's.
 	writing sync.Mutex
 
-	mu       sync.RWMutex
-	byName   map[string]*device // by the name of its record
-	byHolder map[identity.ID]*device
+	mu         sync.RWMutex
+	byName     map[string]*device // by the name of its record
+	byHolder   map[identity.ID]*device
+	byPassword map[[sha256.Size]byte]*device
 }
 
 // A record is stored under the hash of its name, so one write replaces the device that had the name before.
@@ -86,7 +87,7 @@ func New(setup Setup) (*Table, error) {
 	t := &Table{
 		setup: setup, secret: secret, stored: records.NewTable[record](setup.Records, "device."), failures: newFailures(),
 		renewals: renewals{wake: make(chan struct{}, 1)}, swept: rate.Sometimes{Interval: time.Minute},
-		byName: map[string]*device{}, byHolder: map[identity.ID]*device{},
+		byName: map[string]*device{}, byHolder: map[identity.ID]*device{}, byPassword: map[[sha256.Size]byte]*device{},
 	}
 	reader := t.stored.Reader(func(name string, r *record) (bool, error) { return t.take(name, r), nil })
 	if err := setup.Records.Load(reader); err != nil {
@@ -109,7 +110,9 @@ func (t *Table) take(name string, r *record) (ended bool) {
 	d := t.byName[name]
 	if d != nil {
 		old := d.record.Load()
+		delete(t.byPassword, old.PasswordHash)
 		if r != nil && r.Holder == old.Holder {
+			t.byPassword[r.PasswordHash] = d
 			d.record.Store(r)
 			return r.PasswordHash != old.PasswordHash
 		}
@@ -119,7 +122,7 @@ func (t *Table) take(name string, r *record) (ended bool) {
 	if r != nil {
 		added := new(device)
 		added.record.Store(r)
-		t.byName[name], t.byHolder[r.Holder] = added, added
+		t.byName[name], t.byHolder[r.Holder], t.byPassword[r.PasswordHash] = added, added, added
 	}
 	return d != nil
 }

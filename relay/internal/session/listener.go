@@ -44,6 +44,9 @@ type Setup struct {
 	Links         *link.Manager
 	Calls         *adminapi.Router
 
+	// Local, if set, brings the connections of clients in this process.
+	Local <-chan *conn.Local
+
 	Clients  *conn.Clients
 	Quota    *outbox.Quota
 	Recorder *recording.Recorder
@@ -67,11 +70,13 @@ func Serve(ctx context.Context, ln net.Listener, setup Setup) error {
 	startAdmin := func(record []byte, raw net.Conn) bool {
 		return admin.HasBypass(record, time.Now(), l.Authority.IsAdmin) && l.start(ctx, raw, l.Gate.ConnectAdmin)
 	}
+	stopLocal := l.acceptLocal(ctx)
 	err := conn.Accept(ctx, ln, l.Monitor.Log, func(raw net.Conn) {
 		if !l.start(ctx, raw, l.Gate.Connect) {
 			l.bypass.offer(raw, startAdmin)
 		}
 	})
+	stopLocal()
 	l.bypass.close()
 	l.Clients.End(conn.ErrShutdown)
 	l.reading.Wait()

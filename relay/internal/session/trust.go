@@ -59,6 +59,9 @@ func (s *session) review(asked bool) *wire.Refusal {
 	}
 	now, cred := time.Now(), s.peer.Credential()
 	known, r := s.relay.Issuance.Authenticate(now, cred)
+	if r == nil {
+		r = s.checkLocal(now)
+	}
 	trust := s.relay.Authority.Trust() // which has the root of any renewal
 	restated := !slices.Equal(trust.Statements, st.told.Statements)
 	if _, foreign := cred.Voucher(); r == nil && (known.Regranted || foreign && restated) {
