@@ -21,6 +21,7 @@ const (
 	// MaxDigest is the most bytes of a digest.
 	MaxDigest    = 48 << 10
 	digestPoints = 256
+	maxMembers   = 6 // of a publisher
 	// maxSources bounds the relays whose digests of one type are kept.
 	maxSources = 16
 	// A digest is kept until there is traffic or another digest this much later.
@@ -32,7 +33,7 @@ var errDigest = errors.New("the digest of a type's traffic cannot be read")
 type digest struct {
 	Type       string        `json:"type"`
 	Seen       int64         `json:"seen"`
-	Publishers [][4]string   `json:"publishers"` // the members of a [filter.Signer], in order
+	Publishers [][]string    `json:"publishers"` // as [membersOf] gives them
 	Events     []digestEvent `json:"events"`
 }
 
@@ -76,8 +77,8 @@ func (t *Traffic) Digest(eventType string) []byte {
 func (s *snapshot) digest(eventType string, n int) *digest {
 	d := &digest{Type: eventType, Seen: s.seen}
 	for _, p := range s.draw(n) {
-		by := [4]string{p.by.ID, p.by.Name, p.by.IssuerID, p.by.IssuerName}
-		at := slices.Index(d.Publishers, by)
+		by := membersOf(&p.by)
+		at := slices.IndexFunc(d.Publishers, func(other []string) bool { return slices.Equal(other, by) })
 		if at < 0 {
 			at, d.Publishers = len(d.Publishers), append(d.Publishers, by)
 		}
@@ -121,8 +122,10 @@ func PrefixNames(text []byte, prefix string) []byte {
 	if len(text) > MaxDigest || json.Unmarshal(text, &d) != nil || len(d.Publishers) > digestPoints {
 		return nil
 	}
-	for i, by := range d.Publishers {
-		d.Publishers[i] = [4]string{by[0], prefix + by[1], by[2], prefix + by[3]}
+	for _, by := range d.Publishers {
+		for name := 1; name < min(len(by), maxMembers); name += 2 {
+			by[name] = prefix + by[name]
+		}
 	}
 	for len(d.Publishers) > 0 {
 		if text, err := json.Marshal(d); err != nil || len(text) <= MaxDigest {
@@ -146,8 +149,7 @@ func (t *Traffic) Merge(now time.Time, source, parent string, text []byte) error
 		if !isWithin(d.Type, eventType) || e.Publisher < 0 || e.Publisher >= len(d.Publishers) || e.Weight <= 0 {
 			return errDigest
 		}
-		by := d.Publishers[e.Publisher]
-		p := &point{eventType: eventType, event: e.Event, by: filter.Signer{ID: by[0], Name: by[1], IssuerID: by[2], IssuerName: by[3]}}
+		p := &point{eventType: eventType, event: e.Event, by: signerOf(d.Publishers[e.Publisher])}
 		part.points = append(part.points, weighedPoint{p, float64(e.Weight)})
 	}
 	s := t.samples.use(now, d.Type, source, len(d.Events), func() *sample { return newSample(now, t.samples.chance(d.Type)) })
@@ -155,6 +157,21 @@ func (t *Traffic) Merge(now time.Time, source, parent string, text []byte) error
 		s.merge(part)
 	}
 	return nil
+}
+
+// membersOf returns the id and the name of a publisher, of its issuer, and of any custodian.
+func membersOf(by *filter.Signer) []string {
+	members := []string{by.ID, by.Name, by.IssuerID, by.IssuerName}
+	if by.CustodianID != "" {
+		members = append(members, by.CustodianID, by.CustodianName)
+	}
+	return members
+}
+
+func signerOf(members []string) filter.Signer {
+	var m [maxMembers]string
+	copy(m[:], members)
+	return filter.Signer{ID: m[0], Name: m[1], IssuerID: m[2], IssuerName: m[3], CustodianID: m[4], CustodianName: m[5]}
 }
 
 func isWithin(parent, name string) bool {

@@ -7,6 +7,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
+	"github.com/weir-relay/weir/relay/internal/devices"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/store"
 )
@@ -28,3 +29,6 @@ func (r *Relay) Admit(origin broker.Origin, b *admission.Burst, frame *outbox.Bu
 	}
 	return <-stored
 }
+
+// DeviceTable returns the devices, for a test that logs them in without a protocol.
+func (r *Relay) DeviceTable() *devices.Table { return r.devices }

@@ -90,7 +90,7 @@ func (r *Relay) openRecords(cfg Config, openStore storeOpener) (h *home.Home, er
 		if h, err = cfg.openHome(); err != nil {
 			return nil, err
 		}
-		if r.store, err = openStore(h, store.Servers(cfg.NATS), cfg.Logger); err != nil {
+		if r.store, err = openAfterCommands(openStore, h, store.Servers(cfg.NATS), cfg.Logger); err != nil {
 			return nil, err
 		}
 	} else if cfg.NATS.URL != "" {

@@ -20,7 +20,8 @@ func idsCommand(g *globals) *cobra.Command {
 		Use:   "ids",
 		Short: "List the identities that the relay knows, the soonest to expire first",
 		Long: `List the identities that the relay knows, the soonest to expire first, with when each
-was last seen and the grants of its latest credential.`,
+was last seen and the grants of its latest credential. A device's start with its custodian,
+the relay that holds its key.`,
 		Example: "  weir ids\n  weir ids --issuer field-team --expiring 7d",
 	}, func(s *session, _ []string) error {
 		holders, err := call(s, admin.Holders, admin.None{})
@@ -34,16 +35,23 @@ was last seen and the grants of its latest credential.`,
 		})
 		slices.SortFunc(holders, func(a, b admin.Holder) int { return cmp.Or(a.Expires.Compare(b.Expires), cmp.Compare(a.Name, b.Name)) })
 		return printTable(g, holders, "NAME STATE EXPIRES RENEWS-UNTIL KIND ISSUER ID LAST-SEEN GRANTS", func(h admin.Holder) []string {
-			kind := "named"
-			if h.Stranger {
-				kind = "stranger"
+			terms := grantsOf(h)
+			if h.Custodian != "" {
+				terms = strings.TrimSuffix("custodian "+h.CustodianName+"; "+terms, "; ")
 			}
-			return []string{h.Name, h.State, timestamp(h.Expires), timestamp(h.RenewUntil), kind, h.IssuerName, h.ID.String(), lastSeen(h.LastSeen, h.Connected), grantsOf(h)}
+			return []string{h.Name, h.State, timestamp(h.Expires), timestamp(h.RenewUntil), kindOf(h), h.IssuerName, h.ID.String(), lastSeen(h.LastSeen, h.Connected), terms}
 		})
 	})
 	cmd.Flags().StringVar(&issuer, "issuer", "", "only those whose issuer has this `NAME` or id")
 	cmd.Flags().Var(&expiring, "expiring", "only those that have expired, or will within this long")
 	return cmd
+}
+
+func kindOf(h admin.Holder) string {
+	if h.Stranger {
+		return "stranger"
+	}
+	return "named"
 }
 
 func lastSeen(at time.Time, connected bool) string {

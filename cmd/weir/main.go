@@ -117,7 +117,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 refused.`,
 	addGroup(root, "Look after a home", idCommand(g), doctorCommand(g), renewCommand(g), rotateCommand(g), rootKeyCommand(g), backupCommand(g), restoreCommand(g))
 	addGroup(root, "Run a relay", initCommand(g), relayCommand(g), policyCommand(g), statusCommand(g), consoleCommand(g),
 		peersCommand(g), routesCommand(g), auditCommand(g), benchCommand(g))
-	addGroup(root, "Let others in", inviteCommand(g), invitesCommand(g), issueCommand(g), idsCommand(g), grantCommand(g), revokeCommand(g), trustCommand(g))
+	addGroup(root, "Let others in", inviteCommand(g), invitesCommand(g), issueCommand(g), deviceCommand(g), idsCommand(g), grantCommand(g), revokeCommand(g), trustCommand(g))
 	addGroup(root, "Deal with abuse", spamCommand(g), refusalsCommand(g), whyCommand(g), banCommand(g), unbanCommand(g), allowCommand(g), listCommand(g))
 	root.AddCommand(versionCommand(g))
 	root.AddCommand(buildCommands...)

@@ -212,7 +212,8 @@ func (p *pubRun) noteUnanswered(line int, err error) error {
 
 func (p *pubRun) printReply(m *client.Message) error {
 	if p.request.meta {
-		return printJSON(&metaLine{Type: m.Type, Publisher: m.Publisher.Signer().ID, Name: m.Publisher.Name(), Time: m.Time.UTC(), Event: m.Event})
+		return printJSON(&metaLine{Type: m.Type, Publisher: m.Publisher.Signer().ID, Name: m.Publisher.Name(), Time: m.Time.UTC(), Event: m.Event,
+			Custodian: m.Publisher.Signer().CustodianID, CustodianName: m.Publisher.Signer().CustodianName})
 	}
 	_, err := stdout.Write(append(m.Event.AppendJSON(nil), '\n'))
 	return err

@@ -68,7 +68,8 @@ What is left out is counted on standard error, in lines that start with "held", 
 is no failure. A held event comes once it is released, unless it came before.
 --meta prints {"type", "publisher", "name", "time", "event"}, and "suspect" with the
 reason on a marked or held event. A signed line has no place for that, so --meta
-cannot go with --signed.
+cannot go with --signed. A device's event also has "custodian" and "custodian_name",
+the relay that signed for it.
 
 ` + patternHelp + `
 With a pattern, FILTER applies to every step.`,

@@ -13,13 +13,15 @@ import (
 
 // A metaLine is what `sub --meta` prints.
 type metaLine struct {
-	Type      string      `json:"type"`
-	Publisher string      `json:"publisher"`
-	Name      string      `json:"name"`
-	Time      time.Time   `json:"time"`
-	Event     event.Event `json:"event"`
-	Suspect   string      `json:"suspect,omitempty"`
-	Deleted   bool        `json:"deleted,omitzero"`
+	Type          string      `json:"type"`
+	Publisher     string      `json:"publisher"`
+	Name          string      `json:"name"`
+	Custodian     string      `json:"custodian,omitempty"` // an id
+	CustodianName string      `json:"custodian_name,omitempty"`
+	Time          time.Time   `json:"time"`
+	Event         event.Event `json:"event"`
+	Suspect       string      `json:"suspect,omitempty"`
+	Deleted       bool        `json:"deleted,omitzero"`
 }
 
 func (s *subRun) write(out *bufio.Writer, m *client.Message) error {
@@ -39,7 +41,8 @@ func (s *subRun) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
 	if !s.meta {
 		return m.Event.AppendJSON(dst), nil
 	}
-	line, err := json.Marshal(&metaLine{m.Type, m.Publisher.Signer().ID, m.Publisher.Name(), m.Time.UTC(), m.Event, m.Suspect(), m.Deleted()}, jsontext.AllowInvalidUTF8(true))
+	by := m.Publisher.Signer()
+	line, err := json.Marshal(&metaLine{m.Type, by.ID, by.Name, by.CustodianID, by.CustodianName, m.Time.UTC(), m.Event, m.Suspect(), m.Deleted()}, jsontext.AllowInvalidUTF8(true))
 	return append(dst, line...), err
 }
 

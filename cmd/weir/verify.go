@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -40,19 +42,21 @@ and against the revocations that this home had heard of when it last connected.`
 			return err
 		}
 		defer in.Close()
-		return verify(g, &lineChecker{events: verifier, roots: h.Roots(), revoked: revoked}, in)
+		return verify(g, &lineChecker{events: verifier, roots: h.Roots(), revoked: revoked, byCustodian: map[string]int64{}}, in)
 	})
 }
 
 // A verdict is what --json prints for each event or proof.
 type verdict struct {
-	Line      int    `json:"line"`
-	Valid     bool   `json:"valid"`
-	Publisher string `json:"publisher,omitempty"`
-	Name      string `json:"name,omitempty"`
-	Reason    string `json:"reason,omitempty"`
-	Message   string `json:"message,omitempty"`
-	Proves    string `json:"proves,omitempty"` // of evidence
+	Line          int    `json:"line"`
+	Valid         bool   `json:"valid"`
+	Publisher     string `json:"publisher,omitempty"`
+	Name          string `json:"name,omitempty"`
+	Custodian     string `json:"custodian,omitempty"` // an id
+	CustodianName string `json:"custodian_name,omitempty"`
+	Reason        string `json:"reason,omitempty"`
+	Message       string `json:"message,omitempty"`
+	Proves        string `json:"proves,omitempty"` // of evidence
 }
 
 // A lineChecker checks both kinds of line, and counts them.
@@ -62,6 +66,7 @@ type lineChecker struct {
 	revoked identity.Revocations
 
 	signed, proofs, failed int64
+	byCustodian            map[string]int64 // the valid lines of devices
 }
 
 // check fills in v. Its error is for a line that is of neither kind.
@@ -87,6 +92,7 @@ func (c *lineChecker) check(line []byte, v *verdict) (err error) {
 		return err
 	} else {
 		v.Valid, v.Publisher, v.Name = true, cred.Signer().ID, cred.Name()
+		v.Custodian, v.CustodianName = cred.Signer().CustodianID, cred.Signer().CustodianName
 	}
 	return nil
 }
@@ -100,6 +106,9 @@ func (c *lineChecker) report(g *globals, line int, text []byte) (err error) {
 	if !v.Valid {
 		c.failed++
 		note("line %d: %s: %s", line, v.Reason, v.Message)
+	}
+	if v.Custodian != "" {
+		c.byCustodian[fmt.Sprintf("%q (%s)", v.CustodianName, v.Custodian)]++
 	}
 	if g.json {
 		err = printJSON(v)
@@ -129,6 +138,9 @@ func verify(g *globals, c *lineChecker, in io.Reader) error {
 		if err != nil {
 			return err
 		}
+	}
+	for _, custodian := range slices.Sorted(maps.Keys(c.byCustodian)) {
+		note("The custodian %s signed %d for its devices.", custodian, c.byCustodian[custodian])
 	}
 	switch {
 	case c.signed+c.proofs == 0:
