@@ -3,6 +3,7 @@ package filter
 import (
 	"strings"
 
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/filter/region"
 )
 
@@ -56,7 +57,7 @@ func (f *Filter) Size() int {
 	for _, c := range form {
 		for _, t := range c {
 			_, folded := t.dim.Value().Pattern.Folded()
-			size += max(1, sizePerPass*oneIf(t.dim.Value().View == region.Hashed || folded || t.dim.MayReadArray()))
+			size += max(1, sizePerPass*oneIf(t.dim.Value().View == region.Hashed || folded || t.dim.MayReadArray() && !layout.IsTopic(t.dim.Value().Name)))
 		}
 	}
 	return size

@@ -100,7 +100,7 @@ func (c conjunction) overlaps(d conjunction, work *bounded.Work) bool {
 			}
 		}
 	}
-	if len(c.derived())+len(d.derived()) == 0 {
+	if len(c.derived())+len(d.derived()) == 0 && !c.hasTopic() && !d.hasTopic() {
 		return true
 	}
 	both, _ := conjoin(slices.Concat(c, d), work)

@@ -31,6 +31,8 @@ func (p *parser) operand(what string) operand {
 		o.literal = p.signedNumber()
 	case t.isAny("TRUE", "FALSE"):
 		o.literal = event.Bool(p.next().is("TRUE"))
+	case t.raw == holderWord:
+		o.literal = event.String(p.holder())
 	case t.is("NULL"):
 		p.fail(t.at, "nothing can be compared with NULL", `write "IS NULL" or "IS NOT NULL"`)
 	case t.isReserved():
@@ -65,7 +67,7 @@ func (p *parser) attribute(t token) region.Attribute {
 		return region.Attribute{Source: region.CustodianName}
 	case t.raw[0] == '$' && !layout.IsMQTT(t.value):
 		p.fail(t.at, fmt.Sprintf("%s is not known", t),
-			"write $publisher, $issuer or $custodian, or put an attribute's name in double quotes")
+			"write $publisher, $issuer, $custodian or $topic, or put an attribute's name in double quotes")
 	case p.tok.is("("):
 		p.fail(t.at, fmt.Sprintf("%s is used as a function, and filters have none", t), operatorList)
 	}

@@ -15,7 +15,9 @@ const (
 
 // Parse reads a filter. Blank text gives one that matches everything. Every
 // error is a [*SyntaxError].
-func Parse(text string) (*Filter, error) {
+func Parse(text string) (*Filter, error) { return parseText(text, false) }
+
+func parseText(text string, inGrant bool) (*Filter, error) {
 	if len(text) > maxText {
 		return nil, newSyntaxError(text[:maxText], 0, "the filter is over 64 KiB long", "split it into several filters")
 	}
@@ -25,7 +27,7 @@ func Parse(text string) (*Filter, error) {
 		}
 	}
 	// The filter's strings are cut from text, which may be part of something large.
-	p := parser{lexer: lexer{text: strings.Clone(text)}, work: maxNormalWork}
+	p := parser{lexer: lexer{text: strings.Clone(text)}, work: maxNormalWork, inGrant: inGrant}
 	f, err := newFilter(strings.TrimSpace(p.text), p.filter())
 	p.checkLimit(0, err)
 	if p.err != nil {
@@ -42,6 +44,7 @@ type parser struct {
 	depth int
 	work  bounded.Work
 
+	inGrant    bool // $holder is allowed
 	listing    bool // collect the conditions, and build no form
 	conditions []Condition
 	rewriter   *rewriter // or nil

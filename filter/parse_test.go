@@ -60,7 +60,7 @@ var syntaxErrors = []struct{ text, want string }{
 	{`()`, `column 2: expected a condition, found ")"; write a condition such as mag >= 4.5 or place = 'Alaska'`},
 	{`5`, `column 1: "5" is not a condition; compare it with something`},
 	{`$publisher`, `column 1: "$publisher" is not a condition; compare it with something`},
-	{`$who = 'a'`, `column 1: "$who" is not known; write $publisher or $issuer, or put an attribute's name in double quotes`},
+	{`$who = 'a'`, `column 1: "$who" is not known; write $publisher, $issuer, $custodian or $topic, or put an attribute's name in double quotes`},
 	{`a = 1;`, `column 6: unexpected character ";"; remove it, or put the name that has it in double quotes`},
 	{`a = 10km`, `column 5: "10km" is not a number; write one like 42, -0.5 or 1e6, or put a string in single quotes`},
 	{`a = 1e999`, `column 5: "1e999" is too large a number; keep it within 1e308, or put a string in single quotes`},

@@ -12,6 +12,10 @@ import (
 // the value, as far as it can: whatever it misses only leaves the region larger. It
 // reports false if it finds that no event satisfies c.
 func (c conjunction) tighten(work *bounded.Work) (conjunction, bool) {
+	c, some := c.tightenLevels(work)
+	if !some {
+		return nil, false
+	}
 	for _, t := range c.derived() {
 		a := t.dim.Value()
 		values := region.Axis{Attribute: a.Attribute}
@@ -81,11 +85,11 @@ func (c conjunction) stated(a region.Axis) region.Set {
 // extent returns a set that holds the point in dim of every event in c.
 func (c conjunction) extent(dim region.Dimension, work *bounded.Work) region.Set {
 	a := dim.Value()
-	s := c.stated(a)
+	values := c.valuesOf(a.Attribute, work)
 	if a.View == region.Value {
-		return s
+		return values
 	}
-	values := c.stated(region.Axis{Attribute: a.Attribute})
+	s := c.stated(a)
 	work.Spend(16 + len(c) + len(s.Cuts) + len(values.Cuts))
 	if values.IsFinite() && followsFromValue(a.View) {
 		var images []region.Set

@@ -22,11 +22,12 @@ const (
 	oneTag, otherTag = "[]", "[][]"
 )
 
-// attributes yields the values of an event that can have an axis, by its name.
+// attributes yields the values of an event that can have an axis, by its name. MQTT's properties,
+// such as correlation data, are no addresses.
 func attributes(e event.Event) iter.Seq2[string, event.Value] {
 	return func(yield func(string, event.Value) bool) {
 		for f := range e.All() {
-			if !yieldWithin(f.Name, f, yield) {
+			if !layout.IsMQTT(f.Name) && !yieldWithin(f.Name, f, yield) {
 				return
 			}
 		}

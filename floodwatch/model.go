@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/floodwatch/text"
 )
 
@@ -120,6 +121,9 @@ func (m *model) observe(s *observation, e event.Event) {
 		s.address[i] = missing
 	}
 	for f := range e.All() {
+		if layout.IsProperty(f.Name) {
+			continue
+		}
 		v := f.Value()
 		if i, ok := m.slots[f.Name]; ok {
 			s.address[i] = code(v)

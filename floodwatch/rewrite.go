@@ -2,7 +2,9 @@ package floodwatch
 
 import (
 	"bytes"
+	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
@@ -24,9 +26,22 @@ func rewritten(e event.Event, value func(path string, v event.Value) event.Value
 	r := rewrite{value: value, short: len(e.Bytes()) > maxRowSize}
 	json := []byte{'{'}
 	for f := range e.All() {
-		json = r.appendMember(json, "", f)
+		if f.Name == layout.Topic && f.Form() == layout.String {
+			json = fmt.Appendf(json, "%q:%v,", f.Name, r.topic(f.Value().Text()))
+		} else {
+			json = r.appendMember(json, "", f)
+		}
 	}
 	return event.ParseJSON(closed(json, '}'))
+}
+
+// topic treats each level as a value, but for the first, which is the type.
+func (r rewrite) topic(name string) event.Value {
+	levels := strings.Split(name, "/")
+	for i := 1; i < len(levels); i++ {
+		levels[i] = r.value(layout.Topic, event.String(levels[i])).Text()
+	}
+	return event.String(strings.Join(levels, "/"))
 }
 
 func (r rewrite) appendMember(json []byte, prefix string, f event.Field) []byte {

@@ -1,6 +1,7 @@
 package floodwatch
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/floodwatch/text"
+	"github.com/weir-relay/weir/internal/topic"
 )
 
 const (
@@ -161,12 +163,16 @@ func slim(e event.Event) event.Event {
 		return v
 	}}
 	json := []byte{'{'}
+	if name := e.Get(layout.Topic); name.Kind() == event.KindString && len(name.Text()) <= topic.MaxName {
+		json = fmt.Appendf(json, "%q:%v,", layout.Topic, name) // whole, since topic filters are measured by it
+	}
+	room := len(json) - 1 + maxRowSize
 	for _, arrays := range []bool{false, true} { // arrays get the room that is left
 		for f := range e.All() {
-			if arrays != (f.Form() == layout.Array) || !arrays && code(f.Value()) == missing {
+			if f.Name == layout.Topic || arrays != (f.Form() == layout.Array) || !arrays && code(f.Value()) == missing {
 				continue
 			}
-			if longer := r.appendMember(json, "", f); len(longer) <= maxRowSize {
+			if longer := r.appendMember(json, "", f); len(longer) <= room {
 				json = longer
 			}
 		}

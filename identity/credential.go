@@ -44,6 +44,7 @@ type step struct {
 	publicKey
 	Claims
 	proxied bool
+	held    heldGrants
 }
 
 // A Sponsor is an issuer above a credential's holder. Everyone below it
@@ -89,6 +90,7 @@ func newCredential(chain string, root anchor, steps []step, prefixes []string) (
 		}
 	}
 	c.setNames()
+	c.bindHolder()
 	c.own, c.local = sync.OnceValue(c.ownReadings), sync.OnceValue(c.localReadings)
 	c.sponsor, c.stranger = c.findSponsor()
 	return c, nil

@@ -41,7 +41,7 @@ func newGrant(typ, clause string) (Grant, error) {
 	if strings.TrimSpace(clause) == "" {
 		return Grant{Type: typ}, nil
 	}
-	f, err := filter.Parse(clause)
+	f, err := filter.ParseGrant(clause)
 	if err != nil {
 		return Grant{}, fmt.Errorf("in the filter of the grant for %s: %w", typ, err)
 	}

@@ -110,7 +110,7 @@ func (c *Credential) canGive(claims Claims) error {
 					c.Name(), d, g.Type, c.steps[0].grants(d))
 			case g.Wide && !s.Wide():
 				return fmt.Errorf("the issuer %q has no wide grant to %s %s, so cannot give one; leave out wide", c.Name(), d, g.Type)
-			case !s.Overlaps(g.Filter):
+			case !s.Overlaps(g.Filter) && !namesHolder(g) && !slices.ContainsFunc(c.steps, step.namesHolder):
 				return fmt.Errorf("the issuer %q may %s only %q, which shares no event with %q; choose a filter within it", c.Name(), d, s, g)
 			}
 		}

@@ -67,7 +67,7 @@ func (c *Credential) grants(d direction) iter.Seq[[]Grant] {
 	return func(yield func([]Grant) bool) {
 		more := c.root.limit == nil || yield(c.root.limit)
 		for i := len(c.steps) - 1; i >= 0 && more; i-- {
-			more = yield(c.steps[i].grants(d))
+			more = yield(c.steps[i].held.grants(d))
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (c *Credential) ownReadings() readings {
 		if i == 0 {
 			names = append(names, &c.portable)
 		}
-		for _, g := range c.steps[i].Publish {
+		for _, g := range c.steps[i].held.publish {
 			if g.Filter.NamesSigner() {
 				r[g.Filter] = g.Filter.For(names...)
 			}
@@ -56,7 +56,7 @@ func (c *Credential) ownReadings() readings {
 func (c *Credential) localReadings() readings {
 	r := readings{}
 	for i := range c.steps {
-		for _, g := range slices.Concat(c.steps[i].Publish, c.steps[i].Subscribe) {
+		for _, g := range slices.Concat(c.steps[i].held.publish, c.steps[i].held.subscribe) {
 			if g.Filter.NamesSigner() {
 				r[g.Filter], _ = filter.Parse(c.LocalFilter(g.Filter).String()) // so that it is not nil
 			}

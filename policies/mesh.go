@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/units"
@@ -75,6 +76,7 @@ func (p *Policy) Privacy(level secretfilters.Level, eventType string) secretfilt
 			}
 		}
 	}
+	p.hideBoundLevels(privacy.Attributes, eventType)
 	return privacy
 }
 
@@ -112,7 +114,9 @@ func (a attribute) check(k key, name string) *fault {
 	if a.onlyPrivacy() {
 		return f
 	}
+	_, isLevel := layout.TopicLevel(name)
 	return cmp.Or(f,
+		require(k, !isLevel, `a level cannot be declared; bind it to an attribute, as in topic = "weather/{station}", and declare that`),
 		require(k, a.Type != "", `the attribute has no type; add one, as in { type = "int" }`),
 		wrap(k, schema.ValidateAttribute(a.declaration(name))),
 	)

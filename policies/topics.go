@@ -1,9 +1,13 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
 
+	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/internal/topic"
+	"github.com/weir-relay/weir/secretfilters"
 )
 
 // Templates returns the topic of each [[type]] that states one, in the order of the file.
@@ -15,6 +19,26 @@ func (p *Policy) Templates() []*topic.Template {
 		}
 	}
 	return templates
+}
+
+// hideBoundLevels keeps a topic from showing neighbours more of a bound attribute than its own name would.
+func (p *Policy) hideBoundLevels(attributes map[string]secretfilters.Attribute, eventType string) {
+	for _, t := range p.Templates() {
+		if !event.Related(eventType, t.Type()) {
+			continue
+		}
+		for n, name := range t.Attributes() {
+			bound := attributes[name]
+			for _, path := range []string{layout.Topic, fmt.Sprintf("%s[%d]", layout.Topic, n)} {
+				a := attributes[path]
+				a.Secret = a.Secret || secretfilters.IsSecret(name, attributes)
+				if bound.Buckets > 0 {
+					a.Buckets = min(bound.Buckets, cmp.Or(a.Buckets, bound.Buckets))
+				}
+				attributes[path] = a
+			}
+		}
+	}
 }
 
 func (t *typeTable) checkTopic(k key) *fault {

@@ -23,7 +23,7 @@ func widen(f *filter.Filter, g grid, attributes map[string]Attribute) []region.B
 		kept := terms[:0]
 		for _, t := range terms {
 			axis := t.Dim.Value()
-			if len(kept) == region.MaxSides || len(axis.Name)+len(axis.Pattern.String()) > maxLabel || axis.Source == region.Event && isSecret(axis.Name, attributes) {
+			if len(kept) == region.MaxSides || len(axis.Name)+len(axis.Pattern.String()) > maxLabel || axis.Source == region.Event && IsSecret(axis.Name, attributes) {
 				continue
 			}
 			for i, s := range t.Spans {
@@ -40,8 +40,8 @@ func widen(f *filter.Filter, g grid, attributes map[string]Attribute) []region.B
 	return boxes
 }
 
-// isSecret reports whether the attribute is secret, or lies within an array or object that is.
-func isSecret(name string, attributes map[string]Attribute) bool {
+// IsSecret reports whether the attribute is secret, or lies within an array or object that is.
+func IsSecret(name string, attributes map[string]Attribute) bool {
 	for !attributes[name].Secret {
 		end := strings.LastIndexAny(name, ".[")
 		if end < 0 {

@@ -26,6 +26,7 @@ func cutMember(b []byte) (member, path, rest []byte, ok bool) {
 }
 
 // A Choice says which fields are sealed. A path includes all that lies below it.
+// $topic stays clear, as the type does.
 type Choice struct {
 	// Seal are the fields to seal, all of which each event must have.
 	Seal []string
@@ -47,7 +48,7 @@ func (c *Choice) split(members []byte) (visible, hidden []byte, _ error) {
 	for len(members) > 0 {
 		member, path, rest, _ := cutMember(members)
 		members = rest
-		if c.hides(string(path), layout.Tag(member[0]).Form() == layout.Object, found) {
+		if string(path) != layout.Topic && c.hides(string(path), layout.Tag(member[0]).Form() == layout.Object, found) {
 			hidden, skipped = append(binary.AppendUvarint(hidden, skipped), member...), 0
 		} else {
 			visible, skipped = append(visible, member...), skipped+1
@@ -85,8 +86,8 @@ func merge(dst, visible, hidden []byte) ([]byte, error) {
 			}
 			dst, visible = append(dst, member...), rest
 		}
-		member, _, rest, ok := cutMember(following)
-		if !ok {
+		member, path, rest, ok := cutMember(following)
+		if !ok || string(path) == layout.Topic { // which no relay would have judged
 			return nil, errMalformed
 		}
 		dst, hidden = append(dst, member...), rest

@@ -55,6 +55,9 @@ func NewSealer(choice Choice, recipients []age.Recipient) (*Sealer, error) {
 	if len(choice.Seal) > 0 && len(choice.Clear) > 0 {
 		return nil, errors.New("both the fields to seal and those to leave clear are named; name one kind")
 	}
+	if slices.Contains(choice.Seal, layout.Topic) {
+		return nil, errors.New("$topic cannot be sealed, since relays route by it; put what is secret in another field")
+	}
 	s := &Sealer{choice: Choice{slices.Clone(choice.Seal), slices.Clone(choice.Clear)}, recipients: slices.Clone(recipients)}
 	_, err := s.useKey()
 	return s, err

@@ -54,6 +54,19 @@ func TestWhatStaysClear(t *testing.T) {
 	}
 }
 
+func TestTheTopicStaysClear(t *testing.T) {
+	s, _ := pair(Choice{})
+	if got := must(s.Seal(alice, "t", parse(`{"a":1,"$topic":"t/x","$mqtt":{"utf8":true}}`))); got.String() != `{"$topic":"t/x"}` {
+		t.Errorf("sealing everything left %s", got)
+	}
+	if _, err := NewSealer(Choice{Seal: []string{"$topic"}}, s.recipients); err == nil {
+		t.Error("a topic can be sealed")
+	}
+	if _, err := merge(nil, nil, parse(`{"$topic":"other/x"}`).Bytes()); err == nil {
+		t.Error("opening can give an event a topic")
+	}
+}
+
 func randomObject(r *rand.Rand, depth int) string {
 	var members []string
 	for _, i := range r.Perm(5)[:r.IntN(5)] {

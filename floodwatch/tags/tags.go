@@ -46,7 +46,7 @@ func Of(e event.Event, hasIDs func(array string) bool) (s Set) {
 		}
 	}
 	for f := range e.All() {
-		if f.Form() != layout.Array {
+		if f.Form() != layout.Array || layout.IsProperty(f.Name) {
 			continue
 		}
 		start, known := len(s.Hashes), hasIDs(f.Name)

@@ -17,8 +17,8 @@ const LongList = 50
 // seriesLength is the most numbers or objects in an array that a filter may well pick one from.
 const seriesLength = 64
 
-// cellOf returns the event's cell: its type and values, but for times, ids and the first passage that it is
-// asked about, since rewording that reaches nobody new. Numbers count exactly, since a narrow
+// cellOf returns the event's cell: its type and values, but for times, ids, MQTT's properties and the first
+// passage that it is asked about, since rewording that reaches nobody new. Numbers count exactly, since a narrow
 // filter can lie between any two.
 func (c *check) cellOf(p *passage) uint32 {
 	if c.cell != 0 {
@@ -31,10 +31,11 @@ func (c *check) cellOf(p *passage) uint32 {
 	}
 	sum := xxhash.Sum64String(c.Type) // is the same in any order of the attributes
 	for f := range c.event.All() {
-		v := f.Value()
-		if f.Form() == layout.Array {
+		switch v := f.Value(); {
+		case layout.IsProperty(f.Name):
+		case f.Form() == layout.Array:
 			sum += joined(f.Name, partOfCell(f, f.Name == p.name))
-		} else if v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(ids, f.Name) {
+		case f.Name == layout.Topic, v.Kind() != event.KindNone && f.Name != p.name && !IsTime(v.Text()) && !slices.Contains(ids, f.Name):
 			sum += xxhash.Sum64String(f.Name + "=" + v.String())
 		}
 	}

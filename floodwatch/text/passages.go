@@ -55,6 +55,7 @@ type reader struct {
 	passages []passage
 	json     jsontext.Decoder
 	source   strings.Reader
+	parsed   []byte
 }
 
 var (
@@ -69,7 +70,7 @@ func (r *reader) read(e event.Event, memo *Memo) {
 	payload, i := varint.StringAt(enc, 0)
 	if len(payload) >= shortestPassage {
 		if id := idOf(payload); !memo.has(id) {
-			r.readPayload(payload)
+			r.readPayload(r.unrepeated(payload, enc[i:]))
 			r.end(passage{text: payload, field: payloadField, id: id}, memo)
 		}
 	}
@@ -78,6 +79,9 @@ func (r *reader) read(e event.Event, memo *Memo) {
 		var name, text string
 		name, i = varint.StringAt(enc, i+1)
 		text, i = varint.StringAt(enc, i)
+		if strings.HasPrefix(name, "$") && r.readMQTT(e, tag.Form(), name, text, memo) {
+			continue
+		}
 		if len(name) >= shortestPassage {
 			if id := idOf(name) + 1; !memo.has(id) {
 				r.readKey(name, tag.Depth())

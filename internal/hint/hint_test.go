@@ -111,6 +111,14 @@ func TestHints(t *testing.T) {
 	}
 }
 
+func TestHintsAboutTopics(t *testing.T) {
+	for text, want := range map[string]string{`{"n":1}`: "unless an event comes by MQTT", `{"$topic":"w/a"}`: "no level $topic[2]"} {
+		if said := hintFor("$topic[2] = 'a'", parse(text)); !strings.Contains(said, want) {
+			t.Errorf("for %s the hint is %q", text, said)
+		}
+	}
+}
+
 func TestALateEventCounts(t *testing.T) {
 	for last, want := range map[string]string{`{"at":[{"mag":1}]}`: "", `{"at":[{"mag":"1"}]}`: "is text", `{"at":[{"mag":null}]}`: "is null"} {
 		got := hintFor("at[0].mag > 3", append(make([]event.Event, 10*firstEvents), parse(last))...)

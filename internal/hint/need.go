@@ -100,7 +100,7 @@ func (found *finding) look(e event.Event, thorough bool) (right bool) {
 		if found.sign < wrongType {
 			found.sign, found.advice = wrongType, n.advise(f, inArray)
 		}
-	case thorough && found.sign < wrongPath:
+	case thorough && found.sign < wrongPath && !layout.IsTopic(n.name):
 		found.follow(n.name, e)
 	}
 	return right

@@ -31,6 +31,10 @@ func (s *Survey) sentence(found *finding) string {
 		return start + found.advice
 	case found.sign == null:
 		return start + name + " is null wherever it occurs; unless only rare events set it, test it with IS NULL or use another attribute"
+	case layout.IsTopic(found.name) && !s.names[layout.Topic]:
+		return start + "$topic is absent, as it is unless an event comes by MQTT or sets it; filter on an attribute"
+	case layout.IsTopic(found.name):
+		return start + "the topics have no level " + found.name + "; count levels from 0, which is the type"
 	case s.sealed:
 		return start + name + " is absent or sealed; filters see only clear fields, so use one of those, or have the publisher leave it clear"
 	}

@@ -28,7 +28,7 @@ func Advise(f *filter.Filter, schemas iter.Seq[*Checker]) (advice error) {
 			return nil
 		}
 		if advice == nil {
-			conditions = f.Conditions()
+			conditions = worthAdvice(f.Conditions())
 		}
 		a := adviser{Checker: s, declared: map[string][]*shape{}, harmless: map[string]bool{}, work: &work}
 		i := slices.IndexFunc(conditions, a.conflicts)

@@ -74,6 +74,10 @@ func (s *scan) checkObject(object *shape, members string, depth int, path string
 		name, at := varint.StringAt(rest, 1)
 		text, end := varint.StringAt(rest, at)
 		rest = rest[end:]
+		if depth == 0 && s.ignores(name) {
+			rest = skipNested(rest)
+			continue
+		}
 		if required < len(object.Required) && object.requires(name[keyAt:]) { // keys never repeat
 			required++
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 func (c *Checker) decide(e event.Event, work bounded.Work) (*violation, bounded.Work) {
 	text := e.AppendJSON(nil)
 	tree := decode(text)
+	maps.DeleteFunc(tree.(object), func(key string, _ any) bool { return c.ignores(key) })
 	work.Spend(len(text))
 	for _, d := range c.deciders {
 		m := d.lock()

@@ -138,9 +138,14 @@ func (s *Survey) array(t *stats) {
 func (s *Survey) object(t *stats) {
 	t.forms |= objects
 	t.objects++
-	for width := 1; s.dec.PeekKind() != '}'; width++ {
+	for width := 0; s.dec.PeekKind() != '}'; {
 		token, _ := s.dec.ReadToken()
 		key := token.String()
+		if t == &s.root && isEnvelope(key) {
+			_ = s.dec.SkipValue()
+			continue
+		}
+		width++
 		s.dotted = s.dotted || strings.Contains(key, ".")
 		if t.members[key] == nil {
 			if m := s.newStats(t, key); m != nil {

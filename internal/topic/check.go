@@ -19,7 +19,7 @@ func Check(eventType string, e event.Event, t *Template) error {
 	}
 	v := e.Get(layout.Topic)
 	if v.Kind() != event.KindString {
-		if _, present := e.Field(layout.Topic); present {
+		if hasMember(membersOf(e.Bytes()), layout.Topic) {
 			return errNoString
 		}
 		return nil
@@ -28,7 +28,7 @@ func Check(eventType string, e event.Event, t *Template) error {
 		return err
 	}
 	for attribute, level := range t.bindings(v.Text()) {
-		if f, present := e.Field(attribute); present && !agrees(level, f.Value()) {
+		if !agrees(level, e.Get(attribute)) && hasMember(membersOf(e.Bytes()), attribute) {
 			return fmt.Errorf("the topic gives %s as %.80q, and the event has another value; make them agree, since the policy has topic = %q", attribute, level, t)
 		}
 	}

@@ -33,11 +33,21 @@ type Properties struct {
 const (
 	utf8Path          = layout.Properties + ".utf8"
 	expiryPath        = layout.Properties + ".expiry"
-	ContentTypePath   = layout.Properties + ".content_type"
+	contentTypePath   = layout.Properties + ".content_type"
 	responseTopicPath = layout.Properties + ".response_topic"
 	correlationPath   = layout.Properties + ".correlation" // in base64
 	UserPath          = layout.Properties + ".user"        // an array of [name, value]
 )
+
+// IsPropertyPath reports whether a member is one that [Read] takes for a property.
+func IsPropertyPath(path string) bool {
+	switch path {
+	case utf8Path, expiryPath, contentTypePath, responseTopicPath, correlationPath, UserPath:
+		return true
+	default:
+		return false
+	}
+}
 
 // ErrNotUTF8 refuses a payload that is not what its format indicator says.
 var ErrNotUTF8 = errors.New("the payload is not UTF-8, although its format indicator says so; leave that property out")
@@ -78,7 +88,7 @@ func (p *Properties) appendMembers(dst, payload []byte) ([]byte, error) {
 		out = appendMember(out, 1, layout.Number, expiryPath, strconv.FormatUint(uint64(*p.Expiry), 10))
 	}
 	if p.ContentType != "" {
-		out = appendMember(out, 1, layout.String, ContentTypePath, p.ContentType)
+		out = appendMember(out, 1, layout.String, contentTypePath, p.ContentType)
 	}
 	if p.ResponseTopic != "" {
 		out = appendMember(out, 1, layout.String, responseTopicPath, p.ResponseTopic)
@@ -119,7 +129,7 @@ func readProperties(scratch []byte, e event.Event, members string, payload []byt
 			p.UTF8 = v.Bool() && utf8.Valid(payload)
 		case name == expiryPath && v.Kind() == event.KindInt && v.Int() >= 0 && v.Int() <= math.MaxUint32:
 			p.Expiry = new(uint32(v.Int()))
-		case name == ContentTypePath && isString(v.Text()):
+		case name == contentTypePath && isString(v.Text()):
 			p.ContentType = v.Text()
 		case name == responseTopicPath && CheckName(v.Text()) == nil:
 			p.ResponseTopic = v.Text()
@@ -129,8 +139,7 @@ func readProperties(scratch []byte, e event.Event, members string, payload []byt
 				p.Correlation, scratch = out[len(scratch):len(out):len(out)], out
 			}
 		case name == UserPath:
-			list, _ := e.Field(UserPath)
-			p.User = readUser(list)
+			p.User = UserProperties(e)
 		}
 	}
 	if p.isEmpty() {
@@ -139,7 +148,9 @@ func readProperties(scratch []byte, e event.Event, members string, payload []byt
 	return p, scratch
 }
 
-func readUser(list event.Field) (user []Property) {
+// UserProperties returns those that MQTT subscribers get with an event.
+func UserProperties(e event.Event) (user []Property) {
+	list, _ := e.Field(UserPath)
 	for pair := range list.Elements() {
 		var texts [2]string
 		n, valid := 0, true

@@ -57,7 +57,7 @@ func split(scratch []byte, eventType, members string) (p parts, _ []byte) {
 			}
 		case name == layout.Properties:
 			p.properties = members[end:next]
-		case p.topic != "" && isLevel(p.topic, valueOf(tag.Form(), text)):
+		case p.topic != "" && IsLevel(p.topic, valueOf(tag.Form(), text)):
 		case i == leading:
 			leading = next
 		case len(scratch) == start:
@@ -74,8 +74,8 @@ func split(scratch []byte, eventType, members string) (p parts, _ []byte) {
 	return p, scratch
 }
 
-// isLevel reports whether a level of a topic could have been bound to give v. The first never is.
-func isLevel(name string, v event.Value) bool {
+// IsLevel reports whether a level of a topic could have been bound to give v. The first never is.
+func IsLevel(name string, v event.Value) bool {
 	_, rest, more := strings.Cut(name, "/")
 	for more {
 		var level string

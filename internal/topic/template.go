@@ -66,6 +66,17 @@ func (t *Template) String() string {
 // Type returns the template's first level.
 func (t *Template) Type() string { return firstLevel(t.String()) }
 
+// Attributes yields each bound attribute after the number of its level.
+func (t *Template) Attributes() iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for i := 0; t != nil && i < len(t.levels); i++ {
+			if t.levels[i].bound && !yield(i+1, t.levels[i].text) {
+				return
+			}
+		}
+	}
+}
+
 // bindings yields each attribute that a topic binds, with its level.
 func (t *Template) bindings(name string) iter.Seq2[string, string] {
 	return func(yield func(attribute, level string) bool) {

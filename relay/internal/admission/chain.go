@@ -176,11 +176,13 @@ func (c *packetCheck) checkEvent(data []byte) (event.Event, *wire.Refusal) {
 		return event.Event{}, c.refuseAll
 	}
 	e, err := event.Decode(data)
-	switch {
+	switch r := c.checkTopic(e); {
 	case errors.Is(err, event.ErrTooLarge):
 		return e, wire.Refuse(wire.TooLarge, "%v", err)
 	case err != nil:
 		return e, wire.Refuse(wire.Schema, "%v", err)
+	case r != nil:
+		return e, r
 	case c.burst.Kind == pla.KindDeletion: // it can withdraw only its signer's value, and needs only the key
 		return e, nil
 	case !c.peer.grant.scope.Allows(e, c.signer):

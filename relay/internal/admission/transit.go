@@ -160,11 +160,12 @@ func (n *Neighbour) admit(now time.Time, t *transit, link Link) (reject *wire.Re
 	return nil
 }
 
-// admitEvents sets b.Admitted to the events from start on that the grants and our schema allow.
+// admitEvents sets b.Admitted to the events from start on that the grants, our topics and our schema allow.
 func (n *Neighbour) admitEvents(b *Burst, start int, shared SharedGrant, rules *policies.Rules) (reject *wire.Refusal) {
 	if r := n.checkEvents(b, start, shared); r != nil {
 		return n.Reject(r)
 	}
+	n.judgeTopics(b, rules.Topic)
 	if checker := n.gate.checkerOf(rules.Schema); checker != nil {
 		n.judgeEvents(rules.SchemaMode, b, checker.Check, wire.Schema, "does not fit this relay's schema")
 	}

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/event/layout"
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/filter/region"
+	"github.com/weir-relay/weir/internal/topic"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -45,11 +47,17 @@ func appendKey(dst []byte, paths []string, e event.Event) ([]byte, *wire.Refusal
 	return dst, nil
 }
 
-// IsBareKey reports whether an event has nothing but the attributes of a key.
+// IsBareKey reports whether an event has nothing but the attributes of a key. It may also have a
+// topic with no spaces, and a few attributes that repeat its levels, as one that clears a retained message has.
 func IsBareKey(e event.Event, paths []string) bool {
-	size := 1 // for an empty payload
+	const maxBound, maxBoundName = 8, 32
+	size, bound, name := 1, 0, e.Get(layout.Topic).Text() // the 1 is for an empty payload
 	for f := range e.All() {
-		if !slices.Contains(paths, f.Name) {
+		switch {
+		case slices.Contains(paths, f.Name), f.Name == layout.Topic && !strings.Contains(name, " "):
+		case bound < maxBound && len(f.Name) <= maxBoundName && !strings.Contains(f.Name, " ") && topic.IsLevel(name, f.Value()):
+			bound++
+		default:
 			return false
 		}
 		size += (len(f.Name)+memberOverhead)*(1+strings.Count(f.Name, ".")) + len(f.Value().String())

@@ -117,6 +117,22 @@ func TestKeysAreEqualAsFiltersCompareThem(t *testing.T) {
 	}
 }
 
+func TestClearingATopicIsABareKey(t *testing.T) {
+	for text, want := range map[string]bool{
+		`{"$topic":"w/17","station":17}`:                      true,
+		`{"$topic":"w/17/cheap watches","station":17}`:        false,
+		`{"$topic":"w/17","station":17,"cheap watches":"17"}`: false,
+		`{"$topic":"w/17","station":17,"a":"watches"}`:        false,
+	} {
+		if IsBareKey(parse(t, "%s", text), []string{"station"}) != want {
+			t.Errorf("that %s is bare should be %v", text, want)
+		}
+	}
+	if !IsBareKey(parse(t, `{"$topic":"w/my room","room":"my room"}`), []string{"$topic"}) {
+		t.Error("a bound level makes a deletion more than its key")
+	}
+}
+
 func TestABareKeyHasNoRoomForText(t *testing.T) {
 	paths := []string{"at.station", "n"}
 	bare := parse(t, `{"n": 1.0, "at": {"station": "north"}}`)
