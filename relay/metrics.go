@@ -17,6 +17,8 @@ func (r *Relay) addGauges() {
 	whether("weir_ready", "1 while the relay takes connections and can write to its store.", func() bool { return r.unready() == "" })
 	whether("weir_store_failing", "1 while the store cannot be written.", r.storeFailing)
 	count("weir_connections", "Open connections.", r.clients.Len)
+	count("weir_mqtt_connections", "Those of the open connections that speak MQTT.", r.mqtt.Connections)
+	count("weir_mqtt_sessions", "Stored MQTT sessions.", r.mqttSessions.Len)
 	count("weir_subscriptions", "Live subscriptions in force.", r.subscriptions.Len)
 	count("weir_queued_bytes", "Bytes queued for subscribers.", func() int { return int(r.quota.Used()) })
 	count("weir_queue_limit_bytes", "The most that may be queued for subscribers.", func() int { return int(r.gate.Policy().Subscribers.TotalQueue) })

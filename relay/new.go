@@ -31,6 +31,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
 	"github.com/weir-relay/weir/relay/internal/replies"
@@ -122,6 +123,7 @@ func (r *Relay) build(cfg Config, h *home.Home) error {
 	if err := r.buildDevices(h); err != nil {
 		return err
 	}
+	r.mqtt = r.newMQTT()
 	r.calls = adminapi.New(adminapi.Parts{
 		Monitor: r.monitor, Store: r.store, Records: r.db, Clients: &r.clients, Authority: r.authority, Ladder: r.ladder, Zones: r.dnsbl, Lists: r.lists,
 		Gossip: r.gossip, Types: r.types, Gate: r.gate, Subscriptions: r.subscriptions, Cluster: r.cluster, Mesh: r.mesh, MeshView: r.meshView,
@@ -201,9 +203,10 @@ func (r *Relay) buildRouting(cfg Config) (err error) {
 		Cluster: r.cluster, Durable: r.durable, Reports: r.intake, Issuance: r.issuance, Broker: r.broker, Records: r.db, Log: log,
 		Replies: r.replies, Groups: r.groups, Peers: cfg.Peers, Join: cfg.Join, Public: cfg.Public, Dial: cfg.Dial, LookupIP: cfg.LookupIP,
 	})
+	r.mqttSessions = sessions.New(r.db, r.cluster, r.policy)
 	r.clusterListener = cluster.NewListener(cluster.ListenerSetup{
 		Mesh: r.meshView, Authority: r.authority, Gate: r.gate, Journal: r.journal, Durable: r.durable, Reports: r.intake, Issuance: r.issuance,
-		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists, Replies: r.replies, Groups: r.groups,
+		Links: r.links, Clients: &r.clients, Broker: r.broker, Lists: r.lists, Replies: r.replies, Groups: r.groups, Sessions: r.mqttSessions,
 	})
 	return nil
 }

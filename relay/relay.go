@@ -34,6 +34,8 @@ import (
 	"github.com/weir-relay/weir/relay/internal/link"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/monitor"
+	"github.com/weir-relay/weir/relay/internal/mqtt"
+	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 	"github.com/weir-relay/weir/relay/internal/outbox"
 	"github.com/weir-relay/weir/relay/internal/reads"
 	"github.com/weir-relay/weir/relay/internal/recording"
@@ -91,6 +93,8 @@ type Relay struct {
 	releaser        *review.Releaser
 	links           *link.Manager
 	clusterListener *cluster.Listener
+	mqttSessions    *sessions.Table
+	mqtt            *mqtt.Server
 
 	calls *adminapi.Router
 
@@ -170,4 +174,5 @@ func (r *Relay) applyPolicy(p *policies.Policy, keys zone.Keys) {
 	r.reports.Recheck()
 	r.review.Recheck()
 	r.links.Recheck()
+	r.mqtt.Recheck()
 }

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/session"
 )
@@ -67,9 +69,16 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	running.Go(func() { r.review.Run(linking) })
 	running.Go(func() { r.clusterListener.Run(sharing, ln.Addr().String()) })
 	return r.recorder.During(func() error {
-		return session.Serve(ctx, r.ports.native(ln), session.Setup{
-			Authority: r.authority, Issuance: r.issuance, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
-			Replies: r.replies, Groups: r.groups, Local: local, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
-		})
+		serving, ctx := errgroup.WithContext(ctx)
+		r.serveMQTT(ctx, serving)
+		serving.Go(func() error { return r.serveNative(ctx, ln, local) })
+		return serving.Wait()
+	})
+}
+
+func (r *Relay) serveNative(ctx context.Context, ln net.Listener, local <-chan *conn.Local) error {
+	return session.Serve(ctx, r.ports.native(ln), session.Setup{
+		Authority: r.authority, Issuance: r.issuance, Lists: r.lists, Gate: r.gate, Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Links: r.links, Calls: r.calls,
+		Replies: r.replies, Groups: r.groups, Local: local, Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Monitor: r.monitor,
 	})
 }

@@ -13,6 +13,9 @@ import (
 // Subject returns what the blacklists are to be asked about. It is safe for concurrent use.
 func (p *Peer) Subject() blacklist.Subject { return lists.SubjectOf(p.addr, p.Credential()) }
 
+// A Connector is [Gate.Connect] or [Gate.ConnectAdmin].
+type Connector func(time.Time, netip.Addr, Outlet) (*Peer, *wire.Refusal)
+
 // ConnectAdmin is [Gate.Connect] for a connection that uses the admin bypass. Neither
 // a listing nor the haste of others at its address counts against it.
 func (g *Gate) ConnectAdmin(now time.Time, addr netip.Addr, out Outlet) (*Peer, *wire.Refusal) {

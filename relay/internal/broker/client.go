@@ -68,6 +68,9 @@ func (c *Client) Acknowledge(b *admission.Burst, a wire.Ack) {
 	}
 }
 
+// Skip has SendAck called in its turn, for events that the protocol has refused by itself.
+func (c *Client) Skip() { c.enqueue(wire.Ack{}, 1)(nil) }
+
 // enqueue makes an ack wait for those before it, and for some calls of done.
 func (c *Client) enqueue(a wire.Ack, answers int) (done func(failure *wire.Refusal)) {
 	c.waiting.Add(1)

@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"iter"
 	"math/bits"
 	"slices"
 	"sync"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/internal/topic"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -43,6 +45,27 @@ func (m *Match) Any(test func(*filter.Filter, event.Event) bool) bool {
 		}
 	}
 	return false
+}
+
+// Messages yields the events as MQTT has them, with their places in Burst.Leaves. Each is read once for all subscriptions.
+func (m *Match) Messages(template *topic.Template) iter.Seq2[int, *topic.Message] {
+	return func(yield func(int, *topic.Message) bool) {
+		b, scratch := m.Burst, m.matcher
+		if len(scratch.messages) == 0 {
+			scratch.messages = slices.Grow(scratch.messages, len(b.Admitted))[:len(b.Admitted)]
+		}
+		for i, position := range b.Positions {
+			if !m.leaves.has(position) {
+				continue
+			}
+			if scratch.messages[i].Topic == "" {
+				scratch.messages[i], scratch.text = topic.Read(scratch.text, b.Type, b.Admitted[i], template)
+			}
+			if !yield(position, &scratch.messages[i]) {
+				return
+			}
+		}
+	}
 }
 
 // Signed returns the events as a packet, with the proof that their publisher has signed them.
@@ -89,6 +112,8 @@ type matcher struct {
 	positions []int
 	packet    []byte
 	encoded   map[subset]*outbox.Buffer
+	messages  []topic.Message // one for each admitted event, once any has been read
+	text      []byte
 }
 
 var matchers = sync.Pool{New: func() any { return &matcher{encoded: map[subset]*outbox.Buffer{}} }}
@@ -163,6 +188,8 @@ func (m *matcher) reset() {
 		buffer.Release()
 	}
 	clear(m.encoded)
+	clear(m.messages)
+	m.messages, m.text = m.messages[:0], m.text[:0]
 	for _, slot := range m.charged {
 		m.work[slot] = 0
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/issuance"
 	"github.com/weir-relay/weir/relay/internal/mesh"
+	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 	"github.com/weir-relay/weir/relay/internal/replies"
 	"github.com/weir-relay/weir/relay/internal/reports"
 )
@@ -35,6 +36,7 @@ type ListenerSetup struct {
 	Reports   *reports.Intake
 	Replies   *replies.Service
 	Groups    Groups
+	Sessions  *sessions.Table
 	Issuance  *issuance.Service
 	Links     Links
 	Clients   *conn.Clients

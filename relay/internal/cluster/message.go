@@ -25,7 +25,8 @@ type message struct {
 	Spent     *spent       `json:"spent,omitzero"`
 	Gap       *gap         `json:"gap,omitzero"`
 	Write     *WriteNotice `json:"tidings,omitzero"`
-	Reply     bool         `json:"reply,omitzero"` // its signer's chain and its packet follow
+	Reply     bool         `json:"reply,omitzero"`           // its signer's chain and its packet follow
+	Takeover  int64        `json:"takeover,omitzero,string"` // the time; an MQTT session's key follows
 	Search    *search      `json:"search,omitzero"`
 	Found     *found       `json:"found,omitzero"`
 

@@ -141,6 +141,8 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 		}
 	case m.Reply:
 		r.setup.Replies.Deliver(now, tail)
+	case m.Takeover != 0:
+		r.setup.Sessions.TakenOver(tail, time.Unix(0, m.Takeover))
 	case m.Write != nil:
 		r.setup.Journal.HandleWrite(*m.Write)
 	case m.Heartbeat != nil:

@@ -5,7 +5,6 @@ package session
 import (
 	"context"
 	"net"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -86,10 +85,8 @@ func Serve(ctx context.Context, ln net.Listener, setup Setup) error {
 	return err
 }
 
-type connector func(time.Time, netip.Addr, admission.Outlet) (*admission.Peer, *wire.Refusal)
-
 // start reports false for a connection that is not worth a handshake.
-func (l *listener) start(ctx context.Context, raw net.Conn, connect connector) bool {
+func (l *listener) start(ctx context.Context, raw net.Conn, connect admission.Connector) bool {
 	s, now := &session{Conn: conn.New(raw, l.Quota), relay: l}, time.Now()
 	s.Client, s.requests = l.Broker.Connect(s), l.Replies.Connect(s)
 	var refusal *wire.Refusal

@@ -1,0 +1,199 @@
+package mqtt
+
+import (
+	"strings"
+	"time"
+
+	v5 "github.com/eclipse/paho.golang/packets"
+
+	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/relay/internal/mqtt/packet"
+)
+
+const (
+	// receiveMaximum is how many QoS 1 and 2 messages a version 5 client may have in flight.
+	receiveMaximum = 1024
+	// maxAliases bounds the topic aliases of each direction.
+	maxAliases = 64
+)
+
+// reader is the state of the goroutine that reads a client.
+type reader struct {
+	in      *packet.Reader
+	aliases map[uint16]string
+	slow    *time.Timer // ends a packet that has begun and does not arrive
+	// behindSince is when the reading first had to wait, since the last PINGRESP.
+	behindSince time.Time
+}
+
+var errSlowPacket = &packet.Fault{
+	Code:    v5.DisconnectMalformedPacket,
+	Refusal: wire.Refuse(wire.Malformed, "a packet began and did not arrive in time; send each at once, or have the operator raise connections.keepalive"),
+}
+
+func (c *client) readAll() error {
+	for {
+		if err := c.readPacket(); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *client) readPacket() error {
+	for c.Out.Congested() || c.savesLag() {
+		if !c.Pause(10 * time.Millisecond) {
+			break
+		}
+	}
+	if err := c.AwaitFrame(); err != nil {
+		return err
+	}
+	h, err := c.in.Header()
+	if err != nil {
+		return err
+	}
+	if h.Type == v5.PUBLISH || h.Type == v5.SUBSCRIBE || h.Type == v5.UNSUBSCRIBE {
+		return c.readRequest(h)
+	}
+	p, err := c.readBody(h)
+	expected := false
+	switch p := p.(type) {
+	case *v5.Puback:
+		if h.Type == v5.PUBREL {
+			expected = c.release(p.PacketID)
+		} else {
+			expected = c.acknowledged(h.Type, p)
+		}
+	case *v5.Pingreq:
+		c.pong()
+	case *v5.Disconnect:
+		return c.disconnect(p)
+	}
+	if err == nil && !expected {
+		c.pauseFor(c.peer.ChargeWork(time.Now(), requestWork))
+	}
+	return err
+}
+
+func (c *client) pong() {
+	c.behindSince = time.Time{}
+	c.Out.Control(packet.Pong)
+}
+
+func (c *client) pauseFor(d time.Duration) {
+	if d > 0 {
+		c.Pause(d)
+	}
+}
+
+func (c *client) readBody(h packet.Header) (v5.Packet, error) {
+	if c.in.Arrived(h) {
+		return c.in.Body(h)
+	}
+	if err := c.AwaitFrame(); err != nil { // the wait for room was not the client's
+		return nil, err
+	}
+	if c.slow == nil {
+		c.slow = time.AfterFunc(time.Hour, func() { c.peer.Report(errSlowPacket.Refusal); c.End(errSlowPacket) })
+	}
+	c.slow.Reset(c.server.silence())
+	defer c.slow.Stop()
+	return c.in.Body(h)
+}
+
+// silence is how long a packet may take to arrive, and a write to leave.
+func (s *Server) silence() time.Duration {
+	return wire.SilentPeriods * time.Duration(s.Gate.Policy().Connections.Keepalive)
+}
+
+func (c *client) readRequest(h packet.Header) error {
+	size := h.Size + requestOverhead
+	if !c.reserve(size) {
+		return c.Cause()
+	}
+	p, err := c.readBody(h)
+	publish, isPublish := p.(*v5.Publish)
+	if isPublish {
+		err = c.checkPublish(publish)
+	}
+	switch {
+	case err != nil:
+		c.unreserve(size)
+	case isPublish:
+		c.enqueuePublish(size, publish)
+	default:
+		c.enqueue(size, request{change: p})
+	}
+	return err
+}
+
+// checkPublish applies flow control, and gives a message the topic that its alias stands for.
+func (c *client) checkPublish(p *v5.Publish) error {
+	if p.QoS == 1 {
+		c.unacknowledged.Add(1)
+	}
+	if p.QoS > 0 && c.dialect.Five && c.inFlight(p) > receiveMaximum {
+		return packet.Faultf(v5.DisconnectReceiveMaximumExceeded, "more than %d messages are in flight", receiveMaximum)
+	}
+	alias := p.Properties.TopicAlias
+	switch {
+	case alias == nil:
+	case *alias == 0 || *alias > maxAliases:
+		return packet.Faultf(v5.DisconnectTopicAliasInvalid, "the topic alias %d is not from 1 to %d", *alias, maxAliases)
+	case p.Topic == "":
+		p.Topic = c.reader.aliases[*alias]
+	case c.reader.aliases == nil:
+		c.reader.aliases = map[uint16]string{*alias: p.Topic}
+	default:
+		c.reader.aliases[*alias] = p.Topic
+	}
+	if p.Topic == "" {
+		return packet.Faultf(v5.DisconnectProtocolError, "PUBLISH has neither a topic nor a known alias")
+	}
+	if strings.ContainsAny(p.Topic, "+#") {
+		return packet.Faultf(v5.DisconnectTopicNameInvalid, "the topic %.60q of a PUBLISH has a wildcard", p.Topic)
+	}
+	return nil
+}
+
+func (c *client) inFlight(p *v5.Publish) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p.QoS == 2 && c.unreleased == nil {
+		c.unreleased = map[uint16]bool{}
+	}
+	if p.QoS == 2 {
+		c.unreleased[p.PacketID] = true
+	}
+	return int(c.unacknowledged.Load()) + len(c.unreleased)
+}
+
+func (c *client) enqueuePublish(size int, p *v5.Publish) {
+	var room [2]request
+	m := packet.MessageOf(p.Topic, p.Payload, p.Properties)
+	requests := c.server.requestsFor(room[:0], &m, p.QoS, p.Retain)
+	if isBridgeState(p.Topic) {
+		c.server.Log.Debug("a bridge has told its state", "name", c.Credential().Name(), "up", string(p.Payload) == "1")
+		requests = append(room[:0], request{how: requests[0].how})
+	}
+	for i := range requests {
+		requests[i].id = p.PacketID
+	}
+	c.enqueue(size, requests...)
+}
+
+// disconnect returns the cause with which the connection ends.
+func (c *client) disconnect(p *v5.Disconnect) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if expiry := p.Properties.SessionExpiryInterval; expiry != nil {
+		if c.expiry == 0 && *expiry != 0 {
+			return packet.Faultf(v5.DisconnectProtocolError, "DISCONNECT gives an expiry to a session that had none")
+		}
+		c.expiry = c.server.limitExpiry(*expiry)
+	}
+	if p.ReasonCode == v5.DisconnectNormalDisconnection {
+		c.will = nil
+	}
+	return errDisconnected
+}
