@@ -16,6 +16,7 @@ USER 7460:7460
 ENV HOME=/var/lib/weir PATH=/usr/bin
 WORKDIR /var/lib/weir
 VOLUME /var/lib/weir
-EXPOSE 7460
+# The last two are for --mqtt and --web, which are off unless they are given.
+EXPOSE 7460 8883 8443
 ENTRYPOINT ["weir"]
 CMD ["up", "--listen", ":7460"]
