@@ -44,6 +44,11 @@ var cases = []struct {
 	{"latency", (*bench).latency},
 	{"request", (*bench).request},
 	{"idle", (*bench).idle},
+	{"mqtt", (*bench).mqtt},
+	{"mqtt-fanout", (*bench).mqttFanout},
+	{"mqtt-devices", (*bench).mqttDevices},
+	{"mqtt-qos1", (*bench).mqttQoS1},
+	{"mqtt-idle", (*bench).mqttIdle},
 	{"match", (*bench).match},
 	{"index", (*bench).index},
 	{"selective", (*bench).selective},
@@ -74,6 +79,7 @@ type bench struct {
 	rounds   int
 	backlog  int
 	audience int
+	devices  int
 	retained int
 	values   int
 	types    int
@@ -92,6 +98,7 @@ func main() {
 	flag.DurationVar(&b.duration, "duration", time.Second, "length of a run")
 	flag.IntVar(&b.backlog, "backlog", 1e6, "stored `events` for the catch-up case; start-backlog has these and ten times as many")
 	flag.IntVar(&b.audience, "readers", 1000, "`subscribers` for the readers case")
+	flag.IntVar(&b.devices, "devices", 10_000, "idle `devices` for the mqtt-idle case; mqtt-devices has a tenth of them")
 	flag.IntVar(&b.retained, "retained", 300, "retained `types` for the start-types case, which also has a tenth of them")
 	flag.IntVar(&b.values, "values", 100_000, "`keys` for the current case, at least 100; current-key also has a tenth of them and ten times as many")
 	flag.IntVar(&b.types, "types", 10_000, "owned `types` for the find case, at least 100")

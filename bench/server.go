@@ -147,6 +147,8 @@ func runServer(kind string, args []string, profiles string) error {
 			return serveWeir(filepath.Join(args[0], "operator"), policyRetaining(args[1:]), nil)
 		case typeRegistry:
 			return serveWeir(filepath.Join(args[0], kind), registryPolicy, nil)
+		case mqttRelay:
+			return serveMQTT(args[0], args[1])
 		case "weir":
 			return serveWeir(filepath.Join(args[0], "operator"), usualPolicy, nil)
 		default:
@@ -228,7 +230,11 @@ func residentMemory() (int64, error) {
 		debug.FreeOSMemory()
 		time.Sleep(10 * time.Millisecond)
 	}
-	text, err := os.ReadFile("/proc/self/statm")
+	return residentMemoryOf("self")
+}
+
+func residentMemoryOf(process string) (int64, error) {
+	text, err := os.ReadFile(filepath.Join("/proc", process, "statm"))
 	if err != nil {
 		return 0, fmt.Errorf("memory is measured only on Linux: %w", err)
 	}
