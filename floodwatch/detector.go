@@ -26,6 +26,7 @@ type Detector struct {
 	declared cache[*event.Schema, model]
 	tracks   cache[tallyKey, track]
 	pools    cache[tallyKey, pool]
+	anchors  cache[anchorKey, anchor]
 	due      chan struct{}
 	pending  atomic.Bool
 	learning sync.Mutex

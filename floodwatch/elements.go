@@ -22,8 +22,8 @@ const (
 	oneTag, otherTag = "[]", "[][]"
 )
 
-// attributes yields the values of an event that can have an axis, by its name. MQTT's properties,
-// such as correlation data, are no addresses.
+// attributes yields the values of an event that can have an axis, by its name. A topic would count
+// its bound attributes twice, and MQTT's properties, such as correlation data, are no addresses.
 func attributes(e event.Event) iter.Seq2[string, event.Value] {
 	return func(yield func(string, event.Value) bool) {
 		for f := range e.All() {

@@ -57,12 +57,24 @@ func (d *Detector) heldUnlessVeteran(h *batchCheck) wire.Mark {
 	return h.held()
 }
 
-// examine scores one event, and reports whether it is part of a sweep that has been found.
+// examine reports whether an event is part of a sweep that has been found. It scores the event unless its topic is steady.
 func (d *Detector) examine(h *batchCheck, e event.Event, own *step) bool {
 	var s observation
+	h.model.observe(&s, e)
+	last := d.anchorOf(h, e)
+	steady, suspect := last.holds(h.now, h.model, &s, own)
+	if steady {
+		h.track.watched = max(0, h.track.watched-1)
+		return suspect && h.track.convicted && !h.Trusted
+	}
+	suspect = d.score(h, &s, own)
+	last.set(h.now, h.model, &s, suspect)
+	return suspect
+}
+
+func (d *Detector) score(h *batchCheck, s *observation, own *step) bool {
 	k, m := h.track, h.model
-	m.observe(&s, e)
-	*own = k.add(m, &s, k.trust(), false)
+	*own = k.add(m, s, k.trust(), false)
 	switch {
 	case h.Trusted:
 		return false
@@ -76,7 +88,7 @@ func (d *Detector) examine(h *batchCheck, e event.Event, own *step) bool {
 		why, k.charged = "it "+m.explain(&k.trail, own.sign), own.sign
 	} else if k.scored < pooledEvents {
 		var pooled float64
-		why, pooled = k.share(m, &s, own, h.author, d.poolsOf(h))
+		why, pooled = k.share(m, s, own, h.author, d.poolsOf(h))
 		part = max(part, pooled)
 	}
 	k.scored = min(k.scored+1, pooledEvents)

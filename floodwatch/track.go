@@ -68,6 +68,7 @@ type track struct {
 	sampler
 	memo      *text.Memo // nil unless it is fast
 	memoUntil time.Time
+	rotation  rotation
 
 	scored      int       // up to pooledEvents
 	memberScore float64   // its own part in what its pools have seen
