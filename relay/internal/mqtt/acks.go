@@ -119,6 +119,7 @@ func (c *client) signing(run []request, stream pla.StreamID, first uint64) *wire
 	full := len(c.received) > maxReceived
 	c.mu.Unlock()
 	if full {
+		c.peer.Report(errUnreleased)
 		return errUnreleased
 	}
 	if !c.persistent {

@@ -170,6 +170,9 @@ func (c *client) serve() {
 	c.inbox.worker.Wait()
 	c.Wait()
 	c.stopSending()
+	if errors.Is(c.Cause(), errSlow) {
+		c.peer.Report(errSlow)
+	}
 	c.leaveSession()
 	left()
 	c.close(c.dialect.Disconnect)

@@ -84,7 +84,7 @@ func (c *client) encode(o *outgoing) (fits bool) {
 		o.Gap = string(*gap)
 	}
 	*c.batch, fits = c.dialect.AppendPublish(*c.batch, &o.Publish)
-	if !fits { // it is better without what the relay has added, than not at all
+	if !fits { // it may without these
 		o.Topic, o.Alias, o.Gap = name, 0, ""
 		*c.batch, fits = c.dialect.AppendPublish(*c.batch, &o.Publish)
 		return fits

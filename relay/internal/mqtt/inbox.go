@@ -193,7 +193,8 @@ func (c *client) serveFirst(queue []request) int {
 		c.unsubscribe(change)
 		return 1
 	}
-	if queue = c.untilRepeat(queue); len(queue) == 0 || first.event == nil {
+	queue = c.untilRepeat(queue)
+	if len(queue) == 0 || first.event == nil {
 		if first.refusal != nil {
 			c.report(first.refusal, first.eventType, 1)
 		}

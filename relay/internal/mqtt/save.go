@@ -19,6 +19,8 @@ import (
 const (
 	// saveDelay is how long a change may wait whose loss would only repeat QoS 1 messages, or forget a new will.
 	saveDelay = 5 * time.Second
+	// maxUnsaved bounds how many would be repeated.
+	maxUnsaved = 1000
 	// idleSaveDelay is the same for a cursor that has only passed other clients' messages.
 	idleSaveDelay = 10 * time.Minute
 	// maxUnsent bounds the bytes that wait for a save.
@@ -36,6 +38,7 @@ type saving struct {
 	flushing   bool // some are being saved
 	saver      bool // a goroutine will save them
 	changed    bool // by more than an idle cursor
+	settled    int  // acks since the last save
 	timer      *time.Timer
 	saveAt     time.Time
 	stopped    bool
@@ -113,7 +116,8 @@ func (c *client) save() *wire.Refusal {
 	defer c.writing.Unlock()
 	c.mu.Lock()
 	record, acks, unsent := c.record(), c.unsentAcks, c.unsent
-	c.unsentAcks, c.unsent, c.unsentSize, c.flushing, c.changed = nil, nil, 0, len(unsent) > 0, false
+	c.unsentAcks, c.unsent, c.unsentSize, c.flushing = nil, nil, 0, len(unsent) > 0
+	c.changed, c.settled = false, 0
 	c.mu.Unlock()
 
 	r := c.session.Save(record)
@@ -179,6 +183,15 @@ func (c *client) savesLag() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.unsentAcks) > maxUnsent
+}
+
+// noteSettled counts a message that the client has acknowledged. It needs c.mu.
+func (c *client) noteSettled() {
+	c.settled++
+	c.saveWithin(saveDelay)
+	if c.settled >= maxUnsaved {
+		c.startSaver()
+	}
 }
 
 // saveWithin needs c.mu.

@@ -19,6 +19,8 @@ import (
 const (
 	// A stream takes messages for streamUse, and the gate remembers it for streamLife.
 	streamUse, streamLife = 2 * time.Minute, 5 * time.Minute
+	// maxDrift is how far the time may be set before a stream is replaced.
+	maxDrift = 5 * time.Second
 	// An advertisement is renewed by the first message after advertisementUse.
 	advertisementUse, advertisementLife = 10 * time.Minute, 15 * time.Minute
 
@@ -57,6 +59,9 @@ type stream struct {
 	next  uint64
 	began time.Time
 }
+
+// clock never steps back, or an honest device's own packets could show it exceeding its allowance.
+func (s *stream) clock(now time.Time) time.Time { return s.began.Round(0).Add(now.Sub(s.began)) }
 
 type scratch struct {
 	burst  admission.Burst
@@ -122,7 +127,7 @@ func (d *device) streamFor(m *request) (*stream, *wire.Refusal) {
 		if r := d.change(pla.KindAdvertisement, m.eventType, a.subject, advertisementLife, wire.OpSet, ""); r != nil {
 			return nil, r
 		}
-		a.at = now
+		a.at = now.Round(0) // as its expiry is
 		d.remember(now, m.eventType, a)
 	}
 	i := 0
@@ -132,7 +137,7 @@ func (d *device) streamFor(m *request) (*stream, *wire.Refusal) {
 	if i == len(a.streams) {
 		a.streams = append(a.streams, stream{how: m.how})
 	}
-	if s := &a.streams[i]; now.Sub(s.began) > streamUse {
+	if s := &a.streams[i]; now.Sub(s.began) > streamUse || s.clock(now).Sub(now.Round(0)).Abs() > maxDrift {
 		how := m.how
 		how.Session = d.session
 		s.id, s.next, s.began = how.NewStream(), 0, now
@@ -182,7 +187,7 @@ func (d *device) submit(s *stream, run []request) (reject *wire.Refusal) {
 	now := time.Now()
 	h := pla.Header{
 		Kind: run[0].kind, Credential: d.Credential().Hash(), Ingress: d.ingress, Type: run[0].eventType,
-		Stream: s.id, First: s.next, Time: now, Expiry: s.began.Add(streamLife),
+		Stream: s.id, First: s.next, Time: s.clock(now), Expiry: s.began.Add(streamLife),
 	}
 	d.run, d.burst, d.frame, d.arrived = run, &work.burst, outbox.NewBuffer(size), now
 	defer func() {

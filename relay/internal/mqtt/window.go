@@ -197,7 +197,7 @@ func (c *client) acknowledged(kind byte, ack *v5.Puback) (expected bool) {
 		c.open--
 	}
 	if c.persistent {
-		c.saveWithin(saveDelay)
+		c.noteSettled()
 	}
 	c.sendWaiting()
 	return true
