@@ -6,11 +6,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/weir-relay/weir/internal/testing/external"
 )
 
 var (
 	shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```")
 	startsUp   = regexp.MustCompile(`^weir up\b`)
+	publishes  = regexp.MustCompile(`weir pub|mosquitto_pub`)
 	// A comment of one word names the refusal that its command meets.
 	refusedAs = regexp.MustCompile(`\s# ([a-z-]+)$`)
 )
@@ -28,7 +31,7 @@ func TestREADME(t *testing.T) {
 		switch reason := refusedAs.FindStringSubmatch(line); {
 		case startsUp.MatchString(line):
 			if relay == nil {
-				relay, _ = u.up()
+				relay, _ = u.up("--mqtt", "127.0.0.1:0")
 			}
 		case strings.HasPrefix(line, "go test"), strings.HasPrefix(line, "go run ./cmd/weir demo"): // it has tests of its own
 		case relay == nil:
@@ -42,8 +45,12 @@ func TestREADME(t *testing.T) {
 			subscriber = u.start("sub", "sh", "-c", "exec "+line)
 			subscriber.await(subscribed)
 		default:
+			if strings.HasPrefix(line, "mosquitto_pub") {
+				external.Program(t, "mosquitto_pub", "mosquitto-clients")
+				line = strings.Replace(line, "-p 8883", "-p "+relay.await(mqttOn)[2], 1)
+			}
 			u.run("sh", "-c", line)
-			if subscriber != nil && strings.Contains(line, "weir pub") {
+			if subscriber != nil && publishes.MatchString(line) {
 				subscriber.finish(0)
 				subscriber = nil
 				deliveries++
