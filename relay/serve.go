@@ -29,22 +29,16 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	defer r.subscriptions.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	var (
-		running        sync.WaitGroup
-		dnsErr, webErr error
+		running sync.WaitGroup
+		dnsErr  error
 	)
-	defer func() { running.Wait(); err = errors.Join(err, dnsErr, webErr) }()
+	defer func() { running.Wait(); err = errors.Join(err, dnsErr) }()
 	defer r.ports.close()
 	defer cancel()
 	r.ready.Store(true)
 	running.Go(func() { <-ctx.Done(); r.ready.Store(false) })
 	running.Go(func() {
 		if dnsErr = r.serveDNS(ctx); dnsErr != nil {
-			cancel()
-		}
-	})
-	local := make(chan *conn.Local)
-	running.Go(func() {
-		if webErr = r.serveWeb(ctx, local); webErr != nil {
 			cancel()
 		}
 	})
@@ -71,6 +65,8 @@ func (r *Relay) Serve(ctx context.Context, ln net.Listener) (err error) {
 	return r.recorder.During(func() error {
 		serving, ctx := errgroup.WithContext(ctx)
 		r.serveMQTT(ctx, serving)
+		local := make(chan *conn.Local)
+		serving.Go(func() error { return r.serveWeb(ctx, local) })
 		serving.Go(func() error { return r.serveNative(ctx, ln, local) })
 		return serving.Wait()
 	})

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"net"
 
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/web"
@@ -15,6 +14,6 @@ func (r *Relay) serveWeb(ctx context.Context, sessions chan<- *conn.Local) error
 	}
 	return web.Serve(ctx, r.ports.web, web.Setup{
 		TLS: r.ports.tls, Authority: r.authority, Devices: r.devices, Gate: r.gate, Lists: r.lists, Quota: &r.quota, Monitor: r.monitor,
-		Sessions: sessions, MQTT: func(context.Context, net.Conn) {},
+		Sessions: sessions, MQTT: r.mqtt.ServeConn,
 	})
 }

@@ -43,6 +43,7 @@ type client struct {
 
 	// These are set by CONNECT.
 	dialect    *packet.Dialect
+	token      *devices.Token // nil if it has shown a password
 	clientID   string
 	keepalive  time.Duration
 	session    *sessions.Session
@@ -120,7 +121,7 @@ func (c *client) CheckTrust() {
 		return
 	}
 	now := time.Now()
-	login, next, r := c.server.Devices.Review(now, st.login)
+	login, next, r := c.review(now, st.login)
 	if r != nil {
 		c.peer.Report(r)
 		c.fail(r)

@@ -138,7 +138,7 @@ func (c *client) logIn(ctx context.Context, connect *v5.Connect) error {
 	if r := c.checkListing(ctx, false); r != nil { // a listed address does not get to try passwords
 		return r
 	}
-	login, r := c.server.Devices.Login(ctx, c.peer.Addr(), connect.Username, connect.Password)
+	login, r := c.authenticate(ctx, connect)
 	if r != nil && r.Reason == wire.Untrusted && len(connect.Password) > 0 {
 		return &packet.Fault{Code: v5.ConnackBadUsernameOrPassword, Refusal: r}
 	}
@@ -168,6 +168,9 @@ func (c *client) agree(connect *v5.Connect) *v5.Properties {
 		expiry = math.MaxUint32
 	}
 	c.expiry = c.server.limitExpiry(expiry)
+	if c.token != nil { // it may take over no session, and store none
+		c.clientID, c.expiry = rand.Text(), 0
+	}
 	if c.expiry != expiry {
 		stated.SessionExpiryInterval = new(c.expiry)
 	}

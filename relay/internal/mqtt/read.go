@@ -129,6 +129,9 @@ func (c *client) readRequest(h packet.Header) error {
 
 // checkPublish applies flow control, and gives a message the topic that its alias stands for.
 func (c *client) checkPublish(p *v5.Publish) error {
+	if c.token != nil {
+		return errTokenPublishes
+	}
 	if p.QoS == 1 {
 		c.unacknowledged.Add(1)
 	}

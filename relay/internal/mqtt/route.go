@@ -67,6 +67,10 @@ func (c *client) route(subject pla.StreamID) *route {
 }
 
 func (c *client) addRoute(sub *subscription, eventType string) *wire.Refusal {
+	content, refusal := c.narrow(eventType, sub.Content)
+	if refusal != nil {
+		return refusal
+	}
 	r := &route{sub: sub, filter: sub.Filter, subject: newSubject(), feed: c.feedFor(eventType, sub.Selection)}
 	c.routesMu.Lock()
 	if c.routes == nil {
@@ -76,7 +80,7 @@ func (c *client) addRoute(sub *subscription, eventType string) *wire.Refusal {
 	c.routesMu.Unlock()
 
 	c.server.Durable.SampleLogs(eventType)
-	text := both(topic.FilterText(sub.Filter, eventType, c.server.Gate.Policy().Templates()), sub.Content)
+	text := both(topic.FilterText(sub.Filter, eventType, c.server.Gate.Policy().Templates()), content)
 	if refusal := c.change(pla.KindSubscription, eventType, r.subject, subscriptionLife, wire.OpSet+byte(sub.Spam), text); refusal != nil {
 		c.forgetRoute(r)
 		return refusal

@@ -90,7 +90,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener, config *tls.Config)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	return conn.Accept(ctx, ln, s.Log, func(raw net.Conn) {
-		c := s.admit(ctx, raw, config)
+		c := s.admit(ctx, raw, config, s.Gate.Connect)
 		if c == nil {
 			return
 		}
@@ -102,17 +102,17 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener, config *tls.Config)
 	})
 }
 
-// ServeConn serves a connection that needs no TLS, until it is over or ctx ends.
+// ServeConn serves a connection that needs no TLS, until it is over or ctx ends. It has paid for being opened, at the web port.
 func (s *Server) ServeConn(ctx context.Context, raw net.Conn) {
-	if c := s.admit(ctx, raw, nil); c != nil && c.greet() {
+	if c := s.admit(ctx, raw, nil, s.Gate.ConnectAdmin); c != nil && c.greet() {
 		c.serve()
 	}
 }
 
 // admit closes a connection that is not worth a handshake, and returns nil.
-func (s *Server) admit(ctx context.Context, raw net.Conn, config *tls.Config) *client {
+func (s *Server) admit(ctx context.Context, raw net.Conn, config *tls.Config, connect admission.Connector) *client {
 	c, now := newClient(s, raw, config), time.Now()
-	if c.device.connect(now, conn.AddrOf(raw), c, s.Gate.Connect) != nil {
+	if c.device.connect(now, conn.AddrOf(raw), c, connect) != nil {
 		raw.Close()
 		return nil
 	}

@@ -55,7 +55,7 @@ func (c *client) subscribe(p *v5.Subscribe) {
 		if id := p.Properties.SubscriptionIdentifier; id != nil {
 			wanted.ID = *id
 		}
-		existed, sub, refusal := c.byFilter[o.Topic] != nil, (*subscription)(nil), invalid
+		existed, sub, refusal := c.byFilter[o.Topic] != nil, (*subscription)(nil), cmp.Or(invalid, c.checkTokenReads(o.Topic))
 		if refusal == nil {
 			sub, refusal = c.setSubscription(wanted)
 		}
