@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/coder/websocket"
@@ -75,9 +76,14 @@ func TestMQTTOverWebSocket(t *testing.T) {
 }
 
 func TestAnMQTTConnectionEndsWithItsToken(t *testing.T) {
-	onWebPort(t, "", func(t *testing.T, w webPort) {
+	synctest.Test(t, func(t *testing.T) {
+		plain := tb.Memory() // a WebSocket's close would hold up the virtual clock
+		w := startWebPort(t, tb.Memory, "", func(cfg relay.Config) (*relay.Relay, error) {
+			cfg.MQTTPlain = plain.Listen(t)
+			return relay.NewWithoutStore(cfg)
+		})
 		token := w.want(200, "POST /tokens?ttl=30s", "", bearer(w.device("site"))).member("token")
-		b := &mqttBed{Bed: w.Bed, t: t, port: webSockets{port: w}, passwords: map[string]string{"page": token}}
+		b := &mqttBed{Bed: w.Bed, t: t, port: plain, passwords: map[string]string{"page": token}}
 		page, began := b.connect("page"), time.Now()
 		page.ended(v5.DisconnectNotAuthorized, "the token has ended")
 		if lasted := time.Since(began); lasted < 29*time.Second || lasted > 32*time.Second {
