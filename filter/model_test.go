@@ -222,7 +222,7 @@ var (
 	idA = strings.Repeat("a2", 26)
 	idB = strings.Repeat("b7", 26)
 
-	signers = []*Signer{nil, {idA, "a", idB, "ab"}, {idB, "b", idB, "a"}}
+	signers = []*Signer{nil, {ID: idA, Name: "a", IssuerID: idB, IssuerName: "ab"}, {ID: idB, Name: "b", IssuerID: idB, IssuerName: "a"}}
 )
 
 func literals(values ...event.Value) []literal {

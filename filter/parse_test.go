@@ -38,7 +38,7 @@ var syntaxErrors = []struct{ text, want string }{
 	{`'a' IN $issuer`, `column 8: "$issuer" is not an array; compare it with "="`},
 	{`BUCKET 1 OF 2`, `column 14: expected IN and the name of an array, found the end of the filter; write BUCKET 5 OF 64 IN tags`},
 	{`a < $publisher`, `column 5: an attribute can only equal $publisher, or differ from it; write "=" or "<>"`},
-	{`$issuer = $publisher`, `column 11: $publisher and $issuer cannot be compared with each other; compare one with an attribute or a string`},
+	{`$issuer = $publisher`, `column 11: $publisher, $issuer and $custodian cannot be compared with each other; compare one with an attribute or a string`},
 	{`a IN 1`, `column 6: expected a list, found "1"; write x IN (1, 2)`},
 	{`WHERE a = 1`, `column 1: a filter does not start with WHERE; leave that word out`},
 	{`1 < x < 5`, `column 7: comparisons cannot be chained; join them with AND, as in 1 < x AND x < 5`},
