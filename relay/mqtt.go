@@ -13,7 +13,7 @@ import (
 func (r *Relay) newMQTT() *mqtt.Server {
 	return mqtt.New(mqtt.Setup{
 		Authority: r.authority, Devices: r.devices, Lists: r.lists, Gate: r.gate,
-		Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Journal: r.journal, Retention: r.retention, Sessions: r.mqttSessions,
+		Broker: r.broker, Subscriptions: r.subscriptions, Durable: r.durable, Journal: r.journal, Retention: r.retention, Sessions: r.mqttSessions, Groups: r.groups,
 		Clients: &r.clients, Quota: &r.quota, Recorder: r.recorder, Reporter: r.reporter(), Log: r.monitor.Log,
 	})
 }

@@ -2,12 +2,12 @@ package relay_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/weir-relay/weir/client"
@@ -122,6 +122,7 @@ func TestMQTTLogsAreReadAcrossLinks(t *testing.T) {
 		wide, narrow := a.linked("wide", "*"), a.linked("narrow", "lamp", "door")
 		lamps, all, atNarrow := wide.newSession("lamp", ""), a.newSession("*", ""), narrow.newSession("lamp", "")
 		leave := lamps.connect()
+		time.Sleep(time.Second)
 		a.publish(pla.MQTT{QoS: 1, Retain: true}, "lamp/a=on")
 		wide.publish(pla.MQTT{QoS: 1, Retain: true}, "fan/wide=on")
 		narrow.publish(pla.MQTT{QoS: 1, Retain: true}, "lamp/narrow=on")
@@ -195,6 +196,7 @@ func TestABackupHasMQTTLogs(t *testing.T) {
 		})
 		tb.Check(t, err)
 		b.Stop()
+		time.Sleep(time.Second)
 		tb.Check(t, os.RemoveAll(b.Home))
 		_, err = home.Restore(b.Home, &file, home.Lock{})
 		tb.Check(t, err)

@@ -46,7 +46,7 @@ func (g *group) describe(full bool) *admin.Group {
 		Owner: g.entry.Owner, Name: g.entry.Name, Type: g.entry.Type, Attempts: d.Attempts, Home: g.server.self().Name(), Workers: len(g.workers), Counting: counting,
 	}
 	if full {
-		info.Filter, info.Members = d.Filter, d.Members
+		info.Filter, info.Members = g.filterText(d), d.Members
 	}
 	for w := range g.workers {
 		info.InFlight += len(w.held)

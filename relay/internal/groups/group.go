@@ -32,6 +32,9 @@ type group struct {
 	caughtUp   bool                 // the reader has been
 	delayed    *wire.Refusal        // why a log was last out of reach
 	count      *counter
+	readWith   *string // the text of the filter, once the logs are read
+	// idle is since when the group of a shared subscription has had no member, or zero.
+	idle, checkAt time.Time
 
 	since        int64
 	cursor, read positions
@@ -134,10 +137,11 @@ func (g *group) tick(now time.Time) time.Time {
 		}
 		g.dispatch()
 	}
+	due := async.Earlier(g.due, g.endIfIdle(now))
 	if g.moved.IsZero() {
-		return g.due
+		return due
 	}
-	return async.Earlier(g.due, g.moved.Add(progressEvery))
+	return async.Earlier(due, g.moved.Add(progressEvery))
 }
 
 // positions has one for each log.

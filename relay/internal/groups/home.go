@@ -72,7 +72,7 @@ func (sv *server) create(owner *identity.Credential, q *request) *reply {
 	} else if a.Restored {
 		first.Gaps = []wire.GroupGap{{Number: 1, Cause: *errForgotten}}
 	}
-	d := &definition{Entry: *e, Chain: owner.String(), Filter: q.Filter, Spam: q.Spam, Attempts: cmp.Or(q.Join.Attempts, wire.DefaultAttempts), Members: q.Join.Members}
+	d := &definition{Entry: *e, Chain: owner.String(), Filter: q.Filter, Topic: q.Topic, Spam: q.Spam, Attempts: cmp.Or(q.Join.Attempts, wire.DefaultAttempts), Members: q.Join.Members}
 	a.Refusal = sv.write(func() error {
 		if err := sv.tables.states.put(e.Token, first); err != nil {
 			return err
@@ -110,7 +110,7 @@ func (sv *server) unregister(key string, deleted bool) *wire.Refusal {
 	return r
 }
 
-func (sv *server) delete(g *group) *wire.Refusal {
+func (sv *server) delete(g *group, why *wire.Refusal) *wire.Refusal {
 	key := g.entry.Key
 	unlock := sv.lockKey(key)
 	if unlock == nil {
@@ -126,7 +126,7 @@ func (sv *server) delete(g *group) *wire.Refusal {
 	sv.groupsMu.Lock()
 	delete(sv.groups, key)
 	sv.groupsMu.Unlock()
-	g.stop(errDeleted)
+	g.stop(why)
 	<-g.stopped
 	_ = sv.unregister(key, true) // if the register is out of reach, the name's next group starts with a gap
 	sv.spawn(func() { sv.sweep(g.entry.Token) })

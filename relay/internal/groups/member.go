@@ -41,8 +41,11 @@ type Member struct {
 	worker  Worker
 	claim   *admission.Claim
 	join    wire.Join
-	filter  string                // the worker's, or the group's words for the same
-	round   atomic.Pointer[round] // nil between rounds
+	text    string                 // of the worker's filter
+	topic   string                 // the filter of a shared subscription
+	key     atomic.Pointer[string] // of its group, once that is known
+	filter  string                 // the worker's, or the group's words for the same
+	round   atomic.Pointer[round]  // nil between rounds
 	free    atomic.Int64
 }
 
@@ -53,7 +56,7 @@ type round struct {
 
 // NewMember is for a stored subscription that has been admitted.
 func (s *Service) NewMember(w Worker, claim *admission.Claim, join *wire.Join) *Member {
-	return &Member{service: s, worker: w, claim: claim, join: *join, filter: claim.Text()}
+	return &Member{service: s, worker: w, claim: claim, join: *join, text: claim.Text(), filter: claim.Text()}
 }
 
 // Report passes on what the worker says, unless that is of an earlier round. It never waits, and
@@ -96,8 +99,11 @@ func (m *Member) serveRound(ctx context.Context, doubt bool) (joined bool, _ *wi
 		return false, r
 	}
 	ref, _ := refer(caller, m.join.Name) // the name has been checked
+	if ref.Key != "" {
+		m.key.Store(&ref.Key)
+	}
 	join := m.join
-	q := request{Caller: caller.String(), Group: ref, Join: &join, Type: m.claim.Type, Filter: m.filter, Spam: m.claim.Options.Spam, Doubt: doubt}
+	q := request{Caller: caller.String(), Group: ref, Join: &join, Type: m.claim.Type, Filter: m.filter, Topic: m.topic, Spam: m.claim.Options.Spam, Doubt: doubt}
 	e, r := s.locate(ctx, q)
 	if r != nil {
 		return false, r
@@ -113,16 +119,18 @@ func (m *Member) serveRound(ctx context.Context, doubt bool) (joined bool, _ *wi
 		l.close(errors.Is(context.Cause(ctx), ErrDied))
 	}()
 	q.Method, q.Group.Key, q.Filter = methodJoin, e.Key, digest(q.Filter)
+	q.Topic = topicDigest(q.Topic)
 	l.send(&message{Request: &q})
 	for next := l.next(ctx); next != nil && m.worker.Await(ctx); next = l.next(ctx) {
 		switch {
-		case next.Reply != nil && next.Reply.Filter != m.filter && sameFilter(next.Reply.Filter, m.claim.Text()):
+		case next.Reply != nil && next.Reply.Filter != m.filter && sameFilter(next.Reply.Filter, m.text):
 			m.filter = next.Reply.Filter
 			return joined, errReworded
 		case next.Reply != nil && next.Reply.Refusal != nil:
 			return joined, next.Reply.Refusal
 		case next.Reply != nil && !joined:
 			joined = true
+			m.key.Store(&e.Key)
 			stopSampling = m.sample(ctx, *cmp.Or(next.Reply.From, new(wire.Cursor)))
 			if m.claim.Cut() {
 				<-ctx.Done() // its connection ends the subscription, and says why

@@ -47,6 +47,8 @@ type request struct {
 	// Filter is the text for methodLocate, which stays within the relay, and else its digest.
 	Filter string    `json:"filter,omitempty"`
 	Spam   wire.Spam `json:"spam,omitzero"`
+	// Topic is likewise that of a shared subscription, or nothing.
+	Topic string `json:"topic,omitempty"`
 	// Doubt says that the home which was located before has not answered for the group.
 	Doubt bool `json:"doubt,omitzero"`
 

@@ -85,6 +85,8 @@ func (g *group) dismissIfIdle() {
 func (g *group) readLogs(ctx context.Context, from wire.Cursor, sink durable.Sink) (err error) {
 	g.mu.Lock()
 	d, owner := g.definition, g.owner
+	text := g.filterText(d)
+	g.readWith = &text
 	g.mu.Unlock()
 	if owner == nil {
 		if owner = g.server.setup.Authority.Verify(d.Chain); owner == nil {
@@ -92,13 +94,13 @@ func (g *group) readLogs(ctx context.Context, from wire.Cursor, sink durable.Sin
 		}
 		g.locked(func() { g.owner = cmp.Or(g.owner, owner) })
 	}
-	claim := &admission.Claim{Kind: pla.KindSubscription, Type: g.entry.Type, Options: admission.Options{Stored: true, Spam: d.Spam}}
+	claim := &admission.Claim{Kind: pla.KindSubscription, Type: g.entry.Type, Options: admission.Options{Stored: true, MQTT: d.Topic != "", Spam: d.Spam}}
 	scope, granted := owner.SubscribeScope(g.entry.Type)
 	if !granted {
 		return nil
 	}
-	if d.Filter != "" {
-		if claim.Filter, err = filter.Parse(d.Filter); err != nil {
+	if text != "" {
+		if claim.Filter, err = filter.Parse(text); err != nil {
 			return err
 		}
 	}

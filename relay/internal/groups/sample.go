@@ -47,6 +47,7 @@ func (m *Member) sample(ctx context.Context, from wire.Cursor) (stop func()) {
 		defer release()
 		// The member's own claim counts what it is sent, which these events are not.
 		claim := &admission.Claim{Kind: c.Kind, Type: c.Type, Filter: c.Filter, Scope: c.Scope, Options: c.Options}
+		claim.Options.Stored, claim.Options.MQTT = true, m.topic != ""
 		_ = setup.Durable.Follow(ctx, durable.Request{Subscriber: subscriber, Claim: claim, Share: share, From: from, Sink: s, Sample: true}) // the group's own reader reports a failure
 	})
 	running.Go(func() {

@@ -58,7 +58,7 @@ func loadGroup(sv *server, d *definition) *group {
 	g.unchecked, _ = simplelru.NewLRU[eventset.ID, identity.Scope](maxUnchecked, nil) // fails only on a size below 1
 	token := d.Entry.Token
 	saved := cmp.Or(sv.tables.states.get(token), &state{Cursor: wire.Cursor{Since: d.Entry.Made.UnixNano()}})
-	g.since, g.gaps = saved.Cursor.Since, slices.Clone(saved.Gaps)
+	g.since, g.gaps, g.idle = saved.Cursor.Since, slices.Clone(saved.Gaps), saved.Idle
 	for _, gap := range g.gaps {
 		g.lastGap = gap.Number
 	}
@@ -204,7 +204,7 @@ func (g *group) beginWrite() *write {
 		return w
 	}
 	g.dirty, g.moved, g.saving = false, time.Time{}, true
-	w.state = &state{Cursor: g.cursor.cursor(g.since), Finished: g.recent.Append(nil, time.Time{}), Gaps: slices.Clone(g.gaps), Retried: g.dead.retried}
+	w.state = &state{Cursor: g.cursor.cursor(g.since), Finished: g.recent.Append(nil, time.Time{}), Gaps: slices.Clone(g.gaps), Retried: g.dead.retried, Idle: g.idle}
 	for j := range g.open {
 		w.state.Open = append(w.state.Open, openJob{j.id, j.at, j.failures})
 	}

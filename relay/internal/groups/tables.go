@@ -34,6 +34,7 @@ type definition struct {
 	Entry    entry     `json:"entry"`
 	Chain    string    `json:"chain"` // the owner's latest, within whose grant the logs are read
 	Filter   string    `json:"filter,omitempty"`
+	Topic    string    `json:"topic,omitempty"` // the filter of an MQTT shared subscription
 	Spam     wire.Spam `json:"spam,omitzero"`
 	Attempts int       `json:"attempts"`
 	Members  []string  `json:"members,omitempty"`
@@ -48,6 +49,7 @@ type state struct {
 	Finished []byte          `json:"finished,omitempty"`
 	Gaps     []wire.GroupGap `json:"gaps,omitempty"`
 	Retried  [][2]uint64     `json:"retried,omitempty"` // the first and last numbers of runs of dead jobs
+	Idle     time.Time       `json:"idle,omitzero"`
 }
 
 type openJob struct {

@@ -121,7 +121,7 @@ func (v *visit) respond(q *request) *reply {
 	case q.Method == string(admin.GroupDiscard):
 		return g.discard(q.Query.IDs)
 	case q.Method == string(admin.GroupDelete):
-		return &reply{Refusal: sv.delete(g)}
+		return &reply{Refusal: sv.delete(g, errDeleted)}
 	default:
 		return &reply{Refusal: wire.Refuse(wire.Invalid, "the relay that keeps the group has no call %.40q; upgrade it", q.Method)}
 	}

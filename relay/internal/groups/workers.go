@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/eventset"
 	"github.com/weir-relay/weir/internal/textfile"
 	"github.com/weir-relay/weir/internal/wire"
@@ -87,6 +88,8 @@ func (g *group) admit(c *identity.Credential, q *request) (*worker, *wire.Refusa
 		return nil, errMoved
 	case !may:
 		return nil, q.Group.unknown()
+	case q.Topic != topicDigest(d.Topic):
+		return nil, wire.Refuse(wire.Invalid, "the group %q is for another kind of client, since MQTT's shared subscriptions have groups of their own; choose another name", g.entry.Name)
 	case q.Type != g.entry.Type || q.Filter != digest(d.Filter) || !granted:
 		return nil, wire.Refuse(wire.Invalid, "the group %q has the type %s and %s; join it with those, or choose another name", g.entry.Name, g.entry.Type, filterWords(d.Filter))
 	case q.Spam != d.Spam:
@@ -172,6 +175,8 @@ func (g *group) enter(w *worker) *wire.Refusal {
 		return wire.Refuse(wire.TooLarge, "a group may have %d workers at once; let each hold more jobs", maxWorkers)
 	}
 	g.workers[w] = true
+	g.followTopic()
+	async.Wake(g.wake)
 	w.send(&message{Reply: &reply{From: g.unfinished()}})
 	for _, gap := range g.gaps {
 		g.toldGap = gap.Number
@@ -201,6 +206,7 @@ func (g *group) remove(w *worker, died bool) {
 		g.drained--
 	}
 	delete(g.workers, w)
+	async.Wake(g.wake) // it may now be idle
 	g.wanting = slices.DeleteFunc(g.wanting, func(other *worker) bool { return other == w })
 	for j := range w.held {
 		if died {

@@ -74,6 +74,9 @@ func (o *outgoing) add(r *route, from *source) {
 // Deliver sends live events. A stored session gets those of QoS 1 and 2 from the logs instead.
 func (c *client) Deliver(m *broker.Match) bool {
 	r, b := c.route(m.Subscription.Subject), m.Burst
+	if r.member != nil {
+		return r.member.deliverLive(m)
+	}
 	from := c.sourceOf(b)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -35,6 +35,11 @@ type encoder struct {
 
 // write adds a message to the batch, unless it has expired or is too large. It needs c.mu.
 func (c *client) write(o *outgoing) {
+	if m := o.job.member; m != nil && m.left { // another member has it
+		return
+	} else if m != nil {
+		defer c.written(o)
+	}
 	if o.Dup && (c.flights[o.ID] == nil || c.flights[o.ID].released) { // the client has answered meanwhile
 		return
 	}

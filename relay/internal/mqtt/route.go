@@ -25,6 +25,7 @@ type route struct {
 	claim    *admission.Claim
 	overlaps bool      // another of its feed may match the same topic
 	snapshot *snapshot // while retained messages are due
+	member   *member   // if its subscription is shared
 }
 
 var errEverything = wire.Refuse(wire.BlackHole, "the filter # takes every message, which needs a wide grant; subscribe to the topics that you need, or ask the operator for --wide")
@@ -71,7 +72,8 @@ func (c *client) addRoute(sub *subscription, eventType string) *wire.Refusal {
 	if refusal != nil {
 		return refusal
 	}
-	r := &route{sub: sub, filter: sub.Filter, subject: newSubject(), feed: c.feedFor(eventType, sub.Selection)}
+	r := &route{sub: sub, filter: splitShare(sub.Filter).Topic, subject: newSubject(), feed: c.feedFor(eventType, sub.Selection)}
+	r.member = c.newMember(r)
 	c.routesMu.Lock()
 	if c.routes == nil {
 		c.routes = map[pla.StreamID]*route{}
@@ -80,9 +82,13 @@ func (c *client) addRoute(sub *subscription, eventType string) *wire.Refusal {
 	c.routesMu.Unlock()
 
 	c.server.Durable.SampleLogs(eventType)
-	text := both(topic.FilterText(sub.Filter, eventType, c.server.Gate.Policy().Templates()), content)
+	text := both(topic.FilterText(r.filter, eventType, c.server.Gate.Policy().Templates()), content)
 	if refusal := c.change(pla.KindSubscription, eventType, r.subject, subscriptionLife, wire.OpSet+byte(sub.Spam), text); refusal != nil {
 		c.forgetRoute(r)
+		return refusal
+	}
+	if refusal := r.member.join(); refusal != nil {
+		c.removeRoutes(&subscription{routes: []*route{r}})
 		return refusal
 	}
 	sub.routes = append(sub.routes, r)
@@ -104,6 +110,10 @@ func (c *client) routed(claim *admission.Claim) {
 	r := c.route(claim.Subject)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if r.member != nil { // it is in no feed, and shares no message with another route
+		r.claim = claim
+		return
+	}
 	for _, other := range r.feed.routes {
 		if topic.Overlap(r.filter, other.filter) {
 			r.overlaps, other.overlaps = true, true
@@ -139,4 +149,5 @@ func (c *client) forgetRoute(r *route) {
 		r.feed.routes, r.feed.changed = slices.Delete(r.feed.routes, i, i+1), true
 	}
 	c.retained.cancel(r)
+	r.member.end()
 }

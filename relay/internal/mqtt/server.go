@@ -25,6 +25,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/conn"
 	"github.com/weir-relay/weir/relay/internal/devices"
 	"github.com/weir-relay/weir/relay/internal/durable"
+	"github.com/weir-relay/weir/relay/internal/groups"
 	"github.com/weir-relay/weir/relay/internal/journal"
 	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -47,6 +48,7 @@ type Setup struct {
 	Journal       *journal.Journal
 	Retention     *retention.Table
 	Sessions      *sessions.Table
+	Groups        *groups.Service
 
 	Clients  *conn.Clients
 	Quota    *outbox.Quota
@@ -60,6 +62,7 @@ type Server struct {
 	Setup
 	handshakes conn.Handshakes
 	clients    conn.Clients
+	rotas      rotas
 	templates  atomic.Pointer[string] // those from which the subscriptions' filters were made
 }
 

@@ -27,6 +27,7 @@ type subscriptions struct {
 	byFilter map[string]*subscription
 	size     int
 	feeds    []*feed
+	members  []*member
 	dropped  []droppedSubscription // at a resumption, until the client has been told
 	retained retainedQueue
 	merged   map[eventID]int // events that were sent once for several routes, with how many of those have yet to bring them
@@ -55,6 +56,9 @@ func (c *client) subscribe(p *v5.Subscribe) {
 		if id := p.Properties.SubscriptionIdentifier; id != nil {
 			wanted.ID = *id
 		}
+		if isShared(o.Topic) {
+			wanted.Members = membersOf(p.Properties.User)
+		}
 		existed, sub, refusal := c.byFilter[o.Topic] != nil, (*subscription)(nil), cmp.Or(invalid, c.checkTokenReads(o.Topic))
 		if refusal == nil {
 			sub, refusal = c.setSubscription(wanted)
@@ -64,6 +68,9 @@ func (c *client) subscribe(p *v5.Subscribe) {
 			continue
 		}
 		codes = append(codes, o.QoS)
+		if isShared(o.Topic) { // which gets no retained messages
+			continue
+		}
 		if o.RetainHandling == v5.RetainSendOnSubscribe || o.RetainHandling == v5.RetainSendOnSubscribeIfNew && !existed {
 			retained = append(retained, sub.routes...)
 		}
@@ -78,6 +85,7 @@ func (c *client) subscribe(p *v5.Subscribe) {
 // commit has changed subscriptions follow the logs, and stores them. It reports false if the connection must end.
 func (c *client) commit() bool {
 	c.reviewFeeds()
+	c.startShared()
 	if !c.persistent {
 		return true
 	}
@@ -128,7 +136,7 @@ func (c *client) setSubscription(wanted sessions.Subscription) (*subscription, *
 	} else if c.persistent && wanted.QoS > 0 {
 		wanted.Since = c.server.Durable.Stamp(time.Now())
 	}
-	if old == nil || old.Selection != wanted.Selection {
+	if old == nil || old.Selection != wanted.Selection || wanted.Members != nil {
 		if old != nil {
 			defer c.removeIfReplaced(old)
 		}
@@ -150,6 +158,9 @@ func (c *client) setSubscription(wanted sessions.Subscription) (*subscription, *
 func (c *client) checkSubscription(wanted *sessions.Subscription, old *subscription) *wire.Refusal {
 	if err := topic.CheckFilter(wanted.Filter); err != nil {
 		return wire.Refuse(wire.Malformed, "%v", err)
+	}
+	if r := c.checkShare(wanted); r != nil {
+		return r
 	}
 	more := wanted.Size()
 	if old != nil {
@@ -173,7 +184,7 @@ func (c *client) checkSubscription(wanted *sessions.Subscription, old *subscript
 // addSubscription has the gate judge a subscription, for each type that it is about.
 func (c *client) addSubscription(wanted sessions.Subscription) (*subscription, *wire.Refusal) {
 	sub := &subscription{Subscription: wanted}
-	types, refusal := typesOf(wanted.Filter, c.Credential())
+	types, refusal := typesOf(splitShare(wanted.Filter).Topic, c.Credential())
 	if refusal != nil {
 		c.report(refusal, event.AnyType, 0)
 		c.chargeWork(0)

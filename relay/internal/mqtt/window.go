@@ -35,6 +35,7 @@ type outgoing struct {
 	wanted  bool
 	signed  time.Time
 	origin
+	job      job
 	unjudged *admission.Claim // it must wait while the gate judges this
 	size     int64            // charged while it waits
 }
@@ -48,6 +49,7 @@ type origin struct {
 // A flight is a message that the client has yet to acknowledge.
 type flight struct {
 	origin
+	job      job
 	qos      byte
 	released bool // only its PUBCOMP is due
 	open     bool // it has been sent on this connection
@@ -170,7 +172,7 @@ func (c *client) launch(o *outgoing) {
 	if c.flights == nil {
 		c.flights = map[uint16]*flight{}
 	}
-	c.flights[o.ID] = &flight{origin: o.origin, qos: o.QoS, open: true}
+	c.flights[o.ID] = &flight{origin: o.origin, job: o.job, qos: o.QoS, open: true}
 	c.open++
 	if o.feed != nil {
 		c.saveWithin(saveDelay)
@@ -189,9 +191,11 @@ func (c *client) acknowledged(kind byte, ack *v5.Puback) (expected bool) {
 	case f == nil, (f.qos == 1) != (kind == v5.PUBACK), f.qos == 2 && f.released != (kind == v5.PUBCOMP):
 		return false
 	case kind == v5.PUBREC && ack.ReasonCode < v5.PubrecUnspecifiedError:
+		f.job.finish()
 		c.releaseFlight(ack.PacketID, f)
 		return true
 	}
+	f.job.finish()
 	delete(c.flights, ack.PacketID)
 	if f.open {
 		c.open--
@@ -262,6 +266,7 @@ func (c *client) startSending() {
 	c.dropped = nil
 	c.mu.Unlock()
 	c.reviewFeeds()
+	c.startShared()
 }
 
 // stopSending returns once nothing more is sent or saved. The window stays as it is, for the session's record.

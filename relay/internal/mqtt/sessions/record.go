@@ -62,6 +62,8 @@ type Subscription struct {
 	ID                int    `json:"id,omitzero"`
 	Selection
 	Since int64 `json:"since,string"` // the logs' stamp when it was made
+	// Members are those that a shared subscription names. Its group keeps them.
+	Members []string `json:"-"`
 }
 
 // A Selection is what a subscription asks for beyond MQTT's own options.
