@@ -114,6 +114,7 @@ type logSink struct {
 	got      []string
 	cursor   wire.Cursor
 	caughtUp func()
+	full     bool
 }
 
 func textOfMessage(e event.Event) string { return e.Get("$topic").Text() + "=" + e.Get("v").Text() }
@@ -137,11 +138,17 @@ func (s *logSink) Gap(cause *wire.Refusal, _ int) {
 	s.got = append(s.got, "gap "+string(cause.Reason))
 }
 
-func (s *logSink) Pass(at wire.Position)        { s.cursor.Advance(at) }
-func (s *logSink) CaughtUp()                    { s.caughtUp() }
-func (*logSink) Ended()                         {}
-func (*logSink) Ready() bool                    { return true }
-func (*logSink) Await(ctx context.Context) bool { return ctx.Err() == nil }
+func (s *logSink) Pass(at wire.Position) { s.cursor.Advance(at) }
+func (s *logSink) CaughtUp()             { s.caughtUp() }
+func (*logSink) Ended()                  {}
+func (s *logSink) Ready() bool           { return !s.full }
+
+func (s *logSink) Await(ctx context.Context) bool {
+	if s.full {
+		<-ctx.Done()
+	}
+	return ctx.Err() == nil
+}
 
 // want takes what has come, in any order.
 func (s *logSink) want(t *testing.T, want ...string) {
@@ -167,6 +174,7 @@ type logSession struct {
 	logSink
 	bed     *logBed
 	request durable.Request
+	ready   <-chan struct{}
 }
 
 func (b *logBed) newSession(eventType, filterText string) *logSession {
@@ -178,6 +186,12 @@ func (b *logBed) newSession(eventType, filterText string) *logSession {
 
 // connect returns once the session has caught up.
 func (s *logSession) connect() (leave func()) {
+	leave = s.start()
+	<-s.ready
+	return leave
+}
+
+func (s *logSession) start() (leave func()) {
 	ctx, cancel := context.WithCancel(tb.Context(s.bed.t))
 	caughtUp, done := context.WithCancel(ctx)
 	s.caughtUp, s.request.From = done, wire.Cursor{Since: s.cursor.Since, Positions: slices.Clone(s.cursor.Positions)}
@@ -187,7 +201,7 @@ func (s *logSession) connect() (leave func()) {
 			s.bed.t.Error(err)
 		}
 	})
-	<-caughtUp.Done()
+	s.ready = caughtUp.Done()
 	return func() { cancel(); running.Wait() }
 }
 

@@ -2,9 +2,12 @@ package relay_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -203,5 +206,42 @@ func TestABackupHasMQTTLogs(t *testing.T) {
 		b.Run("")
 		lamps.resume("gap expired", "lamp/1=on")
 		b.wantRetained("lamp", "", "gap expired", "lamp/1=on")
+	})
+}
+
+func TestManySessionsCatchUpTogether(t *testing.T) {
+	inLogBed(t, "", func(b *logBed) {
+		var sessions []*logSession
+		for n := range 40 {
+			sessions = append(sessions, b.newSession("lamp", fmt.Sprintf("$topic IN ('lamp/%d', 'lamp/all')", n)))
+			if n%10 == 0 {
+				b.publish(atQoS1, fmt.Sprintf("lamp/%d=early", n), fmt.Sprintf("lamp/%d=too early", n+1))
+				time.Sleep(time.Second)
+			}
+		}
+		b.publish(atQoS1, "lamp/all=1")
+		// The first have no room, and so keep the places of those that go by themselves.
+		for _, s := range sessions[:5] {
+			s.full = true
+			defer s.start()()
+		}
+		synctest.Wait()
+		for _, s := range sessions[5:] {
+			defer s.start()()
+		}
+		b.publish(atQoS1, "lamp/all=2")
+		time.Sleep(time.Second)
+		b.publish(atQoS1, "lamp/all=3")
+		time.Sleep(time.Second)
+		if behind := b.relay.Durable().Status().Behind; behind != 5 {
+			t.Errorf("%d are behind, want 5", behind)
+		}
+		for n := 5; n < len(sessions); n++ {
+			want := []string{"lamp/all=1", "lamp/all=2", "lamp/all=3"}
+			if n%10 == 0 {
+				want = slices.Insert(want, 0, fmt.Sprintf("lamp/%d=early", n))
+			}
+			sessions[n].want(t, want...)
+		}
 	})
 }

@@ -23,9 +23,11 @@ func (r *reader) resume() {
 		return
 	}
 	r.service.catchingUp.Store(r, nil)
+	r.service.alone.Add(1)
 	r.running.Go(func() {
 		err := r.catchUp(r.ctx)
 		r.service.catchingUp.Delete(r)
+		r.service.alone.Add(-1)
 		if err != nil {
 			r.fail(err)
 		} else {

@@ -31,7 +31,9 @@ type head struct {
 	mu      sync.Mutex
 	changes map[*reader]bool // true to join, false to leave
 
-	// These belong to its goroutine. A reader is at its own position or at the head's, whichever is later.
+	// moving is held for the rest, by its goroutine or by a convoy that arrives.
+	moving sync.Mutex
+	// A reader is at its own position or at the head's, whichever is later.
 	at       int64
 	readers  map[*reader]bool
 	index    filter.ByType[*reader]
@@ -42,12 +44,16 @@ type head struct {
 
 func (s *Service) headOf(log source) (_ *head, release func()) {
 	return s.heads.use(log, func() (*head, func(context.Context)) {
-		h := &head{
-			service: s, source: log, wake: make(chan struct{}, 1), changes: map[*reader]bool{},
-			readers: map[*reader]bool{}, touched: map[*reader]bool{}, work: map[chan struct{}]int{},
-		}
+		h := s.newHead(log)
 		return h, h.run
 	})
+}
+
+func (s *Service) newHead(log source) *head {
+	return &head{
+		service: s, source: log, wake: make(chan struct{}, 1), changes: map[*reader]bool{},
+		readers: map[*reader]bool{}, touched: map[*reader]bool{}, work: map[chan struct{}]int{},
+	}
 }
 
 // change has a reader join or leave, before the next batch is fetched.
@@ -65,6 +71,7 @@ func (h *head) run(ctx context.Context) {
 	)
 	log := h.source.open(true)
 	for unreported := false; ; {
+		h.moving.Lock()
 		unreported = h.applyChanges() || unreported
 		end := h.source.End()
 		advanced := end.Advanced
@@ -75,9 +82,11 @@ func (h *head) run(ctx context.Context) {
 			unreported = true
 			async.Wake(h.wake)
 		}
+		every := h.progressEvery()
+		h.moving.Unlock()
 		if unreported && progress == nil {
 			since = cmp.Or(since, time.Now())
-			progress = time.After(time.Until(since.Add(h.progressEvery())))
+			progress = time.After(time.Until(since.Add(every)))
 		}
 		select {
 		case <-ctx.Done():
@@ -86,7 +95,7 @@ func (h *head) run(ctx context.Context) {
 		case <-advanced:
 		case now := <-progress:
 			progress = nil
-			if now.Sub(since) >= h.progressEvery() { // more readers may have joined
+			if now.Sub(since) >= every { // more readers may have joined
 				unreported, since = !h.reportProgress(now), time.Time{}
 			}
 		}
@@ -97,16 +106,21 @@ func (h *head) progressEvery() time.Duration {
 	return min(max(progressEvery, time.Duration(len(h.readers))*progressEach), maxProgressEvery)
 }
 
+func (h *head) takeChanges() (changes map[*reader]bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.changes) > 0 {
+		changes, h.changes = h.changes, map[*reader]bool{}
+	}
+	return changes
+}
+
 // applyChanges reports whether any reader has joined.
 func (h *head) applyChanges() (joined bool) {
-	h.mu.Lock()
-	changes := h.changes
+	changes := h.takeChanges()
 	if len(changes) == 0 {
-		h.mu.Unlock()
 		return false
 	}
-	h.changes = map[*reader]bool{}
-	h.mu.Unlock()
 	if len(h.readers) == 0 {
 		h.at = h.source.End().Stamp
 	}
@@ -273,6 +287,8 @@ func (h *head) sendOff(r *reader, b *batch, p *packet) {
 
 // reportProgress reports whether every reader has had room to be told.
 func (h *head) reportProgress(now time.Time) (all bool) {
+	h.moving.Lock()
+	defer h.moving.Unlock()
 	all = true
 	for r := range h.readers {
 		r.moveTo(h.at, wire.WholeBatch)

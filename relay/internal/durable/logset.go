@@ -240,7 +240,9 @@ func (ls *logSet) start(log source, ids []identity.ID, id wire.LogID, clockBehin
 	r.skipQuiet()
 	head, release := ls.service.headOf(log)
 	r.head, ls.readers[r.at.Log], ls.releases = head, r, append(ls.releases, release)
-	r.locked(r.resume)
+	if !ls.joinConvoy(r) {
+		r.locked(r.resume)
+	}
 	return r
 }
 

@@ -72,6 +72,7 @@ type Service struct {
 	changed async.Broadcast // what subscriptions are to read, or to be told
 
 	heads   shared[source, *head]
+	convoys shared[convoyKey, *head]
 	origins shared[originKey, *origin]
 	queues  shared[queueKey, chan struct{}]
 	slots   chan struct{} // readers that catch up share half the processors
@@ -85,7 +86,8 @@ type Service struct {
 	paths   *lru.Cache[identity.ID, *knownPath]
 
 	subscriptions atomic.Int64
-	catchingUp    sync.Map // has each *reader that is not at its head
+	catchingUp    sync.Map     // has each *reader that is not at its head, and in no convoy
+	alone         atomic.Int64 // counts those
 
 	requests  chan *mesh.Datagram // other relays' fetches
 	pageSlots chan struct{}

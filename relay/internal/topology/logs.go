@@ -39,7 +39,8 @@ func (l Logs) sound() bool {
 	return textOf(l.Types) <= maxLogText && slices.IsSortedFunc(l.Types, compareLogs) &&
 		!slices.ContainsFunc(l.Types, func(l Log) bool {
 			_, eventType := policies.CutLog(l.Type)
-			return l.Type != event.AnyType && event.CheckType(eventType) != nil
+			forAll := l.Type == event.AnyType || l.Type == policies.QoSLog || l.Type == policies.RetainedLog
+			return !forAll && event.CheckType(eventType) != nil
 		})
 }
 
