@@ -1,12 +1,14 @@
 package relay_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
+	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/testing/embedded"
 	"github.com/weir-relay/weir/internal/testing/natstest"
 	tb "github.com/weir-relay/weir/internal/testing/testbed"
@@ -78,6 +80,52 @@ func TestAQoS2MessageThatIsSentAgainIsPublishedOnce(t *testing.T) {
 		reader := b.connect("reader", lasting(600))
 		reader.take("a/x once 1", "a/x another 1")
 		reader.quiet()
+	})
+}
+
+func TestAQoS2MessageThatIsSentAgainWhileItWaitsIsPublishedOnce(t *testing.T) {
+	inMQTTBed(t, "", func(b *mqttBed) {
+		b.addDevices(admin.Terms{Publish: []string{"a"}, Rate: 1, Burst: 1}, "slow")
+		reader, slow := b.connect("reader").subscribe("a/x", 0), b.connect("slow")
+		for _, id := range []uint16{1, 2, 1} {
+			slow.send(&v5.Publish{Topic: "a/x", Payload: fmt.Append(nil, id), QoS: 2, PacketID: id})
+		}
+		slow.send(&v5.Pubrel{PacketID: nextPacket[*v5.Pubrec](slow).PacketID})
+		time.Sleep(3 * time.Second)
+		reader.take("a/x 1 0", "a/x 2 0")
+		reader.quiet()
+	})
+}
+
+func TestAnotherFilterGoesOnWhereTheFirstHasCome(t *testing.T) {
+	inMQTTBed(t, "", func(b *mqttBed) {
+		reader, sensor := b.connect("reader", lasting(600)).subscribe("a/x", 1), b.connect("sensor")
+		sensor.publish("a/x", `{"n":1}`, 1)
+		reader.take(`a/x {"n":1} 1`)
+		reader.trySubscribe(&v5.Properties{User: []v5.User{{Key: "filter", Value: "n > 0"}}}, v5.SubOptions{Topic: "a/x", QoS: 1})
+		sensor.publish("a/x", `{"n":0}`, 1)
+		sensor.publish("a/x", `{"n":2}`, 1)
+		reader.take(`a/x {"n":2} 1`)
+	})
+}
+
+func TestAResumedSessionReleasesItsMessagesInOrder(t *testing.T) {
+	inMQTTBed(t, "", func(b *mqttBed) {
+		reader, sensor := b.connect("reader", lasting(600)).subscribe("a/x", 2), b.connect("sensor")
+		var ids []uint16
+		for range 20 {
+			sensor.publish("a/x", "m", 2)
+			ids = append(ids, reader.expect("a/x m 2").PacketID)
+			reader.send(&v5.Pubrec{PacketID: ids[len(ids)-1]})
+			nextPacket[*v5.Pubrel](reader)
+		}
+		reader.leave()
+		reader = b.connect("reader", lasting(600))
+		for _, id := range ids {
+			if got := nextPacket[*v5.Pubrel](reader).PacketID; got != id {
+				t.Fatalf("PUBREL is for %d, want %d", got, id)
+			}
+		}
 	})
 }
 

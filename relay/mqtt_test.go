@@ -152,6 +152,11 @@ func TestTheGatesRefuseMQTTWithACodeAndAReason(t *testing.T) {
 				}
 			}
 		}
+		for topic, want := range map[string]byte{"a/other": v5.PubackNotAuthorized, "b/x": 0} {
+			if code, reason := c.tryPublish(&v5.Publish{Topic: topic, Retain: true, QoS: 1}); code != want {
+				t.Errorf("an empty retained message on %s gets %#x (%s)", topic, code, reason)
+			}
+		}
 		c.publish("a/other", "", 0)
 		if notice := nextPacket[*v5.Publish](c); !strings.Contains(string(notice.Payload), `"reason":"not-granted"`) {
 			t.Errorf("a refused QoS 0 message is told as %s", notice.Payload)

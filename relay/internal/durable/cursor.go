@@ -125,7 +125,7 @@ func (c *cursor) tell(id wire.LogID, until int64, cause *wire.Refusal) {
 
 // tellUnstored gives a gap if a relay has acknowledged events without storing them since the last one.
 func (c *cursor) tellUnstored(relay identity.ID, name string, unstored []retention.Unstored, clockBehind int64) {
-	if len(unstored) == 0 || c.claim.Options.MQTT { // to which those are QoS 0
+	if len(unstored) == 0 {
 		return
 	}
 	id := derivedID(relay[:], "unstored")
@@ -134,6 +134,8 @@ func (c *cursor) tellUnstored(relay identity.ID, name string, unstored []retenti
 	for _, u := range unstored {
 		// A subtype that is left out on purpose is news only to a reader that began before that.
 		excluded := u.ExcludedSince != 0 && u.ExcludedSince <= c.since-clockBehind
+		// An MQTT session is sent live what no relay retains.
+		excluded = excluded || c.claim.Options.MQTT && !c.service.Logged(narrower(u.Type, c.claim.Type))
 		if u.Until > latest.Until && !excluded && event.Related(u.Type, c.claim.Type) {
 			latest = u
 		}

@@ -28,7 +28,7 @@ const (
 // An answer is the acks for some messages, which wait for those to be stored.
 type answer struct {
 	acks    []byte
-	settled int32    // QoS 1 messages, which then no longer count as in flight
+	settled int      // QoS 1 messages, which then no longer count as in flight
 	exact   []uint16 // QoS 2 messages that are then received
 	ends    *wire.Refusal
 }
@@ -60,9 +60,7 @@ func (c *client) untilRepeat(queue []request) []request {
 	defer c.mu.Unlock()
 	queue = queue[:min(len(queue), maxExact)]
 	for i := range queue {
-		id := queue[i].id
-		again := slices.ContainsFunc(queue[:i], func(r request) bool { return r.id == id })
-		if r := c.received[id]; again || r != nil && r.state != receiptSigned {
+		if r := c.received[queue[i].id]; r != nil && r.state != receiptSigned {
 			return queue[:i]
 		}
 	}
@@ -134,8 +132,11 @@ func (c *client) decided(run []request) {
 	defer c.mu.Unlock()
 	for i := range run {
 		r := &run[i]
+		if r.how.Clear {
+			c.joinClearing(r)
+		}
 		switch {
-		case r.silent:
+		case r.silent, r.repeat && c.received[r.id] == nil: // the earlier one has been released, or refused
 		case r.how.QoS == 0:
 			if r.refused() {
 				c.tellRefused(r)
@@ -148,6 +149,18 @@ func (c *client) decided(run []request) {
 		}
 	}
 	c.answers = append(c.answers, a)
+}
+
+// joinClearing gives an empty retained message the refusal of its deletion. If that is stored, the
+// message has done its work, although a schema may keep it from subscribers. It needs c.mu.
+func (c *client) joinClearing(r *request) {
+	switch {
+	case r.silent:
+		c.uncleared = r.refusal
+	case r.event == nil:
+	case c.uncleared != nil, r.refused() && r.refusal.Reason == wire.Schema:
+		r.refusal = c.uncleared
+	}
 }
 
 // appendAck needs c.mu.
@@ -185,7 +198,7 @@ func (c *client) SendAck(wire.Ack, bool) {
 	defer c.mu.Unlock()
 	a := c.answers[0]
 	c.answers = slices.Delete(c.answers, 0, 1)
-	c.unacknowledged.Add(-a.settled)
+	c.unacknowledged = max(0, c.unacknowledged-a.settled)
 	for _, id := range a.exact {
 		if r := c.received[id]; r != nil {
 			r.state = receiptStored
@@ -210,7 +223,11 @@ func (c *client) release(id uint16) (known bool) {
 	}
 	delete(c.received, id)
 	delete(c.unreleased, id)
-	c.sendOnceSaved(c.dialect.AppendAck(nil, v5.PUBCOMP, id, code, nil))
+	if pubcomp := c.dialect.AppendAck(nil, v5.PUBCOMP, id, code, nil); known || c.saver {
+		c.sendOnceSaved(pubcomp)
+	} else {
+		c.Out.Control(pubcomp)
+	}
 	return known
 }
 

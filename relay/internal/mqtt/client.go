@@ -51,21 +51,22 @@ type client struct {
 	welcomed   atomic.Bool
 
 	reader
-	inbox          inbox
-	doubts         []sessions.Signed // belong to the inbox's worker
-	unacknowledged atomic.Int32      // QoS 1 messages of the client's
+	inbox  inbox
+	doubts []sessions.Signed // belong to the inbox's worker
 	// failure makes the inbox drop its requests.
 	failure atomic.Pointer[wire.Refusal]
 	trust   trustState
 	gaps    gaps
 	running sync.WaitGroup // what sends it stored messages, and saves its session
 
-	mu         sync.Mutex // comes before the outbox's
-	expiry     uint32
-	will       *sessions.Will
-	answers    []answer
-	received   map[uint16]*receipt
-	unreleased map[uint16]bool // the ids of the QoS 2 messages that have been read, for flow control
+	mu             sync.Mutex // comes before the outbox's
+	expiry         uint32
+	will           *sessions.Will
+	answers        []answer
+	unacknowledged int           // QoS 1 messages of a version 5 client
+	uncleared      *wire.Refusal // why the last deletion was refused
+	received       map[uint16]*receipt
+	unreleased     map[uint16]bool // the ids of the QoS 2 messages that have been read
 	subscriptions
 	window
 	saving

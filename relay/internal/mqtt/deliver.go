@@ -80,7 +80,7 @@ func (c *client) Deliver(m *broker.Match) bool {
 	from := c.sourceOf(b)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.welcomed.Load() {
+	if r == nil || !c.welcomed.Load() { // the gate ignores a withdrawal once the credential has expired
 		return true
 	}
 	o := new(outgoing)

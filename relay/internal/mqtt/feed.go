@@ -40,9 +40,7 @@ func (c *client) reviewFeeds() {
 		if !f.changed || !c.persistent {
 			continue
 		}
-		if f.stop != nil {
-			f.stop()
-		}
+		f.pause()
 		c.mu.Lock()
 		f.follow()
 		c.mu.Unlock()
@@ -50,6 +48,25 @@ func (c *client) reviewFeeds() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.feeds = slices.DeleteFunc(c.feeds, func(f *feed) bool { return len(f.routes) == 0 })
+}
+
+// pause stops reading the logs until the next review.
+func (f *feed) pause() {
+	if f.stop != nil {
+		f.stop()
+	}
+	f.changed, f.stop = true, nil
+}
+
+// succeed takes the place in the logs of a feed of the same type, unless f has one. It needs the client's lock.
+func (f *feed) succeed(old *feed) {
+	if f.read != nil || old.read == nil || f.eventType != old.eventType {
+		return
+	}
+	f.read = new(cloneCursor(old.read))
+	for _, p := range old.sent.Positions {
+		f.read.Advance(p)
+	}
 }
 
 // follow needs the client's lock.
@@ -67,7 +84,7 @@ func (f *feed) follow() {
 			first = r
 		}
 	}
-	f.changed, f.stop = false, nil
+	f.changed = false
 	if first == nil {
 		for _, id := range f.again {
 			f.abandon(id)

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
@@ -20,6 +19,8 @@ const (
 	// maxInbox is how many bytes of a client's requests may wait. Past it, the client is not read.
 	maxInbox        = 1 << 20
 	requestOverhead = 160
+	// parseWork is what each byte of a message is taken to cost, if it is refused before the gate.
+	parseWork = 10 * time.Nanosecond
 )
 
 // A request is a message to publish, or a change of subscriptions. They are served in order.
@@ -30,6 +31,7 @@ type request struct {
 	how       pla.MQTT // without its Session
 	id        uint16
 	silent    bool // the next request has the answer for both
+	repeat    bool // it has the id of an earlier QoS 2 message on this connection
 	size      int  // that is reserved for it
 
 	// refusal may also say that it is held. code replaces the refusal's usual one.
@@ -66,15 +68,14 @@ func (s *Server) requestsFor(dst []request, m *topic.Message, qos byte, retain b
 		r.refusal = wire.Refuse(wire.TooLarge, "%v", err)
 	case err != nil:
 		r.refusal = wire.Refuse(wire.Schema, "%v", err)
-	case m.Properties != nil && m.Properties.UTF8 && !utf8.Valid(m.Payload):
-		r.refusal = wire.Refuse(wire.Schema, "the payload is marked as UTF-8 and is not; correct the one or the other")
 	default:
 		r.event = encoded
 	}
-	if r.how.Clear && r.event != nil { // subscribers get the empty message, and then its topic loses its value
-		r.silent = true
-		dst = append(dst, r)
-		r.kind, r.silent = pla.KindDeletion, false
+	if r.how.Clear && r.event != nil { // its topic loses its value, and then subscribers get the empty message
+		deletion := r
+		deletion.kind, deletion.silent = pla.KindDeletion, true
+		deletion.event, _ = (&topic.Message{Topic: m.Topic}).AppendEvent(nil, template, schema) // a part of what has just passed
+		dst = append(dst, deletion)
 	}
 	return append(dst, r)
 }
@@ -194,12 +195,15 @@ func (c *client) serveFirst(queue []request) int {
 		return 1
 	}
 	queue = c.untilRepeat(queue)
+	if c.failure.Load() != nil { // it is not known what is a repeat
+		return 0
+	}
 	if len(queue) == 0 || first.event == nil {
 		if first.refusal != nil {
 			c.report(first.refusal, first.eventType, 1)
 		}
 		c.answer([]request{*first})
-		c.chargeWork(0)
+		c.chargeWork(time.Duration(first.size) * parseWork)
 		return 1
 	}
 	decided, failure := c.publish(queue)

@@ -6,7 +6,9 @@ import (
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
+	"github.com/weir-relay/weir/internal/topic"
 	"github.com/weir-relay/weir/internal/wire"
+	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/mqtt/packet"
 )
 
@@ -111,38 +113,36 @@ func (c *client) readRequest(h packet.Header) error {
 	if !c.reserve(size) {
 		return c.Cause()
 	}
+	var room [2]request
 	p, err := c.readBody(h)
-	publish, isPublish := p.(*v5.Publish)
-	if isPublish {
-		err = c.checkPublish(publish)
+	requests := append(room[:0], request{change: p})
+	if publish, ok := p.(*v5.Publish); ok {
+		requests, err = c.readPublish(room[:0], publish)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		c.unreserve(size)
-	case isPublish:
-		c.enqueuePublish(size, publish)
-	default:
-		c.enqueue(size, request{change: p})
+		return err
 	}
-	return err
+	if encoded := cap(requests[0].event); encoded > size { // nested members repeat their paths
+		c.unreserve(size)
+		size = encoded
+		if !c.reserve(size) {
+			return c.Cause()
+		}
+	}
+	c.enqueue(size, requests...)
+	return nil
 }
 
-// checkPublish applies flow control, and gives a message the topic that its alias stands for.
-func (c *client) checkPublish(p *v5.Publish) error {
-	if c.token != nil {
-		return errTokenPublishes
-	}
-	if p.QoS == 1 {
-		c.unacknowledged.Add(1)
-	}
-	if p.QoS > 0 && c.dialect.Five && c.inFlight(p) > receiveMaximum {
-		return packet.Faultf(v5.DisconnectReceiveMaximumExceeded, "more than %d messages are in flight", receiveMaximum)
-	}
+// resolveTopic gives a message the topic that its alias stands for.
+func (c *client) resolveTopic(p *v5.Publish) error {
 	alias := p.Properties.TopicAlias
 	switch {
 	case alias == nil:
 	case *alias == 0 || *alias > maxAliases:
 		return packet.Faultf(v5.DisconnectTopicAliasInvalid, "the topic alias %d is not from 1 to %d", *alias, maxAliases)
+	case len(p.Topic) > topic.MaxName:
+		return &packet.Fault{Code: v5.DisconnectTopicNameInvalid, Refusal: wire.Refuse(wire.TooLarge, "a topic has more than %d bytes; shorten it", topic.MaxName)}
 	case p.Topic == "":
 		p.Topic = c.reader.aliases[*alias]
 	case c.reader.aliases == nil:
@@ -159,30 +159,47 @@ func (c *client) checkPublish(p *v5.Publish) error {
 	return nil
 }
 
-func (c *client) inFlight(p *v5.Publish) int {
+// countInFlight applies flow control, and reports whether a QoS 2 message is one that the client is sending again.
+func (c *client) countInFlight(p *v5.Publish) (repeat bool, _ error) {
+	if p.QoS == 0 || p.QoS == 1 && !c.dialect.Five {
+		return false, nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p.QoS == 2 && c.unreleased == nil {
-		c.unreleased = map[uint16]bool{}
+	if p.QoS == 1 {
+		c.unacknowledged++
+	} else if c.unreleased == nil {
+		c.unreleased = map[uint16]bool{p.PacketID: true}
+	} else {
+		repeat, c.unreleased[p.PacketID] = c.unreleased[p.PacketID], true
 	}
-	if p.QoS == 2 {
-		c.unreleased[p.PacketID] = true
+	if c.dialect.Five && c.unacknowledged+len(c.unreleased) > receiveMaximum {
+		return false, packet.Faultf(v5.DisconnectReceiveMaximumExceeded, "more than %d messages are in flight", receiveMaximum)
 	}
-	return int(c.unacknowledged.Load()) + len(c.unreleased)
+	return repeat, nil
 }
 
-func (c *client) enqueuePublish(size int, p *v5.Publish) {
-	var room [2]request
+// readPublish appends the requests for a PUBLISH.
+func (c *client) readPublish(dst []request, p *v5.Publish) ([]request, error) {
+	if c.token != nil {
+		return nil, errTokenPublishes
+	}
+	repeat, err := c.countInFlight(p)
+	if err == nil {
+		err = c.resolveTopic(p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if repeat || isBridgeState(p.Topic) {
+		return append(dst, request{how: pla.MQTT{QoS: p.QoS}, id: p.PacketID, repeat: repeat}), nil
+	}
 	m := packet.MessageOf(p.Topic, p.Payload, p.Properties)
-	requests := c.server.requestsFor(room[:0], &m, p.QoS, p.Retain)
-	if isBridgeState(p.Topic) {
-		c.server.Log.Debug("a bridge has told its state", "name", c.Credential().Name(), "up", string(p.Payload) == "1")
-		requests = append(room[:0], request{how: requests[0].how})
+	dst = c.server.requestsFor(dst, &m, p.QoS, p.Retain)
+	for i := range dst {
+		dst[i].id = p.PacketID
 	}
-	for i := range requests {
-		requests[i].id = p.PacketID
-	}
-	c.enqueue(size, requests...)
+	return dst, nil
 }
 
 // disconnect returns the cause with which the connection ends.

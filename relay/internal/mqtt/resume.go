@@ -23,7 +23,8 @@ func (c *client) recordWindow(r *sessions.Record) {
 			rewind(&cursor.Sent, o.at)
 		}
 	}
-	for id, f := range c.flights {
+	for _, id := range c.flightIDs() {
+		f := c.flights[id]
 		if cursor := cursors[f.feed]; cursor != nil && !f.released {
 			cursor.InFlight = append(cursor.InFlight, sessions.InFlight{ID: id, QoS: f.qos, At: f.at})
 		} else if f.qos == 2 {
@@ -42,9 +43,8 @@ func (c *client) recordWindow(r *sessions.Record) {
 func (c *client) resumeWindow(r *sessions.Record) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.flights = map[uint16]*flight{}
 	for _, id := range r.Released {
-		c.flights[id] = &flight{qos: 2, released: true}
+		c.addFlight(id, flight{qos: 2, released: true})
 	}
 	for _, cursor := range r.Cursors {
 		i := slices.IndexFunc(c.feeds, func(f *feed) bool {
@@ -56,7 +56,7 @@ func (c *client) resumeWindow(r *sessions.Record) {
 		}
 		for _, m := range cursor.InFlight {
 			if m.QoS == 2 {
-				c.flights[m.ID] = &flight{qos: 2, released: true}
+				c.addFlight(m.ID, flight{qos: 2, released: true})
 			}
 		}
 	}
@@ -70,6 +70,7 @@ func (f *feed) resume(cursor *sessions.Cursor) {
 	f.sent, f.again = cursor.Sent, map[wire.Position]uint16{}
 	for _, m := range cursor.InFlight {
 		rewind(f.read, m.At)
-		f.again[m.At], f.flights[m.ID] = m.ID, &flight{origin: origin{f, m.At}, qos: m.QoS}
+		f.again[m.At] = m.ID
+		f.addFlight(m.ID, flight{origin: origin{f, m.At}, qos: m.QoS})
 	}
 }

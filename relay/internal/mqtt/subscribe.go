@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"cmp"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -19,13 +20,15 @@ import (
 
 const (
 	// maxSubscribed bounds the sizes of a client's subscriptions, so that its session fits a record.
-	maxSubscribed = 256 << 10
+	maxSubscribed       = 256 << 10
+	maxFilterProperties = 8
 )
 
 // subscriptions belong to the client's lock, and only the inbox's worker changes them.
 type subscriptions struct {
 	byFilter map[string]*subscription
 	size     int
+	edited   bool // since they were stored
 	feeds    []*feed
 	members  []*member
 	dropped  []droppedSubscription // at a resumption, until the client has been told
@@ -44,7 +47,9 @@ type subscription struct {
 var errSubscribedFull = wire.Refuse(wire.TooLarge, "a client's subscriptions may take %d KiB, and each counts 128 bytes more than its filter; join some with wildcards", maxSubscribed>>10)
 
 func (c *client) subscribe(p *v5.Subscribe) {
+	began := time.Now()
 	selection, invalid := selectionOf(p.Properties.User)
+	c.chargeWork(time.Since(began))
 	var (
 		codes    []byte
 		first    *wire.Refusal
@@ -86,9 +91,10 @@ func (c *client) subscribe(p *v5.Subscribe) {
 func (c *client) commit() bool {
 	c.reviewFeeds()
 	c.startShared()
-	if !c.persistent {
+	if !c.persistent || !c.edited {
 		return true
 	}
+	c.edited = false
 	r := c.save()
 	if r != nil {
 		c.peer.Report(r)
@@ -98,9 +104,14 @@ func (c *client) commit() bool {
 }
 
 func selectionOf(properties []v5.User) (s sessions.Selection, _ *wire.Refusal) {
+	filters := 0
 	for _, p := range properties {
 		switch p.Key {
 		case "filter":
+			filters++
+			if filters > maxFilterProperties {
+				return s, wire.Refuse(wire.Malformed, "SUBSCRIBE has the user property filter more than %d times; join them with AND", maxFilterProperties)
+			}
 			if _, err := filter.Parse(p.Value); err != nil {
 				return s, wire.Refuse(wire.Malformed, "the filter cannot be read: %v", err)
 			}
@@ -136,11 +147,11 @@ func (c *client) setSubscription(wanted sessions.Subscription) (*subscription, *
 	} else if c.persistent && wanted.QoS > 0 {
 		wanted.Since = c.server.Durable.Stamp(time.Now())
 	}
-	if old == nil || old.Selection != wanted.Selection || wanted.Members != nil {
-		if old != nil {
-			defer c.removeIfReplaced(old)
-		}
+	c.edited = c.edited || old == nil || !reflect.DeepEqual(old.Subscription, wanted)
+	if old == nil {
 		return c.addSubscription(wanted)
+	} else if old.Selection != wanted.Selection || wanted.Members != nil {
+		return c.replaceSubscription(old, wanted)
 	}
 	c.chargeWork(0)
 	if r := c.remember(old.routes, wanted.QoS); r != nil {
@@ -153,6 +164,26 @@ func (c *client) setSubscription(wanted sessions.Subscription) (*subscription, *
 	}
 	old.Subscription = wanted
 	return old, nil
+}
+
+// replaceSubscription has one with another selection go on in the logs from where the old one has come.
+func (c *client) replaceSubscription(old *subscription, wanted sessions.Subscription) (*subscription, *wire.Refusal) {
+	for _, r := range old.routes {
+		r.feed.pause()
+	}
+	sub, refusal := c.addSubscription(wanted)
+	if refusal != nil {
+		return nil, refusal
+	}
+	c.mu.Lock()
+	for _, r := range sub.routes {
+		for _, before := range old.routes {
+			r.feed.succeed(before.feed)
+		}
+	}
+	c.mu.Unlock()
+	c.removeIfReplaced(old)
+	return sub, nil
 }
 
 func (c *client) checkSubscription(wanted *sessions.Subscription, old *subscription) *wire.Refusal {
@@ -231,7 +262,7 @@ func (c *client) remember(routes []*route, qos byte) *wire.Refusal {
 }
 
 func (c *client) unsubscribe(p *v5.Unsubscribe) {
-	codes, changed := make([]byte, len(p.Topics)), false
+	codes := make([]byte, len(p.Topics))
 	for i, name := range p.Topics {
 		sub := c.byFilter[name]
 		if sub == nil {
@@ -243,10 +274,10 @@ func (c *client) unsubscribe(p *v5.Unsubscribe) {
 		c.gaps.review(c.byFilter, name)
 		c.mu.Unlock()
 		c.removeIfReplaced(sub)
-		changed = true
+		c.edited = true
 	}
 	c.chargeWork(time.Duration(len(codes)) * time.Microsecond)
-	if !changed || c.commit() {
+	if c.commit() {
 		c.Out.Control(c.dialect.Unsuback(p.PacketID, codes))
 	}
 }

@@ -2,7 +2,9 @@ package mqtt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -50,6 +52,7 @@ type origin struct {
 type flight struct {
 	origin
 	job      job
+	number   uint64 // rises with each that is sent
 	qos      byte
 	released bool // only its PUBCOMP is due
 	open     bool // it has been sent on this connection
@@ -59,6 +62,7 @@ type flight struct {
 type window struct {
 	size, open int
 	flights    map[uint16]*flight
+	launched   uint64
 	lastID     uint16
 	waiting    []*outgoing
 	waitingFor int64 // their bytes
@@ -167,12 +171,23 @@ func (c *client) freeID() uint16 {
 	return c.lastID
 }
 
-// launch notes a message that has been written. It needs c.mu.
-func (c *client) launch(o *outgoing) {
+// addFlight needs c.mu.
+func (c *client) addFlight(id uint16, f flight) {
 	if c.flights == nil {
 		c.flights = map[uint16]*flight{}
 	}
-	c.flights[o.ID] = &flight{origin: o.origin, job: o.job, qos: o.QoS, open: true}
+	c.launched++
+	f.number, c.flights[id] = c.launched, &f
+}
+
+// flightIDs returns them in the order of sending, which PUBRELs must keep. It needs c.mu.
+func (c *client) flightIDs() []uint16 {
+	return slices.SortedFunc(maps.Keys(c.flights), func(a, b uint16) int { return cmp.Compare(c.flights[a].number, c.flights[b].number) })
+}
+
+// launch notes a message that has been written. It needs c.mu.
+func (c *client) launch(o *outgoing) {
+	c.addFlight(o.ID, flight{origin: o.origin, job: o.job, qos: o.QoS, open: true})
 	c.open++
 	if o.feed != nil {
 		c.saveWithin(saveDelay)
@@ -254,8 +269,8 @@ func (c *client) Await(ctx context.Context) bool {
 // startSending follows the welcome.
 func (c *client) startSending() {
 	c.mu.Lock()
-	for id, f := range c.flights {
-		if f.released {
+	for _, id := range c.flightIDs() {
+		if c.flights[id].released {
 			c.Out.Control(c.dialect.AppendAck(nil, v5.PUBREL, id, 0, nil))
 		}
 	}

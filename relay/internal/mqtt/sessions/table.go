@@ -3,6 +3,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -19,7 +20,8 @@ import (
 
 const (
 	// maxWrites keeps a crowd of sessions from queueing in the store, where a write can time out.
-	maxWrites = 16
+	// One identity may have maxWritesEach of them.
+	maxWrites, maxWritesEach = 16, 4
 	// handoverWait is how long another process gets to save a session that is taken from it.
 	handoverWait = 3 * time.Second
 	// strangersPart is the part of all sessions that the strangers of one sponsor may have.
@@ -28,6 +30,8 @@ const (
 
 // ErrTakenOver says that the session now belongs to another connection.
 var ErrTakenOver = wire.Refuse(wire.Invalid, "another connection of this identity has the same client id; give each client an id of its own")
+
+var errClosing = wire.Defer(wire.Unavailable, time.Second, "the earlier connection with this client id is still closing; connect again")
 
 // Cluster is the relay's processes.
 type Cluster interface {
@@ -41,13 +45,14 @@ type Cluster interface {
 
 // A Table is safe for concurrent use.
 type Table struct {
-	db      *records.DB
-	records records.Table[Record]
-	cluster Cluster
-	policy  *atomic.Pointer[policies.Policy]
-	writes  chan struct{}
-	due     async.Queue[Key]
-	wake    chan struct{}
+	db       *records.DB
+	records  records.Table[Record]
+	cluster  Cluster
+	policy   *atomic.Pointer[policies.Policy]
+	writes   chan struct{}
+	writesOf [256]chan struct{} // by the first byte of a holder
+	due      async.Queue[Key]
+	wake     chan struct{}
 
 	mu      sync.Mutex
 	entries map[Key]*entry
@@ -79,6 +84,9 @@ func New(db *records.DB, cluster Cluster, policy *atomic.Pointer[policies.Policy
 	t := &Table{
 		db: db, records: records.NewTable[Record](db, "mqtt."), cluster: cluster, policy: policy,
 		writes: make(chan struct{}, maxWrites), wake: make(chan struct{}, 1), entries: map[Key]*entry{}, ledger: quota.NewLedger(),
+	}
+	for i := range t.writesOf {
+		t.writesOf[i] = make(chan struct{}, maxWritesEach)
 	}
 	take := t.records.Reader(t.take)
 	db.LoadOrSkip("an MQTT session's record is damaged; its client will be told that it has no session", take)
@@ -137,7 +145,7 @@ func (t *Table) Take(ctx context.Context, key Key, resumes bool, end func()) (*S
 		select {
 		case <-other.released:
 		case <-ctx.Done():
-			return nil, wire.Defer(wire.Unavailable, time.Second, "the earlier connection with this client id is still closing; connect again")
+			return nil, errClosing
 		}
 	}
 	if t.cluster.Name() == "" {
@@ -147,6 +155,10 @@ func (t *Table) Take(ctx context.Context, key Key, resumes bool, end func()) (*S
 	if err := s.awaitHandover(ctx, resumes); err != nil {
 		s.Release()
 		return nil, t.db.Refusal(err)
+	}
+	if resumes && s.Record != nil && len(s.Record.Signed) > 0 && t.cluster.Has(s.Record.Process) { // which may yet store those
+		s.Release()
+		return nil, errClosing
 	}
 	return s, nil
 }
@@ -211,8 +223,10 @@ func (s *Session) Save(r *Record) *wire.Refusal {
 	if r != nil && r.Left.IsZero() {
 		r.Process = t.cluster.Name()
 	}
+	own := t.writesOf[cmp.Or(r, s.Record).Holder[0]]
+	own <- struct{}{}
 	t.writes <- struct{}{}
-	defer func() { <-t.writes }()
+	defer func() { <-t.writes; <-own }()
 	unlock, err := t.db.Lock()
 	defer unlock()
 	if err != nil {
