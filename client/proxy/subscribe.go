@@ -29,16 +29,18 @@ var asParameters = strings.NewReplacer("--durable, --since or --group", "the par
 
 // A delivery is an event whose signature and grant have been checked.
 type delivery struct {
-	Type      string      `json:"type"`
-	Publisher string      `json:"publisher"`
-	Name      string      `json:"name"`
-	Time      time.Time   `json:"time"`
-	Event     event.Event `json:"event"`
-	Payload   []byte      `json:"payload,omitempty"`
-	Suspect   string      `json:"suspect,omitempty"`
-	Held      bool        `json:"held,omitzero"`
-	Released  bool        `json:"released,omitzero"`
-	Request   string      `json:"request,omitempty"` // what to reply to, if it can be answered
+	Type          string      `json:"type"`
+	Publisher     string      `json:"publisher"`
+	Name          string      `json:"name"`
+	Custodian     string      `json:"custodian,omitempty"` // an id
+	CustodianName string      `json:"custodian_name,omitempty"`
+	Time          time.Time   `json:"time"`
+	Event         event.Event `json:"event"`
+	Payload       []byte      `json:"payload,omitempty"`
+	Suspect       string      `json:"suspect,omitempty"`
+	Held          bool        `json:"held,omitzero"`
+	Released      bool        `json:"released,omitzero"`
+	Request       string      `json:"request,omitempty"` // what to reply to, if it can be answered
 	// ForGoSDK is the same CloudEvent in another form, if that SDK cannot read Event.
 	ForGoSDK jsontext.Value `json:"for_go_sdk,omitzero"`
 }
@@ -46,6 +48,7 @@ type delivery struct {
 func deliveryOf(m *client.Message) *delivery {
 	return &delivery{
 		Type: m.Type, Publisher: m.Publisher.Signer().ID, Name: m.Publisher.Name(), Time: m.Time.UTC(),
+		Custodian: m.Publisher.Signer().CustodianID, CustodianName: m.Publisher.Signer().CustodianName,
 		Event: m.Event, Payload: m.Event.Payload(), Suspect: m.Suspect(), Held: m.Held(), Released: m.Released(),
 		ForGoSDK: forGoSDK(m.Event),
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"fmt"
 	"net/netip"
+	"strconv"
 	"strings"
 	"time"
 
@@ -115,20 +116,23 @@ func (a *Authority) noteDevices(c admin.Caller, terms admin.Terms, given []names
 	a.addNames(given...)
 	listed := make([]string, len(given))
 	for i, e := range given {
-		listed[i] = fmt.Sprintf("%q, %s", e.Name, e.Holder)
+		listed[i] = strconv.Quote(e.Name)
 	}
-	a.db.Audit(c.Entry("device", fmt.Sprintf("added %s; %.600s", strings.Join(listed, "; "), fmt.Sprintf("publish %q, subscribe %q", terms.Publish, terms.Subscribe))))
+	if len(given) == 1 {
+		listed = append(listed, given[0].Holder)
+	}
+	a.db.Audit(c.Entry("device", fmt.Sprintf("added %s; %.600s", strings.Join(listed, ", "), fmt.Sprintf("publish %q, subscribe %q", terms.Publish, terms.Subscribe))))
 }
 
-// latestCustodian returns a step's custodian with the key that it now has.
-func (a *Authority) latestCustodian(s *identity.Step) identity.Custodian {
-	held := s.Custodian
+// latestCustodian returns the custodian of the steps below our issuer, with the key that it now has.
+func (a *Authority) latestCustodian(steps []identity.Step) identity.Custodian {
+	held := steps[0].Custodian
 	if held == (identity.Custodian{}) {
 		return held
 	}
 	held.ID, _ = a.Latest(held.ID)
-	// The key that this relay gets after a theft has no record of the one before.
-	if t := a.Trust(); t.revoked.Has(held.ID.String()) && !s.Proxied && held.Name == t.Self.CustodianFor(t.issuer.Credential).Name {
+	// The register has every other relay, but nothing on the key that this one had before a theft.
+	if t := a.Trust(); len(steps) == 1 && !a.register.has(held.ID) && held.Name == t.Self.CustodianFor(t.issuer.Credential).Name {
 		held.ID = t.Self.ID()
 	}
 	return held

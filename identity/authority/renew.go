@@ -142,7 +142,7 @@ func (a *Authority) renewalDue(t *Trust, cred *identity.Credential) time.Time {
 	steps, _ := t.stepsBelowIssuer(cred)
 	first := cred.Expires()
 	if steps != nil && (!t.isCurrent(cred) || t.Outdated(cred)) || len(steps) == 1 && a.lacksSingleUse(&steps[0]) ||
-		steps != nil && a.latestCustodian(&steps[0]) != steps[0].Custodian {
+		steps != nil && a.latestCustodian(steps) != steps[0].Custodian {
 		return time.Time{}
 	}
 	for i := range steps {
@@ -196,8 +196,8 @@ func (a *Authority) extendAll(now time.Time, steps []identity.Step, amended amen
 		ended := !now.Before(s.Expires)
 		s.RenewUntil = a.renewUntil(s)
 		amended.amend(&s.Claims, entriesOf(s), false)
-		if s.Custodian != (identity.Custodian{}) {
-			s.Custodian, s.Roles = a.latestCustodian(s), nil // its invite may have been given a role
+		if i == 0 && s.Custodian != (identity.Custodian{}) {
+			s.Custodian, s.Roles = a.latestCustodian(steps), nil // its invite may have been given a role
 		}
 		switch {
 		case now.Before(s.RenewUntil):
