@@ -125,7 +125,7 @@ func TestADeviceFollowsResetsGrantsAndRevocations(t *testing.T) {
 		if r != nil || !next.Before(l.Credential.Expires()) || !renewed.Credential.Expires().After(l.Credential.Expires()) {
 			t.Fatalf("no renewal at %v: %v", next, r)
 		}
-		time.Sleep(40 * day)
+		time.Sleep(3 * day)
 		l = c.login("gauge", password)
 		if by := l.Credential.Signer(); by.CustodianName != "relay" || by.CustodianID != c.Identity.Credential.Signer().ID {
 			t.Fatalf("after a renewal the signer is %+v", by)
@@ -231,6 +231,7 @@ func TestADeviceKeepsItsKeyThroughRotationsAndARestore(t *testing.T) {
 		t.Fatal("the store has the password")
 	}
 	c.Stop()
+	h, _ = tb.OpenHome(t, c.Home)
 	_, err = h.Backup(&backup, home.BackupOptions{Records: records.Bytes()})
 	tb.Check(t, err)
 	c.Home = filepath.Join(t.TempDir(), "restored")

@@ -153,9 +153,7 @@ func (t *Table) judge(now time.Time, d *device) (_ *Login, v issuance.Verdict, r
 	}
 	l, password := *d.login, d.record.Load().PasswordHash
 	if v.Credential != l.Credential {
-		if _, elsewhere := t.setup.Authority.Trust().RenewalElsewhere(v.Credential); elsewhere {
-			t.renewals.add(d) // to be stored, since after a restart the issuer may be out of reach
-		}
+		t.noteRenewal(d, v.Credential)
 	}
 	if v.Credential != l.Credential || l.FirstSeen.IsZero() || password != l.password {
 		d.login = &Login{Key: l.Key, Credential: v.Credential, FirstSeen: v.FirstSeen, holder: l.holder, password: password}

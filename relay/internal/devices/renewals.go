@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 )
 
@@ -37,6 +38,19 @@ func (r *renewals) drain() map[*device]struct{} {
 	waiting := r.waiting
 	r.waiting = nil
 	return waiting
+}
+
+// noteRenewal has a renewal stored if it came from another relay, which may be out of reach after a restart.
+// Any other only takes the old chain's place in memory.
+func (t *Table) noteRenewal(d *device, cred *identity.Credential) {
+	if _, elsewhere := t.setup.Authority.Trust().RenewalElsewhere(cred); elsewhere {
+		t.renewals.add(d)
+		return
+	}
+	old := d.record.Load()
+	renewed := *old
+	renewed.Credential = cred.String()
+	d.record.CompareAndSwap(old, &renewed)
 }
 
 // Run has credentials renewed at the issuer's relay, and stores those, until ctx ends.

@@ -67,7 +67,7 @@ type record struct {
 	Holder       identity.ID       `json:"holder"`
 	Salt         [16]byte          `json:"salt"`
 	PasswordHash [sha256.Size]byte `json:"password_hash"`
-	// Credential is the first, or else the latest that had to come from another relay.
+	// Credential is stored anew for a renewal only if that came from another relay.
 	Credential string `json:"credential"`
 }
 
