@@ -112,10 +112,8 @@ func (m *member) start() time.Time {
 	return now.Add(-min(now.Sub(m.session.Record.Left), 2*retain))
 }
 
-// startShared lets the groups that the client has joined hand it messages. It comes after CONNACK.
+// startShared lets the groups that the client has joined hand it messages. It follows CONNACK or SUBACK, and needs c.mu.
 func (c *client) startShared() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	for _, m := range c.members {
 		if !m.started {
 			m.started = true

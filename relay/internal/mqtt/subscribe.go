@@ -82,7 +82,10 @@ func (c *client) subscribe(p *v5.Subscribe) {
 	}
 	if c.commit() {
 		c.queueRetained(retained)
+		c.mu.Lock()
 		c.Out.Control(c.dialect.Suback(p.PacketID, codes, first))
+		c.startShared()
+		c.mu.Unlock()
 		c.sendRetained()
 	}
 }
@@ -90,7 +93,6 @@ func (c *client) subscribe(p *v5.Subscribe) {
 // commit has changed subscriptions follow the logs, and stores them. It reports false if the connection must end.
 func (c *client) commit() bool {
 	c.reviewFeeds()
-	c.startShared()
 	if !c.persistent || !c.edited {
 		return true
 	}

@@ -279,9 +279,9 @@ func (c *client) startSending() {
 		c.saveWithin(saveDelay)
 	}
 	c.dropped = nil
+	c.startShared()
 	c.mu.Unlock()
 	c.reviewFeeds()
-	c.startShared()
 }
 
 // stopSending returns once nothing more is sent or saved. The window stays as it is, for the session's record.
