@@ -51,14 +51,20 @@ func (b *bench) compareMQTT(name string, qos byte, plan load.Plan) ([]row, error
 
 // mqttIdle measures a server's resident memory for each idle device, and how soon all are back after a restart.
 func (b *bench) mqttIdle() ([]row, error) {
-	sides, err := b.alternate(1, b.againstMQTT(mqttRelay, b.holdDevices), b.againstMQTT(mosquitto, b.holdDevices))
+	hold := func(kind string, persistent bool) trial {
+		return b.againstMQTT(kind, func(s *mqttServer) ([]float64, error) { return b.holdDevices(s, persistent) })
+	}
+	sides, err := b.alternate(1, hold(mqttRelay, false), hold(mosquitto, false), hold(mqttRelay, true), hold(mosquitto, true))
 	if err != nil {
 		return nil, err
 	}
-	return []row{lowerIsBetter("mqtt-idle", "KiB", sides[0][0], sides[1][0]), lowerIsBetter("mqtt-idle-return", "s", sides[0][1], sides[1][1])}, nil
+	return []row{
+		lowerIsBetter("mqtt-idle", "KiB", sides[0][0], sides[1][0]),
+		lowerIsBetter("mqtt-idle-stored", "KiB", sides[2][0], sides[3][0]), lowerIsBetter("mqtt-idle-return", "s", sides[2][1], sides[3][1]),
+	}, nil
 }
 
-func (b *bench) holdDevices(s *mqttServer) ([]float64, error) {
+func (b *bench) holdDevices(s *mqttServer, persistent bool) ([]float64, error) {
 	logins, conns := newLogins("sensor", b.devices), make([]*mqttConn, b.devices)
 	closeAll := func() {
 		for _, c := range conns {
@@ -69,11 +75,11 @@ func (b *bench) holdDevices(s *mqttServer) ([]float64, error) {
 	}
 	defer closeAll()
 	before, err := s.memory()
-	if err := errors.Join(err, s.admit(logins, false)); err != nil {
+	if err := errors.Join(err, s.admit(logins, false), s.stop(), s.start()); err != nil { // the devices' records count, and not the work of adding them
 		return nil, err
 	}
 	err = forEach(b.ctx, b.devices, 64, func(ctx context.Context, n int) (err error) {
-		if conns[n], _, err = s.dial(ctx, logins[n], true); err != nil {
+		if conns[n], _, err = s.dial(ctx, logins[n], persistent); err != nil {
 			return err
 		}
 		return conns[n].subscribe(fmt.Sprint(eventType, "/", n), 1)
@@ -82,8 +88,9 @@ func (b *bench) holdDevices(s *mqttServer) ([]float64, error) {
 		return nil, err
 	}
 	after, err := s.memory()
-	if err != nil {
-		return nil, err
+	each := (after - before) / float64(b.devices) / 1024
+	if err != nil || !persistent {
+		return []float64{each}, err
 	}
 
 	stopErr := s.stop()
@@ -96,7 +103,7 @@ func (b *bench) holdDevices(s *mqttServer) ([]float64, error) {
 		conns[n], err = s.resume(ctx, logins[n])
 		return err
 	})
-	return []float64{(after - before) / float64(b.devices) / 1024, time.Since(began).Seconds()}, err
+	return []float64{each, time.Since(began).Seconds()}, err
 }
 
 // resume tries about once a second, as devices do, until it has its session back.

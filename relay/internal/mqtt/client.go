@@ -48,6 +48,7 @@ type client struct {
 	keepalive  time.Duration
 	session    *sessions.Session
 	persistent bool // its session may outlast it, and so reads the logs
+	noteLeft   func()
 	welcomed   atomic.Bool
 
 	reader
@@ -158,11 +159,20 @@ func (c *client) CheckListing(ctx context.Context) {
 	}
 }
 
-// serve reads a client that has been welcomed, and closes it.
-func (c *client) serve() {
-	left := c.server.Authority.Connected(c.Credential().ID())
-	c.CheckTrust() // a revocation may have come during the handshake
-	err := c.readAll()
+// serve reads a client that has been welcomed, and closes it. A stack that has grown stays large, so
+// one new goroutine after another does the reading, and an idle client has one that has only waited.
+func (c *client) serve(running *sync.WaitGroup) {
+	running.Go(func() {
+		if err := c.readUntilIdle(); err != nil {
+			c.leave(err)
+		} else {
+			c.serve(running)
+		}
+	})
+}
+
+// leave takes the error that has ended the reading.
+func (c *client) leave(err error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = errSilent
 	} else if fault, ok := errors.AsType[*packet.Fault](err); ok && c.Cause() == nil {
@@ -176,7 +186,7 @@ func (c *client) serve() {
 		c.peer.Report(errSlow)
 	}
 	c.leaveSession()
-	left()
+	c.noteLeft()
 	c.close(c.dialect.Disconnect)
 }
 

@@ -75,7 +75,7 @@ func (c *client) reportFailure(err error) {
 		why = slow
 	case notTLS:
 		why = wire.Refuse(wire.Handshake, "the peer does not speak TLS; give it the CA from `weir trust export --tls`, as with mosquitto_pub's --cafile")
-	case conn.Left(err) && (c.tls == nil || c.tls.ConnectionState().Version == 0): // it said nothing, like a health check
+	case conn.Left(err) && (c.tls == nil || c.tls.ConnectionState().Version == 0 || c.tls.ConnectionState().HandshakeComplete): // like a health check
 		return
 	default:
 		why = wire.Refuse(wire.Handshake, "the peer left, or TLS failed (%.200v); check that it trusts the CA from `weir trust export --tls`, and dials a name in the certificate", err)
@@ -113,6 +113,8 @@ func (c *client) welcome(ctx context.Context, connect *v5.Connect) error {
 	c.welcomed.Store(true)
 	c.mu.Unlock()
 	c.server.Log.Debug("connected", "address", c.peer.Addr(), "name", c.Credential().Name())
+	c.noteLeft = c.server.Authority.Connected(c.Credential().ID())
+	c.CheckTrust() // a revocation may have come during the handshake
 	c.startSending()
 	return nil
 }

@@ -33,27 +33,32 @@ var errSlowPacket = &packet.Fault{
 	Refusal: wire.Refuse(wire.Malformed, "a packet began and did not arrive in time; send each at once, or have the operator raise connections.keepalive"),
 }
 
-func (c *client) readAll() error {
-	for {
-		if err := c.readPacket(); err != nil {
+// readUntilIdle returns nil when the client may be about to say nothing for long.
+func (c *client) readUntilIdle() error {
+	for began := time.Now(); ; {
+		h, err := c.awaitPacket()
+		if err == nil {
+			err = c.readPacket(h)
+		}
+		if err != nil || c.in.Buffered() == 0 && (h.Type == v5.SUBSCRIBE || time.Since(began) > time.Second) {
 			return err
 		}
 	}
 }
 
-func (c *client) readPacket() error {
+func (c *client) awaitPacket() (packet.Header, error) {
 	for c.Out.Congested() || c.savesLag() {
 		if !c.Pause(10 * time.Millisecond) {
 			break
 		}
 	}
 	if err := c.AwaitFrame(); err != nil {
-		return err
+		return packet.Header{}, err
 	}
-	h, err := c.in.Header()
-	if err != nil {
-		return err
-	}
+	return c.in.Header()
+}
+
+func (c *client) readPacket(h packet.Header) error {
 	if h.Type == v5.PUBLISH || h.Type == v5.SUBSCRIBE || h.Type == v5.UNSUBSCRIBE {
 		return c.readRequest(h)
 	}
@@ -89,7 +94,7 @@ func (c *client) pauseFor(d time.Duration) {
 }
 
 func (c *client) readBody(h packet.Header) (v5.Packet, error) {
-	if c.in.Arrived(h) {
+	if c.in.Buffered() >= h.Size {
 		return c.in.Body(h)
 	}
 	if err := c.AwaitFrame(); err != nil { // the wait for room was not the client's

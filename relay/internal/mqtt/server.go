@@ -3,7 +3,7 @@
 // The relay holds each device's key. A [device] signs with it what the client publishes and subscribes to,
 // and shows that to the gate as a native client would. So this package makes no decisions about spam.
 //
-// A client has one goroutine, which reads. Requests wait in its inbox for a second, which runs only while
+// A client has one goroutine at a time that reads. Requests wait in its inbox for a second, which runs only while
 // there are any, so that all which queue together share a signature, and a slowed client is still read.
 package mqtt
 
@@ -99,7 +99,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener, config *tls.Config)
 		}
 		running.Go(func() {
 			if c.greet() {
-				running.Go(c.serve) // a handshake leaves a large stack, which an idle client should not keep
+				c.serve(&running)
 			}
 		})
 	})
@@ -108,7 +108,9 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener, config *tls.Config)
 // ServeConn serves a connection that needs no TLS, until it is over or ctx ends. It has paid for being opened, at the web port.
 func (s *Server) ServeConn(ctx context.Context, raw net.Conn) {
 	if c := s.admit(ctx, raw, nil, s.Gate.ConnectAdmin); c != nil && c.greet() {
-		c.serve()
+		var running sync.WaitGroup
+		c.serve(&running)
+		running.Wait()
 	}
 }
 

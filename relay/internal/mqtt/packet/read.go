@@ -126,8 +126,8 @@ func (r *Reader) check(h Header) (limit int, _ *Fault) {
 // Begun reports whether a CONNECT has come.
 func (r *Reader) Begun() bool { return r.begun }
 
-// Arrived reports whether [Reader.Body] will return without waiting.
-func (r *Reader) Arrived(h Header) bool { return r.in.Buffered() >= h.Size }
+// Buffered returns how many bytes can be read without waiting.
+func (r *Reader) Buffered() int { return r.in.Buffered() }
 
 // Body reads the rest of a packet. Each of the four acks of a PUBLISH comes as a [*v5.Puback].
 func (r *Reader) Body(h Header) (v5.Packet, error) {
