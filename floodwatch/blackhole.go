@@ -175,6 +175,6 @@ func (c *Claim) refuse(filters int, eventType, what string) *wire.Refusal {
 	if filters > 1 {
 		subject = fmt.Sprintf("together, this identity's %d %ss take in", filters, noun)
 	}
-	return wire.Refuse(wire.BlackHole, "%s %s; %s, or ask the operator for a wide grant (weir issue --wide), or for open = true in the policy's [[type]] for %s",
+	return wire.Refuse(wire.BlackHole, "%s %s; %s, or ask the operator for a wide grant (--wide of weir grant or weir issue), or for open = true in the policy's [[type]] for %s",
 		subject, what, fix, eventType)
 }

@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"net/http"
@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
@@ -19,7 +20,7 @@ func TestAPlainGrantPublishesUnderHardened(t *testing.T) {
 		r.stop()
 
 		var err error
-		r.ads, err = ParseAdvertisements([]string{"quake: mag >= 4", "quake:net = 'ak'", "place = 'a: b'", "count: n > -99999"})
+		r.ads, err = proxy.ParseAdvertisements([]string{"quake: mag >= 4", "quake:net = 'ak'", "place = 'a: b'", "count: n > -99999"})
 		check(t, err)
 		r.start(testbed.Memory())
 		r.post("/events/quake.alaska", `{"mag":5} {"net":"ak"}`).want(t, http.StatusOK, `"accepted":2`)
@@ -39,7 +40,7 @@ func TestAPlainGrantPublishesUnderHardened(t *testing.T) {
 
 func TestAdvertisementsThatCannotBeRead(t *testing.T) {
 	for _, text := range []string{"", "quake:", "quake: mag >", "mag >", "a b: n = 1"} {
-		if _, err := ParseAdvertisements([]string{text}); err == nil {
+		if _, err := proxy.ParseAdvertisements([]string{text}); err == nil {
 			t.Errorf("%q was read", text)
 		}
 	}

@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
@@ -32,7 +33,7 @@ func cloudEvent[Data any](t *testing.T, contentType string, data Data) ce.Event 
 
 func expectCloudEvent(l *listener, want ce.Event) {
 	l.t.Helper()
-	var d delivery
+	var d proxy.Delivery
 	check(l.t, json.Unmarshal([]byte(l.next("message")), &d))
 	var got ce.Event
 	check(l.t, got.UnmarshalJSON(d.Event.AppendJSON(nil)))
@@ -103,7 +104,7 @@ func TestCloudEventsByHand(t *testing.T) {
 	binary("", "ce-time: noon").want(t, 400, "time")
 	binary(`1,"id":"2"`, "Content-Type: application/json").want(t, 400, "not valid JSON")
 	binary(strings.Repeat("\xff", 200<<10)).want(t, 413)
-	binary(strings.Repeat(" ", 2*maxData)).want(t, 413)
+	binary(strings.Repeat(" ", 2*proxy.MaxData)).want(t, 413)
 
 	const head = `{"specversion":"1.0","id":"1","source":"/s","type":`
 	r.post("/events", "["+head+`"quake","time":null},`+head+`"urn:quake"}]`).want(t, 400, `"accepted":1`, `"event":2`, "/events/TYPE")

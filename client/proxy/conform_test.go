@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"fmt"
@@ -13,12 +13,13 @@ import (
 	ce "github.com/cloudevents/sdk-go/v2/event"
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/event"
 )
 
 // sdkFault is why the Go SDK cannot read an event, in the form that is delivered for it.
 func sdkFault(e event.Event) error {
-	text := forGoSDK(e)
+	text := proxy.ForGoSDK(e)
 	if text == nil {
 		text = e.AppendJSON(nil)
 	}
@@ -122,23 +123,18 @@ func TestWhatIsAcceptedIsWhatTheSDKReads(t *testing.T) {
 	for i := range 9000 {
 		m, odd := drawEvent(random)
 		mode := []string{"structured", "batch", "binary"}[i%3]
-		r := requestFor(random, mode, m)
-		var got entry
-		next, err := openSource(r, r.Body, nil)
-		if err == nil {
-			got, err = next()
-		}
+		got, status, err := proxy.FirstEvent(requestFor(random, mode, m))
 		if err != nil {
 			refused++
 			named := strings.Contains(strings.ToLower(err.Error()), strings.ToLower(odd)) ||
 				mode == "binary" && slices.Contains([]string{"data", "datacontenttype"}, odd) && strings.Contains(err.Error(), "body")
-			if odd == "-" || !named || explain(err).status != http.StatusBadRequest {
+			if odd == "-" || !named || status != http.StatusBadRequest {
 				t.Fatalf("%s, with an odd %q: %q is refused: %v", mode, odd, m, err)
 			}
 			continue
 		}
-		if err := sdkFault(got.event); err != nil {
-			t.Fatalf("%s: the SDK cannot read %s: %v", mode, got.event.AppendJSON(nil), err)
+		if err := sdkFault(got); err != nil {
+			t.Fatalf("%s: the SDK cannot read %s: %v", mode, got.AppendJSON(nil), err)
 		}
 	}
 	if refused < 2000 {
@@ -157,7 +153,7 @@ func TestCloudEventsThatTheSDKCouldNotRead(t *testing.T) {
 
 	for rest, want := range map[string]string{`"datacontenttype":null}`: `"data":{"mag":5},"id"`, `"subject":null}`: head + `"subject":null}}`} {
 		r.post("/events", head+rest).want(t, 200)
-		var d delivery
+		var d proxy.Delivery
 		check(t, json.Unmarshal([]byte(l.next("message", want)), &d))
 		check(t, sdkFault(d.Event))
 	}

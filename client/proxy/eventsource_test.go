@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
@@ -36,16 +37,16 @@ func TestAnEventSourceIsToldOfWhatIsTemporaryInAStream(t *testing.T) {
 		r.call(http.MethodGet, "/events/secret", nil, asEventSource).want(t, 403)
 		r.Stop()
 		synctest.Wait()
-		wantRetry("unavailable", liveID)
+		wantRetry("unavailable", proxy.LiveID)
 		wantRetry("unavailable", "")
 		r.call(http.MethodGet, "/events/quake", nil).want(t, 503)
 		r.post("/events/quake", "{}", asEventSource).want(t, 503)
 		r.Run("")
 		time.Sleep(time.Minute)
-		for range maxStreams {
-			r.listen("/events/quake", asEventSource, "Last-Event-ID: "+liveID).next("gap", "not-retained")
+		for range proxy.MaxStreams {
+			r.listen("/events/quake", asEventSource, "Last-Event-ID: "+proxy.LiveID).next("gap", "not-retained")
 		}
-		wantRetry("busy", liveID)
+		wantRetry("busy", proxy.LiveID)
 	})
 }
 

@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"io"
@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
@@ -43,7 +44,7 @@ func TestUnfinishedHeadersAreCutOff(t *testing.T) {
 		conn, err := network.Dial(t.Context(), "")
 		check(t, err)
 		defer conn.Close()
-		check(t, conn.SetDeadline(time.Now().Add(2*headerTimeout)))
+		check(t, conn.SetDeadline(time.Now().Add(2*proxy.HeaderTimeout)))
 		_, err = io.WriteString(conn, "GET /events/quake HTTP/1.1\r\n")
 		check(t, err)
 		_, err = io.ReadAll(conn)
@@ -57,7 +58,7 @@ func TestAddresses(t *testing.T) {
 		":7462": false, "0.0.0.0:7462": false, "[::]:7462": false, "192.0.2.1:7462": false, "host.example:7462": false,
 		"7462": false, "127.0.0.1:http": false, "unix:": false, "unix:@abstract": false,
 	} {
-		if _, err := ParseAddress(text); (err == nil) != good {
+		if _, err := proxy.ParseAddress(text); (err == nil) != good {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
@@ -65,14 +66,14 @@ func TestAddresses(t *testing.T) {
 
 func TestASocketIsPrivateAndReplacesOnlyADeadOne(t *testing.T) {
 	t.Chdir(t.TempDir())
-	socket := Address{"unix", "a.sock"}
+	socket := proxy.Socket("a.sock")
 	ln, err := socket.Listen()
 	check(t, err)
 	if info, err := os.Stat("a.sock"); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the socket is %v, %v", info, err)
 	}
 	check(t, os.WriteFile("file", nil, 0o600))
-	for _, taken := range []Address{socket, {"unix", "file"}} {
+	for _, taken := range []proxy.Address{socket, proxy.Socket("file")} {
 		if _, err := taken.Listen(); err == nil {
 			t.Errorf("%v was replaced", taken)
 		}

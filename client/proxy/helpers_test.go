@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"bufio"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 	"github.com/weir-relay/weir/relay"
@@ -39,7 +40,7 @@ type rig struct {
 	*testbed.Bed
 	t    *testing.T
 	id   *identity.Identity
-	ads  Advertisements
+	ads  proxy.Advertisements
 	http *http.Client
 	url  string
 	stop func()
@@ -67,9 +68,9 @@ func newRig(t *testing.T, bed *testbed.Bed, network testbed.Network, options ...
 }
 
 func (r *rig) start(network testbed.Network) {
-	token, err := ParseToken(secret)
+	token, err := proxy.ParseToken(secret)
 	check(r.t, err)
-	p, err := Dial(testbed.Context(r.t), Config{Client: r.Config(r.id, ""), Token: token, Advertise: r.ads, Timeout: 10 * time.Second})
+	p, err := proxy.Dial(testbed.Context(r.t), proxy.Config{Client: r.Config(r.id, ""), Token: token, Advertise: r.ads, Timeout: 10 * time.Second})
 	check(r.t, err)
 	ln := network.Listen(r.t)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -107,7 +108,7 @@ func (r *rig) do(method, path string, body io.Reader, headers ...string) *http.R
 
 // A reply is an answer with what HTTP said of it.
 type reply struct {
-	answer
+	proxy.Reply
 	status int
 	header http.Header
 	text   string
@@ -120,7 +121,7 @@ func (r *rig) call(method, path string, body io.Reader, headers ...string) reply
 	text, err := io.ReadAll(response.Body)
 	check(r.t, err)
 	got := reply{status: response.StatusCode, header: response.Header, text: string(text)}
-	check(r.t, json.Unmarshal(text, &got.answer))
+	check(r.t, json.Unmarshal(text, &got.Reply))
 	return got
 }
 

@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 )
@@ -66,7 +67,7 @@ func TestRefusalsSayWhereAndWhy(t *testing.T) {
 	r.call(http.MethodPut, "/events/quake", nil).want(t, 405, "POST")
 	got := r.post("/events/secret", numbered(0, 300))
 	got.want(t, 403, `"accepted":0,"refused":300`, "not-granted")
-	if len(got.Errors) != maxListed {
+	if len(got.Errors) != proxy.MaxListed {
 		t.Errorf("%d errors were listed", len(got.Errors))
 	}
 }
@@ -78,9 +79,9 @@ func TestLinesLeaveBeforeTheBodyEndsAndStoppingCountsThem(t *testing.T) {
 	defer feed.Close()
 	replies := make(chan reply, 1)
 	go func() { replies <- r.call(http.MethodPost, "/events/quake", body) }()
-	_, err := io.WriteString(feed, numbered(0, 3*window))
+	_, err := io.WriteString(feed, numbered(0, 3*proxy.Window))
 	check(t, err)
-	testbed.ExpectCount(t, sub, 0, 3*window)
+	testbed.ExpectCount(t, sub, 0, 3*proxy.Window)
 	r.stop()
 	(<-replies).want(t, 503, `"accepted":3072,"refused":0,"unconfirmed":0`, "stopping")
 }
@@ -99,7 +100,7 @@ func TestAReadAfterTheStopDoesNotDelayTheAnswer(t *testing.T) {
 	running, stop := context.WithCancel(t.Context())
 	stop()
 	var w deadlineRecorder
-	_, err := newBody(running, &w, &http.Request{Body: http.NoBody}).Read(make([]byte, 1))
+	_, err := proxy.NewBody(running, &w, &http.Request{Body: http.NoBody}).Read(make([]byte, 1))
 	if err == nil || w.deadline.IsZero() || w.deadline.After(time.Now()) {
 		t.Errorf("got %v, and the body may be read until %v", err, w.deadline)
 	}

@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"net/http"
@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/client/proxy"
 )
 
 func TestAskingAndAnswering(t *testing.T) {
@@ -33,7 +34,7 @@ func TestAskingAndAnswering(t *testing.T) {
 		first := nextRequest()
 		r.post(first, `{"seen":1}{"seen":2}`).want(t, http.StatusBadRequest, "several events")
 		r.post(first+"?x=1", `{}`).want(t, http.StatusBadRequest, "no parameters")
-		time.Sleep(stallTimeout + heartbeat/3) // a caller that waits is not stalled
+		time.Sleep(proxy.StallTimeout + proxy.Heartbeat/3) // a caller that waits is not stalled
 		r.post(first, `{"seen":1}`).want(t, http.StatusOK, `"accepted":1`)
 		r.post(first, `{"seen":1}`).want(t, http.StatusConflict, "replay")
 		asking.Wait()

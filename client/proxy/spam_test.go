@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 )
@@ -37,7 +38,7 @@ func TestHeldEventsAreCountedTakenAndReleasedOnce(t *testing.T) {
 			all.next("message")
 		}
 		for counted := 0; counted < got.Held; {
-			var gap gapNotice
+			var gap proxy.GapNotice
 			check(t, json.Unmarshal([]byte(mark.next("gap", `"reason":"held"`, "the parameter `spam=all`")), &gap))
 			counted += gap.Events
 		}

@@ -1,4 +1,4 @@
-package proxy
+package proxy_test
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/weir-relay/weir/client/proxy"
 	"github.com/weir-relay/weir/internal/testing/testbed"
 )
 
@@ -28,7 +29,7 @@ func TestAStreamHasMatchingEventsWithTheirSigner(t *testing.T) {
 	check(t, r.Dial(other).Publish(t.Context(), "quake.deep", e))
 
 	data := l.next("message", `"type":"quake.deep","publisher":"`+other.Credential.Signer().ID+`","name":"other"`, `"mag":4.50`, `"payload":"/w=="`)
-	var got delivery
+	var got proxy.Delivery
 	check(t, json.Unmarshal([]byte(data), &got))
 	if strings.ContainsAny(data, "\r\u2028\u2029\u0085") || got.Event.Get("text").Text() != text {
 		t.Errorf("the text came as %q", data)
@@ -70,7 +71,7 @@ func TestARetainedTypeResumesExactlyAcrossARestart(t *testing.T) {
 		r.call(http.MethodGet, "/events/order", nil, "Last-Event-ID: "+id).want(t, 400, "not a position")
 	}
 	r.listen("/events/quake", "Last-Event-ID: "+ids[5]).next("gap", "not-retained")
-	r.listen("/events/order", "Last-Event-ID: "+liveID).next("gap", "not-retained")
+	r.listen("/events/order", "Last-Event-ID: "+proxy.LiveID).next("gap", "not-retained")
 }
 
 func TestALiveTypeResumesWithAGap(t *testing.T) {
@@ -91,7 +92,7 @@ func TestALiveTypeResumesWithAGap(t *testing.T) {
 func TestBadSubscriptions(t *testing.T) {
 	r := onSockets(t)
 	get := func(path string) reply { return r.call(http.MethodGet, path, nil) }
-	get("/events/quake?filter=mag+>").want(t, 400, badInput)
+	get("/events/quake?filter=mag+>").want(t, 400, proxy.BadInput)
 	get("/events/quake?fitler=mag>1").want(t, 400, "fitler")
 	get("/events/quake?filter=a+LIKE+'x%'").want(t, 400, "percent-encode")
 	get("/events/quake?since=soon").want(t, 400, "since")
@@ -104,7 +105,7 @@ func TestStuckReadersHurtNobodyAndLoseTheirPlaces(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := inMemory(t)
 		r.listen("/events/quake") // never read
-		for range maxStreams - 2 {
+		for range proxy.MaxStreams - 2 {
 			r.listen("/events/order")
 		}
 		l := r.listen("/events/quake")
@@ -115,7 +116,7 @@ func TestStuckReadersHurtNobodyAndLoseTheirPlaces(t *testing.T) {
 			r.post("/events/quake", big).want(t, 200)
 			l.next("message")
 		}
-		time.Sleep(stallTimeout + time.Second)
+		time.Sleep(proxy.StallTimeout + time.Second)
 		r.listen("/events/quake").next("ready")
 	})
 }

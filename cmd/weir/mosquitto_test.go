@@ -78,6 +78,14 @@ func TestMosquittosClientsAndWeirsHearEachOther(t *testing.T) {
 	for _, sub := range subs {
 		expect(t, sub, append(want, `> in {"n":6}`)...)
 	}
+
+	b.pub(u, "-q", "1", "-r", "-t", "out/lamp", "-m", "ON")
+	if got := u.run("weir", "get", "out", "--meta"); !strings.Contains(got, `"payload":"T04="`) {
+		t.Errorf("--meta does not show a payload that is no JSON: %s", got)
+	}
+	plain := u.start("get", "weir", "get", "out")
+	plain.finish(0)
+	plain.await(regexp.MustCompile("payload .* is left out"))
 	for _, version := range versions {
 		p := u.start("wrong", slices.Concat([]string{"mosquitto_pub"}, b[:len(b)-1], []string{"wrong", "-V", version, "-t", "out", "-n"})...)
 		p.await(regexp.MustCompile(`(?i)bad user name or password|not authori[sz]ed`))

@@ -34,11 +34,12 @@ type subRun struct {
 	dead          deadFlags
 	group         groupFlags
 
-	printed atomic.Int64
-	ackDue  time.Time
-	held    heldNotes
-	worker  *worker
-	lines   sync.Mutex // for jobs that are made into lines at the same time
+	printed      atomic.Int64
+	ackDue       time.Time
+	held         heldNotes
+	payloadNoted bool
+	worker       *worker
+	lines        sync.Mutex // for jobs that are made into lines at the same time
 }
 
 func subCommand(g *globals) *cobra.Command {
@@ -69,7 +70,7 @@ is no failure. A held event comes once it is released, unless it came before.
 --meta prints {"type", "publisher", "name", "time", "event"}, and "suspect" with the
 reason on a marked or held event. A signed line has no place for that, so --meta
 cannot go with --signed. A device's event also has "custodian" and "custodian_name",
-the relay that signed for it.
+the relay that signed for it, and "payload", in base64, if it sent no JSON object.
 
 ` + patternHelp + `
 With a pattern, FILTER applies to every step.`,

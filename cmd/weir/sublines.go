@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/topic"
 )
 
 // A metaLine is what `sub --meta` prints.
@@ -20,6 +21,7 @@ type metaLine struct {
 	CustodianName string      `json:"custodian_name,omitempty"`
 	Time          time.Time   `json:"time"`
 	Event         event.Event `json:"event"`
+	Payload       []byte      `json:"payload,omitempty"` // of an MQTT message
 	Suspect       string      `json:"suspect,omitempty"`
 	Deleted       bool        `json:"deleted,omitzero"`
 }
@@ -38,11 +40,16 @@ func (s *subRun) appendMessage(dst []byte, m *client.Message) ([]byte, error) {
 		return append(dst, line...), err
 	}
 	s.decrypt.hint(m)
+	payload := topic.Opaque(m.Event)
 	if !s.meta {
+		if payload != nil && !s.payloadNoted {
+			s.payloadNoted = true
+			note("Messages from %q have a payload that is no JSON object, which is left out; --meta shows it, in base64.", m.Publisher.Name())
+		}
 		return m.Event.AppendJSON(dst), nil
 	}
 	by := m.Publisher.Signer()
-	line, err := json.Marshal(&metaLine{m.Type, by.ID, by.Name, by.CustodianID, by.CustodianName, m.Time.UTC(), m.Event, m.Suspect(), m.Deleted()}, jsontext.AllowInvalidUTF8(true))
+	line, err := json.Marshal(&metaLine{m.Type, by.ID, by.Name, by.CustodianID, by.CustodianName, m.Time.UTC(), m.Event, payload, m.Suspect(), m.Deleted()}, jsontext.AllowInvalidUTF8(true))
 	return append(dst, line...), err
 }
 

@@ -30,6 +30,18 @@ func Read(scratch []byte, eventType string, e event.Event, t *Template) (Message
 	return m, scratch
 }
 
+// Opaque returns the payload of an MQTT message that is no JSON object, of which the event's members so say nothing. It is nil for any other event.
+func Opaque(e event.Event) []byte {
+	payload := e.Payload()
+	if len(payload) == 0 || e.Get(layout.Topic).Kind() != event.KindString || layout.IsSealed(payload) {
+		return nil
+	}
+	if _, isObject, _ := appendObject(nil, payload); isObject {
+		return nil
+	}
+	return payload
+}
+
 // isJudged reports whether a reader finds in a payload just the members that filters saw. It
 // overwrites the spare room of scratch.
 func isJudged(scratch, payload []byte, own string) bool {

@@ -36,7 +36,8 @@ func errValuesOutOfReach(relay string) *wire.Refusal {
 
 func errValuesLost(relay string, at time.Time) *wire.Refusal {
 	return wire.Refuse(wire.Expired, "values that entered at the relay %q before %s may be missing or out of date until they are published again, "+
-		"since its store was damaged, lost or restored, it was given up, or the type had no key for a time", relay, at.UTC().Format(time.RFC3339))
+		"since its store was damaged, lost or restored, it was given up, or the type had no key for a time; readers are told so until %s",
+		relay, at.UTC().Format(time.RFC3339), at.Add(lossNotice).UTC().Format(time.RFC3339))
 }
 
 func errNoValues(relay, eventType string) *wire.Refusal {

@@ -28,7 +28,7 @@ const (
 )
 
 var errFull = wire.Refuse(wire.TooLarge, "the relay remembers as many of this identity's filters on stored events as it can, until those events expire; "+
-	"use one of them again, or ask the operator for a wide grant (weir issue --wide)")
+	"use one of them again, or ask the operator for a wide grant (--wide of weir grant or weir issue)")
 
 // A Table is an [admission.Reads] in the relay's store. It is safe for concurrent use.
 type Table struct {

@@ -31,7 +31,9 @@ func (t *Table) schedule(key Key, e *entry, notBefore time.Time) {
 	case e.user != nil:
 	case e.record == nil:
 		delete(t.entries, key)
-	case !e.record.Left.IsZero():
+	case e.record.Left.IsZero():
+		async.Wake(t.wake)
+	default:
 		e.timer = time.AfterFunc(max(time.Until(e.record.due()), time.Until(notBefore)), func() {
 			t.due.Push(key)
 			async.Wake(t.wake)
@@ -45,15 +47,18 @@ func (t *Table) Run(ctx context.Context, publish Publisher) {
 	ending.SetLimit(maxEnding)
 	defer t.stopTimers()
 	defer func() { _ = ending.Wait() }()
-	ticker := time.NewTicker(checkEvery)
-	defer ticker.Stop()
-	t.findOrphans(time.Now())
-	for ctx.Err() == nil {
+	for check := time.After(0); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
 		case <-t.wake:
-		case <-ticker.C:
-			t.findOrphans(time.Now())
+			if check == nil {
+				check = time.After(checkEvery)
+			}
+		case now := <-check:
+			check = nil
+			if t.findOrphans(now) {
+				check = time.After(checkEvery)
+			}
 		}
 		for _, key := range t.due.Drain(nil) {
 			ending.Go(func() error { t.review(ctx, key, publish); return nil })
@@ -71,13 +76,15 @@ func (t *Table) stopTimers() {
 	}
 }
 
-// findOrphans looks for sessions whose connections ended with their process.
-func (t *Table) findOrphans(now time.Time) {
+// findOrphans looks for sessions whose connections ended with their process. It reports whether to look again.
+func (t *Table) findOrphans(now time.Time) (again bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for key, e := range t.entries {
+		elsewhere := e.user == nil && e.record.Left.IsZero()
+		again = again || elsewhere
 		switch {
-		case e.user != nil || !e.record.Left.IsZero() || t.cluster.Has(e.record.Process):
+		case !elsewhere || t.cluster.Has(e.record.Process):
 			e.orphaned = time.Time{}
 		case e.orphaned.IsZero():
 			e.orphaned = now
@@ -85,6 +92,7 @@ func (t *Table) findOrphans(now time.Time) {
 			t.due.Push(key)
 		}
 	}
+	return again
 }
 
 // review does what is due for a session that nobody uses.
