@@ -21,6 +21,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    misspell:
+      ignore-rules: [mosquitto]
     depguard:
       # The layers of docs/architecture.md. The longest prefix that fits an import decides.
       rules:

@@ -49,10 +49,10 @@ func startCustodian(t *testing.T, policy string, open func(relay.Config) (*relay
 	return c
 }
 
-func (c *custodian) add(name string) (password string) {
+func (c *custodian) addGauge() (password string) {
 	c.t.Helper()
 	password, hash := admin.NewPassword()
-	request := admin.NewDevices{Terms: admin.Terms{Publish: []string{"quake"}, TTL: 86400, Renewable: 3650 * 86400}, Devices: []admin.DevicePassword{{Name: name, Hash: hash}}}
+	request := admin.NewDevices{Terms: admin.Terms{Publish: []string{"quake"}, TTL: 86400, Renewable: 3650 * 86400}, Devices: []admin.DevicePassword{{Name: "gauge", Hash: hash}}}
 	added, again := tb.Call(c.Bed, admin.DeviceAdd, request)[0], tb.Call(c.Bed, admin.DeviceAdd, request)[0]
 	if added.Refused != "" || again != added {
 		c.t.Fatalf("got %+v, and for the same request %+v", added, again)
@@ -86,7 +86,7 @@ func (c *custodian) wantEnded(l *devices.Login, reason wire.Reason, text string)
 func TestAGuesserLocksOutNoDevice(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := startCustodian(t, "", relay.NewWithoutStore)
-		password := c.add("gauge")
+		password := c.addGauge()
 		for _, addr := range []netip.Addr{deviceAddr, netip.IPv6Loopback()} {
 			_, wrongName := c.table.Login(t.Context(), addr, password, []byte("gauge"))
 			for range 9 {
@@ -108,7 +108,7 @@ func TestAGuesserLocksOutNoDevice(t *testing.T) {
 func TestADeviceFollowsResetsGrantsAndRevocations(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := startCustodian(t, "", relay.NewWithoutStore)
-		old := c.add("gauge")
+		old := c.addGauge()
 		first := c.login("gauge", old)
 		password, hash := admin.NewPassword()
 		tb.Call(c.Bed, admin.DeviceReset, admin.DevicePassword{Name: "gauge", Hash: hash})
@@ -147,7 +147,7 @@ func TestADeviceFollowsResetsGrantsAndRevocations(t *testing.T) {
 
 		tb.Call(c.Bed, admin.Revoke, admin.Target{Target: "gauge"})
 		c.wantEnded(l, wire.Revoked, "taken back")
-		if successor := c.login("gauge", c.add("gauge")); successor.Key.Equal(l.Key) {
+		if successor := c.login("gauge", c.addGauge()); successor.Key.Equal(l.Key) {
 			t.Fatal("the name's next device has the revoked key")
 		}
 		_, r = c.table.Open(t.Context(), l.Credential.Holder())
@@ -202,7 +202,7 @@ func TestDevicesEnrolOnTheirInvitesTerms(t *testing.T) {
 func TestADeviceKeepsItsKeyThroughRotationsAndARestore(t *testing.T) {
 	tb.Long(t)
 	c := startCustodian(t, "", relay.New)
-	password := c.add("gauge")
+	password := c.addGauge()
 	key := c.login("gauge", password).Key
 	check := func() {
 		t.Helper()

@@ -139,7 +139,7 @@ type webStream struct {
 // stream returns one that is ready.
 func (w webPort) stream(path string, headers ...string) webStream {
 	w.t.Helper()
-	response, err := w.send("GET "+path, "", headers...) //nolint:bodyclose // the test's end does
+	response, err := w.send("GET "+path, "", headers...)
 	tb.Check(w.t, err)
 	w.t.Cleanup(func() { response.Body.Close() })
 	s := webStream{w.t, response.Body, bufio.NewReader(response.Body)}

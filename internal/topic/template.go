@@ -100,7 +100,8 @@ func (t *Template) topicOf(scratch []byte, eventType string, e event.Event) (str
 	if t == nil {
 		return eventType, scratch
 	}
-	out := append(scratch, eventType...)
+	out := scratch
+	out = append(out, eventType...)
 	for _, l := range t.levels {
 		text, ok := l.text, true
 		if l.bound {

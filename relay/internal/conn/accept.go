@@ -24,7 +24,7 @@ func Accept(ctx context.Context, ln net.Listener, log *slog.Logger, start func(n
 		case err == nil:
 			start(raw)
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // the end of ctx closed the listener
+			return nil // the end of ctx closed the listener
 		case errors.Is(err, net.ErrClosed):
 			return fmt.Errorf("the relay's listener was closed: %w", err)
 		default:

@@ -162,7 +162,7 @@ func (t *Table) Reset(c admin.Caller, p admin.DevicePassword) ([]admin.AddedDevi
 	r := t.change(func() (bool, error) {
 		stored, refusal = t.resettable(c, p.Name)
 		if refusal != nil {
-			return false, nil
+			return false, nil //nolint:nilerr // a refusal is no failure of the store
 		}
 		stored.PasswordHash = [sha256.Size]byte(p.Hash)
 		ended, err := t.save(&stored)

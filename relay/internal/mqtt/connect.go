@@ -181,7 +181,7 @@ func (c *client) agree(connect *v5.Connect) *v5.Properties {
 		c.window.size = min(maxWindow, int(*asked.ReceiveMaximum))
 	}
 	if asked.TopicAliasMaximum != nil {
-		c.window.aliasRoom = min(maxAliases, int(*asked.TopicAliasMaximum))
+		c.aliasRoom = min(maxAliases, int(*asked.TopicAliasMaximum))
 	}
 	return stated
 }

@@ -149,11 +149,11 @@ func (c *client) resolveTopic(p *v5.Publish) error {
 	case len(p.Topic) > topic.MaxName:
 		return &packet.Fault{Code: v5.DisconnectTopicNameInvalid, Refusal: wire.Refuse(wire.TooLarge, "a topic has more than %d bytes; shorten it", topic.MaxName)}
 	case p.Topic == "":
-		p.Topic = c.reader.aliases[*alias]
-	case c.reader.aliases == nil:
-		c.reader.aliases = map[uint16]string{*alias: p.Topic}
+		p.Topic = c.aliases[*alias]
+	case c.aliases == nil:
+		c.aliases = map[uint16]string{*alias: p.Topic}
 	default:
-		c.reader.aliases[*alias] = p.Topic
+		c.aliases[*alias] = p.Topic
 	}
 	if p.Topic == "" {
 		return packet.Faultf(v5.DisconnectProtocolError, "PUBLISH has neither a topic nor a known alias")
@@ -171,11 +171,12 @@ func (c *client) countInFlight(p *v5.Publish) (repeat bool, _ error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p.QoS == 1 {
+	switch {
+	case p.QoS == 1:
 		c.unacknowledged++
-	} else if c.unreleased == nil {
+	case c.unreleased == nil:
 		c.unreleased = map[uint16]bool{p.PacketID: true}
-	} else {
+	default:
 		repeat, c.unreleased[p.PacketID] = c.unreleased[p.PacketID], true
 	}
 	if c.dialect.Five && c.unacknowledged+len(c.unreleased) > receiveMaximum {

@@ -117,7 +117,7 @@ func (s *Server) ServeConn(ctx context.Context, raw net.Conn) {
 // admit closes a connection that is not worth a handshake, and returns nil.
 func (s *Server) admit(ctx context.Context, raw net.Conn, config *tls.Config, connect admission.Connector) *client {
 	c, now := newClient(s, raw, config), time.Now()
-	if c.device.connect(now, conn.AddrOf(raw), c, connect) != nil {
+	if c.connect(now, conn.AddrOf(raw), c, connect) != nil {
 		raw.Close()
 		return nil
 	}

@@ -111,7 +111,7 @@ func (s *server) explainFailure(secure *tls.Conn, slow error) *wire.Refusal {
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
 	case err == nil, s.running.Err() != nil:
-		return nil
+		return nil //nolint:nilerr // a shutdown is no failure
 	case slow != nil, errors.Is(err, os.ErrDeadlineExceeded):
 		return conn.SlowHandshake(errors.Join(slow, err), &s.Gate.Policy().Connections)
 	case notTLS:

@@ -38,7 +38,7 @@ func (s *server) upgrade(w http.ResponseWriter, r *http.Request) error {
 		InsecureSkipVerify: true, // the origin has been checked
 	})
 	if err != nil {
-		return nil //nolint:nilerr // Accept has answered
+		return nil // Accept has answered
 	}
 	read, feed := net.Pipe()
 	c := &socket{Conn: read, raw: callerOf(r).Conn, ws: ws, frames: websocket.NetConn(context.Background(), ws, websocket.MessageBinary)}
