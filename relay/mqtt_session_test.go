@@ -168,14 +168,19 @@ func TestAWillIsPublishedOnlyForAClientThatStaysAway(t *testing.T) {
 		}
 		b.connect("sensor", withWill("a/silent", 0), func(c *v5.Connect) { c.KeepAlive = 1 }).ended(v5.DisconnectKeepAliveTimeout, "keepalive")
 		reader.take("a/silent gone 1")
+	})
+}
 
-		tb.Long(t)
+func TestAWillWaitsForItsClientToReturnAfterARestart(t *testing.T) {
+	tb.Long(t)
+	inMQTTBed(t, "", func(b *mqttBed) {
+		b.connect("reader", lasting(600)).subscribe("a/+", 1)
 		b.connect("sensor", withWill("a/returns", 0))
 		b.connect("sensor", withWill("a/lost", 0), func(c *v5.Connect) { c.ClientID = "two" })
 		b.Stop()
 		b.Run("")
 		b.connect("sensor")
-		reader = b.connect("reader", lasting(600))
+		reader := b.connect("reader", lasting(600))
 		reader.take("a/lost gone 1")
 		reader.quiet()
 	})

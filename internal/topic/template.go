@@ -100,8 +100,7 @@ func (t *Template) topicOf(scratch []byte, eventType string, e event.Event) (str
 	if t == nil {
 		return eventType, scratch
 	}
-	out := scratch
-	out = append(out, eventType...)
+	out := append(scratch, eventType...) //nolint:gocritic // scratch is given back if there is no topic
 	for _, l := range t.levels {
 		text, ok := l.text, true
 		if l.bound {
