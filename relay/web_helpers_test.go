@@ -68,8 +68,13 @@ func (w webPort) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tls.Client(raw, &tls.Config{InsecureSkipVerify: true}), nil // the certificate has tests of its own
+	return pipeTLS{tls.Client(raw, &tls.Config{InsecureSkipVerify: true})}, nil // the certificate has tests of its own
 }
+
+// A pipeTLS closes without an alert. A pipe has no buffer, so two ends that send one at once wait for each other.
+type pipeTLS struct{ *tls.Conn }
+
+func (c pipeTLS) Close() error { return c.NetConn().Close() }
 
 func (w webPort) client() *http.Client {
 	return &http.Client{Transport: &http.Transport{DialTLSContext: w.dial, DisableKeepAlives: true}}
