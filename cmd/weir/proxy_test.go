@@ -15,48 +15,46 @@ var (
 	pythonBlock = regexp.MustCompile("(?ms)^```python\n(.*?)^```")
 )
 
-func userWithRelay(t *testing.T, programs ...string) user {
+func userWith(t *testing.T, programs ...string) user {
 	t.Parallel()
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
 			t.Skip(err)
 		}
 	}
-	u := newUser(t)
-	must(t, os.WriteFile(filepath.Join(u.dir, "policy.toml"), []byte("[[type]]\nname = 'quake'\nretain = '1h'\n"), 0o600))
-	u.up("--policy", "policy.toml")
-	return u
+	return newUser(t)
 }
 
-// TestProxyGuide runs the examples as they are written, but for the port.
+// TestProxyGuide runs the guide's examples for the proxy as they are written, but for the port.
 func TestProxyGuide(t *testing.T) {
-	u := userWithRelay(t, "curl", "python3")
-	must(t, os.CopyFS(filepath.Join(u.dir, "examples"), os.DirFS("../../examples")))
+	u := userWith(t, "curl", "python3")
+	guide := read(t, "../../docs/guides/web.md")
+	u.run("sh", "-ec", shellBlock.FindStringSubmatch(guide)[1])
+	u.up("--policy", "policy.toml")
 	proxy := u.start("proxy", "weir", "proxy", "--listen", "127.0.0.1:0")
 	url := proxy.await(proxyReady)[1]
-	guide := strings.ReplaceAll(read(t, "../../docs/proxy.md"), "http://127.0.0.1:7462", url)
-	blocks := shellBlock.FindAllStringSubmatch(guide, -1)
+	guide = strings.ReplaceAll(guide, "http://127.0.0.1:7462", url)
 
-	u.run("sh", "-ec", blocks[1][1])
-	curl := u.start("curl", "sh", "-c", "exec "+blocks[2][1])
-	await(t, regexp.MustCompile("event: ready"), curl.stdout)
-	if answers := u.run("sh", "-ec", blocks[3][1]); strings.Count(answers, `"refused":0,"unconfirmed":0}`) != 3 {
+	answers := u.run("sh", "-ec", shellBlock.FindAllStringSubmatch(guide, -1)[3][1])
+	if !regexp.MustCompile(`(?s)"accepted":1,.*"station":"perth".*"complete":true`).MatchString(answers) {
 		t.Errorf("curl was answered:\n%s", answers)
 	}
-	await(t, regexp.MustCompile(`"name":"operator".*Test Ridge`), curl.stdout)
+	curl := u.start("curl", "curl", "-sN", "-H", "@auth.txt", url+"/events/gauge?since=1h")
+	await(t, regexp.MustCompile(`"name":"operator".*perth`), curl.stdout)
 
 	python := u.start("python", "python3", "-c", pythonBlock.FindStringSubmatch(guide)[1])
-	await(t, regexp.MustCompile(`(?s)'accepted': 1.*Test Ridge.*Python Ridge`), python.stdout)
+	await(t, regexp.MustCompile(`message.*perth`), python.stdout)
 	must(t, proxy.cmd.Process.Signal(syscall.SIGTERM))
 	proxy.finish(0)
 	curl.finish(0)
-	u.run("sh", "-c", `echo '{"mag": 7, "place": "Meanwhile"}' | weir pub quake`)
+	u.run("sh", "-c", `echo '{"station": "Meanwhile", "level": 7}' | weir pub gauge`)
 	u.start("again", "weir", "proxy", "--listen", strings.TrimPrefix(url, "http://")).await(proxyReady)
-	await(t, regexp.MustCompile(`Python Ridge.*\nerror.*\nready.*\nmessage.*Meanwhile`), python.stdout)
+	await(t, regexp.MustCompile(`perth.*\nerror.*\nready.*\nmessage.*Meanwhile`), python.stdout)
 }
 
 func TestProxyTokensAndAddresses(t *testing.T) {
-	u := userWithRelay(t, "curl")
+	u := userWith(t, "curl")
+	u.up()
 	fails := func(status int, why, command string) {
 		p := u.start("failing", "sh", "-c", "exec env "+command)
 		p.finish(status)
