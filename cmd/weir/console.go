@@ -43,5 +43,6 @@ it. If the browser then reaches it at another address, give that as --url.`,
 		return nil
 	})
 	cmd.Flags().StringVar(&visit.URL, "url", "", "the `URL` at which the browser reaches the relay's HTTP port, through a tunnel or a proxy")
+	cmd.AddCommand(consoleApproveCommand(g))
 	return cmd
 }

@@ -16,6 +16,8 @@ type globals struct {
 	home, ageIdentity, relay string
 	json                     bool
 	oidc                     oidcFlags
+	// opened is set by a command that runs another, so that a passphrase is asked for once.
+	opened *home.Home
 }
 
 func (g *globals) register(root *cobra.Command) {
@@ -31,7 +33,12 @@ func (g *globals) lock() home.Lock {
 	return home.Lock{AgeIdentity: g.ageIdentity, Passphrase: func() (string, error) { return askPassphrase(false) }}
 }
 
-func (g *globals) openHome() (*home.Home, error) { return home.Open(g.home, g.lock()) }
+func (g *globals) openHome() (*home.Home, error) {
+	if g.opened != nil {
+		return g.opened, nil
+	}
+	return home.Open(g.home, g.lock())
+}
 
 // relayAddress returns the relay, or the list of them, that the command line or the environment names,
 // or else fallback.

@@ -147,6 +147,8 @@ func New(p Parts) *Router {
 	add(rt, admins, admin.FindCases, rt.findCases)
 	add(rt, admins, admin.Portrait, rt.portrait)
 	add(rt, admins, admin.Console, p.Logins.Link)
+	add(rt, admins, admin.TypeUsages, rt.typeUsages)
+	rt.addProposals()
 
 	add(rt, admins, admin.Audit, rt.audit)
 	add(rt, admins, admin.Backup, p.Authority.Backup)

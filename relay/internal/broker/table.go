@@ -23,6 +23,7 @@ type Table struct {
 	policy   *atomic.Pointer[policies.Policy]
 	quota    *outbox.Quota
 	admitted prometheus.Counter
+	traffic  traffic
 	families sync.Map // from a name to its *family; publishers only read it
 
 	cores   chan struct{} // all workers together get half of them
@@ -106,6 +107,7 @@ func (t *Table) family(name string) *family {
 func (t *Table) publish(b *admission.Burst, frame *outbox.Buffer) {
 	if !b.Mark.Released() { // those were counted when they were held
 		t.admitted.Add(float64(len(b.Admitted)))
+		t.traffic.add(time.Now(), b.Type, len(b.Admitted))
 	}
 	for _, name := range [...]string{event.Family(b.Type), event.AnyType} {
 		if f := t.family(name); f != nil {

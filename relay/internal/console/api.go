@@ -24,6 +24,7 @@ var offered = []string{
 	string(admin.Lists), string(admin.FindListed), string(admin.Zones),
 	string(admin.Ban), string(admin.Unban), string(admin.Allow), string(admin.Disallow),
 	string(admin.FindCases), string(admin.SpamShow), string(admin.SpamRelease), string(admin.SpamConfirm),
+	string(admin.TypeUsages), string(admin.Invites), string(admin.Propose), string(admin.ShowProposal), string(admin.Withdraw),
 }
 
 // A welcome answers a ticket.
