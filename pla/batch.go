@@ -1,6 +1,12 @@
 package pla
 
-import voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
+import (
+	"sync"
+
+	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
+)
+
+var verifiers = sync.Pool{New: func() any { return voi.NewBatchVerifier() }}
 
 // A Batch verifies several packets together, at down to half the cost each, and
 // with the same results as [Packet.Verify]. The zero Batch is empty. It is not safe
@@ -37,7 +43,8 @@ func (b *Batch) Verify(results []error) []error {
 			results[first+s.position] = nil
 		}
 	} else if len(b.pending) > 1 {
-		verifier := voi.NewBatchVerifierWithCapacity(len(b.pending))
+		verifier := verifiers.Get().(*voi.BatchVerifier).Reset()
+		defer verifiers.Put(verifier)
 		for _, s := range b.pending {
 			verifier.AddExpandedWithOptions(s.key.expanded, appendMessage(buf[:0], s.header), s.signature, rule)
 		}

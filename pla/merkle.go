@@ -13,10 +13,10 @@ type hash = [hashSize]byte
 // Pairing each level from the left and carrying an odd last node up gives the
 // same root as the RFC's recursive split.
 type tree struct {
-	width   int
-	nodes   []hash // level after level, leaves first
-	known   []int  // scratch: ascending positions within the current level
-	leafBuf []byte
+	width  int
+	nodes  []hash  // level after level, leaves first
+	known  []int   // scratch: ascending positions within the current level
+	hasher *hasher // borrowed from reset until root
 }
 
 // reset prepares for width leaves, none of them known.
@@ -24,20 +24,20 @@ func (t *tree) reset(width int) {
 	const carried = 11 // at most one node a level
 	t.width = width
 	t.nodes = slices.Grow(t.nodes[:0], 2*width+carried)[:2*width+carried]
-	t.known = t.known[:0]
+	t.known, t.hasher = t.known[:0], hashers.Get().(*hasher)
 }
 
-// setLeaf hashes a leaf. Calls must come in ascending order of index.
+// setLeaf gives a leaf, which must not change before root is called. Calls must come in ascending order of index.
 func (t *tree) setLeaf(index int, leaf []byte) {
-	t.leafBuf = append(append(t.leafBuf[:0], 0), leaf...)
-	t.nodes[index] = sha256.Sum256(t.leafBuf)
+	t.hasher.addLeaf(&t.nodes[index], leaf)
 	t.known = append(t.known, index)
 }
 
 // root climbs from the leaves that were set, taking each missing sibling from
 // proof. It reports whether proof held exactly the hashes needed.
 func (t *tree) root(proof []byte) (root hash, ok bool) {
-	pair := [1 + 2*hashSize]byte{1}
+	defer t.returnHasher()
+	t.hasher.flush()
 	level := t.nodes
 	for width := t.width; width > 1; width = (width + 1) / 2 {
 		above, parents := level[width:], t.known[:0]
@@ -55,13 +55,19 @@ func (t *tree) root(proof []byte) (root hash, ok bool) {
 			default:
 				level[sibling], proof = hash(proof), proof[hashSize:]
 			}
-			*(*hash)(pair[1:]), *(*hash)(pair[1+hashSize:]) = level[at&^1], level[at|1]
-			above[at/2] = sha256.Sum256(pair[:])
+			t.hasher.addNode(&above[at/2], &level[at&^1], &level[at|1])
 			parents = append(parents, at/2)
 		}
+		t.hasher.flush()
 		level, t.known = above, parents
 	}
 	return level[0], len(proof) == 0
+}
+
+func (t *tree) returnHasher() {
+	t.hasher.flush() // a proof that was too short has left work in it
+	hashers.Put(t.hasher)
+	t.hasher = nil
 }
 
 // appendProof appends the hashes that root needs for the known leaves,

@@ -43,10 +43,10 @@ func (s *Signer) Sign(dst []byte, h Header, leaves [][]byte) ([]byte, error) {
 		dst = append(dst, data...)
 		s.tree.setLeaf(i, dst[salt:])
 	}
+	root, _ := s.tree.root(nil)
 	if len(dst)-start > MaxSize {
 		return dst[:start], ErrTooLarge
 	}
-	root, _ := s.tree.root(nil)
 	copy(dst[start+atRoot:], root[:])
 	var buf [maxMessage]byte
 	copy(dst[end:], sign(s.key, appendMessage(buf[:0], dst[start:end])))
