@@ -68,6 +68,8 @@ type Outbox struct {
 	output Output
 	writer sync.WaitGroup
 
+	delivered time.Time // when the writer last had only a few deliveries to write
+
 	mu         sync.Mutex
 	writing    bool
 	control    []byte // frames that overtake data

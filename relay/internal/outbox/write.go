@@ -1,6 +1,8 @@
 package outbox
 
 import (
+	"runtime"
+	"sync"
 	"time"
 
 	"github.com/weir-relay/weir/internal/wire"
@@ -9,6 +11,9 @@ import (
 // writeSize is how much goes into one write. Control frames wait for no more
 // than this, or one packet.
 const writeSize = 64 << 10
+
+// A connection is busy while it has a write this soon after each other.
+const busyGap = 500 * time.Microsecond
 
 // startWriter needs o.mu.
 func (o *Outbox) startWriter() {
@@ -26,15 +31,18 @@ func (o *Outbox) writeSoon() {
 	o.soon.Reset(wire.AckDelay)
 }
 
+var itemLists = sync.Pool{New: func() any { return new([]item) }}
+
 func (o *Outbox) write() {
-	var few [8]item
-	items := few[:]
+	list := itemLists.Get().(*[]item)
+	defer itemLists.Put(list)
 	for {
-		var out *Buffer
-		out, items = o.take(items[:0])
+		o.awaitCompany()
+		out, items := o.take((*list)[:0])
 		if out == nil {
 			return
 		}
+		*list = items
 		// Copying happens outside the lock, which publishers need.
 		for _, it := range items {
 			if it.buffer == nil {
@@ -52,6 +60,21 @@ func (o *Outbox) write() {
 			return
 		}
 	}
+}
+
+// awaitCompany lets the publishers that are ready run first, so that their deliveries to a busy
+// connection share a write. It waits for nothing that has not arrived, and delays no answer.
+func (o *Outbox) awaitCompany() {
+	o.mu.Lock()
+	few := len(o.control) == 0 && o.size > 0 && o.size < writeSize
+	o.mu.Unlock()
+	if !few {
+		return
+	}
+	if time.Since(o.delivered) < busyGap {
+		runtime.Gosched()
+	}
+	o.delivered = time.Now()
 }
 
 func (o *Outbox) fail(err error) {
