@@ -35,7 +35,7 @@ func (d *Detector) judgeSweeps(h *batchCheck) {
 		if learn && !h.Restrained && (h.filling || !own.again) {
 			r := row{h.author, slim(h.Events[i])}
 			for _, w := range h.windows {
-				d.signal(w.add(r, own.odd()))
+				d.signal(w.add(h.now, r, own.odd()))
 			}
 		}
 	}

@@ -20,6 +20,8 @@ const (
 	// last after every half a window.
 	firstFit = 256
 	maxRows  = windowSize * 3 / 2
+	// fitEvery spaces out the fits of a full window, each of which takes some milliseconds.
+	fitEvery = time.Second
 	// maxRowSize is the most bytes of an event's attributes that a window keeps.
 	maxRowSize = 1024
 	// oddEvery is how many rows it takes to earn room for one that looks like abuse. So
@@ -43,6 +45,7 @@ type window struct {
 	mu       sync.Mutex
 	rows     []row // oldest first
 	fresh    int   // how many were added or removed since the last fit
+	nextFit  time.Time
 	oddRoom  int
 	veterans map[uint64]bool // authors with a long clean history
 	unsaved  bool
@@ -66,19 +69,28 @@ func (w *window) isVeteran(author uint64) bool {
 }
 
 // add reports whether the window is now due for a fit.
-func (w *window) add(r row, odd bool) bool {
+func (w *window) add(now time.Time, r row, odd bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.keep(r, odd)
+	if !w.due() || len(w.rows) > windowSize && now.Before(w.nextFit) {
+		return false
+	}
+	w.nextFit = now.Add(fitEvery)
+	return true
+}
+
+func (w *window) keep(r row, odd bool) {
 	switch {
 	case len(w.rows) >= maxRows || odd && w.oddRoom < oddEvery:
-		return false
+		return
 	case odd:
 		w.oddRoom -= oddEvery
 	default:
 		w.oddRoom = min(w.oddRoom+1, 8*oddEvery)
 	}
 	w.rows = append(w.rows, r)
-	return w.changed(1)
+	w.changed(1)
 }
 
 // forget drops an author's rows, and reports whether the window is now due for a fit.

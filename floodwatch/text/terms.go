@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/weir-relay/weir/event/layout"
 )
 
 // A weight says how much text some terms are, in sixths of a word.
@@ -72,7 +74,7 @@ func (sp *splitter) splitChunk(chunk []byte) {
 		return
 	}
 	start := 0
-	for i, r := range string(chunk) + " " {
+	for i, r := range layout.AsString(chunk) {
 		unspaced := unspacedWeight(r)
 		if unspaced == 0 && (unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)) {
 			continue
@@ -83,6 +85,7 @@ func (sp *splitter) splitChunk(chunk []byte) {
 			sp.addUnspaced(r, unspaced)
 		}
 	}
+	sp.addWord(chunk[start:])
 }
 
 // isCode reports whether a chunk is an id, a hash or encoded data, whose letters are no words.
@@ -149,7 +152,7 @@ func (sp *splitter) addLetters(run []byte, letters int) {
 			sp.addLetters(part, utf8.RuneCount(part))
 		}
 	default:
-		for _, r := range string(run) {
+		for _, r := range layout.AsString(run) {
 			sp.addUnspaced(r, 1)
 		}
 		sp.piece = sp.piece[:0]
