@@ -1,7 +1,6 @@
 package session
 
 import (
-	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -53,15 +52,8 @@ func (s *session) awaitRoom() {
 	}
 }
 
-func (s *session) readFrame() error {
-	s.awaitRoom()
-	kind, size, err := s.ReadHeader()
-	if r, ok := errors.AsType[*wire.Refusal](err); ok && s.Cause() == nil {
-		s.peer.Report(r)
-	}
-	if err != nil {
-		return err
-	}
+// readFrame reads and handles the body of a frame.
+func (s *session) readFrame(kind wire.Kind, size int) (err error) {
 	if size > smallFrame {
 		for !s.peer.Reserve(size) {
 			if !s.Pause(10 * time.Millisecond) {

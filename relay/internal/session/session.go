@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/replies"
 )
 
-// A session is one client's connection. One goroutine reads it, and its outbox writes it.
+// A session is one client's connection. One goroutine at a time reads it, and its outbox writes it.
 type session struct {
 	*conn.Conn
 	*broker.Client
@@ -37,16 +37,54 @@ type session struct {
 }
 
 func (s *session) run(ctx context.Context) {
-	defer s.relay.Clients.Remove(s)
-	err := s.greet(ctx)
-	if errors.Is(err, errLinked) {
+	switch err := s.greet(ctx); {
+	case errors.Is(err, errLinked):
 		s.relay.reading.Done()
 		s.leave()
-		return
+	case err != nil:
+		s.finish(err)
+	default:
+		s.relay.Monitor.Log.Debug("connected", "address", s.peer.Addr(), "name", s.peer.Credential().Name())
+		disconnected := s.relay.Authority.Connected(s.peer.Credential().ID())
+		s.CheckTrust() // a revocation may have come during the handshake
+		s.serve(disconnected)
 	}
-	if err == nil {
-		err = s.serve()
+}
+
+// serve reads until the connection ends. A stack that has grown stays large, so a new goroutine takes
+// over whenever the client may be about to say nothing for long.
+func (s *session) serve(disconnected func()) {
+	s.relay.running.Go(func() {
+		err := s.readUntilIdle()
+		if err == nil {
+			s.serve(disconnected)
+			return
+		}
+		s.stopReviews()
+		disconnected()
+		s.finish(err)
+	})
+}
+
+// readUntilIdle returns nil after a subscription or an advertisement.
+func (s *session) readUntilIdle() error {
+	for {
+		s.awaitRoom()
+		kind, size, err := s.ReadHeader()
+		if err == nil {
+			err = s.readFrame(kind, size)
+		} else if r, ok := errors.AsType[*wire.Refusal](err); ok && s.Cause() == nil {
+			s.peer.Report(r)
+		}
+		if err != nil || kind == wire.KindState {
+			return err
+		}
 	}
+}
+
+// finish takes the error that has ended the reading.
+func (s *session) finish(err error) {
+	defer s.relay.Clients.Remove(s)
 	s.End(err)
 	s.relay.reading.Done()
 	s.relay.Monitor.Log.Debug("disconnected", "address", s.peer.Addr(), "cause", s.Cause())
@@ -56,18 +94,6 @@ func (s *session) run(ctx context.Context) {
 	}
 	s.leave()
 	s.Close(why)
-}
-
-func (s *session) serve() error {
-	s.relay.Monitor.Log.Debug("connected", "address", s.peer.Addr(), "name", s.peer.Credential().Name())
-	defer s.relay.Authority.Connected(s.peer.Credential().ID())()
-	defer s.stopReviews()
-	s.CheckTrust() // a revocation may have come during the handshake
-	for {
-		if err := s.readFrame(); err != nil {
-			return err
-		}
-	}
 }
 
 // leave ends the session's claims, and waits for all that could still write to it.
