@@ -103,7 +103,7 @@ func main() {
 	flag.IntVar(&b.values, "values", 100_000, "`keys` for the current case, at least 100; current-key also has a tenth of them and ten times as many")
 	flag.IntVar(&b.types, "types", 10_000, "owned `types` for the find case, at least 100")
 	flag.StringVar(&b.trace, "trace", "", "a `file` for the cli case: JSON Lines, gzipped or not, with each event under \"event\" (default made-up flights)")
-	flag.StringVar(&b.profiles, "profiles", "", "write CPU and mutex profiles of the clients and servers to this `folder`")
+	flag.StringVar(&b.profiles, "profiles", "", "write CPU, mutex and allocation profiles of the clients and servers to this `folder`")
 	flag.Parse()
 	var err error
 	if *serve != "" && flag.NArg() > 0 {

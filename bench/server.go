@@ -122,9 +122,13 @@ func profile(dir, name string, work func() error) error {
 	}
 	defer pprof.StopCPUProfile()
 	runtime.SetMutexProfileFraction(1)
-	var waits bytes.Buffer
-	err = errors.Join(work(), pprof.Lookup("mutex").WriteTo(&waits, 0))
-	return errors.Join(err, os.WriteFile(filepath.Join(dir, name+".mutex"), waits.Bytes(), 0o600))
+	err = work()
+	for _, kind := range []string{"mutex", "allocs"} {
+		var saved bytes.Buffer
+		err = errors.Join(err, pprof.Lookup(kind).WriteTo(&saved, 0))
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name+"."+kind), saved.Bytes(), 0o600))
+	}
+	return err
 }
 
 // runServer takes the organisation's folder, and then a relay's peers or retained types.

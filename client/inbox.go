@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -192,10 +193,10 @@ func (in *inbox) take(dst []arrival, most int) ([]arrival, error) {
 		in.size -= in.queue[i].cost()
 		in.charge(&in.queue[i], -1)
 	}
-	clear(in.queue[:n])
-	if n == len(in.queue) {
-		in.queue = in.queue[:0]
+	if len(in.queue) <= 4*most { // moving a few keeps the queue's memory in use
+		in.queue = slices.Delete(in.queue, 0, n)
 	} else {
+		clear(in.queue[:n])
 		in.queue = in.queue[n:]
 	}
 	return dst, nil

@@ -69,7 +69,7 @@ func (q *sendQueue) addRequest(r *Replies) (full <-chan struct{}, _ error) {
 }
 
 // number notes the numbers that a flow's next requests go out under, in a packet with the header h.
-func (t *requestTable) number(now time.Time, f *flow, h *pla.Header, s *sender) {
+func (t *requestTable) number(now time.Time, f *flow, h pla.Header, s *sender) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := range uint64(len(s.leaves)) {

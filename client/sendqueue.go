@@ -156,7 +156,7 @@ func (q *sendQueue) plan(now time.Time, s *sender) (h pla.Header, flags byte, du
 		h.Kind = pla.KindDeletion
 	}
 	if f.requests {
-		q.requests.number(now, f, &h, s)
+		q.requests.number(now, f, h, s)
 	}
 	q.inFlight = append(q.inFlight, sentPacket{f, f.epoch, f.sent, f.sent + uint64(len(s.leaves)), now})
 	f.sent += uint64(len(s.leaves))
