@@ -33,7 +33,7 @@ func TestREADME(t *testing.T) {
 			if relay == nil {
 				relay, _ = u.up("--mqtt", "127.0.0.1:0")
 			}
-		case strings.HasPrefix(line, "go test"), strings.HasPrefix(line, "go run ./cmd/weir demo"): // it has tests of its own
+		case strings.HasPrefix(line, "go install"):
 		case relay == nil:
 			t.Fatal("the README has not yet started a relay")
 		case reason != nil:
