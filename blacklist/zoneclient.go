@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 // These bounds hold for each zone, so that a silent one cannot starve the rest.
@@ -54,14 +54,14 @@ type zoneClient struct {
 
 	mu       sync.Mutex
 	resolver *resolver // nil until the first probe
-	cache    *simplelru.LRU[question, answer]
+	cache    lru.Cache[question, answer]
 	pending  map[question]*lookup
 	health   health
 	stopped  bool
 }
 
 func newZoneClient(c *Checker, zone Zone) *zoneClient {
-	cache, _ := simplelru.NewLRU[question, answer](maxCached, nil) // fails only for a size below 1
+	cache := lru.New[question, answer](maxCached, nil)
 	return &zoneClient{
 		zone:    zone,
 		checker: c,

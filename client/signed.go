@@ -10,11 +10,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/proof"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -78,13 +78,12 @@ func (s *source) isolate(leaf int) ([]byte, error) {
 type Verifier struct {
 	roots   identity.Roots
 	revoked identity.Revocations
-	signers *lru.Cache[string, *signer] // by the chain's exact text
+	signers lru.Shared[string, *signer] // by the chain's exact text
 }
 
 // NewVerifier returns a Verifier that trusts roots.
 func NewVerifier(roots identity.Roots) *Verifier {
-	signers, _ := lru.New[string, *signer](256) // fails only on a size below 1
-	return &Verifier{roots: roots, signers: signers}
+	return &Verifier{roots: roots, signers: lru.NewShared[string, *signer](256)}
 }
 
 // OpenVerifier returns a Verifier that trusts what a home does, and refuses whoever

@@ -4,11 +4,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 )
@@ -43,13 +42,12 @@ type signers struct {
 	wake chan struct{}
 
 	mu     sync.Mutex
-	byHash *simplelru.LRU[[32]byte, *signer]
+	byHash lru.Cache[[32]byte, *signer]
 	wants  []byte // frames that ask for credentials
 }
 
 func newSigners(self *home.Client, wake chan struct{}) *signers {
-	byHash, _ := simplelru.NewLRU[[32]byte, *signer](maxSigners, nil) // fails only on a size below 1
-	return &signers{self: self, wake: wake, byHash: byHash}
+	return &signers{self: self, wake: wake, byHash: lru.New[[32]byte, *signer](maxSigners, nil)}
 }
 
 // learn keeps a credential if it verifies. If not, packets that name it will fail.

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/time/rate"
 
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/policies"
 )
 
@@ -25,7 +25,7 @@ type limiter struct {
 	warning rate.Sometimes
 
 	mu       sync.Mutex
-	networks *simplelru.LRU[netip.Prefix, *network]
+	networks lru.Cache[netip.Prefix, *network]
 }
 
 type network struct {
@@ -34,8 +34,7 @@ type network struct {
 }
 
 func newLimiter(log *slog.Logger) *limiter {
-	networks, _ := simplelru.NewLRU[netip.Prefix, *network](maxNetworks, nil) // fails only for a size below 1
-	return &limiter{log: log, warning: rate.Sometimes{Interval: time.Minute}, networks: networks}
+	return &limiter{log: log, warning: rate.Sometimes{Interval: time.Minute}, networks: lru.New[netip.Prefix, *network](maxNetworks, nil)}
 }
 
 // admit reports whether to answer a query, and if not, whether to send an

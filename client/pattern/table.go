@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 // What the parts of a table take, in bytes, with their share of its map.
@@ -38,7 +38,7 @@ type keyState[T any] struct {
 // A table evaluates events that come in order.
 type table[T any] struct {
 	*Pattern
-	keys      *simplelru.LRU[string, *keyState[T]] // by touched
+	keys      lru.Cache[string, *keyState[T]] // by touched
 	size      int
 	evaluated uint64
 	onDrop    func(T) // may be nil
@@ -48,8 +48,7 @@ type table[T any] struct {
 }
 
 func newTable[T any](p *Pattern) *table[T] {
-	keys, _ := simplelru.NewLRU[string, *keyState[T]](math.MaxInt, nil) // fails only on a size below 1
-	return &table[T]{Pattern: p, keys: keys, best: make([]run[T], len(p.machine))}
+	return &table[T]{Pattern: p, keys: lru.New[string, *keyState[T]](math.MaxInt, nil), best: make([]run[T], len(p.machine))}
 }
 
 // evaluate returns the match that it completes, or nil.

@@ -14,10 +14,10 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/net/netutil"
 
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 const (
@@ -74,7 +74,7 @@ func dial(ctx context.Context, cfg Config, most memory) (*Proxy, error) {
 	relay := &upstream{cfg: cfg.Client, timeout: cfg.Timeout, client: c, stalls: map[string]stall{}}
 	relay.schemas.Config = cfg.Client
 	relay.ads, relay.advertising = cfg.Advertise, make(chan struct{}, 1)
-	relay.live, _ = lru.New[string, time.Time](1024) // fails only on a size below 1
+	relay.live = lru.NewShared[string, time.Time](1024)
 	p := &Proxy{token: cfg.Token, relay: relay, memory: most, requests: newRequestTable(most.requests), posts: make(slots, maxPosts), streams: make(slots, maxStreams)}
 	p.groups = newGroups(relay.connected, p.requests.deliver, cfg.Timeout)
 	return p, nil

@@ -5,9 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/client"
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 const requestOverhead = 1 << 10
@@ -17,14 +16,14 @@ type requestTable struct {
 	maxBytes int // past it, the oldest are forgotten
 
 	mu     sync.Mutex
-	byID   *simplelru.LRU[string, client.Message]
+	byID   lru.Cache[string, client.Message]
 	bytes  int
 	latest time.Time // when a request was last delivered
 }
 
 func newRequestTable(maxBytes int) *requestTable {
 	t := &requestTable{maxBytes: maxBytes}
-	t.byID, _ = simplelru.NewLRU(math.MaxInt, func(_ string, m client.Message) { t.bytes -= sizeOf(&m) }) // fails only on a size below 1
+	t.byID = lru.New(math.MaxInt, func(_ string, m client.Message) { t.bytes -= sizeOf(&m) })
 	return t
 }
 

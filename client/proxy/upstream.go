@@ -9,11 +9,10 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/client/eventfile"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/schema"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -33,7 +32,7 @@ type upstream struct {
 	timeout time.Duration
 	hosted  bool // its host replaces it once it has been refused, so client never changes
 	schemas eventfile.Relay
-	live    *lru.Cache[string, time.Time] // when each type was found not to be retained
+	live    lru.Shared[string, time.Time] // when each type was found not to be retained
 
 	ads         Advertisements
 	advertised  sync.Map      // from a type to the *client.Client that holds its advertisement; the relay bounds them

@@ -11,9 +11,9 @@ import (
 	"slices"
 
 	"filippo.io/age"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/weir-relay/weir/event"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/varint"
 )
 
@@ -31,7 +31,7 @@ var (
 // An Opener is safe for concurrent use.
 type Opener struct {
 	identities []age.Identity
-	keys       *lru.Cache[[sha256.Size]byte, unwrapped] // by the hash of their age file
+	keys       lru.Shared[[sha256.Size]byte, unwrapped] // by the hash of their age file
 }
 
 type unwrapped struct {
@@ -41,7 +41,7 @@ type unwrapped struct {
 
 // NewOpener returns an Opener of the events sealed to any of the identities.
 func NewOpener(identities []age.Identity) *Opener {
-	keys, _ := lru.New[[sha256.Size]byte, unwrapped](maxKeys) // fails only on a size below 1
+	keys := lru.NewShared[[sha256.Size]byte, unwrapped](maxKeys)
 	return &Opener{slices.Clone(identities), keys}
 }
 

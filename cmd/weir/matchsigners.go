@@ -3,10 +3,9 @@ package main
 import (
 	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/proof"
 )
 
@@ -16,12 +15,11 @@ const keptSigners = 8192
 // lineSigners names the publishers of signed lines as this home's relay would.
 type lineSigners struct {
 	roots   func() identity.Roots
-	byChain *lru.Cache[string, *filter.Signer]
+	byChain lru.Shared[string, *filter.Signer]
 }
 
 func newLineSigners(g *globals) *lineSigners {
-	byChain, _ := lru.New[string, *filter.Signer](keptSigners) // fails only on a size below 1
-	return &lineSigners{byChain: byChain, roots: sync.OnceValue(func() identity.Roots {
+	return &lineSigners{byChain: lru.NewShared[string, *filter.Signer](keptSigners), roots: sync.OnceValue(func() identity.Roots {
 		h, err := g.openHome()
 		if err != nil {
 			note("The publishers of signed lines have ids but no names, since no home says whom to trust; give --home.")

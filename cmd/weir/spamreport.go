@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/weir-relay/weir/client"
 	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -46,7 +46,7 @@ That relay's operator learns who has reported. The publisher does not.`,
 		}
 		defer in.Close()
 		r := &spamReporter{session: s}
-		r.answers, _ = lru.New[reportSubject, reportAnswer](rememberedAnswers) // fails only on a size below 1
+		r.answers = lru.NewShared[reportSubject, reportAnswer](rememberedAnswers)
 		defer r.hangUp()
 		// Connecting tells the home of the roots that the relay has come to trust.
 		if err := retry(s.timeout, r.connect); err != nil {
@@ -63,7 +63,7 @@ That relay's operator learns who has reported. The publisher does not.`,
 type spamReporter struct {
 	*session
 	verifier *client.Verifier
-	answers  *lru.Cache[reportSubject, reportAnswer]
+	answers  lru.Shared[reportSubject, reportAnswer]
 
 	conn     *adminclient.Conn // nil while the relay cannot be reached
 	lastUsed time.Time

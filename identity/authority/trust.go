@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/home"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -36,7 +35,7 @@ type Trust struct {
 
 	keys
 	register   *register
-	verified   *lru.Cache[[sha256.Size]byte, *identity.Credential] // under Roots, by the chain's hash
+	verified   lru.Shared[[sha256.Size]byte, *identity.Credential] // under Roots, by the chain's hash
 	revoked    identity.Revocations
 	own        []string                             // the revocations that are not another organisation's
 	partners   map[identity.ID]identity.Revocations // all of theirs, by root

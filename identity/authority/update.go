@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -62,7 +61,7 @@ func (a *Authority) buildTrust(now time.Time) (err error) {
 			t.Roots, _ = t.Roots.With(now, t.Statements)
 		}
 		a.register.rename(t.Roots)
-		t.verified, _ = lru.New[[sha256.Size]byte, *identity.Credential](maxVerified) // fails only on a size below 1
+		t.verified = lru.NewShared[[sha256.Size]byte, *identity.Credential](maxVerified)
 	}
 	a.trust.Store(t)
 	a.changed = true

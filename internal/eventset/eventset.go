@@ -12,8 +12,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -27,7 +26,7 @@ type Set struct {
 	Limit int
 
 	size    int
-	streams *simplelru.LRU[Key, *Stream] // nil until one is opened
+	streams lru.Cache[Key, *Stream] // nil until one is opened
 	merging []Span
 }
 
@@ -74,7 +73,7 @@ func (s *Set) Open(h *pla.Header) *Stream { return s.OpenKey(KeyOf(h)) }
 // OpenKey is [Set.Open] for a caller that has the key.
 func (s *Set) OpenKey(key Key) *Stream {
 	if s.streams == nil {
-		s.streams, _ = simplelru.NewLRU[Key, *Stream](math.MaxInt, nil) // fails only on a size below 1
+		s.streams = lru.New[Key, *Stream](math.MaxInt, nil)
 	}
 	stream, known := s.streams.Get(key)
 	if !known {

@@ -12,10 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit"
@@ -33,7 +32,7 @@ const (
 type Table[T any] struct {
 	policy   *atomic.Pointer[policies.Policy]
 	newState func() *T
-	listed   *lru.Cache[netip.Addr, *ratelimit.Bucket] // handshakes left to addresses that were found listed
+	listed   lru.Shared[netip.Addr, *ratelimit.Bucket] // handshakes left to addresses that were found listed
 
 	mu          sync.Mutex
 	connections int
@@ -56,7 +55,7 @@ type sponsorKey struct {
 
 // NewTable returns an empty Table, in which each identity starts with the result of newState.
 func NewTable[T any](policy *atomic.Pointer[policies.Policy], newState func() *T) *Table[T] {
-	listed, _ := lru.New[netip.Addr, *ratelimit.Bucket](maxListed) // fails only on a size below 1
+	listed := lru.NewShared[netip.Addr, *ratelimit.Bucket](maxListed)
 	return &Table[T]{
 		policy: policy, newState: newState, listed: listed,
 		networks: map[netip.Prefix]*network{}, sponsors: map[sponsorKey]*account{}, identities: map[identity.ID]*Identity[T]{},

@@ -14,14 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/floodwatch"
 	"github.com/weir-relay/weir/floodwatch/ladder"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
 	"github.com/weir-relay/weir/ratelimit/accounts"
@@ -78,7 +77,7 @@ type Gate struct {
 	accounts   *accounts.Table[identityState]
 	streams    atomic.Int64 // live ones, of all clients
 	origins    origins
-	neighbours *lru.Cache[identity.ID, *linkBudgets]
+	neighbours lru.Shared[identity.ID, *linkBudgets]
 	signatures signatures
 	// firstReviewDue is for the claims that have yet to pass.
 	reviewDue, firstReviewDue chan struct{}
@@ -90,7 +89,7 @@ func NewGate(setup Setup) *Gate {
 		setup.Retention = PolicyRetention{setup.Policy}
 	}
 	g := &Gate{setup: setup, detector: setup.Ladder.Detector(), accounts: accounts.NewTable(setup.Policy, newIdentityState), reviewDue: make(chan struct{}, 1)}
-	g.neighbours, _ = lru.New[identity.ID, *linkBudgets](rememberedNeighbours) // fails only on a size below 1
+	g.neighbours = lru.NewShared[identity.ID, *linkBudgets](rememberedNeighbours)
 	g.firstReviewDue = make(chan struct{}, 1)
 	g.origins.roots = map[identity.ID]*rootUsage{}
 	if setup.Recorded {

@@ -5,11 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -39,7 +38,7 @@ type receiver struct {
 	remotes map[string]*remoteProcess
 	feed    broker.Feed
 	burst   admission.Burst
-	keys    *simplelru.LRU[identity.ID, *pla.PublicKey]
+	keys    lru.Cache[identity.ID, *pla.PublicKey]
 	sampled time.Time
 	warned  time.Time
 }
@@ -56,7 +55,7 @@ type remoteProcess struct {
 func (l *Listener) receive(ctx context.Context) {
 	r, bus := &receiver{Listener: l, remotes: map[string]*remoteProcess{}}, l.process.sender.bus
 	r.feed = l.setup.Broker.Open(broker.Source{Origin: broker.FromCluster})
-	r.keys, _ = simplelru.NewLRU[identity.ID, *pla.PublicKey](cachedKeys, nil) // fails only on a size below 1
+	r.keys = lru.New[identity.ID, *pla.PublicKey](cachedKeys, nil)
 	for ctx.Err() == nil {
 		round, cancel := context.WithTimeout(ctx, heartbeatEvery)
 		for data := bus.Next(round); data != nil; data = bus.Next(round) {

@@ -6,8 +6,7 @@ import (
 	"regexp"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/ratelimit"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -26,11 +25,11 @@ var (
 // failures has each network's budget for wrong logins. A right one is never charged or held up,
 // so a guesser cannot lock out a device.
 type failures struct {
-	budgets *lru.Cache[netip.Prefix, *ratelimit.Bucket]
+	budgets lru.Shared[netip.Prefix, *ratelimit.Bucket]
 }
 
 func newFailures() *failures {
-	budgets, _ := lru.New[netip.Prefix, *ratelimit.Bucket](maxFailing) // fails only on a size below 1
+	budgets := lru.NewShared[netip.Prefix, *ratelimit.Bucket](maxFailing)
 	return &failures{budgets}
 }
 

@@ -6,10 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
@@ -123,7 +122,7 @@ func (s *Service) keyOf(publisher *identity.Credential) *pla.PublicKey {
 // The zero batchCache is empty.
 type batchCache struct {
 	mu      sync.Mutex
-	batches *simplelru.LRU[cacheKey, cachedBatch]
+	batches lru.Cache[cacheKey, cachedBatch]
 	size    int64
 }
 
@@ -154,7 +153,7 @@ func (c *batchCache) put(log *journal.Log, b cachedBatch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.batches == nil {
-		c.batches, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, b cachedBatch) { c.size -= b.size }) // fails only on a size below 1
+		c.batches = lru.New(math.MaxInt, func(_ cacheKey, b cachedBatch) { c.size -= b.size })
 	}
 	key := cacheKey{log, b.previous}
 	c.batches.Remove(key)

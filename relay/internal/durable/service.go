@@ -14,13 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -77,13 +76,13 @@ type Service struct {
 	queues  shared[queueKey, chan struct{}]
 	slots   chan struct{} // readers that catch up share half the processors
 	cache   batchCache
-	keys    *lru.Cache[[32]byte, *pla.PublicKey]
+	keys    lru.Shared[[32]byte, *pla.PublicKey]
 	sampled sync.Map // from a *journal.Log to a *sync.Once
 
-	unknownIssuers *lru.Cache[[32]byte, time.Time] // by the hash of their tokens: until when their roots are waited for
+	unknownIssuers lru.Shared[[32]byte, time.Time] // by the hash of their tokens: until when their roots are waited for
 
 	mirrors mirrors
-	paths   *lru.Cache[identity.ID, *knownPath]
+	paths   lru.Shared[identity.ID, *knownPath]
 
 	subscriptions atomic.Int64
 	catchingUp    sync.Map     // has each *reader that is not at its head, and in no convoy
@@ -103,9 +102,9 @@ func New(setup Setup) *Service {
 		setup: setup, started: time.Now(), slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
 		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
 	}
-	s.keys, _ = lru.New[[32]byte, *pla.PublicKey](maxKeys) // fails only on a size below 1
-	s.unknownIssuers, _ = lru.New[[32]byte, time.Time](maxUnknownIssuers)
-	s.paths, _ = lru.New[identity.ID, *knownPath](maxKnown)
+	s.keys = lru.NewShared[[32]byte, *pla.PublicKey](maxKeys)
+	s.unknownIssuers = lru.NewShared[[32]byte, time.Time](maxUnknownIssuers)
+	s.paths = lru.NewShared[identity.ID, *knownPath](maxKnown)
 	s.mirrors.due, s.mirrors.tables = make(chan struct{}, 1), setup.Values.Watch()
 	s.own = newCatalogue(&s.setup, &s.changed)
 	s.roster = newRoster(&s.setup, &s.changed, s.own.store.ID)

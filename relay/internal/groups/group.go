@@ -6,11 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/eventset"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 )
 
@@ -53,7 +52,7 @@ type group struct {
 	// finished tells the second copy of an event. recent is what its record lacks.
 	finished, recent eventset.Set
 	// unchecked has the acks for unread events, with the grants of those who gave them.
-	unchecked *simplelru.LRU[eventset.ID, identity.Scope]
+	unchecked lru.Cache[eventset.ID, identity.Scope]
 
 	workers map[*worker]bool
 	wanting []*worker // in the order of their turns

@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/eventset"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 )
@@ -55,7 +54,7 @@ func loadGroup(sv *server, d *definition) *group {
 		withheld: map[wire.Reason]int{}, dead: deadJobs{byID: map[eventset.ID]*deadJob{}}, unsaved: unsaved{unconfirmed: map[*worker]bool{}, joined: make(chan struct{}, 1)},
 	}
 	g.ctx, g.stop = context.WithCancelCause(sv.ctx)
-	g.unchecked, _ = simplelru.NewLRU[eventset.ID, identity.Scope](maxUnchecked, nil) // fails only on a size below 1
+	g.unchecked = lru.New[eventset.ID, identity.Scope](maxUnchecked, nil)
 	token := d.Entry.Token
 	saved := cmp.Or(sv.tables.states.get(token), &state{Cursor: wire.Cursor{Since: d.Entry.Made.UnixNano()}})
 	g.since, g.gaps, g.idle = saved.Cursor.Since, slices.Clone(saved.Gaps), saved.Idle

@@ -14,12 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
@@ -64,7 +64,7 @@ type Service struct {
 	serial atomic.Uint64          // numbers lines and rounds
 	pace   *rate.Limiter          // of datagrams
 	links  <-chan struct{}
-	ended  *lru.Cache[pipeKey, struct{}]
+	ended  lru.Shared[pipeKey, struct{}]
 
 	ctx     context.Context // ends with Run
 	stop    context.CancelFunc
@@ -79,7 +79,7 @@ type Service struct {
 func New(setup Setup) (*Service, error) {
 	s := &Service{setup: setup, pace: rate.NewLimiter(datagramRate, datagramBurst), pipes: map[pipeKey]*pipe{}, routes: map[route]*pipe{}}
 	s.links, s.begun = setup.Mesh.WatchLinks(), make(chan struct{})
-	s.ended, _ = lru.New[pipeKey, struct{}](maxEndedPipes) // fails only on a size below 1
+	s.ended = lru.NewShared[pipeKey, struct{}](maxEndedPipes)
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, s.tables.load(setup.Records, func(run string) {
 		if sv := s.server.Load(); sv != nil && sv.run != run {

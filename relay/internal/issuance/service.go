@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/gossip"
 	"github.com/weir-relay/weir/relay/internal/mesh"
@@ -46,7 +46,7 @@ type Service struct {
 	setup     Setup
 	exchanges mesh.Exchanges
 	arrivals  chan *mesh.Datagram
-	outcomes  *lru.Cache[[32]byte, outcome] // by the hash of the credential that was to be renewed
+	outcomes  lru.Shared[[32]byte, outcome] // by the hash of the credential that was to be renewed
 	warned    rate.Sometimes
 	failing   atomic.Bool // the last request to our own issuer got no answer
 
@@ -56,7 +56,7 @@ type Service struct {
 // New returns a Service that is ready to [Service.Run].
 func New(setup Setup) *Service {
 	s := &Service{setup: setup, arrivals: make(chan *mesh.Datagram, maxArrivals), warned: rate.Sometimes{Interval: time.Hour}}
-	s.outcomes, _ = lru.New[[32]byte, outcome](maxOutcomes) // fails only on a size below 1
+	s.outcomes = lru.NewShared[[32]byte, outcome](maxOutcomes)
 	s.connecting, s.connected, s.enrolling = rate.NewLimiter(askRate, askBurst), rate.NewLimiter(askRate, askBurst), rate.NewLimiter(askRate, askBurst)
 	return s
 }

@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/blacklist/lists"
@@ -24,6 +23,7 @@ import (
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/policies"
@@ -84,7 +84,7 @@ type Setup struct {
 type Manager struct {
 	setup   Setup
 	offer   wire.LinkOffer
-	history *lru.Cache[identity.ID, *neighbourHistory]
+	history lru.Shared[identity.ID, *neighbourHistory]
 	changed chan struct{}
 	running sync.WaitGroup // the connections
 
@@ -119,7 +119,7 @@ func New(setup Setup) *Manager {
 	}
 	m.peers.Store(new(dialersFor(setup.Peers, overlay.Peer, nil)))
 	m.contacts = loadContacts(setup.Records, m.joined)
-	m.history, _ = lru.New[identity.ID, *neighbourHistory](remembered) // fails only on a size below 1
+	m.history = lru.NewShared[identity.ID, *neighbourHistory](remembered)
 	m.offer = wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		m.offer.Software = info.Main.Version

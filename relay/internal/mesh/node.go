@@ -17,11 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/gossip"
@@ -82,7 +81,7 @@ type Node struct {
 	familiesBy                map[identity.ID]int // how many of them each creator has, also over former links
 	states                    linkStates
 	reached                   map[identity.ID][]string // trusted relays, with the types of the link toward each
-	cutOff                    *simplelru.LRU[identity.ID, struct{}]
+	cutOff                    lru.Cache[identity.ID, struct{}]
 	own                       ownState
 	trusted                   trustedRoots
 	deferred                  []*change // those under a root that other relays may have yet to trust
@@ -104,7 +103,7 @@ func New(setup Setup, key ed25519.PrivateKey, cred *identity.Credential) *Node {
 		states:        linkStates{byRelay: map[identity.ID]*gossip.Notice{}, lastVia: map[identity.ID]identity.ID{}, graph: topology.NewGraph(nil)},
 		subscriptions: subscriptions{byType: map[string]map[*admission.Claim]bool{}, levels: map[secretfilters.Level]*veiled{}},
 	}
-	n.cutOff, _ = simplelru.NewLRU[identity.ID, struct{}](maxCutOff, nil) // fails only on a size below 1
+	n.cutOff = lru.New[identity.ID, struct{}](maxCutOff, nil)
 	n.self.Store(&identity.Identity{Key: key, Credential: cred})
 	n.links.Store(new([]*Link))
 	n.trusted = trustedRoots{list: topology.TrustsOf(setup.Trusted()), added: map[topology.RootTag]time.Time{}}

@@ -3,7 +3,7 @@ package mesh
 import (
 	"iter"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 // Parts yields the datagrams that carry d's body, of any size. They are numbered from 0, and end with a short one.
@@ -21,12 +21,12 @@ func (d *Datagram) Parts() iter.Seq[*Datagram] {
 // A Joiner undoes [Datagram.Parts]. It is safe for concurrent use.
 type Joiner struct {
 	maxParts   uint64
-	unfinished *lru.Cache[Exchange, []byte]
+	unfinished lru.Shared[Exchange, []byte]
 }
 
 // NewJoiner returns a Joiner for bodies of up to maxSize bytes. Past most unfinished ones, it forgets the oldest.
 func NewJoiner(most, maxSize int) *Joiner {
-	unfinished, _ := lru.New[Exchange, []byte](most) // fails only on a size below 1
+	unfinished := lru.NewShared[Exchange, []byte](most)
 	return &Joiner{uint64(maxSize/MaxDatagram + 1), unfinished}
 }
 

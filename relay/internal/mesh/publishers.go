@@ -1,9 +1,8 @@
 package mesh
 
 import (
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 const (
@@ -14,7 +13,7 @@ const (
 
 // publishers are the trusted credentials that a neighbour has sent for its events.
 type publishers struct {
-	byHash *simplelru.LRU[[32]byte, *publisher]
+	byHash lru.Cache[[32]byte, *publisher]
 	text   int
 }
 
@@ -26,7 +25,7 @@ type publisher struct {
 
 func newPublishers() *publishers {
 	p := new(publishers)
-	p.byHash, _ = simplelru.NewLRU(maxPublishers, func(_ [32]byte, old *publisher) { p.text -= len(old.chain) }) // fails only on a size below 1
+	p.byHash = lru.New(maxPublishers, func(_ [32]byte, old *publisher) { p.text -= len(old.chain) })
 	return p
 }
 

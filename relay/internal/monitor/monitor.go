@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -41,7 +40,7 @@ type Monitor struct {
 	registry, gauges        *prometheus.Registry // only the second takes the relay's locks
 	refusals, refusedEvents *prometheus.CounterVec
 	verdicts, suspects      *prometheus.CounterVec
-	advice                  *lru.Cache[identity.ID, string]
+	advice                  lru.Shared[identity.ID, string]
 	recent                  recent
 	history                 *history
 }
@@ -51,7 +50,7 @@ func New(log *slog.Logger) *Monitor {
 	registry, gauges := prometheus.NewRegistry(), prometheus.NewRegistry()
 	gauges.MustRegister(collectors.NewBuildInfoCollector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto, labels := promauto.With(registry), []string{"reason", "mode"}
-	advice, _ := lru.New[identity.ID, string](recentParties) // fails only on a size below 1
+	advice := lru.NewShared[identity.ID, string](recentParties)
 	past := &history{wake: make(chan struct{}, 1)}
 	m := &Monitor{
 		history:       past,
@@ -59,7 +58,7 @@ func New(log *slog.Logger) *Monitor {
 		advice:        advice,
 		Log:           limitLog(log),
 		registry:      registry,
-		recent:        recent{kinds: map[refusalKind]*simplelru.LRU[refusedParty, *admin.Refused]{}},
+		recent:        recent{kinds: map[refusalKind]lru.Cache[refusedParty, *admin.Refused]{}},
 		Admitted:      historyCounter{auto.NewCounter(prometheus.CounterOpts{Name: "weir_admitted_events_total", Help: "Events admitted."}), past},
 		refusals:      auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refusals_total", Help: "Refusals of any kind."}, labels),
 		refusedEvents: auto.NewCounterVec(prometheus.CounterOpts{Name: "weir_refused_events_total", Help: "Events that refusals covered."}, labels),

@@ -6,10 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -21,7 +20,7 @@ const recentParties = 512
 // has its own room, so neither a noisy party nor a crowd can wash out the rest.
 type recent struct {
 	mu    sync.Mutex
-	kinds map[refusalKind]*simplelru.LRU[refusedParty, *admin.Refused]
+	kinds map[refusalKind]lru.Cache[refusedParty, *admin.Refused]
 }
 
 type refusalKind struct {
@@ -44,7 +43,7 @@ func (c *recent) add(now time.Time, r admission.Report) {
 	defer c.mu.Unlock()
 	parties := c.kinds[kind]
 	if parties == nil {
-		parties, _ = simplelru.NewLRU[refusedParty, *admin.Refused](recentParties, nil) // fails only on a size below 1
+		parties = lru.New[refusedParty, *admin.Refused](recentParties, nil)
 		c.kinds[kind] = parties
 	}
 	e, ok := parties.Get(party)

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/identity"
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 const (
@@ -44,7 +44,7 @@ type dials struct {
 	links []Link
 
 	pending   map[identity.ID]dial
-	failures  *simplelru.LRU[identity.ID, failure]
+	failures  lru.Cache[identity.ID, failure]
 	outsiders *rate.Limiter
 	nextProbe time.Time
 }
@@ -62,7 +62,7 @@ type failure struct {
 }
 
 func newDials() dials {
-	failures, _ := simplelru.NewLRU[identity.ID, failure](maxFailures, nil) // fails only on a size below 1
+	failures := lru.New[identity.ID, failure](maxFailures, nil)
 	return dials{pending: map[identity.ID]dial{}, failures: failures, outsiders: rate.NewLimiter(outsiderRate, outsiderBurst)}
 }
 

@@ -9,11 +9,10 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/proof"
 	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
@@ -59,9 +58,9 @@ type Setup struct {
 type Service struct {
 	setup Setup
 	open  sync.Map // from a wire.RequestID to its *request
-	keys  *lru.Cache[identity.ID, *pla.PublicKey]
+	keys  lru.Shared[identity.ID, *pla.PublicKey]
 	// sent spares the mesh a client's repeats, and tells the client of them. What it forgets, the open request still knows.
-	sent  *lru.Cache[sentKey, struct{}]
+	sent  lru.Shared[sentKey, struct{}]
 	parts *mesh.Joiner
 
 	mu     sync.Mutex // comes before an asker's
@@ -77,8 +76,8 @@ type sentKey struct {
 func New(setup Setup) *Service {
 	s := &Service{setup: setup, askers: map[identity.ID]*asker{}, parts: mesh.NewJoiner(maxUnfinished, maxSize)}
 	// These fail only on a size below 1.
-	s.keys, _ = lru.New[identity.ID, *pla.PublicKey](cachedKeys)
-	s.sent, _ = lru.New[sentKey, struct{}](rememberedSent)
+	s.keys = lru.NewShared[identity.ID, *pla.PublicKey](cachedKeys)
+	s.sent = lru.NewShared[sentKey, struct{}](rememberedSent)
 	return s
 }
 

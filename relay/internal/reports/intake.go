@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/admin"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/proof"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -47,7 +47,7 @@ type IntakeSetup struct {
 // An Intake takes reports from this relay's clients and from other relays. It is safe for concurrent use.
 type Intake struct {
 	setup     IntakeSetup
-	rates     *lru.Cache[string, *rate.Limiter] // by sponsor
+	rates     lru.Shared[string, *rate.Limiter] // by sponsor
 	arrivals  chan *mesh.Datagram
 	exchanges mesh.Exchanges
 	stopped   chan struct{}
@@ -55,7 +55,7 @@ type Intake struct {
 
 // NewIntake returns an Intake that is ready to [Intake.Run].
 func NewIntake(setup IntakeSetup) *Intake {
-	rates, _ := lru.New[string, *rate.Limiter](rememberedRates) // fails only on a size below 1
+	rates := lru.NewShared[string, *rate.Limiter](rememberedRates)
 	return &Intake{setup: setup, rates: rates, arrivals: make(chan *mesh.Datagram, maxArrivals), stopped: make(chan struct{})}
 }
 

@@ -34,7 +34,7 @@ func TestManyReadersOverflowNothing(t *testing.T) {
 	}
 	check(t, errors.Join(s.Put("a", nil), l.Append(2, []byte("x"))))
 	readers.Wait()
-	if n := s.embedded.run.Load().server.NumSlowConsumers(); n > 0 {
+	if n := s.embedded.run.Load().server.(*server.Server).NumSlowConsumers(); n > 0 {
 		t.Errorf("%d connections overflowed", n)
 	}
 }
@@ -63,7 +63,7 @@ func TestStoreOutlivesItsServer(t *testing.T) {
 		},
 	} {
 		t.Log(name)
-		fail(s.embedded.run.Load().server)
+		fail(s.embedded.run.Load().server.(*server.Server))
 		awaitHealth(t, s)
 		seq++
 		check(t, errors.Join(s.Put("a", nil), l.Append(seq, []byte("entry"))))

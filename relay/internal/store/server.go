@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -19,12 +20,22 @@ var errServerStopped = errors.New("its NATS server has stopped")
 
 // A serverRun is the embedded NATS server, from one start until its stop.
 type serverRun struct {
-	server   *server.Server
+	server   natsServer
 	log      quietLog
 	healthy  context.Context // ends, with the cause, once it can write no more
 	old      oldBlocks
 	checking sync.WaitGroup
 	isEmpty  bool // it found no record
+}
+
+// A natsServer is a [*server.Server]. As an interface, it spares each package above this one from compiling
+// that server's generic types again.
+type natsServer interface {
+	InProcessConn() (net.Conn, error)
+	Running() bool
+	JetStreamEnabled() bool
+	Shutdown()
+	WaitForShutdown()
 }
 
 // startServer changes no file unless the whole store passes inspection.
@@ -45,7 +56,7 @@ func startServer(r repairer, isNew bool) (_ *serverRun, err error) {
 		}
 		run.old.add(f)
 	}
-	run.server, err = server.NewServer(&server.Options{
+	nats, err := server.NewServer(&server.Options{
 		ServerName: "weir",
 		DontListen: true,
 		NoSigs:     true,
@@ -60,10 +71,11 @@ func startServer(r repairer, isNew bool) (_ *serverRun, err error) {
 		return nil, err
 	}
 	run.healthy, run.log.fail = context.WithCancelCause(context.Background())
-	run.server.SetLogger(&run.log, false, false)
-	run.server.Start() // with nothing to listen on, it returns once it is ready or has failed
+	run.server = nats
+	nats.SetLogger(&run.log, false, false)
+	nats.Start() // with nothing to listen on, it returns once it is ready or has failed
 	// It goes on without a stream that it cannot load, which would then look empty.
-	if run.log.fatal.Load() || run.server.GlobalAccount().JetStreamUsage().Streams < expected {
+	if run.log.fatal.Load() || nats.GlobalAccount().JetStreamUsage().Streams < expected {
 		run.stop()
 		return nil, run.log.annotate(errors.New("NATS did not load it"))
 	}

@@ -28,7 +28,11 @@ const (
 	indexMagic, indexVersion = 11, 4
 )
 
-type streamSettings = server.FileStreamInfo
+// streamSettings are the limits in a stream's [server.FileStreamInfo]. For why that is not kept whole, see [natsServer].
+type streamSettings struct {
+	MaxAge, Duplicates time.Duration
+	MaxBytes           int64
+}
 
 func (f *streamFolder) checksum(data []byte) []byte {
 	sum := newSum(f.name)
@@ -47,22 +51,24 @@ func (f *streamFolder) readSettings() error {
 	if string(sum) != hex.EncodeToString(f.checksum(text)) {
 		return nil
 	}
-	f.settings = new(streamSettings)
+	var info server.FileStreamInfo
 	decoder := json.NewDecoder(bytes.NewReader(text)) // the one that NATS uses
 	decoder.DisallowUnknownFields()
-	if decoder.Decode(f.settings) != nil {
+	if decoder.Decode(&info) != nil {
 		return fmt.Errorf("%s %w", path, errForeign)
 	}
+	f.settings = &streamSettings{info.MaxAge, info.Duplicates, info.MaxBytes}
 	return nil
 }
 
 // writeSettings writes those of a log with no limits.
 func (f *streamFolder) writeSettings() error {
-	f.settings = &streamSettings{Created: time.Now(), StreamConfig: server.StreamConfig{
+	f.settings = new(streamSettings)
+	info := server.FileStreamInfo{Created: time.Now(), StreamConfig: server.StreamConfig{
 		Name: f.name, Subjects: []string{logSubjects + strings.TrimPrefix(f.name, logPrefix)},
 		Storage: server.FileStorage, Replicas: 1, AllowDirect: true,
 	}}
-	text, err := json.Marshal(f.settings)
+	text, err := json.Marshal(&info)
 	if err == nil {
 		err = safefile.Replace(filepath.Join(f.path, settingsFile), text)
 	}

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
 	"github.com/weir-relay/weir/internal/async"
+	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/records"
 	"github.com/weir-relay/weir/internal/typerecord"
 	"github.com/weir-relay/weir/policies"
@@ -54,10 +54,10 @@ type Registry struct {
 	mu         sync.RWMutex // is held to change the table
 	table      *gossip.Table[string, *Entry]
 	index      index
-	rates      *simplelru.LRU[identity.ID, *pace] // of owners
-	unsaved    map[string]bool                    // keys
-	unverified map[string][]byte                  // by key: what another process stored, and this one cannot verify yet
-	ending     []*typerecord.Type                 // on their way to ended
+	rates      lru.Cache[identity.ID, *pace] // of owners
+	unsaved    map[string]bool               // keys
+	unverified map[string][]byte             // by key: what another process stored, and this one cannot verify yet
+	ending     []*typerecord.Type            // on their way to ended
 
 	// What the records were last judged by. These belong to Run.
 	trust  *authority.Trust
@@ -74,7 +74,7 @@ func New(setup Setup) *Registry {
 		publishers: publishers{stored: records.NewTable[usage](setup.Records, "published."), due: make(chan struct{}, 1), unsaved: map[string]bool{}},
 	}
 	reg.table = gossip.NewTable(kind{reg})
-	reg.rates, _ = simplelru.NewLRU[identity.ID, *pace](rememberedOwners, nil) // fails only on a size below 1
+	reg.rates = lru.New[identity.ID, *pace](rememberedOwners, nil)
 	reg.verifier = typerecord.Verifier{Verify: setup.Authority.Verify, Revoked: func(by *identity.Credential) bool { return setup.Authority.Trust().Revoked(by) }}
 	return reg
 }
