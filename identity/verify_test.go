@@ -165,7 +165,7 @@ func TestRoots(t *testing.T) {
 
 // The example was made by another implementation, so it also pins the format.
 func TestDocumentedExample(t *testing.T) {
-	doc := must(os.ReadFile("../docs/credentials.md"))
+	doc := must(os.ReadFile("../docs/reference/credentials.md"))
 	field := func(name string) string {
 		m := regexp.MustCompile(`(?m)^` + name + `: +(\S+)`).FindSubmatch(doc)
 		if m == nil {

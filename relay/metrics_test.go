@@ -49,7 +49,7 @@ func TestPromtoolPassesTheMetricsRulesAndDashboard(t *testing.T) {
 
 	alerts, err := os.ReadFile("../deploy/alerts.yml")
 	tb.Check(t, err)
-	manual, err := os.ReadFile("../docs/monitoring.md")
+	manual, err := os.ReadFile("../docs/reference/metrics.md")
 	tb.Check(t, err)
 	name := regexp.MustCompile(`\bweir_\w+`)
 	for _, used := range name.FindAllString(queries+string(alerts)+string(manual), -1) {

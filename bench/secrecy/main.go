@@ -1,5 +1,3 @@
-// Command secrecy measures what spammers learn from the filters on a link, and
-// what hiding them costs in traffic and time. docs/secret-filters.md says how.
 package main
 
 import (

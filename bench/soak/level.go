@@ -11,7 +11,7 @@ import (
 
 // limits say how much a figure may grow from the middle fifth of the run to the last: a share of
 // itself, and a fixed amount. That leaves room for what still grows after 15 minutes, which
-// docs/demo.md lists.
+// doc.go lists.
 var limits = []struct {
 	figure       int
 	name         string

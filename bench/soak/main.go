@@ -1,5 +1,3 @@
-// Command soak runs five relay processes in a ring under churn, reloads and the demo's attackers.
-// It fails unless their memory and goroutines level off and no acknowledged event is lost.
 package main
 
 import (

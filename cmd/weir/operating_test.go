@@ -8,10 +8,10 @@ import (
 	"testing"
 )
 
-// follow types the commands under a heading of the operator's page. It returns the
+// follow types the commands under a heading of a guide. It returns the
 // address of the relay, if they start one.
-func (u user) follow(t *testing.T, heading string) (address string) {
-	_, section, _ := strings.Cut(read(t, "../../docs/operating.md"), "\n## "+heading+"\n")
+func (u user) follow(t *testing.T, guide, heading string) (address string) {
+	_, section, _ := strings.Cut(read(t, "../../docs/guides/"+guide), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	blocks := shellBlock.FindAllStringSubmatch(section, -1)
 	if len(blocks) == 0 {
@@ -46,14 +46,14 @@ func (u user) publish(home, address, reason string) {
 func TestStolenIssuerSteps(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	_, address := u.up("--root-out", "usb/weir-root")
+	_, address := u.up("--root-out", "usb/weir-root-2")
 	u.run("weir", "enroll", u.run("weir", "invite", "enrolled", "--publish", "quake"), "--home", "enrolled")
 	u.run("weir", "issue", "issued", "--out", "issued", "--publish", "quake")
 	u.run("cp", "-R", ".weir", "stolen")
 	u.run("weir", "issue", "forged", "--home", "stolen", "--out", "forged", "--publish", "quake")
 	u.publish("forged", address, "")
 
-	u.follow(t, "A stolen issuer key")
+	u.follow(t, "access.md", "A stolen issuer key")
 	u.publish("forged", address, "revoked")
 	u.publish("stolen", address, "revoked")
 	u.publish("enrolled", address, "")
@@ -74,7 +74,7 @@ func TestBackupAndRestoreSteps(t *testing.T) {
 		tokens[name] = old.run("weir", "invite", name, "--publish", "quake", "--uses", uses)
 	}
 	must(t, os.Mkdir(filepath.Join(old.dir, "usb"), 0o700))
-	old.follow(t, "Backup")
+	old.follow(t, "operate.md", "Backup")
 	for _, name := range []string{"spent", "shared"} {
 		old.run("weir", "enroll", tokens[name], "--home", name)
 	}
@@ -83,7 +83,7 @@ func TestBackupAndRestoreSteps(t *testing.T) {
 	must(t, relay.cmd.Process.Kill())
 
 	must(t, os.Rename(filepath.Join(old.dir, "usb"), filepath.Join(fresh.dir, "usb")))
-	address := fresh.follow(t, "Restore")
+	address := fresh.follow(t, "operate.md", "Restore")
 	old.publish("kept", address, "")
 	old.publish("revoked", address, "revoked")
 	old.publish("spent", address, "")

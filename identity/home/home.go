@@ -1,7 +1,3 @@
-// Package home keeps one party's keys, credential, trust anchors and settings
-// in a folder. The layout is specified in docs/credentials.md.
-//
-// It is part of weir's implementation, and its API may change in any release.
 package home
 
 import (

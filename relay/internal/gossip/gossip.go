@@ -1,6 +1,3 @@
-// Package gossip is the one way in which relays spread signed state. A [Table] holds the values of
-// one [Kind]. [Notices] are the table of link state, revocations, trusted roots, listings and retention, and
-// [Gossip] is what a relay announces and believes of the last four, as docs/shared-defence.md specifies.
 package gossip
 
 import (

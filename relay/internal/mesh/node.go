@@ -1,8 +1,3 @@
-// Package mesh routes events between relays that do not trust each other. Advertisements
-// spread over a tree, veiled subscriptions travel toward them, and events come back.
-//
-// It does no I/O, reads no clock and starts no goroutine, so the same code serves a live
-// relay and a simulation. docs/link-protocol.md specifies what it sends.
 package mesh
 
 import (

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 )
 
-// What is on clusters must go on opening, so this spells out docs/scale-out.md.
+// What is on clusters must go on opening, so this spells out the format in doc.go.
 func TestRecordsAreSealedAsDocumented(t *testing.T) {
 	seed := []byte("the thirty-two bytes of one seed")
 	key, err := hkdf.Key(sha256.New, seed, nil, "weir/1 site", 32)

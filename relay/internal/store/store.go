@@ -1,11 +1,3 @@
-// Package store keeps a relay's lasting state in NATS JetStream, embedded or outside: records
-// by key, an audit log, and logs of events. A write that returns nil has been synced to disk,
-// or taken by a majority of a cluster; one that fails may or may not have happened.
-//
-// NATS deletes what it cannot read, so an embedded store looks at its files first: inspect.go decides
-// whether they may be opened, repair.go sets damage aside, and unchecked.go does the same later for the
-// middle of a log. block.go and streamfiles.go know the layout of those files, and server.go the wording
-// of the server's complaints, so check these three against a new version of NATS.
 package store
 
 import (
