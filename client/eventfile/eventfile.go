@@ -1,4 +1,3 @@
-// Package eventfile reads events in the forms that users have them: JSON, or a table with a header, gzipped or not.
 package eventfile
 
 import (

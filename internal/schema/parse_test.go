@@ -181,7 +181,7 @@ func TestGeneratorsIdioms(t *testing.T) {
 }
 
 func TestTheManualsExample(t *testing.T) {
-	page, err := os.ReadFile("../../docs/schemas.md")
+	page, err := os.ReadFile("../../docs/reference/types.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,3 @@
-// Package typerecord is the signed record of an owned event type, which relays and clients
-// both verify. It is specified in docs/types.md.
 package typerecord
 
 import (

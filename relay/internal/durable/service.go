@@ -1,9 +1,3 @@
-// Package durable serves stored subscriptions from the logs of this relay and of the mesh.
-// docs/durability.md says what they are promised.
-//
-// A subscription has a reader for each log. The readers that have caught up share the log's head,
-// which reads, verifies and matches each batch once. Any other reader catches up by itself, in
-// turns. Both read only the log, so there is no switch to live events at which one could be lost.
 package durable
 
 import (

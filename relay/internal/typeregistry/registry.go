@@ -1,5 +1,3 @@
-// Package typeregistry is a relay's owned types: it countersigns them, merges what other relays
-// say, answers searches, and gives the gate their schemas. It is specified in docs/types.md.
 package typeregistry
 
 import (
