@@ -42,6 +42,9 @@ type Ack struct {
 	Refused []Exception
 	Held    []Exception // admitted, but kept from most subscribers until a release
 	Stop    *Refusal
+	// Repeated counts the packet's first events whose numbers were used before. Their answers are
+	// about the events that first had those numbers, and their bytes in this packet are not taken.
+	Repeated int
 }
 
 // An Exception refuses Count events from Seq on for good, or says why they are held.
@@ -51,17 +54,20 @@ type Exception struct {
 	Refusal *Refusal `json:"refusal"`
 }
 
-// ackDetail follows the fixed part of an ack that refuses anything.
+// ackDetail follows the fixed part of an ack that is not plain.
 type ackDetail struct {
-	Refused []Exception `json:"refused,omitempty"`
-	Held    []Exception `json:"held,omitempty"`
-	Stop    *Refusal    `json:"stop,omitzero"`
+	Refused  []Exception `json:"refused,omitempty"`
+	Held     []Exception `json:"held,omitempty"`
+	Stop     *Refusal    `json:"stop,omitzero"`
+	Repeated int         `json:"repeated,omitzero"`
 }
 
 const ackSize = 16 + 8 + 8 + 8 + 4
 
-// Plain reports whether every event of the packet is admitted, and none is held.
-func (a *Ack) Plain() bool { return len(a.Refused) == 0 && len(a.Held) == 0 && a.Stop == nil }
+// Plain reports whether every event of the packet is new and admitted, and none is held.
+func (a *Ack) Plain() bool {
+	return len(a.Refused) == 0 && len(a.Held) == 0 && a.Stop == nil && a.Repeated == 0
+}
 
 // Append appends the ack as a frame.
 func (a *Ack) Append(dst []byte) []byte {
@@ -79,11 +85,11 @@ func (a *Ack) Append(dst []byte) []byte {
 
 // detail falls back on bare reasons if a sentence for each event would not fit.
 func (a *Ack) detail() []byte {
-	body := marshal(&ackDetail{a.Refused, a.Held, a.Stop})
+	body := marshal(&ackDetail{a.Refused, a.Held, a.Stop, a.Repeated})
 	if ackSize+len(body) <= MaxBody {
 		return body
 	}
-	return marshal(&ackDetail{brief(a.Refused), brief(a.Held), a.Stop})
+	return marshal(&ackDetail{brief(a.Refused), brief(a.Held), a.Stop, a.Repeated})
 }
 
 func brief(runs []Exception) []Exception {
@@ -117,6 +123,6 @@ func ParseAck(body []byte) (Ack, error) {
 			return Ack{}, Unexpected(KindAck)
 		}
 	}
-	a.Refused, a.Held, a.Stop = detail.Refused, detail.Held, detail.Stop
+	a.Refused, a.Held, a.Stop, a.Repeated = detail.Refused, detail.Held, detail.Stop, detail.Repeated
 	return a, nil
 }

@@ -90,6 +90,9 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	}
 	c := p.newPacketCheck(now, b)
 	if !c.worthVerifying() {
+		if r := c.verifyResend(); r != nil {
+			return false, p.judge(policies.Enforce, r, b.Type, b.Count)
+		}
 		c.acknowledge()
 		return false, nil
 	}
@@ -107,6 +110,7 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 	defer p.publishing.Unlock()
 	c.stream.State.mu.Lock()
 	defer c.stream.State.mu.Unlock()
+	c.stream.State.verified.add(&b.Packet)
 	if c.place(c.stream) {
 		c.checkEvents()
 		c.passes(c.rules.Floodwatch, c.checkSpam)

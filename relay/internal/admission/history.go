@@ -19,6 +19,8 @@ type history struct {
 	mu      sync.Mutex
 	floor   uint64 // nothing is known of the numbers below
 	refused []run  // in order; changes only under the identity's lock too
+
+	verified fingerprints
 }
 
 type run struct {

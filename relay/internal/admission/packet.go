@@ -183,6 +183,7 @@ func (c *packetCheck) place(s *stream) bool {
 		c.peer.report(policies.Enforce, errDuplicate, b.Type, int(known-c.ack.Next))
 		c.ack.Refused = s.State.appendAnswers(c.ack.Refused, c.ack.Next, known)
 		c.ack.Next, c.start = known, int(known-b.First)
+		c.ack.Repeated = c.start
 	}
 	return c.start < c.end
 }
