@@ -1,8 +1,3 @@
-// Package blacklist judges addresses, identities and domains by DNS blocklists
-// (RFC 5782).
-//
-// A zone's answer is listed, clean or unknown. A zone that fails, refuses the
-// query or lists everybody is unknown, so a broken list never lists anyone.
 package blacklist
 
 import (
@@ -35,27 +30,20 @@ const (
 
 // A Zone is one DNS blocklist, or an allowlist if its weight is negative.
 type Zone struct {
-	// Name can hold an account secret, so clients never see it.
-	Name string `toml:"name"`
-	// Server is a host, with a port unless it is 53. If it is empty, the
-	// system resolver's servers are asked.
-	Server string `toml:"server,omitempty"`
-	// Checks is what the zone is asked about. Empty means addresses.
-	Checks []Kind `toml:"checks"`
-	// Weight counts once if the zone lists any part of a subject. 0 means 1.
-	Weight int `toml:"weight"`
-	// Private also looks up private and loopback addresses.
-	Private bool `toml:"private"`
-	// Own says that the zone is not public, where nothing else shows that.
-	Own bool `toml:"own,omitempty"`
-	// Answers, if not empty, are the only answers that count as a listing.
-	Answers []Pattern `toml:"answers,omitempty"`
-	// Mask, if not 0, counts only answers whose last octet has one of its bits.
-	Mask uint8 `toml:"mask,omitempty"`
-	// Errors are answers, beside the well-known ones, that refuse the query.
-	Errors []Pattern `toml:"errors,omitempty"`
-	// Label is what a listed client is told the zone is called.
-	Label string `toml:"label,omitempty"`
+	// The zone's DNS name. It can hold an account key, so clients never see it. A name that starts with `ip4.` or `ip6.` is asked only
+	// about that address family.
+	Name   string `toml:"name"`
+	Server string `toml:"server,omitempty"` // A host and optional port to ask, instead of the system's servers.
+	Checks []Kind `toml:"checks"`           // Any of "address", "identity" and "domain".
+	// Added once if the zone lists any of those. It is negative for an allowlist, and a policy may not give 0.
+	Weight  int  `toml:"weight"`
+	Private bool `toml:"private"` // Also look up private, loopback, link-local and carrier-NAT addresses.
+	// The zone is yours, so `min_ttl` does not apply. That is assumed of a relay's zone, and of one that checks identities.
+	Own     bool      `toml:"own,omitempty"`
+	Answers []Pattern `toml:"answers,omitempty"` // If given, the only answers that count as a listing, as in "127.0.0.[2..7;9]".
+	Mask    uint8     `toml:"mask,omitempty"`    // If given, only answers whose last octet has one of these bits count.
+	Errors  []Pattern `toml:"errors,omitempty"`  // Further answers that mean "query refused".
+	Label   string    `toml:"label,omitempty"`   // What a listed client is told that the zone is called.
 }
 
 // normalized returns a copy of z with its defaults filled in.

@@ -21,11 +21,11 @@ const (
 
 // Current bounds the current values that a relay keeps. A value counts once for each started 512 bytes.
 type Current struct {
-	MaxKeys             int `toml:"max_keys"` // of all types
-	IdentityKeys        int `toml:"identity_keys"`
-	SponsorKeys         int `toml:"sponsor_keys"`
-	StrangerKeys        int `toml:"stranger_keys"`
-	StrangerSponsorKeys int `toml:"stranger_sponsor_keys"`
+	MaxKeys             int `toml:"max_keys"`              // In all, with MQTT's retained messages.
+	IdentityKeys        int `toml:"identity_keys"`         // Of one named publisher.
+	SponsorKeys         int `toml:"sponsor_keys"`          // Of one sponsor's named publishers.
+	StrangerKeys        int `toml:"stranger_keys"`         // Of one stranger.
+	StrangerSponsorKeys int `toml:"stranger_sponsor_keys"` // Of one sponsor's strangers.
 }
 
 func (c Current) check(k key) *fault {

@@ -11,26 +11,27 @@ import (
 
 // DNS says how the relay serves its own zones, those under [Blacklist.Serve].
 type DNS struct {
-	TTL         Duration `toml:"ttl"`
-	NegativeTTL Duration `toml:"negative_ttl"`
-	Nameservers []string `toml:"nameservers"`
-	Rate        float64  `toml:"rate"` // UDP answers a second to one address prefix; 0 sets no limit
-	Burst       int      `toml:"burst"`
-	Slip        int      `toml:"slip"`        // past the rate, one query in this many is told to use TCP
-	Connections int      `toml:"connections"` // by TCP
-	PerPrefix   int      `toml:"per_prefix"`
-	Keys        []DNSKey `toml:"key,omitempty"`
+	TTL         Duration `toml:"ttl"`          // How long others may cache a listing.
+	NegativeTTL Duration `toml:"negative_ttl"` // How long others may cache "not listed".
+	Nameservers []string `toml:"nameservers"`  // The zones' NS records; up to 16. Set them if you delegate the zones.
+	Rate        float64  `toml:"rate"`         // UDP answers a second to one address prefix, or 0 for no limit.
+	Burst       int      `toml:"burst"`        // Such answers at once.
+	// Past the rate, one query in this many is told to use TCP. The rest, or with 0 all, are dropped.
+	Slip        int      `toml:"slip"`
+	Connections int      `toml:"connections"`   // Open TCP connections in all.
+	PerPrefix   int      `toml:"per_prefix"`    // Open TCP connections from one address prefix.
+	Keys        []DNSKey `toml:"key,omitempty"` // A TSIG key. Without one, transfers and updates are refused.
 }
 
 // A DNSKey is a TSIG key and what its holder may do.
 type DNSKey struct {
-	Name       string   `toml:"name"`
+	Name       string   `toml:"name"` // The key's name, as the other side has it. Required.
 	Algorithm  string   `toml:"algorithm"`
-	SecretFile string   `toml:"secret_file"`
-	Zones      []string `toml:"zones"` // first labels, such as "ip4"
-	Transfer   bool     `toml:"transfer"`
-	Update     bool     `toml:"update"`
-	Notify     []string `toml:"notify,omitempty"` // servers
+	SecretFile string   `toml:"secret_file"`      // A file with at least 16 bytes in base64, read at each reload. Required.
+	Zones      []string `toml:"zones"`            // The zones for which the key holds.
+	Transfer   bool     `toml:"transfer"`         // The holder may copy the zones.
+	Update     bool     `toml:"update"`           // The holder may ban and unban by DNS update.
+	Notify     []string `toml:"notify,omitempty"` // Up to 64 secondaries to tell of changes, each a host and optional port.
 }
 
 var servedZones = []string{"ip4", "ip6", "id", "domain"}

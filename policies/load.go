@@ -50,6 +50,8 @@ type settings Policy
 type document struct {
 	Extends string `toml:"extends,omitempty"`
 	settings
+	// Settings for a type and the types below it. Each key comes from the most specific table that sets it. Deleting `retain` or `key`
+	// ends neither: set "0" or `[]`, which also leaves a subtype out.
 	Types []typeTable `toml:"type,omitempty"`
 }
 

@@ -16,25 +16,29 @@ import (
 
 // Mesh bounds the links to other relays, and says what they are shown.
 type Mesh struct {
-	Privacy       secretfilters.Level `toml:"privacy"`
-	Linger        *Duration           `toml:"linger"`       // nil leaves each level its own
-	Entries       int                 `toml:"entries"`      // sent for one type on one link
-	Links         int                 `toml:"links"`        // the most neighbours
-	DialPrivate   bool                `toml:"dial_private"` // addresses, on the word of another organisation
-	MaxEntries    int                 `toml:"max_entries"`  // filters taken from one neighbour, and likewise advertisements
-	Changes       float64             `toml:"changes"`      // table changes and notices a second from one neighbour
-	ChangesBurst  int                 `toml:"changes_burst"`
-	Queue         Size                `toml:"queue"`        // for each link
-	AuditEvents   int                 `toml:"audit_events"` // sampled a second for each family of types
-	TrustListings []identity.ID       `toml:"trust_listings"`
-	Budget        Limit               `toml:"budget"` // for events from each neighbour
-	Peers         []MeshLink          `toml:"link,omitempty"`
+	Privacy secretfilters.Level `toml:"privacy"` // How much of our subscribers' filters a neighbour sees.
+	// The longest that a withdrawn filter is still shown; by default, `privacy` decides. Decoys last in proportion, and "0s" turns them
+	// off.
+	Linger      *Duration `toml:"linger"`
+	Entries     int       `toml:"entries"`      // Filters sent for one type on one link. More are merged into wider ones.
+	Links       int       `toml:"links"`        // The most neighbours.
+	DialPrivate bool      `toml:"dial_private"` // Dial addresses that are not public when another organisation's relay gives them.
+	MaxEntries  int       `toml:"max_entries"`  // Filters taken from one neighbour, and likewise advertisements.
+	// Route changes and notices a second from one neighbour, after which it is read more slowly.
+	Changes      float64 `toml:"changes"`
+	ChangesBurst int     `toml:"changes_burst"` // Such changes at once.
+	Queue        Size    `toml:"queue"`         // Queued for one slow link.
+	// Events sampled a second in each family of types, to find relays that drop events. 0 sends no audits.
+	AuditEvents   int           `toml:"audit_events"`
+	TrustListings []identity.ID `toml:"trust_listings"` // Ids of relays whose listings are adopted without evidence.
+	Budget        Limit         `toml:"budget"`         // For the events from each neighbour.
+	Peers         []MeshLink    `toml:"link,omitempty"` // What differs for one neighbour. It does not dial that neighbour.
 }
 
 // A MeshLink holds what differs for one neighbour. [Policy.Link] applies it.
 type MeshLink struct {
-	Peer    string               `toml:"peer"` // an id, or a relay's name
-	Privacy *secretfilters.Level `toml:"privacy"`
+	Peer    string               `toml:"peer"`    // The relay's id or name. A table for the id is laid over one for the name. Required.
+	Privacy *secretfilters.Level `toml:"privacy"` // Overrides `mesh.privacy`.
 	Budget  limitOverride        `toml:"budget,omitzero"`
 }
 

@@ -9,11 +9,11 @@ import (
 
 // MQTT bounds what a relay keeps for MQTT clients.
 type MQTT struct {
-	Retain        Duration `toml:"retain"` // of the log of QoS 1 and 2
-	RetainSize    Size     `toml:"retain_size"`
-	Sessions      int      `toml:"sessions"` // stored ones of one identity
-	MaxSessions   int      `toml:"max_sessions"`
-	SessionExpiry Duration `toml:"session_expiry"`
+	Retain        Duration `toml:"retain"`         // How long messages of QoS 1 and 2 are kept, unless their type is retained.
+	RetainSize    Size     `toml:"retain_size"`    // The most that those take together. The oldest go first.
+	Sessions      int      `toml:"sessions"`       // Stored sessions of one identity.
+	MaxSessions   int      `toml:"max_sessions"`   // Stored sessions in all.
+	SessionExpiry Duration `toml:"session_expiry"` // The longest that a stored session awaits its client.
 }
 
 func (m MQTT) check(k key) *fault {

@@ -18,20 +18,26 @@ const maxOIDCRules = 256
 
 // An OIDCRule gives a short-lived credential to whoever has a provider's token with certain claims.
 type OIDCRule struct {
+	// Up to 41 of a-z, 0-9, `-` and `_`. The jobs are strangers with the sponsor `invite:oidc-ID`.
 	ID       string `toml:"id"`
-	Issuer   string `toml:"issuer"`
-	Audience string `toml:"audience"`
-	// Claims must all hold. A nested claim's name has slashes, and a value may end in "*".
-	Claims   map[string]string `toml:"claims"`
-	CAFile   string            `toml:"ca_file,omitempty"`
-	KeysFile string            `toml:"keys_file,omitempty"`
+	Issuer   string `toml:"issuer"`   // The tokens' exact `iss`: an HTTPS URL, unless on loopback or with `keys_file`.
+	Audience string `toml:"audience"` // What `aud` must hold. Choose one that no other service accepts.
+	// Values that the token must all have, as strings. An array matches by any item, and a nested claim's name has slashes. A last `*`
+	// matches any ending, so put it after a separator: `acme*` also matches `acme-evil/site`.
+	Claims map[string]string `toml:"claims"`
+	CAFile string            `toml:"ca_file,omitempty"` // PEM certificates to trust for the provider, instead of the system's.
+	// The provider's JWK set, if it cannot be fetched. Fetched keys are refreshed after 10 minutes, and serve for 24 hours while the
+	// provider is down.
+	KeysFile string `toml:"keys_file,omitempty"`
 
-	Name      string   `toml:"name,omitempty"` // with claims in braces; empty is the id
-	Publish   []string `toml:"publish,omitempty"`
-	Subscribe []string `toml:"subscribe,omitempty"`
-	Wide      bool     `toml:"wide"`
-	Rate      float64  `toml:"rate"` // events a second
-	TTL       Duration `toml:"ttl"`
+	// The jobs' name, by default the id. `{CLAIM}` stands for that claim, with `:` for `/`. Jobs with one name are one party. Past
+	// 20,000 live names, new ones must wait.
+	Name      string   `toml:"name,omitempty"`
+	Publish   []string `toml:"publish,omitempty"`   // Grants to publish.
+	Subscribe []string `toml:"subscribe,omitempty"` // Grants to subscribe.
+	Wide      bool     `toml:"wide"`                // The grants are wide.
+	Rate      float64  `toml:"rate"`                // Events a second for each job.
+	TTL       Duration `toml:"ttl"`                 // The life of a credential. Only a valid token gets another.
 }
 
 var (

@@ -35,7 +35,7 @@ func (r Retention) Valid() bool {
 
 // LocalRetention bounds what this relay stores, whatever its organisation retains.
 type LocalRetention struct {
-	MaxSize Size `toml:"max_size"` // of each log, or 0
+	MaxSize Size `toml:"max_size"` // Caps each log at this relay, whatever the organisation retains. 0 sets no cap.
 }
 
 func (r LocalRetention) check(k key) *fault {

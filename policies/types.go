@@ -55,20 +55,26 @@ func (p *Policy) TypeNames() []string {
 
 // A typeTable is one [[type]]. What it leaves unsaid is nil, and inherited.
 type typeTable struct {
-	Name       string               `toml:"name"`
-	Open       *bool                `toml:"open"`
-	Closed     *bool                `toml:"closed"`
-	Owner      *string              `toml:"owner"`
-	Retain     *Duration            `toml:"retain"`
-	RetainSize *Size                `toml:"retain_size"`
-	Key        *[]string            `toml:"key"`
-	KeyTTL     *Duration            `toml:"key_ttl"`
-	Topic      *string              `toml:"topic"`
+	Name   string    `toml:"name"`   // The event type. Required.
+	Open   *bool     `toml:"open"`   // Anyone granted the type may read all of it.
+	Closed *bool     `toml:"closed"` // Refuse events with undeclared attributes.
+	Owner  *string   `toml:"owner"`  // The id of the only identity, issuer or root under which the type can be owned.
+	Retain *Duration `toml:"retain"` // Keep the events this long, at every relay of the organisation.
+	// The most that is kept; by default 4GiB, or less if a cluster lacks room. A subtype that sets this or `retain` has its own log.
+	RetainSize *Size `toml:"retain_size"`
+	// Keep the latest event for each value of these 1 to 4 attributes, at every relay of the organisation.
+	Key *[]string `toml:"key"`
+	// How long a current value lasts; by default, or with "0", for ever. A subtype that sets this or `key` has its own values.
+	KeyTTL *Duration `toml:"key_ttl"`
+	// Binds levels of MQTT topics to attributes, as in "weather/{station}". A subtype inherits it, unless it gives its bare name.
+	Topic *string `toml:"topic"`
+	// Each key declares one attribute as an inline table. Quote a path such as "geo.depth" or "at[0]". A subtype inherits declarations,
+	// and can replace them. Any declaration, or `closed`, sets aside owners' schemas at and below the type.
 	Attributes map[string]attribute `toml:"attributes,omitempty"`
 	Schema     gateOverride         `toml:"schema,omitzero"`
 	Floodwatch floodwatchOverride   `toml:"floodwatch,omitzero"`
 	BlackHole  blackHoleOverride    `toml:"blackhole,omitzero"`
-	RateLimit  rateOverride         `toml:"ratelimit,omitzero"`
+	RateLimit  rateOverride         `toml:"ratelimit,omitzero"` // An extra budget for each identity. Subtypes share it, unless they set their own.
 }
 
 // apply overlays the settings that need no work at load.
@@ -133,14 +139,16 @@ func override[T any](setting, with *T) {
 // An attribute is one declaration. Each any is a bool, a string, an int64 or
 // a finite float64.
 type attribute struct {
+	// "int", "float", "string", "bool" or "time". Required, unless only `secret` or `buckets` is given.
 	Type      event.AttrType `toml:"type,omitempty"`
-	Min       any            `toml:"min"`
-	Max       any            `toml:"max"`
-	Values    []any          `toml:"values,omitempty"`
-	Required  bool           `toml:"required,omitempty"`
-	MaxLength int            `toml:"max_length,omitempty"`
-	Secret    bool           `toml:"secret,omitempty"`
-	Buckets   int            `toml:"buckets,omitempty"`
+	Min       any            `toml:"min"`                  // The lowest number allowed.
+	Max       any            `toml:"max"`                  // The highest number allowed.
+	Values    []any          `toml:"values,omitempty"`     // The only values allowed.
+	Required  bool           `toml:"required,omitempty"`   // The attribute may not be missing or null.
+	MaxLength int            `toml:"max_length,omitempty"` // The most characters in a string.
+	// Drop conditions on the attribute from every filter that leaves this relay, also for the types above and below.
+	Secret  bool `toml:"secret,omitempty"`
+	Buckets int  `toml:"buckets,omitempty"` // How many hash buckets stand for its strings on a link: a power of two up to 65,536.
 }
 
 func (a attribute) declaration(name string) event.Attribute {

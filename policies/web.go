@@ -9,6 +9,8 @@ import (
 
 // Web says which pages may call the relay's web port.
 type Web struct {
+	// Origins of the pages that may call the web port, such as "https://maps.example.org", or "*". A page still needs a password or
+	// token.
 	Origins []string `toml:"origins"`
 }
 

@@ -69,10 +69,10 @@ func unbanCommand(g *globals) *cobra.Command {
 	var flags banFlags
 	cmd := withSession(g, &cobra.Command{
 		Use:   "unban TARGET",
-		Short: "Lift a ban, and take an identity off the ladder",
-		Long: `Lift a ban, take an identity off the ladder, and retract both from the relay's DNS
-zones and from linked relays. It also lifts, here only, what was adopted from those. If
-something else still covers the target, it says what, and what to do.
+		Short: "Lift a ban, and an identity's penalties for spam or flooding",
+		Long: `Lift a ban and any penalty for spam or flooding, and retract both from the relay's DNS
+zones and from linked relays. A listing adopted from a linked relay is lifted only here.
+If another listing still covers the target, unban says which, and what to do.
 
 ` + targetHelp,
 		Example: "  weir unban sensor --reason 'a backfill, not a sweep'",
@@ -105,7 +105,7 @@ func allowCommand(g *globals) *cobra.Command {
 	)
 	cmd := withSession(g, &cobra.Command{
 		Use:   "allow TARGET",
-		Short: "Exempt a target from all listings and from floodwatch",
+		Short: "Exempt a target from all blacklists and spam detection",
 		Long: `Exempt a target from floodwatch and from every listing, the policy's and outside zones'
 too. Its credential, grants and rate still hold. --remove ends the exemption.
 

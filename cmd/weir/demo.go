@@ -22,7 +22,7 @@ func demoCommand(g *globals) *cobra.Command {
 	var keep bool
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch three relays stop seven attackers, pass a flood warning and blind a snoop",
+		Short: "Run three local relays, attack them, and show what they stop",
 		Long: `Start three relays on loopback with honest publishers and subscribers, attack them,
 and print what the relays' own records show. It fails if an attack is not stopped or
 an honest event is lost. It needs no set-up, and leaves nothing behind.`,
@@ -46,7 +46,7 @@ an honest event is lost. It needs no set-up, and leaves nothing behind.`,
 			return out.err
 		},
 	}
-	cmd.Flags().BoolVar(&keep, "keep", false, "then keep it running, with the console, until Ctrl-C")
+	cmd.Flags().BoolVar(&keep, "keep", false, "keep the relays and the console running afterwards, until Ctrl-C")
 	return cmd
 }
 

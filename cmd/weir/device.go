@@ -30,7 +30,7 @@ func deviceResetCommand(g *globals) *cobra.Command {
 	return withDevices(g, &cobra.Command{
 		Use:     "reset NAME",
 		Short:   "Print a new password for a device, and end its connections",
-		Long:    "Print a new password for a device, and end the connections that were made with the old one.\nIts id, terms and standing stay.",
+		Long:    "Print a new password for a device, and end the connections that were made with the old one.\nIts id, grants and any penalties stay.",
 		Example: "  weir device reset gauge-7",
 	}, func(s *deviceSession, args []string) error {
 		password, hash := admin.NewPassword()

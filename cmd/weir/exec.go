@@ -34,7 +34,7 @@ type execFlags struct {
 
 func (f *execFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.command, "exec", "", "run this `CMD` for each event, and acknowledge the event when it exits 0")
-	cmd.Flags().IntVar(&f.attempts, "attempts", 5, "set an event aside after `N` failed attempts; a live one has one attempt unless this is given")
+	cmd.Flags().IntVar(&f.attempts, "attempts", 5, "set an event aside after `N` failed attempts; without --durable or --group the default is one")
 }
 
 // check is told whether anything keeps the jobs that are not done.

@@ -16,7 +16,7 @@ func grantCommand(g *globals) *cobra.Command {
 	)
 	cmd := withSession(g, &cobra.Command{
 		Use:   "grant TARGET",
-		Short: "Change the terms of an identity, or of all under an invite",
+		Short: "Change the grants and limits of an identity, or of an invite's members",
 		Long: `Change the terms that you name, and leave the rest. Ids and names stay, and live
 connections have the new terms at once, at all your linked relays.
 
@@ -41,7 +41,7 @@ connections have the new terms at once, at all your linked relays.
 	claims.register(cmd)
 	// What is not named stays as it is, so the help shows no defaults.
 	for flag, usage := range map[string]string{
-		"rate": "events a second; 0 is no limit", "burst": "events at once", "byte-rate": "`SIZE` a second",
+		"rate": "events a second; 0 is no limit", "burst": "events at once", "byte-rate": "the bytes allowed a second, as a `SIZE`",
 		"ttl": "how long each credential lasts", "renewable": "how long from now it may be renewed; 0 is never",
 	} {
 		f := cmd.Flags().Lookup(flag)

@@ -10,8 +10,8 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-const groupHelp = `--group shares a retained type's events among all that give that NAME, at any relay.
-Each event goes to one of them, and again to any if that one fails or dies. Without
+const groupHelp = `--group shares a retained type's events among the workers with that NAME, at any relay.
+Each event goes to one worker, and is handed out again if that worker fails. Without
 --exec, an event is acknowledged once it is written out. A new group starts now, or at
 --since, and keeps its filter. It belongs to the identity that made it; those that
 it names with --members join as OWNER/NAME.
@@ -30,7 +30,7 @@ type groupFlags struct {
 func (f *groupFlags) register(cmd *cobra.Command) {
 	f.lease = duration(wire.DefaultLease)
 	cmd.Flags().StringVar(&f.name, "group", "", "share the events with the other workers of the group `NAME`, or OWNER/NAME")
-	cmd.Flags().Var(&f.lease, "lease", "for --group, how long a job waits for a worker that has fallen silent; one that runs extends it")
+	cmd.Flags().Var(&f.lease, "lease", "for --group, how long a worker may be silent before its job goes to another")
 	cmd.Flags().IntVar(&f.parallel, "parallel", 1, "for --group, run up to `N` commands at once")
 	cmd.Flags().StringSliceVar(&f.members, "members", nil, "for --group, the `NAMES` or ids of the other identities that may join, with commas; '' for none")
 	cmd.Flags().BoolVar(&f.create, "create", false, "make the group, or change its --members or --attempts, and exit")

@@ -20,8 +20,8 @@ func idsCommand(g *globals) *cobra.Command {
 		Use:   "ids",
 		Short: "List the identities that the relay knows, the soonest to expire first",
 		Long: `List the identities that the relay knows, the soonest to expire first, with when each
-was last seen and the grants of its latest credential. A device's start with its custodian,
-the relay that holds its key.`,
+was last seen and the grants of its latest credential. For a device, that column starts with
+its custodian, the relay that holds its key.`,
 		Example: "  weir ids\n  weir ids --issuer field-team --expiring 7d",
 	}, func(s *session, _ []string) error {
 		holders, err := call(s, admin.Holders, admin.None{})

@@ -81,7 +81,7 @@ func upCommand(g *globals) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "up",
-		Short: "Make a home if there is none, and run its relay",
+		Short: "Run a relay, and first make its keys if there are none",
 		Example: `  weir up
   weir up --mqtt 127.0.0.1:8883
   weir up --home ./trial --listen 127.0.0.1:7470 --http off --dns off`,

@@ -144,7 +144,7 @@ func invitesCommand(g *globals) *cobra.Command {
 	})
 	cmd.AddCommand(withSession(g, &cobra.Command{
 		Use:     "cancel TARGET",
-		Short:   "Stop an invite, by its id or name; those who have enrolled stay",
+		Short:   "Cancel an invite by its id or name, and keep those who have enrolled",
 		Example: "  weir invites cancel sensor",
 	}, func(s *session, args []string) error {
 		i, err := callOne(s, admin.CancelInvite, admin.Target{Target: args[0]})

@@ -22,7 +22,7 @@ func issueCommand(g *globals) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "issue NAME --out DIR",
-		Short: "Make a ready home for another party",
+		Short: "Make a home with a key and a credential for another party",
 		Long: `Make a home with a new key and a credential signed by this home's issuer. No relay
 needs to run. To hand the home to someone else, encrypt it to their age key with
 --recipient. NAME must be one that no live identity of this issuer has.`,

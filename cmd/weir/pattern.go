@@ -37,7 +37,7 @@ func (f *patternFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.text, "pattern", "", "print the matches of this `PATTERN` across events")
 	cmd.Flags().StringVar(&f.time, "time", "", "for --pattern, take each event's time from this `ATTR`: ISO 8601 with a zone, or a number since 1970 (default the signed time)")
 	cmd.Flags().Var(&f.tolerance, "tolerance", "for --pattern, how far out of order events may come")
-	cmd.Flags().Var(&f.memory, "memory", "for --pattern, the most to hold of events and partial matches")
+	cmd.Flags().Var(&f.memory, "memory", "for --pattern, the memory for events and partial matches")
 }
 
 // parse returns nil if there is no --pattern.

@@ -21,7 +21,7 @@ TYPES are those that both ends are granted. RELAYS counts those that are reached
 through the link, and SENT and RECEIVED count events. PURPOSE is why the link exists:
 peer and join for those flags, ring, bridge or chord for one that the relay has chosen,
 and "their" before one of those if only the other relay asks for it.
-Below the table comes what is amiss: why a link is not up, which relays are cut off,
+Problems follow the table: why a link is not up, which relays are cut off,
 and what either end has refused.`,
 		Example: "  weir peers\n  weir peers --json",
 	}, func(s *session, _ []string) error {

@@ -107,7 +107,7 @@ lacks a field of --seal is not sent; where fields are optional, use --clear.`,
 	}
 	cmd.Flags().StringVar(&p.advertise, "advertise", "", "promise that the events match this `FILTER` (default the credential's grant)")
 	cmd.Flags().BoolVar(&p.keepGoing, "keep-going", false, "go on past refused events and unreadable lines")
-	cmd.Flags().BoolVar(&p.atomic, "atomic", false, "have all of the input admitted, or none")
+	cmd.Flags().BoolVar(&p.atomic, "atomic", false, "publish all of the input, or none of it")
 	cmd.Flags().BoolVar(&p.deletes, "delete", false, "withdraw this publisher's current values for the keys of the events")
 	p.request.register(cmd)
 	p.input.register(cmd)

@@ -21,7 +21,7 @@ func (r *relayFlags) registerPorts(cmd *cobra.Command) {
 	f.BoolVar(&r.AllowPlaintext, "allow-plaintext", false, "let --mqtt-plain listen beyond loopback, where the network can read passwords")
 	f.StringVar(&r.Web, "web", "", "`HOST:PORT` for HTTPS and MQTT over WebSocket, such as :8443 (default off)")
 	f.StringVar(&r.TLSCert, "tls-cert", "", "a PEM `FILE` with the certificate and chain for --mqtt and --web (default: made under the relay's own CA)")
-	f.StringVar(&r.TLSKey, "tls-key", "", "that certificate's key `FILE`, if it is not in the same file")
+	f.StringVar(&r.TLSKey, "tls-key", "", "the key `FILE` for --tls-cert, if that file lacks the key")
 	f.StringSliceVar(&r.ProxyFrom, "proxy-from", nil, "the address or `PREFIX` of a load balancer, which must send the PROXY protocol; may be repeated")
 }
 

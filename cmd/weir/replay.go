@@ -54,7 +54,7 @@ Those with an "invite" are strangers, and the others are named.`,
 		},
 	}
 	cmd.Flags().StringVar(&source, "policy", "default", "the policy to try: a `FILE` or a preset's name")
-	cmd.Flags().StringVar(&against, "against", "", "show only who fares differently than under the policy `OLD`")
+	cmd.Flags().StringVar(&against, "against", "", "show only the parties that the policy `OLD` treats differently")
 	cmd.Flags().BoolVar(&eachEvent, "events", false, "print what became of each line of a plain trace, as JSON")
 	return cmd
 }

@@ -14,7 +14,7 @@ func revokeCommand(g *globals) *cobra.Command {
 	var reason string
 	cmd := withSession(g, &cobra.Command{
 		Use:   "revoke TARGET",
-		Short: "Take back an identity, an invite, or an issuer with all below it",
+		Short: "Revoke an identity, an invite or an issuer, for good",
 		Long: `Revoke an identity, an invite with all who used it, or an issuer with all below it.
 TARGET is an id, or a name that only one of them has. Their connections are cut at
 once, here and at linked relays. It cannot be undone: invite the party again instead.`,

@@ -93,7 +93,7 @@ keys too. Holders that the relay has a record of move over; any other is refused
 		},
 	}
 	rotationFlags(cmd, &r, 7*day, "issuer")
-	cmd.Flags().BoolVar(&r.Stolen, "stolen", false, "the old key is in other hands: revoke it now")
+	cmd.Flags().BoolVar(&r.Stolen, "stolen", false, "revoke the old key at once, because someone else has it")
 	return cmd
 }
 

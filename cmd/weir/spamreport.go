@@ -35,8 +35,8 @@ func spamReportCommand(g *globals) *cobra.Command {
 enough for each publisher and type. A faulty line is named, and the rest are still reported.
 
 Once the subscribers of three sponsors have reported a stranger, the relay at which it
-publishes holds its next events of that type for review. Of a named publisher, the operator
-is told. All who came by one invite, delegate or other organisation are one sponsor.
+publishes holds its next events of that type for review. If the publisher is not a stranger, the
+operator is only told. All who came by one invite, delegate or other organisation are one sponsor.
 That relay's operator learns who has reported. The publisher does not.`,
 		Example: "  weir spam report junk.jsonl\n  weir sub chat \"text LIKE '%bargain.example%'\" --signed | weir spam report",
 	}, func(s *session, args []string) error {

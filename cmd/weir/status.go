@@ -13,7 +13,7 @@ import (
 func statusCommand(g *globals) *cobra.Command {
 	return withSession(g, &cobra.Command{
 		Use:     "status",
-		Short:   "Print the relay's account of itself",
+		Short:   "Print the running relay's status and counters",
 		Example: "  weir status\n  weir status --relay relay.example:7460 --json",
 	}, func(s *session, _ []string) error {
 		st, err := callOne(s, admin.Status, admin.None{})
@@ -139,7 +139,7 @@ func auditCommand(g *globals) *cobra.Command {
 			return []string{timestamp(e.Time), partyOf(e.Name, e.By), e.Address, e.Action, e.Detail}
 		})
 	})
-	cmd.Flags().IntVar(&query.Last, "last", 100, "how many entries")
+	cmd.Flags().IntVar(&query.Last, "last", 100, "how many of the latest entries to print")
 	return cmd
 }
 

@@ -68,7 +68,7 @@ A relay marks the events that look like spam, or holds them until they are relea
 What is left out is counted on standard error, in lines that start with "held", and
 is no failure. A held event comes once it is released, unless it came before.
 --meta prints {"type", "publisher", "name", "time", "event"}, and "suspect" with the
-reason on a marked or held event. A signed line has no place for that, so --meta
+reason on a marked or held event. A signed line cannot carry that, so --meta
 cannot go with --signed. A device's event also has "custodian" and "custodian_name",
 the relay that signed for it, and "payload", in base64, if it sent no JSON object.
 
@@ -128,7 +128,7 @@ With a pattern, FILTER applies to every step.`,
 	}
 	cmd.Flags().Int64Var(&s.count, "count", 0, "exit after `N` events, or matches of a pattern")
 	cmd.Flags().Var(&s.idle, "idle", "exit after this long with no event, while connected and caught up")
-	cmd.Flags().StringVar(&s.durable, "durable", "", "keep the place under this `NAME` in the home, and go on from there")
+	cmd.Flags().StringVar(&s.durable, "durable", "", "save the position under this `NAME` in the home, and resume from it")
 	s.registerOutput(cmd)
 	s.current.register(cmd)
 	s.exec.register(cmd)
@@ -146,7 +146,7 @@ With a pattern, FILTER applies to every step.`,
 func (s *subRun) registerOutput(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&s.signed, "signed", false, "print each event with its publisher and a proof that weir verify checks")
 	cmd.Flags().BoolVar(&s.meta, "meta", false, "print each event with its type, publisher and time, and why it is suspect if it is")
-	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "which suspect events to take, as a `CHOICE` of mark, drop or all")
+	cmd.Flags().TextVar(&s.spam, "spam", client.SpamMark, "a `CHOICE` about suspect events: mark takes marked ones, drop takes none, all takes held ones too")
 	s.decrypt.register(cmd)
 }
 

@@ -11,7 +11,7 @@ import (
 const timesHelp = `--since and --until take a time with a zone, a date (its start, in UTC), now, or a
 duration: 2h is two hours ago, and +2h is two hours from now. They go by when a relay
 took an event in. --until exits once all up to then is printed, and leaves later events
-to the next run of --durable. --pace replays stored events with their first spacing.
+to the next run of --durable. --pace replays stored events at their original intervals.
 `
 
 // subTimes are the flags that say which stretch of time sub reads, and how fast.
@@ -22,7 +22,7 @@ type subTimes struct {
 
 func (f *subTimes) register(cmd *cobra.Command) {
 	f.since.past, f.until.past = true, true
-	cmd.Flags().Var(&f.since, "since", "start at this `TIME`, or this long ago, unless --durable has a place")
+	cmd.Flags().Var(&f.since, "since", "start at this `TIME`, or this long ago, unless --durable has a saved position")
 	cmd.Flags().Var(&f.until, "until", "exit after the events up to this `TIME`, or this long ago")
 	cmd.Flags().Float64Var(&f.pace, "pace", 0, "replay stored events `N` times as fast as they first came")
 }

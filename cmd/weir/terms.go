@@ -35,12 +35,12 @@ func (c *claimFlags) register(cmd *cobra.Command) {
 	c.given = f.Changed
 	f.StringArrayVar(&c.publish, "publish", nil, "a `GRANT` to publish: TYPE, 'TYPE: FILTER' or '*'; may be repeated")
 	f.StringArrayVar(&c.subscribe, "subscribe", nil, "a `GRANT` to subscribe; may be repeated")
-	f.BoolVar(&c.wide, "wide", false, "exempt the grants from black-hole checks, as an archiver needs")
+	f.BoolVar(&c.wide, "wide", false, "let the grants take in a whole type, as an archiver needs")
 	f.StringSliceVar(&c.roles, "role", nil, "a `ROLE`: relay, admin or issuer")
 	f.StringVar(&c.domain, "domain", "", "the holder's DNS `NAME`, which blacklists can list")
 	f.Float64Var(&c.rate, "rate", admin.DefaultRate, "events a second; 0 is no limit")
 	f.IntVar(&c.burst, "burst", 0, "events at once (default one second's worth)")
-	f.StringVar(&c.byteRate, "byte-rate", "", "`SIZE` a second (default 1KiB for each event of --rate, at least 1MiB)")
+	f.StringVar(&c.byteRate, "byte-rate", "", "the bytes allowed a second, as a `SIZE` (default 1KiB for each event of --rate, at least 1MiB)")
 	f.Var(&c.ttl, "ttl", "how long the credential lasts; 30d for a relay")
 	f.Var(&c.renewable, "renewable", "how long its holder may renew it; 0 is never, and a relay gets 10 years")
 }

@@ -54,7 +54,7 @@ func trustAddCommand(g *globals) *cobra.Command {
 	var trusted admin.Trusted
 	cmd := withSession(g, &cobra.Command{
 		Use:   "add FILE --types A,B",
-		Short: "Accept the parties under another root, for the types named",
+		Short: "Accept another organisation's parties for some types",
 		Long: `Accept the parties under the root in FILE, which comes from "weir trust export", for
 the types named. They are never admins here. Subscribers and your linked relays
 learn of it from the relay, which must be the one that has the issuer.`,
@@ -77,7 +77,7 @@ learn of it from the relay, which must be the one that has the issuer.`,
 	f := cmd.Flags()
 	f.StringSliceVar(&trusted.Types, "types", nil, "the `TYPES` to trust it for; '*' is all")
 	f.StringVar(&trusted.Name, "name", "", "a `NAME` to know it by; its parties are then NAME/PARTY")
-	f.BoolVar(&trusted.Wide, "wide", false, "honour its wide grants, which may read whole feeds")
+	f.BoolVar(&trusted.Wide, "wide", false, "honour its wide grants, which may read all events of a type")
 	_ = cmd.MarkFlagRequired("types") // fails only on an unknown flag
 	return cmd
 }

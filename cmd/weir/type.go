@@ -69,7 +69,7 @@ func typeCreateCommand(g *globals) *cobra.Command {
 	)
 	cmd := withSession(g, &cobra.Command{
 		Use:   "create FILE",
-		Short: "Own a type, and have every relay check its events against a schema",
+		Short: "Claim a type, and have every relay check its events against a schema",
 		Long: `Claim the type whose name is the title of the JSON Schema in FILE. It needs a publish
 grant for that name, without a filter. The relay countersigns the claim and spreads it.
 A name that others publish needs an admin, who can create it or reassign it to you.
@@ -125,7 +125,7 @@ func typeUpdateCommand(g *globals) *cobra.Command {
 	)
 	cmd = withSession(g, &cobra.Command{
 		Use:   "update NAME [FILE]",
-		Short: "Loosen or add to the schema of a type of yours, or change who finds it and how",
+		Short: "Widen the schema of a type that you own, or change its description or visibility",
 		Long: `Sign the next version of a type. FILE is its whole schema, which may loosen limits and add
 optional attributes, but not shut out events that fit today. What is not given stays as it is.
 A FILE that ends in .json can stand alone, and its title is then the NAME.`,
@@ -171,7 +171,7 @@ func typeExtendCommand(g *globals) *cobra.Command {
 	var end endFlag
 	cmd := withSession(g, &cobra.Command{
 		Use:     "extend NAME --end TIME",
-		Short:   "Put off the end of a type of yours, or make it stay",
+		Short:   "Postpone or remove the end date of a type that you own",
 		Example: "  weir type extend quake --end 730d\n  weir type extend quake --end never",
 	}, func(s *session, args []string) error {
 		endless := false
@@ -196,7 +196,7 @@ func typeExtendCommand(g *globals) *cobra.Command {
 func typeRetireCommand(g *globals) *cobra.Command {
 	return withSession(g, &cobra.Command{
 		Use:   "retire NAME",
-		Short: "End a type of yours now; as an admin, any of the organisation's",
+		Short: "End a type that you own; an admin can end any",
 		Long: `Stop a type from being found, and its schema from being enforced. Until the end that it
 had, or for good if it had none, only you or an admin can create the name again. The
 owner of a type that an admin retires loses the name.`,

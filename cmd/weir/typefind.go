@@ -55,13 +55,13 @@ A TIME is as 2031-05-01T12:00:00Z, a date, a duration from now, or now.`,
 	})
 	cmd.Args, cmd.Aliases = cobra.ArbitraryArgs, []string{"list"} // the words need no quotes
 	f := cmd.Flags()
-	f.StringVar(&q.Owner, "owner", "", "only those of the owner with this `ID` or name")
-	f.BoolVar(&mine, "mine", false, "only this home's own")
-	f.Var(&at, "at", "only those in force at this `TIME`")
-	f.Var(&from, "from", "only those that end after this `TIME`")
-	f.Var(&until, "until", "only those that start by this `TIME`")
-	f.Var(&ending, "ending", "only those that end by this `TIME`")
-	f.Var(&created, "created", "only those created since this `TIME`, or this long ago")
+	f.StringVar(&q.Owner, "owner", "", "only types of the owner with this `ID` or name")
+	f.BoolVar(&mine, "mine", false, "only types that this home owns")
+	f.Var(&at, "at", "only types in force at this `TIME`")
+	f.Var(&from, "from", "only types that end after this `TIME`")
+	f.Var(&until, "until", "only types that start by this `TIME`")
+	f.Var(&ending, "ending", "only types that end by this `TIME`")
+	f.Var(&created, "created", "only types created since this `TIME`, or this long ago")
 	f.IntVar(&q.Limit, "limit", 0, "stop after `N` types")
 	return cmd
 }

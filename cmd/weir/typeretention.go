@@ -14,9 +14,9 @@ import (
 func typeRetentionCommand(g *globals) *cobra.Command {
 	return withSession(g, &cobra.Command{
 		Use:   "retention",
-		Short: "List how long the organisation keeps each type and by what key, and whose policy says so",
+		Short: "List each type's retention and key, and the relays whose policies set them",
 		Long: `List the rules of retention that are in force, what this relay keeps of each type, and the
-relays whose policies state the rule. One that none states is remembered. To end a rule, set
+relays whose policies state the rule. A rule outlasts its removal from a policy. To end a rule, set
 retain = "0" in each policy that states it, or in any one if none does, and reload.
 
 A type that keeps current values has a row for its key, which key = [] ends in the same way.`,

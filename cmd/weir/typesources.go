@@ -13,12 +13,12 @@ func typeSourcesCommand(g *globals) *cobra.Command {
 	var q admin.SourceQuery
 	cmd := withSession(g, &cobra.Command{
 		Use:   "sources TYPE [FILTER]",
-		Short: "List who advertises events that overlap a filter, or cover it",
+		Short: "List the publishers whose advertised events could match a filter",
 		Long: `List the connected publishers whose advertisements overlap FILTER, within this home's
 grant for TYPE. One that advertises no filter stands for its grant.
 
-Those at this relay are all listed. Other relays do not pass on an advertisement
-that another covers, so a remote source may stand for more; ask at its relay for all.`,
+This relay's are all listed. Other relays do not pass on an advertisement that
+a wider one covers, so some of their publishers may be missing; ask at those relays.`,
 		Example: "  weir type sources quake\n  weir type sources quake 'mag >= 4.5' --cover",
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			q.Type = args[0]

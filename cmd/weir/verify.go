@@ -22,7 +22,7 @@ func verifyCommand(g *globals) *cobra.Command {
 		Short: "Check signed events, or evidence of a flood, offline",
 		Long: `Check the lines that "weir sub --signed" printed against this home's trust anchors,
 and likewise the evidence of a flood that "weir why --evidence" printed.
-Of a pattern's match it checks each event, but not that they match.
+In a pattern's match, each event is checked, but the pattern is not.
 No relay and no key is needed. A credential is judged as of the signed time,
 and against the revocations that this home had heard of when it last connected.`,
 		Example: `  weir sub quake 'mag >= 4.5' --signed --count 10 > signed.jsonl

@@ -17,7 +17,7 @@ func whyCommand(g *globals) *cobra.Command {
 	var evidence bool
 	cmd := withSession(g, &cobra.Command{
 		Use:   "why TARGET",
-		Short: "Print a party's standing: which rule, until when, and how to undo it",
+		Short: "Explain why a party is refused, until when, and how to undo it",
 		Long: `Print what the relay holds for or against a target: its verdict, the lists that cover
 it, its recent refusals, and the commands that undo them.
 
@@ -164,7 +164,7 @@ party and reason. "observed" marks what a gate in observe mode would have refuse
 			}
 		})
 	})
-	cmd.Flags().IntVar(&query.Last, "last", 100, "how many lines")
+	cmd.Flags().IntVar(&query.Last, "last", 100, "how many of the latest lines to print")
 	cmd.Flags().StringVar(&query.Reason, "reason", "", "only those with this reason `CODE`")
 	return cmd
 }
