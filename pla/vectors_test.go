@@ -29,7 +29,7 @@ func (h *hexBytes) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// vectors is the layout of testdata/vectors.json, which docs/wire-format.md explains.
+// vectors is the layout of testdata/vectors.json, which docs/reference/protocol.md explains.
 type vectors struct {
 	Seed       hexBytes       `json:"seed"`
 	Signer     hexBytes       `json:"signer"`
@@ -192,7 +192,7 @@ func TestVectorOutcomes(t *testing.T) {
 }
 
 func TestWorkedExample(t *testing.T) {
-	_, example, _ := strings.Cut(string(must(os.ReadFile("../docs/wire-format.md"))), "## A worked example")
+	_, example, _ := strings.Cut(string(must(os.ReadFile("../docs/reference/protocol.md"))), "## A worked example")
 	// A line of the listing is hex, then two spaces and a remark.
 	var listing string
 	for _, match := range regexp.MustCompile(`(?m)^([0-9a-f]{2,}(?: [0-9a-f]{2,})*)  `).FindAllStringSubmatch(example, -1) {

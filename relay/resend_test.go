@@ -52,3 +52,28 @@ func TestAnAckSaysWhichAnswersAreRepeated(t *testing.T) {
 	expect(rawclient.Sign(r.Identity.Key, h, tb.Count(0, 3)...), 3, 2)
 	tb.ExpectCount(t, sub, 0, 3)
 }
+
+func TestARestartedRelayTakesAResendAsNew(t *testing.T) {
+	b := tb.Start(t, tb.Memory(), "")
+	id := b.Issue("sensor", tb.Publish("quake"))
+	r := b.Raw(id, "quake")
+	h := r.Header("quake")
+	h.First = 5
+	packet := rawclient.Sign(id.Key, h, tb.Count(0, 1)...)
+	r.Post(wire.FlagResume, packet)
+	wantAnswers(t, r.Ack(), 5, "")
+	r.NetConn().Close()
+	b.Stop()
+	b.Run("")
+
+	sub, r := b.Watch("quake"), b.Raw(id, "quake")
+	r.Post(0, packet)
+	if ack := r.Ack(); ack.Next != 5 || ack.Stop == nil || ack.Stop.Reason != wire.Unavailable {
+		t.Fatalf("without resume, got %+v", ack)
+	}
+	r.Post(wire.FlagResume, packet)
+	if ack := r.Ack(); ack.Next != 6 || !ack.Plain() {
+		t.Fatalf("with resume, got %+v", ack)
+	}
+	tb.ExpectCount(t, sub, 0, 1)
+}
