@@ -44,4 +44,11 @@
 // Files are made with mode 0600 and folders with 0700; an existing folder keeps its mode. A new home is built
 // aside and moved into place, and only a missing or empty folder is accepted. Encryption does not show who
 // wrote a key file, so a key is checked against its credential when it is loaded.
+//
+// # Durable patterns
+//
+// A cursor of version 2 has only its type. The rest is in NAME.pattern beside it, as lines of JSON. Each save appends
+// an "event" line for each new event that the pattern holds. It then appends a "place" line, with the cursor of each
+// type and the ids of the events that the pattern no longer holds. Lines after the last whole place do not count. The
+// file is synced at each save, and is written anew at a start and whenever it has doubled.
 package home

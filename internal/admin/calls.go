@@ -1,5 +1,3 @@
-// Package admin is the calls that a relay answers on its one port, with their requests and answers.
-// They are specified in docs/wire-format.md.
 package admin
 
 import (

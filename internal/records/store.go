@@ -1,9 +1,3 @@
-// Package records is the one way to keep a table in a relay's store: load it at the start,
-// follow what the other processes of a cluster write to it, and write it.
-//
-// A part makes a [Table] for each kind of record, with a [Reader] that takes one record into
-// memory. It gives its readers to [DB.Load] and then to [DB.Follow]. It makes each change under
-// [DB.Lock], first in the table and then in memory.
 package records
 
 import "errors"

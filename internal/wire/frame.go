@@ -1,5 +1,5 @@
 // Package wire is the framing between a client and a relay, and between relays, inside
-// TLS. It is specified in docs/wire-format.md and docs/link-protocol.md.
+// TLS. It is specified in docs/reference/protocol.md, and in the comment of package link.
 package wire
 
 import (

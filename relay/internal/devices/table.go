@@ -1,7 +1,3 @@
-// Package devices keeps the identities whose keys this relay holds, and checks their passwords.
-//
-// A key is derived from a secret of the home and a salt in the device's record, so the store
-// holds no secret but the hashes of passwords.
 package devices
 
 import (

@@ -1,10 +1,3 @@
-// Package groups shares the events of a retained type among workers. docs/workers.md says what
-// they are promised, and docs/link-protocol.md how relays talk about them.
-//
-// A group has one home relay, which reads the logs, leases jobs and saves what has become of them.
-// The issuer's relay keeps the register of homes. One process of a relay, its server, does both.
-// Every process has a [Member] for each of its workers, with a line to that group's home. A line
-// loses nothing in silence: it breaks, and the member joins again and repeats what was not saved.
 package groups
 
 import (

@@ -1,5 +1,3 @@
-// Package issuance lets every relay enrol and renew. One that lacks the issuer's key asks the relay
-// that has it, through the mesh, and that one answers.
 package issuance
 
 import (

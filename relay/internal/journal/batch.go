@@ -12,7 +12,7 @@ import (
 	"github.com/weir-relay/weir/relay/internal/store"
 )
 
-// A batch's first byte is its form. docs/stored-formats.md has the layouts.
+// A batch's first byte is its form. The package comment has the layouts.
 const (
 	formUnmarked = 1 // is only read
 	formWhole    = 2 // needs nothing beside it

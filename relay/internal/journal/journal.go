@@ -1,6 +1,3 @@
-// Package journal makes the events of retained types durable, in one log for each. A type with
-// a key has a log of another kind, for its current values.
-// docs/durability.md says what that promises.
 package journal
 
 import (

@@ -1,5 +1,3 @@
-// Package link manages a relay's connections to other relays: it dials them, does their
-// I/O, and drives the mesh node that decides what they carry.
 package link
 
 import (

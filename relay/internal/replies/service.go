@@ -1,7 +1,3 @@
-// Package replies brings replies to those who asked. The process that admits a request keeps it
-// open for a short time, and takes one reply from each identity that may subscribe to it. Any other
-// process or relay checks its own client's reply against the signed request, and passes it on.
-// It knows no transport: a protocol implements [Connection].
 package replies
 
 import (

@@ -1,6 +1,3 @@
-// Package reports keeps what subscribers have reported as spam, and counts it by sponsor. A
-// [Table] has the reports about this relay's publishers. An [Intake] checks new ones, and brings
-// each to the relay at which its event was published.
 package reports
 
 import (

@@ -30,4 +30,17 @@
 // seed, with no salt and the info "weir/1 site". The associated data is the subject, a space, and the message's
 // sequence number in decimal, or 0 for audit entries and messages. A deletion has the header Weir-Deleted, and
 // " deleted" after that number.
+//
+// # High-water marks
+//
+// Each mark is a file in the store's folder with one number, as 8 big-endian bytes, and then its complement. A
+// missing or damaged mark counts as 0. On a cluster, each name starts with the time at which the store was made
+// there.
+//
+//   - weir-log-HASH.mark has the stamp of the last batch, written before its ack. It shows that a log has lost its
+//     end.
+//   - weir-records.mark has the sequence number of the last record, and shows the same of the records.
+//   - weir-records.keys.mark has the count of the records' keys at the last start or stop. It shows that a file of
+//     records is gone.
+//   - weir-clock.mark has the last stamp from which a reader began. It shows that the clock was set back.
 package store

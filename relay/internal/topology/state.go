@@ -1,5 +1,3 @@
-// Package topology turns what relays say of their links into the trees that events
-// follow. Relays that hold the same link state get the same trees.
 package topology
 
 import (

@@ -1,5 +1,3 @@
-// Package sessions keeps MQTT sessions in the store, gives each to one connection at a time, and ends
-// those whose time is up. docs/stored-formats.md has their records.
 package sessions
 
 import (
