@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir-relay/weir/bench/internal/mqtt"
 	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/internal/async"
 )
@@ -65,7 +66,7 @@ func (b *bench) mqttIdle() ([]row, error) {
 }
 
 func (b *bench) holdDevices(s *mqttServer, persistent bool) ([]float64, error) {
-	logins, conns := newLogins("sensor", b.devices), make([]*mqttConn, b.devices)
+	logins, conns := newLogins("sensor", b.devices), make([]*mqtt.Conn, b.devices)
 	closeAll := func() {
 		for _, c := range conns {
 			if c != nil {
@@ -82,7 +83,7 @@ func (b *bench) holdDevices(s *mqttServer, persistent bool) ([]float64, error) {
 		if conns[n], _, err = s.dial(ctx, logins[n], persistent); err != nil {
 			return err
 		}
-		return conns[n].subscribe(fmt.Sprint(eventType, "/", n), 1)
+		return conns[n].Subscribe(fmt.Sprint(eventType, "/", n), 1)
 	})
 	if err != nil {
 		return nil, err
@@ -107,12 +108,12 @@ func (b *bench) holdDevices(s *mqttServer, persistent bool) ([]float64, error) {
 }
 
 // resume tries about once a second, as devices do, until it has its session back.
-func (s *mqttServer) resume(ctx context.Context, login mqttLogin) (*mqttConn, error) {
+func (s *mqttServer) resume(ctx context.Context, login mqtt.Login) (*mqtt.Conn, error) {
 	for began := time.Now(); ; {
 		c, resumed, err := s.dial(ctx, login, true)
 		switch {
 		case err == nil && !resumed:
-			return c, fmt.Errorf("the session of %s did not outlast the restart", login.name)
+			return c, fmt.Errorf("the session of %s did not outlast the restart", login.Name)
 		case err == nil, time.Since(began) > 5*time.Minute, !async.Sleep(ctx, time.Second/2+rand.N(time.Second)):
 			return c, err
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weir-relay/weir/bench/internal/mqtt"
 	"github.com/weir-relay/weir/cmd/weir/load"
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
@@ -18,13 +19,13 @@ import (
 // event back to the load when the object arrives unchanged.
 type mqttBus struct {
 	server *mqttServer
-	logins []mqttLogin // that are not yet in use
+	logins []mqtt.Login // that are not yet in use
 	qos    byte
 	window int // of a publisher's messages in flight
 
 	messages   []mqttMessage // by the number in each
 	publishers int
-	conns      []*mqttConn
+	conns      []*mqtt.Conn
 	running    sync.WaitGroup
 	fail       func(error)
 }
@@ -46,7 +47,7 @@ func reading(number int, random *rand.Rand) []byte {
 	return append(b, strings.Repeat(string(rune('a'+number%26)), eventSize-len(b)-2)+`"}`...)
 }
 
-func (m *mqttBus) connect(ctx context.Context) (*mqttConn, error) {
+func (m *mqttBus) connect(ctx context.Context) (*mqtt.Conn, error) {
 	c, _, err := m.server.dial(ctx, m.logins[0], false)
 	if err == nil {
 		m.logins, m.conns = m.logins[1:], append(m.conns, c)
@@ -59,7 +60,7 @@ func (m *mqttBus) Publisher(ctx context.Context) (func(event.Event) error, error
 	if err != nil {
 		return nil, err
 	}
-	topic, random := fmt.Sprint(eventType, "/", m.publishers), rand.New(rand.NewPCG(uint64(m.publishers), 1))
+	topic, random := fmt.Append(nil, eventType, "/", m.publishers), rand.New(rand.NewPCG(uint64(m.publishers), 1))
 	m.publishers++
 	for _, e := range events {
 		m.messages = append(m.messages, mqttMessage{reading(len(m.messages), random), e.Bytes()})
@@ -85,27 +86,26 @@ func (m *mqttBus) Publisher(ctx context.Context) (func(event.Event) error, error
 				return context.Cause(ctx)
 			}
 		}
-		packet = appendPublish(packet[:0], topic, m.qos, uint16(1+sent%0xffff), own[sent%len(own)].payload)
+		packet = mqtt.Message{Topic: topic, Payload: own[sent%len(own)].payload, QoS: m.qos}.Append(packet[:0], uint16(1+sent%0xffff))
 		sent++
 		return send(packet)
 	}, nil
 }
 
-func takeAcks(c *mqttConn, unacked <-chan struct{}) error {
+func takeAcks(c *mqtt.Conn, unacked <-chan struct{}) error {
 	for {
-		first, _, err := c.next()
-		if err != nil {
+		if err := c.AwaitAck(); err != nil {
 			return err
 		}
-		if first != mqttPuback || len(unacked) == 0 {
-			return fmt.Errorf("a publisher got the packet %#x, which it did not wait for", first)
+		if len(unacked) == 0 {
+			return errors.New("a publisher got an ack that it did not wait for")
 		}
 		<-unacked
 	}
 }
 
 // sender writes a lone message at once, and otherwise all that queue during a write together.
-func (m *mqttBus) sender(ctx context.Context, c *mqttConn) func(packet []byte) error {
+func (m *mqttBus) sender(ctx context.Context, c *mqtt.Conn) func(packet []byte) error {
 	if m.window == 1 {
 		return func(packet []byte) error {
 			_, err := c.Write(packet)
@@ -146,14 +146,15 @@ func (m *mqttBus) sender(ctx context.Context, c *mqttConn) func(packet []byte) e
 func (m *mqttBus) Subscribe(ctx context.Context, deliver func([]byte), fail func(error)) error {
 	c, err := m.connect(ctx)
 	if err == nil {
-		err = c.subscribe(eventType+"/#", m.qos)
+		err = c.Subscribe(eventType+"/#", m.qos)
 	}
 	if err != nil {
 		return err
 	}
 	m.running.Go(func() {
-		fail(c.receive(m.qos, func(payload []byte) {
-			if n := numberOf(payload); n >= 0 && n < len(m.messages) && bytes.Equal(payload, m.messages[n].payload) {
+		fail(c.Receive(func(got mqtt.Message) {
+			n := numberOf(got.Payload)
+			if n >= 0 && n < len(m.messages) && got.QoS == m.qos && bytes.Equal(got.Payload, m.messages[n].payload) {
 				deliver(m.messages[n].event)
 			} else {
 				fail(errors.New("a message is not what was sent"))

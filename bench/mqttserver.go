@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weir-relay/weir/bench/internal/mqtt"
 	"github.com/weir-relay/weir/client/adminclient"
 	"github.com/weir-relay/weir/identity/home"
 	"github.com/weir-relay/weir/internal/admin"
@@ -39,7 +41,7 @@ type mqttProgram interface {
 	stop() error
 	memory() (bytes float64, _ error)
 	// admit lets devices publish and read the type. A wide grant lets them read all of it.
-	admit(logins []mqttLogin, wide bool) error
+	admit(logins []mqtt.Login, wide bool) error
 }
 
 // againstMQTT makes a trial that has a new server, with an empty store, to itself.
@@ -88,10 +90,14 @@ func (b *bench) newMQTTServer(kind, dir string) (*mqttServer, error) {
 	return s, err
 }
 
-func newLogins(prefix string, count int) (logins []mqttLogin) {
+func (s *mqttServer) dial(ctx context.Context, login mqtt.Login, persistent bool) (_ *mqtt.Conn, resumed bool, _ error) {
+	return mqtt.Dial(ctx, s.address, s.tls, login, persistent)
+}
+
+func newLogins(prefix string, count int) (logins []mqtt.Login) {
 	for n := range count {
 		password, _ := admin.NewPassword()
-		logins = append(logins, mqttLogin{fmt.Sprint(prefix, "-", n), password})
+		logins = append(logins, mqtt.Login{Name: fmt.Sprint(prefix, "-", n), Password: password})
 	}
 	return logins
 }
@@ -125,7 +131,7 @@ func (w *weirProgram) stop() error {
 
 func (w *weirProgram) memory() (float64, error) { return w.server.ask("memory") }
 
-func (w *weirProgram) admit(logins []mqttLogin, wide bool) error {
+func (w *weirProgram) admit(logins []mqtt.Login, wide bool) error {
 	operator, err := w.home.Identity()
 	if err != nil {
 		return err
@@ -138,8 +144,8 @@ func (w *weirProgram) admit(logins []mqttLogin, wide bool) error {
 		for some := range slices.Chunk(logins, admin.MaxNewDevices) {
 			request := admin.NewDevices{Terms: terms}
 			for _, login := range some {
-				hash := admin.PasswordHash([]byte(login.password))
-				request.Devices = append(request.Devices, admin.DevicePassword{Name: login.name, Hash: hash[:]})
+				hash := admin.PasswordHash([]byte(login.Password))
+				request.Devices = append(request.Devices, admin.DevicePassword{Name: login.Name, Hash: hash[:]})
 			}
 			// One that is not added fails when it connects.
 			if _, err := adminclient.Do(w.b.ctx, conn, admin.DeviceAdd, request); err != nil {
@@ -195,7 +201,7 @@ func (m *mosquittoProgram) start() error {
 		return err
 	}
 	m.cmd = cmd
-	for began := time.Now(); time.Since(began) < mqttPatience && async.Sleep(m.b.ctx, 10*time.Millisecond); {
+	for began := time.Now(); time.Since(began) < mqtt.Patience && async.Sleep(m.b.ctx, 10*time.Millisecond); {
 		if probe, err := net.Dial("tcp", m.address); err == nil {
 			return probe.Close()
 		}
@@ -217,4 +223,4 @@ func (m *mosquittoProgram) memory() (float64, error) {
 	return float64(bytes), err
 }
 
-func (*mosquittoProgram) admit([]mqttLogin, bool) error { return nil }
+func (*mosquittoProgram) admit([]mqtt.Login, bool) error { return nil }

@@ -27,15 +27,16 @@ const (
 
 func main() {
 	length := flag.Duration("for", 15*time.Minute, "how long to run once all clients are connected")
-	clients := flag.Int("clients", 2000, "how many honest clients")
+	clients := flag.Int("clients", 2000, "how many clients publish or subscribe to parcels; there is a meter for every ten")
+	rate := flag.Float64("rate", 1000, "honest events a second, in all")
 	binary := flag.String("weir", "", "the weir `binary` (default: build this checkout's)")
 	flag.Parse()
-	if *length < time.Minute || *clients < 200 || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "soak: give no arguments, --for at least 1m, and --clients at least 200")
+	if *length < time.Minute || *clients < 200 || *rate < 100 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "soak: give no arguments, --for at least 1m, --clients at least 200 and --rate at least 100")
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *binary, *clients, *length)
+	err := run(ctx, *binary, *clients, *rate, *length)
 	stop()
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "soak: %v\n", err)
@@ -44,7 +45,7 @@ func main() {
 	fmt.Println("\nPassed.")
 }
 
-func run(ctx context.Context, binary string, clients int, length time.Duration) (err error) {
+func run(ctx context.Context, binary string, clients int, rate float64, length time.Duration) (err error) {
 	m := new(mesh)
 	defer func() { err = errors.Join(err, m.stop()) }()
 	if err := m.start(ctx, binary); err != nil {
@@ -54,9 +55,9 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 	if err != nil {
 		return err
 	}
-	c := newHonestClients(ctx, m.org, m.nodes)
-	defer func() { err = errors.Join(err, c.leave()) }()
-	if err := c.connect(clients); err != nil {
+	t := newTraffic(ctx, m)
+	defer func() { err = errors.Join(err, t.leave()) }()
+	if err := t.connect(clients, rate); err != nil {
 		return err
 	}
 
@@ -64,33 +65,24 @@ func run(ctx context.Context, binary string, clients int, length time.Duration) 
 		samples []sample
 		faults  []error
 	)
-	running, cancel := context.WithTimeout(c.life, length)
+	running, cancel := context.WithTimeout(t.life, length)
 	defer cancel()
 	group, running := errgroup.WithContext(running)
-	group.Go(func() (err error) { samples, err = watch(running, m.nodes, &c.ledger); return err })
+	group.Go(func() (err error) { samples, err = watch(running, m.nodes, &t.counts); return err })
 	group.Go(func() error { return m.reload(running) })
 	group.Go(func() (err error) { faults, err = attack(running, attackers, m.nodes); return err })
-	if err := errors.Join(group.Wait(), ctx.Err()); err != nil || c.life.Err() != nil {
+	if err := errors.Join(group.Wait(), ctx.Err()); err != nil || t.life.Err() != nil {
 		return err // leave says which client failed
 	}
 
-	tally := c.finish()
-	fmt.Printf("\nChurn: %d connections, %d subscriptions, %d durable resumptions, %d reloads.\n",
-		c.connections.Load(), c.subscriptions.Load(), c.resumptions.Load(), m.reloads)
-	fmt.Printf("Live subscribers got %d events and %d gap notices. Honest clients waited out %d refusals.\n",
-		c.delivered.Load(), c.gaps.Load(), c.waits.Load())
-	fmt.Printf("Durable: %d events acknowledged; %d of %d deliveries, %d repeated or out of order, %d gaps.\n",
-		tally.Published, tally.Arrived, tally.Due, tally.Disordered, tally.Gaps)
-	if !tally.Whole() {
-		faults = append(faults, fmt.Errorf("durable events did not all arrive once and in order: %+v", tally))
-	}
-	return errors.Join(append(faults, level(os.Stdout, m.nodes, samples))...)
+	ran := t.finish()
+	return errors.Join(append(faults, t.counts.report(os.Stdout, rate, ran), t.reportDeliveries(), level(os.Stdout, m.nodes, samples))...)
 }
 
 // attack goes round the relays, and returns the attacks that were not stopped.
 func attack(ctx context.Context, attackers *demo.Attackers, nodes []demo.Node) (faults []error, _ error) {
 	type sum struct{ attacks, tries, through int64 }
-	sums := map[string]sum{}
+	sums, wentRound := map[string]sum{}, false
 	for turn := 0; async.Sleep(ctx, attackEvery); turn++ {
 		attacking, cancel := context.WithTimeout(ctx, stepTimeout)
 		o, err := attackers.Attack(attacking, nodes[turn%len(nodes)])
@@ -103,8 +95,12 @@ func attack(ctx context.Context, attackers *demo.Attackers, nodes []demo.Node) (
 		if o.Fault != "" {
 			faults = append(faults, fmt.Errorf("attack %d at %s: %s", turn+1, o.Relay, o.Fault))
 		}
-		s := sums[o.Attacker]
+		s, again := sums[o.Attacker]
+		wentRound = wentRound || again
 		sums[o.Attacker] = sum{s.attacks + 1, s.tries + o.Tries, s.through + o.Through}
+	}
+	if !wentRound {
+		faults = append(faults, errors.New("the attackers did not get through one round; use a quieter machine or a longer --for"))
 	}
 	fmt.Printf("\n%-12s %8s %8s %8s\n", "ATTACKER", "ATTACKS", "TRIED", "THROUGH")
 	for _, name := range slices.Sorted(maps.Keys(sums)) {

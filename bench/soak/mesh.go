@@ -20,21 +20,28 @@ import (
 	"github.com/weir-relay/weir/internal/async"
 )
 
-const relays = 5
+const (
+	relays = 5
+	retain = "1h"
+)
 
-// A mesh is relay processes in a ring. The others ask the first one's blacklist.
+// A mesh is relay processes in a ring. The first has the issuer's key, and the others ask its blacklist.
 type mesh struct {
 	org       *demo.Organisation
+	binary    string
 	nodes     []demo.Node
+	mqtt      []string // each relay's address for devices
+	homes     []string
 	processes []*exec.Cmd
 	reloads   int
 }
 
 func (m *mesh) start(ctx context.Context, binary string) (err error) {
-	ports, err := freePorts(3 * relays)
+	ports, err := freePorts(4 * relays)
 	if err != nil {
 		return err
 	}
+	m.mqtt = ports[3*relays:]
 	for i := range relays {
 		m.nodes = append(m.nodes, demo.Node{Name: string(rune('a' + i)), Address: ports[3*i], HTTP: ports[3*i+1], DNS: ports[3*i+2]})
 	}
@@ -47,10 +54,11 @@ func (m *mesh) start(ctx context.Context, binary string) (err error) {
 			return fmt.Errorf("building weir: %w: %s; run this in the bench folder, or give --weir", err, out)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	m.binary = binary
+	ctx, cancel := context.WithTimeout(ctx, relays*stepTimeout)
 	defer cancel()
 	for i := range m.nodes {
-		if err := m.launch(ctx, binary, i); err != nil {
+		if err := m.launch(ctx, i); err != nil {
 			return fmt.Errorf("starting the relay %s: %w", m.nodes[i].Name, err)
 		}
 	}
@@ -72,9 +80,12 @@ func freePorts(n int) (addresses []string, _ error) {
 
 func (m *mesh) file(i int, ext string) string { return filepath.Join(m.org.Dir, m.nodes[i].Name+ext) }
 
-func (m *mesh) launch(ctx context.Context, binary string, i int) error {
-	node := m.nodes[i]
-	dir, err := m.org.RelayHome(node.Name)
+func (m *mesh) launch(ctx context.Context, i int) (err error) {
+	node, dir := m.nodes[i], m.org.Operator
+	if i > 0 {
+		dir, err = m.org.RelayHome(node.Name)
+	}
+	m.homes = append(m.homes, dir)
 	if err := errors.Join(err, m.writePolicy(i)); err != nil {
 		return err
 	}
@@ -83,8 +94,8 @@ func (m *mesh) launch(ctx context.Context, binary string, i int) error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(binary, "relay", "--json", "--home", dir, "--age-identity", m.org.AgeIdentity, "--policy", m.file(i, ".toml"),
-		"--listen", node.Address, "--http", node.HTTP, "--dns", node.DNS, "--peer", m.nodes[(i+1)%relays].Address)
+	cmd := exec.Command(m.binary, "relay", "--json", "--home", dir, "--age-identity", m.org.AgeIdentity, "--policy", m.file(i, ".toml"),
+		"--listen", node.Address, "--http", node.HTTP, "--dns", node.DNS, "--mqtt", m.mqtt[i], "--peer", m.nodes[(i+1)%relays].Address)
 	cmd.Stderr, cmd.Env = log, append(os.Environ(), "GOGC=100", "GOMEMLIMIT=off") // as scrape assumes
 	if err := cmd.Start(); err != nil {
 		return err
@@ -101,13 +112,29 @@ func (m *mesh) launch(ctx context.Context, binary string, i int) error {
 	}
 }
 
+// command runs weir as the operator, at the relay i, and returns what it printed.
+func (m *mesh) command(ctx context.Context, i int, input string, args ...string) ([]byte, error) {
+	common := []string{"--home", m.org.Operator, "--age-identity", m.org.AgeIdentity, "--relay", m.nodes[i].Address, "--timeout", stepTimeout.String()}
+	cmd := exec.CommandContext(ctx, m.binary, slices.Concat(args, common)...)
+	var messages bytes.Buffer
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &messages
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("weir %s %s at the relay %s: %w: %s", args[0], args[1], m.nodes[i].Name, err, &messages)
+	}
+	return out, nil
+}
+
 // writePolicy writes one that differs from the relay's last.
 func (m *mesh) writePolicy(i int) error {
 	zoneServer := m.nodes[0].DNS
 	if i == 0 {
 		zoneServer = ""
 	}
-	text := fmt.Sprintf("%s\n[blackhole]\nmax_share = 0.8%d\n", demo.Policy(zoneServer, "1h"), m.reloads%7)
+	text := fmt.Sprintf("%s\n[blackhole]\nmax_share = 0.8%d\n", demo.Policy(zoneServer, retain), m.reloads%7)
+	for _, name := range []string{orderType, noticeType} {
+		text += fmt.Sprintf("\n[[type]]\nname = %q\nretain = %q\n", name, retain)
+	}
 	return os.WriteFile(m.file(i, ".toml"), []byte(text), 0o600)
 }
 
@@ -142,7 +169,7 @@ func (m *mesh) stop() (err error) {
 	return errors.Join(err, m.org.Close())
 }
 
-// reviewLogs counts the lines of each kind. An error, a missing reload, or suspicion of a courier is a fault.
+// reviewLogs counts the lines of each kind. An error, a missing reload, or suspicion of an honest publisher is a fault.
 func (m *mesh) reviewLogs() (err error) {
 	counts := map[string]int{}
 	for i := range m.processes {
@@ -156,7 +183,8 @@ func (m *mesh) reviewLogs() (err error) {
 			kind := strings.TrimSpace(entry.Level + " " + entry.Msg + " " + entry.Reason + entry.Code)
 			counts[kind]++
 			accuses := entry.Msg == "verdict" || entry.Msg == "advice"
-			if entry.Level == "ERROR" && counts[kind] == 1 || accuses && strings.HasPrefix(entry.Name, "courier") {
+			role, _, _ := strings.Cut(entry.Name, "-")
+			if entry.Level == "ERROR" && counts[kind] == 1 || accuses && slices.Contains([]string{"courier", "meter", "till"}, role) {
 				err = errors.Join(err, fmt.Errorf("the relay %s logged %s", m.nodes[i].Name, bytes.TrimSpace(line)))
 			}
 		}

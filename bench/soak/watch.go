@@ -44,14 +44,15 @@ var metrics = [figures]struct {
 type sample [relays][figures]float64
 
 // watch samples the relays until ctx ends, and prints each minute's medians.
-func watch(ctx context.Context, nodes []demo.Node, ledger *demo.Ledger) (samples []sample, _ error) {
-	fmt.Print("\nResident MiB / live heap MiB / goroutines of each relay; cores used by all, clients included.\nMIN")
+func watch(ctx context.Context, nodes []demo.Node, counts *counts) (samples []sample, _ error) {
+	fmt.Print("\nResident MiB / live heap MiB / goroutines of each relay; cores used by all, clients included; honest events a second.\nMIN")
 	for _, node := range nodes {
 		fmt.Printf("  %14s", node.Name)
 	}
-	fmt.Println("  CORES   EVENTS")
+	fmt.Println("  CORES  EVENTS/S")
 	began, printed, minute := time.Now(), 0, 1
 	var cpuThen float64
+	then, eventsThen := began, counts.events()
 	for last := false; !last; {
 		last = len(samples) > 0 && !async.Sleep(ctx, sampleEvery)
 		var s sample
@@ -74,7 +75,9 @@ func watch(ctx context.Context, nodes []demo.Node, ledger *demo.Ledger) (samples
 			of := func(figure int) float64 { return median(samples[printed:], i, figure) }
 			fmt.Printf("  %14s", fmt.Sprintf("%.0f/%.1f/%.0f", of(resident), of(heap), of(goroutines)))
 		}
-		fmt.Printf("  %5.2f  %7d\n", (cpu-cpuThen)/60, ledger.Tally().Published)
+		seconds, events := time.Since(then).Seconds(), counts.events()
+		fmt.Printf("  %5.2f  %8.0f\n", (cpu-cpuThen)/seconds, float64(events-eventsThen)/seconds)
+		then, eventsThen = time.Now(), events
 		printed, minute, cpuThen = len(samples), minute+1, cpu
 	}
 	return samples, nil
