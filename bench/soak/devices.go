@@ -77,7 +77,7 @@ func qosOf(m *member) byte { return byte(1 - m.number/relays%2) }
 func (d *devices) comeAndGo(ctx context.Context, m *member, kind string, mean time.Duration, stay func(visit context.Context, conn *mqtt.Conn, resumed bool) error) error {
 	name, stored := deviceName(kind, m.number), qosOf(m) == 1
 	for visits := 0; visits == 0 || async.Sleep(ctx, m.around(awayFor)); visits++ {
-		conn, resumed, err := mqtt.Dial(d.life, d.mesh.mqtt[m.number%relays], d.tls, mqtt.Login{Name: name, Password: d.passwords[name]}, stored)
+		conn, resumed, err := d.dial(m, name, stored)
 		if err != nil {
 			return err
 		}
@@ -97,6 +97,22 @@ func (d *devices) comeAndGo(ctx context.Context, m *member, kind string, mean ti
 		}
 	}
 	return nil
+}
+
+// dial tries again, as devices and native clients do, since a handshake can time out on a busy machine.
+func (d *devices) dial(m *member, name string, stored bool) (_ *mqtt.Conn, resumed bool, _ error) {
+	ctx, cancel := context.WithTimeout(d.life, stepTimeout)
+	defer cancel()
+	for {
+		conn, resumed, err := mqtt.Dial(ctx, d.mesh.mqtt[m.number%relays], d.tls, mqtt.Login{Name: name, Password: d.passwords[name]}, stored)
+		if err == nil {
+			return conn, resumed, nil
+		}
+		d.counts[refusalsWaitedOut].Add(1)
+		if !async.Sleep(ctx, awayFor) {
+			return nil, false, fmt.Errorf("connecting: %w", err)
+		}
+	}
 }
 
 // measure publishes under a topic level that names the meter's relay.
