@@ -1,5 +1,3 @@
-// Package floodwatch watches the content space. A [Detector] catches publishers that
-// sweep it. A [Union] of filters is a black hole if it takes in too much of the [Traffic].
 package floodwatch
 
 import (

@@ -1,13 +1,3 @@
-// Package secretfilters reduces many filters to the few that a neighbour must
-// see, without showing it which of them are popular.
-//
-// A [Forest] finds the filters that no other covers, a [Mapping] finds the
-// subscriptions that overlap some advertisement, and a [Veil] coarsens, merges
-// and delays. All three err only on the wide side: no event that a filter
-// matches is ever lost. They do no I/O, read no clock, start no goroutine and
-// are not safe for concurrent use.
-//
-// docs/secret-filters.md has the method and the measurements.
 package secretfilters
 
 import (

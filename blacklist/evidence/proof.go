@@ -1,11 +1,3 @@
-// Package evidence makes and checks proofs of flooding: signed headers of one stream
-// and credential whose distinct events exceed the allowance for their signed times.
-//
-// Only the events that the headers themselves count are held against a publisher.
-// A distance between sequence numbers proves nothing: a relay can make an honest
-// client resend one early number and then give up the thousands after it.
-//
-// It is part of weir's implementation, and its API may change in any release.
 package evidence
 
 import (

@@ -1,6 +1,3 @@
-// Package listfile reads and writes the files in which blocklists are passed around.
-//
-// It is part of weir's implementation, and its API may change in any release.
 package listfile
 
 import (

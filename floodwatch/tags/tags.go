@@ -1,7 +1,3 @@
-// Package tags finds an event's tags: the elements of its arrays that a filter may well ask for with IN.
-// Each reaches other subscribers, as another event would. docs/detection.md gives the rules.
-//
-// It is part of weir's implementation, and its API may change in any release.
 package tags
 
 import (

@@ -1,7 +1,3 @@
-// Package text finds adverts in events: one unfamiliar text that is sent to many places, and ever
-// new text from one sponsor. docs/floodwatch.md gives the rules.
-//
-// It is part of weir's implementation, and its API may change in any release.
 package text
 
 import (

@@ -1,5 +1,3 @@
-// Package console is the relay's page for operators. The page can do nothing but make admin
-// calls, in the name of the admin whose link signed it in.
 package console
 
 import (

@@ -1,7 +1,3 @@
-// Package overlay decides which links a relay keeps in a mesh that links itself.
-//
-// It does no I/O, reads no clock and makes no random choice, so the same code serves a live
-// relay and a simulation. docs/mesh.md describes the rule.
 package overlay
 
 import (

@@ -1,5 +1,3 @@
-// Package recording records a relay's traffic, and replays it through the admission gate.
-// docs/replay.md describes the formats.
 package recording
 
 import (
