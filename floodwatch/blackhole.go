@@ -118,7 +118,7 @@ func (u *Union[K]) measure(c *Claim, name string, subtypes []string) (_ *wire.Re
 	ample := sample != nil && sample.seen >= matureEvents && sample.varied()
 	if within && !ample {
 		if declared := c.Traffic.declared(c.Schemas.Declared(name)); declared != nil {
-			if share := u.share(name, declared, limit, c); share > limit {
+			if share := u.judgedShare(name, declared, limit, c); share > limit {
 				return tooMuch(share, "declared values"), false
 			}
 		}
@@ -142,7 +142,7 @@ func (u *Union[K]) measure(c *Claim, name string, subtypes []string) (_ *wire.Re
 			return nil, len(own) > 0
 		}
 	}
-	share := u.share(name, sample, limit, c)
+	share := u.judgedShare(name, sample, limit, c)
 	young := sample.seen < matureEvents
 	// An operator who has chosen to cut in an incident does so once the sample is ample.
 	lenient := young || c.Standing && (!ample || c.Policy.For(name).BlackHole.Standing != policies.Cut)

@@ -152,6 +152,16 @@ func (u *Union[K]) filtersFor(eventType string) []*filter.Filter {
 	return filters
 }
 
+// filterOf returns the filter under a key, among those that apply to events of a type.
+func (u *Union[K]) filterOf(eventType string, key K) *filter.Filter {
+	for name := range event.Lineage(eventType) {
+		if f, found := u.byType[name][key]; found {
+			return f
+		}
+	}
+	return u.byType[event.AnyType][key]
+}
+
 // count returns how many filters apply to events of a type, with those of some subtypes.
 func (u *Union[K]) count(eventType string, subtypes []string) int {
 	n := len(u.byType[event.AnyType])

@@ -113,7 +113,9 @@ func TestRetainedMessagesAreCurrentValues(t *testing.T) {
 		b.Stop()
 		b.Run(policy)
 		b.wantGet("lamp", "lamp.big/1=on lamp/1=off lamp/2=on")
-		b.wantGet("lamps", noValues)
+		if got := b.get("lamps"); got != "" {
+			t.Errorf("a type whose last message was cleared gives %q", got)
+		}
 		b.wantRetained("gauge", "", "gauge/1=8")
 		tb.Call(b.Bed, admin.Ban, admin.ListRequest{Target: b.device.Credential.ID().String()})
 		b.wantRetained("*", "")

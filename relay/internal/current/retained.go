@@ -79,15 +79,15 @@ func (x *index) spansOf(eventType string) []span {
 	return []span{{text(eventType), text(eventType) + above}, {text(eventType + "."), text(eventType + "/")}} // a slash comes just after a dot
 }
 
-// Has reports whether the table of retained messages has any of a type.
+// Has reports whether the table of retained messages has any of a type, or remembers that one was cleared.
 func (t *Table) Has(eventType string) (found bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	x := t.indexOf(eventType)
 	for _, s := range x.spansOf(eventType) {
 		x.items.Ascend(item{key: s.lo}, func(it item) bool {
-			found = found || it.key < s.hi && !it.packet.deletes
-			return !found && it.key < s.hi
+			found = found || it.key < s.hi
+			return false
 		})
 	}
 	return found

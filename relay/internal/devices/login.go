@@ -20,9 +20,8 @@ import (
 const renewalPoll = 500 * time.Millisecond
 
 var (
-	errUnknown      = wire.Refuse(wire.Untrusted, "this relay no longer has the device; ask its operator to add it again")
-	errReset        = wire.Refuse(wire.Untrusted, "the device's password has been reset; log in with the new one")
-	errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts or grants has changed; connect again")
+	errUnknown = wire.Refuse(wire.Untrusted, "this relay no longer has the device; ask its operator to add it again")
+	errReset   = wire.Refuse(wire.Untrusted, "the device's password has been reset; log in with the new one")
 )
 
 // A Login is a device as the relay has judged it. It is shared, and must not be changed.
@@ -125,7 +124,7 @@ func (t *Table) Review(now time.Time, l *Login) (_ *Login, next time.Time, _ *wi
 	case r != nil && !v.Ask:
 		return nil, next, r
 	case r != nil, latest.Credential != l.Credential && !identity.SameGrants(l.Credential, latest.Credential):
-		return nil, next, errTrustChanged // the next login waits for any renewal
+		return nil, next, issuance.ErrTrustChanged // the next login waits for any renewal
 	}
 	next = v.Review
 	if v.Ask {

@@ -37,7 +37,7 @@ func (s *Service) partsToAsk(relay *knownRelay, logType string, alsoEmpty bool) 
 }
 
 // within returns the fewest types that cover what two lists have in common.
-func within(types, granted []string) (common []string) {
+func within(types, granted []string) []string {
 	var all []string
 	for _, a := range types {
 		for _, b := range granted {
@@ -46,13 +46,17 @@ func within(types, granted []string) (common []string) {
 			}
 		}
 	}
-	slices.Sort(all) // parents come first
-	for _, name := range all {
-		if !slices.ContainsFunc(common, func(c string) bool { return event.Includes(c, name) }) {
-			common = append(common, name)
+	return Broadest(all)
+}
+
+// Broadest returns, in order, those of some types that no other includes.
+func Broadest(types []string) (broadest []string) {
+	for _, name := range slices.Sorted(slices.Values(types)) { // parents come first
+		if !slices.ContainsFunc(broadest, func(above string) bool { return event.Includes(above, name) }) {
+			broadest = append(broadest, name)
 		}
 	}
-	return common
+	return broadest
 }
 
 // qosPartsToAsk asks for the whole log if the links allow. Sessions of all types then share one

@@ -105,7 +105,7 @@ func (s *Service) AwaitRetained(eventType string) {
 	}
 }
 
-// hasRetained reports whether a type has retained messages, as far as they have come here.
+// hasRetained reports whether a type has retained messages or has lately had any, as far as they have come here.
 func (s *Service) hasRetained(eventType string) bool {
 	t := s.retainedTable(eventType)
 	return t != nil && t.Has(eventType)

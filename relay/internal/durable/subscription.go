@@ -23,6 +23,9 @@ const reviewSpacing = 20 * time.Millisecond
 // ErrNotRetained ends a subscription that has read all that was stored of a type which is no longer retained.
 var ErrNotRetained = errors.New("the type is no longer retained")
 
+// ErrUnreadable is what a subscriber is told when the store fails.
+var ErrUnreadable = wire.Defer(wire.Unavailable, time.Second, "the relay cannot read its stored events; its log says why")
+
 // A Sink takes what a subscription is sent, in order and without loss. Only Await may wait.
 // Ready and Await may be called at any time, but Await by one caller at a time, as are the others.
 type Sink interface {

@@ -38,6 +38,9 @@ func (o outcome) next(end time.Time) time.Time {
 	return o.at.Add(max(shortestPause, min(end.Sub(o.at)/8, longest)))
 }
 
+// ErrTrustChanged ends a connection that must be judged anew.
+var ErrTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts or grants has changed; connect again")
+
 // A Verdict is what the relay makes of a credential.
 type Verdict struct {
 	authority.Authenticated

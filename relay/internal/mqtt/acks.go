@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/mqtt/packet"
 	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 )
@@ -88,7 +89,7 @@ func (c *client) resolveDoubts() {
 	})
 	if err != nil {
 		c.server.Log.Error("cannot read stored events", "error", err)
-		c.fail(errUnreadable)
+		c.fail(durable.ErrUnreadable)
 		return
 	}
 	c.mu.Lock()

@@ -3,7 +3,6 @@ package mqtt
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/weir-relay/weir/filter"
 	"github.com/weir-relay/weir/identity"
@@ -14,8 +13,6 @@ import (
 	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 )
-
-var errUnreadable = wire.Defer(wire.Unavailable, time.Second, "the relay cannot read its stored events; its log says why")
 
 // A feed is a client's routes with one type and one selection, which differ only by topic. In a stored
 // session it follows the logs for those with QoS 1 or 2. It belongs to the client's lock.
@@ -126,7 +123,7 @@ func (f *feed) start(request durable.Request) {
 		request.Share = share
 		if err := f.server.Durable.Follow(ctx, request); err != nil {
 			f.server.Log.Error("cannot read stored events", "error", err)
-			f.End(errUnreadable)
+			f.End(durable.ErrUnreadable)
 		}
 	})
 }
@@ -156,6 +153,9 @@ func (c *client) readStored(publisher *identity.Credential, packet []byte, mark 
 	}
 	b.DecodeAll()
 	from, messages := c.sourceOf(b), make([]topic.Message, len(b.Admitted))
+	if _, isMQTT := b.Stream.MQTT(); !isMQTT {
+		from.qos = 2 // it is stored, also if its type is no longer retained
+	}
 	var scratch []byte
 	for i, e := range b.Admitted {
 		messages[i], scratch = topic.Read(scratch, b.Type, e, from.template)
@@ -167,9 +167,6 @@ func (c *client) readStored(publisher *identity.Credential, packet []byte, mark 
 
 func (f *feed) Deliver(at wire.Position, publisher *identity.Credential, packet []byte, mark wire.Mark) {
 	b, from, messages := f.readStored(publisher, packet, mark)
-	if _, isMQTT := b.Stream.MQTT(); !isMQTT {
-		from.qos = 2 // also if its type is no longer retained
-	}
 	// Another relay's stamps are by its own clock, and it is better to send too much than too little.
 	stamp := at.Stamp
 	if b.Ingress != f.ingress {

@@ -70,7 +70,7 @@ func (c *client) sendRetained() {
 		for s := c.nextSnapshot(nil); s != nil; s = c.nextSnapshot(s) {
 			if err := c.server.Durable.Retained(c.patience, durable.Request{Subscriber: c.Credential(), Claim: s.route.claim, Share: share, Sink: s}); err != nil {
 				c.server.Log.Error("cannot read retained messages", "error", err)
-				s.Gap(errUnreadable, 0)
+				s.Gap(durable.ErrUnreadable, 0)
 			}
 		}
 	})
@@ -97,8 +97,6 @@ func (s *snapshot) Deliver(_ wire.Position, publisher *identity.Credential, pack
 	b, from, messages := s.readStored(publisher, packet, mark)
 	if _, isMQTT := b.Stream.MQTT(); isMQTT && b.Ingress == s.ingress && b.Time.After(s.began) {
 		return // it comes as news
-	} else if !isMQTT {
-		from.qos = 2
 	}
 	from.isValue = false
 	s.mu.Lock()

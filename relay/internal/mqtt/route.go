@@ -10,6 +10,7 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
+	"github.com/weir-relay/weir/relay/internal/durable"
 	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 )
 
@@ -44,20 +45,13 @@ func typesOf(topicFilter string, cred *identity.Credential) (types []string, _ *
 			types, wide = append(types, grant.Type), wide || scope.Wide()
 		}
 	}
-	slices.Sort(types) // which puts each type before those below it
-	var broadest []string
-	for _, name := range types {
-		if !slices.ContainsFunc(broadest, func(above string) bool { return event.Includes(above, name) }) {
-			broadest = append(broadest, name)
-		}
-	}
 	switch {
-	case len(broadest) == 0:
+	case len(types) == 0:
 		return nil, wire.Refuse(wire.NotGranted, "this credential has no subscribe grant; the operator can give one with `weir grant`")
 	case topicFilter == "#" && !wide:
 		return nil, errEverything
 	default:
-		return broadest, nil
+		return durable.Broadest(types), nil
 	}
 }
 

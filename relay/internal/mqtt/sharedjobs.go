@@ -75,9 +75,6 @@ func (c *client) written(o *outgoing) {
 
 func (m *member) Job(handed *wire.Job, publisher *identity.Credential) {
 	b, from, messages := m.readStored(publisher, handed.Packet, handed.Mark)
-	if _, isMQTT := b.Stream.MQTT(); !isMQTT {
-		from.qos = 2
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.handed++

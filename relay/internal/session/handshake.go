@@ -144,7 +144,7 @@ func (s *session) identify(ctx context.Context, trust *authority.Trust, key ed25
 		return nil, r
 	}
 	if known.Credential.Root() != shown.Root() && trust != s.relay.Authority.Trust() {
-		return nil, errTrustChanged // the relay's hello may not have named the new root
+		return nil, issuance.ErrTrustChanged // the relay's hello may not have named the new root
 	}
 	s.tap.Identify(now, known.Credential, known.FirstSeen, trust)
 	return shown, s.peer.Identify(now, known.Credential, trust.Self.ID(), known.FirstSeen)

@@ -19,10 +19,7 @@ import (
 // maxCredit bounds what a subscriber can have asked for and not yet been sent.
 const maxCredit = 64 << 20
 
-var (
-	errUnreadable  = wire.Defer(wire.Unavailable, time.Second, "the relay cannot read its stored events; its log says why")
-	errNotRetained = wire.Defer(wire.Unavailable, 0, "a type that this client follows is no longer retained")
-)
+var errNotRetained = wire.Defer(wire.Unavailable, 0, "a type that this client follows is no longer retained")
 
 // storedSubscriptions are those of a session that read the logs.
 type storedSubscriptions struct {
@@ -100,7 +97,7 @@ func (s *session) fetch(body []byte) (reject *wire.Refusal) {
 				s.End(errNotRetained) // the client connects again, and is then refused this subscription alone
 			} else if err != nil {
 				s.relay.Monitor.Log.Error("cannot read stored events", "error", err)
-				s.End(errUnreadable)
+				s.End(durable.ErrUnreadable)
 			}
 		})
 	}

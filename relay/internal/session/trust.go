@@ -20,8 +20,6 @@ const (
 	revocationWork = 5 * time.Microsecond
 )
 
-var errTrustChanged = wire.Defer(wire.Unavailable, 0, "what the relay trusts or grants has changed; connect again")
-
 // trustState keeps a session's credential alive, and the client's trust up to date.
 type trustState struct {
 	mu      sync.Mutex // held for a whole review, so that stopping waits for one
@@ -65,10 +63,10 @@ func (s *session) review(asked bool) *wire.Refusal {
 	trust := s.relay.Authority.Trust() // which has the root of any renewal
 	restated := !slices.Equal(trust.Statements, st.told.Statements)
 	if _, foreign := cred.Voucher(); r == nil && (known.Regranted || foreign && restated) {
-		r = errTrustChanged // its grants or its end may be others now
+		r = issuance.ErrTrustChanged // its grants or its end may be others now
 	}
 	if r != nil && known.Ask {
-		r = errTrustChanged // the next connection waits for a renewal
+		r = issuance.ErrTrustChanged // the next connection waits for a renewal
 	}
 	if r != nil {
 		s.peer.Report(r)
