@@ -122,7 +122,8 @@ func (p *Peer) Publish(now time.Time, b *Burst) (paid bool, reject *wire.Refusal
 		return true, nil
 	}
 	if !b.InOwnLog() && len(b.Admitted) > 0 {
-		p.gate.setup.Retention.NoteUnstored(b.Type)
+		_, isMQTT := b.Stream.MQTT()
+		p.gate.setup.Retention.NoteUnstored(b.Type, !isMQTT)
 	}
 	// The ack leaves first, so that its timing says nothing about subscribers.
 	c.acknowledge()

@@ -21,7 +21,7 @@ type Retention interface {
 	Open(log string) *wire.Refusal
 	// NoteUnstored is told of admitted events that go to no log of their type, before their ack. It may wait for
 	// the store, but only at the first of a run of them.
-	NoteUnstored(eventType string)
+	NoteUnstored(eventType string, native bool)
 }
 
 // PolicyRetention is the Retention of a policy alone, as in a replay.
@@ -49,4 +49,4 @@ func (p PolicyRetention) ValuesOf(eventType string) policies.Retention { return 
 func (PolicyRetention) Open(string) *wire.Refusal { return nil }
 
 // NoteUnstored has no reader to tell.
-func (PolicyRetention) NoteUnstored(string) {}
+func (PolicyRetention) NoteUnstored(string, bool) {}

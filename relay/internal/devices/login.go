@@ -21,7 +21,8 @@ const renewalPoll = 500 * time.Millisecond
 
 var (
 	errUnknown = wire.Refuse(wire.Untrusted, "this relay no longer has the device; ask its operator to add it again")
-	errReset   = wire.Refuse(wire.Untrusted, "the device's password has been reset; log in with the new one")
+	// ErrReset ends the connections that began with a former password.
+	ErrReset = wire.Refuse(wire.Untrusted, "the device's password has been reset; log in with the new one")
 )
 
 // A Login is a device as the relay has judged it. It is shared, and must not be changed.
@@ -75,7 +76,7 @@ func (t *Table) LoginByPassword(ctx context.Context, addr netip.Addr, password [
 func (t *Table) logIn(ctx context.Context, addr netip.Addr, d *device, shown [sha256.Size]byte) (*Login, *wire.Refusal) {
 	l, r := t.admit(ctx, d)
 	if r == nil && l.password != shown {
-		r = errReset
+		r = ErrReset
 	}
 	if r != nil {
 		t.setup.Monitor.Report(admission.Report{Refusal: r, Addr: addr.Unmap(), Credential: t.credential(d)})
@@ -120,7 +121,7 @@ func (t *Table) Review(now time.Time, l *Login) (_ *Login, next time.Time, _ *wi
 	latest, v, r := t.judge(now, d)
 	switch {
 	case d.record.Load().PasswordHash != l.password:
-		return nil, next, errReset
+		return nil, next, ErrReset
 	case r != nil && !v.Ask:
 		return nil, next, r
 	case r != nil, latest.Credential != l.Credential && !identity.SameGrants(l.Credential, latest.Credential):

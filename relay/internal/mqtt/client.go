@@ -46,6 +46,7 @@ type client struct {
 	token      *devices.Token // nil if it has shown a password
 	clientID   string
 	keepalive  time.Duration
+	connected  time.Time
 	session    *sessions.Session
 	persistent bool // its session may outlast it, and so reads the logs
 	noteLeft   func()
@@ -147,6 +148,12 @@ func (st *trustState) set(login *devices.Login) {
 	if st.timer != nil {
 		st.timer.Stop()
 	}
+}
+
+func (st *trustState) passwordID() [8]byte {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.login.PasswordID()
 }
 
 // CheckListing ends the connection if its client has been listed since it began.

@@ -103,7 +103,7 @@ func (c *client) welcome(ctx context.Context, connect *v5.Connect) error {
 		return r
 	}
 	timeout := never
-	c.keepalive = time.Duration(connect.KeepAlive) * time.Second
+	c.keepalive, c.connected = time.Duration(connect.KeepAlive)*time.Second, time.Now()
 	if c.keepalive > 0 {
 		timeout = c.keepalive * 3 / 2
 	}

@@ -180,7 +180,7 @@ func (f *feed) Deliver(at wire.Position, publisher *identity.Credential, packet 
 			break
 		}
 		o.start(&messages[i], &from)
-		o.origin = origin{f, at}
+		o.origin = origin{feed: f, at: at}
 		o.at.Event += uint32(b.Leaves[b.Positions[i]].Index)
 		f.deliver(&o, &from, stamp)
 		f.read.Advance(wire.Position{Log: at.Log, Stamp: at.Stamp, Event: o.at.Event + 1})

@@ -1,8 +1,10 @@
 package mqtt
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -11,13 +13,14 @@ import (
 
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/conn"
+	"github.com/weir-relay/weir/relay/internal/devices"
 	"github.com/weir-relay/weir/relay/internal/mqtt/sessions"
 )
 
 // This file keeps a client's session in the store.
 
 const (
-	// saveDelay is how long a change may wait whose loss would only repeat QoS 1 messages, or forget a new will.
+	// saveDelay is how long a change may wait whose loss would only repeat QoS 1 messages.
 	saveDelay = 5 * time.Second
 	// maxUnsaved bounds how many would be repeated.
 	maxUnsaved = 1000
@@ -25,6 +28,8 @@ const (
 	idleSaveDelay = 10 * time.Minute
 	// maxUnsent bounds the bytes that wait for a save.
 	maxUnsent = 1 << 20
+	// unnoticed is how long TCP may take to find that a client without a keepalive is gone.
+	unnoticed = 20 * time.Minute
 )
 
 // saving belongs to the client's lock, but for writing.
@@ -42,6 +47,7 @@ type saving struct {
 	timer      *time.Timer
 	saveAt     time.Time
 	stopped    bool
+	awaySince  time.Time // of a resumed session, until it has been told what it has missed
 }
 
 // record returns what is to be stored now, or nil if nothing is. It needs c.mu.
@@ -58,8 +64,12 @@ func (c *client) record() *sessions.Record {
 		return r
 	}
 	for _, filter := range slices.Sorted(maps.Keys(c.byFilter)) {
-		r.Subscriptions = append(r.Subscriptions, c.byFilter[filter].Subscription)
+		stored := c.byFilter[filter].Subscription
+		stored.RetainedDue = c.owesRetained(c.byFilter[filter])
+		c.retained.recorded = c.retained.recorded || stored.RetainedDue
+		r.Subscriptions = append(r.Subscriptions, stored)
 	}
+	r.Heard = c.heardUntil()
 	for id, received := range c.received {
 		if received.state == receiptStored {
 			r.Received = append(r.Received, id)
@@ -69,6 +79,18 @@ func (c *client) record() *sessions.Record {
 	}
 	c.recordWindow(r)
 	return r
+}
+
+// heardUntil allows for a connection that has broken unnoticed. It needs c.mu.
+func (c *client) heardUntil() time.Time {
+	switch cause := c.Cause(); {
+	case !c.awaySince.IsZero():
+		return c.awaySince
+	case errors.Is(cause, errDisconnected), errors.Is(cause, io.EOF):
+		return time.Now()
+	default:
+		return time.Now().Add(-min(time.Since(c.connected), cmp.Or(c.keepalive*3/2, unnoticed)))
+	}
 }
 
 // resume takes up a stored session.
@@ -83,6 +105,7 @@ func (c *client) resume(r *sessions.Record) *wire.Refusal {
 		c.received[signed.ID] = &receipt{signed, receiptDoubtful}
 	}
 	for _, stored := range r.Subscriptions {
+		stored.RetainedDue = false // its routes' snapshots say that from now on
 		_, refusal := c.addSubscription(stored)
 		if refusal != nil && refusal.Temporary {
 			return refusal
@@ -91,6 +114,7 @@ func (c *client) resume(r *sessions.Record) *wire.Refusal {
 			c.dropped = append(c.dropped, droppedSubscription{stored.Filter, refusal})
 		}
 	}
+	c.awaySince = r.Heard
 	c.resumeWindow(r)
 	return nil
 }
@@ -100,10 +124,16 @@ func (c *client) claimSession(resumed bool) *wire.Refusal {
 	old := c.session.Record
 	c.mu.Lock()
 	switch {
-	case !resumed && (c.persistent || old != nil), resumed && c.session.MayMove():
+	case !resumed && (c.persistent || old != nil), resumed && (c.session.MayMove() || !reflect.DeepEqual(old.Will, c.will)):
 		c.mu.Unlock()
 		return c.save()
-	case resumed && (c.session.Unowned() || old.Expiry != c.expiry || !reflect.DeepEqual(old.Will, c.will)), !resumed && c.will != nil:
+	case !resumed && c.will != nil:
+		c.mu.Unlock()
+		if r := c.save(); r == sessions.ErrTakenOver { // any other failure loses the will only if the relay dies
+			return r
+		}
+		return nil
+	case resumed && (c.session.Unowned() || old.Expiry != c.expiry):
 		c.saveWithin(saveDelay)
 	}
 	c.mu.Unlock()
@@ -219,8 +249,9 @@ func (c *client) saveWithin(d time.Duration) {
 func (c *client) leaveSession() {
 	defer c.session.Release()
 	c.mu.Lock()
-	if why := c.failure.Load(); why != nil && why.Reason == wire.Untrusted { // its password has been reset
-		c.will = nil
+	// A thief of the old password could have set off its will at any time, but must leave none that comes later.
+	if c.will != nil && c.failure.Load() == devices.ErrReset {
+		c.will = &sessions.Will{Message: c.will.Message, QoS: c.will.QoS, Retain: c.will.Retain}
 	}
 	record, changed := c.record(), c.changed
 	c.mu.Unlock()

@@ -80,11 +80,12 @@ func (c *client) subscribe(p *v5.Subscribe) {
 			retained = append(retained, sub.routes...)
 		}
 	}
+	c.queueRetained(retained)
 	if c.commit() {
-		c.queueRetained(retained)
 		c.mu.Lock()
 		c.Out.Control(c.dialect.Suback(p.PacketID, codes, first))
 		c.startShared()
+		c.retained.paused = false
 		c.mu.Unlock()
 		c.sendRetained()
 	}

@@ -26,8 +26,8 @@ func (c *client) setWill(connect *v5.Connect) *wire.Refusal {
 		return nil
 	}
 	will := &sessions.Will{Message: packet.MessageOf(connect.WillTopic, connect.WillMessage, connect.WillProperties), QoS: connect.WillQOS, Retain: connect.WillRetain}
-	if delay := connect.WillProperties.WillDelayInterval; delay != nil {
-		will.Delay = *delay
+	if delay := connect.WillProperties.WillDelayInterval; delay != nil && *delay > 0 {
+		will.Delay, will.Password = *delay, c.trust.passwordID()
 	}
 	r := c.server.requestsFor(nil, &will.Message, will.QoS, will.Retain)[0]
 	if r.refusal != nil {
@@ -67,6 +67,10 @@ func (s *Server) publishStoredWill(ctx context.Context, record *sessions.Record)
 		return r
 	}
 	will := record.Will
+	if will.Delay > 0 && will.Password != login.PasswordID() {
+		d.report(errStaleWill, "", 1)
+		return errStaleWill
+	}
 	for queue := s.requestsFor(nil, &will.Message, will.QoS, will.Retain); len(queue) > 0 && r == nil; {
 		if queue[0].event == nil {
 			d.report(queue[0].refusal, queue[0].eventType, 1)
@@ -83,7 +87,10 @@ func (s *Server) publishStoredWill(ctx context.Context, record *sessions.Record)
 	return r
 }
 
-var errUnstoredWill = wire.Defer(wire.Unavailable, 0, "the will could not be stored")
+var (
+	errUnstoredWill = wire.Defer(wire.Unavailable, 0, "the will could not be stored")
+	errStaleWill    = wire.Refuse(wire.Untrusted, "a delayed will was dropped, since the device's password was reset while it waited")
+)
 
 func (d *departed) Credential() *identity.Credential                    { return d.device.Credential() }
 func (d *departed) End(cause error)                                     { d.failure = cause }

@@ -46,6 +46,8 @@ type outgoing struct {
 type origin struct {
 	feed *feed
 	at   wire.Position
+	// retained is the key of a retained message that a stored session gets for subscribing, and otherwise 0.
+	retained uint64
 }
 
 // A flight is a message that the client has yet to acknowledge.
@@ -189,7 +191,7 @@ func (c *client) flightIDs() []uint16 {
 func (c *client) launch(o *outgoing) {
 	c.addFlight(o.ID, flight{origin: o.origin, job: o.job, qos: o.QoS, open: true})
 	c.open++
-	if o.feed != nil {
+	if o.feed != nil || o.retained != 0 {
 		c.saveWithin(saveDelay)
 	}
 }
@@ -278,10 +280,17 @@ func (c *client) startSending() {
 		c.tellGap(d.filter, 0, wire.Refuse(d.why.Reason, "the session has lost this subscription: %s", d.why.Message))
 		c.saveWithin(saveDelay)
 	}
-	c.dropped = nil
+	if !c.awaySince.IsZero() {
+		c.tellMissedLive(c.awaySince)
+	}
+	c.dropped, c.awaySince = nil, time.Time{}
+	for _, r := range c.retained.due {
+		r.snapshot.began = time.Now() // nothing came live before the welcome
+	}
 	c.startShared()
 	c.mu.Unlock()
 	c.reviewFeeds()
+	c.sendRetained()
 }
 
 // stopSending returns once nothing more is sent or saved. The window stays as it is, for the session's record.

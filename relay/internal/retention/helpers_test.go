@@ -270,7 +270,7 @@ func (n *node) wantUnstored(want ...retention.Unstored) {
 // note acknowledges an event a millisecond from now, and returns the entry for that.
 func (n *node) note(eventType string) retention.Unstored {
 	time.Sleep(time.Millisecond)
-	n.NoteUnstored(eventType)
+	n.NoteUnstored(eventType, false)
 	return retention.Unstored{Type: eventType, Until: time.Now().UnixNano()}
 }
 

@@ -24,8 +24,9 @@ const (
 
 // A marksRecord is all the marks that one run of one process knows of.
 type marksRecord struct {
-	Until map[string]int64 `json:"until"`
-	Open  []string         `json:"open,omitempty"`
+	Until  map[string]int64 `json:"until"`
+	Open   []string         `json:"open,omitempty"`
+	Native map[string]int64 `json:"native,omitempty"`
 }
 
 // An otherProcess is one of the cluster's that has open marks.
@@ -48,6 +49,7 @@ func loadMarks(now time.Time, t *Table) *marks {
 			u.merge(open, now.UnixNano())
 		}
 		u.mergeAll(now, r)
+		u.mergeNative(r, now.UnixNano())
 		u.replaces, u.unsaved = append(u.replaces, name), true
 		return false, nil
 	}))
@@ -56,12 +58,14 @@ func loadMarks(now time.Time, t *Table) *marks {
 	return u
 }
 
-func (u *marks) merge(name string, until int64) {
+func (u *marks) merge(name string, until int64) { u.markFor(name).raise(until) }
+
+// markFor takes a name from a record.
+func (u *marks) markFor(name string) *mark {
 	if name == otherTypes {
-		u.named(name, maxMarks+2).raise(until)
-	} else {
-		u.find(u.table.view.Load(), name).raise(until)
+		return u.named(name, maxMarks+2)
 	}
+	return u.find(u.table.view.Load(), name)
 }
 
 func (u *marks) mergeAll(now time.Time, r *marksRecord) {
@@ -79,6 +83,9 @@ func (u *marks) follow(name string, r *marksRecord) (changed bool, _ error) {
 	defer async.Wake(u.due)
 	if r != nil {
 		u.mergeAll(time.Now(), r)
+	}
+	if r != nil && name != u.name {
+		u.mergeNative(r, time.Now().UnixNano()+nativeStep)
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -112,6 +119,7 @@ func (t *Table) KeepUnstored(ctx context.Context) {
 // Flush closes the marks, once no more events are acknowledged and [Table.KeepUnstored] has returned.
 func (t *Table) Flush() {
 	for _, m := range *t.unstored.byType.Load() {
+		m.nativeLimit.Store(m.native.Load())
 		if m.opening.Swap(false) || m.open.Load() {
 			m.open.Store(false)
 			t.unstored.needSave()
@@ -202,7 +210,7 @@ func (u *marks) save() bool {
 		defer waiters()
 	}
 	all := *u.byType.Load()
-	r, opened := marksRecord{Until: make(map[string]int64, len(all))}, []*mark{}
+	r, opened := marksRecord{Until: make(map[string]int64, len(all)), Native: map[string]int64{}}, []*mark{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		m := all[name]
 		opens := m.opening.Swap(false) && !m.open.Load()
@@ -213,6 +221,9 @@ func (u *marks) save() bool {
 			r.Open = append(r.Open, name)
 		}
 		r.Until[name] = m.last.Load()
+		if limit := m.nativeLimit.Load(); limit > 0 {
+			r.Native[name] = limit
+		}
 	}
 	if !unsaved && len(opened) == 0 {
 		return true

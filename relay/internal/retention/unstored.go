@@ -40,15 +40,19 @@ type mark struct {
 	last    atomic.Int64
 	open    atomic.Bool
 	opening atomic.Bool // an ack waits for that
+	// native is the same as last without MQTT's messages. The store has nativeLimit, which is ahead of it.
+	native, nativeLimit atomic.Int64
 
 	// These belong to the saver.
 	shown   int64 // to readers
 	shownAt time.Time
 }
 
-func (m *mark) raise(at int64) {
-	for last := m.last.Load(); last < at && !m.last.CompareAndSwap(last, at); {
-		last = m.last.Load()
+func (m *mark) raise(at int64) { raise(&m.last, at) }
+
+func raise(stamp *atomic.Int64, at int64) {
+	for last := stamp.Load(); last < at && !stamp.CompareAndSwap(last, at); {
+		last = stamp.Load()
 	}
 }
 
@@ -76,17 +80,21 @@ func (t *Table) Unstored() []Unstored { return *t.unstored.shown.Load() }
 
 // NoteUnstored comes before the ack of events that go to no log. It takes no lock and does not
 // allocate, unless the type's mark is not open. It then waits for the store, for up to a second.
-func (t *Table) NoteUnstored(eventType string) {
+// native says that they are no MQTT messages.
+func (t *Table) NoteUnstored(eventType string, native bool) {
 	u := t.unstored
 	v := t.view.Load()
-	m := u.find(v, eventType)
-	m.raise(time.Now().UnixNano())
+	m, now := u.find(v, eventType), time.Now().UnixNano()
+	m.raise(now)
+	if native {
+		u.noteNative(m, now)
+	}
 	if !m.open.Load() {
 		m.opening.Store(true)
 		<-u.requestSave()
 	}
 	if t.view.Load() != v { // the type may count for another mark
-		t.NoteUnstored(eventType)
+		t.NoteUnstored(eventType, native)
 	}
 }
 

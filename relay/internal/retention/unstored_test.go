@@ -120,7 +120,7 @@ func TestAStoreThatHangsHoldsUpLiveEventsBriefly(t *testing.T) {
 		a.disk.hang = make(chan struct{})
 		defer close(a.disk.hang)
 		for i := range 20 {
-			a.NoteUnstored(fmt.Sprint("t", i))
+			a.NoteUnstored(fmt.Sprint("t", i), false)
 		}
 		if waited := time.Since(began); waited > 2*time.Second {
 			t.Errorf("publishers waited for %v", waited)
@@ -134,7 +134,7 @@ func TestThePacketPathDoesNotAllocate(t *testing.T) {
 		if n := testing.AllocsPerRun(100, func() {
 			a.For("q.a.b")
 			_, _ = a.LogOf("chat.room")
-			a.NoteUnstored("chat.room")
+			a.NoteUnstored("chat.room", false)
 		}); n != 0 {
 			t.Errorf("%v allocations", n)
 		}

@@ -117,7 +117,8 @@ func (r *Releaser) chooseLogs(record *chunkRecord) ([]packetLogs, *wire.Refusal)
 			return nil, refusal
 		}
 		if !b.InOwnLog() {
-			retention.NoteUnstored(record.Type)
+			_, isMQTT := b.Stream.MQTT()
+			retention.NoteUnstored(record.Type, !isMQTT)
 		}
 		logs[i] = packetLogs{b.Log, b.Values}
 	}

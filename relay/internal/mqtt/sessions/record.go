@@ -38,6 +38,10 @@ type Record struct {
 
 	Subscriptions []Subscription `json:"subscriptions,omitempty"`
 	Cursors       []Cursor       `json:"cursors,omitempty"`
+	// Retained are the retained messages that the client has yet to acknowledge.
+	Retained []RetainedInFlight `json:"retained,omitempty"`
+	// Heard is a time up to which the client has surely been sent what comes only live.
+	Heard time.Time `json:"heard,omitzero"`
 	// Released are the ids of QoS 2 messages that the client has received, and has yet to complete.
 	Released []uint16 `json:"released,omitempty"`
 	// Received are the ids of the client's own QoS 2 messages that are in a log, and Signed those that may be.
@@ -51,6 +55,8 @@ type Will struct {
 	QoS     byte          `json:"qos,omitzero"`
 	Retain  bool          `json:"retain,omitzero"`
 	Delay   uint32        `json:"delay,omitzero"` // in seconds
+	// Password is the id of the one under which a will with a delay was set. The will ends with that password.
+	Password [8]byte `json:"password,omitzero"`
 }
 
 // A Subscription is one topic filter with its options.
@@ -62,6 +68,8 @@ type Subscription struct {
 	ID                int    `json:"id,omitzero"`
 	Selection
 	Since int64 `json:"since,string"` // the logs' stamp when it was made
+	// RetainedDue says that some of its retained messages may not have been sent yet.
+	RetainedDue bool `json:"retained_due,omitzero"`
 	// Members are those that a shared subscription names. Its group keeps them.
 	Members []string `json:"-"`
 }
@@ -86,6 +94,13 @@ type InFlight struct {
 	ID  uint16        `json:"id"`
 	QoS byte          `json:"qos"`
 	At  wire.Position `json:"at"`
+}
+
+// RetainedInFlight is a retained message, which is looked up anew to be sent again.
+type RetainedInFlight struct {
+	ID  uint16 `json:"id"`
+	QoS byte   `json:"qos"`
+	Key uint64 `json:"key,string"` // a hash of its topic and of the subscription's filter
 }
 
 // Signed says under which number a client's QoS 2 message was about to be signed, and when.
