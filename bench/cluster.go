@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -60,7 +61,7 @@ func (b *bench) cluster() (rows []row, err error) {
 	}
 	for _, l := range clusterLoads {
 		var inWeir, inJetStream atomic.Int64
-		sides, err := b.alternate(b.rounds, c.publishing(l, c.weirPublisher, &inWeir), c.publishing(l, c.jetPublisher, &inJetStream))
+		sides, err := b.alternate(b.rounds, c.publishing(l, c.publisherAt(c.processes...), &inWeir), c.publishing(l, c.jetPublisher, &inJetStream))
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +113,7 @@ func (c *cluster) launch() (err error) {
 }
 
 func (c *cluster) stop() (err error) {
-	for _, s := range append(c.processes, c.nodes...) {
+	for _, s := range slices.Concat(c.processes, c.nodes) {
 		err = errors.Join(err, s.stop())
 	}
 	return errors.Join(err, os.RemoveAll(filepath.Join(c.org.Dir, clusterNode)))
@@ -125,37 +126,59 @@ type publisher struct {
 	close func()
 }
 
+// A connector makes a load's nth publisher.
+type connector func(l clusterLoad, n int) (publisher, error)
+
 // publishing makes a trial that adds the events which it has stored to a total.
-func (c *cluster) publishing(l clusterLoad, connect func(clusterLoad, int) (publisher, error), total *atomic.Int64) trial {
-	return func() ([]float64, error) {
-		var all []publisher
-		for n := range l.publishers {
-			p, err := connect(l, n)
-			if err != nil {
-				return nil, err
-			}
-			defer p.close()
-			all = append(all, p)
-		}
-		var running errgroup.Group
-		start, before := time.Now(), total.Load()
-		for _, p := range all {
-			running.Go(func() (err error) {
-				sent := 0
-				for ; err == nil && time.Since(start) < c.duration; sent++ {
-					err = p.send(c.events[sent%len(c.events)])
-				}
-				total.Add(int64(sent))
-				return errors.Join(err, p.flush())
-			})
-		}
-		err := running.Wait()
-		return []float64{float64(total.Load()-before) / time.Since(start).Seconds()}, err
+func (c *cluster) publishing(l clusterLoad, connect connector, total *atomic.Int64) trial {
+	return func() (figures []float64, _ error) {
+		err := withPublishers(l, connect, func(all []publisher) error {
+			start, before := time.Now(), total.Load()
+			err := c.publishAll(all, total)
+			figures = []float64{float64(total.Load()-before) / time.Since(start).Seconds()}
+			return err
+		})
+		return figures, err
 	}
 }
 
-func (c *cluster) weirPublisher(l clusterLoad, n int) (publisher, error) {
-	conn, err := c.org.dialType(c.ctx, c.processes[n%len(c.processes)], l.name)
+func withPublishers(l clusterLoad, connect connector, work func([]publisher) error) error {
+	var all []publisher
+	for n := range l.publishers {
+		p, err := connect(l, n)
+		if err != nil {
+			return err
+		}
+		defer p.close()
+		all = append(all, p)
+	}
+	return work(all)
+}
+
+// publishAll publishes for the length of a run, and adds the events to a total.
+func (c *cluster) publishAll(all []publisher, total *atomic.Int64) error {
+	var running errgroup.Group
+	start := time.Now()
+	for _, p := range all {
+		running.Go(func() (err error) {
+			sent := 0
+			for ; err == nil && time.Since(start) < c.duration; sent++ {
+				err = p.send(c.events[sent%len(c.events)])
+			}
+			total.Add(int64(sent))
+			return errors.Join(err, p.flush())
+		})
+	}
+	return running.Wait()
+}
+
+// publisherAt returns a connector whose publishers take turns at some relays.
+func (c *cluster) publisherAt(relays ...*server) connector {
+	return func(l clusterLoad, n int) (publisher, error) { return c.weirPublisher(l, relays[n%len(relays)]) }
+}
+
+func (c *cluster) weirPublisher(l clusterLoad, at *server) (publisher, error) {
+	conn, err := c.org.dialType(c.ctx, at, l.name)
 	send := func(e event.Event) error {
 		if l.awaited {
 			return conn.Publish(c.ctx, l.name, e)

@@ -65,6 +65,7 @@ var cases = []struct {
 	{"start-types", (*bench).startTypes},
 	{"start-backlog", (*bench).startBacklog},
 	{"cluster", (*bench).cluster},
+	{"cluster-cpu", (*bench).clusterCPU},
 	{"find", (*bench).find},
 	{"cli", (*bench).cli},
 	{"tenants", (*bench).tenants},
