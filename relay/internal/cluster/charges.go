@@ -23,12 +23,28 @@ func (p *Process) Spend(by admission.Payer, events, bytes int) {
 	}
 }
 
-func (s *sender) sendCharges() {
-	sums := map[admission.Payer]charge{}
-	for _, c := range s.charges.Drain(nil) {
-		sums[c.by] = charge{c.by, sums[c.by].events + c.events, sums[c.by].bytes + c.bytes}
+// addCharges needs s.mu.
+func (s *sender) addCharges() {
+	charges := s.charges.Drain(nil)
+	if len(charges) == 0 {
+		return
 	}
-	for by, sum := range sums {
-		s.send(&message{Spent: &spent{by.Publisher.String(), by.Addr, by.Type, sum.events, sum.bytes}}, nil)
+	sums := map[admission.Payer]charge{}
+	for _, c := range charges {
+		sum := sums[c.by]
+		sums[c.by] = charge{c.by, sum.events + c.events, sum.bytes + c.bytes}
+	}
+	for _, t := range s.currentTargets() {
+		for by, sum := range sums {
+			s.makeRoom(t.route)
+			record := spent{t.numberOf(by.Publisher), uint64(sum.events), uint64(sum.bytes), by.Type, by.Addr}
+			t.records = record.append(t.records)
+		}
+	}
+}
+
+func (r *receiver) charge(now time.Time, s spent, chain string) {
+	if cred := r.setup.Authority.Verify(chain); cred != nil {
+		r.setup.Gate.Charge(now, admission.Payer{Publisher: cred, Addr: s.addr, Type: s.eventType}, int(s.events), int(s.bytes))
 	}
 }

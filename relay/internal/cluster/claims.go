@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"sync"
 	"sync/atomic"
 
@@ -26,7 +25,7 @@ type ownClaims struct {
 type feed struct {
 	process *Process
 	number  uint64 // of a client's connection, or else 0
-	review  bool   // it is the review queue
+	flags   uint64 // of all its events
 }
 
 // Open makes a Process a [broker.Sink].
@@ -36,38 +35,42 @@ func (p *Process) Open(source broker.Source) broker.Feed {
 		return nil
 	case source.Origin == broker.FromClient:
 		return feed{process: p, number: p.claims.sources.Add(1)}
+	case source.Origin == broker.FromReview:
+		return feed{process: p, flags: flagReview}
 	default:
-		return feed{process: p, review: source.Origin == broker.FromReview}
+		return feed{process: p}
 	}
 }
 
+// Route waits for the other processes, if it is the first subscription here to its type.
 func (f feed) Route(c *admission.Claim) {
 	change := &claim{claimKey: claimKey{f.number, c.Subject}, Kind: c.Kind, Type: c.Type, Filter: c.Filter.String()}
 	if c.Signed != nil {
 		change.Chain, change.packet = c.Signed.Chain, c.Signed.Packet
 	}
 	f.process.changeClaim(change)
+	if c.Kind == pla.KindSubscription {
+		f.process.want(c.Type)
+	}
 }
 
 func (f feed) Unroute(c *admission.Claim) {
-	f.process.changeClaim(&claim{claimKey: claimKey{f.number, c.Subject}, Ends: true})
+	old := f.process.changeClaim(&claim{claimKey: claimKey{f.number, c.Subject}, Ends: true})
+	if old != nil && old.Kind == pla.KindSubscription {
+		f.process.interest.release(old.Type)
+	}
 }
 
 func (f feed) Publish(b *admission.Burst, _ *outbox.Buffer) {
-	e := &events{Type: b.Type, Chain: b.Publisher.String(), Source: f.number, Review: f.review, Mark: b.Mark}
-	if len(b.Positions) < len(b.Leaves) {
-		e.packet = b.AppendSubset(nil, b.Positions)
-	} else {
-		e.packet = bytes.Clone(b.Bytes())
-	}
-	f.process.sender.queueEvents(e)
+	f.process.sender.offer(b, f.number, f.flags)
 }
 
 func (feed) Congested() bool { return false }
 
-func (p *Process) changeClaim(c *claim) {
+func (p *Process) changeClaim(c *claim) (old *claim) {
 	p.claims.mu.Lock()
 	defer p.claims.mu.Unlock()
+	old = p.claims.byKey[c.claimKey]
 	if c.Ends {
 		delete(p.claims.byKey, c.claimKey)
 	} else {
@@ -76,6 +79,7 @@ func (p *Process) changeClaim(c *claim) {
 	if p.Follows() {
 		p.sender.send(&message{Claim: c}, c.packet)
 	}
+	return old
 }
 
 func (p *Process) sendAllClaims() {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/relay/internal/store"
@@ -69,6 +70,7 @@ func (p *Process) Lead() *wire.Refusal {
 	if err != nil {
 		return errNoLease
 	}
+	p.want(event.AnyType) // for other relays
 	own.lease, own.terms = lease, own.terms+1
 	own.term.Store(own.terms)
 	async.Wake(p.heartbeatDue)
@@ -98,6 +100,7 @@ func (l *Listener) stepDownLocked(why *wire.Refusal) {
 	l.setup.Links.Drop(why)
 	if own := &l.process.leadership; own.lease != nil {
 		own.term.Store(0)
+		l.process.interest.release(event.AnyType)
 		async.Wake(l.process.heartbeatDue)
 		own.lease.Release()
 		own.lease = nil

@@ -95,7 +95,7 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	p.address.Store(&address)
 	var work sync.WaitGroup
 	work.Go(func() { p.sender.run(ctx) })
-	work.Go(func() { l.receive(ctx) })
+	work.Go(func() { l.newReceiver().run(ctx) })
 	work.Go(func() { l.answerSearches(ctx) })
 	work.Go(func() { l.keepHeartbeat(ctx) })
 	work.Go(func() { l.watchPresence(ctx) })
@@ -122,16 +122,19 @@ func (l *Listener) keepHeartbeat(ctx context.Context) {
 
 func (l *Listener) sendHeartbeat() {
 	p := l.process
-	h := &heartbeat{Address: *p.address.Load(), Leads: p.leadership.term.Load()}
-	if h.Leads != 0 {
-		for _, other := range p.members.Load().others {
-			if other.claimsTerm != h.Leads {
-				h.Lacks = append(h.Lacks, other.name)
-			}
+	h := &heartbeat{Address: *p.address.Load(), Losses: p.losses.Load(), Leads: p.leadership.term.Load()}
+	h.Wants, h.Version = p.interest.list(time.Now())
+	var routes []*route
+	for _, other := range p.members.Load().others {
+		routes = append(routes, other.route)
+		if h.Leads != 0 && other.claimsTerm != h.Leads {
+			h.Lacks = append(h.Lacks, other.name)
 		}
+	}
+	if h.Leads != 0 {
 		h.Relays = l.node.Relays()
 	}
-	p.sender.send(&message{Heartbeat: h}, nil)
+	p.sender.sendHeartbeat(h, routes)
 }
 
 // watchPresence ends every connection once the process has been cut off for longer than it takes
@@ -151,7 +154,7 @@ func (l *Listener) watchPresence(ctx context.Context) {
 
 // followStore applies what the other processes store.
 func (p *Process) followStore(ctx context.Context) {
-	for failing := false; ctx.Err() == nil; p.sender.bus.AwaitChange(ctx, heartbeatEvery) {
+	for failing := false; ctx.Err() == nil; p.store.Bus.AwaitChange(ctx, heartbeatEvery) {
 		err := p.db.Sync()
 		if err == nil {
 			p.synced.Store(time.Now().UnixNano())

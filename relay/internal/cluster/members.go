@@ -16,8 +16,11 @@ type members struct {
 type member struct {
 	heartbeat
 	name       string
-	listed     bool  // a heartbeat has come, and the process has not gone since
-	claimsTerm int64 // the term as leader in which this process has all of the member's claims, or 0
+	listed     bool // a heartbeat has come, and the process has not gone since
+	route      *route
+	wants      *typeSet
+	confirmed  uint64 // the version of this process's wants that it follows
+	claimsTerm int64  // the term as leader in which this process has all of the member's claims, or 0
 }
 
 // leader returns the heartbeat of the other process that leads, or nil.
@@ -32,16 +35,21 @@ func (p *Process) leader() *heartbeat {
 
 // shareMembers shows the other goroutines what has changed in r.remotes.
 func (r *receiver) shareMembers() {
-	next := new(members)
+	next, targets := new(members), []target{}
 	for _, remote := range r.remotes {
 		if remote.listed {
 			next.others = append(next.others, remote.member)
+			targets = append(targets, target{remote.route, remote.wants})
 		}
 	}
 	if r.process.Follows() && !slices.ContainsFunc(next.others, func(m member) bool { return m.Leads != 0 }) {
 		r.process.leadership.vacant.Store(time.Now().UnixNano())
 	}
+	if r.met {
+		r.process.sender.targets.Store(&targets)
+	}
 	r.process.members.Store(next)
+	r.process.interest.confirmed.Notify()
 }
 
 // Processes returns this process and then the others, or nil for a relay with an embedded store.

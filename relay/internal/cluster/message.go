@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bytes"
-	"net/netip"
 
 	"github.com/go-json-experiment/json"
 
@@ -12,17 +11,11 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-// A message goes to every other process, as a line of JSON and then any bytes. It has one of
-// the members after Time. One that a later version adds is passed over.
+// A message is a record for every other process, other than events and charges. It is a line of JSON and
+// then any bytes, and has one of these members. One that a later version adds is passed over.
 type message struct {
-	From string `json:"from"`
-	Seq  uint64 `json:"seq"`
-	Time int64  `json:"time"` // in Unix milliseconds
-
 	Heartbeat *heartbeat   `json:"beat,omitzero"`
 	Leaves    bool         `json:"leaves,omitzero"`
-	Events    *events      `json:"events,omitzero"` // their packet follows
-	Spent     *spent       `json:"spent,omitzero"`
 	Gap       *gap         `json:"gap,omitzero"`
 	Write     *WriteNotice `json:"tidings,omitzero"`
 	Reply     bool         `json:"reply,omitzero"`           // its signer's chain and its packet follow
@@ -41,34 +34,37 @@ type message struct {
 
 type heartbeat struct {
 	Address string `json:"address"`
+	// Wants are the places of the types whose events the sender wants, and Version rises when they change.
+	Wants   []uint16 `json:"wants,omitempty"`
+	Version uint64   `json:"version,omitzero"`
+	// Losses counts those that the sender has noticed. After each, the others send it their chains again.
+	Losses uint64                `json:"losses,omitzero"`
+	Routes map[string]routeState `json:"routes,omitempty"` // by the name of the process that each leads to
 	// Leads is 0 unless the sender keeps the links. Only then does the rest come.
 	Leads  int64    `json:"leads,omitzero,string"`
 	Lacks  []string `json:"lacks,omitempty"` // the processes whose claims it needs
 	Relays int      `json:"relays,omitzero"`
 }
 
-type events struct {
-	Type   string    `json:"type"`
-	Chain  string    `json:"chain"`
-	Source uint64    `json:"source,omitzero"` // the connection, or 0 if they came from another relay or the review queue
-	Review bool      `json:"review,omitzero"` // they came from the review queue
-	Mark   wire.Mark `json:"mark,omitzero"`
-
-	packet []byte
-}
-
-type spent struct {
-	Chain  string     `json:"chain"`
-	Addr   netip.Addr `json:"address"`
-	Type   string     `json:"type"`
-	Events int        `json:"events"`
-	Bytes  int        `json:"bytes"`
+type routeState struct {
+	Last    uint64 `json:"last"`    // the number of its last envelope
+	Version uint64 `json:"version"` // of the wants that it follows
+	Quiet   int64  `json:"quiet"`   // for at least so many nanoseconds, no earlier version has kept a packet back
 }
 
 // A WriteNotice is what a journal tells the others of its writing. It makes them quicker, and may be lost.
 type WriteNotice struct {
 	Type  string `json:"type,omitempty"` // of the log that the sender has written to, if any
 	Waits bool   `json:"waits,omitzero"` // the sender asks to write next
+	Stamp int64  `json:"stamp,string"`
+	// The sender's batches have moved the log's end from After to End, if those are set.
+	After LogEnd `json:"after,omitzero"`
+	End   LogEnd `json:"end,omitzero"`
+}
+
+// A LogEnd is the number and the stamp of a batch.
+type LogEnd struct {
+	Seq   uint64 `json:"seq"`
 	Stamp int64  `json:"stamp,string"`
 }
 

@@ -1,6 +1,6 @@
 // Package cluster makes the processes that share a store on NATS act as one relay. They pass each
-// other live packets and what identities have spent, and one of them, the leader, keeps the links to
-// other relays for all. docs/scale-out.md says what that promises.
+// other the live packets that are wanted and what identities have spent, and one of them, the leader,
+// keeps the links to other relays for all. docs/scale-out.md says what that promises.
 //
 // A [Process] sends, and is built early. A [MeshView] hides which process is the leader. A [Listener]
 // receives, and is built last. With an embedded store there are no other processes: a Process then
@@ -39,6 +39,8 @@ type Process struct {
 	members      atomic.Pointer[members]
 	heartbeatDue chan struct{}
 	leadership   leadership
+	interest     interest
+	losses       atomic.Uint64 // of what the others have sent
 	claims       ownClaims
 	questions    sync.Map // from a question's Ref to the chan *answer that waits for the leader
 	searches     sync.Map // from a search's Ref to the chan admin.Sources that waits for the others
@@ -48,12 +50,12 @@ type Process struct {
 func NewProcess(s *store.Store, db *records.DB, subscriptions *broker.Table, log *slog.Logger) *Process {
 	p := &Process{
 		store: s, db: db, subscriptions: subscriptions, log: log,
-		heartbeatDue: make(chan struct{}, 1), claims: ownClaims{byKey: map[claimKey]*claim{}},
+		heartbeatDue: make(chan struct{}, 1), claims: ownClaims{byKey: map[claimKey]*claim{}}, interest: interest{wants: map[uint16]*want{}},
 	}
 	p.address.Store(new(string))
 	p.members.Store(new(members))
 	if s != nil && s.Bus != nil {
-		p.sender = &sender{bus: s.Bus, due: make(chan struct{}, 1)}
+		p.sender = newSender(s.Bus)
 	}
 	return p
 }

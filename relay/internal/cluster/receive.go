@@ -2,67 +2,84 @@ package cluster
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
 	"github.com/weir-relay/weir/internal/lru"
+	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
-	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/broker"
-	"github.com/weir-relay/weir/relay/internal/mesh"
-	"github.com/weir-relay/weir/relay/internal/outbox"
+	"github.com/weir-relay/weir/relay/internal/store"
 )
 
 const (
 	// maxSilence is how long a process can go unheard before it counts as gone.
 	maxSilence = 6 * heartbeatEvery
-	// sampleEvery is how often a packet that nobody here wants is opened all the same, so that
-	// black holes are measured against the traffic of the whole cluster. All of a young family's are.
-	sampleEvery = 10 * time.Millisecond
-	cachedKeys  = 1024
+	// meetingRounds is for how many heartbeats a new process listens before it knows the others.
+	meetingRounds = 2
 )
 
 var (
 	errMissed   = wire.Defer(wire.Unavailable, 0, "events were lost between the relay's processes, since NATS was out of reach or this one was too slow")
 	errDied     = wire.Defer(wire.Unavailable, 0, "one of the relay's processes has gone, and its last events may be lost")
 	errUnlinked = wire.Defer(wire.Unavailable, 0, "the process that kept the relay's links has left, and other relays' events are missed until another has linked")
+	errLate     = wire.Defer(wire.Unavailable, 0, "another of the relay's processes heard of the subscription late, and its events until then are missed")
 )
 
-// A receiver takes the other processes' messages, on one goroutine.
+// A receiver takes the other processes' envelopes, in order.
 type receiver struct {
 	*Listener
-	remotes map[string]*remoteProcess
-	feed    broker.Feed
-	burst   admission.Burst
-	keys    lru.Cache[identity.ID, *pla.PublicKey]
-	sampled time.Time
-	warned  time.Time
+	remotes           map[string]*remoteProcess
+	met               bool // it has listened for meetingRounds
+	feed              broker.Feed
+	keys              lru.Shared[identity.ID, *pla.PublicKey]
+	arrivals          [maxArrivals]arrival
+	arrived           int
+	warned, toldStale time.Time
 }
 
-// A remoteProcess is remembered for as long as its messages could be replayed.
+// A remoteProcess is remembered for as long as its envelopes could be replayed.
 type remoteProcess struct {
 	member
-	seq     uint64
-	heard   time.Time
-	gone    bool
-	sources remoteSources
+	seq           uint64
+	direct, toAll inlet
+	losses        uint64 // as its last heartbeat has counted them
+	heard         time.Time
+	gone          bool
+	sources       remoteSources
 }
 
-func (l *Listener) receive(ctx context.Context) {
-	r, bus := &receiver{Listener: l, remotes: map[string]*remoteProcess{}}, l.process.sender.bus
-	r.feed = l.setup.Broker.Open(broker.Source{Origin: broker.FromCluster})
-	r.keys = lru.New[identity.ID, *pla.PublicKey](cachedKeys, nil)
-	for ctx.Err() == nil {
+// An inlet is this end of another process's route.
+type inlet struct {
+	last       uint64 // the number of the last envelope
+	firstChain uint64
+	chains     map[uint64]string // which the sender bounds
+}
+
+func (l *Listener) newReceiver() *receiver {
+	r := &receiver{Listener: l, remotes: map[string]*remoteProcess{}, feed: l.setup.Broker.Open(broker.Source{Origin: broker.FromCluster})}
+	r.keys = lru.NewShared[identity.ID, *pla.PublicKey](cachedKeys)
+	return r
+}
+
+func (r *receiver) run(ctx context.Context) {
+	for rounds := 1; ctx.Err() == nil; rounds++ {
 		round, cancel := context.WithTimeout(ctx, heartbeatEvery)
-		for data := bus.Next(round); data != nil; data = bus.Next(round) {
-			r.accept(time.Now(), data)
+		for round.Err() == nil {
+			for _, m := range r.process.sender.bus.Next(round) {
+				r.accept(time.Now(), m)
+			}
+			r.deliver()
 		}
 		cancel()
 		r.expire(time.Now())
+		if rounds == meetingRounds {
+			r.met = true
+			r.shareMembers()
+		}
 	}
 }
 
@@ -82,194 +99,105 @@ func (r *receiver) expire(now time.Time) {
 }
 
 func (r *receiver) remove(from *remoteProcess) {
-	from.gone, from.member = true, member{name: from.name}
+	from.gone, from.member = true, member{name: from.name, route: from.route}
+	from.route.lost.Store(true) // if it comes back, it has missed what was sent meanwhile
 	from.sources.unrouteAll()
 	r.shareMembers()
 }
 
+// noteMissed is for when something that a process has sent will never come.
+func (r *receiver) noteMissed(from *remoteProcess) {
+	r.deliver()
+	from.claimsTerm = 0
+	r.shareMembers()
+	r.process.losses.Add(1)
+	async.Wake(r.process.heartbeatDue)
+	r.reportLoss(errMissed)
+}
+
 func (r *receiver) reportLoss(cause *wire.Refusal) {
-	r.process.subscriptions.Gap(event.AnyType, cause)
-	// The leader carries the other processes' events and subscriptions to other relays.
-	if r.process.leads() && r.node.Linked() {
-		r.node.NoteLoss(event.AnyType, wire.Unavailable)
-	}
+	r.reportGap(event.AnyType, cause)
 	r.setup.Journal.Refresh()
 }
 
-// accept handles a message unless it is stale or replayed, and notices any that were lost before it.
-func (r *receiver) accept(now time.Time, data []byte) {
-	m, tail, ok := parseMessage(data)
-	if !ok {
+func (r *receiver) reportGap(eventType string, cause *wire.Refusal) {
+	r.process.subscriptions.Gap(eventType, cause)
+	// The leader carries the other processes' events and subscriptions to other relays.
+	if r.process.leads() && r.node.Linked() {
+		r.node.NoteLoss(eventType, wire.Unavailable)
+	}
+}
+
+// accept opens an envelope unless it is stale or replayed, and notices any that were lost before it.
+func (r *receiver) accept(now time.Time, m store.Message) {
+	e, ok := parseEnvelope(m.Data)
+	from := r.remotes[e.from]
+	if !ok || e.from == r.process.Name() || from != nil && e.seq <= from.seq {
 		return
 	}
-	from := r.remotes[m.From]
-	if from != nil && m.Seq <= from.seq {
+	if skew := now.Sub(e.time); skew.Abs() > pla.TransitTolerance {
+		r.dropStale(now, skew)
 		return
 	}
-	if skew := now.Sub(time.UnixMilli(m.Time)); skew.Abs() > pla.TransitTolerance {
-		if m.Events != nil {
-			r.node.NoteLoss(m.Events.Type, wire.Stale)
+	if from == nil {
+		from = &remoteProcess{member: member{name: e.from, route: &route{name: e.from}}, sources: remoteSources{}}
+		r.remotes[e.from] = from
+	}
+	in := &from.toAll
+	if m.Direct {
+		in = &from.direct
+	}
+	// What went to all before this process listened is no loss.
+	if e.previous != in.last && (m.Direct || in.last != 0) {
+		r.noteMissed(from)
+	}
+	if e.firstChain != in.firstChain || in.chains == nil {
+		in.firstChain, in.chains = e.firstChain, map[uint64]string{}
+	}
+	in.last, from.seq, from.heard, from.gone = e.seq, e.seq, now, false
+	lacking := false
+	for kind, body := range e.eachRecord {
+		lacking = !r.take(now, from, in, kind, body) || lacking
+	}
+	if lacking {
+		r.noteMissed(from)
+	}
+}
+
+// dropStale gives a gap for any envelope, since a process whose clock differs so much does not hear what this one wants.
+func (r *receiver) dropStale(now time.Time, skew time.Duration) {
+	if now.Sub(r.toldStale) > heartbeatEvery {
+		r.toldStale = now
+		r.node.NoteLoss(event.AnyType, wire.Stale)
+	}
+	if now.Sub(r.warned) > time.Minute {
+		r.warned = now
+		r.process.log.Error("dropped a message from another process of this cluster; check the clocks", "age", skew.Round(time.Second))
+	}
+}
+
+// take handles a record. It reports false if events are lost, as when their chain was in an envelope that never came.
+func (r *receiver) take(now time.Time, from *remoteProcess, in *inlet, kind byte, body []byte) bool {
+	switch kind {
+	case recordChain:
+		if n, chain, ok := varint.Cut(body); ok {
+			in.chains[n] = string(chain)
 		}
-		if now.Sub(r.warned) > time.Minute {
-			r.warned = now
-			r.process.log.Error("dropped a message from another process of this cluster; check the clocks", "age", skew.Round(time.Second))
+	case recordEvents:
+		e, ok := parseEvents(body)
+		if !ok || in.chains[e.chain] == "" {
+			return ok && e.flags&flagWanted == 0
 		}
-		return
-	}
-	switch {
-	case from == nil:
-		from = &remoteProcess{member: member{name: m.From}, sources: remoteSources{}}
-		r.remotes[m.From] = from
-	case m.Seq > from.seq+1:
-		from.claimsTerm = 0
-		r.shareMembers()
-		r.reportLoss(errMissed)
-	}
-	from.seq, from.heard, from.gone = m.Seq, now, false
-	r.handle(now, from, m, tail)
-}
-
-func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail []byte) {
-	p := r.process
-	switch {
-	case m.Events != nil:
-		r.handleEvents(now, from, m.Events, tail)
-	case m.Spent != nil:
-		if cred := r.setup.Authority.Verify(m.Spent.Chain); cred != nil {
-			r.setup.Gate.Charge(now, admission.Payer{Publisher: cred, Addr: m.Spent.Addr, Type: m.Spent.Type}, m.Spent.Events, m.Spent.Bytes)
+		r.takeEvents(from, e, in.chains[e.chain])
+	case recordCharge:
+		if s, ok := parseSpent(body); ok {
+			r.charge(now, s, in.chains[s.chain])
 		}
-	case m.Reply:
-		r.setup.Replies.Deliver(now, tail)
-	case m.Takeover != 0:
-		r.setup.Sessions.TakenOver(tail, time.Unix(0, m.Takeover))
-	case m.Write != nil:
-		r.setup.Journal.HandleWrite(*m.Write)
-	case m.Heartbeat != nil:
-		r.handleHeartbeat(from, m.Heartbeat)
-	case m.Leaves:
-		if from.Relays > 0 {
-			p.subscriptions.Gap(event.AnyType, errUnlinked)
+	case recordMessage:
+		if m, tail, ok := parseMessage(body); ok {
+			r.deliver()
+			r.handle(now, from, m, tail)
 		}
-		r.remove(from)
-	case m.Gap != nil:
-		p.subscriptions.Gap(m.Gap.Type, m.Gap.Cause)
-	case m.Datagram != nil:
-		r.handleDatagram(now, m.Datagram, tail)
-	case m.Digest != nil:
-		_ = r.setup.Gate.SampleRemote(now, m.Digest.Ingress, m.Digest.Family, tail) // the leader has read it
-	case m.Answer != nil:
-		if answered, ok := p.questions.LoadAndDelete(m.Answer.Ref); ok {
-			answered.(chan *answer) <- m.Answer
-		}
-	case m.Search != nil:
-		r.takeSearch(m.Search)
-	case m.Found != nil:
-		p.takeFound(m.Found)
-	case !p.leads():
-	case m.Reset:
-		from.sources.unrouteAll()
-		from.claimsTerm = p.leadership.term.Load()
-		r.shareMembers()
-	case m.Claim != nil:
-		r.applyClaim(from.sources, m.Claim, tail)
-	case m.Ask != nil:
-		r.answer(m.Ask)
 	}
-}
-
-func (r *receiver) handleHeartbeat(from *remoteProcess, h *heartbeat) {
-	isNew := !from.listed
-	from.heartbeat, from.listed = *h, true
-	r.shareMembers()
-	if isNew {
-		async.Wake(r.process.heartbeatDue) // so that it soon knows of this process
-	}
-	if slices.Contains(h.Lacks, r.process.sender.bus.Name()) {
-		r.process.sendAllClaims()
-	}
-}
-
-func (r *receiver) handleEvents(now time.Time, from *remoteProcess, e *events, packet []byte) {
-	fromClient := e.Source != 0
-	honest := fromClient && e.Mark == 0
-	var source *mesh.Source
-	if known := from.sources[e.Source]; known != nil {
-		source = known.Source
-	} else if (fromClient || e.Review) && r.process.leads() {
-		source = r.node.NewSource() // a client's claims are on their way, and the review queue has none
-	}
-	sample := honest && (now.Sub(r.sampled) >= sampleEvery || r.setup.Gate.Traffic().Young(event.Family(e.Type)))
-	if source == nil && !sample && !r.process.subscriptions.Wants(e.Type) || len(packet) > wire.MaxBody {
-		return
-	}
-	frame, b := outbox.BufferOf(packet), &r.burst
-	defer frame.Release()
-	cred := r.setup.Authority.Verify(e.Chain)
-	if reason := r.check(cred, e.Mark, frame.B); reason != "" {
-		r.node.NoteLoss(e.Type, reason)
-		return
-	}
-	b.Mark = e.Mark
-	r.feed.Publish(b, frame)
-	if source != nil {
-		source.Publish(b, frame)
-	}
-	if honest {
-		r.sampled = now
-		r.setup.Gate.Sample(now, b)
-	}
-}
-
-// check parses a packet into r.burst, or says why it is dropped, as when its publisher has been shut out
-// since another process took it. A key that was replaced while its events were held is no reason to drop their release.
-func (r *receiver) check(cred *identity.Credential, mark wire.Mark, packet []byte) wire.Reason {
-	if cred == nil {
-		return wire.Untrusted
-	}
-	if !mark.Released() {
-		if refusal := r.setup.Lists.Refuse(cred); refusal != nil {
-			return refusal.Reason
-		}
-	} else if r.setup.Authority.Trust().Revoked(cred) {
-		return wire.Revoked
-	}
-	if !r.burst.ParseAdmitted(packet, cred, r.keyOf(cred)) {
-		return wire.Unavailable
-	}
-	return ""
-}
-
-func (r *receiver) keyOf(cred *identity.Credential) *pla.PublicKey {
-	key, ok := r.keys.Get(cred.ID())
-	if !ok {
-		key, _ = pla.NewPublicKey(cred.Key()) // a credential's key is a sound one
-		r.keys.Add(cred.ID(), key)
-	}
-	return key
-}
-
-// handleDatagram takes a datagram that the leader has received, or sends one for another process.
-func (r *receiver) handleDatagram(now time.Time, head *datagram, body []byte) {
-	d := &mesh.Datagram{Kind: head.Kind, Path: head.Path, Type: head.Type, Subject: head.Subject, Seq: head.Seq, Body: body}
-	switch {
-	case len(d.Path) < 2:
-	case d.Path[len(d.Path)-1] == r.node.ID() && d.Kind.AboutGroups():
-		r.setup.Groups.Receive(d)
-	case d.Path[0] != r.node.ID():
-		r.setup.Durable.Receive(d)
-		r.setup.Reports.Receive(d)
-		r.setup.Issuance.Receive(d)
-	case r.process.leads():
-		r.node.Send(now, d)
-	}
-}
-
-func (r *receiver) answer(q *question) {
-	a := &answer{Ref: q.Ref}
-	if q.To == (identity.ID{}) {
-		a.Peers = r.setup.Links.Peers()
-	} else {
-		a.Path = r.node.PathTo(q.To, q.Type, q.Avoid)
-	}
-	r.process.sender.send(&message{Answer: a}, nil)
+	return true
 }

@@ -2,20 +2,67 @@ package cluster
 
 import (
 	"testing"
+	"testing/synctest"
 
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
 
-// If either call took the sender's lock, the test would never end.
-func TestPublishersDoNotWaitForTheSender(t *testing.T) {
-	p := &Process{sender: new(sender)}
-	p.sender.mu.Lock()
-	defer p.sender.mu.Unlock()
-	for source := range uint64(3) {
-		p.Spend(admission.Payer{}, 1, 100)
-		p.sender.queueEvents(&events{Source: source, packet: make([]byte, maxQueued/3)})
+// If a publisher took the sender's lock, the test would never end.
+func TestAFullQueueIsALossAndNoWait(t *testing.T) {
+	a, b := meet()
+	s := a.process.sender
+	large := parcel{events: events{flags: flagWanted, packet: make([]byte, maxQueued/2)}, to: a.remotes["b"].route, publisher: client}
+	s.mu.Lock()
+	for range 3 {
+		a.process.Spend(admission.Payer{}, 1, 100)
+		s.push(large)
 	}
-	if charges, queued := p.sender.charges.Drain(nil), p.sender.queue.Drain(nil); len(charges) != 3 || len(queued) != 3 {
-		t.Errorf("%d charges and %d packets wait, want 3 of each", len(charges), len(queued))
+	s.mu.Unlock()
+	if charges, queued := s.charges.Drain(nil), s.queue.Drain(nil); len(charges) != 3 || len(queued) != 1 {
+		t.Errorf("%d charges and %d packets wait, want 3 and 1", len(charges), len(queued))
+	}
+	a.beat(b)
+	if b.losses != 1 {
+		t.Errorf("the other process has noticed %d losses", b.losses)
+	}
+}
+
+func TestAChainGoesOnceAndAgainAfterALoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := meet()
+		b.process.want("quake")
+		b.beat(a)
+		for range 3 {
+			a.offer("quake")
+			a.records(recordEvents)
+		}
+		if chains, packets := a.records(recordChain), a.records(recordEvents); chains != 1 || packets != 3 {
+			t.Errorf("%d chains went with %d packets", chains, packets)
+		}
+		a.carry() // to nobody
+		a.beat(b)
+		if b.losses != 1 {
+			t.Errorf("the last envelopes were lost, and %d losses were noticed", b.losses)
+		}
+		a.offer("quake")
+		a.carry(b)
+		if b.losses != 2 {
+			t.Error("a packet without its chain is no loss")
+		}
+		b.beat(a)
+		a.offer("quake")
+		if a.records(recordChain) != 1 {
+			t.Error("the chain does not go again")
+		}
+	})
+}
+
+func TestAProcessThatWasTakenForDeadLearnsOfItsLoss(t *testing.T) {
+	a, b := meet()
+	a.remove(a.remotes["b"])
+	b.beat(a)
+	a.beat(b)
+	if b.losses != 1 {
+		t.Errorf("it has noticed %d losses", b.losses)
 	}
 }

@@ -23,19 +23,6 @@ const (
 
 var errEndLost = errors.New("the store has lost batches that it had confirmed")
 
-// HandleWrite takes another process's notice. It is quick.
-func (j *Journal) HandleWrite(n cluster.WriteNotice) {
-	j.clock.observe(n.Stamp)
-	j.otherWaits.Store(n.Waits)
-	if l := j.logs.Load().byType[n.Type]; l != nil {
-		l.stale.Store(true)
-		j.wakeWriter()
-	}
-	if n.Type != "" || !n.Waits {
-		async.Wake(j.otherWrote)
-	}
-}
-
 // Refresh has every log looked at, for when write notices may have been lost.
 func (j *Journal) Refresh() {
 	j.chains.forget()
@@ -52,19 +39,9 @@ type contention struct {
 	waits          bool      // as the others have been told
 }
 
-func (w *writer) notify(wrote []stagedBatch, waits bool) {
-	for _, b := range wrote {
-		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Type: b.log.Type, Waits: waits, Stamp: b.Stamp})
-	}
-	if len(wrote) == 0 && (waits || w.waits) {
-		w.setup.Cluster.NotifyWrite(cluster.WriteNotice{Waits: waits})
-	}
-	w.waits = waits
-}
-
 // retryConflict has a write tried again, unless that has gone on for so long that publishers should be told.
-func (w *writer) retryConflict(ctx context.Context, wrote []stagedBatch) bool {
-	w.notify(wrote, true)
+func (w *writer) retryConflict(ctx context.Context) bool {
+	w.notify(true)
 	w.lastConflict = time.Now()
 	if w.conflictsSince.IsZero() {
 		w.conflictsSince = w.lastConflict
@@ -79,8 +56,13 @@ func (w *writer) retryConflict(ctx context.Context, wrote []stagedBatch) bool {
 // has a batch to read first, and would always lose a race.
 func (w *writer) yield(ctx context.Context, wrote []stagedBatch) {
 	more := len(wrote) > 0 && w.waiting.Load() > 0 && time.Since(w.lastConflict) < contentionMemory
-	w.notify(wrote, more)
-	if len(wrote) > 0 && w.otherWaits.Swap(false) {
+	awaited := len(wrote) > 0 && w.otherWaits.Swap(false)
+	if awaited || w.waits || time.Since(w.lastConflict) < contentionMemory {
+		w.notify(more)
+	} else {
+		w.notifySoon()
+	}
+	if awaited {
 		select {
 		case <-w.otherWrote:
 		case <-time.After(maxYield):
@@ -89,8 +71,9 @@ func (w *writer) yield(ctx context.Context, wrote []stagedBatch) {
 	}
 }
 
-// catchUp reads the batches that this process has not written, or does not know that it has.
+// catchUp moves each log's end past the batches that this process has not written, or does not know that it has.
 func (w *writer) catchUp() error {
+	w.takeNotices()
 	for _, l := range w.Logs() {
 		if !l.stale.Swap(false) {
 			continue
@@ -179,6 +162,7 @@ func (w *writer) takeIn(l *Log, first, last uint64) error {
 func (w *writer) resumeAfterLoss(l *Log, last uint64) error {
 	w.chains.forget()
 	l.summary.startsAt(0)
+	l.unread = min(l.unread, last+1)
 	known := l.End().Stamp
 	first, err := seek(l.stream.Load(), known)
 	if err != nil {

@@ -3,6 +3,7 @@ package journal
 import (
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
+	"github.com/weir-relay/weir/relay/internal/cluster"
 )
 
 const MaxFinished = maxFinished
@@ -16,3 +17,6 @@ func (j *Journal) AppendEntry(logType string, e Entry, done func(*wire.Refusal))
 	j.queue(job{j.logs.Load().byType[logType], p.Type, e, done})
 	j.wakeWriter()
 }
+
+// Position is as a notice names the log's end.
+func (l *Log) Position() cluster.LogEnd { return l.End().position() }

@@ -39,7 +39,8 @@ type Journal struct {
 	records    records.Table[logRecord]
 	stamps     records.Table[int64]
 	logs       atomic.Pointer[logSet]
-	noticed    async.Queue[string] // the names of logs that the store may know more of
+	noticed    async.Queue[string]              // the names of logs that the store may know more of
+	written    async.Queue[cluster.WriteNotice] // by other processes
 	wake       chan struct{}
 	upkeep     chan struct{}
 	otherWrote chan struct{} // another process has written, or no longer waits to

@@ -39,7 +39,8 @@ type Log struct {
 	size          atomic.Int64 // as it was last measured, or 0
 
 	// These are the writer's.
-	recalled     bool // it knows which of the log's events may be sent again
+	recalled     bool   // it knows which of the log's events may be sent again
+	unread       uint64 // the first batch that it has only heard of, or 0
 	summary      summary
 	chainsFailed time.Time // zero if the last ones were stored
 

@@ -31,6 +31,7 @@ type writer struct {
 	packet    pla.Packet
 	deflate   *flate.Writer // nil until it is needed
 	contention
+	notices
 }
 
 type stagedBatch struct {
@@ -53,6 +54,9 @@ func (j *Journal) Run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-retry:
 			retry = nil
+		case <-w.noticeDue:
+			w.notify(w.waits)
+			continue
 		case <-j.wake:
 		}
 		w.unwritten = j.jobs.Drain(w.unwritten)
@@ -64,6 +68,7 @@ func (j *Journal) Run(ctx context.Context) {
 		}
 		async.Wake(j.upkeep)
 	}
+	w.notify(false)
 	keeper.Wait()
 	if !j.broken.Load() {
 		j.checkpoint()
@@ -84,7 +89,7 @@ func (w *writer) work(ctx context.Context) bool {
 	if err == nil {
 		wrote, err = w.write()
 	}
-	if errors.Is(err, store.ErrConflict) && w.retryConflict(ctx, wrote) {
+	if errors.Is(err, store.ErrConflict) && w.retryConflict(ctx) {
 		return true
 	}
 	w.conflictsSince = time.Time{}
@@ -100,7 +105,7 @@ func (w *writer) work(ctx context.Context) bool {
 	return err == nil
 }
 
-// prepare does what a log needs before this process first writes to it, so that a start need not.
+// prepare does what a log needs before this process writes to it, so that one that does not write need not.
 func (w *writer) prepare() error {
 	var last job
 	for _, work := range w.unwritten {
@@ -118,7 +123,7 @@ func (w *writer) prepare() error {
 		if work.log.HasValues() {
 			eventType, forAll = policies.ValuesLog(eventType), policies.RetainedLog
 		}
-		err := w.recallOnce(forAll)
+		err := cmp.Or(w.recallOnce(work.log.Type), w.recallOnce(forAll))
 		for name := range event.Lineage(eventType) {
 			err = cmp.Or(err, w.recallOnce(name))
 		}
@@ -131,11 +136,13 @@ func (w *writer) prepare() error {
 
 func (w *writer) recallOnce(name string) error {
 	l := w.Log(name)
-	if l == nil || l.recalled {
+	if l == nil || l.recalled && l.unread == 0 {
 		return nil
 	}
-	err := w.recall(time.Now(), l)
-	l.recalled = err == nil
+	err := w.readUnread(time.Now(), l)
+	if err == nil {
+		l.recalled, l.unread = true, 0
+	}
 	return err
 }
 
@@ -227,6 +234,7 @@ func (w *writer) put(l *Log, b *Batch) error {
 	w.note(now, l, seq, b)
 	l.bytes.Add(int64(len(w.buffer)) + messageOverhead)
 	l.advance(seq, b.Stamp)
+	w.noteWritten(l, end, b)
 	l.needsCheckpoint.Store(true)
 	w.changed.Notify()
 	return nil

@@ -2,7 +2,6 @@ package store
 
 import (
 	"crypto/ed25519"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -59,12 +58,12 @@ func Join(c Servers, relay ed25519.PrivateKey, dir, backup string, log *slog.Log
 	if s.sealer, err = newSealer(relay); err != nil {
 		return nil, err
 	}
-	bus := &Bus{name: rand.Text(), sealer: s.sealer, changed: make(chan *nats.Msg, 1), log: log}
+	bus := newBus(s.sealer, log)
 	if bus.conn, err = c.connect(bus, log); err != nil {
 		return nil, err
 	}
 	s.Bus, s.lock = bus, &clusterLock{store: s, history: history{records: map[uint64]records.Record{}}}
-	s.release = func() error { bus.conn.Close(); return nil }
+	s.release = bus.close
 	defer func() {
 		if err != nil {
 			_ = s.Close()

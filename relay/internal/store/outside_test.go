@@ -183,7 +183,7 @@ func TestEveryStreamFollowsTheCopies(t *testing.T) {
 	var heartbeats sync.WaitGroup
 	heartbeats.Go(func() {
 		for async.Sleep(running, 50*time.Millisecond) {
-			raised.Bus.Send([]byte("a heartbeat"))
+			raised.Bus.Send("", []byte("a heartbeat"))
 		}
 	})
 	restarted, err := join(t, Servers{URL: url, Replicas: 1})
@@ -239,9 +239,9 @@ func TestAllIsReadThroughALeafNode(t *testing.T) {
 	if value, err := s.Get("large"); err != nil || !bytes.Equal(value, record) || contents(t, s)["large"] != string(record) {
 		t.Errorf("cannot read the largest record: %v", err)
 	}
-	direct.Bus.Send(largest)
-	if got := s.Bus.Next(t.Context()); !bytes.Equal(got, largest) {
-		t.Errorf("the bus gave %d bytes", len(got))
+	direct.Bus.Send(s.Bus.Name(), largest)
+	if got := s.Bus.Next(t.Context()); len(got) != 1 || !got[0].Direct || !bytes.Equal(got[0].Data, largest) {
+		t.Errorf("the bus gave %d messages, and not the largest", len(got))
 	}
 }
 
