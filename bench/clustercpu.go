@@ -24,6 +24,8 @@ var (
 //	cluster-cpu-bystander  the process that has no clients; the peer is the one that takes the events
 //
 // Those rows have one publisher that waits for each ack. With "-100" there are a hundred.
+// The bystander also has rows for a type that is not retained: "-stream" has one publisher that does not
+// wait, and "-live" a hundred that do.
 func (b *bench) clusterCPU() (rows []row, err error) {
 	c := &cluster{bench: b}
 	defer func() { err = errors.Join(err, c.stop(), b.removeStore()) }()
@@ -42,11 +44,11 @@ func (b *bench) clusterCPU() (rows []row, err error) {
 		}
 		rows = append(rows, more...)
 	}
-	sides, err := b.alternate(b.rounds, c.cpuOfWeir(loneLive), c.cpuOfWeir(streamLive))
+	sides, err := b.alternate(b.rounds, c.cpuOfWeir(streamLive), c.cpuOfWeir(loneLive))
 	if err != nil {
 		return nil, err
 	}
-	return append(rows, cpuRow("bystander-live", sides[0][1], sides[0][0]), cpuRow("bystander-stream", sides[1][1], sides[1][0])), nil
+	return append(rows, cpuRow("bystander-stream", sides[0][1], sides[0][0]), cpuRow("bystander-live", sides[1][1], sides[1][0])), nil
 }
 
 func cpuRow(name string, weir, peer float64) row {
@@ -54,6 +56,11 @@ func cpuRow(name string, weir, peer float64) row {
 }
 
 func (c *cluster) retainedCPU(l clusterLoad, embedded *server) ([]row, error) {
+	// A type's first events cost more, since each of them goes into every sample of the traffic.
+	stream := clusterLoad{name: l.name, publishers: 1}
+	if _, err := c.alternate(1, c.publishing(stream, c.publisherAt(c.processes[0]), new(atomic.Int64)), c.publishing(stream, c.publisherAt(embedded), new(atomic.Int64))); err != nil {
+		return nil, err
+	}
 	sides, err := c.alternate(c.rounds, c.cpuOfWeir(l), c.cpuOf(l, c.publisherAt(embedded), embedded), c.cpuOf(l, c.jetPublisher, c.nodes...))
 	if err != nil {
 		return nil, err
@@ -84,7 +91,7 @@ func (c *cluster) cpuOfWeir(l clusterLoad) trial {
 }
 
 // cpuOf makes a trial that gives each server's microseconds for an event. It leaves out the
-// connections and a first run, in which logs are made and samples of the traffic fill.
+// connections and a first run, in which the publishers are new.
 func (c *cluster) cpuOf(l clusterLoad, connect connector, servers ...*server) trial {
 	return func() (figures []float64, _ error) {
 		err := withPublishers(l, connect, func(all []publisher) error {
