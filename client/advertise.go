@@ -2,11 +2,13 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/weir-relay/weir/event"
 	"github.com/weir-relay/weir/filter"
+	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/pla"
 )
 
@@ -32,9 +34,13 @@ func parseSelection(eventType, filterText string) (*filter.Filter, error) {
 	return filter.Parse(filterText)
 }
 
+// errUngranted says that there is nothing to advertise. The events are sent all the same, so that
+// the relay's operator sees how many there were.
+var errUngranted = errors.New("the credential has no publish grant for the type")
+
 // advertised reports whether events of a type may be sent now, and asks for what is
 // missing. An error is why they never can be.
-func (rs *registrations) advertised(now time.Time, eventType string) (ready bool, err error) {
+func (rs *registrations) advertised(now time.Time, cred *identity.Credential, eventType string) (ready bool, err error) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	live, ready := false, true
@@ -59,10 +65,12 @@ func (rs *registrations) advertised(now time.Time, eventType string) (ready bool
 	case err != nil:
 		rs.forgetImplied(eventType) // so that later events try afresh
 		return false, err
-	default:
-		rs.add(&registration{kind: pla.KindAdvertisement, eventType: eventType, implied: true})
-		return false, nil
 	}
+	if _, granted := cred.PublishScope(eventType); !granted {
+		return false, errUngranted
+	}
+	rs.add(&registration{kind: pla.KindAdvertisement, eventType: eventType, implied: true})
+	return false, nil
 }
 
 // renew reports whether the relay will still hold ad when a packet sent now arrives.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -178,7 +179,10 @@ func (q *sendQueue) nextFlow(now time.Time, s *sender) (_ *flow, end uint64, due
 	for turns := len(q.active); turns > 0 && !q.stopped; turns-- {
 		f := q.active[0]
 		if q.failUnsendable(f, s) {
-			ready, err := q.registrations.advertised(now, f.eventType)
+			ready, err := q.registrations.advertised(now, s.credential, f.eventType)
+			if errors.Is(err, errUngranted) {
+				ready, err = f.sent == f.decided, nil // a packet behind a refused one would be sent, and counted, twice
+			}
 			if end := f.sendable(now); ready && end > f.sent {
 				return f, end, time.Time{}
 			}

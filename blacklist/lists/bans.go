@@ -1,6 +1,7 @@
 package lists
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -97,8 +98,18 @@ func auditDetail(l Listing, name string) string {
 }
 
 func (m *Manager) addTarget(o *order, name string) *wire.Refusal {
+	old, had := m.ownEntry(o.Now, &o.target, name)
+	if t := &o.target; t.similar != "" && !had {
+		return wire.Refuse(wire.Invalid, "no identity is called %[1]q, so it would be taken for a domain; did you mean %[2]q? For the domain, write .%[1]s", t.key, t.similar)
+	}
 	if o.For > 0 {
 		o.outcome.Until = o.Now.Add(o.For.Duration()).UTC()
+	}
+	if had {
+		o.Reason, o.PublicReason = cmp.Or(o.Reason, old.Note), cmp.Or(o.PublicReason, old.Reason)
+		if !o.Shorten && endsLater(old.Until, o.outcome.Until) {
+			o.outcome.Until, o.outcome.Kept = old.Until, true
+		}
 	}
 	var add []Listing
 	for _, key := range o.target.keys(o.target.party.Live) {
@@ -108,6 +119,20 @@ func (m *Manager) addTarget(o *order, name string) *wire.Refusal {
 	o.added = r == nil
 	return r
 }
+
+// ownEntry returns the longest of the entries that a target itself has on a list.
+func (m *Manager) ownEntry(now time.Time, t *target, name string) (longest Listing, found bool) {
+	for _, key := range t.keys(t.party.Keys) {
+		l, ok := m.table.Get(name, key)
+		if ok && !l.Except && l.Live(now) && (!found || endsLater(l.Until, longest.Until)) {
+			longest, found = l, true
+		}
+	}
+	return longest, found
+}
+
+// endsLater compares two ends, of which a zero one never comes.
+func endsLater(a, b time.Time) bool { return !b.IsZero() && (a.IsZero() || a.After(b)) }
 
 // removeTarget takes the target's own entries off a list.
 func (m *Manager) removeTarget(o *order, name string) *wire.Refusal {

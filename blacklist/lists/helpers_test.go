@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"testing"
@@ -156,3 +157,5 @@ func (o *fixture) run() {
 	wg.Go(func() { o.Run(o.t.Context()) })
 	o.t.Cleanup(wg.Wait)
 }
+
+func (noRefusals) LastAddress(identity.ID) netip.Addr { return netip.Addr{} }

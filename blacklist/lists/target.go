@@ -14,6 +14,8 @@ import (
 type target struct {
 	key   Key
 	party authority.Party // zero unless the key is an id
+	// similar is a party's name, if the key is a domain that may be a misspelling of it.
+	similar string
 }
 
 func idKey(id identity.ID) Key { return Key{ID: id.String()} }
@@ -30,9 +32,9 @@ func (m *Manager) resolve(now time.Time, text string) (target, *wire.Refusal) {
 	case r != nil:
 		return target{}, r
 	case found:
-		return target{idKey(id), m.setup.Authority.Party(now, id)}, nil
+		return target{key: idKey(id), party: m.setup.Authority.Party(now, id)}, nil
 	case err == nil && key.ID == "":
-		return target{key: key}, nil
+		return target{key: key, similar: m.setup.Authority.Similar(text)}, nil
 	case err != nil && strings.ContainsAny(text, ".:"):
 		return target{}, wire.Refuse(wire.Invalid, "%v", err)
 	}

@@ -178,14 +178,21 @@ func (m *Manager) pruneVerdicts(now time.Time) error {
 	return nil
 }
 
-// StepCounts counts the identities on each step of the ladder, from the lowest. Each is on its highest.
+// StepCounts counts the identities on each step of the ladder, from the lowest. Each is on its
+// highest, and those that are exempt are on none.
 func (m *Manager) StepCounts(now time.Time) (steps []admin.StepCount) {
+	var serving []identity.ID
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	for id, all := range m.verdicts {
+		if slices.ContainsFunc(all, func(v admin.Verdict) bool { return now.Before(v.Until) }) {
+			serving = append(serving, id)
+		}
+	}
+	m.mu.Unlock()
 	counts := map[admin.StepCount]int{}
-	for _, all := range m.verdicts {
-		ladder.Sort(now, all)
-		if v := all[0]; now.Before(v.Until) {
+	for _, id := range serving {
+		party := m.setup.Authority.Party(now, id)
+		if _, v := m.Standing(now, &party.Holder); v != nil && now.Before(v.Until) {
 			counts[admin.StepCount{Step: v.Step, Observed: v.Observed}]++
 		}
 	}

@@ -3,6 +3,7 @@ package lists
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,7 @@ const (
 type Monitor interface {
 	Recent() []admin.Refused
 	Advice(identity.ID) string
+	LastAddress(identity.ID) netip.Addr
 }
 
 func last[Item any](items []Item, n int) []Item { return items[max(0, len(items)-n):] }
@@ -43,9 +45,12 @@ func (m *Manager) Why(c admin.Caller, asked admin.Target) ([]admin.Explanation, 
 func (m *Manager) explain(t target) admin.Explanation {
 	now, rules := time.Now(), &m.setup.Policy.Load().Blacklist
 	found := admin.Explanation{
-		Kind: t.key.kind(), Target: t.key.String(), Name: t.party.Name, Relay: m.setup.Authority.Trust().Self.ID(), Time: now.UTC(),
+		Kind: t.key.kind(), Target: t.key.String(), Name: t.party.Name, Similar: t.similar, Relay: m.setup.Authority.Trust().Self.ID(), Time: now.UTC(),
 		Admin: t.isAdmin(), Mode: string(rules.Mode), Credential: t.party.State, RevokedUnder: t.party.RevokedUnder,
 		Publish: t.party.Publish, Subscribe: t.party.Subscribe, Wide: t.party.Wide, LastSeen: t.party.LastSeen, Connected: t.party.Connected,
+	}
+	if t.party.State == "revoked" {
+		found.Revocation = m.setup.Authority.RevocationCause(t.party.ID)
 	}
 	found.Refusals = last(slices.DeleteFunc(m.setup.Monitor.Recent(), func(r admin.Refused) bool {
 		return !slices.Contains(t.party.Keys, r.ID) && !t.key.Prefix.Contains(r.Address)
@@ -89,7 +94,9 @@ func (m *Manager) explain(t target) admin.Explanation {
 func (m *Manager) partyVerdicts(now time.Time, keys []identity.ID) (shown []admin.Verdict) {
 	var all []admin.Verdict
 	for _, id := range keys {
-		all = append(all, m.setup.Ladder.Verdicts(now, id)...)
+		for _, v := range m.setup.Ladder.Verdicts(now, id) {
+			all = append(all, m.setup.Ladder.AsEnforced(v))
+		}
 	}
 	ladder.Sort(now, all)
 	for _, v := range all {
@@ -102,17 +109,26 @@ func (m *Manager) partyVerdicts(now time.Time, keys []identity.ID) (shown []admi
 }
 
 // Standing returns an identity's standing as [Manager.Why] would, but quickly enough to ask about
-// every one: it leaves out addresses and outside zones.
-func (m *Manager) Standing(now time.Time, h *admin.Holder) (_ string, latest *admin.Verdict) {
+// every one: it leaves out outside zones, and the address of one that has no verdict. It also
+// returns the hardest verdict, unless the identity is exempt from that.
+func (m *Manager) Standing(now time.Time, h *admin.Holder) (_ string, hardest *admin.Verdict) {
 	keys := []Key{idKey(h.ID)}
 	if h.Domain != "" {
 		keys = append(keys, Key{Domain: strings.ToLower(h.Domain)})
 	}
-	found := admin.Explanation{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin), Findings: m.findings(now, keys)}
-	if v, ok := m.setup.Ladder.Verdict(now, h.ID); ok {
-		found.Verdict = new(v)
+	found := admin.Explanation{Credential: h.State, Admin: slices.Contains(h.Roles, identity.RoleAdmin)}
+	if all := m.partyVerdicts(now, []identity.ID{h.ID}); len(all) > 0 {
+		found.Verdict = &all[0]
+		if addr := m.setup.Monitor.LastAddress(h.ID); addr.IsValid() {
+			keys = append(keys, AddrKey(addr))
+		}
 	}
-	return standing(now, &found), found.Verdict
+	found.Findings = m.findings(now, keys)
+	found.Standing = standing(now, &found)
+	if found.Exempt() {
+		return found.Standing, nil
+	}
+	return found.Standing, found.Verdict
 }
 
 // findings returns the entries of the lists and of the policy that cover some keys.
@@ -175,7 +191,7 @@ func standing(now time.Time, found *admin.Explanation) string {
 		return admin.EffectAllowed
 	case has(admin.EffectListed) && (!found.Admin || blamed):
 		return admin.EffectListed
-	case v != nil && !v.Observed && now.Before(v.Until):
+	case v != nil && !v.Observed && !found.Admin && now.Before(v.Until):
 		return string(v.Step)
 	}
 	return "clean"
@@ -200,13 +216,14 @@ func undo(t target, f admin.Finding) string {
 	return ""
 }
 
-// history returns the latest entries of the audit log about a target.
+// history returns the latest entries of the audit log about a target. Those about a listing
+// start with its key, and those about an identity's credential have its id further on.
 func (m *Manager) history(t target) []admin.AuditEntry {
 	entries, err := m.setup.Records.AuditLog(historyDepth)
 	m.setup.Records.LogFailure(err)
 	keys := t.keys(t.party.Keys)
 	return last(slices.DeleteFunc(entries, func(e admin.AuditEntry) bool {
 		about, _, _ := strings.Cut(e.Detail, " ")
-		return !slices.ContainsFunc(keys, func(k Key) bool { return k.String() == about })
+		return !slices.ContainsFunc(keys, func(k Key) bool { return k.String() == about || k.ID != "" && strings.Contains(e.Detail, ", "+k.ID) })
 	}), maxItems)
 }

@@ -58,6 +58,9 @@ func provenEntry(r admin.Revoked, target string, roots identity.Roots) string {
 	if id, err := identity.ParseID(strings.ToLower(target)); err == nil {
 		return id.String()
 	}
+	if start := admin.ParseShortID(target); start != "" && strings.HasPrefix(r.ID, start) && admin.IsRevocation(r.ID) {
+		return r.ID
+	}
 	if cred, err := roots.Verify(r.Credential); err == nil && (cred.Name() == target || cred.Name() == identity.NamePart(target)) && cred.ID().String() == r.ID {
 		if _, foreign := cred.Voucher(); !foreign {
 			return r.ID

@@ -28,6 +28,8 @@ func TestAnAdminSignsOnlyWhatItCanCheck(t *testing.T) {
 	}{
 		"a proven name":        {"spammer", spammer, spammer.ID},
 		"an id":                {spammer.ID, victim, spammer.ID},
+		"a short id":           {spammer.ID[:8], spammer, spammer.ID},
+		"another's short id":   {spammer.ID[:8], victim, ""},
 		"an invite":            {"open", admin.Revoked{Kind: "invite", ID: "open"}, "invite:open"},
 		"another's credential": {"spammer", victim, ""},
 		"another's id":         {"spammer", admin.Revoked{Kind: "identity", ID: victim.ID, Credential: spammer.Credential}, ""},

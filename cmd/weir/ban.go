@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -10,22 +11,28 @@ import (
 	"github.com/weir-relay/weir/policies"
 )
 
-const targetHelp = `TARGET is an id, a name as "weir ids" shows it (sensor, coastguard/buoy), an address, a prefix or a domain.
-A domain includes those below it; write .spam.example if a party has the same name.`
+const targetHelp = `TARGET is an id or its first 8 letters, a name as "weir ids" shows it (sensor,
+coastguard/buoy), an address, a prefix or a domain. A domain includes those below it;
+write .spam.example if a party has that name, or nearly.`
 
 type banFlags struct {
 	reason, public string
 	lasts          duration
+	shorten        bool
 }
 
 func (o *banFlags) register(cmd *cobra.Command, timed bool) {
 	cmd.Flags().StringVar(&o.reason, "reason", "", "why, for the audit log; only admins see it")
 	if timed {
 		cmd.Flags().Var(&o.lasts, "for", "end it after this long (default never)")
+		cmd.Flags().BoolVar(&o.shorten, "shorten", false, "let --for bring forward the end that it already has")
 	}
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if timed && cmd.Flags().Changed("for") && o.lasts <= 0 {
 			return badInputf("--for must be longer than 0; leave it out for no end")
+		}
+		if o.shorten && o.lasts == 0 {
+			return badInputf("--shorten needs the new length; give it with --for")
 		}
 		return nil
 	}
@@ -33,7 +40,7 @@ func (o *banFlags) register(cmd *cobra.Command, timed bool) {
 
 func (o *banFlags) send(s *session, method admin.Method[admin.ListRequest, admin.ListResult], target string) (admin.ListResult, error) {
 	return callOne(s, method, admin.ListRequest{
-		Target: target, Reason: admin.ClipReason(o.reason), PublicReason: admin.ClipReason(o.public), For: o.lasts.seconds(),
+		Target: target, Reason: admin.ClipReason(o.reason), PublicReason: admin.ClipReason(o.public), For: o.lasts.seconds(), Shorten: o.shorten,
 	})
 }
 
@@ -43,7 +50,8 @@ func banCommand(g *globals) *cobra.Command {
 		Use:   "ban TARGET",
 		Short: "Refuse an identity, an address or a domain, and list it in the relay's zones",
 		Long: `Refuse a target, cut its connections, and list it in the relay's DNS zones. No ban
-binds an admin.
+binds an admin. A ban that the target already has keeps its end, if that is later, and the
+reasons that are not given anew.
 
 ` + targetHelp,
 		Example: "  weir ban sensor --reason 'sends adverts' --for 1h\n  weir ban 203.0.113.0/24 --reason 'ticket 4711' --public-reason 'port scans'",
@@ -56,6 +64,7 @@ binds an admin.
 			return report(g, out, "No effect: %s is an admin, and no listing binds an admin. To shut it out, use `weir revoke`.", subjectOf(out.Explanation))
 		}
 		err = report(g, out, "Banned %s%s. Undo it with `weir unban %s`.", subjectOf(out.Explanation), untilOf(out), shellQuote(out.Target))
+		noteKept(out, "banned")
 		noteFindings(out.Explanation, admin.EffectAllowed, "The ban has no effect while it is")
 		noteMode(out.Mode)
 		return err
@@ -120,6 +129,7 @@ too. Its credential, grants and rate still hold. --remove ends the exemption.
 			return err
 		}
 		err = report(g, out, "Allowed %s%s. Undo it with `weir allow --remove %s`.", subjectOf(out.Explanation), untilOf(out), shellQuote(out.Target))
+		noteKept(out, "allowed")
 		noteStanding(out.Explanation)
 		return err
 	})
@@ -158,6 +168,12 @@ func untilOf(out admin.ListResult) string {
 		return ""
 	}
 	return " until " + timestamp(out.Until)
+}
+
+func noteKept(out admin.ListResult, state string) {
+	if out.Kept {
+		note("It was already %s%s, and that stands. To end it sooner, add --shorten.", state, cmp.Or(untilOf(out), " for good"))
+	}
 }
 
 // noteStanding says what still keeps a target out.

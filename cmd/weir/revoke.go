@@ -16,8 +16,8 @@ func revokeCommand(g *globals) *cobra.Command {
 		Use:   "revoke TARGET",
 		Short: "Revoke an identity, an invite or an issuer, for good",
 		Long: `Revoke an identity, an invite with all who used it, or an issuer with all below it.
-TARGET is an id, or a name that only one of them has. Their connections are cut at
-once, here and at linked relays. It cannot be undone: invite the party again instead.`,
+TARGET is an id, or a name or a short id that only one of them has. Their connections are
+cut at once, here and at linked relays. It cannot be undone: invite the party again instead.`,
 		Example: `  weir revoke sensor --reason 'laptop lost'`,
 	}, func(s *session, args []string) error {
 		r, err := exchange(s, func(ctx context.Context, conn *adminclient.Conn) (admin.Revoked, error) {

@@ -58,7 +58,14 @@ func whyRows(d admin.Explanation) [][]string {
 		}
 	}
 	add("name", d.Name)
+	if d.Similar != "" {
+		add("note", fmt.Sprintf("no identity has that name; did you mean %q?", d.Similar))
+	}
 	add("credential", d.Credential)
+	if d.Revocation != nil {
+		add("revoked", describeRevocation(d.Revocation))
+		add("  because", d.Revocation.Reason)
+	}
 	for _, grant := range d.Publish {
 		add("publish", grant)
 	}
@@ -117,9 +124,25 @@ func describeVerdict(d admin.Explanation, v *admin.Verdict) string {
 	text := fmt.Sprintf("%s by the rule %s on the type %s, from %s until %s", v.Step, v.Rule, v.Type, timestamp(v.Time), timestamp(v.Until))
 	if v.Observed {
 		text = "only observed: would be " + text
+	} else if d.Exempt() {
+		text = "exempt: would be " + text
 	}
 	if !d.Time.Before(v.Until) {
 		text += "; that is over, but another verdict before " + timestamp(v.Forget) + " is a repeat"
+	}
+	return text
+}
+
+func describeRevocation(r *admin.RevocationCause) string {
+	text := timestamp(r.Time)
+	if r.ByName != "" {
+		text += " by " + partyOf(r.ByName, r.By)
+	}
+	if r.With != "" {
+		text += ", with all that is under " + r.With
+	}
+	if r.Heard {
+		text += ", as heard from the mesh; the reason is at the relay where it was revoked"
 	}
 	return text
 }

@@ -73,6 +73,15 @@ func (l *Ladder) Verdicts(now time.Time, id identity.ID) (verdicts []admin.Verdi
 	return verdicts
 }
 
+// AsEnforced returns a verdict as the policy now has it act: it is observed unless it binds.
+func (l *Ladder) AsEnforced(v admin.Verdict) admin.Verdict {
+	// The last step is a listing, which binds under any mode of the gate that passed it.
+	if v.Step != admin.Listed && (&Penalty{Verdict: v}).Mode(l.policy.Load()) != policies.Enforce {
+		v.Observed = true
+	}
+	return v
+}
+
 // Verdict returns the hardest verdict on an identity, whose step may have ended.
 func (l *Ladder) Verdict(now time.Time, id identity.ID) (admin.Verdict, bool) {
 	if verdicts := l.Verdicts(now, id); len(verdicts) > 0 {

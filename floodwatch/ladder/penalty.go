@@ -65,6 +65,9 @@ func (p *Penalty) Refusal(wait time.Duration) *wire.Refusal {
 		why = "an admin confirmed that it sent spam"
 	}
 	text := fmt.Sprintf("this identity is %s until %s, since %s; stop that, or ask the operator to run `weir unban`", step, p.Until.UTC().Format(time.RFC3339), why)
+	if p.Observed {
+		text = fmt.Sprintf("this identity would be %s until %s, since %s", step, p.Until.UTC().Format(time.RFC3339), why)
+	}
 	wait = min(wait, maxRetry)
 	switch {
 	case p.Step == admin.Listed:

@@ -6,7 +6,6 @@ import (
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/admin"
-	"github.com/weir-relay/weir/internal/wire"
 )
 
 // A Party is an identity, which the relay need not have seen.
@@ -47,14 +46,4 @@ func (a *Authority) Party(now time.Time, id identity.ID) Party {
 func (a *Authority) IsAdmin(id identity.ID) bool {
 	h := a.register.get(id)
 	return slices.Contains(h.Roles, identity.RoleAdmin) && a.state(time.Now(), &h) != "revoked"
-}
-
-// Find takes an id or a name. It reports false if target is neither an id nor anyone's
-// name, and refuses a name that several have.
-func (a *Authority) Find(target string) (identity.ID, bool, *wire.Refusal) {
-	id, r := a.findHolder(target)
-	if r != nil && len(a.named(target)) == 0 {
-		return id, false, nil
-	}
-	return id, r == nil, r
 }

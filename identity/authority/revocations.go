@@ -23,8 +23,8 @@ const (
 
 // A revocation is one record, so that its entries take effect together or not at all.
 type revocation struct {
-	Entries []string  `json:"entries"`
-	Time    time.Time `json:"time"`
+	Entries []string `json:"entries"`
+	admin.RevocationCause
 	// Root is the other organisation whose it is, and Told how many of the entries
 	// clients get, which must be the same ones after a restart.
 	Root identity.ID `json:"root,omitzero"`
@@ -35,6 +35,7 @@ type revocation struct {
 type revocations struct {
 	own, forClients []string
 	partners        map[identity.ID]*partner
+	causes          causes
 }
 
 type partner struct {
@@ -51,6 +52,7 @@ func (r *revocations) partner(root identity.ID) *partner {
 }
 
 func (r *revocations) add(more revocation) {
+	r.causes.add(more)
 	if more.Root == (identity.ID{}) {
 		r.own, r.forClients = append(r.own, more.Entries...), append(r.forClients, more.Entries...)
 		return
@@ -112,11 +114,11 @@ func (r *revocation) name() string {
 	return name
 }
 
-func (a *Authority) addRevocation(now time.Time, entries ...string) *wire.Refusal {
+func (a *Authority) addRevocation(cause admin.RevocationCause, entries ...string) *wire.Refusal {
 	if len(a.revocations.own)+len(entries) > maxRevocations {
 		return wire.Refuse(wire.TooLarge, "the relay holds its limit of %d revocations; replace the issuer instead, with `weir rotate issuer`", maxRevocations)
 	}
-	record := revocation{Entries: entries, Time: now}
+	record := revocation{Entries: entries, RevocationCause: cause}
 	r := a.db.Refusal(a.tables.revocations.Put(record.name(), record))
 	if r == nil {
 		a.revocations.add(record)
@@ -143,7 +145,8 @@ func (a *Authority) LearnRevocations(now time.Time, by *identity.Credential, ent
 	if t := a.Trust(); len(record.Entries) == 0 || t.Refuse(now, by) != nil || t.demoted(by) {
 		return
 	}
-	record.Time = now
+	record.RevocationCause = causeBy(now, by, "")
+	record.Heard = true
 	a.db.LogFailure(table.Put(record.name(), record))
 	a.revocations.add(record)
 	a.db.LogFailure(a.buildTrust(now))

@@ -33,7 +33,7 @@ func (a *Authority) Revoke(c admin.Caller, target admin.Target) ([]admin.Revoked
 	}
 	entries = slices.DeleteFunc(entries, t.revoked.Has)
 	if len(entries) > 0 {
-		if r := a.addRevocation(c.Now, entries...); r != nil {
+		if r := a.addRevocation(causeBy(c.Now, c.Credential, target.Reason), entries...); r != nil {
 			return nil, r
 		}
 		if err := a.updateTrust(c.Now); err != nil {
@@ -70,16 +70,19 @@ func (a *Authority) resolveRevocation(target string) (admin.Revoked, []string, *
 	if target != "" && len(a.register.where(func(h *holder) bool { return h.EnrolledBy == target })) > 0 {
 		return ofInvite(target, "")
 	}
-	id, r := a.findHolder(target)
+	id, found, r := a.Find(target)
 	if r != nil {
-		if i, _ := a.findInvite(target); i != nil && len(a.named(target)) == 0 {
+		return admin.Revoked{}, nil, r
+	}
+	if !found {
+		if i, _ := a.findInvite(target); i != nil {
 			return ofInvite(i.ID, i.Name)
 		}
 		// A relay that did not make an invite knows its label only from credentials.
-		if admin.IsRevocation(inviteEntry(target)) && len(a.named(target)) == 0 && len(a.register.where(func(h *holder) bool { return h.Invite == target })) > 0 {
+		if admin.IsRevocation(inviteEntry(target)) && len(a.register.where(func(h *holder) bool { return h.Invite == target })) > 0 {
 			return ofInvite(target, "")
 		}
-		return admin.Revoked{}, nil, r
+		return admin.Revoked{}, nil, a.unknownTarget(target)
 	}
 	h := a.register.get(id)
 	done := admin.Revoked{Kind: "identity", ID: id.String(), Name: h.Name}
@@ -91,28 +94,6 @@ func (a *Authority) resolveRevocation(target string) (admin.Revoked, []string, *
 		entries = append(entries, id.String())
 	}
 	return done, entries, nil
-}
-
-// findHolder takes any id, or a name that one holder has. Those that can no longer
-// connect count only if no other has the name.
-func (a *Authority) findHolder(target string) (identity.ID, *wire.Refusal) {
-	a.noteIssued(a.Trust().home)
-	if id, err := identity.ParseID(strings.ToLower(target)); err == nil {
-		return id, nil
-	}
-	named := a.named(target)
-	live := slices.DeleteFunc(slices.Clone(named), func(h holder) bool { return !a.isLive(&h) })
-	if len(live) > 0 {
-		named = live
-	}
-	switch len(named) {
-	case 0:
-		return identity.ID{}, wire.Refuse(wire.Invalid, "the relay knows no identity or invite called %.80q%s; `weir ids` and `weir invites` list them", target, a.Namesake(target))
-	case 1:
-		return named[0].ID, nil
-	default:
-		return identity.ID{}, wire.Refuse(wire.Invalid, "%d identities are called %q; give the id of one, from `weir ids`", len(named), target)
-	}
 }
 
 // isLive reports whether a holder can connect, now or by renewing.
@@ -183,7 +164,10 @@ func (a *Authority) Extend(c admin.Caller, e admin.Extension) ([]admin.Holder, *
 	if r != nil {
 		return nil, r
 	}
-	id, r := a.findHolder(e.Target)
+	id, found, r := a.Find(e.Target)
+	if r == nil && !found {
+		r = a.unknownTarget(e.Target)
+	}
 	if r == nil && !a.register.has(id) {
 		r = wire.Refuse(wire.Invalid, "the relay has not seen %s; `weir ids` lists those that it has", id)
 	}

@@ -49,7 +49,7 @@ func (a *Authority) revokeStolenIssuer(now time.Time, k *keys, issuer identity.I
 			entries = append(entries, h.ID.String())
 		}
 	}
-	r := a.addRevocation(now, entries...)
+	r := a.addRevocation(causeBy(now, operator, "the issuer was stolen"), entries...)
 	if r == nil {
 		a.db.Audit(admin.AuditEntry{Time: now, By: operator.ID(), Name: operator.Name(), Action: "revoke", Detail: "the stolen issuer " + issuer.String()})
 	}

@@ -1,8 +1,11 @@
 package admin
 
 import (
+	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -58,7 +61,20 @@ func (c Caller) Entry(action, detail string) AuditEntry {
 // None is an empty request or answer.
 type None struct{}
 
-// A Target is an id, the id of an invite, or a name that only one of them has.
+// ShortID is how many letters of an id tables show.
+const ShortID = 8
+
+var shortID = regexp.MustCompile(fmt.Sprintf(`^(?i:([a-z2-7]{%d,51}))…?$`, ShortID))
+
+// ParseShortID returns the letters of a target that could be the start of an id, or else "".
+func ParseShortID(target string) string {
+	if match := shortID.FindStringSubmatch(target); match != nil {
+		return strings.ToLower(match[1])
+	}
+	return ""
+}
+
+// A Target is an id or its start, the id of an invite, or a name that only one of them has.
 type Target struct {
 	Target string `json:"target"`
 	Reason string `json:"reason,omitempty"`

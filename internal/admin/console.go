@@ -23,6 +23,7 @@ const (
 	FindParties Method[Search, Page[Account]]      = "ids.find"
 	FindListed  Method[Search, Page[Listing]]      = "list.find"
 	FindCases   Method[CaseSearch, Page[SpamCase]] = "spam.find"
+	FindAudit   Method[Search, Page[AuditEntry]]   = "audit.find" // the latest first
 	Zones       Method[None, Zone]                 = "zones"
 	// Portrait has no item unless floodwatch has the publisher's events.
 	Portrait Method[PortraitQuery, EventSamples] = "portrait"
@@ -93,7 +94,7 @@ type Edge struct {
 }
 
 // A Search asks for a page of what contains Text. In is a list's name, or for identities a
-// standing, "flagged" (any verdict that is remembered) or "connected".
+// standing, "flagged" (any verdict that is remembered) or "connected". Without In, all are searched.
 type Search struct {
 	In     string `json:"in,omitempty"`
 	Text   string `json:"text,omitempty"`
@@ -123,7 +124,7 @@ type Account struct {
 	Holder
 	Usage
 	Standing string `json:"standing"`          // as in [Explanation]
-	Flagged  string `json:"flagged,omitempty"` // the rule of a verdict that is remembered
+	Flagged  string `json:"flagged,omitempty"` // the rule of a verdict that is remembered, unless it is exempt
 }
 
 // Usage is the state of an identity's own budget, which is known while it is connected or has spent some.
@@ -136,6 +137,7 @@ type Usage struct {
 
 // A Listing is one entry of a list.
 type Listing struct {
+	List   string `json:"list"`
 	Key    string `json:"key"`
 	Domain bool   `json:"domain,omitzero"` // the key is one
 	Name   string `json:"name,omitempty"`  // of a known identity

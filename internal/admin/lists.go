@@ -13,7 +13,7 @@ import (
 )
 
 // The calls about listings and verdicts. All need the admin role. Their target is an
-// id, a name, an address, a prefix or a domain.
+// id, a short id, a name, an address, a prefix or a domain.
 const (
 	Ban      Method[ListRequest, ListResult] = "ban"
 	Unban    Method[ListRequest, ListResult] = "unban"
@@ -36,23 +36,29 @@ type ListRequest struct {
 	// PublicReason is what the party, the DNS zones and other relays are told of a ban.
 	PublicReason string  `json:"public_reason,omitempty"`
 	For          Seconds `json:"for,omitzero"` // 0 means until it is undone
+	// An entry that the target already has keeps the reasons that are not given, and its end if that is later.
+	// Shorten lets For bring that end forward.
+	Shorten bool `json:"shorten,omitzero"`
 }
 
 // A ListResult is what a request did, and where its target stands after it.
 type ListResult struct {
 	Explanation
 	Until    time.Time `json:"until,omitzero"`
+	Kept     bool      `json:"kept,omitzero"` // Until is the end that the entry had, which is later than was asked
 	Removed  []Finding `json:"removed,omitempty"`
 	Pardoned bool      `json:"pardoned,omitzero"` // it was on the ladder
 }
 
 // An Explanation is all that a relay holds for or against a target.
 type Explanation struct {
-	Kind   string      `json:"kind"`   // "identity", "address", "prefix" or "domain"
-	Target string      `json:"target"` // in its canonical spelling; an identity's id
-	Name   string      `json:"name,omitempty"`
-	Relay  identity.ID `json:"relay"`
-	Time   time.Time   `json:"time"`
+	Kind   string `json:"kind"`   // "identity", "address", "prefix" or "domain"
+	Target string `json:"target"` // in its canonical spelling; an identity's id
+	Name   string `json:"name,omitempty"`
+	// Similar is the name of an identity that a domain may be a misspelling of.
+	Similar string      `json:"similar,omitempty"`
+	Relay   identity.ID `json:"relay"`
+	Time    time.Time   `json:"time"`
 	// Standing is "clean", "allowed", "listed", "revoked", or the step of a verdict in force.
 	Standing string `json:"standing"`
 	// Admin says that no listing binds the target.
@@ -67,6 +73,8 @@ type Explanation struct {
 	Wide      bool      `json:"wide,omitzero"`
 	LastSeen  time.Time `json:"last_seen,omitzero"`
 	Connected bool      `json:"connected,omitzero"`
+	// Revocation is what has revoked an identity.
+	Revocation *RevocationCause `json:"revocation,omitzero"`
 	// RevokedUnder has the roots of other organisations that have revoked it, each for its own credentials.
 	RevokedUnder []identity.ID `json:"revoked_under,omitempty"`
 	// Verdict is the hardest one, and OtherVerdicts are those for flooding or on other types.
@@ -81,6 +89,9 @@ type Explanation struct {
 	Refusals []Refused    `json:"refusals"`
 	Changes  []AuditEntry `json:"changes,omitempty"` // from the audit log
 }
+
+// Exempt reports whether no verdict binds the target.
+func (e *Explanation) Exempt() bool { return e.Admin || e.Standing == EffectAllowed }
 
 // The sources of findings.
 const (

@@ -33,3 +33,16 @@ func IsRevocation(entry string) bool {
 	_, err := identity.ParseID(entry)
 	return err == nil || inviteEntry.MatchString(entry)
 }
+
+// A RevocationCause says when something was revoked, by whom and why.
+type RevocationCause struct {
+	Time   time.Time   `json:"time"`
+	By     identity.ID `json:"by,omitzero"`
+	ByName string      `json:"by_name,omitempty"`
+	Reason string      `json:"reason,omitempty"`
+	// Heard says that it came from another relay. Time is then when it came, By is its
+	// signer, and the reason has stayed at that relay.
+	Heard bool `json:"heard,omitzero"`
+	// With is the issuer's id or the "invite:ID" that was revoked, if the identity was not itself.
+	With string `json:"with,omitempty"`
+}

@@ -151,6 +151,7 @@ func New(p Parts) *Router {
 	rt.addProposals()
 
 	add(rt, admins, admin.Audit, rt.audit)
+	add(rt, admins, admin.FindAudit, rt.findAudit)
 	add(rt, admins, admin.Backup, p.Authority.Backup)
 	if p.Store != nil {
 		add(rt, admins, admin.Logs, rt.logs)

@@ -3,7 +3,6 @@ package adminapi
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -98,38 +97,6 @@ func (rt *Router) zones(time.Time) (zones []admin.Zone) {
 		zones = append(zones, admin.Zone{Name: z.Name, Healthy: z.Healthy, Cause: z.Cause, Note: z.Note})
 	}
 	return zones
-}
-
-// findListed stops once the page is full, since a list may have millions of entries.
-func (rt *Router) findListed(caller admin.Caller, q admin.Search) ([]admin.Page[admin.Listing], *wire.Refusal) {
-	var page admin.Page[admin.Listing]
-	table, text := rt.Lists.Table(), strings.ToLower(q.Text)
-	for l := range table.Entries(q.In) {
-		row := admin.Listing{Key: l.String(), Domain: l.Domain != "", Except: l.Except, Reasons: l.Reasons(), Until: l.Until}
-		if id, err := identity.ParseID(l.ID); l.ID != "" && err == nil {
-			row.Name = rt.Authority.Party(caller.Now, id).Name
-		}
-		if !contains(text, row.Key, row.Name, row.Reason, row.PublicReason) {
-			continue
-		}
-		if len(page.Rows) == admin.PageSize {
-			page.Total = -1
-			if text == "" {
-				page.Total = table.Len(q.In)
-			}
-			break
-		}
-		page.Total++
-		if page.Total > q.Offset {
-			page.Rows = append(page.Rows, row)
-		}
-	}
-	return []admin.Page[admin.Listing]{page}, nil
-}
-
-// contains reports whether a field has the text, which is in lower case.
-func contains(text string, fields ...string) bool {
-	return text == "" || slices.ContainsFunc(fields, func(f string) bool { return strings.Contains(strings.ToLower(f), text) })
 }
 
 func (rt *Router) portrait(caller admin.Caller, q admin.PortraitQuery) ([]admin.EventSamples, *wire.Refusal) {

@@ -22,6 +22,8 @@ import (
 // A check only says what is wrong. The chain gives it a mode, and judge, passes or
 // judgeEvent then enforces the refusal, only reports it, or leaves it out.
 
+var errRenewed = wire.Defer(wire.Unavailable, 0, "the packet names a credential that has since been renewed; sign it anew")
+
 // Connect judges a new connection by its address, before any cryptography. The
 // Peer, if there is one, must be closed.
 func (g *Gate) Connect(now time.Time, addr netip.Addr, out Outlet) (*Peer, *wire.Refusal) {
@@ -170,7 +172,7 @@ func (p *Peer) checkTime(now time.Time, h *pla.Header, named *identity.Credentia
 	// Subscribers judge the credential at the signed time, so the relay does too.
 	r := cmp.Or(wire.CheckDates("this client", named, now), wire.CheckDates("at the packet's signed time", named, h.Time))
 	if r != nil && named != p.Credential() {
-		return wire.Defer(wire.Unavailable, 0, "the packet names a credential that has since been renewed; sign it anew")
+		return errRenewed
 	}
 	return r
 }

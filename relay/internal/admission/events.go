@@ -63,6 +63,8 @@ func (c *packetCheck) checkAdvertised() *wire.Refusal {
 		return early
 	case ads.cutFor != nil && event.Includes(ads.cutType, b.Type):
 		return ads.cutFor
+	case b.Publisher != c.peer.Credential(): // a client advertises only what it knows to be granted
+		return errRenewed
 	default:
 		return wire.Refuse(wire.NotGranted, "the type %s is not advertised on this connection; advertise it before publishing", b.Type)
 	}

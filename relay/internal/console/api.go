@@ -19,7 +19,7 @@ const maxRequest = 16 << 10
 
 // offered are the calls that the page makes. So a session cannot make a link, an invite or a backup.
 var offered = []string{
-	string(admin.Status), string(admin.Traffic), string(admin.Refusals), string(admin.Audit),
+	string(admin.Status), string(admin.Traffic), string(admin.Refusals), string(admin.FindAudit),
 	string(admin.Peers), string(admin.Graph), string(admin.FindParties), string(admin.Why), string(admin.Portrait),
 	string(admin.Lists), string(admin.FindListed), string(admin.Zones),
 	string(admin.Ban), string(admin.Unban), string(admin.Allow), string(admin.Disallow),

@@ -3,6 +3,7 @@ package console_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -175,4 +176,50 @@ func TestAPortraitHasWhatWasSent(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheAuditLogIsSearchedToItsStart(t *testing.T) {
+	onRelay(t, func(t *testing.T, s *fixture) {
+		token := s.signIn(s.ticket(s.admin, ""))
+		for i := range 1100 {
+			s.want(200, s.post("call/ban", token, fmt.Sprintf(`{"target": "192.0.2.1", "reason": "wave %d."}`, i)))
+		}
+		for q, want := range map[admin.Search][2]int{
+			{}: {50, -1}, {Offset: 1090}: {11, 1101}, {Offset: 5000}: {0, 1101}, {Text: "Wave 0."}: {1, 1},
+		} {
+			if p := callOne(s, admin.FindAudit, q); [2]int{len(p.Rows), p.Total} != want {
+				t.Errorf("%+v finds %d rows of %d, want %v", q, len(p.Rows), p.Total, want)
+			}
+		}
+	})
+}
+
+func TestANameDoesNotCaptureAnothersShortID(t *testing.T) {
+	onRelay(t, func(t *testing.T, s *fixture) {
+		sensor := s.Issue("sensor")
+		s.Dial(sensor).Close()
+		short := sensor.Credential.ID().String()[:admin.ShortID]
+		if d := callOne(s, admin.Why, admin.Target{Target: short + "…"}); d.Name != "sensor" {
+			t.Errorf("its short id finds %q", d.Name)
+		}
+		s.Dial(s.Issue(short)).Close()
+		if _, err := tb.CallAs(s.Bed, s.admin, admin.Ban, admin.ListRequest{Target: short}); err == nil || !strings.Contains(err.Error(), "2 identities") {
+			t.Errorf("a ban of what could be either: %v", err)
+		}
+	})
+}
+
+// The peer dials first, while our own dialer waits for its next try.
+func TestAPeerThatDialsUsIsListedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &scene{networks: map[string]tb.Network{"east": tb.Memory(), "hub": tb.Memory()}}
+		org := tb.NewOrganisation(t)
+		s.Bed = org.Start(org.Issue("hub", tb.Role(identity.RoleRelay), tb.Publish("*"), tb.Subscribe("*")), s.networks["hub"], "", s.linkedTo("east"))
+		time.Sleep(time.Minute)
+		s.join("east", "east", "hub")
+		synctest.Wait()
+		if peers := tb.Call(s.Bed, admin.Peers, admin.None{}); len(peers) != 1 || peers[0].Name != "east" || peers[0].Address != "east:7460" {
+			t.Errorf("the peers are %+v", peers)
+		}
+	})
 }

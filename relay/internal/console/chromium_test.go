@@ -104,6 +104,49 @@ func (b *browser) hurry() { b.eval("document.dispatchEvent(new Event('visibility
 
 func (b *browser) press(keys string) { b.t.Helper(); b.do(chromedp.KeyEvent(keys)) }
 
+// openDialog presses the button that has the focus.
+func (b *browser) openDialog() {
+	b.t.Helper()
+	b.press("\r")
+	b.await("document.querySelector('dialog[open]')")
+}
+
+// click presses the first button with a label that starts so, in the dialog if one is open.
+func (b *browser) click(label string) {
+	b.t.Helper()
+	const button = `[...(document.querySelector('dialog[open]') ?? document).querySelectorAll('button')].find(b => (b.ariaLabel ?? b.textContent).startsWith(%q))`
+	b.await(button, label)
+	b.eval(button+".click()", label)
+}
+
+// lacks fails if the page now has any of some texts.
+func (b *browser) lacks(texts ...string) {
+	b.t.Helper()
+	page := b.eval("document.body.textContent")
+	for _, text := range texts {
+		if strings.Contains(page, text) {
+			b.t.Errorf("the page says %q:\n%s", text, b.eval("document.body.innerText"))
+		}
+	}
+}
+
+// stopClock makes the page's time pass only with [browser.advance]. Timers that are already set still run.
+func (b *browser) stopClock() {
+	b.eval(`(() => {
+		let now = Date.now(), last = 1e6;
+		const timers = new Map(), clear = clearTimeout;
+		Date.now = () => now;
+		window.setTimeout = (run, wait) => (timers.set(++last, {run, due: now + wait}), last);
+		window.clearTimeout = id => timers.delete(id) || clear(id);
+		window.advance = time => {
+			now += time;
+			for (const [id, timer] of [...timers]) if (timer.due <= now && timers.delete(id)) timer.run();
+		};
+	})()`)
+}
+
+func (b *browser) advance(d time.Duration) { b.eval("advance(%d)", d.Milliseconds()) }
+
 // tabTo presses Tab until what has the focus has a label that starts so, and checks that the focus shows.
 func (b *browser) tabTo(label string) {
 	b.t.Helper()
@@ -131,6 +174,9 @@ func (b *browser) inspect(name string) {
 		b.look(width, "dark")
 		if b.eval("document.documentElement.scrollWidth > innerWidth") != "false" {
 			b.t.Errorf("%s is wider than %d pixels", name, width)
+		}
+		if b.eval("[...document.querySelectorAll('.card table')].some(t => t.offsetWidth > t.closest('.card').offsetWidth)") != "false" {
+			b.t.Errorf("at %d pixels, a table of %s is wider than its card", width, name)
 		}
 	}
 	b.picture(name + "-phone")

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -41,29 +42,35 @@ type scene struct {
 	admin    *identity.Identity
 	networks map[string]tb.Network
 	web      *httptest.Server
-	cut      atomic.Bool // the HTTP port drops every request
+	cut      atomic.Bool  // the HTTP port drops every request
+	stall    sync.RWMutex // while it is locked, the HTTP port keeps every request waiting
+	relay    atomic.Pointer[relay.Relay]
 }
 
-func newScene(t *testing.T) *scene {
+func newScene(t *testing.T, peers ...string) *scene {
 	s := &scene{t: t, networks: map[string]tb.Network{}}
 	for _, name := range []string{"east", "west", "south", "coast", "island"} {
 		s.networks[name] = tb.Memory()
 	}
-	var r *relay.Relay
-	s.Bed = tb.StartAtHome(t, tb.Loopback(), "", func(cfg relay.Config) (_ *relay.Relay, err error) {
-		r, err = s.linkedTo()(cfg)
-		return r, err
-	})
-	s.networks["hub"], s.admin = s.Network, s.Issue("ada", tb.Role(identity.RoleAdmin))
-	handler := r.Handler()
-	s.web = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.web = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.cut.Load() {
 			panic(http.ErrAbortHandler)
 		}
-		handler.ServeHTTP(w, r)
+		s.stall.RLock()
+		defer s.stall.RUnlock()
+		s.relay.Load().Handler().ServeHTTP(w, r)
 	}))
+	s.Bed = tb.StartAtHome(t, tb.Loopback(), "", func(cfg relay.Config) (*relay.Relay, error) {
+		r, err := s.linkedTo(peers...)(cfg)
+		if err == nil {
+			r.EnableConsole(s.web.Listener.Addr().(*net.TCPAddr))
+			s.relay.Store(r)
+		}
+		return r, err
+	})
+	s.networks["hub"], s.admin = s.Network, s.Issue("ada", tb.Role(identity.RoleAdmin))
+	s.web.Start()
 	t.Cleanup(s.web.Close)
-	r.EnableConsole(s.web.Listener.Addr().(*net.TCPAddr))
 	return s
 }
 
@@ -226,9 +233,9 @@ func TestThePageInChromium(t *testing.T) {
 	b.inspect("listings-empty")
 
 	island := s.fill()
-	open("mesh", "3 of 3 links up", "5 other relays in reach", "coast", markup)
+	open("mesh", "6 of 6 links up", "5 of 5 other relays in reach", "coast", markup)
 	island.Stop()
-	b.shows("2 of 3 links up", "out of reach")
+	b.shows("5 of 6 links up", "out of reach")
 	b.inspect("mesh")
 
 	open("", "Spam cases to decide4", "Forged or damaged", "Asks for too much")
@@ -254,12 +261,14 @@ func TestThePageInChromium(t *testing.T) {
 
 	// Orders, by keyboard alone. The focus comes back, and stays through the refresh.
 	b.tabTo("Ban")
-	b.press(kb.Enter + kb.Escape)
+	b.openDialog()
+	b.press(kb.Escape)
 	b.await("!document.querySelector('dialog').open && document.activeElement.textContent === 'Ban…'")
-	b.press(kb.Enter + markup)
+	b.openDialog()
+	b.press(markup)
 	b.inspect("ban")
 	b.press(kb.Enter)
-	b.shows("Banned "+markup, "this identity")
+	b.shows("Banned the identity "+markup, "this identity")
 	b.await("document.activeElement.textContent === 'Ban…'")
 	b.inspect("banned")
 	d := tb.Call(s.Bed, admin.Why, admin.Target{Target: markup + "sweeper"})[0]
@@ -267,8 +276,9 @@ func TestThePageInChromium(t *testing.T) {
 		t.Errorf("after the ban: %+v", d)
 	}
 	b.tabTo("Allow")
-	b.press(kb.Enter + kb.Enter)
-	b.shows("Allowed "+markup, "Stop allowing…")
+	b.openDialog()
+	b.press(kb.Enter)
+	b.shows("Allowed the identity "+markup, "Stop allowing…")
 
 	open("listings?in=manual", "203.0.113.0/24", markup+reversedShown, "bl.example", "Its answers count", "Its answers do not count")
 	b.inspect("listings")
@@ -277,8 +287,9 @@ func TestThePageInChromium(t *testing.T) {
 	b.shows("knows no identity called")
 	b.press(kb.Escape)
 	b.tabTo("Unban 203.0.113.0/24")
-	b.press(kb.Enter + kb.Enter)
-	b.shows("Unbanned 203.0.113.0/24.", "1 entry")
+	b.openDialog()
+	b.press(kb.Enter)
+	b.shows("Unbanned the prefix 203.0.113.0/24.", "1 entry")
 	open("activity", "signed in", "unban", "spam-release", "spam-confirm")
 	b.inspect("activity")
 

@@ -177,6 +177,16 @@ func (t *Table) Reset(c admin.Caller, p admin.DevicePassword) ([]admin.AddedDevi
 func (t *Table) resettable(c admin.Caller, name string) (record, *wire.Refusal) {
 	d := t.named(name)
 	if d == nil {
+		id, found, r := t.setup.Authority.Find(name)
+		if r != nil {
+			return record{}, r
+		}
+		all := t.all()
+		if i := slices.IndexFunc(all, func(stored *record) bool { return stored.ID == id }); found && i >= 0 {
+			d = t.named(all[i].Name)
+		}
+	}
+	if d == nil {
 		return record{}, wire.Refuse(wire.Invalid, "this relay holds no device called %.80q; `weir device list` shows those that it does", name)
 	}
 	stored := *d.record.Load()

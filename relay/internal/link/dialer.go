@@ -29,6 +29,7 @@ type dialer struct {
 	relay   *identity.Credential // last found there
 	failure *wire.Refusal        // of the latest try, if it made no link
 	since   time.Time
+	hurry   context.CancelFunc // ends its wait for the next try
 }
 
 func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
@@ -39,7 +40,7 @@ func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
 				return
 			}
 		}
-		began := time.Now()
+		began, waiting := time.Now(), d.nextWait(ctx)
 		l, r := m.dial(ctx, d)
 		if ctx.Err() != nil {
 			return
@@ -67,9 +68,32 @@ func (m *Manager) keepDialling(ctx context.Context, d *dialer) {
 				backoff.Reset()
 			}
 		}
-		if !backoff.Wait(ctx, retryAfter) {
+		if !backoff.Wait(waiting, retryAfter) && ctx.Err() != nil {
 			return
 		}
+	}
+}
+
+// nextWait returns the context of the wait after a try, which [Manager.hurryDialers] may end.
+func (d *dialer) nextWait(ctx context.Context) context.Context {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.hurry != nil {
+		d.hurry()
+	}
+	ctx, d.hurry = context.WithCancel(ctx)
+	return ctx
+}
+
+// hurryDialers follows a link that another relay has made. That relay may be the one at an address
+// where nobody has yet answered, and only a try can tell.
+func (m *Manager) hurryDialers() {
+	for _, d := range *m.peers.Load() {
+		d.mu.Lock()
+		if d.relay == nil && d.hurry != nil {
+			d.hurry()
+		}
+		d.mu.Unlock()
 	}
 }
 
@@ -127,6 +151,7 @@ func (m *Manager) dial(ctx context.Context, d *dialer) (*link, *wire.Refusal) {
 	if err != nil || l.Raw() != raw {
 		raw.Close()
 	}
+	m.answerers.update(m.givenDialers())
 	if err != nil {
 		return nil, wire.Failure("had no greeting from", d.address, err, false)
 	}

@@ -35,6 +35,9 @@ func dialersFor(addresses []string, purpose overlay.Purpose, before []*dialer) (
 	return dialers
 }
 
+// givenDialers are those of the operator's addresses.
+func (m *Manager) givenDialers() []*dialer { return slices.Concat(m.joins, *m.peers.Load()) }
+
 func (m *Manager) namesAsPeer(id identity.ID) bool {
 	return slices.ContainsFunc(*m.peers.Load(), func(d *dialer) bool { return d.lastFound() == id })
 }

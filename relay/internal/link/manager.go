@@ -90,6 +90,7 @@ type Manager struct {
 	peersChanged chan struct{}
 	joins        []*dialer
 	contacts     *contacts
+	answerers    *answerers
 	// hosted says that a relay has joined through this one, and hostedOwn that one of our organisation has.
 	hosted, hostedOwn atomic.Bool
 	// These tell the chooser that the relay may have become a member, that it must judge the
@@ -117,6 +118,7 @@ func New(setup Setup) *Manager {
 	}
 	m.peers.Store(new(dialersFor(setup.Peers, overlay.Peer, nil)))
 	m.contacts = loadContacts(setup.Records, m.joined)
+	m.answerers = loadAnswerers(setup.Records)
 	m.history = lru.NewShared[identity.ID, *neighbourHistory](remembered)
 	m.offer = wire.LinkOffer{Version: wire.LinkVersion, Run: rand.Text()}
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -250,6 +252,9 @@ func (m *Manager) join(l *link) *wire.Refusal {
 	}
 	m.links[l.id] = l
 	m.noteJoin(l)
+	if !l.dialled {
+		m.hurryDialers()
+	}
 	if displaced != nil {
 		displaced.End(errDisplaced)
 	}

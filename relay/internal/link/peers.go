@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -72,24 +73,28 @@ func (m *Manager) Peers() (peers []admin.Peer) {
 		byID[id] = p
 	}
 	m.mu.Unlock()
-	for _, d := range slices.Concat(m.joins, *m.peers.Load()) {
-		relay, p := d.describe()
+	unanswered, stored := map[string]admin.Peer{}, m.answerers.all()
+	for _, d := range m.givenDialers() {
+		p := d.describe()
 		if d.purpose == overlay.Join && p.Why == "" {
 			continue
 		}
-		if relay == nil {
-			peers = append(peers, p)
+		relay, answered := d.answerer(stored)
+		if !answered {
+			unanswered[d.address] = p
 			continue
 		}
-		known, ok := byID[relay.ID()]
+		p.Peer, p.Name = relay.ID.String(), relay.Name
+		known, ok := byID[relay.ID]
 		if !ok {
 			known = p
 		} else if known.Why != "" && p.Why != "" {
 			known.State, known.Why = p.State, p.Why
 		}
 		known.Address = d.address
-		byID[relay.ID()] = known
+		byID[relay.ID] = known
 	}
+	peers = slices.Collect(maps.Values(unanswered))
 	for id, p := range byID {
 		p.CutOff = m.setup.Node.CutOff(id, func(other identity.ID) bool { return byID[other].Peer != "" })
 		peers = append(peers, p)
@@ -98,18 +103,15 @@ func (m *Manager) Peers() (peers []admin.Peer) {
 	return peers
 }
 
-func (d *dialer) describe() (*identity.Credential, admin.Peer) {
+func (d *dialer) describe() admin.Peer {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := admin.Peer{Peer: d.address, Address: d.address, State: admin.PeerDown, Since: d.since.UTC(), Purpose: string(d.purpose)}
-	if d.relay != nil {
-		p.Peer, p.Name = d.relay.ID().String(), d.relay.Name()
-	}
 	if d.failure != nil {
 		p.Why = fmt.Sprintf("%.700v", d.failure)
 		if !d.failure.Temporary {
 			p.State = admin.PeerRefused
 		}
 	}
-	return d.relay, p
+	return p
 }

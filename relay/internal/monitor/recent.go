@@ -68,3 +68,16 @@ func (m *Monitor) Recent() (all []admin.Refused) {
 	slices.SortStableFunc(all, func(a, b admin.Refused) int { return a.Time.Compare(b.Time) })
 	return all
 }
+
+// LastAddress returns where an identity was last refused, if that is still remembered.
+func (m *Monitor) LastAddress(id identity.ID) netip.Addr {
+	m.recent.mu.Lock()
+	defer m.recent.mu.Unlock()
+	latest := new(admin.Refused)
+	for _, parties := range m.recent.kinds {
+		if e, ok := parties.Peek(refusedParty{id: id}); ok && e.Time.After(latest.Time) {
+			latest = e
+		}
+	}
+	return latest.Address
+}

@@ -12,9 +12,6 @@ import (
 	"github.com/weir-relay/weir/internal/wire"
 )
 
-// shortID is how many digits of an id tables show.
-const shortID = 8
-
 // A target is the cases that an admin has named.
 type target struct {
 	publishers []identity.ID // every key of one party
@@ -71,7 +68,7 @@ func byID(text string, cases []admin.SpamCase, invites []admin.Invited) (ids []i
 		if c.Sponsor == text || c.Sponsor == inviteSponsor(text) {
 			sponsors = []string{c.Sponsor}
 		}
-		if len(text) >= shortID && strings.HasPrefix(c.Publisher.String(), strings.ToLower(text)) {
+		if start := admin.ParseShortID(text); start != "" && strings.HasPrefix(c.Publisher.String(), start) {
 			ids = appendNew(ids, c.Publisher)
 		}
 	}

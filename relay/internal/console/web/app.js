@@ -4,7 +4,7 @@ import * as activity from './activity.js';
 import {Failure, forget, one, session, signIn, signOut} from './api.js';
 import * as spamCase from './case.js';
 import {h, render} from './dom.js';
-import {clock, count} from './format.js';
+import {clock, count, span} from './format.js';
 import * as identities from './identities.js';
 import * as listings from './listings.js';
 import * as mesh from './mesh.js';
@@ -19,17 +19,21 @@ const tabs = new Map([['', overview], ['spam', spam], ['mesh', mesh], ['identiti
 const views = new Map([...tabs, ['why', why], ['case', spamCase]]);
 const [top, trouble, main] = ['top', 'trouble', 'view'].map(id => document.getElementById(id));
 
-// A view that is slow to load rests this many times as long, so that it cannot keep a relay busy.
-const rest = 10;
+// A view that is always slow to load rests this many times as long, so that it cannot keep a relay busy.
+const rest = 10, longestRest = 30_000;
+// A load that takes longer than this is said to be late.
+const lateAfter = 3000;
 
 const state = {
   shown: null, // the view, data and time of the last load that worked
   fault: null, // of the latest load
+  late: false, // the load that is under way
+  rests: 0, // the time between loads, if that is longer than the view asks for
   cases: 0, // that await a decision
   ended: '', // why there is no session
   paused: false,
 };
-let timer, loads = 0;
+let timer, loads = 0, tookBefore = 0;
 
 const current = () => views.get(route().name) ?? overview;
 
@@ -38,6 +42,7 @@ async function refresh() {
   if (!session()) return draw();
   const view = current(), turn = ++loads, began = Date.now();
   let data, status, fault = null;
+  timer = setTimeout(() => { state.late = true; draw(); }, lateAfter);
   try {
     // Every view shows the count of cases, which is in the status.
     const asked = one('status');
@@ -48,16 +53,27 @@ async function refresh() {
   if (turn !== loads) return;
   if (fault?.status === 401) return end(`You are signed out: ${fault.message}.`);
   if (!(state.fault = fault)) Object.assign(state, {shown: {view, data, time: Date.now()}, cases: status.spam.cases});
-  timer = setTimeout(() => state.paused || document.hidden || refresh(), Math.max(view.every ?? 2000, fault ? 0 : rest * (Date.now() - began)));
+  state.late = false;
+  planNext(view, fault ? 0 : Date.now() - began);
   draw();
   if (fault && !(fault instanceof Failure)) throw fault;
+}
+
+// planNext rests only after two slow loads in a row, since one may be a stall that is over.
+function planNext(view, took) {
+  const usual = view.every ?? 2000;
+  const needed = Math.min(longestRest, rest * Math.min(took, tookBefore));
+  tookBefore = took;
+  state.rests = needed > 2 * usual ? needed : 0;
+  clearTimeout(timer);
+  timer = setTimeout(() => state.paused || document.hidden || refresh(), Math.max(usual, needed));
 }
 
 function end(why) {
   forget();
   dismiss();
   loads++;
-  Object.assign(state, {shown: null, fault: null, cases: 0, ended: why});
+  Object.assign(state, {shown: null, fault: null, late: false, cases: 0, ended: why});
   draw();
 }
 
@@ -70,23 +86,40 @@ async function leave() {
 function draw() {
   const {shown, fault} = state, view = current(), down = fault?.status === 0, focused = main.contains(document.activeElement);
   document.title = `${session() ? view.title : 'Signed out'} · weir`;
-  render(top, header(view, down));
-  render(trouble, shown && fault && notice('bad', down ? 'The relay does not answer. ' : `${fault.message}. `,
-    `This is how it stood at ${clock(shown.time, true)}. The console keeps trying.`));
+  render(top, header(view));
+  render(trouble, shown && staleness());
   main.classList.toggle('stale', Boolean(shown && fault));
   render(main, h('div', {key: route().name},
     !session() ? signedOut()
       : shown?.view === view ? view.draw(shown.data, route().params)
-      : down ? h('div.card', empty('The relay does not answer', 'Check that it runs, and any tunnel to it. The console keeps trying.'))
+      : down ? h('div.card', empty('The relay does not answer', 'Check that it runs, and any tunnel to it. ', whatNext()))
       : fault ? h('div.card', empty('This cannot be shown', fault.message))
       : h('div.loading', {role: 'status'}, 'Loading…')));
   // What had the focus may have gone with its row.
   if (focused && document.activeElement === document.body) main.focus({preventScroll: true});
 }
 
-function header(view, down) {
+const whatNext = () => state.paused ? 'Updates are paused.' : 'The console keeps trying.';
+
+function staleness() {
+  const {shown, fault, late} = state;
+  const stood = `This is how it stood at ${clock(shown.time, true)}. `;
+  if (!fault) return late && notice('warn', 'The relay is slow to answer. ', stood);
+  return notice('bad', fault.status === 0 ? 'The relay does not answer' : fault.message, '. ', stood, whatNext());
+}
+
+// freshness says "Live" only while that is so.
+function freshness() {
+  if (state.paused) return ['plain', 'Paused'];
+  if (state.fault) return ['bad', state.fault.status === 0 ? 'No answer' : 'Not updated'];
+  if (state.late) return ['warn', 'Waiting'];
+  if (state.rests) return ['warn', `Every ${span(state.rests / 1000)}`];
+  return ['good', 'Live'];
+}
+
+function header(view) {
   const who = session();
-  const [tone, word] = down ? ['bad', 'No answer'] : state.paused ? ['plain', 'Paused'] : ['good', 'Live'];
+  const [tone, word] = freshness();
   const pause = () => { state.paused = !state.paused; state.paused ? draw() : refresh(); };
   return h('div.bar',
     h('div.brand', h('img', {src: 'icon.svg', alt: '', width: 24, height: 24}), h('strong', 'weir'), who && h('bdi.muted', who.relay)),
@@ -114,7 +147,10 @@ async function arrive(moved) {
     render(main, h('div.loading', {role: 'status'}, 'Signing in…'));
     await signIn(ticket).catch(e => { state.ended = `The link did not work: ${e.message}.`; });
   }
-  Object.assign(state, {shown: null, fault: null});
+  // A dialog belongs to the view that opened it.
+  for (const dialog of document.querySelectorAll('dialog[open]')) dialog.close();
+  Object.assign(state, {shown: null, fault: null, late: false, rests: 0});
+  tookBefore = 0;
   draw();
   if (moved) main.focus({preventScroll: true});
   if (moved) scrollTo(0, 0);

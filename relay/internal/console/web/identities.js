@@ -1,16 +1,16 @@
-import {one} from './api.js';
 import {percent} from './charts.js';
 import {h} from './dom.js';
 import {compact, plural} from './format.js';
+import {find, pager} from './pages.js';
 import {amend} from './route.js';
-import {badge, card, empty, heading, none, offsetOf, pager, party, search, select, table, when} from './widgets.js';
+import {badge, card, empty, heading, none, party, search, select, table, when} from './widgets.js';
 
 const groups = [['', 'All'], ...['connected', 'flagged', 'throttled', 'quarantined', 'listed', 'allowed', 'revoked', 'clean']
   .map(name => [name, name[0].toUpperCase() + name.slice(1)])];
 
 export const title = 'Identities';
 
-export const load = params => one('ids.find', {in: params.in, text: params.text?.trim(), offset: offsetOf(params)});
+export const load = params => find('ids.find', params, {in: params.in});
 
 export function budget(a) {
   if (!a.limited) return a.connections ? h('span.muted', 'no limit') : none();
@@ -41,5 +41,5 @@ export const draw = (page, params) => [
     ['Last seen', a => a.connections ? plural(a.connections, 'connection') : lastSeen(a), 'tight'],
     ['Credential', credential, 'tight'],
   ], page.rows, a => a.id) : empty('No identity matches', 'Try fewer letters, or show all.'),
-  pager(page, offsetOf(params))),
+  pager(page)),
 ];

@@ -17,6 +17,15 @@ export async function load() {
 
 const stateOf = p => p.state === 'up' && p.alarms ? 'suspect' : p.state;
 
+const nodeOf = relay => ({name: relay.name ?? shortID(relay.id), reachable: relay.reachable});
+
+function stateBetween(a, b) {
+  const there = a.links.find(l => l.peer === b.id), back = b.links.find(l => l.peer === a.id);
+  if (!there || !back) return 'down';
+  if (!a.reachable || !b.reachable) return 'unknown';
+  return there.alarms || back.alarms ? 'suspect' : 'up';
+}
+
 // graphOf takes our own links from peers, which knows of those that are down too, and the rest from link state.
 function graphOf(self, peers, relays) {
   const known = new Map(relays.map(r => [r.id, r]));
@@ -25,29 +34,40 @@ function graphOf(self, peers, relays) {
     nodes.set(p.peer, {name: p.name ?? p.address, reachable: p.state === 'up' || known.get(p.peer)?.reachable});
     links.push({ends: [self, p.peer], state: stateOf(p)});
   }
-  const done = new Set([self]);
-  for (const [id, node] of nodes) {
-    if (done.has(id)) continue;
-    done.add(id);
-    for (const link of known.get(id)?.links ?? []) {
-      const far = known.get(link.peer), back = far?.links.find(l => l.peer === id);
-      if (!far || done.has(far.id)) continue;
-      if (!nodes.has(far.id)) nodes.set(far.id, {name: far.name ?? shortID(far.id), reachable: far.reachable});
-      const state = !back ? 'down' : !node.reachable ? 'unknown' : link.alarms || back.alarms ? 'suspect' : 'up';
-      links.push({ends: [id, far.id], state});
+  // Either end may name a link. One that has died still names those that it had.
+  const named = new Map(relays.map(r => [r.id, new Set()]));
+  for (const r of relays) {
+    for (const {peer} of r.links.filter(l => known.has(l.peer))) {
+      named.get(r.id).add(peer);
+      named.get(peer).add(r.id);
     }
   }
-  for (const r of relays) if (!nodes.has(r.id)) nodes.set(r.id, {name: r.name ?? shortID(r.id), reachable: r.reachable});
+  const done = new Set();
+  const walk = () => {
+    for (const id of nodes.keys()) {
+      if (done.has(id)) continue;
+      done.add(id);
+      for (const other of named.get(id) ?? []) {
+        if (done.has(other) || id === self && peers.some(p => p.peer === other)) continue;
+        if (!nodes.has(other)) nodes.set(other, nodeOf(known.get(other)));
+        links.push({ends: [id, other], state: stateBetween(known.get(id), known.get(other))});
+      }
+    }
+  };
+  walk();
+  for (const r of relays) if (!nodes.has(r.id)) nodes.set(r.id, nodeOf(r));
+  walk(); // those that nothing joins to this relay
   return {nodes, links};
 }
 
 export function draw({status, peers, nodes, links}) {
   const follower = status.processes?.find((p, i) => p.links && i > 0);
   const reachable = [...nodes.values()].filter(n => n.reachable).length - 1;
+  const up = links.filter(l => l.state === 'up' || l.state === 'suspect').length;
   return [
-    heading(title, `${count(peers.filter(p => p.state === 'up').length)} of ${plural(peers.length, 'link')} up, and ${plural(reachable, 'other relay')} in reach`),
+    heading(title, links.length > 0 && `${count(up)} of ${plural(links.length, 'link')} up, and ${count(reachable)} of ${plural(nodes.size - 1, 'other relay')} in reach`),
     follower && notice('info', `The process at ${follower.address} keeps this cluster’s links. Only its console shows relays beyond the neighbours.`),
-    card('Relays', {about: nodes.size > maxDrawn && `The nearest ${maxDrawn} of ${count(nodes.size)}`, tools: peers.length > 0 && legend()},
+    card('Relays', {about: nodes.size > maxDrawn && `The nearest ${maxDrawn} of ${count(nodes.size)}`, tools: links.length > 0 && legend()},
       nodes.size > 1 ? graph(nodes, links) : empty('This relay stands alone', 'Link it to another with ', h('code', 'weir relay --peer HOST:PORT'), '.')),
     peers.length > 0 && card('Links of this relay', {about: 'Traffic is in events, since the link came up.'}, table([
       ['Neighbour', p => [p.name ? party(p.name, p.peer) : h('span', p.address), p.name && h('small.muted', p.address)], 'lead'],

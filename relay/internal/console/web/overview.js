@@ -59,7 +59,7 @@ export function draw({status, slots, refusals}, params) {
         href('identities', {in: 'flagged'})),
       tile('Listings', status.listings, `${count(status.allowed)} allowed`, href('listings'))),
     h('div.pair', chart('Accepted', 'accepted', s => s.accepted), chart('Refused', 'refused', s => s.allRefused)),
-    card('Refused by reason', {about: 'In events. A refused connection or subscription counts as one.'}, reasons(slots, words)),
+    card('Refused by reason', {about: 'In events. A refused connection, subscription or advertisement counts as one.'}, reasons(slots, words)),
     card('Latest refusals', {tools: h('a', {href: href('activity')}, 'All activity')},
       refusals.length ? refusalTable(refusals) : empty('Nobody has been refused', 'Refusals show here, with what each party was told.')),
   ];

@@ -1,16 +1,16 @@
 // The review queue, as `weir spam list` has it.
 
-import {one} from './api.js';
 import {h} from './dom.js';
 import {clip, count, plural} from './format.js';
 import {decide} from './orders.js';
+import {find, pager} from './pages.js';
 import {href} from './route.js';
-import {button, card, empty, heading, none, offsetOf, origin, pager, party, quoting, search, table, when} from './widgets.js';
+import {button, card, empty, heading, none, origin, party, quoting, search, table, when} from './widgets.js';
 
 export const title = 'Spam';
 export const every = 5000;
 
-export const load = params => one('spam.find', {text: params.text?.trim(), offset: offsetOf(params)});
+export const load = params => find('spam.find', params);
 
 export const draw = (page, params) => [
   heading(title, 'Publishers whose events this relay has marked or held, or that subscribers have reported'),
@@ -19,9 +19,9 @@ export const draw = (page, params) => [
     tools: search('Name, type, sponsor or reason', params.text),
   },
   page.rows.length ? caseTable(page.rows)
-    : params.text || page.total ? empty('No case matches', 'Try fewer letters, or an earlier page.')
+    : params.text ? empty('No case matches', 'Try fewer letters.')
     : empty('Nothing awaits a decision', 'Each relay keeps the cases of those who publish at it.'),
-  pager(page, offsetOf(params))),
+  pager(page)),
 ];
 
 export const held = c => [c.held ? count(c.held) : none(), c.delayed > 0 && h('small.muted', ` ${count(c.delayed)} only delayed`)];

@@ -4,8 +4,6 @@ import {h} from './dom.js';
 import {count, relative, shortID, shortIDs} from './format.js';
 import {amend, href} from './route.js';
 
-const pageSize = 50;
-
 // Each tone has its own shape, so that colour is never the only signal.
 const marks = {
   good: 'M2.5 6.5 5 9l4.5-6', warn: 'M6 1.8 11 10.3H1z', bad: 'm2.5 2.5 7 7m0-7-7 7', plain: 'M2.5 6h7',
@@ -67,31 +65,21 @@ export const search = (label, value = '') =>
   h('input', {id: 'search', type: 'search', 'aria-label': label, placeholder: label, value, autocomplete: 'off', spellcheck: 'false',
     oninput: e => amend({text: e.target.value, offset: ''})});
 
-export const offsetOf = params => Math.max(0, parseInt(params.offset, 10) || 0);
-
-// The buttons are never disabled outright, which would drop the focus.
-export function pager(page, offset) {
-  const end = offset + page.rows.length;
-  const step = (label, to, can) => button(label, () => can && amend({offset: to}), {'aria-disabled': String(!can)});
-  if (offset === 0 && page.total === end) return null;
-  return h('nav.pager', {'aria-label': 'Pages'},
-    h('span.muted', {role: 'status'}, page.rows.length > 0 && `${count(offset + 1)}–${count(end)}`, page.total >= 0 && ` of ${count(page.total)}`),
-    step('Previous', Math.max(0, offset - pageSize), offset > 0), step('Next', end, page.total < 0 || end < page.total));
-}
-
 export const reasonCode = r => [h('code.reason', r.reason), r.observed && h('span.muted', ' observed')];
 
 export const refusalTable = (refusals, {who = true} = {}) => table([
   who && ['Party', r => r.id ? party(r.name, r.id) : h('a', {href: href('why', {target: r.address})}, r.address), 'lead'],
   ['Reason', reasonCode, 'tight'],
-  ['What it was told', r => quoting(r.message), 'prose'],
+  ['Why', r => [r.observed && 'Let through. ', h('span.sentence', quoting(r.message))], 'prose'],
+  ['Events', r => r.events ? count(r.events) : none(), 'num'],
   ['Times', r => count(r.count), 'num'],
   ['Latest', r => when(r.time), 'num'],
 ].filter(Boolean), refusals.toReversed(), r => `${r.reason} ${r.observed} ${r.id ?? r.address}`);
 
+// The entries come with the latest first.
 export const auditTable = entries => table([
   ['Action', e => h('code.reason', e.action), 'tight'],
-  ['By', e => h('bdi', e.name), 'tight'],
+  ['By', e => h('bdi', e.name), 'label'],
   ['Detail', e => quoting(shortIDs(e.detail)), 'prose'],
   ['When', e => when(e.time), 'num'],
-], entries.toReversed());
+], entries);
