@@ -212,7 +212,7 @@ func TestANameDoesNotCaptureAnothersShortID(t *testing.T) {
 // The peer dials first, while our own dialer waits for its next try.
 func TestAPeerThatDialsUsIsListedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &scene{networks: map[string]tb.Network{"east": tb.Memory(), "hub": tb.Memory()}}
+		s := &scene{networks: map[string]tb.Network{"east": vacant(t), "hub": tb.Memory()}}
 		org := tb.NewOrganisation(t)
 		s.Bed = org.Start(org.Issue("hub", tb.Role(identity.RoleRelay), tb.Publish("*"), tb.Subscribe("*")), s.networks["hub"], "", s.linkedTo("east"))
 		time.Sleep(time.Minute)

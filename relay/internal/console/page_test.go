@@ -50,7 +50,7 @@ type scene struct {
 func newScene(t *testing.T, peers ...string) *scene {
 	s := &scene{t: t, networks: map[string]tb.Network{}}
 	for _, name := range []string{"east", "west", "south", "coast", "island"} {
-		s.networks[name] = tb.Memory()
+		s.networks[name] = vacant(t)
 	}
 	s.web = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.cut.Load() {
@@ -72,6 +72,13 @@ func newScene(t *testing.T, peers ...string) *scene {
 	s.web.Start()
 	t.Cleanup(s.web.Close)
 	return s
+}
+
+// vacant returns a network that refuses connections until a relay listens on it.
+func vacant(t *testing.T) tb.Network {
+	n := tb.Memory()
+	tb.Check(t, n.Listen(t).Close())
+	return n
 }
 
 func (s *scene) linkedTo(peers ...string) func(relay.Config) (*relay.Relay, error) {
