@@ -23,12 +23,14 @@ const [top, trouble, main] = ['top', 'trouble', 'view'].map(id => document.getEl
 const rest = 10, longestRest = 30_000;
 // A load that takes longer than this is said to be late.
 const lateAfter = 3000;
+// A view that rests longer than this is not called live.
+const liveWithin = 10_000;
 
 const state = {
   shown: null, // the view, data and time of the last load that worked
   fault: null, // of the latest load
   late: false, // the load that is under way
-  rests: 0, // the time between loads, if that is longer than the view asks for
+  rests: 0, // the time between loads, if that is too long to be live
   cases: 0, // that await a decision
   ended: '', // why there is no session
   paused: false,
@@ -64,7 +66,7 @@ function planNext(view, took) {
   const usual = view.every ?? 2000;
   const needed = Math.min(longestRest, rest * Math.min(took, tookBefore));
   tookBefore = took;
-  state.rests = needed > 2 * usual ? needed : 0;
+  state.rests = needed > liveWithin ? needed : 0;
   clearTimeout(timer);
   timer = setTimeout(() => state.paused || document.hidden || refresh(), Math.max(usual, needed));
 }

@@ -91,7 +91,7 @@ function notes(p) {
     p.why, p.alarms > 0 && `${plural(p.alarms, 'audit alarm')}: events went missing on it`, p.cut_off && `Cut off: ${p.cut_off.join(', ')}`,
     refusals('We', p.we_refused), refusals('It', p.they_refused), p.relays > 0 && `The way to ${plural(p.relays, 'relay')}`,
   ].filter(Boolean);
-  return all.length ? all.map(text => h('div', text)) : none();
+  return all.length ? all.map(text => h('div.sentence', text)) : none();
 }
 
 const legend = () => h('div.legend', [['up', 'Up'], ['suspect', 'Suspect or linking'], ['down', 'Down or refused']].map(([state, text]) =>

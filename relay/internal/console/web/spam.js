@@ -33,7 +33,7 @@ export const caseTable = (cases, {who = true} = {}) => h('div.cases', table([
   who && ['Publisher', c => [party(c.name, c.publisher), h('small.muted', origin(c))], 'lead'],
   ['Case', c => [
     h('a', {href: href('case', {target: c.publisher, type: c.type}), 'aria-label': `Open the case of ${c.name} on ${c.type}`}, h('code', c.type)),
-    h('p', quoting(c.why)),
+    h('p.sentence', quoting(c.why)),
     c.sample && h('pre', quoting(clip(JSON.stringify(c.sample), 200))),
   ], 'prose'],
   ['Held', held, 'num'],

@@ -70,7 +70,7 @@ export const reasonCode = r => [h('code.reason', r.reason), r.observed && h('spa
 export const refusalTable = (refusals, {who = true} = {}) => table([
   who && ['Party', r => r.id ? party(r.name, r.id) : h('a', {href: href('why', {target: r.address})}, r.address), 'lead'],
   ['Reason', reasonCode, 'tight'],
-  ['Why', r => [r.observed && 'Let through. ', h('span.sentence', quoting(r.message))], 'prose'],
+  ['Why', r => [r.observed && 'Let through, though ', quoting(r.message)], 'prose'],
   ['Events', r => r.events ? count(r.events) : none(), 'num'],
   ['Times', r => count(r.count), 'num'],
   ['Latest', r => when(r.time), 'num'],
