@@ -218,7 +218,9 @@ func TestAPeerThatDialsUsIsListedOnce(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.join("east", "east", "hub")
 		synctest.Wait()
-		if peers := tb.Call(s.Bed, admin.Peers, admin.None{}); len(peers) != 1 || peers[0].Name != "east" || peers[0].Address != "east:7460" {
+		peers, err := tb.CallAs(s.Bed, s.Issue("ada", tb.Role(identity.RoleAdmin)), admin.Peers, admin.None{})
+		tb.Check(t, err)
+		if len(peers) != 1 || peers[0].Name != "east" || peers[0].Address != "east:7460" {
 			t.Errorf("the peers are %+v", peers)
 		}
 	})

@@ -98,11 +98,14 @@ func freshness(v visit) {
 		v.shows("The relay is slow to answer")
 	}
 	v.stopClock()
+	tb.Call(v.s.Bed, admin.Ban, admin.ListRequest{Target: "192.0.2.1"})
+	v.hurry() // a load that takes no time, however busy the machine is
+	v.shows("Listings1")
 	stall()
 	status("Live")
-	tb.Call(v.s.Bed, admin.Ban, admin.ListRequest{Target: "192.0.2.1"})
+	tb.Call(v.s.Bed, admin.Ban, admin.ListRequest{Target: "192.0.2.2"})
 	v.advance(2 * time.Second)
-	v.shows("Listings1")
+	v.shows("Listings2")
 
 	stall()
 	status("Live")

@@ -14,7 +14,7 @@ export const sum = (items, of = n => n) => items.reduce((total, item) => total +
 
 export function span(seconds) {
   if (seconds < 60) return `${Math.floor(seconds)} s`;
-  if (seconds < 3600) return `${Math.round(seconds / 60)} min`;
+  if (seconds < 3570) return `${Math.round(seconds / 60)} min`;
   if (seconds < 48 * 3600) return `${Math.round(seconds / 3600)} h`;
   return `${count(Math.round(seconds / 86400))} days`;
 }

@@ -32,7 +32,7 @@ export const draw = ({lists, zones, page}, params) => [
     button('Ban…', () => askTarget('ban', reveal), {class: 'primary'})),
   lists.length > 0 && card('Entries', {
     about: page.total < 0 ? 'More than a page matches' : plural(page.total, 'entry', 'entries'),
-    tools: [search('Address, domain, name or reason', params.text), chooseList(lists, params.in)],
+    tools: [search('Address, name or reason', params.text), chooseList(lists, params.in)],
   },
   page.rows.length ? entries(page.rows) : empty('No entry matches', 'Try fewer letters, or all lists.'),
   pager(page)),

@@ -61,7 +61,7 @@ export function draw({status, slots, refusals}, params) {
     h('div.pair', chart('Accepted', 'accepted', s => s.accepted), chart('Refused', 'refused', s => s.allRefused)),
     card('Refused by reason', {about: 'In events. A refused connection, subscription or advertisement counts as one.'}, reasons(slots, words)),
     card('Latest refusals', {tools: h('a', {href: href('activity')}, 'All activity')},
-      refusals.length ? refusalTable(refusals) : empty('Nobody has been refused', 'Refusals show here, with what each party was told.')),
+      refusals.length ? refusalTable(refusals) : empty('Nobody has been refused', 'Refusals show here, each with its party and its cause.')),
   ];
 }
 

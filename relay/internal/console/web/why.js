@@ -35,7 +35,7 @@ export function draw({dossier: d, picture, cases, account: a}, params) {
     d.revocation && revocation(d.revocation),
     d.admin && notice('info', 'This is an admin. No listing or verdict binds it.'),
     d.mode !== 'enforce' && notice('info', `The policy’s blacklist.mode is ${d.mode}, so listings refuse nobody.`),
-    d.advice && !cases && notice('plain', 'Its events were last suspect ', quoting(d.advice), '.'),
+    d.advice && !cases && notice('plain', 'Its events were last suspect ', quoting(d.advice.replace(', ', ': ')), '.'),
     d.released && notice('info', `An admin has released it, so nothing of it is held on ${d.released.join(', ')}.`),
     a && h('section.card', {key: 'account', 'aria-label': 'Credential and budget'}, facts(
       ['Burst spent', budget(a)], ['Connections', count(a.connections)], ['Credential', credential(a)], ['Issuer', h('bdi', a.issuer_name)],
