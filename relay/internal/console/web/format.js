@@ -8,7 +8,7 @@ export const count = n => whole.format(n);
 export const compact = n => n !== 0 && Math.abs(n) < 1 ? rough.format(n) : brief.format(n);
 export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 export const shortID = id => id.slice(0, 8);
-export const shortIDs = text => text.replace(/\b([a-z2-7]{8})[a-z2-7]{40,}\b/g, '$1…');
+export const shortIDs = text => text.replace(/\b([a-z2-7]{8})[a-z2-7]{44}\b/g, '$1…');
 export const clip = (text, n) => [...text].length > n ? `${[...text].slice(0, n - 1).join('')}…` : text;
 export const sum = (items, of = n => n) => items.reduce((total, item) => total + of(item), 0);
 
