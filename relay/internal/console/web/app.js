@@ -6,17 +6,19 @@ import * as spamCase from './case.js';
 import {h, render} from './dom.js';
 import {clock, count, span} from './format.js';
 import * as identities from './identities.js';
+import * as invites from './invites.js';
 import * as listings from './listings.js';
 import * as mesh from './mesh.js';
 import {dismiss} from './orders.js';
 import * as overview from './overview.js';
 import {href, route} from './route.js';
 import * as spam from './spam.js';
+import * as types from './types.js';
 import * as why from './why.js';
 import {button, empty, mark, notice} from './widgets.js';
 
-const tabs = new Map([['', overview], ['spam', spam], ['mesh', mesh], ['identities', identities], ['listings', listings], ['activity', activity]]);
-const views = new Map([...tabs, ['why', why], ['case', spamCase]]);
+const tabs = new Map([['', overview], ['spam', spam], ['types', types], ['mesh', mesh], ['identities', identities], ['listings', listings], ['activity', activity]]);
+const views = new Map([...tabs, ['why', why], ['case', spamCase], ['invites', invites]]);
 const [top, trouble, main] = ['top', 'trouble', 'view'].map(id => document.getElementById(id));
 
 // A view that is always slow to load rests this many times as long, so that it cannot keep a relay busy.

@@ -1,8 +1,9 @@
 import {percent} from './charts.js';
 import {h} from './dom.js';
 import {compact, plural} from './format.js';
+import {newPartyTools} from './manage.js';
 import {find, pager} from './pages.js';
-import {amend} from './route.js';
+import {amend, href} from './route.js';
 import {badge, card, empty, heading, none, party, search, select, table, when} from './widgets.js';
 
 const groups = [['', 'All'], ...['connected', 'flagged', 'throttled', 'quarantined', 'listed', 'allowed', 'revoked', 'clean']
@@ -25,11 +26,12 @@ export const lastSeen = a => a.connected ? 'now' : when(a.last_seen);
 
 export const grants = list => list?.length ? list.map(text => h('div', h('code', h('bdi', text)))) : none();
 
-const rights = a => [a.roles?.join(', '),
+export const rights = a => [a.roles?.join(', '),
   ...['publish', 'subscribe'].flatMap(right => (a[right] ?? []).map(text => h('div', `${right} `, h('code', h('bdi', text)))))];
 
 export const draw = (page, params) => [
-  heading(title, 'Everyone that this relay has issued or seen, with those that have a verdict first'),
+  heading(title, 'Everyone that this relay has issued or seen, with those that have a verdict first',
+    h('a', {href: href('invites')}, 'Invites'), newPartyTools()),
   card('Directory', {
     about: plural(page.total, 'identity', 'identities'),
     tools: [search('Name, domain or id', params.text), select('Show', groups, params.in ?? '', group => amend({in: group, offset: ''}))],

@@ -23,7 +23,7 @@ const dialog = document.getElementById('order'), toast = document.getElementById
 let fading;
 
 // ask shows a form. send carries it out, and returns what to tell, or a function that shows the next form.
-function ask({title, fields, verb, danger, send}) {
+export function ask({title, fields, verb, danger, send}) {
   let busy = false;
   const submit = async e => {
     e.preventDefault();
@@ -149,7 +149,7 @@ function describe(method, out) {
     method === 'ban' && out.mode !== 'enforce' && ` The policy’s blacklist.mode is ${out.mode}, so it is not refused.`];
 }
 
-function tell(text) {
+export function tell(text) {
   render(toast, h('p', text));
   clearTimeout(fading);
   fading = setTimeout(() => render(toast), 10_000);

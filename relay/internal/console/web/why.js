@@ -4,6 +4,7 @@ import {one} from './api.js';
 import {h} from './dom.js';
 import {count, plural, shortIDs} from './format.js';
 import {budget, credential, grants, lastSeen} from './identities.js';
+import {identityTools} from './manage.js';
 import {order} from './orders.js';
 import {portrait} from './portrait.js';
 import {href} from './route.js';
@@ -37,7 +38,7 @@ export function draw({dossier: d, picture, cases, account: a}, params) {
     d.mode !== 'enforce' && notice('info', `The policy’s blacklist.mode is ${d.mode}, so listings refuse nobody.`),
     d.advice && !cases && notice('plain', 'Its events were last suspect ', quoting(d.advice.replace(', ', ': ')), '.'),
     d.released && notice('info', `An admin has released it, so nothing of it is held on ${d.released.join(', ')}.`),
-    a && h('section.card', {key: 'account', 'aria-label': 'Credential and budget'}, facts(
+    a && card('Credential and budget', {tools: identityTools(a)}, facts(
       ['Burst spent', budget(a)], ['Connections', count(a.connections)], ['Credential', credential(a)], ['Issuer', h('bdi', a.issuer_name)],
       ['Origin', origin(a)], a.roles && ['Roles', a.roles.join(', ')], a.domain && ['Domain', a.domain], ['First seen', when(a.first_seen)],
       ['Last seen', lastSeen(a)], ['Publishes', grants(a.publish)], ['Subscribes', grants(a.subscribe)], a.wide && ['Wide', 'may take in whole feeds'])),
