@@ -83,7 +83,7 @@ function waiting(request, words, trouble) {
     h('h2', {id: 'order-title'}, 'Approve it in a terminal'),
     h('p', words.title, ' needs your key. ',
       'Run this with the home that signed you in:'),
-    h('pre.command', `weir console approve ${request.code}`),
+    h('pre.command', 'weir console approve ', h('span', request.code)),
     h('p.muted', 'It prints the terms, and asks before it acts. ',
       words.secret && `The ${words.secret} is printed there, once.`),
     h('div', {role: 'status'},
