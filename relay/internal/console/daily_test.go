@@ -50,8 +50,18 @@ func (v visit) soon(texts ...string) {
 // The cases share one browser. Each has a relay of its own, which names "east" as a peer.
 func TestDailyWorkInChromium(t *testing.T) {
 	tb.Long(t)
-	shared := newBrowser(t)
-	for name, run := range map[string]func(visit){
+	shared, withTerminal := newBrowser(t), managing(t)
+	runAll := func(cases map[string]func(visit)) {
+		for name, run := range cases {
+			t.Run(name, func(t *testing.T) {
+				v := visit{&browser{t, shared.ctx}, newScene(t, "east")}
+				v.signIn()
+				run(v)
+				v.do(chromedp.Navigate("about:blank"))
+			})
+		}
+	}
+	runAll(map[string]func(visit){
 		"a dead relay is drawn down, once":        deadRelay,
 		"the page is live only while it is fresh": freshness,
 		"a second ban keeps the first":            secondBan,
@@ -60,14 +70,8 @@ func TestDailyWorkInChromium(t *testing.T) {
 		"a new ban is in view, and can be found":  listingSearch,
 		"the past can be read":                    history,
 		"pages, dialogs and long names":           navigation,
-	} {
-		t.Run(name, func(t *testing.T) {
-			v := visit{&browser{t, shared.ctx}, newScene(t, "east")}
-			v.signIn()
-			run(v)
-			v.do(chromedp.Navigate("about:blank"))
-		})
-	}
+	})
+	runAll(withTerminal) // last, since the command is built meanwhile
 }
 
 func deadRelay(v visit) {
