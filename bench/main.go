@@ -1,4 +1,3 @@
-// Command bench measures weir against its peers. docs/performance.md says how.
 package main
 
 import (
