@@ -107,7 +107,7 @@ func (q *sendQueue) expire(now time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for name, f := range q.flows {
-		if !f.stream.expired(now) {
+		if !f.stream.Expired(now) {
 			continue
 		}
 		q.giveUpSent(f, errStreamExpired)

@@ -9,16 +9,6 @@ import (
 	"github.com/weir-relay/weir/pla"
 )
 
-const (
-	// A stream takes new events for streamUse, which leaves the rest of streamLife
-	// for resending them.
-	streamUse  = 2 * time.Minute
-	streamLife = 5 * time.Minute
-	// maxDrift is how far a stream's clock may run ahead of a wall clock that was
-	// set back, before the stream is replaced.
-	maxDrift = 5 * time.Second
-)
-
 // A flow is the events of one type. Its counters are positions in that sequence.
 type flow struct {
 	eventType string
@@ -39,40 +29,17 @@ type flow struct {
 	window    uint64 // 0 is no bound
 }
 
-// A stream numbers a stretch of a flow, and has a clock that never steps back.
-// Otherwise an honest client's own packets could show it exceeding its allowance.
+// A stream numbers a stretch of a flow.
 type stream struct {
-	id     pla.StreamID
-	first  uint64    // the position of sequence number 0
-	began  time.Time // with a monotonic reading
-	ahead  time.Duration
-	expiry time.Time
+	pla.StreamClock
+	id    pla.StreamID
+	first uint64 // the position of sequence number 0
 }
 
 func newStream(now time.Time, first uint64) stream {
-	s := stream{first: first, began: now, expiry: now.Round(0).Add(streamLife)}
+	s := stream{StreamClock: pla.NewStreamClock(now), first: first}
 	rand.Read(s.id[:])
 	return s
-}
-
-// clock follows the monotonic clock, and the wall clock when that jumps forward.
-func (s *stream) clock(now time.Time) time.Time {
-	steady := s.began.Round(0).Add(now.Sub(s.began))
-	s.ahead = max(s.ahead, now.Round(0).Sub(steady))
-	return steady.Add(s.ahead)
-}
-
-// tooOld reports whether the stream should take no new events.
-func (s *stream) tooOld(now time.Time) bool {
-	if s.began.IsZero() {
-		return true
-	}
-	t := s.clock(now)
-	return t.Sub(s.began.Round(0)) > streamUse || t.Sub(now.Round(0)) > maxDrift
-}
-
-func (s *stream) expired(now time.Time) bool {
-	return !s.began.IsZero() && s.clock(now).After(s.expiry)
 }
 
 // add puts the events in one batch, and returns the receipt of the last.
@@ -113,7 +80,7 @@ func (f *flow) sendable(now time.Time) uint64 {
 	switch settled := f.sent == f.decided && f.maybeAdmitted <= f.decided; {
 	case now.Before(f.notBefore):
 		return f.sent
-	case !f.stream.tooOld(now):
+	case !f.stream.TooOld(now):
 		return end
 	case settled:
 		f.stream = newStream(now, f.sent)
@@ -121,7 +88,7 @@ func (f *flow) sendable(now time.Time) uint64 {
 			f.stream.id = f.stream.id.ForRequests()
 		}
 		return end
-	case f.stream.expired(now):
+	case f.stream.Expired(now):
 		return f.sent
 	default:
 		return min(end, f.maybeAdmitted)

@@ -56,7 +56,7 @@ func (h *history) open(p *pla.Header, mark wire.Mark) {
 	for class := range h.known {
 		h.known[class] = h.all[class].FindKey(h.key)
 	}
-	begunBefore := p.First > 0 || p.Expiry.Sub(p.Time) < streamLife-time.Second
+	begunBefore := p.First > 0 || p.Expiry.Sub(p.Time) < pla.StreamLife-time.Second
 	switch {
 	case mark.Held() || mark.Released():
 		h.class = classHeld

@@ -148,7 +148,7 @@ func (q *sendQueue) plan(now time.Time, s *sender) (h pla.Header, flags byte, du
 	}
 	h = pla.Header{
 		Kind: pla.KindEvents, Type: f.eventType, Stream: f.stream.id, First: f.sent - f.stream.first,
-		Time: f.stream.clock(now), Expiry: f.stream.expiry,
+		Time: f.stream.Time(now), Expiry: f.stream.Expiry(),
 	}
 	if next.atomic {
 		flags |= wire.FlagAtomic

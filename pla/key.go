@@ -6,6 +6,8 @@ import (
 
 	"github.com/oasisprotocol/curve25519-voi/curve"
 	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
+
+	"github.com/weir-relay/weir/internal/lru"
 )
 
 // rule is the one way in which signatures are checked, alone or in a batch:
@@ -37,6 +39,28 @@ func NewPublicKey(key ed25519.PublicKey) (*PublicKey, error) {
 		return nil, errWeakKey
 	}
 	return &PublicKey{raw: compressed, expanded: expanded}, nil
+}
+
+// keptKeys bounds a [Keys] to about 1.5 MB.
+const keptKeys = 1024
+
+// Keys keeps the keys of the latest signers expanded. It is safe for concurrent use.
+type Keys struct {
+	kept lru.Shared[[ed25519.PublicKeySize]byte, *PublicKey]
+}
+
+// NewKeys returns an empty Keys.
+func NewKeys() Keys { return Keys{lru.NewShared[[ed25519.PublicKeySize]byte, *PublicKey](keptKeys)} }
+
+// Of takes the key of a verified credential, which [NewPublicKey] is known to accept.
+func (ks Keys) Of(sound ed25519.PublicKey) *PublicKey {
+	raw := [ed25519.PublicKeySize]byte(sound)
+	key, ok := ks.kept.Get(raw)
+	if !ok {
+		key, _ = NewPublicKey(sound)
+		ks.kept.Add(raw, key)
+	}
+	return key
 }
 
 func (k *PublicKey) verify(message, signature []byte) bool {

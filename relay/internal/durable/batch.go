@@ -69,10 +69,10 @@ func (s *Service) verify(ctx context.Context, t *turn, stored *journal.Batch, in
 			case !p.parse(e.Packet, ingresses):
 				b.unverified = append(b.unverified, place)
 			case lazy:
-				p.sound = sync.OnceValue(func() bool { return p.Verify(s.keyOf(p.Publisher)) == nil })
+				p.sound = sync.OnceValue(func() bool { return p.Verify(s.keys.Of(p.Publisher.Key())) == nil })
 				b.packets, b.size = append(b.packets, p), b.size+p.CloneSize(nil)
 			default:
-				signatures.Add(&p.Packet, s.keyOf(p.Publisher))
+				signatures.Add(&p.Packet, s.keys.Of(p.Publisher.Key()))
 				pending = append(pending, p)
 			}
 		}
@@ -106,16 +106,6 @@ func (b *batch) add(packets []*packet, results []error) {
 		b.packets = append(b.packets, p)
 		b.size += p.CloneSize(nil)
 	}
-}
-
-func (s *Service) keyOf(publisher *identity.Credential) *pla.PublicKey {
-	raw := [32]byte(publisher.Key())
-	key, ok := s.keys.Get(raw)
-	if !ok {
-		key, _ = pla.NewPublicKey(raw[:]) // a credential's key is a sound one
-		s.keys.Add(raw, key)
-	}
-	return key
 }
 
 // A batchCache lets readers that are near each other in one of this relay's logs verify it once.

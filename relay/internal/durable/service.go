@@ -70,7 +70,7 @@ type Service struct {
 	queues  shared[queueKey, chan struct{}]
 	slots   chan struct{} // readers that catch up share half the processors
 	cache   batchCache
-	keys    lru.Shared[[32]byte, *pla.PublicKey]
+	keys    pla.Keys
 	sampled sync.Map // from a *journal.Log to a *sync.Once
 
 	unknownIssuers lru.Shared[[32]byte, time.Time] // by the hash of their tokens: until when their roots are waited for
@@ -87,16 +87,13 @@ type Service struct {
 	fetches   sync.Map // from a fetchKey to the chan *mesh.Datagram that awaits the parts of its answer
 }
 
-// maxKeys is how many publishers' keys are kept ready, at 1.5 kB each.
-const maxKeys = 1024
-
 // New returns a Service that has loaded what it remembers of this relay and of others.
 func New(setup Setup) *Service {
 	s := &Service{
 		setup: setup, started: time.Now(), slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
 		requests: make(chan *mesh.Datagram, maxFetchesEach), pageSlots: make(chan struct{}, maxPages),
 	}
-	s.keys = lru.NewShared[[32]byte, *pla.PublicKey](maxKeys)
+	s.keys = pla.NewKeys()
 	s.unknownIssuers = lru.NewShared[[32]byte, time.Time](maxUnknownIssuers)
 	s.paths = lru.NewShared[identity.ID, *knownPath](maxKnown)
 	s.mirrors.due, s.mirrors.tables = make(chan struct{}, 1), setup.Values.Watch()

@@ -17,10 +17,6 @@ import (
 // This file is how a device signs messages, and gets them past the gate at the pace that its credit allows.
 
 const (
-	// A stream takes messages for streamUse, and the gate remembers it for streamLife.
-	streamUse, streamLife = 2 * time.Minute, 5 * time.Minute
-	// maxDrift is how far the time may be set before a stream is replaced.
-	maxDrift = 5 * time.Second
 	// An advertisement is renewed by the first message after advertisementUse.
 	advertisementUse, advertisementLife = 10 * time.Minute, 15 * time.Minute
 
@@ -54,14 +50,11 @@ type advertised struct {
 }
 
 type stream struct {
-	how   pla.MQTT
-	id    pla.StreamID
-	next  uint64
-	began time.Time
+	pla.StreamClock
+	how  pla.MQTT
+	id   pla.StreamID
+	next uint64
 }
-
-// clock never steps back, or an honest device's own packets could show it exceeding its allowance.
-func (s *stream) clock(now time.Time) time.Time { return s.began.Round(0).Add(now.Sub(s.began)) }
 
 type scratch struct {
 	burst  admission.Burst
@@ -137,10 +130,10 @@ func (d *device) streamFor(m *request) (*stream, *wire.Refusal) {
 	if i == len(a.streams) {
 		a.streams = append(a.streams, stream{how: m.how})
 	}
-	if s := &a.streams[i]; now.Sub(s.began) > streamUse || s.clock(now).Sub(now.Round(0)).Abs() > maxDrift {
+	if s := &a.streams[i]; s.TooOld(now) {
 		how := m.how
 		how.Session = d.session
-		s.id, s.next, s.began = how.NewStream(), 0, now
+		s.id, s.next, s.StreamClock = how.NewStream(), 0, pla.NewStreamClock(now)
 	}
 	return &a.streams[i], nil
 }
@@ -187,7 +180,7 @@ func (d *device) submit(s *stream, run []request) (reject *wire.Refusal) {
 	now := time.Now()
 	h := pla.Header{
 		Kind: run[0].kind, Credential: d.Credential().Hash(), Ingress: d.ingress, Type: run[0].eventType,
-		Stream: s.id, First: s.next, Time: s.clock(now), Expiry: s.began.Add(streamLife),
+		Stream: s.id, First: s.next, Time: s.Time(now), Expiry: s.Expiry(),
 	}
 	d.run, d.burst, d.frame, d.arrived = run, &work.burst, outbox.NewBuffer(size), now
 	defer func() {

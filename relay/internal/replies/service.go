@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	cachedKeys     = 1024
 	rememberedSent = 16384
 	// maxUnfinished bounds the replies of which only some parts have come.
 	maxUnfinished = 64
@@ -54,7 +53,7 @@ type Setup struct {
 type Service struct {
 	setup Setup
 	open  sync.Map // from a wire.RequestID to its *request
-	keys  lru.Shared[identity.ID, *pla.PublicKey]
+	keys  pla.Keys
 	// sent spares the mesh a client's repeats, and tells the client of them. What it forgets, the open request still knows.
 	sent  lru.Shared[sentKey, struct{}]
 	parts *mesh.Joiner
@@ -72,7 +71,7 @@ type sentKey struct {
 func New(setup Setup) *Service {
 	s := &Service{setup: setup, askers: map[identity.ID]*asker{}, parts: mesh.NewJoiner(maxUnfinished, maxSize)}
 	// These fail only on a size below 1.
-	s.keys = lru.NewShared[identity.ID, *pla.PublicKey](cachedKeys)
+	s.keys = pla.NewKeys()
 	s.sent = lru.NewShared[sentKey, struct{}](rememberedSent)
 	return s
 }
@@ -125,17 +124,8 @@ func (s *Service) checkRequest(open *request, asked *pla.Packet, chain []byte) (
 	if asker == nil {
 		return nil, wire.Refuse(wire.Untrusted, "the asker's credential is damaged, or under a root that the relay does not trust; reply where you received the request")
 	}
-	e, refusal := proof.Open(asked, asked.Bytes(), asker, s.keyOf(asker))
+	e, refusal := proof.Open(asked, asked.Bytes(), asker, s.keys.Of(asker.Key()))
 	return &proof.Request{Type: asked.Type, Event: e, Asker: asker}, refusal
-}
-
-func (s *Service) keyOf(cred *identity.Credential) *pla.PublicKey {
-	key, ok := s.keys.Get(cred.ID())
-	if !ok {
-		key, _ = pla.NewPublicKey(cred.Key()) // a credential's key is a sound one
-		s.keys.Add(cred.ID(), key)
-	}
-	return key
 }
 
 // forward sends a reply, behind its signer's chain, toward the process that admitted its request.
@@ -202,7 +192,7 @@ func (s *Service) checkRemote(now time.Time, open *request, reply *pla.Packet, r
 	if err := reply.Fresh(now, pla.TransitTolerance); err != nil {
 		return wire.Refuse(wire.Stale, "%v", err)
 	}
-	if err := reply.Verify(s.keyOf(replier)); err != nil {
+	if err := reply.Verify(s.keys.Of(replier.Key())); err != nil {
 		return wire.RefusePacket(err)
 	}
 	_, refusal := open.CheckReply(reply, replier)
