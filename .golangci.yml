@@ -24,7 +24,7 @@ linters:
     misspell:
       ignore-rules: [mosquitto]
     depguard:
-      # The layers of docs/architecture.md. The longest prefix that fits an import decides.
+      # The layers of docs/reference/architecture.md. The longest prefix that fits an import decides.
       rules:
         internal:
           list-mode: lax

@@ -37,7 +37,7 @@ func (r *Refusal) Is(target error) bool {
 
 func (r *Refusal) held() bool { return r.Reason == string(wire.Held) }
 
-// Refusals, by reason. docs/admission.md says what causes each.
+// Refusals, by reason. docs/reference/admission.md says what causes each.
 var (
 	ErrUntrusted    = reason(wire.Untrusted)
 	ErrExpired      = reason(wire.Expired)

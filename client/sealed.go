@@ -33,7 +33,7 @@ type Sealer struct {
 	publisher ed25519.PublicKey
 }
 
-// NewSealer returns a Sealer for this client. docs/sealed.md says what stays visible.
+// NewSealer returns a Sealer for this client. docs/reference/types.md says what stays visible.
 func (c *Client) NewSealer(s Sealing) (*Sealer, error) {
 	sealer, err := sealed.NewSealer(sealed.Choice{Seal: s.Seal, Clear: s.Clear}, s.Recipients)
 	if err != nil {

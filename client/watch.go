@@ -79,7 +79,7 @@ type Watch struct {
 //	() NOT FOLLOWED BY () WITHIN 5m BY station
 //
 // Steps are of eventType unless they name another. The relay learns only their filters;
-// the pattern is evaluated here, on verified events. docs/patterns.md has the language.
+// the pattern is evaluated here, on verified events. docs/reference/filters.md has the language.
 // A pattern that cannot be read gives a [*filter.SyntaxError].
 func (c *Client) Watch(ctx context.Context, eventType, patternText string, options WatchOptions) (*Watch, error) {
 	if options.Proofs && options.Opener != nil {

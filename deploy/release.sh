@@ -39,7 +39,7 @@ deb() {
 	put "$usr/share/zsh/vendor-completions" "$common/completions/_weir"
 	put "$usr/share/fish/vendor_completions.d" "$common/completions/weir.fish"
 	put "$usr/share/weir" deploy/{alerts.yml,grafana.json}
-	put "$usr/share/doc/weir" README.md CHANGELOG.md SECURITY.md docs examples
+	put "$usr/share/doc/weir" README.md CHANGELOG.md SECURITY.md LICENSE docs examples
 	put "$root/DEBIAN" deploy/debian/{postinst,prerm}
 	cp LICENSE "$usr/share/doc/weir/copyright"
 	gzip -9n "$usr"/share/man/man1/*

@@ -11,7 +11,7 @@ import (
 	"github.com/weir-relay/weir/internal/varint"
 )
 
-var errEncoding = errors.New("the event is not in weir's binary form; encode it as docs/wire-format.md says")
+var errEncoding = errors.New("the event is not in weir's binary form; encode it as docs/reference/protocol.md says")
 
 // Decode checks that enc is the one valid encoding of an event. The Event shares
 // enc, which must not change while the Event or a string from it is in use.

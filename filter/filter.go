@@ -6,7 +6,7 @@
 // only true matches. Besides matching, the package compares filters with each
 // other, and an [Index] matches one event against very many of them.
 //
-// The language is described in docs/filters.md.
+// The language is described in docs/reference/filters.md.
 package filter
 
 import (

@@ -6,5 +6,5 @@
 // the steps above it give. A credential is public: it is of use only to the
 // party that proves the key in it, as both ends do under [Identity.TLSConfig].
 //
-// The format is specified in docs/credentials.md.
+// The format is specified in docs/reference/credentials.md.
 package identity

@@ -73,7 +73,7 @@ func OpenTrace(name string) (io.ReadCloser, error) { return recording.Open(name)
 
 // Replay runs a trace through a relay's admission chain, on the trace's own clock and
 // with no network. The trace is a recording or plain JSON Lines, gzipped or not, as
-// docs/replay.md describes. A nil policy is the default one. The same trace and policy
+// docs/reference/floodwatch.md describes. A nil policy is the default one. The same trace and policy
 // always give the same result.
 func Replay(r io.Reader, policy *policies.Policy) (*Replayed, error) { return replay(r, policy, false) }
 

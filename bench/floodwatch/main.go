@@ -1,6 +1,6 @@
 // Command floodwatch measures the default policy against its targets: whom it troubles among
 // honest publishers, how far spam reaches, and how soon sweeps are found. It prints Markdown.
-// docs/floodwatch.md says how.
+// docs/reference/floodwatch.md says how.
 package main
 
 import (

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-// absenceReference follows the words of docs/patterns.md. The input ends with its latest event.
+// absenceReference follows the words of docs/reference/filters.md. The input ends with its latest event.
 func absenceReference(s, absent shape, within int, facts []fact) (matches [][]int) {
 	facts = slices.Clone(facts)
 	slices.SortStableFunc(facts, func(a, b fact) int { return a.time - b.time })

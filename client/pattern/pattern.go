@@ -2,7 +2,7 @@
 //
 //	(alarm = 'failed login') 3 TIMES FOLLOWED BY (operation = 'file change') WITHIN 10s BY host
 //
-// It does no I/O and reads no clock. The language is described in docs/patterns.md.
+// It does no I/O and reads no clock. The language is described in docs/reference/filters.md.
 //
 // It is part of weir's implementation, and its API may change in any release.
 package pattern

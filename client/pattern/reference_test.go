@@ -12,7 +12,7 @@ import (
 	"github.com/weir-relay/weir/event"
 )
 
-// The reference follows the words of docs/patterns.md, and shares no code with the package:
+// The reference follows the words of docs/reference/filters.md, and shares no code with the package:
 // it lists every way to match, and picks one.
 
 type fact struct {

@@ -1,6 +1,6 @@
 // Package proxy lets programs publish and subscribe over HTTP: local ones under one identity,
 // and devices at a relay's web port, with a [Hosted] proxy for each.
-// docs/proxy.md specifies the routes and the answers.
+// docs/reference/http.md specifies the routes and the answers.
 //
 // It is part of weir's implementation, and its API may change in any release.
 package proxy

@@ -11,7 +11,7 @@ import (
 	"github.com/weir-relay/weir/internal/varint"
 )
 
-// This file works on an event's binary form, as docs/wire-format.md gives it. A member
+// This file works on an event's binary form, as docs/reference/protocol.md gives it. A member
 // there has its whole path, so it means the same wherever it is put.
 
 var errMalformed = errors.New("the sealed fields are malformed")

@@ -1,5 +1,5 @@
 // Package sealed moves an event's chosen fields into its payload, encrypted to age
-// recipients, and back. The format is described in docs/sealed.md.
+// recipients, and back. The format is described in docs/reference/types.md.
 //
 // It is part of weir's implementation, and its API may change in any release.
 package sealed

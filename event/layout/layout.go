@@ -1,4 +1,4 @@
-// Package layout reads an event's binary form in place, as docs/wire-format.md gives it.
+// Package layout reads an event's binary form in place, as docs/reference/protocol.md gives it.
 // It takes the bytes to be valid: package event checks them.
 //
 // It is part of weir's implementation, and its API may change in any release.

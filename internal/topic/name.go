@@ -1,5 +1,5 @@
 // Package topic maps MQTT's topics, payloads and topic filters to weir's types, events and
-// filters, as docs/topics.md describes.
+// filters, as docs/reference/mqtt.md describes.
 package topic
 
 import (

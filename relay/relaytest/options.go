@@ -23,7 +23,7 @@ type Option struct {
 	retained []string
 }
 
-// Policy gives the text of a policy file, as docs/policy.md describes it.
+// Policy gives the text of a policy file, as docs/reference/policy.md describes it.
 func Policy(text string) Option { return Option{policy: text} }
 
 // Retain has the relay keep the events of some types for a day, unless [Policy] says how long.

@@ -1,6 +1,6 @@
 // Package cluster makes the processes that share a store on NATS act as one relay. They pass each
 // other the live packets that are wanted and what identities have spent, and one of them, the leader,
-// keeps the links to other relays for all. docs/scale-out.md says what that promises.
+// keeps the links to other relays for all. docs/guides/cluster.md says what that promises.
 //
 // A [Process] sends, and is built early. A [MeshView] hides which process is the leader. A [Listener]
 // receives, and is built last. With an embedded store there are no other processes: a Process then

@@ -1,4 +1,4 @@
-// Package current keeps the current values of the types that have a key. docs/current.md says what readers are promised.
+// Package current keeps the current values of the types that have a key. docs/reference/storage.md says what readers are promised.
 //
 // A value is stored in a log at the relay where it enters. A [Table] is an index in memory over
 // such logs: this relay's, which this package reads and compacts, and other relays', which are given to it.

@@ -1,4 +1,4 @@
-// Package groups shares the events of a retained type among workers. docs/workers.md says what
+// Package groups shares the events of a retained type among workers. docs/reference/storage.md says what
 // they are promised.
 //
 // A group has one home relay, which reads the logs, leases jobs and saves what has become of them.

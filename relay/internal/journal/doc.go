@@ -1,6 +1,6 @@
 // Package journal makes the events of retained types durable, in one log for each. A type with
 // a key has a log of another kind, for its current values.
-// docs/durability.md says what that promises.
+// docs/reference/storage.md says what that promises.
 //
 // # Logs
 //

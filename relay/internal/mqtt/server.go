@@ -1,4 +1,4 @@
-// Package mqtt speaks MQTT 3.1.1 and 5 to devices. docs/mqtt.md says what they are promised.
+// Package mqtt speaks MQTT 3.1.1 and 5 to devices. docs/reference/mqtt.md says what they are promised.
 //
 // The relay holds each device's key. A [device] signs with it what the client publishes and subscribes to,
 // and shows that to the gate as a native client would. So this package makes no decisions about spam.

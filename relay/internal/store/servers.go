@@ -160,7 +160,7 @@ func describeSync(servers map[string]string, lax []string) string {
 		return fmt.Sprintf("cannot confirm that every NATS server syncs each write to disk; see why there is no answer from %s", strings.Join(unknown, ", "))
 	case len(unknown) == len(servers):
 		return fmt.Sprintf("cannot confirm that NATS syncs each write to disk; by default it syncs every two minutes, and %s; "+
-			"set sync_interval: always on its servers, and import $SYS.REQ.SERVER.PING.STATSZ as %s, as docs/scale-out.md shows", risk, serversSubject)
+			"set sync_interval: always on its servers, and import $SYS.REQ.SERVER.PING.STATSZ as %s, as docs/guides/cluster.md shows", risk, serversSubject)
 	}
 	return ""
 }

@@ -1,6 +1,6 @@
 // Package web is a relay's HTTPS port, for devices and browsers. It checks who calls, and serves the
 // proxy's routes through an ordinary client with the device's key, so that every gate applies.
-// docs/web.md specifies it.
+// docs/reference/http.md specifies it.
 package web
 
 import (
