@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/wire"
-	"github.com/weir-relay/weir/pla"
 	"github.com/weir-relay/weir/relay/internal/admission"
 	"github.com/weir-relay/weir/relay/internal/mesh"
 	"github.com/weir-relay/weir/relay/internal/outbox"
@@ -17,7 +15,6 @@ import (
 const (
 	// Up to maxArrivals packets are verified together, on one more core for each arrivalsPerCore.
 	maxArrivals, arrivalsPerCore = 64, 4
-	cachedKeys                   = 1024
 )
 
 // An arrival is a packet from another process, between its envelope and its subscribers.
@@ -117,17 +114,8 @@ func (r *receiver) check(a *arrival) wire.Reason {
 	} else if r.setup.Authority.Trust().Revoked(cred) {
 		return wire.Revoked
 	}
-	if !a.burst.ParseAdmitted(a.frame.B, cred, r.keyOf(cred)) {
+	if !a.burst.ParseAdmitted(a.frame.B, cred, r.keys.Of(cred.Key())) {
 		return wire.Unavailable
 	}
 	return ""
-}
-
-func (r *receiver) keyOf(cred *identity.Credential) *pla.PublicKey {
-	key, ok := r.keys.Get(cred.ID())
-	if !ok {
-		key, _ = pla.NewPublicKey(cred.Key()) // a credential's key is a sound one
-		r.keys.Add(cred.ID(), key)
-	}
-	return key
 }

@@ -5,9 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-relay/weir/event"
-	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/internal/async"
-	"github.com/weir-relay/weir/internal/lru"
 	"github.com/weir-relay/weir/internal/varint"
 	"github.com/weir-relay/weir/internal/wire"
 	"github.com/weir-relay/weir/pla"
@@ -35,7 +33,7 @@ type receiver struct {
 	remotes           map[string]*remoteProcess
 	met               bool // it has listened for meetingRounds
 	feed              broker.Feed
-	keys              lru.Shared[identity.ID, *pla.PublicKey]
+	keys              pla.Keys
 	arrivals          [maxArrivals]arrival
 	arrived           int
 	warned, toldStale time.Time
@@ -61,7 +59,7 @@ type inlet struct {
 
 func (l *Listener) newReceiver() *receiver {
 	r := &receiver{Listener: l, remotes: map[string]*remoteProcess{}, feed: l.setup.Broker.Open(broker.Source{Origin: broker.FromCluster})}
-	r.keys = lru.NewShared[identity.ID, *pla.PublicKey](cachedKeys)
+	r.keys = pla.NewKeys()
 	return r
 }
 
