@@ -43,15 +43,15 @@ type receiver struct {
 type remoteProcess struct {
 	member
 	seq           uint64
-	direct, toAll inlet
+	direct, toAll routeEnd
 	losses        uint64 // as its last heartbeat has counted them
 	heard         time.Time
 	gone          bool
 	sources       remoteSources
 }
 
-// An inlet is this end of another process's route.
-type inlet struct {
+// A routeEnd is this end of another process's route.
+type routeEnd struct {
 	last       uint64 // the number of the last envelope
 	firstChain uint64
 	chains     map[uint64]string // which the sender bounds
@@ -175,7 +175,7 @@ func (r *receiver) dropStale(now time.Time, skew time.Duration) {
 }
 
 // take handles a record. It reports false if events are lost, as when their chain was in an envelope that never came.
-func (r *receiver) take(now time.Time, from *remoteProcess, in *inlet, kind byte, body []byte) bool {
+func (r *receiver) take(now time.Time, from *remoteProcess, in *routeEnd, kind byte, body []byte) bool {
 	switch kind {
 	case recordChain:
 		if n, chain, ok := varint.Cut(body); ok {

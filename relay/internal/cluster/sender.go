@@ -20,7 +20,7 @@ const (
 	// maxQueued bounds the bytes of events that wait for the sender. What comes past it is a gap,
 	// since a publisher that waited could tell that another process has subscribers.
 	maxQueued      = 64 << 20
-	parcelOverhead = 256
+	packetOverhead = 256
 	// An envelope ends with the record that brings it to envelopeSize.
 	envelopeSize = 128 << 10
 	// longAgo is before any process started.
@@ -44,7 +44,7 @@ type sender struct {
 	targets atomic.Pointer[[]target]
 	offered atomic.Int64 // when the targets were last asked about a packet, as clock
 
-	queue   async.Queue[parcel]
+	queue   async.Queue[waitingPacket]
 	queued  atomic.Int64 // bytes
 	due     chan struct{}
 	charges async.Queue[charge]
@@ -61,14 +61,14 @@ type target struct {
 	wants *typeSet
 }
 
-// A parcel is events on their way to one route. Those to several share their packet.
-type parcel struct {
+// A waitingPacket is events on their way to one route. Those to several share their bytes.
+type waitingPacket struct {
 	events
 	to        *route
 	publisher *identity.Credential
 }
 
-func (p *parcel) size() int64 { return int64(parcelOverhead + len(p.packet)) }
+func (p *waitingPacket) size() int64 { return int64(packetOverhead + len(p.packet)) }
 
 func newSender(bus Bus) *sender {
 	s := &sender{bus: bus, started: time.Now(), all: new(route), due: make(chan struct{}, 1)}
@@ -93,7 +93,7 @@ func (s *sender) offer(b *admission.Burst, source, flags uint64) {
 	if s.targets.Load() != nil {
 		raise(&s.offered, int64(now)) // before the targets are read, so that whoever replaces them sees it
 	}
-	p := parcel{events: events{source: source, mark: b.Mark, eventType: b.Type}, publisher: b.Publisher}
+	p := waitingPacket{events: events{source: source, mark: b.Mark, eventType: b.Type}, publisher: b.Publisher}
 	targets, honest := s.currentTargets(), source != 0 && b.Mark == 0
 	for _, t := range targets {
 		p.to, p.flags = t.route, flags
@@ -130,7 +130,7 @@ func admittedPart(b *admission.Burst) []byte {
 	return bytes.Clone(b.Bytes())
 }
 
-func (s *sender) push(p parcel) {
+func (s *sender) push(p waitingPacket) {
 	if s.queued.Add(p.size()) <= maxQueued {
 		s.queue.Push(p)
 		return

@@ -11,7 +11,7 @@ import (
 func TestAFullQueueIsALossAndNoWait(t *testing.T) {
 	a, b := meet()
 	s := a.process.sender
-	large := parcel{events: events{flags: flagWanted, packet: make([]byte, maxQueued/2)}, to: a.remotes["b"].route, publisher: client}
+	large := waitingPacket{events: events{flags: flagWanted, packet: make([]byte, maxQueued/2)}, to: a.remotes["b"].route, publisher: client}
 	s.mu.Lock()
 	for range 3 {
 		a.process.Spend(admission.Payer{}, 1, 100)
