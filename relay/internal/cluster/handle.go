@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -21,7 +22,9 @@ func (r *receiver) handle(now time.Time, from *remoteProcess, m *message, tail [
 		r.setup.Journal.HandleWrite(*m.Write)
 	case m.Heartbeat != nil:
 		r.handleHeartbeat(now, from, m.Heartbeat)
-	case m.Leaves:
+	case m.Leaves != nil:
+		last, known := m.Leaves.Last[p.Name()]
+		r.checkRoute(now, from, routeState{Last: last, Version: math.MaxUint64, Quiet: m.Leaves.Quiet}, known) // it confirms no more
 		if from.Relays > 0 {
 			p.subscriptions.Gap(event.AnyType, errUnlinked)
 		}

@@ -58,31 +58,29 @@ type interest struct {
 	confirmed async.Broadcast // the members have changed
 
 	mu      sync.Mutex
-	wants   map[uint16]*want
+	wants   map[string]*want // by type and not by place, so that a wait tells nothing of another type's subscribers
 	version uint64
 	overdue uint64 // a process that has yet to confirm this version is not waited for again
 }
 
 type want struct {
-	eventType string // every type, if several share the place
-	users     int
-	version   uint64    // the first that had it
-	promised  time.Time // when a user first went on, or zero
-	released  time.Time
+	place    uint16
+	users    int
+	version  uint64    // the first that had it
+	promised time.Time // when a user first went on, or zero
+	released time.Time
 }
 
 // want returns once the other processes send all later events of a type, or a gap will say that they may not.
 func (p *Process) want(eventType string) {
-	in, place := &p.interest, placeOf(eventType)
+	in := &p.interest
 	in.mu.Lock()
-	w := in.wants[place]
+	w := in.wants[eventType]
 	if w == nil {
 		in.version++
-		w = &want{eventType: eventType, version: in.version}
-		in.wants[place] = w
+		w = &want{place: placeOf(eventType), version: in.version}
+		in.wants[eventType] = w
 		async.Wake(p.heartbeatDue)
-	} else if w.eventType != eventType {
-		w.eventType = event.AnyType
 	}
 	w.users++
 	waits, overdue := w.promised.IsZero(), in.overdue
@@ -121,7 +119,7 @@ func (p *Process) awaitConfirmation(version, overdue uint64) (inTime bool) {
 func (in *interest) release(eventType string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	w := in.wants[placeOf(eventType)]
+	w := in.wants[eventType]
 	w.users--
 	w.released = time.Now()
 }
@@ -130,27 +128,29 @@ func (in *interest) release(eventType string) {
 func (in *interest) list(now time.Time) (places []uint16, version uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for place, w := range in.wants {
+	var listed typeSet
+	for eventType, w := range in.wants {
 		if w.users == 0 && now.Sub(w.released) > wantLinger {
-			delete(in.wants, place)
+			delete(in.wants, eventType)
 			in.version++
-		} else {
-			places = append(places, place)
+		} else if !listed[w.place] {
+			listed[w.place] = true
+			places = append(places, w.place)
 		}
 	}
 	return places, in.version
 }
 
-// has reports whether a type, or one above it, may be wanted.
+// has reports whether a type, or one above it, is wanted.
 func (in *interest) has(eventType string) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for name := range event.Lineage(eventType) {
-		if in.wants[placeOf(name)] != nil {
+		if in.wants[name] != nil {
 			return true
 		}
 	}
-	return in.wants[placeOf(event.AnyType)] != nil
+	return in.wants[event.AnyType] != nil
 }
 
 // missed returns the types that a process may have kept back from a subscriber. It has gone from one
@@ -158,9 +158,9 @@ func (in *interest) has(eventType string) bool {
 func (in *interest) missed(from, to uint64, lastPacket time.Time) (types []string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, w := range in.wants {
+	for eventType, w := range in.wants {
 		if from < w.version && w.version <= to && !w.promised.IsZero() && !w.promised.After(lastPacket) {
-			types = append(types, w.eventType)
+			types = append(types, eventType)
 		}
 	}
 	return types

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -59,6 +60,36 @@ type gapCounter struct {
 func (*gapCounter) Credential() *identity.Credential  { return client }
 func (c *gapCounter) Gap(pla.StreamID, *wire.Refusal) { c.gaps++ }
 
+func (t *testProcess) subscribe(eventType string) *gapCounter {
+	counter, claim := new(gapCounter), &admission.Claim{Kind: pla.KindSubscription, Type: eventType}
+	for _, sink := range []broker.Sink{t.process.subscriptions, t.process} {
+		sink.Open(broker.Source{Subscriber: counter}).Route(claim)
+	}
+	return counter
+}
+
+// Otherwise a party could choose such a name, and time whether a type outside its grants has subscribers.
+func TestASubscriptionWaitsAlthoughAnotherTypeHasItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := meet()
+		b.subscribe("quake")
+		b.beat(a)
+		a.beat(b)
+		twin := "tide"
+		for n := 0; placeOf(twin) != placeOf("quake"); n++ {
+			twin = "tide.t" + strconv.Itoa(n)
+		}
+		began := time.Now()
+		b.subscribe(twin)
+		if waited := time.Since(began); waited != confirmTime {
+			t.Errorf("it waited for %v", waited)
+		}
+		if places, _ := b.process.interest.list(time.Now()); len(places) != 1 {
+			t.Errorf("the places are %v", places)
+		}
+	})
+}
+
 func TestALateConfirmationIsAGapIfEventsCameMeanwhile(t *testing.T) {
 	for _, c := range []struct {
 		name          string
@@ -81,10 +112,7 @@ func TestALateConfirmationIsAGapIfEventsCameMeanwhile(t *testing.T) {
 				a.offer("quake")
 			}
 			time.Sleep(time.Millisecond)
-			counter, claim := new(gapCounter), &admission.Claim{Kind: pla.KindSubscription, Type: "quake"}
-			for _, sink := range []broker.Sink{b.process.subscriptions, b.process} {
-				sink.Open(broker.Source{Subscriber: counter}).Route(claim)
-			}
+			counter := b.subscribe("quake")
 			time.Sleep(time.Millisecond)
 			if c.after {
 				a.offer("quake")

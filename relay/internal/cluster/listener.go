@@ -106,7 +106,20 @@ func (l *Listener) Run(ctx context.Context, address string) {
 	}
 	work.Wait()
 	l.stepDown(conn.ErrShutdown)
-	p.sender.send(&message{Leaves: true}, nil)
+	l.leave()
+}
+
+func (l *Listener) leave() {
+	s := l.process.sender
+	s.flush(func() {
+		s.post()
+		m := &leaving{Last: map[string]uint64{}, Quiet: int64(s.clock()) - s.offered.Load()}
+		for _, other := range l.process.members.Load().others {
+			s.noteLoss(other.route)
+			m.Last[other.name] = other.route.last
+		}
+		s.addMessage(&message{Leaves: m}, nil)
+	})
 }
 
 func (l *Listener) keepHeartbeat(ctx context.Context) {

@@ -15,7 +15,7 @@ import (
 // then any bytes, and has one of these members. One that a later version adds is passed over.
 type message struct {
 	Heartbeat *heartbeat   `json:"beat,omitzero"`
-	Leaves    bool         `json:"leaves,omitzero"`
+	Leaves    *leaving     `json:"leaves,omitzero"`
 	Gap       *gap         `json:"gap,omitzero"`
 	Write     *WriteNotice `json:"tidings,omitzero"`
 	Reply     bool         `json:"reply,omitzero"`           // its signer's chain and its packet follow
@@ -44,6 +44,12 @@ type heartbeat struct {
 	Leads  int64    `json:"leads,omitzero,string"`
 	Lacks  []string `json:"lacks,omitempty"` // the processes whose claims it needs
 	Relays int      `json:"relays,omitzero"`
+}
+
+// leaving is a process's last message. It has what no later heartbeat can tell of the routes.
+type leaving struct {
+	Last  map[string]uint64 `json:"last,omitempty"` // as in a routeState, by the name of the process
+	Quiet int64             `json:"quiet"`          // for at least so many nanoseconds, it has kept no packet back
 }
 
 type routeState struct {

@@ -50,7 +50,7 @@ type Process struct {
 func NewProcess(s *store.Store, db *records.DB, subscriptions *broker.Table, log *slog.Logger) *Process {
 	p := &Process{
 		store: s, db: db, subscriptions: subscriptions, log: log,
-		heartbeatDue: make(chan struct{}, 1), claims: ownClaims{byKey: map[claimKey]*claim{}}, interest: interest{wants: map[uint16]*want{}},
+		heartbeatDue: make(chan struct{}, 1), claims: ownClaims{byKey: map[claimKey]*claim{}}, interest: interest{wants: map[string]*want{}},
 	}
 	p.address.Store(new(string))
 	p.members.Store(new(members))

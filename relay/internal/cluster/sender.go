@@ -49,7 +49,7 @@ type sender struct {
 	due     chan struct{}
 	charges async.Queue[charge]
 
-	mu     sync.Mutex // no publisher takes it
+	mu     sync.Mutex // no packet of events waits for it
 	seq    uint64
 	filled []*route // those with records
 	buffer []byte

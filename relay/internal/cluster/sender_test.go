@@ -3,6 +3,7 @@ package cluster
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/weir-relay/weir/relay/internal/admission"
 )
@@ -64,5 +65,40 @@ func TestAProcessThatWasTakenForDeadLearnsOfItsLoss(t *testing.T) {
 	a.beat(b)
 	if b.losses != 1 {
 		t.Errorf("it has noticed %d losses", b.losses)
+	}
+}
+
+func TestAProcessThatLeavesSaysWhatWasLostOrKeptBack(t *testing.T) {
+	for _, c := range []struct {
+		name              string
+		heard, sent, lost bool // the subscription, an event after it, and that event's envelope
+		gaps              int
+	}{
+		{"all came", true, true, false, 0},
+		{"the last envelope was lost", true, true, true, 1},
+		{"it never heard of the subscription", false, true, false, 1},
+		{"it never heard, and was quiet", false, false, false, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			a, b := meet()
+			counter := b.subscribe("quake")
+			b.process.want("tide") // which nobody there has, so b passes its packets over
+			if c.heard {
+				b.beat(a)
+				a.beat(b)
+			}
+			time.Sleep(time.Millisecond)
+			if c.sent {
+				a.offer("tide")
+			}
+			if c.lost {
+				a.carry()
+			}
+			a.leave()
+			a.carry(b)
+			if counter.gaps != c.gaps {
+				t.Errorf("%s: %d gaps, want %d", c.name, counter.gaps, c.gaps)
+			}
+		})
 	}
 }
