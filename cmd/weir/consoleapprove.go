@@ -153,16 +153,21 @@ func shownValues(f *pflag.Flag, withDefaults bool) (shown []string) {
 		return []string{"none"}
 	case f.Changed:
 		for _, value := range values {
-			shown = append(shown, strconv.Quote(value))
+			shown = append(shown, quoteTerm(value))
 		}
 	case withDefaults:
 		for _, value := range values {
 			if !slices.Contains([]string{"", "0", "false"}, value) {
-				shown = append(shown, strconv.Quote(value)+" (default)")
+				shown = append(shown, quoteTerm(value)+" (default)")
 			}
 		}
 	}
 	return shown
+}
+
+// quoteTerm leaves no blank stretch, with which a page could push the terms out of view and lay out false ones.
+func quoteTerm(value string) string {
+	return strings.ReplaceAll(strconv.QuoteToASCII(value), "  ", `\x20\x20`)
 }
 
 // describeTarget asks the relay whose id a target is, since the page may have said anything.
