@@ -93,7 +93,7 @@ func (c *counts) report(w io.Writer, rate float64, ran time.Duration) (err error
 		count int64
 	}{
 		{"parcels", parcelShare, c[parcelsAcked].Load()}, {"readings", readingShare, c.readings()},
-		{"orders", orderShare, c[ordersAcked].Load()}, {"events", 1, c.events()},
+		{"orders", orderShare, c[ordersAcked].Load()}, {"jobs", orderShare, c[jobsDone].Load()}, {"events", 1, c.events()},
 	} {
 		asked, reached := part.share*rate, float64(part.count)/ran.Seconds()
 		fmt.Fprintf(w, "%-8s  %7.0f  %7.0f\n", part.name, asked, reached)

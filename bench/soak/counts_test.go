@@ -15,6 +15,7 @@ func TestAMissingOrSlowPartOfTheLoadFails(t *testing.T) {
 	}{
 		"no gaps":                    {liveGaps, 0, true},
 		"no release":                 {noticesReleased, 0, false},
+		"workers that fall behind":   {jobsDone, 50, false},
 		"orders at 95% of the rate":  {ordersAcked, 95, true},
 		"orders at 80% of the rate":  {ordersAcked, 80, false},
 		"readings at half that rate": {readingsAcked, 1, false},

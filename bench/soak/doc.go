@@ -27,7 +27,7 @@
 //
 // # What fails the run
 //
-//   - Parcels, readings or orders reach less than 90% of their rate, or any part of the load never happens.
+//   - Parcels, readings, orders or jobs reach less than 90% of their rate, or any part of the load never happens.
 //     The rate counts acknowledged events, and messages of QoS 0 that were sent.
 //   - An acknowledged event is lost. A parcel must reach each durable subscriber that wants it, once and in
 //     order. A reading of QoS 1 must reach its stored session, and an order a worker, at least once. Of the
