@@ -78,6 +78,13 @@ func (b *Broadcast) Notify() {
 	}
 }
 
+// Raise sets n to at least a value.
+func Raise(n *atomic.Int64, to int64) {
+	for old := n.Load(); old < to && !n.CompareAndSwap(old, to); {
+		old = n.Load()
+	}
+}
+
 // Earlier takes the zero time for never.
 func Earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {

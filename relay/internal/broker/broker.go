@@ -34,7 +34,8 @@ type Sink interface {
 }
 
 // A Feed carries one source's claims and packets to a sink. No method may wait for a subscriber,
-// a neighbour or a disk. Route and Unroute never run at once, but may run beside the others.
+// a neighbour or a disk, though Route may wait briefly for the other processes of a cluster.
+// Route and Unroute never run at once, but may run beside the others.
 type Feed interface {
 	// Route and Unroute start and end a subscription or an advertisement. An advertisement
 	// is routed again at each renewal.

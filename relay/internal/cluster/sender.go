@@ -91,7 +91,7 @@ func (s *sender) currentTargets() []target {
 func (s *sender) offer(b *admission.Burst, source, flags uint64) {
 	now := s.clock()
 	if s.targets.Load() != nil {
-		raise(&s.offered, int64(now)) // before the targets are read, so that whoever replaces them sees it
+		async.Raise(&s.offered, int64(now)) // before the targets are read, so that whoever replaces them sees it
 	}
 	p := waitingPacket{events: events{source: source, mark: b.Mark, eventType: b.Type}, publisher: b.Publisher}
 	targets, honest := s.currentTargets(), source != 0 && b.Mark == 0
@@ -114,12 +114,6 @@ func (s *sender) offer(b *admission.Burst, source, flags uint64) {
 		if young || p.flags&flagWanted != 0 { // any other sample goes with the next charges
 			async.Wake(s.due)
 		}
-	}
-}
-
-func raise(n *atomic.Int64, to int64) {
-	for old := n.Load(); old < to && !n.CompareAndSwap(old, to); {
-		old = n.Load()
 	}
 }
 

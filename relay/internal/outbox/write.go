@@ -12,7 +12,7 @@ import (
 // than this, or one packet.
 const writeSize = 64 << 10
 
-// A connection is busy while it has a write this soon after each other.
+// A connection is busy while its writes follow each other within busyGap.
 const busyGap = 500 * time.Microsecond
 
 // startWriter needs o.mu.
@@ -37,7 +37,7 @@ func (o *Outbox) write() {
 	list := itemLists.Get().(*[]item)
 	defer itemLists.Put(list)
 	for {
-		o.awaitCompany()
+		o.yieldIfBusy()
 		out, items := o.take((*list)[:0])
 		if out == nil {
 			return
@@ -62,9 +62,9 @@ func (o *Outbox) write() {
 	}
 }
 
-// awaitCompany lets the publishers that are ready run first, so that their deliveries to a busy
+// yieldIfBusy lets the publishers that are ready run first, so that their deliveries to a busy
 // connection share a write. It waits for nothing that has not arrived, and delays no answer.
-func (o *Outbox) awaitCompany() {
+func (o *Outbox) yieldIfBusy() {
 	o.mu.Lock()
 	few := len(o.control) == 0 && o.size > 0 && o.size < writeSize
 	o.mu.Unlock()

@@ -14,9 +14,9 @@ import (
 const nativeStep = int64(time.Minute)
 
 func (u *marks) noteNative(m *mark, now int64) {
-	raise(&m.native, now)
+	async.Raise(&m.native, now)
 	if now > m.nativeLimit.Load() {
-		raise(&m.nativeLimit, now-now%nativeStep+nativeStep)
+		async.Raise(&m.nativeLimit, now-now%nativeStep+nativeStep)
 		u.needSave()
 		async.Wake(u.due)
 	}
@@ -26,8 +26,8 @@ func (u *marks) noteNative(m *mark, now int64) {
 func (u *marks) mergeNative(r *marksRecord, latest int64) {
 	for name, until := range r.Native {
 		m := u.markFor(name)
-		raise(&m.native, min(until, latest))
-		raise(&m.nativeLimit, min(until, latest))
+		async.Raise(&m.native, min(until, latest))
+		async.Raise(&m.nativeLimit, min(until, latest))
 	}
 }
 

@@ -48,13 +48,7 @@ type mark struct {
 	shownAt time.Time
 }
 
-func (m *mark) raise(at int64) { raise(&m.last, at) }
-
-func raise(stamp *atomic.Int64, at int64) {
-	for last := stamp.Load(); last < at && !stamp.CompareAndSwap(last, at); {
-		last = stamp.Load()
-	}
-}
+func (m *mark) raise(at int64) { async.Raise(&m.last, at) }
 
 // marks are those of all the relay's processes.
 type marks struct {
