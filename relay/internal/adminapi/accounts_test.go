@@ -46,7 +46,7 @@ func TestALargeRegisterIsSearchedFromASnapshot(t *testing.T) {
 		Authority: a, Records: db, Log: log, Policy: policy, Ladder: steps, Zones: blacklist.New(blacklist.Config{}, log), Monitor: monitor.New(log), Changed: func() {},
 	})
 	tb.Check(t, err)
-	router := adminapi.New(adminapi.Parts{Authority: a, Lists: d, Gate: gate, Logins: new(console.Logins)})
+	router := adminapi.New(adminapi.Parts{Authority: a, Records: db, Lists: d, Gate: gate, Logins: new(console.Logins)})
 	caller := admin.Caller{Credential: org.Issue("ada", tb.Role(identity.RoleAdmin)).Credential, Now: now}
 	call := func(body string) (page admin.Page[admin.Account]) {
 		began := time.Now()

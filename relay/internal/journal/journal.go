@@ -174,11 +174,7 @@ func (j *Journal) Stamp(now time.Time) int64 {
 // A clock gives stamps that rise, also when the time is set back.
 type clock struct{ latest atomic.Int64 }
 
-func (c *clock) observe(stamp int64) {
-	for latest := c.latest.Load(); latest < stamp && !c.latest.CompareAndSwap(latest, stamp); {
-		latest = c.latest.Load()
-	}
-}
+func (c *clock) observe(stamp int64) { async.Raise(&c.latest, stamp) }
 
 func (c *clock) next(now time.Time) int64 {
 	c.observe(now.UnixNano())
