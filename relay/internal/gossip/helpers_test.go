@@ -56,6 +56,7 @@ type node struct {
 	dir       string
 	operator  *identity.Identity
 	disk      *records.Memory
+	db        *records.DB
 	policy    string
 	inForce   *atomic.Pointer[policies.Policy]
 	ladder    *ladder.Ladder
@@ -103,6 +104,7 @@ func (n *node) restart() {
 	n.inForce, n.ladder = policy, ladder.New(async.NewPointer(hourly))
 	db, err := records.Open(n.disk, log)
 	tb.Check(n.t, err)
+	n.db = db
 	n.authority, err = authority.New(time.Now(), authority.Setup{Home: h, Records: db, Log: log, Policy: policy, Changed: func() {}})
 	tb.Check(n.t, err)
 	n.lists, err = lists.New(lists.Setup{
@@ -185,7 +187,7 @@ func spread(row ...*node) {
 }
 
 func try[Request, Item any](n *node, as *identity.Identity, method admin.Method[Request, Item], request Request) ([]Item, *wire.Refusal) {
-	texts, r := adminapi.New(adminapi.Parts{Reports: n.reports, Review: n.review, Authority: n.authority, Lists: n.lists, Gossip: n.Gossip, Logins: new(console.Logins)}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
+	texts, r := adminapi.New(adminapi.Parts{Records: n.db, Reports: n.reports, Review: n.review, Authority: n.authority, Lists: n.lists, Gossip: n.Gossip, Logins: new(console.Logins)}).Call(admin.Caller{Credential: as.Credential, Now: time.Now()}, admin.Call{Method: string(method), Request: marshal(n.t, request)})
 	items := make([]Item, len(texts))
 	for i, text := range texts {
 		tb.Check(n.t, json.Unmarshal(text, &items[i]))
