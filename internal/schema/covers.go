@@ -111,7 +111,14 @@ func (c *comparison) parts(n, o node, around *shape) *violation {
 	} else {
 		choice(n.AnyOf, o.OneOf)
 	}
-	return bad
+	switch {
+	case bad != nil || len(n.OneOf) < 2:
+		return bad
+	case len(o.OneOf) == 0:
+		return c.overlapping(n.OneOf, []node{o}, around)
+	default:
+		return c.overlapping(n.OneOf, o.OneOf, around)
+	}
 }
 
 // some is nil if one of nodes passes, or there are none. Else it has the fault of the one at the same place.

@@ -41,13 +41,12 @@ func reference(t testing.TB, text string) func(instance string) error {
 type generator struct {
 	*rand.Rand
 	draft   string
-	defs    int // that a $ref may name
-	choices []string
+	defs    int  // that a $ref may name
 	noNames bool // declare no attribute
 }
 
 func newGenerator(seed uint64) *generator {
-	return &generator{Rand: rand.New(rand.NewPCG(seed, 2)), choices: []string{"allOf", "anyOf", "oneOf"}}
+	return &generator{Rand: rand.New(rand.NewPCG(seed, 2))}
 }
 
 type (
@@ -166,7 +165,7 @@ func (g *generator) keyword(s object, depth int) {
 			g.keyword(b, depth-1)
 			branches = append(branches, pick(g, []any{b, b, object{"enum": several(g, scalars)}, g.schema(depth - 1)}))
 		}
-		s[pick(g, g.choices)] = branches
+		s[pick(g, []string{"allOf", "anyOf", "oneOf"})] = branches
 	}
 }
 

@@ -11,8 +11,7 @@ import (
 )
 
 // Extends reports where d limits more than old does, unless that is for an optional attribute
-// that d adds, and where d drops an attribute. It guards publishers against an owner's
-// mistakes and is no proof: it does not ask whether the branches of a oneOf come to overlap.
+// that d adds, and where d drops an attribute. It guards publishers against an owner's mistakes.
 func (d *Document) Extends(old *Document) error {
 	g := newGraph()
 	g.work = 8 * maxShapeWork

@@ -105,10 +105,36 @@ func TestLooseningDeepInside(t *testing.T) {
 	}
 }
 
+// Each oneOf is updated by putting the second text in place of the first at its @.
+func TestAnUpdateKeepsTheBranchesOfAOneOfApart(t *testing.T) {
+	const overlap = `"x" has oneOf branches that may come to overlap`
+	for _, c := range [][4]string{
+		{`{"type":"number","maximum":@},{"type":"number","minimum":30}`, "20", "30", overlap},
+		{`{"type":"number","exclusiveMaximum":@},{"type":"number","minimum":30}`, "20", "30", ""},
+		{`{"type":"integer"},{"type":"string"}@`, "", `,{"type":"number"}`, overlap},
+		{`{"enum":["a"@]},{"enum":["b"]}`, "", `,"b"`, overlap},
+		{`{"enum":["a"@]},{"type":"string","minLength":2}`, "", `,"b"`, ""},
+		{`{"type":"string","maxLength":@},{"type":"string","minLength":4}`, "2", "3", ""},
+		{`{"type":"string","maxLength":@},{"type":"string","minLength":4}`, "2", "4", overlap},
+		{`{"required":["k"],"properties":{"k":{"enum":[1@]}}},{"required":["k"],"properties":{"k":{"const":2}}}`, "", ",2", overlap},
+		{`{"required":["k"],"properties":{"k":{"enum":[1@]}}},{"required":["k"],"properties":{"k":{"const":2}}}`, "", ",3", ""},
+		{`{"required":["a"],"properties":{"a":{"maximum":@}}},{"required":["b"]}`, "20", "25", overlap}, // {"a":22,"b":0}
+		{`{"required":["a"],"properties":{"a":{"maximum":@}},"additionalProperties":false},{"required":["b"]}`, "20", "25", ""},
+		{`{"required":["a"],"properties":{@}},{"required":["b"]}`, "", `"c":{"type":"string"}`, ""},
+		{`@{"required":["a"]},{"required":["b"]}`, "", `{"required":["c"]},`, ""},
+		{`{"minItems":1,"prefixItems":[{"const":1},{"maximum":@}]},{"minItems":1,"prefixItems":[{"const":2}]}`, "20", "25", ""},
+		{`{"multipleOf":2},{"multipleOf":3},{"required":["a"],"properties":{"a":{"$ref":"#/properties/x"}}}@`, "", "", ""},
+	} {
+		with := func(text string) *schema.Document {
+			return parse(t, withX(`{"oneOf":[`+strings.Replace(c[0], "@", text, 1)+`]}`))
+		}
+		wantError(t, c[0]+" with "+c[2], with(c[2]).Extends(with(c[1])), c[3])
+	}
+}
+
 func TestNoUpdateShutsOutAnEvent(t *testing.T) {
 	t.Parallel()
 	g, taken := newGenerator(5), 0
-	g.choices = []string{"allOf", "anyOf"} // an update may make the branches of a oneOf overlap
 	for range rounds(600) {
 		before := g.document()
 		var tree object
