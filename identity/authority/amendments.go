@@ -141,6 +141,33 @@ func (t *Trust) demoted(cred *identity.Credential) bool {
 	})
 }
 
+// lostIssuer reports whether the issuer role has been taken from a delegate above h.
+func (t *Trust) lostIssuer(h *holder) bool {
+	for i, entry := range h.Under {
+		if i == 0 || strings.HasPrefix(entry, inviteEntry("")) { // the root, or an invite
+			continue
+		}
+		entries := []string{entry}
+		if i+1 < len(h.Under) && strings.HasPrefix(h.Under[i+1], inviteEntry("")) {
+			entries = h.Under[i : i+2] // a delegate's invite follows its id
+		}
+		if t.amendments.endsRole(entries, identity.RoleIssuer) || t.bundle.Amendments.endsRole(entries, identity.RoleIssuer) {
+			return true
+		}
+	}
+	return false
+}
+
+// endsRole reports whether the latest change to the roles of some entries leaves one out.
+func (all amendments) endsRole(entries []string, role identity.Role) bool {
+	for _, next := range slices.Backward(all.pending(entries, 0)) {
+		if next.Names("roles") {
+			return !slices.Contains(next.Terms.Roles, role)
+		}
+	}
+	return false
+}
+
 func (all amendments) pendingFor(cred *identity.Credential) (list []amendment) {
 	if len(all) == 0 || !cred.OfOwnOrganisation() {
 		return nil

@@ -123,7 +123,7 @@ func (a *Authority) state(now time.Time, h *holder) string {
 		return "revoked"
 	case h.replaced():
 		return "replaced"
-	case h.Naming.Name != "" && !t.Roots.Trusts(h.Naming.Root):
+	case h.Naming.Name != "" && !t.Roots.Trusts(h.Naming.Root), t.lostIssuer(h):
 		return "untrusted"
 	case now.Before(h.Expires):
 		return "valid"
