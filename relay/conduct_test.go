@@ -301,6 +301,26 @@ func TestAHoldInMidPacketKeepsTheAnswersInOrder(t *testing.T) {
 	})
 }
 
+func TestResentEventsAreToldOfTheirHoldAgain(t *testing.T) {
+	whenTaught(t, badParcels, func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {
+		conn := b.Raw(spammer, parcel)
+		h, events := conn.Header(parcel), sweepWithBad()
+		first := conn.Publish(h, events[:35]...)
+		if len(first.Held) != 2 {
+			t.Fatalf("the first ack is %+v", first)
+		}
+		for _, repeated := range []int{35, 40} {
+			ack, held := conn.Publish(h, events...), uint64(0)
+			for _, x := range ack.Held {
+				held += x.Count
+			}
+			if ack.Repeated != repeated || len(ack.Refused) != 2 || held != first.Held[0].Count+9 || *ack.Held[0].Refusal != *first.Held[0].Refusal {
+				t.Errorf("the ack is %+v after %+v", ack, first)
+			}
+		}
+	})
+}
+
 // The events after the one that there is no room to hold stay undecided, bad ones too.
 func TestAFullHoldInMidPacketKeepsTheAnswersInOrder(t *testing.T) {
 	whenTaught(t, "floodwatch.hold_size = \"1KiB\"\n"+badParcels, func(t *testing.T, b *tb.Bed, spammer *identity.Identity) {

@@ -79,8 +79,8 @@ func openStream[T any](now time.Time, w *pla.Window[T], h *pla.Header, count *at
 	return s, nil
 }
 
-// recordRefusal needs the stream's lock.
-func (id *identityState) recordRefusal(s *stream, x wire.Exception) {
+// recordAnswer needs the stream's lock.
+func (id *identityState) recordAnswer(s *stream, x wire.Exception) {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	s.State.record(x, &id.refusals)
@@ -104,7 +104,7 @@ func (id *identityState) pruneStreams(now time.Time) (live int) {
 	if id.refusals > 0 {
 		id.refusals = 0
 		for s := range id.streams.All() {
-			id.refusals += len(s.State.refused)
+			id.refusals += len(s.State.runs)
 		}
 	}
 	return live

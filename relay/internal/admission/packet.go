@@ -28,7 +28,8 @@ type packetCheck struct {
 	cut        *wire.Refusal // why end was brought forward, unless it was to fit the budget
 	stream     *stream
 	ack        wire.Ack
-	answered   int // the exceptions in ack that are about events sent before
+	answered   int // the refusals in ack that are about events sent before
+	heldBefore int // and the holds
 
 	payment    accounts.Payment
 	affordable bool          // false if the budget is off, or is exceeded but only observed
@@ -181,7 +182,8 @@ func (c *packetCheck) place(s *stream) bool {
 	if s.Next() > c.ack.Next {
 		known := min(s.Next(), b.First+uint64(b.Count))
 		c.peer.report(policies.Enforce, errDuplicate, b.Type, int(known-c.ack.Next))
-		c.ack.Refused = s.State.appendAnswers(c.ack.Refused, c.ack.Next, known)
+		s.State.repeatAnswers(&c.ack, known)
+		c.heldBefore = len(c.ack.Held)
 		c.ack.Next, c.start = known, int(known-b.First)
 		c.ack.Repeated = c.start
 	}
@@ -206,9 +208,16 @@ func (c *packetCheck) decide() {
 	if c.end == c.start {
 		return
 	}
-	for _, x := range c.ack.Refused[c.answered:] {
+	answers := c.ack.Refused[c.answered:]
+	for _, x := range answers {
 		c.peer.report(policies.Enforce, x.Refusal, b.Type, int(x.Count))
-		c.peer.identity.recordRefusal(s, x)
+	}
+	if held := c.ack.Held[c.heldBefore:]; len(held) > 0 {
+		answers = slices.Concat(answers, held)
+		slices.SortFunc(answers, func(x, y wire.Exception) int { return cmp.Compare(x.Seq, y.Seq) })
+	}
+	for _, x := range answers {
+		c.peer.identity.recordAnswer(s, x)
 	}
 	c.ack.Next = b.First + uint64(c.end)
 	s.Take(c.ack.Next - 1)

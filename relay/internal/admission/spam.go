@@ -154,7 +154,7 @@ func (c *packetCheck) record(found []Opinion) {
 			continue
 		}
 		for _, position := range b.Positions[run.from:run.to] {
-			c.ack.Held = extend(c.ack.Held, 0, b.First+uint64(position), heldBecause[run.Mark.Suspicion()])
+			c.ack.Held = extend(c.ack.Held, c.heldBefore, b.First+uint64(position), heldBecause[run.Mark.Suspicion()])
 		}
 	}
 }
