@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/weir-relay/weir/identity"
 	"github.com/weir-relay/weir/identity/authority"
@@ -20,6 +21,8 @@ const (
 	verifyTogether = 16
 	// cacheSize bounds the verified batches that readers share, in bytes.
 	cacheSize = 32 << 20
+	// cacheLife keeps readers that come now and then from filling the cache with what nobody will read again.
+	cacheLife = 30 * time.Second
 )
 
 // A batch is one of a log, with the packets that have been verified. It is immutable.
@@ -124,7 +127,8 @@ type cacheKey struct {
 
 type cachedBatch struct {
 	*batch
-	next uint64 // the number of the one after
+	next  uint64 // the number of the one after
+	added time.Time
 }
 
 // get returns no batch unless it was verified under the same trust.
@@ -149,7 +153,11 @@ func (c *batchCache) put(log *journal.Log, b cachedBatch) {
 	c.batches.Remove(key)
 	c.batches.Add(key, b)
 	c.size += b.size
-	for c.size > cacheSize {
+	for {
+		_, oldest, found := c.batches.GetOldest()
+		if !found || c.size <= cacheSize && b.added.Sub(oldest.added) < cacheLife {
+			return
+		}
 		c.batches.RemoveOldest()
 	}
 }

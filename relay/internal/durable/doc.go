@@ -7,7 +7,7 @@
 //
 // Catching up gets half the processors, and each identity an equal part of that, however many subscriptions it
 // has. MQTT sessions that are about equally far behind catch up in one shared pass. Readers share 32 MiB of
-// verified batches, and verify again what has left that cache.
+// verified batches for up to 30 seconds, and verify again what has left that cache.
 //
 // # Held events
 //

@@ -60,7 +60,7 @@ func (l *localScanner) next(ctx context.Context, t *turn, after int64) (*batch, 
 	}
 	b := s.verify(ctx, t, stored, nil, l.Log.Type == policies.QoSLog)
 	if b != nil && b.stamp > b.previous && (l.shares || s.subscriptions.Load() > 1) {
-		s.cache.put(l.Log, cachedBatch{b, l.Seq})
+		s.cache.put(l.Log, cachedBatch{b, l.Seq, time.Now()})
 	}
 	return b, nil
 }
