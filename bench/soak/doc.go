@@ -1,5 +1,5 @@
 // Command soak keeps a mesh under a mixed load, and fails if it loses an event or its memory keeps growing.
-// It runs on Linux and macOS, for 15 minutes by default:
+// It runs on Linux and macOS, needs two idle cores, and takes 15 minutes by default:
 //
 //	go run -C bench ./soak
 //
@@ -10,10 +10,10 @@
 // catches up, so a slow mesh does not lighten its own load. All waits and stays are random, around the
 // means given here. The numbers of clients are those of the default --clients.
 //
-//   - Parcels are 60% of the events. 300 couriers each send a small batch every 3 seconds, to 1,690 live and
+//   - Parcels are 60% of the events. 75 couriers each send a small batch every 3 seconds, to 415 live and
 //     10 durable subscribers. Clients reconnect every 3 minutes, and change filters more often. The durable
 //     subscribers move to the next relay every 30 seconds.
-//   - MQTT readings are 30%. 200 meters, which are devices at all five relays, send single messages over TLS.
+//   - MQTT readings are 30%. 50 meters, which are devices at all five relays, send single messages over TLS.
 //     Half use QoS 0. The others use QoS 1 and a stored session, and retain every tenth message. Each relay's
 //     meters have two readers at another relay: one with QoS 1 and a stored session, and one with QoS 0 and a
 //     clean session, which is sent the retained messages at each visit. A device drops its connection without

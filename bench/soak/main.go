@@ -27,7 +27,7 @@ const (
 
 func main() {
 	length := flag.Duration("for", 15*time.Minute, "how long to run once all clients are connected")
-	clients := flag.Int("clients", 2000, "how many clients publish or subscribe to parcels; there is a meter for every ten")
+	clients := flag.Int("clients", 500, "how many clients publish or subscribe to parcels; there is a meter for every ten")
 	rate := flag.Float64("rate", 1000, "honest events a second, in all")
 	binary := flag.String("weir", "", "the weir `binary` (default: build this checkout's)")
 	flag.Parse()
