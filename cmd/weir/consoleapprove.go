@@ -38,7 +38,7 @@ Read the terms before you answer: whoever has stolen the tab can ask for anythin
 		case p.State != admin.ProposalWaiting:
 			return badInputf("the request %s is %s, and no longer waits for approval; ask again in the console", printable(p.Code), printable(p.State))
 		}
-		s.globals.opened = s.home
+		s.opened = s.home
 		return approve(s, cmd.Root(), &p)
 	})
 	return cmd
@@ -58,11 +58,12 @@ func approve(s *session, root *cobra.Command, p *admin.Proposed) error {
 	if err == nil {
 		err = confirmProposal(s, cmd, p)
 	}
-	if errors.Is(err, errDeclined) {
+	switch {
+	case errors.Is(err, errDeclined):
 		return cmp.Or(settle(admin.ProposalDeclined, nil), err)
-	} else if errors.As(err, new(badInput)) {
+	case errors.As(err, new(badInput)):
 		return cmp.Or(settle(admin.ProposalDeclined, err), err)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	if err := settle(admin.ProposalApproved, nil); err != nil {
